@@ -1,0 +1,56 @@
+"""DuckDB views over the published tables."""
+
+import glob
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import duckdb
+
+from mboe_core.artifacts import Format, locked, replacing
+from mboe_core.errors import MboeError
+from mboe_core.folder import DataFolder
+
+BUILD = Format("build", 1)
+
+
+def literal(text: str | Path) -> str:
+    """`text` as an SQL string, for the statements that take no parameters."""
+    return "'" + str(text).replace("'", "''") + "'"
+
+
+def parquet(folder: Path, pattern: str = "*.parquet") -> str:
+    """An SQL source for the Parquet files in `folder`, whatever characters its path holds."""
+    return f"read_parquet({literal(f'{glob.escape(str(folder))}/{pattern}')}, hive_partitioning = false)"
+
+
+def create_views(connection: duckdb.DuckDBPyConnection, folder: DataFolder) -> list[str]:
+    """Add a view for each table that has files, and return their names."""
+    for lang in folder.languages():
+        BUILD.read(folder.current(lang))
+    tables = sorted({path.parents[1].name for path in folder.root.glob("tables/*/lang=*/*.parquet")})
+    for table in tables:
+        files = literal(f"{glob.escape(str(folder.root / 'tables' / table))}/*/*.parquet")
+        source = f"read_parquet({files}, hive_partitioning = true, hive_types = {{'lang': varchar}})"
+        name = table.replace('"', '""')
+        connection.execute(f'create view "{name}" as select lang, * exclude (lang) from {source}')
+    return tables
+
+
+def write_catalog(folder: DataFolder) -> None:
+    with locked(folder.root / "builds"), replacing(folder.catalog) as draft, duckdb.connect(draft) as connection:
+        create_views(connection, folder)
+
+
+@contextmanager
+def connect(folder: DataFolder) -> Iterator[duckdb.DuckDBPyConnection]:
+    """A connection with the views in memory, which locks nothing and leaves nothing in the data folder."""
+    with tempfile.TemporaryDirectory() as spill, duckdb.connect(config={"temp_directory": spill}) as connection:
+        # DuckDB draws its progress bar on standard output, among the results.
+        connection.execute("set enable_progress_bar = false")
+        if not create_views(connection, folder):
+            raise MboeError(
+                f"There are no tables in {folder.root}. Run `mboe build LANG`, or name another folder with --data."
+            )
+        yield connection

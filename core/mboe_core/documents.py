@@ -1,0 +1,140 @@
+"""Users' documents, from standard input, a text file, a folder or a table."""
+
+import ast
+import json
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from mboe_core.errors import MboeError
+from mboe_core.languages import wiki_code
+from mboe_core.records import READERS, column_name, read_records, reading
+
+Label = Any  # one label, or a list of them
+_NOT_TEXT = (".xlsx", ".xls", ".ods", ".docx", ".pdf", ".gz", ".bz2", ".zip")
+
+
+@dataclass(frozen=True)
+class Document:
+    id: str
+    text: str
+    lang: str
+    label: Label = None
+    entities: list[str] | None = None  # QIDs that take the place of detection
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What a file does not say about itself."""
+
+    lang: str | None = None
+    text_column: str = "text"
+    label_column: str | None = None
+    encoding: str = "utf-8"
+
+
+def _as_text(value: Any) -> str:
+    if value is None or value != value:
+        return ""
+    # Tools that meet a missing value turn a column of whole numbers into floats.
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+
+
+def _as_list(value: Any, where: str) -> list[str]:
+    """A list, or one in a single cell: as JSON or Python writes it, or separated by commas, semicolons or bars."""
+    if isinstance(value, str) and value.lstrip().startswith("["):
+        for parse in (json.loads, ast.literal_eval):
+            try:
+                return _as_list(list(parse(value.strip())), where)
+            except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+                continue
+        raise MboeError(f'{where}: {value[:60]!r} is not a list. Write it like ["a", "b"], or a;b.')
+    items = value if isinstance(value, list) else re.split(r"[,;|]", _as_text(value))
+    return [text for item in items if (text := _as_text(item).strip())]
+
+
+def checked_entities(qids: Iterable[Any], where: str) -> list[str]:
+    checked = [str(qid).strip().upper() for qid in qids]
+    if bad := [qid for qid in checked if not re.fullmatch(r"Q[1-9][0-9]{0,17}", qid)]:
+        raise MboeError(f'{where}: {bad[0]!r} is not a QID. `entities` takes a list such as ["Q17", "Q312"].')
+    return checked
+
+
+def _label(row: dict[str, Any], layout: Layout, where: str) -> Label:
+    names = [column_name(layout.label_column)] if layout.label_column else ["label", "labels"]
+    name = next((name for name in names if name in row), None)
+    if name is None:
+        raise MboeError(
+            f"{where} has no '{names[0]}' column, only {', '.join(map(repr, row))}. "
+            "Call it `label`, or `labels` for a list, or name it with --label-column."
+        )
+    if name == "labels" or isinstance(row[name], list):
+        return _as_list(row[name], where)
+    if not (label := _as_text(row[name]).strip()):
+        raise MboeError(f"{where} has no label. Give it one, or remove the row.")
+    return label
+
+
+def _language(given: Any, layout: Layout, where: object) -> str:
+    if not (name := _as_text(given).strip() or layout.lang):
+        raise MboeError(f"{where} has no language. Give --lang, as in --lang ja, or a `lang` column in a table.")
+    try:
+        return wiki_code(name)
+    except MboeError as error:
+        raise MboeError(f"{where}: {error}") from None
+
+
+def _existing(path: Path) -> Path:
+    if not path.exists():
+        raise MboeError(
+            f"{str(path)[:200]} does not exist. Give a file or a folder; text itself goes to standard input."
+        )
+    return path
+
+
+def read_table(path: Path, layout: Layout, labelled: bool) -> Iterator[Document]:
+    records = read_records(_existing(path), layout.encoding, layout.text_column)
+    for position, (where, row) in enumerate(records):
+        text = row[column_name(layout.text_column)]
+        if isinstance(text, list | dict | bytes):
+            raise MboeError(f"{where}: the text is a {type(text).__name__}. Give each document as one string.")
+        yield Document(
+            _as_text(row.get("id")).strip() or str(position),
+            _as_text(text),
+            _language(row.get("lang"), layout, where),
+            _label(row, layout, where) if labelled else None,
+            checked_entities(_as_list(row["entities"], where), where) if row.get("entities") is not None else None,
+        )
+
+
+def read_documents(path: Path | None, layout: Layout) -> Iterator[Document]:
+    """A table's rows, a folder's files, or the lines of a text file. None is standard input."""
+    if path is not None and not _existing(path).is_dir() and path.suffix.lower() in (*READERS, *_NOT_TEXT):
+        yield from read_table(path, layout, labelled=False)
+        return
+    lang = _language(None, layout, path or "Standard input")
+    if path is not None and path.is_dir():
+        for file in sorted(path.rglob("*")):
+            name = file.relative_to(path)
+            if file.is_file() and not any(part.startswith(".") for part in name.parts):
+                # Line ends stay as they are, so that offsets are offsets into the file.
+                with reading(file, layout.encoding, newline="") as stream:
+                    yield Document(name.as_posix(), stream.read(), lang)
+    else:
+        with reading(path or 0, layout.encoding) as stream:
+            yield from (Document(str(position), line.rstrip("\n"), lang) for position, line in enumerate(stream))
+
+
+def in_batches(documents: Iterable[Document], count: int, characters: int = 2 << 20) -> Iterator[list[Document]]:
+    batch: list[Document] = []
+    size = 0
+    for document in documents:
+        batch.append(document)
+        size += len(document.text)
+        if len(batch) == count or size >= characters:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch

@@ -1,0 +1,70 @@
+"""The layout of the data folder."""
+
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from mboe_core.errors import MboeError
+
+
+@dataclass(frozen=True)
+class DataFolder:
+    root: Path
+
+    @classmethod
+    def at(cls, path: str | os.PathLike[str] | None = None) -> "DataFolder":
+        """The folder at `path`, else at `MBOE_DATA`, else `./data`."""
+        root = Path(path or os.environ.get("MBOE_DATA") or "data").expanduser().resolve()
+        if root.is_file():
+            raise MboeError(f"{root} is a file. --data takes the folder that holds, or will hold, the builds.")
+        return cls(root)
+
+    @property
+    def catalog(self) -> Path:
+        return self.root / "catalog.duckdb"
+
+    def dumps(self, database: str, date: str) -> Path:
+        return self.root / "dumps" / database / date
+
+    def builds(self, lang: str) -> Path:
+        return self.root / "builds" / lang
+
+    def current(self, lang: str) -> Path:
+        return self.builds(lang) / "current"
+
+    def table(self, table: str, lang: str) -> Path:
+        return self.root / "tables" / table / f"lang={lang}"
+
+    def store(self, lang: str) -> Path:
+        return self.root / "stores" / f"{lang}.lmdb"
+
+    def embeddings(self, name: str) -> Path:
+        return self.root / "embeddings" / _checked(name)
+
+    def model(self, name: str) -> Path:
+        return self.root / "models" / _checked(name)
+
+    def dataset(self, task: str) -> Path:
+        return self.root / "datasets" / task
+
+    def languages(self) -> list[str]:
+        """The languages that have a published build."""
+        return sorted(path.parents[1].name for path in self.root.glob("builds/*/current/manifest.json"))
+
+    def names(self, kind: str) -> list[str]:
+        """The saved `models` or `embeddings`."""
+        return sorted(path.parent.name for path in self.root.glob(f"{kind}/[!.]*/manifest.json"))
+
+    def not_built(self, lang: str, missing: str) -> MboeError:
+        built = f" Built there: {', '.join(self.languages())}." if self.languages() else ""
+        return MboeError(
+            f"There is no {missing} for '{lang}' in {self.root}.{built} "
+            f"Run `mboe build {lang}`, or name another folder with --data."
+        )
+
+
+def _checked(name: str) -> str:
+    if not re.fullmatch(r"\w[\w.+-]{0,199}", name):
+        raise MboeError(f"{name!r} cannot be a name. Use up to 200 letters, digits, dots, hyphens and underscores.")
+    return name

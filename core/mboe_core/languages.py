@@ -1,0 +1,59 @@
+"""Names for a Wikipedia: its subdomain, which mboe calls `lang`, and the codes that lead to it."""
+
+from functools import cache
+from importlib.resources import files
+
+from mboe_core.errors import MboeError
+
+# Language codes whose Wikipedia goes by another name.
+ALIASES = {
+    "be-x-old": "be-tarask",
+    "bho": "bh",
+    "cbk": "cbk-zam",
+    "cmn": "zh",
+    "egl": "eml",
+    "fil": "tl",
+    "gsw": "als",
+    "lzh": "zh-classical",
+    "nan": "zh-min-nan",
+    "nb": "no",
+    "pb": "pt",
+    "pbt": "ps",
+    "quy": "qu",
+    "rup": "roa-rup",
+    "sgs": "bat-smg",
+    "vro": "fiu-vro",
+    "yue": "zh-yue",
+    "zh-cn": "zh",
+    "zh-tw": "zh",
+}
+
+
+@cache
+def language_prefixes() -> frozenset[str]:
+    """The prefixes that make a wikilink a language link: every Wikipedia, and most of `ALIASES`."""
+    lines = (files("mboe_core") / "language_prefixes.txt").read_text("utf-8").splitlines()
+    return frozenset(code for line in lines if not line.startswith("#") for code in line.split())
+
+
+def wiki_code(name: str) -> str:
+    """The subdomain for a Wikipedia code or a language tag such as `pt-BR`, `zh-Hans` or `jpn_Jpan`."""
+    code = str(name).strip().lower().replace("_", "-")
+    if code in ALIASES or code in language_prefixes():
+        return ALIASES.get(code, code)
+
+    import langcodes
+
+    if langcodes.tag_is_valid(code):
+        language = langcodes.standardize_tag(code, macro=True).split("-")[0]
+        if language not in ("und", "x"):
+            return ALIASES.get(language, language)
+    raise MboeError(
+        f"Unknown language {name!r}. Use the code in the Wikipedia's address, such as en, ja or zh-yue "
+        "(ja is ja.wikipedia.org), or a tag such as pt-BR or jpn_Jpan."
+    )
+
+
+def database_name(lang: str) -> str:
+    """The name under which Wikimedia publishes a Wikipedia's dumps, such as `zh_yuewiki`."""
+    return ("be-x-old" if lang == "be-tarask" else lang).replace("-", "_") + "wiki"

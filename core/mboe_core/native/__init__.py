@@ -1,0 +1,1 @@
+"""The ground that the numba kernels stand on."""

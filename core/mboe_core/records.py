@@ -1,0 +1,154 @@
+"""Rows from users' tables: CSV, TSV, JSON Lines and Parquet."""
+
+import csv
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import islice
+from pathlib import Path
+from typing import Any, TextIO
+
+from mboe_core.errors import MboeError
+
+Record = tuple[str, dict[str, Any]]  # where the row is, and its values by lower-case column name
+
+DELIMITERS = ",\t;|"
+MAX_ROWS_ABOVE_HEADER = 20
+MAX_FIELD_CHARACTERS = 64 << 20
+
+
+def column_name(name: str) -> str:
+    return name.strip().casefold()
+
+
+@contextmanager
+def reading(source: Path | int, encoding: str, newline: str | None = None) -> Iterator[TextIO]:
+    """Open a user's text file, or a file descriptor."""
+    name = source if isinstance(source, Path) else "Standard input"
+    try:
+        codec = "utf-8-sig" if encoding.lower() in ("utf-8", "utf8") else encoding
+        file = open(source, encoding=codec, newline=newline, closefd=isinstance(source, Path))  # noqa: SIM115
+    except LookupError:
+        raise MboeError(f"Unknown encoding {encoding!r}. Give one such as utf-8, utf-16 or cp1252.") from None
+    try:
+        with file:
+            yield file
+    except UnicodeError as error:
+        raise MboeError(
+            f"{name} is not {encoding} text ({error}). Save it as UTF-8, or name its encoding, "
+            "as in --encoding utf-16 or --encoding cp1252."
+        ) from error
+
+
+def _no_column(where: object, wanted: str, names: list[str]) -> MboeError:
+    found = f"It has {', '.join(map(repr, names[:12]))}" if names else "It is empty"
+    return MboeError(f"{where} has no '{wanted}' column. {found}. Rename the column, or name it with --text-column.")
+
+
+def _find_header(path: Path, encoding: str, wanted: str) -> tuple[int, str]:
+    """The number of lines above the header, and the separator, which is the one that makes `wanted` a column."""
+    with reading(path, encoding, newline="") as file:
+        lines = [line[:65536] for line in islice(file, MAX_ROWS_ABOVE_HEADER)]
+    own = "\t" if path.suffix.lower() == ".tsv" else ","
+    cells = {
+        (number, delimiter): [
+            cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+        ]
+        for number, line in enumerate(lines)
+        for delimiter in (own, *DELIMITERS)
+    }
+    headers = [place for place, row in cells.items() if wanted in map(column_name, row)]
+    if not headers:
+        raise _no_column(
+            path, wanted, max((row for (number, _), row in cells.items() if number == 0), key=len, default=[])
+        )
+    # A title that is just the word "Text" is not the header, if a wider one follows.
+    return next((place for place in headers if len(cells[place]) > 1), headers[0])
+
+
+def _is_quoted(path: Path, encoding: str) -> bool:
+    """TSV comes both with CSV's quoting and with none. A file that breaks CSV's rules has none."""
+    with reading(path, encoding, newline="") as file:
+        try:
+            return all(True for _ in csv.reader(file, delimiter="\t", strict=True))
+        except csv.Error:
+            return False
+
+
+def _delimited(path: Path, encoding: str, wanted: str) -> Iterator[Record]:
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_FIELD_CHARACTERS))
+    above, delimiter = _find_header(path, encoding, wanted)
+    quoting = csv.QUOTE_NONE if delimiter == "\t" and not _is_quoted(path, encoding) else csv.QUOTE_MINIMAL
+    with reading(path, encoding, newline="") as file:
+        rows = csv.reader(
+            islice(file, above, None), delimiter=delimiter, quoting=quoting, strict=True, skipinitialspace=True
+        )
+        try:
+            header = next(rows)
+            names = [column_name(cell) for cell in header]
+            if names.count(wanted) > 1:
+                raise MboeError(f"{path} has two columns named '{wanted}'. Rename one of them.")
+            width = max(position for position, name in enumerate(names, 1) if name)
+            for row in rows:
+                where = f"{path}, line {above + rows.line_num}"
+                if not "".join(row).strip() or (row == header and width > 1):
+                    continue
+                if len(row) <= names.index(wanted) or "".join(row[len(names) :]).strip():
+                    raise MboeError(
+                        f"{where} has {len(row)} values, and the header has {width}. "
+                        f"Put quotes round any value that holds {delimiter!r}, and remove lines that are not data."
+                    )
+                yield where, dict(zip(names, row + [""] * len(names), strict=False))
+        except csv.Error as error:
+            raise MboeError(
+                f"{path}, line {above + rows.line_num}: {error}. Close every quote, and double a quote inside a value."
+            ) from error
+
+
+def _json_lines(path: Path, encoding: str, wanted: str) -> Iterator[Record]:
+    with reading(path, encoding) as file:
+        for number, line in enumerate(file, 1):
+            if not line.strip():
+                continue
+            where = f"{path}, line {number}"
+            try:
+                row = {column_name(name): value for name, value in json.loads(line).items()}
+            except (ValueError, AttributeError, RecursionError) as error:
+                raise MboeError(
+                    f'{where} is not a JSON object: {line.strip()[:60]!r}. Write one to a line, like {{"text": "…"}}.'
+                ) from error
+            if wanted not in row:
+                raise _no_column(where, wanted, list(row))
+            yield where, row
+
+
+def _parquet(path: Path, encoding: str, wanted: str) -> Iterator[Record]:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    try:
+        file = pq.ParquetFile(path)
+        names = [column_name(name) for name in file.schema_arrow.names]
+        if wanted not in names:
+            raise _no_column(path, wanted, file.schema_arrow.names)
+        rows = (row for batch in file.iter_batches(1024) for row in batch.rename_columns(names).to_pylist())
+        yield from ((f"{path}, row {number}", row) for number, row in enumerate(rows, 1))
+    except pa.ArrowException as error:
+        raise MboeError(f"{path} is not a whole Parquet file: {error} Write or copy it again.") from error
+
+
+READERS = {
+    ".csv": _delimited,
+    ".tsv": _delimited,
+    ".jsonl": _json_lines,
+    ".ndjson": _json_lines,
+    ".json": _json_lines,
+    ".parquet": _parquet,
+}
+
+
+def read_records(path: Path, encoding: str, wanted: str) -> Iterator[Record]:
+    """The rows of a table that must have the column `wanted`. Blank rows, and lines above the header, are not rows."""
+    if path.suffix.lower() not in READERS:
+        raise MboeError(f"{path} is not a table that mboe reads. Save it as .csv, .tsv, .jsonl or .parquet.")
+    return READERS[path.suffix.lower()](path, encoding, column_name(wanted))
