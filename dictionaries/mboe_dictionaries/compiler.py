@@ -1,0 +1,89 @@
+"""Assembling a store from columns that stream past, without holding them in memory."""
+
+import itertools
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from mboe_core.native import strings
+from mboe_core.native.jit import Array
+from mboe_dictionaries.keys import KEY_VERSION, MAX_KEY_CHARACTERS
+from mboe_dictionaries.matcher.alphabet import build_alphabet
+from mboe_dictionaries.matcher.index import Index, build_index
+from mboe_dictionaries.store import write_store
+
+Batches = Iterable[pa.RecordBatch]
+
+
+class Compiler:
+    """Call `index_keys`, then `write`. The arrays are files in `scratch`, which the system pages in and out."""
+
+    def __init__(self, lang: str, scratch: Path) -> None:
+        self._lang, self._scratch, self._numbers = lang, scratch, itertools.count()
+        self._arrays: dict[str, Array] = {}
+
+    def zeros(self, count: int, dtype: type) -> Array:
+        path, size = self._scratch / f"array-{next(self._numbers)}", count * np.dtype(dtype).itemsize
+        # Writing the zeros claims the space now. In a sparse file, a full disk would kill the process later.
+        with path.open("wb") as file:
+            for done in range(0, size, 1 << 24):
+                file.write(bytes(min(1 << 24, size - done)))
+        return _mapped(path, dtype)
+
+    def index_keys(self, count: int, keys: Iterable[pa.Array]) -> Index:
+        """Number the keys, which arrive sorted by `forms_of`."""
+        index = build_index(build_alphabet(self._lang), count, keys, self.zeros)
+        self._arrays |= index._asdict()
+        return index
+
+    def add_keys(self, batches: Batches) -> None:
+        """Rows of link_probability, link_probability_caps (NaN for none) and candidates (a count), in key order."""
+        self._spill(batches, link_probability=np.float64, link_probability_caps=np.float64, candidates=np.int32)
+        self._arrays["starts"] = self._running_total(self._arrays.pop("candidates"), np.int32)
+
+    def add_candidates(self, batches: Batches) -> None:
+        """Rows of entity (a position among the entities) and commonness, in key order, the most common first."""
+        self._spill(batches, entity=np.int32, commonness=np.float64)
+
+    def add_entities(self, batches: Batches) -> None:
+        """Rows of page_id, qid (empty for none) and title."""
+        self._spill(map(_with_lengths, batches), page_id=np.int64, qid=np.uint8, title=np.uint8, **_LENGTHS)
+        for name in ("qid", "title"):
+            self._arrays[f"{name}_offsets"] = self._running_total(self._arrays.pop(f"{name}_length"), np.int64)
+
+    def write(self, path: Path, fields: Mapping[str, Any]) -> None:
+        settings = {"lang": self._lang, "key_version": KEY_VERSION, "max_key_characters": MAX_KEY_CHARACTERS}
+        write_store(path, {**fields, **settings}, self._arrays)
+
+    def _spill(self, batches: Iterable[Any], **dtypes: type) -> None:
+        paths = {name: self._scratch / f"array-{next(self._numbers)}" for name in dtypes}
+        for path in paths.values():
+            path.touch()
+        for batch in batches:
+            for name, dtype in dtypes.items():
+                with paths[name].open("ab") as file:
+                    file.write(np.ascontiguousarray(batch[name], dtype).data)
+        self._arrays |= {name: _mapped(paths[name], dtype) for name, dtype in dtypes.items()}
+
+    def _running_total(self, sizes: Array, dtype: type) -> Array:
+        starts = self.zeros(len(sizes) + 1, dtype)
+        starts[1:] = sizes
+        return np.cumsum(starts, out=starts, dtype=dtype)
+
+
+_LENGTHS = {"qid_length": np.int32, "title_length": np.int32}
+
+
+def _with_lengths(batch: pa.RecordBatch) -> dict[str, Any]:
+    columns = {"page_id": batch["page_id"]}
+    for name in ("qid", "title"):
+        data, offsets = strings.from_arrow(batch[name])
+        columns |= {name: data[offsets[0] : offsets[-1]], f"{name}_length": np.diff(offsets)}
+    return columns
+
+
+def _mapped(path: Path, dtype: type) -> Array:
+    return np.asarray(np.memmap(path, dtype, "r+")) if path.stat().st_size else np.empty(0, dtype)

@@ -1,0 +1,108 @@
+"""Detection, as users call it."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+
+from mboe_core.columns import text_column
+from mboe_core.errors import MboeError
+from mboe_core.folder import DataFolder
+from mboe_core.native import strings
+from mboe_core.native.strings import Strings
+from mboe_dictionaries.matcher.detection import Candidates, Choice, detect
+from mboe_dictionaries.matcher.index import Index
+from mboe_dictionaries.store import open_store
+from mboe_dictionaries.thresholds import MIN_COMMONNESS, MIN_LINK_PROBABILITY, Overlap
+
+MAX_DOCUMENT_BYTES = 64 << 20
+SCHEMA = {
+    "doc": pl.String,
+    "start": pl.Int64,
+    "stop": pl.Int64,
+    "text": pl.String,
+    "qid": pl.String,
+    "title": pl.String,
+    "page_id": pl.Int64,
+    "commonness": pl.Float64,
+    "link_probability": pl.Float64,
+}
+
+
+class Dictionary:
+    """One language's mentions and their candidates, read from a store such as `data/stores/ja.lmdb`.
+
+    It opens without loading anything, is safe to share between threads, and pickles as its path. It keeps
+    answering from the build that it opened, even after a newer one is published.
+    """
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = Path(path).absolute()
+        if not self.path.is_file():
+            raise MboeError(f"There is no store at {self.path}. `mboe build LANG` makes data/stores/LANG.lmdb.")
+        self._store = open_store(self.path)
+        self.lang: str = self._store.manifest["lang"]
+        arrays = self._store.arrays
+        self._index = Index(*(arrays[name] for name in Index._fields))
+        self._candidates = Candidates(*(arrays[name] for name in Candidates._fields))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Dictionary, (self.path,)
+
+    def __repr__(self) -> str:
+        return f"Dictionary({str(self.path)!r})"
+
+    def detect(
+        self,
+        texts: Iterable[str],
+        *,
+        overlap: Overlap = "longest",
+        min_commonness: float = MIN_COMMONNESS,
+        min_link_probability: float = MIN_LINK_PROBABILITY,
+    ) -> pl.DataFrame:
+        """A row for each candidate of each mention, in the order of the text, the most common candidate first.
+
+        `doc` is the text's position, as a string, and `texts[int(doc)][start:stop]` is the row's `text`.
+        `overlap="longest"` reads from left to right, taking the longest mention; `"all"` keeps every one.
+        """
+        if overlap not in ("longest", "all"):
+            raise MboeError(f"Unknown overlap {overlap!r}. Use 'longest' or 'all'.")
+        for name, value in (("commonness", min_commonness), ("link probability", min_link_probability)):
+            if not 0 <= value <= 1:
+                raise MboeError(f"The minimum {name} is {value}. It is a probability, so give one from 0 to 1.")
+        column = text_column(texts)
+        packed = strings.from_arrow(column)
+        if strings.longest(packed) > MAX_DOCUMENT_BYTES:
+            raise MboeError(f"A document is over the limit of {MAX_DOCUMENT_BYTES >> 20} MiB. Split it into parts.")
+        choice = Choice(overlap == "longest", float(min_commonness), float(min_link_probability))
+        found = detect(self._index, self._candidates, choice, packed)
+
+        arrays = self._store.arrays
+        qids, titles = (Strings(arrays[name], arrays[f"{name}_offsets"]) for name in ("qid", "title"))
+        no_item = qids.offsets[found.entity] == qids.offsets[found.entity + 1]
+        return pl.DataFrame(
+            {
+                "doc": pl.Series(np.arange(len(column))).cast(pl.String).gather(found.doc),
+                "start": found.start,
+                "stop": found.stop,
+                "text": pl.Series(strings.to_arrow(found.text)),
+                "qid": pl.Series(strings.to_arrow(qids).take(pa.array(found.entity, mask=no_item))),
+                "title": pl.Series(strings.to_arrow(titles).take(found.entity)),
+                "page_id": arrays["page_id"][found.entity],
+                "commonness": found.commonness,
+                "link_probability": found.link_probability,
+            }
+        )
+
+
+def open_dictionary(folder: DataFolder, lang: str) -> Dictionary:
+    if not folder.store(lang).exists():
+        raise folder.not_built(lang, "store")
+    dictionary = Dictionary(folder.store(lang))
+    if dictionary.lang != lang:
+        raise MboeError(f"{dictionary.path} is the store of '{dictionary.lang}'. Name it {dictionary.lang}.lmdb.")
+    return dictionary

@@ -1,0 +1,1 @@
+"""Finding mention keys in text, by hashing runs of tokens."""

@@ -1,0 +1,77 @@
+"""What the matcher knows about each character: what it folds to, and how it joins its neighbours.
+
+A character folds to one or more units, which are the code points of its key, decomposed. Decomposing is what lets
+each character fold by itself, whether or not the text was composed. The alphabet is saved in the store, so
+detection does not depend on the Unicode version of the Python that runs it.
+"""
+
+import unicodedata
+from functools import cache
+
+import numpy as np
+
+from mboe_core.native.jit import Array, routine
+from mboe_core.native.unicode import CHARACTERS, matching
+from mboe_dictionaries.keys import fold, language_rule
+
+# A unit holds a code point, a kind, and flags.
+POINT, KIND_SHIFT = (1 << 21) - 1, 21
+PUNCTUATION, WORD, HANGUL, SOLO, KATAKANA, MARK, SPACE = range(7)
+UNORDERED = 1 << 24  # a mark that normalisation may move among its neighbours
+UPPER, LOWER = 1 << 25, 1 << 26
+SYMBOL = 1 << 27  # from ™ or ², which fold to letters and digits but do not belong to the word beside them
+MORE = 1 << 28  # another unit of the same character follows
+EXPANDS = 1 << 29  # not a unit: the code point's place holds the position of the character's units
+
+# Later classes override earlier ones.
+_KINDS = (
+    (WORD, r"[\p{L}\p{Nd}\p{Nl}]"),
+    (SOLO, r"[\p{Han}\p{Hiragana}\p{Bopomofo}\p{Yi}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}\p{Tai_Tham}〆]"),
+    (HANGUL, r"\p{Hangul}"),
+    (KATAKANA, r"\p{Katakana}"),
+    (SOLO, "[ヵヶ]"),
+    # Beside true marks: what cannot start a syllable in Korean, katakana, Thai or Lao; soft hyphens; joiners.
+    (MARK, r"[\p{M}\u1160-\u11ff\ud7b0-\ud7ffーァィゥェォッャュョヮะาๅະາ\u00ad\u200d]"),
+    (SPACE, r"[\s\x1c-\x1f]"),
+)
+
+
+@cache
+def build_alphabet(lang: str) -> Array:
+    """A unit for each code point, followed by the units of the characters that have several."""
+    kinds = np.zeros(CHARACTERS, np.int32)
+    for kind, characters in _KINDS:
+        kinds[matching(characters)] = kind
+    units = np.arange(CHARACTERS, dtype=np.int32) | kinds << KIND_SHIFT
+    units[matching(r"\P{Canonical_Combining_Class=0}")] |= UNORDERED
+    traits = np.zeros(CHARACTERS, np.int32)
+    for flag, characters in ((UPPER, r"\p{Lu}"), (LOWER, r"\p{Ll}"), (SYMBOL, r"[\p{S}\p{No}]")):
+        traits[matching(characters)] |= flag
+
+    changing = np.flatnonzero(matching(r"[\p{Changes_When_Casefolded}\P{NFKD_Quick_Check=Yes}]")).tolist()
+    points = np.array([*changing, *language_rule(lang)])
+    folded = [unicodedata.normalize("NFKD", fold(chr(point), lang)) for point in points.tolist()]
+    sizes = np.array([len(text) for text in folded])
+    starts = np.cumsum(sizes) - sizes
+    expansions = units[np.frombuffer("".join(folded).encode("utf-32-le"), "<u4")] | MORE
+    expansions |= np.repeat(traits[points] & SYMBOL, sizes)
+    expansions[starts] |= traits[points]
+    expansions[starts + sizes - 1] &= ~MORE
+
+    table = units | traits
+    table[points] = np.where(sizes == 1, expansions[starts], CHARACTERS + starts | EXPANDS)
+    return np.concatenate([table, expansions])
+
+
+@routine
+def first_unit(alphabet: Array, point: int) -> tuple[int, int]:
+    """A character's first unit, and its position, after which any others lie."""
+    if point >= CHARACTERS:
+        return point, 0
+    at = alphabet[point] & POINT if alphabet[point] & EXPANDS else point
+    return alphabet[at], at
+
+
+@routine
+def kind_of(unit: int) -> int:
+    return unit >> KIND_SHIFT & 7

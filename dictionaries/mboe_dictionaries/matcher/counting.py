@@ -1,0 +1,103 @@
+"""Counting, for each key, the articles that link it and the articles that hold it."""
+
+import threading
+
+import numpy as np
+import pyarrow as pa
+
+from mboe_core.native import strings
+from mboe_core.native.jit import Array, kernel, routine
+from mboe_core.native.strings import Strings
+from mboe_dictionaries.matcher.index import (
+    Index,
+    first_key,
+    is_shared,
+    key_spelled,
+    match_buffer,
+    matches_from,
+    whole_form,
+)
+from mboe_dictionaries.matcher.tokens import NO_START, in_capitals, token_buffer, tokenise
+
+# The columns of the counts, and the low bits of a sighting. Above those bits are the article and then the key.
+COLUMNS = ("docs", "linked_docs", "docs_caps", "linked_docs_caps")
+SEEN, LINKED, SEEN_IN_CAPITALS, LINKED_IN_CAPITALS = 1, 2, 4, 8
+ARTICLE_SHIFT, KEY_SHIFT = 4, 32
+
+
+@routine
+def sighting(key: int, article: int, flags: int, capitals: bool) -> int:
+    return key << KEY_SHIFT | article << ARTICLE_SHIFT | flags | (flags << 2 if capitals else 0)
+
+
+@kernel
+def _sight_in_prose(index: Index, texts: Strings, articles: Array, tokens: Array, found: Array, out: Array) -> int:
+    """Write a sighting of every key in every text, while there is room. Return how many there are."""
+    total = 0
+    for row in range(len(articles)):
+        origin = texts.offsets[row]
+        count = tokenise(index.alphabet, texts.data, origin, texts.offsets[row + 1], tokens)
+        for first in range(count):
+            if tokens[first].gap & NO_START:
+                continue
+            for match in range(matches_from(index, tokens, count, first, found)):
+                last, key = found[match, 0], found[match, 1]
+                if is_shared(index, key):
+                    start, stop = origin + tokens[first].first_byte, origin + tokens[last - 1].last_byte
+                    key = max(key, key_spelled(index, key, texts.data, start, stop))
+                if total < len(out):
+                    out[total] = sighting(key, articles[row], SEEN, in_capitals(tokens, first, last))
+                total += 1
+    return total
+
+
+@kernel
+def _sight_linked(index: Index, phrases: Strings, articles: Array, tokens: Array, out: Array) -> int:
+    total = 0
+    for row in range(len(articles)):
+        start, stop = phrases.offsets[row], phrases.offsets[row + 1]
+        count = tokenise(index.alphabet, phrases.data, start, stop, tokens)
+        key = first_key(index, whole_form(tokens, count))
+        key = key_spelled(index, key, phrases.data, start, stop) if key >= 0 else key
+        if key >= 0:
+            out[total] = sighting(key, articles[row], SEEN | LINKED, in_capitals(tokens, 0, count))
+            total += 1
+    return total
+
+
+@kernel
+def _tally(sightings: Array, counts: Array) -> None:
+    """Add each article once to each count of each key. The sightings are sorted."""
+    flags = 0
+    for at in range(len(sightings)):
+        flags |= sightings[at] & 15
+        if at + 1 == len(sightings) or sightings[at + 1] >> ARTICLE_SHIFT != sightings[at] >> ARTICLE_SHIFT:
+            for column in range(4):
+                counts[sightings[at] >> KEY_SHIFT, column] += flags >> column & 1
+            flags = 0
+
+
+class DocumentCounter:
+    """Fills `counts`, a row for each key and a column for each of `COLUMNS`. Threads may share it."""
+
+    def __init__(self, index: Index, counts: Array) -> None:
+        self._index, self._counts, self._lock = index, counts, threading.Lock()
+
+    def add(self, prose: pa.Table, linked: pa.Table) -> None:
+        """Count some articles, given all of their `prose` and `linked` phrases as rows of page_id and text."""
+        pages = [table["page_id"].to_numpy() for table in (prose, linked)]
+        _, articles = np.unique(np.concatenate(pages), return_inverse=True)
+        texts, phrases = strings.from_arrow(prose["text"]), strings.from_arrow(linked["text"])
+        tokens = token_buffer(max(strings.longest(texts), strings.longest(phrases)))
+        size = len(linked) + len(texts.data) // 2
+        while True:
+            out = np.empty(size, np.int64)
+            links = _sight_linked(self._index, phrases, articles[len(prose) :], tokens, out)
+            size = links + _sight_in_prose(
+                self._index, texts, articles[: len(prose)], tokens, match_buffer(), out[links:]
+            )
+            if size <= len(out):
+                break
+        out[:size].sort()
+        with self._lock:
+            _tally(out[:size], self._counts)

@@ -1,0 +1,157 @@
+"""The arrays that say whether a run of tokens is a key, or the start of one.
+
+Keys are numbered in the order of their forms. A Bloom filter answers for most runs with one memory access, and
+`directory` leads from a form's top bits to its place among `forms`. The 64-bit form is then taken as proof: with
+30 million keys, a phrase that is none of them is mistaken for one about once in 10^12 tries.
+"""
+
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from mboe_core.native import strings
+from mboe_core.native.hashing import scramble, signed
+from mboe_core.native.jit import Array, kernel, routine
+from mboe_core.native.strings import Strings
+from mboe_dictionaries.keys import MAX_KEY_CHARACTERS
+from mboe_dictionaries.matcher.tokens import (
+    IN_KATAKANA,
+    NO_END,
+    NOT_IN_KEYS,
+    append,
+    spelling,
+    token_buffer,
+    tokenise,
+)
+
+# A shorter key inside a run of katakana is nearly always an accident, like イラン in ハイランド.
+MIN_INSIDE_KATAKANA = 4
+AS_KEY, AS_PREFIX = 0, 12
+
+
+class Index(NamedTuple):
+    alphabet: Array
+    filter: Array
+    directory: Array
+    forms: Array
+    spellings: Array
+
+
+@routine
+def bucket(form: np.uint64, buckets: int) -> int:
+    return signed((form >> np.uint64(32)) * np.uint64(buckets) >> np.uint64(32))
+
+
+@routine
+def bits(form: np.uint64, role: int) -> np.uint64:
+    """The two bits of a filter word that stand for this form as a key, or as a prefix."""
+    low = signed(form) >> role
+    return np.uint64(1) << np.uint64(low & 63) | np.uint64(1) << np.uint64(low >> 6 & 63)
+
+
+@routine
+def first_key(index: Index, form: np.uint64) -> int:
+    """The first of the keys that have this form, or -1."""
+    place = bucket(form, len(index.directory) - 1)
+    for key in range(index.directory[place], index.directory[place + 1]):
+        if index.forms[key] == form:
+            return key
+    return -1
+
+
+@routine
+def is_shared(index: Index, key: int) -> bool:
+    """Whether the next key has the same form."""
+    return bool(key + 1 < len(index.forms) and index.forms[key + 1] == index.forms[key])
+
+
+@routine
+def key_spelled(index: Index, key: int, data: Array, start: int, stop: int) -> int:
+    """Among `key` and the later keys of its form, the one spelled like the span, or -1."""
+    wanted = spelling(index.alphabet, data, start, stop)
+    while index.spellings[key] != wanted:
+        if not is_shared(index, key):
+            return -1
+        key += 1
+    return key
+
+
+@routine
+def whole_form(tokens: Array, count: int) -> np.uint64:
+    form = np.uint64(0)
+    for number in range(count):
+        form = append(form, tokens[number])
+    return scramble(form)
+
+
+@routine
+def matches_from(index: Index, tokens: Array, count: int, first: int, found: Array) -> int:
+    """Fill `found` with (end token, first key of the form) for the keys that start at a token, shortest first."""
+    state, matches, last = tokens[first].hash, 0, first + 1
+    while True:
+        form, gap = scramble(state), tokens[last].gap
+        word = index.filter[bucket(form, len(index.filter))]
+        if word & bits(form, AS_KEY) == bits(form, AS_KEY) and not gap & NO_END:
+            short = tokens[last - 1].stop - tokens[first].start < MIN_INSIDE_KATAKANA
+            key = -1 if short and (gap | tokens[first].gap) & IN_KATAKANA else first_key(index, form)
+            if key >= 0:
+                found[matches, 0], found[matches, 1] = last, key
+                matches += 1
+        goes_on = word & bits(form, AS_PREFIX) == bits(form, AS_PREFIX) or gap & NOT_IN_KEYS
+        if not goes_on or last == count or last - first == MAX_KEY_CHARACTERS:
+            return matches
+        state, last = append(state, tokens[last]), last + 1
+
+
+def match_buffer() -> Array:
+    return np.empty((MAX_KEY_CHARACTERS, 2), np.int64)
+
+
+@kernel
+def _hash_forms(alphabet: Array, keys: Strings, tokens: Array, forms: Array) -> None:
+    for row in range(len(forms)):
+        forms[row] = whole_form(tokens, tokenise(alphabet, keys.data, keys.offsets[row], keys.offsets[row + 1], tokens))
+
+
+@kernel
+def _add_keys(index: Index, keys: Strings, tokens: Array, first: int) -> None:
+    for row in range(len(keys.offsets) - 1):
+        start, stop = keys.offsets[row], keys.offsets[row + 1]
+        count = tokenise(index.alphabet, keys.data, start, stop, tokens)
+        form = whole_form(tokens, count)
+        index.forms[first + row] = form
+        index.spellings[first + row] = spelling(index.alphabet, keys.data, start, stop)
+        index.directory[bucket(form, len(index.directory) - 1) + 1] += 1
+        if count and tokens[count - 1].stop <= MAX_KEY_CHARACTERS:
+            state = np.uint64(0)
+            for number in range(count):
+                state = append(state, tokens[number])
+                role = AS_KEY if number == count - 1 else AS_PREFIX
+                index.filter[bucket(scramble(state), len(index.filter))] |= bits(scramble(state), role)
+
+
+def forms_of(alphabet: Array, keys: pa.Array) -> pa.Array:
+    """What the keys must be sorted by before they are indexed."""
+    packed, forms = strings.from_arrow(keys), np.empty(len(keys), np.uint64)
+    _hash_forms(alphabet, packed, token_buffer(strings.longest(packed)), forms)
+    return pa.array(forms)
+
+
+def build_index(alphabet: Array, count: int, keys: Iterable[pa.Array], zeros: Callable[[int, type], Array]) -> Index:
+    """Index `count` keys, which arrive in batches, sorted by form. Of keys that share a form, the first is preferred."""
+    index = Index(
+        alphabet,
+        zeros(count // 2 + 1, np.uint64),
+        zeros(count // 2 + 2, np.int32),
+        zeros(count, np.uint64),
+        zeros(count, np.uint32),
+    )
+    done = 0
+    for batch in keys:
+        packed = strings.from_arrow(batch)
+        _add_keys(index, packed, token_buffer(strings.longest(packed)), done)
+        done += len(batch)
+    np.cumsum(index.directory, out=index.directory)
+    return Index(*map(strings.readonly, index))

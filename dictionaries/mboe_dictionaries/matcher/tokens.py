@@ -1,0 +1,145 @@
+"""Cutting text into tokens, and hashing them.
+
+A token is a word in a script with spaces, or else one character with its marks. A phrase has two hashes. Its
+*form* ignores white space, except between two words, and reads ’ as '. Its *spelling* ignores neither, and tells
+apart the keys that share a form. Neither depends on where the tokens were cut.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from mboe_core.native.hashing import MULTIPLIER, extend, scramble
+from mboe_core.native.jit import Array, routine
+from mboe_core.native.utf8 import decode
+from mboe_dictionaries.matcher.alphabet import (
+    HANGUL,
+    KATAKANA,
+    LOWER,
+    MARK,
+    MORE,
+    POINT,
+    PUNCTUATION,
+    SPACE,
+    SYMBOL,
+    UNORDERED,
+    UPPER,
+    WORD,
+    first_unit,
+    kind_of,
+)
+
+TOKEN = np.dtype(
+    [
+        ("hash", np.uint64),
+        ("shift", np.uint64),  # what a hash is multiplied by when this token is appended to it
+        ("start", np.int32),  # in code points
+        ("stop", np.int32),
+        ("first_byte", np.int32),
+        ("last_byte", np.int32),
+        ("capitals", np.int32),  # how many; far below zero if there is a lower-case letter too
+        ("gap", np.int32),  # flags for the boundary before the token
+    ]
+)
+Token = Any
+AFTER_SPACE = 1  # white space that counts
+NO_START, NO_END = 2, 4
+IN_KATAKANA = 8  # only a long key may start or end here
+NOT_IN_KEYS = 16  # a key has no boundary here, as in "appletm" for "Apple™"
+
+NOT_CAPITALS = -(1 << 30)
+DOT_ABOVE, CURLY_APOSTROPHE = 0x307, 0x2019
+# The most tokens that one byte can make: ﷺ has three bytes and four words.
+TOKENS_PER_BYTE = 3
+
+
+def token_buffer(longest: int) -> Array:
+    return np.empty(TOKENS_PER_BYTE * longest + 1, TOKEN)
+
+
+@routine
+def absorb(state: np.uint64, unit: int, point: int) -> np.uint64:
+    """Marks are added without a shift, so their order does not matter."""
+    return state + scramble(np.uint64(point)) if unit & UNORDERED else extend(state, point)
+
+
+@routine
+def boundary(before: int, kind: int, spaced: bool) -> int:
+    if spaced:
+        return AFTER_SPACE if WORD <= before <= HANGUL and WORD <= kind <= HANGUL else 0
+    if before != kind:
+        return 0
+    # Korean attaches particles, so a key may end inside a word, but not start there.
+    return NO_START if kind == HANGUL else IN_KATAKANA if kind == KATAKANA else NOT_IN_KEYS if kind == WORD else 0
+
+
+@routine
+def tokenise(alphabet: Array, data: Array, start: int, stop: int, tokens: Array) -> int:
+    """Fill `tokens` and return their number. The entry after the last one holds the final boundary."""
+    count = position = before = last = 0
+    spaced, symbol = True, False
+    at = start
+    while at < stop:
+        point, after = decode(data, at)
+        unit, place = first_unit(alphabet, point)
+        while True:
+            kind, point = kind_of(unit), unit & POINT
+            if kind == SPACE:
+                spaced = True
+            else:
+                if spaced or not (kind == MARK or (kind == before == WORD and symbol == bool(unit & SYMBOL))):
+                    kind = PUNCTUATION if kind == MARK else kind
+                    token = tokens[count]
+                    token.hash, token.shift, token.capitals = 0, 1, 0
+                    token.start, token.first_byte, token.gap = position, at - start, boundary(before, kind, spaced)
+                    if count and tokens[count - 1].stop > position:
+                        token.gap |= NO_START | NO_END
+                    count, before, symbol = count + 1, kind, bool(unit & SYMBOL)
+                token = tokens[count - 1]
+                if not (point == DOT_ABOVE and last == ord("i") and not spaced):
+                    token.hash = absorb(token.hash, unit, ord("'") if point == CURLY_APOSTROPHE else point)
+                    token.shift *= np.uint64(1) if unit & UNORDERED else MULTIPLIER
+                token.capitals = NOT_CAPITALS if unit & LOWER else token.capitals + bool(unit & UPPER)
+                token.stop, token.last_byte, spaced, last = position + 1, after - start, False, point
+            if not unit & MORE:
+                break
+            place += 1
+            unit = alphabet[place]
+        at, position = after, position + 1
+    tokens[count].gap = 0
+    return count
+
+
+@routine
+def append(form: np.uint64, token: Token) -> np.uint64:
+    longer: np.uint64 = (extend(form, 32) if token.gap & AFTER_SPACE else form) * token.shift + token.hash
+    return longer
+
+
+@routine
+def spelling(alphabet: Array, data: Array, start: int, stop: int) -> np.uint32:
+    state, last, spaced = np.uint64(0), -1, False
+    while start < stop:
+        point, start = decode(data, start)
+        unit, place = first_unit(alphabet, point)
+        while True:
+            point = unit & POINT
+            if kind_of(unit) == SPACE:
+                spaced = last >= 0
+            elif not (point == DOT_ABOVE and last == ord("i") and not spaced):
+                state = absorb(extend(state, 32) if spaced else state, unit, point)
+                last, spaced = point, False
+            if not unit & MORE:
+                break
+            place += 1
+            unit = alphabet[place]
+    return np.uint32(scramble(state))
+
+
+@routine
+def in_capitals(tokens: Array, first: int, last: int) -> bool:
+    """Whether the tokens hold two or more capitals and no lower-case letter."""
+    capitals = 0
+    for number in range(first, last):
+        capitals += tokens[number].capitals
+    return capitals >= 2

@@ -1,0 +1,34 @@
+"""Detection over a stream of documents that have their own ids and languages."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cache, partial
+from typing import Any
+
+import polars as pl
+
+from mboe_core.documents import Document, in_batches
+from mboe_core.folder import DataFolder
+from mboe_core.languages import wiki_code
+from mboe_core.progress import progress
+from mboe_dictionaries.dictionary import SCHEMA, open_dictionary
+
+BATCH_DOCUMENTS = 4096
+
+
+def detect_documents(
+    folder: DataFolder, documents: Iterable[Document], lang: str | None, settings: Mapping[str, Any]
+) -> Iterator[pl.DataFrame]:
+    """The rows of `Dictionary.detect` in the documents' order, with their ids as `doc`."""
+    dictionary = cache(partial(open_dictionary, folder))
+    # A missing store or a bad threshold is reported before any input is waited for.
+    yield dictionary(wiki_code(lang)).detect([], **settings) if lang else pl.DataFrame(schema=SCHEMA)
+    with progress("detecting", None, "documents") as advance:
+        for batch in in_batches(documents, BATCH_DOCUMENTS):
+            parts = []
+            for code in dict.fromkeys(document.lang for document in batch):
+                positions = [position for position, document in enumerate(batch) if document.lang == code]
+                found = dictionary(code).detect([batch[position].text for position in positions], **settings)
+                parts.append(found.with_columns(doc=pl.Series(positions).gather(found["doc"].cast(pl.Int64))))
+            rows = pl.concat(parts).sort("doc", maintain_order=True) if len(parts) > 1 else parts[0]
+            yield rows.with_columns(doc=pl.Series([document.id for document in batch]).gather(rows["doc"]))
+            advance(len(batch))
