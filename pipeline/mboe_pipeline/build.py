@@ -1,0 +1,195 @@
+"""One language's build, from choosing a dump to publishing its tables and store."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from mboe_core.artifacts import MANIFEST, fingerprint, locked, remove
+from mboe_core.catalog import BUILD, parquet
+from mboe_core.errors import MboeError, writing_to
+from mboe_core.folder import DataFolder
+from mboe_core.languages import database_name
+from mboe_core.progress import say, warn
+from mboe_dictionaries.keys import KEY_VERSION
+from mboe_dictionaries.store import STORE
+from mboe_pipeline import publishing
+from mboe_pipeline.dumps import kinds, xml_dump
+from mboe_pipeline.dumps.files import Advance, Range, ignore
+from mboe_pipeline.executors import fetch_and_scan
+from mboe_pipeline.resources import Resources
+from mboe_pipeline.shards import ArticleShard, LanglinksShard, PagePropsShard, Shard
+from mboe_pipeline.site import Site, is_bundled
+from mboe_pipeline.sources.mirror import DumpFile, Mirror
+from mboe_pipeline.sources.runs import Run, choose_run, local_run, of_another_wiki
+from mboe_pipeline.summary import summarise
+from mboe_pipeline.tables import items, pages
+from mboe_pipeline.tables.database import Database, open_database
+from mboe_pipeline.tables.derive import derive
+from mboe_pipeline.templates import load_templates
+
+# Raise this when the same dump would give other rows, so that earlier shards and builds are not reused.
+RULES_VERSION = 1
+# Shards, DuckDB's spill and the result together, as a multiple of the compressed XML.
+WORKING_SPACE = 3
+TABLE_SHARDS = {"page_props": PagePropsShard, "langlinks": LanglinksShard}
+
+
+@dataclass(frozen=True)
+class Source:
+    mirror: str | Path
+    date: str | None = None
+    exports: bool = False
+    dumps: Sequence[Path] = ()
+    templates: Path | None = None
+
+
+def build_language(folder: DataFolder, lang: str, source: Source, resources: Resources) -> None:
+    templates = load_templates(lang, source.templates)
+    mirror = None if source.dumps else Mirror(source.mirror)
+    run = choose_run(mirror, lang, source.date, source.exports) if mirror else local_run(source.dumps, lang)
+    provenance = {
+        "lang": lang,
+        "wiki": database_name(lang),
+        "date": run.date or source.date,
+        "inputs": [{"name": file.name, "size": file.size, file.algorithm: file.checksum} for file in run.files],
+        "settings": {"rules": RULES_VERSION, "key_version": KEY_VERSION, "templates": templates},
+        "mboe": version("mboe"),
+    }
+    identity = fingerprint(provenance, BUILD.version, STORE.version)
+    home = folder.builds(lang)
+    with writing_to(folder.root), locked(home, busy(lang)):
+        files = _Files(folder, lang, run, mirror)
+        if manifest := _current_if_same(folder, lang, identity):
+            files.verify_local()
+            say(f"{lang}: up to date.")
+        else:
+            say(f"{lang}: building {database_name(lang)}{f' of {run.date}' if run.date else ''}.")
+            shards = files.scan(replace(Site.bundled(lang), templates=templates), identity, resources)
+            with publishing.drafting(home) as (draft, scratch):
+                with open_database(lang, resources, scratch) as database:
+                    links, dropped = _load(database, folder, lang, shards, draft / "tables")
+                    totals, unused = derive(database, links, draft, scratch, provenance, resources.workers)
+                manifest = provenance | {"identity": identity, "totals": totals, "dropped": +dropped, "unused": +unused}
+                _refuse_empty_replacement(folder, lang, totals)
+                publishing.publish(draft, BUILD, manifest)
+        publishing.expose(folder, lang)
+        publishing.tidy(home)
+    summarise(manifest)
+
+
+def busy(lang: str) -> str:
+    return f"Another build of '{lang}' is running in this data folder. Wait for it to end, or use another --data."
+
+
+def _current_if_same(folder: DataFolder, lang: str, identity: str) -> dict[str, Any] | None:
+    current = folder.current(lang)
+    if not (current / MANIFEST).exists():
+        return None
+    manifest = BUILD.read(current)
+    return manifest if manifest["identity"] == identity and publishing.is_intact(current, manifest) else None
+
+
+def _refuse_empty_replacement(folder: DataFolder, lang: str, totals: dict[str, int]) -> None:
+    if not totals["pages"] and lang in folder.languages():
+        raise MboeError(f"The dump has no articles, so the earlier build of '{lang}' stays. Use a pages-articles file.")
+
+
+class _Files:
+    """The files of a run, on their way to becoming shards."""
+
+    def __init__(self, folder: DataFolder, lang: str, run: Run, mirror: Mirror | None) -> None:
+        self._folder, self._lang, self._run, self._mirror = folder, lang, run, mirror
+        self._downloads = folder.dumps(database_name(lang), run.date or "")
+
+    def _fetch(self, file: DumpFile, advance: Advance) -> Path:
+        if self._mirror is None:
+            advance(file.size)
+            return Path(file.location)
+        path = self._mirror.fetch(file, self._downloads, advance)
+        if (kind := kinds.kind_of(path)) != file.kind:
+            raise MboeError(f"The mirror lists {file.name} as {file.kind}, but it holds {kind}. Use another --mirror.")
+        return path
+
+    def verify_local(self) -> None:
+        for file in self._run.files if self._mirror and not self._mirror.is_remote else ():
+            self._fetch(file, ignore)
+
+    def _siteinfo(self) -> dict[str, Any] | None:
+        for file in self._run.files:
+            if file.kind == kinds.SITEINFO:
+                path = self._fetch(file, ignore)
+                query = kinds.read_siteinfo(path)
+                self._check_wiki(path, query["general"].get("wikiid"))
+                return query
+        if not is_bundled(self._lang):
+            warn(f"{self._lang}: without a siteinfo file, this wiki's namespace aliases and link trail may be missed.")
+        return None
+
+    def _check_wiki(self, path: Path, database: str | None) -> None:
+        if database not in (None, database_name(self._lang)):
+            raise of_another_wiki(path, str(database), self._lang)
+
+    def scan(self, site: Site, identity: str, resources: Resources) -> list[Shard]:
+        shards = self._folder.builds(self._lang) / publishing.SHARDS / identity
+        shards.mkdir(parents=True, exist_ok=True)
+        for stale in (*shards.parent.iterdir(), *shards.glob(".*.tmp")):
+            if stale != shards:
+                remove(stale)
+        wanted = [file for file in self._run.files if file.kind != kinds.SITEINFO]
+        if self._mirror:
+            working = WORKING_SPACE * sum(file.size for file in wanted if file.kind == kinds.ARTICLES)
+            done = sum(path.stat().st_size for path in shards.glob("*/*"))
+            self._mirror.check_space(wanted, self._downloads, max(working - done, 0))
+        siteinfo = self._siteinfo()
+
+        def plan(file: DumpFile, path: Path) -> Iterator[Shard]:
+            name = f"{wanted.index(file):03}"
+            if file.kind != kinds.ARTICLES:
+                yield TABLE_SHARDS[file.kind](shards / name, Range.whole(path))
+                return
+            header = xml_dump.read_header(path)
+            self._check_wiki(path, header.database)
+            own = site.with_namespaces(header.namespaces, header.case)
+            for number, part in enumerate(xml_dump.plan(path, header)):
+                yield ArticleShard(
+                    shards / f"{name}-{number:05}", part, header, own.with_siteinfo(siteinfo) if siteinfo else own
+                )
+
+        try:
+            return fetch_and_scan(self._lang, wanted, self._fetch, plan, resources)
+        finally:
+            if self._mirror:
+                self._mirror.stop()
+
+
+def _load(
+    database: Database, folder: DataFolder, lang: str, shards: list[Shard], tables: Path
+) -> tuple[str, Counter[str]]:
+    """Put the shards' pages and items in the database and their texts in `tables`. Return SQL for their links."""
+    home = shards[0].folder.parent
+    dropped = sum((shard.dropped() for shard in shards), Counter[str]())
+    for shard in shards:
+        if isinstance(shard, ArticleShard):
+            publishing.share(shard.folder / "texts.parquet", tables / "texts" / f"part-{shard.folder.name}.parquet")
+
+    def scanned(table: str, empty: str) -> str:
+        pattern = f"[0-9]*/{table}.parquet"
+        return parquet(home, pattern) if any(home.glob(pattern)) else f"(select {empty} where false)"
+
+    props = scanned("page_props", "0::bigint as page_id, '' as name, '' as value")
+    # The wiki's own word on what is a disambiguation page beats the few templates that the scanner knows.
+    has_props = any(isinstance(shard, PagePropsShard) for shard in shards)
+    marked = (
+        f"page_id in (select page_id from {props} where name = 'disambiguation')" if has_props else "is_disambiguation"
+    )
+    pages.load_pages(
+        database, f"select page_id, title, redirect_title, {marked} as is_disambiguation from {scanned('pages', '')}"
+    )
+    langlinks = scanned("langlinks", "0::bigint as page_id, '' as to_lang, '' as to_title")
+    dropped["language links of pages that are not articles"] += items.write_langlinks(database, tables, langlinks)
+    own_items = f"select page_id, value as qid from {props} where name = 'wikibase_item'"
+    items.assign_items(database, folder, lang, own_items, parquet(tables / "langlinks"))
+    return scanned("links", ""), dropped

@@ -1,0 +1,82 @@
+"""Reading a bzip2 file from the middle.
+
+A bzip2 file is a series of blocks that decompress independently, each behind a 48-bit mark at any bit position.
+Finding those marks lets workers share a file with no index, whether it has one stream or many.
+"""
+
+import bz2
+from collections.abc import Callable, Iterator
+from typing import BinaryIO
+
+import numpy as np
+
+from mboe_core.native.jit import Array, kernel
+
+BLOCK, END_OF_STREAM = 0x314159265359, 0x177245385090
+MARK_BITS, CHECKSUM_BITS, HEADER = 48, 32, b"BZh9"
+# A block holds 900,000 bytes before entropy coding, so it is never near this.
+MAX_BLOCK_BYTES = 2 << 20
+
+# Wherever in a byte a mark starts, the next two bytes are one of a few pairs.
+_PAIRS = np.zeros(1 << 16, np.bool_)
+_PAIRS[[mark >> (24 + shift) & 0xFFFF for mark in (BLOCK, END_OF_STREAM) for shift in range(8)]] = True
+
+
+@kernel
+def _next_mark(data: Array, pairs: Array, bit: int) -> tuple[int, bool]:
+    """The first mark at or after a bit position, or -1, and whether it starts a block."""
+    for at in range(bit >> 3, len(data) - 6):
+        if pairs[np.int64(data[at + 1]) << 8 | data[at + 2]]:
+            window = 0
+            for byte in data[at : at + 7]:
+                window = window << 8 | np.int64(byte)
+            for shift in range(8):
+                mark = window >> (8 - shift) & (1 << MARK_BITS) - 1
+                if at * 8 + shift >= bit and (mark == BLOCK or mark == END_OF_STREAM):  # noqa: SIM109
+                    return at * 8 + shift, mark == BLOCK
+    return -1, False
+
+
+def _decompress(data: Array, start: int, stop: int) -> bytes:
+    """The block between two marks, checked against its own CRC. Empty if it does not end there."""
+    shift, span = start & 7, data[start >> 3 : (stop + MARK_BITS >> 3) + 1]
+    aligned = span[:-1] << shift | span[1:] >> (8 - shift) if shift else span
+    decompressor = bz2.BZ2Decompressor()
+    parts = [decompressor.decompress(HEADER + aligned.tobytes())]
+    while parts[-1]:
+        parts.append(decompressor.decompress(b""))
+    return b"".join(parts)
+
+
+def blocks(file: BinaryIO, offset: int, reached: Callable[[int], bool]) -> Iterator[bytes | None]:
+    """Decompress every block from a byte offset on, raising OSError for damage and EOFError for a cut.
+
+    `reached` is told each block's offset beforehand. When it answers True, None is yielded first.
+    """
+    file.seek(offset)
+    data, bit = np.empty(0, np.uint8), 0
+    expected = len(HEADER) * 8 if offset == 0 else None
+    while True:
+        if len(data) - (bit >> 3) < MAX_BLOCK_BYTES and (more := file.read(2 * MAX_BLOCK_BYTES)):
+            data = np.concatenate([data[bit >> 3 :], np.frombuffer(more, np.uint8)])
+            offset, bit = offset + (bit >> 3), bit & 7
+        start, is_block = _next_mark(data, _PAIRS, bit)
+        if start < 0:
+            return
+        if expected not in (None, offset * 8 + start):
+            raise OSError(f"the bzip2 data is broken before byte {offset + (start >> 3):,}")
+        if not is_block:
+            bit = start + MARK_BITS
+            expected = (offset + (bit + CHECKSUM_BITS + 7 >> 3) + len(HEADER)) * 8
+            continue
+        if reached(offset + (start >> 3)):
+            yield None
+        # Once in 2^48 bits a block holds a mark by chance. It then yields nothing, and the next mark is tried.
+        bit, block = start, b""
+        while not block:
+            bit, _ = _next_mark(data, _PAIRS, bit + MARK_BITS)
+            if bit < 0:
+                raise EOFError
+            block = _decompress(data, start, bit)
+        expected = offset * 8 + bit
+        yield block

@@ -1,0 +1,123 @@
+"""Reading a dump file's bytes, plain or compressed, whole or by range."""
+
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+
+from isal import igzip, isal_zlib
+
+from mboe_core.errors import MboeError
+from mboe_pipeline.dumps import bzip2
+
+CHUNK_BYTES = 1 << 20
+# Ranges depend on the file alone, so that a build resumes with any number of workers.
+MIN_RANGE_BYTES, MAX_RANGE_BYTES, RANGES_PER_FILE = 2 << 20, 32 << 20, 32
+Advance = Callable[[float], None]
+
+
+def ignore(_: float) -> None:
+    """For callers that show no progress."""
+
+
+def compression(path: Path) -> str | None:
+    with path.open("rb") as file:
+        magic = file.read(3)
+    return "bz2" if magic == b"BZh" else "gz" if magic[:2] == b"\x1f\x8b" else None
+
+
+@dataclass(frozen=True)
+class Range:
+    """The part of a file that one worker reads, in bytes on disk."""
+
+    path: Path
+    start: int
+    stop: int
+
+    @classmethod
+    def whole(cls, path: Path) -> "Range":
+        return cls(path, 0, path.stat().st_size)
+
+
+def split(path: Path) -> list[Range]:
+    """gzip can only be read from its start, so it makes one range."""
+    size, kind = path.stat().st_size, compression(path)
+    step = min(max(size // RANGES_PER_FILE, MIN_RANGE_BYTES), MAX_RANGE_BYTES) * (1 if kind else 4)
+    count = 1 if kind == "gz" else max(size // step, 1)
+    return [Range(path, start, stop) for start, stop in pairwise(size * part // count for part in range(count + 1))]
+
+
+def cut_off(path: Path) -> MboeError:
+    return MboeError(f"{path} is cut off: it ends in the middle of its data. Download or copy it again.")
+
+
+def damaged(path: Path, cause: object) -> MboeError:
+    return MboeError(f"{path} is damaged: {cause}. Download or copy it again.")
+
+
+@contextmanager
+def _explained(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except EOFError:
+        raise cut_off(path) from None
+    except (OSError, isal_zlib.error) as error:
+        if getattr(error, "errno", None):
+            raise
+        raise damaged(path, error) from error
+
+
+def read_range(part: Range, advance: Advance = ignore) -> Iterator[bytes | None]:
+    """The decompressed bytes from the start of the range to the end of the file, with a None where the range ends.
+
+    The reader of a record that begins inside the range reads on past the None to finish it.
+    """
+    position, inside = part.start, True
+
+    def reached(offset: int) -> bool:
+        nonlocal position, inside
+        advance(min(offset, part.stop) - position)
+        position = min(offset, part.stop)
+        leaving, inside = inside and offset >= part.stop, offset < part.stop
+        return leaving
+
+    kind = compression(part.path)
+    with _explained(part.path), part.path.open("rb") as file:
+        if kind == "bz2":
+            yield from bzip2.blocks(file, part.start, reached)
+        elif kind == "gz":
+            with igzip.IGzipFile(fileobj=file) as stream:
+                while chunk := stream.read(CHUNK_BYTES):
+                    reached(min(file.tell(), part.stop - 1))
+                    yield chunk
+        else:
+            file.seek(part.start)
+            while chunk := file.read(min(CHUNK_BYTES, part.stop - position) if inside else CHUNK_BYTES):
+                yield chunk
+                if reached(file.tell()):
+                    yield None
+    if reached(part.stop):
+        yield None
+
+
+def read_whole(path: Path, advance: Advance = ignore) -> Iterator[bytes]:
+    return (chunk for chunk in read_range(Range.whole(path), advance) if chunk)
+
+
+def head(path: Path, size: int = 1 << 16) -> bytes:
+    start = b""
+    with closing(read_range(Range.whole(path))) as chunks:  # type: ignore[type-var]
+        while len(start) < size and (chunk := next(chunks)):
+            start += chunk
+    return start
+
+
+def tail(path: Path, size: int = 64) -> bytes:
+    """At least the last `size` decompressed bytes of a file that can be read by range."""
+    stop, back = path.stat().st_size, 1 << 12
+    while True:
+        end = b"".join(chunk for chunk in read_range(Range(path, max(stop - back, 0), stop)) if chunk)
+        if len(end) >= size or back >= min(stop, 4 * bzip2.MAX_BLOCK_BYTES):
+            return end
+        back *= 4

@@ -1,0 +1,52 @@
+"""Telling what a file is from its contents."""
+
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+from mboe_core.errors import MboeError
+from mboe_pipeline.dumps import files
+from mboe_pipeline.dumps.sql_dump import table_name
+
+ARTICLES, SITEINFO, INDEX, JSON = "articles", "siteinfo", "index", "JSON"
+MAX_SITEINFO_BYTES = 16 << 20
+
+
+def kind_of(path: Path) -> str:
+    """ARTICLES, SITEINFO, INDEX, other JSON, or the name of an SQL table."""
+    if not path.is_file():
+        cause = "is a folder. Name the files in it, or use it as --mirror" if path.is_dir() else "does not exist"
+        raise MboeError(f"The dump {path} {cause}.")
+    start = files.head(path)
+    text = start[: 1 << 16].decode(json.detect_encoding(start), "replace").lstrip()
+    if re.match(r"(<\?xml[^>]*>\s*)?<(!doctype html|html|head|body)", text, re.IGNORECASE):
+        title = re.search(r"<title>([^<]{1,80})", text, re.IGNORECASE)
+        raise MboeError(
+            f"{path} is an HTML page{f' ({title[1].strip()!r})' if title else ''}, not a dump: "
+            "the server sent an error in place of the file. Download it again."
+        )
+    if text.startswith("<") and "<mediawiki" in text:
+        return ARTICLES
+    if text.startswith(("{", "[")):
+        return SITEINFO if re.search(r'"query"\s*:\s*\{', text[:200]) else JSON
+    if re.match(r"\d+:\d+:", text):
+        return INDEX
+    if table := table_name(start):
+        return table
+    if not start and files.compression(path):
+        raise files.cut_off(path)
+    contents = f"starts with {start[:20]!r}" if start else "is empty"
+    raise MboeError(
+        f"{path} {contents}, and is no dump that mboe reads. It takes XML, SQL and JSON, plain or as .bz2 or .gz."
+    )
+
+
+def read_siteinfo(path: Path) -> dict[str, Any]:
+    try:
+        query: dict[str, Any] = json.loads(files.head(path, MAX_SITEINFO_BYTES))["query"]
+        if not {"general", "namespaces"} <= set(query):
+            raise ValueError("it lacks `general` or `namespaces`")
+    except (ValueError, KeyError, TypeError) as error:
+        raise files.damaged(path, f"it is not a whole siteinfo file ({error})") from error
+    return query

@@ -1,0 +1,79 @@
+"""Making a finished build the current one."""
+
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from mboe_core.artifacts import MANIFEST, Format, remove, replacing
+from mboe_core.catalog import BUILD, write_catalog
+from mboe_core.folder import DataFolder
+from mboe_pipeline.tables.derive import STORE_FILE
+
+CURRENT, SHARDS = "current", "shards"
+
+
+def link(path: Path, target: Path) -> None:
+    """Point `path` at `target` in one step, by a relative link, so that the data folder can be moved."""
+    relative = Path(os.path.relpath(target, path.parent))
+    if not path.is_symlink() or path.readlink() != relative:
+        with replacing(path) as draft:
+            draft.symlink_to(relative)
+
+
+def share(source: Path, target: Path) -> None:
+    """Give a file a second name, so that it outlives its folder at no cost."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    target.hardlink_to(source.resolve())
+
+
+def tidy(home: Path, *keep: str) -> None:
+    """Remove everything in `home` but the current version: earlier ones, and what killed runs left."""
+    kept = {".lock", CURRENT, (home / CURRENT).resolve().name, *keep}
+    for path in home.iterdir():
+        if path.name not in kept:
+            remove(path)
+
+
+@contextmanager
+def drafting(home: Path) -> Iterator[tuple[Path, Path]]:
+    """Yield a folder for a new version and one for scratch. Both go afterwards, unless the first was published."""
+    tidy(home, SHARDS)
+    version = home / f"{datetime.now(UTC):%Y%m%dT%H%M%S}-{uuid.uuid4().hex[:6]}"
+    scratch = home / "scratch"
+    version.mkdir()
+    scratch.mkdir()
+    try:
+        yield version, scratch
+    finally:
+        tidy(home, SHARDS)
+
+
+def publish(version: Path, kind: Format, fields: dict[str, Any]) -> None:
+    files = sorted(path for path in version.rglob("*") if path.is_file())
+    kind.write(version, fields | {"sizes": {str(path.relative_to(version)): path.stat().st_size for path in files}})
+    # Otherwise a power cut could leave the link switched and the files unwritten.
+    for path in (*files, version / MANIFEST):
+        with path.open("rb") as file:
+            os.fsync(file.fileno())
+    link(version.parent / CURRENT, version)
+
+
+def is_intact(version: Path, manifest: dict[str, Any]) -> bool:
+    return all(
+        (version / name).is_file() and (version / name).stat().st_size == size
+        for name, size in manifest["sizes"].items()
+    )
+
+
+def expose(folder: DataFolder, lang: str) -> None:
+    """Link the tables and the store through `current`, and list them in the catalog."""
+    current = folder.current(lang)
+    BUILD.read(current)
+    for table in (current / "tables").iterdir():
+        link(folder.table(table.name, lang), table)
+    link(folder.store(lang), current / STORE_FILE)
+    write_catalog(folder)

@@ -1,0 +1,42 @@
+"""How much of the machine a build uses."""
+
+import os
+import re
+from dataclasses import dataclass
+
+from mboe_core.errors import MboeError
+
+GB = 10**9
+MIN_MEMORY = GB
+# What a worker holds while it scans or counts a batch, and what a DuckDB thread needs in order to spill.
+BYTES_PER_WORKER = 250 * 10**6
+
+
+@dataclass(frozen=True)
+class Resources:
+    workers: int
+    memory: int
+    scheduler: str | None = None
+
+    @classmethod
+    def of(cls, workers: int | None, memory: str | None, scheduler: str | None = None) -> "Resources":
+        """By default every core, and a gigabyte for each: at least two, and at most half of the machine's."""
+        if workers is not None and workers < 1:
+            raise MboeError(f"--workers is {workers}. Give 1 or more.")
+        workers = workers or (len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
+        physical = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+        limit = _bytes(memory) if memory else max(min(max(workers, 2) * GB, physical // 2), MIN_MEMORY)
+        return cls(min(workers, limit // 2 // BYTES_PER_WORKER), limit, scheduler)
+
+    @property
+    def database_memory(self) -> int:
+        """DuckDB's share. The rest is for the workers, the libraries, and what DuckDB does not count."""
+        return self.memory * 2 // 5
+
+
+def _bytes(memory: str) -> int:
+    found = re.fullmatch(r"\s*(\d+(?:\.\d+)?)\s*([MGT])(I?)B?\s*", str(memory).upper())
+    size = int(float(found[1]) * (1024 if found[3] else 1000) ** ("MGT".index(found[2]) + 2)) if found else 0
+    if size < MIN_MEMORY:
+        raise MboeError(f"--memory is {memory!r}. Give a size of 1GB or more, with its unit, such as 8GB.")
+    return size

@@ -1,0 +1,1 @@
+"""Where dumps come from: mirrors, downloads and local files."""

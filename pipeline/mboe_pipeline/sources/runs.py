@@ -1,0 +1,151 @@
+"""Choosing the files of one wiki and one date."""
+
+import json
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from mboe_core.errors import MboeError
+from mboe_core.languages import database_name
+from mboe_core.progress import say
+from mboe_pipeline.dumps import kinds
+from mboe_pipeline.sources.mirror import DumpFile, Mirror, checksum
+
+# A big wiki also has these jobs with "recombine" on the end, whose one file repeats all the parts.
+ARTICLE_JOBS = ("articlesmultistreamdump", "articlesdump")
+TABLE_JOBS = {"pagepropstable": "page_props", "langlinkstable": "langlinks", "namespaces": kinds.SITEINFO}
+EXPORTS = "other/mediawiki_content_current"
+
+
+@dataclass(frozen=True)
+class Run:
+    date: str | None
+    files: list[DumpFile]
+
+
+def _jobs(mirror: Mirror, folder: str) -> dict[str, Any]:
+    status = mirror.read(f"{folder}/dumpstatus.json")
+    try:
+        return dict(json.loads(status)["jobs"]) if status else {}
+    except (ValueError, KeyError, TypeError):
+        say(f"{mirror.root}/{folder}/dumpstatus.json is damaged, so that run counts as unfinished.")
+        return {}
+
+
+def job_files(jobs: dict[str, Any], job: str, folder: str, kind: str) -> list[DumpFile]:
+    """The files of a job, or none unless it has finished and has a checksum for each."""
+    found = []
+    for name, entry in jobs[job].get("files", {}).items() if jobs.get(job, {}).get("status") == "done" else ():
+        algorithm = next((algorithm for algorithm in ("sha1", "md5") if entry.get(algorithm)), None)
+        if algorithm is None or not re.fullmatch(r"\w[\w.-]*", name):
+            return []
+        if "-index" not in name:
+            found.append(DumpFile(kind, f"{folder}/{name}", entry.get("size", 0), algorithm, entry[algorithm]))
+    return sorted(found, key=lambda file: [int(number) for number in re.findall(r"\d+", file.name)])
+
+
+def _tables(jobs: dict[str, Any], folder: str) -> list[DumpFile] | None:
+    """The small files of a run, or None while one of them is still to come."""
+    found = []
+    for job, kind in TABLE_JOBS.items():
+        if jobs.get(job, {}).get("status", "skipped") != "skipped":
+            if not (listed := job_files(jobs, job, folder, kind)):
+                return None
+            found.append(listed[0])
+    return found
+
+
+def _dump_run(mirror: Mirror, database: str, date: str) -> Run | None:
+    folder = f"{database}/{date}"
+    jobs = _jobs(mirror, folder)
+    articles = next(filter(None, (job_files(jobs, job, folder, kinds.ARTICLES) for job in ARTICLE_JOBS)), None)
+    tables = _tables(jobs, folder)
+    return Run(date, tables + articles) if articles and tables is not None else None
+
+
+def _export_run(mirror: Mirror, database: str, date: str) -> Run | None:
+    """A Content File Export, with the tables of the newest ordinary run that is not later."""
+    folder = f"{EXPORTS}/{database}/{date[:4]}-{date[4:6]}-{date[6:]}/xml/bzip2"
+    listed = re.findall(
+        r"^(\w{64}) [ *](?:\S*/)?(\w[\w.-]*\.bz2)$", (mirror.read(f"{folder}/SHA256SUMS") or b"").decode(), re.M
+    )
+    if not listed:
+        return None
+    articles = [
+        DumpFile(kinds.ARTICLES, f"{folder}/{name}", mirror.size(f"{folder}/{name}"), "sha256", digest)
+        for digest, name in listed
+    ]
+    earlier = (f"{database}/{other}" for other in mirror.dates(database) if other <= date)
+    return Run(date, next(filter(None, (_tables(_jobs(mirror, run), run) for run in earlier)), []) + articles)
+
+
+def choose_run(mirror: Mirror, lang: str, date: str | None, exports: bool) -> Run:
+    """The run of `date`, or the newest complete one. The exports serve when asked for, or when no dump does."""
+    database = database_name(lang)
+    if date is not None and not re.fullmatch(r"\d{8}", date):
+        raise MboeError(f"{date!r} is not a date. Write it as YYYYMMDD, such as 20261201.")
+    sources = [(database, _dump_run), (f"{EXPORTS}/{database}", _export_run)]
+    seen: set[str] = set()
+    for folder, read in sources[exports:]:
+        dates = [name.replace("-", "") for name in mirror.dates(folder)]
+        seen.update(dates)
+        for candidate in dates:
+            if date in (None, candidate):
+                if run := read(mirror, database, candidate):
+                    return run
+                say(f"The run of {candidate} for {database} is not complete.")
+    available = ", ".join(sorted(seen))
+    if not seen:
+        raise MboeError(
+            f"{mirror.root} has no {'exports' if exports else 'dumps'} of {database}. "
+            f"Check the language code '{lang}', and that --mirror names the folder that holds {database}/."
+        )
+    if date is not None and date not in seen:
+        raise MboeError(f"{mirror.root} has no run of {date} for {database}. Choose a --date among {available}.")
+    raise MboeError(
+        f"{mirror.root} has no complete run {f'of {date} ' if date else ''}for {database}; it lists {available}. "
+        "Wait for the run to finish, or try another --date or --mirror."
+    )
+
+
+def local_run(paths: Sequence[Path], lang: str) -> Run:
+    """Sort the files of `--dump` by what they hold."""
+    found: dict[str, DumpFile] = {}
+    for path in paths:
+        kind = kinds.kind_of(path)
+        if kind == kinds.INDEX:
+            say(f"{path.name} is a multistream index, which mboe does not need.")
+            continue
+        if kind not in (kinds.ARTICLES, *TABLE_JOBS.values()):
+            what = (
+                "JSON, which goes to `mboe wikidata` if it is Wikidata's" if kind == kinds.JSON else f"the {kind} table"
+            )
+            raise MboeError(
+                f"{path} holds {what}. A build takes the pages-articles XML, and if you have them "
+                "page_props, langlinks and siteinfo. Leave this file out."
+            )
+        named = re.match(r"(\w+wiki)-(?:\d{8}|latest)-", path.name)
+        if kind != kinds.ARTICLES and named and named[1] != database_name(lang):
+            raise of_another_wiki(path, named[1], lang)
+        digest = checksum(path, "sha1")
+        if kind != kinds.ARTICLES and any(file.kind == kind and file.checksum != digest for file in found.values()):
+            raise MboeError(f"{path} is a second {kind} file. Give only the one of the same date as the XML.")
+        found[digest] = DumpFile(kind, str(path.resolve()), path.stat().st_size, "sha1", digest)
+    articles = [file for file in found.values() if file.kind == kinds.ARTICLES]
+    if not articles:
+        raise MboeError(f"None of the files is an XML dump. Add --dump {database_name(lang)}-…-pages-articles.xml.bz2.")
+    dated = re.search(r"-(\d{4})-?(\d\d)-?(\d\d)-", articles[0].name)
+    return Run("".join(dated.groups()) if dated else None, list(found.values()))
+
+
+def of_another_wiki(path: Path, database: str, lang: str) -> MboeError:
+    fix = (
+        f"run `mboe build {database[:-4].replace('_', '-')}`"
+        if database.endswith("wiki")
+        else "note that mboe reads only Wikipedias"
+    )
+    return MboeError(
+        f"{path} is a dump of {database}, not of {database_name(lang)}. Give the files of {database_name(lang)}, or {fix}."
+    )

@@ -1,0 +1,62 @@
+"""The DuckDB connection that a build works in."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import pyarrow as pa
+
+from mboe_core.catalog import literal
+from mboe_core.errors import MboeError
+from mboe_core.progress import progress
+from mboe_pipeline.resources import Resources
+
+BATCH_ROWS = 1 << 18
+
+
+class Database:
+    def __init__(self, connection: duckdb.DuckDBPyConnection, label: str) -> None:
+        self.connection, self.label = connection, label
+
+    def run(self, step: str, sql: str) -> None:
+        with progress(f"{self.label}: {step}", 100, "%", lambda: max(self.connection.query_progress(), 0)):
+            self.connection.execute(sql)
+
+    def row(self, sql: str) -> tuple[Any, ...]:
+        """The first row, or an empty one."""
+        return next(iter(self.connection.execute(sql).fetchall()), ())
+
+    def batches(self, sql: str) -> Iterator[pa.RecordBatch]:
+        yield from self.connection.sql(sql).to_arrow_reader(BATCH_ROWS)
+
+    def write(self, tables: Path, table: str, sql: str) -> None:
+        (tables / table).mkdir(parents=True, exist_ok=True)
+        self.copy(f"writing {table}", sql, tables / table / "part-0.parquet")
+
+    def copy(self, step: str, sql: str, path: Path, options: str = "") -> None:
+        self.run(
+            step, f"copy ({sql}) to {literal(path)} (format parquet, compression zstd, compression_level 1{options})"
+        )
+
+
+@contextmanager
+def open_database(label: str, resources: Resources, scratch: Path) -> Iterator[Database]:
+    settings: dict[str, Any] = {
+        "threads": resources.workers,
+        "memory_limit": f"{resources.database_memory}B",
+        "temp_directory": str(scratch / "spill"),
+        "arrow_large_buffer_size": True,
+    }
+    try:
+        with duckdb.connect(config=settings) as connection:
+            connection.execute("set enable_progress_bar = true; set enable_progress_bar_print = false")
+            yield Database(connection, label)
+    except duckdb.OutOfMemoryException as error:
+        if "max_temp_directory_size" in str(error):
+            raise OSError("No space left on device") from error
+        raise MboeError(
+            f"{resources.memory / 1e9:.1f} GB of memory is not enough for {resources.workers} workers on this wiki. "
+            "Run the same command with more --memory or fewer --workers. What was scanned is kept."
+        ) from error

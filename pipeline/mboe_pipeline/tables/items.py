@@ -1,0 +1,81 @@
+"""Which Wikidata item each page has, and on whose word."""
+
+from pathlib import Path
+
+from mboe_core.catalog import literal, parquet
+from mboe_core.folder import DataFolder
+from mboe_core.languages import ALIASES
+from mboe_pipeline.tables.database import Database
+
+
+def _published(folder: DataFolder, table: str, lang: str) -> str | None:
+    path = folder.table(table, lang)
+    return parquet(path) if any(path.glob("*.parquet")) else None
+
+
+def write_langlinks(database: Database, tables: Path, langlinks: str) -> int:
+    """Write the articles' language links, with `to_lang` as mboe names languages. Return how many are left out."""
+    aliases = " ".join(f"when {literal(code)} then {literal(lang)}" for code, lang in ALIASES.items())
+    database.write(
+        tables,
+        "langlinks",
+        f"""
+        select page_id, title, case to_lang {aliases} else to_lang end as to_lang, replace(to_title, '_', ' ') as to_title
+        from {langlinks} join page using (page_id)
+        order by page_id, to_lang
+        """,
+    )
+    written = parquet(tables / "langlinks")
+    return int(database.row(f"select (select count(*) from {langlinks}) - (select count(*) from {written})")[0])
+
+
+def _partner_items(folder: DataFolder, lang: str, langlinks: str) -> str:
+    """SQL for the titles here that are linked with a page elsewhere, either way, and that page's own item."""
+    claims = ["select null::varchar as title, null::varchar as qid where false"]
+    for other in folder.languages():
+        if other == lang or not (interlanguage := _published(folder, "interlanguage", other)):
+            continue
+        # Only first-hand items are passed on, so the result does not depend on the order of the builds.
+        theirs = f"(select title, qid from {interlanguage} where source != 'langlinks') as theirs"
+        claims.append(f"""
+            select link.title, qid from {langlinks} as link join {theirs} on theirs.title = to_title
+            where to_lang = {literal(other)} and link.title in (select title from lacking)
+        """)
+        if inward := _published(folder, "langlinks", other):
+            claims.append(f"""
+                select to_title, qid from {inward} join {theirs} using (title)
+                where to_lang = {literal(lang)} and to_title in (select title from lacking)
+            """)
+    return " union all ".join(claims)
+
+
+def assign_items(database: Database, folder: DataFolder, lang: str, own_items: str, langlinks: str) -> None:
+    """Make `interlanguage`, and `item` by page id, from `page` and three sources, in this order of trust."""
+    sitelinks = _published(folder, "sitelinks", lang) or "(select '' as qid, '' as title where false)"
+    database.run(
+        "finding items",
+        f"""
+        create table interlanguage as
+        select distinct on (title) qid, title, 'page_props' as source
+        from ({own_items}) join page using (page_id) order by title, page_id desc;
+
+        -- An item has one page in a wiki, so a source adds only items that no better source has placed.
+        insert into interlanguage
+        select min(qid), title, 'sitelinks'
+        from {sitelinks} anti join interlanguage using (title) anti join interlanguage as placed using (qid)
+        group by title;
+
+        create table lacking as select title from page anti join interlanguage using (title);
+
+        insert into interlanguage
+        with agreed as (
+            select title, min(qid) as qid from ({_partner_items(folder, lang, langlinks)})
+            group by title having count(distinct qid) = 1
+        )
+        select qid, min(title), 'langlinks' from agreed anti join interlanguage using (qid)
+        group by qid having count(*) = 1;
+
+        create table item as select page_id, qid from page join interlanguage using (title);
+        drop table lacking;
+        """,
+    )

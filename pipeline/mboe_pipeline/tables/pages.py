@@ -1,0 +1,102 @@
+"""Pages, and where their titles lead."""
+
+from collections import Counter
+from pathlib import Path
+
+from mboe_core.errors import MboeError
+from mboe_dictionaries.keys import CHINESE, language_rule
+from mboe_pipeline.tables.database import Database
+
+# MediaWiki follows one redirect, but a dump is not one moment, so chains and loops occur.
+MAX_HOPS = 10
+
+_RESOLVE = f"""
+create table titled as select title, max(page_id) as page_id from page group by title;
+
+create table hop as
+select page.page_id, titled.page_id as next_id, page.page_id in (select page_id from item) as has_item
+from page left join titled on titled.title = page.redirect_title
+where page.redirect_title is not null;
+
+-- For each redirect that ends at an article: that article, and the first page on the way that has an item.
+create table redirect as
+with recursive walk as (
+    select page_id, next_id, case when has_item then page_id end as owner_id, 1 as hops from hop
+    union all
+    select walk.page_id, hop.next_id, coalesce(owner_id, case when has_item then hop.page_id end), hops + 1
+    from walk join hop on hop.page_id = walk.next_id
+    where hops < {MAX_HOPS}
+)
+select page_id, next_id as article_id, coalesce(owner_id, next_id) as target_id
+from walk anti join hop on hop.page_id = walk.next_id
+where next_id is not null;
+
+create table target as
+with ends as (
+    select page_id, page_id as article_id, page_id as target_id from page where redirect_title is null
+    union all from redirect
+)
+select titled.title, article_id, target_id, item.qid
+from titled join ends using (page_id) left join item on item.page_id = target_id;
+
+create table entity as
+select page_id, title, qid
+from page left join item using (page_id)
+where page_id in (select target_id from target) and not is_disambiguation;
+
+drop table titled;
+drop table hop;
+"""
+
+
+def load_pages(database: Database, pages: str) -> None:
+    database.run("loading pages", f"create table page as {pages}")
+    twice = database.row("select page_id, count(*) over () from page group by page_id having count(*) > 1 limit 1")
+    if twice:
+        raise MboeError(
+            f"{twice[1]:,} pages come twice, such as page {twice[0]}. "
+            "Give either the parts of a dump or its single file, and files of one date only."
+        )
+
+
+def resolve_titles(database: Database, tables: Path) -> Counter[str]:
+    """From `page` and `item`, make `target` (a title's candidate) and `entity`, and write the pages table."""
+    database.run("following redirects", _RESOLVE)
+    database.write(
+        tables,
+        "pages",
+        """
+        select page_id, title, qid, article_id as redirect_to, is_disambiguation, redirect_title
+        from page left join item using (page_id) left join redirect using (page_id)
+        order by page_id
+        """,
+    )
+    (broken,) = database.row("select count(redirect_title) - (select count(*) from redirect) from page")
+    return Counter({"redirects that lead to no article (kept in pages)": broken})
+
+
+def add_variant_titles(database: Database, lang: str, links: str) -> None:
+    """On Chinese wikis, let a missing title lead to the page that has it in the other script or regional wording."""
+    if lang not in CHINESE:
+        return
+
+    import opencc
+
+    rule, to_taiwanese = language_rule(lang), opencc.OpenCC("s2twp")
+    variants = {
+        "in_one_script": lambda title: title.translate(rule),
+        "in_one_wording": lambda title: to_taiwanese.convert(title.translate(rule)).translate(rule),
+    }
+    database.run("listing link targets", f"create table missing as select distinct target as title from {links}")
+    for name, function in variants.items():
+        database.connection.create_function(name, function, ["varchar"], "varchar")
+        database.run(
+            "matching Chinese variants",
+            f"""
+            delete from missing where title in (select title from page union all select title from target);
+            insert into target
+            select distinct on (missing.title) missing.title, article_id, target_id, qid
+            from missing join target on {name}(missing.title) = {name}(target.title)
+            order by missing.title, target.title
+            """,
+        )

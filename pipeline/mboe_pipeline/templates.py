@@ -1,0 +1,45 @@
+"""The table of templates whose output is known, and users' additions to it."""
+
+import re
+import tomllib
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+from mboe_core.errors import MboeError
+from mboe_pipeline.wikitext.templates import MAX_PLACEHOLDERS
+
+_PATTERN = re.compile(r"(?:[^{}\x00-\x08\x7f]|\{!?[\w -]+(?:\|!?[\w -]+)*\}){0,200}")
+
+
+def load_templates(lang: str, additions: Path | None = None) -> dict[str, str]:
+    """Each template name of a language with its pattern. The file `additions` overrides the bundled table."""
+    tables = [tomllib.loads((files("mboe_pipeline") / "templates.toml").read_text("utf-8"))]
+    if additions:
+        tables.append(_read(additions))
+    return {
+        name.strip().lower(): pattern
+        for table in tables
+        for section in ("all", lang)
+        for names, pattern in table.get(section, {}).items()
+        for name in names.split("|")
+        if name.strip()
+    }
+
+
+def _read(path: Path) -> dict[str, Any]:
+    example = 'Write a section such as [en], then lines such as "ship" = "[[{1} {2}|{2}]]".'
+    try:
+        table = tomllib.loads(path.read_text("utf-8-sig"))
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise MboeError(f"{path} is not TOML in UTF-8: {error}. {example}") from error
+    for section, entries in table.items():
+        if not isinstance(entries, dict):
+            raise MboeError(f"{path}: {section!r} is outside any section. {example}")
+        for name, pattern in entries.items():
+            if not isinstance(pattern, str) or not _PATTERN.fullmatch(pattern) or pattern.count("{") > MAX_PLACEHOLDERS:
+                raise MboeError(
+                    f"{path}: {pattern!r} is not a pattern for {name!r}. It takes up to 200 characters and "
+                    f"{MAX_PLACEHOLDERS} arguments, each in one pair of braces. {example}"
+                )
+    return {section.lower(): entries for section, entries in table.items()}

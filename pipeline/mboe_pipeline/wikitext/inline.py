@@ -1,0 +1,195 @@
+"""Plain text from the markup within a line: quotes, tags, entities and external links."""
+
+from mboe_core.native.jit import Array, routine
+from mboe_core.native.utf8 import ascii_array, copy, encode, find, starts_with
+from mboe_pipeline.wikitext import html
+from mboe_pipeline.wikitext.names import ABSENT, Names
+from mboe_pipeline.wikitext.page import (
+    ESCAPE,
+    HOLE,
+    OPEN_LINK,
+    PIPE,
+    State,
+    byte_set,
+    is_alphanumeric,
+    run_length,
+)
+from mboe_pipeline.wikitext.syntax import BLOCK_TAG, LITERAL, TABLE_TAG
+from mboe_pipeline.wikitext.titles import percent_escape
+
+SPECIAL = byte_set(b"\n\t\r '<&[]_%),;.\xef" + bytes([ESCAPE, PIPE, HOLE]))
+ENDS_URL = byte_set(b' []<>"' + bytes(range(32)))
+SEPARATOR = byte_set(b" ,;:")
+SLASHES, DISAMBIGUATION = ascii_array("//"), ascii_array("__DISAMBIG__")
+MAILTO, NEWS = ascii_array("mailto:"), ascii_array("news:")
+UNKNOWN = -2
+
+
+@routine
+def put_space(text: Array, state: State) -> None:
+    if state.end > state.base and text[state.end - 1] != 32:
+        state.hole += state.hole == state.end
+        state.end = encode(32, text, state.end)
+
+
+@routine
+def put_point(text: Array, state: State, point: int) -> None:
+    if point <= 32:
+        put_space(text, state)
+    else:
+        state.end = encode(point, text, state.end)
+
+
+@routine
+def put_after_hole(text: Array, state: State, point: int) -> None:
+    """Write punctuation that follows something taken out, so that no "( ; )" or " ," is left behind."""
+    floor, end = max(state.floor, state.base), state.end
+    closing = point == ord(")") or point == 0xFF09
+    while end > floor and (text[end - 1] == 32 or (point != ord(".") and SEPARATOR[text[end - 1]])):
+        end -= 1
+    opener = 0
+    if end > floor and text[end - 1] == ord("("):
+        opener = 1
+    elif end - 3 >= floor and text[end - 3] == 0xEF and text[end - 2] == 0xBC and text[end - 1] == 0x88:
+        opener = 3
+    if opener and closing:
+        state.end = state.hole = end - opener
+    elif opener or end == state.base:
+        state.end = state.hole = end
+    else:
+        state.end, state.hole = encode(point, text, end), -1
+
+
+@routine
+def split_bold(work: Array, start: int, stop: int) -> int:
+    """When a line has odd numbers of both bold and italics, the ''' that MediaWiki reads as an apostrophe and ''."""
+    stop = find(work, 10, start, stop)
+    italics = bold = 0
+    best, best_rank = -1, 3
+    at = find(work, ord("'"), start, stop)
+    while at < stop:
+        count = run_length(work, at, stop)
+        italics += count == 2 or count >= 5
+        bold += count >= 3
+        if count == 3:
+            # After a one-letter word is best, then after any word, then after a space.
+            rank = 2 if at > start and work[at - 1] == 32 else 0 if at > start + 1 and work[at - 2] == 32 else 1
+            if rank < best_rank:
+                best, best_rank = at, rank
+        at = find(work, ord("'"), at + count, stop)
+    return best if italics % 2 and bold % 2 else -1
+
+
+@routine
+def quotes(work: Array, text: Array, state: State, at: int, stop: int) -> int:
+    count = run_length(work, at, stop)
+    if count == 3 and state.apostrophe == UNKNOWN:
+        state.apostrophe = split_bold(work, state.line, state.line_stop)
+    shown = 1 if count in (1, 4) or at == state.apostrophe else max(count - 5, 0)
+    state.end = copy(work, at, at + shown, text, state.end)
+    return at + count
+
+
+@routine
+def is_url(work: Array, at: int, stop: int) -> bool:
+    scheme = at
+    while scheme < min(stop, at + 9) and is_alphanumeric(work[scheme]):
+        scheme += 1
+    if scheme < stop and work[scheme] == ord(":") and starts_with(work, SLASHES, scheme + 1, stop):
+        return scheme > at + 2
+    return (
+        starts_with(work, SLASHES, at, stop) or starts_with(work, MAILTO, at, stop) or starts_with(work, NEWS, at, stop)
+    )
+
+
+@routine
+def switch_end(work: Array, at: int, stop: int) -> int:
+    """The end of a behaviour switch such as `__NOTOC__` at `at`, or -1."""
+    if at + 4 < stop and work[at + 1] == ord("_") and work[at + 2] != ord("_"):
+        for end in range(at + 2, min(stop - 1, at + 80)):
+            if work[end] == ord("_") and work[end + 1] == ord("_"):
+                return end + 2
+            if not (ord("A") <= work[end] <= ord("Z") or work[end] == ord("_") or work[end] >= 0x80):
+                break
+    return -1
+
+
+@routine
+def markup(names: Names, work: Array, text: Array, state: State, at: int, stop: int) -> int:
+    """Read the markup at `at` and return its end, or return `at` if the byte there is ordinary text after all."""
+    byte = work[at]
+    if byte == ord("'"):
+        return quotes(work, text, state, at, stop)
+    if byte == ord("&"):
+        points, after = html.entity(names, work, at, stop)
+        if points != ABSENT:
+            put_point(text, state, points & 0xFFFFFFFF)
+            if points >> 32:
+                put_point(text, state, points >> 32)
+            return after
+    elif byte == ord("<"):
+        tag, _, after = html.tag(names, work, at, stop)
+        if tag != ABSENT and tag & 0xFF < LITERAL:
+            if tag & 0xFF >= BLOCK_TAG:
+                put_space(text, state)
+            return after
+    elif byte == ord("[") and is_url(work, at + 1, stop):
+        at += 1
+        while at < stop and not ENDS_URL[work[at]]:
+            at += 1
+        state.external, state.hole = True, state.end
+        return at + (at < stop and work[at] == 32)
+    elif byte == ord("]") and state.external:
+        state.external = False
+        return at + 1
+    elif byte == ord("_") and switch_end(work, at, stop) > 0:
+        state.disambiguation |= starts_with(work, DISAMBIGUATION, at, stop)
+        return switch_end(work, at, stop)
+    elif byte == ESCAPE:
+        if at + 1 < stop and work[at + 1] != HOLE:
+            state.end = copy(work, at + 1, at + 2, text, state.end)
+        return min(at + 2, stop)
+    return at
+
+
+@routine
+def inline(names: Names, work: Array, text: Array, state: State, at: int, stop: int, is_label: bool) -> int:
+    """Write the span's text. In prose, return early at a line's end, a wikilink or an HTML table."""
+    while at < stop:
+        end = state.end
+        while at < stop:
+            byte = work[at]
+            if SPECIAL[byte] and (byte != 32 or end == state.end or text[end - 1] == 32):
+                break
+            text[end] = byte
+            at, end = at + 1, end + 1
+        state.end = end
+        if at == stop:
+            break
+        byte = work[at]
+        if not is_label:
+            if byte == 10 or starts_with(work, OPEN_LINK, at, stop):
+                break
+            if byte == ord("<"):
+                tag, closing, _ = html.tag(names, work, at, stop)
+                if tag & 0xFF == TABLE_TAG and not closing:
+                    break
+        after = at + 1
+        if byte == 32 or 9 <= byte <= 13:
+            if not (state.hole == end and end > state.base and text[end - 1] == ord("(")):
+                put_space(text, state)
+        elif byte == HOLE:
+            state.hole = end
+        elif state.hole == end and byte in (ord(")"), ord(","), ord(";"), ord(".")):
+            put_after_hole(text, state, byte)
+        elif state.hole == end and byte == 0xEF and work[at + 1] == 0xBC and work[at + 2] == 0x89:
+            put_after_hole(text, state, 0xFF09)
+            after = at + 3
+        elif state.percent and percent_escape(work, at, stop) >= 0:
+            text[end], state.end, after = max(percent_escape(work, at, stop), 32), end + 1, at + 3
+        else:
+            after = markup(names, work, text, state, at, stop)
+            if after == at:
+                text[end], state.end, after = ord("|") if byte == PIPE else byte, end + 1, at + 1
+        at = after
+    return at

@@ -1,0 +1,149 @@
+"""Wikilinks: where one ends, what it leads to, and the text that it shows."""
+
+from mboe_core.native.jit import Array, routine
+from mboe_core.native.utf8 import copy, decode, find, find_word, starts_with
+from mboe_pipeline.wikitext.inline import UNKNOWN, inline, is_url
+from mboe_pipeline.wikitext.page import (
+    CAPTION,
+    CLOSE_LINK,
+    OPEN_LINK,
+    PIPE,
+    PROSE,
+    REF,
+    Buffers,
+    Links,
+    State,
+    queue,
+    trimmed,
+)
+from mboe_pipeline.wikitext.syntax import (
+    ARTICLE,
+    CATEGORY,
+    FILE,
+    INVALID,
+    LANGUAGE,
+    LEAD,
+    TRAIL,
+    Syntax,
+)
+from mboe_pipeline.wikitext.titles import ILLEGAL, parse_title, write_title
+
+
+@routine
+def closing(work: Array, start: int, stop: int) -> int:
+    """The first "]]" before `stop`. Of three brackets, the first is part of a label that has opened one."""
+    close = find_word(work, CLOSE_LINK, start, stop)
+    return close + (close + 2 < stop and work[close + 2] == ord("]") and find(work, ord("["), start, close) < close)
+
+
+@routine
+def caption_end(work: Array, nested: int, stop: int) -> int:
+    """The "]]" of a file whose caption has a link at `nested`, or -1: each link in a caption must close in turn."""
+    while nested < stop:
+        following = find_word(work, OPEN_LINK, nested + 2, stop)
+        inner = find_word(work, CLOSE_LINK, nested + 2, following)
+        if inner == following:
+            break
+        outer = closing(work, inner + 2, following)
+        if outer < following:
+            return outer
+        nested = following
+    return -1
+
+
+@routine
+def trail_end(letters: Array, work: Array, at: int, stop: int) -> int:
+    while at < stop:
+        point, after = decode(work, at)
+        if point >= len(letters) or not letters[point] & TRAIL:
+            break
+        if point == ord("'") and after < stop and work[after] == ord("'"):
+            break
+        at = after
+    return at
+
+
+@routine
+def lead_start(letters: Array, work: Array, start: int, at: int) -> int:
+    """Where the letters that join the link at `at` from before begin, on the wikis that have such a rule."""
+    while at > start:
+        before = at - 1
+        while before > start and work[before] & 0xC0 == 0x80:
+            before -= 1
+        point = decode(work, before)[0]
+        if point >= len(letters) or not letters[point] & LEAD:
+            break
+        at = before
+    return at
+
+
+@routine
+def record(links: Links, state: State, text: Array, start: int, context: int) -> None:
+    """Finish the row whose target has been written, with the text from `start` on as its anchor."""
+    row, anchors = state.links, links.anchors
+    first, last = trimmed(text, min(start, state.end), state.end)
+    anchors.offsets[row + 1] = copy(text, first, last, anchors.data, anchors.offsets[row])
+    links.page[row], links.context[row], links.start[row], links.stop[row] = state.page, context, first, last
+    state.links += 1
+    if first < last:
+        state.floor = last
+
+
+@routine
+def link(
+    syntax: Syntax, buffers: Buffers, links: Links, text: Array, state: State, span: tuple[int, int, int], context: int
+) -> int:
+    """Read the link whose "[[" is the middle of `span`, with the text before and after it as the other two.
+
+    Return the position after it and its trail, or -1 if the brackets are plain text.
+    """
+    work = buffers.work
+    before, at, stop = span
+    target_stop = at + 2
+    while target_stop < stop and not ILLEGAL[work[target_stop]]:
+        target_stop += 1
+    target = trimmed(work, at + 2, target_stop)[0]
+    piped = target_stop < stop and (work[target_stop] == ord("|") or work[target_stop] == PIPE)
+    if piped:
+        nested = find_word(work, OPEN_LINK, target_stop, stop)
+        label, close = target_stop + 1, closing(work, target_stop + 1, nested)
+        is_closed = label < close < nested
+    else:
+        nested, label, close = stop, target + (target < stop and work[target] == ord(":")), target_stop
+        is_closed = starts_with(work, CLOSE_LINK, close, stop)
+    kind, first, last = INVALID, 0, 0
+    if (is_closed or piped) and not is_url(work, target, target_stop):
+        kind, first, last = parse_title(syntax.names, work, target, target_stop, buffers.title)
+    if kind == FILE and close == nested and caption_end(work, nested, stop) > 0:
+        close, is_closed = caption_end(work, nested, stop), True
+        queue(buffers.asides, state, label, close, REF if context == REF else CAPTION)
+    if kind in (FILE, CATEGORY, LANGUAGE) and (is_closed or label == close < nested):
+        links.dropped[kind] += 1
+        state.hole = state.end
+        return close + 2
+    if kind == INVALID or not is_closed:
+        links.dropped[INVALID] += 1
+        return -1
+
+    lead = lead_start(syntax.letters, work, before, at)
+    if context == PROSE:
+        start = max(state.end - (at - lead), state.floor, state.base)
+    else:
+        start = state.end
+        state.end = copy(work, lead, at, text, start)
+        state.line, state.line_stop, state.apostrophe = label, close, UNKNOWN
+    # Tidying round a hole must not reach back out of the label.
+    floor, external = state.floor, state.external
+    state.floor, state.hole, state.external, state.percent = state.end, -1, False, not piped
+    inline(syntax.names, work, text, state, label, close, True)
+    state.floor, state.external, state.percent = floor, external, False
+    after = trail_end(syntax.letters, work, close + 2, stop)
+    state.end = copy(work, close + 2, after, text, state.end)
+    if kind == ARTICLE:
+        targets, row = links.targets, state.links
+        written = write_title(syntax.initials, buffers.title, first, last, targets.data, targets.offsets[row])
+        targets.offsets[row + 1] = written
+        record(links, state, text, start, context)
+    else:
+        links.dropped[kind] += 1
+    return after

@@ -1,0 +1,120 @@
+"""A wiki's settings, compiled into the arrays that the kernels read."""
+
+from functools import cache
+from html.entities import html5
+from typing import NamedTuple
+
+import numpy as np
+import regex
+
+from mboe_core.languages import language_prefixes
+from mboe_core.native.jit import Array
+from mboe_core.native.unicode import every_character
+from mboe_pipeline.site import Site
+from mboe_pipeline.wikitext import names
+from mboe_pipeline.wikitext.names import Names
+
+# What a link leads to. LOCAL is only ever a prefix: the wiki's own.
+ARTICLE, FILE, CATEGORY, NAMESPACE, LANGUAGE, INTERWIKI, SAME_PAGE, COMPUTED, INVALID, LOCAL = range(10)
+
+# What a tag does with its contents. The kinds from LITERAL on are extension tags, which the preprocessor settles.
+INLINE_TAG, BLOCK_TAG, TABLE_TAG, LITERAL, HIDDEN, UNUSED, TRANSPARENT, REFERENCE, GALLERY, ASIDE = range(10)
+TAGS = {
+    INLINE_TAG: "abbr b bdi bdo big cite code data del dfn em font i ins kbd link mark meta q rb rp rt rtc ruby s samp "
+    "small span strike strong sub sup time tt u var wbr",
+    BLOCK_TAG: "blockquote br caption center dd div dl dt h1 h2 h3 h4 h5 h6 hr li ol p tbody td tfoot th thead tr ul",
+    TABLE_TAG: "table",
+    LITERAL: "nowiki",
+    HIDDEN: "abschnitt categorytree ce charinsert chem dynamicpagelist graph hiero inputbox mapframe maplink math "
+    "page-collection phonos pre quiz score section source syntaxhighlight templatedata templatestyles timeline",
+    UNUSED: "includeonly",
+    TRANSPARENT: "langconvert noinclude onlyinclude poem",
+    REFERENCE: "ref references",
+    GALLERY: "gallery imagemap",
+    ASIDE: "indicator",
+}
+TAG_COUNT = sum(len(tags.split()) for tags in TAGS.values())
+
+# Flags in `Syntax.letters`.
+TRAIL, LEAD = 1, 2
+CHARACTERS = 0x20000
+
+
+class Syntax(NamedTuple):
+    names: Names
+    letters: Array
+    initials: Array
+    patterns: Array
+    has_variants: bool
+
+
+@cache
+def _characters() -> tuple[str, Array, Array]:
+    """Every character that can have a case, with its one-character lower case and title case."""
+    every = every_character()[:CHARACTERS]
+    lower, title = np.arange(CHARACTERS, dtype=np.int32), np.arange(CHARACTERS, dtype=np.int32)
+    for character in regex.findall(r"\p{Cased}", every):
+        lower[ord(character)] = ord(character.lower()[0])
+        if len(character.title()) == 1:
+            title[ord(character)] = ord(character.title())
+    return every, lower, title
+
+
+def _letters(site: Site) -> Array:
+    letters = np.zeros(CHARACTERS, np.uint8)
+    trail = regex.fullmatch(r"/\^(.*)\(\.\*\)\$/(\w*)", site.link_trail, regex.DOTALL)
+    trail_pattern = trail[1] if trail else ""
+    if trail and "u" not in trail[2]:
+        # Without /u the pattern speaks of bytes, and the high ones make up every other character.
+        trail_pattern = trail_pattern.replace(r"\x80-\xff", r"\x80-\x{10ffff}")
+    for flag, pattern in ((TRAIL, trail_pattern), (LEAD, f"[{site.link_prefix}]+" if site.link_prefix else "")):
+        pattern = regex.sub(r"\\x\{(\w+)\}", lambda match: f"\\U{int(match[1], 16):08x}", pattern)
+        if pattern not in ("", "()"):
+            for run in regex.finditer(pattern, _characters()[0]):
+                letters[run.start() : run.end()] |= flag
+    return letters
+
+
+def _prefixes(site: Site) -> dict[str, int]:
+    """Lowest precedence first: a namespace wins over another wiki's prefix."""
+    ranked = [
+        *((prefix, INTERWIKI) for prefix in site.interwiki_prefixes),
+        *((prefix, LANGUAGE) for prefix in language_prefixes()),
+        *((prefix, LOCAL) for prefix in site.local_prefixes),
+        *((name, {6: FILE, 14: CATEGORY}.get(number, NAMESPACE)) for name, number in site.namespaces.items()),
+    ]
+    return {prefix.lower(): kind for prefix, kind in ranked}
+
+
+def compile_syntax(site: Site) -> Syntax:
+    _, lower, title = _characters()
+    initials = title.copy() if site.capitalises_titles else np.arange(CHARACTERS, dtype=np.int32)
+    if site.capitalises_titles and site.lang in ("tr", "az", "kaa"):
+        initials[ord("i")] = ord("İ")
+
+    tags = [(tag, kind) for kind, listed in TAGS.items() for tag in listed.split()]
+    entries: dict[int, dict[str, int]] = {
+        names.PREFIX: _prefixes(site),
+        names.TAG: {tag: number << 8 | kind for number, (tag, kind) in enumerate(tags)},
+        names.ENTITY: {
+            name[:-1]: ord(text[0]) | (ord(text[1]) << 32 if text[1:] else 0)
+            for name, text in html5.items()
+            if name.endswith(";")
+        },
+        names.VARIANT: dict.fromkeys(site.variants, 0),
+        names.TEMPLATE: {},
+        names.TEMPLATE_FAMILY: {},
+        names.FUNCTION: {},
+    }
+    patterns = bytearray()
+    for name, pattern in site.templates.items():
+        domain = names.TEMPLATE_FAMILY if name.endswith("-*") else names.FUNCTION if name[-1] == ":" else names.TEMPLATE
+        entries[domain][name.removesuffix("-*").removesuffix(":")] = len(patterns)
+        patterns += pattern.encode() + b"\0"
+    return Syntax(
+        names.name_table(entries, lower),
+        _letters(site),
+        initials,
+        np.frombuffer(patterns + b"\0", np.uint8),
+        bool(site.variants),
+    )
