@@ -1,0 +1,39 @@
+"""Entity dictionaries from any Wikipedia, and classifiers that carry over from one language to the others.
+
+The names in `__all__` are the public API. Each is imported on first use, so that `import mboe` is instant.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from mboe.building import build
+    from mboe.classifier import Classifier
+    from mboe.knowledge_base import KnowledgeBase
+    from mboe.training import embed, train
+    from mboe_core.errors import MboeError
+    from mboe_dictionaries.dictionary import Dictionary
+    from mboe_dictionaries.keys import mention_key
+
+__all__ = ["Classifier", "Dictionary", "KnowledgeBase", "MboeError", "build", "embed", "mention_key", "train"]
+
+_HOMES = {
+    "Classifier": "mboe.classifier",
+    "Dictionary": "mboe_dictionaries.dictionary",
+    "KnowledgeBase": "mboe.knowledge_base",
+    "MboeError": "mboe_core.errors",
+    "build": "mboe.building",
+    "embed": "mboe.training",
+    "mention_key": "mboe_dictionaries.keys",
+    "train": "mboe.training",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'mboe' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

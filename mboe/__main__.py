@@ -1,0 +1,3 @@
+from mboe.cli import main
+
+main()

@@ -1,0 +1,57 @@
+"""Building dictionaries."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from mboe.knowledge_base import KnowledgeBase
+from mboe_core.errors import MboeError
+from mboe_core.folder import DataFolder
+from mboe_core.languages import wiki_code
+
+StrPath = str | os.PathLike[str]
+WIKIMEDIA = "https://dumps.wikimedia.org"
+
+
+def build(
+    *langs: str,
+    data: StrPath | None = None,
+    mirror: StrPath | None = None,
+    date: str | None = None,
+    dumps: Sequence[StrPath] = (),
+    exports: bool = False,
+    templates: StrPath | None = None,
+    workers: int | None = None,
+    memory: str | None = None,
+    scheduler: str | None = None,
+) -> KnowledgeBase:
+    """Build the tables and the store of each language, and return the knowledge base that holds them.
+
+    The input is the newest complete run on `mirror` (a URL or a folder; dumps.wikimedia.org by default), or the
+    local files `dumps`. A language that is up to date is left alone, and an interrupted build carries on.
+    The other arguments are the flags of `mboe build`.
+    """
+    from mboe_pipeline.build import Source, build_language
+    from mboe_pipeline.resources import Resources
+
+    codes = list(dict.fromkeys(map(wiki_code, langs)))
+    files = [Path(dumps)] if isinstance(dumps, str | os.PathLike) else [Path(dump) for dump in dumps]
+    if not codes:
+        raise MboeError('Name at least one language, as in mboe.build("ja").')
+    if files and len(codes) > 1:
+        raise MboeError(
+            f"--dump takes the files of one wiki, and {len(codes)} languages are named. Build each in turn."
+        )
+    if files and (mirror or exports):
+        raise MboeError("--dump takes the place of a mirror. Leave out either --dump, or --mirror and --exports.")
+    folder, resources = DataFolder.at(data), Resources.of(workers, memory, scheduler)
+    source = Source(
+        os.fspath(mirror or WIKIMEDIA),
+        str(date) if date else None,
+        exports,
+        files,
+        Path(templates) if templates else None,
+    )
+    for lang in codes:
+        build_language(folder, lang, source, resources)
+    return KnowledgeBase(folder.root)

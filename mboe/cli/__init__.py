@@ -1,0 +1,46 @@
+"""The command line. Commands import what they need when they run, so that `mboe --help` is quick."""
+
+import os
+import sys
+
+import typer
+
+from mboe.cli import classification, dictionaries
+from mboe_core.errors import MboeError
+
+app = typer.Typer(
+    help="Entity dictionaries from any Wikipedia, and classifiers that carry over from one language to the others.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (*dictionaries.COMMANDS, *classification.COMMANDS):
+    app.command()(command)
+
+INTERRUPTED = 130
+
+
+def main() -> None:
+    try:
+        app(prog_name="mboe")
+    except MboeError as error:
+        _fail(str(error))
+    except OSError as error:
+        _fail(f"{error.filename}: {error.strerror}. Check the path." if error.filename else str(error))
+    except SystemExit as ending:
+        if ending.code == INTERRUPTED:
+            _leave("Interrupted.", INTERRUPTED)
+        raise
+
+
+def _fail(message: str) -> None:
+    _leave(f"Error: {message}", 1)
+
+
+def _leave(message: str, status: int) -> None:
+    """Exit without waiting for threads that are still downloading or scanning. Their work is safe to abandon."""
+    print(message, file=sys.stderr, flush=True)
+    sys.stdout.flush()
+    os._exit(status)

@@ -1,0 +1,128 @@
+"""The commands that build and read dictionaries."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import mboe
+from mboe.cli import options as o
+from mboe_core.errors import MboeError
+from mboe_core.folder import DataFolder
+from mboe_dictionaries.thresholds import MIN_COMMONNESS, MIN_LINK_PROBABILITY, Overlap
+
+
+def build(
+    langs: o.Langs,
+    mirror: o.Mirror = None,
+    date: o.Date = None,
+    dump: Annotated[
+        list[Path] | None,
+        Option(
+            metavar="FILE", help="A local file in place of a mirror: XML, page_props, langlinks or siteinfo. Repeat it."
+        ),
+    ] = None,
+    exports: Annotated[bool, Option("--exports", help="Take the articles from the Content File Exports.")] = False,
+    templates: Annotated[Path | None, Option(metavar="FILE", help="More templates to expand, as TOML.")] = None,
+    workers: o.Workers = None,
+    memory: o.Memory = None,
+    scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Scan on this Dask cluster.")] = None,
+    data: o.Data = None,
+) -> None:
+    """Turn Wikipedia dumps into tables and stores."""
+    mboe.build(
+        *langs,
+        data=data,
+        mirror=mirror,
+        date=date,
+        dumps=dump or (),
+        exports=exports,
+        templates=templates,
+        workers=workers,
+        memory=memory,
+        scheduler=scheduler,
+    )
+
+
+def sql(
+    query: Annotated[str, Argument(metavar="QUERY", help="Such as \"from mention_entity where mention = 'apple'\".")],
+    format: o.OutputFormat = None,
+    output: o.Output = None,
+    data: o.Data = None,
+) -> None:
+    """Query the tables with DuckDB's SQL."""
+    from mboe.cli.output import emit
+    from mboe.queries import run_query
+
+    emit(run_query(DataFolder.at(data), query), format, output)
+
+
+def lookup(
+    key: Annotated[str, Argument(metavar="KEY", help="A mention, title, page id, page URL or QID.")],
+    lang: Annotated[str | None, Option(metavar="L", help="[default: every built language]")] = None,
+    format: o.OutputFormat = None,
+    output: o.Output = None,
+    data: o.Data = None,
+) -> None:
+    """Show the entities that a name stands for."""
+    from mboe.cli.output import emit
+
+    kb = mboe.KnowledgeBase(data)
+    found = kb.lookup(key, lang)
+    if found.is_empty():
+        raise MboeError(
+            f"No mention, title, page id or QID in {lang or ', '.join(kb.languages)} is {key!r}. "
+            "To find mentions inside a longer text, use `mboe detect`."
+        )
+    emit([found], format, output)
+
+
+def detect(
+    input: o.Input = None,
+    lang: o.Lang = None,
+    overlap: Annotated[Overlap, Option(help="Keep the longest of overlapping mentions, or all.")] = "longest",
+    min_commonness: Annotated[float, Option(metavar="X", help="Leave out rarer candidates.")] = MIN_COMMONNESS,
+    min_link_probability: Annotated[
+        float, Option(metavar="X", help="Leave out phrases that are linked less often.")
+    ] = MIN_LINK_PROBABILITY,
+    text_column: o.TextColumn = "text",
+    encoding: o.Encoding = "utf-8",
+    format: o.OutputFormat = None,
+    output: o.Output = None,
+    data: o.Data = None,
+) -> None:
+    """Find mentions in text, with every candidate entity."""
+    from mboe.cli.output import emit
+    from mboe_core.documents import Layout, read_documents
+    from mboe_dictionaries.streaming import detect_documents
+
+    documents = read_documents(o.source(input), Layout(lang, text_column, encoding=encoding))
+    settings = {"overlap": overlap, "min_commonness": min_commonness, "min_link_probability": min_link_probability}
+    emit(detect_documents(DataFolder.at(data), documents, lang, settings), format, output)
+
+
+def info(
+    refresh: Annotated[bool, Option("--refresh", help="Rewrite catalog.duckdb, after the folder has moved.")] = False,
+    format: o.OutputFormat = None,
+    output: o.Output = None,
+    data: o.Data = None,
+) -> None:
+    """List the languages, language links, embeddings and models in the data folder."""
+    from mboe.cli.output import chosen_format, emit
+    from mboe_core.catalog import write_catalog
+
+    rows = mboe.KnowledgeBase(data).info()
+    if refresh:
+        write_catalog(DataFolder.at(data))
+    if output or chosen_format(format, output) == "csv":
+        emit([rows], format, output)
+        return
+    for number, part in enumerate(rows.partition_by("kind")):
+        part = part.select(column for column in part if column.null_count() < len(part))
+        if chosen_format(format, output) == "table":
+            part = part.drop("kind").rename({"name": part["kind"][0]})
+            print(end="\n" if number else "", flush=True)
+        emit([part], format, output)
+
+
+COMMANDS = (build, sql, lookup, detect, info)

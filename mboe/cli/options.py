@@ -1,0 +1,39 @@
+"""The arguments and flags that several commands share."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Argument, Option
+
+Format = Literal["table", "jsonl", "csv"]
+
+Data = Annotated[
+    Path | None, Option("--data", metavar="DIR", help="The data folder. [default: MBOE_DATA, else ./data]")
+]
+Langs = Annotated[list[str], Argument(metavar="LANG...", help="Wikipedia codes, such as en or ja.")]
+Lang = Annotated[str | None, Option("--lang", metavar="L", help="The language, unless the input has a `lang` column.")]
+Input = Annotated[
+    Path | None,
+    Argument(
+        metavar="[INPUT]",
+        help="A text file (a document a line), a folder (a document a file), or CSV, TSV, JSON Lines or Parquet "
+        "with a `text` column. [default: standard input]",
+    ),
+]
+TextColumn = Annotated[str, Option("--text-column", metavar="NAME", help="The column that holds the text.")]
+Encoding = Annotated[str, Option("--encoding", metavar="NAME", help="The encoding of the input.")]
+OutputFormat = Annotated[Format | None, Option("--format", help="[default: table on a terminal, else jsonl]")]
+Output = Annotated[Path | None, Option("--output", metavar="FILE", help="Write a .parquet, .csv or .jsonl file.")]
+Workers = Annotated[int | None, Option("--workers", metavar="N", help="[default: every core]")]
+Memory = Annotated[
+    str | None, Option("--memory", metavar="SIZE", help="The most memory to use, such as 8GB. [default: 1GB a worker]")
+]
+Mirror = Annotated[str | None, Option("--mirror", metavar="URL|DIR", help="[default: https://dumps.wikimedia.org]")]
+Date = Annotated[str | None, Option("--date", metavar="YYYYMMDD", help="[default: the newest complete run]")]
+Device = Annotated[
+    str | None, Option("--device", metavar="NAME", help="[default: cuda or mps if there is one, else cpu]")
+]
+
+
+def source(path: Path | None) -> Path | None:
+    return None if path == Path("-") else path

@@ -1,0 +1,112 @@
+"""Results, as a table, JSON Lines, CSV or Parquet."""
+
+import json
+import re
+import sys
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import polars as pl
+import pyarrow.parquet as pq
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from mboe.cli.options import Format
+from mboe_core.artifacts import replacing
+from mboe_core.errors import MboeError, writing_to
+from mboe_core.progress import say
+
+MAX_TABLE_ROWS = 1000
+SUFFIXES = {".parquet": "parquet", ".csv": "csv", ".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "jsonl"}
+_FORMULA = r"^([=+\-@\t\r])"
+
+
+def chosen_format(asked: Format | None, output: Path | None) -> str:
+    if output is None:
+        return asked or ("table" if sys.stdout.isatty() else "jsonl")
+    if output.is_dir():
+        raise MboeError(f"--output {output} is a folder. Name a file, such as {output / 'results.parquet'}.")
+    by_name = SUFFIXES.get(output.suffix.lower())
+    if by_name is None and asked is None:
+        raise MboeError(f"--output {output} names no format. End it in .parquet, .csv or .jsonl, or add --format.")
+    if by_name and asked and by_name != asked:
+        raise MboeError(f"--format {asked} and --output {output} disagree. Leave out --format.")
+    return by_name or str(asked)
+
+
+def emit(frames: Iterable[pl.DataFrame], asked: Format | None, output: Path | None) -> None:
+    """Write frames that share their columns, as they come. There must be at least one."""
+    write = _WRITERS[chosen_format(asked, output)]
+    if output is None:
+        write(iter(frames), sys.stdout.buffer)
+        sys.stdout.flush()
+        return
+    with writing_to(output.parent), replacing(output) as draft, draft.open("wb") as file:
+        write(iter(frames), file)
+
+
+def _jsonl(frames: Iterator[pl.DataFrame], file: BinaryIO) -> None:
+    for frame in frames:
+        file.write(frame.with_columns(pl.col(pl.Binary).bin.encode("hex")).write_ndjson().encode())
+        file.flush()
+
+
+def _csv(frames: Iterator[pl.DataFrame], file: BinaryIO) -> None:
+    """Text that a spreadsheet would run as a formula gets an apostrophe in front."""
+    for number, frame in enumerate(frames):
+        flat = frame.with_columns(
+            pl.Series(column.name, [_as_json(value) for value in column.to_list()], pl.String)
+            for column in frame
+            if column.dtype.is_nested() or column.dtype == pl.Binary
+        )
+        safe = flat.with_columns(pl.col(pl.String).str.replace(_FORMULA, "'$1"))
+        safe.columns = [re.sub(_FORMULA, r"'\1", name) for name in safe.columns]
+        file.write(safe.write_csv(include_header=number == 0).encode())
+
+
+def _as_json(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False, default=str)
+
+
+def _parquet(frames: Iterator[pl.DataFrame], file: BinaryIO) -> None:
+    first = next(frames)
+    with pq.ParquetWriter(file, first.to_arrow().schema, compression="zstd") as writer:
+        for frame in chain([first], frames):
+            if len(frame):
+                writer.write_table(frame.to_arrow())
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, float):
+        return f"{value:.4g}" if abs(value) < 1000 else f"{value:.1f}"
+    if isinstance(value, dict):
+        return ", ".join(f"{key} {_cell(item)}" for key, item in value.items())
+    if isinstance(value, list):
+        return ("\n" if value and isinstance(value[0], dict) else ", ").join(map(_cell, value))
+    # Control characters in users' text must not reach the terminal.
+    return "" if value is None else re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", " ", str(value))
+
+
+def _table(frames: Iterator[pl.DataFrame], file: BinaryIO) -> None:
+    shown = next(frames)
+    while len(shown) <= MAX_TABLE_ROWS and (more := next(frames, None)) is not None:
+        shown = pl.concat([shown, more])
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+    for name, dtype in shown.schema.items():
+        table.add_column(Text(_cell(name)), justify="right" if dtype.is_numeric() else "left", overflow="fold")
+    for row in shown.head(MAX_TABLE_ROWS).iter_rows():
+        table.add_row(*(Text(_cell(value)) for value in row))
+    console = Console(force_terminal=file.isatty(), width=None if file.isatty() else 200)
+    with console.capture() as captured:
+        console.print(table)
+    file.write(captured.get().encode())
+    if len(shown) > MAX_TABLE_ROWS:
+        file.flush()
+        say(f"A table stops at {MAX_TABLE_ROWS:,} rows. For all of them, add --format jsonl or --output FILE.")
+
+
+_WRITERS = {"jsonl": _jsonl, "csv": _csv, "parquet": _parquet, "table": _table}

@@ -1,0 +1,64 @@
+"""What a data folder holds."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from mboe_core.artifacts import MANIFEST
+from mboe_core.catalog import BUILD, connect
+from mboe_core.errors import MboeError
+from mboe_core.folder import DataFolder
+
+_PAIRS = """
+with link as (select lang, title, to_lang, to_title from langlinks where list_contains($langs, to_lang) and to_lang != lang)
+select least(lang, to_lang) || ' ' || greatest(lang, to_lang) as name,
+       count(*) filter (lang < to_lang) as forward,
+       count(*) filter (lang > to_lang) as backward,
+       count(distinct if(lang < to_lang, (title, to_title), (to_title, title))) as merged
+from link group by all order by name
+"""
+
+
+def _megabytes(folder: Path) -> float:
+    return round(sum(path.stat().st_size for path in folder.rglob("*") if path.is_file()) / 1e6, 1)
+
+
+def _rows(folder: DataFolder) -> Iterator[dict[str, Any]]:
+    langs = folder.languages()
+    for lang in langs:
+        manifest = BUILD.read(folder.current(lang))
+        totals = {
+            name: manifest["totals"][name]
+            for name in ("articles", "articles_with_qid", "redirects", "links", "mentions")
+        }
+        about = {"wiki": manifest["wiki"], "date": manifest["date"], **totals}
+        yield {"kind": "language", "name": lang, **about, "megabytes": _megabytes(folder.current(lang))}
+    for store in sorted(folder.root.glob("stores/*.lmdb")):
+        if store.stem not in langs and store.exists():
+            yield {"kind": "store", "name": store.stem, "megabytes": round(store.stat().st_size / 1e6, 1)}
+    if len(langs) > 1:
+        with connect(folder) as connection:
+            pairs = connection.sql(_PAIRS, params={"langs": langs}).pl()
+        yield from ({"kind": "language links", **pair} for pair in pairs.iter_rows(named=True))
+    for kind, plural, shown in (
+        ("embeddings", "embeddings", ("method", "encoder")),
+        ("model", "models", ("recipe", "encoder")),
+    ):
+        for name in folder.names(plural):
+            path = folder.root / plural / name
+            settings = json.loads((path / MANIFEST).read_bytes())["settings"]
+            yield {
+                "kind": kind,
+                "name": name,
+                **{key: settings.get(key) for key in shown},
+                "megabytes": _megabytes(path),
+            }
+
+
+def inventory(folder: DataFolder) -> pl.DataFrame:
+    if rows := list(_rows(folder)):
+        return pl.DataFrame(rows, infer_schema_length=None)
+    raise MboeError(f"Nothing is built in {folder.root}. Run `mboe build LANG`, or name another folder with --data.")

@@ -1,0 +1,69 @@
+"""A data folder, as Python users see it."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from mboe_core.folder import DataFolder
+from mboe_core.languages import wiki_code
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from mboe_dictionaries.dictionary import Dictionary
+
+
+class KnowledgeBase:
+    """The languages built in a data folder: `path`, else `MBOE_DATA`, else `./data`. It holds nothing but that path."""
+
+    def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
+        self._folder = DataFolder.at(path)
+
+    def __repr__(self) -> str:
+        return f"KnowledgeBase({str(self.path)!r})"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, KnowledgeBase) and other.path == self.path
+
+    def __hash__(self) -> int:
+        return hash(self.path)
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    def __reduce__(self) -> tuple[type, tuple[str]]:
+        return KnowledgeBase, (str(self.path),)
+
+    @property
+    def path(self) -> Path:
+        return self._folder.root
+
+    @property
+    def languages(self) -> list[str]:
+        return self._folder.languages()
+
+    def dictionary(self, lang: str) -> "Dictionary":
+        """The current store of a language."""
+        from mboe_dictionaries.dictionary import open_dictionary
+
+        return open_dictionary(self._folder, wiki_code(lang))
+
+    def sql(self, query: str) -> "pl.DataFrame":
+        """Run DuckDB's SQL, with a view for each table and the function `mention_key(text, lang)`."""
+        import polars as pl
+
+        from mboe.queries import run_query
+
+        return pl.concat(run_query(self._folder, query))
+
+    def lookup(self, key: str | int, lang: str | None = None) -> "pl.DataFrame":
+        """The entities that a mention, title, page id, page URL or QID stands for, in one language or in all."""
+        from mboe.lookup import look_up
+
+        return look_up(self._folder, str(key), lang and wiki_code(lang))
+
+    def info(self) -> "pl.DataFrame":
+        """A row for each language, pair of languages, set of embeddings and model, told apart by `kind`."""
+        from mboe.inventory import inventory
+
+        return inventory(self._folder)

@@ -1,0 +1,49 @@
+"""Users' SQL."""
+
+from collections.abc import Iterator
+
+import duckdb
+import polars as pl
+import pyarrow as pa
+
+from mboe_core.catalog import connect
+from mboe_core.errors import MboeError
+from mboe_core.folder import DataFolder
+from mboe_dictionaries.keys import mention_key
+
+BATCH_ROWS = 1 << 16
+
+
+def run_query(folder: DataFolder, query: str) -> Iterator[pl.DataFrame]:
+    """The result in pieces, of which there is always at least one."""
+    with connect(folder) as connection:
+        tables = ", ".join(name for (name,) in connection.sql("show tables").fetchall())
+        connection.create_function("mention_key", mention_key, ["varchar", "varchar"], "varchar")
+        try:
+            result = connection.sql(query)
+            if result is None:
+                yield pl.DataFrame()
+                return
+            reader = result.to_arrow_reader(BATCH_ROWS)
+            names = _distinct(reader.schema.names)
+            yield _frame(reader.schema.empty_table().rename_columns(names))
+            yield from (_frame(batch.rename_columns(names)) for batch in reader)
+        except (duckdb.Error, pa.ArrowException, OSError) as error:
+            message = str(error).partition("\n\nAt:")[0].strip()
+            raise MboeError(f"{message}\nThe tables are {tables}. `describe pages` lists a table's columns.") from error
+
+
+def _distinct(names: list[str]) -> list[str]:
+    return [f"{name}_{position}" if name in names[:position] else name for position, name in enumerate(names)]
+
+
+def _frame(rows: pa.Table | pa.RecordBatch) -> pl.DataFrame:
+    """DuckDB's sums are 128-bit and arrive as decimals, which JSON would quote. Intervals have no polars type."""
+    columns = {}
+    for name, column in zip(rows.schema.names, rows.columns, strict=True):
+        if pa.types.is_decimal(column.type):
+            column = column.cast(pa.float64() if column.type.scale else pa.int64())
+        elif pa.types.is_interval(column.type):
+            raise MboeError(f"The column {name} is an interval. Cast it to text, as in {name}::varchar.")
+        columns[name] = pl.Series(column)
+    return pl.DataFrame(columns)
