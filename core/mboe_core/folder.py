@@ -45,6 +45,17 @@ class DataFolder:
     def model(self, name: str) -> Path:
         return self.root / "models" / _checked(name)
 
+    def model_at(self, name: str | os.PathLike[str]) -> Path:
+        """Where a model belongs, given its name, or a path: a path object, or a string with a slash."""
+        return self.model(name) if isinstance(name, str) and "/" not in name else Path(name).expanduser()
+
+    def saved_model(self, name: str | os.PathLike[str]) -> Path:
+        path = self.model_at(name)
+        if not (path / "manifest.json").exists():
+            saved = f"The models in {self.root} are {', '.join(self.names('models'))}. " if self.names("models") else ""
+            raise MboeError(f"There is no model at {path}. {saved}`mboe train` makes one.")
+        return path
+
     def dataset(self, task: str) -> Path:
         return self.root / "datasets" / task
 

@@ -46,6 +46,7 @@ class Dictionary:
             raise MboeError(f"There is no store at {self.path}. `mboe build LANG` makes data/stores/LANG.lmdb.")
         self._store = open_store(self.path)
         self.lang: str = self._store.manifest["lang"]
+        self.source: dict[str, Any] = {key: self._store.manifest[key] for key in ("wiki", "date", "inputs")}
         arrays = self._store.arrays
         self._index = Index(*(arrays[name] for name in Index._fields))
         self._candidates = Candidates(*(arrays[name] for name in Candidates._fields))

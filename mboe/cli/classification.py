@@ -1,1 +1,157 @@
-COMMANDS = ()
+"""The commands that train and run classifiers."""
+
+from itertools import chain
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import mboe
+from mboe.cli import options as o
+from mboe_core.errors import needs_extra
+from mboe_core.folder import DataFolder
+from mboe_train.settings import RECIPES, Settings
+
+Encoder = Annotated[str, Option(metavar="NAME", help="A Hugging Face model id, or a folder.")]
+EXPLAINED_ENTITIES = 5
+PREDICTION_BATCH = 512
+
+
+def embed(
+    langs: o.Langs,
+    method: Annotated[
+        str, Option(metavar="encoder|random", help="`encoder` reads each item's title and lead.")
+    ] = "encoder",
+    encoder: Encoder = Settings.encoder,
+    min_links: Annotated[int, Option(metavar="N", help="Leave rarer entities until they are met.")] = 0,
+    name: Annotated[
+        str | None, Option("--name", metavar="NAME", help="[default: the one that `train` looks for]")
+    ] = None,
+    device: o.Device = None,
+    format: o.OutputFormat = None,
+    data: o.Data = None,
+) -> None:
+    """Make entity vectors ahead of training."""
+    import polars as pl
+
+    from mboe.cli.output import emit
+    from mboe_dictionaries.vectors import VectorTable
+
+    name = mboe.embed(*langs, data=data, method=method, encoder=encoder, min_links=min_links, name=name, device=device)
+    table = VectorTable(DataFolder.at(data).embeddings(name))
+    emit([pl.DataFrame([{"name": name, "method": method, "entities": len(table), "width": table.width}])], format, None)
+
+
+def train(
+    task: Annotated[
+        str, Argument(metavar="TASK|FILE", help="ted, sib200, or a file with `text` and `label` or `labels`.")
+    ],
+    dataset: Annotated[Path | None, Option(metavar="DIR", help="The task's files. [default: datasets/TASK]")] = None,
+    lang: Annotated[str | None, Option(metavar="L", help="The language to train in. [default for a task: en]")] = None,
+    dev: Annotated[Path | None, Option(metavar="FILE", help="[default: a tenth of the training file]")] = None,
+    test: Annotated[
+        list[str] | None, Option(metavar="[L=]FILE", help="A file to score, as in ja=test.csv. Repeat it.")
+    ] = None,
+    encoder: Encoder = Settings.encoder,
+    embeddings: Annotated[
+        str, Option(metavar="NAME", help="encoder, random, or a name from `mboe embed`.")
+    ] = Settings.embeddings,
+    recipe: Annotated[
+        list[str] | None,
+        Option(metavar="NAME", help=f"{' or '.join(RECIPES)}. Repeat it to compare. [default: {Settings.recipe}]"),
+    ] = None,
+    seeds: Annotated[int, Option(metavar="N", help="Train with this many seeds, and average.")] = 1,
+    seed: Annotated[int, Option(metavar="N", help="The first seed.")] = Settings.seed,
+    epochs: Annotated[int, Option(metavar="N", help="The most epochs.")] = Settings.epochs,
+    patience: Annotated[int, Option(metavar="N", help="Stop after this many epochs without gain.")] = Settings.patience,
+    batch_size: Annotated[int, Option(metavar="N")] = Settings.batch_size,
+    learning_rate: Annotated[
+        float, Option(metavar="X", help="For the encoder and the vectors.")
+    ] = Settings.learning_rate,
+    head_learning_rate: Annotated[float, Option(metavar="X", help="For the new layers.")] = Settings.head_learning_rate,
+    max_length: Annotated[int, Option(metavar="N", help="The tokens that the encoder reads.")] = Settings.max_length,
+    name: Annotated[str | None, Option("--name", metavar="NAME", help="[default: the task's or the file's]")] = None,
+    force: Annotated[bool, Option("--force", help="Replace a model of that name.")] = False,
+    device: o.Device = None,
+    text_column: o.TextColumn = "text",
+    label_column: Annotated[str | None, Option(metavar="NAME", help="[default: label, or labels]")] = None,
+    encoding: o.Encoding = "utf-8",
+    format: o.OutputFormat = None,
+    output: o.Output = None,
+    data: o.Data = None,
+) -> None:
+    """Train a classifier in one language, and score it in the others."""
+    from mboe.cli.output import chosen_format, emit
+
+    chosen_format(format, output)
+    scores = mboe.train(
+        task,
+        data=data,
+        dataset=dataset,
+        lang=lang,
+        dev=dev,
+        test=test or (),
+        recipes=recipe or (),
+        seeds=seeds,
+        name=name,
+        force=force,
+        device=device,
+        text_column=text_column,
+        label_column=label_column,
+        encoding=encoding,
+        encoder=encoder,
+        embeddings=embeddings,
+        seed=seed,
+        epochs=epochs,
+        patience=patience,
+        batch_size=batch_size,
+        learning_rate=learning_rate,
+        head_learning_rate=head_learning_rate,
+        max_length=max_length,
+    )
+    emit([scores], format, output)
+
+
+def predict(
+    name: Annotated[str, Argument(metavar="NAME", help="A saved model, or the path of one.")],
+    input: o.Input = None,
+    lang: o.Lang = None,
+    explain: Annotated[bool, Option("--explain", help="Add the entities with the most attention.")] = False,
+    device: o.Device = None,
+    text_column: o.TextColumn = "text",
+    encoding: o.Encoding = "utf-8",
+    format: o.OutputFormat = None,
+    output: o.Output = None,
+    data: o.Data = None,
+) -> None:
+    """Classify documents in any language."""
+    from mboe.cli.output import emit
+    from mboe_core.documents import Layout, in_batches, read_documents
+
+    folder = DataFolder.at(data)
+    path = folder.saved_model(name)
+    batches = in_batches(
+        read_documents(o.source(input), Layout(lang, text_column, encoding=encoding)), PREDICTION_BATCH
+    )
+    # Bad input is reported before the seconds that loading a model takes.
+    first = next(batches, [])
+    with needs_extra("train"):
+        from mboe_train import saving
+        from mboe_train.encoders import choose_device
+
+    predictor = saving.load(path, folder if data else None, choose_device(device))
+    top = EXPLAINED_ENTITIES if explain else 0
+    emit((predictor.predict(batch, top) for batch in chain([first], batches)), format, output)
+
+
+def demo(
+    encoder: Annotated[str | None, Option(metavar="NAME", help="[default: a small multilingual one]")] = None,
+    data: o.Data = None,
+) -> None:
+    """Run the whole path on a bundled miniature wiki, in `demo` inside the data folder."""
+    from mboe.demo.tour import run_demo
+
+    run_demo(DataFolder.at(data).root / "demo", encoder)
+
+
+COMMANDS = (embed, train, predict, demo)

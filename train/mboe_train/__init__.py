@@ -1,0 +1,1 @@
+"""M-BoE, its entity vectors, and the tasks that it is trained on."""

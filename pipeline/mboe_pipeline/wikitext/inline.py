@@ -14,7 +14,7 @@ from mboe_pipeline.wikitext.page import (
     is_alphanumeric,
     run_length,
 )
-from mboe_pipeline.wikitext.syntax import BLOCK_TAG, LITERAL, TABLE_TAG
+from mboe_pipeline.wikitext.syntax import BLOCK_TAG, LITERAL, REFERENCE, TABLE_TAG
 from mboe_pipeline.wikitext.titles import percent_escape
 
 SPECIAL = byte_set(b"\n\t\r '<&[]_%),;.\xef" + bytes([ESCAPE, PIPE, HOLE]))
@@ -129,8 +129,9 @@ def markup(names: Names, work: Array, text: Array, state: State, at: int, stop: 
             return after
     elif byte == ord("<"):
         tag, _, after = html.tag(names, work, at, stop)
-        if tag != ABSENT and tag & 0xFF < LITERAL:
-            if tag & 0xFF >= BLOCK_TAG:
+        # MediaWiki shows a <ref> or </ref> that has no partner, but it is never meant as text.
+        if tag != ABSENT and (tag & 0xFF < LITERAL or tag & 0xFF == REFERENCE):
+            if BLOCK_TAG <= tag & 0xFF <= TABLE_TAG:
                 put_space(text, state)
             return after
     elif byte == ord("[") and is_url(work, at + 1, stop):

@@ -1,0 +1,70 @@
+# Every target sets up .venv by itself. `make help` lists them.
+
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
+
+# LANG is also the locale. Only a value on make's command line names Wikipedias, and no child process sees that one.
+ifeq ($(origin LANG),command line)
+WIKIS := $(LANG)
+unexport LANG
+MAKEOVERRIDES =
+endif
+
+# A variable counts only on make's command line, because names such as DATA are common in the environment.
+given = $(if $(filter command line,$(origin $1)),$(value $1))
+quoted = '$(subst ','\'',$1)'
+flag = $(if $(call given,$2),$1 $(call quoted,$(call given,$2)))
+data = $(call flag,--data,DATA)
+
+.PHONY: help demo dictionaries train test lint benchmark
+.DEFAULT_GOAL := help
+
+help:
+	@echo 'make demo                    the whole path on a miniature wiki; downloads only the encoder'
+	@echo 'make dictionaries LANG=ja    tables and a store: [MIRROR=URL|DIR] [DATA=DIR] [ARGS=...]; LANG="en ja" builds both'
+	@echo 'make train TASK=ted          train and score: [DATASET=DIR] [DATA=DIR] [ARGS=...]; TASK is ted, sib200 or a file'
+	@echo 'make test                    the tests, which need no network'
+	@echo 'make lint                    ruff, mypy and import-linter'
+	@echo 'make benchmark MIRROR=DIR    speed beside wikipedia2vec: [LANG=fr] [ARGS=...]'
+	@echo 'For every other command:     .venv/bin/mboe --help'
+
+demo: .venv/.train
+	@$(BIN)/mboe demo $(data) $(call given,ARGS)
+
+dictionaries: .venv/.core
+	@$(if $(WIKIS),,$(error Name the Wikipedias on the command line, as in: make dictionaries LANG=ja))
+	@$(BIN)/mboe build $(foreach wiki,$(WIKIS),$(call quoted,$(wiki))) $(call flag,--mirror,MIRROR) $(data) $(call given,ARGS)
+
+train: .venv/.train
+	@$(if $(call given,TASK),,$(error Name the task, as in: make train TASK=ted))
+	@$(BIN)/mboe train $(call flag,,TASK) $(call flag,--dataset,DATASET) $(call flag,--lang,LANG) $(data) $(call given,ARGS)
+
+test: .venv/.dev
+	$(BIN)/python -m pytest $(call given,ARGS)
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+benchmark: .venv/.core
+	@$(BIN)/python -m benchmarks.speed $(call flag,--mirror,MIRROR) $(WIKIS) $(call given,ARGS)
+
+# Dictionaries need no torch, so it is installed only for the targets that train.
+.venv/.core: pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "mboe needs Python 3.11 or later. Name one, as in: make PYTHON=python3.12")'
+	@echo 'Installing mboe into .venv' >&2
+	@test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	@$(PIP) -e . >&2
+	@touch $@
+
+.venv/.train: .venv/.core
+	@echo 'Installing torch and transformers into .venv' >&2
+	@$(PIP) -e '.[train]' >&2
+	@touch $@
+
+.venv/.dev: .venv/.train
+	@$(PIP) -e '.[train,dask,dev]' >&2
+	@touch $@

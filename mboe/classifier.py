@@ -1,0 +1,158 @@
+"""M-BoE as a scikit-learn estimator."""
+
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, fields
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import numpy.typing as npt
+import polars as pl
+
+from mboe.knowledge_base import KnowledgeBase
+from mboe_core.columns import text_column
+from mboe_core.documents import Document, Label, checked_entities
+from mboe_core.errors import MboeError, needs_extra
+from mboe_core.folder import DataFolder
+from mboe_core.languages import wiki_code
+from mboe_train.labels import score
+from mboe_train.settings import Settings
+from mboe_train.tasks.task import Task, hold_out
+
+with needs_extra("train"):
+    from sklearn.base import BaseEstimator, ClassifierMixin
+    from sklearn.exceptions import NotFittedError
+
+    from mboe_train import saving
+    from mboe_train.encoders import choose_device
+    from mboe_train.predictor import Predictor
+    from mboe_train.trainer import fit
+
+Entities = Sequence[Sequence[str]] | None
+
+
+class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    """A text classifier that is trained in `lang`, and predicts in any language.
+
+    Give one label for each text, or a list of labels for each to make the task multi-label. Wherever texts are taken,
+    `entities` may give a list of QIDs for each in place of detection. docs/training.md explains the settings.
+    """
+
+    def __init__(
+        self,
+        kb: KnowledgeBase | str | os.PathLike[str] | None = None,
+        lang: str = "en",
+        *,
+        encoder: str = Settings.encoder,
+        recipe: str = Settings.recipe,
+        embeddings: str = Settings.embeddings,
+        epochs: int = Settings.epochs,
+        patience: int = Settings.patience,
+        batch_size: int = Settings.batch_size,
+        learning_rate: float = Settings.learning_rate,
+        head_learning_rate: float = Settings.head_learning_rate,
+        max_length: int = Settings.max_length,
+        seed: int = Settings.seed,
+        device: str | None = None,
+    ) -> None:
+        self.kb, self.lang, self.device = kb, lang, device
+        self.encoder, self.recipe, self.embeddings = encoder, recipe, embeddings
+        self.epochs, self.patience, self.batch_size = epochs, patience, batch_size
+        self.learning_rate, self.head_learning_rate = learning_rate, head_learning_rate
+        self.max_length, self.seed = max_length, seed
+
+    def fit(
+        self,
+        texts: Iterable[str],
+        labels: Iterable[Label],
+        lang: str | None = None,
+        *,
+        dev: tuple[Iterable[str], Iterable[Label]] | None = None,
+        entities: Entities = None,
+    ) -> Self:
+        """Fine-tune, stopping early on `dev`, a pair of texts and labels, or else on a seeded tenth of the texts."""
+        settings = Settings(**{field.name: _plain(getattr(self, field.name)) for field in fields(Settings)})
+        lang = wiki_code(lang or self.lang)
+        train = _documents(texts, lang, entities, labels)
+        train, held = (train, _documents(dev[0], lang, None, dev[1])) if dev else hold_out(train)
+        task = Task("fit", lang, train, held)
+        return self._adopt(fit(DataFolder.at(self.kb), task, settings, choose_device(self.device)))
+
+    def predict_proba(
+        self, texts: Iterable[str], lang: str | None = None, *, entities: Entities = None
+    ) -> npt.NDArray[Any]:
+        """A row for each text, and a column for each of `classes_`."""
+        predictor = self._fitted()
+        return predictor.run(predictor.examples(_documents(texts, lang or predictor.lang, entities)))[0]
+
+    def predict(self, texts: Iterable[str], lang: str | None = None, *, entities: Entities = None) -> list[Label]:
+        """A label for each text; in a multi-label task, the list of labels whose probability is over one half."""
+        return self._fitted().labels.decide(self.predict_proba(texts, lang, entities=entities))
+
+    def score(self, texts: Iterable[str], labels: Iterable[Label], lang: str | None = None) -> float:
+        """Accuracy, or micro-averaged F1 in a multi-label task, from 0 to 1."""
+        documents = _documents(texts, lang or self._fitted().lang, None, labels)
+        return score([document.label for document in documents], self.predict([doc.text for doc in documents], lang))
+
+    def explain(
+        self, texts: Iterable[str], lang: str | None = None, *, top: int = 5, entities: Entities = None
+    ) -> pl.DataFrame:
+        """The rows of `mboe predict --explain`: each text's label, scores, and `top` entities by attention."""
+        if top < 1:
+            raise MboeError(f"top is {top}. Ask for 1 or more entities.")
+        predictor = self._fitted()
+        return predictor.predict(_documents(texts, lang or predictor.lang, entities), top)
+
+    def save(self, name: str | os.PathLike[str], *, force: bool = False) -> Path:
+        """Save under a name in the data folder's `models`, or at a path: a `Path`, or a string with a slash."""
+        path = self._fitted().folder.model_at(name)
+        saving.save(self._fitted(), path, force)
+        return path
+
+    @classmethod
+    def load(
+        cls,
+        name: str | os.PathLike[str],
+        kb: KnowledgeBase | str | os.PathLike[str] | None = None,
+        *,
+        device: str | None = None,
+    ) -> Self:
+        """Open a model by name or by path. By path and without `kb`, it finds its own data folder."""
+        folder = DataFolder.at(kb)
+        predictor = saving.load(folder.saved_model(name), folder if kb else None, choose_device(device))
+        model = cls(KnowledgeBase(predictor.folder.root), predictor.lang, device=device, **asdict(predictor.settings))
+        return model._adopt(predictor)
+
+    def _adopt(self, predictor: Predictor) -> Self:
+        self._predictor = predictor
+        self.classes_ = np.array(predictor.labels.names)
+        return self
+
+    def _fitted(self) -> Predictor:
+        if not hasattr(self, "_predictor"):
+            raise NotFittedError("This Classifier is not trained yet. Call fit, or open one with Classifier.load.")
+        return self._predictor
+
+
+def _plain(value: Any) -> Any:
+    """NumPy's scalars and arrays, and other collections, as what JSON can hold."""
+    if isinstance(value, np.generic):
+        return value.item()
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    return [_plain(item) for item in value] if isinstance(value, list | tuple | set | np.ndarray | pl.Series) else value
+
+
+def _documents(
+    texts: Iterable[str], lang: str, entities: Entities, labels: Iterable[Label] | None = None
+) -> list[Document]:
+    strings, code = text_column(texts).to_pylist(), wiki_code(lang)
+    if isinstance(labels, np.ndarray) and labels.ndim == 2 and labels.dtype.kind in "biuf":
+        raise MboeError("The labels are a matrix. Give one label for each text, or a list of the labels that it has.")
+    given = [None] * len(strings) if labels is None else [_plain(label) for label in labels]
+    qids = [None] * len(strings) if entities is None else [checked_entities(row, "entities") for row in entities]
+    for what, values in (("labels", given), ("lists of entities", qids)):
+        if len(values) != len(strings):
+            raise MboeError(f"There are {len(strings)} texts and {len(values)} {what}. Give one for each text.")
+    return [Document(str(at), text, code, given[at], qids[at]) for at, text in enumerate(strings)]

@@ -1,0 +1,59 @@
+"""The demo: each step is a command that a user could type."""
+
+import shlex
+from pathlib import Path
+
+import polars as pl
+
+import mboe
+from mboe.cli.output import emit
+from mboe.demo.mirror import LANGS, write_mirror
+from mboe_core.documents import Layout, read_table
+
+ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+QUERY = "select lang, mention, title, qid, commonness from mention_entity where mention in ('apple', 'アップル')"
+SENTENCE = "アップルは東京に新店舗を開いた。"
+
+
+def _step(title: str, *command: object, piped: str = "") -> None:
+    echo = f"echo {shlex.quote(piped)} | " if piped else ""
+    print(f"\n{title}\n$ {echo}mboe {shlex.join(map(str, command))}", flush=True)
+
+
+def run_demo(data: Path, encoder: str | None) -> None:
+    classifier = mboe.Classifier  # A missing extra is reported before the work begins.
+    encoder, mirror = encoder or ENCODER, data / "mirror"
+    train, test = (Path(__file__).with_name(name) for name in ("train.tsv", "test.tsv"))
+    write_mirror(mirror)
+    print(f"$ export MBOE_DATA={shlex.quote(str(data))}")
+
+    _step(
+        "1. Build the dictionaries of a miniature wiki. The first run also compiles the scanner.",
+        "build",
+        *LANGS,
+        "--mirror",
+        mirror,
+    )
+    kb = mboe.build(*LANGS, data=data, mirror=mirror)
+
+    _step("2. Query the tables.", "sql", QUERY)
+    emit([kb.sql(QUERY)], "table", None)
+
+    _step("3. Find entities in text.", "detect", "--lang", "ja", piped=SENTENCE)
+    emit([kb.dictionary("ja").detect([SENTENCE])], "table", None)
+
+    flags = ("--lang", "en", "--test", test, "--encoder", encoder, "--epochs", 10, "--name", "demo", "--force")
+    _step("4. Train on English, and score French and Japanese.", "train", train, *flags)
+    scores = mboe.train(train, data=data, lang="en", test=[test], encoder=encoder, epochs=10, name="demo", force=True)
+    emit([scores], "table", None)
+
+    texts = [document.text for document in read_table(test, Layout(), labelled=False) if document.lang == "ja"]
+    _step("5. Classify Japanese with that model.", "predict", "demo", "--lang", "ja", "--explain", piped=texts[0])
+    explained = classifier.load("demo", kb).explain(texts, "ja", top=3)
+    entities = [
+        "\n".join(f"{entity['title']} ({entity['qid']}) {entity['attention']:.0%}" for entity in row)
+        for row in explained["entities"].to_list()
+    ]
+    emit(
+        [pl.DataFrame({"text": texts, "label": explained["label"], "entities, by attention": entities})], "table", None
+    )

@@ -1,0 +1,106 @@
+"""Training on a data set, and making entity vectors ahead of it."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from mboe_core.documents import Layout
+from mboe_core.errors import MboeError, needs_extra
+from mboe_core.folder import DataFolder
+from mboe_core.languages import wiki_code
+from mboe_train.settings import Settings
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from mboe_train.tasks.task import Task
+
+StrPath = str | os.PathLike[str]
+
+
+def _read_task(
+    folder: DataFolder, task: str, dataset: StrPath | None, layout: Layout, dev: StrPath | None, test: Sequence[StrPath]
+) -> "Task":
+    from mboe_train.tasks.own import read_own
+    from mboe_train.tasks.registry import TASKS
+
+    if task.lower() in TASKS:
+        if dev or test:
+            raise MboeError(f"The task {task} has its own splits. --dev and --test go with a training file.")
+        name = task.lower()
+        return TASKS[name](Path(dataset) if dataset else folder.dataset(name), wiki_code(layout.lang or "en"))
+    if not Path(task).is_file():
+        raise MboeError(
+            f"{task!r} is neither a task nor a file. Give {', '.join(TASKS)}, or a CSV, TSV, JSON Lines or Parquet file."
+        )
+    if dataset:
+        raise MboeError(f"--dataset goes with a task ({', '.join(TASKS)}), and {task} is a file. Leave it out.")
+    files = [test] if isinstance(test, str | os.PathLike) else test
+    return read_own(Path(task), layout, Path(dev) if dev else None, [os.fspath(file) for file in files])
+
+
+def train(
+    task: StrPath,
+    *,
+    data: StrPath | None = None,
+    dataset: StrPath | None = None,
+    lang: str | None = None,
+    dev: StrPath | None = None,
+    test: Sequence[StrPath] = (),
+    recipes: Sequence[str] = (),
+    seeds: int = 1,
+    name: str | None = None,
+    force: bool = False,
+    device: str | None = None,
+    text_column: str = "text",
+    label_column: str | None = None,
+    encoding: str = "utf-8",
+    **settings: Any,
+) -> "pl.DataFrame":
+    """Train on a named task or a file, save the models, and return their scores by language, in percent.
+
+    The arguments are the flags of `mboe train`. `settings` are those of `Classifier`, such as `encoder` and `epochs`.
+    """
+    if seeds < 1:
+        raise MboeError(f"--seeds is {seeds}. Give 1 or more.")
+    chosen = [recipes] if isinstance(recipes, str) else list(dict.fromkeys(recipes))
+    variants = [Settings(**settings | {"recipe": recipe}) for recipe in chosen] or [Settings(**settings)]
+    folder = DataFolder.at(data)
+    read = _read_task(folder, os.fspath(task), dataset, Layout(lang, text_column, label_column, encoding), dev, test)
+    with needs_extra("train"):
+        from mboe_train.encoders import choose_device
+        from mboe_train.experiment import run_experiment
+
+    return run_experiment(folder, read, variants, seeds, name, force, choose_device(device))
+
+
+def embed(
+    *langs: str,
+    data: StrPath | None = None,
+    method: str = "encoder",
+    encoder: str = Settings.encoder,
+    min_links: int = 0,
+    name: str | None = None,
+    device: str | None = None,
+) -> str:
+    """Make a vector for each item that these languages link at least `min_links` times, and return the table's name.
+
+    Training makes the vectors that it needs anyway. This does it ahead of time, or with another encoder.
+    """
+    from mboe_train.embeddings.descriptions import linked_items
+
+    folder = DataFolder.at(data)
+    items = linked_items(folder, [wiki_code(lang) for lang in langs], min_links)
+    with needs_extra("train"):
+        from mboe_train.embeddings import on_demand
+        from mboe_train.encoders import choose_device
+
+    if name in on_demand.METHODS and name != on_demand.default_name(folder, method, encoder):
+        raise MboeError(
+            f"{name!r} is a method, so --embeddings could not tell it from this table. Choose another --name."
+        )
+    name = name or on_demand.default_name(folder, method, encoder)
+    on_demand.create(folder, name, method, encoder)
+    on_demand.Embeddings(folder, name, choose_device(device)).cover(items)
+    return name

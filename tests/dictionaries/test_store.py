@@ -1,0 +1,95 @@
+import copy
+import gc
+import multiprocessing
+import pickle
+import shutil
+from operator import methodcaller
+
+import lmdb
+import pytest
+
+import mboe
+from mboe import Dictionary, MboeError
+from mboe_core.artifacts import Format
+from mboe_dictionaries import store
+from tests import wikis
+
+TEXT = ["Tokyo is in Japan"]
+
+
+def qids(dictionary):
+    return dictionary.detect(TEXT)["qid"].to_list()
+
+
+def test_a_store_works_when_copied_alone_and_creates_nothing(kb, tmp_path):
+    (tmp_path / "stores").mkdir()
+    shutil.copy(kb.path / "stores/en.lmdb", tmp_path / "stores")
+    assert (
+        qids(mboe.KnowledgeBase(tmp_path).dictionary("en"))
+        == qids(Dictionary(tmp_path / "stores/en.lmdb"))
+        == ["Q1490", "Q17"]
+    )
+    assert [path.name for path in tmp_path.rglob("*")] == ["stores", "en.lmdb"]
+
+
+def test_a_store_can_be_opened_twice_and_again_after_closing(kb, tmp_path):
+    path = shutil.copy(kb.path / "stores/en.lmdb", tmp_path)
+    first, second = Dictionary(path), Dictionary(path)
+    rows = first.detect(TEXT)
+    del second
+    gc.collect()
+    assert qids(first) == ["Q1490", "Q17"]
+    del first
+    gc.collect()
+    assert rows["title"].to_list() == ["Tokyo", "Japan"]
+    assert qids(Dictionary(path)) == ["Q1490", "Q17"]
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+def test_workers_give_the_parents_answers(kb, method):
+    dictionary = kb.dictionary("en")
+    expected = dictionary.detect(TEXT).rows()
+    with multiprocessing.get_context(method).Pool(2) as pool:
+        frames = pool.map_async(methodcaller("detect", TEXT), [dictionary] * 4).get(60)
+    assert [frame.rows() for frame in frames] == [expected] * 4
+
+
+def test_handles_copy_and_pickle_as_their_paths(kb):
+    assert len(pickle.dumps(kb.dictionary("en"))) < 500
+    assert pickle.loads(pickle.dumps(kb)) == copy.deepcopy(kb) == kb
+
+
+def test_a_reader_keeps_working_through_a_rebuild(tmp_path):
+    old = wikis.build(tmp_path, {"Japan": ""}, {"Japan": "Q17"}).dictionary("en")
+    new = wikis.build(tmp_path, {"Tokyo": ""}, {"Tokyo": "Q1490"}).dictionary("en")
+    assert (qids(old), qids(new)) == (["Q17"], ["Q1490"])
+
+
+@pytest.mark.parametrize("size", [0, 100, 4096, 8192, 100_000, -4096])
+def test_a_truncated_store_is_an_error_not_a_crash(kb, tmp_path, size):
+    (tmp_path / "en.lmdb").write_bytes((kb.path / "stores/en.lmdb").read_bytes()[:size])
+    for _ in range(2):
+        with pytest.raises(MboeError, match="not a whole mboe store"):
+            Dictionary(tmp_path / "en.lmdb")
+
+
+def test_building_again_repairs_a_truncated_store(tmp_path):
+    kb = wikis.build(tmp_path, {"Japan": ""}, {"Japan": "Q17"})
+    (kb.path / "stores/en.lmdb").write_bytes(b"")
+    assert qids(wikis.build(tmp_path, {"Japan": ""}, {"Japan": "Q17"}).dictionary("en")) == ["Q17"]
+
+
+def test_a_store_from_a_newer_format_asks_for_an_upgrade(kb, tmp_path):
+    path = shutil.copy(kb.path / "stores/en.lmdb", tmp_path)
+    with lmdb.open(path, subdir=False, lock=False) as environment, environment.begin(write=True) as transaction:
+        transaction.put(b"manifest", Format("store", 99).stamp({}).encode())
+    with pytest.raises(MboeError, match="format 99.*Upgrade"):
+        Dictionary(path)
+
+
+def test_a_failed_write_leaves_the_earlier_store(tmp_path, monkeypatch):
+    kb = wikis.build(tmp_path, {"Japan": ""}, {"Japan": "Q17"})
+    monkeypatch.setattr(store, "_OVERHEAD", -500_000)
+    with pytest.raises(MboeError, match="could not be written"):
+        wikis.build(tmp_path, {"Tokyo": ""})
+    assert qids(kb.dictionary("en")) == ["Q17"]

@@ -1,0 +1,171 @@
+from dataclasses import replace
+from functools import cache
+
+import mwparserfromhell
+import pyarrow as pa
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from mboe import MboeError
+from mboe_pipeline.site import Site
+from mboe_pipeline.templates import load_templates
+from mboe_pipeline.wikitext.page import MAX_DEPTH, MAX_PAGE_BYTES
+from mboe_pipeline.wikitext.scanner import Scanner
+from tests.fuzz import WIKITEXT_PIECES, check_wikitext
+
+
+@cache
+def scanner(lang):
+    return Scanner(replace(Site.bundled(lang), templates=load_templates(lang)))
+
+
+def scan(text, lang="en"):
+    return scanner(lang).scan(pa.array([text]))
+
+
+def links(text, lang="en"):
+    return [(row["anchor"], row["target"]) for row in scan(text, lang).links.to_pylist()]
+
+
+@pytest.mark.parametrize(
+    ("lang", "text", "expected"),
+    [
+        ("en", "two [[otter]]s", [("otters", "Otter")]),
+        ("zh", "two [[otter]]s", [("otter", "Otter")]),
+        ("en", "[[otter]]S [[a]]&amp;b [[b]]<nowiki/>s [[c]]<!-- -->s", [("otter", "Otter"), ("a", "A"), ("b", "B"), ("cs", "C")]),
+        ("ru", "[[остров]]а", [("острова", "Остров")]),
+        ("fr", "[[class]]ée", [("classée", "Class")]),
+        ("ca", "[[a]]'s [[b]]''c''", [("a's", "A"), ("b", "B")]),
+        ("ar", "في ال[[كتاب]] {{x|و[[قلم]]}}", [("الكتاب", "كتاب"), ("وقلم", "قلم")]),
+        ("en", "un[[link]]", [("link", "Link")]),
+        ("es", "[[Imagen:B.png|90px]] [[Categoría:Ríos]] [[fr:Èbre]] [[Ebro]]", [("Ebro", "Ebro")]),
+        ("en", "[[De:Haus]] [[wikt:foo]] [[:fr:Paris]] [[:Category:X]] [[ wp : X]] [[#here]]", []),
+        ("en", "[[en:Oak]] [[w:oak|it]] [[:Oak]] [[Star Trek: Voyager|V]]", [("en:Oak", "Oak"), ("it", "Oak"), ("Oak", "Oak"), ("V", "Star Trek: Voyager")]),
+        ("no", "[[nb:Oslo|by]]", [("by", "Oslo")]),
+        ("en", "[[Paris#History|old Paris]]", [("old Paris", "Paris")]),
+        ("en", "[[A|]] [[[A]]] [[http://a.org]] [[a\nb]] [[a<b]] [[../a]] [[a~~~]] [[%ff]] [[::a]] [[a&bad;]]", []),
+        ("en", "[[A|[[B]]]] [[C{{!}}d]] [[E|f|g]]", [("B", "B"), ("d", "C"), ("f|g", "E")]),
+        ("en", "[[A|''b'' <b>c</b> &eacute;]] [[D|[e]]]", [("b c é", "A"), ("[e]", "D")]),
+        ("en", "<!-- [[a]] --><nowiki>[[b]]</nowiki><pre>[[c]]</pre><math>[[d]]</math><!-- [[e]]", []),
+        ("en", "<nowiki>[[a]] <ref>[[b]]", [("a", "A"), ("b", "B")]),
+        ("en", "[[caf%C3%A9]] [[e&#769;_ \u00a0x\u200e|y]] [[C++]]", [("café", "Café"), ("y", "É x"), ("C++", "C++")]),
+        ("en", "[[ßa]] [[ǆ]] [[ანა]]", [("ßa", "ßa"), ("ǆ", "ǅ"), ("ანა", "ანა")]),
+        ("tr", "[[istanbul]]", [("istanbul", "İstanbul")]),
+        ("jbo", "[[lojban]]", [("lojban", "lojban")]),
+        ("en", f"[[{'é' * 128}]] [[{'a' * 255}|b]]", [("b", "A" + "a" * 254)]),
+        ("en", "{{ill|Lake Foo|de|Foosee|lt=the lake}}", [("the lake", "Lake Foo")]),
+        ("en", "{{Interlanguage_link|de|Lake Foo|Foosee}}", [("Lake Foo", "Lake Foo")]),
+        ("ja", "{{仮リンク|湖|en|Lake|label=その湖}}", [("その湖", "湖")]),
+        ("zh", "{{link-en|湖|Lake}}{{tsl|en|Sea|海|大海}}{{le|河|River}}", [("湖", "湖"), ("大海", "海"), ("河", "河")]),
+        ("zh", "[[A|-{zh-hans:甲;zh-hant:乙}-]][[B|-{R|丙}-]][[C|丁-{H|zh-cn:戊;}-]][[D|-{己-{庚}-}-]]", [("甲", "A"), ("丙", "B"), ("丁", "C"), ("己庚", "D")]),
+        ("en", "[[{{PAGENAME}} II|x]] [[A#{{anchor}}|y]]", [("y", "A")]),
+    ],
+)  # fmt: skip
+def test_links_are_read_as_mediawiki_reads_them(lang, text, expected):
+    assert links(text, lang) == expected
+
+
+def test_each_link_knows_its_context():
+    text = (
+        "[[P]] {{box|[[T]]|[[File:a.png|[[C1]]]]}}<ref>{{cite|[[R]]}}</ref>\n{|\n|[[Ta]]\n|}\n"
+        "[[File:b.png|thumb|a [[C2]] b]]<gallery>\nc.png|[[C3]]\n</gallery><imagemap>\nFile:d.png\nrect 0 0 1 1 [[C4]]\n"
+        "</imagemap><table><tr><td>[[Tb]]</table>{{nowrap|[[Q]]|[[U]]}}"
+    )
+    contexts = {row["target"]: row["context"] for row in scan(text).links.to_pylist()}
+    assert contexts == {
+        **dict.fromkeys(["P", "Q"], "prose"),
+        **dict.fromkeys(["T", "U"], "template"),
+        **dict.fromkeys(["Ta", "Tb"], "table"),
+        **dict.fromkeys(["C1", "C2", "C3", "C4"], "caption"),
+        "R": "ref",
+    }
+
+
+def test_a_prose_link_has_offsets_in_code_points():
+    assert scan("See [[Paris|the city]].").links.select(["start", "stop"]).to_pylist() == [{"start": 4, "stop": 12}]
+    assert scan("😀 [[a]]").links.select(["start", "stop"]).to_pylist() == [{"start": 2, "stop": 3}]
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("{{Infobox|a=b}}\n'''Oak''' ({{IPAc|o}}; old) is<ref>x</ref> a tree {{cn}}.__NOTOC__", "Oak (old) is a tree."),
+        ("A ({{x}}) b, f() 東（{{x}}）京", "A b, f() 東京"),
+        ("a\n\n== H ==\n* b\n# c\n== Empty ==\n=== Also ===\n* {{cite}}.\n== Last ==\nd\n==Refs==\n{{reflist}}", "a\nH\nb\nc\nLast\nd"),
+        ("[http://a.org the site] [http://b.org] a<br>b &lt;c&gt; <foo>", "the site a b <c> <foo>"),
+        ("à l'''eau'' et '''gras''' ''''a'''", "à l'eau et gras 'a"),
+        ("{{convert|5|km|mi}} to {{lang|fr|la gare}}", "5 km to la gare"),
+        ("a\n{|\n|b\n{|\n|c\n|}\n|d\n|}\ne\n{|\n|never closed\n== H ==\nf", "a\ne\nH\nf"),
+        ("<nowiki>[[a]] ''b''</nowiki> {{nowrap|<nowiki>c|d</nowiki>}}", "[[a]] ''b'' c|d"),
+        ("a.</ref> b", "a. b"),
+    ],
+)  # fmt: skip
+def test_prose_is_what_a_reader_sees(text, expected):
+    assert scan(text).texts.to_pylist() == [expected]
+
+
+def test_every_link_without_a_row_is_counted():
+    dropped = scan("[[File:a.png]] [[Category:B]] [[de:C]] [[wikt:d]] [[Help:E]] [[#f]] [[{{g}}]] [[h|]]").dropped
+    assert dropped.total() == 8
+    assert dropped["links to other wikis"] == 2
+
+
+@pytest.mark.parametrize(
+    ("text", "reason"),
+    [
+        ("{{a|" * (MAX_DEPTH + 1), "nesting"),
+        ("{{ill|" * 40 + "x" + "}}" * 40, "nesting"),
+        ("a" * (MAX_PAGE_BYTES + 1), "MiB"),
+    ],
+    ids=["deep", "doubling", "large"],
+)
+def test_a_page_past_the_limits_is_skipped_and_counted(text, reason):
+    scanned = scanner("en").scan(pa.array(["[[a]]", text, "[[b]]"]))
+    assert scanned.texts.to_pylist() == ["a", "", "b"]
+    assert [count for name, count in scanned.dropped.items() if reason in name] == [1]
+
+
+def test_nesting_up_to_the_limit_keeps_its_links():
+    assert links("{{a|" * (MAX_DEPTH - 1) + "[[b]]" + "}}" * (MAX_DEPTH - 1)) == [("b", "B")]
+
+
+def test_users_can_add_a_template(tmp_path):
+    (tmp_path / "more.toml").write_text('[en]\n"ship|vessel" = "[[{1} {2}|{2}]]"')
+    own = Scanner(replace(Site.bundled("en"), templates=load_templates("en", tmp_path / "more.toml")))
+    assert own.scan(pa.array(["{{Vessel|HMS|Hood}}"])).links["target"].to_pylist() == ["HMS Hood"]
+
+
+@pytest.mark.parametrize("text", ['[en]\na = "{1"', 'a = "b"', "[en", "[en]\na = 1"])
+def test_a_bad_table_of_templates_is_explained(tmp_path, text):
+    (tmp_path / "more.toml").write_text(text)
+    with pytest.raises(MboeError, match="Write a section"):
+        load_templates("en", tmp_path / "more.toml")
+
+
+@given(
+    st.lists(st.lists(st.sampled_from(WIKITEXT_PIECES), max_size=40).map("".join), max_size=4),
+    st.sampled_from(["en", "zh", "ar"]),
+)
+def test_any_markup_gives_valid_rows(texts, lang):
+    assert check_wikitext(scanner(lang), texts)
+
+
+words = st.text("abé日", min_size=1, max_size=3)
+well_formed = st.recursive(
+    words | st.builds("[[X{}]] ".format, words) | st.builds("[[X{}|{}]] ".format, words, words),
+    lambda inner: st.builds(
+        str.format,
+        st.sampled_from(["{} {}", "{{{{box|{}|k={}}}}}", "<ref>{}</ref>{}", "<!--{}-->{}", "<span>{}</span> {}"]),
+        inner.filter(lambda text: "<" not in text),
+        inner,
+    ),
+)
+
+
+@given(well_formed)
+def test_well_formed_markup_agrees_with_mwparserfromhell(text):
+    theirs = [
+        (str(link.text or link.title), str(link.title)) for link in mwparserfromhell.parse(text).filter_wikilinks()
+    ]
+    assert sorted(links(text)) == sorted(theirs)

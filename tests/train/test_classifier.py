@@ -1,0 +1,134 @@
+import json
+import random
+import shutil
+
+import numpy as np
+import pytest
+from sklearn.base import clone
+
+import mboe
+from mboe import Classifier, MboeError
+from tests import wikis
+
+# Twelve entities, four to a class. Their English and Japanese names have nothing in common.
+NAMES = {"en": [f"{letter}town" for letter in "abcdefghijkl"], "ja": list("山川海空森林雨雪星月花鳥")}
+CLASSES = ["red", "green", "blue"]
+
+
+def examples(lang, count, entities=range(12)):
+    generator = random.Random(count)
+    chosen = [generator.choice(entities) for _ in range(count)]
+    filler = ["some", "other", "words", "here"] if lang == "en" else list("のにはを")
+    return [f"{generator.choice(filler)} {NAMES[lang][n]} {generator.choice(filler)}" for n in chosen], [
+        CLASSES[n % 3] for n in chosen
+    ]
+
+
+@pytest.fixture(scope="module")
+def towns(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("towns")
+    for lang, names in NAMES.items():
+        pages = {name.capitalize(): f"{CLASSES[number % 3]} " * 10 for number, name in enumerate(names)}
+        kb = wikis.build(folder, pages, {title: f"Q{number}" for number, title in enumerate(pages, 1)}, lang)
+    return kb
+
+
+@pytest.fixture(scope="module")
+def model(towns, encoder):
+    return Classifier(towns, encoder=encoder).fit(*examples("en", 200, range(9)))
+
+
+@pytest.mark.parametrize("embeddings", ["encoder", "random"])
+def test_entities_carry_the_label_across_languages(towns, encoder, embeddings):
+    fitted = Classifier(towns, encoder=encoder, embeddings=embeddings).fit(*examples("en", 200))
+    assert fitted.score(*examples("ja", 300), lang="ja") > 0.9
+
+
+def test_text_alone_is_at_chance_across_languages(towns, encoder):
+    fitted = Classifier(towns, encoder=encoder, recipe="text", learning_rate=3e-3).fit(*examples("en", 200))
+    assert 0.2 < fitted.score(*examples("ja", 300), lang="ja") < 0.47
+
+
+def test_an_entity_that_training_never_saw_counts(model):
+    assert model.predict(NAMES["ja"][9:], lang="ja") == CLASSES
+
+
+def test_explain_gives_the_entities_with_their_share_of_attention(model):
+    first, second = model.explain(["山と川と山", "なし"], "ja")["entities"].to_list()
+    assert {(entity["qid"], entity["mention"]) for entity in first} == {("Q1", "山"), ("Q2", "川")}
+    assert sum(entity["attention"] for entity in first) == pytest.approx(1)
+    assert first[0]["attention"] >= first[1]["attention"]
+    assert second == []
+
+
+def test_given_entities_take_the_place_of_detection(model, capsys):
+    assert model.predict(["山", "山"], "ja", entities=[["Q2"], ["Q3", "Q999"]]) == ["green", "blue"]
+    assert "Q999" in capsys.readouterr().err
+
+
+def test_a_language_without_a_dictionary_is_read_as_text_with_a_warning(model, capsys):
+    assert model.predict_proba(["atown", ""], "de").shape == (2, 3)
+    assert "mboe build de" in capsys.readouterr().err
+    assert model.predict([]) == []
+
+
+def test_a_saved_model_predicts_the_same_in_a_new_process_after_a_move(model, towns, tmp_path):
+    texts = examples("ja", 20)[0]
+    expected = model.predict_proba(texts, "ja")
+    model.save("towns")
+    with pytest.raises(MboeError, match="--force"):
+        model.save("towns")
+    moved = shutil.copytree(towns.path, tmp_path / "moved", symlinks=True)
+    result = wikis.run("predict", moved / "models/towns", "--lang", "ja", "--explain", stdin="\n".join(texts))
+    rows = wikis.json_rows(result)
+    np.testing.assert_allclose([[row["scores"][name] for name in model.classes_] for row in rows], expected, atol=1e-6)
+    assert [row["label"] for row in rows] == model.predict(texts, "ja")
+    assert rows[0]["entities"][0]["mention"] in texts[0]
+
+    manifest = next(moved.glob("embeddings/encoder-*/manifest.json"))
+    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"identity": "other"}))
+    with pytest.raises(MboeError, match="not those that"):
+        Classifier.load("towns", moved)
+
+
+def test_lists_of_labels_make_a_multi_label_model_and_numbers_stay_numbers(towns, encoder, tmp_path):
+    texts, labels = examples("en", 300)
+    lists = [{"red": [1, 2], "green": [2], "blue": []}[label] for label in labels]
+    path = Classifier(towns, encoder=encoder, embeddings="random").fit(texts, lists).save(tmp_path / "model")
+    assert Classifier.load(path).predict(NAMES["ja"][:3], "ja") == [[1, 2], [2], []]
+
+
+def test_a_clone_trains_to_the_same_model(model):
+    again = clone(model).fit(*examples("en", 200, range(9)))
+    np.testing.assert_allclose(again.predict_proba(NAMES["en"]), model.predict_proba(NAMES["en"]), atol=1e-6)
+
+
+def test_embed_makes_the_vectors_that_training_names(towns, encoder):
+    assert mboe.embed("ja", data=towns, encoder=encoder, name="ahead") == "ahead"
+    assert (towns.path / "embeddings/ahead/items.i64").stat().st_size == 12 * 8
+    assert (
+        Classifier(towns, encoder=encoder, embeddings="ahead")
+        .fit(*examples("en", 200))
+        .score(*examples("ja", 50), "ja")
+        > 0.9
+    )
+    with pytest.raises(MboeError, match="other settings"):
+        mboe.embed("ja", data=towns, method="random", name="ahead")
+
+
+@pytest.mark.parametrize(
+    ("settings", "labels", "message"),
+    [
+        ({}, "aaaa", "only one class"),
+        ({}, "aab", "4 texts and 3 labels"),
+        ({}, "abcd", "label of its own"),
+        ({"lang": "de"}, "aabb", "mboe build de"),
+        ({"recipe": "best"}, "aabb", "Unknown recipe"),
+        ({"embeddings": "mine"}, "aabb", "no embeddings 'mine'"),
+        ({"encoder": "/nowhere/at/all"}, "aabb", "Cannot load the encoder"),
+        ({"device": "abacus"}, "aabb", "not available"),
+    ],
+)
+def test_bad_training_input_is_explained(towns, encoder, settings, labels, message):
+    with pytest.raises(MboeError, match=message):
+        Classifier(towns, **{"encoder": encoder} | settings).fit(list("wxyz"), list(labels))

@@ -1,0 +1,1 @@
+"""Ways to give an entity a vector."""

@@ -1,0 +1,84 @@
+"""Hugging Face encoders, and the device that runs them."""
+
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+
+from mboe_core.errors import MboeError
+
+# Tokenising a long document only to cut it is slow, and no token is anywhere near this long on average.
+MAX_CHARACTERS_PER_TOKEN = 32
+
+
+def choose_device(name: str | None) -> torch.device:
+    best = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
+    try:
+        return torch.empty(0, device=name or best).device
+    except (RuntimeError, AssertionError) as error:
+        raise MboeError(f"The device {name!r} is not available. Use '{best}', or leave out --device.") from error
+
+
+def precision(device: torch.device) -> torch.dtype | None:
+    """The type for mixed precision, which is used on CUDA only."""
+    if device.type != "cuda":
+        return None
+    return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
+
+
+def autocast(device: torch.device) -> AbstractContextManager[Any]:
+    return torch.autocast("cuda", precision(device)) if device.type == "cuda" else nullcontext()
+
+
+@dataclass(frozen=True)
+class Encoder:
+    network: Any
+    tokenizer: Any
+
+    @classmethod
+    def load(cls, name: str | Path) -> "Encoder":
+        # The report of unused pre-training heads alarms users, and says nothing that matters here.
+        transformers.logging.set_verbosity_error()
+        transformers.logging.disable_progress_bar()
+        try:
+            network = transformers.AutoModel.from_pretrained(name, dtype=torch.float32)
+            tokenizer = transformers.AutoTokenizer.from_pretrained(name)
+        except Exception as error:  # each of the libraries underneath has its own kinds
+            raise MboeError(
+                f"Cannot load the encoder {str(name)!r}: {str(error).strip().partition(chr(10))[0]} "
+                "Give a model id on huggingface.co, or a folder that `save_pretrained` wrote."
+            ) from error
+        if network.config.is_encoder_decoder or tokenizer.pad_token is None:
+            raise MboeError(f"{name} is not a BERT-like text encoder. Use one such as xlm-roberta-base.")
+        tokenizer.padding_side = "right"
+        return cls(network, tokenizer)
+
+    def save(self, path: Path) -> None:
+        self.network.save_pretrained(path)
+        self.tokenizer.save_pretrained(path)
+
+    @property
+    def width(self) -> int:
+        return int(self.network.config.hidden_size)
+
+    def token_limit(self, wanted: int) -> int:
+        positions = getattr(self.network.config, "max_position_embeddings", wanted)
+        # RoBERTa and its kin number positions from after the padding token.
+        padding = getattr(getattr(self.network, "embeddings", None), "padding_idx", None)
+        return int(min(wanted, self.tokenizer.model_max_length, positions - (0 if padding is None else padding + 1)))
+
+    def tokenise(self, texts: Sequence[str], max_length: int) -> list[list[int]]:
+        limit = self.token_limit(max_length)
+        starts = [text[: limit * MAX_CHARACTERS_PER_TOKEN] for text in texts]
+        return self.tokenizer(starts, truncation=True, max_length=limit)["input_ids"] if starts else []
+
+    def pad(self, tokens: Sequence[list[int]], device: torch.device) -> tuple[torch.Tensor, torch.Tensor]:
+        """Token ids and their attention mask."""
+        width, pad = max(1, *map(len, tokens)), self.tokenizer.pad_token_id
+        ids = torch.tensor([row + [pad] * (width - len(row)) for row in tokens], device=device)
+        lengths = torch.tensor([max(len(row), 1) for row in tokens], device=device)
+        return ids, (torch.arange(width, device=device) < lengths[:, None]).long()

@@ -1,0 +1,85 @@
+"""A model on disk: the fine-tuned encoder as Hugging Face saves it, the other weights, and a manifest."""
+
+from dataclasses import asdict
+from pathlib import Path
+
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save_file
+
+from mboe_core.artifacts import MANIFEST, Format, replacing
+from mboe_core.errors import MboeError, writing_to
+from mboe_core.folder import DataFolder
+from mboe_train.embeddings.on_demand import Embeddings
+from mboe_train.encoders import Encoder
+from mboe_train.labels import LabelSet
+from mboe_train.model import EntityEmbedding, MBoE
+from mboe_train.predictor import Predictor
+from mboe_train.settings import Settings
+
+MODEL = Format("model", 1)
+HEAD = "head.safetensors"
+
+
+def check_free(path: Path, force: bool) -> None:
+    if (path / MANIFEST).exists():
+        MODEL.read(path)
+        if not force:
+            raise MboeError(f"There is already a model at {path}. Choose another --name, or replace it with --force.")
+    elif path.is_file() or any(path.glob("*")):
+        raise MboeError(f"{path} holds something that is not a model. Choose another name.")
+
+
+def save(predictor: Predictor, path: Path, force: bool) -> None:
+    check_free(path, force)
+    embeddings, state = predictor.embeddings, predictor.model.state_dict()
+    head = {name: value.cpu().contiguous() for name, value in state.items() if not name.startswith("encoder.")}
+    dictionary = predictor.detector.dictionary(predictor.lang) if embeddings else None
+    manifest = {
+        "lang": predictor.lang,
+        "settings": asdict(predictor.settings),
+        "labels": asdict(predictor.labels),
+        "data": str(predictor.folder.root),
+        "dictionary": dictionary and dictionary.source,
+        "embeddings": embeddings and {"name": embeddings.name, "identity": embeddings.table.manifest["identity"]},
+        "training": predictor.record,
+    }
+    with writing_to(path.parent), replacing(path) as draft:
+        draft.mkdir()
+        predictor.encoder.save(draft / "encoder")
+        save_file(head | {"trained_items": torch.tensor(predictor.trained_items)}, draft / HEAD)
+        MODEL.write(draft, manifest)
+
+
+def load(path: Path, folder: DataFolder | None, device: torch.device) -> Predictor:
+    """Without `folder`, use the data folder that the model lies in, else the one that it was trained in."""
+    manifest = MODEL.read(path)
+    if folder is None:
+        around = path.resolve().parent.parent
+        is_inside = path.resolve().parent.name == "models" and (around / "stores").exists()
+        folder = DataFolder.at(around if is_inside else manifest["data"])
+    embeddings = entities = None
+    if manifest["embeddings"]:
+        name = manifest["embeddings"]["name"]
+        embeddings = (
+            Embeddings.chosen(folder, name, "", device) if name == "random" else Embeddings(folder, name, device)
+        )
+        if embeddings.table.manifest["identity"] != manifest["embeddings"]["identity"]:
+            raise MboeError(
+                f"The embeddings '{name}' in {folder.root} are not those that {path} was trained with. "
+                "Bring back that folder, or train the model again."
+            )
+    encoder, labels = Encoder.load(path / "encoder"), LabelSet(**manifest["labels"])
+    try:
+        head = load_file(path / HEAD)
+    except (SafetensorError, FileNotFoundError) as error:
+        raise MboeError(f"{path / HEAD} is damaged: {error}. Copy the model again.") from error
+    trained = head.pop("trained_items").numpy()
+    if embeddings:
+        entities = EntityEmbedding(embeddings.table.width, encoder.width, len(trained))
+    model = MBoE(encoder.network, len(labels.names), entities)
+    model.load_state_dict(encoder.network.state_dict(prefix="encoder.") | head)
+    settings, lang = Settings(**manifest["settings"]), manifest["lang"]
+    return Predictor(
+        folder, settings, lang, labels, encoder, model.to(device), embeddings, trained, device, manifest["training"]
+    )

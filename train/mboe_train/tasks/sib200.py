@@ -1,0 +1,40 @@
+"""SIB-200: sentences in 205 languages and scripts, on seven topics."""
+
+from pathlib import Path
+
+from mboe_core.documents import Document, Layout, read_table
+from mboe_core.errors import MboeError
+from mboe_core.languages import wiki_code
+from mboe_core.progress import warn
+from mboe_train.tasks.task import Task, absent, hold_out, lacks_source
+
+
+def read_sib200(folder: Path, lang: str) -> Task:
+    found: dict[Path, str] = {}
+    for test in sorted(folder.glob("**/???_????/test.tsv")):
+        try:
+            found[test.parent] = wiki_code(test.parent.name)
+        except MboeError:
+            warn(f"{test.parent} is left out: its name is not a language code.")
+    if not found:
+        raise absent(
+            "SIB-200",
+            folder,
+            "Get the data folder of https://huggingface.co/datasets/Davlan/sib200, which has eng_Latn/train.tsv.",
+        )
+
+    def split(path: Path, name: str) -> list[Document]:
+        return list(read_table(path / f"{name}.tsv", Layout(found[path], label_column="category"), labelled=True))
+
+    trainable = {code: path for path, code in reversed(found.items()) if (path / "train.tsv").exists()}
+    if lang not in trainable:
+        raise lacks_source(folder, lang, list(trainable))
+    source, train = trainable[lang], split(trainable[lang], "train")
+    train, dev = (train, split(source, "dev")) if (source / "dev.tsv").exists() else hold_out(train)
+    codes = list(found.values())
+    # Some languages come in two scripts.
+    tests = {
+        ("test" if codes.count(code) == 1 else f"test {path.name}", code): split(path, "test")
+        for path, code in sorted(found.items(), key=lambda entry: (entry[1] != lang, entry[1]))
+    }
+    return Task("sib200", lang, train, dev, tests)
