@@ -28,6 +28,11 @@ def cpu_seconds(work: Callable[[], object], repeats: int = 5) -> float:
     return statistics.median(times)
 
 
+def decompress(path: Path) -> int:
+    with bz2.open(path) as file:
+        return sum(map(len, iter(lambda: file.read(1 << 20), b"")))
+
+
 def single_file(parts: list[Path], path: Path) -> Path:
     """wikipedia2vec takes one XML document, so parts are joined."""
     if len(parts) == 1:
@@ -57,7 +62,7 @@ def compare_builds(mirror: Path, lang: str, work: Path) -> None:
     build("data")
     ours = median_of([build(f"again-{number}") for number in range(3)])
     one, two = (median_of([build(f"{count}-{n}", "--workers", count) for n in range(3)]) for count in (1, 2))
-    floor = cpu_seconds(lambda: [bz2.open(part).seek(0, 2) for part in parts], 1)
+    floor = cpu_seconds(lambda: [decompress(part) for part in parts], 1)
     print(f"{lang} build: wikipedia2vec {theirs:.1f} CPU s; mboe {ours}; {theirs / ours.cpu:.1f} times as fast")
     print(f"{lang} build: decompression alone {floor:.1f} CPU s; one worker {one.wall:.1f} s, two {two.wall:.1f} s")
 
@@ -85,7 +90,8 @@ def compare_detection(lang: str, work: Path) -> None:
     as_long = cpu_seconds(lambda: [len(dictionary.detect([text])) for text in long])
     singly = cpu_seconds(lambda: [len(dictionary.detect([text])) for text in paragraphs], 1)
     print(
-        f"{lang} detection: 1 MB documents {megabytes / as_long:.1f} MB/s; a call a paragraph {megabytes / singly:.1f} MB/s"
+        f"{lang} detection: 1 MB documents {megabytes / as_long:.1f} MB/s; "
+        f"a call a paragraph {megabytes / singly:.1f} MB/s"
     )
 
 

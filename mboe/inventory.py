@@ -13,7 +13,7 @@ from mboe_core.errors import MboeError
 from mboe_core.folder import DataFolder
 
 _PAIRS = """
-with link as (select lang, title, to_lang, to_title from langlinks where list_contains($langs, to_lang) and to_lang != lang)
+with link as (from langlinks where list_contains($langs, to_lang) and to_lang != lang)
 select least(lang, to_lang) || ' ' || greatest(lang, to_lang) as name,
        count(*) filter (lang < to_lang) as forward,
        count(*) filter (lang > to_lang) as backward,

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -32,7 +33,8 @@ def _read_task(
         return TASKS[name](Path(dataset) if dataset else folder.dataset(name), wiki_code(layout.lang or "en"))
     if not Path(task).is_file():
         raise MboeError(
-            f"{task!r} is neither a task nor a file. Give {', '.join(TASKS)}, or a CSV, TSV, JSON Lines or Parquet file."
+            f"{task!r} is neither a task nor a file. Give {', '.join(TASKS)}, "
+            "or a CSV, TSV, JSON Lines or Parquet file."
         )
     if dataset:
         raise MboeError(f"--dataset goes with a task ({', '.join(TASKS)}), and {task} is a file. Leave it out.")
@@ -65,7 +67,7 @@ def train(
     if seeds < 1:
         raise MboeError(f"--seeds is {seeds}. Give 1 or more.")
     chosen = [recipes] if isinstance(recipes, str) else list(dict.fromkeys(recipes))
-    variants = [Settings(**settings | {"recipe": recipe}) for recipe in chosen] or [Settings(**settings)]
+    variants = [replace(Settings(**settings), recipe=recipe) for recipe in chosen] or [Settings(**settings)]
     folder = DataFolder.at(data)
     read = _read_task(folder, os.fspath(task), dataset, Layout(lang, text_column, label_column, encoding), dev, test)
     with needs_extra("train"):

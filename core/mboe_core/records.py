@@ -78,10 +78,10 @@ def _is_quoted(path: Path, encoding: str) -> bool:
 def _delimited(path: Path, encoding: str, wanted: str) -> Iterator[Record]:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_FIELD_CHARACTERS))
     above, delimiter = _find_header(path, encoding, wanted)
-    quoting = csv.QUOTE_NONE if delimiter == "\t" and not _is_quoted(path, encoding) else csv.QUOTE_MINIMAL
+    quote = None if delimiter == "\t" and not _is_quoted(path, encoding) else '"'
     with reading(path, encoding, newline="") as file:
         rows = csv.reader(
-            islice(file, above, None), delimiter=delimiter, quoting=quoting, strict=True, skipinitialspace=True
+            islice(file, above, None), delimiter=delimiter, quotechar=quote, strict=True, skipinitialspace=True
         )
         try:
             header = next(rows)

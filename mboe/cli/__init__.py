@@ -1,5 +1,7 @@
 """The command line. Commands import what they need when they run, so that `mboe --help` is quick."""
 
+import atexit
+import gc
 import os
 import sys
 
@@ -23,6 +25,10 @@ INTERRUPTED = 130
 
 
 def main() -> None:
+    # Importing the numeric libraries makes a million objects that live to the end, which the collector would keep
+    # walking, and walk again at exit.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     try:
         app(prog_name="mboe")
     except MboeError as error:

@@ -7,6 +7,7 @@ import json
 import re
 import tomllib
 from pathlib import Path
+from typing import Any
 from xml.sax.saxutils import escape, quoteattr
 
 LANGS = ("en", "fr", "ja")
@@ -25,7 +26,9 @@ def _page(page_id: int, title: str, text: str) -> str:
 def write_mirror(root: Path) -> None:
     wiki = tomllib.loads(Path(__file__).with_name("wiki.toml").read_text("utf-8"))
     for lang in LANGS:
-        pages = [(page_id, key, *entry[lang]) for page_id, (key, entry) in enumerate(wiki.items(), 1) if lang in entry]
+        pages: list[Any] = [
+            (page_id, key, *entry[lang]) for page_id, (key, entry) in enumerate(wiki.items(), 1) if lang in entry
+        ]
         xml = (
             '<mediawiki xmlns="http://www.mediawiki.org/xml/export-0.11/" version="0.11">\n'
             f"<siteinfo><dbname>{lang}wiki</dbname><case>first-letter</case></siteinfo>\n"

@@ -83,7 +83,7 @@ def test_a_store_from_a_newer_format_asks_for_an_upgrade(kb, tmp_path):
     path = shutil.copy(kb.path / "stores/en.lmdb", tmp_path)
     with lmdb.open(path, subdir=False, lock=False) as environment, environment.begin(write=True) as transaction:
         transaction.put(b"manifest", Format("store", 99).stamp({}).encode())
-    with pytest.raises(MboeError, match="format 99.*Upgrade"):
+    with pytest.raises(MboeError, match=r"format 99.*Upgrade"):
         Dictionary(path)
 
 

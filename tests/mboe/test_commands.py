@@ -47,7 +47,7 @@ def test_sql_has_mention_key_and_plain_numbers(kb):
     query = "select count(*) n, sum(links) > 0 linked, sum(1) total from mention_entity where mention = mention_key('ＡＰＰＬＥ', lang) and lang = 'en'"
     assert rows(kb, "sql", query) == [{"n": 2, "linked": True, "total": 2}]
     assert kb.sql("select 1 a, 2 a where false").shape == (0, 2)
-    with pytest.raises(MboeError, match="The tables are.*mention_entity"):
+    with pytest.raises(MboeError, match=r"The tables are.*mention_entity"):
         kb.sql("from nowhere")
 
 

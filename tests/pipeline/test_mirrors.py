@@ -44,7 +44,7 @@ def test_the_newest_complete_run_is_chosen_and_reported(tmp_path, root, capsys):
 def test_an_expired_date_lists_those_available(tmp_path, root):
     for date in ("20261101", "20261201"):
         wikis.add_run(tmp_path / "mirror", date, wikis.articles_job({"A": ""}))
-    with pytest.raises(MboeError, match="20200501.*20261101, 20261201"):
+    with pytest.raises(MboeError, match=r"20200501.*20261101, 20261201"):
         titles(tmp_path, root, date="20200501")
     with pytest.raises(MboeError, match="no dumps of dewiki"):
         mboe.build("de", data=tmp_path / "data", mirror=root)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 import polars as pl
@@ -68,5 +69,5 @@ def _detected(dictionary: Dictionary, documents: list[Document], keep_rows: bool
     edges = np.searchsorted(rows["doc"].cast(pl.Int64).to_numpy(), np.arange(len(documents) + 1)).tolist()
     return [
         Bag(items[start:stop], commonness[start:stop], rows[start:stop] if keep_rows else None)
-        for start, stop in zip(edges, edges[1:], strict=False)
+        for start, stop in pairwise(edges)
     ]

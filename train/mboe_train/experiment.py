@@ -32,7 +32,8 @@ SCORES = {
 
 def _scores(predictor: Predictor, task: Task) -> Iterator[dict[str, Any]]:
     """A row for the development set, one for each test set, and the mean over the other languages."""
-    labels, targets = predictor.labels, []
+    labels = predictor.labels
+    targets: list[dict[str, Any]] = []
     common = {"recipe": predictor.settings.recipe, "metric": labels.metric}
     for (split, lang), documents in {("dev", task.lang): task.dev, **task.tests}.items():
         gold = [document.label for document in documents]
@@ -41,7 +42,7 @@ def _scores(predictor: Predictor, task: Task) -> Iterator[dict[str, Any]]:
         lacking = predictor.detector.lacking(documents) if predictor.embeddings else []
         predictor.warned.update(lacking)
         examples = predictor.examples(documents)
-        row = common | {
+        row: dict[str, Any] = common | {
             "split": split,
             "lang": lang,
             "documents": len(documents),

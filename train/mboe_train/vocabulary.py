@@ -28,7 +28,7 @@ class _Subset(nn.Embedding):
 
 @contextmanager
 def only_tokens(network: Any, used: Iterable[int]) -> Iterator[None]:
-    """Inside the block the network knows only these tokens. Afterwards their trained rows are back in the whole table."""
+    """Inside the block the network knows only these tokens. Afterwards their rows return to the whole table."""
     whole = network.get_input_embeddings()
     # A subclass may do more than look up rows.
     if type(whole) is not nn.Embedding:

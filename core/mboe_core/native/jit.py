@@ -32,10 +32,15 @@ def kernel(function: Function) -> Function:
     return cast(Function, numba.njit(cache=True, nogil=True, **_OPTIONS)(function))
 
 
-def routine(function: Function) -> Function:
+def routine(function: Function, inline: bool = False) -> Function:
     """A compiled function that only kernels call."""
-    dispatcher = numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function)
+    dispatcher = numba.njit(no_cpython_wrapper=True, forceinline=inline, **_OPTIONS)(function)
     template = dispatcher.get_call_template
     # Left alone, numba compiles a routine again for each constant that it is called with.
     dispatcher.get_call_template = lambda args, kws: template([numba.types.unliteral(arg) for arg in args], kws)
     return cast(Function, dispatcher)
+
+
+def inlined(function: Function) -> Function:
+    """A routine so hot that passing its arrays would cost more than its work."""
+    return routine(function, inline=True)

@@ -4,7 +4,7 @@ import numpy as np
 from numba import types
 
 from mboe_core.native.hashing import signed
-from mboe_core.native.jit import Array, routine
+from mboe_core.native.jit import Array, inlined, routine
 
 _memchr = types.ExternalFunction("memchr", types.intp(types.intp, types.int32, types.intp))
 _memmove = types.ExternalFunction("memmove", types.intp(types.intp, types.intp, types.intp))
@@ -15,7 +15,7 @@ def ascii_array(text: str) -> Array:
     return np.frombuffer(text.encode("ascii"), np.uint8)
 
 
-@routine
+@inlined
 def find(data: Array, byte: int, start: int, stop: int) -> int:
     if start >= stop:
         return stop
@@ -26,7 +26,7 @@ def find(data: Array, byte: int, start: int, stop: int) -> int:
     return int(found - base) if found else stop
 
 
-@routine
+@inlined
 def starts_with(data: Array, word: Array, start: int, stop: int) -> bool:
     if start + len(word) > stop:
         return False
@@ -44,7 +44,7 @@ def find_word(data: Array, word: Array, start: int, stop: int) -> int:
     return at
 
 
-@routine
+@inlined
 def copy(data: Array, start: int, stop: int, out: Array, at: int) -> int:
     """Copy a span to `out[at:]`, which may overlap it, and return where it ends there."""
     if start >= stop:
@@ -55,7 +55,7 @@ def copy(data: Array, start: int, stop: int, out: Array, at: int) -> int:
     return at + stop - start
 
 
-@routine
+@inlined
 def decode(data: Array, at: int) -> tuple[int, int]:
     """The code point at a position in valid UTF-8, and the position after it."""
     lead = signed(data[at])
@@ -68,7 +68,7 @@ def decode(data: Array, at: int) -> tuple[int, int]:
     return (lead & 7) << 18 | (data[at + 1] & 0x3F) << 12 | (data[at + 2] & 0x3F) << 6 | data[at + 3] & 0x3F, at + 4
 
 
-@routine
+@inlined
 def encode(point: int, out: Array, at: int) -> int:
     if point < 0x80:
         out[at] = point

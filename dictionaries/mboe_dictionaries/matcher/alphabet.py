@@ -10,7 +10,7 @@ from functools import cache
 
 import numpy as np
 
-from mboe_core.native.jit import Array, routine
+from mboe_core.native.jit import Array, inlined, routine
 from mboe_core.native.unicode import CHARACTERS, matching
 from mboe_dictionaries.keys import fold, language_rule
 
@@ -63,7 +63,7 @@ def build_alphabet(lang: str) -> Array:
     return np.concatenate([table, expansions])
 
 
-@routine
+@inlined
 def first_unit(alphabet: Array, point: int) -> tuple[int, int]:
     """A character's first unit, and its position, after which any others lie."""
     if point >= CHARACTERS:

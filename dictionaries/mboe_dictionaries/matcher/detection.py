@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mboe_core.native import strings
-from mboe_core.native.jit import Array, kernel, routine
+from mboe_core.native.jit import Array, inlined, kernel
 from mboe_core.native.strings import Strings
 from mboe_core.native.utf8 import copy
 from mboe_dictionaries.matcher.index import Index, is_shared, key_spelled, match_buffer, matches_from
@@ -40,7 +40,7 @@ class Found(NamedTuple):
     text: Strings
 
 
-@routine
+@inlined
 def strength(candidates: Candidates, choice: Choice, key: int, capitals: bool) -> float:
     """The key's link probability, or -1 if the thresholds leave nothing of it."""
     probability: float = candidates.link_probability[key]
@@ -54,7 +54,7 @@ def strength(candidates: Candidates, choice: Choice, key: int, capitals: bool) -
     return probability
 
 
-@routine
+@inlined
 def write_rows(
     candidates: Candidates, choice: Choice, key: int, data: Array, span: tuple[int, int], out: Found, used: Array
 ) -> int:

@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from mboe_core.native import strings
 from mboe_core.native.hashing import scramble, signed
-from mboe_core.native.jit import Array, kernel, routine
+from mboe_core.native.jit import Array, inlined, kernel, routine
 from mboe_core.native.strings import Strings
 from mboe_dictionaries.keys import MAX_KEY_CHARACTERS
 from mboe_dictionaries.matcher.tokens import (
@@ -51,7 +51,7 @@ def bits(form: np.uint64, role: int) -> np.uint64:
     return np.uint64(1) << np.uint64(low & 63) | np.uint64(1) << np.uint64(low >> 6 & 63)
 
 
-@routine
+@inlined
 def first_key(index: Index, form: np.uint64) -> int:
     """The first of the keys that have this form, or -1."""
     place = bucket(form, len(index.directory) - 1)
@@ -61,7 +61,7 @@ def first_key(index: Index, form: np.uint64) -> int:
     return -1
 
 
-@routine
+@inlined
 def is_shared(index: Index, key: int) -> bool:
     """Whether the next key has the same form."""
     return bool(key + 1 < len(index.forms) and index.forms[key + 1] == index.forms[key])
@@ -86,7 +86,7 @@ def whole_form(tokens: Array, count: int) -> np.uint64:
     return scramble(form)
 
 
-@routine
+@inlined
 def matches_from(index: Index, tokens: Array, count: int, first: int, found: Array) -> int:
     """Fill `found` with (end token, first key of the form) for the keys that start at a token, shortest first."""
     state, matches, last = tokens[first].hash, 0, first + 1
@@ -140,7 +140,7 @@ def forms_of(alphabet: Array, keys: pa.Array) -> pa.Array:
 
 
 def build_index(alphabet: Array, count: int, keys: Iterable[pa.Array], zeros: Callable[[int, type], Array]) -> Index:
-    """Index `count` keys, which arrive in batches, sorted by form. Of keys that share a form, the first is preferred."""
+    """Index `count` keys, which arrive in batches, sorted by form. Of those that share one, the first is preferred."""
     index = Index(
         alphabet,
         zeros(count // 2 + 1, np.uint64),

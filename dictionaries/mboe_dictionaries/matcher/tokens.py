@@ -9,12 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from mboe_core.native.hashing import MULTIPLIER, extend, scramble
-from mboe_core.native.jit import Array, routine
+from mboe_core.native.hashing import MULTIPLIER, extend, scramble, signed
+from mboe_core.native.jit import Array, inlined, routine
+from mboe_core.native.unicode import CHARACTERS
 from mboe_core.native.utf8 import decode
 from mboe_dictionaries.matcher.alphabet import (
     HANGUL,
     KATAKANA,
+    KIND_SHIFT,
     LOWER,
     MARK,
     MORE,
@@ -73,6 +75,25 @@ def boundary(before: int, kind: int, spaced: bool) -> int:
     return NO_START if kind == HANGUL else IN_KATAKANA if kind == KATAKANA else NOT_IN_KEYS if kind == WORD else 0
 
 
+@inlined
+def plain_letters(alphabet: Array, data: Array, at: int, stop: int, token: Token, last: int) -> tuple[int, int, int]:
+    """A short cut for most of any text: add to a word the letters that fold to one letter.
+
+    Return where they end in bytes and in code points, and the last of them.
+    """
+    state, shift, position, capitals, seen = token.hash, token.shift, signed(token.stop), signed(token.capitals), 0
+    while at < stop:
+        point, after = decode(data, at)
+        unit = alphabet[np.uint64(min(point, CHARACTERS - 1))]
+        if unit & ~(POINT | UPPER | LOWER) != WORD << KIND_SHIFT:
+            break
+        last, seen, capitals = unit & POINT, seen | unit, capitals + bool(unit & UPPER)
+        state, shift, at, position = extend(state, last), shift * MULTIPLIER, after, position + 1
+    token.hash, token.shift, token.stop = state, shift, position
+    token.capitals = NOT_CAPITALS if seen & LOWER else capitals
+    return at, position, last
+
+
 @routine
 def tokenise(alphabet: Array, data: Array, start: int, stop: int, tokens: Array) -> int:
     """Fill `tokens` and return their number. The entry after the last one holds the final boundary."""
@@ -106,6 +127,9 @@ def tokenise(alphabet: Array, data: Array, start: int, stop: int, tokens: Array)
             place += 1
             unit = alphabet[place]
         at, position = after, position + 1
+        if before == WORD and not (spaced or symbol):
+            at, position, last = plain_letters(alphabet, data, at, stop, tokens[count - 1], last)
+            tokens[count - 1].last_byte = at - start
     tokens[count].gap = 0
     return count
 

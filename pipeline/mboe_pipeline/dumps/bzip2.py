@@ -10,6 +10,7 @@ from typing import BinaryIO
 
 import numpy as np
 
+from mboe_core.native.hashing import signed
 from mboe_core.native.jit import Array, kernel
 
 BLOCK, END_OF_STREAM = 0x314159265359, 0x177245385090
@@ -26,10 +27,10 @@ _PAIRS[[mark >> (24 + shift) & 0xFFFF for mark in (BLOCK, END_OF_STREAM) for shi
 def _next_mark(data: Array, pairs: Array, bit: int) -> tuple[int, bool]:
     """The first mark at or after a bit position, or -1, and whether it starts a block."""
     for at in range(bit >> 3, len(data) - 6):
-        if pairs[np.int64(data[at + 1]) << 8 | data[at + 2]]:
+        if pairs[signed(data[at + 1]) << 8 | data[at + 2]]:
             window = 0
             for byte in data[at : at + 7]:
-                window = window << 8 | np.int64(byte)
+                window = window << 8 | signed(byte)
             for shift in range(8):
                 mark = window >> (8 - shift) & (1 << MARK_BITS) - 1
                 if at * 8 + shift >= bit and (mark == BLOCK or mark == END_OF_STREAM):  # noqa: SIM109

@@ -1,6 +1,6 @@
 """Reading a dump file's bytes, plain or compressed, whole or by range."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from itertools import pairwise
@@ -62,13 +62,13 @@ def _explained(path: Path) -> Iterator[None]:
         yield
     except EOFError:
         raise cut_off(path) from None
-    except (OSError, isal_zlib.error) as error:
+    except (OSError, isal_zlib.error) as error:  # type: ignore[misc]
         if getattr(error, "errno", None):
             raise
         raise damaged(path, error) from error
 
 
-def read_range(part: Range, advance: Advance = ignore) -> Iterator[bytes | None]:
+def read_range(part: Range, advance: Advance = ignore) -> Generator[bytes | None, None, None]:
     """The decompressed bytes from the start of the range to the end of the file, with a None where the range ends.
 
     The reader of a record that begins inside the range reads on past the None to finish it.
@@ -107,7 +107,7 @@ def read_whole(path: Path, advance: Advance = ignore) -> Iterator[bytes]:
 
 def head(path: Path, size: int = 1 << 16) -> bytes:
     start = b""
-    with closing(read_range(Range.whole(path))) as chunks:  # type: ignore[type-var]
+    with closing(read_range(Range.whole(path))) as chunks:
         while len(start) < size and (chunk := next(chunks)):
             start += chunk
     return start

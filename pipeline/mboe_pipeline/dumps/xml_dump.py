@@ -106,7 +106,7 @@ def _as_utf8(path: Path, chunks: Iterator[bytes | None], encoding: str) -> Itera
 
 def page_batches(part: Range, header: Header, advance: Advance = files.ignore) -> Iterator[bytearray]:
     """The pages that begin in a range, whole, a few megabytes at a time."""
-    chunks = files.read_range(part, advance)
+    chunks: Iterator[bytes | None] = files.read_range(part, advance)
     if not header.encoding.startswith("utf-8"):
         chunks = _as_utf8(part.path, chunks, header.encoding)
     pending, started, due = _Pending(part.path), part.start == 0, BATCH_BYTES

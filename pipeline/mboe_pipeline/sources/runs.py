@@ -147,5 +147,5 @@ def of_another_wiki(path: Path, database: str, lang: str) -> MboeError:
         else "note that mboe reads only Wikipedias"
     )
     return MboeError(
-        f"{path} is a dump of {database}, not of {database_name(lang)}. Give the files of {database_name(lang)}, or {fix}."
+        f"{path} is a dump of {database}, not of {database_name(lang)}. Give the files of that wiki, or {fix}."
     )

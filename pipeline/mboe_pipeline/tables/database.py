@@ -14,6 +14,8 @@ from mboe_core.progress import progress
 from mboe_pipeline.resources import Resources
 
 BATCH_ROWS = 1 << 18
+# Dictionaries of titles and anchors cost time and, under zstd, save no space.
+PARQUET = "format parquet, compression zstd, compression_level 1, dictionary_size_limit 1000"
 
 
 class Database:
@@ -36,9 +38,7 @@ class Database:
         self.copy(f"writing {table}", sql, tables / table / "part-0.parquet")
 
     def copy(self, step: str, sql: str, path: Path, options: str = "") -> None:
-        self.run(
-            step, f"copy ({sql}) to {literal(path)} (format parquet, compression zstd, compression_level 1{options})"
-        )
+        self.run(step, f"copy ({sql}) to {literal(path)} ({PARQUET}{options})")
 
 
 @contextmanager

@@ -20,7 +20,8 @@ def write_langlinks(database: Database, tables: Path, langlinks: str) -> int:
         tables,
         "langlinks",
         f"""
-        select page_id, title, case to_lang {aliases} else to_lang end as to_lang, replace(to_title, '_', ' ') as to_title
+        select page_id, title, case to_lang {aliases} else to_lang end as to_lang,
+               replace(to_title, '_', ' ') as to_title
         from {langlinks} join page using (page_id)
         order by page_id, to_lang
         """,

@@ -1,6 +1,7 @@
 """Links, and the mentions that they and the titles make."""
 
 from collections import Counter
+from collections.abc import Callable
 from pathlib import Path
 
 from mboe_core.catalog import parquet
@@ -36,7 +37,8 @@ def write_links(database: Database, tables: Path, links: str) -> None:
 
 def count_mentions(database: Database, tables: Path, lang: str) -> Counter[str]:
     """Make `name`, `candidate` and `key`, whose row ids are the matcher's key numbers, and write mention_entity."""
-    alphabet, create = build_alphabet(lang), database.connection.create_function
+    alphabet = build_alphabet(lang)
+    create: Callable[..., object] = database.connection.create_function
     create("mention_key", lambda texts: mention_keys(texts, lang), ["varchar"], "varchar", type="arrow")
     create("form", lambda keys: forms_of(alphabet, keys), ["varchar"], "ubigint", type="arrow")
     database.run(

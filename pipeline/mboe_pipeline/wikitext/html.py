@@ -27,7 +27,7 @@ def tag(names: Names, data: Array, start: int, stop: int) -> tuple[int, bool, in
     first = at = start + 1 + closing
     while at < stop and (is_alphanumeric(data[at]) or data[at] == ord("-")):
         at += 1
-    if at == first or at == stop or not (data[at] <= 32 or data[at] == ord("/") or data[at] == ord(">")):
+    if at in (first, stop) or not (data[at] <= 32 or data[at] == ord("/") or data[at] == ord(">")):
         return ABSENT, closing, start
     known = look_up(names, TAG, data, first, at)
     # Stopping at the next "<" keeps a page of unclosed tags linear.

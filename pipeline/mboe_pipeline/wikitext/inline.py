@@ -1,6 +1,8 @@
 """Plain text from the markup within a line: quotes, tags, entities and external links."""
 
-from mboe_core.native.jit import Array, routine
+import numpy as np
+
+from mboe_core.native.jit import Array, inlined, routine
 from mboe_core.native.utf8 import ascii_array, copy, encode, find, starts_with
 from mboe_pipeline.wikitext import html
 from mboe_pipeline.wikitext.names import ABSENT, Names
@@ -17,7 +19,8 @@ from mboe_pipeline.wikitext.page import (
 from mboe_pipeline.wikitext.syntax import BLOCK_TAG, LITERAL, REFERENCE, TABLE_TAG
 from mboe_pipeline.wikitext.titles import percent_escape
 
-SPECIAL = byte_set(b"\n\t\r '<&[]_%),;.\xef" + bytes([ESCAPE, PIPE, HOLE]))
+_MARKUP = b"\n\t\r'<&[]_%" + bytes([ESCAPE, PIPE, HOLE])
+ANYWHERE, AT_START = byte_set(_MARKUP), byte_set(_MARKUP + b" ),;.\xef")
 ENDS_URL = byte_set(b' []<>"' + bytes(range(32)))
 SEPARATOR = byte_set(b" ,;:")
 SLASHES, DISAMBIGUATION = ascii_array("//"), ascii_array("__DISAMBIG__")
@@ -25,7 +28,7 @@ MAILTO, NEWS = ascii_array("mailto:"), ascii_array("news:")
 UNKNOWN = -2
 
 
-@routine
+@inlined
 def put_space(text: Array, state: State) -> None:
     if state.end > state.base and text[state.end - 1] != 32:
         state.hole += state.hole == state.end
@@ -90,7 +93,7 @@ def quotes(work: Array, text: Array, state: State, at: int, stop: int) -> int:
     return at + count
 
 
-@routine
+@inlined
 def is_url(work: Array, at: int, stop: int) -> bool:
     scheme = at
     while scheme < min(stop, at + 9) and is_alphanumeric(work[scheme]):
@@ -153,18 +156,24 @@ def markup(names: Names, work: Array, text: Array, state: State, at: int, stop: 
     return at
 
 
+@inlined
+def plain_end(work: Array, at: int, stop: int) -> int:
+    """The end of the text that is copied as it is. Spaces and punctuation need care only at its start."""
+    if AT_START[work[at]]:
+        return at
+    at += 1
+    while at < stop and not ANYWHERE[work[np.uint64(at)]] | ((work[np.uint64(at)] | work[np.uint64(at - 1)]) == 32):
+        at += 1
+    return at
+
+
 @routine
 def inline(names: Names, work: Array, text: Array, state: State, at: int, stop: int, is_label: bool) -> int:
     """Write the span's text. In prose, return early at a line's end, a wikilink or an HTML table."""
     while at < stop:
-        end = state.end
-        while at < stop:
-            byte = work[at]
-            if SPECIAL[byte] and (byte != 32 or end == state.end or text[end - 1] == 32):
-                break
-            text[end] = byte
-            at, end = at + 1, end + 1
-        state.end = end
+        plain = at
+        at = plain_end(work, at, stop)
+        end = state.end = copy(work, plain, at, text, state.end)
         if at == stop:
             break
         byte = work[at]

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mboe_core.native.jit import Array, routine
+from mboe_core.native.jit import Array, inlined, routine
 from mboe_core.native.strings import Strings
 from mboe_core.native.utf8 import ascii_array, copy, find_word
 
@@ -85,7 +85,7 @@ def set_aside(work: Array, asides: Array, state: State, start: int, stop: int, c
         queue(asides, state, begin, state.side, REF if state.refs else context)
 
 
-@routine
+@inlined
 def trimmed(data: Array, start: int, stop: int) -> tuple[int, int]:
     while start < stop and (data[start] == 32 or 9 <= data[start] <= 13):
         start += 1
@@ -94,7 +94,7 @@ def trimmed(data: Array, start: int, stop: int) -> tuple[int, int]:
     return start, stop
 
 
-@routine
+@inlined
 def run_length(data: Array, start: int, stop: int) -> int:
     """How often the byte at `start` repeats."""
     at = start + 1

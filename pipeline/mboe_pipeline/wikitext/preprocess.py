@@ -4,7 +4,9 @@ The page is copied to `work`. When a template or a reference closes, its content
 Each byte moves once, and a frame that never closes simply stays where it is, as text.
 """
 
-from mboe_core.native.jit import Array, routine
+import numpy as np
+
+from mboe_core.native.jit import Array, inlined, routine
 from mboe_core.native.utf8 import ascii_array, copy, find, find_word, starts_with
 from mboe_pipeline.wikitext import html
 from mboe_pipeline.wikitext.names import ABSENT, Names
@@ -124,7 +126,7 @@ def close_element(buffers: Buffers, state: State) -> tuple[int, int]:
     return frame[RESUME], frame[LIMIT]
 
 
-@routine
+@inlined
 def close_brackets(syntax: Syntax, buffers: Buffers, state: State, source: Array, at: int, limit: int) -> int:
     """Read a "]" or "}", which closes the innermost frame if it fits, and is text if not."""
     frame, byte = buffers.frames[state.depth], source[at]
@@ -154,7 +156,7 @@ def preprocess(syntax: Syntax, buffers: Buffers, state: State, source: Array, st
     at, limit = start, stop
     while at < stop or limit < stop:
         plain = at
-        while at < limit and not SPECIAL[source[at]]:
+        while at < limit and not SPECIAL[source[np.uint64(at)]]:
             at += 1
         state.head = copy(source, plain, at, work, state.head)
         if at == limit:

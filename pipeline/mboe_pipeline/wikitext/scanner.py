@@ -48,10 +48,9 @@ def to_code_points(text: Array, origin: int, stop: int, links: Links, first: int
     for row in range(first, last):
         for offsets in (links.start, links.stop):
             until = min(offsets[row], stop) if links.anchors.offsets[row] < links.anchors.offsets[row + 1] else at
-            while at < until:
-                count += text[at] & 0xC0 != 0x80
-                at += 1
-            offsets[row] = count
+            for byte in text[at:until]:
+                count += byte & 0xC0 != 0x80
+            offsets[row], at = count, max(at, until)
 
 
 @routine

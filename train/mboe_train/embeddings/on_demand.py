@@ -40,7 +40,7 @@ def _inputs(folder: DataFolder, method: str) -> dict[str, Any]:
 
 
 def default_name(folder: DataFolder, method: str, encoder: str) -> str:
-    """A name that changes with the encoder and the dump, so that vectors are reused only while they would be the same."""
+    """A name that changes with the encoder and the dump, so that only the same vectors are reused."""
     return (
         "random"
         if method == "random"

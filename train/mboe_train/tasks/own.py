@@ -20,7 +20,7 @@ def _labelled(path: Path, layout: Layout) -> list[Document]:
 
 
 def _test_file(given: str, layout: Layout) -> tuple[Path, list[Document]]:
-    """A test file's language is in its `lang` column, or before it as in `ja=test.csv`, or it is the source language."""
+    """The language is in the `lang` column, or before the name as in `ja=test.csv`, or it is the source's."""
     code, _, name = given.partition("=")
     if name and not Path(given).exists():
         return Path(name), _labelled(Path(name), replace(layout, lang=wiki_code(code)))

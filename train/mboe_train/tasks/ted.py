@@ -12,7 +12,23 @@ from mboe_core.progress import say
 from mboe_core.records import reading
 from mboe_train.tasks.task import Task, absent, hold_out, lacks_source
 
-TOPICS = ["art", "arts", "biology", "business", "creativity", "culture", "design", "economics", "education", "entertainment", "global", "health", "politics", "science", "technology"]
+TOPICS = [
+    "art",
+    "arts",
+    "biology",
+    "business",
+    "creativity",
+    "culture",
+    "design",
+    "economics",
+    "education",
+    "entertainment",
+    "global",
+    "health",
+    "politics",
+    "science",
+    "technology",
+]
 FIRST_TEST_TALK = 1500
 # The paper holds out 5%, which is too few talks to stop on when the corpus is small.
 DEV_SHARE, MIN_DEV_TALKS = 0.05, 10
