@@ -16,13 +16,17 @@ given = $(if $(filter command line,$(origin $1)),$(value $1))
 quoted = '$(subst ','\'',$1)'
 flag = $(if $(call given,$2),$1 $(call quoted,$(call given,$2)))
 data = $(call flag,--data,DATA)
+# WIKIDATA is a file, a mirror's URL or folder, or "mirror" for the one that the build uses.
+is_mirror = $(or $(filter http://% https://%,$(WIKIDATA)),$(wildcard $(WIKIDATA)/.))
+sitelinks = $(if $(filter mirror,$(WIKIDATA)),$(call flag,--mirror,MIRROR),$(call flag,$(if $(is_mirror),--mirror),WIKIDATA))
 
 .PHONY: help demo dictionaries train test lint benchmark
 .DEFAULT_GOAL := help
 
 help:
 	@echo 'make demo                    the whole path on a miniature wiki; downloads only the encoder'
-	@echo 'make dictionaries LANG=ja    tables and a store: [MIRROR=URL|DIR] [DATA=DIR] [ARGS=...]; LANG="en ja" builds both'
+	@echo 'make dictionaries LANG=ja    tables and a store: [MIRROR=URL|DIR] [DATA=DIR] [WIKIDATA=FILE|mirror] [ARGS=...]'
+	@echo '                             LANG="en ja" builds both'
 	@echo 'make train TASK=ted          train and score: [DATASET=DIR] [DATA=DIR] [ARGS=...]; TASK is ted, sib200 or a file'
 	@echo 'make test                    the tests, which need no network'
 	@echo 'make lint                    ruff, mypy and import-linter'
@@ -34,6 +38,7 @@ demo: .venv/.train
 
 dictionaries: .venv/.core
 	@$(if $(WIKIS),,$(error Name the Wikipedias on the command line, as in: make dictionaries LANG=ja))
+	@$(if $(call given,WIKIDATA),$(BIN)/mboe wikidata $(sitelinks) $(data))
 	@$(BIN)/mboe build $(foreach wiki,$(WIKIS),$(call quoted,$(wiki))) $(call flag,--mirror,MIRROR) $(data) $(call given,ARGS)
 
 train: .venv/.train

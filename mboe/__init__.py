@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from mboe.building import build
+    from mboe.building import build, wikidata
     from mboe.classifier import Classifier
     from mboe.knowledge_base import KnowledgeBase
     from mboe.training import embed, train
@@ -15,7 +15,17 @@ if TYPE_CHECKING:
     from mboe_dictionaries.dictionary import Dictionary
     from mboe_dictionaries.keys import mention_key
 
-__all__ = ["Classifier", "Dictionary", "KnowledgeBase", "MboeError", "build", "embed", "mention_key", "train"]
+__all__ = [
+    "Classifier",
+    "Dictionary",
+    "KnowledgeBase",
+    "MboeError",
+    "build",
+    "embed",
+    "mention_key",
+    "train",
+    "wikidata",
+]
 
 _HOMES = {
     "Classifier": "mboe.classifier",
@@ -26,6 +36,7 @@ _HOMES = {
     "embed": "mboe.training",
     "mention_key": "mboe_dictionaries.keys",
     "train": "mboe.training",
+    "wikidata": "mboe.building",
 }
 
 

@@ -33,6 +33,7 @@ def build(
     """
     from mboe_pipeline.build import Source, build_language
     from mboe_pipeline.resources import Resources
+    from mboe_pipeline.wikidata.update import update_items
 
     codes = list(dict.fromkeys(map(wiki_code, langs)))
     files = [Path(dumps)] if isinstance(dumps, str | os.PathLike) else [Path(dump) for dump in dumps]
@@ -54,4 +55,30 @@ def build(
     )
     for lang in codes:
         build_language(folder, lang, source, resources)
+    update_items(folder, folder.languages(), resources)
+    return KnowledgeBase(folder.root)
+
+
+def wikidata(
+    file: StrPath | None = None,
+    *,
+    data: StrPath | None = None,
+    mirror: StrPath | None = None,
+    date: str | None = None,
+    workers: int | None = None,
+    memory: str | None = None,
+) -> KnowledgeBase:
+    """Load sitelinks from Wikidata's JSON dump or its `wb_items_per_site`, and update the languages that are built.
+
+    Without `file`, the newest `wb_items_per_site` on the mirror is fetched, or the JSON dump if it has none.
+    """
+    from mboe_pipeline.resources import Resources
+    from mboe_pipeline.wikidata.load import load_sitelinks
+    from mboe_pipeline.wikidata.update import update_items
+
+    if file and mirror:
+        raise MboeError("A file takes the place of a mirror. Leave out either the file or --mirror.")
+    folder, resources = DataFolder.at(data), Resources.of(workers, memory)
+    load_sitelinks(folder, Path(file) if file else None, os.fspath(mirror or WIKIMEDIA), date and str(date), resources)
+    update_items(folder, folder.languages(), resources)
     return KnowledgeBase(folder.root)

@@ -8,7 +8,7 @@ from typing import Any
 import polars as pl
 
 from mboe_core.artifacts import MANIFEST
-from mboe_core.catalog import BUILD, connect
+from mboe_core.catalog import BUILD, SITELINKS, connect
 from mboe_core.errors import MboeError
 from mboe_core.folder import DataFolder
 
@@ -39,6 +39,10 @@ def _rows(folder: DataFolder) -> Iterator[dict[str, Any]]:
     for store in sorted(folder.root.glob("stores/*.lmdb")):
         if store.stem not in langs and store.exists():
             yield {"kind": "store", "name": store.stem, "megabytes": round(store.stat().st_size / 1e6, 1)}
+    if (folder.wikidata / "current").exists():
+        manifest = SITELINKS.read(folder.wikidata / "current")
+        about = {"date": manifest["date"], **manifest["totals"], "megabytes": _megabytes(folder.wikidata / "current")}
+        yield {"kind": "wikidata", "name": manifest["inputs"][0]["name"], **about}
     if len(langs) > 1:
         with connect(folder) as connection:
             pairs = connection.sql(_PAIRS, params={"langs": langs}).pl()

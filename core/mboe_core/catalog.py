@@ -13,6 +13,7 @@ from mboe_core.errors import MboeError
 from mboe_core.folder import DataFolder
 
 BUILD = Format("build", 1)
+SITELINKS = Format("sitelinks", 1)
 
 
 def literal(text: str | Path) -> str:
@@ -29,6 +30,8 @@ def create_views(connection: duckdb.DuckDBPyConnection, folder: DataFolder) -> l
     """Add a view for each table that has files, and return their names."""
     for lang in folder.languages():
         BUILD.read(folder.current(lang))
+    if (folder.wikidata / "current").exists():
+        SITELINKS.read(folder.wikidata / "current")
     tables = sorted({path.parents[1].name for path in folder.root.glob("tables/*/lang=*/*.parquet")})
     for table in tables:
         files = literal(f"{glob.escape(str(folder.root / 'tables' / table))}/*/*.parquet")

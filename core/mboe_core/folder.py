@@ -24,6 +24,10 @@ class DataFolder:
     def catalog(self) -> Path:
         return self.root / "catalog.duckdb"
 
+    @property
+    def wikidata(self) -> Path:
+        return self.root / "wikidata"
+
     def dumps(self, database: str, date: str) -> Path:
         return self.root / "dumps" / database / date
 

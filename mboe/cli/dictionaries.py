@@ -44,6 +44,20 @@ def build(
     )
 
 
+def wikidata(
+    file: Annotated[
+        Path | None, Argument(metavar="[FILE]", help="The JSON dump or wb_items_per_site. [default: fetch one]")
+    ] = None,
+    mirror: o.Mirror = None,
+    date: o.Date = None,
+    workers: o.Workers = None,
+    memory: o.Memory = None,
+    data: o.Data = None,
+) -> None:
+    """Load Wikidata's sitelinks, and give their items to the pages that lack one."""
+    mboe.wikidata(file, data=data, mirror=mirror, date=date, workers=workers, memory=memory)
+
+
 def sql(
     query: Annotated[str, Argument(metavar="QUERY", help="Such as \"from mention_entity where mention = 'apple'\".")],
     format: o.OutputFormat = None,
@@ -125,4 +139,4 @@ def info(
         emit([part], format, output)
 
 
-COMMANDS = (build, sql, lookup, detect, info)
+COMMANDS = (build, wikidata, sql, lookup, detect, info)

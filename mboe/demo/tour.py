@@ -15,9 +15,13 @@ QUERY = "select lang, mention, title, qid, commonness from mention_entity where 
 SENTENCE = "アップルは東京に新店舗を開いた。"
 
 
+def _quoted(word: str) -> str:
+    return f'"{word}"' if word == QUERY else shlex.quote(word)
+
+
 def _step(title: str, *command: object, piped: str = "") -> None:
     echo = f"echo {shlex.quote(piped)} | " if piped else ""
-    print(f"\n{title}\n$ {echo}mboe {shlex.join(map(str, command))}", flush=True)
+    print(f"\n{title}\n$ {echo}mboe {' '.join(map(_quoted, map(str, command)))}", flush=True)
 
 
 def run_demo(data: Path, encoder: str | None) -> None:

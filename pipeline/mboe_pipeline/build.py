@@ -7,7 +7,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from mboe_core.artifacts import MANIFEST, fingerprint, locked, remove
+from mboe_core.artifacts import fingerprint, locked
 from mboe_core.catalog import BUILD, parquet
 from mboe_core.errors import MboeError, writing_to
 from mboe_core.folder import DataFolder
@@ -18,7 +18,7 @@ from mboe_dictionaries.store import STORE
 from mboe_pipeline import publishing
 from mboe_pipeline.dumps import kinds, xml_dump
 from mboe_pipeline.dumps.files import Advance, Range, ignore
-from mboe_pipeline.executors import fetch_and_scan
+from mboe_pipeline.executors import at_hand, fetch_and_scan
 from mboe_pipeline.resources import Resources
 from mboe_pipeline.shards import ArticleShard, LanglinksShard, PagePropsShard, Shard
 from mboe_pipeline.site import Site, is_bundled
@@ -54,42 +54,32 @@ def build_language(folder: DataFolder, lang: str, source: Source, resources: Res
         "lang": lang,
         "wiki": database_name(lang),
         "date": run.date or source.date,
-        "inputs": [{"name": file.name, "size": file.size, file.algorithm: file.checksum} for file in run.files],
+        "inputs": [file.record() for file in run.files],
         "settings": {"rules": RULES_VERSION, "key_version": KEY_VERSION, "templates": templates},
         "mboe": version("mboe"),
     }
     identity = fingerprint(provenance, BUILD.version, STORE.version)
     home = folder.builds(lang)
-    with writing_to(folder.root), locked(home, busy(lang)):
+    busy = f"Another build of '{lang}' is running in this data folder. Wait for it to end, or use another --data."
+    with writing_to(folder.root), locked(home, busy):
         files = _Files(folder, lang, run, mirror)
-        if manifest := _current_if_same(folder, lang, identity):
+        if manifest := publishing.current_if_same(home, BUILD, identity):
             files.verify_local()
             say(f"{lang}: up to date.")
         else:
             say(f"{lang}: building {database_name(lang)}{f' of {run.date}' if run.date else ''}.")
             shards = files.scan(replace(Site.bundled(lang), templates=templates), identity, resources)
             with publishing.drafting(home) as (draft, scratch):
+                manifest = provenance | {"identity": identity, "items_from": items.sources(folder, lang)}
                 with open_database(lang, resources, scratch) as database:
                     links, dropped = _load(database, folder, lang, shards, draft / "tables")
                     totals, unused = derive(database, links, draft, scratch, provenance, resources.workers)
-                manifest = provenance | {"identity": identity, "totals": totals, "dropped": +dropped, "unused": +unused}
+                manifest |= {"totals": totals, "dropped": +dropped, "unused": +unused}
                 _refuse_empty_replacement(folder, lang, totals)
                 publishing.publish(draft, BUILD, manifest)
         publishing.expose(folder, lang)
         publishing.tidy(home)
     summarise(manifest)
-
-
-def busy(lang: str) -> str:
-    return f"Another build of '{lang}' is running in this data folder. Wait for it to end, or use another --data."
-
-
-def _current_if_same(folder: DataFolder, lang: str, identity: str) -> dict[str, Any] | None:
-    current = folder.current(lang)
-    if not (current / MANIFEST).exists():
-        return None
-    manifest = BUILD.read(current)
-    return manifest if manifest["identity"] == identity and publishing.is_intact(current, manifest) else None
 
 
 def _refuse_empty_replacement(folder: DataFolder, lang: str, totals: dict[str, int]) -> None:
@@ -106,8 +96,7 @@ class _Files:
 
     def _fetch(self, file: DumpFile, advance: Advance) -> Path:
         if self._mirror is None:
-            advance(file.size)
-            return Path(file.location)
+            return at_hand(Path(file.location), advance)
         path = self._mirror.fetch(file, self._downloads, advance)
         if (kind := kinds.kind_of(path)) != file.kind:
             raise MboeError(f"The mirror lists {file.name} as {file.kind}, but it holds {kind}. Use another --mirror.")
@@ -133,11 +122,7 @@ class _Files:
             raise of_another_wiki(path, str(database), self._lang)
 
     def scan(self, site: Site, identity: str, resources: Resources) -> list[Shard]:
-        shards = self._folder.builds(self._lang) / publishing.SHARDS / identity
-        shards.mkdir(parents=True, exist_ok=True)
-        for stale in (*shards.parent.iterdir(), *shards.glob(".*.tmp")):
-            if stale != shards:
-                remove(stale)
+        shards = publishing.shard_folder(self._folder.builds(self._lang), identity)
         wanted = [file for file in self._run.files if file.kind != kinds.SITEINFO]
         if self._mirror:
             working = WORKING_SPACE * sum(file.size for file in wanted if file.kind == kinds.ARTICLES)

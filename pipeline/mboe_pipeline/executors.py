@@ -1,5 +1,6 @@
-"""Running shards: on threads, which the kernels let work in parallel, or on a Dask cluster."""
+"""Running shards: on threads, which the kernels let work in parallel, in processes, or on a Dask cluster."""
 
+import signal
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, ThreadPoolExecutor, wait
@@ -43,6 +44,26 @@ def _cluster(address: str) -> Iterator[Executor]:
         yield client.get_executor(pure=False)
 
 
+@contextmanager
+def _processes(count: int) -> Iterator[Executor]:
+    """Unlike multiprocessing, loky neither forks a threaded process nor runs the user's script again."""
+    import loky
+
+    pool = loky.ProcessPoolExecutor(
+        count, timeout=10, initializer=signal.signal, initargs=(signal.SIGINT, signal.SIG_IGN)
+    )
+    try:
+        yield pool
+    finally:
+        pool.shutdown(kill_workers=True)
+
+
+def at_hand(path: Path, advance: Advance) -> Path:
+    """Fetching, for a file that needs none."""
+    advance(path.stat().st_size)
+    return path
+
+
 def _run_remotely(shard: Shard) -> None:
     if not (shard.part.path.exists() and shard.folder.parent.exists()):
         raise MboeError(
@@ -53,9 +74,14 @@ def _run_remotely(shard: Shard) -> None:
 
 
 def fetch_and_scan(
-    label: str, wanted: Sequence[DumpFile], fetch: Fetch, plan: Plan, resources: Resources
+    label: str, wanted: Sequence[DumpFile], fetch: Fetch, plan: Plan, resources: Resources, holds_gil: bool = False
 ) -> list[Shard]:
-    """Scan each file as soon as it is here, while others are fetched. Return the shards in the files' order."""
+    """Scan each file as soon as it is here, while others are fetched. Return the shards in the files' order.
+
+    Work that `holds_gil` gets processes in place of threads.
+    """
+    is_remote = bool(resources.scheduler) or (holds_gil and resources.workers > 1)
+    local = _processes if is_remote else _threads
     stopped = threading.Event()
     shards: dict[DumpFile, list[Shard]] = {}
     total, reused = sum(file.size for file in wanted), 0
@@ -63,7 +89,7 @@ def fetch_and_scan(
         fetched = stack.enter_context(progress(f"{label}: fetching and verifying", total, "B"))
         scanned = stack.enter_context(progress(f"{label}: scanning", total, "B"))
         workers = stack.enter_context(
-            _cluster(resources.scheduler) if resources.scheduler else _threads(resources.workers)
+            _cluster(resources.scheduler) if resources.scheduler else local(resources.workers)
         )
         fetchers = stack.enter_context(_threads(MAX_CONNECTIONS))
         stack.callback(stopped.set)
@@ -78,14 +104,14 @@ def fetch_and_scan(
             for future in wait(running, return_when=FIRST_COMPLETED).done:
                 task, result = running.pop(future), future.result()
                 if isinstance(task, Shard):
-                    scanned(task.part.stop - task.part.start if resources.scheduler else 0)
+                    scanned(task.part.stop - task.part.start if is_remote else 0)
                     continue
                 shards[task] = list(plan(task, result))
                 for shard in shards[task]:
                     if shard.is_done():
                         reused += 1
                         scanned(shard.part.stop - shard.part.start)
-                    elif resources.scheduler:
+                    elif is_remote:
                         running[workers.submit(_run_remotely, shard)] = shard
                     else:
                         running[workers.submit(shard.run, advance)] = shard

@@ -19,7 +19,10 @@ CURRENT, SHARDS = "current", "shards"
 def link(path: Path, target: Path) -> None:
     """Point `path` at `target` in one step, by a relative link, so that the data folder can be moved."""
     relative = Path(os.path.relpath(target, path.parent))
-    if not path.is_symlink() or path.readlink() != relative:
+    if not path.is_symlink() and not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.symlink_to(relative)
+    elif not path.is_symlink() or path.readlink() != relative:
         with replacing(path) as draft:
             draft.symlink_to(relative)
 
@@ -36,6 +39,26 @@ def tidy(home: Path, *keep: str) -> None:
     for path in home.iterdir():
         if path.name not in kept:
             remove(path)
+
+
+def shard_folder(home: Path, identity: str) -> Path:
+    """Where this work's finished shards are. Unfinished ones, and those of any other work, are removed."""
+    shards = home / SHARDS / identity
+    shards.mkdir(parents=True, exist_ok=True)
+    for stale in (*shards.parent.iterdir(), *shards.glob(".*.tmp")):
+        if stale != shards:
+            remove(stale)
+    return shards
+
+
+def current_if_same(home: Path, kind: Format, identity: str) -> dict[str, Any] | None:
+    """The manifest of the current version, if that is whole and was made from the same inputs and settings."""
+    current = home / CURRENT
+    if not (current / MANIFEST).exists():
+        return None
+    manifest = kind.read(current)
+    sizes = {name: (current / name).stat().st_size for name in manifest["sizes"] if (current / name).is_file()}
+    return manifest if manifest["identity"] == identity and sizes == manifest["sizes"] else None
 
 
 @contextmanager
@@ -60,13 +83,6 @@ def publish(version: Path, kind: Format, fields: dict[str, Any]) -> None:
         with path.open("rb") as file:
             os.fsync(file.fileno())
     link(version.parent / CURRENT, version)
-
-
-def is_intact(version: Path, manifest: dict[str, Any]) -> bool:
-    return all(
-        (version / name).is_file() and (version / name).stat().st_size == size
-        for name, size in manifest["sizes"].items()
-    )
 
 
 def expose(folder: DataFolder, lang: str) -> None:

@@ -1,7 +1,6 @@
 """The work on one range of a dump. It is the same under every executor, and leaves its files whole or not at all."""
 
 import json
-import re
 import threading
 import uuid
 from collections import Counter
@@ -60,8 +59,11 @@ class Shard:
                         writers[name].write_table(table)
             (draft / COUNTS).write_text(json.dumps(+dropped))
             # A cluster may run a shard twice. The first result stays.
-            if not self.is_done():
+            try:
                 draft.rename(self.folder)
+            except OSError:
+                if not self.is_done():
+                    raise
         finally:
             remove(draft)
 
@@ -157,10 +159,7 @@ class ArticleShard(Shard):
         stated = pages["redirect"].combine_chunks()
         if self.header.marks_redirects and not pc.any(pc.equal(stated, "")).as_py():
             return stated
-        words = "|".join(map(re.escape, self.site.redirect_words))
-        found = pc.extract_regex(pages["text"].combine_chunks(), rf"(?i)^\s*(?:{words})\s*:?\s*\[\[(?P<to>[^\]|\n]*)")
-        written = pc.struct_field(found, "to")
-        from_text = pc.if_else(written.is_valid(), scanner.titles(written.fill_null("")), stated)
+        from_text = pc.coalesce(scanner.redirects(pages["text"].combine_chunks()), stated)
         return pc.if_else(pc.not_equal(stated, "").fill_null(False), stated, from_text)
 
 

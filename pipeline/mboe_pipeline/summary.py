@@ -9,6 +9,11 @@ def _share(part: int, whole: int) -> str:
     return f"{part / whole:.1%}" if whole else "none"
 
 
+def counted(title: str, counts: dict[str, int]) -> list[str]:
+    reasons = sorted(counts, key=lambda reason: (-counts[reason], reason))
+    return [f"  {title}", *(f"{counts[reason]:>15,} {reason}" for reason in reasons)] if counts else []
+
+
 def summarise(manifest: dict[str, Any]) -> None:
     lang, totals = manifest["lang"], manifest["totals"]
     lines = [
@@ -18,10 +23,7 @@ def summarise(manifest: dict[str, Any]) -> None:
         f"{totals['links']:>15,} links; {_share(totals['links_with_qid'], totals['links'])} reach a QID",
         f"{totals['mentions']:>15,} mentions, with {totals['candidates']:,} candidates",
     ]
-    for title, counts in (("Dropped:", manifest["dropped"]), ("Not used for mentions:", manifest["unused"])):
-        if counts:
-            lines.append(f"  {title}")
-            lines += [f"{counts[reason]:>15,} {reason}" for reason in sorted(counts, key=lambda r: (-counts[r], r))]
+    lines += counted("Dropped:", manifest["dropped"]) + counted("Not used for mentions:", manifest["unused"])
     say("\n".join(lines))
     if not totals["links"]:
         warn(

@@ -9,7 +9,7 @@ from pathlib import Path
 from isal import igzip, isal_zlib
 
 from mboe_core.errors import MboeError
-from mboe_pipeline.dumps import bzip2
+from mboe_pipeline.dumps import bzip2, gzip_members
 
 CHUNK_BYTES = 1 << 20
 # Ranges depend on the file alone, so that a build resumes with any number of workers.
@@ -41,11 +41,12 @@ class Range:
 
 
 def split(path: Path) -> list[Range]:
-    """gzip can only be read from its start, so it makes one range."""
+    """Ranges of about equal size. gzip can be split only where a member begins, so it may well make just one."""
     size, kind = path.stat().st_size, compression(path)
     step = min(max(size // RANGES_PER_FILE, MIN_RANGE_BYTES), MAX_RANGE_BYTES) * (1 if kind else 4)
-    count = 1 if kind == "gz" else max(size // step, 1)
-    return [Range(path, start, stop) for start, stop in pairwise(size * part // count for part in range(count + 1))]
+    count = max(size // step, 1)
+    inner = gzip_members.member_starts(path, step) if kind == "gz" else (size * n // count for n in range(1, count))
+    return [Range(path, start, stop) for start, stop in pairwise((0, *inner, size))]
 
 
 def cut_off(path: Path) -> MboeError:
@@ -87,10 +88,14 @@ def read_range(part: Range, advance: Advance = ignore) -> Generator[bytes | None
         if kind == "bz2":
             yield from bzip2.blocks(file, part.start, reached)
         elif kind == "gz":
-            with igzip.IGzipFile(fileobj=file) as stream:
-                while chunk := stream.read(CHUNK_BYTES):
-                    reached(min(file.tell(), part.stop - 1))
-                    yield chunk
+            for start, stop in pairwise((part.start, part.stop, part.path.stat().st_size)):
+                file.seek(start)
+                with igzip.IGzipFile(fileobj=gzip_members.Window(file, stop)) as stream:
+                    while chunk := stream.read(CHUNK_BYTES):
+                        reached(min(file.tell(), stop - 1) if inside else stop)
+                        yield chunk
+                if reached(stop):
+                    yield None
         else:
             file.seek(part.start)
             while chunk := file.read(min(CHUNK_BYTES, part.stop - position) if inside else CHUNK_BYTES):
@@ -106,11 +111,11 @@ def read_whole(path: Path, advance: Advance = ignore) -> Iterator[bytes]:
 
 
 def head(path: Path, size: int = 1 << 16) -> bytes:
-    start = b""
+    start = bytearray()
     with closing(read_range(Range.whole(path))) as chunks:
         while len(start) < size and (chunk := next(chunks)):
             start += chunk
-    return start
+    return bytes(start)
 
 
 def tail(path: Path, size: int = 64) -> bytes:

@@ -54,7 +54,8 @@ def read_header(path: Path) -> Header:
 
 def plan(path: Path, header: Header) -> list[Range]:
     """The ranges to share out. A cut-off file is refused here, before the work, wherever its end can be read."""
-    ranges = files.split(path) if header.encoding.startswith("utf-8") else [Range.whole(path)]
+    is_sequential = files.compression(path) == "gz" or not header.encoding.startswith("utf-8")
+    ranges = [Range.whole(path)] if is_sequential else files.split(path)
     if len(ranges) > 1 and END not in files.tail(path):
         raise files.cut_off(path)
     return ranges

@@ -25,6 +25,10 @@ class DumpFile:
     def name(self) -> str:
         return Path(self.location).name
 
+    def record(self) -> dict[str, object]:
+        """What a manifest says of its input."""
+        return {"name": self.name, "size": self.size, self.algorithm: self.checksum}
+
 
 def checksum(path: Path, algorithm: str) -> str:
     with path.open("rb") as file:
@@ -50,6 +54,12 @@ class Mirror:
             return self._client.read(self._url(location)) if self.is_remote else Path(self.root, location).read_bytes()
         except (NotFoundError, FileNotFoundError):
             return None
+
+    def has(self, location: str) -> bool:
+        try:
+            return self.size(location) >= 0 if self.is_remote else Path(self.root, location).is_file()
+        except NotFoundError:
+            return False
 
     def size(self, location: str) -> int:
         return self._client.size(self._url(location)) if self.is_remote else self._local(location).stat().st_size

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -25,7 +25,10 @@ class Run:
     files: list[DumpFile]
 
 
-def _jobs(mirror: Mirror, folder: str) -> dict[str, Any]:
+RunReader = Callable[[Mirror, str, str], Run | None]
+
+
+def read_jobs(mirror: Mirror, folder: str) -> dict[str, Any]:
     status = mirror.read(f"{folder}/dumpstatus.json")
     try:
         return dict(json.loads(status)["jobs"]) if status else {}
@@ -59,7 +62,7 @@ def _tables(jobs: dict[str, Any], folder: str) -> list[DumpFile] | None:
 
 def _dump_run(mirror: Mirror, database: str, date: str) -> Run | None:
     folder = f"{database}/{date}"
-    jobs = _jobs(mirror, folder)
+    jobs = read_jobs(mirror, folder)
     articles = next(filter(None, (job_files(jobs, job, folder, kinds.ARTICLES) for job in ARTICLE_JOBS)), None)
     tables = _tables(jobs, folder)
     return Run(date, tables + articles) if articles and tables is not None else None
@@ -78,17 +81,22 @@ def _export_run(mirror: Mirror, database: str, date: str) -> Run | None:
         for digest, name in listed
     ]
     earlier = (f"{database}/{other}" for other in mirror.dates(database) if other <= date)
-    return Run(date, next(filter(None, (_tables(_jobs(mirror, run), run) for run in earlier)), []) + articles)
+    return Run(date, next(filter(None, (_tables(read_jobs(mirror, run), run) for run in earlier)), []) + articles)
 
 
 def choose_run(mirror: Mirror, lang: str, date: str | None, exports: bool) -> Run:
     """The run of `date`, or the newest complete one. The exports serve when asked for, or when no dump does."""
     database = database_name(lang)
+    sources = [(database, _dump_run), (f"{EXPORTS}/{database}", _export_run)]
+    return newest_run(mirror, database, date, sources[exports:])
+
+
+def newest_run(mirror: Mirror, database: str, date: str | None, sources: Sequence[tuple[str, RunReader]]) -> Run:
+    """The first complete run that one of the `sources`, each a folder of dates and its reader, has."""
     if date is not None and not re.fullmatch(r"\d{8}", date):
         raise MboeError(f"{date!r} is not a date. Write it as YYYYMMDD, such as 20261201.")
-    sources = [(database, _dump_run), (f"{EXPORTS}/{database}", _export_run)]
     seen: set[str] = set()
-    for folder, read in sources[exports:]:
+    for folder, read in sources:
         dates = [name.replace("-", "") for name in mirror.dates(folder)]
         seen.update(dates)
         for candidate in dates:
@@ -99,8 +107,8 @@ def choose_run(mirror: Mirror, lang: str, date: str | None, exports: bool) -> Ru
     available = ", ".join(sorted(seen))
     if not seen:
         raise MboeError(
-            f"{mirror.root} has no {'exports' if exports else 'dumps'} of {database}. "
-            f"Check the language code '{lang}', and that --mirror names the folder that holds {database}/."
+            f"{mirror.root} has no dumps of {database}. "
+            f"Check the language, and that --mirror names the folder that holds {sources[0][0]}/."
         )
     if date is not None and date not in seen:
         raise MboeError(f"{mirror.root} has no run of {date} for {database}. Choose a --date among {available}.")
@@ -136,8 +144,12 @@ def local_run(paths: Sequence[Path], lang: str) -> Run:
     articles = [file for file in found.values() if file.kind == kinds.ARTICLES]
     if not articles:
         raise MboeError(f"None of the files is an XML dump. Add --dump {database_name(lang)}-…-pages-articles.xml.bz2.")
-    dated = re.search(r"-(\d{4})-?(\d\d)-?(\d\d)-", articles[0].name)
-    return Run("".join(dated.groups()) if dated else None, list(found.values()))
+    return Run(date_in(articles[0].name), list(found.values()))
+
+
+def date_in(name: str) -> str | None:
+    dated = re.search(r"-(\d{4})-?(\d\d)-?(\d\d)-", name)
+    return "".join(dated.groups()) if dated else None
 
 
 def of_another_wiki(path: Path, database: str, lang: str) -> MboeError:

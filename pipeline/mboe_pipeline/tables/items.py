@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from mboe_core.catalog import literal, parquet
+from mboe_core.catalog import BUILD, SITELINKS, literal, parquet
 from mboe_core.folder import DataFolder
 from mboe_core.languages import ALIASES
 from mboe_pipeline.tables.database import Database
@@ -11,6 +11,18 @@ from mboe_pipeline.tables.database import Database
 def _published(folder: DataFolder, table: str, lang: str) -> str | None:
     path = folder.table(table, lang)
     return parquet(path) if any(path.glob("*.parquet")) else None
+
+
+def _sitelinks(folder: DataFolder, lang: str) -> str:
+    return _published(folder, "sitelinks", lang) or "(select '' as qid, '' as title where false)"
+
+
+def sources(folder: DataFolder, lang: str) -> dict[str, str]:
+    """The identities of everything outside a wiki's own dump that its items may come from."""
+    found = {other: BUILD.read(folder.current(other))["identity"] for other in folder.languages() if other != lang}
+    if (folder.wikidata / "current").exists():
+        found["wikidata"] = SITELINKS.read(folder.wikidata / "current")["identity"]
+    return found
 
 
 def write_langlinks(database: Database, tables: Path, langlinks: str) -> int:
@@ -37,7 +49,9 @@ def _partner_items(folder: DataFolder, lang: str, langlinks: str) -> str:
         if other == lang or not (interlanguage := _published(folder, "interlanguage", other)):
             continue
         # Only first-hand items are passed on, so the result does not depend on the order of the builds.
-        theirs = f"(select title, qid from {interlanguage} where source != 'langlinks') as theirs"
+        own = f"select title, qid from {interlanguage} where source = 'page_props'"
+        others = f"select title, qid from {_sitelinks(folder, other)} anti join ({own}) as own using (title)"
+        theirs = f"({own} union all {others}) as theirs"
         claims.append(f"""
             select link.title, qid from {langlinks} as link join {theirs} on theirs.title = to_title
             where to_lang = {literal(other)} and link.title in (select title from lacking)
@@ -52,7 +66,6 @@ def _partner_items(folder: DataFolder, lang: str, langlinks: str) -> str:
 
 def assign_items(database: Database, folder: DataFolder, lang: str, own_items: str, langlinks: str) -> None:
     """Make `interlanguage`, and `item` by page id, from `page` and three sources, in this order of trust."""
-    sitelinks = _published(folder, "sitelinks", lang) or "(select '' as qid, '' as title where false)"
     database.run(
         "finding items",
         f"""
@@ -63,7 +76,8 @@ def assign_items(database: Database, folder: DataFolder, lang: str, own_items: s
         -- An item has one page in a wiki, so a source adds only items that no better source has placed.
         insert into interlanguage
         select min(qid), title, 'sitelinks'
-        from {sitelinks} anti join interlanguage using (title) anti join interlanguage as placed using (qid)
+        from {_sitelinks(folder, lang)}
+        anti join interlanguage using (title) anti join interlanguage as placed using (qid)
         group by title;
 
         create table lacking as select title from page anti join interlanguage using (title);

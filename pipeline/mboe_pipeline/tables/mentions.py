@@ -29,7 +29,8 @@ def write_links(database: Database, tables: Path, links: str) -> None:
         "links",
         f"""
         select source_id, anchor, link.target, target_id, qid, context::varchar as context, start, stop
-        from (select *, file_row_number as position from {links}) as link left join target on title = link.target
+        from (select source_id, anchor, target, context, start, stop, file_row_number as position from {links}) as link
+        left join target on title = link.target
         order by source_id, position
         """,
     )

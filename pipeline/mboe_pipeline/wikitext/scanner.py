@@ -1,11 +1,13 @@
 """The scanner as Python sees it: a column of wikitext in, columns of prose and links out."""
 
+import re
 import unicodedata
 from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from mboe_core.native import strings
 from mboe_core.native.jit import Array, kernel, routine
@@ -122,6 +124,8 @@ class Scanned:
 class Scanner:
     def __init__(self, site: Site) -> None:
         self._syntax = syntax.compile_syntax(site)
+        words = "|".join(map(re.escape, site.redirect_words))
+        self._redirect = rf"(?i)^\s*(?:{words})\s*:?\s*\[\[(?P<target>[^\n]*?)(?:\|[^\n]*?)?\]\]"
 
     def scan(self, wikitexts: pa.Array, skip: Array | None = None) -> Scanned:
         """Scan every page but the redirects, which `skip` marks."""
@@ -163,13 +167,14 @@ class Scanner:
         found = _link_table(links, int(states["links"][0]))
         return Scanned(strings.to_arrow(texts), has_prose, outcomes[:, 1] > 0, found, +dropped)
 
-    def titles(self, targets: pa.Array) -> pa.Array:
-        """Normalise link targets. What is not the title of an article here becomes the empty string."""
-        sources = strings.from_arrow(targets)
+    def redirects(self, wikitexts: pa.Array) -> pa.Array:
+        """The title that each text redirects to: empty if that is no article here, and null if it is no redirect."""
+        targets = pc.struct_field(pc.extract_regex(wikitexts, self._redirect), "target")
+        sources = strings.from_arrow(targets.fill_null(""))
         longest = strings.longest(sources)
         out = strings.allocate(len(targets), 2 * len(sources.data) + 4 * len(targets))
         normalise_all(self._syntax, sources, np.empty(longest, np.uint8), np.empty(3 * longest + 8, np.uint8), out)
-        return _composed(strings.to_arrow(out))
+        return _composed(strings.to_arrow(out, present=np.asarray(targets.is_valid())))
 
 
 def _link_table(links: Links, count: int) -> pa.Table:

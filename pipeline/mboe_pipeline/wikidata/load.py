@@ -1,0 +1,110 @@
+"""From a Wikidata dump to the published sitelinks."""
+
+from collections import Counter
+from dataclasses import replace
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from mboe_core.artifacts import fingerprint, locked
+from mboe_core.catalog import SITELINKS, parquet, write_catalog
+from mboe_core.errors import MboeError, writing_to
+from mboe_core.folder import DataFolder
+from mboe_core.progress import progress, say
+from mboe_pipeline import publishing
+from mboe_pipeline.executors import at_hand, fetch_and_scan
+from mboe_pipeline.resources import Resources
+from mboe_pipeline.shards import Shard
+from mboe_pipeline.sources.mirror import DumpFile, Mirror
+from mboe_pipeline.summary import counted
+from mboe_pipeline.tables.database import Database, open_database
+from mboe_pipeline.wikidata import shards
+from mboe_pipeline.wikidata.source import DATABASE, choose_source, local_source
+
+# A Wikipedia's site is its language code and "wiki". Other projects, such as commonswiki, have longer names.
+_WIKIPEDIA = r"regexp_full_match(site, '([a-z]{2,3}(_[a-z]+)*|simple)wiki')"
+_LANG = "replace(replace(site[:-5], '_', '-'), 'be-x-old', 'be-tarask')"
+BUSY = "Another `mboe wikidata` is running in this data folder. Wait for it to end."
+
+
+def load_sitelinks(folder: DataFolder, path: Path | None, root: str, date: str | None, resources: Resources) -> None:
+    mirror = None if path else Mirror(root)
+    run = choose_source(mirror, date) if mirror else local_source(Path(str(path)))
+    (file,) = run.files
+    provenance = {
+        "wiki": DATABASE,
+        "date": run.date,
+        "inputs": [file.record()],
+        "settings": {},
+        "mboe": version("mboe"),
+    }
+    identity, home = fingerprint(provenance, SITELINKS.version), folder.wikidata
+    with writing_to(folder.root), locked(home, BUSY):
+        manifest = publishing.current_if_same(home, SITELINKS, identity)
+        if manifest:
+            say("wikidata: up to date.")
+        else:
+            say(f"wikidata: reading {file.name} ({file.size / 1e6:,.0f} MB).")
+            local = _download(mirror, file, folder.dumps(DATABASE, run.date or "")) if mirror else Path(file.location)
+            done = _scan(local, file, publishing.shard_folder(home, identity), resources)
+            with publishing.drafting(home) as (draft, scratch):
+                with open_database("wikidata", resources, scratch) as database:
+                    manifest = provenance | {"identity": identity} | _write(database, done, draft / "tables")
+                publishing.publish(draft, SITELINKS, manifest)
+        _expose(folder)
+        publishing.tidy(home)
+    totals, dated = manifest["totals"], f" of {manifest['date']}" if manifest["date"] else ""
+    lines = [
+        f"wikidata: {file.name}{dated}",
+        f"{totals['sitelinks']:>15,} sitelinks, in {totals['languages']} languages",
+    ]
+    say("\n".join([*lines, *counted("Dropped:", manifest["dropped"])]))
+
+
+def _download(mirror: Mirror, file: DumpFile, downloads: Path) -> Path:
+    mirror.check_space([file], downloads, 0)
+    with progress("wikidata: fetching and verifying", file.size, "B") as advance:
+        return mirror.fetch(file, downloads, advance)
+
+
+def _scan(path: Path, file: DumpFile, folder: Path, resources: Resources) -> list[Shard]:
+    if planned := shards.plan(path, file.kind, folder):
+        resources = replace(resources, workers=min(resources.workers, len(planned)))
+        return fetch_and_scan(
+            "wikidata", [file], lambda _, advance: at_hand(path, advance), lambda *_: planned, resources, holds_gil=True
+        )
+    with progress("wikidata: scanning", file.size, "B") as advance:
+        return shards.read_in_pieces(path, folder, advance)
+
+
+def _write(database: Database, done: list[Shard], tables: Path) -> dict[str, Any]:
+    scanned = parquet(done[0].folder.parent, "[0-9]*/sitelinks.parquet")
+    sites = database.connection.sql(f"select {_WIKIPEDIA}, count(*) from {scanned} group by site").fetchall()
+    kept = [count for is_wikipedia, count in sites if is_wikipedia]
+    dropped = sum((shard.dropped() for shard in done), Counter[str]())
+    if not kept:
+        raise MboeError(
+            f"{done[0].part.path} has no sitelinks to any Wikipedia ({dropped.total():,} entities have none at all), "
+            "so nothing was changed. Give a dump of Wikidata's items."
+        )
+    dropped["sitelinks to other projects"] += sum(count for is_wikipedia, count in sites if not is_wikipedia)
+    rows = f"from {scanned} where {_WIKIPEDIA}"
+    database.write_by_language(tables, "sitelinks", f"select {_LANG} as lang, qid, title {rows}")
+    database.write_by_language(
+        tables, "interlanguage", f"select {_LANG} as lang, qid, title, 'sitelinks' as source {rows}"
+    )
+    return {"totals": {"sitelinks": sum(kept), "languages": len(kept)}, "dropped": +dropped}
+
+
+def _expose(folder: DataFolder) -> None:
+    """A language that is built keeps its own `interlanguage`, which takes in the sitelinks."""
+    tables, built = folder.wikidata / publishing.CURRENT / "tables", folder.languages()
+    for partition in tables.glob("*/lang=*"):
+        table, lang = partition.parent.name, partition.name.removeprefix("lang=")
+        if table == "sitelinks" or lang not in built:
+            publishing.link(folder.table(table, lang), partition)
+    for table in ("sitelinks", "interlanguage"):
+        for link in (folder.root / "tables" / table).iterdir():
+            if not link.exists():
+                link.unlink()
+    write_catalog(folder)

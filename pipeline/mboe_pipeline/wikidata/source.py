@@ -1,0 +1,43 @@
+"""Choosing the file that sitelinks are read from."""
+
+import re
+from pathlib import Path
+
+from mboe_core.errors import MboeError
+from mboe_pipeline.dumps import kinds
+from mboe_pipeline.sources.mirror import DumpFile, Mirror, checksum
+from mboe_pipeline.sources.runs import Run, date_in, job_files, newest_run, read_jobs
+
+DATABASE, TABLE = "wikidatawiki", "wb_items_per_site"
+ENTITY_FOLDERS = (f"{DATABASE}/entities", f"other/wikibase/{DATABASE}")
+
+
+def _table_run(mirror: Mirror, database: str, date: str) -> Run | None:
+    folder = f"{database}/{date}"
+    listed = job_files(read_jobs(mirror, folder), "wbitemspersitetable", folder, TABLE)
+    return Run(date, listed[:1]) if listed else None
+
+
+def _json_run(mirror: Mirror, folder: str, date: str) -> Run | None:
+    """A file is whole once its checksum is listed. gzip comes first, being twenty times as fast to read."""
+    sums = (mirror.read(f"{folder}/{date}/wikidata-{date}-sha1sums.txt") or b"").decode(errors="replace")
+    for name in (f"wikidata-{date}-all.json.gz", f"wikidata-{date}-all.json.bz2"):
+        location = f"{folder}/{date}/{name}"
+        if (listed := re.search(rf"^(\w{{40}}) +\*?{re.escape(name)}$", sums, re.MULTILINE)) and mirror.has(location):
+            return Run(date, [DumpFile(kinds.JSON, location, mirror.size(location), "sha1", listed[1])])
+    return None
+
+
+def choose_source(mirror: Mirror, date: str | None) -> Run:
+    """The table of sitelinks, which is a hundredth of the size; else the JSON dump."""
+    in_json = [(folder, lambda mirror, _, date, at=folder: _json_run(mirror, at, date)) for folder in ENTITY_FOLDERS]
+    return newest_run(mirror, DATABASE, date, [(DATABASE, _table_run), *in_json])
+
+
+def local_source(path: Path) -> Run:
+    kind = kinds.kind_of(path)
+    if kind not in (kinds.JSON, TABLE):
+        raise MboeError(f"{path} holds {kind}, not sitelinks. Give Wikidata's JSON dump, or its {TABLE} table.")
+    return Run(
+        date_in(path.name), [DumpFile(kind, str(path.resolve()), path.stat().st_size, "sha1", checksum(path, "sha1"))]
+    )
