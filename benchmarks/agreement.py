@@ -23,7 +23,7 @@ from xml.etree import ElementTree
 import mwparserfromhell
 import pyarrow as pa
 
-from mboe_core.languages import database_name, language_prefixes
+from mboe_core.languages import database_name
 from mboe_pipeline.site import Site
 from mboe_pipeline.templates import load_templates
 from mboe_pipeline.wikitext.scanner import Scanner
@@ -79,7 +79,7 @@ def compare(mirror: Path, lang: str, examples: int) -> None:
     siteinfo = json.loads(gzip.decompress(next(run.glob("*siteinfo-namespaces.json.gz")).read_bytes()))["query"]
     templates = {name: pattern for name, pattern in load_templates(lang).items() if "[[" not in pattern}
     site = replace(Site.bundled(lang).with_siteinfo(siteinfo), link_trail="", templates=templates)
-    foreign = {name.lower() for name in (*site.namespaces, *site.interwiki_prefixes, *language_prefixes())}
+    foreign = {name.lower() for name in (*site.namespaces, *site.interwiki_prefixes, *site.language_prefixes)}
     scanner, shared = Scanner(site), 0
     kinds: dict[bool, Counter[str]] = {True: Counter(), False: Counter()}
     for title, text in articles(run):

@@ -39,6 +39,9 @@ class Case:
 
     @property
     def html(self) -> str | None:
+        # PHP's parser is tested without the step before it, which recognises redirects.
+        if self.file == "redirects" and "<li>REDIRECT" in self.sections.get("html/php", ""):
+            return self.sections.get("html/parsoid", self.sections["html/php"])
         modes = self.option("parsoid") or ""
         reads_wikitext = "wt2html" in modes or not re.search("html2|wt2wt|selser", modes)
         return next(
@@ -67,12 +70,13 @@ def cases(folder: Path) -> Iterator[Case]:
 
 @cache
 def wiki(lang: str) -> tuple[Site, Scanner]:
-    """The test wiki has an interwiki table of its own, in which `local` and `mi` are the wiki itself."""
+    """The test wiki has namespaces and an interwiki table of its own, in which `local` and `mi` are the wiki itself."""
     site = replace(
         Site.bundled(lang),
-        interwiki_prefixes=["meatball", "memoryalpha", "wikinvest", "mul", "gerrit", "stats"],
+        language_prefixes=["en", "es", "fr", "ru", "zh", "mul"],
+        interwiki_prefixes=["meatball", "memoryalpha", "wikinvest", "gerrit", "stats"],
         local_prefixes=["local", "mi"],
-    )
+    ).with_namespaces({"MemoryAlpha": 100, "TestWiki": 4}, None)
     return site, Scanner(site)
 
 
@@ -89,17 +93,16 @@ class Anchors(HTMLParser):
             False,
             False,
         )
+        self._wikitext = case.sections["wikitext"]
         self.feed(case.html or "")
 
     def _article(self, attributes: dict[str, str]) -> str:
         address = urlsplit(attributes.get("href", ""))
-        if attributes.get("class", "").startswith("mw-selflink "):
-            title = self._page
-        elif (
-            address.netloc
-            or "external" in attributes.get("class", "")
-            or "mw-selflink-fragment" in attributes.get("class", "")
-        ):
+        classes = attributes.get("class", "").split()
+        if "mw-selflink" in classes or "mw-selflink-fragment" in classes:
+            # A link written as [[#section]] has no row.
+            title = self._page if self._page in self._wikitext else ""
+        elif address.netloc or "external" in classes:
             return ""
         elif address.path == "/index.php":
             title = parse_qs(address.query)["title"][0]

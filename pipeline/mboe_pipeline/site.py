@@ -6,7 +6,7 @@ from functools import cache
 from importlib.resources import files
 from typing import Any
 
-from mboe_core.languages import ALIASES, database_name
+from mboe_core.languages import ALIASES, database_name, language_prefixes
 
 # These names work on every wiki, beside its own.
 CANONICAL_NAMESPACES = {
@@ -32,6 +32,7 @@ class Site:
     link_trail: str = "/^([a-z]+)(.*)$/sD"
     link_prefix: str = ""
     local_prefixes: list[str] = field(default_factory=list)
+    language_prefixes: list[str] = field(default_factory=lambda: sorted(language_prefixes()))
     interwiki_prefixes: list[str] = field(default_factory=list)
     variants: list[str] = field(default_factory=list)
     redirect_words: list[str] = field(default_factory=lambda: ["#REDIRECT"])

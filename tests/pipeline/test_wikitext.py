@@ -44,6 +44,8 @@ def links(text, lang="en"):
         ("en", "[[en:Oak]] [[w:oak|it]] [[:Oak]] [[Star Trek: Voyager|V]]", [("en:Oak", "Oak"), ("it", "Oak"), ("Oak", "Oak"), ("V", "Star Trek: Voyager")]),
         ("no", "[[nb:Oslo|by]]", [("by", "Oslo")]),
         ("en", "[[Paris#History|old Paris]]", [("old Paris", "Paris")]),
+        ("en", "[[d''e]] [[A#<b1>]] [[B|[http://c.org d]]]", [("d''e", "D''e"), ("A#<b1>", "A"), ("[http://c.org d]", "B")]),
+        ("en", '[[A|<span title="[[b]]">c</span>]] <i [[D]] >', [("c", "A")]),
         ("en", "[[A|]] [[[A]]] [[http://a.org]] [[a\nb]] [[a<b]] [[../a]] [[a~~~]] [[%ff]] [[::a]] [[a&bad;]]", []),
         ("en", "[[A|[[B]]]] [[C{{!}}d]] [[E|f|g]]", [("B", "B"), ("d", "C"), ("f|g", "E")]),
         ("en", "[[A|''b'' <b>c</b> &eacute;]] [[D|[e]]]", [("b c é", "A"), ("[e]", "D")]),

@@ -118,10 +118,10 @@ def switch_end(work: Array, at: int, stop: int) -> int:
 
 
 @routine
-def markup(names: Names, work: Array, text: Array, state: State, at: int, stop: int) -> int:
+def markup(names: Names, work: Array, text: Array, state: State, at: int, stop: int, is_label: bool) -> int:
     """Read the markup at `at` and return its end, or return `at` if the byte there is ordinary text after all."""
     byte = work[at]
-    if byte == ord("'"):
+    if byte == ord("'") and not state.unpiped:
         return quotes(work, text, state, at, stop)
     if byte == ord("&"):
         points, after = html.entity(names, work, at, stop)
@@ -137,7 +137,7 @@ def markup(names: Names, work: Array, text: Array, state: State, at: int, stop: 
             if BLOCK_TAG <= tag & 0xFF <= TABLE_TAG:
                 put_space(text, state)
             return after
-    elif byte == ord("[") and is_url(work, at + 1, stop):
+    elif byte == ord("[") and not is_label and is_url(work, at + 1, stop):
         at += 1
         while at < stop and not ENDS_URL[work[at]]:
             at += 1
@@ -195,10 +195,10 @@ def inline(names: Names, work: Array, text: Array, state: State, at: int, stop: 
         elif state.hole == end and byte == 0xEF and work[at + 1] == 0xBC and work[at + 2] == 0x89:
             put_after_hole(text, state, 0xFF09)
             after = at + 3
-        elif state.percent and percent_escape(work, at, stop) >= 0:
+        elif state.unpiped and percent_escape(work, at, stop) >= 0:
             text[end], state.end, after = max(percent_escape(work, at, stop), 32), end + 1, at + 3
         else:
-            after = markup(names, work, text, state, at, stop)
+            after = markup(names, work, text, state, at, stop, is_label)
             if after == at:
                 text[end], state.end, after = ord("|") if byte == PIPE else byte, end + 1, at + 1
         at = after

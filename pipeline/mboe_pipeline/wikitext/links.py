@@ -13,6 +13,7 @@ from mboe_pipeline.wikitext.page import (
     Buffers,
     Links,
     State,
+    byte_set,
     queue,
     trimmed,
 )
@@ -26,7 +27,10 @@ from mboe_pipeline.wikitext.syntax import (
     TRAIL,
     Syntax,
 )
-from mboe_pipeline.wikitext.titles import ILLEGAL, parse_title, write_title
+from mboe_pipeline.wikitext.titles import parse_title, write_title
+
+# Angle brackets are not among these, because a fragment may hold them.
+ENDS_TARGET = byte_set(b"[]{}|" + bytes(range(32)))
 
 
 @routine
@@ -100,7 +104,7 @@ def link(
     work = buffers.work
     before, at, stop = span
     target_stop = at + 2
-    while target_stop < stop and not ILLEGAL[work[target_stop]]:
+    while target_stop < stop and not ENDS_TARGET[work[target_stop]]:
         target_stop += 1
     target = trimmed(work, at + 2, target_stop)[0]
     piped = target_stop < stop and (work[target_stop] == ord("|") or work[target_stop] == PIPE)
@@ -134,9 +138,9 @@ def link(
         state.line, state.line_stop, state.apostrophe = label, close, UNKNOWN
     # Tidying round a hole must not reach back out of the label.
     floor, external = state.floor, state.external
-    state.floor, state.hole, state.external, state.percent = state.end, -1, False, not piped
+    state.floor, state.hole, state.external, state.unpiped = state.end, -1, False, not piped
     inline(syntax.names, work, text, state, label, close, True)
-    state.floor, state.external, state.percent = floor, external, False
+    state.floor, state.external, state.unpiped = floor, external, False
     after = trail_end(syntax.letters, work, close + 2, stop)
     state.end = copy(work, close + 2, after, text, state.end)
     if kind == ARTICLE:

@@ -38,7 +38,7 @@ STATE = np.dtype(
             "floor",  # plain text before this is part of a link, and stays
             "hole",  # where in the plain text something was last taken out
             "external",  # whether an external link is open
-            "percent",  # whether the label is a target, whose %XX are decoded
+            "unpiped",  # whether the label is the target, in which %XX is decoded and apostrophes are text
             "line",  # start of the span of `work` in which bold and italics pair up
             "line_stop",
             "apostrophe",  # the ''' in that span that is an apostrophe and italics; -1 for none, -2 if not yet known

@@ -80,6 +80,17 @@ def put_literal(work: Array, state: State, source: Array, start: int, stop: int)
 
 
 @routine
+def holds_only_attributes(source: Array, start: int, stop: int) -> bool:
+    """A tag that lacks its ">" seems to run on to a later one, over the markup in between."""
+    quoted = False
+    for byte in source[start:stop]:
+        quoted ^= byte == ord('"')
+        if byte in (ord("{"), ord("}"), 10) or (byte in (ord("["), ord("]")) and not quoted):
+            return False
+    return True
+
+
+@routine
 def open_tag(
     names: Names, buffers: Buffers, state: State, source: Array, at: int, limit: int, stop: int
 ) -> tuple[int, int]:
@@ -90,6 +101,12 @@ def open_tag(
     tag, closing, inside = html.tag(names, source, at, limit)
     kind = tag & 0xFF
     if tag != ABSENT and kind == TRANSPARENT:
+        return inside, limit
+    if tag != ABSENT and kind < LITERAL and holds_only_attributes(source, at, inside):
+        # Brackets in an attribute are never a link.
+        for byte in source[at:inside]:
+            if byte not in (ESCAPE, PIPE, HOLE):
+                put(work, state, 32 if byte in (ord("["), ord("]")) else byte)
         return inside, limit
     if tag != ABSENT and kind >= LITERAL and not closing:
         empty = source[inside - 2] == ord("/")

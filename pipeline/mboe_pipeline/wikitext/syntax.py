@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 import regex
 
-from mboe_core.languages import language_prefixes
 from mboe_core.native.jit import Array
 from mboe_core.native.unicode import every_character
 from mboe_pipeline.site import Site
@@ -79,7 +78,7 @@ def _prefixes(site: Site) -> dict[str, int]:
     """Lowest precedence first: a namespace wins over another wiki's prefix."""
     ranked = [
         *((prefix, INTERWIKI) for prefix in site.interwiki_prefixes),
-        *((prefix, LANGUAGE) for prefix in language_prefixes()),
+        *((prefix, LANGUAGE) for prefix in site.language_prefixes),
         *((prefix, LOCAL) for prefix in site.local_prefixes),
         *((name, {6: FILE, 14: CATEGORY}.get(number, NAMESPACE)) for name, number in site.namespaces.items()),
     ]
