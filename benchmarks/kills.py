@@ -1,6 +1,6 @@
 """Kill builds at random moments, run each again, and compare its tables with those of an unbroken build.
 
-    python -m benchmarks.kills MIRROR LANG
+python -m benchmarks.kills MIRROR LANG
 """
 
 import random

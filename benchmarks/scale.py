@@ -1,8 +1,8 @@
 """How a build grows, in time and memory, on dumps generated in a work folder.
 
-    python -m benchmarks.scale tenfold WORK --mirror DIR     the mirror's English once, and ten times over
-    python -m benchmarks.scale names WORK                    a wiki of 20 million titles
-    python -m benchmarks.scale markup WORK                   unclosed and nested markup, at two sizes
+python -m benchmarks.scale tenfold WORK --mirror DIR     the mirror's English once, and ten times over
+python -m benchmarks.scale names WORK                    a wiki of 20 million titles
+python -m benchmarks.scale markup WORK                   unclosed and nested markup, at two sizes
 """
 
 import argparse
@@ -27,7 +27,20 @@ from mboe_pipeline.wikitext.scanner import Scanner
 IDS_PER_COPY = 1_000_000
 HOSTILE = [
     *"{{a| [[a| [[ [[File:a| [[File:a|[[b]] {{ }} ]] <ref> <nowiki> <!-- <b <table> & [http://a ''' __A -{a".split(),
-    *("[[a|{{b}}", "[[a]]", "{{ill|a}}", "\n{|", "\n==a==", "[[a|[", "({{a}}", "{{a}},", "<b> ", "[[a#<", "%", "-{zh:a;}-"),
+    *(
+        "[[a|{{b}}",
+        "[[a]]",
+        "{{ill|a}}",
+        "\n{|",
+        "\n==a==",
+        "[[a|[",
+        "({{a}}",
+        "{{a}},",
+        "<b> ",
+        "[[a#<",
+        "%",
+        "-{zh:a;}-",
+    ),
     "{{nowrap|" * 900 + "a" + "}}" * 900,
     "{{a|[[b]]" * 900 + "}}" * 900,
 ]
@@ -56,7 +69,9 @@ def build(data: Path, dumps: list[Path], memory: str) -> None:
     flags = [word for dump in dumps for word in ("--dump", dump)]
     usage = measure(*MBOE, "build", "en", "--data", data, "--memory", memory, *flags)
     sizes = {path.name: path.stat().st_size for path in (data / "builds/en/current").glob("*.lmdb")}
-    sizes |= {table.name: sum(f.stat().st_size for f in table.iterdir()) for table in data.glob("builds/en/current/tables/*")}
+    sizes |= {
+        table.name: sum(f.stat().st_size for f in table.iterdir()) for table in data.glob("builds/en/current/tables/*")
+    }
     print(*re.findall(r"^ +[\d,]+ (?:pages:|links;|mentions).*", usage.output, re.MULTILINE), sep="\n")
     print(f"{sum(dump.stat().st_size for dump in dumps) / 1e6:,.0f} MB in, --memory {memory}: {usage}")
     print({name: f"{size / 1e6:,.0f} MB" for name, size in sizes.items()}, flush=True)

@@ -1,6 +1,6 @@
 """Reading sitelinks beside qwikidata, on gzip that holds 2 GB, made by repeating a sample under new ids.
 
-    python -m benchmarks.wikidata SAMPLE.json.bz2
+python -m benchmarks.wikidata SAMPLE.json.bz2
 """
 
 import bz2

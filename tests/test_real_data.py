@@ -18,7 +18,8 @@ def build(tmp_path, lang, *names):
 
 
 @pytest.mark.parametrize(
-    ("lang", "name"), [("ltg", "ltgwiki-pages-articles.xml.bz2"), ("en", "enwiki-2016-head.xml.bz2"), ("bg", "bgwiki-utf16.xml.bz2")]
+    ("lang", "name"),
+    [("ltg", "ltgwiki-pages-articles.xml.bz2"), ("en", "enwiki-2016-head.xml.bz2"), ("bg", "bgwiki-utf16.xml.bz2")],
 )
 def test_real_dumps_give_links_whose_offsets_hold(tmp_path, lang, name):
     rows = build(tmp_path, lang, name).sql(
@@ -32,7 +33,11 @@ def test_real_dumps_give_links_whose_offsets_hold(tmp_path, lang, name):
     ("lang", "names", "cause"),
     [
         ("ja", ["jawiki-2006-cut-off.xml.bz2"], "cut off"),
-        ("el", ["elwikivoyage-multistream.xml.bz2", "elwikivoyage-multistream-index.txt.bz2"], "elwikivoyage, not of elwiki"),
+        (
+            "el",
+            ["elwikivoyage-multistream.xml.bz2", "elwikivoyage-multistream-index.txt.bz2"],
+            "elwikivoyage, not of elwiki",
+        ),
         ("aa", ["aawiki-20260101-pagelinks.sql.gz"], "pagelinks table"),
     ],
 )
@@ -48,7 +53,12 @@ def test_a_closed_wiki_builds_with_a_warning(tmp_path, capsys):
 
 @pytest.mark.parametrize(
     ("name", "qid"),
-    [("100-items-one-per-line.json.bz2", "Q31"), ("2014-five-entities.json", "Q1"), ("2015-1000-entities.json.bz2", "Q1"), ("wbgetentities_response.json", "Q123")],
+    [
+        ("100-items-one-per-line.json.bz2", "Q31"),
+        ("2014-five-entities.json", "Q1"),
+        ("2015-1000-entities.json.bz2", "Q1"),
+        ("wbgetentities_response.json", "Q123"),
+    ],
 )
 def test_real_wikidata_files_give_sitelinks(tmp_path, name, qid):
     kb = mboe.wikidata(SHARED / "wikidata" / name, data=tmp_path)

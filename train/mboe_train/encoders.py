@@ -24,14 +24,15 @@ def choose_device(name: str | None) -> torch.device:
 
 
 def precision(device: torch.device) -> torch.dtype | None:
-    """The type for mixed precision, which is used on CUDA only."""
+    """The type for mixed precision: on CUDA, and on a CPU that has bfloat16 instructions."""
     if device.type != "cuda":
-        return None
+        is_native = getattr(torch.cpu, "_is_avx512_bf16_supported", bool)()
+        return torch.bfloat16 if device.type == "cpu" and is_native else None
     return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
 
 
 def autocast(device: torch.device) -> AbstractContextManager[Any]:
-    return torch.autocast("cuda", precision(device)) if device.type == "cuda" else nullcontext()
+    return torch.autocast(device.type, precision(device)) if precision(device) else nullcontext()
 
 
 @dataclass(frozen=True)

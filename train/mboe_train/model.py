@@ -37,6 +37,9 @@ class EntityEmbedding(nn.Module):
         self.register_buffer("centre", torch.zeros(table_width))
         self.register_buffer("spread", torch.ones(()))
         self.projection = nn.Linear(table_width, width, bias=False)
+        if table_width == width:
+            # The vectors may lie in the encoder's own space. They start there, at about the size of its states.
+            self.projection.weight.data = torch.eye(width) / 2
         self.offsets = nn.Embedding.from_pretrained(torch.zeros(trained + 1, width), freeze=False, padding_idx=0)
 
     def forward(self, vectors: Tensor, trained_rows: Tensor) -> Tensor:

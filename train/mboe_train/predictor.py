@@ -1,6 +1,7 @@
 """A model with everything round it: from documents to probabilities and attention."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -78,7 +79,8 @@ class Predictor:
         with progress("classifying", len(examples), "documents") as advance:
             for start in range(0, len(order), self.settings.batch_size):
                 chosen = order[start : start + self.settings.batch_size]
-                with autocast(self.device):
+                # In full precision, a document's scores do not depend on the others in its batch.
+                with autocast(self.device) if self.device.type == "cuda" else nullcontext():
                     logits, weights = self.model(self.batch([examples[at] for at in chosen]))
                 logits = logits.cpu().double()
                 probabilities[chosen] = (logits.sigmoid() if self.labels.multi_label else logits.softmax(1)).numpy()

@@ -21,8 +21,8 @@ class Settings:
     epochs: int = 20
     patience: int = 3
     batch_size: int = 16
-    learning_rate: float = 2e-5
-    # For the layers that start from nothing: the attention, the projection and the classifier.
+    learning_rate: float = 5e-5
+    # For the layers that start from nothing: the attention and the classifier.
     head_learning_rate: float = 1e-3
     max_length: int = 512
     seed: int = 0

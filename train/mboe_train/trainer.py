@@ -12,6 +12,7 @@ from mboe_core.errors import MboeError
 from mboe_core.folder import DataFolder
 from mboe_core.native.jit import Array
 from mboe_core.progress import progress, say, warn
+from mboe_train.averaging import WeightAverage
 from mboe_train.bags import EMPTY, Bag, Detector
 from mboe_train.embeddings.on_demand import Embeddings
 from mboe_train.encoders import Encoder, autocast, precision
@@ -72,10 +73,10 @@ def _entity_embedding(vectors: Array, width: int) -> EntityEmbedding:
 
 
 def _optimiser(model: MBoE, settings: Settings) -> torch.optim.AdamW:
-    pretrained = [*model.encoder.parameters(), *(model.entities.offsets.parameters() if model.entities else ())]
-    known = set(map(id, pretrained))
-    new = [parameter for parameter in model.parameters() if id(parameter) not in known]
-    groups = [{"params": pretrained, "lr": settings.learning_rate}, {"params": new, "lr": settings.head_learning_rate}]
+    """At the head's rate, the projection would learn the training set's entities by heart before the encoder began."""
+    body = [*model.encoder.parameters(), *(model.entities.parameters() if model.entities else ())]
+    head = [model.attention, *model.classifier.parameters()]
+    groups = [{"params": body, "lr": settings.learning_rate}, {"params": head, "lr": settings.head_learning_rate}]
     return torch.optim.AdamW(groups, weight_decay=WEIGHT_DECAY, fused=True)
 
 
@@ -100,7 +101,7 @@ def _train(predictor: Predictor, task: Task, examples: list[Example], dev_exampl
     loss_of = binary_cross_entropy_with_logits if labels.multi_label else cross_entropy
 
     steps = -(-len(train) // settings.batch_size)
-    optimiser = _optimiser(model, settings)
+    optimiser, average = _optimiser(model, settings), WeightAverage(model)
     warm_up = max(min(steps, steps * settings.epochs // 10), 1)
     schedule = torch.optim.lr_scheduler.LambdaLR(optimiser, lambda step: min((step + 1) / warm_up, 1))
     scaler = torch.amp.GradScaler(enabled=precision(device) == torch.float16)
@@ -123,24 +124,24 @@ def _train(predictor: Predictor, task: Task, examples: list[Example], dev_exampl
                 scaler.update()
                 schedule.step()
                 optimiser.zero_grad()
+                average.add_step()
                 total += loss.detach()
                 advance(len(chosen))
         if not total.isfinite():
             raise MboeError(f"Training diverged in epoch {epoch}. Use a smaller --learning-rate.")
-        probabilities, _ = predictor.run(dev_examples)
-        # Small development sets tie often, and micro-F1 stays at 0 for a while. The loss settles ties.
-        result = (
-            score(gold, labels.decide(probabilities)),
-            -_log_loss(probabilities, labels.targets(gold), labels.multi_label),
-        )
-        history.append({"loss": total.item() / steps, "dev_score": result[0], "dev_loss": -result[1]})
+        with average.applied():
+            probabilities, _ = predictor.run(dev_examples)
+            dev_score = score(gold, labels.decide(probabilities))
+            dev_loss = _log_loss(probabilities, labels.targets(gold), labels.multi_label)
+            # Small development sets tie often, and micro-F1 stays at 0 for a while. The loss settles ties.
+            if (dev_score, -dev_loss) > best:
+                best, best_epoch = (dev_score, -dev_loss), epoch
+                best_state = {name: value.detach().to("cpu", copy=True) for name, value in model.state_dict().items()}
+        history.append({"loss": total.item() / steps, "dev_score": dev_score, "dev_loss": dev_loss})
         say(
-            f"epoch {epoch}: loss {history[-1]['loss']:.3f}, development {labels.metric} {100 * result[0]:.1f} "
+            f"epoch {epoch}: loss {history[-1]['loss']:.3f}, development {labels.metric} {100 * dev_score:.1f} "
             f"({time.monotonic() - began:.0f} s)"
         )
-        if result > best:
-            best, best_epoch = result, epoch
-            best_state = {name: value.detach().to("cpu", copy=True) for name, value in model.state_dict().items()}
         if epoch - best_epoch >= settings.patience and epoch * steps >= MIN_STEPS:
             break
     model.load_state_dict(best_state)
