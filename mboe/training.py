@@ -30,7 +30,9 @@ def _read_task(
         if dev or test:
             raise MboeError(f"The task {task} has its own splits. --dev and --test go with a training file.")
         name = task.lower()
-        return TASKS[name](Path(dataset) if dataset else folder.dataset(name), wiki_code(layout.lang or "en"))
+        return TASKS[name](
+            Path(dataset).expanduser() if dataset else folder.dataset(name), wiki_code(layout.lang or "en")
+        )
     if not Path(task).is_file():
         raise MboeError(
             f"{task!r} is neither a task nor a file. Give {', '.join(TASKS)}, "

@@ -4,7 +4,7 @@ import csv
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -80,8 +80,12 @@ def _delimited(path: Path, encoding: str, wanted: str) -> Iterator[Record]:
     above, delimiter = _find_header(path, encoding, wanted)
     quote = None if delimiter == "\t" and not _is_quoted(path, encoding) else '"'
     with reading(path, encoding, newline="") as file:
+        lines = islice(file, above, None)
+        first = next(lines)
+        # Offsets count a value's leading spaces, so they stay, unless the header shows them to be padding.
+        is_padded = f"{delimiter} " in first
         rows = csv.reader(
-            islice(file, above, None), delimiter=delimiter, quotechar=quote, strict=True, skipinitialspace=True
+            chain([first], lines), delimiter=delimiter, quotechar=quote, strict=True, skipinitialspace=is_padded
         )
         try:
             header = next(rows)

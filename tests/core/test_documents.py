@@ -39,6 +39,11 @@ def test_parquet_and_named_columns_and_encodings_read_alike(tmp_path):
     assert labelled(tmp_path / "a.csv", CSV.encode("utf-16"), encoding="utf-16") == EXPECTED
 
 
+def test_leading_spaces_belong_to_the_text_unless_the_header_is_padded_too(tmp_path):
+    assert labelled(tmp_path / "a.csv", "label,text\na,  x") == [("0", "  x", "a")]
+    assert labelled(tmp_path / "a.csv", 'label, text\na, "x, y"') == [("0", "x, y", "a")]
+
+
 def test_tsv_without_quoting_keeps_its_quotes(tmp_path):
     assert labelled(tmp_path / "a.tsv", 'text\tlabel\n"Hi," he said\ta\n"open\tb\n') == [
         ("0", '"Hi," he said', "a"),
