@@ -26,7 +26,26 @@ from mboe_pipeline.wikitext.scanner import Scanner
 
 IDS_PER_COPY = 1_000_000
 HOSTILE = [
-    *"{{a| [[a| [[ [[File:a| [[File:a|[[b]] {{ }} ]] <ref> <nowiki> <!-- <b <table> & [http://a ''' __A -{a".split(),
+    *[
+        "{{a|",
+        "[[a|",
+        "[[",
+        "[[File:a|",
+        "[[File:a|[[b]]",
+        "{{",
+        "}}",
+        "]]",
+        "<ref>",
+        "<nowiki>",
+        "<!--",
+        "<b",
+        "<table>",
+        "&",
+        "[http://a",
+        "'''",
+        "__A",
+        "-{a",
+    ],
     *(
         "[[a|{{b}}",
         "[[a]]",

@@ -35,6 +35,11 @@ def build(
     from mboe_pipeline.resources import Resources
     from mboe_pipeline.wikidata.update import update_items
 
+    for lang in langs:
+        if not isinstance(lang, str):
+            raise MboeError(f'{lang!r} is not a language code. Give each by itself, as in mboe.build("en", "ja").')
+        if "." in lang and Path(lang).is_file():
+            raise MboeError(f"{lang} is a file, where a language belongs. Put --dump before each file.")
     codes = list(dict.fromkeys(map(wiki_code, langs)))
     files = [Path(dumps)] if isinstance(dumps, str | os.PathLike) else [Path(dump) for dump in dumps]
     if not codes:
@@ -67,6 +72,7 @@ def wikidata(
     date: str | None = None,
     workers: int | None = None,
     memory: str | None = None,
+    force: bool = False,
 ) -> KnowledgeBase:
     """Load sitelinks from Wikidata's JSON dump or its `wb_items_per_site`, and update the languages that are built.
 
@@ -79,6 +85,8 @@ def wikidata(
     if file and mirror:
         raise MboeError("A file takes the place of a mirror. Leave out either the file or --mirror.")
     folder, resources = DataFolder.at(data), Resources.of(workers, memory)
-    load_sitelinks(folder, Path(file) if file else None, os.fspath(mirror or WIKIMEDIA), date and str(date), resources)
+    load_sitelinks(
+        folder, Path(file) if file else None, os.fspath(mirror or WIKIMEDIA), date and str(date), resources, force
+    )
     update_items(folder, folder.languages(), resources)
     return KnowledgeBase(folder.root)

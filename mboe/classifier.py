@@ -148,11 +148,17 @@ def _documents(
     texts: Iterable[str], lang: str, entities: Entities, labels: Iterable[Label] | None = None
 ) -> list[Document]:
     strings, code = text_column(texts).to_pylist(), wiki_code(lang)
-    if isinstance(labels, np.ndarray) and labels.ndim == 2 and labels.dtype.kind in "biuf":
-        raise MboeError("The labels are a matrix. Give one label for each text, or a list of the labels that it has.")
     given = [None] * len(strings) if labels is None else [_plain(label) for label in labels]
+    if _is_indicator_matrix(given):
+        raise MboeError("The labels are a matrix of 0 and 1. Give each text the list of the labels that it has.")
     qids = [None] * len(strings) if entities is None else [checked_entities(row, "entities") for row in entities]
     for what, values in (("labels", given), ("lists of entities", qids)):
         if len(values) != len(strings):
             raise MboeError(f"There are {len(strings)} texts and {len(values)} {what}. Give one for each text.")
     return [Document(str(at), text, code, given[at], qids[at]) for at, text in enumerate(strings)]
+
+
+def _is_indicator_matrix(labels: list[Any]) -> bool:
+    if not labels or not all(isinstance(row, list) and len(row) == len(labels[0]) > 1 for row in labels):
+        return False
+    return all(value in (0, 1) for row in labels for value in row)

@@ -49,11 +49,12 @@ def _rows(folder: DataFolder) -> Iterator[dict[str, Any]]:
         yield from ({"kind": "language links", **pair} for pair in pairs.iter_rows(named=True))
     for kind, plural, shown in (
         ("embeddings", "embeddings", ("method", "encoder")),
-        ("model", "models", ("recipe", "encoder")),
+        ("model", "models", ("recipe", "encoder", "embeddings")),
     ):
         for name in folder.names(plural):
             path = folder.root / plural / name
-            settings = json.loads((path / MANIFEST).read_bytes())["settings"]
+            manifest = json.loads((path / MANIFEST).read_bytes())
+            settings = manifest["settings"] | {"embeddings": (manifest.get("embeddings") or {}).get("name")}
             yield {
                 "kind": kind,
                 "name": name,

@@ -30,6 +30,8 @@ def run_query(folder: DataFolder, query: str) -> Iterator[pl.DataFrame]:
             yield from (_frame(batch.rename_columns(names)) for batch in reader)
         except (duckdb.Error, pa.ArrowException, OSError) as error:
             message = str(error).partition("\n\nAt:")[0].strip()
+            if "name sitelinks does not exist" in message:
+                raise MboeError("There is no table sitelinks yet. `mboe wikidata` makes it.") from error
             raise MboeError(f"{message}\nThe tables are {tables}. `describe pages` lists a table's columns.") from error
 
 

@@ -209,6 +209,8 @@ def fuzz(target, seconds):
             except Exception:
                 print(repr(case))
                 raise
+            # The first case also compiles the kernels.
+            deadline = deadline if cases else time.monotonic() + seconds
             cases += 1
     print(f"{target}: {cases:,} cases passed")
 

@@ -11,12 +11,13 @@ def text_column(texts: Iterable[str]) -> pa.Array:
     """Check a list or column of documents, and return it as Arrow strings."""
     if isinstance(texts, str | bytes):
         raise MboeError("A list of texts is needed, and this is a single one. Pass [text].")
+    values = texts.to_pylist() if hasattr(texts, "to_pylist") else list(texts)
+    for position, value in enumerate(values):
+        if not isinstance(value, str):
+            raise MboeError(f"Text {position} is {value!r:.60}, not a string. Use '' for a document that has no text.")
     try:
-        is_arrow = isinstance(texts, pa.Array | pa.ChunkedArray)
-        column = pa.array(texts.to_pylist() if is_arrow else list(texts), pa.large_string())  # type: ignore[attr-defined]
-    except (pa.ArrowException, TypeError, UnicodeError) as error:
-        raise MboeError(f"Every text must be a valid string: {error}") from error
-    if column.null_count:
-        position = column.is_null().index(True).as_py()
-        raise MboeError(f"Text {position} is None. Give an empty string for a document that has no text.")
-    return column
+        return pa.array(values, pa.large_string())
+    except (pa.ArrowException, UnicodeError) as error:
+        raise MboeError(
+            f"A text is not valid Unicode: {error}. Decode its file again, with the right encoding."
+        ) from error

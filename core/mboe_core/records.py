@@ -36,7 +36,7 @@ def reading(source: Path | int, encoding: str, newline: str | None = None) -> It
     except UnicodeError as error:
         raise MboeError(
             f"{name} is not {encoding} text ({error}). Save it as UTF-8, or name its encoding, "
-            "as in --encoding utf-16 or --encoding cp1252."
+            "as in --encoding utf-16 or --encoding cp1252. If it is not text at all, leave it out."
         ) from error
 
 

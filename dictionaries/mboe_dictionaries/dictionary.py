@@ -48,6 +48,7 @@ class Dictionary:
         self.lang: str = self._store.manifest["lang"]
         self.source: dict[str, Any] = {key: self._store.manifest[key] for key in ("wiki", "date", "inputs")}
         arrays = self._store.arrays
+        self.has_items = len(arrays["qid"]) > 0
         self._index = Index(*(arrays[name] for name in Index._fields))
         self._candidates = Candidates(*(arrays[name] for name in Candidates._fields))
 

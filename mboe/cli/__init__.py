@@ -3,6 +3,7 @@
 import atexit
 import gc
 import os
+import signal
 import sys
 
 import typer
@@ -29,16 +30,24 @@ def main() -> None:
     # walking, and walk again at exit.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
+    # DuckDB and numba turn KeyboardInterrupt into errors of their own, so Ctrl-C is noted here as it arrives.
+    interrupts: list[int] = []
+
+    def interrupt(number: int, _: object) -> None:
+        interrupts.append(number)
+        raise KeyboardInterrupt
+
+    signal.signal(signal.SIGINT, interrupt)
     try:
-        app(prog_name="mboe")
+        try:
+            app(prog_name="mboe")
+        finally:
+            if interrupts:
+                _leave("Interrupted.", INTERRUPTED)
     except MboeError as error:
         _fail(str(error))
     except OSError as error:
         _fail(f"{error.filename}: {error.strerror}. Check the path." if error.filename else str(error))
-    except SystemExit as ending:
-        if ending.code == INTERRUPTED:
-            _leave("Interrupted.", INTERRUPTED)
-        raise
 
 
 def _fail(message: str) -> None:

@@ -84,6 +84,7 @@ def train(
     from mboe.cli.output import chosen_format, emit
 
     chosen_format(format, output)
+    o.keep_inputs(output, Path(task), dev, *(Path(file.rpartition("=")[2]) for file in test or ()))
     scores = mboe.train(
         task,
         data=data,
@@ -131,7 +132,7 @@ def predict(
     folder = DataFolder.at(data)
     path = folder.saved_model(name)
     batches = in_batches(
-        read_documents(o.source(input), Layout(lang, text_column, encoding=encoding)), PREDICTION_BATCH
+        read_documents(o.source(input, output), Layout(lang, text_column, encoding=encoding)), PREDICTION_BATCH
     )
     # Bad input is reported before the seconds that loading a model takes.
     first = next(batches, [])

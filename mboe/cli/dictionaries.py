@@ -52,10 +52,11 @@ def wikidata(
     date: o.Date = None,
     workers: o.Workers = None,
     memory: o.Memory = None,
+    force: Annotated[bool, Option("--force", help="Replace a whole load by a much smaller one.")] = False,
     data: o.Data = None,
 ) -> None:
     """Load Wikidata's sitelinks, and give their items to the pages that lack one."""
-    mboe.wikidata(file, data=data, mirror=mirror, date=date, workers=workers, memory=memory)
+    mboe.wikidata(file, data=data, mirror=mirror, date=date, workers=workers, memory=memory, force=force)
 
 
 def sql(
@@ -110,7 +111,7 @@ def detect(
     from mboe_core.documents import Layout, read_documents
     from mboe_dictionaries.streaming import detect_documents
 
-    documents = read_documents(o.source(input), Layout(lang, text_column, encoding=encoding))
+    documents = read_documents(o.source(input, output), Layout(lang, text_column, encoding=encoding))
     settings = {"overlap": overlap, "min_commonness": min_commonness, "min_link_probability": min_link_probability}
     emit(detect_documents(DataFolder.at(data), documents, lang, settings), format, output)
 

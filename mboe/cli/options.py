@@ -5,6 +5,8 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option
 
+from mboe_core.errors import MboeError
+
 Format = Literal["table", "jsonl", "csv"]
 
 Data = Annotated[
@@ -35,5 +37,12 @@ Device = Annotated[
 ]
 
 
-def source(path: Path | None) -> Path | None:
+def keep_inputs(output: Path | None, *inputs: Path | None) -> None:
+    if output and output.exists() and any(path and path.exists() and path.samefile(output) for path in inputs):
+        raise MboeError(f"--output {output} is also the input, which it would replace. Choose another name.")
+
+
+def source(path: Path | None, output: Path | None) -> Path | None:
+    """The path of INPUT, or None for standard input."""
+    keep_inputs(output, path)
     return None if path == Path("-") else path

@@ -11,7 +11,8 @@ from typing import Any, BinaryIO
 import polars as pl
 import pyarrow.parquet as pq
 from rich import box
-from rich.console import Console
+from rich.cells import cell_len
+from rich.console import Console, JustifyMethod
 from rich.table import Table
 from rich.text import Text
 
@@ -20,7 +21,7 @@ from mboe_core.artifacts import replacing
 from mboe_core.errors import MboeError, writing_to
 from mboe_core.progress import say
 
-MAX_TABLE_ROWS = 1000
+MAX_TABLE_ROWS, MAX_WORD_CELLS = 1000, 24
 SUFFIXES = {".parquet": "parquet", ".csv": "csv", ".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "jsonl"}
 _FORMULA = r"^([=+\-@\t\r])"
 
@@ -95,14 +96,25 @@ def _table(frames: Iterator[pl.DataFrame], file: BinaryIO) -> None:
     shown = next(frames)
     while len(shown) <= MAX_TABLE_ROWS and (more := next(frames, None)) is not None:
         shown = pl.concat([shown, more])
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
-    for name, dtype in shown.schema.items():
-        table.add_column(Text(_cell(name)), justify="right" if dtype.is_numeric() else "left", overflow="fold")
-    for row in shown.head(MAX_TABLE_ROWS).iter_rows():
-        table.add_row(*(Text(_cell(value)) for value in row))
+    names = [_cell(name) for name in shown.columns]
+    rows = [[_cell(value) for value in row] for row in shown.head(MAX_TABLE_ROWS).iter_rows()]
     console = Console(force_terminal=file.isatty(), width=None if file.isatty() else 200)
+    table, needed = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, padding=(0, 1, 0, 0)), 0
+    for position, (name, dtype) in enumerate(zip(names, shown.dtypes, strict=True)):
+        # A number that is broken over two lines reads as another number, so a column is as wide as its widest word.
+        words = [word for cell in (name.replace("_", " "), *(row[position] for row in rows)) for word in cell.split()]
+        width = min(max(map(cell_len, words), default=1), MAX_WORD_CELLS)
+        header = name if len(name) <= max(width, 9) else name.replace("_", "_\n")
+        width = max(width, *map(cell_len, header.split("\n")))
+        widest = max([width, *(cell_len(row[position]) for row in rows)])
+        justify: JustifyMethod = "right" if dtype.is_numeric() else "left"
+        table.add_column(Text(header), justify=justify, overflow="fold", min_width=width, no_wrap=widest == width)
+        needed += width + 2
+    for row in rows:
+        table.add_row(*map(Text, row))
+    console.width = max(console.width, needed)
     with console.capture() as captured:
-        console.print(table)
+        console.print(table, crop=False)
     file.write(captured.get().encode())
     if len(shown) > MAX_TABLE_ROWS:
         file.flush()

@@ -1,6 +1,8 @@
 import json
+import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import polars as pl
@@ -103,6 +105,27 @@ def test_bad_input_is_a_short_error_that_creates_nothing(tmp_path, arguments, me
     assert (result.returncode, result.stdout, len(result.stderr.splitlines())) == (1, "", 1)
     assert message in result.stderr
     assert not (tmp_path / "data").exists()
+
+
+def test_output_never_replaces_the_input(kb, tmp_path):
+    (tmp_path / "in.csv").write_text("text\nJapan\n")
+    with pytest.raises(MboeError, match="also the input"):
+        invoke(kb, "detect", tmp_path / "in.csv", "--lang", "en", "--output", tmp_path / "in.csv")
+    assert (tmp_path / "in.csv").read_text() == "text\nJapan\n"
+
+
+def test_a_wide_table_breaks_no_number(kb):
+    query = "select repeat('word ', 50) a, " + ", ".join(f"1234567890123 c{n}" for n in range(20))
+    assert invoke(kb, "sql", query, "--format", "table").count("1234567890123") == 20
+
+
+def test_ctrl_c_in_a_query_ends_without_a_traceback(kb, tmp_path):
+    query = f"copy (select 1) to '{tmp_path}/begun.csv'; select count(*) from range(1e12::bigint) r(i) where i % 7 = 3"
+    with subprocess.Popen(wikis.command("sql", query, "--data", kb.path), stderr=subprocess.PIPE, text=True) as process:
+        wikis.wait_for((tmp_path / "begun.csv").exists)
+        time.sleep(0.2)
+        process.send_signal(signal.SIGINT)
+        assert (process.stderr.read(), process.wait()) == ("Interrupted.\n", 130)
 
 
 def test_a_closed_pipe_ends_quietly(kb):

@@ -3,7 +3,6 @@ import random
 import signal
 import subprocess
 import sys
-import time
 from contextlib import ExitStack
 
 import pyarrow.parquet as pq
@@ -29,13 +28,6 @@ def dump(tmp_path, monkeypatch):
     monkeypatch.setattr(files, "MIN_RANGE_BYTES", 1)
     (tmp_path / "dump.xml").write_bytes(wikis.xml(PAGES))
     return tmp_path / "dump.xml"
-
-
-def wait_for(condition, seconds=120):
-    deadline = time.monotonic() + seconds
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.005)
 
 
 def test_finished_shards_are_reused_unless_the_input_has_changed(tmp_path, dump, monkeypatch, capsys):
@@ -68,7 +60,7 @@ def test_a_killed_build_ends_with_the_tables_of_an_unbroken_one(tmp_path, moment
     with subprocess.Popen(
         wikis.command("build", "en", "--dump", path, "--data", tmp_path / "data"), stderr=subprocess.DEVNULL
     ) as process:
-        wait_for(lambda: any((tmp_path / "data").glob(moment)) or process.poll() is not None)
+        wikis.wait_for(lambda: any((tmp_path / "data").glob(moment)) or process.poll() is not None)
         process.kill()
     assert wikis.all_rows(mboe.build("en", data=tmp_path / "data", dumps=[path])) == expected
 
@@ -84,11 +76,8 @@ def test_ctrl_c_stops_a_stalled_download_at_once_and_the_same_command_carries_on
 
     with wikis.serving(tmp_path / "mirror", Stalling) as server:
         arguments = ("build", "en", "--mirror", server.url, "--data", tmp_path / "data")
-        restore = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)  # noqa: E731
-        with subprocess.Popen(
-            wikis.command(*arguments), stderr=subprocess.PIPE, text=True, preexec_fn=restore
-        ) as process:
-            wait_for(lambda: any(path.stat().st_size for path in (tmp_path / "data").rglob("*.part")))
+        with subprocess.Popen(wikis.command(*arguments), stderr=subprocess.PIPE, text=True) as process:
+            wikis.wait_for(lambda: any(path.stat().st_size for path in (tmp_path / "data").rglob("*.part")))
             process.send_signal(signal.SIGINT)
             # The stalled connection would hold a thread for 30 seconds.
             assert process.wait(20) == 130

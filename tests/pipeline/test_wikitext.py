@@ -38,6 +38,7 @@ def links(text, lang="en"):
         ("fr", "[[class]]ée", [("classée", "Class")]),
         ("ca", "[[a]]'s [[b]]''c''", [("a's", "A"), ("b", "B")]),
         ("ar", "في ال[[كتاب]] {{x|و[[قلم]]}}", [("الكتاب", "كتاب"), ("وقلم", "قلم")]),
+        ("ar", "é [http://a.org/x[[b]]", [("b", "B")]),
         ("en", "un[[link]]", [("link", "Link")]),
         ("es", "[[Imagen:B.png|90px]] [[Categoría:Ríos]] [[fr:Èbre]] [[Ebro]]", [("Ebro", "Ebro")]),
         ("en", "[[De:Haus]] [[wikt:foo]] [[:fr:Paris]] [[:Category:X]] [[ wp : X]] [[#here]]", []),

@@ -72,6 +72,12 @@ def test_a_language_without_a_dictionary_is_read_as_text_with_a_warning(model, c
     assert model.predict([]) == []
 
 
+def test_a_dictionary_without_items_is_read_as_text_with_a_warning(model, towns, capsys):
+    wikis.build(towns.path.parent, {"Atown": ""}, lang="fr")
+    assert model.explain(["atown"], "fr")["entities"].to_list() == [[]]
+    assert "text alone: its dictionary has no QIDs" in capsys.readouterr().err
+
+
 def test_a_saved_model_predicts_the_same_in_a_new_process_after_a_move(model, towns, tmp_path):
     texts = examples("ja", 20)[0]
     expected = model.predict_proba(texts, "ja")
@@ -120,6 +126,7 @@ def test_embed_makes_the_vectors_that_training_names(towns, encoder):
     ("settings", "labels", "message"),
     [
         ({}, "aaaa", "only one class"),
+        ({}, [[1, 0, 1], [0, 1, 0]] * 2, "matrix"),
         ({}, "aab", "4 texts and 3 labels"),
         ({}, "abcd", "label of its own"),
         ({"lang": "de"}, "aabb", "mboe build de"),

@@ -43,6 +43,14 @@ class Detector:
         langs = {document.lang for document in documents if document.entities is None}
         return sorted(lang for lang in langs if self.dictionary(lang) is None)
 
+    def shortfalls(self, documents: Sequence[Document]) -> dict[str, str]:
+        """The languages that are read as text alone, each with the cause and the fix."""
+        causes = {lang: f"no dictionary; run `mboe build {lang}`" for lang in self.lacking(documents)}
+        for lang in {document.lang for document in documents if document.entities is None}:
+            if (dictionary := self.dictionary(lang)) and not dictionary.has_items:
+                causes[lang] = "its dictionary has no QIDs; run `mboe wikidata`"
+        return causes
+
     def bags(self, documents: Sequence[Document], keep_rows: bool = False) -> list[Bag]:
         bags = [EMPTY if document.entities is None else _given(document.entities) for document in documents]
         for lang in {document.lang for document in documents if document.entities is None}:

@@ -45,6 +45,8 @@ class Encoder:
         # The report of unused pre-training heads alarms users, and says nothing that matters here.
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
+        if str(name).startswith(("/", ".", "~")) and not Path(name).is_dir():
+            raise MboeError(f"Cannot load the encoder {name}: there is no such folder. Check the path.")
         try:
             network = transformers.AutoModel.from_pretrained(name, dtype=torch.float32)
             tokenizer = transformers.AutoTokenizer.from_pretrained(name)

@@ -38,8 +38,8 @@ def _scores(predictor: Predictor, task: Task) -> Iterator[dict[str, Any]]:
     for (split, lang), documents in {("dev", task.lang): task.dev, **task.tests}.items():
         gold = [document.label for document in documents]
         if unknown := labels.unknown(gold):
-            warn(f"{split} ({lang}) has labels that training does not, which count as errors: {str(unknown)[1:200]}")
-        lacking = predictor.detector.lacking(documents) if predictor.embeddings else []
+            warn(f"{split} ({lang}) has labels that training does not, which count as errors: {unknown[:10]}")
+        lacking = predictor.detector.shortfalls(documents) if predictor.embeddings else {}
         predictor.warned.update(lacking)
         examples = predictor.examples(documents)
         row: dict[str, Any] = common | {
@@ -47,7 +47,7 @@ def _scores(predictor: Predictor, task: Task) -> Iterator[dict[str, Any]]:
             "lang": lang,
             "documents": len(documents),
             "score": 100 * score(gold, labels.decide(predictor.run(examples)[0])),
-            "note": f"text alone: no dictionary; run `mboe build {lacking[0]}`" if lacking else None,
+            "note": f"text alone: {next(iter(lacking.values()))}" if lacking else None,
         }
         if predictor.embeddings:
             row["entities_per_document"] = float(np.mean([len(example.bag.items) for example in examples]))
@@ -88,7 +88,7 @@ def run_experiment(
         scores = list(_scores(predictor, task))
         predictor.record |= {"task": task.name, "scores": scores}
         saving.save(predictor, folder.model(run), force)
-        say(f"Saved epoch {predictor.record['best_epoch']} as '{run}'. Use it with `mboe predict {run}`.")
+        say(f"Saved epoch {predictor.record['best_epoch']} in {folder.model(run)}.")
         rows += scores
         del predictor
     table = pl.DataFrame(rows, SCORES)

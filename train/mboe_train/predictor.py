@@ -50,9 +50,10 @@ class Predictor:
         tokens = self.encoder.tokenise([document.text for document in documents], self.settings.max_length)
         if self.embeddings is None:
             return [Example(row, EMPTY) for row in tokens]
-        for lang in set(self.detector.lacking(documents)) - self.warned:
-            self.warned.add(lang)
-            warn(f"There is no dictionary for '{lang}', so it is read as text alone. `mboe build {lang}` makes one.")
+        for lang, cause in self.detector.shortfalls(documents).items():
+            if lang not in self.warned:
+                self.warned.add(lang)
+                warn(f"'{lang}' is read as text alone: {cause}.")
         bags = with_vectors(self.detector.bags(documents, keep_rows), self.embeddings)
         return [Example(row, bag) for row, bag in zip(tokens, bags, strict=True)]
 

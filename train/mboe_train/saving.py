@@ -25,7 +25,7 @@ def check_free(path: Path, force: bool) -> None:
     if (path / MANIFEST).exists():
         MODEL.read(path)
         if not force:
-            raise MboeError(f"There is already a model at {path}. Choose another --name, or replace it with --force.")
+            raise MboeError(f"There is already a model at {path}. Choose another name, or use --force (force=True).")
     elif path.is_file() or any(path.glob("*")):
         raise MboeError(f"{path} holds something that is not a model. Choose another name.")
 

@@ -1,5 +1,6 @@
 """Fine-tuning, with early stopping on development data in the source language."""
 
+import re
 import time
 from collections.abc import Sequence
 from typing import Any
@@ -34,6 +35,10 @@ MIN_STEPS = 100
 
 def fit(folder: DataFolder, task: Task, settings: Settings, device: torch.device) -> Predictor:
     labels = LabelSet.of([document.label for document in task.train + task.dev], task.labels)
+    say(f"{len(labels.names)} labels: {', '.join(map(str, labels.names[:15]))}{', …' * (len(labels.names) > 15)}")
+    parts = [re.split(r"\s*[;|,]\s*", str(name)) for name in labels.names]
+    if joined := [name for name, part in zip(labels.names, parts, strict=True) if part[1:] and part[0] in labels.names]:
+        warn(f"{joined[0]!r} counts as one class. If it is a list of labels, name the column `labels`.")
     detector = Detector(folder)
     if settings.uses_entities and (lacking := detector.lacking(task.train + task.dev)):
         raise MboeError(f"{folder.not_built(lacking[0], 'store')} --recipe text trains without one.")

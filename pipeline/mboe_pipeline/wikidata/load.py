@@ -10,7 +10,7 @@ from mboe_core.artifacts import fingerprint, locked
 from mboe_core.catalog import SITELINKS, parquet, write_catalog
 from mboe_core.errors import MboeError, writing_to
 from mboe_core.folder import DataFolder
-from mboe_core.progress import progress, say
+from mboe_core.progress import progress, say, warn
 from mboe_pipeline import publishing
 from mboe_pipeline.executors import at_hand, fetch_and_scan
 from mboe_pipeline.resources import Resources
@@ -24,10 +24,14 @@ from mboe_pipeline.wikidata.source import DATABASE, choose_source, local_source
 # A Wikipedia's site is its language code and "wiki". Other projects, such as commonswiki, have longer names.
 _WIKIPEDIA = r"regexp_full_match(site, '([a-z]{2,3}(_[a-z]+)*|simple)wiki')"
 _LANG = "replace(replace(site[:-5], '_', '-'), 'be-x-old', 'be-tarask')"
+# A load of this size is of a real dump, which took long to read, so a sample does not replace it by accident.
+PROTECTED_SITELINKS = 1_000_000
 BUSY = "Another `mboe wikidata` is running in this data folder. Wait for it to end."
 
 
-def load_sitelinks(folder: DataFolder, path: Path | None, root: str, date: str | None, resources: Resources) -> None:
+def load_sitelinks(
+    folder: DataFolder, path: Path | None, root: str, date: str | None, resources: Resources, force: bool
+) -> None:
     mirror = None if path else Mirror(root)
     run = choose_source(mirror, date) if mirror else local_source(Path(str(path)))
     (file,) = run.files
@@ -50,6 +54,7 @@ def load_sitelinks(folder: DataFolder, path: Path | None, root: str, date: str |
             with publishing.drafting(home) as (draft, scratch):
                 with open_database("wikidata", resources, scratch) as database:
                     manifest = provenance | {"identity": identity} | _write(database, done, draft / "tables")
+                _check_shrinking(home, manifest["totals"]["sitelinks"], force)
                 publishing.publish(draft, SITELINKS, manifest)
         _expose(folder)
         publishing.tidy(home)
@@ -59,6 +64,16 @@ def load_sitelinks(folder: DataFolder, path: Path | None, root: str, date: str |
         f"{totals['sitelinks']:>15,} sitelinks, in {totals['languages']} languages",
     ]
     say("\n".join([*lines, *counted("Dropped:", manifest["dropped"])]))
+
+
+def _check_shrinking(home: Path, count: int, force: bool) -> None:
+    current = home / publishing.CURRENT
+    before = SITELINKS.read(current)["totals"]["sitelinks"] if current.exists() else 0
+    if count < before / 2:
+        change = f"This file has {count:,} sitelinks, and takes the place of the {before:,} that were loaded before."
+        if before >= PROTECTED_SITELINKS and not force:
+            raise MboeError(f"{change} Nothing was changed. Use another --data, or add --force.")
+        warn(change)
 
 
 def _download(mirror: Mirror, file: DumpFile, downloads: Path) -> Path:

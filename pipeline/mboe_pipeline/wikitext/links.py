@@ -131,7 +131,10 @@ def link(
 
     lead = lead_start(syntax.letters, work, before, at)
     if context == PROSE:
-        start = max(state.end - (at - lead), state.floor, state.base)
+        # The letters were written already, unless they were the end of some markup, such as a URL.
+        start = state.end - (at - lead)
+        if start < max(state.floor, state.base) or not starts_with(text, work[lead:at], start, state.end):
+            start = state.end
     else:
         start = state.end
         state.end = copy(work, lead, at, text, start)
