@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from mboe.building import build, wikidata
     from mboe.classifier import Classifier
+    from mboe.embedding import embed
     from mboe.knowledge_base import KnowledgeBase
-    from mboe.training import embed, train
+    from mboe.training import train
     from mboe_core.errors import MboeError
     from mboe_dictionaries.dictionary import Dictionary
     from mboe_dictionaries.keys import mention_key
@@ -33,7 +34,7 @@ _HOMES = {
     "KnowledgeBase": "mboe.knowledge_base",
     "MboeError": "mboe_core.errors",
     "build": "mboe.building",
-    "embed": "mboe.training",
+    "embed": "mboe.embedding",
     "mention_key": "mboe_dictionaries.keys",
     "train": "mboe.training",
     "wikidata": "mboe.building",

@@ -1,4 +1,4 @@
-"""Training on a data set, and making entity vectors ahead of it."""
+"""Training on a data set."""
 
 import os
 from collections.abc import Sequence
@@ -77,34 +77,3 @@ def train(
         from mboe_train.experiment import run_experiment
 
     return run_experiment(folder, read, variants, seeds, name, force, choose_device(device))
-
-
-def embed(
-    *langs: str,
-    data: StrPath | None = None,
-    method: str = "encoder",
-    encoder: str = Settings.encoder,
-    min_links: int = 0,
-    name: str | None = None,
-    device: str | None = None,
-) -> str:
-    """Make a vector for each item that these languages link at least `min_links` times, and return the table's name.
-
-    Training makes the vectors that it needs anyway. This does it ahead of time, or with another encoder.
-    """
-    from mboe_train.embeddings.descriptions import linked_items
-
-    folder = DataFolder.at(data)
-    items = linked_items(folder, [wiki_code(lang) for lang in langs], min_links)
-    with needs_extra("train"):
-        from mboe_train.embeddings import on_demand
-        from mboe_train.encoders import choose_device
-
-    if name in on_demand.METHODS and name != on_demand.default_name(folder, method, encoder):
-        raise MboeError(
-            f"{name!r} is a method, so --embeddings could not tell it from this table. Choose another --name."
-        )
-    name = name or on_demand.default_name(folder, method, encoder)
-    on_demand.create(folder, name, method, encoder)
-    on_demand.Embeddings(folder, name, choose_device(device)).cover(items)
-    return name

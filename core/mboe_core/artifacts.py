@@ -92,3 +92,10 @@ def locked(folder: Path, refusal: str | None = None) -> Iterator[None]:
         except BlockingIOError:
             raise MboeError(refusal) from None
         yield
+
+
+def file_record(path: Path) -> dict[str, Any]:
+    """What changes when a file does, without reading it."""
+    if not path.is_file():
+        raise MboeError(f"{path} is not a file. Check the path.")
+    return {"name": path.name, "size": path.stat().st_size, "modified": path.stat().st_mtime_ns}

@@ -1,6 +1,7 @@
 """Entity vectors by QID, in a memory-mapped table that grows as entities are met."""
 
 import os
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ from mboe_core.native.jit import Array
 
 EMBEDDINGS = Format("embeddings", 1)
 ITEMS, VECTORS = "items.i64", "vectors.f16"
+SAMPLE_ROWS, SCANNED_ROWS = 2000, 1 << 13
 
 
 class VectorTable:
@@ -28,9 +30,12 @@ class VectorTable:
         self._catch_up()
 
     @staticmethod
-    def start(path: Path) -> None:
-        (path / ITEMS).touch()
-        (path / VECTORS).touch()
+    def write(path: Path, lots: Iterable[tuple[Array, Array]] = ()) -> None:
+        """Make a table's files, from lots of distinct items and their vectors."""
+        with (path / ITEMS).open("wb") as items_file, (path / VECTORS).open("wb") as vectors_file:
+            for items, vectors in lots:
+                items_file.write(items.astype("<i8").tobytes())
+                vectors_file.write(vectors.astype("<f2").tobytes())
 
     def __len__(self) -> int:
         return len(self._items)
@@ -54,8 +59,33 @@ class VectorTable:
         return np.where(self._items[rows] == items, rows, -1)
 
     def read(self, items: Array) -> Array:
-        """The vectors of items that are all in the table."""
-        return np.asarray(self._vectors[self.rows(items)], np.float32)
+        """The vectors of items that are all in the table, in half precision."""
+        return np.asarray(self._vectors[self.rows(items)])
+
+    def sample(self) -> Array:
+        """Some rows from all over the table, which stand for its mean and spread."""
+        return np.asarray(self._vectors[:: len(self) // SAMPLE_ROWS + 1], np.float32)
+
+    def nearest(self, items: Array, count: int) -> tuple[Array, Array]:
+        """For items that are all in the table, the `count` others with the highest cosine, and those cosines.
+
+        Vectors are centred first, because some methods make them all point much the same way.
+        """
+        centre, count = self.sample().mean(0), min(count, len(self) - 1)
+
+        def directions(vectors: Array) -> Array:
+            centred: Array = vectors.astype(np.float32) - centre
+            return centred / np.linalg.norm(centred, axis=1, keepdims=True).clip(1e-12)  # type: ignore[no-any-return]
+
+        queries = directions(self.read(items))
+        best, cosines = np.empty((len(items), 0), np.int64), np.empty((len(items), 0), np.float32)
+        for start in range(0, len(self), SCANNED_ROWS):
+            others = np.tile(self._items[start : start + SCANNED_ROWS], (len(items), 1))
+            scores = queries @ directions(self._vectors[start : start + SCANNED_ROWS]).T
+            best, cosines = np.hstack([best, others]), np.hstack([cosines, np.where(others == items[:, None], -2, scores)])
+            top = np.argsort(-cosines, axis=1, kind="stable")[:, :count]
+            best, cosines = np.take_along_axis(best, top, 1), np.take_along_axis(cosines, top, 1)
+        return best, cosines
 
     def add(self, items: Array, vectors: Array) -> None:
         """Append distinct items. One that another process has added meanwhile keeps that vector."""

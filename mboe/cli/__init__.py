@@ -8,7 +8,7 @@ import sys
 
 import typer
 
-from mboe.cli import classification, dictionaries
+from mboe.cli import classification, dictionaries, embeddings
 from mboe_core.errors import MboeError
 
 app = typer.Typer(
@@ -19,7 +19,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (*dictionaries.COMMANDS, *classification.COMMANDS):
+for command in (*dictionaries.COMMANDS, embeddings.embed, *classification.COMMANDS):
     app.command()(command)
 
 INTERRUPTED = 130

@@ -17,31 +17,6 @@ EXPLAINED_ENTITIES = 5
 PREDICTION_BATCH = 512
 
 
-def embed(
-    langs: o.Langs,
-    method: Annotated[
-        str, Option(metavar="encoder|random", help="`encoder` reads each item's title and lead.")
-    ] = "encoder",
-    encoder: Encoder = Settings.encoder,
-    min_links: Annotated[int, Option(metavar="N", help="Leave rarer entities until they are met.")] = 0,
-    name: Annotated[
-        str | None, Option("--name", metavar="NAME", help="[default: the one that `train` looks for]")
-    ] = None,
-    device: o.Device = None,
-    format: o.OutputFormat = None,
-    data: o.Data = None,
-) -> None:
-    """Make entity vectors ahead of training."""
-    import polars as pl
-
-    from mboe.cli.output import emit
-    from mboe_dictionaries.vectors import VectorTable
-
-    name = mboe.embed(*langs, data=data, method=method, encoder=encoder, min_links=min_links, name=name, device=device)
-    table = VectorTable(DataFolder.at(data).embeddings(name))
-    emit([pl.DataFrame([{"name": name, "method": method, "entities": len(table), "width": table.width}])], format, None)
-
-
 def train(
     task: Annotated[
         str, Argument(metavar="TASK|FILE", help="ted, sib200, or a file with `text` and `label` or `labels`.")
@@ -155,4 +130,4 @@ def demo(
     run_demo(DataFolder.at(data).root / "demo", encoder)
 
 
-COMMANDS = (embed, train, predict, demo)
+COMMANDS = (train, predict, demo)

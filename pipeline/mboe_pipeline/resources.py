@@ -1,10 +1,10 @@
 """How much of the machine a build uses."""
 
-import os
 import re
 from dataclasses import dataclass
 
 from mboe_core.errors import MboeError
+from mboe_core.machine import physical_memory, worker_count
 
 GB = 10**9
 MIN_MEMORY = GB
@@ -21,10 +21,7 @@ class Resources:
     @classmethod
     def of(cls, workers: int | None, memory: str | None, scheduler: str | None = None) -> "Resources":
         """By default every core, and a gigabyte for each: at least two, and at most half of the machine's."""
-        if workers is not None and workers < 1:
-            raise MboeError(f"--workers is {workers}. Give 1 or more.")
-        workers = workers or (len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
-        physical = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+        workers, physical = worker_count(workers), physical_memory()
         limit = _bytes(memory) if memory else max(min(max(workers, 2) * GB, physical // 2), MIN_MEMORY)
         return cls(min(workers, limit // 2 // BYTES_PER_WORKER), limit, scheduler)
 

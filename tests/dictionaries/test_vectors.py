@@ -4,7 +4,7 @@ from mboe_dictionaries.vectors import EMBEDDINGS, ITEMS, VECTORS, VectorTable
 
 
 def new_table(path):
-    VectorTable.start(path)
+    VectorTable.write(path)
     EMBEDDINGS.write(path, {"settings": {"width": 2}})
     return VectorTable(path)
 

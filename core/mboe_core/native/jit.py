@@ -32,9 +32,9 @@ def kernel(function: Function) -> Function:
     return cast(Function, numba.njit(cache=True, nogil=True, **_OPTIONS)(function))
 
 
-def routine(function: Function, inline: bool = False) -> Function:
+def routine(function: Function, **options: Any) -> Function:
     """A compiled function that only kernels call."""
-    dispatcher = numba.njit(no_cpython_wrapper=True, forceinline=inline, **_OPTIONS)(function)
+    dispatcher = numba.njit(no_cpython_wrapper=True, **options, **_OPTIONS)(function)
     template = dispatcher.get_call_template
     # Left alone, numba compiles a routine again for each constant that it is called with.
     dispatcher.get_call_template = lambda args, kws: template([numba.types.unliteral(arg) for arg in args], kws)
@@ -43,4 +43,9 @@ def routine(function: Function, inline: bool = False) -> Function:
 
 def inlined(function: Function) -> Function:
     """A routine so hot that passing its arrays would cost more than its work."""
-    return routine(function, inline=True)
+    return routine(function, forceinline=True)
+
+
+def vectorised(function: Function) -> Function:
+    """An inlined routine whose floating-point sums may be reordered, so that they use vector instructions."""
+    return routine(function, forceinline=True, fastmath={"reassoc", "contract", "nsz", "arcp"})

@@ -18,7 +18,7 @@ def _is_member(file: BinaryIO, offset: int) -> bool:
     inflater = isal_zlib.decompressobj(31)
     try:
         size = len(inflater.decompress(file.read(4 * _TRIAL), 4 * _TRIAL))
-    except isal_zlib.error:
+    except isal_zlib.error:  # type: ignore[misc]
         return False
     return bool(inflater.eof) or size == 4 * _TRIAL
 

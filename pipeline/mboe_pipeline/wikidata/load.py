@@ -35,7 +35,7 @@ def load_sitelinks(
     mirror = None if path else Mirror(root)
     run = choose_source(mirror, date) if mirror else local_source(Path(str(path)))
     (file,) = run.files
-    provenance = {
+    provenance: dict[str, object] = {
         "wiki": DATABASE,
         "date": run.date,
         "inputs": [file.record()],

@@ -39,18 +39,35 @@ def describe(folder: DataFolder, items: Array) -> dict[int, str]:
     return found
 
 
-def linked_items(folder: DataFolder, langs: list[str], min_links: int) -> Array:
-    """The items that are candidates in these languages, with at least `min_links` links to them in all."""
-    if not langs:
-        raise MboeError('Name at least one language, as in mboe.embed("en").')
-    for lang in langs:
-        if lang not in folder.languages():
-            raise folder.not_built(lang, "build")
+def titled_items(folder: DataFolder, lang: str, rows: str) -> str:
+    """SQL for those of the `rows` whose `title` leads to an item: the page's own, else that of its redirect's end."""
+    pages = parquet(folder.table("pages", lang))
+    return f"""(
+        select wanted.*, coalesce(page.qid, final.qid)[2:]::bigint as item, page.qid is null as is_redirect
+        from ({rows}) as wanted
+        join {pages} as page on page.title = replace(wanted.title, '_', ' ')
+        left join {pages} as final on final.page_id = page.redirect_to
+        where coalesce(page.qid, final.qid) is not null
+    )"""
+
+
+def linked_items(folder: DataFolder, langs: list[str], min_links: int, articles: bool = False) -> Array:
+    """The items that are candidates in these languages, with at least `min_links` links to them in all.
+
+    With `articles`, the links from an item's own article count too.
+    """
+    outgoing = (
+        "union all select page.qid, count(*) from links join pages as page on page.lang = links.lang "
+        "and page_id = source_id where list_contains($langs, links.lang) and not is_disambiguation group by all"
+    )
     with connect(folder) as connection:
         items: Array = connection.sql(
-            "select qid[2:]::bigint as item from mention_entity where list_contains(?, lang) and qid is not null "
-            "group by qid having sum(links) >= ?",
-            params=[langs, min_links],
+            f"""
+            select qid[2:]::bigint as item
+            from (select qid, links from mention_entity where list_contains($langs, lang) {outgoing * articles})
+            where qid is not null group by qid having sum(links) >= $least
+            """,
+            params={"langs": langs, "least": min_links},
         ).fetchnumpy()["item"]
     if not len(items):
         raise MboeError(f"No entity with a QID has {min_links} or more links. Lower --min-links, or see `mboe info`.")

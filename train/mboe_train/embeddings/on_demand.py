@@ -8,13 +8,13 @@ import numpy as np
 import torch
 
 from mboe_core.artifacts import MANIFEST, fingerprint, locked, replacing
-from mboe_core.catalog import BUILD
 from mboe_core.errors import MboeError, writing_to
 from mboe_core.folder import DataFolder
 from mboe_core.native.jit import Array
 from mboe_core.progress import progress
 from mboe_dictionaries.vectors import EMBEDDINGS, VectorTable
 from mboe_train.embeddings.descriptions import describe
+from mboe_train.embeddings.tables import builds, is_there
 from mboe_train.encoders import Encoder, autocast
 
 METHODS = ("encoder", "random")
@@ -35,8 +35,7 @@ def _settings(method: str, encoder: str) -> dict[str, Any]:
 def _inputs(folder: DataFolder, method: str) -> dict[str, Any]:
     """The builds that `encoder` vectors are read from. Once there is English, further languages only add items."""
     langs = [] if method == "random" else ["en"] if "en" in folder.languages() else folder.languages()
-    manifests = {lang: BUILD.read(folder.current(lang)) for lang in langs}
-    return {lang: {key: manifest[key] for key in ("wiki", "date", "inputs")} for lang, manifest in manifests.items()}
+    return builds(folder, langs)
 
 
 def default_name(folder: DataFolder, method: str, encoder: str) -> str:
@@ -50,14 +49,9 @@ def default_name(folder: DataFolder, method: str, encoder: str) -> str:
 
 def create(folder: DataFolder, name: str, method: str, encoder: str) -> None:
     """Start an empty table, unless the same one is there. It keeps a copy of its encoder, to make later rows alike."""
-    if method not in METHODS:
-        raise MboeError(f"Unknown method {method!r}. Use one of {', '.join(METHODS)}.")
     path, settings, inputs = folder.embeddings(name), _settings(method, encoder), _inputs(folder, method)
     with writing_to(folder.root), locked(path.parent):
-        if (path / MANIFEST).exists():
-            existing = EMBEDDINGS.read(path)
-            if existing["inputs"] != inputs or not settings.items() <= existing["settings"].items():
-                raise MboeError(f"The embeddings '{name}' come from other settings or dumps. Choose another --name.")
+        if is_there(path, settings, inputs):
             return
         with replacing(path) as draft:
             draft.mkdir()
@@ -65,7 +59,7 @@ def create(folder: DataFolder, name: str, method: str, encoder: str) -> None:
                 loaded = Encoder.load(encoder)
                 loaded.save(draft / "encoder")
                 settings["width"] = loaded.width
-            VectorTable.start(draft)
+            VectorTable.write(draft)
             identity = "random" if method == "random" else uuid.uuid4().hex
             EMBEDDINGS.write(draft, {"identity": identity, "settings": settings, "inputs": inputs})
 

@@ -1,0 +1,16 @@
+"""The cores and memory that there are to work with."""
+
+import os
+
+from mboe_core.errors import MboeError
+
+
+def worker_count(asked: int | None) -> int:
+    """What --workers says, else every core."""
+    if asked is not None and asked < 1:
+        raise MboeError(f"--workers is {asked}. Give 1 or more.")
+    return asked or (len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
+
+
+def physical_memory() -> int:
+    return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")

@@ -1,0 +1,77 @@
+"""Tables of vectors that are made whole, ahead of training: how they are named, reused and published."""
+
+import uuid
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mboe_core.artifacts import MANIFEST, fingerprint, locked, remove, replacing
+from mboe_core.catalog import BUILD
+from mboe_core.errors import MboeError, writing_to
+from mboe_core.folder import DataFolder
+from mboe_core.native.jit import Array
+from mboe_core.progress import say
+from mboe_dictionaries.vectors import EMBEDDINGS, VectorTable
+
+ROWS_AT_ONCE = 1 << 16
+
+
+@dataclass(frozen=True)
+class Made:
+    width: int
+    lots: Iterable[tuple[Array, Array]]  # distinct items, and their vectors
+    totals: dict[str, Any]
+
+
+def builds(folder: DataFolder, langs: Sequence[str]) -> dict[str, Any]:
+    """What the tables of these languages were made from."""
+    for lang in langs:
+        if lang not in folder.languages():
+            raise folder.not_built(lang, "build")
+    manifests = {lang: BUILD.read(folder.current(lang)) for lang in langs}
+    return {lang: {key: manifest[key] for key in ("wiki", "date", "inputs")} for lang, manifest in manifests.items()}
+
+
+def is_there(path: Path, settings: dict[str, Any], inputs: dict[str, Any]) -> bool:
+    """Whether `path` has this very table. Models depend on a table, so another one is never replaced."""
+    if not (path / MANIFEST).exists():
+        return False
+    existing = EMBEDDINGS.read(path)
+    if existing["inputs"] != inputs or not settings.items() <= existing["settings"].items():
+        raise MboeError(
+            f"The embeddings '{path.name}' come from other settings or inputs. Choose another --name, "
+            f"or delete {path} if no model needs it."
+        )
+    return True
+
+
+def make_table(path: Path, settings: dict[str, Any], inputs: dict[str, Any], make: Callable[[Path], Made]) -> None:
+    """Call `make` with a work folder, which outlives a kill, and publish what it returns."""
+    home = path.with_name(f".{path.name}.work")
+    work = home / fingerprint(settings, inputs)
+    if is_there(path, settings, inputs):
+        say(f"The embeddings '{path.name}' are up to date.")
+        return
+    with writing_to(path.parent), locked(home, f"'{path.name}' is being made by another process. Wait for it to end."):
+        for stale in {*home.glob("[!.]*"), *path.parent.glob(f".{path.name}.????????.tmp")} - {work}:
+            remove(stale)
+        work.mkdir(exist_ok=True)
+        made = make(work)
+        with replacing(path) as draft:
+            draft.mkdir()
+            VectorTable.write(draft, _checked(made.lots))
+            manifest = {"settings": settings | {"width": made.width}, "inputs": inputs, "totals": made.totals}
+            EMBEDDINGS.write(draft, {"identity": uuid.uuid4().hex, **manifest})
+        remove(home)
+
+
+def _checked(lots: Iterable[tuple[Array, Array]]) -> Iterable[tuple[Array, Array]]:
+    for items, vectors in lots:
+        for start in range(0, len(items), ROWS_AT_ONCE):
+            rows = vectors[start : start + ROWS_AT_ONCE]
+            if not (np.abs(rows) <= np.finfo(np.float16).max).all():
+                raise MboeError("Some vectors are not finite, or exceed 65,504, the most that a table holds. Scale them.")
+            yield items[start : start + ROWS_AT_ONCE], rows
