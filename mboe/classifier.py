@@ -16,7 +16,9 @@ from mboe_core.documents import Document, Label, checked_entities
 from mboe_core.errors import MboeError, needs_extra
 from mboe_core.folder import DataFolder
 from mboe_core.languages import wiki_code
+from mboe_core.machine import is_main_process
 from mboe_train.labels import score
+from mboe_train.recipes import recipe_named
 from mboe_train.settings import Settings
 from mboe_train.tasks.task import Task, hold_out
 
@@ -26,8 +28,8 @@ with needs_extra("train"):
 
     from mboe_train import saving
     from mboe_train.encoders import choose_device
+    from mboe_train.fitting import check_dictionaries, checked_labels, fit
     from mboe_train.predictor import Predictor
-    from mboe_train.trainer import fit
 
 Entities = Sequence[Sequence[str]] | None
 
@@ -45,11 +47,13 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         lang: str = "en",
         *,
         encoder: str = Settings.encoder,
+        sentence_encoder: str = Settings.sentence_encoder,
         recipe: str = Settings.recipe,
         embeddings: str = Settings.embeddings,
         epochs: int = Settings.epochs,
         patience: int = Settings.patience,
         batch_size: int = Settings.batch_size,
+        accumulate: int = Settings.accumulate,
         learning_rate: float = Settings.learning_rate,
         head_learning_rate: float = Settings.head_learning_rate,
         max_length: int = Settings.max_length,
@@ -57,8 +61,9 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         device: str | None = None,
     ) -> None:
         self.kb, self.lang, self.device = kb, lang, device
-        self.encoder, self.recipe, self.embeddings = encoder, recipe, embeddings
-        self.epochs, self.patience, self.batch_size = epochs, patience, batch_size
+        self.encoder, self.sentence_encoder = encoder, sentence_encoder
+        self.recipe, self.embeddings = recipe, embeddings
+        self.epochs, self.patience, self.batch_size, self.accumulate = epochs, patience, batch_size, accumulate
         self.learning_rate, self.head_learning_rate = learning_rate, head_learning_rate
         self.max_length, self.seed = max_length, seed
 
@@ -76,15 +81,18 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         lang = wiki_code(lang or self.lang)
         train = _documents(texts, lang, entities, labels)
         train, held = (train, _documents(dev[0], lang, None, dev[1])) if dev else hold_out(train)
-        task = Task("fit", lang, train, held)
-        return self._adopt(fit(DataFolder.at(self.kb), task, settings, choose_device(self.device)))
+        folder = DataFolder.at(self.kb)
+        task = Task("this data", lang, train, held).with_entities_from(recipe_named(settings.recipe).entities, folder)
+        label_set = checked_labels(task)
+        check_dictionaries(folder, task, settings)
+        return self._adopt(fit(folder, task, label_set, settings, choose_device(self.device)))
 
     def predict_proba(
         self, texts: Iterable[str], lang: str | None = None, *, entities: Entities = None
     ) -> npt.NDArray[Any]:
         """A row for each text, and a column for each of `classes_`."""
         predictor = self._fitted()
-        return predictor.run(predictor.examples(_documents(texts, lang or predictor.lang, entities)))[0]
+        return predictor.classify(_documents(texts, lang or predictor.lang, entities)).probabilities
 
     def predict(self, texts: Iterable[str], lang: str | None = None, *, entities: Entities = None) -> list[Label]:
         """A label for each text; in a multi-label task, the list of labels whose probability is over one half."""
@@ -107,7 +115,8 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def save(self, name: str | os.PathLike[str], *, force: bool = False) -> Path:
         """Save under a name in the data folder's `models`, or at a path: a `Path`, or a string with a slash."""
         path = self._fitted().folder.model_at(name)
-        saving.save(self._fitted(), path, force)
+        if is_main_process():
+            saving.save(self._fitted(), path, force)
         return path
 
     @classmethod

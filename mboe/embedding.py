@@ -69,7 +69,9 @@ def embed(
         wanted = "the one language that the titles are in" if method == "import" else "at least one language"
         raise MboeError(f"Name {wanted}, as in `mboe embed en`.")
     if name in ("encoder", "random") and (name, method) != ("random", "random"):
-        raise MboeError(f"{name!r} is a method, so --embeddings could not tell it from this table. Choose another --name.")
+        raise MboeError(
+            f"{name!r} is a method, so --embeddings could not tell it from this table. Choose another --name."
+        )
     source = Path(import_file or triples or "").expanduser()
     inputs = {"file": file_record(source)} if import_file or triples else {}
     if method != "complex":
@@ -97,7 +99,9 @@ def embed(
     return name
 
 
-def _on_demand(folder: DataFolder, langs: list[str], settings: dict[str, Any], name: str | None, device: str | None) -> str:
+def _on_demand(
+    folder: DataFolder, langs: list[str], settings: dict[str, Any], name: str | None, device: str | None
+) -> str:
     from mboe_train.embeddings.descriptions import linked_items
 
     items = linked_items(folder, langs, settings["min_links"])

@@ -11,6 +11,7 @@ from mboe_core.artifacts import MANIFEST
 from mboe_core.catalog import BUILD, SITELINKS, connect
 from mboe_core.errors import MboeError
 from mboe_core.folder import DataFolder
+from mboe_train.settings import Settings
 
 _PAIRS = """
 with link as (from langlinks where list_contains($langs, to_lang) and to_lang != lang)
@@ -55,6 +56,8 @@ def _rows(folder: DataFolder) -> Iterator[dict[str, Any]]:
             path = folder.root / plural / name
             manifest = json.loads((path / MANIFEST).read_bytes())
             settings = manifest["settings"] | {"embeddings": (manifest.get("embeddings") or {}).get("name")}
+            if kind == "model":
+                settings["encoder"] = Settings(**manifest["settings"]).text_encoder
             yield {
                 "kind": kind,
                 "name": name,

@@ -12,6 +12,8 @@ if TYPE_CHECKING:
 
     from mboe_dictionaries.dictionary import Dictionary
 
+NEIGHBOURS = 5
+
 
 class KnowledgeBase:
     """The languages built in a data folder: `path`, else `MBOE_DATA`, else `./data`. It holds nothing but that path."""
@@ -56,11 +58,18 @@ class KnowledgeBase:
 
         return pl.concat(run_query(self._folder, query))
 
-    def lookup(self, key: str | int, lang: str | None = None) -> "pl.DataFrame":
-        """The entities that a mention, title, page id, page URL or QID stands for, in one language or in all."""
-        from mboe.lookup import look_up
+    def lookup(
+        self, key: str | int, lang: str | None = None, *, neighbours: int = NEIGHBOURS, embeddings: str | None = None
+    ) -> "pl.DataFrame":
+        """The entities that a mention, title, page id, page URL or QID stands for, in one language or in all.
 
-        return look_up(self._folder, str(key), lang and wiki_code(lang))
+        When there are vectors, each comes with its nearest `neighbours`, in the table `embeddings` or else the newest.
+        """
+        from mboe.lookup import look_up
+        from mboe.neighbours import with_neighbours
+
+        found = look_up(self._folder, str(key), lang and wiki_code(lang))
+        return with_neighbours(self._folder, found, embeddings, neighbours)
 
     def info(self) -> "pl.DataFrame":
         """A row for each language, pair of languages, set of embeddings and model, told apart by `kind`."""

@@ -68,6 +68,11 @@ def train(
     """
     if seeds < 1:
         raise MboeError(f"--seeds is {seeds}. Give 1 or more.")
+    from mboe_train.tasks.registry import task_settings
+
+    given = {key: value for key, value in settings.items() if value is not None}
+    settings = {key: os.fspath(value) if isinstance(value, os.PathLike) else value for key, value in given.items()}
+    settings = task_settings(os.fspath(task).lower(), settings.get("encoder", Settings.encoder)) | settings
     chosen = [recipes] if isinstance(recipes, str) else list(dict.fromkeys(recipes))
     variants = [replace(Settings(**settings), recipe=recipe) for recipe in chosen] or [Settings(**settings)]
     folder = DataFolder.at(data)

@@ -28,6 +28,10 @@ class DataFolder:
     def wikidata(self) -> Path:
         return self.root / "wikidata"
 
+    @property
+    def cache(self) -> Path:
+        return self.root / "cache"
+
     def dumps(self, database: str, date: str) -> Path:
         return self.root / "dumps" / database / date
 
@@ -48,6 +52,9 @@ class DataFolder:
 
     def model(self, name: str) -> Path:
         return self.root / "models" / _checked(name)
+
+    def report(self, name: str) -> Path:
+        return self.root / "reports" / _checked(name)
 
     def model_at(self, name: str | os.PathLike[str]) -> Path:
         """Where a model belongs, given its name, or a path: a path object, or a string with a slash."""

@@ -9,9 +9,11 @@ from datetime import timedelta
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
+from mboe_core.machine import is_main_process
+
 LOG_INTERVAL = 15.0
 
-_console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+_console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True, quiet=not is_main_process())
 _bars = Progress(
     TextColumn("{task.description}", markup=False),
     BarColumn(),

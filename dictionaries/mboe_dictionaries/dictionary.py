@@ -1,6 +1,7 @@
 """Detection, as users call it."""
 
 import os
+import zlib
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
+from mboe_core.artifacts import fingerprint
 from mboe_core.columns import text_column
 from mboe_core.errors import MboeError
 from mboe_core.folder import DataFolder
@@ -99,6 +101,12 @@ class Dictionary:
                 "link_probability": found.link_probability,
             }
         )
+
+
+def store_identity(dictionary: Dictionary) -> str:
+    """Changes with the dump, with the candidates, and with the QIDs that `mboe wikidata` adds later."""
+    arrays = dictionary._store.arrays
+    return fingerprint(dictionary._store.manifest, zlib.crc32(arrays["qid"].data), len(arrays["commonness"]))
 
 
 def open_dictionary(folder: DataFolder, lang: str) -> Dictionary:

@@ -82,7 +82,10 @@ class VectorTable:
         for start in range(0, len(self), SCANNED_ROWS):
             others = np.tile(self._items[start : start + SCANNED_ROWS], (len(items), 1))
             scores = queries @ directions(self._vectors[start : start + SCANNED_ROWS]).T
-            best, cosines = np.hstack([best, others]), np.hstack([cosines, np.where(others == items[:, None], -2, scores)])
+            best, cosines = (
+                np.hstack([best, others]),
+                np.hstack([cosines, np.where(others == items[:, None], -2, scores)]),
+            )
             top = np.argsort(-cosines, axis=1, kind="stable")[:, :count]
             best, cosines = np.take_along_axis(best, top, 1), np.take_along_axis(cosines, top, 1)
         return best, cosines

@@ -10,7 +10,9 @@ import mboe
 from mboe.cli import options as o
 from mboe_core.errors import needs_extra
 from mboe_core.folder import DataFolder
-from mboe_train.settings import RECIPES, Settings
+from mboe_core.machine import is_main_process
+from mboe_train.recipes import RECIPES
+from mboe_train.settings import Settings
 
 Encoder = Annotated[str, Option(metavar="NAME", help="A Hugging Face model id, or a folder.")]
 EXPLAINED_ENTITIES = 5
@@ -19,7 +21,10 @@ PREDICTION_BATCH = 512
 
 def train(
     task: Annotated[
-        str, Argument(metavar="TASK|FILE", help="ted, sib200, or a file with `text` and `label` or `labels`.")
+        str,
+        Argument(
+            metavar="TASK|FILE", help="mldoc, ted, shinra, sib200, or a file with `text` and `label` or `labels`."
+        ),
     ],
     dataset: Annotated[Path | None, Option(metavar="DIR", help="The task's files. [default: datasets/TASK]")] = None,
     lang: Annotated[str | None, Option(metavar="L", help="The language to train in. [default for a task: en]")] = None,
@@ -28,21 +33,33 @@ def train(
         list[str] | None, Option(metavar="[L=]FILE", help="A file to score, as in ja=test.csv. Repeat it.")
     ] = None,
     encoder: Encoder = Settings.encoder,
+    sentence_encoder: Annotated[
+        str, Option(metavar="NAME", help="The encoder of the recipe `frozen`.")
+    ] = Settings.sentence_encoder,
     embeddings: Annotated[
         str, Option(metavar="NAME", help="encoder, random, or a name from `mboe embed`.")
     ] = Settings.embeddings,
     recipe: Annotated[
         list[str] | None,
-        Option(metavar="NAME", help=f"{' or '.join(RECIPES)}. Repeat it to compare. [default: {Settings.recipe}]"),
+        Option(
+            metavar="NAME",
+            help=f"{', '.join(RECIPES)}; NAME-minus-N removes N% of the entities. Repeat it to compare. [default: {Settings.recipe}]",
+        ),
     ] = None,
     seeds: Annotated[int, Option(metavar="N", help="Train with this many seeds, and average.")] = 1,
     seed: Annotated[int, Option(metavar="N", help="The first seed.")] = Settings.seed,
     epochs: Annotated[int, Option(metavar="N", help="The most epochs.")] = Settings.epochs,
     patience: Annotated[int, Option(metavar="N", help="Stop after this many epochs without gain.")] = Settings.patience,
-    batch_size: Annotated[int, Option(metavar="N")] = Settings.batch_size,
+    batch_size: Annotated[
+        int | None, Option(metavar="N", help=f"Documents in an update. [default: the task's, or {Settings.batch_size}]")
+    ] = None,
+    accumulate: Annotated[
+        int, Option(metavar="N", help="Split each batch into this many passes, to save memory.")
+    ] = Settings.accumulate,
     learning_rate: Annotated[
-        float, Option(metavar="X", help="For the encoder and the vectors.")
-    ] = Settings.learning_rate,
+        float | None,
+        Option(metavar="X", help=f"For the encoder and vectors. [default: the task's, or {Settings.learning_rate}]"),
+    ] = None,
     head_learning_rate: Annotated[float, Option(metavar="X", help="For the new layers.")] = Settings.head_learning_rate,
     max_length: Annotated[int, Option(metavar="N", help="The tokens that the encoder reads.")] = Settings.max_length,
     name: Annotated[str | None, Option("--name", metavar="NAME", help="[default: the task's or the file's]")] = None,
@@ -76,16 +93,19 @@ def train(
         label_column=label_column,
         encoding=encoding,
         encoder=encoder,
+        sentence_encoder=sentence_encoder,
         embeddings=embeddings,
         seed=seed,
         epochs=epochs,
         patience=patience,
         batch_size=batch_size,
+        accumulate=accumulate,
         learning_rate=learning_rate,
         head_learning_rate=head_learning_rate,
         max_length=max_length,
     )
-    emit([scores], format, output)
+    if is_main_process():
+        emit([scores], format, output)
 
 
 def predict(

@@ -7,6 +7,7 @@ from typer import Argument, Option
 
 import mboe
 from mboe.cli import options as o
+from mboe.knowledge_base import NEIGHBOURS
 from mboe_core.errors import MboeError
 from mboe_core.folder import DataFolder
 from mboe_dictionaries.thresholds import MIN_COMMONNESS, MIN_LINK_PROBABILITY, Overlap
@@ -75,15 +76,19 @@ def sql(
 def lookup(
     key: Annotated[str, Argument(metavar="KEY", help="A mention, title, page id, page URL or QID.")],
     lang: Annotated[str | None, Option(metavar="L", help="[default: every built language]")] = None,
+    neighbours: Annotated[int, Option(metavar="N", help="How many of the nearest entities to show.")] = NEIGHBOURS,
+    embeddings: Annotated[
+        str | None, Option(metavar="NAME", help="The vectors for that. [default: the newest]")
+    ] = None,
     format: o.OutputFormat = None,
     output: o.Output = None,
     data: o.Data = None,
 ) -> None:
-    """Show the entities that a name stands for."""
+    """Show the entities that a name stands for, and their neighbours if there are vectors."""
     from mboe.cli.output import emit
 
     kb = mboe.KnowledgeBase(data)
-    found = kb.lookup(key, lang)
+    found = kb.lookup(key, lang, neighbours=neighbours, embeddings=embeddings)
     if found.is_empty():
         raise MboeError(
             f"No mention, title, page id or QID in {lang or ', '.join(kb.languages)} is {key!r}. "

@@ -1,5 +1,4 @@
 import json
-import random
 import shutil
 
 import numpy as np
@@ -9,28 +8,7 @@ from sklearn.base import clone
 import mboe
 from mboe import Classifier, MboeError
 from tests import wikis
-
-# Twelve entities, four to a class. Their English and Japanese names have nothing in common.
-NAMES = {"en": [f"{letter}town" for letter in "abcdefghijkl"], "ja": list("山川海空森林雨雪星月花鳥")}
-CLASSES = ["red", "green", "blue"]
-
-
-def examples(lang, count, entities=range(12)):
-    generator = random.Random(count)
-    chosen = [generator.choice(entities) for _ in range(count)]
-    filler = ["some", "other", "words", "here"] if lang == "en" else list("のにはを")
-    return [f"{generator.choice(filler)} {NAMES[lang][n]} {generator.choice(filler)}" for n in chosen], [
-        CLASSES[n % 3] for n in chosen
-    ]
-
-
-@pytest.fixture(scope="module")
-def towns(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("towns")
-    for lang, names in NAMES.items():
-        pages = {name.capitalize(): f"{CLASSES[number % 3]} " * 10 for number, name in enumerate(names)}
-        kb = wikis.build(folder, pages, {title: f"Q{number}" for number, title in enumerate(pages, 1)}, lang)
-    return kb
+from tests.towns import CLASSES, NAMES, examples
 
 
 @pytest.fixture(scope="module")
@@ -40,7 +18,7 @@ def model(towns, encoder):
 
 @pytest.mark.parametrize("embeddings", ["encoder", "random"])
 def test_entities_carry_the_label_across_languages(towns, encoder, embeddings):
-    fitted = Classifier(towns, encoder=encoder, embeddings=embeddings).fit(*examples("en", 200))
+    fitted = Classifier(towns, encoder=encoder, recipe="paper", embeddings=embeddings).fit(*examples("en", 200))
     assert fitted.score(*examples("ja", 300), lang="ja") > 0.9
 
 

@@ -97,7 +97,10 @@ def test_a_users_file_is_scored_on_test_files_in_other_languages(kb, encoder, tm
     ]
 
 
-@pytest.mark.parametrize(("task", "address"), [("ted", "clg.ox.ac.uk"), ("sib200", "Davlan/sib200")])
+@pytest.mark.parametrize(
+    ("task", "address"),
+    [("ted", "clg.ox.ac.uk"), ("sib200", "Davlan/sib200"), ("mldoc", "MLDoc"), ("shinra", "shinra-project")],
+)
 def test_an_absent_data_set_says_where_to_get_it_and_where_to_put_it(tmp_path, task, address):
     with pytest.raises(MboeError, match=f"datasets/{task}.*{address}"):
         mboe.train(task, data=tmp_path)

@@ -4,35 +4,33 @@ Scores in other languages swing by points from one step to the next, which sourc
 see. The mean is steadier than the last step, so it is what is scored and kept.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 import torch
-from torch import nn
+from torch import Tensor
 
 
 class WeightAverage:
-    def __init__(self, model: nn.Module) -> None:
-        self._weights = [parameter.detach() for parameter in model.parameters()]
-        self._means = [weight.clone() for weight in self._weights]
-        self._steps = 0
+    def __init__(self, weights: Mapping[str, Tensor]) -> None:
+        self._weights = [weight.detach() for weight in weights.values()]
+        self.means = {name: weight.detach().clone() for name, weight in weights.items()}
 
-    def add_step(self) -> None:
-        self._steps += 1
-        torch._foreach_lerp_(self._means, self._weights, 1 / self._steps)
+    def add_step(self, number: int) -> None:
+        """Take in the weights after this step of the epoch. Step 1 begins a new mean."""
+        torch._foreach_lerp_(list(self.means.values()), self._weights, 1 / number)
 
     def _swap(self) -> None:
-        for weight, mean in zip(self._weights, self._means, strict=True):
+        for weight, mean in zip(self._weights, self.means.values(), strict=True):
             held = weight.clone()
             weight.copy_(mean)
             mean.copy_(held)
 
     @contextmanager
     def applied(self) -> Iterator[None]:
-        """Inside the block the model has the mean. Afterwards it has its own weights again, and a new mean begins."""
+        """Inside the block the model has the mean. Afterwards it has its own weights again."""
         self._swap()
         try:
             yield
         finally:
             self._swap()
-            self._steps = 0

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -10,7 +11,7 @@ import polars as pl
 from mboe_core.documents import Document, in_batches
 from mboe_core.folder import DataFolder
 from mboe_core.native.jit import Array
-from mboe_dictionaries.dictionary import Dictionary, open_dictionary
+from mboe_dictionaries.dictionary import Dictionary, open_dictionary, store_identity
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,9 @@ class Bag:
     items: Array  # 17 for Q17
     commonness: Array
     found: pl.DataFrame | None = None  # the rows of detection, where they were asked for
+
+    def only(self, keep: Array) -> "Bag":
+        return Bag(self.items[keep], self.commonness[keep], None if self.found is None else self.found.filter(keep))
 
 
 EMPTY = Bag(np.empty(0, np.int64), np.empty(0, np.float32))
@@ -38,16 +42,18 @@ class Detector:
             self._dictionaries[lang] = open_dictionary(self._folder, lang) if is_built else None
         return self._dictionaries[lang]
 
-    def lacking(self, documents: Sequence[Document]) -> list[str]:
-        """The languages whose documents need a dictionary that is not there."""
-        langs = {document.lang for document in documents if document.entities is None}
-        return sorted(lang for lang in langs if self.dictionary(lang) is None)
+    def identity(self, langs: set[str]) -> dict[str, Any]:
+        """What changes when these languages' dictionaries do."""
+        dictionaries = {lang: self.dictionary(lang) for lang in langs}
+        return {lang: dictionary and store_identity(dictionary) for lang, dictionary in dictionaries.items()}
 
-    def shortfalls(self, documents: Sequence[Document]) -> dict[str, str]:
+    def shortfalls(self, langs: set[str]) -> dict[str, str]:
         """The languages that are read as text alone, each with the cause and the fix."""
-        causes = {lang: f"no dictionary; run `mboe build {lang}`" for lang in self.lacking(documents)}
-        for lang in {document.lang for document in documents if document.entities is None}:
-            if (dictionary := self.dictionary(lang)) and not dictionary.has_items:
+        causes = {}
+        for lang in sorted(langs):
+            if (dictionary := self.dictionary(lang)) is None:
+                causes[lang] = f"no dictionary; run `mboe build {lang}`"
+            elif not dictionary.has_items:
                 causes[lang] = "its dictionary has no QIDs; run `mboe wikidata`"
         return causes
 

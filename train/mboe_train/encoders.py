@@ -1,15 +1,19 @@
 """Hugging Face encoders, and the device that runs them."""
 
+import os
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 import transformers
 
+from mboe_core.artifacts import file_record
 from mboe_core.errors import MboeError
+from mboe_core.native.jit import Array
 
 # Tokenising a long document only to cut it is slow, and no token is anywhere near this long on average.
 MAX_CHARACTERS_PER_TOKEN = 32
@@ -17,10 +21,13 @@ MAX_CHARACTERS_PER_TOKEN = 32
 
 def choose_device(name: str | None) -> torch.device:
     best = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
+    chosen = name or best
+    if chosen == "cuda" and "LOCAL_RANK" in os.environ:
+        chosen = f"cuda:{os.environ['LOCAL_RANK']}"
     try:
-        return torch.empty(0, device=name or best).device
+        return torch.empty(0, device=chosen).device
     except (RuntimeError, AssertionError) as error:
-        raise MboeError(f"The device {name!r} is not available. Use '{best}', or leave out --device.") from error
+        raise MboeError(f"The device {chosen!r} is not available. Use '{best}', or leave out --device.") from error
 
 
 def precision(device: torch.device) -> torch.dtype | None:
@@ -33,6 +40,11 @@ def precision(device: torch.device) -> torch.dtype | None:
 
 def autocast(device: torch.device) -> AbstractContextManager[Any]:
     return torch.autocast(device.type, precision(device)) if precision(device) else nullcontext()
+
+
+def encoder_identity(name: str) -> list[Any]:
+    """A model's id, or a folder with what changes when its files do."""
+    return [name, *(file_record(file) for file in sorted(Path(name).glob("*")) if file.is_file())]
 
 
 @dataclass(frozen=True)
@@ -79,9 +91,11 @@ class Encoder:
         starts = [text[: limit * MAX_CHARACTERS_PER_TOKEN] for text in texts]
         return self.tokenizer(starts, truncation=True, max_length=limit)["input_ids"] if starts else []
 
-    def pad(self, tokens: Sequence[list[int]], device: torch.device) -> tuple[torch.Tensor, torch.Tensor]:
+    def pad(self, tokens: Sequence[list[int] | Array], device: torch.device) -> tuple[torch.Tensor, torch.Tensor]:
         """Token ids and their attention mask."""
-        width, pad = max(1, *map(len, tokens)), self.tokenizer.pad_token_id
-        ids = torch.tensor([row + [pad] * (width - len(row)) for row in tokens], device=device)
-        lengths = torch.tensor([max(len(row), 1) for row in tokens], device=device)
-        return ids, (torch.arange(width, device=device) < lengths[:, None]).long()
+        lengths = np.array([len(row) for row in tokens])
+        mask = np.arange(max(lengths.max(), 1)) < lengths[:, None]
+        ids = np.full(mask.shape, self.tokenizer.pad_token_id, np.int64)
+        ids[mask] = np.concatenate(tokens)
+        mask[:, 0] = True
+        return torch.from_numpy(ids).to(device), torch.from_numpy(mask).to(device, torch.long)

@@ -1,67 +1,36 @@
-"""Training on a task, and scoring every language."""
+"""A grid of recipes and seeds on one task."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
-import numpy as np
 import polars as pl
 import torch
 
+from mboe_core.artifacts import MANIFEST, fingerprint
 from mboe_core.folder import DataFolder
-from mboe_core.progress import say, warn
+from mboe_core.progress import say
 from mboe_train import saving
-from mboe_train.labels import score
-from mboe_train.predictor import Predictor
+from mboe_train.fitting import check_dictionaries, checked_labels
+from mboe_train.processes import accelerator_for
+from mboe_train.recipes import recipe_named
+from mboe_train.reports.examples import examples_of
+from mboe_train.reports.report import write_report
+from mboe_train.reports.results import Results
+from mboe_train.runs import Run
 from mboe_train.settings import Settings
 from mboe_train.tasks.task import Task
-from mboe_train.trainer import fit
-
-AVERAGE = "target average"
-SCORES = {
-    "recipe": pl.String,
-    "split": pl.String,
-    "lang": pl.String,
-    "documents": pl.Int64,
-    "entities_per_document": pl.Float64,
-    "metric": pl.String,
-    "score": pl.Float64,
-    "note": pl.String,
-}
 
 
-def _scores(predictor: Predictor, task: Task) -> Iterator[dict[str, Any]]:
-    """A row for the development set, one for each test set, and the mean over the other languages."""
-    labels = predictor.labels
-    targets: list[dict[str, Any]] = []
-    common = {"recipe": predictor.settings.recipe, "metric": labels.metric}
-    for (split, lang), documents in {("dev", task.lang): task.dev, **task.tests}.items():
-        gold = [document.label for document in documents]
-        if unknown := labels.unknown(gold):
-            warn(f"{split} ({lang}) has labels that training does not, which count as errors: {unknown[:10]}")
-        lacking = predictor.detector.shortfalls(documents) if predictor.embeddings else {}
-        predictor.warned.update(lacking)
-        examples = predictor.examples(documents)
-        row: dict[str, Any] = common | {
-            "split": split,
-            "lang": lang,
-            "documents": len(documents),
-            "score": 100 * score(gold, labels.decide(predictor.run(examples)[0])),
-            "note": f"text alone: {next(iter(lacking.values()))}" if lacking else None,
-        }
-        if predictor.embeddings:
-            row["entities_per_document"] = float(np.mean([len(example.bag.items) for example in examples]))
-        if lang != task.lang:
-            targets.append(row)
-        yield row
-    if len(targets) > 1:
-        yield common | {
-            "split": "test",
-            "lang": AVERAGE,
-            "documents": sum(row["documents"] for row in targets),
-            "score": float(np.mean([row["score"] for row in targets])),
-            "note": " ".join(row["lang"] for row in targets),
-        }
+def _runs(folder: DataFolder, task: Task, variants: Sequence[Settings], seeds: int, name: str | None) -> list[Run]:
+    runs = []
+    for settings in variants:
+        own = task.with_entities_from(recipe_named(settings.recipe).entities, folder)
+        check_dictionaries(folder, own, settings)
+        is_plain = len(variants) == seeds == 1 and (name is not None or settings.recipe == Settings.recipe)
+        for seed in range(settings.seed, settings.seed + seeds):
+            suffixes = ([] if is_plain else [settings.recipe]) + ([f"seed{seed}"] if seeds > 1 else [])
+            runs.append(Run(folder, "-".join([name or task.name, *suffixes]), own, replace(settings, seed=seed)))
+    return runs
 
 
 def run_experiment(
@@ -73,24 +42,37 @@ def run_experiment(
     force: bool,
     device: torch.device,
 ) -> pl.DataFrame:
-    """Train and save each variant with each seed. Return the scores, in percent, averaged over the seeds."""
-    runs = {}
-    for settings in variants:
-        is_plain = len(variants) == 1 and (name is not None or settings.recipe == Settings.recipe)
-        for seed in range(settings.seed, settings.seed + seeds):
-            suffixes = ([] if is_plain else [settings.recipe]) + ([f"seed{seed}"] if seeds > 1 else [])
-            runs["-".join([name or task.name, *suffixes])] = replace(settings, seed=seed)
+    """Train and save each variant with each seed. Return the scores, in percent, averaged over the seeds.
+
+    Whatever can be refused is refused before the first run starts.
+    """
+    labels, runs = checked_labels(task), _runs(folder, task, variants, seeds, name)
+    # With --force, a grid that was killed keeps the models that are newer than its own start.
+    began = runs[0].path.with_name(f".{fingerprint([(run.name, run.training_identity) for run in runs])}.began")
+
+    def is_reused(run: Run) -> bool:
+        if not (run.is_trained() and force):
+            return run.is_trained()
+        return began.exists() and (run.path / MANIFEST).stat().st_mtime_ns > began.stat().st_mtime_ns
+
+    reused = {run.name for run in runs if is_reused(run)}
     for run in runs:
-        saving.check_free(folder.model(run), force)
-    rows: list[dict[str, Any]] = []
-    for run, settings in runs.items():
-        predictor = fit(folder, task, settings, device)
-        scores = list(_scores(predictor, task))
-        predictor.record |= {"task": task.name, "scores": scores}
-        saving.save(predictor, folder.model(run), force)
-        say(f"Saved epoch {predictor.record['best_epoch']} in {folder.model(run)}.")
-        rows += scores
-        del predictor
-    table = pl.DataFrame(rows, SCORES)
-    fixed = [column for column in SCORES if column != "score"]
-    return table.group_by(fixed, maintain_order=True).agg(pl.col("score").mean()).select(list(SCORES))
+        saving.check_free(run.path, force or run.name in reused)
+    accelerator = accelerator_for(device)
+    accelerator.wait_for_everyone()
+    if force and accelerator.is_main_process and not began.exists():
+        began.parent.mkdir(parents=True, exist_ok=True)
+        began.touch()
+    for number, run in enumerate(runs, 1):
+        if len(runs) > 1:
+            say(f"Run {number} of {len(runs)}: {run.name}")
+        if run.name in reused:
+            run.reuse(device)
+        else:
+            run.train(labels, device)
+    results = Results.of(task.lang, [(run.settings, run.record()["scores"]) for run in runs])
+    if accelerator.is_main_process:
+        if len(runs) > 1:
+            write_report(folder.report(name or task.name), runs, results, examples_of(runs, device))
+        began.unlink(missing_ok=True)
+    return results.table()

@@ -60,7 +60,17 @@ def _listed(label: Label) -> list[Any]:
     return label if isinstance(label, list) else [label]
 
 
+def overlap(gold: Label, predicted: Label) -> tuple[int, int]:
+    """The labels that both have, and the sum of how many each has."""
+    truth, guess = set(_listed(gold)), set(_listed(predicted))
+    return len(truth & guess), len(truth) + len(guess)
+
+
+def f1(shared: int, labels: int) -> float:
+    return 2 * shared / max(labels, 1)
+
+
 def score(gold: Sequence[Label], predicted: Sequence[Label]) -> float:
     """Micro-averaged F1, which with one label to a document is accuracy."""
-    pairs = [(set(_listed(truth)), set(_listed(guess))) for truth, guess in zip(gold, predicted, strict=True)]
-    return 2 * sum(len(truth & guess) for truth, guess in pairs) / max(sum(len(t) + len(g) for t, g in pairs), 1)
+    counts = [overlap(truth, guess) for truth, guess in zip(gold, predicted, strict=True)]
+    return f1(sum(shared for shared, _ in counts), sum(labels for _, labels in counts))

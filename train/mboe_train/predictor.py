@@ -1,9 +1,10 @@
 """A model with everything round it: from documents to probabilities and attention."""
 
-from collections.abc import Sequence
+import zlib
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -12,10 +13,11 @@ import torch
 from mboe_core.documents import Document
 from mboe_core.folder import DataFolder
 from mboe_core.native.jit import Array
-from mboe_core.progress import progress, warn
-from mboe_train.bags import EMPTY, Bag, Detector
+from mboe_core.progress import progress
+from mboe_train.bags import EMPTY, Bag
 from mboe_train.embeddings.on_demand import Embeddings
 from mboe_train.encoders import Encoder, autocast
+from mboe_train.examples import Example, Reader
 from mboe_train.labels import LabelSet
 from mboe_train.model import Batch, MBoE
 from mboe_train.settings import Settings
@@ -23,10 +25,12 @@ from mboe_train.settings import Settings
 EXPLANATION = {"qid": pl.String, "title": pl.String, "mention": pl.String, "attention": pl.Float64}
 
 
-@dataclass(frozen=True)
-class Example:
-    tokens: list[int]
-    bag: Bag
+class Outcome(NamedTuple):
+    """For each example: its probabilities, the bag that the model saw, and the attention on each entry of that."""
+
+    probabilities: Array
+    bags: list[Bag]
+    attention: list[Array]
 
 
 @dataclass
@@ -36,26 +40,23 @@ class Predictor:
     lang: str
     labels: LabelSet
     encoder: Encoder
+    reader: Reader
     model: MBoE
     embeddings: Embeddings | None
     trained_items: Array  # sorted; entry i has row i + 1 of the model's offsets
     device: torch.device
     record: dict[str, Any] = field(default_factory=dict)  # how it was trained, for the manifest
-    warned: set[str] = field(default_factory=set)
 
-    def __post_init__(self) -> None:
-        self.detector = Detector(self.folder)
-
-    def examples(self, documents: Sequence[Document], keep_rows: bool = False) -> list[Example]:
-        tokens = self.encoder.tokenise([document.text for document in documents], self.settings.max_length)
+    def visible(self, example: Example) -> Example:
+        """The example without the entities that have no vector, or that the recipe removes."""
         if self.embeddings is None:
-            return [Example(row, EMPTY) for row in tokens]
-        for lang, cause in self.detector.shortfalls(documents).items():
-            if lang not in self.warned:
-                self.warned.add(lang)
-                warn(f"'{lang}' is read as text alone: {cause}.")
-        bags = with_vectors(self.detector.bags(documents, keep_rows), self.embeddings)
-        return [Example(row, bag) for row, bag in zip(tokens, bags, strict=True)]
+            return example
+        keep = self.embeddings.has(example.bag.items)
+        if removed := self.model.recipe.removed:
+            # A document loses the same entities every time, as if detection had missed them.
+            random = np.random.default_rng([self.settings.seed, zlib.crc32(example.tokens.tobytes())])
+            keep &= random.random(len(keep)) * 100 >= removed
+        return example if keep.all() else replace(example, bag=example.bag.only(keep))
 
     def batch(self, examples: Sequence[Example]) -> Batch:
         """Only the vectors of this batch's entities leave the table."""
@@ -64,7 +65,7 @@ class Predictor:
         mask = np.arange(sizes.max()) < sizes[:, None]
         entities, commonness = np.zeros(mask.shape, np.int64), np.zeros(mask.shape, np.float32)
         entities[mask], commonness[mask] = positions, np.concatenate([example.bag.commonness for example in examples])
-        vectors = self.embeddings.table.read(items) if self.embeddings else np.empty((0, 0), np.float32)
+        vectors = self.embeddings.read(items) if self.embeddings else np.empty((0, 0), np.float16)
         after = np.searchsorted(self.trained_items, items, "right")
         trained_rows = np.where(after > np.searchsorted(self.trained_items, items), after, 0)
         arrays = (vectors, trained_rows, entities, commonness, mask)
@@ -72,28 +73,34 @@ class Predictor:
         return Batch(ids, token_mask, *(torch.from_numpy(array).to(self.device) for array in arrays))
 
     @torch.inference_mode()
-    def run(self, examples: Sequence[Example]) -> tuple[Array, list[Array]]:
-        """Each example's probabilities, and the attention on each entry of its bag."""
+    def run(self, examples: Sequence[Example], advance: Callable[[float], None]) -> Outcome:
+        if self.embeddings:
+            self.embeddings.cover(np.concatenate([EMPTY.items, *(example.bag.items for example in examples)]))
+        examples = [self.visible(example) for example in examples]
         self.model.eval()
         probabilities, attention = np.empty((len(examples), len(self.labels.names))), [np.empty(0)] * len(examples)
         order = sorted(range(len(examples)), key=lambda at: -len(examples[at].tokens))
-        with progress("classifying", len(examples), "documents") as advance:
-            for start in range(0, len(order), self.settings.batch_size):
-                chosen = order[start : start + self.settings.batch_size]
-                # In full precision, a document's scores do not depend on the others in its batch.
-                with autocast(self.device) if self.device.type == "cuda" else nullcontext():
-                    logits, weights = self.model(self.batch([examples[at] for at in chosen]))
-                logits = logits.cpu().double()
-                probabilities[chosen] = (logits.sigmoid() if self.labels.multi_label else logits.softmax(1)).numpy()
-                for at, row in zip(chosen, weights.float().cpu().numpy(), strict=True):
-                    attention[at] = row[: len(examples[at].bag.items)]
-                advance(len(chosen))
-        return probabilities, attention
+        size = self.settings.batch_size // self.settings.accumulate
+        for start in range(0, len(order), size):
+            chosen = order[start : start + size]
+            # In full precision, a document's scores do not depend on the others in its batch.
+            with autocast(self.device) if self.device.type == "cuda" else nullcontext():
+                logits, weights = self.model(self.batch([examples[at] for at in chosen]))
+            logits = logits.cpu().double()
+            probabilities[chosen] = (logits.sigmoid() if self.labels.multi_label else logits.softmax(1)).numpy()
+            for at, row in zip(chosen, weights.float().cpu().numpy(), strict=True):
+                attention[at] = row[: len(examples[at].bag.items)]
+            advance(len(chosen))
+        return Outcome(probabilities, [example.bag for example in examples], attention)
 
-    def predict(self, documents: Sequence[Document], top: int = 0) -> pl.DataFrame:
+    def classify(self, documents: list[Document], keep_rows: bool = False) -> Outcome:
+        self.reader.warn_of_shortfalls(documents)
+        with progress("classifying", len(documents), "documents") as advance:
+            return self.run(self.reader.examples(documents, keep_rows), advance)
+
+    def predict(self, documents: list[Document], top: int = 0) -> pl.DataFrame:
         """Rows of doc, label or labels, and scores; with `top`, also that many entities by attention."""
-        examples = self.examples(documents, keep_rows=top > 0)
-        probabilities, attention = self.run(examples)
+        probabilities, bags, attention = self.classify(documents, keep_rows=top > 0)
         kind = pl.Series(self.labels.names).dtype
         name, dtype = ("labels", pl.List(kind)) if self.labels.multi_label else ("label", kind)
         columns = [
@@ -102,26 +109,9 @@ class Predictor:
             pl.DataFrame(dict(zip(map(str, self.labels.names), probabilities.T, strict=True))).to_struct("scores"),
         ]
         if top:
-            explained = [
-                _most_attended(example.bag, row, top) for example, row in zip(examples, attention, strict=True)
-            ]
+            explained = [_most_attended(bag, row, top) for bag, row in zip(bags, attention, strict=True)]
             columns.append(pl.Series("entities", explained, pl.List(pl.Struct(EXPLANATION))))
         return pl.DataFrame(columns)
-
-
-def with_vectors(bags: list[Bag], embeddings: Embeddings) -> list[Bag]:
-    """Make the missing vectors, and take out of the bags the entities that cannot have one."""
-    items = np.unique(np.concatenate([EMPTY.items, *(bag.items for bag in bags)]))
-    embeddings.cover(items)
-    lost = items[embeddings.table.rows(items) < 0]
-    if not len(lost):
-        return bags
-    warn(f"{len(lost):,} entities, such as Q{lost[0]}, have no vector and no page to make one from. They are left out.")
-    kept = [~np.isin(bag.items, lost) for bag in bags]
-    return [
-        Bag(bag.items[keep], bag.commonness[keep], None if bag.found is None else bag.found.filter(keep))
-        for bag, keep in zip(bags, kept, strict=True)
-    ]
 
 
 def _most_attended(bag: Bag, attention: Array, top: int) -> list[dict[str, Any]]:

@@ -1,7 +1,8 @@
-"""A model on disk: the fine-tuned encoder as Hugging Face saves it, the other weights, and a manifest."""
+"""A model on disk: the fine-tuned encoder as Hugging Face saves it, the other weights, a manifest and a card."""
 
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import torch
 from safetensors import SafetensorError
@@ -12,9 +13,12 @@ from mboe_core.errors import MboeError, writing_to
 from mboe_core.folder import DataFolder
 from mboe_train.embeddings.on_demand import Embeddings
 from mboe_train.encoders import Encoder
+from mboe_train.examples import Reader
 from mboe_train.labels import LabelSet
 from mboe_train.model import EntityEmbedding, MBoE
 from mboe_train.predictor import Predictor
+from mboe_train.recipes import Recipe
+from mboe_train.reports.card import model_card
 from mboe_train.settings import Settings
 
 MODEL = Format("model", 1)
@@ -34,10 +38,11 @@ def save(predictor: Predictor, path: Path, force: bool) -> None:
     check_free(path, force)
     embeddings, state = predictor.embeddings, predictor.model.state_dict()
     head = {name: value.cpu().contiguous() for name, value in state.items() if not name.startswith("encoder.")}
-    dictionary = predictor.detector.dictionary(predictor.lang) if embeddings else None
+    dictionary = predictor.reader.detector.dictionary(predictor.lang) if embeddings else None
     manifest = {
         "lang": predictor.lang,
         "settings": asdict(predictor.settings),
+        "recipe": asdict(predictor.model.recipe),
         "labels": asdict(predictor.labels),
         "data": str(predictor.folder.root),
         "dictionary": dictionary and dictionary.source,
@@ -48,7 +53,20 @@ def save(predictor: Predictor, path: Path, force: bool) -> None:
         draft.mkdir()
         predictor.encoder.save(draft / "encoder")
         save_file(head | {"trained_items": torch.tensor(predictor.trained_items)}, draft / HEAD)
-        MODEL.write(draft, manifest)
+        _describe(draft, path.name, manifest)
+
+
+def _describe(folder: Path, name: str, manifest: dict[str, Any]) -> None:
+    card = model_card(name, manifest, Settings(**manifest["settings"]).text_encoder)
+    with replacing(folder / "README.md") as draft:
+        draft.write_text(card, "utf-8")
+    MODEL.write(folder, manifest)
+
+
+def add_to_record(path: Path, entries: dict[str, Any]) -> None:
+    manifest = MODEL.read(path)
+    with writing_to(path.parent):
+        _describe(path, path.name, manifest | {"training": manifest["training"] | entries})
 
 
 def load(path: Path, folder: DataFolder | None, device: torch.device) -> Predictor:
@@ -77,9 +95,9 @@ def load(path: Path, folder: DataFolder | None, device: torch.device) -> Predict
     trained = head.pop("trained_items").numpy()
     if embeddings:
         entities = EntityEmbedding(embeddings.table.width, encoder.width, len(trained))
-    model = MBoE(encoder.network, len(labels.names), entities)
+    recipe = Recipe(**manifest["recipe"] | {"features": tuple(manifest["recipe"]["features"])})
+    model = MBoE(recipe, encoder.network, len(labels.names), entities)
     model.load_state_dict(encoder.network.state_dict(prefix="encoder.") | head)
-    settings, lang = Settings(**manifest["settings"]), manifest["lang"]
-    return Predictor(
-        folder, settings, lang, labels, encoder, model.to(device), embeddings, trained, device, manifest["training"]
-    )
+    settings = Settings(**manifest["settings"])
+    parts = (labels, encoder, Reader(folder, encoder, settings, recipe), model.to(device), embeddings, trained, device)
+    return Predictor(folder, settings, manifest["lang"], *parts, manifest["training"])

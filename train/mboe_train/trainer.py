@@ -1,153 +1,173 @@
-"""Fine-tuning, with early stopping on development data in the source language."""
+"""The training loop, with early stopping on development data in the source language."""
 
-import re
 import time
 from collections.abc import Sequence
+from contextlib import nullcontext
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import numpy as np
 import torch
+from accelerate import Accelerator
+from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
 from mboe_core.errors import MboeError
-from mboe_core.folder import DataFolder
-from mboe_core.native.jit import Array
-from mboe_core.progress import progress, say, warn
+from mboe_core.progress import progress, say
 from mboe_train.averaging import WeightAverage
-from mboe_train.bags import EMPTY, Bag, Detector
-from mboe_train.embeddings.on_demand import Embeddings
-from mboe_train.encoders import Encoder, autocast, precision
-from mboe_train.labels import LabelSet, score
-from mboe_train.model import EntityEmbedding, MBoE
-from mboe_train.predictor import Example, Predictor, with_vectors
+from mboe_train.checkpoints import Checkpoint
+from mboe_train.examples import Example
+from mboe_train.model import Batch, MBoE
+from mboe_train.predictor import Predictor
+from mboe_train.scoring import tally
 from mboe_train.settings import Settings
-from mboe_train.tasks.task import Task
-from mboe_train.vocabulary import only_tokens
 
 MAX_GRADIENT_NORM, WEIGHT_DECAY = 1.0, 0.01
-# The most frequent entities of the training set are fine-tuned. This bounds what the device and the optimiser hold.
-MAX_TRAINED_ENTITIES = 50_000
 # Batches are cut from this many at a time, sorted by length, which saves most of the padding.
 BATCHES_SORTED_TOGETHER = 8
 # A small training set has few steps to an epoch, and would be stopped before it had begun to learn.
 MIN_STEPS = 100
 
 
-def fit(folder: DataFolder, task: Task, settings: Settings, device: torch.device) -> Predictor:
-    labels = LabelSet.of([document.label for document in task.train + task.dev], task.labels)
-    say(f"{len(labels.names)} labels: {', '.join(map(str, labels.names[:15]))}{', …' * (len(labels.names) > 15)}")
-    parts = [re.split(r"\s*[;|,]\s*", str(name)) for name in labels.names]
-    if joined := [name for name, part in zip(labels.names, parts, strict=True) if part[1:] and part[0] in labels.names]:
-        warn(f"{joined[0]!r} counts as one class. If it is a list of labels, name the column `labels`.")
-    detector = Detector(folder)
-    if settings.uses_entities and (lacking := detector.lacking(task.train + task.dev)):
-        raise MboeError(f"{folder.not_built(lacking[0], 'store')} --recipe text trains without one.")
-    encoder = Encoder.load(settings.encoder)
-    embeddings, entities, trained = None, None, EMPTY.items
-    if settings.uses_entities:
-        embeddings = Embeddings.chosen(folder, settings.embeddings, settings.encoder, device)
-        trained = _most_frequent(with_vectors(detector.bags(task.train), embeddings))
-    torch.manual_seed(settings.seed)
-    if embeddings:
-        entities = _entity_embedding(embeddings.table.read(trained), encoder.width)
-    model = MBoE(encoder.network, len(labels.names), entities).to(device)
-    predictor = Predictor(folder, settings, task.lang, labels, encoder, model, embeddings, trained, device)
-    train, dev = predictor.examples(task.train), predictor.examples(task.dev)
-    tokens = {encoder.tokenizer.pad_token_id}.union(*(example.tokens for example in train + dev))
-    try:
-        with only_tokens(encoder.network, tokens):
-            predictor.record = _train(predictor, task, train, dev)
-    except torch.OutOfMemoryError as error:
-        raise MboeError(f"{device} ran out of memory. Use a smaller --batch-size or --max-length.") from error
-    return predictor
+class Objective(nn.Module):
+    """The loss, summed over documents. accelerate wraps this, which leaves the model itself as it was."""
+
+    def __init__(self, model: MBoE, multi_label: bool) -> None:
+        super().__init__()
+        self.model, self.multi_label = model, multi_label
+
+    def forward(self, batch: Batch, targets: Tensor) -> Tensor:
+        logits = self.model(batch)[0].float()
+        if self.multi_label:
+            return binary_cross_entropy_with_logits(logits, targets, reduction="none").mean(1).sum()
+        return cross_entropy(logits, targets, reduction="sum")
 
 
-def _most_frequent(bags: list[Bag]) -> Array:
-    items, counts = np.unique(np.concatenate([bag.items for bag in bags]), return_counts=True)
-    if not len(items):
-        warn("No entity with a QID was found in the training data, so only its text counts. Check `mboe info`.")
-    return np.sort(items[np.argsort(-counts, kind="stable")[:MAX_TRAINED_ENTITIES]])
+@dataclass
+class Position:
+    """How far a run is."""
+
+    steps: int = 0
+    best_epoch: int = 0
+    history: list[dict[str, float]] = field(default_factory=list)  # an entry for each finished epoch
 
 
-def _entity_embedding(vectors: Array, width: int) -> EntityEmbedding:
-    entities = EntityEmbedding(vectors.shape[1], width, len(vectors))
-    if len(vectors) > 1:
-        entities.centre.copy_(torch.from_numpy(vectors.mean(0)))
-        entities.spread.fill_(float((vectors - vectors.mean(0)).std()) or 1.0)
-    return entities
-
-
-def _optimiser(model: MBoE, settings: Settings) -> torch.optim.AdamW:
+def _groups(model: MBoE, settings: Settings) -> list[dict[str, Any]]:
     """At the head's rate, the projection would learn the training set's entities by heart before the encoder began."""
-    body = [*model.encoder.parameters(), *(model.entities.parameters() if model.entities else ())]
-    head = [model.attention, *model.classifier.parameters()]
-    groups = [{"params": body, "lr": settings.learning_rate}, {"params": head, "lr": settings.head_learning_rate}]
-    return torch.optim.AdamW(groups, weight_decay=WEIGHT_DECAY, fused=True)
+    rates = {True: settings.learning_rate, False: settings.head_learning_rate}
+    weights: dict[bool, list[Tensor]] = {True: [], False: []}
+    for name, weight in model.named_parameters():
+        if weight.requires_grad:
+            weights[name.startswith(("encoder.", "entities.")) and model.recipe.text != "words"].append(weight)
+    return [{"params": weights[is_body], "peak": rate} for is_body, rate in rates.items() if weights[is_body]]
 
 
-def _batches(examples: Sequence[Example], size: int, random: np.random.Generator) -> list[list[int]]:
-    order, step = random.permutation(len(examples)).tolist(), size * BATCHES_SORTED_TOGETHER
+def batches(lengths: Sequence[int], size: int, random: np.random.Generator) -> list[list[int]]:
+    order, step = random.permutation(len(lengths)).tolist(), size * BATCHES_SORTED_TOGETHER
     for start in range(0, len(order), step):
-        order[start : start + step] = sorted(order[start : start + step], key=lambda at: len(examples[at].tokens))
+        order[start : start + step] = sorted(order[start : start + step], key=lengths.__getitem__)
     return [order[start : start + size] for start in random.permutation(np.arange(0, len(order), size))]
 
 
-def _log_loss(probabilities: Array, targets: Array, multi_label: bool) -> float:
-    likelihood = np.where(targets > 0, probabilities, 1 - probabilities if multi_label else 1)
-    return float(-np.log(likelihood.clip(1e-12)).sum(1).mean())
+class Trainer:
+    def __init__(self, predictor: Predictor, examples: Sequence[Example], accelerator: Accelerator) -> None:
+        self._predictor, self._examples, self._accelerator = predictor, examples, accelerator
+        model, settings = predictor.model, predictor.settings
+        self._weights = {name: weight for name, weight in model.named_parameters() if weight.requires_grad}
+        optimiser = torch.optim.AdamW(_groups(model, settings), weight_decay=WEIGHT_DECAY, fused=True)
+        self._objective, self._optimiser = accelerator.prepare(
+            Objective(model, predictor.labels.multi_label), optimiser
+        )
+        self._average = WeightAverage(self._weights)
+        self._best: dict[str, Tensor] = {}
+        self._position, self._loss = Position(), torch.zeros((), device=predictor.device)
+        self._epoch_steps = -(-len(examples) // settings.batch_size)
+        self._warm_up = max(min(self._epoch_steps, self._epoch_steps * settings.epochs // 10), 1)
 
+    def step(self, chosen: Sequence[int]) -> None:
+        """One update. Each process takes its share of the batch, in `accumulate` passes."""
+        predictor, accelerator, settings = self._predictor, self._accelerator, self._predictor.settings
+        # Dropout depends on the step alone, so a run that resumes goes the same way.
+        torch.manual_seed(hash((settings.seed, self._position.steps, accelerator.process_index)))
+        own = np.array(chosen[accelerator.process_index :: accelerator.num_processes], np.int64)
+        passes = [part for part in np.array_split(own, settings.accumulate) if len(part)]
+        total = torch.zeros_like(self._loss)
+        self._objective.train()
+        # A process with no share must still join the exchange of gradients, so it runs a document that counts for 0.
+        for number, part in enumerate(passes or [np.array(chosen[:1])], 1):
+            examples = [predictor.visible(self._examples[at]) for at in part.tolist()]
+            targets = torch.from_numpy(predictor.labels.targets([example.label for example in examples]))
+            with accelerator.no_sync(self._objective) if number < len(passes) else nullcontext():
+                loss = self._objective(predictor.batch(examples), targets.to(predictor.device)) * bool(passes)
+                accelerator.backward(loss * accelerator.num_processes / len(chosen))
+            total += loss.detach()
+        self._loss += accelerator.reduce(total, "sum")
+        self._position.steps += 1
+        for group in self._optimiser.param_groups:
+            group["lr"] = group["peak"] * min(self._position.steps / self._warm_up, 1)
+        accelerator.clip_grad_norm_(list(self._weights.values()), MAX_GRADIENT_NORM)
+        self._optimiser.step()
+        self._optimiser.zero_grad()
+        self._average.add_step((self._position.steps - 1) % self._epoch_steps + 1)
 
-def _train(predictor: Predictor, task: Task, examples: list[Example], dev_examples: list[Example]) -> dict[str, Any]:
-    """Train until the development score has not improved for `patience` epochs, then restore the best epoch."""
-    model, settings, labels, device = predictor.model, predictor.settings, predictor.labels, predictor.device
-    train, dev = task.train, task.dev
-    targets = torch.from_numpy(labels.targets([document.label for document in train]))
-    gold = [document.label for document in dev]
-    loss_of = binary_cross_entropy_with_logits if labels.multi_label else cross_entropy
+    def train(self, dev: Sequence[Example], checkpoint: Checkpoint | None) -> dict[str, Any]:
+        """Train until the development score has not improved for `patience` epochs, then restore the best epoch."""
+        settings, lengths = self._predictor.settings, [len(example.tokens) for example in self._examples]
+        if checkpoint:
+            self._resume(checkpoint)
+        position = self._position
+        for epoch in range(len(position.history) + 1, settings.epochs + 1):
+            began, random = time.monotonic(), np.random.default_rng([settings.seed, epoch])
+            left = batches(lengths, settings.batch_size, random)[position.steps - (epoch - 1) * self._epoch_steps :]
+            with progress(f"epoch {epoch}", sum(map(len, left)), "documents") as advance:
+                for chosen in left:
+                    self.step(chosen)
+                    advance(len(chosen))
+                    if checkpoint and checkpoint.is_due() and self._accelerator.is_main_process:
+                        self._save(checkpoint)
+            self._end_epoch(epoch, dev, began)
+            if epoch - position.best_epoch >= settings.patience and position.steps >= MIN_STEPS:
+                break
+        self._predictor.model.load_state_dict(self._best, strict=False)
+        best = position.history[position.best_epoch - 1]
+        return {"documents": len(lengths), "dev_score": best["dev_score"], **asdict(position)}
 
-    steps = -(-len(train) // settings.batch_size)
-    optimiser, average = _optimiser(model, settings), WeightAverage(model)
-    warm_up = max(min(steps, steps * settings.epochs // 10), 1)
-    schedule = torch.optim.lr_scheduler.LambdaLR(optimiser, lambda step: min((step + 1) / warm_up, 1))
-    scaler = torch.amp.GradScaler(enabled=precision(device) == torch.float16)
-    random = np.random.default_rng(settings.seed)
-    history: list[dict[str, float]] = []
-    best, best_epoch, best_state = (-1.0, 0.0), 0, {}
-    say(f"Training '{settings.recipe}' on {len(train):,} documents, with {len(dev):,} for development, on {device}.")
-    for epoch in range(1, settings.epochs + 1):
-        began, total = time.monotonic(), torch.zeros((), device=device)
-        model.train()
-        with progress(f"epoch {epoch}", len(train), "documents") as advance:
-            for chosen in _batches(examples, settings.batch_size, random):
-                with autocast(device):
-                    logits, _ = model(predictor.batch([examples[at] for at in chosen]))
-                loss = loss_of(logits.float(), targets[chosen].to(device))
-                scaler.scale(loss).backward()
-                scaler.unscale_(optimiser)
-                torch.nn.utils.clip_grad_norm_(model.parameters(), MAX_GRADIENT_NORM)
-                scaler.step(optimiser)
-                scaler.update()
-                schedule.step()
-                optimiser.zero_grad()
-                average.add_step()
-                total += loss.detach()
-                advance(len(chosen))
-        if not total.isfinite():
+    def _end_epoch(self, epoch: int, dev: Sequence[Example], began: float) -> None:
+        if not self._loss.isfinite():
             raise MboeError(f"Training diverged in epoch {epoch}. Use a smaller --learning-rate.")
-        with average.applied():
-            probabilities, _ = predictor.run(dev_examples)
-            dev_score = score(gold, labels.decide(probabilities))
-            dev_loss = _log_loss(probabilities, labels.targets(gold), labels.multi_label)
+        history = self._position.history
+        with self._average.applied():
+            scored = tally(self._predictor, dev, self._accelerator, "development data")
+            loss = self._loss.item() / len(self._examples)
+            history.append({"loss": loss, "dev_score": scored.score, "dev_loss": scored.loss / len(dev)})
             # Small development sets tie often, and micro-F1 stays at 0 for a while. The loss settles ties.
-            if (dev_score, -dev_loss) > best:
-                best, best_epoch = (dev_score, -dev_loss), epoch
-                best_state = {name: value.detach().to("cpu", copy=True) for name, value in model.state_dict().items()}
-        history.append({"loss": total.item() / steps, "dev_score": dev_score, "dev_loss": dev_loss})
+            if history[-1] is max(history, key=lambda entry: (entry["dev_score"], -entry["dev_loss"])):
+                self._position.best_epoch = epoch
+                self._best = {name: weight.detach().to("cpu", copy=True) for name, weight in self._weights.items()}
+        self._loss.zero_()
         say(
-            f"epoch {epoch}: loss {history[-1]['loss']:.3f}, development {labels.metric} {100 * dev_score:.1f} "
+            f"epoch {epoch}: loss {loss:.3f}, development {self._predictor.labels.metric} {100 * scored.score:.1f} "
             f"({time.monotonic() - began:.0f} s)"
         )
-        if epoch - best_epoch >= settings.patience and epoch * steps >= MIN_STEPS:
-            break
-    model.load_state_dict(best_state)
-    return {"documents": len(train), "best_epoch": best_epoch, "dev_score": best[0], "history": history}
+
+    def _save(self, checkpoint: Checkpoint) -> None:
+        groups = {"weights": self._weights, "mean": self._average.means, "best": self._best}
+        groups |= {str(number): state for number, state in self._optimiser.state_dict()["state"].items()}
+        scaler = self._accelerator.scaler.state_dict() if self._accelerator.scaler else {}
+        checkpoint.save(groups, {"position": asdict(self._position), "loss": self._loss.item(), "scaler": scaler})
+
+    def _resume(self, checkpoint: Checkpoint) -> None:
+        if not (saved := checkpoint.load()):
+            return
+        groups, values = saved
+        self._predictor.model.load_state_dict(groups.pop("weights"), strict=False)
+        for name, mean in groups.pop("mean").items():
+            self._average.means[name].copy_(mean)
+        self._best = groups.pop("best", {})
+        states = {int(number): state for number, state in groups.items()}
+        self._optimiser.load_state_dict(self._optimiser.state_dict() | {"state": states})
+        if self._accelerator.scaler and values["scaler"]:
+            self._accelerator.scaler.load_state_dict(values["scaler"])
+        self._position = Position(**values["position"])
+        self._loss.fill_(values["loss"])
+        say(f"Carrying on from a checkpoint, at step {self._position.steps:,}.")

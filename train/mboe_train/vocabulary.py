@@ -31,7 +31,7 @@ def only_tokens(network: Any, used: Iterable[int]) -> Iterator[None]:
     """Inside the block the network knows only these tokens. Afterwards their rows return to the whole table."""
     whole = network.get_input_embeddings()
     # A subclass may do more than look up rows.
-    if type(whole) is not nn.Embedding:
+    if type(whole) is not nn.Embedding or not whole.weight.requires_grad:
         yield
         return
     tokens = torch.tensor(sorted({*used, whole.padding_idx or 0}), device=whole.weight.device)

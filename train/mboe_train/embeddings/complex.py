@@ -3,7 +3,6 @@
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
@@ -89,7 +88,9 @@ def train_complex(path: Path, settings: dict[str, Any], device: torch.device) ->
     if settings["width"] % 2:
         raise MboeError(f"--width is {settings['width']}. A complex number takes two, so give an even width.")
     graph = read_graph(path)
-    say(f"Training {len(graph.items):,} entities and {graph.relations:,} relations on {len(graph.splits['train']):,} triples.")
+    say(
+        f"Training {len(graph.items):,} entities and {graph.relations:,} relations on {len(graph.splits['train']):,} triples."
+    )
     # MPS has no sparse gradients.
     device = torch.device("cpu") if device.type == "mps" else device
     torch.manual_seed(0)

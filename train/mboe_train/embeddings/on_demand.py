@@ -1,7 +1,7 @@
-"""Vectors that are made when their entity is first met: `encoder` and `random`."""
+"""A table of vectors as a model uses it, and the methods that fill one as entities are met: `encoder` and `random`."""
 
 import uuid
-from pathlib import Path
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,25 +11,25 @@ from mboe_core.artifacts import MANIFEST, fingerprint, locked, replacing
 from mboe_core.errors import MboeError, writing_to
 from mboe_core.folder import DataFolder
 from mboe_core.native.jit import Array
-from mboe_core.progress import progress
+from mboe_core.progress import progress, say, warn
 from mboe_dictionaries.vectors import EMBEDDINGS, VectorTable
 from mboe_train.embeddings.descriptions import describe
 from mboe_train.embeddings.tables import builds, is_there
-from mboe_train.encoders import Encoder, autocast
+from mboe_train.encoders import Encoder, autocast, encoder_identity
 
 METHODS = ("encoder", "random")
 RANDOM_WIDTH = 768
 MAX_TOKENS, BATCH_TOKENS = 64, 4096
 # Each lot of items costs one pass over the texts table, and is saved before the next begins.
 ITEMS_AT_ONCE = 100_000
+STAND_IN_BITS = 12
 
 
 def _settings(method: str, encoder: str) -> dict[str, Any]:
     if method == "random":
         return {"method": method, "width": RANDOM_WIDTH}
-    files = sorted(Path(encoder).glob("*")) if Path(encoder).is_dir() else []
-    state = fingerprint([(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files])
-    return {"method": method, "encoder": encoder, "encoder_files": state if files else None, "max_tokens": MAX_TOKENS}
+    files = fingerprint(encoder_identity(encoder))
+    return {"method": method, "encoder": encoder, "encoder_files": files, "max_tokens": MAX_TOKENS}
 
 
 def _inputs(folder: DataFolder, method: str) -> dict[str, Any]:
@@ -64,17 +64,31 @@ def create(folder: DataFolder, name: str, method: str, encoder: str) -> None:
             EMBEDDINGS.write(draft, {"identity": identity, "settings": settings, "inputs": inputs})
 
 
+def _table(folder: DataFolder, name: str) -> VectorTable:
+    if not (folder.embeddings(name) / MANIFEST).exists():
+        choices = ", ".join(dict.fromkeys([*METHODS, *folder.names("embeddings")]))
+        commands = {"complex": "mboe embed --triples FILE", "wikipedia2vec": "mboe embed en --method wikipedia2vec"}
+        raise MboeError(
+            f"There are no embeddings '{name}' in {folder.root}. The choices there are {choices}. "
+            f"`{commands.get(name, 'mboe embed')}` makes more, "
+            "and a model that is moved needs its folder under embeddings/ too."
+        )
+    return VectorTable(folder.embeddings(name))
+
+
+def vectors_identity(folder: DataFolder, choice: str, encoder: str) -> str:
+    """What tells the vectors that `--embeddings` asks for from all others, found without making them."""
+    return default_name(folder, choice, encoder) if choice in METHODS else _table(folder, choice).manifest["identity"]
+
+
 class Embeddings:
     """A table of vectors, with the means to fill in the entities that it lacks."""
 
     def __init__(self, folder: DataFolder, name: str, device: torch.device) -> None:
-        if not (folder.embeddings(name) / MANIFEST).exists():
-            choices = ", ".join(dict.fromkeys([*METHODS, *folder.names("embeddings")]))
-            raise MboeError(
-                f"There are no embeddings '{name}' in {folder.root}. The choices there are {choices}. "
-                "`mboe embed` makes more, and a model that is moved needs its folder under embeddings/ too."
-            )
-        self.name, self.table = name, VectorTable(folder.embeddings(name))
+        self.name, self.table = name, _table(folder, name)
+        self._grows = self.table.manifest["settings"]["method"] in METHODS
+        self._pageless = np.empty(0, np.int64)
+        self._has_told_of_stand_ins = False
         self._folder, self._device = folder, device
         self._encoder: Encoder | None = None
 
@@ -89,8 +103,16 @@ class Embeddings:
 
     def cover(self, items: Array) -> None:
         """Give a vector to every item that can have one. `encoder` needs a page in some built language."""
-        missing = np.unique(items[self.table.rows(items) < 0])
+        items = np.unique(items)
+        missing = np.setdiff1d(items[self.table.rows(items) < 0], self._pageless, assume_unique=True)
         if not len(missing):
+            return
+        if not self._grows:
+            if not self._has_told_of_stand_ins:
+                say(
+                    f"'{self.name}' lacks {len(missing):,} of the first {len(items):,} entities. Each gets a random vector."
+                )
+            self._has_told_of_stand_ins = True
             return
         with progress("making entity vectors", len(missing), "entities") as advance:
             for start in range(0, len(missing), ITEMS_AT_ONCE):
@@ -100,9 +122,33 @@ class Embeddings:
                     advance(len(lot))
                 elif descriptions := describe(self._folder, lot):
                     self.table.add(np.array(list(descriptions)), self._encode(list(descriptions.values()), advance))
+        if len(lost := missing[self.table.rows(missing) < 0]):
+            warn(f"{len(lost):,} entities, such as Q{lost[0]}, have no page to make a vector from. They are left out.")
+            self._pageless = np.union1d(self._pageless, lost)
+
+    def has(self, items: Array) -> Array:
+        """Which of some covered items have a vector."""
+        return ~np.isin(items, self._pageless) if len(self._pageless) else np.ones(len(items), bool)
+
+    def read(self, items: Array) -> Array:
+        """As in the paper, an entity that a finished table lacks gets a random vector, which its QID fixes."""
+        vectors = self.table.read(items)
+        if not self._grows and (is_missing := self.table.rows(items) < 0).any():
+            # Adding two of a few thousand halves is quick, and gives millions of different vectors.
+            hashes = items[is_missing].astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+            first, second = np.divmod(hashes >> np.uint64(64 - 2 * STAND_IN_BITS), 1 << STAND_IN_BITS)
+            vectors[is_missing] = self._halves[0, first] + self._halves[1, second]
+        return vectors
+
+    @cached_property
+    def _halves(self) -> Array:
+        sample = self.table.sample()
+        # Saved models depend on these numbers, and NumPy keeps only RandomState's the same for good.
+        noise = np.random.RandomState(0).standard_normal((2, 1 << STAND_IN_BITS, self.table.width))
+        return np.asarray(sample.mean(0) / 2 + noise * sample.std(0) / np.sqrt(2), np.float32)
 
     def _random(self, item: int) -> Array:
-        return np.random.default_rng(item).standard_normal(self.table.width, np.float32)
+        return np.random.RandomState(divmod(item, 1 << 32)).standard_normal(self.table.width)
 
     @torch.inference_mode()
     def _encode(self, texts: list[str], advance: Any) -> Array:

@@ -73,5 +73,7 @@ def _checked(lots: Iterable[tuple[Array, Array]]) -> Iterable[tuple[Array, Array
         for start in range(0, len(items), ROWS_AT_ONCE):
             rows = vectors[start : start + ROWS_AT_ONCE]
             if not (np.abs(rows) <= np.finfo(np.float16).max).all():
-                raise MboeError("Some vectors are not finite, or exceed 65,504, the most that a table holds. Scale them.")
+                raise MboeError(
+                    "Some vectors are not finite, or exceed 65,504, the most that a table holds. Scale them."
+                )
             yield items[start : start + ROWS_AT_ONCE], rows

@@ -30,7 +30,9 @@ class Graph:
     def answers(self, queries: Array) -> Array:
         """Rows of a query's position, and an object that some split gives for it."""
         asked = pl.DataFrame(queries[:, :2], ["subject", "relation"], orient="row").with_row_index()
-        known = (pl.DataFrame(self.queries(split), ["subject", "relation", "object"], orient="row") for split in self.splits)
+        known = (
+            pl.DataFrame(self.queries(split), ["subject", "relation", "object"], orient="row") for split in self.splits
+        )
         found = pl.concat(asked.join(triples, ["subject", "relation"]) for triples in known)
         return found.select(pl.col("index").cast(pl.Int64), "object").to_numpy()
 

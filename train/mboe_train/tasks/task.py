@@ -1,24 +1,82 @@
 """What every data set is read into."""
 
+import hashlib
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from mboe_core.artifacts import fingerprint
 from mboe_core.documents import Document
 from mboe_core.errors import MboeError
+from mboe_core.folder import DataFolder
+from mboe_train.labels import LabelSet
+
+
+@dataclass(frozen=True)
+class Stream:
+    """Documents that are too many to hold, in one language. Each has a list of labels."""
+
+    lang: str
+    inputs: Any  # JSON values that change whenever the documents do
+    read: Callable[[], Iterator[Document]]
+    has_entities: bool = False
+
+    def __iter__(self) -> Iterator[Document]:
+        return self.read()
+
+
+Split = list[Document] | Stream
+
+
+def split_identity(split: Split) -> str:
+    if isinstance(split, Stream):
+        return fingerprint(split.lang, split.inputs)
+    digest = hashlib.sha256()
+    for document in split:
+        digest.update(ascii((document.text, document.lang, document.label, document.entities)).encode())
+    return digest.hexdigest()[:16]
+
+
+def detected_langs(split: Split) -> set[str]:
+    """The languages of the documents that come without entities."""
+    if isinstance(split, Stream):
+        return set() if split.has_entities else {split.lang}
+    return {document.lang for document in split if document.entities is None}
 
 
 @dataclass(frozen=True)
 class Task:
     name: str
     lang: str
-    train: list[Document]
-    dev: list[Document]
-    tests: dict[tuple[str, str], list[Document]] = field(default_factory=dict)  # by split and language
-    labels: Sequence[str] = ()  # any that the training data may lack
+    train: Split
+    dev: Split
+    tests: Mapping[tuple[str, str], Split] = field(default_factory=dict)  # by split and language
+    labels: Sequence[str] = ()  # any that the training data may lack; for a stream, all of them
+    # The same task with the entities of a `linker`, or of the `oracle`.
+    sources: Mapping[str, Callable[[DataFolder], "Task"]] = field(default_factory=dict)
+
+    def label_set(self) -> LabelSet:
+        if isinstance(self.train, Stream):
+            return LabelSet.of([[name] for name in self.labels])
+        return LabelSet.of([document.label for document in (*self.train, *self.dev)], self.labels)
+
+    def scored(self) -> dict[tuple[str, str], Split]:
+        return {("dev", self.lang): self.dev, **self.tests}
+
+    def with_entities_from(self, source: str | None, folder: DataFolder) -> "Task":
+        if source in self.sources:
+            return self.sources[source](folder)
+        if source in ("linker", "oracle") and any(map(detected_langs, (self.train, *self.scored().values()))):
+            task = "mldoc, from a file of QIDs beside each split" if source == "linker" else "shinra, from its links"
+            raise MboeError(
+                f"The recipe {source} needs every document's entities, and {self.name} does not give them. "
+                f"Add an `entities` column of QIDs to each of your files, or use the task {task}."
+            )
+        return self
 
 
 def hold_out(documents: list[Document], share: float = 0.1) -> tuple[list[Document], list[Document]]:

@@ -132,7 +132,9 @@ class Chunk:
 
         prose = links.drop_nulls("start")
         articles = np.searchsorted(page_ids, prose["source_id"].to_numpy())
-        first, last = (np.searchsorted(places, articles << _ID_SHIFT | prose[end].to_numpy()) for end in ("start", "stop"))
+        first, last = (
+            np.searchsorted(places, articles << _ID_SHIFT | prose[end].to_numpy()) for end in ("start", "stop")
+        )
         # An anchor whose own words were all skipped, at the very end of an article, counts as at its last word.
         first = np.minimum(first, offsets[articles + 1] - 1)
         anchors = np.stack([prose["target"].to_numpy(), first, last], 1)[first >= offsets[articles]]

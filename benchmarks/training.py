@@ -1,0 +1,114 @@
+"""What the entity branch costs, and whether a GPU agrees with the CPU. It needs no download and no data.
+
+python -m benchmarks.training [--device cuda] [--batch-size 32] [--tokens 512] [--steps 10]
+
+The encoder has XLM-R's size and random weights. The wiki is made up, with about 100 candidates in 512 tokens, as in
+the paper's Table 7. Times include tokenising and detection. They are CPU seconds, or on a GPU seconds on the clock.
+"""
+
+import argparse
+import statistics
+import tempfile
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import torch
+from transformers import BertTokenizer, XLMRobertaConfig, XLMRobertaModel
+
+from mboe_core.documents import Document
+from mboe_core.folder import DataFolder
+from mboe_train.encoders import choose_device
+from mboe_train.fitting import untrained
+from mboe_train.predictor import Predictor
+from mboe_train.processes import accelerator_for
+from mboe_train.settings import Settings
+from mboe_train.tasks.task import Task
+from mboe_train.trainer import Trainer
+from mboe_train.vocabulary import only_tokens
+from tests import wikis
+
+VOCABULARY, WORDS, ENTITIES, TRAINING_DOCUMENTS, MENTION_SHARE = 250_002, 30_000, 20_000, 1000, 0.2
+MAX_DIFFERENCE = 0.02
+
+
+def write_encoder(folder: Path) -> None:
+    tokens = ["[CLS]", "[PAD]", "[SEP]", "[UNK]", "[MASK]", *(f"w{number}" for number in range(WORDS))]
+    BertTokenizer(vocab={token: number for number, token in enumerate(tokens)}).save_pretrained(folder)
+    torch.manual_seed(0)
+    config = XLMRobertaConfig(vocab_size=VOCABULARY, max_position_embeddings=514, type_vocab_size=1)
+    XLMRobertaModel(config).save_pretrained(folder)
+
+
+def made_up_task(tokens: int) -> Task:
+    """The first words of the vocabulary are also titles."""
+    random, size = np.random.default_rng(0), (TRAINING_DOCUMENTS, tokens - 2)
+    names, others = random.integers(ENTITIES, size=size), random.integers(ENTITIES, WORDS, size)
+    rows = np.where(random.random(size) < MENTION_SHARE, names, others)
+    documents = [Document(str(at), " ".join(f"w{n}" for n in row), "en", at % 4) for at, row in enumerate(rows)]
+    return Task("made-up", "en", documents, documents)
+
+
+def seconds(work: Callable[[], object], device: torch.device) -> float:
+    clock = time.process_time if device.type == "cpu" else time.perf_counter
+    began = clock()
+    work()
+    if device.type != "cpu":
+        torch.accelerator.synchronize()
+    return clock() - began
+
+
+def timers(predictor: Predictor, documents: list[Document]) -> dict[str, Callable[[], object]]:
+    examples = predictor.reader.examples(documents)
+    trainer = Trainer(predictor, examples, accelerator_for(predictor.device))
+    return {
+        "training step": lambda: (predictor.reader.examples(documents), trainer.step(range(len(examples)))),
+        "prediction": lambda: predictor.classify(documents),
+    }
+
+
+def compare_devices(predictor: Predictor, documents: list[Document]) -> None:
+    theirs = predictor.classify(documents).probabilities
+    predictor.model.cpu()
+    difference = np.abs(replace(predictor, device=torch.device("cpu")).classify(documents).probabilities - theirs).max()
+    predictor.model.to(predictor.device)
+    print(f"{predictor.settings.recipe}: probabilities on {predictor.device} are within {difference:.5f} of the CPU's")
+    if difference > MAX_DIFFERENCE:
+        raise SystemExit(f"That is more than {MAX_DIFFERENCE}.")
+
+
+def main(stack: ExitStack, device: torch.device, batch_size: int, tokens: int, steps: int) -> None:
+    work = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+    write_encoder(work / "encoder")
+    titles = [f"W{number}" for number in range(ENTITIES)]
+    kb = wikis.build(work, dict.fromkeys(titles, ""), {title: f"Q{at}" for at, title in enumerate(titles, 1)})
+    task, works = made_up_task(tokens), {}
+    documents = list(task.train)[:batch_size]
+    for recipe in dict.fromkeys(["text", "paper", Settings.recipe]):
+        settings = Settings(str(work / "encoder"), recipe=recipe, embeddings="random", batch_size=batch_size)
+        predictor, _ = untrained(DataFolder.at(kb), task, task.label_set(), settings, device)
+        if device.type != "cpu":
+            compare_devices(predictor, documents[:4])
+        stack.enter_context(only_tokens(predictor.encoder.network, range(WORDS + 5)))
+        works[recipe] = timers(predictor, documents)
+    for name in ("training step", "prediction"):
+        # The recipes take turns, so that each ratio is of neighbours in time. The first round warms up.
+        rounds = [{recipe: seconds(own[name], device) for recipe, own in works.items()} for _ in range(steps + 1)]
+        for recipe in works:
+            each = statistics.median(times[recipe] for times in rounds[1:])
+            ratio = statistics.median(times[recipe] / times["text"] for times in rounds[1:])
+            print(f"{name} on {device}, {batch_size} × {tokens} tokens: {recipe} {each:.3f} s, {ratio - 1:+.1%}")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--device")
+    parser.add_argument("--batch-size", type=int, default=32)
+    parser.add_argument("--tokens", type=int, default=512)
+    parser.add_argument("--steps", type=int, default=10)
+    arguments = parser.parse_args()
+    with ExitStack() as cleanup:
+        main(cleanup, choose_device(arguments.device), arguments.batch_size, arguments.tokens, arguments.steps)

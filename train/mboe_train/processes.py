@@ -1,0 +1,22 @@
+"""The processes that train together: this one alone, or those that `accelerate launch` started."""
+
+import torch
+from accelerate import Accelerator, DistributedDataParallelKwargs
+from accelerate.state import AcceleratorState
+
+from mboe_train.encoders import precision
+
+_MODES = {torch.bfloat16: "bf16", torch.float16: "fp16", None: "no"}
+
+
+def accelerator_for(device: torch.device) -> Accelerator:
+    # accelerate keeps one state for the whole process, and would refuse a second model on another device.
+    AcceleratorState._reset_state(reset_partial_state=True)
+    return Accelerator(
+        cpu=device.type == "cpu",
+        device_placement=False,
+        mixed_precision=_MODES[precision(device)],
+        gradient_accumulation_steps=1,
+        # An encoder's pooler is never used, and neither is the entity branch in a batch without entities.
+        kwargs_handlers=[DistributedDataParallelKwargs(find_unused_parameters=True)],
+    )

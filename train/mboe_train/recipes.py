@@ -1,0 +1,54 @@
+"""The variants of the model. Each is data: there is one model, and one training loop."""
+
+import re
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from mboe_core.errors import MboeError
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """The defaults are the paper's model. A saved model keeps its own copy of these fields."""
+
+    # The encoder's first state, the mean of its states, that mean without fine-tuning, or of token embeddings alone.
+    text: Literal["first", "mean", "frozen", "words"] = "first"
+    entities: Literal["detected", "linker", "oracle"] | None = "detected"
+    features: tuple[str, ...] = ("cosine", "commonness")  # of the attention; with none, all weights are equal
+    combine: Literal["sum", "concat"] = "sum"
+    embeddings: str | None = None  # in place of the setting
+    removed: int = 0  # percent of each bag
+
+
+BASELINE = "text"
+RECIPES = {
+    "paper": Recipe(),
+    BASELINE: Recipe(entities=None),
+    "frozen": Recipe(text="frozen", entities=None),
+    "naboe": Recipe(text="words"),
+    "no-attention": Recipe(features=()),
+    "commonness": Recipe(features=("commonness",)),
+    "cosine": Recipe(features=("cosine",)),
+    "random": Recipe(embeddings="random"),
+    "complex": Recipe(embeddings="complex"),
+    "concat": Recipe(combine="concat"),
+    "linker": Recipe(entities="linker"),
+    "linker-no-attention": Recipe(entities="linker", features=()),
+    "oracle": Recipe(entities="oracle"),
+}
+
+
+def split_name(name: str) -> tuple[str, int]:
+    """`paper-minus-25` is `paper` with 25% of the entities removed."""
+    match = re.fullmatch(r"(.+)-minus-([1-9][0-9]?|100)", name)
+    return (match[1], int(match[2])) if match else (name, 0)
+
+
+def recipe_named(name: str) -> Recipe:
+    base, removed = split_name(str(name))
+    if base not in RECIPES or (removed and not RECIPES[base].entities):
+        raise MboeError(
+            f"Unknown recipe {name!r}. Use one of {', '.join(RECIPES)}. "
+            "One with entities may end in -minus-N, as in paper-minus-25, to remove N% of them."
+        )
+    return replace(RECIPES[base], removed=removed)

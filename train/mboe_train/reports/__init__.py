@@ -1,0 +1,1 @@
+"""What a run or a grid of runs found, for people to read."""

@@ -1,0 +1,145 @@
+"""The report of a grid, as Markdown and JSON."""
+
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from mboe_core.artifacts import Format, replacing
+from mboe_core.errors import writing_to
+from mboe_core.progress import say
+from mboe_train.recipes import BASELINE
+from mboe_train.reports.markdown import escaped, number, table
+from mboe_train.reports.plots import PLOTS
+from mboe_train.reports.results import AVERAGE, Results
+from mboe_train.runs import Run
+
+REPORT = Format("report", 1)
+
+
+def _column(row: dict[str, Any]) -> str:
+    return str(row["lang"]) if row["split"] == "test" else f"{row['lang']} ({row['split']})"
+
+
+def _against_baseline(summary: dict[str, Any]) -> tuple[str, str]:
+    return number(summary["gain"], summary["gain_interval"], "+.1f"), number(summary["p_value"], form=".2g")
+
+
+def _scores(report: dict[str, Any]) -> Iterator[str]:
+    summaries = report["recipes"]
+    yield "## Scores"
+    yield (
+        f"Each is the mean {report['metric']} over the seeds, in percent, with half the width of its 95% interval. "
+        f"The gain is that of the target average over `{BASELINE}`, and p is from a two-sided t-test, paired by seed. "
+        "Intervals cover the seeds, and not the choice of test documents."
+    )
+    yield table(
+        ("Recipe", *map(_column, summaries[0]["languages"]), AVERAGE, "gain", "p"),
+        (
+            (
+                summary["recipe"],
+                *(number(row["score"], row["interval"]) for row in summary["languages"]),
+                number(summary["target_average"], summary["interval"]),
+                *_against_baseline(summary),
+            )
+            for summary in summaries
+        ),
+    )
+    notes = {f"- {row['lang']}: {row['note']}" for summary in summaries for row in summary["languages"] if row["note"]}
+    if notes:
+        yield "\n".join(sorted(notes))
+
+
+def _entities(report: dict[str, Any]) -> Iterator[str]:
+    summaries = [
+        summary for summary in report["recipes"] if summary["languages"][0]["entities_per_document"] is not None
+    ]
+    if not summaries:
+        return
+    yield "## Entities in a document"
+    yield (
+        "These count every candidate of every mention, as in the paper's Table 7. As in its Table 8, r is Pearson's "
+        f"correlation between that count and the relative gain over `{BASELINE}`, across three or more target languages."
+    )
+    yield table(
+        ("Recipe", *map(_column, summaries[0]["languages"]), "r"),
+        (
+            (
+                summary["recipe"],
+                *(number(row["entities_per_document"]) for row in summary["languages"]),
+                number(summary["correlation"], form=".2f"),
+            )
+            for summary in summaries
+        ),
+    )
+
+
+def _examples(examples: list[dict[str, Any]]) -> Iterator[str]:
+    if not examples:
+        return
+    yield "## Examples"
+    yield f"{escaped(examples[0]['model'])} gets these documents right."
+    yield table(
+        ("Language", "Document", "Label", BASELINE, "Entities, by attention"),
+        (
+            (
+                example["lang"],
+                example["text"],
+                "; ".join(example["label"]) if isinstance(example["label"], list) else example["label"],
+                {True: "wrong", False: "right", None: ""}[example["baseline_is_wrong"]],
+                "; ".join(
+                    f"{entity['title'] or ''} ({entity['qid']}) {entity['attention']:.0%}"
+                    for entity in example["entities"]
+                ),
+            )
+            for example in examples
+        ),
+    )
+
+
+def _markdown(name: str, report: dict[str, Any], plots: list[str]) -> str:
+    parts = [
+        f"# {escaped(name)}",
+        f"The task is {escaped(report['task'])}, trained in '{report['lang']}'. "
+        f"Seeds: {', '.join(map(str, report['seeds']))}.",
+        *_scores(report),
+        *_entities(report),
+        *(["## Figures"] if plots else []),
+        *(f"![{plot.removesuffix('.png')}]({plot})" for plot in plots),
+        *_examples(report["examples"]),
+        "## Settings",
+        table(("Setting", "Value"), report["settings"].items()),
+    ]
+    return "\n\n".join(parts) + "\n"
+
+
+def write_report(path: Path, runs: Sequence[Run], results: Results, examples: list[dict[str, Any]]) -> None:
+    report: dict[str, Any] = {
+        "task": runs[0].task.name,
+        "lang": results.source,
+        "metric": results.scores["metric"][0],
+        "seeds": sorted({run.settings.seed for run in runs}),
+        "settings": {name: value for name, value in asdict(runs[0].settings).items() if name not in ("recipe", "seed")},
+        "recipes": [results.summary(recipe) for recipe in results.recipes],
+        "examples": examples,
+        "runs": json.loads(results.scores.write_json()),
+    }
+    figures = {name: figure for name, plot in PLOTS.items() if (figure := plot(report["recipes"], report["metric"]))}
+    files = {"report.json": REPORT.stamp(report), "report.md": _markdown(path.name, report, list(figures))}
+    # Each file is replaced by itself, so whatever else a user keeps in the folder stays.
+    with writing_to(path.parent):
+        for name in (*PLOTS, *files):
+            if name not in figures and name not in files:
+                (path / name).unlink(missing_ok=True)
+                continue
+            with replacing(path / name) as draft:
+                if name in figures:
+                    figures[name].savefig(draft, format="png")
+                else:
+                    draft.write_text(files[name], "utf-8")
+    for summary in report["recipes"]:
+        if summary["gain"] is not None:
+            gain, p = _against_baseline(summary)
+            say(f"{summary['recipe']} against {BASELINE}, in the target languages: {gain}" + f", p = {p}" * bool(p))
+    say(f"The report is {path / 'report.md'}.")
