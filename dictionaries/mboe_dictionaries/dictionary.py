@@ -8,14 +8,13 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-import pyarrow as pa
 
 from mboe_core.artifacts import fingerprint
 from mboe_core.columns import text_column
 from mboe_core.errors import MboeError
 from mboe_core.folder import DataFolder
 from mboe_core.native import strings
-from mboe_core.native.strings import Strings
+from mboe_core.native.views import string_views
 from mboe_dictionaries.matcher.detection import Candidates, Choice, detect
 from mboe_dictionaries.matcher.index import Index
 from mboe_dictionaries.store import open_store
@@ -86,17 +85,21 @@ class Dictionary:
         found = detect(self._index, self._candidates, choice, packed)
 
         arrays = self._store.arrays
-        qids, titles = (Strings(arrays[name], arrays[f"{name}_offsets"]) for name in ("qid", "title"))
-        no_item = qids.offsets[found.entity] == qids.offsets[found.entity + 1]
+        entities = found.entity.astype(np.intp)
+
+        def of_entities(name: str) -> pl.Series:
+            offsets = arrays[f"{name}_offsets"]
+            return pl.Series(string_views(arrays[name], offsets[entities], offsets[1:][entities], name == "qid"))
+
         return pl.DataFrame(
             {
                 "doc": pl.Series(np.arange(len(column))).cast(pl.String).gather(found.doc),
                 "start": found.start,
                 "stop": found.stop,
-                "text": pl.Series(strings.to_arrow(found.text)),
-                "qid": pl.Series(strings.to_arrow(qids).take(pa.array(found.entity, mask=no_item))),
-                "title": pl.Series(strings.to_arrow(titles).take(found.entity)),
-                "page_id": arrays["page_id"][found.entity],
+                "text": pl.Series(string_views(packed.data, found.first_byte, found.last_byte)),
+                "qid": of_entities("qid"),
+                "title": of_entities("title"),
+                "page_id": arrays["page_id"][entities],
                 "commonness": found.commonness,
                 "link_probability": found.link_probability,
             }

@@ -74,7 +74,7 @@ def _writer(folder: Path, name: str, schema: pa.Schema) -> pq.ParquetWriter:
         folder / f"{name}.parquet",
         schema,
         compression="zstd" if name == "texts" else "snappy",
-        use_dictionary=["context", "lang"],
+        use_dictionary=["context", "lang", "site"],
         write_statistics=[field.name for field in schema if field.name in ("page_id", "source_id", "lang")],
         store_schema=False,
     )

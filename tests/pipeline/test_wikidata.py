@@ -6,11 +6,14 @@ import random
 from itertools import pairwise
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import mboe
 from mboe import MboeError
 from mboe_pipeline.dumps import entities, files
 from mboe_pipeline.dumps.files import Range
+from mboe_pipeline.dumps.sitelinks import sitelink_columns
 from mboe_pipeline.shards import ArticleShard
 from mboe_pipeline.wikidata import shards
 from tests import wikis
@@ -204,3 +207,45 @@ def test_a_language_link_either_way_passes_on_an_item(tmp_path, order):
     assert kb.info().filter(kind="language links").select("name", "forward", "backward", "merged").rows() == [
         ("en ja", 2, 2, 3)
     ]
+
+
+TRICKY = st.text(st.one_of(st.sampled_from('"\\/{}[]:,\n😀'), st.characters(codec="utf-8")), max_size=8) | st.just(
+    "title"
+)
+
+
+@given(
+    st.lists(st.dictionaries(TRICKY, TRICKY, max_size=4), min_size=1, max_size=4),
+    st.booleans(),
+    st.sampled_from([None, 1]),
+)
+def test_sitelinks_are_read_as_a_json_parser_reads_them(items, ascii_only, indent):
+    def written(titles):
+        links = {
+            site: {"site": site, "badges": [title, {"title": site}], "title": title, "url": "title"}
+            for site, title in titles.items()
+        }
+        return json.dumps(links or [], ensure_ascii=ascii_only, indent=indent).encode()
+
+    columns, unlinked = sitelink_columns([f"q{at}" for at in range(len(items))], list(map(written, items)))
+    assert list(zip(*(column.to_pylist() for column in columns), strict=True)) == [
+        (f"Q{at}", site, title) for at, titles in enumerate(items) for site, title in titles.items()
+    ]
+    assert unlinked == items.count({})
+
+
+@pytest.mark.parametrize(
+    "written",
+    [
+        b'{"a":{"title":5}}',
+        b'{"a":{},"b":{"title":"B"}}',
+        b'{"a":"A"}',
+        b'[{"title":"A"}]',
+        b'"A"',
+        b'{"a":{"title":"\xff"}}',
+        rb'{"a":{"title":"\ud800"}}',
+    ],
+)
+def test_a_sitelink_without_a_valid_title_is_refused(written):
+    with pytest.raises(ValueError, match=r"Q1 has no title|UTF8"):
+        sitelink_columns(["Q1"], [written])

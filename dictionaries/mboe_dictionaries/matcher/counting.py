@@ -6,18 +6,12 @@ import numpy as np
 import pyarrow as pa
 
 from mboe_core.native import strings
+from mboe_core.native.hashing import signed
 from mboe_core.native.jit import Array, kernel, routine
 from mboe_core.native.strings import Strings
-from mboe_dictionaries.matcher.index import (
-    Index,
-    first_key,
-    is_shared,
-    key_spelled,
-    match_buffer,
-    matches_from,
-    whole_form,
-)
-from mboe_dictionaries.matcher.tokens import NO_START, in_capitals, token_buffer, tokenise
+from mboe_dictionaries.matcher.index import Index, first_key, is_shared, key_spelled, whole_form
+from mboe_dictionaries.matcher.search import WINDOW, Search, find_keys
+from mboe_dictionaries.matcher.tokens import in_capitals, tokenise
 
 # The columns of the counts, and the low bits of a sighting. Above those bits are the article and then the key.
 COLUMNS = ("docs", "linked_docs", "docs_caps", "linked_docs_caps")
@@ -31,17 +25,15 @@ def sighting(key: int, article: int, flags: int, capitals: bool) -> int:
 
 
 @kernel
-def _sight_in_prose(index: Index, texts: Strings, articles: Array, tokens: Array, found: Array, out: Array) -> int:
+def _sight_in_prose(index: Index, texts: Strings, articles: Array, search: Search, out: Array) -> int:
     """Write a sighting of every key in every text, while there is room. Return how many there are."""
-    total = 0
+    total, tokens = 0, search.tokens
     for row in range(len(articles)):
         origin = texts.offsets[row]
         count = tokenise(index.alphabet, texts.data, origin, texts.offsets[row + 1], tokens)
-        for first in range(count):
-            if tokens[first].gap & NO_START:
-                continue
-            for match in range(matches_from(index, tokens, count, first, found)):
-                last, key = found[match, 0], found[match, 1]
+        for window in range(0, count, WINDOW):
+            for match in search.matches[: find_keys(index, search, count, window)]:
+                first, last, key = signed(match.first), signed(match.last), signed(match.key)
                 if is_shared(index, key):
                     start, stop = origin + tokens[first].first_byte, origin + tokens[last - 1].last_byte
                     key = max(key, key_spelled(index, key, texts.data, start, stop))
@@ -88,14 +80,12 @@ class DocumentCounter:
         pages = [table["page_id"].to_numpy() for table in (prose, linked)]
         _, articles = np.unique(np.concatenate(pages), return_inverse=True)
         texts, phrases = strings.from_arrow(prose["text"]), strings.from_arrow(linked["text"])
-        tokens = token_buffer(max(strings.longest(texts), strings.longest(phrases)))
+        search = Search.of(max(strings.longest(texts), strings.longest(phrases)))
         size = len(linked) + len(texts.data) // 2
         while True:
             out = np.empty(size, np.int64)
-            links = _sight_linked(self._index, phrases, articles[len(prose) :], tokens, out)
-            size = links + _sight_in_prose(
-                self._index, texts, articles[: len(prose)], tokens, match_buffer(), out[links:]
-            )
+            links = _sight_linked(self._index, phrases, articles[len(prose) :], search.tokens, out)
+            size = links + _sight_in_prose(self._index, texts, articles[: len(prose)], search, out[links:])
             if size <= len(out):
                 break
         out[:size].sort()

@@ -5,11 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from mboe_core.native import strings
+from mboe_core.native.hashing import signed
 from mboe_core.native.jit import Array, inlined, kernel
 from mboe_core.native.strings import Strings
-from mboe_core.native.utf8 import copy
-from mboe_dictionaries.matcher.index import Index, is_shared, key_spelled, match_buffer, matches_from
-from mboe_dictionaries.matcher.tokens import NO_START, in_capitals, token_buffer, tokenise
+from mboe_dictionaries.matcher.index import Index, is_shared, key_spelled
+from mboe_dictionaries.matcher.search import WINDOW, Search, find_keys
+from mboe_dictionaries.matcher.tokens import in_capitals, tokenise
 
 
 class Candidates(NamedTuple):
@@ -34,92 +35,99 @@ class Found(NamedTuple):
     doc: Array
     start: Array
     stop: Array
+    first_byte: Array  # in the data of all the texts
+    last_byte: Array
     entity: Array
     commonness: Array
     link_probability: Array
-    text: Strings
+
+
+_KINDS = Found(np.uint32, np.int64, np.int64, np.int64, np.int64, np.int32, np.float64, np.float64)  # type: ignore[arg-type]
 
 
 @inlined
-def strength(candidates: Candidates, choice: Choice, key: int, capitals: bool) -> float:
-    """The key's link probability, or -1 if the thresholds leave nothing of it."""
+def link_probability(candidates: Candidates, key: int, capitals: bool) -> float:
     probability: float = candidates.link_probability[key]
     if capitals and not np.isnan(candidates.link_probability_caps[key]):
         probability = candidates.link_probability_caps[key]
-    if (
-        probability < choice.min_link_probability
-        or candidates.commonness[candidates.starts[key]] < choice.min_commonness
-    ):
-        return -1.0
     return probability
 
 
 @inlined
-def write_rows(
-    candidates: Candidates, choice: Choice, key: int, data: Array, span: tuple[int, int], out: Found, used: Array
-) -> int:
-    """Write the key's candidates if there is room, add to the rows and bytes `used`, and return the first row."""
-    first: int = used[0]
-    for candidate in range(candidates.starts[key], candidates.starts[key + 1]):
-        if candidates.commonness[candidate] < choice.min_commonness:
-            break
-        row, used[0], used[1] = used[0], used[0] + 1, used[1] + span[1] - span[0]
-        if row < len(out.doc) and used[1] <= len(out.text.data):
-            out.entity[row], out.commonness[row] = candidates.entity[candidate], candidates.commonness[candidate]
-            out.text.offsets[row + 1] = copy(data, span[0], span[1], out.text.data, out.text.offsets[row])
-    return first
+def has_candidate(candidates: Candidates, choice: Choice, key: int) -> bool:
+    return bool(candidates.commonness[candidates.starts[key]] >= choice.min_commonness)
+
+
+@inlined
+def link_strong(
+    index: Index, candidates: Candidates, choice: Choice, data: Array, matches: Array, tokens: Array, longest: Array
+) -> None:
+    """Chain the matches that pass the thresholds: `longest` leads from a token to one, and that to a `shorter` one."""
+    for match in matches:
+        first, last, key = signed(match.first), signed(match.last), signed(match.key)
+        capitals = in_capitals(tokens, first, last)
+        if is_shared(index, key):
+            own = key_spelled(index, key, data, tokens[first].first_byte, tokens[last - 1].last_byte)
+            if own >= 0 and link_probability(candidates, own, capitals) >= choice.min_link_probability:
+                key = own if has_candidate(candidates, choice, own) else key
+                match.key = key
+        match.probability = link_probability(candidates, key, capitals)
+    kept = np.uint64(0)
+    for match in matches:
+        first, last, key, probability = match.first, match.last, match.key, match.probability
+        strong = matches[kept]
+        strong.first, strong.last, strong.key, strong.probability = first, last, key, probability
+        kept += np.uint64(probability >= choice.min_link_probability)
+    for match in matches[:kept]:
+        match.shorter = has_candidate(candidates, choice, match.key)
+    longest[:] = -1
+    for at in range(signed(kept)):
+        if matches[at].shorter:
+            place = matches[at].first % WINDOW
+            matches[at].shorter, longest[place] = longest[place], at
 
 
 @kernel
 def _detect(
-    index: Index,
-    candidates: Candidates,
-    choice: Choice,
-    texts: Strings,
-    scratch: tuple[Array, Array, Array],
-    out: Found,
-) -> None:
-    tokens, found, used = scratch
+    index: Index, candidates: Candidates, choice: Choice, texts: Strings, search: Search, longest: Array, out: Found
+) -> int:
+    """Write rows while there is room, and return how many there are."""
+    tokens, rows = search.tokens, 0
     for doc in range(len(texts.offsets) - 1):
-        origin = texts.offsets[doc]
+        origin, first = texts.offsets[doc], 0
         count = tokenise(index.alphabet, texts.data, origin, texts.offsets[doc + 1], tokens)
-        first = 0
-        while first < count:
-            following = first + 1
-            matches = 0 if tokens[first].gap & NO_START else matches_from(index, tokens, count, first, found)
-            for match in range(matches - 1, -1, -1):
-                last, key = found[match, 0], found[match, 1]
-                span = origin + tokens[first].first_byte, origin + tokens[last - 1].last_byte
-                capitals = in_capitals(tokens, first, last)
-                if is_shared(index, key):
-                    own = key_spelled(index, key, texts.data, span[0], span[1])
-                    key = own if own >= 0 and strength(candidates, choice, own, capitals) >= 0 else key
-                probability = strength(candidates, choice, key, capitals)
-                if probability < 0:
-                    continue
-                written = write_rows(candidates, choice, key, texts.data, span, out, used)
-                for row in range(written, min(used[0], len(out.doc))):
-                    out.doc[row], out.start[row], out.stop[row] = doc, tokens[first].start, tokens[last - 1].stop
-                    out.link_probability[row] = probability
-                if choice.longest:
-                    following = last
-                    break
-            first = following
+        for window in range(0, count, WINDOW):
+            matches = search.matches[: find_keys(index, search, count, window)]
+            link_strong(index, candidates, choice, texts.data[origin:], matches, tokens, longest)
+            while first < min(window + WINDOW, count):
+                at, head, first = longest[first - window], tokens[first], first + 1
+                while at >= 0:
+                    match = matches[at]
+                    tail = tokens[match.last - 1]
+                    for candidate in range(candidates.starts[match.key], candidates.starts[match.key + 1]):
+                        if candidates.commonness[candidate] < choice.min_commonness:
+                            break
+                        if rows < len(out.doc):
+                            out.doc[rows], out.start[rows], out.stop[rows] = doc, head.start, tail.stop
+                            out.first_byte[rows], out.last_byte[rows] = (
+                                origin + head.first_byte,
+                                origin + tail.last_byte,
+                            )
+                            out.entity[rows], out.link_probability[rows] = (
+                                candidates.entity[candidate],
+                                match.probability,
+                            )
+                            out.commonness[rows] = candidates.commonness[candidate]
+                        rows += 1
+                    at, first = (np.int32(-1), signed(match.last)) if choice.longest else (match.shorter, first)
+    return rows
 
 
 def detect(index: Index, candidates: Candidates, choice: Choice, texts: Strings) -> Found:
-    size = int(texts.offsets[-1] - texts.offsets[0])
-    rows, room = size // 2 + 16, size * 4 + 256
-    tokens = token_buffer(strings.longest(texts))
+    search, room = Search.of(strings.longest(texts)), int(texts.offsets[-1] - texts.offsets[0]) // 2 + 16
     while True:
-        kinds = (np.uint32, np.int64, np.int64, np.int32, np.float64, np.float64)
-        columns, text, used = (
-            [np.empty(rows, kind) for kind in kinds],
-            strings.allocate(rows, room),
-            np.zeros(2, np.int64),
-        )
-        _detect(index, candidates, choice, texts, (tokens, match_buffer(), used), Found._make([*columns, text]))
-        if used[0] <= rows and used[1] <= room:
-            kept = [column[: used[0]] for column in columns]
-            return Found._make([*kept, Strings(text.data, text.offsets[: used[0] + 1])])
-        rows, room = used.tolist()
+        out = Found._make(np.empty(room, kind) for kind in _KINDS)
+        rows = _detect(index, candidates, choice, texts, search, np.empty(WINDOW, np.int32), out)
+        if rows <= room:
+            return Found._make(column[:rows] for column in out)
+        room = rows

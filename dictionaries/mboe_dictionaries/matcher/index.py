@@ -16,18 +16,8 @@ from mboe_core.native.hashing import scramble, signed
 from mboe_core.native.jit import Array, inlined, kernel, routine
 from mboe_core.native.strings import Strings
 from mboe_dictionaries.keys import MAX_KEY_CHARACTERS
-from mboe_dictionaries.matcher.tokens import (
-    IN_KATAKANA,
-    NO_END,
-    NOT_IN_KEYS,
-    append,
-    spelling,
-    token_buffer,
-    tokenise,
-)
+from mboe_dictionaries.matcher.tokens import append, spelling, token_buffer, tokenise
 
-# A shorter key inside a run of katakana is nearly always an accident, like イラン in ハイランド.
-MIN_INSIDE_KATAKANA = 4
 AS_KEY, AS_PREFIX = 0, 12
 
 
@@ -84,29 +74,6 @@ def whole_form(tokens: Array, count: int) -> np.uint64:
     for number in range(count):
         form = append(form, tokens[number])
     return scramble(form)
-
-
-@inlined
-def matches_from(index: Index, tokens: Array, count: int, first: int, found: Array) -> int:
-    """Fill `found` with (end token, first key of the form) for the keys that start at a token, shortest first."""
-    state, matches, last = tokens[first].hash, 0, first + 1
-    while True:
-        form, gap = scramble(state), tokens[last].gap
-        word = index.filter[bucket(form, len(index.filter))]
-        if word & bits(form, AS_KEY) == bits(form, AS_KEY) and not gap & NO_END:
-            short = tokens[last - 1].stop - tokens[first].start < MIN_INSIDE_KATAKANA
-            key = -1 if short and (gap | tokens[first].gap) & IN_KATAKANA else first_key(index, form)
-            if key >= 0:
-                found[matches, 0], found[matches, 1] = last, key
-                matches += 1
-        goes_on = word & bits(form, AS_PREFIX) == bits(form, AS_PREFIX) or gap & NOT_IN_KEYS
-        if not goes_on or last == count or last - first == MAX_KEY_CHARACTERS:
-            return matches
-        state, last = append(state, tokens[last]), last + 1
-
-
-def match_buffer() -> Array:
-    return np.empty((MAX_KEY_CHARACTERS, 2), np.int64)
 
 
 @kernel

@@ -136,7 +136,9 @@ def tokenise(alphabet: Array, data: Array, start: int, stop: int, tokens: Array)
 
 @routine
 def append(form: np.uint64, token: Token) -> np.uint64:
-    longer: np.uint64 = (extend(form, 32) if token.gap & AFTER_SPACE else form) * token.shift + token.hash
+    spaced = np.uint64(token.gap & AFTER_SPACE)
+    form += (extend(form, 32) - form) * spaced
+    longer: np.uint64 = form * token.shift + token.hash
     return longer
 
 

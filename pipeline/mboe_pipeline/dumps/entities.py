@@ -1,5 +1,6 @@
 """Items and their sitelinks, from Wikidata's JSON in any framing."""
 
+import io
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -15,17 +16,14 @@ from mboe_pipeline.dumps.files import Advance, Range
 MAX_LINE_BYTES = 256 << 20
 _BETWEEN = b", \t\r\n"
 _BYTE_ORDER_MARK = b"\xef\xbb\xbf"
-
-
-class Sitelink(msgspec.Struct, gc=False):
-    title: str
+_NONE = msgspec.Raw(b"{}")
 
 
 class Entity(msgspec.Struct, gc=False):
     """Only these fields are built. The rest of an entity, which is nearly all of it, is skipped."""
 
     id: str
-    sitelinks: dict[str, Sitelink] | tuple[()] = ()  # older dumps write an empty map as []
+    sitelinks: msgspec.Raw = _NONE
 
 
 _decoder = msgspec.json.Decoder(Entity)
@@ -51,7 +49,9 @@ def lines(part: Range, advance: Advance = files.ignore) -> Iterator[list[bytes]]
                 break
             continue
         last = chunk.rstrip()[-1:] or last
-        *whole, rest = chunk.split(b"\n")
+        # This finds line ends several times as fast as `split`.
+        whole = io.BytesIO(chunk).readlines()
+        rest = whole.pop() if whole and not chunk.endswith(b"\n") else b""
         if whole:
             whole[0] = b"".join([*pending, whole[0]])
             if not inside:
@@ -104,7 +104,7 @@ def decode_any(path: Path, advance: Advance = files.ignore) -> Iterator[Entity]:
     else:
         found = ijson.items(stream, "item" if start.startswith(b"[") else "", multiple_values=True)
     try:
-        yield from (msgspec.convert(entity, Entity) for entity in found)
+        yield from (_decoder.decode(msgspec.json.encode(entity)) for entity in found)
     except ijson.JSONError as error:
         cause = str(error).splitlines()[0]
         raise files.cut_off(path) if ended else files.damaged(path, cause) from error

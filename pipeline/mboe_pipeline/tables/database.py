@@ -37,10 +37,6 @@ class Database:
         (tables / table).mkdir(parents=True, exist_ok=True)
         self.copy(f"writing {table}", sql, tables / table / "part-0.parquet")
 
-    def write_by_language(self, tables: Path, table: str, sql: str) -> None:
-        (tables / table).mkdir(parents=True)
-        self.copy(f"writing {table}", sql, tables / table, ", partition_by lang")
-
     def copy(self, step: str, sql: str, path: Path, options: str = "") -> None:
         self.run(step, f"copy ({sql}) to {literal(path)} ({PARQUET}{options})")
 

@@ -6,8 +6,10 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+import pyarrow.parquet as pq
+
 from mboe_core.artifacts import fingerprint, locked
-from mboe_core.catalog import SITELINKS, parquet, write_catalog
+from mboe_core.catalog import SITELINKS, write_catalog
 from mboe_core.errors import MboeError, writing_to
 from mboe_core.folder import DataFolder
 from mboe_core.progress import progress, say, warn
@@ -17,13 +19,10 @@ from mboe_pipeline.resources import Resources
 from mboe_pipeline.shards import Shard
 from mboe_pipeline.sources.mirror import DumpFile, Mirror
 from mboe_pipeline.summary import counted
-from mboe_pipeline.tables.database import Database, open_database
 from mboe_pipeline.wikidata import shards
+from mboe_pipeline.wikidata.partitions import OTHER_PROJECTS, write_partitions
 from mboe_pipeline.wikidata.source import DATABASE, choose_source, local_source
 
-# A Wikipedia's site is its language code and "wiki". Other projects, such as commonswiki, have longer names.
-_WIKIPEDIA = r"regexp_full_match(site, '([a-z]{2,3}(_[a-z]+)*|simple)wiki')"
-_LANG = "replace(replace(site[:-5], '_', '-'), 'be-x-old', 'be-tarask')"
 # A load of this size is of a real dump, which took long to read, so a sample does not replace it by accident.
 PROTECTED_SITELINKS = 1_000_000
 BUSY = "Another `mboe wikidata` is running in this data folder. Wait for it to end."
@@ -51,9 +50,8 @@ def load_sitelinks(
             say(f"wikidata: reading {file.name} ({file.size / 1e6:,.0f} MB).")
             local = _download(mirror, file, folder.dumps(DATABASE, run.date or "")) if mirror else Path(file.location)
             done = _scan(local, file, publishing.shard_folder(home, identity), resources)
-            with publishing.drafting(home) as (draft, scratch):
-                with open_database("wikidata", resources, scratch) as database:
-                    manifest = provenance | {"identity": identity} | _write(database, done, draft / "tables")
+            with publishing.drafting(home) as (draft, _):
+                manifest = provenance | {"identity": identity} | _write(done, draft / "tables")
                 _check_shrinking(home, manifest["totals"]["sitelinks"], force)
                 publishing.publish(draft, SITELINKS, manifest)
         _expose(folder)
@@ -92,23 +90,19 @@ def _scan(path: Path, file: DumpFile, folder: Path, resources: Resources) -> lis
         return shards.read_in_pieces(path, folder, advance)
 
 
-def _write(database: Database, done: list[Shard], tables: Path) -> dict[str, Any]:
-    scanned = parquet(done[0].folder.parent, "[0-9]*/sitelinks.parquet")
-    sites = database.connection.sql(f"select {_WIKIPEDIA}, count(*) from {scanned} group by site").fetchall()
-    kept = [count for is_wikipedia, count in sites if is_wikipedia]
-    dropped = sum((shard.dropped() for shard in done), Counter[str]())
+def _write(done: list[Shard], tables: Path) -> dict[str, Any]:
+    scanned = sorted(shard.folder / "sitelinks.parquet" for shard in done)
+    total = sum(pq.read_metadata(path).num_rows for path in scanned)
+    with progress("wikidata: writing", total, "sitelinks") as advance:
+        kept = write_partitions(scanned, tables, advance)
+    dropped, elsewhere = sum((shard.dropped() for shard in done), Counter[str]()), kept.pop(OTHER_PROJECTS, 0)
     if not kept:
         raise MboeError(
             f"{done[0].part.path} has no sitelinks to any Wikipedia ({dropped.total():,} entities have none at all), "
             "so nothing was changed. Give a dump of Wikidata's items."
         )
-    dropped["sitelinks to other projects"] += sum(count for is_wikipedia, count in sites if not is_wikipedia)
-    rows = f"from {scanned} where {_WIKIPEDIA}"
-    database.write_by_language(tables, "sitelinks", f"select {_LANG} as lang, qid, title {rows}")
-    database.write_by_language(
-        tables, "interlanguage", f"select {_LANG} as lang, qid, title, 'sitelinks' as source {rows}"
-    )
-    return {"totals": {"sitelinks": sum(kept), "languages": len(kept)}, "dropped": +dropped}
+    dropped["sitelinks to other projects"] += elsewhere
+    return {"totals": {"sitelinks": kept.total(), "languages": len(kept)}, "dropped": +dropped}
 
 
 def _expose(folder: DataFolder) -> None:

@@ -13,24 +13,25 @@ import pyarrow.compute as pc
 from mboe_pipeline.dumps import entities, files, sql_dump
 from mboe_pipeline.dumps.entities import Entity
 from mboe_pipeline.dumps.files import Advance, Range
+from mboe_pipeline.dumps.sitelinks import sitelink_columns
 from mboe_pipeline.shards import NUMBER, TEXT, Batches, Shard
 from mboe_pipeline.wikidata.source import TABLE
 
 SCHEMA = pa.schema({"qid": TEXT, "site": TEXT, "title": TEXT})
-ENTITIES_AT_ONCE = 5_000
+ENTITIES_AT_ONCE = 2_000
 # A file that can only be read from its start is saved in pieces of this many chunks.
 CHUNKS_PER_PIECE = 256
 
 
-def _tables(found: Iterator[Entity], dropped: Counter[str]) -> Batches:
-    while batch := list(islice(found, ENTITIES_AT_ONCE)):
-        linked = [(entity.id.upper(), entity.sitelinks) for entity in batch if entity.sitelinks]
-        dropped["entities without a sitelink"] += len(batch) - len(linked)
-        columns = [
-            [qid for qid, sitelinks in linked for _ in sitelinks],
-            [site for _, sitelinks in linked for site in sitelinks],
-            [sitelink.title for _, sitelinks in linked for sitelink in sitelinks.values()],
-        ]
+def _tables(path: Path, found: Iterator[Entity], dropped: Counter[str]) -> Batches:
+    # An entity's raw sitelinks keep its whole line alive, so they are copied out at once.
+    entries = ((entity.id, bytes(entity.sitelinks)) for entity in found)
+    while batch := list(islice(entries, ENTITIES_AT_ONCE)):
+        try:
+            columns, unlinked = sitelink_columns(*zip(*batch, strict=True))
+        except ValueError as error:
+            raise files.damaged(path, error) from error
+        dropped["entities without a sitelink"] += unlinked
         yield "sitelinks", pa.table(columns, schema=SCHEMA)
 
 
@@ -42,12 +43,14 @@ class SitelinksShard(Shard):
 
 class LinesShard(SitelinksShard):
     def batches(self, dropped: Counter[str], advance: Advance) -> Batches:
-        return _tables(entities.decode_lines(self.part.path, entities.lines(self.part, advance)), dropped)
+        return _tables(
+            self.part.path, entities.decode_lines(self.part.path, entities.lines(self.part, advance)), dropped
+        )
 
 
 class AnyJsonShard(SitelinksShard):
     def batches(self, dropped: Counter[str], advance: Advance) -> Batches:
-        return _tables(entities.decode_any(self.part.path, advance), dropped)
+        return _tables(self.part.path, entities.decode_any(self.part.path, advance), dropped)
 
 
 class TableShard(SitelinksShard):
@@ -64,7 +67,7 @@ class Piece(SitelinksShard):
     lines: Iterable[list[bytes]]
 
     def batches(self, dropped: Counter[str], advance: Advance) -> Batches:
-        return _tables(entities.decode_lines(self.part.path, self.lines), dropped)
+        return _tables(self.part.path, entities.decode_lines(self.part.path, self.lines), dropped)
 
 
 def _read_ahead(batches: Iterator[list[bytes]]) -> Iterator[list[bytes]]:

@@ -1,0 +1,108 @@
+"""Finding the keys in a run of tokens.
+
+Nearly all of the time would go in waiting for memory, and in branches that cannot be foreseen. So a window of tokens
+goes through one stage at a time. Each entry is always written, and counted only if it passes, which lets the
+processor fetch for many entries at once.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mboe_core.native.hashing import scramble
+from mboe_core.native.jit import Array, inlined, routine
+from mboe_dictionaries.keys import MAX_KEY_CHARACTERS
+from mboe_dictionaries.matcher.index import AS_KEY, AS_PREFIX, Index, bits, bucket
+from mboe_dictionaries.matcher.tokens import IN_KATAKANA, NO_END, NO_START, NOT_IN_KEYS, append, token_buffer
+
+WINDOW = 256
+# A shorter key inside a run of katakana is nearly always an accident, like イラン in ハイランド.
+MIN_INSIDE_KATAKANA = 4
+
+# The tokens from `first` up to `last`. The last two fields are for whoever chooses among the matches.
+RUN = np.dtype(
+    [
+        ("hash", np.uint64),
+        ("first", np.uint32),
+        ("last", np.uint32),
+        ("key", np.uint32),
+        ("shorter", np.int32),
+        ("probability", np.float64),
+    ]
+)
+GROWING = np.dtype(
+    [("state", np.uint64), ("form", np.uint64), ("first", np.uint32), ("is_key", np.uint16), ("goes_on", np.uint16)]
+)
+
+
+class Search(NamedTuple):
+    tokens: Array
+    growing: Array  # the runs that some key may begin with
+    matches: Array
+
+    @classmethod
+    def of(cls, longest: int) -> "Search":
+        """Room for texts of up to this many bytes."""
+        return cls(token_buffer(longest), np.empty(WINDOW, GROWING), np.empty(WINDOW * MAX_KEY_CHARACTERS, RUN))
+
+
+@inlined
+def _filter(index: Index, search: Search, count: int, start: int, stop: int) -> int:
+    """List the runs that the Bloom filter takes for keys: those of one token, then those of two, and so on."""
+    tokens, growing, matches = search
+    alive = found = np.uint64(0)
+    for first in range(np.uint64(start), np.uint64(stop)):
+        growing[alive].state, growing[alive].first = tokens[first].hash, first
+        alive += np.uint64(tokens[first].gap & NO_START == 0)
+    length = np.uint64(1)
+    while alive and length <= MAX_KEY_CHARACTERS:
+        before, alive = alive, np.uint64(0)
+        for at in range(before):
+            run = growing[at]
+            last, form = run.first + length, scramble(run.state)
+            gap, word = tokens[last].gap, index.filter[np.uint64(bucket(form, len(index.filter)))]
+            goes_on = (word & bits(form, AS_PREFIX) == bits(form, AS_PREFIX)) | (gap & NOT_IN_KEYS != 0)
+            run.is_key = (word & bits(form, AS_KEY) == bits(form, AS_KEY)) & (gap & NO_END == 0)
+            run.form, run.state, run.goes_on = (
+                form,
+                append(run.state, tokens[last]),
+                goes_on & (last < np.uint64(count)),
+            )
+        for at in range(before):
+            state, form, first = growing[at].state, growing[at].form, growing[at].first
+            is_key, goes_on = growing[at].is_key, growing[at].goes_on
+            matches[found].hash, matches[found].first, matches[found].last = form, first, first + length
+            growing[alive].state, growing[alive].first = state, first
+            found, alive = found + np.uint64(is_key), alive + np.uint64(goes_on)
+        length += np.uint64(1)
+    return np.int64(found)  # type: ignore[return-value]
+
+
+@routine
+def find_keys(index: Index, search: Search, count: int, start: int) -> int:
+    """Fill `matches` with the keys that begin in the WINDOW from token `start`, shortest first. Return their number.
+
+    Where keys share a form, the match has the first of them.
+    """
+    tokens, _, matches = search
+    if not len(index.forms):
+        return 0
+    possible, final = _filter(index, search, count, start, min(start + WINDOW, count)), np.uint64(len(index.forms) - 1)
+    for at in range(possible):
+        matches[at].key = index.directory[np.uint64(bucket(matches[at].hash, len(index.directory) - 1))]
+    for at in range(possible):
+        # The forms are sorted, and a bucket seldom has more than a few.
+        near = key = np.uint64(matches[at].key)
+        for step in range(4):
+            key += np.uint64(index.forms[min(near + np.uint64(step), final)] < matches[at].hash)
+        matches[at].key = min(key, final)
+    found = 0
+    for at in range(possible):
+        form, first, last, key = matches[at].hash, matches[at].first, matches[at].last, np.uint64(matches[at].key)
+        while index.forms[key] < form and key < final:
+            key += np.uint64(1)
+        is_short = tokens[last - 1].stop - tokens[first].start < MIN_INSIDE_KATAKANA
+        is_accident = is_short & ((tokens[first].gap | tokens[last].gap) & IN_KATAKANA != 0)
+        matches[found].first, matches[found].last, matches[found].key = first, last, key
+        found += (index.forms[key] == form) & ~is_accident
+    return found
