@@ -43,7 +43,8 @@ def train(
         list[str] | None,
         Option(
             metavar="NAME",
-            help=f"{', '.join(RECIPES)}; NAME-minus-N removes N% of the entities. Repeat it to compare. [default: {Settings.recipe}]",
+            help=f"{', '.join(RECIPES)}. NAME-minus-N removes N% of the entities. "
+            f"Repeat it to compare. [default: {Settings.recipe}]",
         ),
     ] = None,
     seeds: Annotated[int, Option(metavar="N", help="Train with this many seeds, and average.")] = 1,

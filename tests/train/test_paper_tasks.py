@@ -38,7 +38,7 @@ def test_mldoc_trains_with_the_papers_settings_and_with_an_outside_linker(towns,
     assert manifest["training"]["documents"] == 200
 
     (tmp_path / "english.dev.entities").write_text("Q1\n")
-    with pytest.raises(MboeError, match="has 1 lines.*each of the 20"):
+    with pytest.raises(MboeError, match=r"has 1 lines.*each of the 20"):
         mboe.train("mldoc", data=towns, dataset=tmp_path, encoder=encoder, recipes=["linker"])
 
 

@@ -89,7 +89,8 @@ def train_complex(path: Path, settings: dict[str, Any], device: torch.device) ->
         raise MboeError(f"--width is {settings['width']}. A complex number takes two, so give an even width.")
     graph = read_graph(path)
     say(
-        f"Training {len(graph.items):,} entities and {graph.relations:,} relations on {len(graph.splits['train']):,} triples."
+        f"Training {len(graph.items):,} entities and {graph.relations:,} relations "
+        f"on {len(graph.splits['train']):,} triples."
     )
     # MPS has no sparse gradients.
     device = torch.device("cpu") if device.type == "mps" else device

@@ -60,7 +60,7 @@ def _entities(report: dict[str, Any]) -> Iterator[str]:
     yield "## Entities in a document"
     yield (
         "These count every candidate of every mention, as in the paper's Table 7. As in its Table 8, r is Pearson's "
-        f"correlation between that count and the relative gain over `{BASELINE}`, across three or more target languages."
+        f"correlation between that count and the relative gain over `{BASELINE}`, across three or more targets."
     )
     yield table(
         ("Recipe", *map(_column, summaries[0]["languages"]), "r"),

@@ -123,7 +123,8 @@ class _Files:
 
     def linked_documents(self, split: str, folder: DataFolder) -> Iterator[Document]:
         pages, links, resolved = self.pages(split), 0, 0
-        query = f"select page, list('Q' || item order by item) from {titled_items(folder, self.lang, 'from links')} group by page"
+        items = titled_items(folder, self.lang, "from links")
+        query = f"select page, list('Q' || item order by item) from {items} group by page"
         with duckdb.connect() as connection:
             connection.execute("set enable_progress_bar = false")
             while lot := list(islice(pages, PAGES_AT_ONCE)):
@@ -145,7 +146,8 @@ class _Files:
 
 
 def _find(folder: Path) -> dict[str, _Files]:
-    lists = {"ja": path for path in sorted(folder.rglob("ENEW_ENEtag*.json"))}
+    # The Japanese labels come apart, under a name of their own.
+    lists = {"ja": max(masters)} if (masters := list(folder.rglob("ENEW_ENEtag*.json"))) else {}
     for path in sorted(folder.rglob("[!.]*_ENEW_LIST.json")):
         lists[wiki_code(path.name.partition("_")[0])] = path
     found = {}

@@ -161,6 +161,7 @@ def count_words(chunks: Sequence[Chunk], pool: Executor, workers: int, spill: Pa
         connection.execute("set enable_progress_bar = false")
         connection.register("counted", pa.RecordBatchReader.from_batches(schema, batches()))
         found = connection.sql(
-            f"select word, sum(count)::bigint as n from counted group by word having n >= {MIN_WORD_COUNT} order by word"
+            f"select word, sum(count)::bigint as n from counted "
+            f"group by word having n >= {MIN_WORD_COUNT} order by word"
         ).fetchnumpy()
     return found["word"], found["n"]
