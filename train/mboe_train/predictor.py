@@ -54,7 +54,8 @@ class Predictor:
         keep = self.embeddings.has(example.bag.items)
         if removed := self.model.recipe.removed:
             # A document loses the same entities every time, as if detection had missed them.
-            random = np.random.default_rng([self.settings.seed, zlib.crc32(example.tokens.tobytes())])
+            content = zlib.crc32(example.tokens.tobytes() + example.bag.items.tobytes())
+            random = np.random.default_rng([self.settings.seed, content])
             keep &= random.random(len(keep)) * 100 >= removed
         return example if keep.all() else replace(example, bag=example.bag.only(keep))
 

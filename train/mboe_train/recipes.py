@@ -11,8 +11,8 @@ from mboe_core.errors import MboeError
 class Recipe:
     """The defaults are the paper's model. A saved model keeps its own copy of these fields."""
 
-    # The encoder's first state, the mean of its states, that mean without fine-tuning, or of token embeddings alone.
-    text: Literal["first", "mean", "frozen", "words"] = "first"
+    # The encoder's first state, the mean of its states without fine-tuning, or the mean of its token embeddings.
+    text: Literal["first", "frozen", "words"] = "first"
     entities: Literal["detected", "linker", "oracle"] | None = "detected"
     features: tuple[str, ...] = ("cosine", "commonness")  # of the attention; with none, all weights are equal
     combine: Literal["sum", "concat"] = "sum"
