@@ -17,6 +17,7 @@ from benchmarks.measuring import MBOE, measure, median_of, peer
 from mboe_core.languages import database_name
 
 PARAGRAPHS = 20_000
+PEER_THRESHOLDS = {"min_link_probability": 0.2, "min_commonness": 0.01}
 
 
 def cpu_seconds(work: Callable[[], object], repeats: int = 5) -> float:
@@ -79,12 +80,17 @@ def compare_detection(lang: str, work: Path) -> None:
 
     dictionary, megabytes = kb.dictionary(lang), sum(len(text.encode()) for text in paragraphs) / 1e6
     batches = [paragraphs[start : start + 1000] for start in range(0, len(paragraphs), 1000)]
-    rows = sum(len(dictionary.detect(batch)) for batch in batches)
-    ours = cpu_seconds(lambda: [len(dictionary.detect(batch)) for batch in batches])
-    print(
-        f"{lang} detection: wikipedia2vec {megabytes / theirs['cpu']:.2f} MB/s ({theirs['rows']:,} candidates); "
-        f"mboe {megabytes / ours:.1f} MB/s ({rows:,} candidates); {theirs['cpu'] / ours:.1f} times as fast"
-    )
+    print(f"{lang} detection: wikipedia2vec {megabytes / theirs['cpu']:.2f} MB/s ({theirs['rows']:,} candidates)")
+    for name, thresholds in (("its own", {}), ("wikipedia2vec's", PEER_THRESHOLDS)):
+
+        def candidates(thresholds=thresholds) -> int:
+            return sum(len(dictionary.detect(batch, **thresholds)) for batch in batches)
+
+        rows, ours = candidates(), cpu_seconds(candidates)
+        print(
+            f"{lang} detection: mboe at {name} thresholds {megabytes / ours:.1f} MB/s ({rows:,} candidates); "
+            f"{theirs['cpu'] / ours:.1f} times as fast"
+        )
     joined = "\n".join(paragraphs)
     long = [joined[start : start + 1_000_000] for start in range(0, len(joined), 1_000_000)]
     as_long = cpu_seconds(lambda: [len(dictionary.detect([text])) for text in long])

@@ -1,6 +1,5 @@
 """Items and their sitelinks, from Wikidata's JSON in any framing."""
 
-import io
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -17,6 +16,8 @@ MAX_LINE_BYTES = 256 << 20
 _BETWEEN = b", \t\r\n"
 _BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 _NONE = msgspec.Raw(b"{}")
+
+Lines = list[bytes | memoryview]
 
 
 class Entity(msgspec.Struct, gc=False):
@@ -38,7 +39,17 @@ def has_an_entity_a_line(path: Path) -> bool:
         return False
 
 
-def lines(part: Range, advance: Advance = files.ignore) -> Iterator[list[bytes]]:
+def _split(chunk: bytes) -> tuple[Lines, bytes]:
+    """The lines that end in a chunk, without copying them, and what follows the last."""
+    whole: Lines = []
+    view, start = memoryview(chunk), 0
+    while stop := chunk.find(b"\n", start) + 1:
+        whole.append(view[start:stop])
+        start = stop
+    return whole, chunk[start:]
+
+
+def lines(part: Range, advance: Advance = files.ignore) -> Iterator[Lines]:
     """The lines that follow a line end inside the range, and the file's first line if the range starts there."""
     pending: list[bytes] = []
     started, inside, last = part.start == 0, True, b"]"
@@ -49,9 +60,7 @@ def lines(part: Range, advance: Advance = files.ignore) -> Iterator[list[bytes]]
                 break
             continue
         last = chunk.rstrip()[-1:] or last
-        # This finds line ends several times as fast as `split`.
-        whole = io.BytesIO(chunk).readlines()
-        rest = whole.pop() if whole and not chunk.endswith(b"\n") else b""
+        whole, rest = _split(chunk)
         if whole:
             whole[0] = b"".join([*pending, whole[0]])
             if not inside:
@@ -69,18 +78,24 @@ def lines(part: Range, advance: Advance = files.ignore) -> Iterator[list[bytes]]
         raise files.cut_off(part.path)
 
 
-def decode_lines(path: Path, batches: Iterable[list[bytes]]) -> Iterator[Entity]:
+def _entity_in(line: bytes | memoryview) -> bytes | memoryview:
+    """A line without the array's brackets and commas. Wikidata's own lines need no copy."""
+    if line[:1] == b"{" and line[-3:] == b"},\n":
+        return line[:-2]
+    text = bytes(line).strip(_BETWEEN).removeprefix(_BYTE_ORDER_MARK)
+    return b"" if text == b"[" else text.removesuffix(b"]")
+
+
+def decode_lines(path: Path, batches: Iterable[Lines]) -> Iterator[Entity]:
     for batch in batches:
-        for line in batch:
-            text = line.strip(_BETWEEN).removeprefix(_BYTE_ORDER_MARK)
-            if text in (b"", b"[", b"]"):
-                continue
+        for text in filter(None, map(_entity_in, batch)):
             try:
-                yield _decoder.decode(text.removesuffix(b"]"))
+                yield _decoder.decode(text)
             except (msgspec.MsgspecError, UnicodeError, RecursionError) as error:
                 if "truncated" in str(error):
                     raise files.cut_off(path) from error
-                raise files.damaged(path, f"the line that starts {text[:50]!r} is not an entity ({error})") from error
+                cause = f"the line that starts {bytes(text[:50])!r} is not an entity ({error})"
+                raise files.damaged(path, cause) from error
 
 
 def decode_any(path: Path, advance: Advance = files.ignore) -> Iterator[Entity]:

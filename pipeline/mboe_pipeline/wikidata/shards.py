@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from mboe_pipeline.dumps import entities, files, sql_dump
-from mboe_pipeline.dumps.entities import Entity
+from mboe_pipeline.dumps.entities import Entity, Lines
 from mboe_pipeline.dumps.files import Advance, Range
 from mboe_pipeline.dumps.sitelinks import sitelink_columns
 from mboe_pipeline.shards import NUMBER, TEXT, Batches, Shard
@@ -24,7 +24,7 @@ CHUNKS_PER_PIECE = 256
 
 
 def _tables(path: Path, found: Iterator[Entity], dropped: Counter[str]) -> Batches:
-    # An entity's raw sitelinks keep its whole line alive, so they are copied out at once.
+    # An entity's raw sitelinks keep a whole chunk alive, so they are copied out at once.
     entries = ((entity.id, bytes(entity.sitelinks)) for entity in found)
     while batch := list(islice(entries, ENTITIES_AT_ONCE)):
         try:
@@ -64,13 +64,13 @@ class TableShard(SitelinksShard):
 
 @dataclass(frozen=True)
 class Piece(SitelinksShard):
-    lines: Iterable[list[bytes]]
+    lines: Iterable[Lines]
 
     def batches(self, dropped: Counter[str], advance: Advance) -> Batches:
         return _tables(self.part.path, entities.decode_lines(self.part.path, self.lines), dropped)
 
 
-def _read_ahead(batches: Iterator[list[bytes]]) -> Iterator[list[bytes]]:
+def _read_ahead(batches: Iterator[Lines]) -> Iterator[Lines]:
     """Decompress on another core while this one decodes."""
     with ThreadPoolExecutor(1) as reader:
         coming = reader.submit(lambda: list(islice(batches, 8)))
