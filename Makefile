@@ -39,6 +39,7 @@ demo: .venv/.train
 
 dictionaries: .venv/.core
 	@$(if $(WIKIS),,$(error Name the Wikipedias on the command line, as in: make dictionaries LANG=ja))
+	@$(if $(and $(call given,WIKIDATA),$(filter --mirror% --data%,$(call given,ARGS))),$(error ARGS reach only the build. With WIKIDATA, give MIRROR=... and DATA=...))
 	@$(if $(call given,WIKIDATA),$(BIN)/mboe wikidata $(sitelinks) $(data))
 	@$(BIN)/mboe build $(foreach wiki,$(WIKIS),$(call quoted,$(wiki))) $(call flag,--mirror,MIRROR) $(data) $(call given,ARGS)
 

@@ -41,7 +41,7 @@ def build(
         if "." in lang and Path(lang).is_file():
             raise MboeError(f"{lang} is a file, where a language belongs. Put --dump before each file.")
     codes = list(dict.fromkeys(map(wiki_code, langs)))
-    files = [Path(dumps)] if isinstance(dumps, str | os.PathLike) else [Path(dump) for dump in dumps]
+    files = [Path(dump).expanduser() for dump in ([dumps] if isinstance(dumps, str | os.PathLike) else dumps)]
     if not codes:
         raise MboeError('Name at least one language, as in mboe.build("ja").')
     if files and len(codes) > 1:
@@ -56,7 +56,7 @@ def build(
         str(date) if date else None,
         exports,
         files,
-        Path(templates) if templates else None,
+        Path(templates).expanduser() if templates else None,
     )
     for lang in codes:
         build_language(folder, lang, source, resources)
@@ -85,8 +85,7 @@ def wikidata(
     if file and mirror:
         raise MboeError("A file takes the place of a mirror. Leave out either the file or --mirror.")
     folder, resources = DataFolder.at(data), Resources.of(workers, memory)
-    load_sitelinks(
-        folder, Path(file) if file else None, os.fspath(mirror or WIKIMEDIA), date and str(date), resources, force
-    )
+    path = Path(file).expanduser() if file else None
+    load_sitelinks(folder, path, os.fspath(mirror or WIKIMEDIA), date and str(date), resources, force)
     update_items(folder, folder.languages(), resources)
     return KnowledgeBase(folder.root)

@@ -8,9 +8,10 @@ from typing import Any
 import polars as pl
 
 from mboe_core.artifacts import MANIFEST
-from mboe_core.catalog import BUILD, SITELINKS, connect
+from mboe_core.catalog import BUILD, SITELINKS, connect, damaged_files
 from mboe_core.errors import MboeError
 from mboe_core.folder import DataFolder
+from mboe_core.progress import warn
 from mboe_train.settings import Settings
 
 _PAIRS = """
@@ -27,10 +28,16 @@ def _megabytes(folder: Path) -> float:
     return round(sum(path.stat().st_size for path in folder.rglob("*") if path.is_file()) / 1e6, 1)
 
 
+def _warn_of_damage(version: Path, manifest: dict[str, Any], command: str) -> None:
+    for path in damaged_files(version, manifest):
+        warn(f"{path} is missing or damaged. Run `{command}` again.")
+
+
 def _rows(folder: DataFolder) -> Iterator[dict[str, Any]]:
     langs = folder.languages()
     for lang in langs:
         manifest = BUILD.read(folder.current(lang))
+        _warn_of_damage(folder.current(lang), manifest, f"mboe build {lang}")
         totals = {
             name: manifest["totals"][name]
             for name in ("articles", "articles_with_qid", "redirects", "links", "mentions")
@@ -42,6 +49,7 @@ def _rows(folder: DataFolder) -> Iterator[dict[str, Any]]:
             yield {"kind": "store", "name": store.stem, "megabytes": round(store.stat().st_size / 1e6, 1)}
     if (folder.wikidata / "current").exists():
         manifest = SITELINKS.read(folder.wikidata / "current")
+        _warn_of_damage(folder.wikidata / "current", manifest, "mboe wikidata")
         about = {"date": manifest["date"], **manifest["totals"], "megabytes": _megabytes(folder.wikidata / "current")}
         yield {"kind": "wikidata", "name": manifest["inputs"][0]["name"], **about}
     if len(langs) > 1:

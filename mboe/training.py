@@ -33,7 +33,7 @@ def _read_task(
         return TASKS[name](
             Path(dataset).expanduser() if dataset else folder.dataset(name), wiki_code(layout.lang or "en")
         )
-    if not Path(task).is_file():
+    if not (path := Path(task).expanduser()).is_file():
         raise MboeError(
             f"{task!r} is neither a task nor a file. Give {', '.join(TASKS)}, "
             "or a CSV, TSV, JSON Lines or Parquet file."
@@ -41,7 +41,7 @@ def _read_task(
     if dataset:
         raise MboeError(f"--dataset goes with a task ({', '.join(TASKS)}), and {task} is a file. Leave it out.")
     files = [test] if isinstance(test, str | os.PathLike) else test
-    return read_own(Path(task), layout, Path(dev) if dev else None, [os.fspath(file) for file in files])
+    return read_own(path, layout, Path(dev).expanduser() if dev else None, [os.fspath(file) for file in files])
 
 
 def train(

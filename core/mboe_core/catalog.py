@@ -5,6 +5,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import duckdb
 
@@ -14,6 +15,12 @@ from mboe_core.folder import DataFolder
 
 BUILD = Format("build", 1)
 SITELINKS = Format("sitelinks", 1)
+
+
+def damaged_files(version: Path, manifest: dict[str, Any]) -> list[Path]:
+    """The files of a build or a load that are missing, or are not the size that was published."""
+    sizes = {version / name: size for name, size in manifest["sizes"].items()}
+    return [path for path, size in sizes.items() if not path.is_file() or path.stat().st_size != size]
 
 
 def literal(text: str | Path) -> str:

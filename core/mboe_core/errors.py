@@ -24,7 +24,7 @@ def needs_extra(extra: str) -> Iterator[None]:
 
 @contextmanager
 def writing_to(folder: Path) -> Iterator[None]:
-    """Report a full disk in one way, whether Python, Arrow, DuckDB or LMDB met it."""
+    """Report a full disk or a limit on size in one way, whether Python, Arrow, DuckDB or LMDB met it."""
     try:
         yield
     except Exception as error:
@@ -33,5 +33,10 @@ def writing_to(folder: Path) -> Iterator[None]:
             raise MboeError(
                 f"The disk that holds {folder} is full. Nothing published was changed. "
                 "Free some space or choose another folder with --data, then run the same command again."
+            ) from error
+        if "File too large" in str(error):
+            raise MboeError(
+                f"A file in {folder} is larger than the system allows. Nothing published was changed. "
+                "Raise `ulimit -f` or choose another file system, then run the same command again."
             ) from error
         raise

@@ -5,6 +5,7 @@ import gc
 import os
 import signal
 import sys
+from typing import Annotated
 
 import typer
 
@@ -12,7 +13,6 @@ from mboe.cli import classification, dictionaries, embeddings
 from mboe_core.errors import MboeError
 
 app = typer.Typer(
-    help="Entity dictionaries from any Wikipedia, and classifiers that carry over from one language to the others.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -23,6 +23,21 @@ for command in (*dictionaries.COMMANDS, embeddings.embed, *classification.COMMAN
     app.command()(command)
 
 INTERRUPTED = 130
+
+
+def _show_version(is_asked: bool) -> None:
+    if is_asked:
+        from importlib.metadata import version
+
+        print(f"mboe {version('mboe')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")] = False,
+) -> None:
+    """Entity dictionaries from any Wikipedia, and classifiers that carry over from one language to the others."""
 
 
 def main() -> None:

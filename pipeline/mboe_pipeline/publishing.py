@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from mboe_core.artifacts import MANIFEST, Format, remove, replacing
-from mboe_core.catalog import BUILD, write_catalog
+from mboe_core.catalog import BUILD, damaged_files, write_catalog
 from mboe_core.folder import DataFolder
 from mboe_pipeline.tables.derive import STORE_FILE
 
@@ -57,8 +57,7 @@ def current_if_same(home: Path, kind: Format, identity: str) -> dict[str, Any] |
     if not (current / MANIFEST).exists():
         return None
     manifest = kind.read(current)
-    sizes = {name: (current / name).stat().st_size for name in manifest["sizes"] if (current / name).is_file()}
-    return manifest if manifest["identity"] == identity and sizes == manifest["sizes"] else None
+    return manifest if manifest["identity"] == identity and not damaged_files(current, manifest) else None
 
 
 @contextmanager

@@ -3,12 +3,14 @@ import signal
 import subprocess
 import sys
 import time
+from importlib.metadata import version
 from pathlib import Path
 
 import polars as pl
 import pytest
 from typer.testing import CliRunner
 
+import mboe
 from mboe import MboeError
 from mboe.cli import app
 from tests import wikis
@@ -175,3 +177,21 @@ def test_make_takes_lang_only_from_its_command_line_and_hides_it_from_children(t
     assert locale in ("", "C.UTF-8")
     assert words == ["build", "en", "ja", "--mirror", "it's;here\n"]
     assert "LANG=ja" in make().stderr
+    assert "With WIKIDATA, give MIRROR=" in make("LANG=ja", "WIKIDATA=mirror", "ARGS=--mirror here").stderr
+
+
+def test_info_names_a_damaged_store(tmp_path):
+    kb = wikis.build(tmp_path, {"A": "a"})
+    (kb.path / "stores/en.lmdb").write_bytes(b"cut")
+    assert "store.lmdb is missing or damaged" in wikis.run("info", "--data", kb.path).stderr
+
+
+def test_the_version_is_shown():
+    assert CliRunner().invoke(app, ["--version"]).stdout == f"mboe {version('mboe')}\n"
+
+
+def test_a_dump_may_be_named_from_the_home_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    (tmp_path / "wiki.xml").write_text("<mediawiki><page><title>A</title><ns>0</ns><id>1</id></page></mediawiki>")
+    kb = mboe.build("en", data="~/data", dumps=["~/wiki.xml"])
+    assert kb.sql("from pages")["title"].to_list() == ["A"]

@@ -1,4 +1,5 @@
 import errno
+import os
 import random
 import signal
 import subprocess
@@ -93,14 +94,15 @@ def test_a_second_build_of_one_language_is_refused(tmp_path):
         assert wikis.build(tmp_path, {"A": ""}, lang="fr").languages == ["fr"]
 
 
-def test_a_full_disk_is_a_clear_error_and_the_earlier_build_stays(tmp_path, monkeypatch):
+@pytest.mark.parametrize(("number", "message"), [(errno.ENOSPC, "disk that holds .* is full"), (errno.EFBIG, "ulimit")])
+def test_a_failed_write_is_a_clear_error_and_the_earlier_build_stays(tmp_path, monkeypatch, number, message):
     kb = wikis.build(tmp_path, {"A": "a"})
 
     def full(*_):
-        raise OSError(errno.ENOSPC, "No space left on device")
+        raise OSError(number, os.strerror(number))
 
     monkeypatch.setattr(pq.ParquetWriter, "write_table", full)
-    with pytest.raises(MboeError, match=r"disk that holds .* is full"):
+    with pytest.raises(MboeError, match=message):
         wikis.build(tmp_path, {"B": "b"})
     assert kb.sql("from pages")["title"].to_list() == ["A"]
 

@@ -154,10 +154,9 @@ def date_in(name: str) -> str | None:
 
 def of_another_wiki(path: Path, database: str, lang: str) -> MboeError:
     fix = (
-        f"run `mboe build {database[:-4].replace('_', '-')}`"
+        f", or run `mboe build {database[:-4].replace('_', '-')}`"
         if database.endswith("wiki")
-        else "note that mboe reads only Wikipedias"
+        else ": mboe reads only Wikipedias"
     )
-    return MboeError(
-        f"{path} is a dump of {database}, not of {database_name(lang)}. Give the files of that wiki, or {fix}."
-    )
+    wanted = database_name(lang)
+    return MboeError(f"{path} is a dump of {database}, not of {wanted}. Give the files of {wanted}{fix}.")

@@ -98,8 +98,8 @@ def _write(done: list[Shard], tables: Path) -> dict[str, Any]:
     dropped, elsewhere = sum((shard.dropped() for shard in done), Counter[str]()), kept.pop(OTHER_PROJECTS, 0)
     if not kept:
         raise MboeError(
-            f"{done[0].part.path} has no sitelinks to any Wikipedia ({dropped.total():,} entities have none at all), "
-            "so nothing was changed. Give a dump of Wikidata's items."
+            f"{done[0].part.path} has no sitelinks to any Wikipedia, so nothing was changed. "
+            "Give a dump of Wikidata's items."
         )
     dropped["sitelinks to other projects"] += elsewhere
     return {"totals": {"sitelinks": kept.total(), "languages": len(kept)}, "dropped": +dropped}

@@ -23,8 +23,8 @@ def _test_file(given: str, layout: Layout) -> tuple[Path, list[Document]]:
     """The language is in the `lang` column, or before the name as in `ja=test.csv`, or it is the source's."""
     code, _, name = given.partition("=")
     if name and not Path(given).exists():
-        return Path(name), _labelled(Path(name), replace(layout, lang=wiki_code(code)))
-    documents = _labelled(Path(given), layout)
+        return Path(name), _labelled(Path(name).expanduser(), replace(layout, lang=wiki_code(code)))
+    documents = _labelled(Path(given).expanduser(), layout)
     hints = [part for part in re.split(r"[._-]", Path(given).stem) if len(part) == 2 and part in language_prefixes()]
     if hints and {document.lang for document in documents} == {layout.lang} != {hints[-1]}:
         say(f"{given} is read as '{layout.lang}'. If it is in another language, write --test {hints[-1]}={given}.")
