@@ -73,8 +73,12 @@ def embed(
             f"{name!r} is a method, so --embeddings could not tell it from this table. Choose another --name."
         )
     source = Path(import_file or triples or "").expanduser()
-    inputs = {"file": file_record(source)} if import_file or triples else {}
-    if method != "complex":
+    inputs = {"file": file_record(source)} if import_file else {}
+    if method == "complex":
+        from mboe_train.embeddings.triples import split_files
+
+        inputs = {split: file_record(path) for split, path in split_files(source).items()}
+    else:
         inputs |= builds(folder, codes)
 
     if method in ("encoder", "random"):

@@ -20,6 +20,8 @@ where qid in (select unnest($qids)) group by qid
 def _table(folder: DataFolder, name: str | None) -> VectorTable | None:
     """Without a name: the newest table that was made whole, else the newest that an encoder fills."""
     names = folder.names("embeddings")
+    if name == "encoder" and (filled := [other for other in names if other.startswith("encoder-")]):
+        name = max(filled, key=lambda other: (folder.embeddings(other) / MANIFEST).stat().st_mtime_ns)
     if name and name not in names:
         there = f"It has {', '.join(names)}" if names else "`mboe embed` makes some"
         raise MboeError(f"There are no embeddings '{name}' in {folder.root}. {there}.")

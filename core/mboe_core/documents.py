@@ -56,10 +56,10 @@ def _as_list(value: Any, where: str) -> list[str]:
 
 
 def checked_entities(qids: Iterable[Any], where: str) -> list[str]:
-    checked = [str(qid).strip().upper() for qid in qids]
-    if bad := [qid for qid in checked if not re.fullmatch(r"Q[1-9][0-9]{0,17}", qid)]:
-        raise MboeError(f'{where}: {bad[0]!r} is not a QID. `entities` takes a list such as ["Q17", "Q312"].')
-    return checked
+    given = [str(qid).strip() for qid in qids]
+    if bad := [qid for qid in given if not re.fullmatch(r"[Qq][1-9][0-9]{0,17}", qid)]:
+        raise MboeError(f"{where}: {bad[0]!r} is not a QID. `entities` takes a list of them, such as Q17 and Q312.")
+    return [qid.upper() for qid in given]
 
 
 def _label(row: dict[str, Any], layout: Layout, where: str) -> Label:

@@ -22,8 +22,10 @@ def column_name(name: str) -> str:
 
 
 @contextmanager
-def reading(source: Path | int, encoding: str, newline: str | None = None) -> Iterator[TextIO]:
-    """Open a user's text file, or a file descriptor."""
+def reading(source: Path | int, encoding: str | None = None, newline: str | None = None) -> Iterator[TextIO]:
+    """Open a user's text file, or a file descriptor. Without `encoding`, its format is one that is always UTF-8."""
+    choice = ", or name its encoding, as in --encoding utf-16 or --encoding cp1252" if encoding else ", uncompressed"
+    encoding = encoding or "utf-8"
     name = source if isinstance(source, Path) else "Standard input"
     try:
         codec = "utf-8-sig" if encoding.lower() in ("utf-8", "utf8") else encoding
@@ -35,8 +37,8 @@ def reading(source: Path | int, encoding: str, newline: str | None = None) -> It
             yield file
     except UnicodeError as error:
         raise MboeError(
-            f"{name} is not {encoding} text ({error}). Save it as UTF-8, or name its encoding, "
-            "as in --encoding utf-16 or --encoding cp1252. If it is not text at all, leave it out."
+            f"{name} is not {encoding} text ({error}). Save it as UTF-8{choice}. "
+            "If it is not text at all, leave it out."
         ) from error
 
 

@@ -78,7 +78,7 @@ def lookup(
     lang: Annotated[str | None, Option(metavar="L", help="[default: every built language]")] = None,
     neighbours: Annotated[int, Option(metavar="N", help="How many of the nearest entities to show.")] = NEIGHBOURS,
     embeddings: Annotated[
-        str | None, Option(metavar="NAME", help="The vectors for that. [default: the newest]")
+        str | None, Option(metavar="NAME", help="The vectors for that. [default: the newest that `mboe embed` made]")
     ] = None,
     format: o.OutputFormat = None,
     output: o.Output = None,

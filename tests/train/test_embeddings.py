@@ -104,7 +104,7 @@ def test_stopped_training_carries_on_from_its_checkpoint(clusters, monkeypatch, 
         (
             "c.txt",
             bytes,
-            "\ufeffwo\u00a0rd 9 9\r\nENTITY/Old_name 7 7\r\n\r\nENTITY/En_0_0 1 2\r\nQ200 3 4\r\nENTITY/Gone 5 6",
+            "\ufeffwo\u00a0rd 9 9\r\nENTITY/Old_name 7 7\r\n\r\nENTITY/En_0_0 1 2\r\nENTITY/En_1_0 3 4\r\nENTITY/Gone 5 6",
         ),
     ],
 )
@@ -131,6 +131,13 @@ def test_a_bad_file_of_vectors_is_explained_and_leaves_no_table(clusters, tmp_pa
     with pytest.raises(MboeError, match=message):
         mboe.embed("en", data=clusters, import_file=tmp_path / "bad.txt")
     assert not (clusters.path / "embeddings/bad").exists()
+
+
+def test_a_key_like_a_qid_is_a_word_in_a_file_with_titles(clusters, tmp_path):
+    for name, text, items in (("cased", "Q3 1 2\nENTITY/En_0_0 3 4\n", [100]), ("qids", "Q3 1 2\nword 3 4\n", [3])):
+        (tmp_path / name).write_text(text)
+        table = table_of(clusters, mboe.embed("en", data=clusters, import_file=tmp_path / name))
+        assert (len(table), table.rows(np.array(items)).tolist()) == (1, [0])
 
 
 def test_narrow_imported_vectors_train_a_model_and_the_entities_they_lack_get_random_ones(towns, encoder, tmp_path):

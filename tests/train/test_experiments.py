@@ -51,6 +51,8 @@ def test_a_grid_writes_a_report_and_a_card_for_each_model(train, towns):
     card = (towns.path / "models/grid-paper-seed1/README.md").read_text()
     assert "| test | ja | 30 | 1.0 | " in card
     assert "| seed | 1 |" in card
+    assert "embeddings" not in (towns.path / "models/grid-text-seed1/README.md").read_text()
+    assert f"| paper | {100 * paper['gain'] / text['target_average']:+.1f} |" in page
 
 
 def test_the_statistics_are_those_worked_out_by_hand():
@@ -97,8 +99,25 @@ def test_a_grid_that_was_stopped_trains_only_what_is_left(train, monkeypatch, fo
     assert trained == ["text", "paper", "paper"]
     assert train(**options).equals(first)
     assert len(trained) == (5 if force else 3)
-    with pytest.raises(MboeError, match="--force"):
+    with pytest.raises(MboeError, match=r"with epochs 1\. .*--force"):
         train(**options | {"epochs": 2, "force": False})
+
+
+def test_a_grid_that_grows_trains_only_its_new_runs_and_features_the_papers_model(train, towns, monkeypatch):
+    trained, fit = [], runs.fit
+    monkeypatch.setattr(runs, "fit", lambda *given: trained.append((given[3].recipe, given[3].seed)) or fit(*given))
+    train(name="grown", epochs=1)
+    train(name="grown", epochs=1, recipes=["cosine", "paper"], sentence_encoder="unused")
+    train(name="grown", epochs=1, recipes=["cosine", "paper"], seeds=2)
+    assert trained == [("paper", 0), ("cosine", 0), ("cosine", 1), ("paper", 1)]
+    report = json.loads((towns.path / "reports/grown/report.json").read_text())
+    assert {example["model"] for example in report["examples"]} == {"grown"}
+
+
+def test_a_missing_sentence_encoder_is_found_before_any_training(train, monkeypatch):
+    monkeypatch.setattr(runs, "fit", lambda *_: pytest.fail("trained"))
+    with pytest.raises(MboeError, match="no such folder"):
+        train(name="early", recipes=["text", "frozen"], sentence_encoder="./missing")
 
 
 def test_a_new_test_file_is_scored_without_training_again(train, tmp_path, monkeypatch):

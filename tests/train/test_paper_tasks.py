@@ -119,3 +119,13 @@ def test_a_cut_off_cirrus_dump_is_refused(tmp_path):
     dump.write_bytes(dump.read_bytes()[:-40])
     with pytest.raises(MboeError, match="cut off"):
         list(shinra.read_shinra(tmp_path, "en").tests["test", "ja"])
+
+
+def test_mldoc_reads_a_spreadsheets_quotes_counts_empty_texts_and_refuses_a_second_test_set(tmp_path, capsys):
+    write_mldoc(tmp_path)
+    (tmp_path / "french.test").write_text('CCAT\t"b""l\'\\xc3\\xa9t\\xc3\\xa9"""\nECAT\tb\'\'\n')
+    assert [document.text for document in read_mldoc(tmp_path, "en").tests["test", "fr"]] == ["l'été", ""]
+    assert "1 of the 2 documents" in capsys.readouterr().err
+    (tmp_path / "french.test.1000").write_text("CCAT\ta\n")
+    with pytest.raises(MboeError, match="are the same split"):
+        read_mldoc(tmp_path, "en")

@@ -9,7 +9,7 @@ import torch
 from mboe_core.artifacts import MANIFEST, fingerprint
 from mboe_core.folder import DataFolder
 from mboe_core.progress import say
-from mboe_train import saving
+from mboe_train.encoders import Encoder
 from mboe_train.fitting import check_dictionaries, checked_labels
 from mboe_train.processes import accelerator_for
 from mboe_train.recipes import recipe_named
@@ -33,6 +33,12 @@ def _runs(folder: DataFolder, task: Task, variants: Sequence[Settings], seeds: i
     return runs
 
 
+def _as_saved(run: Run, name: str) -> Run:
+    """A grid that has grown finds its earlier runs under the shorter names that they had."""
+    names = (run.name, f"{name}-{run.settings.recipe}", name)
+    return next((other for other in (replace(run, name=name) for name in names) if other.is_trained()), run)
+
+
 def run_experiment(
     folder: DataFolder,
     task: Task,
@@ -47,6 +53,8 @@ def run_experiment(
     Whatever can be refused is refused before the first run starts.
     """
     labels, runs = checked_labels(task), _runs(folder, task, variants, seeds, name)
+    if len(runs) > 1 and not force:
+        runs = [_as_saved(run, name or task.name) for run in runs]
     # With --force, a grid that was killed keeps the models that are newer than its own start.
     began = runs[0].path.with_name(f".{fingerprint([(run.name, run.training_identity) for run in runs])}.began")
 
@@ -57,7 +65,10 @@ def run_experiment(
 
     reused = {run.name for run in runs if is_reused(run)}
     for run in runs:
-        saving.check_free(run.path, force or run.name in reused)
+        run.check_free(force or run.name in reused)
+    encoders = {run.settings.text_encoder for run in runs if run.name not in reused}
+    for encoder in encoders - {runs[0].settings.text_encoder}:
+        Encoder.load(encoder)
     accelerator = accelerator_for(device)
     accelerator.wait_for_everyone()
     if force and accelerator.is_main_process and not began.exists():

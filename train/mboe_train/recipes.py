@@ -1,6 +1,7 @@
 """The variants of the model. Each is data: there is one model, and one training loop."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -36,6 +37,11 @@ RECIPES = {
     "linker-no-attention": Recipe(entities="linker", features=()),
     "oracle": Recipe(entities="oracle"),
 }
+
+
+def featured(names: Sequence[str]) -> str | None:
+    """The recipe that a report illustrates: the paper's model, else the first with entities."""
+    return "paper" if "paper" in names else next((name for name in names if recipe_named(name).entities), None)
 
 
 def split_name(name: str) -> tuple[str, int]:

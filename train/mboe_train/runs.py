@@ -8,6 +8,7 @@ from typing import Any
 import torch
 
 from mboe_core.artifacts import MANIFEST, fingerprint, remove
+from mboe_core.errors import MboeError
 from mboe_core.folder import DataFolder
 from mboe_core.progress import say, warn
 from mboe_train import saving
@@ -46,7 +47,7 @@ class Run:
         settings = self.settings
         vectors = settings.vectors and vectors_identity(self.folder, settings.vectors, settings.encoder)
         return fingerprint(
-            asdict(settings) | {"accumulate": None, "embeddings": vectors},
+            settings.in_use() | {"accumulate": None, "embeddings": vectors},
             asdict(recipe_named(settings.recipe)),
             encoder_identity(settings.text_encoder),
             self._inputs(self.task.train, self.task.dev),
@@ -62,6 +63,17 @@ class Run:
 
     def is_trained(self) -> bool:
         return self.record().get("identity") == self.training_identity
+
+    def check_free(self, force: bool) -> None:
+        """Refuse to replace another model, and say how it differs."""
+        if not force and (self.path / MANIFEST).exists():
+            saved, own = Settings(**saving.MODEL.read(self.path)["settings"]).in_use(), self.settings.in_use()
+            others = [f"{name.replace('_', ' ')} {value}" for name, value in saved.items() if own.get(name) != value]
+            raise MboeError(
+                f"There is already a model at {self.path}, with {', '.join(others) or 'other data or dictionaries'}. "
+                "Choose another --name, or replace it with --force (force=True)."
+            )
+        saving.check_free(self.path, force)
 
     def train(self, labels: LabelSet, device: torch.device) -> None:
         """The model is saved before it is scored, since scoring can take as long as training."""

@@ -57,7 +57,7 @@ def save(predictor: Predictor, path: Path, force: bool) -> None:
 
 
 def _describe(folder: Path, name: str, manifest: dict[str, Any]) -> None:
-    card = model_card(name, manifest, Settings(**manifest["settings"]).text_encoder)
+    card = model_card(name, manifest)
     with replacing(folder / "README.md") as draft:
         draft.write_text(card, "utf-8")
     MODEL.write(folder, manifest)

@@ -1,6 +1,7 @@
 """What decides a model. The command line, the Python API and a saved model's manifest all derive from this."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from typing import Any
 
 from mboe_core.errors import MboeError
 from mboe_train.recipes import recipe_named
@@ -48,3 +49,8 @@ class Settings:
         """The method or table that gives the entity vectors, if the recipe has entities."""
         recipe = recipe_named(self.recipe)
         return recipe.embeddings or self.embeddings if recipe.entities else None
+
+    def in_use(self) -> dict[str, Any]:
+        """The settings as the recipe applies them, without those that it ignores."""
+        applied = asdict(self) | {"encoder": self.text_encoder, "embeddings": self.vectors, "sentence_encoder": None}
+        return {name: value for name, value in applied.items() if value is not None}

@@ -96,10 +96,13 @@ def import_vectors(folder: DataFolder, lang: str, path: Path, work: Path) -> Mad
         raise MboeError(f"{path} has no entities: no key starts with {PREFIX} or is a QID. {_FORMATS}")
     keys = parquet(work, "keys.parquet")
     with connect(folder) as connection:
+        # Beside titles, a key such as Q3 is a word.
+        ((titles, qids),) = connection.sql(f"select count(title), count(item) from {keys}").fetchall()
+        words = qids if titles else 0
         # Where a page and its redirects each have a vector, the page's own is kept.
         found = connection.sql(f"""
             select item, first(row order by is_redirect, row) as row, count(*) as keys
-            from (select row, item, false as is_redirect from {keys} where item is not null
+            from (select row, item, false as is_redirect from {keys} where item is not null and {words} = 0
                   union all select row, item, is_redirect
                   from {titled_items(folder, lang, f"select row, title from {keys}")})
             group by item order by row
@@ -109,7 +112,8 @@ def import_vectors(folder: DataFolder, lang: str, path: Path, work: Path) -> Mad
             f"None of the {count:,} titles in {path} is a page with a QID in '{lang}'. "
             "Name the language that the vectors were trained in, and check `mboe info`."
         )
-    skipped[f"titles that lead to no QID in '{lang}'"] = count - int(found["keys"].sum())
+    skipped[f"titles that lead to no QID in '{lang}'"] = count - words - int(found["keys"].sum())
+    skipped["words"] += words
     skipped["further titles of an entity"] = int(found["keys"].sum()) - len(found["item"])
     say(f"Left out: {', '.join(f'{number:,} {what}' for what, number in (+skipped).items()) or 'nothing'}.")
     vectors = np.memmap(work / "vectors", np.float32, "r", shape=(count, width))

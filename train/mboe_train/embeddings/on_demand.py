@@ -110,8 +110,8 @@ class Embeddings:
         if not self._grows:
             if not self._has_told_of_stand_ins:
                 say(
-                    f"'{self.name}' lacks {len(missing):,} of the first {len(items):,} entities. "
-                    f"Each gets a random vector."
+                    f"'{self.name}' lacks {len(missing):,} of the {len(items):,} entities met so far. "
+                    "Every entity that it lacks gets a random vector."
                 )
             self._has_told_of_stand_ins = True
             return

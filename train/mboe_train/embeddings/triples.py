@@ -39,7 +39,7 @@ class Graph:
 
 def _read(path: Path) -> Array:
     lots, done = [np.empty((0, 3), np.int64)], 0
-    with reading(path, "utf-8") as file:
+    with reading(path) as file:
         while lines := list(islice(file, LINES_AT_ONCE)):
             text = pl.Series(lines)
             triples = text.str.extract_groups(_TRIPLE).struct.unnest()

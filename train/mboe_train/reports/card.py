@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from mboe_train.reports.markdown import escaped, number, table
+from mboe_train.settings import Settings
 
 
 def _scores(record: dict[str, Any]) -> str:
@@ -23,7 +24,9 @@ def _scores(record: dict[str, Any]) -> str:
     )
 
 
-def model_card(name: str, manifest: dict[str, Any], encoder: str) -> str:
+def model_card(name: str, manifest: dict[str, Any]) -> str:
+    settings = Settings(**manifest["settings"])
+    encoder, is_given = settings.text_encoder, manifest["recipe"]["entities"] in ("linker", "oracle")
     record, labels, dictionary = manifest["training"], manifest["labels"], manifest["dictionary"]
     front = {"library_name": "mboe", "pipeline_tag": "text-classification"}
     front |= {} if Path(encoder).exists() else {"base_model": encoder}
@@ -39,6 +42,8 @@ def model_card(name: str, manifest: dict[str, Any], encoder: str) -> str:
             f"It needs the embeddings {escaped(manifest['embeddings']['name'])} and each language's dictionary{built}. "
             "A language without one is read as text alone."
         ]
+    if is_given:
+        needs.append("It was trained on given entities, so give it a table with an `entities` column of QIDs.")
     parts = [
         "\n".join(["---", *(f"{key}: {json.dumps(value)}" for key, value in front.items()), "---"]),
         f"# {escaped(name)}",
@@ -47,13 +52,14 @@ def model_card(name: str, manifest: dict[str, Any], encoder: str) -> str:
         f"{record['documents']:,} documents{data} in '{manifest['lang']}'. "
         f"Development data chose epoch {record['best_epoch']} of {len(record['history'])}.",
         *needs,
-        "```sh\nmboe predict path/to/this/folder documents.txt --lang " + manifest["lang"] + "\n```",
+        f"```sh\nmboe predict path/to/this/folder documents.{'jsonl' if is_given else 'txt'} "
+        f"--lang {manifest['lang']}\n```",
         "## Scores",
         _scores(record),
         "These come from one seed. They say nothing about other languages, or other kinds of text.",
         "## Labels",
         ", ".join(map(escaped, labels["names"])),
         "## Settings",
-        table(("Setting", "Value"), manifest["settings"].items()),
+        table(("Setting", "Value"), settings.in_use().items()),
     ]
     return "\n\n".join(parts) + "\n"

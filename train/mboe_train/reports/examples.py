@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from mboe_train import saving
-from mboe_train.recipes import BASELINE
+from mboe_train.recipes import BASELINE, featured
 from mboe_train.runs import Run
 
 EXAMPLES_PER_LANGUAGE, ENTITIES, CHARACTERS = 2, 3, 300
@@ -19,8 +19,9 @@ def _wrong(run: Run) -> dict[tuple[str, str], set[int]]:
 
 
 def examples_of(runs: Sequence[Run], device: torch.device) -> list[dict[str, Any]]:
-    """From the first run with entities: documents that it gets right, and first those that the baseline does not."""
-    run = next((run for run in runs if run.settings.vectors), None)
+    """Documents that the featured recipe gets right, and first those that the baseline does not."""
+    recipe = featured([run.settings.recipe for run in runs])
+    run = next((run for run in runs if run.settings.recipe == recipe), None)
     if run is None:
         return []
     baseline = next((_wrong(other) for other in runs if other.settings.recipe == BASELINE), {})

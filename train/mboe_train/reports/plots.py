@@ -5,7 +5,7 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from mboe_train.recipes import BASELINE, split_name
+from mboe_train.recipes import BASELINE, featured, split_name
 
 Summaries = list[dict[str, Any]]
 
@@ -47,15 +47,16 @@ def removal(summaries: Summaries, metric: str) -> Figure | None:
     figure, axes = _figure("Entities kept, %", f"Target average of {metric}, %")
     for base, points in curves.items():
         if len(points) > 1:
-            axes.errorbar(*zip(*sorted(points), strict=True), marker="o", capsize=3, label=base)
+            axes.errorbar(*zip(*sorted(points), strict=True), marker="o", capsize=3, alpha=0.7, label=base)
     _mark_baseline(axes.axhline, summaries)
     axes.legend()
     return figure
 
 
 def gains(summaries: Summaries, metric: str) -> Figure | None:
-    """The points behind the paper's Table 8, for the first recipe that has them."""
-    summary = next((summary for summary in summaries if summary["gain_by_language"]), None)
+    """The points behind the paper's Table 8."""
+    having = {summary["recipe"]: summary for summary in summaries if summary["gain_by_language"]}
+    summary = having.get(featured(list(having)))
     if summary is None:
         return None
     figure, axes = _figure("Entities in a document", f"Gain of {summary['recipe']}, % of {BASELINE}'s {metric}")

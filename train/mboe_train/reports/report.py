@@ -9,7 +9,7 @@ from typing import Any
 from mboe_core.artifacts import Format, replacing
 from mboe_core.errors import writing_to
 from mboe_core.progress import say
-from mboe_train.recipes import BASELINE
+from mboe_train.recipes import BASELINE, recipe_named
 from mboe_train.reports.markdown import escaped, number, table
 from mboe_train.reports.plots import PLOTS
 from mboe_train.reports.results import AVERAGE, Results
@@ -32,7 +32,7 @@ def _scores(report: dict[str, Any]) -> Iterator[str]:
     yield (
         f"Each is the mean {report['metric']} over the seeds, in percent, with half the width of its 95% interval. "
         f"The gain is that of the target average over `{BASELINE}`, and p is from a two-sided t-test, paired by seed. "
-        "Intervals cover the seeds, and not the choice of test documents."
+        "Intervals and p take two seeds or more. They cover the seeds, and not the choice of test documents."
     )
     yield table(
         ("Recipe", *map(_column, summaries[0]["languages"]), AVERAGE, "gain", "p"),
@@ -59,20 +59,32 @@ def _entities(report: dict[str, Any]) -> Iterator[str]:
         return
     yield "## Entities in a document"
     yield (
-        "These count every candidate of every mention, as in the paper's Table 7. As in its Table 8, r is Pearson's "
-        f"correlation between that count and the relative gain over `{BASELINE}`, across three or more targets."
+        "These are the sizes of the bags that each recipe saw, as in the paper's Table 7. Detection puts in every "
+        "candidate of every mention."
     )
+    counts = [[row["entities_per_document"] for row in summary["languages"]] for summary in summaries]
     yield table(
-        ("Recipe", *map(_column, summaries[0]["languages"]), "r"),
-        (
-            (
-                summary["recipe"],
-                *(number(row["entities_per_document"]) for row in summary["languages"]),
-                number(summary["correlation"], form=".2f"),
-            )
-            for summary in summaries
-        ),
+        ("Recipe", *map(_column, summaries[0]["languages"])),
+        ((summary["recipe"], *map(number, row)) for summary, row in zip(summaries, counts, strict=True)),
     )
+
+
+def _rates(report: dict[str, Any]) -> Iterator[str]:
+    summaries = [summary for summary in report["recipes"] if summary["gain_by_language"]]
+    langs = list(dict.fromkeys(row["lang"] for summary in summaries for row in summary["gain_by_language"]))
+    if not langs:
+        return
+    yield "## Gain by language"
+    yield (
+        f"As in the paper's Table 8, each is the gain as a percentage of the score of `{BASELINE}`, for the targets "
+        "that have entities. With three or more, r is Pearson's correlation with the entities in a document."
+    )
+    rows = []
+    for summary in summaries:
+        rates = {row["lang"]: row["rate"] for row in summary["gain_by_language"]}
+        cells = (number(rates.get(lang), form="+.1f") for lang in langs)
+        rows.append((summary["recipe"], *cells, number(summary["correlation"], form=".2f")))
+    yield table(("Recipe", *langs, "r"), rows)
 
 
 def _examples(examples: list[dict[str, Any]]) -> Iterator[str]:
@@ -81,7 +93,7 @@ def _examples(examples: list[dict[str, Any]]) -> Iterator[str]:
     yield "## Examples"
     yield f"{escaped(examples[0]['model'])} gets these documents right."
     yield table(
-        ("Language", "Document", "Label", BASELINE, "Entities, by attention"),
+        ("Language", "Document", "Label", f"The recipe {BASELINE} is", "Entities, by attention"),
         (
             (
                 example["lang"],
@@ -105,6 +117,7 @@ def _markdown(name: str, report: dict[str, Any], plots: list[str]) -> str:
         f"Seeds: {', '.join(map(str, report['seeds']))}.",
         *_scores(report),
         *_entities(report),
+        *_rates(report),
         *(["## Figures"] if plots else []),
         *(f"![{plot.removesuffix('.png')}]({plot})" for plot in plots),
         *_examples(report["examples"]),
@@ -115,12 +128,14 @@ def _markdown(name: str, report: dict[str, Any], plots: list[str]) -> str:
 
 
 def write_report(path: Path, runs: Sequence[Run], results: Results, examples: list[dict[str, Any]]) -> None:
+    has_frozen = any(recipe_named(run.settings.recipe).text == "frozen" for run in runs)
+    unused = ("recipe", "seed", *(() if has_frozen else ("sentence_encoder",)))
     report: dict[str, Any] = {
         "task": runs[0].task.name,
         "lang": results.source,
         "metric": results.scores["metric"][0],
         "seeds": sorted({run.settings.seed for run in runs}),
-        "settings": {name: value for name, value in asdict(runs[0].settings).items() if name not in ("recipe", "seed")},
+        "settings": {name: value for name, value in asdict(runs[0].settings).items() if name not in unused},
         "recipes": [results.summary(recipe) for recipe in results.recipes],
         "examples": examples,
         "runs": json.loads(results.scores.write_json()),

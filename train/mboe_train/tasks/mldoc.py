@@ -9,7 +9,7 @@ from pathlib import Path
 
 from mboe_core.documents import Document, checked_entities
 from mboe_core.errors import MboeError
-from mboe_core.progress import say
+from mboe_core.progress import say, warn
 from mboe_core.records import reading
 from mboe_train.tasks.task import Task, absent, hold_out, lacks_source
 
@@ -31,6 +31,8 @@ LINKER_SUFFIX = ".entities"
 
 def _text(written: str, where: str) -> str:
     """Under Python 3 the generator writes each text as the `repr` of its bytes."""
+    if written.startswith(("\"b'", '"b""')):  # saved again by a spreadsheet
+        written = written.strip()[1:-1].replace('""', '"')
     if not written.startswith(("b'", 'b"')):
         return written
     try:
@@ -41,7 +43,7 @@ def _text(written: str, where: str) -> str:
 
 def _read(path: Path, lang: str) -> list[Document]:
     documents: list[Document] = []
-    with reading(path, "utf-8") as file:
+    with reading(path) as file:
         for number, line in enumerate(file, 1):
             if not line.strip():
                 continue
@@ -54,6 +56,8 @@ def _read(path: Path, lang: str) -> list[Document]:
             documents.append(Document(str(len(documents)), _text(text, where), lang, label.strip().upper()))
     if not documents:
         raise MboeError(f"{path} is empty. Check the path of the Reuters corpus, and generate it again.")
+    if empty := sum(not document.text.strip() for document in documents):
+        warn(f"{empty:,} of the {len(documents):,} documents in {path} have no text. They still count.")
     return documents
 
 
@@ -63,7 +67,7 @@ def _read_linked(path: Path, lang: str) -> list[Document]:
     how = f"Write a line for each of the {len(documents):,} documents in {path.name}, with its QIDs between spaces."
     if not linked.is_file():
         raise MboeError(f"The recipes with an outside linker need {linked}. {how}")
-    with reading(linked, "utf-8") as file:
+    with reading(linked) as file:
         lines = [re.findall(r"[^\s,;|\[\]\"']+", line) for line in file]
     if len(lines) < len(documents) or any(lines[len(documents) :]):
         raise MboeError(f"{linked} has {len(lines):,} lines. {how}")
@@ -87,7 +91,8 @@ def _files(folder: Path) -> dict[tuple[str, str], Path]:
         splits = set(SPLITS).intersection(words)
         if len(langs) == len(splits) == 1 and "latam" not in words:
             size = int(words[-1]) if words[-1].isdigit() else max(map(int, filter(str.isdigit, words)), default=0)
-            found[splits.pop(), langs.pop()].append((abs(size - TRAINING_SIZE) if size else 1, path))
+            distance = abs(size - TRAINING_SIZE) if size and splits == {"train"} else 1
+            found[splits.pop(), langs.pop()].append((distance, path))
         else:
             left_out.append(str(name))
     if left_out:

@@ -59,7 +59,7 @@ def read_labels(path: Path) -> Labels:
     """A page with several lines has all their labels. Of several stamps, a person's counts first, then the newest."""
     labels: Labels = {}
     decode = msgspec.json.Decoder(_Annotation, strict=False).decode
-    with reading(path, "utf-8") as file:
+    with reading(path) as file:
         for number, line in enumerate(file, 1):
             if not line.strip():
                 continue

@@ -74,7 +74,7 @@ class Task:
             task = "mldoc, from a file of QIDs beside each split" if source == "linker" else "shinra, from its links"
             raise MboeError(
                 f"The recipe {source} needs every document's entities, and {self.name} does not give them. "
-                f"Add an `entities` column of QIDs to each of your files, or use the task {task}."
+                f"Use the task {task}, or tables of your own that each have an `entities` column of QIDs."
             )
         return self
 

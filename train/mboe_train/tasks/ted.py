@@ -54,7 +54,7 @@ def _read_cldc(pairs: list[Path]) -> Talks:
             split, topic, side, _ = path.relative_to(pair).parts
             known = talks[lang][split]
             if path.stem not in known:
-                with reading(path, "utf-8") as file:
+                with reading(path) as file:
                     known[path.stem] = Document(path.stem, _untagged(file.read(), code), lang, [])
             if side == "positive" and topic not in known[path.stem].label:
                 known[path.stem].label.append(topic)
