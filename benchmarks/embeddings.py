@@ -84,7 +84,7 @@ def ranks(vectors: np.ndarray, held: np.ndarray, known: np.ndarray) -> np.ndarra
 
 
 def compare_ranks(work: Path, name: str, parts: tuple[str, ...] = ("development", "test")) -> None:
-    """Both tools rank the entities that both have. Settings were chosen on one half of the links."""
+    """Both tools rank the entities that both have. One half of the links is kept for choosing settings."""
     theirs, table = np.load(work / "theirs.npz"), VectorTable(work / "data/embeddings" / name)
     items = mboe.KnowledgeBase(work / "data").sql(
         "select title, qid[2:]::bigint as item from pages where qid is not null"
