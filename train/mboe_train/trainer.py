@@ -73,7 +73,9 @@ class Trainer:
     def __init__(self, predictor: Predictor, examples: Sequence[Example], accelerator: Accelerator) -> None:
         self._predictor, self._examples, self._accelerator = predictor, examples, accelerator
         model, settings = predictor.model, predictor.settings
-        self._weights = {name: weight for name, weight in model.named_parameters() if weight.requires_grad}
+        self._weights: dict[str, Tensor] = {
+            name: weight for name, weight in model.named_parameters() if weight.requires_grad
+        }
         optimiser = torch.optim.AdamW(_groups(model, settings), weight_decay=WEIGHT_DECAY, fused=True)
         self._objective, self._optimiser = accelerator.prepare(
             Objective(model, predictor.labels.multi_label), optimiser

@@ -34,7 +34,7 @@ def load_sitelinks(
     mirror = None if path else Mirror(root)
     run = choose_source(mirror, date) if mirror else local_source(Path(str(path)))
     (file,) = run.files
-    provenance: dict[str, object] = {
+    provenance: dict[str, Any] = {
         "wiki": DATABASE,
         "date": run.date,
         "inputs": [file.record()],

@@ -25,7 +25,8 @@ def examples_of(runs: Sequence[Run], device: torch.device) -> list[dict[str, Any
     if run is None:
         return []
     baseline = next((_wrong(other) for other in runs if other.settings.recipe == BASELINE), {})
-    predictor, examples = saving.load(run.path, run.folder, device), []
+    predictor = saving.load(run.path, run.folder, device)
+    examples: list[dict[str, Any]] = []
     splits, wrong = run.task.scored(), _wrong(run)
     for key in [key for key in splits if key[1] != run.task.lang] or splits:
         if predictor.reader.shortfalls(splits[key]):

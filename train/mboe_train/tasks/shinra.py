@@ -106,7 +106,7 @@ class _Files:
                         untitled += not page.text
                         text = page.text or page.title or ""
                         yield Document(str(page_id), text, self.lang, list(labels)), page.outgoing_link or []
-        except (ValueError, EOFError, igzip.BadGzipFile, isal_zlib.error) as error:
+        except (ValueError, EOFError, igzip.BadGzipFile, isal_zlib.error) as error:  # type: ignore[misc]
             raise MboeError(f"{self.dump} is cut off, or is no CirrusSearch dump: {error}. Unpack it again.") from error
         if len(wanted) == total:
             raise MboeError(

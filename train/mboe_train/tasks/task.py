@@ -68,7 +68,7 @@ class Task:
         return {("dev", self.lang): self.dev, **self.tests}
 
     def with_entities_from(self, source: str | None, folder: DataFolder) -> "Task":
-        if source in self.sources:
+        if source and source in self.sources:
             return self.sources[source](folder)
         if source in ("linker", "oracle") and any(map(detected_langs, (self.train, *self.scored().values()))):
             task = "mldoc, from a file of QIDs beside each split" if source == "linker" else "shinra, from its links"
