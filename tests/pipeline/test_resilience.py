@@ -117,20 +117,11 @@ def test_a_dask_cluster_that_loses_a_worker_gives_the_same_rows(tmp_path, dump):
         "ArticleShard.batches = lambda *_: os.kill(os.getpid(), signal.SIGKILL)\n"
     )
     with ExitStack() as stack:
-        cluster = stack.enter_context(LocalCluster(0, host="127.0.0.1", dashboard_address=None, protocol="tcp"))
-        worker = [
-            sys.executable,
-            "-m",
-            "dask",
-            "worker",
-            cluster.scheduler_address,
-            "--host",
-            "127.0.0.1",
-            "--nthreads",
-            "1",
-            "--no-nanny",
-            "--no-dashboard",
-        ]
+        cluster = stack.enter_context(
+            LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address=None, protocol="tcp")
+        )
+        flags = ["--host", "127.0.0.1", "--nthreads", "1", "--no-nanny", "--no-dashboard"]
+        worker = [sys.executable, "-m", "dask", "worker", cluster.scheduler_address, *flags]
         workers = [
             subprocess.Popen([*worker, *extra], stderr=subprocess.DEVNULL)
             for extra in (["--preload", tmp_path / "dying.py"], [])
