@@ -121,7 +121,7 @@ def names(work: Path, count: int = 20_000_000) -> None:
             f"""copy (select '<mediawiki version="0.11">' union all select {page} from range(1, {count + 1}) r(n)
             union all select '</mediawiki>') to '{dump}' (format csv, header false, quote '')"""
         )
-    build(data, [dump], "4GB")
+    build(data, [dump], "3GB")
     script = (
         "import sys, time; from mboe import Dictionary; began = time.perf_counter(); Dictionary(sys.argv[1]); "
         "print(f'the store opens in {time.perf_counter() - began:.3f} s')"
