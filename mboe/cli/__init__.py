@@ -5,6 +5,7 @@ import gc
 import os
 import signal
 import sys
+import threading
 from typing import Annotated
 
 import typer
@@ -23,6 +24,7 @@ for command in (*dictionaries.COMMANDS, embeddings.embed, *classification.COMMAN
     app.command()(command)
 
 INTERRUPTED = 130
+SECONDS_TO_UNWIND = 1
 
 
 def _show_version(is_asked: bool) -> None:
@@ -50,6 +52,8 @@ def main() -> None:
 
     def interrupt(number: int, _: object) -> None:
         interrupts.append(number)
+        # DuckDB waits for a task that another of its threads is running, however long that takes.
+        threading.Timer(SECONDS_TO_UNWIND, _leave, ("Interrupted.", INTERRUPTED)).start()
         raise KeyboardInterrupt
 
     signal.signal(signal.SIGINT, interrupt)

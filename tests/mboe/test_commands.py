@@ -122,12 +122,17 @@ def test_a_wide_table_breaks_no_number(kb):
 
 
 def test_ctrl_c_in_a_query_ends_without_a_traceback(kb, tmp_path):
-    query = f"copy (select 1) to '{tmp_path}/begun.csv'; select count(*) from range(1e12::bigint) r(i) where i % 7 = 3"
+    # With many threads, the endless task seldom runs on the one that gets the signal.
+    endless = "select count(*) from range(1e12::bigint) r(i) where i % 7 = 3"
+    query = f"set threads = 16; copy (select 1) to '{tmp_path}/begun.csv'; {endless}"
     with subprocess.Popen(wikis.command("sql", query, "--data", kb.path), stderr=subprocess.PIPE, text=True) as process:
         wikis.wait_for((tmp_path / "begun.csv").exists)
         time.sleep(0.2)
         process.send_signal(signal.SIGINT)
-        assert (process.stderr.read(), process.wait()) == ("Interrupted.\n", 130)
+        try:
+            assert (process.communicate(timeout=30)[1], process.returncode) == ("Interrupted.\n", 130)
+        finally:
+            process.kill()
 
 
 def test_a_closed_pipe_ends_quietly(kb):
