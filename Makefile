@@ -48,7 +48,7 @@ train: .venv/.train
 	@$(BIN)/mboe train $(call flag,,TASK) $(call flag,--dataset,DATASET) $(call flag,--lang,LANG) $(data) $(call given,ARGS)
 
 test: .venv/.dev
-	$(BIN)/python -m pytest $(call given,ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n 2 --dist loadfile $(call given,ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
