@@ -16,9 +16,9 @@ from mboe_annotate.engine import Engine, Linking
 from mboe_annotate.evaluation.corpus import Corpus, documents_of, read_corpus
 from mboe_annotate.methods import METHODS
 from mboe_annotate.uses.similarity import nearest, vectors
-from mboe_core.batches import in_batches
-from mboe_core.documents import Layout
 from mboe_core.folder import DataFolder
+from mboe_core.readers.batches import in_batches
+from mboe_core.readers.documents import Layout
 
 
 def speed(corpus: Corpus, kb: mboe.KnowledgeBase) -> None:

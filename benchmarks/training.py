@@ -19,16 +19,16 @@ import numpy as np
 import torch
 from transformers import BertTokenizer, XLMRobertaConfig, XLMRobertaModel
 
-from mboe_core.documents import Document
 from mboe_core.folder import DataFolder
-from mboe_train.encoders import choose_device
-from mboe_train.fitting import untrained
-from mboe_train.predictor import Predictor
-from mboe_train.processes import accelerator_for
-from mboe_train.settings import Settings
+from mboe_core.readers.documents import Document
+from mboe_train.model.encoders import choose_device
+from mboe_train.model.predictor import Predictor
+from mboe_train.model.settings import Settings
 from mboe_train.tasks.task import Task
-from mboe_train.trainer import Trainer
-from mboe_train.vocabulary import only_tokens
+from mboe_train.training.from_task import untrained
+from mboe_train.training.processes import accelerator_for
+from mboe_train.training.trainer import Trainer
+from mboe_train.training.vocabulary import only_tokens
 from tests import wikis
 
 VOCABULARY, WORDS, ENTITIES, TRAINING_DOCUMENTS, MENTION_SHARE = 250_002, 30_000, 20_000, 1000, 0.2

@@ -7,39 +7,20 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from mboe.annotator import Annotator
-    from mboe.building import build, wikidata
-    from mboe.classifier import Classifier
-    from mboe.embedding import embed
-    from mboe.evaluation import compare, score
-    from mboe.explorer.server import serve
-    from mboe.exporting import export
-    from mboe.fitting import fit
-    from mboe.knowledge_base import KnowledgeBase
-    from mboe.training import train
-    from mboe.vectorizer import EntityVectorizer
-    from mboe_core.errors import MboeError
-    from mboe_dictionaries.dictionary import Dictionary
-    from mboe_dictionaries.keys import mention_key
-
-__all__ = [
-    "Annotator",
-    "Classifier",
-    "Dictionary",
-    "EntityVectorizer",
-    "KnowledgeBase",
-    "MboeError",
-    "build",
-    "compare",
-    "embed",
-    "export",
-    "fit",
-    "mention_key",
-    "score",
-    "serve",
-    "train",
-    "wikidata",
-]
+    from mboe.annotator import Annotator as Annotator
+    from mboe.classifier import Classifier as Classifier
+    from mboe.commands.annotators import fit as fit
+    from mboe.commands.building import build as build, wikidata as wikidata
+    from mboe.commands.embedding import embed as embed
+    from mboe.commands.evaluation import compare as compare, score as score
+    from mboe.commands.exporting import export as export
+    from mboe.commands.training import train as train
+    from mboe.explorer.server import serve as serve
+    from mboe.knowledge_base import KnowledgeBase as KnowledgeBase
+    from mboe.vectorizer import EntityVectorizer as EntityVectorizer
+    from mboe_core.errors import MboeError as MboeError
+    from mboe_dictionaries.dictionary import Dictionary as Dictionary
+    from mboe_dictionaries.keys import mention_key as mention_key
 
 _HOMES = {
     "Annotator": "mboe.annotator",
@@ -48,17 +29,18 @@ _HOMES = {
     "EntityVectorizer": "mboe.vectorizer",
     "KnowledgeBase": "mboe.knowledge_base",
     "MboeError": "mboe_core.errors",
-    "build": "mboe.building",
-    "compare": "mboe.evaluation",
-    "embed": "mboe.embedding",
-    "export": "mboe.exporting",
-    "fit": "mboe.fitting",
+    "build": "mboe.commands.building",
+    "compare": "mboe.commands.evaluation",
+    "embed": "mboe.commands.embedding",
+    "export": "mboe.commands.exporting",
+    "fit": "mboe.commands.annotators",
     "mention_key": "mboe_dictionaries.keys",
-    "score": "mboe.evaluation",
+    "score": "mboe.commands.evaluation",
     "serve": "mboe.explorer.server",
-    "train": "mboe.training",
-    "wikidata": "mboe.building",
+    "train": "mboe.commands.training",
+    "wikidata": "mboe.commands.building",
 }
+__all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:

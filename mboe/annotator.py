@@ -4,14 +4,14 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import polars as pl
 
-from mboe.tracked import entities_named
+from mboe.entities.to_track import entities_named
 from mboe_annotate.engine import Engine, Linking
 from mboe_annotate.methods import METHODS, SIMILAR, TOPICS, Method
 from mboe_annotate.uses import similarity, topics, tracking
-from mboe_core.batches import in_batches
-from mboe_core.columns import as_documents, listed
 from mboe_core.errors import MboeError
 from mboe_core.folder import DataFolder, StrPath
+from mboe_core.readers.batches import in_batches
+from mboe_core.readers.columns import as_documents, listed
 from mboe_core.rows import with_ids
 
 

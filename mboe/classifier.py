@@ -13,24 +13,24 @@ from sklearn.exceptions import NotFittedError
 
 from mboe.estimators import Langs, TakesText, warn_of_language
 from mboe.knowledge_base import KnowledgeBase
-from mboe_core.columns import as_documents, listed, one_each, plain
-from mboe_core.documents import Document, Label, checked_entities
 from mboe_core.errors import MboeError, check_top, needs_extra
 from mboe_core.folder import DataFolder, StrPath
 from mboe_core.languages import wiki_code
 from mboe_core.machine import is_main_process
 from mboe_core.progress import warn
-from mboe_train.labels import score
-from mboe_train.locating import locate
-from mboe_train.recipes import recipe_named
-from mboe_train.settings import Settings
+from mboe_core.readers.columns import as_documents, listed, one_each, plain
+from mboe_core.readers.documents import Document, Label, checked_entities
+from mboe_train.model.labels import score
+from mboe_train.model.recipes import recipe_named
+from mboe_train.model.settings import Settings
+from mboe_train.saved.locating import locate
 from mboe_train.tasks.task import Task, hold_out
 
 with needs_extra("train"):
-    from mboe_train import saving
-    from mboe_train.encoders import choose_device
-    from mboe_train.fitting import check_dictionaries, checked_labels, fit
-    from mboe_train.predictor import Predictor
+    from mboe_train.model.encoders import choose_device
+    from mboe_train.model.predictor import Predictor
+    from mboe_train.saved import saving
+    from mboe_train.training.from_task import check_dictionaries, checked_labels, fit
 
 Entities = Iterable[Iterable[str] | None] | None
 
@@ -63,11 +63,9 @@ class Classifier(TakesText, ClassifierMixin, BaseEstimator):  # type: ignore[mis
         device: str | None = None,
     ) -> None:
         self.kb, self.lang, self.device = kb, lang, device
-        self.encoder, self.sentence_encoder = encoder, sentence_encoder
-        self.recipe, self.embeddings = recipe, embeddings
-        self.epochs, self.patience, self.batch_size, self.accumulate = epochs, patience, batch_size, accumulate
-        self.learning_rate, self.head_learning_rate = learning_rate, head_learning_rate
-        self.max_length, self.seed = max_length, seed
+        given = locals()
+        for setting in fields(Settings):
+            setattr(self, setting.name, given[setting.name])
 
     def fit(
         self,

@@ -54,7 +54,7 @@ class KnowledgeBase:
         """Run DuckDB's SQL, with a view for each table and the function `mention_key(text, lang)`."""
         import polars as pl
 
-        from mboe.queries import run_query
+        from mboe.commands.sql import run_query
 
         return pl.concat(run_query(self._folder, query))
 
@@ -65,14 +65,14 @@ class KnowledgeBase:
 
         When there are vectors, each comes with its nearest `neighbours`, in the table `embeddings` or else the newest.
         """
-        from mboe.lookup import look_up
-        from mboe.neighbours import with_neighbours
+        from mboe.entities.lookup import look_up
+        from mboe.entities.neighbours import with_neighbours
 
         found = look_up(self._folder, str(key), lang and wiki_code(lang))
         return with_neighbours(self._folder, found, embeddings, neighbours)
 
     def info(self) -> "pl.DataFrame":
         """A row for each language, pair of languages, annotator, set of embeddings and model, told apart by `kind`."""
-        from mboe.inventory import inventory
+        from mboe.commands.info import inventory
 
         return inventory(self._folder)

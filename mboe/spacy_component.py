@@ -19,7 +19,7 @@ from mboe_core.folder import DataFolder
 from mboe_core.languages import wiki_code
 
 if TYPE_CHECKING:
-    from mboe.finding import Finder
+    from mboe.entities.in_text import Finder
 
 COMPONENT = Format("spaCy component", 1)
 LABEL = "ENTITY"
@@ -69,8 +69,8 @@ class EntityLinker:
             yield from (self._annotated(doc, links.get(at, [])) for at, doc in enumerate(batch))
 
     def _links(self, texts: list[str]) -> dict[int, list[Any]]:
-        from mboe.finding import Finder, most_common_senses
-        from mboe_core.columns import as_documents
+        from mboe.entities.in_text import Finder, most_common_senses
+        from mboe_core.readers.columns import as_documents
 
         self._finder = self._finder or Finder(self._folder, self._method, MIN_LINK_PROBABILITY)
         rows = most_common_senses(self._finder.find(as_documents(texts, self._lang), self._threshold))

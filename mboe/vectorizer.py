@@ -10,11 +10,11 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
+from mboe.entities.in_text import DETECT, Finder
 from mboe.estimators import Langs, TakesText, warn_of_language
-from mboe.finding import DETECT, Finder
-from mboe_core.columns import as_documents
 from mboe_core.errors import MboeError
 from mboe_core.folder import DataFolder, StrPath
+from mboe_core.readers.columns import as_documents
 
 
 class EntityVectorizer(TakesText, TransformerMixin, BaseEstimator):  # type: ignore[misc]

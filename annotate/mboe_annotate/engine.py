@@ -10,18 +10,18 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from mboe_annotate.fitted import NotFitted, open_fitted
 from mboe_annotate.hub import check_hub, with_hub
 from mboe_annotate.linker import LINKS, Linker
 from mboe_annotate.methods import METHODS
 from mboe_annotate.nea.names import NameLinker, Tagger
-from mboe_core.documents import Document
+from mboe_annotate.saved_fits import NotFitted, open_fitted
 from mboe_core.errors import MboeError
 from mboe_core.folder import DataFolder
 from mboe_core.languages import wiki_code, wiki_codes
 from mboe_core.machine import refuse_if_forked
 from mboe_core.mapped import Array
 from mboe_core.progress import progress
+from mboe_core.readers.documents import Document
 from mboe_core.rows import across_languages
 from mboe_dictionaries.dictionary import check_size, open_dictionary
 from mboe_dictionaries.lexicon import Lexicon
@@ -70,11 +70,10 @@ class Linking:
 
 
 class Engine:
-    """It opens each language when it first meets it. Threads may share it."""
+    """It keeps to the fit that a language had when it first met it. Threads may share it."""
 
     def __init__(self, folder: DataFolder, linking: Linking) -> None:
         self.folder, self.linking, self._lock = folder, linking, threading.RLock()
-        # Cached methods would form a cycle, which keeps an earlier build's files mapped after the engine is dropped.
         self._linkers: dict[str, Linker] = {}
         self._masks: dict[tuple[str, tuple[str, ...]], Array] = {}
         self._pretrained = cache(_load_pretrained)
@@ -112,7 +111,7 @@ class Engine:
             from mboe_annotate.esa.index import ConceptIndex
 
             return ConceptIndex(open_fitted(self.folder, lang, "esa"))
-        from mboe_annotate.nea.fitting import open_tagger
+        from mboe_annotate.nea.saved_tagger import open_tagger
 
         lexicon = Lexicon(open_dictionary(self.folder, lang))
         name = self.linking.taggers.get(lang, self.linking.taggers.get(None))

@@ -24,10 +24,10 @@ def sections(texts: Iterable[str], limit: int = SECTION_CHARACTERS) -> pl.DataFr
     return pl.DataFrame(rows, {"source": pl.Int32, "offset": pl.Int32, "text": pl.String}, orient="row")
 
 
-def lots(parts: pl.DataFrame, characters: int = 400_000) -> Sequence[pl.DataFrame]:
-    """The sections in order, in groups of about this size. There is at least one."""
-    lot = pl.col("text").str.len_chars().cast(pl.Int64).add(1).cum_sum() // characters
-    return parts.with_columns(lot=lot).partition_by("lot", include_key=False) or [parts]
+def batched(parts: pl.DataFrame, characters: int = 400_000) -> Sequence[pl.DataFrame]:
+    """The sections in order, in batches of about this size. There is at least one."""
+    batch = pl.col("text").str.len_chars().cast(pl.Int64).add(1).cum_sum() // characters
+    return parts.with_columns(batch=batch).partition_by("batch", include_key=False) or [parts]
 
 
 def in_sources(rows: pl.DataFrame, parts: pl.DataFrame) -> pl.DataFrame:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 import polars as pl
 
-from mboe_core.documents import Document
+from mboe_core.readers.documents import Document
 
 
 def across_languages(documents: Sequence[Document], find: Callable[[str, list[str]], pl.DataFrame]) -> pl.DataFrame:

@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 
 from mboe_core import mapped
+from mboe_core.mapped import Array
 from mboe_core.native import strings
-from mboe_core.native.jit import Array
 from mboe_dictionaries.keys import KEY_VERSION, MAX_KEY_CHARACTERS
 from mboe_dictionaries.matcher.alphabet import build_alphabet
 from mboe_dictionaries.matcher.index import Index, build_index

@@ -2,7 +2,7 @@
 
 import os
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -10,12 +10,15 @@ import numpy as np
 import polars as pl
 
 from mboe_core.artifacts import fingerprint
-from mboe_core.columns import text_column
 from mboe_core.errors import MboeError
 from mboe_core.folder import DataFolder
+from mboe_core.mapped import Array
 from mboe_core.native import strings
-from mboe_core.native.jit import Array
 from mboe_core.native.views import string_views
+from mboe_core.open_files import kept_open
+from mboe_core.readers.columns import text_column
+from mboe_core.readers.documents import Document
+from mboe_core.rows import across_languages
 from mboe_dictionaries.matcher.detection import Candidates, Choice, detect
 from mboe_dictionaries.matcher.index import Index
 from mboe_dictionaries.store import open_store
@@ -123,7 +126,12 @@ def store_identity(dictionary: Dictionary) -> str:
 def open_dictionary(folder: DataFolder, lang: str) -> Dictionary:
     if not folder.store(lang).exists():
         raise folder.not_built(lang, "store")
-    dictionary = Dictionary(folder.store(lang))
+    dictionary = kept_open(lambda: Dictionary(folder.store(lang)), folder.store(lang))
     if dictionary.lang != lang:
         raise MboeError(f"{dictionary.path} is the store of '{dictionary.lang}'. Name it {dictionary.lang}.lmdb.")
     return dictionary
+
+
+def detect_batch(folder: DataFolder, batch: list[Document], settings: Mapping[str, Any]) -> pl.DataFrame:
+    """The rows of `Dictionary.detect`, with a position in the batch as `doc`. The batch is not empty."""
+    return across_languages(batch, lambda lang, texts: open_dictionary(folder, lang).detect(texts, **settings))

@@ -10,6 +10,7 @@ import pyarrow as pa
 from mboe_core.native import strings
 from mboe_core.native.jit import Array, kernel
 from mboe_core.native.views import string_views
+from mboe_core.qids import items_of
 from mboe_dictionaries.dictionary import Dictionary, describe
 from mboe_dictionaries.matcher.occurrences import Occurrences, Tokens, look_up, scan
 
@@ -83,7 +84,7 @@ class Lexicon:
         """The number in each entity's QID, or 0."""
         arrays = self.dictionary._arrays
         qids = pl.Series(strings.to_arrow(strings.Strings(arrays["qid"], arrays["qid_offsets"])))
-        return qids.str.slice(1).cast(pl.Int64, strict=False).fill_null(0).to_numpy()
+        return np.asarray(items_of(qids))
 
 
 def _packed(texts: pl.Series | pa.Array) -> strings.Strings:

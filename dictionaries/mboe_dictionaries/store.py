@@ -12,7 +12,7 @@ import numpy as np
 
 from mboe_core.artifacts import Format
 from mboe_core.errors import MboeError
-from mboe_core.native.jit import Array
+from mboe_core.mapped import Array
 from mboe_core.native.strings import readonly
 
 STORE = Format("store", 1)

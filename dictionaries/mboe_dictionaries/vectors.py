@@ -8,7 +8,7 @@ import numpy as np
 
 from mboe_core.artifacts import Format, locked
 from mboe_core.errors import MboeError, writing_to
-from mboe_core.native.jit import Array
+from mboe_core.mapped import Array
 
 EMBEDDINGS = Format("embeddings", 1)
 ITEMS, VECTORS = "items.i64", "vectors.f16"
@@ -30,10 +30,10 @@ class VectorTable:
         self._catch_up()
 
     @staticmethod
-    def write(path: Path, lots: Iterable[tuple[Array, Array]] = ()) -> None:
-        """Make a table's files, from lots of distinct items and their vectors."""
+    def write(path: Path, batches: Iterable[tuple[Array, Array]] = ()) -> None:
+        """Make a table's files, from batches of distinct items and their vectors."""
         with (path / ITEMS).open("wb") as items_file, (path / VECTORS).open("wb") as vectors_file:
-            for items, vectors in lots:
+            for items, vectors in batches:
                 items_file.write(items.astype("<i8").tobytes())
                 vectors_file.write(vectors.astype("<f2").tobytes())
 

@@ -12,9 +12,11 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand
 
-from mboe.cli import annotation, classification, dictionaries, embeddings, evaluation, explorer
+from mboe.cli import annotation, classification, dictionaries, embeddings, evaluation
 from mboe_core.errors import MboeError
 from mboe_core.progress import warn
+
+GROUPS = (dictionaries, embeddings, classification, annotation, evaluation)
 
 
 class _Command(TyperCommand):
@@ -34,14 +36,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (
-    *dictionaries.COMMANDS,
-    embeddings.embed,
-    *classification.COMMANDS,
-    *annotation.COMMANDS,
-    *evaluation.COMMANDS,
-    explorer.serve,
-):
+for command in (command for group in GROUPS for command in group.COMMANDS):
     app.command(cls=_Command)(command)
 
 INTERRUPTED = 130
@@ -85,16 +80,12 @@ def main() -> None:
             if interrupts:
                 _leave("Interrupted.", INTERRUPTED)
     except MboeError as error:
-        _fail(str(error))
+        _leave(f"Error: {error}")
     except OSError as error:
-        _fail(f"{error.filename}: {error.strerror}. Check the path." if error.filename else str(error))
+        _leave(f"Error: {error.filename}: {error.strerror}. Check the path." if error.filename else f"Error: {error}")
 
 
-def _fail(message: str) -> None:
-    _leave(f"Error: {message}", 1)
-
-
-def _leave(message: str, status: int) -> None:
+def _leave(message: str, status: int = 1) -> None:
     """Exit without waiting for threads that are still downloading or scanning. Their work is safe to abandon."""
     print(message, file=sys.stderr, flush=True)
     sys.stdout.flush()

@@ -8,12 +8,13 @@ from typer import Argument, Option
 
 import mboe
 from mboe.cli import options as o
+from mboe.cli.output import chosen_format, emit
 from mboe_annotate.methods import SIMILAR, TOPICS, Fittable
-from mboe_core.batches import as_they_come, in_batches
-from mboe_core.documents import Document, Layout, read_documents
 from mboe_core.folder import DataFolder, user_path
 from mboe_core.languages import split_language, wiki_code
 from mboe_core.progress import say
+from mboe_core.readers.batches import as_they_come, in_batches
+from mboe_core.readers.documents import Document, Layout, read_documents
 
 if TYPE_CHECKING:
     import polars as pl
@@ -67,8 +68,6 @@ def fit(
     data: o.Data = None,
 ) -> None:
     """Make an entity linker for a language."""
-    from mboe.output import emit
-
     rows = mboe.fit(
         method,
         *files or (),
@@ -99,7 +98,6 @@ def annotate(
     data: o.Data = None,
 ) -> None:
     """Link text to Wikipedia: one entity for each mention, with a confidence."""
-    from mboe.output import emit
     from mboe_core.rows import with_ids
 
     engine = _engine(data, lang, method, hub, threshold, tagger, shared)
@@ -131,8 +129,7 @@ def track(
     data: o.Data = None,
 ) -> None:
     """List the documents that mention given entities, in any language, as they arrive."""
-    from mboe.output import emit
-    from mboe.tracked import entities_named
+    from mboe.entities.to_track import entities_named
     from mboe_annotate.uses import tracking
 
     engine, source = _engine(data, lang, method, hub, threshold, tagger, None), o.source(input, output)
@@ -158,7 +155,6 @@ def topics(
     data: o.Data = None,
 ) -> None:
     """List the leading topics of a collection, and their coverage in each language."""
-    from mboe.output import chosen_format, emit
     from mboe_annotate.uses import topics
 
     chosen_format(format, output)
@@ -189,7 +185,6 @@ def similar(
     data: o.Data = None,
 ) -> None:
     """Rank documents in any language by how near they are to those that someone has read."""
-    from mboe.output import chosen_format, emit
     from mboe_annotate.uses import similarity
 
     chosen_format(format, output)

@@ -1,27 +1,48 @@
 """The commands that train and run classifiers."""
 
+from dataclasses import fields
+from inspect import Parameter, Signature, signature
 from itertools import chain
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
 import mboe
 from mboe.cli import options as o
-from mboe_core.batches import in_batches
-from mboe_core.documents import Layout, read_documents
+from mboe.cli.output import chosen_format, emit
 from mboe_core.errors import needs_extra
 from mboe_core.folder import DataFolder
 from mboe_core.machine import is_main_process
-from mboe_train.locating import locate
-from mboe_train.recipes import CLESA, RECIPES
-from mboe_train.settings import Settings
+from mboe_core.readers.batches import in_batches
+from mboe_core.readers.documents import Layout, read_documents
+from mboe_train.model.settings import SET_BY_TASK, Settings
+from mboe_train.saved.locating import locate
 
-Encoder = Annotated[str, Option(metavar="NAME", help="A Hugging Face model id, or a folder.")]
 EXPLAINED_ENTITIES = 5
 PREDICTION_BATCH = 512
+_HELP = {setting.name: setting.metadata["help"] for setting in fields(Settings)}
+_RECIPE_HELP = f"{_HELP['recipe']} Repeat it to compare. [default: {Settings.recipe}]"
 
 
+def _setting_flag(name: str) -> Parameter:
+    default = getattr(Settings, name)
+    kind, by_task = type(default), name in SET_BY_TASK
+    help = f"{_HELP[name]} [default: the task's, or {default}]" if by_task else _HELP[name]
+    hint = Annotated[kind | None, Option(metavar={str: "NAME", int: "N", float: "X"}[kind], help=help)]  # type: ignore[valid-type]
+    return Parameter(name, Parameter.KEYWORD_ONLY, default=None if by_task else default, annotation=hint)
+
+
+def _with_settings(command: Any) -> Any:
+    """Show Typer a flag for each training setting, in place of `**settings`."""
+    *own, _ = signature(command).parameters.values()
+    flags = [_setting_flag(name) for name in _HELP if name != "recipe"]
+    command.__signature__ = Signature([*own, *flags])
+    command.__annotations__ |= {flag.name: flag.annotation for flag in flags}
+    return command
+
+
+@_with_settings
 def train(
     task: Annotated[
         str,
@@ -35,37 +56,8 @@ def train(
     test: Annotated[
         list[str] | None, Option(metavar="[L=]FILE", help="A file to score, as in ja=test.csv. Repeat it.")
     ] = None,
-    encoder: Encoder = Settings.encoder,
-    sentence_encoder: Annotated[
-        str, Option(metavar="NAME", help="The encoder of the recipe `frozen`.")
-    ] = Settings.sentence_encoder,
-    embeddings: Annotated[
-        str, Option(metavar="NAME", help="encoder, random, or a name from `mboe embed`.")
-    ] = Settings.embeddings,
-    recipe: Annotated[
-        list[str] | None,
-        Option(
-            metavar="NAME",
-            help=f"{', '.join(RECIPES)}, {CLESA}. NAME-minus-N removes N% of the entities. "
-            f"Repeat it to compare. [default: {Settings.recipe}]",
-        ),
-    ] = None,
+    recipe: Annotated[list[str] | None, Option(metavar="NAME", help=_RECIPE_HELP)] = None,
     seeds: Annotated[int, Option(metavar="N", help="Train with this many seeds, and average.")] = 1,
-    seed: Annotated[int, Option(metavar="N", help="The first seed.")] = Settings.seed,
-    epochs: Annotated[int, Option(metavar="N", help="The most epochs.")] = Settings.epochs,
-    patience: Annotated[int, Option(metavar="N", help="Stop after this many epochs without gain.")] = Settings.patience,
-    batch_size: Annotated[
-        int | None, Option(metavar="N", help=f"Documents in an update. [default: the task's, or {Settings.batch_size}]")
-    ] = None,
-    accumulate: Annotated[
-        int, Option(metavar="N", help="Split each batch into this many passes, to save memory.")
-    ] = Settings.accumulate,
-    learning_rate: Annotated[
-        float | None,
-        Option(metavar="X", help=f"For the encoder and vectors. [default: the task's, or {Settings.learning_rate}]"),
-    ] = None,
-    head_learning_rate: Annotated[float, Option(metavar="X", help="For the new layers.")] = Settings.head_learning_rate,
-    max_length: Annotated[int, Option(metavar="N", help="The tokens that the encoder reads.")] = Settings.max_length,
     name: Annotated[str | None, Option("--name", metavar="NAME", help="[default: the task's or the file's]")] = None,
     force: Annotated[bool, Option("--force", help="Replace a model of that name.")] = False,
     device: o.Device = None,
@@ -75,10 +67,9 @@ def train(
     format: o.OutputFormat = None,
     output: o.Output = None,
     data: o.Data = None,
+    **settings: Any,
 ) -> None:
     """Train a classifier in one language, and score it in the others."""
-    from mboe.output import chosen_format, emit
-
     chosen_format(format, output)
     o.keep_inputs(output, Path(task), dev, *(Path(file.rpartition("=")[2]) for file in test or ()))
     scores = mboe.train(
@@ -96,17 +87,7 @@ def train(
         text_column=text_column,
         label_column=label_column,
         encoding=encoding,
-        encoder=encoder,
-        sentence_encoder=sentence_encoder,
-        embeddings=embeddings,
-        seed=seed,
-        epochs=epochs,
-        patience=patience,
-        batch_size=batch_size,
-        accumulate=accumulate,
-        learning_rate=learning_rate,
-        head_learning_rate=head_learning_rate,
-        max_length=max_length,
+        **settings,
     )
     if is_main_process():
         emit([scores], format, output)
@@ -127,8 +108,6 @@ def predict(
     data: o.Data = None,
 ) -> None:
     """Classify documents in any language."""
-    from mboe.output import emit
-
     folder = DataFolder.at(data)
     path = locate(folder, name)
     batches = in_batches(
@@ -137,8 +116,8 @@ def predict(
     # Bad input is reported before the seconds that loading a model takes.
     first = next(batches, [])
     with needs_extra("train"):
-        from mboe_train import saving
-        from mboe_train.encoders import choose_device
+        from mboe_train.model.encoders import choose_device
+        from mboe_train.saved import saving
 
     predictor = saving.load(path, folder if data else None, choose_device(device))
     top = EXPLAINED_ENTITIES if explain else 0

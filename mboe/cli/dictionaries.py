@@ -7,9 +7,12 @@ from typer import Argument, Option
 
 import mboe
 from mboe.cli import options as o
+from mboe.cli.output import chosen_format, emit
+from mboe.explorer import HOST, PORT
 from mboe.knowledge_base import NEIGHBOURS
 from mboe_core.errors import MboeError
 from mboe_core.folder import DataFolder
+from mboe_core.readers.documents import Layout, read_documents
 from mboe_dictionaries.thresholds import MIN_COMMONNESS, MIN_LINK_PROBABILITY, Overlap
 
 
@@ -67,8 +70,7 @@ def sql(
     data: o.Data = None,
 ) -> None:
     """Query the tables with DuckDB's SQL."""
-    from mboe.output import emit
-    from mboe.queries import run_query
+    from mboe.commands.sql import run_query
 
     emit(run_query(DataFolder.at(data), query), format, output)
 
@@ -85,8 +87,6 @@ def lookup(
     data: o.Data = None,
 ) -> None:
     """Show the entities that a name stands for, and their neighbours if there are vectors."""
-    from mboe.output import emit
-
     kb = mboe.KnowledgeBase(data)
     found = kb.lookup(key, lang, neighbours=neighbours, embeddings=embeddings)
     if found.is_empty():
@@ -112,9 +112,7 @@ def detect(
     data: o.Data = None,
 ) -> None:
     """Find mentions in text, with every candidate entity."""
-    from mboe.detecting import detect_documents
-    from mboe.output import emit
-    from mboe_core.documents import Layout, read_documents
+    from mboe.commands.detection import detect_documents
 
     documents = read_documents(o.source(input, output), Layout(lang, text_column, encoding=encoding))
     settings = {"overlap": overlap, "min_commonness": min_commonness, "min_link_probability": min_link_probability}
@@ -128,7 +126,6 @@ def info(
     data: o.Data = None,
 ) -> None:
     """List the languages, language links, annotators, embeddings and models in the data folder."""
-    from mboe.output import chosen_format, emit
     from mboe_core.catalog import write_catalog
 
     rows = mboe.KnowledgeBase(data).info()
@@ -145,4 +142,16 @@ def info(
         emit([part], format, output)
 
 
-COMMANDS = (build, wikidata, sql, lookup, detect, info)
+def serve(
+    host: Annotated[str, Option(metavar="ADDRESS", help="The address to listen on.")] = HOST,
+    port: Annotated[int, Option(metavar="N", help="0 takes a free one.")] = PORT,
+    allow_host: Annotated[
+        list[str] | None, Option(metavar="NAME", help="Another name that browsers may use for this machine. Repeat it.")
+    ] = None,
+    data: o.Data = None,
+) -> None:
+    """Explore the dictionaries, annotators and models in a browser, or through a JSON API."""
+    mboe.serve(data, host=host, port=port, allow_hosts=allow_host or ())
+
+
+COMMANDS = (build, wikidata, sql, lookup, detect, info, serve)

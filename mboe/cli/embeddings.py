@@ -7,7 +7,8 @@ from typer import Argument, Option
 
 import mboe
 from mboe.cli import options as o
-from mboe.embedding import METHODS
+from mboe.cli.output import emit
+from mboe.commands.embedding import METHODS
 from mboe_core.folder import DataFolder
 
 
@@ -44,7 +45,6 @@ def embed(
     """Train or import entity vectors."""
     import polars as pl
 
-    from mboe.output import emit
     from mboe_dictionaries.vectors import VectorTable
 
     name = mboe.embed(
@@ -65,3 +65,6 @@ def embed(
     totals = {key: value for key, value in table.manifest.get("totals", {}).items() if key != "dropped"}
     row = {"name": name, "method": table.manifest["settings"]["method"], "entities": len(table), "width": table.width}
     emit([pl.DataFrame([row | totals])], format, None)
+
+
+COMMANDS = (embed,)

@@ -7,6 +7,7 @@ from typer import Argument, Option
 
 import mboe
 from mboe.cli import options as o
+from mboe.cli.output import chosen_format, emit
 from mboe_annotate.methods import SAMPLE_SIZE
 
 
@@ -35,8 +36,6 @@ def compare(
     data: o.Data = None,
 ) -> None:
     """Count each method's links in parallel documents, and their overlap with the hub language's."""
-    from mboe.output import chosen_format, emit
-
     chosen_format(format, output)
     o.keep_inputs(output, corpus, verdicts)
     methods: list[Any] = method or []
@@ -71,8 +70,6 @@ def score(
     data: o.Data = None,
 ) -> None:
     """Give precision, recall and F1 on gold links, beside the most common sense."""
-    from mboe.output import emit
-
     o.keep_inputs(output, gold)
     rows = mboe.score(gold, data=data, lang=lang, method=method, threshold=threshold, tagger=tagger, encoding=encoding)
     emit([rows], format, output)

@@ -6,11 +6,11 @@ from pathlib import Path
 import polars as pl
 
 import mboe
+from mboe.cli.output import emit
 from mboe.demo.mirror import LANGS, write_mirror
-from mboe.output import emit
-from mboe_core.documents import Layout, read_table
+from mboe_core.readers.documents import Layout, read_table
+from mboe_train.model.settings import MINILM
 
-ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 QUERY = "select lang, mention, title, qid, commonness from mention_entity where mention in ('apple', 'アップル')"
 SENTENCE = "アップルは東京に新店舗を開いた。"
 
@@ -26,18 +26,13 @@ def _step(title: str, *command: object, piped: str = "") -> None:
 
 def run_demo(data: Path, encoder: str | None) -> None:
     classifier = mboe.Classifier  # A missing extra is reported before the work begins.
-    encoder, mirror = encoder or ENCODER, data / "mirror"
+    encoder, mirror = encoder or MINILM, data / "mirror"
     train, test = (Path(__file__).with_name(name) for name in ("train.tsv", "test.tsv"))
     write_mirror(mirror)
     print(f"$ export MBOE_DATA={shlex.quote(str(data))}")
 
-    _step(
-        "1. Build the dictionaries of a miniature wiki. The first run also compiles the scanner.",
-        "build",
-        *LANGS,
-        "--mirror",
-        mirror,
-    )
+    title = "1. Build the dictionaries of a miniature wiki. The first run also compiles the scanner."
+    _step(title, "build", *LANGS, "--mirror", mirror)
     kb = mboe.build(*LANGS, data=data, mirror=mirror)
 
     _step("2. Query the tables.", "sql", QUERY)

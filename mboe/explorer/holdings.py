@@ -1,18 +1,17 @@
-"""What the server keeps open, and how it follows a data folder that is rebuilt under it."""
+"""The models that the server keeps loaded, and how it follows a data folder that is rebuilt under it."""
 
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache, lru_cache, partial
+from functools import lru_cache
 from typing import TYPE_CHECKING, TypeVar
 
-from mboe.finding import Finder
 from mboe_core.artifacts import MANIFEST
 from mboe_core.errors import MboeError, needs_extra
 from mboe_core.folder import DataFolder
 
 if TYPE_CHECKING:
-    from mboe_train.predictor import Predictor
+    from mboe_train.model.predictor import Predictor
 
 Answer = TypeVar("Answer")
 OPEN_MODELS = 2
@@ -24,7 +23,6 @@ class Holdings:
         # A model is not safe to share between threads, and torch uses every core anyway.
         self.model_lock = threading.Lock()
         self._models = lru_cache(OPEN_MODELS)(self._load)
-        self._finders = lru_cache(1)(lambda _: cache(partial(Finder, folder)))
 
     def _version(self) -> frozenset[tuple[int, int]]:
         """It changes when anything is published."""
@@ -48,21 +46,16 @@ class Holdings:
                 if self._version() == before:
                     return answer
 
-    def finder(self, method: str) -> Finder:
-        return self._finders(self._version())(method)
-
     def model(self, name: str) -> "Predictor":
         """Only by name, so that a request reaches no other path."""
         if name not in (names := self.folder.names("models")):
             there = f"The models are {', '.join(names)}" if names else "`mboe train` makes one"
             raise MboeError(f"There is no model {name[:200]!r}. {there}.")
-        predictor = self._models(name, (self.folder.model(name) / MANIFEST).stat().st_mtime_ns)
-        predictor.reader.detector.reopen()
-        return predictor
+        return self._models(name, (self.folder.model(name) / MANIFEST).stat().st_mtime_ns)
 
     def _load(self, name: str, _: int) -> "Predictor":
         with needs_extra("train"):
-            from mboe_train import saving
-            from mboe_train.encoders import choose_device
+            from mboe_train.model.encoders import choose_device
+            from mboe_train.saved import saving
 
         return saving.load(self.folder.model(name), self.folder, choose_device(None), read_only=True)

@@ -11,11 +11,11 @@ from fastapi import FastAPI
 from fastapi.responses import FileResponse
 from fastapi.staticfiles import StaticFiles
 
+from mboe.entities.in_text import DETECT
+from mboe.entities.profile import describe_entity
 from mboe.explorer import schemas, texts
-from mboe.explorer.entities import describe_entity
 from mboe.explorer.guards import guard
 from mboe.explorer.holdings import Holdings
-from mboe.finding import DETECT
 from mboe_core.artifacts import MANIFEST
 from mboe_core.folder import DataFolder
 

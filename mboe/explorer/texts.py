@@ -4,10 +4,11 @@ from typing import Any
 
 import polars as pl
 
+from mboe.entities.in_text import DETECT, Finder, most_common_senses
 from mboe.explorer.holdings import Holdings
 from mboe.explorer.schemas import AnnotateRequest, ClassifyRequest
-from mboe.finding import DETECT, most_common_senses
-from mboe_core.columns import as_documents
+from mboe_core.readers.columns import as_documents
+from mboe_dictionaries.dictionary import open_dictionary
 from mboe_dictionaries.lexicon import Lexicon
 
 CANDIDATES, ATTENDED = 8, 10
@@ -19,13 +20,13 @@ def _candidates(lexicon: Lexicon, phrases: pl.Series) -> dict[str, list[dict[str
 
 
 def annotate(holdings: Holdings, request: AnnotateRequest) -> dict[str, Any]:
-    finder, given = holdings.finder(request.method), as_documents(request.texts, request.lang)
+    finder, given = Finder(holdings.folder, request.method), as_documents(request.texts, request.lang)
     rows, langs = finder.find(given, request.threshold), [document.lang for document in given]
     if request.method == DETECT:
         rows = most_common_senses(rows)
     rows = rows.with_columns(lang=pl.Series(langs, dtype=pl.String).gather(rows["doc"]))
     candidates = {
-        lang: _candidates(Lexicon(finder.dictionary(lang)), part["text"].unique())
+        lang: _candidates(Lexicon(open_dictionary(holdings.folder, lang)), part["text"].unique())
         for (lang,), part in rows.drop_nulls("text").group_by("lang")
     }
     documents: list[dict[str, Any]] = [{"mentions": []} for _ in langs]

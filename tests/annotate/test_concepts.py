@@ -7,7 +7,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 
 import mboe
 from mboe import Annotator
-from mboe_annotate.esa import fitting
+from mboe_annotate.esa import indexing
 from tests import senses, wikis
 
 
@@ -33,11 +33,11 @@ def test_it_reads_a_script_without_spaces_and_maps_to_the_hub(wiki):
 
 
 def test_pruning_keeps_each_terms_head_across_batches(tmp_path, monkeypatch):
-    monkeypatch.setattr(fitting, "MAX_POSTINGS", 3)
+    monkeypatch.setattr(indexing, "MAX_POSTINGS", 3)
     table = pa.table({"term": np.array([1] * 5 + [2] + [3] * 4, np.uint64), "entity": range(10), "weight": [1.0] * 10})
-    frequencies = fitting.Frequencies(tmp_path / "counts", 1)
+    frequencies = indexing.Frequencies(tmp_path / "counts", 1)
     frequencies.articles, frequencies._counts[:] = 1, 1
-    parts = list(fitting._pruned(table.to_batches(2), frequencies))
+    parts = list(indexing._pruned(table.to_batches(2), frequencies))
     assert np.concatenate([part["entity"] for part in parts]).tolist() == [0, 1, 2, 5, 6, 7, 8]
     assert np.concatenate([part["starts"] for part in parts]).tolist() == [0, 3, 4, 7]
 

@@ -9,7 +9,7 @@ from mboe import MboeError
 from mboe_annotate.evaluation.corpus import documents_of, read_corpus
 from mboe_annotate.evaluation.gold import read_gold
 from mboe_annotate.evaluation.scoring import judge
-from mboe_core.documents import Layout
+from mboe_core.readers.documents import Layout
 from tests import senses
 
 TEXTS = {

@@ -3,8 +3,7 @@ import unicodedata
 
 import pyarrow as pa
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from mboe import MboeError, mention_key
 from mboe_dictionaries.matcher.alphabet import build_alphabet

@@ -2,8 +2,7 @@ import gzip
 from collections import Counter
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from mboe import MboeError
 from mboe_pipeline.dumps import files, sql_dump

@@ -4,8 +4,7 @@ from functools import cache
 import mwparserfromhell
 import pyarrow as pa
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from mboe import MboeError
 from mboe_pipeline.site import Site

@@ -73,6 +73,24 @@ def spacy_settings():
     )
 
 
+def _loosened(line):
+    """What a promise may turn into without breaking a program: required may become optional, and single repeated."""
+    if line.startswith("mboe "):
+        name, repeated, required, default = re.fullmatch(r"(.*?)( repeated)?( required)?( = .*)?", line).groups("")
+        rest = "( required| = .*)?" if required else re.escape(default)
+        return f"{re.escape(name)}( repeated){'' if repeated else '?'}{rest}"
+    if request := re.fullmatch(r"(JSON \w+Request\.\w+) required", line):
+        return f"{re.escape(request[1])}( required)?"
+    if argument := re.fullmatch(r"(mboe\.\S+ \w+)( at \d+)?", line):
+        return f"{re.escape(argument[1])}(=.*)?{argument[2] or ''}"
+    return re.escape(line)
+
+
+def broken(pinned, now):
+    """The promises that the present surface does not keep."""
+    return [line for line in pinned if line not in now and not any(re.fullmatch(_loosened(line), new) for new in now)]
+
+
 def current():
     return [*python_names(), *commands(), *routes(), *spacy_settings()]
 

@@ -1,4 +1,5 @@
 import json
+import pickle
 import re
 import tarfile
 from pathlib import Path
@@ -14,10 +15,41 @@ DOCS = HERE.parents[1] / "docs"
 
 def test_the_public_surface_is_the_pinned_one():
     pinned, current = set(surface.PINNED.read_text().splitlines()), set(surface.current())
-    assert pinned - current == set(), "Users' programs depend on these."
+    assert surface.broken(pinned, current) == [], "Users' programs depend on these."
     assert current - pinned == set(), (
         "These will be kept for good. If that is meant, run python -m tests.saved.surface."
     )
+
+
+@pytest.mark.parametrize(
+    ("pinned", "now", "is_kept"),
+    [
+        ("mboe lookup argument 0 required", "mboe lookup argument 0 repeated", True),
+        ("mboe fit --lang required", "mboe fit --lang = en", True),
+        ("mboe score --lang = en", "mboe score --lang repeated = en", True),
+        ("mboe.train task at 0", "mboe.train task=None at 0", True),
+        ("JSON AnnotateRequest.lang required", "JSON AnnotateRequest.lang", True),
+        ("mboe lookup --lang", "mboe lookup --lang required", False),
+        ("mboe build argument 0 repeated required", "mboe build argument 0 required", False),
+        ("mboe.train task at 0", "mboe.train task=None at 1", False),
+        ("mboe.train seeds=1", "mboe.train seeds", False),
+        ("JSON Entity.lead required", "JSON Entity.lead", False),
+    ],
+)
+def test_only_what_can_break_a_program_breaks_a_promise(pinned, now, is_kept):
+    assert (surface.broken([pinned], [now]) == []) == is_kept
+
+
+def test_the_first_releases_pickles_load(kb):
+    loaded = pickle.loads((HERE / "release-1.pickle").read_bytes())
+    assert loaded["kb"] == mboe.KnowledgeBase("/data")
+    assert repr(loaded["annotator"]) == "Annotator('/data', 'esa')"
+    assert (
+        loaded["classifier"].get_params() == mboe.Classifier(loaded["kb"], "ja", recipe="text", epochs=2).get_params()
+    )
+    vectorizer = loaded["vectorizer"].set_params(kb=kb)
+    assert vectorizer.vocabulary_ == {"Q1": 0, "Q2": 1, "Q6": 2, "Q7": 3}
+    assert vectorizer.transform(["Japan"]).shape == (1, 4)
 
 
 def test_the_reference_has_every_name_and_flag():

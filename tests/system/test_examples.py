@@ -11,8 +11,7 @@ import httpx
 import pytest
 
 from mboe.demo.mirror import write_mirror
-from mboe.demo.tour import ENCODER
-from mboe_train.settings import Settings
+from mboe_train.model.settings import MINILM, Settings
 
 ROOT = Path(__file__).parents[2]
 
@@ -22,7 +21,7 @@ def options(tmp_path, encoder):
     """A checkout that is already installed."""
     for name in ("Makefile", "pyproject.toml", "constraints.txt", "mboe"):
         (tmp_path / name).symlink_to(ROOT / name)
-    for name, target in {".venv/bin": Path(sys.executable).parent, Settings.encoder: encoder, ENCODER: encoder}.items():
+    for name, target in {".venv/bin": Path(sys.executable).parent, Settings.encoder: encoder, MINILM: encoder}.items():
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).symlink_to(target)
     for stamp in ("core", "train", "serve"):

@@ -17,3 +17,11 @@ def towns(built_towns, tmp_path_factory):
     return mboe.KnowledgeBase(
         shutil.copytree(built_towns.path, tmp_path_factory.mktemp("copy") / "data", symlinks=True)
     )
+
+
+@pytest.fixture
+def train(towns, encoder, tmp_path):
+    files = [made.write(tmp_path / f"{lang}.jsonl", lang, count) for lang, count in (("en", 110), ("ja", 30))]
+    return lambda **more: mboe.train(
+        files[0], **{"test": files[1:], "data": towns, "encoder": encoder, "epochs": 3} | more
+    )

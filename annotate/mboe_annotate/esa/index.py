@@ -6,9 +6,9 @@ import numpy as np
 import polars as pl
 
 from mboe_annotate.esa.terms import term_counts, weighted
-from mboe_annotate.fitted import Fitted
 from mboe_annotate.linker import as_links
-from mboe_annotate.sections import lots, sections
+from mboe_annotate.saved_fits import Fitted
+from mboe_annotate.sections import batched, sections
 from mboe_core.native.jit import Array, kernel
 from mboe_core.native.strings import readonly
 
@@ -38,9 +38,9 @@ class ConceptIndex:
     def _vectors(self, texts: Sequence[str]) -> pl.DataFrame:
         """The weight of each term that the index has, with its `place` there."""
         parts = []
-        for lot in lots(sections(texts)):
-            counts = term_counts(self.lexicon, lot["text"])
-            parts.append(counts.with_columns(doc=lot["source"].gather(counts["doc"])))
+        for batch in batched(sections(texts)):
+            counts = term_counts(self.lexicon, batch["text"])
+            parts.append(counts.with_columns(doc=batch["source"].gather(counts["doc"])))
         counts = pl.concat(parts).group_by("doc", "term", maintain_order=True).sum()
         known, terms = self._arrays["terms"], counts["term"].to_numpy()
         place = np.searchsorted(known, terms)

@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from mboe_core.documents import as_text, existing, whole_number
 from mboe_core.errors import MboeError
-from mboe_core.records import column_name, json_lines
+from mboe_core.qids import is_qid
+from mboe_core.readers.documents import as_text, existing, whole_number
+from mboe_core.readers.records import column_name, json_lines
 
 Span = tuple[int, int]
 MAX_DEPTH = 50
@@ -46,12 +47,12 @@ def _span(value: Any, text: str) -> Span:
 
 def _label(entry: dict[str, Any], text: str) -> Label:
     qid = str(entry["entity_id"]).strip().upper().rpartition("/")[2]
-    if not re.fullmatch(r"Q[0-9]{1,18}|QUANTITY|DATETIME|<?(NIL|NO_MAPPING)>?|UNKNOWN\w*", qid):
+    if not is_qid(qid) and not re.fullmatch(r"QUANTITY|DATETIME|<?(NIL|NO_MAPPING)>?|UNKNOWN\w*", qid):
         raise ValueError(f"the entity_id {entry['entity_id']!r:.60} is not a QID, QUANTITY, DATETIME or <NIL>")
     if entry.get("optional") not in (None, True, False):
         raise ValueError(f"`optional` is {entry['optional']!r:.40}, where true or false without quotes is needed")
     is_optional = bool(entry.get("optional") or entry.get("desc"))
-    return Label(_span(entry["span"], text), qid if re.fullmatch(r"Q[0-9]+", qid) else None, is_optional)
+    return Label(_span(entry["span"], text), qid if is_qid(qid) else None, is_optional)
 
 
 def _gold(row: dict[str, Any]) -> Gold:

@@ -9,9 +9,9 @@ from mboe_annotate.engine import Engine, excerpts
 from mboe_annotate.evaluation.corpus import Corpus, documents_of
 from mboe_annotate.evaluation.judging import Judging
 from mboe_annotate.measures import percent
-from mboe_core.batches import in_batches
 from mboe_core.errors import MboeError
 from mboe_core.progress import progress, warn
+from mboe_core.readers.batches import in_batches
 from mboe_core.rows import with_ids
 
 COMPARISON = pl.Schema(

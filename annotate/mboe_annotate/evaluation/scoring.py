@@ -9,11 +9,12 @@ import polars as pl
 
 from mboe_annotate.engine import Engine, described
 from mboe_annotate.evaluation.gold import Gold, Label, Span
-from mboe_annotate.fitted import NotFitted, open_fitted
 from mboe_annotate.measures import percentages
+from mboe_annotate.saved_fits import NotFitted, open_fitted
 from mboe_annotate.wifi.wikifier import BASELINE, Wikifier
-from mboe_core.documents import Document
 from mboe_core.progress import warn
+from mboe_core.qids import item_of
+from mboe_core.readers.documents import Document
 
 COUNTS = ("gold", "correct", "missed", "spurious", "wrong_entity")
 
@@ -77,7 +78,7 @@ def score_links(engine: Engine, lang: str, documents: Sequence[Gold]) -> pl.Data
     except NotFitted as error:
         warn(f"There is no baseline, since its threshold is tuned by `{error.command}`.")
     qids = sorted({label.qid for gold in documents for root in gold.labels for label in root.family() if label.qid})
-    stored = {f"Q{item}" for item in np.intersect1d(engine.linker(lang).items(), [int(qid[1:]) for qid in qids])}
+    stored = {f"Q{item}" for item in np.intersect1d(engine.linker(lang).items(), list(map(item_of, qids)))}
     return pl.DataFrame(
         {"entities": scope, "system": system, **_row(documents, rows, held)}
         for scope, held in (("all", set(qids)), ("held", stored))

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from mboe_core.documents import whole_number
 from mboe_core.errors import MboeError
 from mboe_core.progress import warn
-from mboe_core.records import reading, unquoted
+from mboe_core.readers.documents import whole_number
+from mboe_core.readers.records import reading, unquoted
 
 Span = tuple[int, int, str]  # start, stop, type
 _TAG = re.compile(r"[O0]|[BILESU][-_]\S+", re.IGNORECASE)

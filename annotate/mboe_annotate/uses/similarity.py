@@ -7,11 +7,11 @@ import numpy as np
 import polars as pl
 
 from mboe_annotate.engine import ENTITY, Engine
-from mboe_core.batches import in_batches
-from mboe_core.documents import Document
 from mboe_core.errors import MboeError, check_top
 from mboe_core.languages import split_language
 from mboe_core.progress import warn
+from mboe_core.readers.batches import in_batches
+from mboe_core.readers.documents import Document
 
 # Doubtful links say something of a subject too, so the wikifier keeps them here, at the weight of their confidence.
 WIKIFIER_THRESHOLD = 0.0

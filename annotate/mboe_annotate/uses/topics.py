@@ -6,8 +6,8 @@ from collections.abc import Iterable
 import polars as pl
 
 from mboe_annotate.engine import ENTITY, Engine
-from mboe_core.documents import Document
 from mboe_core.errors import check_top
+from mboe_core.readers.documents import Document
 
 
 def topics(engine: Engine, batches: Iterable[list[Document]], top: int) -> pl.DataFrame:

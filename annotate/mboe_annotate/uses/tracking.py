@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Iterator
 import polars as pl
 
 from mboe_annotate.engine import ENTITY, Engine, excerpts
-from mboe_core.documents import Document
+from mboe_core.readers.documents import Document
 from mboe_core.rows import with_ids
 
 

@@ -47,10 +47,10 @@ class Articles:
             self.texts.with_columns(text=pl.Series(self.texts["text"].to_list(), dtype=pl.String)), self.links
         )
 
-    def lots(self) -> Iterator["Articles"]:
+    def batches(self) -> Iterator["Articles"]:
         """Parts that are small enough to scan. Links of pages that have no prose come last."""
-        lot = pl.col("text").str.len_chars().cast(pl.Int64).cum_sum() // _CHARACTERS_AT_ONCE
-        for part in self.texts.with_columns(lot=lot).partition_by("lot"):
+        batch = pl.col("text").str.len_chars().cast(pl.Int64).cum_sum() // _CHARACTERS_AT_ONCE
+        for part in self.texts.with_columns(batch=batch).partition_by("batch"):
             yield self.only(part["page_id"].to_numpy())
         yield Articles(self.texts.clear(), self.links.join(self.texts, "page_id", "anti"))
 

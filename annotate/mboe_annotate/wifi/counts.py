@@ -75,10 +75,10 @@ class Counts:
 
     def tally(self, articles: Articles) -> Iterator[Tally]:
         """The slow part of counting, which threads may do at once."""
-        for lot in articles.lots():
-            linked = self.lexicon.candidates_of(lot.links["key"].to_numpy(), lot.links["entity"].to_numpy())
-            scan = self.lexicon.scan(lot.texts["text"])
-            labels = labelled(scan, lot.texts.with_columns(offset=0), lot.links)
+        for batch in articles.batches():
+            linked = self.lexicon.candidates_of(batch.links["key"].to_numpy(), batch.links["entity"].to_numpy())
+            scan = self.lexicon.scan(batch.texts["text"])
+            labels = labelled(scan, batch.texts.with_columns(offset=0), batch.links)
             yield [("links", linked[linked >= 0]), *self._of_keys(scan, labels), *self._of_words(scan, labels)]
 
     def add(self, tally: Tally, times: int = 1) -> None:

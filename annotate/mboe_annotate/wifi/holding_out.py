@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from mboe_annotate.sections import lots, sections
+from mboe_annotate.sections import batched, sections
 from mboe_annotate.wifi import features
 from mboe_annotate.wifi.articles import Articles, labelled
 from mboe_annotate.wifi.counts import Counts
@@ -23,7 +23,7 @@ MAX_HELD_OUT = 2000
 
 
 @dataclass(frozen=True)
-class Lot:
+class Examples:
     """Sections that were scanned together. Occurrences and mentions have `gold`, `is_anchor` and `subject`."""
 
     scan: Scan
@@ -53,7 +53,7 @@ class Sample:
         for tally in tallies:
             self.counts.add(tally)
 
-    def lots(self, page_ids: Array, is_training: bool, advance: Callable[[float], None]) -> Iterator[Lot]:
+    def examples(self, page_ids: Array, is_training: bool, advance: Callable[[float], None]) -> Iterator[Examples]:
         """Call this while the articles are held out."""
         articles, lexicon = self.articles.only(page_ids), self.counts.lexicon
         whole, cut = articles.texts[:: 1 + is_training], articles.texts[1::2] if is_training else articles.texts.clear()
@@ -61,17 +61,17 @@ class Sample:
             part.with_columns(page_id=texts["page_id"].gather(part["source"]))
             for texts, part in ((whole, sections(whole["text"])), (cut, sections(cut["text"], PARAGRAPH_CHARACTERS)))
         )
-        # An article stays in one lot, since its links label their repeats in its other sections.
-        for pages in lots(parts.group_by("page_id", maintain_order=True).agg(pl.col("text").str.join())):
-            lot = parts.join(pages, "page_id", "semi", maintain_order="left")
-            scan = lexicon.scan(lot["text"])
-            labels = labelled(scan, lot, articles.links).with_row_index("mention")
+        # An article stays in one batch, since its links label their repeats in its other sections.
+        for pages in batched(parts.group_by("page_id", maintain_order=True).agg(pl.col("text").str.join())):
+            batch = parts.join(pages, "page_id", "semi", maintain_order="left")
+            scan = lexicon.scan(batch["text"])
+            labels = labelled(scan, batch, articles.links).with_row_index("mention")
             labels = labels.with_columns(
                 pl.col("mention").cast(pl.Int32), subject=lexicon.entities_of(labels["page_id"].to_numpy())
             )
             mentions, senses = find_mentions(self.counts, scan, labels["is_anchor"].to_numpy())
             mentions = mentions.join(labels, "mention", maintain_order="left")
-            yield Lot(
+            yield Examples(
                 scan, labels, mentions, senses, features.of_senses(self.counts, self.graph, scan, mentions, senses)
             )
             advance(len(pages))

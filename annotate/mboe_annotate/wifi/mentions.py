@@ -13,7 +13,12 @@ from mboe_dictionaries.matcher.occurrences import CASES
 
 MAX_SENSES = 16
 MIN_LINK_PROBABILITY = 0.005
+# A phrase that is linked this often shadows the shorter ones inside it.
+STRONG_LINK_PROBABILITY = 0.1
+# Link probability is smoothed: a phrase starts at the prior, which counts as this many articles.
+PRIOR, PRIOR_ARTICLES = 0.5, 0.5
 PASSAGE_TOKENS = 400
+WEIGHT, SENSES = range(2)  # the columns of `totals`
 
 
 @kernel
@@ -26,9 +31,9 @@ def _rank(starts: Array, entity: Array, links: Array, is_name: Array, keys: Arra
         for candidate in range(starts[key], starts[key + 1]):
             weight = links[candidate] + is_name[candidate]
             if weight:
-                place = min(totals[row, 1], MAX_SENSES)
-                totals[row, 0] += weight
-                totals[row, 1] += 1
+                place = min(totals[row, SENSES], MAX_SENSES)
+                totals[row, WEIGHT] += weight
+                totals[row, SENSES] += 1
                 while place:
                     other = best[row, place - 1]
                     ahead = links[other] + is_name[other] - weight
@@ -42,15 +47,8 @@ def senses_of(counts: Counts, keys: Array) -> pl.DataFrame:
     """A row for each of the most common senses of each key, in order."""
     arrays, stored = counts.arrays, counts.lexicon.candidates
     best, totals = np.full((len(keys), MAX_SENSES + 1), -1, np.int32), np.zeros((len(keys), 2), np.int64)
-    _rank(
-        stored.starts,
-        stored.entity,
-        readonly(arrays["links"]),
-        readonly(arrays["is_name"]),
-        readonly(keys),
-        best,
-        totals,
-    )
+    counted = readonly(arrays["links"]), readonly(arrays["is_name"])
+    _rank(stored.starts, stored.entity, *counted, readonly(keys), best, totals)
     row, rank = np.nonzero(best[:, :MAX_SENSES] >= 0)
     candidate = best[row, rank]
     links, is_name = arrays["links"][candidate], arrays["is_name"][candidate]
@@ -61,10 +59,10 @@ def senses_of(counts: Counts, keys: Array) -> pl.DataFrame:
             "entity": stored.entity[candidate],
             "links": links,
             "is_name": is_name,
-            "commonness": (links + is_name) / totals[row, 0],
+            "commonness": (links + is_name) / totals[row, WEIGHT],
             "capitalised": arrays["capitalised"][candidate],
-            "key_links": totals[row, 0],
-            "senses": totals[row, 1],
+            "key_links": totals[row, WEIGHT],
+            "senses": totals[row, SENSES],
         }
     )
 
@@ -79,7 +77,7 @@ def find_mentions(counts: Counts, scan: Scan, also: Array | None = None) -> tupl
     seen, linked = (counts.arrays[name].reshape(-1, len(CASES))[found.key] for name in ("seen", "linked"))
     all_seen, all_linked = seen.sum(1), linked.sum(1)
     case_seen, case_linked = (np.take_along_axis(array, found.case[:, None], 1)[:, 0] for array in (seen, linked))
-    probability = (all_linked + 0.25) / (all_seen + 0.5)
+    probability = (all_linked + PRIOR * PRIOR_ARTICLES) / (all_seen + PRIOR_ARTICLES)
     in_case = (case_linked + probability) / (case_seen + 1)
     mentions = pl.DataFrame(
         {
@@ -102,7 +100,7 @@ def find_mentions(counts: Counts, scan: Scan, also: Array | None = None) -> tupl
     origin, end = (np.searchsorted(scan.tokens.doc, doc, side).astype(np.int32) for side in ("left", "right"))
     # Passages of one document are of equal length, so that its last is not a few words with no context.
     length = (end - origin) / np.ceil((end - origin) / PASSAGE_TOKENS)
-    is_strong = mentions["is_likely"].to_numpy() & (mentions["case_link_probability"].to_numpy() >= 0.1)
+    is_strong = mentions["case_link_probability"].to_numpy() >= STRONG_LINK_PROBABILITY
     return mentions.with_columns(
         passage=(origin + (first - origin) // length).astype(np.int32),
         doc_tokens=end - origin,

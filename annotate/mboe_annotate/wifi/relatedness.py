@@ -15,6 +15,7 @@ from mboe_core.native.jit import Array, inlined, kernel, routine
 from mboe_core.native.strings import readonly
 
 MAX_TERMS = 64
+BEFORE, AFTER = range(2)
 # A candidate is judged on this many of its inlinks, so the cost of a mention does not grow with the wiki.
 CANDIDATE_INLINKS = 256
 FEATURES = (
@@ -28,6 +29,7 @@ FEATURES = (
     "context_quality",  # the sum of the weights
     "generality",  # its inlinks
 )
+_ROW = np.dtype([(name, np.float32) for name in FEATURES])
 _DE_BRUIJN = np.uint64(0x03F79D71B4CB0A89)
 _BIT_AT = np.argsort([(int(_DE_BRUIJN) << bit) % (1 << 64) >> 58 for bit in range(64)])
 _TERM = np.dtype([(name, np.float64) for name in ("degree", "horizon", "weight", "shared", "related")])
@@ -123,17 +125,19 @@ def _measure(
                 if entities[bit] != entity and context.key[first + bit] != senses.key[row]:
                     mask, quality = mask | np.uint64(1) << np.uint64(bit), quality + term.weight
             degree, best, mean = relate(graph, marks, entity, mask, terms)
-            related = most = given = 0.0
+            features, related, most, given = out[row], 0.0, 0.0, 0.0
             for bit, term in enumerate(terms):
                 if term.shared:
                     related, most = related + term.weight * term.related, max(most, term.related)
                     given += term.weight * term.shared / (term.degree + 1)
-                for side in range(2):
-                    if entities[bit] == beside[row, side]:
-                        out[row, 2 + side] = term.related
+                if entities[bit] == beside[row, BEFORE]:
+                    features.related_before = term.related
+                if entities[bit] == beside[row, AFTER]:
+                    features.related_after = term.related
             scale = 1 / max(quality, 1e-9)
-            out[row, 0], out[row, 1], out[row, 4] = related * scale, most, given * scale
-            out[row, 5], out[row, 6], out[row, 7], out[row, 8] = best * scale, mean * scale, quality, degree
+            features.relatedness, features.given_terms = related * scale, given * scale
+            features.best_article, features.mean_article = best * scale, mean * scale
+            features.most_related, features.context_quality, features.generality = most, quality, degree
         for entity in entities:
             for node in graph.inlinks[head(graph, entity, MAX_INLINKS)]:
                 marks[node] = 0
@@ -151,9 +155,9 @@ def relatedness(graph: Graph, terms: pl.DataFrame, senses: pl.DataFrame) -> pl.D
         starts = np.searchsorted(frame["passage"].to_numpy(), passages)
         return Rows(*map(readonly, (starts, frame["entity"].to_numpy(), frame["key"].to_numpy())))
 
-    out = np.zeros((len(senses), len(FEATURES)), np.float32)
+    out = np.zeros(len(senses), _ROW)
     room = np.zeros(len(graph.hidden), np.uint64), np.zeros(MAX_TERMS, _TERM), np.zeros(MAX_TERMS)
     beside = np.column_stack([senses["before"].to_numpy(), senses["after"].to_numpy()])
     priors = readonly(terms["prior"].cast(pl.Float32).to_numpy())
     _measure(Graph._make(map(readonly, graph)), rows(terms), priors, rows(senses), readonly(beside), room, out)
-    return pl.DataFrame(out, list(FEATURES), orient="row")
+    return pl.DataFrame(out)

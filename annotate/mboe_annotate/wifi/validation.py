@@ -10,7 +10,7 @@ import polars as pl
 from mboe_annotate.measures import percent, percentages
 from mboe_annotate.wifi import features, selection
 from mboe_annotate.wifi.counts import Counts
-from mboe_annotate.wifi.holding_out import Lot
+from mboe_annotate.wifi.holding_out import Examples
 from mboe_annotate.wifi.models import disambiguate, with_confidence
 from mboe_annotate.wifi.names import favouring_names, is_date, name_features
 from mboe_annotate.wifi.trees import Trees
@@ -58,23 +58,23 @@ class Validation:
         return rows
 
 
-def validate(counts: Counts, lots: Iterable[Lot], disambiguator: Trees, detector: Trees) -> Validation:
+def validate(counts: Counts, batches: Iterable[Examples], disambiguator: Trees, detector: Trees) -> Validation:
     anchors, gold = [pl.DataFrame(schema=dict.fromkeys(("is_ambiguous", *_SELECTION), pl.Boolean))], 0
     totals = {system: np.zeros((len(THRESHOLDS), 2), np.int64) for system in _SELECTION}
-    for lot in lots:
-        chosen, is_right = disambiguate(disambiguator, lot.rows), pl.col("entity") == pl.col("gold")
-        linked = chosen.filter("is_anchor").join(lot.senses.filter(rank=0).select("key", common="entity"), "key")
+    for batch in batches:
+        chosen, is_right = disambiguate(disambiguator, batch.rows), pl.col("entity") == pl.col("gold")
+        linked = chosen.filter("is_anchor").join(batch.senses.filter(rank=0).select("key", common="entity"), "key")
         candidates = counts.lexicon.candidates_of(linked["key"].to_numpy(), linked["gold"].to_numpy())
         is_known = (candidates >= 0) & (counts.arrays["links"][candidates] + counts.arrays["is_name"][candidates] > 0)
         verdicts = {WIKIFIER: is_right, BASELINE: pl.col("common") == pl.col("gold")}
         anchors.append(linked.filter(is_known).select(is_ambiguous=pl.col("senses") > 1, **verdicts))
 
-        labelled = lot.occurrences.filter(~is_date(counts.lexicon, lot.scan))
+        labelled = batch.occurrences.filter(~is_date(counts.lexicon, batch.scan))
         gold += int((labelled["gold"] != labelled["subject"]).sum())
-        winners = features.of_links(counts, lot.scan, chosen.filter("is_linkable"))
+        winners = features.of_links(counts, batch.scan, chosen.filter("is_linkable"))
         scored = {
             WIKIFIER: favouring_names(with_confidence(detector, winners)),
-            BASELINE: name_features(counts, lot.scan, selection.most_common_senses(lot.mentions, lot.senses)),
+            BASELINE: name_features(counts, batch.scan, selection.most_common_senses(batch.mentions, batch.senses)),
         }
         # That editors left a whole name unlinked does not make a link on it wrong.
         has_verdict = is_judged() & (pl.col("gold").is_not_null() | pl.col("is_inside") | ~pl.col("is_whole_name"))

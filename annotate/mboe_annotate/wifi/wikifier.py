@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 
 import polars as pl
 
-from mboe_annotate.fitted import Fitted
 from mboe_annotate.linker import as_links
-from mboe_annotate.sections import in_sources, lots, sections
+from mboe_annotate.saved_fits import Fitted
+from mboe_annotate.sections import batched, in_sources, sections
 from mboe_annotate.wifi import features, selection
 from mboe_annotate.wifi.counts import Counts
 from mboe_annotate.wifi.graph import Graph
@@ -56,9 +56,9 @@ class Wikifier:
 
     def _run(self, texts: Sequence[str], choose: Callable[[Scan], pl.DataFrame]) -> pl.DataFrame:
         found = []
-        for lot in lots(sections(texts)):
-            scan = self.lexicon.scan(lot["text"])
+        for batch in batched(sections(texts)):
+            scan = self.lexicon.scan(batch["text"])
             links = choose(scan).select("doc", "first", "last", "entity", "confidence")
             spans = scan.spans(links["first"].to_numpy(), links["last"].to_numpy())
-            found.append(as_links(in_sources(links.hstack(spans), lot)))
+            found.append(as_links(in_sources(links.hstack(spans), batch)))
         return pl.concat(found)

@@ -3,6 +3,8 @@
 Compiled code allocates nothing: Python passes every buffer. That lets numba leave out reference counting.
 """
 
+import re
+import sys
 import zlib
 from collections.abc import Callable
 from functools import cache
@@ -10,24 +12,36 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-import numpy.typing as npt
 
-Array = npt.NDArray[Any]
+from mboe_core.mapped import Array as Array
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+# Numba has no public form of these, nor of `get_call_template`, so pyproject.toml bounds its version.
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
 @cache
-def _digest(folder: Path) -> int:
-    return zlib.crc32(b"".join(path.read_bytes() for path in sorted(folder.glob("*.py"))))
+def _source(module: str) -> tuple[int, list[str]]:
+    """A checksum of one of mboe's modules, and the names that it imports at its top."""
+    text = Path(str(sys.modules[module].__file__)).read_text("utf-8")
+    imports = re.findall(r"(?m)^from (mboe[\w.]+) import (\([^)]*\)|.*)", text)
+    names = [f"{parent}.{name}" for parent, listed in imports for name in re.findall(r"\w+", listed)]
+    return zlib.crc32(text.encode()), [*(parent for parent, _ in imports), *names]
+
+
+def _digest(module: str) -> int:
+    """Changes with the module, and with every module that it imports, directly or through others."""
+    reached = [module]
+    for name in reached:
+        reached += [other for other in dict.fromkeys(_source(name)[1]) if other in sys.modules and other not in reached]
+    return zlib.crc32(repr([_source(name)[0] for name in reached]).encode())
 
 
 def kernel(function: Function) -> Function:
     """A compiled function that Python calls. It is cached on disk, and runs without the GIL."""
-    # Numba notices a change to a kernel's own file, but not to the routines that it calls. Those live beside it or
-    # here, so the cache entry is named after the contents of both folders. Checked builds get entries of their own.
-    digest = zlib.crc32(b"%d" % _digest(Path(function.__code__.co_filename).parent), _digest(Path(__file__).parent))
+    # Numba notices a change to a kernel's own file, but not to the routines and constants that it compiles in.
+    digest = _digest(function.__module__)
     function.__qualname__ += f"_{digest:08x}{'_checked' if numba.config.BOUNDSCHECK else ''}"
     return cast(Function, numba.njit(cache=True, nogil=True, **_OPTIONS)(function))
 

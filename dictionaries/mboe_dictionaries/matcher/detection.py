@@ -79,10 +79,10 @@ def link_strong(
         strong.first, strong.last, strong.key, strong.probability = first, last, key, probability
         kept += np.uint64(probability >= choice.min_link_probability)
     for match in matches[:kept]:
-        match.shorter = has_candidate(candidates, choice, match.key)
+        match.has_candidate = has_candidate(candidates, choice, match.key)
     longest[:] = -1
     for at in range(signed(kept)):
-        if matches[at].shorter:
+        if matches[at].has_candidate:
             place = matches[at].first % WINDOW
             matches[at].shorter, longest[place] = longest[place], at
 
@@ -109,17 +109,14 @@ def _detect(
                             break
                         if rows < len(out.doc):
                             out.doc[rows], out.start[rows], out.stop[rows] = doc, head.start, tail.stop
-                            out.first_byte[rows], out.last_byte[rows] = (
-                                origin + head.first_byte,
-                                origin + tail.last_byte,
-                            )
-                            out.entity[rows], out.link_probability[rows] = (
-                                candidates.entity[candidate],
-                                match.probability,
-                            )
+                            out.first_byte[rows] = origin + head.first_byte
+                            out.last_byte[rows] = origin + tail.last_byte
+                            out.entity[rows] = candidates.entity[candidate]
+                            out.link_probability[rows] = match.probability
                             out.commonness[rows] = candidates.commonness[candidate]
                         rows += 1
-                    at, first = (np.int32(-1), signed(match.last)) if choice.longest else (match.shorter, first)
+                    at = np.int32(-1 if choice.longest else match.shorter)
+                    first = signed(match.last) if choice.longest else first
     return rows
 
 

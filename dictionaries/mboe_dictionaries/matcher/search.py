@@ -15,18 +15,19 @@ from mboe_dictionaries.keys import MAX_KEY_CHARACTERS
 from mboe_dictionaries.matcher.index import AS_KEY, AS_PREFIX, Index, bits, bucket, is_shared, key_spelled
 from mboe_dictionaries.matcher.tokens import IN_KATAKANA, NO_END, NO_START, NOT_IN_KEYS, append, token_buffer
 
-WINDOW = 256
+WINDOW = 256  # times MAX_KEY_CHARACTERS, it must fit in `shorter`
 # A shorter key inside a run of katakana is nearly always an accident, like イラン in ハイランド.
 MIN_INSIDE_KATAKANA = 4
 
-# The tokens from `first` up to `last`. The last two fields are for whoever chooses among the matches.
+# The tokens from `first` up to `last`. The last three fields are for whoever chooses among the matches.
 RUN = np.dtype(
     [
         ("hash", np.uint64),
         ("first", np.uint32),
         ("last", np.uint32),
         ("key", np.uint32),
-        ("shorter", np.int32),
+        ("shorter", np.int16),  # the position of the next shorter match that has the same first token, or -1
+        ("has_candidate", np.uint16),
         ("probability", np.float64),
     ]
 )
@@ -63,11 +64,8 @@ def _filter(index: Index, search: Search, count: int, start: int, stop: int) -> 
             gap, word = tokens[last].gap, index.filter[np.uint64(bucket(form, len(index.filter)))]
             goes_on = (word & bits(form, AS_PREFIX) == bits(form, AS_PREFIX)) | (gap & NOT_IN_KEYS != 0)
             run.is_key = (word & bits(form, AS_KEY) == bits(form, AS_KEY)) & (gap & NO_END == 0)
-            run.form, run.state, run.goes_on = (
-                form,
-                append(run.state, tokens[last]),
-                goes_on & (last < np.uint64(count)),
-            )
+            run.form, run.state = form, append(run.state, tokens[last])
+            run.goes_on = goes_on & (last < np.uint64(count))
         for at in range(before):
             state, form, first = growing[at].state, growing[at].form, growing[at].first
             is_key, goes_on = growing[at].is_key, growing[at].goes_on

@@ -49,6 +49,12 @@ def split(path: Path) -> list[Range]:
     return [Range(path, start, stop) for start, stop in pairwise((0, *inner, size))]
 
 
+def encoding_of(start: bytes) -> str:
+    """XML's own rule: UTF-16 begins with a byte-order mark, or with a "<" of two bytes."""
+    marks = {b"\xff\xfe": "utf-16", b"\xfe\xff": "utf-16", b"<\0": "utf-16-le", b"\0<": "utf-16-be"}
+    return marks.get(start[:2], "utf-8-sig")
+
+
 def cut_off(path: Path) -> MboeError:
     return MboeError(f"{path} is cut off: it ends in the middle of its data. Download or copy it again.")
 

@@ -19,7 +19,7 @@ def kind_of(path: Path) -> str:
         cause = "is a folder. Name the files in it, or use it as --mirror" if path.is_dir() else "does not exist"
         raise MboeError(f"The dump {path} {cause}.")
     start = files.head(path)
-    text = start[: 1 << 16].decode(json.detect_encoding(start), "replace").lstrip()
+    text = start[: 1 << 16].decode(files.encoding_of(start), "replace").lstrip()
     if re.match(r"(<\?xml[^>]*>\s*)?<(!doctype html|html|head|body)", text, re.IGNORECASE):
         title = re.search(r"<title>([^<]{1,80})", text, re.IGNORECASE)
         raise MboeError(

@@ -1,7 +1,6 @@
 """An XML dump as a file: its header, its ranges, and the whole pages in each range."""
 
 import codecs
-import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -32,7 +31,7 @@ class Header:
 
 def read_header(path: Path) -> Header:
     start = files.head(path)
-    encoding = json.detect_encoding(start)
+    encoding = files.encoding_of(start)
     text = start.decode(encoding, "replace").partition(OPEN.decode())[0].partition(END.decode())[0]
     if "<!DOCTYPE" in text and "<mediawiki" in text:
         raise MboeError(f"{path} declares a DOCTYPE. Dumps never do, and mboe expands no entities. Use the original.")

@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 from mboe_core.artifacts import remove
 from mboe_core.catalog import parquet
 from mboe_core.database import BATCH_ROWS, Database
-from mboe_core.native.jit import Array
+from mboe_core.mapped import Array
 from mboe_core.progress import progress
 from mboe_core.walking import ByPage, RowGroup, in_threads, row_groups
 from mboe_dictionaries.matcher.counting import COLUMNS, DocumentCounter

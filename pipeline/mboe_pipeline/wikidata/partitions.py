@@ -52,7 +52,7 @@ class _Partition:
         self._pending.truncate()
 
 
-def _lots(paths: Iterable[Path]) -> Iterator[pa.Table]:
+def _batches(paths: Iterable[Path]) -> Iterator[pa.Table]:
     batches, rows = [], 0
     for path in paths:
         for batch in pq.ParquetFile(path, read_dictionary=["site"]).iter_batches(use_threads=False):
@@ -68,11 +68,11 @@ def write_partitions(scanned: Iterable[Path], tables: Path, advance: Advance) ->
     """Write `sitelinks` and `interlanguage`. Return the rows of each language, and of OTHER_PROJECTS."""
     counts: Counter[str] = Counter()
     partitions: dict[tuple[str, str], _Partition] = {}
-    for lot in _lots(scanned):
-        sites = lot["site"].chunk(0)
+    for sitelinks in _batches(scanned):
+        sites = sitelinks["site"].chunk(0)
         langs, numbers = np.unique([language_of(site) for site in sites.dictionary.to_pylist()], return_inverse=True)
         numbers = numbers.astype(np.min_scalar_type(len(langs)))[sites.indices.to_numpy()]
-        rows, sizes = lot.select(["qid", "title"]).take(np.argsort(numbers, kind="stable")), np.bincount(numbers)
+        rows, sizes = sitelinks.select(["qid", "title"]).take(np.argsort(numbers, kind="stable")), np.bincount(numbers)
         source = pa.DictionaryArray.from_arrays(np.zeros(len(rows), np.int8), ["sitelinks"])
         both = {"sitelinks": rows, "interlanguage": rows.append_column("source", source)}
         for lang, size, stop in zip(langs.tolist(), sizes.tolist(), sizes.cumsum().tolist(), strict=False):
@@ -81,7 +81,7 @@ def write_partitions(scanned: Iterable[Path], tables: Path, advance: Advance) ->
                 if (name, lang) not in partitions:
                     partitions[name, lang] = _Partition(tables / name / f"lang={lang}", table.schema)
                 partitions[name, lang].write(table[stop - size : stop])
-        advance(len(lot))
+        advance(len(sitelinks))
     for partition in partitions.values():
         partition.close()
     return +counts

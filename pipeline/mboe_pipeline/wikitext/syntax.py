@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import regex
 
-from mboe_core.native.jit import Array
+from mboe_core.mapped import Array
 from mboe_core.native.unicode import every_character
 from mboe_pipeline.site import Site
 from mboe_pipeline.wikitext import names

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from mboe_core.artifacts import MANIFEST
-from mboe_core.native.jit import Array
+from mboe_core.mapped import Array
 from mboe_dictionaries.vectors import VectorTable
 
 

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
 from mboe_core.errors import MboeError
-from mboe_core.native.jit import Array
+from mboe_core.mapped import Array
 from mboe_core.progress import progress, say
 from mboe_train.embeddings.tables import Made
 from mboe_train.embeddings.triples import Graph, read_graph

@@ -18,10 +18,11 @@ import pyarrow.parquet as pq
 from mboe_core.catalog import connect, parquet
 from mboe_core.errors import MboeError
 from mboe_core.folder import DataFolder
-from mboe_core.native.jit import Array
+from mboe_core.mapped import Array
 from mboe_core.progress import progress, say
-from mboe_train.embeddings.descriptions import titled_items
+from mboe_core.qids import is_qid, item_of
 from mboe_train.embeddings.tables import ROWS_AT_ONCE, Made
+from mboe_train.embeddings.titles import titled_items
 
 OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 PREFIX = "ENTITY/"
@@ -44,7 +45,7 @@ def _entries(file: IO[str], path: Path, skipped: Counter[str]) -> Iterator[tuple
             continue
         seen += 1
         key, _, values = line.rstrip().partition("\t" if "\t" in line.rstrip() else " ")
-        if not (key.startswith(PREFIX) or re.fullmatch(r"Q[1-9][0-9]{0,17}", key)):
+        if not (key.startswith(PREFIX) or is_qid(key)):
             skipped["words"] += 1
             continue
         try:
@@ -72,13 +73,13 @@ def _stage(path: Path, work: Path, skipped: Counter[str]) -> tuple[int, int]:
         progress("reading vectors", None, "entities") as advance,
     ):
         entries = _entries(file, path, skipped)
-        while lot := list(islice(entries, 4096)):
-            titles = [key.removeprefix(PREFIX) if key.startswith(PREFIX) else None for key, _ in lot]
-            items = [None if key.startswith(PREFIX) else int(key[1:]) for key, _ in lot]
-            keys.write_table(pa.table([range(count, count + len(lot)), titles, items], schema=KEYS))
-            out.write(np.stack([vector for _, vector in lot]).tobytes())
-            count, width = count + len(lot), len(lot[0][1])
-            advance(len(lot))
+        while batch := list(islice(entries, 4096)):
+            titles = [key.removeprefix(PREFIX) if key.startswith(PREFIX) else None for key, _ in batch]
+            items = [None if key.startswith(PREFIX) else item_of(key) for key, _ in batch]
+            keys.write_table(pa.table([range(count, count + len(batch)), titles, items], schema=KEYS))
+            out.write(np.stack([vector for _, vector in batch]).tobytes())
+            count, width = count + len(batch), len(batch[0][1])
+            advance(len(batch))
     return count, width
 
 
@@ -117,8 +118,8 @@ def import_vectors(folder: DataFolder, lang: str, path: Path, work: Path) -> Mad
     skipped["further titles of an entity"] = int(found["keys"].sum()) - len(found["item"])
     say(f"Left out: {', '.join(f'{number:,} {what}' for what, number in (+skipped).items()) or 'nothing'}.")
     vectors = np.memmap(work / "vectors", np.float32, "r", shape=(count, width))
-    lots = (
+    batches = (
         (found["item"][start : start + ROWS_AT_ONCE], vectors[found["row"][start : start + ROWS_AT_ONCE]])
         for start in range(0, len(found["item"]), ROWS_AT_ONCE)
     )
-    return Made(width, lots, {"dropped": +skipped})
+    return Made(width, batches, {"dropped": +skipped})

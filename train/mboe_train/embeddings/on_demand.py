@@ -10,17 +10,17 @@ import torch
 from mboe_core.artifacts import MANIFEST, fingerprint, locked, replacing
 from mboe_core.errors import MboeError, writing_to
 from mboe_core.folder import DataFolder
-from mboe_core.native.jit import Array
+from mboe_core.mapped import Array
 from mboe_core.progress import progress, say, warn
 from mboe_dictionaries.vectors import EMBEDDINGS, VectorTable
 from mboe_train.embeddings.descriptions import describe
 from mboe_train.embeddings.tables import builds, is_there
-from mboe_train.encoders import Encoder, autocast, encoder_identity
+from mboe_train.model.encoders import Encoder, autocast, encoder_identity
 
 METHODS = ("encoder", "random")
 RANDOM_WIDTH = 768
 MAX_TOKENS, BATCH_TOKENS = 64, 4096
-# Each lot of items costs one pass over the texts table, and is saved before the next begins.
+# Each batch of items costs one pass over the texts table, and is saved before the next begins.
 ITEMS_AT_ONCE = 100_000
 STAND_IN_BITS = 12
 
@@ -119,11 +119,11 @@ class Embeddings:
             return
         with progress("making entity vectors", len(missing), "entities") as advance:
             for start in range(0, len(missing), ITEMS_AT_ONCE):
-                lot = missing[start : start + ITEMS_AT_ONCE]
+                batch = missing[start : start + ITEMS_AT_ONCE]
                 if self.table.manifest["settings"]["method"] == "random":
-                    self.table.add(lot, np.stack([self._random(item) for item in lot.tolist()]))
-                    advance(len(lot))
-                elif descriptions := describe(self._folder, self.table.path, lot):
+                    self.table.add(batch, np.stack([self._random(item) for item in batch.tolist()]))
+                    advance(len(batch))
+                elif descriptions := describe(self._folder, self.table.path, batch):
                     self.table.add(np.array(list(descriptions)), self._encode(list(descriptions.values()), advance))
         if len(lost := missing[self.table.rows(missing) < 0]):
             warn(f"{len(lost):,} entities, such as Q{lost[0]}, have no page to make a vector from. They are left out.")

@@ -12,7 +12,7 @@ from mboe_core.artifacts import MANIFEST, fingerprint, locked, remove, replacing
 from mboe_core.catalog import BUILD
 from mboe_core.errors import MboeError, writing_to
 from mboe_core.folder import DataFolder
-from mboe_core.native.jit import Array
+from mboe_core.mapped import Array
 from mboe_core.progress import say
 from mboe_dictionaries.vectors import EMBEDDINGS, VectorTable
 
@@ -23,7 +23,7 @@ CHECKPOINT = "checkpoint"
 @dataclass(frozen=True)
 class Made:
     width: int
-    lots: Iterable[tuple[Array, Array]]  # distinct items, and their vectors
+    batches: Iterable[tuple[Array, Array]]  # distinct items, and their vectors
     totals: dict[str, Any]
 
 
@@ -70,13 +70,13 @@ def make_table(path: Path, settings: dict[str, Any], inputs: dict[str, Any], mak
 def _publish(path: Path, made: Made, settings: dict[str, Any], inputs: dict[str, Any]) -> None:
     with replacing(path) as draft:
         draft.mkdir()
-        VectorTable.write(draft, _checked(made.lots))
+        VectorTable.write(draft, _checked(made.batches))
         manifest = {"settings": settings | {"width": made.width}, "inputs": inputs, "totals": made.totals}
         EMBEDDINGS.write(draft, {"identity": uuid.uuid4().hex, **manifest})
 
 
-def _checked(lots: Iterable[tuple[Array, Array]]) -> Iterable[tuple[Array, Array]]:
-    for items, vectors in lots:
+def _checked(batches: Iterable[tuple[Array, Array]]) -> Iterable[tuple[Array, Array]]:
+    for items, vectors in batches:
         for start in range(0, len(items), ROWS_AT_ONCE):
             rows = vectors[start : start + ROWS_AT_ONCE]
             if not (np.abs(rows) <= np.finfo(np.float16).max).all():

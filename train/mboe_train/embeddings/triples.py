@@ -8,9 +8,9 @@ import numpy as np
 import polars as pl
 
 from mboe_core.errors import MboeError
-from mboe_core.native.jit import Array
+from mboe_core.mapped import Array
 from mboe_core.progress import say
-from mboe_core.records import reading
+from mboe_core.readers.records import reading
 
 _TRIPLE = r'(?i)^[\s"]*Q(\d{1,18})[\s,;"]+P(\d{1,18})[\s,;"]+Q(\d{1,18})[\s,;"]*$'
 LINES_AT_ONCE = 1 << 18
@@ -38,7 +38,7 @@ class Graph:
 
 
 def _read(path: Path) -> Array:
-    lots, done = [np.empty((0, 3), np.int64)], 0
+    batches, done = [np.empty((0, 3), np.int64)], 0
     with reading(path) as file:
         while lines := list(islice(file, LINES_AT_ONCE)):
             text = pl.Series(lines)
@@ -48,9 +48,9 @@ def _read(path: Path) -> Array:
                     f"{path}, line {done + at + 1} is not a triple: {lines[at].strip()[:60]!r}. "
                     "Write one to a line with no header, like Q22686<TAB>P39<TAB>Q11696."
                 )
-            lots.append(triples.drop_nulls().cast(pl.Int64).to_numpy())
+            batches.append(triples.drop_nulls().cast(pl.Int64).to_numpy())
             done += len(lines)
-    return np.concatenate(lots)
+    return np.concatenate(batches)
 
 
 def split_files(path: Path) -> dict[str, Path]:

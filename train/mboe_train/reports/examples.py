@@ -6,9 +6,9 @@ from typing import Any
 
 import torch
 
-from mboe_train import saving
-from mboe_train.recipes import BASELINE, featured
-from mboe_train.runs import Run
+from mboe_train.experiments.runs import Run
+from mboe_train.model.recipes import BASELINE, featured
+from mboe_train.saved import saving
 
 EXAMPLES_PER_LANGUAGE, ENTITIES, CHARACTERS = 2, 3, 300
 MAX_TRIED = 16

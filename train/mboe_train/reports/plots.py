@@ -5,7 +5,7 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from mboe_train.recipes import BASELINE, featured, split_name
+from mboe_train.model.recipes import BASELINE, featured, split_name
 
 Summaries = list[dict[str, Any]]
 

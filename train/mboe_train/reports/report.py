@@ -9,11 +9,11 @@ from typing import Any
 from mboe_core.artifacts import Format, replacing
 from mboe_core.errors import writing_to
 from mboe_core.progress import say
-from mboe_train.recipes import BASELINE, recipe_named
+from mboe_train.experiments.runs import Run
+from mboe_train.model.recipes import BASELINE, recipe_named
 from mboe_train.reports.markdown import escaped, number, table
 from mboe_train.reports.plots import PLOTS
 from mboe_train.reports.results import AVERAGE, Results
-from mboe_train.runs import Run
 
 REPORT = Format("report", 1)
 

@@ -8,8 +8,8 @@ import numpy as np
 import polars as pl
 from scipy import stats
 
-from mboe_core.native.jit import Array
-from mboe_train.recipes import BASELINE
+from mboe_core.mapped import Array
+from mboe_train.model.recipes import BASELINE
 
 Scored = tuple[str, int, list[dict[str, Any]]]  # a recipe, a seed, and a row for each split
 

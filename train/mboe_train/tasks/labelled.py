@@ -6,9 +6,9 @@ from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
-from mboe_core.documents import Document, Layout, read_table, whole_number
 from mboe_core.errors import MboeError
 from mboe_core.progress import warn
+from mboe_core.readers.documents import Document, Layout, read_table, whole_number
 from mboe_train.tasks.task import warn_of_empty_texts
 
 MAX_WARNINGS = 5

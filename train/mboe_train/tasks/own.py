@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from mboe_core.documents import Document, Layout
 from mboe_core.folder import user_path
 from mboe_core.languages import language_prefixes, split_language, wiki_code
 from mboe_core.progress import say
+from mboe_core.readers.documents import Document, Layout
 from mboe_train.tasks.labelled import read_labelled, spelled_alike
 from mboe_train.tasks.task import Task, hold_out
 

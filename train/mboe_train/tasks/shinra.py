@@ -14,19 +14,19 @@ import pyarrow as pa
 from isal import igzip, isal_zlib
 
 from mboe_core.artifacts import file_record
-from mboe_core.documents import Document
 from mboe_core.errors import MboeError
 from mboe_core.folder import DataFolder
 from mboe_core.languages import wiki_code
 from mboe_core.progress import say, warn
-from mboe_core.records import reading
-from mboe_train.embeddings.descriptions import titled_items
+from mboe_core.readers.documents import Document
+from mboe_core.readers.records import reading
 from mboe_train.embeddings.tables import builds
+from mboe_train.embeddings.titles import titled_items
 from mboe_train.tasks.task import Stream, Task, absent, lacks_source
 
 DEV_SHARE = 0.05
 DUMPS = "*cirrussearch-content.json.gz"
-# Each lot costs the oracle one pass over the titles.
+# Each batch costs the oracle one pass over the titles.
 PAGES_AT_ONCE = 4096
 
 Labels = dict[int, tuple[str, ...]]  # by page id
@@ -129,14 +129,14 @@ class _Files:
         query = f"select page, list('Q' || item order by item) from {items} group by page"
         with duckdb.connect() as connection:
             connection.execute("set enable_progress_bar = false")
-            while lot := list(islice(pages, PAGES_AT_ONCE)):
-                rows = [{"page": at, "title": title} for at, (_, titles) in enumerate(lot) for title in titles]
+            while batch := list(islice(pages, PAGES_AT_ONCE)):
+                rows = [{"page": at, "title": title} for at, (_, titles) in enumerate(batch) for title in titles]
                 connection.register(
                     "links", pa.Table.from_pylist(rows, pa.schema({"page": "int64", "title": "string"}))
                 )
                 qids = dict(connection.sql(query).fetchall())
                 links, resolved = links + len(rows), resolved + sum(map(len, qids.values()))
-                yield from (replace(document, entities=qids.get(at, [])) for at, (document, _) in enumerate(lot))
+                yield from (replace(document, entities=qids.get(at, [])) for at, (document, _) in enumerate(batch))
         say(f"{split} ({self.lang}): {resolved:,} of the pages' {links:,} links lead to a QID.")
 
     def stream(self, split: str, oracle: DataFolder | None) -> Stream:

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from mboe_core.artifacts import fingerprint
-from mboe_core.documents import Document
 from mboe_core.errors import MboeError
 from mboe_core.folder import DataFolder
 from mboe_core.progress import warn
-from mboe_train.labels import LabelSet
+from mboe_core.readers.documents import Document
+from mboe_train.model.labels import LabelSet
 
 
 @dataclass(frozen=True)

@@ -5,30 +5,17 @@ from collections import defaultdict
 from pathlib import Path
 from xml.etree import ElementTree
 
-from mboe_core.documents import Document
 from mboe_core.errors import MboeError
 from mboe_core.languages import wiki_code
 from mboe_core.progress import say
-from mboe_core.records import reading
+from mboe_core.readers.documents import Document
+from mboe_core.readers.records import reading
 from mboe_train.tasks.task import Task, absent, hold_out, lacks_source
 
 TOPICS = [
-    "art",
-    "arts",
-    "biology",
-    "business",
-    "creativity",
-    "culture",
-    "design",
-    "economics",
-    "education",
-    "entertainment",
-    "global",
-    "health",
-    "politics",
-    "science",
-    "technology",
-]
+    "art", "arts", "biology", "business", "creativity", "culture", "design", "economics", "education",
+    "entertainment", "global", "health", "politics", "science", "technology",
+]  # fmt: skip
 FIRST_TEST_TALK = 1500
 # The paper holds out 5%, which is too few talks to stop on when the corpus is small.
 DEV_SHARE, MIN_DEV_TALKS = 0.05, 10

@@ -1,7 +1,6 @@
 """Reading the tables a chunk of articles at a time, as rows of the vectors."""
 
 from collections.abc import Iterator, Sequence
-from concurrent.futures import Executor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,11 +9,12 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 import pyarrow.dataset as ds
-import pyarrow.parquet as pq
 
 from mboe_core.catalog import parquet
-from mboe_core.native.jit import Array
+from mboe_core.mapped import Array
 from mboe_core.progress import progress
+from mboe_core.qids import ITEM_IN_SQL, items_of
+from mboe_core.walking import RowGroup, in_threads, row_groups
 from mboe_dictionaries.matcher.alphabet import build_alphabet
 from mboe_dictionaries.matcher.words import Words, split_words
 from mboe_train.embeddings.wikipedia2vec.skipgram import Corpus, Noise
@@ -69,26 +69,20 @@ class Wiki:
         self._links.ensure_complete_metadata()
         with duckdb.connect() as connection:
             self._pages = connection.sql(
-                f"select page_id, qid[2:]::bigint as item from {parquet(tables / 'pages')} "
+                f"select page_id, {ITEM_IN_SQL} as item from {parquet(tables / 'pages')} "
                 "where qid is not null and redirect_title is null order by page_id"
             ).fetchnumpy()
 
     def chunks(self) -> Iterator["Chunk"]:
         """Between them, their ranges of ids also cover the articles that have links and no prose."""
-        groups = sorted(
-            (group.statistics["page_id"]["min"], file.path, group.id)
-            for file in ds.dataset(self.tables / "texts").get_fragments()
-            for group in file.row_groups
-            if group.num_rows
-        )
-        edges = [0, *(first for first, _, _ in groups[1:]), 1 << 62]
-        for number, (_, path, group) in enumerate(groups):
-            yield Chunk(self, path, group, edges[number], edges[number + 1])
+        groups = row_groups(self.tables / "texts")
+        edges = [0, *(group.first_id for group in groups[1:]), 1 << 62]
+        return (Chunk(self, group, edges[number], edges[number + 1]) for number, group in enumerate(groups))
 
     def links(self, first_id: int, stop_id: int) -> pl.DataFrame:
         wanted = (ds.field("source_id") >= first_id) & (ds.field("source_id") < stop_id) & ds.field("qid").is_valid()
         table = self._links.to_table(columns=["source_id", "qid", "start", "stop"], filter=wanted, use_threads=False)
-        return pl.DataFrame(table).with_columns(item=pl.col("qid").str.slice(1).cast(pl.Int64))
+        return pl.DataFrame(table).with_columns(item=items_of(pl.col("qid")))
 
     def items(self, page_ids: Array) -> Array:
         """Each article's item, or 0."""
@@ -101,13 +95,12 @@ class Wiki:
 @dataclass(frozen=True)
 class Chunk:
     wiki: Wiki
-    path: str
-    row_group: int
+    group: RowGroup
     first_id: int
     stop_id: int
 
     def words(self) -> tuple[Array, Words]:
-        texts = pq.ParquetFile(self.path).read_row_group(self.row_group, use_threads=False).sort_by("page_id")
+        texts = self.group.read().sort_by("page_id")
         return texts["page_id"].to_numpy(), split_words(self.wiki.alphabet, texts["text"])
 
     def word_counts(self) -> pa.RecordBatch:
@@ -146,15 +139,14 @@ class Chunk:
         )
 
 
-def count_words(chunks: Sequence[Chunk], pool: Executor, workers: int, spill: Path) -> tuple[Array, Array]:
+def count_words(chunks: Sequence[Chunk], workers: int, spill: Path) -> tuple[Array, Array]:
     """The words that are frequent enough, and their counts. DuckDB adds them up, on disk if need be."""
     schema = pa.schema({"word": pa.uint64(), "count": pa.int64()})
 
     def batches() -> Iterator[pa.RecordBatch]:
-        for start in range(0, len(chunks), 4 * workers):
-            for batch in pool.map(Chunk.word_counts, chunks[start : start + 4 * workers]):
-                advance(1)
-                yield batch
+        for batch in in_threads(Chunk.word_counts, chunks, workers):
+            advance(1)
+            yield batch
 
     settings = {"temp_directory": str(spill), "memory_limit": "2GB", "threads": 2}
     with progress("counting words", len(chunks), "chunks") as advance, duckdb.connect(config=settings) as connection:  # type: ignore[arg-type]

@@ -1,9 +1,8 @@
 """The epochs, on every core, with checkpoints."""
 
 import time
-from collections import deque
-from collections.abc import Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Iterator, Sequence
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +12,13 @@ from mboe_core.artifacts import replacing
 from mboe_core.errors import MboeError
 from mboe_core.folder import DataFolder
 from mboe_core.machine import physical_memory
-from mboe_core.native.jit import Array
+from mboe_core.mapped import Array
 from mboe_core.progress import progress, say
-from mboe_train.embeddings.descriptions import linked_items
+from mboe_core.walking import in_threads
+from mboe_train.embeddings.linked import linked_items
 from mboe_train.embeddings.tables import CHECKPOINT, Made
 from mboe_train.embeddings.wikipedia2vec import skipgram
-from mboe_train.embeddings.wikipedia2vec.corpus import MIN_WORD_COUNT, Chunk, Vocabulary, Wiki, count_words
+from mboe_train.embeddings.wikipedia2vec.corpus import MIN_WORD_COUNT, Vocabulary, Wiki, count_words
 from mboe_train.embeddings.wikipedia2vec.skipgram import Scratch, Vectors
 
 FIRST_RATE, LAST_RATE = 0.025, 0.0001
@@ -44,6 +44,11 @@ def _save(path: Path, **arrays: Array) -> None:
             np.save(draft / name, array)
 
 
+def _until_checkpoint(steps: range) -> Iterator[int]:
+    due = time.monotonic() + CHECKPOINT_SECONDS
+    return takewhile(lambda step: step == steps.start or time.monotonic() < due, steps)
+
+
 def train_wikipedia2vec(
     folder: DataFolder, langs: Sequence[str], settings: dict[str, Any], work: Path, workers: int
 ) -> Made:
@@ -51,40 +56,32 @@ def train_wikipedia2vec(
     wikis = [Wiki(lang, (folder.current(lang) / "tables").resolve()) for lang in langs]
     chunks = [chunk for wiki in wikis for chunk in wiki.chunks()]
     order = [chunks[at] for n in range(settings["epochs"]) for at in np.random.default_rng(n).permutation(len(chunks))]
-    with ThreadPoolExecutor(workers) as pool:
-        if (work / CHECKPOINT).exists():
-            saved = {path.stem: np.load(path) for path in (work / CHECKPOINT).iterdir()}
-            vocabulary = Vocabulary(saved["words"], saved["counts"], saved["items"])
-            vectors, (done, pairs) = Vectors(saved["inputs"], saved["outputs"]), saved["progress"].tolist()
-            say(f"Carrying on from a checkpoint, at {done / len(order):.0%}.")
-        else:
-            items = np.sort(linked_items(folder, list(langs), settings["min_links"], articles=True))
-            vocabulary = Vocabulary(*count_words(chunks, pool, workers, work / "spill"), items)
-            if not len(vocabulary.words):
-                raise MboeError(f"No word occurs {MIN_WORD_COUNT} times in these wikis. Build one with more text.")
-            vectors, done, pairs = _start(len(vocabulary), settings["width"]), 0, 0
-        say(f"Training {len(vocabulary.words):,} words and {len(vocabulary.items):,} entities.")
-        noise = vocabulary.noise()
+    if (work / CHECKPOINT).exists():
+        saved = {path.stem: np.load(path) for path in (work / CHECKPOINT).iterdir()}
+        vocabulary = Vocabulary(saved["words"], saved["counts"], saved["items"])
+        vectors, (done, pairs) = Vectors(saved["inputs"], saved["outputs"]), saved["progress"].tolist()
+        say(f"Carrying on from a checkpoint, at {done / len(order):.0%}.")
+    else:
+        items = np.sort(linked_items(folder, list(langs), settings["min_links"], articles=True))
+        vocabulary = Vocabulary(*count_words(chunks, workers, work / "spill"), items)
+        if not len(vocabulary.words):
+            raise MboeError(f"No word occurs {MIN_WORD_COUNT} times in these wikis. Build one with more text.")
+        vectors, done, pairs = _start(len(vocabulary), settings["width"]), 0, 0
+    say(f"Training {len(vocabulary.words):,} words and {len(vocabulary.items):,} entities.")
+    noise = vocabulary.noise()
 
-        def train(step: int, chunk: Chunk) -> int:
-            random = np.random.default_rng(step)
-            rate = np.float32(FIRST_RATE + (LAST_RATE - FIRST_RATE) * step / len(order))
-            scratch = Scratch.of(int(random.integers(1 << 63)), settings["width"])
-            count = skipgram.train(vectors, noise, chunk.corpus(vocabulary, random), rate, scratch)
-            advance(1)
-            return count
+    def train(step: int) -> int:
+        random = np.random.default_rng(step)
+        rate = np.float32(FIRST_RATE + (LAST_RATE - FIRST_RATE) * step / len(order))
+        scratch = Scratch.of(int(random.integers(1 << 63)), settings["width"])
+        return skipgram.train(vectors, noise, order[step].corpus(vocabulary, random), rate, scratch)
 
-        running: deque[Future[int]] = deque()
-        saved_at = time.monotonic()
-        with progress("training vectors", len(order) - done, "chunks") as advance:
-            for step in range(done, len(order)):
-                running.append(pool.submit(train, step, order[step]))
-                is_due = time.monotonic() - saved_at >= CHECKPOINT_SECONDS
-                while len(running) > (0 if is_due or step + 1 == len(order) else 2 * workers):
-                    pairs += running.popleft().result()
-                if is_due:
-                    position = np.array([step + 1, pairs])
-                    _save(work / CHECKPOINT, **vars(vocabulary), **vectors._asdict(), progress=position)
-                    saved_at = time.monotonic()
+    with progress("training vectors", len(order) - done, "chunks") as advance:
+        while done < len(order):
+            for count in in_threads(train, _until_checkpoint(range(done, len(order))), workers):
+                done, pairs = done + 1, pairs + count
+                advance(1)
+            if done < len(order):
+                _save(work / CHECKPOINT, **vars(vocabulary), **vectors._asdict(), progress=np.array([done, pairs]))
     totals = {"words": len(vocabulary.words), "pairs": pairs}
     return Made(settings["width"], [(vocabulary.items, vectors.inputs[len(vocabulary.words) :])], totals)

@@ -1,0 +1,102 @@
+"""What `mboe fit` saves, in `annotators/LANG/METHOD`: a manifest, arrays that are mapped, and their store.
+
+The arrays follow one store's numbering, so they keep a hard link to it. They go on working after a rebuild.
+"""
+
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mboe_core.artifacts import MANIFEST, Format, locked, remove, replacing
+from mboe_core.catalog import damaged_files
+from mboe_core.errors import MboeError, writing_to
+from mboe_core.folder import DataFolder
+from mboe_core.mapped import Array, mapped
+from mboe_core.open_files import kept_open
+from mboe_core.progress import warn
+from mboe_dictionaries.dictionary import Dictionary, open_dictionary, store_identity
+from mboe_dictionaries.lexicon import Lexicon
+
+FORMATS = {"wifi": Format("wikifier", 1), "esa": Format("concept index", 1), "ner": Format("tagger", 1)}
+STORE_FILE = "store.lmdb"
+
+
+class NotFitted(MboeError):
+    """A comparison goes on without the method, where any other command stops."""
+
+    def __init__(self, message: str, command: str = "") -> None:
+        super().__init__(message)
+        self.command = command
+
+
+def manifest_of(folder: DataFolder, lang: str, method: str) -> dict[str, Any]:
+    """It is empty if the method has not been fitted."""
+    path = folder.annotator(lang, method)
+    return FORMATS[method].read(path) if (path / MANIFEST).exists() else {}
+
+
+def check_whole(path: Path, manifest: dict[str, Any], command: str) -> None:
+    if files := damaged_files(path, manifest):
+        raise MboeError(f"{files[0]} is missing or cut off. Copy it again, or run `{command}`.")
+
+
+@dataclass(frozen=True)
+class Fitted:
+    path: Path
+    manifest: dict[str, Any]
+    arrays: dict[str, Array]
+    lexicon: Lexicon
+
+
+def open_fitted(folder: DataFolder, lang: str, method: str) -> Fitted:
+    path, command = folder.annotator(lang, method), f"mboe fit {method} --lang {lang}"
+    if not (manifest := manifest_of(folder, lang, method)):
+        if not folder.store(lang).exists():
+            raise folder.not_built(lang, "build")
+        raise NotFitted(f"{method} has not been fitted for '{lang}' in {folder.root}. Run `{command}`.", command)
+    check_whole(path, manifest, command)
+
+    def open_it() -> Fitted:
+        if folder.store(lang).exists() and store_identity(open_dictionary(folder, lang)) != manifest["store"]:
+            warn(f"{method} for '{lang}' was fitted on an earlier build, and answers from that. Run `{command}`.")
+        arrays = {name: mapped(path / name, dtype, writable=False) for name, dtype in manifest["arrays"].items()}
+        return Fitted(path, manifest, arrays, Lexicon(Dictionary(path / STORE_FILE)))
+
+    return kept_open(open_it, path / MANIFEST, folder.store(lang))
+
+
+@contextmanager
+def drafting(folder: DataFolder, lang: str, method: str) -> Iterator[Path]:
+    """A folder to fill, which replaces the earlier fit only if the block succeeds."""
+    path = folder.annotator(lang, method)
+    busy = f"Another process is fitting {method} for '{lang}' in {folder.root}. Wait for it to end."
+    with writing_to(folder.root), locked(path.with_name(f".{method}"), busy):
+        for abandoned in path.parent.glob(f".{method}.*"):
+            remove(abandoned)
+        with replacing(path) as draft:
+            draft.mkdir()
+            yield draft
+
+
+def pin_store(dictionary: Dictionary, draft: Path) -> Lexicon:
+    try:
+        (draft / STORE_FILE).hardlink_to(dictionary.path.resolve())
+    except OSError:  # the builds are on another disk, or this one has no hard links
+        shutil.copyfile(dictionary.path, draft / STORE_FILE)
+    return Lexicon(Dictionary(draft / STORE_FILE))
+
+
+def finish(draft: Path, method: str, fields: Mapping[str, Any], arrays: Mapping[str, Array]) -> dict[str, Any]:
+    layout = {name: np.dtype(array.dtype).str for name, array in arrays.items()}
+    sizes = {path.name: path.stat().st_size for path in sorted(draft.iterdir())}
+    FORMATS[method].write(draft, {**fields, "arrays": layout, "sizes": sizes})
+    return dict(fields)
+
+
+def provenance(lexicon: Lexicon) -> dict[str, Any]:
+    return {"lang": lexicon.lang, **lexicon.dictionary.source, "store": store_identity(lexicon.dictionary)}

@@ -1,0 +1,1 @@
+"""Users' documents, from their files and from Python's columns."""

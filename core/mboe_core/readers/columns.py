@@ -1,0 +1,64 @@
+"""The columns that Python callers pass."""
+
+import os
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+
+from mboe_core.errors import MboeError
+from mboe_core.languages import wiki_code
+from mboe_core.readers.documents import Document
+
+
+def listed(column: Iterable[Any], what: str) -> list[Any]:
+    """A list, or a pandas, polars, NumPy or Arrow column, as a list of Python's own values."""
+    if isinstance(column, str | bytes) or not isinstance(column, Iterable):
+        raise MboeError(f"A list of {what} is needed, and this is a single one. Put it in a list.")
+    if hasattr(column, "columns") or isinstance(column, Mapping):
+        raise MboeError(f"A column of {what} is needed, and this is a whole table. Pass one column, as in table[name].")
+    return [plain(value) for value in (column.to_pylist() if hasattr(column, "to_pylist") else column)]
+
+
+def plain(value: Any) -> Any:
+    """NumPy's scalars and arrays, paths and other collections, as what JSON can hold."""
+    if type(value) is str:
+        return value
+    if isinstance(value, np.generic):
+        return value.item()
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    return [plain(item) for item in value] if isinstance(value, list | tuple | set | np.ndarray | pl.Series) else value
+
+
+def text_column(texts: Iterable[str]) -> pa.Array:
+    """Check a list or column of documents, and return it as Arrow strings."""
+    values = listed(texts, "texts")
+    for position, value in enumerate(values):
+        if not isinstance(value, str):
+            raise MboeError(f"Text {position} is {value!r:.60}, not a string. Use '' for a document that has no text.")
+    try:
+        # `pa.array` would import pandas where it is installed, which slows every short command.
+        return pl.Series(values=values, dtype=pl.String).to_arrow()
+    except UnicodeError as error:
+        raise MboeError(
+            f"A text is not valid Unicode: {error}. Decode its file again, with the right encoding."
+        ) from error
+
+
+def one_each(column: Iterable[Any], what: str, count: int) -> list[Any]:
+    if len(values := listed(column, what)) != count:
+        raise MboeError(f"There are {count} texts and {len(values)} {what}. Give one for each text.")
+    return values
+
+
+def as_documents(texts: Iterable[str], lang: str | Iterable[str]) -> list[Document]:
+    """`lang` is one language, or one for each text. A document's id is its position."""
+    strings = text_column(texts).to_pylist()
+    if isinstance(lang, str):
+        codes = [wiki_code(lang)] * len(strings)
+    else:
+        codes = list(map(wiki_code, one_each(lang, "languages", len(strings))))
+    return [Document(str(at), text, codes[at]) for at, text in enumerate(strings)]

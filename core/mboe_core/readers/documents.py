@@ -1,0 +1,193 @@
+"""Users' documents, from standard input, a text file, a folder or a table."""
+
+import ast
+import json
+import os
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from mboe_core.errors import MboeError
+from mboe_core.languages import wiki_code
+from mboe_core.progress import warn
+from mboe_core.qids import is_qid
+from mboe_core.readers.records import (
+    DELIMITERS,
+    HEADER_CHARACTERS,
+    READERS,
+    Record,
+    column_name,
+    json_lines,
+    read_records,
+    reading,
+    unquoted,
+)
+
+Label = Any  # one label, or a list of them
+_NOT_TEXT = (".xlsx", ".xls", ".ods", ".docx", ".pdf", ".gz", ".bz2", ".zip")
+_ITEM = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|-?[0-9][0-9.]*+"""
+# As Python writes a list, a tuple or a set, or as NumPy writes an array, which has no commas.
+_WRITTEN_LIST = re.compile(rf"\s*[\[({{]\s*(?:(?:{_ITEM})[\s,]*+)*+[\])}}]\s*")
+
+
+@dataclass(frozen=True)
+class Document:
+    id: str
+    text: str
+    lang: str
+    label: Label = None
+    entities: list[str] | None = None  # QIDs that take the place of detection
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What a file does not say about itself."""
+
+    lang: str | None = None
+    text_column: str = "text"
+    label_column: str | None = None
+    encoding: str | None = "utf-8"  # None for a data set in its own format, which no flag changes
+
+
+def as_text(value: Any) -> str:
+    if value is None or value != value:
+        return ""
+    # Tools that meet a missing value turn a column of whole numbers into floats.
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+
+
+def whole_number(text: str) -> str | None:
+    """`12` for a whole number that is written `12`, `12.0` or `1.2E+01`. A code such as `012` is not one."""
+    is_number = re.fullmatch(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?([Ee]\+[01][0-9])?", text)
+    return str(int(float(text))) if is_number and float(text).is_integer() else None
+
+
+def _written_list(cell: str, where: str) -> list[Any]:
+    with suppress(ValueError, RecursionError):
+        if isinstance(items := json.loads(cell), list):
+            return items
+    with suppress(ValueError, SyntaxError):
+        if _WRITTEN_LIST.fullmatch(cell):
+            return [ast.literal_eval(item) for item in re.findall(_ITEM, cell)]
+    raise MboeError(f'{where}: {cell[:60]!r} is not a list. Write it like ["a", "b"], or a;b.')
+
+
+def _as_list(value: Any, where: str, separators: str = ",;|") -> list[str]:
+    """A list, or one in a single cell: in brackets, or between separators."""
+    if isinstance(value, str) and (value.lstrip().startswith(("[", "{")) or _WRITTEN_LIST.fullmatch(value)):
+        value = _written_list(value, where)
+    elif isinstance(value, str):
+        value = re.split(f"[{separators}]", value)
+    items = value if isinstance(value, list) else [value]
+    return [name for item in items if (name := _name(item, where))]
+
+
+def _name(value: Any, where: str) -> str:
+    if isinstance(value, list | dict):
+        raise MboeError(f"{where}: {value!r:.60} is not a label or a QID. Give each as text or as a number.")
+    return as_text(value).strip()
+
+
+def checked_entities(qids: Iterable[Any], where: str) -> list[str]:
+    given = [str(qid).strip() for qid in qids]
+    if bad := [qid for qid in given if not is_qid(qid.upper())]:
+        raise MboeError(f"{where}: {bad[0]!r} is not a QID. `entities` takes a list of them, such as Q17 and Q312.")
+    return [qid.upper() for qid in given]
+
+
+def _label(row: dict[str, Any], layout: Layout, where: str) -> Label:
+    names = [column_name(layout.label_column)] if layout.label_column else ["label", "labels"]
+    name = next((name for name in names if name in row), None)
+    if name is None:
+        fix = "Call it `label`, or `labels` for a list, or name it with --label-column."
+        raise MboeError(
+            f"{where} has no '{names[0]}' column, only {', '.join(map(repr, row))}. "
+            + (fix if layout.encoding else "Rename the column.")
+        )
+    value = row[name]
+    is_written = isinstance(value, str) and value.lstrip().startswith("[") and _WRITTEN_LIST.fullmatch(value)
+    if name == "labels" or isinstance(value, list) or is_written:
+        return _as_list(value, where)
+    if not (label := _name(value, where)):
+        raise MboeError(f"{where} has no label. Give it one, or remove the row.")
+    return label
+
+
+def _language(given: Any, layout: Layout, where: object) -> str:
+    if not (name := as_text(given).strip() or layout.lang):
+        raise MboeError(f"{where} has no language. Give --lang, as in --lang ja, or a `lang` column in a table.")
+    try:
+        return wiki_code(name)
+    except MboeError as error:
+        raise MboeError(f"{where}: {error}") from None
+
+
+def existing(path: Path) -> Path:
+    if not path.exists():
+        raise MboeError(
+            f"{str(path)[:200]} does not exist. Give a file or a folder; text itself goes to standard input."
+        )
+    return path
+
+
+def visible_files(folder: Path) -> list[Path]:
+    """Every file under a folder, in order, but for hidden ones and those in hidden folders."""
+    files = (file for file in folder.rglob("*") if file.is_file())
+    return sorted(file for file in files if not any(part.startswith(".") for part in file.relative_to(folder).parts))
+
+
+def read_table(path: Path, layout: Layout, labelled: bool) -> Iterator[Document]:
+    return from_records(read_records(existing(path), layout.encoding, layout.text_column), layout, labelled)
+
+
+def from_records(records: Iterable[Record], layout: Layout, labelled: bool) -> Iterator[Document]:
+    for position, (where, row) in enumerate(records):
+        text = row[column_name(layout.text_column)]
+        if isinstance(text, list | dict | bytes):
+            raise MboeError(f"{where}: the text is a {type(text).__name__}. Give each document as one string.")
+        qids = row.get("entities")
+        yield Document(
+            as_text(row.get("id")).strip() or str(position),
+            as_text(text),
+            _language(row.get("lang"), layout, where),
+            _label(row, layout, where) if labelled else None,
+            None if qids is None else checked_entities(_as_list(qids, where, r",;|\s"), where),
+        )
+
+
+def _warn_of_table(line: str, layout: Layout, where: object) -> None:
+    """Excel saves a table as .txt, and a pipe has no name at all."""
+    cells = [column_name(unquoted(cell.strip())) for cell in re.split(f"[{DELIMITERS}]", line[:HEADER_CHARACTERS])]
+    if line.startswith('{"') or (len(cells) > 1 and column_name(layout.text_column) in cells):
+        warn(
+            f"{where} is read as one document a line, though it begins like a table. "
+            "If it is one, give it as a file whose name ends in .csv, .tsv or .jsonl."
+        )
+
+
+def read_documents(path: Path | None, layout: Layout) -> Iterator[Document]:
+    """A table's rows, a folder's files, or the lines of a text file.
+
+    None is standard input, which is JSON Lines unless its language is given.
+    """
+    if path is None and not layout.lang and not os.isatty(0):
+        yield from from_records(json_lines(None, layout.encoding, column_name(layout.text_column)), layout, False)
+        return
+    if path is not None and not existing(path).is_dir() and path.suffix.lower() in (*READERS, *_NOT_TEXT):
+        yield from read_table(path, layout, labelled=False)
+        return
+    lang = _language(None, layout, path or "Standard input")
+    if path is not None and path.is_dir():
+        for file in visible_files(path):
+            # Line ends stay as they are, so that offsets are offsets into the file.
+            with reading(file, layout.encoding, newline="") as stream:
+                yield Document(file.relative_to(path).as_posix(), stream.read(), lang)
+    else:
+        with reading(path or 0, layout.encoding) as stream:
+            for position, line in enumerate(stream):
+                if position == 0:
+                    _warn_of_table(line, layout, path or "Standard input")
+                yield Document(str(position), line.rstrip("\n"), lang)

@@ -1,0 +1,28 @@
+"""CSV that is safe to open in a spreadsheet."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any, BinaryIO
+
+import polars as pl
+
+_FORMULA = r"^([=+\-@\t\r])"
+
+
+def write_csv(frames: Iterator[pl.DataFrame], file: BinaryIO) -> None:
+    """Text that a spreadsheet would run as a formula gets an apostrophe in front."""
+    for number, frame in enumerate(frames):
+        flat = frame.with_columns(
+            pl.Series(column.name, [_as_json(value) for value in column.to_list()], pl.String)
+            for column in frame
+            if column.dtype.is_nested() or column.dtype == pl.Binary
+        )
+        safe = flat.with_columns(pl.col(pl.String).str.replace(_FORMULA, "'$1"))
+        safe.columns = [re.sub(_FORMULA, r"'\1", name) for name in safe.columns]
+        file.write(safe.write_csv(include_header=number == 0).encode())
+        file.flush()
+
+
+def _as_json(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False, default=str)

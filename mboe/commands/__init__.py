@@ -1,0 +1,1 @@
+"""The functions behind the commands, which Python users call too."""

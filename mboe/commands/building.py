@@ -1,0 +1,88 @@
+"""Building dictionaries."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from mboe.knowledge_base import KnowledgeBase
+from mboe_core.errors import MboeError
+from mboe_core.folder import DataFolder, StrPath, path_texts, user_path
+from mboe_core.languages import wiki_codes
+
+WIKIMEDIA = "https://dumps.wikimedia.org"
+
+
+def _mirror(given: StrPath | None) -> str:
+    return os.fspath(given or os.environ.get("MBOE_MIRROR") or WIKIMEDIA)
+
+
+def build(
+    *langs: str,
+    data: StrPath | None = None,
+    mirror: StrPath | None = None,
+    date: str | None = None,
+    dumps: Sequence[StrPath] = (),
+    exports: bool = False,
+    templates: StrPath | None = None,
+    workers: int | None = None,
+    memory: str | None = None,
+    scheduler: str | None = None,
+) -> KnowledgeBase:
+    """Build the tables and the store of each language, and return the knowledge base that holds them.
+
+    The input is the newest complete run on `mirror` (a URL or a folder; else MBOE_MIRROR, else Wikimedia), or the
+    local files `dumps`. A language that is up to date is left alone, and an interrupted build carries on.
+    The other arguments are the flags of `mboe build`.
+    """
+    from mboe_core.resources import Resources
+    from mboe_pipeline.build import Source, build_language
+    from mboe_pipeline.wikidata.update import update_items
+
+    for lang in langs:
+        if not isinstance(lang, str):
+            raise MboeError(f'{lang!r} is not a language code. Give each by itself, as in mboe.build("en", "ja").')
+        if "." in lang and Path(lang).is_file():
+            raise MboeError(f"{lang} is a file, where a language belongs. Put --dump before each file.")
+    codes = wiki_codes(langs)
+    files = [user_path(dump) for dump in path_texts(dumps)]
+    if not codes:
+        raise MboeError('Name at least one language, as in mboe.build("ja").')
+    if files and len(codes) > 1:
+        raise MboeError(
+            f"--dump takes the files of one wiki, and {len(codes)} languages are named. Build each in turn."
+        )
+    if files and (mirror or exports):
+        raise MboeError("--dump takes the place of a mirror. Leave out either --dump, or --mirror and --exports.")
+    folder, resources = DataFolder.at(data), Resources.of(workers, memory, scheduler)
+    source = Source(_mirror(mirror), date and str(date), exports, files, user_path(templates) if templates else None)
+    for lang in codes:
+        build_language(folder, lang, source, resources)
+    update_items(folder, folder.languages(), resources)
+    return KnowledgeBase(folder.root)
+
+
+def wikidata(
+    file: StrPath | None = None,
+    *,
+    data: StrPath | None = None,
+    mirror: StrPath | None = None,
+    date: str | None = None,
+    workers: int | None = None,
+    memory: str | None = None,
+    force: bool = False,
+) -> KnowledgeBase:
+    """Load sitelinks from Wikidata's JSON dump or its `wb_items_per_site`, and update the languages that are built.
+
+    Without `file`, the newest `wb_items_per_site` on the mirror is fetched, or the JSON dump if it has none.
+    """
+    from mboe_core.resources import Resources
+    from mboe_pipeline.wikidata.load import load_sitelinks
+    from mboe_pipeline.wikidata.update import update_items
+
+    if file and mirror:
+        raise MboeError("A file takes the place of a mirror. Leave out either the file or --mirror.")
+    folder, resources = DataFolder.at(data), Resources.of(workers, memory)
+    path = user_path(file) if file else None
+    load_sitelinks(folder, path, _mirror(mirror), date and str(date), resources, force)
+    update_items(folder, folder.languages(), resources)
+    return KnowledgeBase(folder.root)

@@ -1,0 +1,116 @@
+"""Making a table of entity vectors."""
+
+import re
+from typing import Any
+
+from mboe_core.artifacts import file_record
+from mboe_core.errors import MboeError, needs_extra
+from mboe_core.folder import DataFolder, StrPath, user_path
+from mboe_core.languages import wiki_code
+from mboe_core.machine import worker_count
+from mboe_train.model.settings import Settings
+
+# The settings that each method takes, with their defaults.
+METHODS: dict[str, dict[str, Any]] = {
+    "encoder": {"encoder": Settings.encoder, "min_links": 0},
+    "random": {"min_links": 0},
+    "wikipedia2vec": {"width": 768, "epochs": 5, "min_links": 5},
+    "complex": {"width": 768, "epochs": 10},
+    "import": {},
+}
+MAX_WIDTH = 8192
+
+
+def _settings(method: str, given: dict[str, Any]) -> dict[str, Any]:
+    if method not in METHODS:
+        raise MboeError(f"Unknown method {method!r}. Use one of {', '.join(METHODS)}.")
+    given = {name: value for name, value in given.items() if value is not None}
+    for name, value in given.items():
+        flag = f"--{name.replace('_', '-')}"
+        if name not in METHODS[method]:
+            takers = " or ".join(other for other, defaults in METHODS.items() if name in defaults)
+            raise MboeError(f"{flag} does not apply to the method {method}. Leave it out, or use --method {takers}.")
+        if name in ("width", "epochs") and not 0 < value <= MAX_WIDTH:
+            raise MboeError(f"{flag} is {value}. Give a number from 1 to {MAX_WIDTH}.")
+    return {"method": method} | METHODS[method] | given
+
+
+def embed(
+    *langs: str,
+    data: StrPath | None = None,
+    method: str | None = None,
+    import_file: StrPath | None = None,
+    triples: StrPath | None = None,
+    encoder: str | None = None,
+    min_links: int | None = None,
+    width: int | None = None,
+    epochs: int | None = None,
+    name: str | None = None,
+    workers: int | None = None,
+    device: str | None = None,
+) -> str:
+    """Make a table of entity vectors, and return its name, which `embeddings=` takes.
+
+    The arguments are the flags of `mboe embed`. docs/embeddings.md gives each method's defaults.
+    """
+    from mboe_train.embeddings.tables import builds, make_table
+
+    method = method or ("import" if import_file else "complex" if triples else "encoder")
+    settings = _settings(method, {"encoder": encoder, "min_links": min_links, "width": width, "epochs": epochs})
+    for flag, file, taker in (("--import", import_file, "import"), ("--triples", triples, "complex")):
+        if (file is None) == (method == taker):
+            raise MboeError(f"{flag} FILE goes with the method {taker}, and only with it. The method here is {method}.")
+    folder, codes = DataFolder.at(data), sorted({wiki_code(lang) for lang in langs})
+    if method != "complex" and (not codes or (method == "import" and len(codes) > 1)):
+        wanted = "the one language that the titles are in" if method == "import" else "at least one language"
+        raise MboeError(f"Name {wanted}, as in `mboe embed en`.")
+    if name in ("encoder", "random") and (name, method) != ("random", "random"):
+        raise MboeError(
+            f"{name!r} is a method, so --embeddings could not tell it from this table. Choose another --name."
+        )
+    source = user_path(import_file or triples or "")
+    inputs = {"file": file_record(source)} if import_file else {}
+    if method == "complex":
+        from mboe_train.embeddings.triples import split_files
+
+        inputs = {split: file_record(path) for split, path in split_files(source).items()}
+    else:
+        inputs |= builds(folder, codes)
+
+    if method in ("encoder", "random"):
+        return _on_demand(folder, codes, settings, name, device)
+    name = name or (re.sub(r"[^\w+-]+|^\W+", "_", source.name.partition(".")[0]) if import_file else method)
+    path = folder.embeddings(name)
+    if method == "import":
+        from mboe_train.embeddings.imported import import_vectors
+
+        make_table(path, settings, inputs, lambda work: import_vectors(folder, codes[0], source, work))
+    elif method == "wikipedia2vec":
+        from mboe_train.embeddings.wikipedia2vec.training import train_wikipedia2vec
+
+        count = worker_count(workers)
+        make_table(path, settings, inputs, lambda work: train_wikipedia2vec(folder, codes, settings, work, count))
+    else:
+        with needs_extra("train"):
+            from mboe_train.embeddings.complex import train_complex
+            from mboe_train.model.encoders import choose_device
+
+        make_table(path, settings, inputs, lambda _: train_complex(source, settings, choose_device(device)))
+    return name
+
+
+def _on_demand(
+    folder: DataFolder, langs: list[str], settings: dict[str, Any], name: str | None, device: str | None
+) -> str:
+    from mboe_train.embeddings.linked import linked_items
+
+    items = linked_items(folder, langs, settings["min_links"])
+    with needs_extra("train"):
+        from mboe_train.embeddings import on_demand
+        from mboe_train.model.encoders import choose_device
+
+    method, encoder = settings["method"], settings.get("encoder", "")
+    name = name or on_demand.default_name(folder, method, encoder)
+    on_demand.create(folder, name, method, encoder)
+    on_demand.Embeddings(folder, on_demand.open_table(folder, name), choose_device(device)).cover(items)
+    return name

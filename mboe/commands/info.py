@@ -1,0 +1,83 @@
+"""What a data folder holds."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from mboe_core.artifacts import MANIFEST
+from mboe_core.catalog import BUILD, SITELINKS, connect, damaged_files
+from mboe_core.errors import MboeError
+from mboe_core.folder import DataFolder
+from mboe_core.progress import warn
+from mboe_train.model.settings import Settings
+
+_PAIRS = """
+with link as (from langlinks where list_contains($langs, to_lang) and to_lang != lang)
+select least(lang, to_lang) || ' ' || greatest(lang, to_lang) as name,
+       count(*) filter (lang < to_lang) as forward,
+       count(*) filter (lang > to_lang) as backward,
+       count(distinct if(lang < to_lang, (title, to_title), (to_title, title))) as merged
+from link group by all order by name
+"""
+
+
+def _megabytes(folder: Path) -> float:
+    return round(sum(path.stat().st_size for path in folder.rglob("*") if path.is_file()) / 1e6, 1)
+
+
+def _warn_of_damage(version: Path, manifest: dict[str, Any], command: str) -> None:
+    for path in damaged_files(version, manifest):
+        warn(f"{path} is missing or damaged. Run `{command}` again.")
+
+
+def _rows(folder: DataFolder) -> Iterator[dict[str, Any]]:
+    langs = folder.languages()
+    for lang in langs:
+        manifest = BUILD.read(folder.current(lang))
+        _warn_of_damage(folder.current(lang), manifest, f"mboe build {lang}")
+        totals = {
+            name: manifest["totals"][name]
+            for name in ("articles", "articles_with_qid", "redirects", "links", "mentions")
+        }
+        about = {"wiki": manifest["wiki"], "date": manifest["date"], **totals}
+        yield {"kind": "language", "name": lang, **about, "megabytes": _megabytes(folder.current(lang))}
+    for lang in sorted(set(folder.stores()) - set(langs)):
+        yield {"kind": "store", "name": lang, "megabytes": round(folder.store(lang).stat().st_size / 1e6, 1)}
+    if (folder.wikidata / "current").exists():
+        manifest = SITELINKS.read(folder.wikidata / "current")
+        _warn_of_damage(folder.wikidata / "current", manifest, "mboe wikidata")
+        about = {"date": manifest["date"], **manifest["totals"], "megabytes": _megabytes(folder.wikidata / "current")}
+        yield {"kind": "wikidata", "name": manifest["inputs"][0]["name"], **about}
+    if len(langs) > 1:
+        with connect(folder) as connection:
+            pairs = connection.sql(_PAIRS, params={"langs": langs}).pl()
+        yield from ({"kind": "language links", **pair} for pair in pairs.iter_rows(named=True))
+    for manifest_file in sorted(folder.root.glob(f"annotators/*/[!.]*/{MANIFEST}")):
+        path, manifest = manifest_file.parent, json.loads(manifest_file.read_bytes())
+        about = {"method": path.name, "pool": " ".join(manifest.get("pool", ())) or None, "date": manifest.get("date")}
+        yield {"kind": "annotator", "name": path.parent.name, **about, "megabytes": _megabytes(path)}
+    for kind, plural, shown in (
+        ("embeddings", "embeddings", ("method", "encoder")),
+        ("model", "models", ("recipe", "encoder", "embeddings")),
+    ):
+        for name in folder.names(plural):
+            path = folder.root / plural / name
+            manifest = json.loads((path / MANIFEST).read_bytes())
+            settings = manifest["settings"] | {"embeddings": (manifest.get("embeddings") or {}).get("name")}
+            if kind == "model":
+                settings["encoder"] = Settings(**manifest["settings"]).text_encoder
+            yield {
+                "kind": kind,
+                "name": name,
+                **{key: settings.get(key) for key in shown},
+                "megabytes": _megabytes(path),
+            }
+
+
+def inventory(folder: DataFolder) -> pl.DataFrame:
+    if rows := list(_rows(folder)):
+        return pl.DataFrame(rows, infer_schema_length=None)
+    raise MboeError(f"Nothing is built in {folder.root}. Run `mboe build LANG`, or name another folder with --data.")

@@ -1,0 +1,90 @@
+"""Training on a data set."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from mboe_core.errors import MboeError, needs_extra
+from mboe_core.folder import DataFolder, StrPath, path_text, path_texts, user_path
+from mboe_core.languages import wiki_code
+from mboe_core.readers.documents import Layout
+from mboe_train.model.recipes import CLESA
+from mboe_train.model.settings import Settings
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from mboe_train.tasks.task import Task
+
+
+def _read_task(
+    folder: DataFolder, task: str, dataset: StrPath | None, layout: Layout, dev: str | None, test: list[str]
+) -> "Task":
+    from mboe_train.tasks.own import read_own
+    from mboe_train.tasks.registry import TASKS
+
+    if task.lower() in TASKS:
+        if dev or test:
+            raise MboeError(f"The task {task} has its own splits. --dev and --test go with a training file.")
+        name = task.lower()
+        return TASKS[name](user_path(dataset) if dataset else folder.dataset(name), wiki_code(layout.lang or "en"))
+    if not (path := user_path(task)).is_file():
+        raise MboeError(
+            f"{task!r} is neither a task nor a file. Give {', '.join(TASKS)}, "
+            "or a CSV, TSV, JSON Lines or Parquet file."
+        )
+    if dataset:
+        raise MboeError(f"--dataset goes with a task ({', '.join(TASKS)}), and {task} is a file. Leave it out.")
+    return read_own(path, layout, user_path(dev) if dev else None, test)
+
+
+def train(
+    task: StrPath,
+    *,
+    data: StrPath | None = None,
+    dataset: StrPath | None = None,
+    lang: str | None = None,
+    dev: StrPath | None = None,
+    test: Sequence[StrPath] = (),
+    recipes: Sequence[str] = (),
+    seeds: int = 1,
+    name: str | None = None,
+    force: bool = False,
+    device: str | None = None,
+    text_column: str = "text",
+    label_column: str | None = None,
+    encoding: str = "utf-8",
+    **settings: Any,
+) -> "pl.DataFrame":
+    """Train on a named task or a file, save the models, and return their scores by language, in percent.
+
+    The arguments are the flags of `mboe train`. `settings` are those of `Classifier`, such as `encoder` and `epochs`.
+    """
+    if seeds < 1:
+        raise MboeError(f"--seeds is {seeds}. Give 1 or more.")
+    from mboe_train.tasks.registry import task_settings
+
+    task, dev, tests = path_text(task), None if dev is None else path_text(dev), path_texts(test)
+    given = {key: value for key, value in settings.items() if value is not None}
+    settings = {key: os.fspath(value) if isinstance(value, os.PathLike) else value for key, value in given.items()}
+    settings = task_settings(task.lower(), settings.get("encoder", Settings.encoder)) | settings
+    chosen = [recipes] if isinstance(recipes, str) else list(dict.fromkeys(recipes))
+    base = Settings(**settings)
+    variants = [replace(base, recipe=recipe) for recipe in chosen or [base.recipe] if recipe != CLESA]
+    folder = DataFolder.at(data)
+    read = _read_task(folder, task, dataset, Layout(lang, text_column, label_column, encoding), dev, tests)
+    baselines = []
+    if CLESA in chosen:
+        from mboe.commands.clesa import clesa_scores
+
+        baselines.append((CLESA, base.seed, clesa_scores(folder, read)))
+    if not variants:
+        from mboe_train.reports.results import Results
+
+        return Results.of(read.lang, baselines).table()
+    with needs_extra("train"):
+        from mboe_train.experiments.grid import run_experiment
+        from mboe_train.model.encoders import choose_device
+
+    return run_experiment(folder, read, variants, seeds, name, force, choose_device(device), baselines)

@@ -1,0 +1,42 @@
+"""From the names that someone wants tracked to their entities."""
+
+from collections.abc import Sequence
+
+import polars as pl
+
+from mboe.entities.lookup import best_first, look_up
+from mboe_core.errors import MboeError
+from mboe_core.folder import DataFolder
+from mboe_core.progress import say
+
+
+def _entity_named(folder: DataFolder, name: str, lang: str | None) -> str:
+    try:
+        found = look_up(folder, name, None)
+    except MboeError as error:
+        raise MboeError(f"The entity {name!r} cannot be looked up. {error} Its QID needs no such build.") from error
+    found = best_first(found, lang)
+    found = found.with_columns(
+        label=pl.format("{} ({})", "title", pl.coalesce("qid", pl.format("no QID, so only in {}", "lang")))
+    )
+    pages = found.filter(pl.col("match").is_in(["qid", "title", "page_id"]))
+    senses = found.drop_nulls("commonness")
+    if pages.is_empty():
+        labels = ", ".join(senses["label"].unique(maintain_order=True).head(5))
+        hint = (
+            f"It may mean {labels}. Give one's QID"
+            if labels
+            else "Check it with `mboe lookup`, or build a wiki that has it"
+        )
+        raise MboeError(f"No article in {', '.join(folder.languages())} is {name!r}. {hint}.")
+    page = pages.row(0, named=True)
+    usual = senses.filter(lang=page["lang"]).sort("commonness", descending=True)["label"].first()
+    say(f"Tracking {page['label']}." + f" That name more often means {usual!s}." * (usual not in (None, page["label"])))
+    return str(page["qid"] or f"{page['lang']}:{page['page_id']}")
+
+
+def entities_named(folder: DataFolder, names: Sequence[str], lang: str | None) -> set[str]:
+    """The QID, or else `lang:page_id`, of each QID, title or URL. A title is read in `lang` first, then in English."""
+    if not names:
+        raise MboeError("No entity is given. Name one by its QID, title or URL.")
+    return {_entity_named(folder, str(name), lang) for name in names}

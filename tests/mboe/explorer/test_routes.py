@@ -1,0 +1,132 @@
+import json
+import signal
+import socket
+import weakref
+
+import httpx
+import pytest
+from fastapi.testclient import TestClient
+
+import mboe
+from mboe.explorer.routes import make_app
+from mboe.explorer.schemas import MAX_REQUEST_BYTES
+from mboe_annotate.saved_fits import open_fitted
+from mboe_core.folder import DataFolder
+from tests import explored, wikis
+
+
+@pytest.fixture(scope="module")
+def data(kb, encoder, tmp_path_factory):
+    return explored.build(kb, encoder, tmp_path_factory.mktemp("explored"))
+
+
+@pytest.fixture(scope="module")
+def client(data):
+    return TestClient(make_app(DataFolder.at(data), ["localhost"]), "http://localhost")
+
+
+def post(client, route, **body):
+    response = client.post(f"/api/{route}", json=body)
+    assert response.status_code == 200, response.text
+    return response.json()
+
+
+def test_a_batch_gets_each_texts_mentions_with_candidates(client):
+    first, empty, last = post(client, "annotate", texts=["😀 apple", "", "日本"], lang=["en", "en", "ja"])["documents"]
+    [mention] = first["mentions"]
+    assert (mention["start"], mention["stop"], empty["mentions"], last["mentions"][0]["qid"]) == (2, 7, [], "Q17")
+    assert {candidate["qid"] for candidate in mention["candidates"]} == {"Q312", "Q89"}
+    assert sum(candidate["commonness"] for candidate in mention["candidates"]) == pytest.approx(1)
+    assert post(client, "annotate", texts=[], lang="en") == {"documents": []}
+
+
+@pytest.mark.parametrize(("method", "start"), [("wifi", 0), ("esa", None)])
+def test_fitted_methods_are_listed_and_answer(client, method, start):
+    assert method in next(row for row in client.get("/api/info").json()["languages"] if row["lang"] == "en")["methods"]
+    best = post(client, "annotate", texts=["Japan is an island country"], lang="en", method=method)["documents"][0]
+    assert (best["mentions"][0]["qid"], best["mentions"][0]["start"]) == ("Q17", start)
+
+
+def test_an_entity_has_names_titles_and_neighbours_and_a_key_is_never_sql(client):
+    japan, apple, none = post(client, "entities", keys=["Q17", "アップル", "'; drop view pages; --"], lang="fr")[
+        "entities"
+    ]
+    assert (japan["title"], japan["names"][0]["mention"], none) == ("Japon", "japon", None)
+    assert {title["lang"]: title["title"] for title in japan["titles"]} == {
+        "ar": "اليابان",
+        "en": "Japan",
+        "fr": "Japon",
+        "ja": "日本",
+    }
+    assert len(japan["neighbours"]) == 12
+    assert japan["links"][0] == {"qid": "Q1490", "title": "Tokyo"}
+    assert {apple["qid"], apple["others"][0]["qid"]} == {"Q312", "Q89"}
+
+
+def test_classifying_agrees_with_the_model_and_writes_nothing(client, data):
+    before, texts = {path: path.stat().st_mtime_ns for path in data.rglob("*")}, [f"طوكيو {explored.MARKUP}", "x"]
+    answer = post(client, "classify", model="demo", texts=texts, lang=["ar", "de"])
+    assert {path: path.stat().st_mtime_ns for path in data.rglob("*")} == before
+    assert {entity["qid"] for entity in answer["documents"][0]["entities"]} == {"Q1490", "Q666"}
+    assert "mboe build de" in answer["warnings"][0]
+    expected = mboe.Classifier.load("demo", data).predict_proba(texts, ["ar", "de"])
+    assert list(answer["documents"][0]["scores"].values()) == pytest.approx(expected[0], abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("route", "body", "status", "cause"),
+    [
+        ("annotate", {"texts": ["a"], "lang": "de"}, 400, "mboe build de"),
+        ("annotate", {"texts": ["a"], "lang": "../en"}, 400, "Unknown language"),
+        ("annotate", {"texts": ["a"], "lang": "fr", "method": "wifi"}, 400, "mboe fit wifi --lang fr"),
+        ("annotate", {"texts": ["a"], "lang": ["en", "fr"]}, 400, "1 texts and 2 languages"),
+        ("annotate", {"texts": ["\ud800"], "lang": "en"}, 400, "not valid Unicode"),
+        ("annotate", {"texts": "a", "lang": "en"}, 422, "texts: Input should be a valid list"),
+        ("annotate", {"texts": [""] * 257, "lang": "en"}, 422, "at most 256"),
+        ("annotate", {"texts": ["a" * MAX_REQUEST_BYTES], "lang": "en"}, 413, "1,000,000 bytes"),
+        ("entities", {"keys": ["\ud800"]}, 400, "not valid Unicode"),
+        ("entities", {"keys": ["http://["]}, 400, "not an address"),
+        ("classify", {"texts": ["a"], "lang": "en", "model": "../models/demo"}, 400, "The models are demo"),
+    ],
+)
+def test_a_refusal_has_the_cause(client, route, body, status, cause):
+    response = client.post(f"/api/{route}", content=json.dumps(body), headers={"Content-Type": "application/json"})
+    assert response.status_code == status
+    assert cause in response.json()["detail"]
+
+
+def test_another_host_is_refused_and_the_page_may_load_nothing_from_outside(client):
+    refused = client.get("/api/info", headers={"Host": "rebound.example"})
+    assert (refused.status_code, "--allow-host" in refused.json()["detail"]) == (400, True)
+    assert client.get("/docs").headers["Content-Security-Policy"].startswith("default-src 'self'")
+
+
+def test_a_rebuild_is_followed(tmp_path):
+    kb = wikis.build(tmp_path, {"Oak": ""}, {"Oak": "Q1"})
+    client = TestClient(make_app(DataFolder.at(kb), ["localhost"]), "http://localhost")
+    for qid in ("Q1", "Q2"):
+        wikis.build(tmp_path, {"Oak": ""}, {"Oak": qid})
+        assert post(client, "annotate", texts=["oak"], lang="en")["documents"][0]["mentions"][0]["qid"] == qid
+
+
+def test_a_fit_is_opened_once_and_freed_when_it_is_replaced(tmp_path):
+    folder = DataFolder.at(wikis.build(tmp_path, {"Oak": "A tree.", "Forest": "It has an [[oak]]."}))
+    mboe.fit("esa", lang="en", data=folder.root)
+    first = weakref.ref(open_fitted(folder, "en", "esa"))
+    assert first() is open_fitted(folder, "en", "esa")
+    mboe.fit("esa", lang="en", data=folder.root, force=True)
+    open_fitted(folder, "en", "esa")
+    assert first() is None
+
+
+def test_the_server_is_on_loopback_refuses_a_large_request_unread_and_stops_quietly(data):
+    with explored.running(data) as server:
+        assert server.url.startswith("http://127.0.0.1:")
+        with socket.create_connection(("127.0.0.1", port := int(server.url.rpartition(":")[2])), 30) as connection:
+            connection.sendall(b"POST /api/annotate HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9999999999\r\n\r\n")
+            assert connection.recv(100).startswith(b"HTTP/1.1 413")
+        chunks = (b" " * 100_000 for _ in range(11))
+        assert httpx.post(f"{server.url}/api/annotate", content=chunks, trust_env=False).status_code == 413
+        assert "Choose another --port" in wikis.run("serve", "--port", port, "--data", data).stderr
+        server.send_signal(signal.SIGINT)
+        assert server.communicate(timeout=30)[1] == "Interrupted.\n"

@@ -1,0 +1,26 @@
+import re
+from pathlib import Path
+
+import pytest
+
+QUERIES = re.findall(r"```sql\n(.*?)```", (Path(__file__).parents[1] / "docs/tables.md").read_text("utf-8"), re.DOTALL)
+
+
+def test_the_manual_has_ten_queries():
+    assert len(QUERIES) == 10
+
+
+@pytest.mark.parametrize("query", QUERIES, ids=range(len(QUERIES)))
+def test_each_query_in_the_manual_gives_rows(kb, query):
+    assert len(kb.sql(query)) > 0
+
+
+def test_every_link_in_the_manual_leads_somewhere():
+    root, broken = Path(__file__).parents[1], []
+    for page in (root / "README.md", *root.glob("docs/*.md")):
+        for name, anchor in re.findall(r"]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+            target = page.parent / name if name else page
+            headings = re.findall(r"(?m)^#+ (.*)", target.read_text("utf-8")) if anchor else []
+            anchors = ["", *(re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings)]
+            broken += [(page.name, name, anchor)] * (not target.exists() or anchor not in anchors)
+    assert broken == []

@@ -1,0 +1,1 @@
+"""Grids of recipes and seeds, and the baselines beside them."""

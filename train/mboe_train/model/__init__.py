@@ -1,0 +1,1 @@
+"""The classifier: its network, its recipes and settings, and how it reads and classifies documents."""

@@ -1,0 +1,84 @@
+"""The bag of entities of each document."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from mboe_core.folder import DataFolder
+from mboe_core.mapped import Array
+from mboe_core.qids import item_of, items_of
+from mboe_core.readers.batches import in_batches
+from mboe_core.readers.documents import Document
+from mboe_dictionaries.dictionary import Dictionary, open_dictionary, store_identity
+
+
+@dataclass(frozen=True)
+class Bag:
+    """Every candidate that has an item, once for each time that it is mentioned."""
+
+    items: Array  # 17 for Q17
+    commonness: Array
+    found: pl.DataFrame | None = None  # the rows of detection, where they were asked for
+
+    def only(self, keep: Array) -> "Bag":
+        return Bag(self.items[keep], self.commonness[keep], None if self.found is None else self.found.filter(keep))
+
+
+EMPTY = Bag(np.empty(0, np.int64), np.empty(0, np.float32))
+
+
+@dataclass(frozen=True)
+class Detector:
+    folder: DataFolder
+
+    def dictionary(self, lang: str) -> Dictionary | None:
+        return open_dictionary(self.folder, lang) if self.folder.store(lang).exists() else None
+
+    def identity(self, langs: set[str]) -> dict[str, Any]:
+        """What changes when these languages' dictionaries do."""
+        dictionaries = {lang: self.dictionary(lang) for lang in langs}
+        return {lang: dictionary and store_identity(dictionary) for lang, dictionary in dictionaries.items()}
+
+    def shortfalls(self, langs: set[str]) -> dict[str, str]:
+        """The languages that are read as text alone, each with the cause and the fix."""
+        causes = {}
+        for lang in sorted(langs):
+            if (dictionary := self.dictionary(lang)) is None:
+                fix = f"export with --lang {lang}" if self.folder.is_export else f"run `mboe build {lang}`"
+                causes[lang] = f"no dictionary; {fix}"
+            elif not dictionary.has_items:
+                causes[lang] = "its dictionary has no QIDs; run `mboe wikidata`"
+        return causes
+
+    def bags(self, documents: Sequence[Document], keep_rows: bool = False) -> list[Bag]:
+        bags = [EMPTY if document.entities is None else _given(document.entities) for document in documents]
+        for lang in {document.lang for document in documents if document.entities is None}:
+            if (dictionary := self.dictionary(lang)) is None:
+                continue
+            positions = [
+                at for at, document in enumerate(documents) if document.lang == lang and document.entities is None
+            ]
+            batches = in_batches(documents[at] for at in positions)
+            detected = (bag for batch in batches for bag in _detected(dictionary, batch, keep_rows))
+            for at, bag in zip(positions, detected, strict=True):
+                bags[at] = bag
+        return bags
+
+
+def _given(qids: list[str]) -> Bag:
+    return Bag(np.array(list(map(item_of, qids)), np.int64), np.ones(len(qids), np.float32))
+
+
+def _detected(dictionary: Dictionary, documents: list[Document], keep_rows: bool) -> list[Bag]:
+    rows = dictionary.detect([document.text for document in documents]).drop_nulls("qid")
+    items = items_of(rows["qid"]).to_numpy()
+    commonness = rows["commonness"].cast(pl.Float32).to_numpy()
+    edges = np.searchsorted(rows["doc"].cast(pl.Int64).to_numpy(), np.arange(len(documents) + 1)).tolist()
+    return [
+        Bag(items[start:stop], commonness[start:stop], rows[start:stop] if keep_rows else None)
+        for start, stop in pairwise(edges)
+    ]

@@ -1,0 +1,116 @@
+"""Documents as the model takes them: tokens, and a bag of entities."""
+
+from bisect import bisect_right
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from mboe_core.artifacts import fingerprint, locked, remove, replacing
+from mboe_core.errors import MboeError, writing_to
+from mboe_core.folder import DataFolder
+from mboe_core.mapped import Array
+from mboe_core.progress import progress, warn
+from mboe_core.readers.batches import in_batches
+from mboe_core.readers.documents import Document, Label
+from mboe_train.model.bags import EMPTY, Bag, Detector
+from mboe_train.model.encoders import Encoder, encoder_identity
+from mboe_train.model.recipes import Recipe
+from mboe_train.model.settings import Settings
+from mboe_train.tasks.task import Split, Stream, detected_langs, split_identity
+
+CACHE_VERSION = 1
+_COLUMNS = {"tokens": pa.int32(), "items": pa.int64(), "commonness": pa.float32(), "labels": pa.string()}
+_SCHEMA = pa.schema({name: pa.list_(kind) for name, kind in _COLUMNS.items()})
+
+
+@dataclass(frozen=True)
+class Example:
+    tokens: Array
+    bag: Bag
+    label: Label = None
+
+
+class CachedExamples(Sequence[Example]):
+    """Examples in a memory-mapped Arrow file."""
+
+    def __init__(self, path: Path) -> None:
+        try:
+            self._batches = pa.ipc.open_file(pa.memory_map(str(path))).read_all().to_batches()
+        except pa.ArrowException as error:
+            raise MboeError(f"{path} is damaged: {error}. It is only a cache, so delete it.") from error
+        self._starts = [0, *accumulate(map(len, self._batches))]
+
+    @staticmethod
+    def write(path: Path, batches: Iterable[list[Example]]) -> None:
+        with pa.ipc.new_file(path, _SCHEMA) as file:
+            for batch in batches:
+                rows = ((example.tokens, example.bag.items, example.bag.commonness, example.label) for example in batch)
+                file.write_batch(pa.record_batch([list(column) for column in zip(*rows, strict=True)], schema=_SCHEMA))
+
+    def __len__(self) -> int:
+        return self._starts[-1]
+
+    def __getitem__(self, at: Any) -> Any:
+        batch = bisect_right(self._starts, at) - 1
+        row = at - self._starts[batch]
+        tokens, items, commonness, labels = (column[row] for column in self._batches[batch].columns)
+        bag = Bag(items.values.to_numpy(), commonness.values.to_numpy())
+        return Example(tokens.values.to_numpy(), bag, labels.as_py())
+
+
+class Reader:
+    """Tokenises and detects."""
+
+    def __init__(self, folder: DataFolder, encoder: Encoder, settings: Settings, recipe: Recipe) -> None:
+        self.detector = Detector(folder)
+        self._folder, self._encoder, self._settings, self._recipe = folder, encoder, settings, recipe
+        self._warned: set[str] = set()
+
+    def shortfalls(self, split: Split) -> dict[str, str]:
+        """The languages that are read as text alone, each with the cause and the fix."""
+        return self.detector.shortfalls(detected_langs(split)) if self._recipe.entities else {}
+
+    def warnings(self, documents: list[Document]) -> list[str]:
+        warnings = [f"'{lang}' is read as text alone: {cause}." for lang, cause in self.shortfalls(documents).items()]
+        if self._recipe.entities in ("linker", "oracle") and detected_langs(documents):
+            warnings.append("This model was trained on given entities. Without `entities`, it gets detected ones.")
+        return warnings
+
+    def warn_of_shortfalls(self, documents: list[Document]) -> None:
+        for warning in sorted(set(self.warnings(documents)) - self._warned):
+            warn(warning)
+            self._warned.add(warning)
+
+    def examples(self, documents: Sequence[Document], keep_rows: bool = False) -> list[Example]:
+        tokens = self._encoder.tokenise([document.text for document in documents], self._settings.max_length)
+        bags = self.detector.bags(documents, keep_rows) if self._recipe.entities else [EMPTY] * len(documents)
+        return [
+            Example(np.array(row, np.int32), bag, document.label)
+            for row, bag, document in zip(tokens, bags, documents, strict=True)
+        ]
+
+    def split(self, split: Split) -> Sequence[Example]:
+        """A stream is read once, and then comes from the cache, for every epoch, seed and recipe."""
+        if not isinstance(split, Stream):
+            return [example for batch in in_batches(split) for example in self.examples(batch)]
+        dictionaries = self.detector.identity(detected_langs(split)) if self._recipe.entities else None
+        reading = (encoder_identity(self._settings.text_encoder), self._settings.max_length, dictionaries)
+        path = self._folder.cache / f"{split.lang}-{fingerprint(CACHE_VERSION, split_identity(split), reading)}.arrow"
+        with writing_to(path.parent), locked(path.parent):
+            if not path.exists():
+                for stale in path.parent.glob(".*.tmp"):
+                    remove(stale)
+                with replacing(path) as draft:
+                    CachedExamples.write(draft, self._batches(split))
+        return CachedExamples(path)
+
+    def _batches(self, stream: Stream) -> Iterable[list[Example]]:
+        with progress(f"reading {stream.lang}", None, "documents") as advance:
+            for batch in in_batches(stream, characters=16 << 20):
+                yield self.examples(batch)
+                advance(len(batch))

@@ -1,0 +1,73 @@
+"""A model card, written from the model's manifest."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from mboe_train.model.settings import Settings
+from mboe_train.reports.markdown import escaped, number, table
+
+
+def _scores(record: dict[str, Any]) -> str:
+    rows = record.get("scores")
+    if not rows:
+        return f"Its score on the development data is {100 * record['dev_score']:.1f}%. It has not been tested."
+    return table(
+        ("Split", "Language", "Documents", "Entities in each", f"{rows[0]['metric']}, %", "Note"),
+        (
+            (
+                *(row["split"], row["lang"], f"{row['documents']:,}"),
+                *(number(row["entities_per_document"]), number(row["score"]), row["note"] or ""),
+            )
+            for row in rows
+        ),
+    )
+
+
+def model_card(name: str, manifest: dict[str, Any]) -> str:
+    settings = Settings(**manifest["settings"])
+    encoder, is_given = settings.text_encoder, manifest["recipe"]["entities"] in ("linker", "oracle")
+    record, labels, dictionary = manifest["training"], manifest["labels"], manifest["dictionary"]
+    front: dict[str, Any] = {"library_name": "mboe", "pipeline_tag": "text-classification"}
+    front |= {} if Path(encoder).exists() else {"base_model": encoder}
+    data = f" of {escaped(record['task'])}" if "task" in record else ""
+    needs = []
+    if stores := manifest.get("exported"):
+        front["language"] = list(stores)
+        wikis = ", ".join(f"{escaped(store['wiki'])} ({store['date'] or 'no known date'})" for store in stores.values())
+        needs = [
+            f"This folder has its entity vectors, and the dictionaries of {wikis}. Any other language is read as text "
+            "alone. They are made from Wikipedia, by its contributors, under "
+            "[CC BY-SA 4.0](https://creativecommons.org/licenses/by-sa/4.0/)."
+        ]
+    elif manifest["embeddings"]:
+        built = (
+            f", trained with {escaped(dictionary['wiki'])} of {dictionary['date'] or 'no known date'}"
+            if dictionary
+            else ""
+        )
+        needs = [
+            f"It needs the embeddings {escaped(manifest['embeddings']['name'])} and each language's dictionary{built}. "
+            "A language without one is read as text alone."
+        ]
+    if is_given:
+        needs.append("It was trained on given entities, so give it a table with an `entities` column of QIDs.")
+    parts = [
+        "\n".join(["---", *(f"{key}: {json.dumps(value)}" for key, value in front.items()), "---"]),
+        f"# {escaped(name)}",
+        f"A {'multi' if labels['multi_label'] else 'single'}-label text classifier, made by mboe from "
+        f"{escaped(encoder)} with the recipe `{manifest['settings']['recipe']}`. It was trained on "
+        f"{record['documents']:,} documents{data} in '{manifest['lang']}'. "
+        f"Development data chose epoch {record['best_epoch']} of {len(record['history'])}.",
+        *needs,
+        f"```sh\nmboe predict path/to/this/folder documents.{'jsonl' if is_given else 'txt'} "
+        f"--lang {next(iter(stores or ()), manifest['lang'])}\n```",
+        "## Scores",
+        _scores(record),
+        "These come from one seed. They say nothing about other languages, or other kinds of text.",
+        "## Labels",
+        ", ".join(map(escaped, labels["names"])),
+        "## Settings",
+        table(("Setting", "Value"), settings.in_use().items()),
+    ]
+    return "\n\n".join(parts) + "\n"

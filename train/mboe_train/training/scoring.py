@@ -1,0 +1,64 @@
+"""Scoring a split a batch at a time, shared among the processes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from accelerate import Accelerator
+from accelerate.utils import gather_object
+
+from mboe_core.progress import progress
+from mboe_train.model.examples import Example
+from mboe_train.model.labels import f1, overlap
+from mboe_train.model.predictor import Predictor
+
+DOCUMENTS_AT_ONCE = 8192
+# The report picks its examples among this many documents at the head of each split.
+REMEMBERED = 1000
+
+
+@dataclass
+class Tally:
+    shared: int = 0  # labels that are both true and predicted
+    labels: int = 0  # true ones, plus predicted ones
+    loss: float = 0
+    entities: int = 0
+    unknown: set[Any] = field(default_factory=set)  # true labels that training did not have
+    wrong: list[int] = field(default_factory=list)  # positions, among the first REMEMBERED
+
+    @property
+    def score(self) -> float:
+        return f1(self.shared, self.labels)
+
+    def __add__(self, other: "Tally") -> "Tally":
+        return Tally(
+            self.shared + other.shared,
+            self.labels + other.labels,
+            self.loss + other.loss,
+            self.entities + other.entities,
+            self.unknown | other.unknown,
+            sorted(self.wrong + other.wrong),
+        )
+
+
+def tally(predictor: Predictor, examples: Sequence[Example], accelerator: Accelerator, name: str) -> Tally:
+    labels, total = predictor.labels, Tally()
+    own = range(accelerator.process_index, len(examples), accelerator.num_processes)
+    with progress(f"scoring {name}", len(own), "documents") as advance:
+        for start in range(0, len(own), DOCUMENTS_AT_ONCE):
+            positions = own[start : start + DOCUMENTS_AT_ONCE]
+            batch = [examples[at] for at in positions]
+            probabilities, bags, _ = predictor.run(batch, advance)
+            gold = [example.label for example in batch]
+            counts = np.array(list(map(overlap, gold, labels.decide(probabilities))))
+            likelihood = np.where(labels.targets(gold), probabilities, 1 - probabilities if labels.multi_label else 1)
+            total += Tally(
+                int(counts[:, 0].sum()),
+                int(counts[:, 1].sum()),
+                float(-np.log(likelihood.clip(1e-12)).sum()),
+                sum(len(bag.items) for bag in bags),
+                set(labels.unknown(gold)),
+                [at for at, row in zip(positions, counts, strict=True) if at < REMEMBERED and 2 * row[0] != row[1]],
+            )
+    return sum(gather_object([total]), Tally())

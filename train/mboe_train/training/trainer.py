@@ -1,0 +1,175 @@
+"""The training loop, with early stopping on development data in the source language."""
+
+import time
+from collections.abc import Sequence
+from contextlib import nullcontext
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+import numpy as np
+import torch
+from accelerate import Accelerator
+from torch import Tensor, nn
+from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
+
+from mboe_core.errors import MboeError
+from mboe_core.progress import progress, say
+from mboe_train.model.examples import Example
+from mboe_train.model.network import Batch, MBoE
+from mboe_train.model.predictor import Predictor
+from mboe_train.model.settings import Settings
+from mboe_train.training.averaging import WeightAverage
+from mboe_train.training.checkpoints import Checkpoint
+from mboe_train.training.scoring import tally
+
+MAX_GRADIENT_NORM, WEIGHT_DECAY = 1.0, 0.01
+# Batches are cut from this many at a time, sorted by length, which saves most of the padding.
+BATCHES_SORTED_TOGETHER = 8
+# A small training set has few steps to an epoch, and would be stopped before it had begun to learn.
+MIN_STEPS = 100
+
+
+class Objective(nn.Module):
+    """The loss, summed over documents. accelerate wraps this, which leaves the model itself as it was."""
+
+    def __init__(self, model: MBoE, multi_label: bool) -> None:
+        super().__init__()
+        self.model, self.multi_label = model, multi_label
+
+    def forward(self, batch: Batch, targets: Tensor) -> Tensor:
+        logits = self.model(batch)[0].float()
+        if self.multi_label:
+            return binary_cross_entropy_with_logits(logits, targets, reduction="none").mean(1).sum()
+        return cross_entropy(logits, targets, reduction="sum")
+
+
+@dataclass
+class Position:
+    """How far a run is."""
+
+    steps: int = 0
+    best_epoch: int = 0
+    history: list[dict[str, float]] = field(default_factory=list)  # an entry for each finished epoch
+
+
+def _groups(model: MBoE, settings: Settings) -> list[dict[str, Any]]:
+    """At the head's rate, the projection would learn the training set's entities by heart before the encoder began."""
+    rates = {True: settings.learning_rate, False: settings.head_learning_rate}
+    weights: dict[bool, list[Tensor]] = {True: [], False: []}
+    for name, weight in model.named_parameters():
+        if weight.requires_grad:
+            weights[name.startswith(("encoder.", "entities.")) and model.recipe.text != "words"].append(weight)
+    return [{"params": weights[is_body], "peak": rate} for is_body, rate in rates.items() if weights[is_body]]
+
+
+def batches(lengths: Sequence[int], size: int, random: np.random.Generator) -> list[list[int]]:
+    order, step = random.permutation(len(lengths)).tolist(), size * BATCHES_SORTED_TOGETHER
+    for start in range(0, len(order), step):
+        order[start : start + step] = sorted(order[start : start + step], key=lengths.__getitem__)
+    return [order[start : start + size] for start in random.permutation(np.arange(0, len(order), size))]
+
+
+class Trainer:
+    def __init__(self, predictor: Predictor, examples: Sequence[Example], accelerator: Accelerator) -> None:
+        self._predictor, self._examples, self._accelerator = predictor, examples, accelerator
+        model, settings = predictor.model, predictor.settings
+        self._weights: dict[str, Tensor] = {
+            name: weight for name, weight in model.named_parameters() if weight.requires_grad
+        }
+        optimiser = torch.optim.AdamW(_groups(model, settings), weight_decay=WEIGHT_DECAY, fused=True)
+        self._objective, self._optimiser = accelerator.prepare(
+            Objective(model, predictor.labels.multi_label), optimiser
+        )
+        self._average = WeightAverage(self._weights)
+        self._best: dict[str, Tensor] = {}
+        self._position, self._loss = Position(), torch.zeros((), device=predictor.device)
+        self._epoch_steps = -(-len(examples) // settings.batch_size)
+        self._warm_up = max(min(self._epoch_steps, self._epoch_steps * settings.epochs // 10), 1)
+
+    def step(self, chosen: Sequence[int]) -> None:
+        """One update. Each process takes its share of the batch, in `accumulate` passes."""
+        predictor, accelerator, settings = self._predictor, self._accelerator, self._predictor.settings
+        # Dropout depends on the step alone, so a run that resumes goes the same way.
+        torch.manual_seed(hash((settings.seed, self._position.steps, accelerator.process_index)))
+        own = np.array(chosen[accelerator.process_index :: accelerator.num_processes], np.int64)
+        passes = [part for part in np.array_split(own, settings.accumulate) if len(part)]
+        total = torch.zeros_like(self._loss)
+        self._objective.train()
+        # A process with no share must still join the exchange of gradients, so it runs a document that counts for 0.
+        for number, part in enumerate(passes or [np.array(chosen[:1])], 1):
+            examples = [predictor.visible(self._examples[at]) for at in part.tolist()]
+            targets = torch.from_numpy(predictor.labels.targets([example.label for example in examples]))
+            with accelerator.no_sync(self._objective) if number < len(passes) else nullcontext():
+                loss = self._objective(predictor.batch(examples), targets.to(predictor.device)) * bool(passes)
+                accelerator.backward(loss * accelerator.num_processes / len(chosen))
+            total += loss.detach()
+        self._loss += accelerator.reduce(total, "sum")
+        self._position.steps += 1
+        for group in self._optimiser.param_groups:
+            group["lr"] = group["peak"] * min(self._position.steps / self._warm_up, 1)
+        accelerator.clip_grad_norm_(list(self._weights.values()), MAX_GRADIENT_NORM)
+        self._optimiser.step()
+        self._optimiser.zero_grad()
+        self._average.add_step((self._position.steps - 1) % self._epoch_steps + 1)
+
+    def train(self, dev: Sequence[Example], checkpoint: Checkpoint | None) -> dict[str, Any]:
+        """Train until the development score has not improved for `patience` epochs, then restore the best epoch."""
+        settings, lengths = self._predictor.settings, [len(example.tokens) for example in self._examples]
+        if checkpoint:
+            self._resume(checkpoint)
+        position = self._position
+        for epoch in range(len(position.history) + 1, settings.epochs + 1):
+            began, random = time.monotonic(), np.random.default_rng([settings.seed, epoch])
+            left = batches(lengths, settings.batch_size, random)[position.steps - (epoch - 1) * self._epoch_steps :]
+            with progress(f"epoch {epoch}", sum(map(len, left)), "documents") as advance:
+                for chosen in left:
+                    self.step(chosen)
+                    advance(len(chosen))
+                    if checkpoint and checkpoint.is_due() and self._accelerator.is_main_process:
+                        self._save(checkpoint)
+            self._end_epoch(epoch, dev, began)
+            if epoch - position.best_epoch >= settings.patience and position.steps >= MIN_STEPS:
+                break
+        self._predictor.model.load_state_dict(self._best, strict=False)
+        best = position.history[position.best_epoch - 1]
+        return {"documents": len(lengths), "dev_score": best["dev_score"], **asdict(position)}
+
+    def _end_epoch(self, epoch: int, dev: Sequence[Example], began: float) -> None:
+        if not self._loss.isfinite():
+            raise MboeError(f"Training diverged in epoch {epoch}. Use a smaller --learning-rate.")
+        history = self._position.history
+        with self._average.applied():
+            scored = tally(self._predictor, dev, self._accelerator, "development data")
+            loss = self._loss.item() / len(self._examples)
+            history.append({"loss": loss, "dev_score": scored.score, "dev_loss": scored.loss / len(dev)})
+            # Small development sets tie often, and micro-F1 stays at 0 for a while. The loss settles ties.
+            if history[-1] is max(history, key=lambda entry: (entry["dev_score"], -entry["dev_loss"])):
+                self._position.best_epoch = epoch
+                self._best = {name: weight.detach().to("cpu", copy=True) for name, weight in self._weights.items()}
+        self._loss.zero_()
+        say(
+            f"epoch {epoch}: loss {loss:.3f}, development {self._predictor.labels.metric} {100 * scored.score:.1f} "
+            f"({time.monotonic() - began:.0f} s)"
+        )
+
+    def _save(self, checkpoint: Checkpoint) -> None:
+        groups = {"weights": self._weights, "mean": self._average.means, "best": self._best}
+        groups |= {str(number): state for number, state in self._optimiser.state_dict()["state"].items()}
+        scaler = self._accelerator.scaler.state_dict() if self._accelerator.scaler else {}
+        checkpoint.save(groups, {"position": asdict(self._position), "loss": self._loss.item(), "scaler": scaler})
+
+    def _resume(self, checkpoint: Checkpoint) -> None:
+        if not (saved := checkpoint.load()):
+            return
+        groups, values = saved
+        self._predictor.model.load_state_dict(groups.pop("weights"), strict=False)
+        for name, mean in groups.pop("mean").items():
+            self._average.means[name].copy_(mean)
+        self._best = groups.pop("best", {})
+        states = {int(number): state for number, state in groups.items()}
+        self._optimiser.load_state_dict(self._optimiser.state_dict() | {"state": states})
+        if self._accelerator.scaler and values["scaler"]:
+            self._accelerator.scaler.load_state_dict(values["scaler"])
+        self._position = Position(**values["position"])
+        self._loss.fill_(values["loss"])
+        say(f"Carrying on from a checkpoint, at step {self._position.steps:,}.")
