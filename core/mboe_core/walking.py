@@ -40,6 +40,12 @@ def row_groups(texts: Path) -> list[RowGroup]:
     return sorted(groups)
 
 
+def table_batches(table: Path, columns: list[str], rows: int = 1 << 16) -> Iterator[pa.RecordBatch]:
+    """Some columns of a table, in the order in which it was written."""
+    for path in sorted(table.glob("*.parquet")):
+        yield from pq.ParquetFile(path, pre_buffer=False).iter_batches(rows, columns=columns, use_threads=False)
+
+
 class ByPage:
     """Rows that are sorted by the page id in their first column, taken a range of ids at a time."""
 

@@ -7,11 +7,10 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from mboe_annotate.wifi.spans import best_around
 from mboe_core.mapped import Array
-from mboe_core.walking import ByPage, RowGroup
+from mboe_core.walking import ByPage, RowGroup, table_batches
 from mboe_dictionaries.lexicon import Lexicon, Scan
 from mboe_dictionaries.matcher.occurrences import INITIAL, LOWER_CASE
 
@@ -56,8 +55,7 @@ class Articles:
 
 
 def with_links(tables: Path, groups: list[RowGroup]) -> Iterator[tuple[RowGroup, pa.Table]]:
-    file = pq.ParquetFile(tables / "links" / "part-0.parquet", pre_buffer=False)
-    links = ByPage(file.iter_batches(1 << 16, columns=_LINKS.names, use_threads=False), _LINKS)
+    links = ByPage(table_batches(tables / "links", _LINKS.names), _LINKS)
     for group in groups:
         yield group, links.through(np.inf if group is groups[-1] else group.last_id)
 

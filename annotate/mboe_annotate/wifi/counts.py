@@ -5,11 +5,11 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-import pyarrow.parquet as pq
 
 from mboe_annotate.wifi.articles import Articles, labelled
 from mboe_core import mapped
 from mboe_core.mapped import Array
+from mboe_core.walking import table_batches
 from mboe_dictionaries.lexicon import Lexicon, Scan
 from mboe_dictionaries.matcher.occurrences import CASES, HAS_CAPITAL, IS_WORD, LOWER_CASE, OPENS_SENTENCE, Tokens
 from mboe_dictionaries.thresholds import MIN_LINK_PROBABILITY
@@ -44,8 +44,7 @@ class Counts:
         sizes["words"] = 1 << min(max((8 * links).bit_length(), 12), MAX_WORD_BITS)
         arrays = {name: mapped.zeros(draft / name, size, np.int32) for name, size in sizes.items()}
         arrays["is_name"] = mapped.zeros(draft / "is_name", candidates, np.bool_)
-        file = pq.ParquetFile(tables / "mention_entity" / "part-0.parquet", pre_buffer=False)
-        for batch in file.iter_batches(columns=["mention", "page_id", "is_name"]):
+        for batch in table_batches(tables / "mention_entity", ["mention", "page_id", "is_name"]):
             names = batch.filter(batch["is_name"])
             found = lexicon.candidates_of(
                 lexicon.keys_of(names["mention"]), lexicon.entities_of(names["page_id"].to_numpy())
