@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 PEERS = Path(__file__).parent / ".peers"
-PEER_PACKAGES = ("wikipedia2vec==2.0.0", "qwikidata==0.4.2")
+PEER_PACKAGES = ("wikipedia2vec==2.0.0", "qwikidata==0.4.2", "wikimapper==0.2.0")
 MBOE = (sys.executable, "-m", "mboe")
 
 

@@ -1,6 +1,7 @@
 """A data folder, as Python users see it."""
 
 import os
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,7 +13,7 @@ if TYPE_CHECKING:
 
     from mboe_dictionaries.dictionary import Dictionary
 
-NEIGHBOURS = 5
+NEIGHBOURS, MATCHES = 5, 10
 
 
 class KnowledgeBase:
@@ -59,17 +60,40 @@ class KnowledgeBase:
         return pl.concat(run_query(self._folder, query))
 
     def lookup(
-        self, key: str | int, lang: str | None = None, *, neighbours: int = NEIGHBOURS, embeddings: str | None = None
+        self,
+        key: str | int | Iterable[str | int],
+        lang: str | None = None,
+        *,
+        neighbours: int = NEIGHBOURS,
+        embeddings: str | None = None,
+        hub: str | None = None,
     ) -> "pl.DataFrame":
         """The entities that a mention, title, page id, page URL or QID stands for, in one language or in all.
 
-        When there are vectors, each comes with its nearest `neighbours`, in the table `embeddings` or else the newest.
+        A list or column of keys gives one row for each, in order: its best match, or nulls. `hub` adds titles in that
+        language. When there are vectors, an entity comes with its nearest `neighbours`; in a list, only if
+        `embeddings` names their table.
         """
-        from mboe.entities.lookup import look_up
+        from mboe.entities.lookup import look_up, look_up_each
         from mboe.entities.neighbours import with_neighbours
 
-        found = look_up(self._folder, str(key), lang and wiki_code(lang))
-        return with_neighbours(self._folder, found, embeddings, neighbours)
+        folder, lang = self._folder, lang and wiki_code(lang)
+        if isinstance(key, str) or not isinstance(key, Iterable):
+            found = look_up(folder, str(key), lang)
+        else:
+            found, neighbours = look_up_each(folder, key, lang), neighbours if embeddings else 0
+        if hub:
+            from mboe_annotate.hub import check_hub, with_hub
+
+            check_hub(folder, wiki_code(hub))
+            found = with_hub(folder, found, wiki_code(hub))
+        return with_neighbours(folder, found, embeddings, neighbours)
+
+    def search(self, text: str, lang: str | None = None, *, top: int = MATCHES) -> "pl.DataFrame":
+        """The entities whose titles have the words of `text`, even unfinished or misspelt, the most linked first."""
+        from mboe.entities.searching import search_entities
+
+        return search_entities(self._folder, text, lang and wiki_code(lang), top)
 
     def info(self) -> "pl.DataFrame":
         """A row for each language, pair of languages, annotator, set of embeddings and model, told apart by `kind`."""

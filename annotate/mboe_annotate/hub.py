@@ -2,22 +2,14 @@
 
 from urllib.parse import quote
 
+import numpy as np
 import polars as pl
 
-from mboe_core.catalog import connect
 from mboe_core.errors import MboeError
 from mboe_core.folder import DataFolder
-
-_TITLES = """
-select lang, title, coalesce(by_item, by_link) as hub_title from wanted
-left join (select qid, min(title) as by_item from interlanguage
-           where lang = $hub and qid in (select qid from wanted) group by qid) using (qid)
-left join (select lang, title, min(to_title) as by_link from langlinks semi join wanted using (lang, title)
-           where to_lang = $hub group by all) using (lang, title)
-"""
-_IS_KNOWN = """
-(select 1 from interlanguage where lang = $hub limit 1) union all (select 1 from langlinks where to_lang = $hub limit 1)
-"""
+from mboe_core.qids import items_of
+from mboe_dictionaries.entities.opening import open_index
+from mboe_dictionaries.entities.translations import knows_titles_in, titles_of
 
 
 def page_url(lang: str, title: str) -> str:
@@ -25,22 +17,34 @@ def page_url(lang: str, title: str) -> str:
 
 
 def check_hub(folder: DataFolder, hub: str) -> None:
-    if hub not in folder.languages():
-        with connect(folder) as connection:
-            if not connection.sql(_IS_KNOWN, params={"hub": hub}).fetchall():
-                raise MboeError(
-                    f"No titles in the hub language '{hub}' are known in {folder.root}. "
-                    f"Run `mboe build {hub}`, or `mboe wikidata` for the titles of every language."
-                )
+    if not knows_titles_in(folder, hub):
+        raise MboeError(
+            f"No titles in the hub language '{hub}' are known in {folder.root}. "
+            f"Run `mboe build {hub}`, or `mboe wikidata` for the titles of every language."
+        )
+
+
+def _hub_titles(folder: DataFolder, pages: pl.DataFrame, hub: str) -> list[str | None]:
+    """For pages of one language: by the item, else by the page's language link."""
+    if (lang := pages["lang"][0]) == hub:
+        return pages["title"].to_list()
+    titles = dict(titles_of(folder, items_of(pages["qid"]).to_numpy(), hub)["at", "title"].rows())
+    if len(titles) < len(pages) and folder.is_built(lang):
+        index = open_index(folder, lang)
+        rows = index.by_title(pages["title"])
+        found = np.flatnonzero(rows >= 0)
+        titles = {int(found[at]): title for at, _, title in index.langlinks(rows[found], hub).rows()} | titles
+    return [titles.get(at) for at in range(len(pages))]
 
 
 def with_hub(folder: DataFolder, rows: pl.DataFrame, hub: str) -> pl.DataFrame:
-    """Add `hub_title` and `hub_url` to rows of lang, qid and title: by the item, else by the page's language link."""
+    """Add `hub_title` and `hub_url` to rows of lang, qid and title."""
     pages = rows.select("lang", "qid", "title").drop_nulls("title").unique(["lang", "title"])
-    titles = pages.filter(lang=hub).select("lang", "title", hub_title="title")
-    if len(titles) < len(pages):
-        with connect(folder) as connection:
-            connection.register("wanted", pages.filter(pl.col("lang") != hub).to_arrow())
-            titles = pl.concat([titles, connection.sql(_TITLES, params={"hub": hub}).pl().drop_nulls()])
-    urls = pl.Series([page_url(hub, title) for title in titles["hub_title"]], dtype=pl.String)
-    return rows.join(titles.with_columns(hub_url=urls), ["lang", "title"], "left", maintain_order="left")
+    found = [
+        (*page, title, page_url(hub, title))
+        for part in pages.partition_by("lang")
+        for page, title in zip(part["lang", "title"].rows(), _hub_titles(folder, part, hub), strict=True)
+        if title
+    ]
+    titles = pl.DataFrame(found, dict.fromkeys(("lang", "title", "hub_title", "hub_url"), pl.String), orient="row")
+    return rows.join(titles, ["lang", "title"], "left", maintain_order="left")

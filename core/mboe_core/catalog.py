@@ -2,7 +2,7 @@
 
 import glob
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -13,8 +13,9 @@ from mboe_core.artifacts import Format, locked, replacing
 from mboe_core.errors import MboeError
 from mboe_core.folder import DataFolder
 
-BUILD = Format("build", 1)
+BUILD = Format("build", 2)
 SITELINKS = Format("sitelinks", 1)
+STORE_FILE = "store.lmdb"
 
 
 def damaged_files(version: Path, manifest: dict[str, Any]) -> list[Path]:
@@ -33,7 +34,12 @@ def parquet(folder: Path, pattern: str = "*.parquet") -> str:
     return f"read_parquet({literal(f'{glob.escape(str(folder))}/{pattern}')}, hive_partitioning = false)"
 
 
-def _every_language(table: Path) -> str:
+def parquet_files(paths: Iterable[Path]) -> str:
+    listed = ", ".join(literal(glob.escape(str(path))) for path in paths)
+    return f"read_parquet([{listed}], hive_partitioning = false)"
+
+
+def every_language(table: Path) -> str:
     """A query for the rows of a table's `lang=` folders, with `lang` first."""
     if "=" in str(table):
         # Hive partitioning makes a column of every `name=value` in the path, even above the data folder.
@@ -52,7 +58,7 @@ def create_views(connection: duckdb.DuckDBPyConnection, folder: DataFolder) -> l
     tables = sorted({path.parents[1].name for path in folder.root.glob("tables/*/lang=*/*.parquet")})
     for table in tables:
         name = table.replace('"', '""')
-        connection.execute(f'create view "{name}" as {_every_language(folder.root / "tables" / table)}')
+        connection.execute(f'create view "{name}" as {every_language(folder.root / "tables" / table)}')
     return tables
 
 

@@ -14,8 +14,14 @@ from mboe_core.progress import progress
 from mboe_core.resources import Resources
 
 BATCH_ROWS = 1 << 18
+GROUP_ROWS, GROUPS_PER_FILE = 122_880, 4
 # Dictionaries of titles and anchors cost time and, under zstd, save no space.
 PARQUET = "format parquet, compression zstd, compression_level 1, dictionary_size_limit 1000"
+
+
+def part_name(number: int, count: int) -> str:
+    """A table's files sort by name in the order of their rows."""
+    return f"part-{number:05}.parquet" if count > 1 else "part-0.parquet"
 
 
 class Database:
@@ -34,8 +40,13 @@ class Database:
         yield from self.connection.sql(sql).to_arrow_reader(BATCH_ROWS)
 
     def write(self, tables: Path, table: str, sql: str) -> None:
-        (tables / table).mkdir(parents=True, exist_ok=True)
-        self.copy(f"writing {table}", sql, tables / table / "part-0.parquet")
+        """In several files if it is large, so that a change of a few rows rewrites only their own."""
+        tables.mkdir(parents=True, exist_ok=True)
+        options = f", row_group_size {GROUP_ROWS}, row_groups_per_file {GROUPS_PER_FILE}, preserve_order true"
+        self.copy(f"writing {table}", sql, tables / table, options)
+        files = sorted((tables / table).iterdir(), key=lambda path: int(path.stem.rpartition("_")[2]))
+        for number, path in enumerate(files):
+            path.rename(path.with_name(part_name(number, len(files))))
 
     def copy(self, step: str, sql: str, path: Path, options: str = "") -> None:
         self.run(step, f"copy ({sql}) to {literal(path)} ({PARQUET}{options})")

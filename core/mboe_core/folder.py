@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import platformdirs
+
 from mboe_core.artifacts import MANIFEST
 from mboe_core.errors import MboeError
 
@@ -26,6 +28,11 @@ def path_texts(paths: Any) -> list[str]:
 
 def user_path(path: StrPath) -> Path:
     return Path(path_text(path)).expanduser()
+
+
+def user_cache() -> Path:
+    """For what mboe would keep in a data folder, where that is read-only."""
+    return platformdirs.user_cache_path("mboe")
 
 
 @dataclass(frozen=True)
@@ -101,6 +108,9 @@ class DataFolder:
     def dataset(self, task: str) -> Path:
         return self.root / "datasets" / task
 
+    def is_built(self, lang: str) -> bool:
+        return (self.current(lang) / MANIFEST).exists()
+
     def languages(self) -> list[str]:
         """The languages that have a published build."""
         return sorted(path.parents[1].name for path in self.root.glob(f"builds/*/current/{MANIFEST}"))
@@ -112,6 +122,9 @@ class DataFolder:
     def names(self, kind: str) -> list[str]:
         """The saved `models` or `embeddings`."""
         return sorted(path.parent.name for path in self.root.glob(f"{kind}/[!.]*/{MANIFEST}"))
+
+    def nothing_built(self) -> MboeError:
+        return MboeError(f"Nothing is built in {self.root}. Run `mboe build LANG`, or name another folder with --data.")
 
     def not_built(self, lang: str, missing: str) -> MboeError:
         built = f" Built there: {', '.join(self.languages())}." if self.languages() else ""

@@ -3,11 +3,12 @@
 import re
 from typing import Any
 
+QID = "Q[1-9][0-9]{0,17}"
 ITEM_IN_SQL = "qid[2:]::bigint"
 
 
 def is_qid(text: str) -> bool:
-    return re.fullmatch(r"Q[1-9][0-9]{0,17}", text) is not None
+    return re.fullmatch(QID, text) is not None
 
 
 def item_of(qid: str) -> int:

@@ -22,9 +22,9 @@ Batches = Iterable[pa.RecordBatch]
 class Compiler:
     """Call `index_keys`, then `write`. The arrays are files in `scratch`, which the system pages in and out."""
 
-    def __init__(self, lang: str, scratch: Path) -> None:
+    def __init__(self, lang: str, scratch: Path, earlier: Mapping[str, Array] | None = None) -> None:
         self._lang, self._scratch, self._numbers = lang, scratch, itertools.count()
-        self._arrays: dict[str, Array] = {}
+        self._arrays = dict(earlier or {})
 
     def zeros(self, count: int, dtype: type) -> Array:
         return mapped.zeros(self._scratch / f"array-{next(self._numbers)}", count, dtype)
@@ -44,11 +44,17 @@ class Compiler:
         """Rows of entity (a position among the entities) and commonness, in key order, the most common first."""
         self._spill(batches, entity=np.int32, commonness=np.float64)
 
-    def add_entities(self, batches: Batches) -> None:
-        """Rows of page_id, qid (empty for none) and title."""
+    def replace_candidates(self, batches: Iterable[Any]) -> None:
+        """The columns of `add_candidates`, and for the same keys the `candidates` of `add_keys`."""
+        self._spill(batches, entity=np.int32, commonness=np.float64, candidates=np.int32)
+        self._arrays["starts"] = self._running_total(self._arrays.pop("candidates"), np.int32)
+
+    def add_entities(self, batches: Batches) -> Array:
+        """Rows of page_id, qid (empty for none) and title. Return the page ids."""
         self._spill(map(_with_lengths, batches), page_id=np.int64, qid=np.uint8, title=np.uint8, **_LENGTHS)
         for name in ("qid", "title"):
             self._arrays[f"{name}_offsets"] = self._running_total(self._arrays.pop(f"{name}_length"), np.int64)
+        return self._arrays["page_id"]
 
     def write(self, path: Path, fields: Mapping[str, Any]) -> None:
         settings = {"lang": self._lang, "key_version": KEY_VERSION, "max_key_characters": MAX_KEY_CHARACTERS}

@@ -41,7 +41,7 @@ SCHEMA = {
 class Dictionary:
     """One language's mentions and their candidates, read from a store such as `data/stores/ja.lmdb`.
 
-    Opening it reads the file once into the system's cache, which all processes share. It is safe to share between
+    The file is mapped, so only what is used is read, and processes share that. It is safe to share between
     threads, and pickles as its path. It keeps answering from the build that it opened, even after a newer one is
     published.
     """

@@ -12,11 +12,11 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand
 
-from mboe.cli import annotation, classification, dictionaries, embeddings, evaluation
+from mboe.cli import annotation, classification, dictionaries, embeddings, entities, evaluation
 from mboe_core.errors import MboeError
 from mboe_core.progress import warn
 
-GROUPS = (dictionaries, embeddings, classification, annotation, evaluation)
+GROUPS = (dictionaries, entities, embeddings, classification, annotation, evaluation)
 
 
 class _Command(TyperCommand):

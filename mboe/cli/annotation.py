@@ -21,11 +21,9 @@ if TYPE_CHECKING:
 
     from mboe_annotate.engine import Engine
 
-Hub = Annotated[str | None, Option(metavar="L", help="Add each entity's title and URL in this language.")]
 Shared = Annotated[
     list[str] | None, Option(metavar="L", help="Keep to the entities that this language has too. Repeat it.")
 ]
-Top = Annotated[int, Option(metavar="N", help="How many rows to give.")]
 
 
 def _engine(
@@ -87,7 +85,7 @@ def annotate(
     input: o.Input = None,
     lang: o.Lang = None,
     method: o.Method = "wifi",
-    hub: Hub = None,
+    hub: o.Hub = None,
     threshold: o.Threshold = None,
     tagger: o.Tagger = None,
     shared: Shared = None,
@@ -119,7 +117,7 @@ def track(
     input: o.Input = None,
     lang: o.Lang = None,
     method: o.Method = "wifi",
-    hub: Hub = None,
+    hub: o.Hub = None,
     threshold: o.Threshold = None,
     tagger: o.Tagger = None,
     text_column: o.TextColumn = "text",
@@ -142,9 +140,9 @@ def track(
 def topics(
     input: o.Input = None,
     lang: o.Lang = None,
-    top: Top = TOPICS,
+    top: o.Top = TOPICS,
     method: o.Method = "wifi",
-    hub: Hub = None,
+    hub: o.Hub = None,
     threshold: o.Threshold = None,
     tagger: o.Tagger = None,
     shared: Shared = None,
@@ -172,9 +170,9 @@ def similar(
         list[str] | None, Option(metavar="[L=]FILE", help="Other documents that were read, in any form of INPUT.")
     ] = None,
     lang: o.Lang = None,
-    top: Top = SIMILAR,
+    top: o.Top = SIMILAR,
     method: o.Method = "wifi",
-    hub: Hub = None,
+    hub: o.Hub = None,
     threshold: o.Threshold = None,
     tagger: o.Tagger = None,
     shared: Shared = None,

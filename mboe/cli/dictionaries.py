@@ -9,8 +9,6 @@ import mboe
 from mboe.cli import options as o
 from mboe.cli.output import chosen_format, emit
 from mboe.explorer import HOST, PORT
-from mboe.knowledge_base import NEIGHBOURS
-from mboe_core.errors import MboeError
 from mboe_core.folder import DataFolder
 from mboe_core.readers.documents import Layout, read_documents
 from mboe_dictionaries.thresholds import MIN_COMMONNESS, MIN_LINK_PROBABILITY, Overlap
@@ -75,28 +73,6 @@ def sql(
     emit(run_query(DataFolder.at(data), query), format, output)
 
 
-def lookup(
-    key: Annotated[str, Argument(metavar="KEY", help="A mention, title, page id, page URL or QID.")],
-    lang: Annotated[str | None, Option(metavar="L", help="[default: every built language]")] = None,
-    neighbours: Annotated[int, Option(metavar="N", help="How many of the nearest entities to show.")] = NEIGHBOURS,
-    embeddings: Annotated[
-        str | None, Option(metavar="NAME", help="The vectors for that. [default: the newest that `mboe embed` made]")
-    ] = None,
-    format: o.OutputFormat = None,
-    output: o.Output = None,
-    data: o.Data = None,
-) -> None:
-    """Show the entities that a name stands for, and their neighbours if there are vectors."""
-    kb = mboe.KnowledgeBase(data)
-    found = kb.lookup(key, lang, neighbours=neighbours, embeddings=embeddings)
-    if found.is_empty():
-        raise MboeError(
-            f"No mention, title, page id or QID in {lang or ', '.join(kb.languages)} is {key!r}. "
-            "To find mentions inside a longer text, use `mboe detect`."
-        )
-    emit([found], format, output)
-
-
 def detect(
     input: o.Input = None,
     lang: o.Lang = None,
@@ -154,4 +130,4 @@ def serve(
     mboe.serve(data, host=host, port=port, allow_hosts=allow_host or ())
 
 
-COMMANDS = (build, wikidata, sql, lookup, detect, info, serve)
+COMMANDS = (build, wikidata, sql, detect, info, serve)

@@ -39,6 +39,8 @@ Date = Annotated[str | None, Option("--date", metavar="YYYYMMDD", help="[default
 Device = Annotated[
     str | None, Option("--device", metavar="NAME", help="[default: cuda or mps if there is one, else cpu]")
 ]
+Hub = Annotated[str | None, Option(metavar="L", help="Add each entity's title and URL in this language.")]
+Top = Annotated[int, Option(metavar="N", help="How many rows to give.")]
 Method = Annotated[methods.Method, Option("--method", help="The wikifier, named entities, or concepts.")]
 Threshold = Annotated[
     float | None,

@@ -35,6 +35,7 @@ def build(
     The other arguments are the flags of `mboe build`.
     """
     from mboe_core.resources import Resources
+    from mboe_dictionaries.entities.language_links import language_links
     from mboe_pipeline.build import Source, build_language
     from mboe_pipeline.wikidata.update import update_items
 
@@ -58,6 +59,7 @@ def build(
     for lang in codes:
         build_language(folder, lang, source, resources)
     update_items(folder, folder.languages(), resources)
+    language_links(folder)
     return KnowledgeBase(folder.root)
 
 

@@ -8,20 +8,11 @@ from typing import Any
 import polars as pl
 
 from mboe_core.artifacts import MANIFEST
-from mboe_core.catalog import BUILD, SITELINKS, connect, damaged_files
-from mboe_core.errors import MboeError
+from mboe_core.catalog import BUILD, SITELINKS, damaged_files
 from mboe_core.folder import DataFolder
 from mboe_core.progress import warn
+from mboe_dictionaries.entities.language_links import language_links
 from mboe_train.model.settings import Settings
-
-_PAIRS = """
-with link as (from langlinks where list_contains($langs, to_lang) and to_lang != lang)
-select least(lang, to_lang) || ' ' || greatest(lang, to_lang) as name,
-       count(*) filter (lang < to_lang) as forward,
-       count(*) filter (lang > to_lang) as backward,
-       count(distinct if(lang < to_lang, (title, to_title), (to_title, title))) as merged
-from link group by all order by name
-"""
 
 
 def _megabytes(folder: Path) -> float:
@@ -51,10 +42,7 @@ def _rows(folder: DataFolder) -> Iterator[dict[str, Any]]:
         _warn_of_damage(folder.wikidata / "current", manifest, "mboe wikidata")
         about = {"date": manifest["date"], **manifest["totals"], "megabytes": _megabytes(folder.wikidata / "current")}
         yield {"kind": "wikidata", "name": manifest["inputs"][0]["name"], **about}
-    if len(langs) > 1:
-        with connect(folder) as connection:
-            pairs = connection.sql(_PAIRS, params={"langs": langs}).pl()
-        yield from ({"kind": "language links", **pair} for pair in pairs.iter_rows(named=True))
+    yield from ({"kind": "language links", **pair} for pair in language_links(folder))
     for manifest_file in sorted(folder.root.glob(f"annotators/*/[!.]*/{MANIFEST}")):
         path, manifest = manifest_file.parent, json.loads(manifest_file.read_bytes())
         about = {"method": path.name, "pool": " ".join(manifest.get("pool", ())) or None, "date": manifest.get("date")}
@@ -80,4 +68,4 @@ def _rows(folder: DataFolder) -> Iterator[dict[str, Any]]:
 def inventory(folder: DataFolder) -> pl.DataFrame:
     if rows := list(_rows(folder)):
         return pl.DataFrame(rows, infer_schema_length=None)
-    raise MboeError(f"Nothing is built in {folder.root}. Run `mboe build LANG`, or name another folder with --data.")
+    raise folder.nothing_built()

@@ -1,21 +1,19 @@
 """The entities whose vectors are nearest to an entity's own."""
 
+from typing import Any
+
 import numpy as np
 import polars as pl
 
 from mboe_core.artifacts import MANIFEST
-from mboe_core.catalog import connect
 from mboe_core.errors import MboeError
 from mboe_core.folder import DataFolder
 from mboe_core.qids import items_of
+from mboe_dictionaries.entities.translations import best_titles
 from mboe_dictionaries.vectors import EMBEDDINGS, VectorTable
 
 NEIGHBOURS = pl.List(pl.Struct({"qid": pl.String, "title": pl.String, "cosine": pl.Float64}))
 MAX_NEIGHBOURS = 1000
-_TITLES = """
-select qid, first(title order by lang != $lang, lang != 'en', lang, title) from interlanguage
-where qid in (select unnest($qids)) group by qid
-"""
 
 
 def _table(folder: DataFolder, name: str | None) -> VectorTable | None:
@@ -42,21 +40,13 @@ def with_neighbours(folder: DataFolder, found: pl.DataFrame, embeddings: str | N
         return found
     items = items_of(found["qid"].drop_nulls()).unique().to_numpy()
     items = items[table.rows(items) >= 0]
-    nearest, cosines = table.nearest(items, count) if len(items) else (np.empty((0, 0)), np.empty((0, 0)))
-    by_qid = {
-        f"Q{item}": [(f"Q{other}", cosine) for other, cosine in zip(others, row, strict=True)]
-        for item, others, row in zip(items.tolist(), nearest.tolist(), cosines.tolist(), strict=True)
-    }
-    wanted = [qid for row in by_qid.values() for qid, _ in row] or [""]
-    with connect(folder) as connection:
-        titles = {
-            lang: dict(connection.sql(_TITLES, params={"lang": lang, "qids": wanted}).fetchall())
-            for lang in found["lang"].unique()
-        }
-    rows = [
-        [{"qid": other, "title": titles[lang].get(other), "cosine": cosine} for other, cosine in by_qid[qid]]
-        if qid in by_qid
-        else None
-        for lang, qid in found.select("lang", "qid").iter_rows()
-    ]
+    nearest, cosines = table.nearest(items, count) if len(items) else (np.empty((0, 0), np.int64), np.empty((0, 0)))
+    titles = {lang: best_titles(folder, np.unique(nearest), lang) for lang in found["lang"].drop_nulls().unique()}
+    places = {f"Q{item}": at for at, item in enumerate(items.tolist())}
+
+    def neighbours(lang: str, at: int) -> list[dict[str, Any]]:
+        pairs = zip(nearest[at].tolist(), cosines[at].tolist(), strict=True)
+        return [{"qid": f"Q{item}", "title": titles[lang].get(item), "cosine": cosine} for item, cosine in pairs]
+
+    rows = [neighbours(lang, places[qid]) if qid in places else None for lang, qid in found["lang", "qid"].rows()]
     return found.with_columns(pl.Series("neighbours", rows, NEIGHBOURS))

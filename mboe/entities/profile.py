@@ -1,37 +1,28 @@
-"""What the tables say about one entity. A request's words reach DuckDB only as parameters."""
+"""What the explorer shows of one entity."""
 
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from mboe.entities.lookup import best_first, look_up
 from mboe.entities.neighbours import with_neighbours
 from mboe_annotate.hub import page_url
-from mboe_core.catalog import connect
 from mboe_core.folder import DataFolder
+from mboe_core.mapped import Array
+from mboe_core.qids import item_of
+from mboe_dictionaries.entities.index import EntityIndex
+from mboe_dictionaries.entities.opening import open_index
+from mboe_dictionaries.entities.translations import titles_of
 
 SHOWN = 12
-_OWN = "lang = $lang and page_id = $page_id"
-_LEAD = f"select left(split_part(text, chr(10), 1), 600) from texts where {_OWN}"
-_NAMES = f"""
-select lang, mention, links from mention_entity where qid = $qid or {_OWN}
-qualify row_number() over (partition by lang order by links desc, mention) <= {SHOWN}
-order by lang != $lang, lang, links desc, mention
-"""
-_TITLES = f"""
-select lang, first(title order by rank, title) as title from (
-    select lang, title, 0 as rank from pages where {_OWN}
-    union all select lang, title, 1 from interlanguage where qid = $qid
-    union all select to_lang, to_title, 2 from langlinks where {_OWN}
-) where title != '' group by lang order by lang
-"""
-_LINKS = f"""
-select page.qid, title from (
-    select target_id as page_id, count(*) as links, min(start) as start from links
-    where lang = $lang and source_id = $page_id and target_id != source_id group by all
-) join (from pages where lang = $lang) as page using (page_id)
-order by links desc, start, title limit {SHOWN}
-"""
+
+
+def _names(folder: DataFolder, own: EntityIndex, row: int, items: Array) -> list[dict[str, Any]]:
+    pages = [(own, row)]
+    for index in (open_index(folder, code) for code in folder.languages() if code != own.lang):
+        pages += [(index, other) for other in index.by_item(items) if other >= 0]
+    return [{"lang": index.lang, **name} for index, page in pages for name in index.names(page, SHOWN).to_dicts()]
 
 
 def describe_entity(folder: DataFolder, key: str, lang: str | None) -> dict[str, Any] | None:
@@ -39,17 +30,19 @@ def describe_entity(folder: DataFolder, key: str, lang: str | None) -> dict[str,
     if found.is_empty():
         return None
     entity = with_neighbours(folder, found.head(1), None, SHOWN).row(0, named=True)
-    page = {"lang": entity["lang"], "page_id": entity["page_id"]}
-    with connect(folder) as connection:
-        lead = connection.execute(_LEAD, page).fetchall()
-        names, titles = (connection.sql(sql, params=page | {"qid": entity["qid"]}).pl() for sql in (_NAMES, _TITLES))
-        links = connection.sql(_LINKS, params=page).pl()
+    index = open_index(folder, entity["lang"])
+    rows = index.by_page_id(np.array([entity["page_id"]]))
+    items = np.array([item_of(entity["qid"])] if entity["qid"] else [], np.int64)
+    titles = dict(pl.concat([index.langlinks(rows), titles_of(folder, items)])["lang", "title"].rows())
+    titles[index.lang] = entity["title"]
     others = found.filter(pl.col("page_id") != entity["page_id"], lang=entity["lang"]).head(SHOWN)
     return entity | {
-        "lead": lead[0][0] if lead else None,
-        "names": names.to_dicts(),
-        "titles": [{"lang": code, "title": title, "url": page_url(code, title)} for code, title in titles.rows()],
+        "lead": index.leads(rows)[0].partition("\n")[0] or None,
+        "names": _names(folder, index, rows[0], items),
+        "titles": [
+            {"lang": code, "title": title, "url": page_url(code, title)} for code, title in sorted(titles.items())
+        ],
         "neighbours": entity.get("neighbours"),
-        "links": links.to_dicts(),
+        "links": index.pages(index.outlinks(rows[0])).to_dicts(),
         "others": others.to_dicts(),
     }

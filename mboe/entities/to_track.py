@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import polars as pl
 
 from mboe.entities.lookup import best_first, look_up
+from mboe.entities.searching import suggestions
 from mboe_core.errors import MboeError
 from mboe_core.folder import DataFolder
 from mboe_core.progress import say
@@ -28,7 +29,8 @@ def _entity_named(folder: DataFolder, name: str, lang: str | None) -> str:
             if labels
             else "Check it with `mboe lookup`, or build a wiki that has it"
         )
-        raise MboeError(f"No article in {', '.join(folder.languages())} is {name!r}. {hint}.")
+        near = "" if labels else suggestions(folder, name, None)
+        raise MboeError(f"No article in {', '.join(folder.languages())} is {name!r}. {hint}.{near}")
     page = pages.row(0, named=True)
     usual = senses.filter(lang=page["lang"]).sort("commonness", descending=True)["label"].first()
     say(f"Tracking {page['label']}." + f" That name more often means {usual!s}." * (usual not in (None, page["label"])))

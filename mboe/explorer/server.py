@@ -31,9 +31,7 @@ def serve(data: StrPath | None = None, *, host: str = HOST, port: int = PORT, al
 
     folder, name = DataFolder.at(data), f"[{host}]" if ":" in host else host
     if not folder.stores() and not folder.names("models"):
-        raise MboeError(
-            f"Nothing is built in {folder.root}. Run `mboe build LANG`, or name another folder with --data."
-        )
+        raise folder.nothing_built()
     allowed = [allow_hosts] if isinstance(allow_hosts, str) else list(allow_hosts)
     if bad := [given for given in allowed if "/" in given or "*" in given or (":" in given and given[-1] != "]")]:
         raise MboeError(f"--allow-host is {bad[0]!r}. Give a name alone, such as lab.example.org.")

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
 
-from mboe_core.artifacts import fingerprint, locked
+from mboe_core.artifacts import locked
 from mboe_core.catalog import BUILD, parquet
 from mboe_core.database import Database, open_database
 from mboe_core.errors import MboeError, writing_to
@@ -15,7 +15,6 @@ from mboe_core.languages import database_name
 from mboe_core.progress import say
 from mboe_core.resources import Resources
 from mboe_dictionaries.keys import KEY_VERSION
-from mboe_dictionaries.store import STORE
 from mboe_pipeline import publishing
 from mboe_pipeline.run_files import RunFiles
 from mboe_pipeline.shards import ArticleShard, PagePropsShard, Shard
@@ -23,7 +22,7 @@ from mboe_pipeline.site import Site
 from mboe_pipeline.sources.mirror import Mirror
 from mboe_pipeline.sources.runs import choose_run, local_run
 from mboe_pipeline.summary import summarise
-from mboe_pipeline.tables import items, pages
+from mboe_pipeline.tables import items, mentions, pages
 from mboe_pipeline.tables.derive import derive
 from mboe_pipeline.templates import load_templates
 
@@ -52,12 +51,12 @@ def build_language(folder: DataFolder, lang: str, source: Source, resources: Res
         "settings": {"rules": RULES_VERSION, "key_version": KEY_VERSION, "templates": templates},
         "mboe": version("mboe"),
     }
-    identity = fingerprint(provenance, BUILD.version, STORE.version)
+    identity = publishing.identity_of(provenance)
     home = folder.builds(lang)
     busy = f"Another build of '{lang}' is running in this data folder. Wait for it to end, or use another --data."
     with writing_to(folder.root), locked(home, busy):
         files = RunFiles(folder, lang, run, mirror)
-        if manifest := publishing.current_if_same(home, BUILD, identity):
+        if manifest := publishing.current_if_same(home, BUILD, provenance):
             files.verify_local()
             say(f"{lang}: up to date.")
         else:
@@ -66,6 +65,7 @@ def build_language(folder: DataFolder, lang: str, source: Source, resources: Res
             with publishing.drafting(home) as (draft, scratch):
                 manifest = provenance | {"identity": identity, "items_from": items.sources(folder, lang)}
                 with open_database(lang, resources, scratch) as database:
+                    mentions.define_functions(database, lang)
                     links, dropped = _load(database, folder, lang, shards, draft / "tables")
                     totals, unused = derive(database, links, draft, scratch, provenance, resources.workers)
                 manifest |= {"totals": totals, "dropped": +dropped, "unused": +unused}
@@ -83,8 +83,8 @@ def _refuse_empty_replacement(folder: DataFolder, lang: str, totals: dict[str, i
 
 def _load(
     database: Database, folder: DataFolder, lang: str, shards: list[Shard], tables: Path
-) -> tuple[str, Counter[str]]:
-    """Put the shards' pages and items in the database and their texts in `tables`. Return SQL for their links."""
+) -> tuple[list[Path], Counter[str]]:
+    """Put the shards' pages and items in the database and their texts in `tables`. Return their files of links."""
     home = shards[0].folder.parent
     dropped = sum((shard.dropped() for shard in shards), Counter[str]())
     for shard in shards:
@@ -106,6 +106,9 @@ def _load(
     )
     langlinks = scanned("langlinks", "0::bigint as page_id, '' as to_lang, '' as to_title")
     dropped["language links of pages that are not articles"] += items.write_langlinks(database, tables, langlinks)
-    own_items = f"select page_id, value as qid from {props} where name = 'wikibase_item'"
+    own_items = f"""
+        select distinct on (title) value as qid, title from {props} join page using (page_id)
+        where name = 'wikibase_item' order by title, page_id desc
+    """
     items.assign_items(database, folder, lang, own_items, parquet(tables / "langlinks"))
-    return scanned("links", ""), dropped
+    return [shard.folder / "links.parquet" for shard in shards if isinstance(shard, ArticleShard)], dropped

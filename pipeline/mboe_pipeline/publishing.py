@@ -8,10 +8,10 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from mboe_core.artifacts import MANIFEST, Format, remove, replacing
-from mboe_core.catalog import BUILD, damaged_files, write_catalog
+from mboe_core.artifacts import MANIFEST, Format, fingerprint, remove, replacing
+from mboe_core.catalog import BUILD, STORE_FILE, damaged_files, write_catalog
 from mboe_core.folder import DataFolder
-from mboe_pipeline.tables.derive import STORE_FILE
+from mboe_dictionaries.entities.indexing import INDEX_FOLDER
 
 CURRENT, SHARDS = "current", "shards"
 
@@ -51,13 +51,19 @@ def shard_folder(home: Path, identity: str) -> Path:
     return shards
 
 
-def current_if_same(home: Path, kind: Format, identity: str) -> dict[str, Any] | None:
+def identity_of(provenance: dict[str, Any]) -> str:
+    """It changes with the inputs and the rules, and not with the release of mboe that applied them."""
+    return fingerprint({key: value for key, value in provenance.items() if key != "mboe"})
+
+
+def current_if_same(home: Path, kind: Format, provenance: dict[str, Any]) -> dict[str, Any] | None:
     """The manifest of the current version, if that is whole and was made from the same inputs and settings."""
     current = home / CURRENT
     if not (current / MANIFEST).exists():
         return None
     manifest = kind.read(current)
-    return manifest if manifest["identity"] == identity and not damaged_files(current, manifest) else None
+    is_same = identity_of({key: manifest.get(key) for key in provenance}) == identity_of(provenance)
+    return manifest if is_same and not damaged_files(current, manifest) else None
 
 
 @contextmanager
@@ -76,7 +82,9 @@ def drafting(home: Path) -> Iterator[tuple[Path, Path]]:
 
 def publish(version: Path, kind: Format, fields: dict[str, Any]) -> None:
     files = sorted(path for path in version.rglob("*") if path.is_file())
-    kind.write(version, fields | {"sizes": {str(path.relative_to(version)): path.stat().st_size for path in files}})
+    # The index lists its own files. It is made again from the tables if it is damaged, where they take a rebuild.
+    listed = [path for path in files if path.parent != version / INDEX_FOLDER]
+    kind.write(version, fields | {"sizes": {str(path.relative_to(version)): path.stat().st_size for path in listed}})
     # Otherwise a power cut could leave the link switched and the files unwritten.
     for path in (*files, version / MANIFEST):
         with path.open("rb") as file:

@@ -3,7 +3,6 @@ import gc
 import multiprocessing
 import pickle
 import shutil
-import weakref
 from operator import methodcaller
 
 import lmdb
@@ -14,6 +13,7 @@ import mboe
 from mboe import Dictionary, MboeError
 from mboe_core.artifacts import Format
 from mboe_dictionaries import store
+from mboe_dictionaries.lmdb_file import lmdb_values
 from tests import wikis
 
 TEXT = ["Tokyo is in Japan"]
@@ -97,19 +97,31 @@ def test_a_failed_write_leaves_the_earlier_store(tmp_path, monkeypatch):
     assert qids(kb.dictionary("en")) == ["Q17"]
 
 
-def test_an_array_keeps_its_store_open_and_no_longer(tmp_path):
+def test_an_array_outlives_its_store_and_its_file(tmp_path):
     store.write_store(tmp_path / "store", {}, {"ones": np.ones(10_000), "none": np.ones(0)})
-    opened = store.open_store(tmp_path / "store")
-    part, handle = opened.arrays["ones"][1:], weakref.ref(opened)
-    del opened
-    assert handle() is not None
+    part = store.open_store(tmp_path / "store").arrays["ones"][1:]
+    (tmp_path / "store").unlink()
+    gc.collect()
     assert (part.sum(), part.flags.writeable) == (9_999, False)
-    del part
-    assert handle() is None
 
 
-def test_a_store_that_is_open_through_lmdb_is_not_called_damaged(kb, tmp_path):
+@pytest.mark.parametrize("count", [1, 30, 3000])
+def test_values_are_those_that_lmdb_reads(tmp_path, count):
+    random = np.random.default_rng(count)
+    arrays = {
+        f"array {n}": random.integers(255, size=random.choice([0, 3, 1900, 9000]), dtype="u1") for n in range(count)
+    }
+    with lmdb.open(
+        str(tmp_path / "file"), subdir=False, lock=False, sync=False, map_size=1 << 26, lib_version=0
+    ) as file:
+        with file.begin(write=True) as transaction:
+            for name, array in arrays.items():
+                transaction.put(name.encode(), array.tobytes())
+        values = lmdb_values(np.fromfile(tmp_path / "file", np.uint8))
+        assert {key: value.tobytes() for key, value in values.items()} == dict(file.begin().cursor())
+
+
+def test_a_store_may_be_open_through_lmdb_too(kb, tmp_path):
     path = shutil.copy(kb.path / "stores/en.lmdb", tmp_path)
-    with lmdb.open(path, subdir=False, readonly=True, lock=False), pytest.raises(MboeError, match="open elsewhere"):
-        Dictionary(path)
-    assert qids(Dictionary(path)) == ["Q1490", "Q17"]
+    with lmdb.open(path, subdir=False, readonly=True, lock=False):
+        assert qids(Dictionary(path)) == ["Q1490", "Q17"]

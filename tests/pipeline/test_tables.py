@@ -83,7 +83,7 @@ def test_the_build_records_its_inputs_and_what_it_left_out(orchard):
     assert (manifest["wiki"], manifest["date"], manifest["format"], len(manifest["inputs"][0]["sha1"])) == (
         "enwiki",
         "20261201",
-        1,
+        2,
         40,
     )
     assert manifest["dropped"]["pages in other namespaces"] == 1

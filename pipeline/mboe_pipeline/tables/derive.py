@@ -1,45 +1,50 @@
-"""Every table that follows from the pages, texts, links and items, and the store."""
+"""Every table that follows from the pages, texts, links and items, the store and the index."""
 
 from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from mboe_core.catalog import parquet
+from mboe_core.catalog import STORE_FILE, parquet, parquet_files
 from mboe_core.database import Database
 from mboe_dictionaries.compiler import Compiler
+from mboe_dictionaries.entities.indexing import INDEX_FOLDER, Indexer
 from mboe_dictionaries.matcher.counting import COLUMNS, DocumentCounter
 from mboe_pipeline.tables import link_probability, mentions, pages
-
-STORE_FILE = "store.lmdb"
+from mboe_pipeline.tables.links import write_links
 
 
 def derive(
-    database: Database, links: str, build: Path, scratch: Path, provenance: dict[str, Any], workers: int
+    database: Database, links: Sequence[Path], build: Path, scratch: Path, provenance: dict[str, Any], workers: int
 ) -> tuple[dict[str, int], Counter[str]]:
-    """Complete `build`, which has its texts, from `page`, `item` and `interlanguage` in the database.
+    """Complete `build`, which has its texts, from `page` and `interlanguage` in the database.
 
     Return the totals, and what the dictionary leaves unused, by reason.
     """
     tables, lang = build / "tables", provenance["lang"]
     database.write(tables, "interlanguage", "from interlanguage order by qid, title")
     unused = pages.resolve_titles(database, tables)
-    pages.add_variant_titles(database, lang, links)
-    mentions.write_links(database, tables, links)
-    unused += mentions.count_mentions(database, tables, lang)
-    totals = _totals(database, tables)
-    database.connection.execute("drop table page; drop table target; drop table item; drop table interlanguage")
+    database.connection.execute("drop table item; drop table interlanguage; drop table redirect")
+    pages.add_variant_titles(database, lang, parquet_files(links))
+    write_links(database, tables, scratch, links, workers)
+    unused += mentions.count_mentions(database, tables)
+    (key_count,) = database.row("select count(*) from key")
+    database.connection.execute("drop table page; drop table target")
 
     compiler = Compiler(lang, scratch)
     keys = (batch["mention"] for batch in database.batches("select mention from key"))
-    index = compiler.index_keys(totals["mentions"], keys)
-    counts = compiler.zeros(totals["mentions"] * len(COLUMNS), np.int32).reshape(-1, len(COLUMNS))
+    index = compiler.index_keys(key_count, keys)
+    counts = compiler.zeros(key_count * len(COLUMNS), np.int32).reshape(-1, len(COLUMNS))
     link_probability.count_documents(database, tables, DocumentCounter(index, counts), workers)
     link_probability.write_mentions(database, tables, counts)
     del counts
     compile_store(database, compiler, build / STORE_FILE, provenance)
-    return totals, unused
+    for table in ("stored", "key", "probability", "candidate", "name"):
+        database.connection.execute(f"drop table {table}")
+    Indexer(database, lang, tables, build / INDEX_FOLDER).write(workers)
+    return count_rows(database, tables), unused
 
 
 def compile_store(database: Database, compiler: Compiler, path: Path, provenance: dict[str, Any]) -> None:
@@ -61,7 +66,7 @@ def compile_store(database: Database, compiler: Compiler, path: Path, provenance
     compiler.write(path, provenance)
 
 
-def _totals(database: Database, tables: Path) -> dict[str, int]:
+def count_rows(database: Database, tables: Path) -> dict[str, int]:
     result = database.connection.execute(
         f"""
         from (
@@ -74,8 +79,8 @@ def _totals(database: Database, tables: Path) -> dict[str, int]:
         ),
         (select count(*) as texts from {parquet(tables / "texts")}),
         (select count(*) as links, count(qid) as links_with_qid from {parquet(tables / "links")}),
-        (select count(*) as mentions from key),
-        (select count(*) as candidates from candidate)
+        (select count(*) as mentions from {parquet(tables / "mentions")}),
+        (select count(*) as candidates from {parquet(tables / "mention_entity")})
         """
     )
     return dict(zip([column[0] for column in result.description], result.fetchall()[0], strict=True))

@@ -54,24 +54,22 @@ def _partner_items(folder: DataFolder, lang: str, langlinks: str) -> str:
         theirs = f"({own} union all {others}) as theirs"
         claims.append(f"""
             select link.title, qid from {langlinks} as link join {theirs} on theirs.title = to_title
-            where to_lang = {literal(other)} and link.title in (select title from lacking)
+            where to_lang = {literal(other)}
         """)
         if inward := _published(folder, "langlinks", other):
             claims.append(f"""
                 select to_title, qid from {inward} join {theirs} using (title)
-                where to_lang = {literal(lang)} and to_title in (select title from lacking)
+                where to_lang = {literal(lang)}
             """)
     return " union all ".join(claims)
 
 
 def assign_items(database: Database, folder: DataFolder, lang: str, own_items: str, langlinks: str) -> None:
-    """Make `interlanguage`, and `item` by page id, from `page` and three sources, in this order of trust."""
+    """Make `interlanguage` from `page` and three sources, in this order of trust. `own_items` has qid and title."""
     database.run(
         "finding items",
         f"""
-        create table interlanguage as
-        select distinct on (title) qid, title, 'page_props' as source
-        from ({own_items}) join page using (page_id) order by title, page_id desc;
+        create table interlanguage as select qid, title, 'page_props' as source from ({own_items});
 
         -- An item has one page in a wiki, so a source adds only items that no better source has placed.
         insert into interlanguage
@@ -80,17 +78,19 @@ def assign_items(database: Database, folder: DataFolder, lang: str, own_items: s
         anti join interlanguage using (title) anti join interlanguage as placed using (qid)
         group by title;
 
-        create table lacking as select title from page anti join interlanguage using (title);
+        create table agreed as
+        select title, min(qid) as qid
+        from ({_partner_items(folder, lang, langlinks)}) anti join interlanguage using (title)
+        group by title having count(distinct qid) = 1;
 
+        -- A redirect to a disambiguation page is about no one thing, whatever another wiki links to it.
         insert into interlanguage
-        with agreed as (
-            select title, min(qid) as qid from ({_partner_items(folder, lang, langlinks)})
-            group by title having count(distinct qid) = 1
-        )
-        select qid, min(title), 'langlinks' from agreed anti join interlanguage using (qid)
-        group by qid having count(*) = 1;
+        select qid, min(claim.title), 'langlinks'
+        from (select distinct title, agreed.qid, redirect_title from agreed join page using (title)) as claim
+        anti join interlanguage using (qid)
+        anti join (select title from page where is_disambiguation) as ambiguous on ambiguous.title = redirect_title
+        group by qid having count(distinct claim.title) = 1;
 
-        create table item as select page_id, qid from page join interlanguage using (title);
-        drop table lacking;
+        drop table agreed;
         """,
     )

@@ -5,14 +5,13 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from mboe_core.artifacts import remove
 from mboe_core.catalog import parquet
 from mboe_core.database import BATCH_ROWS, Database
 from mboe_core.mapped import Array
 from mboe_core.progress import progress
-from mboe_core.walking import ByPage, RowGroup, in_threads, row_groups
+from mboe_core.walking import ByPage, RowGroup, in_threads, row_groups, table_batches
 from mboe_dictionaries.matcher.counting import COLUMNS, DocumentCounter
 
 PHRASES = pa.schema({"page_id": pa.int64(), "text": pa.large_string()})
@@ -34,9 +33,8 @@ def _ordered_row_groups(database: Database, texts: Path) -> list[RowGroup]:
 def count_documents(database: Database, tables: Path, counter: DocumentCounter, workers: int) -> None:
     """Walk the texts, the links and the articles' own names together, in the order of their page ids."""
     groups = _ordered_row_groups(database, tables / "texts")
-    anchors = pq.ParquetFile(tables / "links" / "part-0.parquet", pre_buffer=False)
     phrases = [
-        ByPage(anchors.iter_batches(BATCH_ROWS, columns=["source_id", "anchor"], use_threads=False), PHRASES),
+        ByPage(table_batches(tables / "links", ["source_id", "anchor"]), PHRASES),
         ByPage(database.batches("select article_id, name from name order by article_id"), PHRASES),
     ]
 

@@ -1,4 +1,4 @@
-"""Links, and the mentions that they and the titles make."""
+"""The mentions that links and titles make."""
 
 from collections import Counter
 from collections.abc import Callable
@@ -10,7 +10,7 @@ from mboe_dictionaries.matcher.alphabet import build_alphabet
 from mboe_dictionaries.matcher.bulk_keys import mention_keys
 from mboe_dictionaries.matcher.index import forms_of
 
-_CANDIDATES = """
+CANDIDATES = """
 create table candidate as
 select mention, page_id, links, is_name,
        (links + is_name::int) / sum(links + is_name::int) over (partition by mention) as commonness
@@ -23,25 +23,15 @@ from (
 """
 
 
-def write_links(database: Database, tables: Path, links: str) -> None:
-    database.write(
-        tables,
-        "links",
-        f"""
-        select source_id, anchor, link.target, target_id, qid, context::varchar as context, start, stop
-        from (select source_id, anchor, target, context, start, stop, file_row_number as position from {links}) as link
-        left join target on title = link.target
-        order by source_id, position
-        """,
-    )
-
-
-def count_mentions(database: Database, tables: Path, lang: str) -> Counter[str]:
-    """Make `name`, `candidate` and `key`, whose row ids are the matcher's key numbers, and write mention_entity."""
+def define_functions(database: Database, lang: str) -> None:
     alphabet = build_alphabet(lang)
     create: Callable[..., object] = database.connection.create_function
     create("mention_key", lambda texts: mention_keys(texts, lang), ["varchar"], "varchar", type="arrow")
     create("form", lambda keys: forms_of(alphabet, keys), ["varchar"], "ubigint", type="arrow")
+
+
+def count_phrases(database: Database, links: str) -> None:
+    """From `page`, `target`, `entity` and the links, make `name` and `phrase`."""
     database.run(
         "counting anchors",
         rf"""
@@ -52,12 +42,17 @@ def count_mentions(database: Database, tables: Path, lang: str) -> Counter[str]:
 
         create table phrase as
         select mention_key(anchor) as mention, target_id, links, false as is_name
-        from (select anchor, target_id, count(*) as links from {parquet(tables / "links")} group by all)
+        from (select anchor, target_id, count(*) as links from {links} group by all)
         union all
         select mention_key(name), target_id, 0, true from name
         """,
     )
-    database.run("computing commonness", _CANDIDATES)
+
+
+def count_mentions(database: Database, tables: Path) -> Counter[str]:
+    """Make `name`, `candidate` and `key`, whose row ids are the matcher's key numbers, and write mention_entity."""
+    count_phrases(database, parquet(tables / "links"))
+    database.run("computing commonness", CANDIDATES)
     database.run(
         "numbering mentions",
         """

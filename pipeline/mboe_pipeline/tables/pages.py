@@ -10,7 +10,9 @@ from mboe_dictionaries.keys import CHINESE, language_rule
 # MediaWiki follows one redirect, but a dump is not one moment, so chains and loops occur.
 MAX_HOPS = 10
 
-_RESOLVE = f"""
+RESOLVE = f"""
+create table item as select page_id, qid from page join interlanguage using (title);
+
 create table titled as select title, max(page_id) as page_id from page group by title;
 
 create table hop as
@@ -60,8 +62,8 @@ def load_pages(database: Database, pages: str) -> None:
 
 
 def resolve_titles(database: Database, tables: Path) -> Counter[str]:
-    """From `page` and `item`, make `target` (a title's candidate) and `entity`, and write the pages table."""
-    database.run("following redirects", _RESOLVE)
+    """From `page` and `interlanguage`, make `target` (a title's candidate) and `entity`, and write `pages`."""
+    database.run("following redirects", RESOLVE)
     database.write(
         tables,
         "pages",
@@ -100,3 +102,5 @@ def add_variant_titles(database: Database, lang: str, links: str) -> None:
             order by missing.title, target.title
             """,
         )
+        database.connection.remove_function(name)
+    database.connection.execute("drop table missing")

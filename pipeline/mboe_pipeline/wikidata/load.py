@@ -8,12 +8,15 @@ from typing import Any
 
 import pyarrow.parquet as pq
 
-from mboe_core.artifacts import fingerprint, locked
+from mboe_core.artifacts import locked
 from mboe_core.catalog import SITELINKS, write_catalog
+from mboe_core.database import open_database
 from mboe_core.errors import MboeError, writing_to
 from mboe_core.folder import DataFolder
 from mboe_core.progress import progress, say, warn
 from mboe_core.resources import Resources
+from mboe_dictionaries.entities.indexing import INDEX_FOLDER
+from mboe_dictionaries.entities.sitelinks import index_sitelinks
 from mboe_pipeline import publishing
 from mboe_pipeline.executors import at_hand, fetch_and_scan
 from mboe_pipeline.shards import Shard
@@ -41,18 +44,20 @@ def load_sitelinks(
         "settings": {},
         "mboe": version("mboe"),
     }
-    identity, home = fingerprint(provenance, SITELINKS.version), folder.wikidata
+    identity, home = publishing.identity_of(provenance), folder.wikidata
     with writing_to(folder.root), locked(home, BUSY):
-        manifest = publishing.current_if_same(home, SITELINKS, identity)
+        manifest = publishing.current_if_same(home, SITELINKS, provenance)
         if manifest:
             say("wikidata: up to date.")
         else:
             say(f"wikidata: reading {file.name} ({file.size / 1e6:,.0f} MB).")
             local = _download(mirror, file, folder.dumps(DATABASE, run.date or "")) if mirror else Path(file.location)
             done = _scan(local, file, publishing.shard_folder(home, identity), resources)
-            with publishing.drafting(home) as (draft, _):
+            with publishing.drafting(home) as (draft, scratch):
                 manifest = provenance | {"identity": identity} | _write(done, draft / "tables")
                 _check_shrinking(home, manifest["totals"]["sitelinks"], force)
+                with open_database("wikidata", resources, scratch) as database:
+                    index_sitelinks(database, draft / "tables", draft / INDEX_FOLDER)
                 publishing.publish(draft, SITELINKS, manifest)
         _expose(folder)
         publishing.tidy(home)

@@ -2,17 +2,23 @@
 
 from collections.abc import Iterable
 from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
 
-from mboe_core.artifacts import locked
+from mboe_core.artifacts import locked, remove
 from mboe_core.catalog import BUILD, parquet
-from mboe_core.database import open_database
+from mboe_core.database import Database, open_database
 from mboe_core.errors import MboeError, writing_to
 from mboe_core.folder import DataFolder
 from mboe_core.progress import say, warn
 from mboe_core.resources import Resources
+from mboe_dictionaries.entities.arrays import Arrays, is_whole
+from mboe_dictionaries.entities.indexing import INDEX, INDEX_FOLDER, Indexer
 from mboe_pipeline import publishing
-from mboe_pipeline.tables import items, pages
-from mboe_pipeline.tables.derive import derive
+from mboe_pipeline.tables import items, mentions, pages
+from mboe_pipeline.tables.derive import count_rows, derive
+from mboe_pipeline.tables.patch import Patch
+from mboe_pipeline.tables.store_patch import patch_store
 
 PROVENANCE = ("lang", "wiki", "date", "inputs", "settings", "mboe")
 
@@ -29,31 +35,72 @@ def update_items(folder: DataFolder, langs: Iterable[str], resources: Resources)
                 _update(folder, lang, resources)
 
 
+def _find_items(database: Database, folder: DataFolder, lang: str, tables: Path) -> bool:
+    """Make `interlanguage` and `retitled`, and return whether anything has changed. A wiki's own items never do."""
+    old = parquet(tables / "interlanguage")
+    database.connection.execute(f"create view page as from {parquet(tables / 'pages')}")
+    items.assign_items(database, folder, lang, f"from {old} where source = 'page_props'", parquet(tables / "langlinks"))
+    before, after = (f"from {table} where source != 'page_props'" for table in (old, "interlanguage"))
+    differences = f"({after} except {before}) union all ({before} except {after})"
+    database.connection.execute(f"create table retitled as select distinct title from ({differences})")
+    return bool(database.row("from retitled limit 1"))
+
+
+def _share(earlier: Path, draft: Path, *tables: str) -> None:
+    for name in tables:
+        for file in (earlier / "tables" / name).iterdir():
+            publishing.share(file, draft / "tables" / name / file.name)
+
+
+def _patched(database: Database, lang: str, earlier: Path, draft: Path, scratch: Path, workers: int) -> bool:
+    """Fill the draft with what has changed, and share the rest. False if the change needs everything counted again."""
+    database.write(draft / "tables", "interlanguage", "from interlanguage order by qid, title")
+    patch = Patch(database, lang, earlier / "tables", draft / "tables")
+    if not patch.keeps_the_keys:
+        return False
+    _share(earlier, draft, "mentions")
+    patch.write_tables(scratch, workers)
+    patch_store(database, earlier, draft, scratch)
+    indexer = Indexer(database, lang, draft / "tables", draft / INDEX_FOLDER)
+    if is_whole(earlier / INDEX_FOLDER, INDEX):
+        indexer.update(Arrays(earlier / INDEX_FOLDER, INDEX), patch.have_links_moved)
+    else:
+        indexer.write(workers)
+    return True
+
+
+def _derived_again(
+    manifest: dict[str, Any], earlier: Path, draft: Path, scratch: Path, resources: Resources
+) -> dict[str, Any]:
+    lang, tables = manifest["lang"], earlier / "tables"
+    with open_database(lang, resources, scratch) as database:
+        mentions.define_functions(database, lang)
+        pages.load_pages(
+            database, f"select page_id, title, redirect_title, is_disambiguation from {parquet(tables / 'pages')}"
+        )
+        database.connection.execute(f"create table interlanguage as from {parquet(draft / 'tables/interlanguage')}")
+        remove(draft / "tables/interlanguage")
+        links, provenance = sorted((tables / "links").iterdir()), {key: manifest[key] for key in PROVENANCE}
+        totals, unused = derive(database, links, draft, scratch, provenance, resources.workers)
+    return {"totals": totals, "unused": +unused}
+
+
 def _update(folder: DataFolder, lang: str, resources: Resources) -> None:
-    current, sources = folder.current(lang).resolve(), items.sources(folder, lang)
-    manifest = BUILD.read(current)
+    earlier, sources = folder.current(lang).resolve(), items.sources(folder, lang)
+    manifest = BUILD.read(earlier)
     if manifest["items_from"] == sources:
         return
-    table = {path.name: parquet(path) for path in (current / "tables").iterdir()}
-    with (
-        publishing.drafting(folder.builds(lang)) as (draft, scratch),
-        open_database(lang, resources, scratch) as database,
-    ):
-        pages.load_pages(database, f"select page_id, title, redirect_title, is_disambiguation from {table['pages']}")
-        own = f"select page_id, qid from {table['interlanguage']} join page using (title) where source = 'page_props'"
-        items.assign_items(database, folder, lang, own, table["langlinks"])
-        new, old = "from interlanguage", f"from {table['interlanguage']}"
-        if not database.row(f"({new} except {old}) union all ({old} except {new}) limit 1"):
-            BUILD.write(current, manifest | {"items_from": sources})
-            return
-        for name in ("texts", "langlinks"):
-            for file in (current / "tables" / name).iterdir():
-                publishing.share(file, draft / "tables" / name / file.name)
-        totals, unused = derive(
-            database, table["links"], draft, scratch, {key: manifest[key] for key in PROVENANCE}, resources.workers
-        )
-        publishing.publish(draft, BUILD, manifest | {"totals": totals, "unused": +unused, "items_from": sources})
-    say(
-        f"{lang}: updated the items. {totals['articles_with_qid']:,} of {totals['articles']:,} articles have a QID, "
-        f"where {manifest['totals']['articles_with_qid']:,} had."
-    )
+    with publishing.drafting(folder.builds(lang)) as (draft, scratch):
+        with open_database(lang, resources, scratch) as database:
+            if not _find_items(database, folder, lang, earlier / "tables"):
+                BUILD.write(earlier, manifest | {"items_from": sources})
+                return
+            mentions.define_functions(database, lang)
+            _share(earlier, draft, "texts", "langlinks")
+            is_patched = _patched(database, lang, earlier, draft, scratch, resources.workers)
+            counts = {"totals": count_rows(database, draft / "tables")} if is_patched else None
+        counts = counts or _derived_again(manifest, earlier, draft, scratch, resources)
+        publishing.publish(draft, BUILD, manifest | counts | {"format": BUILD.version, "items_from": sources})
+    totals, before = counts["totals"], manifest["totals"]["articles_with_qid"]
+    share = f"{totals['articles_with_qid']:,} of {totals['articles']:,}"
+    say(f"{lang}: updated the items. {share} articles have a QID, where {before:,} had.")

@@ -1,68 +1,71 @@
 """The title and lead that stand for an item, for an encoder to read."""
 
-from collections.abc import Iterator
+import json
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+from isal import isal_zlib
 
-from mboe_core.catalog import connect, parquet
+from mboe_core.artifacts import Format
 from mboe_core.folder import DataFolder
 from mboe_core.mapped import Array
 from mboe_core.progress import progress
+from mboe_dictionaries.entities.arrays import Arrays, ArrayWriter
+from mboe_dictionaries.entities.opening import open_index
 
 LEAD_CHARACTERS = 400
-# In an exported table of vectors, it takes the place of the wikis' own tables.
-DESCRIPTIONS = "descriptions.parquet"
-_SCHEMA = pa.schema({"item": pa.int64(), "description": pa.string()})
-_ROWS_AT_ONCE = 8192
+# In an exported table of vectors, they take the place of the wikis' indexes. The first release wrote a Parquet file.
+DESCRIPTIONS, FOLDER, PARQUET_FILE = Format("descriptions", 1), "descriptions", "descriptions.parquet"
+# They are compressed this many at a time, so that reading one unpacks little else.
+BLOCK, BLOCKS_AT_ONCE = 64, 128
 
 
-def _described(folder: DataFolder, items: Array) -> Iterator[dict[int, str]]:
+def _from_wikis(folder: DataFolder, items: Array) -> dict[int, str]:
     """Each item's English page, else its page in the largest built wiki that has one. Items with none are absent."""
-    langs = sorted(folder.languages(), key=lambda lang: (lang != "en", -folder.store(lang).stat().st_size, lang))
-    if not langs:
-        return
-    with connect(folder) as connection:
-        for lang in langs:
-            connection.register("wanted", pa.table({"item": items}))
-            pages = connection.sql(
-                f"select page_id, item, title from {parquet(folder.table('pages', lang))} "
-                "join wanted on qid = 'Q' || item"
-            ).to_arrow_table()
-            if not len(pages):
-                continue
-            connection.register("found", pages)
-            # Spelling out a few ids lets DuckDB skip the row groups that have none of them.
-            ids = (
-                ", ".join(map(str, pages["page_id"].to_pylist())) if len(pages) <= 1000 else "select page_id from found"
-            )
-            leads = f"select page_id, left(text, {LEAD_CHARACTERS}) as lead from {parquet(folder.table('texts', lang))}"
-            rows = connection.sql(
-                f"select item, title, lead from found left join ({leads} where page_id in ({ids})) using (page_id) "
-                "order by item"
-            )
-            for batch in rows.to_arrow_reader(_ROWS_AT_ONCE):
-                found = zip(*batch.to_pydict().values(), strict=True)
-                yield {
-                    item: title if lead is None else f"{title}: {' '.join(lead.split())}" for item, title, lead in found
-                }
-            items = np.setdiff1d(items, pages["item"].to_numpy())
+    found: dict[int, str] = {}
+    for lang in sorted(folder.languages(), key=lambda lang: (lang != "en", -folder.store(lang).stat().st_size, lang)):
+        if not len(items):
+            break
+        index = open_index(folder, lang)
+        rows = index.by_item(items)
+        rows, own, items = rows[rows >= 0], items[rows >= 0], items[rows < 0]
+        for item, title, lead in zip(own.tolist(), index.titles(rows), index.leads(rows), strict=True):
+            found[item] = f"{title}: {' '.join(lead[:LEAD_CHARACTERS].split())}" if lead else title
+    return found
+
+
+def _from_export(saved: Arrays, items: Array) -> dict[int, str]:
+    blocks, (data, offsets) = np.searchsorted(saved["first_item"], items, "right") - 1, saved.strings("block")
+    found = {}
+    for block in np.unique(blocks[blocks >= 0]):
+        found |= dict(json.loads(isal_zlib.decompress(data[offsets[block] : offsets[block + 1]].tobytes())))
+    return {item: found[item] for item in items.tolist() if item in found}
 
 
 def describe(folder: DataFolder, table: Path, items: Array) -> dict[int, str]:
-    if (table / DESCRIPTIONS).exists():
-        rows = pq.read_table(table / DESCRIPTIONS, filters=[("item", "in", items.tolist())])
+    if (table / FOLDER).exists():
+        return _from_export(Arrays(table / FOLDER, DESCRIPTIONS), items)
+    if (table / PARQUET_FILE).exists():
+        rows = pq.read_table(table / PARQUET_FILE, filters=[("item", "in", items.tolist())])
         return dict(zip(*rows.to_pydict().values(), strict=True))
-    return {item: text for batch in _described(folder, items) for item, text in batch.items()}
+    return _from_wikis(folder, items)
 
 
-def write_descriptions(folder: DataFolder, items: Array, path: Path) -> None:
-    with (
-        pq.ParquetWriter(path, _SCHEMA, compression="zstd") as file,
-        progress("describing", len(items), "entities") as advance,
-    ):
-        for batch in _described(folder, items):
-            file.write_table(pa.table([list(batch), list(batch.values())], schema=_SCHEMA))
+def write_descriptions(folder: DataFolder, items: Array, table: Path) -> None:
+    """`items` are sorted."""
+    out = ArrayWriter(table / FOLDER)
+    out.start(first_item=np.int64, block=str)
+    with progress("describing", len(items), "entities") as advance:
+        for start in range(0, len(items), BLOCK * BLOCKS_AT_ONCE):
+            batch = items[start : start + BLOCK * BLOCKS_AT_ONCE]
+            found = sorted(_from_wikis(folder, batch).items())
+            blocks = [found[first : first + BLOCK] for first in range(0, len(found), BLOCK)]
+            packed = [isal_zlib.compress(json.dumps(block, ensure_ascii=False).encode()) for block in blocks]
+            out.add(
+                first_item=[block[0][0] for block in blocks],
+                block=pa.array(packed, pa.large_binary()).view(pa.large_string()),
+            )
             advance(len(batch))
+    out.finish(DESCRIPTIONS, {})

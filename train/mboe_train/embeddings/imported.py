@@ -21,13 +21,15 @@ from mboe_core.folder import DataFolder
 from mboe_core.mapped import Array
 from mboe_core.progress import progress, say
 from mboe_core.qids import is_qid, item_of
+from mboe_dictionaries.entities.index import EntityIndex
+from mboe_dictionaries.entities.opening import open_index
 from mboe_train.embeddings.tables import ROWS_AT_ONCE, Made
 from mboe_train.embeddings.titles import titled_items
 
 OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 PREFIX = "ENTITY/"
 MAX_LINE_CHARACTERS = 1 << 20
-KEYS = pa.schema({"row": pa.int64(), "title": pa.string(), "item": pa.int64()})
+KEYS = pa.schema({"row": pa.int64(), "is_title": pa.bool_(), "item": pa.int64(), "is_redirect": pa.bool_()})
 _FORMATS = "Give the text that `wikipedia2vec save-text` writes, or word2vec's text format; a .pkl or .bin is not read."
 
 
@@ -63,7 +65,7 @@ def _entries(file: IO[str], path: Path, skipped: Counter[str]) -> Iterator[tuple
         raise MboeError(f"{path} has {seen:,} vectors, and its header says {promised:,}. Copy it again, or fix line 1.")
 
 
-def _stage(path: Path, work: Path, skipped: Counter[str]) -> tuple[int, int]:
+def _stage(index: EntityIndex, path: Path, work: Path, skipped: Counter[str]) -> tuple[int, int]:
     """Write the entities' keys and vectors to `work`. Return their number and width."""
     count = width = 0
     with (
@@ -74,9 +76,12 @@ def _stage(path: Path, work: Path, skipped: Counter[str]) -> tuple[int, int]:
     ):
         entries = _entries(file, path, skipped)
         while batch := list(islice(entries, 4096)):
-            titles = [key.removeprefix(PREFIX) if key.startswith(PREFIX) else None for key, _ in batch]
-            items = [None if key.startswith(PREFIX) else item_of(key) for key, _ in batch]
-            keys.write_table(pa.table([range(count, count + len(batch)), titles, items], schema=KEYS))
+            names = [key for key, _ in batch]
+            is_title = np.array([key.startswith(PREFIX) for key in names])
+            items, is_redirect = titled_items(index, [key.removeprefix(PREFIX) for key in names])
+            items[~is_title] = [item_of(key) for key in names if not key.startswith(PREFIX)]
+            rows = np.arange(count, count + len(batch))
+            keys.write_table(pa.table([rows, is_title, items, is_redirect & is_title], schema=KEYS))
             out.write(np.stack([vector for _, vector in batch]).tobytes())
             count, width = count + len(batch), len(batch[0][1])
             advance(len(batch))
@@ -86,7 +91,7 @@ def _stage(path: Path, work: Path, skipped: Counter[str]) -> tuple[int, int]:
 def import_vectors(folder: DataFolder, lang: str, path: Path, work: Path) -> Made:
     skipped: Counter[str] = Counter()
     try:
-        count, width = _stage(path, work, skipped)
+        count, width = _stage(open_index(folder, lang), path, work, skipped)
     except UnicodeError as error:
         raise MboeError(f"{path} is not UTF-8 text ({error}). {_FORMATS}") from error
     except (EOFError, OSError, lzma.LZMAError, zlib.error) as error:
@@ -98,14 +103,14 @@ def import_vectors(folder: DataFolder, lang: str, path: Path, work: Path) -> Mad
     keys = parquet(work, "keys.parquet")
     with connect(folder) as connection:
         # Beside titles, a key such as Q3 is a word.
-        ((titles, qids),) = connection.sql(f"select count(title), count(item) from {keys}").fetchall()
+        ((titles, qids),) = connection.sql(
+            f"select count(*) filter (is_title), count(*) filter (not is_title) from {keys}"
+        ).fetchall()
         words = qids if titles else 0
         # Where a page and its redirects each have a vector, the page's own is kept.
         found = connection.sql(f"""
             select item, first(row order by is_redirect, row) as row, count(*) as keys
-            from (select row, item, false as is_redirect from {keys} where item is not null and {words} = 0
-                  union all select row, item, is_redirect
-                  from {titled_items(folder, lang, f"select row, title from {keys}")})
+            from {keys} where item > 0 and (is_title or {words} = 0)
             group by item order by row
         """).fetchnumpy()
     if not len(found["item"]):

@@ -20,7 +20,7 @@ from mboe_train.model.encoders import Encoder, autocast, encoder_identity
 METHODS = ("encoder", "random")
 RANDOM_WIDTH = 768
 MAX_TOKENS, BATCH_TOKENS = 64, 4096
-# Each batch of items costs one pass over the texts table, and is saved before the next begins.
+# Each batch of items is saved before the next begins.
 ITEMS_AT_ONCE = 100_000
 STAND_IN_BITS = 12
 

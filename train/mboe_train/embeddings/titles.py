@@ -1,16 +1,15 @@
 """From titles to items."""
 
-from mboe_core.catalog import parquet
-from mboe_core.folder import DataFolder
+from collections.abc import Sequence
+
+import polars as pl
+
+from mboe_core.mapped import Array
+from mboe_dictionaries.entities.index import EntityIndex
 
 
-def titled_items(folder: DataFolder, lang: str, rows: str) -> str:
-    """SQL for those of the `rows` whose `title` leads to an item: the page's own, else that of its redirect's end."""
-    pages = parquet(folder.table("pages", lang))
-    return f"""(
-        select wanted.*, coalesce(page.qid, final.qid)[2:]::bigint as item, page.qid is null as is_redirect
-        from ({rows}) as wanted
-        join {pages} as page on page.title = replace(wanted.title, '_', ' ')
-        left join {pages} as final on final.page_id = page.redirect_to
-        where coalesce(page.qid, final.qid) is not null
-    )"""
+def titled_items(index: EntityIndex, titles: Sequence[str]) -> tuple[Array, Array]:
+    """The item that each title leads to, or 0, and whether it is that of a page further along its redirects."""
+    rows = index.by_title(pl.Series(titles, dtype=pl.String).str.replace_all("_", " ", literal=True))
+    candidates = index.candidates(rows)
+    return index.items(candidates), candidates != rows

@@ -13,7 +13,7 @@ from mboe_core.progress import say
 from mboe_dictionaries.dictionary import Dictionary, open_dictionary
 from mboe_dictionaries.lexicon import Lexicon
 from mboe_dictionaries.vectors import ITEMS, VECTORS, VectorTable
-from mboe_train.embeddings.descriptions import DESCRIPTIONS, write_descriptions
+from mboe_train.embeddings.descriptions import write_descriptions
 from mboe_train.saved import saving
 
 _CONTENTS = {MANIFEST, saving.CARD, saving.HEAD, "encoder", "embeddings", "stores"}
@@ -37,7 +37,7 @@ def _copy_vectors(table: VectorTable, folder: DataFolder, dictionaries: list[Dic
     if table.manifest["settings"]["method"] == "encoder":
         items = np.unique(np.concatenate([Lexicon(dictionary).items for dictionary in dictionaries]))
         if len(missing := items[(items > 0) & (VectorTable(target).rows(items) < 0)]):
-            write_descriptions(folder, missing, target / DESCRIPTIONS)
+            write_descriptions(folder, missing, target)
             shutil.copytree(table.path / "encoder", target / "encoder")
 
 

@@ -5,12 +5,9 @@ import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import islice
 from pathlib import Path
 
-import duckdb
 import msgspec
-import pyarrow as pa
 from isal import igzip, isal_zlib
 
 from mboe_core.artifacts import file_record
@@ -20,14 +17,13 @@ from mboe_core.languages import wiki_code
 from mboe_core.progress import say, warn
 from mboe_core.readers.documents import Document
 from mboe_core.readers.records import reading
+from mboe_dictionaries.entities.opening import open_index
 from mboe_train.embeddings.tables import builds
 from mboe_train.embeddings.titles import titled_items
 from mboe_train.tasks.task import Stream, Task, absent, lacks_source
 
 DEV_SHARE = 0.05
 DUMPS = "*cirrussearch-content.json.gz"
-# Each batch costs the oracle one pass over the titles.
-PAGES_AT_ONCE = 4096
 
 Labels = dict[int, tuple[str, ...]]  # by page id
 
@@ -125,18 +121,11 @@ class _Files:
 
     def linked_documents(self, split: str, folder: DataFolder) -> Iterator[Document]:
         pages, links, resolved = self.pages(split), 0, 0
-        items = titled_items(folder, self.lang, "from links")
-        query = f"select page, list('Q' || item order by item) from {items} group by page"
-        with duckdb.connect() as connection:
-            connection.execute("set enable_progress_bar = false")
-            while batch := list(islice(pages, PAGES_AT_ONCE)):
-                rows = [{"page": at, "title": title} for at, (_, titles) in enumerate(batch) for title in titles]
-                connection.register(
-                    "links", pa.Table.from_pylist(rows, pa.schema({"page": "int64", "title": "string"}))
-                )
-                qids = dict(connection.sql(query).fetchall())
-                links, resolved = links + len(rows), resolved + sum(map(len, qids.values()))
-                yield from (replace(document, entities=qids.get(at, [])) for at, (document, _) in enumerate(batch))
+        index = open_index(folder, self.lang)
+        for document, titles in pages:
+            qids = [f"Q{item}" for item in sorted(titled_items(index, titles)[0]) if item]
+            links, resolved = links + len(titles), resolved + len(qids)
+            yield replace(document, entities=qids)
         say(f"{split} ({self.lang}): {resolved:,} of the pages' {links:,} links lead to a QID.")
 
     def stream(self, split: str, oracle: DataFolder | None) -> Stream:

@@ -65,8 +65,9 @@ class Wiki:
 
     def __init__(self, lang: str, tables: Path) -> None:
         self.tables, self.alphabet = tables, build_alphabet(lang)
-        (self._links,) = ds.dataset(tables / "links").get_fragments()
-        self._links.ensure_complete_metadata()
+        self._links = ds.dataset(tables / "links")
+        for file in self._links.get_fragments():
+            file.ensure_complete_metadata()
         with duckdb.connect() as connection:
             self._pages = connection.sql(
                 f"select page_id, {ITEM_IN_SQL} as item from {parquet(tables / 'pages')} "

@@ -1,0 +1,1 @@
+"""Whole Wikipedias, generated from the sample, and mboe's commands measured on them."""

@@ -1,0 +1,118 @@
+"""Run a user's steps on a generated wiki, and give each one's time, memory and disk. It needs Linux, and the extra `dev`.
+
+python -m benchmarks.rehearsal.steps ja MIRROR DATA build wifi esa train predict export serve --sib200 DIR --texts FILE
+python -m benchmarks.rehearsal.steps en MIRROR DATA build wifi
+"""
+
+import argparse
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+import httpx
+import psutil
+
+from benchmarks.measuring import MBOE
+from mboe_train.model.settings import MINILM
+
+MODEL = "rehearsal"
+
+
+def size_of(folder: Path) -> int:
+    """A file with several names counts once."""
+    sizes = {}
+    for parent, _, names in os.walk(folder):
+        for name in names:
+            with suppress(FileNotFoundError):
+                sizes[(status := Path(parent, name).lstat()).st_ino] = status.st_size
+    return sum(sizes.values())
+
+
+def own_memory(pid: int) -> int:
+    """What a process and its children hold, apart from mapped files, which the system can take back."""
+    with suppress(psutil.Error):
+        family = [psutil.Process(pid), *psutil.Process(pid).children(recursive=True)]
+        return sum(memory.rss - memory.shared for memory in (process.memory_info() for process in family))
+    return 0
+
+
+def run(name: str, command: list, data: Path, then: Callable[[], None] | None = None) -> None:
+    """`then` is done while the command runs, which is then interrupted."""
+    began, before, memory, disk = time.monotonic(), size_of(data), 0, 0
+    process = subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL)
+    if then:
+        threading.Thread(target=lambda: (then(), process.send_signal(signal.SIGINT))).start()
+    for tick in range(sys.maxsize):
+        pid, status, usage = os.wait4(process.pid, os.WNOHANG)
+        if pid:
+            break
+        memory, disk = max(memory, own_memory(process.pid)), disk if tick % 25 else max(disk, size_of(data))
+        time.sleep(0.2)
+    process.returncode, after = os.waitstatus_to_exitcode(status), size_of(data)
+    if process.returncode and not then:
+        sys.exit(f"{name} failed")
+    print(
+        f"{name}: {usage.ru_utime + usage.ru_stime:,.0f} CPU s, {time.monotonic() - began:,.0f} s on the clock; "
+        f"memory {memory / 1e9:.2f} GB, and {usage.ru_maxrss / 1e6:.2f} with mapped files; "
+        f"disk {(after - before) / 1e9:.2f} GB, and {(max(disk, after) - before) / 1e9:.2f} at its peak",
+        flush=True,
+    )
+
+
+def visit(port: int, lang: str, texts: list[str]) -> None:
+    """Twenty requests of each kind."""
+    transport = httpx.HTTPTransport(retries=8)
+    with httpx.Client(base_url=f"http://127.0.0.1:{port}/api", transport=transport, timeout=600) as client:
+        (methods,) = (entry["methods"] for entry in client.get("info").json()["languages"] if entry["lang"] == lang)
+        kinds = {
+            method: ("annotate", lambda text, method=method: {"texts": [text], "method": method}) for method in methods
+        }
+        kinds["classify"] = ("classify", lambda text: {"texts": [text], "model": MODEL})
+        kinds["entity"] = ("entities", lambda text: {"keys": [f"Q{1_000_500_000 + len(text)}"]})
+        for name, (route, body) in kinds.items():
+            answers = [client.post(route, json=body(text) | {"lang": lang}).raise_for_status() for text in texts[:20]]
+            times = sorted(answer.elapsed.total_seconds() for answer in answers)
+            print(
+                f"serve, {name}: median {1000 * times[len(times) // 2]:.0f} ms, slowest {times[-1]:.1f} s", flush=True
+            )
+
+
+def main(
+    lang: str, mirror: Path, data: Path, steps: list[str], memory: str, sib200: Path, texts: Path, port: int
+) -> None:
+    limit = ["--memory", memory] if memory else []
+    training = ["--lang", lang, "--encoder", MINILM, "--epochs", 1, "--name", MODEL, "--force"]
+    commands = {
+        "wifi": ["fit", "wifi", "--lang", lang, *limit],
+        "esa": ["fit", "esa", "--lang", lang, *limit],
+        "train": ["train", "sib200", "--dataset", sib200, *training],
+        "predict": ["predict", MODEL, texts, "--lang", lang],
+        "export": ["export", MODEL, data / "export", "--lang", lang, "--force"],
+        "serve": ["serve", "--port", port],
+    }
+    for step in steps:
+        if step == "build":
+            flags = (f"LANG={lang}", f"MIRROR={mirror}", f"DATA={data}", f"ARGS={' '.join(limit)}")
+            run(step, ["make", "--no-print-directory", "dictionaries", *flags], data)
+        else:
+            then = (lambda: visit(port, lang, texts.read_text().splitlines())) if step == "serve" else None
+            run(step, [*MBOE, *commands[step], "--data", data], data, then)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("lang")
+    parser.add_argument("mirror", type=Path)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("steps", nargs="+", choices=["build", "wifi", "esa", "train", "predict", "export", "serve"])
+    parser.add_argument("--memory", default="8GB", help="an empty one leaves mboe's default")
+    parser.add_argument("--sib200", type=Path, help="for train")
+    parser.add_argument("--texts", type=Path, help="for predict and serve: a document a line")
+    parser.add_argument("--port", type=int, default=8765)
+    main(**vars(parser.parse_args()))

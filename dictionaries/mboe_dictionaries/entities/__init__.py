@@ -1,0 +1,1 @@
+"""The index that answers questions about entities without reading a table."""

@@ -1,0 +1,46 @@
+"""How many language links there are between each pair of built languages. A pair is counted once, and recorded."""
+
+import json
+import os
+import tempfile
+from itertools import combinations
+from pathlib import Path
+from typing import Any
+
+from mboe_core.artifacts import fingerprint, replacing
+from mboe_core.catalog import BUILD, literal, parquet
+from mboe_core.database import Database, open_database
+from mboe_core.folder import DataFolder, user_cache
+from mboe_core.resources import Resources
+
+RECORD = "language_links.json"
+
+
+def _count(database: Database, folder: DataFolder, first: str, second: str) -> dict[str, int]:
+    forward, backward, merged = database.row(f"""
+        select count(*) filter (is_forward), count(*) filter (not is_forward), count(distinct (title, to_title))
+        from (
+            select title, to_title, true as is_forward
+            from {parquet(folder.current(first) / "tables/langlinks")} where to_lang = {literal(second)}
+            union all select to_title, title, false
+            from {parquet(folder.current(second) / "tables/langlinks")} where to_lang = {literal(first)}
+        )
+    """)
+    return {"forward": forward, "backward": backward, "merged": merged}
+
+
+def language_links(folder: DataFolder) -> list[dict[str, Any]]:
+    """A row for each pair that has any."""
+    identities = {lang: BUILD.read(folder.current(lang))["identity"] for lang in folder.languages()}
+    pairs = {f"{identities[a]} {identities[b]}": (a, b) for a, b in combinations(identities, 2)}
+    own, cached = folder.root / "builds" / RECORD, user_cache() / f"{fingerprint(str(folder.root))}-{RECORD}"
+    known = {key: row for path in (own, cached) if path.exists() for key, row in json.loads(path.read_bytes()).items()}
+    if missing := pairs.keys() - known.keys():
+        with (
+            tempfile.TemporaryDirectory() as scratch,
+            open_database("language links", Resources.of(None, None), Path(scratch)) as database,
+        ):
+            known |= {key: _count(database, folder, *pairs[key]) for key in missing}
+        with replacing(own if os.access(own.parent, os.W_OK) else cached) as draft:
+            draft.write_text(json.dumps({key: known[key] for key in pairs}))
+    return [{"name": " ".join(pair), **known[key]} for key, pair in pairs.items() if known[key]["merged"]]
