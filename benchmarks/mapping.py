@@ -48,9 +48,8 @@ def main(data: Path, lang: str) -> None:
                 theirs, began = json.loads(wikimapper.stdout.readline()), time.process_time()
                 qids = kb.lookup(titles, lang)["qid"].to_list()
                 ours, same = time.process_time() - began, sum(map(lambda a, b: a == b, qids, theirs["qids"]))
-                print(
-                    f"pass {number}: wikimapper {theirs['cpu']:.2f} s, mboe {ours:.2f} s, ratio {theirs['cpu'] / ours:.1f}; {same:,} of {len(titles):,} agree"
-                )
+                times = f"wikimapper {theirs['cpu']:.2f} s, mboe {ours:.2f} s, ratio {theirs['cpu'] / ours:.1f}"
+                print(f"pass {number}: {times}; {same:,} of {len(titles):,} agree")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Run a user's steps on a generated wiki, and give each one's time, memory and disk. It needs Linux, and the extra `dev`.
+"""Each of a user's steps on a generated wiki, with its time, memory and disk. It needs Linux, and the extra `dev`.
 
 python -m benchmarks.rehearsal.steps ja MIRROR DATA build wifi esa train predict export serve --sib200 DIR --texts FILE
 python -m benchmarks.rehearsal.steps en MIRROR DATA build wifi
@@ -14,6 +14,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from statistics import median
 
 import httpx
 import psutil
@@ -30,7 +31,8 @@ def size_of(folder: Path) -> int:
     for parent, _, names in os.walk(folder):
         for name in names:
             with suppress(FileNotFoundError):
-                sizes[(status := Path(parent, name).lstat()).st_ino] = status.st_size
+                status = Path(parent, name).lstat()
+                sizes[status.st_ino] = status.st_size
     return sum(sizes.values())
 
 
@@ -78,9 +80,7 @@ def visit(port: int, lang: str, texts: list[str]) -> None:
         for name, (route, body) in kinds.items():
             answers = [client.post(route, json=body(text) | {"lang": lang}).raise_for_status() for text in texts[:20]]
             times = sorted(answer.elapsed.total_seconds() for answer in answers)
-            print(
-                f"serve, {name}: median {1000 * times[len(times) // 2]:.0f} ms, slowest {times[-1]:.1f} s", flush=True
-            )
+            print(f"serve, {name}: median {1000 * median(times):.0f} ms, slowest {times[-1]:.1f} s", flush=True)
 
 
 def main(
