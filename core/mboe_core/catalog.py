@@ -12,6 +12,7 @@ import duckdb
 from mboe_core.artifacts import Format, locked, replacing
 from mboe_core.errors import MboeError
 from mboe_core.folder import DataFolder
+from mboe_core.machine import physical_memory, worker_count
 
 BUILD = Format("build", 2)
 SITELINKS = Format("sitelinks", 1)
@@ -76,7 +77,12 @@ def write_catalog(folder: DataFolder) -> None:
 @contextmanager
 def connect(folder: DataFolder) -> Iterator[duckdb.DuckDBPyConnection]:
     """A connection with the views in memory, which locks nothing and leaves nothing in the data folder."""
-    with tempfile.TemporaryDirectory() as spill, duckdb.connect(config={"temp_directory": spill}) as connection:
+    # These are DuckDB's own defaults, but it looks for limits only in its own cgroup, and not in those above.
+    limits: dict[str, Any] = {"threads": worker_count(None), "memory_limit": f"{physical_memory() * 4 // 5}B"}
+    with (
+        tempfile.TemporaryDirectory() as spill,
+        duckdb.connect(config=limits | {"temp_directory": spill}) as connection,
+    ):
         # DuckDB draws its progress bar on standard output, among the results.
         connection.execute("set enable_progress_bar = false")
         if not create_views(connection, folder):

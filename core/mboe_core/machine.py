@@ -3,14 +3,25 @@
 import os
 from functools import cache
 
+from mboe_core import cgroups
 from mboe_core.errors import MboeError
 
 
+def _visible_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 def worker_count(asked: int | None) -> int:
-    """What --workers says, else every core."""
+    """What --workers says, else every core that this process may use."""
     if asked is not None and asked < 1:
         raise MboeError(f"--workers is {asked}. Give 1 or more.")
-    return asked or (len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
+    return asked or min([_visible_cores(), *cgroups.core_limits()])
+
+
+def thread_limit() -> int | None:
+    """What a CPU quota leaves to OpenMP, BLAS, Arrow and torch, which count the host's cores, unless the user chose."""
+    cores = worker_count(None)
+    return cores if cores < _visible_cores() and "OMP_NUM_THREADS" not in os.environ else None
 
 
 def is_main_process() -> bool:
@@ -33,4 +44,5 @@ def refuse_if_forked() -> None:
 
 
 def physical_memory() -> int:
-    return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    """The machine's memory, or as much of it as this process's container may use."""
+    return min([os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"), *cgroups.memory_limits()])

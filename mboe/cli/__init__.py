@@ -14,6 +14,7 @@ from typer.core import TyperCommand
 
 from mboe.cli import annotation, classification, dictionaries, embeddings, entities, evaluation
 from mboe_core.errors import MboeError
+from mboe_core.machine import thread_limit
 from mboe_core.progress import warn
 
 GROUPS = (dictionaries, entities, embeddings, classification, annotation, evaluation)
@@ -63,6 +64,8 @@ def main() -> None:
     # walking, and walk again at exit.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
+    if threads := thread_limit():
+        os.environ["OMP_NUM_THREADS"] = str(threads)
     # DuckDB and numba turn KeyboardInterrupt into errors of their own, so Ctrl-C is noted here as it arrives.
     interrupts: list[int] = []
 

@@ -14,6 +14,7 @@ from safetensors.torch import save_model
 
 from mboe_core.artifacts import file_record
 from mboe_core.errors import MboeError
+from mboe_core.machine import thread_limit
 from mboe_core.mapped import Array
 
 # Tokenising a long document only to cut it is slow, and no token is anywhere near this long on average.
@@ -21,6 +22,9 @@ MAX_CHARACTERS_PER_TOKEN = 32
 
 
 def choose_device(name: str | None) -> torch.device:
+    """The device to work on. Torch's threads are kept within a container's quota, which it does not notice."""
+    if (threads := thread_limit()) and threads < torch.get_num_threads():
+        torch.set_num_threads(threads)
     best = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
     chosen = name or best
     if chosen == "cuda" and "LOCAL_RANK" in os.environ:
