@@ -1,32 +1,43 @@
 """Entity vectors by QID, in a memory-mapped table that grows as entities are met."""
 
 import os
+import shutil
 from collections.abc import Iterable
+from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 
-from mboe_core.artifacts import Format, locked
+from mboe_core.artifacts import MANIFEST, Format, locked, replacing
 from mboe_core.errors import MboeError, writing_to
 from mboe_core.mapped import Array
+from mboe_core.progress import say
+from mboe_dictionaries.cosines import most_similar
+from mboe_dictionaries.row_order import RowOrder
 
 EMBEDDINGS = Format("embeddings", 1)
-ITEMS, VECTORS = "items.i64", "vectors.f16"
-SAMPLE_ROWS, SCANNED_ROWS = 2000, 1 << 13
+ITEMS, VECTORS, ORDER, PROMINENT = "items.i64", "vectors.f16", "order.npy", "prominent.npy"
+SAMPLE_ROWS = 2000
+# Each process that opens the table sorts the rows that ORDER does not cover. Beyond this many, ORDER is written anew.
+MAX_UNSORTED_ROWS = 1 << 13
+# In a larger table, neighbours are sought among this many entities.
+PROMINENT_ROWS = 100_000
 
 
 class VectorTable:
     """Row `i` of VECTORS belongs to the item whose number (17 for Q17) is entry `i` of ITEMS.
 
-    Rows are only ever appended, vectors before items, so a reader or a killed writer never sees half of one.
+    Rows are only ever appended, vectors before items, so a reader or a killed writer never sees half of one. For the
+    same reason an ORDER of the first rows stays true. It is saved when one is needed, unless `saves_order` is false.
     """
 
-    def __init__(self, path: Path) -> None:
-        self.path, self.manifest = path, EMBEDDINGS.read(path)
+    def __init__(self, path: Path, saves_order: bool = True) -> None:
+        self.path, self.manifest, self._saves_order = path, EMBEDDINGS.read(path), saves_order
         self.width: int = self.manifest["settings"]["width"]
-        self._items = np.empty(0, np.int64)
-        self._order = np.empty(0, np.int64)
-        self._vectors = np.empty((0, self.width), np.float16)
+        self._items: Array = np.empty(0, np.int64)
+        self._vectors: Array = np.empty((0, self.width), np.float16)
+        self._orders = RowOrder.empty(), RowOrder.empty()  # of the first rows, and of the rest
         self._catch_up()
 
     @staticmethod
@@ -37,6 +48,15 @@ class VectorTable:
                 items_file.write(items.astype("<i8").tobytes())
                 vectors_file.write(vectors.astype("<f2").tobytes())
 
+    def copy_to(self, target: Path) -> None:
+        """Copy all that a model needs of the table into a folder."""
+        # In this order, a table that grows meanwhile still has a vector for each item, and an item for each in ORDER.
+        for name in (MANIFEST, ORDER, ITEMS, VECTORS):
+            if name != ORDER or (self.path / name).exists():
+                shutil.copyfile(self.path / name, target / name)
+        # Opening the copy gives it an ORDER, if the original is read-only and has none.
+        VectorTable(target)
+
     def __len__(self) -> int:
         return len(self._items)
 
@@ -45,18 +65,29 @@ class VectorTable:
         if (self.path / VECTORS).stat().st_size < count * self.width * 2:
             raise MboeError(f"{self.path / VECTORS} is cut off. Copy the embeddings again, or remove and remake them.")
         if count > len(self):
-            known, self._items = len(self), np.memmap(self.path / ITEMS, "<i8", "r", shape=count)
-            self._vectors = np.memmap(self.path / VECTORS, "<f2", "r", shape=(count, self.width))
-            # A stable sort merges the part that is already in order in linear time.
-            order = np.concatenate([self._order, np.arange(known, count)])
-            self._order = order[np.argsort(self._items[order], kind="stable")]
+            self._vectors = np.asarray(np.memmap(self.path / VECTORS, "<f2", "r", shape=(count, self.width)))
+            self._items = np.asarray(np.memmap(self.path / ITEMS, "<i8", "r", shape=count))
+            self._sort()
+
+    def _sort(self) -> None:
+        first, rest = self._orders
+        if len(self) - len(first) > MAX_UNSORTED_ROWS:
+            saved = RowOrder.load(self.path / ORDER)
+            first, rest = saved if len(first) < len(saved) <= len(self) else first, RowOrder.empty()
+        if len(self) - len(first) > MAX_UNSORTED_ROWS:
+            first = first.extended(self._items[len(first) :], len(first))
+            if self._saves_order:
+                # In a folder that is read-only or full, each process sorts for itself.
+                with suppress(OSError):
+                    first.save(self.path / ORDER)
+        done = len(first) + len(rest)
+        self._orders = first, rest.extended(self._items[done:], done)
 
     def rows(self, items: Array) -> Array:
         """The row of each item, or -1."""
-        if not len(self):
-            return np.full(len(items), -1)
-        rows = self._order[np.searchsorted(self._items, items, sorter=self._order).clip(max=len(self) - 1)]
-        return np.where(self._items[rows] == items, rows, -1)
+        first, rest = self._orders
+        rows: Array = np.maximum(first.find(items), rest.find(items))
+        return rows
 
     def read(self, items: Array) -> Array:
         """The vectors of items that are all in the table, in half precision."""
@@ -64,31 +95,52 @@ class VectorTable:
 
     def sample(self) -> Array:
         """Some rows from all over the table, which stand for its mean and spread."""
-        return np.asarray(self._vectors[:: len(self) // SAMPLE_ROWS + 1], np.float32)
+        return _sample(self._vectors)
+
+    @property
+    def lacks_prominent(self) -> bool:
+        return len(self) > PROMINENT_ROWS and not (self.path / PROMINENT).exists()
+
+    @property
+    def is_searched_whole(self) -> bool:
+        return len(self) <= PROMINENT_ROWS
+
+    def choose_prominent(self, ranked: Array) -> None:
+        """Make the first of these items the ones that can be neighbours. If they are too few, the first rows join them.
+
+        Their vectors are copied to one file, since rows from all over a large table would each cost a disk read.
+        """
+        rows = self.rows(ranked)
+        rows = rows[rows >= 0][:PROMINENT_ROWS]
+        spare = np.setdiff1d(np.arange(min(PROMINENT_ROWS, len(self))), rows)
+        rows = np.sort(np.concatenate([rows, spare])[:PROMINENT_ROWS])
+        chosen = np.empty(len(rows), [("item", "<i8"), ("vector", "<f2", (self.width,))])
+        chosen["item"], chosen["vector"] = self._items[rows], self._vectors[rows]
+        with writing_to(self.path), replacing(self.path / PROMINENT) as draft, draft.open("wb") as file:
+            np.save(file, chosen)
+
+    def _possible_neighbours(self) -> tuple[Array, Array]:
+        if self.is_searched_whole:
+            return self._items, self._vectors
+        if self.lacks_prominent:
+            _tell_of_first_rows(self.path)
+            return self._items[:PROMINENT_ROWS], self._vectors[:PROMINENT_ROWS]
+        try:
+            chosen = np.asarray(np.load(self.path / PROMINENT, mmap_mode="r"))
+        except (ValueError, EOFError) as error:
+            raise MboeError(
+                f"{self.path / PROMINENT} is damaged. Delete it, and run the table's `mboe embed` command again."
+            ) from error
+        return chosen["item"], chosen["vector"]
 
     def nearest(self, items: Array, count: int) -> tuple[Array, Array]:
-        """For items that are all in the table, the `count` others with the highest cosine, and those cosines.
+        """For items that are all in the table, the `count` prominent others with the highest cosine, and the cosines.
 
         Vectors are centred first, because some methods make them all point much the same way.
         """
-        centre, count = self.sample().mean(0), min(count, len(self) - 1)
-
-        def directions(vectors: Array) -> Array:
-            centred: Array = vectors.astype(np.float32) - centre
-            return centred / np.linalg.norm(centred, axis=1, keepdims=True).clip(1e-12)  # type: ignore[no-any-return]
-
-        queries = directions(self.read(items))
-        best, cosines = np.empty((len(items), 0), np.int64), np.empty((len(items), 0), np.float32)
-        for start in range(0, len(self), SCANNED_ROWS):
-            others = np.tile(self._items[start : start + SCANNED_ROWS], (len(items), 1))
-            scores = queries @ directions(self._vectors[start : start + SCANNED_ROWS]).T
-            best, cosines = (
-                np.hstack([best, others]),
-                np.hstack([cosines, np.where(others == items[:, None], -2, scores)]),
-            )
-            top = np.argsort(-cosines, axis=1, kind="stable")[:, :count]
-            best, cosines = np.take_along_axis(best, top, 1), np.take_along_axis(cosines, top, 1)
-        return best, cosines
+        others, vectors = self._possible_neighbours()
+        centre = _sample(vectors).mean(0)
+        return most_similar(items, self.read(items), others, vectors, centre, min(count, len(others) - 1))
 
     def add(self, items: Array, vectors: Array) -> None:
         """Append distinct items. One that another process has added meanwhile keeps that vector."""
@@ -102,3 +154,15 @@ class VectorTable:
                     file.flush()
                     os.fsync(file.fileno())
             self._catch_up()
+
+
+def _sample(vectors: Array) -> Array:
+    return np.asarray(vectors[:: len(vectors) // SAMPLE_ROWS + 1], np.float32)
+
+
+@cache
+def _tell_of_first_rows(path: Path) -> None:
+    say(
+        f"Neighbours come from the first {PROMINENT_ROWS:,} entities of '{path.name}'. "
+        "For the most linked ones, run the `mboe embed` command that makes this table."
+    )

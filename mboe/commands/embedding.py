@@ -1,6 +1,7 @@
 """Making a table of entity vectors."""
 
 import re
+from functools import partial
 from typing import Any
 
 from mboe_core.artifacts import file_record
@@ -53,6 +54,7 @@ def embed(
 
     The arguments are the flags of `mboe embed`. docs/embeddings.md gives each method's defaults.
     """
+    from mboe_train.embeddings.linked import by_links
     from mboe_train.embeddings.tables import builds, make_table
 
     method = method or ("import" if import_file else "complex" if triples else "encoder")
@@ -81,21 +83,23 @@ def embed(
         return _on_demand(folder, codes, settings, name, device)
     name = name or (re.sub(r"[^\w+-]+|^\W+", "_", source.name.partition(".")[0]) if import_file else method)
     path = folder.embeddings(name)
+    rank = partial(by_links, folder, codes)
     if method == "import":
         from mboe_train.embeddings.imported import import_vectors
 
-        make_table(path, settings, inputs, lambda work: import_vectors(folder, codes[0], source, work))
+        make = partial(import_vectors, folder, codes[0], source)
     elif method == "wikipedia2vec":
         from mboe_train.embeddings.wikipedia2vec.training import train_wikipedia2vec
 
-        count = worker_count(workers)
-        make_table(path, settings, inputs, lambda work: train_wikipedia2vec(folder, codes, settings, work, count))
+        make = partial(train_wikipedia2vec, folder, codes, settings, workers=worker_count(workers))
     else:
         with needs_extra("train"):
             from mboe_train.embeddings.complex import train_complex
+            from mboe_train.embeddings.triples import by_triples
             from mboe_train.model.encoders import choose_device
 
-        make_table(path, settings, inputs, lambda _: train_complex(source, settings, choose_device(device)))
+        make, rank = partial(train_complex, source, settings, choose_device(device)), partial(by_triples, source)
+    make_table(path, settings, inputs, make, rank)
     return name
 
 
@@ -112,5 +116,8 @@ def _on_demand(
     method, encoder = settings["method"], settings.get("encoder", "")
     name = name or on_demand.default_name(folder, method, encoder)
     on_demand.create(folder, name, method, encoder)
-    on_demand.Embeddings(folder, on_demand.open_table(folder, name), choose_device(device)).cover(items)
+    table = on_demand.open_table(folder, name)
+    on_demand.Embeddings(folder, table, choose_device(device)).cover(items)
+    if not table.is_searched_whole:
+        table.choose_prominent(items)
     return name

@@ -1,6 +1,20 @@
 import numpy as np
+import pytest
 
-from mboe_dictionaries.vectors import EMBEDDINGS, ITEMS, VECTORS, VectorTable
+from mboe import MboeError
+from mboe_dictionaries import cosines, vectors
+from mboe_dictionaries.row_order import RowOrder
+from mboe_dictionaries.vectors import EMBEDDINGS, ITEMS, ORDER, PROMINENT, VECTORS, VectorTable
+
+RANDOM = np.random.default_rng(0)
+NUMBERS, ROWS = RANDOM.permutation(1000)[:200] + 1, RANDOM.normal(1, 1, (200, 8)).astype(np.float16)
+
+
+def written(path, count=200):
+    """The files that the first release wrote, with no order."""
+    VectorTable.write(path, [(NUMBERS[:count], ROWS[:count])])
+    EMBEDDINGS.write(path, {"settings": {"width": 8}})
+    return path
 
 
 def new_table(path):
@@ -25,3 +39,98 @@ def test_what_a_killed_writer_left_is_ignored_and_overwritten(tmp_path):
     table = VectorTable(tmp_path)
     table.add(np.array([3]), np.array([[5, 6]]))
     assert VectorTable(tmp_path).read(np.array([17, 3])).tolist() == [[1, 2], [5, 6]]
+
+
+def assert_has_first(table, count):
+    plain = {item: row for row, item in enumerate(NUMBERS[:count].tolist())}
+    assert table.rows(np.arange(1002)).tolist() == [plain.get(item, -1) for item in range(1002)]
+    np.testing.assert_array_equal(table.read(NUMBERS[:count]), ROWS[:count])
+
+
+@pytest.fixture
+def short_tail(monkeypatch):
+    monkeypatch.setattr(vectors, "MAX_UNSORTED_ROWS", 10)
+
+
+def test_a_table_that_grows_saves_its_order_only_now_and_then(tmp_path, short_tail):
+    writers, covered = [VectorTable(written(tmp_path, 50)) for _ in range(2)], set()
+    for turn, count in enumerate(range(54, 100, 4)):
+        writers[turn % 2].add(NUMBERS[:count], ROWS[:count])
+        for table in (writers[turn % 2], VectorTable(tmp_path)):
+            assert_has_first(table, count)
+        covered.add(len(RowOrder.load(tmp_path / ORDER)))
+    assert covered == {50, 62, 74, 86, 98}
+
+
+def test_opening_a_table_sorts_only_what_its_order_lacks(tmp_path, short_tail, monkeypatch):
+    VectorTable(written(tmp_path, 190)).add(NUMBERS[:195], ROWS[:195])
+    sizes, argsort = [], np.argsort
+    monkeypatch.setattr(np, "argsort", lambda items: sizes.append(len(items)) or argsort(items))
+    assert_has_first(VectorTable(tmp_path), 195)
+    assert sizes == [5]
+
+
+def test_a_table_works_where_its_order_cannot_or_must_not_be_saved(tmp_path, short_tail, monkeypatch):
+    def refuse(*_):
+        raise PermissionError
+
+    assert_has_first(VectorTable(written(tmp_path), saves_order=False), 200)
+    monkeypatch.setattr(np, "save", refuse)
+    assert_has_first(VectorTable(tmp_path), 200)
+    assert {path.name for path in tmp_path.iterdir()} == {"manifest.json", ITEMS, VECTORS}
+
+
+@pytest.mark.parametrize("size", [0, 50, 1000])
+def test_an_order_that_is_cut_off_is_made_again(tmp_path, short_tail, size):
+    VectorTable(written(tmp_path))
+    (tmp_path / ORDER).write_bytes((tmp_path / ORDER).read_bytes()[:size])
+    assert_has_first(VectorTable(tmp_path), 200)
+    assert len(RowOrder.load(tmp_path / ORDER)) == 200
+
+
+def test_an_order_of_more_rows_than_there_are_is_not_believed(tmp_path, short_tail):
+    VectorTable(written(tmp_path))
+    assert_has_first(VectorTable(written(tmp_path, 100)), 100)
+
+
+def test_a_copy_has_the_order(tmp_path, short_tail):
+    (copy := tmp_path / "copy").mkdir()
+    VectorTable(written(tmp_path), saves_order=False).copy_to(copy)
+    assert len(RowOrder.load(copy / ORDER)) == 200
+    assert_has_first(VectorTable(copy), 200)
+
+
+def assert_nearest_among(table, rows):
+    centred = ROWS.astype(float) - ROWS[rows].astype(float).mean(0)
+    directions = centred / np.linalg.norm(centred, axis=1, keepdims=True)
+    for own, (others, found) in enumerate(zip(*table.nearest(NUMBERS, 5), strict=True)):
+        plain = sorted(((directions[own] @ directions[row], NUMBERS[row]) for row in rows if row != own), reverse=True)
+        assert others.tolist() == [item for _, item in plain[:5]]
+        np.testing.assert_allclose(found, [cosine for cosine, _ in plain[:5]], atol=1e-5)
+
+
+@pytest.mark.parametrize(("rows", "queries"), [(3, 7), (cosines.SCANNED_ROWS, cosines.QUERIES_AT_ONCE)])
+def test_neighbours_match_a_naive_search(tmp_path, monkeypatch, rows, queries):
+    monkeypatch.setattr(cosines, "SCANNED_ROWS", rows)
+    monkeypatch.setattr(cosines, "QUERIES_AT_ONCE", queries)
+    assert_nearest_among(VectorTable(written(tmp_path)), np.arange(200))
+
+
+@pytest.mark.parametrize("count", [1, 3])
+def test_an_entity_is_not_its_own_neighbour_in_a_tiny_table(tmp_path, count):
+    others, _ = VectorTable(written(tmp_path, count)).nearest(NUMBERS[:1], 5)
+    assert sorted(others[0]) == sorted(NUMBERS[1:count])
+
+
+def test_neighbours_in_a_large_table_are_its_prominent_entities_or_else_its_first(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(vectors, "PROMINENT_ROWS", 30)
+    table = VectorTable(written(tmp_path))
+    assert_nearest_among(table, np.arange(30))
+    assert "first 30 entities" in capsys.readouterr().err
+    table.choose_prominent(np.array([5000, *NUMBERS[::-1]]))
+    assert_nearest_among(VectorTable(tmp_path), np.arange(170, 200))
+    table.choose_prominent(NUMBERS[[3, 150]])
+    assert_nearest_among(table, np.array([*range(29), 150]))
+    (tmp_path / PROMINENT).write_bytes((tmp_path / PROMINENT).read_bytes()[:-9])
+    with pytest.raises(MboeError, match="damaged"):
+        table.nearest(NUMBERS[:1], 5)

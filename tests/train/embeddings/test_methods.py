@@ -1,6 +1,7 @@
 import bz2
 import gzip
 import random
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -172,7 +173,9 @@ def write_graph(folder):
     return folder / "graph_train.txt"
 
 
-def test_filtered_mrr_matches_a_naive_ranking(tmp_path):
+@pytest.mark.parametrize("scores_at_once", [1, 200, complex_model.SCORES_AT_ONCE])
+def test_filtered_mrr_matches_a_naive_ranking(tmp_path, monkeypatch, scores_at_once):
+    monkeypatch.setattr(complex_model, "SCORES_AT_ONCE", scores_at_once)
     graph = read_graph(write_graph(tmp_path))
     torch.manual_seed(0)
     model = complex_model.ComplEx(len(graph.items), graph.relations, 8).requires_grad_(False)
@@ -188,6 +191,34 @@ def test_filtered_mrr_matches_a_naive_ranking(tmp_path):
 def test_complex_predicts_held_out_triples_with_no_wiki(tmp_path):
     mboe.embed(data=tmp_path, triples=write_graph(tmp_path), width=32, epochs=60)
     assert VectorTable(tmp_path / "embeddings/complex").manifest["totals"]["test_mrr"] > 0.6
+
+
+def test_queries_that_ask_the_same_share_their_answers(tmp_path):
+    (tmp_path / "train.txt").write_text("".join(f"Q{item}\tP31\tQ5\n" for item in range(10, 90)))
+    graph = read_graph(tmp_path / "train.txt")
+    *_, one, other = graph.answers(graph.queries("train"))
+    assert sorted(graph.items[one]) == list(range(10, 90))
+    assert np.shares_memory(one, other)
+
+
+def test_a_complex_table_is_saved_before_it_is_scored(tmp_path, monkeypatch):
+    monkeypatch.setattr(complex_model, "filtered_mrr", Mock(side_effect=KeyboardInterrupt))
+    with pytest.raises(KeyboardInterrupt):
+        mboe.embed(data=tmp_path, triples=write_graph(tmp_path), width=8, epochs=1)
+    assert len(VectorTable(tmp_path / "embeddings/complex")) == 59
+
+
+@pytest.mark.parametrize("lacking", ["memory", "disk"])
+def test_a_complex_table_that_would_not_fit_is_refused_before_training(tmp_path, monkeypatch, lacking):
+    if lacking == "memory":
+        monkeypatch.setattr(complex_model, "physical_memory", lambda: 400_000)
+    else:
+        monkeypatch.setattr(complex_model.shutil, "disk_usage", lambda _: Mock(free=50_000))
+    triples = write_graph(tmp_path)
+    assert mboe.embed(data=tmp_path, triples=triples, width=8, epochs=1, name="narrow") == "narrow"
+    monkeypatch.setattr(complex_model, "_train", Mock(side_effect=AssertionError))
+    with pytest.raises(MboeError, match=f"GB of {lacking}.*Lower --width"):
+        mboe.embed(data=tmp_path, triples=triples)
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,7 @@ class BorrowedTable(VectorTable):
     """Rows that are added go to a temporary table, which lasts as long as this object."""
 
     def __init__(self, path: Path) -> None:
-        super().__init__(path)
+        super().__init__(path, saves_order=False)
         self._scratch = tempfile.TemporaryDirectory()
         shutil.copyfile(path / MANIFEST, Path(self._scratch.name, MANIFEST))
         VectorTable.write(Path(self._scratch.name))

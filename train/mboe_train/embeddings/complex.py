@@ -1,6 +1,8 @@
 """ComplEx: entities and relations as complex vectors, with Re⟨subject, relation, conj(object)⟩ as a triple's score."""
 
+import shutil
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 import torch
@@ -8,6 +10,7 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
 from mboe_core.errors import MboeError
+from mboe_core.machine import physical_memory
 from mboe_core.mapped import Array
 from mboe_core.progress import progress, say
 from mboe_train.embeddings.tables import Made
@@ -18,6 +21,8 @@ REGULARISATION = 0.02
 # A query's answer competes with the other answers in its batch, and with up to this many random entities.
 NEGATIVES = 4096
 SCORES_AT_ONCE = 1 << 27
+# A triple, its two queries, their places in the shuffled order, and the copies made on the way.
+BYTES_PER_TRIPLE = 128
 
 
 class ComplEx(nn.Module):
@@ -62,12 +67,34 @@ def filtered_mrr(model: ComplEx, graph: Graph, split: str) -> float:
         for start in range(0, len(queries), step):
             batch = torch.from_numpy(queries[start : start + step]).to(weights.device)
             scores = product(weights[batch[:, 0]], model.relations(batch[:, 1])) @ weights.T
-            own = scores.gather(1, batch[:, 2:])
-            known = torch.from_numpy(answers[(answers[:, 0] >= start) & (answers[:, 0] < start + step)])
-            scores[known[:, 0] - start, known[:, 1]] = -torch.inf
-            ranks.append(1 + (scores > own).sum(1) + (scores == own).sum(1) / 2)
+            for row, answer in zip(scores, batch[:, 2].tolist(), strict=True):
+                own = float(row[answer])
+                row[torch.from_numpy(next(answers))] = -torch.inf
+                ranks.append(1 + int((row > own).count_nonzero()) + int((row == own).count_nonzero()) / 2)
+            del scores, row  # Otherwise two batches' scores would be held at once.
             advance(len(batch))
-    return float(torch.cat(ranks).reciprocal().mean())
+    return fmean(1 / rank for rank in ranks)
+
+
+def _check_room(graph: Graph, width: int, device: torch.device, work: Path) -> None:
+    numbers = len(graph.items) * width
+    weights = 4 * (numbers + 2 * graph.relations * width)
+    triples = BYTES_PER_TRIPLE * sum(map(len, graph.splits.values()))
+    # Adagrad keeps a sum for each weight. Once it is done, the scores of a batch of queries take that room.
+    queries = 2 * max((len(rows) for split, rows in graph.splits.items() if split != "train"), default=0)
+    working = weights + max(weights, 4 * min(SCORES_AT_ONCE, queries * len(graph.items)))
+    needs = [
+        ("memory", triples + (working if device.type == "cpu" else weights), physical_memory()),
+        (f"disk in {work.parents[1]}", 2 * numbers, shutil.disk_usage(work).free),
+    ]
+    if device.type == "cuda":
+        needs.append((f"memory on {device}", working, torch.cuda.mem_get_info(device)[0]))
+    for what, needed, there in needs:
+        if needed > there:
+            raise MboeError(
+                f"{len(graph.items):,} entities at {width} dimensions need {needed / 1e9:,.1f} GB of {what}, "
+                f"and there are {there / 1e9:,.1f}. Lower --width, or train on fewer triples."
+            )
 
 
 def _train(model: ComplEx, queries: Array, epochs: int, device: torch.device) -> None:
@@ -84,21 +111,27 @@ def _train(model: ComplEx, queries: Array, epochs: int, device: torch.device) ->
                 advance(len(chosen))
 
 
-def train_complex(path: Path, settings: dict[str, Any], device: torch.device) -> Made:
+def train_complex(path: Path, settings: dict[str, Any], device: torch.device, work: Path) -> Made:
     if settings["width"] % 2:
         raise MboeError(f"--width is {settings['width']}. A complex number takes two, so give an even width.")
     graph = read_graph(path)
+    # MPS has no sparse gradients.
+    device = torch.device("cpu") if device.type == "mps" else device
+    _check_room(graph, settings["width"], device, work)
     say(
         f"Training {len(graph.items):,} entities and {graph.relations:,} relations "
         f"on {len(graph.splits['train']):,} triples."
     )
-    # MPS has no sparse gradients.
-    device = torch.device("cpu") if device.type == "mps" else device
     torch.manual_seed(0)
     try:
         model = ComplEx(len(graph.items), graph.relations, settings["width"]).to(device)
         _train(model, graph.queries("train"), settings["epochs"], device)
     except torch.OutOfMemoryError as error:
         raise MboeError(f"{device} ran out of memory. Lower --width, or use --device cpu.") from error
-    totals = {f"{split}_mrr": filtered_mrr(model, graph, split) for split in graph.splits if split != "train"}
-    return Made(settings["width"], [(graph.items, model.entities.weight.detach().cpu().numpy())], totals)
+    scored = [split for split in graph.splits if split != "train"]
+
+    def score() -> dict[str, float]:
+        return {f"{split}_mrr": filtered_mrr(model, graph, split) for split in scored}
+
+    batches = [(graph.items, model.entities.weight.detach().cpu().numpy())]
+    return Made(settings["width"], batches, {}, score if scored else None)

@@ -1,4 +1,4 @@
-"""Which items are linked often enough to get a vector."""
+"""Which items are linked often enough to get a vector, or to be a neighbour."""
 
 from mboe_core.catalog import connect
 from mboe_core.errors import MboeError
@@ -7,8 +7,8 @@ from mboe_core.mapped import Array
 from mboe_core.qids import ITEM_IN_SQL
 
 
-def linked_items(folder: DataFolder, langs: list[str], min_links: int, articles: bool = False) -> Array:
-    """The items that are candidates in these languages, with at least `min_links` links to them in all.
+def by_links(folder: DataFolder, langs: list[str], min_links: int = 0, articles: bool = False) -> Array:
+    """The items that are candidates in these languages, with at least `min_links` links to them, the most linked first.
 
     With `articles`, the links from an item's own article count too.
     """
@@ -21,10 +21,15 @@ def linked_items(folder: DataFolder, langs: list[str], min_links: int, articles:
             f"""
             select {ITEM_IN_SQL} as item
             from (select qid, links from mention_entity where list_contains($langs, lang) {outgoing * articles})
-            where qid is not null group by qid having sum(links) >= $least
+            where qid is not null group by qid having sum(links) >= $least order by sum(links) desc, item
             """,
             params={"langs": langs, "least": min_links},
         ).fetchnumpy()["item"]
-    if not len(items):
+    return items
+
+
+def linked_items(folder: DataFolder, langs: list[str], min_links: int, articles: bool = False) -> Array:
+    """The same, for a table that needs at least one."""
+    if not len(items := by_links(folder, langs, min_links, articles)):
         raise MboeError(f"No entity with a QID has {min_links} or more links. Lower --min-links, or see `mboe info`.")
     return items

@@ -73,7 +73,7 @@ def open_table(folder: DataFolder, name: str) -> VectorTable:
             f"`{commands.get(name, 'mboe embed')}` makes more, "
             "and `mboe export` writes a model together with its own."
         )
-    return VectorTable(folder.embeddings(name))
+    return VectorTable(folder.embeddings(name), saves_order=not folder.is_export)
 
 
 def vectors_identity(folder: DataFolder, choice: str, encoder: str) -> str:

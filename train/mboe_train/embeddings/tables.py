@@ -25,6 +25,7 @@ class Made:
     width: int
     batches: Iterable[tuple[Array, Array]]  # distinct items, and their vectors
     totals: dict[str, Any]
+    score: Callable[[], dict[str, Any]] | None = None  # further totals, which are worked out once the table is safe
 
 
 def builds(folder: DataFolder, langs: Sequence[str]) -> dict[str, Any]:
@@ -49,22 +50,44 @@ def is_there(path: Path, settings: dict[str, Any], inputs: dict[str, Any]) -> bo
     return True
 
 
-def make_table(path: Path, settings: dict[str, Any], inputs: dict[str, Any], make: Callable[[Path], Made]) -> None:
-    """Publish what `make` returns. Its work folder outlives a failure only if it holds a CHECKPOINT."""
+def make_table(
+    path: Path,
+    settings: dict[str, Any],
+    inputs: dict[str, Any],
+    make: Callable[[Path], Made],
+    rank: Callable[[], Array],
+) -> None:
+    """Publish what `make` returns. `rank` gives items from the most prominent down, if the table needs that."""
+    made = _made_once(path, settings, inputs, make)
+    if (table := VectorTable(path)).lacks_prominent:
+        table.choose_prominent(rank())
+    if made and made.score:
+        say(f"Saved the embeddings '{path.name}'. Scoring them can be interrupted.")
+        totals = made.totals | made.score()
+        with writing_to(path):
+            EMBEDDINGS.write(path, table.manifest | {"totals": totals})
+
+
+def _made_once(
+    path: Path, settings: dict[str, Any], inputs: dict[str, Any], make: Callable[[Path], Made]
+) -> Made | None:
+    """None if the table is there already. The work folder outlives a failure only if it holds a CHECKPOINT."""
     home = path.with_name(f".{path.name}.work")
     work = home / fingerprint(settings, inputs)
     if is_there(path, settings, inputs):
         say(f"The embeddings '{path.name}' are up to date.")
-        return
+        return None
     with writing_to(path.parent), locked(home, f"'{path.name}' is being made by another process. Wait for it to end."):
         for stale in {*home.glob("[!.]*"), *path.parent.glob(f".{path.name}.????????.tmp")} - {work}:
             remove(stale)
         work.mkdir(exist_ok=True)
         try:
-            _publish(path, make(work), settings, inputs)
+            made = make(work)
+            _publish(path, made, settings, inputs)
         finally:
             if (path / MANIFEST).exists() or not (work / CHECKPOINT).exists():
                 remove(home)
+    return made
 
 
 def _publish(path: Path, made: Made, settings: dict[str, Any], inputs: dict[str, Any]) -> None:

@@ -1,5 +1,6 @@
 """Wikidata triples in wikidata5m's format: `Q22686<TAB>P39<TAB>Q11696`, one to a line."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -27,14 +28,22 @@ class Graph:
         triples = self.splits[split]
         return np.concatenate([triples, triples[:, ::-1] + np.array([0, self.relations, 0])])
 
-    def answers(self, queries: Array) -> Array:
-        """Rows of a query's position, and an object that some split gives for it."""
-        asked = pl.DataFrame(queries[:, :2], ["subject", "relation"], orient="row").with_row_index()
-        known = (
-            pl.DataFrame(self.queries(split), ["subject", "relation", "object"], orient="row") for split in self.splits
-        )
-        found = pl.concat(asked.join(triples, ["subject", "relation"]) for triples in known)
-        return found.select(pl.col("index").cast(pl.Int64), "object").to_numpy()
+    def answers(self, queries: Array) -> Iterator[Array]:
+        """For each query, the objects that some split gives for it.
+
+        Many queries share a subject and a relation that has a million answers, so these are views of one sorted array.
+        """
+        asked = self._questions(queries)
+        known = np.concatenate([rows[np.isin(self._questions(rows), asked)] for rows in map(self.queries, self.splits)])
+        questions = self._questions(known)
+        order = np.argsort(questions)
+        questions, objects = questions[order], known[order, 2]
+        starts, stops = np.searchsorted(questions, asked), np.searchsorted(questions, asked, "right")
+        return (objects[start:stop] for start, stop in zip(starts, stops, strict=True))
+
+    def _questions(self, queries: Array) -> Array:
+        """A number for each subject and relation."""
+        return np.asarray(queries[:, 0] * (2 * self.relations) + queries[:, 1])
 
 
 def _read(path: Path) -> Array:
@@ -51,6 +60,12 @@ def _read(path: Path) -> Array:
             batches.append(triples.drop_nulls().cast(pl.Int64).to_numpy())
             done += len(lines)
     return np.concatenate(batches)
+
+
+def by_triples(path: Path) -> Array:
+    """A file's items, from the one in the most triples down."""
+    items, counts = np.unique(_read(path)[:, ::2], return_counts=True)
+    return items[np.argsort(-counts, kind="stable")]
 
 
 def split_files(path: Path) -> dict[str, Path]:
