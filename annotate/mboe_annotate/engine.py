@@ -20,6 +20,7 @@ from mboe_core.folder import DataFolder
 from mboe_core.languages import wiki_code, wiki_codes
 from mboe_core.machine import refuse_if_forked
 from mboe_core.mapped import Array
+from mboe_core.parallel import answered
 from mboe_core.progress import progress
 from mboe_core.readers.documents import Document
 from mboe_core.rows import across_languages
@@ -154,16 +155,25 @@ class Engine:
         """Each batch with its rows. An empty one comes first, so that there are always columns to write."""
         yield [], self.annotate([])
         with progress("annotating", None, "documents") as advance:
-            for batch in batches:
-                for at, document in enumerate(batch):
-                    try:
-                        self.linker(document.lang)
-                    except MboeError as error:
-                        # What came before it in a feed is still answered.
-                        yield batch[:at], self.annotate(batch[:at], (), threshold)
-                        raise MboeError(f"Document {document.id!r}: {error}") from error
-                yield batch, self.annotate(batch, (), threshold)
+            for batch, rows in answered(partial(self.annotate, threshold=threshold), self._with_linkers(batches)):
+                yield batch, rows
                 advance(len(batch))
+
+    def _with_linkers(self, batches: Iterable[list[Document]]) -> Iterator[list[Document]]:
+        """The batches, up to the first document whose language the method cannot run in."""
+        opened = set()
+        for batch in batches:
+            for at, document in enumerate(batch):
+                if document.lang in opened:
+                    continue
+                try:
+                    self.linker(document.lang)
+                except MboeError as error:
+                    # What came before it in a feed is still answered.
+                    yield batch[:at]
+                    raise MboeError(f"Document {document.id!r}: {error}") from error
+                opened.add(document.lang)
+            yield batch
 
 
 def _load_pretrained(name: str) -> Tagger:

@@ -10,18 +10,21 @@ import polars as pl
 _FORMULA = r"^([=+\-@\t\r])"
 
 
-def write_csv(frames: Iterator[pl.DataFrame], file: BinaryIO) -> None:
+def as_csv(frame: pl.DataFrame, has_header: bool) -> bytes:
     """Text that a spreadsheet would run as a formula gets an apostrophe in front."""
+    flat = frame.with_columns(
+        pl.Series(column.name, [_as_json(value) for value in column.to_list()], pl.String)
+        for column in frame
+        if column.dtype.is_nested() or column.dtype == pl.Binary
+    )
+    safe = flat.with_columns(pl.col(pl.String).str.replace(_FORMULA, "'$1"))
+    safe.columns = [re.sub(_FORMULA, r"'\1", name) for name in safe.columns]
+    return safe.write_csv(include_header=has_header).encode()
+
+
+def write_csv(frames: Iterator[pl.DataFrame], file: BinaryIO) -> None:
     for number, frame in enumerate(frames):
-        flat = frame.with_columns(
-            pl.Series(column.name, [_as_json(value) for value in column.to_list()], pl.String)
-            for column in frame
-            if column.dtype.is_nested() or column.dtype == pl.Binary
-        )
-        safe = flat.with_columns(pl.col(pl.String).str.replace(_FORMULA, "'$1"))
-        safe.columns = [re.sub(_FORMULA, r"'\1", name) for name in safe.columns]
-        file.write(safe.write_csv(include_header=number == 0).encode())
-        file.flush()
+        file.write(as_csv(frame, has_header=number == 0))
 
 
 def _as_json(value: Any) -> str:

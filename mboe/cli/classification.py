@@ -121,7 +121,7 @@ def predict(
 
     predictor = saving.load(path, folder if data else None, choose_device(device))
     top = EXPLAINED_ENTITIES if explain else 0
-    emit((predictor.predict(batch, top) for batch in chain([first], batches)), format, output)
+    emit(predictor.stream(chain([first], batches), top), format, output)
 
 
 def export(

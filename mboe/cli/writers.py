@@ -1,7 +1,8 @@
 """Results, as a table, JSON Lines, CSV or Parquet."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import chain
 from typing import Any, BinaryIO
 
@@ -13,24 +14,49 @@ from rich.console import Console, JustifyMethod
 from rich.table import Table
 from rich.text import Text
 
+from mboe_core.parallel import stream_workers
 from mboe_core.progress import say
-from mboe_core.spreadsheets import write_csv
+from mboe_core.spreadsheets import as_csv
+from mboe_core.walking import in_threads
 
 MAX_TABLE_ROWS, MAX_WORD_CELLS = 1000, 24
+# One long document gives a frame of millions of rows. This much of a frame is turned into text, or Parquet, at a time.
+TEXT_BYTES, ROW_GROUP_BYTES = 2 << 20, 32 << 20
+
+
+def _slices(frame: pl.DataFrame, size: int) -> list[pl.DataFrame]:
+    """Parts of about `size` bytes, which are not copied."""
+    return list(frame.iter_slices(max(len(frame) * size // max(int(frame.estimated_size()), 1), 1)))
+
+
+def _as_text(frames: Iterator[pl.DataFrame], file: BinaryIO, encode: Callable[[pl.DataFrame], bytes]) -> None:
+    workers = stream_workers()
+    for frame in frames:
+        parts = _slices(frame, TEXT_BYTES)
+        file.writelines(in_threads(encode, parts, workers) if len(parts) > 1 else map(encode, parts))
+        file.flush()
+
+
+def _as_jsonl(frame: pl.DataFrame) -> bytes:
+    return frame.with_columns(pl.col(pl.Binary).bin.encode("hex")).write_ndjson().encode()
 
 
 def _jsonl(frames: Iterator[pl.DataFrame], file: BinaryIO) -> None:
-    for frame in frames:
-        file.write(frame.with_columns(pl.col(pl.Binary).bin.encode("hex")).write_ndjson().encode())
-        file.flush()
+    _as_text(frames, file, _as_jsonl)
+
+
+def _csv(frames: Iterator[pl.DataFrame], file: BinaryIO) -> None:
+    first = next(frames)
+    file.write(as_csv(first.clear(), has_header=True))
+    _as_text(chain([first], frames), file, partial(as_csv, has_header=False))
 
 
 def _parquet(frames: Iterator[pl.DataFrame], file: BinaryIO) -> None:
     first = next(frames)
-    with pq.ParquetWriter(file, first.to_arrow().schema, compression="zstd") as writer:
+    with pq.ParquetWriter(file, first.clear().to_arrow().schema, compression="zstd") as writer:
         for frame in chain([first], frames):
-            if len(frame):
-                writer.write_table(frame.to_arrow())
+            for part in _slices(frame, ROW_GROUP_BYTES):
+                writer.write_table(part.to_arrow())
 
 
 def _cell(value: Any) -> str:
@@ -73,4 +99,4 @@ def _table(frames: Iterator[pl.DataFrame], file: BinaryIO) -> None:
         say(f"A table stops at {MAX_TABLE_ROWS:,} rows. For all of them, add --format jsonl or --output FILE.")
 
 
-WRITERS = {"jsonl": _jsonl, "csv": write_csv, "parquet": _parquet, "table": _table}
+WRITERS = {"jsonl": _jsonl, "csv": _csv, "parquet": _parquet, "table": _table}

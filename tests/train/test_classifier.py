@@ -7,6 +7,8 @@ from sklearn.base import clone
 
 import mboe
 from mboe import Classifier, MboeError
+from mboe_core.readers.batches import in_batches
+from mboe_core.readers.columns import as_documents
 from tests import wikis
 from tests.towns import CLASSES, NAMES, examples
 
@@ -138,3 +140,9 @@ def test_embed_makes_the_vectors_that_training_names(towns, encoder):
 def test_bad_training_input_is_explained(towns, encoder, settings, labels, message):
     with pytest.raises(MboeError, match=message):
         Classifier(towns, **{"encoder": encoder} | settings).fit(list("wxyz"), list(labels))
+
+
+def test_reading_ahead_gives_the_rows_of_each_batch_by_itself(model):
+    batches = list(in_batches(as_documents(examples("ja", 30)[0], "ja"), 7))
+    streamed = [rows.to_dicts() for rows in model._predictor.stream(batches, top=2)]
+    assert streamed == [model._predictor.predict(batch, top=2).to_dicts() for batch in batches]

@@ -1,15 +1,17 @@
 """A conditional random field that finds names in raw text."""
 
+import math
 import threading
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 
 import pycrfsuite
 import regex
 
 from mboe_annotate.nea.conll import Sentence, spans_of
+from mboe_core.parallel import in_processes, stream_workers
 
 Name = tuple[int, int, str, float]  # start, stop, type, confidence
 
@@ -17,6 +19,8 @@ ITERATIONS = 80
 _PENALTIES = {"c1": 0.1, "c2": 0.05}
 # Sentences are run together for training, so the model learns where they end and raw text needs no splitting.
 SENTENCES_IN_A_ROW = 4
+# Tagging holds the GIL, so other cores take processes. Each is given about this much text at a time.
+CHARACTERS_FOR_A_PROCESS = 100_000
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}ー"
 _TOKEN = regex.compile(rf"[^\W{_UNSPACED}]+|\S\p{{M}}*")
 _QUOTES = str.maketrans("’‘“”«»", '\'\'""""')
@@ -72,11 +76,20 @@ def train_crf(sentences: Sequence[Sentence], path: Path) -> None:
 
 
 class CrfTagger:
-    def __init__(self, path: Path) -> None:
-        self._tagger, self._lock = pycrfsuite.Tagger(), threading.Lock()
-        self._tagger.open(str(path))
+    def __init__(self, model: bytes) -> None:
+        # CRFsuite reads the model in place, so it must be kept.
+        self._model, self._tagger, self._lock = model, pycrfsuite.Tagger(), threading.Lock()
+        self._tagger.open_inmemory(model)
 
     def tag(self, texts: Sequence[str]) -> list[list[Name]]:
+        count = sum(map(len, texts)) // CHARACTERS_FOR_A_PROCESS
+        if not count or len(texts) == 1 or stream_workers() == 1:
+            return self._tag_here(texts)
+        size = math.ceil(len(texts) / count)
+        parts = [texts[start : start + size] for start in range(0, len(texts), size)]
+        return [names for part in in_processes(partial(_tag_with, self._model), parts) for names in part]
+
+    def _tag_here(self, texts: Sequence[str]) -> list[list[Name]]:
         with self._lock:
             return [list(self._names(text)) for text in texts]
 
@@ -88,3 +101,7 @@ class CrfTagger:
             for start, stop, kind in spans_of(places, tags):
                 own = range(bisect_left(starts, start), bisect_right(starts, stop - 1))
                 yield start, stop, kind, min(1.0, *(self._tagger.marginal(tags[at], at) for at in own))
+
+
+def _tag_with(model: bytes, texts: Sequence[str]) -> list[list[Name]]:
+    return CrfTagger(model)._tag_here(texts)

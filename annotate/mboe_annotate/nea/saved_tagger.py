@@ -25,7 +25,7 @@ def open_tagger(folder: DataFolder, lang: str) -> CrfTagger:
             command,
         )
     check_whole(path, manifest, f"{command} --force")
-    return CrfTagger(path / MODEL_FILE)
+    return CrfTagger((path / MODEL_FILE).read_bytes())
 
 
 def entity_scores(tagger: CrfTagger, sentences: Sequence[Sentence]) -> list[dict[str, Any]]:

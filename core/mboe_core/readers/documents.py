@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +32,8 @@ _NOT_TEXT = (".xlsx", ".xls", ".ods", ".docx", ".pdf", ".gz", ".bz2", ".zip")
 _ITEM = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|-?[0-9][0-9.]*+"""
 # As Python writes a list, a tuple or a set, or as NumPy writes an array, which has no commas.
 _WRITTEN_LIST = re.compile(rf"\s*[\[({{]\s*(?:(?:{_ITEM})[\s,]*+)*+[\])}}]\s*")
+# Parsing a tag such as jpn_Jpan would cost more than the rest of reading a row.
+_wiki_code = lru_cache(1024)(wiki_code)
 
 
 @dataclass(frozen=True)
@@ -120,7 +123,7 @@ def _language(given: Any, layout: Layout, where: object) -> str:
     if not (name := as_text(given).strip() or layout.lang):
         raise MboeError(f"{where} has no language. Give --lang, as in --lang ja, or a `lang` column in a table.")
     try:
-        return wiki_code(name)
+        return _wiki_code(name)
     except MboeError as error:
         raise MboeError(f"{where}: {error}") from None
 

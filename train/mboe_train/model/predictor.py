@@ -1,7 +1,7 @@
 """A model with everything round it: from documents to probabilities and attention."""
 
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
@@ -12,6 +12,7 @@ import torch
 
 from mboe_core.folder import DataFolder
 from mboe_core.mapped import Array
+from mboe_core.parallel import answered
 from mboe_core.progress import progress
 from mboe_core.readers.documents import Document
 from mboe_train.embeddings.on_demand import Embeddings
@@ -101,7 +102,22 @@ class Predictor:
 
     def predict(self, documents: list[Document], top: int = 0) -> pl.DataFrame:
         """Rows of doc, label or labels, and scores; with `top`, also that many entities by attention."""
-        probabilities, bags, attention = self.classify(documents, keep_rows=top > 0)
+        return self._rows(documents, self.classify(documents, keep_rows=top > 0), top)
+
+    def stream(self, batches: Iterable[list[Document]], top: int = 0) -> Iterator[pl.DataFrame]:
+        """The rows of `predict` for each batch.
+
+        Torch shares the network's work among the cores. So that it never waits, the next batches are read, tokenised
+        and detected meanwhile, by one thread, since threads cannot share a tokenizer.
+        """
+        prepared = answered(lambda batch: self.reader.examples(batch, keep_rows=top > 0), batches, workers=1)
+        with progress("classifying", None, "documents") as advance:
+            for batch, examples in prepared:
+                self.reader.warn_of_shortfalls(batch)
+                yield self._rows(batch, self.run(examples, advance), top)
+
+    def _rows(self, documents: list[Document], outcome: Outcome, top: int) -> pl.DataFrame:
+        probabilities, bags, attention = outcome
         kind = pl.Series(self.labels.names).dtype
         name, dtype = ("labels", pl.List(kind)) if self.labels.multi_label else ("label", kind)
         columns = [
