@@ -5,9 +5,12 @@ Finding those marks lets workers share a file with no index, whether it has one 
 """
 
 import bz2
+import io
 from collections.abc import Callable, Iterator
+from contextlib import closing
 from typing import BinaryIO
 
+import indexed_bzip2
 import numpy as np
 
 from mboe_core.native.hashing import signed
@@ -17,6 +20,8 @@ BLOCK, END_OF_STREAM = 0x314159265359, 0x177245385090
 MARK_BITS, CHECKSUM_BITS, HEADER = 48, 32, b"BZh9"
 # A block holds 900,000 bytes before entropy coding, so it is never near this.
 MAX_BLOCK_BYTES = 2 << 20
+# Below this, starting the faster decoder costs more than it saves.
+MIN_QUICK_BYTES = 4 << 10
 
 # Wherever in a byte a mark starts, the next two bytes are one of a few pairs.
 _PAIRS = np.zeros(1 << 16, np.bool_)
@@ -38,13 +43,42 @@ def _next_mark(data: Array, pairs: Array, bit: int) -> tuple[int, bool]:
     return -1, False
 
 
-def _decompress(data: Array, start: int, stop: int) -> bytes:
-    """The block between two marks, checked against its own CRC. Empty if it does not end there."""
-    shift, span = start & 7, data[start >> 3 : (stop + MARK_BITS >> 3) + 1]
-    aligned = span[:-1] << shift | span[1:] >> (8 - shift) if shift else span
+def _as_stream(data: Array, start: int, stop: int) -> bytes:
+    """The bits between two marks as a file of one block, whose CRC is then also the file's."""
+    shift, span = start & 7, data[start >> 3 : (stop >> 3) + 2]
+    # NumPy multiplies bytes many at a time, but shifts them left one by one.
+    aligned = span[:-1] * (1 << shift) | span[1:] >> (8 - shift) if shift else span
+    whole, spare = divmod(stop - start, 8)
+    checksum = int.from_bytes(aligned[MARK_BITS // 8 : (MARK_BITS + CHECKSUM_BITS) // 8].tobytes())
+    end = ((int(aligned[whole]) >> (8 - spare)) << MARK_BITS | END_OF_STREAM) << CHECKSUM_BITS | checksum
+    ending = (end << (8 - spare)).to_bytes(1 + (MARK_BITS + CHECKSUM_BITS) // 8)
+    return b"".join([HEADER, aligned[:whole].data, ending])
+
+
+def _decompress_quickly(stream: bytes, room: memoryview) -> bytes:
+    """Empty for a block that fills `room`, is damaged, or is of the obsolete randomised kind."""
+    # The library's public reader either holds the GIL or starts a pool of threads, so pyproject.toml bounds its version.
+    with closing(indexed_bzip2._IndexedBzip2FileParallel(io.BytesIO(stream), 1)) as reader:
+        size = 0
+        try:
+            while size < len(room) and (more := reader.readinto(room[size:])):
+                size += more
+        except (ValueError, RuntimeError):
+            return b""
+    return bytes(room[:size]) if size < len(room) else b""
+
+
+def _decompress(data: Array, start: int, stop: int, room: memoryview) -> bytes:
+    """The block between two marks, checked against its own CRC. Empty if it does not end there.
+
+    indexed_bzip2 is about four times as fast as libbz2, which has the last word on a block that it gives up.
+    """
+    stream = _as_stream(data, start, stop)
+    if len(stream) >= MIN_QUICK_BYTES and (block := _decompress_quickly(stream, room)):
+        return block
     decompressor = bz2.BZ2Decompressor()
-    parts = [decompressor.decompress(HEADER + aligned.tobytes())]
-    while parts[-1]:
+    parts = [decompressor.decompress(stream)]
+    while parts[-1] and not decompressor.eof:
         parts.append(decompressor.decompress(b""))
     return b"".join(parts)
 
@@ -55,7 +89,7 @@ def blocks(file: BinaryIO, offset: int, reached: Callable[[int], bool]) -> Itera
     `reached` is told each block's offset beforehand. When it answers True, None is yielded first.
     """
     file.seek(offset)
-    data, bit = np.empty(0, np.uint8), 0
+    data, bit, room = np.empty(0, np.uint8), 0, np.empty(MAX_BLOCK_BYTES, np.uint8).data
     expected = len(HEADER) * 8 if offset == 0 else None
     while True:
         if len(data) - (bit >> 3) < MAX_BLOCK_BYTES and (more := file.read(2 * MAX_BLOCK_BYTES)):
@@ -78,6 +112,6 @@ def blocks(file: BinaryIO, offset: int, reached: Callable[[int], bool]) -> Itera
             bit, _ = _next_mark(data, _PAIRS, bit + MARK_BITS)
             if bit < 0:
                 raise EOFError
-            block = _decompress(data, start, bit)
+            block = _decompress(data, start, bit, room)
         expected = offset * 8 + bit
         yield block

@@ -1,0 +1,58 @@
+import bz2
+import io
+import random
+
+import pytest
+
+from mboe_pipeline.dumps import bzip2
+
+
+@pytest.fixture(autouse=True)
+def every_block_goes_to_the_quick_decoder(monkeypatch):
+    monkeypatch.setattr(bzip2, "MIN_QUICK_BYTES", 0)
+
+
+def read(packed):
+    return b"".join(bzip2.blocks(io.BytesIO(packed), 0, lambda _: False))
+
+
+def noise(seed, size):
+    chance = random.Random(seed)
+    alphabet = chance.sample(range(256), chance.choice([1, 2, 30, 256]))
+    return b"".join(bytes([byte]) * chance.choice([1, 1, 1, 4, 5]) for byte in chance.choices(alphabet, k=size))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_ordinary_blocks_are_decoded_without_libbz2(seed, monkeypatch):
+    parts = [noise(seed * 10 + number, size) for number, size in enumerate((1, 2, 7, 300, 5000, 150_000))]
+    packed = b"".join(bz2.compress(part, 1) for part in parts)
+    monkeypatch.delattr(bz2, "BZ2Decompressor")
+    assert read(packed) == b"".join(parts)
+
+
+@pytest.mark.parametrize("extra", [-1, 0, 1])
+def test_a_block_of_long_runs_is_whole_however_large(extra):
+    data = b"a" * (bzip2.MAX_BLOCK_BYTES + extra)
+    assert read(bz2.compress(data)) == data
+
+
+def test_a_randomised_block_is_left_to_libbz2():
+    # Randomising first changes a block's 618th byte, so a shorter block needs only the flag.
+    packed = bytearray(bz2.compress(b"an old block"))
+    packed[14] |= 0x80
+    assert read(packed) == b"an old block"
+
+
+def test_a_flipped_bit_in_a_block_is_refused_quietly_or_changes_nothing(capfd):
+    data = b"<page>the oak and the elm</page>" * 3 + noise(3, 60)
+    packed, refused = bz2.compress(data), 0
+    bits = range(10 * 8, (len(packed) - 11) * 8)
+    for bit in bits:
+        damaged = bytearray(packed)
+        damaged[bit >> 3] ^= 128 >> (bit & 7)
+        try:
+            assert read(damaged) == data, bit
+        except (OSError, EOFError):
+            refused += 1
+    assert refused > len(bits) * 0.8
+    assert capfd.readouterr() == ("", "")
