@@ -2,14 +2,15 @@ import bz2
 import io
 import random
 
+import numpy as np
 import pytest
 
 from mboe_pipeline.dumps import bzip2
 
 
-@pytest.fixture(autouse=True)
-def every_block_goes_to_the_quick_decoder(monkeypatch):
-    monkeypatch.setattr(bzip2, "MIN_QUICK_BYTES", 0)
+@pytest.fixture(autouse=True, params=[0, 1 << 30], ids=["without the GIL", "with it"])
+def reader(request, monkeypatch):
+    monkeypatch.setattr(bzip2, "MIN_BYTES_WITHOUT_GIL", request.param)
 
 
 def read(packed):
@@ -56,3 +57,13 @@ def test_a_flipped_bit_in_a_block_is_refused_quietly_or_changes_nothing(capfd):
             refused += 1
     assert refused > len(bits) * 0.8
     assert capfd.readouterr() == ("", "")
+
+
+@pytest.mark.parametrize("mark", [bzip2.BLOCK, bzip2.END_OF_STREAM])
+def test_a_mark_is_found_at_every_bit_position(mark):
+    for place in range(80):
+        size = place // 8 + 7
+        data = np.frombuffer((mark << (8 * size - place - bzip2.MARK_BITS)).to_bytes(size), np.uint8).copy()
+        for start in range(place + 1):
+            assert bzip2._next_mark(data, bzip2._PAIRS, start) == (place, mark == bzip2.BLOCK)
+        assert bzip2._next_mark(data, bzip2._PAIRS, place + 1) == (-1, False)

@@ -15,24 +15,28 @@ import numpy as np
 
 from mboe_core.native.hashing import signed
 from mboe_core.native.jit import Array, kernel
+from mboe_core.native.utf8 import byte_at
 
 BLOCK, END_OF_STREAM = 0x314159265359, 0x177245385090
 MARK_BITS, CHECKSUM_BITS, HEADER = 48, 32, b"BZh9"
 # A block holds 900,000 bytes before entropy coding, so it is never near this.
 MAX_BLOCK_BYTES = 2 << 20
-# Below this, starting the faster decoder costs more than it saves.
-MIN_QUICK_BYTES = 4 << 10
+# The reader that lets go of the GIL is slow to start. A smaller block than this is done in about a millisecond.
+MIN_BYTES_WITHOUT_GIL = 48 << 10
 
-# Wherever in a byte a mark starts, the next two bytes are one of a few pairs.
+# Wherever in a byte a mark starts, it fills the next five. So of every fourth pair of bytes, one lies inside it.
+STRIDE = 4
 _PAIRS = np.zeros(1 << 16, np.bool_)
-_PAIRS[[mark >> (24 + shift) & 0xFFFF for mark in (BLOCK, END_OF_STREAM) for shift in range(8)]] = True
+_PAIRS[[mark >> shift & 0xFFFF for mark in (BLOCK, END_OF_STREAM) for shift in range(8 * STRIDE)]] = True
 
 
 @kernel
 def _next_mark(data: Array, pairs: Array, bit: int) -> tuple[int, bool]:
     """The first mark at or after a bit position, or -1, and whether it starts a block."""
-    for at in range(bit >> 3, len(data) - 6):
-        if pairs[signed(data[at + 1]) << 8 | data[at + 2]]:
+    for pair in range((bit >> 3) + 1, len(data) - 2, STRIDE):
+        if not pairs[byte_at(data, pair) << 8 | byte_at(data, pair + 1)]:
+            continue
+        for at in range(max(pair - STRIDE, 0), min(pair, len(data) - 6)):
             window = 0
             for byte in data[at : at + 7]:
                 window = window << 8 | signed(byte)
@@ -57,8 +61,12 @@ def _as_stream(data: Array, start: int, stop: int) -> bytes:
 
 def _decompress_quickly(stream: bytes, room: memoryview) -> bytes:
     """Empty for a block that fills `room`, is damaged, or is of the obsolete randomised kind."""
-    # The library's public reader either holds the GIL or starts a pool of threads, so pyproject.toml bounds its version.
-    with closing(indexed_bzip2._IndexedBzip2FileParallel(io.BytesIO(stream), 1)) as reader:
+    # The library's public `open` holds the GIL or starts a pool of threads. So pyproject.toml bounds its version.
+    if len(stream) < MIN_BYTES_WITHOUT_GIL:
+        reader = indexed_bzip2._IndexedBzip2File(io.BytesIO(stream))
+    else:
+        reader = indexed_bzip2._IndexedBzip2FileParallel(io.BytesIO(stream), 1)
+    with closing(reader):
         size = 0
         try:
             while size < len(room) and (more := reader.readinto(room[size:])):
@@ -74,7 +82,7 @@ def _decompress(data: Array, start: int, stop: int, room: memoryview) -> bytes:
     indexed_bzip2 is about four times as fast as libbz2, which has the last word on a block that it gives up.
     """
     stream = _as_stream(data, start, stop)
-    if len(stream) >= MIN_QUICK_BYTES and (block := _decompress_quickly(stream, room)):
+    if block := _decompress_quickly(stream, room):
         return block
     decompressor = bz2.BZ2Decompressor()
     parts = [decompressor.decompress(stream)]
