@@ -16,6 +16,12 @@ def ascii_array(text: str) -> Array:
 
 
 @inlined
+def byte_at(data: Array, at: int) -> int:
+    """`data[at]`, without the steps that would let a negative position count from the end."""
+    return signed(data[np.uint64(at)])
+
+
+@inlined
 def find(data: Array, byte: int, start: int, stop: int) -> int:
     if start >= stop:
         return stop
@@ -31,7 +37,7 @@ def starts_with(data: Array, word: Array, start: int, stop: int) -> bool:
     if start + len(word) > stop:
         return False
     matched = 0
-    while matched < len(word) and data[start + matched] == word[matched]:
+    while matched < len(word) and byte_at(data, start + matched) == word[matched]:
         matched += 1
     return matched == len(word)
 
@@ -58,14 +64,16 @@ def copy(data: Array, start: int, stop: int, out: Array, at: int) -> int:
 @inlined
 def decode(data: Array, at: int) -> tuple[int, int]:
     """The code point at a position in valid UTF-8, and the position after it."""
-    lead = signed(data[at])
+    lead = byte_at(data, at)
     if lead < 0x80:
         return lead, at + 1
+    second = byte_at(data, at + 1) & 0x3F
     if lead < 0xE0:
-        return (lead & 0x1F) << 6 | data[at + 1] & 0x3F, at + 2
+        return (lead & 0x1F) << 6 | second, at + 2
+    third = byte_at(data, at + 2) & 0x3F
     if lead < 0xF0:
-        return (lead & 0xF) << 12 | (data[at + 1] & 0x3F) << 6 | data[at + 2] & 0x3F, at + 3
-    return (lead & 7) << 18 | (data[at + 1] & 0x3F) << 12 | (data[at + 2] & 0x3F) << 6 | data[at + 3] & 0x3F, at + 4
+        return (lead & 0xF) << 12 | second << 6 | third, at + 3
+    return (lead & 7) << 18 | second << 12 | third << 6 | byte_at(data, at + 3) & 0x3F, at + 4
 
 
 @inlined

@@ -10,6 +10,7 @@ from functools import cache
 
 import numpy as np
 
+from mboe_core.native.hashing import signed
 from mboe_core.native.jit import Array, inlined, routine
 from mboe_core.native.unicode import CHARACTERS, matching
 from mboe_dictionaries.keys import fold, language_rule
@@ -68,8 +69,10 @@ def first_unit(alphabet: Array, point: int) -> tuple[int, int]:
     """A character's first unit, and its position, after which any others lie."""
     if point >= CHARACTERS:
         return point, 0
-    at = alphabet[point] & POINT if alphabet[point] & EXPANDS else point
-    return alphabet[at], at
+    unit = signed(alphabet[np.uint64(point)])
+    if unit & EXPANDS:
+        return signed(alphabet[unit & POINT]), unit & POINT
+    return unit, point
 
 
 @routine

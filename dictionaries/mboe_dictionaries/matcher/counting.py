@@ -8,15 +8,18 @@ import pyarrow as pa
 from mboe_core.native import strings
 from mboe_core.native.hashing import signed
 from mboe_core.native.jit import Array, kernel, routine
+from mboe_core.native.prefetching import prefetch
 from mboe_core.native.strings import Strings
-from mboe_dictionaries.matcher.index import Index, first_key, key_spelled, whole_form
+from mboe_dictionaries.matcher.index import Index, bucket, first_key, key_with_spelling, whole_form
 from mboe_dictionaries.matcher.search import WINDOW, Search, find_keys, key_as_spelled
-from mboe_dictionaries.matcher.tokens import in_capitals, tokenise
+from mboe_dictionaries.matcher.tokens import in_capitals, spelling, tokenise
 
 # The columns of the counts, and the low bits of a sighting. Above those bits are the article and then the key.
 COLUMNS = ("docs", "linked_docs", "docs_caps", "linked_docs_caps")
 SEEN, LINKED, SEEN_IN_CAPITALS, LINKED_IN_CAPITALS = 1, 2, 4, 8
 ARTICLE_SHIFT, KEY_SHIFT = 4, 32
+RECENT = 1 << 12
+HASHED = np.dtype([("form", np.uint64), ("spelling", np.uint32), ("capitals", np.bool_)], align=True)
 
 
 @routine
@@ -25,33 +28,48 @@ def sighting(key: int, article: int, flags: int, capitals: bool) -> int:
 
 
 @kernel
-def _sight_in_prose(index: Index, texts: Strings, articles: Array, search: Search, out: Array) -> int:
-    """Write a sighting of every key in every text, while there is room. Return how many there are."""
+def _sight_in_prose(index: Index, texts: Strings, articles: Array, search: Search, recent: Array, out: Array) -> int:
+    """Write a sighting of every key in every text, while there is room. Return how many there are.
+
+    Most sightings repeat one in the same article. Those that are still among the `recent` ones are left out.
+    """
     total, tokens = 0, search.tokens
     for row in range(len(articles)):
         origin = texts.offsets[row]
         count = tokenise(index.alphabet, texts.data, origin, texts.offsets[row + 1], tokens)
         for window in range(0, count, WINDOW):
             for match in search.matches[: find_keys(index, search, count, window)]:
-                first, last = signed(match.first), signed(match.last)
                 key = key_as_spelled(index, match, tokens, texts.data, origin)
+                seen = sighting(key, articles[row], SEEN, in_capitals(tokens, signed(match.first), signed(match.last)))
                 if total < len(out):
-                    out[total] = sighting(key, articles[row], SEEN, in_capitals(tokens, first, last))
-                total += 1
+                    out[np.uint64(total)] = seen
+                total += recent[key & RECENT - 1] != seen
+                recent[key & RECENT - 1] = seen
     return total
 
 
 @kernel
-def _sight_linked(index: Index, phrases: Strings, articles: Array, tokens: Array, out: Array) -> int:
+def _sight_linked(index: Index, phrases: Strings, articles: Array, tokens: Array, hashed: Array, out: Array) -> int:
+    """Like `find_keys`, it takes a window through one stage at a time, so as not to wait for memory."""
     total = 0
-    for row in range(len(articles)):
-        start, stop = phrases.offsets[row], phrases.offsets[row + 1]
-        count = tokenise(index.alphabet, phrases.data, start, stop, tokens)
-        key = first_key(index, whole_form(tokens, count))
-        key = key_spelled(index, key, phrases.data, start, stop) if key >= 0 else key
-        if key >= 0:
-            out[total] = sighting(key, articles[row], SEEN | LINKED, in_capitals(tokens, 0, count))
-            total += 1
+    for window in range(0, len(articles), WINDOW):
+        size = min(WINDOW, len(articles) - window)
+        for at in range(size):
+            start, stop = phrases.offsets[window + at], phrases.offsets[window + at + 1]
+            count = tokenise(index.alphabet, phrases.data, start, stop, tokens)
+            hashed[at].form, hashed[at].capitals = whole_form(tokens, count), in_capitals(tokens, 0, count)
+            hashed[at].spelling = spelling(index.alphabet, phrases.data, start, stop)
+            prefetch(index.directory, bucket(hashed[at].form, len(index.directory) - 1))
+        for at in range(size):
+            near = index.directory[bucket(hashed[at].form, len(index.directory) - 1)]
+            prefetch(index.forms, near)
+            prefetch(index.spellings, near)
+        for at in range(size):
+            key = first_key(index, hashed[at].form)
+            key = key_with_spelling(index, key, hashed[at].spelling) if key >= 0 else key
+            if key >= 0:
+                out[total] = sighting(key, articles[window + at], SEEN | LINKED, hashed[at].capitals)
+                total += 1
     return total
 
 
@@ -81,9 +99,9 @@ class DocumentCounter:
         search = Search.of(max(strings.longest(texts), strings.longest(phrases)))
         size = len(linked) + len(texts.data) // 2
         while True:
-            out = np.empty(size, np.int64)
-            links = _sight_linked(self._index, phrases, articles[len(prose) :], search.tokens, out)
-            size = links + _sight_in_prose(self._index, texts, articles[: len(prose)], search, out[links:])
+            out, hashed, recent = np.empty(size, np.int64), np.empty(WINDOW, HASHED), np.zeros(RECENT, np.int64)
+            links = _sight_linked(self._index, phrases, articles[len(prose) :], search.tokens, hashed, out)
+            size = links + _sight_in_prose(self._index, texts, articles[: len(prose)], search, recent, out[links:])
             if size <= len(out):
                 break
         out[:size].sort()

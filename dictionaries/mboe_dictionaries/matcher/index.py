@@ -57,15 +57,19 @@ def is_shared(index: Index, key: int) -> bool:
     return bool(key + 1 < len(index.forms) and index.forms[key + 1] == index.forms[key])
 
 
-@routine
-def key_spelled(index: Index, key: int, data: Array, start: int, stop: int) -> int:
-    """Among `key` and the later keys of its form, the one spelled like the span, or -1."""
-    wanted = spelling(index.alphabet, data, start, stop)
+@inlined
+def key_with_spelling(index: Index, key: int, wanted: np.uint32) -> int:
     while index.spellings[key] != wanted:
         if not is_shared(index, key):
             return -1
         key += 1
     return key
+
+
+@routine
+def key_spelled(index: Index, key: int, data: Array, start: int, stop: int) -> int:
+    """Among `key` and the later keys of its form, the one spelled like the span, or -1."""
+    return key_with_spelling(index, key, spelling(index.alphabet, data, start, stop))
 
 
 @routine

@@ -11,6 +11,7 @@ import numpy as np
 
 from mboe_core.native.hashing import scramble, signed
 from mboe_core.native.jit import Array, inlined, routine
+from mboe_core.native.prefetching import prefetch
 from mboe_dictionaries.keys import MAX_KEY_CHARACTERS
 from mboe_dictionaries.matcher.index import AS_KEY, AS_PREFIX, Index, bits, bucket, is_shared, key_spelled
 from mboe_dictionaries.matcher.tokens import IN_KATAKANA, NO_END, NO_START, NOT_IN_KEYS, append, token_buffer
@@ -59,12 +60,15 @@ def _filter(index: Index, search: Search, count: int, start: int, stop: int) -> 
     while alive and length <= MAX_KEY_CHARACTERS:
         before, alive = alive, np.uint64(0)
         for at in range(before):
+            growing[at].form = form = scramble(growing[at].state)
+            prefetch(index.filter, bucket(form, len(index.filter)))
+        for at in range(before):
             run = growing[at]
-            last, form = run.first + length, scramble(run.state)
+            last, form = run.first + length, run.form
             gap, word = tokens[last].gap, index.filter[np.uint64(bucket(form, len(index.filter)))]
             goes_on = (word & bits(form, AS_PREFIX) == bits(form, AS_PREFIX)) | (gap & NOT_IN_KEYS != 0)
             run.is_key = (word & bits(form, AS_KEY) == bits(form, AS_KEY)) & (gap & NO_END == 0)
-            run.form, run.state = form, append(run.state, tokens[last])
+            run.state = append(run.state, tokens[last])
             run.goes_on = goes_on & (last < np.uint64(count))
         for at in range(before):
             state, form, first = growing[at].state, growing[at].form, growing[at].first
@@ -87,7 +91,11 @@ def find_keys(index: Index, search: Search, count: int, start: int) -> int:
         return 0
     possible, final = _filter(index, search, count, start, min(start + WINDOW, count)), np.uint64(len(index.forms) - 1)
     for at in range(possible):
+        prefetch(index.directory, bucket(matches[at].hash, len(index.directory) - 1))
+    for at in range(possible):
         matches[at].key = index.directory[np.uint64(bucket(matches[at].hash, len(index.directory) - 1))]
+        prefetch(index.forms, matches[at].key)
+        prefetch(index.forms, matches[at].key + 3)
     for at in range(possible):
         # The forms are sorted, and a bucket seldom has more than a few.
         near = key = np.uint64(matches[at].key)

@@ -12,7 +12,7 @@ import numpy as np
 from mboe_core.native.hashing import MULTIPLIER, extend, scramble, signed
 from mboe_core.native.jit import Array, inlined, routine
 from mboe_core.native.unicode import CHARACTERS
-from mboe_core.native.utf8 import decode
+from mboe_core.native.utf8 import byte_at, decode
 from mboe_dictionaries.matcher.alphabet import (
     HANGUL,
     KATAKANA,
@@ -65,14 +65,22 @@ def absorb(state: np.uint64, unit: int, point: int) -> np.uint64:
     return state + scramble(np.uint64(point)) if unit & UNORDERED else extend(state, point)
 
 
-@routine
-def boundary(before: int, kind: int, spaced: bool) -> int:
+def _boundary(before: int, kind: int, spaced: bool) -> int:
     if spaced:
         return AFTER_SPACE if WORD <= before <= HANGUL and WORD <= kind <= HANGUL else 0
     if before != kind:
         return 0
     # Korean attaches particles, so a key may end inside a word, but not start there.
     return NO_START if kind == HANGUL else IN_KATAKANA if kind == KATAKANA else NOT_IN_KEYS if kind == WORD else 0
+
+
+# A look-up has no branch to foresee. The index is `spaced`, then the kinds before and after, in three bits each.
+_BOUNDARIES = np.array([_boundary(at >> 3 & 7, at & 7, at >= 64) for at in range(128)], np.uint8)
+
+
+@routine
+def boundary(before: int, kind: int, spaced: bool) -> int:
+    return signed(_BOUNDARIES[np.uint64(spaced << 6 | before << 3 | kind)])
 
 
 @inlined
@@ -84,7 +92,7 @@ def plain_letters(alphabet: Array, data: Array, at: int, stop: int, token: Token
     state, shift, position, capitals, seen = token.hash, token.shift, signed(token.stop), signed(token.capitals), 0
     while at < stop:
         point, after = decode(data, at)
-        unit = alphabet[np.uint64(min(point, CHARACTERS - 1))]
+        unit = signed(alphabet[np.uint64(min(point, CHARACTERS - 1))])
         if unit & ~(POINT | UPPER | LOWER) != WORD << KIND_SHIFT:
             break
         last, seen, capitals = unit & POINT, seen | unit, capitals + bool(unit & UPPER)
@@ -103,6 +111,22 @@ def tokenise(alphabet: Array, data: Array, start: int, stop: int, tokens: Array)
     while at < stop:
         point, after = decode(data, at)
         unit, place = first_unit(alphabet, point)
+        kind = kind_of(unit)
+        if (kind < MARK) & (unit & (UNORDERED | SYMBOL | MORE) == 0) & (spaced | (kind != WORD) | (before != WORD)):
+            # A short cut for most tokens, which begin with a character of one plain unit.
+            token, last = tokens[np.uint64(count)], unit & POINT
+            token.hash, token.shift = extend(np.uint64(0), ord("'") if last == CURLY_APOSTROPHE else last), MULTIPLIER
+            token.start, token.first_byte, token.gap = position, at - start, boundary(before, kind, spaced)
+            token.capitals = NOT_CAPITALS if unit & LOWER else signed(unit & UPPER != 0)
+            count, before, spaced, symbol = count + 1, kind, False, False
+            at, position = after, position + 1
+            token.stop = position
+            if kind == WORD:
+                at, position, last = plain_letters(alphabet, data, at, stop, token, last)
+            token.last_byte = at - start
+            if at < stop and byte_at(data, at) == 32:
+                at, position, spaced = at + 1, position + 1, True
+            continue
         while True:
             kind, point = kind_of(unit), unit & POINT
             if kind == SPACE:
