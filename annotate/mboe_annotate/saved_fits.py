@@ -1,9 +1,9 @@
 """What `mboe fit` saves, in `annotators/LANG/METHOD`: a manifest, arrays that are mapped, and their store.
 
-The arrays follow one store's numbering, so they keep a hard link to it. They go on working after a rebuild.
+The arrays follow one store's numbering, so they keep a hard link to it. They go on working after a rebuild,
+and take their QIDs from any later store of the same dump.
 """
 
-import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from mboe_annotate.stages import STORE_FILE
 from mboe_core.artifacts import MANIFEST, Format, locked, remove, replacing
 from mboe_core.catalog import damaged_files
 from mboe_core.errors import MboeError, writing_to
@@ -22,8 +23,7 @@ from mboe_core.progress import warn
 from mboe_dictionaries.dictionary import Dictionary, open_dictionary, store_identity
 from mboe_dictionaries.lexicon import Lexicon
 
-FORMATS = {"wifi": Format("wikifier", 1), "esa": Format("concept index", 1), "ner": Format("tagger", 1)}
-STORE_FILE = "store.lmdb"
+FORMATS = {"wifi": Format("wikifier", 2), "esa": Format("concept index", 1), "ner": Format("tagger", 1)}
 
 
 class NotFitted(MboeError):
@@ -62,12 +62,21 @@ def open_fitted(folder: DataFolder, lang: str, method: str) -> Fitted:
     check_whole(path, manifest, command)
 
     def open_it() -> Fitted:
-        if folder.store(lang).exists() and store_identity(open_dictionary(folder, lang)) != manifest["store"]:
+        lexicon = Lexicon(Dictionary(path / STORE_FILE))
+        current = Lexicon(open_dictionary(folder, lang)) if folder.store(lang).exists() else lexicon
+        if current.origin == lexicon.origin:
+            lexicon = Lexicon(lexicon.dictionary, items_from=current)
+        else:
             warn(f"{method} for '{lang}' was fitted on an earlier build, and answers from that. Run `{command}`.")
         arrays = {name: mapped(path / name, dtype, writable=False) for name, dtype in manifest["arrays"].items()}
-        return Fitted(path, manifest, arrays, Lexicon(Dictionary(path / STORE_FILE)))
+        return Fitted(path, manifest, arrays, lexicon)
 
     return kept_open(open_it, path / MANIFEST, folder.store(lang))
+
+
+def home_of(path: Path) -> Path:
+    """The folder with a fit's lock, and with its stages until it is finished."""
+    return path.with_name(f".{path.name}")
 
 
 @contextmanager
@@ -75,20 +84,12 @@ def drafting(folder: DataFolder, lang: str, method: str) -> Iterator[Path]:
     """A folder to fill, which replaces the earlier fit only if the block succeeds."""
     path = folder.annotator(lang, method)
     busy = f"Another process is fitting {method} for '{lang}' in {folder.root}. Wait for it to end."
-    with writing_to(folder.root), locked(path.with_name(f".{method}"), busy):
+    with writing_to(folder.root), locked(home_of(path), busy):
         for abandoned in path.parent.glob(f".{method}.*"):
             remove(abandoned)
         with replacing(path) as draft:
             draft.mkdir()
             yield draft
-
-
-def pin_store(dictionary: Dictionary, draft: Path) -> Lexicon:
-    try:
-        (draft / STORE_FILE).hardlink_to(dictionary.path.resolve())
-    except OSError:  # the builds are on another disk, or this one has no hard links
-        shutil.copyfile(dictionary.path, draft / STORE_FILE)
-    return Lexicon(Dictionary(draft / STORE_FILE))
 
 
 def finish(draft: Path, method: str, fields: Mapping[str, Any], arrays: Mapping[str, Array]) -> dict[str, Any]:

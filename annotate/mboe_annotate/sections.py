@@ -1,10 +1,16 @@
 """Cutting long documents, so that time and memory grow only in step with their length."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
 
+import numpy as np
 import polars as pl
+import pyarrow as pa
+import pyarrow.compute as pc
 
 SECTION_CHARACTERS = 20_000
+# A fit scans this much at once, so that the tokens stay in the processor's cache.
+SLICE_BYTES = 500_000
 _BREAKS = ("\n", ". ", "。", " ")
 
 
@@ -28,6 +34,13 @@ def batched(parts: pl.DataFrame, characters: int = 400_000) -> Sequence[pl.DataF
     """The sections in order, in batches of about this size. There is at least one."""
     batch = pl.col("text").str.len_chars().cast(pl.Int64).add(1).cum_sum() // characters
     return parts.with_columns(batch=batch).partition_by("batch", include_key=False) or [parts]
+
+
+def slices(texts: pa.Table) -> Iterator[pa.Table]:
+    """Whole rows of a wiki's texts, about SLICE_BYTES at a time."""
+    part = pc.binary_length(texts["text"]).to_numpy().cumsum(dtype=np.int64) // SLICE_BYTES
+    for start, stop in pairwise([*np.flatnonzero(np.diff(part, prepend=-1)), len(texts)]):
+        yield texts[start:stop]
 
 
 def in_sources(rows: pl.DataFrame, parts: pl.DataFrame) -> pl.DataFrame:

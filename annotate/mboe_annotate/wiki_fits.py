@@ -1,17 +1,56 @@
 """Fitting a method on a built language, or finding it already fitted."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from mboe_annotate import saved_fits
-from mboe_core.artifacts import fingerprint
-from mboe_core.catalog import BUILD, damaged_files
+from mboe_annotate.stages import STORE_FILE, Stages, Wiki, open_stages, share
+from mboe_core.artifacts import fingerprint, remove
+from mboe_core.catalog import damaged_files
 from mboe_core.errors import MboeError
 from mboe_core.folder import DataFolder
 from mboe_core.progress import say
 from mboe_core.resources import Resources
 from mboe_core.walking import row_groups
-from mboe_dictionaries.dictionary import open_dictionary, store_identity
+from mboe_dictionaries.dictionary import Dictionary, open_dictionary
+from mboe_dictionaries.lexicon import Lexicon
+
+
+def _identity(method: str, dictionaries: Sequence[Dictionary]) -> str:
+    """Only pooling reads the QIDs, so only a pooled fit depends on them."""
+    lexicons = list(map(Lexicon, dictionaries))
+    items = [lexicon.item_checksum() for lexicon in lexicons] if len(lexicons) > 1 else []
+    return fingerprint(saved_fits.FORMATS[method].version, [lexicon.origin for lexicon in lexicons], items)
+
+
+def _is_current(path: Path, manifest: dict[str, Any], method: str, dictionaries: Sequence[Dictionary]) -> bool:
+    if not manifest or damaged_files(path, manifest):
+        return False
+    if manifest["pool"] or len(dictionaries) > 1:
+        return bool(manifest["identity"] == _identity(method, dictionaries))
+    return Lexicon(Dictionary(path / STORE_FILE)).origin == Lexicon(dictionaries[0]).origin
+
+
+def _fit(method: str, wikis: list[Wiki], stages: Stages, draft: Path, resources: Resources) -> dict[str, Any]:
+    groups = row_groups(wikis[0].tables / "texts")
+    if not groups or not wikis[0].manifest["totals"]["candidates"]:
+        raise MboeError(
+            f"The build of '{stages.lang}' has no articles with prose to fit on. Build it from a pages-articles dump."
+        )
+    share(wikis[0].path / STORE_FILE, draft / STORE_FILE)
+    dictionaries = [Dictionary(wiki.path / STORE_FILE) for wiki in wikis]
+    lexicon = Lexicon(dictionaries[0])
+    if method == "wifi":
+        from mboe_annotate.wifi.learning import fit_wikifier
+
+        fields, arrays = fit_wikifier(lexicon, wikis, groups, stages, draft, resources)
+    else:
+        from mboe_annotate.esa.indexing import fit_index
+
+        fields, arrays = fit_index(lexicon, groups, stages, draft, resources)
+    about = {"identity": _identity(method, dictionaries), "pool": [other.lang for other in dictionaries[1:]]}
+    return saved_fits.finish(draft, method, saved_fits.provenance(lexicon) | about | fields, arrays)
 
 
 def fit_on_wiki(
@@ -22,37 +61,19 @@ def fit_on_wiki(
     for code in langs:
         if code not in folder.languages():
             raise folder.not_built(code, "build")
-    path, dictionary = folder.annotator(lang, method), open_dictionary(folder, lang)
-    if len(langs) > 1 and not dictionary.has_items:
+    path, dictionaries = folder.annotator(lang, method), [open_dictionary(folder, code) for code in langs]
+    if len(langs) > 1 and not dictionaries[0].has_items:
         raise MboeError(
             f"--pool joins wikis by QID, and '{lang}' has none. Build it with its page_props, or leave out --pool."
         )
-    builds = {code: folder.current(code).resolve() for code in langs}
-    manifests = {code: BUILD.read(build) for code, build in builds.items()}
-    inputs = {code: manifest["identity"] for code, manifest in manifests.items()}
-    identity = fingerprint(saved_fits.FORMATS[method].version, inputs, store_identity(dictionary))
     earlier = {} if force else saved_fits.manifest_of(folder, lang, method)
-    if earlier.get("identity") == identity and not damaged_files(path, earlier):
+    if _is_current(path, earlier, method, dictionaries):
         say(f"{path} is already fitted, on the same build with the same settings.")
         return earlier
-    groups = row_groups(builds[lang] / "tables" / "texts")
-    if not groups or not manifests[lang]["totals"]["candidates"]:
-        raise MboeError(
-            f"The build of '{lang}' has no articles with prose to fit on. Build it from a pages-articles dump."
-        )
 
     with saved_fits.drafting(folder, lang, method) as draft:
-        lexicon = saved_fits.pin_store(dictionary, draft)
-        if method == "wifi":
-            from mboe_annotate.wifi.learning import fit_wikifier
-
-            wikis = [(code, build / "tables") for code, build in builds.items()]
-            fields, arrays = fit_wikifier(lexicon, wikis, groups, manifests[lang]["totals"]["links"], draft, resources)
-        else:
-            from mboe_annotate.esa.indexing import fit_index
-
-            fields, arrays = fit_index(lexicon, groups, draft, resources)
-        about = saved_fits.provenance(lexicon) | {"identity": identity, "pool": langs[1:]}
-        manifest = saved_fits.finish(draft, method, about | fields, arrays)
+        stages = open_stages(saved_fits.home_of(path), _identity(method, dictionaries), lang)
+        manifest = _fit(method, [stages.pin(folder.current(code), code) for code in langs], stages, draft, resources)
+        remove(stages.root)
     say(f"Saved {path}.")
     return manifest

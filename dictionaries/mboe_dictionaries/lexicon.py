@@ -1,7 +1,8 @@
 """A store by its numbers: keys, candidates and entities, for the linkers that are built on it."""
 
+import zlib
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -9,6 +10,7 @@ import pyarrow as pa
 
 from mboe_core.native import strings
 from mboe_core.native.jit import Array, kernel
+from mboe_core.native.searching import nearest_places
 from mboe_core.native.views import string_views
 from mboe_core.qids import items_of
 from mboe_dictionaries.dictionary import Dictionary, describe
@@ -38,13 +40,18 @@ def _find_candidates(starts: Array, entity: Array, keys: Array, entities: Array,
 
 
 class Lexicon:
-    """Entities are numbered in the order of their page ids."""
+    """Entities are numbered in the order of their page ids. With `items_from`, a page has the QID that it has there."""
 
-    def __init__(self, dictionary: Dictionary) -> None:
-        self.dictionary, self.lang = dictionary, dictionary.lang
+    def __init__(self, dictionary: Dictionary, items_from: "Lexicon | None" = None) -> None:
+        self.dictionary, self.lang, self._items_from = dictionary, dictionary.lang, items_from
         self.candidates = dictionary._candidates
         self.page_ids: Array = dictionary._arrays["page_id"]
         self._index = dictionary._index
+
+    @property
+    def origin(self) -> dict[str, Any]:
+        """The dump and the settings. Stores that share these differ only by the items that were known."""
+        return self.dictionary.source | {"settings": self.dictionary._store.manifest["settings"]}
 
     def scan(self, texts: pl.Series | pa.Array, with_keys: bool = True) -> Scan:
         packed = _packed(texts)
@@ -58,7 +65,7 @@ class Lexicon:
         """-1 for a page that is no candidate."""
         if not len(self.page_ids):
             return np.full(len(page_ids), -1, np.int32)
-        places = np.searchsorted(self.page_ids, page_ids).clip(max=len(self.page_ids) - 1)
+        places = nearest_places(self.page_ids, page_ids)
         return np.where(self.page_ids[places] == page_ids, places, -1).astype(np.int32)
 
     def candidates_of(self, keys: Array, entities: Array) -> Array:
@@ -77,14 +84,26 @@ class Lexicon:
         return rows.drop("at").with_columns(entity=entities, commonness=commonness).hstack(self.describe(entities))
 
     def describe(self, entities: Array) -> pl.DataFrame:
-        return describe(self.dictionary, entities)
+        rows = describe(self.dictionary, entities)
+        if self._items_from is None:
+            return rows
+        theirs = self._items_from.entities_of(self.page_ids[entities])
+        qids = self._items_from.describe(theirs.clip(min=0))["qid"]
+        return rows.with_columns(qids.set(pl.Series(theirs < 0), None))
 
     @cached_property
     def items(self) -> Array:
         """The number in each entity's QID, or 0."""
+        if self._items_from is not None:
+            theirs = self._items_from.entities_of(self.page_ids)
+            return np.where(theirs >= 0, self._items_from.items[theirs], 0)
         arrays = self.dictionary._arrays
         qids = pl.Series(strings.to_arrow(strings.Strings(arrays["qid"], arrays["qid_offsets"])))
         return np.asarray(items_of(qids))
+
+    def item_checksum(self) -> int:
+        """It reads every QID."""
+        return zlib.crc32(np.column_stack([self.page_ids, self.items]).data)
 
 
 def _packed(texts: pl.Series | pa.Array) -> strings.Strings:

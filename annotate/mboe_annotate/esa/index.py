@@ -5,12 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from mboe_annotate.esa.terms import term_counts, weighted
+from mboe_annotate.counters import borrowed_zeros
+from mboe_annotate.esa.terms import Terms, term_counts, weights_of
 from mboe_annotate.linker import as_links
 from mboe_annotate.saved_fits import Fitted
 from mboe_annotate.sections import batched, sections
 from mboe_core.native.jit import Array, kernel
-from mboe_core.native.strings import readonly
 
 CONCEPTS = 100
 
@@ -28,6 +28,12 @@ def _accumulate(postings: tuple[Array, ...], terms: Array, weights: Array, score
     return count
 
 
+def _strongest(entities: Array, scores: Array) -> Array:
+    if len(entities) > CONCEPTS:
+        entities = entities[scores[entities] >= np.partition(scores[entities], -CONCEPTS)[-CONCEPTS]]
+    return np.asarray(entities[np.lexsort((entities, -scores[entities]))[:CONCEPTS]])
+
+
 class ConceptIndex:
     def __init__(self, fitted: Fitted) -> None:
         self.lexicon, self._arrays = fitted.lexicon, fitted.arrays
@@ -35,34 +41,33 @@ class ConceptIndex:
     def items(self) -> Array:
         return np.asarray(self.lexicon.items[self._arrays["is_concept"]])
 
-    def _vectors(self, texts: Sequence[str]) -> pl.DataFrame:
-        """The weight of each term that the index has, with its `place` there."""
+    def _vectors(self, texts: Sequence[str]) -> tuple[Array, Array, Array]:
+        """Where each text's terms start, and the place and the weight of those that the index has."""
         parts = []
         for batch in batched(sections(texts)):
-            counts = term_counts(self.lexicon, batch["text"])
-            parts.append(counts.with_columns(doc=batch["source"].gather(counts["doc"])))
+            starts, term, times = term_counts(self.lexicon, batch["text"])
+            docs = np.repeat(batch["source"].to_numpy(), np.diff(starts))
+            parts.append(pl.DataFrame({"doc": docs, "term": term, "times": times}))
         counts = pl.concat(parts).group_by("doc", "term", maintain_order=True).sum()
-        known, terms = self._arrays["terms"], counts["term"].to_numpy()
-        place = np.searchsorted(known, terms)
-        counts = counts.with_columns(place=place).filter(np.searchsorted(known, terms, "right") > place)
-        return weighted(counts, self._arrays["idf"][counts["place"].to_numpy()])
+        known, (docs, term, times) = self._arrays["terms"], (column.to_numpy() for column in counts)
+        places = np.searchsorted(known, term)
+        is_known = np.searchsorted(known, term, "right") > places
+        starts, places = np.searchsorted(docs[is_known], np.arange(len(texts) + 1)), places[is_known]
+        return starts, places, weights_of(Terms(starts, term[is_known], times[is_known]), self._arrays["idf"][places])
 
     def link(self, texts: Sequence[str], threshold: float | None, allowed: Array | None) -> pl.DataFrame:
         """Each text's strongest concepts, with the cosine as the confidence."""
-        vectors, size = self._vectors(texts), len(self.lexicon.page_ids)
-        places, weights = (readonly(vectors[name].to_numpy()) for name in ("place", "weight"))
-        bounds = np.searchsorted(vectors["doc"].to_numpy(), np.arange(len(texts) + 1))
+        bounds, places, weights = self._vectors(texts)
         postings = tuple(self._arrays[name] for name in ("starts", "entity", "weight"))
-        scores, touched = np.zeros(size), np.empty(size, np.int32)
-        rows = [(np.empty(0, np.int64), touched[:0], scores[:0])]
-        for doc in range(len(texts)):
-            own = slice(bounds[doc], bounds[doc + 1])
-            found = touched[: _accumulate(postings, places[own], weights[own], scores, touched)]
-            entities = found if allowed is None else found[allowed[found]]
-            if len(entities) > CONCEPTS:
-                entities = entities[scores[entities] >= np.partition(scores[entities], -CONCEPTS)[-CONCEPTS]]
-            entities = entities[np.lexsort((entities, -scores[entities]))[:CONCEPTS]]
-            rows.append((np.full(len(entities), doc), entities, scores[entities].clip(max=1)))
-            scores[found] = 0
+        rows = [(np.empty(0, np.int64), np.empty(0, np.int32), np.empty(0))]
+        with borrowed_zeros(len(self.lexicon.page_ids), np.float64) as scores:
+            for doc in range(len(texts)):
+                own = slice(bounds[doc], bounds[doc + 1])
+                reached = int((postings[0][places[own] + 1] - postings[0][places[own]]).sum())
+                touched = np.empty(min(reached, len(scores)), np.int32)
+                found = touched[: _accumulate(postings, places[own], weights[own], scores, touched)]
+                entities = _strongest(found if allowed is None else found[allowed[found]], scores)
+                rows.append((np.full(len(entities), doc), entities, scores[entities].clip(max=1)))
+                scores[found] = 0
         links = pl.DataFrame(list(map(np.concatenate, zip(*rows, strict=True))), ["doc", "entity", "confidence"])
         return as_links(links.filter(pl.col("confidence") >= (threshold or 0)))

@@ -73,7 +73,7 @@ def _nearest_terms(mentions: pl.DataFrame, context: pl.DataFrame) -> dict[str, n
     return {side: np.where(doc[at] == own, entity[at], -1) for side, at in (("before", before - 1), ("after", after))}
 
 
-def _title_features(lexicon: Lexicon, scan: Scan, rows: pl.DataFrame) -> pl.DataFrame:
+def _title_features(lexicon: Lexicon, scan: Scan, mentions: pl.DataFrame, rows: pl.DataFrame) -> pl.DataFrame:
     """How much of a title the text has: "Texas" for Paris, Texas, or "1998" for the 1998 World Cup."""
     entities = rows["entity"].unique().to_numpy()
     titles = lexicon.scan(lexicon.describe(entities)["title"], with_keys=False).tokens
@@ -86,7 +86,7 @@ def _title_features(lexicon: Lexicon, scan: Scan, rows: pl.DataFrame) -> pl.Data
         }
     )
     # A token belongs to the passage of the mention before it, or for want of one in its document, of the next.
-    places = rows.select("first", "doc", "passage").unique("first", maintain_order=True)
+    places = mentions.select("first", "doc", "passage").unique("first", maintain_order=True)
     present = (
         pl.DataFrame(
             {"first": np.arange(len(scan.tokens.doc), dtype=np.int32), "doc": scan.tokens.doc, "word": scan.tokens.word}
@@ -112,10 +112,13 @@ def _title_features(lexicon: Lexicon, scan: Scan, rows: pl.DataFrame) -> pl.Data
     )
 
 
-def of_senses(counts: Counts, graph: Graph, scan: Scan, mentions: pl.DataFrame, senses: pl.DataFrame) -> pl.DataFrame:
-    """A row for each sense of each mention, with OF_SENSE. A mention's rows are together, the most common first."""
+def of_senses(
+    counts: Counts, graph: Graph, scan: Scan, mentions: pl.DataFrame, senses: pl.DataFrame, wanted: pl.Expr
+) -> pl.DataFrame:
+    """A row with OF_SENSE for each sense of each wanted mention. Its rows are together, the most common first."""
     context = _context(mentions, senses)
-    rows = mentions.with_columns(**_nearest_terms(mentions, context)).join(senses, "key", maintain_order="left_right")
+    rows = mentions.with_columns(**_nearest_terms(mentions, context)).filter(wanted)
+    rows = rows.join(senses, "key", maintain_order="left_right")
     terms = _terms(context, mentions.select("doc", "passage").unique(maintain_order=True))
     rows = rows.hstack(graph_features.relatedness(graph, terms, rows))
 
@@ -132,7 +135,9 @@ def of_senses(counts: Counts, graph: Graph, scan: Scan, mentions: pl.DataFrame, 
         rows.with_columns(**beside)
         .join(in_all, ["doc", "entity"], "left", maintain_order="left")
         .join(by_key, ["doc", "entity", "key"], "left", maintain_order="left")
-        .join(_title_features(counts.lexicon, scan, rows), ["passage", "entity"], "left", maintain_order="left")
+        .join(
+            _title_features(counts.lexicon, scan, mentions, rows), ["passage", "entity"], "left", maintain_order="left"
+        )
         .with_columns(
             *((pl.col(name).max().over("mention") - pl.col(name)).alias(f"{name}_behind") for name in _RELATIVE),
             elsewhere=(pl.col("named").fill_null(0) - pl.col("own").fill_null(0)).round(6),

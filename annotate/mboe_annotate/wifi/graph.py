@@ -11,10 +11,12 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
+from mboe_annotate.stages import Wiki
 from mboe_core import mapped
 from mboe_core.catalog import literal, parquet
 from mboe_core.database import BATCH_ROWS, Database
-from mboe_core.mapped import Array
+from mboe_core.native.jit import Array, kernel
+from mboe_core.progress import progress
 from mboe_dictionaries.lexicon import Lexicon
 
 MAX_INLINKS = 2048
@@ -27,6 +29,18 @@ class Graph(NamedTuple):
     inlink_starts: Array
     degree: Array
     hidden: Array  # for each article, whether it is held out
+
+
+_TYPES = {"inlinks": np.int32, "inlink_starts": np.int64, "degree": np.int32, "hidden": np.bool_}
+
+
+def open_graph(folder: Path) -> Graph:
+    return Graph(**{name: mapped.mapped(folder / name, dtype, writable=False) for name, dtype in _TYPES.items()})
+
+
+def sample_nodes(folder: Path) -> dict[int, int]:
+    """The number in the graph of each page of the sample that has links."""
+    return dict(np.load(folder / "sample.npy").tolist())
 
 
 def _articles(tables: Path, lang: str) -> str:
@@ -43,48 +57,73 @@ def _entities(lexicon: Lexicon) -> pa.RecordBatchReader:
     return pa.RecordBatchReader.from_batches(batch(0).schema, parts)
 
 
-def _heads(database: Database, degree: Array) -> Iterator[dict[str, Array]]:
-    for batch in database.batches("select distinct entity, node from edge order by entity, node"):
-        entity, node = batch["entity"].to_numpy(), batch["node"].to_numpy()
-        rank = degree[entity] + np.arange(len(entity)) - np.searchsorted(entity, entity)
-        np.add.at(degree, entity, np.int32(1))
-        yield {"inlinks": node[rank < MAX_INLINKS]}
-
-
-def build_graph(
-    database: Database, lexicon: Lexicon, wikis: Sequence[tuple[str, Path]], sample: Array, draft: Path
-) -> tuple[Graph, dict[int, int]]:
-    """The graph of the `wikis`, whose first is the lexicon's, and the number in it of each page of the `sample`."""
-    database.connection.register("stored", _entities(lexicon))
-    database.connection.execute("create table entity as from stored")
-    sources, edges = [], []
-    for lang, tables in wikis:
-        articles, links = _articles(tables, lang), parquet(tables / "links")
-        # An article counts as linking to its own subject.
-        targets = f"""(select source_id, target_id, qid from {links} union all
-                       select page_id, page_id, qid from {articles} semi join {links} on source_id = page_id)"""
-        same = "entity.page_id = target_id" if lang == lexicon.lang else "entity.qid = link.qid"
-        sources.append(f"select name from {articles} semi join {links} on source_id = page_id")
-        edges.append(f"""
-            select entity, node from {targets} as link join entity on {same}
-            join (select page_id as source_id, node from {articles} join node using (name)) using (source_id)
-        """)
+def _number_articles(database: Database, wikis: Sequence[Wiki]) -> None:
+    """Make `source`, with the node of each article that has links. Translations share a node."""
+    linking = " union all ".join(
+        f"""select {number} as wiki, page_id, qid, name from {_articles(wiki.tables, wiki.manifest["lang"])}
+            where page_id in (select distinct source_id from {parquet(wiki.tables / "links")})"""
+        for number, wiki in enumerate(wikis)
+    )
     database.run(
         "numbering articles",
-        f"""
-        create table node as
-        select name, (row_number() over (order by md5_number(name)) - 1)::int as node
-        from (select distinct name from ({" union all ".join(sources)}))
-        """,
+        f"""create table source as
+            select wiki, page_id, qid, (dense_rank() over (order by md5_number(name)) - 1)::int as node
+            from ({linking})""",
     )
-    database.run("collecting inlinks", f"create table edge as {' union all '.join(edges)}")
-    degree = mapped.zeros(draft / "degree", len(lexicon.page_ids), np.int32)
-    inlinks = mapped.spill(draft, _heads(database, degree), {"inlinks": np.int32})["inlinks"]
-    starts = mapped.running_total(draft / "inlink_starts", degree.clip(max=MAX_INLINKS), np.int64)
-    hidden = mapped.zeros(draft / "hidden", database.row("select count(*) from node")[0], np.bool_)
+
+
+def _edges(database: Database, wikis: Sequence[Wiki]) -> Iterator[pa.RecordBatch]:
+    """Each link as one number: its entity, and then its node."""
+    with progress(f"{database.label}: collecting inlinks", count_links(wikis), "links") as advance:
+        for number, wiki in enumerate(wikis):
+            own = f"(select page_id as source_id, qid as own_qid, node from source where wiki = {number})"
+            same = "entity.qid = link.qid" if number else "entity.page_id = target_id"
+            # An article counts as linking to its own subject.
+            for links in (
+                f"select target_id, qid, node from {parquet(wiki.tables / 'links')} join {own} using (source_id)",
+                f"select source_id as target_id, own_qid as qid, node from {own}",
+            ):
+                query = f"select entity * {1 << 32} + node as edge from ({links}) as link join entity on {same}"
+                for batch in database.batches(query):
+                    yield batch
+                    advance(len(batch))
+
+
+@kernel
+def _keep_heads(edges: Array, limit: int, degree: Array) -> int:
+    """Count the distinct edges, which are sorted. Write the nodes to keep over their head, and return how many."""
+    kept, previous = 0, -1
+    for at in range(len(edges)):
+        edge = edges[at]
+        if edge != previous:
+            entity, previous = edge >> 32, edge
+            degree[entity] += 1
+            if degree[entity] <= limit:
+                edges[kept] = edge & 0xFFFFFFFF
+                kept += 1
+    return kept
+
+
+def count_links(wikis: Sequence[Wiki]) -> int:
+    return sum(wiki.manifest["totals"]["links"] for wiki in wikis)
+
+
+def build_graph(database: Database, lexicon: Lexicon, wikis: Sequence[Wiki], sample: Array, folder: Path) -> None:
+    """Write the graph of the `wikis`, whose first is the lexicon's, and the nodes of the pages in `sample`."""
+    database.connection.register("stored", _entities(lexicon))
+    database.run("listing entities", "create table entity as from stored")
+    _number_articles(database, wikis)
+    mapped.zeros(folder / "hidden", database.row("select coalesce(max(node) + 1, 0) from source")[0], np.bool_)
     database.connection.register("sample", pa.table({"page_id": sample}))
-    own = _articles(wikis[0][1], lexicon.lang)
-    nodes = database.connection.sql(
-        f"select page_id, node from {own} join sample using (page_id) join node using (name)"
-    )
-    return Graph(inlinks, starts, degree, hidden), dict(nodes.fetchall())
+    nodes = database.connection.sql("select page_id, node from source join sample using (page_id) where wiki = 0")
+    np.save(folder / "sample.npy", nodes.fetchall())
+
+    edges = mapped.spill(folder, _edges(database, wikis), {"edge": np.int64})["edge"]
+    degree = mapped.zeros(folder / "degree", len(lexicon.page_ids), np.int32)
+    with progress(f"{lexicon.lang}: sorting inlinks", None, "links"):
+        edges.sort()
+        heads = edges[: _keep_heads(edges, MAX_INLINKS, degree)]
+        parts = ({"inlinks": heads[start : start + BATCH_ROWS]} for start in range(0, len(heads), BATCH_ROWS))
+        mapped.spill(folder, parts, {"inlinks": np.int32})
+    mapped.running_total(folder / "inlink_starts", degree.clip(max=MAX_INLINKS), np.int64)
+    (folder / "edge").unlink()

@@ -9,10 +9,12 @@ import polars as pl
 
 from mboe_annotate.sections import batched, sections
 from mboe_annotate.wifi import features
-from mboe_annotate.wifi.articles import Articles, labelled
+from mboe_annotate.wifi.articles import Articles
 from mboe_annotate.wifi.counts import Counts
 from mboe_annotate.wifi.graph import Graph
+from mboe_annotate.wifi.labels import labelled
 from mboe_annotate.wifi.mentions import find_mentions
+from mboe_annotate.wifi.tallies import tally
 from mboe_core.mapped import Array
 from mboe_dictionaries.lexicon import Scan
 
@@ -30,7 +32,7 @@ class Examples:
     occurrences: pl.DataFrame
     mentions: pl.DataFrame
     senses: pl.DataFrame  # of the keys
-    rows: pl.DataFrame  # of the mentions, with their features
+    rows: pl.DataFrame  # of the wanted mentions, with their features
 
 
 @dataclass(frozen=True)
@@ -43,17 +45,20 @@ class Sample:
     @contextmanager
     def without(self, page_ids: Array) -> Iterator[None]:
         """Take articles out of the counts and the graph. Their translations in pooled wikis go with them."""
-        tallies = list(self.counts.tally(self.articles.only(page_ids)))
+        articles = self.articles.only(page_ids)
+        tallies = [tally(self.counts, articles.only(part["page_id"].to_numpy())) for part in batched(articles.texts)]
         nodes = [self.nodes[page_id] for page_id in page_ids.tolist() if page_id in self.nodes]
-        for tally in tallies:
-            self.counts.add(tally, -1)
+        for part in tallies:
+            self.counts.add(part, -1)
         self.graph.hidden[nodes] = True
         yield
         self.graph.hidden[nodes] = False
-        for tally in tallies:
-            self.counts.add(tally)
+        for part in tallies:
+            self.counts.add(part)
 
-    def examples(self, page_ids: Array, is_training: bool, advance: Callable[[float], None]) -> Iterator[Examples]:
+    def examples(
+        self, page_ids: Array, is_training: bool, wanted: pl.Expr, advance: Callable[[float], None]
+    ) -> Iterator[Examples]:
         """Call this while the articles are held out."""
         articles, lexicon = self.articles.only(page_ids), self.counts.lexicon
         whole, cut = articles.texts[:: 1 + is_training], articles.texts[1::2] if is_training else articles.texts.clear()
@@ -71,9 +76,8 @@ class Sample:
             )
             mentions, senses = find_mentions(self.counts, scan, labels["is_anchor"].to_numpy())
             mentions = mentions.join(labels, "mention", maintain_order="left")
-            yield Examples(
-                scan, labels, mentions, senses, features.of_senses(self.counts, self.graph, scan, mentions, senses)
-            )
+            rows = features.of_senses(self.counts, self.graph, scan, mentions, senses, wanted)
+            yield Examples(scan, labels, mentions, senses, rows)
             advance(len(pages))
 
 

@@ -10,23 +10,28 @@ from scipy.special import expit, logit
 from mboe_annotate.wifi.features import OF_LINK, OF_SENSE
 from mboe_annotate.wifi.trees import MAX_LEAVES, Trees, as_columns
 from mboe_core.mapped import Array
+from mboe_core.progress import progress
 
 MIN_EXAMPLES = 500
 _BOOSTING = {"verbosity": -1, "deterministic": True, "force_col_wise": True, "max_bin": 63, "feature_fraction": 0.6}
 _BOOSTING |= {"num_leaves": MAX_LEAVES, "lambda_l2": 30, "use_missing": False}
+# OpenMP's threads spin while they wait for each other. On a busy machine that costs many times the work itself.
+_BOOSTING |= {"num_threads": 1}
 _SENSES: dict[str, Any] = {"learning_rate": 0.08, "min_data_in_leaf": 50, "rounds": 250}
 _LINKS: dict[str, Any] = {"learning_rate": 0.12, "min_data_in_leaf": 100, "rounds": 250}
 
 
 def _boosted(
-    rows: pl.DataFrame, names: Sequence[str], labels: Array, prior: Array, rounds: int, **settings: Any
+    step: str, rows: pl.DataFrame, names: Sequence[str], labels: Array, prior: Array, rounds: int, **settings: Any
 ) -> Trees:
     if min(labels.sum(), (~labels).sum()) < MIN_EXAMPLES:
         return Trees.of(names, [])
     import lightgbm
 
-    data = lightgbm.Dataset(as_columns(rows, names).T, labels, init_score=prior)
-    return Trees.of(names, lightgbm.train(_BOOSTING | settings, data, rounds).dump_model()["tree_info"])
+    with progress(step, rounds, "trees") as advance:
+        data = lightgbm.Dataset(as_columns(rows, names).T, labels, init_score=prior)
+        booster = lightgbm.train(_BOOSTING | settings, data, rounds, callbacks=[lambda _: advance(1)])
+    return Trees.of(names, booster.dump_model()["tree_info"])
 
 
 def _sense_prior(rows: pl.DataFrame) -> Array:
@@ -43,7 +48,7 @@ def _softmax(scores: Array, rank: Array) -> Array:
     return np.asarray(weights / np.bincount(mention, weights)[mention])
 
 
-def fit_disambiguator(rows: pl.DataFrame, workers: int) -> Trees:
+def fit_disambiguator(rows: pl.DataFrame, lang: str) -> Trees:
     """From every sense of ambiguous mentions, exactly one of which is `gold`."""
     labels, rank = (rows["entity"] == rows["gold"]).to_numpy(), rows["rank"].to_numpy()
 
@@ -51,7 +56,8 @@ def fit_disambiguator(rows: pl.DataFrame, workers: int) -> Trees:
         probabilities = _softmax(scores, rank)
         return probabilities - labels, 2 * probabilities * (1 - probabilities)
 
-    return _boosted(rows, OF_SENSE, labels, _sense_prior(rows), objective=cross_entropy, num_threads=workers, **_SENSES)
+    step = f"{lang}: boosting the choice of sense"
+    return _boosted(step, rows, OF_SENSE, labels, _sense_prior(rows), objective=cross_entropy, **_SENSES)
 
 
 def disambiguate(trees: Trees, rows: pl.DataFrame) -> pl.DataFrame:
@@ -62,9 +68,10 @@ def disambiguate(trees: Trees, rows: pl.DataFrame) -> pl.DataFrame:
     return rows.filter(pl.col("rank") == pl.col("certainty").arg_max().over("mention"))
 
 
-def fit_detector(rows: pl.DataFrame, workers: int) -> Trees:
+def fit_detector(rows: pl.DataFrame, lang: str) -> Trees:
     labels = (rows["entity"] == rows["gold"]).fill_null(False).to_numpy()
-    return _boosted(rows, OF_LINK, labels, _link_prior(rows), objective="binary", num_threads=workers, **_LINKS)
+    step = f"{lang}: boosting the choice of links"
+    return _boosted(step, rows, OF_LINK, labels, _link_prior(rows), objective="binary", **_LINKS)
 
 
 def with_confidence(trees: Trees, rows: pl.DataFrame) -> pl.DataFrame:

@@ -10,7 +10,8 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from mboe_annotate.wifi.graph import MAX_INLINKS, Graph
+from mboe_annotate.counters import borrowed_zeros
+from mboe_annotate.wifi.graph import Graph
 from mboe_core.native.jit import Array, inlined, kernel, routine
 from mboe_core.native.strings import readonly
 
@@ -51,9 +52,8 @@ def milne_witten(first: float, second: float, both: float, articles: float) -> f
 
 
 @inlined
-def head(graph: Graph, entity: int, limit: int) -> slice:
-    start = graph.inlink_starts[entity]
-    return slice(start, min(graph.inlink_starts[entity + 1], start + limit))
+def inlinks_of(graph: Graph, entity: int) -> slice:
+    return slice(graph.inlink_starts[entity], graph.inlink_starts[entity + 1])
 
 
 @routine
@@ -68,9 +68,11 @@ def extent(graph: Graph, entity: int, nodes: Array) -> tuple[float, float]:
 
 
 @routine
-def relate(graph: Graph, marks: Array, entity: int, mask: np.uint64, terms: Array) -> tuple[float, float, float]:
+def relate(
+    graph: Graph, limit: int, marks: Array, entity: int, mask: np.uint64, terms: Array
+) -> tuple[float, float, float]:
     """Fill in `shared` and `related` for the terms in `mask`. Return the degree, and the best and mean article."""
-    nodes, articles = graph.inlinks[head(graph, entity, CANDIDATE_INLINKS)], float(len(graph.hidden))
+    nodes, articles = graph.inlinks[inlinks_of(graph, entity)][:limit], float(len(graph.hidden))
     degree, horizon = extent(graph, entity, nodes)
     for term in terms:
         term.shared = term.related = 0.0
@@ -92,15 +94,17 @@ def relate(graph: Graph, marks: Array, entity: int, mask: np.uint64, terms: Arra
 
 
 @routine
-def enter_passage(graph: Graph, marks: Array, entities: Array, priors: Array, terms: Array, weights: Array) -> None:
+def enter_passage(
+    graph: Graph, limit: int, marks: Array, entities: Array, priors: Array, terms: Array, weights: Array
+) -> None:
     """Mark the terms' inlinks, and weigh each by its link probability and its relatedness to the others."""
     for bit, entity in enumerate(entities):
-        nodes = graph.inlinks[head(graph, entity, MAX_INLINKS)]
+        nodes = graph.inlinks[inlinks_of(graph, entity)]
         terms[bit].degree, terms[bit].horizon = extent(graph, entity, nodes)
         for node in nodes:
             marks[node] |= np.uint64(1) << np.uint64(bit)
     for bit, entity in enumerate(entities):
-        relate(graph, marks, entity, ~(np.uint64(1) << np.uint64(bit)), terms)
+        relate(graph, limit, marks, entity, ~(np.uint64(1) << np.uint64(bit)), terms)
         related = 0.0
         for term in terms:
             related += term.related
@@ -111,20 +115,27 @@ def enter_passage(graph: Graph, marks: Array, entities: Array, priors: Array, te
 
 @kernel
 def _measure(
-    graph: Graph, context: Rows, priors: Array, senses: Rows, beside: Array, room: tuple[Array, ...], out: Array
+    graph: Graph,
+    limit: int,
+    context: Rows,
+    priors: Array,
+    senses: Rows,
+    beside: Array,
+    room: tuple[Array, ...],
+    out: Array,
 ) -> None:
     marks, all_terms, weights = room
     for passage in range(len(senses.starts) - 1):
         first, last = context.starts[passage], context.starts[passage + 1]
         entities, terms = context.entity[first:last], all_terms[: last - first]
-        enter_passage(graph, marks, entities, priors[first:last], terms, weights)
+        enter_passage(graph, limit, marks, entities, priors[first:last], terms, weights)
         for row in range(senses.starts[passage], senses.starts[passage + 1]):
             entity, mask, quality = senses.entity[row], np.uint64(0), 0.0
             for bit, term in enumerate(terms):
                 # A mention is no evidence for its own most common sense.
                 if entities[bit] != entity and context.key[first + bit] != senses.key[row]:
                     mask, quality = mask | np.uint64(1) << np.uint64(bit), quality + term.weight
-            degree, best, mean = relate(graph, marks, entity, mask, terms)
+            degree, best, mean = relate(graph, limit, marks, entity, mask, terms)
             features, related, most, given = out[row], 0.0, 0.0, 0.0
             for bit, term in enumerate(terms):
                 if term.shared:
@@ -139,7 +150,7 @@ def _measure(
             features.best_article, features.mean_article = best * scale, mean * scale
             features.most_related, features.context_quality, features.generality = most, quality, degree
         for entity in entities:
-            for node in graph.inlinks[head(graph, entity, MAX_INLINKS)]:
+            for node in graph.inlinks[inlinks_of(graph, entity)]:
                 marks[node] = 0
 
 
@@ -156,8 +167,10 @@ def relatedness(graph: Graph, terms: pl.DataFrame, senses: pl.DataFrame) -> pl.D
         return Rows(*map(readonly, (starts, frame["entity"].to_numpy(), frame["key"].to_numpy())))
 
     out = np.zeros(len(senses), _ROW)
-    room = np.zeros(len(graph.hidden), np.uint64), np.zeros(MAX_TERMS, _TERM), np.zeros(MAX_TERMS)
     beside = np.column_stack([senses["before"].to_numpy(), senses["after"].to_numpy()])
     priors = readonly(terms["prior"].cast(pl.Float32).to_numpy())
-    _measure(Graph._make(map(readonly, graph)), rows(terms), priors, rows(senses), readonly(beside), room, out)
+    graph = Graph._make(map(readonly, graph))
+    with borrowed_zeros(len(graph.hidden), np.uint64) as marks:
+        room = marks, np.zeros(MAX_TERMS, _TERM), np.zeros(MAX_TERMS)
+        _measure(graph, CANDIDATE_INLINKS, rows(terms), priors, rows(senses), readonly(beside), room, out)
     return pl.DataFrame(out)

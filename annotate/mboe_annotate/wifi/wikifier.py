@@ -33,10 +33,9 @@ class Wikifier:
 
     def link(self, texts: Sequence[str], threshold: float | None, allowed: Array | None) -> pl.DataFrame:
         def choose(scan: Scan) -> pl.DataFrame:
-            senses = features.of_senses(self._counts, self._graph, scan, *find_mentions(self._counts, scan))
-            chosen = features.of_links(
-                self._counts, scan, disambiguate(self._disambiguator, senses.filter("is_linkable"))
-            )
+            mentions, senses = find_mentions(self._counts, scan)
+            rows = features.of_senses(self._counts, self._graph, scan, mentions, senses, pl.col("is_linkable"))
+            chosen = features.of_links(self._counts, scan, disambiguate(self._disambiguator, rows))
             chosen = favouring_names(with_confidence(self._detector, chosen))
             least = self._thresholds[WIKIFIER] if threshold is None else threshold
             links = selection.most_confident(chosen, least)

@@ -1,0 +1,103 @@
+"""The folder that a fit works in. It holds on to the builds, and keeps each finished stage for the next run."""
+
+import shutil
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from mboe_core.artifacts import MANIFEST, remove, replacing
+from mboe_core.catalog import BUILD
+from mboe_core.errors import MboeError
+from mboe_core.progress import say
+
+STORE_FILE = "store.lmdb"
+_TABLES = ("pages", "texts", "links", "mention_entity")
+
+
+def share(source: Path, target: Path) -> None:
+    """Give a file a second name, so that it outlives its folder."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        target.hardlink_to(source.resolve())
+    except OSError:  # the builds are on another disk, or this one has no hard links
+        shutil.copyfile(source, target)
+
+
+@dataclass(frozen=True)
+class Wiki:
+    """A build's manifest, tables and store, under names that a rebuild does not remove."""
+
+    path: Path
+    manifest: dict[str, Any]
+
+    @property
+    def tables(self) -> Path:
+        return self.path / "tables"
+
+
+@dataclass(frozen=True)
+class Stages:
+    root: Path
+    lang: str
+
+    def pin(self, current: Path, lang: str) -> Wiki:
+        path = self.root / "builds" / lang
+        while not path.exists():
+            build = current.resolve()
+            try:
+                with replacing(path) as draft:
+                    names = BUILD.read(build)["sizes"]
+                    tables = [name for name in names if Path(name).parent.name in _TABLES]
+                    for name in (*tables, STORE_FILE, MANIFEST):
+                        share(build / name, draft / name)
+            except FileNotFoundError as error:
+                # Unless a rebuild was published just now, the build is damaged.
+                if current.resolve() == build:
+                    raise MboeError(f"{error.filename} is missing. Run `mboe build {lang}`.") from error
+        return Wiki(path, BUILD.read(path))
+
+    def run(self, name: str, make: Callable[[Path], None]) -> Path:
+        """The folder that `make` fills, now or in an earlier run. Nothing may change it afterwards."""
+        path = self.root / name
+        if path.exists():
+            say(f"{self.lang}: keeping the {name} from the run that was stopped.")
+        else:
+            with replacing(path) as draft:
+                draft.mkdir()
+                make(draft)
+        return path
+
+    @contextmanager
+    def scratch(self) -> Iterator[Path]:
+        path = self.root / ".scratch"
+        path.mkdir()
+        try:
+            yield path
+        finally:
+            remove(path)
+
+    def check_space(self, needed: int) -> None:
+        """Refuse to start if the disk cannot take the fit, less the stages that it has already."""
+        needed -= sum(path.stat().st_size for path in self.root.glob("*/*") if path.is_file())
+        if needed > (free := shutil.disk_usage(self.root).free):
+            raise MboeError(
+                f"This fit needs about {needed / 1e9:,.1f} GB, and the disk that holds {self.root.parents[1]} has "
+                f"{free / 1e9:,.1f} GB free. Free some space, then run the same command again."
+            )
+
+
+def open_stages(home: Path, identity: str, lang: str) -> Stages:
+    """Call this with the lock on `home`. Unfinished stages, and those of any other fit, are removed."""
+    root = home / identity
+    root.mkdir(exist_ok=True)
+    for stale in (*home.glob("[!.]*"), *root.glob(".*"), *root.glob("builds/.*")):
+        if stale != root:
+            remove(stale)
+    return Stages(root, lang)
+
+
+def publish(stage: Path, names: Sequence[str], draft: Path) -> None:
+    for name in names:
+        share(stage / name, draft / name)

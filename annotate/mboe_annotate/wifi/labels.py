@@ -1,0 +1,104 @@
+"""For each occurrence of a key, the entity that an editor would link it to.
+
+Editors link a name once, so its repeats in the article have the label too.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from mboe_annotate.distinct import first_places
+from mboe_core.native.jit import Array, kernel
+from mboe_core.native.strings import readonly
+from mboe_dictionaries.lexicon import Scan
+from mboe_dictionaries.matcher.occurrences import INITIAL, LOWER_CASE, Occurrences, Tokens
+
+
+class Labels(NamedTuple):
+    gold: Array  # an entity, or -1
+    link: Array  # the row of the link that it is the anchor of, or -1
+    is_inside: Array  # it overlaps a longer labelled phrase
+    earliest: Array  # the first occurrence of its key in its article
+
+
+class Links(NamedTuple):
+    """The links of page `p` are the rows from `first[p]` to `last[p]`. `start` is -1 outside prose."""
+
+    first: Array
+    last: Array
+    start: Array
+    stop: Array
+
+
+@kernel
+def _find_anchors(
+    tokens: Tokens, found: Occurrences, bounds: Array, offsets: Array, links: Links, room: tuple[Array, ...], out: Array
+) -> None:
+    """Give each occurrence the first link of its page that has its span."""
+    link_at, next_link = room
+    for page in range(len(bounds) - 1):
+        for link in range(links.last[page] - 1, links.first[page] - 1, -1):
+            if links.start[link] >= 0:
+                next_link[link], link_at[links.start[link]] = link_at[links.start[link]], link
+        for at in range(bounds[page], bounds[page + 1]):
+            offset = offsets[tokens.doc[found.first[at]]]
+            link = link_at[min(offset + tokens.start[found.first[at]], len(link_at) - 1)]
+            while link >= 0 and links.stop[link] != offset + tokens.stop[found.last[at] - 1]:
+                link = next_link[link]
+            out[at] = link
+        for link in range(links.first[page], links.last[page]):
+            link_at[links.start[link]] = -1
+
+
+@kernel
+def _spread(found: Occurrences, entities: Array, room: tuple[Array, ...], labels: Labels) -> None:
+    """Label the anchors and their repeats, and then take the label from what is inside a longer one."""
+    as_lower, as_upper, longest = room
+    for at in range(len(found.key) - 1, -1, -1):
+        if labels.link[at] >= 0:
+            linked_as = as_lower if found.case[at] == LOWER_CASE else as_upper
+            linked_as[labels.earliest[at]] = entities[labels.link[at]]
+    for at in range(len(found.key)):
+        lower, upper, case = as_lower[labels.earliest[at]], as_upper[labels.earliest[at]], found.case[at]
+        # "Apple" does not repeat "apple", unless one of them starts a sentence.
+        repeat = lower if case == LOWER_CASE or (case == INITIAL and upper < 0) else upper
+        labels.gold[at] = entities[labels.link[at]] if labels.link[at] >= 0 else repeat
+        if labels.gold[at] >= 0:
+            for token in range(found.first[at], found.last[at]):
+                longest[token] = max(longest[token], found.last[at] - found.first[at])
+    for at in range(len(found.key)):
+        first, last = found.first[at], found.last[at]
+        # A longer phrase cannot fit between the ends of this one, so it covers one of them.
+        is_inside = (max(longest[first], longest[last - 1]) > last - first) & (labels.link[at] < 0)
+        labels.is_inside[at], labels.gold[at] = is_inside, -1 if is_inside else labels.gold[at]
+
+
+def label(scan: Scan, page_ids: Array, offsets: Array, links: pl.DataFrame) -> Labels:
+    """The texts are parts of pages, at these offsets. A page's parts are together, and `links` is sorted by page."""
+    tokens, found, count = scan.tokens, scan.occurrences, len(scan.occurrences.key)
+    openings = np.flatnonzero(np.diff(page_ids, prepend=-1)).astype(np.int32)
+    bounds = np.append(np.searchsorted(found.first, np.searchsorted(tokens.doc, openings).astype(np.int32)), count)
+    rows = (np.searchsorted(links["page_id"].to_numpy(), page_ids[openings], side) for side in ("left", "right"))
+    spans = Links(*rows, *(readonly(links[name].fill_null(-1).to_numpy()) for name in ("start", "stop")))
+
+    labels = Labels(*np.empty((2, count), np.int32), np.empty(count, np.bool_), first_places(found.key, bounds))
+    by_place = np.full(spans.start.max(initial=0) + 2, -1, np.int32), np.empty(len(links), np.int32)
+    _find_anchors(tokens, found, bounds, offsets.astype(np.int64), spans, by_place, labels.link)
+    room = *np.full((2, count), -1, np.int32), np.zeros(len(tokens.doc), np.int32)
+    _spread(found, readonly(links["entity"].to_numpy()), room, labels)
+    return labels
+
+
+def labelled(scan: Scan, parts: pl.DataFrame, links: pl.DataFrame) -> pl.DataFrame:
+    """Rows of page_id, gold, is_anchor and is_inside, for the occurrences in `parts` (page_id, offset)."""
+    page_ids = parts["page_id"].to_numpy()
+    labels = label(scan, page_ids, parts["offset"].to_numpy(), links)
+    return pl.DataFrame(
+        {
+            "page_id": page_ids[scan.tokens.doc[scan.occurrences.first]],
+            "gold": pl.Series(labels.gold).replace(-1, None),
+            "is_anchor": labels.link >= 0,
+            "is_inside": labels.is_inside,
+        }
+    )
