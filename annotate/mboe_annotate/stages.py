@@ -1,6 +1,7 @@
 """The folder that a fit works in. It holds on to the builds, and keeps each finished stage for the next run."""
 
 import shutil
+import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -83,19 +84,33 @@ class Stages:
         needed -= sum(path.stat().st_size for path in self.root.glob("*/*") if path.is_file())
         if needed > (free := shutil.disk_usage(self.root).free):
             raise MboeError(
-                f"This fit needs about {needed / 1e9:,.1f} GB, and the disk that holds {self.root.parents[1]} has "
+                f"This fit needs about {needed / 1e9:,.1f} GB, and the disk that holds {self.root.parents[3]} has "
                 f"{free / 1e9:,.1f} GB free. Free some space, then run the same command again."
             )
 
 
-def open_stages(home: Path, identity: str, lang: str) -> Stages:
-    """Call this with the lock on `home`. Unfinished stages, and those of any other fit, are removed."""
+def _discard(path: Path) -> None:
+    """It is renamed first, so that a kill cannot leave half a stage that looks finished."""
+    remove(path.rename(path.with_name(uuid.uuid4().hex)))
+
+
+@contextmanager
+def in_stages(home: Path, identity: str, lang: str) -> Iterator[Stages]:
+    """Call this with the lock on `home`. If the block fails, its finished stages stay. Those of other fits go."""
     root = home / identity
     root.mkdir(exist_ok=True)
     for stale in (*home.glob("[!.]*"), *root.glob(".*"), *root.glob("builds/.*")):
-        if stale != root:
+        if stale.parent != home:
             remove(stale)
-    return Stages(root, lang)
+        elif stale != root:
+            _discard(stale)
+    try:
+        yield Stages(root, lang)
+    except BaseException:
+        if all(path.name == "builds" for path in root.iterdir()):
+            _discard(root)
+        raise
+    _discard(root)
 
 
 def publish(stage: Path, names: Sequence[str], draft: Path) -> None:

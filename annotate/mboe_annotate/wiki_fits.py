@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from mboe_annotate import saved_fits
-from mboe_annotate.stages import STORE_FILE, Stages, Wiki, open_stages, share
-from mboe_core.artifacts import fingerprint, remove
+from mboe_annotate.stages import STORE_FILE, Stages, Wiki, in_stages, share
+from mboe_core.artifacts import fingerprint
 from mboe_core.catalog import damaged_files
 from mboe_core.errors import MboeError
 from mboe_core.folder import DataFolder
@@ -71,9 +71,10 @@ def fit_on_wiki(
         say(f"{path} is already fitted, on the same build with the same settings.")
         return earlier
 
-    with saved_fits.drafting(folder, lang, method) as draft:
-        stages = open_stages(saved_fits.home_of(path), _identity(method, dictionaries), lang)
+    with (
+        saved_fits.drafting(folder, lang, method) as draft,
+        in_stages(saved_fits.home_of(path), _identity(method, dictionaries), lang) as stages,
+    ):
         manifest = _fit(method, [stages.pin(folder.current(code), code) for code in langs], stages, draft, resources)
-        remove(stages.root)
     say(f"Saved {path}.")
     return manifest

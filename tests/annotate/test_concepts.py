@@ -1,13 +1,11 @@
 import json
 
 import numpy as np
-import pyarrow as pa
 import pytest
 from sklearn.feature_extraction.text import TfidfVectorizer
 
 import mboe
 from mboe import Annotator
-from mboe_annotate.esa import indexing
 from tests import senses, wikis
 
 
@@ -30,16 +28,6 @@ def test_a_document_becomes_its_hundred_strongest_concepts(wiki):
 def test_it_reads_a_script_without_spaces_and_maps_to_the_hub(wiki):
     rows = Annotator(wiki, "esa", hub="en", shared=["en"]).annotate(["今夜の演奏会は旋律と合唱"], "ja")
     assert rows["hub_title"][0] in (*senses.SUBJECTS["en"][1], senses.MERCURY[1])
-
-
-def test_pruning_keeps_each_terms_head_across_batches(tmp_path, monkeypatch):
-    monkeypatch.setattr(indexing, "MAX_POSTINGS", 3)
-    table = pa.table({"term": np.array([1] * 5 + [2] + [3] * 4, np.uint64), "entity": range(10), "weight": [1.0] * 10})
-    frequencies = indexing.Frequencies(tmp_path / "counts", 1)
-    frequencies.articles, frequencies._counts[:] = 1, 1
-    parts = list(indexing._pruned(table.to_batches(2), frequencies))
-    assert np.concatenate([part["entity"] for part in parts]).tolist() == [0, 1, 2, 5, 6, 7, 8]
-    assert np.concatenate([part["starts"] for part in parts]).tolist() == [0, 3, 4, 7]
 
 
 def test_clesa_carries_a_classifier_over_the_shared_concepts(wiki, encoder, tmp_path):

@@ -1,0 +1,120 @@
+"""How fits live through rebuilds, new items and interruptions."""
+
+import json
+import shutil
+from types import SimpleNamespace
+
+import pytest
+
+import mboe
+from mboe import Annotator, MboeError
+from mboe_annotate import stages
+from mboe_annotate.esa import indexing
+from mboe_annotate.wifi import learning, models
+from mboe_dictionaries import dictionary
+from mboe_pipeline import build
+from tests import senses, wikis
+
+METHODS = ("wifi", "esa")
+TREES = {"Acorn": "#REDIRECT [[Oak]]", "Oak": "A tree.", "Elm": "A plant.", "Forest": "It has an [[oak]], an [[elm]]."}
+
+
+def found(kb, method):
+    return dict(Annotator(kb, method).annotate(["an oak tree, an elm plant"], "en")["title", "qid"].rows())
+
+
+def give_items(tmp_path):
+    """French links to two pages that have no item. One is a redirect, so it becomes an entity, ahead of the rest."""
+    links = [("Gland", "en", "Acorn"), ("Orme", "en", "Elm")]
+    wikis.build(tmp_path, {"Gland": "", "Orme": "[[Gland]]"}, {"Gland": "Q3", "Orme": "Q2"}, "fr", links)
+
+
+def arrays(path):
+    return {name: (path / name).read_bytes() for name in json.loads((path / "manifest.json").read_text())["arrays"]}
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_fit_stays_current_and_follows_the_items(tmp_path, capsys, monkeypatch, method):
+    kb = wikis.build(tmp_path, TREES, {"Oak": "Q1"})
+    mboe.fit(method, lang="en", data=kb)
+    assert found(kb, method).items() >= {("Oak", "Q1"), ("Elm", None)}
+    give_items(tmp_path)
+    monkeypatch.setattr(dictionary, "zlib", None)  # nothing may read every QID
+    assert found(kb, method).items() >= {("Oak", "Q1"), ("Elm", "Q2")}
+    mboe.fit(method, lang="en", data=kb)
+    messages = capsys.readouterr().err
+    assert "already fitted" in messages
+    assert "earlier build" not in messages
+
+
+def test_shared_entities_follow_the_items(tmp_path):
+    kb = wikis.build(tmp_path, TREES, {"Oak": "Q1"})
+    mboe.fit("wifi", lang="en", data=kb)
+    give_items(tmp_path)
+    assert Annotator(kb, shared=["fr"]).annotate(["an oak, an elm"], "en")["qid"].to_list() == ["Q2"]
+
+
+def test_a_pooled_fit_is_repeated_when_items_change(tmp_path, capsys):
+    wikis.build(tmp_path, {"Eiche": "[[Eiche]]"}, {"Eiche": "Q1"}, "de")
+    kb = wikis.build(tmp_path, TREES, {"Oak": "Q1"})
+
+    def is_kept(pool):
+        mboe.fit("wifi", lang="en", data=kb, pool=pool)
+        return "already fitted" in capsys.readouterr().err
+
+    assert [is_kept(["de"]), is_kept(["de"])] == [False, True]
+    give_items(tmp_path)
+    assert [is_kept(["de"]), is_kept([])] == [False, False]
+
+
+def test_mboes_version_does_not_make_a_fit_stale(tmp_path, capsys, monkeypatch):
+    kb = wikis.build(tmp_path, TREES, {"Oak": "Q1"})
+    mboe.fit("esa", lang="en", data=kb)
+    shutil.rmtree(kb.path / "builds/en")
+    monkeypatch.setattr(build, "version", lambda _: "99.0")
+    mboe.build("en", data=kb, dumps=sorted((tmp_path / "dumps").iterdir(), reverse=True))
+    assert found(kb, "esa")["Oak"] == "Q1"
+    assert "earlier build" not in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_fit_finishes_on_the_build_that_it_began_with(tmp_path, monkeypatch, method):
+    kb = wikis.build(tmp_path, TREES, {"Oak": "Q1"})
+    monkeypatch.setattr(stages.Stages, "check_space", lambda *_: wikis.build(tmp_path, {"Other": "Some text."}))
+    mboe.fit(method, lang="en", data=kb)
+    assert kb.sql("select title from pages").item() == "Other"
+    assert found(kb, method)["Oak"] == "Q1"
+
+
+@pytest.mark.parametrize(
+    ("method", "stopped_in", "finished"),
+    [
+        ("wifi", (models, "fit_detector"), [(learning, "build_graph"), (learning, "count_wiki")]),
+        ("esa", (indexing, "by_term"), [(indexing, "_walk")]),
+    ],
+)
+def test_a_stopped_fit_goes_on_to_the_same_result(tmp_path, monkeypatch, method, stopped_in, finished):
+    kb = wikis.build(tmp_path, *senses.pages("en", 40))
+    path, scores = kb.path / "annotators/en" / method, mboe.fit(method, lang="en", data=kb)
+    whole = arrays(path)
+
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patched, pytest.raises(KeyboardInterrupt):  # noqa: PT012
+        patched.setattr(*stopped_in, interrupt)
+        mboe.fit(method, lang="en", data=kb, force=True)
+    for step in finished:
+        monkeypatch.setattr(*step, None)
+    assert mboe.fit(method, lang="en", data=kb, force=True).equals(scores)
+    assert arrays(path) == whole
+    assert [left.name for left in path.with_name(f".{method}").iterdir()] == [".lock"]
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_too_little_disk_is_found_first(tmp_path, monkeypatch, method):
+    kb = wikis.build(tmp_path, TREES)
+    monkeypatch.setattr(stages.shutil, "disk_usage", lambda _: SimpleNamespace(free=10))
+    with pytest.raises(MboeError, match="GB free"):
+        mboe.fit(method, lang="en", data=kb)
+    assert [path.name for path in kb.path.glob("annotators/en/*/*")] == [".lock"]

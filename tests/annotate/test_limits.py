@@ -1,0 +1,205 @@
+"""What only a large wiki reaches, reached by lowering its limit and compared with the plain result."""
+
+import shutil
+from collections import Counter
+
+import numpy as np
+import polars as pl
+import pytest
+
+import mboe
+from mboe_annotate import sections
+from mboe_annotate.counters import borrowed_zeros
+from mboe_annotate.distinct import first_places
+from mboe_annotate.esa import indexing, postings
+from mboe_annotate.saved_fits import open_fitted
+from mboe_annotate.wifi import candidates, counting, graph, holding_out, learning, models, neighbours, relatedness
+from mboe_annotate.wifi.counts import BESIDE_ENTITY, NEIGHBOURS, Counts
+from mboe_annotate.wifi.mentions import MAX_SENSES, senses_of
+from mboe_core.folder import DataFolder
+from mboe_core.native.searching import nearest_places
+from tests import wikis
+
+
+@pytest.fixture
+def refit(wiki, tmp_path):
+    """Fit French again, in a copy, and return the plain fit and the new one."""
+    data = shutil.copytree(wiki.path, tmp_path / "data", symlinks=True)
+
+    def run(method):
+        mboe.fit(method, lang="fr", data=data, force=True)
+        return (open_fitted(DataFolder.at(path), "fr", method) for path in (wiki.path, data))
+
+    return run
+
+
+def lists(starts, values):
+    return [part.tolist() for part in np.split(values, starts[1:-1])]
+
+
+@pytest.mark.parametrize("method", ["wifi", "esa"])
+def test_small_batches_and_mapped_counters_give_the_same_fit(refit, monkeypatch, method):
+    monkeypatch.setattr(sections, "SLICE_BYTES", 300)
+    monkeypatch.setattr(candidates, "KEYS_AT_ONCE", 3)
+    monkeypatch.setattr(graph, "BATCH_ROWS", 7)
+    monkeypatch.setattr(postings, "TEXT_BYTES_PER_FILE", 200)
+    monkeypatch.setattr(postings, "BUFFERED_POSTINGS", 20)
+    for module in (counting, indexing):
+        monkeypatch.setattr(
+            module, "counting_into", lambda path, sizes, _, into=module.counting_into: into(path, sizes, 0)
+        )
+    plain, lowered = refit(method)
+    assert plain.manifest == lowered.manifest
+    assert all(np.array_equal(array, lowered.arrays[name]) for name, array in plain.arrays.items())
+
+
+def test_a_hub_keeps_the_head_of_its_inlinks_and_its_whole_degree(refit, monkeypatch):
+    monkeypatch.setattr(graph, "MAX_INLINKS", 5)
+    plain, lowered = (fit.arrays for fit in refit("wifi"))
+    assert plain["degree"].max() > 5
+    assert np.array_equal(lowered["degree"], plain["degree"])
+    heads = [nodes[:5] for nodes in lists(plain["inlink_starts"], plain["inlinks"])]
+    assert lists(lowered["inlink_starts"], lowered["inlinks"]) == heads
+
+
+@pytest.mark.parametrize(("kept", "judged"), [(600, 4000), (4000, 400), (600, 400)])
+def test_relatedness_from_the_heads_of_inlinks_is_near_that_from_all(monkeypatch, kept, judged):
+    random, articles = np.random.default_rng(0), 20_000
+    topic, hidden = random.random(articles) < 0.1, random.random(articles) < 0.05
+    inlinks = [np.flatnonzero(random.random(articles) < np.where(topic, share, 0.02)) for share in (0.9, 0.8, 0.7, 0.4)]
+    rows = pl.DataFrame({"entity": range(4), "key": range(4)}).with_columns(passage=0, prior=1, before=0, after=1)
+
+    def measured(kept, judged):
+        monkeypatch.setattr(relatedness, "CANDIDATE_INLINKS", judged)
+        degree = np.array(list(map(len, inlinks)), np.int32)
+        heads = np.concatenate([nodes[:kept] for nodes in inlinks]).astype(np.int32)
+        sampled = graph.Graph(heads, np.append(0, degree.clip(max=kept).cumsum()), degree, hidden)
+        features = relatedness.relatedness(sampled, rows[:2].cast(pl.Int32), rows[2:].cast(pl.Int32))
+        return features["related_before", "related_after", "generality"].to_numpy()
+
+    plain, lowered = measured(articles, articles), measured(kept, judged)
+    assert not np.array_equal(lowered, plain)
+    assert lowered == pytest.approx(plain, rel=0.1)
+
+
+def test_words_beside_links_count_the_same_in_their_own_array(refit, monkeypatch):
+    monkeypatch.setattr(counting, "SLOTS_PER_LINK", 1 << 14)  # so that no two pairs share a slot
+    _, hashed = refit("wifi")
+    monkeypatch.setattr(counting, "MAX_HASHED_LINKS", 0)
+    _, apart = refit("wifi")
+    assert apart.arrays.keys() - hashed.arrays.keys() == {NEIGHBOURS}
+    assert apart.manifest["scores"] == hashed.manifest["scores"]
+    words = hashed.lexicon.scan(pl.Series(["et avec de inconnu"])).tokens.word
+    words, entities = (grid.ravel() for grid in np.meshgrid(words, range(len(hashed.lexicon.page_ids))))
+    for side in (0, 1):
+        plain, exact = (
+            Counts(fit.lexicon, fit.arrays).of_words(BESIDE_ENTITY, words, side, entities) for fit in (hashed, apart)
+        )
+        assert plain.sum() > 100
+        assert np.array_equal(exact, plain)
+
+
+def test_pairs_are_counted_and_taken_out_again(tmp_path):
+    distinct = np.random.default_rng(0).integers(0, 1 << 64, 50, np.uint64)
+    times = np.arange(50) % 4
+    np.repeat(distinct, times).tofile(tmp_path / "pairs")
+    neighbours.count_pairs(tmp_path / "pairs")
+    pairs = np.fromfile(tmp_path / "pairs", np.uint64)
+    assert np.array_equal(neighbours.counts_of(pairs, distinct), times)
+    neighbours.add(pairs, np.repeat(distinct, times // 2), -1)
+    assert np.array_equal(neighbours.counts_of(pairs, distinct), times - times // 2)
+
+
+def test_a_capped_word_table_is_the_plain_one_folded(refit, monkeypatch):
+    monkeypatch.setattr(counting, "MAX_WORD_BITS", 6)
+    plain, capped = (fit.arrays["words"] for fit in refit("wifi"))
+    assert np.array_equal(capped, plain.reshape(64, -1).sum(1))
+
+
+def test_training_stops_after_the_fold_that_fills_it(refit, monkeypatch):
+    seen, fit_detector = [], models.fit_detector
+    monkeypatch.setattr(models, "fit_detector", lambda rows, lang: seen.append(rows) or fit_detector(rows, lang))
+    refit("wifi")
+    monkeypatch.setattr(learning, "MAX_TRAINING_ROWS", 30)
+    refit("wifi")
+    plain, lowered = seen
+    assert 30 < len(lowered) < len(plain)
+    assert lowered.equals(plain[: len(lowered)])
+
+
+def test_a_large_wiki_gives_a_bounded_part_of_the_same_order(monkeypatch):
+    plain_folds, *plain_held = holding_out.split(np.arange(1000), 100)
+    monkeypatch.setattr(holding_out, "MAX_HELD_OUT", 20)
+    monkeypatch.setattr(holding_out, "MAX_TRAINING_CHARACTERS", 10_000)
+    folds, *held = holding_out.split(np.arange(1000), 100)
+    assert [len(part) for part in (*held, *folds)] == [20, 20, 25, 25, 25, 25]
+    assert np.array_equal(np.concatenate([*held, *folds]), np.concatenate([*plain_held, *plain_folds])[:140])
+
+
+def test_a_phrase_with_many_candidates_counts_all_and_offers_the_heaviest(tmp_path):
+    links = {number: number * 7 % 23 + 1 for number in range(2 * MAX_SENSES)}
+    pages = {f"Sense {number}": "" for number in links}
+    pages["Page"] = " ".join(f"[[Sense {number}|thing]]" for number in Counter(links).elements())
+    mboe.fit("wifi", lang="en", data=(kb := wikis.build(tmp_path, pages)))
+    fit = open_fitted(DataFolder.at(kb), "en", "wifi")
+    rows = senses_of(Counts(fit.lexicon, fit.arrays), fit.lexicon.keys_of(pl.Series(["thing"])))
+    assert rows["entity", "links"].rows() == Counter(links).most_common(MAX_SENSES)
+    assert rows["key_links", "senses"].row(0) == (sum(links.values()), len(links))
+
+    keys, entities = (grid.ravel().astype(np.int32) for grid in np.mgrid[-1 : len(pages) + 1, -1 : len(pages)])
+    found = candidates.CandidateIndex(fit.lexicon, tmp_path).find(keys, entities)
+    assert np.array_equal(found, fit.lexicon.candidates_of(keys, entities))
+
+
+def weights(fit):
+    """The rows of term, weight and entity, in the index's order."""
+    terms = np.repeat(fit.arrays["terms"], np.diff(fit.arrays["starts"]))
+    return pl.DataFrame({"term": terms, "weight": fit.arrays["weight"], "entity": fit.arrays["entity"]})
+
+
+@pytest.mark.parametrize("floor_slots", [2, 1024])
+def test_a_term_keeps_its_strongest_articles(refit, monkeypatch, floor_slots):
+    monkeypatch.setattr(sections, "SLICE_BYTES", 200)
+    monkeypatch.setattr(postings, "MAX_POSTINGS", 3)
+    monkeypatch.setattr(postings, "BUFFERED_POSTINGS", 10)
+    monkeypatch.setattr(postings, "FLOOR_SLOTS", floor_slots)
+    plain, lowered = map(weights, refit("esa"))
+    assert plain.equals(plain.sort("term", -pl.col("weight"), "entity"))
+    assert len(lowered) < len(plain)
+    assert lowered.equals(plain.filter(pl.int_range(pl.len()).over("term") < 3))
+
+
+def test_an_article_keeps_its_strongest_terms(refit, monkeypatch):
+    monkeypatch.setattr(indexing, "MAX_ARTICLE_TERMS", 4)
+    plain, lowered = (weights(fit).sort("entity", -pl.col("weight")) for fit in refit("esa"))
+    assert lowered.join(plain, plain.columns, "anti").is_empty()
+    assert lowered.drop("term").equals(plain.drop("term").filter(pl.int_range(pl.len()).over("entity") < 4))
+
+
+def test_terms_that_share_a_slot_only_lose_idf(refit, monkeypatch):
+    monkeypatch.setattr(indexing, "MAX_SLOT_BITS", 4)
+    plain, lowered = (fit.arrays for fit in refit("esa"))
+    assert np.array_equal(lowered["terms"], plain["terms"])
+    assert ((lowered["idf"] > 0) & (lowered["idf"] <= plain["idf"])).all()
+    assert lowered["idf"].sum() < plain["idf"].sum()
+
+
+def test_zeros_are_lent_again_unless_the_block_failed():
+    with borrowed_zeros(10, np.float64) as first:
+        pass
+    with pytest.raises(KeyboardInterrupt), borrowed_zeros(5, np.uint64) as second:  # noqa: PT012
+        second[0] = 1
+        raise KeyboardInterrupt
+    assert np.shares_memory(first, second)
+    with borrowed_zeros(5, np.uint64) as third:
+        assert not third.any()
+
+
+def test_the_searching_kernels_agree_with_plain_searches():
+    random = np.random.default_rng(0)
+    values, bounds = random.integers(0, 60, 700), np.array([0, 0, 1, 40, 650, 700])
+    runs = zip(bounds, lists(bounds, values), strict=False)
+    assert first_places(values, bounds).tolist() == [start + run.index(value) for start, run in runs for value in run]
+    for size in (1, 2, 37):
+        ordered = np.sort(random.integers(5, 55, size))
+        assert np.array_equal(nearest_places(ordered, values), np.searchsorted(ordered, values).clip(max=size - 1))
