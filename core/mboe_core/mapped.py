@@ -6,14 +6,17 @@ from typing import Any
 
 import numpy as np
 import numpy.typing as npt
+import pyarrow as pa
 
 Array = npt.NDArray[Any]
 
 
 def mapped(path: Path, dtype: npt.DTypeLike, writable: bool = True) -> Array:
-    array = np.memmap(path, dtype, "r+" if writable else "r") if path.stat().st_size else np.empty(0, dtype)
-    array.flags.writeable = writable
-    return np.asarray(array)
+    if writable:
+        return np.asarray(np.memmap(path, dtype, "r+")) if path.stat().st_size else np.empty(0, dtype)
+    # Python's own mmap keeps a file descriptor for each array, and a process may have hundreds of arrays.
+    with pa.memory_map(str(path)) as file:
+        return np.frombuffer(file.read_buffer(), dtype)
 
 
 def zeros(path: Path, count: int, dtype: npt.DTypeLike) -> Array:

@@ -12,7 +12,7 @@ from mboe_core.folder import DataFolder
 from mboe_core.progress import say
 from mboe_dictionaries.dictionary import Dictionary, open_dictionary
 from mboe_dictionaries.lexicon import Lexicon
-from mboe_dictionaries.vectors import ITEMS, VECTORS, VectorTable
+from mboe_dictionaries.vectors import VectorTable
 from mboe_train.embeddings.descriptions import write_descriptions
 from mboe_train.saved import saving
 
@@ -31,9 +31,7 @@ def _check_free(target: Path, force: bool) -> None:
 def _copy_vectors(table: VectorTable, folder: DataFolder, dictionaries: list[Dictionary], target: Path) -> None:
     """Encoding every entity of a wiki would take days, so those not yet met go as text, with the encoder for them."""
     target.mkdir(parents=True)
-    # In this order, a table that grows meanwhile still has a vector for each item.
-    for name in (MANIFEST, ITEMS, VECTORS):
-        shutil.copyfile(table.path / name, target / name)
+    table.copy_to(target)
     if table.manifest["settings"]["method"] == "encoder":
         items = np.unique(np.concatenate([Lexicon(dictionary).items for dictionary in dictionaries]))
         if len(missing := items[(items > 0) & (VectorTable(target).rows(items) < 0)]):
