@@ -12,12 +12,14 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 
 from mboe_core.mapped import Array as Array
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-# Numba has no public form of these, nor of `get_call_template`, so pyproject.toml bounds its version.
+# Numba has no public form of these, of `get_call_template` or of its cache, so pyproject.toml bounds its version.
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
@@ -38,12 +40,23 @@ def _digest(module: str) -> int:
     return zlib.crc32(repr([_source(name)[0] for name in reached]).encode())
 
 
+class _Cache(FunctionCache):  # type: ignore[misc]
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """Numba's own first imports all that compiling needs, SciPy included, which is a third of a short command."""
+        rtsys.initialize(context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
+        return None
+
+
 def kernel(function: Function) -> Function:
     """A compiled function that Python calls. It is cached on disk, and runs without the GIL."""
     # Numba notices a change to a kernel's own file, but not to the routines and constants that it compiles in.
     digest = _digest(function.__module__)
     function.__qualname__ += f"_{digest:08x}{'_checked' if numba.config.BOUNDSCHECK else ''}"
-    return cast(Function, numba.njit(cache=True, nogil=True, **_OPTIONS)(function))
+    dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
+    dispatcher._cache = _Cache(function)
+    return cast(Function, dispatcher)
 
 
 def routine(function: Function, **options: Any) -> Function:
