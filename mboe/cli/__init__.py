@@ -59,7 +59,19 @@ def _options(
     """Entity dictionaries from any Wikipedia, and classifiers that carry over from one language to the others."""
 
 
+class _NoPandas:
+    """Arrow and DuckDB import pandas wherever it is installed, only to ask whether a value is one of its own."""
+
+    @staticmethod
+    def find_spec(name: str, *_: Any, **__: Any) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError("A build does without pandas.", name=name)
+
+
 def main() -> None:
+    # Dask would report a missing pandas as a difference between this machine and its workers.
+    if sys.argv[1:2] == ["build"] and not any(word.startswith("--scheduler") for word in sys.argv):
+        sys.meta_path.insert(0, _NoPandas())
     # Importing the numeric libraries makes a million objects that live to the end, which the collector would keep
     # walking, and walk again at exit.
     gc.set_threshold(200_000)

@@ -1,7 +1,7 @@
 """Wikilinks: where one ends, what it leads to, and the text that it shows."""
 
 from mboe_core.native.jit import Array, routine
-from mboe_core.native.utf8 import copy, decode, find, find_word, starts_with
+from mboe_core.native.utf8 import byte_at, copy, decode, find, find_word, starts_with
 from mboe_pipeline.wikitext.inline import UNKNOWN, inline, is_url
 from mboe_pipeline.wikitext.page import (
     CAPTION,
@@ -104,7 +104,7 @@ def link(
     work = buffers.work
     before, at, stop = span
     target_stop = at + 2
-    while target_stop < stop and not ENDS_TARGET[work[target_stop]]:
+    while target_stop < stop and not ENDS_TARGET[byte_at(work, target_stop)]:
         target_stop += 1
     target = trimmed(work, at + 2, target_stop)[0]
     piped = target_stop < stop and (work[target_stop] == ord("|") or work[target_stop] == PIPE)

@@ -13,7 +13,7 @@ from mboe_core.native import strings
 from mboe_core.native.jit import Array, kernel, routine
 from mboe_core.native.strings import Strings
 from mboe_core.native.unicode import unstable_under
-from mboe_core.native.utf8 import copy, find_word
+from mboe_core.native.utf8 import byte_at, copy, find_word
 from mboe_pipeline.site import Site
 from mboe_pipeline.wikitext import page, syntax
 from mboe_pipeline.wikitext.blocks import prose
@@ -50,8 +50,8 @@ def to_code_points(text: Array, origin: int, stop: int, links: Links, first: int
     for row in range(first, last):
         for offsets in (links.start, links.stop):
             until = min(offsets[row], stop) if links.anchors.offsets[row] < links.anchors.offsets[row + 1] else at
-            for byte in text[at:until]:
-                count += byte & 0xC0 != 0x80
+            for byte in range(at, until):
+                count += byte_at(text, byte) & 0xC0 != 0x80
             offsets[row], at = count, max(at, until)
 
 

@@ -1,7 +1,9 @@
 """Link targets, normalised as MediaWiki does."""
 
+import numpy as np
+
 from mboe_core.native.jit import Array, routine
-from mboe_core.native.utf8 import ascii_array, copy, decode, encode, find, hex_digit, is_valid, starts_with
+from mboe_core.native.utf8 import ascii_array, byte_at, copy, decode, encode, find, hex_digit, is_valid, starts_with
 from mboe_pipeline.wikitext.html import entity
 from mboe_pipeline.wikitext.names import ABSENT, PREFIX, Names, look_up
 from mboe_pipeline.wikitext.page import HOLE, byte_set, is_alphanumeric, trimmed
@@ -21,6 +23,7 @@ from mboe_pipeline.wikitext.syntax import (
 MAX_TITLE_BYTES = 255
 ILLEGAL = byte_set(b"<>[]{}|" + bytes(range(32)))
 SUSPECT = byte_set(b"<>[]{}|%&~.\x7f\xef" + bytes(range(32)))
+PLAIN = byte_set(bytes(byte for byte in range(128) if byte not in b" _&"))
 TILDES = ascii_array("~~~")
 
 
@@ -53,6 +56,10 @@ def clean(names: Names, data: Array, start: int, stop: int, out: Array) -> int:
         data, start, stop = out, first, last
     end = 0
     while start < stop:
+        byte = byte_at(data, start)
+        if PLAIN[byte]:
+            out[np.uint64(end)], start, end = byte, start + 1, end + 1
+            continue
         points, after = entity(names, data, start, stop) if data[start] == ord("&") else (ABSENT, start)
         if points == ABSENT:
             points, after = decode(data, start)
@@ -73,7 +80,7 @@ def verdict(title: Array, start: int, stop: int) -> int:
     if title[start] == ord(":") or stop - start > MAX_TITLE_BYTES:
         return INVALID
     for at in range(start, stop):
-        byte = title[at]
+        byte = byte_at(title, at)
         if not SUSPECT[byte]:
             continue
         if byte == HOLE:
