@@ -31,6 +31,18 @@ def test_ordinary_blocks_are_decoded_without_libbz2(seed, monkeypatch):
     assert read(packed) == b"".join(parts)
 
 
+def test_blocks_that_end_at_every_bit_of_a_byte_are_read_quietly(capfd):
+    parts = [noise(seed, 50) for seed in range(80)]
+    assert read(b"".join(map(bz2.compress, parts))) == b"".join(parts)
+    assert capfd.readouterr() == ("", "")
+
+
+def test_a_file_larger_than_the_window_is_read_whole(monkeypatch):
+    monkeypatch.setattr(bzip2, "MAX_BLOCK_BYTES", 2000)
+    parts = [noise(seed, 7 * seed + 1) for seed in range(80)]
+    assert read(b"".join(map(bz2.compress, parts))) == b"".join(parts)
+
+
 @pytest.mark.parametrize("extra", [-1, 0, 1])
 def test_a_block_of_long_runs_is_whole_however_large(extra):
     data = b"a" * (bzip2.MAX_BLOCK_BYTES + extra)

@@ -8,7 +8,6 @@ import bz2
 import io
 from collections.abc import Callable, Iterator
 from contextlib import closing
-from typing import BinaryIO
 
 import indexed_bzip2
 import numpy as np
@@ -47,16 +46,20 @@ def _next_mark(data: Array, pairs: Array, bit: int) -> tuple[int, bool]:
     return -1, False
 
 
-def _as_stream(data: Array, start: int, stop: int) -> bytes:
-    """The bits between two marks as a file of one block, whose CRC is then also the file's."""
-    shift, span = start & 7, data[start >> 3 : (stop >> 3) + 2]
+def _aligned(data: Array, start: int, stop: int) -> Array:
+    """The bits from one mark to the end of the next, moved to the start of a byte."""
+    shift, span = start & 7, data[start >> 3 : (stop + MARK_BITS >> 3) + 1]
     # NumPy multiplies bytes many at a time, but shifts them left one by one.
-    aligned = span[:-1] * (1 << shift) | span[1:] >> (8 - shift) if shift else span
-    whole, spare = divmod(stop - start, 8)
-    checksum = int.from_bytes(aligned[MARK_BITS // 8 : (MARK_BITS + CHECKSUM_BITS) // 8].tobytes())
-    end = ((int(aligned[whole]) >> (8 - spare)) << MARK_BITS | END_OF_STREAM) << CHECKSUM_BITS | checksum
-    ending = (end << (8 - spare)).to_bytes(1 + (MARK_BITS + CHECKSUM_BITS) // 8)
-    return b"".join([HEADER, aligned[:whole].data, ending])
+    return span[:-1] * (1 << shift) | span[1:] >> (8 - shift) if shift else span
+
+
+def _as_stream(block: Array, bits: int) -> bytes:
+    """A file of this one block, whose CRC is then also the file's."""
+    whole, spare = divmod(bits, 8)
+    checksum = int.from_bytes(block[MARK_BITS // 8 : (MARK_BITS + CHECKSUM_BITS) // 8].tobytes())
+    last_bits, padding = int(block[whole]) >> (8 - spare), -spare % 8
+    ending = ((last_bits << MARK_BITS | END_OF_STREAM) << CHECKSUM_BITS | checksum) << padding
+    return b"".join([HEADER, block[:whole].data, ending.to_bytes((spare + MARK_BITS + CHECKSUM_BITS + padding) // 8)])
 
 
 def _decompress_quickly(stream: bytes, room: memoryview) -> bytes:
@@ -81,27 +84,31 @@ def _decompress(data: Array, start: int, stop: int, room: memoryview) -> bytes:
 
     indexed_bzip2 is about four times as fast as libbz2, which has the last word on a block that it gives up.
     """
-    stream = _as_stream(data, start, stop)
-    if block := _decompress_quickly(stream, room):
+    aligned = _aligned(data, start, stop)
+    if block := _decompress_quickly(_as_stream(aligned, stop - start), room):
         return block
     decompressor = bz2.BZ2Decompressor()
-    parts = [decompressor.decompress(stream)]
-    while parts[-1] and not decompressor.eof:
+    parts = [decompressor.decompress(HEADER + aligned.tobytes())]
+    while parts[-1]:
         parts.append(decompressor.decompress(b""))
     return b"".join(parts)
 
 
-def blocks(file: BinaryIO, offset: int, reached: Callable[[int], bool]) -> Iterator[bytes | None]:
+def blocks(file: io.BufferedIOBase, offset: int, reached: Callable[[int], bool]) -> Iterator[bytes | None]:
     """Decompress every block from a byte offset on, raising OSError for damage and EOFError for a cut.
 
     `reached` is told each block's offset beforehand. When it answers True, None is yielded first.
     """
     file.seek(offset)
-    data, bit, room = np.empty(0, np.uint8), 0, np.empty(MAX_BLOCK_BYTES, np.uint8).data
+    window, room = np.empty(MAX_BLOCK_BYTES * 3 // 2, np.uint8), np.empty(MAX_BLOCK_BYTES, np.uint8).data
+    data, bit, has_more = window[:0], 0, True
     expected = len(HEADER) * 8 if offset == 0 else None
     while True:
-        if len(data) - (bit >> 3) < MAX_BLOCK_BYTES and (more := file.read(2 * MAX_BLOCK_BYTES)):
-            data = np.concatenate([data[bit >> 3 :], np.frombuffer(more, np.uint8)])
+        if (kept := len(data) - (bit >> 3)) < MAX_BLOCK_BYTES and has_more:
+            # One buffer serves throughout, since fresh memory costs a fault for every page.
+            window.data[:kept] = data[bit >> 3 :].data
+            data = window[: kept + file.readinto(window[kept:].data)]
+            has_more = len(data) == len(window)
             offset, bit = offset + (bit >> 3), bit & 7
         start, is_block = _next_mark(data, _PAIRS, bit)
         if start < 0:
