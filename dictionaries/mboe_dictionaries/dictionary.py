@@ -14,7 +14,7 @@ from mboe_core.errors import MboeError
 from mboe_core.folder import DataFolder
 from mboe_core.mapped import Array
 from mboe_core.native import strings
-from mboe_core.native.views import string_views
+from mboe_core.native.views import string_views, taken_views
 from mboe_core.open_files import kept_open
 from mboe_core.readers.columns import text_column
 from mboe_core.readers.documents import Document
@@ -87,10 +87,11 @@ class Dictionary:
         check_size(strings.longest(packed))
         choice = Choice(overlap == "longest", float(min_commonness), float(min_link_probability))
         found = detect(self._index, self._candidates, choice, packed)
+        positions = strings.from_arrow(pl.Series(np.arange(len(column))).cast(pl.String).to_arrow())
 
         return pl.DataFrame(
             {
-                "doc": pl.Series(np.arange(len(column))).cast(pl.String).gather(found.doc),
+                "doc": pl.Series(taken_views(positions, found.doc)),
                 "start": found.start,
                 "stop": found.stop,
                 "text": pl.Series(string_views(packed.data, found.first_byte, found.last_byte)),
@@ -111,10 +112,9 @@ def describe(dictionary: Dictionary, entities: Array) -> pl.DataFrame:
     arrays, entities = dictionary._arrays, entities.astype(np.intp)
 
     def column(name: str) -> pl.Series:
-        offsets = arrays[f"{name}_offsets"]
-        return pl.Series(string_views(arrays[name], offsets[entities], offsets[1:][entities], name == "qid"))
+        return pl.Series(taken_views(strings.Strings(arrays[name], arrays[f"{name}_offsets"]), entities, name == "qid"))
 
-    return pl.DataFrame({"qid": column("qid"), "title": column("title"), "page_id": arrays["page_id"][entities]})
+    return pl.DataFrame({"qid": column("qid"), "title": column("title"), "page_id": arrays["page_id"].take(entities)})
 
 
 def store_identity(dictionary: Dictionary) -> str:

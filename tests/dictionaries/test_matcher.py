@@ -128,7 +128,7 @@ def test_mention_keys_fold_case_and_width_and_keep_marks(text, lang, key):
 
 
 tricky = st.text(
-    st.sampled_from("aAİIıßǰΣς ™´½ﬁ\u0301\u0323\u0307\u00a0ｶﾞ각\u1100\u1161計ﷺ.\x1c"), max_size=6
+    st.sampled_from("aAİIıßǰΣς ™´½ﬁ\u0301\u0323\u0307\u00a0ｶﾞ각\u1100\u1161計ﷺ.\x1cＩ（ㅏㄱ"), max_size=6
 ) | st.text(max_size=6)
 
 

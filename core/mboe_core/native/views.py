@@ -7,10 +7,15 @@ there, with the number of a buffer and its offset in that.
 import numpy as np
 import pyarrow as pa
 
+from mboe_core.native.hashing import signed
 from mboe_core.native.jit import Array, inlined, kernel
+from mboe_core.native.prefetching import prefetch
+from mboe_core.native.strings import Strings
 from mboe_core.native.utf8 import copy
 
 INLINE, BUFFER_BITS = 12, 30
+# How many rows ahead a string is asked for, and the least that is copied: a copy of one size has no branch to foresee.
+AHEAD, MIN_COPY = 24, 32
 # For each length, the bits of the view's three words that hold the string.
 _MASKS = (np.tri(INLINE + 1, INLINE, -1, np.uint8) * np.uint8(255)).view("<u4")
 
@@ -24,30 +29,58 @@ def _word(data: Array, at: np.uint64) -> np.uint32:
 
 
 @kernel
-def _fill(data: Array, starts: Array, stops: Array, views: Array, out: Array) -> None:
-    used = 0
+def _fill(data: Array, starts: Array, stops: Array, views: Array, long_rows: Array) -> tuple[int, int]:
+    """Write each view's length and first bytes, and list the long strings. Return their number and their size."""
+    count = size = 0
     for row in range(len(starts)):
+        prefetch(data, starts[np.uint64(min(row + AHEAD, len(starts) - 1))])
         start, length = starts[row], stops[row] - starts[row]
-        views[row, 0] = length
+        views[row, 0], long_rows[np.uint64(count)] = length, row
+        count, size = count + (length > INLINE), size + length * (length > INLINE)
         if start + INLINE <= len(data):
+            masks = _MASKS[np.uint64(min(length, INLINE))]
             for part in range(3):
-                views[row, 1 + part] = _word(data, np.uint64(start + 4 * part)) & _MASKS[min(length, INLINE), part]
+                views[row, 1 + part] = _word(data, np.uint64(start + 4 * part)) & masks[part]
         else:
-            views[row, 1:] = 0
+            views[row, 1] = views[row, 2] = views[row, 3] = 0
             for byte in range(length):
                 views[row, 1 + byte // 4] |= np.uint32(data[start + byte]) << np.uint32(8 * (byte % 4))
-    for row in range(len(starts)):
-        if views[row, 0] > INLINE:
-            views[row, 2], views[row, 3] = used >> BUFFER_BITS, used & (1 << BUFFER_BITS) - 1
-            used = copy(data, starts[row], stops[row], out, used)
+    return count, size
+
+
+@kernel
+def _copy_long(data: Array, starts: Array, views: Array, long_rows: Array, out: Array) -> None:
+    used = 0
+    for row in long_rows:
+        start, length = starts[row], signed(views[row, 0])
+        views[row, 2], views[row, 3] = used >> BUFFER_BITS, used & (1 << BUFFER_BITS) - 1
+        copy(data, start, start + min(max(length, MIN_COPY), len(data) - start, len(out) - used), out, used)
+        used += length
 
 
 def string_views(data: Array, starts: Array, stops: Array, empty_is_null: bool = False) -> pa.Array:
     """The strings `data[starts[i]:stops[i]]`, copied."""
-    lengths = stops - starts
-    views, out = np.empty((len(starts), 4), np.uint32), np.empty(int(lengths @ (lengths > INLINE)), np.uint8)
-    _fill(data, starts, stops, views, out)
-    validity = pa.py_buffer(np.packbits(lengths > 0, bitorder="little")) if empty_is_null else None
+    views, long_rows = np.empty((len(starts), 4), np.uint32), np.empty(len(starts), np.uint64)
+    count, size = _fill(data, starts, stops, views, long_rows)
+    out = np.empty(size, np.uint8)
+    _copy_long(data, starts, views, long_rows[:count], out)
+    validity = pa.py_buffer(np.packbits(stops > starts, bitorder="little")) if empty_is_null else None
     # The buffers overlap, so that a string which starts in one also ends in it.
     buffers = [pa.py_buffer(out[start : start + (1 << 31) - 1]) for start in range(0, len(out), 1 << BUFFER_BITS)]
     return pa.Array.from_buffers(pa.string_view(), len(starts), [validity, pa.py_buffer(views), *buffers])
+
+
+@kernel
+def _spans(offsets: Array, rows: Array, starts: Array, stops: Array) -> None:
+    for at in range(len(rows)):
+        prefetch(offsets, rows[np.uint64(min(at + AHEAD, len(rows) - 1))])
+        if rows[at] < 0 or rows[at] >= len(offsets) - 1:
+            raise IndexError("no such string")
+        starts[at], stops[at] = offsets[np.uint64(rows[at])], offsets[np.uint64(rows[at] + 1)]
+
+
+def taken_views(column: Strings, rows: Array, empty_is_null: bool = False) -> pa.Array:
+    """The strings that have these numbers, copied."""
+    starts, stops = np.empty((2, len(rows)), np.int64)
+    _spans(column.offsets, rows.astype(np.int64, copy=False), starts, stops)
+    return string_views(column.data, starts, stops, empty_is_null)

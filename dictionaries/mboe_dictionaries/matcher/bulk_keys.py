@@ -1,5 +1,6 @@
 """`mention_key` for a whole column, at the speed that a dump needs."""
 
+import unicodedata
 from functools import cache
 
 import numpy as np
@@ -24,6 +25,11 @@ def _folds(lang: str) -> Array:
         folded = fold(chr(point), lang)
         table[point] = ord(folded) if len(folded) == 1 else HARD
     table[[point for point in range(0x3001) if chr(point).isspace()]] = 32
+    # Full-width letters and brackets are common in Japanese and Chinese, and a hard text holds the GIL.
+    for point in np.flatnonzero(unstable).tolist():
+        plain = unicodedata.normalize("NFKC", chr(point))
+        if len(plain) == 1 and not unstable[ord(plain)]:
+            table[point] = table[ord(plain)]
     return table
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from mboe_core.native import strings
 from mboe_core.native.hashing import signed
 from mboe_core.native.jit import Array, inlined, kernel
+from mboe_core.native.prefetching import prefetch
 from mboe_core.native.strings import Strings
 from mboe_dictionaries.matcher.index import Index, is_shared, key_spelled
 from mboe_dictionaries.matcher.search import WINDOW, Search, find_keys
@@ -47,7 +48,7 @@ _KINDS = Found(np.uint32, np.int64, np.int64, np.int64, np.int64, np.int32, np.f
 
 @inlined
 def link_probability(candidates: Candidates, key: int, capitals: bool) -> float:
-    probability: float = candidates.link_probability[key]
+    probability: float = candidates.link_probability[np.uint64(key)]
     if capitals and not np.isnan(candidates.link_probability_caps[key]):
         probability = candidates.link_probability_caps[key]
     return probability
@@ -55,7 +56,7 @@ def link_probability(candidates: Candidates, key: int, capitals: bool) -> float:
 
 @inlined
 def has_candidate(candidates: Candidates, choice: Choice, key: int) -> bool:
-    return bool(candidates.commonness[candidates.starts[key]] >= choice.min_commonness)
+    return bool(candidates.commonness[np.uint64(candidates.starts[key])] >= choice.min_commonness)
 
 
 @inlined
@@ -63,6 +64,8 @@ def link_strong(
     index: Index, candidates: Candidates, choice: Choice, data: Array, matches: Array, tokens: Array, longest: Array
 ) -> None:
     """Chain the matches that pass the thresholds: `longest` leads from a token to one, and that to a `shorter` one."""
+    for match in matches:
+        prefetch(candidates.link_probability, match.key)
     for match in matches:
         first, last, key = signed(match.first), signed(match.last), signed(match.key)
         capitals = in_capitals(tokens, first, last)
@@ -79,6 +82,11 @@ def link_strong(
         strong.first, strong.last, strong.key, strong.probability = first, last, key, probability
         kept += np.uint64(probability >= choice.min_link_probability)
     for match in matches[:kept]:
+        prefetch(candidates.starts, match.key)
+    for match in matches[:kept]:
+        prefetch(candidates.commonness, candidates.starts[match.key])
+        prefetch(candidates.entity, candidates.starts[match.key])
+    for match in matches[:kept]:
         match.has_candidate = has_candidate(candidates, choice, match.key)
     longest[:] = -1
     for at in range(signed(kept)):
@@ -92,7 +100,7 @@ def _detect(
     index: Index, candidates: Candidates, choice: Choice, texts: Strings, search: Search, longest: Array, out: Found
 ) -> int:
     """Write rows while there is room, and return how many there are."""
-    tokens, rows = search.tokens, 0
+    tokens, rows = search.tokens, np.uint64(0)
     for doc in range(len(texts.offsets) - 1):
         origin, first = texts.offsets[doc], 0
         count = tokenise(index.alphabet, texts.data, origin, texts.offsets[doc + 1], tokens)
@@ -107,17 +115,17 @@ def _detect(
                     for candidate in range(candidates.starts[match.key], candidates.starts[match.key + 1]):
                         if candidates.commonness[candidate] < choice.min_commonness:
                             break
-                        if rows < len(out.doc):
+                        if rows < np.uint64(len(out.doc)):
                             out.doc[rows], out.start[rows], out.stop[rows] = doc, head.start, tail.stop
                             out.first_byte[rows] = origin + head.first_byte
                             out.last_byte[rows] = origin + tail.last_byte
                             out.entity[rows] = candidates.entity[candidate]
                             out.link_probability[rows] = match.probability
                             out.commonness[rows] = candidates.commonness[candidate]
-                        rows += 1
+                        rows += np.uint64(1)
                     at = np.int32(-1 if choice.longest else match.shorter)
                     first = signed(match.last) if choice.longest else first
-    return rows
+    return signed(rows)
 
 
 def detect(index: Index, candidates: Candidates, choice: Choice, texts: Strings) -> Found:

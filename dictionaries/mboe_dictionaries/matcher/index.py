@@ -54,7 +54,7 @@ def first_key(index: Index, form: np.uint64) -> int:
 @inlined
 def is_shared(index: Index, key: int) -> bool:
     """Whether the next key has the same form."""
-    return bool(key + 1 < len(index.forms) and index.forms[key + 1] == index.forms[key])
+    return bool(key + 1 < len(index.forms) and index.forms[np.uint64(key + 1)] == index.forms[np.uint64(key)])
 
 
 @inlined

@@ -191,5 +191,5 @@ def in_capitals(tokens: Array, first: int, last: int) -> bool:
     """Whether the tokens hold two or more capitals and no lower-case letter."""
     capitals = 0
     for number in range(first, last):
-        capitals += tokens[number].capitals
+        capitals += tokens[np.uint64(number)].capitals
     return capitals >= 2
