@@ -24,3 +24,13 @@ def test_a_kernel_is_compiled_again_when_a_constant_that_it_reads_changes_elsewh
         (package / "limits.py").write_text(f"LIMIT = {limit}")
         command = [sys.executable, "-c", "from mboe_trial.kernels import limit; print(limit())"]
         assert subprocess.check_output(command, cwd=tmp_path, text=True) == f"{limit}\n"
+
+
+def test_a_cached_kernel_runs_without_importing_what_compiling_needs():
+    script = (
+        "import sys, numpy; from mboe_core.native.views import string_views; "
+        "print(string_views(numpy.frombuffer(b'oak', 'u1'), numpy.array([0]), numpy.array([3]))[0], "
+        "'numba.np.linalg' in sys.modules)"
+    )
+    outputs = [subprocess.check_output([sys.executable, "-c", script], text=True) for _ in range(2)]
+    assert outputs[1] == "oak False\n"

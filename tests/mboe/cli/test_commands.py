@@ -145,6 +145,16 @@ def test_import_and_help_load_nothing_heavy():
     )
 
 
+def test_the_build_command_does_not_import_pandas(tmp_path):
+    (dump := tmp_path / "dump.xml").write_bytes(wikis.xml({"Oak": "An [[oak]]."}))
+    arguments = ["mboe", "build", "en", "--dump", str(dump), "--data", str(tmp_path / "data")]
+    result = python(
+        "import atexit, sys, mboe.cli; atexit.register(lambda: print('pandas' in sys.modules)); "
+        f"sys.argv = {arguments!r}; mboe.cli.main()"
+    )
+    assert (result.returncode, result.stdout) == (0, "False\n")
+
+
 def test_detection_does_not_import_pandas(kb):
     found = f"len(mboe.KnowledgeBase({str(kb.path)!r}).dictionary('fr').detect(['Japon']))"
     assert python(f"import sys, mboe; print({found}, 'pandas' in sys.modules)").stdout == "1 False\n"
