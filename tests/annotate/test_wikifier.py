@@ -12,8 +12,10 @@ import pytest
 import mboe
 from mboe import Annotator, MboeError
 from mboe_annotate.wifi.graph import Graph
+from mboe_annotate.wifi.labels import labelled
 from mboe_annotate.wifi.relatedness import relatedness
 from mboe_annotate.wifi.trees import MAX_LEAVES, Trees
+from mboe_dictionaries.lexicon import Lexicon
 from tests import senses, wikis
 
 SPACE, MUSIC = "with Venus and Mercury of Saturn and Pluto.", "with Guitar and Mercury of Piano and Cello."
@@ -41,6 +43,29 @@ def test_an_articles_own_links_do_not_leak_into_its_features(tmp_path):
     scores = mboe.fit("wifi", lang="en", data=wikis.build(tmp_path, pages), workers=1)
     assert scores["links"].to_list() == [0] * 4
     assert scores["recall"].to_list() == [0] * 4
+
+
+def test_a_link_labels_its_repeats_in_its_own_article_and_case(tmp_path):
+    lexicon = Lexicon(wikis.build(tmp_path, {"Apple": "", "Apple pie": "", "Pie": ""}).dictionary("en"))
+    texts = ["an apple, a pie", "Apple pie. Apple and apple and Apple", "an apple"]
+    parts = pl.DataFrame({"page_id": [7, 7, 3], "offset": [0, 100, 0]})
+    made = [(3, None, None, 9), (7, 3, 8, 0), (7, 12, 15, 2), (7, 100, 109, 1)]
+    linked = pl.DataFrame(made, ["page_id", "start", "stop", "entity"], orient="row").cast({"entity": pl.Int32})
+    scan = lexicon.scan(pl.Series(texts))
+    rows = labelled(scan, parts, linked).hstack(scan.spans(*scan.occurrences[:2]))
+    assert rows.with_columns(first=scan.occurrences.first).sort("first", "stop")[
+        "text", "gold", "is_anchor", "is_inside"
+    ].rows() == [
+        ("apple", 0, True, False),
+        ("pie", 2, True, False),
+        ("Apple", None, False, True),
+        ("Apple pie", 1, True, False),
+        ("pie", None, False, True),
+        ("Apple", 0, False, False),  # its capital only opens a sentence
+        ("apple", 0, False, False),
+        ("Apple", None, False, False),
+        ("apple", None, False, False),
+    ]
 
 
 def test_offsets_count_code_points_in_long_and_empty_documents(wiki):

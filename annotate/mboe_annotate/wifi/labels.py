@@ -82,7 +82,8 @@ def label(scan: Scan, page_ids: Array, offsets: Array, links: pl.DataFrame) -> L
     rows = (np.searchsorted(links["page_id"].to_numpy(), page_ids[openings], side) for side in ("left", "right"))
     spans = Links(*rows, *(readonly(links[name].fill_null(-1).to_numpy()) for name in ("start", "stop")))
 
-    labels = Labels(*np.empty((2, count), np.int32), np.empty(count, np.bool_), first_places(found.key, bounds))
+    gold, link = np.empty((2, count), np.int32)
+    labels = Labels(gold, link, np.empty(count, np.bool_), first_places(found.key, bounds))
     by_place = np.full(spans.start.max(initial=0) + 2, -1, np.int32), np.empty(len(links), np.int32)
     _find_anchors(tokens, found, bounds, offsets.astype(np.int64), spans, by_place, labels.link)
     room = *np.full((2, count), -1, np.int32), np.zeros(len(tokens.doc), np.int32)

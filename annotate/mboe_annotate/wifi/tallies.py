@@ -47,7 +47,7 @@ def _beside(what: int, words: Array, found: Occurrences, chosen: Array, shift: n
     """List the slots of the words on both sides of the chosen occurrences. Return their number."""
     total = 0
     for at in range(len(chosen)):
-        is_lower = np.int32(found.case[at] == LOWER_CASE)
+        is_lower = found.case[at] == LOWER_CASE
         out[total] = word_hash(what, words[found.first[at] - 1], 0, is_lower) >> shift
         out[total + 1] = word_hash(what, words[found.last[at]], 1, is_lower) >> shift
         total += 2 * chosen[at]
