@@ -117,7 +117,7 @@ def tokenise(alphabet: Array, data: Array, start: int, stop: int, tokens: Array)
             token, last = tokens[np.uint64(count)], unit & POINT
             token.hash, token.shift = extend(np.uint64(0), ord("'") if last == CURLY_APOSTROPHE else last), MULTIPLIER
             token.start, token.first_byte, token.gap = position, at - start, boundary(before, kind, spaced)
-            token.capitals = NOT_CAPITALS if unit & LOWER else signed(unit & UPPER != 0)
+            token.capitals = NOT_CAPITALS if unit & LOWER else min(unit & UPPER, 1)
             count, before, spaced, symbol = count + 1, kind, False, False
             at, position = after, position + 1
             token.stop = position
