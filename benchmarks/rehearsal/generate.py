@@ -72,7 +72,7 @@ def write_part(path: Path, lang: str, chunks: Iterable[memoryview]) -> int:
 
 
 def write_table(path: Path, table: str, chunks: Iterable[pl.Series]) -> None:
-    with igzip.open(path, "wb") as file:
+    with igzip.IGzipFile(path, "wb", mtime=0) as file:
         for rows in chunks:
             file.write(f"INSERT INTO `{table}` VALUES\n".encode() + bytes(as_bytes(rows + ",\n"))[:-2] + b";\n")
 
