@@ -29,11 +29,6 @@ def cpu_seconds(work: Callable[[], object], repeats: int = 5) -> float:
     return statistics.median(times)
 
 
-def decompress(path: Path) -> int:
-    with bz2.open(path) as file:
-        return sum(map(len, iter(lambda: file.read(1 << 20), b"")))
-
-
 def single_file(parts: list[Path], path: Path) -> Path:
     """wikipedia2vec takes one XML document, so parts are joined."""
     if len(parts) == 1:
@@ -62,10 +57,7 @@ def compare_builds(mirror: Path, lang: str, work: Path) -> None:
     # The first build also fills numba's cache, which happens once for an installation.
     build("data")
     ours = median_of([build(f"again-{number}") for number in range(3)])
-    one, two = (median_of([build(f"{count}-{n}", "--workers", count) for n in range(3)]) for count in (1, 2))
-    floor = cpu_seconds(lambda: [decompress(part) for part in parts], 1)
     print(f"{lang} build: wikipedia2vec {theirs:.1f} CPU s; mboe {ours}; {theirs / ours.cpu:.1f} times as fast")
-    print(f"{lang} build: decompression alone {floor:.1f} CPU s; one worker {one.wall:.1f} s, two {two.wall:.1f} s")
 
 
 def compare_detection(lang: str, work: Path) -> None:

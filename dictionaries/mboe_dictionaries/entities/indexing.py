@@ -180,4 +180,4 @@ def numbered(codes: pa.Array, numbers: dict[str, int]) -> Array:
     """Each language as its number. New ones are added to `numbers`."""
     coded = codes.dictionary_encode()
     known = [numbers.setdefault(code, len(numbers)) for code in coded.dictionary.to_pylist()]
-    return np.array(known, np.int16)[coded.indices.to_numpy()]
+    return np.take(np.array(known, np.int16), np.asarray(coded.indices))

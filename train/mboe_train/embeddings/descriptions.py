@@ -38,7 +38,7 @@ def _from_wikis(folder: DataFolder, items: Array) -> dict[int, str]:
 
 def _from_export(saved: Arrays, items: Array) -> dict[int, str]:
     blocks, (data, offsets) = np.searchsorted(saved["first_item"], items, "right") - 1, saved.strings("block")
-    found = {}
+    found: dict[int, str] = {}
     for block in np.unique(blocks[blocks >= 0]):
         found |= dict(json.loads(isal_zlib.decompress(data[offsets[block] : offsets[block + 1]].tobytes())))
     return {item: found[item] for item in items.tolist() if item in found}
