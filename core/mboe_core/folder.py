@@ -6,8 +6,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import platformdirs
-
 from mboe_core.artifacts import MANIFEST
 from mboe_core.errors import MboeError
 
@@ -32,6 +30,8 @@ def user_path(path: StrPath) -> Path:
 
 def user_cache() -> Path:
     """For what mboe would keep in a data folder, where that is read-only."""
+    import platformdirs
+
     return platformdirs.user_cache_path("mboe")
 
 

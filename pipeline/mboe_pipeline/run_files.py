@@ -19,7 +19,7 @@ from mboe_pipeline.sources.mirror import DumpFile, Mirror
 from mboe_pipeline.sources.runs import Run, of_another_wiki
 
 # Shards, DuckDB's spill and the result together, as a multiple of the compressed XML.
-WORKING_SPACE = 3
+WORKING_SPACE = 4
 TABLE_SHARDS = {"page_props": PagePropsShard, "langlinks": LanglinksShard}
 
 

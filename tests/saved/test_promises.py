@@ -71,3 +71,17 @@ def test_what_a_release_saved_opens_and_answers_as_it_did(archive, tmp_path):
         for row, now in zip(rows, found[kind], strict=True):
             assert {name: now[name] for name in row} == pytest.approx(row, abs=5e-3), kind
     assert set(mboe.KnowledgeBase(tmp_path / "data").info()["kind"]) >= {"language", "wikidata", "annotator", "model"}
+
+
+@pytest.mark.parametrize("archive", sorted(HERE.glob("*.tar.xz")), ids=lambda path: path.name)
+def test_a_page_that_a_release_built_gains_an_item(archive, tmp_path):
+    with tarfile.open(archive) as saved:
+        saved.extractall(tmp_path, filter="data")
+    kb = mboe.KnowledgeBase(tmp_path / "data")
+    annotated = mboe.Annotator(kb, "wifi").annotate(example.TEXTS, "en")
+    title = kb.sql("select min(title) from pages where lang = 'en' and qid is null and redirect_title is null").item()
+    (items := tmp_path / "items.json").write_text(json.dumps({"id": "Q999", "sitelinks": {"enwiki": {"title": title}}}))
+    mboe.wikidata(items, data=kb, workers=1)
+    assert kb.lookup("Q999", "en")["title"].to_list() == [title]
+    assert kb.sql("select distinct title from mention_entity where qid = 'Q999' and lang = 'en'").item() == title
+    assert mboe.Annotator(kb, "wifi").annotate(example.TEXTS, "en").equals(annotated)
