@@ -62,7 +62,7 @@ class KnowledgeBase:
     def lookup(
         self,
         key: str | int | Iterable[str | int],
-        lang: str | None = None,
+        lang: str | Iterable[str | None] | None = None,
         *,
         neighbours: int = NEIGHBOURS,
         embeddings: str | None = None,
@@ -70,16 +70,16 @@ class KnowledgeBase:
     ) -> "pl.DataFrame":
         """The entities that a mention, title, page id, page URL or QID stands for, in one language or in all.
 
-        A list or column of keys gives one row for each, in order: its best match, or nulls. `hub` adds titles in that
-        language. When there are vectors, an entity comes with its nearest `neighbours`; in a list, only if
-        `embeddings` names their table.
+        A list or column of keys gives one row for each, in order: its best match, or nulls. `lang` may then have one
+        for each key. `hub` adds titles in that language. When there are vectors, an entity comes with its nearest
+        `neighbours`; in a list, only if `embeddings` names their table.
         """
         from mboe.entities.lookup import look_up, look_up_each
         from mboe.entities.neighbours import with_neighbours
 
-        folder, lang = self._folder, lang and wiki_code(lang)
+        folder = self._folder
         if isinstance(key, str) or not isinstance(key, Iterable):
-            found = look_up(folder, str(key), lang)
+            found = look_up(folder, str(key), wiki_code(str(lang)) if lang else None)
         else:
             found, neighbours = look_up_each(folder, key, lang), neighbours if embeddings else 0
         if hub:
@@ -92,8 +92,9 @@ class KnowledgeBase:
     def search(self, text: str, lang: str | None = None, *, top: int = MATCHES) -> "pl.DataFrame":
         """The entities whose titles have the words of `text`, even unfinished or misspelt, the most linked first."""
         from mboe.entities.searching import search_entities
+        from mboe_core.readers.documents import as_text
 
-        return search_entities(self._folder, text, lang and wiki_code(lang), top)
+        return search_entities(self._folder, as_text(text), lang and wiki_code(lang), top)
 
     def info(self) -> "pl.DataFrame":
         """A row for each language, pair of languages, annotator, set of embeddings and model, told apart by `kind`."""

@@ -17,7 +17,8 @@ from mboe_core.errors import MboeError
 from mboe_core.folder import DataFolder
 from mboe_core.languages import wiki_code
 from mboe_core.progress import say
-from mboe_core.readers.keys import keys_in
+from mboe_core.readers.documents import Layout
+from mboe_core.readers.keys import Key, keys_in
 
 if TYPE_CHECKING:
     import polars as pl
@@ -60,16 +61,19 @@ def lookup(
         emit([found], format, output)
         return
 
-    def frames(left: Iterator[str | int]) -> "Iterator[pl.DataFrame]":
+    def frames(left: Iterator[Key]) -> "Iterator[pl.DataFrame]":
         yield look_up([])
         count = unknown = 0
         while batch := list(islice(left, KEYS_AT_ONCE)):
-            yield (found := look_up(batch))
+            names, langs = zip(*batch, strict=True)
+            yield (found := look_up(names, lang=langs))
             count, unknown = count + len(found), unknown + found["match"].null_count()
         if unknown:
             say(f"Nothing matches {unknown:,} of the {count:,} keys. Their rows are empty.")
 
-    emit(frames(iter(keys) if keys else keys_in(o.source(input, output), text_column, encoding)), format, output)
+    layout = Layout(lang, text_column, encoding=encoding)
+    given = ((key, lang) for key in keys) if keys else keys_in(o.source(input, output), layout)
+    emit(frames(given), format, output)
 
 
 def _not_found(kb: "mboe.KnowledgeBase", key: str, lang: str | None) -> MboeError:
@@ -86,7 +90,7 @@ def _not_found(kb: "mboe.KnowledgeBase", key: str, lang: str | None) -> MboeErro
 
 
 def search(
-    text: Annotated[str, Argument(metavar="TEXT", help="A name, which may be partial or misspelt.")],
+    words: Annotated[list[str], Argument(metavar="TEXT...", help="A name, which may be partial or misspelt.")],
     lang: Lang = None,
     top: o.Top = MATCHES,
     format: o.OutputFormat = None,
@@ -94,6 +98,7 @@ def search(
     data: o.Data = None,
 ) -> None:
     """Find entities by a partial or misspelt name, the most linked first."""
+    text = " ".join(words)
     found = mboe.KnowledgeBase(data).search(text, lang, top=top)
     if found.is_empty():
         say(f"No title has the words of {text!r}, or nearly those. Try fewer.")

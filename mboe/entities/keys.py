@@ -11,6 +11,7 @@ from mboe_core.qids import QID, items_of
 from mboe_dictionaries.entities.index import EntityIndex
 
 _URL = r"^(https?://|/wiki/|[\w.-]+\.wiki(pedia|data)\.org/)"
+_NO_PAGE = "no page"  # the kind of an address on another site
 
 
 def _from_url(url: str, lang: str | None) -> tuple[str, str, str | None]:
@@ -23,18 +24,29 @@ def _from_url(url: str, lang: str | None) -> tuple[str, str, str | None]:
     name = query["title"][0] if "title" in query else unquote(parts.path.lstrip("/").partition("/")[2])
     if host.endswith("wikidata.org"):
         return "qid", name, lang
-    own = wiki_code(host.split(".")[0]) if host.endswith(".wikipedia.org") else lang
-    if lang and own != lang:
-        raise MboeError(f"{url} is a page of '{own}', and the language asked for is '{lang}'. Leave out --lang.")
+    if host and not host.endswith(".wikipedia.org"):
+        return _NO_PAGE, url, lang
+    own = wiki_code(host.split(".")[0]) if host else lang
     return ("page_id", query["curid"][0], own) if "curid" in query else ("title", name, own)
 
 
-def read_keys(keys: pl.Series, lang: str | None) -> pl.DataFrame:
-    """Rows of `at` (the key's position), `kind` (null unless the key says), `key` and `lang`."""
-    texts = keys.str.strip_chars()
-    kinds, langs = (pl.repeat(value, len(keys), dtype=pl.String, eager=True) for value in (None, lang))
+def _from_url_or_no_page(url: str, lang: str | None) -> tuple[str, str, str | None]:
+    try:
+        return _from_url(url, lang)
+    except MboeError:
+        return _NO_PAGE, url, lang
+
+
+def read_keys(keys: pl.Series, langs: pl.Series, *, strict: bool) -> pl.DataFrame:
+    """Rows of `at` (the key's position), `kind` (null unless the key says), `key` and `lang`.
+
+    An address has its own language. One that cannot be read is an error if `strict`, and else matches nothing.
+    """
+    texts, langs = keys.str.strip_chars(), langs.clone()
+    kinds = pl.repeat(None, len(keys), dtype=pl.String, eager=True)
     if len(urls := texts.str.contains(_URL).arg_true()):
-        parts = zip(*(_from_url(url, lang) for url in texts.gather(urls)), strict=True)
+        read = _from_url if strict else _from_url_or_no_page
+        parts = zip(*map(read, texts.gather(urls), langs.gather(urls)), strict=True)
         for column, values in zip((kinds, texts, langs), parts, strict=True):
             column.scatter(urls, pl.Series(values, dtype=pl.String))
     return pl.DataFrame({"kind": kinds, "key": texts, "lang": langs}).with_row_index("at")
@@ -74,7 +86,7 @@ READINGS = {"qid": _by_qid, "title": _by_title, "page_id": _by_page_id}
 
 
 def pages_named(index: EntityIndex, keys: pl.DataFrame, reading: str) -> pl.DataFrame:
-    """Rows of `at`, `row` and `match`. A redirect gives the page that links to it lead to."""
+    """Rows of `at`, `row` and `match`. A redirect is followed, as a link to it would be."""
     keys, rows = READINGS[reading](index, keys)
     rows, at = index.candidates(rows[rows >= 0]), keys["at"].filter(rows >= 0)
     match = (

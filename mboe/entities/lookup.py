@@ -9,10 +9,13 @@ from mboe.entities.keys import READINGS, pages_named, read_keys, senses_named
 from mboe_core.errors import MboeError
 from mboe_core.folder import DataFolder
 from mboe_core.languages import wiki_code
-from mboe_core.readers.columns import listed, text_column
+from mboe_core.progress import warn
+from mboe_core.readers.columns import listed, one_each, text_column
 from mboe_core.readers.documents import as_text
 from mboe_dictionaries.entities.index import EntityIndex
 from mboe_dictionaries.entities.opening import open_index
+
+Languages = str | Iterable[str | None] | None  # one for all keys, or one for each
 
 SCHEMA = pl.Schema(
     {"lang": pl.String, "match": pl.String, "page_id": pl.Int64, "title": pl.String, "qid": pl.String}
@@ -27,6 +30,15 @@ def languages_of(folder: DataFolder, lang: str | None) -> list[str]:
     return [lang] if lang else folder.languages()
 
 
+def _languages(lang: Languages, count: int) -> pl.Series:
+    """The code for each of `count` keys, or null where it has none."""
+    if lang is None or isinstance(lang, str):
+        return pl.repeat(wiki_code(lang) if lang else None, count, dtype=pl.String, eager=True)
+    names = [as_text(name).strip() for name in one_each(lang, "languages", count, of="key")]
+    codes = {name: wiki_code(name) for name in set(names) if name}
+    return pl.Series([codes.get(name) for name in names], dtype=pl.String)
+
+
 def _described(index: EntityIndex, found: pl.DataFrame) -> pl.DataFrame:
     rows = found["row"].to_numpy()
     found = found.hstack(index.pages(rows)).with_columns(index.first_sentences(rows), lang=pl.lit(index.lang))
@@ -35,8 +47,11 @@ def _described(index: EntityIndex, found: pl.DataFrame) -> pl.DataFrame:
 
 def look_up(folder: DataFolder, key: str, lang: str | None) -> pl.DataFrame:
     """Everything that one key may stand for."""
-    keys, parts = read_keys(pl.Series(text_column([key])), lang), []
-    for code in languages_of(folder, keys["lang"][0]):
+    keys, parts = read_keys(pl.Series(text_column([key])), _languages(lang, 1), strict=True), []
+    own = keys["lang"].item()
+    if lang and own != lang:
+        raise MboeError(f"{key} is a page of '{own}', and the language asked for is '{lang}'. Leave out --lang.")
+    for code in languages_of(folder, own):
         index = open_index(folder, code)
         senses = senses_named(index, keys)
         named = [pages_named(index, keys, reading) for reading in READINGS]
@@ -46,7 +61,7 @@ def look_up(folder: DataFolder, key: str, lang: str | None) -> pl.DataFrame:
     return pl.concat(parts).select(SCHEMA.names())
 
 
-def _as_keys(given: Sequence[Any], lang: str | None) -> tuple[pl.Series, pl.DataFrame]:
+def _as_keys(given: Sequence[Any], lang: Languages) -> tuple[pl.Series, pl.DataFrame]:
     """A number is a page id, and a missing value matches nothing."""
     others = [at for at, key in enumerate(given) if type(key) is not str]
     texts = list(given)
@@ -56,19 +71,33 @@ def _as_keys(given: Sequence[Any], lang: str | None) -> tuple[pl.Series, pl.Data
         texts[at] = as_text(given[at])
     column = pl.Series("key", text_column(texts))
     is_number = pl.col("at").is_in([at for at in others if not isinstance(given[at], str)])
-    return column, read_keys(column, lang).with_columns(
-        kind=pl.when(is_number).then(pl.lit("page_id")).otherwise("kind")
-    )
+    keys = read_keys(column, _languages(lang, len(column)), strict=False)
+    return column, keys.with_columns(kind=pl.when(is_number).then(pl.lit("page_id")).otherwise("kind"))
 
 
-def look_up_each(folder: DataFolder, given: Iterable[Any], lang: str | None) -> pl.DataFrame:
-    """A row for each key, in order, with its best match or else nulls. English is tried before other languages."""
+def _languages_to_try(folder: DataFolder, keys: pl.DataFrame, lang: Languages) -> list[str]:
+    """English comes first. A key's own language need not be built, but one that was asked for all keys must be."""
+    if isinstance(lang, str) and lang:
+        wanted = {wiki_code(lang)}
+    else:
+        built = languages_of(folder, None)
+        anywhere = keys.filter(pl.col("lang").is_null(), pl.col("key") != "")
+        if len(built) > 1 and "page_id" in anywhere["kind"]:
+            raise MboeError(f"A page id belongs to one wiki. Give its language, which is one of {', '.join(built)}.")
+        wanted = set(built if len(anywhere) else ())
+    for code, count in keys["lang"].drop_nulls().value_counts().sort("lang").rows():
+        if code in wanted or code in folder.languages():
+            wanted.add(code)
+        else:
+            warn(f"'{code}' is not built, so nothing matches {count:,} of the keys. `mboe build {code}` builds it.")
+    return sorted(wanted, key=lambda code: (code != "en", code))
+
+
+def look_up_each(folder: DataFolder, given: Iterable[Any], lang: Languages) -> pl.DataFrame:
+    """A row for each key, in order, with its best match or else nulls."""
     texts, left = _as_keys(listed(given, "keys"), lang)
-    codes = sorted(
-        {*languages_of(folder, lang), *left["lang"].drop_nulls().unique()}, key=lambda code: (code != "en", code)
-    )
-    parts = []
-    for code in codes:
+    parts = [SCHEMA.to_frame()]
+    for code in _languages_to_try(folder, left, lang):
         index, is_here = open_index(folder, code), pl.col("lang").is_null() | (pl.col("lang") == code)
         for reading in (*READINGS, None):
             keys = left.filter(is_here)

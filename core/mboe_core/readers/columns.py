@@ -48,9 +48,9 @@ def text_column(texts: Iterable[str]) -> pa.Array:
         ) from error
 
 
-def one_each(column: Iterable[Any], what: str, count: int) -> list[Any]:
+def one_each(column: Iterable[Any], what: str, count: int, of: str = "text") -> list[Any]:
     if len(values := listed(column, what)) != count:
-        raise MboeError(f"There are {count} texts and {len(values)} {what}. Give one for each text.")
+        raise MboeError(f"There are {count} {of}s and {len(values)} {what}. Give one for each {of}.")
     return values
 
 

@@ -161,14 +161,23 @@ def from_records(records: Iterable[Record], layout: Layout, labelled: bool) -> I
         )
 
 
-def _warn_of_table(line: str, layout: Layout, where: object) -> None:
+def _warn_of_table(line: str, layout: Layout, where: object, unit: str) -> None:
     """Excel saves a table as .txt, and a pipe has no name at all."""
     cells = [column_name(unquoted(cell.strip())) for cell in re.split(f"[{DELIMITERS}]", line[:HEADER_CHARACTERS])]
     if line.startswith('{"') or (len(cells) > 1 and column_name(layout.text_column) in cells):
         warn(
-            f"{where} is read as one document a line, though it begins like a table. "
+            f"{where} is read as one {unit} a line, though it begins like a table. "
             "If it is one, give it as a file whose name ends in .csv, .tsv or .jsonl."
         )
+
+
+def lines_of(path: Path | None, layout: Layout, unit: str) -> Iterator[str]:
+    """The lines of a text file, or of standard input, each of which is one `unit`."""
+    with reading(path or 0, layout.encoding) as stream:
+        for position, line in enumerate(stream):
+            if position == 0:
+                _warn_of_table(line, layout, path or "Standard input", unit)
+            yield line.rstrip("\n")
 
 
 def read_documents(path: Path | None, layout: Layout) -> Iterator[Document]:
@@ -189,8 +198,5 @@ def read_documents(path: Path | None, layout: Layout) -> Iterator[Document]:
             with reading(file, layout.encoding, newline="") as stream:
                 yield Document(file.relative_to(path).as_posix(), stream.read(), lang)
     else:
-        with reading(path or 0, layout.encoding) as stream:
-            for position, line in enumerate(stream):
-                if position == 0:
-                    _warn_of_table(line, layout, path or "Standard input")
-                yield Document(str(position), line.rstrip("\n"), lang)
+        for position, line in enumerate(lines_of(path, layout, "document")):
+            yield Document(str(position), line, lang)

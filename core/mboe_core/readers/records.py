@@ -137,7 +137,9 @@ def _delimited(path: Path, encoding: str | None, wanted: str) -> Iterator[Record
             width = max((position for position, name in enumerate(names, 1) if name), default=0)
             for row in rows:
                 is_header = len(row) >= width > 1 and all(map(str.__eq__, map(column_name, row), names))
-                if is_header or not "".join(row).strip():
+                # pandas writes a missing value as "" where it is the only column.
+                is_missing_value = row == [""] and len(names) == 1
+                if is_header or not ("".join(row).strip() or is_missing_value):
                     continue
                 where = f"{path}, line {above + rows.line_num}"
                 if wanted not in names[: len(row)] or "".join(row[len(names) :]).strip():

@@ -25,14 +25,14 @@ def _one_edit_away(term: str, letters: str) -> list[str]:
     return list(edits)
 
 
-def _postings(index: EntityIndex, term: str, is_last: bool, is_misspelt: bool) -> list[Array]:
-    """The rows whose titles have the term. The last one of a query may be unfinished."""
+def _postings(index: EntityIndex, term: str, is_unfinished: bool, is_misspelt: bool) -> list[Array]:
+    """The rows whose titles have the term. An unfinished one may be the start of a word."""
     arrays, is_unspaced = index.arrays, is_unspaced_term(index.alphabet, term)
     forms = [term]
     if is_misspelt and len(term) >= MIN_MISSPELT:
         forms = _one_edit_away(term, arrays.manifest["letters"] + term)
         forms = [form[:UNSPACED_TERM] for form in forms] if is_unspaced else forms
-    first, last = term_ranges(arrays.strings("term"), pl.Series(forms).to_arrow(), is_last or is_unspaced)
+    first, last = term_ranges(arrays.strings("term"), pl.Series(forms).to_arrow(), is_unfinished or is_unspaced)
     order, starts = np.lexsort((-last, first)), arrays["term_starts"]
     # Ranges of prefixes nest, and only the outermost are needed.
     first, last = first[order], last[order]
@@ -40,8 +40,8 @@ def _postings(index: EntityIndex, term: str, is_last: bool, is_misspelt: bool) -
     return [arrays["posting"][starts[a] : starts[b]] for a, b in zip(first[is_outer], last[is_outer], strict=True)]
 
 
-def _having_all(index: EntityIndex, terms: list[str], is_misspelt: bool) -> Array:
-    lists = [_postings(index, term, at == len(terms), is_misspelt) for at, term in enumerate(terms, 1)]
+def _having_all(index: EntityIndex, terms: list[str], ends_in_word: bool, is_misspelt: bool) -> Array:
+    lists = [_postings(index, term, ends_in_word and at == len(terms), is_misspelt) for at, term in enumerate(terms, 1)]
     rarest, *others = sorted(lists, key=lambda parts: sum(map(len, parts)))
     rows = np.concatenate([np.empty(0, np.int32), *rarest])
     for parts in others:
@@ -68,9 +68,11 @@ def search(index: EntityIndex, text: str, top: int) -> pl.DataFrame:
     terms = terms_of(index.alphabet, index.lang, query.to_arrow(), is_title=False)[0].to_pylist()[:MAX_TERMS]
     senses = index.senses(query, top).filter(pl.col("commonness") >= MIN_COMMONNESS)["row"].to_numpy()
     exact = index.by_title(query)
+    # In C++, the C is not the start of a longer word.
+    ends_in_word = query.str.contains(r"\w$").item()
     found = pl.DataFrame(schema={"row": pl.Int64, "named": pl.Int64, "is_near": pl.Boolean})
     for is_near in (False, True):
-        rows = _having_all(index, terms, is_near) if terms else senses[:0]
+        rows = _having_all(index, terms, ends_in_word, is_near) if terms else senses[:0]
         rows = _most_linked(index, rows, top)
         if not is_near:
             rows = _most_linked(index, np.concatenate([rows, senses, exact[exact >= 0]]), len(rows) + top)

@@ -76,6 +76,42 @@ def test_many_keys_come_from_arguments_a_file_a_table_or_standard_input(fox, tmp
     assert [row["qid"] for row in piped] == ["Q8332", None, None]
 
 
+def test_each_key_may_have_its_own_language(kb, tmp_path):
+    expected = ["Japon", "日本", "Japan"]
+    assert kb.lookup(["Q17"] * 3, pl.Series(["fr", "jpn_Jpan", None]))["title"].to_list() == expected
+    (tmp_path / "keys.csv").write_text("key,lang\nQ17,fr\nQ17,ja\nQ17,\n")
+    assert command_rows(kb, "--input", tmp_path / "keys.csv", "--lang", "en")["title"].to_list() == expected
+
+
+def test_an_address_that_cannot_be_answered_costs_only_its_own_row(kb, capsys):
+    hosts = ("fr.wikipedia.org", "xh.wikipedia.org", "fr.wiktionary.org", "www.wikipedia.org", "[")
+    found = kb.lookup([f"https://{host}/wiki/Japon" for host in hosts], "ja")
+    assert found["qid"].to_list() == ["Q17", None, None, None, None]
+    assert "'xh' is not built, so nothing matches 1 of the keys" in capsys.readouterr().err
+
+
+def test_a_column_named_page_id_holds_page_ids_and_a_missing_one_keeps_its_row(tmp_path):
+    kb = wikis.build(tmp_path, {"2": "", "B": "", "C": ""})
+    (tmp_path / "ids.csv").write_text('Page_ID\n2.0\n""\n\n3\n')
+    found = command_rows(kb, "--input", tmp_path / "ids.csv", "--text-column", "page_id")
+    assert found["title"].to_list() == ["B", None, "C"]
+
+
+def test_a_page_id_needs_its_language(kb):
+    with pytest.raises(MboeError, match="belongs to one wiki"):
+        kb.lookup(["Q17", 100])
+
+
+def test_a_piped_table_gets_a_warning(fox):
+    assert "begins like a table" in wikis.run("lookup", "--data", fox.path, stdin="id,key\n1,Vulpes\n").stderr
+
+
+def command_rows(kb, *arguments):
+    return pl.read_ndjson(
+        CliRunner().invoke(app, ["lookup", *map(str, arguments), "--data", str(kb.path)]).stdout_bytes
+    )
+
+
 def test_a_failed_lookup_suggests_what_is_near(fox):
     result = CliRunner().invoke(app, ["lookup", "Red fo", "--data", str(fox.path)])
     assert "Did you mean Red fox (Q8332)?" in str(result.exception)
@@ -86,8 +122,12 @@ def test_the_lead_is_the_first_sentence(tmp_path):
         "J. R. Smith (b. 1900. Died young) was in the U.S. Army at St. Malo.": " He left.",
         "Apple Inc. is a company.": " It sells phones.",
         "東京（とうきょう。都）は首都。": "人口が多い。",
-        "A heading": "\n\nMore.",
+        "American Airlines, Inc. (AA) is an airline.": " It flies.",
+        "Llywelyn (about\n1173) was a prince.": " He ruled.",
+        "Only a phrase": "\n\nAnd another",
+        "Mercury may be:": "\n\nA planet.",
         "Путин (род. 7 октября) — политик.": " Он жил.",
     }
     pages = {f"P{n}": first + rest for n, (first, rest) in enumerate(leads.items())} | {"Empty": ""}
-    assert wikis.build(tmp_path, pages).lookup(list(pages))["lead"].to_list() == [*leads, None]
+    pages["Headed"] = "== History ==\n=== Early ===\nIt began. It went on."
+    assert wikis.build(tmp_path, pages).lookup(list(pages))["lead"].to_list() == [*leads, None, "It began."]

@@ -32,6 +32,11 @@ def test_a_partial_or_misspelt_name_finds_its_entity_first(wiki, text, title):
     assert wiki.search(text, "en")["title"][0] == title
 
 
+def test_a_word_before_punctuation_is_finished(tmp_path):
+    kb = wikis.build(tmp_path, {"C++": "", "Cairo": "", "Notes": "[[Cairo]] [[Cairo]] [[C++]]"})
+    assert [kb.search(text)["title"].to_list() for text in ("C", "C++")] == [["Cairo", "C++"], ["C++"]]
+
+
 def test_the_most_linked_is_first_each_entity_once_and_no_disambiguation_page(wiki):
     assert wiki.search("Merkel")["title", "qid", "links"].rows() == [
         ("Angela Merkel", "Q567", 9),
