@@ -20,7 +20,7 @@ from mboe.entities.profile import describe_entity
 from mboe_core.folder import DataFolder
 from mboe_train.model.settings import MINILM
 
-VECTORS, WIDTH, MODEL, NEW_ENTITIES = "questions", 100, "questions", 200
+VECTORS, WIDTH, MODEL, NEW_ENTITIES = "questions", 100, "questions", 64
 SENTENCE = "Japan beat France in Paris, and the United States lost to Germany."
 SEARCHES = ("Angela Merk", "Barak Obama", "Merkel", "United Stat", "Albert Einstien")
 COMMANDS, CALLS = 3, 15

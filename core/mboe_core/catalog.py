@@ -1,6 +1,7 @@
 """DuckDB views over the published tables."""
 
 import glob
+import os
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -19,10 +20,16 @@ SITELINKS = Format("sitelinks", 1)
 STORE_FILE = "store.lmdb"
 
 
+def _size_of(path: str) -> int | None:
+    try:
+        return os.stat(path).st_size  # noqa: PTH116 (a large build has a thousand files, and Path is slower than stat)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+
+
 def damaged_files(version: Path, manifest: dict[str, Any]) -> list[Path]:
     """The files of a build or a load that are missing, or are not the size that was published."""
-    sizes = {version / name: size for name, size in manifest["sizes"].items()}
-    return [path for path, size in sizes.items() if not path.is_file() or path.stat().st_size != size]
+    return [version / name for name, size in manifest["sizes"].items() if _size_of(f"{version}/{name}") != size]
 
 
 def literal(text: str | Path) -> str:

@@ -19,6 +19,12 @@ def _megabytes(folder: Path) -> float:
     return round(sum(path.stat().st_size for path in folder.rglob("*") if path.is_file()) / 1e6, 1)
 
 
+def _recorded_megabytes(version: Path, manifest: dict[str, Any]) -> float:
+    """The size of a build or a load, with that of its index if it has one."""
+    manifests = [manifest, *(json.loads(path.read_bytes()) for path in version.glob(f"index/{MANIFEST}"))]
+    return round(sum(sum(own["sizes"].values()) for own in manifests) / 1e6, 1)
+
+
 def _warn_of_damage(version: Path, manifest: dict[str, Any], command: str) -> None:
     for path in damaged_files(version, manifest):
         warn(f"{path} is missing or damaged. Run `{command}` again.")
@@ -34,13 +40,15 @@ def _rows(folder: DataFolder) -> Iterator[dict[str, Any]]:
             for name in ("articles", "articles_with_qid", "redirects", "links", "mentions")
         }
         about = {"wiki": manifest["wiki"], "date": manifest["date"], **totals}
-        yield {"kind": "language", "name": lang, **about, "megabytes": _megabytes(folder.current(lang))}
+        megabytes = _recorded_megabytes(folder.current(lang), manifest)
+        yield {"kind": "language", "name": lang, **about, "megabytes": megabytes}
     for lang in sorted(set(folder.stores()) - set(langs)):
         yield {"kind": "store", "name": lang, "megabytes": round(folder.store(lang).stat().st_size / 1e6, 1)}
     if (folder.wikidata / "current").exists():
         manifest = SITELINKS.read(folder.wikidata / "current")
         _warn_of_damage(folder.wikidata / "current", manifest, "mboe wikidata")
-        about = {"date": manifest["date"], **manifest["totals"], "megabytes": _megabytes(folder.wikidata / "current")}
+        megabytes = _recorded_megabytes(folder.wikidata / "current", manifest)
+        about = {"date": manifest["date"], **manifest["totals"], "megabytes": megabytes}
         yield {"kind": "wikidata", "name": manifest["inputs"][0]["name"], **about}
     yield from ({"kind": "language links", **pair} for pair in language_links(folder))
     for manifest_file in sorted(folder.root.glob(f"annotators/*/[!.]*/{MANIFEST}")):
