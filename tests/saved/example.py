@@ -6,6 +6,7 @@ import sys
 import tarfile
 import tempfile
 from pathlib import Path
+from unittest.mock import patch
 
 import spacy
 
@@ -45,7 +46,9 @@ def make():
         wikis.build(here, *senses.pages(lang, notes), lang, [(senses.SUBJECTS[lang][0][0], "de", "Venus (Planet)")])
     Path("items.json").write_text('[\n{"type":"item","id":"Q1","sitelinks":{"dewiki":{"title":"Venus (Planet)"}}}\n]\n')
     mboe.wikidata("items.json")
-    mboe.fit("wifi", lang="en")
+    # As a large wiki is fitted. The first archive has a small one's.
+    with patch("mboe_annotate.wifi.counting.MAX_HASHED_LINKS", 0):
+        mboe.fit("wifi", lang="en")
     mboe.fit("esa", lang="en")
     mboe.fit("ner", senses.write_names(Path("names.txt")), lang="en")
     lines = [f"{title},{side}" for side, titles in enumerate(senses.SUBJECTS["en"]) for title in titles[:4]]
