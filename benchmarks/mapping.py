@@ -1,9 +1,10 @@
 """Mapping titles to QIDs, beside wikimapper 0.2.0, in CPU seconds.
 
-python -m benchmarks.mapping DATA [--lang en]
+python -m benchmarks.mapping DATA [--lang en] [--cold]
 """
 
 import argparse
+import hashlib
 import json
 import sqlite3
 import subprocess
@@ -33,13 +34,17 @@ def write_database(kb: mboe.KnowledgeBase, lang: str, path: Path) -> None:
         database.execute("create unique index idx_wikipedia_title on mapping (wikipedia_title)")
 
 
-def main(data: Path, lang: str) -> None:
+def main(data: Path, lang: str, cold: bool) -> None:
     kb = mboe.KnowledgeBase(data)
     query = f"select replace(title, ' ', '_') from pages where lang = '{lang}' order by hash(page_id) limit {TITLES}"
     titles = kb.sql(query).to_series().to_list()
     kb.lookup(titles[:1], lang)
     with tempfile.TemporaryDirectory() as folder:
         write_database(kb, lang, database := Path(folder, "index.db"))
+        # The database has just been written, so the system has it in its cache. This gives the index the same.
+        for path in () if cold else (data / "builds" / lang / "current/index").iterdir():
+            with path.open("rb") as file:
+                hashlib.file_digest(file, "sha1")
         (listed := Path(folder, "titles.json")).write_text(json.dumps(titles))
         command = [peer("python"), Path(__file__).with_name("peer_mapping.py"), database, listed]
         with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as wikimapper:
@@ -56,4 +61,5 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path)
     parser.add_argument("--lang", default="en")
+    parser.add_argument("--cold", action="store_true", help="do not read the index into the system's cache first")
     main(**vars(parser.parse_args()))

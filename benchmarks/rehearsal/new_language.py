@@ -1,6 +1,8 @@
 """What it costs English when a new language gives a few of its pages an item.
 
 python -m benchmarks.rehearsal.new_language DATA
+
+In a second run on the same folder, the pages of the first also lose their items.
 """
 
 import argparse
@@ -39,7 +41,7 @@ def main(data: Path, count: int) -> None:
         dumps = [word for name in files for word in ("--dump", Path(folder, name))]
         usage = measure(*MBOE, "build", LANG, *dumps, "--data", data, "--memory", "8GB")
     changed = kb.lookup(titles, "en")["qid"].str.starts_with("Q20000").sum()
-    print(f"{changed} of {count} articles and {count} redirects gained an item: {usage}")
+    print(f"{changed} of {len(titles)} pages gained an item: {usage}")
     if (data / "annotators/en/wifi").exists():
         print(measure(*MBOE, "fit", "wifi", "--lang", "en", "--data", data).output.partition("\n")[0])
 
