@@ -12,9 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from mboe_annotate.stages import STORE_FILE
 from mboe_core.artifacts import MANIFEST, Format, locked, remove, replacing
-from mboe_core.catalog import damaged_files
+from mboe_core.catalog import STORE_FILE, damaged_files
 from mboe_core.errors import MboeError, writing_to
 from mboe_core.folder import DataFolder
 from mboe_core.mapped import Array, mapped

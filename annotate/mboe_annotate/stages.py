@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from mboe_core.artifacts import MANIFEST, remove, replacing
-from mboe_core.catalog import BUILD
+from mboe_core.catalog import BUILD, STORE_FILE
 from mboe_core.errors import MboeError
+from mboe_core.open_files import through_link
 from mboe_core.progress import say
 
-STORE_FILE = "store.lmdb"
 _TABLES = ("pages", "texts", "links", "mention_entity")
 
 
@@ -45,18 +45,18 @@ class Stages:
 
     def pin(self, current: Path, lang: str) -> Wiki:
         path = self.root / "builds" / lang
-        while not path.exists():
-            build = current.resolve()
+
+        def hold(build: Path) -> None:
+            with replacing(path) as draft:
+                tables = [name for name in BUILD.read(build)["sizes"] if Path(name).parent.name in _TABLES]
+                for name in (*tables, STORE_FILE, MANIFEST):
+                    share(build / name, draft / name)
+
+        if not path.exists():
             try:
-                with replacing(path) as draft:
-                    names = BUILD.read(build)["sizes"]
-                    tables = [name for name in names if Path(name).parent.name in _TABLES]
-                    for name in (*tables, STORE_FILE, MANIFEST):
-                        share(build / name, draft / name)
+                through_link(current, hold, FileNotFoundError)
             except FileNotFoundError as error:
-                # Unless a rebuild was published just now, the build is damaged.
-                if current.resolve() == build:
-                    raise MboeError(f"{error.filename} is missing. Run `mboe build {lang}`.") from error
+                raise MboeError(f"{error.filename} is missing. Run `mboe build {lang}`.") from error
         return Wiki(path, BUILD.read(path))
 
     def run(self, name: str, make: Callable[[Path], None]) -> Path:

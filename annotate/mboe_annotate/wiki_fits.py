@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from mboe_annotate import saved_fits
-from mboe_annotate.stages import STORE_FILE, Stages, Wiki, in_stages, share
+from mboe_annotate.stages import Stages, Wiki, in_stages, share
 from mboe_core.artifacts import fingerprint
-from mboe_core.catalog import damaged_files
+from mboe_core.catalog import STORE_FILE, damaged_files
 from mboe_core.errors import MboeError
 from mboe_core.folder import DataFolder
 from mboe_core.progress import say

@@ -19,6 +19,17 @@ def _version(path: Path) -> tuple[int, int, int] | None:
     return status.st_ino, status.st_size, status.st_mtime_ns
 
 
+def through_link(link: Path, open_it: Callable[[Path], Opened], failure: type[Exception]) -> Opened:
+    """Open what a link leads to. A rebuild may remove that after the link is followed, and then it is tried again."""
+    while True:
+        target = link.resolve()
+        try:
+            return open_it(target)
+        except failure:
+            if link.resolve() == target:
+                raise
+
+
 def kept_open(open_it: Callable[[], Opened], *paths: Path) -> Opened:
     """What `open_it` gave, until one of the files is replaced. Whoever holds the earlier one may go on with it."""
     with _lock:

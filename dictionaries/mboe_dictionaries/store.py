@@ -11,6 +11,7 @@ from mboe_core.artifacts import Format
 from mboe_core.errors import MboeError
 from mboe_core.mapped import Array, mapped
 from mboe_core.native.strings import readonly
+from mboe_core.open_files import through_link
 from mboe_dictionaries.lmdb_file import DamagedError, lmdb_values
 
 STORE = Format("store", 1)
@@ -65,11 +66,4 @@ class Store:
 
 
 def open_store(path: Path) -> Store:
-    while True:
-        real = path.resolve()
-        try:
-            return Store(real)
-        except FileNotFoundError:
-            # A rebuild may have been published, and this file removed, since the links were followed.
-            if path.resolve() == real:
-                raise
+    return through_link(path, Store, FileNotFoundError)

@@ -16,7 +16,7 @@ from mboe_core.catalog import damaged_files
 from mboe_core.mapped import Array
 from mboe_core.native import strings
 from mboe_core.native.strings import Strings
-from mboe_core.native.views import string_views
+from mboe_core.native.views import taken_views
 
 
 class ArrayWriter:
@@ -84,8 +84,7 @@ class Arrays:
         return Strings(self[name], self[f"{name}_offsets"])
 
     def take(self, name: str, rows: Array) -> pa.Array:
-        data, offsets = self.strings(name)
-        return string_views(data, offsets[rows], offsets[1:][rows])
+        return taken_views(self.strings(name), rows)
 
 
 def is_whole(folder: Path, kind: Format) -> bool:

@@ -10,7 +10,7 @@ from mboe_core.catalog import BUILD, SITELINKS, STORE_FILE, damaged_files
 from mboe_core.database import Database, open_database
 from mboe_core.errors import MboeError, writing_to
 from mboe_core.folder import DataFolder, user_cache
-from mboe_core.open_files import kept_open
+from mboe_core.open_files import kept_open, through_link
 from mboe_core.progress import say
 from mboe_core.resources import Resources
 from mboe_dictionaries.dictionary import Dictionary
@@ -46,17 +46,7 @@ def _with_index(
 
 
 def _from_current(current: Path, open_it: Callable[[Path], Opened]) -> Opened:
-    def from_one_version() -> Opened:
-        while True:
-            version = current.resolve()
-            try:
-                return open_it(version)
-            except Exception:
-                # A rebuild may have been published, and this version removed, since the link was followed.
-                if current.resolve() == version:
-                    raise
-
-    return kept_open(from_one_version, current / MANIFEST)
+    return kept_open(lambda: through_link(current, open_it, Exception), current / MANIFEST)
 
 
 def open_index(folder: DataFolder, lang: str) -> EntityIndex:
