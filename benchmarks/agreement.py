@@ -4,6 +4,7 @@
 
 The reference is independent of mboe's scanner: ElementTree reads the XML, mwparserfromhell the wikitext, and plain
 Python normalises the titles. Galleries, image maps and link-making templates are taken out of the pages first.
+The reference expands no template, so a link whose label has one is compared by its target alone.
 """
 
 import argparse
@@ -56,21 +57,23 @@ def article_title(target: str, site: Site, foreign: set[str]) -> str | None:
     return (title[0].title() if len(title[0].title()) == 1 else title[0]) + title[1:]
 
 
-def reference_links(text: str, site: Site, foreign: set[str]) -> Counter[Link]:
+def reference_links(text: str, site: Site, foreign: set[str]) -> tuple[Counter[Link], Counter[str]]:
+    """The links, and the targets of those others whose label has a template."""
     found: Counter[Link] = Counter()
+    with_template: Counter[str] = Counter()
     for link in mwparserfromhell.parse(text).ifilter_wikilinks():
         if target := article_title(str(link.title), site, foreign):
+            if link.text is not None and "{{" in link.text:
+                with_template[target] += 1
+                continue
             label = link.title.strip_code().strip().removeprefix(":") if link.text is None else link.text.strip_code()
             found[target, " ".join(label.split())] += 1
-    return found
+    return found, with_template
 
 
-def kind_of(link: Link, others: Counter[Link], text: str, is_ours: bool) -> str:
+def kind_of(link: Link, others: Counter[Link], is_ours: bool) -> str:
     if any(target == link[0] for target, _ in others):
-        written = re.findall(rf"\[\[\s*.{re.escape(link[0][1:])}[^\]|]*\|([^\]]*)", text.replace("_", " "))
-        if any("{{" in label for label in written):
-            return "a template in the label, which mboe expands"
-        return "other markup in the label"
+        return "markup in the label"
     return "a link that only mboe finds" if is_ours else "a link that only mwparserfromhell finds"
 
 
@@ -86,11 +89,16 @@ def compare(mirror: Path, lang: str, examples: int) -> None:
         rows = scanner.scan(pa.array([text])).links
         anchors = (" ".join(anchor.split()) for anchor in rows["anchor"].to_pylist())
         ours = Counter(zip(rows["target"].to_pylist(), anchors, strict=True))
-        theirs = reference_links(text, site, foreign)
+        theirs, with_template = reference_links(text, site, foreign)
+        for link in (ours - theirs).elements():
+            if with_template[link[0]]:
+                with_template[link[0]] -= 1
+                theirs[link] += 1
+        theirs.update((target, "{{…}}") for target in with_template.elements())
         shared += (ours & theirs).total()
         for is_ours, extra, others in ((True, ours - theirs, theirs - ours), (False, theirs - ours, ours - theirs)):
             for link, count in extra.items():
-                kind = kind_of(link, others, text, is_ours)
+                kind = kind_of(link, others, is_ours)
                 if kinds[is_ours][kind] < examples:
                     print(f"  {'mboe' if is_ours else 'reference'}, {kind}: {link} in {title}")
                 kinds[is_ours][kind] += count

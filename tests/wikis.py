@@ -22,6 +22,7 @@ from mboe_core.languages import database_name
 
 SHARED = Path(__file__).parents[2] / "shared" / "data"
 needs_real_data = pytest.mark.skipif(not SHARED.exists(), reason=f"the real samples are not at {SHARED}")
+NAMESPACES = {"Talk": 1, "Template": 10}
 TABLES = ("pages", "texts", "links", "mentions", "mention_entity", "interlanguage", "langlinks")
 
 
@@ -36,7 +37,7 @@ def header(lang="en", version="0.11"):
 def page(page_id, title, text):
     target = re.match(r"#REDIRECT \[\[(.*)]]", text)
     return (
-        f"<page><title>{escape(title)}</title><ns>{int(title.startswith('Talk:'))}</ns><id>{page_id}</id>"
+        f"<page><title>{escape(title)}</title><ns>{NAMESPACES.get(title.partition(':')[0], 0)}</ns><id>{page_id}</id>"
         + (f"<redirect title={quoteattr(target[1])} />" if target else "")
         + f"<revision><id>9{page_id}</id><contributor><id>5</id></contributor><text>{escape(text)}</text></revision></page>\n"
     )

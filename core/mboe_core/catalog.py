@@ -18,6 +18,8 @@ from mboe_core.machine import physical_memory, worker_count
 BUILD = Format("build", 2)
 SITELINKS = Format("sitelinks", 1)
 STORE_FILE = "store.lmdb"
+# Raise this when the same dump would give other rows, so that earlier shards and builds are not reused.
+RULES_VERSION = 2
 
 
 def _size_of(path: str) -> int | None:

@@ -1,5 +1,6 @@
 """Names for a Wikipedia: its subdomain, which mboe calls `lang`, and the codes that lead to it."""
 
+import re
 from collections.abc import Iterable
 from functools import cache
 from importlib.resources import files
@@ -16,19 +17,24 @@ ALIASES = {
     "egl": "eml",
     "fil": "tl",
     "gsw": "als",
+    "hbs": "sh",
     "lzh": "zh-classical",
     "nan": "zh-min-nan",
     "nb": "no",
+    "nrf": "nrm",
     "pb": "pt",
     "pbt": "ps",
     "quy": "qu",
     "rup": "roa-rup",
     "sgs": "bat-smg",
+    "twi": "tw",
     "vro": "fiu-vro",
     "yue": "zh-yue",
     "zh-cn": "zh",
     "zh-tw": "zh",
 }
+# In a language tag these are Tosk Albanian and Narom. The wikis of these names are Alemannic and Norman.
+NOT_ISO = ("als", "nrm")
 
 
 @cache
@@ -46,9 +52,14 @@ def wiki_code(name: str) -> str:
 
     import langcodes
 
-    if langcodes.tag_is_valid(code):
-        language = langcodes.standardize_tag(code, macro=True).split("-")[0]
-        if language not in ("und", "x"):
+    if langcodes.tag_is_valid(code) or re.fullmatch(r"[a-z]{3}(-[a-z]{4})?", code):
+        # A language's own wiki comes before its macrolanguage's. A code that is neither may be a new wiki's.
+        own = code.split("-")[0]
+        if own not in NOT_ISO and (own in ALIASES or own in language_prefixes()):
+            return ALIASES.get(own, own)
+        standard = [langcodes.standardize_tag(code, macro).split("-")[0] for macro in (False, True)]
+        known = (language for language in standard if language in language_prefixes() and language not in NOT_ISO)
+        if (language := next(known, standard[-1])) not in ("und", "x"):
             return ALIASES.get(language, language)
     # English is langcodes' answer for any country that it does not know.
     likely = langcodes.Language.make(territory=code.upper()).maximize().language if len(code) == 2 else None

@@ -12,8 +12,10 @@ from mboe_core import mapped
 from mboe_core.mapped import Array
 from mboe_core.native import strings
 from mboe_dictionaries.keys import KEY_VERSION, MAX_KEY_CHARACTERS
-from mboe_dictionaries.matcher.alphabet import build_alphabet
-from mboe_dictionaries.matcher.index import Index, build_index
+from mboe_dictionaries.matcher.boundaries import build_boundaries
+from mboe_dictionaries.matcher.index import build_index
+from mboe_dictionaries.matcher.matching import Matcher
+from mboe_dictionaries.matcher.stems import Affixes, Stems
 from mboe_dictionaries.store import write_store
 
 Batches = Iterable[pa.RecordBatch]
@@ -29,15 +31,22 @@ class Compiler:
     def zeros(self, count: int, dtype: type) -> Array:
         return mapped.zeros(self._scratch / f"array-{next(self._numbers)}", count, dtype)
 
-    def index_keys(self, count: int, keys: Iterable[pa.Array]) -> Index:
+    def index_keys(self, count: int, keys: Iterable[pa.Array]) -> None:
         """Number the keys, which arrive sorted by `forms_of`."""
-        index = build_index(build_alphabet(self._lang), count, keys, self.zeros)
-        self._arrays |= index._asdict()
-        return index
+        self._arrays |= build_index(self._lang, count, keys, self.zeros)._asdict()
+        self._arrays |= build_boundaries(self._lang)._asdict()
+
+    def add_word_forms(self, affixes: Affixes, stems: Stems) -> None:
+        self._arrays |= affixes._asdict() | stems._asdict()
+
+    @property
+    def matcher(self) -> Matcher:
+        return Matcher.of(self._arrays)
 
     def add_keys(self, batches: Batches) -> None:
-        """Rows of link_probability, link_probability_caps (NaN for none) and candidates (a count), in key order."""
-        self._spill(batches, link_probability=np.float64, link_probability_caps=np.float64, candidates=np.int32)
+        """Rows of the three link probabilities of `Candidates`, and of candidates (a count), in key order."""
+        exact = dict.fromkeys(("link_probability", "link_probability_caps"), np.float64)
+        self._spill(batches, **exact, link_probability_inexact=np.float32, candidates=np.int32)
         self._arrays["starts"] = self._running_total(self._arrays.pop("candidates"), np.int32)
 
     def add_candidates(self, batches: Batches) -> None:

@@ -20,7 +20,7 @@ from mboe_core.readers.columns import text_column
 from mboe_core.readers.documents import Document
 from mboe_core.rows import across_languages
 from mboe_dictionaries.matcher.detection import Candidates, Choice, detect
-from mboe_dictionaries.matcher.index import Index
+from mboe_dictionaries.matcher.matching import Matcher
 from mboe_dictionaries.store import open_store
 from mboe_dictionaries.thresholds import MIN_COMMONNESS, MIN_LINK_PROBABILITY, Overlap
 
@@ -35,6 +35,7 @@ SCHEMA = {
     "page_id": pl.Int64,
     "commonness": pl.Float64,
     "link_probability": pl.Float64,
+    "is_word_form": pl.Boolean,
 }
 
 
@@ -55,8 +56,10 @@ class Dictionary:
         self.source: dict[str, Any] = {key: self._store.manifest[key] for key in ("wiki", "date", "inputs")}
         arrays = self._arrays = self._store.arrays
         self.has_items = len(arrays["qid"]) > 0
-        self._index = Index(*(arrays[name] for name in Index._fields))
-        self._candidates = Candidates(*(arrays[name] for name in Candidates._fields))
+        self._matcher = Matcher.of(arrays)
+        # A store of format 1 makes no inexact match.
+        with_inexact = {"link_probability_inexact": strings.readonly(np.empty(0, np.float32))} | arrays
+        self._candidates = Candidates(*(with_inexact[name] for name in Candidates._fields))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Dictionary, (self.path,)
@@ -71,11 +74,13 @@ class Dictionary:
         overlap: Overlap = "longest",
         min_commonness: float = MIN_COMMONNESS,
         min_link_probability: float = MIN_LINK_PROBABILITY,
+        word_forms: bool = True,
     ) -> pl.DataFrame:
         """A row for each candidate of each mention, in the order of the text, the most common candidate first.
 
         `doc` is the text's position, as a string, and `texts[int(doc)][start:stop]` is the row's `text`.
         `overlap="longest"` reads from left to right, taking the longest mention; `"all"` keeps every one.
+        `word_forms=False` leaves out the names that have a prefix or other endings than any link gives them.
         """
         if overlap not in ("longest", "all"):
             raise MboeError(f"Unknown overlap {overlap!r}. Use 'longest' or 'all'.")
@@ -86,7 +91,8 @@ class Dictionary:
         packed = strings.from_arrow(column)
         check_size(strings.longest(packed))
         choice = Choice(overlap == "longest", float(min_commonness), float(min_link_probability))
-        found = detect(self._index, self._candidates, choice, packed)
+        matcher = self._matcher if word_forms else self._matcher.without_word_forms()
+        found = detect(matcher, self._candidates, choice, packed)
         positions = strings.from_arrow(pl.Series(np.arange(len(column))).cast(pl.String).to_arrow())
 
         return pl.DataFrame(
@@ -98,6 +104,7 @@ class Dictionary:
                 **describe(self, found.entity).to_dict(),
                 "commonness": found.commonness,
                 "link_probability": found.link_probability,
+                "is_word_form": found.is_word_form,
             }
         )
 

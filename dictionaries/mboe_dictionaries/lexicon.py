@@ -46,7 +46,7 @@ class Lexicon:
         self.dictionary, self.lang, self._items_from = dictionary, dictionary.lang, items_from
         self.candidates = dictionary._candidates
         self.page_ids: Array = dictionary._arrays["page_id"]
-        self._index = dictionary._index
+        self._matcher = dictionary._matcher
 
     @property
     def origin(self) -> dict[str, Any]:
@@ -55,11 +55,11 @@ class Lexicon:
 
     def scan(self, texts: pl.Series | pa.Array, with_keys: bool = True) -> Scan:
         packed = _packed(texts)
-        index = self._index if with_keys else self._index._replace(forms=self._index.forms[:0])
-        return Scan(packed.data, *scan(index, packed))
+        matcher = self._matcher if with_keys else self._matcher.without_keys()
+        return Scan(packed.data, *scan(matcher, self.candidates.link_probability_inexact, packed))
 
     def keys_of(self, phrases: pl.Series | pa.Array) -> Array:
-        return look_up(self._index, _packed(phrases))
+        return look_up(self._matcher.keys, _packed(phrases))
 
     def entities_of(self, page_ids: Array) -> Array:
         """-1 for a page that is no candidate."""

@@ -10,11 +10,10 @@ import numpy as np
 from mboe_core.artifacts import Format
 from mboe_core.errors import MboeError
 from mboe_core.mapped import Array, mapped
-from mboe_core.native.strings import readonly
 from mboe_core.open_files import through_link
 from mboe_dictionaries.lmdb_file import DamagedError, lmdb_values
 
-STORE = Format("store", 1)
+STORE = Format("store", 2)
 _MANIFEST = b"manifest"
 # Room for LMDB's own pages, and for rounding each array up to a whole page.
 _OVERHEAD = 16 << 20
@@ -62,7 +61,9 @@ class Store:
         if len(value) != length * np.dtype(dtype).itemsize:
             raise DamagedError(f"its {name} has the wrong size")
         # Only values smaller than a page can be unaligned, so this copies next to nothing.
-        return readonly(np.require(value.view(dtype), requirements="A"))
+        array = np.require(value.view(dtype), requirements="A")
+        array.flags.writeable = False
+        return array
 
 
 def open_store(path: Path) -> Store:

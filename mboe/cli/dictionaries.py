@@ -81,6 +81,7 @@ def detect(
     min_link_probability: Annotated[
         float, Option(metavar="X", help="Leave out phrases that are linked less often.")
     ] = MIN_LINK_PROBABILITY,
+    word_forms: Annotated[bool, Option(help="Find names with prefixes and endings that no link gives them.")] = True,
     text_column: o.TextColumn = "text",
     encoding: o.Encoding = "utf-8",
     format: o.OutputFormat = None,
@@ -92,7 +93,7 @@ def detect(
 
     documents = read_documents(o.source(input, output), Layout(lang, text_column, encoding=encoding))
     settings = {"overlap": overlap, "min_commonness": min_commonness, "min_link_probability": min_link_probability}
-    emit(detect_documents(DataFolder.at(data), documents, lang, settings), format, output)
+    emit(detect_documents(DataFolder.at(data), documents, lang, settings | {"word_forms": word_forms}), format, output)
 
 
 def info(

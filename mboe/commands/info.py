@@ -8,10 +8,11 @@ from typing import Any
 import polars as pl
 
 from mboe_core.artifacts import MANIFEST
-from mboe_core.catalog import BUILD, SITELINKS, damaged_files
+from mboe_core.catalog import BUILD, RULES_VERSION, SITELINKS, damaged_files
 from mboe_core.folder import DataFolder
 from mboe_core.progress import warn
 from mboe_dictionaries.entities.language_links import language_links
+from mboe_dictionaries.store import open_store
 from mboe_train.model.settings import Settings
 
 
@@ -30,6 +31,12 @@ def _warn_of_damage(version: Path, manifest: dict[str, Any], command: str) -> No
         warn(f"{path} is missing or damaged. Run `{command}` again.")
 
 
+def _note_on_rules(lang: str, manifest: dict[str, Any]) -> str | None:
+    if manifest["settings"]["rules"] < RULES_VERSION:
+        return f"built under older rules; `mboe build {lang}` adds spelling variants, word forms and fuller prose"
+    return None
+
+
 def _rows(folder: DataFolder) -> Iterator[dict[str, Any]]:
     langs = folder.languages()
     for lang in langs:
@@ -41,9 +48,17 @@ def _rows(folder: DataFolder) -> Iterator[dict[str, Any]]:
         }
         about = {"wiki": manifest["wiki"], "date": manifest["date"], **totals}
         megabytes = _recorded_megabytes(folder.current(lang), manifest)
-        yield {"kind": "language", "name": lang, **about, "megabytes": megabytes}
+        yield {
+            "kind": "language",
+            "name": lang,
+            **about,
+            "megabytes": megabytes,
+            "note": _note_on_rules(lang, manifest),
+        }
     for lang in sorted(set(folder.stores()) - set(langs)):
-        yield {"kind": "store", "name": lang, "megabytes": round(folder.store(lang).stat().st_size / 1e6, 1)}
+        megabytes = round(folder.store(lang).stat().st_size / 1e6, 1)
+        note = _note_on_rules(lang, open_store(folder.store(lang)).manifest)
+        yield {"kind": "store", "name": lang, "megabytes": megabytes, "note": note}
     if (folder.wikidata / "current").exists():
         manifest = SITELINKS.read(folder.wikidata / "current")
         _warn_of_damage(folder.wikidata / "current", manifest, "mboe wikidata")

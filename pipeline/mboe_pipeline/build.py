@@ -7,7 +7,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from mboe_core.artifacts import locked
-from mboe_core.catalog import BUILD, parquet
+from mboe_core.catalog import BUILD, RULES_VERSION, parquet, parquet_files
 from mboe_core.database import Database, open_database
 from mboe_core.errors import MboeError, writing_to
 from mboe_core.folder import DataFolder
@@ -17,17 +17,14 @@ from mboe_core.resources import Resources
 from mboe_dictionaries.keys import KEY_VERSION
 from mboe_pipeline import publishing
 from mboe_pipeline.run_files import RunFiles
-from mboe_pipeline.shards import ArticleShard, PagePropsShard, Shard
+from mboe_pipeline.shards import PagePropsShard, Shard
 from mboe_pipeline.site import Site
 from mboe_pipeline.sources.mirror import Mirror
 from mboe_pipeline.sources.runs import choose_run, local_run
 from mboe_pipeline.summary import summarise
-from mboe_pipeline.tables import items, mentions, pages
+from mboe_pipeline.tables import items, mentions, pages, repeats
 from mboe_pipeline.tables.derive import derive
 from mboe_pipeline.templates import load_templates
-
-# Raise this when the same dump would give other rows, so that earlier shards and builds are not reused.
-RULES_VERSION = 1
 
 
 @dataclass(frozen=True)
@@ -66,7 +63,7 @@ def build_language(folder: DataFolder, lang: str, source: Source, resources: Res
                 manifest = provenance | {"identity": identity, "items_from": items.sources(folder, lang)}
                 with open_database(lang, resources, scratch) as database:
                     mentions.define_functions(database, lang)
-                    links, dropped = _load(database, folder, lang, shards, draft / "tables")
+                    links, dropped = _load(database, folder, lang, shards, draft / "tables", scratch)
                     totals, unused = derive(database, links, draft, scratch, provenance, resources.workers)
                 manifest |= {"totals": totals, "dropped": +dropped, "unused": +unused}
                 _refuse_empty_replacement(folder, lang, totals)
@@ -82,18 +79,21 @@ def _refuse_empty_replacement(folder: DataFolder, lang: str, totals: dict[str, i
 
 
 def _load(
-    database: Database, folder: DataFolder, lang: str, shards: list[Shard], tables: Path
+    database: Database, folder: DataFolder, lang: str, shards: list[Shard], tables: Path, scratch: Path
 ) -> tuple[list[Path], Counter[str]]:
     """Put the shards' pages and items in the database and their texts in `tables`. Return their files of links."""
-    home = shards[0].folder.parent
     dropped = sum((shard.dropped() for shard in shards), Counter[str]())
-    for shard in shards:
-        if isinstance(shard, ArticleShard):
-            publishing.share(shard.folder / "texts.parquet", tables / "texts" / f"part-{shard.folder.name}.parquet")
+
+    def files_of(table: str) -> list[Path]:
+        return [shard.folder / f"{table}.parquet" for shard in shards if table in shard.schemas()]
 
     def scanned(table: str, empty: str) -> str:
-        pattern = f"[0-9]*/{table}.parquet"
-        return parquet(home, pattern) if any(home.glob(pattern)) else f"(select {empty} where false)"
+        return parquet_files(files_of(table)) if files_of(table) else f"(select {empty} where false)"
+
+    articles = {table: files_of(table) for table in repeats.PAGE_COLUMN}
+    articles, dropped["copies of pages"] = repeats.without_repeats(database, articles, scratch)
+    for shard, texts in zip(files_of("texts"), articles["texts"], strict=True):
+        publishing.share(texts, tables / "texts" / f"part-{shard.parent.name}.parquet")
 
     props = scanned("page_props", "0::bigint as page_id, '' as name, '' as value")
     # The wiki's own word on what is a disambiguation page beats the few templates that the scanner knows.
@@ -101,9 +101,8 @@ def _load(
     marked = (
         f"page_id in (select page_id from {props} where name = 'disambiguation')" if has_props else "is_disambiguation"
     )
-    pages.load_pages(
-        database, f"select page_id, title, redirect_title, {marked} as is_disambiguation from {scanned('pages', '')}"
-    )
+    columns = f"page_id, title, redirect_title, {marked} as is_disambiguation"
+    pages.load_pages(database, f"select {columns} from {parquet_files(articles['pages'])}")
     langlinks = scanned("langlinks", "0::bigint as page_id, '' as to_lang, '' as to_title")
     dropped["language links of pages that are not articles"] += items.write_langlinks(database, tables, langlinks)
     own_items = f"""
@@ -111,4 +110,4 @@ def _load(
         where name = 'wikibase_item' order by title, page_id desc
     """
     items.assign_items(database, folder, lang, own_items, parquet(tables / "langlinks"))
-    return [shard.folder / "links.parquet" for shard in shards if isinstance(shard, ArticleShard)], dropped
+    return articles["links"], dropped

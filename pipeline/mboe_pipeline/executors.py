@@ -120,3 +120,16 @@ def fetch_and_scan(
     if reused:
         say(f"{label}: reused {reused} of {amount(len(ordered), 'shards')} from an earlier run.")
     return ordered
+
+
+def scan_again(label: str, shards: Sequence[Shard], resources: Resources) -> list[Shard]:
+    """Run shards whose files have been fetched."""
+    paths = dict.fromkeys(shard.part.path for shard in shards)
+    wanted = [DumpFile("", str(path), path.stat().st_size, "", "") for path in paths]
+    return fetch_and_scan(
+        label,
+        wanted,
+        lambda file, advance: at_hand(Path(file.location), advance),
+        lambda _, path: (shard for shard in shards if shard.part.path == path),
+        resources,
+    )

@@ -1,25 +1,33 @@
 """Fetching the files of one run, checking that they are the wiki's, and scanning them into shards."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
+
+import pyarrow.parquet as pq
 
 from mboe_core.errors import MboeError
 from mboe_core.folder import DataFolder
 from mboe_core.languages import database_name
-from mboe_core.progress import warn
+from mboe_core.progress import say, warn
 from mboe_core.resources import Resources
 from mboe_pipeline import publishing
+from mboe_pipeline.dump_templates import learn_templates
 from mboe_pipeline.dumps import kinds, xml_dump
 from mboe_pipeline.dumps.files import Advance, Range, ignore
-from mboe_pipeline.executors import at_hand, fetch_and_scan
+from mboe_pipeline.executors import at_hand, fetch_and_scan, scan_again
 from mboe_pipeline.shards import ArticleShard, LanglinksShard, PagePropsShard, Shard
 from mboe_pipeline.site import Site, is_bundled
 from mboe_pipeline.sources.mirror import DumpFile, Mirror
 from mboe_pipeline.sources.runs import Run, of_another_wiki
+from mboe_pipeline.summary import amount
 
 # Shards, DuckDB's spill and the result together, as a multiple of the compressed XML.
 WORKING_SPACE = 4
+# A dump's own templates are known only once all of it has been read, and using them takes a second scan. So they are
+# used up to this size of file.
+MAX_BYTES_SCANNED_TWICE = 1_000_000_000
 TABLE_SHARDS = {"page_props": PagePropsShard, "langlinks": LanglinksShard}
 
 
@@ -60,8 +68,9 @@ class RunFiles:
     def scan(self, site: Site, identity: str, resources: Resources) -> list[Shard]:
         shards = publishing.shard_folder(self._folder.builds(self._lang), identity)
         wanted = [file for file in self._run.files if file.kind != kinds.SITEINFO]
+        size = sum(file.size for file in wanted if file.kind == kinds.ARTICLES)
         if self._mirror:
-            working = WORKING_SPACE * sum(file.size for file in wanted if file.kind == kinds.ARTICLES)
+            working = WORKING_SPACE * size
             done = sum(path.stat().st_size for path in shards.glob("*/*"))
             self._mirror.check_space(wanted, self._downloads, max(working - done, 0))
         siteinfo = self._siteinfo()
@@ -74,13 +83,33 @@ class RunFiles:
             header = xml_dump.read_header(path)
             self._check_wiki(path, header.database)
             own = site.with_namespaces(header.namespaces, header.case)
+            own = own.with_siteinfo(siteinfo) if siteinfo else own
             for number, part in enumerate(xml_dump.plan(path, header)):
-                yield ArticleShard(
-                    shards / f"{name}-{number:05}", part, header, own.with_siteinfo(siteinfo) if siteinfo else own
-                )
+                yield ArticleShard(shards / f"{name}-{number:05}", part, header, own, size <= MAX_BYTES_SCANNED_TWICE)
 
         try:
-            return fetch_and_scan(self._lang, wanted, self._fetch, plan, resources)
+            scanned = fetch_and_scan(self._lang, wanted, self._fetch, plan, resources)
         finally:
             if self._mirror:
                 self._mirror.stop()
+        return self._with_own_templates(scanned, resources)
+
+    def _with_own_templates(self, scanned: list[Shard], resources: Resources) -> list[Shard]:
+        """Scan the articles again, if the dump defines templates that mboe can expand."""
+        articles = [shard for shard in scanned if isinstance(shard, ArticleShard)]
+        tables = (pq.ParquetFile(shard.folder / "templates.parquet").read().to_pydict() for shard in articles)
+        pages = (page for table in tables for page in zip(*table.values(), strict=True))
+        if not (learned := learn_templates(pages, articles[0].site)):
+            return scanned
+        say(f"{self._lang}: scanning again, with {amount(len(learned), 'templates')} that the dump defines.")
+        again = [
+            replace(
+                shard,
+                folder=shard.folder.with_name(f"{shard.folder.name}-again"),
+                site=replace(shard.site, templates=learned | shard.site.templates),
+                keeps_templates=False,
+            )
+            for shard in articles
+        ]
+        others = [shard for shard in scanned if not isinstance(shard, ArticleShard)]
+        return others + scan_again(self._lang, again, resources)

@@ -15,6 +15,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from mboe_core.artifacts import fingerprint, remove
+from mboe_pipeline.dump_templates import MAX_SOURCE_BYTES
 from mboe_pipeline.dumps import files, sql_dump, xml_dump, xml_pages
 from mboe_pipeline.dumps.files import Advance, Range
 from mboe_pipeline.dumps.xml_dump import Header
@@ -22,6 +23,7 @@ from mboe_pipeline.site import Site
 from mboe_pipeline.wikitext.scanner import Scanner
 
 COUNTS = "counts.json"
+TEMPLATE_NAMESPACE = "10"
 TEXT, NUMBER = pa.large_string(), pa.int64()
 Batches = Iterator[tuple[str, pa.Table]]
 
@@ -98,6 +100,7 @@ def _scanner(site: Site) -> Scanner:
 class ArticleShard(Shard):
     header: Header
     site: Site
+    keeps_templates: bool = False
 
     def schemas(self) -> dict[str, pa.Schema]:
         context, offset = pa.dictionary(pa.int8(), pa.string()), pa.int32()
@@ -106,6 +109,7 @@ class ArticleShard(Shard):
                 {"page_id": NUMBER, "title": TEXT, "redirect_title": TEXT, "is_disambiguation": pa.bool_()}
             ),
             "texts": pa.schema({"page_id": NUMBER, "text": TEXT}),
+            "templates": pa.schema({"title": TEXT, "text": TEXT, "redirect": TEXT}),
             "links": pa.schema(
                 {
                     "source_id": NUMBER,
@@ -128,6 +132,10 @@ class ArticleShard(Shard):
                 pages = pages.set_column(0, "id", pages["id"].cast(NUMBER))
             except ValueError as error:
                 raise files.damaged(self.part.path, error) from error
+            if self.keeps_templates:
+                is_short = pc.binary_length(pc.field("text")) <= MAX_SOURCE_BYTES
+                kept = pages.filter((pc.field("ns") == TEMPLATE_NAMESPACE) & is_short)
+                yield "templates", kept.select(schemas["templates"].names).cast(schemas["templates"])
             is_article = self._in_article_namespace(pages)
             dropped["pages in other namespaces"] += int((~is_article).sum())
             pages = pages if is_article.all() else pages.filter(is_article)

@@ -7,6 +7,7 @@ from importlib.resources import files
 from typing import Any
 
 from mboe_core.languages import ALIASES, database_name, language_prefixes
+from mboe_core.native.unicode import UNSPACED
 
 # These names work on every wiki, beside its own.
 CANONICAL_NAMESPACES = {
@@ -16,6 +17,8 @@ CANONICAL_NAMESPACES = {
     "Category talk": 15, "Module": 828, "Module talk": 829,
 }  # fmt: skip
 CASE_SENSITIVE_WIKIS = ("jbo", "pwn", "szy", "tay", "tok")
+# For a wiki whose link trail is not known. Nearly all that have spaces between words take their own small letters.
+ANY_SMALL_LETTERS = r"/^((?:(?![" + UNSPACED + r"])[\p{Ll}\p{Lo}\p{M}])+)(.*)$/sDu"
 
 
 @cache
@@ -42,7 +45,8 @@ class Site:
     def bundled(cls, lang: str) -> "Site":
         """What mboe knows of a wiki before it has seen a dump."""
         own_codes = [lang, *(code for code in ("be-x-old", "yue", "nan", "lzh") if ALIASES[code] == lang)]
-        settings = {"local_prefixes": own_codes} | _bundled()["wikis"].get(database_name(lang), {})
+        assumed: dict[str, Any] = {"local_prefixes": own_codes, "link_trail": ANY_SMALL_LETTERS}
+        settings = assumed | _bundled()["wikis"].get(database_name(lang), {})
         return cls(
             lang,
             capitalises_titles=lang not in CASE_SENSITIVE_WIKIS,

@@ -9,6 +9,7 @@ COLUMN = 15
 # Where dropping the first word's "s" is not enough.
 _SINGULAR = {
     "entities ": "entity ",
+    "copies of pages": "copy of a page",
     "language links of pages that are not articles": "language link of a page that is not an article",
     " that are ": " that is ",
     " that lead ": " that leads ",

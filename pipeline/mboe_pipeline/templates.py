@@ -1,15 +1,22 @@
 """The table of templates whose output is known, and users' additions to it."""
 
-import re
 import tomllib
+from collections.abc import Iterator
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
 from mboe_core.errors import MboeError
-from mboe_pipeline.wikitext.templates import MAX_PLACEHOLDERS
+from mboe_pipeline.wikitext.patterns import MAX_CHARACTERS, MAX_PLACEHOLDERS, is_pattern
 
-_PATTERN = re.compile(r"(?:[^{}\x00-\x08\x7f]|\{!?[\w -]+(?:\|!?[\w -]+)*\}){0,200}")
+
+def _entries(section: dict[str, Any]) -> Iterator[tuple[str, Any]]:
+    """A word of the list "@unit" gets a name such as "@unit:km"."""
+    for names, value in section.items():
+        if names.startswith("@") and isinstance(value, dict):
+            yield from ((f"{names}:{word}", text) for words, text in value.items() for word in words.split("|"))
+        else:
+            yield from ((name, value) for name in names.split("|") if name.strip())
 
 
 def load_templates(lang: str, additions: Path | None = None) -> dict[str, str]:
@@ -21,9 +28,7 @@ def load_templates(lang: str, additions: Path | None = None) -> dict[str, str]:
         name.strip().lower(): pattern
         for table in tables
         for section in ("all", lang)
-        for names, pattern in table.get(section, {}).items()
-        for name in names.split("|")
-        if name.strip()
+        for name, pattern in _entries(table.get(section, {}))
     }
 
 
@@ -36,10 +41,10 @@ def _read(path: Path) -> dict[str, Any]:
     for section, entries in table.items():
         if not isinstance(entries, dict):
             raise MboeError(f"{path}: {section!r} is outside any section. {example}")
-        for name, pattern in entries.items():
-            if not isinstance(pattern, str) or not _PATTERN.fullmatch(pattern) or pattern.count("{") > MAX_PLACEHOLDERS:
+        for name, pattern in _entries(entries):
+            if not isinstance(pattern, str) or not is_pattern(pattern):
                 raise MboeError(
-                    f"{path}: {pattern!r} is not a pattern for {name!r}. It takes up to 200 characters and "
-                    f"{MAX_PLACEHOLDERS} arguments, each in one pair of braces. {example}"
+                    f"{path}: {pattern!r} is not a pattern for {name!r}. It takes up to {MAX_CHARACTERS} characters "
+                    f"and {MAX_PLACEHOLDERS} arguments, each in one pair of braces. {example}"
                 )
     return {section.lower(): entries for section, entries in table.items()}

@@ -3,9 +3,9 @@ import random
 import numpy as np
 import pyarrow as pa
 
-from mboe_dictionaries.matcher.alphabet import build_alphabet
 from mboe_dictionaries.matcher.counting import RECENT, DocumentCounter
 from mboe_dictionaries.matcher.index import build_index, forms_of
+from mboe_dictionaries.matcher.matching import Matcher
 
 
 def rows(texts_by_page):
@@ -13,14 +13,15 @@ def rows(texts_by_page):
 
 
 def test_counts_equal_those_of_sets_when_keys_outnumber_the_recent_sightings():
-    chance, alphabet = random.Random(0), build_alphabet("en")
+    chance = random.Random(0)
     words = [f"key{number}" for number in range(2 * RECENT)]
-    keys = [word for _, word in sorted(zip(forms_of(alphabet, pa.array(words)).to_pylist(), words, strict=True))]
+    keys = [word for _, word in sorted(zip(forms_of("en", pa.array(words)).to_pylist(), words, strict=True))]
     written = [*words, *map(str.upper, words), "unknown"]
     prose, linked = ([(page, chance.choices(written, k=size)) for page in (3, 5, 8)] for size in (20_000, 700))
 
-    counts = np.zeros((len(keys), 4), np.int32)
-    counter = DocumentCounter(build_index(alphabet, len(keys), [pa.array(keys)], np.zeros), counts)
+    counts = np.zeros((len(keys), 6), np.int32)
+    index = build_index("en", len(keys), [pa.array(keys)], np.zeros)
+    counter = DocumentCounter(Matcher.of(index._asdict()), counts)
     counter.add(rows((page, [" ".join(text)]) for page, text in prose), rows(linked))
 
     expected = np.zeros_like(counts)
@@ -28,7 +29,7 @@ def test_counts_equal_those_of_sets_when_keys_outnumber_the_recent_sightings():
         held, links = {*text, *anchors}, set(anchors)
         for row, key in zip(expected, keys, strict=True):
             capitals = key.upper()
-            row += [
+            row[:4] += [
                 key in held or capitals in held,
                 key in links or capitals in links,
                 capitals in held,

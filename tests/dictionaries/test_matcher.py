@@ -6,7 +6,6 @@ import pytest
 from hypothesis import given, strategies as st
 
 from mboe import MboeError, mention_key
-from mboe_dictionaries.matcher.alphabet import build_alphabet
 from mboe_dictionaries.matcher.bulk_keys import mention_keys
 from mboe_dictionaries.matcher.index import forms_of
 from tests import wikis
@@ -38,7 +37,7 @@ def dictionary(tmp_path_factory):
         ("C++ in Washington, D.C.", ["C++", "Washington, D.C."]),
         ("c + + in washington , d . c .", ["c + +", "washington , d . c ."]),
         ("the new\n york  times in New York", ["new\n york  times", "New York"]),
-        ("Parisian NewYork Yorks cafe", []),
+        ("Parisian NewYork Yorks cafe", ["cafe"]),
         (
             "cafe\u0301 STRASSE Vie\u0302\u0323t Apple™ Paris…",
             ["cafe\u0301", "STRASSE", "Vie\u0302\u0323t", "Apple", "Paris"],
@@ -137,12 +136,12 @@ def test_keys_in_bulk_equal_the_definition(texts, lang):
     assert mention_keys(pa.array(texts, pa.string()), lang).to_pylist() == [mention_key(text, lang) for text in texts]
 
 
-@pytest.mark.parametrize("lang", ["en", "tr", "zh"])
+@pytest.mark.parametrize("lang", ["en", "tr", "zh", "ja", "sr", "de", "vi", "fa"])
 def test_every_character_hashes_and_folds_like_its_key(lang):
     texts = [
         f"x{chr(point)}y" for point in range(0x30000) if unicodedata.category(chr(point)) not in ("Cn", "Cs", "Co")
     ]
     keys = [mention_key(text, lang) for text in texts]
     assert mention_keys(pa.array(texts), lang).to_pylist() == keys
-    ours, theirs = (forms_of(build_alphabet(lang), pa.array(column)).to_pylist() for column in (texts, keys))
+    ours, theirs = (forms_of(lang, pa.array(column)).to_pylist() for column in (texts, keys))
     assert [text for text, one, other in zip(texts, ours, theirs, strict=True) if one != other] == []

@@ -10,6 +10,7 @@ from mboe import MboeError
 from mboe_pipeline.site import Site
 from mboe_pipeline.templates import load_templates
 from mboe_pipeline.wikitext.page import MAX_DEPTH, MAX_PAGE_BYTES
+from mboe_pipeline.wikitext.patterns import is_pattern
 from mboe_pipeline.wikitext.scanner import Scanner
 from tests.fuzz import WIKITEXT_PIECES, check_wikitext
 
@@ -61,6 +62,10 @@ def links(text, lang="en"):
         ("ja", "{{仮リンク|湖|en|Lake|label=その湖}}", [("その湖", "湖")]),
         ("zh", "{{link-en|湖|Lake}}{{tsl|en|Sea|海|大海}}{{le|河|River}}", [("湖", "湖"), ("大海", "海"), ("河", "河")]),
         ("zh", "[[A|-{zh-hans:甲;zh-hant:乙}-]][[B|-{R|丙}-]][[C|丁-{H|zh-cn:戊;}-]][[D|-{己-{庚}-}-]]", [("甲", "A"), ("丙", "B"), ("丁", "C"), ("己庚", "D")]),
+        ("fr", "[[Louis XIV|Louis {{XIV}}]] [[Jean II|Jean {{inconnu}}]] [[A|b<nowiki/>c]]", [("Louis XIV", "Louis XIV"), ("", "Jean II"), ("bc", "A")]),
+        ("pt", "[[Imagem:A.jpg|thumb|200px|A [[lua]]]] [[:Imagem:B.PNG|b]] [[Node.js: guia]]", [("Node.js: guia", "Node.js: guia"), ("lua", "Lua")]),
+        ("kk", "[[Алматы]]да [[Астана]]東京", [("Алматыда", "Алматы"), ("Астана", "Астана")]),
+        ("en", "[[isv:A]] [[bol:A]] [[kai:A]] [[mag:A]] {{HMS|Hood|51|2}}", [("Hood", "HMS Hood (51)")]),
         ("en", "[[{{PAGENAME}} II|x]] [[A#{{anchor}}|y]]", [("y", "A")]),
     ],
 )  # fmt: skip
@@ -107,6 +112,27 @@ def test_prose_is_what_a_reader_sees(text, expected):
     assert scan(text).texts.to_pylist() == [expected]
 
 
+@pytest.mark.parametrize(
+    ("lang", "text", "expected"),
+    [
+        ("en", "{{convert|10|to|20|km|mi}} wide, {{cvt|6|ft|2|in|m}}, {{convert|5|-|7|C|0}}", "10 to 20 km wide, 6 ft 2 in, 5–7 °C"),
+        ("en", "{{As of|2020}}, the town, {{as of|2021|3|lc=y}}", "As of 2020, the town, as of March 2021"),
+        ("en", "{{chem|H|2|O|link=x}} {{frac|3}} {{IPAc-en|icon|a|b|c|d|e|f|g|h|i|j}}", "H2O 1⁄3 /abcdefghij/"),
+        ("fr", "née le {{date de naissance-|17|octobre|1973}} à, le {{date|1|05|2000}}", "née le 17 octobre 1973 à, le 1 mai 2000"),
+        ("fr", "au {{XIXe siècle}}, {{s-|XX|e}}, {{52e}}, {{unité|3|km|2}}", "au XIXe siècle, XXe siècle, 52e, 3 km²"),
+        ("ru", "родился {{ДатаРождения|21|3|1937}}", "родился 21 марта 1937"),
+        ("pt", "[[Imagem:A.jpg|thumb|200px|A lua]]Texto", "Texto"),
+    ],
+)  # fmt: skip
+def test_templates_leave_no_hole_in_a_sentence(lang, text, expected):
+    assert scan(text, lang).texts.to_pylist() == [expected]
+
+
+@pytest.mark.parametrize("lang", ["en", "de", "es", "fr", "it", "ja", "pt", "ru", "zh"])
+def test_the_bundled_patterns_are_valid(lang):
+    assert [name for name, pattern in load_templates(lang).items() if not is_pattern(pattern)] == []
+
+
 def test_every_link_without_a_row_is_counted():
     dropped = scan("[[File:a.png]] [[Category:B]] [[de:C]] [[wikt:d]] [[Help:E]] [[#f]] [[{{g}}]] [[h|]]").dropped
     assert dropped.total() == 8
@@ -138,7 +164,9 @@ def test_users_can_add_a_template(tmp_path):
     assert own.scan(pa.array(["{{Vessel|HMS|Hood}}"])).links["target"].to_pylist() == ["HMS Hood"]
 
 
-@pytest.mark.parametrize("text", ['[en]\na = "{1"', 'a = "b"', "[en", "[en]\na = 1"])
+@pytest.mark.parametrize(
+    "text", ['[en]\na = "{1"', '[en]\na = "{1?b"', '[en]\na = "{1@}"', 'a = "b"', "[en", "[en]\na = 1"]
+)
 def test_a_bad_table_of_templates_is_explained(tmp_path, text):
     (tmp_path / "more.toml").write_text(text)
     with pytest.raises(MboeError, match="Write a section"):

@@ -85,3 +85,13 @@ def test_a_page_that_a_release_built_gains_an_item(archive, tmp_path):
     assert kb.lookup("Q999", "en")["title"].to_list() == [title]
     assert kb.sql("select distinct title from mention_entity where qid = 'Q999' and lang = 'en'").item() == title
     assert mboe.Annotator(kb, "wifi").annotate(example.TEXTS, "en").equals(annotated)
+
+
+def test_info_says_when_a_rebuild_brings_new_rules(kb, tmp_path):
+    with tarfile.open(HERE / "format-1.tar.xz") as saved:
+        saved.extractall(tmp_path, filter="data")
+    old, copied = mboe.KnowledgeBase(tmp_path / "data"), mboe.KnowledgeBase(tmp_path / "export")
+    assert "`mboe build en`" in old.info().filter(kind="language", name="en")["note"].item()
+    assert "`mboe build ja`" in copied.info().filter(kind="store", name="ja")["note"].item()
+    assert old.dictionary("en").detect(["Ve\u00adnus Vénus Venus"])["text"].unique().to_list() == ["Venus"]
+    assert kb.info()["note"].is_null().all()

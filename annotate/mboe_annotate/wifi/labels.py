@@ -43,7 +43,7 @@ def _find_anchors(
                 next_link[link], link_at[links.start[link]] = link_at[links.start[link]], link
         for at in range(bounds[page], bounds[page + 1]):
             offset = offsets[tokens.doc[found.first[at]]]
-            link = link_at[min(offset + tokens.start[found.first[at]], len(link_at) - 1)]
+            link = link_at[min(offset + tokens.start[found.first[at]] + found.skipped[at], len(link_at) - 1)]
             while link >= 0 and links.stop[link] != offset + tokens.stop[found.last[at] - 1]:
                 link = next_link[link]
             out[at] = link

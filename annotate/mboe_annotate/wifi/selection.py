@@ -9,7 +9,7 @@ from mboe_annotate.wifi.spans import first_come
 from mboe_dictionaries.lexicon import Scan
 from mboe_dictionaries.matcher.occurrences import CAPITALISED, HAS_CAPITAL, OPENS_SENTENCE
 
-_LINK = ("doc", "first", "last", "entity", "confidence")
+_LINK = ("doc", "first", "last", "skipped", "entity", "confidence")
 
 
 def _without_overlaps(rows: pl.DataFrame) -> pl.DataFrame:
@@ -45,7 +45,8 @@ def with_surnames(counts: Counts, scan: Scan, links: pl.DataFrame) -> pl.DataFra
     is_full_name = (
         (given >= NAME_LIKE) & (family >= 0.5) & (tokens.shape[first] & tokens.shape[final] & HAS_CAPITAL > 0)
     )
-    names = names.with_columns(word=tokens.word[final]).filter(is_full_name).select(*_LINK, "word").drop("last")
+    names = names.with_columns(word=tokens.word[final]).filter(is_full_name)
+    names = names.select("doc", "first", "entity", "confidence", "word", skipped=pl.lit(0, pl.UInt8))
 
     is_capital = tokens.shape & HAS_CAPITAL > 0
     is_name_word = is_capital & (tokens.shape & OPENS_SENTENCE == 0)

@@ -69,7 +69,7 @@ def _of_keys(scan: Scan, labels: Labels) -> Iterator[tuple[str, Array]]:
 
 def _of_anchors(lexicon: Lexicon, scan: Scan, labels: Labels, links: pl.DataFrame) -> Iterator[tuple[str, Array]]:
     anchors = np.flatnonzero(labels.link >= 0)
-    first, last, key, case = (part[anchors] for part in scan.occurrences)
+    first, last, key, case, _ = (part[anchors] for part in scan.occurrences)
     rows, gold = labels.link[anchors], labels.gold[anchors]
     candidates, is_other_key = links["candidate"].to_numpy()[rows], links["key"].to_numpy()[rows] != key
     candidates[is_other_key] = lexicon.candidates_of(key[is_other_key], gold[is_other_key])

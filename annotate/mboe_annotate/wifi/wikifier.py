@@ -57,7 +57,8 @@ class Wikifier:
         found = []
         for batch in batched(sections(texts)):
             scan = self.lexicon.scan(batch["text"])
-            links = choose(scan).select("doc", "first", "last", "entity", "confidence")
+            links = choose(scan).select("doc", "first", "last", "skipped", "entity", "confidence")
             spans = scan.spans(links["first"].to_numpy(), links["last"].to_numpy())
+            spans = spans.with_columns(pl.col("start") + links["skipped"], pl.col("text").str.slice(links["skipped"]))
             found.append(as_links(in_sources(links.hstack(spans), batch)))
         return pl.concat(found)

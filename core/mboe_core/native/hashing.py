@@ -5,11 +5,18 @@ import numpy as np
 from mboe_core.native.jit import routine
 
 MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
+INVERSE = np.uint64(pow(int(MULTIPLIER), -1, 1 << 64))
 
 
 @routine
 def extend(state: np.uint64, point: int) -> np.uint64:
     return state * MULTIPLIER + np.uint64(point + 1)
+
+
+@routine
+def retract(state: np.uint64, point: int) -> np.uint64:
+    """The state before `point` extended it."""
+    return (state - np.uint64(point + 1)) * INVERSE
 
 
 @routine

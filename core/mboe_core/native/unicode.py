@@ -10,6 +10,8 @@ from mboe_core.mapped import Array
 
 # The planes past this hold no letters.
 CHARACTERS = 0x34000
+# For a character class: the scripts in which a run of letters may be several words, or a word and its particles.
+UNSPACED = r"\p{Line_Break=SA}\p{Line_Break=ID}\p{Line_Break=CJ}\p{Hangul}\p{Tibetan}"
 
 
 @cache

@@ -77,6 +77,15 @@ def decode(data: Array, at: int) -> tuple[int, int]:
 
 
 @inlined
+def character_before(data: Array, at: int) -> int:
+    """Where the character that ends at this position starts."""
+    at -= 1
+    while byte_at(data, at) & 0xC0 == 0x80:
+        at -= 1
+    return at
+
+
+@inlined
 def encode(point: int, out: Array, at: int) -> int:
     if point < 0x80:
         out[at] = point

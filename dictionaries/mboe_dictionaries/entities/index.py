@@ -31,7 +31,7 @@ def _find_names(names: Strings, starts: Array, rows: Array, wanted: Strings, whi
 class EntityIndex:
     def __init__(self, path: Path, dictionary: Dictionary) -> None:
         self.arrays, self.lang, self._lexicon = Arrays(path, INDEX), dictionary.lang, Lexicon(dictionary)
-        self.alphabet = dictionary._index.alphabet
+        self.alphabet = dictionary._matcher.keys.exact
         self.linked_languages: list[str] = self.arrays.manifest["languages"]
         self._titles = TitleTable(self.arrays["title_slots"], self.arrays.strings("title"))
 

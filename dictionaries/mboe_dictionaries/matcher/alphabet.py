@@ -17,12 +17,13 @@ from mboe_dictionaries.keys import fold, language_rule
 
 # A unit holds a code point, a kind, and flags.
 POINT, KIND_SHIFT = (1 << 21) - 1, 21
-PUNCTUATION, WORD, HANGUL, SOLO, KATAKANA, MARK, SPACE = range(7)
+PUNCTUATION, WORD, HANGUL, SOLO, KATAKANA, MARK, SPACE, OPTIONAL = range(8)
 UNORDERED = 1 << 24  # a mark that normalisation may move among its neighbours
 UPPER, LOWER = 1 << 25, 1 << 26
 SYMBOL = 1 << 27  # from ™ or ², which fold to letters and digits but do not belong to the word beside them
 MORE = 1 << 28  # another unit of the same character follows
 EXPANDS = 1 << 29  # not a unit: the code point's place holds the position of the character's units
+LOOSE = 1 << 30  # from a letter that the loose alphabet reads as another, or leaves out
 
 # Later classes override earlier ones.
 _KINDS = (
@@ -38,8 +39,8 @@ _KINDS = (
 
 
 @cache
-def build_alphabet(lang: str) -> Array:
-    """A unit for each code point, followed by the units of the characters that have several."""
+def plain_units() -> tuple[Array, Array]:
+    """Each code point as a unit, and the flags that it gives to what it folds to."""
     kinds = np.zeros(CHARACTERS, np.int32)
     for kind, characters in _KINDS:
         kinds[matching(characters)] = kind
@@ -48,20 +49,34 @@ def build_alphabet(lang: str) -> Array:
     traits = np.zeros(CHARACTERS, np.int32)
     for flag, characters in ((UPPER, r"\p{Lu}"), (LOWER, r"\p{Ll}"), (SYMBOL, r"[\p{S}\p{No}]")):
         traits[matching(characters)] |= flag
+    return units, traits
 
+
+@cache
+def folded_characters(lang: str) -> dict[int, str]:
+    """The decomposed key of each character that is not its own."""
     changing = np.flatnonzero(matching(r"[\p{Changes_When_Casefolded}\P{NFKD_Quick_Check=Yes}]")).tolist()
-    points = np.array([*changing, *language_rule(lang)])
-    folded = [unicodedata.normalize("NFKD", fold(chr(point), lang)) for point in points.tolist()]
-    sizes = np.array([len(text) for text in folded])
+    return {point: unicodedata.normalize("NFKD", fold(chr(point), lang)) for point in (*changing, *language_rule(lang))}
+
+
+def alphabet_of(folded: dict[int, str], units: Array, traits: Array) -> Array:
+    """A unit for each code point, followed by the units of the characters that have several."""
+    points, sizes = np.array(list(folded)), np.array([len(text) for text in folded.values()])
     starts = np.cumsum(sizes) - sizes
-    expansions = units[np.frombuffer("".join(folded).encode("utf-32-le"), "<u4")] | MORE
-    expansions |= np.repeat(traits[points] & SYMBOL, sizes)
+    expansions = units[np.frombuffer("".join(folded.values()).encode("utf-32-le"), "<u4")] | MORE
+    expansions |= np.repeat(traits[points] & (SYMBOL | LOOSE), sizes)
     expansions[starts] |= traits[points]
     expansions[starts + sizes - 1] &= ~MORE
 
     table = units | traits
     table[points] = np.where(sizes == 1, expansions[starts], CHARACTERS + starts | EXPANDS)
     return np.concatenate([table, expansions])
+
+
+@cache
+def build_alphabet(lang: str) -> Array:
+    """The exact alphabet, which tells apart all that mention keys do."""
+    return alphabet_of(folded_characters(lang), *plain_units())
 
 
 @inlined

@@ -11,13 +11,15 @@ from mboe_core.native.jit import Array, kernel, routine
 from mboe_core.native.prefetching import prefetch
 from mboe_core.native.strings import Strings
 from mboe_dictionaries.matcher.index import Index, bucket, first_key, key_with_spelling, whole_form
-from mboe_dictionaries.matcher.search import WINDOW, Search, find_keys, key_as_spelled
+from mboe_dictionaries.matcher.matching import Matcher, find_matches, read_text
+from mboe_dictionaries.matcher.search import EXACT, WINDOW, Search, key_as_spelled
 from mboe_dictionaries.matcher.tokens import in_capitals, spelling, tokenise
 
-# The columns of the counts, and the low bits of a sighting. Above those bits are the article and then the key.
-COLUMNS = ("docs", "linked_docs", "docs_caps", "linked_docs_caps")
-SEEN, LINKED, SEEN_IN_CAPITALS, LINKED_IN_CAPITALS = 1, 2, 4, 8
-ARTICLE_SHIFT, KEY_SHIFT = 4, 32
+# The last two count the articles whose prose has a key only as a variant or a word form.
+COLUMNS = ("docs", "linked_docs", "docs_caps", "linked_docs_caps", "docs_inexact", "linked_docs_inexact")
+# The low bits of a sighting. Above them are the article and then the key.
+SEEN, LINKED, SEEN_IN_CAPITALS, LINKED_IN_CAPITALS, SEEN_INEXACTLY = 1, 2, 4, 8, 16
+ARTICLE_SHIFT, KEY_SHIFT = 5, 32
 RECENT = 1 << 12
 HASHED = np.dtype([("form", np.uint64), ("spelling", np.uint32), ("capitals", np.bool_)], align=True)
 
@@ -28,19 +30,22 @@ def sighting(key: int, article: int, flags: int, capitals: bool) -> int:
 
 
 @kernel
-def _sight_in_prose(index: Index, texts: Strings, articles: Array, search: Search, recent: Array, out: Array) -> int:
+def _sight_in_prose(
+    matcher: Matcher, texts: Strings, articles: Array, search: Search, recent: Array, out: Array
+) -> int:
     """Write a sighting of every key in every text, while there is room. Return how many there are.
 
     Most sightings repeat one in the same article. Those that are still among the `recent` ones are left out.
     """
     total, tokens = 0, search.tokens
     for row in range(len(articles)):
-        origin = texts.offsets[row]
-        count = tokenise(index.alphabet, texts.data, origin, texts.offsets[row + 1], tokens)
+        text = texts.data[texts.offsets[row] : texts.offsets[row + 1]]
+        count = read_text(matcher, text, search)
         for window in range(0, count, WINDOW):
-            for match in search.matches[: find_keys(index, search, count, window)]:
-                key = key_as_spelled(index, match, tokens, texts.data, origin)
-                seen = sighting(key, articles[row], SEEN, in_capitals(tokens, signed(match.first), signed(match.last)))
+            for match in search.matches[: find_matches(matcher, text, search, count, window)]:
+                key, is_exact = key_as_spelled(matcher.keys, match, tokens, text), match.kind == EXACT
+                capitals = is_exact and in_capitals(tokens, signed(match.first), signed(match.last))
+                seen = sighting(key, articles[row], SEEN if is_exact else SEEN_INEXACTLY, capitals)
                 if total < len(out):
                     out[np.uint64(total)] = seen
                 total += recent[key & RECENT - 1] != seen
@@ -58,7 +63,7 @@ def _sight_linked(index: Index, phrases: Strings, articles: Array, tokens: Array
             start, stop = phrases.offsets[window + at], phrases.offsets[window + at + 1]
             count = tokenise(index.alphabet, phrases.data, start, stop, tokens)
             hashed[at].form, hashed[at].capitals = whole_form(tokens, count), in_capitals(tokens, 0, count)
-            hashed[at].spelling = spelling(index.alphabet, phrases.data, start, stop)
+            hashed[at].spelling = spelling(index.exact, phrases.data, start, stop)
             prefetch(index.directory, bucket(hashed[at].form, len(index.directory) - 1))
         for at in range(size):
             near = index.directory[bucket(hashed[at].form, len(index.directory) - 1)]
@@ -68,7 +73,7 @@ def _sight_linked(index: Index, phrases: Strings, articles: Array, tokens: Array
             key = first_key(index, hashed[at].form)
             key = key_with_spelling(index, key, hashed[at].spelling) if key >= 0 else key
             if key >= 0:
-                out[total] = sighting(key, articles[window + at], SEEN | LINKED, hashed[at].capitals)
+                out[total] = sighting(key, articles[window + at], LINKED, hashed[at].capitals)
                 total += 1
     return total
 
@@ -78,18 +83,23 @@ def _tally(sightings: Array, counts: Array) -> None:
     """Add each article once to each count of each key. The sightings are sorted."""
     flags = 0
     for at in range(len(sightings)):
-        flags |= sightings[at] & 15
+        flags |= sightings[at] & (1 << ARTICLE_SHIFT) - 1
         if at + 1 == len(sightings) or sightings[at + 1] >> ARTICLE_SHIFT != sightings[at] >> ARTICLE_SHIFT:
-            for column in range(4):
-                counts[sightings[at] >> KEY_SHIFT, column] += flags >> column & 1
+            row, is_inexact = counts[sightings[at] >> KEY_SHIFT], flags & (SEEN | SEEN_INEXACTLY) == SEEN_INEXACTLY
+            row[0] += flags & (SEEN | LINKED) != 0
+            row[1] += flags & LINKED != 0
+            row[2] += flags & (SEEN_IN_CAPITALS | LINKED_IN_CAPITALS) != 0
+            row[3] += flags & LINKED_IN_CAPITALS != 0
+            row[4] += is_inexact
+            row[5] += is_inexact & (flags & LINKED != 0)
             flags = 0
 
 
 class DocumentCounter:
     """Fills `counts`, a row for each key and a column for each of `COLUMNS`. Threads may share it."""
 
-    def __init__(self, index: Index, counts: Array) -> None:
-        self._index, self._counts, self._lock = index, counts, threading.Lock()
+    def __init__(self, matcher: Matcher, counts: Array) -> None:
+        self._matcher, self._counts, self._lock = matcher, counts, threading.Lock()
 
     def add(self, prose: pa.Table, linked: pa.Table) -> None:
         """Count some articles, given all of their `prose` and `linked` phrases as rows of page_id and text."""
@@ -100,8 +110,8 @@ class DocumentCounter:
         size = len(linked) + len(texts.data) // 2
         while True:
             out, hashed, recent = np.empty(size, np.int64), np.empty(WINDOW, HASHED), np.zeros(RECENT, np.int64)
-            links = _sight_linked(self._index, phrases, articles[len(prose) :], search.tokens, hashed, out)
-            size = links + _sight_in_prose(self._index, texts, articles[: len(prose)], search, recent, out[links:])
+            links = _sight_linked(self._matcher.keys, phrases, articles[len(prose) :], search.tokens, hashed, out)
+            size = links + _sight_in_prose(self._matcher, texts, articles[: len(prose)], search, recent, out[links:])
             if size <= len(out):
                 break
         out[:size].sort()

@@ -10,8 +10,9 @@ from mboe_core.native.jit import Array, inlined, kernel
 from mboe_core.native.prefetching import prefetch
 from mboe_core.native.strings import Strings
 from mboe_dictionaries.matcher.index import Index, is_shared, key_spelled
-from mboe_dictionaries.matcher.search import WINDOW, Search, find_keys
-from mboe_dictionaries.matcher.tokens import in_capitals, tokenise
+from mboe_dictionaries.matcher.matching import Matcher, find_matches, read_text
+from mboe_dictionaries.matcher.search import EXACT, WINDOW, WORD_FORM, Search
+from mboe_dictionaries.matcher.tokens import in_capitals
 
 
 class Candidates(NamedTuple):
@@ -19,6 +20,7 @@ class Candidates(NamedTuple):
 
     link_probability: Array
     link_probability_caps: Array  # NaN where there is none
+    link_probability_inexact: Array  # of its variants and word forms
     starts: Array
     entity: Array
     commonness: Array
@@ -41,9 +43,10 @@ class Found(NamedTuple):
     entity: Array
     commonness: Array
     link_probability: Array
+    is_word_form: Array
 
 
-_KINDS = Found(np.uint32, np.int64, np.int64, np.int64, np.int64, np.int32, np.float64, np.float64)  # type: ignore[arg-type]
+_KINDS = Found(np.uint32, np.int64, np.int64, np.int64, np.int64, np.int32, np.float64, np.float64, np.bool_)  # type: ignore[arg-type]
 
 
 @inlined
@@ -61,7 +64,7 @@ def has_candidate(candidates: Candidates, choice: Choice, key: int) -> bool:
 
 @inlined
 def link_strong(
-    index: Index, candidates: Candidates, choice: Choice, data: Array, matches: Array, tokens: Array, longest: Array
+    index: Index, candidates: Candidates, choice: Choice, text: Array, matches: Array, tokens: Array, longest: Array
 ) -> None:
     """Chain the matches that pass the thresholds: `longest` leads from a token to one, and that to a `shorter` one."""
     for match in matches:
@@ -69,18 +72,19 @@ def link_strong(
     for match in matches:
         first, last, key = signed(match.first), signed(match.last), signed(match.key)
         capitals = in_capitals(tokens, first, last)
+        if match.kind != EXACT:
+            match.probability = candidates.link_probability_inexact[key]
+            continue
         if is_shared(index, key):
-            own = key_spelled(index, key, data, tokens[first].first_byte, tokens[last - 1].last_byte)
+            own = key_spelled(index, key, text, signed(tokens[first].first_byte), signed(tokens[last - 1].last_byte))
             if own >= 0 and link_probability(candidates, own, capitals) >= choice.min_link_probability:
                 key = own if has_candidate(candidates, choice, own) else key
                 match.key = key
         match.probability = link_probability(candidates, key, capitals)
     kept = np.uint64(0)
     for match in matches:
-        first, last, key, probability = match.first, match.last, match.key, match.probability
-        strong = matches[kept]
-        strong.first, strong.last, strong.key, strong.probability = first, last, key, probability
-        kept += np.uint64(probability >= choice.min_link_probability)
+        matches[kept] = match
+        kept += np.uint64(match.probability >= choice.min_link_probability)
     for match in matches[:kept]:
         prefetch(candidates.starts, match.key)
     for match in matches[:kept]:
@@ -90,23 +94,31 @@ def link_strong(
         match.has_candidate = has_candidate(candidates, choice, match.key)
     longest[:] = -1
     for at in range(signed(kept)):
-        if matches[at].has_candidate:
-            place = matches[at].first % WINDOW
-            matches[at].shorter, longest[place] = longest[place], at
+        match, place = matches[at], matches[at].first % WINDOW
+        if not match.has_candidate:
+            continue
+        if match.kind != WORD_FORM or longest[place] < 0 or matches[longest[place]].last < match.last:
+            match.shorter, longest[place] = longest[place], at
+        else:
+            longer = matches[longest[place]]
+            while longer.shorter >= 0 and matches[longer.shorter].last >= match.last:
+                longer = matches[longer.shorter]
+            match.shorter, longer.shorter = longer.shorter, at
 
 
 @kernel
 def _detect(
-    index: Index, candidates: Candidates, choice: Choice, texts: Strings, search: Search, longest: Array, out: Found
+    matcher: Matcher, candidates: Candidates, choice: Choice, texts: Strings, search: Search, longest: Array, out: Found
 ) -> int:
     """Write rows while there is room, and return how many there are."""
     tokens, rows = search.tokens, np.uint64(0)
     for doc in range(len(texts.offsets) - 1):
         origin, first = texts.offsets[doc], 0
-        count = tokenise(index.alphabet, texts.data, origin, texts.offsets[doc + 1], tokens)
+        text = texts.data[origin : texts.offsets[doc + 1]]
+        count = read_text(matcher, text, search)
         for window in range(0, count, WINDOW):
-            matches = search.matches[: find_keys(index, search, count, window)]
-            link_strong(index, candidates, choice, texts.data[origin:], matches, tokens, longest)
+            matches = search.matches[: find_matches(matcher, text, search, count, window)]
+            link_strong(matcher.keys, candidates, choice, text, matches, tokens, longest)
             while first < min(window + WINDOW, count):
                 at, head, first = longest[first - window], tokens[first], first + 1
                 while at >= 0:
@@ -116,23 +128,24 @@ def _detect(
                         if candidates.commonness[candidate] < choice.min_commonness:
                             break
                         if rows < np.uint64(len(out.doc)):
-                            out.doc[rows], out.start[rows], out.stop[rows] = doc, head.start, tail.stop
-                            out.first_byte[rows] = origin + head.first_byte
+                            out.doc[rows], out.start[rows], out.stop[rows] = doc, head.start + match.skipped, tail.stop
+                            out.first_byte[rows] = origin + head.first_byte + match.skipped_bytes
                             out.last_byte[rows] = origin + tail.last_byte
                             out.entity[rows] = candidates.entity[candidate]
                             out.link_probability[rows] = match.probability
                             out.commonness[rows] = candidates.commonness[candidate]
+                            out.is_word_form[rows] = match.kind == WORD_FORM
                         rows += np.uint64(1)
                     at = np.int32(-1 if choice.longest else match.shorter)
                     first = signed(match.last) if choice.longest else first
     return signed(rows)
 
 
-def detect(index: Index, candidates: Candidates, choice: Choice, texts: Strings) -> Found:
+def detect(matcher: Matcher, candidates: Candidates, choice: Choice, texts: Strings) -> Found:
     search, room = Search.of(strings.longest(texts)), int(texts.offsets[-1] - texts.offsets[0]) // 2 + 16
     while True:
         out = Found._make(np.empty(room, kind) for kind in _KINDS)
-        rows = _detect(index, candidates, choice, texts, search, np.empty(WINDOW, np.int32), out)
+        rows = _detect(matcher, candidates, choice, texts, search, np.empty(WINDOW, np.int32), out)
         if rows <= room:
             return Found._make(column[:rows] for column in out)
         room = rows

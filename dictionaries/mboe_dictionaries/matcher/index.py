@@ -16,17 +16,22 @@ from mboe_core.native.hashing import scramble, signed
 from mboe_core.native.jit import Array, inlined, kernel, routine
 from mboe_core.native.strings import Strings
 from mboe_dictionaries.keys import MAX_KEY_CHARACTERS
-from mboe_dictionaries.matcher.tokens import append, spelling, token_buffer, tokenise
+from mboe_dictionaries.matcher.alphabet import build_alphabet
+from mboe_dictionaries.matcher.loose_alphabet import build_loose_alphabet
+from mboe_dictionaries.matcher.tokens import append, has_loose_letter, letters, spelling, token_buffer, tokenise
 
 AS_KEY, AS_PREFIX = 0, 12
+IS_LOOSE = 1  # in `letters`: the key has a letter that the loose alphabet reads as another
 
 
 class Index(NamedTuple):
-    alphabet: Array
+    alphabet: Array  # the loose one, in which forms are hashed
+    exact: Array
     filter: Array
     directory: Array
     forms: Array
     spellings: Array
+    letters: Array  # empty in a store of format 1, whose two alphabets are the same
 
 
 @routine
@@ -69,21 +74,48 @@ def key_with_spelling(index: Index, key: int, wanted: np.uint32) -> int:
 @routine
 def key_spelled(index: Index, key: int, data: Array, start: int, stop: int) -> int:
     """Among `key` and the later keys of its form, the one spelled like the span, or -1."""
-    return key_with_spelling(index, key, spelling(index.alphabet, data, start, stop))
+    return key_with_spelling(index, key, spelling(index.exact, data, start, stop))
+
+
+@routine
+def key_with_letters(index: Index, key: int, data: Array, start: int, stop: int) -> int:
+    """Among `key` and the later keys of its form, the first with the letters of the span, or -1."""
+    wanted = letters(index.exact, data, start, stop)
+    while index.letters[key] & ~IS_LOOSE != wanted:
+        if not is_shared(index, key):
+            return -1
+        key += 1
+    return key
+
+
+@routine
+def whole_hash(tokens: Array, count: int) -> np.uint64:
+    state = np.uint64(0)
+    for number in range(count):
+        state = append(state, tokens[number])
+    return state
 
 
 @routine
 def whole_form(tokens: Array, count: int) -> np.uint64:
-    form = np.uint64(0)
-    for number in range(count):
-        form = append(form, tokens[number])
-    return scramble(form)
+    return scramble(whole_hash(tokens, count))
+
+
+@routine
+def add_to_filter(filter: Array, tokens: Array, count: int) -> None:
+    if count and tokens[count - 1].stop <= MAX_KEY_CHARACTERS:
+        state = np.uint64(0)
+        for number in range(count):
+            state = append(state, tokens[number])
+            role = AS_KEY if number == count - 1 else AS_PREFIX
+            filter[bucket(scramble(state), len(filter))] |= bits(scramble(state), role)
 
 
 @kernel
-def _hash_forms(alphabet: Array, keys: Strings, tokens: Array, forms: Array) -> None:
-    for row in range(len(forms)):
-        forms[row] = whole_form(tokens, tokenise(alphabet, keys.data, keys.offsets[row], keys.offsets[row + 1], tokens))
+def _hash(alphabet: Array, keys: Strings, tokens: Array, is_scrambled: bool, out: Array) -> None:
+    for row in range(len(out)):
+        state = whole_hash(tokens, tokenise(alphabet, keys.data, keys.offsets[row], keys.offsets[row + 1], tokens))
+        out[row] = scramble(state) if is_scrambled else state
 
 
 @kernel
@@ -93,30 +125,32 @@ def _add_keys(index: Index, keys: Strings, tokens: Array, first: int) -> None:
         count = tokenise(index.alphabet, keys.data, start, stop, tokens)
         form = whole_form(tokens, count)
         index.forms[first + row] = form
-        index.spellings[first + row] = spelling(index.alphabet, keys.data, start, stop)
+        index.spellings[first + row] = spelling(index.exact, keys.data, start, stop)
+        index.letters[first + row] = letters(index.exact, keys.data, start, stop) | has_loose_letter(tokens, 0, count)
         index.directory[bucket(form, len(index.directory) - 1) + 1] += 1
-        if count and tokens[count - 1].stop <= MAX_KEY_CHARACTERS:
-            state = np.uint64(0)
-            for number in range(count):
-                state = append(state, tokens[number])
-                role = AS_KEY if number == count - 1 else AS_PREFIX
-                index.filter[bucket(scramble(state), len(index.filter))] |= bits(scramble(state), role)
+        add_to_filter(index.filter, tokens, count)
 
 
-def forms_of(alphabet: Array, keys: pa.Array) -> pa.Array:
+def hashes_of(lang: str, texts: pa.Array, is_scrambled: bool = False) -> Array:
+    packed, out = strings.from_arrow(texts), np.empty(len(texts), np.uint64)
+    _hash(build_loose_alphabet(lang), packed, token_buffer(strings.longest(packed)), is_scrambled, out)
+    return out
+
+
+def forms_of(lang: str, keys: pa.Array) -> pa.Array:
     """What the keys must be sorted by before they are indexed."""
-    packed, forms = strings.from_arrow(keys), np.empty(len(keys), np.uint64)
-    _hash_forms(alphabet, packed, token_buffer(strings.longest(packed)), forms)
-    return pa.array(forms)
+    return pa.array(hashes_of(lang, keys, is_scrambled=True))
 
 
-def build_index(alphabet: Array, count: int, keys: Iterable[pa.Array], zeros: Callable[[int, type], Array]) -> Index:
+def build_index(lang: str, count: int, keys: Iterable[pa.Array], zeros: Callable[[int, type], Array]) -> Index:
     """Index `count` keys, which arrive in batches, sorted by form. Of those that share one, the first is preferred."""
     index = Index(
-        alphabet,
+        build_loose_alphabet(lang),
+        build_alphabet(lang),
         zeros(count // 2 + 1, np.uint64),
         zeros(count // 2 + 2, np.int32),
         zeros(count, np.uint64),
+        zeros(count, np.uint32),
         zeros(count, np.uint32),
     )
     done = 0

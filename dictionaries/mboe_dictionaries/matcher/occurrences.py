@@ -1,4 +1,4 @@
-"""Every token of some texts, and every occurrence of a key among them, with no threshold applied."""
+"""Every token of some texts, and every occurrence of a key among them. Only an inexact one must pass a threshold."""
 
 from typing import NamedTuple
 
@@ -10,9 +10,11 @@ from mboe_core.native.jit import Array, kernel, routine
 from mboe_core.native.strings import Strings
 from mboe_core.native.utf8 import decode
 from mboe_dictionaries.matcher.alphabet import PUNCTUATION, UPPER, WORD, first_unit, kind_of
-from mboe_dictionaries.matcher.index import Index, first_key, key_spelled, whole_form
-from mboe_dictionaries.matcher.search import WINDOW, Search, find_keys, key_as_spelled
+from mboe_dictionaries.matcher.index import Index, first_key, key_spelled, key_with_letters, whole_form
+from mboe_dictionaries.matcher.matching import Matcher, find_matches, read_text
+from mboe_dictionaries.matcher.search import EXACT, WINDOW, Search, key_as_spelled
 from mboe_dictionaries.matcher.tokens import in_capitals, token_buffer, tokenise
+from mboe_dictionaries.thresholds import MIN_LINK_PROBABILITY
 
 # A token's shape. One in a script without spaces is a single character, and punctuation has neither of the first two.
 IS_WORD, IS_CHARACTER, HAS_CAPITAL, IS_NUMBER, OPENS_SENTENCE = 1, 2, 4, 8, 16
@@ -38,10 +40,11 @@ class Occurrences(NamedTuple):
     last: Array  # the token after it
     key: Array
     case: Array
+    skipped: Array  # the characters of a prefix, which is in the first token and no part of the mention
 
 
 _TOKEN_TYPES = (np.int32, np.uint64, np.uint8, np.int32, np.int32, np.int64, np.int64)
-_OCCURRENCE_TYPES = (np.int32, np.int32, np.int32, np.uint8)
+_OCCURRENCE_TYPES = (np.int32, np.int32, np.int32, np.uint8, np.uint8)
 
 
 @routine
@@ -72,35 +75,42 @@ def case_of(shapes: Array, is_in_capitals: bool) -> int:
 
 
 @kernel
-def _scan(index: Index, texts: Strings, search: Search, out: Tokens, found: Occurrences) -> tuple[int, int]:
+def _scan(
+    matcher: Matcher, inexact: Array, texts: Strings, search: Search, out: Tokens, found: Occurrences
+) -> tuple[int, int]:
     """Write tokens and occurrences while there is room, and return how many there are of each."""
-    tokens, base, total = search.tokens, 1, 0
+    index, tokens, base, total = matcher.keys, search.tokens, 1, 0
     for doc in range(len(texts.offsets) - 1):
         origin = texts.offsets[doc]
-        count = tokenise(index.alphabet, texts.data, origin, texts.offsets[doc + 1], tokens)
+        text = texts.data[origin : texts.offsets[doc + 1]]
+        count = read_text(matcher, text, search)
         if base + count < len(out.doc):
             out.doc[base : base + count + 1] = doc
             write_tokens(index.alphabet, texts.data, origin, tokens[:count], out, base)
             for window in range(0, count, WINDOW):
-                for match in search.matches[: find_keys(index, search, count, window)]:
+                for match in search.matches[: find_matches(matcher, text, search, count, window)]:
+                    if match.kind != EXACT and inexact[match.key] < MIN_LINK_PROBABILITY:
+                        continue
                     first, last = signed(match.first), signed(match.last)
-                    key = key_as_spelled(index, match, tokens, texts.data, origin)
+                    key = key_as_spelled(index, match, tokens, text)
                     if total < len(found.key):
                         found.first[total], found.last[total], found.key[total] = base + first, base + last, key
                         shapes = out.shape[base + first : base + last]
                         found.case[total] = case_of(shapes, in_capitals(tokens, first, last))
+                        found.skipped[total] = match.skipped
                     total += 1
         base += count + 1
     return base, total
 
 
-def scan(index: Index, texts: Strings) -> tuple[Tokens, Occurrences]:
+def scan(matcher: Matcher, inexact: Array, texts: Strings) -> tuple[Tokens, Occurrences]:
+    """`inexact` is the link probability of each key's variants and word forms."""
     search = Search.of(strings.longest(texts))
     room = spare = int(texts.offsets[-1] - texts.offsets[0]) // 2 + 2 * len(texts.offsets)
     while True:
         tokens = Tokens._make(np.zeros(room, kind) for kind in _TOKEN_TYPES)
         found = Occurrences._make(np.empty(spare, kind) for kind in _OCCURRENCE_TYPES)
-        count, total = _scan(index, texts, search, tokens, found)
+        count, total = _scan(matcher, inexact, texts, search, tokens, found)
         if count <= room and total <= spare:
             return Tokens._make(part[:count] for part in tokens), Occurrences._make(part[:total] for part in found)
         room, spare = max(room, count), max(spare, total)
@@ -111,6 +121,8 @@ def _look_up(index: Index, phrases: Strings, tokens: Array, keys: Array) -> None
     for row in range(len(keys)):
         start, stop = phrases.offsets[row], phrases.offsets[row + 1]
         key = first_key(index, whole_form(tokens, tokenise(index.alphabet, phrases.data, start, stop, tokens)))
+        if key >= 0 and len(index.letters):
+            key = max(key, key_with_letters(index, key, phrases.data, start, stop))
         keys[row] = max(key, key_spelled(index, key, phrases.data, start, stop)) if key >= 0 else key
 
 

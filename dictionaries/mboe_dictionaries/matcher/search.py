@@ -13,10 +13,33 @@ from mboe_core.native.hashing import scramble, signed
 from mboe_core.native.jit import Array, inlined, routine
 from mboe_core.native.prefetching import prefetch
 from mboe_dictionaries.keys import MAX_KEY_CHARACTERS
-from mboe_dictionaries.matcher.index import AS_KEY, AS_PREFIX, Index, bits, bucket, is_shared, key_spelled
-from mboe_dictionaries.matcher.tokens import IN_KATAKANA, NO_END, NO_START, NOT_IN_KEYS, append, token_buffer
+from mboe_dictionaries.matcher.index import (
+    AS_KEY,
+    AS_PREFIX,
+    IS_LOOSE,
+    Index,
+    bits,
+    bucket,
+    is_shared,
+    key_spelled,
+    key_with_letters,
+)
+from mboe_dictionaries.matcher.stems import CUT, MAX_CUTS
+from mboe_dictionaries.matcher.tokens import (
+    IN_KATAKANA,
+    NO_END,
+    NO_START,
+    NOT_IN_KEYS,
+    append,
+    has_loose_letter,
+    token_buffer,
+)
 
-WINDOW = 256  # times MAX_KEY_CHARACTERS, it must fit in `shorter`
+WINDOW = 256
+# A window has no more word forms than this, and no more runs that may become one. With the rest, they fit in `shorter`.
+MAX_WORD_FORMS = 16 * WINDOW
+# How a match differs from its key.
+EXACT, VARIANT, WORD_FORM = range(3)
 # A shorter key inside a run of katakana is nearly always an accident, like イラン in ハイランド.
 MIN_INSIDE_KATAKANA = 4
 
@@ -27,6 +50,10 @@ RUN = np.dtype(
         ("first", np.uint32),
         ("last", np.uint32),
         ("key", np.uint32),
+        ("kind", np.uint8),
+        ("skipped", np.uint8),  # the characters of a prefix, which is no part of the mention
+        ("skipped_bytes", np.uint8),
+        ("links", np.int32),  # of a word form's key
         ("shorter", np.int16),  # the position of the next shorter match that has the same first token, or -1
         ("has_candidate", np.uint16),
         ("probability", np.float64),
@@ -35,23 +62,44 @@ RUN = np.dtype(
 GROWING = np.dtype(
     [("state", np.uint64), ("form", np.uint64), ("first", np.uint32), ("is_key", np.uint16), ("goes_on", np.uint16)]
 )
+GROWING_STEMS = np.dtype(
+    [
+        *((name, np.uint64) for name in ("state", "form", "endings")),
+        ("first", np.uint32),
+        *((name, np.uint8) for name in ("skipped", "skipped_bytes", "is_key", "goes_on")),
+    ]
+)
 
 
 class Search(NamedTuple):
     tokens: Array
     growing: Array  # the runs that some key may begin with
     matches: Array
+    # For word forms:
+    cuts: Array  # MAX_CUTS for each token that a run in the window may reach
+    cut_counts: Array
+    stems: Array  # two rows of runs, for one length and the next
+    lengths: Array  # for each token, a bit for the length of each key that starts there
 
     @classmethod
     def of(cls, longest: int) -> "Search":
         """Room for texts of up to this many bytes."""
-        return cls(token_buffer(longest), np.empty(WINDOW, GROWING), np.empty(WINDOW * MAX_KEY_CHARACTERS, RUN))
+        reach = WINDOW + MAX_KEY_CHARACTERS + 1
+        return cls(
+            token_buffer(longest),
+            np.empty(WINDOW, GROWING),
+            np.empty(WINDOW * MAX_KEY_CHARACTERS + MAX_WORD_FORMS, RUN),
+            np.empty(reach * MAX_CUTS, CUT),
+            np.empty(reach, np.int64),
+            np.empty((2, MAX_WORD_FORMS), GROWING_STEMS),
+            np.empty(WINDOW, np.uint64),
+        )
 
 
 @inlined
 def _filter(index: Index, search: Search, count: int, start: int, stop: int) -> int:
     """List the runs that the Bloom filter takes for keys: those of one token, then those of two, and so on."""
-    tokens, growing, matches = search
+    tokens, growing, matches = search.tokens, search.growing, search.matches
     alive = found = np.uint64(0)
     for first in range(np.uint64(start), np.uint64(stop)):
         growing[alive].state, growing[alive].first = tokens[first].hash, first
@@ -80,13 +128,21 @@ def _filter(index: Index, search: Search, count: int, start: int, stop: int) -> 
     return np.int64(found)  # type: ignore[return-value]
 
 
+@inlined
+def compare_letters(index: Index, match: Any, tokens: Array, text: Array) -> None:
+    first, last, key = signed(match.first), signed(match.last), signed(match.key)
+    if has_loose_letter(tokens, first, last) | (index.letters[np.uint64(key)] & IS_LOOSE != 0):
+        own = key_with_letters(index, key, text, signed(tokens[first].first_byte), signed(tokens[last - 1].last_byte))
+        match.key, match.kind = max(key, own), EXACT if own >= 0 else VARIANT
+
+
 @routine
-def find_keys(index: Index, search: Search, count: int, start: int) -> int:
+def find_keys(index: Index, search: Search, text: Array, count: int, start: int) -> int:
     """Fill `matches` with the keys that begin in the WINDOW from token `start`, shortest first. Return their number.
 
-    Where keys share a form, the match has the first of them.
+    Where keys share a form, the match has the first with its letters, or as a VARIANT the first of all.
     """
-    tokens, _, matches = search
+    tokens, matches = search.tokens, search.matches
     if not len(index.forms):
         return 0
     possible, final = _filter(index, search, count, start, min(start + WINDOW, count)), np.uint64(len(index.forms) - 1)
@@ -109,16 +165,22 @@ def find_keys(index: Index, search: Search, count: int, start: int) -> int:
             key += np.uint64(1)
         is_short = tokens[last - 1].stop - tokens[first].start < MIN_INSIDE_KATAKANA
         is_accident = is_short & ((tokens[first].gap | tokens[last].gap) & IN_KATAKANA != 0)
-        matches[found].first, matches[found].last, matches[found].key = first, last, key
+        match = matches[found]
+        match.first, match.last, match.key = first, last, key
+        match.kind, match.skipped, match.skipped_bytes = EXACT, 0, 0
         found += (index.forms[key] == form) & ~is_accident
+        prefetch(index.letters, key)
+    if len(index.letters):
+        for match in matches[:found]:
+            compare_letters(index, match, tokens, text)
     return found
 
 
 @inlined
-def key_as_spelled(index: Index, match: Any, tokens: Array, data: Array, origin: int) -> int:
-    """Of the keys that share a match's form, the one spelled like the text at `origin`, else the first."""
+def key_as_spelled(index: Index, match: Any, tokens: Array, text: Array) -> int:
+    """Of the keys that share a match's form, the one spelled like the text, else the match's own."""
     key = signed(match.key)
-    if not is_shared(index, key):
+    if match.kind != EXACT or not is_shared(index, key):
         return key
     start, stop = tokens[signed(match.first)].first_byte, tokens[signed(match.last) - 1].last_byte
-    return max(key, key_spelled(index, key, data, origin + start, origin + stop))
+    return max(key, key_spelled(index, key, text, signed(start), signed(stop)))

@@ -1,15 +1,18 @@
 """Cutting text into tokens, and hashing them.
 
-A token is a word in a script with spaces, or else one character with its marks. A phrase has two hashes. Its
-*form* ignores white space, except between two words, and reads ’ as '. Its *spelling* ignores neither, and tells
-apart the keys that share a form. Neither depends on where the tokens were cut.
+A token is a word in a script with spaces, or else one character with its marks. A phrase has three hashes,
+none of which depends on where the tokens were cut:
+
+- Its *form* is in the loose alphabet, and ignores white space, except between two words.
+- Its *letters* are exact, but leave out all white space and punctuation. Where they differ, a match is a variant.
+- Its *spelling* is exact throughout, and tells apart the keys that share their letters.
 """
 
 from typing import Any
 
 import numpy as np
 
-from mboe_core.native.hashing import MULTIPLIER, extend, scramble, signed
+from mboe_core.native.hashing import INVERSE, MULTIPLIER, extend, retract, scramble, signed
 from mboe_core.native.jit import Array, inlined, routine
 from mboe_core.native.unicode import CHARACTERS
 from mboe_core.native.utf8 import byte_at, decode
@@ -17,11 +20,14 @@ from mboe_dictionaries.matcher.alphabet import (
     HANGUL,
     KATAKANA,
     KIND_SHIFT,
+    LOOSE,
     LOWER,
     MARK,
     MORE,
+    OPTIONAL,
     POINT,
     PUNCTUATION,
+    SOLO,
     SPACE,
     SYMBOL,
     UNORDERED,
@@ -30,6 +36,7 @@ from mboe_dictionaries.matcher.alphabet import (
     first_unit,
     kind_of,
 )
+from mboe_dictionaries.matcher.loose_alphabet import composed
 
 TOKEN = np.dtype(
     [
@@ -48,9 +55,11 @@ AFTER_SPACE = 1  # white space that counts
 NO_START, NO_END = 2, 4
 IN_KATAKANA = 8  # only a long key may start or end here
 NOT_IN_KEYS = 16  # a key has no boundary here, as in "appletm" for "Apple™"
+HAS_LOOSE_LETTER = 32  # this one is about the token itself
+AFTER_DOT = MARK  # in the place of the kind before, which is never a mark: an ideograph and a dot that counts
 
 NOT_CAPITALS = -(1 << 30)
-DOT_ABOVE, CURLY_APOSTROPHE = 0x307, 0x2019
+DOT_ABOVE, CURLY_APOSTROPHE, SOFT_HYPHEN, JOINER = 0x307, 0x2019, 0xAD, 0x200D
 # The most tokens that one byte can make: ﷺ has three bytes and four words.
 TOKENS_PER_BYTE = 3
 
@@ -66,6 +75,8 @@ def absorb(state: np.uint64, unit: int, point: int) -> np.uint64:
 
 
 def _boundary(before: int, kind: int, spaced: bool) -> int:
+    if spaced and before == AFTER_DOT:
+        return AFTER_SPACE if kind == SOLO else 0
     if spaced:
         return AFTER_SPACE if WORD <= before <= HANGUL and WORD <= kind <= HANGUL else 0
     if before != kind:
@@ -83,6 +94,11 @@ def boundary(before: int, kind: int, spaced: bool) -> int:
     return signed(_BOUNDARIES[np.uint64(spaced << 6 | before << 3 | kind)])
 
 
+@routine
+def loose_flag(unit: int) -> int:
+    return HAS_LOOSE_LETTER if unit & LOOSE else 0
+
+
 @inlined
 def plain_letters(alphabet: Array, data: Array, at: int, stop: int, token: Token, last: int) -> tuple[int, int, int]:
     """A short cut for most of any text: add to a word the letters that fold to one letter.
@@ -93,12 +109,13 @@ def plain_letters(alphabet: Array, data: Array, at: int, stop: int, token: Token
     while at < stop:
         point, after = decode(data, at)
         unit = signed(alphabet[np.uint64(min(point, CHARACTERS - 1))])
-        if unit & ~(POINT | UPPER | LOWER) != WORD << KIND_SHIFT:
+        if unit & ~(POINT | UPPER | LOWER | LOOSE) != WORD << KIND_SHIFT:
             break
         last, seen, capitals = unit & POINT, seen | unit, capitals + bool(unit & UPPER)
         state, shift, at, position = extend(state, last), shift * MULTIPLIER, after, position + 1
     token.hash, token.shift, token.stop = state, shift, position
     token.capitals = NOT_CAPITALS if seen & LOWER else capitals
+    token.gap |= loose_flag(seen)
     return at, position, last
 
 
@@ -116,7 +133,8 @@ def tokenise(alphabet: Array, data: Array, start: int, stop: int, tokens: Array)
             # A short cut for most tokens, which begin with a character of one plain unit.
             token, last = tokens[np.uint64(count)], unit & POINT
             token.hash, token.shift = extend(np.uint64(0), ord("'") if last == CURLY_APOSTROPHE else last), MULTIPLIER
-            token.start, token.first_byte, token.gap = position, at - start, boundary(before, kind, spaced)
+            token.start, token.first_byte = position, at - start
+            token.gap = boundary(before, kind, spaced) | loose_flag(unit)
             token.capitals = NOT_CAPITALS if unit & LOWER else min(unit & UPPER, 1)
             count, before, spaced, symbol = count + 1, kind, False, False
             at, position = after, position + 1
@@ -127,10 +145,24 @@ def tokenise(alphabet: Array, data: Array, start: int, stop: int, tokens: Array)
             if at < stop and byte_at(data, at) == 32:
                 at, position, spaced = at + 1, position + 1, True
             continue
+        if kind == OPTIONAL:
+            is_in_word = not spaced and before != PUNCTUATION
+            letter = composed(alphabet, unit, last if is_in_word else 0)
+            if is_in_word and unit & LOOSE:
+                token = tokens[count - 1]
+                token.stop, token.last_byte, token.gap = position + 1, after - start, token.gap | HAS_LOOSE_LETTER
+                if letter:
+                    token.hash, token.shift = retract(token.hash, last), token.shift * INVERSE
+            if not letter:
+                at, position = after, position + 1
+                continue
+            unit, place = first_unit(alphabet, letter)
+            # The letter has been counted, in the case that it has in the text.
+            unit &= ~(UPPER | LOWER)
         while True:
             kind, point = kind_of(unit), unit & POINT
             if kind == SPACE:
-                spaced = True
+                spaced, before = True, AFTER_DOT if before == SOLO and unit & SYMBOL else before
             else:
                 if spaced or not (kind == MARK or (kind == before == WORD and symbol == bool(unit & SYMBOL))):
                     kind = PUNCTUATION if kind == MARK else kind
@@ -145,6 +177,7 @@ def tokenise(alphabet: Array, data: Array, start: int, stop: int, tokens: Array)
                     token.hash = absorb(token.hash, unit, ord("'") if point == CURLY_APOSTROPHE else point)
                     token.shift *= np.uint64(1) if unit & UNORDERED else MULTIPLIER
                 token.capitals = NOT_CAPITALS if unit & LOWER else token.capitals + bool(unit & UPPER)
+                token.gap |= loose_flag(unit)
                 token.stop, token.last_byte, spaced, last = position + 1, after - start, False, point
             if not unit & MORE:
                 break
@@ -184,6 +217,33 @@ def spelling(alphabet: Array, data: Array, start: int, stop: int) -> np.uint32:
             place += 1
             unit = alphabet[place]
     return np.uint32(scramble(state))
+
+
+@routine
+def letters(alphabet: Array, data: Array, start: int, stop: int) -> int:
+    """An even number, so that an index can keep a flag beside it."""
+    state, last = np.uint64(0), -1
+    while start < stop:
+        point, start = decode(data, start)
+        unit, place = first_unit(alphabet, point)
+        while True:
+            point = unit & POINT
+            is_letter = WORD <= kind_of(unit) <= MARK and point != SOFT_HYPHEN and point != JOINER
+            if is_letter and not (point == DOT_ABOVE and last == ord("i")):
+                state, last = absorb(state, unit, point), point
+            if not unit & MORE:
+                break
+            place += 1
+            unit = alphabet[place]
+    return signed(scramble(state) >> np.uint64(33)) << 1
+
+
+@inlined
+def has_loose_letter(tokens: Array, first: int, last: int) -> bool:
+    flags = 0
+    for number in range(first, last):
+        flags |= tokens[np.uint64(number)].gap
+    return flags & HAS_LOOSE_LETTER != 0
 
 
 @routine

@@ -28,6 +28,13 @@ def kind_of(path: Path) -> str:
         )
     if text.startswith("<") and "<mediawiki" in text:
         return ARTICLES
+    if text.startswith("<") and "<page>" in text:
+        raise MboeError(
+            f"{path} has <page> elements, but lacks the <mediawiki> element that a dump has round them. "
+            'Put <mediawiki version="0.11"> before the first page and </mediawiki> after the last, or use a whole dump.'
+        )
+    if text.startswith("<"):
+        raise MboeError(f"{path} is XML, but has no <mediawiki> element. Use a wiki's pages-articles dump.")
     if text.startswith(("{", "[")):
         return SITEINFO if re.search(r'"query"\s*:\s*\{', text[:200]) else JSON
     if re.match(r"\d+:\d+:", text):

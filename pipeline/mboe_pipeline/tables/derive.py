@@ -14,6 +14,7 @@ from mboe_dictionaries.entities.indexing import INDEX_FOLDER, Indexer
 from mboe_dictionaries.matcher.counting import COLUMNS, DocumentCounter
 from mboe_pipeline.tables import link_probability, mentions, pages
 from mboe_pipeline.tables.links import write_links
+from mboe_pipeline.tables.word_forms import add_word_forms
 
 
 def derive(
@@ -35,9 +36,10 @@ def derive(
 
     compiler = Compiler(lang, scratch)
     keys = (batch["mention"] for batch in database.batches("select mention from key"))
-    index = compiler.index_keys(key_count, keys)
+    compiler.index_keys(key_count, keys)
+    add_word_forms(database, compiler, lang, tables)
     counts = compiler.zeros(key_count * len(COLUMNS), np.int32).reshape(-1, len(COLUMNS))
-    link_probability.count_documents(database, tables, DocumentCounter(index, counts), workers)
+    link_probability.count_documents(database, tables, DocumentCounter(compiler.matcher, counts), workers)
     link_probability.write_mentions(database, tables, counts)
     del counts
     compile_store(database, compiler, build / STORE_FILE, provenance)
@@ -52,7 +54,8 @@ def compile_store(database: Database, compiler: Compiler, path: Path, provenance
     compiler.add_entities(database.batches("select page_id, coalesce(qid, '') as qid, title from stored"))
     compiler.add_keys(
         database.batches("""
-            select link_probability, coalesce(link_probability_caps, 'nan') as link_probability_caps, candidates
+            select link_probability, coalesce(link_probability_caps, 'nan') as link_probability_caps,
+                   link_probability_inexact, candidates
             from key positional join probability
         """)
     )

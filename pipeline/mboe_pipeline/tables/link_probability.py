@@ -15,6 +15,9 @@ from mboe_core.walking import ByPage, RowGroup, in_threads, row_groups, table_ba
 from mboe_dictionaries.matcher.counting import COLUMNS, DocumentCounter
 
 PHRASES = pa.schema({"page_id": pa.int64(), "text": pa.large_string()})
+# A key's variants and word forms start at the key's own link probability, with the weight of this share of its links.
+# Each article that has them unlinked lowers it, so a common word that only looks like a name is soon left out.
+INEXACT_PRIOR = 0.05
 
 
 def _ordered_row_groups(database: Database, texts: Path) -> list[RowGroup]:
@@ -62,11 +65,14 @@ def write_mentions(database: Database, tables: Path, counts: Array) -> None:
     database.connection.register("counted", pa.RecordBatchReader.from_batches(schema, batches))
     database.run(
         "computing link probability",
-        """
+        f"""
         create table probability as
         select linked_docs, docs,
                linked_docs / greatest(docs, 1) as link_probability,
-               linked_docs_caps / nullif(docs_caps, 0) as link_probability_caps
+               linked_docs_caps / nullif(docs_caps, 0) as link_probability_caps,
+               greatest(1, {INEXACT_PRIOR} * linked_docs) as prior,
+               least(link_probability, (linked_docs_inexact + prior) / (docs_inexact + prior / link_probability))
+                   as link_probability_inexact
         from counted
         """,
     )

@@ -6,7 +6,6 @@ from pathlib import Path
 
 from mboe_core.catalog import parquet
 from mboe_core.database import Database
-from mboe_dictionaries.matcher.alphabet import build_alphabet
 from mboe_dictionaries.matcher.bulk_keys import mention_keys
 from mboe_dictionaries.matcher.index import forms_of
 
@@ -24,10 +23,9 @@ from (
 
 
 def define_functions(database: Database, lang: str) -> None:
-    alphabet = build_alphabet(lang)
     create: Callable[..., object] = database.connection.create_function
     create("mention_key", lambda texts: mention_keys(texts, lang), ["varchar"], "varchar", type="arrow")
-    create("form", lambda keys: forms_of(alphabet, keys), ["varchar"], "ubigint", type="arrow")
+    create("form", lambda keys: forms_of(lang, keys), ["varchar"], "ubigint", type="arrow")
 
 
 def count_phrases(database: Database, links: str) -> None:
@@ -75,7 +73,7 @@ def count_mentions(database: Database, tables: Path) -> Counter[str]:
     unused = database.connection.execute(
         """
         select case when target_id is null then 'links to missing pages (kept in links)'
-                    when mention = '' then 'links with no text of their own (kept in links)'
+                    when mention = '' then 'links with no text, or with text that a template hides (kept in links)'
                     else 'links to disambiguation pages (kept in links)' end, sum(links)::bigint
         from phrase
         where mention = '' or target_id is null or target_id not in (select page_id from entity)

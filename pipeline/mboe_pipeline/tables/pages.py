@@ -1,11 +1,12 @@
 """Pages, and where their titles lead."""
 
 from collections import Counter
+from collections.abc import Callable
 from pathlib import Path
 
 from mboe_core.database import Database
-from mboe_core.errors import MboeError
 from mboe_dictionaries.keys import CHINESE, language_rule
+from mboe_dictionaries.spelling import spelling_of
 
 # MediaWiki follows one redirect, but a dump is not one moment, so chains and loops occur.
 MAX_HOPS = 10
@@ -53,12 +54,6 @@ drop table hop;
 
 def load_pages(database: Database, pages: str) -> None:
     database.run("loading pages", f"create table page as {pages}")
-    twice = database.row("select page_id, count(*) over () from page group by page_id having count(*) > 1 limit 1")
-    if twice:
-        raise MboeError(
-            f"{twice[1]:,} pages come twice, such as page {twice[0]}. "
-            "Give either the parts of a dump or its single file, and files of one date only."
-        )
 
 
 def resolve_titles(database: Database, tables: Path) -> Counter[str]:
@@ -77,23 +72,29 @@ def resolve_titles(database: Database, tables: Path) -> Counter[str]:
     return Counter({"redirects that lead to no article (kept in pages)": broken})
 
 
-def add_variant_titles(database: Database, lang: str, links: str) -> None:
-    """On Chinese wikis, let a missing title lead to the page that has it in the other script or regional wording."""
+def _variants(lang: str) -> dict[str, Callable[[str], str]]:
     if lang not in CHINESE:
-        return
+        spelling = spelling_of(lang)
+        return {"in_one_script": spelling.in_one_alphabet} if spelling.alphabet else {}
 
     import opencc
 
     rule, to_taiwanese = language_rule(lang), opencc.OpenCC("s2twp")
-    variants = {
+    return {
         "in_one_script": lambda title: title.translate(rule),
         "in_one_wording": lambda title: to_taiwanese.convert(title.translate(rule)).translate(rule),
     }
+
+
+def add_variant_titles(database: Database, lang: str, links: str) -> None:
+    """Let a missing title lead to the page that has it in the wiki's other script, or in another regional wording."""
+    if not (variants := _variants(lang)):
+        return
     database.run("listing link targets", f"create table missing as select distinct target as title from {links}")
     for name, function in variants.items():
         database.connection.create_function(name, function, ["varchar"], "varchar")
         database.run(
-            "matching Chinese variants",
+            "matching titles in other scripts",
             f"""
             delete from missing where title in (select title from page union all select title from target);
             insert into target

@@ -14,7 +14,7 @@ from mboe_core.native import strings
 from mboe_core.walking import table_batches
 from mboe_dictionaries.compiler import Compiler
 from mboe_dictionaries.entities.arrays import positions
-from mboe_dictionaries.matcher.index import Index
+from mboe_dictionaries.matcher.matching import Matcher
 from mboe_dictionaries.matcher.occurrences import look_up
 from mboe_dictionaries.store import Store
 
@@ -35,7 +35,7 @@ def _candidates(
 ) -> Iterator[dict[str, Array]]:
     """The earlier candidates, with those of the recounted mentions replaced."""
     recounted = database.connection.sql("from candidate order by commonness desc, page_id").to_arrow_table()
-    keys = look_up(Index(*(old[name] for name in Index._fields)), strings.from_arrow(recounted["mention"]))
+    keys = look_up(Matcher.of(old).keys, strings.from_arrow(recounted["mention"]))
     new = {"entity": np.searchsorted(page_ids, recounted["page_id"]), "commonness": recounted["commonness"].to_numpy()}
     renumbered = (
         {"renumbered": np.searchsorted(page_ids, old["page_id"][first : first + BATCH_ROWS])}

@@ -48,7 +48,7 @@ def _find_items(database: Database, folder: DataFolder, lang: str, tables: Path)
 
 def _share(earlier: Path, draft: Path, *tables: str) -> None:
     for name in tables:
-        for file in (earlier / "tables" / name).iterdir():
+        for file in (earlier / "tables" / name).glob("*"):
             publishing.share(file, draft / "tables" / name / file.name)
 
 
@@ -58,7 +58,7 @@ def _patched(database: Database, lang: str, earlier: Path, draft: Path, scratch:
     patch = Patch(database, lang, earlier / "tables", draft / "tables")
     if not patch.keeps_the_keys:
         return False
-    _share(earlier, draft, "mentions")
+    _share(earlier, draft, "mentions", "affixes")
     patch.write_tables(scratch, workers)
     patch_store(database, earlier, draft, scratch)
     indexer = Indexer(database, lang, draft / "tables", draft / INDEX_FOLDER)

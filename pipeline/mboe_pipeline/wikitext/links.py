@@ -6,6 +6,8 @@ from mboe_pipeline.wikitext.inline import UNKNOWN, inline, is_url
 from mboe_pipeline.wikitext.page import (
     CAPTION,
     CLOSE_LINK,
+    ESCAPE,
+    HOLE,
     OPEN_LINK,
     PIPE,
     PROSE,
@@ -82,6 +84,14 @@ def lead_start(letters: Array, work: Array, start: int, at: int) -> int:
 
 
 @routine
+def has_hole(work: Array, start: int, stop: int) -> bool:
+    at = find(work, HOLE, start, stop)
+    while at < stop and work[at - 1] == ESCAPE:
+        at = find(work, HOLE, at + 1, stop)
+    return at < stop
+
+
+@routine
 def record(links: Links, state: State, text: Array, start: int, context: int) -> None:
     """Finish the row whose target has been written, with the text from `start` on as its anchor."""
     row, anchors = state.links, links.anchors
@@ -150,7 +160,8 @@ def link(
         targets, row = links.targets, state.links
         written = write_title(syntax.initials, buffers.title, first, last, targets.data, targets.offsets[row])
         targets.offsets[row + 1] = written
-        record(links, state, text, start, context)
+        # What is left of a label with a hole is not what the page is called, so the row gets no anchor.
+        record(links, state, text, state.end if has_hole(work, label, close) else start, context)
     else:
         links.dropped[kind] += 1
     return after

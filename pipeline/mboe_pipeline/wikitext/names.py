@@ -1,6 +1,6 @@
 """One hash table for every name that the scanner knows: prefixes, tags, entities, templates and variants.
 
-Names are compared by a 64-bit hash. With about 4,000 of them, a look-up is wrong once in 10^15.
+Names are compared by a 64-bit hash. With up to 30,000 of them, a look-up is wrong once in 10^14.
 """
 
 from typing import NamedTuple
@@ -11,7 +11,8 @@ from mboe_core.native.hashing import extend, scramble, signed
 from mboe_core.native.jit import Array, kernel, routine
 from mboe_core.native.utf8 import decode
 
-PREFIX, TAG, ENTITY, TEMPLATE, TEMPLATE_FAMILY, FUNCTION, VARIANT = range(1, 8)
+# Each list of words that templates use is a domain of its own, from WORDS up.
+PREFIX, TAG, ENTITY, TEMPLATE, TEMPLATE_FAMILY, FUNCTION, VARIANT, FILE_TYPE, WORDS = range(1, 10)
 ABSENT = -1
 
 

@@ -19,9 +19,9 @@ from mboe_pipeline.wikitext import page, syntax
 from mboe_pipeline.wikitext.blocks import prose
 from mboe_pipeline.wikitext.links import link
 from mboe_pipeline.wikitext.page import OPEN_LINK, Buffers, Links, State
+from mboe_pipeline.wikitext.patterns import MAX_PLACEHOLDERS
 from mboe_pipeline.wikitext.preprocess import preprocess
 from mboe_pipeline.wikitext.syntax import Syntax
-from mboe_pipeline.wikitext.templates import MAX_PLACEHOLDERS
 from mboe_pipeline.wikitext.titles import parse_title, write_title
 
 DROPPED_LINKS = {

@@ -12,6 +12,7 @@ from mboe_core.native.unicode import every_character
 from mboe_pipeline.site import Site
 from mboe_pipeline.wikitext import names
 from mboe_pipeline.wikitext.names import Names
+from mboe_pipeline.wikitext.patterns import compile_patterns
 
 # What a link leads to. LOCAL is only ever a prefix: the wiki's own.
 ARTICLE, FILE, CATEGORY, NAMESPACE, LANGUAGE, INTERWIKI, SAME_PAGE, COMPUTED, INVALID, LOCAL = range(10)
@@ -33,6 +34,9 @@ TAGS = {
     ASIDE: "indicator",
 }
 TAG_COUNT = sum(len(tags.split()) for tags in TAGS.values())
+
+# What Wikimedia's wikis accept as uploads.
+FILE_TYPES = "djvu flac gif jpeg jpg mid midi mp3 mpeg mpg oga ogg ogv opus pdf png stl svg tif tiff wav webm webp xcf"
 
 # Flags in `Syntax.letters`.
 TRAIL, LEAD = 1, 2
@@ -101,19 +105,13 @@ def compile_syntax(site: Site) -> Syntax:
             if name.endswith(";")
         },
         names.VARIANT: dict.fromkeys(site.variants, 0),
-        names.TEMPLATE: {},
-        names.TEMPLATE_FAMILY: {},
-        names.FUNCTION: {},
+        names.FILE_TYPE: dict.fromkeys(FILE_TYPES.split(), 0),
     }
-    patterns = bytearray()
-    for name, pattern in site.templates.items():
-        domain = names.TEMPLATE_FAMILY if name.endswith("-*") else names.FUNCTION if name[-1] == ":" else names.TEMPLATE
-        entries[domain][name.removesuffix("-*").removesuffix(":")] = len(patterns)
-        patterns += pattern.encode() + b"\0"
+    known, patterns = compile_patterns(site.templates)
     return Syntax(
-        names.name_table(entries, lower),
+        names.name_table(entries | known, lower),
         _letters(site),
         initials,
-        np.frombuffer(patterns + b"\0", np.uint8),
+        patterns,
         bool(site.variants),
     )

@@ -1,4 +1,4 @@
-"""Expanding the few templates whose output is known. `templates.toml` describes the patterns."""
+"""Expanding the templates whose output is known. `templates.toml` describes the patterns."""
 
 from mboe_core.native.jit import Array, routine
 from mboe_core.native.utf8 import ascii_array, copy, find, starts_with
@@ -18,7 +18,6 @@ from mboe_pipeline.wikitext.page import (
 )
 from mboe_pipeline.wikitext.syntax import LANGUAGE, Syntax
 
-MAX_PLACEHOLDERS = 16
 PIPE_TEMPLATE = ascii_array("!")
 
 
@@ -42,7 +41,9 @@ def next_argument(work: Array, start: int, stop: int) -> tuple[int, int]:
 @routine
 def argument(work: Array, start: int, stop: int, name: Array) -> tuple[int, int]:
     """The trimmed value of the argument with this name or position. The last one wins, and a missing one is empty."""
-    wanted = name[0] - ord("0") if len(name) == 1 and ord("1") <= name[0] <= ord("9") else -1
+    wanted = 0
+    for byte in name:
+        wanted = 10 * wanted + byte - ord("0") if wanted >= 0 and ord("0") <= byte <= ord("9") else -1
     found, position = (start, start), 0
     while start < stop:
         equals, end = next_argument(work, start, stop)
@@ -88,26 +89,72 @@ def pattern_of(names: Names, work: Array, start: int, stop: int) -> tuple[int, i
 
 
 @routine
-def expand(syntax: Syntax, buffers: Buffers, state: State, pattern: int, start: int, stop: int) -> int:
-    """Write the pattern's output after `stop`, blank the arguments that it used, and return the output's end."""
-    patterns, work, spans = syntax.patterns, buffers.work, buffers.spans
+def put_text(data: Array, start: int, stop: int, work: Array, state: State, end: int) -> int:
+    state.budget -= stop - start
+    return copy(data, start, stop, work, end) if state.budget >= 0 else end
+
+
+@routine
+def put_every_argument(work: Array, state: State, start: int, stop: int, end: int) -> int:
+    """Write the arguments that have no name, one after another, and blank them."""
+    while start < stop:
+        equals, after = next_argument(work, start, stop)
+        if equals < 0:
+            first, last = trimmed(work, start, after)
+            end = put_text(work, first, last, work, state, end)
+            work[first:last] = 32
+        start = after + 1
+    return end
+
+
+@routine
+def after_condition(patterns: Array, at: int) -> int:
+    """The end of the condition whose text starts at `at`."""
+    depth = 1
+    while depth:
+        depth += (patterns[at] == ord("{")) - (patterns[at] == ord("}"))
+        at += 1
+    return at
+
+
+@routine
+def expand(syntax: Syntax, buffers: Buffers, state: State, pattern: int, span: tuple[int, int, int]) -> int:
+    """Write the pattern's output after the template, blank the arguments that it used, and return the output's end.
+
+    `span` has where the template's name starts, where its arguments start, and where they end.
+    """
+    patterns, work, spans, (name, start, stop) = syntax.patterns, buffers.work, buffers.spans, span
     end, used = stop, 0
     while patterns[pattern] != 0 and state.budget >= 0:
-        if patterns[pattern] == ord("{"):
-            close = find(patterns, ord("}"), pattern, len(patterns))
-            first, last = placeholder(syntax.names, patterns[pattern + 1 : close], work, start, stop)
-            spans[used, 0], spans[used, 1] = first, last
-            used, pattern = used + 1, close + 1
-            state.budget -= last - first
-            if state.budget >= 0:
-                end = copy(work, first, last, work, end)
+        if patterns[pattern] != ord("{"):
+            end = end if patterns[pattern] == ord("}") else put_text(patterns, pattern, pattern + 1, work, state, end)
+            pattern += 1
+            continue
+        is_negated = patterns[pattern + 1] == ord("~")
+        close = choices = pattern + 1 + is_negated
+        while patterns[close] != ord("}") and patterns[close] != ord("?"):
+            close += 1
+        pattern, table = close + 1, find(patterns, ord("@"), choices, close)
+        if patterns[choices] == ord("*"):
+            end = put_every_argument(work, state, start, stop, end)
+            continue
+        if patterns[choices] == ord("="):
+            first, last = trimmed(work, name, start - 1)
         else:
-            work[end] = patterns[pattern]
-            end, pattern = end + 1, pattern + 1
-            state.budget -= 1
-    for span in range(used):
-        for at in range(spans[span, 0], spans[span, 1]):
-            work[at] = 32
+            first, last = placeholder(syntax.names, patterns[choices:table], work, start, stop)
+        word = ABSENT
+        if table < close and first < last:
+            word = look_up(syntax.names, domains.WORDS + patterns[table + 1], work, first, last)
+        if patterns[close] == ord("?"):
+            holds = word != ABSENT if table < close else first < last
+            pattern = pattern if holds != is_negated else after_condition(patterns, pattern)
+        elif word != ABSENT:
+            end = put_text(patterns, word, find(patterns, 0, word, len(patterns)), work, state, end)
+        else:
+            end = put_text(work, first, last, work, state, end)
+            spans[used, 0], spans[used, 1], used = first, last, used + 1
+    for number in range(used):
+        work[spans[number, 0] : spans[number, 1]] = 32
     # Arguments that were left out leave spaces at the end of a pattern such as "{1} {2} {3}".
     while end > stop + 1 and work[end - 1] == 32:
         end -= 1
@@ -119,7 +166,7 @@ def close_template(syntax: Syntax, buffers: Buffers, state: State, start: int, b
     """Replace the template that runs from its opening braces at `start` to the head by its output, or by a hole."""
     work, inside, stop = buffers.work, start + braces, state.head
     pattern, arguments = pattern_of(syntax.names, work, inside, stop) if braces == 2 else (ABSENT, stop)
-    end = stop if pattern == ABSENT else expand(syntax, buffers, state, pattern, arguments, stop)
+    end = stop if pattern == ABSENT else expand(syntax, buffers, state, pattern, (inside, arguments, stop))
     set_aside(work, buffers.asides, state, inside, stop, TEMPLATE)
     if end > stop:
         state.head = copy(work, stop, end, work, start)

@@ -5,7 +5,7 @@ import numpy as np
 from mboe_core.native.jit import Array, routine
 from mboe_core.native.utf8 import ascii_array, byte_at, copy, decode, encode, find, hex_digit, is_valid, starts_with
 from mboe_pipeline.wikitext.html import entity
-from mboe_pipeline.wikitext.names import ABSENT, PREFIX, Names, look_up
+from mboe_pipeline.wikitext.names import ABSENT, FILE_TYPE, PREFIX, Names, look_up
 from mboe_pipeline.wikitext.page import HOLE, byte_set, is_alphanumeric, trimmed
 from mboe_pipeline.wikitext.syntax import (
     ARTICLE,
@@ -101,6 +101,14 @@ def verdict(title: Array, start: int, stop: int) -> int:
 
 
 @routine
+def names_a_file(names: Names, title: Array, start: int, stop: int) -> bool:
+    dot = stop - 1
+    while dot > start and title[dot] != ord("."):
+        dot -= 1
+    return dot > start and look_up(names, FILE_TYPE, title, dot + 1, stop) != ABSENT
+
+
+@routine
 def parse_title(names: Names, data: Array, start: int, stop: int, out: Array) -> tuple[int, int, int]:
     """What a target leads to, and for an article the span of its title in `out`, before capitalisation.
 
@@ -118,6 +126,9 @@ def parse_title(names: Names, data: Array, start: int, stop: int, out: Array) ->
         if kind != LOCAL:
             break
         at, inline = colon + 1, True
+    if kind == ABSENT and colon < end and names_a_file(names, out, colon + 1, end):
+        # The wiki's settings may lack an alias of its file namespace.
+        kind = FILE
     if kind != ABSENT:
         if inline:
             kind = INTERWIKI if kind == LANGUAGE else NAMESPACE if kind in (FILE, CATEGORY) else kind

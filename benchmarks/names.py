@@ -1,0 +1,101 @@
+"""How many of editors' links detection finds, in articles that the dictionary has not seen.
+
+    python -m benchmarks.names MIRROR WORK ru kk ka en ja --before CHECKOUT
+
+Each wiki is built whole, for the prose and the links to find, and again with every fifth article's text taken out.
+Half of those articles are for development. A link is found if a mention has its span, and its page as a candidate.
+CHECKOUT is another copy of mboe, whose build of the same dump is the baseline.
+"""
+
+import argparse
+import bz2
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import polars as pl
+
+import mboe
+from mboe_core.languages import database_name
+
+SPLITS = {"dev": 1, "test": 6}  # the last digit of the page id
+PAGE = re.compile(r"<page>.*?<id>(\d+)</id>.*?</page>", re.DOTALL)
+TEXT = re.compile(r"<text[^>]*[^/]>.*</text>|<text>.*</text>", re.DOTALL)
+ROOTS = ("", "annotate", "core", "dictionaries", "pipeline", "train")
+
+
+def held_out_dump(mirror: Path, lang: str, folder: Path) -> list[Path]:
+    def emptied(page: re.Match[str]) -> str:
+        is_held = int(page[1]) % 10 in SPLITS.values() and "<redirect" not in page[0]
+        return TEXT.sub("<text />", page[0]) if is_held else page[0]
+
+    run, files = max((mirror / database_name(lang)).iterdir()), []
+    folder.mkdir(parents=True, exist_ok=True)
+    for path in sorted(run.glob("*pages-articles*.xml*.bz2")):
+        files.append(folder / path.stem)
+        if not files[-1].exists():
+            files[-1].write_text(PAGE.sub(emptied, bz2.decompress(path.read_bytes()).decode()), "utf-8")
+    return [*files, *run.glob("*page_props*"), *run.glob("*siteinfo*")]
+
+
+def build_with(checkout: Path, lang: str, files: list[Path], data: Path) -> mboe.Dictionary:
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(str(checkout / root) for root in ROOTS)}
+    command = [sys.executable, "-m", "mboe", "build", lang, "--data", str(data), *(f"--dump={file}" for file in files)]
+    subprocess.run(command, cwd=checkout, env=environment, check=True, capture_output=True)
+    return mboe.KnowledgeBase(data).dictionary(lang)
+
+
+def detected(dictionary: mboe.Dictionary, texts: pl.DataFrame, **options: bool) -> pl.DataFrame:
+    rows = dictionary.detect(texts["text"], **options)
+    return rows.with_columns(source_id=texts["page_id"].gather(rows["doc"].cast(pl.Int64)))
+
+
+def print_new_matches(now: pl.DataFrame, before: pl.DataFrame, texts: pl.DataFrame, count: int) -> None:
+    """A random choice of the spans that the baseline lacks, each with its most common candidate."""
+    span = ["source_id", "start", "stop"]
+    new = now.unique(span, keep="first", maintain_order=True).join(before, span, "anti", maintain_order="left")
+    prose = dict(texts.rows())
+    print(f"  {len(new):,} new matches")
+    for row in new.sample(min(count, len(new)), seed=0).iter_rows(named=True):
+        text, start, stop = prose[row["source_id"]], row["start"], row["stop"]
+        context = f"{text[max(start - 25, 0) : start]}[{row['text']}]{text[stop : stop + 20]}".replace("\n", " ")
+        print(f"    {context} → {row['title']} ({row['link_probability']:.3f})")
+
+
+def measure(arguments: argparse.Namespace, lang: str) -> None:
+    work = arguments.work.resolve()
+    whole = mboe.build(lang, data=work / "whole", mirror=arguments.mirror)
+    held = f"lang = '{lang}' and % 10 = {SPLITS[arguments.split]}"
+    texts = whole.sql(f"select page_id, text from texts where {held.replace('%', 'page_id %')} order by page_id")
+    links = whole.sql(f"""
+        select source_id, start::bigint as start, stop::bigint as stop, target_id as page_id from links
+        where {held.replace("%", "source_id %")} and start < stop and target_id is not null
+    """)
+    files = held_out_dump(arguments.mirror.resolve(), lang, work / "dumps")
+    before = build_with(arguments.before.resolve(), lang, files, work / "before")
+    now = mboe.build(lang, data=work / "now", dumps=files).dictionary(lang)
+    rows = {
+        "before": detected(before, texts),
+        "without word forms": detected(now, texts, word_forms=False),
+        "now": detected(now, texts),
+    }
+    found = {name: len(links.join(own, links.columns, "semi")) for name, own in rows.items()}
+    gone = (found["now"] - found["before"]) / (len(links) - found["before"])
+    shares = ", ".join(f"{name} {count / len(links):.1%}" for name, count in found.items())
+    print(f"{lang}: {len(links):,} links; found {shares}; {gone:.1%} of the misses are gone")
+    print_new_matches(rows["now"], rows["before"], texts, arguments.examples)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("mirror", type=Path)
+    parser.add_argument("work", type=Path)
+    parser.add_argument("langs", nargs="+")
+    parser.add_argument("--before", type=Path, required=True)
+    parser.add_argument("--split", choices=SPLITS, default="test")
+    parser.add_argument("--examples", type=int, default=0, help="how many new matches to print")
+    given = parser.parse_args()
+    for code in given.langs:
+        measure(given, code)

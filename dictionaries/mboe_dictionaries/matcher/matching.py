@@ -1,0 +1,78 @@
+"""A store's matcher as a whole. Detection, counting and the annotators all read a text through these two steps."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from mboe_core.native.jit import Array, routine
+from mboe_core.native.strings import readonly
+from mboe_dictionaries.matcher.boundaries import Boundaries, mark_boundaries
+from mboe_dictionaries.matcher.index import Index
+from mboe_dictionaries.matcher.search import Search, find_keys
+from mboe_dictionaries.matcher.stems import Affixes, Stems
+from mboe_dictionaries.matcher.tokens import tokenise
+from mboe_dictionaries.matcher.word_forms import find_word_forms
+
+# The arrays that a store lacks if its language has no such rules, or if it is of format 1.
+_OPTIONAL = {
+    "letters": np.uint32,
+    "allowed": np.uint8,
+    "stem_traits": np.uint8,
+    "ending_counts": np.int64,
+    **dict.fromkeys(
+        ("masks", "particles", "prefixes", "endings", "stem_filter", "stem_forms", "stem_endings"), np.uint64
+    ),
+    **dict.fromkeys(("stem_directory", "stem_keys", "stem_links"), np.int32),
+}
+
+
+class Matcher(NamedTuple):
+    keys: Index
+    boundaries: Boundaries
+    affixes: Affixes
+    stems: Stems
+
+    @classmethod
+    def of(cls, stored: Mapping[str, Array]) -> "Matcher":
+        arrays = {name: np.empty(0, dtype) for name, dtype in _OPTIONAL.items()} | {
+            "exact": stored["alphabet"],
+            **stored,
+        }
+
+        def of_part(names: tuple[str, ...]) -> list[Array]:
+            return [readonly(arrays[name]) for name in names]
+
+        return cls(
+            Index(*of_part(Index._fields)),
+            Boundaries(*of_part(Boundaries._fields)),
+            Affixes(*of_part(Affixes._fields)),
+            Stems(*of_part(Stems._fields)),
+        )
+
+    def without_word_forms(self) -> "Matcher":
+        return self._replace(stems=self.stems._replace(stem_forms=self.stems.stem_forms[:0]))
+
+    def without_keys(self) -> "Matcher":
+        return self.without_word_forms()._replace(keys=self.keys._replace(forms=self.keys.forms[:0]))
+
+
+@routine
+def read_text(matcher: Matcher, text: Array, search: Search) -> int:
+    """Fill the search's tokens, and return their number."""
+    count = tokenise(matcher.keys.alphabet, text, 0, len(text), search.tokens)
+    mark_boundaries(matcher.keys.alphabet, matcher.boundaries, text, search.tokens, count)
+    return count
+
+
+@routine
+def find_matches(matcher: Matcher, text: Array, search: Search, count: int, start: int) -> int:
+    """Fill the search's matches with those that begin in the WINDOW from token `start`, and return their number.
+
+    The keys come first, from the shortest, and then the word forms.
+    """
+    found = find_keys(matcher.keys, search, text, count, start)
+    if len(matcher.stems.stem_forms):
+        alphabet = matcher.keys.alphabet
+        found = find_word_forms(alphabet, matcher.affixes, matcher.stems, search, text, (start, count), found)
+    return found

@@ -1,0 +1,34 @@
+"""A small table from pieces of words, such as endings, to numbers. A piece is known by the hash that a token has."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pyarrow as pa
+
+from mboe_core.native.hashing import MULTIPLIER, signed
+from mboe_core.native.jit import Array, inlined
+from mboe_dictionaries.matcher.index import hashes_of
+
+ABSENT = 0
+SLOTS_PER_PIECE = 3
+
+
+def word_table(lang: str, values: Mapping[str, int]) -> Array:
+    """Each slot is two numbers: a hash, and its value, which is never ABSENT."""
+    size = 1 << (SLOTS_PER_PIECE * len(values)).bit_length()
+    table = [0, ABSENT] * size
+    for hashed, value in zip(hashes_of(lang, pa.array(values, pa.string())).tolist(), values.values(), strict=True):
+        slot = hashed * int(MULTIPLIER) >> 40 & size - 1
+        while table[2 * slot + 1] != ABSENT and table[2 * slot] != hashed:
+            slot = (slot + 1) % size
+        table[2 * slot : 2 * slot + 2] = hashed, value
+    return np.array(table if values else [], np.uint64)
+
+
+@inlined
+def value_of(table: Array, hashed: np.uint64) -> int:
+    mask = np.uint64(len(table) - 1)
+    at = (hashed * MULTIPLIER >> np.uint64(40) << np.uint64(1)) & mask
+    while (table[at] != hashed) & (table[at + np.uint64(1)] != ABSENT):
+        at = (at + np.uint64(2)) & mask
+    return signed(table[at + np.uint64(1)])
