@@ -9,21 +9,19 @@ CHECKOUT is another copy of mboe, whose build of the same dump is the baseline.
 
 import argparse
 import bz2
-import os
 import re
-import subprocess
-import sys
 from pathlib import Path
 
 import polars as pl
 
 import mboe
+from benchmarks.against_checkout import python_of
+from benchmarks.measuring import measure
 from mboe_core.languages import database_name
 
 SPLITS = {"dev": 1, "test": 6}  # the last digit of the page id
 PAGE = re.compile(r"<page>.*?<id>(\d+)</id>.*?</page>", re.DOTALL)
 TEXT = re.compile(r"<text[^>]*[^/]>.*</text>|<text>.*</text>", re.DOTALL)
-ROOTS = ("", "annotate", "core", "dictionaries", "pipeline", "train")
 
 
 def held_out_dump(mirror: Path, lang: str, folder: Path) -> list[Path]:
@@ -41,9 +39,7 @@ def held_out_dump(mirror: Path, lang: str, folder: Path) -> list[Path]:
 
 
 def build_with(checkout: Path, lang: str, files: list[Path], data: Path) -> mboe.Dictionary:
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join(str(checkout / root) for root in ROOTS)}
-    command = [sys.executable, "-m", "mboe", "build", lang, "--data", str(data), *(f"--dump={file}" for file in files)]
-    subprocess.run(command, cwd=checkout, env=environment, check=True, capture_output=True)
+    measure(*python_of(checkout), "-m", "mboe", "build", lang, "--data", data, *(f"--dump={file}" for file in files))
     return mboe.KnowledgeBase(data).dictionary(lang)
 
 
@@ -58,13 +54,13 @@ def print_new_matches(now: pl.DataFrame, before: pl.DataFrame, texts: pl.DataFra
     new = now.unique(span, keep="first", maintain_order=True).join(before, span, "anti", maintain_order="left")
     prose = dict(texts.rows())
     print(f"  {len(new):,} new matches")
-    for row in new.sample(min(count, len(new)), seed=0).iter_rows(named=True):
+    for row in new.sample(min(count, len(new)), seed=1).iter_rows(named=True):
         text, start, stop = prose[row["source_id"]], row["start"], row["stop"]
         context = f"{text[max(start - 25, 0) : start]}[{row['text']}]{text[stop : stop + 20]}".replace("\n", " ")
         print(f"    {context} → {row['title']} ({row['link_probability']:.3f})")
 
 
-def measure(arguments: argparse.Namespace, lang: str) -> None:
+def report(arguments: argparse.Namespace, lang: str) -> None:
     work = arguments.work.resolve()
     whole = mboe.build(lang, data=work / "whole", mirror=arguments.mirror)
     held = f"lang = '{lang}' and % 10 = {SPLITS[arguments.split]}"
@@ -98,4 +94,4 @@ if __name__ == "__main__":
     parser.add_argument("--examples", type=int, default=0, help="how many new matches to print")
     given = parser.parse_args()
     for code in given.langs:
-        measure(given, code)
+        report(given, code)

@@ -8,12 +8,14 @@ from tests import wikis
 CITIES = ["Лондон", "Париж", "Мадрид", "Дублин"]
 RUSSIAN = (
     dict.fromkeys([*CITIES, "Берлин", "Берлинов", "Московский университет", "Крымский мост", "Невский проспект"], "")
-    | dict.fromkeys(["Большой театр", "Петров, Иван Ильич", "Орлов, Пётр", "Дон", "Дону (фильм)", "Кит"], "")
+    | dict.fromkeys(
+        ["Большой театр", "Петров, Иван Ильич", "Орлов, Пётр", "Дон", "Дону (фильм)", "Кит", "Бомбардир (жук)"], ""
+    )
     | {
         "Ссылки": " ".join(f"[[{city}]]{ending}" for city in CITIES for ending in ("а", "е", "у", "ом"))
         + " [[Крымский мост|Крымского моста]] [[Невский проспект|Невского проспекта]] [[Орлов, Пётр|Пётр Орлов]] [[Дон]]"
     }
-    | {f"Страница {number}": "кита" for number in range(120)}
+    | {f"Страница {number}": "кита" + " бомбардира" * (number < 9) for number in range(120)}
 )
 
 
@@ -40,8 +42,9 @@ def found(dictionary, text, **options):
         ("Дону", [("Дону", "Дону (фильм)", False)]),
         ("Доне доне", [("Доне", "Дон", True)]),
         ("кита", []),
+        ("бомбардира", []),
     ],
-    ids=["word", "phrase", "decomposed", "spelling", "turned", "unlearned", "exact wins", "capital", "common word"],
+    ids=["word", "phrase", "decomposed", "spelling", "turned", "unlearned", "exact wins", "capital", "common word", "qualified"],
 )  # fmt: skip
 def test_a_name_is_found_with_endings_that_links_gave_other_names(russian, text, expected):
     assert found(russian.dictionary("ru"), text) == expected

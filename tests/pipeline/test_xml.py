@@ -165,7 +165,7 @@ GOOD = wikis.xml(noisy_pages(50))
         (GOOD.replace(b"</text>", b"</txet>", 1), "malformed"),
         (GOOD.replace(b"<text>", b"<text>\xff", 1), "damaged"),
         (GOOD.replace(b"<id>1</id>", b"<id>one</id>"), "damaged"),
-        (GOOD.replace(b"<id>1</id>", b"<id>2</id>"), "pages come twice"),
+        (GOOD.replace(b"<id>1</id>", b"<id>2</id>"), "comes twice, with different contents"),
         (wikis.xml({"Talk:A": "b"}), "no articles"),
     ],
 )

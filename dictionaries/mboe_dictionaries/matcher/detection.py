@@ -11,7 +11,7 @@ from mboe_core.native.prefetching import prefetch
 from mboe_core.native.strings import Strings
 from mboe_dictionaries.matcher.index import Index, is_shared, key_spelled
 from mboe_dictionaries.matcher.matching import Matcher, find_matches, read_text
-from mboe_dictionaries.matcher.search import EXACT, WINDOW, WORD_FORM, Search
+from mboe_dictionaries.matcher.search import EXACT, WINDOW, WORD_FORM, Search, inexact_probability
 from mboe_dictionaries.matcher.tokens import in_capitals
 
 
@@ -73,7 +73,7 @@ def link_strong(
         first, last, key = signed(match.first), signed(match.last), signed(match.key)
         capitals = in_capitals(tokens, first, last)
         if match.kind != EXACT:
-            match.probability = candidates.link_probability_inexact[key]
+            match.probability = inexact_probability(candidates.link_probability_inexact, match)
             continue
         if is_shared(index, key):
             own = key_spelled(index, key, text, signed(tokens[first].first_byte), signed(tokens[last - 1].last_byte))

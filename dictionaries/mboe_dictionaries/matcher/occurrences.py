@@ -12,7 +12,7 @@ from mboe_core.native.utf8 import decode
 from mboe_dictionaries.matcher.alphabet import PUNCTUATION, UPPER, WORD, first_unit, kind_of
 from mboe_dictionaries.matcher.index import Index, first_key, key_spelled, key_with_letters, whole_form
 from mboe_dictionaries.matcher.matching import Matcher, find_matches, read_text
-from mboe_dictionaries.matcher.search import EXACT, WINDOW, Search, key_as_spelled
+from mboe_dictionaries.matcher.search import EXACT, WINDOW, Search, inexact_probability, key_as_spelled
 from mboe_dictionaries.matcher.tokens import in_capitals, token_buffer, tokenise
 from mboe_dictionaries.thresholds import MIN_LINK_PROBABILITY
 
@@ -89,7 +89,7 @@ def _scan(
             write_tokens(index.alphabet, texts.data, origin, tokens[:count], out, base)
             for window in range(0, count, WINDOW):
                 for match in search.matches[: find_matches(matcher, text, search, count, window)]:
-                    if match.kind != EXACT and inexact[match.key] < MIN_LINK_PROBABILITY:
+                    if match.kind != EXACT and inexact_probability(inexact, match) < MIN_LINK_PROBABILITY:
                         continue
                     first, last = signed(match.first), signed(match.last)
                     key = key_as_spelled(index, match, tokens, text)

@@ -40,6 +40,9 @@ WINDOW = 256
 MAX_WORD_FORMS = 16 * WINDOW
 # How a match differs from its key.
 EXACT, VARIANT, WORD_FORM = range(3)
+# One word that stands for a longer title has that sense from its context, as "лесная" did for Лесная соня. Its forms
+# get this share of their link probability.
+DOUBTFUL_SHARE = 0.05
 # A shorter key inside a run of katakana is nearly always an accident, like イラン in ハイランド.
 MIN_INSIDE_KATAKANA = 4
 
@@ -53,6 +56,7 @@ RUN = np.dtype(
         ("kind", np.uint8),
         ("skipped", np.uint8),  # the characters of a prefix, which is no part of the mention
         ("skipped_bytes", np.uint8),
+        ("is_doubtful", np.bool_),
         ("links", np.int32),  # of a word form's key
         ("shorter", np.int16),  # the position of the next shorter match that has the same first token, or -1
         ("has_candidate", np.uint16),
@@ -136,6 +140,28 @@ def compare_letters(index: Index, match: Any, tokens: Array, text: Array) -> Non
         match.key, match.kind = max(key, own), EXACT if own >= 0 else VARIANT
 
 
+@inlined
+def splits_part_of_name(tokens: Array, first: int, last: int) -> bool:
+    """Whether a run goes over a dot or a space and only a short way into katakana, as ホセア would in ホセ・アルセ."""
+    head, tail = tokens[np.uint64(first)], tokens[np.uint64(last - 1)]
+    starts_inside, ends_inside = head.gap & IN_KATAKANA != 0, tokens[np.uint64(last)].gap & IN_KATAKANA != 0
+    for number in range(first + 1, last if starts_inside | ends_inside else 0):
+        before, after = tokens[number - 1].stop, tokens[number].start
+        is_short_head, is_short_tail = (
+            before - head.start < MIN_INSIDE_KATAKANA,
+            tail.stop - after < MIN_INSIDE_KATAKANA,
+        )
+        if before < after and ((starts_inside and is_short_head) or (ends_inside and is_short_tail)):
+            return True
+    return False
+
+
+@inlined
+def inexact_probability(probabilities: Array, match: Any) -> float:
+    probability: float = probabilities[np.uint64(match.key)]
+    return probability * DOUBTFUL_SHARE if match.kind == WORD_FORM and match.is_doubtful else probability
+
+
 @routine
 def find_keys(index: Index, search: Search, text: Array, count: int, start: int) -> int:
     """Fill `matches` with the keys that begin in the WINDOW from token `start`, shortest first. Return their number.
@@ -170,10 +196,14 @@ def find_keys(index: Index, search: Search, text: Array, count: int, start: int)
         match.kind, match.skipped, match.skipped_bytes = EXACT, 0, 0
         found += (index.forms[key] == form) & ~is_accident
         prefetch(index.letters, key)
-    if len(index.letters):
-        for match in matches[:found]:
-            compare_letters(index, match, tokens, text)
-    return found
+    if not len(index.letters):
+        return found
+    kept = 0
+    for match in matches[:found]:
+        compare_letters(index, match, tokens, text)
+        matches[np.uint64(kept)] = match
+        kept += not splits_part_of_name(tokens, signed(match.first), signed(match.last))
+    return kept
 
 
 @inlined

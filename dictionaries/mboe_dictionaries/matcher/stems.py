@@ -26,8 +26,9 @@ MAX_CUTS = 6  # of one word, with the whole word as the first
 # Endings are numbered from 1, those of keys first, and 0 is no ending. A run keeps those of its last four tokens.
 ENDING_BITS = 16
 PART_OF_ONE = (1 << ENDING_BITS) - 1  # the value of what is only the end of an ending, or the start of a prefix
-# A key's traits: it is a page's own name, or only an anchor; its pages always get a capital.
-OF_NAME, OF_ANCHOR, NEEDS_CAPITAL = 1, 2, 4
+# A key's traits: it is a page's own name, or only an anchor; its pages always get a capital; it is one
+# word, and its most common page has a longer title.
+OF_NAME, OF_ANCHOR, NEEDS_CAPITAL, IS_DOUBTFUL = 1, 2, 4, 8
 
 CUT = np.dtype([("hash", np.uint64), ("shift", np.uint64), ("ending", np.uint64)])
 

@@ -12,6 +12,7 @@ from mboe_dictionaries.matcher.alphabet import LOWER, first_unit
 from mboe_dictionaries.matcher.index import AS_KEY, AS_PREFIX, bits, bucket
 from mboe_dictionaries.matcher.search import MAX_WORD_FORMS, WINDOW, WORD_FORM, Search
 from mboe_dictionaries.matcher.stems import (
+    IS_DOUBTFUL,
     MAX_CUTS,
     NEEDS_CAPITAL,
     PART_OF_ONE,
@@ -62,7 +63,7 @@ def _begin_after_prefixes(
 
 
 @inlined
-def _add_match(search: Search, run: Any, last: int, key: int, links: int, first_form: int, found: int) -> int:
+def _add_match(search: Search, stems: Stems, run: Any, last: int, entry: int, first_form: int, found: int) -> int:
     """Of the keys that one span may be a form of, the most linked is kept. A span's runs come one after another."""
     match = search.matches[found - 1]
     if not (found > first_form and match.first == run.first and match.last == last and match.skipped == run.skipped):
@@ -71,8 +72,9 @@ def _add_match(search: Search, run: Any, last: int, key: int, links: int, first_
         match, found = search.matches[found], found + 1
         match.first, match.last, match.kind, match.links = run.first, last, WORD_FORM, -1
         match.skipped, match.skipped_bytes = run.skipped, run.skipped_bytes
-    if links > match.links:
-        match.key, match.links = key, links
+    if stems.stem_links[entry] > match.links:
+        match.key, match.links = stems.stem_keys[entry], stems.stem_links[entry]
+        match.is_doubtful = stems.stem_traits[entry] & IS_DOUBTFUL != 0 and not run.skipped
     return found
 
 
@@ -84,7 +86,7 @@ def _entry_of(affixes: Affixes, stems: Stems, run: Any, forbidden: int) -> int:
         if stems.stem_forms[at] == run.form:
             traits = signed(stems.stem_traits[at])
             if not traits & forbidden and are_allowed(affixes, stems.stem_endings[at], run.endings, traits):
-                return signed(at)
+                return signed(np.int64(at))
     return -1
 
 
@@ -140,7 +142,7 @@ def find_word_forms(
                 initial = decode(text, tokens[run.first].first_byte + run.skipped_bytes)[0]
                 at = _entry_of(affixes, stems, run, NEEDS_CAPITAL if first_unit(alphabet, initial)[0] & LOWER else 0)
                 if at >= 0:
-                    found = _add_match(search, run, last, stems.stem_keys[at], stems.stem_links[at], first_form, found)
+                    found = _add_match(search, stems, run, last, at, first_form, found)
             if run.goes_on:
                 state = extend(run.state, 32) if tokens[last].gap & AFTER_SPACE else run.state
                 place = last - start

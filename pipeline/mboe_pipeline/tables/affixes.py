@@ -167,7 +167,8 @@ class Learner:
             links, rows = self._database.connection.execute(query).fetchall(), group.read()
             texts = dict(zip(rows["page_id"].to_pylist(), rows["text"].to_pylist(), strict=True))
             for page, start, stop in links:
-                text = texts[page]
+                # In a dump that is out of order, another row group may have the page.
+                text = texts.get(page, "")
                 yield text[max(start - MAX_PREFIX - 1, 0) : start], text[start:stop], text[stop : stop + MAX_ENDING + 1]
             if not (left := left - len(links)):
                 break

@@ -7,7 +7,7 @@ import pyarrow as pa
 from mboe_core.catalog import parquet
 from mboe_core.database import Database
 from mboe_dictionaries.compiler import Compiler
-from mboe_dictionaries.matcher.stems import NEEDS_CAPITAL, OF_ANCHOR, OF_NAME, StemIndexer, build_affixes
+from mboe_dictionaries.matcher.stems import IS_DOUBTFUL, NEEDS_CAPITAL, OF_ANCHOR, OF_NAME, StemIndexer, build_affixes
 from mboe_pipeline.tables.affixes import Affix, learn_affixes
 
 AFFIXES = pa.schema(dict.fromkeys(Affix._fields[:3], pa.string()) | dict.fromkeys(Affix._fields[3:], pa.int64()))
@@ -56,8 +56,10 @@ def _list_phrases(database: Database, tables: Path, with_keys: bool) -> None:
         create table phrase as
         with trait as (
             select mention, if(bool_or(is_name), {OF_NAME}, {OF_ANCHOR})
-                            + if(bool_and(page_id in (from proper)), {NEEDS_CAPITAL}, 0) as traits
-            from candidate where {with_keys} group by all
+                            + if(bool_and(page_id in (from proper)), {NEEDS_CAPITAL}, 0)
+                            + if(' ' not in mention and ' ' in arg_max(title, (commonness, -page_id)), {IS_DOUBTFUL}, 0)
+                            as traits
+            from candidate join entity using (page_id) where {with_keys} group by mention
         )
         select mention as phrase, key.rowid as key, links, traits from key join trait using (mention)
         union all select distinct phrase, key.rowid, links, {OF_NAME} from turned join key using (mention);
