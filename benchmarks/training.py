@@ -21,11 +21,11 @@ from transformers import BertTokenizer, XLMRobertaConfig, XLMRobertaModel
 
 from mboe_core.folder import DataFolder
 from mboe_core.readers.documents import Document
-from mboe_train.model.encoders import choose_device
-from mboe_train.model.predictor import Predictor
+from mboe_train.model.devices import choose_device
+from mboe_train.model.neural import NeuralPredictor
 from mboe_train.model.settings import Settings
 from mboe_train.tasks.task import Task
-from mboe_train.training.from_task import untrained
+from mboe_train.training.fine_tuning import untrained
 from mboe_train.training.processes import accelerator_for
 from mboe_train.training.trainer import Trainer
 from mboe_train.training.vocabulary import only_tokens
@@ -61,7 +61,7 @@ def seconds(work: Callable[[], object], device: torch.device) -> float:
     return clock() - began
 
 
-def timers(predictor: Predictor, documents: list[Document]) -> dict[str, Callable[[], object]]:
+def timers(predictor: NeuralPredictor, documents: list[Document]) -> dict[str, Callable[[], object]]:
     examples = predictor.reader.examples(documents)
     trainer = Trainer(predictor, examples, accelerator_for(predictor.device))
     return {
@@ -70,7 +70,7 @@ def timers(predictor: Predictor, documents: list[Document]) -> dict[str, Callabl
     }
 
 
-def compare_devices(predictor: Predictor, documents: list[Document]) -> None:
+def compare_devices(predictor: NeuralPredictor, documents: list[Document]) -> None:
     theirs = predictor.classify(documents).probabilities
     predictor.model.cpu()
     difference = np.abs(replace(predictor, device=torch.device("cpu")).classify(documents).probabilities - theirs).max()

@@ -9,9 +9,11 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from mboe.annotator import Annotator as Annotator
     from mboe.classifier import Classifier as Classifier
+    from mboe.commands.adapting import adapt as adapt
     from mboe.commands.annotators import fit as fit
     from mboe.commands.building import build as build, wikidata as wikidata
     from mboe.commands.embedding import embed as embed
+    from mboe.commands.evaluating import evaluate as evaluate
     from mboe.commands.evaluation import compare as compare, score as score
     from mboe.commands.exporting import export as export
     from mboe.commands.training import train as train
@@ -29,9 +31,11 @@ _HOMES = {
     "EntityVectorizer": "mboe.vectorizer",
     "KnowledgeBase": "mboe.knowledge_base",
     "MboeError": "mboe_core.errors",
+    "adapt": "mboe.commands.adapting",
     "build": "mboe.commands.building",
     "compare": "mboe.commands.evaluation",
     "embed": "mboe.commands.embedding",
+    "evaluate": "mboe.commands.evaluating",
     "export": "mboe.commands.exporting",
     "fit": "mboe.commands.annotators",
     "mention_key": "mboe_dictionaries.keys",

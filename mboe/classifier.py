@@ -21,16 +21,11 @@ from mboe_core.progress import warn
 from mboe_core.readers.columns import as_documents, listed, one_each, plain
 from mboe_core.readers.documents import Document, Label, checked_entities
 from mboe_train.model.labels import score
-from mboe_train.model.recipes import recipe_named
+from mboe_train.model.predictor import Predictor
 from mboe_train.model.settings import Settings
+from mboe_train.saved import saving
 from mboe_train.saved.locating import locate
 from mboe_train.tasks.task import Task, hold_out
-
-with needs_extra("train"):
-    from mboe_train.model.encoders import choose_device
-    from mboe_train.model.predictor import Predictor
-    from mboe_train.saved import saving
-    from mboe_train.training.from_task import check_dictionaries, checked_labels, fit
 
 Entities = Iterable[Iterable[str] | None] | None
 
@@ -59,6 +54,7 @@ class Classifier(TakesText, ClassifierMixin, BaseEstimator):  # type: ignore[mis
         learning_rate: float = Settings.learning_rate,
         head_learning_rate: float = Settings.head_learning_rate,
         max_length: int = Settings.max_length,
+        windows: int = Settings.windows,
         seed: int = Settings.seed,
         device: str | None = None,
     ) -> None:
@@ -66,6 +62,10 @@ class Classifier(TakesText, ClassifierMixin, BaseEstimator):  # type: ignore[mis
         given = locals()
         for setting in fields(Settings):
             setattr(self, setting.name, given[setting.name])
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """An older pickle lacks the settings that came after it."""
+        super().__setstate__({setting.name: setting.default for setting in fields(Settings)} | state)
 
     def fit(
         self,
@@ -76,23 +76,36 @@ class Classifier(TakesText, ClassifierMixin, BaseEstimator):  # type: ignore[mis
         dev: tuple[Iterable[str], Iterable[Label]] | None = None,
         entities: Entities = None,
     ) -> Self:
-        """Fine-tune, stopping early on `dev`, a pair of texts and labels, or else on a seeded tenth of the texts."""
+        """Train, stopping early on `dev`, a pair of texts and labels, or else on a seeded tenth of each class."""
+        with needs_extra("train"):
+            from mboe_train.model.devices import choose_device
+            from mboe_train.training.from_task import checked_labels, fit, for_recipe
+
         settings = Settings(**{field.name: plain(getattr(self, field.name)) for field in fields(Settings)})
         lang = wiki_code(lang or self.lang)
         train = _documents(texts, lang, entities, labels)
         train, held = (train, _documents(dev[0], lang, None, dev[1])) if dev else hold_out(train)
         folder = DataFolder.at(self.kb)
-        task = Task("this data", lang, train, held).with_entities_from(recipe_named(settings.recipe).entities, folder)
+        task = Task("this data", lang, train, held, is_held_out=not dev)
         label_set = checked_labels(task)
-        check_dictionaries(folder, task, settings)
-        return self._adopt(fit(folder, task, label_set, settings, choose_device(self.device)))
+        return self._adopt(
+            fit(folder, for_recipe(task, settings, folder), label_set, settings, choose_device(self.device))
+        )
+
+    def adapt(self, *langs: str) -> Self:
+        """Fit the trained model to each of these languages, from its Wikipedia. `save` keeps the result."""
+        from mboe_train.training.adapting import Adapting
+
+        adapting = Adapting(self._fitted(), langs)
+        self._fitted().adapters |= {lang: adapting.adapter(lang) for lang in adapting.langs}
+        return self
 
     def predict_proba(self, texts: Iterable[str], lang: Langs = None, *, entities: Entities = None) -> npt.NDArray[Any]:
         """A row for each text, and a column for each of `classes_`."""
         return self._fitted().classify(self._read(texts, lang, entities)).probabilities
 
     def predict(self, texts: Iterable[str], lang: Langs = None, *, entities: Entities = None) -> npt.NDArray[Any]:
-        """A label for each text; in a multi-label task, the list of labels whose probability is over one half."""
+        """A label for each text; in a multi-label task, the list of labels that are over the tuned threshold."""
         labels = self._fitted().labels
         decided = labels.decide(self.predict_proba(texts, lang, entities=entities))
         return np.fromiter(decided, object if labels.multi_label else self.classes_.dtype, len(decided))
@@ -129,7 +142,7 @@ class Classifier(TakesText, ClassifierMixin, BaseEstimator):  # type: ignore[mis
     ) -> Self:
         """Open a model by name or by path, or an export by path or Hugging Face id. A path needs no `kb`."""
         folder = DataFolder.at(kb)
-        predictor = saving.load(locate(folder, name), folder if kb else None, choose_device(device))
+        predictor = saving.load(locate(folder, name), folder if kb else None, device)
         model = cls(KnowledgeBase(predictor.folder.root), predictor.lang, device=device, **asdict(predictor.settings))
         return model._adopt(predictor)
 

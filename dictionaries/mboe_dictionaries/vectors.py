@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -16,7 +16,7 @@ from mboe_core.progress import say
 from mboe_dictionaries.cosines import most_similar
 from mboe_dictionaries.row_order import RowOrder
 
-EMBEDDINGS = Format("embeddings", 1)
+EMBEDDINGS = Format("embeddings", 2)
 ITEMS, VECTORS, ORDER, PROMINENT = "items.i64", "vectors.f16", "order.npy", "prominent.npy"
 SAMPLE_ROWS = 2000
 # Each process that opens the table sorts the rows that ORDER does not cover. Beyond this many, ORDER is written anew.
@@ -59,6 +59,10 @@ class VectorTable:
 
     def __len__(self) -> int:
         return len(self._items)
+
+    @property
+    def items(self) -> Array:
+        return self._items
 
     def _catch_up(self) -> None:
         count = (self.path / ITEMS).stat().st_size // 8
@@ -144,13 +148,19 @@ class VectorTable:
 
     def add(self, items: Array, vectors: Array) -> None:
         """Append distinct items. One that another process has added meanwhile keeps that vector."""
+        self.fill(items, lambda new: (new, vectors[np.isin(items, new)]))
+
+    def fill(self, wanted: Array, make: Callable[[Array], tuple[Array, Array]]) -> None:
+        """Append the items and vectors that `make` gives for those still missing. Processes take turns."""
         with writing_to(self.path), locked(self.path):
             self._catch_up()
-            new = self.rows(items) < 0
+            if not len(missing := wanted[self.rows(wanted) < 0]):
+                return
+            items, vectors = make(missing)
             for name, rows, size in ((VECTORS, vectors.astype("<f2"), self.width * 2), (ITEMS, items.astype("<i8"), 8)):
                 with (self.path / name).open("r+b") as file:
                     file.seek(len(self) * size)
-                    file.write(rows[new].tobytes())
+                    file.write(rows.tobytes())
                     file.flush()
                     os.fsync(file.fileno())
             self._catch_up()

@@ -11,7 +11,6 @@ from typer import Argument, Option
 import mboe
 from mboe.cli import options as o
 from mboe.cli.output import chosen_format, emit
-from mboe_core.errors import needs_extra
 from mboe_core.folder import DataFolder
 from mboe_core.machine import is_main_process
 from mboe_core.readers.batches import in_batches
@@ -23,6 +22,10 @@ EXPLAINED_ENTITIES = 5
 PREDICTION_BATCH = 512
 _HELP = {setting.name: setting.metadata["help"] for setting in fields(Settings)}
 _RECIPE_HELP = f"{_HELP['recipe']} Repeat it to compare. [default: {Settings.recipe}]"
+Model = Annotated[
+    str, Argument(metavar="NAME", help="A saved model's name or path, or an export's path or Hugging Face id.")
+]
+LabelColumn = Annotated[str | None, Option(metavar="NAME", help="[default: label, or labels]")]
 
 
 def _setting_flag(name: str) -> Parameter:
@@ -45,11 +48,15 @@ def _with_settings(command: Any) -> Any:
 @_with_settings
 def train(
     task: Annotated[
-        str,
+        str | None,
         Argument(
             metavar="TASK|FILE", help="mldoc, ted, shinra, sib200, or a file with `text` and `label` or `labels`."
         ),
-    ],
+    ] = None,
+    labels: Annotated[
+        str | None,
+        Option(metavar="A,B|FILE", help="With no examples: the labels, or a file with `label` and `description`."),
+    ] = None,
     dataset: Annotated[Path | None, Option(metavar="DIR", help="The task's files. [default: datasets/TASK]")] = None,
     lang: Annotated[str | None, Option(metavar="L", help="The language to train in. [default for a task: en]")] = None,
     dev: Annotated[Path | None, Option(metavar="FILE", help="[default: a tenth of the training file]")] = None,
@@ -62,7 +69,7 @@ def train(
     force: Annotated[bool, Option("--force", help="Replace a model of that name.")] = False,
     device: o.Device = None,
     text_column: o.TextColumn = "text",
-    label_column: Annotated[str | None, Option(metavar="NAME", help="[default: label, or labels]")] = None,
+    label_column: LabelColumn = None,
     encoding: o.Encoding = "utf-8",
     format: o.OutputFormat = None,
     output: o.Output = None,
@@ -71,9 +78,10 @@ def train(
 ) -> None:
     """Train a classifier in one language, and score it in the others."""
     chosen_format(format, output)
-    o.keep_inputs(output, Path(task), dev, *(Path(file.rpartition("=")[2]) for file in test or ()))
+    o.keep_inputs(output, Path(task or labels or ""), dev, *(Path(file.rpartition("=")[2]) for file in test or ()))
     scores = mboe.train(
         task,
+        labels=labels,
         data=data,
         dataset=dataset,
         lang=lang,
@@ -93,10 +101,45 @@ def train(
         emit([scores], format, output)
 
 
+def adapt(
+    name: Annotated[str, Argument(metavar="NAME", help="A saved model, or the path of one.")],
+    lang: Annotated[list[str], Option(metavar="L", help="A built language. Repeat it.")],
+    device: o.Device = None,
+    data: o.Data = None,
+) -> None:
+    """Fit a saved model to a language, from that language's Wikipedia, with no labels."""
+    mboe.adapt(name, *lang, data=data, device=device)
+
+
+def evaluate(
+    name: Model,
+    file: Annotated[Path, Argument(metavar="FILE", help="A table with `text`, and `label` or `labels`.")],
+    lang: o.Lang = None,
+    errors: Annotated[Path | None, Option(metavar="FILE", help="Write the documents that it gets wrong.")] = None,
+    confusion: Annotated[Path | None, Option(metavar="FILE", help="Write the confusion matrix as rows.")] = None,
+    plot: Annotated[Path | None, Option(metavar="FILE", help="Draw that matrix, as .png, .svg or .pdf.")] = None,
+    device: o.Device = None,
+    text_column: o.TextColumn = "text",
+    label_column: LabelColumn = None,
+    encoding: o.Encoding = "utf-8",
+    format: o.OutputFormat = None,
+    output: o.Output = None,
+    data: o.Data = None,
+) -> None:
+    """Score a saved classifier on a labelled file, by language and class."""
+    for asked, path in ((format, output), (None, errors), (None, confusion)):
+        chosen_format(asked, path)
+        o.keep_inputs(path, file)
+    reading = {"text_column": text_column, "label_column": label_column, "encoding": encoding}
+    found = mboe.evaluate(name, file, data=data, lang=lang, plot=plot, device=device, **reading)  # type: ignore[arg-type]
+    for rows, path in ((found.errors, errors), (found.confusion, confusion)):
+        if path:
+            emit([rows], None, path)
+    emit([found.scores], format, output)
+
+
 def predict(
-    name: Annotated[
-        str, Argument(metavar="NAME", help="A saved model's name or path, or an export's path or Hugging Face id.")
-    ],
+    name: Model,
     input: o.Input = None,
     lang: o.Lang = None,
     explain: Annotated[bool, Option("--explain", help="Add the entities with the most attention.")] = False,
@@ -115,11 +158,9 @@ def predict(
     )
     # Bad input is reported before the seconds that loading a model takes.
     first = next(batches, [])
-    with needs_extra("train"):
-        from mboe_train.model.encoders import choose_device
-        from mboe_train.saved import saving
+    from mboe_train.saved import saving
 
-    predictor = saving.load(path, folder if data else None, choose_device(device))
+    predictor = saving.load(path, folder if data else None, device)
     top = EXPLAINED_ENTITIES if explain else 0
     emit(predictor.stream(chain([first], batches), top), format, output)
 
@@ -131,10 +172,11 @@ def export(
         list[str] | None, Option(metavar="L", help="A language to include. Repeat it. [default: every built one]")
     ] = None,
     force: Annotated[bool, Option("--force", help="Replace an earlier export.")] = False,
+    half: Annotated[bool, Option("--half", help="Store the network's weights in half precision.")] = False,
     data: o.Data = None,
 ) -> None:
     """Write a model as a folder that predicts on another machine, with no data folder."""
-    mboe.export(name, folder, data=data, langs=lang or (), force=force)
+    mboe.export(name, folder, data=data, langs=lang or (), force=force, half=half)
 
 
 def demo(
@@ -147,4 +189,4 @@ def demo(
     run_demo(DataFolder.at(data).root / "demo", encoder)
 
 
-COMMANDS = (train, predict, export, demo)
+COMMANDS = (train, adapt, evaluate, predict, export, demo)

@@ -13,7 +13,7 @@ from mboe_train.model.settings import Settings
 
 # The settings that each method takes, with their defaults.
 METHODS: dict[str, dict[str, Any]] = {
-    "encoder": {"encoder": Settings.encoder, "min_links": 0},
+    "encoder": {"encoder": Settings.sentence_encoder, "min_links": 0},
     "random": {"min_links": 0},
     "wikipedia2vec": {"width": 768, "epochs": 5, "min_links": 5},
     "complex": {"width": 768, "epochs": 10},
@@ -96,7 +96,7 @@ def embed(
         with needs_extra("train"):
             from mboe_train.embeddings.complex import train_complex
             from mboe_train.embeddings.triples import by_triples
-            from mboe_train.model.encoders import choose_device
+            from mboe_train.model.devices import choose_device
 
         make, rank = partial(train_complex, source, settings, choose_device(device)), partial(by_triples, source)
     make_table(path, settings, inputs, make, rank)
@@ -106,18 +106,15 @@ def embed(
 def _on_demand(
     folder: DataFolder, langs: list[str], settings: dict[str, Any], name: str | None, device: str | None
 ) -> str:
+    from mboe_train.embeddings import on_demand
     from mboe_train.embeddings.linked import linked_items
 
     items = linked_items(folder, langs, settings["min_links"])
-    with needs_extra("train"):
-        from mboe_train.embeddings import on_demand
-        from mboe_train.model.encoders import choose_device
-
     method, encoder = settings["method"], settings.get("encoder", "")
     name = name or on_demand.default_name(folder, method, encoder)
     on_demand.create(folder, name, method, encoder)
     table = on_demand.open_table(folder, name)
-    on_demand.Embeddings(folder, table, choose_device(device)).cover(items)
+    on_demand.Embeddings(folder, table, device).cover(items)
     if not table.is_searched_whole:
         table.choose_prominent(items)
     return name

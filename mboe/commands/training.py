@@ -9,12 +9,13 @@ from mboe_core.errors import MboeError, needs_extra
 from mboe_core.folder import DataFolder, StrPath, path_text, path_texts, user_path
 from mboe_core.languages import wiki_code
 from mboe_core.readers.documents import Layout
-from mboe_train.model.recipes import CLESA
+from mboe_train.model.recipes import CLESA, MULTICCA, UNSAVED, WITHOUT_EXAMPLES
 from mboe_train.model.settings import Settings
 
 if TYPE_CHECKING:
     import polars as pl
 
+    from mboe_train.tasks.own import Labels
     from mboe_train.tasks.task import Task
 
 
@@ -40,8 +41,9 @@ def _read_task(
 
 
 def train(
-    task: StrPath,
+    task: StrPath | None = None,
     *,
+    labels: "Labels | None" = None,
     data: StrPath | None = None,
     dataset: StrPath | None = None,
     lang: str | None = None,
@@ -60,31 +62,48 @@ def train(
     """Train on a named task or a file, save the models, and return their scores by language, in percent.
 
     The arguments are the flags of `mboe train`. `settings` are those of `Classifier`, such as `encoder` and `epochs`.
+    With no examples, give `labels` in place of a task: a list, a dictionary of descriptions, or a file.
     """
     if seeds < 1:
         raise MboeError(f"--seeds is {seeds}. Give 1 or more.")
+    if (task is None) == (labels is None):
+        raise MboeError("Give either a task or a file of examples, or else --labels, as in --labels sports,politics.")
+    if labels is not None and (dev or dataset or recipes or "recipe" in settings):
+        raise MboeError("With --labels there are no examples, so leave out --dev, --dataset and --recipe.")
+    from mboe_train.tasks.own import without_examples
     from mboe_train.tasks.registry import task_settings
 
-    task, dev, tests = path_text(task), None if dev is None else path_text(dev), path_texts(test)
+    recipes = recipes if labels is None else [WITHOUT_EXAMPLES]
+    task, dev, tests = path_text(task or ""), None if dev is None else path_text(dev), path_texts(test)
     given = {key: value for key, value in settings.items() if value is not None}
     settings = {key: os.fspath(value) if isinstance(value, os.PathLike) else value for key, value in given.items()}
     settings = task_settings(task.lower(), settings.get("encoder", Settings.encoder)) | settings
     chosen = [recipes] if isinstance(recipes, str) else list(dict.fromkeys(recipes))
     base = Settings(**settings)
-    variants = [replace(base, recipe=recipe) for recipe in chosen or [base.recipe] if recipe != CLESA]
+    variants = [replace(base, recipe=recipe) for recipe in chosen or [base.recipe] if recipe not in UNSAVED]
     folder = DataFolder.at(data)
-    read = _read_task(folder, task, dataset, Layout(lang, text_column, label_column, encoding), dev, tests)
+    layout = Layout(lang, text_column, label_column, encoding)
+    read = (
+        _read_task(folder, task, dataset, layout, dev, tests)
+        if labels is None
+        else without_examples(labels, layout, tests)
+    )
     baselines = []
     if CLESA in chosen:
         from mboe.commands.clesa import clesa_scores
 
         baselines.append((CLESA, base.seed, clesa_scores(folder, read)))
+    if MULTICCA in chosen:
+        with needs_extra("train"):
+            from mboe_train.experiments.multicca import multicca_scores
+
+        baselines += multicca_scores(folder, read, range(base.seed, base.seed + seeds))
     if not variants:
         from mboe_train.reports.results import Results
 
         return Results.of(read.lang, baselines).table()
     with needs_extra("train"):
         from mboe_train.experiments.grid import run_experiment
-        from mboe_train.model.encoders import choose_device
+        from mboe_train.model.devices import choose_device
 
     return run_experiment(folder, read, variants, seeds, name, force, choose_device(device), baselines)

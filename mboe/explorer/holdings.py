@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, TypeVar
 
 from mboe_core.artifacts import MANIFEST
-from mboe_core.errors import MboeError, needs_extra
+from mboe_core.errors import MboeError
 from mboe_core.folder import DataFolder
 
 if TYPE_CHECKING:
@@ -54,8 +54,6 @@ class Holdings:
         return self._models(name, (self.folder.model(name) / MANIFEST).stat().st_mtime_ns)
 
     def _load(self, name: str, _: int) -> "Predictor":
-        with needs_extra("train"):
-            from mboe_train.model.encoders import choose_device
-            from mboe_train.saved import saving
+        from mboe_train.saved import saving
 
-        return saving.load(self.folder.model(name), self.folder, choose_device(None), read_only=True)
+        return saving.load(self.folder.model(name), self.folder, None, read_only=True)

@@ -21,6 +21,7 @@ UNKNOWN = "\0"
 _NOT_INCLUDED = re.compile(r"(?is)<!--.*?(?:-->|$)|<noinclude>.*?(?:</noinclude>|$)|</?includeonly>")
 _ONLY_INCLUDED = re.compile(r"(?is)<onlyinclude>(.*?)</onlyinclude>")
 _TOKEN = re.compile(r"\{\{\{(?!\{)|\{\{|\}\}|\[\[|\]\]|[^{}\[\]|]+|.")
+_HIDDEN = re.compile(r"(?i)<span[^<>]*display: *none[^<>]*>[^<>]*</span>")
 _INLINE_TAG = re.compile(r"(?i)</?(?:span|i|b|em|strong|small|big|font|bdi|abbr|u|tt|code|sub|templatestyles)\b[^<>]*>")
 _NOT_IN_A_SENTENCE = re.compile(rf"[<\n{UNKNOWN}]|^[:*#;=!|-]|__")
 _NOT_SHOWN = re.compile(r"\[\[[^\]|]*\||\[(?:https?:)?//\S*|\{[^{}?]*[?}]|[\[\]{}']|&\w+;")
@@ -109,7 +110,7 @@ def learn_templates(pages: Iterable[tuple[str, str, str | None]], site: Site) ->
     file_or_category = re.compile(rf"(?i)\[\[\s*(?:{unseen})\s*:[^\[\]]*\]\]")
     expander, patterns = _Expander(sources, site.templates), {}
     for name in sorted(sources.keys() - site.templates.keys()):
-        pattern = file_or_category.sub("", _INLINE_TAG.sub("", expander.pattern(name))).strip()
+        pattern = file_or_category.sub("", _INLINE_TAG.sub("", _HIDDEN.sub("", expander.pattern(name)))).strip()
         is_brief = len(_NOT_SHOWN.sub("", pattern)) <= MAX_OWN_CHARACTERS and not _NOT_IN_A_SENTENCE.search(pattern)
         if pattern and is_brief and is_pattern(pattern) and not re.search(r"^@|%|[:*]$|^$", name):
             patterns[name] = pattern

@@ -54,7 +54,7 @@ def detect(tmp_path_factory):
     [
         ("en", "\u200eMicro\u00adsoft\u200f and Mic\u200bro\u2060soft", {"Micro\u00adsoft": "Microsoft", "Mic\u200bro\u2060soft": "Microsoft"}),
         ("en", "Coca\u2011Cola, Coca–Cola", {"Coca\u2011Cola": "Coca-Cola", "Coca–Cola": "Coca-Cola"}),
-        ("en", "I don't know, DON’T, donʼt 70't", {}),
+        ("en", "I don't know, DON’T, donʼt don´t 70't", {}),
         ("en", "Obamaʼs 'Don' l'Allemagne", {"Obama": "Obama", "Don": "Don", "Allemagne": "Allemagne"}),
         ("en", "O´Brien O`Brien McO'Brien", {"O´Brien": "O'Brien", "O`Brien": "O'Brien"}),
         ("en", "Sao Paulo, Hawai'i", {"Sao Paulo": "São Paulo", "Hawai'i": "Hawaiʻi"}),
@@ -79,7 +79,7 @@ def detect(tmp_path_factory):
         ("ja", "ドナルド トランプとドナルドトランプ", {"ドナルド トランプ": "ドナルド・トランプ", "ドナルドトランプ": "ドナルド・トランプ"}),
         ("ja", "ジャン・ポール・サルトルは米・国の小･中学校とホセ・アルセ", {"ジャン・ポール・サルトル": "ジャン＝ポール・サルトル", "小･中学校": "小・中学校"}),
         ("zh", "唐納德‧特朗普和唐纳德特朗普", {"唐納德‧特朗普": "唐纳德·特朗普", "唐纳德特朗普": "唐纳德·特朗普"}),
-        ("ko", "서울에서부터는 한국어 인도네시아 인도입니다", {"서울": "서울", "인도": "인도"}),
+        ("ko", "서울에서부터는 한국어 한국인 인도네시아 인도입니다", {"서울": "서울", "인도": "인도"}),
         ("th", "การเมือง หมา เพลง จันทร์ เมื่อ เกราะ", {}),
         ("th", "ประเทศไทยไปลาวและสเปน", {"ไทย": "ไทย", "ลาว": "ลาว", "สเปน": "สเปน"}),
         ("km", "ក្រុង", {}),

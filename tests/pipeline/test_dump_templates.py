@@ -16,6 +16,7 @@ HELPERS = {
         ("{{named|lv|Latvian|''{{{1}}}''}}<noinclude>\n[[Category:A]]", "[[Latvian language|Latvian]]: ''{1}''"),
         ("{{{1}}}{{#if:{{{unit|}}}|&nbsp;{{{unit}}}|!}}", "{1}{unit?&nbsp;{unit}}{~unit?!}"),
         ("doc<onlyinclude>[[File:F.svg|20px]] [[{{{1|France}}}]]</onlyinclude>", "[[{1}{~1?France}]]"),
+        ('<span style="display: none">{{padleft:{{{1}}}|9}}</span>{{{1}}}', "{1}"),
         ("{{#invoke:Date|main}}", None),
         ("{{{1}}} {{missing}}", None),
         ("{{loop}}", None),
@@ -25,7 +26,7 @@ HELPERS = {
         ("{|\n|{{{1}}}\n|}", None),
         ("''This article is a [[stub]]. You can help by adding to it.''", None),
     ],
-    ids=range(11),
+    ids=range(12),
 )
 def test_only_a_template_that_belongs_in_a_sentence_gets_a_pattern(source, pattern):
     pages = [(title, text, None) for title, text in (HELPERS | {"Template:T": source}).items()]

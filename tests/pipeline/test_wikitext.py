@@ -116,6 +116,7 @@ def test_prose_is_what_a_reader_sees(text, expected):
     ("lang", "text", "expected"),
     [
         ("en", "{{convert|10|to|20|km|mi}} wide, {{cvt|6|ft|2|in|m}}, {{convert|5|-|7|C|0}}", "10 to 20 km wide, 6 ft 2 in, 5–7 °C"),
+        ("en", "{{convert|3|x|4|x|5|m}}", "3 by 4 by 5 m"),
         ("en", "{{As of|2020}}, the town, {{as of|2021|3|lc=y}}", "As of 2020, the town, as of March 2021"),
         ("en", "{{chem|H|2|O|link=x}} {{frac|3}} {{IPAc-en|icon|a|b|c|d|e|f|g|h|i|j}}", "H2O 1⁄3 /abcdefghij/"),
         ("fr", "née le {{date de naissance-|17|octobre|1973}} à, le {{date|1|05|2000}}", "née le 17 octobre 1973 à, le 1 mai 2000"),

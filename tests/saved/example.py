@@ -31,7 +31,11 @@ def answers(root):
         ("model", "data/models/sides-paper"),
         ("export", "export"),
         ("fixed model", "data/models/fixed"),
+        ("adapted model", "data/models/quick"),
+        ("export of entities", "data/exported"),
     ):
+        if not (root / path).exists():
+            continue
         probabilities = mboe.Classifier.load(root / path).predict_proba(TEXTS_JA, "ja")
         rows[name] = [{"first": first} for first in probabilities[:, 0].tolist()]
     nlp = spacy.load(root / "spacy", config={"components.mboe.data": str(kb.path)})
@@ -55,9 +59,14 @@ def make():
     Path("sides.csv").write_text("\n".join(["text,label", *lines * 8]))
     Path("fixed.txt").write_text("".join(f"Q{item} {item % 3} {item % 5} {item} 1\n" for item in range(1, 9)))
     mboe.embed("en", import_file="fixed.txt")
-    mboe.train("sides.csv", lang="en", encoder=encoder, recipes=["paper", "text"], epochs=3)
+    mboe.train("sides.csv", lang="en", encoder=encoder, sentence_encoder=encoder, recipes=["paper", "text"], epochs=3)
     mboe.train("sides.csv", lang="en", encoder=encoder, embeddings="fixed", name="fixed", epochs=3)
     mboe.export("sides-paper", "export", langs=["ja"])
+    mboe.train("sides.csv", lang="en", sentence_encoder=encoder, recipes=["quick"], name="quick")
+    with patch("mboe_train.training.adapting.MIN_LABELLED", 5):
+        mboe.adapt("quick", langs=["ja"])
+    mboe.train("sides.csv", lang="en", sentence_encoder=encoder, recipes=["entities"], name="entities")
+    mboe.export("entities", "data/exported", langs=["ja"])
     nlp = spacy.blank("en")
     nlp.add_pipe("mboe")
     nlp.to_disk("spacy")

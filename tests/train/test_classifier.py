@@ -146,3 +146,21 @@ def test_reading_ahead_gives_the_rows_of_each_batch_by_itself(model):
     batches = list(in_batches(as_documents(examples("ja", 30)[0], "ja"), 7))
     streamed = [rows.to_dicts() for rows in model._predictor.stream(batches, top=2)]
     assert streamed == [model._predictor.predict(batch, top=2).to_dicts() for batch in batches]
+
+
+@pytest.mark.parametrize("recipe", ["frozen", "quick-text"])
+def test_windows_let_the_encoder_read_on_and_a_cut_is_told(towns, encoder, capsys, recipe):
+    texts, labels = [f"{'x ' * 12}{letter * 9}" for letter in "ab" * 20], list("ab" * 20)
+    settings = {"sentence_encoder": encoder, "recipe": recipe, "max_length": 14, "head_learning_rate": 0.02}
+    assert Classifier(towns, **settings, windows=2).fit(texts, labels).score(texts, labels) == 1
+    assert "reads only" not in capsys.readouterr().err
+    assert Classifier(towns, **settings).fit(texts, labels).score(texts, labels) == 0.5
+    told = capsys.readouterr().err
+    assert "reads only the first 14 tokens" in told
+    assert "no better on the development data than always answering" in told
+
+
+def test_stopping_before_learning_is_told_and_kept_in_the_card(towns, encoder, capsys):
+    model = Classifier(towns, encoder=encoder, recipe="text", epochs=1).fit(*examples("en", 70))
+    assert "stopped after 4 steps" in capsys.readouterr().err
+    assert "stopped after 4 steps" in (model.save("early") / "README.md").read_text()

@@ -29,7 +29,8 @@ from mboe_core.readers.records import (
 
 Label = Any  # one label, or a list of them
 _NOT_TEXT = (".xlsx", ".xls", ".ods", ".docx", ".pdf", ".gz", ".bz2", ".zip")
-_ITEM = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|-?[0-9][0-9.]*+"""
+_ITEM = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|-?[0-9][0-9.]*+|True|False"""
+FASTTEXT_MARK = "__label__"
 # As Python writes a list, a tuple or a set, or as NumPy writes an array, which has no commas.
 _WRITTEN_LIST = re.compile(rf"\s*[\[({{]\s*(?:(?:{_ITEM})[\s,]*+)*+[\])}}]\s*")
 # Parsing a tag such as jpn_Jpan would cost more than the rest of reading a row.
@@ -111,6 +112,16 @@ def _label(row: dict[str, Any], layout: Layout, where: str) -> Label:
             + (fix if layout.encoding else "Rename the column.")
         )
     value = row[name]
+    if isinstance(value, str) and value.lstrip().startswith("{") and ":" in value:
+        with suppress(ValueError, SyntaxError, RecursionError, MemoryError):
+            value = ast.literal_eval(re.sub(r":\s*(true|false)\b", lambda truth: truth[0].title(), value.strip()))
+    if isinstance(value, dict) and all(isinstance(share, int | float | None) for share in value.values()):
+        # As spaCy writes its categories.
+        return [as_text(name).strip() for name, share in value.items() if (share or 0) >= 0.5]
+    if isinstance(value, str) and value.count(FASTTEXT_MARK) > 1:
+        raise MboeError(
+            f"{where}: {value[:60]!r} is several labels of fastText. Write them as a;b, in a column `labels`."
+        )
     is_written = isinstance(value, str) and value.lstrip().startswith("[") and _WRITTEN_LIST.fullmatch(value)
     if name == "labels" or isinstance(value, list) or is_written:
         return _as_list(value, where)
@@ -151,7 +162,9 @@ def from_records(records: Iterable[Record], layout: Layout, labelled: bool) -> I
         text = row[column_name(layout.text_column)]
         if isinstance(text, list | dict | bytes):
             raise MboeError(f"{where}: the text is a {type(text).__name__}. Give each document as one string.")
+        # A table cannot tell an empty cell from a missing value. A document with no entities has [].
         qids = row.get("entities")
+        qids = None if isinstance(qids, str | float) and not as_text(qids).strip() else qids
         yield Document(
             as_text(row.get("id")).strip() or str(position),
             as_text(text),

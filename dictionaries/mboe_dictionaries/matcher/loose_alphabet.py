@@ -44,7 +44,8 @@ def build_loose_alphabet(lang: str) -> Array:
     for point, key in ({ord(character): character for character in affected} | exact).items():
         if affected.isdisjoint(key):
             continue
-        loose[point] = rules.loosen(key)
+        # ´ is a space and an accent in a key, and must be an apostrophe at once for the rules of boundaries.
+        loose[point] = rules.loosen(key).replace(" '", "'")
         if not loose[point] or rules.is_accent(key[0]):
             optional[point] = key[0]
             del loose[point]

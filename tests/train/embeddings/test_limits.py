@@ -9,8 +9,8 @@ from mboe import Classifier
 from mboe_dictionaries import vectors
 from mboe_dictionaries.vectors import PROMINENT, VectorTable
 from mboe_train.embeddings import on_demand
-from mboe_train.model import encoders
-from mboe_train.training import from_task
+from mboe_train.model import devices
+from mboe_train.training import fine_tuning
 from tests import wikis
 from tests.towns import CLASSES, NAMES, examples
 
@@ -41,7 +41,7 @@ def test_only_the_most_frequent_entities_are_tuned_and_the_others_still_count(to
         return model._predictor.trained_items.tolist(), model.predict(NAMES["ja"], "ja").tolist()
 
     tuned, plain = fitted()
-    monkeypatch.setattr(from_task, "MAX_TRAINED_ENTITIES", 3)
+    monkeypatch.setattr(fine_tuning, "MAX_TRAINED_ENTITIES", 3)
     assert tuned == ITEMS.tolist()
     assert fitted() == ([10, 11, 12], plain)
 
@@ -70,10 +70,10 @@ def test_embedding_again_chooses_the_most_linked_neighbours_for_a_large_table(tm
 
 def test_torch_keeps_within_a_quota(monkeypatch):
     before = torch.get_num_threads()
-    monkeypatch.setattr(encoders, "thread_limit", lambda: 1)
+    monkeypatch.setattr(devices, "thread_limit", lambda: 1)
     try:
         torch.set_num_threads(2)
-        encoders.choose_device("cpu")
+        devices.choose_device("cpu")
         assert torch.get_num_threads() == 1
     finally:
         torch.set_num_threads(before)

@@ -84,7 +84,7 @@ def test_a_grid_that_grows_trains_only_its_new_runs_and_features_the_papers_mode
     trained, fit = [], runs.fit
     monkeypatch.setattr(runs, "fit", lambda *given: trained.append((given[3].recipe, given[3].seed)) or fit(*given))
     train(name="grown", epochs=1)
-    train(name="grown", epochs=1, recipes=["cosine", "paper"], sentence_encoder="unused")
+    train(name="grown", epochs=1, recipes=["cosine", "paper"])
     train(name="grown", epochs=1, recipes=["cosine", "paper"], seeds=2)
     assert trained == [("paper", 0), ("cosine", 0), ("cosine", 1), ("paper", 1)]
     report = json.loads((towns.path / "reports/grown/report.json").read_text())

@@ -36,7 +36,16 @@ def test_the_forward_pass_is_equations_1_to_4(recipe, of_cosine, of_commonness):
     bags = [[(0, 0.9), (2, 0.1), (0, 0.5)], [(1, 1.0)], []]
     padded = torch.tensor([bag + [(0, 0.0)] * (3 - len(bag)) for bag in bags])
     logits, attention = model(
-        Batch(None, torch.ones(3, 2), vectors, rows, padded[..., 0].long(), padded[..., 1], padded[..., 1] > 0)
+        Batch(
+            None,
+            torch.ones(3, 2),
+            torch.eye(3),
+            vectors,
+            rows,
+            padded[..., 0].long(),
+            padded[..., 1],
+            padded[..., 1] > 0,
+        )
     )
 
     v = vectors.numpy() @ model.entities.projection.weight.numpy().T + model.entities.offsets.weight.numpy()[rows]

@@ -94,3 +94,17 @@ def test_scikit_learn_cross_validates_and_searches(towns, encoder):
     best = search.best_estimator_
     assert best.score(pa.chunked_array([japanese]), pa.array(answers), pl.Series(["ja"] * 30)) > 0.9
     assert best.set_params(lang="ja").score(pl.Series(japanese), np.array(answers)) > 0.9
+
+
+@pytest.mark.parametrize("description_bytes", [150, -1000], ids=["vectors", "descriptions"])
+def test_an_export_has_one_encoder_and_may_halve_it(built_towns, encoder, tmp_path, monkeypatch, description_bytes):
+    monkeypatch.setattr("mboe_train.saved.exporting.DESCRIPTION_BYTES", description_bytes * 100)
+    towns = shutil.copytree(built_towns.path, tmp_path / "data", symlinks=True)
+    model = Classifier(towns, encoder=encoder, epochs=2).fit(*examples("en", 40, range(6)))
+    saved = model.save(tmp_path / "model")
+    path = mboe.export(saved, tmp_path / "export", data=towns, half=True)
+    [weights] = path.rglob("model.safetensors")
+    assert weights.stat().st_size < 0.6 * (saved / "encoder/model.safetensors").stat().st_size
+    assert any(path.rglob("descriptions")) == (description_bytes < 0)
+    exported = Classifier.load(path).predict_proba(NAMES["ja"], "ja")
+    np.testing.assert_allclose(exported, model.predict_proba(NAMES["ja"], "ja"), atol=5e-3)

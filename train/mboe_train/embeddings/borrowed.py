@@ -2,6 +2,7 @@
 
 import shutil
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -35,5 +36,5 @@ class BorrowedTable(VectorTable):
         vectors[is_own], vectors[is_added] = super().read(items[is_own]), self._added.read(items[is_added])
         return vectors
 
-    def add(self, items: Array, vectors: Array) -> None:
-        self._added.add(items, vectors)
+    def fill(self, wanted: Array, make: Callable[[Array], tuple[Array, Array]]) -> None:
+        self._added.fill(wanted, make)

@@ -22,7 +22,7 @@ DESCRIPTIONS, FOLDER, PARQUET_FILE = Format("descriptions", 1), "descriptions", 
 BLOCK, BLOCKS_AT_ONCE = 64, 128
 
 
-def _from_wikis(folder: DataFolder, items: Array) -> dict[int, str]:
+def from_wikis(folder: DataFolder, items: Array) -> dict[int, str]:
     """Each item's English page, else its page in the largest built wiki that has one. Items with none are absent."""
     found: dict[int, str] = {}
     for lang in sorted(folder.languages(), key=lambda lang: (lang != "en", -folder.store(lang).stat().st_size, lang)):
@@ -50,7 +50,7 @@ def describe(folder: DataFolder, table: Path, items: Array) -> dict[int, str]:
     if (table / PARQUET_FILE).exists():
         rows = pq.read_table(table / PARQUET_FILE, filters=[("item", "in", items.tolist())])
         return dict(zip(*rows.to_pydict().values(), strict=True))
-    return _from_wikis(folder, items)
+    return from_wikis(folder, items)
 
 
 def write_descriptions(folder: DataFolder, items: Array, table: Path) -> None:
@@ -60,7 +60,7 @@ def write_descriptions(folder: DataFolder, items: Array, table: Path) -> None:
     with progress("describing", len(items), "entities") as advance:
         for start in range(0, len(items), BLOCK * BLOCKS_AT_ONCE):
             batch = items[start : start + BLOCK * BLOCKS_AT_ONCE]
-            found = sorted(_from_wikis(folder, batch).items())
+            found = sorted(from_wikis(folder, batch).items())
             blocks = [found[first : first + BLOCK] for first in range(0, len(found), BLOCK)]
             packed = [isal_zlib.compress(json.dumps(block, ensure_ascii=False).encode()) for block in blocks]
             out.add(

@@ -5,23 +5,26 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import torch
 
 from mboe_core.artifacts import MANIFEST, fingerprint, locked, replacing
-from mboe_core.errors import MboeError, writing_to
+from mboe_core.errors import MboeError, needs_extra, writing_to
 from mboe_core.folder import DataFolder
 from mboe_core.mapped import Array
 from mboe_core.progress import progress, say, warn
 from mboe_dictionaries.vectors import EMBEDDINGS, VectorTable
 from mboe_train.embeddings.descriptions import describe
+from mboe_train.embeddings.static import StaticEncoder, save_tokens
 from mboe_train.embeddings.tables import builds, is_there
-from mboe_train.model.encoders import Encoder, autocast, encoder_identity
+from mboe_train.model.settings import encoder_identity
 
 METHODS = ("encoder", "random")
 RANDOM_WIDTH = 768
-MAX_TOKENS, BATCH_TOKENS = 64, 4096
+MAX_TOKENS = 64
+STATIC = {"from": "token embeddings"}
+# The method of an exported linear model's table, which has each entity's scores for the labels.
+SCORES = "scores"
 # Each batch of items is saved before the next begins.
-ITEMS_AT_ONCE = 100_000
+ITEMS_AT_ONCE, ITEMS_THROUGH_NETWORK = 20_000, 1000
 STAND_IN_BITS = 12
 
 
@@ -29,7 +32,7 @@ def _settings(method: str, encoder: str) -> dict[str, Any]:
     if method == "random":
         return {"method": method, "width": RANDOM_WIDTH}
     files = fingerprint(encoder_identity(encoder))
-    return {"method": method, "encoder": encoder, "encoder_files": files, "max_tokens": MAX_TOKENS}
+    return {"method": method, "encoder": encoder, "encoder_files": files, "max_tokens": MAX_TOKENS} | STATIC
 
 
 def _inputs(folder: DataFolder, method: str) -> dict[str, Any]:
@@ -48,17 +51,19 @@ def default_name(folder: DataFolder, method: str, encoder: str) -> str:
 
 
 def create(folder: DataFolder, name: str, method: str, encoder: str) -> None:
-    """Start an empty table, unless the same one is there. It keeps a copy of its encoder, to make later rows alike."""
+    """Start an empty table, unless the same one is there. It keeps its token embeddings, to make later rows alike."""
     path, settings, inputs = folder.embeddings(name), _settings(method, encoder), _inputs(folder, method)
     with writing_to(folder.root), locked(path.parent):
-        if is_there(path, settings, inputs):
+        # A table of format 1 that has this name is of the same encoder, read in another way.
+        if is_there(path, {key: value for key, value in settings.items() if key not in STATIC}, inputs):
             return
         with replacing(path) as draft:
             draft.mkdir()
             if method == "encoder":
-                loaded = Encoder.load(encoder)
-                loaded.save(draft / "encoder")
-                settings["width"] = loaded.width
+                with needs_extra("train"):
+                    from mboe_train.model.encoders import Encoder
+
+                settings["width"] = save_tokens(Encoder.load(encoder), draft)
             VectorTable.write(draft)
             identity = "random" if method == "random" else uuid.uuid4().hex
             EMBEDDINGS.write(draft, {"identity": identity, "settings": settings, "inputs": inputs})
@@ -86,16 +91,17 @@ def vectors_identity(folder: DataFolder, choice: str, encoder: str) -> str:
 class Embeddings:
     """A table of vectors, with the means to fill in the entities that it lacks."""
 
-    def __init__(self, folder: DataFolder, table: VectorTable, device: torch.device) -> None:
+    def __init__(self, folder: DataFolder, table: VectorTable, device: Any) -> None:
         self.name, self.table = table.path.name, table
-        self._grows = self.table.manifest["settings"]["method"] in METHODS
+        self._settings = table.manifest["settings"]
+        self.grows = self._settings["method"] in METHODS
+        self._at_once = ITEMS_THROUGH_NETWORK if (table.path / "encoder").exists() else ITEMS_AT_ONCE
         self._pageless = np.empty(0, np.int64)
         self._has_told_of_stand_ins = False
         self._folder, self._device = folder, device
-        self._encoder: Encoder | None = None
 
     @classmethod
-    def chosen(cls, folder: DataFolder, choice: str, encoder: str, device: torch.device) -> "Embeddings":
+    def chosen(cls, folder: DataFolder, choice: str, encoder: str, device: Any) -> "Embeddings":
         """What `--embeddings` asks for: a method, or the name of a table."""
         if choice not in METHODS:
             return cls(folder, open_table(folder, choice), device)
@@ -109,7 +115,10 @@ class Embeddings:
         missing = np.setdiff1d(items[self.table.rows(items) < 0], self._pageless, assume_unique=True)
         if not len(missing):
             return
-        if not self._grows:
+        if self._settings["method"] == SCORES:
+            self._leave_out(missing)
+            return
+        if not self.grows:
             if not self._has_told_of_stand_ins:
                 say(
                     f"'{self.name}' lacks {len(missing):,} of the {len(items):,} entities met so far. "
@@ -118,14 +127,13 @@ class Embeddings:
             self._has_told_of_stand_ins = True
             return
         with progress("making entity vectors", len(missing), "entities") as advance:
-            for start in range(0, len(missing), ITEMS_AT_ONCE):
-                batch = missing[start : start + ITEMS_AT_ONCE]
-                if self.table.manifest["settings"]["method"] == "random":
-                    self.table.add(batch, np.stack([self._random(item) for item in batch.tolist()]))
-                    advance(len(batch))
-                elif descriptions := describe(self._folder, self.table.path, batch):
-                    self.table.add(np.array(list(descriptions)), self._encode(list(descriptions.values()), advance))
-        if len(lost := missing[self.table.rows(missing) < 0]):
+            for start in range(0, len(missing), self._at_once):
+                self.table.fill(missing[start : start + self._at_once], self.make)
+                advance(min(self._at_once, len(missing) - start))
+        self._leave_out(missing[self.table.rows(missing) < 0])
+
+    def _leave_out(self, lost: Array) -> None:
+        if len(lost):
             warn(f"{len(lost):,} entities, such as Q{lost[0]}, have no page to make a vector from. They are left out.")
             self._pageless = np.union1d(self._pageless, lost)
 
@@ -136,7 +144,7 @@ class Embeddings:
     def read(self, items: Array) -> Array:
         """As in the paper, an entity that a finished table lacks gets a random vector, which its QID fixes."""
         vectors = self.table.read(items)
-        if not self._grows and (is_missing := self.table.rows(items) < 0).any():
+        if not self.grows and (is_missing := self.table.rows(items) < 0).any():
             # Adding two of a few thousand halves is quick, and gives millions of different vectors.
             hashes = items[is_missing].astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
             first, second = np.divmod(hashes >> np.uint64(64 - 2 * STAND_IN_BITS), 1 << STAND_IN_BITS)
@@ -153,21 +161,38 @@ class Embeddings:
     def _random(self, item: int) -> Array:
         return np.random.RandomState(divmod(item, 1 << 32)).standard_normal(self.table.width)
 
-    @torch.inference_mode()
-    def _encode(self, texts: list[str], advance: Any) -> Array:
-        """The mean of each text's final hidden states."""
-        encoder = self._encoder = self._encoder or Encoder.load(self.table.path / "encoder")
-        encoder.network.to(self._device).eval()
-        tokens = encoder.tokenise(texts, self.table.manifest["settings"]["max_tokens"])
-        order = sorted(range(len(texts)), key=lambda at: -len(tokens[at]))
-        vectors, done = np.empty((len(texts), encoder.width), np.float16), 0
-        while done < len(order):
-            batch = order[done : done + BATCH_TOKENS // max(len(tokens[order[done]]), 1)]
-            ids, mask = encoder.pad([tokens[at] for at in batch], self._device)
-            with autocast(self._device):
-                states = encoder.network(input_ids=ids, attention_mask=mask).last_hidden_state
-            vectors[batch] = ((states.float() * mask[..., None]).sum(1) / mask.sum(1, keepdim=True)).cpu().numpy()
-            done += len(batch)
-            advance(len(batch))
+    @cached_property
+    def static(self) -> StaticEncoder | None:
+        """What made the vectors, if they come from token embeddings."""
+        return (
+            StaticEncoder(self.table.path, self._settings["max_tokens"])
+            if STATIC.items() <= self._settings.items()
+            else None
+        )
+
+    @cached_property
+    def _network(self) -> Any:
+        with needs_extra("train"):
+            from mboe_train.model.encoders import Encoder
+
+        return Encoder.load(self.table.path / "encoder")
+
+    def make(self, items: Array) -> tuple[Array, Array]:
+        """Those of the items that can have a vector, and their vectors. Nothing is saved."""
+        if self._settings["method"] == "random":
+            return items, np.stack([self._random(item) for item in items.tolist()])
+        descriptions = describe(self._folder, self.table.path, items)
+        described, texts = np.array(list(descriptions), np.int64), list(descriptions.values())
+        if not texts:
+            return described, np.empty((0, self.table.width))
+        return described, self.static.encode(texts) if self.static else self._through_network(texts)
+
+    def _through_network(self, texts: list[str]) -> Array:
+        """A table of format 1 has the mean of each text's final hidden states, and goes on that way."""
+        encoder = self._network
+        from mboe_train.model.devices import autocast, choose_device
+
+        tokens = encoder.tokenise(texts, self._settings["max_tokens"])
+        vectors: Array = encoder.mean_states(tokens, choose_device(self._device), autocast)
         encoder.network.cpu()
         return vectors

@@ -11,22 +11,22 @@ from mboe_core.folder import DataFolder
 from mboe_core.progress import say
 from mboe_train.experiments.runs import Run
 from mboe_train.model.encoders import checked_tokenizer
-from mboe_train.model.recipes import recipe_named
 from mboe_train.model.settings import Settings
 from mboe_train.reports.examples import examples_of
 from mboe_train.reports.report import write_report
 from mboe_train.reports.results import Results, Scored
 from mboe_train.tasks.task import Task
-from mboe_train.training.from_task import check_dictionaries, checked_labels
+from mboe_train.training.from_task import checked_labels, for_recipe
 from mboe_train.training.processes import accelerator_for
 
 
 def _runs(folder: DataFolder, task: Task, variants: Sequence[Settings], seeds: int, name: str | None) -> list[Run]:
     runs = []
     for settings in variants:
-        own = task.with_entities_from(recipe_named(settings.recipe).entities, folder)
-        check_dictionaries(folder, own, settings)
-        is_plain = len(variants) == seeds == 1 and (name is not None or settings.recipe == Settings.recipe)
+        own = for_recipe(task, settings, folder)
+        is_plain = len(variants) == seeds == 1 and (
+            name is not None or settings.recipe == Settings.recipe or not task.train
+        )
         for seed in range(settings.seed, settings.seed + seeds):
             suffixes = ([] if is_plain else [settings.recipe]) + ([f"seed{seed}"] if seeds > 1 else [])
             runs.append(Run(folder, "-".join([name or task.name, *suffixes]), own, replace(settings, seed=seed)))

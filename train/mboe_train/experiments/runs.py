@@ -13,11 +13,10 @@ from mboe_core.folder import DataFolder
 from mboe_core.progress import say, warn
 from mboe_train.embeddings.on_demand import vectors_identity
 from mboe_train.model.bags import Detector
-from mboe_train.model.encoders import encoder_identity
-from mboe_train.model.labels import LabelSet
+from mboe_train.model.labels import LabelSet, class_scores
 from mboe_train.model.predictor import Predictor
 from mboe_train.model.recipes import recipe_named
-from mboe_train.model.settings import Settings
+from mboe_train.model.settings import Settings, encoder_identity
 from mboe_train.saved import saving
 from mboe_train.tasks.task import Split, Task, detected_langs, split_identity
 from mboe_train.training.checkpoints import Checkpoint
@@ -45,12 +44,13 @@ class Run:
     def training_identity(self) -> str:
         """Changes with anything that decides the weights. How a batch is split decides only the rounding."""
         settings = self.settings
-        vectors = settings.vectors and vectors_identity(self.folder, settings.vectors, settings.encoder)
+        vectors = settings.vectors and vectors_identity(self.folder, settings.vectors, settings.entity_encoder)
         return fingerprint(
             settings.in_use() | {"accumulate": None, "embeddings": vectors},
             asdict(recipe_named(settings.recipe)),
             encoder_identity(settings.text_encoder),
             self._inputs(self.task.train, self.task.dev),
+            *self.task.descriptions.items(),
         )
 
     @cached_property
@@ -83,17 +83,30 @@ class Run:
         if accelerator_for(device).is_main_process:
             saving.save(predictor, self.path, force=True)
             remove(checkpoint.folder)
-            say(f"Saved epoch {predictor.record['best_epoch']} in {self.path}.")
-        self._score(predictor)
+            epoch = predictor.record.get("best_epoch")
+            say(f"Saved {f'epoch {epoch}' if epoch else 'the model'} in {self.path}.")
+        self._score(predictor, device)
 
     def reuse(self, device: torch.device) -> None:
         """Score again only if the test sets or their dictionaries have changed."""
         say(f"{self.path} is already trained, on the same data with the same settings.")
         if self.record().get("scoring_identity") != self.scoring_identity:
-            self._score(saving.load(self.path, self.folder, device))
+            self._score(saving.load(self.path, self.folder, device), device)
 
-    def _score(self, predictor: Predictor) -> None:
-        accelerator, rows = accelerator_for(predictor.device), []
+    def _score(self, predictor: Predictor, device: torch.device) -> None:
+        accelerator, rows = accelerator_for(device), []
+        if self.task.train and not self.task.dev:
+            left_out = {"documents": predictor.record["documents"], "score": 100 * predictor.record["dev_score"]}
+            rows.append(
+                {
+                    "split": "dev",
+                    "lang": self.task.lang,
+                    "entities_per_document": None,
+                    "metric": predictor.labels.metric,
+                }
+                | left_out
+                | {"note": "each training document, left out in turn", "wrong": ""}
+            )
         for (split, lang), documents in self.task.scored().items():
             examples = predictor.reader.split(documents)
             scored, lacking = (
@@ -113,6 +126,7 @@ class Run:
                     "score": 100 * scored.score,
                     "note": f"text alone: {next(iter(lacking.values()))}" if lacking else None,
                     "wrong": " ".join(map(str, scored.wrong)),
+                    "classes": class_scores(scored.classes),
                 }
             )
         if accelerator.is_main_process:

@@ -1,8 +1,7 @@
-"""Hugging Face encoders, and the device that runs them."""
+"""Hugging Face encoders."""
 
-import os
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,44 +11,13 @@ import torch
 import transformers
 from safetensors.torch import save_model
 
-from mboe_core.artifacts import file_record
 from mboe_core.errors import MboeError
-from mboe_core.machine import thread_limit
 from mboe_core.mapped import Array
+from mboe_train.model.devices import for_prediction, within_memory
 
 # Tokenising a long document only to cut it is slow, and no token is anywhere near this long on average.
 MAX_CHARACTERS_PER_TOKEN = 32
-
-
-def choose_device(name: str | None) -> torch.device:
-    """The device to work on. Torch's threads are kept within a container's quota, which it does not notice."""
-    if (threads := thread_limit()) and threads < torch.get_num_threads():
-        torch.set_num_threads(threads)
-    best = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
-    chosen = name or best
-    if chosen == "cuda" and "LOCAL_RANK" in os.environ:
-        chosen = f"cuda:{os.environ['LOCAL_RANK']}"
-    try:
-        return torch.empty(0, device=chosen).device
-    except (RuntimeError, AssertionError) as error:
-        raise MboeError(f"The device {chosen!r} is not available. Use '{best}', or leave out --device.") from error
-
-
-def precision(device: torch.device) -> torch.dtype | None:
-    """The type for mixed precision: on CUDA, and on a CPU that has bfloat16 instructions."""
-    if device.type != "cuda":
-        is_native = torch.cpu.get_capabilities().get("avx512_bf16")
-        return torch.bfloat16 if device.type == "cpu" and is_native else None
-    return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
-
-
-def autocast(device: torch.device) -> AbstractContextManager[Any]:
-    return torch.autocast(device.type, precision(device)) if precision(device) else nullcontext()
-
-
-def encoder_identity(name: str) -> list[Any]:
-    """A model's id, or a folder with what changes when its files do."""
-    return [name, *(file_record(file) for file in sorted(Path(name).glob("*")) if file.is_file())]
+BATCH_TOKENS = 2048
 
 
 @contextmanager
@@ -91,7 +59,8 @@ class Encoder:
     def load(cls, name: str | Path) -> "Encoder":
         tokenizer = checked_tokenizer(name)
         with _loading(name):
-            return cls(transformers.AutoModel.from_pretrained(name, dtype=torch.float32), tokenizer)
+            # Left alone, transformers fetches kernels from the Hub at the first step on CUDA.
+            return cls(transformers.AutoModel.from_pretrained(name, dtype=torch.float32, use_kernels=False), tokenizer)
 
     def save(self, path: Path) -> None:
         # The network's own `save_pretrained` writes only on rank 0, and any process may start a table of vectors.
@@ -113,6 +82,42 @@ class Encoder:
         limit = self.token_limit(max_length)
         starts = [text[: limit * MAX_CHARACTERS_PER_TOKEN] for text in texts]
         return self.tokenizer(starts, truncation=True, max_length=limit)["input_ids"] if starts else []
+
+    def in_windows(self, texts: Sequence[str], max_length: int, most: int) -> tuple[list[list[int]], int]:
+        """The tokens of each text's first windows, one window after another, and how many texts go on past them."""
+        limit, tokens, windows = self.token_limit(max_length), [list[int]() for _ in texts], [0] * len(texts)
+        starts = [text[: most * limit * MAX_CHARACTERS_PER_TOKEN] for text in texts]
+        if starts:
+            read = self.tokenizer(starts, truncation=True, max_length=limit, return_overflowing_tokens=True)
+            for at, window in zip(read["overflow_to_sample_mapping"], read["input_ids"], strict=True):
+                tokens[at] += window if windows[at] < most else []
+                windows[at] += 1
+        return tokens, sum(count > most for count in windows)
+
+    def split_windows(self, tokens: Sequence[Array], max_length: int) -> tuple[list[Array], Array]:
+        """The windows that `in_windows` joined, and for each text the share that each window has in it."""
+        limit = self.token_limit(max_length)
+        own = [[row[start : start + limit] for start in range(0, max(len(row), 1), limit)] for row in tokens]
+        windows = [window for parts in own for window in parts]
+        shares = np.zeros((len(own), len(windows)), np.float32)
+        owners = np.repeat(np.arange(len(own)), list(map(len, own)))
+        shares[owners, np.arange(len(windows))] = [max(len(window), 1) for window in windows]
+        return windows, shares / shares.sum(1, keepdims=True)
+
+    @torch.inference_mode()
+    def mean_states(self, tokens: Sequence[Any], device: torch.device, precision: Any = for_prediction) -> Array:
+        """The mean of each row's final hidden states, which is a sentence encoder's vector."""
+        self.network.to(device).eval()
+        order = sorted(range(len(tokens)), key=lambda at: -len(tokens[at]))
+        vectors, done = np.empty((len(tokens), self.width), np.float32), 0
+        while done < len(order):
+            batch = order[done : done + max(BATCH_TOKENS // max(len(tokens[order[done]]), 1), 1)]
+            ids, mask = self.pad([tokens[at] for at in batch], device)
+            with within_memory(device, "Use --device cpu."), precision(device):
+                states = self.network(input_ids=ids, attention_mask=mask).last_hidden_state
+            vectors[batch] = ((states.float() * mask[..., None]).sum(1) / mask.sum(1, keepdim=True)).cpu().numpy()
+            done += len(batch)
+        return vectors
 
     def pad(self, tokens: Sequence[list[int] | Array], device: torch.device) -> tuple[torch.Tensor, torch.Tensor]:
         """Token ids and their attention mask."""

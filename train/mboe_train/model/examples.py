@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
@@ -14,14 +14,16 @@ from mboe_core.artifacts import fingerprint, locked, remove, replacing
 from mboe_core.errors import MboeError, writing_to
 from mboe_core.folder import DataFolder
 from mboe_core.mapped import Array
-from mboe_core.progress import progress, warn
+from mboe_core.progress import progress, say, warn
 from mboe_core.readers.batches import in_batches
 from mboe_core.readers.documents import Document, Label
 from mboe_train.model.bags import EMPTY, Bag, Detector
-from mboe_train.model.encoders import Encoder, encoder_identity
 from mboe_train.model.recipes import Recipe
-from mboe_train.model.settings import Settings
+from mboe_train.model.settings import Settings, encoder_identity
 from mboe_train.tasks.task import Split, Stream, detected_langs, split_identity
+
+if TYPE_CHECKING:
+    from mboe_train.model.encoders import Encoder
 
 CACHE_VERSION = 1
 _COLUMNS = {"tokens": pa.int32(), "items": pa.int64(), "commonness": pa.float32(), "labels": pa.string()}
@@ -66,10 +68,11 @@ class CachedExamples(Sequence[Example]):
 class Reader:
     """Tokenises and detects."""
 
-    def __init__(self, folder: DataFolder, encoder: Encoder, settings: Settings, recipe: Recipe) -> None:
+    def __init__(self, folder: DataFolder, encoder: "Encoder | None", settings: Settings, recipe: Recipe) -> None:
         self.detector = Detector(folder)
         self._folder, self._encoder, self._settings, self._recipe = folder, encoder, settings, recipe
         self._warned: set[str] = set()
+        self._has_told_of_cuts = False
 
     def shortfalls(self, split: Split) -> dict[str, str]:
         """The languages that are read as text alone, each with the cause and the fix."""
@@ -86,8 +89,22 @@ class Reader:
             warn(warning)
             self._warned.add(warning)
 
+    def _tokens(self, documents: Sequence[Document]) -> list[list[int]]:
+        if self._encoder is None:
+            return [[] for _ in documents]
+        length, windows = self._settings.max_length, self._settings.windows
+        tokens, cut = self._encoder.in_windows([document.text for document in documents], length, windows)
+        if cut and not self._has_told_of_cuts:
+            whole = "Their entities are read whole. " if self._recipe.entities else ""
+            say(
+                f"The encoder reads only the first {windows * self._encoder.token_limit(length):,} tokens of some "
+                f"documents: {cut:,} of the {len(documents):,} just read. {whole}Training with --windows reads more."
+            )
+            self._has_told_of_cuts = True
+        return tokens
+
     def examples(self, documents: Sequence[Document], keep_rows: bool = False) -> list[Example]:
-        tokens = self._encoder.tokenise([document.text for document in documents], self._settings.max_length)
+        tokens = self._tokens(documents)
         bags = self.detector.bags(documents, keep_rows) if self._recipe.entities else [EMPTY] * len(documents)
         return [
             Example(np.array(row, np.int32), bag, document.label)
@@ -99,7 +116,8 @@ class Reader:
         if not isinstance(split, Stream):
             return [example for batch in in_batches(split) for example in self.examples(batch)]
         dictionaries = self.detector.identity(detected_langs(split)) if self._recipe.entities else None
-        reading = (encoder_identity(self._settings.text_encoder), self._settings.max_length, dictionaries)
+        encoder = self._encoder and encoder_identity(self._settings.text_encoder)
+        reading = (encoder, self._settings.max_length, self._settings.windows, dictionaries)
         path = self._folder.cache / f"{split.lang}-{fingerprint(CACHE_VERSION, split_identity(split), reading)}.arrow"
         with writing_to(path.parent), locked(path.parent):
             if not path.exists():

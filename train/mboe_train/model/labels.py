@@ -1,5 +1,6 @@
 """Labels, the decisions made from probabilities, and their scores."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -11,12 +12,15 @@ from mboe_core.mapped import Array
 from mboe_core.readers.documents import Label, as_text
 
 THRESHOLD = 0.5
+# Those that a multi-label model may choose, the nearest to one half first, since the first of equals is taken.
+THRESHOLDS = np.array(sorted(np.arange(1, 36) / 40, key=lambda value: abs(value - THRESHOLD)))
 
 
 @dataclass(frozen=True)
 class LabelSet:
     names: list[Any]
     multi_label: bool
+    threshold: float = THRESHOLD
 
     @classmethod
     def of(cls, labels: Sequence[Label], also: Sequence[Any] = ()) -> "LabelSet":
@@ -47,9 +51,21 @@ class LabelSet:
             targets[row, [columns[name] for name in _listed(label) if name in columns]] = 1
         return targets
 
+    def probabilities(self, logits: Array) -> Array:
+        if self.multi_label:
+            return np.asarray(np.exp(-np.logaddexp(0, -logits)))
+        powers = np.exp(logits - logits.max(1, keepdims=True, initial=-np.inf))
+        return np.asarray(powers / powers.sum(1, keepdims=True))
+
+    def by_threshold(self, probabilities: Array, gold: Sequence[Label]) -> Array:
+        """For each of THRESHOLDS, what `overlap` would add up to."""
+        targets, true = self.targets(gold) > 0, sum(len(set(_listed(label))) for label in gold)
+        chosen = (probabilities > threshold for threshold in THRESHOLDS)
+        return np.array([((own & targets).sum(), own.sum() + true) for own in chosen])
+
     def decide(self, probabilities: Array) -> list[Label]:
         if self.multi_label:
-            return [[self.names[column] for column in np.flatnonzero(row > THRESHOLD)] for row in probabilities]
+            return [[self.names[column] for column in np.flatnonzero(row > self.threshold)] for row in probabilities]
         return [self.names[column] for column in probabilities.argmax(1)]
 
     def spelled(self, labels: Sequence[Label]) -> list[Label]:
@@ -74,6 +90,32 @@ def overlap(gold: Label, predicted: Label) -> tuple[int, int]:
 
 def f1(shared: int, labels: int) -> float:
     return 2 * shared / max(labels, 1)
+
+
+def best_threshold(counts: Array) -> tuple[float, float]:
+    """From the sum of `by_threshold`: the threshold with the best F1, and that F1."""
+    scores = [f1(shared, labels) for shared, labels in counts.tolist()]
+    return float(THRESHOLDS[np.argmax(scores)]), max(scores)
+
+
+def class_counts(gold: Sequence[Label], predicted: Sequence[Label]) -> Counter[tuple[Any, str]]:
+    """For each label, the documents in which it is "true", "predicted", and "both"."""
+    counts = Counter[tuple[Any, str]]()
+    for truth, guess in zip(map(set, map(_listed, gold)), map(set, map(_listed, predicted)), strict=True):
+        for kind, names in (("true", truth), ("predicted", guess), ("both", truth & guess)):
+            counts.update((name, kind) for name in names)
+    return counts
+
+
+def class_scores(counts: Counter[tuple[Any, str]]) -> list[dict[str, Any]]:
+    """A row for each label, in percent. A share of no documents is None."""
+    rows = []
+    for name in sorted({name for name, _ in counts}, key=str):
+        true, predicted, both = (counts[name, kind] for kind in ("true", "predicted", "both"))
+        precision, recall = (100 * both / whole if whole else None for whole in (predicted, true))
+        scores = {"precision": precision, "recall": recall, "f1": 100 * f1(both, true + predicted)}
+        rows.append({"label": str(name), "documents": true, **scores})
+    return rows
 
 
 def score(gold: Sequence[Label], predicted: Sequence[Label]) -> float:

@@ -13,10 +13,11 @@ FROZEN_HIDDEN_UNITS = 128
 
 
 class Batch(NamedTuple):
-    """B documents of T tokens and K entities each, padded. Between them they have U distinct entities."""
+    """B documents of K entities each, in N windows of T tokens, padded. They have U distinct entities in all."""
 
-    token_ids: Tensor  # [B, T]
-    token_mask: Tensor  # [B, T]
+    token_ids: Tensor  # [N, T]
+    token_mask: Tensor  # [N, T]
+    shares: Tensor  # [B, N], how much of each document each window is
     vectors: Tensor  # [U, W], as the table has them
     trained_rows: Tensor  # [U], the row of `offsets`, or 0 for an entity that training never saw
     entities: Tensor  # [B, K], positions among the U
@@ -40,9 +41,7 @@ class EntityEmbedding(nn.Module):
         self.register_buffer("centre", torch.zeros(table_width))
         self.register_buffer("spread", torch.ones(()))
         self.projection = nn.Linear(table_width, width, bias=False)
-        if table_width == width:
-            # The vectors may lie in the encoder's own space. They start there, at about the size of its states.
-            self.projection.weight.data = torch.eye(width) / 2
+        nn.init.orthogonal_(self.projection.weight)
         self.offsets = nn.Embedding.from_pretrained(torch.zeros(trained + 1, width), freeze=False, padding_idx=0)
 
     def forward(self, vectors: Tensor, trained_rows: Tensor) -> Tensor:
@@ -74,7 +73,7 @@ class MBoE(nn.Module):
             states = self.encoder(input_ids=batch.token_ids, attention_mask=batch.token_mask).last_hidden_state
         mask = batch.token_mask[..., None]
         h: Tensor = states[:, 0] if self.recipe.text == "first" else (states.float() * mask).sum(1) / mask.sum(1)
-        return h
+        return h if len(h) == len(batch.shares) else batch.shares @ h
 
     def _bag(self, h: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:
         """The paper's z, [B, d], and a, [B, K]."""

@@ -1,4 +1,4 @@
-"""The variants of the model. Each is data: there is one model, and one training loop."""
+"""The variants of the model. Each is data: there is one network with one training loop, and one linear model."""
 
 import re
 from collections.abc import Sequence
@@ -13,20 +13,30 @@ class Recipe:
     """The defaults are the paper's model. A saved model keeps its own copy of these fields."""
 
     # The encoder's first state, the mean of its states without fine-tuning, or the mean of its token embeddings.
-    text: Literal["first", "frozen", "words"] = "first"
+    # The last two are for linear models: a sentence encoder's vector, or no text at all.
+    text: Literal["first", "frozen", "words", "sentence", "none"] = "first"
     entities: Literal["detected", "linker", "oracle"] | None = "detected"
     features: tuple[str, ...] = ("cosine", "commonness")  # of the attention; with none, all weights are equal
     combine: Literal["sum", "concat"] = "sum"
     embeddings: str | None = None  # in place of the setting
     removed: int = 0  # percent of each bag
 
+    @property
+    def is_linear(self) -> bool:
+        """Whether it is fitted in closed form, with nothing fine-tuned."""
+        return self.text in ("sentence", "none")
+
 
 BASELINE = "text"
-# A baseline that is scored in the same tables, and is no variant of this model.
-CLESA = "clesa"
+WITHOUT_EXAMPLES = "quick-text"
+# Baselines that are scored in the same tables, and save no model.
+CLESA, MULTICCA = UNSAVED = "clesa", "multicca"
 RECIPES = {
     "paper": Recipe(),
     BASELINE: Recipe(entities=None),
+    "quick": Recipe(text="sentence"),
+    WITHOUT_EXAMPLES: Recipe(text="sentence", entities=None),
+    "entities": Recipe(text="none"),
     "frozen": Recipe(text="frozen", entities=None),
     "naboe": Recipe(text="words"),
     "no-attention": Recipe(features=()),
@@ -53,12 +63,12 @@ def split_name(name: str) -> tuple[str, int]:
 
 
 def recipe_named(name: str) -> Recipe:
-    if name == CLESA:
-        raise MboeError("clesa is a baseline that saves no model. Score it with `mboe train TASK --recipe clesa`.")
+    if name in UNSAVED:
+        raise MboeError(f"{name} is a baseline that saves no model. Score it with `mboe train TASK --recipe {name}`.")
     base, removed = split_name(str(name))
     if base not in RECIPES or (removed and not RECIPES[base].entities):
         raise MboeError(
-            f"Unknown recipe {name!r}. Use one of {', '.join(RECIPES)}, {CLESA}. "
+            f"Unknown recipe {name!r}. Use one of {', '.join([*RECIPES, *UNSAVED])}. "
             "One with entities may end in -minus-N, as in paper-minus-25, to remove N% of them."
         )
     return replace(RECIPES[base], removed=removed)

@@ -1,14 +1,17 @@
 """What decides a model. The command line, the Python API and a saved model's manifest all derive from this."""
 
 from dataclasses import asdict, dataclass, field, fields
+from pathlib import Path
 from typing import Any
 
+from mboe_core.artifacts import file_record
 from mboe_core.errors import MboeError
-from mboe_train.model.recipes import CLESA, RECIPES, recipe_named
+from mboe_train.model.recipes import RECIPES, UNSAVED, recipe_named
 
 MINILM = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 # A task may have defaults of its own for these.
 SET_BY_TASK = ("batch_size", "learning_rate")
+OF_FINE_TUNING = ["epochs", "patience", "batch_size", "accumulate", "learning_rate", "head_learning_rate"]
 
 
 def _setting(default: Any, help: str, is_positive: bool = True) -> Any:
@@ -18,8 +21,8 @@ def _setting(default: Any, help: str, is_positive: bool = True) -> Any:
 @dataclass(frozen=True)
 class Settings:
     encoder: str = _setting("xlm-roberta-base", "A Hugging Face model id, or a folder.")
-    sentence_encoder: str = _setting(MINILM, "The encoder of the recipe `frozen`.")
-    recipe: str = _setting("paper", f"{', '.join(RECIPES)}, {CLESA}. NAME-minus-N removes N% of the entities.")
+    sentence_encoder: str = _setting(MINILM, "For `quick` and `frozen`, and for entity vectors.")
+    recipe: str = _setting("paper", f"{', '.join([*RECIPES, *UNSAVED])}. NAME-minus-N removes N% of the entities.")
     embeddings: str = _setting("encoder", "encoder, random, or a name from `mboe embed`.")
     epochs: int = _setting(20, "The most epochs.")
     patience: int = _setting(3, "Stop after this many epochs without gain.")
@@ -27,7 +30,8 @@ class Settings:
     accumulate: int = _setting(1, "Split each batch into this many passes, to save memory.")
     learning_rate: float = _setting(5e-5, "For the encoder and vectors.")
     head_learning_rate: float = _setting(1e-3, "For the new layers: the attention and the classifier.")
-    max_length: int = _setting(512, "The tokens that the encoder reads.")
+    max_length: int = _setting(512, "The tokens that the encoder reads at once.")
+    windows: int = _setting(1, "Read a long document in up to this many windows of that length.")
     seed: int = _setting(0, "The first seed.", is_positive=False)
 
     def __post_init__(self) -> None:
@@ -46,7 +50,17 @@ class Settings:
     @property
     def text_encoder(self) -> str:
         """The network that reads the documents."""
-        return self.sentence_encoder if recipe_named(self.recipe).text == "frozen" else self.encoder
+        recipe = recipe_named(self.recipe)
+        if recipe.is_linear:
+            return self.entity_encoder
+        return self.sentence_encoder if recipe.text == "frozen" else self.encoder
+
+    @property
+    def entity_encoder(self) -> str:
+        """Whose token embeddings make `encoder` vectors. Someone who trains from a folder may have no network."""
+        return (
+            self.encoder if self.sentence_encoder == MINILM and Path(self.encoder).is_dir() else self.sentence_encoder
+        )
 
     @property
     def vectors(self) -> str | None:
@@ -57,4 +71,11 @@ class Settings:
     def in_use(self) -> dict[str, Any]:
         """The settings as the recipe applies them, without those that it ignores."""
         applied = asdict(self) | {"encoder": self.text_encoder, "embeddings": self.vectors, "sentence_encoder": None}
+        unused = ["windows"] if self.windows == 1 else []
+        applied |= dict.fromkeys(unused + (OF_FINE_TUNING if recipe_named(self.recipe).is_linear else []))
         return {name: value for name, value in applied.items() if value is not None}
+
+
+def encoder_identity(name: str) -> list[Any]:
+    """A model's id, or a folder with what changes when its files do."""
+    return [name, *(file_record(file) for file in sorted(Path(name).glob("*")) if file.is_file())]

@@ -10,7 +10,7 @@ from mboe_core.artifacts import Format, replacing
 from mboe_core.errors import writing_to
 from mboe_core.progress import say
 from mboe_train.experiments.runs import Run
-from mboe_train.model.recipes import BASELINE, recipe_named
+from mboe_train.model.recipes import BASELINE
 from mboe_train.reports.markdown import escaped, number, table
 from mboe_train.reports.plots import PLOTS
 from mboe_train.reports.results import AVERAGE, Results
@@ -128,8 +128,8 @@ def _markdown(name: str, report: dict[str, Any], plots: list[str]) -> str:
 
 
 def write_report(path: Path, runs: Sequence[Run], results: Results, examples: list[dict[str, Any]]) -> None:
-    has_frozen = any(recipe_named(run.settings.recipe).text == "frozen" for run in runs)
-    unused = ("recipe", "seed", *(() if has_frozen else ("sentence_encoder",)))
+    is_used = any(run.settings.recipe != BASELINE for run in runs)
+    unused = ("recipe", "seed", *(() if is_used else ("sentence_encoder",)))
     report: dict[str, Any] = {
         "task": runs[0].task.name,
         "lang": results.source,

@@ -4,12 +4,15 @@ import json
 from pathlib import Path
 from typing import Any
 
+from mboe_train.model.labels import THRESHOLD
 from mboe_train.model.settings import Settings
 from mboe_train.reports.markdown import escaped, number, table
 
 
 def _scores(record: dict[str, Any]) -> str:
     rows = record.get("scores")
+    if not rows and not record["documents"]:
+        return "It has not been tested."
     if not rows:
         return f"Its score on the development data is {100 * record['dev_score']:.1f}%. It has not been tested."
     return table(
@@ -24,13 +27,33 @@ def _scores(record: dict[str, Any]) -> str:
     )
 
 
+def _by_class(record: dict[str, Any]) -> list[str]:
+    rows = [row for row in record.get("scores", ()) if row.get("classes")]
+    scores = [{own["label"]: own["f1"] for own in row["classes"]} for row in rows]
+    names = sorted({name for own in scores for name in own})
+    header = ("F1, %", *(f"{row['split']} ({row['lang']})" for row in rows))
+    return [table(header, ((name, *(number(own.get(name)) for own in scores)) for name in names))] if rows else []
+
+
+def _training(manifest: dict[str, Any]) -> str:
+    record = manifest["training"]
+    if not record["documents"]:
+        return "It had no examples, and goes by the names and descriptions of its labels."
+    data = f" of {escaped(record['task'])}" if "task" in record else ""
+    told = f"It was trained on {record['documents']:,} documents{data} in '{manifest['lang']}'."
+    if "history" in record:
+        told += f" Development data chose epoch {record['best_epoch']} of {len(record['history'])}."
+    if manifest["labels"]["multi_label"]:
+        told += f" It gives each label whose probability is over {manifest['labels'].get('threshold', THRESHOLD):g}."
+    return told
+
+
 def model_card(name: str, manifest: dict[str, Any]) -> str:
     settings = Settings(**manifest["settings"])
     encoder, is_given = settings.text_encoder, manifest["recipe"]["entities"] in ("linker", "oracle")
     record, labels, dictionary = manifest["training"], manifest["labels"], manifest["dictionary"]
     front: dict[str, Any] = {"library_name": "mboe", "pipeline_tag": "text-classification"}
     front |= {} if Path(encoder).exists() else {"base_model": encoder}
-    data = f" of {escaped(record['task'])}" if "task" in record else ""
     needs = []
     if stores := manifest.get("exported"):
         front["language"] = list(stores)
@@ -50,20 +73,24 @@ def model_card(name: str, manifest: dict[str, Any]) -> str:
             f"It needs the embeddings {escaped(manifest['embeddings']['name'])} and each language's dictionary{built}. "
             "A language without one is read as text alone."
         ]
+    if adapted := manifest.get("adapted"):
+        needs.append(
+            f"It is adapted to {', '.join(adapted)}, from their Wikipedias. The scores below are without that."
+        )
     if is_given:
         needs.append("It was trained on given entities, so give it a table with an `entities` column of QIDs.")
     parts = [
         "\n".join(["---", *(f"{key}: {json.dumps(value)}" for key, value in front.items()), "---"]),
         f"# {escaped(name)}",
         f"A {'multi' if labels['multi_label'] else 'single'}-label text classifier, made by mboe from "
-        f"{escaped(encoder)} with the recipe `{manifest['settings']['recipe']}`. It was trained on "
-        f"{record['documents']:,} documents{data} in '{manifest['lang']}'. "
-        f"Development data chose epoch {record['best_epoch']} of {len(record['history'])}.",
+        f"{escaped(encoder)} with the recipe `{manifest['settings']['recipe']}`. {_training(manifest)}",
+        *(f"**{escaped(warning)}**" for warning in record.get("warnings", ())),
         *needs,
         f"```sh\nmboe predict path/to/this/folder documents.{'jsonl' if is_given else 'txt'} "
         f"--lang {next(iter(stores or ()), manifest['lang'])}\n```",
         "## Scores",
         _scores(record),
+        *_by_class(record),
         "These come from one seed. They say nothing about other languages, or other kinds of text.",
         "## Labels",
         ", ".join(map(escaped, labels["names"])),

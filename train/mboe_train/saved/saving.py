@@ -1,30 +1,31 @@
-"""A model on disk: the fine-tuned encoder as Hugging Face saves it, the other weights, a manifest and a card."""
+"""A model on disk: its encoder as Hugging Face saves it, the other weights, a manifest and a card."""
 
+from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
+from zipfile import BadZipFile
 
-import torch
-from safetensors import SafetensorError
-from safetensors.torch import load_file, save_file
+import numpy as np
 
-from mboe_core.artifacts import MANIFEST, Format, replacing
-from mboe_core.errors import MboeError, writing_to
+from mboe_core.artifacts import MANIFEST, Format, locked, replacing
+from mboe_core.errors import MboeError, needs_extra, writing_to
 from mboe_core.folder import DataFolder
+from mboe_core.mapped import Array
 from mboe_dictionaries.vectors import VectorTable
 from mboe_train.embeddings.borrowed import BorrowedTable
 from mboe_train.embeddings.on_demand import Embeddings, create, open_table
-from mboe_train.model.encoders import Encoder
+from mboe_train.model.adapter import Adapter
 from mboe_train.model.examples import Reader
 from mboe_train.model.labels import LabelSet
-from mboe_train.model.network import EntityEmbedding, MBoE
+from mboe_train.model.linear import Head, LinearPredictor
 from mboe_train.model.predictor import Predictor
 from mboe_train.model.recipes import Recipe
 from mboe_train.model.settings import Settings
 from mboe_train.saved.card import model_card
 
-MODEL = Format("model", 1)
-HEAD, CARD = "head.safetensors", "README.md"
+MODEL = Format("model", 2)
+HEAD, LINEAR_HEAD, ADAPTED, CARD = "head.safetensors", "head.npz", "adapted", "README.md"
 
 
 def check_free(path: Path, force: bool) -> None:
@@ -38,24 +39,53 @@ def check_free(path: Path, force: bool) -> None:
 
 def save(predictor: Predictor, path: Path, force: bool) -> None:
     check_free(path, force)
-    embeddings, state = predictor.embeddings, predictor.model.state_dict()
-    head = {name: value.cpu().contiguous() for name, value in state.items() if not name.startswith("encoder.")}
+    embeddings = predictor.embeddings
     dictionary = predictor.reader.detector.dictionary(predictor.lang) if embeddings else None
     manifest = {
         "lang": predictor.lang,
         "settings": asdict(predictor.settings),
-        "recipe": asdict(predictor.model.recipe),
+        "recipe": asdict(predictor.recipe),
         "labels": asdict(predictor.labels),
         "data": str(predictor.folder.root),
         "dictionary": dictionary and dictionary.source,
         "embeddings": embeddings and {"name": embeddings.name, "identity": embeddings.table.manifest["identity"]},
         "training": predictor.record,
+        "adapted": sorted(predictor.adapters),
     }
     with writing_to(path.parent), replacing(path) as draft:
         draft.mkdir()
-        predictor.encoder.save(draft / "encoder")
-        save_file(head | {"trained_items": torch.tensor(predictor.trained_items)}, draft / HEAD)
+        if predictor.encoder:
+            predictor.encoder.save(draft / "encoder")
+        if isinstance(predictor, LinearPredictor):
+            write_arrays(draft / LINEAR_HEAD, predictor.head)
+        else:
+            from mboe_train.saved.networks import save_head
+
+            save_head(predictor, draft / HEAD)
+        for lang, adapter in predictor.adapters.items():
+            write_arrays(draft / ADAPTED / f"{lang}.npz", adapter)
         write_description(draft, path.name, manifest)
+
+
+def write_arrays(path: Path, arrays: Head | Adapter) -> None:
+    with replacing(path) as draft, draft.open("wb") as file:
+        np.savez(file, **arrays._asdict())
+
+
+def read_arrays(path: Path, names: Sequence[str]) -> list[Array]:
+    try:
+        with np.load(path) as saved:
+            return [saved[name] for name in names]
+    except (OSError, ValueError, KeyError, EOFError, BadZipFile) as error:
+        raise MboeError(f"{path} is damaged: {error}. Copy the model again.") from error
+
+
+def add_adapter(path: Path, lang: str, adapter: Adapter) -> None:
+    with writing_to(path.parent), locked(path.parent):
+        write_arrays(path / ADAPTED / f"{lang}.npz", adapter)
+        manifest = MODEL.read(path)
+        adapted = {"format": MODEL.version, "adapted": sorted({*manifest.get("adapted", ()), lang})}
+        write_description(path, path.name, manifest | adapted)
 
 
 def write_description(folder: Path, name: str, manifest: dict[str, Any]) -> None:
@@ -94,25 +124,40 @@ def table_of(path: Path, manifest: dict[str, Any], folder: DataFolder) -> Vector
     return table
 
 
-def load(path: Path, folder: DataFolder | None, device: torch.device, read_only: bool = False) -> Predictor:
-    """An export is its own data folder, and is never written to. Otherwise new vectors are saved in their table."""
+def load(path: Path, folder: DataFolder | None, device: Any, read_only: bool = False) -> Predictor:
+    """An export is its own data folder, and is never written to. Otherwise new vectors are saved in their table.
+
+    `device` is a name, a device or None. A model with no encoder needs none, and loads without torch.
+    """
     manifest = MODEL.read(path)
     is_export = "exported" in manifest
     folder = DataFolder.at(path) if is_export else folder or home_of(path, manifest)
-    embeddings = entities = None
-    if (table := table_of(path, manifest, folder)) is not None:
-        embeddings = Embeddings(folder, BorrowedTable(table.path) if is_export or read_only else table, device)
-    encoder, labels = Encoder.load(path / "encoder"), LabelSet(**manifest["labels"])
-    try:
-        head = load_file(path / HEAD)
-    except (SafetensorError, FileNotFoundError) as error:
-        raise MboeError(f"{path / HEAD} is damaged: {error}. Copy the model again.") from error
-    trained = head.pop("trained_items").numpy()
-    if embeddings:
-        entities = EntityEmbedding(embeddings.table.width, encoder.width, len(trained))
     recipe = Recipe(**manifest["recipe"] | {"features": tuple(manifest["recipe"]["features"])})
-    model = MBoE(recipe, encoder.network, len(labels.names), entities)
-    model.load_state_dict(encoder.network.state_dict(prefix="encoder.") | head)
-    settings = Settings(**manifest["settings"])
-    parts = (labels, encoder, Reader(folder, encoder, settings, recipe), model.to(device), embeddings, trained, device)
-    return Predictor(folder, settings, manifest["lang"], *parts, manifest["training"])
+    settings, table, encoder = Settings(**manifest["settings"]), table_of(path, manifest, folder), None
+    if recipe.text != "none":
+        with needs_extra("train"):
+            from mboe_train.model.devices import choose_device
+            from mboe_train.model.encoders import Encoder
+
+        device, encoder = choose_device(device), Encoder.load(path / "encoder")
+    if table is not None and (is_export or read_only):
+        table = BorrowedTable(table.path)
+    adapters = {lang: path / ADAPTED / f"{lang}.npz" for lang in manifest.get("adapted", ())}
+    parts = {
+        "folder": folder,
+        "settings": settings,
+        "recipe": recipe,
+        "lang": manifest["lang"],
+        "labels": LabelSet(**manifest["labels"]),
+        "encoder": encoder,
+        "reader": Reader(folder, encoder, settings, recipe),
+        "embeddings": None if table is None else Embeddings(folder, table, device),
+        "record": manifest["training"],
+        "adapters": {lang: Adapter(*read_arrays(file, Adapter._fields)) for lang, file in adapters.items()},
+        "device": device,
+    }
+    if recipe.is_linear:
+        return LinearPredictor(**parts, head=Head(*read_arrays(path / LINEAR_HEAD, Head._fields)))
+    from mboe_train.saved.networks import with_head
+
+    return with_head(parts, path / HEAD)

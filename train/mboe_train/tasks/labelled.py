@@ -1,24 +1,57 @@
 """Labelled tables, whose labels people and spreadsheets spell in more than one way."""
 
 import unicodedata
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
 from mboe_core.errors import MboeError
-from mboe_core.progress import warn
+from mboe_core.progress import say, warn
 from mboe_core.readers.documents import Document, Layout, read_table, whole_number
 from mboe_train.tasks.task import warn_of_empty_texts
 
 MAX_WARNINGS = 5
+MISSING = ("nan", "NaN", "<NA>", "#N/A", "\\N", "NULL", "-100")
+MAYBE_MISSING = ("NA", "N/A", "n/a", "None", "null", "?")
+INDICATORS = dict.fromkeys(("1", "1.0", "True", "true"), True) | dict.fromkeys(("0", "0.0", "False", "false"), False)
 
 
 def read_labelled(path: Path, layout: Layout) -> list[Document]:
     if not (documents := list(read_table(path, layout, labelled=True))):
         raise MboeError(f"{path} has no rows. Add a row with a text and a label for each document.")
     warn_of_empty_texts(documents, path)
-    return documents
+    _check_marks(documents, path)
+    return _from_indicators(documents, path)
+
+
+def _check_marks(documents: list[Document], path: Path) -> None:
+    """Other libraries mark an unlabelled row with a value that would become a class here."""
+    counts = Counter(name for document in documents for name in _names(document))
+    numbers = {int(number) for name in counts if (number := whole_number(name))}
+    for name, count in counts.items():
+        # Beside 0 and 1, or in a scale that goes further down, -1 is a class.
+        is_minus_one = whole_number(name) == "-1" and min(numbers) == -1 and max(numbers) > 1
+        if name in MISSING or is_minus_one:
+            raise MboeError(
+                f"{path} has the label {name!r} {count:,} times, which marks a missing label. "
+                "Remove those rows. If it is a real class, give it another name."
+            )
+        if name in MAYBE_MISSING:
+            warn(f"{path}: the label {name!r} counts as a class. If it marks a missing label, remove its rows.")
+
+
+def _from_indicators(documents: list[Document], path: Path) -> list[Document]:
+    """Rows such as [1, 0, 0] have a place for each class, which is then named by its position."""
+    width = len(_names(documents[0]))
+    if not all(
+        isinstance(doc.label, list) and len(doc.label) == width > 1 and set(doc.label) <= INDICATORS.keys()
+        for doc in documents
+    ):
+        return documents
+    say(f"{path} has a 0 or a 1 for each of {width} classes. They are named 0 to {width - 1}, by their position.")
+    return [replace(doc, label=[str(at) for at, mark in enumerate(doc.label) if INDICATORS[mark]]) for doc in documents]
 
 
 def _names(document: Document) -> list[str]:

@@ -39,5 +39,5 @@ def read_sib200(folder: Path, lang: str) -> Task:
         for path, code in sorted(found.items(), key=lambda entry: (entry[1] != lang, entry[1]))
     }
     train, dev, *tested = spelled_alike([train, dev, *tests.values()])
-    train, dev = (train, dev) if dev else hold_out(train)
-    return Task("sib200", lang, train, dev, dict(zip(tests, tested, strict=True)))
+    splits = (train, dev) if dev else hold_out(train)
+    return Task("sib200", lang, *splits, dict(zip(tests, tested, strict=True)), is_held_out=not dev)

@@ -3,7 +3,7 @@
 import hashlib
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -59,14 +59,21 @@ class Task:
     labels: Sequence[str] = ()  # any that the training data may lack; for a stream, all of them
     # The same task with the entities of a `linker`, or of the `oracle`.
     sources: Mapping[str, Callable[[DataFolder], "Task"]] = field(default_factory=dict)
+    is_held_out: bool = False  # whether `dev` was taken from the training data
+    descriptions: Mapping[str, str] = field(default_factory=dict)  # of the labels, where there are no examples
 
     def label_set(self) -> LabelSet:
         if isinstance(self.train, Stream):
             return LabelSet.of([[name] for name in self.labels])
+        if self.descriptions:
+            return LabelSet(sorted(self.descriptions), False)
         return LabelSet.of([document.label for document in (*self.train, *self.dev)], self.labels)
 
     def scored(self) -> dict[tuple[str, str], Split]:
-        return {("dev", self.lang): self.dev, **self.tests}
+        return {**({("dev", self.lang): self.dev} if self.dev else {}), **self.tests}
+
+    def with_nothing_held_out(self) -> "Task":
+        return replace(self, train=[*self.train, *self.dev], dev=[], is_held_out=False) if self.is_held_out else self
 
     def with_entities_from(self, source: str | None, folder: DataFolder) -> "Task":
         if source and source in self.sources:
@@ -80,13 +87,22 @@ class Task:
         return self
 
 
+def _classes(documents: list[Document]) -> list[str]:
+    """A document with several labels goes by the rarest."""
+    labels = [[*map(str, doc.label)] if isinstance(doc.label, list) else [str(doc.label)] for doc in documents]
+    counts = Counter(name for names in labels for name in names)
+    return [min(names, key=lambda name: (counts[name], name), default="") for names in labels]
+
+
 def hold_out(documents: list[Document], share: float = 0.1) -> tuple[list[Document], list[Document]]:
-    """Split off development data, the same for every seed. No class loses its last training example."""
-    classes = [str(document.label) if not isinstance(document.label, list) else "" for document in documents]
-    left, wanted = Counter(classes), max(round(share * len(documents)), 1)
+    """Split off this share of each class, the same for every seed. A class of three or more gives at least one."""
+    classes = _classes(documents)
+    left = {name: max(round(share * count), count > 2) for name, count in Counter(classes).items()}
+    if not any(left.values()):
+        left |= {name: 1 for name, count in Counter(classes).most_common(1) if count > 1}
     held: set[int] = set()
     for at in np.random.default_rng(0).permutation(len(documents)).tolist():
-        if len(held) < wanted and left[classes[at]] > 1:
+        if left[classes[at]]:
             held.add(at)
             left[classes[at]] -= 1
     if not held and len(left) > 1:

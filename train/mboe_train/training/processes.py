@@ -5,7 +5,7 @@ from accelerate import Accelerator, DistributedDataParallelKwargs
 from accelerate.state import AcceleratorState
 from accelerate.utils import GradientAccumulationPlugin
 
-from mboe_train.model.encoders import precision
+from mboe_train.model.devices import precision
 
 _MODES = {torch.bfloat16: "bf16", torch.float16: "fp16", None: "no"}
 

@@ -1,5 +1,6 @@
 """Scoring a split a batch at a time, shared among the processes."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -10,7 +11,7 @@ from accelerate.utils import gather_object
 
 from mboe_core.progress import progress
 from mboe_train.model.examples import Example
-from mboe_train.model.labels import f1, overlap
+from mboe_train.model.labels import class_counts, f1, overlap
 from mboe_train.model.predictor import Predictor
 
 DOCUMENTS_AT_ONCE = 8192
@@ -26,6 +27,8 @@ class Tally:
     entities: int = 0
     unknown: set[Any] = field(default_factory=set)  # true labels that training did not have
     wrong: list[int] = field(default_factory=list)  # positions, among the first REMEMBERED
+    classes: Counter[tuple[Any, str]] = field(default_factory=Counter)
+    by_threshold: Any = 0  # of a multi-label task
 
     @property
     def score(self) -> float:
@@ -39,6 +42,8 @@ class Tally:
             self.entities + other.entities,
             self.unknown | other.unknown,
             sorted(self.wrong + other.wrong),
+            self.classes + other.classes,
+            self.by_threshold + other.by_threshold,
         )
 
 
@@ -49,9 +54,10 @@ def tally(predictor: Predictor, examples: Sequence[Example], accelerator: Accele
         for start in range(0, len(own), DOCUMENTS_AT_ONCE):
             positions = own[start : start + DOCUMENTS_AT_ONCE]
             batch = [examples[at] for at in positions]
-            probabilities, bags, _ = predictor.run(batch, advance)
+            _, probabilities, bags, _ = predictor.run(batch, advance)
             gold = [example.label for example in batch]
-            counts = np.array(list(map(overlap, gold, labels.decide(probabilities))))
+            decided = labels.decide(probabilities)
+            counts = np.array(list(map(overlap, gold, decided)))
             likelihood = np.where(labels.targets(gold), probabilities, 1 - probabilities if labels.multi_label else 1)
             total += Tally(
                 int(counts[:, 0].sum()),
@@ -60,5 +66,7 @@ def tally(predictor: Predictor, examples: Sequence[Example], accelerator: Accele
                 sum(len(bag.items) for bag in bags),
                 set(labels.unknown(gold)),
                 [at for at, row in zip(positions, counts, strict=True) if at < REMEMBERED and 2 * row[0] != row[1]],
+                class_counts(gold, decided),
+                labels.by_threshold(probabilities, gold) if labels.multi_label else 0,
             )
     return sum(gather_object([total]), Tally())

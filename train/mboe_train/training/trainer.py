@@ -3,7 +3,7 @@
 import time
 from collections.abc import Sequence
 from contextlib import nullcontext
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -15,8 +15,9 @@ from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 from mboe_core.errors import MboeError
 from mboe_core.progress import progress, say
 from mboe_train.model.examples import Example
+from mboe_train.model.labels import THRESHOLD, best_threshold
 from mboe_train.model.network import Batch, MBoE
-from mboe_train.model.predictor import Predictor
+from mboe_train.model.neural import NeuralPredictor
 from mboe_train.model.settings import Settings
 from mboe_train.training.averaging import WeightAverage
 from mboe_train.training.checkpoints import Checkpoint
@@ -70,7 +71,7 @@ def batches(lengths: Sequence[int], size: int, random: np.random.Generator) -> l
 
 
 class Trainer:
-    def __init__(self, predictor: Predictor, examples: Sequence[Example], accelerator: Accelerator) -> None:
+    def __init__(self, predictor: NeuralPredictor, examples: Sequence[Example], accelerator: Accelerator) -> None:
         self._predictor, self._examples, self._accelerator = predictor, examples, accelerator
         model, settings = predictor.model, predictor.settings
         self._weights: dict[str, Tensor] = {
@@ -132,6 +133,7 @@ class Trainer:
                 break
         self._predictor.model.load_state_dict(self._best, strict=False)
         best = position.history[position.best_epoch - 1]
+        self._predictor.labels = replace(self._predictor.labels, threshold=best.get("threshold", THRESHOLD))
         return {"documents": len(lengths), "dev_score": best["dev_score"], **asdict(position)}
 
     def _end_epoch(self, epoch: int, dev: Sequence[Example], began: float) -> None:
@@ -141,14 +143,18 @@ class Trainer:
         with self._average.applied():
             scored = tally(self._predictor, dev, self._accelerator, "development data")
             loss = self._loss.item() / len(self._examples)
-            history.append({"loss": loss, "dev_score": scored.score, "dev_loss": scored.loss / len(dev)})
-            # Small development sets tie often, and micro-F1 stays at 0 for a while. The loss settles ties.
+            is_multi_label = self._predictor.labels.multi_label
+            threshold, score = best_threshold(scored.by_threshold) if is_multi_label else (THRESHOLD, scored.score)
+            history.append(
+                {"loss": loss, "dev_score": score, "dev_loss": scored.loss / len(dev), "threshold": threshold}
+            )
+            # Small development sets tie often. The loss settles ties.
             if history[-1] is max(history, key=lambda entry: (entry["dev_score"], -entry["dev_loss"])):
                 self._position.best_epoch = epoch
                 self._best = {name: weight.detach().to("cpu", copy=True) for name, weight in self._weights.items()}
         self._loss.zero_()
         say(
-            f"epoch {epoch}: loss {loss:.3f}, development {self._predictor.labels.metric} {100 * scored.score:.1f} "
+            f"epoch {epoch}: loss {loss:.3f}, development {self._predictor.labels.metric} {100 * score:.1f} "
             f"({time.monotonic() - began:.0f} s)"
         )
 

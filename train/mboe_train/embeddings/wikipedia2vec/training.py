@@ -49,10 +49,14 @@ def _until_checkpoint(steps: range) -> Iterator[int]:
     return takewhile(lambda step: step == steps.start or time.monotonic() < due, steps)
 
 
-def train_wikipedia2vec(
+def train_vectors(
     folder: DataFolder, langs: Sequence[str], settings: dict[str, Any], work: Path, workers: int
-) -> Made:
-    """`work` holds the checkpoint, which a later call with the same inputs carries on from."""
+) -> tuple[Vocabulary, Array, int]:
+    """The vocabulary, the vectors of its words and then of its entities, and the number of pairs trained on.
+
+    Without the setting `min_links` there are no entities. `work` holds the checkpoint, which a later call with the
+    same inputs carries on from.
+    """
     wikis = [Wiki(lang, (folder.current(lang) / "tables").resolve()) for lang in langs]
     chunks = [chunk for wiki in wikis for chunk in wiki.chunks()]
     order = [chunks[at] for n in range(settings["epochs"]) for at in np.random.default_rng(n).permutation(len(chunks))]
@@ -62,7 +66,9 @@ def train_wikipedia2vec(
         vectors, (done, pairs) = Vectors(saved["inputs"], saved["outputs"]), saved["progress"].tolist()
         say(f"Carrying on from a checkpoint, at {done / len(order):.0%}.")
     else:
-        items = np.sort(linked_items(folder, list(langs), settings["min_links"], articles=True))
+        items = np.empty(0, np.int64)
+        if "min_links" in settings:
+            items = np.sort(linked_items(folder, list(langs), settings["min_links"], articles=True))
         vocabulary = Vocabulary(*count_words(chunks, workers, work / "spill"), items)
         if not len(vocabulary.words):
             raise MboeError(f"No word occurs {MIN_WORD_COUNT} times in these wikis. Build one with more text.")
@@ -83,5 +89,12 @@ def train_wikipedia2vec(
                 advance(1)
             if done < len(order):
                 _save(work / CHECKPOINT, **vars(vocabulary), **vectors._asdict(), progress=np.array([done, pairs]))
+    return vocabulary, vectors.inputs, pairs
+
+
+def train_wikipedia2vec(
+    folder: DataFolder, langs: Sequence[str], settings: dict[str, Any], work: Path, workers: int
+) -> Made:
+    vocabulary, vectors, pairs = train_vectors(folder, langs, settings, work, workers)
     totals = {"words": len(vocabulary.words), "pairs": pairs}
-    return Made(settings["width"], [(vocabulary.items, vectors.inputs[len(vocabulary.words) :])], totals)
+    return Made(settings["width"], [(vocabulary.items, vectors[len(vocabulary.words) :])], totals)

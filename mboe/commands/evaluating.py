@@ -1,0 +1,49 @@
+"""Scoring a saved classifier on a labelled file."""
+
+from typing import TYPE_CHECKING
+
+from mboe_core.artifacts import replacing
+from mboe_core.errors import MboeError, writing_to
+from mboe_core.folder import DataFolder, StrPath, path_text, user_path
+from mboe_core.readers.documents import Layout
+
+if TYPE_CHECKING:
+    from mboe_train.reports.evaluation import Evaluation
+
+PLOT_FORMATS = ("png", "svg", "pdf")
+
+
+def evaluate(
+    name: StrPath,
+    file: StrPath,
+    *,
+    data: StrPath | None = None,
+    lang: str | None = None,
+    plot: StrPath | None = None,
+    device: str | None = None,
+    text_column: str = "text",
+    label_column: str | None = None,
+    encoding: str = "utf-8",
+) -> "Evaluation":
+    """Return three frames: `scores` by language and class, in percent; `confusion`; and `errors`, a row for each.
+
+    `plot` names a picture to draw the confusion matrix in. The other arguments are the flags of `mboe evaluate`.
+    """
+    from mboe_train.reports.evaluation import evaluate_model
+    from mboe_train.saved import saving
+    from mboe_train.saved.locating import locate
+    from mboe_train.tasks.labelled import spelled_alike
+    from mboe_train.tasks.own import read_test_file
+
+    folder, picture = DataFolder.at(data), user_path(plot) if plot else None
+    if picture and picture.suffix[1:].lower() not in PLOT_FORMATS:
+        raise MboeError(f"The plot {picture} names no format. End it in .png, .svg or .pdf.")
+    path = locate(folder, name)
+    _, documents = read_test_file(path_text(file), Layout(lang, text_column, label_column, encoding))
+    evaluation = evaluate_model(saving.load(path, folder if data else None, device), spelled_alike([documents])[0])
+    if picture:
+        from mboe_train.reports.plots import confusion_matrix
+
+        with writing_to(picture.parent), replacing(picture) as draft:
+            confusion_matrix(evaluation.confusion).savefig(draft, format=picture.suffix[1:].lower())
+    return evaluation

@@ -1,0 +1,48 @@
+import pytest
+import torch
+import transformers
+
+from mboe import Classifier, MboeError
+from mboe_train.model import devices
+from mboe_train.model.encoders import Encoder
+from mboe_train.model.network import MBoE
+from tests import towns as made
+
+
+def raising(error):
+    def fail(*_, **__):
+        raise error
+
+    return fail
+
+
+@pytest.mark.parametrize("error", [torch.OutOfMemoryError("CUDA"), RuntimeError("MPS backend out of memory (9 GB)")])
+def test_running_out_of_memory_is_explained_in_training_and_prediction(towns, encoder, monkeypatch, error):
+    model = Classifier(towns, encoder=encoder, recipe="text", epochs=1).fit(*made.examples("en", 20))
+    monkeypatch.setattr(MBoE, "forward", raising(error))
+    for work in (lambda: model.predict(["a"]), lambda: model.fit(*made.examples("en", 20))):
+        with pytest.raises(MboeError, match="ran out of memory"):
+            work()
+
+
+def test_a_card_that_torch_has_no_code_for_is_refused_at_once(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(
+        devices, "_run_something", raising(RuntimeError("CUDA error: no kernel image is available\nmore"))
+    )
+    with pytest.raises(MboeError, match=r"no kernel image is available\. `nvidia-smi`"):
+        devices.choose_device(None)
+
+
+def test_a_driver_that_torch_cannot_use_is_not_passed_over_in_silence(monkeypatch, tmp_path, capsys):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: False)
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    monkeypatch.setattr(devices, "NVIDIA_DRIVER", tmp_path)
+    assert devices.choose_device(None).type == "cpu"
+    assert "cannot use this machine's NVIDIA driver" in capsys.readouterr().err
+
+
+def test_an_encoder_fetches_no_kernels(encoder, monkeypatch):
+    monkeypatch.setattr(transformers.AutoModel, "from_pretrained", lambda _, **options: options)
+    assert Encoder.load(encoder).network["use_kernels"] is False

@@ -1,0 +1,42 @@
+import pytest
+
+import mboe
+from mboe import Classifier, MboeError
+from tests import towns as made, wikis
+
+# Each class has a word that no page is named by. The wiki only uses it beside the class's entities.
+WORDS = dict(zip(made.CLASSES, ["dearg", "uaine", "gorm"], strict=True))
+
+
+@pytest.fixture(scope="module")
+def gaelic(towns):
+    pages = {
+        f"Baile{number}": "\n\n".join(
+            f"Tha {f'{WORDS[made.CLASSES[number % 3]]} ' * 8}ann an seo agus an sin a-nis {line}"
+            for line in range(number * 9, number * 9 + 4)
+        )
+        for number in range(12)
+    }
+    return wikis.build(towns.path.parent, pages, {title: f"Q{at}" for at, title in enumerate(pages, 1)}, "gd")
+
+
+@pytest.mark.parametrize("recipe", ["entities", "paper"])
+def test_a_model_learns_a_languages_words_from_its_wiki(gaelic, encoder, tmp_path, recipe):
+    model = Classifier(gaelic, encoder=encoder, recipe=recipe, epochs=8).fit(*made.examples("en", 110))
+    path, texts = model.save(recipe), list(WORDS.values())
+    assert model.predict(texts, "gd").tolist() != list(WORDS)
+    assert mboe.adapt(recipe, "gd", data=gaelic) == path
+    adapted = Classifier.load(mboe.export(recipe, tmp_path / "export", data=gaelic))
+    assert adapted.predict(texts, "gd").tolist() == list(WORDS)
+    assert adapted.predict_proba(texts, "en") == pytest.approx(model.predict_proba(texts, "en"), abs=0.01)
+    assert model.adapt("gd").predict_proba(texts, "gd") == pytest.approx(adapted.predict_proba(texts, "gd"), abs=0.01)
+    assert "adapted to gd" in (path / "README.md").read_text()
+
+
+@pytest.mark.parametrize(
+    ("lang", "cause"), [("en", "trained in 'en'"), ("de", "mboe build de"), ("ja", "Only 0 paragraphs")]
+)
+def test_a_language_that_cannot_be_adapted_to_is_explained(towns, encoder, lang, cause):
+    model = Classifier(towns, encoder=encoder, recipe="entities").fit(*made.examples("en", 30))
+    with pytest.raises(MboeError, match=cause):
+        model.adapt(lang)

@@ -1,0 +1,92 @@
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from sklearn.linear_model import Ridge
+
+import mboe
+from mboe import Classifier, MboeError
+from mboe_train.training import ridge
+from tests import towns as made, wikis
+
+
+def test_leave_one_out_scores_equal_those_of_fitting_without_each_row(monkeypatch):
+    monkeypatch.setattr(ridge, "PENALTIES", (2,))
+    random = np.random.default_rng(0)
+    features, targets = random.normal(size=(12, 20)), random.integers(2, size=(12, 3)).astype(float)
+    view = ridge.ridge(features - features.mean(0), targets)
+    for row in range(12):
+        others = np.arange(12) != row
+        fit = Ridge(2 * features.var(0).sum()).fit(features[others], targets[others])
+        assert view.scores[row] + targets[others].mean(0) == pytest.approx(fit.predict(features[[row]])[0])
+
+
+@pytest.mark.parametrize("recipe", ["quick", "entities"])
+def test_the_bag_carries_a_class_to_entities_and_a_language_that_training_never_saw(towns, encoder, recipe):
+    model = Classifier(towns, encoder=encoder, recipe=recipe).fit(*made.examples("en", 40, range(9)))
+    texts, labels = made.examples("ja", 12, range(9, 12))
+    assert model.score(texts, labels, "ja") == 1
+    assert model.explain(["山 の"], "ja")["entities"][0].to_list() == [
+        {"qid": "Q1", "title": "山", "mention": "山", "attention": pytest.approx(1)}
+    ]
+    loaded = Classifier.load(model.save(f"linear-{recipe}"))
+    assert loaded.predict_proba(texts, "ja") == pytest.approx(model.predict_proba(texts, "ja"))
+
+
+def test_an_export_of_the_bag_predicts_the_same_without_torch(train, towns, tmp_path):
+    scores = train(recipes=["entities"], name="bag")
+    assert scores.filter(split="dev")["documents"].item() == 110
+    path = mboe.export("bag", tmp_path / "export", data=towns, langs=["ja"])
+    assert sorted(file.name for file in path.iterdir()) == [
+        "README.md",
+        "embeddings",
+        "head.npz",
+        "manifest.json",
+        "stores",
+    ]
+    program = (
+        "import sys; sys.modules.update(dict.fromkeys(['torch', 'transformers', 'tokenizers', 'safetensors']))\n"
+        "from mboe.cli import main; main()"
+    )
+    command = [sys.executable, "-c", program, "predict", path, "--lang", "ja"]
+    rows = wikis.json_rows(subprocess.run(command, input="山 鳥\nの", capture_output=True, text=True, check=False))
+    expected = Classifier.load("bag", towns).predict_proba(["山 鳥", "の"], "ja")
+    assert np.array([list(row["scores"].values()) for row in rows]) == pytest.approx(expected, abs=0.01)
+
+
+def test_a_multi_label_model_keeps_its_tuned_threshold(towns, encoder):
+    texts, labels = made.examples("en", 60)
+    model = Classifier(towns, encoder=encoder, recipe="entities").fit(texts, [[label, "any"] for label in labels])
+    loaded = Classifier.load(model.save("several"))
+    assert loaded._predictor.labels == model._predictor.labels
+    assert loaded.predict(["山"], "ja").tolist() == [["any", "red"]]
+
+
+@pytest.mark.parametrize(
+    ("name", "contents"),
+    [
+        ("a.csv", "Label;Description\nfirst;aaa aaa\n\nsecond;zzz zzz\n"),
+        ("a.jsonl", '{"label":"first","description":"aaa aaa"}\n{"label":"second","description":"zzz zzz"}'),
+    ],
+)
+def test_labels_alone_give_a_saved_model(towns, encoder, tmp_path, name, contents):
+    (tmp_path / name).write_text(contents)
+    assert mboe.train(labels=tmp_path / name, data=towns, encoder=encoder, name="none", force=True).is_empty()
+    assert Classifier.load("none", towns).predict(["zzz zzz", "aaa aaa"]).tolist() == ["second", "first"]
+    assert "no examples" in (towns.path / "models/none/README.md").read_text()
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({}, "either a task"),
+        ({"labels": "one"}, "needs two or more"),
+        ({"labels": "a,b, a"}, "given twice"),
+        ({"labels": "lost.csv"}, "does not exist"),
+        ({"labels": ["a", "b"], "recipes": ["paper"]}, "leave out"),
+    ],
+)
+def test_bad_labels_are_explained(towns, options, cause):
+    with pytest.raises(MboeError, match=cause):
+        mboe.train(data=towns, **options)

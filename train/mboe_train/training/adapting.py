@@ -1,0 +1,138 @@
+"""Fitting a model to a language from that language's Wikipedia, with no labels.
+
+The model scores each entity from its description, which is in English wherever it can be. A paragraph is labelled
+with the scores of its entities and of its article's, and ridge regression learns those labels from its n-grams.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+from scipy import sparse
+from sklearn.linear_model import Ridge
+
+from mboe_core.errors import MboeError
+from mboe_core.languages import wiki_codes
+from mboe_core.mapped import Array
+from mboe_core.progress import progress, say
+from mboe_core.readers.documents import Document
+from mboe_core.walking import row_groups
+from mboe_dictionaries.entities.opening import open_index
+from mboe_train.embeddings.descriptions import from_wikis
+from mboe_train.model.adapter import FEATURES, Adapter, count_ngrams
+from mboe_train.model.bags import Bag
+from mboe_train.model.linear import bag_weights
+from mboe_train.model.predictor import Predictor
+
+# However large the wiki, no more than this is read.
+ROW_GROUPS, PARAGRAPHS, ENTITIES = 40, 12_000, 4000
+SHORTEST, LONGEST, DESCRIPTION, SENTENCE = 60, 1000, 80, 150  # in characters
+MIN_LABELLED = 20
+# An article's own entity weighs as much as this many that a paragraph mentions.
+SUBJECT_WEIGHT = 3
+# An entity that more paragraphs than this have, such as the wiki's own country, counts for less in each.
+COMMON = 20
+PENALTY = 3
+# The adapter's scores for a sentence vary this much, as a multiple of the model's for an entity.
+STRENGTH = 1.0
+
+
+def _paragraphs(predictor: Predictor, lang: str) -> pl.DataFrame:
+    """Rows of page_id and text, from all over the wiki."""
+    groups = row_groups(predictor.folder.current(lang) / "tables" / "texts")
+    chosen = np.random.default_rng(0).permutation(len(groups))[:ROW_GROUPS]
+    parts = [pl.DataFrame(schema={"page_id": pl.Int64, "text": pl.String})]
+    for at in chosen:
+        lines = pl.DataFrame(groups[at].read()).with_columns(pl.col("text").str.split("\n")).explode("text")
+        lines = lines.filter(pl.col("text").str.len_chars() >= SHORTEST).with_columns(pl.col("text").str.head(LONGEST))
+        own = lines.sample(min(len(lines), 2 * PARAGRAPHS // len(chosen)), seed=0)
+        # Polars' strings are views, which would keep the whole row group.
+        parts.append(pl.DataFrame(own.to_dict(as_series=False), parts[0].schema))
+    rows = pl.concat(parts).unique("text", keep="first", maintain_order=True)
+    return rows.sample(min(len(rows), PARAGRAPHS), seed=0, shuffle=True)
+
+
+def _entity_weights(predictor: Predictor, lang: str, paragraphs: pl.DataFrame) -> tuple[Any, Array]:
+    """A sparse row for each paragraph, over the entities that most paragraphs have, and their items."""
+    index = open_index(predictor.folder, lang)
+    subjects = index.items(index.by_page_id(paragraphs["page_id"].to_numpy()))
+    bags = predictor.reader.detector.bags([Document("", text, lang) for text in paragraphs["text"]])
+    weights, items = bag_weights(
+        [
+            Bag(np.append(bag.items, subject), np.append(bag.commonness, SUBJECT_WEIGHT**2)) if subject else bag
+            for bag, subject in zip(bags, subjects.tolist(), strict=True)
+        ]
+    )
+    frequency = (weights > 0).sum(0)
+    kept = np.argsort(-frequency, kind="stable")[:ENTITIES]
+    return sparse.csr_array(weights[:, kept] / np.sqrt(1 + frequency[kept] / COMMON)), items[kept]
+
+
+def _labels(weights: Any, scores: Array, page_ids: Array) -> tuple[Array, Array]:
+    """Each paragraph's scores, drawn toward those of its whole article, and how sure they are."""
+    mass = weights.sum(1)
+    sureness = mass / (mass + 1)
+    own = weights @ scores / (mass + 1)[:, None]
+    articles = np.unique(page_ids, return_inverse=True)[1]
+    members = sparse.csr_array((np.ones(len(articles)), (articles, np.arange(len(articles)))))
+    in_article = (members @ sureness)[articles]
+    total = sureness + in_article / (in_article + 1)
+    labels = (own + (members @ own)[articles] / (in_article + 1)[:, None]) / np.maximum(total, 1e-9)[:, None]
+    return labels - np.average(labels, axis=0, weights=total), total
+
+
+class Adapting:
+    """Makes a model's adapters. An entity is scored once, for all the languages."""
+
+    def __init__(self, predictor: Predictor, langs: Sequence[str]) -> None:
+        self._predictor, self.langs, folder = predictor, wiki_codes(langs), predictor.folder
+        if folder.is_export:
+            raise MboeError(
+                f"{folder.root} is an export. Adapt the model that it was made from, and export that again."
+            )
+        if not self.langs or predictor.lang in self.langs:
+            raise MboeError(f"The model was trained in '{predictor.lang}'. Name the other languages that it is for.")
+        for lang in self.langs:
+            if lang not in folder.languages():
+                raise folder.not_built(lang, "build")
+        self._scores: dict[int, Array] = {}
+
+    def _entity_scores(self, items: Sequence[int]) -> Array:
+        predictor = self._predictor
+        described = from_wikis(predictor.folder, np.array([item for item in items if item not in self._scores], int))
+        documents = [
+            Document("", text[:DESCRIPTION], predictor.lang, entities=[f"Q{item}"]) for item, text in described.items()
+        ]
+        with progress("scoring entities", len(documents), "entities") as advance:
+            logits = predictor.run(predictor.reader.examples(documents), advance).logits
+        self._scores |= dict(zip(described, logits, strict=True))
+        scores = np.array([self._scores[item] for item in items])
+        scores -= scores.mean(0)
+        return scores if predictor.labels.multi_label else scores - scores.mean(1, keepdims=True)
+
+    def adapter(self, lang: str) -> Adapter:
+        paragraphs = _paragraphs(self._predictor, lang)
+        weights, items = _entity_weights(self._predictor, lang, paragraphs)
+        if (labelled := int((weights.sum(1) > 0).sum())) < MIN_LABELLED:
+            raise MboeError(
+                f"Only {labelled} paragraphs of '{lang}' have an entity with a QID, and adapting takes {MIN_LABELLED}. "
+                "Build it from a whole dump with its page_props, or run `mboe wikidata`."
+            )
+        scores = self._entity_scores(items.tolist())
+        labels, sureness = _labels(weights, scores, paragraphs["page_id"].to_numpy())
+        texts = paragraphs["text"]
+        has_spaces = int(texts.str.count_matches(" ").sum()) > 0.05 * int(texts.str.len_chars().sum())
+        lengths = np.array([3, 5] if has_spaces else [1, 3])
+        with progress(f"learning {lang}", None, "paragraphs"):
+            counts = count_ngrams(texts.to_list(), lengths)
+            frequency = np.bincount(counts.indices, minlength=FEATURES)
+            known = np.flatnonzero(frequency > 1).astype(np.int32)
+            rarity = (1 + np.log(len(texts) / frequency[known])).astype(np.float32)
+            adapter = Adapter(lengths, known, rarity, np.empty(0))
+            regression = Ridge(PENALTY, solver="sparse_cg", tol=0.01, fit_intercept=False)
+            regression.fit(adapter.features(counts), labels.astype(np.float32), sureness)
+        adapter = adapter._replace(weights=regression.coef_.T.astype(np.float32))
+        spread = adapter.logits(texts[:1000].str.head(SENTENCE).to_list()).std()
+        say(f"{lang}: learned from {labelled:,} paragraphs, through {len(items):,} entities.")
+        return adapter._replace(weights=adapter.weights * np.float32(STRENGTH * scores.std() / (spread or 1)))

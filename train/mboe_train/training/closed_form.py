@@ -1,0 +1,159 @@
+"""Fitting the linear model, which takes one pass of a frozen encoder and no epochs.
+
+The text and the bag each give two views: a ridge regression on the examples, and the likeness to the labels' names.
+Each view counts by how well it predicts documents that it has not seen. So the names count with few examples, the
+text with sentences, and the bag with documents of which the encoder reads only the start.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from mboe_core.errors import MboeError
+from mboe_core.folder import DataFolder
+from mboe_core.mapped import Array
+from mboe_core.progress import progress, say, warn
+from mboe_train.embeddings.on_demand import Embeddings
+from mboe_train.model.encoders import Encoder
+from mboe_train.model.examples import Example, Reader
+from mboe_train.model.labels import LabelSet, best_threshold, score
+from mboe_train.model.linear import Head, LinearPredictor, bag_weights, shrunk_mean, unit_length
+from mboe_train.model.recipes import recipe_named
+from mboe_train.model.settings import Settings
+from mboe_train.tasks.task import Task
+from mboe_train.training.ridge import View, combined, ridge, weigh, whitening
+
+MAX_DOCUMENTS, MAX_WEIGHED = 50_000, 5000
+PHRASINGS = ("{}", "This text is about {}.", "{} news", "Topic: {}")
+# Without examples, a cosine is multiplied by this to make a logit.
+SHARPNESS = 20
+
+
+def _contrasts(vectors: Array) -> Array:
+    """Weights that score a text by its likeness to each label, beside the others."""
+    directions = unit_length(vectors)
+    return np.asarray((directions - directions.mean(0)).T)
+
+
+def _name_weights(predictor: LinearPredictor, names: list[str]) -> Array:
+    if predictor.encoder is None:
+        return np.empty((0, len(names)))
+    phrases = [phrasing.format(name) for phrasing in PHRASINGS for name in names]
+    tokens = predictor.encoder.tokenise(phrases, predictor.settings.max_length)
+    vectors = unit_length(predictor.encoder.mean_states(tokens, predictor.device))
+    return _contrasts(vectors.reshape(len(PHRASINGS), len(names), -1).sum(0))
+
+
+def _bag_vectors(predictor: LinearPredictor, examples: Sequence[Example]) -> tuple[Array, Array]:
+    """Each bag's vector, and the average entity, which they are measured from."""
+    if predictor.embeddings is None:
+        return np.empty((len(examples), 0)), np.empty(0)
+    predictor.embeddings.cover(bag_weights([example.bag for example in examples])[1])
+    weights, items = bag_weights([predictor.visible(example).bag for example in examples])
+    if not len(items):
+        lack = "No entity with a QID was found in the training data"
+        if predictor.encoder is None:
+            raise MboeError(f"{lack}, and this recipe reads nothing else. Check --lang and `mboe info`.")
+        warn(f"{lack}, so only its text counts. Check `mboe info`.")
+    vectors = predictor.embeddings.read(items).astype(np.float32)
+    centre = weights.sum(0) @ vectors / max(weights.sum(), 1)
+    vectors -= centre
+    return shrunk_mean(weights, vectors), centre
+
+
+def _views(centred: Array, named: Array, targets: Array) -> list[View]:
+    views = ridge(centred.astype(np.float64), targets), View(named, centred @ named)
+    return [view._replace(scores=view.scores[:MAX_WEIGHED]) for view in views]
+
+
+def _without_examples(names: Array) -> Head:
+    width, count = names.shape
+    return Head(
+        text=SHARPNESS * names,
+        text_centre=np.zeros(width),
+        whitening=np.zeros((width, 0)),
+        centre=np.zeros(0),
+        entities=np.zeros((0, count)),
+        bag_bias=np.zeros(count),
+        bag_share=np.zeros(()),
+        bias=np.zeros(count),
+    )
+
+
+def _fit_head(predictor: LinearPredictor, examples: Sequence[Example], names: list[str]) -> Array:
+    """Give the predictor its head, and return the probabilities of some examples, each left out of the fit."""
+    with progress("reading", len(examples), "documents") as advance:
+        texts = predictor.text_vectors(examples, advance)
+    (bags, centre), labels = _bag_vectors(predictor, examples), predictor.labels
+    targets = labels.targets([example.label for example in examples]).astype(np.float64)
+    static = predictor.embeddings and predictor.embeddings.static
+    named_bags = _contrasts(static.encode(names)) if static else np.zeros((bags.shape[1], len(names)))
+    centred, weighed = texts.astype(np.float64) - texts.mean(0), targets[:MAX_WEIGHED]
+    of_bag = _views(bags - bags.mean(0), named_bags, targets)
+    trust, bag_bias = weigh(of_bag, weighed, labels)
+    bag, of_text = combined(of_bag, trust), _views(centred, _name_weights(predictor, names), targets)
+    (*trust_in_text, bag_share), bias = (
+        weigh([*of_text, bag], weighed, labels) if predictor.encoder else ([0, 0, 1], bag_bias)
+    )
+    text, usual = combined(of_text, np.array(trust_in_text)), bags.mean(0) @ bag.weights
+    head = Head(
+        text=text.weights,
+        text_centre=texts.mean(0),
+        whitening=whitening(centred)[:, : centred.shape[1] if predictor.embeddings else 0],
+        centre=centre,
+        entities=bag.weights,
+        bag_bias=bag_bias - usual,
+        bag_share=np.array(bag_share),
+        bias=bias - bag_share * usual,
+    )
+    predictor.head = Head._make(part.astype(np.float32) for part in head)
+    return labels.probabilities(text.scores + bag_share * bag.scores + bias)
+
+
+def _validate(predictor: LinearPredictor, examples: Sequence[Example], probabilities: Array, task: Task) -> float:
+    """Choose the threshold and return the score, on the development data or else on the examples left out."""
+    scored = examples[: len(probabilities)]
+    if dev := _sample(predictor.reader.split(task.dev), MAX_WEIGHED):
+        with progress("scoring development data", len(dev), "documents") as advance:
+            scored, probabilities = dev, predictor.run(dev, advance).probabilities
+    gold, labels = [example.label for example in scored], predictor.labels
+    if labels.multi_label:
+        predictor.labels = replace(labels, threshold=best_threshold(labels.by_threshold(probabilities, gold))[0])
+    return score(gold, predictor.labels.decide(probabilities))
+
+
+def _sample(examples: Sequence[Example], most: int, seed: int = 0) -> list[Example]:
+    return [examples[at] for at in np.random.default_rng(seed).permutation(len(examples))[:most].tolist()]
+
+
+def fit_linear(
+    folder: DataFolder, task: Task, labels: LabelSet, settings: Settings, device: torch.device
+) -> LinearPredictor:
+    recipe, vectors = recipe_named(settings.recipe), settings.vectors
+    encoder = Encoder.load(settings.text_encoder) if recipe.text == "sentence" else None
+    predictor = LinearPredictor(
+        folder=folder,
+        settings=settings,
+        recipe=recipe,
+        lang=task.lang,
+        labels=labels,
+        encoder=encoder,
+        reader=Reader(folder, encoder, settings, recipe),
+        embeddings=Embeddings.chosen(folder, vectors, settings.entity_encoder, device) if vectors else None,
+        head=_without_examples(np.empty((0, 0))),
+        device=device,
+    )
+    names = [task.descriptions.get(name) or str(name).replace("_", " ") for name in labels.names]
+    every = predictor.reader.split(task.train)
+    if not every:
+        predictor.head = _without_examples(_name_weights(predictor, names))
+        predictor.record = {"documents": 0, "dev_score": None}
+        return predictor
+    examples = _sample(every, MAX_DOCUMENTS, settings.seed)
+    part = f"a random {len(examples):,} of the " * (len(examples) < len(every))
+    say(f"Fitting '{settings.recipe}' on {part}{len(every):,} documents.")
+    dev_score = _validate(predictor, examples, _fit_head(predictor, examples, names), task)
+    predictor.record = {"documents": len(examples), "dev_score": dev_score}
+    return predictor

@@ -1,0 +1,46 @@
+"""Signs that a model which has been trained is not yet of use."""
+
+from collections import Counter
+
+from mboe_train.model.labels import score
+from mboe_train.model.predictor import Predictor
+from mboe_train.tasks.task import Task
+from mboe_train.training.trainer import MIN_STEPS
+
+# A development loss that fell by more than this share in the last epoch would go on falling.
+STILL_FALLING = 0.05
+
+
+def _of_stopping(predictor: Predictor) -> list[str]:
+    record, history = predictor.record, predictor.record.get("history")
+    if not history or len(history) < predictor.settings.epochs or record["best_epoch"] < len(history):
+        return []
+    is_falling = len(history) == 1 or history[-1]["dev_loss"] < (1 - STILL_FALLING) * history[-2]["dev_loss"]
+    if record["dev_score"] == 1 or not (is_falling or record["steps"] < MIN_STEPS):
+        return []
+    return [
+        f"Training stopped after {record['steps']:,} steps, while it was still improving. "
+        "Raise --epochs, or use --recipe quick, which needs few examples and no epochs."
+    ]
+
+
+def _of_majority(task: Task, predictor: Predictor) -> list[str]:
+    documents = task.dev or task.train
+    if not isinstance(documents, list) or not documents:
+        return []
+    gold = [document.label for document in documents]
+    counts = Counter(name for label in gold for name in (label if predictor.labels.multi_label else [label]))
+    if not counts:
+        return []
+    name = counts.most_common(1)[0][0]
+    always = score(gold, [name] * len(gold))
+    if predictor.record["dev_score"] > always:
+        return []
+    return [
+        f"The model does no better on the development data than always answering {name!r}, which scores "
+        f"{100 * always:.1f}. Check the labels, or add examples of the rarer classes."
+    ]
+
+
+def doubts(task: Task, predictor: Predictor) -> list[str]:
+    return _of_stopping(predictor) + _of_majority(task, predictor)

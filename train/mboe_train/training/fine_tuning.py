@@ -1,0 +1,136 @@
+"""Setting up the network for a task, and training it."""
+
+from collections.abc import Sequence
+from itertools import chain, islice
+
+import numpy as np
+import polars as pl
+import torch
+
+from mboe_core.folder import DataFolder
+from mboe_core.mapped import Array
+from mboe_core.progress import say, warn
+from mboe_train.embeddings.on_demand import Embeddings
+from mboe_train.model.bags import EMPTY
+from mboe_train.model.devices import within_memory
+from mboe_train.model.encoders import Encoder
+from mboe_train.model.examples import Example, Reader
+from mboe_train.model.labels import LabelSet
+from mboe_train.model.network import EntityEmbedding, MBoE
+from mboe_train.model.neural import NeuralPredictor
+from mboe_train.model.recipes import recipe_named
+from mboe_train.model.settings import Settings
+from mboe_train.tasks.task import Task
+from mboe_train.training.checkpoints import Checkpoint
+from mboe_train.training.processes import accelerator_for
+from mboe_train.training.trainer import Trainer
+from mboe_train.training.vocabulary import only_tokens
+
+# The most frequent entities of the training set are fine-tuned. This bounds what the device and the optimiser hold.
+MAX_TRAINED_ENTITIES = 50_000
+SAMPLED_BAGS = 2000
+# Beside an h of about 1 in each dimension: how large an entity's vector starts, and z in the longest documents.
+ENTITY_SIZE, LONG_BAG_SIZE = 0.5, 1.5
+HALF_WAY_ENTITIES = 500
+
+
+def _entity_counts(examples: Sequence[Example]) -> pl.DataFrame:
+    """Each item and its count, the most frequent first."""
+    counts, left = pl.DataFrame(schema={"item": pl.Int64, "count": pl.Int64}), iter(examples)
+    while batch := [example.bag.items for example in islice(left, 8192)]:
+        more = pl.DataFrame({"item": np.concatenate(batch)}).with_columns(count=pl.lit(1, pl.Int64))
+        counts = pl.concat([counts, more]).group_by("item").sum()
+    return counts.sort("count", "item", descending=[True, False])
+
+
+def _entity_embedding(
+    embeddings: Embeddings, examples: Sequence[Example], trained: Array, width: int
+) -> EntityEmbedding:
+    """Centre and scale the vectors. Long documents' bags are the surest, but their means differ so little that they
+    would take many epochs to count. So with them the vectors start larger."""
+    entities = EntityEmbedding(embeddings.table.width, width, len(trained))
+    sample = (examples[at].bag.items for at in range(0, len(examples), len(examples) // SAMPLED_BAGS + 1))
+    bags = [items for items in (items[embeddings.has(items)] for items in sample) if len(items)]
+    if len(bags) > 1:
+        means = np.array([embeddings.read(items).mean(0, dtype=np.float32) for items in bags])
+        count = np.median(list(map(len, bags)))
+        of_bags = (means - means.mean(0)).std() / (LONG_BAG_SIZE * count / (count + HALF_WAY_ENTITIES))
+        of_entities = (embeddings.read(trained).astype(np.float32) - means.mean(0)).std() / ENTITY_SIZE
+        # The projection keeps a vector's length, whatever its width.
+        spread = min(of_bags or np.inf, of_entities) * np.sqrt(min(embeddings.table.width / width, 1))
+        entities.centre.copy_(torch.from_numpy(means.mean(0)))
+        entities.spread.fill_(float(spread) or 1.0)
+    return entities
+
+
+def _prior_logits(labels: LabelSet, examples: Sequence[Example]) -> torch.Tensor:
+    counts = np.ones(len(labels.names))
+    for example in examples:
+        counts += labels.targets([example.label])[0]
+    return torch.from_numpy(counts / (len(examples) + 2)).logit()
+
+
+def untrained(
+    folder: DataFolder, task: Task, labels: LabelSet, settings: Settings, device: torch.device
+) -> tuple[NeuralPredictor, Sequence[Example]]:
+    """A predictor that is ready to train, and its training examples."""
+    recipe, encoder = recipe_named(settings.recipe), Encoder.load(settings.text_encoder)
+    reader = Reader(folder, encoder, settings, recipe)
+    examples = reader.split(task.train)
+    embeddings, trained = None, EMPTY.items
+    if settings.vectors:
+        embeddings = Embeddings.chosen(folder, settings.vectors, settings.entity_encoder, device)
+        items = _entity_counts(examples)["item"].to_numpy()
+        embeddings.cover(items)
+        trained = np.sort(items[embeddings.has(items)][:MAX_TRAINED_ENTITIES])
+        if not len(trained):
+            warn("No entity with a QID was found in the training data, so only its text counts. Check `mboe info`.")
+    torch.manual_seed(settings.seed)
+    entities = _entity_embedding(embeddings, examples, trained, encoder.width) if embeddings else None
+    model = MBoE(recipe, encoder.network, len(labels.names), entities)
+    if labels.multi_label:
+        # Most labels are rare. Starting there spares the encoder the first steps, which would only learn that.
+        model.classifier.bias.data.copy_(_prior_logits(labels, examples))
+    predictor = NeuralPredictor(
+        folder=folder,
+        settings=settings,
+        recipe=recipe,
+        lang=task.lang,
+        labels=labels,
+        encoder=encoder,
+        reader=reader,
+        embeddings=embeddings,
+        model=model.to(device),
+        trained_items=trained,
+        device=device,
+    )
+    return predictor, examples
+
+
+def _train(predictor: NeuralPredictor, train: Sequence[Example], task: Task, checkpoint: Checkpoint | None) -> None:
+    dev, encoder, accelerator = predictor.reader.split(task.dev), predictor.encoder, accelerator_for(predictor.device)
+    is_used = np.zeros(encoder.network.get_input_embeddings().num_embeddings, bool)
+    for example in chain(train, dev):
+        is_used[example.tokens] = True
+    place = f"{predictor.device}" + f", in {accelerator.num_processes} processes" * (accelerator.num_processes > 1)
+    sizes = f"{len(train):,} documents, with {len(dev):,} for development"
+    say(f"Training '{predictor.settings.recipe}' on {sizes}, on {place}.")
+    try:
+        with only_tokens(encoder.network, [encoder.tokenizer.pad_token_id, *np.flatnonzero(is_used).tolist()]):
+            predictor.record = Trainer(predictor, train, accelerator).train(dev, checkpoint)
+    finally:
+        accelerator.free_memory()
+
+
+def fine_tune(
+    folder: DataFolder,
+    task: Task,
+    labels: LabelSet,
+    settings: Settings,
+    device: torch.device,
+    checkpoint: Checkpoint | None,
+) -> NeuralPredictor:
+    with within_memory(device, "Raise --accumulate, or lower --max-length or --windows."):
+        predictor, train = untrained(folder, task, labels, settings, device)
+        _train(predictor, train, task, checkpoint)
+    return predictor
