@@ -63,8 +63,8 @@ def make():
     mboe.train("sides.csv", lang="en", encoder=encoder, embeddings="fixed", name="fixed", epochs=3)
     mboe.export("sides-paper", "export", langs=["ja"])
     mboe.train("sides.csv", lang="en", sentence_encoder=encoder, recipes=["quick"], name="quick")
-    with patch("mboe_train.training.adapting.MIN_LABELLED", 5):
-        mboe.adapt("quick", langs=["ja"])
+    with patch("mboe_train.training.adapting.SHORTEST", 1):
+        mboe.adapt("quick", "ja")
     mboe.train("sides.csv", lang="en", sentence_encoder=encoder, recipes=["entities"], name="entities")
     mboe.export("entities", "data/exported", langs=["ja"])
     nlp = spacy.blank("en")
