@@ -90,3 +90,15 @@ def test_labels_alone_give_a_saved_model(towns, encoder, tmp_path, name, content
 def test_bad_labels_are_explained(towns, options, cause):
     with pytest.raises(MboeError, match=cause):
         mboe.train(data=towns, **options)
+
+
+def test_the_bag_says_that_it_reads_nothing_of_a_language_that_is_not_built(towns, encoder, capsys):
+    model = Classifier(towns, encoder=encoder, recipe="entities").fit(*made.examples("en", 40))
+    assert len(set(model.predict(["Berg", "Vogel"], "de"))) == 1
+    assert "'de' is not read at all" in capsys.readouterr().err
+
+
+def test_a_class_with_very_few_examples_is_warned_of(towns, encoder, capsys):
+    texts, labels = made.examples("en", 80)
+    Classifier(towns, encoder=encoder, recipe="entities").fit(texts, ["rare", *labels[1:]])
+    assert "may never be predicted: 'rare' (1)" in " ".join(capsys.readouterr().err.split())

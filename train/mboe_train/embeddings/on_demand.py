@@ -134,7 +134,7 @@ class Embeddings:
 
     def _leave_out(self, lost: Array) -> None:
         if len(lost):
-            warn(f"{len(lost):,} entities, such as Q{lost[0]}, have no page to make a vector from. They are left out.")
+            warn(f"Left out entities that have no page to make a vector from, such as Q{lost[0]}: {len(lost):,}.")
             self._pageless = np.union1d(self._pageless, lost)
 
     def has(self, items: Array) -> Array:

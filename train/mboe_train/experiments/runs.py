@@ -95,6 +95,7 @@ class Run:
 
     def _score(self, predictor: Predictor, device: torch.device) -> None:
         accelerator, rows = accelerator_for(device), []
+        fate = "text alone" if predictor.encoder else "not read"
         if self.task.train and not self.task.dev:
             left_out = {"documents": predictor.record["documents"], "score": 100 * predictor.record["dev_score"]}
             rows.append(
@@ -124,7 +125,7 @@ class Run:
                     "entities_per_document": scored.entities / len(examples) if predictor.embeddings else None,
                     "metric": predictor.labels.metric,
                     "score": 100 * scored.score,
-                    "note": f"text alone: {next(iter(lacking.values()))}" if lacking else None,
+                    "note": f"{fate}: {next(iter(lacking.values()))}" if lacking else None,
                     "wrong": " ".join(map(str, scored.wrong)),
                     "classes": class_scores(scored.classes),
                 }

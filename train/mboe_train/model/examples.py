@@ -79,7 +79,8 @@ class Reader:
         return self.detector.shortfalls(detected_langs(split)) if self._recipe.entities else {}
 
     def warnings(self, documents: list[Document]) -> list[str]:
-        warnings = [f"'{lang}' is read as text alone: {cause}." for lang, cause in self.shortfalls(documents).items()]
+        fate = self._recipe.without_dictionary
+        warnings = [f"'{lang}' is {fate}: {cause}." for lang, cause in self.shortfalls(documents).items()]
         if self._recipe.entities in ("linker", "oracle") and detected_langs(documents):
             warnings.append("This model was trained on given entities. Without `entities`, it gets detected ones.")
         return warnings

@@ -26,6 +26,11 @@ class Recipe:
         """Whether it is fitted in closed form, with nothing fine-tuned."""
         return self.text in ("sentence", "none")
 
+    @property
+    def without_dictionary(self) -> str:
+        """What becomes of a language that has no dictionary."""
+        return "not read at all, so all its documents get one answer" if self.text == "none" else "read as text alone"
+
 
 BASELINE = "text"
 WITHOUT_EXAMPLES = "quick-text"

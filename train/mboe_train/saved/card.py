@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from mboe_train.model.labels import THRESHOLD
+from mboe_train.model.recipes import recipe_named
 from mboe_train.model.settings import Settings
 from mboe_train.reports.markdown import escaped, number, table
 
@@ -39,7 +40,7 @@ def _training(manifest: dict[str, Any]) -> str:
     record = manifest["training"]
     if not record["documents"]:
         return "It had no examples, and goes by the names and descriptions of its labels."
-    data = f" of {escaped(record['task'])}" if "task" in record else ""
+    data = f" from '{escaped(record['task'])}'" if "task" in record else ""
     told = f"It was trained on {record['documents']:,} documents{data} in '{manifest['lang']}'."
     if "history" in record:
         told += f" Development data chose epoch {record['best_epoch']} of {len(record['history'])}."
@@ -54,14 +55,15 @@ def model_card(name: str, manifest: dict[str, Any]) -> str:
     record, labels, dictionary = manifest["training"], manifest["labels"], manifest["dictionary"]
     front: dict[str, Any] = {"library_name": "mboe", "pipeline_tag": "text-classification"}
     front |= {} if Path(encoder).exists() else {"base_model": encoder}
-    needs = []
+    needs, recipe = [], recipe_named(settings.recipe)
     if stores := manifest.get("exported"):
         front["language"] = list(stores)
         wikis = ", ".join(f"{escaped(store['wiki'])} ({store['date'] or 'no known date'})" for store in stores.values())
         needs = [
-            f"This folder has its entity vectors, and the dictionaries of {wikis}. Any other language is read as text "
-            "alone. They are made from Wikipedia, by its contributors, under "
-            "[CC BY-SA 4.0](https://creativecommons.org/licenses/by-sa/4.0/)."
+            f"This folder has its entities' {'scores' if recipe.is_linear else 'vectors'}, and the dictionaries of "
+            f"{wikis}. They are made from Wikipedia, by its contributors, under "
+            "[CC BY-SA 4.0](https://creativecommons.org/licenses/by-sa/4.0/). "
+            f"Any other language is {recipe.without_dictionary}."
         ]
     elif manifest["embeddings"]:
         built = (
@@ -71,12 +73,10 @@ def model_card(name: str, manifest: dict[str, Any]) -> str:
         )
         needs = [
             f"It needs the embeddings {escaped(manifest['embeddings']['name'])} and each language's dictionary{built}. "
-            "A language without one is read as text alone."
+            f"A language without one is {recipe.without_dictionary}."
         ]
     if adapted := manifest.get("adapted"):
-        needs.append(
-            f"It is adapted to {', '.join(adapted)}, from their Wikipedias. The scores below are without that."
-        )
+        needs.append(f"It is adapted from Wikipedia to: {', '.join(adapted)}. The scores below are without that.")
     if is_given:
         needs.append("It was trained on given entities, so give it a table with an `entities` column of QIDs.")
     parts = [

@@ -18,6 +18,7 @@ from mboe_train.embeddings import static
 from mboe_train.embeddings.descriptions import write_descriptions
 from mboe_train.embeddings.on_demand import ITEMS_AT_ONCE, SCORES, Embeddings
 from mboe_train.model.linear import Head
+from mboe_train.model.recipes import recipe_named
 from mboe_train.saved import saving
 
 _CONTENTS = {MANIFEST, saving.CARD, saving.HEAD, saving.LINEAR_HEAD, saving.ADAPTED, "encoder", "embeddings", "stores"}
@@ -118,4 +119,5 @@ def export_model(
     having = f"the stores of {', '.join(stores)}" if stores else "no stores, which this recipe does not need"
     say(f"Exported {target}: {_size(target) / 1e6:,.0f} MB, with {having}.")
     if stores and manifest["lang"] not in stores:
-        say(f"It will read '{manifest['lang']}' as text alone. For its entities, add --lang {manifest['lang']}.")
+        lang, fate = manifest["lang"], recipe_named(manifest["settings"]["recipe"]).without_dictionary
+        say(f"There, '{lang}' is {fate}. For its entities, add --lang {lang}.")

@@ -51,7 +51,10 @@ def _from_indicators(documents: list[Document], path: Path) -> list[Document]:
     ):
         return documents
     say(f"{path} has a 0 or a 1 for each of {width} classes. They are named 0 to {width - 1}, by their position.")
-    return [replace(doc, label=[str(at) for at, mark in enumerate(doc.label) if INDICATORS[mark]]) for doc in documents]
+    labels = [[str(at) for at, mark in enumerate(doc.label) if INDICATORS[mark]] for doc in documents]
+    if all(len(names) == 1 for names in labels):
+        say("Each row has one class, yet lists train a model that may give several or none. A plain `label` gives one.")
+    return [replace(doc, label=names) for doc, names in zip(documents, labels, strict=True)]
 
 
 def _names(document: Document) -> list[str]:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from mboe_core.readers.documents import Document, Label
 from mboe_train.model.labels import score
 from mboe_train.model.predictor import Predictor
 from mboe_train.tasks.task import Task
@@ -9,6 +10,8 @@ from mboe_train.training.trainer import MIN_STEPS
 
 # A development loss that fell by more than this share in the last epoch would go on falling.
 STILL_FALLING = 0.05
+# A class is seldom predicted if it has fewer examples than this, and the largest has many times as many.
+FEW_EXAMPLES, MANY_TIMES = 5, 10
 
 
 def _of_stopping(predictor: Predictor) -> list[str]:
@@ -24,12 +27,28 @@ def _of_stopping(predictor: Predictor) -> list[str]:
     ]
 
 
+def _class_sizes(documents: list[Document], is_multi_label: bool) -> Counter[Label]:
+    return Counter(name for document in documents for name in (document.label if is_multi_label else [document.label]))
+
+
+def _of_rare_classes(task: Task, predictor: Predictor) -> list[str]:
+    sizes = _class_sizes(task.train if isinstance(task.train, list) else [], predictor.labels.multi_label)
+    largest = max(sizes.values(), default=0)
+    rare = [f"{name!r} ({size})" for name, size in sizes.items() if size < FEW_EXAMPLES and size * MANY_TIMES < largest]
+    if not rare:
+        return []
+    return [
+        f"Some classes have so few examples that they may never be predicted: {', '.join(rare[:10])}"
+        f"{', …' * (len(rare) > 10)}. Add examples, or merge them with others. `mboe evaluate` scores each class."
+    ]
+
+
 def _of_majority(task: Task, predictor: Predictor) -> list[str]:
     documents = task.dev or task.train
     if not isinstance(documents, list) or not documents:
         return []
     gold = [document.label for document in documents]
-    counts = Counter(name for label in gold for name in (label if predictor.labels.multi_label else [label]))
+    counts = _class_sizes(documents, predictor.labels.multi_label)
     if not counts:
         return []
     name = counts.most_common(1)[0][0]
@@ -43,4 +62,4 @@ def _of_majority(task: Task, predictor: Predictor) -> list[str]:
 
 
 def doubts(task: Task, predictor: Predictor) -> list[str]:
-    return _of_stopping(predictor) + _of_majority(task, predictor)
+    return _of_stopping(predictor) + _of_rare_classes(task, predictor) + _of_majority(task, predictor)

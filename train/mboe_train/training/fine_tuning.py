@@ -32,6 +32,7 @@ SAMPLED_BAGS = 2000
 # Beside an h of about 1 in each dimension: how large an entity's vector starts, and z in the longest documents.
 ENTITY_SIZE, LONG_BAG_SIZE = 0.5, 1.5
 HALF_WAY_ENTITIES = 500
+LONG_TEXT_TOKENS = 128
 
 
 def _entity_counts(examples: Sequence[Example]) -> pl.DataFrame:
@@ -107,11 +108,20 @@ def untrained(
     return predictor, examples
 
 
+def _without_attention_dropout(network: torch.nn.Module) -> None:
+    """Torch's fused attention has no dropout on the CPU, and with long texts the plain one doubles a step's time."""
+    for name, module in network.named_modules():
+        if isinstance(module, torch.nn.Dropout) and name.endswith(("attention.self.dropout", "attention.dropout")):
+            module.p = 0
+
+
 def _train(predictor: NeuralPredictor, train: Sequence[Example], task: Task, checkpoint: Checkpoint | None) -> None:
     dev, encoder, accelerator = predictor.reader.split(task.dev), predictor.encoder, accelerator_for(predictor.device)
     is_used = np.zeros(encoder.network.get_input_embeddings().num_embeddings, bool)
     for example in chain(train, dev):
         is_used[example.tokens] = True
+    if predictor.device.type == "cpu" and np.median([len(example.tokens) for example in dev]) > LONG_TEXT_TOKENS:
+        _without_attention_dropout(encoder.network)
     place = f"{predictor.device}" + f", in {accelerator.num_processes} processes" * (accelerator.num_processes > 1)
     sizes = f"{len(train):,} documents, with {len(dev):,} for development"
     say(f"Training '{predictor.settings.recipe}' on {sizes}, on {place}.")
