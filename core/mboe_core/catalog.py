@@ -18,8 +18,10 @@ from mboe_core.machine import physical_memory, worker_count
 BUILD = Format("build", 2)
 SITELINKS = Format("sitelinks", 1)
 STORE_FILE = "store.lmdb"
-# Raise this when the same dump would give other rows, so that earlier shards and builds are not reused.
-RULES_VERSION = 2
+# What each version of the rules adds. Make a new one when the same dump would give other rows, so that earlier shards
+# and builds are not reused.
+RULES = {2: "spelling variants, word forms and fuller prose", 3: "categories and infoboxes"}
+RULES_VERSION = max(RULES)
 
 
 def _size_of(path: str) -> int | None:

@@ -8,7 +8,7 @@ from typing import Any
 import polars as pl
 
 from mboe_core.artifacts import MANIFEST
-from mboe_core.catalog import BUILD, RULES_VERSION, SITELINKS, damaged_files
+from mboe_core.catalog import BUILD, RULES, SITELINKS, damaged_files
 from mboe_core.folder import DataFolder
 from mboe_core.progress import warn
 from mboe_dictionaries.entities.language_links import language_links
@@ -32,9 +32,8 @@ def _warn_of_damage(version: Path, manifest: dict[str, Any], command: str) -> No
 
 
 def _note_on_rules(lang: str, manifest: dict[str, Any]) -> str | None:
-    if manifest["settings"]["rules"] < RULES_VERSION:
-        return f"built under older rules; `mboe build {lang}` adds spelling variants, word forms and fuller prose"
-    return None
+    gains = [gain for rules, gain in RULES.items() if rules > manifest["settings"]["rules"]]
+    return f"built under older rules; `mboe build {lang}` adds {'; '.join(gains)}" if gains else None
 
 
 def _rows(folder: DataFolder) -> Iterator[dict[str, Any]]:

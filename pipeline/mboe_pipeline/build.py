@@ -81,7 +81,10 @@ def _refuse_empty_replacement(folder: DataFolder, lang: str, totals: dict[str, i
 def _load(
     database: Database, folder: DataFolder, lang: str, shards: list[Shard], tables: Path, scratch: Path
 ) -> tuple[list[Path], Counter[str]]:
-    """Put the shards' pages and items in the database and their texts in `tables`. Return their files of links."""
+    """Put the shards' pages and items in the database and their texts and categories in `tables`.
+
+    Return their files of links.
+    """
     dropped = sum((shard.dropped() for shard in shards), Counter[str]())
 
     def files_of(table: str) -> list[Path]:
@@ -94,6 +97,10 @@ def _load(
     articles, dropped["copies of pages"] = repeats.without_repeats(database, articles, scratch)
     for shard, texts in zip(files_of("texts"), articles["texts"], strict=True):
         publishing.share(texts, tables / "texts" / f"part-{shard.parent.name}.parquet")
+
+    for table in ("categories", "infoboxes"):
+        # A page may name a category twice, and a dump may have a page twice.
+        database.write(tables, table, f"select distinct * from {parquet_files(files_of(table))} order by all")
 
     props = scanned("page_props", "0::bigint as page_id, '' as name, '' as value")
     # The wiki's own word on what is a disambiguation page beats the few templates that the scanner knows.

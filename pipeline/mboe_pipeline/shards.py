@@ -109,6 +109,8 @@ class ArticleShard(Shard):
                 {"page_id": NUMBER, "title": TEXT, "redirect_title": TEXT, "is_disambiguation": pa.bool_()}
             ),
             "texts": pa.schema({"page_id": NUMBER, "text": TEXT}),
+            "categories": pa.schema({"page_id": NUMBER, "category": TEXT}),
+            "infoboxes": pa.schema({"page_id": NUMBER, "infobox": TEXT}),
             "templates": pa.schema({"title": TEXT, "text": TEXT, "redirect": TEXT}),
             "links": pa.schema(
                 {
@@ -153,6 +155,10 @@ class ArticleShard(Shard):
             )
             yield "texts", pa.table([ids, scanned.texts], schema=schemas["texts"]).filter(scanned.has_prose)
             yield "links", links
+            pages_of, names = scanned.categories.columns
+            yield "categories", pa.table([ids.take(pages_of), names], schema=schemas["categories"])
+            infoboxes = pa.table([ids, scanned.infoboxes], schema=schemas["infoboxes"])
+            yield "infoboxes", infoboxes.filter(pc.not_equal(scanned.infoboxes, ""))
 
     def _in_article_namespace(self, pages: pa.Table) -> np.ndarray:
         if not pages["ns"].null_count:

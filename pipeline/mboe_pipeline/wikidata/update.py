@@ -96,7 +96,7 @@ def _update(folder: DataFolder, lang: str, resources: Resources) -> None:
                 BUILD.write(earlier, manifest | {"items_from": sources})
                 return
             mentions.define_functions(database, lang)
-            _share(earlier, draft, "texts", "langlinks")
+            _share(earlier, draft, "texts", "langlinks", "categories", "infoboxes")
             is_patched = _patched(database, lang, earlier, draft, scratch, resources.workers)
             counts = {"totals": count_rows(database, draft / "tables")} if is_patched else None
         counts = counts or _derived_again(manifest, earlier, draft, scratch, resources)

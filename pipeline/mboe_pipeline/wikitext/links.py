@@ -132,7 +132,13 @@ def link(
         close, is_closed = caption_end(work, nested, stop), True
         queue(buffers.asides, state, label, close, REF if context == REF else CAPTION)
     if kind in (FILE, CATEGORY, LANGUAGE) and (is_closed or label == close < nested):
-        links.dropped[kind] += 1
+        if first < last:
+            row, names = state.categories, links.categories
+            written = write_title(syntax.initials, buffers.title, first, last, names.data, names.offsets[row])
+            links.category_page[row], names.offsets[row + 1] = state.page, written
+            state.categories += 1
+        else:
+            links.dropped[kind] += 1
         state.hole = state.end
         return close + 2
     if kind == INVALID or not is_closed:

@@ -45,6 +45,9 @@ STATE = np.dtype(
             "links",  # links written
             "page",  # position of the page in the batch
             "disambiguation",  # whether __DISAMBIG__ was seen
+            "categories",  # categories written
+            "infobox",  # length of the name written for the page's infobox
+            "infobox_settled",  # whether no later template can take its place
         )
     ]
 )
@@ -58,6 +61,7 @@ class Buffers(NamedTuple):
     closers: Array  # for each tag, where its next closing tag starts and ends
     spans: Array  # the arguments that a template's pattern used
     title: Array
+    infoboxes: Strings  # one for each page, which may be empty
 
 
 class Links(NamedTuple):
@@ -68,6 +72,8 @@ class Links(NamedTuple):
     start: Array
     stop: Array
     dropped: Array  # links without a row, by what they lead to
+    category_page: Array
+    categories: Strings
 
 
 @routine

@@ -22,11 +22,11 @@ from mboe_pipeline.wikitext.page import OPEN_LINK, Buffers, Links, State
 from mboe_pipeline.wikitext.patterns import MAX_PLACEHOLDERS
 from mboe_pipeline.wikitext.preprocess import preprocess
 from mboe_pipeline.wikitext.syntax import Syntax
-from mboe_pipeline.wikitext.titles import parse_title, write_title
+from mboe_pipeline.wikitext.titles import MAX_TITLE_BYTES, parse_title, write_title
 
 DROPPED_LINKS = {
     syntax.FILE: "links to files",
-    syntax.CATEGORY: "links to categories",
+    syntax.CATEGORY: "categories whose name is invalid or comes from a template",
     syntax.NAMESPACE: "links to other namespaces",
     syntax.LANGUAGE: "links to other wikis",
     syntax.INTERWIKI: "links to other wikis",
@@ -79,6 +79,7 @@ def scan_pages(
         start, stop, origin = sources.offsets[number], sources.offsets[number + 1], state.end
         state.page, state.base, state.floor, state.hole = number, origin, origin, -1
         state.head = state.asides = state.depth = state.refs = state.disambiguation = 0
+        state.infobox = state.infobox_settled = 0
         state.side = GROWTH * (stop - start) + page.EXPANSION_SLACK + 1
         state.budget = page.MAX_EXPANSION * (stop - start) + page.EXPANSION_SLACK
         if outcomes[number, 0] == page.REDIRECT:
@@ -94,6 +95,7 @@ def scan_pages(
             outcomes[number, 1], outcomes[number, 2] = state.disambiguation, state.links - first
             links_aside(rules, buffers, links, texts.data, state)
         texts.offsets[number + 1] = state.end
+        buffers.infoboxes.offsets[number + 1] = buffers.infoboxes.offsets[number] + state.infobox
 
 
 @kernel
@@ -118,6 +120,8 @@ class Scanned:
     has_prose: Array
     is_disambiguation: Array
     links: pa.Table  # page (a position in the batch), anchor, target, context, start, stop
+    categories: pa.Table  # page, category
+    infoboxes: pa.Array  # empty for a page that has none
     dropped: Counter[str]
 
 
@@ -140,6 +144,7 @@ class Scanner:
             closers=np.full((syntax.TAG_COUNT, 2), -1, np.int64),
             spans=np.empty((MAX_PLACEHOLDERS, 2), np.int64),
             title=np.empty(3 * largest, np.uint8),
+            infoboxes=strings.allocate(count, 2 * MAX_TITLE_BYTES * count),
         )
         # An entity can be a fifth longer in UTF-8 than it was as markup.
         rows, room = total // SHORTEST_LINK + 1, total * 5 // 4 + 8
@@ -152,6 +157,8 @@ class Scanner:
             np.empty(rows, np.int64),
             np.empty(rows, np.int64),
             np.zeros(syntax.LOCAL, np.int64),
+            np.empty(rows, np.int32),
+            strings.allocate(rows, room),
         )
         states, outcomes = np.zeros(1, page.STATE), np.zeros((count, 3), np.int64)
         if skip is not None:
@@ -165,7 +172,9 @@ class Scanner:
             dropped[reason] += int((outcomes[:, 0] == outcome).sum())
         has_prose = (np.diff(texts.offsets) > 0) | (outcomes[:, 2] > 0)
         found = _link_table(links, int(states["links"][0]))
-        return Scanned(strings.to_arrow(texts), has_prose, outcomes[:, 1] > 0, found, +dropped)
+        categories = _category_table(links, int(states["categories"][0]))
+        infoboxes = _composed(strings.to_arrow(buffers.infoboxes))
+        return Scanned(strings.to_arrow(texts), has_prose, outcomes[:, 1] > 0, found, categories, infoboxes, +dropped)
 
     def redirects(self, wikitexts: pa.Array) -> pa.Array:
         """The title that each text redirects to: empty if that is no article here, and null if it is no redirect."""
@@ -190,3 +199,8 @@ def _link_table(links: Links, count: int) -> pa.Table:
             "stop": pa.array(links.stop[:count].astype(np.int32), mask=elsewhere),
         }
     )
+
+
+def _category_table(links: Links, count: int) -> pa.Table:
+    names = _composed(strings.to_arrow(links.categories, count))
+    return pa.table({"page": links.category_page[:count], "category": names})

@@ -3,6 +3,7 @@
 from mboe_core.native.jit import Array, routine
 from mboe_core.native.utf8 import ascii_array, copy, find, starts_with
 from mboe_pipeline.wikitext import names as domains
+from mboe_pipeline.wikitext.infoboxes import note_infobox
 from mboe_pipeline.wikitext.names import ABSENT, Names, look_up
 from mboe_pipeline.wikitext.page import (
     CLOSE_LINK,
@@ -165,6 +166,8 @@ def expand(syntax: Syntax, buffers: Buffers, state: State, pattern: int, span: t
 def close_template(syntax: Syntax, buffers: Buffers, state: State, start: int, braces: int) -> None:
     """Replace the template that runs from its opening braces at `start` to the head by its output, or by a hole."""
     work, inside, stop = buffers.work, start + braces, state.head
+    if not state.infobox_settled and state.depth == 1 and braces == 2:
+        note_infobox(syntax, buffers, state, start)
     pattern, arguments = pattern_of(syntax.names, work, inside, stop) if braces == 2 else (ABSENT, stop)
     end = stop if pattern == ABSENT else expand(syntax, buffers, state, pattern, (inside, arguments, stop))
     set_aside(work, buffers.asides, state, inside, stop, TEMPLATE)

@@ -110,7 +110,7 @@ def names_a_file(names: Names, title: Array, start: int, stop: int) -> bool:
 
 @routine
 def parse_title(names: Names, data: Array, start: int, stop: int, out: Array) -> tuple[int, int, int]:
-    """What a target leads to, and for an article the span of its title in `out`, before capitalisation.
+    """What a target leads to, and for an article or a category the span of its name in `out`, before capitalisation.
 
     A leading colon turns a file, category or language link into an ordinary link to that namespace or wiki.
     """
@@ -132,7 +132,10 @@ def parse_title(names: Names, data: Array, start: int, stop: int, out: Array) ->
     if kind != ABSENT:
         if inline:
             kind = INTERWIKI if kind == LANGUAGE else NAMESPACE if kind in (FILE, CATEGORY) else kind
-        return kind, 0, 0
+        if kind != CATEGORY:
+            return kind, 0, 0
+        first, last = trimmed(out, colon + 1, find(out, ord("#"), colon, end))
+        return kind, first, last if first < last and verdict(out, first, last) == ARTICLE else first
     fragment = find(out, ord("#"), at, end)
     first, last = trimmed(out, at, fragment) if find(out, 10, at, fragment) == fragment else (at, fragment)
     if first == last:
