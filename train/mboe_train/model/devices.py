@@ -7,12 +7,14 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from torch.overrides import TorchFunctionMode
 
 from mboe_core.errors import MboeError
 from mboe_core.machine import thread_limit
 from mboe_core.progress import warn
 
 NVIDIA_DRIVER = Path("/proc/driver/nvidia/version")
+MANY_INPUTS = 4096
 _OTHER_TORCH = (
     "`nvidia-smi` gives the card, and the newest CUDA that its driver runs. "
     "Install the torch that https://pytorch.org/get-started lists for them, or use --device cpu."
@@ -75,6 +77,18 @@ def autocast(device: torch.device) -> AbstractContextManager[Any]:
     return torch.autocast(device.type, precision(device)) if precision(device) else nullcontext()
 
 
+class _LinearByOneDnn(TorchFunctionMode):
+    """Torch multiplies in full precision with Intel's MKL, which on AMD's processors has half of oneDNN's speed."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func is torch.nn.functional.linear and args[0].dtype == torch.float32 and args[0].numel() >= MANY_INPUTS:
+            return func(args[0].to_mkldnn(), *args[1:], **kwargs or {}).to_dense()
+        return func(*args, **kwargs or {})
+
+
 def for_prediction(device: torch.device) -> AbstractContextManager[Any]:
     """In full precision, a document's scores do not depend on the others in its batch. A GPU gives that up."""
-    return autocast(device) if device.type == "cuda" else nullcontext()
+    if device.type == "cuda":
+        return autocast(device)
+    is_amd = device.type == "cpu" and "AMD" in torch.cpu.get_capabilities().get("cpu_name", "")
+    return _LinearByOneDnn() if is_amd and torch.backends.mkldnn.is_available() else nullcontext()
