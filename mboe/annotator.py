@@ -1,27 +1,32 @@
 """Linking text to Wikipedia, and what the links are for."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
 
 import polars as pl
 
 from mboe.entities.to_track import entities_named
 from mboe_annotate.engine import Engine, Linking
-from mboe_annotate.methods import METHODS, SIMILAR, TOPICS, Method
+from mboe_annotate.methods import METHODS, SIMILAR, TOPICS, Method, Period
 from mboe_annotate.uses import similarity, topics, tracking
 from mboe_core.errors import MboeError
-from mboe_core.folder import DataFolder, StrPath
+from mboe_core.folder import DataFolder, StrPath, user_path
 from mboe_core.readers.batches import in_batches
-from mboe_core.readers.columns import as_documents, listed
+from mboe_core.readers.columns import as_documents, listed, one_each
+from mboe_core.readers.documents import Document, as_text
 from mboe_core.rows import with_ids
+from mboe_dictionaries.own_names.reading import Files
 
 
 class Annotator:
     """One method of linking, for every language that it is fitted in. Threads and spawned processes may share it.
 
     `hub` adds each entity's title and URL in that language. `tagger` is a Hugging Face model for `nea`, or one for
-    each language. `shared` keeps to the entities that those languages have too.
+    each language. `shared` keeps to the entities that those languages have too, and `types` to those of these types.
+    `names` is a file of your own names, or a list of such files.
 
-    In every call, `lang` is one language or one for each text, and `doc` in the rows is a text's position.
+    In every call, `lang` is one language, one for each text or "auto", and `doc` in the rows is a text's position.
     """
 
     def __init__(
@@ -33,35 +38,59 @@ class Annotator:
         threshold: float | None = None,
         tagger: str | Mapping[str, str] | None = None,
         shared: Sequence[str] = (),
+        types: Sequence[str] = (),
+        names: Files = None,
     ) -> None:
         if kb in METHODS and not DataFolder.at(kb).root.exists():
             raise MboeError(f"The first argument is the data folder. Write Annotator(method={kb!r}).")
-        self._engine = Engine(DataFolder.at(kb), Linking.of(method, hub, threshold, tagger, shared))
+        self._engine = Engine(DataFolder.at(kb), Linking.of(method, hub, threshold, tagger, shared, types, names))
 
     def __repr__(self) -> str:
         return f"Annotator({str(self._engine.folder.root)!r}, {self._engine.linking.method!r})"
 
     def annotate(self, texts: Iterable[str], lang: str | Iterable[str]) -> pl.DataFrame:
         """A row for each link, in the order of the text. Those of `esa` have no place, and the strongest is first."""
-        batches = self._engine.stream(in_batches(as_documents(texts, lang)))
+        batches = self._engine.stream(in_batches(self._read(texts, lang)))
         return pl.concat(with_ids(rows, batch) for batch, rows in batches)
 
-    def track(self, texts: Iterable[str], lang: str | Iterable[str], entities: Iterable[str]) -> pl.DataFrame:
-        """A row for each text and each of the `entities` (QIDs, titles or URLs) that it mentions."""
-        documents = as_documents(texts, lang)
-        preferred = lang if isinstance(lang, str) else self._engine.linking.hub
-        wanted = entities_named(self._engine.folder, listed(entities, "entities"), preferred)
+    def track(self, texts: Iterable[str], lang: str | Iterable[str], entities: Iterable[str] = ()) -> pl.DataFrame:
+        """A row for each text and each of the `entities` (QIDs, titles or URLs) that it mentions.
+
+        With no entities, those of the annotator's `types` are tracked.
+        """
+        documents = self._read(texts, lang)
+        wanted = entities_named(self._engine, listed(entities, "entities"), lang if isinstance(lang, str) else None)
         return pl.concat(tracking.track(self._engine, in_batches(documents), wanted))
 
-    def topics(self, texts: Iterable[str], lang: str | Iterable[str], *, top: int = TOPICS) -> pl.DataFrame:
-        """The leading entities, each with the share of every language's texts that link it."""
-        return topics.topics(self._engine, in_batches(as_documents(texts, lang)), top)
+    def topics(
+        self,
+        texts: Iterable[str],
+        lang: str | Iterable[str],
+        *,
+        top: int = TOPICS,
+        by: Iterable[Any] | None = None,
+        period: Period | None = None,
+        plot: StrPath | None = None,
+    ) -> pl.DataFrame:
+        """The leading entities, each with the share of every language's texts that link it.
+
+        `by` has a value for each text, such as its source or its date. Each `group` then has its own leading entities.
+        """
+        grouping = topics.Grouping(None if by is None else topics.GROUP, period, user_path(plot) if plot else None)
+        documents = self._read(texts, lang)
+        if by is not None:
+            values = one_each(by, "values to group by", len(documents))
+            documents = [replace(document, kept=(as_text(values[at]),)) for at, document in enumerate(documents)]
+        return topics.topics(self._engine, in_batches(documents), top, grouping)
 
     def similar(
         self, texts: Iterable[str], lang: str | Iterable[str], read: Iterable[int], *, top: int = SIMILAR
     ) -> pl.DataFrame:
         """The texts that are nearest to those at the positions `read`."""
-        documents, positions = as_documents(texts, lang), listed(read, "positions")
+        documents, positions = self._read(texts, lang), listed(read, "positions")
         if not positions or any(type(at) is not int or at not in range(len(documents)) for at in positions):
             raise MboeError(f"`read` is {positions[:10]}. Give positions among the {len(documents)} texts, from 0.")
         return similarity.similar(self._engine, documents, [str(at) for at in positions], (), top)
+
+    def _read(self, texts: Iterable[str], lang: str | Iterable[str]) -> list[Document]:
+        return as_documents(texts, lang, self._engine.folder)

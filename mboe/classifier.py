@@ -20,6 +20,7 @@ from mboe_core.machine import is_main_process
 from mboe_core.progress import warn
 from mboe_core.readers.columns import as_documents, listed, one_each, plain
 from mboe_core.readers.documents import Document, Label, checked_entities
+from mboe_dictionaries.own_names.reading import Files, OwnNames
 from mboe_train.model.labels import score
 from mboe_train.model.predictor import Predictor
 from mboe_train.model.settings import Settings
@@ -34,7 +35,7 @@ class Classifier(TakesText, ClassifierMixin, BaseEstimator):  # type: ignore[mis
     """A text classifier that is trained in `lang`, and predicts in any language.
 
     Give one label for each text, or a list of labels for each to make the task multi-label. After fitting, `lang` may
-    also be a language for each text. `entities` may give a list of QIDs for each in place of detection.
+    also be "auto", or a language for each text. `entities` may give a list of QIDs for each in place of detection.
     docs/training.md explains the settings.
     """
 
@@ -57,15 +58,16 @@ class Classifier(TakesText, ClassifierMixin, BaseEstimator):  # type: ignore[mis
         windows: int = Settings.windows,
         seed: int = Settings.seed,
         device: str | None = None,
+        names: Files = None,
     ) -> None:
-        self.kb, self.lang, self.device = kb, lang, device
+        self.kb, self.lang, self.device, self.names = kb, lang, device, names
         given = locals()
         for setting in fields(Settings):
             setattr(self, setting.name, given[setting.name])
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """An older pickle lacks the settings that came after it."""
-        super().__setstate__({setting.name: setting.default for setting in fields(Settings)} | state)
+        super().__setstate__({setting.name: setting.default for setting in fields(Settings)} | {"names": None} | state)
 
     def fit(
         self,
@@ -86,7 +88,7 @@ class Classifier(TakesText, ClassifierMixin, BaseEstimator):  # type: ignore[mis
         train = _documents(texts, lang, entities, labels)
         train, held = (train, _documents(dev[0], lang, None, dev[1])) if dev else hold_out(train)
         folder = DataFolder.at(self.kb)
-        task = Task("this data", lang, train, held, is_held_out=not dev)
+        task = Task("this data", lang, train, held, is_held_out=not dev, names=OwnNames.read(self.names))
         label_set = checked_labels(task)
         return self._adopt(
             fit(folder, for_recipe(task, settings, folder), label_set, settings, choose_device(self.device))
@@ -139,10 +141,14 @@ class Classifier(TakesText, ClassifierMixin, BaseEstimator):  # type: ignore[mis
         kb: StrPath | None = None,
         *,
         device: str | None = None,
+        names: Files = None,
     ) -> Self:
-        """Open a model by name or by path, or an export by path or Hugging Face id. A path needs no `kb`."""
+        """Open a model by name or by path, or an export by path or Hugging Face id. A path needs no `kb`.
+
+        `names` take the place of the own names that it was saved with.
+        """
         folder = DataFolder.at(kb)
-        predictor = saving.load(locate(folder, name), folder if kb else None, device)
+        predictor = saving.load(locate(folder, name), folder if kb else None, device, names=names)
         model = cls(KnowledgeBase(predictor.folder.root), predictor.lang, device=device, **asdict(predictor.settings))
         return model._adopt(predictor)
 
@@ -155,11 +161,11 @@ class Classifier(TakesText, ClassifierMixin, BaseEstimator):  # type: ignore[mis
         self, texts: Iterable[str], lang: Langs, entities: Entities, labels: Iterable[Label] | None = None
     ) -> list[Document]:
         if lang is not None:
-            return _documents(texts, lang, entities, labels)
+            return _documents(texts, lang, entities, labels, self._fitted().folder)
         # Setting `lang` after fitting is how a pipeline, which passes on no arguments, changes the language.
         predictor = self._fitted()
         assumed = predictor.lang if self.lang == self._lang_when_fitted else self.lang
-        documents = _documents(texts, assumed, entities, labels)
+        documents = _documents(texts, assumed, entities, labels, predictor.folder)
         if documents and predictor.embeddings and entities is None:
             bags = predictor.reader.detector.bags(documents[:100])
             if not any(len(bag.items) for bag in bags):
@@ -173,9 +179,13 @@ class Classifier(TakesText, ClassifierMixin, BaseEstimator):  # type: ignore[mis
 
 
 def _documents(
-    texts: Iterable[str], lang: str | Iterable[str], entities: Entities, labels: Iterable[Label] | None = None
+    texts: Iterable[str],
+    lang: str | Iterable[str],
+    entities: Entities,
+    labels: Iterable[Label] | None = None,
+    folder: DataFolder | None = None,
 ) -> list[Document]:
-    documents = as_documents(texts, lang)
+    documents = as_documents(texts, lang, folder)
     if labels is not None:
         if _is_indicator_matrix(given := one_each(labels, "labels", len(documents))):
             raise MboeError("The labels are a matrix of 0 and 1. Give each text the list of the labels that it has.")

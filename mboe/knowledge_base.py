@@ -1,7 +1,7 @@
 """A data folder, as Python users see it."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -67,21 +67,23 @@ class KnowledgeBase:
         neighbours: int = NEIGHBOURS,
         embeddings: str | None = None,
         hub: str | None = None,
+        types: Sequence[str] = (),
     ) -> "pl.DataFrame":
         """The entities that a mention, title, page id, page URL or QID stands for, in one language or in all.
 
         A list or column of keys gives one row for each, in order: its best match, or nulls. `lang` may then have one
         for each key. `hub` adds titles in that language. When there are vectors, an entity comes with its nearest
-        `neighbours`; in a list, only if `embeddings` names their table.
+        `neighbours`; in a list, only if `embeddings` names their table. With `types`, only entities of those match.
         """
         from mboe.entities.lookup import look_up, look_up_each
         from mboe.entities.neighbours import with_neighbours
+        from mboe_annotate.entity_types.filtering import chosen_types
 
-        folder = self._folder
+        folder, chosen = self._folder, chosen_types(types)
         if isinstance(key, str) or not isinstance(key, Iterable):
-            found = look_up(folder, str(key), wiki_code(str(lang)) if lang else None)
+            found = look_up(folder, str(key), wiki_code(str(lang)) if lang else None, chosen)
         else:
-            found, neighbours = look_up_each(folder, key, lang), neighbours if embeddings else 0
+            found, neighbours = look_up_each(folder, key, lang, chosen), neighbours if embeddings else 0
         if hub:
             from mboe_annotate.hub import check_hub, with_hub
 

@@ -3,7 +3,7 @@
 import os
 import pickle
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from multiprocessing.util import Finalize
 from pathlib import Path
@@ -16,12 +16,14 @@ from spacy.util import filter_spans, minibatch
 from mboe_core.artifacts import Format
 from mboe_core.errors import MboeError
 from mboe_core.folder import DataFolder
-from mboe_core.languages import wiki_code
+from mboe_core.languages import code_or_auto
 
 if TYPE_CHECKING:
     from mboe.entities.in_text import Finder
+    from mboe_dictionaries.own_names.reading import OwnNames
 
-COMPONENT = Format("spaCy component", 1)
+COMPONENT = Format("spaCy component", 2)
+NAMES_FILE = "names.jsonl"
 LABEL = "ENTITY"
 # For `detect`. Its own default keeps words such as "am", which a classifier can learn to ignore and a span cannot.
 MIN_LINK_PROBABILITY = 0.3
@@ -48,9 +50,24 @@ def _links_in_helper(component: bytes, texts: list[str]) -> Any:
 class EntityLinker:
     """Puts its links in `doc.spans[name]`, and in `doc.ents` wherever they cross no entity that is already there."""
 
-    def __init__(self, name: str, data: str | None, lang: str, method: str, threshold: float | None) -> None:
+    # An older pickle has none of these.
+    _names = _given_names = None
+    _types: Sequence[str] = ()
+
+    def __init__(
+        self,
+        name: str,
+        data: str | None,
+        lang: str,
+        method: str,
+        threshold: float | None,
+        names: str | None,
+        types: list[str],
+    ) -> None:
         self._name, self._given, self._lang, self._method, self._threshold = name, data, lang, method, threshold
-        self._folder = DataFolder.at(data)
+        self._folder, self._given_names, self._types = DataFolder.at(data), names, types
+        # Read on first use, since a saved pipeline brings its own copy and the file may be gone.
+        self._names: Any = names
         self._finder: Finder | None = None
 
     def __getstate__(self) -> dict[str, Any]:
@@ -72,9 +89,17 @@ class EntityLinker:
         from mboe.entities.in_text import Finder, most_common_senses
         from mboe_core.readers.columns import as_documents
 
-        self._finder = self._finder or Finder(self._folder, self._method, MIN_LINK_PROBABILITY)
-        rows = most_common_senses(self._finder.find(as_documents(texts, self._lang), self._threshold))
+        self._finder = self._finder or Finder(
+            self._folder, self._method, MIN_LINK_PROBABILITY, self._own_names(), self._types
+        )
+        rows = most_common_senses(self._finder.find(as_documents(texts, self._lang, self._folder), self._threshold))
         return rows.select("doc", "start", "stop", "qid", "title", "type", "confidence").rows_by_key("doc")
+
+    def _own_names(self) -> "OwnNames | None":
+        from mboe_dictionaries.own_names.reading import OwnNames
+
+        self._names = names = OwnNames.read(self._names)
+        return names
 
     def _annotated(self, doc: Doc, links: list[Any]) -> Doc:
         spans, scores = [], []
@@ -100,26 +125,38 @@ class EntityLinker:
         return doc
 
     def to_disk(self, path: str | Path, exclude: Iterable[str] = ()) -> None:
-        """Only where the data folder was is saved, so that the pipeline finds it from any working directory."""
-        COMPONENT.write(Path(path), {"given": self._given, "data": str(self._folder.root)})
+        """The own names are saved, and where the data folder was, so that it is found from any working directory."""
+        COMPONENT.write(Path(path), {"given": self._given, "data": str(self._folder.root), "names": self._given_names})
+        if names := self._own_names():
+            names.save(Path(path, NAMES_FILE))
 
     def from_disk(self, path: str | Path, exclude: Iterable[str] = ()) -> Self:
         saved = COMPONENT.read(Path(path))
         if saved["given"] == self._given and Path(saved["data"]).exists():
             self._folder, self._finder = DataFolder.at(saved["data"]), None
+        if saved.get("names") and saved["names"] == self._given_names:
+            self._names, self._finder = Path(path, NAMES_FILE), None
+            self._own_names()
         return self
 
 
 @Language.factory(
     "mboe",
     assigns=["doc.spans", "doc.ents", "token.ent_kb_id"],
-    default_config={"data": None, "lang": None, "method": "wifi", "threshold": None},
+    default_config={"data": None, "lang": None, "method": "wifi", "threshold": None, "names": None, "types": []},
 )
 def make_component(
-    nlp: Language, name: str, data: str | None, lang: str | None, method: str, threshold: float | None
+    nlp: Language,
+    name: str,
+    data: str | None,
+    lang: str | None,
+    method: str,
+    threshold: float | None,
+    names: str | None,
+    types: list[str],
 ) -> EntityLinker:
     if method == "esa":
         raise MboeError("esa gives concepts that have no place in the text, so no spans. Use detect, wifi or nea.")
     if not lang and nlp.lang == "xx":
-        raise MboeError('This pipeline has no language of its own. Give one, as in config={"lang": "fr"}.')
-    return EntityLinker(name, data, wiki_code(lang or str(nlp.lang)), method, threshold)
+        raise MboeError('This pipeline has no language of its own. Give one, as in config={"lang": "fr"}, or "auto".')
+    return EntityLinker(name, data, code_or_auto(lang or str(nlp.lang)), method, threshold, names, types)

@@ -15,6 +15,7 @@ from mboe.estimators import Langs, TakesText, warn_of_language
 from mboe_core.errors import MboeError
 from mboe_core.folder import DataFolder, StrPath
 from mboe_core.readers.columns import as_documents
+from mboe_dictionaries.own_names.reading import Files, OwnNames
 
 
 class EntityVectorizer(TakesText, TransformerMixin, BaseEstimator):  # type: ignore[misc]
@@ -22,16 +23,30 @@ class EntityVectorizer(TakesText, TransformerMixin, BaseEstimator):  # type: ign
 
     A value is the sum over the text's mentions: of the commonness with `detect`, and of the confidence with a fitted
     `wifi`, `nea` or `esa`. A call's `lang` is one language or one for each text, and replaces the constructor's.
+    `names` is a file of your own names. They are read when it is fitted, and then travel in its pickle.
     """
 
-    def __init__(self, kb: StrPath | None = None, lang: str = "en", *, method: str = DETECT, min_df: float = 1) -> None:
-        self.kb, self.lang, self.method, self.min_df = kb, lang, method, min_df
+    # An older pickle has neither.
+    names: Files = None
+    _names: OwnNames | None = None
+
+    def __init__(
+        self,
+        kb: StrPath | None = None,
+        lang: str = "en",
+        *,
+        method: str = DETECT,
+        min_df: float = 1,
+        names: Files = None,
+    ) -> None:
+        self.kb, self.lang, self.method, self.min_df, self.names = kb, lang, method, min_df, names
 
     def fit(self, texts: Iterable[str], y: Any = None, lang: Langs = None) -> Self:
         self.fit_transform(texts, y, lang)
         return self
 
     def fit_transform(self, texts: Iterable[str], y: Any = None, lang: Langs = None) -> sparse.csr_matrix:
+        self._names = OwnNames.read(self.names)
         count, bags = self._bags(texts, lang)
         least = self.min_df * count if isinstance(self.min_df, float) else self.min_df
         qids = bags.group_by("qid").len().filter(pl.col("len") >= least)["qid"].sort()
@@ -55,8 +70,8 @@ class EntityVectorizer(TakesText, TransformerMixin, BaseEstimator):  # type: ign
         return np.array(list(self.vocabulary_), object)
 
     def _bags(self, texts: Iterable[str], lang: Langs) -> tuple[int, pl.DataFrame]:
-        documents = as_documents(texts, self.lang if lang is None else lang)
-        rows = Finder(DataFolder.at(self.kb), self.method).find(documents)
+        documents = as_documents(texts, self.lang if lang is None else lang, DataFolder.at(self.kb))
+        rows = Finder(DataFolder.at(self.kb), self.method, names=self._names).find(documents)
         return len(documents), rows.drop_nulls("qid").group_by("doc", "qid").agg(pl.sum("confidence"))
 
     def _matrix(self, count: int, bags: pl.DataFrame) -> sparse.csr_matrix:

@@ -2,18 +2,20 @@
 
 import os
 import threading
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
 
+from mboe_annotate.entity_types.filtering import chosen_types, of_types, without_types
+from mboe_annotate.entity_types.saved import open_types
 from mboe_annotate.hub import check_hub, with_hub
 from mboe_annotate.linker import LINKS, Linker
 from mboe_annotate.methods import METHODS
-from mboe_annotate.nea.names import NameLinker, Tagger
+from mboe_annotate.nea.names import NameLinker
 from mboe_annotate.saved_fits import NotFitted, open_fitted
 from mboe_core.errors import MboeError
 from mboe_core.folder import DataFolder
@@ -21,11 +23,17 @@ from mboe_core.languages import wiki_code, wiki_codes
 from mboe_core.machine import refuse_if_forked
 from mboe_core.mapped import Array
 from mboe_core.parallel import answered
-from mboe_core.progress import progress
+from mboe_core.progress import progress, warn_once
 from mboe_core.readers.documents import Document
+from mboe_core.readers.skipping import Skipping
 from mboe_core.rows import across_languages
-from mboe_dictionaries.dictionary import check_size, open_dictionary
+from mboe_dictionaries.dictionary import Dictionary, check_size, open_dictionary
 from mboe_dictionaries.lexicon import Lexicon
+from mboe_dictionaries.own_names.matching import NameMatcher, name_matcher
+from mboe_dictionaries.own_names.reading import Files, OwnNames
+
+if TYPE_CHECKING:
+    from mboe_annotate.nea.pretrained import PretrainedTagger
 
 ANNOTATIONS = pl.Schema(
     {"doc": pl.Int64, "lang": pl.String, "start": pl.Int64, "stop": pl.Int64, "text": pl.String}
@@ -47,6 +55,8 @@ class Linking:
     threshold: float | None = None  # None is the method's own
     taggers: Mapping[str | None, str] = field(default_factory=dict)  # by language; None is for all the others
     shared: tuple[str, ...] = ()
+    types: tuple[str, ...] = ()  # those to keep, or none for all
+    names: OwnNames | None = None
 
     @classmethod
     def of(
@@ -56,11 +66,16 @@ class Linking:
         threshold: float | None,
         tagger: str | Mapping[Any, str] | None,
         shared: str | Sequence[str] = (),
+        types: str | Sequence[str] = (),
+        names: Files | OwnNames = None,
     ) -> "Linking":
         """From what users give."""
-        names = tagger if isinstance(tagger, Mapping) else {None: tagger} if tagger else {}
-        taggers = {lang and wiki_code(lang): os.fspath(name) for lang, name in names.items()}
-        return cls(method, hub and wiki_code(hub), threshold, taggers, wiki_codes(shared))
+        given = tagger if isinstance(tagger, Mapping) else {None: tagger} if tagger else {}
+        taggers = {lang and wiki_code(lang): os.fspath(name) for lang, name in given.items()}
+        own = OwnNames.read(names)
+        # A tagger may have types of its own.
+        kept = chosen_types(types, own, is_open=method == "nea")
+        return cls(method, hub and wiki_code(hub), threshold, taggers, wiki_codes(shared), kept, own)
 
     def __post_init__(self) -> None:
         if self.method not in METHODS:
@@ -68,6 +83,8 @@ class Linking:
         check_threshold(self.threshold)
         if self.taggers and self.method != "nea":
             raise MboeError(f"--tagger goes with --method nea, and the method is {self.method}.")
+        if self.names and self.method == "esa":
+            raise MboeError("esa reads a text's words and no names, so --names cannot apply. Use wifi or nea.")
 
 
 class Engine:
@@ -77,6 +94,7 @@ class Engine:
         self.folder, self.linking, self._lock = folder, linking, threading.RLock()
         self._linkers: dict[str, Linker] = {}
         self._masks: dict[tuple[str, tuple[str, ...]], Array] = {}
+        self._types = cache(partial(open_types, folder))
         self._pretrained = cache(_load_pretrained)
         if linking.hub:
             check_hub(folder, linking.hub)
@@ -87,7 +105,10 @@ class Engine:
     def linker(self, lang: str) -> Linker:
         with self._lock:
             if lang not in self._linkers:
-                self._linkers[lang] = self._open(lang)
+                linker = self._open(lang)
+                if self.linking.types and self.linking.method != "nea" and not self._types(lang):
+                    raise without_types(self.folder, lang, "wifi" if self.linking.method == "wifi" else "types")
+                self._linkers[lang] = linker
             return self._linkers[lang]
 
     def refusal(self, lang: str) -> str | None:
@@ -107,7 +128,7 @@ class Engine:
         if self.linking.method == "wifi":
             from mboe_annotate.wifi.wikifier import Wikifier
 
-            return Wikifier(open_fitted(self.folder, lang, "wifi"))
+            return Wikifier(open_fitted(self.folder, lang, "wifi"), self._types(lang))
         if self.linking.method == "esa":
             from mboe_annotate.esa.index import ConceptIndex
 
@@ -116,7 +137,10 @@ class Engine:
 
         lexicon = Lexicon(open_dictionary(self.folder, lang))
         name = self.linking.taggers.get(lang, self.linking.taggers.get(None))
-        return NameLinker(lexicon, self._pretrained(name) if name else open_tagger(self.folder, lang))
+        tagger = self._pretrained(name).for_language(lang) if name else open_tagger(self.folder, lang)
+        if not self._types(lang) and self.folder.is_built(lang):
+            warn_once(f"Any page may take a name in '{lang}'. To keep to its type, run `mboe fit types --lang {lang}`.")
+        return NameLinker(lexicon, tagger, self._types(lang))
 
     def _held_by(self, lang: str, shared: tuple[str, ...]) -> Array:
         items = self.linker(lang).lexicon.items
@@ -132,10 +156,23 @@ class Engine:
             if shared and (lang, shared) not in self._masks:
                 self._masks[lang, shared] = self._held_by(lang, shared)
         linker, allowed = self.linker(lang), self._masks.get((lang, shared))
-        return described(linker.lexicon, linker.link(texts, threshold, allowed))
+        own = self.linking.names and name_matcher(self.linking.names, self._dictionary(lang))
+        rows = described(linker.lexicon, linker.link(texts, threshold, allowed, own), own)
+        if types := self._types(lang):
+            rows = rows.with_columns(pl.col("type").fill_null(types.names(rows["page_id"])))
+        return of_types(rows, self.linking.types)
+
+    def _dictionary(self, lang: str) -> Dictionary:
+        """The current store, beside which lies the index of titles, or else the fit's own."""
+        is_there = self.folder.store(lang).exists()
+        return open_dictionary(self.folder, lang) if is_there else self.linker(lang).lexicon.dictionary
 
     def annotate(
-        self, documents: Sequence[Document], shared: tuple[str, ...] = (), threshold: float | None = None
+        self,
+        documents: Sequence[Document],
+        shared: tuple[str, ...] = (),
+        threshold: float | None = None,
+        skipped: Container[str] = (),
     ) -> pl.DataFrame:
         """Rows of ANNOTATIONS, with the hub's columns if there is one. `doc` is a position among the documents.
 
@@ -146,7 +183,7 @@ class Engine:
         threshold = threshold if self.linking.threshold is None else self.linking.threshold
         check_size(max((len(document.text.encode()) for document in documents), default=0))
         link = partial(self._link, shared=shared, threshold=threshold)
-        rows = across_languages(documents, link) if documents else ANNOTATIONS.to_frame()
+        rows = across_languages(documents, link, ANNOTATIONS, skipped)
         return with_hub(self.folder, rows, self.linking.hub) if self.linking.hub else rows
 
     def stream(
@@ -154,39 +191,28 @@ class Engine:
     ) -> Iterator[tuple[list[Document], pl.DataFrame]]:
         """Each batch with its rows. An empty one comes first, so that there are always columns to write."""
         yield [], self.annotate([])
+        skipping = Skipping(self.linker)
+        annotate = partial(self.annotate, threshold=threshold, skipped=skipping.refusals)
         with progress("annotating", None, "documents") as advance:
-            for batch, rows in answered(partial(self.annotate, threshold=threshold), self._with_linkers(batches)):
+            for batch, rows in answered(annotate, skipping.watched(batches)):
                 yield batch, rows
                 advance(len(batch))
 
-    def _with_linkers(self, batches: Iterable[list[Document]]) -> Iterator[list[Document]]:
-        """The batches, up to the first document whose language the method cannot run in."""
-        opened = set()
-        for batch in batches:
-            for at, document in enumerate(batch):
-                if document.lang in opened:
-                    continue
-                try:
-                    self.linker(document.lang)
-                except MboeError as error:
-                    # What came before it in a feed is still answered.
-                    yield batch[:at]
-                    raise MboeError(f"Document {document.id!r}: {error}") from error
-                opened.add(document.lang)
-            yield batch
 
-
-def _load_pretrained(name: str) -> Tagger:
+def _load_pretrained(name: str) -> "PretrainedTagger":
     from mboe_annotate.nea.pretrained import PretrainedTagger
 
     return PretrainedTagger(name)
 
 
-def described(lexicon: Lexicon, links: pl.DataFrame) -> pl.DataFrame:
+def described(lexicon: Lexicon, links: pl.DataFrame, own: NameMatcher | None = None) -> pl.DataFrame:
     """Rows of LINKS as rows of ANNOTATIONS."""
     entities = links["entity"].drop_nulls().unique()
     pages = lexicon.describe(entities.to_numpy()).with_columns(entities.cast(LINKS["entity"]))
     rows = links.join(pages, "entity", "left", maintain_order="left").with_columns(lang=pl.lit(lexicon.lang))
+    if own:
+        named = own.names.select("qid", "title", "page_id")
+        rows = rows.with_columns(pl.coalesce(column.name, column.gather(rows["own"])) for column in named)
     return rows.select(ANNOTATIONS.names()).cast(ANNOTATIONS)
 
 

@@ -3,10 +3,13 @@
 from collections.abc import Sequence
 from typing import Protocol
 
+import numpy as np
 import polars as pl
 
+from mboe_annotate.entity_types.saved import EntityTypes
 from mboe_core.mapped import Array
 from mboe_dictionaries.lexicon import Lexicon
+from mboe_dictionaries.own_names.matching import Found, NameMatcher
 
 LINKS = pl.Schema(
     {
@@ -15,6 +18,7 @@ LINKS = pl.Schema(
         "stop": pl.Int64,
         "text": pl.String,
         "entity": pl.Int32,  # its number in the lexicon; null for a name that has no page
+        "own": pl.UInt32,  # in the place of that, its position among the user's own names
         "type": pl.String,
         "confidence": pl.Float64,
     }
@@ -29,7 +33,9 @@ class Linker(Protocol):
     def items(self) -> Array:
         """The QID numbers of the entities that it can link."""
 
-    def link(self, texts: Sequence[str], threshold: float | None, allowed: Array | None) -> pl.DataFrame:
+    def link(
+        self, texts: Sequence[str], threshold: float | None, allowed: Array | None, own: NameMatcher | None
+    ) -> pl.DataFrame:
         """Rows of LINKS in the order of the texts. `allowed` is a mask over the entities."""
 
 
@@ -38,3 +44,28 @@ def as_links(rows: pl.DataFrame) -> pl.DataFrame:
     return rows.with_columns(pl.lit(None).alias(name) for name in LINKS if name not in rows.columns).select(
         pl.col(name).cast(dtype) for name, dtype in LINKS.items()
     )
+
+
+def only_allowed(links: pl.DataFrame, allowed: Array | None) -> pl.DataFrame:
+    """The user's own names are always allowed, and a name that has no page never is."""
+    if allowed is None:
+        return links
+    is_allowed = pl.Series(allowed[links["entity"].fill_null(0).to_numpy()]) & pl.col("entity").is_not_null()
+    return links.filter(is_allowed | pl.col("own").is_not_null())
+
+
+def without_blocked(lexicon: Lexicon, rows: pl.DataFrame, found: Found) -> pl.DataFrame:
+    """The rows have doc, start, stop and entity."""
+    at = np.flatnonzero(found.may_be_blocked(rows) & rows["entity"].is_not_null().to_numpy())
+    senses = rows[at].select("doc", "start", "stop").hstack(lexicon.describe(rows["entity"].gather(at).to_numpy()))
+    return rows.filter(~np.isin(np.arange(len(rows)), at[found.is_blocked(senses)]))
+
+
+def with_own_links(
+    lexicon: Lexicon, links: pl.DataFrame, own: NameMatcher, found: Found, types: EntityTypes | None
+) -> pl.DataFrame:
+    """An own name has the type that the user gives it, or else its page's."""
+    kept, added = found.over(without_blocked(lexicon, links, found))
+    named = own.names.select("type", "page_id")[added["own"]]
+    kinds = named["type"].fill_null(types.names(named["page_id"])) if types else named["type"]
+    return pl.concat([kept, as_links(added.with_columns(kinds, confidence=1.0))], how="diagonal")

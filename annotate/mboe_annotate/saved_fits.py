@@ -22,7 +22,12 @@ from mboe_core.progress import warn
 from mboe_dictionaries.dictionary import Dictionary, open_dictionary, store_identity
 from mboe_dictionaries.lexicon import Lexicon
 
-FORMATS = {"wifi": Format("wikifier", 2), "esa": Format("concept index", 1), "ner": Format("tagger", 1)}
+FORMATS = {
+    "wifi": Format("wikifier", 3),
+    "esa": Format("concept index", 1),
+    "ner": Format("tagger", 2),
+    "types": Format("types", 1),
+}
 
 
 class NotFitted(MboeError):
@@ -93,7 +98,7 @@ def drafting(folder: DataFolder, lang: str, method: str) -> Iterator[Path]:
 
 def finish(draft: Path, method: str, fields: Mapping[str, Any], arrays: Mapping[str, Array]) -> dict[str, Any]:
     layout = {name: np.dtype(array.dtype).str for name, array in arrays.items()}
-    sizes = {path.name: path.stat().st_size for path in sorted(draft.iterdir())}
+    sizes = {str(path.relative_to(draft)): path.stat().st_size for path in sorted(draft.rglob("*")) if path.is_file()}
     FORMATS[method].write(draft, {**fields, "arrays": layout, "sizes": sizes})
     return dict(fields)
 

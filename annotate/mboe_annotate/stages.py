@@ -13,8 +13,9 @@ from mboe_core.catalog import BUILD, STORE_FILE
 from mboe_core.errors import MboeError
 from mboe_core.open_files import through_link
 from mboe_core.progress import say
+from mboe_core.walking import RowGroup, row_groups
 
-_TABLES = ("pages", "texts", "links", "mention_entity")
+_TABLES = ("pages", "texts", "links", "mention_entity", "categories", "infoboxes")
 
 
 def share(source: Path, target: Path) -> None:
@@ -36,6 +37,14 @@ class Wiki:
     @property
     def tables(self) -> Path:
         return self.path / "tables"
+
+    def texts(self) -> list[RowGroup]:
+        if not (groups := row_groups(self.tables / "texts")) or not self.manifest["totals"]["candidates"]:
+            raise MboeError(
+                f"The build of '{self.manifest['lang']}' has no articles with prose to fit on. "
+                "Build it from a pages-articles dump."
+            )
+        return groups
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from mboe_annotate import saved_fits
+from mboe_annotate.entity_types.fitting import fit_types
+from mboe_annotate.entity_types.saved import open_types
 from mboe_annotate.stages import Stages, Wiki, in_stages, share
 from mboe_core.artifacts import fingerprint
 from mboe_core.catalog import STORE_FILE, damaged_files
@@ -12,7 +14,6 @@ from mboe_core.errors import MboeError
 from mboe_core.folder import DataFolder
 from mboe_core.progress import say
 from mboe_core.resources import Resources
-from mboe_core.walking import row_groups
 from mboe_dictionaries.dictionary import Dictionary, open_dictionary
 from mboe_dictionaries.lexicon import Lexicon
 
@@ -25,26 +26,24 @@ def _identity(method: str, dictionaries: Sequence[Dictionary]) -> str:
 
 
 def _is_current(path: Path, manifest: dict[str, Any], method: str, dictionaries: Sequence[Dictionary]) -> bool:
-    if not manifest or damaged_files(path, manifest):
+    if not manifest or manifest["format"] < saved_fits.FORMATS[method].version or damaged_files(path, manifest):
         return False
     if manifest["pool"] or len(dictionaries) > 1:
         return bool(manifest["identity"] == _identity(method, dictionaries))
     return Lexicon(Dictionary(path / STORE_FILE)).origin == Lexicon(dictionaries[0]).origin
 
 
-def _fit(method: str, wikis: list[Wiki], stages: Stages, draft: Path, resources: Resources) -> dict[str, Any]:
-    groups = row_groups(wikis[0].tables / "texts")
-    if not groups or not wikis[0].manifest["totals"]["candidates"]:
-        raise MboeError(
-            f"The build of '{stages.lang}' has no articles with prose to fit on. Build it from a pages-articles dump."
-        )
+def _fit(
+    folder: DataFolder, method: str, wikis: list[Wiki], stages: Stages, draft: Path, resources: Resources
+) -> dict[str, Any]:
+    groups = wikis[0].texts()
     share(wikis[0].path / STORE_FILE, draft / STORE_FILE)
     dictionaries = [Dictionary(wiki.path / STORE_FILE) for wiki in wikis]
     lexicon = Lexicon(dictionaries[0])
     if method == "wifi":
         from mboe_annotate.wifi.learning import fit_wikifier
 
-        fields, arrays = fit_wikifier(lexicon, wikis, groups, stages, draft, resources)
+        fields, arrays = fit_wikifier(lexicon, open_types(folder, stages.lang), wikis, groups, stages, draft, resources)
     else:
         from mboe_annotate.esa.indexing import fit_index
 
@@ -66,6 +65,8 @@ def fit_on_wiki(
         raise MboeError(
             f"--pool joins wikis by QID, and '{lang}' has none. Build it with its page_props, or leave out --pool."
         )
+    if method == "wifi":
+        fit_types(folder, lang, resources)
     earlier = {} if force else saved_fits.manifest_of(folder, lang, method)
     if _is_current(path, earlier, method, dictionaries):
         say(f"{path} is already fitted, on the same build with the same settings.")
@@ -75,6 +76,8 @@ def fit_on_wiki(
         saved_fits.drafting(folder, lang, method) as draft,
         in_stages(saved_fits.home_of(path), _identity(method, dictionaries), lang) as stages,
     ):
-        manifest = _fit(method, [stages.pin(folder.current(code), code) for code in langs], stages, draft, resources)
+        manifest = _fit(
+            folder, method, [stages.pin(folder.current(code), code) for code in langs], stages, draft, resources
+        )
     say(f"Saved {path}.")
     return manifest

@@ -3,6 +3,7 @@
 import fcntl
 import hashlib
 import json
+import os
 import shutil
 import uuid
 from collections.abc import Iterator, Mapping
@@ -77,6 +78,17 @@ def replacing(path: Path) -> Iterator[Path]:
             draft.replace(path)
     finally:
         remove(draft)
+
+
+def link(path: Path, target: Path) -> None:
+    """Point `path` at `target` in one step, by a relative link, so that the data folder can be moved."""
+    relative = Path(os.path.relpath(target, path.parent))
+    if not path.is_symlink() and not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.symlink_to(relative)
+    elif not path.is_symlink() or path.readlink() != relative:
+        with replacing(path) as draft:
+            draft.symlink_to(relative)
 
 
 @contextmanager

@@ -35,6 +35,8 @@ ALIASES = {
 }
 # In a language tag these are Tosk Albanian and Narom. The wikis of these names are Alemannic and Norman.
 NOT_ISO = ("als", "nrm")
+# In the place of a language, this has each document's own identified.
+AUTO = "auto"
 
 
 @cache
@@ -49,6 +51,9 @@ def wiki_code(name: str) -> str:
     code = str(name).strip().lower().replace("_", "-")
     if code in ALIASES or code in language_prefixes():
         return ALIASES.get(code, code)
+
+    if code == AUTO:
+        raise MboeError("The language cannot be 'auto' here. Name one, such as en or ja.")
 
     import langcodes
 
@@ -68,6 +73,15 @@ def wiki_code(name: str) -> str:
         f"Unknown language {name!r}.{hint} Use the code in the Wikipedia's address, such as en, ja or zh-yue "
         "(ja is ja.wikipedia.org), or a tag such as pt-BR or jpn_Jpan."
     )
+
+
+def code_or_auto(name: str) -> str:
+    return AUTO if str(name).strip().lower() == AUTO else wiki_code(name)
+
+
+def named_language(name: str | None) -> str | None:
+    """The code of a `--lang` that names one."""
+    return None if not name or code_or_auto(name) == AUTO else wiki_code(name)
 
 
 def wiki_codes(names: str | Iterable[str]) -> tuple[str, ...]:

@@ -112,6 +112,18 @@ def in_processes(function: Callable[[Job], Result], jobs: Iterable[Job]) -> list
     return list(pool.map(function, jobs))
 
 
+def in_another_process(function: Callable[..., Result], *arguments: object) -> Result:
+    """In a fresh interpreter, which has loaded none of this one's libraries."""
+    import loky
+
+    pool = loky.ProcessPoolExecutor(1, initializer=_follow, initargs=(os.getpid(),))
+    try:
+        result: Result = pool.submit(function, *arguments).result()
+        return result
+    finally:
+        pool.shutdown(kill_workers=True)
+
+
 def _follow(parent: int) -> None:
     """Leave Ctrl-C to the parent, and end when it does. A process that stayed would keep the parent's output open."""
 

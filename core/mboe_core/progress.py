@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
+from functools import cache
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
@@ -31,6 +32,12 @@ def say(message: str) -> None:
 
 def warn(message: str) -> None:
     _console.print(f"Warning: {message}", style="yellow")
+
+
+@cache
+def warn_once(message: str) -> None:
+    """For what a process would otherwise repeat with each call or batch."""
+    warn(message)
 
 
 def pace(done: float, total: float | None, seconds: float, unit: str) -> str:

@@ -7,6 +7,8 @@ from typing import Any, BinaryIO
 
 import polars as pl
 
+from mboe_core.progress import warn_once
+
 _FORMULA = r"^([=+\-@\t\r])"
 
 
@@ -17,7 +19,13 @@ def as_csv(frame: pl.DataFrame, has_header: bool) -> bytes:
         for column in frame
         if column.dtype.is_nested() or column.dtype == pl.Binary
     )
-    safe = flat.with_columns(pl.col(pl.String).str.replace(_FORMULA, "'$1"))
+    altered = [column.name for column in flat.select(pl.col(pl.String).str.contains(_FORMULA).any()) if column.item()]
+    for name in altered:
+        warn_once(
+            f"In the CSV, values of '{name}' that begin with =, +, - or @ have an apostrophe in front, so that a "
+            "spreadsheet does not run them. JSON Lines and Parquet keep them as they are."
+        )
+    safe = flat.with_columns(flat[name].str.replace(_FORMULA, "'$1") for name in altered)
     safe.columns = [re.sub(_FORMULA, r"'\1", name) for name in safe.columns]
     return safe.write_csv(include_header=has_header).encode()
 

@@ -2,7 +2,7 @@
 
 import os
 import zlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -21,22 +21,26 @@ from mboe_core.readers.documents import Document
 from mboe_core.rows import across_languages
 from mboe_dictionaries.matcher.detection import Candidates, Choice, detect
 from mboe_dictionaries.matcher.matching import Matcher
+from mboe_dictionaries.own_names.reading import Files, OwnNames
 from mboe_dictionaries.store import open_store
 from mboe_dictionaries.thresholds import MIN_COMMONNESS, MIN_LINK_PROBABILITY, Overlap
 
 MAX_DOCUMENT_BYTES = 64 << 20
-SCHEMA = {
-    "doc": pl.String,
-    "start": pl.Int64,
-    "stop": pl.Int64,
-    "text": pl.String,
-    "qid": pl.String,
-    "title": pl.String,
-    "page_id": pl.Int64,
-    "commonness": pl.Float64,
-    "link_probability": pl.Float64,
-    "is_word_form": pl.Boolean,
-}
+SCHEMA = pl.Schema(
+    {
+        "doc": pl.String,
+        "start": pl.Int64,
+        "stop": pl.Int64,
+        "text": pl.String,
+        "qid": pl.String,
+        "title": pl.String,
+        "page_id": pl.Int64,
+        "commonness": pl.Float64,
+        "link_probability": pl.Float64,
+        "is_word_form": pl.Boolean,
+        "lang": pl.String,
+    }
+)
 
 
 class Dictionary:
@@ -75,12 +79,14 @@ class Dictionary:
         min_commonness: float = MIN_COMMONNESS,
         min_link_probability: float = MIN_LINK_PROBABILITY,
         word_forms: bool = True,
+        names: Files = None,
     ) -> pl.DataFrame:
         """A row for each candidate of each mention, in the order of the text, the most common candidate first.
 
         `doc` is the text's position, as a string, and `texts[int(doc)][start:stop]` is the row's `text`.
         `overlap="longest"` reads from left to right, taking the longest mention; `"all"` keeps every one.
         `word_forms=False` leaves out the names that have a prefix or other endings than any link gives them.
+        `names` is a file of your own names, or a list of such files.
         """
         if overlap not in ("longest", "all"):
             raise MboeError(f"Unknown overlap {overlap!r}. Use 'longest' or 'all'.")
@@ -95,7 +101,7 @@ class Dictionary:
         found = detect(matcher, self._candidates, choice, packed)
         positions = strings.from_arrow(pl.Series(np.arange(len(column))).cast(pl.String).to_arrow())
 
-        return pl.DataFrame(
+        rows = pl.DataFrame(
             {
                 "doc": pl.Series(taken_views(positions, found.doc)),
                 "start": found.start,
@@ -107,6 +113,12 @@ class Dictionary:
                 "is_word_form": found.is_word_form,
             }
         )
+        if own := OwnNames.read(names):
+            # The matcher of own names is built on this module.
+            from mboe_dictionaries.own_names.matching import name_matcher, with_own_names
+
+            rows = with_own_names(rows, pl.Series(column), name_matcher(own, self), overlap == "all")
+        return rows.with_columns(lang=pl.lit(self.lang))
 
 
 def check_size(document_bytes: int) -> None:
@@ -139,6 +151,10 @@ def open_dictionary(folder: DataFolder, lang: str) -> Dictionary:
     return dictionary
 
 
-def detect_batch(folder: DataFolder, batch: list[Document], settings: Mapping[str, Any]) -> pl.DataFrame:
-    """The rows of `Dictionary.detect`, with a position in the batch as `doc`. The batch is not empty."""
-    return across_languages(batch, lambda lang, texts: open_dictionary(folder, lang).detect(texts, **settings))
+def detect_batch(
+    folder: DataFolder, batch: list[Document], settings: Mapping[str, Any], skipped: Container[str] = ()
+) -> pl.DataFrame:
+    """The rows of `Dictionary.detect`, with a position in the batch as `doc`."""
+    return across_languages(
+        batch, lambda lang, texts: open_dictionary(folder, lang).detect(texts, **settings), SCHEMA, skipped
+    )

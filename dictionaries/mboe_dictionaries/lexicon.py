@@ -14,6 +14,7 @@ from mboe_core.native.searching import nearest_places
 from mboe_core.native.views import string_views
 from mboe_core.qids import items_of
 from mboe_dictionaries.dictionary import Dictionary, describe
+from mboe_dictionaries.matcher.index import hashes_in
 from mboe_dictionaries.matcher.occurrences import Occurrences, Tokens, look_up, scan
 
 
@@ -27,6 +28,11 @@ class Scan(NamedTuple):
         tokens = self.tokens
         text = string_views(self.data, tokens.first_byte[first], tokens.last_byte[last - 1])
         return pl.DataFrame({"start": tokens.start[first], "stop": tokens.stop[last - 1], "text": pl.Series(text)})
+
+    def mention_spans(self, first: Array, last: Array, skipped: Array) -> pl.DataFrame:
+        """The same without the characters of a prefix."""
+        prefix = pl.Series(skipped)
+        return self.spans(first, last).with_columns(pl.col("start") + prefix, pl.col("text").str.slice(prefix))
 
 
 @kernel
@@ -46,7 +52,7 @@ class Lexicon:
         self.dictionary, self.lang, self._items_from = dictionary, dictionary.lang, items_from
         self.candidates = dictionary._candidates
         self.page_ids: Array = dictionary._arrays["page_id"]
-        self._matcher = dictionary._matcher
+        self.matcher = dictionary._matcher
 
     @property
     def origin(self) -> dict[str, Any]:
@@ -55,11 +61,19 @@ class Lexicon:
 
     def scan(self, texts: pl.Series | pa.Array, with_keys: bool = True) -> Scan:
         packed = _packed(texts)
-        matcher = self._matcher if with_keys else self._matcher.without_keys()
+        matcher = self.matcher if with_keys else self.matcher.without_keys()
         return Scan(packed.data, *scan(matcher, self.candidates.link_probability_inexact, packed))
 
     def keys_of(self, phrases: pl.Series | pa.Array) -> Array:
-        return look_up(self._matcher.keys, _packed(phrases))
+        return look_up(self.matcher.keys, _packed(phrases))
+
+    def hashes_of(self, phrases: pl.Series) -> Array:
+        """The same for a phrase's spellings and cases. That of one token is its `word` in a scan."""
+        return hashes_in(self.matcher.keys.alphabet, _packed(phrases), is_scrambled=True)
+
+    @property
+    def is_inflected(self) -> bool:
+        return len(self.matcher.affixes.endings) > 0
 
     def entities_of(self, page_ids: Array) -> Array:
         """-1 for a page that is no candidate."""

@@ -9,12 +9,12 @@ from typer import Argument, Option
 import mboe
 from mboe.cli import options as o
 from mboe.cli.output import chosen_format, emit
-from mboe_annotate.methods import SIMILAR, TOPICS, Fittable
+from mboe_annotate.methods import SIMILAR, TOPICS, Algorithm, Fittable, Period
 from mboe_core.folder import DataFolder, user_path
-from mboe_core.languages import split_language, wiki_code
+from mboe_core.languages import named_language, split_language
 from mboe_core.progress import say
 from mboe_core.readers.batches import as_they_come, in_batches
-from mboe_core.readers.documents import Document, Layout, read_documents
+from mboe_core.readers.documents import Document, Layout
 
 if TYPE_CHECKING:
     import polars as pl
@@ -34,30 +34,40 @@ def _engine(
     threshold: float | None,
     tagger: list[str] | None,
     shared: list[str] | None,
+    types: list[str] | None,
+    names: list[Path] | None,
 ) -> "Engine":
     from mboe_annotate.engine import Engine, Linking
 
-    engine = Engine(DataFolder.at(data), Linking.of(method, hub, threshold, o.by_language(tagger), shared or ()))
-    if lang:
+    linking = Linking.of(method, hub, threshold, o.by_language(tagger), shared or (), types or (), list(names or ()))
+    engine = Engine(DataFolder.at(data), linking)
+    if code := named_language(lang):
         # A method that is not fitted is reported before any input is waited for.
-        engine.linker(wiki_code(lang))
+        engine.linker(code)
     return engine
 
 
-def _batches(source: Path | None, layout: Layout) -> Iterator[list[Document]]:
-    return (in_batches if source else as_they_come)(read_documents(source, layout))
+def _batches(engine: "Engine", source: Path | None, layout: Layout) -> Iterator[list[Document]]:
+    return (in_batches if source else as_they_come)(o.documents(engine.folder, source, layout))
 
 
 def fit(
-    method: Annotated[Fittable, Argument(metavar="wifi|esa|ner", help="The wikifier, the concept index or a tagger.")],
+    method: Annotated[
+        Fittable,
+        Argument(metavar="wifi|esa|ner|types", help="The wikifier, the concept index, a tagger, or the types."),
+    ],
     lang: Annotated[str, Option(metavar="L", help="The language.")],
     files: Annotated[
-        list[Path] | None, Argument(metavar="[FILE]...", help="For ner: a token and its tag on each line.")
+        list[Path] | None,
+        Argument(
+            metavar="[FILE]...", help="For ner: a token and its tag on each line. [default: the wiki's own links]"
+        ),
     ] = None,
     pool: Annotated[
         list[str] | None, Option(metavar="L", help="For wifi: borrow this built language's link graph. Repeat it.")
     ] = None,
     test: Annotated[Path | None, Option(metavar="FILE", help="For ner: tagged sentences to score on.")] = None,
+    algorithm: Annotated[Algorithm, Option(help="For ner.")] = "crf",
     force: Annotated[bool, Option("--force", help="Fit again, or replace a tagger.")] = False,
     workers: o.Workers = None,
     memory: o.Memory = None,
@@ -77,6 +87,7 @@ def fit(
         workers=workers,
         memory=memory,
         encoding=encoding,
+        algorithm=algorithm,
     )
     emit([rows], format, None)
 
@@ -88,7 +99,10 @@ def annotate(
     hub: o.Hub = None,
     threshold: o.Threshold = None,
     tagger: o.Tagger = None,
+    types: o.Types = None,
+    names: o.Names = None,
     shared: Shared = None,
+    keep: o.Keep = None,
     text_column: o.TextColumn = "text",
     encoding: o.Encoding = "utf-8",
     format: o.OutputFormat = None,
@@ -98,8 +112,9 @@ def annotate(
     """Link text to Wikipedia: one entity for each mention, with a confidence."""
     from mboe_core.rows import with_ids
 
-    engine = _engine(data, lang, method, hub, threshold, tagger, shared)
-    batches = _batches(o.source(input, output), Layout(lang, text_column, encoding=encoding))
+    engine = _engine(data, lang, method, hub, threshold, tagger, shared, types, names)
+    layout = o.layout(lang, text_column, encoding, keep)
+    batches = _batches(engine, o.source(input, output, names), layout)
 
     def frames() -> "Iterator[pl.DataFrame]":
         links = 0
@@ -109,17 +124,23 @@ def annotate(
         if not links and method == "wifi" and threshold != 0:
             say("No link was confident enough. --threshold 0 shows the doubtful ones.")
 
-    emit(frames(), format, output)
+    emit(frames(), format, output, kept=layout.keep)
 
 
 def track(
-    entity: Annotated[list[str], Option(metavar="QID|TITLE|URL", help="What to look for. Repeat it.")],
+    entity: Annotated[
+        list[str] | None,
+        Option(metavar="QID|TITLE|URL", help="What to look for. Repeat it. [default: all of a --type]"),
+    ] = None,
     input: o.Input = None,
     lang: o.Lang = None,
     method: o.Method = "wifi",
     hub: o.Hub = None,
     threshold: o.Threshold = None,
     tagger: o.Tagger = None,
+    types: o.Types = None,
+    names: o.Names = None,
+    keep: o.Keep = None,
     text_column: o.TextColumn = "text",
     encoding: o.Encoding = "utf-8",
     format: o.OutputFormat = None,
@@ -130,21 +151,29 @@ def track(
     from mboe.entities.to_track import entities_named
     from mboe_annotate.uses import tracking
 
-    engine, source = _engine(data, lang, method, hub, threshold, tagger, None), o.source(input, output)
-    wanted = entities_named(engine.folder, entity, lang or hub)
-    rows = tracking.track(engine, _batches(source, Layout(lang, text_column, encoding=encoding)), wanted)
+    engine, source = (
+        _engine(data, lang, method, hub, threshold, tagger, None, types, names),
+        o.source(input, output, names),
+    )
+    wanted, layout = entities_named(engine, entity or (), lang), o.layout(lang, text_column, encoding, keep)
+    rows = tracking.track(engine, _batches(engine, source, layout), wanted)
     # A table is drawn at the end, which a feed never reaches.
-    emit(rows, format or (None if source or output else "jsonl"), output, is_feed=source is None)
+    emit(rows, format or (None if source or output else "jsonl"), output, is_feed=source is None, kept=layout.keep)
 
 
 def topics(
     input: o.Input = None,
     lang: o.Lang = None,
     top: o.Top = TOPICS,
+    by: Annotated[str | None, Option(metavar="COLUMN", help="Give the topics for each of its values.")] = None,
+    period: Annotated[Period | None, Option(help="Group the dates in that column.")] = None,
+    plot: Annotated[Path | None, Option(metavar="FILE", help="Draw the topics, as .png, .svg or .pdf.")] = None,
     method: o.Method = "wifi",
     hub: o.Hub = None,
     threshold: o.Threshold = None,
     tagger: o.Tagger = None,
+    types: o.Types = None,
+    names: o.Names = None,
     shared: Shared = None,
     text_column: o.TextColumn = "text",
     encoding: o.Encoding = "utf-8",
@@ -156,9 +185,10 @@ def topics(
     from mboe_annotate.uses import topics
 
     chosen_format(format, output)
-    engine = _engine(data, lang, method, hub, threshold, tagger, shared)
-    documents = read_documents(o.source(input, output), Layout(lang, text_column, encoding=encoding))
-    emit([topics.topics(engine, in_batches(documents), top)], format, output)
+    engine = _engine(data, lang, method, hub, threshold, tagger, shared, types, names)
+    grouping, layout = topics.Grouping(by, period, plot), o.layout(lang, text_column, encoding, [by] if by else ())
+    documents = o.documents(engine.folder, o.source(input, output, names), layout)
+    emit([topics.topics(engine, in_batches(documents), top, grouping)], format, output)
 
 
 def similar(
@@ -175,7 +205,10 @@ def similar(
     hub: o.Hub = None,
     threshold: o.Threshold = None,
     tagger: o.Tagger = None,
+    types: o.Types = None,
+    names: o.Names = None,
     shared: Shared = None,
+    keep: o.Keep = None,
     text_column: o.TextColumn = "text",
     encoding: o.Encoding = "utf-8",
     format: o.OutputFormat = None,
@@ -186,12 +219,15 @@ def similar(
     from mboe_annotate.uses import similarity
 
     chosen_format(format, output)
-    engine = _engine(data, lang, method, hub, threshold, tagger, shared)
+    engine = _engine(data, lang, method, hub, threshold, tagger, shared, types, names)
     files = [(code or lang, user_path(name)) for code, name in map(split_language, read_from or ())]
     o.keep_inputs(output, *(path for _, path in files))
-    others = [row for code, path in files for row in read_documents(path, Layout(code, text_column, encoding=encoding))]
-    documents = read_documents(o.source(input, output), Layout(lang, text_column, encoding=encoding))
-    emit([similarity.similar(engine, documents, read or (), others, top)], format, output)
+    others = [
+        row for code, path in files for row in o.documents(engine.folder, path, o.layout(code, text_column, encoding))
+    ]
+    layout = o.layout(lang, text_column, encoding, keep)
+    documents = o.documents(engine.folder, o.source(input, output, names), layout)
+    emit([similarity.similar(engine, documents, read or (), others, top)], format, output, kept=layout.keep)
 
 
 COMMANDS = (fit, annotate, track, topics, similar)

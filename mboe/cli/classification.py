@@ -1,8 +1,8 @@
 """The commands that train and run classifiers."""
 
-from dataclasses import fields
+from dataclasses import fields, replace
 from inspect import Parameter, Signature, signature
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -14,7 +14,8 @@ from mboe.cli.output import chosen_format, emit
 from mboe_core.folder import DataFolder
 from mboe_core.machine import is_main_process
 from mboe_core.readers.batches import in_batches
-from mboe_core.readers.documents import Layout, read_documents
+from mboe_core.readers.documents import read_documents
+from mboe_core.readers.identifying import identified
 from mboe_train.model.settings import SET_BY_TASK, Settings
 from mboe_train.saved.locating import locate
 
@@ -67,6 +68,7 @@ def train(
     seeds: Annotated[int, Option(metavar="N", help="Train with this many seeds, and average.")] = 1,
     name: Annotated[str | None, Option("--name", metavar="NAME", help="[default: the task's or the file's]")] = None,
     force: Annotated[bool, Option("--force", help="Replace a model of that name.")] = False,
+    names: o.Names = None,
     device: o.Device = None,
     text_column: o.TextColumn = "text",
     label_column: LabelColumn = None,
@@ -95,6 +97,7 @@ def train(
         text_column=text_column,
         label_column=label_column,
         encoding=encoding,
+        names=list(names or ()),
         **settings,
     )
     if is_main_process():
@@ -118,6 +121,7 @@ def evaluate(
     errors: Annotated[Path | None, Option(metavar="FILE", help="Write the documents that it gets wrong.")] = None,
     confusion: Annotated[Path | None, Option(metavar="FILE", help="Write the confusion matrix as rows.")] = None,
     plot: Annotated[Path | None, Option(metavar="FILE", help="Draw that matrix, as .png, .svg or .pdf.")] = None,
+    names: o.Names = None,
     device: o.Device = None,
     text_column: o.TextColumn = "text",
     label_column: LabelColumn = None,
@@ -130,7 +134,7 @@ def evaluate(
     for asked, path in ((format, output), (None, errors), (None, confusion)):
         chosen_format(asked, path)
         o.keep_inputs(path, file)
-    reading = {"text_column": text_column, "label_column": label_column, "encoding": encoding}
+    reading = {"text_column": text_column, "label_column": label_column, "encoding": encoding, "names": names}
     found = mboe.evaluate(name, file, data=data, lang=lang, plot=plot, device=device, **reading)  # type: ignore[arg-type]
     for rows, path in ((found.errors, errors), (found.confusion, confusion)):
         if path:
@@ -143,6 +147,8 @@ def predict(
     input: o.Input = None,
     lang: o.Lang = None,
     explain: Annotated[bool, Option("--explain", help="Add the entities with the most attention.")] = False,
+    keep: o.Keep = None,
+    names: o.Names = None,
     device: o.Device = None,
     text_column: o.TextColumn = "text",
     encoding: o.Encoding = "utf-8",
@@ -153,16 +159,16 @@ def predict(
     """Classify documents in any language."""
     folder = DataFolder.at(data)
     path = locate(folder, name)
-    batches = in_batches(
-        read_documents(o.source(input, output), Layout(lang, text_column, encoding=encoding)), PREDICTION_BATCH
-    )
+    layout = replace(o.layout(lang, text_column, encoding, keep), has_entities=True)
+    documents = read_documents(o.source(input, output, names), layout)
     # Bad input is reported before the seconds that loading a model takes.
-    first = next(batches, [])
+    first = list(islice(documents, PREDICTION_BATCH))
     from mboe_train.saved import saving
 
-    predictor = saving.load(path, folder if data else None, device)
+    predictor = saving.load(path, folder if data else None, device, names=list(names or ()))
+    batches = in_batches(identified(chain(first, documents), predictor.folder, lang), PREDICTION_BATCH)
     top = EXPLAINED_ENTITIES if explain else 0
-    emit(predictor.stream(chain([first], batches), top), format, output)
+    emit(predictor.stream(batches if first else [[]], top), format, output, kept=layout.keep)
 
 
 def export(

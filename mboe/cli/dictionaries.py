@@ -10,7 +10,6 @@ from mboe.cli import options as o
 from mboe.cli.output import chosen_format, emit
 from mboe.explorer import HOST, PORT
 from mboe_core.folder import DataFolder
-from mboe_core.readers.documents import Layout, read_documents
 from mboe_dictionaries.thresholds import MIN_COMMONNESS, MIN_LINK_PROBABILITY, Overlap
 
 
@@ -82,6 +81,8 @@ def detect(
         float, Option(metavar="X", help="Leave out phrases that are linked less often.")
     ] = MIN_LINK_PROBABILITY,
     word_forms: Annotated[bool, Option(help="Find names with prefixes and endings that no link gives them.")] = True,
+    names: o.Names = None,
+    keep: o.Keep = None,
     text_column: o.TextColumn = "text",
     encoding: o.Encoding = "utf-8",
     format: o.OutputFormat = None,
@@ -90,10 +91,15 @@ def detect(
 ) -> None:
     """Find mentions in text, with every candidate entity."""
     from mboe.commands.detection import detect_documents
+    from mboe_dictionaries.own_names.reading import OwnNames
 
-    documents = read_documents(o.source(input, output), Layout(lang, text_column, encoding=encoding))
+    folder, layout = DataFolder.at(data), o.layout(lang, text_column, encoding, keep)
+    documents = o.documents(folder, o.source(input, output, names), layout)
     settings = {"overlap": overlap, "min_commonness": min_commonness, "min_link_probability": min_link_probability}
-    emit(detect_documents(DataFolder.at(data), documents, lang, settings | {"word_forms": word_forms}), format, output)
+    rows = detect_documents(
+        folder, documents, lang, settings | {"word_forms": word_forms, "names": OwnNames.read(names)}
+    )
+    emit(rows, format, output, kept=layout.keep)
 
 
 def info(

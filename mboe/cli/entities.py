@@ -38,6 +38,7 @@ def lookup(
     ] = None,
     text_column: Annotated[str, Option(metavar="NAME", help="The table's column of keys.")] = "key",
     hub: o.Hub = None,
+    types: o.Types = None,
     neighbours: Annotated[int, Option(metavar="N", help="How many of the nearest entities to show.")] = NEIGHBOURS,
     embeddings: Annotated[
         str | None, Option(metavar="NAME", help="The vectors for that. [default: the newest that `mboe embed` made]")
@@ -49,13 +50,16 @@ def lookup(
 ) -> None:
     """Show the entities that a name stands for, or map many keys to one entity each."""
     kb = mboe.KnowledgeBase(data)
-    look_up = partial(kb.lookup, lang=lang, neighbours=neighbours, embeddings=embeddings, hub=hub)
+    look_up = partial(kb.lookup, lang=lang, neighbours=neighbours, embeddings=embeddings, hub=hub, types=types or ())
     if keys and input:
         raise MboeError("--input takes the place of keys on the command line. Give one or the other.")
     if not keys and not input and os.isatty(0):
         raise MboeError("Name what to look up, as in `mboe lookup Q17`, or give a file of keys with --input.")
     if keys and len(keys) == 1:
         found = look_up(keys[0])
+        if found.is_empty() and types and len(others := look_up(keys[0], types=())):
+            has = ", ".join(others["type"].fill_null("none").unique(maintain_order=True))
+            raise MboeError(f"{keys[0]!r} stands for nothing of that type, only of {has}. Choose another --type.")
         if found.is_empty():
             raise _not_found(kb, keys[0], lang)
         emit([found], format, output)

@@ -25,6 +25,8 @@ def compare(
     shared: Annotated[bool, Option("--shared", help="Keep to entities that a language and the hub both have.")] = False,
     threshold: o.Threshold = None,
     tagger: o.Tagger = None,
+    types: o.Types = None,
+    names: o.Names = None,
     plots: Annotated[Path | None, Option(metavar="DIR", help="Draw the figures in this folder.")] = None,
     sample: Annotated[Path | None, Option(metavar="FILE", help="Write links to a new .csv, to be judged.")] = None,
     sample_size: Annotated[int, Option(metavar="N", help="Links for each method and language.")] = SAMPLE_SIZE,
@@ -54,6 +56,8 @@ def compare(
         verdicts=verdicts,
         text_column=text_column,
         encoding=encoding,
+        types=types or (),
+        names=list(names or ()),
     )
     emit([rows], format, output)
 
@@ -64,6 +68,7 @@ def score(
     method: o.Method = "wifi",
     threshold: o.Threshold = None,
     tagger: Annotated[str | None, Option(metavar="NAME", help="For nea: a Hugging Face token classifier.")] = None,
+    names: o.Names = None,
     encoding: o.Encoding = "utf-8",
     format: o.OutputFormat = None,
     output: o.Output = None,
@@ -71,7 +76,16 @@ def score(
 ) -> None:
     """Give precision, recall and F1 on gold links, beside the most common sense."""
     o.keep_inputs(output, gold)
-    rows = mboe.score(gold, data=data, lang=lang, method=method, threshold=threshold, tagger=tagger, encoding=encoding)
+    rows = mboe.score(
+        gold,
+        data=data,
+        lang=lang,
+        method=method,
+        threshold=threshold,
+        tagger=tagger,
+        encoding=encoding,
+        names=list(names or ()),
+    )
     emit([rows], format, output)
 
 

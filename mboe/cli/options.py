@@ -1,5 +1,6 @@
 """The arguments and flags that several commands share."""
 
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -7,7 +8,10 @@ from typer import Argument, Option
 
 from mboe_annotate import methods
 from mboe_core.errors import MboeError
+from mboe_core.folder import DataFolder
 from mboe_core.languages import split_language
+from mboe_core.readers.documents import Document, Layout, read_documents
+from mboe_core.readers.identifying import identified
 
 Format = Literal["table", "jsonl", "csv"]
 
@@ -15,7 +19,18 @@ Data = Annotated[
     Path | None, Option("--data", metavar="DIR", help="The data folder. [default: MBOE_DATA, else ./data]")
 ]
 Langs = Annotated[list[str], Argument(metavar="LANG...", help="Wikipedia codes, such as en or ja.")]
-Lang = Annotated[str | None, Option("--lang", metavar="L", help="The language, unless the input has a `lang` column.")]
+Lang = Annotated[
+    str | None, Option("--lang", metavar="L|auto", help="The language, unless the input has a `lang` column.")
+]
+Names = Annotated[
+    list[Path] | None, Option("--names", metavar="FILE", help="A table of names to add, fix or block. Repeat it.")
+]
+Types = Annotated[
+    list[str] | None, Option("--type", metavar="TYPE", help="Keep to PER, ORG, LOC, MISC or none. Repeat it.")
+]
+Keep = Annotated[
+    list[str] | None, Option("--keep", metavar="COLUMN", help="Copy a column of the input into the rows. Repeat it.")
+]
 Input = Annotated[
     Path | None,
     Argument(
@@ -50,7 +65,7 @@ Threshold = Annotated[
 ]
 Tagger = Annotated[
     list[str] | None,
-    Option("--tagger", metavar="[L=]NAME", help="For nea: a Hugging Face token classifier. [default: the fitted CRF]"),
+    Option("--tagger", metavar="[L=]NAME", help="For nea: a Hugging Face token classifier. [default: the fitted one]"),
 ]
 
 
@@ -64,7 +79,17 @@ def keep_inputs(output: Path | None, *inputs: Path | None) -> None:
         raise MboeError(f"--output {output} is also the input, which it would replace. Choose another name.")
 
 
-def source(path: Path | None, output: Path | None) -> Path | None:
+def source(path: Path | None, output: Path | None, names: list[Path] | None = None) -> Path | None:
     """The path of INPUT, or None for standard input."""
-    keep_inputs(output, path)
+    keep_inputs(output, path, *names or ())
     return None if path == Path("-") else path
+
+
+def layout(lang: str | None, text_column: str, encoding: str, keep: Sequence[str] | None = None) -> Layout:
+    """For a command that finds the entities itself."""
+    kept = tuple(dict.fromkeys(keep or ()))
+    return Layout(lang, text_column, encoding=encoding, keep=kept, has_entities=False, may_be_auto=True)
+
+
+def documents(folder: DataFolder, path: Path | None, layout: Layout) -> Iterator[Document]:
+    return identified(read_documents(path, layout), folder, layout.lang)

@@ -1,7 +1,7 @@
 """Where a command's results go."""
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
@@ -25,13 +25,18 @@ def chosen_format(asked: str | None, output: Path | None) -> str:
     return by_name or str(asked)
 
 
-def emit(frames: Iterable[Any], asked: str | None, output: Path | None, is_feed: bool = False) -> None:
+def emit(
+    frames: Iterable[Any], asked: str | None, output: Path | None, is_feed: bool = False, kept: Sequence[str] = ()
+) -> None:
     """Write polars frames that share their columns, as they come. There must be at least one.
 
     A file appears when it is complete. That of a feed, which ends only when it is interrupted, is written in place.
+    `kept` names the columns that the documents have carried along.
     """
     from mboe.cli.writers import WRITERS
+    from mboe_core.rows import with_kept_names
 
+    frames = with_kept_names(frames, kept)
     write = WRITERS[chosen_format(asked, output)]
     if output is None:
         write(iter(frames), sys.stdout.buffer)

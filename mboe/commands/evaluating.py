@@ -2,15 +2,14 @@
 
 from typing import TYPE_CHECKING
 
-from mboe_core.artifacts import replacing
-from mboe_core.errors import MboeError, writing_to
 from mboe_core.folder import DataFolder, StrPath, path_text, user_path
+from mboe_core.pictures import check_picture, save_picture
 from mboe_core.readers.documents import Layout
+from mboe_core.readers.identifying import identified
+from mboe_dictionaries.own_names.reading import Files
 
 if TYPE_CHECKING:
     from mboe_train.reports.evaluation import Evaluation
-
-PLOT_FORMATS = ("png", "svg", "pdf")
 
 
 def evaluate(
@@ -24,6 +23,7 @@ def evaluate(
     text_column: str = "text",
     label_column: str | None = None,
     encoding: str = "utf-8",
+    names: Files = None,
 ) -> "Evaluation":
     """Return three frames: `scores` by language and class, in percent; `confusion`; and `errors`, a row for each.
 
@@ -36,14 +36,14 @@ def evaluate(
     from mboe_train.tasks.own import read_test_file
 
     folder, picture = DataFolder.at(data), user_path(plot) if plot else None
-    if picture and picture.suffix[1:].lower() not in PLOT_FORMATS:
-        raise MboeError(f"The plot {picture} names no format. End it in .png, .svg or .pdf.")
+    check_picture(picture)
     path = locate(folder, name)
-    _, documents = read_test_file(path_text(file), Layout(lang, text_column, label_column, encoding))
-    evaluation = evaluate_model(saving.load(path, folder if data else None, device), spelled_alike([documents])[0])
+    _, documents = read_test_file(path_text(file), Layout(lang, text_column, label_column, encoding, may_be_auto=True))
+    predictor = saving.load(path, folder if data else None, device, names=names)
+    documents = list(identified(documents, predictor.folder, lang))
+    evaluation = evaluate_model(predictor, spelled_alike([documents])[0])
     if picture:
         from mboe_train.reports.plots import confusion_matrix
 
-        with writing_to(picture.parent), replacing(picture) as draft:
-            confusion_matrix(evaluation.confusion).savefig(draft, format=picture.suffix[1:].lower())
+        save_picture(confusion_matrix(evaluation.confusion), picture)
     return evaluation

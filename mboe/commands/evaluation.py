@@ -18,6 +18,7 @@ from mboe_core.languages import wiki_code, wiki_codes
 from mboe_core.progress import say
 from mboe_core.readers.documents import Layout
 from mboe_core.spreadsheets import write_csv
+from mboe_dictionaries.own_names.reading import Files
 
 
 def compare(
@@ -36,6 +37,8 @@ def compare(
     verdicts: StrPath | None = None,
     text_column: str = "text",
     encoding: str = "utf-8",
+    types: Sequence[str] = (),
+    names: Files = None,
 ) -> pl.DataFrame:
     """For each method and language, the links in a document and their overlap with those of the hub language.
 
@@ -45,7 +48,12 @@ def compare(
     chosen = [methods] if isinstance(methods, str) else list(dict.fromkeys(methods or METHODS))
     if tagger and "nea" not in chosen:
         raise MboeError("--tagger goes with the method nea, which is not being compared. Add --method nea.")
-    linkings = [Linking.of(method, hub, threshold, tagger if method == "nea" else None) for method in chosen]
+    linkings = [
+        Linking.of(
+            method, hub, threshold, tagger if method == "nea" else None, (), types, None if method == "esa" else names
+        )
+        for method in chosen
+    ]
     if sample and (user_path(sample).exists() or user_path(sample).suffix.lower() != ".csv"):
         raise MboeError(f"--sample takes a new .csv file, so that no verdicts are lost, and {sample} is not one.")
     if sample_size < 1:
@@ -87,6 +95,7 @@ def score(
     threshold: float | None = None,
     tagger: str | None = None,
     encoding: str = "utf-8",
+    names: Files = None,
 ) -> pl.DataFrame:
     """Precision, recall and F1 in percent on a file in ELEVANT's format, beside those of the most common sense."""
     if method == "esa":
@@ -94,5 +103,5 @@ def score(
     from mboe_annotate.evaluation.gold import read_gold
     from mboe_annotate.evaluation.scoring import score_links
 
-    engine = Engine(DataFolder.at(data), Linking.of(method, None, threshold, tagger))
+    engine = Engine(DataFolder.at(data), Linking.of(method, None, threshold, tagger, names=names))
     return score_links(engine, wiki_code(lang), read_gold(user_path(gold), encoding))

@@ -9,6 +9,7 @@ from mboe_core.errors import MboeError, needs_extra
 from mboe_core.folder import DataFolder, StrPath, path_text, path_texts, user_path
 from mboe_core.languages import wiki_code
 from mboe_core.readers.documents import Layout
+from mboe_dictionaries.own_names.reading import Files, OwnNames
 from mboe_train.model.recipes import CLESA, MULTICCA, UNSAVED, WITHOUT_EXAMPLES
 from mboe_train.model.settings import Settings
 
@@ -57,6 +58,7 @@ def train(
     text_column: str = "text",
     label_column: str | None = None,
     encoding: str = "utf-8",
+    names: Files = None,
     **settings: Any,
 ) -> "pl.DataFrame":
     """Train on a named task or a file, save the models, and return their scores by language, in percent.
@@ -88,6 +90,7 @@ def train(
         if labels is None
         else without_examples(labels, layout, tests)
     )
+    read = replace(read, names=OwnNames.read(names))
     baselines = []
     if CLESA in chosen:
         from mboe.commands.clesa import clesa_scores

@@ -1,19 +1,24 @@
 """Detection and the annotators behind one call, for the explorer, the vectorizer and spaCy."""
 
+from collections.abc import Sequence
+from functools import partial
+
 import polars as pl
 
 from mboe_annotate.engine import ANNOTATIONS, Engine, Linking, check_threshold
+from mboe_annotate.entity_types.filtering import chosen_types, of_types, without_types
+from mboe_annotate.entity_types.saved import open_types, with_types
 from mboe_annotate.methods import METHODS
 from mboe_core.errors import MboeError
 from mboe_core.folder import DataFolder
-from mboe_core.machine import refuse_if_forked
 from mboe_core.readers.batches import in_batches
 from mboe_core.readers.documents import Document
-from mboe_dictionaries.dictionary import detect_batch
+from mboe_core.readers.skipping import Skipping
+from mboe_dictionaries.dictionary import detect_batch, open_dictionary
+from mboe_dictionaries.own_names.reading import Files, OwnNames
 from mboe_dictionaries.thresholds import MIN_COMMONNESS, MIN_LINK_PROBABILITY
 
 DETECT = "detect"
-FOUND = pl.Schema({name: dtype for name, dtype in ANNOTATIONS.items() if name != "lang"})
 
 
 def most_common_senses(rows: pl.DataFrame) -> pl.DataFrame:
@@ -24,25 +29,51 @@ def most_common_senses(rows: pl.DataFrame) -> pl.DataFrame:
 class Finder:
     """The method `detect` gives every candidate, with its commonness as confidence."""
 
-    def __init__(self, folder: DataFolder, method: str, min_link_probability: float = MIN_LINK_PROBABILITY) -> None:
+    def __init__(
+        self,
+        folder: DataFolder,
+        method: str,
+        min_link_probability: float = MIN_LINK_PROBABILITY,
+        names: Files | OwnNames = None,
+        types: Sequence[str] = (),
+    ) -> None:
         if method not in (DETECT, *METHODS):
             raise MboeError(f"Unknown method {method!r}. Use {DETECT}, {', '.join(METHODS)}.")
-        self._folder = folder
-        self._detection = {"min_link_probability": min_link_probability}
-        self._engine = None if method == DETECT else Engine(folder, Linking(method))
+        self._folder, self._names = folder, OwnNames.read(names)
+        self._detection = {"min_link_probability": min_link_probability, "names": self._names}
+        self._engine = (
+            None if method == DETECT else Engine(folder, Linking.of(method, None, None, None, (), types, self._names))
+        )
+        self._types = () if self._engine else chosen_types(types, self._names)
+        self._open = self._engine.linker if self._engine else partial(open_dictionary, folder)
 
     def find(self, documents: list[Document], threshold: float | None = None) -> pl.DataFrame:
-        """Rows of FOUND, in which `doc` is a document's position."""
-        refuse_if_forked()
+        """Rows of ANNOTATIONS, in which `doc` is a document's position. One whose language cannot be read has none."""
         check_threshold(threshold)
-        parts, done = [FOUND.to_frame()], 0
-        for batch in in_batches(documents):
+        parts, done, skipping = [ANNOTATIONS.to_frame()], 0, Skipping(self._open)
+        for batch in skipping.watched(in_batches(documents)):
             if self._engine:
-                rows = self._engine.annotate(batch, (), threshold)
+                rows = self._engine.annotate(batch, (), threshold, skipping.refusals)
             else:
                 least = MIN_COMMONNESS if threshold is None else threshold
-                rows = detect_batch(self._folder, batch, self._detection | {"min_commonness": least})
-                rows = rows.with_columns(type=None, confidence="commonness")
-            parts.append(rows.select(FOUND.names()).cast(FOUND).with_columns(pl.col("doc") + done))
+                rows = self._typed(
+                    detect_batch(self._folder, batch, self._detection | {"min_commonness": least}, skipping.refusals)
+                )
+            parts.append(
+                rows.select(ANNOTATIONS.names())
+                .cast(ANNOTATIONS)
+                .drop_nulls("confidence")
+                .with_columns(pl.col("doc") + done)
+            )
             done += len(batch)
         return pl.concat(parts)
+
+    def _typed(self, rows: pl.DataFrame) -> pl.DataFrame:
+        for lang in rows.drop_nulls("start")["lang"].unique() if self._types else ():
+            if not open_types(self._folder, lang):
+                raise without_types(self._folder, lang)
+        given = pl.col("qid").replace_strict(
+            self._names.types if self._names else {}, default=None, return_dtype=pl.String
+        )
+        rows = with_types(self._folder, rows).with_columns(type=pl.coalesce(given, "type"), confidence="commonness")
+        return of_types(rows, self._types)

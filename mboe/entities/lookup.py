@@ -6,6 +6,8 @@ from typing import Any
 import polars as pl
 
 from mboe.entities.keys import READINGS, pages_named, read_keys, senses_named
+from mboe_annotate.entity_types.filtering import of_types, without_types
+from mboe_annotate.entity_types.saved import open_types, with_types
 from mboe_core.errors import MboeError
 from mboe_core.folder import DataFolder
 from mboe_core.languages import wiki_code
@@ -17,9 +19,11 @@ from mboe_dictionaries.entities.opening import open_index
 
 Languages = str | Iterable[str | None] | None  # one for all keys, or one for each
 
+# For a mention in a list, so many of its senses are tried for one of the types that are wanted.
+SENSES_TRIED = 20
 SCHEMA = pl.Schema(
     {"lang": pl.String, "match": pl.String, "page_id": pl.Int64, "title": pl.String, "qid": pl.String}
-    | {"commonness": pl.Float64, "links": pl.Int64, "lead": pl.String}
+    | {"commonness": pl.Float64, "links": pl.Int64, "lead": pl.String, "type": pl.String, "type_source": pl.String}
 )
 
 
@@ -39,13 +43,15 @@ def _languages(lang: Languages, count: int) -> pl.Series:
     return pl.Series([codes.get(name) for name in names], dtype=pl.String)
 
 
-def _described(index: EntityIndex, found: pl.DataFrame) -> pl.DataFrame:
+def _described(folder: DataFolder, index: EntityIndex, found: pl.DataFrame, types: tuple[str, ...]) -> pl.DataFrame:
     rows = found["row"].to_numpy()
     found = found.hstack(index.pages(rows)).with_columns(index.first_sentences(rows), lang=pl.lit(index.lang))
-    return pl.concat([SCHEMA.to_frame(), found], how="diagonal")
+    if types and not open_types(folder, index.lang):
+        raise without_types(folder, index.lang)
+    return pl.concat([SCHEMA.to_frame(), of_types(with_types(folder, found), types)], how="diagonal")
 
 
-def look_up(folder: DataFolder, key: str, lang: str | None) -> pl.DataFrame:
+def look_up(folder: DataFolder, key: str, lang: str | None, types: tuple[str, ...] = ()) -> pl.DataFrame:
     """Everything that one key may stand for."""
     keys, parts = read_keys(pl.Series(text_column([key])), _languages(lang, 1), strict=True), []
     own = keys["lang"].item()
@@ -57,7 +63,9 @@ def look_up(folder: DataFolder, key: str, lang: str | None) -> pl.DataFrame:
         named = [pages_named(index, keys, reading) for reading in READINGS]
         found = pl.concat(part.select("row", "match") for part in (*named, senses))
         found = found.unique("row", keep="first", maintain_order=True)
-        parts.append(_described(index, found.join(senses.drop("match"), "row", "left", maintain_order="left")))
+        parts.append(
+            _described(folder, index, found.join(senses.drop("match"), "row", "left", maintain_order="left"), types)
+        )
     return pl.concat(parts).select(SCHEMA.names())
 
 
@@ -93,7 +101,9 @@ def _languages_to_try(folder: DataFolder, keys: pl.DataFrame, lang: Languages) -
     return sorted(wanted, key=lambda code: (code != "en", code))
 
 
-def look_up_each(folder: DataFolder, given: Iterable[Any], lang: Languages) -> pl.DataFrame:
+def look_up_each(
+    folder: DataFolder, given: Iterable[Any], lang: Languages, types: tuple[str, ...] = ()
+) -> pl.DataFrame:
     """A row for each key, in order, with its best match or else nulls."""
     texts, left = _as_keys(listed(given, "keys"), lang)
     parts = [SCHEMA.to_frame()]
@@ -101,8 +111,13 @@ def look_up_each(folder: DataFolder, given: Iterable[Any], lang: Languages) -> p
         index, is_here = open_index(folder, code), pl.col("lang").is_null() | (pl.col("lang") == code)
         for reading in (*READINGS, None):
             keys = left.filter(is_here)
-            found = pages_named(index, keys, reading) if reading else senses_named(index, keys, 1)
-            parts.append(_described(index, found))
+            found = (
+                pages_named(index, keys, reading)
+                if reading
+                else senses_named(index, keys, SENSES_TRIED if types else 1)
+            )
+            found = _described(folder, index, found, types).unique("at", keep="first")
+            parts.append(found)
             left = left.join(found, "at", "anti", maintain_order="left")
     found = pl.concat([*parts, left.select("at")], how="diagonal").sort("at")
     return found.select(texts, *SCHEMA.names())

@@ -6,8 +6,10 @@ import polars as pl
 
 from mboe.entities.lookup import best_first, look_up
 from mboe.entities.searching import suggestions
+from mboe_annotate.engine import Engine
 from mboe_core.errors import MboeError
 from mboe_core.folder import DataFolder
+from mboe_core.languages import named_language
 from mboe_core.progress import say
 
 
@@ -37,8 +39,10 @@ def _entity_named(folder: DataFolder, name: str, lang: str | None) -> str:
     return str(page["qid"] or f"{page['lang']}:{page['page_id']}")
 
 
-def entities_named(folder: DataFolder, names: Sequence[str], lang: str | None) -> set[str]:
-    """The QID, or else `lang:page_id`, of each QID, title or URL. A title is read in `lang` first, then in English."""
-    if not names:
-        raise MboeError("No entity is given. Name one by its QID, title or URL.")
-    return {_entity_named(folder, str(name), lang) for name in names}
+def entities_named(engine: Engine, names: Sequence[str], lang: str | None) -> set[str]:
+    """The id, or else `lang:page_id`, of each id, title or URL. A title is read in `lang` first, then in English."""
+    if not names and not engine.linking.types:
+        raise MboeError("No entity is given. Name one with --entity, by its QID, title or URL, or a kind with --type.")
+    own, preferred = engine.linking.names, named_language(lang) or engine.linking.hub
+    ids = own.ids if own else set()
+    return {name if name in ids else _entity_named(engine.folder, name, preferred) for name in map(str, names)}

@@ -8,23 +8,12 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from mboe_core.artifacts import MANIFEST, Format, fingerprint, remove, replacing
+from mboe_core.artifacts import MANIFEST, Format, fingerprint, link, remove
 from mboe_core.catalog import BUILD, STORE_FILE, damaged_files, write_catalog
 from mboe_core.folder import DataFolder
 from mboe_dictionaries.entities.indexing import INDEX_FOLDER
 
 CURRENT, SHARDS = "current", "shards"
-
-
-def link(path: Path, target: Path) -> None:
-    """Point `path` at `target` in one step, by a relative link, so that the data folder can be moved."""
-    relative = Path(os.path.relpath(target, path.parent))
-    if not path.is_symlink() and not path.exists():
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.symlink_to(relative)
-    elif not path.is_symlink() or path.readlink() != relative:
-        with replacing(path) as draft:
-            draft.symlink_to(relative)
 
 
 def share(source: Path, target: Path) -> None:

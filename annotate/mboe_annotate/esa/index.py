@@ -55,7 +55,7 @@ class ConceptIndex:
         starts, places = np.searchsorted(docs[is_known], np.arange(len(texts) + 1)), places[is_known]
         return starts, places, weights_of(Terms(starts, term[is_known], times[is_known]), self._arrays["idf"][places])
 
-    def link(self, texts: Sequence[str], threshold: float | None, allowed: Array | None) -> pl.DataFrame:
+    def link(self, texts: Sequence[str], threshold: float | None, allowed: Array | None, own: object) -> pl.DataFrame:
         """Each text's strongest concepts, with the cosine as the confidence."""
         bounds, places, weights = self._vectors(texts)
         postings = tuple(self._arrays[name] for name in ("starts", "entity", "weight"))

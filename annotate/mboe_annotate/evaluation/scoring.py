@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from mboe_annotate.engine import Engine, described
+from mboe_annotate.entity_types.saved import open_types
 from mboe_annotate.evaluation.gold import Gold, Label, Span
 from mboe_annotate.measures import percentages
 from mboe_annotate.saved_fits import NotFitted, open_fitted
@@ -73,7 +74,7 @@ def score_links(engine: Engine, lang: str, documents: Sequence[Gold]) -> pl.Data
     texts = [gold.text for gold in documents]
     systems = {engine.linking.method: engine.annotate([Document("", text, lang) for text in texts])}
     try:
-        baseline = Wikifier(open_fitted(engine.folder, lang, "wifi"))
+        baseline = Wikifier(open_fitted(engine.folder, lang, "wifi"), open_types(engine.folder, lang))
         systems[BASELINE] = described(baseline.lexicon, baseline.link_most_common_senses(texts))
     except NotFitted as error:
         warn(f"There is no baseline, since its threshold is tuned by `{error.command}`.")

@@ -2,15 +2,29 @@
 
 import threading
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
-from mboe_annotate.nea.crf import Name
+from mboe_annotate.nea.tokens import Name
 from mboe_core.errors import MboeError, needs_extra
+from mboe_core.languages import ALIASES
+from mboe_core.progress import warn_once
 
 with needs_extra("train"):
     import torch  # noqa: F401
     import transformers
+    from huggingface_hub import ModelCard
+
+
+def _languages_on_card(source: str) -> list[str]:
+    """Those that the model's card lists. If it names each, "multilingual" adds no others."""
+    listed: Any = None
+    # A card may be missing, out of reach or ill-formed, and the model is no worse for that.
+    with suppress(Exception):
+        listed = ModelCard.load(Path(source, "README.md") if Path(source).is_dir() else source).data.get("language")
+    codes = [str(code).lower() for code in ([listed] if isinstance(listed, str) else listed or ())]
+    return [ALIASES.get(code, code) for code in codes if code != "multilingual" or len(codes) == 1]
 
 
 class PretrainedTagger:
@@ -41,7 +55,15 @@ class PretrainedTagger:
             aggregation_strategy="first" if marks_words else "simple",
             stride=tokenizer.model_max_length // 8,
         )
-        self._lock = threading.Lock()
+        self._lock, self._name, self._languages = threading.Lock(), name, _languages_on_card(source)
+
+    def for_language(self, lang: str) -> Self:
+        if self._languages and not {"multilingual", lang} & set(self._languages):
+            warn_once(
+                f"The tagger {self._name} was trained on {', '.join(self._languages)}, and is run on '{lang}'. "
+                f"Name another with --tagger {lang}=NAME, or run `mboe fit ner --lang {lang}`."
+            )
+        return self
 
     def tag(self, texts: Sequence[str]) -> list[list[Name]]:
         with self._lock:

@@ -1,23 +1,44 @@
-"""Training the tagger on a user's files, and opening it again."""
+"""Training the tagger on a user's files or on the wiki, and opening it again."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from mboe_annotate.entity_types.fitting import fit_types
+from mboe_annotate.entity_types.saved import EntityTypes
 from mboe_annotate.measures import percentages
+from mboe_annotate.nea.adaboost import AdaBoostTagger, train_adaboost
 from mboe_annotate.nea.conll import Sentence, read_sentences
 from mboe_annotate.nea.crf import CrfTagger, train_crf
-from mboe_annotate.saved_fits import FORMATS, NotFitted, check_whole, drafting, finish, manifest_of
+from mboe_annotate.nea.names import Tagger
+from mboe_annotate.nea.wiki_sentences import wiki_sentences
+from mboe_annotate.saved_fits import NotFitted, check_whole, drafting, finish, manifest_of
 from mboe_core.artifacts import file_record, fingerprint
+from mboe_core.catalog import BUILD
 from mboe_core.errors import MboeError
 from mboe_core.folder import DataFolder
-from mboe_core.progress import say
+from mboe_core.progress import progress, say, warn, warn_once
+from mboe_core.readers.identifying import other_language
+from mboe_core.resources import Resources
+from mboe_core.walking import row_groups
+from mboe_dictionaries.dictionary import open_dictionary
+from mboe_dictionaries.lexicon import Lexicon
 
-MODEL_FILE = "model.crfsuite"
+MODEL_FILES = {"crf": "model.crfsuite", "adaboost": "model.npz"}
+_TRAINERS = {"crf": train_crf, "adaboost": train_adaboost}
 
 
-def open_tagger(folder: DataFolder, lang: str) -> CrfTagger:
-    path, command = folder.annotator(lang, "ner"), f"mboe fit ner FILE --lang {lang}"
+@dataclass(frozen=True)
+class Training:
+    files: Sequence[Path]  # with none, the wiki's own links
+    test: Path | None
+    encoding: str
+    algorithm: str
+
+
+def open_tagger(folder: DataFolder, lang: str) -> Tagger:
+    path, command = folder.annotator(lang, "ner"), f"mboe fit ner --lang {lang}"
     if not (manifest := manifest_of(folder, lang, "ner")):
         raise NotFitted(
             f"The method nea has no tagger for '{lang}' in {folder.root}. "
@@ -25,10 +46,13 @@ def open_tagger(folder: DataFolder, lang: str) -> CrfTagger:
             command,
         )
     check_whole(path, manifest, f"{command} --force")
-    return CrfTagger((path / MODEL_FILE).read_bytes())
+    if (trained := manifest.get("written_in") or manifest["lang"]) != lang:
+        warn_once(f"The tagger in {path} was trained on text in '{trained}', and is run on '{lang}'.")
+    model = path / MODEL_FILES[manifest.get("algorithm", "crf")]
+    return AdaBoostTagger(model) if manifest.get("algorithm") == "adaboost" else CrfTagger(model.read_bytes())
 
 
-def entity_scores(tagger: CrfTagger, sentences: Sequence[Sentence]) -> list[dict[str, Any]]:
+def entity_scores(tagger: Tagger, sentences: Sequence[Sentence]) -> list[dict[str, Any]]:
     """CoNLL's scores, for which a name needs its exact span and its type: of each type, and of all."""
     gold = {(at, *name) for at, sentence in enumerate(sentences) for name in sentence.names}
     tagged = tagger.tag([sentence.text for sentence in sentences])
@@ -40,26 +64,50 @@ def entity_scores(tagger: CrfTagger, sentences: Sequence[Sentence]) -> list[dict
     return rows
 
 
+def _from_wiki(folder: DataFolder, lang: str) -> list[Sentence]:
+    types, tables = EntityTypes(folder.annotator(lang, "types")), folder.current(lang).resolve() / "tables"
+    with progress(f"{lang}: tagging sentences by their links", None, "sentences"):
+        sentences = wiki_sentences(Lexicon(open_dictionary(folder, lang)), types, tables, row_groups(tables / "texts"))
+    if not any(sentence.names for sentence in sentences):
+        raise MboeError(
+            f"The wiki '{lang}' has no sentence with typed links to learn from. Give a file of tagged sentences."
+        )
+    return sentences
+
+
 def fit_tagger(
-    folder: DataFolder, lang: str, files: Sequence[Path], test: Path | None, encoding: str, force: bool
+    folder: DataFolder, lang: str, training: Training, resources: Resources, force: bool
 ) -> list[dict[str, Any]]:
-    """Return the scores on `test`, or without it the size of the training data."""
-    inputs = list(map(file_record, files))
-    sentences = [sentence for path in files for sentence in read_sentences(path, encoding)]
-    held_out = read_sentences(test, encoding) if test else None
-    identity = fingerprint(FORMATS["ner"].version, [(sentence.text, sentence.names) for sentence in sentences])
-    summary = [{"sentences": len(sentences), "names": sum(len(sentence.names) for sentence in sentences)}]
+    """Return the scores on the test file, or without one the size of the training data."""
+    inputs, algorithm = list(map(file_record, training.files)), training.algorithm
+    sentences = [sentence for path in training.files for sentence in read_sentences(path, training.encoding)]
+    held_out = read_sentences(training.test, training.encoding) if training.test else None
+    has_prose = folder.is_built(lang) and BUILD.read(folder.current(lang))["totals"]["texts"]
+    types = fit_types(folder, lang, resources)["identity"] if has_prose or not inputs else None
+    # The 1 keeps a CRF's identity what the first format's was.
+    identity = fingerprint(
+        1 if algorithm == "crf" else algorithm, [(own.text, own.names) for own in sentences] or types
+    )
     path = folder.annotator(lang, "ner")
-    earlier = {} if force else manifest_of(folder, lang, "ner")
-    if earlier and earlier["identity"] != identity:
-        names = ", ".join(record["name"] for record in earlier["inputs"])
-        raise MboeError(f"There is already a tagger at {path}, trained on other data ({names}). --force replaces it.")
-    if earlier:
+    manifest = {} if force else manifest_of(folder, lang, "ner")
+    if manifest.get("identity") == identity:
         say(f"{path} is already fitted, on the same data.")
+    elif manifest and (manifest["inputs"] or inputs):
+        source = ", ".join(record["name"] for record in manifest["inputs"]) or "the wiki"
+        how = f"{manifest.get('algorithm', 'crf')} on {source}"
+        raise MboeError(
+            f"There is already a tagger at {path}, trained on other data or in another way ({how}). --force replaces it."
+        )
     else:
+        sentences = sentences or _from_wiki(folder, lang)
+        summary = [{"sentences": len(sentences), "names": sum(len(sentence.names) for sentence in sentences)}]
+        manifest = {"lang": lang, "identity": identity, "inputs": inputs, "summary": summary, "algorithm": algorithm}
+        if inputs and (other := other_language(" ".join(sentence.text for sentence in sentences[:20]), lang)):
+            warn(f"The sentences look like '{other}', and the tagger is for '{lang}'. Check --lang.")
+            manifest["written_in"] = other
         say(f"{lang}: training on {len(sentences):,} sentences.")
         with drafting(folder, lang, "ner") as draft:
-            train_crf(sentences, draft / MODEL_FILE)
-            finish(draft, "ner", {"lang": lang, "identity": identity, "inputs": inputs, "summary": summary}, {})
+            _TRAINERS[algorithm](sentences, draft / MODEL_FILES[algorithm])
+            finish(draft, "ner", manifest, {})
         say(f"Saved {path}.")
-    return entity_scores(open_tagger(folder, lang), held_out) if held_out else summary
+    return entity_scores(open_tagger(folder, lang), held_out) if held_out else list(manifest["summary"])

@@ -12,6 +12,7 @@ from mboe_core.languages import split_language
 from mboe_core.progress import warn
 from mboe_core.readers.batches import in_batches
 from mboe_core.readers.documents import Document
+from mboe_core.rows import with_ids
 
 # Doubtful links say something of a subject too, so the wikifier keeps them here, at the weight of their confidence.
 WIKIFIER_THRESHOLD = 0.0
@@ -20,19 +21,23 @@ SHOWN_ENTITIES = 5
 
 def vectors(engine: Engine, batches: Iterable[list[Document]]) -> tuple[pl.DataFrame, pl.DataFrame]:
     """The documents (`at`, doc, lang), and the tf-idf `weight` of each entity in each, scaled to length 1."""
-    documents: list[tuple[str, str]] = []
-    parts = []
+    count, listed, parts = 0, [], []
     title = pl.coalesce("hub_title", "title") if engine.linking.hub else pl.col("title")
     for batch, rows in engine.stream(batches, WIKIFIER_THRESHOLD if engine.linking.method == "wifi" else None):
-        at = (pl.col("doc") + len(documents)).alias("at")
-        counted = rows.drop_nulls("page_id").group_by(at, ENTITY, maintain_order=True)
+        at = (pl.col("doc") + count).alias("at")
+        counted = rows.with_columns(ENTITY).drop_nulls("entity").group_by(at, "entity", maintain_order=True)
         parts.append(counted.agg(title=title.first(), weight=pl.sum("confidence")))
-        documents += [(document.id, document.lang) for document in batch]
-    idf = np.log(len(documents) + 1) - pl.len().over("entity").log()
+        listed.append(
+            with_ids(
+                pl.select(doc=pl.int_range(len(batch)), lang=pl.Series([own.lang for own in batch], dtype=pl.String)),
+                batch,
+            )
+        )
+        count += len(batch)
+    idf = np.log(count + 1) - pl.len().over("entity").log()
     weights = pl.concat(parts).with_columns(weight=pl.col("weight").sqrt() * idf)
     weights = weights.with_columns(pl.col("weight") / pl.col("weight").pow(2).sum().over("at").sqrt())
-    listed = pl.DataFrame(documents, {"doc": pl.String, "lang": pl.String}, orient="row")
-    return listed.with_columns(at=pl.int_range(pl.len())), weights
+    return pl.concat(listed, how="diagonal").with_columns(at=pl.int_range(pl.len())), weights
 
 
 def nearest(documents: pl.DataFrame, weights: pl.DataFrame, read: list[int], top: int) -> pl.DataFrame:
@@ -49,7 +54,7 @@ def nearest(documents: pl.DataFrame, weights: pl.DataFrame, read: list[int], top
         .agg(similarity=pl.sum("share").round(9), entities=pl.col("title").head(SHOWN_ENTITIES))
         .join(documents, "at")
         .sort(-pl.col("similarity"), "at")
-        .select("doc", "lang", "similarity", "entities")
+        .select("doc", "lang", "similarity", "entities", pl.exclude("at", "doc", "lang", "similarity", "entities"))
         .head(top)
     )
 
@@ -75,6 +80,6 @@ def similar(
     check_top(top)
     if not read and not others:
         raise MboeError("Say what was read: --read ID for a document of the input, or --read-from FILE for others.")
-    listed, weights = vectors(engine, in_batches(chain(others, documents)))
+    listed, weights = vectors(engine, chain(in_batches(others), in_batches(documents)))
     positions = [*range(len(others)), *(_position(listed[len(others) :], name) for name in read)]
     return nearest(listed, weights, positions, top)

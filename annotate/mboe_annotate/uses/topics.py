@@ -2,45 +2,101 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import date, timedelta
+from pathlib import Path
+from typing import get_args
 
 import polars as pl
 
 from mboe_annotate.engine import ENTITY, Engine
-from mboe_core.errors import check_top
+from mboe_annotate.methods import Period
+from mboe_core.errors import MboeError, check_top
+from mboe_core.pictures import check_picture, save_picture
 from mboe_core.readers.documents import Document
+from mboe_core.rows import own_name
+
+GROUP = "group"
+_Sizes = Counter[tuple[str, str]]  # the documents of each group and language
 
 
-def topics(engine: Engine, batches: Iterable[list[Document]], top: int) -> pl.DataFrame:
-    """A topic's score is the sum, over the documents, of its greatest confidence in each."""
-    check_top(top)
-    names = ["qid", "title", *(["hub_title", "hub_url"] if engine.linking.hub else [])]
-    sizes: Counter[str] = Counter()
+@dataclass(frozen=True)
+class Grouping:
+    """Documents are grouped by the first value that they keep, which is a date if there is a `period`."""
+
+    name: str | None = None
+    period: str | None = None
+    plot: Path | None = None
+
+    def __post_init__(self) -> None:
+        if self.period not in (None, *get_args(Period)):
+            raise MboeError(f"Unknown period {self.period!r}. Use {', '.join(get_args(Period))}.")
+        if self.period and not self.name:
+            raise MboeError("--period groups dates, so it goes with --by and a column of them.")
+        check_picture(self.plot)
+
+    def of(self, document: Document) -> str:
+        value = (document.kept[0] or "").strip() if self.name else ""
+        if not value or not self.period:
+            return value
+        try:
+            day = date.fromisoformat(value[:10].replace("/", "-"))
+        except ValueError:
+            raise MboeError(
+                f"Document {document.id!r} has the {self.name} {value[:60]!r}. Write dates like 2026-12-31, or leave out --period."
+            ) from None
+        first = day - timedelta(day.weekday()) if self.period == "week" else day
+        return first.isoformat()[: {"month": 7, "year": 4}.get(self.period)]
+
+
+def _totals(
+    engine: Engine, batches: Iterable[list[Document]], grouping: Grouping, names: list[str]
+) -> tuple[pl.DataFrame, _Sizes]:
+    sizes: _Sizes = Counter()
     totals: list[pl.DataFrame] = []
     for batch, rows in engine.stream(batches):
-        sizes.update(document.lang for document in batch)
+        groups = pl.Series(GROUP, list(map(grouping.of, batch)), pl.String)
+        # A document that was skipped has one row, with no confidence.
+        skipped = set(rows.filter(pl.col("confidence").is_null())["doc"])
+        sizes.update((groups[at], document.lang) for at, document in enumerate(batch) if at not in skipped)
         by_document = (
-            rows.drop_nulls("page_id")
-            .group_by("doc", ENTITY, "lang", *names)
-            .agg(score=pl.max("confidence"), documents=pl.lit(1, pl.Int64))
+            rows.with_columns(ENTITY, groups.gather(rows["doc"]))
+            .drop_nulls("entity")
+            .group_by("doc", GROUP, "entity", "lang")
+            .agg(pl.col(names).first(), score=pl.max("confidence"), documents=pl.lit(1, pl.Int64))
             .drop("doc")
         )
-        totals = [pl.concat([*totals, by_document]).group_by("entity", "lang", *names).sum()]
-    shares = [
-        (pl.col("documents").filter(pl.col("lang") == lang).sum() / size).alias(lang)
-        for lang, size in sorted(sizes.items())
-    ]
-    return (
-        totals[0]
-        # English titles are the most widely read. Failing one, the language that covers the topic most names it.
-        .sort(pl.col("lang") != "en", -pl.col("documents"), "lang")
-        .group_by("entity")
-        .agg(
-            pl.col(names).drop_nulls().first(),
-            pl.sum("documents"),
-            pl.sum("score").round(9),
-            coverage=pl.struct(shares) if shares else pl.lit(None),
-        )
-        .sort(-pl.col("score"), "entity")
-        .drop("entity")
-        .head(top)
+        totals = [pl.concat([*totals, by_document]).group_by(GROUP, "entity", "lang", *names).sum()]
+    return totals[0], sizes
+
+
+def topics(engine: Engine, batches: Iterable[list[Document]], top: int, grouping: Grouping) -> pl.DataFrame:
+    """A topic's score is the sum, over the documents, of its greatest confidence in each. Each group has its `top`."""
+    check_top(top)
+    names = ["qid", "title", *(["hub_title", "hub_url"] if engine.linking.hub else [])]
+    totals, counted = _totals(engine, batches, grouping, [*names, "type"])
+    langs = sorted({lang for _, lang in counted})
+
+    def size(*among: str) -> pl.Expr:
+        sizes = {group: sum(counted[group, lang] for lang in among) or None for group, _ in counted}
+        return pl.col(GROUP).replace_strict(sizes, default=None, return_dtype=pl.Int64)
+
+    # English titles are the most widely read. Failing one, the language that covers the topic most names it.
+    order = pl.col("lang") != "en", -pl.col("documents").sum().over("entity", "lang"), "lang", "type", "title"
+    titles = totals.sort(order).group_by("entity").agg(pl.col(*names, "type").drop_nulls().first())
+    in_each = (pl.col("documents").filter(pl.col("lang") == lang).sum().alias(f"in {lang}") for lang in langs)
+    shares = [(pl.col(f"in {lang}") / size(lang)).alias(lang) for lang in langs]
+    rows = (
+        totals.group_by(GROUP, "entity")
+        .agg(pl.sum("documents"), pl.sum("score").round(9), *in_each)
+        .join(titles, "entity")
+        .with_columns(coverage=pl.struct(shares) if shares else pl.lit(None), share=pl.col("documents") / size(*langs))
+        .sort(GROUP, -pl.col("score"), "entity")
     )
+    if grouping.plot:
+        from mboe_annotate.uses.topic_plot import topic_plot
+
+        save_picture(topic_plot(rows, sorted({group for group, _ in counted}), top, grouping.name), grouping.plot)
+    columns = [*names, "documents", "score", "coverage", "type", "share"]
+    group = [pl.col(GROUP).replace("", None).alias(own_name(grouping.name, columns))] if grouping.name else []
+    return rows.filter(pl.int_range(pl.len()).over(GROUP) < top).select(*group, *columns)

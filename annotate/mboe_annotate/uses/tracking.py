@@ -10,10 +10,14 @@ from mboe_core.rows import with_ids
 
 
 def track(engine: Engine, batches: Iterable[list[Document]], entities: Collection[str]) -> Iterator[pl.DataFrame]:
-    """For each document and entity, its most confident link, with the number of `mentions` and an `excerpt`."""
+    """For each document and entity, its most confident link, with the number of `mentions` and an `excerpt`.
+
+    With no `entities`, all that the engine links are tracked.
+    """
     for batch, rows in engine.stream(batches):
-        rows = rows.with_columns(ENTITY).filter(pl.col("entity").is_in(list(entities)))
+        rows = rows.with_columns(ENTITY).drop_nulls("entity")
+        rows = rows.filter(pl.col("entity").is_in(list(entities))) if entities else rows
         is_best = pl.int_range(pl.len()) == pl.col("confidence").arg_max()
         rows = rows.with_columns(mentions=pl.len().over("doc", "entity").cast(pl.Int64))
-        rows = rows.filter(is_best.over("doc", "entity")).drop("entity", "type")
-        yield with_ids(rows.with_columns(excerpts(rows, batch)), batch)
+        rows = rows.filter(is_best.over("doc", "entity"))
+        yield with_ids(rows.drop("entity", "type").with_columns(excerpts(rows, batch), rows["type"]), batch)

@@ -1,6 +1,6 @@
 """A wiki's articles with their links, which are the wikifier's labelled data."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -56,9 +56,15 @@ class Articles:
         )
 
 
-def with_links(tables: Path, groups: list[RowGroup]) -> Iterator[tuple[float, pa.Table, pa.Table]]:
-    """The size, the texts and the links of a few articles at a time. Pages with no prose have their links there too."""
-    links = ByPage(table_batches(tables / "links", _LINKS.names), _LINKS)
+def with_links(
+    tables: Path, groups: list[RowGroup], more: Sequence[str] = ()
+) -> Iterator[tuple[float, pa.Table, pa.Table]]:
+    """The size, the texts and the links of a few articles at a time. Pages with no prose have their links there too.
+
+    `more` names other columns of text that the links are to have.
+    """
+    schema = pa.schema([*_LINKS, *(pa.field(name, pa.large_string()) for name in more)])
+    links = ByPage(table_batches(tables / "links", schema.names), schema)
     for group in groups:
         for texts in slices(group.read()):
             yield group.size * len(texts) / group.rows, texts, links.through(texts["page_id"][-1].as_py())

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from mboe_annotate.counters import add_at
+from mboe_annotate.entity_types.saved import EntityTypes
 from mboe_annotate.wifi import neighbours
 from mboe_core.native.jit import Array, inlined, kernel
 from mboe_core.native.strings import readonly
@@ -45,8 +46,9 @@ def is_bridge(tokens: Tokens) -> Array:
 class Counts:
     """`seen` and `linked` count articles, for each key in each case. The rest count links or occurrences."""
 
-    def __init__(self, lexicon: Lexicon, arrays: Mapping[str, Array]) -> None:
-        self.lexicon, self.arrays = lexicon, arrays
+    def __init__(self, lexicon: Lexicon, arrays: Mapping[str, Array], types: EntityTypes | None = None) -> None:
+        """A wikifier of the first two formats knows no types."""
+        self.lexicon, self.arrays, self.types = lexicon, arrays, types
         self.shift = np.uint64(65 - len(arrays["words"]).bit_length())
 
     def slots(self, hashes: Array) -> Array:

@@ -3,16 +3,18 @@
 import numpy as np
 import polars as pl
 
+from mboe_annotate.entity_types.kinds import COMMON, LOC, MISC, ORG, PER
 from mboe_annotate.wifi import relatedness as graph_features
 from mboe_annotate.wifi.counts import BESIDE_ENTITY, BESIDE_LINK, BESIDE_PHRASE, Counts
 from mboe_annotate.wifi.graph import Graph
-from mboe_annotate.wifi.names import name_features
+from mboe_annotate.wifi.names import is_beside_person, name_features
 from mboe_annotate.wifi.spans import best_around
 from mboe_dictionaries.lexicon import Lexicon, Scan
 from mboe_dictionaries.matcher.occurrences import IS_NUMBER, LOWER_CASE
 
 LOCAL_TERMS = 44
 MIN_TERM_WEIGHT = 0.05
+_KINDS = {"is_common": COMMON, "is_person": PER, "is_organisation": ORG, "is_place": LOC, "is_other_name": MISC}
 _RELATIVE = ("relatedness", "most_related", "given_terms", "best_article", "mean_article")
 
 OF_SENSE = (
@@ -21,6 +23,8 @@ OF_SENSE = (
     *(f"{name}_behind" for name in _RELATIVE),
     *("elsewhere", "title_words", "title_in_doc", "title_in_passage", "title_numbers_missing"),
     *("word_before", "word_after", "tokens"),
+    *_KINDS,
+    *("beside_person", "beside_person_elsewhere"),
 )
 OF_LINK = (
     *OF_SENSE,
@@ -112,13 +116,19 @@ def _title_features(lexicon: Lexicon, scan: Scan, mentions: pl.DataFrame, rows: 
     )
 
 
+def _with_person_features(counts: Counts, scan: Scan, mentions: pl.DataFrame) -> pl.DataFrame:
+    is_beside = is_beside_person(counts, scan.tokens, mentions["first"].to_numpy(), mentions["last"].to_numpy())
+    mentions = mentions.with_columns(beside_person=is_beside)
+    return mentions.with_columns(beside_person_elsewhere=pl.col("beside_person").mean().over("doc", "key"))
+
+
 def of_senses(
     counts: Counts, graph: Graph, scan: Scan, mentions: pl.DataFrame, senses: pl.DataFrame, wanted: pl.Expr
 ) -> pl.DataFrame:
     """A row with OF_SENSE for each sense of each wanted mention. Its rows are together, the most common first."""
     context = _context(mentions, senses)
     rows = mentions.with_columns(**_nearest_terms(mentions, context)).filter(wanted)
-    rows = rows.join(senses, "key", maintain_order="left_right")
+    rows = _with_person_features(counts, scan, rows).join(senses, "key", maintain_order="left_right")
     terms = _terms(context, mentions.select("doc", "passage").unique(maintain_order=True))
     rows = rows.hstack(graph_features.relatedness(graph, terms, rows))
 
@@ -140,6 +150,7 @@ def of_senses(
         )
         .with_columns(
             *((pl.col(name).max().over("mention") - pl.col(name)).alias(f"{name}_behind") for name in _RELATIVE),
+            *((pl.col("kind") == kind).alias(name) for name, kind in _KINDS.items()),
             elsewhere=(pl.col("named").fill_null(0) - pl.col("own").fill_null(0)).round(6),
             case_fit=pl.when(pl.col("case") == LOWER_CASE).then(-capitals).otherwise(capitals),
         )

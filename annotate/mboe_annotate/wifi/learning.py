@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from mboe_annotate.entity_types.saved import EntityTypes
 from mboe_annotate.stages import Stages, Wiki, publish
 from mboe_annotate.wifi import features, models
 from mboe_annotate.wifi.articles import Articles
@@ -67,17 +68,23 @@ def _train(sample: Sample, folds: list[Array], stages: Stages) -> tuple[Trees, T
     return disambiguator, Trees.load(stages.run("detector", learn_links) / DETECTOR)
 
 
-def _working_copy(lexicon: Lexicon, counted: Path, linked: Path, scratch: Path) -> Sample:
+def _working_copy(lexicon: Lexicon, types: EntityTypes | None, counted: Path, linked: Path, scratch: Path) -> Sample:
     """Holding out changes the counts, and a run that is stopped must leave its stages as they were."""
     with progress(f"{lexicon.lang}: copying the counts", None, "B"):
         shutil.copytree(counted, scratch, dirs_exist_ok=True)
     graph = open_graph(linked)
     graph = graph._replace(hidden=graph.hidden.copy())
-    return Sample(Counts(lexicon, open_counts(scratch)), graph, Articles.load(counted), sample_nodes(linked))
+    return Sample(Counts(lexicon, open_counts(scratch), types), graph, Articles.load(counted), sample_nodes(linked))
 
 
 def fit_wikifier(
-    lexicon: Lexicon, wikis: Sequence[Wiki], groups: list[RowGroup], stages: Stages, draft: Path, resources: Resources
+    lexicon: Lexicon,
+    types: EntityTypes | None,
+    wikis: Sequence[Wiki],
+    groups: list[RowGroup],
+    stages: Stages,
+    draft: Path,
+    resources: Resources,
 ) -> tuple[dict[str, Any], dict[str, Array]]:
     """Write the files into `draft`, and return the manifest's fields and the arrays. The first wiki is the own."""
     stages.check_space(2 * count_bytes(lexicon, count_links(wikis[:1])) + _GRAPH_BYTES_PER_LINK * count_links(wikis))
@@ -95,7 +102,7 @@ def fit_wikifier(
 
     linked, counted = stages.run("graph", link), stages.run("counts", count)
     with stages.scratch() as scratch:
-        sample = _working_copy(lexicon, counted, linked, scratch)
+        sample = _working_copy(lexicon, types, counted, linked, scratch)
         with sample.without(np.concatenate([dev, test])):
             disambiguator, detector = _train(sample, folds, stages)
             wanted = pl.col("is_anchor") | pl.col("is_linkable")

@@ -3,6 +3,7 @@
 import numpy as np
 import polars as pl
 
+from mboe_annotate.entity_types.kinds import UNKNOWN
 from mboe_annotate.wifi.counts import Counts
 from mboe_annotate.wifi.names import is_date
 from mboe_annotate.wifi.spans import best_around
@@ -63,6 +64,7 @@ def senses_of(counts: Counts, keys: Array) -> pl.DataFrame:
             "capitalised": arrays["capitalised"][candidate],
             "key_links": totals[row, WEIGHT],
             "senses": totals[row, SENSES],
+            "kind": counts.types.kinds(counts.lexicon.page_ids[stored.entity[candidate]]) if counts.types else UNKNOWN,
         }
     )
 
@@ -98,6 +100,8 @@ def find_mentions(counts: Counts, scan: Scan, also: Array | None = None) -> tupl
 
     doc, first, last = (mentions[name].to_numpy() for name in ("doc", "first", "last"))
     origin, end = (np.searchsorted(scan.tokens.doc, doc, side).astype(np.int32) for side in ("left", "right"))
+    # The empty token before the first text is not its own, any more than the one before a later text is.
+    origin = origin.clip(min=1)
     # Passages of one document are of equal length, so that its last is not a few words with no context.
     length = (end - origin) / np.ceil((end - origin) / PASSAGE_TOKENS)
     is_strong = mentions["case_link_probability"].to_numpy() >= STRONG_LINK_PROBABILITY

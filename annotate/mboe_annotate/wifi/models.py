@@ -1,12 +1,14 @@
 """The two boosted models. Each corrects a prior, so with too little data to learn from it is that prior."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 import polars as pl
 from scipy.special import expit, logit
 
+from mboe_annotate.wifi.boosting import boosted_apart, softmax, softmax_gradients
 from mboe_annotate.wifi.features import OF_LINK, OF_SENSE
 from mboe_annotate.wifi.trees import MAX_LEAVES, Trees, as_columns
 from mboe_core.mapped import Array
@@ -26,12 +28,8 @@ def _boosted(
 ) -> Trees:
     if min(labels.sum(), (~labels).sum()) < MIN_EXAMPLES:
         return Trees.of(names, [])
-    import lightgbm
-
-    with progress(step, rounds, "trees") as advance:
-        data = lightgbm.Dataset(as_columns(rows, names).T, labels, init_score=prior)
-        booster = lightgbm.train(_BOOSTING | settings, data, rounds, callbacks=[lambda _: advance(1)])
-    return Trees.of(names, booster.dump_model()["tree_info"])
+    with progress(step, None, "trees"):
+        return Trees.of(names, boosted_apart(as_columns(rows, names).T, labels, prior, rounds, _BOOSTING | settings))
 
 
 def _sense_prior(rows: pl.DataFrame) -> Array:
@@ -42,20 +40,10 @@ def _link_prior(rows: pl.DataFrame) -> Array:
     return np.asarray(logit((rows["case_link_probability"] * rows["certainty"]).to_numpy().clip(1e-4, 0.99)))
 
 
-def _softmax(scores: Array, rank: Array) -> Array:
-    """Over the senses of each mention, whose rows begin at rank 0."""
-    weights, mention = np.exp(scores.clip(-50, 50)), np.cumsum(rank == 0) - 1
-    return np.asarray(weights / np.bincount(mention, weights)[mention])
-
-
 def fit_disambiguator(rows: pl.DataFrame, lang: str) -> Trees:
     """From every sense of ambiguous mentions, exactly one of which is `gold`."""
     labels, rank = (rows["entity"] == rows["gold"]).to_numpy(), rows["rank"].to_numpy()
-
-    def cross_entropy(scores: Array, _: object) -> tuple[Array, Array]:
-        probabilities = _softmax(scores, rank)
-        return probabilities - labels, 2 * probabilities * (1 - probabilities)
-
+    cross_entropy = partial(softmax_gradients, labels, rank)
     step = f"{lang}: boosting the choice of sense"
     return _boosted(step, rows, OF_SENSE, labels, _sense_prior(rows), objective=cross_entropy, **_SENSES)
 
@@ -64,7 +52,7 @@ def disambiguate(trees: Trees, rows: pl.DataFrame) -> pl.DataFrame:
     """The row of each mention's likeliest sense, with its probability as `certainty`."""
     scores, is_ambiguous = _sense_prior(rows), (rows["senses"] > 1).to_numpy()
     scores[is_ambiguous] += trees.predict(rows.filter(is_ambiguous))
-    rows = rows.with_columns(certainty=_softmax(scores, rows["rank"].to_numpy()))
+    rows = rows.with_columns(certainty=softmax(scores, rows["rank"].to_numpy()))
     return rows.filter(pl.col("rank") == pl.col("certainty").arg_max().over("mention"))
 
 

@@ -3,7 +3,10 @@
 import numpy as np
 import polars as pl
 
+from mboe_annotate.entity_types.beside import words_beside
+from mboe_annotate.entity_types.kinds import CALENDAR, COMMON, LOC, ORG, PER
 from mboe_annotate.wifi.counts import Counts
+from mboe_annotate.wifi.scripts import PLAIN, code_points, is_in_katakana_name, scripts_of
 from mboe_core.mapped import Array
 from mboe_dictionaries.lexicon import Lexicon, Scan
 from mboe_dictionaries.matcher.occurrences import (
@@ -13,6 +16,7 @@ from mboe_dictionaries.matcher.occurrences import (
     IS_WORD,
     LOWER_CASE,
     OPENS_SENTENCE,
+    Tokens,
 )
 
 # The share of a word's uses inside sentences that must have a capital for it to be a name.
@@ -38,6 +42,26 @@ def is_date(lexicon: Lexicon, scan: Scan) -> Array:
     return np.asarray(dates)
 
 
+def is_beside_person(counts: Counts, tokens: Tokens, first: Array, last: Array) -> Array:
+    """Whether the words on either side of some spans are those that stand beside people, such as "Senator"."""
+    if counts.types is None:
+        return np.zeros(len(first), np.bool_)
+    return np.asarray(
+        np.any([counts.types.tells_of_person(own) for own in words_beside(tokens, first, last).values()], 0)
+    )
+
+
+def _is_whole_without_capitals(scan: Scan, rows: pl.DataFrame) -> Array:
+    """There only the type tells of a name. A single character is too often part of another word."""
+    points, first, last = code_points(scan), rows["first"].to_numpy(), rows["last"].to_numpy()
+    scripts = scripts_of(scan, points)
+    runs_on = is_in_katakana_name(points, scripts, first, -1) | is_in_katakana_name(points, scripts, last - 1, 1)
+    is_long = scan.tokens.stop[last - 1] - scan.tokens.start[first] > 1
+    return np.asarray(
+        (scripts[first] != PLAIN) & is_long & ~runs_on & np.isin(rows["kind"].to_numpy(), (PER, ORG, LOC))
+    )
+
+
 def name_features(counts: Counts, scan: Scan, rows: pl.DataFrame) -> pl.DataFrame:
     """Add how likely a name is to run on at either side of each mention, and whether it `is_whole_name`."""
     tokens, first, last = scan.tokens, rows["first"].to_numpy(), rows["last"].to_numpy()
@@ -52,13 +76,18 @@ def name_features(counts: Counts, scan: Scan, rows: pl.DataFrame) -> pl.DataFram
     runs_on = pl.max_horizontal("runs_on_before", "runs_on_after")
     ends = np.where(last - first == 1, is_name[first], is_capital[first] & (tokens.shape[last - 1] != IS_WORD))
     ends |= rows["case"].to_numpy() == IN_CAPITALS
-    return rows.with_columns(runs_on_elsewhere=(runs_on >= RUNS_ON).mean().over("doc", "key")).with_columns(
-        is_whole_name=pl.Series(ends) & (runs_on < RUNS_ON) & (pl.col("runs_on_elsewhere") < 0.5)
-    )
+    is_whole = pl.Series(ends) & (runs_on < RUNS_ON) & (pl.col("runs_on_elsewhere") < 0.5)
+    if counts.types:
+        is_whole = (is_whole & ~pl.col("kind").is_in([COMMON, CALENDAR])) | pl.Series(
+            _is_whole_without_capitals(scan, rows)
+        )
+    rows = rows.with_columns(runs_on_elsewhere=(runs_on >= RUNS_ON).mean().over("doc", "key"))
+    return rows.with_columns(is_whole_name=is_whole)
 
 
 def favouring_names(rows: pl.DataFrame) -> pl.DataFrame:
-    """Raise the `confidence` of whole names, at most to the `certainty` of their sense."""
+    """Raise the `confidence` of whole names, at most to the `certainty` of their sense. Drop weekdays and the like."""
+    rows = rows.filter(pl.col("kind") != CALENDAR)
     linked = (pl.col("confidence") / pl.col("certainty")).clip(0, 1)
     raised = pl.col("certainty") * NAME_ODDS * linked / (1 + (NAME_ODDS - 1) * linked)
     return rows.with_columns(confidence=pl.max_horizontal("confidence", pl.when("is_whole_name").then(raised)))

@@ -9,7 +9,8 @@ from mboe_annotate.wifi.spans import first_come
 from mboe_dictionaries.lexicon import Scan
 from mboe_dictionaries.matcher.occurrences import CAPITALISED, HAS_CAPITAL, OPENS_SENTENCE
 
-_LINK = ("doc", "first", "last", "skipped", "entity", "confidence")
+# Editors mostly make this link, so no short form takes its place.
+IS_FIRM = ((pl.col("case_link_probability") >= 0.3) & (pl.col("case_linked") >= 5)).alias("is_firm")
 
 
 def _without_overlaps(rows: pl.DataFrame) -> pl.DataFrame:
@@ -33,7 +34,7 @@ def longest(rows: pl.DataFrame, threshold: float) -> pl.DataFrame:
 
 
 def with_surnames(counts: Counts, scan: Scan, links: pl.DataFrame) -> pl.DataFrame:
-    """Link "Curie" as the "Marie Curie" before it was. Editors never do, so the models cannot learn it.
+    """For a wikifier that has no types: link "Curie" as the "Marie Curie" before it was.
 
     A full name is its entity's title, with a first and a last word that are seldom in lower case. Its last word
     keeps a link of its own if editors mostly give it one, as with "Africa".
@@ -46,7 +47,7 @@ def with_surnames(counts: Counts, scan: Scan, links: pl.DataFrame) -> pl.DataFra
         (given >= NAME_LIKE) & (family >= 0.5) & (tokens.shape[first] & tokens.shape[final] & HAS_CAPITAL > 0)
     )
     names = names.with_columns(word=tokens.word[final]).filter(is_full_name)
-    names = names.select("doc", "first", "entity", "confidence", "word", skipped=pl.lit(0, pl.UInt8))
+    names = names.select("doc", "first", "entity", "confidence", "kind", "word", skipped=pl.lit(0, pl.UInt8))
 
     is_capital = tokens.shape & HAS_CAPITAL > 0
     is_name_word = is_capital & (tokens.shape & OPENS_SENTENCE == 0)
@@ -55,6 +56,6 @@ def with_surnames(counts: Counts, scan: Scan, links: pl.DataFrame) -> pl.DataFra
     alone = alone[~is_capital[alone - 1] | (counts.capitalised_share(tokens.word[alone - 1]) < NAME_LIKE)]
     words = pl.DataFrame({"doc": tokens.doc[alone], "first": alone, "last": alone + 1, "word": tokens.word[alone]})
     surnames = words.join_asof(names, on="first", by=["doc", "word"], check_sortedness=False).drop_nulls("entity")
-    is_firm = (pl.col("tokens") > 1) | ((pl.col("case_link_probability") >= 0.3) & (pl.col("case_linked") >= 5))
+    is_firm = (pl.col("tokens") > 1) | IS_FIRM
     ranked = (links.filter(is_firm), surnames, links.filter(~is_firm))
-    return _without_overlaps(pl.concat(part.select(_LINK) for part in ranked))
+    return _without_overlaps(pl.concat(ranked, how="diagonal"))

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from mboe_annotate.entity_types.kinds import CALENDAR
 from mboe_annotate.measures import percent, percentages
 from mboe_annotate.wifi import features, selection
 from mboe_annotate.wifi.counts import Counts
@@ -70,7 +71,9 @@ def validate(counts: Counts, batches: Iterable[Examples], disambiguator: Trees, 
         anchors.append(linked.filter(is_known).select(is_ambiguous=pl.col("senses") > 1, **verdicts))
 
         labelled = batch.occurrences.filter(~is_date(counts.lexicon, batch.scan))
-        gold += int((labelled["gold"] != labelled["subject"]).sum())
+        entities = labelled.filter(pl.col("gold") != pl.col("subject"))["gold"].to_numpy()
+        is_day = counts.types.kinds(counts.lexicon.page_ids[entities]) == CALENDAR if counts.types else False
+        gold += len(entities) - int(np.count_nonzero(is_day))
         winners = features.of_links(counts, batch.scan, chosen.filter("is_linkable"))
         scored = {
             WIKIFIER: favouring_names(with_confidence(detector, winners)),
@@ -79,6 +82,7 @@ def validate(counts: Counts, batches: Iterable[Examples], disambiguator: Trees, 
         # That editors left a whole name unlinked does not make a link on it wrong.
         has_verdict = is_judged() & (pl.col("gold").is_not_null() | pl.col("is_inside") | ~pl.col("is_whole_name"))
         for system, rows in scored.items():
+            rows = rows.filter(pl.col("kind") != CALENDAR)
             rows = rows.select("first", "last", "confidence", is_judged=has_verdict, is_right=is_right)
             for at, threshold in enumerate(THRESHOLDS):
                 links = _SELECTION[system](rows, threshold).filter("is_judged")

@@ -9,8 +9,10 @@ import polars as pl
 import pyarrow as pa
 
 from mboe_core.errors import MboeError
-from mboe_core.languages import wiki_code
-from mboe_core.readers.documents import Document
+from mboe_core.folder import DataFolder
+from mboe_core.languages import code_or_auto, wiki_code
+from mboe_core.readers.documents import Document, whole_text
+from mboe_core.readers.identifying import identified
 
 
 def listed(column: Iterable[Any], what: str) -> list[Any]:
@@ -42,10 +44,8 @@ def text_column(texts: Iterable[str]) -> pa.Array:
     try:
         # `pa.array` would import pandas where it is installed, which slows every short command.
         return pl.Series(values=values, dtype=pl.String).to_arrow()
-    except UnicodeError as error:
-        raise MboeError(
-            f"A text is not valid Unicode: {error}. Decode its file again, with the right encoding."
-        ) from error
+    except UnicodeError:
+        return pl.Series(values=list(map(whole_text, values)), dtype=pl.String).to_arrow()
 
 
 def one_each(column: Iterable[Any], what: str, count: int, of: str = "text") -> list[Any]:
@@ -54,11 +54,12 @@ def one_each(column: Iterable[Any], what: str, count: int, of: str = "text") -> 
     return values
 
 
-def as_documents(texts: Iterable[str], lang: str | Iterable[str]) -> list[Document]:
-    """`lang` is one language, or one for each text. A document's id is its position."""
-    strings = text_column(texts).to_pylist()
+def as_documents(texts: Iterable[str], lang: str | Iterable[str], folder: DataFolder | None = None) -> list[Document]:
+    """`lang` is one language, or one for each text. With a `folder` it may be AUTO. A text's id is its position."""
+    strings, code = text_column(texts).to_pylist(), code_or_auto if folder else wiki_code
     if isinstance(lang, str):
-        codes = [wiki_code(lang)] * len(strings)
+        codes = [code(lang)] * len(strings)
     else:
-        codes = list(map(wiki_code, one_each(lang, "languages", len(strings))))
-    return [Document(str(at), text, codes[at]) for at, text in enumerate(strings)]
+        codes = list(map(code, one_each(lang, "languages", len(strings))))
+    documents = [Document(str(at), text, codes[at]) for at, text in enumerate(strings)]
+    return list(identified(documents, folder, lang)) if folder else documents

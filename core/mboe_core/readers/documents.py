@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from mboe_core.errors import MboeError
-from mboe_core.languages import wiki_code
+from mboe_core.languages import AUTO, wiki_code
 from mboe_core.progress import warn
 from mboe_core.qids import is_qid
 from mboe_core.readers.records import (
@@ -31,6 +31,7 @@ Label = Any  # one label, or a list of them
 _NOT_TEXT = (".xlsx", ".xls", ".ods", ".docx", ".pdf", ".gz", ".bz2", ".zip")
 _ITEM = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|-?[0-9][0-9.]*+|True|False"""
 FASTTEXT_MARK = "__label__"
+_SURROGATE = re.compile("[\ud800-\udfff]")
 # As Python writes a list, a tuple or a set, or as NumPy writes an array, which has no commas.
 _WRITTEN_LIST = re.compile(rf"\s*[\[({{]\s*(?:(?:{_ITEM})[\s,]*+)*+[\])}}]\s*")
 # Parsing a tag such as jpn_Jpan would cost more than the rest of reading a row.
@@ -44,6 +45,7 @@ class Document:
     lang: str
     label: Label = None
     entities: list[str] | None = None  # QIDs that take the place of detection
+    kept: tuple[str | None, ...] = ()  # its values in the layout's `keep`
 
 
 @dataclass(frozen=True)
@@ -54,13 +56,16 @@ class Layout:
     text_column: str = "text"
     label_column: str | None = None
     encoding: str | None = "utf-8"  # None for a data set in its own format, which no flag changes
+    keep: tuple[str, ...] = ()  # columns that go into the results
+    has_entities: bool = True  # whether the column `entities` is used
+    may_be_auto: bool = False  # whether the language may be AUTO, which `identified` then settles
 
 
 def as_text(value: Any) -> str:
     if value is None or value != value:
         return ""
     # Tools that meet a missing value turn a column of whole numbers into floats.
-    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+    return whole_text(str(int(value) if isinstance(value, float) and value.is_integer() else value))
 
 
 def whole_number(text: str) -> str | None:
@@ -132,9 +137,10 @@ def _label(row: dict[str, Any], layout: Layout, where: str) -> Label:
 
 def _language(given: Any, layout: Layout, where: object) -> str:
     if not (name := as_text(given).strip() or layout.lang):
-        raise MboeError(f"{where} has no language. Give --lang, as in --lang ja, or a `lang` column in a table.")
+        auto = " or --lang auto" if layout.may_be_auto else ""
+        raise MboeError(f"{where} has no language. Give --lang, as in --lang ja{auto}, or a `lang` column in a table.")
     try:
-        return _wiki_code(name)
+        return AUTO if layout.may_be_auto and name.lower() == AUTO else _wiki_code(name)
     except MboeError as error:
         raise MboeError(f"{where}: {error}") from None
 
@@ -157,13 +163,30 @@ def read_table(path: Path, layout: Layout, labelled: bool) -> Iterator[Document]
     return from_records(read_records(existing(path), layout.encoding, layout.text_column), layout, labelled)
 
 
+def _kept(value: Any) -> str | None:
+    """Every kept column is text, since a later row may have a value of another type."""
+    if isinstance(value, list | dict | bool):
+        return json.dumps(value, ensure_ascii=False, default=str)
+    return None if value is None or value != value else whole_text(str(value))
+
+
+def whole_text(text: str) -> str:
+    """JSON can hold half of an emoji, which UTF-8 cannot. U+FFFD takes its place, so offsets stay as they are."""
+    return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
+
+
 def from_records(records: Iterable[Record], layout: Layout, labelled: bool) -> Iterator[Document]:
+    keep = [column_name(name) for name in layout.keep]
     for position, (where, row) in enumerate(records):
+        if position == 0 and (missing := [name for name in keep if name not in row]):
+            raise MboeError(
+                f"{where} has no column '{missing[0]}', only {', '.join(map(repr, row))}. Name one of those."
+            )
         text = row[column_name(layout.text_column)]
         if isinstance(text, list | dict | bytes):
             raise MboeError(f"{where}: the text is a {type(text).__name__}. Give each document as one string.")
         # A table cannot tell an empty cell from a missing value. A document with no entities has [].
-        qids = row.get("entities")
+        qids = row.get("entities") if layout.has_entities else None
         qids = None if isinstance(qids, str | float) and not as_text(qids).strip() else qids
         yield Document(
             as_text(row.get("id")).strip() or str(position),
@@ -171,6 +194,7 @@ def from_records(records: Iterable[Record], layout: Layout, labelled: bool) -> I
             _language(row.get("lang"), layout, where),
             _label(row, layout, where) if labelled else None,
             None if qids is None else checked_entities(_as_list(qids, where, r",;|\s"), where),
+            tuple(_kept(row.get(name)) for name in keep),
         )
 
 
@@ -196,20 +220,22 @@ def lines_of(path: Path | None, layout: Layout, unit: str) -> Iterator[str]:
 def read_documents(path: Path | None, layout: Layout) -> Iterator[Document]:
     """A table's rows, a folder's files, or the lines of a text file.
 
-    None is standard input, which is JSON Lines unless its language is given.
+    None is standard input, which is JSON Lines unless its language is given and no column is kept.
     """
-    if path is None and not layout.lang and not os.isatty(0):
+    if path is None and (layout.keep or not layout.lang) and not os.isatty(0):
         yield from from_records(json_lines(None, layout.encoding, column_name(layout.text_column)), layout, False)
         return
     if path is not None and not existing(path).is_dir() and path.suffix.lower() in (*READERS, *_NOT_TEXT):
         yield from read_table(path, layout, labelled=False)
         return
+    if layout.keep:
+        raise MboeError(f"{path or 'The input'} is plain text, so it has no column '{layout.keep[0]}'. Give a table.")
     lang = _language(None, layout, path or "Standard input")
     if path is not None and path.is_dir():
         for file in visible_files(path):
             # Line ends stay as they are, so that offsets are offsets into the file.
             with reading(file, layout.encoding, newline="") as stream:
-                yield Document(file.relative_to(path).as_posix(), stream.read(), lang)
+                yield Document(whole_text(file.relative_to(path).as_posix()), stream.read(), lang)
     else:
         for position, line in enumerate(lines_of(path, layout, "document")):
             yield Document(str(position), line, lang)

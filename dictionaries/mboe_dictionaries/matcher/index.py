@@ -131,10 +131,14 @@ def _add_keys(index: Index, keys: Strings, tokens: Array, first: int) -> None:
         add_to_filter(index.filter, tokens, count)
 
 
-def hashes_of(lang: str, texts: pa.Array, is_scrambled: bool = False) -> Array:
-    packed, out = strings.from_arrow(texts), np.empty(len(texts), np.uint64)
-    _hash(build_loose_alphabet(lang), packed, token_buffer(strings.longest(packed)), is_scrambled, out)
+def hashes_in(alphabet: Array, texts: Strings, is_scrambled: bool = False) -> Array:
+    out = np.empty(len(texts.offsets) - 1, np.uint64)
+    _hash(strings.readonly(alphabet), texts, token_buffer(strings.longest(texts)), is_scrambled, out)
     return out
+
+
+def hashes_of(lang: str, texts: pa.Array, is_scrambled: bool = False) -> Array:
+    return hashes_in(build_loose_alphabet(lang), strings.from_arrow(texts), is_scrambled)
 
 
 def forms_of(lang: str, keys: pa.Array) -> pa.Array:

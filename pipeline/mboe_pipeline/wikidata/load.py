@@ -8,7 +8,7 @@ from typing import Any
 
 import pyarrow.parquet as pq
 
-from mboe_core.artifacts import locked
+from mboe_core.artifacts import link, locked
 from mboe_core.catalog import SITELINKS, write_catalog
 from mboe_core.database import open_database
 from mboe_core.errors import MboeError, writing_to
@@ -116,9 +116,9 @@ def _expose(folder: DataFolder) -> None:
     for partition in tables.glob("*/lang=*"):
         table, lang = partition.parent.name, partition.name.removeprefix("lang=")
         if table == "sitelinks" or lang not in built:
-            publishing.link(folder.table(table, lang), partition)
+            link(folder.table(table, lang), partition)
     for table in ("sitelinks", "interlanguage"):
-        for link in (folder.root / "tables" / table).iterdir():
-            if not link.exists():
-                link.unlink()
+        for path in (folder.root / "tables" / table).iterdir():
+            if not path.exists():
+                path.unlink()
     write_catalog(folder)

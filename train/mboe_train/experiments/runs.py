@@ -38,7 +38,7 @@ class Run:
 
     def _inputs(self, *splits: Split) -> list[Any]:
         langs = set().union(*map(detected_langs, splits)) if self.settings.vectors else set()
-        return [list(map(split_identity, splits)), Detector(self.folder).identity(langs)]
+        return [list(map(split_identity, splits)), Detector(self.folder, self.task.names).identity(langs)]
 
     @cached_property
     def training_identity(self) -> str:

@@ -14,6 +14,7 @@ from mboe_core.qids import item_of, items_of
 from mboe_core.readers.batches import in_batches
 from mboe_core.readers.documents import Document
 from mboe_dictionaries.dictionary import Dictionary, open_dictionary, store_identity
+from mboe_dictionaries.own_names.reading import OwnNames
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,7 @@ EMPTY = Bag(np.empty(0, np.int64), np.empty(0, np.float32))
 @dataclass(frozen=True)
 class Detector:
     folder: DataFolder
+    names: OwnNames | None = None
 
     def dictionary(self, lang: str) -> Dictionary | None:
         return open_dictionary(self.folder, lang) if self.folder.store(lang).exists() else None
@@ -41,7 +43,8 @@ class Detector:
     def identity(self, langs: set[str]) -> dict[str, Any]:
         """What changes when these languages' dictionaries do."""
         dictionaries = {lang: self.dictionary(lang) for lang in langs}
-        return {lang: dictionary and store_identity(dictionary) for lang, dictionary in dictionaries.items()}
+        stores = {lang: dictionary and store_identity(dictionary) for lang, dictionary in dictionaries.items()}
+        return stores | ({"own names": self.names.identity} if self.names else {})
 
     def shortfalls(self, langs: set[str]) -> dict[str, str]:
         """The languages that are read as text alone, each with the cause and the fix."""
@@ -63,7 +66,7 @@ class Detector:
                 at for at, document in enumerate(documents) if document.lang == lang and document.entities is None
             ]
             batches = in_batches(documents[at] for at in positions)
-            detected = (bag for batch in batches for bag in _detected(dictionary, batch, keep_rows))
+            detected = (bag for batch in batches for bag in _detected(dictionary, self.names, batch, keep_rows))
             for at, bag in zip(positions, detected, strict=True):
                 bags[at] = bag
         return bags
@@ -73,8 +76,9 @@ def _given(qids: list[str]) -> Bag:
     return Bag(np.array(list(map(item_of, qids)), np.int64), np.ones(len(qids), np.float32))
 
 
-def _detected(dictionary: Dictionary, documents: list[Document], keep_rows: bool) -> list[Bag]:
-    rows = dictionary.detect([document.text for document in documents]).drop_nulls("qid")
+def _detected(dictionary: Dictionary, names: Any, documents: list[Document], keep_rows: bool) -> list[Bag]:
+    rows = dictionary.detect([document.text for document in documents], names=names)
+    rows = rows.filter(items_of(pl.col("qid")) > 0)
     items = items_of(rows["qid"]).to_numpy()
     commonness = rows["commonness"].cast(pl.Float32).to_numpy()
     edges = np.searchsorted(rows["doc"].cast(pl.Int64).to_numpy(), np.arange(len(documents) + 1)).tolist()

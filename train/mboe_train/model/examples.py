@@ -15,8 +15,10 @@ from mboe_core.errors import MboeError, writing_to
 from mboe_core.folder import DataFolder
 from mboe_core.mapped import Array
 from mboe_core.progress import progress, say, warn
+from mboe_core.qids import is_qid
 from mboe_core.readers.batches import in_batches
 from mboe_core.readers.documents import Document, Label
+from mboe_dictionaries.own_names.reading import OwnNames
 from mboe_train.model.bags import EMPTY, Bag, Detector
 from mboe_train.model.recipes import Recipe
 from mboe_train.model.settings import Settings, encoder_identity
@@ -68,8 +70,10 @@ class CachedExamples(Sequence[Example]):
 class Reader:
     """Tokenises and detects."""
 
-    def __init__(self, folder: DataFolder, encoder: "Encoder | None", settings: Settings, recipe: Recipe) -> None:
-        self.detector = Detector(folder)
+    def __init__(
+        self, folder: DataFolder, encoder: "Encoder | None", settings: Settings, recipe: Recipe, names: OwnNames | None
+    ) -> None:
+        self.detector = Detector(folder, names)
         self._folder, self._encoder, self._settings, self._recipe = folder, encoder, settings, recipe
         self._warned: set[str] = set()
         self._has_told_of_cuts = False
@@ -83,6 +87,12 @@ class Reader:
         warnings = [f"'{lang}' is {fate}: {cause}." for lang, cause in self.shortfalls(documents).items()]
         if self._recipe.entities in ("linker", "oracle") and detected_langs(documents):
             warnings.append("This model was trained on given entities. Without `entities`, it gets detected ones.")
+        if (
+            self._recipe.entities
+            and (names := self.detector.names)
+            and (own := sum(not is_qid(id) for id in names.ids))
+        ):
+            warnings.append(f"Ids of your own have no vector, so their names count as no entity: {own:,} ids.")
         return warnings
 
     def warn_of_shortfalls(self, documents: list[Document]) -> None:

@@ -13,6 +13,7 @@ from mboe_core.mapped import Array
 from mboe_core.parallel import answered
 from mboe_core.progress import progress
 from mboe_core.readers.documents import Document
+from mboe_core.rows import kept_columns
 from mboe_train.embeddings.on_demand import Embeddings
 from mboe_train.model.adapter import Adapter
 from mboe_train.model.bags import EMPTY, Bag
@@ -86,7 +87,7 @@ class Predictor:
             return self._adapted(documents, self.run(self.reader.examples(documents, keep_rows), advance))
 
     def predict(self, documents: list[Document], top: int = 0) -> pl.DataFrame:
-        """Rows of doc, label or labels, and scores; with `top`, also that many entities by attention."""
+        """Rows of doc, label or labels, scores and lang; with `top`, also that many entities by attention."""
         return self._rows(documents, self.classify(documents, keep_rows=top > 0), top)
 
     def stream(self, batches: Iterable[list[Document]], top: int = 0) -> Iterator[pl.DataFrame]:
@@ -113,7 +114,8 @@ class Predictor:
         if top:
             explained = [_most_attended(bag, row, top) for bag, row in zip(bags, attention, strict=True)]
             columns.append(pl.Series("entities", explained, pl.List(pl.Struct(EXPLANATION))))
-        return pl.DataFrame(columns)
+        langs = pl.Series("lang", [document.lang for document in documents], pl.String)
+        return pl.DataFrame([*columns, langs, *kept_columns(documents)])
 
 
 def _most_attended(bag: Bag, attention: Array, top: int) -> list[dict[str, Any]]:

@@ -11,8 +11,10 @@ from mboe_core.errors import MboeError, writing_to
 from mboe_core.folder import DataFolder
 from mboe_core.mapped import Array
 from mboe_core.progress import progress, say
+from mboe_core.qids import is_qid, item_of
 from mboe_dictionaries.dictionary import Dictionary, open_dictionary
 from mboe_dictionaries.lexicon import Lexicon
+from mboe_dictionaries.own_names.reading import OwnNames
 from mboe_dictionaries.vectors import EMBEDDINGS, VectorTable
 from mboe_train.embeddings import static
 from mboe_train.embeddings.descriptions import write_descriptions
@@ -21,7 +23,17 @@ from mboe_train.model.linear import Head
 from mboe_train.model.recipes import recipe_named
 from mboe_train.saved import saving
 
-_CONTENTS = {MANIFEST, saving.CARD, saving.HEAD, saving.LINEAR_HEAD, saving.ADAPTED, "encoder", "embeddings", "stores"}
+_CONTENTS = {
+    MANIFEST,
+    saving.CARD,
+    saving.HEAD,
+    saving.LINEAR_HEAD,
+    saving.ADAPTED,
+    saving.NAMES,
+    "encoder",
+    "embeddings",
+    "stores",
+}
 DESCRIPTION_BYTES = 150  # about what an entity's text takes, compressed
 
 
@@ -78,7 +90,9 @@ def _copy_vectors(embeddings: Embeddings, items: Array, folder: DataFolder, targ
 def _write_entities(table: VectorTable, folder: DataFolder, dictionaries: list[Dictionary], draft: Path) -> None:
     embeddings, target = Embeddings(folder, table, None), DataFolder(draft).embeddings(table.path.name)
     target.mkdir(parents=True)
-    items = np.unique(np.concatenate([Lexicon(dictionary).items for dictionary in dictionaries]))
+    names = OwnNames.read(list(draft.glob(saving.NAMES)))
+    added = np.array([item_of(id) for id in names.ids if is_qid(id)] if names else [], np.int64)
+    items = np.unique(np.concatenate([added, *(Lexicon(dictionary).items for dictionary in dictionaries)]))
     if (draft / saving.LINEAR_HEAD).exists():
         # Documents may come with entities of their own, so all that the table has go too.
         _write_scores(embeddings, np.union1d(items[items > 0], table.items), draft, target)

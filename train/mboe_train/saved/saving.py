@@ -12,6 +12,7 @@ from mboe_core.artifacts import MANIFEST, Format, locked, replacing
 from mboe_core.errors import MboeError, needs_extra, writing_to
 from mboe_core.folder import DataFolder
 from mboe_core.mapped import Array
+from mboe_dictionaries.own_names.reading import Files, OwnNames
 from mboe_dictionaries.vectors import VectorTable
 from mboe_train.embeddings.borrowed import BorrowedTable
 from mboe_train.embeddings.on_demand import Embeddings, create, open_table
@@ -26,6 +27,7 @@ from mboe_train.saved.card import model_card
 
 MODEL = Format("model", 2)
 HEAD, LINEAR_HEAD, ADAPTED, CARD = "head.safetensors", "head.npz", "adapted", "README.md"
+NAMES = "names.jsonl"
 
 
 def check_free(path: Path, force: bool) -> None:
@@ -51,6 +53,7 @@ def save(predictor: Predictor, path: Path, force: bool) -> None:
         "embeddings": embeddings and {"name": embeddings.name, "identity": embeddings.table.manifest["identity"]},
         "training": predictor.record,
         "adapted": sorted(predictor.adapters),
+        "names": len(names.names) if (names := predictor.reader.detector.names) else 0,
     }
     with writing_to(path.parent), replacing(path) as draft:
         draft.mkdir()
@@ -64,6 +67,8 @@ def save(predictor: Predictor, path: Path, force: bool) -> None:
             save_head(predictor, draft / HEAD)
         for lang, adapter in predictor.adapters.items():
             write_arrays(draft / ADAPTED / f"{lang}.npz", adapter)
+        if names and names.names:
+            names.save(draft / NAMES)
         write_description(draft, path.name, manifest)
 
 
@@ -124,10 +129,11 @@ def table_of(path: Path, manifest: dict[str, Any], folder: DataFolder) -> Vector
     return table
 
 
-def load(path: Path, folder: DataFolder | None, device: Any, read_only: bool = False) -> Predictor:
+def load(path: Path, folder: DataFolder | None, device: Any, read_only: bool = False, names: Files = None) -> Predictor:
     """An export is its own data folder, and is never written to. Otherwise new vectors are saved in their table.
 
     `device` is a name, a device or None. A model with no encoder needs none, and loads without torch.
+    `names` take the place of the model's own.
     """
     manifest = MODEL.read(path)
     is_export = "exported" in manifest
@@ -150,7 +156,9 @@ def load(path: Path, folder: DataFolder | None, device: Any, read_only: bool = F
         "lang": manifest["lang"],
         "labels": LabelSet(**manifest["labels"]),
         "encoder": encoder,
-        "reader": Reader(folder, encoder, settings, recipe),
+        "reader": Reader(
+            folder, encoder, settings, recipe, OwnNames.read(names or (path / NAMES if manifest.get("names") else None))
+        ),
         "embeddings": None if table is None else Embeddings(folder, table, device),
         "record": manifest["training"],
         "adapters": {lang: Adapter(*read_arrays(file, Adapter._fields)) for lang, file in adapters.items()},

@@ -14,6 +14,7 @@ from mboe_core.errors import MboeError
 from mboe_core.folder import DataFolder
 from mboe_core.progress import warn
 from mboe_core.readers.documents import Document
+from mboe_dictionaries.own_names.reading import OwnNames
 from mboe_train.model.labels import LabelSet
 
 
@@ -61,6 +62,7 @@ class Task:
     sources: Mapping[str, Callable[[DataFolder], "Task"]] = field(default_factory=dict)
     is_held_out: bool = False  # whether `dev` was taken from the training data
     descriptions: Mapping[str, str] = field(default_factory=dict)  # of the labels, where there are no examples
+    names: OwnNames | None = None
 
     def label_set(self) -> LabelSet:
         if isinstance(self.train, Stream):
@@ -77,7 +79,7 @@ class Task:
 
     def with_entities_from(self, source: str | None, folder: DataFolder) -> "Task":
         if source and source in self.sources:
-            return self.sources[source](folder)
+            return replace(self.sources[source](folder), names=self.names)
         if source in ("linker", "oracle") and any(map(detected_langs, (self.train, *self.scored().values()))):
             task = "mldoc, from a file of QIDs beside each split" if source == "linker" else "shinra, from its links"
             raise MboeError(

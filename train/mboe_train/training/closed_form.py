@@ -140,7 +140,7 @@ def fit_linear(
         lang=task.lang,
         labels=labels,
         encoder=encoder,
-        reader=Reader(folder, encoder, settings, recipe),
+        reader=Reader(folder, encoder, settings, recipe, task.names),
         embeddings=Embeddings.chosen(folder, vectors, settings.entity_encoder, device) if vectors else None,
         head=_without_examples(np.empty((0, 0))),
         device=device,

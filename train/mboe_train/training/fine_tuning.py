@@ -76,7 +76,7 @@ def untrained(
 ) -> tuple[NeuralPredictor, Sequence[Example]]:
     """A predictor that is ready to train, and its training examples."""
     recipe, encoder = recipe_named(settings.recipe), Encoder.load(settings.text_encoder)
-    reader = Reader(folder, encoder, settings, recipe)
+    reader = Reader(folder, encoder, settings, recipe, task.names)
     examples = reader.split(task.train)
     embeddings, trained = None, EMPTY.items
     if settings.vectors:

@@ -1,0 +1,78 @@
+"""A language's fitted types at work. Pages go by their ids, so the types outlast a rebuild."""
+
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from mboe_annotate.entity_types.kinds import COMMON, NAMES, SOURCES, UNKNOWN
+from mboe_annotate.saved_fits import FORMATS, check_whole
+from mboe_core.artifacts import MANIFEST
+from mboe_core.folder import DataFolder
+from mboe_core.mapped import Array, mapped
+from mboe_core.open_files import kept_open
+from mboe_dictionaries.entities.arrays import positions
+
+
+@cache
+def _names() -> pl.Series:
+    return pl.Series("type", NAMES, pl.String)
+
+
+def taken(values: Array, rows: Array, missing: float) -> Array:
+    """The values at some rows, of which -1 is none."""
+    return np.where(rows >= 0, values[rows], missing) if len(values) else np.full(len(rows), missing)
+
+
+class EntityTypes:
+    def __init__(self, path: Path) -> None:
+        self.manifest = FORMATS["types"].read(path)
+        check_whole(path, self.manifest, f"mboe fit types --lang {self.manifest['lang']}")
+        self._arrays = {name: mapped(path / name, kind, False) for name, kind in self.manifest["arrays"].items()}
+
+    def kinds(self, page_ids: Array) -> Array:
+        """A page that is newer than the fit is COMMON."""
+        return taken(self._arrays["kinds"], positions(self._arrays["page_ids"], page_ids), COMMON).astype(np.int8)
+
+    def names(self, page_ids: pl.Series) -> pl.Series:
+        return _names().gather(self.kinds(page_ids.fill_null(-1).to_numpy()))
+
+    def sources(self, page_ids: pl.Series) -> pl.Series:
+        rows = positions(self._arrays["page_ids"], page_ids.fill_null(-1).to_numpy())
+        return pl.Series("type_source", [*SOURCES, None]).gather(taken(self._arrays["sources"], rows, len(SOURCES)))
+
+    def by_item(self, items: Array) -> tuple[Array, Array]:
+        """The kind of each, which may be UNKNOWN, and the confidence in it."""
+        rows = taken(self._arrays["item_rows"], positions(self._arrays["items"], items), -1)
+        return taken(self._arrays["kinds"], rows, UNKNOWN), taken(self._arrays["confidence"], rows, 0.0)
+
+    def bearers(self, hashes: Array) -> tuple[Array, Array]:
+        """For surnames, the page id of the person who has most of their links, or -1, and that share."""
+        rows = positions(self._arrays["surnames"], hashes)
+        return taken(self._arrays["bearers"], rows, -1), taken(self._arrays["bearer_shares"], rows, 0.0)
+
+    def is_given_name(self, hashes: Array) -> Array:
+        return np.asarray(positions(self._arrays["given_names"], hashes) >= 0)
+
+    def tells_of_person(self, words: Array) -> Array:
+        """For hashes from `words_beside`."""
+        bits = self._arrays["beside_people"]
+        slots = words % (8 * len(bits))
+        return np.asarray(bits[slots >> 3] & (128 >> (slots & 7)) > 0)
+
+
+def open_types(folder: DataFolder, lang: str) -> EntityTypes | None:
+    path = folder.annotator(lang, "types")
+    return kept_open(lambda: EntityTypes(path), path / MANIFEST) if (path / MANIFEST).exists() else None
+
+
+def with_types(folder: DataFolder, rows: pl.DataFrame) -> pl.DataFrame:
+    """Add `type` and `type_source` to rows of lang and page_id. They are null where types are not fitted."""
+    columns = [pl.repeat(None, len(rows), dtype=pl.String, eager=True).alias(name) for name in ("type", "type_source")]
+    for lang in rows["lang"].drop_nulls().unique():
+        if types := open_types(folder, lang):
+            own = (rows["lang"] == lang).arg_true()
+            for column, values in zip(columns, (types.names, types.sources), strict=True):
+                column.scatter(own, values(rows["page_id"].gather(own)))
+    return rows.with_columns(columns)

@@ -1,0 +1,112 @@
+"""How each entity is linked: the words and the links beside its first few links, from one pass over the wiki."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+
+from mboe_annotate.entity_types.beside import WORDS, words_beside
+from mboe_annotate.entity_types.rules import BRACKETS
+from mboe_annotate.wifi.articles import with_links
+from mboe_core.mapped import Array
+from mboe_core.progress import progress
+from mboe_core.walking import RowGroup, in_threads
+from mboe_dictionaries.lexicon import Lexicon
+from mboe_dictionaries.matcher.occurrences import OPENS_SENTENCE
+
+# Entities are worked on in parts of this many, and each part's uses have a file.
+PART = 50_000
+MAX_USES = 32
+ROWS_TO_FLUSH = 1 << 20
+# What an anchor in prose is. The first two are the page's own name, inside a sentence.
+OTHER, NAME_IN_LOWER_CASE, NAME_WITH_CAPITAL, OTHER_IN_LOWER_CASE, ACRONYM = range(5)
+USE = np.dtype(
+    [("entity", np.int32), ("previous", np.int32), ("next", np.int32), ("anchor", np.uint8), ("in_prose", np.bool_)]
+    + [(name, np.uint32) for name in WORDS]
+)
+# In prose, links further apart than this are not neighbours. Those in a list have about a comma between them.
+NEAR = 6
+
+
+def _anchor_kinds(links: pl.DataFrame, opens_sentence: Array) -> Array:
+    anchor, name = pl.col("anchor"), pl.col("target").str.replace(BRACKETS, "").str.to_lowercase()
+    is_name = anchor.str.to_lowercase().str.starts_with(name) & (anchor.str.len_chars() <= name.str.len_chars() + 2)
+    has_capital = anchor.str.contains(r"\p{Lu}")
+    is_lower = anchor.str.contains(r"^\p{Ll}") & ~has_capital
+    kind = (
+        pl.when(is_lower)
+        .then(pl.when(is_name).then(NAME_IN_LOWER_CASE).otherwise(OTHER_IN_LOWER_CASE))
+        .when(anchor.str.contains(r"^\p{Lu}{2,6}$"))
+        .then(ACRONYM)
+        .when(is_name & has_capital & ~pl.Series(opens_sentence))
+        .then(NAME_WITH_CAPITAL)
+        .otherwise(OTHER)
+    )
+    return links.select(kind).to_series().to_numpy()
+
+
+def _uses(lexicon: Lexicon, texts: pa.Table, linked: pa.Table) -> Array:
+    links = pl.DataFrame(linked)
+    page, start, stop = (links[name].fill_null(-1).to_numpy() for name in ("source_id", "start", "stop"))
+    uses = np.zeros(len(links), USE)
+    uses["entity"], uses["in_prose"] = lexicon.entities_of(links["target_id"].fill_null(-1).to_numpy()), start >= 0
+    is_near = (
+        (page[1:] == page[:-1]) & (uses["in_prose"][1:] == uses["in_prose"][:-1]) & (start[1:] - stop[:-1] <= NEAR)
+    )
+    uses["previous"] = uses["next"] = -1
+    uses["previous"][1:][is_near], uses["next"][:-1][is_near] = (
+        uses["entity"][:-1][is_near],
+        uses["entity"][1:][is_near],
+    )
+    if len(prose := np.flatnonzero(stop > start)):
+        tokens = lexicon.scan(texts["text"], with_keys=False).tokens
+        real = np.flatnonzero(tokens.stop > 0)
+        places = tokens.doc[real].astype(np.int64) << 32 | tokens.stop[real]
+        docs = np.searchsorted(texts["page_id"].to_numpy(), page[prose]) << 32
+        first, last = (np.append(real, 0)[np.searchsorted(places, docs | at[prose])] for at in (start + 1, stop))
+        for name, hashes in words_beside(tokens, first, last + 1).items():
+            uses[name][prose] = hashes
+        uses["anchor"][prose] = _anchor_kinds(links[prose], tokens.shape[first] & OPENS_SENTENCE > 0)
+    return np.asarray(uses[uses["entity"] >= 0])
+
+
+class Usage:
+    """`links` counts every link to each entity. Of those in prose and of the others, the first MAX_USES are kept."""
+
+    def __init__(self, count: int, folder: Path) -> None:
+        self._folder, self._kept = folder, np.zeros(2 * count, np.uint8)
+        self.links = np.zeros(count, np.int32)
+
+    def collect(self, lexicon: Lexicon, tables: Path, groups: list[RowGroup], workers: int) -> None:
+        jobs, waiting = with_links(tables, groups, ["target"]), []
+        with progress(f"{lexicon.lang}: reading how entities are linked", sum(g.size for g in groups), "B") as advance:
+            for size, uses in in_threads(lambda job: (job[0], _uses(lexicon, *job[1:])), jobs, workers):
+                waiting.append(self._first_few(uses))
+                if sum(map(len, waiting)) > ROWS_TO_FLUSH or len(waiting) > 1000:
+                    self._write(waiting)
+                    waiting = []
+                advance(size)
+        self._write(waiting)
+
+    def _first_few(self, uses: Array) -> Array:
+        np.add.at(self.links, uses["entity"], 1)
+        slots = 2 * uses["entity"] + uses["in_prose"]
+        order = np.argsort(slots, kind="stable")
+        slots = slots[order]
+        is_kept = self._kept[slots] + np.arange(len(slots)) - np.searchsorted(slots, slots) < MAX_USES
+        np.add.at(self._kept, slots[is_kept], 1)
+        return np.asarray(uses[order[is_kept]])
+
+    def _write(self, batches: Iterable[Array]) -> None:
+        uses = np.concatenate([np.empty(0, USE), *batches])
+        parts = uses["entity"] // PART
+        for part in np.unique(parts):
+            with (self._folder / f"uses-{part}").open("ab") as file:
+                file.write(uses[parts == part].tobytes())
+
+    def of_part(self, first: int) -> Array:
+        """The uses of the PART entities from `first` on."""
+        path = self._folder / f"uses-{first // PART}"
+        return np.fromfile(path, USE) if path.exists() else np.empty(0, USE)

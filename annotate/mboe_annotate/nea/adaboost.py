@@ -1,0 +1,105 @@
+"""The tagger of Carreras, Màrquez and Padró (2002): boosted trees find the names, and others then classify them."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+from scipy import sparse
+from scipy.special import expit, softmax
+
+from mboe_annotate.nea.boosted_trees import Ensemble, boost, scores
+from mboe_annotate.nea.conll import Sentence, spans_of
+from mboe_annotate.nea.tokens import Name, in_rows, lines_of, token_features, traits
+from mboe_core.errors import MboeError
+from mboe_core.progress import progress
+
+INSIDE, CONTINUES = "inside", "continues"
+ROUNDS = {INSIDE: 600, CONTINUES: 100}
+ROUNDS_FOR_A_TYPE = 600
+MIN_EXAMPLES = 2
+NEARBY_WORDS = 5
+
+
+def _name_features(tokens: list[str], first: int, last: int) -> list[str]:
+    """Of the name's own tokens, of those beside it, and of the words a little further off."""
+    words, shapes, own = zip(*map(traits, ["", "", *tokens[max(first - 2, 0) : last + 2], "", ""]), strict=True)
+    start = 2 + min(first, 2)
+    stop = start + last - first
+    nearby = (token.casefold() for token in tokens[max(first - NEARBY_WORDS, 0) : last + NEARBY_WORDS])
+    features = [
+        *(f"in {word}" for word in words[start:stop]),
+        *(f"first {feature}" for feature in own[start]),
+        *(f"last {feature}" for feature in own[stop - 1]),
+        *(f"before{far} {words[start - far]}" for far in (1, 2)),
+        *(f"after{far} {words[stop - 1 + far]}" for far in (1, 2)),
+        *(f"near {word}" for word in nearby),
+        f"all {' '.join(words[start:stop])}",
+        f"shapes {' '.join(shapes[start:stop])}",
+    ]
+    return list(dict.fromkeys(features))
+
+
+def _matrix(rows: Sequence[Sequence[str]], numbers: Mapping[str, int]) -> sparse.csr_matrix:
+    known = [[numbers[feature] for feature in row if feature in numbers] for row in rows]
+    features = np.fromiter((number for row in known for number in row), np.int32)
+    starts = np.cumsum([0, *map(len, known)])
+    return sparse.csr_matrix((np.ones(len(features), np.float32), features, starts), (len(rows), len(numbers)))
+
+
+def train_adaboost(sentences: Sequence[Sentence], path: Path) -> None:
+    rows = list(in_rows(sentences))
+    marks = np.array([tag[0] for _, tags in rows for tag in tags])
+    places = ((tokens, spans_of([(at, at + 1) for at in range(len(tags))], tags)) for tokens, tags in rows)
+    names, kinds = zip(
+        *((_name_features(tokens, a, b), kind) for tokens, own in places for a, b, kind in own), strict=True
+    )
+    counts = Counter(feature for tokens, _ in rows for own in token_features(tokens) for feature in own)
+    counts.update(feature for own in names for feature in own)
+    features = [feature for feature, count in counts.items() if count >= MIN_EXAMPLES or feature.endswith("bias")]
+    numbers = {feature: number for number, feature in enumerate(features)}
+    of_tokens = sparse.vstack([_matrix(token_features(tokens), numbers) for tokens, _ in rows], "csr")
+    of_names, follows_a_name = _matrix(names, numbers), (marks != "O") & np.append(False, marks[:-1] != "O")
+    problems = {INSIDE: (of_tokens, marks != "O"), CONTINUES: (of_tokens[follows_a_name], marks[follows_a_name] == "I")}
+    problems |= {kind: (of_names, np.array(kinds) == kind) for kind in sorted(set(kinds))}
+    ensembles = []
+    with progress("boosting", len(problems), "classifiers") as advance:
+        for name, problem in problems.items():
+            ensembles.append(boost(*problem, ROUNDS.get(name, ROUNDS_FOR_A_TYPE)))
+            advance(1)
+    used, tests = np.unique(np.vstack([own.feature for own in ensembles]), return_inverse=True)
+    with path.open("wb") as file:
+        np.savez_compressed(
+            file,
+            features=np.array([features[at] for at in used]),
+            classifiers=list(problems),
+            rounds=[len(own.value) for own in ensembles],
+            feature=tests.astype(np.int32),
+            value=np.vstack([own.value for own in ensembles]),
+        )
+
+
+class AdaBoostTagger:
+    def __init__(self, path: Path) -> None:
+        with np.load(path) as saved:
+            self._numbers = {feature: number for number, feature in enumerate(saved["features"].tolist())}
+            parts = (np.split(saved[name], saved["rounds"].cumsum()[:-1]) for name in Ensemble._fields)
+            self._types = dict(zip(saved["classifiers"].tolist(), map(Ensemble, *parts), strict=True))
+            if saved["feature"].max() >= len(self._numbers):
+                raise MboeError(f"{path} is damaged. Copy it again, or run `mboe fit ner` with --force.")
+        self._inside, self._continues = self._types.pop(INSIDE), self._types.pop(CONTINUES)
+
+    def tag(self, texts: Sequence[str]) -> list[list[Name]]:
+        return [[name for line in lines_of(text) for name in self._names(*line)] for text in texts]
+
+    def _names(self, tokens: list[str], places: list[tuple[int, int]]) -> Iterator[Name]:
+        """A name's confidence is that of its least sure token, times that of its type."""
+        examples = _matrix(token_features(tokens), self._numbers)
+        inside, continues = (scores(own, examples) for own in (self._inside, self._continues))
+        tags = np.where(inside > 0, np.where(continues >= 0, "I-X", "B-X"), "O").tolist()
+        spans = spans_of([(at, at + 1) for at in range(len(tags))], tags)
+        examples = _matrix([_name_features(tokens, first, last) for first, last, _ in spans], self._numbers)
+        by_type = np.column_stack([scores(own, examples) for own in self._types.values()])
+        for (first, last, _), own in zip(spans, by_type, strict=True):
+            confidence = expit(2 * inside[first:last].min()) * softmax(2 * own).max()
+            yield places[first][0], places[last - 1][1], list(self._types)[own.argmax()], float(confidence)

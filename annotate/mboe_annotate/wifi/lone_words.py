@@ -1,0 +1,72 @@
+"""The words of a text that could be a name by themselves, as "Curie" is in "Then Curie left"."""
+
+import numpy as np
+import polars as pl
+
+from mboe_annotate.entity_types.saved import EntityTypes
+from mboe_annotate.wifi.counts import Counts
+from mboe_annotate.wifi.names import is_beside_person
+from mboe_annotate.wifi.scripts import HAN, HANGUL, PLAIN, code_points, is_in_katakana_name, scripts_of
+from mboe_core.mapped import Array
+from mboe_dictionaries.lexicon import Scan
+from mboe_dictionaries.matcher.occurrences import HAS_CAPITAL, IS_CHARACTER, OPENS_SENTENCE
+
+# A word that has a capital this often, and is longer than "Mrs", is taken for a given name and not for a title.
+GIVEN_NAME_LIKE, LONGEST_HONORIFIC = 0.95, 3
+HAN_SURNAME, LONGEST_PARTICLE = 2, 2
+_BRACKETS = (ord("("), 0xFF08)
+
+
+def _with_capitals(counts: Counts, types: EntityTypes, scan: Scan) -> dict[str, Array]:
+    tokens = scan.tokens
+    is_capital = tokens.shape & HAS_CAPITAL > 0
+    is_inner = is_capital & (tokens.shape & OPENS_SENTENCE == 0)
+    first = np.flatnonzero(is_capital[1:-1] & ~is_inner[2:]) + 1
+    before = tokens.word[first - 1]
+    is_long = tokens.stop[first - 1] - tokens.start[first - 1] > LONGEST_HONORIFIC
+    is_given = types.is_given_name(before) | (is_long & (counts.capitalised_share(before) >= GIVEN_NAME_LIKE))
+    return {
+        "first": first,
+        "last": first + 1,
+        "ends_other_name": is_capital[first - 1] & is_given,
+        "name_like": counts.capitalised_share(tokens.word[first]),
+        "has_capital": np.ones(len(first), np.bool_),
+    }
+
+
+def _without_capitals(scan: Scan, points: Array) -> dict[str, Array]:
+    """A word, or a run of characters in one script. A surname is the start of such a run in Han and in Hangul."""
+    tokens, scripts = scan.tokens, scripts_of(scan, points)
+    joins_next = (
+        (scripts[:-1] == scripts[1:]) & (tokens.stop[:-1] == tokens.start[1:]) & (tokens.shape[1:] & IS_CHARACTER > 0)
+    )
+    first = np.flatnonzero((scripts[1:] != PLAIN) & ~joins_next) + 1
+    last = np.flatnonzero((scripts[:-1] != PLAIN) & ~joins_next) + 1
+    last = np.where(scripts[first] == HAN, np.minimum(last, first + HAN_SURNAME), last)
+    cuts = [(scripts[first] == HANGUL) & (last - cut > first + 1) for cut in range(1, LONGEST_PARTICLE + 1)]
+    last = np.concatenate([last, *(last[own] - cut for cut, own in enumerate(cuts, 1))])
+    first = np.concatenate([first, *(first[own] for own in cuts)])
+    ends_name = ~is_in_katakana_name(points, scripts, last - 1, 1)
+    first, last = first[ends_name], last[ends_name]
+    return {
+        "first": first,
+        "last": last,
+        "ends_other_name": is_in_katakana_name(points, scripts, first, -1),
+        "name_like": np.ones(len(first), np.float32),
+        "has_capital": np.zeros(len(first), np.bool_),
+    }
+
+
+def lone_words(counts: Counts, types: EntityTypes, scan: Scan) -> pl.DataFrame:
+    """Rows of doc, start, stop and text, and of what speaks for and against each being a name by itself."""
+    points = code_points(scan)
+    cased, caseless = _with_capitals(counts, types, scan), _without_capitals(scan, points)
+    columns = {name: np.concatenate([cased[name], caseless[name]]) for name in cased}
+    first, last = columns.pop("first"), columns.pop("last")
+    opening = np.maximum(points[first - 1], scan.data[scan.tokens.first_byte[first - 1]])
+    return scan.spans(first, last).with_columns(
+        **columns,
+        doc=scan.tokens.doc[first],
+        beside_person=is_beside_person(counts, scan.tokens, first, last),
+        is_in_brackets=np.isin(opening, _BRACKETS) & (scan.tokens.stop[first - 1] > 0),
+    )

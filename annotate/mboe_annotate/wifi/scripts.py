@@ -1,0 +1,43 @@
+"""The scripts that have no capitals, in which names must be found in other ways."""
+
+import numpy as np
+
+from mboe_core.mapped import Array
+from mboe_dictionaries.lexicon import Scan
+from mboe_dictionaries.matcher.occurrences import IS_CHARACTER, IS_WORD
+
+# PLAIN is all the rest: scripts with capitals, digits, punctuation, and hiragana, which seldom spells a name.
+PLAIN, KATAKANA, HAN, HANGUL, CASELESS = range(5)
+_RANGES = {CASELESS: (0x0590, 0x1DFF), KATAKANA: (0x30A1, 0x30FF), HAN: (0x3400, 0x9FFF), HANGUL: (0xAC00, 0xD7A3)}
+# It stands between the parts of a foreign name in Japanese.
+MIDDLE_DOT = 0x30FB
+_FIRST_CASELESS_BYTE = 0xD6
+
+
+def code_points(scan: Scan) -> Array:
+    """The first of each token, if it takes two or three bytes and comes after Armenian. Else 0."""
+    points, starts = np.zeros(len(scan.tokens.doc), np.int32), scan.tokens.first_byte
+    if len(scan.data):
+        own = np.flatnonzero(
+            (scan.data[starts] >= _FIRST_CASELESS_BYTE) & (scan.data[starts] < 0xF0) & (scan.tokens.stop > 0)
+        )
+        lead, second, third = (scan.data.take(starts[own] + at, mode="clip").astype(np.int32) for at in range(3))
+        of_two = (lead & 0x1F) << 6 | second & 0x3F
+        points[own] = np.where(lead < 0xE0, of_two, (of_two & 0x3FF) << 6 | third & 0x3F)
+    return points
+
+
+def scripts_of(scan: Scan, points: Array) -> Array:
+    scripts = np.zeros(len(points), np.int8)
+    if points.any():
+        is_letter = (scan.tokens.shape & (IS_WORD | IS_CHARACTER) > 0) & (points != MIDDLE_DOT)
+        for script, (first, last) in _RANGES.items():
+            scripts[(first <= points) & (points <= last) & is_letter] = script
+    return scripts
+
+
+def is_in_katakana_name(points: Array, scripts: Array, token: Array, step: int) -> Array:
+    """Whether a name in katakana goes on from these tokens to the next, or with `step` -1 to the one before."""
+    beyond = scripts.take(token + 2 * step, mode="clip") == KATAKANA
+    goes_on = (scripts[token + step] == KATAKANA) | ((points[token + step] == MIDDLE_DOT) & beyond)
+    return np.asarray((scripts[token] == KATAKANA) & goes_on)

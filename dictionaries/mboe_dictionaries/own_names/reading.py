@@ -1,0 +1,121 @@
+"""A user's names, from the files of `--names`."""
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from mboe_core.artifacts import fingerprint, replacing
+from mboe_core.errors import MboeError
+from mboe_core.folder import StrPath, path_texts, user_path
+from mboe_core.languages import wiki_code
+from mboe_core.open_files import kept_open
+from mboe_core.qids import is_qid
+from mboe_core.readers.documents import as_text, existing
+from mboe_core.readers.records import read_records
+from mboe_dictionaries.keys import MAX_KEY_CHARACTERS
+
+LINK, FALLBACK, BLOCK = "link", "fallback", "block"
+_ACTIONS = {"": LINK, LINK: LINK, "add": LINK, "fix": LINK, FALLBACK: FALLBACK, BLOCK: BLOCK}
+MAX_NAMES = 5_000_000
+Files = StrPath | list[StrPath] | tuple[StrPath, ...] | None
+
+
+class Name(NamedTuple):
+    name: str
+    action: str
+    id: str | None  # a QID, or an id of the user's own
+    title: str | None
+    type: str | None
+    lang: str | None
+
+
+def _id(row: dict[str, Any], where: str) -> str | None:
+    qid, own = (as_text(row.get(column)).strip() for column in ("qid", "id"))
+    given = re.sub(r"^https?://(www\.)?wikidata\.org/(wiki|entity)/", "", qid or own)
+    if is_qid(given.upper()):
+        return given.upper()
+    if qid or re.fullmatch(r"Q[-+0-9]+", given):
+        raise MboeError(
+            f"{where}: {given[:60]!r} is not a QID, such as Q17. An id of your own goes in the column `id`."
+        )
+    return given or None
+
+
+def _name(row: dict[str, Any], where: str) -> Name:
+    name, action, title, kind, lang = (
+        as_text(row.get(column)).strip() for column in ("name", "action", "title", "type", "lang")
+    )
+    if not name or len(name) > MAX_KEY_CHARACTERS:
+        raise MboeError(
+            f"{where}: a name has from 1 to {MAX_KEY_CHARACTERS} characters. Correct the row, or remove it."
+        )
+    if action.lower() not in _ACTIONS:
+        raise MboeError(f"{where}: the action is {action[:60]!r}. Write {LINK}, {BLOCK} or {FALLBACK}.")
+    own_id = _id(row, where)
+    if _ACTIONS[action.lower()] != BLOCK and not own_id:
+        raise MboeError(
+            f"{where}: {name!r} has no `qid` or `id`. Give it one, or write {BLOCK} in a column `action`. "
+            f"The columns are {', '.join(map(repr, row))}."
+        )
+    try:
+        code = wiki_code(lang) if lang else None
+    except MboeError as error:
+        raise MboeError(f"{where}: {error}") from None
+    return Name(name, _ACTIONS[action.lower()], own_id, title or None, kind.upper() or None, code)
+
+
+def _read(paths: list[Path], encoding: str) -> Iterator[Name]:
+    linked: dict[tuple[str, str | None], tuple[str | None, str]] = {}
+    records = (record for path in paths for record in read_records(path, encoding, "name"))
+    for count, (where, row) in enumerate(records):
+        if count == MAX_NAMES:
+            raise MboeError(f"{where} is past the limit of {MAX_NAMES:,} names. Keep to those that you need.")
+        name = _name(row, where)
+        if name.action == LINK or (name.action == BLOCK and not name.id and not name.title):
+            earlier, place = linked.setdefault((name.name, name.lang), (name.id, where))
+            if earlier != name.id:
+                raise MboeError(f"{where} and {place} disagree on what {name.name!r} is. Keep one of them.")
+        yield name
+
+
+@dataclass(frozen=True, eq=False)
+class OwnNames:
+    names: tuple[Name, ...]
+
+    @classmethod
+    def read(cls, files: "Files | OwnNames", encoding: str = "utf-8") -> "OwnNames | None":
+        """A process reads the files once, and again when one has changed."""
+        if isinstance(files, OwnNames):
+            return files
+        paths = [existing(user_path(file)).resolve() for file in path_texts(files)]
+        # The last path names no file. It keeps these apart from a store or a fit of the same name.
+        return kept_open(lambda: cls(tuple(_read(paths, encoding))), *paths, Path(f"\x01{encoding}")) if paths else None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickled, ([tuple(name) for name in self.names],)
+
+    @cached_property
+    def identity(self) -> str:
+        return fingerprint(self.names)
+
+    @cached_property
+    def types(self) -> dict[str, str]:
+        """By id."""
+        return {name.id: name.type for name in self.names if name.id and name.type and name.action != BLOCK}
+
+    @cached_property
+    def ids(self) -> set[str]:
+        return {name.id for name in self.names if name.id and name.action != BLOCK}
+
+    def save(self, path: Path) -> None:
+        """As JSON Lines, which `read` takes."""
+        with replacing(path) as draft, draft.open("w", encoding="utf-8") as file:
+            file.writelines(json.dumps(name._asdict(), ensure_ascii=False) + "\n" for name in self.names)
+
+
+def _unpickled(names: list[tuple[Any, ...]]) -> OwnNames:
+    return OwnNames(tuple(Name(*name) for name in names))
