@@ -12,11 +12,18 @@ from mboe_dictionaries.lexicon import Lexicon
 MEANING = ["entity", "own", "type", "confidence"]
 _SPAN = ["doc", "start", "stop"]
 # The least share of a word's uses that must have a capital, for it to be a surname and any other short form.
-SURNAME_LIKE, NAME_LIKE = 0.5, 0.8
+SURNAME_LIKE, NAME_LIKE = 0.02, 0.8
 # In a language with endings, a name and its short form may each lose this many letters, down to the shortest stem.
 LONGEST_ENDING, SHORTEST_STEM = 3, 4
 # How sure a famous surname is of its bearer, without a word such as "President" beside it.
 WITHOUT_TITLE = 0.7
+# A word that the wiki has more often than this for each link to its bearer mostly means something else, as "Bay" does.
+USES_FOR_A_LINK = 10
+# As in Henry VIII, and Alexander the Great.
+_HAS_NO_SURNAME = r" (\p{Lu}+|[JS]r\.?|\p{Ll}\S*( \S+)?)$"
+# An acronym takes the place of a link that only adds an article to it: "the WHO" is no band.
+LONGEST_ARTICLE = 4
+_ACRONYM = r"^\p{Lu}{2,8}$"
 _PART = r"[\p{L}\p{M}&&[^・]]+"
 
 
@@ -28,7 +35,7 @@ def _forms(links: pl.DataFrame) -> pl.DataFrame:
     last = parts.list.last()
     initials = text.str.extract_all(r"\b\p{Lu}").list.join("")
     forms = (
-        (is_person & is_full & ~last.str.contains(r"^\p{Lu}+$|^[JS]r$|^\p{Ll}"), last, True),
+        (is_person & is_full & ~text.str.contains(_HAS_NO_SURNAME), last, True),
         (is_person & text.str.contains(r"^\p{Han}{3,5}$"), text.str.head(2), True),
         (~is_person & is_full & (initials.str.len_chars() > 2), initials, True),
         (is_person & is_full, parts.list.first(), False),
@@ -42,7 +49,7 @@ def _forms(links: pl.DataFrame) -> pl.DataFrame:
 
 def _defined(links: pl.DataFrame, words: pl.DataFrame) -> pl.DataFrame:
     """Acronyms in brackets after a name, in any script."""
-    acronyms = words.filter(pl.col("is_in_brackets") & pl.col("text").str.contains(r"^\p{Lu}{2,8}$"))
+    acronyms = words.filter(pl.col("is_in_brackets") & pl.col("text").str.contains(_ACRONYM))
     acronyms = pl.concat(acronyms.select("doc", form="text", stop=pl.col("start") - gap) for gap in (1, 2))
     named = links.filter(pl.col("type").is_in(["ORG", "LOC", "MISC"])).join(acronyms, ["doc", "stop"])
     return named.select("doc", "start", *MEANING, "form", is_strong=pl.lit(True))
@@ -64,7 +71,7 @@ def _following(lexicon: Lexicon, links: pl.DataFrame, words: pl.DataFrame) -> pl
     words, found = words.join(forms, ["doc", "form"], "semi").sort("start"), []
     for is_strong, least in ((True, SURNAME_LIKE), (False, NAME_LIKE)):
         own = forms.filter(is_strong=is_strong).sort("named_at", "form", "entity", "own")
-        likely = words.filter((pl.col("name_like") >= least) | pl.col("text").str.contains(r"^\p{Lu}{2,}$"))
+        likely = words.filter((pl.col("name_like") >= least) | pl.col("text").str.contains(_ACRONYM))
         for way in ("backward", "forward"):
             nearest = likely.join_asof(
                 own, left_on="start", right_on="named_at", by=["doc", "form"], strategy=way, check_sortedness=False
@@ -77,8 +84,16 @@ def _following(lexicon: Lexicon, links: pl.DataFrame, words: pl.DataFrame) -> pl
 
 def _replacing(links: pl.DataFrame, new: pl.DataFrame, gives_way: pl.Expr) -> pl.DataFrame:
     """Add the new links. Each takes the place of a link on its own span if that `gives_way`, and of no other."""
-    paired = new.join(links, _SPAN, suffix="_old").filter(gives_way)
-    links = links.join(paired, _SPAN, "anti")
+    added = pl.col("start") - pl.col("start_old")
+    adds_article = (
+        added.is_between(1, LONGEST_ARTICLE)
+        & pl.col("text").str.contains(_ACRONYM)
+        & pl.col("text_old").str.contains(r"^.\p{Ll}")
+    )
+    paired = new.join(links, ["doc", "stop"], suffix="_old").filter(
+        ((added == 0) & gives_way) | (adds_article & pl.col("own_old").is_null())
+    )
+    links = links.join(paired, ["doc", "stop"], "anti")
     return pl.concat([links, new.filter(~overlap(new, links))], how="diagonal").select(links.columns)
 
 
@@ -93,17 +108,24 @@ def with_famous_surnames(
     lexicon: Lexicon, types: EntityTypes, links: pl.DataFrame, words: pl.DataFrame, threshold: float
 ) -> pl.DataFrame:
     """Link "Trump" to the one person who has most of that surname's links, where the document names no other."""
-    words = words.filter(pl.col("name_like") >= SURNAME_LIKE)
-    page_ids, shares = types.bearers(lexicon.hashes_of(words["text"]))
-    words = words.with_columns(entity=lexicon.entities_of(page_ids), share=shares).filter(pl.col("entity") >= 0)
+    page_ids, shares, counts = types.bearers(lexicon.hashes_of(words["text"]))
+    words = words.with_columns(entity=lexicon.entities_of(page_ids), share=shares)
+    words = words.filter((pl.col("entity") >= 0) & (pl.col("capitalised") <= USES_FOR_A_LINK * pl.Series(counts)))
     word = ("doc", "text")
-    words = words.with_columns(pl.col("ends_other_name", "beside_person").any().over(word))
-    is_plain_name = pl.col("has_capital") & (pl.col("name_like") >= NAME_LIKE)
-    words = words.filter(~pl.col("ends_other_name") & (pl.col("beside_person") | is_plain_name))
+    words = words.with_columns(pl.col("ends_other_name", "beside_person", "is_inner").any().over(word))
+    is_plain_name = pl.col("is_inner") | (pl.col("has_capital") & (pl.col("name_like") >= NAME_LIKE))
+    is_name = (pl.col("beside_person") | is_plain_name) & (pl.col("name_like") >= SURNAME_LIKE)
+    words = words.filter(is_name & ~pl.col("ends_other_name"))
     confidence = pl.col("share") * pl.when("beside_person").then(1.0).otherwise(WITHOUT_TITLE)
     new = words.select(
-        *_SPAN, "text", "entity", "beside_person", type=pl.lit("PER"), confidence=confidence.cast(pl.Float64)
+        *_SPAN,
+        "text",
+        "entity",
+        "beside_person",
+        own=pl.lit(None, pl.UInt32),
+        type=pl.lit("PER"),
+        confidence=confidence.cast(pl.Float64),
     )
     is_no_person = (pl.col("type_old") != "PER") & pl.col("beside_person") & ~pl.col("is_firm")
-    gives_way = pl.col("own").is_null() & (pl.col("type_old").is_null() | is_no_person)
+    gives_way = pl.col("own_old").is_null() & (pl.col("type_old").is_null() | is_no_person)
     return _replacing(links, new.filter(pl.col("confidence") >= threshold), gives_way)

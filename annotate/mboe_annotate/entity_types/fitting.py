@@ -87,7 +87,7 @@ def _fit(
         ) as table:
             for part in parts("writing types"):
                 table.write_table(_rows(part, typed))
-                people.add(part, typed.kinds, usage.links)
+                people.add(part, typed, usage.links)
     by_item = np.argsort(lexicon.items, kind="stable").astype(np.int32)[np.count_nonzero(lexicon.items == 0) :]
     arrays = {"page_ids": lexicon.page_ids, "items": lexicon.items[by_item], "item_rows": by_item}
     arrays |= vars(typed) | people.arrays()

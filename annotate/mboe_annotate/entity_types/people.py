@@ -3,10 +3,11 @@
 import numpy as np
 import polars as pl
 
+from mboe_annotate.entity_types.assigning import SURE, Typed
 from mboe_annotate.entity_types.beside import WORDS
 from mboe_annotate.entity_types.kinds import PER
 from mboe_annotate.entity_types.parts import Part
-from mboe_annotate.entity_types.rules import BRACKETS
+from mboe_annotate.entity_types.rules import BRACKETS, all_rules
 from mboe_core.mapped import Array
 from mboe_dictionaries.lexicon import Lexicon
 
@@ -16,7 +17,8 @@ MIN_SHARE = 0.3
 MIN_BEARERS = 2
 # A word tells of a person if it stands beside this many links to people, and if that is this share of its links.
 MIN_BESIDE, MIN_BESIDE_SHARE = 4, 0.6
-_NAME = r"(?<given>[^ ・,]+)(?:[ ・][^ ・,]+)*[ ・](?<surname>[^ ・,]+)"
+_PART = r"[^ ・,\p{Ll}][^ ・,]*"
+_NAME = f"(?<given>{_PART})(?:[ ・]{_PART})?[ ・](?<surname>{_PART})"
 _TURNED = r"(?<surname>[^ ,]+), (?<given>[^ ,]+)[^,]*"
 
 
@@ -28,14 +30,15 @@ class People:
         self._names: list[pl.DataFrame] = []
         self._beside = np.zeros((2, 1 << min(len(lexicon.page_ids).bit_length() + 8, 24)), np.int32)
 
-    def add(self, part: Part, kinds: Array, links: Array) -> None:
-        pages = part.pages.with_columns(links=links[part.entities]).filter(kinds[part.entities] == PER)
+    def add(self, part: Part, typed: Typed, links: Array) -> None:
+        kinds, is_sure = typed.kinds, typed.confidence[part.entities] >= SURE
+        pages = part.pages.with_columns(links=links[part.entities], is_sure=is_sure).filter(kinds[part.entities] == PER)
         for pattern in (_NAME, _TURNED):
             names = pl.col("title").str.replace(BRACKETS, "").str.extract_groups(f"^{pattern}$").struct.unnest()
-            own = pages.select("page_id", "links", names).drop_nulls()
+            own = pages.select("page_id", "links", "is_sure", names).drop_nulls()
             own = own.filter(~pl.col("surname").str.contains(r"^[\p{Lu}0-9]+$"))
             hashes = {name: self._lexicon.hashes_of(own[name]) for name in ("given", "surname")}
-            self._names.append(own.select("page_id", "links", **hashes))
+            self._names.append(own.select("page_id", "links", "is_sure", **hashes))
         uses = part.uses[part.uses["in_prose"]]
         for name in WORDS:
             slots = uses[name] % self._beside.shape[1]
@@ -45,15 +48,18 @@ class People:
     def arrays(self) -> dict[str, Array]:
         names, (links, to_people) = pl.concat(self._names), self._beside
         share = pl.col("links") / (pl.col("links").sum().over("surname") + UNKNOWN_BEARERS)
-        surnames = names.with_columns(share=share).filter(pl.col("share") >= MIN_SHARE)
+        surnames = names.with_columns(share=share).filter(pl.col("share") >= MIN_SHARE, "is_sure")
         surnames = surnames.sort("surname", -pl.col("share"), "page_id").unique(
             "surname", keep="first", maintain_order=True
         )
         given = names.group_by("given").len().filter(pl.col("len") >= MIN_BEARERS)["given"].sort()
+        honorifics = np.sort(self._lexicon.hashes_of(pl.Series(all_rules()["honorifics"].split())))
         return {
             "surnames": surnames["surname"].to_numpy(),
             "bearers": surnames["page_id"].to_numpy(),
             "bearer_shares": surnames["share"].cast(pl.Float32).to_numpy(),
+            "bearer_links": surnames["links"].to_numpy(),
             "given_names": given.to_numpy(),
+            "honorifics": honorifics,
             "beside_people": np.packbits((to_people >= MIN_BESIDE) & (to_people >= MIN_BESIDE_SHARE * links)),
         }

@@ -47,13 +47,20 @@ class EntityTypes:
         rows = taken(self._arrays["item_rows"], positions(self._arrays["items"], items), -1)
         return taken(self._arrays["kinds"], rows, UNKNOWN), taken(self._arrays["confidence"], rows, 0.0)
 
-    def bearers(self, hashes: Array) -> tuple[Array, Array]:
-        """For surnames, the page id of the person who has most of their links, or -1, and that share."""
-        rows = positions(self._arrays["surnames"], hashes)
-        return taken(self._arrays["bearers"], rows, -1), taken(self._arrays["bearer_shares"], rows, 0.0)
+    def bearers(self, hashes: Array) -> tuple[Array, Array, Array]:
+        """For surnames, the page id of the person who has most of their links, or -1; that share; and those links."""
+        rows, arrays = positions(self._arrays["surnames"], hashes), self._arrays
+        return (
+            taken(arrays["bearers"], rows, -1),
+            taken(arrays["bearer_shares"], rows, 0),
+            taken(arrays["bearer_links"], rows, 0),
+        )
 
     def is_given_name(self, hashes: Array) -> Array:
         return np.asarray(positions(self._arrays["given_names"], hashes) >= 0)
+
+    def is_honorific(self, hashes: Array) -> Array:
+        return np.asarray(positions(self._arrays["honorifics"], hashes) >= 0)
 
     def tells_of_person(self, words: Array) -> Array:
         """For hashes from `words_beside`."""

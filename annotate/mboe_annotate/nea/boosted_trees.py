@@ -10,7 +10,7 @@ from mboe_core.native.strings import readonly
 
 DEPTH = 4
 TESTS = (1 << DEPTH) - 1
-# Every few rounds, the easy examples that have this share of the weight between them are set aside for the choice of tests.
+# Tests are chosen without the easy examples, which have this share of the weight. They are found anew every few rounds.
 SET_ASIDE, ROUNDS_ON_A_SUBSET = 0.02, 10
 SHRINKAGE = 0.3
 

@@ -95,9 +95,7 @@ def fit_tagger(
     elif manifest and (manifest["inputs"] or inputs):
         source = ", ".join(record["name"] for record in manifest["inputs"]) or "the wiki"
         how = f"{manifest.get('algorithm', 'crf')} on {source}"
-        raise MboeError(
-            f"There is already a tagger at {path}, trained on other data or in another way ({how}). --force replaces it."
-        )
+        raise MboeError(f"There is already a tagger at {path}, trained on other data ({how}). --force replaces it.")
     else:
         sentences = sentences or _from_wiki(folder, lang)
         summary = [{"sentences": len(sentences), "names": sum(len(sentence.names) for sentence in sentences)}]

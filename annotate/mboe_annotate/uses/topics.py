@@ -43,7 +43,8 @@ class Grouping:
             day = date.fromisoformat(value[:10].replace("/", "-"))
         except ValueError:
             raise MboeError(
-                f"Document {document.id!r} has the {self.name} {value[:60]!r}. Write dates like 2026-12-31, or leave out --period."
+                f"Document {document.id!r} has the {self.name} {value[:60]!r}. "
+                "Write dates like 2026-12-31, or leave out --period."
             ) from None
         first = day - timedelta(day.weekday()) if self.period == "week" else day
         return first.isoformat()[: {"month": 7, "year": 4}.get(self.period)]

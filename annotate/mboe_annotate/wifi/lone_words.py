@@ -4,33 +4,39 @@ import numpy as np
 import polars as pl
 
 from mboe_annotate.entity_types.saved import EntityTypes
-from mboe_annotate.wifi.counts import Counts
-from mboe_annotate.wifi.names import is_beside_person
+from mboe_annotate.wifi.counts import WORD_CAPITALISED, Counts
+from mboe_annotate.wifi.names import RUNS_ON, is_beside_person
 from mboe_annotate.wifi.scripts import HAN, HANGUL, PLAIN, code_points, is_in_katakana_name, scripts_of
 from mboe_core.mapped import Array
 from mboe_dictionaries.lexicon import Scan
 from mboe_dictionaries.matcher.occurrences import HAS_CAPITAL, IS_CHARACTER, OPENS_SENTENCE
 
-# A word that has a capital this often, and is longer than "Mrs", is taken for a given name and not for a title.
-GIVEN_NAME_LIKE, LONGEST_HONORIFIC = 0.95, 3
+# A word that has a capital this often is taken for a given name, and not for a title such as "Senator".
+GIVEN_NAME_LIKE = 0.95
 HAN_SURNAME, LONGEST_PARTICLE = 2, 2
 _BRACKETS = (ord("("), 0xFF08)
 
 
 def _with_capitals(counts: Counts, types: EntityTypes, scan: Scan) -> dict[str, Array]:
-    tokens = scan.tokens
+    tokens, runs_on = scan.tokens, counts.bridging(scan.tokens) >= RUNS_ON
     is_capital = tokens.shape & HAS_CAPITAL > 0
     is_inner = is_capital & (tokens.shape & OPENS_SENTENCE == 0)
-    first = np.flatnonzero(is_capital[1:-1] & ~is_inner[2:]) + 1
-    before = tokens.word[first - 1]
-    is_long = tokens.stop[first - 1] - tokens.start[first - 1] > LONGEST_HONORIFIC
-    is_given = types.is_given_name(before) | (is_long & (counts.capitalised_share(before) >= GIVEN_NAME_LIKE))
+    first = np.flatnonzero(is_capital[1:-1] & ~is_inner[2:] & ~runs_on[2:]) + 1
+    # The word before may be shortened, as in "Mr. Kirby" and "W. Kirby".
+    has_dot = (scan.data[tokens.first_byte[first - 1]] == ord(".")) & (tokens.stop[first - 1] > 0)
+    before = first - 1 - has_dot
+    is_honorific, share = types.is_honorific(tokens.word[before]), counts.capitalised_share(tokens.word[before])
+    is_given = (share >= GIVEN_NAME_LIKE) | (types.is_given_name(tokens.word[before]) & (share >= 0.5))
+    is_given = np.where(has_dot, tokens.stop[before] - tokens.start[before] == 1, is_given)
     return {
         "first": first,
         "last": first + 1,
-        "ends_other_name": is_capital[first - 1] & is_given,
+        "ends_other_name": ((is_capital[before] & is_given) | runs_on[first - 1]) & ~is_honorific,
+        "has_honorific": is_honorific,
         "name_like": counts.capitalised_share(tokens.word[first]),
+        "capitalised": counts.of_words(WORD_CAPITALISED, tokens.word[first]),
         "has_capital": np.ones(len(first), np.bool_),
+        "is_inner": is_inner[first],
     }
 
 
@@ -53,7 +59,8 @@ def _without_capitals(scan: Scan, points: Array) -> dict[str, Array]:
         "last": last,
         "ends_other_name": is_in_katakana_name(points, scripts, first, -1),
         "name_like": np.ones(len(first), np.float32),
-        "has_capital": np.zeros(len(first), np.bool_),
+        "capitalised": np.zeros(len(first), np.float32),
+        **dict.fromkeys(("has_honorific", "has_capital", "is_inner"), np.zeros(len(first), np.bool_)),
     }
 
 
@@ -67,6 +74,6 @@ def lone_words(counts: Counts, types: EntityTypes, scan: Scan) -> pl.DataFrame:
     return scan.spans(first, last).with_columns(
         **columns,
         doc=scan.tokens.doc[first],
-        beside_person=is_beside_person(counts, scan.tokens, first, last),
+        beside_person=is_beside_person(counts, scan.tokens, first, last) | columns["has_honorific"],
         is_in_brackets=np.isin(opening, _BRACKETS) & (scan.tokens.stop[first - 1] > 0),
     )
