@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from mboe.knowledge_base import KnowledgeBase as KnowledgeBase
     from mboe.vectorizer import EntityVectorizer as EntityVectorizer
     from mboe_core.errors import MboeError as MboeError
+    from mboe_core.progress import quiet as quiet
     from mboe_dictionaries.dictionary import Dictionary as Dictionary
     from mboe_dictionaries.keys import mention_key as mention_key
 
@@ -39,6 +40,7 @@ _HOMES = {
     "export": "mboe.commands.exporting",
     "fit": "mboe.commands.annotators",
     "mention_key": "mboe_dictionaries.keys",
+    "quiet": "mboe_core.progress",
     "score": "mboe.commands.evaluation",
     "serve": "mboe.explorer.server",
     "train": "mboe.commands.training",

@@ -24,7 +24,7 @@ from mboe_dictionaries.own_names.reading import Files, OwnNames
 from mboe_train.model.labels import score
 from mboe_train.model.predictor import Predictor
 from mboe_train.model.settings import Settings
-from mboe_train.saved import saving
+from mboe_train.saved import pickling, saving
 from mboe_train.saved.locating import locate
 from mboe_train.tasks.task import Task, hold_out
 
@@ -65,9 +65,19 @@ class Classifier(TakesText, ClassifierMixin, BaseEstimator):  # type: ignore[mis
         for setting in fields(Settings):
             setattr(self, setting.name, given[setting.name])
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A trained model goes as the files that `save` writes, which every later release opens."""
+        state = dict(super().__getstate__())
+        if "_predictor" in state:
+            state["_saved"] = pickling.packed(state.pop("_predictor"))
+        return state
+
     def __setstate__(self, state: dict[str, Any]) -> None:
         """An older pickle lacks the settings that came after it."""
-        super().__setstate__({setting.name: setting.default for setting in fields(Settings)} | {"names": None} | state)
+        state = {setting.name: setting.default for setting in fields(Settings)} | {"names": None} | state
+        if "_saved" in state:
+            state["_predictor"] = pickling.unpacked(state.pop("_saved"), state["device"])
+        super().__setstate__(state)
 
     def fit(
         self,

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from mboe_core.folder import DataFolder
 from mboe_core.languages import wiki_code
+from mboe_core.machine import refuse_if_forked
 
 if TYPE_CHECKING:
     import polars as pl
@@ -79,6 +80,7 @@ class KnowledgeBase:
         from mboe.entities.neighbours import with_neighbours
         from mboe_annotate.entity_types.filtering import chosen_types
 
+        refuse_if_forked()
         folder, chosen = self._folder, chosen_types(types)
         if isinstance(key, str) or not isinstance(key, Iterable):
             found = look_up(folder, str(key), wiki_code(str(lang)) if lang else None, chosen)
@@ -96,10 +98,15 @@ class KnowledgeBase:
         from mboe.entities.searching import search_entities
         from mboe_core.readers.documents import as_text
 
+        refuse_if_forked()
         return search_entities(self._folder, as_text(text), lang and wiki_code(lang), top)
 
-    def info(self) -> "pl.DataFrame":
-        """A row for each language, pair of languages, annotator, set of embeddings and model, told apart by `kind`."""
+    def info(self, *, verify: bool = False) -> "pl.DataFrame":
+        """A row for each language, pair of languages, annotator, set of embeddings and model, told apart by `kind`.
+
+        With `verify`, every file is read, and `files` says whether they are intact.
+        """
         from mboe.commands.info import inventory
 
-        return inventory(self._folder)
+        refuse_if_forked()
+        return inventory(self._folder, verify)

@@ -51,7 +51,8 @@ class EntityLinker:
     """Puts its links in `doc.spans[name]`, and in `doc.ents` wherever they cross no entity that is already there."""
 
     # An older pickle has none of these.
-    _names = _given_names = None
+    _names: Any = None
+    _given_names: str | None = None
     _types: Sequence[str] = ()
 
     def __init__(
@@ -67,7 +68,7 @@ class EntityLinker:
         self._name, self._given, self._lang, self._method, self._threshold = name, data, lang, method, threshold
         self._folder, self._given_names, self._types = DataFolder.at(data), names, types
         # Read on first use, since a saved pipeline brings its own copy and the file may be gone.
-        self._names: Any = names
+        self._names = names
         self._finder: Finder | None = None
 
     def __getstate__(self) -> dict[str, Any]:

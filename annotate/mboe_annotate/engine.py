@@ -27,6 +27,7 @@ from mboe_core.progress import progress, warn_once
 from mboe_core.readers.documents import Document
 from mboe_core.readers.skipping import Skipping
 from mboe_core.rows import across_languages
+from mboe_core.wording import worded
 from mboe_dictionaries.dictionary import Dictionary, check_size, open_dictionary
 from mboe_dictionaries.lexicon import Lexicon
 from mboe_dictionaries.own_names.matching import NameMatcher, name_matcher
@@ -116,11 +117,11 @@ class Engine:
         try:
             self.linker(lang)
         except NotFitted as error:
-            return f"not fitted; run `{error.command}`"
+            return worded(f"not fitted; run `{error.command}`")
         except MboeError:
             if self.folder.store(lang).exists():
                 raise
-            return f"not built; run `mboe build {lang}`"
+            return worded(f"not built; run `mboe build {lang}`")
         return None
 
     def _open(self, lang: str) -> Linker:
@@ -156,11 +157,21 @@ class Engine:
             if shared and (lang, shared) not in self._masks:
                 self._masks[lang, shared] = self._held_by(lang, shared)
         linker, allowed = self.linker(lang), self._masks.get((lang, shared))
-        own = self.linking.names and name_matcher(self.linking.names, self._dictionary(lang))
-        rows = described(linker.lexicon, linker.link(texts, threshold, allowed, own), own)
+        own = name_matcher(self.linking.names, self._dictionary(lang)) if self.linking.names else None
+        try:
+            rows = described(linker.lexicon, linker.link(texts, threshold, allowed, own), own)
+        except IndexError as error:
+            raise self._damage(lang) from error
+        if not rows["confidence"].is_finite().all():
+            raise self._damage(lang)
         if types := self._types(lang):
             rows = rows.with_columns(pl.col("type").fill_null(types.names(rows["page_id"])))
         return of_types(rows, self.linking.types)
+
+    def _damage(self, lang: str) -> MboeError:
+        method = "ner" if self.linking.method == "nea" else self.linking.method
+        path, command = self.folder.annotator(lang, method), f"mboe fit {method} --lang {lang} --force"
+        return MboeError(f"{path} seems to be damaged. Copy it again, or run `{command}`.")
 
     def _dictionary(self, lang: str) -> Dictionary:
         """The current store, beside which lies the index of titles, or else the fit's own."""

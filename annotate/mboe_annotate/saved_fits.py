@@ -14,6 +14,7 @@ import numpy as np
 
 from mboe_core.artifacts import MANIFEST, Format, locked, remove, replacing
 from mboe_core.catalog import STORE_FILE, damaged_files
+from mboe_core.checksums import CHECKSUMS, record_checksums
 from mboe_core.errors import MboeError, writing_to
 from mboe_core.folder import DataFolder
 from mboe_core.mapped import Array, mapped
@@ -46,7 +47,7 @@ def manifest_of(folder: DataFolder, lang: str, method: str) -> dict[str, Any]:
 
 def check_whole(path: Path, manifest: dict[str, Any], command: str) -> None:
     if files := damaged_files(path, manifest):
-        raise MboeError(f"{files[0]} is missing or cut off. Copy it again, or run `{command}`.")
+        raise MboeError(f"{files[0]} is missing or damaged. Copy it again, or run `{command}`.")
 
 
 @dataclass(frozen=True)
@@ -98,7 +99,12 @@ def drafting(folder: DataFolder, lang: str, method: str) -> Iterator[Path]:
 
 def finish(draft: Path, method: str, fields: Mapping[str, Any], arrays: Mapping[str, Array]) -> dict[str, Any]:
     layout = {name: np.dtype(array.dtype).str for name, array in arrays.items()}
-    sizes = {str(path.relative_to(draft)): path.stat().st_size for path in sorted(draft.rglob("*")) if path.is_file()}
+    record_checksums(draft)
+    sizes = {
+        str(path.relative_to(draft)): path.stat().st_size
+        for path in sorted(draft.rglob("*"))
+        if path.is_file() and path.name != CHECKSUMS
+    }
     FORMATS[method].write(draft, {**fields, "arrays": layout, "sizes": sizes})
     return dict(fields)
 

@@ -1,5 +1,6 @@
 """How anything saved says what it is, and appears whole or not at all."""
 
+import ctypes
 import fcntl
 import hashlib
 import json
@@ -7,7 +8,7 @@ import os
 import shutil
 import uuid
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,12 @@ from typing import Any
 from mboe_core.errors import MboeError
 
 MANIFEST = "manifest.json"
+_MARK = ".lock"
+_AT_FDCWD, _SWAP = -100, 2
+
+
+class TooNewError(MboeError):
+    pass
 
 
 @dataclass(frozen=True)
@@ -37,7 +44,7 @@ class Format:
         if kind != self.kind:
             raise MboeError(f"{path} holds mboe's {kind}, where its {self.kind} is needed. Check the path.")
         if version > self.version:
-            raise MboeError(
+            raise TooNewError(
                 f"{path} is in {kind} format {version}, and this mboe reads up to {self.version}. Upgrade mboe."
             )
         return manifest
@@ -62,22 +69,62 @@ def remove(path: Path) -> None:
         path.unlink(missing_ok=True)
 
 
+def _exchange(first: Path, second: Path) -> None:
+    """A rename cannot overwrite a folder. Linux and macOS can swap two in one step, on most file systems."""
+    system, paths = ctypes.CDLL(None), (os.fsencode(first), os.fsencode(second))
+    if hasattr(system, "renameat2") and not system.renameat2(_AT_FDCWD, paths[0], _AT_FDCWD, paths[1], _SWAP):
+        return
+    if hasattr(system, "renamex_np") and not system.renamex_np(*paths, _SWAP):
+        return
+    old = second.rename(first.with_suffix(".old"))
+    first.rename(second)
+    old.rename(first)
+
+
+def _follow_umask(folder: Path) -> None:
+    """safetensors keeps what it writes to its owner. The folder itself was made as the umask says."""
+    for path in folder.rglob("*.safetensors"):
+        path.chmod(folder.stat().st_mode & 0o666)
+
+
+def _remove_abandoned(folder: Path) -> None:
+    """A draft's mark is locked for as long as its writer lives, and is empty until it has been locked."""
+    for mark in folder.glob(f".*.tmp{_MARK}"):
+        with suppress(OSError), mark.open("r+b") as file:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            if file.read():
+                remove(mark.with_suffix(""))
+                mark.unlink()
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Yield a free name beside `path`. The file, link or folder made there becomes `path` if the block succeeds."""
+    """Yield a free name beside `path`. The file, link or folder made there becomes `path` if the block succeeds.
+
+    What killed processes left in that folder is removed first.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
+    _remove_abandoned(path.parent)
     draft = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.tmp")
+    mark = draft.with_name(draft.name + _MARK)
     try:
-        yield draft
-        if path.is_dir() and not path.is_symlink():
-            # A rename cannot overwrite a folder, so the old one steps aside first.
-            old = path.rename(draft.with_suffix(".old"))
-            draft.rename(path)
-            remove(old)
-        else:
-            draft.replace(path)
+        with mark.open("wb", buffering=0) as file:
+            # Some network file systems have no locks. There, a draft is never taken for abandoned.
+            with suppress(OSError):
+                fcntl.flock(file, fcntl.LOCK_EX)
+                file.write(b"\n")
+            yield draft
+            if draft.is_dir() and not draft.is_symlink():
+                _follow_umask(draft)
+            if path.is_dir() and not path.is_symlink():
+                _exchange(draft, path)
+            else:
+                draft.replace(path)
     finally:
-        remove(draft)
+        # Another process may be clearing it away too.
+        with suppress(FileNotFoundError):
+            remove(draft)
+        remove(mark)
 
 
 def link(path: Path, target: Path) -> None:

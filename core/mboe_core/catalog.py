@@ -2,6 +2,7 @@
 
 import glob
 import os
+import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -11,9 +12,10 @@ from typing import Any
 import duckdb
 
 from mboe_core.artifacts import Format, locked, replacing
+from mboe_core.checksums import changed_files
 from mboe_core.errors import MboeError
 from mboe_core.folder import DataFolder
-from mboe_core.machine import physical_memory, worker_count
+from mboe_core.machine import physical_memory, refuse_if_forked, worker_count
 
 BUILD = Format("build", 2)
 SITELINKS = Format("sitelinks", 1)
@@ -31,9 +33,13 @@ def _size_of(path: str) -> int | None:
         return None
 
 
-def damaged_files(version: Path, manifest: dict[str, Any]) -> list[Path]:
-    """The files of a build or a load that are missing, or are not the size that was published."""
+def cut_files(version: Path, manifest: dict[str, Any]) -> list[Path]:
+    """The files of an artifact that are missing, or are not the size that was published."""
     return [version / name for name, size in manifest["sizes"].items() if _size_of(f"{version}/{name}") != size]
+
+
+def damaged_files(version: Path, manifest: dict[str, Any]) -> list[Path]:
+    return cut_files(version, manifest) or changed_files(version)
 
 
 def literal(text: str | Path) -> str:
@@ -68,26 +74,29 @@ def create_views(connection: duckdb.DuckDBPyConnection, folder: DataFolder) -> l
     if (folder.wikidata / "current").exists():
         SITELINKS.read(folder.wikidata / "current")
     tables = sorted({path.parents[1].name for path in folder.root.glob("tables/*/lang=*/*.parquet")})
-    for table in tables:
+    queries = {table: every_language(folder.root / "tables" / table) for table in tables}
+    # Wikidata's classes are of no language.
+    queries |= {path.parent.name: f"from {parquet(path.parent)}" for path in folder.root.glob("tables/*/*.parquet")}
+    for table, query in queries.items():
         name = table.replace('"', '""')
-        connection.execute(f'create view "{name}" as {every_language(folder.root / "tables" / table)}')
-    return tables
+        connection.execute(f'create view "{name}" as {query}')
+    return list(queries)
 
 
 def write_catalog(folder: DataFolder) -> None:
     # Users open it with whatever DuckDB they have.
     config: dict[str, Any] = {"storage_compatibility_version": "v1.0.0"}
-    with (
-        locked(folder.root / "builds"),
-        replacing(folder.catalog) as draft,
-        duckdb.connect(draft, config=config) as connection,
-    ):
-        create_views(connection, folder)
+    # DuckDB reads some characters in a database's path as options, so the file is made elsewhere.
+    with locked(folder.root / "builds"), replacing(folder.catalog) as draft, tempfile.TemporaryDirectory() as scratch:
+        with duckdb.connect(Path(scratch, "catalog.duckdb"), config=config) as connection:
+            create_views(connection, folder)
+        shutil.copyfile(Path(scratch, "catalog.duckdb"), draft)
 
 
 @contextmanager
 def connect(folder: DataFolder) -> Iterator[duckdb.DuckDBPyConnection]:
     """A connection with the views in memory, which locks nothing and leaves nothing in the data folder."""
+    refuse_if_forked()
     # These are DuckDB's own defaults, but it looks for limits only in its own cgroup, and not in those above.
     limits: dict[str, Any] = {"threads": worker_count(None), "memory_limit": f"{physical_memory() * 4 // 5}B"}
     with (

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from mboe_core import wording
 from mboe_core.artifacts import MANIFEST
 from mboe_core.errors import MboeError
 
@@ -42,9 +43,11 @@ class DataFolder:
     @classmethod
     def at(cls, path: str | os.PathLike[str] | None = None) -> "DataFolder":
         """The folder at `path`, else at `MBOE_DATA`, else `./data`."""
-        root = Path(path or os.environ.get("MBOE_DATA") or "data").expanduser().resolve()
+        root = Path(path).expanduser().resolve() if path else wording.default_data()
         if root.is_file():
             raise MboeError(f"{root} is a file. --data takes the folder that holds, or will hold, the builds.")
+        if not cls(root).is_export:
+            wording.reader.data = root
         return cls(root)
 
     @property

@@ -1,10 +1,14 @@
 """The cores, processes and memory that there are to work with."""
 
 import os
+import sys
+import threading
 from functools import cache
 
 from mboe_core import cgroups
 from mboe_core.errors import MboeError
+
+SECONDS_TO_ANSWER = 2
 
 
 def _visible_cores() -> int:
@@ -29,16 +33,28 @@ def is_main_process() -> bool:
     return "LOCAL_RANK" not in os.environ or os.environ.get("RANK", "0") == "0"
 
 
+_forks: list[None] = []
+os.register_at_fork(after_in_child=lambda: _forks.append(None))
+
+
 @cache
-def _first_process() -> int:
-    return os.getpid()
+def _has_working_threads(_: int) -> bool:
+    """Whether polars answers in this process. A forked one inherits its pool of threads, but not the threads."""
+
+    def probe() -> None:
+        frame = sys.modules["polars"].DataFrame({"key": [2, 1]})
+        frame.join(frame, "key").group_by("key").len().sort("key")
+
+    thread = threading.Thread(target=probe, daemon=True)
+    thread.start()
+    thread.join(SECONDS_TO_ANSWER)
+    return not thread.is_alive()
 
 
 def refuse_if_forked() -> None:
-    """Polars' threads do not survive a fork, so work that this process's parent has done would hang in it."""
-    if _first_process() != os.getpid():
+    if _forks and "polars" in sys.modules and not _has_working_threads(os.getpid()):
         raise MboeError(
-            "This process was forked from one that has annotated text, and would hang. "
+            "This process was forked from one that has used polars, as mboe does, and would hang. "
             'Use threads, or start processes with multiprocessing.get_context("spawn").'
         )
 

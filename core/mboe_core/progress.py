@@ -2,6 +2,7 @@
 
 import threading
 import time
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
@@ -10,7 +11,8 @@ from functools import cache
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
-from mboe_core.machine import is_main_process
+from mboe_core.machine import is_main_process, refuse_if_forked
+from mboe_core.wording import worded
 
 LOG_INTERVAL = 15.0
 
@@ -24,14 +26,31 @@ _bars = Progress(
     redirect_stdout=False,
 )
 _lock = threading.Lock()
+_quiet_blocks: list[None] = []
+
+
+@contextmanager
+def quiet() -> Iterator[None]:
+    """Inside this block, in every thread, mboe prints nothing. Its warnings go to Python's `warnings` instead."""
+    with _lock:
+        _quiet_blocks.append(None)
+    try:
+        yield
+    finally:
+        with _lock:
+            _quiet_blocks.pop()
 
 
 def say(message: str) -> None:
-    _console.print(message)
+    if not _quiet_blocks:
+        _console.print(worded(message))
 
 
 def warn(message: str) -> None:
-    _console.print(f"Warning: {message}", style="yellow")
+    if _quiet_blocks:
+        warnings.warn(worded(message), stacklevel=2)
+    else:
+        _console.print(f"Warning: {worded(message)}", style="yellow")
 
 
 @cache
@@ -57,6 +76,11 @@ def progress(
 
     Any thread may report work through the function that this yields. Work that cannot report is asked with `poll`.
     """
+    # All long work passes through here.
+    refuse_if_forked()
+    if _quiet_blocks:
+        yield lambda _: None
+        return
     done = 0.0
     began = time.monotonic()
     finished = threading.Event()

@@ -12,6 +12,7 @@ import polars as pl
 from mboe_core.artifacts import fingerprint
 from mboe_core.errors import MboeError
 from mboe_core.folder import DataFolder
+from mboe_core.machine import refuse_if_forked
 from mboe_core.mapped import Array
 from mboe_core.native import strings
 from mboe_core.native.views import string_views, taken_views
@@ -117,8 +118,10 @@ class Dictionary:
             # The matcher of own names is built on this module.
             from mboe_dictionaries.own_names.matching import name_matcher, with_own_names
 
+            refuse_if_forked()
             rows = with_own_names(rows, pl.Series(column), name_matcher(own, self), overlap == "all")
-        return rows.with_columns(lang=pl.lit(self.lang))
+        # An expression would need polars' threads, which a forked process lacks.
+        return rows.hstack([pl.Series("lang", [self.lang]).new_from_index(0, len(rows))])
 
 
 def check_size(document_bytes: int) -> None:

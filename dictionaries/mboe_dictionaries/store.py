@@ -8,6 +8,7 @@ import lmdb
 import numpy as np
 
 from mboe_core.artifacts import Format
+from mboe_core.checksums import changed_files
 from mboe_core.errors import MboeError
 from mboe_core.mapped import Array, mapped
 from mboe_core.open_files import through_link
@@ -46,6 +47,9 @@ class Store:
             self._values = lmdb_values(mapped(path, np.uint8, writable=False))
             self.manifest = STORE.parse(self._value(_MANIFEST).tobytes(), path)
             self.arrays = {name: self._array(name, **entry) for name, entry in self.manifest["arrays"].items()}
+            # It lies in a build or a fit, or in the `stores` of an export.
+            if any(changed_files(home, only=path) for home in path.parents[:2]):
+                raise DamagedError("it is not what was written")
         except DamagedError as error:
             raise MboeError(
                 f"{path} is not a whole mboe store: {error}. Copy it again, or make it anew with `mboe build`."

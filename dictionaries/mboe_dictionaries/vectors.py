@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from mboe_core.artifacts import MANIFEST, Format, locked, replacing
+from mboe_core.checksums import check_intact, record_growth
 from mboe_core.errors import MboeError, writing_to
 from mboe_core.mapped import Array
 from mboe_core.progress import say
@@ -39,6 +40,7 @@ class VectorTable:
         self._vectors: Array = np.empty((0, self.width), np.float16)
         self._orders = RowOrder.empty(), RowOrder.empty()  # of the first rows, and of the rest
         self._catch_up()
+        check_intact(path, "Copy the embeddings again, or remove and remake them.")
 
     @staticmethod
     def write(path: Path, batches: Iterable[tuple[Array, Array]] = ()) -> None:
@@ -161,8 +163,10 @@ class VectorTable:
                 with (self.path / name).open("r+b") as file:
                     file.seek(len(self) * size)
                     file.write(rows.tobytes())
+                    file.truncate()
                     file.flush()
                     os.fsync(file.fileno())
+            record_growth(self.path, (VECTORS, ITEMS))
             self._catch_up()
 
 

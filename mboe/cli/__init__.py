@@ -13,6 +13,7 @@ import typer
 from typer.core import TyperCommand
 
 from mboe.cli import annotation, classification, dictionaries, embeddings, entities, evaluation
+from mboe_core import wording
 from mboe_core.errors import MboeError
 from mboe_core.machine import thread_limit
 from mboe_core.progress import warn
@@ -69,6 +70,7 @@ class _NoPandas:
 
 
 def main() -> None:
+    wording.reader.is_at_command_line = True
     # Dask would report a missing pandas as a difference between this machine and its workers.
     if sys.argv[1:2] == ["build"] and not any(word.startswith("--scheduler") for word in sys.argv):
         sys.meta_path.insert(0, _NoPandas())

@@ -39,7 +39,7 @@ def _engine(
 ) -> "Engine":
     from mboe_annotate.engine import Engine, Linking
 
-    linking = Linking.of(method, hub, threshold, o.by_language(tagger), shared or (), types or (), list(names or ()))
+    linking = Linking.of(method, hub, threshold, o.by_language(tagger), shared or (), types or (), names)
     engine = Engine(DataFolder.at(data), linking)
     if code := named_language(lang):
         # A method that is not fitted is reported before any input is waited for.

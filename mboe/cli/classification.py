@@ -97,7 +97,7 @@ def train(
         text_column=text_column,
         label_column=label_column,
         encoding=encoding,
-        names=list(names or ()),
+        names=names,
         **settings,
     )
     if is_main_process():
@@ -159,13 +159,14 @@ def predict(
     """Classify documents in any language."""
     folder = DataFolder.at(data)
     path = locate(folder, name)
-    layout = replace(o.layout(lang, text_column, encoding, keep), has_entities=True)
+    from mboe_train.saved import saving
+
+    has_entities = bool(saving.MODEL.read(path)["recipe"]["entities"])
+    layout = replace(o.layout(lang, text_column, encoding, keep), has_entities=has_entities)
     documents = read_documents(o.source(input, output, names), layout)
     # Bad input is reported before the seconds that loading a model takes.
     first = list(islice(documents, PREDICTION_BATCH))
-    from mboe_train.saved import saving
-
-    predictor = saving.load(path, folder if data else None, device, names=list(names or ()))
+    predictor = saving.load(path, folder if data else None, device, names=names)
     batches = in_batches(identified(chain(first, documents), predictor.folder, lang), PREDICTION_BATCH)
     top = EXPLAINED_ENTITIES if explain else 0
     emit(predictor.stream(batches if first else [[]], top), format, output, kept=layout.keep)

@@ -1,7 +1,7 @@
 """The commands that build and read dictionaries."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -9,6 +9,7 @@ import mboe
 from mboe.cli import options as o
 from mboe.cli.output import chosen_format, emit
 from mboe.explorer import HOST, PORT
+from mboe_core.errors import MboeError
 from mboe_core.folder import DataFolder
 from mboe_dictionaries.thresholds import MIN_COMMONNESS, MIN_LINK_PROBABILITY, Overlap
 
@@ -53,11 +54,27 @@ def wikidata(
     date: o.Date = None,
     workers: o.Workers = None,
     memory: o.Memory = None,
-    force: Annotated[bool, Option("--force", help="Replace a whole load by a much smaller one.")] = False,
+    classes: Annotated[
+        bool, Option("--classes", help="Also load instance-of and subclass-of, which give types.")
+    ] = False,
+    labels: Annotated[
+        list[str] | None, Option(metavar="L", help="Also load labels, aliases and descriptions. Repeat it.")
+    ] = None,
+    force: Annotated[bool, Option("--force", help="Replace a load by one that has much less.")] = False,
     data: o.Data = None,
 ) -> None:
     """Load Wikidata's sitelinks, and give their items to the pages that lack one."""
-    mboe.wikidata(file, data=data, mirror=mirror, date=date, workers=workers, memory=memory, force=force)
+    mboe.wikidata(
+        file,
+        data=data,
+        mirror=mirror,
+        date=date,
+        workers=workers,
+        memory=memory,
+        force=force,
+        classes=classes,
+        labels=labels or (),
+    )
 
 
 def sql(
@@ -104,6 +121,7 @@ def detect(
 
 def info(
     refresh: Annotated[bool, Option("--refresh", help="Rewrite catalog.duckdb, after the folder has moved.")] = False,
+    verify: Annotated[bool, Option("--verify", help="Read every file, and compare it with its checksum.")] = False,
     format: o.OutputFormat = None,
     output: o.Output = None,
     data: o.Data = None,
@@ -111,18 +129,24 @@ def info(
     """List the languages, language links, annotators, embeddings and models in the data folder."""
     from mboe_core.catalog import write_catalog
 
-    rows = mboe.KnowledgeBase(data).info()
+    rows = mboe.KnowledgeBase(data).info(verify=verify)
     if refresh:
         write_catalog(DataFolder.at(data))
     if output or chosen_format(format, output) == "csv":
         emit([rows], format, output)
-        return
+    else:
+        _emit_by_kind(rows, format)
+    if verify and (damaged := len(rows.filter(files="damaged"))):
+        raise MboeError(f"Damaged: {damaged} of the {len(rows)} that are listed. The warnings above name their files.")
+
+
+def _emit_by_kind(rows: Any, format: str | None) -> None:
     for number, part in enumerate(rows.partition_by("kind")):
         part = part.select(column for column in part if column.null_count() < len(part))
-        if chosen_format(format, output) == "table":
+        if chosen_format(format, None) == "table":
             part = part.drop("kind").rename({"name": part["kind"][0]})
             print(end="\n" if number else "", flush=True)
-        emit([part], format, output)
+        emit([part], format, None)
 
 
 def serve(
@@ -131,10 +155,11 @@ def serve(
     allow_host: Annotated[
         list[str] | None, Option(metavar="NAME", help="Another name that browsers may use for this machine. Repeat it.")
     ] = None,
+    names: o.Names = None,
     data: o.Data = None,
 ) -> None:
     """Explore the dictionaries, annotators and models in a browser, or through a JSON API."""
-    mboe.serve(data, host=host, port=port, allow_hosts=allow_host or ())
+    mboe.serve(data, host=host, port=port, allow_hosts=allow_host or (), names=names)
 
 
 COMMANDS = (build, wikidata, sql, detect, info, serve)

@@ -37,12 +37,15 @@ def embed(
     name: Annotated[
         str | None, Option("--name", metavar="NAME", help="[default: the method's, or the imported file's]")
     ] = None,
+    export: Annotated[
+        Path | None, Option(metavar="FILE", help="Write them in word2vec's format: text, or binary for .bin.")
+    ] = None,
     workers: o.Workers = None,
     device: o.Device = None,
     format: o.OutputFormat = None,
     data: o.Data = None,
 ) -> None:
-    """Train or import entity vectors."""
+    """Train, import or export entity vectors."""
     import polars as pl
 
     from mboe_dictionaries.vectors import VectorTable
@@ -60,6 +63,7 @@ def embed(
         name=name,
         workers=workers,
         device=device,
+        export=export,
     )
     table = VectorTable(DataFolder.at(data).embeddings(name))
     totals = {key: value for key, value in table.manifest.get("totals", {}).items() if key != "dropped"}

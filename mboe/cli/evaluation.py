@@ -57,7 +57,7 @@ def compare(
         text_column=text_column,
         encoding=encoding,
         types=types or (),
-        names=list(names or ()),
+        names=names,
     )
     emit([rows], format, output)
 
@@ -84,7 +84,7 @@ def score(
         threshold=threshold,
         tagger=tagger,
         encoding=encoding,
-        names=list(names or ()),
+        names=names,
     )
     emit([rows], format, output)
 

@@ -7,7 +7,6 @@ from itertools import chain
 from typing import Any, BinaryIO
 
 import polars as pl
-import pyarrow.parquet as pq
 from rich import box
 from rich.cells import cell_len
 from rich.console import Console, JustifyMethod
@@ -52,6 +51,8 @@ def _csv(frames: Iterator[pl.DataFrame], file: BinaryIO) -> None:
 
 
 def _parquet(frames: Iterator[pl.DataFrame], file: BinaryIO) -> None:
+    import pyarrow.parquet as pq
+
     first = next(frames)
     with pq.ParquetWriter(file, first.clear().to_arrow().schema, compression="zstd") as writer:
         for frame in chain([first], frames):

@@ -72,12 +72,16 @@ def wikidata(
     workers: int | None = None,
     memory: str | None = None,
     force: bool = False,
+    classes: bool = False,
+    labels: Sequence[str] = (),
 ) -> KnowledgeBase:
     """Load sitelinks from Wikidata's JSON dump or its `wb_items_per_site`, and update the languages that are built.
 
     Without `file`, the newest `wb_items_per_site` on the mirror is fetched, or the JSON dump if it has none.
+    From the JSON dump, `classes` also loads what each item is, and `labels` its terms in those languages.
     """
     from mboe_core.resources import Resources
+    from mboe_pipeline.wikidata.extras import Extras
     from mboe_pipeline.wikidata.load import load_sitelinks
     from mboe_pipeline.wikidata.update import update_items
 
@@ -85,6 +89,13 @@ def wikidata(
         raise MboeError("A file takes the place of a mirror. Leave out either the file or --mirror.")
     folder, resources = DataFolder.at(data), Resources.of(workers, memory)
     path = user_path(file) if file else None
-    load_sitelinks(folder, path, _mirror(mirror), date and str(date), resources, force)
+    load_sitelinks(
+        folder, path, _mirror(mirror), date and str(date), Extras(classes, wiki_codes(labels)), resources, force
+    )
     update_items(folder, folder.languages(), resources)
+    for lang in folder.languages() if classes else ():
+        if folder.annotator(lang, "types").exists():
+            from mboe_annotate.entity_types.fitting import fit_types
+
+            fit_types(folder, lang, resources)
     return KnowledgeBase(folder.root)

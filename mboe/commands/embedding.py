@@ -1,6 +1,7 @@
 """Making a table of entity vectors."""
 
 import re
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -49,20 +50,44 @@ def embed(
     name: str | None = None,
     workers: int | None = None,
     device: str | None = None,
+    export: StrPath | None = None,
 ) -> str:
     """Make a table of entity vectors, and return its name, which `embeddings=` takes.
 
     The arguments are the flags of `mboe embed`. docs/embeddings.md gives each method's defaults.
     """
+    folder, given = DataFolder.at(data), {"encoder": encoder, "min_links": min_links, "width": width, "epochs": epochs}
+    if export and import_file and user_path(import_file).resolve() == user_path(export).resolve():
+        raise MboeError(f"--export {export} is also the input, which it would replace. Choose another name.")
+    # With only a name, it is a table that is there already which is exported.
+    if langs or triples or not (export and name):
+        method = method or ("import" if import_file else "complex" if triples else "encoder")
+        name = _make(folder, langs, _settings(method, given), (import_file, triples), name, workers, device)
+    if export:
+        from mboe_train.embeddings.on_demand import open_table
+        from mboe_train.embeddings.word2vec import write_word2vec
+
+        write_word2vec(open_table(folder, str(name)), user_path(export))
+    return str(name)
+
+
+def _make(
+    folder: DataFolder,
+    langs: Sequence[str],
+    settings: dict[str, Any],
+    files: tuple[StrPath | None, StrPath | None],
+    name: str | None,
+    workers: int | None,
+    device: str | None,
+) -> str:
     from mboe_train.embeddings.linked import by_links
     from mboe_train.embeddings.tables import builds, make_table
 
-    method = method or ("import" if import_file else "complex" if triples else "encoder")
-    settings = _settings(method, {"encoder": encoder, "min_links": min_links, "width": width, "epochs": epochs})
+    method, (import_file, triples) = settings["method"], files
     for flag, file, taker in (("--import", import_file, "import"), ("--triples", triples, "complex")):
         if (file is None) == (method == taker):
             raise MboeError(f"{flag} FILE goes with the method {taker}, and only with it. The method here is {method}.")
-    folder, codes = DataFolder.at(data), sorted({wiki_code(lang) for lang in langs})
+    codes = sorted({wiki_code(lang) for lang in langs})
     if method != "complex" and (not codes or (method == "import" and len(codes) > 1)):
         wanted = "the one language that the titles are in" if method == "import" else "at least one language"
         raise MboeError(f"Name {wanted}, as in `mboe embed en`.")

@@ -59,7 +59,7 @@ def compare(
     if sample_size < 1:
         raise MboeError(f"--sample-size is {sample_size}. Give 1 or more.")
     judging = Judging(sample_size, read_verdicts(user_path(verdicts)) if verdicts is not None else {})
-    documents = read_corpus(user_path(corpus), Layout(text_column=text_column, encoding=encoding))
+    documents = read_corpus(user_path(corpus), Layout(text_column=text_column, encoding=encoding, has_entities=False))
     ids = aligned_ids(documents, hub, wiki_codes(langs))
     engines = (Engine(folder, linking) for linking in linkings)
     rows = pl.concat(

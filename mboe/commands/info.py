@@ -1,93 +1,135 @@
 """What a data folder holds."""
 
-import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
-from mboe_core.artifacts import MANIFEST
-from mboe_core.catalog import BUILD, RULES, SITELINKS, damaged_files
+from mboe_annotate.saved_fits import FORMATS
+from mboe_core.artifacts import MANIFEST, TooNewError
+from mboe_core.catalog import BUILD, RULES, SITELINKS, cut_files
+from mboe_core.checksums import changed_files, has_checksums
+from mboe_core.errors import MboeError
 from mboe_core.folder import DataFolder
 from mboe_core.progress import warn
+from mboe_core.wording import worded
 from mboe_dictionaries.entities.language_links import language_links
 from mboe_dictionaries.store import open_store
+from mboe_dictionaries.vectors import EMBEDDINGS
 from mboe_train.model.settings import Settings
+from mboe_train.saved.saving import MODEL
+
+Row = dict[str, Any]
+DAMAGED = "damaged"
 
 
 def _megabytes(folder: Path) -> float:
     return round(sum(path.stat().st_size for path in folder.rglob("*") if path.is_file()) / 1e6, 1)
 
 
-def _recorded_megabytes(version: Path, manifest: dict[str, Any]) -> float:
+def _recorded_megabytes(version: Path, manifest: dict[str, Any], command: str) -> float:
     """The size of a build or a load, with that of its index if it has one."""
-    manifests = [manifest, *(json.loads(path.read_bytes()) for path in version.glob(f"index/{MANIFEST}"))]
-    return round(sum(sum(own["sizes"].values()) for own in manifests) / 1e6, 1)
-
-
-def _warn_of_damage(version: Path, manifest: dict[str, Any], command: str) -> None:
-    for path in damaged_files(version, manifest):
+    for path in cut_files(version, manifest):
         warn(f"{path} is missing or damaged. Run `{command}` again.")
+    return round(sum(manifest["sizes"].values()) / 1e6 + _megabytes(version / "index"), 1)
 
 
 def _note_on_rules(lang: str, manifest: dict[str, Any]) -> str | None:
     gains = [gain for rules, gain in RULES.items() if rules > manifest["settings"]["rules"]]
-    return f"built under older rules; `mboe build {lang}` adds {'; '.join(gains)}" if gains else None
+    return worded(f"built under older rules; `mboe build {lang}` adds {'; '.join(gains)}") if gains else None
 
 
-def _rows(folder: DataFolder) -> Iterator[dict[str, Any]]:
-    langs = folder.languages()
-    for lang in langs:
-        manifest = BUILD.read(folder.current(lang))
-        _warn_of_damage(folder.current(lang), manifest, f"mboe build {lang}")
-        totals = {
-            name: manifest["totals"][name]
-            for name in ("articles", "articles_with_qid", "redirects", "links", "mentions")
-        }
-        about = {"wiki": manifest["wiki"], "date": manifest["date"], **totals}
-        megabytes = _recorded_megabytes(folder.current(lang), manifest)
-        yield {
-            "kind": "language",
-            "name": lang,
-            **about,
-            "megabytes": megabytes,
-            "note": _note_on_rules(lang, manifest),
-        }
-    for lang in sorted(set(folder.stores()) - set(langs)):
-        megabytes = round(folder.store(lang).stat().st_size / 1e6, 1)
-        note = _note_on_rules(lang, open_store(folder.store(lang)).manifest)
-        yield {"kind": "store", "name": lang, "megabytes": megabytes, "note": note}
+def _language(path: Path) -> Row:
+    manifest = BUILD.read(path)
+    totals = {
+        name: manifest["totals"][name] for name in ("articles", "articles_with_qid", "redirects", "links", "mentions")
+    }
+    megabytes = _recorded_megabytes(path, manifest, f"mboe build {manifest['lang']}")
+    note = _note_on_rules(manifest["lang"], manifest)
+    return {"wiki": manifest["wiki"], "date": manifest["date"], **totals, "megabytes": megabytes, "note": note}
+
+
+def _store(path: Path) -> Row:
+    return {
+        "megabytes": round(path.stat().st_size / 1e6, 1),
+        "note": _note_on_rules(path.stem, open_store(path).manifest),
+    }
+
+
+def _wikidata(path: Path) -> Row:
+    manifest = SITELINKS.read(path)
+    about = {"name": manifest["inputs"][0]["name"], "date": manifest["date"], **manifest["totals"]}
+    return about | {"megabytes": _recorded_megabytes(path, manifest, "mboe wikidata")}
+
+
+def _annotator(path: Path) -> Row:
+    manifest = FORMATS[path.name].read(path)
+    about = {"method": path.name, "pool": " ".join(manifest.get("pool", ())) or None, "date": manifest.get("date")}
+    is_old = path.name == "wifi" and manifest["format"] < FORMATS["wifi"].version
+    note = worded(f"`mboe fit wifi --lang {path.parent.name}` adds types and short forms") if is_old else None
+    return about | {"megabytes": _megabytes(path), "note": note}
+
+
+def _embeddings(path: Path) -> Row:
+    settings = EMBEDDINGS.read(path)["settings"]
+    return {"method": settings["method"], "encoder": settings.get("encoder"), "megabytes": _megabytes(path)}
+
+
+def _model(path: Path) -> Row:
+    manifest = MODEL.read(path)
+    settings, embeddings = Settings(**manifest["settings"]), (manifest.get("embeddings") or {}).get("name")
+    return {
+        "recipe": settings.recipe,
+        "encoder": settings.text_encoder,
+        "embeddings": embeddings,
+        "megabytes": _megabytes(path),
+    }
+
+
+def _artifacts(folder: DataFolder) -> Iterator[tuple[str, str, Path, Callable[[Path], Row]]]:
+    """The kind, the name and the place of each, and what describes it."""
+    yield from (("language", lang, folder.current(lang), _language) for lang in folder.languages())
+    yield from (("store", lang, folder.store(lang), _store) for lang in folder.stores() if not folder.is_built(lang))
     if (folder.wikidata / "current").exists():
-        manifest = SITELINKS.read(folder.wikidata / "current")
-        _warn_of_damage(folder.wikidata / "current", manifest, "mboe wikidata")
-        megabytes = _recorded_megabytes(folder.wikidata / "current", manifest)
-        about = {"date": manifest["date"], **manifest["totals"], "megabytes": megabytes}
-        yield {"kind": "wikidata", "name": manifest["inputs"][0]["name"], **about}
-    yield from ({"kind": "language links", **pair} for pair in language_links(folder))
-    for manifest_file in sorted(folder.root.glob(f"annotators/*/[!.]*/{MANIFEST}")):
-        path, manifest = manifest_file.parent, json.loads(manifest_file.read_bytes())
-        about = {"method": path.name, "pool": " ".join(manifest.get("pool", ())) or None, "date": manifest.get("date")}
-        yield {"kind": "annotator", "name": path.parent.name, **about, "megabytes": _megabytes(path)}
-    for kind, plural, shown in (
-        ("embeddings", "embeddings", ("method", "encoder")),
-        ("model", "models", ("recipe", "encoder", "embeddings")),
-    ):
-        for name in folder.names(plural):
-            path = folder.root / plural / name
-            manifest = json.loads((path / MANIFEST).read_bytes())
-            settings = manifest["settings"] | {"embeddings": (manifest.get("embeddings") or {}).get("name")}
-            if kind == "model":
-                settings["encoder"] = Settings(**manifest["settings"]).text_encoder
-            yield {
-                "kind": kind,
-                "name": name,
-                **{key: settings.get(key) for key in shown},
-                "megabytes": _megabytes(path),
-            }
+        yield "wikidata", "wikidata", folder.wikidata / "current", _wikidata
+    fits = (path.parent for path in sorted(folder.root.glob(f"annotators/*/[!.]*/{MANIFEST}")))
+    yield from (("annotator", path.parent.name, path, _annotator) for path in fits if path.name in FORMATS)
+    yield from (("embeddings", name, folder.embeddings(name), _embeddings) for name in folder.names("embeddings"))
+    yield from (("model", name, folder.model(name), _model) for name in folder.names("models"))
+    if folder.is_export:
+        yield "model", folder.root.name, folder.root, _model
 
 
-def inventory(folder: DataFolder) -> pl.DataFrame:
-    if rows := list(_rows(folder)):
-        return pl.DataFrame(rows, infer_schema_length=None)
-    raise folder.nothing_built()
+def _verdict(folder: DataFolder, path: Path) -> str:
+    """An export's checksums cover all that is in it, and a build's index has its own."""
+    homes = [home for home in (path, path / "index") if has_checksums(home)]
+    changed = [file for home in homes for file in changed_files(home, trusts_stamps=False)]
+    for file in changed:
+        warn(f"{file} is not what was written. Copy it again, or delete it and run the command that made it.")
+    return DAMAGED if changed else "intact" if homes else "see the model" if folder.is_export else "no checksums"
+
+
+def _rows(folder: DataFolder, verify: bool) -> Iterator[Row]:
+    for kind, name, path, describe in _artifacts(folder):
+        row = {"kind": kind, "name": name}
+        try:
+            row |= describe(path) | ({"files": _verdict(folder, path)} if verify else {})
+        except MboeError as error:
+            # A newer format is no damage, and whatever follows may be of that format too.
+            if isinstance(error, TooNewError):
+                raise
+            warn(str(error))
+            row |= {"note": str(error)} | ({"files": DAMAGED} if verify else {})
+        yield row
+
+
+def inventory(folder: DataFolder, verify: bool = False) -> pl.DataFrame:
+    if not (rows := list(_rows(folder, verify))):
+        raise folder.nothing_built()
+    at = sum(row["kind"] in ("language", "store", "wikidata") for row in rows)
+    # Each language that keeps these from being counted has been warned of.
+    with suppress(MboeError):
+        rows[at:at] = [{"kind": "language links", **pair} for pair in language_links(folder)]
+    return pl.DataFrame(rows, infer_schema_length=None)

@@ -12,6 +12,12 @@ from mboe_core.folder import DataFolder
 from mboe_dictionaries.keys import mention_key
 
 BATCH_ROWS = 1 << 16
+_MADE_BY = {
+    "sitelinks": "mboe wikidata",
+    "types": "mboe fit types --lang L",
+    **dict.fromkeys(("instance_of", "subclass_of"), "mboe wikidata --classes"),
+    **dict.fromkeys(("labels", "aliases", "descriptions"), "mboe wikidata --labels L"),
+}
 
 
 def run_query(folder: DataFolder, query: str) -> Iterator[pl.DataFrame]:
@@ -30,8 +36,9 @@ def run_query(folder: DataFolder, query: str) -> Iterator[pl.DataFrame]:
             yield from (_frame(batch.rename_columns(names)) for batch in reader)
         except (duckdb.Error, pa.ArrowException, OSError) as error:
             message = str(error).partition("\n\nAt:")[0].strip()
-            if "name sitelinks does not exist" in message:
-                raise MboeError("There is no table sitelinks yet. `mboe wikidata` makes it.") from error
+            for table, command in _MADE_BY.items():
+                if f"Table with name {table} does not exist" in message:
+                    raise MboeError(f"There is no table {table} yet. `{command}` makes it.") from error
             raise MboeError(f"{message}\nThe tables are {tables}. `describe pages` lists a table's columns.") from error
 
 

@@ -1,27 +1,41 @@
 """The models that the server keeps loaded, and how it follows a data folder that is rebuilt under it."""
 
-import threading
+import tempfile
 from collections.abc import Callable
 from contextlib import suppress
 from functools import lru_cache
+from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 from mboe_core.artifacts import MANIFEST
 from mboe_core.errors import MboeError
 from mboe_core.folder import DataFolder
+from mboe_core.readers.documents import whole_text
+from mboe_dictionaries.own_names.reading import Files, OwnNames, names_in
 
 if TYPE_CHECKING:
     from mboe_train.model.predictor import Predictor
 
 Answer = TypeVar("Answer")
-OPEN_MODELS = 2
+OPEN_MODELS, OPEN_TABLES = 2, 4
+
+
+def _with_table(own: OwnNames | None, table: str) -> OwnNames:
+    """A request's names come before the server's."""
+    with tempfile.TemporaryDirectory() as scratch:
+        path = Path(scratch, "names.csv").resolve()
+        path.write_text(whole_text(table), "utf-8")
+        try:
+            given = tuple(names_in([path], "utf-8"))
+        except MboeError as error:
+            raise MboeError(str(error).replace(str(path), "The table of own names")) from error
+    return OwnNames(given + (own.names if own else ()))
 
 
 class Holdings:
-    def __init__(self, folder: DataFolder) -> None:
-        self.folder = folder
-        # A model is not safe to share between threads, and torch uses every core anyway.
-        self.model_lock = threading.Lock()
+    def __init__(self, folder: DataFolder, names: Files = None) -> None:
+        self.folder, self._names = folder, names
+        self._with_table = lru_cache(OPEN_TABLES)(_with_table)
         self._models = lru_cache(OPEN_MODELS)(self._load)
 
     def _version(self) -> frozenset[tuple[int, int]]:
@@ -45,6 +59,10 @@ class Holdings:
             else:
                 if self._version() == before:
                     return answer
+
+    def names(self, table: str) -> OwnNames | None:
+        own = OwnNames.read(self._names)
+        return self._with_table(own, table) if table.strip() else own
 
     def model(self, name: str) -> "Predictor":
         """Only by name, so that a request reaches no other path."""

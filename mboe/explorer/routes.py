@@ -11,29 +11,20 @@ from fastapi import FastAPI
 from fastapi.responses import FileResponse
 from fastapi.staticfiles import StaticFiles
 
-from mboe.entities.in_text import DETECT
-from mboe.entities.profile import describe_entity
+from mboe.entities.profile import describe_entity, matches
 from mboe.explorer import schemas, texts
 from mboe.explorer.guards import guard
 from mboe.explorer.holdings import Holdings
-from mboe_core.artifacts import MANIFEST
+from mboe.explorer.info import describe_folder
 from mboe_core.folder import DataFolder
+from mboe_dictionaries.own_names.reading import Files
 
 STATIC = Path(__file__).with_name("static")
 # Requests wait for one of these, which bounds the memory however many clients there are.
 WORKERS = 4
-_FITS = {"wifi": "wifi", "nea": "ner", "esa": "esa"}
 
 
-def _info(folder: DataFolder) -> dict[str, Any]:
-    def methods(lang: str) -> list[str]:
-        return [DETECT, *(method for method, fit in _FITS.items() if (folder.annotator(lang, fit) / MANIFEST).exists())]
-
-    languages = [{"lang": lang, "methods": methods(lang)} for lang in folder.stores()]
-    return {"languages": languages, "models": folder.names("models")}
-
-
-def make_app(folder: DataFolder, hosts: Sequence[str]) -> FastAPI:
+def make_app(folder: DataFolder, hosts: Sequence[str], names: Files = None) -> FastAPI:
     # FastAPI's own documentation pages load their scripts from the internet.
     app = FastAPI(
         title="mboe",
@@ -44,15 +35,17 @@ def make_app(folder: DataFolder, hosts: Sequence[str]) -> FastAPI:
         redoc_url=None,
         responses={status: {"model": schemas.Refusal} for status in (400, 413, 422)},
     )
-    holdings, pool = Holdings(folder), ThreadPoolExecutor(WORKERS)
+    holdings, pool = Holdings(folder, names), ThreadPoolExecutor(WORKERS)
+    # A model is not safe to share between threads, and torch uses every core anyway. Its queue holds up nothing else.
+    classifier = ThreadPoolExecutor(1)
 
-    async def answer(work: Callable[[], Any]) -> Any:
-        return await asyncio.wrap_future(pool.submit(holdings.consistent, work))
+    async def answer(work: Callable[[], Any], threads: ThreadPoolExecutor = pool) -> Any:
+        return await asyncio.wrap_future(threads.submit(holdings.consistent, work))
 
     @app.get("/api/info", response_model=schemas.Info)
     def info() -> Any:
         """The languages with their methods, the models, and the limits."""
-        return holdings.consistent(lambda: _info(folder))
+        return holdings.consistent(lambda: describe_folder(holdings))
 
     @app.post("/api/annotate", response_model=schemas.AnnotateResponse)
     async def annotate(request: schemas.AnnotateRequest) -> Any:
@@ -67,7 +60,12 @@ def make_app(folder: DataFolder, hosts: Sequence[str]) -> FastAPI:
     @app.post("/api/classify", response_model=schemas.ClassifyResponse)
     async def classify(request: schemas.ClassifyRequest) -> Any:
         """A saved model's probabilities for each text, and the entities that had the most attention."""
-        return await answer(lambda: texts.classify(holdings, request))
+        return await answer(lambda: texts.classify(holdings, request), classifier)
+
+    @app.post("/api/search", response_model=schemas.SearchResponse)
+    async def search(request: schemas.SearchRequest) -> Any:
+        """The entities whose titles have these words, or nearly."""
+        return await answer(lambda: matches(folder, request.text, request.lang, request.top))
 
     @app.get("/", include_in_schema=False)
     @app.get("/docs", include_in_schema=False)

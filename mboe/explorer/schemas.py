@@ -6,7 +6,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from mboe_annotate.methods import Method
 
-MAX_REQUEST_BYTES, MAX_TEXTS, MAX_KEYS = 1_000_000, 256, 32
+MAX_REQUEST_BYTES, MAX_TEXTS, MAX_KEYS, MAX_MATCHES = 1_000_000, 256, 32, 100
 
 
 class Request(BaseModel):
@@ -15,12 +15,14 @@ class Request(BaseModel):
 
 class Texts(Request):
     texts: list[str] = Field(max_length=MAX_TEXTS, examples=[["Japan beat France in Paris."]])
-    lang: str | list[str] = Field(description="One language, or one for each text.", examples=["en"])
+    lang: str | list[str] = Field(description="One language, one for each text, or `auto`.", examples=["en"])
 
 
 class AnnotateRequest(Texts):
     method: Literal["detect", Method] = Field("detect", description="All but detect must be fitted.")
     threshold: float | None = Field(None, ge=0, le=1, description="The least confidence. The default is the method's.")
+    types: list[str] = Field([], max_length=MAX_KEYS, description="Keep to these: PER, ORG, LOC, MISC or none.")
+    names: str = Field("", description="Your own names, as the CSV that `--names` takes.")
 
 
 class ClassifyRequest(Texts):
@@ -32,12 +34,19 @@ class EntitiesRequest(Request):
     lang: str | None = Field(None, description="The language to look in first.")
 
 
+class SearchRequest(Request):
+    text: str = Field(description="A name, which may be unfinished or misspelt.", examples=["Japn"])
+    lang: str | None = Field(None, description="The default is every built language.")
+    top: int = Field(10, ge=1, le=MAX_MATCHES)
+
+
 class Page(BaseModel):
     qid: str | None
     title: str | None
 
 
 class Candidate(Page):
+    type: str | None
     commonness: float
 
 
@@ -47,15 +56,18 @@ class Mention(Page):
     text: str | None
     type: str | None
     confidence: float = Field(description="For detect, the commonness of the most common candidate.")
-    candidates: list[Candidate] = Field(description="The most common first.")
+    candidates: list[Candidate] = Field(description="Those that `mboe detect` gives, the most common first.")
+    rarer_candidates: int = Field(description="How many more there are, under the least commonness.")
 
 
 class Annotated(BaseModel):
+    lang: str
     mentions: list[Mention]
 
 
 class AnnotateResponse(BaseModel):
     documents: list[Annotated]
+    warnings: list[str]
 
 
 class Attended(Page):
@@ -66,7 +78,11 @@ class Attended(Page):
 class Classified(BaseModel):
     labels: list[str] = Field(description="One, unless the model is multi-label.")
     scores: dict[str, float]
-    entities: list[Attended]
+    entities: list[Attended] = Field(description="Those with the most attention.")
+    entity_count: int = Field(description="All the distinct entities that counted.")
+    lang: str
+    is_adapted: bool = Field(description="Whether `mboe adapt` has fitted the model to this language.")
+    part_read: float = Field(description="The share of the text that the encoder read. Entities come from all of it.")
 
 
 class ClassifyResponse(BaseModel):
@@ -92,26 +108,49 @@ class Neighbour(Page):
 
 class Entity(Page):
     lang: str = Field(description="The wiki that `title`, `lead` and `links` are from.")
+    type: str | None
+    type_source: str | None
     lead: str | None
     names: list[Name] = Field(description="In each built language, the most linked first.")
     titles: list[Title]
     neighbours: list[Neighbour] | None = Field(description="The nearest vectors. It is null if the entity has none.")
     links: list[Page] = Field(description="What its article links to most.")
     others: list[Page] = Field(description="What else the key may mean.")
+    cut: list[str] = Field(
+        description="Which of `lead`, `links`, `others`, and `names` in a language (`names.ja`), may go on."
+    )
 
 
 class EntitiesResponse(BaseModel):
     entities: list[Entity | None] = Field(description="One for each key, null where nothing has that name.")
 
 
+class Match(Page):
+    lang: str
+    name: str = Field(description="The title or redirect that matched.")
+    type: str | None
+    lead: str | None
+
+
+class SearchResponse(BaseModel):
+    matches: list[Match] = Field(description="The most linked first.")
+    has_more: bool
+
+
 class Language(BaseModel):
     lang: str
     methods: list[str]
+    thresholds: dict[str, float] = Field(description="Each method's default.")
+    has_types: bool
 
 
 class Info(BaseModel):
     languages: list[Language]
     models: list[str]
+    adapted: dict[str, list[str]] = Field(description="For each model, the languages that it is adapted to.")
+    wikipedias: list[str] = Field(description="Every language code. A model reads one that is not built as text alone.")
+    own_names: int = Field(description="How many the server was started with.")
+    data_flag: str = Field(description="What a command needs to reach this data folder.")
     max_request_bytes: int = MAX_REQUEST_BYTES
     max_texts: int = MAX_TEXTS
     max_keys: int = MAX_KEYS

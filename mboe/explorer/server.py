@@ -8,6 +8,7 @@ from mboe.explorer import HOST, PORT
 from mboe_core.errors import MboeError, needs_extra
 from mboe_core.folder import DataFolder, StrPath
 from mboe_core.progress import say, warn
+from mboe_dictionaries.own_names.reading import Files, OwnNames
 
 MAX_CONNECTIONS = 256
 
@@ -19,10 +20,18 @@ def _listening(host: str, port: int) -> socket.socket:
         raise MboeError(f"Cannot listen on {host}, port {port}: {error}. Choose another --port or --host.") from error
 
 
-def serve(data: StrPath | None = None, *, host: str = HOST, port: int = PORT, allow_hosts: Sequence[str] = ()) -> None:
+def serve(
+    data: StrPath | None = None,
+    *,
+    host: str = HOST,
+    port: int = PORT,
+    allow_hosts: Sequence[str] = (),
+    names: Files = None,
+) -> None:
     """Serve the explorer until interrupted. Port 0 takes a free one.
 
-    Requests must name this machine as localhost, as `host`, or as one of `allow_hosts`.
+    Requests must name this machine as localhost, as `host`, or as one of `allow_hosts`. `names` apply to all
+    annotation.
     """
     with needs_extra("serve"):
         import uvicorn
@@ -30,8 +39,7 @@ def serve(data: StrPath | None = None, *, host: str = HOST, port: int = PORT, al
         from mboe.explorer.routes import make_app
 
     folder, name = DataFolder.at(data), f"[{host}]" if ":" in host else host
-    if not folder.stores() and not folder.names("models"):
-        raise folder.nothing_built()
+    OwnNames.read(names)
     allowed = [allow_hosts] if isinstance(allow_hosts, str) else list(allow_hosts)
     if bad := [given for given in allowed if "/" in given or "*" in given or (":" in given and given[-1] != "]")]:
         raise MboeError(f"--allow-host is {bad[0]!r}. Give a name alone, such as lab.example.org.")
@@ -39,8 +47,10 @@ def serve(data: StrPath | None = None, *, host: str = HOST, port: int = PORT, al
         address, port = listener.getsockname()[:2]
         if not ipaddress.ip_address(address).is_loopback:
             warn("Other machines can reach this address, and the explorer has no login. Name it with --allow-host.")
-        app = make_app(folder, ["localhost", "127.0.0.1", "[::1]", name, *allowed])
+        app = make_app(folder, ["localhost", "127.0.0.1", "[::1]", name, *allowed], names)
         say(f"The explorer of {folder.root} is at http://{name}:{port}. Ctrl-C stops it.")
+        if not folder.stores() and not folder.names("models"):
+            say(str(folder.nothing_built()))
         config = uvicorn.Config(
             app, log_level="warning", limit_concurrency=MAX_CONNECTIONS, timeout_graceful_shutdown=1
         )

@@ -10,6 +10,7 @@ from typing import Any
 
 from mboe_core.artifacts import MANIFEST, Format, fingerprint, link, remove
 from mboe_core.catalog import BUILD, STORE_FILE, damaged_files, write_catalog
+from mboe_core.checksums import CHECKSUMS, record_checksums
 from mboe_core.folder import DataFolder
 from mboe_dictionaries.entities.indexing import INDEX_FOLDER
 
@@ -73,9 +74,10 @@ def publish(version: Path, kind: Format, fields: dict[str, Any]) -> None:
     files = sorted(path for path in version.rglob("*") if path.is_file())
     # The index lists its own files. It is made again from the tables if it is damaged, where they take a rebuild.
     listed = [path for path in files if path.parent != version / INDEX_FOLDER]
+    record_checksums(version, listed, earlier=version.parent / CURRENT)
     kind.write(version, fields | {"sizes": {str(path.relative_to(version)): path.stat().st_size for path in listed}})
     # Otherwise a power cut could leave the link switched and the files unwritten.
-    for path in (*files, version / MANIFEST):
+    for path in (*files, version / CHECKSUMS, version / MANIFEST):
         with path.open("rb") as file:
             os.fsync(file.fileno())
     link(version.parent / CURRENT, version)

@@ -66,7 +66,8 @@ def assign_kinds(
 ) -> Typed:
     count = len(items)
     typed = Typed(np.full(count, k.UNKNOWN, np.int8), np.zeros(count, np.int8), np.zeros(count, np.float32))
-    theirs, trust = shared.by_item(items) if shared else (np.full(count, k.UNKNOWN), np.zeros(count))
+    theirs = shared.of_items("kinds", items, k.UNKNOWN) if shared else np.full(count, k.UNKNOWN)
+    trust = shared.of_items("confidence", items, 0) if shared else np.zeros(count)
     typed.offer(slice(None), k.WIKIDATA, from_wikidata)
     typed.offer(slice(None), k.SHARED, np.where(trust >= SURE, theirs, k.UNKNOWN), trust)
     for part in parts("typing by rules"):

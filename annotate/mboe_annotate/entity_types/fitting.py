@@ -81,15 +81,16 @@ def _fit(
         parts = partial(parts_of, lexicon, wiki.tables, usage)
         from_wikidata = kinds_from_wikidata(folder.wikidata / "current" / "tables", lexicon.items)
         typed = assign_kinds(lang, parts, lexicon.items, usage.links, from_wikidata, shared)
+        fame = usage.links + (shared.of_items("links", lexicon.items, 0) if shared else 0)
         (draft / TABLE).mkdir()
         with pq.ParquetWriter(
             draft / TABLE / "part-0.parquet", _SCHEMA, compression="zstd", store_schema=False
         ) as table:
             for part in parts("writing types"):
                 table.write_table(_rows(part, typed))
-                people.add(part, typed, usage.links)
+                people.add(part, typed, usage.links, fame)
     by_item = np.argsort(lexicon.items, kind="stable").astype(np.int32)[np.count_nonzero(lexicon.items == 0) :]
-    arrays = {"page_ids": lexicon.page_ids, "items": lexicon.items[by_item], "item_rows": by_item}
+    arrays = {"page_ids": lexicon.page_ids, "items": lexicon.items[by_item], "item_rows": by_item, "links": usage.links}
     arrays |= vars(typed) | people.arrays()
     for name, array in arrays.items():
         array.tofile(draft / name)

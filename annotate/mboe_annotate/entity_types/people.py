@@ -30,15 +30,18 @@ class People:
         self._names: list[pl.DataFrame] = []
         self._beside = np.zeros((2, 1 << min(len(lexicon.page_ids).bit_length() + 8, 24)), np.int32)
 
-    def add(self, part: Part, typed: Typed, links: Array) -> None:
+    def add(self, part: Part, typed: Typed, links: Array, fame: Array) -> None:
+        """`fame` adds an entity's links in the wiki that shares its types to those that it has here."""
         kinds, is_sure = typed.kinds, typed.confidence[part.entities] >= SURE
-        pages = part.pages.with_columns(links=links[part.entities], is_sure=is_sure).filter(kinds[part.entities] == PER)
+        pages = part.pages.with_columns(links=links[part.entities], fame=fame[part.entities], is_sure=is_sure).filter(
+            kinds[part.entities] == PER
+        )
         for pattern in (_NAME, _TURNED):
             names = pl.col("title").str.replace(BRACKETS, "").str.extract_groups(f"^{pattern}$").struct.unnest()
-            own = pages.select("page_id", "links", "is_sure", names).drop_nulls()
+            own = pages.select("page_id", "links", "fame", "is_sure", names).drop_nulls()
             own = own.filter(~pl.col("surname").str.contains(r"^[\p{Lu}0-9]+$"))
             hashes = {name: self._lexicon.hashes_of(own[name]) for name in ("given", "surname")}
-            self._names.append(own.select("page_id", "links", "is_sure", **hashes))
+            self._names.append(own.select("page_id", "links", "fame", "is_sure", **hashes))
         uses = part.uses[part.uses["in_prose"]]
         for name in WORDS:
             slots = uses[name] % self._beside.shape[1]
@@ -47,7 +50,7 @@ class People:
 
     def arrays(self) -> dict[str, Array]:
         names, (links, to_people) = pl.concat(self._names), self._beside
-        share = pl.col("links") / (pl.col("links").sum().over("surname") + UNKNOWN_BEARERS)
+        share = pl.col("fame") / (pl.col("fame").sum().over("surname") + UNKNOWN_BEARERS)
         surnames = names.with_columns(share=share).filter(pl.col("share") >= MIN_SHARE, "is_sure")
         surnames = surnames.sort("surname", -pl.col("share"), "page_id").unique(
             "surname", keep="first", maintain_order=True

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from mboe_annotate.entity_types.kinds import COMMON, NAMES, SOURCES, UNKNOWN
+from mboe_annotate.entity_types.kinds import COMMON, NAMES, SOURCES
 from mboe_annotate.saved_fits import FORMATS, check_whole
 from mboe_core.artifacts import MANIFEST
 from mboe_core.folder import DataFolder
@@ -42,10 +42,10 @@ class EntityTypes:
         rows = positions(self._arrays["page_ids"], page_ids.fill_null(-1).to_numpy())
         return pl.Series("type_source", [*SOURCES, None]).gather(taken(self._arrays["sources"], rows, len(SOURCES)))
 
-    def by_item(self, items: Array) -> tuple[Array, Array]:
-        """The kind of each, which may be UNKNOWN, and the confidence in it."""
+    def of_items(self, array: str, items: Array, missing: float) -> Array:
+        """Their `kinds`, `confidence` or `links`."""
         rows = taken(self._arrays["item_rows"], positions(self._arrays["items"], items), -1)
-        return taken(self._arrays["kinds"], rows, UNKNOWN), taken(self._arrays["confidence"], rows, 0.0)
+        return taken(self._arrays[array], rows, missing)
 
     def bearers(self, hashes: Array) -> tuple[Array, Array, Array]:
         """For surnames, the page id of the person who has most of their links, or -1; that share; and those links."""

@@ -12,6 +12,7 @@ from mboe_annotate.saved_fits import Fitted
 from mboe_annotate.sections import batched, sections
 from mboe_core.native.jit import Array, kernel
 
+CHECKS_BOUNDS = True
 CONCEPTS = 100
 
 

@@ -1,15 +1,16 @@
 """Documents with gold links, in ELEVANT's format."""
 
 import re
-from collections.abc import Iterator
+import shlex
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from mboe_core.errors import MboeError
 from mboe_core.qids import is_qid
-from mboe_core.readers.documents import as_text, existing, whole_number
-from mboe_core.readers.records import column_name, json_lines
+from mboe_core.readers.documents import as_text, existing, whole_number, whole_text
+from mboe_core.readers.records import column_name, json_lines, read_records
 
 Span = tuple[int, int]
 MAX_DEPTH = 50
@@ -55,7 +56,7 @@ def _label(entry: dict[str, Any], text: str) -> Label:
     return Label(_span(entry["span"], text), qid if is_qid(qid) else None, is_optional)
 
 
-def _gold(row: dict[str, Any]) -> Gold:
+def _gold(row: Mapping[str, Any]) -> Gold:
     if not isinstance(text := row["text"], str):
         raise ValueError("its text is not a string")
     span, entries = _span(row.get("evaluation_span") or (0, len(text)), text), row["labels"]
@@ -77,10 +78,27 @@ def _gold(row: dict[str, Any]) -> Gold:
         level, reached = [child for label in level for child in label.children], reached + len(level)
     if reached < len(labels):
         raise ValueError(f"its labels are their own parents, or are nested over {MAX_DEPTH} deep")
-    return Gold(text, span, [label for label in roots if span[0] <= label.span[0] and label.span[1] <= span[1]])
+    return Gold(
+        whole_text(text), span, [label for label in roots if span[0] <= label.span[0] and label.span[1] <= span[1]]
+    )
+
+
+def _refuse_classes(path: Path, encoding: str) -> None:
+    try:
+        _, row = next(read_records(path, encoding, "text"))
+    except (MboeError, StopIteration):
+        return
+    labels = row.get("labels")
+    has_spans = isinstance(labels, list) and all(isinstance(label, dict) for label in labels)
+    if ("label" in row or "labels" in row) and not has_spans and "span" not in str(labels):
+        raise MboeError(
+            f"{path} has classes, where `mboe score` takes gold links. "
+            f"To score a classifier on it, run `mboe evaluate NAME {shlex.quote(str(path))}`."
+        )
 
 
 def read_gold(path: Path, encoding: str) -> list[Gold]:
+    _refuse_classes(existing(path), encoding)
     documents = []
     for where, row in json_lines(existing(path), encoding, "labels"):
         try:

@@ -38,11 +38,9 @@ def _score(ensemble: Ensemble, starts: Array, features: Array, has: Array, out: 
 
 def scores(ensemble: Ensemble, examples: sparse.csr_matrix) -> Array:
     """Half the log odds of each example."""
-    out, rows = (
-        np.zeros(examples.shape[0]),
-        (readonly(part.astype(np.int64)) for part in (examples.indptr, examples.indices)),
-    )
-    _score(Ensemble(*map(readonly, ensemble)), *rows, np.zeros(examples.shape[1], np.int64), out)
+    out, has = np.zeros(examples.shape[0]), np.zeros(examples.shape[1], np.int64)
+    starts, features = (readonly(part.astype(np.int64)) for part in (examples.indptr, examples.indices))
+    _score(Ensemble(*map(readonly, ensemble)), starts, features, has, out)
     return out
 
 

@@ -82,7 +82,7 @@ def _sentence(
             continue
         is_a_common_word = word[0].lower() in plain and (word.start() == start or word.end() in people)
         if word[0] in surnames:
-            names.append((*word.span(), "PER"))
+            names.append((word.start(), word.end(), "PER"))
         elif not is_a_common_word and not any(word.span() == (first, last) for first, last, _ in own):
             return None
     names.sort()

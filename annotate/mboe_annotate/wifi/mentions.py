@@ -12,6 +12,7 @@ from mboe_core.native.strings import readonly
 from mboe_dictionaries.lexicon import Scan
 from mboe_dictionaries.matcher.occurrences import CASES
 
+CHECKS_BOUNDS = True
 MAX_SENSES = 16
 MIN_LINK_PROBABILITY = 0.005
 # A phrase that is linked this often shadows the shorter ones inside it.

@@ -24,6 +24,8 @@ NAME_LIKE = 0.8
 RUNS_ON = 0.4
 # Editors leave well-known names unlinked. The odds that a name is right are this many times those that they link it.
 NAME_ODDS = 10
+# An encyclopaedia explains its terms, and so links "orchestra" where a reader of other text wants no link.
+COMMON_ODDS = 1 / 3
 
 
 def _is_in_calendar(lexicon: Lexicon, texts: pl.Series) -> Array:
@@ -91,3 +93,9 @@ def favouring_names(rows: pl.DataFrame) -> pl.DataFrame:
     linked = (pl.col("confidence") / pl.col("certainty")).clip(0, 1)
     raised = pl.col("certainty") * NAME_ODDS * linked / (1 + (NAME_ODDS - 1) * linked)
     return rows.with_columns(confidence=pl.max_horizontal("confidence", pl.when("is_whole_name").then(raised)))
+
+
+def doubting_common_concepts(rows: pl.DataFrame) -> pl.DataFrame:
+    confidence = pl.col("confidence")
+    lowered = COMMON_ODDS * confidence / (1 + (COMMON_ODDS - 1) * confidence)
+    return rows.with_columns(confidence=pl.when(pl.col("kind") == COMMON).then(lowered).otherwise(confidence))

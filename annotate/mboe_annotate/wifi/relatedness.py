@@ -15,6 +15,7 @@ from mboe_annotate.wifi.graph import Graph
 from mboe_core.native.jit import Array, inlined, kernel, routine
 from mboe_core.native.strings import readonly
 
+CHECKS_BOUNDS = True
 MAX_TERMS = 64
 BEFORE, AFTER = range(2)
 # A candidate is judged on this many of its inlinks, so the cost of a mention does not grow with the wiki.

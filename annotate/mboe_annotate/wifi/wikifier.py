@@ -16,7 +16,7 @@ from mboe_annotate.wifi.graph import Graph
 from mboe_annotate.wifi.lone_words import lone_words
 from mboe_annotate.wifi.mentions import find_mentions
 from mboe_annotate.wifi.models import disambiguate, with_confidence
-from mboe_annotate.wifi.names import favouring_names
+from mboe_annotate.wifi.names import doubting_common_concepts, favouring_names
 from mboe_annotate.wifi.trees import Trees
 from mboe_core.mapped import Array
 from mboe_dictionaries.lexicon import Scan
@@ -51,7 +51,7 @@ class Wikifier:
         parts, words = [], []
         for batch in batched(sections(texts)):
             scan = self.lexicon.scan(batch["text"])
-            chosen = selection.most_confident(self._scored(scan, own and own.find(batch["text"])), least)
+            chosen = selection.most_confident(self._scored(scan, own.find(batch["text"]) if own else None), least)
             parts.append(_placed(scan, batch, chosen if types else selection.with_surnames(self._counts, scan, chosen)))
             if types:
                 words.append(in_sources(lone_words(self._counts, types, scan), batch).cast(_PLACES))
@@ -74,7 +74,7 @@ class Wikifier:
             rows = without_blocked(self.lexicon, rows.hstack(spans), found).drop(spans.columns)
             rows = rows.with_columns(rank=pl.int_range(pl.len()).over("mention"))
         chosen = features.of_links(self._counts, scan, disambiguate(self._disambiguator, rows))
-        return favouring_names(with_confidence(self._detector, chosen))
+        return doubting_common_concepts(favouring_names(with_confidence(self._detector, chosen)))
 
     def link_most_common_senses(self, texts: Sequence[str]) -> pl.DataFrame:
         """The baseline: the longest phrases over a link probability, each with its most common sense."""

@@ -11,6 +11,7 @@ import pyarrow as pa
 from mboe_core.errors import MboeError
 from mboe_core.folder import DataFolder
 from mboe_core.languages import code_or_auto, wiki_code
+from mboe_core.machine import refuse_if_forked
 from mboe_core.readers.documents import Document, whole_text
 from mboe_core.readers.identifying import identified
 
@@ -56,6 +57,7 @@ def one_each(column: Iterable[Any], what: str, count: int, of: str = "text") -> 
 
 def as_documents(texts: Iterable[str], lang: str | Iterable[str], folder: DataFolder | None = None) -> list[Document]:
     """`lang` is one language, or one for each text. With a `folder` it may be AUTO. A text's id is its position."""
+    refuse_if_forked()
     strings, code = text_column(texts).to_pylist(), code_or_auto if folder else wiki_code
     if isinstance(lang, str):
         codes = [code(lang)] * len(strings)

@@ -4,7 +4,7 @@ import ast
 import json
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
@@ -13,7 +13,7 @@ from typing import Any
 
 from mboe_core.errors import MboeError
 from mboe_core.languages import AUTO, wiki_code
-from mboe_core.progress import warn
+from mboe_core.progress import warn, warn_once
 from mboe_core.qids import is_qid
 from mboe_core.readers.records import (
     DELIMITERS,
@@ -107,7 +107,7 @@ def checked_entities(qids: Iterable[Any], where: str) -> list[str]:
     return [qid.upper() for qid in given]
 
 
-def _label(row: dict[str, Any], layout: Layout, where: str) -> Label:
+def _label(row: Mapping[str, Any], layout: Layout, where: str) -> Label:
     names = [column_name(layout.label_column)] if layout.label_column else ["label", "labels"]
     name = next((name for name in names if name in row), None)
     if name is None:
@@ -188,6 +188,9 @@ def from_records(records: Iterable[Record], layout: Layout, labelled: bool) -> I
         # A table cannot tell an empty cell from a missing value. A document with no entities has [].
         qids = row.get("entities") if layout.has_entities else None
         qids = None if isinstance(qids, str | float) and not as_text(qids).strip() else qids
+        if isinstance(qids, dict):
+            warn_once("The column `entities` holds objects, as a tweet's does, and no lists of QIDs. It is not used.")
+            qids = None
         yield Document(
             as_text(row.get("id")).strip() or str(position),
             as_text(text),

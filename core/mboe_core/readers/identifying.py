@@ -20,7 +20,11 @@ CHARACTERS = 1000
 MAX_ODDS = 4
 # A given language is doubted if, among the first documents that are long enough, most are this surely in one other.
 CHECKED_DOCUMENTS, MIN_BYTES, SURE = 20, 30, 0.9
-_WRITTEN_IN = {"simple": "en"}
+
+
+def _label(lang: str) -> str:
+    """What the model calls a wiki's language."""
+    return {"simple": "en", "zh-yue": "yue"}.get(lang, lang)
 
 
 @cache
@@ -41,22 +45,23 @@ def _likeliest(text: str, count: int, least: float = 0.0) -> dict[str, float]:
 
 @cache
 def _is_known(lang: str) -> bool:
-    return _WRITTEN_IN.get(lang, lang) in _likeliest("a", -1, -1.0)
+    return _label(lang) in _likeliest("a", -1, -1.0)
 
 
 def language_of(text: str, built: Sequence[str]) -> str:
     """One of `built`, unless the text is plainly in another language."""
     shares = _likeliest(text, 10)
     top = next(iter(shares))
-    best = max(built, key=lambda lang: (shares.get(_WRITTEN_IN.get(lang, lang), 0), lang == "en"))
-    is_other = shares[top] > max(MAX_ODDS * shares.get(_WRITTEN_IN.get(best, best), 0), 0.5)
-    return wiki_code({"yue": "zh-yue", "wuu": "zh"}.get(top, top)) if is_other else best
+    own = {lang: shares.get(_label(lang), 0) for lang in built}
+    best = max(own, key=lambda lang: (own[lang], lang == "en"))
+    is_other = shares[top] > max(MAX_ODDS * own[best], 0.5)
+    return wiki_code(top) if is_other else best
 
 
 def other_language(text: str, lang: str) -> str | None:
     """The language that a text is plainly in, if that is not `lang`."""
     top, share = next(iter(_likeliest(text, 1).items()))
-    return top if share >= SURE and top != _WRITTEN_IN.get(lang, lang) and _is_known(lang) else None
+    return top if share >= SURE and top != _label(lang) and _is_known(lang) else None
 
 
 def _doubt(lang: str, found: Counter[str | None]) -> None:

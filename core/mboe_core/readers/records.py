@@ -6,7 +6,7 @@ import gzip
 import json
 import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from itertools import chain, islice
 from pathlib import Path
@@ -14,8 +14,9 @@ from typing import Any, TextIO
 
 from mboe_core.errors import MboeError
 from mboe_core.progress import say, warn
+from mboe_core.readers.arrow_rows import rows_of
 
-Record = tuple[str, dict[str, Any]]  # where the row is, and its values by lower-case column name
+Record = tuple[str, Mapping[str, Any]]  # where the row is, and its values by lower-case column name
 
 DELIMITERS = ",\t;|"
 MAX_ROWS_ABOVE_HEADER = 20
@@ -70,26 +71,30 @@ def _no_column(where: object, wanted: str, names: list[str], encoding: str | Non
     return MboeError(f"{where} has no '{wanted}' column. {found}. Rename the column{flag}.")
 
 
+def _cells(line: str, delimiter: str) -> list[str]:
+    """Those that are not empty."""
+    cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+    return [cell.strip() for cell in cells if cell.strip()]
+
+
 def _find_header(path: Path, encoding: str | None, wanted: str) -> tuple[int, str]:
-    """The number of lines above the header, and the separator, which is the one that makes `wanted` a column."""
+    """The number of lines above the header, and the separator, which is the one that makes `wanted` a column.
+
+    The header is the first line that can be one. Only empty lines, and titles of one cell, are passed over.
+    """
     with reading(path, encoding, newline="") as file:
         lines = [line[:HEADER_CHARACTERS] for line in islice(file, MAX_ROWS_ABOVE_HEADER)]
-    own = "\t" if path.suffix.lower() == ".tsv" else ","
-    cells = {
-        (number, delimiter): [
-            cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
-        ]
-        for number, line in enumerate(lines)
-        for delimiter in (own, *DELIMITERS)
-    }
-    headers = [place for place, row in cells.items() if wanted in map(column_name, row)]
-    if not headers:
-        first = max((row for (number, _), row in cells.items() if number == 0), key=len, default=[])
-        # Under a title, the header is the first row of several columns that is as wide as the next.
-        wide = (row for (at, mark), row in cells.items() if 1 < len(row) == len(cells.get((at + 1, mark), ())))
-        raise _no_column(path, wanted, first if len(first) > 1 else next(wide, first), encoding)
-    # A title that is just the word "Text" is not the header, if a wider one follows.
-    return next((place for place in headers if len(cells[place]) > 1), headers[0])
+    delimiters = list(dict.fromkeys(("\t" if path.suffix.lower() == ".tsv" else ",") + DELIMITERS))
+    refused: dict[str, list[str]] = {}  # by separator, a row that is a header, but of other columns
+    title: list[str] = []
+    for number, line in enumerate(lines):
+        rows = {mark: _cells(line, mark) for mark in delimiters if mark not in refused}
+        for mark, cells in rows.items():
+            if wanted in map(column_name, cells) and (len(cells) > 1 or not title):
+                return number, mark
+        refused |= {mark: cells for mark, cells in rows.items() if len(cells) > 1}
+        title = title or min(rows.values(), key=len, default=[])
+    raise _no_column(path, wanted, next(iter(refused.values()), title), encoding)
 
 
 def _is_quoted(path: Path, encoding: str | None, above: int) -> bool:
@@ -193,7 +198,7 @@ def _parquet(path: Path, encoding: str | None, wanted: str) -> Iterator[Record]:
         names = [column_name(name) for name in file.schema_arrow.names]
         if wanted not in names:
             raise _no_column(path, wanted, file.schema_arrow.names, encoding)
-        rows = (row for batch in file.iter_batches(1024) for row in batch.rename_columns(names).to_pylist())
+        rows = (row for batch in file.iter_batches(1024) for row in rows_of(batch, names))
         yield from ((f"{path}, row {number}", row) for number, row in enumerate(rows, 1))
     except pa.ArrowException as error:
         raise MboeError(f"{path} is not a whole Parquet file: {error} Write or copy it again.") from error

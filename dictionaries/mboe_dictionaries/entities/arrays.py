@@ -13,6 +13,7 @@ import pyarrow as pa
 from mboe_core import mapped
 from mboe_core.artifacts import MANIFEST, Format
 from mboe_core.catalog import damaged_files
+from mboe_core.checksums import record_checksums
 from mboe_core.mapped import Array
 from mboe_core.native import strings
 from mboe_core.native.strings import Strings
@@ -66,6 +67,7 @@ class ArrayWriter:
 
     def finish(self, kind: Format, fields: Mapping[str, Any]) -> None:
         sizes = {name: (self.folder / name).stat().st_size for name in sorted(self._types)}
+        record_checksums(self.folder, [self.folder / name for name in sizes])
         kind.write(self.folder, {**fields, "arrays": dict(sorted(self._types.items())), "sizes": sizes})
 
 

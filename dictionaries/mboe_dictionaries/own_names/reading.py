@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -21,7 +21,7 @@ from mboe_dictionaries.keys import MAX_KEY_CHARACTERS
 LINK, FALLBACK, BLOCK = "link", "fallback", "block"
 _ACTIONS = {"": LINK, LINK: LINK, "add": LINK, "fix": LINK, FALLBACK: FALLBACK, BLOCK: BLOCK}
 MAX_NAMES = 5_000_000
-Files = StrPath | list[StrPath] | tuple[StrPath, ...] | None
+Files = StrPath | Sequence[StrPath] | None
 
 
 class Name(NamedTuple):
@@ -33,7 +33,7 @@ class Name(NamedTuple):
     lang: str | None
 
 
-def _id(row: dict[str, Any], where: str) -> str | None:
+def _id(row: Mapping[str, Any], where: str) -> str | None:
     qid, own = (as_text(row.get(column)).strip() for column in ("qid", "id"))
     given = re.sub(r"^https?://(www\.)?wikidata\.org/(wiki|entity)/", "", qid or own)
     if is_qid(given.upper()):
@@ -45,7 +45,7 @@ def _id(row: dict[str, Any], where: str) -> str | None:
     return given or None
 
 
-def _name(row: dict[str, Any], where: str) -> Name:
+def _name(row: Mapping[str, Any], where: str) -> Name:
     name, action, title, kind, lang = (
         as_text(row.get(column)).strip() for column in ("name", "action", "title", "type", "lang")
     )
@@ -68,7 +68,7 @@ def _name(row: dict[str, Any], where: str) -> Name:
     return Name(name, _ACTIONS[action.lower()], own_id, title or None, kind.upper() or None, code)
 
 
-def _read(paths: list[Path], encoding: str) -> Iterator[Name]:
+def names_in(paths: list[Path], encoding: str) -> Iterator[Name]:
     linked: dict[tuple[str, str | None], tuple[str | None, str]] = {}
     records = (record for path in paths for record in read_records(path, encoding, "name"))
     for count, (where, row) in enumerate(records):
@@ -93,7 +93,9 @@ class OwnNames:
             return files
         paths = [existing(user_path(file)).resolve() for file in path_texts(files)]
         # The last path names no file. It keeps these apart from a store or a fit of the same name.
-        return kept_open(lambda: cls(tuple(_read(paths, encoding))), *paths, Path(f"\x01{encoding}")) if paths else None
+        return (
+            kept_open(lambda: cls(tuple(names_in(paths, encoding))), *paths, Path(f"\x01{encoding}")) if paths else None
+        )
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _unpickled, ([tuple(name) for name in self.names],)

@@ -1,6 +1,7 @@
 // The view of a text with its mentions.
 
-import { bars, call, card, element, entityLink, hint, isolated, onSubmit, percent, show } from "./parts.js";
+import { follow } from "./forms.js";
+import { bars, call, card, element, entityLink, hint, isolated, percent, warning } from "./parts.js";
 
 const METHODS = {
   wifi: "wifi: one link for each mention",
@@ -8,6 +9,7 @@ const METHODS = {
   nea: "nea: named entities",
   esa: "esa: concepts of the whole text",
 };
+const CONCEPTS = 100;
 
 function details(mention, lang, method) {
   const rows = mention.candidates.map((candidate) => ({
@@ -15,27 +17,42 @@ function details(mention, lang, method) {
     share: candidate.commonness,
     isChosen: method !== "detect" && candidate.title === mention.title,
   }));
-  const choice = mention.title ? ["Linked to ", entityLink(mention, lang)] : "A name with no page";
-  const kind = mention.type && `, of type ${mention.type}`;
+  const choice = mention.title ? ["Linked to ", entityLink(mention, lang)] : `A name of type ${mention.type}, with no page`;
+  const rarer = mention.rarer_candidates;
   return card(
     isolated(mention.text),
-    method !== "detect" && element("p", {}, choice, kind, `. Confidence ${percent(mention.confidence)}.`),
+    method !== "detect" && element("p", {}, choice, `. Confidence ${percent(mention.confidence)}.`),
     rows.length > 0 && [element("h4", {}, "Candidates, by commonness"), bars(rows)],
+    rarer > 0 && hint(`${rarer.toLocaleString("en")} more ${rarer === 1 ? "is" : "are"} left out.`),
   );
+}
+
+// Enter goes from a mention to its candidates, and Escape back. The arrows go from one mention to the next.
+function withKeys(passage, panel) {
+  passage.onkeydown = (event) => {
+    const next = { ArrowRight: event.target.nextElementSibling, ArrowLeft: event.target.previousElementSibling };
+    const target = ["Enter", " "].includes(event.key) ? (panel.querySelector("a") ?? panel) : next[event.key];
+    if (target) event.preventDefault();
+    target?.focus();
+  };
+  panel.onkeydown = (event) => event.key === "Escape" && passage.querySelector(".selected").focus();
 }
 
 function highlighted(text, mentions, lang, method) {
   // The server counts code points, where JavaScript's own indexes count an emoji twice.
   const points = Array.from(text);
   const passage = element("div", { className: "card passage", dir: "auto", lang });
-  const panel = element("aside");
+  const panel = element("aside", { tabIndex: -1, ariaLabel: "Candidates" });
   let done = 0;
   for (const mention of mentions.filter((mention, at) => !at || mention.start >= mentions[at - 1].stop)) {
     // A button would be laid out as one block, which breaks the order and the joining of right-to-left text.
-    const mark = element("mark", { tabIndex: 0, title: mention.title ?? "" }, mention.text);
+    const mark = element("mark", { title: mention.title ?? "", tabIndex: -1 }, mention.text);
+    mark.dataset.type = mention.type ?? "";
     mark.onfocus = mark.onclick = () => {
-      passage.querySelector(".selected")?.classList.remove("selected");
-      mark.classList.add("selected");
+      // Only the selected one is a stop for Tab, so the next stop is its candidates.
+      const earlier = passage.querySelector(".selected");
+      if (earlier) Object.assign(earlier, { className: "", tabIndex: -1 });
+      Object.assign(mark, { className: "selected", tabIndex: 0 });
       panel.replaceChildren(details(mention, lang, method));
     };
     passage.append(points.slice(done, mention.start).join(""), mark);
@@ -43,33 +60,61 @@ function highlighted(text, mentions, lang, method) {
   }
   passage.append(points.slice(done).join(""));
   passage.querySelector("mark").onclick();
-  const count = mentions.length === 1 ? "1 mention." : `${mentions.length} mentions. Choose one to see its candidates.`;
+  withKeys(passage, panel);
+  const count = mentions.length === 1 ? "1 mention." : `${mentions.length} mentions. Choose one, by a click or the arrow keys.`;
   return [hint(count), element("div", { className: "split" }, passage, panel)];
 }
 
-async function annotate({ text, lang, method, threshold }) {
-  const request = { texts: [text], lang, method, threshold: threshold ? Number(threshold) : null };
-  const [{ mentions }] = (await call("/api/annotate", request)).documents;
-  const doubtful = request.threshold !== 0 && method !== "detect" ? " A threshold of 0 shows doubtful links too." : "";
-  if (!mentions.length) return hint(`Nothing was found. Is the text in '${lang}'?${doubtful}`);
-  if (method !== "esa") return highlighted(text, mentions, lang, method);
+function concepts(mentions, lang) {
   const row = (concept) => ({
     label: entityLink(concept, lang),
     share: concept.confidence / mentions[0].confidence,
     figure: concept.confidence.toFixed(3),
   });
-  return card("Concepts, by cosine", bars(mentions.map(row)));
+  return card(mentions.length < CONCEPTS ? "Concepts, by cosine" : `The ${CONCEPTS} nearest concepts, by cosine`, bars(mentions.map(row)));
+}
+
+async function annotate({ text, lang, method, threshold, type, names }) {
+  const request = { texts: [text], lang, method, names, types: type ? [type] : [], threshold: threshold ? Number(threshold) : null };
+  const { documents, warnings } = await call("/api/annotate", request);
+  const [{ mentions, lang: read }] = documents;
+  const doubtful = request.threshold !== 0 && method !== "detect" ? " A threshold of 0 shows doubtful links too." : "";
+  const nothing = hint(`Nothing${type ? " of that type" : ""} was found. Is the text in '${read}'?${doubtful}`);
+  const found = mentions.length > 0 && (method === "esa" ? concepts(mentions, read) : highlighted(text, mentions, read, method));
+  return [warnings.map(warning), lang === "auto" && hint(`Read as '${read}'.`), found || nothing];
 }
 
 export function setUp(section, info) {
-  const { lang, method } = onSubmit(section, (fields) => show(section, () => annotate(fields))).elements;
-  lang.onchange = () => {
-    const fitted = info.languages.find((language) => language.lang === lang.value)?.methods ?? ["detect"];
-    const chosen = fitted.includes(method.value) ? method.value : fitted.includes("wifi") ? "wifi" : "detect";
+  const { lang, method, threshold, names } = section.querySelector("form").elements;
+  const chosen = () => info.languages.filter((language) => [language.lang, "auto"].includes(lang.value));
+  const fitted = () => chosen().flatMap((language) => language.methods);
+  lang.append(new Option("automatic", "auto"));
+  method.append(...Object.keys(METHODS).map((name) => new Option(name, name)));
+  method.value = fitted().includes("wifi") ? "wifi" : "detect";
+  if (info.own_names) names.after(hint(`The server has ${info.own_names.toLocaleString("en")} more, from \`--names\`.`));
+
+  let usual = null;
+  const adjust = (changed) => {
     // One that is not fitted can be chosen, because its error gives the command.
-    const option = ([value, label]) => new Option(fitted.includes(value) ? label : `${value} (not fitted)`, value);
-    method.replaceChildren(...Object.entries(METHODS).map(option));
-    method.value = chosen;
+    for (const option of method.options) {
+      option.text = fitted().includes(option.value) ? METHODS[option.value] : `${option.value} (not fitted)`;
+    }
+    const defaults = new Set(chosen().map((language) => language.thresholds[method.value]).filter((value) => value >= 0));
+    const now = defaults.size === 1 ? String([...defaults][0]) : "";
+    const wasUsual = threshold.value === usual || (!changed && !threshold.value);
+    if (changed === "method" || (changed !== "threshold" && wasUsual)) threshold.value = now;
+    usual = now;
+    section.querySelector(".default").textContent = now ? `(default ${now})` : "(each language's own)";
+    if (!changed && names.value) names.closest("details").open = true;
   };
-  lang.onchange();
+  // The arrow keys step by a hundredth, and any value may still be typed.
+  threshold.onkeydown = (event) => {
+    const step = { ArrowUp: 0.01, ArrowDown: -0.01 }[event.key];
+    if (!step) return;
+    event.preventDefault();
+    const from = Number(threshold.value || chosen()[0]?.thresholds[method.value] || 0);
+    threshold.value = Number(Math.min(Math.max(from + step, 0), 1).toFixed(4));
+    threshold.dispatchEvent(new Event("change", { bubbles: true }));
+  };
+  return follow(section, annotate, { adjust });
 }

@@ -1,6 +1,6 @@
 // The OpenAPI page, drawn from /openapi.json.
 
-import { call, element, problem, prose, show } from "./parts.js";
+import { answering, call, element, prose, send } from "./parts.js";
 
 const resolved = (schema, spec) => (schema.$ref ? spec.components.schemas[schema.$ref.split("/").pop()] : schema);
 
@@ -27,14 +27,20 @@ function fields(schema, spec) {
   return properties && element("ul", { className: "fields" }, Object.entries(properties).map(field));
 }
 
+async function answer(path, body) {
+  const response = await send(path, body);
+  const text = await response.json().then((value) => JSON.stringify(value, null, 1), () => "The answer is not JSON.");
+  return [element("p", { className: response.ok ? "hint" : "error" }, `Status ${response.status}`), element("pre", {}, text)];
+}
+
 function operation(path, method, { description, requestBody, responses }, spec, own) {
   const request = requestBody?.content["application/json"].schema;
   const examples = Object.entries(request ? resolved(request, spec).properties : {}).filter(([, it]) => it.examples);
   const value = JSON.stringify(Object.fromEntries(examples.map(([name, it]) => [name, own[name] ?? it.examples[0]])));
   const body = request && element("textarea", { value, rows: 3, ariaLabel: `Body for ${path}`, spellcheck: false });
   const output = element("div");
-  const send = async () => element("pre", {}, JSON.stringify(await call(path, body && JSON.parse(body.value)), null, 1));
-  const onclick = async () => output.replaceChildren(await send().catch((error) => problem(error.message)));
+  const ask = answering(output, (text) => answer(path, text));
+  const onclick = () => ask(body ? body.value || " " : "");
   return element(
     "div",
     { className: "card" },
@@ -51,7 +57,7 @@ function operation(path, method, { description, requestBody, responses }, spec, 
 export function setUp(section, { languages, models }) {
   // The examples name what this data folder has.
   const own = { model: models[0], lang: (languages.find(({ lang }) => lang === "en") ?? languages[0])?.lang };
-  show(section, async () => {
+  const draw = answering(section.querySelector(".result"), async () => {
     const spec = await call("/openapi.json");
     const link = element("a", { href: "/openapi.json" }, "openapi.json");
     const route = ([path, methods]) => Object.entries(methods).map(([method, it]) => operation(path, method, it, spec, own));
@@ -61,4 +67,5 @@ export function setUp(section, { languages, models }) {
       Object.entries(spec.paths).map(route),
     ];
   });
+  draw("");
 }

@@ -1,35 +1,69 @@
 // The view of a saved model's answer.
 
-import { bars, call, card, element, entityLink, hint, isolated, onSubmit, prose, show } from "./parts.js";
+import { follow } from "./forms.js";
+import { bars, call, card, command, element, entityLink, hint, isolated, percent, warning } from "./parts.js";
+
+const used = new Set();
+
+function waiting({ text, model }) {
+  if (!used.has(model)) return "Loading the model, which takes some seconds the first time, and classifying…";
+  return `Classifying ${text.length.toLocaleString("en")} characters, and making vectors for new entities…`;
+}
+
+function attention({ entities, entity_count: count, lang }) {
+  const row = (entity) => ({
+    label: [entityLink(entity, lang), entity.mention && [" for “", isolated(entity.mention), "”"]],
+    share: entity.attention,
+  });
+  return card(
+    "Entities, by attention",
+    count ? bars(entities.map(row)) : hint("No entity counted."),
+    count > entities.length && hint(`These are the first ${entities.length} of ${count.toLocaleString("en")}.`),
+  );
+}
 
 async function classify({ text, lang, model }) {
   const { documents, warnings } = await call("/api/classify", { texts: [text], lang, model });
-  const [{ labels, scores, entities }] = documents;
-  const classes = Object.entries(scores)
+  used.add(model);
+  const [answer] = documents;
+  const classes = Object.entries(answer.scores)
     .sort((first, second) => second[1] - first[1])
-    .map(([label, share]) => ({ label: isolated(label), share, isChosen: labels.includes(label) }));
-  const attended = entities.map((entity) => ({
-    label: [entityLink(entity, lang), entity.mention && [" for “", isolated(entity.mention), "”"]],
-    share: entity.attention,
-  }));
+    .map(([label, share]) => ({ label: isolated(label), share, isChosen: answer.labels.includes(label) }));
+  const whole = answer.entity_count ? " Entities come from all of it." : "";
+  const isPart = answer.part_read > 0 && answer.part_read < 1;
   return [
-    warnings.map((warning) => element("p", { className: "warning" }, prose(warning))),
+    warnings.map(warning),
+    isPart && warning(`The encoder read only the first ${percent(answer.part_read)} of the text.${whole}`),
+    lang === "auto" && hint(`Read as '${answer.lang}'.`),
+    answer.is_adapted && hint(`The model is adapted to '${answer.lang}'.`),
     element(
       "div",
       { className: "cards" },
-      card("Probabilities", bars(classes), !labels.length && hint("No label is over one half.")),
-      card("Entities, by attention", attended.length ? bars(attended) : hint("No entity counted, so the text alone decided.")),
+      card("Probabilities", bars(classes), !answer.labels.length && hint("No label is over the model's threshold.")),
+      attention(answer),
     ),
   ];
 }
 
 export function setUp(section, info) {
-  const form = onSubmit(section, (fields) => show(section, () => classify(fields)));
-  form.elements.model.append(...info.models.map((name) => new Option(name)));
-  // A model that reads text alone may be all that the folder has, and to it every language is the same.
-  if (!info.languages.length) form.elements.lang.append(new Option("any", "en"));
+  const form = section.querySelector("form");
+  const { lang, model } = form.elements;
   if (!info.models.length) {
     form.hidden = true;
-    show(section, async () => hint("There is no saved model yet. Run `mboe train`, then reload this page."));
+    const train = command(info, "train --labels sports,politics --name topics");
+    section.querySelector(".result").replaceChildren(hint(`There is no saved model yet. Run ${train}, then reload this page.`));
+    return;
   }
+  const built = info.languages.map((language) => language.lang);
+  const others = info.wikipedias.filter((code) => !built.includes(code));
+  const option = (code) => new Option(code, code, code === "en", code === "en" && !built.length);
+  model.append(...info.models.map((name) => new Option(name)));
+  lang.append(new Option("automatic", "auto"), element("optgroup", { label: "Not built" }, others.map(option)));
+  const adjust = () => {
+    for (const own of [...lang.options].filter(({ value }) => value !== "auto")) {
+      const marks = [others.includes(own.value) && "text alone", info.adapted[model.value]?.includes(own.value) && "adapted"];
+      own.text = marks.some(Boolean) ? `${own.value} (${marks.filter(Boolean).join(", ")})` : own.value;
+    }
+  };
+  return follow(section, classify, { adjust, waiting });
 }

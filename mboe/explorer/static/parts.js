@@ -10,15 +10,19 @@ export function element(tag, properties = {}, ...children) {
 export const prose = (text) => text.split("`").map((part, at) => (at % 2 ? element("code", {}, part) : part));
 export const hint = (text) => element("p", { className: "hint" }, prose(text));
 export const problem = (text) => element("p", { className: "error", role: "alert" }, prose(text));
+export const warning = (text) => element("p", { className: "warning" }, prose(text));
+export const badge = (type) => type && [" ", element("span", { className: "type" }, type)];
 export const card = (title, ...content) => element("div", { className: "card" }, element("h3", {}, title), content);
 
 // Keeps a title in one script from reordering its neighbours in another.
 export const isolated = (text) => element("bdi", {}, text);
 
-export function entityLink({ qid, title }, lang) {
+export function entityLink({ qid, title, type }, lang) {
   const href = `#entity?${new URLSearchParams({ key: qid ?? title, lang })}`;
   const id = title && qid && [" ", element("small", {}, qid)];
-  return element("span", {}, element("a", { href }, isolated(title ?? qid)), id);
+  // An id of the user's own has no page.
+  const name = qid && !/^Q\d+$/.test(qid) ? isolated(title) : element("a", { href }, isolated(title ?? qid));
+  return element("span", {}, name, id, badge(type));
 }
 
 export const percent = (share) => `${(100 * share).toFixed(1)}%`;
@@ -36,36 +40,40 @@ export function bars(rows) {
   return element("table", {}, element("tbody", {}, rows.map(row)));
 }
 
-export async function call(path, body) {
-  const post = { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) };
-  const response = await fetch(path, body && post).catch(() => {
+// A command that reaches the data folder being served, between backticks.
+export const command = (info, words) => `\`mboe ${[words, info.data_flag].join(" ").trim()}\``;
+
+export async function send(path, body) {
+  const post = { method: "POST", headers: { "Content-Type": "application/json" }, body };
+  return fetch(path, body ? post : {}).catch(() => {
     throw new Error("The server does not answer. Check that `mboe serve` is still running.");
   });
+}
+
+export async function call(path, body) {
+  const response = await send(path, JSON.stringify(body));
   if (response.ok) return response.json();
   const refusal = await response.json().catch(() => ({}));
   throw new Error(refusal.detail ?? `The server failed with status ${response.status}. Its terminal has the cause.`);
 }
 
-// Fills a view's result with what `make` returns, unless a later request has begun meanwhile.
-export async function show(section, make) {
-  const result = section.querySelector(".result");
-  const turn = (result.turn = Symbol());
-  result.ariaBusy = "true";
-  const content = await make().catch((error) => problem(error.message));
-  if (result.turn !== turn) return;
-  result.replaceChildren(element("div", {}, content));
-  result.ariaBusy = "false";
-  if (!section.hidden && result.getBoundingClientRect().top > innerHeight * 0.55) result.scrollIntoView();
-}
-
-export function onSubmit(section, act) {
-  const form = section.querySelector("form");
-  form.addEventListener("submit", (event) => {
-    event.preventDefault();
-    act(Object.fromEntries(new FormData(form)));
-  });
-  form.addEventListener("keydown", (event) => {
-    if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) form.requestSubmit();
-  });
-  return form;
+// Returns a function that fills `place` with what `make` gives for a question. Only the last question's answer is
+// shown, and asking it again while it is under way sends nothing. With `inTurn`, a new one waits for the one before.
+export function answering(place, make, { waiting = () => "Working…", inTurn = false } = {}) {
+  let asked = null;
+  let before = null;
+  return async (question) => {
+    const key = JSON.stringify(question);
+    if (asked?.key === key) return;
+    const turn = (asked = { key });
+    place.ariaBusy = "true";
+    place.dataset.waiting = waiting(question);
+    if (inTurn) await before;
+    if (asked !== turn) return;
+    const content = await (before = make(question).catch((error) => problem(error.message)));
+    if (asked !== turn) return;
+    asked = null;
+    place.replaceChildren(element("div", {}, content));
+    place.ariaBusy = "false";
+  };
 }

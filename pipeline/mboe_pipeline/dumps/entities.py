@@ -21,10 +21,14 @@ Lines = list[bytes | memoryview]
 
 
 class Entity(msgspec.Struct, gc=False):
-    """Only these fields are built. The rest of an entity, which is nearly all of it, is skipped."""
+    """The parts stay as JSON, and are decoded only if they are wanted."""
 
     id: str
     sitelinks: msgspec.Raw = _NONE
+    claims: msgspec.Raw = _NONE
+    labels: msgspec.Raw = _NONE
+    aliases: msgspec.Raw = _NONE
+    descriptions: msgspec.Raw = _NONE
 
 
 _decoder = msgspec.json.Decoder(Entity)

@@ -13,9 +13,10 @@ from importlib.metadata import version
 from pathlib import Path
 from ssl import SSLError
 from typing import TypeVar
+from urllib.parse import urlsplit
 
 from mboe_core.errors import MboeError
-from mboe_core.progress import say
+from mboe_core.progress import say, warn_once
 from mboe_pipeline.dumps.files import Advance
 
 # dumps.wikimedia.org allows this many connections from one address.
@@ -37,6 +38,14 @@ class NotFoundError(MboeError):
 def user_agent() -> str:
     contact = " ".join((os.environ.get("MBOE_CONTACT") or CONTACT).split()).encode("ascii", "replace").decode()
     return f"mboe/{version('mboe')} ({contact}) CPython/{platform.python_version()}"
+
+
+def warn_of_missing_contact(url: str) -> None:
+    if f".{urlsplit(url).hostname}".endswith(".wikimedia.org") and not os.environ.get("MBOE_CONTACT"):
+        warn_once(
+            "Wikimedia asks whoever downloads for a contact address, and may refuse those who give none. "
+            "Set one, as in: export MBOE_CONTACT=you@example.org"
+        )
 
 
 class Client:
@@ -94,6 +103,7 @@ class Client:
             return
 
     def _open(self, url: str, method: str = "GET", offset: int = 0) -> HTTPResponse:
+        warn_of_missing_contact(url)
         headers = {"User-Agent": user_agent()} | ({"Range": f"bytes={offset}-"} if offset else {})
         request = urllib.request.Request(url, headers=headers, method=method)
         response: HTTPResponse = urllib.request.urlopen(request, timeout=TIMEOUT_SECONDS)

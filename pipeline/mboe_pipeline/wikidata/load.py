@@ -23,6 +23,7 @@ from mboe_pipeline.shards import Shard
 from mboe_pipeline.sources.mirror import DumpFile, Mirror
 from mboe_pipeline.summary import COLUMN, amount, counted
 from mboe_pipeline.wikidata import shards
+from mboe_pipeline.wikidata.extras import CLASS_TABLES, NAMES_FOLDER, Extras, write_extras
 from mboe_pipeline.wikidata.partitions import OTHER_PROJECTS, write_partitions
 from mboe_pipeline.wikidata.source import DATABASE, choose_source, local_source
 
@@ -32,16 +33,22 @@ BUSY = "Another `mboe wikidata` is running in this data folder. Wait for it to e
 
 
 def load_sitelinks(
-    folder: DataFolder, path: Path | None, root: str, date: str | None, resources: Resources, force: bool
+    folder: DataFolder,
+    path: Path | None,
+    root: str,
+    date: str | None,
+    extras: Extras,
+    resources: Resources,
+    force: bool,
 ) -> None:
     mirror = None if path else Mirror(root)
-    run = choose_source(mirror, date) if mirror else local_source(Path(str(path)))
+    run = choose_source(mirror, date, bool(extras)) if mirror else local_source(Path(str(path)), bool(extras))
     (file,) = run.files
     provenance: dict[str, Any] = {
         "wiki": DATABASE,
         "date": run.date,
         "inputs": [file.record()],
-        "settings": {},
+        "settings": {"classes": extras.classes, "labels": sorted(extras.langs)} if extras else {},
         "mboe": version("mboe"),
     }
     identity, home = publishing.identity_of(provenance), folder.wikidata
@@ -50,14 +57,16 @@ def load_sitelinks(
         if manifest:
             say("wikidata: up to date.")
         else:
+            _check_nothing_is_lost(home, extras, force)
             say(f"wikidata: reading {file.name} ({file.size / 1e6:,.0f} MB).")
             local = _download(mirror, file, folder.dumps(DATABASE, run.date or "")) if mirror else Path(file.location)
-            done = _scan(local, file, publishing.shard_folder(home, identity), resources)
+            done = _scan(local, file, publishing.shard_folder(home, identity), extras, resources)
             with publishing.drafting(home) as (draft, scratch):
                 manifest = provenance | {"identity": identity} | _write(done, draft / "tables")
                 _check_shrinking(home, manifest["totals"]["sitelinks"], force)
                 with open_database("wikidata", resources, scratch) as database:
                     index_sitelinks(database, draft / "tables", draft / INDEX_FOLDER)
+                    manifest["totals"] |= write_extras(database, extras, [shard.folder for shard in done], draft)
                 publishing.publish(draft, SITELINKS, manifest)
         _expose(folder)
         publishing.tidy(home)
@@ -66,7 +75,21 @@ def load_sitelinks(
         f"wikidata: {file.name}{dated}",
         f"{amount(totals['sitelinks'], 'sitelinks', COLUMN)}, in {amount(totals['languages'], 'languages')}",
     ]
+    lines += [f"{totals[table]:{COLUMN},} rows of {table}" for table in extras.schemas()]
+    lines += [
+        f"`--names {folder.root / NAMES_FOLDER / lang}.parquet` adds the names that '{lang}' lacks."
+        for lang in extras.langs
+    ]
     say("\n".join([*lines, *counted("Dropped:", manifest["dropped"])]))
+
+
+def _check_nothing_is_lost(home: Path, extras: Extras, force: bool) -> None:
+    current = home / publishing.CURRENT
+    before = SITELINKS.read(current)["settings"] if current.exists() else {}
+    flags = [f"--labels {lang}" for lang in before.get("labels", ()) if lang not in extras.langs]
+    flags += ["--classes"] if before.get("classes") and not extras.classes else []
+    if flags and not force:
+        raise MboeError(f"The load that this would replace has {' '.join(flags)}. Give that again, or add --force.")
 
 
 def _check_shrinking(home: Path, count: int, force: bool) -> None:
@@ -85,14 +108,14 @@ def _download(mirror: Mirror, file: DumpFile, downloads: Path) -> Path:
         return mirror.fetch(file, downloads, advance)
 
 
-def _scan(path: Path, file: DumpFile, folder: Path, resources: Resources) -> list[Shard]:
-    if planned := shards.plan(path, file.kind, folder):
+def _scan(path: Path, file: DumpFile, folder: Path, extras: Extras, resources: Resources) -> list[Shard]:
+    if planned := shards.plan(path, file.kind, folder, extras):
         resources = replace(resources, workers=min(resources.workers, len(planned)))
         return fetch_and_scan(
             "wikidata", [file], lambda _, advance: at_hand(path, advance), lambda *_: planned, resources, holds_gil=True
         )
     with progress("wikidata: scanning", file.size, "B") as advance:
-        return shards.read_in_pieces(path, folder, advance)
+        return shards.read_in_pieces(path, folder, extras, advance)
 
 
 def _write(done: list[Shard], tables: Path) -> dict[str, Any]:
@@ -115,10 +138,13 @@ def _expose(folder: DataFolder) -> None:
     tables, built = folder.wikidata / publishing.CURRENT / "tables", folder.languages()
     for partition in tables.glob("*/lang=*"):
         table, lang = partition.parent.name, partition.name.removeprefix("lang=")
-        if table == "sitelinks" or lang not in built:
+        if table != "interlanguage" or lang not in built:
             link(folder.table(table, lang), partition)
-    for table in ("sitelinks", "interlanguage"):
-        for path in (folder.root / "tables" / table).iterdir():
-            if not path.exists():
-                path.unlink()
+    for path in (*(tables / table for table in CLASS_TABLES), tables.parent / NAMES_FOLDER):
+        for target in path.glob("*.parquet"):
+            link(folder.root / target.relative_to(tables.parent), target)
+    # These led to the earlier load.
+    for path in (*folder.root.glob("tables/*/*"), *folder.root.glob(f"{NAMES_FOLDER}/*")):
+        if path.is_symlink() and not path.exists():
+            path.unlink()
     write_catalog(folder)

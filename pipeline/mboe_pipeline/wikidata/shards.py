@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -15,6 +16,7 @@ from mboe_pipeline.dumps.entities import Entity, Lines
 from mboe_pipeline.dumps.files import Advance, Range
 from mboe_pipeline.dumps.sitelinks import sitelink_columns
 from mboe_pipeline.shards import NUMBER, TEXT, Batches, Shard
+from mboe_pipeline.wikidata.extras import Extras
 from mboe_pipeline.wikidata.source import TABLE
 
 SCHEMA = pa.schema({"qid": TEXT, "site": TEXT, "title": TEXT})
@@ -23,34 +25,43 @@ ENTITIES_AT_ONCE = 2_000
 CHUNKS_PER_PIECE = 256
 
 
-def _tables(path: Path, found: Iterator[Entity], dropped: Counter[str]) -> Batches:
-    # An entity's raw sitelinks keep a whole chunk alive, so they are copied out at once.
-    entries = ((entity.id, bytes(entity.sitelinks)) for entity in found)
-    while batch := list(islice(entries, ENTITIES_AT_ONCE)):
-        try:
-            columns, unlinked = sitelink_columns(*zip(*batch, strict=True))
-        except ValueError as error:
-            raise files.damaged(path, error) from error
-        dropped["entities without a sitelink"] += unlinked
-        yield "sitelinks", pa.table(columns, schema=SCHEMA)
-
-
 @dataclass(frozen=True)
 class SitelinksShard(Shard):
+    extras: Extras
+
     def schemas(self) -> dict[str, pa.Schema]:
-        return {"sitelinks": SCHEMA}
+        return {"sitelinks": SCHEMA} | self.extras.schemas()
+
+    def _tables(self, found: Iterator[Entity], dropped: Counter[str]) -> Batches:
+        # An entity's raw parts keep a whole chunk alive, so what is wanted of them is copied out at once.
+        entries = ((entity.id, bytes(entity.sitelinks), self._extra_rows(entity)) for entity in found)
+        while batch := list(islice(entries, ENTITIES_AT_ONCE)):
+            ids, sitelinks, extra = zip(*batch, strict=True)
+            try:
+                columns, unlinked = sitelink_columns(ids, sitelinks)
+            except ValueError as error:
+                raise files.damaged(self.part.path, error) from error
+            dropped["entities without a sitelink"] += unlinked
+            yield "sitelinks", pa.table(columns, schema=SCHEMA)
+            for table, schema in self.extras.schemas().items():
+                if rows := [row for own in extra for name, row in own if name == table]:
+                    yield table, pa.table(list(zip(*rows, strict=True)), schema=schema)
+
+    def _extra_rows(self, entity: Entity) -> list[tuple[str, tuple[Any, ...]]]:
+        try:
+            return list(self.extras.rows(entity)) if self.extras else []
+        except (ValueError, LookupError, TypeError, AttributeError) as error:
+            raise files.damaged(self.part.path, f"{entity.id} is not as Wikidata writes an item ({error!r})") from error
 
 
 class LinesShard(SitelinksShard):
     def batches(self, dropped: Counter[str], advance: Advance) -> Batches:
-        return _tables(
-            self.part.path, entities.decode_lines(self.part.path, entities.lines(self.part, advance)), dropped
-        )
+        return self._tables(entities.decode_lines(self.part.path, entities.lines(self.part, advance)), dropped)
 
 
 class AnyJsonShard(SitelinksShard):
     def batches(self, dropped: Counter[str], advance: Advance) -> Batches:
-        return _tables(self.part.path, entities.decode_any(self.part.path, advance), dropped)
+        return self._tables(entities.decode_any(self.part.path, advance), dropped)
 
 
 class TableShard(SitelinksShard):
@@ -67,7 +78,7 @@ class Piece(SitelinksShard):
     lines: Iterable[Lines]
 
     def batches(self, dropped: Counter[str], advance: Advance) -> Batches:
-        return _tables(self.part.path, entities.decode_lines(self.part.path, self.lines), dropped)
+        return self._tables(entities.decode_lines(self.part.path, self.lines), dropped)
 
 
 def _read_ahead(batches: Iterator[Lines]) -> Iterator[Lines]:
@@ -79,13 +90,15 @@ def _read_ahead(batches: Iterator[Lines]) -> Iterator[Lines]:
             yield from ready
 
 
-def read_in_pieces(path: Path, folder: Path, advance: Advance) -> list[Shard]:
+def read_in_pieces(path: Path, folder: Path, extras: Extras, advance: Advance) -> list[Shard]:
     """Read one gzip stream. After a kill it is decompressed again, but the finished pieces are not decoded again."""
     whole = Range.whole(path)
     batches = _read_ahead(entities.lines(whole, advance))
     pieces: list[Shard] = []
     for first in batches:
-        piece = Piece(folder / f"{len(pieces):05}", whole, chain([first], islice(batches, CHUNKS_PER_PIECE - 1)))
+        piece = Piece(
+            folder / f"{len(pieces):05}", whole, extras, chain([first], islice(batches, CHUNKS_PER_PIECE - 1))
+        )
         if piece.is_done():
             for _ in piece.lines:
                 pass
@@ -95,11 +108,11 @@ def read_in_pieces(path: Path, folder: Path, advance: Advance) -> list[Shard]:
     return pieces
 
 
-def plan(path: Path, kind: str, folder: Path) -> list[Shard]:
+def plan(path: Path, kind: str, folder: Path, extras: Extras) -> list[Shard]:
     """The shards of a file; none if it is one gzip stream of lines, which `read_in_pieces` takes."""
     if kind == TABLE or not entities.has_an_entity_a_line(path):
-        return [(TableShard if kind == TABLE else AnyJsonShard)(folder / "00000", Range.whole(path))]
+        return [(TableShard if kind == TABLE else AnyJsonShard)(folder / "00000", Range.whole(path), extras)]
     ranges = files.split(path)
     if len(ranges) == 1 and files.compression(path) == "gz":
         return []
-    return [LinesShard(folder / f"{number:05}", part) for number, part in enumerate(ranges)]
+    return [LinesShard(folder / f"{number:05}", part, extras) for number, part in enumerate(ranges)]

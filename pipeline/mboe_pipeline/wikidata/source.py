@@ -27,14 +27,16 @@ def _json_run(mirror: Mirror, folder: str, date: str) -> Run | None:
     return None
 
 
-def choose_source(mirror: Mirror, date: str | None) -> Run:
+def choose_source(mirror: Mirror, date: str | None, needs_json: bool) -> Run:
     """The table of sitelinks, which is a hundredth of the size; else the JSON dump."""
     in_json = [(folder, lambda mirror, _, date, at=folder: _json_run(mirror, at, date)) for folder in ENTITY_FOLDERS]
-    return newest_run(mirror, DATABASE, date, [(DATABASE, _table_run), *in_json])
+    return newest_run(mirror, DATABASE, date, in_json if needs_json else [(DATABASE, _table_run), *in_json])
 
 
-def local_source(path: Path) -> Run:
+def local_source(path: Path, needs_json: bool) -> Run:
     kind = kinds.kind_of(path)
     if kind not in (kinds.JSON, TABLE):
         raise MboeError(f"{path} holds {kind}, not sitelinks. Give Wikidata's JSON dump, or its {TABLE} table.")
+    if kind == TABLE and needs_json:
+        raise MboeError(f"{path} has sitelinks alone. For --classes and --labels, give Wikidata's JSON dump.")
     return Run(date_in(path.name), [DumpFile.local(kind, path)])

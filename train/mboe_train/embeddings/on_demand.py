@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from mboe_core.artifacts import MANIFEST, fingerprint, locked, replacing
+from mboe_core.checksums import record_checksums
 from mboe_core.errors import MboeError, needs_extra, writing_to
 from mboe_core.folder import DataFolder
 from mboe_core.mapped import Array
@@ -65,6 +66,7 @@ def create(folder: DataFolder, name: str, method: str, encoder: str) -> None:
 
                 settings["width"] = save_tokens(Encoder.load(encoder), draft)
             VectorTable.write(draft)
+            record_checksums(draft)
             identity = "random" if method == "random" else uuid.uuid4().hex
             EMBEDDINGS.write(draft, {"identity": identity, "settings": settings, "inputs": inputs})
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from mboe_core.artifacts import MANIFEST, fingerprint, locked, remove, replacing
 from mboe_core.catalog import BUILD
+from mboe_core.checksums import record_checksums
 from mboe_core.errors import MboeError, writing_to
 from mboe_core.folder import DataFolder
 from mboe_core.mapped import Array
@@ -94,6 +95,7 @@ def _publish(path: Path, made: Made, settings: dict[str, Any], inputs: dict[str,
     with replacing(path) as draft:
         draft.mkdir()
         VectorTable.write(draft, _checked(made.batches))
+        record_checksums(draft)
         manifest = {"settings": settings | {"width": made.width}, "inputs": inputs, "totals": made.totals}
         EMBEDDINGS.write(draft, {"identity": uuid.uuid4().hex, **manifest})
 

@@ -71,7 +71,7 @@ class Run:
             others = [f"{name.replace('_', ' ')} {value}" for name, value in saved.items() if own.get(name) != value]
             raise MboeError(
                 f"There is already a model at {self.path}, with {', '.join(others) or 'other data or dictionaries'}. "
-                "Choose another --name, or replace it with --force (force=True)."
+                "Choose another --name, or replace it with --force."
             )
         saving.check_free(self.path, force)
 

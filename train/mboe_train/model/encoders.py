@@ -94,6 +94,17 @@ class Encoder:
                 windows[at] += 1
         return tokens, sum(count > most for count in windows)
 
+    def part_read(self, text: str, max_length: int, most: int) -> float:
+        """The share of the characters that lie in the first windows."""
+        limit = self.token_limit(max_length)
+        start = text[: most * limit * MAX_CHARACTERS_PER_TOKEN]
+        read = self.tokenizer(
+            [start], truncation=True, max_length=limit, return_overflowing_tokens=True, return_offsets_mapping=True
+        )
+        if len(read["input_ids"]) <= most:
+            return len(start) / len(text) if text else 1.0
+        return float(max(stop for _, stop in read["offset_mapping"][most - 1]) / len(text))
+
     def split_windows(self, tokens: Sequence[Array], max_length: int) -> tuple[list[Array], Array]:
         """The windows that `in_windows` joined, and for each text the share that each window has in it."""
         limit = self.token_limit(max_length)

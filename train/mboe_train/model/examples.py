@@ -114,6 +114,12 @@ class Reader:
             self._has_told_of_cuts = True
         return tokens
 
+    def part_read(self, document: Document) -> float:
+        """About what share of a text the encoder reads."""
+        if self._encoder is None:
+            return 0.0
+        return self._encoder.part_read(document.text, self._settings.max_length, self._settings.windows)
+
     def examples(self, documents: Sequence[Document], keep_rows: bool = False) -> list[Example]:
         tokens = self._tokens(documents)
         bags = self.detector.bags(documents, keep_rows) if self._recipe.entities else [EMPTY] * len(documents)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import polars as pl
 
+from mboe_core.errors import MboeError
 from mboe_core.folder import DataFolder
 from mboe_core.mapped import Array
 from mboe_core.parallel import answered
@@ -73,6 +74,11 @@ class Predictor:
             self.embeddings.cover(np.concatenate([EMPTY.items, *(example.bag.items for example in examples)]))
         examples = [self.visible(example) for example in examples]
         logits, attention = self.logits(examples, advance)
+        if np.isnan(logits).any() or np.isposinf(logits).any():
+            raise MboeError(
+                "The model gives scores that are not numbers. If it was saved, its files or its vectors are damaged: "
+                "copy them again. If it is being trained, use a smaller --learning-rate."
+            )
         return Outcome(logits, self.labels.probabilities(logits), [example.bag for example in examples], attention)
 
     def _adapted(self, documents: list[Document], outcome: Outcome) -> Outcome:
@@ -88,7 +94,7 @@ class Predictor:
 
     def predict(self, documents: list[Document], top: int = 0) -> pl.DataFrame:
         """Rows of doc, label or labels, scores and lang; with `top`, also that many entities by attention."""
-        return self._rows(documents, self.classify(documents, keep_rows=top > 0), top)
+        return self.rows(documents, self.classify(documents, keep_rows=top > 0), top)
 
     def stream(self, batches: Iterable[list[Document]], top: int = 0) -> Iterator[pl.DataFrame]:
         """The rows of `predict` for each batch.
@@ -100,9 +106,9 @@ class Predictor:
         with progress("classifying", None, "documents") as advance:
             for batch, examples in prepared:
                 self.reader.warn_of_shortfalls(batch)
-                yield self._rows(batch, self._adapted(batch, self.run(examples, advance)), top)
+                yield self.rows(batch, self._adapted(batch, self.run(examples, advance)), top)
 
-    def _rows(self, documents: list[Document], outcome: Outcome, top: int) -> pl.DataFrame:
+    def rows(self, documents: list[Document], outcome: Outcome, top: int) -> pl.DataFrame:
         _, probabilities, bags, attention = outcome
         kind = pl.Series(self.labels.names).dtype
         name, dtype = ("labels", pl.List(kind)) if self.labels.multi_label else ("label", kind)

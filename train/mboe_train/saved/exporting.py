@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from mboe_core.artifacts import MANIFEST, replacing
+from mboe_core.checksums import CHECKSUMS, check_intact, record_checksums
 from mboe_core.errors import MboeError, writing_to
 from mboe_core.folder import DataFolder
 from mboe_core.mapped import Array
@@ -25,6 +26,7 @@ from mboe_train.saved import saving
 
 _CONTENTS = {
     MANIFEST,
+    CHECKSUMS,
     saving.CARD,
     saving.HEAD,
     saving.LINEAR_HEAD,
@@ -43,7 +45,7 @@ def _check_free(target: Path, force: bool) -> None:
     if target.is_file() or (names and not is_export):
         raise MboeError(f"{target} holds something other than an exported model. Name a new or empty folder.")
     if is_export and not force:
-        raise MboeError(f"There is already an export at {target}. Name another folder, or use --force (force=True).")
+        raise MboeError(f"There is already an export at {target}. Name another folder, or use --force.")
 
 
 def _every_vector(embeddings: Embeddings, items: Array) -> Iterator[tuple[Array, Array]]:
@@ -114,6 +116,7 @@ def export_model(
     if "exported" in manifest:
         raise MboeError(f"{path} is already an export. Copy it, or export the model that it was made from.")
     _check_free(target, force)
+    check_intact(path, "Copy the model again.")
     folder, dictionaries = folder or saving.home_of(path, manifest), []
     if (table := saving.table_of(path, manifest, folder)) is not None:
         codes = langs or folder.stores() or [manifest["lang"]]
@@ -129,6 +132,7 @@ def export_model(
         stores = {
             dictionary.lang: {key: dictionary.source[key] for key in ("wiki", "date")} for dictionary in dictionaries
         }
+        record_checksums(draft)
         saving.write_description(draft, path.name, manifest | {"data": None, "exported": stores})
     having = f"the stores of {', '.join(stores)}" if stores else "no stores, which this recipe does not need"
     say(f"Exported {target}: {_size(target) / 1e6:,.0f} MB, with {having}.")

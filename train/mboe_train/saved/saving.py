@@ -1,5 +1,6 @@
 """A model on disk: its encoder as Hugging Face saves it, the other weights, a manifest and a card."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
@@ -9,6 +10,7 @@ from zipfile import BadZipFile
 import numpy as np
 
 from mboe_core.artifacts import MANIFEST, Format, locked, replacing
+from mboe_core.checksums import check_intact, record_checksums
 from mboe_core.errors import MboeError, needs_extra, writing_to
 from mboe_core.folder import DataFolder
 from mboe_core.mapped import Array
@@ -34,7 +36,7 @@ def check_free(path: Path, force: bool) -> None:
     if (path / MANIFEST).exists():
         MODEL.read(path)
         if not force:
-            raise MboeError(f"There is already a model at {path}. Choose another name, or use --force (force=True).")
+            raise MboeError(f"There is already a model at {path}. Choose another name, or use --force.")
     elif path.is_file() or any(path.glob("*")):
         raise MboeError(f"{path} holds something that is not a model. Choose another name.")
 
@@ -69,6 +71,7 @@ def save(predictor: Predictor, path: Path, force: bool) -> None:
             write_arrays(draft / ADAPTED / f"{lang}.npz", adapter)
         if names and names.names:
             names.save(draft / NAMES)
+        record_checksums(draft)
         write_description(draft, path.name, manifest)
 
 
@@ -88,6 +91,7 @@ def read_arrays(path: Path, names: Sequence[str]) -> list[Array]:
 def add_adapter(path: Path, lang: str, adapter: Adapter) -> None:
     with writing_to(path.parent), locked(path.parent):
         write_arrays(path / ADAPTED / f"{lang}.npz", adapter)
+        record_checksums(path, [path / ADAPTED / f"{lang}.npz"])
         manifest = MODEL.read(path)
         adapted = {"format": MODEL.version, "adapted": sorted({*manifest.get("adapted", ()), lang})}
         write_description(path, path.name, manifest | adapted)
@@ -130,12 +134,13 @@ def table_of(path: Path, manifest: dict[str, Any], folder: DataFolder) -> Vector
 
 
 def load(path: Path, folder: DataFolder | None, device: Any, read_only: bool = False, names: Files = None) -> Predictor:
-    """An export is its own data folder, and is never written to. Otherwise new vectors are saved in their table.
+    """An export is its own data folder, and is never written to. Otherwise new vectors go in their table, if they can.
 
     `device` is a name, a device or None. A model with no encoder needs none, and loads without torch.
     `names` take the place of the model's own.
     """
     manifest = MODEL.read(path)
+    check_intact(path, "Copy the model again.")
     is_export = "exported" in manifest
     folder = DataFolder.at(path) if is_export else folder or home_of(path, manifest)
     recipe = Recipe(**manifest["recipe"] | {"features": tuple(manifest["recipe"]["features"])})
@@ -146,7 +151,7 @@ def load(path: Path, folder: DataFolder | None, device: Any, read_only: bool = F
             from mboe_train.model.encoders import Encoder
 
         device, encoder = choose_device(device), Encoder.load(path / "encoder")
-    if table is not None and (is_export or read_only):
+    if table is not None and (folder.is_export or read_only or not os.access(table.path, os.W_OK)):
         table = BorrowedTable(table.path)
     adapters = {lang: path / ADAPTED / f"{lang}.npz" for lang in manifest.get("adapted", ())}
     parts = {

@@ -1,0 +1,114 @@
+"""Telling whether saved files are still what was written.
+
+An artifact's `checksums.json` has the length and the CRC-32 of each of its files, and a stamp of its inode and time.
+A file is read through when it is opened with another stamp, as after a copy.
+That verdict is kept in the user's cache.
+"""
+
+import json
+import os
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from isal import isal_zlib
+
+from mboe_core.artifacts import MANIFEST, fingerprint, replacing
+from mboe_core.errors import MboeError
+from mboe_core.folder import user_cache
+
+CHECKSUMS = "checksums.json"
+# These are written again in the life of an artifact, or are made again if they are missing.
+_CHANGING = (CHECKSUMS, MANIFEST, "README.md", "order.npy", "prominent.npy")
+_BLOCK = 1 << 22
+# A smaller file is read sooner than its verdict would be found.
+SMALL = 1 << 22
+
+
+class Entry(NamedTuple):
+    length: int  # a file that is appended to may have grown since
+    crc: int
+    stamp: str
+
+
+def _stamp(status: os.stat_result) -> str:
+    return f"{status.st_ino}-{status.st_size}-{status.st_mtime_ns}"
+
+
+def _crc(path: Path, start: int, stop: int, crc: int = 0) -> int:
+    with path.open("rb") as file:
+        file.seek(start)
+        for at in range(start, stop, _BLOCK):
+            crc = isal_zlib.crc32(file.read(min(_BLOCK, stop - at)), crc)
+    return crc
+
+
+def _entries(folder: Path) -> dict[str, Entry]:
+    """The first release recorded none."""
+    try:
+        return {name: Entry(*entry) for name, entry in json.loads((folder / CHECKSUMS).read_bytes()).items()}
+    except FileNotFoundError:
+        return {}
+    except (ValueError, TypeError, AttributeError) as error:
+        raise MboeError(f"{folder / CHECKSUMS} is damaged. Copy it again, or delete it to do without.") from error
+
+
+def _write(folder: Path, entries: dict[str, Entry]) -> None:
+    with replacing(folder / CHECKSUMS) as draft:
+        draft.write_text(json.dumps(entries), "utf-8")
+
+
+def record_checksums(folder: Path, files: Iterable[Path] | None = None, earlier: Path | None = None) -> None:
+    """Of these files, or anew of all. One that the `earlier` artifact shares with this one is not read again."""
+    entries = {} if files is None else _entries(folder)
+    shared = {entry.stamp: entry for entry in _entries(earlier).values()} if earlier else {}
+    for path in sorted(folder.rglob("*")) if files is None else files:
+        name = path.relative_to(folder).as_posix()
+        if path.is_file() and path.name not in _CHANGING and "/." not in f"/{name}":
+            size, stamp = path.stat().st_size, _stamp(path.stat())
+            entries[name] = shared.get(stamp) or Entry(size, _crc(path, 0, size), stamp)
+    _write(folder, entries)
+
+
+def record_growth(folder: Path, names: Iterable[str]) -> None:
+    """For files that have been appended to. Only their new ends are read."""
+    entries = _entries(folder)
+    for name in names:
+        (length, crc, _), status = entries.get(name, Entry(0, 0, "")), (folder / name).stat()
+        entries[name] = Entry(status.st_size, _crc(folder / name, length, status.st_size, crc), _stamp(status))
+    _write(folder, entries)
+
+
+def _is_intact(path: Path, entry: Entry, trusts_stamps: bool) -> bool:
+    try:
+        status = path.stat()
+    except (FileNotFoundError, NotADirectoryError):
+        return False
+    if trusts_stamps and _stamp(status) == entry.stamp:
+        return True
+    verdict = user_cache() / "verified" / fingerprint(status.st_dev, _stamp(status), entry.crc)
+    if trusts_stamps and os.path.exists(verdict):  # noqa: PTH110 (Path's raises where the cache is unreadable)
+        return True
+    if status.st_size < entry.length or _crc(path, 0, entry.length) != entry.crc:
+        return False
+    if entry.length > SMALL:
+        with suppress(OSError):
+            verdict.parent.mkdir(parents=True, exist_ok=True)
+            verdict.touch()
+    return True
+
+
+def has_checksums(folder: Path) -> bool:
+    return (folder / CHECKSUMS).exists()
+
+
+def changed_files(folder: Path, only: Path | None = None, trusts_stamps: bool = True) -> list[Path]:
+    """The files of an artifact, or just one of them, that are missing or are not what was written."""
+    entries = ((folder / name, entry) for name, entry in _entries(folder).items())
+    return [path for path, entry in entries if only in (None, path) and not _is_intact(path, entry, trusts_stamps)]
+
+
+def check_intact(folder: Path, fix: str, only: Path | None = None) -> None:
+    if changed := changed_files(folder, only):
+        raise MboeError(f"{changed[0]} is missing or damaged. {fix}")

@@ -1,0 +1,109 @@
+"""What a load may take from the JSON dump beside the sitelinks: classes, and the terms of some languages."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import pyarrow as pa
+
+from mboe_core.catalog import literal, parquet_files
+from mboe_core.database import Database
+from mboe_core.languages import ALIASES
+from mboe_dictionaries.keys import MAX_KEY_CHARACTERS
+from mboe_pipeline.dumps.entities import Entity
+from mboe_pipeline.shards import NUMBER, TEXT
+
+CLASS_TABLES = {"instance_of": "P31", "subclass_of": "P279"}
+TERM_TABLES = {"labels": "label", "aliases": "alias", "descriptions": "description"}
+NAMES_FOLDER = "names"
+# Wikidata gives a name that is the same in all languages once, under this code.
+EVERY_LANGUAGE = "mul"
+_CLASSES = pa.schema({"qid": TEXT, "class": TEXT})
+_TERMS = pa.schema({"qid": TEXT, "lang": TEXT, "text": TEXT, "sitelinks": NUMBER})
+# PHP writes an empty map as a list.
+_by_key = msgspec.json.Decoder(dict[str, msgspec.Raw] | list[None])
+
+
+def _classes(statements: list[dict[str, Any]]) -> list[str]:
+    """A statement may be deprecated, or say only that the class is unknown."""
+    values = (own["mainsnak"].get("datavalue") for own in statements if own.get("rank") != "deprecated")
+    items = (value["value"].get("id") or f"Q{value['value']['numeric-id']}" for value in values if value)
+    return list(dict.fromkeys(items))
+
+
+@dataclass(frozen=True)
+class Extras:
+    classes: bool = False
+    langs: tuple[str, ...] = ()
+
+    def __bool__(self) -> bool:
+        return self.classes or bool(self.langs)
+
+    def schemas(self) -> dict[str, pa.Schema]:
+        return dict.fromkeys(CLASS_TABLES if self.classes else (), _CLASSES) | dict.fromkeys(
+            TERM_TABLES if self.langs else (), _TERMS
+        )
+
+    @cached_property
+    def _codes(self) -> dict[str, list[str]]:
+        """For each wiki, the codes that Wikidata may have its terms under, the best first."""
+        aliases = {"en": "simple"} | ALIASES
+        return {
+            lang: [lang, *(code for code, own in aliases.items() if own == lang), EVERY_LANGUAGE] for lang in self.langs
+        }
+
+    def rows(self, entity: Entity) -> Iterator[tuple[str, tuple[Any, ...]]]:
+        """Each with its table. Properties and lexemes give none."""
+        if not entity.id.startswith("Q"):
+            return
+        claims: Any = self.classes and _by_key.decode(entity.claims)
+        for table, name in CLASS_TABLES.items():
+            if claims and name in claims:
+                yield from ((table, (entity.id, own)) for own in _classes(msgspec.json.decode(claims[name])))
+        sitelinks = bytes(entity.sitelinks).count(b'"title"')
+        for table in TERM_TABLES if self.langs else ():
+            terms: Any = _by_key.decode(getattr(entity, table))
+            for lang, codes in self._codes.items():
+                found: Any = next((msgspec.json.decode(terms[code]) for code in codes if code in terms), [])
+                for term in found if isinstance(found, list) else [found]:
+                    yield table, (entity.id, lang, term["value"], sitelinks)
+
+
+def _write_names(database: Database, lang: str, scanned: dict[str, str], path: Path) -> None:
+    """A file for `--names`. Of the items that share a name, a label beats an alias, and then the most sitelinks win."""
+    own = {
+        table: f"(from {scanned[table]} where lang = {literal(lang)} and sitelinks > 0)"
+        for table in ("labels", "aliases")
+    }
+    path.parent.mkdir(exist_ok=True)
+    database.copy(
+        "choosing names",
+        rf"""
+        with term as (select *, false as is_alias from {own["labels"]} union all select *, true from {own["aliases"]}),
+        chosen as (
+            select distinct on (text) text as name, qid from term
+            where length(text) between 2 and {MAX_KEY_CHARACTERS} and regexp_matches(text, '^[\p{{Lu}}\p{{Lo}}]')
+              and not regexp_matches(text, '\S:\S')
+            order by text, is_alias, sitelinks desc, qid
+        )
+        select name, qid, label.text as title, {literal(lang)} as lang, 'fallback' as action
+        from chosen left join {own["labels"]} as label using (qid) order by name
+        """,
+        path,
+    )
+
+
+def write_extras(database: Database, extras: Extras, shards: list[Path], version: Path) -> dict[str, int]:
+    """Return the rows of each table."""
+    scanned = {table: parquet_files(shard / f"{table}.parquet" for shard in shards) for table in extras.schemas()}
+    for table in CLASS_TABLES if extras.classes else ():
+        database.write(version / "tables", table, f"from {scanned[table]}")
+    for lang in extras.langs:
+        for table, column in TERM_TABLES.items():
+            rows = f"select qid, text as {column} from {scanned[table]} where lang = {literal(lang)}"
+            database.write(version / "tables" / table, f"lang={lang}", rows)
+        _write_names(database, lang, scanned, version / NAMES_FOLDER / f"{lang}.parquet")
+    return {table: database.row(f"select count(*) from {rows}")[0] for table, rows in scanned.items()}
