@@ -5,6 +5,8 @@ from hypothesis import HealthCheck, settings
 
 import mboe
 from mboe.demo.mirror import LANGS, write_mirror
+from mboe_core import progress
+from tests import newsroom as news
 from tests.encoders import write_encoder
 
 os.environ["HF_HUB_OFFLINE"] = "1"
@@ -38,3 +40,13 @@ def kb(tmp_path_factory):
 @pytest.fixture(scope="session")
 def encoder(tmp_path_factory):
     return write_encoder(tmp_path_factory.mktemp("encoder"))
+
+
+@pytest.fixture(scope="session")
+def newsroom(tmp_path_factory):
+    return news.build(tmp_path_factory.mktemp("newsroom"))
+
+
+@pytest.fixture(autouse=True)
+def warnings_not_yet_given():
+    progress.warn_once.cache_clear()

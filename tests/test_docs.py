@@ -2,6 +2,7 @@ import re
 from pathlib import Path
 
 import pytest
+import spacy
 
 QUERIES = re.findall(r"```sql\n(.*?)```", (Path(__file__).parents[1] / "docs/tables.md").read_text("utf-8"), re.DOTALL)
 
@@ -24,3 +25,10 @@ def test_every_link_in_the_manual_leads_somewhere():
             anchors = ["", *(re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings)]
             broken += [(page.name, name, anchor)] * (not target.exists() or anchor not in anchors)
     assert broken == []
+
+
+def test_the_manual_fills_spacys_knowledge_base(kb):
+    page = (Path(__file__).parents[1] / "docs/ecosystem.md").read_text("utf-8")
+    names = {"kb": kb, "nlp": spacy.blank("en")}
+    exec(re.search(r"```python\n(from spacy\.kb .*?)```", page, re.DOTALL)[1], names)
+    assert names["spacy_kb"].get_prior_prob("Q17", "Japan") == 1

@@ -1,6 +1,7 @@
 """The explorer in real Chromium, found on PATH or named by CHROMIUM."""
 
 import os
+import re
 import shutil
 
 import pytest
@@ -41,9 +42,9 @@ def page(browser, url, request):
 
 
 def submit(page, view, text, **choices):
-    page.locator(f"nav a[href='#{view}']").click()
+    page.locator(f"nav a[data-view={view}]").click()
     section = page.locator(f"#{view}")
-    section.get_by_role("textbox").fill(text)
+    section.get_by_role("textbox").first.fill(text)
     for name, value in choices.items():
         section.locator(f"select[name={name}]").select_option(value)
     section.locator("form button").click()
@@ -72,13 +73,13 @@ def test_right_to_left_highlights_run_from_the_right(page):
 
 
 def test_fitted_methods_show_a_confidence_or_concepts(page):
-    expect(submit(page, "annotate", "in Japan", method="wifi")).to_contain_text("Linked to Japan Q17. Confidence")
+    expect(submit(page, "annotate", "in Japan", method="wifi")).to_contain_text("Linked to Japan Q17 LOC. Confidence")
     expect(submit(page, "annotate", "island country", method="esa").locator("tr").first).to_contain_text("Japan")
 
 
 def test_the_threshold_is_sent_and_an_empty_result_points_to_it(page):
     page.locator("[name=threshold]").fill("1")
-    expect(submit(page, "annotate", "in Japan", method="wifi")).to_contain_text("A threshold of 0 shows")
+    expect(submit(page, "annotate", "in Japan")).to_contain_text("A threshold of 0 shows")
 
 
 def test_an_entity_has_names_titles_and_neighbours(page):
@@ -107,10 +108,11 @@ def test_classifying_shows_probabilities_and_attention(page):
 def test_empty_and_error_states_say_what_to_do(page):
     expect(page.locator("#annotate .result")).to_contain_text("Paste some text")
     expect(submit(page, "annotate", "zzz")).to_contain_text("Nothing was found")
-    expect(submit(page, "annotate", "Japon", lang="fr", method="wifi")).to_contain_text("mboe fit wifi --lang fr")
+    result = submit(page, "annotate", "Japon", lang="fr", method="wifi")
+    expect(result).to_contain_text(re.compile(r"mboe fit wifi --lang fr --data /\S+/data\."))
     page.route("**/api/annotate", lambda route: route.abort(), times=1)
     expect(submit(page, "annotate", "Japan")).to_contain_text("The server does not answer")
-    page.locator("#annotate textarea").evaluate("box => box.value = ('many words '.repeat(100) + '\\n').repeat(910)")
+    page.locator("#annotate [name=text]").evaluate("box => box.value = ('many words '.repeat(100) + '\\n').repeat(910)")
     page.locator("#annotate button").click()
     expect(page.get_by_role("alert")).to_contain_text("over the limit")
 
@@ -124,8 +126,111 @@ def test_without_models_the_classify_view_gives_the_command(page, tmp_path):
 def test_the_openapi_page_lists_every_route_and_sends_its_example(page, url):
     page.goto(f"{url}/docs")
     expect(page.locator("#api h3")).to_have_text(
-        ["GET /api/info", "POST /api/annotate", "POST /api/entities", "POST /api/classify"]
+        ["GET /api/info", "POST /api/annotate", "POST /api/entities", "POST /api/classify", "POST /api/search"]
     )
-    for card, answer in zip(page.locator("#api .card").all(), ["languages", "Q17", "Japon", "scores"], strict=True):
+    for card, answer in zip(
+        page.locator("#api .card").all(), ["languages", "Q17", "Japon", "scores", "Japan"], strict=True
+    ):
         card.get_by_role("button").click()
         expect(card.locator("pre")).to_contain_text(answer)
+
+
+def test_an_empty_folder_gets_a_page_that_says_what_to_build(page, tmp_path):
+    with explored.running(tmp_path / "nothing") as server:
+        page.goto(server.url)
+        expect(page.locator("#annotate")).to_contain_text(f"mboe build simple --data {tmp_path / 'nothing'}")
+
+
+def test_a_name_is_searched_as_it_is_typed_and_a_miss_gives_near_matches(page):
+    expect(submit(page, "entity", "Olympic Gmaes").locator(".matches a")).to_have_text(["Olympic Games"])
+    page.locator("[name=key]").fill("Tok")
+    expect(page.locator(".suggestions a")).to_have_text(["Tokyo"])
+    page.keyboard.press("ArrowDown")
+    page.keyboard.press("Enter")
+    expect(page.locator("#entity .result")).to_contain_text("Type: LOC (source: item)")
+    expect(page.locator(".suggestions")).to_be_hidden()
+
+
+def test_an_entity_opens_at_its_top_and_its_tab_leads_back_to_it(page):
+    submit(page, "entity", "Japan").locator(".card", has_text="Neighbours").locator("a", has_text="Tokyo").last.click()
+    expect(page).to_have_title("Tokyo · mboe")
+    expect(page.locator("#entity h2")).to_be_in_viewport()
+    page.locator("nav a[data-view=classify]").click()
+    expect(page).to_have_title("Classify · mboe")
+    page.locator("nav a[data-view=entity]").click()
+    expect(page).to_have_url(re.compile(r"#entity\?key=Q1490"))
+
+
+def test_a_result_follows_the_choices_is_marked_when_the_text_changes_and_outlasts_a_reload(page):
+    result = submit(page, "annotate", "Japan and NASA, Japon", method="detect")
+    expect(result.locator("mark")).to_have_text(["Japan", "NASA"])
+    page.locator("[name=type]").select_option("ORG")
+    expect(result.locator("mark")).to_have_text(["NASA"])
+    page.locator("[name=type]").select_option("")
+    page.locator("#annotate [name=lang]").select_option("fr")
+    page.reload()
+    expect(result.locator("mark").last).to_have_text("Japon")
+    expect(page.locator("[name=method]")).to_have_value("detect")
+    expect(page.locator("#annotate .old")).to_be_hidden()
+    page.locator("#annotate [name=text]").fill("other words")
+    expect(page.locator("#annotate .old")).to_be_visible()
+
+
+def test_own_names_and_an_automatic_language(page):
+    page.locator("#annotate summary").click()
+    page.locator("[name=names]").fill("name,id,type,action\nAcme,c-7,ORG,\nParis,,,block")
+    result = submit(
+        page, "annotate", "Acme a ouvert un magasin à Paris et un autre au Japon.", lang="auto", method="detect"
+    )
+    expect(result.locator("mark")).to_have_text(["Acme", "Japon"])
+    expect(result).to_contain_text("Read as 'fr'")
+    expect(result.locator("aside tr")).to_have_text(["Acme c-7 ORG100.0%"])
+
+
+def test_the_keyboard_reaches_each_mentions_candidates_and_steps_the_threshold(page):
+    marks = submit(page, "annotate", "Japan, France and Mars", method="detect").locator("mark")
+    marks.first.focus()
+    for key in ("ArrowRight", "Tab"):
+        page.keyboard.press(key)
+    expect(page.locator("aside a:focus")).to_have_text("France")
+    page.keyboard.press("Escape")
+    expect(marks.nth(1)).to_be_focused()
+    expect(page.locator(".default")).to_have_text("(default 0.03)")
+    page.locator("[name=threshold]").press("ArrowUp")
+    expect(page.locator("[name=threshold]")).to_have_value("0.04")
+
+
+def test_an_unbuilt_language_is_marked_and_a_long_text_says_how_much_was_read(page):
+    expect(page.locator("#classify option[value=de]")).to_have_text("de (text alone)")
+    result = submit(page, "classify", "Der Hut war teuer. " * 2000, lang="de")
+    expect(result).to_contain_text("'de' is read as text alone")
+    expect(result).to_contain_text(re.compile(r"read only the first \d\.\d% of the text"))
+
+
+def test_pressing_classify_again_sends_nothing_and_the_wait_is_explained(page):
+    held = []
+    page.route("**/api/classify", lambda route: held.append(route))
+    result = submit(page, "classify", "Mars")
+    for _ in range(3):
+        page.locator("#classify form button").click()
+    expect(result).to_have_attribute("data-waiting", re.compile("Loading the model"))
+    expect(submit(page, "entity", "Mars").locator("h2")).to_contain_text("Q111")
+    [request] = held
+    request.continue_()
+    expect(result).to_contain_text("Probabilities")
+    assert len(held) == 1
+
+
+def test_the_api_view_shows_the_last_requests_answer_and_status(page, url):
+    held = []
+    page.goto(f"{url}/docs")
+    page.route("**/api/entities", lambda route: held.append(route), times=1)
+    card = page.locator("#api .card", has_text="/api/entities")
+    card.get_by_role("button").click()
+    card.get_by_role("textbox").fill('{"keys": 5}')
+    card.get_by_role("button").click()
+    expect(card).to_contain_text("Status 422")
+    with page.expect_response("**/api/entities") as earlier:
+        held[0].continue_()
+    earlier.value.finished()
+    expect(card.locator("pre")).to_contain_text("valid list")

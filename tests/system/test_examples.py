@@ -35,13 +35,15 @@ def run_page(name, options):
     """Run the shell blocks as one script, then the Python blocks as another, and return what they print."""
     page = (ROOT / name).read_text("utf-8")
     shell, python = ("\n".join(re.findall(rf"```{kind}\n(.*?)```", page, re.DOTALL)) for kind in ("sh", "python"))
-    [serve], script = re.findall(r"(?m)^make serve[^#\n]*", shell), re.sub(r"(?m)^make (test|serve)\b.*", "", shell)
+    serve, script = re.search(r"(?m)^make serve[^#\n]*", shell), re.sub(r"(?m)^make (test|serve)\b.*", "", shell)
     printed = ""
     for command in (["bash", "-eo", "pipefail", "-c", script], [sys.executable, "-c", python]):
         result = subprocess.run(command, capture_output=True, check=False, **options)
         assert result.returncode == 0, result.stderr[-3000:]
         printed += result.stdout
-    command = ["bash", "-c", f"{serve} ARGS='--port 0'"]
+    if not serve:
+        return printed
+    command = ["bash", "-c", f"{serve[0]} ARGS='--port 0'"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, start_new_session=True, **options) as server:
         try:
             url = re.search(r"http://[\d.:]+\d", server.stderr.readline())[0]
@@ -60,3 +62,18 @@ def test_the_tutorial(options):
     printed = run_page("docs/tutorial.md", options)
     for part in ('"en":"Japan","ja":"日本"', '"hub_title":"France"', '"qid":"Q111"', "['space']", '"models":["news"]'):
         assert part in printed
+
+
+def test_following_the_news(options):
+    options["env"]["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    printed = run_page("docs/monitoring.md", options)
+    for part in (
+        '"qid":"jane-roe","title":"Jane Roe","documents":2',
+        '"date":"2026-03-09","qid":"Q17"',
+        '"mentions":2',
+        "Le Matin",
+    ):
+        assert part in printed
+    assert '"qid":"Q90"' not in printed
+    assert "4,de,,,,,,,,,,,2026-03-11,Kurier" in (options["cwd"] / "links.csv").read_text()
+    assert (options["cwd"] / "places.png").exists()

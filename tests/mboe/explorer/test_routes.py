@@ -1,7 +1,9 @@
 import json
+import shutil
 import signal
 import socket
 import weakref
+from unittest.mock import patch
 
 import httpx
 import pytest
@@ -37,7 +39,7 @@ def test_a_batch_gets_each_texts_mentions_with_candidates(client):
     assert (mention["start"], mention["stop"], empty["mentions"], last["mentions"][0]["qid"]) == (2, 7, [], "Q17")
     assert {candidate["qid"] for candidate in mention["candidates"]} == {"Q312", "Q89"}
     assert sum(candidate["commonness"] for candidate in mention["candidates"]) == pytest.approx(1)
-    assert post(client, "annotate", texts=[], lang="en") == {"documents": []}
+    assert post(client, "annotate", texts=[], lang="en") == {"documents": [], "warnings": []}
 
 
 @pytest.mark.parametrize(("method", "start"), [("wifi", 0), ("esa", None)])
@@ -80,11 +82,10 @@ def test_classifying_agrees_with_the_model_and_writes_nothing(client, data):
         ("annotate", {"texts": ["a"], "lang": "../en"}, 400, "Unknown language"),
         ("annotate", {"texts": ["a"], "lang": "fr", "method": "wifi"}, 400, "mboe fit wifi --lang fr"),
         ("annotate", {"texts": ["a"], "lang": ["en", "fr"]}, 400, "1 texts and 2 languages"),
-        ("annotate", {"texts": ["\ud800"], "lang": "en"}, 400, "not valid Unicode"),
+        ("annotate", {"texts": ["a"], "lang": "en", "names": "name\nAcme"}, 400, "The table of own names, line 2"),
         ("annotate", {"texts": "a", "lang": "en"}, 422, "texts: Input should be a valid list"),
         ("annotate", {"texts": [""] * 257, "lang": "en"}, 422, "at most 256"),
         ("annotate", {"texts": ["a" * MAX_REQUEST_BYTES], "lang": "en"}, 413, "1,000,000 bytes"),
-        ("entities", {"keys": ["\ud800"]}, 400, "not valid Unicode"),
         ("entities", {"keys": ["http://["]}, 400, "not an address"),
         ("classify", {"texts": ["a"], "lang": "en", "model": "../models/demo"}, 400, "The models are demo"),
     ],
@@ -130,3 +131,44 @@ def test_the_server_is_on_loopback_refuses_a_large_request_unread_and_stops_quie
         assert "Choose another --port" in wikis.run("serve", "--port", port, "--data", data).stderr
         server.send_signal(signal.SIGINT)
         assert server.communicate(timeout=30)[1] == "Interrupted.\n"
+
+
+def test_half_an_emoji_is_read(client):
+    body = json.dumps({"texts": ["\ud83d Japan"], "lang": "en"})
+    answer = client.post("/api/annotate", content=body, headers={"Content-Type": "application/json"}).json()
+    assert answer["documents"][0]["mentions"][0]["start"] == 2
+
+
+def test_candidates_are_the_command_lines_and_what_is_cut_says_so(tmp_path):
+    senses = {f"Oak {number}": "" for number in range(30)}
+    links = " ".join(f"[[{title}|oak]] " * (20 if at < 10 else 1) for at, title in enumerate(senses))
+    kb = wikis.build(tmp_path, senses | {"Wood": "word " * 200 + links})
+    client = TestClient(make_app(DataFolder.at(kb), ["localhost"]), "http://localhost")
+    [mention] = post(client, "annotate", texts=["oak"], lang="en")["documents"][0]["mentions"]
+    assert [own["title"] for own in mention["candidates"]] == kb.dictionary("en").detect(["oak"])["title"].to_list()
+    assert (len(mention["candidates"]), mention["rarer_candidates"]) == (10, 20)
+    assert [own["cut"] for own in post(client, "entities", keys=["Wood", "oak"])["entities"]] == [
+        ["lead", "links"],
+        ["others"],
+    ]
+    assert post(client, "search", text="oak", top=3)["has_more"]
+
+
+def test_trained_models_of_every_kind_classify_with_labels_that_are_keys_of_the_scores(data, encoder, tmp_path):
+    copy = shutil.copytree(data, tmp_path / "data", symlinks=True)
+    texts, options = ["Mars and NASA", "sumo and tennis", "the Moon", "tennis"] * 3, {"encoder": encoder, "epochs": 1}
+    mboe.Classifier(copy, recipe="text", **options).fit(texts, [True, False] * 6).save("text")
+    several = mboe.Classifier(copy, recipe="quick", **options).fit(texts, [["space", "far"], ["sport"]] * 6)
+    with patch("mboe_train.training.adapting.SHORTEST", 1):
+        several.adapt("ja").save("several")
+    mboe.export("several", copy / "models/exported", data=copy)
+    client = TestClient(make_app(DataFolder.at(copy), ["localhost"]), "http://localhost")
+    answers = {
+        name: post(client, "classify", model=name, texts=["Mars and NASA", "火星"], lang="auto")["documents"]
+        for name in ("text", "several", "exported")
+    }
+    assert all(set(own["labels"]) <= set(own["scores"]) for answer in answers.values() for own in answer)
+    assert (len(answers["text"][0]["labels"]), answers["text"][0]["entities"]) == (1, [])
+    assert answers["several"][0]["labels"] == answers["exported"][0]["labels"] == ["far", "space"]
+    assert [own["is_adapted"] for own in answers["exported"]] == [False, True]
+    assert client.get("/api/info").json()["adapted"]["several"] == ["ja"]
