@@ -26,10 +26,6 @@ class EntityVectorizer(TakesText, TransformerMixin, BaseEstimator):  # type: ign
     `names` is a file of your own names. They are read when it is fitted, and then travel in its pickle.
     """
 
-    # An older pickle has neither.
-    names: Files = None
-    _names: OwnNames | None = None
-
     def __init__(
         self,
         kb: StrPath | None = None,
@@ -40,6 +36,10 @@ class EntityVectorizer(TakesText, TransformerMixin, BaseEstimator):  # type: ign
         names: Files = None,
     ) -> None:
         self.kb, self.lang, self.method, self.min_df, self.names = kb, lang, method, min_df, names
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """An older pickle has no names."""
+        super().__setstate__({"names": None, "_names": None} | state)
 
     def fit(self, texts: Iterable[str], y: Any = None, lang: Langs = None) -> Self:
         self.fit_transform(texts, y, lang)

@@ -5,7 +5,7 @@ from hypothesis import HealthCheck, settings
 
 import mboe
 from mboe.demo.mirror import LANGS, write_mirror
-from mboe_core import progress
+from mboe_core import progress, wording
 from tests import newsroom as news
 from tests.encoders import write_encoder
 
@@ -48,5 +48,6 @@ def newsroom(tmp_path_factory):
 
 
 @pytest.fixture(autouse=True)
-def warnings_not_yet_given():
+def as_in_a_new_process():
     progress.warn_once.cache_clear()
+    wording.reader.is_at_command_line = False

@@ -35,6 +35,7 @@ def _english(notes):
     ):
         pages |= {title: f"{text}A page." for at, title in enumerate(titles) if at % 3}
     pages |= {title: f"{text}A page." for title, (*_, text) in NAMED.items()}
+    pages["Words"] = "And then she saw it in the end."
     rare = [
         "Then [[Donald Trump]] said so.",
         "It was a [[Trump (cards)|trump]].",

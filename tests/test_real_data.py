@@ -8,6 +8,7 @@ import mboe
 from benchmarks import parser_tests
 from mboe import MboeError
 from mboe_pipeline.wikidata import shards
+from mboe_pipeline.wikidata.extras import Extras
 from tests.wikis import SHARED, needs_real_data
 
 pytestmark = needs_real_data
@@ -66,7 +67,7 @@ def test_real_wikidata_files_give_sitelinks(tmp_path, name, qid):
 
 
 def test_an_empty_wikidata_dump_reads_as_no_entities():
-    (shard,) = shards.plan(SHARED / "wikidata/empty.json.gz", "JSON", SHARED)
+    (shard,) = shards.plan(SHARED / "wikidata/empty.json.gz", "JSON", SHARED, Extras())
     assert list(shard.batches(Counter(), lambda _: None)) == []
 
 

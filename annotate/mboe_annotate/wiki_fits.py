@@ -43,6 +43,7 @@ def _fit(
     if method == "wifi":
         from mboe_annotate.wifi.learning import fit_wikifier
 
+        fit_types(folder, stages.lang, resources)
         fields, arrays = fit_wikifier(lexicon, open_types(folder, stages.lang), wikis, groups, stages, draft, resources)
     else:
         from mboe_annotate.esa.indexing import fit_index
@@ -65,10 +66,10 @@ def fit_on_wiki(
         raise MboeError(
             f"--pool joins wikis by QID, and '{lang}' has none. Build it with its page_props, or leave out --pool."
         )
-    if method == "wifi":
-        fit_types(folder, lang, resources)
     earlier = {} if force else saved_fits.manifest_of(folder, lang, method)
     if _is_current(path, earlier, method, dictionaries):
+        if method == "wifi":
+            fit_types(folder, lang, resources)
         say(f"{path} is already fitted, on the same build with the same settings.")
         return earlier
 

@@ -1,6 +1,7 @@
 """Each of a user's steps on a generated wiki, with its time, memory and disk. It needs Linux, and the extra `dev`.
 
 python -m benchmarks.rehearsal.steps ja MIRROR DATA build wifi esa train predict export serve --sib200 DIR --texts FILE
+python -m benchmarks.rehearsal.steps ja MIRROR DATA types wifi annotate --texts FILE --names FILE
 python -m benchmarks.rehearsal.steps en MIRROR DATA build wifi
 """
 
@@ -84,11 +85,29 @@ def visit(port: int, lang: str, texts: list[str]) -> None:
 
 
 def main(
-    lang: str, mirror: Path, data: Path, steps: list[str], memory: str, sib200: Path, texts: Path, port: int
+    lang: str,
+    mirror: Path,
+    data: Path,
+    steps: list[str],
+    memory: str,
+    sib200: Path,
+    texts: Path,
+    names: Path,
+    port: int,
 ) -> None:
     limit = ["--memory", memory] if memory else []
     training = ["--lang", lang, "--encoder", MINILM, "--epochs", 1, "--name", MODEL, "--force"]
     commands = {
+        "types": ["fit", "types", "--lang", lang, *limit],
+        "annotate": [
+            "annotate",
+            texts,
+            "--lang",
+            lang,
+            "--type",
+            "PER,ORG,LOC",
+            *(["--names", names] if names else []),
+        ],
         "wifi": ["fit", "wifi", "--lang", lang, *limit],
         "esa": ["fit", "esa", "--lang", lang, *limit],
         "train": ["train", "sib200", "--dataset", sib200, *training],
@@ -110,9 +129,12 @@ if __name__ == "__main__":
     parser.add_argument("lang")
     parser.add_argument("mirror", type=Path)
     parser.add_argument("data", type=Path)
-    parser.add_argument("steps", nargs="+", choices=["build", "wifi", "esa", "train", "predict", "export", "serve"])
+    parser.add_argument(
+        "steps", nargs="+", choices=["build", "types", "wifi", "esa", "annotate", "train", "predict", "export", "serve"]
+    )
     parser.add_argument("--memory", default="8GB", help="an empty one leaves mboe's default")
     parser.add_argument("--sib200", type=Path, help="for train")
-    parser.add_argument("--texts", type=Path, help="for predict and serve: a document a line")
+    parser.add_argument("--texts", type=Path, help="for annotate, predict and serve: a document a line")
+    parser.add_argument("--names", type=Path, help="for annotate")
     parser.add_argument("--port", type=int, default=8765)
     main(**vars(parser.parse_args()))

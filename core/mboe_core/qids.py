@@ -17,4 +17,4 @@ def item_of(qid: str) -> int:
 
 def items_of(qids: Any) -> Any:
     """For a polars column or expression. The item is 0 where there is no QID, or an id of the user's own."""
-    return (qids.str.slice(1).cast(int, strict=False) * qids.str.starts_with("Q")).fill_null(0)
+    return (qids.str.slice(1).cast(int, strict=False) * qids.str.contains("^[Qq]")).fill_null(0)

@@ -11,8 +11,9 @@ _ARGUMENTS = {"import": "import_file", "dump": "dumps", "allow-host": "allow_hos
 # A command, or a user's own text in quotes, is matched first so that it stays as it is.
 _PARTS = re.compile(
     r"""(?P<command>`[^`\n]*`)|(?<!\w)'[^'\n]*'(?!\w)|"[^"\n]*"|"""
-    r"(?<![^\s(])(?P<example>(?<=as in )|(?<=or ))?--(?P<flag>[a-z][a-z-]*[a-z])(?![\w/=]|\.\w)"
-    r"(?(example)(?: (?!(?:and|or|with|for|to|that|if)\b)(?P<value>[\w=,/-]*\w))?)"
+    r"(?<![^\s(])--(?P<flag>[a-z][a-z-]*[a-z])(?![\w/=]|\.\w)"
+    # The next word is the flag's value if it ends the phrase. One in capitals only stands for a value.
+    r"(?: [A-Z]+\b| (?!(?:too|again|first|out|alone)\b)(?P<value>\w[\w=,/-]*?)(?=[.,;)](?!\w)| or --|$))?"
 )
 
 
@@ -43,7 +44,9 @@ def _part(match: re.Match[str]) -> str:
     if not match["flag"] or reader.is_at_command_line:
         return match[0]
     name = _ARGUMENTS.get(match["flag"], match["flag"].replace("-", "_"))
-    return f"`{name}={match['value']!r}`" if match["value"] else "`force=True`" if name == "force" else f"`{name}`"
+    if value := match["value"]:
+        return f"`{name}={value if value.isdigit() else repr(value)}`"
+    return "`force=True`" if name == "force" else f"`{name}`"
 
 
 def worded(message: str) -> str:

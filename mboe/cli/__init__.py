@@ -24,6 +24,7 @@ GROUPS = (dictionaries, entities, embeddings, classification, annotation, evalua
 class _Command(TyperCommand):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         """Some commands take a flag repeatedly. Where one does not, the parser would drop values without a word."""
+        wording.reader.is_at_command_line = True
         *_, given = self.make_parser(ctx).parse_args(list(args))
         for flag, times in Counter(given).items():
             if times > 1 and not flag.multiple and not getattr(flag, "is_flag", False):
@@ -70,7 +71,6 @@ class _NoPandas:
 
 
 def main() -> None:
-    wording.reader.is_at_command_line = True
     # Dask would report a missing pandas as a difference between this machine and its workers.
     if sys.argv[1:2] == ["build"] and not any(word.startswith("--scheduler") for word in sys.argv):
         sys.meta_path.insert(0, _NoPandas())

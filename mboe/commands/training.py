@@ -76,7 +76,11 @@ def train(
     from mboe_train.tasks.registry import task_settings
 
     recipes = recipes if labels is None else [WITHOUT_EXAMPLES]
-    task, dev, tests = path_text(task or ""), None if dev is None else path_text(dev), path_texts(test)
+    task, dev, tests = (
+        path_text("" if task is None else task),
+        None if dev is None else path_text(dev),
+        path_texts(test),
+    )
     given = {key: value for key, value in settings.items() if value is not None}
     settings = {key: os.fspath(value) if isinstance(value, os.PathLike) else value for key, value in given.items()}
     settings = task_settings(task.lower(), settings.get("encoder", Settings.encoder)) | settings

@@ -47,7 +47,7 @@ def test_clesa_carries_a_classifier_over_the_shared_concepts(wiki, encoder, tmp_
     assert scores["lang", "score", "note"].rows() == [
         ("fr", 100, "clesa: 13 shared concepts"),
         ("ja", 100, "clesa: 12 shared concepts"),
-        ("de", None, "clesa: not built; run `mboe build de`"),
+        ("de", None, f"clesa: not built; run `mboe build de --data {wiki.path}`"),
     ]
     mboe.train(tmp_path / "en.jsonl", data=wiki, test=tests[:2], recipes=["text", "clesa"], encoder=encoder, epochs=1)
     assert "| clesa | 100.0 | 100.0 | 100.0 | 100.0 |" in (wiki.path / "reports/en/report.md").read_text()

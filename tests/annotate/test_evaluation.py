@@ -56,7 +56,10 @@ def test_overlap_is_the_share_of_the_hubs_links_that_are_found_again(wiki, tmp_p
     rows = mboe.compare(table(tmp_path), data=wiki, plots=tmp_path / "plots")
     french = rows.filter(method="wifi", lang="fr")
     assert french["links", "hub_links", "common", "overlap", "jaccard", "chance"].row(0) == (2, 2.5, 1.5, 60, 50, 0)
-    assert rows.filter(method="nea", lang="fr")["note"][0] == "not fitted; run `mboe fit ner FILE --lang fr`"
+    assert (
+        rows.filter(method="nea", lang="fr")["note"][0]
+        == f"not fitted; run `mboe fit ner --lang fr --data {wiki.path}`"
+    )
     assert sorted(path.name for path in (tmp_path / "plots").iterdir()) == ["links.png", "overlap.png"]
     assert mboe.compare(table(tmp_path), data=wiki, methods=["esa"], shared=True)["overlap"][1] > rows["overlap"][-1]
 
@@ -65,7 +68,7 @@ def test_overlap_is_the_share_of_the_hubs_links_that_are_found_again(wiki, tmp_p
     ("files", "message"),
     [
         ({"c.en": "a\nb\n", "c.fr": "a\n"}, "not aligned.*c.en has 2, c.fr has 1"),
-        ({"c.fr": "a\n", "c.ja": "a\n"}, "no documents in 'en'.*--hub"),
+        ({"c.fr": "a\n", "c.ja": "a\n"}, "no documents in 'en'.*`hub`"),
         ({"notes.txt": "a"}, "has a language in its name"),
         ({"c.csv": "id,lang,text\n1,en,a\n2,fr,b\n"}, "not aligned"),
         ({"c.csv": "id,lang,text\n1,en,a\n1,en,b\n"}, "twice"),

@@ -41,6 +41,7 @@ def test_a_fit_stays_current_and_follows_the_items(tmp_path, capsys, monkeypatch
     give_items(tmp_path)
     monkeypatch.setattr(dictionary, "zlib", None)  # nothing may read every QID
     assert found(kb, method).items() >= {("Oak", "Q1"), ("Elm", "Q2")}
+    monkeypatch.undo()
     mboe.fit(method, lang="en", data=kb)
     messages = capsys.readouterr().err
     assert "already fitted" in messages

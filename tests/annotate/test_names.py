@@ -57,7 +57,7 @@ def test_a_tagger_is_scored_and_is_replaced_only_by_force(tmp_path):
     (other := tmp_path / "other.txt").write_text("Then O\nMarie B-PER\nCurie O\nsaw O\nVenus B-LOC\nthere O\n")
     scores = mboe.fit("ner", names, lang="en", data=tmp_path, test=other)
     assert scores["type", "names", "f1"].rows() == [("LOC", 1, 100), ("PER", 1, 0), ("all", 2, 50)]
-    with pytest.raises(MboeError, match=r"names.txt.*--force"):
+    with pytest.raises(MboeError, match=r"names.txt.*force=True"):
         mboe.fit("ner", other, lang="en", data=tmp_path)
     assert mboe.fit("ner", other, lang="en", data=tmp_path, force=True).rows() == [(1, 2)]
 

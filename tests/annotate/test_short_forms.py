@@ -44,7 +44,7 @@ def test_a_short_form_follows_its_full_name(newsroom, lang, text, form, qid):
 
 
 def test_a_name_does_not_reach_into_another_document(newsroom):
-    rows = Annotator(newsroom).annotate(["Then Omar Diaz said so.", "Then Diaz said so."], "en")
+    rows = Annotator(newsroom).annotate(["Then Omar Diaz said so.", "Then Omar said so."], "en")
     assert rows["doc"].to_list() == ["0"]
 
 

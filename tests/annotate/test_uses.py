@@ -33,10 +33,11 @@ def test_track_answers_each_line_of_a_feed_before_the_next(wiki):
         assert "line 3 is not a JSON object" in feed.communicate("plain text\n")[1]
 
 
-def test_a_feed_keeps_its_rows_when_a_document_stops_it(wiki, tmp_path):
-    feed = '{"lang": "en", "text": "of Venus"}\n{"id": "late", "lang": "de", "text": "Venus"}\n'
+def test_a_feed_goes_past_an_unfitted_language_and_keeps_its_rows_when_a_line_stops_it(wiki, tmp_path):
+    feed = '{"id": "early", "lang": "de", "text": "Venus"}\n{"lang": "en", "text": "of Venus"}\nplain text\n'
     result = wikis.run("track", "--entity", "Q1", "--output", tmp_path / "o.jsonl", "--data", wiki.path, stdin=feed)
-    assert "Document 'late': There is no build for 'de'" in result.stderr
+    assert "from 'early' on. There is no build for 'de'" in result.stderr
+    assert "line 3 is not a JSON object" in result.stderr
     assert json.loads((tmp_path / "o.jsonl").read_text())["qid"] == "Q1"
 
 

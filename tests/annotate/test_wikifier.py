@@ -89,7 +89,8 @@ def test_the_threshold_trades_links_for_confidence(wiki):
     assert surest.equals(every.filter(pl.col("confidence") >= threshold))
 
 
-def test_a_surname_follows_the_full_name_in_its_own_document(wiki):
+def test_in_a_fit_without_types_a_surname_follows_the_full_name_in_its_own_document(wiki, monkeypatch):
+    monkeypatch.setattr("mboe_annotate.wifi.wikifier.WITH_TYPES", 99)
     rows = Annotator(wiki).annotate(["of Marie Curie and Venus. Later, Curie left.", "Later, Curie left."], "en")
     assert rows.filter(qid=senses.CURIE)["doc", "text"].rows() == [("0", "Marie Curie"), ("0", "Curie")]
 
@@ -121,7 +122,7 @@ def test_pooling_lends_inlinks_by_qid_and_a_fit_outlives_a_rebuild(wiki, tmp_pat
     assert "fitted on an earlier build" in capsys.readouterr().err
 
     (path / "links").write_bytes(b"")
-    with pytest.raises(MboeError, match=r"cut off.*mboe fit wifi --lang fr"):
+    with pytest.raises(MboeError, match=r"damaged.*mboe fit wifi --lang fr"):
         links(Annotator(data), "", "fr")
 
 
@@ -144,13 +145,13 @@ def test_a_wiki_of_a_few_pages_still_gives_a_linker(tmp_path):
     ("settings", "lang", "message"),
     [
         ({}, "ja", "mboe fit wifi --lang ja"),
-        ({"method": "nea"}, "fr", "mboe fit ner FILE --lang fr"),
+        ({"method": "nea"}, "fr", "mboe fit ner --lang fr"),
         ({}, "de", "mboe build de"),
         ({"hub": "ko"}, "en", "mboe build ko"),
         ({"shared": ["ko"]}, "en", "mboe build ko"),
         ({"threshold": 30}, "en", "from 0 to 1"),
         ({"method": "magic"}, "en", "wifi, nea, esa"),
-        ({"tagger": "some/model"}, "en", "--method nea"),
+        ({"tagger": "some/model"}, "en", "method='nea'"),
     ],
 )
 def test_errors_give_the_fix(wiki, settings, lang, message):

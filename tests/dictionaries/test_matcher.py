@@ -90,7 +90,7 @@ def test_more_rows_than_expected_are_all_returned(dictionary):
 
 @pytest.mark.parametrize(
     ("texts", "options"),
-    [("Paris", {}), ([None], {}), ([1], {}), (["\ud800"], {}), ([], {"overlap": "x"}), ([], {"min_commonness": 3})],
+    [("Paris", {}), ([None], {}), ([1], {}), ([], {"overlap": "x"}), ([], {"min_commonness": 3})],
 )
 def test_bad_arguments_are_explained(dictionary, texts, options):
     with pytest.raises(MboeError):

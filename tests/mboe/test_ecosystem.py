@@ -104,7 +104,7 @@ def test_spacy_spans_have_qids_and_earlier_entities_keep_their_labels(fitted):
         ("France", "Q142", "France"),
         ("Paris", "Q90", "Paris"),
     ]
-    assert [(ent.label_, ent.kb_id_) for ent in doc.ents] == [("GPE", "Q17"), ("ENTITY", "Q142"), ("X", "")]
+    assert [(ent.label_, ent.kb_id_) for ent in doc.ents] == [("GPE", "Q17"), ("LOC", "Q142"), ("X", "")]
     assert not empty.ents
 
 

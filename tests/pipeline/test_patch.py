@@ -36,7 +36,7 @@ def everything(kb, lang="en"):
     index = {
         path.name: path.read_bytes()
         for path in (build / "index").iterdir()
-        if not path.name.startswith(("outlink", "manifest"))
+        if not path.name.startswith(("outlink", "manifest", "checksums"))
     }
     tables = {table: kb.sql(f"from {table}").rows() for table in wikis.TABLES}
     return (

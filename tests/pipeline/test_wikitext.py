@@ -135,7 +135,7 @@ def test_the_bundled_patterns_are_valid(lang):
 
 
 def test_every_link_without_a_row_is_counted():
-    dropped = scan("[[File:a.png]] [[Category:B]] [[de:C]] [[wikt:d]] [[Help:E]] [[#f]] [[{{g}}]] [[h|]]").dropped
+    dropped = scan("[[File:a.png]] [[Category:{{b}}]] [[de:C]] [[wikt:d]] [[Help:E]] [[#f]] [[{{g}}]] [[h|]]").dropped
     assert dropped.total() == 8
     assert dropped["links to other wikis"] == 2
 

@@ -1,7 +1,9 @@
 """One of each stored format, and the answers that they give. `python -m tests.saved.example ARCHIVE` saves them."""
 
+import contextlib
 import json
 import os
+import pickle
 import sys
 import tarfile
 import tempfile
@@ -16,6 +18,12 @@ from tests.encoders import write_encoder
 
 TEXTS = ["Then Marie Curie saw Venus there.", "with Guitar and Mercury of Piano and Cello."]
 TEXTS_JA = ["金星と土星", "ギターとチェロ"]
+
+
+def _unpickled(root):
+    """The pickle names its data folder by a relative path, as no real one does, so that it can be moved."""
+    with contextlib.chdir(root):
+        return pickle.loads((root / "data/classifier.pickle").read_bytes())
 
 
 def answers(root):
@@ -39,6 +47,15 @@ def answers(root):
         probabilities = mboe.Classifier.load(root / path).predict_proba(TEXTS_JA, "ja")
         rows[name] = [{"first": first} for first in probabilities[:, 0].tolist()]
     nlp = spacy.load(root / "spacy", config={"components.mboe.data": str(kb.path)})
+    if (root / "data/annotators/en/types").exists():
+        rows["types"] = kb.sql("from types order by all limit 3").to_dicts()
+        rows["adaboost"] = mboe.Annotator(kb, "nea").annotate(TEXTS, "ja").to_dicts()
+        rows["classes"] = kb.sql("from instance_of join labels using (qid)").to_dicts()
+        rows["own names"] = (
+            mboe.Classifier.load(root / "data/exported").explain(["明星"], "ja")["entities"][0].to_list()
+        )
+        rows["pickle"] = [{"first": _unpickled(root).predict_proba(TEXTS_JA, "ja")[0, 0]}]
+        rows["spacy's names"] = [{"qid": span.kb_id_} for span in nlp("the morning star").ents]
     rows["spacy"] = [{"qid": span.kb_id_} for span in nlp(TEXTS[1]).ents]
     return rows
 
@@ -48,13 +65,18 @@ def make():
     here, encoder = Path(), write_encoder(Path("encoder"))
     for lang, notes in (("en", 900), ("ja", 10)):
         wikis.build(here, *senses.pages(lang, notes), lang, [(senses.SUBJECTS[lang][0][0], "de", "Venus (Planet)")])
-    Path("items.json").write_text('[\n{"type":"item","id":"Q1","sitelinks":{"dewiki":{"title":"Venus (Planet)"}}}\n]\n')
-    mboe.wikidata("items.json")
+    claims = {"P31": [{"mainsnak": {"datavalue": {"value": {"id": "Q6999"}}}}]}
+    item = {"id": "Q1", "sitelinks": {"dewiki": {"title": "Venus (Planet)"}}, "labels": {"de": {"value": "Venus"}}}
+    Path("items.json").write_text(json.dumps(item | {"claims": claims}))
+    mboe.wikidata("items.json", classes=True, labels=["de"])
+    Path("own.csv").write_text("name,qid\n明星,Q1\nmorning star,Q1\n")
     # As a large wiki is fitted. The first archive has a small one's.
     with patch("mboe_annotate.wifi.counting.MAX_HASHED_LINKS", 0):
         mboe.fit("wifi", lang="en")
     mboe.fit("esa", lang="en")
     mboe.fit("ner", senses.write_names(Path("names.txt")), lang="en")
+    with patch("mboe_annotate.nea.adaboost.ROUNDS_FOR_A_TYPE", 10):
+        mboe.fit("ner", "names.txt", lang="ja", algorithm="adaboost")
     lines = [f"{title},{side}" for side, titles in enumerate(senses.SUBJECTS["en"]) for title in titles[:4]]
     Path("sides.csv").write_text("\n".join(["text,label", *lines * 8]))
     Path("fixed.txt").write_text("".join(f"Q{item} {item % 3} {item % 5} {item} 1\n" for item in range(1, 9)))
@@ -65,10 +87,15 @@ def make():
     mboe.train("sides.csv", lang="en", sentence_encoder=encoder, recipes=["quick"], name="quick")
     with patch("mboe_train.training.adapting.SHORTEST", 1):
         mboe.adapt("quick", "ja")
-    mboe.train("sides.csv", lang="en", sentence_encoder=encoder, recipes=["entities"], name="entities")
+    mboe.train("sides.csv", lang="en", sentence_encoder=encoder, recipes=["entities"], name="entities", names="own.csv")
+    state = mboe.Classifier.load("entities").__getstate__()
+    manifest = json.loads(state["_saved"]["manifest.json"]) | {"data": "data"}
+    state["_saved"]["manifest.json"] = json.dumps(manifest).encode()
+    with patch.object(mboe.Classifier, "__getstate__", lambda _: state | {"kb": "data"}):
+        Path("data/classifier.pickle").write_bytes(pickle.dumps(mboe.Classifier()))
     mboe.export("entities", "data/exported", langs=["ja"])
     nlp = spacy.blank("en")
-    nlp.add_pipe("mboe")
+    nlp.add_pipe("mboe", config={"names": "own.csv"})
     nlp.to_disk("spacy")
     Path("data/catalog.duckdb").unlink()
 

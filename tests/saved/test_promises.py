@@ -91,7 +91,7 @@ def test_info_says_when_a_rebuild_brings_new_rules(kb, tmp_path):
     with tarfile.open(HERE / "format-1.tar.xz") as saved:
         saved.extractall(tmp_path, filter="data")
     old, copied = mboe.KnowledgeBase(tmp_path / "data"), mboe.KnowledgeBase(tmp_path / "export")
-    assert "`mboe build en`" in old.info().filter(kind="language", name="en")["note"].item()
-    assert "`mboe build ja`" in copied.info().filter(kind="store", name="ja")["note"].item()
+    assert "`mboe build en --data" in old.info().filter(kind="language", name="en")["note"].item()
+    assert "`mboe build ja" in copied.info().filter(kind="store", name="ja")["note"].item()
     assert old.dictionary("en").detect(["Ve\u00adnus Vénus Venus"])["text"].unique().to_list() == ["Venus"]
     assert kb.info()["note"].is_null().all()

@@ -30,7 +30,7 @@ def test_a_model_learns_a_languages_words_from_its_wiki(gaelic, encoder, tmp_pat
     assert adapted.predict(texts, "gd").tolist() == list(WORDS)
     assert adapted.predict_proba(texts, "en") == pytest.approx(model.predict_proba(texts, "en"), abs=0.01)
     assert model.adapt("gd").predict_proba(texts, "gd") == pytest.approx(adapted.predict_proba(texts, "gd"), abs=0.01)
-    assert "adapted to gd" in (path / "README.md").read_text()
+    assert "adapted from Wikipedia to: gd" in (path / "README.md").read_text()
 
 
 @pytest.mark.parametrize(

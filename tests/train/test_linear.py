@@ -40,6 +40,7 @@ def test_an_export_of_the_bag_predicts_the_same_without_torch(train, towns, tmp_
     path = mboe.export("bag", tmp_path / "export", data=towns, langs=["ja"])
     assert sorted(file.name for file in path.iterdir()) == [
         "README.md",
+        "checksums.json",
         "embeddings",
         "head.npz",
         "manifest.json",

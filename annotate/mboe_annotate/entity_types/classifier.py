@@ -48,5 +48,6 @@ class TypeClassifier:
 
     def predict(self, views: Views) -> tuple[Array, Array]:
         """The likeliest kind of each row, and its probability."""
-        scores = self._bias + sum(view @ weights for view, weights in zip(views, self._weights, strict=True))
-        return scores.argmax(1), softmax(scores, 1).max(1)
+        scores = np.sum([view @ weights for view, weights in zip(views, self._weights, strict=True)], 0)
+        kinds = (self._bias + scores).argmax(1)
+        return kinds, softmax(scores, 1)[np.arange(len(kinds)), kinds]

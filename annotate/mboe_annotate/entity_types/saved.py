@@ -38,6 +38,9 @@ class EntityTypes:
     def names(self, page_ids: pl.Series) -> pl.Series:
         return _names().gather(self.kinds(page_ids.fill_null(-1).to_numpy()))
 
+    def confidence(self, page_ids: Array) -> Array:
+        return taken(self._arrays["confidence"], positions(self._arrays["page_ids"], page_ids), 0)
+
     def sources(self, page_ids: pl.Series) -> pl.Series:
         rows = positions(self._arrays["page_ids"], page_ids.fill_null(-1).to_numpy())
         return pl.Series("type_source", [*SOURCES, None]).gather(taken(self._arrays["sources"], rows, len(SOURCES)))

@@ -21,6 +21,8 @@ _SAME_AS = {"PERSON": "PER", "PERS": "PER", "ORGANIZATION": "ORG", "LOCATION": "
 _FITS = {"PER": ["PER"], "ORG": ["ORG", "LOC"], "LOC": ["LOC", "ORG"], "MISC": ["MISC", "LOC", "ORG", "none"]}
 # The tagger or a page's type may be wrong, so in the confidence a sense that does not fit still weighs this much.
 MISFIT = 0.2
+# A page whose type is less sure than this fits any tag.
+UNSURE = 0.5
 
 
 class Tagger(Protocol):
@@ -51,7 +53,9 @@ class NameLinker:
         """The senses that fit their name's tag, each with its `share` of the name's links."""
         tag = pl.col("type").str.to_uppercase().replace(_SAME_AS)
         fits = tag.replace_strict(_FITS, default=None).list.contains(types.names(senses["page_id"]).fill_null("none"))
-        senses = senses.with_columns(fits=fits.fill_null(True))
+        senses = senses.with_columns(
+            fits=fits.fill_null(True) | pl.Series(types.confidence(senses["page_id"].to_numpy()) < UNSURE)
+        )
         weight = pl.col("commonness") * pl.when("fits").then(1).otherwise(MISFIT)
         return senses.with_columns(share=weight / weight.sum().over("name")).filter("fits")
 

@@ -24,7 +24,7 @@ MAX_SENTENCES, MAX_ROW_GROUPS, SENTENCES_FROM_AN_ARTICLE = 20_000, 60, 60
 ARTICLES_FROM_A_GROUP, ARTICLE_CHARACTERS = 400, 8000
 # For a mention that the article does not link: the least commonness of its sense, and link probability of its phrase.
 MIN_COMMONNESS, MIN_LINK_PROBABILITY = 0.7, 0.05
-SHORTEST, LONGEST = 15, 400
+SHORTEST, LONGEST = 15, 400  # in bytes, and in characters
 KEPT_WITHOUT_A_NAME = 0.1
 _SENTENCE = regex.compile(r"\S(?:[^\n。]*?(?:。|(?<!\b\p{Lu}\p{Ll}?)[.!?।؟](?= \P{Ll}|$))|[^\n]*)", regex.MULTILINE)
 _LIKE_A_NAME = regex.compile(r"\p{Lu}[\p{L}\p{M}]*|[\p{Katakana}ー]{2,}")
@@ -113,7 +113,7 @@ def _of_group(lexicon: Lexicon, types: EntityTypes, tables: Path, group: RowGrou
         spans = (
             match.span()
             for match in _SENTENCE.finditer(text)
-            if SHORTEST <= len(match[0]) <= LONGEST and not match[0][-1].isalnum()
+            if len(match[0].encode()) >= SHORTEST and len(match[0]) <= LONGEST and not match[0][-1].isalnum()
         )
         for span in islice(spans, SENTENCES_FROM_AN_ARTICLE):
             if sentence := _sentence(text, span, by_doc.get(doc, []), set(surnames.get(doc, ())), plain):

@@ -38,7 +38,7 @@ def _id(row: Mapping[str, Any], where: str) -> str | None:
     given = re.sub(r"^https?://(www\.)?wikidata\.org/(wiki|entity)/", "", qid or own)
     if is_qid(given.upper()):
         return given.upper()
-    if qid or re.fullmatch(r"Q[-+0-9]+", given):
+    if qid or re.fullmatch(r"[Qq][-+0-9]+", given):
         raise MboeError(
             f"{where}: {given[:60]!r} is not a QID, such as Q17. An id of your own goes in the column `id`."
         )

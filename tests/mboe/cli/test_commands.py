@@ -163,7 +163,7 @@ def test_detection_does_not_import_pandas(kb):
 def test_a_missing_extra_is_named_with_its_install_command():
     assert (
         'pip install ".[train]"'
-        in python("import sys, mboe; sys.modules['safetensors'] = None; mboe.Classifier").stderr
+        in python("import sys, mboe; sys.modules['torch'] = None; mboe.Classifier().fit([], [])").stderr
     )
 
 

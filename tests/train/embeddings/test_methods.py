@@ -217,7 +217,7 @@ def test_a_complex_table_that_would_not_fit_is_refused_before_training(tmp_path,
     triples = write_graph(tmp_path)
     assert mboe.embed(data=tmp_path, triples=triples, width=8, epochs=1, name="narrow") == "narrow"
     monkeypatch.setattr(complex_model, "_train", Mock(side_effect=AssertionError))
-    with pytest.raises(MboeError, match=f"GB of {lacking}.*Lower --width"):
+    with pytest.raises(MboeError, match=f"GB of {lacking}.*Lower `width`"):
         mboe.embed(data=tmp_path, triples=triples)
 
 
@@ -225,10 +225,10 @@ def test_a_complex_table_that_would_not_fit_is_refused_before_training(tmp_path,
     ("options", "message"),
     [
         ({"method": "glove"}, "Unknown method"),
-        ({"method": "complex"}, "--triples FILE"),
+        ({"method": "complex"}, "`triples` goes with"),
         ({"method": "random", "width": 5}, "does not apply"),
         ({"method": "wikipedia2vec", "width": 0}, "from 1 to"),
-        ({"method": "wikipedia2vec", "min_links": 10**6, "name": "none"}, "Lower --min-links"),
+        ({"method": "wikipedia2vec", "min_links": 10**6, "name": "none"}, "Lower `min_links`"),
         ({"triples": __file__}, "line 1 is not a triple"),
     ],
 )

@@ -6,6 +6,7 @@ from mboe import Classifier, MboeError
 from mboe_train.model import devices
 from mboe_train.model.encoders import Encoder
 from mboe_train.model.network import MBoE
+from mboe_train.training.fine_tuning import _without_attention_dropout
 from tests import towns as made
 
 
@@ -46,3 +47,18 @@ def test_a_driver_that_torch_cannot_use_is_not_passed_over_in_silence(monkeypatc
 def test_an_encoder_fetches_no_kernels(encoder, monkeypatch):
     monkeypatch.setattr(transformers.AutoModel, "from_pretrained", lambda _, **options: options)
     assert Encoder.load(encoder).network["use_kernels"] is False
+
+
+def test_prediction_by_another_library_gives_the_same_products():
+    layer, inputs = torch.nn.Linear(64, 8), torch.randn(2, 40, 64)
+    with torch.inference_mode(), devices._LinearByOneDnn():
+        products = layer(inputs)
+    assert torch.allclose(products, layer(inputs), atol=1e-5)
+
+
+def test_long_texts_lose_only_the_attentions_dropout(encoder):
+    network = Encoder.load(encoder).network
+    _without_attention_dropout(network)
+    rates = {name: module.p for name, module in network.named_modules() if isinstance(module, torch.nn.Dropout)}
+    assert {rate for name, rate in rates.items() if "self" in name} == {0}
+    assert 0 not in {rate for name, rate in rates.items() if "self" not in name}

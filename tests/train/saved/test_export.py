@@ -41,7 +41,7 @@ def test_an_export_predicts_alone_and_is_never_written_to(exported, capsys, monk
     np.testing.assert_allclose(model.predict_proba(NAMES["ja"], "ja"), expected, atol=1e-3)
     np.testing.assert_allclose(pickle.loads(pickle.dumps(model)).predict_proba(NAMES["ja"], "ja"), expected, atol=1e-3)
     model.predict(["atown"])
-    assert "export with --lang en" in capsys.readouterr().err
+    assert "export with `lang='en'`" in capsys.readouterr().err
     assert files(folder) == before
     assert 'language: ["ja"]' in (folder / "README.md").read_text()
 
@@ -69,7 +69,7 @@ def test_other_recipes_export_too_and_nothing_else_is_replaced(towns, encoder, t
         loaded.predict_proba(NAMES["ja"], "ja"), model.predict_proba(NAMES["ja"], "ja"), atol=1e-6
     )
     assert json.loads((tmp_path / "out/manifest.json").read_text())["data"] is None
-    with pytest.raises(MboeError, match="--force"):
+    with pytest.raises(MboeError, match="force=True"):
         mboe.export(saved, tmp_path / "out")
     mboe.export(saved, tmp_path / "out", force=True)
     (tmp_path / "out/.git").mkdir()
