@@ -3,6 +3,7 @@
 import os
 import threading
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, field
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any
@@ -11,7 +12,7 @@ import numpy as np
 import polars as pl
 
 from mboe_annotate.entity_types.filtering import chosen_types, of_types, without_types
-from mboe_annotate.entity_types.saved import open_types
+from mboe_annotate.entity_types.saved import open_types, types_by_qid
 from mboe_annotate.hub import check_hub, with_hub
 from mboe_annotate.linker import LINKS, Linker
 from mboe_annotate.methods import METHODS
@@ -28,7 +29,7 @@ from mboe_core.readers.documents import Document
 from mboe_core.readers.skipping import Skipping
 from mboe_core.rows import across_languages
 from mboe_core.wording import worded
-from mboe_dictionaries.dictionary import Dictionary, check_size, open_dictionary
+from mboe_dictionaries.dictionary import check_size, open_dictionary
 from mboe_dictionaries.lexicon import Lexicon
 from mboe_dictionaries.own_names.matching import NameMatcher, name_matcher
 from mboe_dictionaries.own_names.reading import Files, OwnNames
@@ -96,6 +97,7 @@ class Engine:
         self._linkers: dict[str, Linker] = {}
         self._masks: dict[tuple[str, tuple[str, ...]], Array] = {}
         self._types = cache(partial(open_types, folder))
+        self._own_names = cache(self._typed_names)
         self._pretrained = cache(_load_pretrained)
         if linking.hub:
             check_hub(folder, linking.hub)
@@ -157,7 +159,7 @@ class Engine:
             if shared and (lang, shared) not in self._masks:
                 self._masks[lang, shared] = self._held_by(lang, shared)
         linker, allowed = self.linker(lang), self._masks.get((lang, shared))
-        own = name_matcher(self.linking.names, self._dictionary(lang)) if self.linking.names else None
+        own = self._own_names(lang)
         try:
             rows = described(linker.lexicon, linker.link(texts, threshold, allowed, own), own)
         except IndexError as error:
@@ -173,10 +175,18 @@ class Engine:
         path, command = self.folder.annotator(lang, method), f"mboe fit {method} --lang {lang} --force"
         return MboeError(f"{path} seems to be damaged. Copy it again, or run `{command}`.")
 
-    def _dictionary(self, lang: str) -> Dictionary:
-        """The current store, beside which lies the index of titles, or else the fit's own."""
+    def _typed_names(self, lang: str) -> NameMatcher | None:
+        """An own name has the type that the user gives it, or else its item's."""
+        if not self.linking.names:
+            return None
+        # The index of titles lies beside the current store, and not beside the fit's.
         is_there = self.folder.store(lang).exists()
-        return open_dictionary(self.folder, lang) if is_there else self.linker(lang).lexicon.dictionary
+        dictionary = open_dictionary(self.folder, lang) if is_there else self.linker(lang).lexicon.dictionary
+        matcher = copy(name_matcher(self.linking.names, dictionary))
+        matcher.names = matcher.names.with_columns(
+            pl.col("type").fill_null(types_by_qid(self.folder, matcher.names["qid"]))
+        )
+        return matcher
 
     def annotate(
         self,

@@ -6,7 +6,6 @@ from typing import Protocol
 import numpy as np
 import polars as pl
 
-from mboe_annotate.entity_types.saved import EntityTypes
 from mboe_core.mapped import Array
 from mboe_dictionaries.lexicon import Lexicon
 from mboe_dictionaries.own_names.matching import Found, NameMatcher
@@ -61,11 +60,7 @@ def without_blocked(lexicon: Lexicon, rows: pl.DataFrame, found: Found) -> pl.Da
     return rows.filter(~np.isin(np.arange(len(rows)), at[found.is_blocked(senses)]))
 
 
-def with_own_links(
-    lexicon: Lexicon, links: pl.DataFrame, own: NameMatcher, found: Found, types: EntityTypes | None
-) -> pl.DataFrame:
-    """An own name has the type that the user gives it, or else its page's."""
+def with_own_links(lexicon: Lexicon, links: pl.DataFrame, own: NameMatcher, found: Found) -> pl.DataFrame:
     kept, added = found.over(without_blocked(lexicon, links, found))
-    named = own.names.select("type", "page_id")[added["own"]]
-    kinds = named["type"].fill_null(types.names(named["page_id"])) if types else named["type"]
-    return pl.concat([kept, as_links(added.with_columns(kinds, confidence=1.0))], how="diagonal")
+    added = added.with_columns(own.names["type"].gather(added["own"]), confidence=1.0)
+    return pl.concat([kept, as_links(added)], how="diagonal")

@@ -36,13 +36,16 @@ def _forms(links: pl.DataFrame) -> pl.DataFrame:
     initials = text.str.extract_all(r"\b\p{Lu}").list.join("")
     forms = (
         (is_person & is_full & ~text.str.contains(_HAS_NO_SURNAME), last, True),
-        (is_person & text.str.contains(r"^\p{Han}{3,5}$"), text.str.head(2), True),
+        (is_person & text.str.contains(r"^\p{Han}{3,4}$"), text.str.head(2), True),
         (~is_person & is_full & (initials.str.len_chars() > 2), initials, True),
         (is_person & is_full, parts.list.first(), False),
         (~is_full, text, False),
     )
+    # One letter is an initial.
     return pl.concat(
-        names.filter(applies).select("doc", "start", *MEANING, form=form, is_strong=pl.lit(is_strong))
+        names.filter(applies, form.str.len_chars() > 1).select(
+            "doc", "start", *MEANING, form=form, is_strong=pl.lit(is_strong)
+        )
         for applies, form, is_strong in forms
     )
 
@@ -100,7 +103,9 @@ def _replacing(links: pl.DataFrame, new: pl.DataFrame, gives_way: pl.Expr) -> pl
 def with_short_forms(lexicon: Lexicon, links: pl.DataFrame, words: pl.DataFrame) -> pl.DataFrame:
     """The links have LINKS and `is_firm`. A firm link stays, as "Africa" does after a person of that name."""
     is_other = pl.col("entity").ne_missing(pl.col("entity_old")) & pl.col("own_old").is_null()
-    gives_way = pl.col("type_old").is_null() | (pl.col("is_strong") & ~pl.col("is_firm"))
+    # Only its length suggests that a name in Han begins with a surname, and 米国 is no short form of 米国大使.
+    is_guess = pl.col("text").str.contains(r"^\p{Han}") & (pl.col("type_old") != "PER")
+    gives_way = pl.col("type_old").is_null() | (pl.col("is_strong") & ~pl.col("is_firm") & ~is_guess)
     return _replacing(links, _following(lexicon, links, words), is_other & gives_way)
 
 

@@ -79,7 +79,13 @@ def create_views(connection: duckdb.DuckDBPyConnection, folder: DataFolder) -> l
     queries |= {path.parent.name: f"from {parquet(path.parent)}" for path in folder.root.glob("tables/*/*.parquet")}
     for table, query in queries.items():
         name = table.replace('"', '""')
-        connection.execute(f'create view "{name}" as {query}')
+        try:
+            connection.execute(f'create view "{name}" as {query}')
+        except duckdb.Error as error:
+            raise MboeError(
+                f"The table {table} in {folder.root} cannot be read: {str(error).splitlines()[0]} "
+                "`mboe info --verify` names the files that are damaged."
+            ) from error
     return list(queries)
 
 

@@ -146,6 +146,8 @@ class VectorTable:
         """
         others, vectors = self._possible_neighbours()
         centre = _sample(vectors).mean(0)
+        if not (np.isfinite(centre).all() and np.isfinite(self.read(items)).all()):
+            raise MboeError(f"{self.path / VECTORS} has values that are not numbers. Copy the embeddings again.")
         return most_similar(items, self.read(items), others, vectors, centre, min(count, len(others) - 1))
 
     def add(self, items: Array, vectors: Array) -> None:

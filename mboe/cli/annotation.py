@@ -121,7 +121,7 @@ def annotate(
         for batch, rows in engine.stream(batches):
             links += len(rows)
             yield with_ids(rows, batch)
-        if not links and method == "wifi" and threshold != 0:
+        if not links and method == "wifi" and threshold != 0 and not types:
             say("No link was confident enough. --threshold 0 shows the doubtful ones.")
 
     emit(frames(), format, output, kept=layout.keep)
@@ -186,7 +186,10 @@ def topics(
 
     chosen_format(format, output)
     engine = _engine(data, lang, method, hub, threshold, tagger, shared, types, names)
-    grouping, layout = topics.Grouping(by, period, plot), o.layout(lang, text_column, encoding, [by] if by else ())
+    grouping, layout = (
+        topics.Grouping(by, period, plot),
+        o.layout(lang, text_column, encoding, [by] if by and by != topics.LANG else ()),
+    )
     documents = o.documents(engine.folder, o.source(input, output, names), layout)
     emit([topics.topics(engine, in_batches(documents), top, grouping)], format, output)
 

@@ -3,11 +3,13 @@
 import os
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from mboe.knowledge_base import KnowledgeBase
 from mboe_core.errors import MboeError
 from mboe_core.folder import DataFolder, StrPath, path_texts, user_path
 from mboe_core.languages import wiki_codes
+from mboe_core.qids import items_of
 
 WIKIMEDIA = "https://dumps.wikimedia.org"
 
@@ -63,6 +65,13 @@ def build(
     return KnowledgeBase(folder.root)
 
 
+def _types_in_load(tables: Path, qids: Any) -> Any:
+    from mboe_annotate.entity_types.from_wikidata import kinds_from_wikidata
+    from mboe_annotate.entity_types.saved import names_of
+
+    return names_of(kinds_from_wikidata(tables, items_of(qids).to_numpy()))
+
+
 def wikidata(
     file: StrPath | None = None,
     *,
@@ -90,7 +99,14 @@ def wikidata(
     folder, resources = DataFolder.at(data), Resources.of(workers, memory)
     path = user_path(file) if file else None
     load_sitelinks(
-        folder, path, _mirror(mirror), date and str(date), Extras(classes, wiki_codes(labels)), resources, force
+        folder,
+        path,
+        _mirror(mirror),
+        date and str(date),
+        Extras(classes, wiki_codes(labels)),
+        _types_in_load,
+        resources,
+        force,
     )
     update_items(folder, folder.languages(), resources)
     for lang in folder.languages() if classes else ():

@@ -116,12 +116,12 @@ def _rows(folder: DataFolder, verify: bool) -> Iterator[Row]:
         row = {"kind": kind, "name": name}
         try:
             row |= describe(path) | ({"files": _verdict(folder, path)} if verify else {})
-        except MboeError as error:
-            # A newer format is no damage, and whatever follows may be of that format too.
-            if isinstance(error, TooNewError):
-                raise
-            warn(str(error))
-            row |= {"note": str(error)} | ({"files": DAMAGED} if verify else {})
+        except TooNewError:
+            raise
+        except (MboeError, KeyError, TypeError) as error:
+            note = str(error) if isinstance(error, MboeError) else f"The manifest of {path} is damaged. Copy it again."
+            warn(note)
+            row |= {"note": note} | ({"files": DAMAGED} if verify else {})
         yield row
 
 
@@ -130,6 +130,6 @@ def inventory(folder: DataFolder, verify: bool = False) -> pl.DataFrame:
         raise folder.nothing_built()
     at = sum(row["kind"] in ("language", "store", "wikidata") for row in rows)
     # Each language that keeps these from being counted has been warned of.
-    with suppress(MboeError):
+    with suppress(MboeError, KeyError):
         rows[at:at] = [{"kind": "language links", **pair} for pair in language_links(folder)]
     return pl.DataFrame(rows, infer_schema_length=None)

@@ -7,7 +7,7 @@ import polars as pl
 
 from mboe_annotate.engine import ANNOTATIONS, Engine, Linking, check_threshold
 from mboe_annotate.entity_types.filtering import chosen_types, of_types, without_types
-from mboe_annotate.entity_types.saved import open_types, with_types
+from mboe_annotate.entity_types.saved import open_types, types_by_qid, with_types
 from mboe_annotate.methods import METHODS
 from mboe_core.errors import MboeError
 from mboe_core.folder import DataFolder
@@ -77,5 +77,10 @@ class Finder:
         given = pl.col("qid").replace_strict(
             self._names.types if self._names else {}, default=None, return_dtype=pl.String
         )
-        rows = with_types(self._folder, rows).with_columns(type=pl.coalesce(given, "type"), confidence="commonness")
+        shared = pl.when(pl.col("page_id").is_null()).then(
+            types_by_qid(self._folder, rows["qid"]) if self._names else None
+        )
+        rows = with_types(self._folder, rows).with_columns(
+            type=pl.coalesce(given, "type", shared), confidence="commonness"
+        )
         return of_types(rows, self._types)

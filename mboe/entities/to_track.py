@@ -11,6 +11,7 @@ from mboe_core.errors import MboeError
 from mboe_core.folder import DataFolder
 from mboe_core.languages import named_language
 from mboe_core.progress import say
+from mboe_dictionaries.own_names.reading import LINK
 
 
 def _entity_named(folder: DataFolder, name: str, lang: str | None) -> str:
@@ -27,11 +28,11 @@ def _entity_named(folder: DataFolder, name: str, lang: str | None) -> str:
     if pages.is_empty():
         labels = ", ".join(senses["label"].unique(maintain_order=True).head(5))
         hint = (
-            f"It may mean {labels}. Give one's QID"
+            f"It may mean {labels}. Give one's QID or title"
             if labels
             else "Check it with `mboe lookup`, or build a wiki that has it"
         )
-        near = "" if labels else suggestions(folder, name, None)
+        near = suggestions(folder, name, None)
         raise MboeError(f"No article in {', '.join(folder.languages())} is {name!r}. {hint}.{near}")
     page = pages.row(0, named=True)
     usual = senses.filter(lang=page["lang"]).sort("commonness", descending=True)["label"].first()
@@ -44,5 +45,6 @@ def entities_named(engine: Engine, names: Sequence[str], lang: str | None) -> se
     if not names and not engine.linking.types:
         raise MboeError("No entity is given. Name one with --entity, by its QID, title or URL, or a kind with --type.")
     own, preferred = engine.linking.names, named_language(lang) or engine.linking.hub
-    ids = own.ids if own else set()
-    return {name if name in ids else _entity_named(engine.folder, name, preferred) for name in map(str, names)}
+    ids = {key: row.id for row in (own.names if own else ()) if row.action == LINK for key in (row.title, row.name)}
+    ids |= {id: id for id in (own.ids if own else ())}
+    return {ids.get(name) or _entity_named(engine.folder, name, preferred) for name in map(str, names)}

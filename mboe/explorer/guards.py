@@ -30,8 +30,13 @@ def _refusal(status: int, detail: str) -> Response:
 
 def _invalid(_: Request, error: RequestValidationError) -> Response:
     first = error.errors()[0]
+    if first["type"] == "json_invalid":
+        return _refusal(
+            422, f"The body is not JSON, from character {first['loc'][-1]} on. Close every quote and bracket."
+        )
     place = ".".join(map(str, first["loc"][1:]))[:200] or "The body"
-    return _refusal(422, f"{place}: {first['msg']}. Send application/json, as /docs describes.")
+    fix = "/docs describes each field" if first["loc"][1:] else "Send application/json, as /docs describes"
+    return _refusal(422, f"{place}: {first['msg']}. {fix}.")
 
 
 async def _finish(request: Request, call_next: Callable[[Request], Awaitable[Response]]) -> Response:

@@ -26,7 +26,7 @@ def _with_table(own: OwnNames | None, table: str) -> OwnNames:
         path = Path(scratch, "names.csv").resolve()
         path.write_text(whole_text(table), "utf-8")
         try:
-            given = tuple(names_in([path], "utf-8"))
+            given = tuple(names_in([path]))
         except MboeError as error:
             raise MboeError(str(error).replace(str(path), "The table of own names")) from error
     return OwnNames(given + (own.names if own else ()))

@@ -30,14 +30,15 @@ def _language(folder: DataFolder, lang: str) -> dict[str, Any]:
 
 
 def describe_folder(holdings: Holdings) -> dict[str, Any]:
-    folder, adapted = holdings.folder, {}
+    folder, manifests = holdings.folder, {}
     for name in folder.names("models"):
         with suppress(MboeError):
-            adapted[name] = MODEL.read(folder.model(name)).get("adapted", [])
+            manifests[name] = MODEL.read(folder.model(name))
     return {
         "languages": [_language(folder, lang) for lang in folder.stores()],
         "models": folder.names("models"),
-        "adapted": adapted,
+        "adapted": {name: own.get("adapted", []) for name, own in manifests.items()},
+        "text_readers": [name for name, own in manifests.items() if own["recipe"]["text"] != "none"],
         "wikipedias": sorted(language_prefixes() - set(ALIASES)),
         "own_names": len(names.names) if (names := holdings.names("")) else 0,
         "data_flag": "" if folder.root == default_data() else f"--data {shlex.quote(str(folder.root))}",

@@ -148,6 +148,7 @@ class Info(BaseModel):
     languages: list[Language]
     models: list[str]
     adapted: dict[str, list[str]] = Field(description="For each model, the languages that it is adapted to.")
+    text_readers: list[str] = Field(description="The models that read the text too, and not its entities alone.")
     wikipedias: list[str] = Field(description="Every language code. A model reads one that is not built as text alone.")
     own_names: int = Field(description="How many the server was started with.")
     data_flag: str = Field(description="What a command needs to reach this data folder.")

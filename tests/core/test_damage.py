@@ -152,3 +152,20 @@ def test_a_classifiers_scores_do_not_depend_on_the_batch(data):
     model, texts = mboe.Classifier.load("sorts", data), [*TEXTS, "", " ".join(TEXTS)]
     alone = np.vstack([model.predict_proba([text]) for text in texts])
     assert model.predict_proba(texts[::-1])[::-1] == pytest.approx(alone, abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "use"),
+    [
+        ("annotators/en/wifi/detector.npz", annotate),
+        ("annotators/en/types/kinds", annotate),
+        ("builds/en/current/tables/pages/*", lambda data: mboe.KnowledgeBase(data).sql("select 1")),
+        ("embeddings/*/vectors.f16", lambda data: mboe.KnowledgeBase(data).lookup("Omar Diaz", "en")),
+    ],
+)
+def test_no_file_of_an_older_release_ends_in_a_traceback(data, pattern, use):
+    spoil(next(data.glob(pattern)))
+    for path in data.rglob(CHECKSUMS):
+        path.unlink()
+    with pytest.raises(MboeError, match=r"damaged|not numbers"):
+        use(data)

@@ -129,3 +129,23 @@ def test_wikidatas_labels_give_a_wiki_the_items_that_it_lacks(tmp_path):
         mboe.wikidata(dump, data=kb, workers=1)
     mboe.wikidata(dump, data=kb, workers=1, force=True)
     assert list(kb.path.glob("names/*")) == []
+
+
+def test_an_item_that_the_wiki_lacks_has_its_type_and_aliases_share_a_title(newsroom, tmp_path):
+    qid = news.ITEMS["Omar Diaz"]
+    (path := tmp_path / "names.csv").write_text(
+        f"name,qid,id,type,title\nオマール,{qid},,,\n花子,,h,Person,山田花子\nハナ,,h,,\n"
+    )
+    annotator = Annotator(newsroom, names=path, types=["PER"])
+    assert annotator.annotate(["オマールとハナ"], "ja")["qid", "title"].rows() == [(qid, "オマール"), ("h", "山田花子")]
+    assert annotator.track(["ハナ"], "ja", ["山田花子"])["qid"].to_list() == ["h"]
+
+
+def test_a_misspelt_column_and_a_sense_that_is_not_there_get_warnings(newsroom, tmp_path, capsys):
+    (path := tmp_path / "names.csv").write_text(
+        "name,title,action,language\nNorton,Nortn,block,en\nJapan,japan,block,en\n"
+    )
+    assert newsroom.dictionary("en").detect(["Norton, Japan"], names=path)["title"].to_list() == ["Norton"]
+    warnings = capsys.readouterr().err
+    assert "'language' is not used" in warnings
+    assert warnings.count("has no sense") == warnings.count("has no sense 'Nortn'") == 1

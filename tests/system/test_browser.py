@@ -176,6 +176,12 @@ def test_a_result_follows_the_choices_is_marked_when_the_text_changes_and_outlas
     expect(page.locator("#annotate .old")).to_be_visible()
 
 
+def test_an_entity_follows_the_language(page):
+    expect(submit(page, "entity", "Q17").locator("h2")).to_have_text("Japan Q17")
+    page.locator("#entity [name=lang]").select_option("fr")
+    expect(page.locator("#entity h2")).to_have_text("Japon Q17")
+
+
 def test_own_names_and_an_automatic_language(page):
     page.locator("#annotate summary").click()
     page.locator("[name=names]").fill("name,id,type,action\nAcme,c-7,ORG,\nParis,,,block")

@@ -16,7 +16,7 @@ from mboe_annotate.entity_types.from_wikidata import kinds_from_wikidata
 from mboe_annotate.entity_types.parts import Part, parts_of
 from mboe_annotate.entity_types.people import People
 from mboe_annotate.entity_types.rules import all_rules
-from mboe_annotate.entity_types.saved import EntityTypes, open_types
+from mboe_annotate.entity_types.saved import EntityTypes, names_of, open_types
 from mboe_annotate.entity_types.usage import USE, Usage
 from mboe_annotate.stages import Stages, in_stages
 from mboe_core.artifacts import fingerprint, link
@@ -47,7 +47,7 @@ def _rows(part: Part, typed: Typed) -> pa.Table:
             "page_id",
             "title",
             "qid",
-            type=pl.Series(k.NAMES).gather(typed.kinds[own]),
+            type=names_of(typed.kinds[own]),
             source=pl.Series(k.SOURCES).gather(typed.sources[own]),
             confidence=typed.confidence[own].astype(np.float64).round(4),
         )

@@ -1,23 +1,24 @@
 """A language's fitted types at work. Pages go by their ids, so the types outlast a rebuild."""
 
-from functools import cache
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
-from mboe_annotate.entity_types.kinds import COMMON, NAMES, SOURCES
+from mboe_annotate.entity_types.kinds import COMMON, KINDS, NAMES, SOURCES, UNKNOWN
 from mboe_annotate.saved_fits import FORMATS, check_whole
 from mboe_core.artifacts import MANIFEST
+from mboe_core.errors import MboeError
 from mboe_core.folder import DataFolder
 from mboe_core.mapped import Array, mapped
 from mboe_core.open_files import kept_open
+from mboe_core.qids import items_of
 from mboe_dictionaries.entities.arrays import positions
 
 
-@cache
-def _names() -> pl.Series:
-    return pl.Series("type", NAMES, pl.String)
+def names_of(kinds: Array) -> pl.Series:
+    """UNKNOWN has none, like a common concept."""
+    return pl.Series("type", [*NAMES, None], pl.String).gather(kinds.astype(np.int32))
 
 
 def taken(values: Array, rows: Array, missing: float) -> Array:
@@ -33,10 +34,13 @@ class EntityTypes:
 
     def kinds(self, page_ids: Array) -> Array:
         """A page that is newer than the fit is COMMON."""
-        return taken(self._arrays["kinds"], positions(self._arrays["page_ids"], page_ids), COMMON).astype(np.int8)
+        kinds = taken(self._arrays["kinds"], positions(self._arrays["page_ids"], page_ids), COMMON).astype(np.int8)
+        if not np.isin(kinds, KINDS).all():
+            raise MboeError(f"The types are damaged. Run `mboe fit types --lang {self.manifest['lang']} --force`.")
+        return kinds
 
     def names(self, page_ids: pl.Series) -> pl.Series:
-        return _names().gather(self.kinds(page_ids.fill_null(-1).to_numpy()))
+        return names_of(self.kinds(page_ids.fill_null(-1).to_numpy()))
 
     def confidence(self, page_ids: Array) -> Array:
         return taken(self._arrays["confidence"], positions(self._arrays["page_ids"], page_ids), 0)
@@ -86,3 +90,12 @@ def with_types(folder: DataFolder, rows: pl.DataFrame) -> pl.DataFrame:
             for column, values in zip(columns, (types.names, types.sources), strict=True):
                 column.scatter(own, values(rows["page_id"].gather(own)))
     return rows.with_columns(columns)
+
+
+def types_by_qid(folder: DataFolder, qids: pl.Series) -> pl.Series:
+    """For items that a wiki may lack: the type that any language has, English first."""
+    items, kinds = items_of(qids).to_numpy(), np.full(len(qids), UNKNOWN)
+    for lang in sorted(folder.stores(), key=lambda code: code != "en") if items.any() else ():
+        if types := open_types(folder, lang):
+            kinds = np.where(kinds == UNKNOWN, types.of_items("kinds", items, UNKNOWN), kinds)
+    return names_of(kinds)

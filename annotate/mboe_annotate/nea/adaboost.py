@@ -11,7 +11,7 @@ from scipy.special import expit, softmax
 from mboe_annotate.nea.boosted_trees import Ensemble, boost, scores
 from mboe_annotate.nea.conll import Sentence, spans_of
 from mboe_annotate.nea.tokens import Name, in_rows, lines_of, token_features, traits
-from mboe_core.errors import MboeError
+from mboe_core.mapped import read_arrays
 from mboe_core.progress import progress
 
 INSIDE, CONTINUES = "inside", "continues"
@@ -81,12 +81,12 @@ def train_adaboost(sentences: Sequence[Sentence], path: Path) -> None:
 
 class AdaBoostTagger:
     def __init__(self, path: Path) -> None:
-        with np.load(path) as saved:
-            self._numbers = {feature: number for number, feature in enumerate(saved["features"].tolist())}
-            parts = (np.split(saved[name], saved["rounds"].cumsum()[:-1]) for name in Ensemble._fields)
-            self._types = dict(zip(saved["classifiers"].tolist(), map(Ensemble, *parts), strict=True))
-            if saved["feature"].max() >= len(self._numbers):
-                raise MboeError(f"{path} is damaged. Copy it again, or run `mboe fit ner` with --force.")
+        features, classifiers, rounds, *arrays = read_arrays(
+            path, ("features", "classifiers", "rounds", *Ensemble._fields)
+        )
+        self._numbers = {feature: number for number, feature in enumerate(features.tolist())}
+        parts = (np.split(array, rounds.cumsum()[:-1]) for array in arrays)
+        self._types = dict(zip(classifiers.tolist(), map(Ensemble, *parts), strict=True))
         self._inside, self._continues = self._types.pop(INSIDE), self._types.pop(CONTINUES)
 
     def tag(self, texts: Sequence[str]) -> list[list[Name]]:

@@ -71,7 +71,7 @@ class NameLinker:
         links = names.join(chosen.select("name", "entity", "share"), "name", "left")
         links = as_links(links.with_columns(pl.col("confidence") * pl.col("share").fill_null(1)))
         if own and found:
-            links = with_own_links(self.lexicon, links, own, found, self._types)
+            links = with_own_links(self.lexicon, links, own, found)
         if self._types:
             links = with_short_forms(self.lexicon, links.with_columns(is_firm=False), _lone_words(links))
             links = without_blocked(self.lexicon, as_links(links), found) if found else as_links(links)

@@ -42,7 +42,7 @@ def open_tagger(folder: DataFolder, lang: str) -> Tagger:
     if not (manifest := manifest_of(folder, lang, "ner")):
         raise NotFitted(
             f"The method nea has no tagger for '{lang}' in {folder.root}. "
-            f"Run `{command}`, or name a Hugging Face model with --tagger.",
+            f"Run `{command}`, or give `mboe annotate` a Hugging Face model with --tagger.",
             command,
         )
     check_whole(path, manifest, f"{command} --force")

@@ -28,7 +28,7 @@ def topic_plot(rows: pl.DataFrame, groups: list[str], top: int, by: str | None) 
     shares[cells["row"], pl.Series(groups, dtype=pl.String).search_sorted(cells["group"])] = 100 * cells["share"]
 
     width = 5 + 0.4 * min(len(groups), MAX_LABELS // 2) if by else 7
-    figure = Figure(figsize=(width, 1.8 + 0.3 * len(leading)), dpi=120, layout="constrained")
+    figure = Figure(figsize=(width, 1.8 + 0.3 * max(len(leading), 5)), dpi=120, layout="constrained")
     axes, measure = figure.subplots(), "Documents that link it, %"
     if by:
         figure.colorbar(

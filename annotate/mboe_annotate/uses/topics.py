@@ -16,7 +16,7 @@ from mboe_core.pictures import check_picture, save_picture
 from mboe_core.readers.documents import Document
 from mboe_core.rows import own_name
 
-GROUP = "group"
+GROUP, LANG = "group", "lang"
 _Sizes = Counter[tuple[str, str]]  # the documents of each group and language
 
 
@@ -36,6 +36,8 @@ class Grouping:
         check_picture(self.plot)
 
     def of(self, document: Document) -> str:
+        if self.name == LANG:
+            return document.lang
         value = (document.kept[0] or "").strip() if self.name else ""
         if not value or not self.period:
             return value
@@ -46,8 +48,18 @@ class Grouping:
                 f"Document {document.id!r} has the {self.name} {value[:60]!r}. "
                 "Write dates like 2026-12-31, or leave out --period."
             ) from None
+        return self._period_of(day)
+
+    def _period_of(self, day: date) -> str:
         first = day - timedelta(day.weekday()) if self.period == "week" else day
-        return first.isoformat()[: {"month": 7, "year": 4}.get(self.period)]
+        return first.isoformat()[: {"month": 7, "year": 4}.get(str(self.period))]
+
+    def axis(self, groups: set[str]) -> list[str]:
+        """The groups in order, with the periods between them that have no document."""
+        if self.period and self.name != LANG and (dated := sorted(groups - {""})):
+            first, last = (date.fromisoformat(f"{group}-01-01"[:10]) for group in (dated[0], dated[-1]))
+            groups = groups | {self._period_of(first + timedelta(days)) for days in range((last - first).days)}
+        return sorted(groups)
 
 
 def _totals(
@@ -97,7 +109,9 @@ def topics(engine: Engine, batches: Iterable[list[Document]], top: int, grouping
     if grouping.plot:
         from mboe_annotate.uses.topic_plot import topic_plot
 
-        save_picture(topic_plot(rows, sorted({group for group, _ in counted}), top, grouping.name), grouping.plot)
+        save_picture(
+            topic_plot(rows, grouping.axis({group for group, _ in counted}), top, grouping.name), grouping.plot
+        )
     columns = [*names, "documents", "score", "coverage", "type", "share"]
     group = [pl.col(GROUP).replace("", None).alias(own_name(grouping.name, columns))] if grouping.name else []
     return rows.filter(pl.int_range(pl.len()).over(GROUP) < top).select(*group, *columns)

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
+from mboe_core.mapped import read_arrays
 from mboe_core.native.jit import Array, kernel
 from mboe_core.native.strings import readonly
 
@@ -79,8 +80,8 @@ class Trees(NamedTuple):
 
     @classmethod
     def load(cls, path: Path) -> "Trees":
-        with np.load(path) as saved:
-            return cls(saved["names"].tolist(), Forest._make(saved[name] for name in Forest._fields))
+        names, *arrays = read_arrays(path, ("names", *Forest._fields))
+        return cls(names.tolist(), Forest._make(arrays))
 
     def save(self, path: Path) -> None:
         np.savez(path, names=self.names, **self.forest._asdict())

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from mboe_annotate.entity_types.kinds import CALENDAR, NAMES
-from mboe_annotate.entity_types.saved import EntityTypes
+from mboe_annotate.entity_types.kinds import CALENDAR
+from mboe_annotate.entity_types.saved import EntityTypes, names_of
 from mboe_annotate.linker import LINKS, as_links, only_allowed, with_own_links, without_blocked
 from mboe_annotate.saved_fits import Fitted, NotFitted
 from mboe_annotate.sections import batched, in_sources, sections
@@ -57,7 +57,7 @@ class Wikifier:
                 words.append(in_sources(lone_words(self._counts, types, scan), batch).cast(_PLACES))
         links, found = pl.concat(parts), own and own.find(pl.Series(texts, dtype=pl.String))
         if own and found:
-            links = with_own_links(self.lexicon, links, own, found, types)
+            links = with_own_links(self.lexicon, links, own, found)
         if types:
             links = with_famous_surnames(self.lexicon, types, links, pl.concat(words), least)
             links = with_short_forms(self.lexicon, links, pl.concat(words))
@@ -89,6 +89,6 @@ class Wikifier:
 def _placed(scan: Scan, batch: pl.DataFrame, chosen: pl.DataFrame) -> pl.DataFrame:
     """Rows of LINKS and `is_firm`, with places in the whole texts."""
     spans = scan.mention_spans(*(chosen[name].to_numpy() for name in ("first", "last", "skipped")))
-    kinds = pl.Series("type", [*NAMES, None]).gather(chosen["kind"].cast(pl.Int32))
+    kinds = names_of(chosen["kind"].to_numpy())
     links = as_links(in_sources(chosen.select("doc", "entity", "confidence", kinds).hstack(spans), batch))
     return links.with_columns(chosen.select(selection.IS_FIRM).to_series())

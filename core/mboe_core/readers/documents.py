@@ -46,6 +46,7 @@ class Document:
     label: Label = None
     entities: list[str] | None = None  # QIDs that take the place of detection
     kept: tuple[str | None, ...] = ()  # its values in the layout's `keep`
+    is_identified: bool = False  # whether its language is a guess
 
 
 @dataclass(frozen=True)

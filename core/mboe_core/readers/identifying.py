@@ -1,12 +1,13 @@
 """Telling a document's language from its text, with fastText's model of 176 Wikipedia languages."""
 
 import re
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
 from importlib.util import find_spec
+from itertools import islice
 from pathlib import Path
+from statistics import mode
 from typing import Any
 
 from mboe_core.errors import MboeError
@@ -18,8 +19,10 @@ from mboe_core.readers.documents import Document
 CHARACTERS = 1000
 # A built language is chosen unless the likeliest of all is this many times as likely, and more likely than not.
 MAX_ODDS = 4
-# A given language is doubted if, among the first documents that are long enough, most are this surely in one other.
-CHECKED_DOCUMENTS, MIN_BYTES, SURE = 20, 30, 0.9
+# A given language is checked on the start of the first few documents, and then of every few, up to a limit.
+FIRST_CHECKED, THEN_EVERY, LAST_CHECKED, CHECKED_CHARACTERS = 20, 5, 2000, 300
+# It is doubted once most of them, or several and a fifth, are this surely in other languages.
+SEVERAL, MIN_BYTES, SURE = 5, 30, 0.9
 
 
 def _label(lang: str) -> str:
@@ -64,21 +67,19 @@ def other_language(text: str, lang: str) -> str | None:
     return top if share >= SURE and top != _label(lang) and _is_known(lang) else None
 
 
-def _doubt(lang: str, found: Counter[str | None]) -> None:
-    for other, count in found.most_common(1):
-        if other and 2 * count > found.total():
-            warn_once(f"The text looks like '{other}', and is read as '{lang}'. Check --lang, or use --lang auto.")
-
-
 def _checked(documents: Iterable[Document], lang: str) -> Iterator[Document]:
-    found, left = Counter[str | None](), iter(documents)
-    for at, document in enumerate(left):
-        if document.lang == lang and len(document.text[:MIN_BYTES].encode()) >= MIN_BYTES:
-            found[other_language(document.text, lang)] += 1
+    left, checked, others = iter(documents), 0, list[str]()
+    for at, document in enumerate(islice(left, LAST_CHECKED)):
+        start = document.text[:CHECKED_CHARACTERS]
+        if (at < FIRST_CHECKED or at % THEN_EVERY == 0) and document.lang == lang and len(start.encode()) >= MIN_BYTES:
+            checked += 1
+            others += filter(None, [other_language(start, lang)])
         yield document
-        if found.total() == CHECKED_DOCUMENTS or at == 10 * CHECKED_DOCUMENTS:
+        if len(others) >= max(SEVERAL, checked / 5):
             break
-    _doubt(lang, found)
+    if len(others) >= min(max(SEVERAL, checked / 5), checked // 2 + 1):
+        part = "The text" if 2 * len(others) > checked else "Some of the text"
+        warn_once(f"{part} looks like '{mode(others)}', and is read as '{lang}'. Check --lang, or use --lang auto.")
     yield from left
 
 
@@ -96,4 +97,7 @@ def identified(documents: Iterable[Document], folder: DataFolder, lang: object) 
     choices = cache(lambda: _choices(folder))
     is_given = isinstance(lang, str) and lang.strip() and lang.strip().lower() != AUTO
     for document in _checked(documents, wiki_code(str(lang))) if is_given else documents:
-        yield replace(document, lang=language_of(document.text, choices())) if document.lang == AUTO else document
+        if document.lang == AUTO:
+            yield replace(document, lang=language_of(document.text, choices()), is_identified=True)
+        else:
+            yield document

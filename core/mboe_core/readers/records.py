@@ -150,7 +150,8 @@ def _delimited(path: Path, encoding: str | None, wanted: str) -> Iterator[Record
                 if wanted not in names[: len(row)] or "".join(row[len(names) :]).strip():
                     raise MboeError(
                         f"{where} has {len(row)} values, and the header has {width}. "
-                        f"Put quotes round any value that holds {delimiter!r}, and remove lines that are not data."
+                        f"Put quotes round any value that holds {delimiter!r}, and remove lines that are not data. "
+                        f"The header is read as {', '.join(map(repr, names[:12]))}."
                     )
                 if len(row) < width and not has_warned:
                     has_warned = True

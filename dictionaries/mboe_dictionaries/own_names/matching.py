@@ -1,5 +1,6 @@
 """Finding a user's names in text, by the rules of the language's store, and laying them over other rows."""
 
+import shlex
 from functools import lru_cache
 
 import numpy as np
@@ -9,6 +10,7 @@ import pyarrow as pa
 from mboe_core.folder import DataFolder
 from mboe_core.mapped import Array
 from mboe_core.native import strings
+from mboe_core.progress import warn_once
 from mboe_core.qids import items_of
 from mboe_core.rows import lie_inside, overlap, places
 from mboe_dictionaries.dictionary import Dictionary
@@ -23,6 +25,7 @@ from mboe_dictionaries.matcher.stems import OF_NAME, StemIndexer
 from mboe_dictionaries.own_names.reading import BLOCK, FALLBACK, Name, OwnNames
 
 _SPAN = ["doc", "start", "stop"]
+_BLOCKS_A_SENSE = (pl.col("action") == BLOCK) & (pl.col("qid").is_not_null() | pl.col("title").is_not_null())
 ANY_CASE, A_CAPITAL, ALL_CAPITALS = range(3)
 
 
@@ -50,12 +53,34 @@ def _with_pages(folder: DataFolder, lang: str, names: pl.DataFrame) -> pl.DataFr
     return names.with_columns(title=title).drop("page_title")
 
 
+def _warn_of_idle_blocks(lexicon: Lexicon, names: pl.DataFrame) -> None:
+    blocks = names.filter(_BLOCKS_A_SENSE).select("own", "qid", "title", text="name")
+    senses = blocks.join(lexicon.senses(blocks["text"].unique()), "text", suffix="_known")
+    is_meant = (pl.col("qid") == pl.col("qid_known")) | (
+        pl.col("title").str.to_lowercase() == pl.col("title_known").str.to_lowercase()
+    )
+    for row in (
+        senses.filter(~is_meant.any().over("own"))
+        .unique("own", keep="first", maintain_order=True)
+        .head(3)
+        .iter_rows(named=True)
+    ):
+        warn_once(
+            f"In '{lexicon.lang}', {row['text']!r} has no sense {row['qid'] or row['title']!r} to block. "
+            f"`mboe lookup {shlex.quote(row['text'])} --lang {lexicon.lang}` lists its senses."
+        )
+
+
 class NameMatcher:
     """`names` has a row for each name that applies in the language. `own` is its position."""
 
     def __init__(self, own: OwnNames, dictionary: Dictionary) -> None:
         lexicon, name = Lexicon(dictionary), pl.col("name")
         names = pl.DataFrame(own.names, dict.fromkeys(Name._fields, pl.String), orient="row").rename({"id": "qid"})
+        # An entity's other names need not repeat its title and its type.
+        is_link = pl.col("action") != BLOCK
+        shared = (pl.col(column).filter(is_link).drop_nulls().first().over("qid") for column in ("title", "type"))
+        names = names.with_columns(pl.coalesce(own.meta.output_name(), pl.when(is_link).then(own)) for own in shared)
         names = names.filter(pl.col("lang").fill_null(lexicon.lang) == lexicon.lang)
         names = names.filter((pl.col("action") != FALLBACK) | pl.Series(lexicon.keys_of(names["name"]) < 0))
         needs = (
@@ -72,6 +97,7 @@ class NameMatcher:
             pl.col("action") == FALLBACK, pl.col("lang").is_null(), -pl.col("needs"), maintain_order=True
         )
         self.names = _with_pages(DataFolder(dictionary.path.parents[1]), lexicon.lang, names).with_row_index("own")
+        _warn_of_idle_blocks(lexicon, self.names)
         self._matcher = _matcher(lexicon, keys.to_arrow())
         self._link_probability = strings.readonly(np.ones(len(keys), np.float32))
         self._by_key = self.names.select(pl.col("key").cast(pl.Int32), "own", "action", "needs", "qid", "title")
@@ -112,10 +138,9 @@ class Found:
     """Where the names are in some texts. Rows that are given to it have doc, start, stop and text."""
 
     def __init__(self, rows: pl.DataFrame) -> None:
-        is_sense = (pl.col("action") == BLOCK) & (pl.col("qid").is_not_null() | pl.col("title").is_not_null())
         self._senses, self._names = (
-            rows.filter(is_sense),
-            rows.filter(~is_sense).sort("own").unique(_SPAN, keep="first"),
+            rows.filter(_BLOCKS_A_SENSE),
+            rows.filter(~_BLOCKS_A_SENSE).sort("own").unique(_SPAN, keep="first"),
         )
 
     def may_be_blocked(self, rows: pl.DataFrame) -> Array:
@@ -125,7 +150,7 @@ class Found:
         """Which rows have a sense that is blocked for their span. They have qid and title."""
         is_blocked = np.zeros(len(rows), np.bool_)
         numbered = rows.select(pl.col(_SPAN).cast(pl.Int64), "qid", "title").with_row_index("row")
-        for column in ("qid", "title"):
+        for column in (pl.col("qid"), pl.col("title").str.to_lowercase()):
             is_blocked[numbered.join(self._senses, [*_SPAN, column], "semi")["row"].to_numpy()] = True
         return is_blocked
 

@@ -13,13 +13,16 @@ from mboe_core.errors import MboeError
 from mboe_core.folder import StrPath, path_texts, user_path
 from mboe_core.languages import wiki_code
 from mboe_core.open_files import kept_open
+from mboe_core.progress import warn
 from mboe_core.qids import is_qid
-from mboe_core.readers.documents import as_text, existing
-from mboe_core.readers.records import read_records
+from mboe_core.readers.documents import as_text
+from mboe_core.readers.records import Record, read_records
 from mboe_dictionaries.keys import MAX_KEY_CHARACTERS
 
 LINK, FALLBACK, BLOCK = "link", "fallback", "block"
 _ACTIONS = {"": LINK, LINK: LINK, "add": LINK, "fix": LINK, FALLBACK: FALLBACK, BLOCK: BLOCK}
+COLUMNS = ("name", "qid", "id", "type", "title", "lang", "action")
+_TYPES = {"PERSON": "PER", "ORGANIZATION": "ORG", "ORGANISATION": "ORG", "LOCATION": "LOC", "PLACE": "LOC"}
 MAX_NAMES = 5_000_000
 Files = StrPath | Sequence[StrPath] | None
 
@@ -65,12 +68,21 @@ def _name(row: Mapping[str, Any], where: str) -> Name:
         code = wiki_code(lang) if lang else None
     except MboeError as error:
         raise MboeError(f"{where}: {error}") from None
-    return Name(name, _ACTIONS[action.lower()], own_id, title or None, kind.upper() or None, code)
+    return Name(
+        name, _ACTIONS[action.lower()], own_id, title or None, _TYPES.get(kind.upper(), kind.upper()) or None, code
+    )
 
 
-def names_in(paths: list[Path], encoding: str) -> Iterator[Name]:
+def _records(path: Path) -> Iterator[Record]:
+    for at, (where, row) in enumerate(read_records(path, None, "name")):
+        if not at and (unknown := [column for column in row if column and column not in COLUMNS]):
+            warn(f"{path}: the column {unknown[0]!r} is not used. A file of names has {', '.join(COLUMNS)}.")
+        yield where, row
+
+
+def names_in(paths: list[Path]) -> Iterator[Name]:
     linked: dict[tuple[str, str | None], tuple[str | None, str]] = {}
-    records = (record for path in paths for record in read_records(path, encoding, "name"))
+    records = (record for path in paths for record in _records(path))
     for count, (where, row) in enumerate(records):
         if count == MAX_NAMES:
             raise MboeError(f"{where} is past the limit of {MAX_NAMES:,} names. Keep to those that you need.")
@@ -87,15 +99,15 @@ class OwnNames:
     names: tuple[Name, ...]
 
     @classmethod
-    def read(cls, files: "Files | OwnNames", encoding: str = "utf-8") -> "OwnNames | None":
+    def read(cls, files: "Files | OwnNames") -> "OwnNames | None":
         """A process reads the files once, and again when one has changed."""
         if isinstance(files, OwnNames):
             return files
-        paths = [existing(user_path(file)).resolve() for file in path_texts(files)]
-        # The last path names no file. It keeps these apart from a store or a fit of the same name.
-        return (
-            kept_open(lambda: cls(tuple(names_in(paths, encoding))), *paths, Path(f"\x01{encoding}")) if paths else None
-        )
+        paths = [user_path(file).resolve() for file in path_texts(files)]
+        if missing := [path for path in paths if not path.is_file()]:
+            raise MboeError(f"{str(missing[0])[:200]} is not a file. --names takes the path of a table of names.")
+        # The last path keeps these apart from a store or a fit of the same name.
+        return kept_open(lambda: cls(tuple(names_in(paths))), *paths, Path("names")) if paths else None
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _unpickled, ([tuple(name) for name in self.names],)

@@ -23,7 +23,7 @@ function details(mention, lang, method) {
     isolated(mention.text),
     method !== "detect" && element("p", {}, choice, `. Confidence ${percent(mention.confidence)}.`),
     rows.length > 0 && [element("h4", {}, "Candidates, by commonness"), bars(rows)],
-    rarer > 0 && hint(`${rarer.toLocaleString("en")} more ${rarer === 1 ? "is" : "are"} left out.`),
+    rarer > 0 && hint(`Left out: ${rarer.toLocaleString("en")} rarer. The method detect lists them all at a threshold of 0.`),
   );
 }
 
@@ -54,6 +54,7 @@ function highlighted(text, mentions, lang, method) {
       if (earlier) Object.assign(earlier, { className: "", tabIndex: -1 });
       Object.assign(mark, { className: "selected", tabIndex: 0 });
       panel.replaceChildren(details(mention, lang, method));
+      if (mark === document.activeElement) mark.scrollIntoView({ block: "nearest" });
     };
     passage.append(points.slice(done, mention.start).join(""), mark);
     done = mention.stop;
@@ -74,10 +75,18 @@ function concepts(mentions, lang) {
   return card(mentions.length < CONCEPTS ? "Concepts, by cosine" : `The ${CONCEPTS} nearest concepts, by cosine`, bars(mentions.map(row)));
 }
 
-async function annotate({ text, lang, method, threshold, type, names }) {
+// The types of the user's own names can be chosen once they have been seen.
+function offer(select, mentions) {
+  for (const type of new Set(mentions.map((mention) => mention.type))) {
+    if (type && ![...select.options].some((option) => option.value === type)) select.append(new Option(type));
+  }
+}
+
+async function annotate({ text, lang, method, threshold, type, names }, types) {
   const request = { texts: [text], lang, method, names, types: type ? [type] : [], threshold: threshold ? Number(threshold) : null };
   const { documents, warnings } = await call("/api/annotate", request);
   const [{ mentions, lang: read }] = documents;
+  offer(types, mentions);
   const doubtful = request.threshold !== 0 && method !== "detect" ? " A threshold of 0 shows doubtful links too." : "";
   const nothing = hint(`Nothing${type ? " of that type" : ""} was found. Is the text in '${read}'?${doubtful}`);
   const found = mentions.length > 0 && (method === "esa" ? concepts(mentions, read) : highlighted(text, mentions, read, method));
@@ -85,7 +94,7 @@ async function annotate({ text, lang, method, threshold, type, names }) {
 }
 
 export function setUp(section, info) {
-  const { lang, method, threshold, names } = section.querySelector("form").elements;
+  const { lang, method, threshold, type, names } = section.querySelector("form").elements;
   const chosen = () => info.languages.filter((language) => [language.lang, "auto"].includes(lang.value));
   const fitted = () => chosen().flatMap((language) => language.methods);
   lang.append(new Option("automatic", "auto"));
@@ -116,5 +125,5 @@ export function setUp(section, info) {
     threshold.value = Number(Math.min(Math.max(from + step, 0), 1).toFixed(4));
     threshold.dispatchEvent(new Event("change", { bubbles: true }));
   };
-  return follow(section, annotate, { adjust });
+  return follow(section, (values) => annotate(values, type), { adjust });
 }

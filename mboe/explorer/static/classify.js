@@ -31,6 +31,9 @@ async function classify({ text, lang, model }) {
     .map(([label, share]) => ({ label: isolated(label), share, isChosen: answer.labels.includes(label) }));
   const whole = answer.entity_count ? " Entities come from all of it." : "";
   const isPart = answer.part_read > 0 && answer.part_read < 1;
+  if (text.trim() && !answer.part_read && !answer.entity_count) {
+    return [warnings.map(warning), hint("This model reads only entities, and found none. So it cannot tell.")];
+  }
   return [
     warnings.map(warning),
     isPart && warning(`The encoder read only the first ${percent(answer.part_read)} of the text.${whole}`),
@@ -61,7 +64,7 @@ export function setUp(section, info) {
   lang.append(new Option("automatic", "auto"), element("optgroup", { label: "Not built" }, others.map(option)));
   const adjust = () => {
     for (const own of [...lang.options].filter(({ value }) => value !== "auto")) {
-      const marks = [others.includes(own.value) && "text alone", info.adapted[model.value]?.includes(own.value) && "adapted"];
+      const marks = [others.includes(own.value) && (info.text_readers.includes(model.value) ? "text alone" : "not read"), info.adapted[model.value]?.includes(own.value) && "adapted"];
       own.text = marks.some(Boolean) ? `${own.value} (${marks.filter(Boolean).join(", ")})` : own.value;
     }
   };

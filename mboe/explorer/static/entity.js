@@ -45,7 +45,7 @@ async function near(text, lang) {
   return found.matches.length > 0 && [list(found.matches.map(row), "matches"), more];
 }
 
-async function describe({ key, lang }, info) {
+async function describe({ key, lang, asked }, info) {
   const [entity] = (await call("/api/entities", { keys: [key], lang })).entities;
   if (!entity) {
     const matches = await near(key, lang);
@@ -60,6 +60,7 @@ async function describe({ key, lang }, info) {
   const lead = entity.lead && entity.lead + (entity.cut.includes("lead") ? "…" : "");
   return [
     element("h2", {}, isolated(entity.title), " ", element("small", {}, item)),
+    entity.lang !== asked && hint(`This is its page in '${entity.lang}', as '${asked}' has none by that name here.`),
     entity.type_source && element("p", { className: "hint" }, "Type:", badge(entity.type ?? "none"), ` (source: ${entity.type_source})`),
     lead && element("p", { className: "lead", dir: "auto", lang: entity.lang }, lead),
     others.length > 0 && list([element("small", {}, senses), ...others], "inline"),
@@ -110,7 +111,7 @@ export function setUp(section, info) {
     form.elements.key.value = query.get("key");
     if (info.languages.some(({ lang }) => lang === query.get("lang"))) form.elements.lang.value = query.get("lang");
     scrollTo(0, 0);
-    open(valuesOf(form));
+    open({ ...valuesOf(form), asked: query.get("lang") || form.elements.lang.value });
   };
   form.onsubmit = (event) => {
     event.preventDefault();
@@ -118,5 +119,6 @@ export function setUp(section, info) {
     location.hash = `entity?${query}`;
     if (location.hash === before) onOpen(query);
   };
+  form.elements.lang.onchange = () => form.elements.key.value && form.requestSubmit();
   return onOpen;
 }

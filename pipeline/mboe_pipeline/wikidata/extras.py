@@ -1,12 +1,13 @@
 """What a load may take from the JSON dump beside the sitelinks: classes, and the terms of some languages."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import msgspec
+import polars as pl
 import pyarrow as pa
 
 from mboe_core.catalog import literal, parquet_files
@@ -19,6 +20,7 @@ from mboe_pipeline.shards import NUMBER, TEXT
 CLASS_TABLES = {"instance_of": "P31", "subclass_of": "P279"}
 TERM_TABLES = {"labels": "label", "aliases": "alias", "descriptions": "description"}
 NAMES_FOLDER = "names"
+Typing = Callable[[Path, pl.Series], pl.Series]  # from a load's tables and some QIDs to their types
 # Wikidata gives a name that is the same in all languages once, under this code.
 EVERY_LANGUAGE = "mul"
 _CLASSES = pa.schema({"qid": TEXT, "class": TEXT})
@@ -96,7 +98,9 @@ def _write_names(database: Database, lang: str, scanned: dict[str, str], path: P
     )
 
 
-def write_extras(database: Database, extras: Extras, shards: list[Path], version: Path) -> dict[str, int]:
+def write_extras(
+    database: Database, extras: Extras, shards: list[Path], version: Path, type_of: Typing
+) -> dict[str, int]:
     """Return the rows of each table."""
     scanned = {table: parquet_files(shard / f"{table}.parquet" for shard in shards) for table in extras.schemas()}
     for table in CLASS_TABLES if extras.classes else ():
@@ -105,5 +109,8 @@ def write_extras(database: Database, extras: Extras, shards: list[Path], version
         for table, column in TERM_TABLES.items():
             rows = f"select qid, text as {column} from {scanned[table]} where lang = {literal(lang)}"
             database.write(version / "tables" / table, f"lang={lang}", rows)
-        _write_names(database, lang, scanned, version / NAMES_FOLDER / f"{lang}.parquet")
+        _write_names(database, lang, scanned, path := version / NAMES_FOLDER / f"{lang}.parquet")
+        if extras.classes:
+            names = pl.read_parquet(path.read_bytes())
+            names.with_columns(type=type_of(version / "tables", names["qid"])).write_parquet(path)
     return {table: database.row(f"select count(*) from {rows}")[0] for table, rows in scanned.items()}

@@ -38,6 +38,7 @@ def load_sitelinks(
     root: str,
     date: str | None,
     extras: Extras,
+    type_of: Typing,
     resources: Resources,
     force: bool,
 ) -> None:
@@ -66,7 +67,9 @@ def load_sitelinks(
                 _check_shrinking(home, manifest["totals"]["sitelinks"], force)
                 with open_database("wikidata", resources, scratch) as database:
                     index_sitelinks(database, draft / "tables", draft / INDEX_FOLDER)
-                    manifest["totals"] |= write_extras(database, extras, [shard.folder for shard in done], draft)
+                    manifest["totals"] |= write_extras(
+                        database, extras, [shard.folder for shard in done], draft, type_of
+                    )
                 publishing.publish(draft, SITELINKS, manifest)
         _expose(folder)
         publishing.tidy(home)

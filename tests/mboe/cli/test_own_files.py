@@ -145,3 +145,10 @@ def test_a_parquet_column_of_any_type_may_be_kept_or_ignored(newsroom, tmp_path)
         wikis.run("detect", path, "--lang", "en", "--keep", "at", "--keep", "tags", "--data", newsroom.path)
     )
     assert (row["at"], row["tags"]) == ("2023-11-14 22:13:20.123456789", '["a"]')
+
+
+def test_a_lone_document_in_another_language_is_marked_and_a_mixed_file_read_as_one_is_doubted(newsroom, capsys):
+    german = "Die Regierung hat gestern ein neues Gesetz für die Schulen beschlossen."
+    assert Annotator(newsroom).annotate([german], "auto")["lang", "text"].rows() == [("de", None)]
+    Annotator(newsroom).annotate([ENGLISH] * 40 + [german] * 100, "en")
+    assert "Some of the text looks like 'de'" in capsys.readouterr().err

@@ -10,7 +10,7 @@ from mboe_core.artifacts import MANIFEST, replacing
 from mboe_core.checksums import CHECKSUMS, check_intact, record_checksums
 from mboe_core.errors import MboeError, writing_to
 from mboe_core.folder import DataFolder
-from mboe_core.mapped import Array
+from mboe_core.mapped import Array, read_arrays
 from mboe_core.progress import progress, say
 from mboe_core.qids import is_qid, item_of
 from mboe_dictionaries.dictionary import Dictionary, open_dictionary
@@ -62,7 +62,7 @@ def _every_vector(embeddings: Embeddings, items: Array) -> Iterator[tuple[Array,
 
 def _write_scores(embeddings: Embeddings, items: Array, draft: Path, target: Path) -> None:
     """A linear model needs only each entity's scores for the labels, which are far smaller than its vector."""
-    head = Head(*saving.read_arrays(draft / saving.LINEAR_HEAD, Head._fields))
+    head = Head(*read_arrays(draft / saving.LINEAR_HEAD, Head._fields))
     VectorTable.write(target, ((own, head.entity_scores(rows)) for own, rows in _every_vector(embeddings, items)))
     settings = {"method": SCORES, "width": len(head.bias)}
     EMBEDDINGS.write(target, embeddings.table.manifest | {"format": EMBEDDINGS.version, "settings": settings})

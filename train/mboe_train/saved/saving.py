@@ -1,11 +1,9 @@
 """A model on disk: its encoder as Hugging Face saves it, the other weights, a manifest and a card."""
 
 import os
-from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
-from zipfile import BadZipFile
 
 import numpy as np
 
@@ -13,7 +11,7 @@ from mboe_core.artifacts import MANIFEST, Format, locked, replacing
 from mboe_core.checksums import check_intact, record_checksums
 from mboe_core.errors import MboeError, needs_extra, writing_to
 from mboe_core.folder import DataFolder
-from mboe_core.mapped import Array
+from mboe_core.mapped import read_arrays
 from mboe_dictionaries.own_names.reading import Files, OwnNames
 from mboe_dictionaries.vectors import VectorTable
 from mboe_train.embeddings.borrowed import BorrowedTable
@@ -78,14 +76,6 @@ def save(predictor: Predictor, path: Path, force: bool) -> None:
 def write_arrays(path: Path, arrays: Head | Adapter) -> None:
     with replacing(path) as draft, draft.open("wb") as file:
         np.savez(file, **arrays._asdict())
-
-
-def read_arrays(path: Path, names: Sequence[str]) -> list[Array]:
-    try:
-        with np.load(path) as saved:
-            return [saved[name] for name in names]
-    except (OSError, ValueError, KeyError, EOFError, BadZipFile) as error:
-        raise MboeError(f"{path} is damaged: {error}. Copy the model again.") from error
 
 
 def add_adapter(path: Path, lang: str, adapter: Adapter) -> None:

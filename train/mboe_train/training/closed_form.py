@@ -37,13 +37,13 @@ def _contrasts(vectors: Array) -> Array:
     return np.asarray((directions - directions.mean(0)).T)
 
 
-def _name_weights(predictor: LinearPredictor, names: list[str]) -> Array:
+def _name_weights(predictor: LinearPredictor, names: list[str], phrasings: Sequence[str] = PHRASINGS) -> Array:
     if predictor.encoder is None:
         return np.empty((0, len(names)))
-    phrases = [phrasing.format(name) for phrasing in PHRASINGS for name in names]
+    phrases = [phrasing.format(name) for phrasing in phrasings for name in names]
     tokens = predictor.encoder.tokenise(phrases, predictor.settings.max_length)
     vectors = unit_length(predictor.encoder.mean_states(tokens, predictor.device))
-    return _contrasts(vectors.reshape(len(PHRASINGS), len(names), -1).sum(0))
+    return _contrasts(vectors.reshape(len(phrasings), len(names), -1).sum(0))
 
 
 def _bag_vectors(predictor: LinearPredictor, examples: Sequence[Example]) -> tuple[Array, Array]:
@@ -148,7 +148,8 @@ def fit_linear(
     names = [task.descriptions.get(name) or str(name).replace("_", " ") for name in labels.names]
     every = predictor.reader.split(task.train)
     if not every:
-        predictor.head = _without_examples(_name_weights(predictor, names))
+        # The phrasings help some tasks and harm others, and with no examples there is nothing to weigh them by.
+        predictor.head = _without_examples(_name_weights(predictor, names, PHRASINGS[:1]))
         predictor.record = {"documents": 0, "dev_score": None}
         return predictor
     examples = _sample(every, MAX_DOCUMENTS, settings.seed)
