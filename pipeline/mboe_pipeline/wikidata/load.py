@@ -23,7 +23,7 @@ from mboe_pipeline.shards import Shard
 from mboe_pipeline.sources.mirror import DumpFile, Mirror
 from mboe_pipeline.summary import COLUMN, amount, counted
 from mboe_pipeline.wikidata import shards
-from mboe_pipeline.wikidata.extras import CLASS_TABLES, NAMES_FOLDER, Extras, write_extras
+from mboe_pipeline.wikidata.extras import CLASS_TABLES, NAMES_FOLDER, Extras, Typing, write_extras
 from mboe_pipeline.wikidata.partitions import OTHER_PROJECTS, write_partitions
 from mboe_pipeline.wikidata.source import DATABASE, choose_source, local_source
 
