@@ -118,4 +118,4 @@ def test_too_little_disk_is_found_first(tmp_path, monkeypatch, method):
     monkeypatch.setattr(stages.shutil, "disk_usage", lambda _: SimpleNamespace(free=10))
     with pytest.raises(MboeError, match="GB free"):
         mboe.fit(method, lang="en", data=kb)
-    assert [path.name for path in kb.path.glob("annotators/en/*/*")] == [".lock"]
+    assert {path.name for path in kb.path.glob("annotators/en/*/*")} == {".lock"}

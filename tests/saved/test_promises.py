@@ -81,7 +81,7 @@ def test_a_page_that_a_release_built_gains_an_item(archive, tmp_path):
     annotated = mboe.Annotator(kb, "wifi").annotate(example.TEXTS, "en")
     title = kb.sql("select min(title) from pages where lang = 'en' and qid is null and redirect_title is null").item()
     (items := tmp_path / "items.json").write_text(json.dumps({"id": "Q999", "sitelinks": {"enwiki": {"title": title}}}))
-    mboe.wikidata(items, data=kb, workers=1)
+    mboe.wikidata(items, data=kb, workers=1, force=True)
     assert kb.lookup("Q999", "en")["title"].to_list() == [title]
     assert kb.sql("select distinct title from mention_entity where qid = 'Q999' and lang = 'en'").item() == title
     assert mboe.Annotator(kb, "wifi").annotate(example.TEXTS, "en").equals(annotated)

@@ -93,7 +93,8 @@ def test_an_entity_has_names_titles_and_neighbours(page):
 def test_titles_and_messages_stay_text(page):
     expect(submit(page, "entity", "Q666").locator("h2")).to_contain_text(explored.MARKUP)
     expect(submit(page, "entity", f"no {explored.MARKUP}")).to_contain_text(f"“no {explored.MARKUP}”")
-    expect(submit(page, "annotate", explored.MARKUP, lang="ar").locator("aside a")).to_have_text(explored.MARKUP)
+    detected = submit(page, "annotate", explored.MARKUP, lang="ar", method="detect")
+    expect(detected.locator("aside a")).to_have_text(explored.MARKUP)
     expect(submit(page, "classify", explored.MARKUP, lang="ar")).to_contain_text(f"{explored.MARKUP} Q666")
 
 

@@ -7,13 +7,10 @@ import sys
 import tempfile
 from pathlib import Path
 
-import pytest
-
 import mboe
 from tests import senses, wikis
 
 ROOT = Path(__file__).parents[2]
-NOBODY = 65534
 USES = """
 import mboe, sys
 from fastapi.testclient import TestClient
@@ -45,7 +42,6 @@ process.join(60)
 
 def test_nothing_need_be_writable_but_the_temporary_folder(newsroom, encoder):
     mboe.Annotator(newsroom).annotate(["Then Anna Berg said so."], "en")
-    # pytest's own folders are closed to other users.
     with tempfile.TemporaryDirectory() as scratch:
         root = Path(scratch)
         for package in (ROOT / "mboe", *ROOT.glob("[!.]*/mboe_*")):
@@ -55,15 +51,12 @@ def test_nothing_need_be_writable_but_the_temporary_folder(newsroom, encoder):
         model.fit(["Japan", "Norton", "Omar Diaz", "Anna Berg"], ["place", "place", "person", "person"]).save("sorts")
         subprocess.run(["chmod", "-R", "a+rX,a-w", root], check=True)
         environment = {"HOME": scratch, "PYTHONPATH": scratch, "MBOE_DATA": str(data), "PATH": os.environ["PATH"]}
-        # Modes do not bind root.
-        user = {"user": NOBODY, "group": NOBODY, "extra_groups": []} if os.getuid() == 0 else {}
+        # Modes bind root only once it has given up the right to override them.
+        bound = ["setpriv", "--bounding-set=-dac_override", "--inh-caps=-dac_override"] if os.getuid() == 0 else []
         try:
-            command = [sys.executable, "-c", USES, scratch]
-            result = subprocess.run(
-                command, env=environment, cwd=root, capture_output=True, text=True, check=False, **user
-            )
-        except PermissionError:
-            pytest.skip("this Python is closed to other users")
+            assert subprocess.run([*bound, "touch", data / "new"], capture_output=True, check=False).returncode == 1
+            command = [*bound, sys.executable, "-c", USES, scratch]
+            result = subprocess.run(command, env=environment, cwd=root, capture_output=True, text=True, check=False)
         finally:
             subprocess.run(["chmod", "-R", "u+w", root], check=True)
     assert result.stdout.splitlines() == ["Omar Diaz", "PER", "2", "LOC"], result.stderr[-3000:]

@@ -89,10 +89,10 @@ def load_sitelinks(
 def _check_nothing_is_lost(home: Path, extras: Extras, force: bool) -> None:
     current = home / publishing.CURRENT
     before = SITELINKS.read(current)["settings"] if current.exists() else {}
-    flags = [f"--labels {lang}" for lang in before.get("labels", ()) if lang not in extras.langs]
-    flags += ["--classes"] if before.get("classes") and not extras.classes else []
-    if flags and not force:
-        raise MboeError(f"The load that this would replace has {' '.join(flags)}. Give that again, or add --force.")
+    lost = [f"--labels for '{lang}'" for lang in before.get("labels", ()) if lang not in extras.langs]
+    lost += ["--classes"] if before.get("classes") and not extras.classes else []
+    if lost and not force:
+        raise MboeError(f"The load that this would replace has {' and '.join(lost)}. Give that again, or add --force.")
 
 
 def _check_shrinking(home: Path, count: int, force: bool) -> None:

@@ -161,10 +161,16 @@ def test_detection_does_not_import_pandas(kb):
 
 
 def test_a_missing_extra_is_named_with_its_install_command():
-    assert (
-        'pip install ".[train]"'
-        in python("import sys, mboe; sys.modules['torch'] = None; mboe.Classifier().fit([], [])").stderr
-    )
+    script = """
+import sys, mboe
+class NoTorch:
+    def find_spec(name, *_):
+        if name == "torch":
+            raise ModuleNotFoundError(name=name)
+sys.meta_path.insert(0, NoTorch)
+mboe.Classifier(recipe="text").fit(["a", "b"], ["x", "y"])
+"""
+    assert 'pip install ".[train]"' in python(script).stderr
 
 
 def test_the_demo_ends_on_japanese_with_its_entities(kb, encoder, tmp_path):
