@@ -174,7 +174,9 @@ def cost(arguments: argparse.Namespace, kb: mboe.KnowledgeBase, work: Path) -> N
         predictor.classify(documents[:2])
         if predictor.embeddings and predictor.embeddings.grows:
             path = shutil.copytree(
-                predictor.embeddings.table.path, work / name, ignore=shutil.ignore_patterns("order.npy")
+                predictor.embeddings.table.path,
+                work / name,
+                ignore=shutil.ignore_patterns("order.npy", "checksums.json"),
             )
             (path / "items.i64").write_bytes(b"")
             predictor.embeddings = Embeddings(predictor.folder, BorrowedTable(path), None)
