@@ -23,6 +23,7 @@ from sklearn.linear_model import LogisticRegression
 
 import mboe
 from mboe_core.languages import wiki_code
+from mboe_core.readers.documents import Document
 from mboe_train.embeddings.borrowed import BorrowedTable
 from mboe_train.embeddings.on_demand import Embeddings
 from mboe_train.model.encoders import Encoder
@@ -105,7 +106,7 @@ def few(arguments: argparse.Namespace, kb: mboe.KnowledgeBase, _: Path) -> None:
             vectors(test["text"]),
             vectors(dev["text"]),
         )
-        documents = mboe.Classifier()._read(test["text"], test["lang"], None)
+        documents = [Document(str(at), *row) for at, row in enumerate(test.select("text", "lang").rows())]
 
         def right_of(
             model: mboe.Classifier, documents: list = documents, tested: np.ndarray = tested, gold: np.ndarray = gold
