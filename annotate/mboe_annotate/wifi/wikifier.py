@@ -59,8 +59,9 @@ class Wikifier:
         if own and found:
             links = with_own_links(self.lexicon, links, own, found)
         if types:
-            links = with_famous_surnames(self.lexicon, types, links, pl.concat(words), least)
-            links = with_short_forms(self.lexicon, links, pl.concat(words))
+            all_words = pl.concat(words)
+            links = with_famous_surnames(self.lexicon, types, links, all_words, least)
+            links = with_short_forms(self.lexicon, links, all_words)
             # What the user blocks does not come back as a short form.
             links = found.without_blocked_names(without_blocked(self.lexicon, links, found)) if found else links
         return only_allowed(as_links(links).sort("doc", "start"), allowed)

@@ -12,7 +12,7 @@ from typing import Any
 
 from mboe_core.errors import MboeError
 from mboe_core.folder import DataFolder
-from mboe_core.languages import AUTO, wiki_code
+from mboe_core.languages import AUTO, named_language, wiki_code
 from mboe_core.progress import warn_once
 from mboe_core.readers.documents import Document
 
@@ -95,8 +95,8 @@ def _choices(folder: DataFolder) -> list[str]:
 def identified(documents: Iterable[Document], folder: DataFolder, lang: object) -> Iterator[Document]:
     """Give a language to the documents whose own is AUTO. If `lang` is one for all of them, warn if it is wrong."""
     choices = cache(lambda: _choices(folder))
-    is_given = isinstance(lang, str) and lang.strip() and lang.strip().lower() != AUTO
-    for document in _checked(documents, wiki_code(str(lang))) if is_given else documents:
+    given = named_language(lang.strip()) if isinstance(lang, str) else None
+    for document in _checked(documents, given) if given else documents:
         if document.lang == AUTO:
             yield replace(document, lang=language_of(document.text, choices()), is_identified=True)
         else:
