@@ -5,6 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import duckdb
 import polars as pl
 
 from mboe_annotate.saved_fits import FORMATS
@@ -31,8 +32,9 @@ def _megabytes(folder: Path) -> float:
 
 def _recorded_megabytes(version: Path, manifest: dict[str, Any], command: str) -> float:
     """The size of a build or a load, with that of its index if it has one."""
-    for path in cut_files(version, manifest):
-        warn(f"{path} is missing or damaged. Run `{command}` again.")
+    if cut := cut_files(version, manifest):
+        in_all = f" ({len(cut):,} files in all)" if len(cut) > 1 else ""
+        warn(f"{cut[0]} is missing or damaged{in_all}. Run `{command}` again.")
     return round(sum(manifest["sizes"].values()) / 1e6 + _megabytes(version / "index"), 1)
 
 
@@ -130,6 +132,6 @@ def inventory(folder: DataFolder, verify: bool = False) -> pl.DataFrame:
         raise folder.nothing_built()
     at = sum(row["kind"] in ("language", "store", "wikidata") for row in rows)
     # Each language that keeps these from being counted has been warned of.
-    with suppress(MboeError, KeyError):
+    with suppress(MboeError, KeyError, duckdb.IOException, duckdb.InvalidInputException):
         rows[at:at] = [{"kind": "language links", **pair} for pair in language_links(folder)]
     return pl.DataFrame(rows, infer_schema_length=None)

@@ -206,6 +206,16 @@ def test_info_names_a_damaged_store(tmp_path):
     assert "store.lmdb is missing or damaged" in wikis.run("info", "--data", kb.path).stderr
 
 
+@pytest.mark.parametrize("damage", [Path.unlink, lambda path: path.write_bytes(b"cut")], ids=["deleted", "cut"])
+def test_info_lists_languages_whose_tables_are_lost_and_warns_once_for_each(tmp_path, capsys, damage):
+    for lang in ("en", "fr"):
+        kb = wikis.build(tmp_path, {"A": "a"}, lang=lang)
+    for path in kb.path.glob("builds/fr/current/tables/*/*.parquet"):
+        damage(path)
+    assert kb.info()["name"].to_list() == ["en", "fr"]
+    assert capsys.readouterr().err.count("is missing or damaged") == 1
+
+
 def test_the_version_is_shown():
     assert CliRunner().invoke(app, ["--version"]).stdout == f"mboe {version('mboe')}\n"
 
