@@ -12,7 +12,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
 from mboe_core.folder import DataFolder
 from mboe_core.mapped import Array
-from mboe_core.progress import progress, say
+from mboe_core.progress import say
 from mboe_core.readers.batches import in_batches
 from mboe_core.readers.documents import Label
 from mboe_train.embeddings.words import WordVectors, aligned
@@ -102,10 +102,9 @@ def multicca_scores(folder: DataFolder, task: Task, seeds: Iterable[int]) -> lis
     train, dev = Read.of(source, task.train), Read.of(source, task.dev)
     models = {}
     for seed in seeds:
-        with progress(f"training multicca with seed {seed}", None, "runs"):
-            models[seed] = max(
-                (_train(labels, train, dev, seed, rate) for rate in LEARNING_RATES), key=lambda run: run[0]
-            )
+        say(f"Training multicca with seed {seed}.")
+        runs = [_train(labels, train, dev, seed, rate) for rate in LEARNING_RATES]
+        models[seed] = max(runs, key=lambda run: run[0])
     rows: dict[int, list[dict[str, Any]]] = {seed: [] for seed in models}
     for (name, lang), split in task.scored().items():
         words, note = source if lang == task.lang else None, None
