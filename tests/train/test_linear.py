@@ -84,6 +84,7 @@ def test_labels_alone_give_a_saved_model(towns, encoder, tmp_path, name, content
         ({}, "either a task"),
         ({"labels": "one"}, "needs two or more"),
         ({"labels": "a,b, a"}, "given twice"),
+        ({"labels": ["```text", "a", "b", "```"]}, "fence of a Markdown block"),
         ({"labels": "lost.csv"}, "does not exist"),
         ({"labels": ["a", "b"], "recipes": ["paper"]}, "leave out"),
     ],

@@ -78,6 +78,8 @@ def without_examples(labels: Labels, layout: Layout, test_files: Sequence[str]) 
         pairs = [(as_text(label), "") for label in (labels.split(",") if isinstance(labels, str) else labels)]
     descriptions: dict[str, str] = {}
     for label, text in ((label.strip(), text.strip()) for label, text in pairs if label.strip()):
+        if label.startswith("```"):
+            raise MboeError(f"{label!r} is the fence of a Markdown block, and no label. Remove those lines.")
         if label in descriptions:
             raise MboeError(f"The label {label!r} is given twice. Give each once.")
         descriptions[label] = f"{label}: {text}" if text else ""
