@@ -22,6 +22,7 @@ import torch
 from sklearn.linear_model import LogisticRegression
 
 import mboe
+from mboe_core.folder import DataFolder
 from mboe_core.languages import wiki_code
 from mboe_core.readers.documents import Document
 from mboe_train.embeddings.borrowed import BorrowedTable
@@ -130,35 +131,37 @@ def few(arguments: argparse.Namespace, kb: mboe.KnowledgeBase, _: Path) -> None:
         show(f"{task}, quick on {SHOTS}", np.mean(ours, 0), test)
 
 
+def _resampled_f1(model: mboe.Classifier, tested: list[Document], drawn: np.ndarray) -> np.ndarray:
+    """Micro-F1 on the talks as they are, then on each draw from them."""
+    predicted = model.predict([talk.text for talk in tested], tested[0].lang)
+    counts = np.array([overlap(talk.label, own) for talk, own in zip(tested, predicted, strict=True)])
+    sums = np.vstack([counts.sum(0), counts[drawn].sum(1)])
+    return 200 * sums[:, 0] / sums[:, 1]
+
+
 def talks(arguments: argparse.Namespace, kb: mboe.KnowledgeBase, _: Path) -> None:
-    """Micro-F1 with its 95% interval by the bootstrap over talks, and the gain over the first model."""
+    """Micro-F1 with its 95% interval by the bootstrap over talks, and the gain over the first model.
+
+    A name with no model of its own stands for the mean of NAME-seed0 and its fellows.
+    """
     tests, random = read_ted(arguments.sets / "ted", "en").tests, np.random.default_rng(0)
-    draws = {
-        lang: random.integers(len(tests["test", lang]), size=(RESAMPLES, len(tests["test", lang])))
-        for lang in ("fr", "ja")
-    }
-    first = None
+    tested = {lang: tests["test", lang] for lang in ("fr", "ja")}
+    draws = {lang: random.integers(len(own), size=(RESAMPLES, len(own))) for lang, own in tested.items()}
+    first, saved = None, kb.path / "models"
     for name in arguments.model:
-        model, scores = mboe.Classifier.load(name, kb), {}
-        for lang, drawn in draws.items():
-            predicted = model.predict([talk.text for talk in tests["test", lang]], lang)
-            counts = np.array(
-                [overlap(talk.label, own) for talk, own in zip(tests["test", lang], predicted, strict=True)]
-            )
-            sums = np.vstack([counts.sum(0), counts[drawn].sum(1)])
-            scores[lang] = 200 * sums[:, 0] / sums[:, 1]
+        paths = [saved / name] if (saved / name).exists() else sorted(saved.glob(f"{name}-seed*"))
+        models = [mboe.Classifier.load(path.name, kb) for path in paths]
+        scores = {
+            lang: np.mean([_resampled_f1(model, tested[lang], draws[lang]) for model in models], 0) for lang in tested
+        }
         scores["average"] = (scores["fr"] + scores["ja"]) / 2
         first = scores["average"] if first is None else first
         scores["gain"] = scores["average"] - first
-        print(
-            name,
-            *(
-                f"{key} {own[0]:.1f} ({np.percentile(own[1:], 2.5):.1f} to {np.percentile(own[1:], 97.5):.1f})"
-                for key, own in scores.items()
-            ),
-            sep="; ",
-            flush=True,
+        intervals = (
+            f"{key} {own[0]:.1f} ({np.percentile(own[1:], 2.5):.1f} to {np.percentile(own[1:], 97.5):.1f})"
+            for key, own in scores.items()
         )
+        print(name, f"{len(models)} seeds", *intervals, sep="; ", flush=True)
 
 
 def cost(arguments: argparse.Namespace, kb: mboe.KnowledgeBase, work: Path) -> None:
@@ -199,7 +202,7 @@ def entity_branch(predictor, documents: list) -> None:
 
 
 def built(kb: mboe.KnowledgeBase) -> list[str]:
-    return kb.info().filter(kind="language")["name"].to_list()
+    return DataFolder.at(kb).languages()
 
 
 if __name__ == "__main__":
