@@ -8,8 +8,8 @@ from mboe_train.model.predictor import Predictor
 from mboe_train.tasks.task import Task
 from mboe_train.training.trainer import MIN_STEPS
 
-# A development loss that fell by more than this share in the last epoch would go on falling.
-STILL_FALLING = 0.05
+# Training would go on gaining if, in the last epoch, the development loss fell by this share or the score rose by this.
+STILL_FALLING, STILL_RISING = 0.05, 0.01
 # A class is seldom predicted if it has fewer examples than this, and the largest has many times as many.
 FEW_EXAMPLES, MANY_TIMES = 5, 10
 
@@ -18,8 +18,12 @@ def _of_stopping(predictor: Predictor) -> list[str]:
     record, history = predictor.record, predictor.record.get("history")
     if not history or len(history) < predictor.settings.epochs or record["best_epoch"] < len(history):
         return []
-    is_falling = len(history) == 1 or history[-1]["dev_loss"] < (1 - STILL_FALLING) * history[-2]["dev_loss"]
-    if record["dev_score"] == 1 or not (is_falling or record["steps"] < MIN_STEPS):
+    is_improving = (
+        len(history) == 1
+        or history[-1]["dev_loss"] < (1 - STILL_FALLING) * history[-2]["dev_loss"]
+        or history[-1]["dev_score"] > history[-2]["dev_score"] + STILL_RISING
+    )
+    if record["dev_score"] == 1 or not (is_improving or record["steps"] < MIN_STEPS):
         return []
     return [
         f"Training stopped after {record['steps']:,} steps, while it was still improving. "
