@@ -1,9 +1,10 @@
 """What the entity branch costs, and whether a GPU agrees with the CPU. It needs no download and no data.
 
-python -m benchmarks.training [--device cuda] [--batch-size 32] [--tokens 512] [--steps 10]
+python -m benchmarks.training [--device cuda] [--batch-size 32] [--tokens 512] [--steps 10] [--varied]
 
 The encoder has XLM-R's size and random weights. The wiki is made up, with about 100 candidates in 512 tokens, as in
 the paper's Table 7. Times include tokenising and detection. They are CPU seconds, or on a GPU seconds on the clock.
+With --varied, each batch is a little shorter than the last, so that no shape of batch comes twice.
 """
 
 import argparse
@@ -13,6 +14,7 @@ import time
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -61,13 +63,20 @@ def seconds(work: Callable[[], object], device: torch.device) -> float:
     return clock() - began
 
 
-def timers(predictor: NeuralPredictor, documents: list[Document]) -> dict[str, Callable[[], object]]:
-    examples = predictor.reader.examples(documents)
-    trainer = Trainer(predictor, examples, accelerator_for(predictor.device))
-    return {
-        "training step": lambda: (predictor.reader.examples(documents), trainer.step(range(len(examples)))),
-        "prediction": lambda: predictor.classify(documents),
-    }
+def shortened(documents: list[Document], words: int) -> list[Document]:
+    return [replace(document, text=document.text.rsplit(" ", words)[0]) for document in documents]
+
+
+def timers(predictor: NeuralPredictor, batches: list[list[Document]]) -> dict[str, Callable[[int], object]]:
+    """Each takes the number of a batch."""
+    examples = [example for batch in batches for example in predictor.reader.examples(batch)]
+    trainer, size = Trainer(predictor, examples, accelerator_for(predictor.device)), len(batches[0])
+
+    def step(number: int) -> None:
+        predictor.reader.examples(batches[number])
+        trainer.step(range(number * size, (number + 1) * size))
+
+    return {"training step": step, "prediction": lambda number: predictor.classify(batches[number])}
 
 
 def compare_devices(predictor: NeuralPredictor, documents: list[Document]) -> None:
@@ -80,23 +89,27 @@ def compare_devices(predictor: NeuralPredictor, documents: list[Document]) -> No
         raise SystemExit(f"That is more than {MAX_DIFFERENCE}.")
 
 
-def main(stack: ExitStack, device: torch.device, batch_size: int, tokens: int, steps: int) -> None:
+def main(stack: ExitStack, device: torch.device, batch_size: int, tokens: int, steps: int, varied: bool) -> None:
     work = Path(stack.enter_context(tempfile.TemporaryDirectory()))
     write_encoder(work / "encoder")
     titles = [f"W{number}" for number in range(ENTITIES)]
     kb = wikis.build(work, dict.fromkeys(titles, ""), {title: f"Q{at}" for at, title in enumerate(titles, 1)})
     task, works = made_up_task(tokens), {}
     documents = list(task.train)[:batch_size]
-    for recipe in dict.fromkeys(["text", "paper", Settings.recipe]):
+    for number, recipe in enumerate(["text", "paper"]):
         settings = Settings(str(work / "encoder"), recipe=recipe, embeddings="random", batch_size=batch_size)
         predictor, _ = untrained(DataFolder.at(kb), task, task.label_set(), settings, device)
         if device.type != "cpu":
             compare_devices(predictor, documents[:4])
         stack.enter_context(only_tokens(predictor.encoder.network, range(WORDS + 5)))
-        works[recipe] = timers(predictor, documents)
+        cuts = range(number, 2 * (steps + 1), 2) if varied else [0] * (steps + 1)
+        works[recipe] = timers(predictor, [shortened(documents, words) for words in cuts])
     for name in ("training step", "prediction"):
         # The recipes take turns, so that each ratio is of neighbours in time. The first round warms up.
-        rounds = [{recipe: seconds(own[name], device) for recipe, own in works.items()} for _ in range(steps + 1)]
+        rounds = [
+            {recipe: seconds(partial(own[name], at), device) for recipe, own in works.items()}
+            for at in range(steps + 1)
+        ]
         for recipe in works:
             each = statistics.median(times[recipe] for times in rounds[1:])
             ratio = statistics.median(times[recipe] / times["text"] for times in rounds[1:])
@@ -109,6 +122,7 @@ if __name__ == "__main__":
     parser.add_argument("--batch-size", type=int, default=32)
     parser.add_argument("--tokens", type=int, default=512)
     parser.add_argument("--steps", type=int, default=10)
+    parser.add_argument("--varied", action="store_true")
     arguments = parser.parse_args()
     with ExitStack() as cleanup:
-        main(cleanup, choose_device(arguments.device), arguments.batch_size, arguments.tokens, arguments.steps)
+        main(cleanup, **vars(arguments) | {"device": choose_device(arguments.device)})
