@@ -147,10 +147,10 @@ def talks(arguments: argparse.Namespace, kb: mboe.KnowledgeBase, _: Path) -> Non
     tests, random = read_ted(arguments.sets / "ted", "en").tests, np.random.default_rng(0)
     tested = {lang: tests["test", lang] for lang in ("fr", "ja")}
     draws = {lang: random.integers(len(own), size=(RESAMPLES, len(own))) for lang, own in tested.items()}
-    first, saved = None, kb.path / "models"
+    first, saved = None, DataFolder.at(kb).names("models")
     for name in arguments.model:
-        paths = [saved / name] if (saved / name).exists() else sorted(saved.glob(f"{name}-seed*"))
-        models = [mboe.Classifier.load(path.name, kb) for path in paths]
+        seeds = [] if name in saved else [own for own in saved if own.startswith(f"{name}-seed")]
+        models = [mboe.Classifier.load(own, kb) for own in seeds or [name]]
         scores = {
             lang: np.mean([_resampled_f1(model, tested[lang], draws[lang]) for model in models], 0) for lang in tested
         }

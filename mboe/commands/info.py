@@ -1,7 +1,6 @@
 """What a data folder holds."""
 
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -131,7 +130,8 @@ def inventory(folder: DataFolder, verify: bool = False) -> pl.DataFrame:
     if not (rows := list(_rows(folder, verify))):
         raise folder.nothing_built()
     at = sum(row["kind"] in ("language", "store", "wikidata") for row in rows)
-    # Each language that keeps these from being counted has been warned of.
-    with suppress(MboeError, KeyError, duckdb.IOException, duckdb.InvalidInputException):
+    try:
         rows[at:at] = [{"kind": "language links", **pair} for pair in language_links(folder)]
+    except (MboeError, KeyError, duckdb.Error):
+        warn("The language links are not counted, as a build cannot be read. `mboe info --verify` says which.")
     return pl.DataFrame(rows, infer_schema_length=None)

@@ -1,6 +1,7 @@
 """The demo: each step is a command that a user could type."""
 
 import shlex
+from importlib import import_module
 from pathlib import Path
 
 import polars as pl
@@ -8,6 +9,7 @@ import polars as pl
 import mboe
 from mboe.cli.output import emit
 from mboe.demo.mirror import LANGS, write_mirror
+from mboe_core.errors import needs_extra
 from mboe_core.readers.documents import Layout, read_table
 from mboe_train.model.settings import MINILM
 
@@ -25,7 +27,8 @@ def _step(title: str, *command: object, piped: str = "") -> None:
 
 
 def run_demo(data: Path, encoder: str | None) -> None:
-    classifier = mboe.Classifier  # A missing extra is reported before the work begins.
+    with needs_extra("train"):  # Reported now, and not after three steps.
+        import_module("mboe_train.experiments.grid")
     encoder, mirror = encoder or MINILM, data / "mirror"
     train, test = (Path(__file__).with_name(name) for name in ("train.tsv", "test.tsv"))
     write_mirror(mirror)
@@ -48,7 +51,7 @@ def run_demo(data: Path, encoder: str | None) -> None:
 
     texts = [document.text for document in read_table(test, Layout(), labelled=False) if document.lang == "ja"]
     _step("5. Classify Japanese with that model.", "predict", "demo", "--lang", "ja", "--explain", piped=texts[0])
-    explained = classifier.load("demo", kb).explain(texts, "ja", top=3)
+    explained = mboe.Classifier.load("demo", kb).explain(texts, "ja", top=3)
     entities = [
         "\n".join(f"{entity['title']} ({entity['qid']}) {entity['attention']:.0%}" for entity in row)
         for row in explained["entities"].to_list()

@@ -16,6 +16,7 @@ from mboe import MboeError
 from mboe_core import artifacts
 from mboe_core.artifacts import replacing
 from mboe_core.checksums import CHECKSUMS
+from mboe_dictionaries.entities.language_links import RECORD
 from tests import wikis
 
 TEXTS = ["Then Omar Diaz said so.", "She lives in Norton now.", "Then Anna Berg said so.", "She lives in Ashford now."]
@@ -96,6 +97,15 @@ def test_info_lists_the_rest_beside_a_manifest_that_is_cut_off(data, pattern):
     rows = mboe.KnowledgeBase(data).info()
     assert rows["note"].str.contains("is damaged").sum() == 1
     assert len(rows.filter(kind="annotator")) >= 7
+
+
+def test_info_says_that_it_cannot_count_the_links_of_a_damaged_table(data, capsys):
+    (data / "builds" / RECORD).unlink(missing_ok=True)
+    spoil(next(data.glob("builds/fr/current/tables/langlinks/*.parquet")))
+    kb = mboe.KnowledgeBase(data)
+    assert "fr" in kb.info().filter(kind="language")["name"]
+    assert "language links are not counted" in capsys.readouterr().err
+    assert kb.info(verify=True).filter(kind="language", name="fr")["files"].item() == "damaged"
 
 
 def test_weights_follow_the_umask(data, tmp_path):

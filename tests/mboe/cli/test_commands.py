@@ -173,6 +173,12 @@ mboe.Classifier(recipe="text").fit(["a", "b"], ["x", "y"])
     assert 'pip install ".[train]"' in python(script).stderr
 
 
+def test_the_demo_names_a_missing_extra_before_its_first_step(tmp_path):
+    script = f"import sys; sys.modules['torch'] = None; from mboe.cli import app; app(['demo', '--data', '{tmp_path}'])"
+    assert 'pip install ".[train]"' in python(script).stderr
+    assert not list(tmp_path.iterdir())
+
+
 def test_the_demo_ends_on_japanese_with_its_entities(kb, encoder, tmp_path):
     result = CliRunner().invoke(app, ["demo", "--encoder", encoder, "--data", str(tmp_path)], catch_exceptions=False)
     assert "火星 (Q111)" in result.stdout.partition("5. Classify")[2]
