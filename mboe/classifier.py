@@ -26,6 +26,7 @@ from mboe_train.model.predictor import Predictor
 from mboe_train.model.settings import Settings
 from mboe_train.saved import pickling, saving
 from mboe_train.saved.locating import locate
+from mboe_train.tasks.labelled import is_matrix, warn_of_labels
 from mboe_train.tasks.task import Task, hold_out
 
 Entities = Iterable[Iterable[str] | None] | None
@@ -96,6 +97,7 @@ class Classifier(TakesText, ClassifierMixin, BaseEstimator):  # type: ignore[mis
         settings = Settings(**{field.name: plain(getattr(self, field.name)) for field in fields(Settings)})
         lang = wiki_code(lang or self.lang)
         train = _documents(texts, lang, entities, labels)
+        warn_of_labels([document.label for document in train])
         train, held = (train, _documents(dev[0], lang, None, dev[1])) if dev else hold_out(train)
         folder = DataFolder.at(self.kb)
         task = Task("this data", lang, train, held, is_held_out=not dev, names=OwnNames.read(self.names))
@@ -197,8 +199,11 @@ def _documents(
 ) -> list[Document]:
     documents = as_documents(texts, lang, folder)
     if labels is not None:
-        if _is_indicator_matrix(given := one_each(labels, "labels", len(documents))):
-            raise MboeError("The labels are a matrix of 0 and 1. Give each text the list of the labels that it has.")
+        if is_matrix(given := one_each(labels, "labels", len(documents))):
+            raise MboeError(
+                "The labels are a matrix of 0 and 1, or of other values for each class. "
+                "Give each text the list of the labels that it has."
+            )
         for position, label in enumerate(given):
             if not isinstance(label, str | int | float | list) or label != label:
                 raise MboeError(f"Label {position} is {label!r:.60}. Give text, a number or a list, or remove the row.")
@@ -208,9 +213,3 @@ def _documents(
         qids = (None if row is None else checked_entities(listed(row, "QIDs"), "entities") for row in rows)
         documents = [replace(document, entities=row) for document, row in zip(documents, qids, strict=True)]
     return documents
-
-
-def _is_indicator_matrix(labels: list[Any]) -> bool:
-    if not labels or not all(isinstance(row, list) and len(row) == len(labels[0]) > 1 for row in labels):
-        return False
-    return all(value in (0, 1) for row in labels for value in row)

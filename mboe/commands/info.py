@@ -86,6 +86,7 @@ def _model(path: Path) -> Row:
         "encoder": settings.text_encoder,
         "embeddings": embeddings,
         "megabytes": _megabytes(path),
+        "note": f"adapted to {', '.join(manifest['adapted'])}" if manifest.get("adapted") else None,
     }
 
 

@@ -1,3 +1,6 @@
+from functools import partial
+
+import polars as pl
 import pytest
 
 import mboe
@@ -31,6 +34,17 @@ def test_a_model_learns_a_languages_words_from_its_wiki(gaelic, encoder, tmp_pat
     assert adapted.predict_proba(texts, "en") == pytest.approx(model.predict_proba(texts, "en"), abs=0.01)
     assert model.adapt("gd").predict_proba(texts, "gd") == pytest.approx(adapted.predict_proba(texts, "gd"), abs=0.01)
     assert "adapted from Wikipedia to: gd" in (path / "README.md").read_text()
+    assert gaelic.info().filter(kind="model", name=recipe)["note"].item() == "adapted to gd"
+
+
+def test_training_again_says_that_its_scores_leave_out_the_adapting(gaelic, encoder, tmp_path, capsys):
+    texts, labels = made.examples("en", 110)
+    pl.DataFrame({"text": texts, "label": labels}).write_csv(file := tmp_path / "again.csv")
+    train = partial(mboe.train, file, data=gaelic, lang="en", encoder=encoder, recipes=["entities"], name="again")
+    before = train()
+    mboe.adapt("again", "gd", data=gaelic)
+    assert train().equals(before)
+    assert "leave out its adapting to gd" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(

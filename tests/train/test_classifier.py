@@ -160,6 +160,14 @@ def test_windows_let_the_encoder_read_on_and_a_cut_is_told(towns, encoder, capsy
     assert "no better on the development data than always answering" in told
 
 
+@pytest.mark.parametrize(("told_apart", "warns"), [(2, True), (8, False)])
+def test_a_high_score_that_one_class_explains_is_told(towns, encoder, capsys, told_apart, warns):
+    texts, labels = ["aaa"] * (50 - told_apart) + ["bbb"] * told_apart, ["common"] * 40 + ["rare"] * 10
+    model = Classifier(towns, sentence_encoder=encoder, recipe="quick-text").fit(texts, labels)
+    assert model.score(texts, labels) == pytest.approx((40 + told_apart) / 50)
+    assert ("little better on the development data" in capsys.readouterr().err) == warns
+
+
 def test_stopping_before_learning_is_told_and_kept_in_the_card(towns, encoder, capsys):
     model = Classifier(towns, encoder=encoder, recipe="text", epochs=1).fit(*examples("en", 70))
     assert "stopped after 4 steps" in capsys.readouterr().err

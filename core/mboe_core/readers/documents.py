@@ -146,11 +146,9 @@ def _language(given: Any, layout: Layout, where: object) -> str:
         raise MboeError(f"{where}: {error}") from None
 
 
-def existing(path: Path) -> Path:
+def existing(path: Path, fix: str = "Check the path.") -> Path:
     if not path.exists():
-        raise MboeError(
-            f"{str(path)[:200]} does not exist. Give a file or a folder; text itself goes to standard input."
-        )
+        raise MboeError(f"{str(path)[:200]} does not exist. {fix}")
     return path
 
 
@@ -229,7 +227,9 @@ def read_documents(path: Path | None, layout: Layout) -> Iterator[Document]:
     if path is None and (layout.keep or not layout.lang) and not os.isatty(0):
         yield from from_records(json_lines(None, layout.encoding, column_name(layout.text_column)), layout, False)
         return
-    if path is not None and not existing(path).is_dir() and path.suffix.lower() in (*READERS, *_NOT_TEXT):
+    if path is not None:
+        existing(path, "Give a file or a folder; text itself goes to standard input.")
+    if path is not None and not path.is_dir() and path.suffix.lower() in (*READERS, *_NOT_TEXT):
         yield from read_table(path, layout, labelled=False)
         return
     if layout.keep:

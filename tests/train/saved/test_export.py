@@ -41,7 +41,7 @@ def test_an_export_predicts_alone_and_is_never_written_to(exported, capsys, monk
     np.testing.assert_allclose(model.predict_proba(NAMES["ja"], "ja"), expected, atol=1e-3)
     np.testing.assert_allclose(pickle.loads(pickle.dumps(model)).predict_proba(NAMES["ja"], "ja"), expected, atol=1e-3)
     model.predict(["atown"])
-    assert "export with `lang='en'`" in capsys.readouterr().err
+    assert "include en when you export" in capsys.readouterr().err
     assert files(folder) == before
     assert 'language: ["ja"]' in (folder / "README.md").read_text()
 

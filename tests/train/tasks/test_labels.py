@@ -1,10 +1,11 @@
+import json
 from collections import Counter
 
 import pytest
 
-from mboe import MboeError
+from mboe import Classifier, MboeError
 from mboe_core.readers.documents import Document, Layout
-from mboe_train.tasks.labelled import read_labelled
+from mboe_train.tasks.labelled import is_matrix, read_labelled
 from mboe_train.tasks.task import hold_out
 
 
@@ -33,6 +34,36 @@ def test_labels_are_read_as_other_libraries_write_them(tmp_path, name, text, exp
 def test_what_is_no_class_is_refused_with_its_cause(tmp_path, mark):
     with pytest.raises(MboeError, match=r"missing label|fastText"):
         read(tmp_path, "a.csv", f"text,label\na,0\nb,2\nc,{mark}")
+
+
+@pytest.mark.parametrize("odd", ["[0, 1, -1]", "[0.1, 0.9, 0]", "[0, null, 1]", "[0, 2, 0]", "[0, 1]"])
+def test_the_values_of_a_matrix_never_become_classes(tmp_path, odd):
+    with pytest.raises(MboeError, match="each of 3 classes, and document 2 has"):
+        read(tmp_path, "a.csv", f'text,labels\na,"[1, 0, 0]"\nb,"[0, 0, 1]"\nc,"{odd}"')
+    assert is_matrix([[1, 0, 0], [0, 0, 1], json.loads(odd)])
+
+
+@pytest.mark.parametrize(
+    "labels", [[[0, 1], [1, 2]], [[0], [1]], [[0, 1], [1]], [[3, 3], [1, 2, 2]], [["a", "a"]], [[]]]
+)
+def test_lists_of_classes_are_no_matrix(labels):
+    assert not is_matrix(labels)
+
+
+@pytest.mark.parametrize(("others", "warns"), [("x", True), ("-1", True), ("1", False), ("0", False)])
+def test_minus_one_with_no_other_number_gets_a_warning(tmp_path, capsys, others, warns):
+    read(tmp_path, "a.csv", f"text,label\na,{others}\nb,-1")
+    assert ("marks a missing label" in capsys.readouterr().err) == warns
+
+
+@pytest.mark.parametrize(
+    ("labels", "doubt"),
+    [([0, 2, -1], "missing label"), ([[0], [1, -100]], "missing label"), (["sports", "Sports "], "spell them alike")],
+)
+def test_labels_from_python_are_kept_and_get_the_same_doubts(towns, encoder, capsys, labels, doubt):
+    model = Classifier(towns, encoder=encoder, recipe="quick-text").fit(["a"] * 2 * len(labels), labels * 2)
+    assert doubt in capsys.readouterr().err
+    assert len(model.classes_) == (2 if doubt == "spell them alike" else 3)
 
 
 def test_an_empty_cell_of_entities_means_the_same_in_any_format(tmp_path):

@@ -90,6 +90,8 @@ class Run:
     def reuse(self, device: torch.device) -> None:
         """Score again only if the test sets or their dictionaries have changed."""
         say(f"{self.path} is already trained, on the same data with the same settings.")
+        if adapted := saving.MODEL.read(self.path).get("adapted"):
+            say(f"These scores leave out its adapting to {', '.join(adapted)}. `mboe evaluate` counts that too.")
         if self.record().get("scoring_identity") != self.scoring_identity:
             self._score(saving.load(self.path, self.folder, device), device)
 

@@ -51,7 +51,7 @@ class Detector:
         causes = {}
         for lang in sorted(langs):
             if (dictionary := self.dictionary(lang)) is None:
-                fix = f"export with --lang {lang}" if self.folder.is_export else f"run `mboe build {lang}`"
+                fix = f"include {lang} when you export" if self.folder.is_export else f"run `mboe build {lang}`"
                 causes[lang] = f"no dictionary; {fix}"
             elif not dictionary.has_items:
                 causes[lang] = "its dictionary has no QIDs; run `mboe wikidata`"

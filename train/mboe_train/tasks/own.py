@@ -85,7 +85,7 @@ def without_examples(labels: Labels, layout: Layout, test_files: Sequence[str]) 
         descriptions[label] = f"{label}: {text}" if text else ""
     if len(descriptions) < 2:
         raise MboeError(
-            f"{labels!r:.200} has {len(descriptions)} labels, and a classifier needs two or more. "
+            f"{labels!r:.200} has {'one' if descriptions else 'no'} label, and a classifier needs two or more. "
             "Write them as sports,politics, or name a file with a `label` column."
         )
     layout = replace(layout, lang=wiki_code(layout.lang or "en"))

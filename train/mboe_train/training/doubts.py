@@ -12,6 +12,8 @@ from mboe_train.training.trainer import MIN_STEPS
 STILL_FALLING, STILL_RISING = 0.05, 0.01
 # A class is seldom predicted if it has fewer examples than this, and the largest has many times as many.
 FEW_EXAMPLES, MANY_TIMES = 5, 10
+# Where one class has more than this share, a high score says little unless the model gets half of the rest right.
+DOMINANT = 0.75
 
 
 def _of_stopping(predictor: Predictor) -> list[str]:
@@ -57,11 +59,12 @@ def _of_majority(task: Task, predictor: Predictor) -> list[str]:
         return []
     name = counts.most_common(1)[0][0]
     always = score(gold, [name] * len(gold))
-    if predictor.record["dev_score"] > always:
+    gain = predictor.record["dev_score"] - always
+    if gain > ((1 - always) / 2 if always > DOMINANT else 0):
         return []
     return [
-        f"The model does no better on the development data than always answering {name!r}, which scores "
-        f"{100 * always:.1f}. Check the labels, or add examples of the rarer classes."
+        f"The model does {'little' if gain > 0 else 'no'} better on the development data than always answering "
+        f"{name!r}, which scores {100 * always:.1f}. Check the labels, or add examples of the rarer classes."
     ]
 
 
