@@ -97,7 +97,7 @@ class Classifier(TakesText, ClassifierMixin, BaseEstimator):  # type: ignore[mis
         settings = Settings(**{field.name: plain(getattr(self, field.name)) for field in fields(Settings)})
         lang = wiki_code(lang or self.lang)
         train = _documents(texts, lang, entities, labels)
-        warn_of_labels([document.label for document in train])
+        warn_of_labels(train)
         train, held = (train, _documents(dev[0], lang, None, dev[1])) if dev else hold_out(train)
         folder = DataFolder.at(self.kb)
         task = Task("this data", lang, train, held, is_held_out=not dev, names=OwnNames.read(self.names))

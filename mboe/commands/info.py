@@ -133,6 +133,6 @@ def inventory(folder: DataFolder, verify: bool = False) -> pl.DataFrame:
     at = sum(row["kind"] in ("language", "store", "wikidata") for row in rows)
     try:
         rows[at:at] = [{"kind": "language links", **pair} for pair in language_links(folder)]
-    except (MboeError, KeyError, duckdb.Error):
+    except (MboeError, KeyError, duckdb.IOException, duckdb.InvalidInputException):
         warn("The language links are not counted, as a build cannot be read. `mboe info --verify` says which.")
     return pl.DataFrame(rows, infer_schema_length=None)

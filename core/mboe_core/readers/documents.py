@@ -229,9 +229,9 @@ def read_documents(path: Path | None, layout: Layout) -> Iterator[Document]:
         return
     if path is not None:
         existing(path, "Give a file or a folder; text itself goes to standard input.")
-    if path is not None and not path.is_dir() and path.suffix.lower() in (*READERS, *_NOT_TEXT):
-        yield from read_table(path, layout, labelled=False)
-        return
+        if not path.is_dir() and path.suffix.lower() in (*READERS, *_NOT_TEXT):
+            yield from read_table(path, layout, labelled=False)
+            return
     if layout.keep:
         raise MboeError(f"{path or 'The input'} is plain text, so it has no column '{layout.keep[0]}'. Give a table.")
     lang = _language(None, layout, path or "Standard input")

@@ -54,10 +54,9 @@ def _check_marks(documents: list[Document], path: Path) -> None:
         warn(f"{path}: the label {_may_be_missing(name)}")
 
 
-def warn_of_labels(labels: Sequence[Label]) -> None:
+def warn_of_labels(documents: list[Document]) -> None:
     """Labels from Python are kept as they are given, since predictions must equal them."""
-    rows = (label if isinstance(label, list) else [label] for label in labels)
-    names = list(dict.fromkeys(as_text(name) for row in rows for name in row))
+    names = list(dict.fromkeys(as_text(name) for document in documents for name in _names(document)))
     marks = [f"The label {_may_be_missing(name)}" for name in _marks_of_missing(names)]
     for doubt in islice(chain(marks, _doubts(names)), MAX_WARNINGS):
         warn(doubt)
