@@ -16,6 +16,7 @@ from mboe_core.checksums import changed_files
 from mboe_core.errors import MboeError
 from mboe_core.folder import DataFolder
 from mboe_core.machine import physical_memory, refuse_if_forked, worker_count
+from mboe_core.progress import say, warn
 
 BUILD = Format("build", 2)
 SITELINKS = Format("sitelinks", 1)
@@ -63,7 +64,7 @@ def every_language(table: Path) -> str:
         # Hive partitioning makes a column of every `name=value` in the path, even above the data folder.
         return f"select parse_path(filename)[-2][6:] as lang, * from {parquet(table, 'lang=*/*.parquet')}"
     files = literal(f"{glob.escape(str(table))}/*/*.parquet")
-    source = f"read_parquet({files}, hive_partitioning = true, hive_types = {{'lang': varchar}})"
+    source = f"read_parquet({files}, hive_partitioning = true, hive_types_autocast = false)"
     return f"select lang, * exclude (lang) from {source}"
 
 
@@ -97,6 +98,37 @@ def write_catalog(folder: DataFolder) -> None:
         with duckdb.connect(Path(scratch, "catalog.duckdb"), config=config) as connection:
             create_views(connection, folder)
         shutil.copyfile(Path(scratch, "catalog.duckdb"), draft)
+
+
+def catalog_fault(folder: DataFolder) -> str | None:
+    """What is wrong with the folder's catalog, if it has one. Its views hold absolute paths, which a copy keeps."""
+    if not folder.catalog.is_file():
+        return None
+    try:
+        # A copy can be read while a user's own DuckDB has the file locked.
+        with tempfile.TemporaryDirectory() as scratch:
+            copy = shutil.copyfile(folder.catalog, Path(scratch, "catalog.duckdb"))
+            with duckdb.connect(copy, read_only=True, config={"threads": 1}) as connection:
+                views = connection.sql("select sql from duckdb_views() where not internal").fetchall()
+    except (duckdb.Error, OSError):
+        return "cannot be read"
+    own = literal(glob.escape(f"{folder.root}/tables/")).removesuffix("'")
+    ours = [sql for (sql,) in views if "/tables/" in sql]
+    if any(own not in sql for sql in ours):
+        return "reads the tables of the folder that it was copied or moved from"
+    return "has views in a syntax that DuckDB has deprecated" if any("struct_pack" in sql for sql in ours) else None
+
+
+def mend_catalog(folder: DataFolder) -> None:
+    """For every command that writes to a data folder. None of them needs the catalog, so none fails over it."""
+    if not os.access(folder.root, os.W_OK) or not (fault := catalog_fault(folder)):
+        return
+    try:
+        write_catalog(folder)
+    except (MboeError, OSError) as error:
+        warn(f"{folder.catalog} {fault}, and could not be written again: {error}")
+    else:
+        say(f"{folder.catalog} was written again, for the tables of this folder.")
 
 
 @contextmanager

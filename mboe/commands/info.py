@@ -9,7 +9,7 @@ import polars as pl
 
 from mboe_annotate.saved_fits import FORMATS
 from mboe_core.artifacts import MANIFEST, TooNewError
-from mboe_core.catalog import BUILD, RULES, SITELINKS, cut_files
+from mboe_core.catalog import BUILD, RULES, SITELINKS, catalog_fault, cut_files
 from mboe_core.checksums import changed_files, has_checksums
 from mboe_core.errors import MboeError
 from mboe_core.folder import DataFolder
@@ -130,6 +130,8 @@ def _rows(folder: DataFolder, verify: bool) -> Iterator[Row]:
 def inventory(folder: DataFolder, verify: bool = False) -> pl.DataFrame:
     if not (rows := list(_rows(folder, verify))):
         raise folder.nothing_built()
+    if fault := catalog_fault(folder):
+        warn(f"{folder.catalog} {fault}. `mboe info --refresh` mends it, as does any command that writes there.")
     at = sum(row["kind"] in ("language", "store", "wikidata") for row in rows)
     try:
         rows[at:at] = [{"kind": "language links", **pair} for pair in language_links(folder)]
