@@ -13,6 +13,7 @@ from sklearn.exceptions import NotFittedError
 
 from mboe.estimators import Langs, TakesText, warn_of_language
 from mboe.knowledge_base import KnowledgeBase
+from mboe_core.catalog import mend_catalog
 from mboe_core.errors import MboeError, check_top, needs_extra
 from mboe_core.folder import DataFolder, StrPath
 from mboe_core.languages import wiki_code
@@ -24,6 +25,7 @@ from mboe_dictionaries.own_names.reading import Files, OwnNames
 from mboe_train.model.labels import score
 from mboe_train.model.predictor import Predictor
 from mboe_train.model.settings import Settings
+from mboe_train.model.used_settings import only_used, refuse_unused
 from mboe_train.saved import pickling, saving
 from mboe_train.saved.locating import locate
 from mboe_train.tasks.labelled import is_matrix, warn_of_labels
@@ -95,6 +97,9 @@ class Classifier(TakesText, ClassifierMixin, BaseEstimator):  # type: ignore[mis
             from mboe_train.training.from_task import checked_labels, fit, for_recipe
 
         settings = Settings(**{field.name: plain(getattr(self, field.name)) for field in fields(Settings)})
+        # An estimator cannot tell a default from the same value given.
+        given = [name for name, value in asdict(settings).items() if value != getattr(Settings, name)]
+        refuse_unused([*given, *["names"] * bool(self.names)], [settings.recipe], settings)
         lang = wiki_code(lang or self.lang)
         train = _documents(texts, lang, entities, labels)
         warn_of_labels(train)
@@ -143,6 +148,7 @@ class Classifier(TakesText, ClassifierMixin, BaseEstimator):  # type: ignore[mis
         """Save under a name in the data folder's `models`, or at a path: a `Path`, or a string with a slash."""
         path = self._fitted().folder.model_at(name)
         if is_main_process():
+            mend_catalog(self._fitted().folder)
             saving.save(self._fitted(), path, force)
         return path
 
@@ -161,7 +167,8 @@ class Classifier(TakesText, ClassifierMixin, BaseEstimator):  # type: ignore[mis
         """
         folder = DataFolder.at(kb)
         predictor = saving.load(locate(folder, name), folder if kb else None, device, names=names)
-        model = cls(KnowledgeBase(predictor.folder.root), predictor.lang, device=device, **asdict(predictor.settings))
+        settings = asdict(only_used(predictor.settings))
+        model = cls(KnowledgeBase(predictor.folder.root), predictor.lang, device=device, **settings)
         return model._adopt(predictor)
 
     def _adopt(self, predictor: Predictor) -> Self:

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from mboe_core.catalog import mend_catalog
 from mboe_core.folder import DataFolder, StrPath
 from mboe_core.progress import say
 
@@ -16,6 +17,7 @@ def adapt(name: StrPath, *langs: str, data: StrPath | None = None, device: str |
 
     given = DataFolder.at(data)
     path = given.saved_model(name)
+    mend_catalog(given)
     adapting = Adapting(saving.load(path, given if data else None, device), langs)
     for lang in adapting.langs:
         saving.add_adapter(path, lang, adapting.adapter(lang))

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+from mboe_core.catalog import mend_catalog
 from mboe_core.errors import MboeError, needs_extra
 from mboe_core.folder import DataFolder, StrPath, path_text, path_texts, user_path
 from mboe_core.languages import wiki_code
@@ -12,6 +13,7 @@ from mboe_core.readers.documents import Layout
 from mboe_dictionaries.own_names.reading import Files, OwnNames
 from mboe_train.model.recipes import CLESA, MULTICCA, UNSAVED, WITHOUT_EXAMPLES
 from mboe_train.model.settings import Settings
+from mboe_train.model.used_settings import refuse_unused
 
 if TYPE_CHECKING:
     import polars as pl
@@ -72,6 +74,8 @@ def train(
         raise MboeError("Give either a task or a file of examples, or else --labels, as in --labels sports,politics.")
     if labels is not None and (dev or dataset or recipes or "recipe" in settings):
         raise MboeError("With --labels there are no examples, so leave out --dev, --dataset and --recipe.")
+    if recipes and settings.get("recipe"):
+        raise MboeError("Both `recipe` and `recipes` are given. Put them all in `recipes`.")
     from mboe_train.tasks.own import without_examples
     from mboe_train.tasks.registry import task_settings
 
@@ -87,7 +91,9 @@ def train(
     chosen = [recipes] if isinstance(recipes, str) else list(dict.fromkeys(recipes))
     base = Settings(**settings)
     variants = [replace(base, recipe=recipe) for recipe in chosen or [base.recipe] if recipe not in UNSAVED]
+    refuse_unused([*given, *["names"] * bool(names), *["seeds"] * (seeds > 1)], chosen or [base.recipe], base)
     folder = DataFolder.at(data)
+    mend_catalog(folder)
     layout = Layout(lang, text_column, label_column, encoding)
     read = (
         _read_task(folder, task, dataset, layout, dev, tests)

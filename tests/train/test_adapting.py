@@ -25,7 +25,9 @@ def gaelic(towns):
 
 @pytest.mark.parametrize("recipe", ["entities", "paper"])
 def test_a_model_learns_a_languages_words_from_its_wiki(gaelic, encoder, tmp_path, recipe):
-    model = Classifier(gaelic, encoder=encoder, recipe=recipe, epochs=8).fit(*made.examples("en", 110))
+    model = Classifier(gaelic, encoder=encoder, recipe=recipe, **{"epochs": 8} if recipe == "paper" else {}).fit(
+        *made.examples("en", 110)
+    )
     path, texts = model.save(recipe), list(WORDS.values())
     assert model.predict(texts, "gd").tolist() != list(WORDS)
     assert mboe.adapt(recipe, "gd", data=gaelic) == path

@@ -151,7 +151,8 @@ def test_reading_ahead_gives_the_rows_of_each_batch_by_itself(model):
 @pytest.mark.parametrize("recipe", ["frozen", "quick-text"])
 def test_windows_let_the_encoder_read_on_and_a_cut_is_told(towns, encoder, capsys, recipe):
     texts, labels = [f"{'x ' * 12}{letter * 9}" for letter in "ab" * 20], list("ab" * 20)
-    settings = {"sentence_encoder": encoder, "recipe": recipe, "max_length": 14, "head_learning_rate": 0.02}
+    settings = {"sentence_encoder": encoder, "recipe": recipe, "max_length": 14}
+    settings |= {"head_learning_rate": 0.02} if recipe == "frozen" else {}
     assert Classifier(towns, **settings, windows=2).fit(texts, labels).score(texts, labels) == 1
     assert "reads only" not in capsys.readouterr().err
     assert Classifier(towns, **settings).fit(texts, labels).score(texts, labels) == 0.5

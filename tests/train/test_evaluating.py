@@ -49,5 +49,5 @@ def test_with_several_labels_a_missed_one_is_paired_with_the_one_given_instead(m
 
 
 def test_the_card_has_the_scores_by_class(train, towns):
-    train(recipes=["entities"], name="carded")
+    train(recipes=["entities"], name="carded", epochs=None)
     assert "| green | 100.0 |" in (towns.path / "models/carded/README.md").read_text()

@@ -13,6 +13,7 @@ from tests import towns as made, wikis
 
 def test_leave_one_out_scores_equal_those_of_fitting_without_each_row(monkeypatch):
     monkeypatch.setattr(ridge, "PENALTIES", (2,))
+    monkeypatch.setattr(ridge, "DOCUMENTS_AT_ONCE", 5)
     random = np.random.default_rng(0)
     features, targets = random.normal(size=(12, 20)), random.integers(2, size=(12, 3)).astype(float)
     view = ridge.ridge(features - features.mean(0), targets)
@@ -35,7 +36,7 @@ def test_the_bag_carries_a_class_to_entities_and_a_language_that_training_never_
 
 
 def test_an_export_of_the_bag_predicts_the_same_without_torch(train, towns, tmp_path):
-    scores = train(recipes=["entities"], name="bag")
+    scores = train(recipes=["entities"], name="bag", epochs=None)
     assert scores.filter(split="dev")["documents"].item() == 110
     path = mboe.export("bag", tmp_path / "export", data=towns, langs=["ja"])
     assert sorted(file.name for file in path.iterdir()) == [
@@ -104,3 +105,20 @@ def test_a_class_with_very_few_examples_is_warned_of(towns, encoder, capsys):
     texts, labels = made.examples("en", 80)
     Classifier(towns, encoder=encoder, recipe="entities").fit(texts, ["rare", *labels[1:]])
     assert "may never be predicted: 'rare' (1)" in " ".join(capsys.readouterr().err.split())
+
+
+def test_more_classes_than_the_limit_are_refused_before_any_work(tmp_path):
+    labels = [f"class {number}" for number in range(9000)]
+    with pytest.raises(MboeError, match="9,000 classes, and the limit is 5,000"):
+        Classifier(tmp_path, recipe="quick").fit(["a"] * 18_000, labels * 2)
+    with pytest.raises(MboeError, match="9,000 classes"):
+        mboe.train(labels=",".join(labels), data=tmp_path)
+
+
+def test_many_classes_make_neither_a_long_card_nor_a_large_export(towns, encoder, tmp_path):
+    texts = [made.NAMES["en"][number % 12] for number in range(400)]
+    model = Classifier(towns, encoder=encoder, recipe="entities").fit(texts * 2, [f"c{n}" for n in range(400)] * 2)
+    path = mboe.export(model.save("many"), tmp_path / "export")
+    assert "the other 100 labels" in (path / "README.md").read_text()
+    assert next(path.rglob("vectors.f16")).stat().st_size == 12 * 32 * 2
+    assert Classifier.load(path).predict_proba(texts[:12]) == pytest.approx(model.predict_proba(texts[:12]), abs=1e-4)

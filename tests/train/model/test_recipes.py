@@ -29,7 +29,8 @@ def columns(lang, count, given):
 def test_each_recipe_with_entities_transfers_and_reloads(towns, encoder, recipe, tmp_path):
     given = RECIPES[recipe].entities in GIVEN
     texts, labels, entities = columns("en", 200, given)
-    model = Classifier(towns, encoder=encoder, recipe=recipe, epochs=8).fit(texts, labels, entities=entities)
+    epochs = {} if RECIPES[recipe].is_linear else {"epochs": 8}
+    model = Classifier(towns, encoder=encoder, recipe=recipe, **epochs).fit(texts, labels, entities=entities)
     texts, labels, entities = columns("ja", 60, given)
     assert np.mean(np.array(model.predict(texts, "ja", entities=entities)) == labels) > 0.9
     loaded = Classifier.load(model.save(tmp_path / "model"))
@@ -40,7 +41,7 @@ def test_each_recipe_with_entities_transfers_and_reloads(towns, encoder, recipe,
 
 def test_frozen_trains_a_classifier_and_leaves_the_sentence_encoder_as_it_was(towns, encoder, tmp_path):
     texts, labels = ["aaa aa a", "zz z zzz"] * 40, ["a", "z"] * 40
-    model = Classifier(towns, encoder="unused", sentence_encoder=encoder, recipe="frozen").fit(texts, labels)
+    model = Classifier(towns, sentence_encoder=encoder, recipe="frozen").fit(texts, labels)
     assert model.predict(["aa aa", "zzz"]).tolist() == ["a", "z"]
     path = model.save(tmp_path / "model")
     before, after = (Encoder.load(name).network.state_dict() for name in (encoder, path / "encoder"))

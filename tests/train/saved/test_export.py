@@ -98,7 +98,7 @@ def test_scikit_learn_cross_validates_and_searches(towns, encoder):
 
 @pytest.mark.parametrize("description_bytes", [150, -1000], ids=["vectors", "descriptions"])
 def test_an_export_has_one_encoder_and_may_halve_it(built_towns, encoder, tmp_path, monkeypatch, description_bytes):
-    monkeypatch.setattr("mboe_train.saved.exporting.DESCRIPTION_BYTES", description_bytes * 100)
+    monkeypatch.setattr("mboe_train.saved.exported_vectors.DESCRIPTION_BYTES", description_bytes * 100)
     towns = shutil.copytree(built_towns.path, tmp_path / "data", symlinks=True)
     model = Classifier(towns, encoder=encoder, epochs=2).fit(*examples("en", 40, range(6)))
     saved = model.save(tmp_path / "model")

@@ -119,6 +119,14 @@ def test_shinra_prefers_a_persons_labels_and_then_the_newest(tmp_path):
     assert shinra.read_labels(tmp_path / "labels.json") == {1: ("HAND.AIP.201910",), 2: ("AUTO.AIP.202001",)}
 
 
+def test_a_page_whose_id_is_no_number_is_passed_over(tmp_path):
+    write_shinra(tmp_path)
+    dump = next(tmp_path.glob("ja/*.gz"))
+    dump.write_bytes(gzip.compress(b'{"index": {"_id": "AVQXnGmF62ewIKYZMTMQ"}}\n{}\n') + dump.read_bytes())
+    pages = shinra.read_shinra(tmp_path, "en").tests["test", "ja"]
+    assert [page.id for page in pages] == [str(number) for number in range(1, 31)]
+
+
 def test_a_cut_off_cirrus_dump_is_refused(tmp_path):
     write_shinra(tmp_path)
     dump = next(tmp_path.glob("ja/*.gz"))

@@ -19,7 +19,7 @@ from mboe_train.model.predictor import Predictor
 # text or a language with a small wiki, and a whole talk's count in full.
 PRIOR_ENTITIES = 3
 USUAL_DISTANCE, HALF_TRUST_BEYOND = 1.1, 0.3
-DOCUMENTS_AT_ONCE = 128
+DOCUMENTS_AT_ONCE, SCORES_AT_ONCE = 128, 1 << 24
 
 
 class Head(NamedTuple):
@@ -90,11 +90,15 @@ class LinearPredictor(Predictor):
         if self.embeddings is None:
             return self.head.logits(texts, np.zeros(1)), [np.empty(0)] * len(examples)
         weights, items = bag_weights([example.bag for example in examples])
-        scores = self.head.entity_scores(self.embeddings.read(items))
-        strength, attention = scores.std(1), []
+        bags, strength, attention = np.zeros((len(examples), len(self.head.bias))), np.empty(len(items)), []
+        columns, step = weights.tocsc(), SCORES_AT_ONCE // len(self.head.bias)
+        for part in (slice(start, start + step) for start in range(0, len(items), step)):
+            scores = self.head.entity_scores(self.embeddings.read(items[part]))
+            bags += columns[:, part] @ scores
+            strength[part] = scores.std(1)
         for example in examples:
             _, own = np.unique(example.bag.items, return_inverse=True)
             summed = np.bincount(own, example.bag.commonness)[own]
             pull = strength[np.searchsorted(items, example.bag.items)] * example.bag.commonness / np.sqrt(summed)
             attention.append(pull / (pull.sum() or 1))
-        return self.head.logits(texts, shrunk_mean(weights, scores)), attention
+        return self.head.logits(texts, bags / (weights.sum(1)[:, None] + PRIOR_ENTITIES)), attention

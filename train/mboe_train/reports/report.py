@@ -2,18 +2,22 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
+
+import polars as pl
 
 from mboe_core.artifacts import Format, replacing
 from mboe_core.errors import writing_to
 from mboe_core.progress import say
 from mboe_train.experiments.runs import Run
 from mboe_train.model.recipes import BASELINE
+from mboe_train.model.used_settings import used_by
 from mboe_train.reports.markdown import escaped, number, table
 from mboe_train.reports.plots import PLOTS
 from mboe_train.reports.results import AVERAGE, Results
+from mboe_train.saved.sharing import shared_settings
 
 REPORT = Format("report", 1)
 
@@ -128,14 +132,15 @@ def _markdown(name: str, report: dict[str, Any], plots: list[str]) -> str:
 
 
 def write_report(path: Path, runs: Sequence[Run], results: Results, examples: list[dict[str, Any]]) -> None:
-    is_used = any(run.settings.recipe != BASELINE for run in runs)
-    unused = ("recipe", "seed", *(() if is_used else ("sentence_encoder",)))
+    used = set[str]().union(*(used_by(run.settings.recipe, run.settings) for run in runs)) - {"recipe", "seed"}
+    # A command in a note names the data folder, for the terminal.
+    results = replace(results, scores=results.scores.with_columns(pl.col("note").str.replace(r" --data [^`]*", "")))
     report: dict[str, Any] = {
         "task": runs[0].task.name,
         "lang": results.source,
         "metric": results.scores["metric"][0],
         "seeds": sorted({run.settings.seed for run in runs}),
-        "settings": {name: value for name, value in asdict(runs[0].settings).items() if name not in unused},
+        "settings": {name: value for name, value in shared_settings(asdict(runs[0].settings)).items() if name in used},
         "recipes": [results.summary(recipe) for recipe in results.recipes],
         "examples": examples,
         "runs": json.loads(results.scores.write_json()),

@@ -1,13 +1,19 @@
 """A model card, written from the model's manifest."""
 
 import json
-from pathlib import Path
 from typing import Any
 
 from mboe_train.model.labels import THRESHOLD
 from mboe_train.model.recipes import recipe_named
 from mboe_train.model.settings import Settings
 from mboe_train.reports.markdown import escaped, number, table
+from mboe_train.saved.sharing import LOCAL, shared_manifest
+
+MAX_LISTED = 300  # labels
+
+
+def _more(labels: list[Any]) -> list[str]:
+    return [f"`manifest.json` has the other {len(labels) - MAX_LISTED:,} labels."] * (len(labels) > MAX_LISTED)
 
 
 def _scores(record: dict[str, Any]) -> str:
@@ -33,7 +39,8 @@ def _by_class(record: dict[str, Any]) -> list[str]:
     scores = [{own["label"]: own["f1"] for own in row["classes"]} for row in rows]
     names = sorted({name for own in scores for name in own})
     header = ("F1, %", *(f"{row['split']} ({row['lang']})" for row in rows))
-    return [table(header, ((name, *(number(own.get(name)) for own in scores)) for name in names))] if rows else []
+    shown = table(header, ((name, *(number(own.get(name)) for own in scores)) for name in names[:MAX_LISTED]))
+    return [shown, *_more(names)] if rows else []
 
 
 def _training(manifest: dict[str, Any]) -> str:
@@ -49,12 +56,20 @@ def _training(manifest: dict[str, Any]) -> str:
     return told
 
 
+def _contents(manifest: dict[str, Any]) -> list[str]:
+    if "contents" in manifest:
+        return ["## What this folder holds", "\n".join(f"- {escaped(part)}" for part in manifest["contents"])]
+    names = f"all {manifest['names']:,} of your own names with their ids, and " if manifest.get("names") else ""
+    return [f"This folder holds {names}paths on the machine that trained it. To share the model, use `mboe export`."]
+
+
 def model_card(name: str, manifest: dict[str, Any]) -> str:
+    manifest = shared_manifest(manifest)
     settings = Settings(**manifest["settings"])
     encoder, is_given = settings.text_encoder, manifest["recipe"]["entities"] in ("linker", "oracle")
     record, labels, dictionary = manifest["training"], manifest["labels"], manifest["dictionary"]
     front: dict[str, Any] = {"library_name": "mboe", "pipeline_tag": "text-classification"}
-    front |= {} if Path(encoder).exists() else {"base_model": encoder}
+    front |= {} if encoder == LOCAL else {"base_model": encoder}
     needs, recipe = [], recipe_named(settings.recipe)
     if stores := manifest.get("exported"):
         front["language"] = list(stores)
@@ -88,12 +103,14 @@ def model_card(name: str, manifest: dict[str, Any]) -> str:
         *needs,
         f"```sh\nmboe predict path/to/this/folder documents.{'jsonl' if is_given else 'txt'} "
         f"--lang {next(iter(stores or ()), manifest['lang'])}\n```",
+        *_contents(manifest),
         "## Scores",
         _scores(record),
         *_by_class(record),
         "These come from one seed. They say nothing about other languages, or other kinds of text.",
         "## Labels",
-        ", ".join(map(escaped, labels["names"])),
+        ", ".join(map(escaped, labels["names"][:MAX_LISTED])),
+        *_more(labels["names"]),
         "## Settings",
         table(("Setting", "Value"), settings.in_use().items()),
     ]

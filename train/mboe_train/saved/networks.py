@@ -8,6 +8,7 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 
 from mboe_core.errors import MboeError
+from mboe_core.mapped import Array
 from mboe_train.model.network import EntityEmbedding, MBoE
 from mboe_train.model.neural import NeuralPredictor
 
@@ -23,6 +24,10 @@ def _weights(path: Path) -> dict[str, torch.Tensor]:
         return load_file(path)
     except (SafetensorError, FileNotFoundError) as error:
         raise MboeError(f"{path} is damaged: {error}. Copy the model again.") from error
+
+
+def trained_items(path: Path) -> Array:
+    return _weights(path)["trained_items"].numpy()
 
 
 def with_head(parts: dict[str, Any], path: Path) -> NeuralPredictor:

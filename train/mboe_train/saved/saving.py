@@ -24,6 +24,7 @@ from mboe_train.model.predictor import Predictor
 from mboe_train.model.recipes import Recipe
 from mboe_train.model.settings import Settings
 from mboe_train.saved.card import model_card
+from mboe_train.saved.sharing import ENCODERS, is_local
 
 MODEL = Format("model", 2)
 HEAD, LINEAR_HEAD, ADAPTED, CARD = "head.safetensors", "head.npz", "adapted", "README.md"
@@ -46,6 +47,7 @@ def save(predictor: Predictor, path: Path, force: bool) -> None:
     manifest = {
         "lang": predictor.lang,
         "settings": asdict(predictor.settings),
+        "local_encoders": [value for name in ENCODERS if is_local(value := getattr(predictor.settings, name))],
         "recipe": asdict(predictor.recipe),
         "labels": asdict(predictor.labels),
         "data": str(predictor.folder.root),

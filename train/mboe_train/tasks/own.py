@@ -40,7 +40,12 @@ def _with_tests(
         for document in documents:
             parts.setdefault((file, document.lang), []).append(document)
     spelled, langs = spelled_alike([*splits, *parts.values()]), Counter(code for _, code in parts)
-    keys = [("test" if langs[code] == 1 else f"test {file}", code) for file, code in parts]
+    # These names go into cards and reports, so they have no folders. A number tells namesakes apart.
+    namesakes = Counter((file.name, code) for file, code in parts)
+    keys = [
+        ("test" if langs[code] == 1 else f"test {file.name}" + f" #{number}" * (namesakes[file.name, code] > 1), code)
+        for number, (file, code) in enumerate(parts, 1)
+    ]
     return spelled[: len(splits)], dict(zip(keys, spelled[len(splits) :], strict=True))
 
 

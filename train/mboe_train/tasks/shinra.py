@@ -38,7 +38,7 @@ class _Annotation(msgspec.Struct):
 
 
 class _Id(msgspec.Struct):
-    id: int = msgspec.field(name="_id")
+    id: int | str = msgspec.field(name="_id")
 
 
 class _Header(msgspec.Struct):
@@ -98,12 +98,13 @@ class _Files:
             with igzip.open(self.dump) as file:
                 lines = (line for line in file if not line.isspace())
                 for header, body in zip(lines, lines, strict=True):
-                    page_id = msgspec.json.decode(header, type=_Header, strict=False).index.id
-                    if (labels := wanted.pop(page_id, None)) is not None:
+                    page_id = str(msgspec.json.decode(header, type=_Header, strict=False).index.id)
+                    # An id that is no number has no label, and is passed over like any other page without one.
+                    if page_id.isdecimal() and (labels := wanted.pop(int(page_id), None)) is not None:
                         page = msgspec.json.decode(body, type=_Page)
                         untitled += not page.text
                         text = page.text or page.title or ""
-                        yield Document(str(page_id), text, self.lang, list(labels)), page.outgoing_link or []
+                        yield Document(page_id, text, self.lang, list(labels)), page.outgoing_link or []
         except (ValueError, EOFError, igzip.BadGzipFile, isal_zlib.error) as error:  # type: ignore[misc]
             raise MboeError(f"{self.dump} is cut off, or is no CirrusSearch dump: {error}. Unpack it again.") from error
         if len(wanted) == total:

@@ -17,6 +17,9 @@ from mboe_core.readers.documents import Document
 from mboe_dictionaries.own_names.reading import OwnNames
 from mboe_train.model.labels import LabelSet
 
+# Every document gets a score for every class.
+MAX_LABELS = 5000
+
 
 @dataclass(frozen=True)
 class Stream:
@@ -65,6 +68,15 @@ class Task:
     names: OwnNames | None = None
 
     def label_set(self) -> LabelSet:
+        if len((labels := self._labels()).names) > MAX_LABELS:
+            raise MboeError(
+                f"There are {len(labels.names):,} classes, and the limit is {MAX_LABELS:,}. If the labels are ids or "
+                "free text, name another --label-column. Otherwise merge the rarest classes, or train a model for "
+                "each group of them."
+            )
+        return labels
+
+    def _labels(self) -> LabelSet:
         if isinstance(self.train, Stream):
             return LabelSet.of([[name] for name in self.labels])
         if self.descriptions:

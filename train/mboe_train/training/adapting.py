@@ -29,6 +29,8 @@ from mboe_train.model.predictor import Predictor
 ROW_GROUPS, PARAGRAPHS, ENTITIES = 40, 12_000, 4000
 SHORTEST, LONGEST, DESCRIPTION, SENTENCE = 60, 1000, 80, 150  # in characters
 MIN_LABELLED = 20
+# An adapter has a weight for each class and each of up to a million n-grams.
+MAX_ADAPTED_LABELS = 1000
 # An article's own entity weighs as much as this many that a paragraph mentions.
 SUBJECT_WEIGHT = 3
 # An entity that more paragraphs than this have, such as the wiki's own country, counts for less in each.
@@ -93,6 +95,11 @@ class Adapting:
             )
         if not self.langs or predictor.lang in self.langs:
             raise MboeError(f"The model was trained in '{predictor.lang}'. Name the other languages that it is for.")
+        if (count := len(predictor.labels.names)) > MAX_ADAPTED_LABELS:
+            raise MboeError(
+                f"The model has {count:,} classes, and adapting takes at most {MAX_ADAPTED_LABELS:,}. "
+                "Train with a --sentence-encoder or an --encoder that knows the language."
+            )
         for lang in self.langs:
             if lang not in folder.languages():
                 raise folder.not_built(lang, "build")

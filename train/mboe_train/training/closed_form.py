@@ -7,9 +7,11 @@ text with sentences, and the bag with documents of which the encoder reads only 
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import torch
+from scipy import sparse
 
 from mboe_core.errors import MboeError
 from mboe_core.folder import DataFolder
@@ -26,6 +28,8 @@ from mboe_train.tasks.task import Task
 from mboe_train.training.ridge import View, combined, ridge, weigh, whitening
 
 MAX_DOCUMENTS, MAX_WEIGHED = 50_000, 5000
+# With over 1,000 classes, fewer documents weigh the views, so that their scores fit in memory.
+MAX_WEIGHED_SCORES = 5_000_000
 PHRASINGS = ("{}", "This text is about {}.", "{} news", "Topic: {}")
 # Without examples, a cosine is multiplied by this to make a logit.
 SHARPNESS = 20
@@ -63,9 +67,8 @@ def _bag_vectors(predictor: LinearPredictor, examples: Sequence[Example]) -> tup
     return shrunk_mean(weights, vectors), centre
 
 
-def _views(centred: Array, named: Array, targets: Array) -> list[View]:
-    views = ridge(centred.astype(np.float64), targets), View(named, centred @ named)
-    return [view._replace(scores=view.scores[:MAX_WEIGHED]) for view in views]
+def _views(centred: Array, named: Array, targets: Any, weighed: int) -> list[View]:
+    return [ridge(centred.astype(np.float64), targets, weighed), View(named, centred[:weighed] @ named)]
 
 
 def _without_examples(names: Array) -> Head:
@@ -87,13 +90,15 @@ def _fit_head(predictor: LinearPredictor, examples: Sequence[Example], names: li
     with progress("reading", len(examples), "documents") as advance:
         texts = predictor.text_vectors(examples, advance)
     (bags, centre), labels = _bag_vectors(predictor, examples), predictor.labels
-    targets = labels.targets([example.label for example in examples]).astype(np.float64)
+    parts = (examples[start : start + 1000] for start in range(0, len(examples), 1000))
+    rows = [sparse.csr_array(labels.targets([example.label for example in part])) for part in parts]
+    targets, count = sparse.vstack(rows, "csr", np.float64), min(MAX_WEIGHED, MAX_WEIGHED_SCORES // len(names))
     static = predictor.embeddings and predictor.embeddings.static
     named_bags = _contrasts(static.encode(names)) if static else np.zeros((bags.shape[1], len(names)))
-    centred, weighed = texts.astype(np.float64) - texts.mean(0), targets[:MAX_WEIGHED]
-    of_bag = _views(bags - bags.mean(0), named_bags, targets)
+    centred, weighed = texts.astype(np.float64) - texts.mean(0), targets[:count].toarray()
+    of_bag = _views(bags - bags.mean(0), named_bags, targets, count)
     trust, bag_bias = weigh(of_bag, weighed, labels)
-    bag, of_text = combined(of_bag, trust), _views(centred, _name_weights(predictor, names), targets)
+    bag, of_text = combined(of_bag, trust), _views(centred, _name_weights(predictor, names), targets, count)
     (*trust_in_text, bag_share), bias = (
         weigh([*of_text, bag], weighed, labels) if predictor.encoder else ([0, 0, 1], bag_bias)
     )

@@ -1,9 +1,10 @@
 """Ridge regression with its leave-one-out scores, and the weighing of several such views of the documents."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 from scipy.optimize import minimize
 
 from mboe_core.mapped import Array
@@ -11,6 +12,7 @@ from mboe_train.model.labels import LabelSet
 
 # As multiples of the features' total variance.
 PENALTIES = (0.1, 0.3, 1, 3, 10, 30)
+DOCUMENTS_AT_ONCE = 1024
 
 
 class View(NamedTuple):
@@ -20,20 +22,30 @@ class View(NamedTuple):
     scores: Array
 
 
-def ridge(centred: Array, targets: Array) -> View:
-    """The penalty is the one with the least leave-one-out error, which has a closed form."""
+def ridge(centred: Array, targets: Any, scored: int | None = None) -> View:
+    """The penalty is the one with the least leave-one-out error, which has a closed form.
+
+    `targets` may be sparse. Only the first `scored` documents get scores, so many classes take little memory.
+    """
     count = len(centred)
     variances, axes = np.linalg.eigh(centred.T @ centred)
-    rotated, wanted = centred @ axes, targets - targets.mean(0)
-    fits = []
-    for penalty in PENALTIES:
-        shrinking = 1 / (variances + penalty * variances.sum() / count + 1e-12)
-        weights = shrinking[:, None] * (rotated.T @ wanted)
-        leverage = rotated**2 @ shrinking + 1 / count
-        fits.append((weights, (wanted - rotated @ weights) / np.maximum(1 - leverage, 1e-6)[:, None]))
-    weights, errors = min(fits, key=lambda fit: float((fit[1] ** 2).sum()))
-    mean_of_others = (targets.sum(0) - targets) / (count - 1)
-    return View(axes @ weights, targets - errors - mean_of_others)
+    rotated, targets = centred @ axes, sparse.csr_array(targets)
+    mean = targets.sum(0) / count
+    moments = (targets.T @ rotated).T - np.outer(rotated.sum(0), mean)
+
+    def shrinking(penalty: float) -> Array:
+        return np.asarray(1 / (variances + penalty * variances.sum() / count + 1e-12))
+
+    def errors(penalty: float, rows: slice) -> Array:
+        shrunk = rotated[rows] * shrinking(penalty)
+        leverage = (shrunk * rotated[rows]).sum(1, keepdims=True) + 1 / count
+        return np.asarray((targets[rows].toarray() - mean - shrunk @ moments) / np.maximum(1 - leverage, 1e-6))
+
+    parts = [slice(start, start + DOCUMENTS_AT_ONCE) for start in range(0, count, DOCUMENTS_AT_ONCE)]
+    best = min(PENALTIES, key=lambda penalty: sum(float((errors(penalty, rows) ** 2).sum()) for rows in parts))
+    own = targets[:scored].toarray()
+    mean_of_others = (count * mean - own) / (count - 1)
+    return View(axes * shrinking(best) @ moments, own - errors(best, slice(scored)) - mean_of_others)
 
 
 def weigh(views: Sequence[View], targets: Array, labels: LabelSet) -> tuple[Array, Array]:

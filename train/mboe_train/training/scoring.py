@@ -14,7 +14,7 @@ from mboe_train.model.examples import Example
 from mboe_train.model.labels import class_counts, f1, overlap
 from mboe_train.model.predictor import Predictor
 
-DOCUMENTS_AT_ONCE = 8192
+DOCUMENTS_AT_ONCE, SCORES_AT_ONCE = 8192, 1 << 22
 # The report picks its examples among this many documents at the head of each split.
 REMEMBERED = 1000
 
@@ -51,8 +51,9 @@ def tally(predictor: Predictor, examples: Sequence[Example], accelerator: Accele
     labels, total = predictor.labels, Tally()
     own = range(accelerator.process_index, len(examples), accelerator.num_processes)
     with progress(f"scoring {name}", len(own), "documents") as advance:
-        for start in range(0, len(own), DOCUMENTS_AT_ONCE):
-            positions = own[start : start + DOCUMENTS_AT_ONCE]
+        step = min(DOCUMENTS_AT_ONCE, SCORES_AT_ONCE // len(labels.names))
+        for start in range(0, len(own), step):
+            positions = own[start : start + step]
             batch = [examples[at] for at in positions]
             _, probabilities, bags, _ = predictor.run(batch, advance)
             gold = [example.label for example in batch]

@@ -1,0 +1,96 @@
+import json
+import shutil
+from pathlib import Path
+from unittest.mock import patch
+
+import numpy as np
+import pytest
+
+import mboe
+from mboe import Classifier
+from tests.towns import NAMES, examples, write
+
+
+def contents(folder):
+    return {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def holding(folder, text):
+    return [name for name, data in contents(folder).items() if text.encode() in data]
+
+
+@pytest.fixture
+def data(built_towns, tmp_path):
+    return shutil.copytree(built_towns.path, tmp_path / "data", symlinks=True)
+
+
+@pytest.mark.parametrize(
+    ("settings", "description_bytes"),
+    [
+        ({"epochs": 1}, 10_000),
+        ({"epochs": 1}, -10_000),
+        ({"epochs": 1, "recipe": "random"}, 150),
+        ({"recipe": "quick"}, 150),
+        ({"recipe": "entities"}, 150),
+    ],
+    ids=["vectors", "descriptions", "random", "quick", "entities"],
+)
+def test_what_was_classified_or_trained_meanwhile_changes_no_byte_of_an_export(
+    data, encoder, tmp_path, monkeypatch, settings, description_bytes
+):
+    monkeypatch.setattr("mboe_train.saved.exported_vectors.DESCRIPTION_BYTES", description_bytes)
+    model = Classifier(data, encoder=encoder, **settings).fit(*examples("en", 30, range(6)))
+    saved = model.save("model")
+    first = mboe.export(saved, tmp_path / "first", half=True)
+    Classifier(data, encoder=encoder, recipe="entities").fit(*examples("en", 20, range(10, 12)))
+    expected = [model.predict_proba([name], "ja")[0] for name in reversed(NAMES["ja"])]
+    assert contents(mboe.export(saved, tmp_path / "second", half=True)) == contents(first)
+    np.testing.assert_allclose(Classifier.load(first).predict_proba(NAMES["ja"][::-1], "ja"), expected, atol=0.01)
+    assert holding(first, str(tmp_path.parent)) == []
+
+
+def test_an_export_lacks_the_entities_of_other_languages_documents(kb, encoder, tmp_path):
+    data = shutil.copytree(kb.path, tmp_path / "data", symlinks=True)
+    model = Classifier(data, encoder=encoder, recipe="entities").fit(["Japan", "Mars"] * 3, ["a", "b"] * 3)
+    with patch("mboe_train.training.adapting.SHORTEST", 1):
+        saved = model.adapt("ja").save(tmp_path / "model")
+    first = contents(mboe.export(saved, tmp_path / "first", langs=["ja"]))
+    model.predict(["any"], entities=[kb.sql("select qid from pages where qid is not null")["qid"].to_list()])
+    assert contents(mboe.export(saved, tmp_path / "second", langs=["ja"])) == first
+
+
+def test_an_export_has_only_the_names_that_it_uses_and_says_so(data, encoder, tmp_path, capsys):
+    (names := tmp_path / "names.csv").write_text(
+        "name,id,title,type,lang,action\n"
+        "山 商事,secret-1,secret title,secret type,,\n"
+        "やま,Q1,secret note,,ja,\n"
+        "secret english,Q2,,,en,\n"
+        "川,Q3,,,,fallback\n"
+        "海,secret-2,,,,block\n"
+        "空,,,,,block\n"
+    )
+    model = Classifier(data, encoder=encoder, recipe="entities", names=names).fit(*examples("en", 30))
+    path = mboe.export(model.save("named"), tmp_path / "export", langs=["ja"])
+    rows = map(json.loads, (path / "names.jsonl").read_text().splitlines())
+    assert [(row["name"], row["id"]) for row in rows] == [("山 商事", "private"), ("やま", "Q1"), ("空", None)]
+    assert holding(path, "secret") == holding(path, "SECRET") == []
+    texts = ["山 商事", "やま", "川", "海", "空"]
+    expected = model.predict_proba(texts, "ja")
+    np.testing.assert_allclose(Classifier.load(path).predict_proba(texts, "ja"), expected, atol=0.01)
+    for told in (" ".join(capsys.readouterr().err.split()), (path / "README.md").read_text()):
+        assert "names.jsonl: 3 of your own names, in plain text, 1 of them with the private id removed" in told
+        assert "the dictionaries of ja" in told
+
+
+def test_cards_reports_and_exports_name_no_folder(data, encoder, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    config = shutil.copytree(encoder, Path("secret/bert")) / "tokenizer_config.json"
+    config.write_text(json.dumps(json.loads(config.read_text()) | {"special_tokens_map_file": "/secret/map.json"}))
+    files = [write(tmp_path / folder / "a.jsonl", "en", 30) for folder in ("", "secret")]
+    mboe.train(files[0], test=files, data=data, encoder="secret/bert", recipes=["entities", "quick"])
+    monkeypatch.chdir(data)
+    export = mboe.export("a-quick", tmp_path / "export", data=data)
+    for text in ("secret", str(tmp_path)):
+        assert holding(export, text) == holding(data / "reports", text) == []
+        assert "README.md" not in holding(data / "models/a-quick", text)
+    assert "test a.jsonl #2" in (export / "README.md").read_text()
