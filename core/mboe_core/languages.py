@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from functools import cache
+from functools import cache, lru_cache
 from importlib.resources import files
 from pathlib import Path
 
@@ -73,6 +73,14 @@ def wiki_code(name: str) -> str:
         f"Unknown language {name!r}.{hint} Use the code in the Wikipedia's address, such as en, ja or zh-yue "
         "(ja is ja.wikipedia.org), or a tag such as pt-BR or jpn_Jpan."
     )
+
+
+@lru_cache(maxsize=4096)
+def wiki_of_variant(code: str) -> str:
+    """The wiki for a code of Wikidata's: `sr-ec` is `sr` and `nan-hani` is `zh-min-nan`, but `zh-yue` is not `zh`."""
+    while "-" in code and code not in ALIASES and code not in language_prefixes():
+        code = code.rpartition("-")[0]
+    return ALIASES.get(code, code)
 
 
 def code_or_auto(name: str) -> str:

@@ -247,3 +247,19 @@ def test_sitelinks_are_read_as_a_json_parser_reads_them(items, ascii_only, inden
 def test_a_sitelink_without_a_valid_title_is_refused(written):
     with pytest.raises(ValueError, match=r"Q1 has no title|UTF8"):
         sitelink_columns(["Q1"], [written])
+
+
+def test_labels_are_found_under_every_variant_of_a_language(tmp_path):
+    labels = {"crh-cyrl": "Япония", "crh-latn": "Yaponiya", "zh-hant": "東瀛", "zh-hans": "东瀛", "zh-yue": "粵"}
+    labels |= {"pt-br": "Japão", "sr-el": "Japan", "sr-ec": "Јапан", "be-tarask": "Японія", "nan-hani": "日本"}
+    entity = item("Q17", enwiki="Japan") | {
+        "labels": {code: {"value": text} for code, text in labels.items()},
+        "aliases": {"pt": [{"value": "Nipão"}], "pt-br": [{"value": "Nipão"}, {"value": "Nippon"}]},
+        "descriptions": {"pt-br": {"value": "país"}},
+    }
+    kb = load(tmp_path, dump([entity]), labels=["crh", "zh", "pt", "sr", "be", "zh-min-nan"], workers=1)
+    found = dict(kb.sql("select lang, label from labels").rows())
+    assert found == {"crh": "Yaponiya", "zh": "东瀛", "pt": "Japão", "sr": "Јапан", "zh-min-nan": "日本"}
+    aliases = kb.sql("select lang, alias from aliases order by all").rows()
+    assert aliases == [("crh", "Япония"), ("pt", "Nippon"), ("pt", "Nipão"), ("sr", "Japan"), ("zh", "東瀛")]
+    assert kb.sql("select lang, description from descriptions").rows() == [("pt", "país")]

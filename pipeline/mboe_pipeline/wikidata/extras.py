@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +11,7 @@ import pyarrow as pa
 
 from mboe_core.catalog import literal, parquet_files
 from mboe_core.database import Database
-from mboe_core.languages import ALIASES
+from mboe_core.languages import ALIASES, wiki_of_variant
 from mboe_dictionaries.keys import MAX_KEY_CHARACTERS
 from mboe_pipeline.dumps.entities import Entity
 from mboe_pipeline.shards import NUMBER, TEXT
@@ -23,6 +22,13 @@ NAMES_FOLDER = "names"
 Typing = Callable[[Path, pl.Series], pl.Series]  # from a load's tables and some QIDs to their types
 # Wikidata gives a name that is the same in all languages once, under this code.
 EVERY_LANGUAGE = "mul"
+# The spelling that a wiki is mostly written in, where Wikidata has several.
+MAIN_VARIANTS = frozenset(
+    {"crh-latn", "gan-hant", "isv-latn", "kk-cyrl", "ks-arab", "ku-latn", "shi-latn", "sr-cyrl", "sr-ec", "tg-cyrl"}
+    | {"tt-cyrl", "ug-arab", "uz-latn", "zh-hans"}
+)
+# Raise this when the same dump would give other terms, so that an earlier load is not taken as up to date.
+TERMS_VERSION = 2
 _CLASSES = pa.schema({"qid": TEXT, "class": TEXT})
 _TERMS = pa.schema({"qid": TEXT, "lang": TEXT, "text": TEXT, "sitelinks": NUMBER})
 # PHP writes an empty map as a list.
@@ -36,6 +42,18 @@ def _classes(statements: list[dict[str, Any]]) -> list[str]:
     return list(dict.fromkeys(items))
 
 
+def _texts(terms: Any, lang: str) -> list[str]:
+    """A wiki's terms of one kind, the best first: under its own code, its variants', and the default for all."""
+    wikis = (lang, "en") if lang == "simple" else (lang,)
+    codes = [code for code in terms if wiki_of_variant(code) in wikis]
+    plain = [code for code in codes if code in wikis or (code in ALIASES and not code.startswith(f"{lang}-"))]
+    codes.sort(key=lambda code: (code != lang, code not in plain, code not in MAIN_VARIANTS, code))
+    if not plain and EVERY_LANGUAGE in terms:
+        codes.append(EVERY_LANGUAGE)
+    found = (msgspec.json.decode(terms[code]) for code in codes)
+    return [term["value"] for own in found for term in (own if isinstance(own, list) else [own])]
+
+
 @dataclass(frozen=True)
 class Extras:
     classes: bool = False
@@ -44,18 +62,15 @@ class Extras:
     def __bool__(self) -> bool:
         return self.classes or bool(self.langs)
 
+    def settings(self) -> dict[str, Any]:
+        """What a manifest says of them."""
+        terms = {"terms": TERMS_VERSION} if self.langs else {}
+        return {"classes": self.classes, "labels": sorted(self.langs), **terms} if self else {}
+
     def schemas(self) -> dict[str, pa.Schema]:
         return dict.fromkeys(CLASS_TABLES if self.classes else (), _CLASSES) | dict.fromkeys(
             TERM_TABLES if self.langs else (), _TERMS
         )
-
-    @cached_property
-    def _codes(self) -> dict[str, list[str]]:
-        """For each wiki, the codes that Wikidata may have its terms under, the best first."""
-        aliases = {"en": "simple"} | ALIASES
-        return {
-            lang: [lang, *(code for code, own in aliases.items() if own == lang), EVERY_LANGUAGE] for lang in self.langs
-        }
 
     def rows(self, entity: Entity) -> Iterator[tuple[str, tuple[Any, ...]]]:
         """Each with its table. Properties and lexemes give none."""
@@ -66,12 +81,13 @@ class Extras:
             if claims and name in claims:
                 yield from ((table, (entity.id, own)) for own in _classes(msgspec.json.decode(claims[name])))
         sitelinks = bytes(entity.sitelinks).count(b'"title"')
-        for table in TERM_TABLES if self.langs else ():
-            terms: Any = _by_key.decode(getattr(entity, table))
-            for lang, codes in self._codes.items():
-                found: Any = next((msgspec.json.decode(terms[code]) for code in codes if code in terms), [])
-                for term in found if isinstance(found, list) else [found]:
-                    yield table, (entity.id, lang, term["value"], sitelinks)
+        terms = {table: _by_key.decode(getattr(entity, table)) or {} for table in TERM_TABLES if self.langs}
+        for lang in self.langs:
+            labels, aliases, descriptions = (_texts(terms[table], lang) for table in TERM_TABLES)
+            # A label in another script or region's spelling is a name of the item too.
+            aliases = [text for text in dict.fromkeys(aliases + labels[1:]) if text not in labels[:1]]
+            for table, texts in zip(TERM_TABLES, (labels[:1], aliases, descriptions[:1]), strict=True):
+                yield from ((table, (entity.id, lang, text, sitelinks)) for text in texts)
 
 
 def _write_names(database: Database, lang: str, scanned: dict[str, str], path: Path) -> None:

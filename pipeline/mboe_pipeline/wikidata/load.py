@@ -49,7 +49,7 @@ def load_sitelinks(
         "wiki": DATABASE,
         "date": run.date,
         "inputs": [file.record()],
-        "settings": {"classes": extras.classes, "labels": sorted(extras.langs)} if extras else {},
+        "settings": extras.settings(),
         "mboe": version("mboe"),
     }
     identity, home = publishing.identity_of(provenance), folder.wikidata
@@ -78,7 +78,7 @@ def load_sitelinks(
         f"wikidata: {file.name}{dated}",
         f"{amount(totals['sitelinks'], 'sitelinks', COLUMN)}, in {amount(totals['languages'], 'languages')}",
     ]
-    lines += [f"{totals[table]:{COLUMN},} rows of {table}" for table in extras.schemas()]
+    lines += [amount(totals[table], f"rows of {table}", COLUMN) for table in extras.schemas()]
     lines += [
         f"`--names {folder.root / NAMES_FOLDER / lang}.parquet` adds the names that '{lang}' lacks."
         for lang in extras.langs
