@@ -16,6 +16,8 @@ MAX_TEMPLATES = 20_000
 MAX_DEPTH, MAX_STEPS = 20, 500
 # A template that says more than this by itself is a notice, and no part of a sentence.
 MAX_OWN_CHARACTERS = 40
+# Nor is one with a pattern as long as those that are written by hand may be.
+MAX_PLACEHOLDERS, MAX_CHARACTERS = 32, 400
 UNKNOWN = "\0"
 
 _NOT_INCLUDED = re.compile(r"(?is)<!--.*?(?:-->|$)|<noinclude>.*?(?:</noinclude>|$)|</?includeonly>")
@@ -112,6 +114,7 @@ def learn_templates(pages: Iterable[tuple[str, str, str | None]], site: Site) ->
     for name in sorted(sources.keys() - site.templates.keys()):
         pattern = file_or_category.sub("", _INLINE_TAG.sub("", _HIDDEN.sub("", expander.pattern(name)))).strip()
         is_brief = len(_NOT_SHOWN.sub("", pattern)) <= MAX_OWN_CHARACTERS and not _NOT_IN_A_SENTENCE.search(pattern)
-        if pattern and is_brief and is_pattern(pattern) and not re.search(r"^@|%|[:*]$|^$", name):
+        is_simple = len(pattern) <= MAX_CHARACTERS and pattern.count("{") <= MAX_PLACEHOLDERS
+        if pattern and is_brief and is_simple and is_pattern(pattern) and not re.search(r"^@|%|[:*]$|^$", name):
             patterns[name] = pattern
     return dict(list(patterns.items())[:MAX_TEMPLATES])

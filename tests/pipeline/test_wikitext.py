@@ -129,6 +129,36 @@ def test_templates_leave_no_hole_in_a_sentence(lang, text, expected):
     assert scan(text, lang).texts.to_pylist() == [expected]
 
 
+@pytest.mark.parametrize(
+    ("fields", "lead", "targets"),
+    [
+        (
+            "Nome = Anna|Cognome = Rossi|Sesso = F|LuogoNascita = Norwich|LuogoNascitaLink = Norwich (Connecticut)"
+            "|GiornoMeseNascita = 22 agosto|AnnoNascita = 1935|LuogoMorte = |AnnoMorte = |Attività = scrittrice"
+            "|Nazionalità = statunitense|PostNazionalità = di origini [[Canada|canadesi]]",
+            "Anna Rossi (Norwich, 22 agosto 1935) è una scrittrice statunitense di origini canadesi.",
+            ["Norwich (Connecticut)", "Canada"],
+        ),
+        (
+            "Nome = Ugo|Cognome = Neri|PostCognomeVirgola = detto il Moro|Sesso = M|LuogoNascita = Pisa"
+            "|AnnoNascita = 1265|LuogoMorte = Ravenna|AnnoMorte = 1321|Attività = scultore|Attività2 = poeta"
+            "|Attività3 = politico|Nazionalità = italiano",
+            "Ugo Neri, detto il Moro (Pisa, 1265 – Ravenna, 1321), è stato uno scultore, poeta e politico italiano.",
+            ["Pisa", "Ravenna"],
+        ),
+        (
+            "Nome = Tito|AnnoMorte = 81|Attività = imperatore|FineIncipit = regnò su [[Roma]]",
+            "Tito (... – 81) regnò su Roma.",
+            ["Roma"],
+        ),
+    ],
+)
+def test_an_italian_biography_keeps_its_lead(fields, lead, targets):
+    scanned = scan("{{Bio\n|" + fields.replace("|A", "\n|A") + "\n}}\n\nVisse.", "it")
+    assert scanned.texts.to_pylist() == [f"{lead}\nVisse."]
+    assert [(row["target"], row["context"]) for row in scanned.links.to_pylist()] == [(to, "prose") for to in targets]
+
+
 @pytest.mark.parametrize("lang", ["en", "de", "es", "fr", "it", "ja", "pt", "ru", "zh"])
 def test_the_bundled_patterns_are_valid(lang):
     assert [name for name, pattern in load_templates(lang).items() if not is_pattern(pattern)] == []

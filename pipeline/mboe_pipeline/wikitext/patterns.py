@@ -10,7 +10,7 @@ import regex
 from mboe_core.mapped import Array
 from mboe_pipeline.wikitext import names
 
-MAX_PLACEHOLDERS, MAX_CHARACTERS = 32, 400
+MAX_PLACEHOLDERS, MAX_CHARACTERS = 100, 2000
 MAX_LISTS = 128
 NUMBERED_UP_TO, ROMAN_UP_TO = 200, 39
 
