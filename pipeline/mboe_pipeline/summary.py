@@ -6,9 +6,8 @@ from typing import Any
 from mboe_core.progress import say, warn
 
 COLUMN = 15
-# Where dropping the first word's "s" is not enough.
+# Where the singular of the first word is not enough.
 _SINGULAR = {
-    "entities ": "entity ",
     "copies of pages": "copy of a page",
     "language links of pages that are not articles": "language link of a page that is not an article",
     " that are ": " that is ",
@@ -22,7 +21,7 @@ def amount(count: int, things: str, width: int = 1) -> str:
     if count == 1:
         for plural, singular in _SINGULAR.items():
             things = things.replace(plural, singular)
-        things = re.sub(r"^(\w+)s\b", r"\1", things)
+        things = re.sub(r"^(\w+?)(ies|s)\b", lambda word: word[1] + ("y" if word[2] == "ies" else ""), things)
     return f"{count:>{width},} {things}"
 
 

@@ -13,6 +13,7 @@ from tests import wikis
         ("redirects that lead to no article", "redirect that leads to no article"),
         ("rows of langlinks that are not UTF-8", "row of langlinks that is not UTF-8"),
         ("language links of pages that are not articles", "language link of a page that is not an article"),
+        ("categories whose name is invalid", "category whose name is invalid"),
         ("entities without a sitelink", "entity without a sitelink"),
     ],
 )
