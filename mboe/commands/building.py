@@ -29,13 +29,16 @@ def build(
     workers: int | None = None,
     memory: str | None = None,
     scheduler: str | None = None,
+    force: bool = False,
 ) -> KnowledgeBase:
     """Build the tables and the store of each language, and return the knowledge base that holds them.
 
     The input is the newest complete run on `mirror` (a URL or a folder; else MBOE_MIRROR, else Wikimedia), or the
     local files `dumps`. A language that is up to date is left alone, and an interrupted build carries on.
+    A rebuild that would lose most of a language's articles, texts or items needs `force`.
     The other arguments are the flags of `mboe build`.
     """
+    from mboe_core.catalog import mend_catalog
     from mboe_core.resources import Resources
     from mboe_dictionaries.entities.language_links import language_links
     from mboe_pipeline.build import Source, build_language
@@ -58,8 +61,9 @@ def build(
         raise MboeError("--dump takes the place of a mirror. Leave out either --dump, or --mirror and --exports.")
     folder, resources = DataFolder.at(data), Resources.of(workers, memory, scheduler)
     source = Source(_mirror(mirror), date and str(date), exports, files, user_path(templates) if templates else None)
+    mend_catalog(folder)
     for lang in codes:
-        build_language(folder, lang, source, resources)
+        build_language(folder, lang, source, resources, force)
     update_items(folder, folder.languages(), resources)
     language_links(folder)
     return KnowledgeBase(folder.root)
@@ -89,6 +93,7 @@ def wikidata(
     Without `file`, the newest `wb_items_per_site` on the mirror is fetched, or the JSON dump if it has none.
     From the JSON dump, `classes` also loads what each item is, and `labels` its terms in those languages.
     """
+    from mboe_core.catalog import mend_catalog
     from mboe_core.resources import Resources
     from mboe_pipeline.wikidata.extras import Extras
     from mboe_pipeline.wikidata.load import load_sitelinks
@@ -98,6 +103,7 @@ def wikidata(
         raise MboeError("A file takes the place of a mirror. Leave out either the file or --mirror.")
     folder, resources = DataFolder.at(data), Resources.of(workers, memory)
     path = user_path(file) if file else None
+    mend_catalog(folder)
     load_sitelinks(
         folder,
         path,

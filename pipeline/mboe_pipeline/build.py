@@ -5,17 +5,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 from mboe_core.artifacts import locked
 from mboe_core.catalog import BUILD, RULES_VERSION, parquet, parquet_files
 from mboe_core.database import Database, open_database
-from mboe_core.errors import MboeError, writing_to
+from mboe_core.errors import writing_to
 from mboe_core.folder import DataFolder
 from mboe_core.languages import database_name
 from mboe_core.progress import say
 from mboe_core.resources import Resources
 from mboe_dictionaries.keys import KEY_VERSION
 from mboe_pipeline import publishing
+from mboe_pipeline.losses import check_losses
 from mboe_pipeline.run_files import RunFiles
 from mboe_pipeline.shards import PagePropsShard, Shard
 from mboe_pipeline.site import Site
@@ -36,11 +38,11 @@ class Source:
     templates: Path | None = None
 
 
-def build_language(folder: DataFolder, lang: str, source: Source, resources: Resources) -> None:
+def build_language(folder: DataFolder, lang: str, source: Source, resources: Resources, force: bool) -> None:
     templates = load_templates(lang, source.templates)
     mirror = None if source.dumps else Mirror(source.mirror)
     run = choose_run(mirror, lang, source.date, source.exports) if mirror else local_run(source.dumps, lang)
-    provenance = {
+    provenance: dict[str, Any] = {
         "lang": lang,
         "wiki": database_name(lang),
         "date": run.date or source.date,
@@ -48,34 +50,34 @@ def build_language(folder: DataFolder, lang: str, source: Source, resources: Res
         "settings": {"rules": RULES_VERSION, "key_version": KEY_VERSION, "templates": templates},
         "mboe": version("mboe"),
     }
-    identity = publishing.identity_of(provenance)
     home = folder.builds(lang)
     busy = f"Another build of '{lang}' is running in this data folder. Wait for it to end, or use another --data."
     with writing_to(folder.root), locked(home, busy):
         files = RunFiles(folder, lang, run, mirror)
-        if manifest := publishing.current_if_same(home, BUILD, provenance):
+        manifest = publishing.current_if_same(home, BUILD, provenance)
+        if not manifest and not files.load_siteinfo():
+            # A file that was not used is no input, so a sound copy of it later makes a new build.
+            provenance["inputs"] = [file.record() for file in files.scanned]
+            manifest = publishing.current_if_same(home, BUILD, provenance)
+        if manifest:
             files.verify_local()
             say(f"{lang}: up to date.")
         else:
             say(f"{lang}: building {database_name(lang)}{f' of {run.date}' if run.date else ''}.")
+            identity = publishing.identity_of(provenance)
             shards = files.scan(replace(Site.bundled(lang), templates=templates), identity, resources)
             with publishing.drafting(home) as (draft, scratch):
                 manifest = provenance | {"identity": identity, "items_from": items.sources(folder, lang)}
                 with open_database(lang, resources, scratch) as database:
                     mentions.define_functions(database, lang)
                     links, dropped = _load(database, folder, lang, shards, draft / "tables", scratch)
+                    check_losses(database, folder, lang, draft / "tables", force)
                     totals, unused = derive(database, links, draft, scratch, provenance, resources.workers)
                 manifest |= {"totals": totals, "dropped": +dropped, "unused": +unused}
-                _refuse_empty_replacement(folder, lang, totals)
                 publishing.publish(draft, BUILD, manifest)
         publishing.expose(folder, lang)
         publishing.tidy(home)
     summarise(manifest)
-
-
-def _refuse_empty_replacement(folder: DataFolder, lang: str, totals: dict[str, int]) -> None:
-    if not totals["pages"] and lang in folder.languages():
-        raise MboeError(f"The dump has no articles, so the earlier build of '{lang}' stays. Use a pages-articles file.")
 
 
 def _load(

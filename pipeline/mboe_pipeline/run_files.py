@@ -18,13 +18,14 @@ from mboe_pipeline.dumps import kinds, xml_dump
 from mboe_pipeline.dumps.files import Advance, Range, ignore
 from mboe_pipeline.executors import at_hand, fetch_and_scan, scan_again
 from mboe_pipeline.shards import ArticleShard, LanglinksShard, PagePropsShard, Shard
-from mboe_pipeline.site import Site, is_bundled
+from mboe_pipeline.site import Site, is_bundled, read_siteinfo
 from mboe_pipeline.sources.mirror import DumpFile, Mirror
 from mboe_pipeline.sources.runs import Run, of_another_wiki
 from mboe_pipeline.summary import amount
 
-# Shards, DuckDB's spill and the result together, as a multiple of the compressed XML.
-WORKING_SPACE = 4
+# Shards, DuckDB's spill and the result together, as a multiple of the compressed XML. The rehearsal of
+# English peaked at 5.7.
+WORKING_SPACE = 6
 # A dump's own templates are known only once all of it has been read, and using them takes a second scan. So they are
 # used up to this size of file.
 MAX_BYTES_SCANNED_TWICE = 1_000_000_000
@@ -37,6 +38,8 @@ class RunFiles:
     def __init__(self, folder: DataFolder, lang: str, run: Run, mirror: Mirror | None) -> None:
         self._folder, self._lang, self._run, self._mirror = folder, lang, run, mirror
         self._downloads = folder.dumps(database_name(lang), run.date or "")
+        self._siteinfo: dict[str, Any] | None = None
+        self.scanned = [file for file in run.files if file.kind != kinds.SITEINFO]
 
     def _fetch(self, file: DumpFile, advance: Advance) -> Path:
         if self._mirror is None:
@@ -47,19 +50,20 @@ class RunFiles:
         return path
 
     def verify_local(self) -> None:
-        for file in self._run.files if self._mirror and not self._mirror.is_remote else ():
+        for file in self.scanned if self._mirror and not self._mirror.is_remote else ():
             self._fetch(file, ignore)
 
-    def _siteinfo(self) -> dict[str, Any] | None:
-        for file in self._run.files:
-            if file.kind == kinds.SITEINFO:
+    def load_siteinfo(self) -> bool:
+        """Return whether the run has a sound siteinfo file. A build can do without."""
+        for file in (file for file in self._run.files if file.kind == kinds.SITEINFO):
+            try:
                 path = self._fetch(file, ignore)
-                query = kinds.read_siteinfo(path)
-                self._check_wiki(path, query["general"].get("wikiid"))
-                return query
-        if not is_bundled(self._lang):
-            warn(f"{self._lang}: without a siteinfo file, this wiki's namespace aliases and link trail may be missed.")
-        return None
+                self._siteinfo = read_siteinfo(path)
+            except MboeError as error:
+                warn(f"{self._lang}: going on without the siteinfo file. {error}")
+            else:
+                self._check_wiki(path, self._siteinfo["general"].get("wikiid"))
+        return self._siteinfo is not None
 
     def _check_wiki(self, path: Path, database: str | None) -> None:
         if database not in (None, database_name(self._lang)):
@@ -67,13 +71,14 @@ class RunFiles:
 
     def scan(self, site: Site, identity: str, resources: Resources) -> list[Shard]:
         shards = publishing.shard_folder(self._folder.builds(self._lang), identity)
-        wanted = [file for file in self._run.files if file.kind != kinds.SITEINFO]
+        wanted, siteinfo = self.scanned, self._siteinfo
         size = sum(file.size for file in wanted if file.kind == kinds.ARTICLES)
         if self._mirror:
             working = WORKING_SPACE * size
             done = sum(path.stat().st_size for path in shards.glob("*/*"))
             self._mirror.check_space(wanted, self._downloads, max(working - done, 0))
-        siteinfo = self._siteinfo()
+        if not siteinfo and not is_bundled(self._lang):
+            warn(f"{self._lang}: without a siteinfo file, this wiki's namespace aliases and link trail may be missed.")
 
         def plan(file: DumpFile, path: Path) -> Iterator[Shard]:
             name = f"{wanted.index(file):03}"

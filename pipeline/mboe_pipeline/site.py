@@ -1,13 +1,17 @@
 """The settings of one wiki that decide what its wikitext means."""
 
 import json
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import cache
 from importlib.resources import files
+from pathlib import Path
 from typing import Any
+
+import msgspec
 
 from mboe_core.languages import ALIASES, database_name, language_prefixes
 from mboe_core.native.unicode import UNSPACED
+from mboe_pipeline.dumps.files import damaged, head
 
 # These names work on every wiki, beside its own.
 CANONICAL_NAMESPACES = {
@@ -19,6 +23,7 @@ CANONICAL_NAMESPACES = {
 CASE_SENSITIVE_WIKIS = ("jbo", "pwn", "szy", "tay", "tok")
 # For a wiki whose link trail is not known. Nearly all that have spaces between words take their own small letters.
 ANY_SMALL_LETTERS = r"/^((?:(?![" + UNSPACED + r"])[\p{Ll}\p{Lo}\p{M}])+)(.*)$/sDu"
+MAX_SITEINFO_BYTES = 16 << 20
 
 
 @cache
@@ -78,6 +83,16 @@ class Site:
             variants=[variant["code"] for variant in general.get("variants", [])] or self.variants,
             redirect_words=words[0] if words else self.redirect_words,
         )
+
+
+def read_siteinfo(path: Path) -> dict[str, Any]:
+    """The file's `query`, once it has been shown to give settings."""
+    try:
+        query: dict[str, Any] = json.loads(head(path, MAX_SITEINFO_BYTES))["query"]
+        msgspec.convert(asdict(Site("").with_siteinfo(query)), Site)
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError, msgspec.ValidationError) as error:
+        raise damaged(path, f"it is an error page, or not a whole siteinfo file ({error})") from error
+    return query
 
 
 def is_bundled(lang: str) -> bool:

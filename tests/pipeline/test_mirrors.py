@@ -8,12 +8,13 @@ import time
 from collections import namedtuple
 from datetime import timedelta
 from email.utils import formatdate
+from importlib.metadata import version
 
 import pytest
 
 import mboe
 from mboe import MboeError
-from mboe_pipeline.sources import http, mirror
+from mboe_pipeline.sources import http, mirror, runs
 from tests import wikis
 
 
@@ -205,3 +206,67 @@ def test_a_server_that_is_down_or_keeps_failing_is_reported(tmp_path):
         titles(tmp_path, server.url)
     with pytest.raises(MboeError, match="Cannot reach"):
         titles(tmp_path, server.url)
+
+
+def test_the_disk_check_asks_for_what_a_whole_wiki_needed(tmp_path, monkeypatch):
+    path = next(wikis.add_run(tmp_path / "mirror", "20261201", wikis.articles_job({"A": ""})).glob("*.bz2"))
+    monkeypatch.setattr(mirror.shutil, "disk_usage", lambda _: namedtuple("Usage", "free")(5.7 * path.stat().st_size))
+    with pytest.raises(MboeError, match="GB free"):
+        titles(tmp_path, tmp_path / "mirror")
+
+
+def test_without_a_contact_only_the_tool_is_named(monkeypatch):
+    monkeypatch.delenv("MBOE_CONTACT", raising=False)
+    assert http.user_agent() == f"mboe/{version('mboe')}"
+
+
+@pytest.mark.parametrize(
+    ("run", "date", "chosen"),
+    [("20261101", None, "20261101"), ("20261020", None, "20270101"), ("20261020", "20261020", "20261020")],
+)
+def test_an_export_is_taken_when_the_run_is_over_two_months_older(tmp_path, root, capsys, run, date, chosen):
+    wikis.add_run(tmp_path / "mirror", run, wikis.articles_job({"A": ""}))
+    exports = tmp_path / "mirror/other/mediawiki_content_current/enwiki"
+    (exports / "2027-02-01/xml/bzip2").mkdir(parents=True)
+    (done := exports / "2027-01-01/xml/bzip2").mkdir(parents=True)
+    (done / "a.xml.bz2").write_bytes(b"")
+    (done / "SHA256SUMS").write_text(f"{'a' * 64}  a.xml.bz2\n")
+    assert runs.choose_run(mirror.Mirror(root), "en", date, False).date == chosen
+    assert ("known to miss" in capsys.readouterr().err) == (chosen != run)
+
+
+SITEINFO = json.dumps({"query": {"general": {"linktrail": "/^([é]+)(.*)$/sDu"}, "namespaces": {}}}).encode()
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        b"<html><title>503</title></html>",
+        b'{"error": {"code": "maxlag"}}',
+        gzip.compress(SITEINFO)[:-20],
+        b'{"query": {"general": {"linktrail": 5}, "namespaces": {}}}',
+        b'{"query": {"general": [], "namespaces": []}}',
+    ],
+)
+def test_a_build_goes_on_without_a_bad_siteinfo_file(tmp_path, capsys, data):
+    (path := tmp_path / "siteinfo-namespaces.json.gz").write_bytes(data)
+    kb = mboe.build("en", data=tmp_path / "data", dumps=[*wikis.dump_files(tmp_path, {"A": "[[A]]s"}), path])
+    assert kb.sql("select anchor from links").rows() == [("As",)]
+    assert "going on without the siteinfo file" in capsys.readouterr().err
+
+
+def test_a_siteinfo_file_that_a_mirror_mends_is_used_by_the_next_build(tmp_path, root, capsys):
+    jobs = wikis.articles_job({"A": "[[A]]é"}) | {"namespaces": {"siteinfo-namespaces.json.gz": SITEINFO}}
+    path = next(wikis.add_run(tmp_path / "mirror", "20261201", jobs).glob("*siteinfo*"))
+    for data, anchor, is_built in ((b"<html>", "A", True), (b"<html>", "A", False), (SITEINFO, "Aé", True)):
+        path.write_bytes(data)
+        kb = mboe.build("en", data=tmp_path / "data", mirror=root)
+        assert kb.sql("select anchor from links").rows() == [(anchor,)]
+        assert ("en: building" in capsys.readouterr().err) == is_built
+
+
+def test_a_run_is_complete_without_its_siteinfo(tmp_path):
+    status = wikis.add_run(tmp_path, "20261201", wikis.articles_job({"A": ""})) / "dumpstatus.json"
+    jobs = json.loads(status.read_text())["jobs"] | {"namespaces": {"status": "failed"}}
+    status.write_text(json.dumps({"jobs": jobs}))
+    assert runs.choose_run(mirror.Mirror(tmp_path), "en", None, False).date == "20261201"

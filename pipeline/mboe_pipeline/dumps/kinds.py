@@ -1,16 +1,13 @@
 """Telling what a file is from its contents."""
 
-import json
 import re
 from pathlib import Path
-from typing import Any
 
 from mboe_core.errors import MboeError
 from mboe_pipeline.dumps import files
 from mboe_pipeline.dumps.sql_dump import table_name
 
 ARTICLES, SITEINFO, INDEX, JSON = "articles", "siteinfo", "index", "JSON"
-MAX_SITEINFO_BYTES = 16 << 20
 
 
 def kind_of(path: Path) -> str:
@@ -47,13 +44,3 @@ def kind_of(path: Path) -> str:
     raise MboeError(
         f"{path} {contents}, and is no dump that mboe reads. It takes XML, SQL and JSON, plain or as .bz2 or .gz."
     )
-
-
-def read_siteinfo(path: Path) -> dict[str, Any]:
-    try:
-        query: dict[str, Any] = json.loads(files.head(path, MAX_SITEINFO_BYTES))["query"]
-        if not {"general", "namespaces"} <= set(query):
-            raise ValueError("it lacks `general` or `namespaces`")
-    except (ValueError, KeyError, TypeError) as error:
-        raise files.damaged(path, f"it is not a whole siteinfo file ({error})") from error
-    return query

@@ -26,7 +26,6 @@ TIMEOUT_SECONDS = 30.0
 PAUSES = (0.5, 1.0, 2.0, 4.0, 8.0, 16.0, 32.0, 60.0)
 MAX_PAUSE_SECONDS = 300
 MAX_PAGE_BYTES = 32 << 20
-CONTACT = "maintainers@users.noreply.mboe.example"
 
 Result = TypeVar("Result")
 
@@ -36,12 +35,13 @@ class NotFoundError(MboeError):
 
 
 def user_agent() -> str:
-    contact = " ".join((os.environ.get("MBOE_CONTACT") or CONTACT).split()).encode("ascii", "replace").decode()
-    return f"mboe/{version('mboe')} ({contact}) CPython/{platform.python_version()}"
+    contact = " ".join(os.environ.get("MBOE_CONTACT", "").split()).encode("ascii", "replace").decode()
+    tool = f"mboe/{version('mboe')}"
+    return f"{tool} ({contact}) CPython/{platform.python_version()}" if contact else tool
 
 
 def warn_of_missing_contact(url: str) -> None:
-    if f".{urlsplit(url).hostname}".endswith(".wikimedia.org") and not os.environ.get("MBOE_CONTACT"):
+    if f".{urlsplit(url).hostname}".endswith(".wikimedia.org") and not os.environ.get("MBOE_CONTACT", "").strip():
         warn_once(
             "Wikimedia asks whoever downloads for a contact address, and may refuse those who give none. "
             "Set one, as in: export MBOE_CONTACT=you@example.org"

@@ -17,6 +17,8 @@ from mboe_pipeline.sources.mirror import DumpFile, Mirror
 ARTICLE_JOBS = ("articlesmultistreamdump", "articlesdump")
 TABLE_JOBS = {"pagepropstable": "page_props", "langlinkstable": "langlinks", "namespaces": kinds.SITEINFO}
 EXPORTS = "other/mediawiki_content_current"
+# Exports are known to miss pages, so one is preferred only to an ordinary run that is older by more than this.
+MAX_MONTHS_BEHIND = 2
 
 
 @dataclass(frozen=True)
@@ -50,13 +52,14 @@ def job_files(jobs: dict[str, Any], job: str, folder: str, kind: str) -> list[Du
 
 
 def _tables(jobs: dict[str, Any], folder: str) -> list[DumpFile] | None:
-    """The small files of a run, or None while one of them is still to come."""
+    """The small files of a run, or None while one that a build needs is still to come."""
     found = []
     for job, kind in TABLE_JOBS.items():
         if jobs.get(job, {}).get("status", "skipped") != "skipped":
-            if not (listed := job_files(jobs, job, folder, kind)):
+            listed = job_files(jobs, job, folder, kind)
+            if not listed and kind != kinds.SITEINFO:
                 return None
-            found.append(listed[0])
+            found += listed[:1]
     return found
 
 
@@ -83,10 +86,30 @@ def _export_run(mirror: Mirror, database: str, date: str) -> Run | None:
 
 
 def choose_run(mirror: Mirror, lang: str, date: str | None, exports: bool) -> Run:
-    """The run of `date`, or the newest complete one. The exports serve when asked for, or when no dump does."""
+    """The run of `date`, or the newest complete one. The exports serve when asked for, or when no recent dump does."""
     database = database_name(lang)
     sources = [(database, _dump_run), (f"{EXPORTS}/{database}", _export_run)]
-    return newest_run(mirror, database, date, sources[exports:])
+    run = newest_run(mirror, database, date, sources[exports:])
+    is_export = run.files[-1].location.startswith(EXPORTS)
+    if date or is_export or not (export := _much_newer_export(mirror, database, str(run.date))):
+        return run
+    say(
+        f"The newest ordinary run for {database}, of {run.date}, is over {MAX_MONTHS_BEHIND} months older than the "
+        f"content export of {export.date}, so the export is used. Exports are known to miss some pages, and pages "
+        f"newer than the run are not in its page_props. For the run instead, add --date {run.date}."
+    )
+    return export
+
+
+def _much_newer_export(mirror: Mirror, database: str, date: str) -> Run | None:
+    year, month = divmod(int(date[:4]) * 12 + int(date[4:6]) - 1 + MAX_MONTHS_BEHIND, 12)
+    limit = f"{year:04}{month + 1:02}{date[6:]}"
+    try:
+        dates = (name.replace("-", "") for name in mirror.dates(f"{EXPORTS}/{database}"))
+        return next(filter(None, (_export_run(mirror, database, other) for other in dates if other > limit)), None)
+    except MboeError as error:
+        say(f"The content exports could not be read, so the ordinary run of {date} is used. {error}")
+        return None
 
 
 def newest_run(mirror: Mirror, database: str, date: str | None, sources: Sequence[tuple[str, RunReader]]) -> Run:
@@ -116,11 +139,22 @@ def newest_run(mirror: Mirror, database: str, date: str | None, sources: Sequenc
     )
 
 
+def _local_kind(path: Path) -> str:
+    """Only its name tells that an error page or a damaged file was meant as the siteinfo, which is not needed."""
+    if "siteinfo" not in path.name.lower() or not path.is_file():
+        return kinds.kind_of(path)
+    try:
+        kind = kinds.kind_of(path)
+    except MboeError:
+        return kinds.SITEINFO
+    return kinds.SITEINFO if kind == kinds.JSON else kind
+
+
 def local_run(paths: Sequence[Path], lang: str) -> Run:
     """Sort the files of `--dump` by what they hold."""
     found: dict[str, DumpFile] = {}
     for path in paths:
-        kind = kinds.kind_of(path)
+        kind = _local_kind(path)
         if kind == kinds.INDEX:
             say(f"{path.name} is a multistream index, which mboe does not need.")
             continue
