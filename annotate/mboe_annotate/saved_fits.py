@@ -5,7 +5,7 @@ and take their QIDs from any later store of the same dump.
 """
 
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -19,7 +19,7 @@ from mboe_core.errors import MboeError, writing_to
 from mboe_core.folder import DataFolder
 from mboe_core.mapped import Array, mapped
 from mboe_core.open_files import kept_open
-from mboe_core.progress import warn
+from mboe_core.progress import say, warn
 from mboe_dictionaries.dictionary import Dictionary, open_dictionary, store_identity
 from mboe_dictionaries.lexicon import Lexicon
 
@@ -29,6 +29,10 @@ FORMATS = {
     "ner": Format("tagger", 2),
     "types": Format("types", 1),
 }
+
+
+# Every other fit may need these, in any language, so one that finds them being fitted waits.
+_SHARED = "types"
 
 
 class NotFitted(MboeError):
@@ -79,22 +83,43 @@ def open_fitted(folder: DataFolder, lang: str, method: str) -> Fitted:
     return kept_open(open_it, path / MANIFEST, folder.store(lang))
 
 
+def replaced_manifest(folder: DataFolder, lang: str, method: str) -> dict[str, Any]:
+    """That of the fit whose settings a new one takes over. --force must be able to replace an unreadable one."""
+    try:
+        return manifest_of(folder, lang, method)
+    except MboeError:
+        return {}
+
+
 def home_of(path: Path) -> Path:
     """The folder with a fit's lock, and with its stages until it is finished."""
     return path.with_name(f".{path.name}")
 
 
 @contextmanager
-def drafting(folder: DataFolder, lang: str, method: str) -> Iterator[Path]:
-    """A folder to fill, which replaces the earlier fit only if the block succeeds."""
-    path = folder.annotator(lang, method)
-    busy = f"Another process is fitting {method} for '{lang}' in {folder.root}. Wait for it to end."
-    with writing_to(folder.root), locked(home_of(path), busy):
-        for abandoned in path.parent.glob(f".{method}.*"):
-            remove(abandoned)
-        with replacing(path) as draft:
-            draft.mkdir()
-            yield draft
+def fitting_alone(folder: DataFolder, lang: str, method: str) -> Iterator[None]:
+    """Be the only process that fits this method in this language."""
+    home = home_of(folder.annotator(lang, method))
+    busy = f"Another process is fitting {method} for '{lang}' in {folder.root}."
+    with writing_to(folder.root), ExitStack() as stack:
+        try:
+            stack.enter_context(locked(home, f"{busy} Wait for it to end."))
+        except MboeError:
+            if method != _SHARED:
+                raise
+            say(f"{busy} Waiting for it.")
+            stack.enter_context(locked(home))
+        yield
+
+
+@contextmanager
+def drafting(path: Path) -> Iterator[Path]:
+    """A folder to fill, which replaces the earlier fit only if the block succeeds. Call this in `fitting_alone`."""
+    for abandoned in path.parent.glob(f".{path.name}.*"):
+        remove(abandoned)
+    with replacing(path) as draft:
+        draft.mkdir()
+        yield draft
 
 
 def finish(draft: Path, method: str, fields: Mapping[str, Any], arrays: Mapping[str, Array]) -> dict[str, Any]:

@@ -12,10 +12,13 @@ from mboe_core.artifacts import fingerprint
 from mboe_core.catalog import STORE_FILE, damaged_files
 from mboe_core.errors import MboeError
 from mboe_core.folder import DataFolder
+from mboe_core.languages import wiki_codes
 from mboe_core.progress import say
 from mboe_core.resources import Resources
 from mboe_dictionaries.dictionary import Dictionary, open_dictionary
 from mboe_dictionaries.lexicon import Lexicon
+
+NO_POOL = "none"
 
 
 def _identity(method: str, dictionaries: Sequence[Dictionary]) -> str:
@@ -53,18 +56,33 @@ def _fit(
     return saved_fits.finish(draft, method, saved_fits.provenance(lexicon) | about | fields, arrays)
 
 
+def _pooled(folder: DataFolder, method: str, lang: str, given: Sequence[str]) -> Sequence[str]:
+    """The languages to borrow from: those that are given, or else those of the earlier fit."""
+    if given:
+        return () if given in (NO_POOL, [NO_POOL], (NO_POOL,)) else wiki_codes(given)
+    kept: list[str] = saved_fits.replaced_manifest(folder, lang, method).get("pool", [])
+    if gone := [code for code in kept if code not in folder.languages()]:
+        raise MboeError(
+            f"The earlier fit of '{lang}' pools '{gone[0]}', which is no longer built. "
+            f"Run `mboe build {gone[0]}`, or fit without it: --pool {NO_POOL}."
+        )
+    if kept:
+        say(f"{lang}: pooling {', '.join(kept)}, as the earlier fit did. To stop, give --pool {NO_POOL}.")
+    return kept
+
+
 def fit_on_wiki(
     folder: DataFolder, method: str, lang: str, pool: Sequence[str], resources: Resources, force: bool
 ) -> dict[str, Any]:
     """Fit `wifi` or `esa`, and return its manifest."""
-    langs = [lang, *sorted(set(pool) - {lang})]
+    langs = [lang, *sorted(set(_pooled(folder, method, lang, pool)) - {lang})]
     for code in langs:
         if code not in folder.languages():
             raise folder.not_built(code, "build")
     path, dictionaries = folder.annotator(lang, method), [open_dictionary(folder, code) for code in langs]
     if len(langs) > 1 and not dictionaries[0].has_items:
         raise MboeError(
-            f"--pool joins wikis by QID, and '{lang}' has none. Build it with its page_props, or leave out --pool."
+            f"--pool joins wikis by QID, and '{lang}' has none. Build it with its page_props, or give --pool none."
         )
     earlier = {} if force else saved_fits.manifest_of(folder, lang, method)
     if _is_current(path, earlier, method, dictionaries):
@@ -74,7 +92,8 @@ def fit_on_wiki(
         return earlier
 
     with (
-        saved_fits.drafting(folder, lang, method) as draft,
+        saved_fits.fitting_alone(folder, lang, method),
+        saved_fits.drafting(path) as draft,
         in_stages(saved_fits.home_of(path), _identity(method, dictionaries), lang) as stages,
     ):
         manifest = _fit(

@@ -2,13 +2,16 @@
 
 import json
 import shutil
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import pytest
 
 import mboe
 from mboe import Annotator, MboeError
-from mboe_annotate import stages
+from mboe_annotate import saved_fits, stages
+from mboe_annotate.entity_types import fitting
 from mboe_annotate.esa import indexing
 from mboe_annotate.wifi import learning, models
 from mboe_dictionaries import dictionary
@@ -65,7 +68,40 @@ def test_a_pooled_fit_is_repeated_when_items_change(tmp_path, capsys):
 
     assert [is_kept(["de"]), is_kept(["de"])] == [False, True]
     give_items(tmp_path)
-    assert [is_kept(["de"]), is_kept([])] == [False, False]
+    assert [is_kept(["de"]), is_kept([])] == [False, True]
+
+
+def test_a_refit_keeps_the_pool_until_it_is_told_to_pool_none(tmp_path, capsys):
+    wikis.build(tmp_path, {"Eiche": "[[Eiche]]"}, {"Eiche": "Q1"}, "de")
+    kb = wikis.build(tmp_path, TREES, {"Oak": "Q1"})
+
+    def pool_after(**options):
+        mboe.fit("wifi", lang="en", data=kb, **options)
+        return json.loads((kb.path / "annotators/en/wifi/manifest.json").read_text())["pool"]
+
+    assert [pool_after(pool=["de"]), pool_after(force=True)] == [["de"], ["de"]]
+    assert "pooling de, as the earlier fit did" in capsys.readouterr().err
+    shutil.rmtree(kb.path / "builds/de")
+    with pytest.raises(MboeError, match=r"pools 'de', which is no longer built.*pool='none'"):
+        pool_after()
+    assert [pool_after(pool="none"), pool_after()] == [[], []]
+
+
+def test_a_fit_waits_for_the_types_that_another_is_fitting_and_uses_them(tmp_path, monkeypatch):
+    wikis.build(tmp_path, {"Eiche": "[[Eiche]]"}, {"Eiche": "Q1"}, "de")
+    kb = wikis.build(tmp_path, TREES, {"Oak": "Q1"})
+    fit, fitted, is_waiting = fitting._fit, [], threading.Event()
+
+    def fit_once_the_other_waits(folder, own, *rest):
+        fitted.append(own.lang)
+        assert is_waiting.wait(30)
+        return fit(folder, own, *rest)
+
+    monkeypatch.setattr(fitting, "_fit", fit_once_the_other_waits)
+    monkeypatch.setattr(saved_fits, "say", lambda _: is_waiting.set())
+    with ThreadPoolExecutor(2) as threads:
+        list(threads.map(lambda lang: mboe.fit("types", lang=lang, data=kb, workers=1), ["en", "de"]))
+    assert fitted == ["en", "de"]
 
 
 def test_mboes_version_does_not_make_a_fit_stale(tmp_path, capsys, monkeypatch):

@@ -68,6 +68,8 @@ def test_adaboost_is_trained_as_the_crf_is_and_replaces_it_only_by_force(tmp_pat
         mboe.fit("ner", names, algorithm="adaboost", **options)
     scores = mboe.fit("ner", names, algorithm="adaboost", test=names, force=True, **options)
     assert scores["type", "f1"].rows() == [("LOC", 100), ("PER", 100), ("all", 100)]
+    mboe.fit("ner", names, force=True, **options)
+    assert [path.name for path in tmp_path.glob("data/annotators/en/ner/model.*")] == ["model.npz"]
 
 
 def test_sentences_of_another_language_get_a_warning(tmp_path, capsys):

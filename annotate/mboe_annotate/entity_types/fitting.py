@@ -113,16 +113,22 @@ def fit_types(folder: DataFolder, lang: str, resources: Resources, force: bool =
         is_taught and fit_types(folder, teacher, resources)["identity"],
         (load / "tables" / "instance_of").exists() and SITELINKS.read(load)["identity"],
     )
-    path, manifest = folder.annotator(lang, METHOD), {} if force else saved_fits.manifest_of(folder, lang, METHOD)
-    if manifest.get("identity") != identity or damaged_files(path, manifest):
+    path = folder.annotator(lang, METHOD)
+
+    def current() -> dict[str, Any]:
+        manifest = {} if force else saved_fits.manifest_of(folder, lang, METHOD)
+        return manifest if manifest.get("identity") == identity and not damaged_files(path, manifest) else {}
+
+    if manifest := current():
+        return manifest
+    with saved_fits.fitting_alone(folder, lang, METHOD):
+        # A process that this one waited for may have done the work.
+        if manifest := current():
+            return manifest
         say(f"{lang}: giving each entity a type.")
-        with (
-            saved_fits.drafting(folder, lang, METHOD) as draft,
-            in_stages(saved_fits.home_of(path), identity, lang) as stages,
-        ):
-            manifest = _fit(
-                folder, stages, open_types(folder, teacher) if is_taught else None, draft, resources, identity
-            )
+        with saved_fits.drafting(path) as draft, in_stages(saved_fits.home_of(path), identity, lang) as stages:
+            shared = open_types(folder, teacher) if is_taught else None
+            manifest = _fit(folder, stages, shared, draft, resources, identity)
         say(f"Saved {path}.")
         link(folder.table(METHOD, lang), path / TABLE)
         write_catalog(folder)

@@ -13,7 +13,15 @@ from mboe_annotate.nea.conll import Sentence, read_sentences
 from mboe_annotate.nea.crf import CrfTagger, train_crf
 from mboe_annotate.nea.names import Tagger
 from mboe_annotate.nea.wiki_sentences import wiki_sentences
-from mboe_annotate.saved_fits import NotFitted, check_whole, drafting, finish, manifest_of
+from mboe_annotate.saved_fits import (
+    NotFitted,
+    check_whole,
+    drafting,
+    finish,
+    fitting_alone,
+    manifest_of,
+    replaced_manifest,
+)
 from mboe_core.artifacts import file_record, fingerprint
 from mboe_core.catalog import BUILD
 from mboe_core.errors import MboeError
@@ -34,7 +42,7 @@ class Training:
     files: Sequence[Path]  # with none, the wiki's own links
     test: Path | None
     encoding: str
-    algorithm: str
+    algorithm: str | None  # None is that of the earlier tagger, or else the CRF
 
 
 def open_tagger(folder: DataFolder, lang: str) -> Tagger:
@@ -75,11 +83,18 @@ def _from_wiki(folder: DataFolder, lang: str) -> list[Sentence]:
     return sentences
 
 
+def _source(manifest: dict[str, Any]) -> str:
+    return ", ".join(record["name"] for record in manifest["inputs"]) or "the wiki"
+
+
 def fit_tagger(
     folder: DataFolder, lang: str, training: Training, resources: Resources, force: bool
 ) -> list[dict[str, Any]]:
     """Return the scores on the test file, or without one the size of the training data."""
-    inputs, algorithm = list(map(file_record, training.files)), training.algorithm
+    inputs, earlier = list(map(file_record, training.files)), replaced_manifest(folder, lang, "ner")
+    algorithm = training.algorithm or earlier.get("algorithm", "crf")
+    if not training.algorithm and algorithm != "crf":
+        say(f"{lang}: using {algorithm}, as the earlier tagger did. To change that, give --algorithm crf.")
     sentences = [sentence for path in training.files for sentence in read_sentences(path, training.encoding)]
     held_out = read_sentences(training.test, training.encoding) if training.test else None
     has_prose = folder.is_built(lang) and BUILD.read(folder.current(lang))["totals"]["texts"]
@@ -93,8 +108,7 @@ def fit_tagger(
     if manifest.get("identity") == identity:
         say(f"{path} is already fitted, on the same data.")
     elif manifest and (manifest["inputs"] or inputs):
-        source = ", ".join(record["name"] for record in manifest["inputs"]) or "the wiki"
-        how = f"{manifest.get('algorithm', 'crf')} on {source}"
+        how = f"{manifest.get('algorithm', 'crf')} on {_source(manifest)}"
         raise MboeError(f"There is already a tagger at {path}, trained on other data ({how}). --force replaces it.")
     else:
         sentences = sentences or _from_wiki(folder, lang)
@@ -103,8 +117,10 @@ def fit_tagger(
         if inputs and (other := other_language(" ".join(sentence.text for sentence in sentences[:20]), lang)):
             warn(f"The sentences look like '{other}', and the tagger is for '{lang}'. Check --lang.")
             manifest["written_in"] = other
+        if not inputs and earlier.get("inputs"):
+            warn(f"The earlier tagger learned from {_source(earlier)}. With no file, this one learns from the wiki.")
         say(f"{lang}: training on {len(sentences):,} sentences.")
-        with drafting(folder, lang, "ner") as draft:
+        with fitting_alone(folder, lang, "ner"), drafting(path) as draft:
             _TRAINERS[algorithm](sentences, draft / MODEL_FILES[algorithm])
             finish(draft, "ner", manifest, {})
         say(f"Saved {path}.")
