@@ -23,8 +23,8 @@ class Annotator:
     """One method of linking, for every language that it is fitted in. Threads and spawned processes may share it.
 
     `hub` adds each entity's title and URL in that language. `tagger` is a Hugging Face model for `nea`, or one for
-    each language. `shared` keeps to the entities that those languages have too, and `types` to those of these types.
-    `names` is a file of your own names, or a list of such files.
+    each language, and `device` is where it runs. `shared` keeps to the entities that those languages have too, and
+    `types` to those of these types. `names` is a file of your own names, or a list of such files.
 
     In every call, `lang` is one language, one for each text or "auto", and `doc` in the rows is a text's position.
     """
@@ -40,10 +40,12 @@ class Annotator:
         shared: Sequence[str] = (),
         types: Sequence[str] = (),
         names: Files = None,
+        device: str | None = None,
     ) -> None:
         if kb in METHODS and not DataFolder.at(kb).root.exists():
             raise MboeError(f"The first argument is the data folder. Write Annotator(method={kb!r}).")
-        self._engine = Engine(DataFolder.at(kb), Linking.of(method, hub, threshold, tagger, shared, types, names))
+        linking = Linking.of(method, hub, threshold, tagger, shared, types, names, device)
+        self._engine = Engine(DataFolder.at(kb), linking)
 
     def __repr__(self) -> str:
         return f"Annotator({str(self._engine.folder.root)!r}, {self._engine.linking.method!r})"
@@ -74,6 +76,7 @@ class Annotator:
     ) -> pl.DataFrame:
         """The leading entities, each with the share of every language's texts that link it.
 
+        That share is null in a language that cannot link the entity.
         `by` has a value for each text, such as its source or its date. Each `group` then has its own leading entities.
         """
         grouping = topics.Grouping(None if by is None else topics.GROUP, period, user_path(plot) if plot else None)

@@ -59,6 +59,7 @@ class Linking:
     shared: tuple[str, ...] = ()
     types: tuple[str, ...] = ()  # those to keep, or none for all
     names: OwnNames | None = None
+    device: str | None = None  # of the taggers; None is the best that there is
 
     @classmethod
     def of(
@@ -70,6 +71,7 @@ class Linking:
         shared: str | Sequence[str] = (),
         types: str | Sequence[str] = (),
         names: Files | OwnNames = None,
+        device: str | None = None,
     ) -> "Linking":
         """From what users give."""
         given = tagger if isinstance(tagger, Mapping) else {None: tagger} if tagger else {}
@@ -77,7 +79,7 @@ class Linking:
         own = OwnNames.read(names)
         # A tagger may have types of its own.
         kept = chosen_types(types, own, is_open=method == "nea")
-        return cls(method, hub and wiki_code(hub), threshold, taggers, wiki_codes(shared), kept, own)
+        return cls(method, hub and wiki_code(hub), threshold, taggers, wiki_codes(shared), kept, own, device)
 
     def __post_init__(self) -> None:
         if self.method not in METHODS:
@@ -85,6 +87,8 @@ class Linking:
         check_threshold(self.threshold)
         if self.taggers and self.method != "nea":
             raise MboeError(f"--tagger goes with --method nea, and the method is {self.method}.")
+        if self.device and not self.taggers:
+            raise MboeError("--device goes with --tagger, since nothing else here runs on a GPU. Leave it out.")
         if self.names and self.method == "esa":
             raise MboeError("esa reads a text's words and no names, so --names cannot apply. Use wifi or nea.")
 
@@ -97,8 +101,8 @@ class Engine:
         self._linkers: dict[str, Linker] = {}
         self._masks: dict[tuple[str, tuple[str, ...]], Array] = {}
         self._types = cache(partial(open_types, folder))
-        self._own_names = cache(self._typed_names)
-        self._pretrained = cache(_load_pretrained)
+        self.own_names = cache(self._typed_names)
+        self._pretrained = cache(partial(_load_pretrained, device=linking.device))
         if linking.hub:
             check_hub(folder, linking.hub)
 
@@ -159,7 +163,7 @@ class Engine:
             if shared and (lang, shared) not in self._masks:
                 self._masks[lang, shared] = self._held_by(lang, shared)
         linker, allowed = self.linker(lang), self._masks.get((lang, shared))
-        own = self._own_names(lang)
+        own = self.own_names(lang)
         try:
             rows = described(linker.lexicon, linker.link(texts, threshold, allowed, own), own)
         except IndexError as error:
@@ -220,10 +224,10 @@ class Engine:
                 advance(len(batch))
 
 
-def _load_pretrained(name: str) -> "PretrainedTagger":
+def _load_pretrained(name: str, device: str | None) -> "PretrainedTagger":
     from mboe_annotate.nea.pretrained import PretrainedTagger
 
-    return PretrainedTagger(name)
+    return PretrainedTagger(name, device)
 
 
 def described(lexicon: Lexicon, links: pl.DataFrame, own: NameMatcher | None = None) -> pl.DataFrame:

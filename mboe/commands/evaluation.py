@@ -39,6 +39,7 @@ def compare(
     encoding: str = "utf-8",
     types: Sequence[str] = (),
     names: Files = None,
+    device: str | None = None,
 ) -> pl.DataFrame:
     """For each method and language, the links in a document and their overlap with those of the hub language.
 
@@ -46,12 +47,13 @@ def compare(
     """
     folder, hub = DataFolder.at(data), wiki_code(hub)
     chosen = [methods] if isinstance(methods, str) else list(dict.fromkeys(methods or METHODS))
-    if tagger and "nea" not in chosen:
-        raise MboeError("--tagger goes with the method nea, which is not being compared. Add --method nea.")
+    if (tagger or device) and "nea" not in chosen:
+        flag = "--tagger" if tagger else "--device"
+        raise MboeError(f"{flag} goes with the method nea, which is not being compared. Add --method nea.")
     linkings = [
-        Linking.of(
-            method, hub, threshold, tagger if method == "nea" else None, (), types, None if method == "esa" else names
-        )
+        Linking.of(method, hub, threshold, tagger, (), types, names, device)
+        if method == "nea"
+        else Linking.of(method, hub, threshold, None, (), types, None if method == "esa" else names)
         for method in chosen
     ]
     if sample and (user_path(sample).exists() or user_path(sample).suffix.lower() != ".csv"):
@@ -96,6 +98,7 @@ def score(
     tagger: str | None = None,
     encoding: str = "utf-8",
     names: Files = None,
+    device: str | None = None,
 ) -> pl.DataFrame:
     """Precision, recall and F1 in percent on a file in ELEVANT's format, beside those of the most common sense."""
     if method == "esa":
@@ -103,5 +106,5 @@ def score(
     from mboe_annotate.evaluation.gold import read_gold
     from mboe_annotate.evaluation.scoring import score_links
 
-    engine = Engine(DataFolder.at(data), Linking.of(method, None, threshold, tagger, names=names))
+    engine = Engine(DataFolder.at(data), Linking.of(method, None, threshold, tagger, names=names, device=device))
     return score_links(engine, wiki_code(lang), read_gold(user_path(gold), encoding))

@@ -75,3 +75,11 @@ def test_a_hugging_face_tagger_reads_past_its_window(wiki, encoder, tmp_path):
     AutoTokenizer.from_pretrained(encoder).save_pretrained(tmp_path)
     rows = Annotator(wiki, "nea", tagger={"en": tmp_path}).annotate(["a " * 100 + "Venus", ""], "en")
     assert rows.drop_nulls("qid")["start", "qid", "type"].rows() == [(200, "Q1", "LOC")]
+    assert Annotator(wiki, "nea", tagger=tmp_path, device="cpu").annotate(["Venus"], "en")["qid"].to_list() == ["Q1"]
+
+
+def test_a_tagger_runs_on_the_device_that_is_named(wiki, encoder):
+    with pytest.raises(MboeError, match="The device 'cuda:99' is not available"):
+        Annotator(wiki, "nea", tagger=encoder, device="cuda:99").annotate(["Venus"], "en")
+    with pytest.raises(MboeError, match="`device` goes with `tagger`"):
+        Annotator(wiki, device="cpu")

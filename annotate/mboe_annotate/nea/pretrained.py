@@ -12,9 +12,10 @@ from mboe_core.languages import ALIASES
 from mboe_core.progress import warn_once
 
 with needs_extra("train"):
-    import torch  # noqa: F401
     import transformers
     from huggingface_hub import ModelCard
+
+    from mboe_core.devices import choose_device
 
 
 def _languages_on_card(source: str) -> list[str]:
@@ -28,7 +29,8 @@ def _languages_on_card(source: str) -> list[str]:
 
 
 class PretrainedTagger:
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, device: str | None) -> None:
+        chosen = choose_device(device)
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
         source = str(Path(name).expanduser()) if name.startswith("~") else name
@@ -54,6 +56,7 @@ class PretrainedTagger:
             tokenizer=tokenizer,
             aggregation_strategy="first" if marks_words else "simple",
             stride=tokenizer.model_max_length // 8,
+            device=chosen,
         )
         self._lock, self._name, self._languages = threading.Lock(), name, _languages_on_card(source)
 
