@@ -7,10 +7,12 @@ from datetime import date, timedelta
 from pathlib import Path
 from typing import get_args
 
+import numpy as np
 import polars as pl
 
 from mboe_annotate.engine import ENTITY, Engine
 from mboe_annotate.methods import Period
+from mboe_annotate.uses.blind_spots import blind_spots, warn_of_blind_spots
 from mboe_core.errors import MboeError, check_top
 from mboe_core.pictures import check_picture, save_picture
 from mboe_core.readers.documents import Document
@@ -54,11 +56,17 @@ class Grouping:
         first = day - timedelta(day.weekday()) if self.period == "week" else day
         return first.isoformat()[: {"month": 7, "year": 4}.get(str(self.period))]
 
-    def axis(self, groups: set[str]) -> list[str]:
+    def axis(self, groups: set[str], limit: int) -> list[str]:
         """The groups in order, with the periods between them that have no document."""
         if self.period and self.name != LANG and (dated := sorted(groups - {""})):
-            first, last = (date.fromisoformat(f"{group}-01-01"[:10]) for group in (dated[0], dated[-1]))
-            groups = groups | {self._period_of(first + timedelta(days)) for days in range((last - first).days)}
+            # A month or a year is read as one, so a step is then a whole period.
+            first, last, step = np.datetime64(dated[0]), np.datetime64(dated[-1]), 7 if self.period == "week" else 1
+            if (count := int((last - first).astype(np.int64)) // step + 1) > limit:
+                raise MboeError(
+                    f"The dates run from {first} to {last}, which is {count:,} {self.period}s, and a plot has up to "
+                    f"{limit:,}. Correct a date that is wrong, choose a longer period, or leave out --plot."
+                )
+            groups = groups | set(map(str, first + step * np.arange(count)))
         return sorted(groups)
 
 
@@ -83,6 +91,31 @@ def _totals(
     return totals[0], sizes
 
 
+def _plot(engine: Engine, rows: pl.DataFrame, counted: _Sizes, top: int, grouping: Grouping, path: Path) -> None:
+    """A topic's share is null in a group none of whose languages can link it."""
+    from mboe_annotate.uses.topic_plot import MAX_GROUPS, MAX_TOPICS, topic_plot
+
+    axis = grouping.axis({group for group, _ in counted}, MAX_GROUPS)
+    ranked = rows.group_by("entity").agg(pl.sum("score")).sort(-pl.col("score"), "entity")
+    leading = ranked["entity"].head(min(top, MAX_TOPICS)).to_list()
+    blind = {lang: blind_spots(engine, lang, leading) for lang in {lang for _, lang in counted}}
+    unknown: dict[str, set[str]] = {}
+    for group, lang in counted:
+        unknown[group] = unknown.get(group, blind[lang]) & blind[lang]
+    cells = [(group, entity) for group, entities in unknown.items() for entity in entities]
+    nulls = pl.DataFrame(cells, {GROUP: pl.String, "entity": pl.String}, orient="row")
+    save_picture(topic_plot(pl.concat([rows, nulls], how="diagonal"), axis, top, grouping.name), path)
+
+
+def _documents_in(engine: Engine, rows: pl.DataFrame, lang: str) -> pl.Expr:
+    """The number of the language's documents that link each topic, or null for a topic that it cannot link."""
+    is_unknown = pl.col("entity").is_in(list(blind_spots(engine, lang, set(rows["entity"]))))
+    is_unknown &= pl.col(f"in {lang}") == 0
+    titles = rows.filter(is_unknown).select(pl.coalesce("title", "entity").unique(maintain_order=True))
+    warn_of_blind_spots(engine, lang, titles.to_series().to_list(), "the coverage there is unknown, and is left empty")
+    return pl.when(~is_unknown).then(f"in {lang}").alias(lang)
+
+
 def topics(engine: Engine, batches: Iterable[list[Document]], top: int, grouping: Grouping) -> pl.DataFrame:
     """A topic's score is the sum, over the documents, of its greatest confidence in each. Each group has its `top`."""
     check_top(top)
@@ -98,20 +131,18 @@ def topics(engine: Engine, batches: Iterable[list[Document]], top: int, grouping
     order = pl.col("lang") != "en", -pl.col("documents").sum().over("entity", "lang"), "lang", "type", "title"
     titles = totals.sort(order).group_by("entity").agg(pl.col(*names, "type").drop_nulls().first())
     in_each = (pl.col("documents").filter(pl.col("lang") == lang).sum().alias(f"in {lang}") for lang in langs)
-    shares = [(pl.col(f"in {lang}") / size(lang)).alias(lang) for lang in langs]
     rows = (
         totals.group_by(GROUP, "entity")
         .agg(pl.sum("documents"), pl.sum("score").round(9), *in_each)
         .join(titles, "entity")
-        .with_columns(coverage=pl.struct(shares) if shares else pl.lit(None), share=pl.col("documents") / size(*langs))
+        .with_columns(share=pl.col("documents") / size(*langs))
         .sort(GROUP, -pl.col("score"), "entity")
     )
     if grouping.plot:
-        from mboe_annotate.uses.topic_plot import topic_plot
-
-        save_picture(
-            topic_plot(rows, grouping.axis({group for group, _ in counted}), top, grouping.name), grouping.plot
-        )
+        _plot(engine, rows, counted, top, grouping, grouping.plot)
+    rows = rows.filter(pl.int_range(pl.len()).over(GROUP) < top)
+    shares = [_documents_in(engine, rows, lang) / size(lang) for lang in langs]
+    rows = rows.with_columns(coverage=pl.struct(shares) if shares else pl.lit(None))
     columns = [*names, "documents", "score", "coverage", "type", "share"]
     group = [pl.col(GROUP).replace("", None).alias(own_name(grouping.name, columns))] if grouping.name else []
-    return rows.filter(pl.int_range(pl.len()).over(GROUP) < top).select(*group, *columns)
+    return rows.select(*group, *columns)

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Iterator
 import polars as pl
 
 from mboe_annotate.engine import ENTITY, Engine, excerpts
+from mboe_annotate.uses.blind_spots import blind_spots, warn_of_blind_spots
 from mboe_core.readers.documents import Document
 from mboe_core.rows import with_ids
 
@@ -14,7 +15,14 @@ def track(engine: Engine, batches: Iterable[list[Document]], entities: Collectio
 
     With no `entities`, all that the engine links are tracked.
     """
+    met: set[str] = set()
     for batch, rows in engine.stream(batches):
+        # A document that was skipped has one row, with no confidence.
+        skipped = set(rows.filter(pl.col("confidence").is_null())["lang"])
+        for lang in sorted({document.lang for document in batch} - skipped - met) if entities else ():
+            met.add(lang)
+            unknown = sorted(blind_spots(engine, lang, entities))
+            warn_of_blind_spots(engine, lang, unknown, "mentions in that language are unknown, and give no rows")
         rows = rows.with_columns(ENTITY).drop_nulls("entity")
         rows = rows.filter(pl.col("entity").is_in(list(entities))) if entities else rows
         is_best = pl.int_range(pl.len()) == pl.col("confidence").arg_max()
