@@ -7,6 +7,7 @@ import pytest
 import mboe
 from benchmarks import parser_tests
 from mboe import MboeError
+from mboe_annotate.evaluation.gold import read_gold
 from mboe_pipeline.wikidata import shards
 from mboe_pipeline.wikidata.extras import Extras
 from tests.wikis import SHARED, needs_real_data
@@ -75,3 +76,8 @@ def test_mediawikis_own_link_tests_pass():
     cases = [case for case in parser_tests.cases(SHARED / "parser-tests") if not case.why_not_applicable()]
     assert len(cases) > 200
     assert sum(parser_tests.difference(case) is None for case in cases) >= 0.98 * len(cases)
+
+
+def test_news_fair_is_read_but_for_its_three_slips(capsys):
+    assert len(read_gold(SHARED / "linking/news-fair-v2-no-coref.benchmark.jsonl", "utf-8")) == 120
+    assert "Skipped 3 of 1,435 labels" in capsys.readouterr().err

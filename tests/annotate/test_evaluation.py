@@ -188,3 +188,15 @@ def test_score_sets_the_wikifier_beside_the_most_common_sense(wiki, tmp_path):
 def test_bad_gold_is_refused_with_its_cause(wiki, tmp_path, labels, message):
     with pytest.raises(MboeError, match=message):
         mboe.score(write(tmp_path, {"g": json.dumps({"text": "ab", "labels": labels})}) / "g", data=wiki)
+
+
+def test_a_few_faulty_labels_are_skipped_with_the_links_on_them(wiki, tmp_path, capsys):
+    labels = [{"id": at, "span": [3, 9], "entity_id": "Q6"} for at in range(4)]
+    labels += [
+        {"id": 4, "span": [14, 19], "entity_id": "QANTITY"},
+        {"id": 5, "span": [14, 16], "entity_id": "Q1", "parent": 4},
+        {"id": 6, "span": [0, 2], "entity_id": "Q1", "parent": 20},
+    ]
+    write(tmp_path, {"gold.jsonl": json.dumps({"text": "of Guitar and Piano.", "labels": labels})})
+    assert mboe.score(tmp_path / "gold.jsonl", data=wiki)["gold", "correct", "spurious"].row(0) == (4, 4, 0)
+    assert "Skipped 3 of 7 labels" in capsys.readouterr().err

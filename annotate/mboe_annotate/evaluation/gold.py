@@ -2,18 +2,22 @@
 
 import re
 import shlex
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from mboe_core.errors import MboeError
+from mboe_core.progress import warn
 from mboe_core.qids import is_qid
 from mboe_core.readers.documents import as_text, existing, whole_number, whole_text
 from mboe_core.readers.records import column_name, json_lines, read_records
 
 Span = tuple[int, int]
-MAX_DEPTH = 50
+MAX_DEPTH, MAX_SHOWN = 50, 3
+_EXAMPLE = 'A line is like {"text": "Paris", "labels": [{"span": [0, 5], "entity_id": "Q90"}]}.'
 
 
 @dataclass(frozen=True)
@@ -34,6 +38,7 @@ class Gold:
     text: str
     span: Span  # what is scored
     labels: list[Label]  # those that have no parent
+    unscored: frozenset[Span] = frozenset()  # the spans of the labels that were skipped
 
 
 def _span(value: Any, text: str) -> Span:
@@ -56,31 +61,50 @@ def _label(entry: dict[str, Any], text: str) -> Label:
     return Label(_span(entry["span"], text), qid if is_qid(qid) else None, is_optional)
 
 
-def _gold(row: Mapping[str, Any]) -> Gold:
+def _cause(error: Exception) -> str:
+    return f"{error} is missing" if isinstance(error, KeyError) else str(error)
+
+
+def _trees(entries: list[dict[str, Any]], text: str) -> tuple[list[Label], dict[int, str]]:
+    """The labels that have no parent, and by its position why any entry is in none of their families."""
+    labels, slips = {}, {}
+    for at, entry in enumerate(entries):
+        try:
+            labels[at] = _label(entry, text)
+        except (KeyError, TypeError, ValueError) as error:
+            slips[at] = _cause(error)
+    by_id, children = {entry.get("id"): at for at, entry in enumerate(entries)}, defaultdict(list)
+    for at in labels:
+        if (parent := entries[at].get("parent")) in by_id and parent is not None:
+            children[by_id[parent]].append(at)
+        elif parent is not None:
+            slips[at] = f"no label has the id {parent!r:.40}, which is given as a parent"
+    roots = [at for at in labels if entries[at].get("parent") is None]
+    level, reached = roots, set(roots)
+    for _ in range(MAX_DEPTH - 1):
+        for at in level:
+            labels[at].children.extend(labels[child] for child in children[at])
+        level = [child for at in level for child in children[at]]
+        reached.update(level)
+    for at in sorted(labels.keys() - reached):
+        slips.setdefault(at, f"labels have a faulty parent, are their own parents, or are nested over {MAX_DEPTH} deep")
+    return [labels[at] for at in roots], slips
+
+
+def _gold(row: Mapping[str, Any]) -> tuple[Gold, list[str]]:
+    """The document, and the fault of each label that was skipped."""
     if not isinstance(text := row["text"], str):
         raise ValueError("its text is not a string")
     span, entries = _span(row.get("evaluation_span") or (0, len(text)), text), row["labels"]
     if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
         raise ValueError("its labels are not a list of objects")
     entries = [{column_name(name): value for name, value in entry.items()} for entry in entries]
-    labels = [_label(entry, text) for entry in entries]
-    by_id = {entry.get("id"): label for entry, label in zip(entries, labels, strict=True)}
-    roots = []
-    for entry, label in zip(entries, labels, strict=True):
-        if entry.get("parent") is None:
-            roots.append(label)
-        elif entry["parent"] in by_id:
-            by_id[entry["parent"]].children.append(label)
-        else:
-            raise ValueError(f"no label has the id {entry['parent']!r}, which is given as a parent")
-    level, reached = roots, 0
-    for _ in range(MAX_DEPTH):
-        level, reached = [child for label in level for child in label.children], reached + len(level)
-    if reached < len(labels):
-        raise ValueError(f"its labels are their own parents, or are nested over {MAX_DEPTH} deep")
-    return Gold(
-        whole_text(text), span, [label for label in roots if span[0] <= label.span[0] and label.span[1] <= span[1]]
-    )
+    (roots, slips), unscored = _trees(entries, text), set()
+    for at in slips:
+        with suppress(ValueError):
+            unscored.add(_span(entries[at].get("span"), text))
+    inside = [label for label in roots if span[0] <= label.span[0] and label.span[1] <= span[1]]
+    return Gold(whole_text(text), span, inside, frozenset(unscored)), list(slips.values())
 
 
 def _refuse_classes(path: Path, encoding: str) -> None:
@@ -99,16 +123,23 @@ def _refuse_classes(path: Path, encoding: str) -> None:
 
 def read_gold(path: Path, encoding: str) -> list[Gold]:
     _refuse_classes(existing(path), encoding)
-    documents = []
+    documents, slips, labels = [], [], 0
     for where, row in json_lines(existing(path), encoding, "labels"):
         try:
-            documents.append(_gold(row))
+            document, causes = _gold(row)
         except (KeyError, TypeError, ValueError) as error:
-            cause = f"{error} is missing" if isinstance(error, KeyError) else error
-            raise MboeError(
-                f"{where} is not in ELEVANT's format: {cause}. "
-                'A line is like {"text": "Paris", "labels": [{"span": [0, 5], "entity_id": "Q90"}]}.'
-            ) from error
+            raise MboeError(f"{where} is not in ELEVANT's format: {_cause(error)}. {_EXAMPLE}") from error
+        documents.append(document)
+        slips += [(where, cause) for cause in causes]
+        labels += len(row["labels"])
+    if slips and 2 * len(slips) >= labels:
+        raise MboeError(
+            f"{slips[0][0]} is not in ELEVANT's format: {slips[0][1]}. "
+            f"Of the file's labels, {len(slips):,} in {labels:,} cannot be read. {_EXAMPLE}"
+        )
+    if slips:
+        shown = "".join(f"\n  {where}: {cause}." for where, cause in slips[:MAX_SHOWN])
+        warn(f"Skipped {len(slips):,} of {labels:,} labels, and any link on their spans. Among them:{shown}")
     if not any(label.qid for document in documents for root in document.labels for label in root.family()):
         raise MboeError(f"{path} has no gold links. Give each label a QID as its `entity_id`, such as Q90.")
     return documents

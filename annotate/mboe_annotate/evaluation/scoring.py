@@ -45,6 +45,8 @@ def judge(gold: Gold, links: Mapping[Span, str], held: Container[str]) -> Counte
         wanted = [label.qid for label in at_span[span] if label.qid]
         if span[0] < gold.span[0] or span[1] > gold.span[1] or qid in wanted:
             continue
+        if span in gold.unscored and not at_span[span]:
+            continue
         if not wanted:
             counts["spurious"] += 1
         elif any(other in held for other in wanted):
