@@ -11,6 +11,7 @@ import pytest
 
 import mboe
 from mboe import Annotator, MboeError
+from mboe_annotate.wifi import wikifier
 from mboe_annotate.wifi.graph import Graph
 from mboe_annotate.wifi.labels import labelled
 from mboe_annotate.wifi.relatedness import relatedness
@@ -28,6 +29,14 @@ def links(annotator, text, lang="en"):
 def test_the_context_chooses_the_sense(wiki):
     assert ("Mercury", senses.PLANET) in links(Annotator(wiki), SPACE)
     assert ("Mercury", senses.SINGER) in links(Annotator(wiki), MUSIC)
+
+
+@pytest.mark.parametrize("line", ["Japan\n", "Norton\nJapan\n", "in Japan now.\n"])
+def test_lines_of_boilerplate_count_once_and_leave_a_name_whole(newsroom, monkeypatch, line):
+    score, seen = wikifier.with_confidence, []
+    monkeypatch.setattr(wikifier, "with_confidence", lambda trees, rows: seen.append(rows) or score(trees, rows))
+    assert links(Annotator(newsroom), "She lives in Japan now.\n" + line * 150)[0] == ("Japan", "Q17")
+    assert seen[0]["frequency", "entity_frequency", "is_whole_name"].row(0) == (2, 2, True)
 
 
 def test_it_beats_the_most_common_sense_on_held_out_articles(wiki):
@@ -117,7 +126,7 @@ def test_pooling_lends_inlinks_by_qid_and_a_fit_outlives_a_rebuild(wiki, tmp_pat
     assert (np.fromfile(path / "degree", np.int32) >= alone).all()
     assert np.fromfile(path / "degree", np.int32).max() > 10 * alone.max()
 
-    wikis.build(tmp_path, {"Autre": "[[Chose]]", "Chose": ""}, lang="fr")
+    wikis.build(tmp_path, {"Autre": "[[Chose]]", "Chose": ""}, lang="fr", force=True)
     assert links(pickle.loads(pickle.dumps(Annotator(data))), "de Vénus.", "fr") == [("Vénus", "Q1")]
     assert "fitted on an earlier build" in capsys.readouterr().err
 

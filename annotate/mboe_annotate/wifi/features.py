@@ -7,6 +7,7 @@ from mboe_annotate.entity_types.kinds import COMMON, LOC, MISC, ORG, PER
 from mboe_annotate.wifi import relatedness as graph_features
 from mboe_annotate.wifi.counts import BESIDE_ENTITY, BESIDE_LINK, BESIDE_PHRASE, Counts
 from mboe_annotate.wifi.graph import Graph
+from mboe_annotate.wifi.lines import count_in_document, share_in_document
 from mboe_annotate.wifi.names import is_beside_person, name_features
 from mboe_annotate.wifi.spans import best_around
 from mboe_dictionaries.lexicon import Lexicon, Scan
@@ -119,7 +120,7 @@ def _title_features(lexicon: Lexicon, scan: Scan, mentions: pl.DataFrame, rows: 
 def _with_person_features(counts: Counts, scan: Scan, mentions: pl.DataFrame) -> pl.DataFrame:
     is_beside = is_beside_person(counts, scan.tokens, mentions["first"].to_numpy(), mentions["last"].to_numpy())
     mentions = mentions.with_columns(beside_person=is_beside)
-    return mentions.with_columns(beside_person_elsewhere=pl.col("beside_person").mean().over("doc", "key"))
+    return mentions.with_columns(beside_person_elsewhere=share_in_document(pl.col("beside_person")))
 
 
 def of_senses(
@@ -179,9 +180,9 @@ def of_links(counts: Counts, scan: Scan, chosen: pl.DataFrame) -> pl.DataFrame:
     phrase, position = ("doc", "key"), pl.col("position")
     return name_features(counts, scan, chosen).with_columns(
         **columns,
-        frequency=pl.len().over(phrase),
-        entity_frequency=pl.len().over("doc", "entity"),
+        frequency=count_in_document("key"),
+        entity_frequency=count_in_document("entity"),
         first_position=position.min().over(phrase),
         spread=(position.max() - position.min()).over(phrase),
-        inside_share=(pl.col("longest_around") > 0).mean().over(phrase),
+        inside_share=share_in_document(pl.col("longest_around") > 0),
     )

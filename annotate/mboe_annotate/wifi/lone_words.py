@@ -5,6 +5,7 @@ import polars as pl
 
 from mboe_annotate.entity_types.saved import EntityTypes
 from mboe_annotate.wifi.counts import WORD_CAPITALISED, Counts
+from mboe_annotate.wifi.lines import line_numbers
 from mboe_annotate.wifi.names import RUNS_ON, is_beside_person
 from mboe_annotate.wifi.scripts import HAN, HANGUL, PLAIN, code_points, is_in_katakana_name, scripts_of
 from mboe_core.mapped import Array
@@ -28,10 +29,12 @@ def _with_capitals(counts: Counts, types: EntityTypes, scan: Scan) -> dict[str, 
     is_honorific, share = types.is_honorific(tokens.word[before]), counts.capitalised_share(tokens.word[before])
     is_given = (share >= GIVEN_NAME_LIKE) | (types.is_given_name(tokens.word[before]) & (share >= 0.5))
     is_given = np.where(has_dot, tokens.stop[before] - tokens.start[before] == 1, is_given)
+    lines = line_numbers(scan)
+    follows_name = ((is_capital[before] & is_given) | runs_on[first - 1]) & (lines[before] == lines[first])
     return {
         "first": first,
         "last": first + 1,
-        "ends_other_name": ((is_capital[before] & is_given) | runs_on[first - 1]) & ~is_honorific,
+        "ends_other_name": follows_name & ~is_honorific,
         "has_honorific": is_honorific,
         "name_like": counts.capitalised_share(tokens.word[first]),
         "capitalised": counts.of_words(WORD_CAPITALISED, tokens.word[first]),

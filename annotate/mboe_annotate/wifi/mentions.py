@@ -5,6 +5,7 @@ import polars as pl
 
 from mboe_annotate.entity_types.kinds import UNKNOWN
 from mboe_annotate.wifi.counts import Counts
+from mboe_annotate.wifi.lines import with_weights
 from mboe_annotate.wifi.names import is_date
 from mboe_annotate.wifi.spans import best_around
 from mboe_core.native.jit import Array, kernel
@@ -97,7 +98,7 @@ def find_mentions(counts: Counts, scan: Scan, also: Array | None = None) -> tupl
         }
     ).filter(pl.col("is_likely") | pl.lit(False if also is None else pl.Series(also)))
     senses = senses_of(counts, mentions["key"].unique().to_numpy())
-    mentions = mentions.join(senses, "key", "semi").sort("first", "last")
+    mentions = with_weights(scan, mentions.join(senses, "key", "semi").sort("first", "last"))
 
     doc, first, last = (mentions[name].to_numpy() for name in ("doc", "first", "last"))
     origin, end = (np.searchsorted(scan.tokens.doc, doc, side).astype(np.int32) for side in ("left", "right"))

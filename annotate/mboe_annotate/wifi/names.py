@@ -6,6 +6,7 @@ import polars as pl
 from mboe_annotate.entity_types.beside import words_beside
 from mboe_annotate.entity_types.kinds import CALENDAR, COMMON, LOC, ORG, PER
 from mboe_annotate.wifi.counts import Counts
+from mboe_annotate.wifi.lines import line_numbers, share_in_document
 from mboe_annotate.wifi.scripts import PLAIN, code_points, is_in_katakana_name, scripts_of
 from mboe_core.mapped import Array
 from mboe_dictionaries.lexicon import Lexicon, Scan
@@ -70,10 +71,12 @@ def name_features(counts: Counts, scan: Scan, rows: pl.DataFrame) -> pl.DataFram
     is_capital, is_inner = tokens.shape & HAS_CAPITAL > 0, tokens.shape & OPENS_SENTENCE == 0
     is_name = is_capital.copy()
     is_name[is_capital] = counts.capitalised_share(tokens.word[is_capital]) >= NAME_LIKE
-    bridging = counts.bridging(tokens)
+    bridging, lines = counts.bridging(tokens), line_numbers(scan)
+    before = np.where((is_name | is_capital & is_inner)[first - 1], 1, bridging[first - 1])
+    after = np.where((is_capital & is_inner)[last], 1, bridging[last])
     rows = rows.with_columns(
-        runs_on_before=np.where((is_name | is_capital & is_inner)[first - 1], 1, bridging[first - 1]),
-        runs_on_after=np.where((is_capital & is_inner)[last], 1, bridging[last]),
+        runs_on_before=before * (lines[first - 1] == lines[first]),
+        runs_on_after=after * (lines[last - 1] == lines[last]),
     )
     runs_on = pl.max_horizontal("runs_on_before", "runs_on_after")
     ends = np.where(last - first == 1, is_name[first], is_capital[first] & (tokens.shape[last - 1] != IS_WORD))
@@ -83,7 +86,7 @@ def name_features(counts: Counts, scan: Scan, rows: pl.DataFrame) -> pl.DataFram
         is_whole = (is_whole & ~pl.col("kind").is_in([COMMON, CALENDAR])) | pl.Series(
             _is_whole_without_capitals(scan, rows)
         )
-    rows = rows.with_columns(runs_on_elsewhere=(runs_on >= RUNS_ON).mean().over("doc", "key"))
+    rows = rows.with_columns(runs_on_elsewhere=share_in_document(runs_on >= RUNS_ON))
     return rows.with_columns(is_whole_name=is_whole)
 
 
