@@ -2,11 +2,13 @@ import json
 import pickle
 import shutil
 
+import polars as pl
 import pytest
 import spacy
 
 import mboe
 from mboe import Annotator, MboeError
+from mboe_dictionaries.own_names.reading import Name, OwnNames
 from tests import newsroom as news, senses, wikis
 
 NAMES = f"""name,qid,id,type,title,lang,action
@@ -86,6 +88,9 @@ def test_they_travel_with_a_model_and_its_export(newsroom, names, encoder, tmp_p
         ("name,qid,action\nAcme,Q1,delete\n", "the action is 'delete'"),
         ("name,qid\nAcme,Q1\nAcme,Q2\n", "line 3 and .*line 2 disagree"),
         ("name,qid,lang\nAcme,Q1,jp\n", "did you mean ja"),
+        (f"name,id,title\nAcme,a,{'t' * 256}\n", "line 2: the title has 256 characters, and the limit is 255"),
+        (f"name,id\nAcme,{'i' * 256}\n", "line 2: the id has 256 characters"),
+        (f"name,id,type\nAcme,a,{'t' * 101}\n", "line 2: the type has 101 characters"),
         ("mention,qid\nAcme,Q1\n", "has no 'name' column"),
     ],
 )
@@ -149,3 +154,33 @@ def test_a_misspelt_column_and_a_sense_that_is_not_there_get_warnings(newsroom, 
     warnings = capsys.readouterr().err
     assert "'language' is not used" in warnings
     assert warnings.count("has no sense") == warnings.count("has no sense 'Nortn'") == 1
+
+
+def test_names_that_were_saved_before_the_limits_still_open(tmp_path):
+    saved = OwnNames((Name("Acme", "link", "a", "t" * 300, None, None),))
+    saved.save(tmp_path / "names.jsonl")
+    assert OwnNames.read(tmp_path / "names.jsonl").names == saved.names
+
+
+@pytest.mark.parametrize(
+    ("row", "expected"),
+    [
+        ("Japan,Q5,", {"Q5"}),
+        ("Japan,Q{},fallback", {"Q17"}),
+        ("Japan,Q{},block", set()),
+        ("Zork,Q{},fallback", {"Q17"}),
+    ],
+)
+def test_many_rows_for_one_name_cost_no_more_than_one_at_each_mention(newsroom, tmp_path, monkeypatch, row, expected):
+    (path := tmp_path / "names.csv").write_text("\n".join(["name,qid,action", *map(row.format, range(1, 301))]))
+    text, dictionary, sizes, join = "in Japan and Zork, " * 300, newsroom.dictionary("en"), [], pl.DataFrame.join
+
+    def measured(*arguments, **options):
+        sizes.append(len(joined := join(*arguments, **options)))
+        return joined
+
+    monkeypatch.setattr(pl.DataFrame, "join", measured)
+    rows = dictionary.detect([text], names=path)
+    assert set(rows.filter(text="Japan")["qid"]) == expected
+    assert set(rows.filter(text="Zork")["qid"]) == ({"Q1"} if "Zork" in row else set())
+    assert max(sizes) <= 600

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
+from mboe_core.errors import MboeError
 from mboe_core.folder import DataFolder
 from mboe_core.mapped import Array
 from mboe_core.native import strings
@@ -26,7 +27,10 @@ from mboe_dictionaries.own_names.reading import BLOCK, FALLBACK, Name, OwnNames
 
 _SPAN = ["doc", "start", "stop"]
 _BLOCKS_A_SENSE = (pl.col("action") == BLOCK) & (pl.col("qid").is_not_null() | pl.col("title").is_not_null())
+_SENSE = (pl.col("qid"), pl.col("title").str.to_lowercase())  # either one names it
 ANY_CASE, A_CAPITAL, ALL_CAPITALS = range(3)
+# Names such as `a`, `a a` and `a a a` can fit 50 times at each word, and each match takes memory.
+MATCHES_PER_TOKEN, SPARE_MATCHES = 4, 100_000
 
 
 def _matcher(lexicon: Lexicon, keys: pa.Array) -> Matcher:
@@ -53,22 +57,19 @@ def _with_pages(folder: DataFolder, lang: str, names: pl.DataFrame) -> pl.DataFr
     return names.with_columns(title=title).drop("page_title")
 
 
-def _warn_of_idle_blocks(lexicon: Lexicon, names: pl.DataFrame) -> None:
-    blocks = names.filter(_BLOCKS_A_SENSE).select("own", "qid", "title", text="name")
-    senses = blocks.join(lexicon.senses(blocks["text"].unique()), "text", suffix="_known")
-    is_meant = (pl.col("qid") == pl.col("qid_known")) | (
-        pl.col("title").str.to_lowercase() == pl.col("title_known").str.to_lowercase()
-    )
-    for row in (
-        senses.filter(~is_meant.any().over("own"))
-        .unique("own", keep="first", maintain_order=True)
-        .head(3)
-        .iter_rows(named=True)
-    ):
-        warn_once(
-            f"In '{lexicon.lang}', {row['text']!r} has no sense {row['qid'] or row['title']!r} to block. "
-            f"`mboe lookup {shlex.quote(row['text'])} --lang {lexicon.lang}` lists its senses."
-        )
+def _idle_blocks(lexicon: Lexicon, names: pl.DataFrame) -> list[str]:
+    """Warnings of the first few blocks of a sense that their name does not have."""
+    blocks = names.filter(_BLOCKS_A_SENSE).select("qid", "title", text="name").unique(maintain_order=True)
+    blocks = blocks.with_columns(key=lexicon.keys_of(blocks["text"])).filter(pl.col("key") >= 0)
+    phrases = blocks.select("key", "text").unique("key")
+    senses = lexicon.senses(phrases["text"]).join(phrases, "text")
+    for sense in _SENSE:
+        blocks = blocks.join(senses, ["key", sense], "anti", maintain_order="left")
+    return [
+        f"In '{lexicon.lang}', {text!r} has no sense {qid or title!r} to block. "
+        f"`mboe lookup {shlex.quote(text)} --lang {lexicon.lang}` lists its senses."
+        for qid, title, text, _ in blocks.head(3).rows()
+    ]
 
 
 class NameMatcher:
@@ -97,15 +98,25 @@ class NameMatcher:
             pl.col("action") == FALLBACK, pl.col("lang").is_null(), -pl.col("needs"), maintain_order=True
         )
         self.names = _with_pages(DataFolder(dictionary.path.parents[1]), lexicon.lang, names).with_row_index("own")
-        _warn_of_idle_blocks(lexicon, self.names)
+        self.warnings = _idle_blocks(lexicon, self.names)
         self._matcher = _matcher(lexicon, keys.to_arrow())
         self._link_probability = strings.readonly(np.ones(len(keys), np.float32))
-        self._by_key = self.names.select(pl.col("key").cast(pl.Int32), "own", "action", "needs", "qid", "title")
+        # Rows that fit the same spans are found as one, the first, or the work would be rows times occurrences.
+        alike = ["key", "needs", "blocks_a_sense", pl.col("action") == FALLBACK]
+        rows = self.names.with_columns(pl.col("key").cast(pl.Int32), blocks_a_sense=_BLOCKS_A_SENSE)
+        rows = rows.with_columns(pl.col("own").min().over(alike))
+        self._by_key = rows.unique("own", keep="first").select("key", "own", "action", "needs", "blocks_a_sense")
+        self._blocked = rows.filter("blocks_a_sense").select("own", "qid", "title")
 
     def find(self, texts: pl.Series) -> "Found":
         packed = strings.from_arrow(texts.to_arrow())
         scanned = Scan(packed.data, *scan(self._matcher, self._link_probability, packed))
         found, case, needs = scanned.occurrences, pl.col("case"), pl.col("needs")
+        if len(found.key) > MATCHES_PER_TOKEN * len(scanned.tokens.doc) + SPARE_MATCHES:
+            raise MboeError(
+                f"Your names match {len(found.key):,} times in this text, which is over {MATCHES_PER_TOKEN} times "
+                "for each word. Remove the names that only repeat a shorter one."
+            )
         rows = scanned.mention_spans(found.first, found.last, found.skipped).with_columns(
             doc=scanned.tokens.doc[found.first].astype(np.int64),
             key=found.key,
@@ -116,12 +127,20 @@ class NameMatcher:
         # Any word has a capital there, and a fallback was not chosen with this text in mind.
         is_doubtful = (pl.col("action") == FALLBACK) & (case == INITIAL) & (pl.col("tokens") == 1)
         rows = rows.join(self._by_key, "key").filter(has_case & ~is_doubtful)
-        return Found(rows.select(pl.col(_SPAN).cast(pl.Int64), "text", "own", "action", "qid", "title"))
+        return Found(
+            rows.select(pl.col(_SPAN).cast(pl.Int64), "text", "own", "action", "blocks_a_sense"), self._blocked
+        )
 
 
-@lru_cache(16)
+_kept_matcher = lru_cache(16)(NameMatcher)
+
+
 def name_matcher(own: OwnNames, dictionary: Dictionary) -> NameMatcher:
-    return NameMatcher(own, dictionary)
+    """It is made once, but its warnings are for every caller."""
+    matcher = _kept_matcher(own, dictionary)
+    for warning in matcher.warnings:
+        warn_once(warning)
+    return matcher
 
 
 def _longest(rows: pl.DataFrame) -> pl.DataFrame:
@@ -137,11 +156,9 @@ def _longest(rows: pl.DataFrame) -> pl.DataFrame:
 class Found:
     """Where the names are in some texts. Rows that are given to it have doc, start, stop and text."""
 
-    def __init__(self, rows: pl.DataFrame) -> None:
-        self._senses, self._names = (
-            rows.filter(_BLOCKS_A_SENSE),
-            rows.filter(~_BLOCKS_A_SENSE).sort("own").unique(_SPAN, keep="first"),
-        )
+    def __init__(self, rows: pl.DataFrame, blocked: pl.DataFrame) -> None:
+        self._senses, self._blocked = rows.filter("blocks_a_sense"), blocked
+        self._names = rows.filter(~pl.col("blocks_a_sense")).sort("own").unique(_SPAN, keep="first")
 
     def may_be_blocked(self, rows: pl.DataFrame) -> Array:
         return np.isin(places(rows, "start"), places(self._senses, "start"))
@@ -150,8 +167,9 @@ class Found:
         """Which rows have a sense that is blocked for their span. They have qid and title."""
         is_blocked = np.zeros(len(rows), np.bool_)
         numbered = rows.select(pl.col(_SPAN).cast(pl.Int64), "qid", "title").with_row_index("row")
-        for column in (pl.col("qid"), pl.col("title").str.to_lowercase()):
-            is_blocked[numbered.join(self._senses, [*_SPAN, column], "semi")["row"].to_numpy()] = True
+        numbered = numbered.join(self._senses.select(*_SPAN, "own"), _SPAN)
+        for sense in _SENSE:
+            is_blocked[numbered.join(self._blocked, ["own", sense], "semi")["row"].to_numpy()] = True
         return is_blocked
 
     def _is_on(self, rows: pl.DataFrame, names: pl.DataFrame) -> Array:

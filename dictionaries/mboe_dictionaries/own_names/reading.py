@@ -12,8 +12,9 @@ from mboe_core.artifacts import fingerprint, replacing
 from mboe_core.errors import MboeError
 from mboe_core.folder import StrPath, path_texts, user_path
 from mboe_core.languages import wiki_code
+from mboe_core.notices import collected
 from mboe_core.open_files import kept_open
-from mboe_core.progress import warn
+from mboe_core.progress import warn, warn_once
 from mboe_core.qids import is_qid
 from mboe_core.readers.documents import as_text
 from mboe_core.readers.records import Record, read_records
@@ -24,6 +25,8 @@ _ACTIONS = {"": LINK, LINK: LINK, "add": LINK, "fix": LINK, FALLBACK: FALLBACK, 
 COLUMNS = ("name", "qid", "id", "type", "title", "lang", "action")
 _TYPES = {"PERSON": "PER", "ORGANIZATION": "ORG", "ORGANISATION": "ORG", "LOCATION": "LOC", "PLACE": "LOC"}
 MAX_NAMES = 5_000_000
+# Results repeat these for every mention. A wiki's own titles have up to 255 bytes.
+MAX_CHARACTERS = {"id": 255, "title": 255, "type": 100}
 Files = StrPath | Sequence[StrPath] | None
 
 
@@ -73,20 +76,33 @@ def _name(row: Mapping[str, Any], where: str) -> Name:
     )
 
 
+def _check_lengths(name: Name, where: str) -> None:
+    for column, most in MAX_CHARACTERS.items():
+        if (length := len(getattr(name, column) or "")) > most:
+            raise MboeError(f"{where}: the {column} has {length:,} characters, and the limit is {most}. Shorten it.")
+
+
+def _is_saved(path: Path, row: Mapping[str, Any]) -> bool:
+    """Whether `OwnNames.save` wrote it. Models and pipelines from before the limits must still open."""
+    return path.suffix == ".jsonl" and tuple(row) == Name._fields
+
+
 def _records(path: Path) -> Iterator[Record]:
     for at, (where, row) in enumerate(read_records(path, None, "name")):
         if not at and (unknown := [column for column in row if column and column not in COLUMNS]):
-            warn(f"{path}: the column {unknown[0]!r} is not used. A file of names has {', '.join(COLUMNS)}.")
+            warn(f"{path}: the column {unknown[0]!r:.60} is not used. A file of names has {', '.join(COLUMNS)}.")
         yield where, row
 
 
 def names_in(paths: list[Path]) -> Iterator[Name]:
     linked: dict[tuple[str, str | None], tuple[str | None, str]] = {}
-    records = (record for path in paths for record in _records(path))
-    for count, (where, row) in enumerate(records):
+    records = ((path, record) for path in paths for record in _records(path))
+    for count, (path, (where, row)) in enumerate(records):
         if count == MAX_NAMES:
             raise MboeError(f"{where} is past the limit of {MAX_NAMES:,} names. Keep to those that you need.")
         name = _name(row, where)
+        if not _is_saved(path, row):
+            _check_lengths(name, where)
         if name.action == LINK or (name.action == BLOCK and not name.id and not name.title):
             earlier, place = linked.setdefault((name.name, name.lang), (name.id, where))
             if earlier != name.id:
@@ -97,6 +113,14 @@ def names_in(paths: list[Path]) -> Iterator[Name]:
 @dataclass(frozen=True, eq=False)
 class OwnNames:
     names: tuple[Name, ...]
+    warnings: tuple[str, ...] = ()  # from reading them
+
+    @classmethod
+    def from_files(cls, paths: list[Path]) -> "OwnNames":
+        """The warnings are kept, and not yet given."""
+        with collected() as warnings:
+            names = tuple(names_in(paths))
+        return cls(names, tuple(warnings))
 
     @classmethod
     def read(cls, files: "Files | OwnNames") -> "OwnNames | None":
@@ -106,8 +130,13 @@ class OwnNames:
         paths = [user_path(file).resolve() for file in path_texts(files)]
         if missing := [path for path in paths if not path.is_file()]:
             raise MboeError(f"{str(missing[0])[:200]} is not a file. --names takes the path of a table of names.")
+        if not paths:
+            return None
         # The last path keeps these apart from a store or a fit of the same name.
-        return kept_open(lambda: cls(tuple(names_in(paths))), *paths, Path("names")) if paths else None
+        own = kept_open(lambda: cls.from_files(paths), *paths, Path("names"))
+        for warning in own.warnings:
+            warn_once(warning)
+        return own
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _unpickled, ([tuple(name) for name in self.names],)
