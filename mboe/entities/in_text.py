@@ -46,7 +46,6 @@ class Finder:
         )
         self._types = () if self._engine else chosen_types(types, self._names)
         self._open = self._engine.linker if self._engine else partial(open_dictionary, folder)
-        self.refusals: list[MboeError] = []  # of the last call
 
     def find(self, documents: list[Document], threshold: float | None = None) -> pl.DataFrame:
         """Rows of ANNOTATIONS, in which `doc` is a document's position. One whose language cannot be read has none."""
@@ -67,7 +66,6 @@ class Finder:
                 .with_columns(pl.col("doc") + done)
             )
             done += len(batch)
-        self.refusals = list(skipping.refusals.values())
         return pl.concat(parts)
 
     def _typed(self, rows: pl.DataFrame) -> pl.DataFrame:

@@ -10,14 +10,16 @@ from typing import TYPE_CHECKING, TypeVar
 from mboe_core.artifacts import MANIFEST
 from mboe_core.errors import MboeError
 from mboe_core.folder import DataFolder
+from mboe_core.progress import warn
 from mboe_core.readers.documents import whole_text
-from mboe_dictionaries.own_names.reading import Files, OwnNames, names_in
+from mboe_dictionaries.own_names.reading import Files, OwnNames
 
 if TYPE_CHECKING:
     from mboe_train.model.predictor import Predictor
 
 Answer = TypeVar("Answer")
 OPEN_MODELS, OPEN_TABLES = 2, 4
+_TABLE = "The table of own names"
 
 
 def _with_table(own: OwnNames | None, table: str) -> OwnNames:
@@ -26,10 +28,11 @@ def _with_table(own: OwnNames | None, table: str) -> OwnNames:
         path = Path(scratch, "names.csv").resolve()
         path.write_text(whole_text(table), "utf-8")
         try:
-            given = tuple(names_in([path]))
+            given = OwnNames.from_files([path])
         except MboeError as error:
-            raise MboeError(str(error).replace(str(path), "The table of own names")) from error
-    return OwnNames(given + (own.names if own else ()))
+            raise MboeError(str(error).replace(str(path), _TABLE)) from error
+    warnings = tuple(warning.replace(str(path), _TABLE) for warning in given.warnings)
+    return OwnNames(given.names + (own.names if own else ()), warnings)
 
 
 class Holdings:
@@ -62,7 +65,12 @@ class Holdings:
 
     def names(self, table: str) -> OwnNames | None:
         own = OwnNames.read(self._names)
-        return self._with_table(own, table) if table.strip() else own
+        if not table.strip():
+            return own
+        both = self._with_table(own, table)
+        for warning in both.warnings:
+            warn(warning)
+        return both
 
     def model(self, name: str) -> "Predictor":
         """Only by name, so that a request reaches no other path."""

@@ -7,7 +7,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from fastapi import FastAPI
+from fastapi import FastAPI, Request, Response
 from fastapi.responses import FileResponse
 from fastapi.staticfiles import StaticFiles
 
@@ -22,6 +22,7 @@ from mboe_dictionaries.own_names.reading import Files
 STATIC = Path(__file__).with_name("static")
 # Requests wait for one of these, which bounds the memory however many clients there are.
 WORKERS = 4
+CLIENT_HAS_LEFT = 499
 
 
 def make_app(folder: DataFolder, hosts: Sequence[str], names: Files = None) -> FastAPI:
@@ -35,12 +36,20 @@ def make_app(folder: DataFolder, hosts: Sequence[str], names: Files = None) -> F
         redoc_url=None,
         responses={status: {"model": schemas.Refusal} for status in (400, 413, 422)},
     )
-    holdings, pool = Holdings(folder, names), ThreadPoolExecutor(WORKERS)
+    holdings = Holdings(folder, names)
+    # Looking up is quick, so it never waits behind a long text.
+    annotators, lookups = ThreadPoolExecutor(WORKERS), ThreadPoolExecutor(WORKERS)
     # A model is not safe to share between threads, and torch uses every core anyway. Its queue holds up nothing else.
     classifier = ThreadPoolExecutor(1)
 
-    async def answer(work: Callable[[], Any], threads: ThreadPoolExecutor = pool) -> Any:
-        return await asyncio.wrap_future(threads.submit(holdings.consistent, work))
+    async def answer(client: Request, threads: ThreadPoolExecutor, work: Callable[[], Any]) -> Any:
+        """Work that has not begun is dropped when its client leaves, as the page does when it asks anew."""
+        job = asyncio.wrap_future(threads.submit(holdings.consistent, work))
+        # The body has been read, so the only message left is that of leaving.
+        leaving = asyncio.ensure_future(client.receive())
+        await asyncio.wait([job, leaving], return_when=asyncio.FIRST_COMPLETED)
+        leaving.cancel()
+        return Response(status_code=CLIENT_HAS_LEFT) if job.cancel() else job.result()
 
     @app.get("/api/info", response_model=schemas.Info)
     def info() -> Any:
@@ -48,24 +57,26 @@ def make_app(folder: DataFolder, hosts: Sequence[str], names: Files = None) -> F
         return holdings.consistent(lambda: describe_folder(holdings))
 
     @app.post("/api/annotate", response_model=schemas.AnnotateResponse)
-    async def annotate(request: schemas.AnnotateRequest) -> Any:
+    async def annotate(request: schemas.AnnotateRequest, client: Request) -> Any:
         """The mentions in each text, with their candidates."""
-        return await answer(lambda: texts.annotate(holdings, request))
+        return await answer(client, annotators, lambda: texts.annotate(holdings, request))
 
     @app.post("/api/entities", response_model=schemas.EntitiesResponse)
-    async def entities(request: schemas.EntitiesRequest) -> Any:
+    async def entities(request: schemas.EntitiesRequest, client: Request) -> Any:
         """Each entity's names, its titles in other languages, and its neighbours."""
-        return await answer(lambda: {"entities": [describe_entity(folder, key, request.lang) for key in request.keys]})
+        return await answer(
+            client, lookups, lambda: {"entities": [describe_entity(folder, key, request.lang) for key in request.keys]}
+        )
 
     @app.post("/api/classify", response_model=schemas.ClassifyResponse)
-    async def classify(request: schemas.ClassifyRequest) -> Any:
+    async def classify(request: schemas.ClassifyRequest, client: Request) -> Any:
         """A saved model's probabilities for each text, and the entities that had the most attention."""
-        return await answer(lambda: texts.classify(holdings, request), classifier)
+        return await answer(client, classifier, lambda: texts.classify(holdings, request))
 
     @app.post("/api/search", response_model=schemas.SearchResponse)
-    async def search(request: schemas.SearchRequest) -> Any:
+    async def search(request: schemas.SearchRequest, client: Request) -> Any:
         """The entities whose titles have these words, or nearly."""
-        return await answer(lambda: matches(folder, request.text, request.lang, request.top))
+        return await answer(client, lookups, lambda: matches(folder, request.text, request.lang, request.top))
 
     @app.get("/", include_in_schema=False)
     @app.get("/docs", include_in_schema=False)

@@ -57,7 +57,7 @@ class Mention(Page):
     type: str | None
     confidence: float = Field(description="For detect, the commonness of the most common candidate.")
     candidates: list[Candidate] = Field(description="Those that `mboe detect` gives, the most common first.")
-    rarer_candidates: int = Field(description="How many more there are, under the least commonness.")
+    rarer_candidates: int = Field(description="How many more a threshold of 0 would list.")
 
 
 class Annotated(BaseModel):

@@ -10,8 +10,6 @@ from mboe_core.folder import DataFolder, StrPath
 from mboe_core.progress import say, warn
 from mboe_dictionaries.own_names.reading import Files, OwnNames
 
-MAX_CONNECTIONS = 256
-
 
 def _listening(host: str, port: int) -> socket.socket:
     try:
@@ -36,6 +34,7 @@ def serve(
     with needs_extra("serve"):
         import uvicorn
 
+        from mboe.explorer.connections import Connection
         from mboe.explorer.routes import make_app
 
     folder, name = DataFolder.at(data), f"[{host}]" if ":" in host else host
@@ -51,7 +50,5 @@ def serve(
         say(f"The explorer of {folder.root} is at http://{name}:{port}. Ctrl-C stops it.")
         if not folder.stores() and not folder.names("models"):
             say(str(folder.nothing_built()))
-        config = uvicorn.Config(
-            app, log_level="warning", limit_concurrency=MAX_CONNECTIONS, timeout_graceful_shutdown=1
-        )
+        config = uvicorn.Config(app, http=Connection, log_level="warning", timeout_graceful_shutdown=1)
         uvicorn.Server(config).run([listener])

@@ -142,8 +142,11 @@ def test_an_empty_folder_gets_a_page_that_says_what_to_build(page, tmp_path):
         expect(page.locator("#annotate")).to_contain_text(f"mboe build simple --data {tmp_path / 'nothing'}")
 
 
-def test_a_name_is_searched_as_it_is_typed_and_a_miss_gives_near_matches(page):
-    expect(submit(page, "entity", "Olympic Gmaes").locator(".matches a")).to_have_text(["Olympic Games"])
+def test_a_name_is_searched_as_it_is_typed_and_a_miss_opens_the_best_match(page):
+    for name, title in (("Olympic Gmaes", "Olympic Games"), ("Jap", "Japan")):
+        result = submit(page, "entity", name)
+        expect(result.locator("h2")).to_contain_text(title)
+        expect(result).to_contain_text(f"“{name}”. This is the best match.")
     page.locator("[name=key]").fill("Tok")
     expect(page.locator(".suggestions a")).to_have_text(["Tokyo"])
     page.keyboard.press("ArrowDown")
@@ -177,10 +180,18 @@ def test_a_result_follows_the_choices_is_marked_when_the_text_changes_and_outlas
     expect(page.locator("#annotate .old")).to_be_visible()
 
 
-def test_an_entity_follows_the_language(page):
-    expect(submit(page, "entity", "Q17").locator("h2")).to_have_text("Japan Q17")
-    page.locator("#entity [name=lang]").select_option("fr")
-    expect(page.locator("#entity h2")).to_have_text("Japon Q17")
+def test_an_entity_is_kept_when_the_language_changes_and_a_url_brings_its_own(page):
+    result, lang = submit(page, "entity", "日本", lang="ja"), page.locator("#entity [name=lang]")
+    expect(result.locator("h2")).to_have_text("日本 Q17")
+    lang.select_option("fr")
+    expect(result.locator("h2")).to_have_text("Japon Q17")
+    expect(submit(page, "entity", "https://en.wikipedia.org/wiki/Mars").locator("h2")).to_have_text("Mars Q111")
+    expect(result).not_to_contain_text("This is its page in")
+    expect(lang).to_have_value("en")
+    lang.select_option("ja")
+    expect(result.locator("h2")).to_have_text("火星 Q111")
+    lang.select_option("ar")
+    expect(result).to_contain_text("as 'ar' has no page for it here")
 
 
 def test_own_names_and_an_automatic_language(page):
@@ -207,9 +218,49 @@ def test_the_keyboard_reaches_each_mentions_candidates_and_steps_the_threshold(p
     expect(page.locator("[name=threshold]")).to_have_value("0.04")
 
 
+def test_keys_work_among_the_candidates_and_types_and_choices_are_spelt_out(page):
+    result = submit(page, "annotate", "an apple from Japan and NASA", method="detect")
+    expect(result.locator(".legend li")).to_contain_text(["LOC: places", "ORG: organisations"])
+    colours = [
+        result.locator(f"{tag}[data-type=LOC]").evaluate("it => getComputedStyle(it).borderBottomColor")
+        for tag in ("li", "mark")
+    ]
+    assert colours[0] == colours[1]
+    result.locator("mark").first.focus()
+    for key in ("Enter", "Tab"):
+        page.keyboard.press(key)
+    expect(result.locator("aside a").nth(1)).to_be_focused()
+    page.keyboard.press("Enter")
+    expect(page.locator("#entity h2")).to_contain_text("Apple")
+    expect(submit(page, "annotate", "in Japan", method="wifi").locator("tr.chosen")).to_contain_text("✓ chosen")
+
+
+def test_typing_the_code_of_a_built_language_chooses_it(page):
+    page.locator("nav a[data-view=classify]").click()
+    lang = page.locator("#classify [name=lang]")
+    expect(lang.locator("option")).to_contain_text(["ar: Arabic", "en: English", "fr: French", "ja: Japanese"])
+    lang.select_option("auto")
+    lang.press_sequentially("fr")
+    expect(lang).to_have_value("fr")
+
+
+def test_a_slow_request_holds_up_no_later_one_and_warnings_are_shown(page):
+    page.route("**/api/annotate", lambda route: None, times=1)
+    with page.expect_request("**/api/annotate"):
+        submit(page, "annotate", "Mars", method="detect")
+    page.locator("#annotate summary").click()
+    page.locator("[name=names]").fill("name,qid,action\nJapan,Q5,block")
+    result = submit(page, "annotate", "Japan")
+    expect(result.locator("mark")).to_have_text(["Japan"])
+    expect(result.locator(".warning")).to_contain_text("has no sense 'Q5' to block")
+
+
 def test_an_unbuilt_language_is_marked_and_a_long_text_says_how_much_was_read(page):
-    expect(page.locator("#classify option[value=de]")).to_have_text("de (text alone)")
-    result = submit(page, "classify", "Der Hut war teuer. " * 2000, lang="de")
+    expect(page.locator("#classify option[value=de]")).to_have_text("de: German (text alone)")
+    page.locator("nav a[data-view=classify]").click()
+    page.locator("#classify [name=lang]").select_option("other")
+    page.locator("[name=code]").fill("de")
+    result = submit(page, "classify", "Der Hut war teuer. " * 2000)
     expect(result).to_contain_text("'de' is read as text alone")
     expect(result).to_contain_text(re.compile(r"read only the first \d\.\d% of the text"))
 
@@ -228,7 +279,7 @@ def test_pressing_classify_again_sends_nothing_and_the_wait_is_explained(page):
     assert len(held) == 1
 
 
-def test_the_api_view_shows_the_last_requests_answer_and_status(page, url):
+def test_the_api_view_gives_up_an_earlier_request_and_shows_the_last_ones_answer_and_status(page, url):
     held = []
     page.goto(f"{url}/docs")
     page.route("**/api/entities", lambda route: held.append(route), times=1)
@@ -237,7 +288,5 @@ def test_the_api_view_shows_the_last_requests_answer_and_status(page, url):
     card.get_by_role("textbox").fill('{"keys": 5}')
     card.get_by_role("button").click()
     expect(card).to_contain_text("Status 422")
-    with page.expect_response("**/api/entities") as earlier:
-        held[0].continue_()
-    earlier.value.finished()
+    assert held[0].request.failure == "net::ERR_ABORTED"
     expect(card.locator("pre")).to_contain_text("valid list")

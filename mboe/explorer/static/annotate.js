@@ -9,6 +9,7 @@ const METHODS = {
   nea: "nea: named entities",
   esa: "esa: concepts of the whole text",
 };
+const TYPES = { PER: "PER: people", ORG: "ORG: organisations", LOC: "LOC: places", MISC: "MISC: other names" };
 const CONCEPTS = 100;
 
 function details(mention, lang, method) {
@@ -35,7 +36,20 @@ function withKeys(passage, panel) {
     if (target) event.preventDefault();
     target?.focus();
   };
-  panel.onkeydown = (event) => event.key === "Escape" && passage.querySelector(".selected").focus();
+  panel.addEventListener("keydown", (event) => {
+    if (event.key === "Escape") passage.querySelector(".selected").focus();
+  });
+}
+
+// The colours that the mentions have. It is left out if none has a type.
+function legend(mentions) {
+  const types = [...new Set(mentions.map((mention) => mention.type ?? ""))].sort((first, second) => !first - !second || first.localeCompare(second));
+  const entry = (type) => {
+    const sample = element("li", {}, type ? (TYPES[type] ?? type) : "no type");
+    sample.dataset.type = type;
+    return sample;
+  };
+  return types.some(Boolean) && element("ul", { className: "inline legend", ariaLabel: "Colours of the types" }, types.map(entry));
 }
 
 function highlighted(text, mentions, lang, method) {
@@ -46,7 +60,7 @@ function highlighted(text, mentions, lang, method) {
   let done = 0;
   for (const mention of mentions.filter((mention, at) => !at || mention.start >= mentions[at - 1].stop)) {
     // A button would be laid out as one block, which breaks the order and the joining of right-to-left text.
-    const mark = element("mark", { title: mention.title ?? "", tabIndex: -1 }, mention.text);
+    const mark = element("mark", { title: [mention.title, mention.type].filter(Boolean).join(" · "), tabIndex: -1 }, mention.text);
     mark.dataset.type = mention.type ?? "";
     mark.onfocus = mark.onclick = () => {
       // Only the selected one is a stop for Tab, so the next stop is its candidates.
@@ -63,7 +77,7 @@ function highlighted(text, mentions, lang, method) {
   passage.querySelector("mark").onclick();
   withKeys(passage, panel);
   const count = mentions.length === 1 ? "1 mention." : `${mentions.length} mentions. Choose one, by a click or the arrow keys.`;
-  return [hint(count), element("div", { className: "split" }, passage, panel)];
+  return [hint(count), legend(mentions), element("div", { className: "split" }, passage, panel)];
 }
 
 function concepts(mentions, lang) {
@@ -82,9 +96,9 @@ function offer(select, mentions) {
   }
 }
 
-async function annotate({ text, lang, method, threshold, type, names }, types) {
+async function annotate({ text, lang, method, threshold, type, names }, types, signal) {
   const request = { texts: [text], lang, method, names, types: type ? [type] : [], threshold: threshold ? Number(threshold) : null };
-  const { documents, warnings } = await call("/api/annotate", request);
+  const { documents, warnings } = await call("/api/annotate", request, signal);
   const [{ mentions, lang: read }] = documents;
   offer(types, mentions);
   const doubtful = request.threshold !== 0 && method !== "detect" ? " A threshold of 0 shows doubtful links too." : "";
@@ -125,5 +139,5 @@ export function setUp(section, info) {
     threshold.value = Number(Math.min(Math.max(from + step, 0), 1).toFixed(4));
     threshold.dispatchEvent(new Event("change", { bubbles: true }));
   };
-  return follow(section, (values) => annotate(values, type), { adjust });
+  return follow(section, (values, signal) => annotate(values, type, signal), { adjust });
 }

@@ -27,8 +27,8 @@ function fields(schema, spec) {
   return properties && element("ul", { className: "fields" }, Object.entries(properties).map(field));
 }
 
-async function answer(path, body) {
-  const response = await send(path, body);
+async function answer(path, body, signal) {
+  const response = await send(path, body, signal);
   const text = await response.json().then((value) => JSON.stringify(value, null, 1), () => "The answer is not JSON.");
   return [element("p", { className: response.ok ? "hint" : "error" }, `Status ${response.status}`), element("pre", {}, text)];
 }
@@ -39,7 +39,7 @@ function operation(path, method, { description, requestBody, responses }, spec, 
   const value = JSON.stringify(Object.fromEntries(examples.map(([name, it]) => [name, own[name] ?? it.examples[0]])));
   const body = request && element("textarea", { value, rows: 3, ariaLabel: `Body for ${path}`, spellcheck: false });
   const output = element("div");
-  const ask = answering(output, (text) => answer(path, text));
+  const ask = answering(output, (text, signal) => answer(path, text, signal));
   const onclick = () => ask(body ? body.value || " " : "");
   return element(
     "div",

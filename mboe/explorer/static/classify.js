@@ -1,8 +1,10 @@
 // The view of a saved model's answer.
 
 import { follow } from "./forms.js";
+import { languageLabel } from "./languages.js";
 import { bars, call, card, command, element, entityLink, hint, isolated, percent, warning } from "./parts.js";
 
+const OTHER = "other";
 const used = new Set();
 
 function waiting({ text, model }) {
@@ -22,8 +24,9 @@ function attention({ entities, entity_count: count, lang }) {
   );
 }
 
-async function classify({ text, lang, model }) {
-  const { documents, warnings } = await call("/api/classify", { texts: [text], lang, model });
+async function classify({ text, lang, code, model }, signal) {
+  const request = { texts: [text], lang: lang === OTHER ? code : lang, model };
+  const { documents, warnings } = await call("/api/classify", request, signal);
   used.add(model);
   const [answer] = documents;
   const classes = Object.entries(answer.scores)
@@ -50,7 +53,7 @@ async function classify({ text, lang, model }) {
 
 export function setUp(section, info) {
   const form = section.querySelector("form");
-  const { lang, model } = form.elements;
+  const { lang, code, model } = form.elements;
   if (!info.models.length) {
     form.hidden = true;
     const train = command(info, "train --labels sports,politics --name topics");
@@ -58,14 +61,19 @@ export function setUp(section, info) {
     return;
   }
   const built = info.languages.map((language) => language.lang);
-  const others = info.wikipedias.filter((code) => !built.includes(code));
-  const option = (code) => new Option(code, code, code === "en", code === "en" && !built.length);
+  const builtOptions = [...lang.options];
+  // Among hundreds of options, typing fr would stop at frp. So those that are not built have a box of their own.
+  const otherOptions = info.wikipedias.filter((other) => !built.includes(other)).map((other) => new Option(other, other));
+  code.list.append(...otherOptions);
   model.append(...info.models.map((name) => new Option(name)));
-  lang.append(new Option("automatic", "auto"), element("optgroup", { label: "Not built" }, others.map(option)));
+  lang.append(new Option("automatic", "auto"), new Option("other, not built…", OTHER, false, !built.length));
+  if (!built.length) code.value = "en";
   const adjust = () => {
-    for (const own of [...lang.options].filter(({ value }) => value !== "auto")) {
-      const marks = [others.includes(own.value) && (info.text_readers.includes(model.value) ? "text alone" : "not read"), info.adapted[model.value]?.includes(own.value) && "adapted"];
-      own.text = marks.some(Boolean) ? `${own.value} (${marks.filter(Boolean).join(", ")})` : own.value;
+    code.disabled = code.closest("label").hidden = lang.value !== OTHER;
+    const unbuilt = info.text_readers.includes(model.value) ? "text alone" : "not read";
+    for (const own of [...builtOptions, ...otherOptions]) {
+      const marks = [!built.includes(own.value) && unbuilt, info.adapted[model.value]?.includes(own.value) && "adapted"].filter(Boolean);
+      own.text = languageLabel(own.value) + (marks.length ? ` (${marks.join(", ")})` : "");
     }
   };
   return follow(section, classify, { adjust, waiting });

@@ -5,6 +5,8 @@ import { answering, badge, bars, call, card, command, element, entityLink, hint,
 
 const TYPING_PAUSE = 150;
 const LONGEST_NAME = 300;
+const PAGE_URL = /\.wikipedia\.org\//;
+const QID_OR_URL = /^\s*(Q\d+\s*$|https?:\/\/)/i;
 const list = (items, className = "") => element("ul", { className }, items.map((item) => element("li", {}, item)));
 const outward = (href, text) => element("a", { href, target: "_blank", rel: "noreferrer" }, isolated(text));
 
@@ -36,31 +38,52 @@ function neighbours(entity, info) {
   );
 }
 
-async function near(text, lang) {
-  if (!text.trim() || text.length > LONGEST_NAME) return null;
-  let found = await call("/api/search", { text, lang });
-  if (!found.matches.length) found = await call("/api/search", { text });
+async function search(text, lang, signal) {
+  if (!text.trim() || text.length > LONGEST_NAME) return { matches: [] };
+  const found = await call("/api/search", { text, lang }, signal);
+  return found.matches.length ? found : call("/api/search", { text }, signal);
+}
+
+async function near({ key, lang }, signal) {
+  const found = await search(key, lang, signal);
   const row = (match) => [entityLink(match, match.lang), match.lead && element("small", { className: "about", dir: "auto" }, match.lead)];
   const more = found.has_more && hint("There are more. Type more of the name.");
   return found.matches.length > 0 && [list(found.matches.map(row), "matches"), more];
 }
 
-async function describe({ key, lang, asked }, info) {
-  const [entity] = (await call("/api/entities", { keys: [key], lang })).entities;
-  if (!entity) {
-    const matches = await near(key, lang);
-    const advice = matches ? "These are near:" : "Nothing is near it either. Try fewer words.";
-    return [element("p", { className: "hint" }, "No title, mention or QID is “", isolated(key), `”. ${advice}`), matches];
-  }
+// The entity that the key names, or else the best match for it, with all the matches.
+async function find(key, lang, signal) {
+  const lookUp = async (key, lang) => (await call("/api/entities", { keys: [key], lang }, signal)).entities[0];
+  const entity = await lookUp(key, lang);
+  if (entity || QID_OR_URL.test(key)) return { entity };
+  const { matches } = await search(key, lang, signal);
+  const [best] = matches;
+  return { entity: best && (await lookUp(best.qid ?? best.title, best.lang)), matches };
+}
+
+// The address of the same entity in another language. A page that has no QID has only its language links.
+function inLanguage(entity, lang) {
+  const page = (code) => entity.titles.find((title) => title.lang === code);
+  const key = entity.qid ?? page(lang)?.title;
+  return key ? { key, lang } : { key: page(entity.lang).url, lang, kept: "yes" };
+}
+
+function describe({ entity, matches }, key, asked, info) {
+  const miss = (advice) => element("p", { className: "hint" }, "No title, mention or QID is “", isolated(key), `”. ${advice}`);
+  if (!entity) return miss(matches ? "Nothing is near it either. Try fewer words." : "Try its name.");
   if (location.hash.startsWith("#entity")) document.title = `${entity.title} · mboe`;
+  const rest = matches?.slice(1).map((match) => entityLink(match, match.lang));
+  const lack = QID_OR_URL.test(key) ? "no page for it" : "none by that name";
   const title = (page) => [element("small", {}, page.lang), " ", outward(page.url, page.title)];
   const item = entity.qid ? outward(`https://www.wikidata.org/wiki/${encodeURIComponent(entity.qid)}`, entity.qid) : "no QID";
   const others = entity.others.map((other) => entityLink(other, entity.lang));
   const senses = entity.cut.includes("others") ? `The ${others.length} most common other senses:` : "Other senses:";
   const lead = entity.lead && entity.lead + (entity.cut.includes("lead") ? "…" : "");
   return [
+    matches && miss("This is the best match."),
+    rest?.length > 0 && list([element("small", {}, "Other matches:"), ...rest], "inline guesses"),
     element("h2", {}, isolated(entity.title), " ", element("small", {}, item)),
-    entity.lang !== asked && hint(`This is its page in '${entity.lang}', as '${asked}' has none by that name here.`),
+    entity.lang !== asked && hint(`This is its page in '${entity.lang}', as '${asked}' has ${lack} here.`),
     entity.type_source && element("p", { className: "hint" }, "Type:", badge(entity.type ?? "none"), ` (source: ${entity.type_source})`),
     lead && element("p", { className: "lead", dir: "auto", lang: entity.lang }, lead),
     others.length > 0 && list([element("small", {}, senses), ...others], "inline"),
@@ -76,7 +99,7 @@ async function describe({ key, lang, asked }, info) {
 
 // The arrow keys go through the matches, and Escape closes them. Returns a function that closes them too.
 function searchAsYouType(form, place) {
-  const suggest = answering(place, async ({ key, lang }) => near(key, lang), { waiting: () => "" });
+  const suggest = answering(place, near, { waiting: () => "" });
   let timer = null;
   const close = () => {
     clearTimeout(timer);
@@ -103,7 +126,17 @@ function searchAsYouType(form, place) {
 
 export function setUp(section, info) {
   const form = section.querySelector("form");
-  const open = answering(section.querySelector(".result"), (question) => describe(question, info));
+  let shown = null;
+  const open = answering(section.querySelector(".result"), async ({ key, lang, asked, isKept }, signal) => {
+    shown = null;
+    const found = await find(key, lang, signal);
+    signal.throwIfAborted();
+    shown = found.entity && { key, entity: found.entity };
+    // A page's address has its own language.
+    const isOwn = shown && PAGE_URL.test(key) && !isKept;
+    if (isOwn) form.elements.lang.value = found.entity.lang;
+    return describe(found, key, isOwn ? found.entity.lang : asked, info);
+  });
   const closeMatches = searchAsYouType(form, section.querySelector(".suggestions"));
   const onOpen = (query) => {
     closeMatches();
@@ -111,14 +144,20 @@ export function setUp(section, info) {
     form.elements.key.value = query.get("key");
     if (info.languages.some(({ lang }) => lang === query.get("lang"))) form.elements.lang.value = query.get("lang");
     scrollTo(0, 0);
-    open({ ...valuesOf(form), asked: query.get("lang") || form.elements.lang.value });
+    open({ ...valuesOf(form), asked: query.get("lang") || form.elements.lang.value, isKept: query.has("kept") });
   };
-  form.onsubmit = (event) => {
-    event.preventDefault();
-    const [before, query] = [location.hash, new URLSearchParams(valuesOf(form))];
+  const go = (address) => {
+    const [before, query] = [location.hash, new URLSearchParams(address)];
     location.hash = `entity?${query}`;
     if (location.hash === before) onOpen(query);
   };
-  form.elements.lang.onchange = () => form.elements.key.value && form.requestSubmit();
+  form.onsubmit = (event) => {
+    event.preventDefault();
+    go(valuesOf(form));
+  };
+  form.elements.lang.onchange = () => {
+    const { key, lang } = valuesOf(form);
+    if (key) go(shown?.key === key ? inLanguage(shown.entity, lang) : { key, lang });
+  };
   return onOpen;
 }

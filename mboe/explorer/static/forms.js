@@ -23,7 +23,7 @@ function kept(section) {
 // `adjust` is called with the name of the field that has changed, before anything is asked.
 export function follow(section, make, { adjust = () => {}, waiting } = {}) {
   const [form, result] = [section.querySelector("form"), section.querySelector(".result")];
-  const answer = answering(result, make, { waiting, inTurn: true });
+  const answer = answering(result, make, { waiting });
   let { values = {}, asked = null } = kept(section);
   const update = () => {
     keep(section, { values: valuesOf(form), asked: Boolean(asked) });

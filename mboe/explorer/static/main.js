@@ -4,6 +4,7 @@ import * as annotate from "./annotate.js";
 import * as api from "./api.js";
 import * as classify from "./classify.js";
 import * as entity from "./entity.js";
+import { languageLabel } from "./languages.js";
 import { call, card, command, element, hint, problem, prose } from "./parts.js";
 
 const VIEWS = { annotate, entity, classify, api };
@@ -37,7 +38,7 @@ function nothingBuilt(info) {
 try {
   const info = await call("/api/info");
   for (const select of document.querySelectorAll("select[name=lang]")) {
-    select.append(...info.languages.map(({ lang }) => new Option(lang, lang, lang === "en", lang === "en")));
+    select.append(...info.languages.map(({ lang }) => new Option(languageLabel(lang), lang, lang === "en", lang === "en")));
   }
   const setUp = ([name, view]) => {
     const section = document.getElementById(name);

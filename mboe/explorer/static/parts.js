@@ -33,7 +33,7 @@ export function bars(rows) {
     element(
       "tr",
       { className: isChosen ? "chosen" : "" },
-      element("td", {}, label),
+      element("td", {}, label, isChosen && [" ", element("span", { className: "tick" }, "✓ chosen")]),
       element("td", { className: "bar" }, element("progress", { value: Math.max(share, 0), ariaHidden: "true" })),
       element("td", { className: "figure" }, figure),
     );
@@ -43,34 +43,33 @@ export function bars(rows) {
 // A command that reaches the data folder being served, between backticks.
 export const command = (info, words) => `\`mboe ${[words, info.data_flag].join(" ").trim()}\``;
 
-export async function send(path, body) {
+export async function send(path, body, signal) {
   const post = { method: "POST", headers: { "Content-Type": "application/json" }, body };
-  return fetch(path, body ? post : {}).catch(() => {
+  return fetch(path, { ...(body && post), signal }).catch(() => {
     throw new Error("The server does not answer. Check that `mboe serve` is still running.");
   });
 }
 
-export async function call(path, body) {
-  const response = await send(path, JSON.stringify(body));
+export async function call(path, body, signal) {
+  const response = await send(path, JSON.stringify(body), signal);
   if (response.ok) return response.json();
   const refusal = await response.json().catch(() => ({}));
   throw new Error(refusal.detail ?? `The server failed with status ${response.status}. Its terminal has the cause.`);
 }
 
 // Returns a function that fills `place` with what `make` gives for a question. Only the last question's answer is
-// shown, and asking it again while it is under way sends nothing. With `inTurn`, a new one waits for the one before.
-export function answering(place, make, { waiting = () => "Working…", inTurn = false } = {}) {
+// shown, and asking it again while it is under way sends nothing. A new one aborts the signal of the one before,
+// since a browser has only a few connections to a server.
+export function answering(place, make, { waiting = () => "Working…" } = {}) {
   let asked = null;
-  let before = null;
   return async (question) => {
     const key = JSON.stringify(question);
     if (asked?.key === key) return;
-    const turn = (asked = { key });
+    asked?.request.abort();
+    const turn = (asked = { key, request: new AbortController() });
     place.ariaBusy = "true";
     place.dataset.waiting = waiting(question);
-    if (inTurn) await before;
-    if (asked !== turn) return;
-    const content = await (before = make(question).catch((error) => problem(error.message)));
+    const content = await make(question, turn.request.signal).catch((error) => problem(error.message));
     if (asked !== turn) return;
     asked = null;
     place.replaceChildren(element("div", {}, content));

@@ -1,8 +1,12 @@
+import asyncio
 import json
 import shutil
 import signal
 import socket
+import threading
 import weakref
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from unittest.mock import patch
 
 import httpx
@@ -10,11 +14,14 @@ import pytest
 from fastapi.testclient import TestClient
 
 import mboe
-from mboe.explorer.routes import make_app
+from mboe.explorer.connections import MAX_CONNECTIONS
+from mboe.explorer.routes import WORKERS, make_app
 from mboe.explorer.schemas import MAX_REQUEST_BYTES
 from mboe_annotate.saved_fits import open_fitted
 from mboe_core.folder import DataFolder
 from tests import explored, wikis
+
+NESTED_NAMES = "name,qid\n" + "".join(f"{'b ' * words},Q5\n" for words in range(1, 51))
 
 
 @pytest.fixture(scope="module")
@@ -83,6 +90,7 @@ def test_classifying_agrees_with_the_model_and_writes_nothing(client, data):
         ("annotate", {"texts": ["a"], "lang": "fr", "method": "wifi"}, 400, "mboe fit wifi --lang fr"),
         ("annotate", {"texts": ["a"], "lang": ["en", "fr"]}, 400, "1 texts and 2 languages"),
         ("annotate", {"texts": ["a"], "lang": "en", "names": "name\nAcme"}, 400, "The table of own names, line 2"),
+        ("annotate", {"texts": ["b " * 3000], "lang": "en", "names": NESTED_NAMES}, 400, "over 4 times for each word"),
         ("annotate", {"texts": "a", "lang": "en"}, 422, "texts: Input should be a valid list"),
         ("annotate", {"texts": [""] * 257, "lang": "en"}, 422, "at most 256"),
         ("annotate", {"texts": ["a" * MAX_REQUEST_BYTES], "lang": "en"}, 413, "1,000,000 bytes"),
@@ -120,7 +128,7 @@ def test_a_fit_is_opened_once_and_freed_when_it_is_replaced(tmp_path):
     assert first() is None
 
 
-def test_the_server_is_on_loopback_refuses_a_large_request_unread_and_stops_quietly(data):
+def test_the_server_is_on_loopback_refuses_a_large_request_unread_outlasts_idle_clients_and_stops_quietly(data):
     with explored.running(data) as server:
         assert server.url.startswith("http://127.0.0.1:")
         with socket.create_connection(("127.0.0.1", port := int(server.url.rpartition(":")[2])), 30) as connection:
@@ -128,6 +136,12 @@ def test_the_server_is_on_loopback_refuses_a_large_request_unread_and_stops_quie
             assert connection.recv(100).startswith(b"HTTP/1.1 413")
         chunks = (b" " * 100_000 for _ in range(11))
         assert httpx.post(f"{server.url}/api/annotate", content=chunks, trust_env=False).status_code == 413
+        unfinished = b"POST /api/search HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9\r\n\r\n{"
+        for sent in (b"", b"GET / HT", unfinished):
+            with ExitStack() as idle:
+                for _ in range(MAX_CONNECTIONS + 20):
+                    idle.enter_context(socket.create_connection(("127.0.0.1", port), 30)).sendall(sent)
+                assert httpx.get(f"{server.url}/api/info", trust_env=False, timeout=30).status_code == 200
         assert "Choose another --port" in wikis.run("serve", "--port", port, "--data", data).stderr
         server.send_signal(signal.SIGINT)
         assert server.communicate(timeout=30)[1] == "Interrupted.\n"
@@ -172,3 +186,69 @@ def test_trained_models_of_every_kind_classify_with_labels_that_are_keys_of_the_
     assert answers["several"][0]["labels"] == answers["exported"][0]["labels"] == ["far", "space"]
     assert [own["is_adapted"] for own in answers["exported"]] == [False, True]
     assert client.get("/api/info").json()["adapted"]["several"] == ["ja"]
+
+
+def test_the_count_of_rarer_candidates_leaves_out_blocked_senses_and_other_types(client):
+    def counts(**options):
+        [mention] = post(client, "annotate", texts=["an apple"], lang="en", **options)["documents"][0]["mentions"]
+        return len(mention["candidates"]), mention["rarer_candidates"]
+
+    block = "name,qid,action\napple,Q312,block"
+    assert counts() == (2, 0)
+    assert counts(names=block) == counts(names=block, method="wifi", threshold=0) == (1, 0)
+    assert counts(types=["ORG"]) == counts(names="name,qid\napple,Q5") == (1, 0)
+
+
+@pytest.mark.parametrize("method", ["detect", "wifi"])
+def test_every_request_gets_the_warnings_about_its_names_and_the_servers(data, tmp_path, method):
+    (path := tmp_path / "names.csv").write_text("name,id,tipe\nAcme,a,ORG")
+    client = TestClient(make_app(DataFolder.at(data), ["localhost"], path), "http://localhost")
+    names = "name,qid,action,language\nJapan,Q5,block,en"
+    for _ in range(2):
+        servers, own, block = post(client, "annotate", texts=["Japan"], lang="en", method=method, names=names)[
+            "warnings"
+        ]
+        assert "the column 'tipe' is not used" in servers
+        assert own.startswith("The table of own names: the column 'language' is not used")
+        assert "'Japan' has no sense 'Q5' to block" in block
+
+
+@pytest.mark.parametrize(("route", "options"), [("annotate", {}), ("classify", {"model": "demo"})])
+def test_every_request_gets_the_warnings_about_its_language_once(client, route, options):
+    french = "Le gouvernement a annoncé hier une nouvelle loi sur les transports."
+    for _ in range(2):
+        with patch("mboe_core.readers.identifying._is_known", lambda lang: lang != "ar"):
+            [warning] = post(client, route, texts=["Japan"], lang="auto", **options)["warnings"]
+        assert "auto cannot recognise ar" in warning
+        warnings = post(client, route, texts=[french], lang="en", **options)["warnings"]
+        assert warnings == ["The text looks like 'fr', and is read as 'en'."]
+
+
+def test_slow_texts_hold_up_no_lookup_and_one_whose_client_has_left_is_dropped(client):
+    begun, may_end, seen = threading.Semaphore(0), threading.Event(), []
+
+    def slow(_, request):
+        seen.extend(request.texts)
+        begun.release()
+        may_end.wait(20)
+        return {"documents": [], "warnings": []}
+
+    async def ask_and_leave():
+        messages = [{"type": "http.request", "body": b'{"texts": ["left"], "lang": "en"}'}]
+        headers = [(b"host", b"localhost"), (b"content-type", b"application/json")]
+
+        async def receive():
+            return messages.pop() if messages else {"type": "http.disconnect"}
+
+        scope = {"type": "http", "method": "POST", "path": "/api/annotate", "query_string": b"", "headers": headers}
+        await client.app(scope, receive, asyncio.Queue().put)
+
+    with patch("mboe.explorer.texts.annotate", slow), ThreadPoolExecutor(WORKERS + 1) as clients:
+        held = [clients.submit(post, client, "annotate", texts=["slow"], lang="en") for _ in range(WORKERS)]
+        assert all(begun.acquire(timeout=20) for _ in held)
+        assert post(client, "search", text="Japan", lang="en")["matches"][0]["qid"] == "Q17"
+        clients.submit(asyncio.run, ask_and_leave()).result()
+        assert not any(request.done() for request in held)
+        may_end.set()
+        post(client, "annotate", texts=["later"], lang="en")
+    assert seen == ["slow"] * WORKERS + ["later"]
