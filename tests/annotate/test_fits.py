@@ -117,7 +117,9 @@ def test_mboes_version_does_not_make_a_fit_stale(tmp_path, capsys, monkeypatch):
 @pytest.mark.parametrize("method", METHODS)
 def test_a_fit_finishes_on_the_build_that_it_began_with(tmp_path, monkeypatch, method):
     kb = wikis.build(tmp_path, TREES, {"Oak": "Q1"})
-    monkeypatch.setattr(stages.Stages, "check_space", lambda *_: wikis.build(tmp_path, {"Other": "Some text."}))
+    monkeypatch.setattr(
+        stages.Stages, "check_space", lambda *_: wikis.build(tmp_path, {"Other": "Some text."}, force=True)
+    )
     mboe.fit(method, lang="en", data=kb)
     assert kb.sql("select title from pages").item() == "Other"
     assert found(kb, method)["Oak"] == "Q1"
