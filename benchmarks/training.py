@@ -21,9 +21,9 @@ import numpy as np
 import torch
 from transformers import BertTokenizer, XLMRobertaConfig, XLMRobertaModel
 
+from mboe_core.devices import choose_device
 from mboe_core.folder import DataFolder
 from mboe_core.readers.documents import Document
-from mboe_train.model.devices import choose_device
 from mboe_train.model.neural import NeuralPredictor
 from mboe_train.model.settings import Settings
 from mboe_train.tasks.task import Task

@@ -93,7 +93,7 @@ class Classifier(TakesText, ClassifierMixin, BaseEstimator):  # type: ignore[mis
     ) -> Self:
         """Train, stopping early on `dev`, a pair of texts and labels, or else on a seeded tenth of each class."""
         with needs_extra("train"):
-            from mboe_train.model.devices import choose_device
+            from mboe_core.devices import choose_device
             from mboe_train.training.from_task import checked_labels, fit, for_recipe
 
         settings = Settings(**{field.name: plain(getattr(self, field.name)) for field in fields(Settings)})

@@ -49,5 +49,5 @@ def newsroom(tmp_path_factory):
 
 @pytest.fixture(autouse=True)
 def as_in_a_new_process():
-    progress.warn_once.cache_clear()
+    progress._warn_if_new.cache_clear()
     wording.reader.is_at_command_line = False

@@ -19,7 +19,7 @@ from mboe_core.errors import MboeError, writing_to
 from mboe_core.folder import DataFolder
 from mboe_core.mapped import Array, mapped
 from mboe_core.open_files import kept_open
-from mboe_core.progress import say, warn
+from mboe_core.progress import say, warn_once
 from mboe_dictionaries.dictionary import Dictionary, open_dictionary, store_identity
 from mboe_dictionaries.lexicon import Lexicon
 
@@ -60,6 +60,7 @@ class Fitted:
     manifest: dict[str, Any]
     arrays: dict[str, Array]
     lexicon: Lexicon
+    is_current: bool  # whether the language's store is of the dump that it was fitted on
 
 
 def open_fitted(folder: DataFolder, lang: str, method: str) -> Fitted:
@@ -73,14 +74,15 @@ def open_fitted(folder: DataFolder, lang: str, method: str) -> Fitted:
     def open_it() -> Fitted:
         lexicon = Lexicon(Dictionary(path / STORE_FILE))
         current = Lexicon(open_dictionary(folder, lang)) if folder.store(lang).exists() else lexicon
-        if current.origin == lexicon.origin:
+        if is_current := current.origin == lexicon.origin:
             lexicon = Lexicon(lexicon.dictionary, items_from=current)
-        else:
-            warn(f"{method} for '{lang}' was fitted on an earlier build, and answers from that. Run `{command}`.")
         arrays = {name: mapped(path / name, dtype, writable=False) for name, dtype in manifest["arrays"].items()}
-        return Fitted(path, manifest, arrays, lexicon)
+        return Fitted(path, manifest, arrays, lexicon, is_current)
 
-    return kept_open(open_it, path / MANIFEST, folder.store(lang))
+    fitted = kept_open(open_it, path / MANIFEST, folder.store(lang))
+    if not fitted.is_current:
+        warn_once(f"{method} for '{lang}' was fitted on an earlier build, and answers from that. Run `{command}`.")
+    return fitted
 
 
 def replaced_manifest(folder: DataFolder, lang: str, method: str) -> dict[str, Any]:

@@ -4,9 +4,9 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from mboe_core.artifacts import replacing
-from mboe_core.errors import MboeError, writing_to
+from mboe_core.errors import MboeError
 from mboe_core.progress import say
+from mboe_core.user_files import writing
 
 LONGEST_LABEL = 40
 
@@ -17,8 +17,8 @@ def check_picture(path: Path | None) -> None:
 
 
 def save_picture(figure: Any, path: Path) -> None:
-    with writing_to(path.parent), replacing(path) as draft:
-        figure.savefig(draft, format=path.suffix[1:].lower())
+    with writing(path) as file:
+        figure.savefig(file, format=path.suffix[1:].lower())
     say(f"Drew {path}.")
 
 

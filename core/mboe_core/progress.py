@@ -12,6 +12,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
 from mboe_core.machine import is_main_process, refuse_if_forked
+from mboe_core.notices import collect
 from mboe_core.wording import worded
 
 LOG_INTERVAL = 15.0
@@ -47,16 +48,21 @@ def say(message: str) -> None:
 
 
 def warn(message: str) -> None:
+    if collect(worded(message)):
+        return
     if _quiet_blocks:
         warnings.warn(worded(message), stacklevel=2)
     else:
         _console.print(f"Warning: {worded(message)}", style="yellow")
 
 
-@cache
+_warn_if_new = cache(warn)
+
+
 def warn_once(message: str) -> None:
-    """For what a process would otherwise repeat with each call or batch."""
-    warn(message)
+    """For what a process would otherwise repeat with each call or batch. Each collector hears of it anew."""
+    if not collect(worded(message)):
+        _warn_if_new(message)
 
 
 def pace(done: float, total: float | None, seconds: float, unit: str) -> str:

@@ -89,10 +89,6 @@ class Lexicon:
         _find_candidates(self.candidates.starts, self.candidates.entity, *pairs, out)
         return out
 
-    def sense_counts(self, phrases: pl.Series) -> Array:
-        keys, starts = self.keys_of(phrases), self.candidates.starts
-        return np.where(keys >= 0, starts[keys + 1] - starts[keys], 0)
-
     def senses(self, phrases: pl.Series) -> pl.DataFrame:
         """Rows of text, entity, commonness, qid, title and page_id. A phrase's most common candidate is first."""
         keys, stored = self.keys_of(phrases), self.candidates

@@ -13,6 +13,7 @@ import typer
 from typer.core import TyperCommand
 
 from mboe.cli import annotation, classification, dictionaries, embeddings, entities, evaluation
+from mboe.cli.files import check_files
 from mboe_core import wording
 from mboe_core.errors import MboeError
 from mboe_core.machine import thread_limit
@@ -30,6 +31,10 @@ class _Command(TyperCommand):
             if times > 1 and not flag.multiple and not getattr(flag, "is_flag", False):
                 warn(f"`{ctx.command_path}` takes one {flag.opts[0]}, so only the last of the {times} counts.")
         return super().parse_args(ctx, args)
+
+    def invoke(self, ctx: Any) -> Any:
+        check_files(self, ctx.params)
+        return super().invoke(ctx)
 
 
 app = typer.Typer(

@@ -1,6 +1,9 @@
 """The commands that fit annotators and run them."""
 
+import os
+import stat
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -8,6 +11,7 @@ from typer import Argument, Option
 
 import mboe
 from mboe.cli import options as o
+from mboe.cli.files import WRITTEN
 from mboe.cli.output import chosen_format, emit
 from mboe_annotate.methods import SIMILAR, TOPICS, Algorithm, Fittable, Period
 from mboe_core.folder import DataFolder, user_path
@@ -15,6 +19,8 @@ from mboe_core.languages import named_language, split_language
 from mboe_core.progress import say
 from mboe_core.readers.batches import as_they_come, in_batches
 from mboe_core.readers.documents import Document, Layout
+from mboe_core.readers.feed import Feed
+from mboe_core.readers.identifying import identified
 
 if TYPE_CHECKING:
     import polars as pl
@@ -36,10 +42,11 @@ def _engine(
     shared: list[str] | None,
     types: list[str] | None,
     names: list[Path] | None,
+    device: str | None,
 ) -> "Engine":
     from mboe_annotate.engine import Engine, Linking
 
-    linking = Linking.of(method, hub, threshold, o.by_language(tagger), shared or (), types or (), names)
+    linking = Linking.of(method, hub, threshold, o.by_language(tagger), shared or (), types or (), names, device)
     engine = Engine(DataFolder.at(data), linking)
     if code := named_language(lang):
         # A method that is not fitted is reported before any input is waited for.
@@ -47,8 +54,17 @@ def _engine(
     return engine
 
 
-def _batches(engine: "Engine", source: Path | None, layout: Layout) -> Iterator[list[Document]]:
-    return (in_batches if source else as_they_come)(o.documents(engine.folder, source, layout))
+@contextmanager
+def _batches(engine: "Engine", source: Path | None, layout: Layout) -> Iterator[Iterator[list[Document]]]:
+    """Standard input goes on past a bad row, and the command then fails once its results are written."""
+    from mboe_dictionaries.dictionary import MAX_DOCUMENT_BYTES
+
+    if source:
+        yield in_batches(o.documents(engine.folder, source, layout))
+        return
+    feed = Feed(layout, MAX_DOCUMENT_BYTES)
+    yield as_they_come(identified(feed, engine.folder, layout.lang))
+    feed.fail_if_any_was_bad()
 
 
 def fit(
@@ -64,10 +80,14 @@ def fit(
         ),
     ] = None,
     pool: Annotated[
-        list[str] | None, Option(metavar="L", help="For wifi: borrow this built language's link graph. Repeat it.")
+        list[str] | None,
+        Option(
+            metavar="L",
+            help="For wifi: borrow this language's link graph, or none. Repeat it. [default: the earlier fit's]",
+        ),
     ] = None,
     test: Annotated[Path | None, Option(metavar="FILE", help="For ner: tagged sentences to score on.")] = None,
-    algorithm: Annotated[Algorithm, Option(help="For ner.")] = "crf",
+    algorithm: Annotated[Algorithm | None, Option(help="For ner. [default: the earlier tagger's, else crf]")] = None,
     force: Annotated[bool, Option("--force", help="Fit again, or replace a tagger.")] = False,
     workers: o.Workers = None,
     memory: o.Memory = None,
@@ -99,6 +119,7 @@ def annotate(
     hub: o.Hub = None,
     threshold: o.Threshold = None,
     tagger: o.Tagger = None,
+    device: o.Device = None,
     types: o.Types = None,
     names: o.Names = None,
     shared: Shared = None,
@@ -112,11 +133,10 @@ def annotate(
     """Link text to Wikipedia: one entity for each mention, with a confidence."""
     from mboe_core.rows import with_ids
 
-    engine = _engine(data, lang, method, hub, threshold, tagger, shared, types, names)
+    engine = _engine(data, lang, method, hub, threshold, tagger, shared, types, names, device)
     layout = o.layout(lang, text_column, encoding, keep)
-    batches = _batches(engine, o.source(input, output, names), layout)
 
-    def frames() -> "Iterator[pl.DataFrame]":
+    def frames(batches: Iterator[list[Document]]) -> "Iterator[pl.DataFrame]":
         links = 0
         for batch, rows in engine.stream(batches):
             links += len(rows)
@@ -124,7 +144,8 @@ def annotate(
         if not links and method == "wifi" and threshold != 0 and not types:
             say("No link was confident enough. --threshold 0 shows the doubtful ones.")
 
-    emit(frames(), format, output, kept=layout.keep)
+    with _batches(engine, o.source(input), layout) as batches:
+        emit(frames(batches), format, output, kept=layout.keep)
 
 
 def track(
@@ -138,6 +159,7 @@ def track(
     hub: o.Hub = None,
     threshold: o.Threshold = None,
     tagger: o.Tagger = None,
+    device: o.Device = None,
     types: o.Types = None,
     names: o.Names = None,
     keep: o.Keep = None,
@@ -152,13 +174,15 @@ def track(
     from mboe_annotate.uses import tracking
 
     engine, source = (
-        _engine(data, lang, method, hub, threshold, tagger, None, types, names),
-        o.source(input, output, names),
+        _engine(data, lang, method, hub, threshold, tagger, None, types, names, device),
+        o.source(input),
     )
     wanted, layout = entities_named(engine, entity or (), lang), o.layout(lang, text_column, encoding, keep)
-    rows = tracking.track(engine, _batches(engine, source, layout), wanted)
+    is_feed = source is None and not stat.S_ISREG(os.fstat(0).st_mode)
     # A table is drawn at the end, which a feed never reaches.
-    emit(rows, format or (None if source or output else "jsonl"), output, is_feed=source is None, kept=layout.keep)
+    format = format or ("jsonl" if is_feed and not output else None)
+    with _batches(engine, source, layout) as batches:
+        emit(tracking.track(engine, batches, wanted), format, output, is_feed, layout.keep)
 
 
 def topics(
@@ -167,11 +191,14 @@ def topics(
     top: o.Top = TOPICS,
     by: Annotated[str | None, Option(metavar="COLUMN", help="Give the topics for each of its values.")] = None,
     period: Annotated[Period | None, Option(help="Group the dates in that column.")] = None,
-    plot: Annotated[Path | None, Option(metavar="FILE", help="Draw the topics, as .png, .svg or .pdf.")] = None,
+    plot: Annotated[
+        Path | None, Option(metavar="FILE", help="Draw the topics, as .png, .svg or .pdf."), WRITTEN
+    ] = None,
     method: o.Method = "wifi",
     hub: o.Hub = None,
     threshold: o.Threshold = None,
     tagger: o.Tagger = None,
+    device: o.Device = None,
     types: o.Types = None,
     names: o.Names = None,
     shared: Shared = None,
@@ -185,12 +212,12 @@ def topics(
     from mboe_annotate.uses import topics
 
     chosen_format(format, output)
-    engine = _engine(data, lang, method, hub, threshold, tagger, shared, types, names)
+    engine = _engine(data, lang, method, hub, threshold, tagger, shared, types, names, device)
     grouping, layout = (
         topics.Grouping(by, period, plot),
         o.layout(lang, text_column, encoding, [by] if by and by != topics.LANG else ()),
     )
-    documents = o.documents(engine.folder, o.source(input, output, names), layout)
+    documents = o.documents(engine.folder, o.source(input), layout)
     emit([topics.topics(engine, in_batches(documents), top, grouping)], format, output)
 
 
@@ -208,6 +235,7 @@ def similar(
     hub: o.Hub = None,
     threshold: o.Threshold = None,
     tagger: o.Tagger = None,
+    device: o.Device = None,
     types: o.Types = None,
     names: o.Names = None,
     shared: Shared = None,
@@ -222,14 +250,13 @@ def similar(
     from mboe_annotate.uses import similarity
 
     chosen_format(format, output)
-    engine = _engine(data, lang, method, hub, threshold, tagger, shared, types, names)
+    engine = _engine(data, lang, method, hub, threshold, tagger, shared, types, names, device)
     files = [(code or lang, user_path(name)) for code, name in map(split_language, read_from or ())]
-    o.keep_inputs(output, *(path for _, path in files))
     others = [
         row for code, path in files for row in o.documents(engine.folder, path, o.layout(code, text_column, encoding))
     ]
     layout = o.layout(lang, text_column, encoding, keep)
-    documents = o.documents(engine.folder, o.source(input, output, names), layout)
+    documents = o.documents(engine.folder, o.source(input), layout)
     emit([similarity.similar(engine, documents, read or (), others, top)], format, output, kept=layout.keep)
 
 

@@ -10,6 +10,7 @@ from typer import Argument, Option
 
 import mboe
 from mboe.cli import options as o
+from mboe.cli.files import WRITTEN
 from mboe.cli.output import chosen_format, emit
 from mboe_core.folder import DataFolder
 from mboe_core.machine import is_main_process
@@ -24,17 +25,17 @@ PREDICTION_BATCH = 512
 _HELP = {setting.name: setting.metadata["help"] for setting in fields(Settings)}
 _RECIPE_HELP = f"{_HELP['recipe']} Repeat it to compare. [default: {Settings.recipe}]"
 Model = Annotated[
-    str, Argument(metavar="NAME", help="A saved model's name or path, or an export's path or Hugging Face id.")
+    str, Argument(metavar="MODEL", help="A saved model's name or path, or an export's path or Hugging Face id.")
 ]
 LabelColumn = Annotated[str | None, Option(metavar="NAME", help="[default: label, or labels]")]
 
 
 def _setting_flag(name: str) -> Parameter:
     default = getattr(Settings, name)
-    kind, by_task = type(default), name in SET_BY_TASK
-    help = f"{_HELP[name]} [default: the task's, or {default}]" if by_task else _HELP[name]
+    whose = "the task's, or " if name in SET_BY_TASK else ""
+    kind, help = type(default), f"{_HELP[name]} [default: {whose}{default}]"
     hint = Annotated[kind | None, Option(metavar={str: "NAME", int: "N", float: "X"}[kind], help=help)]  # type: ignore[valid-type]
-    return Parameter(name, Parameter.KEYWORD_ONLY, default=None if by_task else default, annotation=hint)
+    return Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=hint)
 
 
 def _with_settings(command: Any) -> Any:
@@ -80,7 +81,6 @@ def train(
 ) -> None:
     """Train a classifier in one language, and score it in the others."""
     chosen_format(format, output)
-    o.keep_inputs(output, Path(task or labels or ""), dev, *(Path(file.rpartition("=")[2]) for file in test or ()))
     scores = mboe.train(
         task,
         labels=labels,
@@ -98,14 +98,14 @@ def train(
         label_column=label_column,
         encoding=encoding,
         names=names,
-        **settings,
+        **{setting: value for setting, value in settings.items() if value is not None},
     )
     if is_main_process():
         emit([scores], format, output)
 
 
 def adapt(
-    name: Annotated[str, Argument(metavar="NAME", help="A saved model, or the path of one.")],
+    name: Annotated[str, Argument(metavar="MODEL", help="A saved model, or the path of one.")],
     lang: Annotated[list[str], Option(metavar="L", help="A built language. Repeat it.")],
     device: o.Device = None,
     data: o.Data = None,
@@ -118,9 +118,15 @@ def evaluate(
     name: Model,
     file: Annotated[Path, Argument(metavar="FILE", help="A table with `text`, and `label` or `labels`.")],
     lang: o.Lang = None,
-    errors: Annotated[Path | None, Option(metavar="FILE", help="Write the documents that it gets wrong.")] = None,
-    confusion: Annotated[Path | None, Option(metavar="FILE", help="Write the confusion matrix as rows.")] = None,
-    plot: Annotated[Path | None, Option(metavar="FILE", help="Draw that matrix, as .png, .svg or .pdf.")] = None,
+    errors: Annotated[
+        Path | None, Option(metavar="FILE", help="Write the documents that it gets wrong."), WRITTEN
+    ] = None,
+    confusion: Annotated[
+        Path | None, Option(metavar="FILE", help="Write the confusion matrix as rows."), WRITTEN
+    ] = None,
+    plot: Annotated[
+        Path | None, Option(metavar="FILE", help="Draw that matrix, as .png, .svg or .pdf."), WRITTEN
+    ] = None,
     names: o.Names = None,
     device: o.Device = None,
     text_column: o.TextColumn = "text",
@@ -133,7 +139,6 @@ def evaluate(
     """Score a saved classifier on a labelled file, by language and class."""
     for asked, path in ((format, output), (None, errors), (None, confusion)):
         chosen_format(asked, path)
-        o.keep_inputs(path, file)
     reading = {"text_column": text_column, "label_column": label_column, "encoding": encoding, "names": names}
     found = mboe.evaluate(name, file, data=data, lang=lang, plot=plot, device=device, **reading)  # type: ignore[arg-type]
     for rows, path in ((found.errors, errors), (found.confusion, confusion)):
@@ -163,7 +168,7 @@ def predict(
 
     has_entities = bool(saving.MODEL.read(path)["recipe"]["entities"])
     layout = replace(o.layout(lang, text_column, encoding, keep), has_entities=has_entities)
-    documents = read_documents(o.source(input, output, names), layout)
+    documents = read_documents(o.source(input), layout)
     # Bad input is reported before the seconds that loading a model takes.
     first = list(islice(documents, PREDICTION_BATCH))
     predictor = saving.load(path, folder if data else None, device, names=names)
@@ -173,8 +178,8 @@ def predict(
 
 
 def export(
-    name: Annotated[str, Argument(metavar="NAME", help="A saved model, or the path of one.")],
-    folder: Annotated[Path, Argument(metavar="DIR", help="A new or empty folder.")],
+    name: Annotated[str, Argument(metavar="MODEL", help="A saved model, or the path of one.")],
+    folder: Annotated[Path, Argument(metavar="DIR", help="A new or empty folder."), WRITTEN],
     lang: Annotated[
         list[str] | None, Option(metavar="L", help="A language to include. Repeat it. [default: every built one]")
     ] = None,

@@ -29,6 +29,7 @@ def build(
     workers: o.Workers = None,
     memory: o.Memory = None,
     scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Scan on this Dask cluster.")] = None,
+    force: Annotated[bool, Option("--force", help="Replace a build by one that has much less.")] = False,
     data: o.Data = None,
 ) -> None:
     """Turn Wikipedia dumps into tables and stores."""
@@ -43,6 +44,7 @@ def build(
         workers=workers,
         memory=memory,
         scheduler=scheduler,
+        force=force,
     )
 
 
@@ -111,7 +113,7 @@ def detect(
     from mboe_dictionaries.own_names.reading import OwnNames
 
     folder, layout = DataFolder.at(data), o.layout(lang, text_column, encoding, keep)
-    documents = o.documents(folder, o.source(input, output, names), layout)
+    documents = o.documents(folder, o.source(input), layout)
     settings = {"overlap": overlap, "min_commonness": min_commonness, "min_link_probability": min_link_probability}
     rows = detect_documents(
         folder, documents, lang, settings | {"word_forms": word_forms, "names": OwnNames.read(names)}
@@ -129,9 +131,9 @@ def info(
     """List the languages, language links, annotators, embeddings and models in the data folder."""
     from mboe_core.catalog import write_catalog
 
-    rows = mboe.KnowledgeBase(data).info(verify=verify)
-    if refresh:
+    if refresh and any(DataFolder.at(data).root.glob("tables/*")):
         write_catalog(DataFolder.at(data))
+    rows = mboe.KnowledgeBase(data).info(verify=verify)
     if output or chosen_format(format, output) == "csv":
         emit([rows], format, output)
     else:

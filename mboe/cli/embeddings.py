@@ -7,6 +7,7 @@ from typer import Argument, Option
 
 import mboe
 from mboe.cli import options as o
+from mboe.cli.files import WRITTEN
 from mboe.cli.output import emit
 from mboe.commands.embedding import METHODS
 from mboe_core.folder import DataFolder
@@ -38,7 +39,7 @@ def embed(
         str | None, Option("--name", metavar="NAME", help="[default: the method's, or the imported file's]")
     ] = None,
     export: Annotated[
-        Path | None, Option(metavar="FILE", help="Write them in word2vec's format: text, or binary for .bin.")
+        Path | None, Option(metavar="FILE", help="Write them in word2vec's format: text, or binary for .bin."), WRITTEN
     ] = None,
     workers: o.Workers = None,
     device: o.Device = None,

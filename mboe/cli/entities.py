@@ -76,7 +76,7 @@ def lookup(
             say(f"Nothing matches {unknown:,} of the {count:,} keys. Their rows are empty.")
 
     layout = Layout(lang, text_column, encoding=encoding)
-    given = ((key, lang) for key in keys) if keys else keys_in(o.source(input, output), layout)
+    given = ((key, lang) for key in keys) if keys else keys_in(o.source(input), layout)
     emit(frames(given), format, output)
 
 

@@ -7,6 +7,7 @@ from typer import Argument, Option
 
 import mboe
 from mboe.cli import options as o
+from mboe.cli.files import WRITTEN
 from mboe.cli.output import chosen_format, emit
 from mboe_annotate.methods import SAMPLE_SIZE
 
@@ -27,8 +28,11 @@ def compare(
     tagger: o.Tagger = None,
     types: o.Types = None,
     names: o.Names = None,
-    plots: Annotated[Path | None, Option(metavar="DIR", help="Draw the figures in this folder.")] = None,
-    sample: Annotated[Path | None, Option(metavar="FILE", help="Write links to a new .csv, to be judged.")] = None,
+    device: o.Device = None,
+    plots: Annotated[Path | None, Option(metavar="DIR", help="Draw the figures in this folder."), WRITTEN] = None,
+    sample: Annotated[
+        Path | None, Option(metavar="FILE", help="Write links to a new .csv, to be judged."), WRITTEN
+    ] = None,
     sample_size: Annotated[int, Option(metavar="N", help="Links for each method and language.")] = SAMPLE_SIZE,
     verdicts: Annotated[Path | None, Option(metavar="FILE", help="A sample that has been judged.")] = None,
     text_column: o.TextColumn = "text",
@@ -39,7 +43,6 @@ def compare(
 ) -> None:
     """Count each method's links in parallel documents, and their overlap with the hub language's."""
     chosen_format(format, output)
-    o.keep_inputs(output, corpus, verdicts)
     methods: list[Any] = method or []
     rows = mboe.compare(
         corpus,
@@ -58,6 +61,7 @@ def compare(
         encoding=encoding,
         types=types or (),
         names=names,
+        device=device,
     )
     emit([rows], format, output)
 
@@ -69,13 +73,13 @@ def score(
     threshold: o.Threshold = None,
     tagger: Annotated[str | None, Option(metavar="NAME", help="For nea: a Hugging Face token classifier.")] = None,
     names: o.Names = None,
+    device: o.Device = None,
     encoding: o.Encoding = "utf-8",
     format: o.OutputFormat = None,
     output: o.Output = None,
     data: o.Data = None,
 ) -> None:
     """Give precision, recall and F1 on gold links, beside the most common sense."""
-    o.keep_inputs(output, gold)
     rows = mboe.score(
         gold,
         data=data,
@@ -85,6 +89,7 @@ def score(
         tagger=tagger,
         encoding=encoding,
         names=names,
+        device=device,
     )
     emit([rows], format, output)
 

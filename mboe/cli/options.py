@@ -6,8 +6,8 @@ from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
+from mboe.cli.files import WRITTEN
 from mboe_annotate import methods
-from mboe_core.errors import MboeError
 from mboe_core.folder import DataFolder
 from mboe_core.languages import split_language
 from mboe_core.readers.documents import Document, Layout, read_documents
@@ -35,14 +35,16 @@ Input = Annotated[
     Path | None,
     Argument(
         metavar="[INPUT]",
-        help="A text file (a document a line), a folder (a document a file), or CSV, TSV, JSON Lines or Parquet "
-        "with a `text` column. [default: standard input]",
+        help="A text file (a document a line), a table with a `text` column (CSV, TSV, JSON Lines or Parquet), or a "
+        "folder of tables and of files that are each a document. [default: standard input]",
     ),
 ]
 TextColumn = Annotated[str, Option("--text-column", metavar="NAME", help="The column that holds the text.")]
 Encoding = Annotated[str, Option("--encoding", metavar="NAME", help="The encoding of the input.")]
 OutputFormat = Annotated[Format | None, Option("--format", help="[default: table on a terminal, else jsonl]")]
-Output = Annotated[Path | None, Option("--output", metavar="FILE", help="Write a .parquet, .csv or .jsonl file.")]
+Output = Annotated[
+    Path | None, Option("--output", metavar="FILE", help="Write a .parquet, .csv or .jsonl file."), WRITTEN
+]
 Workers = Annotated[int | None, Option("--workers", metavar="N", help="[default: every core]")]
 Memory = Annotated[
     str | None, Option("--memory", metavar="SIZE", help="The most memory to use, such as 8GB. [default: 1GB a worker]")
@@ -74,14 +76,8 @@ def by_language(values: list[str] | None) -> dict[Any, str]:
     return dict(map(split_language, values or ()))
 
 
-def keep_inputs(output: Path | None, *inputs: Path | None) -> None:
-    if output and output.exists() and any(path and path.exists() and path.samefile(output) for path in inputs):
-        raise MboeError(f"--output {output} is also the input, which it would replace. Choose another name.")
-
-
-def source(path: Path | None, output: Path | None, names: list[Path] | None = None) -> Path | None:
+def source(path: Path | None) -> Path | None:
     """The path of INPUT, or None for standard input."""
-    keep_inputs(output, path, *names or ())
     return None if path == Path("-") else path
 
 

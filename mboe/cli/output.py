@@ -1,13 +1,13 @@
 """Where a command's results go."""
 
 import sys
-from collections.abc import Iterable, Sequence
-from contextlib import nullcontext
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from mboe_core.artifacts import replacing
-from mboe_core.errors import MboeError, writing_to
+from mboe_core.errors import MboeError
+from mboe_core.user_files import writing
 
 SUFFIXES = {".parquet": "parquet", ".csv": "csv", ".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "jsonl"}
 
@@ -30,7 +30,7 @@ def emit(
 ) -> None:
     """Write polars frames that share their columns, as they come. There must be at least one.
 
-    A file appears when it is complete. That of a feed, which ends only when it is interrupted, is written in place.
+    A file appears when it is complete. That of a feed, which may never end, is written in place from its first row.
     `kept` names the columns that the documents have carried along.
     """
     from mboe.cli.writers import WRITERS
@@ -42,9 +42,15 @@ def emit(
         write(iter(frames), sys.stdout.buffer)
         sys.stdout.flush()
         return
-    with (
-        writing_to(output.parent),
-        nullcontext(output) if is_feed else replacing(output) as draft,
-        draft.open("wb") as file,
-    ):
+    if is_feed:
+        frames = _from_first_row(frames)
+    with writing(output, in_place=is_feed) as file:
         write(iter(frames), file)
+
+
+def _from_first_row(frames: Iterator[Any]) -> Iterator[Any]:
+    """Wait for a frame that has rows, or for the last one."""
+    for frame in frames:
+        if len(frame):
+            break
+    return chain([frame], frames)

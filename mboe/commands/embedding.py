@@ -6,10 +6,12 @@ from functools import partial
 from typing import Any
 
 from mboe_core.artifacts import file_record
+from mboe_core.catalog import mend_catalog
 from mboe_core.errors import MboeError, needs_extra
 from mboe_core.folder import DataFolder, StrPath, user_path
 from mboe_core.languages import wiki_code
 from mboe_core.machine import worker_count
+from mboe_core.user_files import Named, check_outputs
 from mboe_train.model.settings import Settings
 
 # The settings that each method takes, with their defaults.
@@ -57,8 +59,10 @@ def embed(
     The arguments are the flags of `mboe embed`. docs/embeddings.md gives each method's defaults.
     """
     folder, given = DataFolder.at(data), {"encoder": encoder, "min_links": min_links, "width": width, "epochs": epochs}
-    if export and import_file and user_path(import_file).resolve() == user_path(export).resolve():
-        raise MboeError(f"--export {export} is also the input, which it would replace. Choose another name.")
+    if export:
+        sources = [Named(str(path), user_path(path)) for path in (import_file, triples) if path]
+        check_outputs([Named(f"--export {export}", user_path(export))], sources)
+    mend_catalog(folder)
     # With only a name, it is a table that is there already which is exported.
     if langs or triples or not (export and name):
         method = method or ("import" if import_file else "complex" if triples else "encoder")
@@ -119,9 +123,9 @@ def _make(
         make = partial(train_wikipedia2vec, folder, codes, settings, workers=worker_count(workers))
     else:
         with needs_extra("train"):
+            from mboe_core.devices import choose_device
             from mboe_train.embeddings.complex import train_complex
             from mboe_train.embeddings.triples import by_triples
-            from mboe_train.model.devices import choose_device
 
         make, rank = partial(train_complex, source, settings, choose_device(device)), partial(by_triples, source)
     make_table(path, settings, inputs, make, rank)

@@ -11,13 +11,13 @@ from mboe_annotate.evaluation.corpus import read_corpus
 from mboe_annotate.evaluation.judging import Judging, read_verdicts
 from mboe_annotate.evaluation.overlap import aligned_ids, compare_method
 from mboe_annotate.methods import METHODS, SAMPLE_SIZE, Method
-from mboe_core.artifacts import replacing
-from mboe_core.errors import MboeError, writing_to
+from mboe_core.errors import MboeError
 from mboe_core.folder import DataFolder, StrPath, user_path
 from mboe_core.languages import wiki_code, wiki_codes
 from mboe_core.progress import say
 from mboe_core.readers.documents import Layout
 from mboe_core.spreadsheets import write_csv
+from mboe_core.user_files import writing
 from mboe_dictionaries.own_names.reading import Files
 
 
@@ -81,7 +81,7 @@ def compare(
 
 
 def _write_sample(rows: pl.DataFrame, path: Path) -> None:
-    with writing_to(path.parent), replacing(path) as draft, draft.open("wb") as file:
+    with writing(path) as file:
         # Without this mark, Excel does not read the file as UTF-8.
         file.write(codecs.BOM_UTF8)
         write_csv(iter([rows]), file)

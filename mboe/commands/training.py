@@ -116,7 +116,7 @@ def train(
 
         return Results.of(read.lang, baselines).table()
     with needs_extra("train"):
+        from mboe_core.devices import choose_device
         from mboe_train.experiments.grid import run_experiment
-        from mboe_train.model.devices import choose_device
 
     return run_experiment(folder, read, variants, seeds, name, force, choose_device(device), baselines)

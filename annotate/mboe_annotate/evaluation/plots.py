@@ -6,9 +6,7 @@ from typing import Any
 import polars as pl
 from matplotlib.figure import Figure
 
-from mboe_core.artifacts import replacing
-from mboe_core.errors import writing_to
-from mboe_core.progress import say
+from mboe_core.pictures import save_picture
 
 _FIGURES = {
     "links.png": {"links": "Links in a document"},
@@ -42,6 +40,4 @@ def write_plots(comparison: pl.DataFrame, folder: Path) -> None:
                 axes.set_title(f"CL-{rows['method'][0].upper()}")
                 if label.endswith("%"):
                     axes.set_ylim(0, 108)
-        with writing_to(folder), replacing(folder / name) as draft:
-            figure.savefig(draft, format="png")
-        say(f"Drew {folder / name}.")
+        save_picture(figure, folder / name)

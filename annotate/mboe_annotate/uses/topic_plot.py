@@ -2,6 +2,7 @@
 
 import numpy as np
 import polars as pl
+from matplotlib import colormaps
 from matplotlib.figure import Figure
 
 from mboe_core.errors import MboeError
@@ -31,8 +32,10 @@ def topic_plot(rows: pl.DataFrame, groups: list[str], top: int, by: str | None) 
     figure = Figure(figsize=(width, 1.8 + 0.3 * max(len(leading), 5)), dpi=120, layout="constrained")
     axes, measure = figure.subplots(), "Documents that link it, %"
     if by:
+        # A share is unknown where the language's wiki lacks the entity.
+        colours = colormaps["Blues"].with_extremes(bad="lightgrey")
         figure.colorbar(
-            axes.imshow(shares, cmap="Blues", aspect="auto", vmin=0, interpolation="nearest"), label=measure
+            axes.imshow(shares, cmap=colours, aspect="auto", vmin=0, interpolation="nearest"), label=measure
         )
         shown = range(0, len(groups), len(groups) // MAX_LABELS + 1)
         labels = [drawable(groups[at] or "(none)", f"group {at + 1}") for at in shown]

@@ -13,14 +13,15 @@ from typing import Any
 
 from mboe_core.errors import MboeError
 from mboe_core.languages import AUTO, wiki_code
-from mboe_core.progress import warn, warn_once
+from mboe_core.progress import say, warn, warn_once
 from mboe_core.qids import is_qid
 from mboe_core.readers.records import (
     DELIMITERS,
     HEADER_CHARACTERS,
-    READERS,
     Record,
     column_name,
+    file_kind,
+    is_table,
     json_lines,
     read_records,
     reading,
@@ -28,7 +29,7 @@ from mboe_core.readers.records import (
 )
 
 Label = Any  # one label, or a list of them
-_NOT_TEXT = (".xlsx", ".xls", ".ods", ".docx", ".pdf", ".gz", ".bz2", ".zip")
+_NOT_TEXT = (".xlsx", ".xls", ".ods", ".docx", ".pdf", ".zip", ".tar", ".xz")
 _ITEM = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|-?[0-9][0-9.]*+|True|False"""
 FASTTEXT_MARK = "__label__"
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -136,7 +137,7 @@ def _label(row: Mapping[str, Any], layout: Layout, where: str) -> Label:
     return label
 
 
-def _language(given: Any, layout: Layout, where: object) -> str:
+def language(given: Any, layout: Layout, where: object) -> str:
     if not (name := as_text(given).strip() or layout.lang):
         auto = " or --lang auto" if layout.may_be_auto else ""
         raise MboeError(f"{where} has no language. Give --lang, as in --lang ja{auto}, or a `lang` column in a table.")
@@ -174,33 +175,41 @@ def whole_text(text: str) -> str:
     return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
 
 
-def from_records(records: Iterable[Record], layout: Layout, labelled: bool) -> Iterator[Document]:
-    keep = [column_name(name) for name in layout.keep]
-    for position, (where, row) in enumerate(records):
-        if position == 0 and (missing := [name for name in keep if name not in row]):
-            raise MboeError(
-                f"{where} has no column '{missing[0]}', only {', '.join(map(repr, row))}. Name one of those."
-            )
-        text = row[column_name(layout.text_column)]
-        if isinstance(text, list | dict | bytes):
-            raise MboeError(f"{where}: the text is a {type(text).__name__}. Give each document as one string.")
-        # A table cannot tell an empty cell from a missing value. A document with no entities has [].
-        qids = row.get("entities") if layout.has_entities else None
-        qids = None if isinstance(qids, str | float) and not as_text(qids).strip() else qids
-        if isinstance(qids, dict):
-            warn_once("The column `entities` holds objects, as a tweet's does, and no lists of QIDs. It is not used.")
-            qids = None
-        yield Document(
-            as_text(row.get("id")).strip() or str(position),
-            as_text(text),
-            _language(row.get("lang"), layout, where),
-            _label(row, layout, where) if labelled else None,
-            None if qids is None else checked_entities(_as_list(qids, where, r",;|\s"), where),
-            tuple(_kept(row.get(name)) for name in keep),
-        )
+def check_kept(record: Record, layout: Layout) -> None:
+    where, row = record
+    if missing := [name for name in map(column_name, layout.keep) if name not in row]:
+        raise MboeError(f"{where} has no column '{missing[0]}', only {', '.join(map(repr, row))}. Name one of those.")
 
 
-def _warn_of_table(line: str, layout: Layout, where: object, unit: str) -> None:
+def as_document(record: Record, default_id: str, layout: Layout, labelled: bool) -> Document:
+    where, row = record
+    text = row[column_name(layout.text_column)]
+    if isinstance(text, list | dict | bytes):
+        raise MboeError(f"{where}: the text is a {type(text).__name__}. Give each document as one string.")
+    # A table cannot tell an empty cell from a missing value. A document with no entities has [].
+    qids = row.get("entities") if layout.has_entities else None
+    qids = None if isinstance(qids, str | float) and not as_text(qids).strip() else qids
+    if isinstance(qids, dict):
+        warn_once("The column `entities` holds objects, as a tweet's does, and no lists of QIDs. It is not used.")
+        qids = None
+    return Document(
+        as_text(row.get("id")).strip() or default_id,
+        as_text(text),
+        language(row.get("lang"), layout, where),
+        _label(row, layout, where) if labelled else None,
+        None if qids is None else checked_entities(_as_list(qids, where, r",;|\s"), where),
+        tuple(_kept(row.get(column_name(name))) for name in layout.keep),
+    )
+
+
+def from_records(records: Iterable[Record], layout: Layout, labelled: bool, id_prefix: str = "") -> Iterator[Document]:
+    for position, record in enumerate(records):
+        if position == 0:
+            check_kept(record, layout)
+        yield as_document(record, f"{id_prefix}{position}", layout, labelled)
+
+
+def warn_of_table(line: str, layout: Layout, where: object, unit: str) -> None:
     """Excel saves a table as .txt, and a pipe has no name at all."""
     cells = [column_name(unquoted(cell.strip())) for cell in re.split(f"[{DELIMITERS}]", line[:HEADER_CHARACTERS])]
     if line.startswith('{"') or (len(cells) > 1 and column_name(layout.text_column) in cells):
@@ -215,31 +224,50 @@ def lines_of(path: Path | None, layout: Layout, unit: str) -> Iterator[str]:
     with reading(path or 0, layout.encoding) as stream:
         for position, line in enumerate(stream):
             if position == 0:
-                _warn_of_table(line, layout, path or "Standard input", unit)
+                warn_of_table(line, layout, path or "Standard input", unit)
             yield line.rstrip("\n")
 
 
-def read_documents(path: Path | None, layout: Layout) -> Iterator[Document]:
-    """A table's rows, a folder's files, or the lines of a text file.
+def is_json_input(layout: Layout) -> bool:
+    """Standard input is JSON Lines unless its language is given and no column is kept."""
+    return bool(layout.keep or not layout.lang) and not os.isatty(0)
 
-    None is standard input, which is JSON Lines unless its language is given and no column is kept.
-    """
-    if path is None and (layout.keep or not layout.lang) and not os.isatty(0):
-        yield from from_records(json_lines(None, layout.encoding, column_name(layout.text_column)), layout, False)
-        return
-    if path is not None:
-        existing(path, "Give a file or a folder; text itself goes to standard input.")
-        if not path.is_dir() and path.suffix.lower() in (*READERS, *_NOT_TEXT):
-            yield from read_table(path, layout, labelled=False)
-            return
+
+def _language_of_plain_text(path: Path | None, layout: Layout) -> str:
     if layout.keep:
         raise MboeError(f"{path or 'The input'} is plain text, so it has no column '{layout.keep[0]}'. Give a table.")
-    lang = _language(None, layout, path or "Standard input")
-    if path is not None and path.is_dir():
-        for file in visible_files(path):
-            # Line ends stay as they are, so that offsets are offsets into the file.
-            with reading(file, layout.encoding, newline="") as stream:
-                yield Document(whole_text(file.relative_to(path).as_posix()), stream.read(), lang)
+    return language(None, layout, path or "Standard input")
+
+
+def _folder_documents(folder: Path, layout: Layout) -> Iterator[Document]:
+    """A table gives a document for each row, and any other file is one document."""
+    files = visible_files(folder)
+    # Spark and Hadoop leave marks such as _SUCCESS beside their shards.
+    marks = [file for file in files if file.name.startswith("_") and not is_table(file)]
+    if marks and any(map(is_table, files)):
+        say(f"{folder} has tables, so other files whose names begin with _ are left out: {len(marks):,}.")
+        files = sorted(set(files) - set(marks))
+    for file in files:
+        name = whole_text(file.relative_to(folder).as_posix())
+        if is_table(file):
+            records = read_records(file, layout.encoding, layout.text_column)
+            yield from from_records(records, layout, labelled=False, id_prefix=f"{name}:")
+            continue
+        lang = _language_of_plain_text(file, layout)
+        # Line ends stay as they are, so that offsets are offsets into the file.
+        with reading(file, layout.encoding, newline="") as stream:
+            yield Document(name, stream.read(), lang)
+
+
+def read_documents(path: Path | None, layout: Layout) -> Iterator[Document]:
+    """A table's rows, a folder's documents, or the lines of a text file. None is standard input."""
+    if path is None and is_json_input(layout):
+        yield from from_records(json_lines(None, layout.encoding, column_name(layout.text_column)), layout, False)
+    elif path and existing(path, "Give a file or a folder; text itself goes to standard input.").is_dir():
+        yield from _folder_documents(path, layout)
+    elif path and (is_table(path) or file_kind(path) in _NOT_TEXT):
+        yield from read_table(path, layout, labelled=False)
     else:
+        lang = _language_of_plain_text(path, layout)
         for position, line in enumerate(lines_of(path, layout, "document")):
             yield Document(str(position), line, lang)

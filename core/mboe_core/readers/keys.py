@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from mboe_core.readers.documents import Layout, as_text, existing, lines_of, whole_number
-from mboe_core.readers.records import READERS, column_name, read_records
+from mboe_core.readers.records import column_name, is_table, read_records
 
 Key = tuple[str | int, str | None]  # and its language
 
@@ -18,7 +18,7 @@ def _key(value: object, column: str) -> str | int:
 
 def keys_in(path: Path | None, layout: Layout) -> Iterator[Key]:
     """None is standard input. A blank line of text is a key too, so that the answers line up with the input."""
-    if path and existing(path).suffix.lower() in READERS:
+    if path and is_table(existing(path)):
         column = column_name(layout.text_column)
         for _, row in read_records(path, layout.encoding, column):
             yield _key(row[column], column), as_text(row.get("lang")).strip() or layout.lang

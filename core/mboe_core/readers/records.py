@@ -2,15 +2,14 @@
 
 import codecs
 import csv
-import gzip
+import io
 import json
 import re
-import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any, BinaryIO, TextIO
 
 from mboe_core.errors import MboeError
 from mboe_core.progress import say, warn
@@ -24,6 +23,16 @@ HEADER_CHARACTERS = 1 << 16  # how much of a line is searched for column names
 MAX_FIELD_CHARACTERS = 64 << 20
 # Columns that no flag renames.
 FIXED_COLUMNS = ("verdict", "labels", "name")
+COMPRESSIONS = {".gz": "gzip", ".zst": "zstd", ".bz2": "bz2"}
+
+
+def uncompressed_name(path: Path) -> Path:
+    return path.with_suffix("") if path.suffix.lower() in COMPRESSIONS else path
+
+
+def file_kind(path: Path) -> str:
+    """`.csv` for news.CSV, and for news.csv.gz."""
+    return uncompressed_name(path).suffix.lower()
 
 
 def column_name(name: str) -> str:
@@ -36,19 +45,28 @@ def unquoted(cell: str) -> str:
     return cell[1:-1].replace('""', '"') if re.fullmatch(r'"(?:[^"]++|"")++"', cell) else cell
 
 
+def _bytes_of(source: Path | int, compression: str | None) -> BinaryIO:
+    file = open(source, "rb", closefd=isinstance(source, Path))  # noqa: SIM115
+    if compression is None:
+        return file
+    import pyarrow as pa
+
+    return io.BufferedReader(pa.CompressedInputStream(file, compression))
+
+
 @contextmanager
-def reading(source: Path | int, encoding: str | None = None, newline: str | None = None) -> Iterator[TextIO]:
+def reading(
+    source: Path | int, encoding: str | None = None, newline: str | None = None, errors: str = "strict"
+) -> Iterator[TextIO]:
     """Open a user's text file, or a file descriptor. Without `encoding`, its format is one that is always UTF-8."""
     flag = ", or, if all the input is in one encoding, name it, as in --encoding utf-16 or --encoding cp1252"
-    choice = flag if encoding else ", uncompressed"
+    choice = flag if encoding else ""
     encoding = encoding or "utf-8"
     name = source if isinstance(source, Path) else "Standard input"
+    compression = COMPRESSIONS.get(source.suffix.lower()) if isinstance(source, Path) else None
     try:
         codec = "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
-        if isinstance(source, Path) and source.suffix.lower() == ".gz":
-            file = gzip.open(source, "rt", encoding=codec, newline=newline)  # noqa: SIM115
-        else:
-            file = open(source, encoding=codec, newline=newline, closefd=isinstance(source, Path))  # noqa: SIM115
+        file = io.TextIOWrapper(_bytes_of(source, compression), codec, errors, newline)
     except LookupError:
         raise MboeError(f"Unknown encoding {encoding!r}. Give one such as utf-8, utf-16 or cp1252.") from None
     try:
@@ -59,8 +77,11 @@ def reading(source: Path | int, encoding: str | None = None, newline: str | None
             f"{name} is not {encoding} text ({error}). Save it as UTF-8{choice}. "
             "If it is not text at all, leave it out."
         ) from error
-    except (EOFError, gzip.BadGzipFile, zlib.error) as error:
-        raise MboeError(f"{name} is not a whole gzip file ({error}). Download or copy it again.") from error
+    except OSError as error:
+        # The system's own errors have a number, and the decompressor's have none.
+        if compression is None or error.errno:
+            raise
+        raise MboeError(f"{name} is not a whole {compression} file ({error}). Download or copy it again.") from error
 
 
 def _no_column(where: object, wanted: str, names: list[str], encoding: str | None) -> MboeError:
@@ -84,7 +105,7 @@ def _find_header(path: Path, encoding: str | None, wanted: str) -> tuple[int, st
     """
     with reading(path, encoding, newline="") as file:
         lines = [line[:HEADER_CHARACTERS] for line in islice(file, MAX_ROWS_ABOVE_HEADER)]
-    delimiters = list(dict.fromkeys(("\t" if path.suffix.lower() == ".tsv" else ",") + DELIMITERS))
+    delimiters = list(dict.fromkeys(("\t" if file_kind(path) == ".tsv" else ",") + DELIMITERS))
     refused: dict[str, list[str]] = {}  # by separator, a row that is a header, but of other columns
     title: list[str] = []
     for number, line in enumerate(lines):
@@ -109,7 +130,7 @@ def _is_quoted(path: Path, encoding: str | None, above: int) -> bool:
                 return True
         except csv.Error:
             return False
-        file.seek(0)
+    with reading(path, encoding, newline="") as file:
         tabs = {line.count("\t") for line in islice(file, above, None) if line.strip()}
     return len(tabs) > 1 or tabs == {0}
 
@@ -170,30 +191,33 @@ def _delimited(path: Path, encoding: str | None, wanted: str) -> Iterator[Record
             ) from error
 
 
+def json_record(line: str, where: str, wanted: str, encoding: str | None, may_be_text: bool) -> Record:
+    try:
+        row = {column_name(name): value for name, value in json.loads(line).items()}
+    except (ValueError, AttributeError, RecursionError) as error:
+        plain = " If it is plain text, give its language, as in --lang ja." if may_be_text else ""
+        raise MboeError(
+            f'{where} is not a JSON object: {line.strip()[:60]!r}. Write one to a line, like {{"text": "…"}}.{plain}'
+        ) from error
+    if wanted not in row:
+        raise _no_column(where, wanted, list(row), encoding)
+    return where, row
+
+
 def json_lines(path: Path | None, encoding: str | None, wanted: str) -> Iterator[Record]:
     """None is standard input."""
-    plain = "" if path else " If it is plain text, give its language, as in --lang ja."
     with reading(path or 0, encoding) as file:
         for number, line in enumerate(file, 1):
-            if not line.strip():
-                continue
-            where = f"{path or 'Standard input'}, line {number}"
-            try:
-                row = {column_name(name): value for name, value in json.loads(line).items()}
-            except (ValueError, AttributeError, RecursionError) as error:
-                raise MboeError(
-                    f'{where} is not a JSON object: {line.strip()[:60]!r}. Write one to a line, like {{"text": "…"}}.'
-                    + plain
-                ) from error
-            if wanted not in row:
-                raise _no_column(where, wanted, list(row), encoding)
-            yield where, row
+            if line.strip():
+                yield json_record(line, f"{path or 'Standard input'}, line {number}", wanted, encoding, path is None)
 
 
 def _parquet(path: Path, encoding: str | None, wanted: str) -> Iterator[Record]:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
+    if path != uncompressed_name(path):
+        raise MboeError(f"{path} is Parquet inside an archive, where it cannot be read in parts. Unpack it.")
     try:
         file = pq.ParquetFile(path)
         names = [column_name(name) for name in file.schema_arrow.names]
@@ -215,11 +239,15 @@ READERS = {
 }
 
 
+def is_table(path: Path) -> bool:
+    return file_kind(path) in READERS
+
+
 def read_records(path: Path, encoding: str | None, wanted: str) -> Iterator[Record]:
     """The rows of a table that must have the column `wanted`. Blank rows, and lines above the header, are not rows.
 
     Without `encoding`, the table is in a data set's own format, and errors offer no flags.
     """
-    if path.suffix.lower() not in READERS:
+    if not is_table(path):
         raise MboeError(f"{path} is not a table that mboe reads. Save it as .csv, .tsv, .jsonl or .parquet.")
-    return READERS[path.suffix.lower()](path, encoding, column_name(wanted))
+    return READERS[file_kind(path)](path, encoding, column_name(wanted))

@@ -11,7 +11,7 @@ from mboe import Annotator, MboeError
 from tests import wikis
 
 NEWS = """id,Date,title,text
-a,2026-03-02,+44,Then Omar Diaz said that he would not be leaving the town this year.
+a,2026-03-02,=A1,Then Omar Diaz said that he would not be leaving the town this year.
 b,2026-03-09,second,Die Regierung hat gestern ein neues Gesetz für die Schulen beschlossen.
 c,2026-04-01,third,安倍晋三首相は語った。
 d,2026-04-02,,Le journal a vu Omar Diaz hier dans les rues de la ville.
@@ -31,7 +31,7 @@ def test_languages_are_identified_and_columns_kept_and_an_unbuilt_language_is_ma
     assert [
         (row["doc"], row["lang"], row["text"], row["Date"], row["input_title"]) for row in wikis.json_rows(result)
     ] == [
-        ("a", "en", "Omar Diaz", "2026-03-02", "+44"),
+        ("a", "en", "Omar Diaz", "2026-03-02", "=A1"),
         ("b", "de", None, "2026-03-09", "second"),
         ("c", "ja", "安倍晋三", "2026-04-01", "third"),
         ("d", "fr", "Omar Diaz", "2026-04-02", ""),
@@ -44,7 +44,7 @@ def test_csv_warns_of_a_value_that_it_has_altered(newsroom, news):
     result = wikis.run(
         "track", news, "--type", "PER", "--lang", "auto", "--keep", "title", "--format", "csv", "--data", newsroom.path
     )
-    assert result.stdout.splitlines()[1].endswith(",PER,'+44")
+    assert result.stdout.splitlines()[1].endswith(",PER,'=A1")
     assert result.stderr.count("values of 'input_title' that begin with") == 1
 
 

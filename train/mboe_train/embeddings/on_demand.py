@@ -192,7 +192,8 @@ class Embeddings:
     def _through_network(self, texts: list[str]) -> Array:
         """A table of format 1 has the mean of each text's final hidden states, and goes on that way."""
         encoder = self._network
-        from mboe_train.model.devices import autocast, choose_device
+        from mboe_core.devices import choose_device
+        from mboe_train.model.devices import autocast
 
         tokens = encoder.tokenise(texts, self._settings["max_tokens"])
         vectors: Array = encoder.mean_states(tokens, choose_device(self._device), autocast)

@@ -5,10 +5,10 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from mboe_core.artifacts import replacing
-from mboe_core.errors import MboeError, writing_to
+from mboe_core.errors import MboeError
 from mboe_core.mapped import Array
 from mboe_core.progress import progress, say
+from mboe_core.user_files import writing
 from mboe_dictionaries.vectors import VectorTable
 
 ROWS_AT_ONCE = 4096
@@ -32,12 +32,7 @@ def write_word2vec(table: VectorTable, path: Path) -> None:
     if path.is_dir() or path.suffix.lower() in (".gz", ".bz2", ".xz"):
         raise MboeError(f"--export {path} is a folder or an archive. Name a file such as vectors.txt or vectors.bin.")
     encode = _as_binary if path.suffix.lower() == ".bin" else _as_text
-    with (
-        writing_to(path.parent),
-        replacing(path) as draft,
-        draft.open("wb") as file,
-        progress("writing vectors", len(table), "entities") as advance,
-    ):
+    with writing(path) as file, progress("writing vectors", len(table), "entities") as advance:
         file.write(f"{len(table)} {table.width}\n".encode())
         for start in range(0, len(table), ROWS_AT_ONCE):
             items = table.items[start : start + ROWS_AT_ONCE]

@@ -139,7 +139,7 @@ def load(path: Path, folder: DataFolder | None, device: Any, read_only: bool = F
     settings, table, encoder = Settings(**manifest["settings"]), table_of(path, manifest, folder), None
     if recipe.text != "none":
         with needs_extra("train"):
-            from mboe_train.model.devices import choose_device
+            from mboe_core.devices import choose_device
             from mboe_train.model.encoders import Encoder
 
         device, encoder = choose_device(device), Encoder.load(path / "encoder")

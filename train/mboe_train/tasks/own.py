@@ -12,7 +12,7 @@ from mboe_core.folder import StrPath, user_path
 from mboe_core.languages import language_prefixes, split_language, wiki_code
 from mboe_core.progress import say, warn
 from mboe_core.readers.documents import Document, Layout, as_text, existing, lines_of
-from mboe_core.readers.records import READERS, read_records
+from mboe_core.readers.records import is_table, read_records, uncompressed_name
 from mboe_train.tasks.labelled import read_labelled, spelled_alike
 from mboe_train.tasks.task import Task, hold_out
 
@@ -50,7 +50,7 @@ def _with_tests(
 
 
 def _named_after(path: Path) -> str:
-    return re.sub(r"[^\w.+-]+|^\W+", "_", path.stem)
+    return re.sub(r"[^\w.+-]+|^\W+", "_", uncompressed_name(path).stem)
 
 
 def read_own(path: Path, layout: Layout, dev_path: Path | None, test_files: Sequence[str]) -> Task:
@@ -64,7 +64,7 @@ def read_own(path: Path, layout: Layout, dev_path: Path | None, test_files: Sequ
 
 def _described_in(path: Path, layout: Layout) -> list[tuple[str, str]]:
     """A table has `label` and may have `description`. Any other file has a label to a line."""
-    if path.suffix.lower() not in READERS:
+    if not is_table(path):
         return [(line, "") for line in lines_of(existing(path), replace(layout, text_column="label"), "label")]
     rows = [row for _, row in read_records(existing(path), layout.encoding, "label")]
     if rows and "description" not in rows[0] and len(rows[0]) > 1:
