@@ -16,8 +16,9 @@ from pathlib import Path
 
 import numpy as np
 
-from mboe_core.artifacts import replacing
 from mboe_core.mapped import Array
+from mboe_core.saving.files import replacing
+from mboe_core.saving.old import write
 from mboe_dictionaries.vectors import EMBEDDINGS, VectorTable
 
 SAMPLE_ENTITIES, HIGHEST_ITEM, BLOCK, RUNS = 100_000, 130_000_000, 1 << 14, 5
@@ -33,7 +34,7 @@ def write_random_table(path: Path, items: Array, width: int) -> None:
         draft.mkdir()
         VectorTable.write(draft, ((part, supply[random.integers(len(supply), size=len(part))]) for part in parts))
         settings = {"method": "import", "width": width}
-        EMBEDDINGS.write(draft, {"identity": uuid.uuid4().hex, "settings": settings, "inputs": {}, "totals": {}})
+        write(EMBEDDINGS, draft, {"identity": uuid.uuid4().hex, "settings": settings, "inputs": {}, "totals": {}})
         if (table := VectorTable(draft)).lacks_prominent:
             table.choose_prominent(items)
 

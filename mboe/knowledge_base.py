@@ -48,9 +48,10 @@ class KnowledgeBase:
 
     def dictionary(self, lang: str) -> "Dictionary":
         """The current store of a language."""
-        from mboe_dictionaries.dictionary import open_dictionary
+        from mboe_dictionaries.dictionary import Dictionary
+        from mboe_dictionaries.lexicon import open_lexicon
 
-        return open_dictionary(self._folder, wiki_code(lang))
+        return Dictionary(open_lexicon(self._folder, wiki_code(lang)))
 
     def sql(self, query: str) -> "pl.DataFrame":
         """Run DuckDB's SQL, with a view for each table and the function `mention_key(text, lang)`."""

@@ -13,16 +13,17 @@ from spacy.language import Language
 from spacy.tokens import Doc, Span
 from spacy.util import filter_spans, minibatch
 
-from mboe_core.artifacts import Format
 from mboe_core.errors import MboeError
 from mboe_core.folder import DataFolder
 from mboe_core.languages import code_or_auto
+from mboe_core.saving.artifacts import Kind
+from mboe_core.saving.old import write
 
 if TYPE_CHECKING:
     from mboe.entities.in_text import Finder
     from mboe_dictionaries.own_names.reading import OwnNames
 
-COMPONENT = Format("spaCy component", 2)
+COMPONENT = Kind("spaCy component", 2)
 NAMES_FILE = "names.jsonl"
 LABEL = "ENTITY"
 # For `detect`. Its own default keeps words such as "am", which a classifier can learn to ignore and a span cannot.
@@ -127,7 +128,7 @@ class EntityLinker:
 
     def to_disk(self, path: str | Path, exclude: Iterable[str] = ()) -> None:
         """The own names are saved, and where the data folder was, so that it is found from any working directory."""
-        COMPONENT.write(Path(path), {"given": self._given, "data": str(self._folder.root), "names": self._given_names})
+        write(COMPONENT, Path(path), {"given": self._given, "data": str(self._folder.root), "names": self._given_names})
         if names := self._own_names():
             names.save(Path(path, NAMES_FILE))
 

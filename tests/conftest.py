@@ -5,7 +5,7 @@ from hypothesis import HealthCheck, settings
 
 import mboe
 from mboe.demo.mirror import LANGS, write_mirror
-from mboe_core import progress, wording
+from mboe_core import progress
 from tests import newsroom as news
 from tests.encoders import write_encoder
 
@@ -50,4 +50,3 @@ def newsroom(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def as_in_a_new_process():
     progress._warn_if_new.cache_clear()
-    wording.reader.is_at_command_line = False

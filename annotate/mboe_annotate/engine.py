@@ -28,9 +28,8 @@ from mboe_core.progress import progress, warn_once
 from mboe_core.readers.documents import Document
 from mboe_core.readers.skipping import Skipping
 from mboe_core.rows import across_languages
-from mboe_core.wording import worded
-from mboe_dictionaries.dictionary import check_size, open_dictionary
-from mboe_dictionaries.lexicon import Lexicon
+from mboe_dictionaries.finding import NameFinder
+from mboe_dictionaries.lexicon import Lexicon, open_lexicon
 from mboe_dictionaries.own_names.matching import NameMatcher, name_matcher
 from mboe_dictionaries.own_names.reading import Files, OwnNames
 
@@ -123,11 +122,11 @@ class Engine:
         try:
             self.linker(lang)
         except NotFitted as error:
-            return worded(f"not fitted; run `{error.command}`")
+            return f"not fitted; run `{error.command}`"
         except MboeError:
             if self.folder.store(lang).exists():
                 raise
-            return worded(f"not built; run `mboe build {lang}`")
+            return f"not built; run `mboe build {lang}`"
         return None
 
     def _open(self, lang: str) -> Linker:
@@ -142,7 +141,7 @@ class Engine:
             return ConceptIndex(open_fitted(self.folder, lang, "esa"))
         from mboe_annotate.nea.saved_tagger import open_tagger
 
-        lexicon = Lexicon(open_dictionary(self.folder, lang))
+        lexicon = open_lexicon(self.folder, lang)
         name = self.linking.taggers.get(lang, self.linking.taggers.get(None))
         tagger = self._pretrained(name).for_language(lang) if name else open_tagger(self.folder, lang)
         if not self._types(lang) and self.folder.is_built(lang):
@@ -154,7 +153,7 @@ class Engine:
         mask = items > 0
         for other in set(shared) - {lang}:
             is_index = self.linking.method == "esa"
-            theirs = self.linker(other).items() if is_index else Lexicon(open_dictionary(self.folder, other)).items
+            theirs = self.linker(other).items() if is_index else open_lexicon(self.folder, other).items
             mask &= np.isin(items, theirs)
         return np.asarray(mask)
 
@@ -165,7 +164,9 @@ class Engine:
         linker, allowed = self.linker(lang), self._masks.get((lang, shared))
         own = self.own_names(lang)
         try:
-            rows = described(linker.lexicon, linker.link(texts, threshold, allowed, own), own)
+            finder = NameFinder(linker.lexicon, own)
+            links = finder.find(texts, lambda cleaned: linker.link(cleaned.to_pylist(), threshold, allowed, own))
+            rows = described(linker.lexicon, links, own)
         except IndexError as error:
             raise self._damage(lang) from error
         if not rows["confidence"].is_finite().all():
@@ -185,8 +186,8 @@ class Engine:
             return None
         # The index of titles lies beside the current store, and not beside the fit's.
         is_there = self.folder.store(lang).exists()
-        dictionary = open_dictionary(self.folder, lang) if is_there else self.linker(lang).lexicon.dictionary
-        matcher = copy(name_matcher(self.linking.names, dictionary))
+        lexicon = open_lexicon(self.folder, lang) if is_there else self.linker(lang).lexicon
+        matcher = copy(name_matcher(self.linking.names, lexicon))
         matcher.names = matcher.names.with_columns(
             pl.col("type").fill_null(types_by_qid(self.folder, matcher.names["qid"]))
         )
@@ -206,7 +207,6 @@ class Engine:
         refuse_if_forked()
         shared = self.linking.shared or shared
         threshold = threshold if self.linking.threshold is None else self.linking.threshold
-        check_size(max((len(document.text.encode()) for document in documents), default=0))
         link = partial(self._link, shared=shared, threshold=threshold)
         rows = across_languages(documents, link, ANNOTATIONS, skipped)
         return with_hub(self.folder, rows, self.linking.hub) if self.linking.hub else rows

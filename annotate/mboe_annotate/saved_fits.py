@@ -12,22 +12,23 @@ from typing import Any
 
 import numpy as np
 
-from mboe_core.artifacts import MANIFEST, Format, locked, remove, replacing
-from mboe_core.catalog import STORE_FILE, damaged_files
-from mboe_core.checksums import CHECKSUMS, record_checksums
+from mboe_core.catalog import STORE_FILE
 from mboe_core.errors import MboeError, writing_to
 from mboe_core.folder import DataFolder
 from mboe_core.mapped import Array, mapped
 from mboe_core.open_files import kept_open
 from mboe_core.progress import say, warn_once
-from mboe_dictionaries.dictionary import Dictionary, open_dictionary, store_identity
-from mboe_dictionaries.lexicon import Lexicon
+from mboe_core.saving.artifacts import Kind
+from mboe_core.saving.checksums import CHECKSUMS
+from mboe_core.saving.files import MANIFEST, locked, remove, replacing
+from mboe_core.saving.old import damaged_files, record_checksums, write
+from mboe_dictionaries.lexicon import Lexicon, open_lexicon
 
 FORMATS = {
-    "wifi": Format("wikifier", 3),
-    "esa": Format("concept index", 1),
-    "ner": Format("tagger", 2),
-    "types": Format("types", 1),
+    "wifi": Kind("wikifier", 3),
+    "esa": Kind("concept index", 1),
+    "ner": Kind("tagger", 2),
+    "types": Kind("types", 1),
 }
 
 
@@ -72,10 +73,10 @@ def open_fitted(folder: DataFolder, lang: str, method: str) -> Fitted:
     check_whole(path, manifest, command)
 
     def open_it() -> Fitted:
-        lexicon = Lexicon(Dictionary(path / STORE_FILE))
-        current = Lexicon(open_dictionary(folder, lang)) if folder.store(lang).exists() else lexicon
+        lexicon = Lexicon(path / STORE_FILE)
+        current = open_lexicon(folder, lang) if folder.store(lang).exists() else lexicon
         if is_current := current.origin == lexicon.origin:
-            lexicon = Lexicon(lexicon.dictionary, items_from=current)
+            lexicon = lexicon.with_items_from(current)
         arrays = {name: mapped(path / name, dtype, writable=False) for name, dtype in manifest["arrays"].items()}
         return Fitted(path, manifest, arrays, lexicon, is_current)
 
@@ -132,9 +133,9 @@ def finish(draft: Path, method: str, fields: Mapping[str, Any], arrays: Mapping[
         for path in sorted(draft.rglob("*"))
         if path.is_file() and path.name != CHECKSUMS
     }
-    FORMATS[method].write(draft, {**fields, "arrays": layout, "sizes": sizes})
+    write(FORMATS[method], draft, {**fields, "arrays": layout, "sizes": sizes})
     return dict(fields)
 
 
 def provenance(lexicon: Lexicon) -> dict[str, Any]:
-    return {"lang": lexicon.lang, **lexicon.dictionary.source, "store": store_identity(lexicon.dictionary)}
+    return {"lang": lexicon.lang, **lexicon.source, "store": lexicon.identity}

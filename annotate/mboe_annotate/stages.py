@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from mboe_core.artifacts import MANIFEST, remove, replacing
 from mboe_core.catalog import BUILD, STORE_FILE
 from mboe_core.errors import MboeError
 from mboe_core.open_files import through_link
 from mboe_core.progress import say
+from mboe_core.saving.files import MANIFEST, remove, replacing
 from mboe_core.walking import RowGroup, row_groups
 
 _TABLES = ("pages", "texts", "links", "mention_entity", "categories", "infoboxes")

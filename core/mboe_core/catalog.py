@@ -11,36 +11,20 @@ from typing import Any
 
 import duckdb
 
-from mboe_core.artifacts import Format, locked, replacing
-from mboe_core.checksums import changed_files
 from mboe_core.errors import MboeError
 from mboe_core.folder import DataFolder
 from mboe_core.machine import physical_memory, refuse_if_forked, worker_count
 from mboe_core.progress import say, warn
+from mboe_core.saving.artifacts import Kind
+from mboe_core.saving.files import locked, replacing
 
-BUILD = Format("build", 2)
-SITELINKS = Format("sitelinks", 1)
+BUILD = Kind("build", 2)
+SITELINKS = Kind("sitelinks", 2)
 STORE_FILE = "store.lmdb"
 # What each version of the rules adds. Make a new one when the same dump would give other rows, so that earlier shards
 # and builds are not reused.
 RULES = {2: "spelling variants, word forms and fuller prose", 3: "categories and infoboxes"}
 RULES_VERSION = max(RULES)
-
-
-def _size_of(path: str) -> int | None:
-    try:
-        return os.stat(path).st_size  # noqa: PTH116 (a large build has a thousand files, and Path is slower than stat)
-    except (FileNotFoundError, NotADirectoryError):
-        return None
-
-
-def cut_files(version: Path, manifest: dict[str, Any]) -> list[Path]:
-    """The files of an artifact that are missing, or are not the size that was published."""
-    return [version / name for name, size in manifest["sizes"].items() if _size_of(f"{version}/{name}") != size]
-
-
-def damaged_files(version: Path, manifest: dict[str, Any]) -> list[Path]:
-    return cut_files(version, manifest) or changed_files(version)
 
 
 def literal(text: str | Path) -> str:
@@ -85,7 +69,7 @@ def create_views(connection: duckdb.DuckDBPyConnection, folder: DataFolder) -> l
         except duckdb.Error as error:
             raise MboeError(
                 f"The table {table} in {folder.root} cannot be read: {str(error).splitlines()[0]} "
-                "`mboe info --verify` names the files that are damaged."
+                f"{folder.command('info --verify')} names the files that are damaged."
             ) from error
     return list(queries)
 
@@ -145,6 +129,7 @@ def connect(folder: DataFolder) -> Iterator[duckdb.DuckDBPyConnection]:
         connection.execute("set enable_progress_bar = false")
         if not create_views(connection, folder):
             raise MboeError(
-                f"There are no tables in {folder.root}. Run `mboe build LANG`, or name another folder with --data."
+                f"There are no tables in {folder.root}. "
+                f"Run {folder.command('build LANG')}, or name another folder with --data."
             )
         yield connection

@@ -5,14 +5,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from mboe_core.wording import worded
-
 
 class MboeError(ValueError):
     """Input that mboe cannot use. The message gives the value, the cause and the fix."""
-
-    def __init__(self, message: object = "") -> None:
-        super().__init__(worded(str(message)))
 
 
 def check_top(top: int) -> None:

@@ -2,13 +2,13 @@
 
 import os
 import re
+import shlex
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from mboe_core import wording
-from mboe_core.artifacts import MANIFEST
 from mboe_core.errors import MboeError
+from mboe_core.saving.files import MANIFEST
 
 StrPath = str | os.PathLike[str]
 
@@ -29,6 +29,10 @@ def user_path(path: StrPath) -> Path:
     return Path(path_text(path)).expanduser()
 
 
+def default_data() -> Path:
+    return Path(os.environ.get("MBOE_DATA") or "data").expanduser().resolve()
+
+
 def user_cache() -> Path:
     """For what mboe would keep in a data folder, where that is read-only."""
     import platformdirs
@@ -43,17 +47,24 @@ class DataFolder:
     @classmethod
     def at(cls, path: str | os.PathLike[str] | None = None) -> "DataFolder":
         """The folder at `path`, else at `MBOE_DATA`, else `./data`."""
-        root = Path(path).expanduser().resolve() if path else wording.default_data()
+        root = Path(path).expanduser().resolve() if path else default_data()
         if root.is_file():
             raise MboeError(f"{root} is a file. --data takes the folder that holds, or will hold, the builds.")
-        if not cls(root).is_export:
-            wording.reader.data = root
         return cls(root)
 
     @property
     def is_export(self) -> bool:
         """An exported model is a data folder too, with only stores and vectors."""
         return (self.root / MANIFEST).exists()
+
+    @property
+    def flag(self) -> str:
+        """What a command needs to reach this folder."""
+        return "" if self.root == default_data() or self.is_export else f"--data {shlex.quote(str(self.root))}"
+
+    def command(self, words: str) -> str:
+        """A command on this folder, as a message shows it, for the user to copy."""
+        return f"`mboe {words} {self.flag}".rstrip() + "`"
 
     @property
     def catalog(self) -> Path:
@@ -127,13 +138,15 @@ class DataFolder:
         return sorted(path.parent.name for path in self.root.glob(f"{kind}/[!.]*/{MANIFEST}"))
 
     def nothing_built(self) -> MboeError:
-        return MboeError(f"Nothing is built in {self.root}. Run `mboe build LANG`, or name another folder with --data.")
+        return MboeError(
+            f"Nothing is built in {self.root}. Run {self.command('build LANG')}, or name another folder with --data."
+        )
 
     def not_built(self, lang: str, missing: str) -> MboeError:
         built = f" Built there: {', '.join(self.languages())}." if self.languages() else ""
         return MboeError(
             f"There is no {missing} for '{lang}' in {self.root}.{built} "
-            f"Run `mboe build {lang}`, or name another folder with --data."
+            f"Run {self.command(f'build {lang}')}, or name another folder with --data."
         )
 
 

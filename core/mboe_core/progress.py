@@ -13,7 +13,6 @@ from rich.progress import BarColumn, Progress, TextColumn
 
 from mboe_core.machine import is_main_process, refuse_if_forked
 from mboe_core.notices import collect
-from mboe_core.wording import worded
 
 LOG_INTERVAL = 15.0
 
@@ -44,16 +43,16 @@ def quiet() -> Iterator[None]:
 
 def say(message: str) -> None:
     if not _quiet_blocks:
-        _console.print(worded(message))
+        _console.print(message)
 
 
 def warn(message: str) -> None:
-    if collect(worded(message)):
+    if collect(message):
         return
     if _quiet_blocks:
-        warnings.warn(worded(message), stacklevel=2)
+        warnings.warn(message, stacklevel=2)
     else:
-        _console.print(f"Warning: {worded(message)}", style="yellow")
+        _console.print(f"Warning: {message}", style="yellow")
 
 
 _warn_if_new = cache(warn)
@@ -61,7 +60,7 @@ _warn_if_new = cache(warn)
 
 def warn_once(message: str) -> None:
     """For what a process would otherwise repeat with each call or batch. Each collector hears of it anew."""
-    if not collect(worded(message)):
+    if not collect(message):
         _warn_if_new(message)
 
 

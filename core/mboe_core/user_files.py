@@ -9,8 +9,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
-from mboe_core.artifacts import replacing
 from mboe_core.errors import MboeError, writing_to
+from mboe_core.saving.files import replacing
 
 STANDARD_INPUT, STANDARD_OUTPUT = 0, 1
 

@@ -1,21 +1,29 @@
-"""A store by its numbers: keys, candidates and entities, for the linkers that are built on it."""
+"""A store by its numbers: keys, candidates and entities, for all that finds names in it."""
 
 import zlib
+from copy import copy
 from functools import cached_property
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 import pyarrow as pa
 
+from mboe_core.errors import MboeError
+from mboe_core.folder import DataFolder
 from mboe_core.native import strings
 from mboe_core.native.jit import Array, kernel
 from mboe_core.native.searching import nearest_places
-from mboe_core.native.views import string_views
+from mboe_core.native.views import string_views, taken_views
+from mboe_core.open_files import kept_open
 from mboe_core.qids import items_of
-from mboe_dictionaries.dictionary import Dictionary, describe
+from mboe_core.saving.files import fingerprint
+from mboe_dictionaries.matcher.detection import Candidates
 from mboe_dictionaries.matcher.index import hashes_in
+from mboe_dictionaries.matcher.matching import Matcher
 from mboe_dictionaries.matcher.occurrences import Occurrences, Tokens, look_up, scan
+from mboe_dictionaries.store import open_store
 
 
 class Scan(NamedTuple):
@@ -46,18 +54,40 @@ def _find_candidates(starts: Array, entity: Array, keys: Array, entities: Array,
 
 
 class Lexicon:
-    """Entities are numbered in the order of their page ids. With `items_from`, a page has the QID that it has there."""
+    """An open store. Entities are numbered in the order of their page ids."""
 
-    def __init__(self, dictionary: Dictionary, items_from: "Lexicon | None" = None) -> None:
-        self.dictionary, self.lang, self._items_from = dictionary, dictionary.lang, items_from
-        self.candidates = dictionary._candidates
-        self.page_ids: Array = dictionary._arrays["page_id"]
-        self.matcher = dictionary._matcher
+    def __init__(self, path: Path) -> None:
+        self.path, self._store = path, open_store(path)
+        self.lang: str = self._store.manifest["lang"]
+        self.source: dict[str, Any] = {key: self._store.manifest[key] for key in ("wiki", "date", "inputs")}
+        arrays = self._arrays = self._store.arrays
+        self.has_items = len(arrays["qid"]) > 0
+        self.page_ids: Array = arrays["page_id"]
+        self.matcher = Matcher.of(arrays)
+        # A store of format 1 makes no inexact match.
+        with_inexact = {"link_probability_inexact": strings.readonly(np.empty(0, np.float32))} | arrays
+        self.candidates = Candidates(*(with_inexact[name] for name in Candidates._fields))
+        self._items_from: Lexicon | None = None
+
+    def with_items_from(self, other: "Lexicon") -> "Lexicon":
+        """The same store, in which each page has the QID that it has in the other."""
+        lexicon = copy(self)
+        lexicon._items_from = other
+        vars(lexicon).pop("items", None)
+        return lexicon
 
     @property
     def origin(self) -> dict[str, Any]:
         """The dump and the settings. Stores that share these differ only by the items that were known."""
-        return self.dictionary.source | {"settings": self.dictionary._store.manifest["settings"]}
+        return self.source | {"settings": self._store.manifest["settings"]}
+
+    @property
+    def identity(self) -> str:
+        """Changes with the dump, with the candidates, and with the QIDs that `mboe wikidata` adds later."""
+        return fingerprint(self._store.manifest, zlib.crc32(self._arrays["qid"].data), len(self.candidates.commonness))
+
+    def _strings(self, name: str) -> strings.Strings:
+        return strings.Strings(self._arrays[name], self._arrays[f"{name}_offsets"])
 
     def scan(self, texts: pl.Series | pa.Array, with_keys: bool = True) -> Scan:
         packed = _packed(texts)
@@ -98,7 +128,15 @@ class Lexicon:
         return rows.drop("at").with_columns(entity=entities, commonness=commonness).hstack(self.describe(entities))
 
     def describe(self, entities: Array) -> pl.DataFrame:
-        rows = describe(self.dictionary, entities)
+        """The qid, title and page_id of each."""
+        entities = entities.astype(np.intp)
+        rows = pl.DataFrame(
+            {
+                "qid": pl.Series(taken_views(self._strings("qid"), entities, empty_is_null=True)),
+                "title": pl.Series(taken_views(self._strings("title"), entities)),
+                "page_id": self.page_ids.take(entities),
+            }
+        )
         if self._items_from is None:
             return rows
         theirs = self._items_from.entities_of(self.page_ids[entities])
@@ -111,13 +149,21 @@ class Lexicon:
         if self._items_from is not None:
             theirs = self._items_from.entities_of(self.page_ids)
             return np.where(theirs >= 0, self._items_from.items[theirs], 0)
-        arrays = self.dictionary._arrays
-        qids = pl.Series(strings.to_arrow(strings.Strings(arrays["qid"], arrays["qid_offsets"])))
-        return np.asarray(items_of(qids))
+        return np.asarray(items_of(pl.Series(strings.to_arrow(self._strings("qid")))))
 
     def item_checksum(self) -> int:
         """It reads every QID."""
         return zlib.crc32(np.column_stack([self.page_ids, self.items]).data)
+
+
+def open_lexicon(folder: DataFolder, lang: str) -> Lexicon:
+    path = folder.store(lang)
+    if not path.exists():
+        raise folder.not_built(lang, "store")
+    lexicon = kept_open(lambda: Lexicon(path), path)
+    if lexicon.lang != lang:
+        raise MboeError(f"{path} is the store of '{lexicon.lang}'. Name it {lexicon.lang}.lmdb.")
+    return lexicon
 
 
 def _packed(texts: pl.Series | pa.Array) -> strings.Strings:

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from mboe_core.artifacts import replacing
 from mboe_core.mapped import Array
+from mboe_core.saving.files import replacing
 
 
 @dataclass(frozen=True)

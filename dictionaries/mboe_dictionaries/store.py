@@ -7,14 +7,15 @@ from typing import Any
 import lmdb
 import numpy as np
 
-from mboe_core.artifacts import Format
-from mboe_core.checksums import changed_files
 from mboe_core.errors import MboeError
 from mboe_core.mapped import Array, mapped
 from mboe_core.open_files import through_link
+from mboe_core.saving.artifacts import Kind
+from mboe_core.saving.checksums import changed_files, has_checksums
+from mboe_core.saving.drafts import manifest_text
 from mboe_dictionaries.lmdb_file import DamagedError, lmdb_values
 
-STORE = Format("store", 2)
+STORE = Kind("store", 2)
 _MANIFEST = b"manifest"
 # Room for LMDB's own pages, and for rounding each array up to a whole page.
 _OVERHEAD = 16 << 20
@@ -31,7 +32,7 @@ def write_store(path: Path, fields: Mapping[str, Any], arrays: Mapping[str, Arra
                 with environment.begin(write=True) as transaction:
                     transaction.put(name.encode(), array.data.cast("B") if len(array) else b"")
             with environment.begin(write=True) as transaction:
-                transaction.put(_MANIFEST, STORE.stamp({**fields, "arrays": layout}).encode())
+                transaction.put(_MANIFEST, manifest_text(STORE.stamp({**fields, "arrays": layout})).encode())
     except lmdb.Error as error:
         raise MboeError(
             f"The store could not be written: {error}. Any earlier one is unchanged. "
@@ -48,7 +49,7 @@ class Store:
             self.manifest = STORE.parse(self._value(_MANIFEST).tobytes(), path)
             self.arrays = {name: self._array(name, **entry) for name, entry in self.manifest["arrays"].items()}
             # It lies in a build or a fit, or in the `stores` of an export.
-            if any(changed_files(home, only=path) for home in path.parents[:2]):
+            if any(has_checksums(home) and path in changed_files(home) for home in path.parents[:2]):
                 raise DamagedError("it is not what was written")
         except DamagedError as error:
             raise MboeError(

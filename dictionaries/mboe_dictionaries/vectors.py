@@ -9,15 +9,17 @@ from pathlib import Path
 
 import numpy as np
 
-from mboe_core.artifacts import MANIFEST, Format, locked, replacing
-from mboe_core.checksums import check_intact, record_growth
 from mboe_core.errors import MboeError, writing_to
 from mboe_core.mapped import Array
 from mboe_core.progress import say
+from mboe_core.saving.artifacts import Kind
+from mboe_core.saving.checksums import record_growth
+from mboe_core.saving.files import MANIFEST, locked, replacing
+from mboe_core.saving.old import check_intact
 from mboe_dictionaries.cosines import most_similar
 from mboe_dictionaries.row_order import RowOrder
 
-EMBEDDINGS = Format("embeddings", 2)
+EMBEDDINGS = Kind("embeddings", 2)
 ITEMS, VECTORS, ORDER, PROMINENT = "items.i64", "vectors.f16", "order.npy", "prominent.npy"
 SAMPLE_ROWS = 2000
 # Each process that opens the table sorts the rows that ORDER does not cover. Beyond this many, ORDER is written anew.

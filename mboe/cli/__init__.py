@@ -14,7 +14,6 @@ from typer.core import TyperCommand
 
 from mboe.cli import annotation, classification, dictionaries, embeddings, entities, evaluation
 from mboe.cli.files import check_files
-from mboe_core import wording
 from mboe_core.errors import MboeError
 from mboe_core.machine import thread_limit
 from mboe_core.progress import warn
@@ -25,7 +24,6 @@ GROUPS = (dictionaries, entities, embeddings, classification, annotation, evalua
 class _Command(TyperCommand):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         """Some commands take a flag repeatedly. Where one does not, the parser would drop values without a word."""
-        wording.reader.is_at_command_line = True
         *_, given = self.make_parser(ctx).parse_args(list(args))
         for flag, times in Counter(given).items():
             if times > 1 and not flag.multiple and not getattr(flag, "is_flag", False):

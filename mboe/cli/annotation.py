@@ -57,12 +57,10 @@ def _engine(
 @contextmanager
 def _batches(engine: "Engine", source: Path | None, layout: Layout) -> Iterator[Iterator[list[Document]]]:
     """Standard input goes on past a bad row, and the command then fails once its results are written."""
-    from mboe_dictionaries.dictionary import MAX_DOCUMENT_BYTES
-
     if source:
         yield in_batches(o.documents(engine.folder, source, layout))
         return
-    feed = Feed(layout, MAX_DOCUMENT_BYTES)
+    feed = Feed(layout)
     yield as_they_come(identified(feed, engine.folder, layout.lang))
     feed.fail_if_any_was_bad()
 

@@ -22,7 +22,7 @@ from mboe_train.saved.locating import locate
 
 EXPLAINED_ENTITIES = 5
 PREDICTION_BATCH = 512
-_HELP = {setting.name: setting.metadata["help"] for setting in fields(Settings)}
+_HELP = {setting.name: setting.type.__metadata__[0].help for setting in fields(Settings)}
 _RECIPE_HELP = f"{_HELP['recipe']} Repeat it to compare. [default: {Settings.recipe}]"
 Model = Annotated[
     str, Argument(metavar="MODEL", help="A saved model's name or path, or an export's path or Hugging Face id.")

@@ -11,7 +11,7 @@ from mboe.cli.output import chosen_format, emit
 from mboe.explorer import HOST, PORT
 from mboe_core.errors import MboeError
 from mboe_core.folder import DataFolder
-from mboe_dictionaries.thresholds import MIN_COMMONNESS, MIN_LINK_PROBABILITY, Overlap
+from mboe_dictionaries.thresholds import MIN_COMMONNESS, MIN_LINK_PROBABILITY, Detection, Overlap
 
 
 def build(
@@ -115,9 +115,7 @@ def detect(
     folder, layout = DataFolder.at(data), o.layout(lang, text_column, encoding, keep)
     documents = o.documents(folder, o.source(input), layout)
     settings = {"overlap": overlap, "min_commonness": min_commonness, "min_link_probability": min_link_probability}
-    rows = detect_documents(
-        folder, documents, lang, settings | {"word_forms": word_forms, "names": OwnNames.read(names)}
-    )
+    rows = detect_documents(folder, documents, lang, Detection(**settings, word_forms=word_forms), OwnNames.read(names))
     emit(rows, format, output, kept=layout.keep)
 
 

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from mboe_core.artifacts import file_record
 from mboe_core.catalog import mend_catalog
 from mboe_core.errors import MboeError, needs_extra
 from mboe_core.folder import DataFolder, StrPath, user_path
 from mboe_core.languages import wiki_code
 from mboe_core.machine import worker_count
+from mboe_core.saving.files import file_record
 from mboe_core.user_files import Named, check_outputs
 from mboe_train.model.settings import Settings
 

@@ -8,13 +8,14 @@ import duckdb
 import polars as pl
 
 from mboe_annotate.saved_fits import FORMATS
-from mboe_core.artifacts import MANIFEST, TooNewError
-from mboe_core.catalog import BUILD, RULES, SITELINKS, catalog_fault, cut_files
-from mboe_core.checksums import changed_files, has_checksums
+from mboe_core.catalog import BUILD, RULES, SITELINKS, catalog_fault
 from mboe_core.errors import MboeError
 from mboe_core.folder import DataFolder
 from mboe_core.progress import warn
-from mboe_core.wording import worded
+from mboe_core.saving.artifacts import TooNewError
+from mboe_core.saving.checksums import changed_files, has_checksums
+from mboe_core.saving.files import MANIFEST
+from mboe_core.saving.old import cut_files
 from mboe_dictionaries.entities.language_links import language_links
 from mboe_dictionaries.store import open_store
 from mboe_dictionaries.vectors import EMBEDDINGS
@@ -39,7 +40,7 @@ def _recorded_megabytes(version: Path, manifest: dict[str, Any], command: str) -
 
 def _note_on_rules(lang: str, manifest: dict[str, Any]) -> str | None:
     gains = [gain for rules, gain in RULES.items() if rules > manifest["settings"]["rules"]]
-    return worded(f"built under older rules; `mboe build {lang}` adds {'; '.join(gains)}") if gains else None
+    return f"built under older rules; `mboe build {lang}` adds {'; '.join(gains)}" if gains else None
 
 
 def _language(path: Path) -> Row:
@@ -69,7 +70,7 @@ def _annotator(path: Path) -> Row:
     manifest = FORMATS[path.name].read(path)
     about = {"method": path.name, "pool": " ".join(manifest.get("pool", ())) or None, "date": manifest.get("date")}
     is_old = path.name == "wifi" and manifest["format"] < FORMATS["wifi"].version
-    note = worded(f"`mboe fit wifi --lang {path.parent.name}` adds types and short forms") if is_old else None
+    note = f"`mboe fit wifi --lang {path.parent.name}` adds types and short forms" if is_old else None
     return about | {"megabytes": _megabytes(path), "note": note}
 
 

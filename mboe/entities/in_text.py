@@ -14,9 +14,10 @@ from mboe_core.folder import DataFolder
 from mboe_core.readers.batches import in_batches
 from mboe_core.readers.documents import Document
 from mboe_core.readers.skipping import Skipping
-from mboe_dictionaries.dictionary import detect_batch, open_dictionary
+from mboe_dictionaries.finding import candidates_in
+from mboe_dictionaries.lexicon import open_lexicon
 from mboe_dictionaries.own_names.reading import Files, OwnNames
-from mboe_dictionaries.thresholds import MIN_COMMONNESS, MIN_LINK_PROBABILITY
+from mboe_dictionaries.thresholds import MIN_COMMONNESS, MIN_LINK_PROBABILITY, Detection
 
 DETECT = "detect"
 
@@ -40,12 +41,12 @@ class Finder:
         if method not in (DETECT, *METHODS):
             raise MboeError(f"Unknown method {method!r}. Use {DETECT}, {', '.join(METHODS)}.")
         self._folder, self._names = folder, OwnNames.read(names)
-        self._detection = {"min_link_probability": min_link_probability, "names": self._names}
+        self._min_link_probability = min_link_probability
         self._engine = (
             None if method == DETECT else Engine(folder, Linking.of(method, None, None, None, (), types, self._names))
         )
         self._types = () if self._engine else chosen_types(types, self._names)
-        self._open = self._engine.linker if self._engine else partial(open_dictionary, folder)
+        self._open = self._engine.linker if self._engine else partial(open_lexicon, folder)
 
     def find(self, documents: list[Document], threshold: float | None = None) -> pl.DataFrame:
         """Rows of ANNOTATIONS, in which `doc` is a document's position. One whose language cannot be read has none."""
@@ -56,9 +57,8 @@ class Finder:
                 rows = self._engine.annotate(batch, (), threshold, skipping.refusals)
             else:
                 least = MIN_COMMONNESS if threshold is None else threshold
-                rows = self._typed(
-                    detect_batch(self._folder, batch, self._detection | {"min_commonness": least}, skipping.refusals)
-                )
+                detection = Detection(min_commonness=least, min_link_probability=self._min_link_probability)
+                rows = self._typed(candidates_in(self._folder, batch, detection, self._names, skipping.refusals))
             parts.append(
                 rows.select(ANNOTATIONS.names())
                 .cast(ANNOTATIONS)

@@ -1,17 +1,15 @@
 """What the page offers: the languages, methods and models of the data folder."""
 
-import shlex
 from contextlib import suppress
 from typing import Any
 
 from mboe.entities.in_text import DETECT
 from mboe.explorer.holdings import Holdings
 from mboe_annotate.saved_fits import manifest_of
-from mboe_core.artifacts import MANIFEST
 from mboe_core.errors import MboeError
 from mboe_core.folder import DataFolder
 from mboe_core.languages import ALIASES, language_prefixes
-from mboe_core.wording import default_data
+from mboe_core.saving.files import MANIFEST
 from mboe_dictionaries.thresholds import MIN_COMMONNESS
 from mboe_train.saved.saving import MODEL
 
@@ -41,5 +39,5 @@ def describe_folder(holdings: Holdings) -> dict[str, Any]:
         "text_readers": [name for name, own in manifests.items() if own["recipe"]["text"] != "none"],
         "wikipedias": sorted(language_prefixes() - set(ALIASES)),
         "own_names": len(names.names) if (names := holdings.names("")) else 0,
-        "data_flag": "" if folder.root == default_data() else f"--data {shlex.quote(str(folder.root))}",
+        "data_flag": folder.flag,
     }

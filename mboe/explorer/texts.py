@@ -12,7 +12,6 @@ from mboe_core.notices import collected
 from mboe_core.readers.columns import as_documents
 from mboe_core.readers.documents import Document
 from mboe_core.readers.identifying import other_language
-from mboe_core.wording import worded
 
 ATTENDED = 10
 _PHRASE = ["lang", "text"]
@@ -73,5 +72,5 @@ def classify(holdings: Holdings, request: ClassifyRequest) -> dict[str, Any]:
         row["entity_count"], row["is_adapted"] = len(np.unique(bag.items)), document.lang in predictor.adapters
         row["part_read"] = predictor.reader.part_read(document)
     # A model gives each of these only once by itself.
-    warnings += map(worded, predictor.reader.warnings(documents))
+    warnings += predictor.reader.warnings(documents)
     return {"documents": rows, "warnings": _warnings(request, documents, warnings)}

@@ -7,7 +7,6 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from mboe_core.artifacts import locked
 from mboe_core.catalog import BUILD, RULES_VERSION, parquet, parquet_files
 from mboe_core.database import Database, open_database
 from mboe_core.errors import writing_to
@@ -15,6 +14,7 @@ from mboe_core.folder import DataFolder
 from mboe_core.languages import database_name
 from mboe_core.progress import say
 from mboe_core.resources import Resources
+from mboe_core.saving.files import locked
 from mboe_dictionaries.keys import KEY_VERSION
 from mboe_pipeline import publishing
 from mboe_pipeline.losses import check_losses

@@ -8,10 +8,12 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from mboe_core.artifacts import MANIFEST, Format, fingerprint, link, remove
-from mboe_core.catalog import BUILD, STORE_FILE, damaged_files, write_catalog
-from mboe_core.checksums import CHECKSUMS, record_checksums
+from mboe_core.catalog import BUILD, STORE_FILE, write_catalog
 from mboe_core.folder import DataFolder
+from mboe_core.saving.artifacts import Kind
+from mboe_core.saving.checksums import CHECKSUMS
+from mboe_core.saving.files import MANIFEST, fingerprint, link, remove
+from mboe_core.saving.old import damaged_files, record_checksums, write
 from mboe_dictionaries.entities.indexing import INDEX_FOLDER
 
 CURRENT, SHARDS = "current", "shards"
@@ -46,7 +48,7 @@ def identity_of(provenance: dict[str, Any]) -> str:
     return fingerprint({key: value for key, value in provenance.items() if key != "mboe"})
 
 
-def current_if_same(home: Path, kind: Format, provenance: dict[str, Any]) -> dict[str, Any] | None:
+def current_if_same(home: Path, kind: Kind, provenance: dict[str, Any]) -> dict[str, Any] | None:
     """The manifest of the current version, if that is whole and was made from the same inputs and settings."""
     current = home / CURRENT
     if not (current / MANIFEST).exists():
@@ -70,12 +72,12 @@ def drafting(home: Path) -> Iterator[tuple[Path, Path]]:
         tidy(home, SHARDS)
 
 
-def publish(version: Path, kind: Format, fields: dict[str, Any]) -> None:
+def publish(version: Path, kind: Kind, fields: dict[str, Any]) -> None:
     files = sorted(path for path in version.rglob("*") if path.is_file())
     # The index lists its own files. It is made again from the tables if it is damaged, where they take a rebuild.
     listed = [path for path in files if path.parent != version / INDEX_FOLDER]
     record_checksums(version, listed, earlier=version.parent / CURRENT)
-    kind.write(version, fields | {"sizes": {str(path.relative_to(version)): path.stat().st_size for path in listed}})
+    write(kind, version, fields | {"sizes": {str(path.relative_to(version)): path.stat().st_size for path in listed}})
     # Otherwise a power cut could leave the link switched and the files unwritten.
     for path in (*files, version / CHECKSUMS, version / MANIFEST):
         with path.open("rb") as file:

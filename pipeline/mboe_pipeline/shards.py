@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from mboe_core.artifacts import fingerprint, remove
+from mboe_core.saving.files import fingerprint, remove
 from mboe_pipeline.dump_templates import MAX_SOURCE_BYTES
 from mboe_pipeline.dumps import files, sql_dump, xml_dump, xml_pages
 from mboe_pipeline.dumps.files import Advance, Range

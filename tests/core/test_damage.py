@@ -14,8 +14,8 @@ import pytest
 import mboe
 from mboe import MboeError
 from mboe_core import artifacts
-from mboe_core.artifacts import replacing
-from mboe_core.checksums import CHECKSUMS
+from mboe_core.saving.checksums import CHECKSUMS
+from mboe_core.saving.files import replacing
 from mboe_dictionaries.entities.language_links import RECORD
 from tests import wikis
 
@@ -128,7 +128,7 @@ def test_a_folder_is_replaced_in_one_step(tmp_path, monkeypatch):
 
 
 def test_a_killed_writers_draft_is_removed_and_a_living_ones_is_not(tmp_path):
-    script = "import os, sys, pathlib, mboe_core.artifacts as a\nwith a.replacing(pathlib.Path(sys.argv[1])) as d: d.mkdir(); os.kill(os.getpid(), 9)"
+    script = "import os, sys, pathlib, mboe_core.saving.files as a\nwith a.replacing(pathlib.Path(sys.argv[1])) as d: d.mkdir(); os.kill(os.getpid(), 9)"
     subprocess.run([sys.executable, "-c", script, tmp_path / "killed"], check=False)
     assert list(tmp_path.glob(".killed.*.tmp"))
     with replacing(tmp_path / "living") as living:

@@ -11,7 +11,7 @@ import pytest
 
 import mboe
 from mboe import Dictionary, MboeError
-from mboe_core.artifacts import Format
+from mboe_core.saving.artifacts import Kind
 from mboe_dictionaries import store
 from mboe_dictionaries.lmdb_file import lmdb_values
 from tests import wikis
@@ -84,7 +84,7 @@ def test_building_again_repairs_a_truncated_store(tmp_path):
 def test_a_store_from_a_newer_format_asks_for_an_upgrade(kb, tmp_path):
     path = shutil.copy(kb.path / "stores/en.lmdb", tmp_path)
     with lmdb.open(path, subdir=False, lock=False) as environment, environment.begin(write=True) as transaction:
-        transaction.put(b"manifest", Format("store", 99).stamp({}).encode())
+        transaction.put(b"manifest", Kind("store", 99).stamp({}).encode())
     with pytest.raises(MboeError, match=r"format 99.*Upgrade"):
         Dictionary(path)
 

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from mboe import MboeError
+from mboe_core.saving.old import write
 from mboe_dictionaries import cosines, vectors
 from mboe_dictionaries.row_order import RowOrder
 from mboe_dictionaries.vectors import EMBEDDINGS, ITEMS, ORDER, PROMINENT, VECTORS, VectorTable
@@ -13,13 +14,13 @@ NUMBERS, ROWS = RANDOM.permutation(1000)[:200] + 1, RANDOM.normal(1, 1, (200, 8)
 def written(path, count=200):
     """The files that the first release wrote, with no order."""
     VectorTable.write(path, [(NUMBERS[:count], ROWS[:count])])
-    EMBEDDINGS.write(path, {"settings": {"width": 8}})
+    write(EMBEDDINGS, path, {"settings": {"width": 8}})
     return path
 
 
 def new_table(path):
     VectorTable.write(path)
-    EMBEDDINGS.write(path, {"settings": {"width": 2}})
+    write(EMBEDDINGS, path, {"settings": {"width": 2}})
     return VectorTable(path)
 
 

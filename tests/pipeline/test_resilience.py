@@ -11,8 +11,8 @@ import pytest
 
 import mboe
 from mboe import MboeError
-from mboe_core.artifacts import locked
 from mboe_core.progress import pace
+from mboe_core.saving.files import locked
 from mboe_pipeline.dumps import files
 from mboe_pipeline.shards import ArticleShard
 from tests import wikis

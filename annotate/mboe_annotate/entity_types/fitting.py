@@ -19,13 +19,13 @@ from mboe_annotate.entity_types.rules import all_rules
 from mboe_annotate.entity_types.saved import EntityTypes, names_of, open_types
 from mboe_annotate.entity_types.usage import USE, Usage
 from mboe_annotate.stages import Stages, in_stages
-from mboe_core.artifacts import fingerprint, link
-from mboe_core.catalog import BUILD, SITELINKS, STORE_FILE, damaged_files, write_catalog
+from mboe_core.catalog import BUILD, SITELINKS, STORE_FILE, write_catalog
 from mboe_core.folder import DataFolder
 from mboe_core.progress import say, warn
 from mboe_core.resources import Resources
-from mboe_dictionaries.dictionary import Dictionary, open_dictionary
-from mboe_dictionaries.lexicon import Lexicon
+from mboe_core.saving.files import fingerprint, link
+from mboe_core.saving.old import damaged_files
+from mboe_dictionaries.lexicon import Lexicon, open_lexicon
 
 METHOD, TABLE = "types", "table"
 _TEXT = pa.large_string()
@@ -74,7 +74,7 @@ def _fit(
     if not (wiki.tables / "categories").exists():
         warn(f"'{lang}' was built without categories, so its types are less sure. `mboe build {lang}` adds them.")
     stages.check_space(wiki.manifest["totals"]["links"] * USE.itemsize // 2)
-    lexicon = Lexicon(Dictionary(wiki.path / STORE_FILE))
+    lexicon = Lexicon(wiki.path / STORE_FILE)
     with stages.scratch() as scratch:
         usage, people = Usage(len(lexicon.page_ids), scratch), People(lexicon)
         usage.collect(lexicon, wiki.tables, groups, resources.workers)
@@ -102,10 +102,8 @@ def fit_types(folder: DataFolder, lang: str, resources: Resources, force: bool =
     """Return the manifest. The teacher's types are fitted first, so the order of the languages does not matter."""
     if not folder.is_built(lang):
         raise folder.not_built(lang, "build")
-    lexicon, teacher, load = Lexicon(open_dictionary(folder, lang)), _teacher(folder), folder.wikidata / "current"
-    is_taught = (
-        teacher != lang and lexicon.dictionary.has_items and BUILD.read(folder.current(teacher))["totals"]["texts"]
-    )
+    lexicon, teacher, load = open_lexicon(folder, lang), _teacher(folder), folder.wikidata / "current"
+    is_taught = teacher != lang and lexicon.has_items and BUILD.read(folder.current(teacher))["totals"]["texts"]
     identity = fingerprint(
         all_rules(),
         lexicon.origin,

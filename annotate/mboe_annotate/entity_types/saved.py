@@ -7,12 +7,12 @@ import polars as pl
 
 from mboe_annotate.entity_types.kinds import COMMON, KINDS, NAMES, SOURCES, UNKNOWN
 from mboe_annotate.saved_fits import FORMATS, check_whole
-from mboe_core.artifacts import MANIFEST
 from mboe_core.errors import MboeError
 from mboe_core.folder import DataFolder
 from mboe_core.mapped import Array, mapped
 from mboe_core.open_files import kept_open
 from mboe_core.qids import items_of
+from mboe_core.saving.files import MANIFEST
 from mboe_dictionaries.entities.arrays import positions
 
 

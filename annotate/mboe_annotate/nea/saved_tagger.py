@@ -22,16 +22,15 @@ from mboe_annotate.saved_fits import (
     manifest_of,
     replaced_manifest,
 )
-from mboe_core.artifacts import file_record, fingerprint
 from mboe_core.catalog import BUILD
 from mboe_core.errors import MboeError
 from mboe_core.folder import DataFolder
 from mboe_core.progress import progress, say, warn, warn_once
 from mboe_core.readers.identifying import other_language
 from mboe_core.resources import Resources
+from mboe_core.saving.files import file_record, fingerprint
 from mboe_core.walking import row_groups
-from mboe_dictionaries.dictionary import open_dictionary
-from mboe_dictionaries.lexicon import Lexicon
+from mboe_dictionaries.lexicon import open_lexicon
 
 MODEL_FILES = {"crf": "model.crfsuite", "adaboost": "model.npz"}
 _TRAINERS = {"crf": train_crf, "adaboost": train_adaboost}
@@ -75,7 +74,7 @@ def entity_scores(tagger: Tagger, sentences: Sequence[Sentence]) -> list[dict[st
 def _from_wiki(folder: DataFolder, lang: str) -> list[Sentence]:
     types, tables = EntityTypes(folder.annotator(lang, "types")), folder.current(lang).resolve() / "tables"
     with progress(f"{lang}: tagging sentences by their links", None, "sentences"):
-        sentences = wiki_sentences(Lexicon(open_dictionary(folder, lang)), types, tables, row_groups(tables / "texts"))
+        sentences = wiki_sentences(open_lexicon(folder, lang), types, tables, row_groups(tables / "texts"))
     if not any(sentence.names for sentence in sentences):
         raise MboeError(
             f"The wiki '{lang}' has no sentence with typed links to learn from. Give a file of tagged sentences."

@@ -18,7 +18,9 @@ from mboe_annotate.entity_types.saved import EntityTypes
 from mboe_annotate.nea.conll import Sentence
 from mboe_core.rows import overlap
 from mboe_core.walking import RowGroup
+from mboe_dictionaries.finding import NameFinder
 from mboe_dictionaries.lexicon import Lexicon
+from mboe_dictionaries.thresholds import Detection
 
 MAX_SENTENCES, MAX_ROW_GROUPS, SENTENCES_FROM_AN_ARTICLE = 20_000, 60, 60
 ARTICLES_FROM_A_GROUP, ARTICLE_CHARACTERS = 400, 8000
@@ -40,7 +42,8 @@ def _labels(lexicon: Lexicon, types: EntityTypes, texts: pl.DataFrame, links: pl
     anchors = links.filter(pl.col("stop") > pl.col("start")).select(
         "doc", "start", "stop", "page_id", text="anchor", title="target"
     )
-    found = lexicon.dictionary.detect(texts["text"]).cast({"doc": pl.Int64}).join(known, ["doc", "page_id"], "left")
+    found = NameFinder(lexicon).candidates(texts["text"], Detection())
+    found = found.cast({"doc": pl.Int64}).join(known, ["doc", "page_id"], "left")
     is_plain = (pl.col("commonness") >= MIN_COMMONNESS) & (pl.col("link_probability") >= MIN_LINK_PROBABILITY)
     found = found.filter(pl.col("is_known") | is_plain).sort(
         "is_known", -pl.col("commonness"), "page_id", nulls_last=True

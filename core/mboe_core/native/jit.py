@@ -29,7 +29,8 @@ _IN_TREE = next(kind for kind in FunctionCache._impl_class._locator_classes if "
 def _source(module: str) -> tuple[int, list[str]]:
     """A checksum of one of mboe's modules, and the names that it imports at its top."""
     text = Path(str(sys.modules[module].__file__)).read_text("utf-8")
-    imports = re.findall(r"(?m)^from (mboe[\w.]+) import (\([^)]*\)|.*)", text)
+    # Kernels take nothing from the rest of mboe_core, so a change there need not compile them all again.
+    imports = re.findall(r"(?m)^from (mboe(?!_core(?!\.native))[\w.]+) import (\([^)]*\)|.*)", text)
     names = [f"{parent}.{name}" for parent, listed in imports for name in re.findall(r"\w+", listed)]
     return zlib.crc32(text.encode()), [*(parent for parent, _ in imports), *names]
 

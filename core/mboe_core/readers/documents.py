@@ -29,6 +29,7 @@ from mboe_core.readers.records import (
 )
 
 Label = Any  # one label, or a list of them
+MAX_DOCUMENT_BYTES = 64 << 20
 _NOT_TEXT = (".xlsx", ".xls", ".ods", ".docx", ".pdf", ".zip", ".tar", ".xz")
 _ITEM = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|-?[0-9][0-9.]*+|True|False"""
 FASTTEXT_MARK = "__label__"

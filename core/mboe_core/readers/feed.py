@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from mboe_core.errors import MboeError
 from mboe_core.progress import warn
 from mboe_core.readers.documents import (
+    MAX_DOCUMENT_BYTES,
     Document,
     Layout,
     as_document,
@@ -22,10 +23,10 @@ REPORTED = 10
 
 
 class Feed:
-    """`longest` is the most bytes that a document may have. A skipped row keeps its position."""
+    """A skipped row keeps its position."""
 
-    def __init__(self, layout: Layout, longest: int) -> None:
-        self._layout, self._longest = layout, longest
+    def __init__(self, layout: Layout) -> None:
+        self._layout = layout
         self._lang = None if is_json_input(layout) else language(None, layout, WHERE)
         self.good = self.bad = 0
 
@@ -59,8 +60,8 @@ class Feed:
             if not self.good:
                 check_kept(record, layout)
             document = as_document(record, str(position), layout, labelled=False)
-        if len(document.text.encode()) > self._longest:
-            raise MboeError(f"{where} has a document of over {self._longest >> 20} MiB. Split it.")
+        if len(document.text.encode()) > MAX_DOCUMENT_BYTES:
+            raise MboeError(f"{where} has a document of over {MAX_DOCUMENT_BYTES >> 20} MiB. Split it.")
         return document
 
     def _report(self, error: MboeError) -> None:

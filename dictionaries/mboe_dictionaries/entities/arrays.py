@@ -11,13 +11,13 @@ import numpy as np
 import pyarrow as pa
 
 from mboe_core import mapped
-from mboe_core.artifacts import MANIFEST, Format
-from mboe_core.catalog import damaged_files
-from mboe_core.checksums import record_checksums
 from mboe_core.mapped import Array
 from mboe_core.native import strings
 from mboe_core.native.strings import Strings
 from mboe_core.native.views import taken_views
+from mboe_core.saving.artifacts import Kind
+from mboe_core.saving.files import MANIFEST
+from mboe_core.saving.old import damaged_files, record_checksums, write
 
 
 class ArrayWriter:
@@ -65,16 +65,16 @@ class ArrayWriter:
     def strings(self, name: str) -> Strings:
         return Strings(self.read(name), self.read(f"{name}_offsets"))
 
-    def finish(self, kind: Format, fields: Mapping[str, Any]) -> None:
+    def finish(self, kind: Kind, fields: Mapping[str, Any]) -> None:
         sizes = {name: (self.folder / name).stat().st_size for name in sorted(self._types)}
         record_checksums(self.folder, [self.folder / name for name in sizes])
-        kind.write(self.folder, {**fields, "arrays": dict(sorted(self._types.items())), "sizes": sizes})
+        write(kind, self.folder, {**fields, "arrays": dict(sorted(self._types.items())), "sizes": sizes})
 
 
 class Arrays:
     """Every array is mapped at once, so they outlast the removal of their folder."""
 
-    def __init__(self, folder: Path, kind: Format) -> None:
+    def __init__(self, folder: Path, kind: Kind) -> None:
         self.folder, self.manifest = folder, kind.read(folder)
         types = self.manifest["arrays"]
         self._arrays = {name: mapped.mapped(folder / name, dtype, writable=False) for name, dtype in types.items()}
@@ -89,7 +89,7 @@ class Arrays:
         return taken_views(self.strings(name), rows)
 
 
-def is_whole(folder: Path, kind: Format) -> bool:
+def is_whole(folder: Path, kind: Kind) -> bool:
     return (folder / MANIFEST).exists() and not damaged_files(folder, kind.read(folder))
 
 

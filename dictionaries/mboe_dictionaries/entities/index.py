@@ -9,7 +9,6 @@ from mboe_core.mapped import Array
 from mboe_core.native import strings
 from mboe_core.native.jit import kernel
 from mboe_core.native.strings import Strings, readonly
-from mboe_dictionaries.dictionary import Dictionary
 from mboe_dictionaries.entities.arrays import Arrays, positions, spread
 from mboe_dictionaries.entities.indexing import INDEX, follow
 from mboe_dictionaries.entities.leads import first_sentences
@@ -29,9 +28,9 @@ def _find_names(names: Strings, starts: Array, rows: Array, wanted: Strings, whi
 
 
 class EntityIndex:
-    def __init__(self, path: Path, dictionary: Dictionary) -> None:
-        self.arrays, self.lang, self._lexicon = Arrays(path, INDEX), dictionary.lang, Lexicon(dictionary)
-        self.alphabet = dictionary._matcher.keys.exact
+    def __init__(self, path: Path, lexicon: Lexicon) -> None:
+        self.arrays, self.lang, self._lexicon = Arrays(path, INDEX), lexicon.lang, lexicon
+        self.alphabet = lexicon.matcher.keys.exact
         self.linked_languages: list[str] = self.arrays.manifest["languages"]
         self._titles = TitleTable(self.arrays["title_slots"], self.arrays.strings("title"))
 

@@ -13,13 +13,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from mboe_core.artifacts import Format
 from mboe_core.catalog import parquet
 from mboe_core.database import BATCH_ROWS, Database
 from mboe_core.mapped import Array
 from mboe_core.native import strings
 from mboe_core.progress import progress
 from mboe_core.qids import ITEM_IN_SQL
+from mboe_core.saving.artifacts import Kind
 from mboe_core.walking import ByPage, RowGroup, in_threads, row_groups, table_batches
 from mboe_dictionaries.entities.arrays import Arrays, ArrayWriter
 from mboe_dictionaries.entities.outlinks import most_linked
@@ -27,7 +27,7 @@ from mboe_dictionaries.entities.terms import terms_of
 from mboe_dictionaries.entities.title_table import SLOTS_PER_TITLE, TitleTable
 from mboe_dictionaries.matcher.alphabet import build_alphabet
 
-INDEX, INDEX_FOLDER = Format("index", 1), "index"
+INDEX, INDEX_FOLDER = Kind("index", 1), "index"
 LEAD_CHARACTERS = 600
 # A misspelt letter is replaced by each of this many, the most frequent in the wiki's titles.
 LETTERS = 120

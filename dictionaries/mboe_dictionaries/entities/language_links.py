@@ -7,11 +7,11 @@ from itertools import combinations
 from pathlib import Path
 from typing import Any
 
-from mboe_core.artifacts import fingerprint, replacing
 from mboe_core.catalog import BUILD, literal, parquet
 from mboe_core.database import Database, open_database
 from mboe_core.folder import DataFolder, user_cache
 from mboe_core.resources import Resources
+from mboe_core.saving.files import fingerprint, replacing
 
 RECORD = "language_links.json"
 

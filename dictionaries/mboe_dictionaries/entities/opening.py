@@ -5,25 +5,27 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
 
-from mboe_core.artifacts import MANIFEST, Format, fingerprint, locked, remove, replacing
-from mboe_core.catalog import BUILD, SITELINKS, STORE_FILE, damaged_files
+from mboe_core.catalog import BUILD, SITELINKS, STORE_FILE
 from mboe_core.database import Database, open_database
 from mboe_core.errors import MboeError, writing_to
 from mboe_core.folder import DataFolder, user_cache
 from mboe_core.open_files import kept_open, through_link
 from mboe_core.progress import say
 from mboe_core.resources import Resources
-from mboe_dictionaries.dictionary import Dictionary
+from mboe_core.saving.artifacts import Kind
+from mboe_core.saving.files import MANIFEST, fingerprint, locked, remove, replacing
+from mboe_core.saving.old import damaged_files
 from mboe_dictionaries.entities.arrays import Arrays, is_whole
 from mboe_dictionaries.entities.index import EntityIndex
 from mboe_dictionaries.entities.indexing import INDEX, INDEX_FOLDER, Indexer
 from mboe_dictionaries.entities.sitelinks import SITELINK_INDEX, index_sitelinks
+from mboe_dictionaries.lexicon import Lexicon
 
 Opened = TypeVar("Opened")
 
 
 def _with_index(
-    version: Path, kind: Format, index_kind: Format, label: str, make: Callable[[Database, Path, int], None]
+    version: Path, kind: Kind, index_kind: Kind, label: str, make: Callable[[Database, Path, int], None]
 ) -> Path:
     """The index of a published version: its own, or the one in the user's cache, or else a new one."""
     manifest, own = kind.read(version), version / INDEX_FOLDER
@@ -54,7 +56,7 @@ def open_index(folder: DataFolder, lang: str) -> EntityIndex:
         def make(database: Database, draft: Path, workers: int) -> None:
             Indexer(database, lang, build / "tables", draft).write(workers)
 
-        return EntityIndex(_with_index(build, BUILD, INDEX, lang, make), Dictionary(build / STORE_FILE))
+        return EntityIndex(_with_index(build, BUILD, INDEX, lang, make), Lexicon(build / STORE_FILE))
 
     if not folder.is_built(lang):
         raise folder.not_built(lang, "build")

@@ -4,15 +4,15 @@ from pathlib import Path
 
 import numpy as np
 
-from mboe_core.artifacts import Format
 from mboe_core.catalog import every_language
 from mboe_core.database import Database
 from mboe_core.progress import progress
 from mboe_core.qids import ITEM_IN_SQL
+from mboe_core.saving.artifacts import Kind
 from mboe_dictionaries.entities.arrays import ArrayWriter
 from mboe_dictionaries.entities.indexing import numbered
 
-SITELINK_INDEX = Format("sitelink index", 1)
+SITELINK_INDEX = Kind("sitelink index", 1)
 
 
 def index_sitelinks(database: Database, tables: Path, folder: Path) -> None:

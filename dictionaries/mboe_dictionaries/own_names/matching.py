@@ -14,7 +14,6 @@ from mboe_core.native import strings
 from mboe_core.progress import warn_once
 from mboe_core.qids import items_of
 from mboe_core.rows import lie_inside, overlap, places
-from mboe_dictionaries.dictionary import Dictionary
 from mboe_dictionaries.entities.opening import open_index
 from mboe_dictionaries.lexicon import Lexicon, Scan
 from mboe_dictionaries.matcher.boundaries import build_boundaries
@@ -75,8 +74,8 @@ def _idle_blocks(lexicon: Lexicon, names: pl.DataFrame) -> list[str]:
 class NameMatcher:
     """`names` has a row for each name that applies in the language. `own` is its position."""
 
-    def __init__(self, own: OwnNames, dictionary: Dictionary) -> None:
-        lexicon, name = Lexicon(dictionary), pl.col("name")
+    def __init__(self, own: OwnNames, lexicon: Lexicon) -> None:
+        name = pl.col("name")
         names = pl.DataFrame(own.names, dict.fromkeys(Name._fields, pl.String), orient="row").rename({"id": "qid"})
         # An entity's other names need not repeat its title and its type.
         is_link = pl.col("action") != BLOCK
@@ -97,7 +96,7 @@ class NameMatcher:
         names = names.sort(
             pl.col("action") == FALLBACK, pl.col("lang").is_null(), -pl.col("needs"), maintain_order=True
         )
-        self.names = _with_pages(DataFolder(dictionary.path.parents[1]), lexicon.lang, names).with_row_index("own")
+        self.names = _with_pages(DataFolder(lexicon.path.parents[1]), lexicon.lang, names).with_row_index("own")
         self.warnings = _idle_blocks(lexicon, self.names)
         self._matcher = _matcher(lexicon, keys.to_arrow())
         self._link_probability = strings.readonly(np.ones(len(keys), np.float32))
@@ -135,9 +134,9 @@ class NameMatcher:
 _kept_matcher = lru_cache(16)(NameMatcher)
 
 
-def name_matcher(own: OwnNames, dictionary: Dictionary) -> NameMatcher:
+def name_matcher(own: OwnNames, lexicon: Lexicon) -> NameMatcher:
     """It is made once, but its warnings are for every caller."""
-    matcher = _kept_matcher(own, dictionary)
+    matcher = _kept_matcher(own, lexicon)
     for warning in matcher.warnings:
         warn_once(warning)
     return matcher

@@ -8,7 +8,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from mboe_core.artifacts import fingerprint, replacing
 from mboe_core.errors import MboeError
 from mboe_core.folder import StrPath, path_texts, user_path
 from mboe_core.languages import wiki_code
@@ -18,6 +17,7 @@ from mboe_core.progress import warn, warn_once
 from mboe_core.qids import is_qid
 from mboe_core.readers.documents import as_text
 from mboe_core.readers.records import Record, read_records
+from mboe_core.saving.files import fingerprint, replacing
 from mboe_dictionaries.keys import MAX_KEY_CHARACTERS
 
 LINK, FALLBACK, BLOCK = "link", "fallback", "block"

@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from mboe_core.artifacts import remove
 from mboe_core.catalog import parquet
 from mboe_core.database import BATCH_ROWS, Database
 from mboe_core.mapped import Array
 from mboe_core.progress import progress
+from mboe_core.saving.files import remove
 from mboe_core.walking import ByPage, RowGroup, in_threads, row_groups, table_batches
 from mboe_dictionaries.matcher.counting import COLUMNS, DocumentCounter
 

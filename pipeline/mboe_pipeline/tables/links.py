@@ -9,11 +9,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from mboe_core.artifacts import remove
 from mboe_core.catalog import parquet
 from mboe_core.database import GROUP_ROWS, Database, part_name
 from mboe_core.native import strings
 from mboe_core.progress import progress
+from mboe_core.saving.files import remove
 from mboe_core.walking import in_threads
 from mboe_dictionaries.entities.arrays import ArrayWriter
 from mboe_dictionaries.entities.title_table import SLOTS_PER_TITLE, TitleTable

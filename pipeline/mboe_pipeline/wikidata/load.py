@@ -8,13 +8,13 @@ from typing import Any
 
 import pyarrow.parquet as pq
 
-from mboe_core.artifacts import link, locked
 from mboe_core.catalog import SITELINKS, write_catalog
 from mboe_core.database import open_database
 from mboe_core.errors import MboeError, writing_to
 from mboe_core.folder import DataFolder
 from mboe_core.progress import progress, say, warn
 from mboe_core.resources import Resources
+from mboe_core.saving.files import link, locked
 from mboe_dictionaries.entities.indexing import INDEX_FOLDER
 from mboe_dictionaries.entities.sitelinks import index_sitelinks
 from mboe_pipeline import publishing

@@ -5,13 +5,14 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from mboe_core.artifacts import locked, remove
 from mboe_core.catalog import BUILD, parquet
 from mboe_core.database import Database, open_database
 from mboe_core.errors import MboeError, writing_to
 from mboe_core.folder import DataFolder
 from mboe_core.progress import say, warn
 from mboe_core.resources import Resources
+from mboe_core.saving.files import locked, remove
+from mboe_core.saving.old import write
 from mboe_dictionaries.entities.arrays import Arrays, is_whole
 from mboe_dictionaries.entities.indexing import INDEX, INDEX_FOLDER, Indexer
 from mboe_pipeline import publishing
@@ -93,7 +94,7 @@ def _update(folder: DataFolder, lang: str, resources: Resources) -> None:
     with publishing.drafting(folder.builds(lang)) as (draft, scratch):
         with open_database(lang, resources, scratch) as database:
             if not _find_items(database, folder, lang, earlier / "tables"):
-                BUILD.write(earlier, manifest | {"items_from": sources})
+                write(BUILD, earlier, manifest | {"items_from": sources})
                 return
             mentions.define_functions(database, lang)
             _share(earlier, draft, "texts", "langlinks", "categories", "infoboxes")

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from mboe_core.artifacts import MANIFEST
 from mboe_core.mapped import Array
+from mboe_core.saving.files import MANIFEST
 from mboe_dictionaries.vectors import VectorTable
 
 

@@ -8,16 +8,16 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from isal import isal_zlib
 
-from mboe_core.artifacts import Format
 from mboe_core.folder import DataFolder
 from mboe_core.mapped import Array
 from mboe_core.progress import progress
+from mboe_core.saving.artifacts import Kind
 from mboe_dictionaries.entities.arrays import Arrays, ArrayWriter
 from mboe_dictionaries.entities.opening import open_index
 
 LEAD_CHARACTERS = 400
 # In an exported table of vectors, they take the place of the wikis' indexes. The first release wrote a Parquet file.
-DESCRIPTIONS, FOLDER, PARQUET_FILE = Format("descriptions", 1), "descriptions", "descriptions.parquet"
+DESCRIPTIONS, FOLDER, PARQUET_FILE = Kind("descriptions", 1), "descriptions", "descriptions.parquet"
 # They are compressed this many at a time, so that reading one unpacks little else.
 BLOCK, BLOCKS_AT_ONCE = 64, 128
 

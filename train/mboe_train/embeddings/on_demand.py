@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from mboe_core.artifacts import MANIFEST, fingerprint, locked, replacing
-from mboe_core.checksums import record_checksums
 from mboe_core.errors import MboeError, needs_extra, writing_to
 from mboe_core.folder import DataFolder
 from mboe_core.mapped import Array
 from mboe_core.progress import progress, say, warn
+from mboe_core.saving.files import MANIFEST, fingerprint, locked, replacing
+from mboe_core.saving.old import record_checksums, write
 from mboe_dictionaries.vectors import EMBEDDINGS, VectorTable
 from mboe_train.embeddings.descriptions import describe
 from mboe_train.embeddings.static import StaticEncoder, save_tokens
@@ -68,7 +68,7 @@ def create(folder: DataFolder, name: str, method: str, encoder: str) -> None:
             VectorTable.write(draft)
             record_checksums(draft)
             identity = "random" if method == "random" else uuid.uuid4().hex
-            EMBEDDINGS.write(draft, {"identity": identity, "settings": settings, "inputs": inputs})
+            write(EMBEDDINGS, draft, {"identity": identity, "settings": settings, "inputs": inputs})
 
 
 def open_table(folder: DataFolder, name: str) -> VectorTable:

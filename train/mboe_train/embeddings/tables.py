@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from mboe_core.artifacts import MANIFEST, fingerprint, locked, remove, replacing
 from mboe_core.catalog import BUILD
-from mboe_core.checksums import record_checksums
 from mboe_core.errors import MboeError, writing_to
 from mboe_core.folder import DataFolder
 from mboe_core.mapped import Array
 from mboe_core.progress import say
+from mboe_core.saving.files import MANIFEST, fingerprint, locked, remove, replacing
+from mboe_core.saving.old import record_checksums, write
 from mboe_dictionaries.vectors import EMBEDDINGS, VectorTable
 
 ROWS_AT_ONCE = 1 << 16
@@ -66,7 +66,7 @@ def make_table(
         say(f"Saved the embeddings '{path.name}'. Scoring them can be interrupted.")
         totals = made.totals | made.score()
         with writing_to(path):
-            EMBEDDINGS.write(path, table.manifest | {"totals": totals})
+            write(EMBEDDINGS, path, table.manifest | {"totals": totals})
 
 
 def _made_once(
@@ -97,7 +97,7 @@ def _publish(path: Path, made: Made, settings: dict[str, Any], inputs: dict[str,
         VectorTable.write(draft, _checked(made.batches))
         record_checksums(draft)
         manifest = {"settings": settings | {"width": made.width}, "inputs": inputs, "totals": made.totals}
-        EMBEDDINGS.write(draft, {"identity": uuid.uuid4().hex, **manifest})
+        write(EMBEDDINGS, draft, {"identity": uuid.uuid4().hex, **manifest})
 
 
 def _checked(batches: Iterable[tuple[Array, Array]]) -> Iterable[tuple[Array, Array]]:

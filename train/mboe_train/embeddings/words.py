@@ -8,13 +8,13 @@ import polars as pl
 import pyarrow as pa
 from scipy import linalg, sparse
 
-from mboe_core.artifacts import fingerprint, locked, remove, replacing
 from mboe_core.catalog import connect
 from mboe_core.errors import writing_to
 from mboe_core.folder import DataFolder
 from mboe_core.machine import worker_count
 from mboe_core.mapped import Array
 from mboe_core.native.searching import nearest_places
+from mboe_core.saving.files import fingerprint, locked, remove, replacing
 from mboe_dictionaries.matcher.alphabet import build_alphabet
 from mboe_dictionaries.matcher.words import split_words
 from mboe_train.embeddings.tables import builds

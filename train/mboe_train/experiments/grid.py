@@ -6,9 +6,9 @@ from dataclasses import replace
 import polars as pl
 import torch
 
-from mboe_core.artifacts import MANIFEST, fingerprint
 from mboe_core.folder import DataFolder
 from mboe_core.progress import say
+from mboe_core.saving.files import MANIFEST, fingerprint
 from mboe_train.experiments.runs import Run
 from mboe_train.model.encoders import checked_tokenizer
 from mboe_train.model.settings import Settings

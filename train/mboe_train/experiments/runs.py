@@ -7,10 +7,10 @@ from typing import Any
 
 import torch
 
-from mboe_core.artifacts import MANIFEST, fingerprint, remove
 from mboe_core.errors import MboeError
 from mboe_core.folder import DataFolder
 from mboe_core.progress import say, warn
+from mboe_core.saving.files import MANIFEST, fingerprint, remove
 from mboe_train.embeddings.on_demand import vectors_identity
 from mboe_train.model.bags import Detector
 from mboe_train.model.labels import LabelSet, class_scores

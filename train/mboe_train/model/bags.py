@@ -13,8 +13,10 @@ from mboe_core.mapped import Array
 from mboe_core.qids import item_of, items_of
 from mboe_core.readers.batches import in_batches
 from mboe_core.readers.documents import Document
-from mboe_dictionaries.dictionary import Dictionary, open_dictionary, store_identity
+from mboe_dictionaries.finding import NameFinder
+from mboe_dictionaries.lexicon import Lexicon, open_lexicon
 from mboe_dictionaries.own_names.reading import OwnNames
+from mboe_dictionaries.thresholds import Detection
 
 
 @dataclass(frozen=True)
@@ -37,13 +39,13 @@ class Detector:
     folder: DataFolder
     names: OwnNames | None = None
 
-    def dictionary(self, lang: str) -> Dictionary | None:
-        return open_dictionary(self.folder, lang) if self.folder.store(lang).exists() else None
+    def dictionary(self, lang: str) -> Lexicon | None:
+        return open_lexicon(self.folder, lang) if self.folder.store(lang).exists() else None
 
     def identity(self, langs: set[str]) -> dict[str, Any]:
         """What changes when these languages' dictionaries do."""
         dictionaries = {lang: self.dictionary(lang) for lang in langs}
-        stores = {lang: dictionary and store_identity(dictionary) for lang, dictionary in dictionaries.items()}
+        stores = {lang: dictionary and dictionary.identity for lang, dictionary in dictionaries.items()}
         return stores | ({"own names": self.names.identity} if self.names else {})
 
     def shortfalls(self, langs: set[str]) -> dict[str, str]:
@@ -76,8 +78,8 @@ def _given(qids: list[str]) -> Bag:
     return Bag(np.array(list(map(item_of, qids)), np.int64), np.ones(len(qids), np.float32))
 
 
-def _detected(dictionary: Dictionary, names: Any, documents: list[Document], keep_rows: bool) -> list[Bag]:
-    rows = dictionary.detect([document.text for document in documents], names=names)
+def _detected(dictionary: Lexicon, names: Any, documents: list[Document], keep_rows: bool) -> list[Bag]:
+    rows = NameFinder.of(dictionary, names).candidates([document.text for document in documents], Detection())
     rows = rows.filter(items_of(pl.col("qid")) > 0)
     items = items_of(rows["qid"]).to_numpy()
     commonness = rows["commonness"].cast(pl.Float32).to_numpy()

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyarrow as pa
 
-from mboe_core.artifacts import fingerprint, locked, remove, replacing
 from mboe_core.errors import MboeError, writing_to
 from mboe_core.folder import DataFolder
 from mboe_core.mapped import Array
@@ -18,6 +17,7 @@ from mboe_core.progress import progress, say, warn
 from mboe_core.qids import is_qid
 from mboe_core.readers.batches import in_batches
 from mboe_core.readers.documents import Document, Label
+from mboe_core.saving.files import fingerprint, locked, remove, replacing
 from mboe_dictionaries.own_names.reading import OwnNames
 from mboe_train.model.bags import EMPTY, Bag, Detector
 from mboe_train.model.recipes import Recipe

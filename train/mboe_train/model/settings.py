@@ -1,11 +1,12 @@
 """What decides a model. The command line, the Python API and a saved model's manifest all derive from this."""
 
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
-from mboe_core.artifacts import file_record
 from mboe_core.errors import MboeError
+from mboe_core.flags import Flag
+from mboe_core.saving.files import file_record
 from mboe_train.model.recipes import RECIPES, UNSAVED, recipe_named
 
 MINILM = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
@@ -14,29 +15,27 @@ SET_BY_TASK = ("batch_size", "learning_rate")
 OF_FINE_TUNING = ["epochs", "patience", "batch_size", "accumulate", "learning_rate", "head_learning_rate"]
 
 
-def _setting(default: Any, help: str, is_positive: bool = True) -> Any:
-    return field(default=default, metadata={"help": help, "is_positive": is_positive and not isinstance(default, str)})
-
-
 @dataclass(frozen=True)
 class Settings:
-    encoder: str = _setting("xlm-roberta-base", "A Hugging Face model id, or a folder.")
-    sentence_encoder: str = _setting(MINILM, "For `quick` and `frozen`, and for entity vectors.")
-    recipe: str = _setting("paper", f"{', '.join([*RECIPES, *UNSAVED])}. NAME-minus-N removes N% of the entities.")
-    embeddings: str = _setting("encoder", "encoder, random, or a name from `mboe embed`.")
-    epochs: int = _setting(20, "The most epochs.")
-    patience: int = _setting(3, "Stop after this many epochs without gain.")
-    batch_size: int = _setting(16, "Documents in an update, however many processes and passes share them.")
-    accumulate: int = _setting(1, "Split each batch into this many passes, to save memory.")
-    learning_rate: float = _setting(5e-5, "For the encoder and vectors.")
-    head_learning_rate: float = _setting(1e-3, "For the new layers: the attention and the classifier.")
-    max_length: int = _setting(512, "The tokens that the encoder reads at once.")
-    windows: int = _setting(1, "Read a long document in up to this many windows of that length.")
-    seed: int = _setting(0, "The first seed.", is_positive=False)
+    encoder: Annotated[str, Flag("A Hugging Face model id, or a folder.")] = "xlm-roberta-base"
+    sentence_encoder: Annotated[str, Flag("For `quick` and `frozen`, and for entity vectors.")] = MINILM
+    recipe: Annotated[str, Flag(f"{', '.join([*RECIPES, *UNSAVED])}. NAME-minus-N removes N% of the entities.")] = (
+        "paper"
+    )
+    embeddings: Annotated[str, Flag("encoder, random, or a name from `mboe embed`.")] = "encoder"
+    epochs: Annotated[int, Flag("The most epochs.")] = 20
+    patience: Annotated[int, Flag("Stop after this many epochs without gain.")] = 3
+    batch_size: Annotated[int, Flag("Documents in an update, however many processes and passes share them.")] = 16
+    accumulate: Annotated[int, Flag("Split each batch into this many passes, to save memory.")] = 1
+    learning_rate: Annotated[float, Flag("For the encoder and vectors.")] = 5e-5
+    head_learning_rate: Annotated[float, Flag("For the new layers: the attention and the classifier.")] = 1e-3
+    max_length: Annotated[int, Flag("The tokens that the encoder reads at once.")] = 512
+    windows: Annotated[int, Flag("Read a long document in up to this many windows of that length.")] = 1
+    seed: Annotated[int, Flag("The first seed.")] = 0
 
     def __post_init__(self) -> None:
         recipe_named(self.recipe)
-        for name in (setting.name for setting in fields(self) if setting.metadata["is_positive"]):
+        for name in (*OF_FINE_TUNING, "max_length", "windows"):
             if not getattr(self, name) > 0:
                 raise MboeError(f"The {name.replace('_', ' ')} is {getattr(self, name)}. It must be more than 0.")
         if not 0 <= self.seed < 1 << 32:

@@ -8,9 +8,11 @@ from typing import Any
 
 import polars as pl
 
-from mboe_core.artifacts import Format, replacing
 from mboe_core.errors import writing_to
 from mboe_core.progress import say
+from mboe_core.saving.artifacts import Kind
+from mboe_core.saving.drafts import manifest_text
+from mboe_core.saving.files import replacing
 from mboe_train.experiments.runs import Run
 from mboe_train.model.recipes import BASELINE
 from mboe_train.model.used_settings import used_by
@@ -19,7 +21,7 @@ from mboe_train.reports.plots import PLOTS
 from mboe_train.reports.results import AVERAGE, Results
 from mboe_train.saved.sharing import shared_settings
 
-REPORT = Format("report", 1)
+REPORT = Kind("report", 1)
 
 
 def _column(row: dict[str, Any]) -> str:
@@ -146,7 +148,10 @@ def write_report(path: Path, runs: Sequence[Run], results: Results, examples: li
         "runs": json.loads(results.scores.write_json()),
     }
     figures = {name: figure for name, plot in PLOTS.items() if (figure := plot(report["recipes"], report["metric"]))}
-    files = {"report.json": REPORT.stamp(report), "report.md": _markdown(path.name, report, list(figures))}
+    files = {
+        "report.json": manifest_text(REPORT.stamp(report)),
+        "report.md": _markdown(path.name, report, list(figures)),
+    }
     # Each file is replaced by itself, so whatever else a user keeps in the folder stays.
     with writing_to(path.parent):
         for name in (*PLOTS, *files):

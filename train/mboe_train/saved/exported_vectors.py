@@ -14,6 +14,7 @@ import numpy as np
 from mboe_core.folder import DataFolder
 from mboe_core.mapped import Array, read_arrays
 from mboe_core.progress import progress
+from mboe_core.saving.old import write
 from mboe_dictionaries.vectors import EMBEDDINGS, VectorTable
 from mboe_train.embeddings import static
 from mboe_train.embeddings.descriptions import write_descriptions
@@ -97,6 +98,6 @@ def write_table(table: VectorTable, folder: DataFolder, items: Array, draft: Pat
     else:
         _write_vectors(embeddings, items, folder, draft, target)
         settings = {key: value for key, value in table.manifest["settings"].items() if key in _READ_IN_PREDICTION}
-    EMBEDDINGS.write(target, {"identity": table.manifest["identity"], "settings": settings, "inputs": {}})
+    write(EMBEDDINGS, target, {"identity": table.manifest["identity"], "settings": settings, "inputs": {}})
     # Opening a large table saves the order of its rows.
     return len(VectorTable(target))

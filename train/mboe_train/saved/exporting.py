@@ -7,14 +7,14 @@ from pathlib import Path
 
 import numpy as np
 
-from mboe_core.artifacts import MANIFEST, replacing
-from mboe_core.checksums import CHECKSUMS, Entry, check_intact, record_checksums
 from mboe_core.errors import MboeError, writing_to
 from mboe_core.folder import DataFolder
 from mboe_core.progress import say
 from mboe_core.qids import is_qid, item_of
-from mboe_dictionaries.dictionary import Dictionary, open_dictionary
-from mboe_dictionaries.lexicon import Lexicon
+from mboe_core.saving.checksums import CHECKSUMS, Entry
+from mboe_core.saving.files import MANIFEST, replacing
+from mboe_core.saving.old import check_intact, record_checksums
+from mboe_dictionaries.lexicon import Lexicon, open_lexicon
 from mboe_dictionaries.own_names.reading import OwnNames
 from mboe_dictionaries.vectors import VectorTable
 from mboe_train.embeddings import descriptions
@@ -46,27 +46,27 @@ def _check_free(target: Path, force: bool) -> None:
         raise MboeError(f"There is already an export at {target}. Name another folder, or use --force.")
 
 
-def _write_names(path: Path, dictionaries: list[Dictionary], draft: Path) -> OwnNames:
+def _write_names(path: Path, lexicons: list[Lexicon], draft: Path) -> OwnNames:
     own = OwnNames.read(list(path.glob(saving.NAMES)))
-    names = shared_names(own, dictionaries) if own else OwnNames(())
+    names = shared_names(own, lexicons) if own else OwnNames(())
     if names.names:
         names.save(draft / saving.NAMES)
     return names
 
 
 def _write_entities(
-    table: VectorTable, folder: DataFolder, dictionaries: list[Dictionary], names: OwnNames, draft: Path
+    table: VectorTable, folder: DataFolder, lexicons: list[Lexicon], names: OwnNames, draft: Path
 ) -> list[str]:
     """Return what was written, in words."""
     added = np.array([item_of(id) for id in names.ids if is_qid(id)], np.int64)
-    items = np.unique(np.concatenate([added, *(Lexicon(dictionary).items for dictionary in dictionaries)]))
+    items = np.unique(np.concatenate([added, *(lexicon.items for lexicon in lexicons)]))
     rows = write_table(table, folder, items[items > 0], draft)
     (draft / "stores").mkdir()
-    for dictionary in dictionaries:
-        shutil.copyfile(dictionary.path, DataFolder(draft).store(dictionary.lang))
+    for lexicon in lexicons:
+        shutil.copyfile(lexicon.path, DataFolder(draft).store(lexicon.lang))
     has_leads = (DataFolder(draft).embeddings(table.path.name) / descriptions.FOLDER).exists()
     return [
-        f"stores/: the dictionaries of {', '.join(dictionary.lang for dictionary in dictionaries)}",
+        f"stores/: the dictionaries of {', '.join(lexicon.lang for lexicon in lexicons)}",
         f"embeddings/: a row for each of {rows:,} entities" + ", and the titles and leads of the others" * has_leads,
     ]
 
@@ -103,19 +103,19 @@ def export_model(
         raise MboeError(f"{path} is already an export. Copy it, or export the model that it was made from.")
     _check_free(target, force)
     check_intact(path, "Copy the model again.")
-    folder, dictionaries = folder or saving.home_of(path, manifest), []
+    folder, lexicons = folder or saving.home_of(path, manifest), []
     if (table := saving.table_of(path, manifest, folder)) is not None:
         codes = langs or folder.stores() or [manifest["lang"]]
-        dictionaries = [open_dictionary(folder, lang) for lang in codes]
-    stores = {dictionary.lang: {key: dictionary.source[key] for key in ("wiki", "date")} for dictionary in dictionaries}
+        lexicons = [open_lexicon(folder, lang) for lang in codes]
+    stores = {lexicon.lang: {key: lexicon.source[key] for key in ("wiki", "date")} for lexicon in lexicons}
     with writing_to(target.parent), replacing(target) as draft:
         copied = _CONTENTS - {saving.NAMES}
         shutil.copytree(path, draft, ignore=lambda here, names: set(names) - copied if here == str(path) else ())
         remove_paths(draft / "encoder")
-        names = _write_names(path, dictionaries, draft)
+        names = _write_names(path, lexicons, draft)
         contents = _model_contents(draft, table is not None, names)
         if table is not None:
-            contents += _write_entities(table, folder, dictionaries, names, draft)
+            contents += _write_entities(table, folder, lexicons, names, draft)
         for weights in list(draft.rglob("*.safetensors")) if half else ():
             from mboe_train.saved.networks import halve
 

@@ -3,9 +3,9 @@
 import re
 from pathlib import Path
 
-from mboe_core.artifacts import MANIFEST
 from mboe_core.errors import MboeError, needs_extra
 from mboe_core.folder import DataFolder, StrPath
+from mboe_core.saving.files import MANIFEST
 
 
 def locate(folder: DataFolder, name: StrPath) -> Path:

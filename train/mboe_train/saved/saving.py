@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from mboe_core.artifacts import MANIFEST, Format, locked, replacing
-from mboe_core.checksums import check_intact, record_checksums
 from mboe_core.errors import MboeError, needs_extra, writing_to
 from mboe_core.folder import DataFolder
 from mboe_core.mapped import read_arrays
+from mboe_core.saving.artifacts import Kind
+from mboe_core.saving.files import MANIFEST, locked, replacing
+from mboe_core.saving.old import check_intact, record_checksums, write
 from mboe_dictionaries.own_names.reading import Files, OwnNames
 from mboe_dictionaries.vectors import VectorTable
 from mboe_train.embeddings.borrowed import BorrowedTable
@@ -26,7 +27,7 @@ from mboe_train.model.settings import Settings
 from mboe_train.saved.card import model_card
 from mboe_train.saved.sharing import ENCODERS, is_local
 
-MODEL = Format("model", 2)
+MODEL = Kind("model", 2)
 HEAD, LINEAR_HEAD, ADAPTED, CARD = "head.safetensors", "head.npz", "adapted", "README.md"
 NAMES = "names.jsonl"
 
@@ -93,7 +94,7 @@ def write_description(folder: Path, name: str, manifest: dict[str, Any]) -> None
     card = model_card(name, manifest)
     with replacing(folder / CARD) as draft:
         draft.write_text(card, "utf-8")
-    MODEL.write(folder, manifest)
+    write(MODEL, folder, manifest)
 
 
 def add_to_record(path: Path, entries: dict[str, Any]) -> None:

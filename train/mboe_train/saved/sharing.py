@@ -9,7 +9,6 @@ from typing import Any
 import polars as pl
 
 from mboe_core.qids import is_qid
-from mboe_dictionaries.dictionary import Dictionary
 from mboe_dictionaries.lexicon import Lexicon
 from mboe_dictionaries.own_names.reading import BLOCK, FALLBACK, Name, OwnNames
 from mboe_train.model.settings import MINILM
@@ -61,14 +60,14 @@ def _bare(name: Name) -> Name | None:
     return None if name.id and not (qid or name.title) else name._replace(id=qid, type=None)
 
 
-def shared_names(own: OwnNames, dictionaries: Sequence[Dictionary]) -> OwnNames:
-    """The rows that apply in one of these dictionaries, in their order, with only what detection reads."""
+def shared_names(own: OwnNames, lexicons: Sequence[Lexicon]) -> OwnNames:
+    """The rows that apply in one of these lexicons, in their order, with only what detection reads."""
     phrases, used = pl.Series([name.name for name in own.names], dtype=pl.String), set[int]()
-    for dictionary in dictionaries:
-        is_known = Lexicon(dictionary).keys_of(phrases) >= 0
+    for lexicon in lexicons:
+        is_known = lexicon.keys_of(phrases) >= 0
         used.update(
             at
             for at, name in enumerate(own.names)
-            if name.lang in (None, dictionary.lang) and not (name.action == FALLBACK and is_known[at])
+            if name.lang in (None, lexicon.lang) and not (name.action == FALLBACK and is_known[at])
         )
     return OwnNames(tuple(dict.fromkeys(name for at in sorted(used) if (name := _bare(own.names[at])))))

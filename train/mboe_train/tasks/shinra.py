@@ -10,13 +10,13 @@ from pathlib import Path
 import msgspec
 from isal import igzip, isal_zlib
 
-from mboe_core.artifacts import file_record
 from mboe_core.errors import MboeError
 from mboe_core.folder import DataFolder
 from mboe_core.languages import wiki_code
 from mboe_core.progress import say, warn
 from mboe_core.readers.documents import Document
 from mboe_core.readers.records import reading
+from mboe_core.saving.files import file_record
 from mboe_dictionaries.entities.opening import open_index
 from mboe_train.embeddings.tables import builds
 from mboe_train.embeddings.titles import titled_items

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from mboe_core.artifacts import fingerprint
 from mboe_core.errors import MboeError
 from mboe_core.folder import DataFolder
 from mboe_core.progress import warn
 from mboe_core.readers.documents import Document
+from mboe_core.saving.files import fingerprint
 from mboe_dictionaries.own_names.reading import OwnNames
 from mboe_train.model.labels import LabelSet
 

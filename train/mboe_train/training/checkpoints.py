@@ -10,9 +10,9 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import Tensor
 
-from mboe_core.artifacts import remove, replacing
 from mboe_core.errors import writing_to
 from mboe_core.progress import warn
+from mboe_core.saving.files import remove, replacing
 
 SECONDS = 300.0
 FILE = "state.safetensors"

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from mboe_core.artifacts import replacing
 from mboe_core.errors import MboeError
 from mboe_core.folder import DataFolder
 from mboe_core.machine import physical_memory
 from mboe_core.mapped import Array
 from mboe_core.progress import progress, say
+from mboe_core.saving.files import replacing
 from mboe_core.walking import in_threads
 from mboe_train.embeddings.linked import linked_items
 from mboe_train.embeddings.tables import CHECKPOINT, Made

@@ -1,4 +1,4 @@
-"""How anything saved says what it is, and appears whole or not at all."""
+"""Files and folders that appear whole or not at all, and the locks and links that go with them."""
 
 import ctypes
 import fcntl
@@ -7,9 +7,8 @@ import json
 import os
 import shutil
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -18,43 +17,6 @@ from mboe_core.errors import MboeError
 MANIFEST = "manifest.json"
 _MARK = ".lock"
 _AT_FDCWD, _SWAP = -100, 2
-
-
-class TooNewError(MboeError):
-    pass
-
-
-@dataclass(frozen=True)
-class Format:
-    """A kind of artifact, with the newest version of it that this release writes and reads."""
-
-    kind: str
-    version: int
-
-    def stamp(self, fields: Mapping[str, Any]) -> str:
-        manifest = {"kind": self.kind, "format": self.version, **fields}
-        return json.dumps(manifest, indent=1, ensure_ascii=False) + "\n"
-
-    def parse(self, text: bytes, path: Path) -> dict[str, Any]:
-        try:
-            manifest: dict[str, Any] = json.loads(text)
-            kind, version = manifest["kind"], int(manifest["format"])
-        except (ValueError, KeyError, TypeError) as error:
-            raise MboeError(f"The manifest of {path} is damaged. Copy or make the {self.kind} again.") from error
-        if kind != self.kind:
-            raise MboeError(f"{path} holds mboe's {kind}, where its {self.kind} is needed. Check the path.")
-        if version > self.version:
-            raise TooNewError(
-                f"{path} is in {kind} format {version}, and this mboe reads up to {self.version}. Upgrade mboe."
-            )
-        return manifest
-
-    def write(self, folder: Path, fields: Mapping[str, Any]) -> None:
-        with replacing(folder / MANIFEST) as draft:
-            draft.write_text(self.stamp(fields), "utf-8")
-
-    def read(self, folder: Path) -> dict[str, Any]:
-        return self.parse((folder / MANIFEST).read_bytes(), folder)
 
 
 def fingerprint(*inputs: object) -> str:
@@ -125,6 +87,15 @@ def replacing(path: Path) -> Iterator[Path]:
         with suppress(FileNotFoundError):
             remove(draft)
         remove(mark)
+
+
+def share(source: Path, target: Path) -> None:
+    """Give a file a second name, so that it outlives its folder."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        target.hardlink_to(source.resolve())
+    except OSError:  # the two are on different disks, or this one has no hard links
+        shutil.copyfile(source, target)
 
 
 def link(path: Path, target: Path) -> None:

@@ -7,20 +7,20 @@ That verdict is kept in the user's cache.
 
 import json
 import os
-from collections.abc import Iterable
+from collections.abc import Container, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from isal import isal_zlib
 
-from mboe_core.artifacts import MANIFEST, fingerprint, replacing
 from mboe_core.errors import MboeError
 from mboe_core.folder import user_cache
+from mboe_core.saving.files import MANIFEST, fingerprint, replacing
 
 CHECKSUMS = "checksums.json"
-# These are written again in the life of an artifact, or are made again if they are missing.
-_CHANGING = (CHECKSUMS, MANIFEST, "README.md", "order.npy", "prominent.npy")
+# These are written again in the life of an artifact.
+_CHANGING = (CHECKSUMS, MANIFEST, "README.md")
 _BLOCK = 1 << 22
 # A smaller file is read sooner than its verdict would be found.
 SMALL = 1 << 22
@@ -45,13 +45,10 @@ def _crc(path: Path, start: int, stop: int, crc: int = 0) -> int:
 
 
 def _entries(folder: Path) -> dict[str, Entry]:
-    """The first release recorded none."""
     try:
         return {name: Entry(*entry) for name, entry in json.loads((folder / CHECKSUMS).read_bytes()).items()}
-    except FileNotFoundError:
-        return {}
-    except (ValueError, TypeError, AttributeError) as error:
-        raise MboeError(f"{folder / CHECKSUMS} is damaged. Copy it again, or delete it to do without.") from error
+    except (FileNotFoundError, ValueError, TypeError, AttributeError) as error:
+        raise MboeError(f"{folder / CHECKSUMS} is missing or damaged. Copy it again.") from error
 
 
 def _write(folder: Path, entries: dict[str, Entry]) -> None:
@@ -59,16 +56,24 @@ def _write(folder: Path, entries: dict[str, Entry]) -> None:
         draft.write_text(json.dumps(entries), "utf-8")
 
 
-def record_checksums(folder: Path, files: Iterable[Path] | None = None, earlier: Path | None = None) -> None:
-    """Of these files, or anew of all. One that the `earlier` artifact shares with this one is not read again."""
-    entries = {} if files is None else _entries(folder)
-    shared = {entry.stamp: entry for entry in _entries(earlier).values()} if earlier else {}
-    for path in sorted(folder.rglob("*")) if files is None else files:
-        name = path.relative_to(folder).as_posix()
-        if path.is_file() and path.name not in _CHANGING and "/." not in f"/{name}":
-            size, stamp = path.stat().st_size, _stamp(path.stat())
-            entries[name] = shared.get(stamp) or Entry(size, _crc(path, 0, size), stamp)
+def _own_files(folder: Path) -> Iterator[Path]:
+    """A folder that has a manifest is an artifact of its own, with its own checksums."""
+    for path in sorted(folder.glob("[!.]*")):
+        if path.is_dir() and not (path / MANIFEST).exists():
+            yield from _own_files(path)
+        elif path.is_file() and path.name not in _CHANGING:
+            yield path
+
+
+def record_checksums(folder: Path, earlier: Path | None = None) -> dict[str, int]:
+    """Return the files' sizes. One that the `earlier` artifact shares with this one is not read again."""
+    known = _entries(earlier).values() if earlier and has_checksums(earlier) else ()
+    shared, entries = {entry.stamp: entry for entry in known}, {}
+    for path in _own_files(folder):
+        size, stamp = path.stat().st_size, _stamp(path.stat())
+        entries[path.relative_to(folder).as_posix()] = shared.get(stamp) or Entry(size, _crc(path, 0, size), stamp)
     _write(folder, entries)
+    return {name: entry.length for name, entry in entries.items()}
 
 
 def record_growth(folder: Path, names: Iterable[str]) -> None:
@@ -80,7 +85,7 @@ def record_growth(folder: Path, names: Iterable[str]) -> None:
     _write(folder, entries)
 
 
-def _is_intact(path: Path, entry: Entry, trusts_stamps: bool) -> bool:
+def _is_intact(path: Path, entry: Entry, may_grow: bool, trusts_stamps: bool) -> bool:
     try:
         status = path.stat()
     except (FileNotFoundError, NotADirectoryError):
@@ -90,7 +95,8 @@ def _is_intact(path: Path, entry: Entry, trusts_stamps: bool) -> bool:
     verdict = user_cache() / "verified" / fingerprint(status.st_dev, _stamp(status), entry.crc)
     if trusts_stamps and os.path.exists(verdict):  # noqa: PTH110 (Path's raises where the cache is unreadable)
         return True
-    if status.st_size < entry.length or _crc(path, 0, entry.length) != entry.crc:
+    is_other_size = status.st_size < entry.length or (status.st_size > entry.length and not may_grow)
+    if is_other_size or _crc(path, 0, entry.length) != entry.crc:
         return False
     if entry.length > SMALL:
         with suppress(OSError):
@@ -103,12 +109,10 @@ def has_checksums(folder: Path) -> bool:
     return (folder / CHECKSUMS).exists()
 
 
-def changed_files(folder: Path, only: Path | None = None, trusts_stamps: bool = True) -> list[Path]:
-    """The files of an artifact, or just one of them, that are missing or are not what was written."""
-    entries = ((folder / name, entry) for name, entry in _entries(folder).items())
-    return [path for path, entry in entries if only in (None, path) and not _is_intact(path, entry, trusts_stamps)]
-
-
-def check_intact(folder: Path, fix: str, only: Path | None = None) -> None:
-    if changed := changed_files(folder, only):
-        raise MboeError(f"{changed[0]} is missing or damaged. {fix}")
+def changed_files(folder: Path, growing: Container[str] = (), trusts_stamps: bool = True) -> list[Path]:
+    """The files of an artifact that are missing, or are not what was written."""
+    return [
+        folder / name
+        for name, entry in _entries(folder).items()
+        if not _is_intact(folder / name, entry, name in growing, trusts_stamps)
+    ]

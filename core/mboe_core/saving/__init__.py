@@ -1,0 +1,1 @@
+"""How everything that mboe keeps is written, checked and opened."""

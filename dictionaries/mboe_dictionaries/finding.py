@@ -1,0 +1,115 @@
+"""The one path from a user's text to names: check it, clean it, match, apply the own names, and restore the offsets.
+
+Detection, the annotators, the classifier, the vectorizer and the explorer all come through `NameFinder.find`.
+"""
+
+from collections.abc import Callable, Container, Iterable, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+
+from mboe_core.errors import MboeError
+from mboe_core.folder import DataFolder
+from mboe_core.machine import refuse_if_forked
+from mboe_core.native import strings
+from mboe_core.native.views import string_views, taken_views
+from mboe_core.readers.columns import text_column
+from mboe_core.readers.documents import MAX_DOCUMENT_BYTES, Document
+from mboe_core.rows import across_languages
+from mboe_dictionaries.cleaning import cleaned
+from mboe_dictionaries.lexicon import Lexicon, open_lexicon
+from mboe_dictionaries.matcher.detection import Choice, detect
+from mboe_dictionaries.own_names.matching import NameMatcher, name_matcher, with_own_names
+from mboe_dictionaries.own_names.reading import OwnNames
+from mboe_dictionaries.thresholds import Detection
+
+CANDIDATES = pl.Schema(
+    {
+        "doc": pl.String,
+        "start": pl.Int64,
+        "stop": pl.Int64,
+        "text": pl.String,
+        "qid": pl.String,
+        "title": pl.String,
+        "page_id": pl.Int64,
+        "commonness": pl.Float64,
+        "link_probability": pl.Float64,
+        "is_word_form": pl.Boolean,
+        "lang": pl.String,
+    }
+)
+
+
+def check_size(document_bytes: int) -> None:
+    if document_bytes > MAX_DOCUMENT_BYTES:
+        raise MboeError(f"A document is over the limit of {MAX_DOCUMENT_BYTES >> 20} MiB. Split it into parts.")
+
+
+@dataclass(frozen=True)
+class NameFinder:
+    """One language's names, with the user's own laid over them."""
+
+    lexicon: Lexicon
+    own_names: NameMatcher | None = None
+
+    @classmethod
+    def of(cls, lexicon: Lexicon, names: OwnNames | None) -> "NameFinder":
+        if names:
+            refuse_if_forked()
+        return cls(lexicon, names and name_matcher(names, lexicon))
+
+    def find(self, texts: Iterable[str], match: Callable[[pa.Array], pl.DataFrame]) -> pl.DataFrame:
+        """The rows that `match` gives for the cleaned texts, with the start, stop and text of the user's own."""
+        column = text_column(texts)
+        check_size(strings.longest(strings.from_arrow(column)))
+        column, history = cleaned(self.lexicon, column)
+        rows = match(column)
+        for edited in history:
+            rows = edited.restore(rows)
+        return rows
+
+    def candidates(self, texts: Iterable[str], detection: Detection) -> pl.DataFrame:
+        """Rows of CANDIDATES, in the order of the text. A mention's most common candidate is first."""
+        return self.find(texts, partial(self.match_candidates, detection))
+
+    def match_candidates(self, detection: Detection, texts: pa.Array) -> pl.DataFrame:
+        """The same for texts that have been cleaned."""
+        lexicon, packed, may_overlap = self.lexicon, strings.from_arrow(texts), detection.overlap == "all"
+        choice = Choice(not may_overlap, float(detection.min_commonness), float(detection.min_link_probability))
+        matcher = lexicon.matcher if detection.word_forms else lexicon.matcher.without_word_forms()
+        found = detect(matcher, lexicon.candidates, choice, packed)
+        positions = strings.from_arrow(pl.Series(np.arange(len(texts))).cast(pl.String).to_arrow())
+        rows = pl.DataFrame(
+            {
+                "doc": pl.Series(taken_views(positions, found.doc)),
+                "start": found.start,
+                "stop": found.stop,
+                "text": pl.Series(string_views(packed.data, found.first_byte, found.last_byte)),
+                **lexicon.describe(found.entity).to_dict(),
+                "commonness": found.commonness,
+                "link_probability": found.link_probability,
+                "is_word_form": found.is_word_form,
+            }
+        )
+        if self.own_names:
+            rows = with_own_names(rows, pl.Series(texts), self.own_names, may_overlap)
+        # An expression would need polars' threads, which a forked process lacks.
+        return rows.hstack([pl.Series("lang", [lexicon.lang]).new_from_index(0, len(rows))])
+
+
+def candidates_in(
+    folder: DataFolder,
+    documents: Sequence[Document],
+    detection: Detection,
+    names: OwnNames | None,
+    skipped: Container[str] = (),
+) -> pl.DataFrame:
+    """Rows of CANDIDATES for documents in any languages, with a document's position as `doc`."""
+
+    def find(lang: str, texts: list[str]) -> pl.DataFrame:
+        return NameFinder.of(open_lexicon(folder, lang), names).candidates(texts, detection)
+
+    return across_languages(documents, find, CANDIDATES, skipped)
