@@ -1,7 +1,5 @@
 """A build's index at work. Pages are named by their rows, and -1 is no page."""
 
-from pathlib import Path
-
 import numpy as np
 import polars as pl
 
@@ -9,8 +7,10 @@ from mboe_core.mapped import Array
 from mboe_core.native import strings
 from mboe_core.native.jit import kernel
 from mboe_core.native.strings import Strings, readonly
-from mboe_dictionaries.entities.arrays import Arrays, positions, spread
-from mboe_dictionaries.entities.indexing import INDEX, follow
+from mboe_core.native.views import taken_views
+from mboe_core.saving.artifacts import Artifact
+from mboe_dictionaries.entities.arrays import positions, spread, string_column
+from mboe_dictionaries.entities.indexing import follow
 from mboe_dictionaries.entities.leads import first_sentences
 from mboe_dictionaries.entities.title_table import TitleTable, is_same
 from mboe_dictionaries.lexicon import Lexicon
@@ -27,12 +27,16 @@ def _find_names(names: Strings, starts: Array, rows: Array, wanted: Strings, whi
                 break
 
 
+def _taken(arrays: Artifact, name: str, rows: Array) -> pl.Series:
+    return pl.Series(name, taken_views(string_column(arrays, name), rows))
+
+
 class EntityIndex:
-    def __init__(self, path: Path, lexicon: Lexicon) -> None:
-        self.arrays, self.lang, self._lexicon = Arrays(path, INDEX), lexicon.lang, lexicon
+    def __init__(self, arrays: Artifact, lexicon: Lexicon) -> None:
+        self.arrays, self.lang, self._lexicon = arrays, lexicon.lang, lexicon
         self.alphabet = lexicon.matcher.keys.exact
         self.linked_languages: list[str] = self.arrays.manifest["languages"]
-        self._titles = TitleTable(self.arrays["title_slots"], self.arrays.strings("title"))
+        self._titles = TitleTable(self.arrays["title_slots"], string_column(self.arrays, "title"))
 
     def by_title(self, titles: pl.Series) -> Array:
         return self._titles.rows(titles.to_arrow())
@@ -46,7 +50,7 @@ class EntityIndex:
     def item_titles(self, items: Array) -> pl.Series:
         """Wikidata may know a title for an item that the dump has no page of."""
         found = positions(self.arrays["placed_item"], items)
-        titles = pl.Series(self.arrays.take("placed_title", found[found >= 0]))
+        titles = _taken(self.arrays, "placed_title", found[found >= 0])
         return titles.gather(pl.Series((found >= 0).cumsum() - 1).set(pl.Series(found < 0), None))
 
     def candidates(self, rows: Array) -> Array:
@@ -62,7 +66,7 @@ class EntityIndex:
         return items
 
     def titles(self, rows: Array) -> pl.Series:
-        return pl.Series("title", self.arrays.take("title", rows))
+        return _taken(self.arrays, "title", rows)
 
     def pages(self, rows: Array) -> pl.DataFrame:
         """The page_id, title and qid of each."""
@@ -72,10 +76,10 @@ class EntityIndex:
 
     def leads(self, rows: Array) -> pl.Series:
         """The start of each page's prose, which may be empty."""
-        return pl.Series("lead", self.arrays.take("lead", rows))
+        return _taken(self.arrays, "lead", rows)
 
     def first_sentences(self, rows: Array) -> pl.Series:
-        return pl.Series("lead", first_sentences(self.alphabet, self.arrays.strings("lead"), rows))
+        return pl.Series("lead", first_sentences(self.alphabet, string_column(self.arrays, "lead"), rows))
 
     def senses(self, phrases: pl.Series, most: int | None = None) -> pl.DataFrame:
         """Rows of `at` (the phrase's position), row, commonness and links, the most common of a phrase first."""
@@ -84,37 +88,38 @@ class EntityIndex:
         first, last = stored.starts[keys], np.where(keys < 0, stored.starts[keys], stored.starts[keys + 1])
         at, places = spread(first, last if most is None else np.minimum(last, first + most))
         rows, names = self.by_page_id(self._lexicon.page_ids[stored.entity[places]]), np.full(len(at), -1)
-        own = self.arrays.strings("name"), self.arrays["name_starts"]
-        _find_names(*own, readonly(rows), strings.from_arrow(wanted), readonly(at), names)
+        all_names = string_column(self.arrays, "name"), self.arrays["name_starts"]
+        _find_names(*all_names, readonly(rows), strings.from_arrow(wanted), readonly(at), names)
         columns = {"at": at, "row": rows, "commonness": stored.commonness[places]}
         return pl.DataFrame(columns | {"links": self.arrays["name_links"][names].astype(np.int64)}).filter(names >= 0)
 
-    def _own(self, what: str, rows: Array) -> tuple[Array, Array]:
+    def _places(self, what: str, rows: Array) -> tuple[Array, Array]:
+        """For each of the pages' names or links: the position of its page among `rows`, and its own place."""
         starts = self.arrays[f"{what}_starts"]
         return spread(starts[rows], starts[rows + 1])
 
     def names(self, row: int, most: int) -> pl.DataFrame:
         """A page's most linked mentions."""
-        places = self._own("name", np.array([row]))[1][:most]
-        mentions = pl.Series(self.arrays.take("name", places))
+        places = self._places("name", np.array([row]))[1][:most]
+        mentions = _taken(self.arrays, "name", places)
         return pl.DataFrame({"mention": mentions, "links": self.arrays["name_links"][places]})
 
     def outlinks(self, row: int) -> Array:
         """The articles that an article links to most."""
-        targets = self.arrays["outlink"][self._own("outlink", np.array([row]))[1]]
+        targets = self.arrays["outlink"][self._places("outlink", np.array([row]))[1]]
         articles = follow(self.arrays["next_page"], self.by_page_id(targets))
         return np.array([other for other in dict.fromkeys(articles.tolist()) if other != row], np.int64)
 
     def langlinks(self, rows: Array, lang: str | None = None) -> pl.DataFrame:
         """Rows of `at` (the page's position), lang and title: to one language, or to all."""
-        at, places = self._own("langlink", rows)
+        at, places = self._places("langlink", rows)
         return titles_by_language(self.arrays, "langlink", at, places, lang)
 
 
-def titles_by_language(arrays: Arrays, what: str, at: Array, places: Array, lang: str | None) -> pl.DataFrame:
+def titles_by_language(arrays: Artifact, what: str, at: Array, places: Array, lang: str | None) -> pl.DataFrame:
     languages, numbers = pl.Series(arrays.manifest["languages"], dtype=pl.String), arrays[f"{what}_language"][places]
     if lang:
         is_wanted = (languages == lang).to_numpy()[numbers]
         at, places, numbers = at[is_wanted], places[is_wanted], numbers[is_wanted]
-    titles = pl.Series(arrays.take(f"{what}_title", places))
+    titles = _taken(arrays, f"{what}_title", places)
     return pl.DataFrame({"at": at, "lang": languages.gather(numbers), "title": titles})

@@ -19,9 +19,9 @@ from mboe_core.mapped import Array
 from mboe_core.native import strings
 from mboe_core.progress import progress
 from mboe_core.qids import ITEM_IN_SQL
-from mboe_core.saving.artifacts import Kind
+from mboe_core.saving.artifacts import Artifact, Kind
 from mboe_core.walking import ByPage, RowGroup, in_threads, row_groups, table_batches
-from mboe_dictionaries.entities.arrays import Arrays, ArrayWriter
+from mboe_dictionaries.entities.arrays import append_columns, start_columns, string_column
 from mboe_dictionaries.entities.outlinks import most_linked
 from mboe_dictionaries.entities.terms import terms_of
 from mboe_dictionaries.entities.title_table import SLOTS_PER_TITLE, TitleTable
@@ -47,7 +47,7 @@ def follow(next_page: Array, rows: Array, item: Array | None = None) -> Array:
 
 class Indexer:
     def __init__(self, database: Database, lang: str, tables: Path, folder: Path) -> None:
-        self._database, self._lang, self._tables, self._out = database, lang, tables, ArrayWriter(folder)
+        self._database, self._lang, self._tables, self._out = database, lang, tables, INDEX.draft(folder)
         self._fields: dict[str, Any] = {"lang": lang}
 
     def write(self, workers: int) -> None:
@@ -62,56 +62,58 @@ class Indexer:
 
             # Only the first lane uses the database, and has its memory to itself.
             list(in_threads(run, lanes, workers))
-        self._out.finish(INDEX, self._fields)
+        self._out.finish(self._fields)
 
-    def update(self, earlier: Arrays, have_links_moved: bool) -> None:
+    def update(self, earlier: Artifact, have_links_moved: bool) -> None:
         """Write the index of a build that differs from an earlier one only in its items."""
         changed = ITEM_ARRAYS + NAME_ARRAYS * have_links_moved
-        for name in earlier.manifest["arrays"].keys() - changed:
-            self._out.share(earlier, name)
+        for name in earlier.arrays.keys() - changed:
+            self._out.share(earlier.path / name, earlier[name].dtype)
         self._items()
         if have_links_moved:
             self._names()
-        self._out.finish(INDEX, earlier.manifest)
+        self._out.finish({key: earlier.manifest[key] for key in ("lang", "languages", "letters")}, earlier.path)
 
     def _rows(self, page_ids: Any) -> Array:
-        return np.searchsorted(self._out.read("page_id"), np.asarray(page_ids))
+        return np.searchsorted(self._out["page_id"], np.asarray(page_ids))
 
     def _per_page(self, name: str, dtype: type, extra: int = 0) -> Array:
-        return self._out.zeros(name, len(self._out.read("page_id")) + extra, dtype)
+        return self._out.zeros(name, len(self._out["page_id"]) + extra, dtype)
 
     def _pages(self) -> None:
         out, pages = self._out, self._tables / "pages"
-        out.start(page_id=np.int64, title=str, is_disambiguation=np.bool_, is_broken=np.bool_, next_page=np.int32)
+        start_columns(
+            out, page_id=np.int64, title=str, is_disambiguation=np.bool_, is_broken=np.bool_, next_page=np.int32
+        )
         for batch in table_batches(pages, ["page_id", "title", "is_disambiguation"]):
-            out.add(**{name: batch[name] for name in batch.column_names})
-        slots = out.zeros("title_slots", SLOTS_PER_TITLE * len(out.read("page_id")) + 1, np.int32)
-        titles = TitleTable.filled(slots, out.strings("title"))
+            append_columns(out, **{name: batch[name] for name in batch.column_names})
+        slots = out.zeros("title_slots", SLOTS_PER_TITLE * len(out["page_id"]) + 1, np.int32)
+        titles = TitleTable.filled(slots, string_column(out, "title"))
         for batch in table_batches(pages, ["redirect_to", "redirect_title"]):
             is_redirect, leads_on = (np.asarray(batch[name].is_valid()) for name in ("redirect_title", "redirect_to"))
             next_page = np.full(len(batch), -1)
             next_page[leads_on] = titles.rows(batch["redirect_title"].filter(batch["redirect_to"].is_valid()))
-            out.add(next_page=next_page, is_broken=is_redirect & ~leads_on)
+            append_columns(out, next_page=next_page, is_broken=is_redirect & ~leads_on)
 
     def _items(self) -> None:
         """Each page's item, and each item's title, which need not be that of a page."""
-        self._out.start(item=np.int64, placed_item=np.int64, placed_title=str)
+        start_columns(self._out, item=np.int64, placed_item=np.int64, placed_title=str)
         for batch in self._database.batches(
             f"select coalesce({ITEM_IN_SQL}, 0) from {parquet(self._tables / 'pages')}"
         ):
-            self._out.add(item=batch[0])
+            append_columns(self._out, item=batch[0])
         placed = f"select {ITEM_IN_SQL} as item, title from {parquet(self._tables / 'interlanguage')} order by all"
         for batch in self._database.batches(placed):
-            self._out.add(placed_item=batch["item"], placed_title=batch["title"])
+            append_columns(self._out, placed_item=batch["item"], placed_title=batch["title"])
 
     def _names(self) -> None:
         """A page's mentions, the most linked first. Its `popularity` is the links to its article, by any title."""
-        self._out.start(name=str, name_links=np.int32)
+        start_columns(self._out, name=str, name_links=np.int32)
         starts, popularity = self._per_page("name_starts", np.int32, 1), self._per_page("popularity", np.int32)
-        next_page, table = self._out.read("next_page"), parquet(self._tables / "mention_entity")
+        next_page, table = self._out["next_page"], parquet(self._tables / "mention_entity")
         for batch in self._database.batches(f"select page_id, links, mention from {table} order by 1, 2 desc, 3"):
             rows, links = self._rows(batch["page_id"]), np.asarray(batch["links"], np.int32)
-            self._out.add(name=batch["mention"], name_links=links)
+            append_columns(self._out, name=batch["mention"], name_links=links)
             np.add.at(starts, rows + 1, np.int32(1))
             np.add.at(popularity, follow(next_page, rows), links)
         np.cumsum(starts, out=starts, dtype=np.int32)
@@ -121,7 +123,7 @@ class Indexer:
 
     def _articles(self) -> None:
         """The leads, and what each article links to most."""
-        self._out.start(lead=np.uint8, outlink=np.int64)
+        start_columns(self._out, lead=np.uint8, outlink=np.int64)
         ends, starts = self._per_page("lead_offsets", np.int64, 1), self._per_page("outlink_starts", np.int32, 1)
         links = ByPage(table_batches(self._tables / "links", _LINKS.names), _LINKS)
         groups: list[RowGroup | None] = [*row_groups(self._tables / "texts"), None]
@@ -133,27 +135,29 @@ class Indexer:
                 data, offsets = strings.from_arrow(leads["text"])
                 self._out.append("lead", data[offsets[0] : offsets[-1]])
                 ends[self._rows(leads["page_id"]) + 1] = np.diff(offsets)
-            own = links.through(group.last_id if group else np.inf)
-            sources, targets = own["source_id"].to_numpy(), own["target_id"].fill_null(-1).to_numpy()
+            their_links = links.through(group.last_id if group else np.inf)
+            sources, targets = their_links["source_id"].to_numpy(), their_links["target_id"].fill_null(-1).to_numpy()
             kept = most_linked(sources, targets)
-            self._out.add(outlink=targets[kept])
+            append_columns(self._out, outlink=targets[kept])
             np.add.at(starts, self._rows(sources[kept]) + 1, np.int32(1))
         np.cumsum(ends, out=ends)
         np.cumsum(starts, out=starts, dtype=np.int32)
 
     def _langlinks(self) -> None:
-        self._out.start(langlink_title=str, langlink_language=np.int16)
+        start_columns(self._out, langlink_title=str, langlink_language=np.int16)
         starts, languages = self._per_page("langlink_starts", np.int32, 1), dict[str, int]()
         for batch in table_batches(self._tables / "langlinks", ["page_id", "to_lang", "to_title"]):
             batch = batch.filter(pc.not_equal(batch["to_title"], "")).drop_null()
-            self._out.add(langlink_title=batch["to_title"], langlink_language=numbered(batch["to_lang"], languages))
+            append_columns(
+                self._out, langlink_title=batch["to_title"], langlink_language=numbered(batch["to_lang"], languages)
+            )
             np.add.at(starts, self._rows(batch["page_id"]) + 1, np.int32(1))
         np.cumsum(starts, out=starts, dtype=np.int32)
         self._fields["languages"] = list(languages)
 
     def _title_terms(self) -> Iterator[pa.RecordBatch]:
-        data, offsets = self._out.strings("title")
-        is_entity = ~(self._out.read("is_disambiguation") | self._out.read("is_broken"))
+        data, offsets = string_column(self._out, "title")
+        is_entity = ~(self._out["is_disambiguation"] | self._out["is_broken"])
         for first in range(0, len(is_entity), BATCH_ROWS):
             edges = offsets[first : first + BATCH_ROWS + 1]
             titles = strings.to_arrow(strings.Strings(data[edges[0] : edges[-1]], edges - edges[0]))
@@ -162,17 +166,19 @@ class Indexer:
 
     def _terms(self) -> None:
         """The sorted terms of all titles, and for each the rows that have it."""
-        self._out.start(term=str, term_starts=np.int64, posting=np.int32)
+        start_columns(self._out, term=str, term_starts=np.int64, posting=np.int32)
         schema = pa.schema({"term": pa.large_string(), "row": pa.int32()})
         self._database.connection.register("title_term", pa.RecordBatchReader.from_batches(schema, self._title_terms()))
         previous, done, letters = None, 0, Counter[str]()
         for batch in filter(len, self._database.batches("from title_term order by term, row")):
             terms = batch["term"]
             is_new = np.append(terms[0] != previous, np.asarray(pc.not_equal(terms[1:], terms[:-1])))
-            self._out.add(term=terms.filter(is_new), term_starts=done + np.flatnonzero(is_new), posting=batch["row"])
+            append_columns(
+                self._out, term=terms.filter(is_new), term_starts=done + np.flatnonzero(is_new), posting=batch["row"]
+            )
             letters.update("".join(terms.take(np.arange(0, len(terms), len(terms) // 2000 + 1)).to_pylist()))
             previous, done = terms[-1], done + len(batch)
-        self._out.add(term_starts=[done])
+        append_columns(self._out, term_starts=[done])
         self._fields["letters"] = "".join(letter for letter, _ in letters.most_common(LETTERS))
 
 

@@ -1,4 +1,4 @@
-"""Opening an index. A build or a load that has none gains it here, from its tables."""
+"""Opening an index. A build or a load that has none, or a damaged one, gains it here from its tables."""
 
 import os
 from collections.abc import Callable
@@ -7,15 +7,13 @@ from typing import TypeVar
 
 from mboe_core.catalog import BUILD, SITELINKS, STORE_FILE
 from mboe_core.database import Database, open_database
-from mboe_core.errors import MboeError, writing_to
+from mboe_core.errors import writing_to
 from mboe_core.folder import DataFolder, user_cache
 from mboe_core.open_files import kept_open, through_link
 from mboe_core.progress import say
 from mboe_core.resources import Resources
-from mboe_core.saving.artifacts import Kind
+from mboe_core.saving.artifacts import Artifact, Kind
 from mboe_core.saving.files import MANIFEST, fingerprint, locked, remove, replacing
-from mboe_core.saving.old import damaged_files
-from mboe_dictionaries.entities.arrays import Arrays, is_whole
 from mboe_dictionaries.entities.index import EntityIndex
 from mboe_dictionaries.entities.indexing import INDEX, INDEX_FOLDER, Indexer
 from mboe_dictionaries.entities.sitelinks import SITELINK_INDEX, index_sitelinks
@@ -24,27 +22,26 @@ from mboe_dictionaries.lexicon import Lexicon
 Opened = TypeVar("Opened")
 
 
-def _with_index(
-    version: Path, kind: Kind, index_kind: Kind, label: str, make: Callable[[Database, Path, int], None]
-) -> Path:
-    """The index of a published version: its own, or the one in the user's cache, or else a new one."""
-    manifest, own = kind.read(version), version / INDEX_FOLDER
+def _index_of(
+    version: Path, kind: Kind, index_kind: Kind, label: str, fix: str, make: Callable[[Database, Path, int], None]
+) -> Artifact:
+    """The index of a published version: the one inside it, or the one in the user's cache, or else a new one."""
+    manifest, inside = kind.read(version), version / INDEX_FOLDER
     cached = user_cache() / "indexes" / fingerprint(version.name, manifest["identity"], manifest["sizes"])
-    if found := next((path for path in (own, cached) if is_whole(path, index_kind)), None):
-        return found
-    if damaged := damaged_files(version, manifest):
-        command = "mboe wikidata" if kind == SITELINKS else f"mboe build {label}"
-        raise MboeError(f"{damaged[0]} is missing or damaged. Run `{command}` again.")
-    path, resources = own if os.access(version, os.W_OK) else cached, Resources.of(None, None)
+    for path in (inside, cached):
+        if index_kind.is_whole(path):
+            return index_kind.open(path, fix)
+    kind.open(version, fix)  # Damaged tables would make a wrong index.
+    path, resources = inside if os.access(version, os.W_OK) else cached, Resources.of(None, None)
     work = path.with_name(f".{path.name}")
     with writing_to(path.parent), locked(work):
-        if not is_whole(path, index_kind):
+        if not index_kind.is_whole(path):
             say(f"{label}: making its index of entities from the tables, once, in {path}.")
             for abandoned in path.parent.glob(f".{path.name}.*"):
                 remove(abandoned)
             with replacing(path) as draft, open_database(label, resources, work) as database:
                 make(database, draft, resources.workers)
-    return path
+    return index_kind.open(path, fix)
 
 
 def _from_current(current: Path, open_it: Callable[[Path], Opened]) -> Opened:
@@ -56,19 +53,21 @@ def open_index(folder: DataFolder, lang: str) -> EntityIndex:
         def make(database: Database, draft: Path, workers: int) -> None:
             Indexer(database, lang, build / "tables", draft).write(workers)
 
-        return EntityIndex(_with_index(build, BUILD, INDEX, lang, make), Lexicon(build / STORE_FILE))
+        fix = f"Run {folder.command(f'build {lang}')} again."
+        return EntityIndex(_index_of(build, BUILD, INDEX, lang, fix, make), Lexicon(build / STORE_FILE))
 
     if not folder.is_built(lang):
         raise folder.not_built(lang, "build")
     return _from_current(folder.current(lang), open_it)
 
 
-def open_sitelinks(folder: DataFolder) -> Arrays | None:
-    def open_it(load: Path) -> Arrays:
+def open_sitelinks(folder: DataFolder) -> Artifact | None:
+    def open_it(load: Path) -> Artifact:
         def make(database: Database, draft: Path, _: int) -> None:
             index_sitelinks(database, load / "tables", draft)
 
-        return Arrays(_with_index(load, SITELINKS, SITELINK_INDEX, "wikidata", make), SITELINK_INDEX)
+        fix = f"Run {folder.command('wikidata')} again."
+        return _index_of(load, SITELINKS, SITELINK_INDEX, "wikidata", fix, make)
 
     current = folder.wikidata / "current"
     return _from_current(current, open_it) if current.exists() else None

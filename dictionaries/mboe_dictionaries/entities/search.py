@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 
 from mboe_core.mapped import Array
+from mboe_dictionaries.entities.arrays import string_column
 from mboe_dictionaries.entities.index import EntityIndex
 from mboe_dictionaries.entities.terms import UNSPACED_TERM, is_unspaced_term, term_ranges, terms_of
 from mboe_dictionaries.thresholds import MIN_COMMONNESS
@@ -32,7 +33,7 @@ def _postings(index: EntityIndex, term: str, is_unfinished: bool, is_misspelt: b
     if is_misspelt and len(term) >= MIN_MISSPELT:
         forms = _one_edit_away(term, arrays.manifest["letters"] + term)
         forms = [form[:UNSPACED_TERM] for form in forms] if is_unspaced else forms
-    first, last = term_ranges(arrays.strings("term"), pl.Series(forms).to_arrow(), is_unfinished or is_unspaced)
+    first, last = term_ranges(string_column(arrays, "term"), pl.Series(forms).to_arrow(), is_unfinished or is_unspaced)
     order, starts = np.lexsort((-last, first)), arrays["term_starts"]
     # Ranges of prefixes nest, and only the outermost are needed.
     first, last = first[order], last[order]
@@ -85,7 +86,8 @@ def search(index: EntityIndex, text: str, top: int) -> pl.DataFrame:
         if len(found) >= top:
             break
     # However little it is linked, the page with this very title is listed.
-    own = pl.col("row") == int(index.candidates(exact)[0])
-    found = found.filter(own | ((~own).cum_sum() <= top - own.any().cast(int)))
+    has_title = pl.col("row") == int(index.candidates(exact)[0])
+    room_for_others = top - has_title.any().cast(int)
+    found = found.filter(has_title | ((~has_title).cum_sum() <= room_for_others))
     named, links = found["named"].to_numpy(), index.arrays["popularity"]
     return found.select("row", "is_near", name=index.titles(named), links=pl.Series(links[named], dtype=pl.Int64))

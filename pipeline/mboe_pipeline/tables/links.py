@@ -13,9 +13,10 @@ from mboe_core.catalog import parquet
 from mboe_core.database import GROUP_ROWS, Database, part_name
 from mboe_core.native import strings
 from mboe_core.progress import progress
+from mboe_core.saving.drafts import Draft
 from mboe_core.saving.files import remove
 from mboe_core.walking import in_threads
-from mboe_dictionaries.entities.arrays import ArrayWriter
+from mboe_dictionaries.entities.arrays import append_columns, start_columns, string_column
 from mboe_dictionaries.entities.title_table import SLOTS_PER_TITLE, TitleTable
 
 TEXT = pa.large_string()
@@ -29,14 +30,14 @@ class Targets:
     """The database's table `target`, mapped from files in `scratch`."""
 
     def __init__(self, database: Database, scratch: Path) -> None:
-        out = ArrayWriter(scratch / "targets")
-        out.start(title=str, target_id=np.int64, qid=str)
+        out = Draft(scratch / "targets", {})
+        start_columns(out, title=str, target_id=np.int64, qid=str)
         for batch in database.batches("select title, target_id, coalesce(qid, '') as qid from target"):
-            out.add(**{name: batch[name] for name in batch.column_names})
-        self._ids, qids = pa.array(out.read("target_id")), out.strings("qid")
+            append_columns(out, **{name: batch[name] for name in batch.column_names})
+        self._ids, qids = pa.array(out["target_id"]), string_column(out, "qid")
         self._qids = strings.to_arrow(qids, present=qids.offsets[1:] > qids.offsets[:-1])
         slots = out.zeros("slots", SLOTS_PER_TITLE * len(self._ids) + 1, np.int32)
-        self._titles = TitleTable.filled(slots, out.strings("title"))
+        self._titles = TitleTable.filled(slots, string_column(out, "title"))
 
     def resolve(self, links: pa.RecordBatch) -> pa.RecordBatch:
         """A link whose title is not here keeps the candidate that it has, if any."""

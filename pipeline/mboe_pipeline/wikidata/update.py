@@ -13,7 +13,6 @@ from mboe_core.progress import say, warn
 from mboe_core.resources import Resources
 from mboe_core.saving.files import locked, remove
 from mboe_core.saving.old import write
-from mboe_dictionaries.entities.arrays import Arrays, is_whole
 from mboe_dictionaries.entities.indexing import INDEX, INDEX_FOLDER, Indexer
 from mboe_pipeline import publishing
 from mboe_pipeline.tables import items, mentions, pages
@@ -63,8 +62,8 @@ def _patched(database: Database, lang: str, earlier: Path, draft: Path, scratch:
     patch.write_tables(scratch, workers)
     patch_store(database, earlier, draft, scratch)
     indexer = Indexer(database, lang, draft / "tables", draft / INDEX_FOLDER)
-    if is_whole(earlier / INDEX_FOLDER, INDEX):
-        indexer.update(Arrays(earlier / INDEX_FOLDER, INDEX), patch.have_links_moved)
+    if INDEX.is_whole(earlier / INDEX_FOLDER):
+        indexer.update(INDEX.open(earlier / INDEX_FOLDER, "Run this command again."), patch.have_links_moved)
     else:
         indexer.write(workers)
     return True

@@ -11,8 +11,8 @@ from isal import isal_zlib
 from mboe_core.folder import DataFolder
 from mboe_core.mapped import Array
 from mboe_core.progress import progress
-from mboe_core.saving.artifacts import Kind
-from mboe_dictionaries.entities.arrays import Arrays, ArrayWriter
+from mboe_core.saving.artifacts import Artifact, Kind
+from mboe_dictionaries.entities.arrays import append_columns, start_columns, string_column
 from mboe_dictionaries.entities.opening import open_index
 
 LEAD_CHARACTERS = 400
@@ -36,8 +36,8 @@ def from_wikis(folder: DataFolder, items: Array) -> dict[int, str]:
     return found
 
 
-def _from_export(saved: Arrays, items: Array) -> dict[int, str]:
-    blocks, (data, offsets) = np.searchsorted(saved["first_item"], items, "right") - 1, saved.strings("block")
+def _from_export(saved: Artifact, items: Array) -> dict[int, str]:
+    blocks, (data, offsets) = np.searchsorted(saved["first_item"], items, "right") - 1, string_column(saved, "block")
     found: dict[int, str] = {}
     for block in np.unique(blocks[blocks >= 0]):
         found |= dict(json.loads(isal_zlib.decompress(data[offsets[block] : offsets[block + 1]].tobytes())))
@@ -46,7 +46,7 @@ def _from_export(saved: Arrays, items: Array) -> dict[int, str]:
 
 def describe(folder: DataFolder, table: Path, items: Array) -> dict[int, str]:
     if (table / FOLDER).exists():
-        return _from_export(Arrays(table / FOLDER, DESCRIPTIONS), items)
+        return _from_export(DESCRIPTIONS.open(table / FOLDER, "Copy the export again."), items)
     if (table / PARQUET_FILE).exists():
         rows = pq.read_table(table / PARQUET_FILE, filters=[("item", "in", items.tolist())])
         return dict(zip(*rows.to_pydict().values(), strict=True))
@@ -55,17 +55,18 @@ def describe(folder: DataFolder, table: Path, items: Array) -> dict[int, str]:
 
 def write_descriptions(folder: DataFolder, items: Array, table: Path) -> None:
     """`items` are sorted."""
-    out = ArrayWriter(table / FOLDER)
-    out.start(first_item=np.int64, block=str)
+    out = DESCRIPTIONS.draft(table / FOLDER)
+    start_columns(out, first_item=np.int64, block=str)
     with progress("describing", len(items), "entities") as advance:
         for start in range(0, len(items), BLOCK * BLOCKS_AT_ONCE):
             batch = items[start : start + BLOCK * BLOCKS_AT_ONCE]
             found = sorted(from_wikis(folder, batch).items())
             blocks = [found[first : first + BLOCK] for first in range(0, len(found), BLOCK)]
             packed = [isal_zlib.compress(json.dumps(block, ensure_ascii=False).encode()) for block in blocks]
-            out.add(
+            append_columns(
+                out,
                 first_item=[block[0][0] for block in blocks],
                 block=pa.array(packed, pa.large_binary()).view(pa.large_string()),
             )
             advance(len(batch))
-    out.finish(DESCRIPTIONS, {})
+    out.finish()
