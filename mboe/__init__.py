@@ -9,13 +9,11 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from mboe.annotator import Annotator as Annotator
     from mboe.classifier import Classifier as Classifier
-    from mboe.commands.adapting import adapt as adapt
-    from mboe.commands.annotators import fit as fit
+    from mboe.commands.annotation import fit as fit
     from mboe.commands.building import build as build, wikidata as wikidata
+    from mboe.commands.classification import adapt as adapt, evaluate as evaluate, export as export
     from mboe.commands.embedding import embed as embed
-    from mboe.commands.evaluating import evaluate as evaluate
     from mboe.commands.evaluation import compare as compare, score as score
-    from mboe.commands.exporting import export as export
     from mboe.commands.training import train as train
     from mboe.explorer.server import serve as serve
     from mboe.knowledge_base import KnowledgeBase as KnowledgeBase
@@ -32,13 +30,13 @@ _HOMES = {
     "EntityVectorizer": "mboe.vectorizer",
     "KnowledgeBase": "mboe.knowledge_base",
     "MboeError": "mboe_core.errors",
-    "adapt": "mboe.commands.adapting",
+    "adapt": "mboe.commands.classification",
     "build": "mboe.commands.building",
     "compare": "mboe.commands.evaluation",
     "embed": "mboe.commands.embedding",
-    "evaluate": "mboe.commands.evaluating",
-    "export": "mboe.commands.exporting",
-    "fit": "mboe.commands.annotators",
+    "evaluate": "mboe.commands.classification",
+    "export": "mboe.commands.classification",
+    "fit": "mboe.commands.annotation",
     "mention_key": "mboe_dictionaries.keys",
     "quiet": "mboe_core.progress",
     "score": "mboe.commands.evaluation",

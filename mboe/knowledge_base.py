@@ -57,7 +57,7 @@ class KnowledgeBase:
         """Run DuckDB's SQL, with a view for each table and the function `mention_key(text, lang)`."""
         import polars as pl
 
-        from mboe.commands.sql import run_query
+        from mboe.sql import run_query
 
         return pl.concat(run_query(self._folder, query))
 
@@ -107,7 +107,7 @@ class KnowledgeBase:
 
         With `verify`, every file is read, and `files` says whether they are intact.
         """
-        from mboe.commands.info import inventory
+        from mboe.inventory import inventory
 
         refuse_if_forked()
         return inventory(self._folder, verify)

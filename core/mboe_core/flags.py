@@ -1,13 +1,41 @@
-"""What the command line needs to know of an argument, beyond its name, its type and its default."""
+"""Declaring an argument once, for Python and for the command line."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, is_dataclass
+from functools import wraps
+from inspect import Parameter, signature
+from typing import Any, TypeVar
+
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
 class Flag:
-    """It goes in the argument's `Annotated`. An argument that is not keyword-only is given by position."""
+    """What the command line needs beyond an argument's name, type and default. It goes in the `Annotated`."""
 
     help: str
-    metavar: str | None = None  # a path is shown as FILE or DIR, by which it is known to be one
+    metavar: str | None = None  # a path is known by FILE, DIR, INPUT or MODEL here
     name: str | None = None  # where the flag is not named as the argument is
+    repeats: bool = False
     is_written: bool = False  # whether the command writes to the path
+
+
+def with_groups(function: Callable[..., Result]) -> Callable[..., Result]:
+    """For a function with arguments that are dataclasses. Its callers give the fields, each by its own name."""
+    declared = signature(function)
+    groups, parameters = {}, list[Parameter]()
+    for name, parameter in declared.parameters.items():
+        if isinstance(parameter.annotation, type) and is_dataclass(parameter.annotation):
+            groups[name] = parameter.annotation, list(signature(parameter.annotation).parameters)
+            parameters += signature(parameter.annotation).parameters.values()
+        else:
+            parameters.append(parameter)
+
+    @wraps(function)
+    def call(*values: Any, **named: Any) -> Result:
+        for name, (group, fields) in groups.items():
+            named[name] = group(**{field: named.pop(field) for field in fields if field in named})
+        return function(*values, **named)
+
+    call.__signature__ = declared.replace(parameters=parameters)  # type: ignore[attr-defined]
+    return call

@@ -1,8 +1,7 @@
 """CSV that is safe to open in a spreadsheet."""
 
 import json
-from collections.abc import Iterator
-from typing import Any, BinaryIO
+from typing import Any
 
 import polars as pl
 
@@ -36,11 +35,6 @@ def as_csv(frame: pl.DataFrame, has_header: bool) -> bytes:
     safe = flat.with_columns(_defused(flat[name]) for name in altered)
     safe.columns = _defused(pl.Series(safe.columns, dtype=pl.String)).to_list()
     return safe.write_csv(include_header=has_header).encode()
-
-
-def write_csv(frames: Iterator[pl.DataFrame], file: BinaryIO) -> None:
-    for number, frame in enumerate(frames):
-        file.write(as_csv(frame, has_header=number == 0))
 
 
 def _as_json(value: Any) -> str:

@@ -12,13 +12,39 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand
 
-from mboe.cli import annotation, classification, dictionaries, embeddings, entities, evaluation
-from mboe.cli.files import check_files
+from mboe.cli.parsing import Command
+from mboe.commands import annotation, building, classification, embedding, evaluation, questions, training
+from mboe.commands.output import Output
+from mboe.demo.tour import demo
+from mboe.explorer.server import serve
 from mboe_core.errors import MboeError
 from mboe_core.machine import thread_limit
 from mboe_core.progress import warn
 
-GROUPS = (dictionaries, entities, embeddings, classification, annotation, evaluation)
+COMMANDS = (
+    Command(building.build),
+    Command(building.wikidata),
+    Command(questions.sql, Output),
+    Command(questions.detect, Output),
+    Command(questions.lookup, Output),
+    Command(questions.search, Output),
+    Command(questions.info, questions.InventoryOutput),
+    Command(embedding.embed, embedding.TableSummary),
+    Command(training.train, Output),
+    Command(classification.adapt),
+    Command(classification.evaluate, classification.EvaluationOutput),
+    Command(classification.predict, Output),
+    Command(classification.export),
+    Command(annotation.fit, Output),
+    Command(annotation.annotate, Output),
+    Command(annotation.track, Output),
+    Command(annotation.topics, Output),
+    Command(annotation.similar, Output),
+    Command(evaluation.compare, Output),
+    Command(evaluation.score, Output),
+    Command(serve),
+    Command(demo),
+)
 
 
 class _Command(TyperCommand):
@@ -30,10 +56,6 @@ class _Command(TyperCommand):
                 warn(f"`{ctx.command_path}` takes one {flag.opts[0]}, so only the last of the {times} counts.")
         return super().parse_args(ctx, args)
 
-    def invoke(self, ctx: Any) -> Any:
-        check_files(self, ctx.params)
-        return super().invoke(ctx)
-
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -42,8 +64,8 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (command for group in GROUPS for command in group.COMMANDS):
-    app.command(cls=_Command)(command)
+for command in COMMANDS:
+    app.command(cls=_Command)(command.for_typer())
 
 INTERRUPTED = 130
 SECONDS_TO_UNWIND = 1

@@ -1,1 +1,1 @@
-"""The functions behind the commands, which Python users call too."""
+"""Each command is one typed function. The command line is made from these, and the public ones are the API."""

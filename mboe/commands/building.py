@@ -3,15 +3,18 @@
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
+from mboe.commands import flags
 from mboe.knowledge_base import KnowledgeBase
 from mboe_core.errors import MboeError
+from mboe_core.flags import Flag
 from mboe_core.folder import DataFolder, StrPath, path_texts, user_path
 from mboe_core.languages import wiki_codes
-from mboe_core.qids import items_of
 
 WIKIMEDIA = "https://dumps.wikimedia.org"
+Mirror = Annotated[StrPath | None, Flag(f"[default: MBOE_MIRROR, else {WIKIMEDIA}]", "URL|DIR")]
+Date = Annotated[str | None, Flag("[default: the newest complete run]", "YYYYMMDD")]
 
 
 def _mirror(given: StrPath | None) -> str:
@@ -19,24 +22,24 @@ def _mirror(given: StrPath | None) -> str:
 
 
 def build(
-    *langs: str,
-    data: StrPath | None = None,
-    mirror: StrPath | None = None,
-    date: str | None = None,
-    dumps: Sequence[StrPath] = (),
-    exports: bool = False,
-    templates: StrPath | None = None,
-    workers: int | None = None,
-    memory: str | None = None,
-    scheduler: str | None = None,
-    force: bool = False,
+    *langs: Annotated[str, Flag("Wikipedia codes, such as en or ja.", "LANG")],
+    mirror: Mirror = None,
+    date: Date = None,
+    dumps: Annotated[
+        Sequence[StrPath],
+        Flag("A file in place of a mirror: XML, page_props, langlinks or siteinfo.", "FILE", "dump", repeats=True),
+    ] = (),
+    exports: Annotated[bool, Flag("Take the articles from the Content File Exports.")] = False,
+    templates: Annotated[StrPath | None, Flag("More templates to expand, as TOML.", "FILE")] = None,
+    workers: flags.Workers = None,
+    memory: flags.Memory = None,
+    scheduler: Annotated[str | None, Flag("Scan on this Dask cluster.", "ADDRESS")] = None,
+    force: Annotated[bool, Flag("Replace a build by one that has much less.")] = False,
+    data: flags.Data = None,
 ) -> KnowledgeBase:
-    """Build the tables and the store of each language, and return the knowledge base that holds them.
+    """Turn Wikipedia dumps into tables and stores.
 
-    The input is the newest complete run on `mirror` (a URL or a folder; else MBOE_MIRROR, else Wikimedia), or the
-    local files `dumps`. A language that is up to date is left alone, and an interrupted build carries on.
-    A rebuild that would lose most of a language's articles, texts or items needs `force`.
-    The other arguments are the flags of `mboe build`.
+    A language that is up to date is left alone, and an interrupted build carries on.
     """
     from mboe_core.catalog import mend_catalog
     from mboe_core.resources import Resources
@@ -52,7 +55,7 @@ def build(
     codes = wiki_codes(langs)
     files = [user_path(dump) for dump in path_texts(dumps)]
     if not codes:
-        raise MboeError('Name at least one language, as in mboe.build("ja").')
+        raise MboeError("Name at least one language, such as ja.")
     if files and len(codes) > 1:
         raise MboeError(
             f"--dump takes the files of one wiki, and {len(codes)} languages are named. Build each in turn."
@@ -72,23 +75,24 @@ def build(
 def _types_in_load(tables: Path, qids: Any) -> Any:
     from mboe_annotate.entity_types.from_wikidata import kinds_from_wikidata
     from mboe_annotate.entity_types.saved import names_of
+    from mboe_core.qids import items_of
 
     return names_of(kinds_from_wikidata(tables, items_of(qids).to_numpy()))
 
 
 def wikidata(
-    file: StrPath | None = None,
+    file: Annotated[StrPath | None, Flag("The JSON dump or wb_items_per_site. [default: fetch one]", "FILE")] = None,
     *,
-    data: StrPath | None = None,
-    mirror: StrPath | None = None,
-    date: str | None = None,
-    workers: int | None = None,
-    memory: str | None = None,
-    force: bool = False,
-    classes: bool = False,
-    labels: Sequence[str] = (),
+    mirror: Mirror = None,
+    date: Date = None,
+    classes: Annotated[bool, Flag("Also load instance-of and subclass-of, which give types.")] = False,
+    labels: Annotated[Sequence[str], Flag("Also load labels, aliases and descriptions.", "L", repeats=True)] = (),
+    workers: flags.Workers = None,
+    memory: flags.Memory = None,
+    force: Annotated[bool, Flag("Replace a load by one that has much less.")] = False,
+    data: flags.Data = None,
 ) -> KnowledgeBase:
-    """Load sitelinks from Wikidata's JSON dump or its `wb_items_per_site`, and update the languages that are built.
+    """Load Wikidata's sitelinks, and give their items to the pages that lack one.
 
     Without `file`, the newest `wb_items_per_site` on the mirror is fetched, or the JSON dump if it has none.
     From the JSON dump, `classes` also loads what each item is, and `labels` its terms in those languages.

@@ -2,11 +2,14 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Annotated, Any
 
-from mboe_core.catalog import mend_catalog
+from mboe.commands import flags
+from mboe.commands.output import Output
 from mboe_core.errors import MboeError, needs_extra
+from mboe_core.flags import Flag
 from mboe_core.folder import DataFolder, StrPath, user_path
 from mboe_core.languages import wiki_code
 from mboe_core.machine import worker_count
@@ -39,25 +42,51 @@ def _settings(method: str, given: dict[str, Any]) -> dict[str, Any]:
     return {"method": method} | METHODS[method] | given
 
 
-def embed(
-    *langs: str,
-    data: StrPath | None = None,
-    method: str | None = None,
-    import_file: StrPath | None = None,
-    triples: StrPath | None = None,
-    encoder: str | None = None,
-    min_links: int | None = None,
-    width: int | None = None,
-    epochs: int | None = None,
-    name: str | None = None,
-    workers: int | None = None,
-    device: str | None = None,
-    export: StrPath | None = None,
-) -> str:
-    """Make a table of entity vectors, and return its name, which `embeddings=` takes.
+def _defaults(setting: str) -> str:
+    shown = (f"{values[setting]} for {method}" for method, values in METHODS.items() if setting in values)
+    return f"[default: {', '.join(shown)}]"
 
-    The arguments are the flags of `mboe embed`. docs/embeddings.md gives each method's defaults.
+
+@dataclass(frozen=True, kw_only=True)
+class TableSummary(Output):
+    data: flags.Data = None
+
+    def write(self, result: Any) -> None:
+        import polars as pl
+
+        from mboe_dictionaries.vectors import VectorTable
+
+        table = VectorTable(DataFolder.at(self.data).embeddings(result))
+        totals = {key: value for key, value in table.manifest.get("totals", {}).items() if key != "dropped"}
+        about = {"method": table.manifest["settings"]["method"], "entities": len(table), "width": table.width}
+        super().write(pl.DataFrame([{"name": result} | about | totals]))
+
+
+def embed(
+    *langs: Annotated[str, Flag("The built languages to read. `complex` needs none.", "LANG")],
+    method: Annotated[str | None, Flag("wikipedia2vec, encoder, complex or random. [default: encoder]")] = None,
+    import_file: Annotated[
+        StrPath | None, Flag("Vectors in Wikipedia2Vec's or word2vec's text format.", "FILE", name="import")
+    ] = None,
+    triples: Annotated[StrPath | None, Flag("For `complex`: lines of QID, PID and QID.", "FILE")] = None,
+    encoder: Annotated[str | None, Flag(_defaults("encoder"))] = None,
+    min_links: Annotated[int | None, Flag(f"Leave out rarer entities. {_defaults('min_links')}")] = None,
+    width: Annotated[int | None, Flag(f"The dimensions. {_defaults('width')}")] = None,
+    epochs: Annotated[int | None, Flag(_defaults("epochs"))] = None,
+    name: Annotated[str | None, Flag("[default: the method's, or the imported file's]")] = None,
+    export: Annotated[
+        StrPath | None, Flag("Write them in word2vec's format: text, or binary for .bin.", "FILE", is_written=True)
+    ] = None,
+    workers: flags.Workers = None,
+    device: flags.Device = None,
+    data: flags.Data = None,
+) -> str:
+    """Train, import or export entity vectors.
+
+    Return the table's name, which `embeddings=` takes.
     """
+    from mboe_core.catalog import mend_catalog
+
     folder, given = DataFolder.at(data), {"encoder": encoder, "min_links": min_links, "width": width, "epochs": epochs}
     if export:
         sources = [Named(str(path), user_path(path)) for path in (import_file, triples) if path]

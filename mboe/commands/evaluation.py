@@ -1,50 +1,53 @@
 """Measuring the annotators: on parallel documents, and on gold links."""
 
 import codecs
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
-import polars as pl
-
-from mboe_annotate.engine import Engine, Linking
-from mboe_annotate.evaluation.corpus import read_corpus
-from mboe_annotate.evaluation.judging import Judging, read_verdicts
-from mboe_annotate.evaluation.overlap import aligned_ids, compare_method
-from mboe_annotate.methods import METHODS, SAMPLE_SIZE, Method
+from mboe.commands import flags
+from mboe_annotate.methods import METHODS, SAMPLE_SIZE
 from mboe_core.errors import MboeError
+from mboe_core.flags import Flag, with_groups
 from mboe_core.folder import DataFolder, StrPath, user_path
 from mboe_core.languages import wiki_code, wiki_codes
 from mboe_core.progress import say
 from mboe_core.readers.documents import Layout
-from mboe_core.spreadsheets import write_csv
 from mboe_core.user_files import writing
-from mboe_dictionaries.own_names.reading import Files
+
+if TYPE_CHECKING:
+    import polars as pl
 
 
+@with_groups
 def compare(
-    corpus: StrPath,
+    corpus: Annotated[
+        StrPath,
+        Flag("A folder of JRC-Acquis or of files aligned by line, or a table of `id`, `lang` and `text`.", "DIR|FILE"),
+    ],
     *,
-    data: StrPath | None = None,
-    hub: str = "en",
-    langs: Sequence[str] = (),
-    methods: Sequence[Method] = (),
-    shared: bool = False,
-    threshold: float | None = None,
-    tagger: str | Mapping[str, str] | None = None,
-    plots: StrPath | None = None,
-    sample: StrPath | None = None,
-    sample_size: int = SAMPLE_SIZE,
-    verdicts: StrPath | None = None,
-    text_column: str = "text",
-    encoding: str = "utf-8",
-    types: Sequence[str] = (),
-    names: Files = None,
-    device: str | None = None,
-) -> pl.DataFrame:
-    """For each method and language, the links in a document and their overlap with those of the hub language.
+    hub: Annotated[str, Flag("The language that the others are compared with.", "L")] = "en",
+    langs: Annotated[Sequence[str], Flag("A language. [default: all of the corpus]", "L", "lang", repeats=True)] = (),
+    methods: Annotated[Sequence[str], Flag("A method. [default: all]", name="method", repeats=True)] = (),
+    shared: Annotated[bool, Flag("Keep to entities that a language and the hub both have.")] = False,
+    options: flags.LinkerOptions,
+    types: flags.Types = (),
+    plots: Annotated[StrPath | None, Flag("Draw the figures in this folder.", "DIR", is_written=True)] = None,
+    sample: Annotated[StrPath | None, Flag("Write links to a new .csv, to be judged.", "FILE", is_written=True)] = None,
+    sample_size: Annotated[int, Flag("Links for each method and language.")] = SAMPLE_SIZE,
+    verdicts: Annotated[StrPath | None, Flag("A sample that has been judged.", "FILE")] = None,
+    reading: flags.Reading,
+    data: flags.Data = None,
+) -> "pl.DataFrame":
+    """Count each method's links in parallel documents, and their overlap with the hub language's."""
+    import polars as pl
 
-    `corpus` is a path. The other arguments are the flags of `mboe compare`.
-    """
+    from mboe_annotate.engine import Engine, Linking
+    from mboe_annotate.evaluation.corpus import read_corpus
+    from mboe_annotate.evaluation.judging import Judging, read_verdicts
+    from mboe_annotate.evaluation.overlap import aligned_ids, compare_method
+
+    threshold, tagger, device, names = options.threshold, options.taggers, options.device, options.names
     folder, hub = DataFolder.at(data), wiki_code(hub)
     chosen = [methods] if isinstance(methods, str) else list(dict.fromkeys(methods or METHODS))
     if (tagger or device) and "nea" not in chosen:
@@ -61,7 +64,9 @@ def compare(
     if sample_size < 1:
         raise MboeError(f"--sample-size is {sample_size}. Give 1 or more.")
     judging = Judging(sample_size, read_verdicts(user_path(verdicts)) if verdicts is not None else {})
-    documents = read_corpus(user_path(corpus), Layout(text_column=text_column, encoding=encoding, has_entities=False))
+    documents = read_corpus(
+        user_path(corpus), Layout(text_column=reading.text_column, encoding=reading.encoding, has_entities=False)
+    )
     ids = aligned_ids(documents, hub, wiki_codes(langs))
     engines = (Engine(folder, linking) for linking in linkings)
     rows = pl.concat(
@@ -80,31 +85,31 @@ def compare(
     return rows
 
 
-def _write_sample(rows: pl.DataFrame, path: Path) -> None:
+def _write_sample(rows: "pl.DataFrame", path: Path) -> None:
+    from mboe_core.spreadsheets import as_csv
+
     with writing(path) as file:
         # Without this mark, Excel does not read the file as UTF-8.
         file.write(codecs.BOM_UTF8)
-        write_csv(iter([rows]), file)
+        file.write(as_csv(rows, has_header=True))
     say(f"Wrote {len(rows):,} links to {path}. Put yes or no in its column `verdict`, then give it as --verdicts.")
 
 
+@with_groups
 def score(
-    gold: StrPath,
+    gold: Annotated[StrPath, Flag("Gold links: JSON Lines with `text` and `labels`, as ELEVANT has them.", "FILE")],
     *,
-    data: StrPath | None = None,
-    lang: str = "en",
-    method: Method = "wifi",
-    threshold: float | None = None,
-    tagger: str | None = None,
-    encoding: str = "utf-8",
-    names: Files = None,
-    device: str | None = None,
-) -> pl.DataFrame:
-    """Precision, recall and F1 in percent on a file in ELEVANT's format, beside those of the most common sense."""
+    lang: Annotated[str, Flag("The language of the texts.", "L")] = "en",
+    method: flags.Method = "wifi",
+    options: flags.LinkerOptions,
+    encoding: flags.Encoding = "utf-8",
+    data: flags.Data = None,
+) -> "pl.DataFrame":
+    """Give precision, recall and F1 on gold links, in percent, beside the most common sense."""
     if method == "esa":
         raise MboeError("Gold links cannot score esa, whose concepts have no place in the text. Use wifi or nea.")
     from mboe_annotate.evaluation.gold import read_gold
     from mboe_annotate.evaluation.scoring import score_links
 
-    engine = Engine(DataFolder.at(data), Linking.of(method, None, threshold, tagger, names=names, device=device))
+    engine = flags.Linker(**vars(options), method=method, data=data).engine(None)
     return score_links(engine, wiki_code(lang), read_gold(user_path(gold), encoding))

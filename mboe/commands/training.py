@@ -3,14 +3,14 @@
 import os
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
-from mboe_core.catalog import mend_catalog
+from mboe.commands import flags
 from mboe_core.errors import MboeError, needs_extra
+from mboe_core.flags import Flag, with_groups
 from mboe_core.folder import DataFolder, StrPath, path_text, path_texts, user_path
 from mboe_core.languages import wiki_code
 from mboe_core.readers.documents import Layout
-from mboe_dictionaries.own_names.reading import Files, OwnNames
 from mboe_train.model.recipes import CLESA, MULTICCA, UNSAVED, WITHOUT_EXAMPLES
 from mboe_train.model.settings import Settings
 from mboe_train.model.used_settings import refuse_unused
@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 
     from mboe_train.tasks.own import Labels
     from mboe_train.tasks.task import Task
+
+_RECIPES = f"{Settings.__annotations__['recipe'].__metadata__[0].help} [default: {Settings.recipe}]"
 
 
 def _read_task(
@@ -43,31 +45,37 @@ def _read_task(
     return read_own(path, layout, user_path(dev) if dev else None, test)
 
 
+@with_groups
 def train(
-    task: StrPath | None = None,
+    task: Annotated[
+        StrPath | None, Flag("mldoc, ted, shinra, sib200, or a file with `text` and `label` or `labels`.", "TASK|FILE")
+    ] = None,
     *,
-    labels: "Labels | None" = None,
-    data: StrPath | None = None,
-    dataset: StrPath | None = None,
-    lang: str | None = None,
-    dev: StrPath | None = None,
-    test: Sequence[StrPath] = (),
-    recipes: Sequence[str] = (),
-    seeds: int = 1,
-    name: str | None = None,
-    force: bool = False,
-    device: str | None = None,
-    text_column: str = "text",
-    label_column: str | None = None,
-    encoding: str = "utf-8",
-    names: Files = None,
-    **settings: Any,
+    labels: Annotated[
+        "Labels | None", Flag("With no examples: the labels, or a file with `label` and `description`.", "A,B|FILE")
+    ] = None,
+    dataset: Annotated[StrPath | None, Flag("The task's files. [default: datasets/TASK]", "DIR")] = None,
+    lang: Annotated[str | None, Flag("The language to train in. [default for a task: en]", "L")] = None,
+    dev: Annotated[StrPath | None, Flag("[default: a tenth of the training file]", "FILE")] = None,
+    test: Annotated[Sequence[StrPath], Flag("A file to score, as in ja=test.csv.", "[L=]FILE", repeats=True)] = (),
+    recipes: Annotated[Sequence[str], Flag(_RECIPES, name="recipe", repeats=True)] = (),
+    seeds: Annotated[int, Flag("Train with this many seeds, and average.")] = 1,
+    name: Annotated[str | None, Flag("[default: the task's or the file's]")] = None,
+    force: Annotated[bool, Flag("Replace a model of that name.")] = False,
+    names: flags.Names = None,
+    device: flags.Device = None,
+    reading: flags.LabelledReading,
+    data: flags.Data = None,
+    **settings: Annotated[Any, Settings],
 ) -> "pl.DataFrame":
-    """Train on a named task or a file, save the models, and return their scores by language, in percent.
+    """Train a classifier in one language, and score it in the others.
 
-    The arguments are the flags of `mboe train`. `settings` are those of `Classifier`, such as `encoder` and `epochs`.
-    With no examples, give `labels` in place of a task: a list, a dictionary of descriptions, or a file.
+    Return the scores by language, in percent. `settings` are those of `Classifier`, such as `encoder` and `epochs`.
+    `labels` may also be a list, or a dictionary of descriptions.
     """
+    from mboe_core.catalog import mend_catalog
+    from mboe_dictionaries.own_names.reading import OwnNames
+
     if seeds < 1:
         raise MboeError(f"--seeds is {seeds}. Give 1 or more.")
     if (task is None) == (labels is None):
@@ -94,7 +102,7 @@ def train(
     refuse_unused([*given, *["names"] * bool(names), *["seeds"] * (seeds > 1)], chosen or [base.recipe], base)
     folder = DataFolder.at(data)
     mend_catalog(folder)
-    layout = Layout(lang, text_column, label_column, encoding)
+    layout = reading.labelled_layout(lang)
     read = (
         _read_task(folder, task, dataset, layout, dev, tests)
         if labels is None

@@ -3,13 +3,14 @@
 import shlex
 from importlib import import_module
 from pathlib import Path
-
-import polars as pl
+from typing import Annotated
 
 import mboe
-from mboe.cli.output import emit
-from mboe.demo.mirror import LANGS, write_mirror
+from mboe.commands import flags
+from mboe.commands.output import Output
 from mboe_core.errors import needs_extra
+from mboe_core.flags import Flag
+from mboe_core.folder import DataFolder
 from mboe_core.readers.documents import Layout, read_table
 from mboe_train.model.settings import MINILM
 
@@ -26,10 +27,18 @@ def _step(title: str, *command: object, piped: str = "") -> None:
     print(f"\n{title}\n$ {echo}mboe {' '.join(map(_quoted, map(str, command)))}", flush=True)
 
 
-def run_demo(data: Path, encoder: str | None) -> None:
+def demo(
+    *, encoder: Annotated[str, Flag("[default: a small multilingual one]")] = MINILM, data: flags.Data = None
+) -> None:
+    """Run the whole path on a bundled miniature wiki, in `demo` inside the data folder."""
+    import polars as pl
+
+    from mboe.demo.mirror import LANGS, write_mirror
+
+    data, show = DataFolder.at(data).root / "demo", Output(format="table").write
     with needs_extra("train"):  # Reported now, and not after three steps.
         import_module("mboe_train.experiments.grid")
-    encoder, mirror = encoder or MINILM, data / "mirror"
+    mirror = data / "mirror"
     train, test = (Path(__file__).with_name(name) for name in ("train.tsv", "test.tsv"))
     write_mirror(mirror)
     print(f"$ export MBOE_DATA={shlex.quote(str(data))}")
@@ -39,15 +48,15 @@ def run_demo(data: Path, encoder: str | None) -> None:
     kb = mboe.build(*LANGS, data=data, mirror=mirror)
 
     _step("2. Query the tables.", "sql", QUERY)
-    emit([kb.sql(QUERY)], "table", None)
+    show(kb.sql(QUERY))
 
     _step("3. Find entities in text.", "detect", "--lang", "ja", piped=SENTENCE)
-    emit([kb.dictionary("ja").detect([SENTENCE])], "table", None)
+    show(kb.dictionary("ja").detect([SENTENCE]))
 
     flags = ("--lang", "en", "--test", test, "--encoder", encoder, "--epochs", 10, "--name", "demo", "--force")
     _step("4. Train on English, and score French and Japanese.", "train", train, *flags)
     scores = mboe.train(train, data=data, lang="en", test=[test], encoder=encoder, epochs=10, name="demo", force=True)
-    emit([scores], "table", None)
+    show(scores)
 
     texts = [document.text for document in read_table(test, Layout(), labelled=False) if document.lang == "ja"]
     _step("5. Classify Japanese with that model.", "predict", "demo", "--lang", "ja", "--explain", piped=texts[0])
@@ -56,6 +65,4 @@ def run_demo(data: Path, encoder: str | None) -> None:
         "\n".join(f"{entity['title']} ({entity['qid']}) {entity['attention']:.0%}" for entity in row)
         for row in explained["entities"].to_list()
     ]
-    emit(
-        [pl.DataFrame({"text": texts, "label": explained["label"], "entities, by attention": entities})], "table", None
-    )
+    show(pl.DataFrame({"text": texts, "label": explained["label"], "entities, by attention": entities}))

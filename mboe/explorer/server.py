@@ -3,12 +3,14 @@
 import ipaddress
 import socket
 from collections.abc import Sequence
+from typing import Annotated
 
+from mboe.commands import flags
 from mboe.explorer import HOST, PORT
 from mboe_core.errors import MboeError, needs_extra
-from mboe_core.folder import DataFolder, StrPath
+from mboe_core.flags import Flag
+from mboe_core.folder import DataFolder
 from mboe_core.progress import say, warn
-from mboe_dictionaries.own_names.reading import Files, OwnNames
 
 
 def _listening(host: str, port: int) -> socket.socket:
@@ -19,18 +21,21 @@ def _listening(host: str, port: int) -> socket.socket:
 
 
 def serve(
-    data: StrPath | None = None,
+    data: flags.Data = None,
     *,
-    host: str = HOST,
-    port: int = PORT,
-    allow_hosts: Sequence[str] = (),
-    names: Files = None,
+    host: Annotated[str, Flag("The address to listen on.", "ADDRESS")] = HOST,
+    port: Annotated[int, Flag("0 takes a free one.")] = PORT,
+    allow_hosts: Annotated[
+        Sequence[str], Flag("Another name that browsers may use for this machine.", name="allow-host", repeats=True)
+    ] = (),
+    names: flags.Names = None,
 ) -> None:
-    """Serve the explorer until interrupted. Port 0 takes a free one.
+    """Explore the dictionaries, annotators and models in a browser, or through a JSON API.
 
-    Requests must name this machine as localhost, as `host`, or as one of `allow_hosts`. `names` apply to all
-    annotation.
+    It serves until it is interrupted. `names` apply to all annotation.
     """
+    from mboe_dictionaries.own_names.reading import OwnNames
+
     with needs_extra("serve"):
         import uvicorn
 

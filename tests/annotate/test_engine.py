@@ -1,7 +1,6 @@
 import polars as pl
 import pytest
 
-from mboe.commands import detection
 from mboe_annotate.engine import Engine, Linking
 from mboe_annotate.nea import crf
 from mboe_core import parallel
@@ -9,7 +8,9 @@ from mboe_core.folder import DataFolder
 from mboe_core.readers.batches import in_batches
 from mboe_core.readers.documents import Document
 from mboe_core.rows import with_ids
-from mboe_dictionaries.dictionary import detect_batch
+from mboe_dictionaries import streaming
+from mboe_dictionaries.finding import candidates_in
+from mboe_dictionaries.thresholds import Detection
 
 TEXTS = [
     "Then Anna Berg saw Venus there.",
@@ -34,10 +35,10 @@ def test_batches_on_several_threads_give_the_rows_of_one_call(wiki, method):
 
 
 def test_detection_on_several_threads_gives_the_rows_of_one_call(wiki, monkeypatch):
-    monkeypatch.setattr(detection, "in_batches", lambda documents: in_batches(documents, 5))
-    plain = with_ids(detect_batch(DataFolder.at(wiki), DOCUMENTS, {}), DOCUMENTS)
+    monkeypatch.setattr(streaming, "in_batches", lambda documents: in_batches(documents, 5))
+    plain = with_ids(candidates_in(DataFolder.at(wiki), DOCUMENTS, Detection(), None), DOCUMENTS)
     assert len(plain) > 10
-    assert pl.concat(detection.detect_documents(DataFolder.at(wiki), DOCUMENTS, "en", {})).equals(plain)
+    assert pl.concat(streaming.detect_documents(DataFolder.at(wiki), DOCUMENTS, "en", Detection(), None)).equals(plain)
 
 
 def test_the_crf_finds_the_same_names_in_processes(wiki, monkeypatch):

@@ -13,7 +13,7 @@ import pytest
 
 import mboe
 from mboe import MboeError
-from mboe_core import artifacts
+from mboe_core.saving import files as artifacts
 from mboe_core.saving.checksums import CHECKSUMS
 from mboe_core.saving.files import replacing
 from mboe_dictionaries.entities.language_links import RECORD

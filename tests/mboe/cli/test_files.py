@@ -5,20 +5,20 @@ import os
 import stat
 import subprocess
 import threading
-from typing import get_type_hints
 
 import pytest
 import typer
 
-from mboe import MboeError
+from mboe import MboeError, cli
 from mboe.cli import app
-from mboe.cli.files import is_path, written_arguments
+from mboe.cli.files import is_path
 from mboe_core.user_files import writing
 from tests import wikis
 
 COMMANDS = typer.main.get_command(app).commands
-WRITTEN = [(name, flag) for name, command in COMMANDS.items() for flag in written_arguments(command.callback)]
-PATHS = {name: list(filter(is_path, command.params)) for name, command in COMMANDS.items()}
+DECLARED = {command.function.__name__: command for command in cli.COMMANDS}
+PATHS = {name: [one for one, flag in command.flags().items() if is_path(flag)] for name, command in DECLARED.items()}
+WRITTEN = [(name, one) for name, paths in PATHS.items() for one in paths if DECLARED[name].flags()[one].is_written]
 TRACK = ("track", "--entity", "Q17", "--lang", "en")
 JAPAN = "She lives in Japan now.\n"
 
@@ -34,16 +34,12 @@ def invoke(name, data, /, **values):
 
 
 def test_every_path_whose_help_says_that_it_is_written_is_marked():
-    said = {
-        (name, one.name)
-        for name, paths in PATHS.items()
-        for one in paths
-        if (one.help or "").startswith(("Write", "Draw", "A new"))
-    }
+    flags = {(name, one): flag for name, command in DECLARED.items() for one, flag in command.flags().items()}
+    said = {key for key, flag in flags.items() if flag.help.startswith(("Write", "Draw", "A new"))}
     assert said == set(WRITTEN)
-    for name, command in COMMANDS.items():
-        typed = {flag for flag, hint in get_type_hints(command.callback).items() if "Path" in str(hint)}
-        assert typed <= {one.name for one in PATHS[name]}
+    for name, command in DECLARED.items():
+        typed = {one for one, parameter in command.parameters().items() if "PathLike" in str(parameter.annotation)}
+        assert typed <= set(PATHS[name])
     assert {("track", "output"), ("evaluate", "errors"), ("embed", "export"), ("compare", "plots")} <= said
 
 
@@ -53,7 +49,7 @@ def test_no_flag_writes_what_another_reads_or_writes_by_any_name(tmp_path, name,
     file.write_text("mine")
     (tmp_path / "soft.csv").symlink_to(file)
     (tmp_path / "hard.csv").hardlink_to(file)
-    for other in (one.name for one in PATHS[name] if one.name not in (flag, "data")):
+    for other in (one for one in PATHS[name] if one not in (flag, "data")):
         for alias in (file, tmp_path / "soft.csv", tmp_path / "hard.csv", tmp_path / "in/../in/a.csv"):
             with pytest.raises(MboeError, match=r"is also the input|are one file"):
                 invoke(name, tmp_path / "data", **{flag: alias, other: file})
@@ -127,6 +123,9 @@ def test_a_feed_that_fails_before_its_first_row_keeps_the_earlier_result(newsroo
     result = wikis.run("track", "--entity", "Q17", "--output", file, "--data", newsroom.path, stdin=JAPAN)
     assert (result.returncode, file.read_text()) == (1, "earlier")
     assert "If it is plain text, give its language" in result.stderr
+    stdin = '{cut\n{"text": "nothing", "lang": "en"}'
+    result = wikis.run("track", "--entity", "Q17", "--output", file, "--data", newsroom.path, stdin=stdin)
+    assert (result.returncode, file.read_text()) == (1, "earlier")
 
 
 @pytest.mark.parametrize("command", [("track", "--entity", "Q17"), ("annotate",)])

@@ -4,7 +4,7 @@ import polars as pl
 import pyarrow.parquet as pq
 import pytest
 
-from mboe.cli import writers
+from mboe.commands import writers
 
 ROWS = pl.DataFrame({"n": range(50), "text": ['=a,"b"\n', None] * 25, "scores": [{"a": 0.5}] * 50, "raw": [b"\0"] * 50})
 

@@ -1,7 +1,7 @@
-"""Detection over a stream of documents that have their own ids and languages."""
+"""Detection over a stream of documents of any length, which are cut where that changes nothing."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain, pairwise
 
@@ -15,11 +15,37 @@ from mboe_core.readers.batches import in_batches
 from mboe_core.readers.documents import Document
 from mboe_core.readers.skipping import Skipping
 from mboe_core.rows import with_ids
-from mboe_dictionaries import cuts
 from mboe_dictionaries.finding import CANDIDATES, NameFinder, candidates_in, check_size
+from mboe_dictionaries.keys import MAX_KEY_CHARACTERS
 from mboe_dictionaries.lexicon import open_lexicon
 from mboe_dictionaries.own_names.reading import OwnNames
 from mboe_dictionaries.thresholds import Detection
+
+PIECE_CHARACTERS = 1 << 20
+# A place is judged by this much text on each side. Spaces may stretch a mention to any length, so the text must have
+# more letters than a key can be made from: three Hangul letters fold to one character.
+CONTEXT_CHARACTERS, CONTEXT_LETTERS = 2000, 4 * MAX_KEY_CHARACTERS
+PLACES_TRIED = 100
+
+
+def _is_harmless(finder: NameFinder, text: str, cut: int, detection: Detection) -> bool:
+    """Whether the two sides have, between them, the very mentions that they have together."""
+    left, right = text[max(cut - CONTEXT_CHARACTERS, 0) : cut], text[cut : cut + CONTEXT_CHARACTERS]
+    if any(sum(map(str.isalnum, side)) < CONTEXT_LETTERS for side in (left, right)):
+        return False
+    rows = finder.candidates([left + right, left, right], replace(detection, overlap="all"))
+    rows = rows.with_columns(pl.col("start", "stop") + (pl.col("doc") == "2").cast(pl.Int64) * len(left))
+    is_together = pl.col("doc") == "0"
+    return rows.filter(is_together).drop("doc").equals(rows.filter(~is_together).drop("doc"))
+
+
+def cuts(finder: NameFinder, text: str, detection: Detection) -> Iterator[int]:
+    """Places about PIECE_CHARACTERS apart, or further where none is harmless."""
+    for first in range(PIECE_CHARACTERS, len(text), PIECE_CHARACTERS):
+        for cut in range(first, first + min(PLACES_TRIED, PIECE_CHARACTERS)):
+            if _is_harmless(finder, text, cut, detection):
+                yield cut
+                break
 
 
 @dataclass(frozen=True)
@@ -32,11 +58,11 @@ def _in_pieces(
 ) -> Iterator[Document]:
     """A long document's rows take some forty times its size, so they are found and written a piece at a time."""
     for document in documents:
-        if len(document.text) <= cuts.PIECE_CHARACTERS or not folder.store(document.lang).exists():
+        if len(document.text) <= PIECE_CHARACTERS or not folder.store(document.lang).exists():
             yield document
             continue
         check_size(len(document.text.encode(errors="replace")))
-        places = cuts.cuts(NameFinder.of(open_lexicon(folder, document.lang), names), document.text, detection)
+        places = cuts(NameFinder.of(open_lexicon(folder, document.lang), names), document.text, detection)
         for start, stop in pairwise(chain([0], places, [len(document.text)])):
             yield _Piece(document.id, document.text[start:stop], document.lang, kept=document.kept, offset=start)
 

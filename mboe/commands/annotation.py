@@ -1,0 +1,183 @@
+"""The commands that fit annotators and run them."""
+
+import os
+import stat
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Annotated
+
+from mboe.commands import flags
+from mboe.commands.output import Stream
+from mboe_annotate.methods import FITTED, SIMILAR, TOPICS, Algorithm, Period
+from mboe_core.errors import MboeError
+from mboe_core.flags import Flag, with_groups
+from mboe_core.folder import DataFolder, StrPath, user_path
+from mboe_core.languages import split_language, wiki_code
+from mboe_core.progress import say
+from mboe_core.readers.batches import as_they_come, in_batches
+from mboe_core.readers.documents import Document, Layout
+from mboe_core.readers.feed import Feed
+from mboe_core.readers.identifying import identified
+from mboe_core.resources import Resources
+
+if TYPE_CHECKING:
+    import polars as pl
+
+Shared = Annotated[Sequence[str], Flag("Keep to the entities that this language has too.", "L", repeats=True)]
+
+
+def fit(
+    method: Annotated[str, Flag(f"One of {', '.join(FITTED)}.", "METHOD")],
+    *files: Annotated[StrPath, Flag("For ner: a token and its tag on each line. [default: the wiki's links]", "FILE")],
+    lang: Annotated[str, Flag("The language.", "L")],
+    pool: Annotated[
+        Sequence[str],
+        Flag("For wifi: borrow this language's link graph, or none. [default: the earlier fit's]", "L", repeats=True),
+    ] = (),
+    test: Annotated[StrPath | None, Flag("For ner: tagged sentences to score on.", "FILE")] = None,
+    algorithm: Annotated[Algorithm | None, Flag("For ner. [default: the earlier tagger's, else crf]")] = None,
+    force: Annotated[bool, Flag("Fit again, or replace a tagger.")] = False,
+    workers: flags.Workers = None,
+    memory: flags.Memory = None,
+    encoding: flags.Encoding = "utf-8",
+    data: flags.Data = None,
+) -> "pl.DataFrame":
+    """Make an entity linker for a language.
+
+    Return its scores, or else its size.
+    """
+    if method not in FITTED:
+        raise MboeError(f"Unknown method {method!r}. Fit {', '.join(FITTED)}; `ner` is the tagger that `nea` uses.")
+    if pool and method != "wifi":
+        raise MboeError(f"--pool goes with wifi, and the method is {method}. Leave it out.")
+    if algorithm not in (None, "crf", "adaboost"):
+        raise MboeError(f"Unknown algorithm {algorithm!r}. Use crf or adaboost.")
+    if algorithm not in (None, "crf") and method != "ner":
+        raise MboeError(f"--algorithm goes with ner, and the method is {method}. Leave it out.")
+    if method != "ner" and (files or test):
+        raise MboeError(f"{method} learns from the wiki itself, and takes no files. Only ner does.")
+    import polars as pl
+
+    from mboe_core.catalog import mend_catalog
+
+    folder, lang, resources = DataFolder.at(data), wiki_code(lang), Resources.of(workers, memory)
+    mend_catalog(folder)
+    if method == "ner":
+        from mboe_annotate.nea.saved_tagger import Training, fit_tagger
+
+        training = Training(list(map(user_path, files)), user_path(test) if test else None, encoding, algorithm)
+        return pl.DataFrame(fit_tagger(folder, lang, training, resources, force))
+    if method == "types":
+        from mboe_annotate.entity_types.fitting import fit_types
+
+        return pl.DataFrame(fit_types(folder, lang, resources, force)["summary"])
+    from mboe_annotate.wiki_fits import fit_on_wiki
+
+    manifest = fit_on_wiki(folder, method, lang, pool, resources, force)
+    return pl.DataFrame(manifest["scores" if method == "wifi" else "summary"])
+
+
+def _batches(
+    folder: DataFolder, input: str | None, layout: Layout
+) -> tuple[Iterator[list[Document]], Callable[[], None]]:
+    """With them comes what to call when the rows are written, since standard input goes on past a bad row."""
+    if flags.input_path(input):
+        return in_batches(flags.documents(folder, input, layout)), lambda: None
+    feed = Feed(layout)
+    return as_they_come(identified(feed, folder, layout.lang)), feed.fail_if_any_was_bad
+
+
+@with_groups
+def annotate(
+    input: flags.Input = None,
+    *,
+    lang: flags.Lang = None,
+    linker: flags.Linker,
+    shared: Shared = (),
+    keep: flags.Keep = (),
+    reading: flags.Reading,
+) -> Stream:
+    """Link text to Wikipedia: one entity for each mention, with a confidence."""
+    from mboe_core.rows import with_ids
+
+    engine, layout = linker.engine(lang, shared), reading.layout(lang, keep)
+    batches, afterwards = _batches(engine.folder, input, layout)
+
+    def frames() -> "Iterator[pl.DataFrame]":
+        links = 0
+        for batch, rows in engine.stream(batches):
+            links += len(rows)
+            yield with_ids(rows, batch)
+        if not links and linker.method == "wifi" and linker.threshold != 0 and not linker.types:
+            say("No link was confident enough. --threshold 0 shows the doubtful ones.")
+
+    return Stream(frames(), layout.keep, afterwards=afterwards)
+
+
+@with_groups
+def track(
+    input: flags.Input = None,
+    *,
+    entity: Annotated[
+        Sequence[str], Flag("What to look for. [default: all of a --type]", "QID|TITLE|URL", repeats=True)
+    ] = (),
+    lang: flags.Lang = None,
+    linker: flags.Linker,
+    keep: flags.Keep = (),
+    reading: flags.Reading,
+) -> Stream:
+    """List the documents that mention given entities, in any language, as they arrive."""
+    from mboe.entities.to_track import entities_named
+    from mboe_annotate.uses import tracking
+
+    engine, layout = linker.engine(lang), reading.layout(lang, keep)
+    wanted = entities_named(engine, entity, lang)
+    batches, afterwards = _batches(engine.folder, input, layout)
+    is_feed = not flags.input_path(input) and not stat.S_ISREG(os.fstat(0).st_mode)
+    return Stream(tracking.track(engine, batches, wanted), layout.keep, is_feed, afterwards)
+
+
+@with_groups
+def topics(
+    input: flags.Input = None,
+    *,
+    lang: flags.Lang = None,
+    top: flags.Top = TOPICS,
+    by: Annotated[str | None, Flag("Give the topics for each of its values.", "COLUMN")] = None,
+    period: Annotated[Period | None, Flag("Group the dates in that column.")] = None,
+    plot: Annotated[str | None, Flag("Draw the topics, as .png, .svg or .pdf.", "FILE", is_written=True)] = None,
+    linker: flags.Linker,
+    shared: Shared = (),
+    reading: flags.Reading,
+) -> "pl.DataFrame":
+    """List the leading topics of a collection, and their coverage in each language."""
+    from mboe_annotate.uses import topics
+
+    engine, grouping = linker.engine(lang, shared), topics.Grouping(by, period, user_path(plot) if plot else None)
+    layout = reading.layout(lang, [by] if by and by != topics.LANG else ())
+    return topics.topics(engine, in_batches(flags.documents(engine.folder, input, layout)), top, grouping)
+
+
+@with_groups
+def similar(
+    input: flags.Input = None,
+    *,
+    read: Annotated[Sequence[str], Flag("A document of INPUT that was read.", "[L=]ID", repeats=True)] = (),
+    read_from: Annotated[
+        Sequence[str], Flag("Other documents that were read, in any form of INPUT.", "[L=]FILE", repeats=True)
+    ] = (),
+    lang: flags.Lang = None,
+    top: flags.Top = SIMILAR,
+    linker: flags.Linker,
+    shared: Shared = (),
+    keep: flags.Keep = (),
+    reading: flags.Reading,
+) -> Stream:
+    """Rank documents in any language by how near they are to those that someone has read."""
+    from mboe_annotate.uses import similarity
+
+    engine, layout = linker.engine(lang, shared), reading.layout(lang, keep)
+    others: list[Document] = []
+    for code, path in map(split_language, read_from):
+        others += flags.documents(engine.folder, path, reading.layout(code or lang))
+    documents = flags.documents(engine.folder, input, layout)
+    return Stream([similarity.similar(engine, documents, read, others, top)], layout.keep)

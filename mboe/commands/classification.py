@@ -1,0 +1,156 @@
+"""The commands that take a saved classifier."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import chain, islice
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from mboe.commands import flags
+from mboe.commands.output import Output, Stream
+from mboe_core.errors import needs_extra
+from mboe_core.flags import Flag, with_groups
+from mboe_core.folder import DataFolder, StrPath, path_text, user_path
+from mboe_core.languages import wiki_codes
+from mboe_core.pictures import check_picture, save_picture
+from mboe_core.progress import say
+from mboe_core.readers.batches import in_batches
+from mboe_core.readers.documents import read_documents
+from mboe_core.readers.identifying import identified
+from mboe_train.saved.locating import locate
+
+if TYPE_CHECKING:
+    from mboe_train.reports.evaluation import Evaluation
+
+EXPLAINED_ENTITIES = 5
+PREDICTION_BATCH = 512
+SavedModel = Annotated[StrPath, Flag("A saved model's name or path.", "MODEL")]
+AnyModel = Annotated[StrPath, Flag("A saved model's name or path, or an export's path or Hugging Face id.", "MODEL")]
+
+
+def adapt(
+    name: SavedModel,
+    *langs: Annotated[str, Flag("A built language.", "L", name="lang")],
+    device: flags.Device = None,
+    data: flags.Data = None,
+) -> Path:
+    """Fit a saved model to a language, from that language's Wikipedia, with no labels.
+
+    It takes none of your text. From then on the model uses what it learned, for those languages alone. Return its path.
+    """
+    from mboe_core.catalog import mend_catalog
+    from mboe_train.saved import saving
+    from mboe_train.training.adapting import Adapting
+
+    given = DataFolder.at(data)
+    path = given.saved_model(name)
+    mend_catalog(given)
+    adapting = Adapting(saving.load(path, given if data else None, device), langs)
+    for lang in adapting.langs:
+        saving.add_adapter(path, lang, adapting.adapter(lang))
+    say(f"{path} is adapted to {', '.join(adapting.langs)}. `mboe evaluate` scores it on a labelled file.")
+    return path
+
+
+@dataclass(frozen=True, kw_only=True)
+class EvaluationOutput(Output):
+    errors: Annotated[str | None, Flag("Write the documents that it gets wrong.", "FILE", is_written=True)] = None
+    confusion: Annotated[str | None, Flag("Write the confusion matrix as rows.", "FILE", is_written=True)] = None
+
+    def __post_init__(self) -> None:
+        for output in (self, Output(output=self.errors), Output(output=self.confusion)):
+            output.chosen_format()
+
+    def write(self, result: Any) -> None:
+        for rows, path in ((result.errors, self.errors), (result.confusion, self.confusion)):
+            if path:
+                Output(output=path).write(rows)
+        super().write(result.scores)
+
+
+@with_groups
+def evaluate(
+    name: AnyModel,
+    file: Annotated[StrPath, Flag("A table with `text`, and `label` or `labels`.", "FILE")],
+    *,
+    lang: flags.Lang = None,
+    plot: Annotated[
+        StrPath | None, Flag("Draw the confusion matrix, as .png, .svg or .pdf.", "FILE", is_written=True)
+    ] = None,
+    names: flags.Names = None,
+    device: flags.Device = None,
+    reading: flags.LabelledReading,
+    data: flags.Data = None,
+) -> "Evaluation":
+    """Score a saved classifier on a labelled file, by language and class.
+
+    Return three frames: `scores`, in percent; `confusion`; and `errors`, with a row for each.
+    """
+    from mboe_train.reports.evaluation import evaluate_model
+    from mboe_train.saved import saving
+    from mboe_train.tasks.labelled import spelled_alike
+    from mboe_train.tasks.own import read_test_file
+
+    folder, picture = DataFolder.at(data), user_path(plot) if plot else None
+    check_picture(picture)
+    path = locate(folder, name)
+    _, documents = read_test_file(path_text(file), reading.labelled_layout(lang, may_be_auto=True))
+    predictor = saving.load(path, folder if data else None, device, names=names)
+    documents = list(identified(documents, predictor.folder, lang))
+    evaluation = evaluate_model(predictor, spelled_alike([documents])[0])
+    if picture:
+        from mboe_train.reports.plots import confusion_matrix
+
+        save_picture(confusion_matrix(evaluation.confusion), picture)
+    return evaluation
+
+
+@with_groups
+def predict(
+    name: AnyModel,
+    input: flags.Input = None,
+    *,
+    lang: flags.Lang = None,
+    explain: Annotated[bool, Flag("Add the entities with the most attention.")] = False,
+    keep: flags.Keep = (),
+    names: flags.Names = None,
+    device: flags.Device = None,
+    reading: flags.Reading,
+    data: flags.Data = None,
+) -> Stream:
+    """Classify documents in any language."""
+    from mboe_train.saved import saving
+
+    folder = DataFolder.at(data)
+    path = locate(folder, name)
+    layout = replace(reading.layout(lang, keep), has_entities=bool(saving.MODEL.read(path)["recipe"]["entities"]))
+    documents = read_documents(flags.input_path(input), layout)
+    # Bad input is reported before the seconds that loading a model takes.
+    first = list(islice(documents, PREDICTION_BATCH))
+    predictor = saving.load(path, folder if data else None, device, names=names)
+    batches = in_batches(identified(chain(first, documents), predictor.folder, lang), PREDICTION_BATCH)
+    return Stream(predictor.stream(batches if first else [[]], EXPLAINED_ENTITIES if explain else 0), layout.keep)
+
+
+def export(
+    name: SavedModel,
+    folder: Annotated[StrPath, Flag("A new or empty folder.", "DIR", is_written=True)],
+    *,
+    langs: Annotated[
+        Sequence[str], Flag("A language to include. [default: every built one]", "L", name="lang", repeats=True)
+    ] = (),
+    force: Annotated[bool, Flag("Replace an earlier export.")] = False,
+    half: Annotated[bool, Flag("Store the network's weights in half precision.")] = False,
+    data: flags.Data = None,
+) -> Path:
+    """Write a model as a folder that predicts on another machine, with no data folder.
+
+    Return the folder's path, which `Classifier.load` and `mboe predict` take.
+    """
+    home, target = DataFolder.at(data), user_path(folder).resolve()
+    path = home.saved_model(name)
+    with needs_extra("train"):
+        from mboe_train.saved.exporting import export_model
+
+    export_model(path, home if data else None, target, wiki_codes(langs), force, half)
+    return target

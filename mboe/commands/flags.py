@@ -1,0 +1,105 @@
+"""The arguments that several commands share, alone and in groups."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from mboe_annotate import methods
+from mboe_core.flags import Flag
+from mboe_core.folder import DataFolder, StrPath, user_path
+from mboe_core.languages import named_language, split_language
+from mboe_core.readers.documents import Document, Layout, read_documents
+from mboe_core.readers.identifying import identified
+
+if TYPE_CHECKING:
+    from mboe_annotate.engine import Engine
+
+Data = Annotated[StrPath | None, Flag("The data folder. [default: MBOE_DATA, else ./data]", "DIR")]
+Lang = Annotated[str | None, Flag("The language, unless the input has a `lang` column.", "L|auto")]
+Names = Annotated[
+    StrPath | Sequence[StrPath] | None, Flag("A table of names to add, fix or block.", "FILE", repeats=True)
+]
+Types = Annotated[Sequence[str], Flag("Keep to PER, ORG, LOC, MISC or none.", "TYPE", name="type", repeats=True)]
+Keep = Annotated[Sequence[str], Flag("Copy a column of the input into the rows.", "COLUMN", repeats=True)]
+Input = Annotated[
+    str | None,
+    Flag(
+        "A text file (a document a line), a table with a `text` column (CSV, TSV, JSON Lines or Parquet), or a folder "
+        "of tables and of files that are each a document. [default: standard input]",
+        "INPUT",
+    ),
+]
+Encoding = Annotated[str, Flag("The encoding of the input.")]
+Workers = Annotated[int | None, Flag("[default: every core]")]
+Memory = Annotated[str | None, Flag("The most memory to use, such as 8GB. [default: 1GB a worker]", "SIZE")]
+Device = Annotated[str | None, Flag("Where a network runs. [default: cuda or mps if there is one, else cpu]")]
+Hub = Annotated[str | None, Flag("Add each entity's title and URL in this language.", "L")]
+Top = Annotated[int, Flag("How many rows to give.")]
+Method = Annotated[str, Flag(f"One of {', '.join(methods.METHODS)}.")]
+
+
+def input_path(given: str | None) -> Path | None:
+    """None is standard input."""
+    return None if given in (None, "-") else user_path(str(given))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reading:
+    text_column: Annotated[str, Flag("The column that holds the text.")] = "text"
+    encoding: Encoding = "utf-8"
+
+    def layout(self, lang: str | None, keep: Sequence[str] = ()) -> Layout:
+        """For a command that finds the entities itself."""
+        kept = tuple(dict.fromkeys(keep))
+        return Layout(lang, self.text_column, encoding=self.encoding, keep=kept, has_entities=False, may_be_auto=True)
+
+
+@dataclass(frozen=True, kw_only=True)
+class LabelledReading(Reading):
+    label_column: Annotated[str | None, Flag("[default: label, or labels]")] = None
+
+    def labelled_layout(self, lang: str | None, may_be_auto: bool = False) -> Layout:
+        return Layout(lang, self.text_column, self.label_column, self.encoding, may_be_auto=may_be_auto)
+
+
+def documents(folder: DataFolder, given: str | None, layout: Layout) -> Iterator[Document]:
+    return identified(read_documents(input_path(given), layout), folder, layout.lang)
+
+
+@dataclass(frozen=True, kw_only=True)
+class LinkerOptions:
+    threshold: Annotated[float | None, Flag("The least confidence of a link. [default: the tuned one, or 0]")] = None
+    tagger: Annotated[
+        str | Sequence[str] | Mapping[str, str] | None,
+        Flag("For nea: a Hugging Face token classifier, in place of the fitted one.", "[L=]NAME", repeats=True),
+    ] = None
+    device: Device = None
+    names: Names = None
+
+    @property
+    def taggers(self) -> str | Mapping[Any, str] | None:
+        """The command line gives a list of `[L=]NAME`."""
+        if isinstance(self.tagger, Sequence) and not isinstance(self.tagger, str):
+            return dict(map(split_language, self.tagger))
+        return self.tagger
+
+
+@dataclass(frozen=True, kw_only=True)
+class Linker(LinkerOptions):
+    method: Method = "wifi"
+    hub: Hub = None
+    types: Types = ()
+    data: Data = None
+
+    def engine(self, lang: str | None, shared: Sequence[str] = ()) -> "Engine":
+        from mboe_annotate.engine import Engine, Linking
+
+        linking = Linking.of(
+            self.method, self.hub, self.threshold, self.taggers, shared, self.types, self.names, self.device
+        )
+        engine = Engine(DataFolder.at(self.data), linking)
+        if code := named_language(lang):
+            # A method that is not fitted is reported before any input is waited for.
+            engine.linker(code)
+        return engine

@@ -1,0 +1,164 @@
+"""The commands that ask the dictionaries and the tables."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
+from typing import TYPE_CHECKING, Annotated, Any
+
+from mboe.commands import flags
+from mboe.commands.output import Output, Stream
+from mboe.knowledge_base import MATCHES, NEIGHBOURS, KnowledgeBase
+from mboe_core.errors import MboeError
+from mboe_core.flags import Flag, with_groups
+from mboe_core.folder import DataFolder
+from mboe_core.languages import wiki_code
+from mboe_core.progress import say
+from mboe_core.readers.documents import Layout
+from mboe_core.readers.keys import Key, keys_in
+from mboe_dictionaries.thresholds import Detection
+
+if TYPE_CHECKING:
+    import polars as pl
+
+Lang = Annotated[str | None, Flag("[default: every built language]", "L")]
+KEYS_AT_ONCE = 100_000
+
+
+def sql(
+    query: Annotated[str, Flag("Such as \"from mention_entity where mention = 'apple'\".", "QUERY")],
+    *,
+    data: flags.Data = None,
+) -> Stream:
+    """Query the tables with DuckDB's SQL."""
+    from mboe.sql import run_query
+
+    return Stream(run_query(DataFolder.at(data), query))
+
+
+@with_groups
+def detect(
+    input: flags.Input = None,
+    *,
+    lang: flags.Lang = None,
+    detection: Detection,
+    names: flags.Names = None,
+    keep: flags.Keep = (),
+    reading: flags.Reading,
+    data: flags.Data = None,
+) -> Stream:
+    """Find mentions in text, with every candidate entity."""
+    from mboe_dictionaries.own_names.reading import OwnNames
+    from mboe_dictionaries.streaming import detect_documents
+
+    folder, layout = DataFolder.at(data), reading.layout(lang, keep)
+    documents = flags.documents(folder, input, layout)
+    return Stream(detect_documents(folder, documents, lang, detection, OwnNames.read(names)), layout.keep)
+
+
+def lookup(
+    *keys: Annotated[str, Flag("Mentions, titles, page ids, page URLs or QIDs. [default: standard input]", "KEY")],
+    lang: Lang = None,
+    input: Annotated[str | None, Flag("A file with a key on each line, or a table.", "FILE")] = None,
+    text_column: Annotated[str, Flag("The table's column of keys.")] = "key",
+    hub: flags.Hub = None,
+    types: flags.Types = (),
+    neighbours: Annotated[int, Flag("How many of the nearest entities to show.")] = NEIGHBOURS,
+    embeddings: Annotated[str | None, Flag("The vectors for that. [default: the newest that were made]")] = None,
+    encoding: flags.Encoding = "utf-8",
+    data: flags.Data = None,
+) -> Stream:
+    """Show the entities that a name stands for, or map many keys to one entity each."""
+    kb = KnowledgeBase(data)
+    look_up = partial(kb.lookup, lang=lang, neighbours=neighbours, embeddings=embeddings, hub=hub, types=types)
+    if keys and input:
+        raise MboeError("--input takes the place of keys on the command line. Give one or the other.")
+    if not keys and not input and os.isatty(0):
+        raise MboeError("Name what to look up, as in `mboe lookup Q17`, or give a file of keys with --input.")
+    if len(keys) == 1:
+        found = look_up(keys[0])
+        if found.is_empty() and types and len(others := look_up(keys[0], types=())):
+            has = ", ".join(others["type"].fill_null("none").unique(maintain_order=True))
+            raise MboeError(f"{keys[0]!r} stands for nothing of that type, only of {has}. Choose another --type.")
+        if found.is_empty():
+            raise _not_found(kb, keys[0], lang)
+        return Stream([found])
+
+    def frames(left: Iterator[Key]) -> "Iterator[pl.DataFrame]":
+        yield look_up([])
+        count = unknown = 0
+        while batch := list(islice(left, KEYS_AT_ONCE)):
+            names, langs = zip(*batch, strict=True)
+            yield (found := look_up(names, lang=langs))
+            count, unknown = count + len(found), unknown + found["match"].null_count()
+        if unknown:
+            say(f"Nothing matches {unknown:,} of the {count:,} keys. Their rows are empty.")
+
+    layout = Layout(lang, text_column, encoding=encoding)
+    given = ((key, lang) for key in keys) if keys else keys_in(flags.input_path(input), layout)
+    return Stream(frames(given))
+
+
+def _not_found(kb: KnowledgeBase, key: str, lang: str | None) -> MboeError:
+    from mboe.entities.searching import suggestions
+
+    if os.path.isfile(key):  # noqa: PTH113 (Path's would fail on a very long key)
+        fix = f" To look up the keys in that file, write --input {key}."
+    else:
+        fix = suggestions(DataFolder.at(kb), key, lang and wiki_code(lang))
+    return MboeError(
+        f"No mention, title, page id or QID in {lang or ', '.join(kb.languages)} is {key!r}."
+        + (fix or " To find mentions inside a longer text, use `mboe detect`.")
+    )
+
+
+def search(
+    *words: Annotated[str, Flag("A name, which may be partial or misspelt.", "TEXT")],
+    lang: Lang = None,
+    top: flags.Top = MATCHES,
+    data: flags.Data = None,
+) -> "pl.DataFrame":
+    """Find entities by a partial or misspelt name, the most linked first."""
+    if not words:
+        raise MboeError("Name what to search for, such as Barak Obama.")
+    text = " ".join(words)
+    found = KnowledgeBase(data).search(text, lang, top=top)
+    if found.is_empty():
+        say(f"No title has the words of {text!r}, or nearly those. Try fewer.")
+    return found
+
+
+def info(
+    *,
+    refresh: Annotated[bool, Flag("Rewrite catalog.duckdb, after the folder has moved.")] = False,
+    verify: Annotated[bool, Flag("Read every file, and compare it with its checksum.")] = False,
+    data: flags.Data = None,
+) -> "pl.DataFrame":
+    """List the languages, language links, annotators, embeddings and models in the data folder."""
+    from mboe_core.catalog import write_catalog
+
+    folder = DataFolder.at(data)
+    if refresh and any(folder.root.glob("tables/*")):
+        write_catalog(folder)
+    return KnowledgeBase(data).info(verify=verify)
+
+
+@dataclass(frozen=True, kw_only=True)
+class InventoryOutput(Output):
+    """Each kind is shown with only the columns that it has, unless all go in one file or one CSV."""
+
+    def write(self, result: Any) -> None:
+        if self.output or self.format == "csv":
+            super().write(result)
+        else:
+            for number, part in enumerate(result.partition_by("kind")):
+                part = part.select(column for column in part if column.null_count() < len(part))
+                if self.chosen_format() == "table":
+                    part = part.drop("kind").rename({"name": part["kind"][0]})
+                    print(end="\n" if number else "", flush=True)
+                super().write(part)
+        if "files" in result.columns and (damaged := len(result.filter(files="damaged"))):
+            raise MboeError(
+                f"Damaged: {damaged} of the {len(result)} that are listed. The warnings above name their files."
+            )
