@@ -11,7 +11,8 @@ from mboe.commands.output import Output
 from mboe_core.errors import needs_extra
 from mboe_core.flags import Flag
 from mboe_core.folder import DataFolder
-from mboe_core.readers.documents import Layout, read_table
+from mboe_core.readers.documents import Layout
+from mboe_core.readers.sources import read_table
 from mboe_train.model.settings import MINILM
 
 QUERY = "select lang, mention, title, qid, commonness from mention_entity where mention in ('apple', 'アップル')"

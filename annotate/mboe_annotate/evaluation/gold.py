@@ -12,8 +12,9 @@ from typing import Any
 from mboe_core.errors import MboeError
 from mboe_core.progress import warn
 from mboe_core.qids import is_qid
-from mboe_core.readers.documents import as_text, existing, whole_number, whole_text
+from mboe_core.readers.documents import as_text, whole_number, whole_text
 from mboe_core.readers.records import column_name, json_lines, read_records
+from mboe_core.readers.sources import existing
 
 Span = tuple[int, int]
 MAX_DEPTH, MAX_SHOWN = 50, 3

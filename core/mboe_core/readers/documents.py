@@ -1,38 +1,23 @@
-"""Users' documents, from standard input, a text file, a folder or a table."""
+"""A user's document, and how the cells of a row make one."""
 
 import ast
 import json
-import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
-from pathlib import Path
 from typing import Any
 
 from mboe_core.errors import MboeError
 from mboe_core.languages import AUTO, wiki_code
-from mboe_core.progress import say, warn, warn_once
+from mboe_core.progress import warn_once
 from mboe_core.qids import is_qid
-from mboe_core.readers.records import (
-    DELIMITERS,
-    HEADER_CHARACTERS,
-    Record,
-    column_name,
-    file_kind,
-    is_table,
-    json_lines,
-    read_records,
-    reading,
-    unquoted,
-)
+from mboe_core.readers.records import Record, column_name
 
 Label = Any  # one label, or a list of them
 MAX_DOCUMENT_BYTES = 64 << 20
-_NOT_TEXT = (".xlsx", ".xls", ".ods", ".docx", ".pdf", ".zip", ".tar", ".xz")
 _ITEM = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|-?[0-9][0-9.]*+|True|False"""
-FASTTEXT_MARK = "__label__"
 _SURROGATE = re.compile("[\ud800-\udfff]")
 # As Python writes a list, a tuple or a set, or as NumPy writes an array, which has no commas.
 _WRITTEN_LIST = re.compile(rf"\s*[\[({{]\s*(?:(?:{_ITEM})[\s,]*+)*+[\])}}]\s*")
@@ -126,10 +111,6 @@ def _label(row: Mapping[str, Any], layout: Layout, where: str) -> Label:
     if isinstance(value, dict) and all(isinstance(share, int | float | None) for share in value.values()):
         # As spaCy writes its categories.
         return [as_text(name).strip() for name, share in value.items() if (share or 0) >= 0.5]
-    if isinstance(value, str) and value.count(FASTTEXT_MARK) > 1:
-        raise MboeError(
-            f"{where}: {value[:60]!r} is several labels of fastText. Write them as a;b, in a column `labels`."
-        )
     is_written = isinstance(value, str) and value.lstrip().startswith("[") and _WRITTEN_LIST.fullmatch(value)
     if name == "labels" or isinstance(value, list) or is_written:
         return _as_list(value, where)
@@ -146,22 +127,6 @@ def language(given: Any, layout: Layout, where: object) -> str:
         return AUTO if layout.may_be_auto and name.lower() == AUTO else _wiki_code(name)
     except MboeError as error:
         raise MboeError(f"{where}: {error}") from None
-
-
-def existing(path: Path, fix: str = "Check the path.") -> Path:
-    if not path.exists():
-        raise MboeError(f"{str(path)[:200]} does not exist. {fix}")
-    return path
-
-
-def visible_files(folder: Path) -> list[Path]:
-    """Every file under a folder, in order, but for hidden ones and those in hidden folders."""
-    files = (file for file in folder.rglob("*") if file.is_file())
-    return sorted(file for file in files if not any(part.startswith(".") for part in file.relative_to(folder).parts))
-
-
-def read_table(path: Path, layout: Layout, labelled: bool) -> Iterator[Document]:
-    return from_records(read_records(existing(path), layout.encoding, layout.text_column), layout, labelled)
 
 
 def _kept(value: Any) -> str | None:
@@ -208,67 +173,3 @@ def from_records(records: Iterable[Record], layout: Layout, labelled: bool, id_p
         if position == 0:
             check_kept(record, layout)
         yield as_document(record, f"{id_prefix}{position}", layout, labelled)
-
-
-def warn_of_table(line: str, layout: Layout, where: object, unit: str) -> None:
-    """Excel saves a table as .txt, and a pipe has no name at all."""
-    cells = [column_name(unquoted(cell.strip())) for cell in re.split(f"[{DELIMITERS}]", line[:HEADER_CHARACTERS])]
-    if line.startswith('{"') or (len(cells) > 1 and column_name(layout.text_column) in cells):
-        warn(
-            f"{where} is read as one {unit} a line, though it begins like a table. "
-            "If it is one, give it as a file whose name ends in .csv, .tsv or .jsonl."
-        )
-
-
-def lines_of(path: Path | None, layout: Layout, unit: str) -> Iterator[str]:
-    """The lines of a text file, or of standard input, each of which is one `unit`."""
-    with reading(path or 0, layout.encoding) as stream:
-        for position, line in enumerate(stream):
-            if position == 0:
-                warn_of_table(line, layout, path or "Standard input", unit)
-            yield line.rstrip("\n")
-
-
-def is_json_input(layout: Layout) -> bool:
-    """Standard input is JSON Lines unless its language is given and no column is kept."""
-    return bool(layout.keep or not layout.lang) and not os.isatty(0)
-
-
-def _language_of_plain_text(path: Path | None, layout: Layout) -> str:
-    if layout.keep:
-        raise MboeError(f"{path or 'The input'} is plain text, so it has no column '{layout.keep[0]}'. Give a table.")
-    return language(None, layout, path or "Standard input")
-
-
-def _folder_documents(folder: Path, layout: Layout) -> Iterator[Document]:
-    """A table gives a document for each row, and any other file is one document."""
-    files = visible_files(folder)
-    # Spark and Hadoop leave marks such as _SUCCESS beside their shards.
-    marks = [file for file in files if file.name.startswith("_") and not is_table(file)]
-    if marks and any(map(is_table, files)):
-        say(f"{folder} has tables, so other files whose names begin with _ are left out: {len(marks):,}.")
-        files = sorted(set(files) - set(marks))
-    for file in files:
-        name = whole_text(file.relative_to(folder).as_posix())
-        if is_table(file):
-            records = read_records(file, layout.encoding, layout.text_column)
-            yield from from_records(records, layout, labelled=False, id_prefix=f"{name}:")
-            continue
-        lang = _language_of_plain_text(file, layout)
-        # Line ends stay as they are, so that offsets are offsets into the file.
-        with reading(file, layout.encoding, newline="") as stream:
-            yield Document(name, stream.read(), lang)
-
-
-def read_documents(path: Path | None, layout: Layout) -> Iterator[Document]:
-    """A table's rows, a folder's documents, or the lines of a text file. None is standard input."""
-    if path is None and is_json_input(layout):
-        yield from from_records(json_lines(None, layout.encoding, column_name(layout.text_column)), layout, False)
-    elif path and existing(path, "Give a file or a folder; text itself goes to standard input.").is_dir():
-        yield from _folder_documents(path, layout)
-    elif path and (is_table(path) or file_kind(path) in _NOT_TEXT):
-        yield from read_table(path, layout, labelled=False)
-    else:
-        lang = _language_of_plain_text(path, layout)
-        for position, line in enumerate(lines_of(path, layout, "document")):
-            yield Document(str(position), line, lang)

@@ -55,9 +55,9 @@ def language_of(text: str, built: Sequence[str]) -> str:
     """One of `built`, unless the text is plainly in another language."""
     shares = _likeliest(text, 10)
     top = next(iter(shares))
-    own = {lang: shares.get(_label(lang), 0) for lang in built}
-    best = max(own, key=lambda lang: (own[lang], lang == "en"))
-    is_other = shares[top] > max(MAX_ODDS * own[best], 0.5)
+    built_shares = {lang: shares.get(_label(lang), 0) for lang in built}
+    best = max(built_shares, key=lambda lang: (built_shares[lang], lang == "en"))
+    is_other = shares[top] > max(MAX_ODDS * built_shares[best], 0.5)
     return wiki_code(top) if is_other else best
 
 

@@ -13,7 +13,6 @@ from typing import Any, BinaryIO, TextIO
 
 from mboe_core.errors import MboeError
 from mboe_core.progress import say, warn
-from mboe_core.readers.arrow_rows import rows_of
 
 Record = tuple[str, Mapping[str, Any]]  # where the row is, and its values by lower-case column name
 
@@ -212,6 +211,33 @@ def json_lines(path: Path | None, encoding: str | None, wanted: str) -> Iterator
                 yield json_record(line, f"{path or 'Standard input'}, line {number}", wanted, encoding, path is None)
 
 
+class _Columns(dict[str, list[Any]]):
+    """A batch's columns as Python's values. One that nobody asks for is never converted, whatever it holds."""
+
+    def __init__(self, batch: Any, names: list[str]) -> None:
+        self.arrays = dict(zip(names, batch.columns, strict=True))
+
+    def __missing__(self, name: str) -> list[Any]:
+        array = self.arrays[name]
+        # Python's own times stop at microseconds.
+        is_too_fine = getattr(array.type, "unit", None) == "ns"
+        return self.setdefault(name, (array.cast("string") if is_too_fine else array).to_pylist())
+
+
+class _Row(Mapping[str, Any]):
+    def __init__(self, columns: _Columns, at: int) -> None:
+        self._columns, self._at = columns, at
+
+    def __getitem__(self, name: str) -> Any:
+        return self._columns[name][self._at]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._columns.arrays)
+
+    def __len__(self) -> int:
+        return len(self._columns.arrays)
+
+
 def _parquet(path: Path, encoding: str | None, wanted: str) -> Iterator[Record]:
     import pyarrow as pa
     import pyarrow.parquet as pq
@@ -223,7 +249,8 @@ def _parquet(path: Path, encoding: str | None, wanted: str) -> Iterator[Record]:
         names = [column_name(name) for name in file.schema_arrow.names]
         if wanted not in names:
             raise _no_column(path, wanted, file.schema_arrow.names, encoding)
-        rows = (row for batch in file.iter_batches(1024) for row in rows_of(batch, names))
+        batches = ((_Columns(batch, names), len(batch)) for batch in file.iter_batches(1024))
+        rows = (_Row(columns, at) for columns, count in batches for at in range(count))
         yield from ((f"{path}, row {number}", row) for number, row in enumerate(rows, 1))
     except pa.ArrowException as error:
         raise MboeError(f"{path} is not a whole Parquet file: {error} Write or copy it again.") from error

@@ -3,7 +3,8 @@ import pytest
 
 from mboe import MboeError
 from mboe_core.languages import database_name, wiki_code
-from mboe_core.readers.documents import Layout, read_documents, read_table
+from mboe_core.readers.documents import Layout
+from mboe_core.readers.sources import read_documents, read_table
 
 EXPECTED = [("7", 'One, "two"', "1"), ("8", "Été\nsoon", "2")]
 CSV = 'id,text,label\n7,"One, ""two""",1\n8,"Été\nsoon",2\n'

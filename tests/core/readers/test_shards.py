@@ -7,7 +7,8 @@ import pyarrow as pa
 import pytest
 
 from mboe import MboeError
-from mboe_core.readers.documents import Layout, read_documents
+from mboe_core.readers.documents import Layout
+from mboe_core.readers.sources import read_documents
 
 ROWS = pl.DataFrame({"text": ["Japan won", 'a "b"\nc'], "source": ["France", "Spain"]})
 TABLES = {"jsonl": ROWS.write_ndjson(), "csv": ROWS.write_csv(), "tsv": ROWS.write_csv(separator="\t")}
