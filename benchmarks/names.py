@@ -1,10 +1,9 @@
 """How many of editors' links detection finds, in articles that the dictionary has not seen.
 
-    python -m benchmarks.names MIRROR WORK ru kk ka en ja --before CHECKOUT
+    python -m benchmarks.names MIRROR WORK ru kk ka en ja
 
 Each wiki is built whole, for the prose and the links to find, and again with every fifth article's text taken out.
 Half of those articles are for development. A link is found if a mention has its span, and its page as a candidate.
-CHECKOUT is another copy of mboe, whose build of the same dump is the baseline.
 """
 
 import argparse
@@ -15,8 +14,6 @@ from pathlib import Path
 import polars as pl
 
 import mboe
-from benchmarks.against_checkout import python_of
-from benchmarks.measuring import measure
 from mboe_core.languages import database_name
 
 SPLITS = {"dev": 1, "test": 6}  # the last digit of the page id
@@ -38,20 +35,15 @@ def held_out_dump(mirror: Path, lang: str, folder: Path) -> list[Path]:
     return [*files, *run.glob("*page_props*"), *run.glob("*siteinfo*")]
 
 
-def build_with(checkout: Path, lang: str, files: list[Path], data: Path) -> mboe.Dictionary:
-    measure(*python_of(checkout), "-m", "mboe", "build", lang, "--data", data, *(f"--dump={file}" for file in files))
-    return mboe.KnowledgeBase(data).dictionary(lang)
-
-
 def detected(dictionary: mboe.Dictionary, texts: pl.DataFrame, **options: bool) -> pl.DataFrame:
     rows = dictionary.detect(texts["text"], **options)
     return rows.with_columns(source_id=texts["page_id"].gather(rows["doc"].cast(pl.Int64)))
 
 
-def print_new_matches(now: pl.DataFrame, before: pl.DataFrame, texts: pl.DataFrame, count: int) -> None:
-    """A random choice of the spans that the baseline lacks, each with its most common candidate."""
+def print_new_matches(rows: pl.DataFrame, exact: pl.DataFrame, texts: pl.DataFrame, count: int) -> None:
+    """A random choice of the spans that only word forms find, each with its most common candidate."""
     span = ["source_id", "start", "stop"]
-    new = now.unique(span, keep="first", maintain_order=True).join(before, span, "anti", maintain_order="left")
+    new = rows.unique(span, keep="first", maintain_order=True).join(exact, span, "anti", maintain_order="left")
     prose = dict(texts.rows())
     print(f"  {len(new):,} new matches")
     for row in new.sample(min(count, len(new)), seed=1).iter_rows(named=True):
@@ -70,18 +62,11 @@ def report(arguments: argparse.Namespace, lang: str) -> None:
         where {held.replace("%", "source_id %")} and start < stop and target_id is not null
     """)
     files = held_out_dump(arguments.mirror.resolve(), lang, work / "dumps")
-    before = build_with(arguments.before.resolve(), lang, files, work / "before")
-    now = mboe.build(lang, data=work / "now", dumps=files).dictionary(lang)
-    rows = {
-        "before": detected(before, texts),
-        "without word forms": detected(now, texts, word_forms=False),
-        "now": detected(now, texts),
-    }
-    found = {name: len(links.join(own, links.columns, "semi")) for name, own in rows.items()}
-    gone = (found["now"] - found["before"]) / (len(links) - found["before"])
-    shares = ", ".join(f"{name} {count / len(links):.1%}" for name, count in found.items())
-    print(f"{lang}: {len(links):,} links; found {shares}; {gone:.1%} of the misses are gone")
-    print_new_matches(rows["now"], rows["before"], texts, arguments.examples)
+    dictionary = mboe.build(lang, data=work / "held-out", dumps=files).dictionary(lang)
+    rows, exact = detected(dictionary, texts), detected(dictionary, texts, word_forms=False)
+    found, found_exactly = (len(links.join(spans, links.columns, "semi")) / len(links) for spans in (rows, exact))
+    print(f"{lang}: {len(links):,} links; found {found:.1%}, and {found_exactly:.1%} without word forms")
+    print_new_matches(rows, exact, texts, arguments.examples)
 
 
 if __name__ == "__main__":
@@ -89,7 +74,6 @@ if __name__ == "__main__":
     parser.add_argument("mirror", type=Path)
     parser.add_argument("work", type=Path)
     parser.add_argument("langs", nargs="+")
-    parser.add_argument("--before", type=Path, required=True)
     parser.add_argument("--split", choices=SPLITS, default="test")
     parser.add_argument("--examples", type=int, default=0, help="how many new matches to print")
     given = parser.parse_args()
