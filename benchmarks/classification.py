@@ -27,7 +27,7 @@ from mboe_core.languages import wiki_code
 from mboe_core.readers.documents import Document
 from mboe_train.embeddings.borrowed import BorrowedTable
 from mboe_train.embeddings.on_demand import Embeddings
-from mboe_train.model.encoders import Encoder
+from mboe_train.encoders import Encoder
 from mboe_train.model.labels import overlap
 from mboe_train.model.linear import unit_length
 from mboe_train.model.settings import MINILM

@@ -6,10 +6,10 @@ import torch
 
 import mboe
 from mboe import Classifier
+from mboe_core import devices
 from mboe_dictionaries import vectors
 from mboe_dictionaries.vectors import PROMINENT, VectorTable
 from mboe_train.embeddings import on_demand
-from mboe_train.model import devices
 from mboe_train.training import fine_tuning
 from tests import wikis
 from tests.towns import CLASSES, NAMES, examples

@@ -4,7 +4,7 @@ import transformers
 
 from mboe import Classifier, MboeError
 from mboe_core import devices
-from mboe_train.model.encoders import Encoder
+from mboe_train.encoders import Encoder
 from mboe_train.model.network import MBoE
 from mboe_train.training.fine_tuning import _without_attention_dropout
 from tests import towns as made

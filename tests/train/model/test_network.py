@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from mboe_train.model.encoders import Encoder
+from mboe_train.encoders import Encoder
 from mboe_train.model.network import Batch, EntityEmbedding, MBoE
 from mboe_train.model.recipes import recipe_named
 from mboe_train.training.vocabulary import only_tokens

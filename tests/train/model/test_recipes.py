@@ -4,7 +4,7 @@ import torch
 
 import mboe
 from mboe import Classifier, MboeError
-from mboe_train.model.encoders import Encoder
+from mboe_train.encoders import Encoder
 from mboe_train.model.recipes import RECIPES
 from tests.towns import NAMES, examples, rows
 

@@ -6,11 +6,11 @@ import torch
 import mboe
 from mboe import MboeError
 from mboe_core.readers.documents import Layout
-from mboe_train.model.encoders import Encoder, checked_tokenizer
+from mboe_train.encoders import Encoder, checked_tokenizer
 from mboe_train.model.labels import score
-from mboe_train.tasks.own import read_own
 from mboe_train.tasks.sib200 import read_sib200
 from mboe_train.tasks.ted import read_ted
+from mboe_train.tasks.user_files import read_user_task
 from mboe_train.training.processes import accelerator_for
 
 TALKS = {
@@ -122,7 +122,7 @@ def test_scores_are_accuracy_and_micro_f1():
 def own_labels(folder, train, test):
     for name, labels in (("train", train), ("test", test)):
         (folder / f"{name}.csv").write_text("text,label\n" + "".join(f"x,{label}\n" for label in labels))
-    task = read_own(folder / "train.csv", Layout("en"), folder / "train.csv", [f"fr={folder}/test.csv"])
+    task = read_user_task(folder / "train.csv", Layout("en"), folder / "train.csv", [f"fr={folder}/test.csv"])
     return [document.label for document in task.train + task.tests["test", "fr"]]
 
 
@@ -143,7 +143,7 @@ def test_a_label_has_one_spelling_in_all_of_a_users_files(tmp_path, train, test,
     ("train", "test", "message"),
     [
         (["sport", "art"], ["Sport."], "'sport' and 'Sport.' count as two"),
-        (["1", "2", "n/a"], ["1"], "'n/a' is a class"),
+        (["1", "2", "n/a"], ["1"], "'n/a' counts as a class"),
     ],
 )
 def test_a_doubtful_label_is_kept_with_a_warning(tmp_path, capsys, train, test, message):

@@ -69,7 +69,7 @@ def test_a_killed_run_resumes_to_the_same_scores(train, towns, encoder, tmp_path
 @pytest.fixture
 def steady_encoder(encoder, tmp_path):
     """With no dropout, how a batch is split changes only the rounding."""
-    from mboe_train.model.encoders import Encoder
+    from mboe_train.encoders import Encoder
 
     loaded = Encoder.load(encoder)
     loaded.network.config.update({"hidden_dropout_prob": 0, "attention_probs_dropout_prob": 0})

@@ -15,8 +15,7 @@ from mboe_core.saving.old import record_checksums, write
 from mboe_dictionaries.vectors import EMBEDDINGS, VectorTable
 from mboe_train.embeddings.descriptions import describe
 from mboe_train.embeddings.static import StaticEncoder, save_tokens
-from mboe_train.embeddings.tables import builds, is_there
-from mboe_train.model.settings import encoder_identity
+from mboe_train.embeddings.tables import builds, encoder_identity, is_there
 
 METHODS = ("encoder", "random")
 RANDOM_WIDTH = 768
@@ -62,7 +61,7 @@ def create(folder: DataFolder, name: str, method: str, encoder: str) -> None:
             draft.mkdir()
             if method == "encoder":
                 with needs_extra("train"):
-                    from mboe_train.model.encoders import Encoder
+                    from mboe_train.encoders import Encoder
 
                 settings["width"] = save_tokens(Encoder.load(encoder), draft)
             VectorTable.write(draft)
@@ -175,7 +174,7 @@ class Embeddings:
     @cached_property
     def _network(self) -> Any:
         with needs_extra("train"):
-            from mboe_train.model.encoders import Encoder
+            from mboe_train.encoders import Encoder
 
         return Encoder.load(self.table.path / "encoder")
 
@@ -193,7 +192,7 @@ class Embeddings:
         """A table of format 1 has the mean of each text's final hidden states, and goes on that way."""
         encoder = self._network
         from mboe_core.devices import choose_device
-        from mboe_train.model.devices import autocast
+        from mboe_train.devices import autocast
 
         tokens = encoder.tokenise(texts, self._settings["max_tokens"])
         vectors: Array = encoder.mean_states(tokens, choose_device(self._device), autocast)

@@ -11,7 +11,7 @@ from mboe_core.errors import MboeError, needs_extra
 from mboe_core.mapped import Array
 
 if TYPE_CHECKING:
-    from mboe_train.model.encoders import Encoder
+    from mboe_train.encoders import Encoder
 
 FOLDER, TOKENIZER, MATRIX = "tokens", "tokenizer.json", "embeddings.npy"
 TEXTS_AT_ONCE = 4096

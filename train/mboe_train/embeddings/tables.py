@@ -13,7 +13,7 @@ from mboe_core.errors import MboeError, writing_to
 from mboe_core.folder import DataFolder
 from mboe_core.mapped import Array
 from mboe_core.progress import say
-from mboe_core.saving.files import MANIFEST, fingerprint, locked, remove, replacing
+from mboe_core.saving.files import MANIFEST, file_record, fingerprint, locked, remove, replacing
 from mboe_core.saving.old import record_checksums, write
 from mboe_dictionaries.vectors import EMBEDDINGS, VectorTable
 
@@ -36,6 +36,11 @@ def builds(folder: DataFolder, langs: Sequence[str]) -> dict[str, Any]:
             raise folder.not_built(lang, "build")
     manifests = {lang: BUILD.read(folder.current(lang)) for lang in langs}
     return {lang: {key: manifest[key] for key in ("wiki", "date", "inputs")} for lang, manifest in manifests.items()}
+
+
+def encoder_identity(name: str) -> list[Any]:
+    """A model's id, or a folder with what changes when its files do."""
+    return [name, *(file_record(file) for file in sorted(Path(name).glob("*")) if file.is_file())]
 
 
 def is_there(path: Path, settings: dict[str, Any], inputs: dict[str, Any]) -> bool:

@@ -19,13 +19,14 @@ from mboe_core.readers.batches import in_batches
 from mboe_core.readers.documents import Document, Label
 from mboe_core.saving.files import fingerprint, locked, remove, replacing
 from mboe_dictionaries.own_names.reading import OwnNames
+from mboe_train.embeddings.tables import encoder_identity
 from mboe_train.model.bags import EMPTY, Bag, Detector
 from mboe_train.model.recipes import Recipe
-from mboe_train.model.settings import Settings, encoder_identity
-from mboe_train.tasks.task import Split, Stream, detected_langs, split_identity
+from mboe_train.model.settings import Settings
+from mboe_train.model.splits import Split, Stream, detected_langs, split_identity
 
 if TYPE_CHECKING:
-    from mboe_train.model.encoders import Encoder
+    from mboe_train.encoders import Encoder
 
 CACHE_VERSION = 1
 _COLUMNS = {"tokens": pa.int32(), "items": pa.int64(), "commonness": pa.float32(), "labels": pa.string()}
@@ -73,7 +74,7 @@ class Reader:
     def __init__(
         self, folder: DataFolder, encoder: "Encoder | None", settings: Settings, recipe: Recipe, names: OwnNames | None
     ) -> None:
-        self.detector = Detector(folder, names)
+        self.detector = Detector(folder, names, settings.detection)
         self._folder, self._encoder, self._settings, self._recipe = folder, encoder, settings, recipe
         self._warned: set[str] = set()
         self._has_told_of_cuts = False
@@ -87,12 +88,9 @@ class Reader:
         warnings = [f"'{lang}' is {fate}: {cause}." for lang, cause in self.shortfalls(documents).items()]
         if self._recipe.entities in ("linker", "oracle") and detected_langs(documents):
             warnings.append("This model was trained on given entities. Without `entities`, it gets detected ones.")
-        if (
-            self._recipe.entities
-            and (names := self.detector.names)
-            and (own := sum(not is_qid(id) for id in names.ids))
-        ):
-            warnings.append(f"Ids of your own have no vector, so their names count as no entity: {own:,} ids.")
+        own_names = self.detector.names if self._recipe.entities else None
+        if own_names and (count := sum(not is_qid(id) for id in own_names.ids)):
+            warnings.append(f"Ids of your own have no vector, so their names count as no entity: {count:,} ids.")
         return warnings
 
     def warn_of_shortfalls(self, documents: list[Document]) -> None:

@@ -7,8 +7,8 @@ import numpy as np
 import torch
 
 from mboe_core.mapped import Array
-from mboe_train.model.devices import for_prediction, within_memory
-from mboe_train.model.encoders import Encoder
+from mboe_train.devices import for_prediction, within_memory
+from mboe_train.encoders import Encoder
 from mboe_train.model.examples import Example
 from mboe_train.model.network import Batch, MBoE
 from mboe_train.model.predictor import Predictor
@@ -48,8 +48,8 @@ class NeuralPredictor(Predictor):
                 within_memory(self.device, "Use --device cpu, or train with more --accumulate."),
                 for_prediction(self.device),
             ):
-                own, weights = self.model(self.batch([examples[at] for at in chosen]))
-            logits[chosen] = own.cpu().double().numpy()
+                scores, weights = self.model(self.batch([examples[at] for at in chosen]))
+            logits[chosen] = scores.cpu().double().numpy()
             for at, row in zip(chosen, weights.float().cpu().numpy(), strict=True):
                 attention[at] = row[: len(examples[at].bag.items)]
             advance(len(chosen))

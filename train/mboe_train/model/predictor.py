@@ -24,7 +24,7 @@ from mboe_train.model.recipes import Recipe
 from mboe_train.model.settings import Settings
 
 if TYPE_CHECKING:
-    from mboe_train.model.encoders import Encoder
+    from mboe_train.encoders import Encoder
 
 EXPLANATION = {"qid": pl.String, "title": pl.String, "mention": pl.String, "attention": pl.Float64}
 
@@ -83,8 +83,8 @@ class Predictor:
 
     def _adapted(self, documents: list[Document], outcome: Outcome) -> Outcome:
         for lang, adapter in self.adapters.items():
-            if own := [at for at, document in enumerate(documents) if document.lang == lang]:
-                outcome.logits[own] += adapter.logits([documents[at].text for at in own])
+            if positions := [at for at, document in enumerate(documents) if document.lang == lang]:
+                outcome.logits[positions] += adapter.logits([documents[at].text for at in positions])
         return outcome._replace(probabilities=self.labels.probabilities(outcome.logits))
 
     def classify(self, documents: list[Document], keep_rows: bool = False) -> Outcome:

@@ -1,22 +1,24 @@
 """What decides a model. The command line, the Python API and a saved model's manifest all derive from this."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import Annotated, Any
 
 from mboe_core.errors import MboeError
 from mboe_core.flags import Flag
-from mboe_core.saving.files import file_record
-from mboe_train.model.recipes import RECIPES, UNSAVED, recipe_named
+from mboe_dictionaries.thresholds import Detection
+from mboe_train.model.recipes import OF_FINE_TUNING, RECIPES, UNSAVED, recipe_named
 
 MINILM = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 # A task may have defaults of its own for these.
 SET_BY_TASK = ("batch_size", "learning_rate")
-OF_FINE_TUNING = ["epochs", "patience", "batch_size", "accumulate", "learning_rate", "head_learning_rate"]
+OF_DETECTION = tuple(field.name for field in fields(Detection))
+# A model's card and identity have these only where they are not at their defaults.
+RARELY_SET = ("windows", *OF_DETECTION)
 
 
 @dataclass(frozen=True)
-class Settings:
+class Settings(Detection):
     encoder: Annotated[str, Flag("A Hugging Face model id, or a folder.")] = "xlm-roberta-base"
     sentence_encoder: Annotated[str, Flag("For `quick` and `frozen`, and for entity vectors.")] = MINILM
     recipe: Annotated[str, Flag(f"{', '.join([*RECIPES, *UNSAVED])}. NAME-minus-N removes N% of the entities.")] = (
@@ -34,6 +36,7 @@ class Settings:
     seed: Annotated[int, Flag("The first seed.")] = 0
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         recipe_named(self.recipe)
         for name in (*OF_FINE_TUNING, "max_length", "windows"):
             if not getattr(self, name) > 0:
@@ -49,10 +52,10 @@ class Settings:
     @property
     def text_encoder(self) -> str:
         """The network that reads the documents."""
-        recipe = recipe_named(self.recipe)
-        if recipe.is_linear:
-            return self.entity_encoder
-        return self.sentence_encoder if recipe.text == "frozen" else self.encoder
+        text = recipe_named(self.recipe).text
+        if text in ("first", "words"):
+            return self.encoder
+        return self.sentence_encoder if text == "frozen" else self.entity_encoder
 
     @property
     def entity_encoder(self) -> str:
@@ -67,14 +70,18 @@ class Settings:
         recipe = recipe_named(self.recipe)
         return recipe.embeddings or self.embeddings if recipe.entities else None
 
+    @property
+    def detection(self) -> Detection:
+        """The models of a grid share their settings, and these are only for the recipes that detect entities."""
+        if recipe_named(self.recipe).entities != "detected":
+            return Detection()
+        return Detection(**{name: getattr(self, name) for name in OF_DETECTION})
+
     def in_use(self) -> dict[str, Any]:
         """The settings as the recipe applies them, without those that it ignores."""
-        applied = asdict(self) | {"encoder": self.text_encoder, "embeddings": self.vectors, "sentence_encoder": None}
-        unused = ["windows"] if self.windows == 1 else []
-        applied |= dict.fromkeys(unused + (OF_FINE_TUNING if recipe_named(self.recipe).is_linear else []))
+        applied = asdict(self) | asdict(self.detection)
+        applied |= {"encoder": self.text_encoder, "embeddings": self.vectors, "sentence_encoder": None}
+        applied |= {name: None for name in RARELY_SET if applied[name] == getattr(Settings, name)}
+        if not set(OF_FINE_TUNING) & set(recipe_named(self.recipe).method.settings):
+            applied |= dict.fromkeys(OF_FINE_TUNING)
         return {name: value for name, value in applied.items() if value is not None}
-
-
-def encoder_identity(name: str) -> list[Any]:
-    """A model's id, or a folder with what changes when its files do."""
-    return [name, *(file_record(file) for file in sorted(Path(name).glob("*")) if file.is_file())]

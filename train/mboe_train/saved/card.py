@@ -3,10 +3,10 @@
 import json
 from typing import Any
 
+from mboe_train.markdown import escaped, number, table
 from mboe_train.model.labels import THRESHOLD
 from mboe_train.model.recipes import recipe_named
 from mboe_train.model.settings import Settings
-from mboe_train.reports.markdown import escaped, number, table
 from mboe_train.saved.sharing import LOCAL, shared_manifest
 
 MAX_LISTED = 300  # labels

@@ -22,7 +22,7 @@ from mboe_train.model.examples import Reader
 from mboe_train.model.labels import LabelSet
 from mboe_train.model.linear import Head, LinearPredictor
 from mboe_train.model.predictor import Predictor
-from mboe_train.model.recipes import Recipe
+from mboe_train.model.recipes import saved_recipe
 from mboe_train.model.settings import Settings
 from mboe_train.saved.card import model_card
 from mboe_train.saved.sharing import ENCODERS, is_local
@@ -49,7 +49,7 @@ def save(predictor: Predictor, path: Path, force: bool) -> None:
         "lang": predictor.lang,
         "settings": asdict(predictor.settings),
         "local_encoders": [value for name in ENCODERS if is_local(value := getattr(predictor.settings, name))],
-        "recipe": asdict(predictor.recipe),
+        "recipe": predictor.recipe.to_manifest(),
         "labels": asdict(predictor.labels),
         "data": str(predictor.folder.root),
         "dictionary": dictionary and dictionary.source,
@@ -136,12 +136,12 @@ def load(path: Path, folder: DataFolder | None, device: Any, read_only: bool = F
     check_intact(path, "Copy the model again.")
     is_export = "exported" in manifest
     folder = DataFolder.at(path) if is_export else folder or home_of(path, manifest)
-    recipe = Recipe(**manifest["recipe"] | {"features": tuple(manifest["recipe"]["features"])})
+    recipe = saved_recipe(manifest["settings"]["recipe"], manifest["recipe"])
     settings, table, encoder = Settings(**manifest["settings"]), table_of(path, manifest, folder), None
     if recipe.text != "none":
         with needs_extra("train"):
             from mboe_core.devices import choose_device
-            from mboe_train.model.encoders import Encoder
+            from mboe_train.encoders import Encoder
 
         device, encoder = choose_device(device), Encoder.load(path / "encoder")
     if table is not None and (folder.is_export or read_only or not os.access(table.path, os.W_OK)):

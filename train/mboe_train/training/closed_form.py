@@ -6,25 +6,23 @@ text with sentences, and the bag with documents of which the encoder reads only 
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import torch
 from scipy import sparse
 
-from mboe_core.errors import MboeError
+from mboe_core.errors import MboeError, needs_extra
 from mboe_core.folder import DataFolder
 from mboe_core.mapped import Array
 from mboe_core.progress import progress, say, warn
 from mboe_train.embeddings.on_demand import Embeddings
-from mboe_train.model.encoders import Encoder
 from mboe_train.model.examples import Example, Reader
-from mboe_train.model.labels import LabelSet, best_threshold, score
+from mboe_train.model.labels import LabelSet, score
 from mboe_train.model.linear import Head, LinearPredictor, bag_weights, shrunk_mean, unit_length
 from mboe_train.model.recipes import recipe_named
 from mboe_train.model.settings import Settings
 from mboe_train.tasks.task import Task
+from mboe_train.training.checkpoints import Checkpoint
 from mboe_train.training.ridge import View, combined, ridge, weigh, whitening
 
 MAX_DOCUMENTS, MAX_WEIGHED = 50_000, 5000
@@ -57,10 +55,10 @@ def _bag_vectors(predictor: LinearPredictor, examples: Sequence[Example]) -> tup
     predictor.embeddings.cover(bag_weights([example.bag for example in examples])[1])
     weights, items = bag_weights([predictor.visible(example).bag for example in examples])
     if not len(items):
-        lack = "No entity with a QID was found in the training data"
+        lack, info = "No entity with a QID was found in the training data", predictor.folder.command("info")
         if predictor.encoder is None:
-            raise MboeError(f"{lack}, and this recipe reads nothing else. Check --lang and `mboe info`.")
-        warn(f"{lack}, so only its text counts. Check `mboe info`.")
+            raise MboeError(f"{lack}, and this recipe reads nothing else. Check --lang and {info}.")
+        warn(f"{lack}, so only its text counts. Check {info}.")
     vectors = predictor.embeddings.read(items).astype(np.float32)
     centre = weights.sum(0) @ vectors / max(weights.sum(), 1)
     vectors -= centre
@@ -89,20 +87,24 @@ def _fit_head(predictor: LinearPredictor, examples: Sequence[Example], names: li
     """Give the predictor its head, and return the probabilities of some examples, each left out of the fit."""
     with progress("reading", len(examples), "documents") as advance:
         texts = predictor.text_vectors(examples, advance)
-    (bags, centre), labels = _bag_vectors(predictor, examples), predictor.labels
+    bags, centre = _bag_vectors(predictor, examples)
+    labels, centred = predictor.labels, texts.astype(np.float64) - texts.mean(0)
     parts = (examples[start : start + 1000] for start in range(0, len(examples), 1000))
     rows = [sparse.csr_array(labels.targets([example.label for example in part])) for part in parts]
-    targets, count = sparse.vstack(rows, "csr", np.float64), min(MAX_WEIGHED, MAX_WEIGHED_SCORES // len(names))
+    targets = sparse.vstack(rows, "csr", np.float64)
+    count = min(MAX_WEIGHED, MAX_WEIGHED_SCORES // len(names))
+    weighed = targets[:count].toarray()
+
     static = predictor.embeddings and predictor.embeddings.static
     named_bags = _contrasts(static.encode(names)) if static else np.zeros((bags.shape[1], len(names)))
-    centred, weighed = texts.astype(np.float64) - texts.mean(0), targets[:count].toarray()
     of_bag = _views(bags - bags.mean(0), named_bags, targets, count)
-    trust, bag_bias = weigh(of_bag, weighed, labels)
-    bag, of_text = combined(of_bag, trust), _views(centred, _name_weights(predictor, names), targets, count)
-    (*trust_in_text, bag_share), bias = (
-        weigh([*of_text, bag], weighed, labels) if predictor.encoder else ([0, 0, 1], bag_bias)
-    )
-    text, usual = combined(of_text, np.array(trust_in_text)), bags.mean(0) @ bag.weights
+    trust_in_bag, bag_bias = weigh(of_bag, weighed, labels)
+    bag = combined(of_bag, trust_in_bag)
+
+    of_text = _views(centred, _name_weights(predictor, names), targets, count)
+    trust, bias = weigh([*of_text, bag], weighed, labels) if predictor.encoder else (np.array([0, 0, 1]), bag_bias)
+    text, bag_share = combined(of_text, trust[:-1]), trust[-1]
+    usual = bags.mean(0) @ bag.weights
     head = Head(
         text=text.weights,
         text_centre=texts.mean(0),
@@ -123,9 +125,8 @@ def _validate(predictor: LinearPredictor, examples: Sequence[Example], probabili
     if dev := _sample(predictor.reader.split(task.dev), MAX_WEIGHED):
         with progress("scoring development data", len(dev), "documents") as advance:
             scored, probabilities = dev, predictor.run(dev, advance).probabilities
-    gold, labels = [example.label for example in scored], predictor.labels
-    if labels.multi_label:
-        predictor.labels = replace(labels, threshold=best_threshold(labels.by_threshold(probabilities, gold))[0])
+    gold = [example.label for example in scored]
+    predictor.labels = predictor.labels.tuned(probabilities, gold)
     return score(gold, predictor.labels.decide(probabilities))
 
 
@@ -134,10 +135,15 @@ def _sample(examples: Sequence[Example], most: int, seed: int = 0) -> list[Examp
 
 
 def fit_linear(
-    folder: DataFolder, task: Task, labels: LabelSet, settings: Settings, device: torch.device
+    folder: DataFolder, task: Task, labels: LabelSet, settings: Settings, device: Any, checkpoint: Checkpoint | None
 ) -> LinearPredictor:
     recipe, vectors = recipe_named(settings.recipe), settings.vectors
-    encoder = Encoder.load(settings.text_encoder) if recipe.text == "sentence" else None
+    encoder = None
+    if recipe.has_encoder:
+        with needs_extra("train"):
+            from mboe_train.encoders import Encoder
+
+        encoder = Encoder.load(settings.text_encoder)
     predictor = LinearPredictor(
         folder=folder,
         settings=settings,

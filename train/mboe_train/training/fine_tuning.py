@@ -10,10 +10,10 @@ import torch
 from mboe_core.folder import DataFolder
 from mboe_core.mapped import Array
 from mboe_core.progress import say, warn
+from mboe_train.devices import within_memory
 from mboe_train.embeddings.on_demand import Embeddings
+from mboe_train.encoders import Encoder
 from mboe_train.model.bags import EMPTY
-from mboe_train.model.devices import within_memory
-from mboe_train.model.encoders import Encoder
 from mboe_train.model.examples import Example, Reader
 from mboe_train.model.labels import LabelSet
 from mboe_train.model.network import EntityEmbedding, MBoE
@@ -85,7 +85,8 @@ def untrained(
         embeddings.cover(items)
         trained = np.sort(items[embeddings.has(items)][:MAX_TRAINED_ENTITIES])
         if not len(trained):
-            warn("No entity with a QID was found in the training data, so only its text counts. Check `mboe info`.")
+            info = folder.command("info")
+            warn(f"No entity with a QID was found in the training data, so only its text counts. Check {info}.")
     torch.manual_seed(settings.seed)
     entities = _entity_embedding(embeddings, examples, trained, encoder.width) if embeddings else None
     model = MBoE(recipe, encoder.network, len(labels.names), entities)

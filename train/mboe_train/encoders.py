@@ -13,7 +13,7 @@ from safetensors.torch import save_model
 
 from mboe_core.errors import MboeError
 from mboe_core.mapped import Array
-from mboe_train.model.devices import for_prediction, within_memory
+from mboe_train.devices import for_prediction, within_memory
 
 # Tokenising a long document only to cut it is slow, and no token is anywhere near this long on average.
 MAX_CHARACTERS_PER_TOKEN = 32
