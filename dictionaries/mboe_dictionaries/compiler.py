@@ -10,12 +10,13 @@ import pyarrow as pa
 
 from mboe_core import mapped
 from mboe_core.mapped import Array
-from mboe_core.native import strings
+from mboe_core.saving.drafts import Draft
+from mboe_dictionaries.entities.arrays import append_columns, start_columns
 from mboe_dictionaries.keys import KEY_VERSION, MAX_KEY_CHARACTERS
 from mboe_dictionaries.matcher.boundaries import build_boundaries
 from mboe_dictionaries.matcher.index import build_index
 from mboe_dictionaries.matcher.matching import Matcher
-from mboe_dictionaries.matcher.stems import Affixes, Stems
+from mboe_dictionaries.matcher.stems import Affixes, Stems, no_word_forms
 from mboe_dictionaries.store import write_store
 
 Batches = Iterable[pa.RecordBatch]
@@ -26,7 +27,7 @@ class Compiler:
 
     def __init__(self, lang: str, scratch: Path, earlier: Mapping[str, Array] | None = None) -> None:
         self._lang, self._scratch, self._numbers = lang, scratch, itertools.count()
-        self._arrays = dict(earlier or {})
+        self._arrays = dict(earlier or no_word_forms())
 
     def zeros(self, count: int, dtype: type) -> Array:
         return mapped.zeros(self._scratch / f"array-{next(self._numbers)}", count, dtype)
@@ -47,7 +48,7 @@ class Compiler:
         """Rows of the three link probabilities of `Candidates`, and of candidates (a count), in key order."""
         exact = dict.fromkeys(("link_probability", "link_probability_caps"), np.float64)
         self._spill(batches, **exact, link_probability_inexact=np.float32, candidates=np.int32)
-        self._arrays["starts"] = self._running_total(self._arrays.pop("candidates"), np.int32)
+        self._add_starts()
 
     def add_candidates(self, batches: Batches) -> None:
         """Rows of entity (a position among the entities) and commonness, in key order, the most common first."""
@@ -56,13 +57,15 @@ class Compiler:
     def replace_candidates(self, batches: Iterable[Any]) -> None:
         """The columns of `add_candidates`, and for the same keys the `candidates` of `add_keys`."""
         self._spill(batches, entity=np.int32, commonness=np.float64, candidates=np.int32)
-        self._arrays["starts"] = self._running_total(self._arrays.pop("candidates"), np.int32)
+        self._add_starts()
 
     def add_entities(self, batches: Batches) -> Array:
         """Rows of page_id, qid (empty for none) and title. Return the page ids."""
-        self._spill(map(_with_lengths, batches), page_id=np.int64, qid=np.uint8, title=np.uint8, **_LENGTHS)
-        for name in ("qid", "title"):
-            self._arrays[f"{name}_offsets"] = self._running_total(self._arrays.pop(f"{name}_length"), np.int64)
+        entities = Draft(self._scratch / "entities", {})
+        start_columns(entities, page_id=np.int64, qid=str, title=str)
+        for batch in batches:
+            append_columns(entities, page_id=batch["page_id"], qid=batch["qid"], title=batch["title"])
+        self._arrays |= {name: entities[name] for name in entities.manifest["arrays"]}
         return self._arrays["page_id"]
 
     def write(self, path: Path, fields: Mapping[str, Any]) -> None:
@@ -72,16 +75,7 @@ class Compiler:
     def _spill(self, batches: Iterable[Any], **dtypes: type) -> None:
         self._arrays |= mapped.spill(self._scratch, batches, dtypes)
 
-    def _running_total(self, sizes: Array, dtype: type) -> Array:
-        return mapped.running_total(self._scratch / f"array-{next(self._numbers)}", sizes, dtype)
-
-
-_LENGTHS = {"qid_length": np.int32, "title_length": np.int32}
-
-
-def _with_lengths(batch: pa.RecordBatch) -> dict[str, Any]:
-    columns = {"page_id": batch["page_id"]}
-    for name in ("qid", "title"):
-        data, offsets = strings.from_arrow(batch[name])
-        columns |= {name: data[offsets[0] : offsets[-1]], f"{name}_length": np.diff(offsets)}
-    return columns
+    def _add_starts(self) -> None:
+        self._arrays["starts"] = mapped.running_total(
+            self._scratch / "starts", self._arrays.pop("candidates"), np.int32
+        )

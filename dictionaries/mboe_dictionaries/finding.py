@@ -15,7 +15,7 @@ from mboe_core.errors import MboeError
 from mboe_core.folder import DataFolder
 from mboe_core.machine import refuse_if_forked
 from mboe_core.native import strings
-from mboe_core.native.views import string_views, taken_views
+from mboe_core.native.string_views import string_views, taken_views
 from mboe_core.readers.columns import text_column
 from mboe_core.readers.documents import MAX_DOCUMENT_BYTES, Document
 from mboe_core.rows import across_languages

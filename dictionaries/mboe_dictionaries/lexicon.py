@@ -15,10 +15,9 @@ from mboe_core.folder import DataFolder
 from mboe_core.native import strings
 from mboe_core.native.jit import Array, kernel
 from mboe_core.native.searching import nearest_places
-from mboe_core.native.views import string_views, taken_views
+from mboe_core.native.string_views import string_views, taken_views
 from mboe_core.open_files import kept_open
 from mboe_core.qids import items_of
-from mboe_core.saving.files import fingerprint
 from mboe_dictionaries.matcher.detection import Candidates
 from mboe_dictionaries.matcher.index import hashes_in
 from mboe_dictionaries.matcher.matching import Matcher
@@ -58,15 +57,13 @@ class Lexicon:
 
     def __init__(self, path: Path) -> None:
         self.path, self._store = path, open_store(path)
-        self.lang: str = self._store.manifest["lang"]
-        self.source: dict[str, Any] = {key: self._store.manifest[key] for key in ("wiki", "date", "inputs")}
+        self.lang = self._store.lang
+        self.source: dict[str, Any] = {key: self._store.origin[key] for key in ("wiki", "date", "inputs")}
         arrays = self._arrays = self._store.arrays
         self.has_items = len(arrays["qid"]) > 0
         self.page_ids: Array = arrays["page_id"]
         self.matcher = Matcher.of(arrays)
-        # A store of format 1 makes no inexact match.
-        with_inexact = {"link_probability_inexact": strings.readonly(np.empty(0, np.float32))} | arrays
-        self.candidates = Candidates(*(with_inexact[name] for name in Candidates._fields))
+        self.candidates = Candidates._make(arrays[name] for name in Candidates._fields)
         self._items_from: Lexicon | None = None
 
     def with_items_from(self, other: "Lexicon") -> "Lexicon":
@@ -79,12 +76,12 @@ class Lexicon:
     @property
     def origin(self) -> dict[str, Any]:
         """The dump and the settings. Stores that share these differ only by the items that were known."""
-        return self.source | {"settings": self._store.manifest["settings"]}
+        return self._store.origin
 
     @property
     def identity(self) -> str:
         """Changes with the dump, with the candidates, and with the QIDs that `mboe wikidata` adds later."""
-        return fingerprint(self._store.manifest, zlib.crc32(self._arrays["qid"].data), len(self.candidates.commonness))
+        return self._store.identity
 
     def _strings(self, name: str) -> strings.Strings:
         return strings.Strings(self._arrays[name], self._arrays[f"{name}_offsets"])

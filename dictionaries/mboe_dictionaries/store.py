@@ -1,28 +1,51 @@
-"""The LMDB file behind a dictionary: a manifest and named arrays, which are mapped and never copied."""
+"""The LMDB file behind a dictionary: a manifest and named arrays, which are mapped and never copied.
 
+The manifest has a checksum of each array. A store is read through once when it is opened as another file than the one
+that was written, as after a copy, and that verdict is kept in the user's cache.
+"""
+
+import os
+import time
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import lmdb
 import numpy as np
+from isal import isal_zlib
 
 from mboe_core.errors import MboeError
+from mboe_core.folder import user_cache
 from mboe_core.mapped import Array, mapped
 from mboe_core.open_files import through_link
 from mboe_core.saving.artifacts import Kind
-from mboe_core.saving.checksums import changed_files, has_checksums
+from mboe_core.saving.checksums import SMALL
 from mboe_core.saving.drafts import manifest_text
+from mboe_core.saving.files import fingerprint
+from mboe_core.saving.migrations.stores import upgraded_store
 from mboe_dictionaries.lmdb_file import DamagedError, lmdb_values
 
-STORE = Kind("store", 2)
-_MANIFEST = b"manifest"
+STORE = Kind("store", 3)
+_MANIFEST, _STAMP = b"manifest", b"stamp"
 # Room for LMDB's own pages, and for rounding each array up to a whole page.
 _OVERHEAD = 16 << 20
 
 
+def _checksum(array: Array) -> int:
+    return isal_zlib.crc32(array.view(np.uint8).data, isal_zlib.crc32(array.dtype.str.encode()))
+
+
+def _stamp(inode: int, modified_ns: int) -> bytes:
+    return f"{inode}-{modified_ns}".encode()
+
+
 def write_store(path: Path, fields: Mapping[str, Any], arrays: Mapping[str, Array]) -> None:
     layout = {name: {"dtype": array.dtype.str, "length": len(array)} for name, array in arrays.items()}
+    checksums = {name: _checksum(array) for name, array in arrays.items()}
+    manifest = STORE.stamp({**fields, "arrays": layout, "checksums": checksums})
+    # A file can hold its own time only by being given it afterwards. Every file system keeps whole seconds.
+    modified_ns = (int(time.time()) - 1) * 10**9
     size = sum(array.nbytes for array in arrays.values()) + _OVERHEAD
     try:
         # Version 0 of LMDB's file format is the one that every build of py-lmdb can read.
@@ -32,12 +55,15 @@ def write_store(path: Path, fields: Mapping[str, Any], arrays: Mapping[str, Arra
                 with environment.begin(write=True) as transaction:
                     transaction.put(name.encode(), array.data.cast("B") if len(array) else b"")
             with environment.begin(write=True) as transaction:
-                transaction.put(_MANIFEST, manifest_text(STORE.stamp({**fields, "arrays": layout})).encode())
+                transaction.put(_MANIFEST, manifest_text(manifest).encode())
+                transaction.put(_STAMP, _stamp(path.stat().st_ino, modified_ns))
     except lmdb.Error as error:
         raise MboeError(
             f"The store could not be written: {error}. Any earlier one is unchanged. "
             f"Check that the disk has {size / 1e6:,.0f} MB free, then run the same command again."
         ) from error
+    with suppress(OSError):
+        os.utime(path, ns=(modified_ns, modified_ns))
 
 
 class Store:
@@ -45,16 +71,40 @@ class Store:
 
     def __init__(self, path: Path) -> None:
         try:
-            self._values = lmdb_values(mapped(path, np.uint8, writable=False))
-            self.manifest = STORE.parse(self._value(_MANIFEST).tobytes(), path)
-            self.arrays = {name: self._array(name, **entry) for name, entry in self.manifest["arrays"].items()}
-            # It lies in a build or a fit, or in the `stores` of an export.
-            if any(has_checksums(home) and path in changed_files(home) for home in path.parents[:2]):
-                raise DamagedError("it is not what was written")
-        except DamagedError as error:
+            self._read(path)
+        except (DamagedError, ValueError, KeyError, TypeError, SyntaxError) as error:
+            cause = error if isinstance(error, DamagedError | ValueError) else "its manifest is damaged"
             raise MboeError(
-                f"{path} is not a whole mboe store: {error}. Copy it again, or make it anew with `mboe build`."
+                f"{path} is not a whole mboe store: {cause}. Copy it again, or make it anew with `mboe build`."
             ) from error
+
+    def _read(self, path: Path) -> None:
+        status = path.stat()
+        self._values = lmdb_values(mapped(path, np.uint8, writable=False))
+        self._manifest_as_written = STORE.parse(self._value(_MANIFEST).tobytes(), path)
+        arrays = {name: self._array(name, **entry) for name, entry in self._manifest_as_written["arrays"].items()}
+        stamp = _stamp(status.st_ino, status.st_mtime_ns)
+        verdict = user_cache() / "verified" / fingerprint(status.st_dev, status.st_size, stamp.decode())
+        # Path's own `exists` raises where the cache is unreadable.
+        is_verified = bytes(self._values.get(_STAMP, b"")) == stamp or os.path.exists(verdict)  # noqa: PTH110
+        self.manifest, self.arrays = upgraded_store(self._manifest_as_written, arrays, is_verified)
+        self.lang: str = self.manifest["lang"]
+        self.origin: dict[str, Any] = {key: self.manifest[key] for key in ("wiki", "date", "inputs", "settings")}
+        if is_verified:
+            return
+        for name, checksum in self.manifest["checksums"].items():
+            if _checksum(self.arrays[name]) != checksum:
+                raise DamagedError(f"its {name} is not what was written")
+        if status.st_size > SMALL:
+            with suppress(OSError):
+                verdict.parent.mkdir(parents=True, exist_ok=True)
+                verdict.touch()
+
+    @property
+    def identity(self) -> str:
+        """Fits and models record it, so an upgrade must not change it."""
+        qids = isal_zlib.crc32(self.arrays["qid"].data)
+        return fingerprint(self._manifest_as_written, qids, len(self.arrays["commonness"]))
 
     def _value(self, key: bytes) -> Array:
         if key not in self._values:

@@ -26,8 +26,8 @@ def _from_url(url: str, lang: str | None) -> tuple[str, str, str | None]:
         return "qid", name, lang
     if host and not host.endswith(".wikipedia.org"):
         return _NO_PAGE, url, lang
-    own = wiki_code(host.split(".")[0]) if host else lang
-    return ("page_id", query["curid"][0], own) if "curid" in query else ("title", name, own)
+    page_lang = wiki_code(host.split(".")[0]) if host else lang
+    return ("page_id", query["curid"][0], page_lang) if "curid" in query else ("title", name, page_lang)
 
 
 def _from_url_or_no_page(url: str, lang: str | None) -> tuple[str, str, str | None]:

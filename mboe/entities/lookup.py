@@ -54,10 +54,10 @@ def _described(folder: DataFolder, index: EntityIndex, found: pl.DataFrame, type
 def look_up(folder: DataFolder, key: str, lang: str | None, types: tuple[str, ...] = ()) -> pl.DataFrame:
     """Everything that one key may stand for."""
     keys, parts = read_keys(pl.Series(text_column([key])), _languages(lang, 1), strict=True), []
-    own = keys["lang"].item()
-    if lang and own != lang:
-        raise MboeError(f"{key} is a page of '{own}', and the language asked for is '{lang}'. Leave out --lang.")
-    for code in languages_of(folder, own):
+    key_lang = keys["lang"].item()
+    if lang and key_lang != lang:
+        raise MboeError(f"{key} is a page of '{key_lang}', and the language asked for is '{lang}'. Leave out --lang.")
+    for code in languages_of(folder, key_lang):
         index = open_index(folder, code)
         senses = senses_named(index, keys)
         named = [pages_named(index, keys, reading) for reading in READINGS]
@@ -97,7 +97,8 @@ def _languages_to_try(folder: DataFolder, keys: pl.DataFrame, lang: Languages) -
         if code in wanted or code in folder.languages():
             wanted.add(code)
         else:
-            warn(f"'{code}' is not built, so nothing matches {count:,} of the keys. `mboe build {code}` builds it.")
+            build = folder.command(f"build {code}")
+            warn(f"'{code}' is not built, so nothing matches {count:,} of the keys. {build} builds it.")
     return sorted(wanted, key=lambda code: (code != "en", code))
 
 

@@ -22,7 +22,7 @@ def _table(folder: DataFolder, name: str | None) -> VectorTable | None:
     if name == "encoder" and (filled := [other for other in names if other.startswith("encoder-")]):
         name = max(filled, key=lambda other: (folder.embeddings(other) / MANIFEST).stat().st_mtime_ns)
     if name and name not in names:
-        there = f"It has {', '.join(names)}" if names else "`mboe embed` makes some"
+        there = f"It has {', '.join(names)}" if names else f"{folder.command('embed')} makes some"
         raise MboeError(f"There are no embeddings '{name}' in {folder.root}. {there}.")
     ranked = [
         (method != "encoder", (path / MANIFEST).stat().st_mtime_ns, path)

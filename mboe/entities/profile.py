@@ -23,10 +23,10 @@ from mboe_dictionaries.entities.translations import titles_of
 SHOWN = 12
 
 
-def _names(folder: DataFolder, own: EntityIndex, row: int, items: Array) -> dict[str, pl.DataFrame]:
+def _names(folder: DataFolder, home: EntityIndex, row: int, items: Array) -> dict[str, pl.DataFrame]:
     """By language, with one more than is shown if there is one."""
-    pages = [(own, row)]
-    for index in (open_index(folder, code) for code in folder.languages() if code != own.lang):
+    pages = [(home, row)]
+    for index in (open_index(folder, code) for code in folder.languages() if code != home.lang):
         pages += [(index, other) for other in index.by_item(items) if other >= 0]
     return {index.lang: index.names(page, SHOWN + 1) for index, page in pages}
 
@@ -43,13 +43,13 @@ def describe_entity(folder: DataFolder, key: str, lang: str | None) -> dict[str,
     titles[index.lang] = entity["title"]
     others = found.filter(pl.col("page_id") != entity["page_id"], lang=entity["lang"])
     names, links, start = _names(folder, index, rows[0], items), index.outlinks(rows[0]), index.leads(rows)[0]
-    is_cut = {f"names.{code}": len(own) > SHOWN for code, own in names.items()}
+    is_cut = {f"names.{code}": len(listed) > SHOWN for code, listed in names.items()}
     is_cut |= {"lead": len(start.partition("\n")[0]) >= LEAD_CHARACTERS, "others": len(others) > SHOWN}
     # The index keeps an article's most frequent links, of which the one to itself is not shown.
     is_cut["links"] = len(links) >= KEPT - 1
     return entity | {
         "lead": start.partition("\n")[0] or None,
-        "names": [{"lang": code, **name} for code, own in names.items() for name in own.head(SHOWN).to_dicts()],
+        "names": [{"lang": code, **name} for code, listed in names.items() for name in listed.head(SHOWN).to_dicts()],
         "titles": [
             {"lang": code, "title": title, "url": page_url(code, title)} for code, title in sorted(titles.items())
         ],

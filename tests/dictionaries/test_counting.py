@@ -3,9 +3,11 @@ import random
 import numpy as np
 import pyarrow as pa
 
+from mboe_dictionaries.matcher.boundaries import build_boundaries
 from mboe_dictionaries.matcher.counting import RECENT, DocumentCounter
 from mboe_dictionaries.matcher.index import build_index, forms_of
 from mboe_dictionaries.matcher.matching import Matcher
+from mboe_dictionaries.matcher.stems import no_word_forms
 
 
 def rows(texts_by_page):
@@ -21,7 +23,7 @@ def test_counts_equal_those_of_sets_when_keys_outnumber_the_recent_sightings():
 
     counts = np.zeros((len(keys), 6), np.int32)
     index = build_index("en", len(keys), [pa.array(keys)], np.zeros)
-    counter = DocumentCounter(Matcher.of(index._asdict()), counts)
+    counter = DocumentCounter(Matcher.of(index._asdict() | build_boundaries("en")._asdict() | no_word_forms()), counts)
     counter.add(rows((page, [" ".join(text)]) for page, text in prose), rows(linked))
 
     expected = np.zeros_like(counts)

@@ -1,5 +1,6 @@
 import copy
 import gc
+import json
 import multiprocessing
 import pickle
 import shutil
@@ -75,6 +76,31 @@ def test_a_truncated_store_is_an_error_not_a_crash(kb, tmp_path, size):
             Dictionary(tmp_path / "en.lmdb")
 
 
+def test_a_change_to_any_array_of_a_store_that_is_alone_is_refused(kb, tmp_path):
+    file = np.fromfile(kb.path / "stores/en.lmdb", np.uint8)
+    for name, value in lmdb_values(file).items():
+        if len(value) and name not in (b"manifest", b"stamp"):
+            value[-1] ^= 1
+            file.tofile(path := tmp_path / name.decode())
+            value[-1] ^= 1
+            with pytest.raises(MboeError, match=f"its {name.decode()} is not what was written"):
+                Dictionary(path)
+
+
+def test_only_a_copy_is_read_through_and_only_once(tmp_path, monkeypatch):
+    written = (wikis.build(tmp_path, {"Japan": ""}).path / "stores/en.lmdb").resolve()
+    (tmp_path / "linked").hardlink_to(written)
+    shutil.copy2(written, tmp_path / "copied")
+    checksum, read = store._checksum, []
+    monkeypatch.setattr(store, "_checksum", lambda array: read.append(array) or checksum(array))
+    monkeypatch.setattr(store, "SMALL", 0)
+    monkeypatch.setattr("platformdirs.user_cache_path", lambda _: tmp_path / "cache")
+    for name, is_read in ((written, False), ("linked", False), ("copied", True), ("copied", False)):
+        read.clear()
+        Dictionary(tmp_path / name)
+        assert bool(read) == is_read
+
+
 def test_building_again_repairs_a_truncated_store(tmp_path):
     kb = wikis.build(tmp_path, {"Japan": ""}, {"Japan": "Q17"})
     (kb.path / "stores/en.lmdb").write_bytes(b"")
@@ -84,7 +110,7 @@ def test_building_again_repairs_a_truncated_store(tmp_path):
 def test_a_store_from_a_newer_format_asks_for_an_upgrade(kb, tmp_path):
     path = shutil.copy(kb.path / "stores/en.lmdb", tmp_path)
     with lmdb.open(path, subdir=False, lock=False) as environment, environment.begin(write=True) as transaction:
-        transaction.put(b"manifest", Kind("store", 99).stamp({}).encode())
+        transaction.put(b"manifest", json.dumps(Kind("store", 99).stamp({})).encode())
     with pytest.raises(MboeError, match=r"format 99.*Upgrade"):
         Dictionary(path)
 
@@ -98,7 +124,8 @@ def test_a_failed_write_leaves_the_earlier_store(tmp_path, monkeypatch):
 
 
 def test_an_array_outlives_its_store_and_its_file(tmp_path):
-    store.write_store(tmp_path / "store", {}, {"ones": np.ones(10_000), "none": np.ones(0)})
+    fields = dict.fromkeys(("lang", "wiki", "date", "inputs", "settings"))
+    store.write_store(tmp_path / "store", fields, {"ones": np.ones(10_000), "none": np.ones(0)})
     part = store.open_store(tmp_path / "store").arrays["ones"][1:]
     (tmp_path / "store").unlink()
     gc.collect()

@@ -6,8 +6,8 @@ import polars as pl
 from mboe_core.mapped import Array
 from mboe_core.native import strings
 from mboe_core.native.jit import kernel
+from mboe_core.native.string_views import taken_views
 from mboe_core.native.strings import Strings, readonly
-from mboe_core.native.views import taken_views
 from mboe_core.saving.artifacts import Artifact
 from mboe_dictionaries.entities.arrays import positions, spread, string_column
 from mboe_dictionaries.entities.indexing import follow

@@ -1,4 +1,4 @@
-"""Making a build's index from its tables.
+"""Making the index of a build, or of Wikidata's sitelinks, from its tables.
 
 A page's row is its place in the order of page ids. What a page has several of lies in one array, between entries
 `row` and `row + 1` of that array's `_starts`. Only the arrays of ITEM_ARRAYS change when items do.
@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from mboe_core.catalog import parquet
+from mboe_core.catalog import every_language, parquet
 from mboe_core.database import BATCH_ROWS, Database
 from mboe_core.mapped import Array
 from mboe_core.native import strings
@@ -28,6 +28,7 @@ from mboe_dictionaries.entities.title_table import SLOTS_PER_TITLE, TitleTable
 from mboe_dictionaries.matcher.alphabet import build_alphabet
 
 INDEX, INDEX_FOLDER = Kind("index", 1), "index"
+SITELINK_INDEX = Kind("sitelink index", 1)
 LEAD_CHARACTERS = 600
 # A misspelt letter is replaced by each of this many, the most frequent in the wiki's titles.
 LETTERS = 120
@@ -149,7 +150,7 @@ class Indexer:
         for batch in table_batches(self._tables / "langlinks", ["page_id", "to_lang", "to_title"]):
             batch = batch.filter(pc.not_equal(batch["to_title"], "")).drop_null()
             append_columns(
-                self._out, langlink_title=batch["to_title"], langlink_language=numbered(batch["to_lang"], languages)
+                self._out, langlink_title=batch["to_title"], langlink_language=_numbered(batch["to_lang"], languages)
             )
             np.add.at(starts, self._rows(batch["page_id"]) + 1, np.int32(1))
         np.cumsum(starts, out=starts, dtype=np.int32)
@@ -182,7 +183,20 @@ class Indexer:
         self._fields["letters"] = "".join(letter for letter, _ in letters.most_common(LETTERS))
 
 
-def numbered(codes: pa.Array, numbers: dict[str, int]) -> Array:
+def index_sitelinks(database: Database, tables: Path, folder: Path) -> None:
+    """The index of what `mboe wikidata` loaded: an item's titles, in the languages that are not built too."""
+    out, languages = SITELINK_INDEX.draft(folder), dict[str, int]()
+    start_columns(out, item=np.int64, sitelink_language=np.int16, sitelink_title=str)
+    sitelinks = f"select try({ITEM_IN_SQL}) as item, lang, title from ({every_language(tables / 'sitelinks')})"
+    with progress("wikidata: indexing", None, "sitelinks") as advance:
+        for batch in database.batches(f"from ({sitelinks}) where item is not null order by item"):
+            numbers = _numbered(batch["lang"], languages)
+            append_columns(out, item=batch["item"], sitelink_language=numbers, sitelink_title=batch["title"])
+            advance(len(batch))
+    out.finish({"languages": list(languages)})
+
+
+def _numbered(codes: pa.Array, numbers: dict[str, int]) -> Array:
     """Each language as its number. New ones are added to `numbers`."""
     coded = codes.dictionary_encode()
     known = [numbers.setdefault(code, len(numbers)) for code in coded.dictionary.to_pylist()]

@@ -33,14 +33,16 @@ def language_links(folder: DataFolder) -> list[dict[str, Any]]:
     """A row for each pair that has any."""
     identities = {lang: BUILD.read(folder.current(lang))["identity"] for lang in folder.languages()}
     pairs = {f"{identities[a]} {identities[b]}": (a, b) for a, b in combinations(identities, 2)}
-    own, cached = folder.root / "builds" / RECORD, user_cache() / f"{fingerprint(str(folder.root))}-{RECORD}"
-    known = {key: row for path in (own, cached) if path.exists() for key, row in json.loads(path.read_bytes()).items()}
+    in_folder, cached = folder.root / "builds" / RECORD, user_cache() / f"{fingerprint(str(folder.root))}-{RECORD}"
+    known: dict[str, dict[str, int]] = {}
+    for path in filter(Path.exists, (in_folder, cached)):
+        known |= json.loads(path.read_bytes())
     if missing := pairs.keys() - known.keys():
         with (
             tempfile.TemporaryDirectory() as scratch,
             open_database("language links", Resources.of(None, None), Path(scratch)) as database,
         ):
             known |= {key: _count(database, folder, *pairs[key]) for key in missing}
-        with replacing(own if os.access(own.parent, os.W_OK) else cached) as draft:
+        with replacing(in_folder if os.access(in_folder.parent, os.W_OK) else cached) as draft:
             draft.write_text(json.dumps({key: known[key] for key in pairs}))
     return [{"name": " ".join(pair), **known[key]} for key, pair in pairs.items() if known[key]["merged"]]

@@ -3,9 +3,9 @@
 import pyarrow as pa
 
 from mboe_core.native.jit import Array, kernel, routine
+from mboe_core.native.string_views import string_views
 from mboe_core.native.strings import Strings
 from mboe_core.native.utf8 import decode
-from mboe_core.native.views import string_views
 from mboe_dictionaries.matcher.alphabet import LOWER, UPPER, first_unit
 
 # A capitalised word of up to this many letters is taken for an abbreviation, like St. or an initial.

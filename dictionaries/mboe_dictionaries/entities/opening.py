@@ -15,8 +15,7 @@ from mboe_core.resources import Resources
 from mboe_core.saving.artifacts import Artifact, Kind
 from mboe_core.saving.files import MANIFEST, fingerprint, locked, remove, replacing
 from mboe_dictionaries.entities.index import EntityIndex
-from mboe_dictionaries.entities.indexing import INDEX, INDEX_FOLDER, Indexer
-from mboe_dictionaries.entities.sitelinks import SITELINK_INDEX, index_sitelinks
+from mboe_dictionaries.entities.indexing import INDEX, INDEX_FOLDER, SITELINK_INDEX, Indexer, index_sitelinks
 from mboe_dictionaries.lexicon import Lexicon
 
 Opened = TypeVar("Opened")

@@ -32,7 +32,7 @@ class Choice(NamedTuple):
     min_link_probability: float
 
 
-class Found(NamedTuple):
+class Detected(NamedTuple):
     """A row for each candidate of each mention."""
 
     doc: Array
@@ -46,7 +46,7 @@ class Found(NamedTuple):
     is_word_form: Array
 
 
-_KINDS = Found(np.uint32, np.int64, np.int64, np.int64, np.int64, np.int32, np.float64, np.float64, np.bool_)  # type: ignore[arg-type]
+_DETECTED_TYPES = (np.uint32, np.int64, np.int64, np.int64, np.int64, np.int32, np.float64, np.float64, np.bool_)
 
 
 @inlined
@@ -63,7 +63,7 @@ def has_candidate(candidates: Candidates, choice: Choice, key: int) -> bool:
 
 
 @inlined
-def link_strong(
+def chain_passing(
     index: Index, candidates: Candidates, choice: Choice, text: Array, matches: Array, tokens: Array, longest: Array
 ) -> None:
     """Chain the matches that pass the thresholds: `longest` leads from a token to one, and that to a `shorter` one."""
@@ -76,9 +76,10 @@ def link_strong(
             match.probability = inexact_probability(candidates.link_probability_inexact, match)
             continue
         if is_shared(index, key):
-            own = key_spelled(index, key, text, signed(tokens[first].first_byte), signed(tokens[last - 1].last_byte))
-            if own >= 0 and link_probability(candidates, own, capitals) >= choice.min_link_probability:
-                key = own if has_candidate(candidates, choice, own) else key
+            start, stop = signed(tokens[first].first_byte), signed(tokens[last - 1].last_byte)
+            spelled = key_spelled(index, key, text, start, stop)
+            if spelled >= 0 and link_probability(candidates, spelled, capitals) >= choice.min_link_probability:
+                key = spelled if has_candidate(candidates, choice, spelled) else key
                 match.key = key
         match.probability = link_probability(candidates, key, capitals)
     kept = np.uint64(0)
@@ -108,7 +109,13 @@ def link_strong(
 
 @kernel
 def _detect(
-    matcher: Matcher, candidates: Candidates, choice: Choice, texts: Strings, search: Search, longest: Array, out: Found
+    matcher: Matcher,
+    candidates: Candidates,
+    choice: Choice,
+    texts: Strings,
+    search: Search,
+    longest: Array,
+    out: Detected,
 ) -> int:
     """Write rows while there is room, and return how many there are."""
     tokens, rows = search.tokens, np.uint64(0)
@@ -118,7 +125,7 @@ def _detect(
         count = read_text(matcher, text, search)
         for window in range(0, count, WINDOW):
             matches = search.matches[: find_matches(matcher, text, search, count, window)]
-            link_strong(matcher.keys, candidates, choice, text, matches, tokens, longest)
+            chain_passing(matcher.keys, candidates, choice, text, matches, tokens, longest)
             while first < min(window + WINDOW, count):
                 at, head, first = longest[first - window], tokens[first], first + 1
                 while at >= 0:
@@ -141,11 +148,11 @@ def _detect(
     return signed(rows)
 
 
-def detect(matcher: Matcher, candidates: Candidates, choice: Choice, texts: Strings) -> Found:
+def detect(matcher: Matcher, candidates: Candidates, choice: Choice, texts: Strings) -> Detected:
     search, room = Search.of(strings.longest(texts)), int(texts.offsets[-1] - texts.offsets[0]) // 2 + 16
     while True:
-        out = Found._make(np.empty(room, kind) for kind in _KINDS)
+        out = Detected._make(np.empty(room, kind) for kind in _DETECTED_TYPES)
         rows = _detect(matcher, candidates, choice, texts, search, np.empty(WINDOW, np.int32), out)
         if rows <= room:
-            return Found._make(column[:rows] for column in out)
+            return Detected._make(column[:rows] for column in out)
         room = rows

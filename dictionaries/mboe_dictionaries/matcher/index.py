@@ -31,7 +31,7 @@ class Index(NamedTuple):
     directory: Array
     forms: Array
     spellings: Array
-    letters: Array  # empty in a store of format 1, whose two alphabets are the same
+    letters: Array
 
 
 @routine

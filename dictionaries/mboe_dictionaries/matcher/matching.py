@@ -3,8 +3,6 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-import numpy as np
-
 from mboe_core.native.jit import Array, routine
 from mboe_core.native.strings import readonly
 from mboe_dictionaries.matcher.boundaries import Boundaries, mark_boundaries
@@ -14,18 +12,6 @@ from mboe_dictionaries.matcher.stems import Affixes, Stems
 from mboe_dictionaries.matcher.tokens import tokenise
 from mboe_dictionaries.matcher.word_forms import find_word_forms
 
-# The arrays that a store lacks if its language has no such rules, or if it is of format 1.
-_OPTIONAL = {
-    "letters": np.uint32,
-    "allowed": np.uint8,
-    "stem_traits": np.uint8,
-    "ending_counts": np.int64,
-    **dict.fromkeys(
-        ("masks", "particles", "prefixes", "endings", "stem_filter", "stem_forms", "stem_endings"), np.uint64
-    ),
-    **dict.fromkeys(("stem_directory", "stem_keys", "stem_links"), np.int32),
-}
-
 
 class Matcher(NamedTuple):
     keys: Index
@@ -34,12 +20,7 @@ class Matcher(NamedTuple):
     stems: Stems
 
     @classmethod
-    def of(cls, stored: Mapping[str, Array]) -> "Matcher":
-        arrays = {name: np.empty(0, dtype) for name, dtype in _OPTIONAL.items()} | {
-            "exact": stored["alphabet"],
-            **stored,
-        }
-
+    def of(cls, arrays: Mapping[str, Array]) -> "Matcher":
         def of_part(names: tuple[str, ...]) -> list[Array]:
             return [readonly(arrays[name]) for name in names]
 

@@ -121,9 +121,10 @@ def _look_up(index: Index, phrases: Strings, tokens: Array, keys: Array) -> None
     for row in range(len(keys)):
         start, stop = phrases.offsets[row], phrases.offsets[row + 1]
         key = first_key(index, whole_form(tokens, tokenise(index.alphabet, phrases.data, start, stop, tokens)))
-        if key >= 0 and len(index.letters):
+        if key >= 0:
             key = max(key, key_with_letters(index, key, phrases.data, start, stop))
-        keys[row] = max(key, key_spelled(index, key, phrases.data, start, stop)) if key >= 0 else key
+            key = max(key, key_spelled(index, key, phrases.data, start, stop))
+        keys[row] = key
 
 
 def look_up(index: Index, phrases: Strings) -> Array:

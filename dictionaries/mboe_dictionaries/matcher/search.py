@@ -136,8 +136,10 @@ def _filter(index: Index, search: Search, count: int, start: int, stop: int) -> 
 def compare_letters(index: Index, match: Any, tokens: Array, text: Array) -> None:
     first, last, key = signed(match.first), signed(match.last), signed(match.key)
     if has_loose_letter(tokens, first, last) | (index.letters[np.uint64(key)] & IS_LOOSE != 0):
-        own = key_with_letters(index, key, text, signed(tokens[first].first_byte), signed(tokens[last - 1].last_byte))
-        match.key, match.kind = max(key, own), EXACT if own >= 0 else VARIANT
+        start, stop = signed(tokens[first].first_byte), signed(tokens[last - 1].last_byte)
+        exact_key = key_with_letters(index, key, text, start, stop)
+        match.key = max(key, exact_key)
+        match.kind = EXACT if exact_key >= 0 else VARIANT
 
 
 @inlined
@@ -147,10 +149,8 @@ def splits_part_of_name(tokens: Array, first: int, last: int) -> bool:
     starts_inside, ends_inside = head.gap & IN_KATAKANA != 0, tokens[np.uint64(last)].gap & IN_KATAKANA != 0
     for number in range(first + 1, last if starts_inside | ends_inside else 0):
         before, after = tokens[number - 1].stop, tokens[number].start
-        is_short_head, is_short_tail = (
-            before - head.start < MIN_INSIDE_KATAKANA,
-            tail.stop - after < MIN_INSIDE_KATAKANA,
-        )
+        is_short_head = before - head.start < MIN_INSIDE_KATAKANA
+        is_short_tail = tail.stop - after < MIN_INSIDE_KATAKANA
         if before < after and ((starts_inside and is_short_head) or (ends_inside and is_short_tail)):
             return True
     return False
@@ -196,8 +196,6 @@ def find_keys(index: Index, search: Search, text: Array, count: int, start: int)
         match.kind, match.skipped, match.skipped_bytes = EXACT, 0, 0
         found += (index.forms[key] == form) & ~is_accident
         prefetch(index.letters, key)
-    if not len(index.letters):
-        return found
     kept = 0
     for match in matches[:found]:
         compare_letters(index, match, tokens, text)

@@ -52,6 +52,13 @@ class Stems(NamedTuple):
     stem_traits: Array
 
 
+def no_word_forms() -> dict[str, Array]:
+    """The arrays of `Affixes` and `Stems` for a language that has none."""
+    hashes, numbers, flags = np.empty(0, np.uint64), np.empty(0, np.int32), np.empty(0, np.uint8)
+    affixes = Affixes(hashes, hashes, flags, np.empty(0, np.int64))
+    return affixes._asdict() | Stems(hashes, numbers, hashes, hashes, numbers, numbers, flags)._asdict()
+
+
 def build_affixes(lang: str, prefixes: Sequence[str], changes: Mapping[tuple[str, str], int]) -> Affixes:
     """`changes` has a key's ending, the one that takes its place, and in which kinds of key it does.
 
@@ -61,11 +68,12 @@ def build_affixes(lang: str, prefixes: Sequence[str], changes: Mapping[tuple[str
     for (old, new), kinds in sorted(changes.items()):
         by_ending.setdefault(old, []).append((new, kinds))
     rows: list[dict[str, int]] = []
-    for own in by_ending:
-        rows.append(row := {own: OF_NAME | OF_ANCHOR})
-        for at in range(len(own) + 1):
-            for new, kinds in by_ending.get(own[at:], ()):
-                row[own[:at] + new] = row.get(own[:at] + new, 0) | kinds
+    for of_key in by_ending:
+        rows.append(row := {of_key: OF_NAME | OF_ANCHOR})
+        for at in range(len(of_key) + 1):
+            for new, kinds in by_ending.get(of_key[at:], ()):
+                of_text = of_key[:at] + new
+                row[of_text] = row.get(of_text, 0) | kinds
     of_texts = sorted({ending for row in rows for ending in row if len(ending) <= MAX_ENDING} - set(by_ending))
     numbers = {ending: number for number, ending in enumerate([*by_ending, *of_texts][:PART_OF_ONE])}
     allowed = np.zeros((len(rows), len(numbers)), np.uint8)
@@ -106,17 +114,16 @@ def cut_endings(alphabet: Array, endings: Array, text: Array, token: Token, cuts
         point = decode(text, at)[0]
         unit = first_unit(alphabet, point)[0]
         if kind_of(unit) == WORD and not (accent or unit & MORE):
-            hashed, shift, inverse = (
-                hashed + np.uint64((unit & POINT) + 1) * shift,
-                shift * MULTIPLIER,
-                inverse * INVERSE,
-            )
+            hashed += np.uint64((unit & POINT) + 1) * shift
+            shift, inverse = shift * MULTIPLIER, inverse * INVERSE
         elif kind_of(unit) == OPTIONAL:
             accent = unit
             continue
         elif kind_of(unit) == WORD or kind_of(unit) == MARK:
-            own = hash_character(alphabet, (composed(alphabet, accent, unit & POINT) if accent else 0) or point)
-            hashed, shift, inverse, accent = hashed + own[0] * shift, shift * own[1], inverse * own[2], 0
+            accented = composed(alphabet, accent, unit & POINT) if accent else 0
+            letter_hash, letter_shift, letter_inverse = hash_character(alphabet, accented or point)
+            hashed += letter_hash * shift
+            shift, inverse, accent = shift * letter_shift, inverse * letter_inverse, 0
         else:
             break
         number = value_of(endings, hashed)

@@ -51,8 +51,10 @@ def _begin_after_prefixes(
     most = min(token.stop - token.start - MIN_AFTER_PREFIX, MAX_PREFIX)
     while skipped < most:
         point, at = decode(text, at)
-        own = hash_character(alphabet, point)
-        hashed, inverse, skipped = hashed * own[1] + own[0], inverse * own[2], skipped + 1
+        letter_hash, letter_shift, letter_inverse = hash_character(alphabet, point)
+        hashed = hashed * letter_shift + letter_hash
+        inverse *= letter_inverse
+        skipped += 1
         value = value_of(prefixes, hashed)
         if value == ABSENT:
             break

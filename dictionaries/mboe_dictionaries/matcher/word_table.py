@@ -11,6 +11,8 @@ from mboe_dictionaries.matcher.index import hashes_of
 
 ABSENT = 0
 SLOTS_PER_PIECE = 3
+# A piece's first slot comes from the top bits of a product, which are the best mixed.
+SLOT_SHIFT = 40
 
 
 def word_table(lang: str, values: Mapping[str, int]) -> Array:
@@ -18,7 +20,7 @@ def word_table(lang: str, values: Mapping[str, int]) -> Array:
     size = 1 << (SLOTS_PER_PIECE * len(values)).bit_length()
     table = [0, ABSENT] * size
     for hashed, value in zip(hashes_of(lang, pa.array(values, pa.string())).tolist(), values.values(), strict=True):
-        slot = hashed * int(MULTIPLIER) >> 40 & size - 1
+        slot = ((hashed * int(MULTIPLIER)) >> SLOT_SHIFT) % size
         while table[2 * slot + 1] != ABSENT and table[2 * slot] != hashed:
             slot = (slot + 1) % size
         table[2 * slot : 2 * slot + 2] = hashed, value
@@ -27,8 +29,9 @@ def word_table(lang: str, values: Mapping[str, int]) -> Array:
 
 @inlined
 def value_of(table: Array, hashed: np.uint64) -> int:
-    mask = np.uint64(len(table) - 1)
-    at = (hashed * MULTIPLIER >> np.uint64(40) << np.uint64(1)) & mask
+    mask = np.uint64(len(table) - 1)  # Its length is a power of two, so this takes a remainder.
+    slot = (hashed * MULTIPLIER) >> np.uint64(SLOT_SHIFT)
+    at = (np.uint64(2) * slot) & mask
     while (table[at] != hashed) & (table[at + np.uint64(1)] != ABSENT):
         at = (at + np.uint64(2)) & mask
     return signed(table[at + np.uint64(1)])

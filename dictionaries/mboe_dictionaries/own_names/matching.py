@@ -21,7 +21,7 @@ from mboe_dictionaries.matcher.bulk_keys import mention_keys
 from mboe_dictionaries.matcher.index import build_index, hashes_of
 from mboe_dictionaries.matcher.matching import Matcher
 from mboe_dictionaries.matcher.occurrences import IN_CAPITALS, INITIAL, LOWER_CASE, scan
-from mboe_dictionaries.matcher.stems import OF_NAME, StemIndexer
+from mboe_dictionaries.matcher.stems import OF_NAME, StemIndexer, no_word_forms
 from mboe_dictionaries.own_names.reading import BLOCK, FALLBACK, Name, OwnNames
 
 _SPAN = ["doc", "start", "stop"]
@@ -35,7 +35,7 @@ MATCHES_PER_TOKEN, SPARE_MATCHES = 4, 100_000
 def _matcher(lexicon: Lexicon, keys: pa.Array) -> Matcher:
     """The keys are sorted by form. They take the prefixes and endings that the wiki's own names do."""
     lang, count, affixes = lexicon.lang, len(keys), lexicon.matcher.affixes
-    arrays = build_index(lang, count, [keys], np.zeros)._asdict() | build_boundaries(lang)._asdict()
+    arrays = build_index(lang, count, [keys], np.zeros)._asdict() | build_boundaries(lang)._asdict() | no_word_forms()
     if len(lexicon.matcher.stems.stem_forms):
         indexer = StemIndexer(lang, affixes, count, np.zeros)
         rest = {"key": np.arange(count), "links": np.zeros(count), "traits": np.full(count, OF_NAME)}
@@ -56,7 +56,7 @@ def _with_pages(folder: DataFolder, lang: str, names: pl.DataFrame) -> pl.DataFr
     return names.with_columns(title=title).drop("page_title")
 
 
-def _idle_blocks(lexicon: Lexicon, names: pl.DataFrame) -> list[str]:
+def _idle_blocks(folder: DataFolder, lexicon: Lexicon, names: pl.DataFrame) -> list[str]:
     """Warnings of the first few blocks of a sense that their name does not have."""
     blocks = names.filter(_BLOCKS_A_SENSE).select("qid", "title", text="name").unique(maintain_order=True)
     blocks = blocks.with_columns(key=lexicon.keys_of(blocks["text"])).filter(pl.col("key") >= 0)
@@ -64,23 +64,27 @@ def _idle_blocks(lexicon: Lexicon, names: pl.DataFrame) -> list[str]:
     senses = lexicon.senses(phrases["text"]).join(phrases, "text")
     for sense in _SENSE:
         blocks = blocks.join(senses, ["key", sense], "anti", maintain_order="left")
-    return [
-        f"In '{lexicon.lang}', {text!r} has no sense {qid or title!r} to block. "
-        f"`mboe lookup {shlex.quote(text)} --lang {lexicon.lang}` lists its senses."
-        for qid, title, text, _ in blocks.head(3).rows()
-    ]
+    warnings = []
+    for qid, title, text, _ in blocks.head(3).rows():
+        lookup = folder.command(f"lookup {shlex.quote(text)} --lang {lexicon.lang}")
+        hint = f" {lookup} lists its senses." if folder.is_built(lexicon.lang) else ""
+        warnings.append(f"In '{lexicon.lang}', {text!r} has no sense {qid or title!r} to block.{hint}")
+    return warnings
 
 
 class NameMatcher:
     """`names` has a row for each name that applies in the language. `own` is its position."""
 
-    def __init__(self, own: OwnNames, lexicon: Lexicon) -> None:
+    def __init__(self, own_names: OwnNames, lexicon: Lexicon) -> None:
         name = pl.col("name")
-        names = pl.DataFrame(own.names, dict.fromkeys(Name._fields, pl.String), orient="row").rename({"id": "qid"})
+        names = pl.DataFrame(own_names.names, dict.fromkeys(Name._fields, pl.String), orient="row").rename(
+            {"id": "qid"}
+        )
         # An entity's other names need not repeat its title and its type.
         is_link = pl.col("action") != BLOCK
-        shared = (pl.col(column).filter(is_link).drop_nulls().first().over("qid") for column in ("title", "type"))
-        names = names.with_columns(pl.coalesce(own.meta.output_name(), pl.when(is_link).then(own)) for own in shared)
+        for column in ("title", "type"):
+            of_entity = pl.col(column).filter(is_link).drop_nulls().first().over("qid")
+            names = names.with_columns(pl.coalesce(column, pl.when(is_link).then(of_entity)))
         names = names.filter(pl.col("lang").fill_null(lexicon.lang) == lexicon.lang)
         names = names.filter((pl.col("action") != FALLBACK) | pl.Series(lexicon.keys_of(names["name"]) < 0))
         needs = (
@@ -96,8 +100,9 @@ class NameMatcher:
         names = names.sort(
             pl.col("action") == FALLBACK, pl.col("lang").is_null(), -pl.col("needs"), maintain_order=True
         )
-        self.names = _with_pages(DataFolder(lexicon.path.parents[1]), lexicon.lang, names).with_row_index("own")
-        self.warnings = _idle_blocks(lexicon, self.names)
+        folder = DataFolder(lexicon.path.parents[1])
+        self.names = _with_pages(folder, lexicon.lang, names).with_row_index("own")
+        self.warnings = _idle_blocks(folder, lexicon, self.names)
         self._matcher = _matcher(lexicon, keys.to_arrow())
         self._link_probability = strings.readonly(np.ones(len(keys), np.float32))
         # Rows that fit the same spans are found as one, the first, or the work would be rows times occurrences.
@@ -107,7 +112,7 @@ class NameMatcher:
         self._by_key = rows.unique("own", keep="first").select("key", "own", "action", "needs", "blocks_a_sense")
         self._blocked = rows.filter("blocks_a_sense").select("own", "qid", "title")
 
-    def find(self, texts: pl.Series) -> "Found":
+    def find(self, texts: pl.Series) -> "NameMatches":
         packed = strings.from_arrow(texts.to_arrow())
         scanned = Scan(packed.data, *scan(self._matcher, self._link_probability, packed))
         found, case, needs = scanned.occurrences, pl.col("case"), pl.col("needs")
@@ -126,7 +131,7 @@ class NameMatcher:
         # Any word has a capital there, and a fallback was not chosen with this text in mind.
         is_doubtful = (pl.col("action") == FALLBACK) & (case == INITIAL) & (pl.col("tokens") == 1)
         rows = rows.join(self._by_key, "key").filter(has_case & ~is_doubtful)
-        return Found(
+        return NameMatches(
             rows.select(pl.col(_SPAN).cast(pl.Int64), "text", "own", "action", "blocks_a_sense"), self._blocked
         )
 
@@ -134,9 +139,9 @@ class NameMatcher:
 _kept_matcher = lru_cache(16)(NameMatcher)
 
 
-def name_matcher(own: OwnNames, lexicon: Lexicon) -> NameMatcher:
+def name_matcher(own_names: OwnNames, lexicon: Lexicon) -> NameMatcher:
     """It is made once, but its warnings are for every caller."""
-    matcher = _kept_matcher(own, lexicon)
+    matcher = _kept_matcher(own_names, lexicon)
     for warning in matcher.warnings:
         warn_once(warning)
     return matcher
@@ -152,7 +157,7 @@ def _longest(rows: pl.DataFrame) -> pl.DataFrame:
     return rows[kept]
 
 
-class Found:
+class NameMatches:
     """Where the names are in some texts. Rows that are given to it have doc, start, stop and text."""
 
     def __init__(self, rows: pl.DataFrame, blocked: pl.DataFrame) -> None:

@@ -40,8 +40,8 @@ class Name(NamedTuple):
 
 
 def _id(row: Mapping[str, Any], where: str) -> str | None:
-    qid, own = (as_text(row.get(column)).strip() for column in ("qid", "id"))
-    given = re.sub(r"^https?://(www\.)?wikidata\.org/(wiki|entity)/", "", qid or own)
+    qid, own_id = (as_text(row.get(column)).strip() for column in ("qid", "id"))
+    given = re.sub(r"^https?://(www\.)?wikidata\.org/(wiki|entity)/", "", qid or own_id)
     if is_qid(given.upper()):
         return given.upper()
     if qid or re.fullmatch(r"[Qq][-+0-9]+", given):
@@ -61,8 +61,8 @@ def _name(row: Mapping[str, Any], where: str) -> Name:
         )
     if action.lower() not in _ACTIONS:
         raise MboeError(f"{where}: the action is {action[:60]!r}. Write {LINK}, {BLOCK} or {FALLBACK}.")
-    own_id = _id(row, where)
-    if _ACTIONS[action.lower()] != BLOCK and not own_id:
+    entity_id = _id(row, where)
+    if _ACTIONS[action.lower()] != BLOCK and not entity_id:
         raise MboeError(
             f"{where}: {name!r} has no `qid` or `id`. Give it one, or write {BLOCK} in a column `action`. "
             f"The columns are {', '.join(map(repr, row))}."
@@ -71,9 +71,8 @@ def _name(row: Mapping[str, Any], where: str) -> Name:
         code = wiki_code(lang) if lang else None
     except MboeError as error:
         raise MboeError(f"{where}: {error}") from None
-    return Name(
-        name, _ACTIONS[action.lower()], own_id, title or None, _TYPES.get(kind.upper(), kind.upper()) or None, code
-    )
+    entity_type = _TYPES.get(kind.upper(), kind.upper())
+    return Name(name, _ACTIONS[action.lower()], entity_id, title or None, entity_type or None, code)
 
 
 def _check_lengths(name: Name, where: str) -> None:
@@ -83,7 +82,7 @@ def _check_lengths(name: Name, where: str) -> None:
 
 
 def _is_saved(path: Path, row: Mapping[str, Any]) -> bool:
-    """Whether `OwnNames.save` wrote it. Models and pipelines from before the limits must still open."""
+    """Whether `OwnNames.save` wrote it. A saved model or pipeline opens whatever the lengths in it."""
     return path.suffix == ".jsonl" and tuple(row) == Name._fields
 
 
@@ -133,10 +132,10 @@ class OwnNames:
         if not paths:
             return None
         # The last path keeps these apart from a store or a fit of the same name.
-        own = kept_open(lambda: cls.from_files(paths), *paths, Path("names"))
-        for warning in own.warnings:
+        own_names = kept_open(lambda: cls.from_files(paths), *paths, Path("names"))
+        for warning in own_names.warnings:
             warn_once(warning)
-        return own
+        return own_names
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _unpickled, ([tuple(name) for name in self.names],)

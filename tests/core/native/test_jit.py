@@ -28,7 +28,7 @@ def test_a_kernel_is_compiled_again_when_a_constant_that_it_reads_changes_elsewh
 
 def test_a_cached_kernel_runs_without_importing_what_compiling_needs():
     script = (
-        "import sys, numpy; from mboe_core.native.views import string_views; "
+        "import sys, numpy; from mboe_core.native.string_views import string_views; "
         "print(string_views(numpy.frombuffer(b'oak', 'u1'), numpy.array([0]), numpy.array([3]))[0], "
         "'numba.np.linalg' in sys.modules)"
     )

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, strategies as st
 
 from mboe_core.native import strings
-from mboe_core.native.views import taken_views
+from mboe_core.native.string_views import taken_views
 
 
 @given(st.lists(st.text("aé日", max_size=30), min_size=1, max_size=8), st.data())
