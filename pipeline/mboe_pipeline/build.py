@@ -14,7 +14,7 @@ from mboe_core.folder import DataFolder
 from mboe_core.languages import database_name
 from mboe_core.progress import say
 from mboe_core.resources import Resources
-from mboe_core.saving.files import locked
+from mboe_core.saving.files import locked, share
 from mboe_dictionaries.keys import KEY_VERSION
 from mboe_pipeline import publishing
 from mboe_pipeline.losses import check_losses
@@ -41,7 +41,7 @@ class Source:
 def build_language(folder: DataFolder, lang: str, source: Source, resources: Resources, force: bool) -> None:
     templates = load_templates(lang, source.templates)
     mirror = None if source.dumps else Mirror(source.mirror)
-    run = choose_run(mirror, lang, source.date, source.exports) if mirror else local_run(source.dumps, lang)
+    run = choose_run(mirror, lang, source.date, source.exports) if mirror else local_run(source.dumps, lang, folder)
     provenance: dict[str, Any] = {
         "lang": lang,
         "wiki": database_name(lang),
@@ -77,7 +77,7 @@ def build_language(folder: DataFolder, lang: str, source: Source, resources: Res
                 publishing.publish(draft, BUILD, manifest)
         publishing.expose(folder, lang)
         publishing.tidy(home)
-    summarise(manifest)
+    summarise(manifest, folder)
 
 
 def _load(
@@ -98,7 +98,7 @@ def _load(
     articles = {table: files_of(table) for table in repeats.PAGE_COLUMN}
     articles, dropped["copies of pages"] = repeats.without_repeats(database, articles, scratch)
     for shard, texts in zip(files_of("texts"), articles["texts"], strict=True):
-        publishing.share(texts, tables / "texts" / f"part-{shard.parent.name}.parquet")
+        share(texts, tables / "texts" / f"part-{shard.parent.name}.parquet")
 
     for table in ("categories", "infoboxes"):
         # A page may name a category twice, and a dump may have a page twice.
@@ -114,9 +114,9 @@ def _load(
     pages.load_pages(database, f"select {columns} from {parquet_files(articles['pages'])}")
     langlinks = scanned("langlinks", "0::bigint as page_id, '' as to_lang, '' as to_title")
     dropped["language links of pages that are not articles"] += items.write_langlinks(database, tables, langlinks)
-    own_items = f"""
+    stated_items = f"""
         select distinct on (title) value as qid, title from {props} join page using (page_id)
         where name = 'wikibase_item' order by title, page_id desc
     """
-    items.assign_items(database, folder, lang, own_items, parquet(tables / "langlinks"))
+    items.assign_items(database, folder, lang, stated_items, parquet(tables / "langlinks"))
     return articles["links"], dropped

@@ -7,6 +7,7 @@ from mboe_core.database import Database
 from mboe_core.errors import MboeError
 from mboe_core.folder import DataFolder
 from mboe_core.progress import warn
+from mboe_pipeline.publishing import current_manifest
 
 _ALL_ARTICLES = "Give every part of a whole pages-articles dump"
 # For each of a build's totals: its name in a message, and what keeps it.
@@ -15,16 +16,16 @@ _GUARDED = {
     "texts": ("articles with text", _ALL_ARTICLES),
     "articles_with_qid": (
         "articles with a QID",
-        "Give the wiki's page_props and langlinks files too, each as another --dump, or run `mboe wikidata` first",
+        "Give the wiki's page_props and langlinks files too, each as another --dump, or run {wikidata} first",
     ),
 }
 
 
 def check_losses(database: Database, folder: DataFolder, lang: str, tables: Path, force: bool) -> None:
     """Compare the current build with `page` and `interlanguage` in the database, and the texts in `tables`."""
-    if not folder.is_built(lang):
+    if not (manifest := current_manifest(folder.builds(lang), BUILD)):
         return
-    before = BUILD.read(folder.current(lang))["totals"]
+    before = manifest["totals"]
     counts = database.row(
         f"""
         select count(*), (select count(*) from {parquet(tables / "texts")}), count(qid)
@@ -37,8 +38,9 @@ def check_losses(database: Database, folder: DataFolder, lang: str, tables: Path
     changes = "; ".join(f"{_GUARDED[total][0]} from {before[total]:,} to {after[total]:,}" for total in lost)
     if not force:
         cause = "" if after["articles"] else "The dump has no articles. "
+        fix = _GUARDED[lost[0]][1].format(wikidata=folder.command("wikidata"))
         raise MboeError(
             f"{cause}This would lose most of what the build of '{lang}' has ({changes}), so that build stays. "
-            f"{_GUARDED[lost[0]][1]}. To replace it all the same, add --force. The dump will not be scanned again."
+            f"{fix}. To replace it all the same, add --force. The dump will not be scanned again."
         )
     warn(f"{lang}: this build loses most of what the earlier one had ({changes}).")

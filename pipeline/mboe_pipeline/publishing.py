@@ -1,4 +1,4 @@
-"""Making a finished build the current one."""
+"""Making a finished build, or load of Wikidata, the current one."""
 
 import os
 import uuid
@@ -8,27 +8,22 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from mboe_core.catalog import BUILD, STORE_FILE, write_catalog
+from mboe_core.catalog import STORE_FILE, write_catalog
+from mboe_core.errors import MboeError
 from mboe_core.folder import DataFolder
-from mboe_core.saving.artifacts import Kind
-from mboe_core.saving.checksums import CHECKSUMS
-from mboe_core.saving.files import MANIFEST, fingerprint, link, remove
-from mboe_core.saving.old import damaged_files, record_checksums, write
-from mboe_dictionaries.entities.indexing import INDEX_FOLDER
+from mboe_core.saving.artifacts import Kind, TooNewError
+from mboe_core.saving.files import fingerprint, link, remove
 
 CURRENT, SHARDS = "current", "shards"
 
 
-def share(source: Path, target: Path) -> None:
-    """Give a file a second name, so that it outlives its folder at no cost."""
-    target.parent.mkdir(parents=True, exist_ok=True)
-    target.hardlink_to(source.resolve())
-
-
 def tidy(home: Path, *keep: str) -> None:
-    """Remove everything in `home` but the current version: earlier ones, and what killed runs left."""
-    kept = {".lock", CURRENT, (home / CURRENT).resolve().name, *keep}
-    for path in home.iterdir():
+    """Remove everything in `home` but the current version: earlier ones, and what killed runs left.
+
+    Hidden names stay. They are the lock, and the drafts of migrations, which a reader may be making right now.
+    """
+    kept = {CURRENT, (home / CURRENT).resolve().name, *keep}
+    for path in home.glob("[!.]*"):
         if path.name not in kept:
             remove(path)
 
@@ -48,14 +43,21 @@ def identity_of(provenance: dict[str, Any]) -> str:
     return fingerprint({key: value for key, value in provenance.items() if key != "mboe"})
 
 
+def current_manifest(home: Path, kind: Kind) -> dict[str, Any] | None:
+    """None if nothing is published, or if it is too damaged to be read, which must not stop it being made again."""
+    try:
+        return kind.read(home / CURRENT)
+    except TooNewError:
+        raise
+    except (FileNotFoundError, MboeError):
+        return None
+
+
 def current_if_same(home: Path, kind: Kind, provenance: dict[str, Any]) -> dict[str, Any] | None:
     """The manifest of the current version, if that is whole and was made from the same inputs and settings."""
-    current = home / CURRENT
-    if not (current / MANIFEST).exists():
-        return None
-    manifest = kind.read(current)
-    is_same = identity_of({key: manifest.get(key) for key in provenance}) == identity_of(provenance)
-    return manifest if is_same and not damaged_files(current, manifest) else None
+    manifest = current_manifest(home, kind)
+    is_same = manifest and identity_of({key: manifest[key] for key in provenance}) == identity_of(provenance)
+    return manifest if is_same and kind.is_whole(home / CURRENT) else None
 
 
 @contextmanager
@@ -72,14 +74,11 @@ def drafting(home: Path) -> Iterator[tuple[Path, Path]]:
         tidy(home, SHARDS)
 
 
-def publish(version: Path, kind: Kind, fields: dict[str, Any]) -> None:
-    files = sorted(path for path in version.rglob("*") if path.is_file())
-    # The index lists its own files. It is made again from the tables if it is damaged, where they take a rebuild.
-    listed = [path for path in files if path.parent != version / INDEX_FOLDER]
-    record_checksums(version, listed, earlier=version.parent / CURRENT)
-    write(kind, version, fields | {"sizes": {str(path.relative_to(version)): path.stat().st_size for path in listed}})
+def publish(version: Path, kind: Kind, fields: dict[str, Any], earlier: Path | None = None) -> None:
+    """Files that `version` shares with the `earlier` one are not read again."""
+    kind.draft(version).finish(fields, earlier)
     # Otherwise a power cut could leave the link switched and the files unwritten.
-    for path in (*files, version / CHECKSUMS, version / MANIFEST):
+    for path in filter(Path.is_file, version.rglob("*")):
         with path.open("rb") as file:
             os.fsync(file.fileno())
     link(version.parent / CURRENT, version)
@@ -88,7 +87,6 @@ def publish(version: Path, kind: Kind, fields: dict[str, Any]) -> None:
 def expose(folder: DataFolder, lang: str) -> None:
     """Link the tables and the store through `current`, and list them in the catalog."""
     current = folder.current(lang)
-    BUILD.read(current)
     for table in (current / "tables").iterdir():
         link(folder.table(table.name, lang), table)
     link(folder.store(lang), current / STORE_FILE)

@@ -1,10 +1,12 @@
 """Fetching the files of one run, checking that they are the wiki's, and scanning them into shards."""
 
+import json
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import pyarrow.parquet as pq
 
 from mboe_core.errors import MboeError
@@ -15,10 +17,10 @@ from mboe_core.resources import Resources
 from mboe_pipeline import publishing
 from mboe_pipeline.dump_templates import learn_templates
 from mboe_pipeline.dumps import kinds, xml_dump
-from mboe_pipeline.dumps.files import Advance, Range, ignore
+from mboe_pipeline.dumps.files import Advance, Range, damaged, head, ignore
 from mboe_pipeline.executors import at_hand, fetch_and_scan, scan_again
 from mboe_pipeline.shards import ArticleShard, LanglinksShard, PagePropsShard, Shard
-from mboe_pipeline.site import Site, is_bundled, read_siteinfo
+from mboe_pipeline.site import Site, is_bundled
 from mboe_pipeline.sources.mirror import DumpFile, Mirror
 from mboe_pipeline.sources.runs import Run, of_another_wiki
 from mboe_pipeline.summary import amount
@@ -29,7 +31,18 @@ WORKING_SPACE = 6
 # A dump's own templates are known only once all of it has been read, and using them takes a second scan. So they are
 # used up to this size of file.
 MAX_BYTES_SCANNED_TWICE = 1_000_000_000
+MAX_SITEINFO_BYTES = 16 << 20
 TABLE_SHARDS = {"page_props": PagePropsShard, "langlinks": LanglinksShard}
+
+
+def _read_siteinfo(path: Path) -> dict[str, Any]:
+    """The file's `query`, once it has been shown to give settings."""
+    try:
+        query: dict[str, Any] = json.loads(head(path, MAX_SITEINFO_BYTES))["query"]
+        msgspec.convert(asdict(Site("").with_siteinfo(query)), Site)
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError, msgspec.ValidationError) as error:
+        raise damaged(path, f"it is an error page, or not a whole siteinfo file ({error})") from error
+    return query
 
 
 class RunFiles:
@@ -58,7 +71,7 @@ class RunFiles:
         for file in (file for file in self._run.files if file.kind == kinds.SITEINFO):
             try:
                 path = self._fetch(file, ignore)
-                self._siteinfo = read_siteinfo(path)
+                self._siteinfo = _read_siteinfo(path)
             except MboeError as error:
                 warn(f"{self._lang}: going on without the siteinfo file. {error}")
             else:
@@ -67,7 +80,7 @@ class RunFiles:
 
     def _check_wiki(self, path: Path, database: str | None) -> None:
         if database not in (None, database_name(self._lang)):
-            raise of_another_wiki(path, str(database), self._lang)
+            raise of_another_wiki(path, str(database), self._lang, self._folder)
 
     def scan(self, site: Site, identity: str, resources: Resources) -> list[Shard]:
         shards = publishing.shard_folder(self._folder.builds(self._lang), identity)
@@ -87,19 +100,19 @@ class RunFiles:
                 return
             header = xml_dump.read_header(path)
             self._check_wiki(path, header.database)
-            own = site.with_namespaces(header.namespaces, header.case)
-            own = own.with_siteinfo(siteinfo) if siteinfo else own
+            wiki = site.with_namespaces(header.namespaces, header.case)
+            wiki = wiki.with_siteinfo(siteinfo) if siteinfo else wiki
             for number, part in enumerate(xml_dump.plan(path, header)):
-                yield ArticleShard(shards / f"{name}-{number:05}", part, header, own, size <= MAX_BYTES_SCANNED_TWICE)
+                yield ArticleShard(shards / f"{name}-{number:05}", part, header, wiki, size <= MAX_BYTES_SCANNED_TWICE)
 
         try:
             scanned = fetch_and_scan(self._lang, wanted, self._fetch, plan, resources)
         finally:
             if self._mirror:
                 self._mirror.stop()
-        return self._with_own_templates(scanned, resources)
+        return self._with_dump_templates(scanned, resources)
 
-    def _with_own_templates(self, scanned: list[Shard], resources: Resources) -> list[Shard]:
+    def _with_dump_templates(self, scanned: list[Shard], resources: Resources) -> list[Shard]:
         """Scan the articles again, if the dump defines templates that mboe can expand."""
         articles = [shard for shard in scanned if isinstance(shard, ArticleShard)]
         tables = (pq.ParquetFile(shard.folder / "templates.parquet").read().to_pydict() for shard in articles)

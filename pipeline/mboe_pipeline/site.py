@@ -1,17 +1,13 @@
 """The settings of one wiki that decide what its wikitext means."""
 
 import json
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from functools import cache
 from importlib.resources import files
-from pathlib import Path
 from typing import Any
-
-import msgspec
 
 from mboe_core.languages import ALIASES, database_name, language_prefixes
 from mboe_core.native.unicode import UNSPACED
-from mboe_pipeline.dumps.files import damaged, head
 
 # These names work on every wiki, beside its own.
 CANONICAL_NAMESPACES = {
@@ -23,7 +19,6 @@ CANONICAL_NAMESPACES = {
 CASE_SENSITIVE_WIKIS = ("jbo", "pwn", "szy", "tay", "tok")
 # For a wiki whose link trail is not known. Nearly all that have spaces between words take their own small letters.
 ANY_SMALL_LETTERS = r"/^((?:(?![" + UNSPACED + r"])[\p{Ll}\p{Lo}\p{M}])+)(.*)$/sDu"
-MAX_SITEINFO_BYTES = 16 << 20
 
 
 @cache
@@ -49,8 +44,8 @@ class Site:
     @classmethod
     def bundled(cls, lang: str) -> "Site":
         """What mboe knows of a wiki before it has seen a dump."""
-        own_codes = [lang, *(code for code in ("be-x-old", "yue", "nan", "lzh") if ALIASES[code] == lang)]
-        assumed: dict[str, Any] = {"local_prefixes": own_codes, "link_trail": ANY_SMALL_LETTERS}
+        codes = [lang, *(code for code in ("be-x-old", "yue", "nan", "lzh") if ALIASES[code] == lang)]
+        assumed: dict[str, Any] = {"local_prefixes": codes, "link_trail": ANY_SMALL_LETTERS}
         settings = assumed | _bundled()["wikis"].get(database_name(lang), {})
         return cls(
             lang,
@@ -83,16 +78,6 @@ class Site:
             variants=[variant["code"] for variant in general.get("variants", [])] or self.variants,
             redirect_words=words[0] if words else self.redirect_words,
         )
-
-
-def read_siteinfo(path: Path) -> dict[str, Any]:
-    """The file's `query`, once it has been shown to give settings."""
-    try:
-        query: dict[str, Any] = json.loads(head(path, MAX_SITEINFO_BYTES))["query"]
-        msgspec.convert(asdict(Site("").with_siteinfo(query)), Site)
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError, msgspec.ValidationError) as error:
-        raise damaged(path, f"it is an error page, or not a whole siteinfo file ({error})") from error
-    return query
 
 
 def is_bundled(lang: str) -> bool:

@@ -3,6 +3,7 @@
 import re
 from typing import Any
 
+from mboe_core.folder import DataFolder
 from mboe_core.progress import say, warn
 
 COLUMN = 15
@@ -34,7 +35,7 @@ def counted(title: str, counts: dict[str, int]) -> list[str]:
     return [f"  {title}", *(amount(counts[reason], reason, COLUMN) for reason in reasons)] if counts else []
 
 
-def summarise(manifest: dict[str, Any]) -> None:
+def summarise(manifest: dict[str, Any], folder: DataFolder) -> None:
     lang, totals = manifest["lang"], manifest["totals"]
 
     def total(name: str, width: int = 1) -> str:
@@ -57,5 +58,5 @@ def summarise(manifest: dict[str, Any]) -> None:
     if totals["articles"] and not totals["articles_with_qid"]:
         warn(
             f"{lang}: no page has a QID, so its entities are not shared with other languages. "
-            "Build again with the wiki's page_props file as another --dump, or run `mboe wikidata`."
+            f"Build again with the wiki's page_props file as another --dump, or run {folder.command('wikidata')}."
         )

@@ -17,6 +17,7 @@ HELPERS = {
         ("{{{1}}}{{#if:{{{unit|}}}|&nbsp;{{{unit}}}|!}}", "{1}{unit?&nbsp;{unit}}{~unit?!}"),
         ("doc<onlyinclude>[[File:F.svg|20px]] [[{{{1|France}}}]]</onlyinclude>", "[[{1}{~1?France}]]"),
         ('<span style="display: none">{{padleft:{{{1}}}|9}}</span>{{{1}}}', "{1}"),
+        ("{{#if:{{{2|}}}|<span lang=x>}}{{{1}}}</span>", "{2?}{1}"),
         ("{{#invoke:Date|main}}", None),
         ("{{{1}}} {{missing}}", None),
         ("{{loop}}", None),
@@ -26,11 +27,17 @@ HELPERS = {
         ("{|\n|{{{1}}}\n|}", None),
         ("''This article is a [[stub]]. You can help by adding to it.''", None),
     ],
-    ids=range(12),
+    ids=range(13),
 )
 def test_only_a_template_that_belongs_in_a_sentence_gets_a_pattern(source, pattern):
     pages = [(title, text, None) for title, text in (HELPERS | {"Template:T": source}).items()]
     assert learn_templates(pages, Site.bundled("en")).get("t") == pattern
+
+
+def test_markup_that_would_stall_the_parser_is_left_out_and_counted(capsys):
+    pages = [("Template:Open", "{{a|" * 2000, None), ("Template:T", "({{{1}}})", None)]
+    assert learn_templates(pages, Site.bundled("en")) == {"t": "({1})"}
+    assert "left out 1 template with" in capsys.readouterr().err
 
 
 def test_a_build_expands_the_templates_that_its_dump_defines(tmp_path):

@@ -35,8 +35,7 @@ def file_kind(path: Path) -> str:
 
 
 def column_name(name: str) -> str:
-    # Files that were joined end to end have a byte-order mark before each header.
-    return name.removeprefix("\ufeff").strip().casefold()
+    return name.strip().casefold()
 
 
 def unquoted(cell: str) -> str:
@@ -161,10 +160,9 @@ def _delimited(path: Path, encoding: str | None, wanted: str) -> Iterator[Record
             names, has_warned = _column_names(path, next(rows), wanted), False
             width = max((position for position, name in enumerate(names, 1) if name), default=0)
             for row in rows:
-                is_header = len(row) >= width > 1 and all(map(str.__eq__, map(column_name, row), names))
                 # pandas writes a missing value as "" where it is the only column.
                 is_missing_value = row == [""] and len(names) == 1
-                if is_header or not ("".join(row).strip() or is_missing_value):
+                if not ("".join(row).strip() or is_missing_value):
                     continue
                 where = f"{path}, line {above + rows.line_num}"
                 if wanted not in names[: len(row)] or "".join(row[len(names) :]).strip():

@@ -130,15 +130,15 @@ def page_batches(part: Range, header: Header, advance: Advance = files.ignore) -
 
 def _last_page(pending: _Pending, beyond: Iterator[bytes | None], path: Path) -> Iterator[bytearray]:
     """Finish the page that a range ends in, even if only the "<" of its opening tag was inside."""
-    own = len(pending.data)
-    while any(pending.data.endswith(OPEN[:size]) for size in range(1, len(OPEN))) and len(pending.data) < own + len(
-        OPEN
-    ):
+    # An opening tag that began inside the range ends before this.
+    reach = len(pending.data) + len(OPEN) - 1
+    cut_tags = tuple(OPEN[:size] for size in range(1, len(OPEN)))
+    while pending.data.endswith(cut_tags) and len(pending.data) <= reach:
         chunk = next(beyond, None)
         if not chunk:
             break
         pending.add(chunk)
-    first = pending.data.find(OPEN, 0, own + len(OPEN) - 1)
+    first = pending.data.find(OPEN, 0, reach)
     if first < 0:
         return
     del pending.data[:first]

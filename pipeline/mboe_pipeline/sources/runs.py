@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from mboe_core.errors import MboeError
+from mboe_core.folder import DataFolder
 from mboe_core.languages import database_name
 from mboe_core.progress import say
 from mboe_pipeline.dumps import kinds
@@ -89,7 +90,7 @@ def choose_run(mirror: Mirror, lang: str, date: str | None, exports: bool) -> Ru
     """The run of `date`, or the newest complete one. The exports serve when asked for, or when no recent dump does."""
     database = database_name(lang)
     sources = [(database, _dump_run), (f"{EXPORTS}/{database}", _export_run)]
-    run = newest_run(mirror, database, date, sources[exports:])
+    run = newest_run(mirror, database, date, sources[1:] if exports else sources)
     is_export = run.files[-1].location.startswith(EXPORTS)
     if date or is_export or not (export := _much_newer_export(mirror, database, str(run.date))):
         return run
@@ -150,7 +151,7 @@ def _local_kind(path: Path) -> str:
     return kinds.SITEINFO if kind == kinds.JSON else kind
 
 
-def local_run(paths: Sequence[Path], lang: str) -> Run:
+def local_run(paths: Sequence[Path], lang: str, folder: DataFolder) -> Run:
     """Sort the files of `--dump` by what they hold."""
     found: dict[str, DumpFile] = {}
     for path in paths:
@@ -159,16 +160,15 @@ def local_run(paths: Sequence[Path], lang: str) -> Run:
             say(f"{path.name} is a multistream index, which mboe does not need.")
             continue
         if kind not in (kinds.ARTICLES, *TABLE_JOBS.values()):
-            what = (
-                "JSON, which goes to `mboe wikidata` if it is Wikidata's" if kind == kinds.JSON else f"the {kind} table"
-            )
+            json_file = f"JSON, which goes to {folder.command('wikidata')} if it is Wikidata's"
+            what = json_file if kind == kinds.JSON else f"the {kind} table"
             raise MboeError(
                 f"{path} holds {what}. A build takes the pages-articles XML, and if you have them "
                 "page_props, langlinks and siteinfo. Leave this file out."
             )
         named = re.match(r"(\w+wiki)-(?:\d{8}|latest)-", path.name)
         if kind != kinds.ARTICLES and named and named[1] != database_name(lang):
-            raise of_another_wiki(path, named[1], lang)
+            raise of_another_wiki(path, named[1], lang, folder)
         file = DumpFile.local(kind, path)
         if kind != kinds.ARTICLES and file.checksum not in found and any(old.kind == kind for old in found.values()):
             raise MboeError(f"{path} is a second {kind} file. Give only the one of the same date as the XML.")
@@ -184,11 +184,8 @@ def date_in(name: str) -> str | None:
     return "".join(dated.groups()) if dated else None
 
 
-def of_another_wiki(path: Path, database: str, lang: str) -> MboeError:
-    fix = (
-        f", or run `mboe build {database[:-4].replace('_', '-')}`"
-        if database.endswith("wiki")
-        else ": mboe reads only Wikipedias"
-    )
+def of_another_wiki(path: Path, database: str, lang: str, folder: DataFolder) -> MboeError:
+    command = folder.command(f"build {database.removesuffix('wiki').replace('_', '-')}")
+    fix = f", or run {command}" if database.endswith("wiki") else ": mboe reads only Wikipedias"
     wanted = database_name(lang)
     return MboeError(f"{path} is a dump of {database}, not of {wanted}. Give the files of {wanted}{fix}.")

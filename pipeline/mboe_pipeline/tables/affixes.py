@@ -138,8 +138,8 @@ class Learner:
             for which, most in (("is_name", NAMES_OF_A_PAGE), ("not is_name", ANCHORS_OF_A_PAGE))
         )
         read = with_endings = with_prefix = 0
-        for own in self._sample(columns, "candidate", "page_id", size, "page_id having count(*) > 1"):
-            names, anchors = ({self._words(phrase) for phrase in phrases or ()} - {()} for phrases in own)
+        for page in self._sample(columns, "candidate", "page_id", size, "page_id having count(*) > 1"):
+            names, anchors = ({self._words(phrase) for phrase in phrases or ()} - {()} for phrases in page)
             inflected, prefixed = set(), set()
             for one, other in combinations(names | anchors, 2):
                 if len(one) != len(other):
@@ -198,9 +198,9 @@ class Learner:
                     by_stem[word[:at]].append((word[at:], set(pages)))
         pairs, agreeing = Counter[Change](), Counter[Change]()
         for forms in by_stem.values():
-            for (one, own), (other, theirs) in permutations(forms, 2):
+            for (one, its_pages), (other, other_pages) in permutations(forms, 2):
                 pairs[one, other] += 1
-                agreeing[one, other] += not own.isdisjoint(theirs)
+                agreeing[one, other] += not its_pages.isdisjoint(other_pages)
         return [row for row in endings if agreeing[row[1:3]] >= MIN_AGREEMENT * pairs[row[1:3]]]
 
 

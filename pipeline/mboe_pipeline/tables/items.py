@@ -49,9 +49,9 @@ def _partner_items(folder: DataFolder, lang: str, langlinks: str) -> str:
         if other == lang or not (interlanguage := _published(folder, "interlanguage", other)):
             continue
         # Only first-hand items are passed on, so the result does not depend on the order of the builds.
-        own = f"select title, qid from {interlanguage} where source = 'page_props'"
-        others = f"select title, qid from {_sitelinks(folder, other)} anti join ({own}) as own using (title)"
-        theirs = f"({own} union all {others}) as theirs"
+        stated = f"select title, qid from {interlanguage} where source = 'page_props'"
+        others = f"select title, qid from {_sitelinks(folder, other)} anti join ({stated}) as stated using (title)"
+        theirs = f"({stated} union all {others}) as theirs"
         claims.append(f"""
             select link.title, qid from {langlinks} as link join {theirs} on theirs.title = to_title
             where to_lang = {literal(other)}
@@ -64,12 +64,12 @@ def _partner_items(folder: DataFolder, lang: str, langlinks: str) -> str:
     return " union all ".join(claims)
 
 
-def assign_items(database: Database, folder: DataFolder, lang: str, own_items: str, langlinks: str) -> None:
-    """Make `interlanguage` from `page` and three sources, in this order of trust. `own_items` has qid and title."""
+def assign_items(database: Database, folder: DataFolder, lang: str, stated_items: str, langlinks: str) -> None:
+    """Make `interlanguage` from `page` and three sources, in order of trust. `stated_items` has qid and title."""
     database.run(
         "finding items",
         f"""
-        create table interlanguage as select qid, title, 'page_props' as source from ({own_items});
+        create table interlanguage as select qid, title, 'page_props' as source from ({stated_items});
 
         -- An item has one page in a wiki, so a source adds only items that no better source has placed.
         insert into interlanguage

@@ -66,11 +66,11 @@ def resolve_files(database: Database, scratch: Path, files: dict[Path, Path], wo
     """Write each source to its new path with the candidates of `target`. Return whether the links are in order."""
     targets, spans = Targets(database, scratch), []
     with progress(f"{database.label}: writing links", len(files), "files") as advance:
-        for own in in_threads(lambda paths: targets.rewrite(*paths), files.items(), workers):
-            spans.append(own)
+        for file_spans in in_threads(lambda paths: targets.rewrite(*paths), files.items(), workers):
+            spans.append(file_spans)
             advance(1)
     remove(scratch / "targets")
-    edges = [span for own in spans for span in own or ()]
+    edges = [span for file_spans in spans for span in file_spans or ()]
     return None not in spans and all(before[1] <= after[0] for before, after in pairwise(edges))
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from mboe_core.catalog import literal, parquet, parquet_files
 from mboe_core.database import Database
-from mboe_pipeline import publishing
+from mboe_core.saving.files import share
 from mboe_pipeline.tables import mentions, pages
 from mboe_pipeline.tables.links import resolve_files
 
@@ -71,7 +71,7 @@ class Patch:
         (self._new / table).mkdir()
         paths = {path: self._new / table / path.name for path in sorted((self._old / table).iterdir())}
         for source in [path for path in paths if path.name not in names]:
-            publishing.share(source, paths.pop(source))
+            share(source, paths.pop(source))
         return paths
 
     def _rewrite(self, table: str, condition: str, rows: Callable[[Path], str], order: str) -> None:

@@ -25,15 +25,15 @@ def _without_copies(database: Database, table: str, paths: list[Path], scratch: 
     column = PAGE_COLUMN[table]
     database.connection.execute(f"""
         create or replace table copied as
-        select own, own.{column} as page_id, copies, file, row,
-               row_number() over (partition by own.{column} order by file, row) as place,
-               count(*) over (partition by own.{column}) as page_rows
+        select contents, contents.{column} as page_id, copies, file, row,
+               row_number() over (partition by contents.{column} order by file, row) as place,
+               count(*) over (partition by contents.{column}) as page_rows
         from (
-            select struct_pack(*columns(*)) as own, filename as file, file_row_number as row
+            select struct_pack(*columns(*)) as contents, filename as file, file_row_number as row
             from {parquet_files(paths)}
-        ) join repeated on repeated.page_id = own.{column}
+        ) join repeated on repeated.page_id = contents.{column}
     """)
-    differing = "select page_id from copied group by own, page_id, copies having count(*) % copies != 0"
+    differing = "select page_id from copied group by contents, page_id, copies having count(*) % copies != 0"
     count, page_id = database.row(f"select count(distinct page_id), min(page_id) from ({differing})")
     if count:
         raise _refusal(count, page_id, ", with different contents")

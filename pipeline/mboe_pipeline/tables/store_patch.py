@@ -44,10 +44,11 @@ def _candidates(
     numbers = mapped.spill(scratch, renumbered, {"renumbered": np.int32})["renumbered"]
     for first in range(0, len(old["starts"]) - 1, BATCH_ROWS):
         starts = old["starts"][first : first + BATCH_ROWS + 1]
-        own, is_here = slice(starts[0], starts[-1]), (first <= keys) & (keys < first + BATCH_ROWS)
+        rows = slice(starts[0], starts[-1])
+        is_here = (first <= keys) & (keys < first + BATCH_ROWS)
         old_keys = first + np.repeat(np.arange(len(starts) - 1), np.diff(starts))
         is_kept = ~np.isin(old_keys, keys[is_here])
-        earlier = {"entity": numbers[old["entity"][own]], "commonness": old["commonness"][own]}
+        earlier = {"entity": numbers[old["entity"][rows]], "commonness": old["commonness"][rows]}
         both = np.concatenate([old_keys[is_kept], keys[is_here]])
         order = np.argsort(both, kind="stable")
         columns = {name: np.concatenate([earlier[name][is_kept], new[name][is_here]])[order] for name in new}

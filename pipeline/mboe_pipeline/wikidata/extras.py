@@ -37,7 +37,7 @@ _by_key = msgspec.json.Decoder(dict[str, msgspec.Raw] | list[None])
 
 def _classes(statements: list[dict[str, Any]]) -> list[str]:
     """A statement may be deprecated, or say only that the class is unknown."""
-    values = (own["mainsnak"].get("datavalue") for own in statements if own.get("rank") != "deprecated")
+    values = (claim["mainsnak"].get("datavalue") for claim in statements if claim.get("rank") != "deprecated")
     items = (value["value"].get("id") or f"Q{value['value']['numeric-id']}" for value in values if value)
     return list(dict.fromkeys(items))
 
@@ -51,7 +51,7 @@ def _texts(terms: Any, lang: str) -> list[str]:
     if not plain and EVERY_LANGUAGE in terms:
         codes.append(EVERY_LANGUAGE)
     found = (msgspec.json.decode(terms[code]) for code in codes)
-    return [term["value"] for own in found for term in (own if isinstance(own, list) else [own])]
+    return [term["value"] for entry in found for term in (entry if isinstance(entry, list) else [entry])]
 
 
 @dataclass(frozen=True)
@@ -68,9 +68,9 @@ class Extras:
         return {"classes": self.classes, "labels": sorted(self.langs), **terms} if self else {}
 
     def schemas(self) -> dict[str, pa.Schema]:
-        return dict.fromkeys(CLASS_TABLES if self.classes else (), _CLASSES) | dict.fromkeys(
-            TERM_TABLES if self.langs else (), _TERMS
-        )
+        classes = dict.fromkeys(CLASS_TABLES, _CLASSES) if self.classes else {}
+        terms = dict.fromkeys(TERM_TABLES, _TERMS) if self.langs else {}
+        return classes | terms
 
     def rows(self, entity: Entity) -> Iterator[tuple[str, tuple[Any, ...]]]:
         """Each with its table. Properties and lexemes give none."""
@@ -79,7 +79,7 @@ class Extras:
         claims: Any = self.classes and _by_key.decode(entity.claims)
         for table, name in CLASS_TABLES.items():
             if claims and name in claims:
-                yield from ((table, (entity.id, own)) for own in _classes(msgspec.json.decode(claims[name])))
+                yield from ((table, (entity.id, qid)) for qid in _classes(msgspec.json.decode(claims[name])))
         sitelinks = bytes(entity.sitelinks).count(b'"title"')
         terms = {table: _by_key.decode(getattr(entity, table)) or {} for table in TERM_TABLES if self.langs}
         for lang in self.langs:
@@ -92,15 +92,13 @@ class Extras:
 
 def _write_names(database: Database, lang: str, scanned: dict[str, str], path: Path) -> None:
     """A file for `--names`. Of the items that share a name, a label beats an alias, and then the most sitelinks win."""
-    own = {
-        table: f"(from {scanned[table]} where lang = {literal(lang)} and sitelinks > 0)"
-        for table in ("labels", "aliases")
-    }
+    is_wanted = f"lang = {literal(lang)} and sitelinks > 0"
+    labels, aliases = (f"(from {scanned[table]} where {is_wanted})" for table in ("labels", "aliases"))
     path.parent.mkdir(exist_ok=True)
     database.copy(
         "choosing names",
         rf"""
-        with term as (select *, false as is_alias from {own["labels"]} union all select *, true from {own["aliases"]}),
+        with term as (select *, false as is_alias from {labels} union all select *, true from {aliases}),
         chosen as (
             select distinct on (text) text as name, qid from term
             where length(text) between 2 and {MAX_KEY_CHARACTERS} and regexp_matches(text, '^[\p{{Lu}}\p{{Lo}}]')
@@ -108,7 +106,7 @@ def _write_names(database: Database, lang: str, scanned: dict[str, str], path: P
             order by text, is_alias, sitelinks desc, qid
         )
         select name, qid, label.text as title, {literal(lang)} as lang, 'fallback' as action
-        from chosen left join {own["labels"]} as label using (qid) order by name
+        from chosen left join {labels} as label using (qid) order by name
         """,
         path,
     )

@@ -15,8 +15,7 @@ from mboe_core.folder import DataFolder
 from mboe_core.progress import progress, say, warn
 from mboe_core.resources import Resources
 from mboe_core.saving.files import link, locked
-from mboe_dictionaries.entities.indexing import INDEX_FOLDER
-from mboe_dictionaries.entities.sitelinks import index_sitelinks
+from mboe_dictionaries.entities.indexing import INDEX_FOLDER, index_sitelinks
 from mboe_pipeline import publishing
 from mboe_pipeline.executors import at_hand, fetch_and_scan
 from mboe_pipeline.shards import Shard
@@ -87,8 +86,8 @@ def load_sitelinks(
 
 
 def _check_nothing_is_lost(home: Path, extras: Extras, force: bool) -> None:
-    current = home / publishing.CURRENT
-    before = SITELINKS.read(current)["settings"] if current.exists() else {}
+    manifest = publishing.current_manifest(home, SITELINKS)
+    before = manifest["settings"] if manifest else {}
     lost = [f"--labels for '{lang}'" for lang in before.get("labels", ()) if lang not in extras.langs]
     lost += ["--classes"] if before.get("classes") and not extras.classes else []
     if lost and not force:
@@ -96,8 +95,8 @@ def _check_nothing_is_lost(home: Path, extras: Extras, force: bool) -> None:
 
 
 def _check_shrinking(home: Path, count: int, force: bool) -> None:
-    current = home / publishing.CURRENT
-    before = SITELINKS.read(current)["totals"]["sitelinks"] if current.exists() else 0
+    manifest = publishing.current_manifest(home, SITELINKS)
+    before = manifest["totals"]["sitelinks"] if manifest else 0
     if count < before / 2:
         change = f"This file has {amount(count, 'sitelinks')}, and takes the place of the {before:,} loaded before."
         if before >= PROTECTED_SITELINKS and not force:

@@ -44,7 +44,7 @@ class SitelinksShard(Shard):
             dropped["entities without a sitelink"] += unlinked
             yield "sitelinks", pa.table(columns, schema=SCHEMA)
             for table, schema in self.extras.schemas().items():
-                if rows := [row for own in extra for name, row in own if name == table]:
+                if rows := [row for entity_rows in extra for name, row in entity_rows if name == table]:
                     yield table, pa.table(list(zip(*rows, strict=True)), schema=schema)
 
     def _extra_rows(self, entity: Entity) -> list[tuple[str, tuple[Any, ...]]]:

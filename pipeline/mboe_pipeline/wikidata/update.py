@@ -11,8 +11,7 @@ from mboe_core.errors import MboeError, writing_to
 from mboe_core.folder import DataFolder
 from mboe_core.progress import say, warn
 from mboe_core.resources import Resources
-from mboe_core.saving.files import locked, remove
-from mboe_core.saving.old import write
+from mboe_core.saving.files import locked, remove, share
 from mboe_dictionaries.entities.indexing import INDEX, INDEX_FOLDER, Indexer
 from mboe_pipeline import publishing
 from mboe_pipeline.tables import items, mentions, pages
@@ -46,10 +45,10 @@ def _find_items(database: Database, folder: DataFolder, lang: str, tables: Path)
     return bool(database.row("from retitled limit 1"))
 
 
-def _share(earlier: Path, draft: Path, *tables: str) -> None:
+def _share_tables(earlier: Path, draft: Path, *tables: str) -> None:
     for name in tables:
         for file in (earlier / "tables" / name).glob("*"):
-            publishing.share(file, draft / "tables" / name / file.name)
+            share(file, draft / "tables" / name / file.name)
 
 
 def _patched(database: Database, lang: str, earlier: Path, draft: Path, scratch: Path, workers: int) -> bool:
@@ -58,7 +57,7 @@ def _patched(database: Database, lang: str, earlier: Path, draft: Path, scratch:
     patch = Patch(database, lang, earlier / "tables", draft / "tables")
     if not patch.keeps_the_keys:
         return False
-    _share(earlier, draft, "mentions", "affixes")
+    _share_tables(earlier, draft, "mentions", "affixes")
     patch.write_tables(scratch, workers)
     patch_store(database, earlier, draft, scratch)
     indexer = Indexer(database, lang, draft / "tables", draft / INDEX_FOLDER)
@@ -93,14 +92,14 @@ def _update(folder: DataFolder, lang: str, resources: Resources) -> None:
     with publishing.drafting(folder.builds(lang)) as (draft, scratch):
         with open_database(lang, resources, scratch) as database:
             if not _find_items(database, folder, lang, earlier / "tables"):
-                write(BUILD, earlier, manifest | {"items_from": sources})
+                BUILD.update(earlier, {"items_from": sources})
                 return
             mentions.define_functions(database, lang)
-            _share(earlier, draft, "texts", "langlinks", "categories", "infoboxes")
+            _share_tables(earlier, draft, "texts", "langlinks", "categories", "infoboxes")
             is_patched = _patched(database, lang, earlier, draft, scratch, resources.workers)
             counts = {"totals": count_rows(database, draft / "tables")} if is_patched else None
         counts = counts or _derived_again(manifest, earlier, draft, scratch, resources)
-        publishing.publish(draft, BUILD, manifest | counts | {"format": BUILD.version, "items_from": sources})
+        publishing.publish(draft, BUILD, manifest | counts | {"items_from": sources}, earlier)
     totals, before = counts["totals"], manifest["totals"]["articles_with_qid"]
     share = f"{totals['articles_with_qid']:,} of {totals['articles']:,}"
     say(f"{lang}: updated the items. {share} articles have a QID, where {before:,} had.")

@@ -46,8 +46,8 @@ def compile_patterns(templates: Mapping[str, str]) -> tuple[dict[int, dict[str, 
     texts = bytearray()
     for name, pattern in templates.items():
         if name.startswith("@"):
-            own, _, word = name[1:].partition(":")
-            starts[names.WORDS + numbers.get(own, 0)][word] = len(texts)
+            list_name, _, word = name[1:].partition(":")
+            starts[names.WORDS + numbers.get(list_name, 0)][word] = len(texts)
         else:
             domain = names.TEMPLATE_FAMILY if name.endswith("-*") else names.TEMPLATE
             spelled = _spelled_out(name.removesuffix("-*").removesuffix(":"))

@@ -22,7 +22,7 @@ def labelled(path, content, **layout):
         ("A.CSV", "\ufeff" + CSV.replace("id,text,label\n", "ID, Text ,LABEL\r\n")),
         ("a.csv", "My data\n\nText\n" + CSV + "\n,,\n"),
         ("a.csv", 'id;text;label;\n7;"One, ""two""";1;\n\n8;"Été\nsoon"; 2 ;\n'),
-        ("a.csv", CSV.replace("7,", "7.0,").replace("8,", "\ufeffID,Text,Label\n8.0,")),
+        ("a.csv", CSV.replace("7,", "7.0,").replace("8,", "8.0,")),
         ("a.tsv", '"Unclosed title\nid\ttext\tlabel\n7\t"One, ""two"""\t1\n8\t"Été\nsoon"\t2\n'),
         ("a.tsv", 'id\ttext\tlabel\n7\t"One, ""two"""\t1\n8\t"Été\nsoon"\t2\n'),
         (
@@ -104,18 +104,18 @@ def test_a_doubtful_reading_is_reported(tmp_path, capsys, content, message):
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("a.csv", "My data\n\nbody;label\nx;a", "It has 'body', 'label'.*`text_column`"),
+        ("a.csv", "My data\n\nbody;label\nx;a", "It has 'body', 'label'.*--text-column"),
         ("a.csv", 'text,labels\nx,"{a,b}"', "is not a list"),
         ("a.jsonl", '{"text": "x", "labels": [{"name": "a"}]}', "is not a label"),
         ("a.csv", "body,label\nx,a", "no 'text' column. It has 'body', 'label'"),
         ("a.csv", "", "It is empty"),
         ("a.csv", "type,body\ntext,hello\ntext,second", "no 'text' column. It has 'type', 'body'"),
         ("a.csv", "kind\ntext\nimage", "no 'text' column. It has 'kind'"),
-        ("a.csv", "text,topic\nx,a", "`label_column`"),
+        ("a.csv", "text,topic\nx,a", "--label-column"),
         ("a.csv", "text,label\nx,a\ny,", "line 3 has no label"),
         ("a.csv", "text,label\nx,y,a", "line 2 has 3 values"),
         ("a.csv", 'text,label\n"x,a\ny,b', "Close every quote"),
-        ("a.csv", CSV.encode("cp1252"), "encoding="),
+        ("a.csv", CSV.encode("cp1252"), "--encoding"),
         ("a.csv", "text,label,lang\nx,a,xx", "line 2: Unknown language"),
         ("a.csv", "text,label,entities\nx,a,Japan", "not a QID"),
         ("a.jsonl", '[{"text": "x"}]', "line 1 is not a JSON object"),
@@ -174,4 +174,4 @@ def test_a_table_that_is_read_as_lines_gets_a_warning(tmp_path, capsys, first, w
 
 def test_the_first_line_is_the_header_whenever_it_can_be(tmp_path):
     (tmp_path / "a.tsv").write_text("text\nIt sends audio, text, and video\n")
-    assert [own.text for own in read_documents(tmp_path / "a.tsv", Layout("en"))] == ["It sends audio, text, and video"]
+    assert [doc.text for doc in read_documents(tmp_path / "a.tsv", Layout("en"))] == ["It sends audio, text, and video"]

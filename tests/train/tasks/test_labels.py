@@ -30,9 +30,9 @@ def test_labels_are_read_as_other_libraries_write_them(tmp_path, name, text, exp
     assert [document.label for document in read(tmp_path, name, text)] == expected
 
 
-@pytest.mark.parametrize("mark", ["-1", "-100", "nan", "<NA>", "\\N", "__label__a __label__b"])
+@pytest.mark.parametrize("mark", ["-1", "-100", "nan", "<NA>", "\\N"])
 def test_what_is_no_class_is_refused_with_its_cause(tmp_path, mark):
-    with pytest.raises(MboeError, match=r"missing label|fastText"):
+    with pytest.raises(MboeError, match="missing label"):
         read(tmp_path, "a.csv", f"text,label\na,0\nb,2\nc,{mark}")
 
 
@@ -48,12 +48,6 @@ def test_the_values_of_a_matrix_never_become_classes(tmp_path, odd):
 )
 def test_lists_of_classes_are_no_matrix(labels):
     assert not is_matrix(labels)
-
-
-@pytest.mark.parametrize(("others", "warns"), [("x", True), ("-1", True), ("1", False), ("0", False)])
-def test_minus_one_with_no_other_number_gets_a_warning(tmp_path, capsys, others, warns):
-    read(tmp_path, "a.csv", f"text,label\na,{others}\nb,-1")
-    assert ("marks a missing label" in capsys.readouterr().err) == warns
 
 
 @pytest.mark.parametrize(

@@ -19,13 +19,11 @@ from mboe_core.progress import say
 from mboe_core.saving.checksums import changed_files, has_checksums
 from mboe_core.saving.drafts import Draft
 from mboe_core.saving.files import MANIFEST, file_record, fingerprint, locked, replacing
-from mboe_core.saving.migrations import fits, models
+from mboe_core.saving.migrations import builds, fits, models
 
 # By kind and version, what leads to the next version that has a step, or else to today's.
 STEPS: dict[tuple[str, int], Callable[[Draft], None]] = {
-    # These differ from today's only in having had no checksums, which finishing a draft records.
-    ("build", 1): lambda _: None,
-    ("sitelinks", 1): lambda _: None,
+    **builds.STEPS,
     **fits.STEPS,
     **models.STEPS,
 }
