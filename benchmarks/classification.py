@@ -25,6 +25,7 @@ import mboe
 from mboe_core.folder import DataFolder
 from mboe_core.languages import wiki_code
 from mboe_core.readers.documents import Document
+from mboe_dictionaries.vectors import EMBEDDINGS, VectorTable
 from mboe_train.embeddings.borrowed import BorrowedTable
 from mboe_train.embeddings.on_demand import Embeddings
 from mboe_train.encoders import Encoder
@@ -177,12 +178,9 @@ def cost(arguments: argparse.Namespace, kb: mboe.KnowledgeBase, work: Path) -> N
         predictor = mboe.Classifier.load(name, kb)._predictor
         predictor.classify(documents[:2])
         if predictor.embeddings and predictor.embeddings.grows:
-            path = shutil.copytree(
-                predictor.embeddings.table.path,
-                work / name,
-                ignore=shutil.ignore_patterns("order.npy", "checksums.json"),
-            )
-            (path / "items.i64").write_bytes(b"")
+            table = predictor.embeddings.table
+            path = shutil.copytree(table.path, work / name, ignore=shutil.ignore_patterns("order"))
+            VectorTable.write(EMBEDDINGS.draft(path), table.manifest)
             predictor.embeddings = Embeddings(predictor.folder, BorrowedTable(path), None)
         parts = {}
         if predictor.embeddings:

@@ -17,8 +17,6 @@ from pathlib import Path
 import numpy as np
 
 from mboe_core.mapped import Array
-from mboe_core.saving.files import replacing
-from mboe_core.saving.old import write
 from mboe_dictionaries.vectors import EMBEDDINGS, VectorTable
 
 SAMPLE_ENTITIES, HIGHEST_ITEM, BLOCK, RUNS = 100_000, 130_000_000, 1 << 14, 5
@@ -30,12 +28,12 @@ def write_random_table(path: Path, items: Array, width: int) -> None:
     # Drawing every number would take most of the time, so rows are overlapping stretches of one supply.
     supply = np.lib.stride_tricks.sliding_window_view(random.standard_normal(1 << 24).astype(np.float16), width)
     parts = (items[start : start + BLOCK] for start in range(0, len(items), BLOCK))
-    with replacing(path) as draft:
-        draft.mkdir()
-        VectorTable.write(draft, ((part, supply[random.integers(len(supply), size=len(part))]) for part in parts))
-        settings = {"method": "import", "width": width}
-        write(EMBEDDINGS, draft, {"identity": uuid.uuid4().hex, "settings": settings, "inputs": {}, "totals": {}})
-        if (table := VectorTable(draft)).lacks_prominent:
+    manifest = {"identity": uuid.uuid4().hex, "settings": {"method": "import", "width": width}, "inputs": {}}
+    with EMBEDDINGS.writing(path) as draft:
+        VectorTable.write(
+            draft, manifest, ((part, supply[random.integers(len(supply), size=len(part))]) for part in parts)
+        )
+        if (table := VectorTable(draft.path)).lacks_prominent:
             table.choose_prominent(items)
 
 

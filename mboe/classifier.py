@@ -14,19 +14,21 @@ from sklearn.exceptions import NotFittedError
 from mboe.estimators import Langs, TakesText, warn_of_language
 from mboe.knowledge_base import KnowledgeBase
 from mboe_core.catalog import mend_catalog
-from mboe_core.errors import MboeError, check_top, needs_extra
+from mboe_core.errors import MboeError, check_top
 from mboe_core.folder import DataFolder, StrPath
 from mboe_core.languages import wiki_code
 from mboe_core.machine import is_main_process
 from mboe_core.progress import warn
 from mboe_core.readers.columns import as_documents, listed, one_each, plain
 from mboe_core.readers.documents import Document, Label, checked_entities
+from mboe_core.saving.migrations.models import classifier_state
 from mboe_dictionaries.own_names.reading import Files, OwnNames
+from mboe_dictionaries.thresholds import Overlap
 from mboe_train.model.labels import score
 from mboe_train.model.predictor import Predictor
 from mboe_train.model.settings import Settings
 from mboe_train.model.used_settings import only_used, refuse_unused
-from mboe_train.saved import pickling, saving
+from mboe_train.saved import saving
 from mboe_train.saved.locating import locate
 from mboe_train.tasks.labelled import is_matrix, warn_of_labels
 from mboe_train.tasks.task import Task, hold_out
@@ -60,9 +62,14 @@ class Classifier(TakesText, ClassifierMixin, BaseEstimator):  # type: ignore[mis
         max_length: int = Settings.max_length,
         windows: int = Settings.windows,
         seed: int = Settings.seed,
+        overlap: Overlap = Settings.overlap,
+        min_commonness: float = Settings.min_commonness,
+        min_link_probability: float = Settings.min_link_probability,
+        word_forms: bool = Settings.word_forms,
         device: str | None = None,
         names: Files = None,
     ) -> None:
+        # scikit-learn reads the parameters from this signature, so each setting has to stand in it.
         self.kb, self.lang, self.device, self.names = kb, lang, device, names
         given = locals()
         for setting in fields(Settings):
@@ -72,14 +79,13 @@ class Classifier(TakesText, ClassifierMixin, BaseEstimator):  # type: ignore[mis
         """A trained model goes as the files that `save` writes, which every later release opens."""
         state = dict(super().__getstate__())
         if "_predictor" in state:
-            state["_saved"] = pickling.packed(state.pop("_predictor"))
+            state["_saved"] = saving.packed(state.pop("_predictor"))
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        """An older pickle lacks the settings that came after it."""
-        state = {setting.name: setting.default for setting in fields(Settings)} | {"names": None} | state
+        state = classifier_state(state)
         if "_saved" in state:
-            state["_predictor"] = pickling.unpacked(state.pop("_saved"), state["device"])
+            state["_predictor"] = saving.unpacked(state.pop("_saved"), state["device"])
         super().__setstate__(state)
 
     def fit(
@@ -92,9 +98,7 @@ class Classifier(TakesText, ClassifierMixin, BaseEstimator):  # type: ignore[mis
         entities: Entities = None,
     ) -> Self:
         """Train, stopping early on `dev`, a pair of texts and labels, or else on a seeded tenth of each class."""
-        with needs_extra("train"):
-            from mboe_core.devices import choose_device
-            from mboe_train.training.from_task import checked_labels, fit, for_recipe
+        from mboe_train.training.from_task import checked_labels, device_for, fit, for_recipe
 
         settings = Settings(**{field.name: plain(getattr(self, field.name)) for field in fields(Settings)})
         # An estimator cannot tell a default from the same value given.
@@ -108,7 +112,7 @@ class Classifier(TakesText, ClassifierMixin, BaseEstimator):  # type: ignore[mis
         task = Task("this data", lang, train, held, is_held_out=not dev, names=OwnNames.read(self.names))
         label_set = checked_labels(task)
         return self._adopt(
-            fit(folder, for_recipe(task, settings, folder), label_set, settings, choose_device(self.device))
+            fit(folder, for_recipe(task, settings, folder), label_set, settings, device_for([settings], self.device))
         )
 
     def adapt(self, *langs: str) -> Self:

@@ -6,8 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
+from mboe_core.errors import MboeError
 from mboe_core.mapped import Array
-from mboe_core.saving.files import replacing
+from mboe_core.saving.artifacts import Kind
+
+ROW_ORDER = Kind("row order", 1)
 
 
 @dataclass(frozen=True)
@@ -23,15 +26,18 @@ class RowOrder:
 
     @classmethod
     def load(cls, path: Path) -> "RowOrder":
-        """It can always be made again, so one that is missing or cut off counts as empty."""
-        with suppress(OSError, ValueError, EOFError):
-            items, rows = np.asarray(np.load(path, mmap_mode="r"))
-            return cls(items, rows)
+        """It can always be made again, so one that is missing or damaged counts as empty."""
+        with suppress(OSError, MboeError):
+            return cls(*ROW_ORDER.open(path, "")["items_and_rows"])
         return cls.empty()
 
     def save(self, path: Path) -> None:
-        with replacing(path) as draft, draft.open("wb") as file:
-            np.save(file, np.array([self.items, self.rows], "<i8"))
+        """As one array, so that a reader never has the items of one order with the rows of the next."""
+        with ROW_ORDER.writing(path) as draft:
+            draft.start("items_and_rows", "<i8", (2, -1))
+            draft.append("items_and_rows", self.items)
+            draft.append("items_and_rows", self.rows)
+            draft.finish()
 
     def __len__(self) -> int:
         return len(self.items)

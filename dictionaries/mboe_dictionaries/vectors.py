@@ -1,11 +1,11 @@
 """Entity vectors by QID, in a memory-mapped table that grows as entities are met."""
 
 import os
-import shutil
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -14,52 +14,49 @@ from mboe_core.mapped import Array
 from mboe_core.progress import say
 from mboe_core.saving.artifacts import Kind
 from mboe_core.saving.checksums import record_growth
-from mboe_core.saving.files import MANIFEST, locked, replacing
-from mboe_core.saving.old import check_intact
+from mboe_core.saving.drafts import Draft
+from mboe_core.saving.files import locked
 from mboe_dictionaries.cosines import most_similar
 from mboe_dictionaries.row_order import RowOrder
 
-EMBEDDINGS = Kind("embeddings", 2)
-ITEMS, VECTORS, ORDER, PROMINENT = "items.i64", "vectors.f16", "order.npy", "prominent.npy"
+ITEMS, VECTORS, ORDER, PROMINENT = "items.i64", "vectors.f16", "order", "prominent"
+EMBEDDINGS, PROMINENT_KIND = Kind("embeddings", 3, growing=(ITEMS, VECTORS)), Kind("prominent rows", 1)
 SAMPLE_ROWS = 2000
 # Each process that opens the table sorts the rows that ORDER does not cover. Beyond this many, ORDER is written anew.
 MAX_UNSORTED_ROWS = 1 << 13
 # In a larger table, neighbours are sought among this many entities.
 PROMINENT_ROWS = 100_000
+_FIX = "Copy the embeddings again, or remove and remake them."
 
 
 class VectorTable:
     """Row `i` of VECTORS belongs to the item whose number (17 for Q17) is entry `i` of ITEMS.
 
     Rows are only ever appended, vectors before items, so a reader or a killed writer never sees half of one. For the
-    same reason an ORDER of the first rows stays true. It is saved when one is needed, unless `saves_order` is false.
+    same reason an ORDER of the first rows stays true. It is saved when one is needed, if the table is writable.
     """
 
-    def __init__(self, path: Path, saves_order: bool = True) -> None:
-        self.path, self.manifest, self._saves_order = path, EMBEDDINGS.read(path), saves_order
+    def __init__(self, path: Path, read_only: bool = False) -> None:
+        saved = EMBEDDINGS.open(path, _FIX)
+        self.path, self.manifest = saved.path, saved.manifest
+        # The files of a table in the cache are links to the original's, whose checksums would not follow.
+        self.is_writable = not read_only and saved.path == path and os.access(path, os.W_OK)
+        self.given_path = path
         self.width: int = self.manifest["settings"]["width"]
         self._items: Array = np.empty(0, np.int64)
         self._vectors: Array = np.empty((0, self.width), np.float16)
         self._orders = RowOrder.empty(), RowOrder.empty()  # of the first rows, and of the rest
         self._catch_up()
-        check_intact(path, "Copy the embeddings again, or remove and remake them.")
 
     @staticmethod
-    def write(path: Path, batches: Iterable[tuple[Array, Array]] = ()) -> None:
-        """Make a table's files, from batches of distinct items and their vectors."""
-        with (path / ITEMS).open("wb") as items_file, (path / VECTORS).open("wb") as vectors_file:
-            for items, vectors in batches:
-                items_file.write(items.astype("<i8").tobytes())
-                vectors_file.write(vectors.astype("<f2").tobytes())
-
-    def copy_to(self, target: Path) -> None:
-        """Copy all that a model needs of the table into a folder."""
-        # In this order, a table that grows meanwhile still has a vector for each item, and an item for each in ORDER.
-        for name in (MANIFEST, ORDER, ITEMS, VECTORS):
-            if name != ORDER or (self.path / name).exists():
-                shutil.copyfile(self.path / name, target / name)
-        # Opening the copy gives it an ORDER, if the original is read-only and has none.
-        VectorTable(target)
+    def write(draft: Draft, manifest: Mapping[str, Any], batches: Iterable[tuple[Array, Array]] = ()) -> None:
+        """Finish a table, from batches of distinct items and their vectors. Its settings have its width."""
+        draft.start(ITEMS, "<i8")
+        draft.start(VECTORS, "<f2", (-1, manifest["settings"]["width"]))
+        for items, vectors in batches:
+            draft.append(ITEMS, items)
+            draft.append(VECTORS, vectors)
+        draft.finish(manifest)
 
     def __len__(self) -> int:
         return len(self._items)
@@ -68,10 +65,18 @@ class VectorTable:
     def items(self) -> Array:
         return self._items
 
+    @property
+    def vectors(self) -> Array:
+        return self._vectors
+
+    def _check_writable(self) -> None:
+        if not self.is_writable:
+            raise MboeError(f"{self.given_path} cannot be written to. Copy it to a data folder that can.")
+
     def _catch_up(self) -> None:
         count = (self.path / ITEMS).stat().st_size // 8
         if (self.path / VECTORS).stat().st_size < count * self.width * 2:
-            raise MboeError(f"{self.path / VECTORS} is cut off. Copy the embeddings again, or remove and remake them.")
+            raise MboeError(f"{self.path / VECTORS} is cut off. {_FIX}")
         if count > len(self):
             self._vectors = np.asarray(np.memmap(self.path / VECTORS, "<f2", "r", shape=(count, self.width)))
             self._items = np.asarray(np.memmap(self.path / ITEMS, "<i8", "r", shape=count))
@@ -84,9 +89,9 @@ class VectorTable:
             first, rest = saved if len(first) < len(saved) <= len(self) else first, RowOrder.empty()
         if len(self) - len(first) > MAX_UNSORTED_ROWS:
             first = first.extended(self._items[len(first) :], len(first))
-            if self._saves_order:
-                # In a folder that is read-only or full, each process sorts for itself.
-                with suppress(OSError):
+            if self.is_writable:
+                # On a full disk, each process sorts for itself.
+                with suppress(OSError, MboeError):
                     first.save(self.path / ORDER)
         done = len(first) + len(rest)
         self._orders = first, rest.extended(self._items[done:], done)
@@ -118,14 +123,14 @@ class VectorTable:
 
         Their vectors are copied to one file, since rows from all over a large table would each cost a disk read.
         """
+        self._check_writable()
         rows = self.rows(ranked)
         rows = rows[rows >= 0][:PROMINENT_ROWS]
         spare = np.setdiff1d(np.arange(min(PROMINENT_ROWS, len(self))), rows)
         rows = np.sort(np.concatenate([rows, spare])[:PROMINENT_ROWS])
-        chosen = np.empty(len(rows), [("item", "<i8"), ("vector", "<f2", (self.width,))])
-        chosen["item"], chosen["vector"] = self._items[rows], self._vectors[rows]
-        with writing_to(self.path), replacing(self.path / PROMINENT) as draft, draft.open("wb") as file:
-            np.save(file, chosen)
+        with PROMINENT_KIND.writing(self.path / PROMINENT) as draft:
+            draft.add({"items": self._items[rows], "vectors": self._vectors[rows]})
+            draft.finish()
 
     def _possible_neighbours(self) -> tuple[Array, Array]:
         if self.is_searched_whole:
@@ -133,13 +138,10 @@ class VectorTable:
         if self.lacks_prominent:
             _tell_of_first_rows(self.path)
             return self._items[:PROMINENT_ROWS], self._vectors[:PROMINENT_ROWS]
-        try:
-            chosen = np.asarray(np.load(self.path / PROMINENT, mmap_mode="r"))
-        except (ValueError, EOFError) as error:
-            raise MboeError(
-                f"{self.path / PROMINENT} is damaged. Delete it, and run the table's `mboe embed` command again."
-            ) from error
-        return chosen["item"], chosen["vector"]
+        chosen = PROMINENT_KIND.open(
+            self.path / PROMINENT, "Delete its folder, and run the table's `mboe embed` again."
+        )
+        return chosen["items"], chosen["vectors"]
 
     def nearest(self, items: Array, count: int) -> tuple[Array, Array]:
         """For items that are all in the table, the `count` prominent others with the highest cosine, and the cosines.
@@ -158,6 +160,7 @@ class VectorTable:
 
     def fill(self, wanted: Array, make: Callable[[Array], tuple[Array, Array]]) -> None:
         """Append the items and vectors that `make` gives for those still missing. Processes take turns."""
+        self._check_writable()
         with writing_to(self.path), locked(self.path):
             self._catch_up()
             if not len(missing := wanted[self.rows(wanted) < 0]):

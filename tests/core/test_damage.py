@@ -56,7 +56,7 @@ def predict(data):
         ("annotators/en/types/kinds", annotate),
         ("builds/en/current/store.lmdb", annotate),
         ("embeddings/*/vectors.f16", predict),
-        ("models/sorts/head.safetensors", predict),
+        ("models/sorts/head/classifier.weight", predict),
     ],
 )
 def test_damage_that_keeps_a_files_size_is_refused(data, pattern, use):
@@ -109,7 +109,7 @@ def test_info_says_that_it_cannot_count_the_links_of_a_damaged_table(data, capsy
 
 
 def test_weights_follow_the_umask(data, tmp_path):
-    (data / "models/sorts/head.safetensors").chmod(0o600)
+    (data / "models/sorts/encoder/model.safetensors").chmod(0o600)
     earlier = os.umask(0o022)
     try:
         mboe.Classifier.load("sorts", data).save(tmp_path / "saved")

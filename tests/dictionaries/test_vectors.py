@@ -1,8 +1,10 @@
+import os
+
 import numpy as np
 import pytest
 
 from mboe import MboeError
-from mboe_core.saving.old import write
+from mboe_core.saving.drafts import Draft
 from mboe_dictionaries import cosines, vectors
 from mboe_dictionaries.row_order import RowOrder
 from mboe_dictionaries.vectors import EMBEDDINGS, ITEMS, ORDER, PROMINENT, VECTORS, VectorTable
@@ -12,15 +14,12 @@ NUMBERS, ROWS = RANDOM.permutation(1000)[:200] + 1, RANDOM.normal(1, 1, (200, 8)
 
 
 def written(path, count=200):
-    """The files that the first release wrote, with no order."""
-    VectorTable.write(path, [(NUMBERS[:count], ROWS[:count])])
-    write(EMBEDDINGS, path, {"settings": {"width": 8}})
+    VectorTable.write(EMBEDDINGS.draft(path), {"settings": {"width": 8}}, [(NUMBERS[:count], ROWS[:count])])
     return path
 
 
 def new_table(path):
-    VectorTable.write(path)
-    write(EMBEDDINGS, path, {"settings": {"width": 2}})
+    VectorTable.write(EMBEDDINGS.draft(path), {"settings": {"width": 2}})
     return VectorTable(path)
 
 
@@ -75,16 +74,16 @@ def test_a_table_works_where_its_order_cannot_or_must_not_be_saved(tmp_path, sho
     def refuse(*_):
         raise PermissionError
 
-    assert_has_first(VectorTable(written(tmp_path), saves_order=False), 200)
-    monkeypatch.setattr(np, "save", refuse)
+    assert_has_first(VectorTable(written(tmp_path), read_only=True), 200)
+    monkeypatch.setattr(Draft, "append", refuse)
     assert_has_first(VectorTable(tmp_path), 200)
-    assert {path.name for path in tmp_path.iterdir()} == {"manifest.json", ITEMS, VECTORS}
+    assert {path.name for path in tmp_path.iterdir()} == {"manifest.json", "checksums.json", ITEMS, VECTORS}
 
 
 @pytest.mark.parametrize("size", [0, 50, 1000])
 def test_an_order_that_is_cut_off_is_made_again(tmp_path, short_tail, size):
     VectorTable(written(tmp_path))
-    (tmp_path / ORDER).write_bytes((tmp_path / ORDER).read_bytes()[:size])
+    os.truncate(tmp_path / ORDER / "items_and_rows", size)
     assert_has_first(VectorTable(tmp_path), 200)
     assert len(RowOrder.load(tmp_path / ORDER)) == 200
 
@@ -94,18 +93,13 @@ def test_an_order_of_more_rows_than_there_are_is_not_believed(tmp_path, short_ta
     assert_has_first(VectorTable(written(tmp_path, 100)), 100)
 
 
-def test_a_copy_has_the_order(tmp_path, short_tail):
-    (copy := tmp_path / "copy").mkdir()
-    VectorTable(written(tmp_path), saves_order=False).copy_to(copy)
-    assert len(RowOrder.load(copy / ORDER)) == 200
-    assert_has_first(VectorTable(copy), 200)
-
-
 def assert_nearest_among(table, rows):
     centred = ROWS.astype(float) - ROWS[rows].astype(float).mean(0)
     directions = centred / np.linalg.norm(centred, axis=1, keepdims=True)
-    for own, (others, found) in enumerate(zip(*table.nearest(NUMBERS, 5), strict=True)):
-        plain = sorted(((directions[own] @ directions[row], NUMBERS[row]) for row in rows if row != own), reverse=True)
+    for query, (others, found) in enumerate(zip(*table.nearest(NUMBERS, 5), strict=True)):
+        plain = sorted(
+            ((directions[query] @ directions[row], NUMBERS[row]) for row in rows if row != query), reverse=True
+        )
         assert others.tolist() == [item for _, item in plain[:5]]
         np.testing.assert_allclose(found, [cosine for cosine, _ in plain[:5]], atol=1e-5)
 
@@ -132,6 +126,6 @@ def test_neighbours_in_a_large_table_are_its_prominent_entities_or_else_its_firs
     assert_nearest_among(VectorTable(tmp_path), np.arange(170, 200))
     table.choose_prominent(NUMBERS[[3, 150]])
     assert_nearest_among(table, np.array([*range(29), 150]))
-    (tmp_path / PROMINENT).write_bytes((tmp_path / PROMINENT).read_bytes()[:-9])
+    os.truncate(tmp_path / PROMINENT / "vectors", 30 * 8 * 2 - 9)
     with pytest.raises(MboeError, match="damaged"):
         table.nearest(NUMBERS[:1], 5)

@@ -70,7 +70,7 @@ def test_a_saved_model_predicts_the_same_in_a_new_process_after_a_move(model, to
     texts = examples("ja", 20)[0]
     expected = model.predict_proba(texts, "ja")
     model.save("towns")
-    with pytest.raises(MboeError, match="force=True"):
+    with pytest.raises(MboeError, match="--force"):
         model.save("towns")
     moved = shutil.copytree(towns.path, tmp_path / "moved", symlinks=True)
     result = wikis.run("predict", moved / "models/towns", "--lang", "ja", "--explain", stdin="\n".join(texts))

@@ -13,7 +13,7 @@ from tests import towns as made, wikis
 
 def test_leave_one_out_scores_equal_those_of_fitting_without_each_row(monkeypatch):
     monkeypatch.setattr(ridge, "PENALTIES", (2,))
-    monkeypatch.setattr(ridge, "DOCUMENTS_AT_ONCE", 5)
+    monkeypatch.setattr(ridge, "TARGETS_AT_ONCE", 24)
     random = np.random.default_rng(0)
     features, targets = random.normal(size=(12, 20)), random.integers(2, size=(12, 3)).astype(float)
     view = ridge.ridge(features - features.mean(0), targets)
@@ -43,7 +43,7 @@ def test_an_export_of_the_bag_predicts_the_same_without_torch(train, towns, tmp_
         "README.md",
         "checksums.json",
         "embeddings",
-        "head.npz",
+        "head",
         "manifest.json",
         "stores",
     ]
@@ -85,7 +85,6 @@ def test_labels_alone_give_a_saved_model(towns, encoder, tmp_path, name, content
         ({}, "either a task"),
         ({"labels": "one"}, "needs two or more"),
         ({"labels": "a,b, a"}, "given twice"),
-        ({"labels": ["```text", "a", "b", "```"]}, "fence of a Markdown block"),
         ({"labels": "lost.csv"}, "does not exist"),
         ({"labels": ["a", "b"], "recipes": ["paper"]}, "leave out"),
     ],
@@ -122,3 +121,13 @@ def test_many_classes_make_neither_a_long_card_nor_a_large_export(towns, encoder
     assert "the other 100 labels" in (path / "README.md").read_text()
     assert next(path.rglob("vectors.f16")).stat().st_size == 12 * 32 * 2
     assert Classifier.load(path).predict_proba(texts[:12]) == pytest.approx(model.predict_proba(texts[:12]), abs=1e-4)
+
+
+def test_one_model_with_no_encoder_is_trained_without_torch_or_the_papers_code(towns, tmp_path):
+    program = """
+import sys, mboe
+mboe.train(sys.argv[1], data=sys.argv[2], recipes=["entities"], embeddings="random", name="plain")
+mboe.Classifier(sys.argv[2], recipe="entities", embeddings="random").fit(["atown", "btown"] * 2, ["a", "b"] * 2)
+assert not [name for name in sys.modules if name.startswith(("torch", "accelerate", "mboe.papers."))]
+"""
+    subprocess.run([sys.executable, "-c", program, made.write(tmp_path / "en.jsonl", "en", 30), towns.path], check=True)

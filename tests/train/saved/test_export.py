@@ -13,6 +13,7 @@ from sklearn.model_selection import GridSearchCV, cross_val_score
 
 import mboe
 from mboe import Classifier, MboeError
+from mboe_dictionaries.row_order import RowOrder
 from tests import hub, wikis
 from tests.towns import NAMES, examples
 
@@ -69,7 +70,7 @@ def test_other_recipes_export_too_and_nothing_else_is_replaced(towns, encoder, t
         loaded.predict_proba(NAMES["ja"], "ja"), model.predict_proba(NAMES["ja"], "ja"), atol=1e-6
     )
     assert json.loads((tmp_path / "out/manifest.json").read_text())["data"] is None
-    with pytest.raises(MboeError, match="force=True"):
+    with pytest.raises(MboeError, match="--force"):
         mboe.export(saved, tmp_path / "out")
     mboe.export(saved, tmp_path / "out", force=True)
     (tmp_path / "out/.git").mkdir()
@@ -82,7 +83,12 @@ def test_vectors_made_ahead_take_the_place_of_a_second_encoder(towns, encoder, t
     saved = Classifier(towns, encoder=encoder, epochs=1).fit(*examples("en", 40, range(9))).save(tmp_path / "saved")
     name = mboe.embed("ja", data=towns, encoder=encoder)
     table = mboe.export(saved, tmp_path / "out", langs=["ja"]) / "embeddings" / name
-    assert sorted(path.name for path in table.iterdir()) == ["items.i64", "manifest.json", "vectors.f16"]
+    assert sorted(path.name for path in table.iterdir()) == [
+        "checksums.json",
+        "items.i64",
+        "manifest.json",
+        "vectors.f16",
+    ]
 
 
 def test_scikit_learn_cross_validates_and_searches(towns, encoder):
@@ -108,3 +114,10 @@ def test_an_export_has_one_encoder_and_may_halve_it(built_towns, encoder, tmp_pa
     assert any(path.rglob("descriptions")) == (description_bytes < 0)
     exported = Classifier.load(path).predict_proba(NAMES["ja"], "ja")
     np.testing.assert_allclose(exported, model.predict_proba(NAMES["ja"], "ja"), atol=5e-3)
+
+
+def test_a_large_exported_table_has_its_order(towns, encoder, tmp_path, monkeypatch):
+    saved = Classifier(towns, encoder=encoder, recipe="entities").fit(*examples("en", 30)).save(tmp_path / "saved")
+    monkeypatch.setattr("mboe_dictionaries.vectors.MAX_UNSORTED_ROWS", 3)
+    [order] = mboe.export(saved, tmp_path / "out").glob("embeddings/*/order")
+    assert len(RowOrder.load(order)) == 12

@@ -7,6 +7,7 @@ import pytest
 from safetensors.numpy import load_file
 
 from mboe import Classifier
+from mboe_train.saved.saving import open_model
 from mboe_train.training import checkpoints, trainer
 from tests import towns as made, wikis
 
@@ -15,7 +16,7 @@ MBOE_WITH_CHECKPOINTS = "import mboe.cli, mboe_train.training.checkpoints as c; 
 
 def weights(towns, name):
     folder = towns.path / "models" / name
-    return load_file(folder / "head.safetensors") | load_file(folder / "encoder/model.safetensors")
+    return open_model(folder).arrays | load_file(folder / "encoder/model.safetensors")
 
 
 @pytest.mark.parametrize("last_step", [7, 10])

@@ -4,20 +4,19 @@ import json
 from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.parquet as pq
 from isal import isal_zlib
 
 from mboe_core.folder import DataFolder
 from mboe_core.mapped import Array
+from mboe_core.open_files import kept_open
 from mboe_core.progress import progress
 from mboe_core.saving.artifacts import Artifact, Kind
-from mboe_dictionaries.entities.arrays import append_columns, start_columns, string_column
+from mboe_core.saving.files import MANIFEST
 from mboe_dictionaries.entities.opening import open_index
 
 LEAD_CHARACTERS = 400
-# In an exported table of vectors, they take the place of the wikis' indexes. The first release wrote a Parquet file.
-DESCRIPTIONS, FOLDER, PARQUET_FILE = Kind("descriptions", 1), "descriptions", "descriptions.parquet"
+# In an exported table of vectors, they take the place of the wikis' indexes.
+DESCRIPTIONS, FOLDER = Kind("descriptions", 1), "descriptions"
 # They are compressed this many at a time, so that reading one unpacks little else.
 BLOCK, BLOCKS_AT_ONCE = 64, 128
 
@@ -30,43 +29,42 @@ def from_wikis(folder: DataFolder, items: Array) -> dict[int, str]:
             break
         index = open_index(folder, lang)
         rows = index.by_item(items)
-        rows, own, items = rows[rows >= 0], items[rows >= 0], items[rows < 0]
-        for item, title, lead in zip(own.tolist(), index.titles(rows), index.leads(rows), strict=True):
+        rows, described, items = rows[rows >= 0], items[rows >= 0], items[rows < 0]
+        for item, title, lead in zip(described.tolist(), index.titles(rows), index.leads(rows), strict=True):
             found[item] = f"{title}: {' '.join(lead[:LEAD_CHARACTERS].split())}" if lead else title
     return found
 
 
 def _from_export(saved: Artifact, items: Array) -> dict[int, str]:
-    blocks, (data, offsets) = np.searchsorted(saved["first_item"], items, "right") - 1, string_column(saved, "block")
+    blocks, offsets = np.searchsorted(saved["first_item"], items, "right") - 1, saved["block_offsets"]
     found: dict[int, str] = {}
     for block in np.unique(blocks[blocks >= 0]):
-        found |= dict(json.loads(isal_zlib.decompress(data[offsets[block] : offsets[block + 1]].tobytes())))
+        packed = saved["block"][offsets[block] : offsets[block + 1]]
+        found |= dict(json.loads(isal_zlib.decompress(packed.tobytes())))
     return {item: found[item] for item in items.tolist() if item in found}
 
 
 def describe(folder: DataFolder, table: Path, items: Array) -> dict[int, str]:
-    if (table / FOLDER).exists():
-        return _from_export(DESCRIPTIONS.open(table / FOLDER, "Copy the export again."), items)
-    if (table / PARQUET_FILE).exists():
-        rows = pq.read_table(table / PARQUET_FILE, filters=[("item", "in", items.tolist())])
-        return dict(zip(*rows.to_pydict().values(), strict=True))
-    return from_wikis(folder, items)
+    if not (path := table / FOLDER).exists():
+        return from_wikis(folder, items)
+    return _from_export(kept_open(lambda: DESCRIPTIONS.open(path, "Copy the model again."), path / MANIFEST), items)
 
 
 def write_descriptions(folder: DataFolder, items: Array, table: Path) -> None:
     """`items` are sorted."""
-    out = DESCRIPTIONS.draft(table / FOLDER)
-    start_columns(out, first_item=np.int64, block=str)
+    draft, written = DESCRIPTIONS.draft(table / FOLDER), 0
+    draft.start("first_item", np.int64)
+    draft.start("block", np.uint8)
+    draft.add({"block_offsets": np.zeros(1, np.int64)})
     with progress("describing", len(items), "entities") as advance:
         for start in range(0, len(items), BLOCK * BLOCKS_AT_ONCE):
             batch = items[start : start + BLOCK * BLOCKS_AT_ONCE]
             found = sorted(from_wikis(folder, batch).items())
             blocks = [found[first : first + BLOCK] for first in range(0, len(found), BLOCK)]
             packed = [isal_zlib.compress(json.dumps(block, ensure_ascii=False).encode()) for block in blocks]
-            append_columns(
-                out,
-                first_item=[block[0][0] for block in blocks],
-                block=pa.array(packed, pa.large_binary()).view(pa.large_string()),
-            )
+            draft.append("first_item", [block[0][0] for block in blocks])
+            draft.append("block", np.frombuffer(b"".join(packed), np.uint8))
+            draft.append("block_offsets", written + np.cumsum(list(map(len, packed))))
+            written += sum(map(len, packed))
             advance(len(batch))
-    out.finish()
+    draft.finish()

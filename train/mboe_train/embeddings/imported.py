@@ -23,8 +23,8 @@ from mboe_core.progress import progress, say
 from mboe_core.qids import is_qid, item_of
 from mboe_dictionaries.entities.index import EntityIndex
 from mboe_dictionaries.entities.opening import open_index
+from mboe_train.embeddings.linked import titled_items
 from mboe_train.embeddings.tables import ROWS_AT_ONCE, Made
-from mboe_train.embeddings.titles import titled_items
 
 OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 PREFIX = "ENTITY/"
@@ -116,7 +116,7 @@ def import_vectors(folder: DataFolder, lang: str, path: Path, work: Path) -> Mad
     if not len(found["item"]):
         raise MboeError(
             f"None of the {count:,} titles in {path} is a page with a QID in '{lang}'. "
-            "Name the language that the vectors were trained in, and check `mboe info`."
+            f"Name the language that the vectors were trained in, and check {folder.command('info')}."
         )
     skipped[f"titles that lead to no QID in '{lang}'"] = count - words - int(found["keys"].sum())
     skipped["words"] += words

@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from mboe_core.errors import MboeError, needs_extra, writing_to
+from mboe_core.errors import MboeError, writing_to
 from mboe_core.folder import DataFolder
 from mboe_core.mapped import Array
 from mboe_core.progress import progress, say, warn
-from mboe_core.saving.files import MANIFEST, fingerprint, locked, replacing
-from mboe_core.saving.old import record_checksums, write
+from mboe_core.saving.files import MANIFEST, fingerprint, locked
+from mboe_core.saving.migrations.network_vectors import NetworkEncoder, network_encoder
 from mboe_dictionaries.vectors import EMBEDDINGS, VectorTable
+from mboe_train.embeddings.borrowed import fillable
 from mboe_train.embeddings.descriptions import describe
 from mboe_train.embeddings.static import StaticEncoder, save_tokens
 from mboe_train.embeddings.tables import builds, encoder_identity, is_there
@@ -20,19 +21,21 @@ from mboe_train.embeddings.tables import builds, encoder_identity, is_there
 METHODS = ("encoder", "random")
 RANDOM_WIDTH = 768
 MAX_TOKENS = 64
-STATIC = {"from": "token embeddings"}
+STATIC, TOKENS_FOLDER = {"from": "token embeddings"}, "tokens"
 # The method of an exported linear model's table, which has each entity's scores for the labels.
 SCORES = "scores"
 # Each batch of items is saved before the next begins.
-ITEMS_AT_ONCE, ITEMS_THROUGH_NETWORK = 20_000, 1000
+ITEMS_AT_ONCE, SLOW_ITEMS_AT_ONCE = 20_000, 1000
 STAND_IN_BITS = 12
+# Multiplying by this spreads consecutive numbers over the highest bits.
+_FIBONACCI_HASH = np.uint64(0x9E3779B97F4A7C15)
 
 
 def _settings(method: str, encoder: str) -> dict[str, Any]:
     if method == "random":
         return {"method": method, "width": RANDOM_WIDTH}
     files = fingerprint(encoder_identity(encoder))
-    return {"method": method, "encoder": encoder, "encoder_files": files, "max_tokens": MAX_TOKENS} | STATIC
+    return {"method": method, "encoder": encoder, "encoder_files": files, "max_tokens": MAX_TOKENS}
 
 
 def _inputs(folder: DataFolder, method: str) -> dict[str, Any]:
@@ -43,43 +46,34 @@ def _inputs(folder: DataFolder, method: str) -> dict[str, Any]:
 
 def default_name(folder: DataFolder, method: str, encoder: str) -> str:
     """A name that changes with the encoder and the dump, so that only the same vectors are reused."""
-    return (
-        "random"
-        if method == "random"
-        else f"encoder-{fingerprint(_settings(method, encoder), _inputs(folder, method))[:8]}"
-    )
+    if method == "random":
+        return "random"
+    return f"encoder-{fingerprint(_settings(method, encoder) | STATIC, _inputs(folder, method))[:8]}"
 
 
 def create(folder: DataFolder, name: str, method: str, encoder: str) -> None:
     """Start an empty table, unless the same one is there. It keeps its token embeddings, to make later rows alike."""
     path, settings, inputs = folder.embeddings(name), _settings(method, encoder), _inputs(folder, method)
     with writing_to(folder.root), locked(path.parent):
-        # A table of format 1 that has this name is of the same encoder, read in another way.
-        if is_there(path, {key: value for key, value in settings.items() if key not in STATIC}, inputs):
+        if is_there(path, settings, inputs):
             return
-        with replacing(path) as draft:
-            draft.mkdir()
+        with EMBEDDINGS.writing(path) as draft:
             if method == "encoder":
-                with needs_extra("train"):
-                    from mboe_train.encoders import Encoder
-
-                settings["width"] = save_tokens(Encoder.load(encoder), draft)
-            VectorTable.write(draft)
-            record_checksums(draft)
+                settings |= STATIC | {"width": save_tokens(encoder, draft.path / TOKENS_FOLDER)}
             identity = "random" if method == "random" else uuid.uuid4().hex
-            write(EMBEDDINGS, draft, {"identity": identity, "settings": settings, "inputs": inputs})
+            VectorTable.write(draft, {"identity": identity, "settings": settings, "inputs": inputs})
 
 
-def open_table(folder: DataFolder, name: str) -> VectorTable:
+def open_table(folder: DataFolder, name: str, read_only: bool = False) -> VectorTable:
     if not (folder.embeddings(name) / MANIFEST).exists():
         choices = ", ".join(dict.fromkeys([*METHODS, *folder.names("embeddings")]))
-        commands = {"complex": "mboe embed --triples FILE", "wikipedia2vec": "mboe embed en --method wikipedia2vec"}
+        commands = {"complex": "embed --triples FILE", "wikipedia2vec": "embed en --method wikipedia2vec"}
         raise MboeError(
             f"There are no embeddings '{name}' in {folder.root}. The choices there are {choices}. "
-            f"`{commands.get(name, 'mboe embed')}` makes more, "
+            f"{folder.command(commands.get(name, 'embed'))} makes more, "
             "and `mboe export` writes a model together with its own."
         )
-    return VectorTable(folder.embeddings(name), saves_order=not folder.is_export)
+    return VectorTable(folder.embeddings(name), read_only or folder.is_export)
 
 
 def vectors_identity(folder: DataFolder, choice: str, encoder: str) -> str:
@@ -93,22 +87,25 @@ class Embeddings:
     """A table of vectors, with the means to fill in the entities that it lacks."""
 
     def __init__(self, folder: DataFolder, table: VectorTable, device: Any) -> None:
-        self.name, self.table = table.path.name, table
+        self.name, self.table = table.given_path.name, table
         self._settings = table.manifest["settings"]
         self.grows = self._settings["method"] in METHODS
-        self._at_once = ITEMS_THROUGH_NETWORK if (table.path / "encoder").exists() else ITEMS_AT_ONCE
         self._pageless = np.empty(0, np.int64)
         self._has_told_of_stand_ins = False
-        self._folder, self._device = folder, device
+        self._folder = folder
+        self.encoder: StaticEncoder | NetworkEncoder | None = None  # what makes vectors from descriptions
+        if self._settings["method"] == "encoder":
+            static = StaticEncoder(table.path / TOKENS_FOLDER, self._settings["max_tokens"])
+            self.encoder = network_encoder(table.path, self._settings, device) or static
 
     @classmethod
     def chosen(cls, folder: DataFolder, choice: str, encoder: str, device: Any) -> "Embeddings":
         """What `--embeddings` asks for: a method, or the name of a table."""
-        if choice not in METHODS:
-            return cls(folder, open_table(folder, choice), device)
-        name = default_name(folder, choice, encoder)
-        create(folder, name, choice, encoder)
-        return cls(folder, open_table(folder, name), device)
+        name = choice
+        if choice in METHODS:
+            name = default_name(folder, choice, encoder)
+            create(folder, name, choice, encoder)
+        return cls(folder, fillable(open_table(folder, name)), device)
 
     def cover(self, items: Array) -> None:
         """Give a vector to every item that can have one. `encoder` needs a page in some built language."""
@@ -127,10 +124,11 @@ class Embeddings:
                 )
             self._has_told_of_stand_ins = True
             return
+        at_once = SLOW_ITEMS_AT_ONCE if self.is_slow else ITEMS_AT_ONCE
         with progress("making entity vectors", len(missing), "entities") as advance:
-            for start in range(0, len(missing), self._at_once):
-                self.table.fill(missing[start : start + self._at_once], self.make)
-                advance(min(self._at_once, len(missing) - start))
+            for start in range(0, len(missing), at_once):
+                self.table.fill(missing[start : start + at_once], self.make)
+                advance(min(at_once, len(missing) - start))
         self._leave_out(missing[self.table.rows(missing) < 0])
 
     def _leave_out(self, lost: Array) -> None:
@@ -147,8 +145,9 @@ class Embeddings:
         vectors = self.table.read(items)
         if not self.grows and (is_missing := self.table.rows(items) < 0).any():
             # Adding two of a few thousand halves is quick, and gives millions of different vectors.
-            hashes = items[is_missing].astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
-            first, second = np.divmod(hashes >> np.uint64(64 - 2 * STAND_IN_BITS), 1 << STAND_IN_BITS)
+            hashes = items[is_missing].astype(np.uint64) * _FIBONACCI_HASH
+            highest_bits = hashes >> np.uint64(64 - 2 * STAND_IN_BITS)
+            first, second = np.divmod(highest_bits, 1 << STAND_IN_BITS)
             vectors[is_missing] = self._halves[0, first] + self._halves[1, second]
         return vectors
 
@@ -162,39 +161,20 @@ class Embeddings:
     def _random(self, item: int) -> Array:
         return np.random.RandomState(divmod(item, 1 << 32)).standard_normal(self.table.width)
 
-    @cached_property
+    @property
     def static(self) -> StaticEncoder | None:
         """What made the vectors, if they come from token embeddings."""
-        return (
-            StaticEncoder(self.table.path, self._settings["max_tokens"])
-            if STATIC.items() <= self._settings.items()
-            else None
-        )
+        return self.encoder if isinstance(self.encoder, StaticEncoder) else None
 
-    @cached_property
-    def _network(self) -> Any:
-        with needs_extra("train"):
-            from mboe_train.encoders import Encoder
-
-        return Encoder.load(self.table.path / "encoder")
+    @property
+    def is_slow(self) -> bool:
+        """Whether a network runs for each new vector. Its rounding then depends on the others in the batch."""
+        return self.encoder is not None and self.static is None
 
     def make(self, items: Array) -> tuple[Array, Array]:
         """Those of the items that can have a vector, and their vectors. Nothing is saved."""
-        if self._settings["method"] == "random":
+        if self.encoder is None:
             return items, np.stack([self._random(item) for item in items.tolist()])
         descriptions = describe(self._folder, self.table.path, items)
         described, texts = np.array(list(descriptions), np.int64), list(descriptions.values())
-        if not texts:
-            return described, np.empty((0, self.table.width))
-        return described, self.static.encode(texts) if self.static else self._through_network(texts)
-
-    def _through_network(self, texts: list[str]) -> Array:
-        """A table of format 1 has the mean of each text's final hidden states, and goes on that way."""
-        encoder = self._network
-        from mboe_core.devices import choose_device
-        from mboe_train.devices import autocast
-
-        tokens = encoder.tokenise(texts, self._settings["max_tokens"])
-        vectors: Array = encoder.mean_states(tokens, choose_device(self._device), autocast)
-        encoder.network.cpu()
-        return vectors
+        return described, self.encoder.encode(texts) if texts else np.empty((0, self.table.width))

@@ -13,8 +13,7 @@ from mboe_core.errors import MboeError, writing_to
 from mboe_core.folder import DataFolder
 from mboe_core.mapped import Array
 from mboe_core.progress import say
-from mboe_core.saving.files import MANIFEST, file_record, fingerprint, locked, remove, replacing
-from mboe_core.saving.old import record_checksums, write
+from mboe_core.saving.files import MANIFEST, file_record, fingerprint, locked, remove
 from mboe_dictionaries.vectors import EMBEDDINGS, VectorTable
 
 ROWS_AT_ONCE = 1 << 16
@@ -69,9 +68,7 @@ def make_table(
         table.choose_prominent(rank())
     if made and made.score:
         say(f"Saved the embeddings '{path.name}'. Scoring them can be interrupted.")
-        totals = made.totals | made.score()
-        with writing_to(path):
-            write(EMBEDDINGS, path, table.manifest | {"totals": totals})
+        EMBEDDINGS.update(path, {"totals": made.totals | made.score()})
 
 
 def _made_once(
@@ -89,20 +86,13 @@ def _made_once(
         work.mkdir(exist_ok=True)
         try:
             made = make(work)
-            _publish(path, made, settings, inputs)
+            manifest = {"settings": settings | {"width": made.width}, "inputs": inputs, "totals": made.totals}
+            with EMBEDDINGS.writing(path) as draft:
+                VectorTable.write(draft, {"identity": uuid.uuid4().hex, **manifest}, _checked(made.batches))
         finally:
             if (path / MANIFEST).exists() or not (work / CHECKPOINT).exists():
                 remove(home)
     return made
-
-
-def _publish(path: Path, made: Made, settings: dict[str, Any], inputs: dict[str, Any]) -> None:
-    with replacing(path) as draft:
-        draft.mkdir()
-        VectorTable.write(draft, _checked(made.batches))
-        record_checksums(draft)
-        manifest = {"settings": settings | {"width": made.width}, "inputs": inputs, "totals": made.totals}
-        write(EMBEDDINGS, draft, {"identity": uuid.uuid4().hex, **manifest})
 
 
 def _checked(batches: Iterable[tuple[Array, Array]]) -> Iterable[tuple[Array, Array]]:

@@ -5,7 +5,7 @@ With no text encoder it needs no torch.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
@@ -72,6 +72,13 @@ class LinearPredictor(Predictor):
     head: Head
     device: Any  # torch's, if there is an encoder
 
+    def arrays(self) -> dict[str, Array]:
+        return {name: np.asarray(array) for name, array in self.head._asdict().items()}
+
+    @classmethod
+    def from_arrays(cls, arrays: dict[str, Array], **parts: Any) -> Self:
+        return cls(**parts, head=Head(**arrays))
+
     def text_vectors(self, examples: Sequence[Example], advance: Callable[[float], None]) -> Array:
         vectors = np.empty((len(examples), self.encoder.width if self.encoder else 0), np.float32)
         order = np.argsort([len(example.tokens) for example in examples], kind="stable")
@@ -97,8 +104,8 @@ class LinearPredictor(Predictor):
             bags += columns[:, part] @ scores
             strength[part] = scores.std(1)
         for example in examples:
-            _, own = np.unique(example.bag.items, return_inverse=True)
-            summed = np.bincount(own, example.bag.commonness)[own]
+            _, distinct = np.unique(example.bag.items, return_inverse=True)
+            summed = np.bincount(distinct, example.bag.commonness)[distinct]
             pull = strength[np.searchsorted(items, example.bag.items)] * example.bag.commonness / np.sqrt(summed)
             attention.append(pull / (pull.sum() or 1))
         return self.head.logits(texts, bags / (weights.sum(1)[:, None] + PRIOR_ENTITIES)), attention

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -10,7 +11,7 @@ from mboe_core.mapped import Array
 from mboe_train.devices import for_prediction, within_memory
 from mboe_train.encoders import Encoder
 from mboe_train.model.examples import Example
-from mboe_train.model.network import Batch, MBoE
+from mboe_train.model.network import Batch, EntityEmbedding, MBoE
 from mboe_train.model.predictor import Predictor
 
 
@@ -20,6 +21,20 @@ class NeuralPredictor(Predictor):
     model: MBoE
     trained_items: Array  # sorted; entry i has row i + 1 of the model's offsets
     device: torch.device
+
+    def arrays(self) -> dict[str, Array]:
+        state = self.model.state_dict()
+        head = {name: value.cpu().numpy() for name, value in state.items() if not name.startswith("encoder.")}
+        return head | {"trained_items": self.trained_items}
+
+    @classmethod
+    def from_arrays(cls, arrays: dict[str, Array], **parts: Any) -> Self:
+        encoder, embeddings, trained = parts["encoder"], parts["embeddings"], arrays["trained_items"]
+        entities = embeddings and EntityEmbedding(embeddings.table.width, encoder.width, len(trained))
+        model = MBoE(parts["recipe"], encoder.network, len(parts["labels"].names), entities)
+        head = {name: torch.tensor(array) for name, array in arrays.items() if name != "trained_items"}
+        model.load_state_dict(encoder.network.state_dict(prefix="encoder.") | head)
+        return cls(**parts, model=model.to(parts["device"]), trained_items=trained)
 
     def batch(self, examples: Sequence[Example]) -> Batch:
         """Only the vectors of this batch's entities leave the table."""

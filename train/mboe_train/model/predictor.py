@@ -3,7 +3,7 @@
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 import polars as pl
@@ -52,6 +52,15 @@ class Predictor:
     embeddings: Embeddings | None
     record: dict[str, Any] = field(default_factory=dict)  # how it was trained, for the manifest
     adapters: dict[str, Adapter] = field(default_factory=dict)  # by language
+
+    def arrays(self) -> dict[str, Array]:
+        """What is saved of it, beside the encoder."""
+        raise NotImplementedError
+
+    @classmethod
+    def from_arrays(cls, arrays: dict[str, Array], **parts: Any) -> Self:
+        """`parts` are the fields above, and `device`."""
+        raise NotImplementedError
 
     def visible(self, example: Example) -> Example:
         """The example without the entities that have no vector, or that the recipe removes."""

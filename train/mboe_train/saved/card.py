@@ -4,8 +4,7 @@ import json
 from typing import Any
 
 from mboe_train.markdown import escaped, number, table
-from mboe_train.model.labels import THRESHOLD
-from mboe_train.model.recipes import recipe_named
+from mboe_train.model.recipes import CLOSED_FORM, recipe_named
 from mboe_train.model.settings import Settings
 from mboe_train.saved.sharing import LOCAL, shared_manifest
 
@@ -36,10 +35,10 @@ def _scores(record: dict[str, Any]) -> str:
 
 def _by_class(record: dict[str, Any]) -> list[str]:
     rows = [row for row in record.get("scores", ()) if row.get("classes")]
-    scores = [{own["label"]: own["f1"] for own in row["classes"]} for row in rows]
-    names = sorted({name for own in scores for name in own})
+    scores = [{each["label"]: each["f1"] for each in row["classes"]} for row in rows]
+    names = sorted({name for by_label in scores for name in by_label})
     header = ("F1, %", *(f"{row['split']} ({row['lang']})" for row in rows))
-    shown = table(header, ((name, *(number(own.get(name)) for own in scores)) for name in names[:MAX_LISTED]))
+    shown = table(header, ((name, *(number(f1.get(name)) for f1 in scores)) for name in names[:MAX_LISTED]))
     return [shown, *_more(names)] if rows else []
 
 
@@ -52,14 +51,14 @@ def _training(manifest: dict[str, Any]) -> str:
     if "history" in record:
         told += f" Development data chose epoch {record['best_epoch']} of {len(record['history'])}."
     if manifest["labels"]["multi_label"]:
-        told += f" It gives each label whose probability is over {manifest['labels'].get('threshold', THRESHOLD):g}."
+        told += f" It gives each label whose probability is over {manifest['labels']['threshold']:g}."
     return told
 
 
 def _contents(manifest: dict[str, Any]) -> list[str]:
     if "contents" in manifest:
         return ["## What this folder holds", "\n".join(f"- {escaped(part)}" for part in manifest["contents"])]
-    names = f"all {manifest['names']:,} of your own names with their ids, and " if manifest.get("names") else ""
+    names = f"all {manifest['names']:,} of your own names with their ids, and " if manifest["names"] else ""
     return [f"This folder holds {names}paths on the machine that trained it. To share the model, use `mboe export`."]
 
 
@@ -75,7 +74,7 @@ def model_card(name: str, manifest: dict[str, Any]) -> str:
         front["language"] = list(stores)
         wikis = ", ".join(f"{escaped(store['wiki'])} ({store['date'] or 'no known date'})" for store in stores.values())
         needs = [
-            f"This folder has its entities' {'scores' if recipe.is_linear else 'vectors'}, and the dictionaries of "
+            f"This folder has its entities' {'scores' if recipe.method == CLOSED_FORM else 'vectors'}, and the dictionaries of "
             f"{wikis}. They are made from Wikipedia, by its contributors, under "
             "[CC BY-SA 4.0](https://creativecommons.org/licenses/by-sa/4.0/). "
             f"Any other language is {recipe.without_dictionary}."
@@ -90,7 +89,7 @@ def model_card(name: str, manifest: dict[str, Any]) -> str:
             f"It needs the embeddings {escaped(manifest['embeddings']['name'])} and each language's dictionary{built}. "
             f"A language without one is {recipe.without_dictionary}."
         ]
-    if adapted := manifest.get("adapted"):
+    if adapted := manifest["adapted"]:
         needs.append(f"It is adapted from Wikipedia to: {', '.join(adapted)}. The scores below are without that.")
     if is_given:
         needs.append("It was trained on given entities, so give it a table with an `entities` column of QIDs.")

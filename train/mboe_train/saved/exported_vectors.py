@@ -4,24 +4,21 @@ A table that grows has the entities of every document that was ever classified i
 which they were met. So it is never copied: the export's rows are chosen by the model and the dictionaries, and sorted.
 """
 
-import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from mboe_core.folder import DataFolder
-from mboe_core.mapped import Array, read_arrays
+from mboe_core.mapped import Array
 from mboe_core.progress import progress
-from mboe_core.saving.old import write
-from mboe_dictionaries.vectors import EMBEDDINGS, VectorTable
-from mboe_train.embeddings import static
+from mboe_core.saving.drafts import Draft
+from mboe_dictionaries.vectors import VectorTable
 from mboe_train.embeddings.descriptions import write_descriptions
 from mboe_train.embeddings.on_demand import ITEMS_AT_ONCE, SCORES, STATIC, Embeddings
 from mboe_train.model.linear import Head
-from mboe_train.saved import saving
-from mboe_train.saved.sharing import remove_paths
+from mboe_train.saved.sharing import copy_encoder
 
 DESCRIPTION_BYTES = 150  # about what an entity's text takes, compressed
 # The other settings tell where the table came from, and may name the user's files.
@@ -38,66 +35,57 @@ def _every_vector(embeddings: Embeddings, items: Array) -> Iterator[tuple[Array,
         for start in range(0, len(items), ITEMS_AT_ONCE):
             batch = items[start : start + ITEMS_AT_ONCE]
             is_at_hand = (embeddings.table.rows(batch) >= 0) | (not embeddings.grows)
-            own, vectors = batch[is_at_hand], embeddings.read(batch[is_at_hand])
+            found, vectors = batch[is_at_hand], embeddings.read(batch[is_at_hand])
             if not is_at_hand.all():
                 new, made = embeddings.make(batch[~is_at_hand])
-                own, vectors = np.concatenate([own, new]), np.concatenate([vectors, made.astype(np.float16)])
-            order = np.argsort(own)
-            yield own[order], vectors[order]
+                found, vectors = np.concatenate([found, new]), np.concatenate([vectors, made.astype(np.float16)])
+            order = np.argsort(found)
+            yield found[order], vectors[order]
             advance(len(batch))
 
 
-def _write_scores(embeddings: Embeddings, items: Array, draft: Path, target: Path) -> dict[str, Any]:
-    """A linear model needs only each entity's scores for the labels. With very many labels, its vector is smaller."""
+def _finish(draft: Draft, table: VectorTable, settings: dict[str, Any], rows: Iterable[tuple[Array, Array]]) -> None:
+    VectorTable.write(draft, {"identity": table.manifest["identity"], "settings": settings, "inputs": {}}, rows)
+
+
+def write_scores(embeddings: Embeddings, items: Array, head: Head, draft: Draft) -> Head:
+    """A linear model needs only each entity's scores for the labels. With very many labels, its vector is smaller.
+
+    Return the head that goes with the table.
+    """
+    table, labels = embeddings.table, len(head.bias)
     if not embeddings.grows:
         # Documents may come with entities of their own, so all of a finished table goes.
-        items = np.union1d(items, embeddings.table.items)
-    elif (embeddings.table.path / "encoder").exists():
-        # A network rounds a vector by the others in its batch, so each is made once, and kept.
+        items = np.union1d(items, table.items)
+    elif embeddings.is_slow:
+        # Each vector is made once and kept, so that two exports are the same.
         embeddings.cover(items)
-    head, batches = Head(*read_arrays(draft / saving.LINEAR_HEAD, Head._fields)), _every_vector(embeddings, items)
-    if len(head.bias) > embeddings.table.width:
-        VectorTable.write(target, batches)
-        return {"method": SCORES, "width": embeddings.table.width}
-    VectorTable.write(target, ((own, head.entity_scores(rows)) for own, rows in batches))
-    unchanged = np.eye(len(head.bias), dtype=np.float32)
-    saving.write_arrays(draft / saving.LINEAR_HEAD, head._replace(centre=0 * head.bias, entities=unchanged))
-    return {"method": SCORES, "width": len(head.bias)}
+    batches = _every_vector(embeddings, items)
+    if labels > table.width:
+        _finish(draft, table, {"method": SCORES, "width": table.width}, batches)
+        return head
+    scores = ((found, head.entity_scores(vectors)) for found, vectors in batches)
+    _finish(draft, table, {"method": SCORES, "width": labels}, scores)
+    return head._replace(centre=0 * head.bias, entities=np.eye(labels, dtype=np.float32))
 
 
-def _write_vectors(embeddings: Embeddings, items: Array, folder: DataFolder, draft: Path, target: Path) -> None:
-    """Entities go as vectors, or if that is larger, as text together with what makes vectors of it."""
-    from mboe_train.saved.networks import trained_items
+def write_vectors(
+    embeddings: Embeddings, items: Array, trained: Array, folder: DataFolder, draft: Draft, half: bool
+) -> None:
+    """Entities go as vectors, or if that is larger, as text together with what makes vectors of it.
 
-    table, tokens = embeddings.table, embeddings.table.path / static.FOLDER
+    The `trained` ones keep the vectors that the model was fitted to, even if their pages have changed since.
+    """
+    table, encoder, others = embeddings.table, embeddings.encoder, np.setdiff1d(items, trained)
+    settings = {key: value for key, value in table.manifest["settings"].items() if key in _READ_IN_PREDICTION}
     if not embeddings.grows:
         # The vector of an entity that it lacks depends on all the rows.
-        table.copy_to(target)
-        return
-    if table.manifest["settings"]["method"] == "random":
-        VectorTable.write(target)
-        return
-    # The model's own entities keep the vectors that it was fitted to, even if their pages have changed since.
-    trained = trained_items(draft / saving.HEAD)
-    others = np.setdiff1d(items, trained)
-    if tokens.exists() and len(others) * (2 * table.width - DESCRIPTION_BYTES) < size_of(tokens):
-        VectorTable.write(target, _every_vector(embeddings, np.union1d(items, trained)))
-        return
-    VectorTable.write(target, _every_vector(embeddings, trained))
-    write_descriptions(folder, others, target)
-    maker = tokens.name if tokens.exists() else "encoder"
-    remove_paths(shutil.copytree(table.path / maker, target / maker))
-
-
-def write_table(table: VectorTable, folder: DataFolder, items: Array, draft: Path) -> int:
-    """Write what the model in `draft` needs for these sorted items, and return the number of rows."""
-    embeddings, target = Embeddings(folder, table, None), DataFolder(draft).embeddings(table.path.name)
-    target.mkdir(parents=True)
-    if (draft / saving.LINEAR_HEAD).exists():
-        settings = _write_scores(embeddings, items, draft, target)
+        _finish(draft, table, settings, [(table.items, table.vectors)])
+    elif encoder is None:
+        _finish(draft, table, settings, [])
+    elif not embeddings.is_slow and len(others) * (2 * table.width - DESCRIPTION_BYTES) < size_of(encoder.path):
+        _finish(draft, table, settings, _every_vector(embeddings, np.union1d(items, trained)))
     else:
-        _write_vectors(embeddings, items, folder, draft, target)
-        settings = {key: value for key, value in table.manifest["settings"].items() if key in _READ_IN_PREDICTION}
-    write(EMBEDDINGS, target, {"identity": table.manifest["identity"], "settings": settings, "inputs": {}})
-    # Opening a large table saves the order of its rows.
-    return len(VectorTable(target))
+        write_descriptions(folder, others, draft.path)
+        copy_encoder(encoder.path, draft.path / encoder.path.name, half)
+        _finish(draft, table, settings, _every_vector(embeddings, trained))

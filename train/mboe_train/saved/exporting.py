@@ -7,123 +7,129 @@ from pathlib import Path
 
 import numpy as np
 
-from mboe_core.errors import MboeError, writing_to
+from mboe_core.errors import MboeError
 from mboe_core.folder import DataFolder
+from mboe_core.mapped import Array
 from mboe_core.progress import say
 from mboe_core.qids import is_qid, item_of
 from mboe_core.saving.checksums import CHECKSUMS, Entry
-from mboe_core.saving.files import MANIFEST, replacing
-from mboe_core.saving.old import check_intact, record_checksums
+from mboe_core.saving.files import MANIFEST
+from mboe_core.saving.migrations.models import OLD_HEADS
 from mboe_dictionaries.lexicon import Lexicon, open_lexicon
 from mboe_dictionaries.own_names.reading import OwnNames
-from mboe_dictionaries.vectors import VectorTable
+from mboe_dictionaries.vectors import EMBEDDINGS, VectorTable
 from mboe_train.embeddings import descriptions
-from mboe_train.model.recipes import recipe_named
+from mboe_train.embeddings.on_demand import Embeddings
+from mboe_train.model.linear import Head
+from mboe_train.model.recipes import CLOSED_FORM, recipe_named
 from mboe_train.saved import saving
-from mboe_train.saved.exported_vectors import size_of, write_table
-from mboe_train.saved.sharing import PRIVATE, remove_paths, shared_manifest, shared_names
+from mboe_train.saved.exported_vectors import size_of, write_scores, write_vectors
+from mboe_train.saved.saving import ADAPTED, CARD, ENCODER, HEAD, MODEL, NAMES
+from mboe_train.saved.sharing import PRIVATE, copy_encoder, halved, shared_manifest, shared_names
 
-_CONTENTS = {
-    MANIFEST,
-    CHECKSUMS,
-    saving.CARD,
-    saving.HEAD,
-    saving.LINEAR_HEAD,
-    saving.ADAPTED,
-    saving.NAMES,
-    "encoder",
-    "embeddings",
-    "stores",
-}
+# A folder with anything else in it is not replaced.
+_CONTENTS = {MANIFEST, CHECKSUMS, CARD, HEAD, ADAPTED, NAMES, ENCODER, "embeddings", "stores", *OLD_HEADS}
 
 
 def _check_free(target: Path, force: bool) -> None:
     names = {path.name for path in target.glob("*")}
-    is_export = MANIFEST in names and "exported" in saving.MODEL.read(target) and names <= _CONTENTS
-    if target.is_file() or (names and not is_export):
+    is_export = MANIFEST in names and "exported" in MODEL.parse((target / MANIFEST).read_bytes(), target)
+    if target.is_file() or (names and not (is_export and names <= _CONTENTS)):
         raise MboeError(f"{target} holds something other than an exported model. Name a new or empty folder.")
     if is_export and not force:
         raise MboeError(f"There is already an export at {target}. Name another folder, or use --force.")
 
 
-def _write_names(path: Path, lexicons: list[Lexicon], draft: Path) -> OwnNames:
-    own = OwnNames.read(list(path.glob(saving.NAMES)))
-    names = shared_names(own, lexicons) if own else OwnNames(())
-    if names.names:
-        names.save(draft / saving.NAMES)
-    return names
+def _write_names(model: Path, lexicons: list[Lexicon], export: Path) -> OwnNames:
+    own_names = OwnNames.read(list(model.glob(NAMES)))
+    shared = shared_names(own_names, lexicons) if own_names else OwnNames(())
+    if shared.names:
+        shared.save(export / NAMES)
+    return shared
 
 
-def _write_entities(
-    table: VectorTable, folder: DataFolder, lexicons: list[Lexicon], names: OwnNames, draft: Path
-) -> list[str]:
-    """Return what was written, in words."""
+def _items_of(lexicons: list[Lexicon], names: OwnNames) -> Array:
+    """All that the export can find, sorted."""
     added = np.array([item_of(id) for id in names.ids if is_qid(id)], np.int64)
     items = np.unique(np.concatenate([added, *(lexicon.items for lexicon in lexicons)]))
-    rows = write_table(table, folder, items[items > 0], draft)
-    (draft / "stores").mkdir()
+    return np.asarray(items[items > 0])
+
+
+def _write_stores(lexicons: list[Lexicon], export: DataFolder) -> None:
     for lexicon in lexicons:
-        shutil.copyfile(lexicon.path, DataFolder(draft).store(lexicon.lang))
-    has_leads = (DataFolder(draft).embeddings(table.path.name) / descriptions.FOLDER).exists()
+        export.store(lexicon.lang).parent.mkdir(exist_ok=True)
+        shutil.copyfile(lexicon.path, export.store(lexicon.lang))
+
+
+def _entity_contents(table: VectorTable, lexicons: list[Lexicon]) -> list[str]:
+    leads = ", and the titles and leads of the others" if (table.path / descriptions.FOLDER).exists() else ""
     return [
         f"stores/: the dictionaries of {', '.join(lexicon.lang for lexicon in lexicons)}",
-        f"embeddings/: a row for each of {rows:,} entities" + ", and the titles and leads of the others" * has_leads,
+        f"embeddings/: a row for each of {len(table):,} entities{leads}",
     ]
 
 
-def _model_contents(draft: Path, has_entities: bool, names: OwnNames) -> list[str]:
-    adapted = sorted(path.stem for path in (draft / saving.ADAPTED).glob("*.npz"))
+def _model_contents(export: Path, head: dict[str, Array], adapted: list[str], names: OwnNames) -> list[str]:
     private = sum(name.id == PRIVATE for name in names.names)
+    has_qids = len(head.get("trained_items", ())) > 0
     parts = {
         MANIFEST: "the labels, the settings, the scores, and the names of the training and test sets",
-        "encoder/": "the text encoder and its tokenizer",
-        saving.HEAD: "the classifier" + ", with the QIDs of the training set's entities" * has_entities,
-        saving.LINEAR_HEAD: "the classifier",
-        f"{saving.ADAPTED}/": f"what was learned from the Wikipedias of {', '.join(adapted)}",
-        saving.NAMES: f"{len(names.names):,} of your own names, in plain text"
+        f"{ENCODER}/": "the text encoder and its tokenizer",
+        f"{HEAD}/": "the classifier" + ", with the QIDs of the training set's entities" * has_qids,
+        f"{ADAPTED}/": f"what was learned from the Wikipedias of {', '.join(adapted)}",
+        NAMES: f"{len(names.names):,} of your own names, in plain text"
         + f", {private:,} of them with the private id removed" * bool(private),
     }
-    return [f"{name}: {what}" for name, what in parts.items() if (draft / name).exists()]
+    return [f"{name}: {what}" for name, what in parts.items() if name == MANIFEST or (export / name).exists()]
 
 
-def _record_checksums(draft: Path) -> None:
+def _remove_stamps(export: Path) -> None:
     """A stamp tells an inode and a time on this machine, and would make each export differ."""
-    for folder in (*(path.parent for path in draft.glob(f"embeddings/*/*/{CHECKSUMS}")), draft):
-        record_checksums(folder)
-        entries = json.loads((folder / CHECKSUMS).read_bytes())
+    for file in export.rglob(CHECKSUMS):
+        entries = json.loads(file.read_bytes())
         unstamped = {name: Entry(*entry)._replace(stamp="") for name, entry in entries.items()}
-        (folder / CHECKSUMS).write_text(json.dumps(unstamped), "utf-8")
+        file.write_text(json.dumps(unstamped), "utf-8")
 
 
 def export_model(
     path: Path, folder: DataFolder | None, target: Path, langs: Sequence[str], force: bool, half: bool
 ) -> None:
-    manifest = saving.MODEL.read(path)
+    model = saving.open_model(path)
+    manifest, head = model.manifest, saving.head_of(model)
     if "exported" in manifest:
         raise MboeError(f"{path} is already an export. Copy it, or export the model that it was made from.")
     _check_free(target, force)
-    check_intact(path, "Copy the model again.")
-    folder, lexicons = folder or saving.home_of(path, manifest), []
-    if (table := saving.table_of(path, manifest, folder)) is not None:
-        codes = langs or folder.stores() or [manifest["lang"]]
-        lexicons = [open_lexicon(folder, lang) for lang in codes]
+    folder, recipe = folder or saving.home_of(path, manifest), recipe_named(manifest["settings"]["recipe"])
+    table = saving.table_of(path, manifest, folder)
+    codes = [] if table is None else langs or folder.stores() or [manifest["lang"]]
+    lexicons = [open_lexicon(folder, lang) for lang in codes]
     stores = {lexicon.lang: {key: lexicon.source[key] for key in ("wiki", "date")} for lexicon in lexicons}
-    with writing_to(target.parent), replacing(target) as draft:
-        copied = _CONTENTS - {saving.NAMES}
-        shutil.copytree(path, draft, ignore=lambda here, names: set(names) - copied if here == str(path) else ())
-        remove_paths(draft / "encoder")
-        names = _write_names(path, lexicons, draft)
-        contents = _model_contents(draft, table is not None, names)
+    with MODEL.writing(target) as draft:
+        if (model.path / ENCODER).exists():
+            copy_encoder(model.path / ENCODER, draft.path / ENCODER, half)
+        for lang, adapter in saving.adapters_of(model).items():
+            saving.write_adapter(draft.path, lang, adapter)
+        names, entity_contents = _write_names(model.path, lexicons, draft.path), []
         if table is not None:
-            contents += _write_entities(table, folder, lexicons, names, draft)
-        for weights in list(draft.rglob("*.safetensors")) if half else ():
-            from mboe_train.saved.networks import halve
-
-            halve(weights)
-        _record_checksums(draft)
+            export, embeddings, items = (
+                DataFolder(draft.path),
+                Embeddings(folder, table, None),
+                _items_of(lexicons, names),
+            )
+            _write_stores(lexicons, export)
+            vectors = EMBEDDINGS.draft(export.embeddings(embeddings.name))
+            if recipe.method == CLOSED_FORM:
+                head = write_scores(embeddings, items, Head(**head), vectors)._asdict()
+            else:
+                write_vectors(embeddings, items, head.get("trained_items", items[:0]), folder, vectors, half)
+            # Opening a large table saves the order of its rows.
+            entity_contents = _entity_contents(VectorTable(vectors.path), lexicons)
+        saving.write_head(draft, halved(head) if half and recipe.method != CLOSED_FORM else head)
+        contents = _model_contents(draft.path, head, manifest["adapted"], names) + entity_contents
         exported = {"exported": stores, "names": len(names.names), "contents": contents}
-        saving.write_description(draft, path.name, shared_manifest(manifest) | exported)
+        saving.write_card(draft.path, path.name, draft.finish(shared_manifest(manifest) | exported))
+        _remove_stamps(draft.path)
     say("\n  ".join([f"Exported {target}: {size_of(target) / 1e6:,.0f} MB. It holds:", *contents]))
     if stores and manifest["lang"] not in stores:
-        lang, fate = manifest["lang"], recipe_named(manifest["settings"]["recipe"]).without_dictionary
-        say(f"There, '{lang}' is {fate}. For its entities, add --lang {lang}.")
+        lang = manifest["lang"]
+        say(f"There, '{lang}' is {recipe.without_dictionary}. For its entities, add --lang {lang}.")

@@ -2,12 +2,16 @@
 
 import json
 import re
+import shutil
 from collections.abc import Container, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import polars as pl
 
+from mboe_core.errors import needs_extra
+from mboe_core.mapped import Array
 from mboe_core.qids import is_qid
 from mboe_dictionaries.lexicon import Lexicon
 from mboe_dictionaries.own_names.reading import BLOCK, FALLBACK, Name, OwnNames
@@ -32,23 +36,38 @@ def shared_settings(settings: Mapping[str, Any], folders: Container[str] = ()) -
 
 def shared_manifest(manifest: dict[str, Any]) -> dict[str, Any]:
     """A model's manifest, without its paths."""
-    settings, record = shared_settings(manifest["settings"], manifest.get("local_encoders", ())), manifest["training"]
+    settings = shared_settings(manifest["settings"], manifest["local_encoders"])
     # As in `Settings.entity_encoder`, the folder stood in for the sentence encoder.
-    if settings["encoder"] == LOCAL and settings.get("sentence_encoder", MINILM) == MINILM:
+    if settings["encoder"] == LOCAL and settings["sentence_encoder"] == MINILM:
         settings["sentence_encoder"] = MINILM if manifest["recipe"]["text"] == "frozen" else LOCAL
-    if "scores" in record:
-        # Earlier releases named a test set by its whole path.
-        rows = [row | {"split": re.sub(r"^test .*/", "test ", row["split"])} for row in record["scores"]]
-        record = record | {"scores": rows}
-    return manifest | {"settings": settings, "training": record, "data": None, "local_encoders": []}
+    return manifest | {"settings": settings, "data": None, "local_encoders": []}
 
 
-def remove_paths(encoder: Path) -> None:
-    """Transformers notes in an encoder's files where it found them, and carries on the notes of earlier versions."""
-    for path in encoder.glob("*config.json"):
-        config = json.loads(path.read_bytes())
-        kept = {key: value for key, value in config.items() if not key.endswith(("name_or_path", "_file", "cache_dir"))}
-        path.write_text(json.dumps(kept, indent=2) + "\n", "utf-8")
+def halved(weights: dict[str, Array]) -> dict[str, Array]:
+    """With the matrices in half precision. They are loaded in full precision as before."""
+    return {
+        name: array.astype(np.float16) if array.dtype.kind == "f" and array.ndim > 1 else array
+        for name, array in weights.items()
+    }
+
+
+def copy_encoder(source: Path, target: Path, half: bool) -> None:
+    target.mkdir()
+    for file in source.glob("[!.]*"):
+        if file.name.endswith("config.json"):
+            # Transformers notes here where it found an encoder, and carries on the notes of earlier versions.
+            config, paths = json.loads(file.read_bytes()), ("name_or_path", "_file", "cache_dir")
+            kept = {key: value for key, value in config.items() if not key.endswith(paths)}
+            (target / file.name).write_text(json.dumps(kept, indent=2) + "\n", "utf-8")
+        elif half and file.suffix == ".safetensors":
+            with needs_extra("train"):
+                from safetensors.numpy import load_file, save_file
+
+            save_file(halved(load_file(file)), target / file.name, {"format": "pt"})
+        elif file.is_dir():
+            copy_encoder(file, target / file.name, half)
+        else:
+            shutil.copyfile(file, target / file.name)
 
 
 def _bare(name: Name) -> Name | None:
@@ -60,14 +79,14 @@ def _bare(name: Name) -> Name | None:
     return None if name.id and not (qid or name.title) else name._replace(id=qid, type=None)
 
 
-def shared_names(own: OwnNames, lexicons: Sequence[Lexicon]) -> OwnNames:
+def shared_names(own_names: OwnNames, lexicons: Sequence[Lexicon]) -> OwnNames:
     """The rows that apply in one of these lexicons, in their order, with only what detection reads."""
-    phrases, used = pl.Series([name.name for name in own.names], dtype=pl.String), set[int]()
+    phrases, used = pl.Series([name.name for name in own_names.names], dtype=pl.String), set[int]()
     for lexicon in lexicons:
         is_known = lexicon.keys_of(phrases) >= 0
         used.update(
             at
-            for at, name in enumerate(own.names)
+            for at, name in enumerate(own_names.names)
             if name.lang in (None, lexicon.lang) and not (name.action == FALLBACK and is_known[at])
         )
-    return OwnNames(tuple(dict.fromkeys(name for at in sorted(used) if (name := _bare(own.names[at])))))
+    return OwnNames(tuple(dict.fromkeys(name for at in sorted(used) if (name := _bare(own_names.names[at])))))

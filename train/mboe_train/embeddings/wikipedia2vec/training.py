@@ -13,7 +13,7 @@ from mboe_core.folder import DataFolder
 from mboe_core.machine import physical_memory
 from mboe_core.mapped import Array
 from mboe_core.progress import progress, say
-from mboe_core.saving.files import replacing
+from mboe_core.saving.artifacts import Kind
 from mboe_core.walking import in_threads
 from mboe_train.embeddings.linked import linked_items
 from mboe_train.embeddings.tables import CHECKPOINT, Made
@@ -23,6 +23,7 @@ from mboe_train.embeddings.wikipedia2vec.skipgram import Scratch, Vectors
 
 FIRST_RATE, LAST_RATE = 0.025, 0.0001
 CHECKPOINT_SECONDS = 900.0
+SKIPGRAM = Kind("skip-gram checkpoint", 1)
 
 
 def _start(rows: int, width: int) -> Vectors:
@@ -37,11 +38,18 @@ def _start(rows: int, width: int) -> Vectors:
     return Vectors(inputs, np.zeros((rows, width), np.float32))
 
 
-def _save(path: Path, **arrays: Array) -> None:
-    with replacing(path) as draft:
-        draft.mkdir()
-        for name, array in arrays.items():
-            np.save(draft / name, array)
+def _save(path: Path, vocabulary: Vocabulary, vectors: Vectors, done: int, pairs: int) -> None:
+    with SKIPGRAM.writing(path) as draft:
+        draft.add(vars(vocabulary) | vectors._asdict())
+        draft.finish({"done": done, "pairs": int(pairs)})
+
+
+def _resume(path: Path) -> tuple[Vocabulary, Vectors, int, int]:
+    """The arrays are copied, so that the next checkpoint frees this one's space."""
+    saved = SKIPGRAM.open(path, "Delete its folder.")
+    arrays = {name: array.copy() for name, array in saved.arrays.items()}
+    vocabulary = Vocabulary(arrays["words"], arrays["counts"], arrays["items"])
+    return vocabulary, Vectors(arrays["inputs"], arrays["outputs"]), saved.manifest["done"], saved.manifest["pairs"]
 
 
 def _until_checkpoint(steps: range) -> Iterator[int]:
@@ -60,10 +68,8 @@ def train_vectors(
     wikis = [Wiki(lang, (folder.current(lang) / "tables").resolve()) for lang in langs]
     chunks = [chunk for wiki in wikis for chunk in wiki.chunks()]
     order = [chunks[at] for n in range(settings["epochs"]) for at in np.random.default_rng(n).permutation(len(chunks))]
-    if (work / CHECKPOINT).exists():
-        saved = {path.stem: np.load(path) for path in (work / CHECKPOINT).iterdir()}
-        vocabulary = Vocabulary(saved["words"], saved["counts"], saved["items"])
-        vectors, (done, pairs) = Vectors(saved["inputs"], saved["outputs"]), saved["progress"].tolist()
+    if SKIPGRAM.is_whole(work / CHECKPOINT):
+        vocabulary, vectors, done, pairs = _resume(work / CHECKPOINT)
         say(f"Carrying on from a checkpoint, at {done / len(order):.0%}.")
     else:
         items = np.empty(0, np.int64)
@@ -88,7 +94,7 @@ def train_vectors(
                 done, pairs = done + 1, pairs + count
                 advance(1)
             if done < len(order):
-                _save(work / CHECKPOINT, **vars(vocabulary), **vectors._asdict(), progress=np.array([done, pairs]))
+                _save(work / CHECKPOINT, vocabulary, vectors, done, pairs)
     return vocabulary, vectors.inputs, pairs
 
 

@@ -1,0 +1,79 @@
+"""The first release's `encoder` vectors: the mean of a whole network's final hidden states.
+
+A model depends on its table's vectors, and making them all again would take days. So such a table keeps its network,
+and goes on being filled this way.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mboe_core.errors import MboeError, needs_extra
+from mboe_core.mapped import Array
+
+TEXTS_AT_ONCE = 32
+
+
+@dataclass
+class NetworkEncoder:
+    path: Path
+    max_tokens: int
+    device: Any
+
+    @cached_property
+    def _loaded(self) -> tuple[Any, Any]:
+        with needs_extra("train"):
+            import torch
+            import transformers
+
+        transformers.logging.set_verbosity_error()
+        transformers.logging.disable_progress_bar()
+        try:
+            tokenizer = transformers.AutoTokenizer.from_pretrained(self.path, padding_side="right")
+            network = transformers.AutoModel.from_pretrained(self.path, dtype=torch.float32, use_kernels=False)
+        except Exception as error:  # each of the libraries underneath has its own kinds
+            raise MboeError(f"{self.path} is missing or damaged. Copy the embeddings again.") from error
+        return tokenizer, network.eval()
+
+    def _token_limit(self) -> int:
+        tokenizer, network = self._loaded
+        positions = getattr(network.config, "max_position_embeddings", self.max_tokens)
+        # RoBERTa and its kin number positions from after the padding token.
+        padding = getattr(getattr(network, "embeddings", None), "padding_idx", None)
+        return int(
+            min(self.max_tokens, tokenizer.model_max_length, positions - (0 if padding is None else padding + 1))
+        )
+
+    def encode(self, texts: Sequence[str]) -> Array:
+        tokenizer, network = self._loaded
+        import torch
+
+        from mboe_core.devices import choose_device
+
+        device = choose_device(self.device)
+        if device.type == "cuda":
+            has_bfloat16 = torch.cuda.is_bf16_supported(including_emulation=False)
+        else:
+            has_bfloat16 = device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+        vectors = np.empty((len(texts), network.config.hidden_size), np.float32)
+        by_length = np.argsort([len(text) for text in texts], kind="stable")
+        network.to(device)
+        for start in range(0, len(texts), TEXTS_AT_ONCE):
+            batch = by_length[start : start + TEXTS_AT_ONCE]
+            reading = {"truncation": True, "max_length": self._token_limit(), "padding": True, "return_tensors": "pt"}
+            tokens = tokenizer([texts[at] for at in batch], **reading).to(device)
+            mask = tokens["attention_mask"]
+            with torch.inference_mode(), torch.autocast(device.type, torch.bfloat16, enabled=has_bfloat16):
+                states = network(input_ids=tokens["input_ids"], attention_mask=mask).last_hidden_state
+            vectors[batch] = ((states.float() * mask[..., None]).sum(1) / mask.sum(1, keepdim=True)).cpu().numpy()
+        network.cpu()
+        return vectors
+
+
+def network_encoder(table: Path, settings: Mapping[str, Any], device: Any) -> NetworkEncoder | None:
+    """What fills an `encoder` table, if it is such a one. Nothing is loaded until a vector is needed."""
+    return NetworkEncoder(table / "encoder", settings["max_tokens"], device) if settings["from"] == "network" else None
