@@ -15,12 +15,12 @@ from mboe_core.languages import wiki_codes
 from mboe_core.pictures import check_picture, save_picture
 from mboe_core.progress import say
 from mboe_core.readers.batches import in_batches
-from mboe_core.readers.documents import read_documents
 from mboe_core.readers.identifying import identified
+from mboe_core.readers.sources import read_documents
 from mboe_train.saved.locating import locate
 
 if TYPE_CHECKING:
-    from mboe_train.reports.evaluation import Evaluation
+    from mboe_train.error_analysis import Evaluation
 
 EXPLAINED_ENTITIES = 5
 PREDICTION_BATCH = 512
@@ -86,10 +86,10 @@ def evaluate(
 
     Return three frames: `scores`, in percent; `confusion`; and `errors`, with a row for each.
     """
-    from mboe_train.reports.evaluation import evaluate_model
+    from mboe_train.error_analysis import confusion_matrix, evaluate_model
     from mboe_train.saved import saving
     from mboe_train.tasks.labelled import spelled_alike
-    from mboe_train.tasks.own import read_test_file
+    from mboe_train.tasks.user_files import read_test_file
 
     folder, picture = DataFolder.at(data), user_path(plot) if plot else None
     check_picture(picture)
@@ -99,8 +99,6 @@ def evaluate(
     documents = list(identified(documents, predictor.folder, lang))
     evaluation = evaluate_model(predictor, spelled_alike([documents])[0])
     if picture:
-        from mboe_train.reports.plots import confusion_matrix
-
         save_picture(confusion_matrix(evaluation.confusion), picture)
     return evaluation
 

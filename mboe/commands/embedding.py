@@ -4,8 +4,10 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from pkgutil import resolve_name
 from typing import Annotated, Any
 
+from mboe import papers
 from mboe.commands import flags
 from mboe.commands.output import Output
 from mboe_core.errors import MboeError, needs_extra
@@ -123,18 +125,14 @@ def _make(
     codes = sorted({wiki_code(lang) for lang in langs})
     if method != "complex" and (not codes or (method == "import" and len(codes) > 1)):
         wanted = "the one language that the titles are in" if method == "import" else "at least one language"
-        raise MboeError(f"Name {wanted}, as in `mboe embed en`.")
+        raise MboeError(f"Name {wanted}, as in {folder.command('embed en')}.")
     if name in ("encoder", "random") and (name, method) != ("random", "random"):
         raise MboeError(
             f"{name!r} is a method, so --embeddings could not tell it from this table. Choose another --name."
         )
     source = user_path(import_file or triples or "")
     inputs = {"file": file_record(source)} if import_file else {}
-    if method == "complex":
-        from mboe_train.embeddings.triples import split_files
-
-        inputs = {split: file_record(path) for split, path in split_files(source).items()}
-    else:
+    if method != "complex":
         inputs |= builds(folder, codes)
 
     if method in ("encoder", "random"):
@@ -152,11 +150,7 @@ def _make(
         make = partial(train_wikipedia2vec, folder, codes, settings, workers=worker_count(workers))
     else:
         with needs_extra("train"):
-            from mboe_core.devices import choose_device
-            from mboe_train.embeddings.complex import train_complex
-            from mboe_train.embeddings.triples import by_triples
-
-        make, rank = partial(train_complex, source, settings, choose_device(device)), partial(by_triples, source)
+            inputs, make, rank = resolve_name(papers.COMPLEX)(source, settings, device)
     make_table(path, settings, inputs, make, rank)
     return name
 

@@ -1,40 +1,44 @@
 """Training on a data set."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Annotated, Any
 
+from mboe import papers
 from mboe.commands import flags
 from mboe_core.errors import MboeError, needs_extra
 from mboe_core.flags import Flag, with_groups
 from mboe_core.folder import DataFolder, StrPath, path_text, path_texts, user_path
 from mboe_core.languages import wiki_code
 from mboe_core.readers.documents import Layout
-from mboe_train.model.recipes import CLESA, MULTICCA, UNSAVED, WITHOUT_EXAMPLES
+from mboe_train import tasks
+from mboe_train.model.recipes import UNSAVED, WITHOUT_EXAMPLES
 from mboe_train.model.settings import Settings
 from mboe_train.model.used_settings import refuse_unused
 
 if TYPE_CHECKING:
     import polars as pl
 
-    from mboe_train.tasks.own import Labels
     from mboe_train.tasks.task import Task
+    from mboe_train.tasks.user_files import Labels
 
 _RECIPES = f"{Settings.__annotations__['recipe'].__metadata__[0].help} [default: {Settings.recipe}]"
+TASKS = papers.TASKS | tasks.TASKS
 
 
 def _read_task(
     folder: DataFolder, task: str, dataset: StrPath | None, layout: Layout, dev: str | None, test: list[str]
 ) -> "Task":
-    from mboe_train.tasks.own import read_own
-    from mboe_train.tasks.registry import TASKS
+    from mboe_train.tasks.user_files import read_user_task
 
     if task.lower() in TASKS:
         if dev or test:
             raise MboeError(f"The task {task} has its own splits. --dev and --test go with a training file.")
         name = task.lower()
-        return TASKS[name](user_path(dataset) if dataset else folder.dataset(name), wiki_code(layout.lang or "en"))
+        read: Callable[..., Task] = resolve_name(TASKS[name])
+        return read(user_path(dataset) if dataset else folder.dataset(name), wiki_code(layout.lang or "en"))
     if not (path := user_path(task)).is_file():
         raise MboeError(
             f"{task!r} is neither a task nor a file. Give {', '.join(TASKS)}, "
@@ -42,13 +46,13 @@ def _read_task(
         )
     if dataset:
         raise MboeError(f"--dataset goes with a task ({', '.join(TASKS)}), and {task} is a file. Leave it out.")
-    return read_own(path, layout, user_path(dev) if dev else None, test)
+    return read_user_task(path, layout, user_path(dev) if dev else None, test)
 
 
 @with_groups
 def train(
     task: Annotated[
-        StrPath | None, Flag("mldoc, ted, shinra, sib200, or a file with `text` and `label` or `labels`.", "TASK|FILE")
+        StrPath | None, Flag(f"{', '.join(TASKS)}, or a file with `text` and `label` or `labels`.", "TASK|FILE")
     ] = None,
     *,
     labels: Annotated[
@@ -84,8 +88,7 @@ def train(
         raise MboeError("With --labels there are no examples, so leave out --dev, --dataset and --recipe.")
     if recipes and settings.get("recipe"):
         raise MboeError("Both `recipe` and `recipes` are given. Put them all in `recipes`.")
-    from mboe_train.tasks.own import without_examples
-    from mboe_train.tasks.registry import task_settings
+    from mboe_train.tasks.user_files import without_examples
 
     recipes = recipes if labels is None else [WITHOUT_EXAMPLES]
     task, dev, tests = (
@@ -95,7 +98,7 @@ def train(
     )
     given = {key: value for key, value in settings.items() if value is not None}
     settings = {key: os.fspath(value) if isinstance(value, os.PathLike) else value for key, value in given.items()}
-    settings = task_settings(task.lower(), settings.get("encoder", Settings.encoder)) | settings
+    settings = papers.task_settings(task.lower(), settings.get("encoder", Settings.encoder)) | settings
     chosen = [recipes] if isinstance(recipes, str) else list(dict.fromkeys(recipes))
     base = Settings(**settings)
     variants = [replace(base, recipe=recipe) for recipe in chosen or [base.recipe] if recipe not in UNSAVED]
@@ -109,22 +112,11 @@ def train(
         else without_examples(labels, layout, tests)
     )
     read = replace(read, names=OwnNames.read(names))
-    baselines = []
-    if CLESA in chosen:
-        from mboe.commands.clesa import clesa_scores
+    baselines = [recipe for recipe in chosen if recipe in UNSAVED]
+    if len(variants) == seeds == 1 and not baselines:
+        from mboe_train.training.runs import train_model
 
-        baselines.append((CLESA, base.seed, clesa_scores(folder, read)))
-    if MULTICCA in chosen:
-        with needs_extra("train"):
-            from mboe_train.experiments.multicca import multicca_scores
-
-        baselines += multicca_scores(folder, read, range(base.seed, base.seed + seeds))
-    if not variants:
-        from mboe_train.reports.results import Results
-
-        return Results.of(read.lang, baselines).table()
+        return train_model(folder, read, variants[0], name, force, device)
     with needs_extra("train"):
-        from mboe_core.devices import choose_device
-        from mboe_train.experiments.grid import run_experiment
-
-    return run_experiment(folder, read, variants, seeds, name, force, choose_device(device), baselines)
+        run_grid: Callable[..., pl.DataFrame] = resolve_name(papers.GRID)
+    return run_grid(folder, read, variants, baselines, range(base.seed, base.seed + seeds), name, force, device)

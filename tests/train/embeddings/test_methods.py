@@ -9,11 +9,11 @@ import torch
 
 import mboe
 from mboe import Classifier, MboeError
+from mboe.papers import complex as complex_model
+from mboe.papers.triples import read_graph
 from mboe_core.folder import DataFolder
 from mboe_dictionaries.vectors import VectorTable
-from mboe_train.embeddings import complex as complex_model
 from mboe_train.embeddings.on_demand import Embeddings
-from mboe_train.embeddings.triples import read_graph
 from mboe_train.embeddings.wikipedia2vec import skipgram, training
 from tests import wikis
 from tests.towns import NAMES, examples

@@ -29,7 +29,7 @@ def columns(lang, count, given):
 def test_each_recipe_with_entities_transfers_and_reloads(towns, encoder, recipe, tmp_path):
     given = RECIPES[recipe].entities in GIVEN
     texts, labels, entities = columns("en", 200, given)
-    epochs = {} if RECIPES[recipe].is_linear else {"epochs": 8}
+    epochs = {"epochs": 8} if "epochs" in RECIPES[recipe].method.settings else {}
     model = Classifier(towns, encoder=encoder, recipe=recipe, **epochs).fit(texts, labels, entities=entities)
     texts, labels, entities = columns("ja", 60, given)
     assert np.mean(np.array(model.predict(texts, "ja", entities=entities)) == labels) > 0.9

@@ -76,7 +76,7 @@ def test_a_grid_that_was_stopped_trains_only_what_is_left(train, monkeypatch, fo
     assert trained == ["text", "paper", "paper"]
     assert train(**options).equals(first)
     assert len(trained) == (5 if force else 3)
-    with pytest.raises(MboeError, match=r"with epochs 1\. .*force=True"):
+    with pytest.raises(MboeError, match=r"with epochs 1\. .*--force"):
         train(**options | {"epochs": 2, "force": False})
 
 

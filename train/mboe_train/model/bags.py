@@ -1,7 +1,7 @@
 """The bag of entities of each document."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, field
 from itertools import pairwise
 from typing import Any
 
@@ -13,7 +13,7 @@ from mboe_core.mapped import Array
 from mboe_core.qids import item_of, items_of
 from mboe_core.readers.batches import in_batches
 from mboe_core.readers.documents import Document
-from mboe_dictionaries.finding import NameFinder
+from mboe_dictionaries.finding import candidates_in
 from mboe_dictionaries.lexicon import Lexicon, open_lexicon
 from mboe_dictionaries.own_names.reading import OwnNames
 from mboe_dictionaries.thresholds import Detection
@@ -21,7 +21,7 @@ from mboe_dictionaries.thresholds import Detection
 
 @dataclass(frozen=True)
 class Bag:
-    """Every candidate that has an item, once for each time that it is mentioned."""
+    """Each detected candidate that has an item, once for each time that it is mentioned."""
 
     items: Array  # 17 for Q17
     commonness: Array
@@ -38,53 +38,55 @@ EMPTY = Bag(np.empty(0, np.int64), np.empty(0, np.float32))
 class Detector:
     folder: DataFolder
     names: OwnNames | None = None
+    detection: Detection = field(default_factory=Detection)
 
     def dictionary(self, lang: str) -> Lexicon | None:
         return open_lexicon(self.folder, lang) if self.folder.store(lang).exists() else None
 
     def identity(self, langs: set[str]) -> dict[str, Any]:
-        """What changes when these languages' dictionaries do."""
+        """What changes when the bags in these languages do."""
         dictionaries = {lang: self.dictionary(lang) for lang in langs}
-        stores = {lang: dictionary and dictionary.identity for lang, dictionary in dictionaries.items()}
-        return stores | ({"own names": self.names.identity} if self.names else {})
+        identity: dict[str, Any] = {lang: lexicon and lexicon.identity for lang, lexicon in dictionaries.items()}
+        if self.names:
+            identity["own names"] = self.names.identity
+        if self.detection != Detection():
+            identity["detection"] = asdict(self.detection)
+        return identity
 
     def shortfalls(self, langs: set[str]) -> dict[str, str]:
         """The languages that are read as text alone, each with the cause and the fix."""
         causes = {}
         for lang in sorted(langs):
             if (dictionary := self.dictionary(lang)) is None:
-                fix = f"include {lang} when you export" if self.folder.is_export else f"run `mboe build {lang}`"
+                build = f"run {self.folder.command(f'build {lang}')}"
+                fix = f"include {lang} when you export" if self.folder.is_export else build
                 causes[lang] = f"no dictionary; {fix}"
             elif not dictionary.has_items:
-                causes[lang] = "its dictionary has no QIDs; run `mboe wikidata`"
+                causes[lang] = f"its dictionary has no QIDs; run {self.folder.command('wikidata')}"
         return causes
 
     def bags(self, documents: Sequence[Document], keep_rows: bool = False) -> list[Bag]:
         bags = [EMPTY if document.entities is None else _given(document.entities) for document in documents]
-        for lang in {document.lang for document in documents if document.entities is None}:
-            if (dictionary := self.dictionary(lang)) is None:
-                continue
-            positions = [
-                at for at, document in enumerate(documents) if document.lang == lang and document.entities is None
-            ]
-            batches = in_batches(documents[at] for at in positions)
-            detected = (bag for batch in batches for bag in _detected(dictionary, self.names, batch, keep_rows))
-            for at, bag in zip(positions, detected, strict=True):
-                bags[at] = bag
+        wanted = [at for at, document in enumerate(documents) if document.entities is None]
+        for lang in {documents[at].lang for at in wanted}:
+            if self.folder.store(lang).exists():
+                positions = [at for at in wanted if documents[at].lang == lang]
+                batches = in_batches(documents[at] for at in positions)
+                detected = (bag for batch in batches for bag in self._detected(batch, keep_rows))
+                for at, bag in zip(positions, detected, strict=True):
+                    bags[at] = bag
         return bags
+
+    def _detected(self, documents: list[Document], keep_rows: bool) -> list[Bag]:
+        rows = candidates_in(self.folder, documents, self.detection, self.names).filter(items_of(pl.col("qid")) > 0)
+        items = items_of(rows["qid"]).to_numpy()
+        commonness = rows["commonness"].cast(pl.Float32).to_numpy()
+        edges = np.searchsorted(rows["doc"].to_numpy(), np.arange(len(documents) + 1)).tolist()
+        return [
+            Bag(items[start:stop], commonness[start:stop], rows[start:stop] if keep_rows else None)
+            for start, stop in pairwise(edges)
+        ]
 
 
 def _given(qids: list[str]) -> Bag:
     return Bag(np.array(list(map(item_of, qids)), np.int64), np.ones(len(qids), np.float32))
-
-
-def _detected(dictionary: Lexicon, names: Any, documents: list[Document], keep_rows: bool) -> list[Bag]:
-    rows = NameFinder.of(dictionary, names).candidates([document.text for document in documents], Detection())
-    rows = rows.filter(items_of(pl.col("qid")) > 0)
-    items = items_of(rows["qid"]).to_numpy()
-    commonness = rows["commonness"].cast(pl.Float32).to_numpy()
-    edges = np.searchsorted(rows["doc"].cast(pl.Int64).to_numpy(), np.arange(len(documents) + 1)).tolist()
-    return [
-        Bag(items[start:stop], commonness[start:stop], rows[start:stop] if keep_rows else None)
-        for start, stop in pairwise(edges)
-    ]

@@ -1,8 +1,8 @@
 """Labels, the decisions made from probabilities, and their scores."""
 
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -28,7 +28,7 @@ class LabelSet:
         lists = sum(isinstance(label, list) for label in labels)
         if 0 < lists < len(labels):
             raise MboeError("Some documents have one label and some have a list. Give all of them the same kind.")
-        used = [name for label in labels for name in label] if lists else labels
+        used = [name for label in labels for name in names_in(label)]
         try:
             names = sorted({*used, *also})
         except TypeError as error:
@@ -48,7 +48,7 @@ class LabelSet:
         columns = {name: column for column, name in enumerate(self.names)}
         targets = np.zeros((len(labels), len(columns)), np.float32)
         for row, label in enumerate(labels):
-            targets[row, [columns[name] for name in _listed(label) if name in columns]] = 1
+            targets[row, [columns[name] for name in names_in(label) if name in columns]] = 1
         return targets
 
     def probabilities(self, logits: Array) -> Array:
@@ -57,11 +57,22 @@ class LabelSet:
         powers = np.exp(logits - logits.max(1, keepdims=True, initial=-np.inf))
         return np.asarray(powers / powers.sum(1, keepdims=True))
 
+    def loss(self, probabilities: Array, targets: Array) -> float:
+        """The negative log-likelihood, summed over the documents."""
+        likelihood = np.where(targets, probabilities, 1 - probabilities if self.multi_label else 1)
+        return float(-np.log(likelihood.clip(1e-12)).sum())
+
+    def tuned(self, probabilities: Array, gold: Sequence[Label]) -> "LabelSet":
+        """With the threshold that does best on these documents, if the task is multi-label."""
+        if not self.multi_label:
+            return self
+        return replace(self, threshold=best_threshold(self.by_threshold(probabilities, gold))[0])
+
     def by_threshold(self, probabilities: Array, gold: Sequence[Label]) -> Array:
         """For each of THRESHOLDS, what `overlap` would add up to."""
-        targets, true = self.targets(gold) > 0, sum(len(set(_listed(label))) for label in gold)
+        targets, true = self.targets(gold) > 0, sum(len(set(names_in(label))) for label in gold)
         chosen = (probabilities > threshold for threshold in THRESHOLDS)
-        return np.array([((own & targets).sum(), own.sum() + true) for own in chosen])
+        return np.array([((given & targets).sum(), given.sum() + true) for given in chosen])
 
     def decide(self, probabilities: Array) -> list[Label]:
         if self.multi_label:
@@ -70,21 +81,21 @@ class LabelSet:
 
     def spelled(self, labels: Sequence[Label]) -> list[Label]:
         """Labels as this set has them. The class that is '1' in a file is 1 or 1.0 once pandas has read it."""
-        own = {as_text(name): name for name in self.names}
-        rows = ([own.get(as_text(name), name) for name in _listed(label)] for label in labels)
+        known = {as_text(name): name for name in self.names}
+        rows = ([known.get(as_text(name), name) for name in names_in(label)] for label in labels)
         return [row if isinstance(label, list) else row[0] for label, row in zip(labels, rows, strict=True)]
 
     def unknown(self, labels: Sequence[Label]) -> list[Any]:
-        return sorted({name for label in labels for name in _listed(label)} - set(self.names), key=str)
+        return sorted({name for label in labels for name in names_in(label)} - set(self.names), key=str)
 
 
-def _listed(label: Label) -> list[Any]:
+def names_in(label: Label) -> list[Any]:
     return label if isinstance(label, list) else [label]
 
 
 def overlap(gold: Label, predicted: Label) -> tuple[int, int]:
     """The labels that both have, and the sum of how many each has."""
-    truth, guess = set(_listed(gold)), set(_listed(predicted))
+    truth, guess = set(names_in(gold)), set(names_in(predicted))
     return len(truth & guess), len(truth) + len(guess)
 
 
@@ -101,7 +112,7 @@ def best_threshold(counts: Array) -> tuple[float, float]:
 def class_counts(gold: Sequence[Label], predicted: Sequence[Label]) -> Counter[tuple[Any, str]]:
     """For each label, the documents in which it is "true", "predicted", and "both"."""
     counts = Counter[tuple[Any, str]]()
-    for truth, guess in zip(map(set, map(_listed, gold)), map(set, map(_listed, predicted)), strict=True):
+    for truth, guess in zip(map(set, map(names_in, gold)), map(set, map(names_in, predicted)), strict=True):
         for kind, names in (("true", truth), ("predicted", guess), ("both", truth & guess)):
             counts.update((name, kind) for name in names)
     return counts
@@ -122,3 +133,7 @@ def score(gold: Sequence[Label], predicted: Sequence[Label]) -> float:
     """Micro-averaged F1, which with one label to a document is accuracy."""
     counts = [overlap(truth, guess) for truth, guess in zip(gold, predicted, strict=True)]
     return f1(sum(shared for shared, _ in counts), sum(labels for _, labels in counts))
+
+
+def class_sizes(labels: Iterable[Label]) -> Counter[Any]:
+    return Counter(name for label in labels for name in names_in(label))

@@ -1,17 +1,38 @@
-"""The variants of the model. Each is data: there is one network with one training loop, and one linear model."""
+"""The variants of the model. Each is an entry in RECIPES, which says how it is trained and which settings it uses."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Literal
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, replace
+from typing import Any, Literal
 
 from mboe_core.errors import MboeError
+
+OF_FINE_TUNING = ("epochs", "patience", "batch_size", "accumulate", "learning_rate", "head_learning_rate")
+
+
+@dataclass(frozen=True)
+class Method:
+    """How some recipes are trained. Its code is named, and not imported, since some of it loads torch."""
+
+    trainer: str  # a function of (folder, task, labels, settings, device, checkpoint) that returns a predictor
+    predictor: str  # that predictor's class, which opens a saved model
+    settings: tuple[str, ...] = ()  # those that it uses, beside the ones of reading text and finding entities
+    needs_dev: bool = False  # whether training documents are held out when no development data is given
+
+
+FINE_TUNING = Method(
+    "mboe_train.training.fine_tuning:fine_tune", "mboe_train.model.neural:NeuralPredictor", OF_FINE_TUNING, True
+)
+# Where no layer of the encoder is fine-tuned, all the weights go at the head's rate.
+HEAD_TUNING = replace(FINE_TUNING, settings=tuple(name for name in OF_FINE_TUNING if name != "learning_rate"))
+CLOSED_FORM = Method("mboe_train.training.closed_form:fit_linear", "mboe_train.model.linear:LinearPredictor")
 
 
 @dataclass(frozen=True)
 class Recipe:
-    """The defaults are the paper's model. A saved model keeps its own copy of these fields."""
+    """The defaults are the paper's model."""
 
+    method: Method = FINE_TUNING
     # The encoder's first state, the mean of its states without fine-tuning, or the mean of its token embeddings.
     # The last two are for linear models: a sentence encoder's vector, or no text at all.
     text: Literal["first", "frozen", "words", "sentence", "none"] = "first"
@@ -22,9 +43,13 @@ class Recipe:
     removed: int = 0  # percent of each bag
 
     @property
-    def is_linear(self) -> bool:
-        """Whether it is fitted in closed form, with nothing fine-tuned."""
-        return self.text in ("sentence", "none")
+    def has_encoder(self) -> bool:
+        """Without one, it is trained and run without torch."""
+        return self.text != "none"
+
+    def to_manifest(self) -> dict[str, Any]:
+        """A saved model keeps its own copy of the fields. It never names code, since it may come from anyone."""
+        return {name: value for name, value in asdict(self).items() if name != "method"}
 
     @property
     def without_dictionary(self) -> str:
@@ -34,16 +59,16 @@ class Recipe:
 
 BASELINE = "text"
 WITHOUT_EXAMPLES = "quick-text"
-# Baselines that are scored in the same tables, and save no model.
-CLESA, MULTICCA = UNSAVED = "clesa", "multicca"
+# The papers' baselines, which are scored in the same tables and save no model, with the settings that they use.
+UNSAVED = {"clesa": (), "multicca": ("seed", "seeds")}
 RECIPES = {
     "paper": Recipe(),
     BASELINE: Recipe(entities=None),
-    "quick": Recipe(text="sentence"),
-    WITHOUT_EXAMPLES: Recipe(text="sentence", entities=None),
-    "entities": Recipe(text="none"),
-    "frozen": Recipe(text="frozen", entities=None),
-    "naboe": Recipe(text="words"),
+    "quick": Recipe(CLOSED_FORM, text="sentence"),
+    WITHOUT_EXAMPLES: Recipe(CLOSED_FORM, text="sentence", entities=None),
+    "entities": Recipe(CLOSED_FORM, text="none"),
+    "frozen": Recipe(HEAD_TUNING, text="frozen", entities=None),
+    "naboe": Recipe(HEAD_TUNING, text="words"),
     "no-attention": Recipe(features=()),
     "commonness": Recipe(features=("commonness",)),
     "cosine": Recipe(features=("cosine",)),
@@ -54,11 +79,6 @@ RECIPES = {
     "linker-no-attention": Recipe(entities="linker", features=()),
     "oracle": Recipe(entities="oracle"),
 }
-
-
-def featured(names: Sequence[str]) -> str | None:
-    """The recipe that a report illustrates: the paper's model, else the first with entities."""
-    return "paper" if "paper" in names else next((name for name in names if recipe_named(name).entities), None)
 
 
 def split_name(name: str) -> tuple[str, int]:
@@ -77,3 +97,8 @@ def recipe_named(name: str) -> Recipe:
             "One with entities may end in -minus-N, as in paper-minus-25, to remove N% of them."
         )
     return replace(RECIPES[base], removed=removed)
+
+
+def saved_recipe(name: str, fields: Mapping[str, Any]) -> Recipe:
+    """The inverse of `Recipe.to_manifest`."""
+    return Recipe(recipe_named(name).method, **{**fields, "features": tuple(fields["features"])})

@@ -5,8 +5,8 @@ from dataclasses import asdict
 from pathlib import Path
 
 from mboe_core.errors import MboeError
-from mboe_train.model.recipes import CLESA, MULTICCA, RECIPES, UNSAVED, recipe_named
-from mboe_train.model.settings import MINILM, OF_FINE_TUNING, Settings
+from mboe_train.model.recipes import RECIPES, UNSAVED, recipe_named
+from mboe_train.model.settings import MINILM, OF_DETECTION, Settings
 
 # What someone who gives the first has in mind, if the recipe reads the second.
 _MEANT = {"encoder": "sentence_encoder", "sentence_encoder": "encoder", "learning_rate": "head_learning_rate"}
@@ -15,13 +15,13 @@ _MEANT = {"encoder": "sentence_encoder", "sentence_encoder": "encoder", "learnin
 def used_by(name: str, settings: Settings) -> set[str]:
     """The fields of `Settings` that this recipe reads, with `names` and `seeds`."""
     if name in UNSAVED:
-        return {CLESA: {"recipe"}, MULTICCA: {"recipe", "seed", "seeds"}}[name]
-    recipe, used = recipe_named(name), {"recipe", "seed", "seeds"}
-    if recipe.text != "none":
+        return {"recipe", *UNSAVED[name]}
+    recipe = recipe_named(name)
+    used = {"recipe", "seed", "seeds", *recipe.method.settings}
+    if recipe.has_encoder:
         used |= {"max_length", "windows", "encoder" if recipe.text in ("first", "words") else "sentence_encoder"}
-    if not recipe.is_linear:
-        # Where no layer of the encoder is fine-tuned, all the weights go at the head's rate.
-        used |= set(OF_FINE_TUNING) - (set() if recipe.text == "first" else {"learning_rate"})
+    if recipe.entities == "detected":
+        used |= set(OF_DETECTION)
     if recipe.entities:
         used |= {"names"} if recipe.embeddings else {"names", "embeddings"}
     makes_vectors = recipe.entities and (recipe.embeddings or settings.embeddings) == "encoder"
@@ -40,7 +40,7 @@ def only_used(settings: Settings) -> Settings:
 
 
 def _flag(name: str) -> str:
-    return f"--{name.replace('_', '-')}"
+    return "--no-word-forms" if name == "word_forms" else f"--{name.replace('_', '-')}"
 
 
 def refuse_unused(given: Iterable[str], recipes: Sequence[str], settings: Settings) -> None:

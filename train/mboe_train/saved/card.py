@@ -73,8 +73,9 @@ def model_card(name: str, manifest: dict[str, Any]) -> str:
     if stores := manifest.get("exported"):
         front["language"] = list(stores)
         wikis = ", ".join(f"{escaped(store['wiki'])} ({store['date'] or 'no known date'})" for store in stores.values())
+        held = "scores" if recipe.method == CLOSED_FORM else "vectors"
         needs = [
-            f"This folder has its entities' {'scores' if recipe.method == CLOSED_FORM else 'vectors'}, and the dictionaries of "
+            f"This folder has its entities' {held}, and the dictionaries of "
             f"{wikis}. They are made from Wikipedia, by its contributors, under "
             "[CC BY-SA 4.0](https://creativecommons.org/licenses/by-sa/4.0/). "
             f"Any other language is {recipe.without_dictionary}."

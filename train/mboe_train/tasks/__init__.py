@@ -1,1 +1,3 @@
-"""Data sets, read in their own layouts."""
+"""Data sets, read in their own layouts. Each that has a name is registered here, with the function that reads it."""
+
+TASKS = {"sib200": "mboe_train.tasks.sib200:read_sib200", "ted": "mboe_train.tasks.ted:read_ted"}

@@ -2,15 +2,15 @@
 
 import re
 import unicodedata
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from itertools import chain, islice
 from pathlib import Path
 
 from mboe_core.errors import MboeError
 from mboe_core.progress import say, warn
-from mboe_core.readers.documents import Document, Label, Layout, as_text, read_table, whole_number
+from mboe_core.readers.documents import Document, Label, Layout, as_text, whole_number
+from mboe_core.readers.sources import read_table
+from mboe_train.model.labels import class_sizes, names_in
 from mboe_train.tasks.task import warn_of_empty_texts
 
 MAX_WARNINGS = 5
@@ -24,42 +24,43 @@ def read_labelled(path: Path, layout: Layout) -> list[Document]:
     if not (documents := list(read_table(path, layout, labelled=True))):
         raise MboeError(f"{path} has no rows. Add a row with a text and a label for each document.")
     warn_of_empty_texts(documents, path)
-    _check_marks(documents, path)
+    sizes = class_sizes(document.label for document in documents)
+    if marks := _marks_of_missing(list(sizes)):
+        raise MboeError(
+            f"{path} has the label {marks[0]!r} {sizes[marks[0]]:,} times, which marks a missing label. "
+            "Remove those rows. If it is a real class, give it another name."
+        )
     return _from_indicators(documents, path)
 
 
-def _marks_of_missing(names: list[str]) -> dict[str, bool]:
-    """The names that other libraries give to an unlabelled row, and whether each is surely one."""
-    numbers = {int(number) for name in names if (number := whole_number(name))}
-    marks = {name: name in MISSING for name in names if name in MISSING + MAYBE_MISSING}
+def _marks_of_missing(names: list[str]) -> list[str]:
+    """The names that other libraries give to an unlabelled row."""
+    numbers = [int(number) for name in names if (number := whole_number(name))]
+    # Beside 0 and 1, or in a scale that goes further down, -1 is a class.
+    is_minus_one_missing = bool(numbers) and min(numbers) == -1 and max(numbers) > 1
+    return [name for name in names if name in MISSING or (is_minus_one_missing and whole_number(name) == "-1")]
+
+
+def _warn_of_names(names: list[str]) -> None:
+    """Of those that look missing, or like another."""
+    missing = _marks_of_missing(names) + [name for name in names if name in MAYBE_MISSING]
+    warnings = [
+        f"The label {name!r} counts as a class. If it marks a missing label, remove its rows." for name in missing
+    ]
+    first: dict[str, str] = {}
     for name in names:
-        # Beside 0 and 1, or in a scale that goes further down, -1 is a class.
-        if whole_number(name) == "-1" and min(numbers) == -1 and max(numbers) not in (0, 1):
-            marks[name] = max(numbers) > 1
-    return marks
-
-
-def _may_be_missing(name: str) -> str:
-    return f"{name!r} counts as a class. If it marks a missing label, remove its rows."
-
-
-def _check_marks(documents: list[Document], path: Path) -> None:
-    counts = Counter(name for document in documents for name in _names(document))
-    for name, is_sure in _marks_of_missing(list(counts)).items():
-        if is_sure:
-            raise MboeError(
-                f"{path} has the label {name!r} {counts[name]:,} times, which marks a missing label. "
-                "Remove those rows. If it is a real class, give it another name."
+        plain = " ".join(unicodedata.normalize("NFKC", name).casefold().split()).removesuffix(".")
+        if (other := first.setdefault(whole_number(plain) or plain, name)) != name:
+            warnings.append(
+                f"The labels {other!r} and {name!r} count as two classes. If they are one, spell them alike."
             )
-        warn(f"{path}: the label {_may_be_missing(name)}")
+    for warning in warnings[:MAX_WARNINGS]:
+        warn(warning)
 
 
 def warn_of_labels(documents: list[Document]) -> None:
     """Labels from Python are kept as they are given, since predictions must equal them."""
-    names = list(dict.fromkeys(as_text(name) for document in documents for name in _names(document)))
-    marks = [f"The label {_may_be_missing(name)}" for name in _marks_of_missing(names)]
-    for doubt in islice(chain(marks, _doubts(names)), MAX_WARNINGS):
-        warn(doubt)
+    _warn_of_names(list(dict.fromkeys(map(as_text, class_sizes(document.label for document in documents)))))
 
 
 def is_matrix(labels: Sequence[Label]) -> bool:
@@ -90,13 +91,7 @@ def _from_indicators(documents: list[Document], path: Path) -> list[Document]:
             )
     say(f"{path} has a 0 or a 1 for each of {width} classes. They are named 0 to {width - 1}, by their position.")
     labels = [[str(at) for at, mark in enumerate(doc.label) if INDICATORS[mark]] for doc in documents]
-    if all(len(names) == 1 for names in labels):
-        say("Each row has one class, yet lists train a model that may give several or none. A plain `label` gives one.")
     return [replace(doc, label=names) for doc, names in zip(documents, labels, strict=True)]
-
-
-def _names(document: Document) -> list[str]:
-    return document.label if isinstance(document.label, list) else [document.label]
 
 
 def _spellings(names: list[str]) -> dict[str, str]:
@@ -105,26 +100,13 @@ def _spellings(names: list[str]) -> dict[str, str]:
     return numbers if len(numbers) == len(names) else {name: unicodedata.normalize("NFC", name) for name in names}
 
 
-def _doubts(names: list[str]) -> Iterator[str]:
-    first: dict[str, str] = {}
-    for name in names:
-        plain = " ".join(unicodedata.normalize("NFKC", name).casefold().split()).removesuffix(".")
-        if (other := first.setdefault(whole_number(plain) or plain, name)) != name:
-            yield f"The labels {other!r} and {name!r} count as two classes. If they are one, spell them alike."
-    words = [name for name in names if not whole_number(name)]
-    if len(words) == 1 and len(names) > 2:
-        yield f"The label {words[0]!r} is a class among whole numbers. If it marks a missing value, remove its rows."
-
-
 def spelled_alike(splits: list[list[Document]]) -> list[list[Document]]:
     """Give a label one spelling in all the splits of a task, and warn where two may or may not be the same."""
-    written = dict.fromkeys(name for split in splits for document in split for name in _names(document))
-    spellings = _spellings(list(written))
-    for doubt in islice(_doubts(list(dict.fromkeys(spellings.values()))), MAX_WARNINGS):
-        warn(doubt)
+    spellings = _spellings(list(class_sizes(document.label for split in splits for document in split)))
+    _warn_of_names(list(dict.fromkeys(spellings.values())))
 
     def respelled(document: Document) -> Document:
-        names = [spellings[name] for name in _names(document)]
+        names = [spellings[name] for name in names_in(document.label)]
         return replace(document, label=names if isinstance(document.label, list) else names[0])
 
     return [list(map(respelled, split)) for split in splits]

@@ -1,11 +1,9 @@
 """What every data set is read into."""
 
-import hashlib
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -13,44 +11,12 @@ from mboe_core.errors import MboeError
 from mboe_core.folder import DataFolder
 from mboe_core.progress import warn
 from mboe_core.readers.documents import Document
-from mboe_core.saving.files import fingerprint
 from mboe_dictionaries.own_names.reading import OwnNames
-from mboe_train.model.labels import LabelSet
+from mboe_train.model.labels import LabelSet, class_sizes, names_in
+from mboe_train.model.splits import Split, Stream, detected_langs
 
 # Every document gets a score for every class.
 MAX_LABELS = 5000
-
-
-@dataclass(frozen=True)
-class Stream:
-    """Documents that are too many to hold, in one language. Each has a list of labels."""
-
-    lang: str
-    inputs: Any  # JSON values that change whenever the documents do
-    read: Callable[[], Iterator[Document]]
-    has_entities: bool = False
-
-    def __iter__(self) -> Iterator[Document]:
-        return self.read()
-
-
-Split = list[Document] | Stream
-
-
-def split_identity(split: Split) -> str:
-    if isinstance(split, Stream):
-        return fingerprint(split.lang, split.inputs)
-    digest = hashlib.sha256()
-    for document in split:
-        digest.update(ascii((document.text, document.lang, document.label, document.entities)).encode())
-    return digest.hexdigest()[:16]
-
-
-def detected_langs(split: Split) -> set[str]:
-    """The languages of the documents that come without entities."""
-    if isinstance(split, Stream):
-        return set() if split.has_entities else {split.lang}
-    return {document.lang for document in split if document.entities is None}
 
 
 @dataclass(frozen=True)
@@ -103,8 +69,8 @@ class Task:
 
 def _classes(documents: list[Document]) -> list[str]:
     """A document with several labels goes by the rarest."""
-    labels = [[*map(str, doc.label)] if isinstance(doc.label, list) else [str(doc.label)] for doc in documents]
-    counts = Counter(name for names in labels for name in names)
+    labels = [list(map(str, names_in(document.label))) for document in documents]
+    counts = class_sizes(labels)
     return [min(names, key=lambda name: (counts[name], name), default="") for names in labels]
 
 

@@ -48,9 +48,9 @@ def _paragraphs(predictor: Predictor, lang: str) -> pl.DataFrame:
     for at in chosen:
         lines = pl.DataFrame(groups[at].read()).with_columns(pl.col("text").str.split("\n")).explode("text")
         lines = lines.filter(pl.col("text").str.len_chars() >= SHORTEST).with_columns(pl.col("text").str.head(LONGEST))
-        own = lines.sample(min(len(lines), 2 * PARAGRAPHS // len(chosen)), seed=0)
+        drawn = lines.sample(min(len(lines), 2 * PARAGRAPHS // len(chosen)), seed=0)
         # Polars' strings are views, which would keep the whole row group.
-        parts.append(pl.DataFrame(own.to_dict(as_series=False), parts[0].schema))
+        parts.append(pl.DataFrame(drawn.to_dict(as_series=False), parts[0].schema))
     rows = pl.concat(parts).unique("text", keep="first", maintain_order=True)
     return rows.sample(min(len(rows), PARAGRAPHS), seed=0, shuffle=True)
 
@@ -75,12 +75,12 @@ def _labels(weights: Any, scores: Array, page_ids: Array) -> tuple[Array, Array]
     """Each paragraph's scores, drawn toward those of its whole article, and how sure they are."""
     mass = weights.sum(1)
     sureness = mass / (mass + 1)
-    own = weights @ scores / (mass + 1)[:, None]
+    alone = weights @ scores / (mass + 1)[:, None]
     articles = np.unique(page_ids, return_inverse=True)[1]
     members = sparse.csr_array((np.ones(len(articles)), (articles, np.arange(len(articles)))))
     in_article = (members @ sureness)[articles]
     total = sureness + in_article / (in_article + 1)
-    labels = (own + (members @ own)[articles] / (in_article + 1)[:, None]) / np.maximum(total, 1e-9)[:, None]
+    labels = (alone + (members @ alone)[articles] / (in_article + 1)[:, None]) / np.maximum(total, 1e-9)[:, None]
     return labels - np.average(labels, axis=0, weights=total), total
 
 
@@ -124,7 +124,7 @@ class Adapting:
         if (labelled := int((weights.sum(1) > 0).sum())) < MIN_LABELLED:
             raise MboeError(
                 f"Only {labelled} paragraphs of '{lang}' have an entity with a QID, and adapting takes {MIN_LABELLED}. "
-                "Build it from a whole dump with its page_props, or run `mboe wikidata`."
+                f"Build it from a whole dump with its page_props, or run {self._predictor.folder.command('wikidata')}."
             )
         scores = self._entity_scores(items.tolist())
         labels, sureness = _labels(weights, scores, paragraphs["page_id"].to_numpy())

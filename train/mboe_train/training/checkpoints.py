@@ -6,10 +6,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from safetensors import SafetensorError, safe_open
-from safetensors.torch import save_file
-from torch import Tensor
-
 from mboe_core.errors import writing_to
 from mboe_core.progress import warn
 from mboe_core.saving.files import remove, replacing
@@ -17,7 +13,7 @@ from mboe_core.saving.files import remove, replacing
 SECONDS = 300.0
 FILE = "state.safetensors"
 
-Groups = dict[str, dict[str, Tensor]]
+Groups = dict[str, dict[str, Any]]  # of tensors
 
 
 @dataclass
@@ -30,6 +26,8 @@ class Checkpoint:
         return time.monotonic() - self.saved_at >= SECONDS
 
     def save(self, groups: Groups, position: dict[str, Any]) -> None:
+        from safetensors.torch import save_file
+
         tensors = {f"{group}/{name}": value.contiguous() for group in groups for name, value in groups[group].items()}
         for stale in self.folder.glob(".*tmp*"):
             remove(stale)
@@ -38,6 +36,8 @@ class Checkpoint:
         self.saved_at = time.monotonic()
 
     def load(self) -> tuple[Groups, dict[str, Any]] | None:
+        from safetensors import SafetensorError, safe_open
+
         if not (self.folder / FILE).exists():
             return None
         groups: Groups = {}

@@ -1,46 +1,49 @@
 """From a task to a trained predictor."""
 
-import re
+import os
+from collections.abc import Iterable
+from pkgutil import resolve_name
+from typing import Any
 
-import torch
-
-from mboe_core.errors import MboeError
+from mboe_core.errors import MboeError, needs_extra
 from mboe_core.folder import DataFolder
 from mboe_core.progress import say, warn
-from mboe_train.model.bags import Detector
 from mboe_train.model.labels import LabelSet
 from mboe_train.model.predictor import Predictor
 from mboe_train.model.recipes import recipe_named
 from mboe_train.model.settings import Settings
-from mboe_train.tasks.task import Task, detected_langs
+from mboe_train.model.splits import detected_langs
+from mboe_train.tasks.task import Task
 from mboe_train.training.checkpoints import Checkpoint
-from mboe_train.training.closed_form import fit_linear
-from mboe_train.training.doubts import doubts
-from mboe_train.training.fine_tuning import fine_tune
+from mboe_train.training.diagnostics import training_warnings
+
+
+def device_for(variants: Iterable[Settings], name: str | None) -> Any:
+    """Torch's device, or None where torch is not needed: with no encoder, no --device and no launcher."""
+    has_encoder = any(recipe_named(settings.recipe).has_encoder for settings in variants)
+    if not (has_encoder or name or "LOCAL_RANK" in os.environ):
+        return None
+    with needs_extra("train"):
+        from mboe_core.devices import choose_device
+
+    return choose_device(name)
 
 
 def checked_labels(task: Task) -> LabelSet:
     labels = task.label_set()
     say(f"{len(labels.names)} labels: {', '.join(map(str, labels.names[:15]))}{', …' * (len(labels.names) > 15)}")
-    parts = [re.split(r"\s*[;|,]\s*", str(name)) for name in labels.names]
-    if joined := [name for name, part in zip(labels.names, parts, strict=True) if part[1:] and part[0] in labels.names]:
-        warn(f"{joined[0]!r} counts as one class. If it is a list of labels, name the column `labels`.")
     return labels
 
 
-def check_dictionaries(folder: DataFolder, task: Task, settings: Settings) -> None:
-    langs = detected_langs(task.train) | detected_langs(task.dev) if settings.vectors else set()
-    for lang in sorted(langs):
-        if Detector(folder).dictionary(lang) is None:
-            raise MboeError(f"{folder.not_built(lang, 'store')} --recipe text trains without one.")
-
-
 def for_recipe(task: Task, settings: Settings, folder: DataFolder) -> Task:
-    """A linear model is validated by leaving one document out at a time, so nothing need be held out for it."""
+    """The task with the recipe's entities, and with nothing held out unless its method needs that."""
     recipe = recipe_named(settings.recipe)
-    own = task.with_entities_from(recipe.entities, folder)
-    check_dictionaries(folder, own, settings)
-    return own.with_nothing_held_out() if recipe.is_linear else own
+    task = task.with_entities_from(recipe.entities, folder)
+    langs = detected_langs(task.train) | detected_langs(task.dev) if recipe.entities else set()
+    for lang in sorted(langs):
+        if not folder.store(lang).exists():
+            raise MboeError(f"{folder.not_built(lang, 'store')} --recipe text trains without one.")
+    return task if recipe.method.needs_dev else task.with_nothing_held_out()
 
 
 def fit(
@@ -48,14 +51,13 @@ def fit(
     task: Task,
     labels: LabelSet,
     settings: Settings,
-    device: torch.device,
+    device: Any,
     checkpoint: Checkpoint | None = None,
 ) -> Predictor:
-    if recipe_named(settings.recipe).is_linear:
-        predictor: Predictor = fit_linear(folder, task, labels, settings, device)
-    else:
-        predictor = fine_tune(folder, task, labels, settings, device, checkpoint)
-    predictor.record["warnings"] = doubts(task, predictor)
-    for doubt in predictor.record["warnings"]:
-        warn(doubt)
+    with needs_extra("train"):
+        train = resolve_name(recipe_named(settings.recipe).method.trainer)
+    predictor: Predictor = train(folder, task, labels, settings, device, checkpoint)
+    predictor.record["warnings"] = training_warnings(task, predictor)
+    for warning in predictor.record["warnings"]:
+        warn(warning)
     return predictor

@@ -6,13 +6,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 from scipy.optimize import minimize
+from sklearn.linear_model import RidgeCV
 
 from mboe_core.mapped import Array
 from mboe_train.model.labels import LabelSet
 
 # As multiples of the features' total variance.
 PENALTIES = (0.1, 0.3, 1, 3, 10, 30)
-DOCUMENTS_AT_ONCE = 1024
+TARGETS_AT_ONCE = 1 << 22
 
 
 class View(NamedTuple):
@@ -23,29 +24,31 @@ class View(NamedTuple):
 
 
 def ridge(centred: Array, targets: Any, scored: int | None = None) -> View:
-    """The penalty is the one with the least leave-one-out error, which has a closed form.
+    """All the classes share one penalty, the one with the least leave-one-out error.
 
-    `targets` may be sparse. Only the first `scored` documents get scores, so many classes take little memory.
+    `targets` may be sparse. They are made dense a few classes at a time, and only the first `scored` documents get
+    scores, so many classes take little memory.
     """
-    count = len(centred)
-    variances, axes = np.linalg.eigh(centred.T @ centred)
-    rotated, targets = centred @ axes, sparse.csr_array(targets)
-    mean = targets.sum(0) / count
-    moments = (targets.T @ rotated).T - np.outer(rotated.sum(0), mean)
+    targets = sparse.csr_array(targets)
+    (count, classes), truth = targets.shape, targets[:scored].toarray()
+    weights, predictions = np.zeros((centred.shape[1], classes)), np.zeros_like(truth)
+    if not centred.any():
+        return View(weights, predictions)
+    penalties = np.array(PENALTIES) * centred.var(0).sum() + 1e-12
+    step = TARGETS_AT_ONCE // count
+    parts = [slice(start, start + step) for start in range(0, classes, step)]
 
-    def shrinking(penalty: float) -> Array:
-        return np.asarray(1 / (variances + penalty * variances.sum() / count + 1e-12))
+    def fitted(model: RidgeCV, part: slice) -> RidgeCV:
+        return model.fit(centred, targets[:, part].toarray())
 
-    def errors(penalty: float, rows: slice) -> Array:
-        shrunk = rotated[rows] * shrinking(penalty)
-        leverage = (shrunk * rotated[rows]).sum(1, keepdims=True) + 1 / count
-        return np.asarray((targets[rows].toarray() - mean - shrunk @ moments) / np.maximum(1 - leverage, 1e-6))
-
-    parts = [slice(start, start + DOCUMENTS_AT_ONCE) for start in range(0, count, DOCUMENTS_AT_ONCE)]
-    best = min(PENALTIES, key=lambda penalty: sum(float((errors(penalty, rows) ** 2).sum()) for rows in parts))
-    own = targets[:scored].toarray()
-    mean_of_others = (count * mean - own) / (count - 1)
-    return View(axes * shrinking(best) @ moments, own - errors(best, slice(scored)) - mean_of_others)
+    # RidgeCV keeps each left-out document's squared errors or, when it is given a scorer, its predictions.
+    errors = sum(fitted(RidgeCV(penalties, store_cv_results=True), part).cv_results_.sum((0, 1)) for part in parts)
+    best = penalties[np.argmin(errors)]
+    for part in parts:
+        model = fitted(RidgeCV([best], scoring="neg_mean_squared_error", store_cv_results=True), part)
+        weights[:, part], predictions[:, part] = np.atleast_2d(model.coef_).T, model.cv_results_[:scored, :, 0]
+    mean_of_others = (targets.sum(0) - truth) / (count - 1)
+    return View(weights, predictions - mean_of_others)
 
 
 def weigh(views: Sequence[View], targets: Array, labels: LabelSet) -> tuple[Array, Array]:
@@ -58,10 +61,9 @@ def weigh(views: Sequence[View], targets: Array, labels: LabelSet) -> tuple[Arra
     def loss(values: Array) -> tuple[float, Array]:
         trust, offset = values[:-1], values[-1]
         probabilities = labels.probabilities(scores @ trust + prior + offset)
-        likelihood = np.where(targets, probabilities, 1 - probabilities if labels.multi_label else 1)
         errors = probabilities - targets
         gradient = np.append(np.einsum("dl,dlv->v", errors, scores) + trust, errors.sum())
-        return float(-np.log(likelihood.clip(1e-12)).sum() + trust @ trust / 2), gradient
+        return labels.loss(probabilities, targets) + float(trust @ trust) / 2, gradient
 
     bounds = [*[(0, None)] * len(views), (None, None)]
     values = minimize(loss, np.full(len(views) + 1, 0.3), jac=True, bounds=bounds).x

@@ -13,11 +13,12 @@ from mboe_core.folder import DataFolder
 from mboe_core.progress import say, warn
 from mboe_core.saving.files import MANIFEST, fingerprint, remove
 from mboe_train.embeddings.on_demand import vectors_identity
+from mboe_train.embeddings.tables import encoder_identity
 from mboe_train.model.bags import Detector
 from mboe_train.model.labels import LabelSet, class_scores
 from mboe_train.model.predictor import Predictor
 from mboe_train.model.recipes import recipe_named
-from mboe_train.model.settings import RARELY_SET, Settings, encoder_identity
+from mboe_train.model.settings import RARELY_SET, Settings
 from mboe_train.model.splits import Split, detected_langs, split_identity
 from mboe_train.saved import saving
 from mboe_train.tasks.task import Task

@@ -6,13 +6,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from accelerate import Accelerator
-from accelerate.utils import gather_object
 
 from mboe_core.progress import progress
 from mboe_train.model.examples import Example
 from mboe_train.model.labels import class_counts, f1, overlap
 from mboe_train.model.predictor import Predictor
+from mboe_train.training.processes import Processes
 
 DOCUMENTS_AT_ONCE, SCORES_AT_ONCE = 8192, 1 << 22
 # The report picks its examples among this many documents at the head of each split.
@@ -47,27 +46,26 @@ class Tally:
         )
 
 
-def tally(predictor: Predictor, examples: Sequence[Example], accelerator: Accelerator, name: str) -> Tally:
+def tally(predictor: Predictor, examples: Sequence[Example], processes: Processes, name: str) -> Tally:
     labels, total = predictor.labels, Tally()
-    own = range(accelerator.process_index, len(examples), accelerator.num_processes)
-    with progress(f"scoring {name}", len(own), "documents") as advance:
+    share = processes.share(len(examples))
+    with progress(f"scoring {name}", len(share), "documents") as advance:
         step = min(DOCUMENTS_AT_ONCE, SCORES_AT_ONCE // len(labels.names))
-        for start in range(0, len(own), step):
-            positions = own[start : start + step]
+        for start in range(0, len(share), step):
+            positions = share[start : start + step]
             batch = [examples[at] for at in positions]
             _, probabilities, bags, _ = predictor.run(batch, advance)
             gold = [example.label for example in batch]
             decided = labels.decide(probabilities)
             counts = np.array(list(map(overlap, gold, decided)))
-            likelihood = np.where(labels.targets(gold), probabilities, 1 - probabilities if labels.multi_label else 1)
             total += Tally(
                 int(counts[:, 0].sum()),
                 int(counts[:, 1].sum()),
-                float(-np.log(likelihood.clip(1e-12)).sum()),
+                labels.loss(probabilities, labels.targets(gold)),
                 sum(len(bag.items) for bag in bags),
                 set(labels.unknown(gold)),
                 [at for at, row in zip(positions, counts, strict=True) if at < REMEMBERED and 2 * row[0] != row[1]],
                 class_counts(gold, decided),
                 labels.by_threshold(probabilities, gold) if labels.multi_label else 0,
             )
-    return sum(gather_object([total]), Tally())
+    return sum(processes.gathered(total), Tally())

@@ -21,13 +21,13 @@ from mboe_train.model.neural import NeuralPredictor
 from mboe_train.model.settings import Settings
 from mboe_train.training.averaging import WeightAverage
 from mboe_train.training.checkpoints import Checkpoint
+from mboe_train.training.diagnostics import MIN_STEPS
+from mboe_train.training.processes import Processes
 from mboe_train.training.scoring import tally
 
 MAX_GRADIENT_NORM, WEIGHT_DECAY = 1.0, 0.01
 # Batches are cut from this many at a time, sorted by length, which saves most of the padding.
 BATCHES_SORTED_TOGETHER = 8
-# A small training set has few steps to an epoch, and would be stopped before it had begun to learn.
-MIN_STEPS = 100
 
 
 class Objective(nn.Module):
@@ -92,8 +92,8 @@ class Trainer:
         predictor, accelerator, settings = self._predictor, self._accelerator, self._predictor.settings
         # Dropout depends on the step alone, so a run that resumes goes the same way.
         torch.manual_seed(hash((settings.seed, self._position.steps, accelerator.process_index)))
-        own = np.array(chosen[accelerator.process_index :: accelerator.num_processes], np.int64)
-        passes = [part for part in np.array_split(own, settings.accumulate) if len(part)]
+        share = np.array(chosen[accelerator.process_index :: accelerator.num_processes], np.int64)
+        passes = [part for part in np.array_split(share, settings.accumulate) if len(part)]
         total = torch.zeros_like(self._loss)
         self._objective.train()
         # A process with no share must still join the exchange of gradients, so it runs a document that counts for 0.
@@ -141,7 +141,7 @@ class Trainer:
             raise MboeError(f"Training diverged in epoch {epoch}. Use a smaller --learning-rate.")
         history = self._position.history
         with self._average.applied():
-            scored = tally(self._predictor, dev, self._accelerator, "development data")
+            scored = tally(self._predictor, dev, Processes(self._accelerator), "development data")
             loss = self._loss.item() / len(self._examples)
             is_multi_label = self._predictor.labels.multi_label
             threshold, score = best_threshold(scored.by_threshold) if is_multi_label else (THRESHOLD, scored.score)

@@ -3,7 +3,7 @@ from types import SimpleNamespace
 import pytest
 
 from mboe_train.model.settings import Settings
-from mboe_train.training.doubts import _of_stopping
+from mboe_train.training.diagnostics import _of_stopping
 
 
 @pytest.mark.parametrize(("score", "loss", "warnings"), [(0.52, 3.95, 1), (0.49, 3.5, 1), (0.492, 3.95, 0)])

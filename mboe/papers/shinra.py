@@ -18,9 +18,10 @@ from mboe_core.readers.documents import Document
 from mboe_core.readers.records import reading
 from mboe_core.saving.files import file_record
 from mboe_dictionaries.entities.opening import open_index
+from mboe_train.embeddings.linked import titled_items
 from mboe_train.embeddings.tables import builds
-from mboe_train.embeddings.titles import titled_items
-from mboe_train.tasks.task import Stream, Task, absent, lacks_source
+from mboe_train.model.splits import Stream
+from mboe_train.tasks.task import Task, absent, lacks_source
 
 DEV_SHARE = 0.05
 DUMPS = "*cirrussearch-content.json.gz"

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import mboe
-from mboe_train.embeddings.words import cca_map
+from mboe.papers.word_vectors import cca_map
 from tests import towns as made, wikis
 
 

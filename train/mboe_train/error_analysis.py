@@ -2,17 +2,22 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
+import numpy as np
 import polars as pl
 
 from mboe_core.errors import MboeError
 from mboe_core.progress import progress, warn
 from mboe_core.readers.batches import in_batches
 from mboe_core.readers.documents import Document, Label
-from mboe_train.model.labels import class_counts, class_scores, score
+from mboe_train.model.labels import class_counts, class_scores, names_in, score
 from mboe_train.model.predictor import Predictor
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+MAX_PLOTTED_LABELS = 40
 SCORES = {"lang": pl.String, "label": pl.String, "documents": pl.Int64} | dict.fromkeys(
     ("precision", "recall", "f1"), pl.Float64
 )
@@ -54,7 +59,7 @@ def evaluate_model(predictor: Predictor, documents: list[Document]) -> Evaluatio
     labels = predictor.labels
     gold = labels.spelled([document.label for document in documents])
     if labels.multi_label:
-        gold = [label if isinstance(label, list) else [label] for label in gold]
+        gold = list(map(names_in, gold))
     elif any(isinstance(label, list) for label in gold):
         raise MboeError("The file has lists of labels, and the model gives one. Give each document one, in `label`.")
     if unknown := labels.unknown(gold):
@@ -65,9 +70,9 @@ def evaluate_model(predictor: Predictor, documents: list[Document]) -> Evaluatio
     predicted, langs = rows[name].to_list(), [document.lang for document in documents]
     scores, pairs = [], Counter[tuple[str, Any, Any]]()
     for lang in dict.fromkeys(langs):
-        own = [at for at, code in enumerate(langs) if code == lang]
-        scores += _scores(lang, [gold[at] for at in own], [predicted[at] for at in own])
-        pairs.update((lang, *pair) for at in own for pair in _confused(gold[at], predicted[at]))
+        positions = [at for at, code in enumerate(langs) if code == lang]
+        scores += _scores(lang, [gold[at] for at in positions], [predicted[at] for at in positions])
+        pairs.update((lang, *pair) for at in positions for pair in _confused(gold[at], predicted[at]))
     cells = [(*(None if part is None else str(part) for part in key), count) for key, count in pairs.items()]
 
     def as_texts(column: list[Label]) -> pl.Series:
@@ -81,3 +86,28 @@ def evaluate_model(predictor: Predictor, documents: list[Document]) -> Evaluatio
         pl.DataFrame(cells, CONFUSION, orient="row").sort("lang", "label", "predicted", nulls_last=True),
         errors.filter(pl.col(name) != pl.col("predicted")),
     )
+
+
+def confusion_matrix(cells: pl.DataFrame) -> "Figure":
+    """All the languages together, for the most common labels. A cell's shade is its share of its row."""
+    from matplotlib.figure import Figure
+
+    cells = cells.fill_null("(none)").group_by("label", "predicted").agg(pl.sum("documents"))
+    totals = cells.unpivot(index="documents").group_by("value").agg(pl.sum("documents"))
+    names = sorted(totals.sort("documents", "value", descending=True)["value"][:MAX_PLOTTED_LABELS])
+    counts = np.zeros((len(names), len(names)), int)
+    for label, predicted, documents in cells.rows():
+        if label in names and predicted in names:
+            counts[names.index(label), names.index(predicted)] = documents
+    shares, side = counts / np.maximum(counts.sum(1, keepdims=True), 1), 3 + 0.4 * len(names)
+    figure = Figure(figsize=(side, side), dpi=120, layout="constrained")
+    axes, shown = figure.subplots(), [name[:30] for name in names]
+    axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
+    axes.set_xticks(range(len(names)), shown, rotation=45, ha="right", parse_math=False)
+    axes.set_yticks(range(len(names)), shown, parse_math=False)
+    part = f", for the {len(names)} most common labels" * (len(totals) > len(names))
+    axes.set(xlabel="Predicted", ylabel="True", title=f"Documents{part}")
+    for row, column in zip(*np.nonzero(counts), strict=True):
+        colour = "white" if shares[row, column] > 0.5 else "black"
+        axes.text(column, row, counts[row, column], ha="center", va="center", color=colour, size=8)
+    return figure

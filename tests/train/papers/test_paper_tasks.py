@@ -5,9 +5,8 @@ import pytest
 
 import mboe
 from mboe import MboeError
-from mboe_train.tasks import shinra
-from mboe_train.tasks.mldoc import read_mldoc
-from mboe_train.tasks.registry import task_settings
+from mboe.papers import shinra, task_settings
+from mboe.papers.mldoc import read_mldoc
 from tests.towns import CLASSES, NAMES, rows
 
 TOPICS = dict(zip(CLASSES, ["CCAT", "ECAT", "MCAT"], strict=True))

@@ -1,8 +1,7 @@
 """MultiCCA, a baseline: aligned word vectors, which stay fixed, under a convolutional classifier."""
 
-from collections.abc import Iterable
 from copy import deepcopy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,16 +9,16 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
+from mboe.papers.word_vectors import WordVectors, aligned
 from mboe_core.folder import DataFolder
 from mboe_core.mapped import Array
 from mboe_core.progress import say
 from mboe_core.readers.batches import in_batches
 from mboe_core.readers.documents import Label
-from mboe_train.embeddings.words import WordVectors, aligned
-from mboe_train.model.labels import LabelSet, best_threshold, score
-from mboe_train.model.recipes import MULTICCA
-from mboe_train.reports.results import Scored
-from mboe_train.tasks.task import Split, Task
+from mboe_train.model.labels import LabelSet, score
+from mboe_train.model.splits import Split
+from mboe_train.tasks.task import Task
+from mboe_train.training.score_table import Scored
 
 MAX_WORDS, WIDTHS, FILTERS = 512, (1, 3), 128
 DROPOUT, BATCH, EPOCHS, PATIENCE = 0.5, 32, 40, 5
@@ -39,7 +38,7 @@ class Read:
         texts, labels = [], []
         for batch in in_batches(split):
             rows, offsets = words.rows([document.text for document in batch])
-            texts += [own[own >= 0][:MAX_WORDS] for own in np.split(rows, offsets[1:-1])]
+            texts += [text[text >= 0][:MAX_WORDS] for text in np.split(rows, offsets[1:-1])]
             labels += [document.label for document in batch]
         return cls(words.vectors, texts, labels)
 
@@ -59,7 +58,7 @@ class Convolutions(nn.Module):
         self.classifier = nn.Sequential(nn.ReLU(), nn.Dropout(DROPOUT), nn.Linear(FILTERS * len(WIDTHS), labels))
 
     def forward(self, words: Tensor) -> Tensor:
-        logits: Tensor = self.classifier(torch.cat([own(words).amax(2) for own in self.filters], dim=1))
+        logits: Tensor = self.classifier(torch.cat([layer(words).amax(2) for layer in self.filters], dim=1))
         return logits
 
 
@@ -73,10 +72,8 @@ def _probabilities(network: Convolutions, labels: LabelSet, read: Read) -> Array
 def _train(labels: LabelSet, train: Read, dev: Read, seed: int, rate: float) -> tuple[float, Convolutions, LabelSet]:
     """The best epoch's development score, its network, and the labels with its threshold."""
     torch.manual_seed(seed)
-    network, targets = (
-        Convolutions(train.vectors.shape[1], len(labels.names)),
-        torch.tensor(labels.targets(train.labels)),
-    )
+    network = Convolutions(train.vectors.shape[1], len(labels.names))
+    targets = torch.tensor(labels.targets(train.labels))
     optimiser, random = torch.optim.Adam(network.parameters(), rate), np.random.default_rng(seed)
     loss = binary_cross_entropy_with_logits if labels.multi_label else cross_entropy
     best, best_epoch = (-1.0, network, labels), 0
@@ -87,16 +84,15 @@ def _train(labels: LabelSet, train: Read, dev: Read, seed: int, rate: float) -> 
             loss(network(train.batch(chosen)), targets[chosen]).backward()
             optimiser.step()
         probabilities = _probabilities(network, labels, dev)
-        if labels.multi_label:
-            labels = replace(labels, threshold=best_threshold(labels.by_threshold(probabilities, dev.labels))[0])
-        if (own := score(dev.labels, labels.decide(probabilities))) > best[0]:
-            best, best_epoch = (own, deepcopy(network), labels), epoch
+        labels = labels.tuned(probabilities, dev.labels)
+        if (dev_score := score(dev.labels, labels.decide(probabilities))) > best[0]:
+            best, best_epoch = (dev_score, deepcopy(network), labels), epoch
         elif epoch - best_epoch >= PATIENCE:
             break
     return best
 
 
-def multicca_scores(folder: DataFolder, task: Task, seeds: Iterable[int]) -> list[Scored]:
+def multicca_scores(folder: DataFolder, task: Task, seeds: range) -> list[Scored]:
     """The rows of each seed. Development data chooses the learning rate and the epoch."""
     source, labels = WordVectors.of(folder, task.lang), task.label_set()
     train, dev = Read.of(source, task.train), Read.of(source, task.dev)
@@ -109,7 +105,7 @@ def multicca_scores(folder: DataFolder, task: Task, seeds: Iterable[int]) -> lis
     for (name, lang), split in task.scored().items():
         words, note = source if lang == task.lang else None, None
         if lang not in folder.languages():
-            note = f"multicca: no word vectors; run `mboe build {lang}`"
+            note = f"multicca: no word vectors; run {folder.command(f'build {lang}')}"
         elif lang != task.lang:
             words, titles = aligned(folder, WordVectors.of(folder, lang), source)
             note = f"multicca: aligned on {titles:,} titles"
@@ -121,4 +117,4 @@ def multicca_scores(folder: DataFolder, task: Task, seeds: Iterable[int]) -> lis
                 predicted = tuned.decide(_probabilities(network, tuned, read))
                 row |= {"documents": len(predicted), "score": 100 * score(read.labels, predicted)}
             rows[seed].append(row)
-    return [(MULTICCA, seed, own) for seed, own in rows.items()]
+    return [("multicca", seed, rows[seed]) for seed in seeds]

@@ -4,11 +4,10 @@ from collections.abc import Sequence
 from itertools import islice
 from typing import Any
 
-import torch
-
-from mboe_train.experiments.runs import Run
-from mboe_train.model.recipes import BASELINE, featured
+from mboe.papers.results import featured
+from mboe_train.model.recipes import BASELINE
 from mboe_train.saved import saving
+from mboe_train.training.runs import Run
 
 EXAMPLES_PER_LANGUAGE, ENTITIES, CHARACTERS = 2, 3, 300
 MAX_TRIED = 16
@@ -18,7 +17,7 @@ def _wrong(run: Run) -> dict[tuple[str, str], set[int]]:
     return {(row["split"], row["lang"]): set(map(int, row["wrong"].split())) for row in run.record()["scores"]}
 
 
-def examples_of(runs: Sequence[Run], device: torch.device) -> list[dict[str, Any]]:
+def examples_of(runs: Sequence[Run], device: Any) -> list[dict[str, Any]]:
     """Documents that the featured recipe gets right, and first those that the baseline does not."""
     recipe = featured([run.settings.recipe for run in runs])
     run = next((run for run in runs if run.settings.recipe == recipe), None)

@@ -1,13 +1,11 @@
 """Signs that a model which has been trained is not yet of use."""
 
-from collections import Counter
-
-from mboe_core.readers.documents import Document, Label
-from mboe_train.model.labels import score
+from mboe_train.model.labels import class_sizes, score
 from mboe_train.model.predictor import Predictor
 from mboe_train.tasks.task import Task
-from mboe_train.training.trainer import MIN_STEPS
 
+# A small training set has few steps to an epoch, and would be stopped before it had begun to learn.
+MIN_STEPS = 100
 # Training would go on gaining if, in the last epoch, the development loss fell by this share or the score rose by this.
 STILL_FALLING, STILL_RISING = 0.05, 0.01
 # A class is seldom predicted if it has fewer examples than this, and the largest has many times as many.
@@ -33,12 +31,8 @@ def _of_stopping(predictor: Predictor) -> list[str]:
     ]
 
 
-def _class_sizes(documents: list[Document], is_multi_label: bool) -> Counter[Label]:
-    return Counter(name for document in documents for name in (document.label if is_multi_label else [document.label]))
-
-
-def _of_rare_classes(task: Task, predictor: Predictor) -> list[str]:
-    sizes = _class_sizes(task.train if isinstance(task.train, list) else [], predictor.labels.multi_label)
+def _of_rare_classes(task: Task) -> list[str]:
+    sizes = class_sizes(document.label for document in (task.train if isinstance(task.train, list) else []))
     largest = max(sizes.values(), default=0)
     rare = [f"{name!r} ({size})" for name, size in sizes.items() if size < FEW_EXAMPLES and size * MANY_TIMES < largest]
     if not rare:
@@ -54,7 +48,7 @@ def _of_majority(task: Task, predictor: Predictor) -> list[str]:
     if not isinstance(documents, list) or not documents:
         return []
     gold = [document.label for document in documents]
-    counts = _class_sizes(documents, predictor.labels.multi_label)
+    counts = class_sizes(gold)
     if not counts:
         return []
     name = counts.most_common(1)[0][0]
@@ -68,5 +62,5 @@ def _of_majority(task: Task, predictor: Predictor) -> list[str]:
     ]
 
 
-def doubts(task: Task, predictor: Predictor) -> list[str]:
-    return _of_stopping(predictor) + _of_rare_classes(task, predictor) + _of_majority(task, predictor)
+def training_warnings(task: Task, predictor: Predictor) -> list[str]:
+    return _of_stopping(predictor) + _of_rare_classes(task) + _of_majority(task, predictor)

@@ -1,13 +1,14 @@
-"""The data sets that mboe knows by name."""
+"""What only reproduces the papers' baselines and tables.
+
+It imports the product. The product knows it only by the names here, which are imported when they are asked for.
+"""
 
 from typing import Any
 
-from mboe_train.tasks.mldoc import read_mldoc
-from mboe_train.tasks.shinra import read_shinra
-from mboe_train.tasks.sib200 import read_sib200
-from mboe_train.tasks.ted import read_ted
-
-TASKS = {"mldoc": read_mldoc, "shinra": read_shinra, "sib200": read_sib200, "ted": read_ted}
+GRID = "mboe.papers.grid:run_grid"
+COMPLEX = "mboe.papers.complex:complex_table"
+BASELINES = {"clesa": "mboe.papers.clesa:clesa_scores", "multicca": "mboe.papers.multicca:multicca_scores"}
+TASKS = {"mldoc": "mboe.papers.mldoc:read_mldoc", "shinra": "mboe.papers.shinra:read_shinra"}
 
 # The paper's Table 2: the batch size and learning rate for M-BERT, then for XLM-R.
 _TABLE_2 = {"mldoc": ((32, 2e-5), (32, 2e-5)), "ted": ((16, 2e-5), (16, 5e-5)), "shinra": ((128, 5e-5), (64, 2e-5))}

@@ -101,13 +101,11 @@ def _files(folder: Path) -> dict[tuple[str, str], Path]:
         say(
             f"Left out {len(left_out)} files that name no split in one of the paper's languages, such as {left_out[0]}."
         )
-    for (_, first), (_, second), *_ in (sorted(paths) for paths in found.values() if _is_tied(paths)):
-        raise MboeError(f"{first} and {second} are the same split. Move one of them out of {folder}.")
+    for paths in found.values():
+        nearest = sorted(path for distance, path in paths if distance == min(paths)[0])
+        if len(nearest) > 1:
+            raise MboeError(f"{nearest[0]} and {nearest[1]} are the same split. Move one of them out of {folder}.")
     return {key: min(paths)[1] for key, paths in found.items()}
-
-
-def _is_tied(paths: list[tuple[int, Path]]) -> bool:
-    return [distance for distance, _ in paths].count(min(paths)[0]) > 1
 
 
 def read_mldoc(folder: Path, lang: str) -> Task:

@@ -3,14 +3,12 @@
 from collections import defaultdict
 from typing import Any
 
-import numpy as np
-import polars as pl
 from matplotlib.figure import Figure
 
-from mboe_train.model.recipes import BASELINE, featured, split_name
+from mboe.papers.results import featured
+from mboe_train.model.recipes import BASELINE, split_name
 
 Summaries = list[dict[str, Any]]
-MAX_PLOTTED_LABELS = 40
 
 
 def _figure(x_label: str, y_label: str, height: float = 4) -> tuple[Figure, Any]:
@@ -71,26 +69,3 @@ def gains(summaries: Summaries, metric: str) -> Figure | None:
 
 
 PLOTS = {"averages.png": averages, "removal.png": removal, "gains.png": gains}
-
-
-def confusion_matrix(cells: pl.DataFrame) -> Figure:
-    """All the languages together, for the most common labels. A cell's shade is its share of its row."""
-    cells = cells.fill_null("(none)").group_by("label", "predicted").agg(pl.sum("documents"))
-    totals = cells.unpivot(index="documents").group_by("value").agg(pl.sum("documents"))
-    names = sorted(totals.sort("documents", "value", descending=True)["value"][:MAX_PLOTTED_LABELS])
-    counts = np.zeros((len(names), len(names)), int)
-    for label, predicted, documents in cells.rows():
-        if label in names and predicted in names:
-            counts[names.index(label), names.index(predicted)] = documents
-    shares, side = counts / np.maximum(counts.sum(1, keepdims=True), 1), 3 + 0.4 * len(names)
-    figure = Figure(figsize=(side, side), dpi=120, layout="constrained")
-    axes, shown = figure.subplots(), [name[:30] for name in names]
-    axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
-    axes.set_xticks(range(len(names)), shown, rotation=45, ha="right", parse_math=False)
-    axes.set_yticks(range(len(names)), shown, parse_math=False)
-    part = f", for the {len(names)} most common labels" * (len(totals) > len(names))
-    axes.set(xlabel="Predicted", ylabel="True", title=f"Documents{part}")
-    for row, column in zip(*np.nonzero(counts), strict=True):
-        colour = "white" if shares[row, column] > 0.5 else "black"
-        axes.text(column, row, counts[row, column], ha="center", va="center", color=colour, size=8)
-    return figure

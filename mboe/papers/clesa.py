@@ -1,9 +1,13 @@
 """CLESA, the baseline that joins two packages: ESA's concepts are the features of a linear classifier."""
 
-from typing import Any
+import warnings
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
+from sklearn.linear_model import LogisticRegression
+from sklearn.multiclass import OneVsRestClassifier
 from sklearn.preprocessing import normalize
 
 from mboe_annotate.engine import Engine, Linking
@@ -12,8 +16,34 @@ from mboe_core.mapped import Array
 from mboe_core.progress import progress, say
 from mboe_core.qids import items_of
 from mboe_core.readers.batches import in_batches
-from mboe_train.experiments.linear import Features, linear_score
-from mboe_train.tasks.task import Split, Task
+from mboe_core.readers.documents import Label
+from mboe_train.model.labels import LabelSet, score
+from mboe_train.model.splits import Split
+from mboe_train.tasks.task import Task
+from mboe_train.training.score_table import Scored
+
+INVERSE_PENALTIES = (1, 10, 100, 1000)
+
+
+class Features(NamedTuple):
+    matrix: Any  # sparse, with a row for each document
+    labels: Sequence[Label]
+
+
+def linear_score(labels: LabelSet, train: Features, dev: Features, test: Features) -> float:
+    """The test score of logistic regression, in percent, with the penalty that does best on the development data."""
+
+    def fitted(inverse_penalty: float) -> Any:
+        with warnings.catch_warnings():
+            # A label that no training document has is never predicted, which is right.
+            warnings.filterwarnings("ignore", "Label .* is present in all training examples")
+            model = OneVsRestClassifier(LogisticRegression(C=inverse_penalty, solver="liblinear", random_state=0))
+            return model.fit(train.matrix, labels.targets(train.labels).astype(np.int8))
+
+    def on(split: Features, model: Any) -> float:
+        return score(split.labels, labels.decide(model.predict_proba(split.matrix)))
+
+    return 100 * on(test, max(map(fitted, INVERSE_PENALTIES), key=lambda model: on(dev, model)))
 
 
 def _features(engine: Engine, split: Split, pair: tuple[str, str], concepts: Array) -> Features:
@@ -29,14 +59,14 @@ def _features(engine: Engine, split: Split, pair: tuple[str, str], concepts: Arr
     return Features(normalize(sparse.vstack(parts)), labels)
 
 
-def clesa_scores(folder: DataFolder, task: Task) -> list[dict[str, Any]]:
-    """A classifier is trained for each target, over the concepts that it shares with the source."""
+def clesa_scores(folder: DataFolder, task: Task, seeds: range) -> list[Scored]:
+    """A classifier is trained for each target, over the concepts that it shares with the source. Nothing is random."""
     engine, labels, rows = Engine(folder, Linking("esa")), task.label_set(), []
-    own = engine.linker(task.lang).items()
+    source_items = engine.linker(task.lang).items()
     for (name, lang), split in task.scored().items():
         row: dict[str, Any] = {"split": name, "lang": lang, "metric": labels.metric}
         if not (note := engine.refusal(lang)):
-            concepts = np.intersect1d(own[own > 0], engine.linker(lang).items())
+            concepts = np.intersect1d(source_items[source_items > 0], engine.linker(lang).items())
             note = f"{len(concepts):,} shared concepts"
             if len(concepts):
                 pair = task.lang, lang
@@ -44,4 +74,4 @@ def clesa_scores(folder: DataFolder, task: Task) -> list[dict[str, Any]]:
                 row |= {"documents": len(test.labels), "score": linear_score(labels, train, dev, test)}
         say(f"clesa, from {task.lang} to {lang} ({name}): {note}.")
         rows.append(row | {"note": f"clesa: {note}"})
-    return rows
+    return [("clesa", seeds[0], rows)]

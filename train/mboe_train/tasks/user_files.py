@@ -11,8 +11,9 @@ from mboe_core.errors import MboeError
 from mboe_core.folder import StrPath, user_path
 from mboe_core.languages import language_prefixes, split_language, wiki_code
 from mboe_core.progress import say, warn
-from mboe_core.readers.documents import Document, Layout, as_text, existing, lines_of
+from mboe_core.readers.documents import Document, Layout, as_text
 from mboe_core.readers.records import is_table, read_records, uncompressed_name
+from mboe_core.readers.sources import existing, lines_of
 from mboe_train.tasks.labelled import read_labelled, spelled_alike
 from mboe_train.tasks.task import Task, hold_out
 
@@ -53,7 +54,7 @@ def _named_after(path: Path) -> str:
     return re.sub(r"[^\w.+-]+|^\W+", "_", uncompressed_name(path).stem)
 
 
-def read_own(path: Path, layout: Layout, dev_path: Path | None, test_files: Sequence[str]) -> Task:
+def read_user_task(path: Path, layout: Layout, dev_path: Path | None, test_files: Sequence[str]) -> Task:
     train = read_labelled(path, layout)
     lang = wiki_code(layout.lang) if layout.lang else Counter(document.lang for document in train).most_common(1)[0][0]
     layout = replace(layout, lang=lang)
@@ -83,8 +84,6 @@ def without_examples(labels: Labels, layout: Layout, test_files: Sequence[str]) 
         pairs = [(as_text(label), "") for label in (labels.split(",") if isinstance(labels, str) else labels)]
     descriptions: dict[str, str] = {}
     for label, text in ((label.strip(), text.strip()) for label, text in pairs if label.strip()):
-        if label.startswith("```"):
-            raise MboeError(f"{label!r} is the fence of a Markdown block, and no label. Remove those lines.")
         if label in descriptions:
             raise MboeError(f"The label {label!r} is given twice. Give each once.")
         descriptions[label] = f"{label}: {text}" if text else ""

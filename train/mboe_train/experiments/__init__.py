@@ -1,1 +1,0 @@
-"""Grids of recipes and seeds, and the baselines beside them."""
