@@ -14,7 +14,7 @@ import polars as pl
 import mboe
 from mboe_annotate.engine import Engine, Linking
 from mboe_annotate.evaluation.corpus import Corpus, documents_of, read_corpus
-from mboe_annotate.methods import METHODS
+from mboe_annotate.methods import names_with
 from mboe_annotate.uses.similarity import nearest, vectors
 from mboe_core.folder import DataFolder
 from mboe_core.readers.batches import in_batches
@@ -26,7 +26,7 @@ def speed(corpus: Corpus, kb: mboe.KnowledgeBase) -> None:
     articles = kb.sql("select text from texts where lang = 'en' order by hash(page_id) limit 150")["text"].to_list()
     inputs = {"news": news, "lines": "\n".join(news).split("\n"), "1 MB": ["\n".join(news)], "articles": articles}
     runs = {"detect": kb.dictionary("en").detect}
-    runs |= {method: partial(mboe.Annotator(kb, method).annotate, lang="en") for method in METHODS}
+    runs |= {method: partial(mboe.Annotator(kb, method).annotate, lang="en") for method in names_with("chooses_sense")}
     for name, texts in inputs.items():
         words, rates = sum(len(text.split()) for text in texts), []
         for method, run in runs.items():
@@ -53,7 +53,7 @@ def translations_first(engine: Engine, corpus: Corpus, lang: str) -> float:
 
 
 def similar(corpus: Corpus, kb: mboe.KnowledgeBase) -> None:
-    for method in METHODS:
+    for method in names_with("chooses_sense"):
         for lang in sorted(corpus.keys() - {"en"}):
             engine = Engine(DataFolder.at(kb), Linking(method, shared=("en", lang) if method == "esa" else ()))
             print(method, lang, engine.refusal(lang) or f"{translations_first(engine, corpus, lang):.1f}%", flush=True)

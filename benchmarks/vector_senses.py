@@ -15,8 +15,7 @@ import polars as pl
 
 import mboe
 from benchmarks.names import SPLITS, held_out_dump
-from mboe_annotate.entity_types.saved import open_types
-from mboe_annotate.saved_fits import open_fitted
+from mboe_annotate.engine import Engine, Linking
 from mboe_annotate.wifi import features
 from mboe_annotate.wifi.mentions import find_mentions
 from mboe_annotate.wifi.wikifier import Wikifier
@@ -58,7 +57,7 @@ def main(mirror: Path, work: Path, lang: str) -> None:
     table = VectorTable(
         folder.embeddings(mboe.embed(lang, data=rest, method="wikipedia2vec", width=100, min_links=2, workers=1))
     )
-    wikifier = Wikifier(open_fitted(folder, lang, "wifi"), open_types(folder, lang))
+    wikifier = Wikifier(Engine(folder, Linking()), lang)
     for split, digit in SPLITS.items():
         texts = whole.sql(f"select page_id as source_id, text[:20000] as text from texts where page_id % 10 = {digit}")
         rows = scored_senses(wikifier, table, texts["text"])

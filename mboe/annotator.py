@@ -8,7 +8,7 @@ import polars as pl
 
 from mboe.entities.to_track import entities_named
 from mboe_annotate.engine import Engine, Linking
-from mboe_annotate.methods import METHODS, SIMILAR, TOPICS, Method, Period
+from mboe_annotate.methods import DEFAULT_METHOD, SIMILAR, TOPICS, Period, annotating_names
 from mboe_annotate.uses import similarity, topics, tracking
 from mboe_core.errors import MboeError
 from mboe_core.folder import DataFolder, StrPath, user_path
@@ -32,7 +32,7 @@ class Annotator:
     def __init__(
         self,
         kb: StrPath | None = None,
-        method: Method = "wifi",
+        method: str = DEFAULT_METHOD,
         *,
         hub: str | None = None,
         threshold: float | None = None,
@@ -42,7 +42,7 @@ class Annotator:
         names: Files = None,
         device: str | None = None,
     ) -> None:
-        if kb in METHODS and not DataFolder.at(kb).root.exists():
+        if kb in annotating_names() and not DataFolder.at(kb).root.exists():
             raise MboeError(f"The first argument is the data folder. Write Annotator(method={kb!r}).")
         linking = Linking.of(method, hub, threshold, tagger, shared, types, names, device)
         self._engine = Engine(DataFolder.at(kb), linking)

@@ -3,7 +3,8 @@
 import os
 import pickle
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from functools import cache
 from multiprocessing.util import Finalize
 from pathlib import Path
@@ -13,17 +14,18 @@ from spacy.language import Language
 from spacy.tokens import Doc, Span
 from spacy.util import filter_spans, minibatch
 
+from mboe_annotate import methods
 from mboe_core.errors import MboeError
 from mboe_core.folder import DataFolder
 from mboe_core.languages import code_or_auto
 from mboe_core.saving.artifacts import Kind
-from mboe_core.saving.old import write
+from mboe_core.saving.migrations import pickles
 
 if TYPE_CHECKING:
-    from mboe.entities.in_text import Finder
+    from mboe_annotate.engine import Engine
     from mboe_dictionaries.own_names.reading import OwnNames
 
-COMPONENT = Kind("spaCy component", 2)
+COMPONENT = Kind("spaCy component", 3)
 NAMES_FILE = "names.jsonl"
 LABEL = "ENTITY"
 # For `detect`. Its own default keeps words such as "am", which a classifier can learn to ignore and a span cannot.
@@ -51,11 +53,6 @@ def _links_in_helper(component: bytes, texts: list[str]) -> Any:
 class EntityLinker:
     """Puts its links in `doc.spans[name]`, and in `doc.ents` wherever they cross no entity that is already there."""
 
-    # An older pickle has none of these.
-    _names: Any = None
-    _given_names: str | None = None
-    _types: Sequence[str] = ()
-
     def __init__(
         self,
         name: str,
@@ -69,11 +66,14 @@ class EntityLinker:
         self._name, self._given, self._lang, self._method, self._threshold = name, data, lang, method, threshold
         self._folder, self._given_names, self._types = DataFolder.at(data), names, types
         # Read on first use, since a saved pipeline brings its own copy and the file may be gone.
-        self._names = names
-        self._finder: Finder | None = None
+        self._names: Any = names
+        self._engine: Engine | None = None
 
     def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_finder": None}
+        return self.__dict__ | {"_engine": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__ = pickles.spacy_component(state)
 
     def __call__(self, doc: Doc) -> Doc:
         return next(self.pipe([doc]))
@@ -88,13 +88,14 @@ class EntityLinker:
             yield from (self._annotated(doc, links.get(at, [])) for at, doc in enumerate(batch))
 
     def _links(self, texts: list[str]) -> dict[int, list[Any]]:
-        from mboe.entities.in_text import Finder, most_common_senses
+        from mboe_annotate.detection import most_common_senses
+        from mboe_annotate.engine import Engine, Linking
         from mboe_core.readers.columns import as_documents
 
-        self._finder = self._finder or Finder(
-            self._folder, self._method, MIN_LINK_PROBABILITY, self._own_names(), self._types
-        )
-        rows = most_common_senses(self._finder.find(as_documents(texts, self._lang, self._folder), self._threshold))
+        if not self._engine:
+            linking = Linking.of(self._method, threshold=self._threshold, types=self._types, names=self._own_names())
+            self._engine = Engine(self._folder, replace(linking, min_link_probability=MIN_LINK_PROBABILITY))
+        rows = most_common_senses(self._engine.links(as_documents(texts, self._lang, self._folder)))
         return rows.select("doc", "start", "stop", "qid", "title", "type", "confidence").rows_by_key("doc")
 
     def _own_names(self) -> "OwnNames | None":
@@ -128,16 +129,18 @@ class EntityLinker:
 
     def to_disk(self, path: str | Path, exclude: Iterable[str] = ()) -> None:
         """The own names are saved, and where the data folder was, so that it is found from any working directory."""
-        write(COMPONENT, Path(path), {"given": self._given, "data": str(self._folder.root), "names": self._given_names})
-        if names := self._own_names():
-            names.save(Path(path, NAMES_FILE))
+        with COMPONENT.writing(Path(path)) as draft:
+            if names := self._own_names():
+                names.save(draft.path / NAMES_FILE)
+            draft.finish({"given": self._given, "data": str(self._folder.root), "names": self._given_names})
 
     def from_disk(self, path: str | Path, exclude: Iterable[str] = ()) -> Self:
-        saved = COMPONENT.read(Path(path))
+        artifact = COMPONENT.open(Path(path), "Copy or save the pipeline again.")
+        saved = artifact.manifest
         if saved["given"] == self._given and Path(saved["data"]).exists():
-            self._folder, self._finder = DataFolder.at(saved["data"]), None
-        if saved.get("names") and saved["names"] == self._given_names:
-            self._names, self._finder = Path(path, NAMES_FILE), None
+            self._folder, self._engine = DataFolder.at(saved["data"]), None
+        if saved["names"] and saved["names"] == self._given_names:
+            self._names, self._engine = artifact.path / NAMES_FILE, None
             self._own_names()
         return self
 
@@ -157,8 +160,9 @@ def make_component(
     names: str | None,
     types: list[str],
 ) -> EntityLinker:
-    if method == "esa":
-        raise MboeError("esa gives concepts that have no place in the text, so no spans. Use detect, wifi or nea.")
+    if not methods.to_annotate(method).has_places:
+        others = ", ".join(methods.names_with("has_places"))
+        raise MboeError(f"{method} gives links that have no place in the text, so no spans. Use {others}.")
     if not lang and nlp.lang == "xx":
         raise MboeError('This pipeline has no language of its own. Give one, as in config={"lang": "fr"}, or "auto".')
     return EntityLinker(name, data, code_or_auto(lang or str(nlp.lang)), method, threshold, names, types)

@@ -10,11 +10,13 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from mboe.entities.in_text import DETECT, Finder
 from mboe.estimators import Langs, TakesText, warn_of_language
+from mboe_annotate.engine import Engine, Linking
+from mboe_annotate.methods import DETECT
 from mboe_core.errors import MboeError
 from mboe_core.folder import DataFolder, StrPath
 from mboe_core.readers.columns import as_documents
+from mboe_core.saving.migrations import pickles
 from mboe_dictionaries.own_names.reading import Files, OwnNames
 
 
@@ -38,8 +40,7 @@ class EntityVectorizer(TakesText, TransformerMixin, BaseEstimator):  # type: ign
         self.kb, self.lang, self.method, self.min_df, self.names = kb, lang, method, min_df, names
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        """An older pickle has no names."""
-        super().__setstate__({"names": None, "_names": None} | state)
+        super().__setstate__(pickles.vectorizer(state))
 
     def fit(self, texts: Iterable[str], y: Any = None, lang: Langs = None) -> Self:
         self.fit_transform(texts, y, lang)
@@ -51,9 +52,10 @@ class EntityVectorizer(TakesText, TransformerMixin, BaseEstimator):  # type: ign
         least = self.min_df * count if isinstance(self.min_df, float) else self.min_df
         qids = bags.group_by("qid").len().filter(pl.col("len") >= least)["qid"].sort()
         if qids.is_empty():
+            info = DataFolder.at(self.kb).command("info")
             raise MboeError(
                 f"No entity with a QID is in {least:g} or more of the texts. "
-                "Check `lang`, lower `min_df`, or see in `mboe info` whether the language has QIDs."
+                f"Check `lang`, lower `min_df`, or see in {info} whether the language has QIDs."
             )
         self.vocabulary_ = {qid: column for column, qid in enumerate(qids)}
         return self._matrix(count, bags)
@@ -71,7 +73,7 @@ class EntityVectorizer(TakesText, TransformerMixin, BaseEstimator):  # type: ign
 
     def _bags(self, texts: Iterable[str], lang: Langs) -> tuple[int, pl.DataFrame]:
         documents = as_documents(texts, self.lang if lang is None else lang, DataFolder.at(self.kb))
-        rows = Finder(DataFolder.at(self.kb), self.method, names=self._names).find(documents)
+        rows = Engine(DataFolder.at(self.kb), Linking.of(self.method, names=self._names)).links(documents)
         return len(documents), rows.drop_nulls("qid").group_by("doc", "qid").agg(pl.sum("confidence"))
 
     def _matrix(self, count: int, bags: pl.DataFrame) -> sparse.csr_matrix:

@@ -1,12 +1,132 @@
-"""The names of the methods and the defaults of their commands, in a module that loads at once."""
+"""The registry of methods, and the defaults of their commands. It loads at once, so entries name their code as text."""
 
-from typing import Literal, get_args
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
 
-Method = Literal["wifi", "nea", "esa"]
-Fittable = Literal["wifi", "esa", "ner", "types"]
-METHODS: tuple[str, ...] = get_args(Method)
-FITTED: tuple[str, ...] = get_args(Fittable)
+from mboe_core.errors import MboeError
+from mboe_core.resources import Resources
+from mboe_dictionaries.thresholds import MIN_COMMONNESS
+
 Algorithm = Literal["crf", "adaboost"]
 Period = Literal["day", "week", "month", "year"]
 TYPES, NO_TYPE = ("PER", "ORG", "LOC", "MISC"), "none"
 TOPICS, SIMILAR, SAMPLE_SIZE = 20, 10, 50
+DEFAULT_METHOD, DETECT = "wifi", "detect"
+
+
+@dataclass(frozen=True)
+class FitOptions:
+    files: Sequence[Path] = ()
+    pool: Sequence[str] = ()
+    test: Path | None = None
+    algorithm: str | None = None
+    # Every method takes the rest.
+    force: bool = False
+    encoding: str = "utf-8"
+    resources: Resources = field(default_factory=lambda: Resources.of(None, None))
+
+
+@dataclass(frozen=True)
+class Fit:
+    """What is saved in `annotators/LANG/NAME`, and how."""
+
+    name: str
+    fitter: str  # module:function, which takes a `fitting.Job` and returns the rows to show
+    kind: str
+    version: int
+    is_shared: bool = False  # other fits need it, so it is reused in silence, and waited for while it is being made
+
+
+@dataclass(frozen=True)
+class Method:
+    name: str
+    about: str
+    linker: str | None  # module:class, a `linker.Linker` that is made from an `Engine` and a language
+    fit: Fit | None = None
+    options: tuple[str, ...] = ()  # which it takes of files, pool, test, algorithm and tagger
+    threshold: float = 0.0  # its default, unless its fit tunes one
+    tunes_threshold: bool = False  # whether its manifest has one, under `thresholds` and its name
+    reads_own_names: bool = True
+    has_places: bool = True  # whether its links have a start and a stop
+    chooses_sense: bool = True  # or else a mention has a link for each of its candidates
+    links_any_page: bool = True  # or else only the `items` of its linker
+    finds_types: bool = False  # whether it has types of its own, which may be any
+
+    @property
+    def names(self) -> set[str]:
+        return {self.name, self.fit.name} if self.fit else {self.name}
+
+
+METHODS = [
+    Method(
+        DETECT,
+        "every known phrase",
+        "mboe_annotate.detection:Detector",
+        threshold=MIN_COMMONNESS,
+        chooses_sense=False,
+    ),
+    Method(
+        "wifi",
+        "one link for each mention",
+        "mboe_annotate.wifi.wikifier:Wikifier",
+        Fit("wifi", "mboe_annotate.wifi.learning:fit_wikifier", "wikifier", 4),
+        options=("pool",),
+        tunes_threshold=True,
+    ),
+    Method(
+        "nea",
+        "named entities",
+        "mboe_annotate.nea.names:NameLinker",
+        Fit("ner", "mboe_annotate.nea.learning:fit_tagger", "tagger", 3),
+        options=("files", "test", "algorithm", "tagger"),
+        finds_types=True,
+    ),
+    Method(
+        "esa",
+        "concepts of the whole text",
+        "mboe_annotate.esa.index:ConceptIndex",
+        Fit("esa", "mboe_annotate.esa.indexing:fit_index", "concept index", 2),
+        reads_own_names=False,
+        has_places=False,
+        links_any_page=False,
+    ),
+    Method(
+        "types",
+        "what kind of thing each entity is",
+        None,
+        Fit("types", "mboe_annotate.entity_types.learning:fit_types", "types", 1, is_shared=True),
+    ),
+]
+
+
+def annotating_names() -> list[str]:
+    return [method.name for method in METHODS if method.linker]
+
+
+def fitting_names() -> list[str]:
+    return [method.fit.name for method in METHODS if method.fit]
+
+
+def names_with(*traits: str) -> list[str]:
+    """The methods that annotate, and of which all these fields are true."""
+    return [method.name for method in METHODS if method.linker and all(getattr(method, name) for name in traits)]
+
+
+def names_taking(option: str) -> list[str]:
+    return [method.name for method in METHODS if option in method.options]
+
+
+def to_annotate(name: str) -> Method:
+    for method in METHODS:
+        if method.linker and name in method.names:
+            return method
+    raise MboeError(f"Unknown method {name!r}. Use {', '.join(annotating_names())}.")
+
+
+def to_fit(name: str) -> tuple[Method, Fit]:
+    for method in METHODS:
+        if method.fit and name in method.names:
+            return method, method.fit
+    raise MboeError(f"Unknown method {name!r}. Fit {', '.join(fitting_names())}.")

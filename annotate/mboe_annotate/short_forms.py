@@ -61,7 +61,7 @@ def _defined(links: pl.DataFrame, words: pl.DataFrame) -> pl.DataFrame:
 def _as_stems(rows: pl.DataFrame) -> pl.DataFrame:
     form, size = pl.col("form"), pl.col("form").str.len_chars()
     can_lose = (~form.str.contains(r"\p{Lu}$") & (size >= SHORTEST_STEM + cut) for cut in range(1, LONGEST_ENDING + 1))
-    cut = (rows.filter(own).with_columns(form.str.head(-at)) for at, own in enumerate(can_lose, 1))
+    cut = (rows.filter(is_long).with_columns(form.str.head(-at)) for at, is_long in enumerate(can_lose, 1))
     return pl.concat([rows, *cut])
 
 
@@ -73,11 +73,11 @@ def _following(lexicon: Lexicon, links: pl.DataFrame, words: pl.DataFrame) -> pl
         forms, words = _as_stems(forms), _as_stems(words)
     words, found = words.join(forms, ["doc", "form"], "semi").sort("start"), []
     for is_strong, least in ((True, SURNAME_LIKE), (False, NAME_LIKE)):
-        own = forms.filter(is_strong=is_strong).sort("named_at", "form", "entity", "own")
+        named = forms.filter(is_strong=is_strong).sort("named_at", "form", "entity", "own")
         likely = words.filter((pl.col("name_like") >= least) | pl.col("text").str.contains(_ACRONYM))
         for way in ("backward", "forward"):
             nearest = likely.join_asof(
-                own, left_on="start", right_on="named_at", by=["doc", "form"], strategy=way, check_sortedness=False
+                named, left_on="start", right_on="named_at", by=["doc", "form"], strategy=way, check_sortedness=False
             )
             found.append(
                 nearest.drop_nulls("named_at").sort(-pl.col("form").str.len_chars().cast(pl.Int32), maintain_order=True)

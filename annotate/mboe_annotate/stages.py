@@ -8,23 +8,22 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import pyarrow as pa
+
+from mboe_annotate.sections import slices
 from mboe_core.catalog import BUILD, STORE_FILE
 from mboe_core.errors import MboeError
+from mboe_core.folder import DataFolder
 from mboe_core.open_files import through_link
 from mboe_core.progress import say
-from mboe_core.saving.files import MANIFEST, remove, replacing
-from mboe_core.walking import RowGroup, row_groups
+from mboe_core.saving.files import MANIFEST, remove, replacing, share
+from mboe_core.walking import ByPage, RowGroup, row_groups, table_batches
 
 _TABLES = ("pages", "texts", "links", "mention_entity", "categories", "infoboxes")
-
-
-def share(source: Path, target: Path) -> None:
-    """Give a file a second name, so that it outlives its folder."""
-    target.parent.mkdir(parents=True, exist_ok=True)
-    try:
-        target.hardlink_to(source.resolve())
-    except OSError:  # the builds are on another disk, or this one has no hard links
-        shutil.copyfile(source, target)
+_LINKS = pa.schema(
+    {"source_id": pa.int64(), "anchor": pa.large_string()} | dict.fromkeys(("target_id", "start", "stop"), pa.int64())
+)
 
 
 @dataclass(frozen=True)
@@ -47,12 +46,28 @@ class Wiki:
         return groups
 
 
+def with_links(
+    tables: Path, groups: list[RowGroup], more: Sequence[str] = ()
+) -> Iterator[tuple[float, pa.Table, pa.Table]]:
+    """The size, the texts and the links of a few articles at a time. Pages with no prose have their links there too.
+
+    `more` names other columns of text that the links are to have.
+    """
+    schema = pa.schema([*_LINKS, *(pa.field(name, pa.large_string()) for name in more)])
+    links = ByPage(table_batches(tables / "links", schema.names), schema)
+    for group in groups:
+        for texts in slices(group.read()):
+            yield group.size * len(texts) / group.rows, texts, links.through(texts["page_id"][-1].as_py())
+    yield 0, texts[:0], links.through(np.inf)
+
+
 @dataclass(frozen=True)
 class Stages:
-    root: Path
+    folder: DataFolder
     lang: str
+    root: Path
 
-    def pin(self, current: Path, lang: str) -> Wiki:
+    def pin(self, lang: str) -> Wiki:
         path = self.root / "builds" / lang
 
         def hold(build: Path) -> None:
@@ -63,9 +78,9 @@ class Stages:
 
         if not path.exists():
             try:
-                through_link(current, hold, FileNotFoundError)
+                through_link(self.folder.current(lang), hold, FileNotFoundError)
             except FileNotFoundError as error:
-                raise MboeError(f"{error.filename} is missing. Run `mboe build {lang}`.") from error
+                raise MboeError(f"{error.filename} is missing. Run {self.folder.command(f'build {lang}')}.") from error
         return Wiki(path, BUILD.read(path))
 
     def run(self, name: str, make: Callable[[Path], None]) -> Path:
@@ -93,7 +108,7 @@ class Stages:
         needed -= sum(path.stat().st_size for path in self.root.glob("*/*") if path.is_file())
         if needed > (free := shutil.disk_usage(self.root).free):
             raise MboeError(
-                f"This fit needs about {needed / 1e9:,.1f} GB, and the disk that holds {self.root.parents[3]} has "
+                f"This fit needs about {needed / 1e9:,.1f} GB, and the disk that holds {self.folder.root} has "
                 f"{free / 1e9:,.1f} GB free. Free some space, then run the same command again."
             )
 
@@ -104,9 +119,9 @@ def _discard(path: Path) -> None:
 
 
 @contextmanager
-def in_stages(home: Path, identity: str, lang: str) -> Iterator[Stages]:
-    """Call this with the lock on `home`. If the block fails, its finished stages stay. Those of other fits go."""
-    root = home / identity
+def in_stages(folder: DataFolder, lang: str, root: Path) -> Iterator[Stages]:
+    """Call this with the lock on the root's parent. If the block fails, its finished stages stay. Other fits' go."""
+    home = root.parent
     root.mkdir(exist_ok=True)
     for stale in (*home.glob("[!.]*"), *root.glob(".*"), *root.glob("builds/.*")):
         if stale.parent != home:
@@ -114,14 +129,9 @@ def in_stages(home: Path, identity: str, lang: str) -> Iterator[Stages]:
         elif stale != root:
             _discard(stale)
     try:
-        yield Stages(root, lang)
+        yield Stages(folder, lang, root)
     except BaseException:
         if all(path.name == "builds" for path in root.iterdir()):
             _discard(root)
         raise
     _discard(root)
-
-
-def publish(stage: Path, names: Sequence[str], draft: Path) -> None:
-    for name in names:
-        share(stage / name, draft / name)

@@ -7,16 +7,15 @@ from typing import TYPE_CHECKING, Annotated
 
 from mboe.commands import flags
 from mboe.commands.output import Stream
-from mboe_annotate.methods import FITTED, SIMILAR, TOPICS, Algorithm, Period
-from mboe_core.errors import MboeError
+from mboe_annotate.methods import SIMILAR, TOPICS, Algorithm, FitOptions, Period, fitting_names
 from mboe_core.flags import Flag, with_groups
 from mboe_core.folder import DataFolder, StrPath, user_path
 from mboe_core.languages import split_language, wiki_code
 from mboe_core.progress import say
 from mboe_core.readers.batches import as_they_come, in_batches
 from mboe_core.readers.documents import Document, Layout
-from mboe_core.readers.feed import Feed
 from mboe_core.readers.identifying import identified
+from mboe_core.readers.skipping import Feed
 from mboe_core.resources import Resources
 
 if TYPE_CHECKING:
@@ -26,7 +25,7 @@ Shared = Annotated[Sequence[str], Flag("Keep to the entities that this language 
 
 
 def fit(
-    method: Annotated[str, Flag(f"One of {', '.join(FITTED)}.", "METHOD")],
+    method: Annotated[str, Flag(f"One of {', '.join(fitting_names())}.", "METHOD")],
     *files: Annotated[StrPath, Flag("For ner: a token and its tag on each line. [default: the wiki's links]", "FILE")],
     lang: Annotated[str, Flag("The language.", "L")],
     pool: Annotated[
@@ -45,35 +44,20 @@ def fit(
 
     Return its scores, or else its size.
     """
-    if method not in FITTED:
-        raise MboeError(f"Unknown method {method!r}. Fit {', '.join(FITTED)}; `ner` is the tagger that `nea` uses.")
-    if pool and method != "wifi":
-        raise MboeError(f"--pool goes with wifi, and the method is {method}. Leave it out.")
-    if algorithm not in (None, "crf", "adaboost"):
-        raise MboeError(f"Unknown algorithm {algorithm!r}. Use crf or adaboost.")
-    if algorithm not in (None, "crf") and method != "ner":
-        raise MboeError(f"--algorithm goes with ner, and the method is {method}. Leave it out.")
-    if method != "ner" and (files or test):
-        raise MboeError(f"{method} learns from the wiki itself, and takes no files. Only ner does.")
     import polars as pl
 
-    from mboe_core.catalog import mend_catalog
+    from mboe_annotate import fitting
 
-    folder, lang, resources = DataFolder.at(data), wiki_code(lang), Resources.of(workers, memory)
-    mend_catalog(folder)
-    if method == "ner":
-        from mboe_annotate.nea.saved_tagger import Training, fit_tagger
-
-        training = Training(list(map(user_path, files)), user_path(test) if test else None, encoding, algorithm)
-        return pl.DataFrame(fit_tagger(folder, lang, training, resources, force))
-    if method == "types":
-        from mboe_annotate.entity_types.fitting import fit_types
-
-        return pl.DataFrame(fit_types(folder, lang, resources, force)["summary"])
-    from mboe_annotate.wiki_fits import fit_on_wiki
-
-    manifest = fit_on_wiki(folder, method, lang, pool, resources, force)
-    return pl.DataFrame(manifest["scores" if method == "wifi" else "summary"])
+    options = FitOptions(
+        files=list(map(user_path, files)),
+        pool=pool,
+        test=user_path(test) if test else None,
+        algorithm=algorithm,
+        force=force,
+        encoding=encoding,
+        resources=Resources.of(workers, memory),
+    )
+    return pl.DataFrame(fitting.fit(DataFolder.at(data), method, wiki_code(lang), options))
 
 
 def _batches(
@@ -107,7 +91,7 @@ def annotate(
         for batch, rows in engine.stream(batches):
             links += len(rows)
             yield with_ids(rows, batch)
-        if not links and linker.method == "wifi" and linker.threshold != 0 and not linker.types:
+        if not links and engine.method.tunes_threshold and linker.threshold != 0 and not linker.types:
             say("No link was confident enough. --threshold 0 shows the doubtful ones.")
 
     return Stream(frames(), layout.keep, afterwards=afterwards)

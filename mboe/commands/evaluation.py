@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from mboe.commands import flags
-from mboe_annotate.methods import METHODS, SAMPLE_SIZE
+from mboe_annotate.methods import DEFAULT_METHOD, SAMPLE_SIZE, names_taking, names_with, to_annotate
 from mboe_core.errors import MboeError
 from mboe_core.flags import Flag, with_groups
 from mboe_core.folder import DataFolder, StrPath, user_path
@@ -49,14 +49,21 @@ def compare(
 
     threshold, tagger, device, names = options.threshold, options.taggers, options.device, options.names
     folder, hub = DataFolder.at(data), wiki_code(hub)
-    chosen = [methods] if isinstance(methods, str) else list(dict.fromkeys(methods or METHODS))
-    if (tagger or device) and "nea" not in chosen:
-        flag = "--tagger" if tagger else "--device"
-        raise MboeError(f"{flag} goes with the method nea, which is not being compared. Add --method nea.")
+    given = [methods] if isinstance(methods, str) else methods or names_with("chooses_sense")
+    chosen = dict.fromkeys(map(to_annotate, given))
+    if (tagger or device) and not any("tagger" in method.options for method in chosen):
+        flag, taker = "--tagger" if tagger else "--device", names_taking("tagger")[0]
+        raise MboeError(f"{flag} goes with the method {taker}, which is not being compared. Add --method {taker}.")
     linkings = [
-        Linking.of(method, hub, threshold, tagger, (), types, names, device)
-        if method == "nea"
-        else Linking.of(method, hub, threshold, None, (), types, None if method == "esa" else names)
+        Linking.of(
+            method.name,
+            hub,
+            threshold,
+            tagger=tagger if "tagger" in method.options else None,
+            types=types,
+            names=names if method.reads_own_names else None,
+            device=device if "tagger" in method.options else None,
+        )
         for method in chosen
     ]
     if sample and (user_path(sample).exists() or user_path(sample).suffix.lower() != ".csv"):
@@ -100,14 +107,17 @@ def score(
     gold: Annotated[StrPath, Flag("Gold links: JSON Lines with `text` and `labels`, as ELEVANT has them.", "FILE")],
     *,
     lang: Annotated[str, Flag("The language of the texts.", "L")] = "en",
-    method: flags.Method = "wifi",
+    method: flags.Method = DEFAULT_METHOD,
     options: flags.LinkerOptions,
     encoding: flags.Encoding = "utf-8",
     data: flags.Data = None,
 ) -> "pl.DataFrame":
     """Give precision, recall and F1 on gold links, in percent, beside the most common sense."""
-    if method == "esa":
-        raise MboeError("Gold links cannot score esa, whose concepts have no place in the text. Use wifi or nea.")
+    if to_annotate(method).name not in (scorable := names_with("has_places", "chooses_sense")):
+        raise MboeError(
+            f"Gold links cannot score {method}, which does not give one link for each place in the text. "
+            f"Use {' or '.join(scorable)}."
+        )
     from mboe_annotate.evaluation.gold import read_gold
     from mboe_annotate.evaluation.scoring import score_links
 

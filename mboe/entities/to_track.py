@@ -44,7 +44,12 @@ def entities_named(engine: Engine, names: Sequence[str], lang: str | None) -> se
     """The id, or else `lang:page_id`, of each id, title or URL. A title is read in `lang` first, then in English."""
     if not names and not engine.linking.types:
         raise MboeError("No entity is given. Name one with --entity, by its QID, title or URL, or a kind with --type.")
-    own, preferred = engine.linking.names, named_language(lang) or engine.linking.hub
-    ids = {key: row.id for row in (own.names if own else ()) if row.action == LINK for key in (row.title, row.name)}
-    ids |= {id: id for id in (own.ids if own else ())}
+    own_names, preferred = engine.linking.names, named_language(lang) or engine.linking.hub
+    ids = {
+        key: row.id
+        for row in (own_names.names if own_names else ())
+        if row.action == LINK
+        for key in (row.title, row.name)
+    }
+    ids |= {id: id for id in (own_names.ids if own_names else ())}
     return {ids.get(name) or _entity_named(engine.folder, name, preferred) for name in map(str, names)}

@@ -3,41 +3,41 @@
 from contextlib import suppress
 from typing import Any
 
-from mboe.entities.in_text import DETECT
-from mboe.explorer.holdings import Holdings
-from mboe_annotate.saved_fits import manifest_of
+from mboe.explorer.state import ServerState
+from mboe_annotate import methods
+from mboe_annotate.saved_fits import is_fitted, manifest_of
 from mboe_core.errors import MboeError
 from mboe_core.folder import DataFolder
 from mboe_core.languages import ALIASES, language_prefixes
-from mboe_core.saving.files import MANIFEST
-from mboe_dictionaries.thresholds import MIN_COMMONNESS
 from mboe_train.saved.saving import MODEL
-
-_FITS = {"wifi": "wifi", "nea": "ner", "esa": "esa"}
 
 
 def _language(folder: DataFolder, lang: str) -> dict[str, Any]:
-    def is_fitted(fit: str) -> bool:
-        return (folder.annotator(lang, fit) / MANIFEST).exists()
+    thresholds = {}
+    for method in map(methods.to_annotate, methods.annotating_names()):
+        if not method.fit or is_fitted(folder, lang, method.fit.name):
+            thresholds[method.name] = method.threshold
+        if method.fit and method.tunes_threshold:
+            # A damaged fit or model is reported when it is used, and leaves the rest of the page working.
+            with suppress(MboeError, KeyError):
+                thresholds[method.name] = manifest_of(folder, lang, method.fit.name)["thresholds"][method.name]
+    has_types = is_fitted(folder, lang, "types")
+    return {"lang": lang, "methods": list(thresholds), "thresholds": thresholds, "has_types": has_types}
 
-    thresholds = {DETECT: MIN_COMMONNESS} | {method: 0.0 for method, fit in _FITS.items() if is_fitted(fit)}
-    # A damaged fit or model is reported when it is used, and leaves the rest of the page working.
-    with suppress(MboeError, KeyError):
-        thresholds["wifi"] = manifest_of(folder, lang, "wifi")["thresholds"]["wifi"]
-    return {"lang": lang, "methods": list(thresholds), "thresholds": thresholds, "has_types": is_fitted("types")}
 
-
-def describe_folder(holdings: Holdings) -> dict[str, Any]:
-    folder, manifests = holdings.folder, {}
+def describe_folder(state: ServerState) -> dict[str, Any]:
+    folder, manifests = state.folder, {}
     for name in folder.names("models"):
         with suppress(MboeError):
             manifests[name] = MODEL.read(folder.model(name))
     return {
         "languages": [_language(folder, lang) for lang in folder.stores()],
+        "methods": [vars(methods.to_annotate(name)) for name in methods.annotating_names()],
+        "default_method": methods.DEFAULT_METHOD,
         "models": folder.names("models"),
-        "adapted": {name: own.get("adapted", []) for name, own in manifests.items()},
-        "text_readers": [name for name, own in manifests.items() if own["recipe"]["text"] != "none"],
+        "adapted": {name: manifest.get("adapted", []) for name, manifest in manifests.items()},
+        "text_readers": [name for name, manifest in manifests.items() if manifest["recipe"]["text"] != "none"],
         "wikipedias": sorted(language_prefixes() - set(ALIASES)),
-        "own_names": len(names.names) if (names := holdings.names("")) else 0,
+        "own_names": len(names.names) if (names := state.names("")) else 0,
         "data_flag": folder.flag,
     }

@@ -14,8 +14,8 @@ from fastapi.staticfiles import StaticFiles
 from mboe.entities.profile import describe_entity, matches
 from mboe.explorer import schemas, texts
 from mboe.explorer.guards import guard
-from mboe.explorer.holdings import Holdings
 from mboe.explorer.info import describe_folder
+from mboe.explorer.state import ServerState
 from mboe_core.folder import DataFolder
 from mboe_dictionaries.own_names.reading import Files
 
@@ -36,7 +36,7 @@ def make_app(folder: DataFolder, hosts: Sequence[str], names: Files = None) -> F
         redoc_url=None,
         responses={status: {"model": schemas.Refusal} for status in (400, 413, 422)},
     )
-    holdings = Holdings(folder, names)
+    state = ServerState(folder, names)
     # Looking up is quick, so it never waits behind a long text.
     annotators, lookups = ThreadPoolExecutor(WORKERS), ThreadPoolExecutor(WORKERS)
     # A model is not safe to share between threads, and torch uses every core anyway. Its queue holds up nothing else.
@@ -44,7 +44,7 @@ def make_app(folder: DataFolder, hosts: Sequence[str], names: Files = None) -> F
 
     async def answer(client: Request, threads: ThreadPoolExecutor, work: Callable[[], Any]) -> Any:
         """Work that has not begun is dropped when its client leaves, as the page does when it asks anew."""
-        job = asyncio.wrap_future(threads.submit(holdings.consistent, work))
+        job = asyncio.wrap_future(threads.submit(state.consistent, work))
         # The body has been read, so the only message left is that of leaving.
         leaving = asyncio.ensure_future(client.receive())
         await asyncio.wait([job, leaving], return_when=asyncio.FIRST_COMPLETED)
@@ -54,12 +54,12 @@ def make_app(folder: DataFolder, hosts: Sequence[str], names: Files = None) -> F
     @app.get("/api/info", response_model=schemas.Info)
     def info() -> Any:
         """The languages with their methods, the models, and the limits."""
-        return holdings.consistent(lambda: describe_folder(holdings))
+        return state.consistent(lambda: describe_folder(state))
 
     @app.post("/api/annotate", response_model=schemas.AnnotateResponse)
     async def annotate(request: schemas.AnnotateRequest, client: Request) -> Any:
         """The mentions in each text, with their candidates."""
-        return await answer(client, annotators, lambda: texts.annotate(holdings, request))
+        return await answer(client, annotators, lambda: texts.annotate(state, request))
 
     @app.post("/api/entities", response_model=schemas.EntitiesResponse)
     async def entities(request: schemas.EntitiesRequest, client: Request) -> Any:
@@ -71,7 +71,7 @@ def make_app(folder: DataFolder, hosts: Sequence[str], names: Files = None) -> F
     @app.post("/api/classify", response_model=schemas.ClassifyResponse)
     async def classify(request: schemas.ClassifyRequest, client: Request) -> Any:
         """A saved model's probabilities for each text, and the entities that had the most attention."""
-        return await answer(client, classifier, lambda: texts.classify(holdings, request))
+        return await answer(client, classifier, lambda: texts.classify(state, request))
 
     @app.post("/api/search", response_model=schemas.SearchResponse)
     async def search(request: schemas.SearchRequest, client: Request) -> Any:

@@ -1,10 +1,9 @@
 """The requests and responses of the JSON API. Their descriptions are its OpenAPI page."""
 
-from typing import Literal
+from pydantic import BaseModel, ConfigDict, Field, field_validator
 
-from pydantic import BaseModel, ConfigDict, Field
-
-from mboe_annotate.methods import Method
+from mboe_annotate.methods import DETECT, annotating_names, to_annotate
+from mboe_core.errors import MboeError
 
 MAX_REQUEST_BYTES, MAX_TEXTS, MAX_KEYS, MAX_MATCHES = 1_000_000, 256, 32, 100
 
@@ -19,10 +18,18 @@ class Texts(Request):
 
 
 class AnnotateRequest(Texts):
-    method: Literal["detect", Method] = Field("detect", description="All but detect must be fitted.")
+    method: str = Field(DETECT, description=f"One of {', '.join(annotating_names())}. All but detect must be fitted.")
     threshold: float | None = Field(None, ge=0, le=1, description="The least confidence. The default is the method's.")
     types: list[str] = Field([], max_length=MAX_KEYS, description="Keep to these: PER, ORG, LOC, MISC or none.")
     names: str = Field("", description="Your own names, as the CSV that `--names` takes.")
+
+    @field_validator("method")
+    @classmethod
+    def _is_registered(cls, name: str) -> str:
+        try:
+            return to_annotate(name).name
+        except MboeError as error:
+            raise ValueError(str(error)) from error
 
 
 class ClassifyRequest(Texts):
@@ -144,8 +151,17 @@ class Language(BaseModel):
     has_types: bool
 
 
+class Method(BaseModel):
+    name: str
+    about: str
+    has_places: bool = Field(description="Whether its links have a start and a stop.")
+    chooses_sense: bool = Field(description="Whether it chooses among a mention's candidates.")
+
+
 class Info(BaseModel):
     languages: list[Language]
+    methods: list[Method]
+    default_method: str
     models: list[str]
     adapted: dict[str, list[str]] = Field(description="For each model, the languages that it is adapted to.")
     text_readers: list[str] = Field(description="The models that read the text too, and not its entities alone.")

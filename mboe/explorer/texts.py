@@ -5,9 +5,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from mboe.entities.in_text import DETECT, Finder, most_common_senses
-from mboe.explorer.holdings import Holdings
 from mboe.explorer.schemas import AnnotateRequest, ClassifyRequest, Texts
+from mboe.explorer.state import ServerState
+from mboe_annotate.detection import most_common_senses
+from mboe_annotate.engine import Engine, Linking
+from mboe_annotate.methods import DETECT, to_annotate
 from mboe_core.notices import collected
 from mboe_core.readers.columns import as_documents
 from mboe_core.readers.documents import Document
@@ -19,27 +21,30 @@ _CANDIDATE = pl.struct("qid", "title", "type", commonness="confidence").alias("c
 
 
 def _warnings(request: Texts, documents: list[Document], given: list[str]) -> list[str]:
-    """The first text is checked however short it is, and that doubt replaces the one that advises on flags."""
+    """The first text is checked however short it is, and that warning replaces the one that advises on flags."""
     first = documents[:1] if isinstance(request.lang, str) and request.lang != "auto" else []
     others = ((other_language(document.text, document.lang), document.lang) for document in first)
-    doubts = tuple(f"The text looks like '{other}', and is read as '{lang}'." for other, lang in others if other)
-    return [*doubts, *(warning for warning in dict.fromkeys(given) if not warning.startswith(doubts))]
+    mismatches = tuple(f"The text looks like '{other}', and is read as '{lang}'." for other, lang in others if other)
+    return [*mismatches, *(warning for warning in dict.fromkeys(given) if not warning.startswith(mismatches))]
 
 
-def _senses(finder: Finder, rows: pl.DataFrame, threshold: float | None = None) -> pl.DataFrame:
+def _senses(detector: Engine, rows: pl.DataFrame, threshold: float | None = None) -> pl.DataFrame:
     """What detection gives each of the rows' phrases as a whole."""
     phrases = rows.drop_nulls("text").select(_PHRASE).unique(maintain_order=True)
-    found = finder.find([Document("", text, lang) for lang, text in phrases.rows()], threshold)
+    found = detector.links([Document("", text, lang) for lang, text in phrases.rows()], threshold)
     return found.filter(found["text"] == phrases["text"].gather(found["doc"]))
 
 
-def _mentions(holdings: Holdings, request: AnnotateRequest, documents: list[Document]) -> pl.DataFrame:
-    # esa reads no names, so the server's do not apply to it.
-    names = None if request.method == "esa" and not request.names.strip() else holdings.names(request.names)
-    rows = Finder(holdings.folder, request.method, names=names, types=request.types).find(documents, request.threshold)
+def _mentions(state: ServerState, request: AnnotateRequest, documents: list[Document]) -> pl.DataFrame:
+    method = to_annotate(request.method)
+    # The server's names do not apply to a method that reads none.
+    names = state.names(request.names) if method.reads_own_names or request.names.strip() else None
+    linking = Linking.of(method.name, threshold=request.threshold, types=request.types, names=names)
+    rows = Engine(state.folder, linking).links(documents)
     # A linker chooses among candidates of every type.
-    detector = Finder(holdings.folder, DETECT, 0, names, request.types if request.method == DETECT else ())
-    if request.method == DETECT:
+    types = () if method.chooses_sense else linking.types
+    detector = Engine(state.folder, Linking(DETECT, types=types, names=names, min_link_probability=0))
+    if not method.chooses_sense:
         candidates = rows.group_by("doc", "start").agg(_CANDIDATE)
         rows = most_common_senses(rows).join(candidates, ["doc", "start"], maintain_order="left")
     else:
@@ -51,20 +56,20 @@ def _mentions(holdings: Holdings, request: AnnotateRequest, documents: list[Docu
     return rows.with_columns(rarer_candidates=(pl.col("senses").fill_null(0) - pl.col("candidates").list.len()).clip(0))
 
 
-def annotate(holdings: Holdings, request: AnnotateRequest) -> dict[str, Any]:
+def annotate(state: ServerState, request: AnnotateRequest) -> dict[str, Any]:
     with collected() as warnings:
-        given = as_documents(request.texts, request.lang, holdings.folder)
-        rows = _mentions(holdings, request, given)
+        given = as_documents(request.texts, request.lang, state.folder)
+        rows = _mentions(state, request, given)
     documents: list[dict[str, Any]] = [{"lang": document.lang, "mentions": []} for document in given]
     for row in rows.iter_rows(named=True):
         documents[row["doc"]]["mentions"].append(row)
     return {"documents": documents, "warnings": _warnings(request, given, warnings)}
 
 
-def classify(holdings: Holdings, request: ClassifyRequest) -> dict[str, Any]:
+def classify(state: ServerState, request: ClassifyRequest) -> dict[str, Any]:
     with collected() as warnings:
-        documents = as_documents(request.texts, request.lang, holdings.folder)
-        predictor = holdings.model(request.model)
+        documents = as_documents(request.texts, request.lang, state.folder)
+        predictor = state.model(request.model)
         outcome = predictor.classify(documents, keep_rows=True)
         rows = predictor.rows(documents, outcome, ATTENDED).to_dicts()
     for row, document, bag in zip(rows, documents, outcome.bags, strict=True):

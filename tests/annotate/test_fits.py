@@ -10,11 +10,11 @@ import pytest
 
 import mboe
 from mboe import Annotator, MboeError
-from mboe_annotate import saved_fits, stages
-from mboe_annotate.entity_types import fitting
+from mboe_annotate import fitting, stages
+from mboe_annotate.entity_types import learning as learning_types
 from mboe_annotate.esa import indexing
 from mboe_annotate.wifi import learning, models
-from mboe_dictionaries import dictionary
+from mboe_dictionaries.lexicon import Lexicon
 from mboe_pipeline import build
 from tests import senses, wikis
 
@@ -42,7 +42,7 @@ def test_a_fit_stays_current_and_follows_the_items(tmp_path, capsys, monkeypatch
     mboe.fit(method, lang="en", data=kb)
     assert found(kb, method).items() >= {("Oak", "Q1"), ("Elm", None)}
     give_items(tmp_path)
-    monkeypatch.setattr(dictionary, "zlib", None)  # nothing may read every QID
+    monkeypatch.delattr(Lexicon, "item_checksum")  # nothing may read every QID
     assert found(kb, method).items() >= {("Oak", "Q1"), ("Elm", "Q2")}
     monkeypatch.undo()
     mboe.fit(method, lang="en", data=kb)
@@ -82,7 +82,7 @@ def test_a_refit_keeps_the_pool_until_it_is_told_to_pool_none(tmp_path, capsys):
     assert [pool_after(pool=["de"]), pool_after(force=True)] == [["de"], ["de"]]
     assert "pooling de, as the earlier fit did" in capsys.readouterr().err
     shutil.rmtree(kb.path / "builds/de")
-    with pytest.raises(MboeError, match=r"pools 'de', which is no longer built.*pool='none'"):
+    with pytest.raises(MboeError, match=r"pools 'de', which is no longer built.*--pool none"):
         pool_after()
     assert [pool_after(pool="none"), pool_after()] == [[], []]
 
@@ -90,15 +90,15 @@ def test_a_refit_keeps_the_pool_until_it_is_told_to_pool_none(tmp_path, capsys):
 def test_a_fit_waits_for_the_types_that_another_is_fitting_and_uses_them(tmp_path, monkeypatch):
     wikis.build(tmp_path, {"Eiche": "[[Eiche]]"}, {"Eiche": "Q1"}, "de")
     kb = wikis.build(tmp_path, TREES, {"Oak": "Q1"})
-    fit, fitted, is_waiting = fitting._fit, [], threading.Event()
+    fit, fitted, is_waiting = learning_types._write, [], threading.Event()
 
-    def fit_once_the_other_waits(folder, own, *rest):
-        fitted.append(own.lang)
+    def fit_once_the_other_waits(job, *rest):
+        fitted.append(job.lang)
         assert is_waiting.wait(30)
-        return fit(folder, own, *rest)
+        return fit(job, *rest)
 
-    monkeypatch.setattr(fitting, "_fit", fit_once_the_other_waits)
-    monkeypatch.setattr(saved_fits, "say", lambda _: is_waiting.set())
+    monkeypatch.setattr(learning_types, "_write", fit_once_the_other_waits)
+    monkeypatch.setattr(fitting, "say", lambda words: "Waiting" in words and is_waiting.set())
     with ThreadPoolExecutor(2) as threads:
         list(threads.map(lambda lang: mboe.fit("types", lang=lang, data=kb, workers=1), ["en", "de"]))
     assert fitted == ["en", "de"]

@@ -11,6 +11,7 @@ import mboe
 from mboe_annotate import sections
 from mboe_annotate.counters import borrowed_zeros
 from mboe_annotate.distinct import first_places
+from mboe_annotate.entity_types.saved import NO_TYPES
 from mboe_annotate.esa import indexing, postings
 from mboe_annotate.saved_fits import open_fitted
 from mboe_annotate.wifi import candidates, counting, graph, holding_out, learning, models, neighbours, relatedness
@@ -93,7 +94,8 @@ def test_words_beside_links_count_the_same_in_their_own_array(refit, monkeypatch
     words, entities = (grid.ravel() for grid in np.meshgrid(words, range(len(hashed.lexicon.page_ids))))
     for side in (0, 1):
         plain, exact = (
-            Counts(fit.lexicon, fit.arrays).of_words(BESIDE_ENTITY, words, side, entities) for fit in (hashed, apart)
+            Counts(fit.lexicon, fit.arrays, NO_TYPES).of_words(BESIDE_ENTITY, words, side, entities)
+            for fit in (hashed, apart)
         )
         assert plain.sum() > 100
         assert np.array_equal(exact, plain)
@@ -142,7 +144,7 @@ def test_a_phrase_with_many_candidates_counts_all_and_offers_the_heaviest(tmp_pa
     pages["Page"] = " ".join(f"[[Sense {number}|thing]]" for number in Counter(links).elements())
     mboe.fit("wifi", lang="en", data=(kb := wikis.build(tmp_path, pages)))
     fit = open_fitted(DataFolder.at(kb), "en", "wifi")
-    rows = senses_of(Counts(fit.lexicon, fit.arrays), fit.lexicon.keys_of(pl.Series(["thing"])))
+    rows = senses_of(Counts(fit.lexicon, fit.arrays, NO_TYPES), fit.lexicon.keys_of(pl.Series(["thing"])))
     assert rows["entity", "links"].rows() == Counter(links).most_common(MAX_SENSES)
     assert rows["key_links", "senses"].row(0) == (sum(links.values()), len(links))
 

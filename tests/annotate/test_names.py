@@ -57,7 +57,7 @@ def test_a_tagger_is_scored_and_is_replaced_only_by_force(tmp_path):
     (other := tmp_path / "other.txt").write_text("Then O\nMarie B-PER\nCurie O\nsaw O\nVenus B-LOC\nthere O\n")
     scores = mboe.fit("ner", names, lang="en", data=tmp_path, test=other)
     assert scores["type", "names", "f1"].rows() == [("LOC", 1, 100), ("PER", 1, 0), ("all", 2, 50)]
-    with pytest.raises(MboeError, match=r"names.txt.*force=True"):
+    with pytest.raises(MboeError, match=r"names.txt.*--force"):
         mboe.fit("ner", other, lang="en", data=tmp_path)
     assert mboe.fit("ner", other, lang="en", data=tmp_path, force=True).rows() == [(1, 2)]
 
@@ -81,5 +81,5 @@ def test_a_hugging_face_tagger_reads_past_its_window(wiki, encoder, tmp_path):
 def test_a_tagger_runs_on_the_device_that_is_named(wiki, encoder):
     with pytest.raises(MboeError, match="The device 'cuda:99' is not available"):
         Annotator(wiki, "nea", tagger=encoder, device="cuda:99").annotate(["Venus"], "en")
-    with pytest.raises(MboeError, match="`device` goes with `tagger`"):
+    with pytest.raises(MboeError, match="--device goes with --tagger"):
         Annotator(wiki, device="cpu")

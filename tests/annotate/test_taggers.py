@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pytest
 from scipy import sparse
@@ -31,7 +33,7 @@ def test_a_sentence_is_kept_only_if_all_its_names_are_known(tmp_path):
     )
     mboe.fit("types", lang="en", data=kb)
     tables, types = kb.path / "builds/en/current/tables", open_types(DataFolder.at(kb), "en")
-    sentences = wiki_sentences(Lexicon(kb.dictionary("en")), types, tables, row_groups(tables / "texts"))
+    sentences = wiki_sentences(Lexicon(kb.dictionary("en").path), types, tables, row_groups(tables / "texts"))
     assert sorted([(own.text[start:stop], kind) for start, stop, kind in own.names] for own in sentences) == [
         [("Ada Byron", "PER"), ("France", "LOC")],
         [("Byron", "PER"), ("French", "MISC")],
@@ -69,7 +71,7 @@ def test_adaboost_is_trained_as_the_crf_is_and_replaces_it_only_by_force(tmp_pat
     scores = mboe.fit("ner", names, algorithm="adaboost", test=names, force=True, **options)
     assert scores["type", "f1"].rows() == [("LOC", 100), ("PER", 100), ("all", 100)]
     mboe.fit("ner", names, force=True, **options)
-    assert [path.name for path in tmp_path.glob("data/annotators/en/ner/model.*")] == ["model.npz"]
+    assert json.loads((tmp_path / "data/annotators/en/ner/manifest.json").read_text())["algorithm"] == "adaboost"
 
 
 def test_sentences_of_another_language_get_a_warning(tmp_path, capsys):

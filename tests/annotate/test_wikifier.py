@@ -55,7 +55,7 @@ def test_an_articles_own_links_do_not_leak_into_its_features(tmp_path):
 
 
 def test_a_link_labels_its_repeats_in_its_own_article_and_case(tmp_path):
-    lexicon = Lexicon(wikis.build(tmp_path, {"Apple": "", "Apple pie": "", "Pie": ""}).dictionary("en"))
+    lexicon = Lexicon(wikis.build(tmp_path, {"Apple": "", "Apple pie": "", "Pie": ""}).dictionary("en").path)
     texts = ["an apple, a pie", "Apple pie. Apple and apple and Apple", "an apple"]
     parts = pl.DataFrame({"page_id": [7, 7, 3], "offset": [0, 100, 0]})
     made = [(3, None, None, 9), (7, 3, 8, 0), (7, 12, 15, 2), (7, 100, 109, 1)]
@@ -96,12 +96,6 @@ def test_the_threshold_trades_links_for_confidence(wiki):
     surest = Annotator(wiki, threshold=threshold).annotate([text], "en")
     assert len(every) > len(surest) > 0
     assert surest.equals(every.filter(pl.col("confidence") >= threshold))
-
-
-def test_in_a_fit_without_types_a_surname_follows_the_full_name_in_its_own_document(wiki, monkeypatch):
-    monkeypatch.setattr("mboe_annotate.wifi.wikifier.WITH_TYPES", 99)
-    rows = Annotator(wiki).annotate(["of Marie Curie and Venus. Later, Curie left.", "Later, Curie left."], "en")
-    assert rows.filter(qid=senses.CURIE)["doc", "text"].rows() == [("0", "Marie Curie"), ("0", "Curie")]
 
 
 def test_dates_are_not_linked_and_numbered_names_are(wiki):
@@ -160,7 +154,7 @@ def test_a_wiki_of_a_few_pages_still_gives_a_linker(tmp_path):
         ({"shared": ["ko"]}, "en", "mboe build ko"),
         ({"threshold": 30}, "en", "from 0 to 1"),
         ({"method": "magic"}, "en", "wifi, nea, esa"),
-        ({"tagger": "some/model"}, "en", "method='nea'"),
+        ({"tagger": "some/model"}, "en", "--method nea"),
     ],
 )
 def test_errors_give_the_fix(wiki, settings, lang, message):

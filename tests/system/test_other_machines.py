@@ -72,7 +72,7 @@ def test_fitting_never_loads_lightgbm_into_the_users_process(tmp_path):
     script = "import mboe, sys; mboe.fit('wifi', lang='en', data=sys.argv[1]); print('lightgbm' in sys.modules)"
     result = subprocess.run([sys.executable, "-c", script, kb.path], capture_output=True, text=True, check=True)
     assert result.stdout == "False\n"
-    assert (kb.path / "annotators/en/wifi/disambiguator.npz").stat().st_size > 50_000
+    assert (kb.path / "annotators/en/wifi/disambiguator_value").stat().st_size > 50_000
 
 
 def test_compiling_says_what_the_wait_is(tmp_path):

@@ -8,11 +8,11 @@ from scipy import sparse
 
 from mboe_annotate.entity_types import kinds as k
 from mboe_annotate.entity_types.classifier import TypeClassifier
+from mboe_annotate.entity_types.features import feature_groups
+from mboe_annotate.entity_types.link_contexts import NAME_IN_LOWER_CASE, NAME_WITH_CAPITAL
 from mboe_annotate.entity_types.parts import Part
 from mboe_annotate.entity_types.rules import by_rules
 from mboe_annotate.entity_types.saved import EntityTypes
-from mboe_annotate.entity_types.usage import NAME_IN_LOWER_CASE, NAME_WITH_CAPITAL
-from mboe_annotate.entity_types.views import views_of
 from mboe_core.mapped import Array
 from mboe_core.progress import progress
 
@@ -75,15 +75,17 @@ def assign_kinds(
             typed.offer(part.entities, source, kinds)
 
     known, is_chosen = typed.kinds.copy(), _sample(typed.kinds, links)
-    examples = [views_of(part, known, is_chosen[part.entities]) for part in parts("collecting examples of types")]
+    examples = [feature_groups(part, known, is_chosen[part.entities]) for part in parts("collecting examples of types")]
     with progress(f"{lang}: learning types", None, "entities"):
         classifier = TypeClassifier(
-            [sparse.vstack(view, "csr") for view in zip(*examples, strict=True)], known[is_chosen]
+            [sparse.vstack(group, "csr") for group in zip(*examples, strict=True)], known[is_chosen]
         )
     for part in parts("typing the rest"):
-        own, is_open = part.entities, known[part.entities] == k.UNKNOWN
+        entities, is_open = part.entities, known[part.entities] == k.UNKNOWN
         guesses, confidence = np.full(len(is_open), k.UNKNOWN), np.zeros(len(is_open))
-        guesses[is_open], confidence[is_open] = classifier.predict(views_of(part, known, is_open))
-        typed.offer(own, k.SHARED, np.where(trust[own] >= confidence, theirs[own], k.UNKNOWN), trust[own])
-        typed.offer(own, k.LEARNED, guesses, confidence)
+        guesses[is_open], confidence[is_open] = classifier.predict(feature_groups(part, known, is_open))
+        typed.offer(
+            entities, k.SHARED, np.where(trust[entities] >= confidence, theirs[entities], k.UNKNOWN), trust[entities]
+        )
+        typed.offer(entities, k.LEARNED, guesses, confidence)
     return typed

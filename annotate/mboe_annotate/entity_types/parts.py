@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from mboe_annotate.entity_types.usage import PART, Usage
+from mboe_annotate.entity_types.link_contexts import PART, LinkContexts
 from mboe_core.mapped import Array
 from mboe_core.progress import progress
 from mboe_core.walking import ByPage, table_batches
@@ -23,8 +23,8 @@ class Part:
     uses: Array
 
 
-def parts_of(lexicon: Lexicon, tables: Path, usage: Usage, step: str) -> Iterator[Part]:
-    """A build under older rules has neither categories nor infoboxes."""
+def parts_of(lexicon: Lexicon, tables: Path, contexts: LinkContexts, step: str) -> Iterator[Part]:
+    """A table that the build lacks counts as empty."""
 
     def by_page(table: str, column: str) -> ByPage:
         schema = pa.schema({"page_id": pa.int64(), column: pa.large_string()})
@@ -38,11 +38,11 @@ def parts_of(lexicon: Lexicon, tables: Path, usage: Usage, step: str) -> Iterato
     with progress(f"{lexicon.lang}: {step}", count, "entities") as advance:
         for first in range(0, count, PART):
             pages = lexicon.describe(np.arange(first, min(first + PART, count)))
-            boxes, own = (pl.DataFrame(table.through(pages["page_id"][-1])) for table in (infoboxes, categories))
+            boxes, filed = (pl.DataFrame(table.through(pages["page_id"][-1])) for table in (infoboxes, categories))
             yield Part(
                 slice(first, first + len(pages)),
                 pages.join(boxes.unique("page_id", keep="first"), "page_id", "left", maintain_order="left"),
-                own.join(pages.select("page_id").with_row_index("row"), "page_id", maintain_order="left"),
-                usage.of_part(first),
+                filed.join(pages.select("page_id").with_row_index("row"), "page_id", maintain_order="left"),
+                contexts.of_part(first),
             )
             advance(len(pages))

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from mboe_annotate.entity_types.assigning import SURE, Typed
-from mboe_annotate.entity_types.beside import WORDS
+from mboe_annotate.entity_types.context_words import WORDS
 from mboe_annotate.entity_types.kinds import PER
 from mboe_annotate.entity_types.parts import Part
 from mboe_annotate.entity_types.rules import BRACKETS, all_rules
@@ -28,7 +28,7 @@ class People:
     def __init__(self, lexicon: Lexicon) -> None:
         self._lexicon = lexicon
         self._names: list[pl.DataFrame] = []
-        self._beside = np.zeros((2, 1 << min(len(lexicon.page_ids).bit_length() + 8, 24)), np.int32)
+        self._word_counts = np.zeros((2, 1 << min(len(lexicon.page_ids).bit_length() + 8, 24)), np.int32)
 
     def add(self, part: Part, typed: Typed, links: Array, fame: Array) -> None:
         """`fame` adds an entity's links in the wiki that shares its types to those that it has here."""
@@ -38,18 +38,18 @@ class People:
         )
         for pattern in (_NAME, _TURNED):
             names = pl.col("title").str.replace(BRACKETS, "").str.extract_groups(f"^{pattern}$").struct.unnest()
-            own = pages.select("page_id", "links", "fame", "is_sure", names).drop_nulls()
-            own = own.filter(~pl.col("surname").str.contains(r"^[\p{Lu}0-9]+$"))
-            hashes = {name: self._lexicon.hashes_of(own[name]) for name in ("given", "surname")}
-            self._names.append(own.select("page_id", "links", "fame", "is_sure", **hashes))
+            named = pages.select("page_id", "links", "fame", "is_sure", names).drop_nulls()
+            named = named.filter(~pl.col("surname").str.contains(r"^[\p{Lu}0-9]+$"))
+            hashes = {name: self._lexicon.hashes_of(named[name]) for name in ("given", "surname")}
+            self._names.append(named.select("page_id", "links", "fame", "is_sure", **hashes))
         uses = part.uses[part.uses["in_prose"]]
         for name in WORDS:
-            slots = uses[name] % self._beside.shape[1]
-            np.add.at(self._beside[0], slots, 1)
-            np.add.at(self._beside[1], slots[kinds[uses["entity"]] == PER], 1)
+            slots = uses[name] % self._word_counts.shape[1]
+            np.add.at(self._word_counts[0], slots, 1)
+            np.add.at(self._word_counts[1], slots[kinds[uses["entity"]] == PER], 1)
 
     def arrays(self) -> dict[str, Array]:
-        names, (links, to_people) = pl.concat(self._names), self._beside
+        names, (links, to_people) = pl.concat(self._names), self._word_counts
         share = pl.col("fame") / (pl.col("fame").sum().over("surname") + UNKNOWN_BEARERS)
         surnames = names.with_columns(share=share).filter(pl.col("share") >= MIN_SHARE, "is_sure")
         surnames = surnames.sort("surname", -pl.col("share"), "page_id").unique(

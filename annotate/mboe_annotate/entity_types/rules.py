@@ -33,9 +33,9 @@ def _patterns(lang: str, field: str) -> dict[int, str]:
         for name, rules in all_rules().get(section, {}).items():
             if field in rules:
                 edge = "" if section in _UNSPACED else r"\b"
-                own = f"{edge}({'|'.join(rules[field].split())}){edge}" if field == "words" else rules[field]
-                patterns.setdefault(BY_SECTION[name], []).append(own)
-    return {kind: "(?i)" * (field != "title") + "|".join(own) for kind, own in patterns.items()}
+                pattern = f"{edge}({'|'.join(rules[field].split())}){edge}" if field == "words" else rules[field]
+                patterns.setdefault(BY_SECTION[name], []).append(pattern)
+    return {kind: "(?i)" * (field != "title") + "|".join(choices) for kind, choices in patterns.items()}
 
 
 def _matched(texts: pl.Series, rows: Array, count: int, patterns: dict[int, str]) -> Array:

@@ -1,15 +1,15 @@
 """A language's fitted types at work. Pages go by their ids, so the types outlast a rebuild."""
 
-from pathlib import Path
+from collections import defaultdict
+from collections.abc import Mapping
 
 import numpy as np
 import polars as pl
 
-from mboe_annotate.entity_types.kinds import COMMON, KINDS, NAMES, SOURCES, UNKNOWN
-from mboe_annotate.saved_fits import FORMATS, check_whole
-from mboe_core.errors import MboeError
+from mboe_annotate.entity_types.kinds import COMMON, NAMES, SOURCES, UNKNOWN
+from mboe_annotate.saved_fits import is_fitted, open_saved
 from mboe_core.folder import DataFolder
-from mboe_core.mapped import Array, mapped
+from mboe_core.mapped import Array
 from mboe_core.open_files import kept_open
 from mboe_core.qids import items_of
 from mboe_core.saving.files import MANIFEST
@@ -27,17 +27,14 @@ def taken(values: Array, rows: Array, missing: float) -> Array:
 
 
 class EntityTypes:
-    def __init__(self, path: Path) -> None:
-        self.manifest = FORMATS["types"].read(path)
-        check_whole(path, self.manifest, f"mboe fit types --lang {self.manifest['lang']}")
-        self._arrays = {name: mapped(path / name, kind, False) for name, kind in self.manifest["arrays"].items()}
+    def __init__(self, arrays: Mapping[str, Array]) -> None:
+        self._arrays = arrays
 
     def kinds(self, page_ids: Array) -> Array:
-        """A page that is newer than the fit is COMMON."""
-        kinds = taken(self._arrays["kinds"], positions(self._arrays["page_ids"], page_ids), COMMON).astype(np.int8)
-        if not np.isin(kinds, KINDS).all():
-            raise MboeError(f"The types are damaged. Run `mboe fit types --lang {self.manifest['lang']} --force`.")
-        return kinds
+        """A page that is newer than the fit is COMMON. An empty table knows nothing of any page."""
+        known = self._arrays["page_ids"]
+        missing = COMMON if len(known) else UNKNOWN
+        return taken(self._arrays["kinds"], positions(known, page_ids), missing).astype(np.int8)
 
     def names(self, page_ids: pl.Series) -> pl.Series:
         return names_of(self.kinds(page_ids.fill_null(-1).to_numpy()))
@@ -72,13 +69,18 @@ class EntityTypes:
     def tells_of_person(self, words: Array) -> Array:
         """For hashes from `words_beside`."""
         bits = self._arrays["beside_people"]
-        slots = words % (8 * len(bits))
-        return np.asarray(bits[slots >> 3] & (128 >> (slots & 7)) > 0)
+        byte, bit = np.divmod(words % (8 * len(bits)), 8)
+        return np.asarray(bits[byte] & (0b10000000 >> bit) > 0)
+
+
+NO_TYPES = EntityTypes(defaultdict(lambda: np.empty(0, np.int64), beside_people=np.zeros(1, np.uint8)))
 
 
 def open_types(folder: DataFolder, lang: str) -> EntityTypes | None:
+    if not is_fitted(folder, lang, "types"):
+        return None
     path = folder.annotator(lang, "types")
-    return kept_open(lambda: EntityTypes(path), path / MANIFEST) if (path / MANIFEST).exists() else None
+    return kept_open(lambda: EntityTypes(open_saved(folder, lang, "types").arrays), path / MANIFEST)
 
 
 def with_types(folder: DataFolder, rows: pl.DataFrame) -> pl.DataFrame:
@@ -86,9 +88,9 @@ def with_types(folder: DataFolder, rows: pl.DataFrame) -> pl.DataFrame:
     columns = [pl.repeat(None, len(rows), dtype=pl.String, eager=True).alias(name) for name in ("type", "type_source")]
     for lang in rows["lang"].drop_nulls().unique():
         if types := open_types(folder, lang):
-            own = (rows["lang"] == lang).arg_true()
+            in_lang = (rows["lang"] == lang).arg_true()
             for column, values in zip(columns, (types.names, types.sources), strict=True):
-                column.scatter(own, values(rows["page_id"].gather(own)))
+                column.scatter(in_lang, values(rows["page_id"].gather(in_lang)))
     return rows.with_columns(columns)
 
 

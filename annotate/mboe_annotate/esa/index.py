@@ -1,14 +1,13 @@
 """A fitted concept index at work."""
 
-from collections.abc import Sequence
-
 import numpy as np
 import polars as pl
 
 from mboe_annotate.counters import borrowed_zeros
+from mboe_annotate.engine import Engine
 from mboe_annotate.esa.terms import Terms, term_counts, weights_of
-from mboe_annotate.linker import as_links
-from mboe_annotate.saved_fits import Fitted
+from mboe_annotate.linker import Linker
+from mboe_annotate.saved_fits import open_fitted
 from mboe_annotate.sections import batched, sections
 from mboe_core.native.jit import Array, kernel
 
@@ -35,14 +34,16 @@ def _strongest(entities: Array, scores: Array) -> Array:
     return np.asarray(entities[np.lexsort((entities, -scores[entities]))[:CONCEPTS]])
 
 
-class ConceptIndex:
-    def __init__(self, fitted: Fitted) -> None:
-        self.lexicon, self._arrays = fitted.lexicon, fitted.arrays
+class ConceptIndex(Linker):
+    def __init__(self, engine: Engine, lang: str) -> None:
+        fitted = open_fitted(engine.folder, lang, "esa")
+        super().__init__(engine.finder(fitted.lexicon))
+        self._arrays = fitted.arrays
 
     def items(self) -> Array:
         return np.asarray(self.lexicon.items[self._arrays["is_concept"]])
 
-    def _vectors(self, texts: Sequence[str]) -> tuple[Array, Array, Array]:
+    def _vectors(self, texts: pl.Series) -> tuple[Array, Array, Array]:
         """Where each text's terms start, and the place and the weight of those that the index has."""
         parts = []
         for batch in batched(sections(texts)):
@@ -56,19 +57,19 @@ class ConceptIndex:
         starts, places = np.searchsorted(docs[is_known], np.arange(len(texts) + 1)), places[is_known]
         return starts, places, weights_of(Terms(starts, term[is_known], times[is_known]), self._arrays["idf"][places])
 
-    def link(self, texts: Sequence[str], threshold: float | None, allowed: Array | None, own: object) -> pl.DataFrame:
+    def link(self, texts: pl.Series, threshold: float | None, allowed: Array | None) -> pl.DataFrame:
         """Each text's strongest concepts, with the cosine as the confidence."""
         bounds, places, weights = self._vectors(texts)
         postings = tuple(self._arrays[name] for name in ("starts", "entity", "weight"))
         rows = [(np.empty(0, np.int64), np.empty(0, np.int32), np.empty(0))]
         with borrowed_zeros(len(self.lexicon.page_ids), np.float64) as scores:
             for doc in range(len(texts)):
-                own = slice(bounds[doc], bounds[doc + 1])
-                reached = int((postings[0][places[own] + 1] - postings[0][places[own]]).sum())
+                terms = slice(bounds[doc], bounds[doc + 1])
+                reached = int((postings[0][places[terms] + 1] - postings[0][places[terms]]).sum())
                 touched = np.empty(min(reached, len(scores)), np.int32)
-                found = touched[: _accumulate(postings, places[own], weights[own], scores, touched)]
+                found = touched[: _accumulate(postings, places[terms], weights[terms], scores, touched)]
                 entities = _strongest(found if allowed is None else found[allowed[found]], scores)
                 rows.append((np.full(len(entities), doc), entities, scores[entities].clip(max=1)))
                 scores[found] = 0
         links = pl.DataFrame(list(map(np.concatenate, zip(*rows, strict=True))), ["doc", "entity", "confidence"])
-        return as_links(links.filter(pl.col("confidence") >= (threshold or 0)))
+        return self.described(links.filter(pl.col("confidence") >= (threshold or 0)))

@@ -2,8 +2,8 @@
 
 import json
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -11,15 +11,18 @@ import pyarrow as pa
 from mboe_annotate.counters import add_at, counting_into
 from mboe_annotate.esa.postings import POSTING, Postings, by_term
 from mboe_annotate.esa.terms import Terms, term_counts, weights_of
+from mboe_annotate.fitting import Job, Manifest, Rows, keep_store, wiki_identity
 from mboe_annotate.sections import slices
-from mboe_annotate.stages import Stages, publish
+from mboe_annotate.stages import Stages
 from mboe_core import mapped
 from mboe_core.native.jit import Array, kernel
 from mboe_core.progress import progress, say
 from mboe_core.resources import Resources
+from mboe_core.saving.drafts import Draft
 from mboe_core.walking import Result, RowGroup, in_threads
 from mboe_dictionaries.lexicon import Lexicon
 
+RULES = 1
 MAX_ARTICLE_TERMS = 1000
 # A stub's few terms weigh so much that it would outrank the articles that are about the text.
 MIN_ARTICLE_TERMS = 50
@@ -103,8 +106,8 @@ def _weigh_terms(
         is_concept[entities] = sizes >= frequencies.least_terms
         cuts, ties = np.where(is_concept[entities], 0, np.inf), np.zeros_like(sizes)
         for doc in np.flatnonzero(is_concept[entities] & (sizes > MAX_ARTICLE_TERMS)):
-            own = weights[terms.starts[doc] : terms.starts[doc + 1]]
-            best = np.partition(own, -MAX_ARTICLE_TERMS)[-MAX_ARTICLE_TERMS:]
+            in_article = weights[terms.starts[doc] : terms.starts[doc + 1]]
+            best = np.partition(in_article, -MAX_ARTICLE_TERMS)[-MAX_ARTICLE_TERMS:]
             cuts[doc], ties[doc] = best[0], np.count_nonzero(best == best[0])
         out = np.empty(len(weights), POSTING)
         return out[: _list_postings(terms, weights, entities, cuts, ties, out)]
@@ -115,28 +118,30 @@ def _weigh_terms(
     postings.flush()
 
 
-def fit_index(
-    lexicon: Lexicon, groups: list[RowGroup], stages: Stages, draft: Path, resources: Resources
-) -> tuple[dict[str, Any], dict[str, Array]]:
-    """Write the files into `draft`, and return the manifest's fields and the arrays."""
+def _write(job: Job, draft: Draft, stages: Stages) -> Manifest:
+    wiki, resources = stages.pin(job.lang), job.options.resources
+    groups, lexicon = wiki.texts(), keep_store(wiki, draft)
     stages.check_space(int(1.5 * _text_bytes(groups)) + (4 << _slot_bits(groups)))
     frequencies = Frequencies(stages.run("frequencies", lambda path: _count_terms(lexicon, groups, path, resources)))
     weighed = stages.run("postings", lambda path: _weigh_terms(lexicon, groups, frequencies, path, resources.workers))
     files = sorted(weighed.glob("[0-9]*"))
 
-    def parts() -> Iterator[dict[str, Array]]:
-        for part in by_term(files):
-            yield part | {"idf": frequencies.idf(part["terms"])}
-            advance(1)
-
+    for name, dtype in _ARRAYS.items():
+        draft.start(name, dtype)
     with progress(f"{lexicon.lang}: sorting terms", len(files), "files") as advance:
-        arrays = mapped.spill(draft, parts(), _ARRAYS)
-    publish(weighed, ["is_concept"], draft)
-    is_concept = mapped.mapped(draft / "is_concept", np.bool_, writable=False)
-    articles, concepts = sum(group.rows for group in groups), int(is_concept.sum())
+        for part in by_term(files):
+            for name, values in (part | {"idf": frequencies.idf(part["terms"])}).items():
+                draft.append(name, values)
+            advance(1)
+    draft.share(weighed / "is_concept", np.bool_)
+    articles, concepts = sum(group.rows for group in groups), int(draft["is_concept"].sum())
     say(
         f"{lexicon.lang}: {concepts:,} of {articles:,} articles are concepts. "
         f"The rest are disambiguation pages, or have under {frequencies.least_terms} terms."
     )
-    sizes = {"articles": articles, "concepts": concepts, "terms": len(arrays["terms"])}
-    return {"summary": [sizes | {"postings": len(arrays["entity"])}]}, arrays | {"is_concept": is_concept}
+    sizes = {"terms": len(draft["terms"]), "postings": len(draft["entity"])}
+    return {"summary": [{"articles": articles, "concepts": concepts} | sizes]}
+
+
+def fit_index(job: Job) -> Rows:
+    return list(job.save(wiki_identity(RULES, [job.lexicon(job.lang)]), partial(_write, job))["summary"])

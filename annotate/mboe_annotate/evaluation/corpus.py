@@ -119,7 +119,7 @@ def _aligned(folder: Path, files: list[Path], encoding: str | None) -> Corpus:
     for at, name in enumerate(names[:count]):
         places[name].append(at)
     return {
-        lang: {name: "\n".join(lines[path][at] for at in own) for name, own in places.items()}
+        lang: {name: "\n".join(lines[path][at] for at in rows) for name, rows in places.items()}
         for lang, path in sorted(chosen.items())
     }
 

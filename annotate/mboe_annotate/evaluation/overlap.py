@@ -57,16 +57,16 @@ def _link_sets(
     return sets
 
 
-def overlap(own: list[frozenset[str]], hub: list[frozenset[str]]) -> dict[str, Any]:
+def overlap(linked: list[frozenset[str]], hub: list[frozenset[str]]) -> dict[str, Any]:
     """`chance` is the overlap with the document half the corpus away, which a translation has to beat."""
-    links, hub_links, half = sum(map(len, own)), sum(map(len, hub)), len(own) // 2
+    links, hub_links, half = sum(map(len, linked)), sum(map(len, hub)), len(linked) // 2
     common, by_chance = (
-        sum(len(a & b) for a, b in zip(own, others, strict=True)) for others in (hub, hub[half:] + hub[:half])
+        sum(len(a & b) for a, b in zip(linked, others, strict=True)) for others in (hub, hub[half:] + hub[:half])
     )
     return {
-        "links": links / len(own),
-        "hub_links": hub_links / len(own),
-        "common": common / len(own),
+        "links": links / len(linked),
+        "hub_links": hub_links / len(linked),
+        "common": common / len(linked),
         "overlap": percent(common, hub_links),
         "jaccard": percent(common, links + hub_links - common),
         "chance": percent(by_chance, hub_links) if half else None,
@@ -85,12 +85,12 @@ def compare_method(
         if refusals[lang]:
             row["note"] = refusals[lang]
         elif lang == hub or refusals[hub]:
-            own = in_hub or _link_sets(engine, corpus, lang, names, (), judging)
-            row["links"] = sum(map(len, own.values())) / len(names)
+            linked = in_hub or _link_sets(engine, corpus, lang, names, (), judging)
+            row["links"] = sum(map(len, linked.values())) / len(names)
         else:
             shared = (hub, lang) if is_shared else ()
-            own = _link_sets(engine, corpus, lang, names, shared, judging)
+            linked = _link_sets(engine, corpus, lang, names, shared, judging)
             theirs = _link_sets(engine, corpus, hub, names, shared, None) if shared else in_hub
-            row |= overlap([own[name] for name in names], [theirs[name] for name in names])
+            row |= overlap([linked[name] for name in names], [theirs[name] for name in names])
         rows.append(row)
     return pl.DataFrame(rows, COMPARISON)

@@ -7,12 +7,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from mboe_annotate.engine import Engine, described
-from mboe_annotate.entity_types.saved import open_types
+from mboe_annotate.engine import Engine, Linking
 from mboe_annotate.evaluation.gold import Gold, Label, Span
 from mboe_annotate.measures import percentages
-from mboe_annotate.saved_fits import NotFitted, open_fitted
-from mboe_annotate.wifi.wikifier import BASELINE, Wikifier
+from mboe_annotate.saved_fits import NotFitted
+from mboe_annotate.wifi.wikifier import BASELINE, WIKIFIER, Wikifier
 from mboe_core.progress import warn
 from mboe_core.qids import item_of
 from mboe_core.readers.documents import Document
@@ -76,10 +75,12 @@ def score_links(engine: Engine, lang: str, documents: Sequence[Gold]) -> pl.Data
     texts = [gold.text for gold in documents]
     systems = {engine.linking.method: engine.annotate([Document("", text, lang) for text in texts])}
     try:
-        baseline = Wikifier(open_fitted(engine.folder, lang, "wifi"), open_types(engine.folder, lang))
-        systems[BASELINE] = described(baseline.lexicon, baseline.link_most_common_senses(texts))
+        baseline = Wikifier(Engine(engine.folder, Linking(WIKIFIER)), lang)
+        systems[BASELINE] = baseline.finder.find(
+            texts, lambda cleaned: baseline.link_most_common_senses(pl.Series(cleaned))
+        )
     except NotFitted as error:
-        warn(f"There is no baseline, since its threshold is tuned by `{error.command}`.")
+        warn(f"There is no baseline, since its threshold is tuned by {error.command}.")
     qids = sorted({label.qid for gold in documents for root in gold.labels for label in root.family() if label.qid})
     stored = {f"Q{item}" for item in np.intersect1d(engine.linker(lang).items(), list(map(item_of, qids)))}
     return pl.DataFrame(

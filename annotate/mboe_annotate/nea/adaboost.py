@@ -1,8 +1,8 @@
 """The tagger of Carreras, Màrquez and Padró (2002): boosted trees find the names, and others then classify them."""
 
+import json
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
 
 import numpy as np
 from scipy import sparse
@@ -11,9 +11,11 @@ from scipy.special import expit, softmax
 from mboe_annotate.nea.boosted_trees import Ensemble, boost, scores
 from mboe_annotate.nea.conll import Sentence, spans_of
 from mboe_annotate.nea.tokens import Name, in_rows, lines_of, token_features, traits
-from mboe_core.mapped import read_arrays
 from mboe_core.progress import progress
+from mboe_core.saving.artifacts import Artifact
+from mboe_core.saving.drafts import Draft
 
+FEATURES_FILE = "features.json"
 INSIDE, CONTINUES = "inside", "continues"
 ROUNDS = {INSIDE: 600, CONTINUES: 100}
 ROUNDS_FOR_A_TYPE = 600
@@ -23,14 +25,14 @@ NEARBY_WORDS = 5
 
 def _name_features(tokens: list[str], first: int, last: int) -> list[str]:
     """Of the name's own tokens, of those beside it, and of the words a little further off."""
-    words, shapes, own = zip(*map(traits, ["", "", *tokens[max(first - 2, 0) : last + 2], "", ""]), strict=True)
+    words, shapes, of_token = zip(*map(traits, ["", "", *tokens[max(first - 2, 0) : last + 2], "", ""]), strict=True)
     start = 2 + min(first, 2)
     stop = start + last - first
     nearby = (token.casefold() for token in tokens[max(first - NEARBY_WORDS, 0) : last + NEARBY_WORDS])
     features = [
         *(f"in {word}" for word in words[start:stop]),
-        *(f"first {feature}" for feature in own[start]),
-        *(f"last {feature}" for feature in own[stop - 1]),
+        *(f"first {feature}" for feature in of_token[start]),
+        *(f"last {feature}" for feature in of_token[stop - 1]),
         *(f"before{far} {words[start - far]}" for far in (1, 2)),
         *(f"after{far} {words[stop - 1 + far]}" for far in (1, 2)),
         *(f"near {word}" for word in nearby),
@@ -47,15 +49,15 @@ def _matrix(rows: Sequence[Sequence[str]], numbers: Mapping[str, int]) -> sparse
     return sparse.csr_matrix((np.ones(len(features), np.float32), features, starts), (len(rows), len(numbers)))
 
 
-def train_adaboost(sentences: Sequence[Sentence], path: Path) -> None:
+def train_adaboost(sentences: Sequence[Sentence], draft: Draft) -> None:
     rows = list(in_rows(sentences))
     marks = np.array([tag[0] for _, tags in rows for tag in tags])
     places = ((tokens, spans_of([(at, at + 1) for at in range(len(tags))], tags)) for tokens, tags in rows)
     names, kinds = zip(
-        *((_name_features(tokens, a, b), kind) for tokens, own in places for a, b, kind in own), strict=True
+        *((_name_features(tokens, a, b), kind) for tokens, spans in places for a, b, kind in spans), strict=True
     )
-    counts = Counter(feature for tokens, _ in rows for own in token_features(tokens) for feature in own)
-    counts.update(feature for own in names for feature in own)
+    counts = Counter(feature for tokens, _ in rows for example in token_features(tokens) for feature in example)
+    counts.update(feature for example in names for feature in example)
     features = [feature for feature, count in counts.items() if count >= MIN_EXAMPLES or feature.endswith("bias")]
     numbers = {feature: number for number, feature in enumerate(features)}
     of_tokens = sparse.vstack([_matrix(token_features(tokens), numbers) for tokens, _ in rows], "csr")
@@ -67,26 +69,19 @@ def train_adaboost(sentences: Sequence[Sentence], path: Path) -> None:
         for name, problem in problems.items():
             ensembles.append(boost(*problem, ROUNDS.get(name, ROUNDS_FOR_A_TYPE)))
             advance(1)
-    used, tests = np.unique(np.vstack([own.feature for own in ensembles]), return_inverse=True)
-    with path.open("wb") as file:
-        np.savez_compressed(
-            file,
-            features=np.array([features[at] for at in used]),
-            classifiers=list(problems),
-            rounds=[len(own.value) for own in ensembles],
-            feature=tests.astype(np.int32),
-            value=np.vstack([own.value for own in ensembles]),
-        )
+    used, tests = np.unique(np.vstack([ensemble.feature for ensemble in ensembles]), return_inverse=True)
+    (draft.path / FEATURES_FILE).write_text(json.dumps([features[at] for at in used]), "utf-8")
+    draft.manifest["rounds"] = {name: len(ensemble.value) for name, ensemble in zip(problems, ensembles, strict=True)}
+    draft.add({"feature": tests.astype(np.int32), "value": np.vstack([ensemble.value for ensemble in ensembles])})
 
 
 class AdaBoostTagger:
-    def __init__(self, path: Path) -> None:
-        features, classifiers, rounds, *arrays = read_arrays(
-            path, ("features", "classifiers", "rounds", *Ensemble._fields)
-        )
-        self._numbers = {feature: number for number, feature in enumerate(features.tolist())}
-        parts = (np.split(array, rounds.cumsum()[:-1]) for array in arrays)
-        self._types = dict(zip(classifiers.tolist(), map(Ensemble, *parts), strict=True))
+    def __init__(self, saved: Artifact) -> None:
+        features, rounds = json.loads((saved.path / FEATURES_FILE).read_bytes()), saved.manifest["rounds"]
+        self._numbers = {feature: number for number, feature in enumerate(features)}
+        bounds = np.cumsum(list(rounds.values()))[:-1]
+        parts = (np.split(saved[name], bounds) for name in Ensemble._fields)
+        self._types = dict(zip(rounds, map(Ensemble, *parts), strict=True))
         self._inside, self._continues = self._types.pop(INSIDE), self._types.pop(CONTINUES)
 
     def tag(self, texts: Sequence[str]) -> list[list[Name]]:
@@ -95,11 +90,11 @@ class AdaBoostTagger:
     def _names(self, tokens: list[str], places: list[tuple[int, int]]) -> Iterator[Name]:
         """A name's confidence is that of its least sure token, times that of its type."""
         examples = _matrix(token_features(tokens), self._numbers)
-        inside, continues = (scores(own, examples) for own in (self._inside, self._continues))
+        inside, continues = (scores(ensemble, examples) for ensemble in (self._inside, self._continues))
         tags = np.where(inside > 0, np.where(continues >= 0, "I-X", "B-X"), "O").tolist()
         spans = spans_of([(at, at + 1) for at in range(len(tags))], tags)
         examples = _matrix([_name_features(tokens, first, last) for first, last, _ in spans], self._numbers)
-        by_type = np.column_stack([scores(own, examples) for own in self._types.values()])
-        for (first, last, _), own in zip(spans, by_type, strict=True):
-            confidence = expit(2 * inside[first:last].min()) * softmax(2 * own).max()
-            yield places[first][0], places[last - 1][1], list(self._types)[own.argmax()], float(confidence)
+        by_type = np.column_stack([scores(ensemble, examples) for ensemble in self._types.values()])
+        for (first, last, _), type_scores in zip(spans, by_type, strict=True):
+            confidence = expit(2 * inside[first:last].min()) * softmax(2 * type_scores).max()
+            yield places[first][0], places[last - 1][1], list(self._types)[type_scores.argmax()], float(confidence)

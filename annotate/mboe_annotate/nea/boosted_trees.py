@@ -55,12 +55,12 @@ def _tests(examples: sparse.csr_matrix, weights: Array) -> Array:
     """`weights` has a column for the negative examples and one for the positive."""
     tests, waiting = np.zeros(TESTS, np.int32), [(0, examples, weights)]
     while waiting:
-        node, own, own_weights = waiting.pop()
-        if own_weights.sum(0).min() > 0:
-            tests[node] = _best_test(own, own_weights)
+        node, here, weights_here = waiting.pop()
+        if weights_here.sum(0).min() > 0:
+            tests[node] = _best_test(here, weights_here)
             if 2 * node + 2 < TESTS:
-                has = own[:, [tests[node]]].toarray().ravel() > 0
-                waiting += [(2 * node + 1 + side, own[has == side], own_weights[has == side]) for side in (0, 1)]
+                has = here[:, [tests[node]]].toarray().ravel() > 0
+                waiting += [(2 * node + 1 + side, here[has == side], weights_here[has == side]) for side in (0, 1)]
     return tests
 
 

@@ -5,25 +5,26 @@ import threading
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from functools import partial
-from pathlib import Path
 
 import pycrfsuite
 
 from mboe_annotate.nea.conll import Sentence, spans_of
 from mboe_annotate.nea.tokens import Name, in_rows, lines_of, token_features
 from mboe_core.parallel import in_processes, stream_workers
+from mboe_core.saving.drafts import Draft
 
+MODEL_FILE = "model.crfsuite"
 ITERATIONS = 80
 _PENALTIES = {"c1": 0.1, "c2": 0.05}
 # Tagging holds the GIL, so other cores take processes. Each is given about this much text at a time.
 CHARACTERS_FOR_A_PROCESS = 100_000
 
 
-def train_crf(sentences: Sequence[Sentence], path: Path) -> None:
+def train_crf(sentences: Sequence[Sentence], draft: Draft) -> None:
     trainer = pycrfsuite.Trainer(params=_PENALTIES | {"max_iterations": ITERATIONS}, verbose=False)
     for tokens, tags in in_rows(sentences):
         trainer.append(token_features(tokens), tags)
-    trainer.train(str(path))
+    trainer.train(str(draft.path / MODEL_FILE))
 
 
 class CrfTagger:
@@ -49,8 +50,8 @@ class CrfTagger:
         for tokens, places in lines_of(text):
             tags, starts = self._tagger.tag(token_features(tokens)), [start for start, _ in places]
             for start, stop, kind in spans_of(places, tags):
-                own = range(bisect_left(starts, start), bisect_right(starts, stop - 1))
-                yield start, stop, kind, min(1.0, *(self._tagger.marginal(tags[at], at) for at in own))
+                inside = range(bisect_left(starts, start), bisect_right(starts, stop - 1))
+                yield start, stop, kind, min(1.0, *(self._tagger.marginal(tags[at], at) for at in inside))
 
 
 def _tag_with(model: bytes, texts: Sequence[str]) -> list[list[Name]]:

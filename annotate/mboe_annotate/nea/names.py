@@ -1,18 +1,24 @@
 """Linking the names that a tagger finds."""
 
 from collections.abc import Sequence
-from typing import Protocol
+from typing import Any, Protocol
+from weakref import WeakValueDictionary
 
 import polars as pl
 
+from mboe_annotate.engine import Engine
 from mboe_annotate.entity_types.saved import EntityTypes
-from mboe_annotate.linker import LINKS, as_links, only_allowed, with_own_links, without_blocked
+from mboe_annotate.linker import LINKS, Linker, as_links, only_allowed, with_own_links, without_blocked
+from mboe_annotate.nea.adaboost import AdaBoostTagger
+from mboe_annotate.nea.crf import MODEL_FILE, CrfTagger
 from mboe_annotate.nea.tokens import Name
+from mboe_annotate.saved_fits import NotFitted, is_fitted, open_saved
 from mboe_annotate.sections import in_sources, sections
 from mboe_annotate.short_forms import with_short_forms
+from mboe_core.folder import DataFolder
 from mboe_core.mapped import Array
-from mboe_dictionaries.lexicon import Lexicon
-from mboe_dictionaries.own_names.matching import NameMatcher
+from mboe_core.progress import warn_once
+from mboe_dictionaries.lexicon import open_lexicon
 
 _NAMES = {name: LINKS[name] for name in ("doc", "text", "start", "stop", "type", "confidence")}
 # What other schemes of tags call the types.
@@ -23,22 +29,53 @@ _FITS = {"PER": ["PER"], "ORG": ["ORG", "LOC"], "LOC": ["LOC", "ORG"], "MISC": [
 MISFIT = 0.2
 # A page whose type is less sure than this fits any tag.
 UNSURE = 0.5
+# By name and device. Languages share a model for as long as any of them uses it.
+_pretrained = WeakValueDictionary[tuple[str, str | None], Any]()
 
 
 class Tagger(Protocol):
     def tag(self, texts: Sequence[str]) -> list[list[Name]]: ...
 
 
-class NameLinker:
-    """Without `types`, any page fits a name, and the confidence is the tagger's alone."""
+def open_tagger(folder: DataFolder, lang: str) -> Tagger:
+    if not is_fitted(folder, lang, "ner"):
+        command = folder.command(f"fit ner --lang {lang}")
+        raise NotFitted(
+            f"The method nea has no tagger for '{lang}' in {folder.root}. "
+            f"Run {command}, or give `mboe annotate` a Hugging Face model with --tagger.",
+            command,
+        )
+    saved = open_saved(folder, lang, "ner")
+    if (trained := saved.manifest["written_in"]) != lang:
+        warn_once(f"The tagger in {saved.path} was trained on text in '{trained}', and is run on '{lang}'.")
+    if saved.manifest["algorithm"] == "adaboost":
+        return AdaBoostTagger(saved)
+    return CrfTagger((saved.path / MODEL_FILE).read_bytes())
 
-    def __init__(self, lexicon: Lexicon, tagger: Tagger, types: EntityTypes | None) -> None:
-        self.lexicon, self._tagger, self._types = lexicon, tagger, types
 
-    def items(self) -> Array:
-        return self.lexicon.items
+def _chosen_tagger(engine: Engine, lang: str) -> Tagger:
+    taggers, device = engine.linking.taggers, engine.linking.device
+    if not (name := taggers.get(lang, taggers.get(None))):
+        return open_tagger(engine.folder, lang)
+    from mboe_annotate.nea.pretrained import PretrainedTagger
 
-    def _tagged(self, texts: Sequence[str]) -> pl.DataFrame:
+    tagger: PretrainedTagger = _pretrained.get((name, device)) or PretrainedTagger(name, device)
+    _pretrained[name, device] = tagger
+    tagger.check_language(engine.folder, lang)
+    return tagger
+
+
+class NameLinker(Linker):
+    """In a language without types, any page fits a name, and the confidence is the tagger's alone."""
+
+    def __init__(self, engine: Engine, lang: str) -> None:
+        super().__init__(engine.finder(open_lexicon(engine.folder, lang)))
+        self._tagger, self._types = _chosen_tagger(engine, lang), engine.types(lang)
+        if not self._types and engine.folder.is_built(lang):
+            command = engine.folder.command(f"fit types --lang {lang}")
+            warn_once(f"Any page may take a name in '{lang}'. To keep to its type, run {command}.")
+
+    def _tagged(self, texts: pl.Series) -> pl.DataFrame:
         parts = sections(texts)
         pieces = parts["text"].to_list()
         found = [
@@ -59,23 +96,23 @@ class NameLinker:
         weight = pl.col("commonness") * pl.when("fits").then(1).otherwise(MISFIT)
         return senses.with_columns(share=weight / weight.sum().over("name")).filter("fits")
 
-    def link(
-        self, texts: Sequence[str], threshold: float | None, allowed: Array | None, own: NameMatcher | None
-    ) -> pl.DataFrame:
+    def link(self, texts: pl.Series, threshold: float | None, allowed: Array | None) -> pl.DataFrame:
         """A name takes the page with that title, or else the one that it is most often linked to."""
-        names, found = self._tagged(texts), own and own.find(pl.Series(texts, dtype=pl.String))
+        own_names = self.finder.own_names
+        names, found = self._tagged(texts), own_names and own_names.find(texts)
         senses = names.join(self.lexicon.senses(names["text"].unique()), "text", maintain_order="left_right")
         senses = without_blocked(self.lexicon, senses, found) if found else senses
         senses = self._fitting(senses, self._types) if self._types else senses.with_columns(share=1.0)
         chosen = senses.sort(pl.col("title") != pl.col("text"), maintain_order=True).unique("name", keep="first")
         links = names.join(chosen.select("name", "entity", "share"), "name", "left")
         links = as_links(links.with_columns(pl.col("confidence") * pl.col("share").fill_null(1)))
-        if own and found:
-            links = with_own_links(self.lexicon, links, own, found)
+        if own_names and found:
+            links = with_own_links(self.lexicon, links, own_names, found)
         if self._types:
             links = with_short_forms(self.lexicon, links.with_columns(is_firm=False), _lone_words(links))
             links = without_blocked(self.lexicon, as_links(links), found) if found else as_links(links)
-        return only_allowed(links.filter(pl.col("confidence") >= (threshold or 0)).sort("doc", "start"), allowed)
+        links = links.filter(pl.col("confidence") >= (threshold or 0)).sort("doc", "start")
+        return self.described(only_allowed(links, allowed))
 
 
 def _lone_words(links: pl.DataFrame) -> pl.DataFrame:

@@ -4,10 +4,11 @@ import threading
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 from mboe_annotate.nea.tokens import Name
 from mboe_core.errors import MboeError, needs_extra
+from mboe_core.folder import DataFolder
 from mboe_core.languages import ALIASES
 from mboe_core.progress import warn_once
 
@@ -60,13 +61,12 @@ class PretrainedTagger:
         )
         self._lock, self._name, self._languages = threading.Lock(), name, _languages_on_card(source)
 
-    def for_language(self, lang: str) -> Self:
+    def check_language(self, folder: DataFolder, lang: str) -> None:
         if self._languages and not {"multilingual", lang} & set(self._languages):
             warn_once(
                 f"The tagger {self._name} was trained on {', '.join(self._languages)}, and is run on '{lang}'. "
-                f"Name another with --tagger {lang}=NAME, or run `mboe fit ner --lang {lang}`."
+                f"Name another with --tagger {lang}=NAME, or run {folder.command(f'fit ner --lang {lang}')}."
             )
-        return self
 
     def tag(self, texts: Sequence[str]) -> list[list[Name]]:
         with self._lock:

@@ -29,10 +29,10 @@ def traits(token: str) -> tuple[str, str, list[str]]:
 
 def token_features(tokens: list[str]) -> list[list[str]]:
     edge: list[tuple[str, str, list[str]]] = [("", "", [])] * 2
-    words, shapes, own = zip(*edge, *map(traits, tokens), *edge, strict=True)
+    words, shapes, of_token = zip(*edge, *map(traits, tokens), *edge, strict=True)
     return [
         [
-            *own[at],
+            *of_token[at],
             *(f"{far}w{words[at + far]}" for far in (-2, -1, 1, 2)),
             *(f"{far}s{shapes[at + far]}" for far in (-2, -1, 1, 2)),
             *(f"{far}<{words[at + far][-3:]} {shapes[at]}" for far in (-1, 1)),

@@ -75,10 +75,10 @@ def _sentence(
     text: str, span: tuple[int, int], labels: list[_Label], surnames: set[str], plain: set[str]
 ) -> Sentence | None:
     start, stop = span
-    own = [label for label in labels if label[0] < stop and start < label[1]]
-    if any(first < start or stop < last for first, last, _ in own):
+    inside = [label for label in labels if label[0] < stop and start < label[1]]
+    if any(first < start or stop < last for first, last, _ in inside):
         return None
-    names = [(first, last, kind) for first, last, kind in own if kind]
+    names = [(first, last, kind) for first, last, kind in inside if kind]
     people = {first - 1 for first, _, kind in names if kind == "PER"}
     for word in _LIKE_A_NAME.finditer(text, start, stop):
         if any(first <= word.start() and word.end() <= last for first, last, _ in names):
@@ -86,7 +86,7 @@ def _sentence(
         is_a_common_word = word[0].lower() in plain and (word.start() == start or word.end() in people)
         if word[0] in surnames:
             names.append((word.start(), word.end(), "PER"))
-        elif not is_a_common_word and not any(word.span() == (first, last) for first, last, _ in own):
+        elif not is_a_common_word and not any(word.span() == (first, last) for first, last, _ in inside):
             return None
     names.sort()
     # Two names with only a space between them are most often one that the wiki does not have.
@@ -102,11 +102,11 @@ def _of_group(lexicon: Lexicon, types: EntityTypes, tables: Path, group: RowGrou
     texts = pl.DataFrame(group.read())
     texts = texts.sample(min(len(texts), ARTICLES_FROM_A_GROUP), seed=0)
     texts = texts.with_columns(pl.col("text").str.head(ARTICLE_CHARACTERS), doc=pl.int_range(pl.len()))
-    own = [("source_id", ">=", group.first_id), ("source_id", "<=", group.last_id)]
+    in_group = [("source_id", ">=", group.first_id), ("source_id", "<=", group.last_id)]
     links = pq.read_table(
         tables / "links",
         columns=["source_id", "anchor", "target", "target_id", "start", "stop"],
-        filters=own,
+        filters=in_group,
         partitioning=None,
     )
     labels = _labels(lexicon, types, texts, pl.DataFrame(links))

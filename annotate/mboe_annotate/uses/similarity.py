@@ -14,8 +14,8 @@ from mboe_core.readers.batches import in_batches
 from mboe_core.readers.documents import Document
 from mboe_core.rows import with_ids
 
-# Doubtful links say something of a subject too, so the wikifier keeps them here, at the weight of their confidence.
-WIKIFIER_THRESHOLD = 0.0
+# Doubtful links say something of a subject too, so they are kept here, at the weight of their confidence.
+THRESHOLD = 0.0
 SHOWN_ENTITIES = 5
 
 
@@ -23,13 +23,13 @@ def vectors(engine: Engine, batches: Iterable[list[Document]]) -> tuple[pl.DataF
     """The documents (`at`, doc, lang), and the tf-idf `weight` of each entity in each, scaled to length 1."""
     count, listed, parts = 0, [], []
     title = pl.coalesce("hub_title", "title") if engine.linking.hub else pl.col("title")
-    for batch, rows in engine.stream(batches, WIKIFIER_THRESHOLD if engine.linking.method == "wifi" else None):
+    for batch, rows in engine.stream(batches, THRESHOLD):
         at = (pl.col("doc") + count).alias("at")
         counted = rows.with_columns(ENTITY).drop_nulls("entity").group_by(at, "entity", maintain_order=True)
         parts.append(counted.agg(title=title.first(), weight=pl.sum("confidence")))
         listed.append(
             with_ids(
-                pl.select(doc=pl.int_range(len(batch)), lang=pl.Series([own.lang for own in batch], dtype=pl.String)),
+                pl.select(doc=pl.int_range(len(batch)), lang=pl.Series([text.lang for text in batch], dtype=pl.String)),
                 batch,
             )
         )

@@ -1,21 +1,13 @@
 """A wiki's articles with their links, which are the wikifier's labelled data."""
 
-from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from mboe_annotate.sections import slices
 from mboe_annotate.wifi.candidates import CandidateIndex
 from mboe_core.mapped import Array
-from mboe_core.walking import ByPage, RowGroup, table_batches
-
-_LINKS = pa.schema(
-    {"source_id": pa.int64(), "anchor": pa.large_string()} | dict.fromkeys(("target_id", "start", "stop"), pa.int64())
-)
 
 
 @dataclass(frozen=True)
@@ -54,18 +46,3 @@ class Articles:
         return Articles(
             self.texts.with_columns(text=pl.Series(self.texts["text"].to_list(), dtype=pl.String)), self.links
         )
-
-
-def with_links(
-    tables: Path, groups: list[RowGroup], more: Sequence[str] = ()
-) -> Iterator[tuple[float, pa.Table, pa.Table]]:
-    """The size, the texts and the links of a few articles at a time. Pages with no prose have their links there too.
-
-    `more` names other columns of text that the links are to have.
-    """
-    schema = pa.schema([*_LINKS, *(pa.field(name, pa.large_string()) for name in more)])
-    links = ByPage(table_batches(tables / "links", schema.names), schema)
-    for group in groups:
-        for texts in slices(group.read()):
-            yield group.size * len(texts) / group.rows, texts, links.through(texts["page_id"][-1].as_py())
-    yield 0, texts[:0], links.through(np.inf)

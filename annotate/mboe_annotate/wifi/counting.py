@@ -6,9 +6,10 @@ import numpy as np
 import pyarrow as pa
 
 from mboe_annotate.counters import counting_into
-from mboe_annotate.stages import Wiki
+from mboe_annotate.entity_types.saved import NO_TYPES
+from mboe_annotate.stages import Wiki, with_links
 from mboe_annotate.wifi import neighbours
-from mboe_annotate.wifi.articles import Articles, with_links
+from mboe_annotate.wifi.articles import Articles
 from mboe_annotate.wifi.candidates import CandidateIndex
 from mboe_annotate.wifi.counts import NEIGHBOURS, Counts, Tally
 from mboe_annotate.wifi.tallies import tally
@@ -71,7 +72,7 @@ def count_wiki(
         (folder / NEIGHBOURS).open("wb") as hashes,
         progress(f"{lexicon.lang}: counting phrases", sum(group.size for group in groups), "B") as advance,
     ):
-        counts = Counts(lexicon, arrays)
+        counts = Counts(lexicon, arrays, NO_TYPES)
         for size, found, articles in in_threads(read, with_links(wiki.tables, groups), resources.workers):
             for name, places in found:
                 if name == NEIGHBOURS and links > MAX_HASHED_LINKS:

@@ -46,8 +46,7 @@ def is_bridge(tokens: Tokens) -> Array:
 class Counts:
     """`seen` and `linked` count articles, for each key in each case. The rest count links or occurrences."""
 
-    def __init__(self, lexicon: Lexicon, arrays: Mapping[str, Array], types: EntityTypes | None = None) -> None:
-        """A wikifier of the first two formats knows no types."""
+    def __init__(self, lexicon: Lexicon, arrays: Mapping[str, Array], types: EntityTypes) -> None:
         self.lexicon, self.arrays, self.types = lexicon, arrays, types
         self.shift = np.uint64(65 - len(arrays["words"]).bit_length())
 

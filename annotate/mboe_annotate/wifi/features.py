@@ -11,7 +11,7 @@ from mboe_annotate.wifi.lines import count_in_document, share_in_document
 from mboe_annotate.wifi.names import is_beside_person, name_features
 from mboe_annotate.wifi.spans import best_around
 from mboe_dictionaries.lexicon import Lexicon, Scan
-from mboe_dictionaries.matcher.occurrences import IS_NUMBER, LOWER_CASE
+from mboe_dictionaries.matcher.occurrences import IS_CHARACTER, IS_NUMBER, IS_WORD, LOWER_CASE
 
 LOCAL_TERMS = 44
 MIN_TERM_WEIGHT = 0.05
@@ -74,15 +74,18 @@ def _nearest_terms(mentions: pl.DataFrame, context: pl.DataFrame) -> dict[str, n
     before = np.searchsorted(np.maximum.accumulate(context["last"].to_numpy()), mentions["first"].to_numpy(), "right")
     after = np.searchsorted(context["first"].to_numpy(), mentions["last"].to_numpy())
     doc = np.append(context["doc"].to_numpy(), -1)
-    own = mentions["doc"].to_numpy()
-    return {side: np.where(doc[at] == own, entity[at], -1) for side, at in (("before", before - 1), ("after", after))}
+    mention_doc = mentions["doc"].to_numpy()
+    return {
+        side: np.where(doc[at] == mention_doc, entity[at], -1)
+        for side, at in (("before", before - 1), ("after", after))
+    }
 
 
 def _title_features(lexicon: Lexicon, scan: Scan, mentions: pl.DataFrame, rows: pl.DataFrame) -> pl.DataFrame:
     """How much of a title the text has: "Texas" for Paris, Texas, or "1998" for the 1998 World Cup."""
     entities = rows["entity"].unique().to_numpy()
     titles = lexicon.scan(lexicon.describe(entities)["title"], with_keys=False).tokens
-    is_word = titles.shape & 3 > 0
+    is_word = titles.shape & (IS_WORD | IS_CHARACTER) > 0
     words = pl.DataFrame(
         {
             "entity": entities[titles.doc[is_word]],
@@ -133,17 +136,17 @@ def of_senses(
     terms = _terms(context, mentions.select("doc", "passage").unique(maintain_order=True))
     rows = rows.hstack(graph_features.relatedness(graph, terms, rows))
 
-    by_key = context.group_by("doc", "entity", "key").agg(own=pl.max("prior"))
-    in_all = by_key.group_by("doc", "entity").agg(named=pl.sum("own"))
+    by_key = context.group_by("doc", "entity", "key").agg(by_this_key=pl.max("prior"))
+    in_all = by_key.group_by("doc", "entity").agg(named=pl.sum("by_this_key"))
     entity, words = rows["entity"].to_numpy(), scan.tokens.word
-    beside = {
+    word_fits = {
         name: counts.of_words(BESIDE_ENTITY, words[token.to_numpy()], side, entity)
         / (rows["generality"] + 2).to_numpy()
         for side, (name, token) in enumerate((("word_before", rows["first"] - 1), ("word_after", rows["last"])))
     }
     capitals = (pl.col("capitalised") + 0.5) / (pl.col("links") + 1)
     return (
-        rows.with_columns(**beside)
+        rows.with_columns(**word_fits)
         .join(in_all, ["doc", "entity"], "left", maintain_order="left")
         .join(by_key, ["doc", "entity", "key"], "left", maintain_order="left")
         .join(
@@ -152,7 +155,7 @@ def of_senses(
         .with_columns(
             *((pl.col(name).max().over("mention") - pl.col(name)).alias(f"{name}_behind") for name in _RELATIVE),
             *((pl.col("kind") == kind).alias(name) for name, kind in _KINDS.items()),
-            elsewhere=(pl.col("named").fill_null(0) - pl.col("own").fill_null(0)).round(6),
+            elsewhere=(pl.col("named").fill_null(0) - pl.col("by_this_key").fill_null(0)).round(6),
             case_fit=pl.when(pl.col("case") == LOWER_CASE).then(-capitals).otherwise(capitals),
         )
     )

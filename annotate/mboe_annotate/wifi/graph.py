@@ -40,7 +40,7 @@ def open_graph(folder: Path) -> Graph:
 
 def sample_nodes(folder: Path) -> dict[int, int]:
     """The number in the graph of each page of the sample that has links."""
-    return dict(np.load(folder / "sample.npy").tolist())
+    return dict(np.fromfile(folder / "sample", np.int64).reshape(-1, 2).tolist())
 
 
 def _articles(tables: Path, lang: str) -> str:
@@ -76,12 +76,12 @@ def _edges(database: Database, wikis: Sequence[Wiki]) -> Iterator[pa.RecordBatch
     """Each link as one number: its entity, and then its node."""
     with progress(f"{database.label}: collecting inlinks", count_links(wikis), "links") as advance:
         for number, wiki in enumerate(wikis):
-            own = f"(select page_id as source_id, qid as own_qid, node from source where wiki = {number})"
+            sources = f"(select page_id as source_id, qid as source_qid, node from source where wiki = {number})"
             same = "entity.qid = link.qid" if number else "entity.page_id = target_id"
             # An article counts as linking to its own subject.
             for links in (
-                f"select target_id, qid, node from {parquet(wiki.tables / 'links')} join {own} using (source_id)",
-                f"select source_id as target_id, own_qid as qid, node from {own}",
+                f"select target_id, qid, node from {parquet(wiki.tables / 'links')} join {sources} using (source_id)",
+                f"select source_id as target_id, source_qid as qid, node from {sources}",
             ):
                 query = f"select entity * {1 << 32} + node as edge from ({links}) as link join entity on {same}"
                 for batch in database.batches(query):
@@ -116,7 +116,7 @@ def build_graph(database: Database, lexicon: Lexicon, wikis: Sequence[Wiki], sam
     mapped.zeros(folder / "hidden", database.row("select coalesce(max(node) + 1, 0) from source")[0], np.bool_)
     database.connection.register("sample", pa.table({"page_id": sample}))
     nodes = database.connection.sql("select page_id, node from source join sample using (page_id) where wiki = 0")
-    np.save(folder / "sample.npy", nodes.fetchall())
+    np.array(nodes.fetchall(), np.int64).tofile(folder / "sample")
 
     edges = mapped.spill(folder, _edges(database, wikis), {"edge": np.int64})["edge"]
     degree = mapped.zeros(folder / "degree", len(lexicon.page_ids), np.int32)

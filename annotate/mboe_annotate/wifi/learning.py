@@ -2,32 +2,39 @@
 
 import shutil
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import polars as pl
 
 from mboe_annotate.entity_types.saved import EntityTypes
-from mboe_annotate.stages import Stages, Wiki, publish
+from mboe_annotate.fitting import Job, Manifest, Rows, keep_store, wiki_identity
+from mboe_annotate.saved_fits import open_saved
+from mboe_annotate.stages import Stages
 from mboe_annotate.wifi import features, models
 from mboe_annotate.wifi.articles import Articles
 from mboe_annotate.wifi.candidates import CandidateIndex
 from mboe_annotate.wifi.counting import count_bytes, count_wiki, open_counts
 from mboe_annotate.wifi.counts import Counts
-from mboe_annotate.wifi.graph import Graph, build_graph, count_links, open_graph, sample_nodes
+from mboe_annotate.wifi.graph import build_graph, count_links, open_graph, sample_nodes
 from mboe_annotate.wifi.holding_out import Examples, Sample, split
 from mboe_annotate.wifi.trees import Trees
 from mboe_annotate.wifi.validation import is_judged, validate
 from mboe_annotate.wifi.wikifier import DETECTOR, DISAMBIGUATOR
 from mboe_core.database import open_database
+from mboe_core.errors import MboeError
+from mboe_core.languages import wiki_codes
 from mboe_core.mapped import Array
-from mboe_core.progress import progress, warn
-from mboe_core.resources import Resources
-from mboe_core.walking import RowGroup
+from mboe_core.progress import progress, say, warn
+from mboe_core.saving.artifacts import Kind
+from mboe_core.saving.drafts import Draft
 from mboe_dictionaries.lexicon import Lexicon
 
+RULES = 3
+NO_POOL = "none"
 MAX_TRAINING_ROWS = 1_000_000
+_TREES = Kind("trees", 1)
 _GRAPH_BYTES_PER_LINK = 12
 
 
@@ -44,6 +51,15 @@ def _examples(
     return pl.concat(rows)
 
 
+def _trees(stages: Stages, model: str, learn: Callable[[], Trees]) -> Trees:
+    def save(folder: Path) -> None:
+        draft = _TREES.draft(folder)
+        learn().save(draft, model)
+        draft.finish()
+
+    return Trees.load(_TREES.open(stages.run(model, save), "Remove its folder, and fit again."), model)
+
+
 def _train(sample: Sample, folds: list[Array], stages: Stages) -> tuple[Trees, Trees]:
     def compact(rows: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
         return rows.select("entity", "gold", pl.col(names).cast(pl.Float32))
@@ -56,19 +72,19 @@ def _train(sample: Sample, folds: list[Array], stages: Stages) -> tuple[Trees, T
         chosen = models.disambiguate(disambiguator, examples.rows)
         return compact(features.of_links(sample.counts, examples.scan, chosen).filter(is_judged()), features.OF_LINK)
 
-    def learn_senses(folder: Path) -> None:
+    def learn_senses() -> Trees:
         rows = _examples(sample, folds, "learning senses", pl.col("is_anchor"), ambiguous)
-        models.fit_disambiguator(rows, stages.lang).save(folder / DISAMBIGUATOR)
+        return models.fit_disambiguator(rows, stages.lang)
 
-    def learn_links(folder: Path) -> None:
+    def learn_links() -> Trees:
         rows = _examples(sample, folds, "learning what to link", pl.col("is_linkable"), winners)
-        models.fit_detector(rows, stages.lang).save(folder / DETECTOR)
+        return models.fit_detector(rows, stages.lang)
 
-    disambiguator = Trees.load(stages.run("disambiguator", learn_senses) / DISAMBIGUATOR)
-    return disambiguator, Trees.load(stages.run("detector", learn_links) / DETECTOR)
+    disambiguator = _trees(stages, DISAMBIGUATOR, learn_senses)
+    return disambiguator, _trees(stages, DETECTOR, learn_links)
 
 
-def _working_copy(lexicon: Lexicon, types: EntityTypes | None, counted: Path, linked: Path, scratch: Path) -> Sample:
+def _working_copy(lexicon: Lexicon, types: EntityTypes, counted: Path, linked: Path, scratch: Path) -> Sample:
     """Holding out changes the counts, and a run that is stopped must leave its stages as they were."""
     with progress(f"{lexicon.lang}: copying the counts", None, "B"):
         shutil.copytree(counted, scratch, dirs_exist_ok=True)
@@ -77,16 +93,11 @@ def _working_copy(lexicon: Lexicon, types: EntityTypes | None, counted: Path, li
     return Sample(Counts(lexicon, open_counts(scratch), types), graph, Articles.load(counted), sample_nodes(linked))
 
 
-def fit_wikifier(
-    lexicon: Lexicon,
-    types: EntityTypes | None,
-    wikis: Sequence[Wiki],
-    groups: list[RowGroup],
-    stages: Stages,
-    draft: Path,
-    resources: Resources,
-) -> tuple[dict[str, Any], dict[str, Array]]:
-    """Write the files into `draft`, and return the manifest's fields and the arrays. The first wiki is the own."""
+def _write(job: Job, pool: list[str], draft: Draft, stages: Stages) -> Manifest:
+    wikis, resources = [stages.pin(lang) for lang in (job.lang, *pool)], job.options.resources
+    groups, lexicon = wikis[0].texts(), keep_store(wikis[0], draft)
+    job.needs("types", job.lang)
+    types = EntityTypes(open_saved(job.folder, job.lang, "types").arrays)
     stages.check_space(2 * count_bytes(lexicon, count_links(wikis[:1])) + _GRAPH_BYTES_PER_LINK * count_links(wikis))
     page_ids = np.concatenate([group.read(["page_id"])["page_id"].to_numpy() for group in groups])
     folds, dev, test = split(page_ids, sum(group.size for group in groups) / len(page_ids))
@@ -113,14 +124,45 @@ def fit_wikifier(
                 )
     if disambiguator.is_empty or detector.is_empty:
         warn(f"'{lexicon.lang}' has few links to learn from, so it goes mostly by commonness and link probability.")
-    disambiguator.save(draft / DISAMBIGUATOR)
-    detector.save(draft / DETECTOR)
-    publish(counted, list(sample.counts.arrays), draft)
-    publish(linked, Graph._fields, draft)
+    disambiguator.save(draft, DISAMBIGUATOR)
+    detector.save(draft, DETECTOR)
+    for stage, arrays in ((counted, sample.counts.arrays), (linked, sample.graph._asdict())):
+        for name, array in arrays.items():
+            draft.share(stage / name, array.dtype)
     thresholds = on_dev.best_thresholds()
-    fields = {
+    return {
+        "pool": pool,
+        "uses_types": True,
         "articles": {"all": len(page_ids), "sampled": sum(map(len, folds)), "dev": len(dev), "test": len(test)},
         "thresholds": thresholds,
         "scores": [*on_dev.rows("dev", thresholds), *on_test.rows("test", thresholds)],
     }
-    return fields, {**sample.counts.arrays, **sample.graph._asdict()}
+
+
+def _pool(job: Job) -> list[str]:
+    """The languages to borrow from: those that are given, or else those of the earlier fit."""
+    if given := job.options.pool:
+        return [] if given in (NO_POOL, [NO_POOL], (NO_POOL,)) else sorted(set(wiki_codes(given)) - {job.lang})
+    kept: list[str] = earlier["pool"] if (earlier := job.earlier()) else []
+    if gone := [lang for lang in kept if not job.folder.is_built(lang)]:
+        raise MboeError(
+            f"The earlier fit of '{job.lang}' pools '{gone[0]}', which is no longer built. "
+            f"Run {job.folder.command(f'build {gone[0]}')}, or fit without it: --pool {NO_POOL}."
+        )
+    if kept:
+        say(f"{job.lang}: pooling {', '.join(kept)}, as the earlier fit did. To stop, give --pool {NO_POOL}.")
+    return kept
+
+
+def fit_wikifier(job: Job) -> Rows:
+    pool = _pool(job)
+    lexicons = [job.lexicon(lang) for lang in (job.lang, *pool)]
+    if pool and not lexicons[0].has_items:
+        raise MboeError(
+            f"--pool joins wikis by QID, and '{job.lang}' has none. Build it with its page_props, or give --pool none."
+        )
+    identity = wiki_identity(RULES, lexicons)
+    # Types follow the items, so they may be out of date when the rest is not.
+    if job.is_done(identity):
+        job.needs("types", job.lang)
+    return list(job.save(identity, partial(_write, job, pool))["scores"])

@@ -53,8 +53,8 @@ def _without_capitals(scan: Scan, points: Array) -> dict[str, Array]:
     last = np.flatnonzero((scripts[:-1] != PLAIN) & ~joins_next) + 1
     last = np.where(scripts[first] == HAN, np.minimum(last, first + HAN_SURNAME), last)
     cuts = [(scripts[first] == HANGUL) & (last - cut > first + 1) for cut in range(1, LONGEST_PARTICLE + 1)]
-    last = np.concatenate([last, *(last[own] - cut for cut, own in enumerate(cuts, 1))])
-    first = np.concatenate([first, *(first[own] for own in cuts)])
+    last = np.concatenate([last, *(last[can_lose] - cut for cut, can_lose in enumerate(cuts, 1))])
+    first = np.concatenate([first, *(first[can_lose] for can_lose in cuts)])
     ends_name = ~is_in_katakana_name(points, scripts, last - 1, 1)
     first, last = first[ends_name], last[ends_name]
     return {

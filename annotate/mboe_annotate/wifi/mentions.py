@@ -3,7 +3,6 @@
 import numpy as np
 import polars as pl
 
-from mboe_annotate.entity_types.kinds import UNKNOWN
 from mboe_annotate.wifi.counts import Counts
 from mboe_annotate.wifi.lines import with_weights
 from mboe_annotate.wifi.names import is_date
@@ -66,7 +65,7 @@ def senses_of(counts: Counts, keys: Array) -> pl.DataFrame:
             "capitalised": arrays["capitalised"][candidate],
             "key_links": totals[row, WEIGHT],
             "senses": totals[row, SENSES],
-            "kind": counts.types.kinds(counts.lexicon.page_ids[stored.entity[candidate]]) if counts.types else UNKNOWN,
+            "kind": counts.types.kinds(counts.lexicon.page_ids[stored.entity[candidate]]),
         }
     )
 

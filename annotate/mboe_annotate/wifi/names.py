@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from mboe_annotate.entity_types.beside import words_beside
+from mboe_annotate.entity_types.context_words import words_beside
 from mboe_annotate.entity_types.kinds import CALENDAR, COMMON, LOC, ORG, PER
 from mboe_annotate.wifi.counts import Counts
 from mboe_annotate.wifi.lines import line_numbers, share_in_document
@@ -47,11 +47,8 @@ def is_date(lexicon: Lexicon, scan: Scan) -> Array:
 
 def is_beside_person(counts: Counts, tokens: Tokens, first: Array, last: Array) -> Array:
     """Whether the words on either side of some spans are those that stand beside people, such as "Senator"."""
-    if counts.types is None:
-        return np.zeros(len(first), np.bool_)
-    return np.asarray(
-        np.any([counts.types.tells_of_person(own) for own in words_beside(tokens, first, last).values()], 0)
-    )
+    sides = words_beside(tokens, first, last).values()
+    return np.asarray(np.any([counts.types.tells_of_person(words) for words in sides], 0))
 
 
 def _is_whole_without_capitals(scan: Scan, rows: pl.DataFrame) -> Array:
@@ -82,10 +79,8 @@ def name_features(counts: Counts, scan: Scan, rows: pl.DataFrame) -> pl.DataFram
     ends = np.where(last - first == 1, is_name[first], is_capital[first] & (tokens.shape[last - 1] != IS_WORD))
     ends |= rows["case"].to_numpy() == IN_CAPITALS
     is_whole = pl.Series(ends) & (runs_on < RUNS_ON) & (pl.col("runs_on_elsewhere") < 0.5)
-    if counts.types:
-        is_whole = (is_whole & ~pl.col("kind").is_in([COMMON, CALENDAR])) | pl.Series(
-            _is_whole_without_capitals(scan, rows)
-        )
+    is_whole &= ~pl.col("kind").is_in([COMMON, CALENDAR])
+    is_whole |= pl.Series(_is_whole_without_capitals(scan, rows))
     rows = rows.with_columns(runs_on_elsewhere=share_in_document(runs_on >= RUNS_ON))
     return rows.with_columns(is_whole_name=is_whole)
 

@@ -18,12 +18,13 @@ def code_points(scan: Scan) -> Array:
     """The first of each token, if it takes two or three bytes and comes after Armenian. Else 0."""
     points, starts = np.zeros(len(scan.tokens.doc), np.int32), scan.tokens.first_byte
     if len(scan.data):
-        own = np.flatnonzero(
+        wide = np.flatnonzero(
             (scan.data[starts] >= _FIRST_CASELESS_BYTE) & (scan.data[starts] < 0xF0) & (scan.tokens.stop > 0)
         )
-        lead, second, third = (scan.data.take(starts[own] + at, mode="clip").astype(np.int32) for at in range(3))
+        lead, second, third = (scan.data.take(starts[wide] + at, mode="clip").astype(np.int32) for at in range(3))
+        # In UTF-8, a lead byte has five bits of the character (four if it is 0xE0 or more), and the others six.
         of_two = (lead & 0x1F) << 6 | second & 0x3F
-        points[own] = np.where(lead < 0xE0, of_two, (of_two & 0x3FF) << 6 | third & 0x3F)
+        points[wide] = np.where(lead < 0xE0, of_two, (of_two & 0x3FF) << 6 | third & 0x3F)
     return points
 
 

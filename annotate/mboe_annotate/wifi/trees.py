@@ -5,19 +5,20 @@ left, and the row's leaf is the first that remains. So there is no branching, an
 """
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
-from mboe_core.mapped import read_arrays
-from mboe_core.native.jit import Array, kernel
+from mboe_core.native.jit import Array, inlined, kernel
 from mboe_core.native.strings import readonly
+from mboe_core.saving.artifacts import Artifact
+from mboe_core.saving.drafts import Draft
 
 MAX_LEAVES = 32
 _BLOCK = 256
 _ALL = (1 << MAX_LEAVES) - 1
+# Multiplied by each power of two, this number has another value in the top five of its 32 bits.
 _DE_BRUIJN = 0x077CB531
 _BIT_AT = np.argsort([(_DE_BRUIJN << bit & _ALL) >> 27 for bit in range(MAX_LEAVES)])
 
@@ -29,6 +30,13 @@ class Forest(NamedTuple):
     threshold: Array
     remaining: Array
     value: Array
+
+
+@inlined
+def _first_leaf(leaves: np.int64) -> Any:
+    """The position of the lowest bit that is set."""
+    lowest = leaves & -leaves
+    return _BIT_AT[(lowest * _DE_BRUIJN & _ALL) >> 27]
 
 
 @kernel
@@ -43,8 +51,7 @@ def _predict(forest: Forest, columns: Array, leaves: Array, out: Array) -> None:
                 for row in range(len(values)):
                     leaves[row] &= remaining if values[row] > threshold else np.uint32(_ALL)
             for row in range(len(sums)):
-                bits = np.int64(leaves[row])
-                sums[row] += forest.value[tree, _BIT_AT[((bits & -bits) * _DE_BRUIJN & _ALL) >> 27]]
+                sums[row] += forest.value[tree, _first_leaf(np.int64(leaves[row]))]
 
 
 def as_columns(rows: pl.DataFrame, names: Sequence[str]) -> Array:
@@ -61,7 +68,8 @@ def _add(forest: Forest, tree: int, node: dict[str, Any], first: int) -> int:
     rounded = np.float32(node["threshold"])
     # Rounding upward would send a value that is just over the threshold to the left.
     forest.threshold[at] = rounded if float(rounded) <= node["threshold"] else np.nextafter(rounded, -np.inf)
-    forest.feature[at], forest.remaining[at] = node["split_feature"], _ALL ^ (1 << middle) - (1 << first)
+    left_leaves = (1 << middle) - (1 << first)
+    forest.feature[at], forest.remaining[at] = node["split_feature"], _ALL & ~left_leaves
     return _add(forest, tree, node["right_child"], middle)
 
 
@@ -79,12 +87,14 @@ class Trees(NamedTuple):
         return cls(list(names), forest)
 
     @classmethod
-    def load(cls, path: Path) -> "Trees":
-        names, *arrays = read_arrays(path, ("names", *Forest._fields))
-        return cls(names.tolist(), Forest._make(arrays))
+    def load(cls, saved: Artifact, model: str) -> "Trees":
+        return cls(
+            saved.manifest[f"{model}_features"], Forest._make(saved[f"{model}_{name}"] for name in Forest._fields)
+        )
 
-    def save(self, path: Path) -> None:
-        np.savez(path, names=self.names, **self.forest._asdict())
+    def save(self, draft: Draft, model: str) -> None:
+        draft.manifest[f"{model}_features"] = self.names
+        draft.add({f"{model}_{name}": array for name, array in self.forest._asdict().items()})
 
     @property
     def is_empty(self) -> bool:

@@ -72,7 +72,7 @@ def validate(counts: Counts, batches: Iterable[Examples], disambiguator: Trees, 
 
         labelled = batch.occurrences.filter(~is_date(counts.lexicon, batch.scan))
         entities = labelled.filter(pl.col("gold") != pl.col("subject"))["gold"].to_numpy()
-        is_day = counts.types.kinds(counts.lexicon.page_ids[entities]) == CALENDAR if counts.types else False
+        is_day = counts.types.kinds(counts.lexicon.page_ids[entities]) == CALENDAR
         gold += len(entities) - int(np.count_nonzero(is_day))
         winners = features.of_links(counts, batch.scan, chosen.filter("is_linkable"))
         scored = {

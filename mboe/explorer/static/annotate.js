@@ -3,12 +3,6 @@
 import { follow } from "./forms.js";
 import { bars, call, card, element, entityLink, hint, isolated, percent, warning } from "./parts.js";
 
-const METHODS = {
-  wifi: "wifi: one link for each mention",
-  detect: "detect: every known phrase",
-  nea: "nea: named entities",
-  esa: "esa: concepts of the whole text",
-};
 const TYPES = { PER: "PER: people", ORG: "ORG: organisations", LOC: "LOC: places", MISC: "MISC: other names" };
 const CONCEPTS = 100;
 
@@ -16,13 +10,13 @@ function details(mention, lang, method) {
   const rows = mention.candidates.map((candidate) => ({
     label: entityLink(candidate, lang),
     share: candidate.commonness,
-    isChosen: method !== "detect" && candidate.title === mention.title,
+    isChosen: method.chooses_sense && candidate.title === mention.title,
   }));
   const choice = mention.title ? ["Linked to ", entityLink(mention, lang)] : `A name of type ${mention.type}, with no page`;
   const rarer = mention.rarer_candidates;
   return card(
     isolated(mention.text),
-    method !== "detect" && element("p", {}, choice, `. Confidence ${percent(mention.confidence)}.`),
+    method.chooses_sense && element("p", {}, choice, `. Confidence ${percent(mention.confidence)}.`),
     rows.length > 0 && [element("h4", {}, "Candidates, by commonness"), bars(rows)],
     rarer > 0 && hint(`Left out: ${rarer.toLocaleString("en")} rarer. The method detect lists them all at a threshold of 0.`),
   );
@@ -97,13 +91,13 @@ function offer(select, mentions) {
 }
 
 async function annotate({ text, lang, method, threshold, type, names }, types, signal) {
-  const request = { texts: [text], lang, method, names, types: type ? [type] : [], threshold: threshold ? Number(threshold) : null };
+  const request = { texts: [text], lang, method: method.name, names, types: type ? [type] : [], threshold: threshold ? Number(threshold) : null };
   const { documents, warnings } = await call("/api/annotate", request, signal);
   const [{ mentions, lang: read }] = documents;
   offer(types, mentions);
-  const doubtful = request.threshold !== 0 && method !== "detect" ? " A threshold of 0 shows doubtful links too." : "";
+  const doubtful = request.threshold !== 0 && method.chooses_sense ? " A threshold of 0 shows doubtful links too." : "";
   const nothing = hint(`Nothing${type ? " of that type" : ""} was found. Is the text in '${read}'?${doubtful}`);
-  const found = mentions.length > 0 && (method === "esa" ? concepts(mentions, read) : highlighted(text, mentions, read, method));
+  const found = mentions.length > 0 && (method.has_places ? highlighted(text, mentions, read, method) : concepts(mentions, read));
   return [warnings.map(warning), lang === "auto" && hint(`Read as '${read}'.`), found || nothing];
 }
 
@@ -112,15 +106,16 @@ export function setUp(section, info) {
   const chosen = () => info.languages.filter((language) => [language.lang, "auto"].includes(lang.value));
   const fitted = () => chosen().flatMap((language) => language.methods);
   lang.append(new Option("automatic", "auto"));
-  method.append(...Object.keys(METHODS).map((name) => new Option(name, name)));
-  method.value = fitted().includes("wifi") ? "wifi" : "detect";
+  const methods = Object.fromEntries(info.methods.map((entry) => [entry.name, entry]));
+  method.append(...info.methods.map(({ name }) => new Option(name, name)));
+  method.value = fitted().includes(info.default_method) ? info.default_method : info.methods[0].name;
   if (info.own_names) names.after(hint(`The server has ${info.own_names.toLocaleString("en")} more, from \`--names\`.`));
 
   let usual = null;
   const adjust = (changed) => {
     // One that is not fitted can be chosen, because its error gives the command.
     for (const option of method.options) {
-      option.text = fitted().includes(option.value) ? METHODS[option.value] : `${option.value} (not fitted)`;
+      option.text = fitted().includes(option.value) ? `${option.value}: ${methods[option.value].about}` : `${option.value} (not fitted)`;
     }
     const defaults = new Set(chosen().map((language) => language.thresholds[method.value]).filter((value) => value >= 0));
     const now = defaults.size === 1 ? String([...defaults][0]) : "";
@@ -139,5 +134,5 @@ export function setUp(section, info) {
     threshold.value = Number(Math.min(Math.max(from + step, 0), 1).toFixed(4));
     threshold.dispatchEvent(new Event("change", { bubbles: true }));
   };
-  return follow(section, (values, signal) => annotate(values, type, signal), { adjust });
+  return follow(section, (values, signal) => annotate({ ...values, method: methods[values.method] }, type, signal), { adjust });
 }

@@ -22,7 +22,7 @@ OPEN_MODELS, OPEN_TABLES = 2, 4
 _TABLE = "The table of own names"
 
 
-def _with_table(own: OwnNames | None, table: str) -> OwnNames:
+def _with_table(of_server: OwnNames | None, table: str) -> OwnNames:
     """A request's names come before the server's."""
     with tempfile.TemporaryDirectory() as scratch:
         path = Path(scratch, "names.csv").resolve()
@@ -32,10 +32,10 @@ def _with_table(own: OwnNames | None, table: str) -> OwnNames:
         except MboeError as error:
             raise MboeError(str(error).replace(str(path), _TABLE)) from error
     warnings = tuple(warning.replace(str(path), _TABLE) for warning in given.warnings)
-    return OwnNames(given.names + (own.names if own else ()), warnings)
+    return OwnNames(given.names + (of_server.names if of_server else ()), warnings)
 
 
-class Holdings:
+class ServerState:
     def __init__(self, folder: DataFolder, names: Files = None) -> None:
         self.folder, self._names = folder, names
         self._with_table = lru_cache(OPEN_TABLES)(_with_table)
@@ -64,10 +64,10 @@ class Holdings:
                     return answer
 
     def names(self, table: str) -> OwnNames | None:
-        own = OwnNames.read(self._names)
+        of_server = OwnNames.read(self._names)
         if not table.strip():
-            return own
-        both = self._with_table(own, table)
+            return of_server
+        both = self._with_table(of_server, table)
         for warning in both.warnings:
             warn(warning)
         return both

@@ -1,6 +1,6 @@
-"""Four views of an entity, as sparse rows of hashed features: its name, its page, its links' words and their company.
+"""Four groups of hashed features of an entity, as sparse rows: its name, its page, its links' words and company.
 
-Each has a classifier of its own. Examples that one view's rule has labelled then teach the other views in full.
+Each has a classifier of its own. Examples that one group's rule has labelled then teach the other groups in full.
 """
 
 from collections.abc import Iterable
@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 from scipy import sparse
 
-from mboe_annotate.entity_types.beside import WORDS
+from mboe_annotate.entity_types.context_words import WORDS
 from mboe_annotate.entity_types.parts import Part
 from mboe_annotate.entity_types.rules import BRACKETS
 from mboe_core.mapped import Array
@@ -23,7 +23,9 @@ _WORD = r"[\p{Han}]|[\p{L}\p{M}.'’&--\p{Han}]+|[0-9]+"
 def _matrix(count: int, features: Iterable[tuple[Array, Array]], growth: float = 0) -> sparse.csr_matrix:
     """From rows and hashes. A feature counts by the root of its repeats, and a row's length is their number to the
     power of `growth`."""
-    rows, hashes = (np.concatenate([part.astype(np.int64) for part in own]) for own in zip(*features, strict=True))
+    rows, hashes = (
+        np.concatenate([part.astype(np.int64) for part in column]) for column in zip(*features, strict=True)
+    )
     matrix = sparse.csr_matrix((np.ones(len(rows), np.float32), (rows, hashes % WIDTH)), (count, WIDTH))
     lengths = np.repeat(np.asarray(matrix.sum(1)).ravel(), np.diff(matrix.indptr))
     matrix.data = np.sqrt(matrix.data / lengths) * (lengths / 5) ** growth
@@ -34,9 +36,9 @@ def _hashed(rows: pl.DataFrame, *features: pl.Expr) -> list[tuple[Array, Array]]
     """Each expression gives a text or a list of them for each `row`."""
     found = []
     for seed, feature in enumerate(features):
-        own = rows.select("row", text=feature)
-        own = (own.explode("text") if own["text"].dtype == pl.List else own).drop_nulls()
-        found.append((own["row"].to_numpy(), (own["text"].hash(seed) % WIDTH).to_numpy()))
+        texts = rows.select("row", text=feature)
+        texts = (texts.explode("text") if texts["text"].dtype == pl.List else texts).drop_nulls()
+        found.append((texts["row"].to_numpy(), (texts["text"].hash(seed) % WIDTH).to_numpy()))
     return found
 
 
@@ -69,12 +71,12 @@ def _page(pages: pl.DataFrame, categories: pl.DataFrame) -> sparse.csr_matrix:
         pl.col("infobox"),
         words(pl.col("category")),
     )
-    own = _hashed(pages, brackets, brackets.list.last(), infobox.str.to_lowercase(), words(infobox))
+    of_pages = _hashed(pages, brackets, brackets.list.last(), infobox.str.to_lowercase(), words(infobox))
     of_categories = _hashed(categories, category, category.list.first(), category.list.last())
-    return _matrix(len(pages), [*own, *((rows, hashes + 1) for rows, hashes in of_categories)])
+    return _matrix(len(pages), [*of_pages, *((rows, hashes + 1) for rows, hashes in of_categories)])
 
 
-def views_of(part: Part, kinds: Array, chosen: Array) -> list[sparse.csr_matrix]:
+def feature_groups(part: Part, kinds: Array, chosen: Array) -> list[sparse.csr_matrix]:
     """A row in each for the part's entities that are `chosen`. `kinds` has what is known of all entities."""
     new_row = np.cumsum(chosen) - 1
     pages = part.pages.filter(chosen).with_row_index("row")

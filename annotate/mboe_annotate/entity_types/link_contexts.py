@@ -7,9 +7,9 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from mboe_annotate.entity_types.beside import WORDS, words_beside
+from mboe_annotate.entity_types.context_words import WORDS, words_beside
 from mboe_annotate.entity_types.rules import BRACKETS
-from mboe_annotate.wifi.articles import with_links
+from mboe_annotate.stages import with_links
 from mboe_core.mapped import Array
 from mboe_core.progress import progress
 from mboe_core.walking import RowGroup, in_threads
@@ -63,6 +63,7 @@ def _uses(lexicon: Lexicon, texts: pa.Table, linked: pa.Table) -> Array:
     if len(prose := np.flatnonzero(stop > start)):
         tokens = lexicon.scan(texts["text"], with_keys=False).tokens
         real = np.flatnonzero(tokens.stop > 0)
+        # A text's number and an offset in it make one number, which grows along the tokens.
         places = tokens.doc[real].astype(np.int64) << 32 | tokens.stop[real]
         docs = np.searchsorted(texts["page_id"].to_numpy(), page[prose]) << 32
         first, last = (np.append(real, 0)[np.searchsorted(places, docs | at[prose])] for at in (start + 1, stop))
@@ -72,7 +73,7 @@ def _uses(lexicon: Lexicon, texts: pa.Table, linked: pa.Table) -> Array:
     return np.asarray(uses[uses["entity"] >= 0])
 
 
-class Usage:
+class LinkContexts:
     """`links` counts every link to each entity. Of those in prose and of the others, the first MAX_USES are kept."""
 
     def __init__(self, count: int, folder: Path) -> None:

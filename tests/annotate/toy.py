@@ -1,0 +1,29 @@
+"""A whole method in one file: each text is about the entity that has the longest title."""
+
+import numpy as np
+import polars as pl
+
+from mboe_annotate.fitting import keep_store, wiki_identity
+from mboe_annotate.linker import Linker, only_allowed
+from mboe_annotate.saved_fits import open_fitted
+
+
+def fit(job):
+    def write(draft, stages):
+        lexicon = keep_store(stages.pin(job.lang), draft)
+        titles = lexicon.describe(np.arange(len(lexicon.page_ids)))["title"]
+        draft.add({"lengths": titles.str.len_chars().to_numpy()})
+        return {"summary": [{"entities": len(titles)}]}
+
+    return job.save(wiki_identity(1, [job.lexicon(job.lang)]), write)["summary"]
+
+
+class Longest(Linker):
+    def __init__(self, engine, lang):
+        fitted = open_fitted(engine.folder, lang, "toy")
+        super().__init__(engine.finder(fitted.lexicon))
+        self._entity = fitted["lengths"].argmax()
+
+    def link(self, texts, threshold, allowed):
+        links = pl.select(doc=pl.int_range(len(texts)), entity=self._entity, confidence=1.0)
+        return only_allowed(self.described(links), allowed)
