@@ -20,7 +20,7 @@ ITEMS = {"Oak": "Q1", "Elm": "Q2", "Ash": "Q3"}
 def test_a_rebuild_that_would_lose_most_needs_force_and_no_second_scan(tmp_path, monkeypatch, pages, items, loss):
     kb = wikis.build(tmp_path, PAGES, ITEMS)
     before = wikis.all_rows(kb)
-    with pytest.raises(MboeError, match=f"{loss}.*force=True"):
+    with pytest.raises(MboeError, match=f"{loss}.*--force"):
         wikis.build(tmp_path, pages, items)
     assert wikis.all_rows(kb) == before
     monkeypatch.delattr(ArticleShard, "batches")

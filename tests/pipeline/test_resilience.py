@@ -138,7 +138,7 @@ def test_a_dask_cluster_that_loses_a_worker_gives_the_same_rows(tmp_path, dump):
 
 @pytest.mark.parametrize(
     ("options", "message"),
-    [({"memory": "2"}, "`memory`"), ({"memory": "10MB"}, "1GB or more"), ({"workers": 0}, "`workers`")],
+    [({"memory": "2"}, "--memory"), ({"memory": "10MB"}, "1GB or more"), ({"workers": 0}, "--workers")],
 )
 def test_impossible_resources_are_refused(tmp_path, options, message):
     with pytest.raises(MboeError, match=message):

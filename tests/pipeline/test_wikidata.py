@@ -95,7 +95,7 @@ def test_a_bad_file_is_refused_and_the_earlier_sitelinks_stay(tmp_path, data, me
 def test_a_sample_replaces_a_whole_load_only_by_force(tmp_path, monkeypatch):
     monkeypatch.setattr("mboe_pipeline.wikidata.load.PROTECTED_SITELINKS", 100)
     kb = load(tmp_path, dump(many(100)))
-    with pytest.raises(MboeError, match="force=True"):
+    with pytest.raises(MboeError, match="--force"):
         load(tmp_path, dump(ENTITIES))
     assert len(sitelinks(kb)) == 100
     assert sitelinks(load(tmp_path, dump(ENTITIES), force=True)) == ROWS
