@@ -119,7 +119,7 @@ def test_a_failed_write_leaves_the_earlier_store(tmp_path, monkeypatch):
     kb = wikis.build(tmp_path, {"Japan": ""}, {"Japan": "Q17"})
     monkeypatch.setattr(store, "_OVERHEAD", -500_000)
     with pytest.raises(MboeError, match="could not be written"):
-        wikis.build(tmp_path, {"Tokyo": ""})
+        wikis.build(tmp_path, {"Tokyo": ""}, {"Tokyo": "Q1490"})
     assert qids(kb.dictionary("en")) == ["Q17"]
 
 

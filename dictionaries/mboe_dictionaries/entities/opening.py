@@ -30,8 +30,9 @@ def _index_of(
     for path in (inside, cached):
         if index_kind.is_whole(path):
             return index_kind.open(path, fix)
-    kind.open(version, fix)  # Damaged tables would make a wrong index.
-    path, resources = inside if os.access(version, os.W_OK) else cached, Resources.of(None, None)
+    # Opening it checks the tables. One that had to be upgraded in the cache is not written to here either.
+    is_writable = kind.open(version, fix).path == version and os.access(version, os.W_OK)
+    path, resources = inside if is_writable else cached, Resources.of(None, None)
     work = path.with_name(f".{path.name}")
     with writing_to(path.parent), locked(work):
         if not index_kind.is_whole(path):
