@@ -50,8 +50,8 @@ def test_ted_cldc_trains_to_a_table_that_marks_a_language_without_a_dictionary(k
     assert list(rows) == ["en", "de", "fr", "target average"]
     assert (rows["fr"]["metric"], rows["fr"]["score"], rows["fr"]["note"]) == ("micro-F1", 100, None)
     assert "text alone" in rows["de"]["note"]
-    assert "mboe build de" in rows["de"]["note"]
-    with pytest.raises(MboeError, match="force=True"):
+    assert "`mboe build de`" in rows["de"]["note"]
+    with pytest.raises(MboeError, match="--force"):
         mboe.train("ted", data=kb, dataset=tmp_path, encoder=encoder, name="cldc")
 
 

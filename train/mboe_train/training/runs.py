@@ -121,7 +121,10 @@ class Run:
         for (split, lang), documents in self.task.scored().items():
             examples = predictor.reader.split(documents)
             scored = tally(predictor, examples, processes, f"{split} ({lang})")
-            lacking = predictor.reader.shortfalls(documents)
+            cause = next(iter(predictor.reader.shortfalls(documents).values()), None)
+            if cause and self.folder.flag:
+                # The note goes into the card and into exports, which must name no folder of the user's.
+                cause = cause.replace(f" {self.folder.flag}", "")
             if scored.unknown:
                 unknown = sorted(scored.unknown, key=str)[:10]
                 warn(f"{split} ({lang}) has labels that training does not, which count as errors: {unknown}")
@@ -133,7 +136,7 @@ class Run:
                     "entities_per_document": scored.entities / len(examples) if predictor.embeddings else None,
                     "metric": predictor.labels.metric,
                     "score": 100 * scored.score,
-                    "note": f"{fate}: {next(iter(lacking.values()))}" if lacking else None,
+                    "note": f"{fate}: {cause}" if cause else None,
                     "wrong": " ".join(map(str, scored.wrong)),
                     "classes": class_scores(scored.classes),
                 }
