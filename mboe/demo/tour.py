@@ -38,7 +38,7 @@ def demo(
 
     data, show = DataFolder.at(data).root / "demo", Output(format="table").write
     with needs_extra("train"):  # Reported now, and not after three steps.
-        import_module("mboe_train.experiments.grid")
+        import_module("mboe_train.training.fine_tuning")
     mirror = data / "mirror"
     train, test = (Path(__file__).with_name(name) for name in ("train.tsv", "test.tsv"))
     write_mirror(mirror)
