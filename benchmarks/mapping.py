@@ -14,7 +14,7 @@ from pathlib import Path
 
 import mboe
 from benchmarks.measuring import peer
-from mboe.commands.sql import run_query
+from mboe.sql import run_query
 from mboe_core.folder import DataFolder
 
 TITLES, PASSES = 100_000, 5

@@ -7,7 +7,8 @@ from typing import Any
 import duckdb
 import polars as pl
 
-from mboe_annotate.saved_fits import FORMATS
+from mboe_annotate.methods import fitting_names
+from mboe_annotate.saved_fits import manifest_of
 from mboe_core.catalog import BUILD, RULES, SITELINKS, catalog_fault
 from mboe_core.errors import MboeError
 from mboe_core.folder import DataFolder
@@ -67,10 +68,11 @@ def _wikidata(path: Path) -> Row:
 
 
 def _annotator(path: Path) -> Row:
-    manifest = FORMATS[path.name].read(path)
+    folder, lang = DataFolder(path.parents[2]), path.parent.name
+    manifest = manifest_of(folder, lang, path.name)
     about = {"method": path.name, "pool": " ".join(manifest.get("pool", ())) or None, "date": manifest.get("date")}
-    is_old = path.name == "wifi" and manifest["format"] < FORMATS["wifi"].version
-    note = f"`mboe fit wifi --lang {path.parent.name}` adds types and short forms" if is_old else None
+    command = folder.command(f"fit {path.name} --lang {lang}")
+    note = f"{command} adds {gain}" if (gain := manifest.get("refit_adds")) else None
     return about | {"megabytes": _megabytes(path), "note": note}
 
 
@@ -98,7 +100,7 @@ def _artifacts(folder: DataFolder) -> Iterator[tuple[str, str, Path, Callable[[P
     if (folder.wikidata / "current").exists():
         yield "wikidata", "wikidata", folder.wikidata / "current", _wikidata
     fits = (path.parent for path in sorted(folder.root.glob(f"annotators/*/[!.]*/{MANIFEST}")))
-    yield from (("annotator", path.parent.name, path, _annotator) for path in fits if path.name in FORMATS)
+    yield from (("annotator", path.parent.name, path, _annotator) for path in fits if path.name in fitting_names())
     yield from (("embeddings", name, folder.embeddings(name), _embeddings) for name in folder.names("embeddings"))
     yield from (("model", name, folder.model(name), _model) for name in folder.names("models"))
     if folder.is_export:

@@ -3,8 +3,27 @@ from pathlib import Path
 
 import pytest
 import spacy
+from typer.main import get_command
 
-QUERIES = re.findall(r"```sql\n(.*?)```", (Path(__file__).parents[1] / "docs/tables.md").read_text("utf-8"), re.DOTALL)
+import mboe
+from mboe.cli import app
+
+DOCS = Path(__file__).parents[1] / "docs"
+QUERIES = re.findall(r"```sql\n(.*?)```", (DOCS / "tables.md").read_text("utf-8"), re.DOTALL)
+
+
+def test_the_reference_has_every_public_name():
+    page = (DOCS / "api.md").read_text("utf-8")
+    assert [name for name in mboe.__all__ if f"`{name}" not in page] == []
+
+
+def test_the_reference_has_every_command_and_flag():
+    page = (DOCS / "commands.md").read_text("utf-8")
+    rows, common = dict(re.findall(r"(?m)^\| \[`(\w+)(.*)", page)), page.partition("| Common flag")[2]
+    commands = get_command(app).commands
+    assert set(rows) == set(commands)
+    flags = [(name, parameter.opts[0]) for name, command in commands.items() for parameter in command.params]
+    assert [(name, flag) for name, flag in flags if flag[0] == "-" and f"`{flag}`" not in rows[name] + common] == []
 
 
 def test_the_manual_has_ten_queries():
@@ -28,7 +47,7 @@ def test_every_link_in_the_manual_leads_somewhere():
 
 
 def test_the_manual_fills_spacys_knowledge_base(kb):
-    page = (Path(__file__).parents[1] / "docs/ecosystem.md").read_text("utf-8")
+    page = (DOCS / "ecosystem.md").read_text("utf-8")
     names = {"kb": kb, "nlp": spacy.blank("en")}
     exec(re.search(r"```python\n(from spacy\.kb .*?)```", page, re.DOTALL)[1], names)
     assert names["spacy_kb"].get_prior_prob("Q17", "Japan") == 1

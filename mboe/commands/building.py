@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 from mboe.commands import flags
 from mboe.knowledge_base import KnowledgeBase
+from mboe_annotate.methods import FitOptions
 from mboe_core.errors import MboeError
 from mboe_core.flags import Flag
 from mboe_core.folder import DataFolder, StrPath, path_texts, user_path
@@ -121,7 +122,7 @@ def wikidata(
     update_items(folder, folder.languages(), resources)
     for lang in folder.languages() if classes else ():
         if folder.annotator(lang, "types").exists():
-            from mboe_annotate.entity_types.fitting import fit_types
+            from mboe_annotate.fitting import fit
 
-            fit_types(folder, lang, resources)
+            fit(folder, "types", lang, FitOptions(resources=resources))
     return KnowledgeBase(folder.root)

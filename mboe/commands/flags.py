@@ -9,8 +9,9 @@ from mboe_annotate import methods
 from mboe_core.flags import Flag
 from mboe_core.folder import DataFolder, StrPath, user_path
 from mboe_core.languages import named_language, split_language
-from mboe_core.readers.documents import Document, Layout, read_documents
+from mboe_core.readers.documents import Document, Layout
 from mboe_core.readers.identifying import identified
+from mboe_core.readers.sources import read_documents
 
 if TYPE_CHECKING:
     from mboe_annotate.engine import Engine
@@ -36,7 +37,7 @@ Memory = Annotated[str | None, Flag("The most memory to use, such as 8GB. [defau
 Device = Annotated[str | None, Flag("Where a network runs. [default: cuda or mps if there is one, else cpu]")]
 Hub = Annotated[str | None, Flag("Add each entity's title and URL in this language.", "L")]
 Top = Annotated[int, Flag("How many rows to give.")]
-Method = Annotated[str, Flag(f"One of {', '.join(methods.METHODS)}.")]
+Method = Annotated[str, Flag(f"One of {', '.join(methods.annotating_names())}.")]
 
 
 def input_path(given: str | None) -> Path | None:
@@ -87,7 +88,7 @@ class LinkerOptions:
 
 @dataclass(frozen=True, kw_only=True)
 class Linker(LinkerOptions):
-    method: Method = "wifi"
+    method: Method = methods.DEFAULT_METHOD
     hub: Hub = None
     types: Types = ()
     data: Data = None

@@ -16,7 +16,7 @@ from mboe_core.folder import DataFolder
 from mboe_core.languages import wiki_code
 from mboe_core.progress import say
 from mboe_core.readers.documents import Layout
-from mboe_core.readers.keys import Key, keys_in
+from mboe_core.readers.sources import Key, keys_in
 from mboe_dictionaries.thresholds import Detection
 
 if TYPE_CHECKING:

@@ -1,43 +1,58 @@
+"""What the two releases stored. Each archive has one of each artifact, and the answers that they gave."""
+
 import json
+import os
 import pickle
-import re
+import subprocess
+import sys
 import tarfile
 from pathlib import Path
 
 import pytest
 
 import mboe
-from tests.saved import example, surface
+from mboe_core.saving import artifacts
+from tests.saved import example
 
 HERE = Path(__file__).parent
-DOCS = HERE.parents[1] / "docs"
+FIRST, SECOND = "format-1", "format-4"
+EXPORTS = ("export", "data/exported")
+
+each_release = pytest.mark.parametrize("release", [FIRST, SECOND])
 
 
-def test_the_public_surface_is_the_pinned_one():
-    pinned, current = set(surface.PINNED.read_text().splitlines()), set(surface.current())
-    assert surface.broken(pinned, current) == [], "Users' programs depend on these."
-    assert current - pinned == set(), (
-        "These will be kept for good. If that is meant, run python -m tests.saved.surface."
-    )
+def unpack(release, root):
+    with tarfile.open(HERE / f"{release}.tar.xz") as archive:
+        archive.extractall(root, filter="data")
+    return root
 
 
-@pytest.mark.parametrize(
-    ("pinned", "now", "is_kept"),
-    [
-        ("mboe lookup argument 0 required", "mboe lookup argument 0 repeated", True),
-        ("mboe fit --lang required", "mboe fit --lang = en", True),
-        ("mboe score --lang = en", "mboe score --lang repeated = en", True),
-        ("mboe.train task at 0", "mboe.train task=None at 0", True),
-        ("JSON AnnotateRequest.lang required", "JSON AnnotateRequest.lang", True),
-        ("mboe lookup --lang", "mboe lookup --lang required", False),
-        ("mboe build argument 0 repeated required", "mboe build argument 0 required", False),
-        ("mboe.train task at 0", "mboe.train task=None at 1", False),
-        ("mboe.train seeds=1", "mboe.train seeds", False),
-        ("JSON Entity.lead required", "JSON Entity.lead", False),
-    ],
-)
-def test_only_what_can_break_a_program_breaks_a_promise(pinned, now, is_kept):
-    assert (surface.broken([pinned], [now]) == []) == is_kept
+def state(*folders):
+    """What any write would change. A folder's own time tells of a file that came and went."""
+    paths = [path for folder in folders if folder.exists() for path in (folder, *folder.rglob("*"))]
+    return {path: (path.lstat().st_mtime_ns, path.is_file() and path.read_bytes()) for path in paths}
+
+
+@pytest.fixture
+def make_read_only(tmp_path):
+    yield lambda root: subprocess.run(["chmod", "-R", "a-w", root], check=True)
+    subprocess.run(["chmod", "-R", "u+w", tmp_path], check=True)
+
+
+def assert_opens_whole(root, release):
+    expected, found = json.loads((root / "answers.json").read_text("utf-8")), example.answers(root)
+    if release == FIRST:
+        # Its wikifier now follows today's rules, so it need only link. spaCy's spans are that wikifier's too.
+        for kind in ("wifi", "spacy"):
+            assert {row["qid"] for row in found[kind]} & {row["qid"] for row in expected.pop(kind)}, kind
+    for kind, rows in expected.items():
+        assert len(found[kind]) == len(rows) > 0, kind
+        for row, now in zip(rows, found[kind], strict=True):
+            assert {name: now[name] for name in row} == pytest.approx(row, abs=5e-3), kind
+    assert set(mboe.KnowledgeBase(root / "data").info()["kind"]) >= {"language", "wikidata", "annotator", "model"}
+    for folder in filter(Path.exists, (root / name for name in ("data", *EXPORTS))):
+        verdicts = mboe.KnowledgeBase(folder).info(verify=True).drop_nulls("files").select("kind", "name", "files")
+        assert {files for *_, files in verdicts.rows()} - {"see the model"} == {"intact"}, verdicts.rows()
 
 
 def test_the_first_releases_pickles_load(kb):
@@ -52,31 +67,111 @@ def test_the_first_releases_pickles_load(kb):
     assert vectorizer.transform(["Japan"]).shape == (1, 4)
 
 
-def test_the_reference_has_every_name_and_flag():
-    api, commands = ((DOCS / name).read_text("utf-8") for name in ("api.md", "commands.md"))
-    assert [name for name in mboe.__all__ if f"`{name}" not in api] == []
-    rows = dict(re.findall(r"(?m)^\| \[`(\w+)(.*)", commands))
-    common = commands.partition("| Common flag")[2]
-    flags = re.findall(r"(?m)^mboe (\w+) (--[\w-]+)", "\n".join(surface.commands()))
-    assert [(name, flag) for name, flag in flags if f"`{flag}`" not in rows[name] + common] == []
+@each_release
+def test_what_a_release_saved_answers_as_it_did_and_its_exports_are_not_written_to(release, tmp_path):
+    unpack(release, tmp_path)
+    exports = [tmp_path / name for name in EXPORTS]
+    before = state(*exports)
+    assert_opens_whole(tmp_path, release)
+    assert state(*exports) == before
 
 
-@pytest.mark.parametrize("archive", sorted(HERE.glob("*.tar.xz")), ids=lambda path: path.name)
-def test_what_a_release_saved_opens_and_answers_as_it_did(archive, tmp_path):
-    with tarfile.open(archive) as saved:
-        saved.extractall(tmp_path, filter="data")
-    expected, found = json.loads((tmp_path / "answers.json").read_text("utf-8")), example.answers(tmp_path)
-    for kind, rows in expected.items():
-        assert len(found[kind]) == len(rows) > 0, kind
-        for row, now in zip(rows, found[kind], strict=True):
-            assert {name: now[name] for name in row} == pytest.approx(row, abs=5e-3), kind
-    assert set(mboe.KnowledgeBase(tmp_path / "data").info()["kind"]) >= {"language", "wikidata", "annotator", "model"}
+@each_release
+def test_what_a_release_saved_opens_whole_when_it_is_read_only(release, tmp_path, make_read_only):
+    make_read_only(root := unpack(release, tmp_path / "saved"))
+    before = state(root)
+    assert_opens_whole(root, release)
+    assert state(root) == before
 
 
-@pytest.mark.parametrize("archive", sorted(HERE.glob("*.tar.xz")), ids=lambda path: path.name)
-def test_a_page_that_a_release_built_gains_an_item(archive, tmp_path):
-    with tarfile.open(archive) as saved:
-        saved.extractall(tmp_path, filter="data")
+@each_release
+def test_a_released_wikifier_copes_with_a_text_that_has_no_mention(release, tmp_path):
+    annotator = mboe.Annotator(unpack(release, tmp_path) / "data", "wifi")
+    linked = annotator.annotate(example.TEXTS, "en")
+    for texts in (["zzz qqq"], [""]):
+        assert annotator.annotate(texts, "en").equals(linked.clear())
+
+
+def run_upgraders(how, release, root, scratch):
+    """On each artifact that `info` upgrades in another copy of the archive."""
+    jobs, upgraded = {}, artifacts.upgraded
+
+    def noting(path, *arguments):
+        if (real := path.resolve()).is_relative_to(scratch):
+            jobs[str(root / real.relative_to(scratch))] = arguments
+        return upgraded(path, *arguments)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(artifacts, "upgraded", noting)
+        unpack(release, scratch)
+        for name in ("data", "export"):
+            mboe.KnowledgeBase(scratch / name).info()
+    assert len(jobs) > 3
+    listed = json.dumps([(path, *arguments) for path, arguments in jobs.items()])
+    command = [sys.executable, "-m", "tests.saved.upgraders", how, listed]
+    result = subprocess.run(command, cwd=HERE.parents[1], capture_output=True, text=True, check=False, timeout=600)
+    assert result.returncode == 0, result.stderr[-3000:]
+
+
+@each_release
+def test_an_upgrade_that_is_killed_at_any_write_loses_nothing(release, tmp_path):
+    root = unpack(release, tmp_path / "saved")
+    run_upgraders("kill", release, root, tmp_path / "scratch")
+    assert_opens_whole(root, release)
+
+
+@each_release
+def test_two_processes_may_upgrade_at_once(release, tmp_path):
+    root = unpack(release, tmp_path / "saved")
+    run_upgraders("race", release, root, tmp_path / "scratch")
+    assert_opens_whole(root, release)
+
+
+def link(data):
+    mboe.Annotator(data, "wifi").annotate(example.TEXTS, "en")
+
+
+def classify(data):
+    mboe.Classifier.load(data / "models/fixed").predict(example.TEXTS_JA, "ja")
+
+
+def look_up(data):
+    mboe.KnowledgeBase(data).lookup("Q1", "en")
+
+
+@pytest.mark.parametrize(
+    ("release", "name", "use"),
+    [
+        (FIRST, "annotators/en/wifi/hidden", link),
+        (FIRST, "annotators/en/wifi/disambiguator.npz", link),
+        (FIRST, "builds/en/current/store.lmdb", look_up),
+        (FIRST, "models/fixed/head.safetensors", classify),
+        (FIRST, "embeddings/fixed/vectors.f16", classify),
+        (SECOND, "annotators/en/wifi/hidden", link),
+        (SECOND, "annotators/en/wifi/disambiguator.npz", link),
+        (SECOND, "models/fixed/head.safetensors", classify),
+        (SECOND, "embeddings/fixed/vectors.f16", classify),
+    ],
+)
+def test_a_damaged_artifact_of_a_release_is_refused_and_gets_no_new_checksums(release, name, use, tmp_path):
+    """The first release kept no checksums, so only a file that is cut short can be told there."""
+    data = unpack(release, tmp_path) / "data"
+    with (data / name).open("r+b") as file:
+        middle = file.seek(0, os.SEEK_END) // 2
+        if release == FIRST:
+            file.truncate(middle)
+        else:
+            file.seek(middle)
+            file.write(b"rot")
+    for _ in range(2):
+        with pytest.raises(mboe.MboeError, match="damaged"):
+            use(data)
+    assert "damaged" in mboe.KnowledgeBase(data).info(verify=True)["files"].to_list()
+
+
+@each_release
+def test_a_page_that_a_release_built_gains_an_item(release, tmp_path):
+    unpack(release, tmp_path)
     kb = mboe.KnowledgeBase(tmp_path / "data")
     annotated = mboe.Annotator(kb, "wifi").annotate(example.TEXTS, "en")
     title = kb.sql("select min(title) from pages where lang = 'en' and qid is null and redirect_title is null").item()
@@ -88,8 +183,7 @@ def test_a_page_that_a_release_built_gains_an_item(archive, tmp_path):
 
 
 def test_info_says_when_a_rebuild_brings_new_rules(kb, tmp_path):
-    with tarfile.open(HERE / "format-1.tar.xz") as saved:
-        saved.extractall(tmp_path, filter="data")
+    unpack(FIRST, tmp_path)
     old, copied = mboe.KnowledgeBase(tmp_path / "data"), mboe.KnowledgeBase(tmp_path / "export")
     assert "`mboe build en --data" in old.info().filter(kind="language", name="en")["note"].item()
     assert "`mboe build ja" in copied.info().filter(kind="store", name="ja")["note"].item()

@@ -7,14 +7,23 @@ import sys
 from pathlib import Path
 
 import polars as pl
+import pytest
 
 import mboe
 
-PAGE = Path(__file__).parents[2] / "docs/ecosystem.md"
+ROOT = Path(__file__).parents[2]
+# One script, for as long as today's is the released one.
+SCRIPTS = {
+    block
+    for page in ("docs/ecosystem.md", "tests/saved/released-manual.txt")
+    for block in re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
+    if "dask.distributed" in block
+}
 TEXTS = ["日本とフランス", None, "火星と日本", "なし", "パリで", "アップルは東京に", "フランスのパリ"]
 
 
-def test_the_dask_example_gives_the_rows_of_one_process(kb, encoder, tmp_path):
+@pytest.mark.parametrize("script", sorted(SCRIPTS), ids=range(len(SCRIPTS)))
+def test_the_dask_example_gives_the_rows_of_one_process(script, kb, encoder, tmp_path):
     kb = mboe.KnowledgeBase(shutil.copytree(kb.path, tmp_path / "data", symlinks=True))
     mboe.fit("wifi", lang="ja", data=kb, workers=1)
     model = mboe.Classifier(kb, encoder=encoder, epochs=2).fit(["Japan", "Mars"] * 20, ["place", "space"] * 20)
@@ -25,7 +34,6 @@ def test_the_dask_example_gives_the_rows_of_one_process(kb, encoder, tmp_path):
     for number, part in enumerate([news[:3], news[3:4], news[:0], news[4:]]):
         part.write_parquet(tmp_path / f"news/{number}.parquet")
 
-    script = re.search(r"### Dask\n.*?```python\n(.*?)```", PAGE.read_text("utf-8"), re.DOTALL)[1]
     (tmp_path / "example.py").write_text(script, "utf-8")
     command = [sys.executable, "example.py"]
     result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False, timeout=600)

@@ -225,10 +225,10 @@ def test_a_complex_table_that_would_not_fit_is_refused_before_training(tmp_path,
     ("options", "message"),
     [
         ({"method": "glove"}, "Unknown method"),
-        ({"method": "complex"}, "`triples` goes with"),
+        ({"method": "complex"}, "--triples FILE goes with"),
         ({"method": "random", "width": 5}, "does not apply"),
         ({"method": "wikipedia2vec", "width": 0}, "from 1 to"),
-        ({"method": "wikipedia2vec", "min_links": 10**6, "name": "none"}, "Lower `min_links`"),
+        ({"method": "wikipedia2vec", "min_links": 10**6, "name": "none"}, "Lower --min-links"),
         ({"triples": __file__}, "line 1 is not a triple"),
     ],
 )

@@ -99,7 +99,7 @@ def model_card(name: str, manifest: dict[str, Any]) -> str:
         f"# {escaped(name)}",
         f"A {'multi' if labels['multi_label'] else 'single'}-label text classifier, made by mboe from "
         f"{escaped(encoder)} with the recipe `{manifest['settings']['recipe']}`. {_training(manifest)}",
-        *(f"**{escaped(warning)}**" for warning in record.get("warnings", ())),
+        *(f"**{escaped(warning)}**" for warning in record["warnings"]),
         *needs,
         f"```sh\nmboe predict path/to/this/folder documents.{'jsonl' if is_given else 'txt'} "
         f"--lang {next(iter(stores or ()), manifest['lang'])}\n```",
