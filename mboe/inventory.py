@@ -16,7 +16,6 @@ from mboe_core.progress import warn
 from mboe_core.saving.artifacts import TooNewError
 from mboe_core.saving.checksums import changed_files, has_checksums
 from mboe_core.saving.files import MANIFEST
-from mboe_core.saving.old import cut_files
 from mboe_dictionaries.entities.language_links import language_links
 from mboe_dictionaries.store import open_store
 from mboe_dictionaries.vectors import EMBEDDINGS
@@ -31,44 +30,44 @@ def _megabytes(folder: Path) -> float:
     return round(sum(path.stat().st_size for path in folder.rglob("*") if path.is_file()) / 1e6, 1)
 
 
-def _recorded_megabytes(version: Path, manifest: dict[str, Any], command: str) -> float:
+def _recorded_megabytes(folder: DataFolder, version: Path, manifest: dict[str, Any], command: str) -> float:
     """The size of a build or a load, with that of its index if it has one."""
-    if cut := cut_files(version, manifest):
+    if cut := changed_files(version):
         in_all = f" ({len(cut):,} files in all)" if len(cut) > 1 else ""
-        warn(f"{cut[0]} is missing or damaged{in_all}. Run `{command}` again.")
+        warn(f"{cut[0]} is missing or damaged{in_all}. Run {folder.command(command)} again.")
     return round(sum(manifest["sizes"].values()) / 1e6 + _megabytes(version / "index"), 1)
 
 
-def _note_on_rules(lang: str, manifest: dict[str, Any]) -> str | None:
+def _note_on_rules(folder: DataFolder, lang: str, manifest: dict[str, Any]) -> str | None:
     gains = [gain for rules, gain in RULES.items() if rules > manifest["settings"]["rules"]]
-    return f"built under older rules; `mboe build {lang}` adds {'; '.join(gains)}" if gains else None
+    return f"built under older rules; {folder.command(f'build {lang}')} adds {'; '.join(gains)}" if gains else None
 
 
-def _language(path: Path) -> Row:
+def _language(folder: DataFolder, path: Path) -> Row:
     manifest = BUILD.read(path)
     totals = {
         name: manifest["totals"][name] for name in ("articles", "articles_with_qid", "redirects", "links", "mentions")
     }
-    megabytes = _recorded_megabytes(path, manifest, f"mboe build {manifest['lang']}")
-    note = _note_on_rules(manifest["lang"], manifest)
+    megabytes = _recorded_megabytes(folder, path, manifest, f"build {manifest['lang']}")
+    note = _note_on_rules(folder, manifest["lang"], manifest)
     return {"wiki": manifest["wiki"], "date": manifest["date"], **totals, "megabytes": megabytes, "note": note}
 
 
-def _store(path: Path) -> Row:
+def _store(folder: DataFolder, path: Path) -> Row:
     return {
         "megabytes": round(path.stat().st_size / 1e6, 1),
-        "note": _note_on_rules(path.stem, open_store(path).manifest),
+        "note": _note_on_rules(folder, path.stem, open_store(path).manifest),
     }
 
 
-def _wikidata(path: Path) -> Row:
+def _wikidata(folder: DataFolder, path: Path) -> Row:
     manifest = SITELINKS.read(path)
     about = {"name": manifest["inputs"][0]["name"], "date": manifest["date"], **manifest["totals"]}
-    return about | {"megabytes": _recorded_megabytes(path, manifest, "mboe wikidata")}
+    return about | {"megabytes": _recorded_megabytes(folder, path, manifest, "wikidata")}
 
 
-def _annotator(path: Path) -> Row:
-    folder, lang = DataFolder(path.parents[2]), path.parent.name
+def _annotator(folder: DataFolder, path: Path) -> Row:
+    lang = path.parent.name
     manifest = manifest_of(folder, lang, path.name)
     about = {"method": path.name, "pool": " ".join(manifest.get("pool", ())) or None, "date": manifest.get("date")}
     command = folder.command(f"fit {path.name} --lang {lang}")
@@ -76,12 +75,12 @@ def _annotator(path: Path) -> Row:
     return about | {"megabytes": _megabytes(path), "note": note}
 
 
-def _embeddings(path: Path) -> Row:
+def _embeddings(folder: DataFolder, path: Path) -> Row:
     settings = EMBEDDINGS.read(path)["settings"]
     return {"method": settings["method"], "encoder": settings.get("encoder"), "megabytes": _megabytes(path)}
 
 
-def _model(path: Path) -> Row:
+def _model(folder: DataFolder, path: Path) -> Row:
     manifest = MODEL.read(path)
     settings, embeddings = Settings(**manifest["settings"]), (manifest.get("embeddings") or {}).get("name")
     return {
@@ -93,7 +92,7 @@ def _model(path: Path) -> Row:
     }
 
 
-def _artifacts(folder: DataFolder) -> Iterator[tuple[str, str, Path, Callable[[Path], Row]]]:
+def _artifacts(folder: DataFolder) -> Iterator[tuple[str, str, Path, Callable[[DataFolder, Path], Row]]]:
     """The kind, the name and the place of each, and what describes it."""
     yield from (("language", lang, folder.current(lang), _language) for lang in folder.languages())
     yield from (("store", lang, folder.store(lang), _store) for lang in folder.stores() if not folder.is_built(lang))
@@ -120,7 +119,7 @@ def _rows(folder: DataFolder, verify: bool) -> Iterator[Row]:
     for kind, name, path, describe in _artifacts(folder):
         row = {"kind": kind, "name": name}
         try:
-            row |= describe(path) | ({"files": _verdict(folder, path)} if verify else {})
+            row |= describe(folder, path) | ({"files": _verdict(folder, path)} if verify else {})
         except TooNewError:
             raise
         except (MboeError, KeyError, TypeError) as error:
@@ -134,10 +133,12 @@ def inventory(folder: DataFolder, verify: bool = False) -> pl.DataFrame:
     if not (rows := list(_rows(folder, verify))):
         raise folder.nothing_built()
     if fault := catalog_fault(folder):
-        warn(f"{folder.catalog} {fault}. `mboe info --refresh` mends it, as does any command that writes there.")
+        refresh = folder.command("info --refresh")
+        warn(f"{folder.catalog} {fault}. {refresh} mends it, as does any command that writes there.")
     at = sum(row["kind"] in ("language", "store", "wikidata") for row in rows)
     try:
         rows[at:at] = [{"kind": "language links", **pair} for pair in language_links(folder)]
     except (MboeError, KeyError, duckdb.IOException, duckdb.InvalidInputException):
-        warn("The language links are not counted, as a build cannot be read. `mboe info --verify` says which.")
+        verify_command = folder.command("info --verify")
+        warn(f"The language links are not counted, as a build cannot be read. {verify_command} says which.")
     return pl.DataFrame(rows, infer_schema_length=None)

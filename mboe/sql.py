@@ -13,10 +13,10 @@ from mboe_dictionaries.keys import mention_key
 
 BATCH_ROWS = 1 << 16
 _MADE_BY = {
-    "sitelinks": "mboe wikidata",
-    "types": "mboe fit types --lang L",
-    **dict.fromkeys(("instance_of", "subclass_of"), "mboe wikidata --classes"),
-    **dict.fromkeys(("labels", "aliases", "descriptions"), "mboe wikidata --labels L"),
+    "sitelinks": "wikidata",
+    "types": "fit types --lang L",
+    **dict.fromkeys(("instance_of", "subclass_of"), "wikidata --classes"),
+    **dict.fromkeys(("labels", "aliases", "descriptions"), "wikidata --labels L"),
 }
 
 
@@ -38,7 +38,7 @@ def run_query(folder: DataFolder, query: str) -> Iterator[pl.DataFrame]:
             message = str(error).partition("\n\nAt:")[0].strip()
             for table, command in _MADE_BY.items():
                 if f"Table with name {table} does not exist" in message:
-                    raise MboeError(f"There is no table {table} yet. `{command}` makes it.") from error
+                    raise MboeError(f"There is no table {table} yet. {folder.command(command)} makes it.") from error
             raise MboeError(f"{message}\nThe tables are {tables}. `describe pages` lists a table's columns.") from error
 
 

@@ -20,7 +20,7 @@ def check_hub(folder: DataFolder, hub: str) -> None:
     if not knows_titles_in(folder, hub):
         raise MboeError(
             f"No titles in the hub language '{hub}' are known in {folder.root}. "
-            f"Run `mboe build {hub}`, or `mboe wikidata` for the titles of every language."
+            f"Run {folder.command(f'build {hub}')}, or {folder.command('wikidata')} for the titles of every language."
         )
 
 

@@ -1,16 +1,12 @@
 """Arrays that are files, so that the system pages them in and out and memory does not grow with them."""
 
-import zlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
-from zipfile import BadZipFile
 
 import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
-
-from mboe_core.errors import MboeError
 
 Array = npt.NDArray[Any]
 
@@ -48,12 +44,3 @@ def running_total(path: Path, sizes: Array, dtype: npt.DTypeLike) -> Array:
     starts = zeros(path, len(sizes) + 1, dtype)
     starts[1:] = sizes
     return np.cumsum(starts, out=starts, dtype=dtype)
-
-
-def read_arrays(path: Path, names: Sequence[str]) -> list[Array]:
-    """From an `.npz` file, which has checksums of its own."""
-    try:
-        with np.load(path) as saved:
-            return [saved[name] for name in names]
-    except (OSError, ValueError, KeyError, EOFError, BadZipFile, zlib.error) as error:
-        raise MboeError(f"{path} is missing or damaged. Copy it again, or run the command that made it.") from error

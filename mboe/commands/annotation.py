@@ -15,7 +15,7 @@ from mboe_core.progress import say
 from mboe_core.readers.batches import as_they_come, in_batches
 from mboe_core.readers.documents import Document, Layout
 from mboe_core.readers.identifying import identified
-from mboe_core.readers.skipping import Feed
+from mboe_core.readers.skipping import Feed, is_feed
 from mboe_core.resources import Resources
 
 if TYPE_CHECKING:
@@ -63,10 +63,10 @@ def fit(
 def _batches(
     folder: DataFolder, input: str | None, layout: Layout
 ) -> tuple[Iterator[list[Document]], Callable[[], None]]:
-    """With them comes what to call when the rows are written, since standard input goes on past a bad row."""
-    if flags.input_path(input):
+    """With them comes what to call when the rows are written, since a feed goes on past a bad row."""
+    if not is_feed(path := flags.input_path(input)):
         return in_batches(flags.documents(folder, input, layout)), lambda: None
-    feed = Feed(layout)
+    feed = Feed(layout, path)
     return as_they_come(identified(feed, folder, layout.lang)), feed.fail_if_any_was_bad
 
 
@@ -116,8 +116,9 @@ def track(
     engine, layout = linker.engine(lang), reading.layout(lang, keep)
     wanted = entities_named(engine, entity, lang)
     batches, afterwards = _batches(engine.folder, input, layout)
-    is_feed = not flags.input_path(input) and not stat.S_ISREG(os.fstat(0).st_mode)
-    return Stream(tracking.track(engine, batches, wanted), layout.keep, is_feed, afterwards)
+    path = flags.input_path(input)
+    is_live = is_feed(path) and not stat.S_ISREG(os.stat(path or 0).st_mode)
+    return Stream(tracking.track(engine, batches, wanted), layout.keep, is_live, afterwards)
 
 
 @with_groups

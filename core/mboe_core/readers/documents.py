@@ -111,6 +111,10 @@ def _label(row: Mapping[str, Any], layout: Layout, where: str) -> Label:
     if isinstance(value, dict) and all(isinstance(share, int | float | None) for share in value.values()):
         # As spaCy writes its categories.
         return [as_text(name).strip() for name, share in value.items() if (share or 0) >= 0.5]
+    if isinstance(value, str) and value.count("__label__") > 1:
+        raise MboeError(
+            f"{where}: {value[:60]!r} is several labels of fastText. Write them as a;b, in a column `labels`."
+        )
     is_written = isinstance(value, str) and value.lstrip().startswith("[") and _WRITTEN_LIST.fullmatch(value)
     if name == "labels" or isinstance(value, list) or is_written:
         return _as_list(value, where)

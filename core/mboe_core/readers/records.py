@@ -162,7 +162,9 @@ def _delimited(path: Path, encoding: str | None, wanted: str) -> Iterator[Record
             for row in rows:
                 # pandas writes a missing value as "" where it is the only column.
                 is_missing_value = row == [""] and len(names) == 1
-                if not ("".join(row).strip() or is_missing_value):
+                # Files that were joined with cat each bring their header.
+                is_header = width > 1 and [column_name(cell.lstrip("\ufeff")) for cell in row] == names
+                if is_header or not ("".join(row).strip() or is_missing_value):
                     continue
                 where = f"{path}, line {above + rows.line_num}"
                 if wanted not in names[: len(row)] or "".join(row[len(names) :]).strip():
@@ -274,5 +276,8 @@ def read_records(path: Path, encoding: str | None, wanted: str) -> Iterator[Reco
     Without `encoding`, the table is in a data set's own format, and errors offer no flags.
     """
     if not is_table(path):
-        raise MboeError(f"{path} is not a table that mboe reads. Save it as .csv, .tsv, .jsonl or .parquet.")
+        raise MboeError(
+            f"{path} is not a table that mboe reads. Save it as .csv, .tsv, .jsonl or .parquet. "
+            "The first three may be compressed, as .gz, .zst or .bz2."
+        )
     return READERS[file_kind(path)](path, encoding, column_name(wanted))

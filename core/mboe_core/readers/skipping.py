@@ -1,7 +1,8 @@
-"""Going on past what cannot be read: a bad row of standard input, or a document in a language that is not built."""
+"""Going on past what cannot be read: a bad row of a live feed, or a document in a language that is not built."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
 
 from mboe_core.errors import MboeError
 from mboe_core.progress import warn
@@ -14,30 +15,35 @@ from mboe_core.readers.documents import (
     language,
     whole_text,
 )
-from mboe_core.readers.records import column_name, json_record, reading
+from mboe_core.readers.records import READERS, column_name, file_kind, is_table, json_lines, json_record, reading
 from mboe_core.readers.sources import is_json_input, warn_of_table
 
-WHERE = "Standard input"
 # After so many, a bad row is reported only when their count reaches a power of ten.
 REPORTED = 10
 
 
-class Feed:
-    """Documents from standard input. A skipped row keeps its position."""
+def is_feed(path: Path | None) -> bool:
+    """Standard input, or a named pipe of lines."""
+    return path is None or (path.is_fifo() and READERS.get(file_kind(path), json_lines) is json_lines)
 
-    def __init__(self, layout: Layout) -> None:
-        self._layout = layout
-        self._lang = None if is_json_input(layout) else language(None, layout, WHERE)
+
+class Feed:
+    """Documents from a named pipe, or else from standard input. A skipped row keeps its position."""
+
+    def __init__(self, layout: Layout, pipe: Path | None = None) -> None:
+        self._layout, self._pipe, self._where = layout, pipe, str(pipe or "Standard input")
+        is_json = is_table(pipe) if pipe else is_json_input(layout)
+        self._lang = None if is_json else language(None, layout, self._where)
         self.good = self.bad = 0
 
     def __iter__(self) -> Iterator[Document]:
         first_error = None
-        with reading(0, self._layout.encoding, errors="surrogateescape") as stream:
+        with reading(self._pipe or 0, self._layout.encoding, errors="surrogateescape") as stream:
             for number, line in enumerate(stream, 1):
                 if self._lang is None and not line.strip():
                     continue
                 try:
-                    document = self._document(line, f"{WHERE}, line {number}")
+                    document = self._document(line, f"{self._where}, line {number}")
                 except MboeError as error:
                     first_error = first_error or error
                     self._report(error)
@@ -53,7 +59,7 @@ class Feed:
             raise MboeError(f"{where} is not {layout.encoding} text. Send UTF-8, or name another with --encoding.")
         if self._lang:
             if position == 0:
-                warn_of_table(line, layout, WHERE, "document")
+                warn_of_table(line, layout, self._where, "document")
             document = Document(str(position), line.rstrip("\n"), self._lang)
         else:
             record = json_record(line, where, column_name(layout.text_column), layout.encoding, may_be_text=True)

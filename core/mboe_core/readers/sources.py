@@ -45,7 +45,8 @@ def warn_of_table(line: str, layout: Layout, where: object, unit: str) -> None:
     if line.startswith('{"') or (len(cells) > 1 and column_name(layout.text_column) in cells):
         warn(
             f"{where} is read as one {unit} a line, though it begins like a table. "
-            "If it is one, give it as a file whose name ends in .csv, .tsv or .jsonl."
+            "If it is one, give it as a file whose name ends in .csv, .tsv or .jsonl. "
+            "Standard input is read as JSON Lines if --lang is left out and the rows have `lang`."
         )
 
 
@@ -79,14 +80,17 @@ def _folder_documents(folder: Path, layout: Layout) -> Iterator[Document]:
         files = sorted(set(files) - set(marks))
     for file in files:
         name = whole_text(file.relative_to(folder).as_posix())
-        if is_table(file):
+        if is_table(file) or file_kind(file) in _NOT_TEXT:
             records = read_records(file, layout.encoding, layout.text_column)
             yield from from_records(records, layout, labelled=False, id_prefix=f"{name}:")
             continue
         lang = _language_of_plain_text(file, layout)
         # Line ends stay as they are, so that offsets are offsets into the file.
         with reading(file, layout.encoding, newline="") as stream:
-            yield Document(name, stream.read(), lang)
+            text = stream.read()
+        if text.startswith('{"') and file_kind(file) != ".txt":
+            raise MboeError(f"{file} begins like JSON Lines. End its name in .jsonl, or in .txt if it is one document.")
+        yield Document(name, text, lang)
 
 
 def read_documents(path: Path | None, layout: Layout) -> Iterator[Document]:

@@ -22,7 +22,7 @@ def labelled(path, content, **layout):
         ("A.CSV", "\ufeff" + CSV.replace("id,text,label\n", "ID, Text ,LABEL\r\n")),
         ("a.csv", "My data\n\nText\n" + CSV + "\n,,\n"),
         ("a.csv", 'id;text;label;\n7;"One, ""two""";1;\n\n8;"Été\nsoon"; 2 ;\n'),
-        ("a.csv", CSV.replace("7,", "7.0,").replace("8,", "8.0,")),
+        ("a.csv", CSV.replace("7,", "7.0,").replace("8,", "\ufeffID,Text,Label\n8.0,")),
         ("a.tsv", '"Unclosed title\nid\ttext\tlabel\n7\t"One, ""two"""\t1\n8\t"Été\nsoon"\t2\n'),
         ("a.tsv", 'id\ttext\tlabel\n7\t"One, ""two"""\t1\n8\t"Été\nsoon"\t2\n'),
         (

@@ -48,3 +48,10 @@ def test_a_compressed_file_reads_as_the_plain_one_and_a_cut_one_is_refused(tmp_p
 def test_compressed_files_that_were_joined_are_read_whole(tmp_path):
     (tmp_path / "news.jsonl.gz").write_bytes(2 * gzip.compress(TABLES["jsonl"].encode()))
     assert [text for _, text in read(tmp_path / "news.jsonl.gz")] == 2 * ROWS["text"].to_list()
+
+
+@pytest.mark.parametrize(("name", "cause"), [("part-00000", "begins like JSON Lines"), ("a.jsonl.xz", "compressed")])
+def test_a_shard_that_is_not_known_by_its_name_is_not_read_as_prose(tmp_path, name, cause):
+    (tmp_path / name).write_text(TABLES["jsonl"])
+    with pytest.raises(MboeError, match=cause):
+        read(tmp_path)

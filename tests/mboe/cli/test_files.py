@@ -137,3 +137,12 @@ def test_a_feed_goes_on_past_bad_rows_and_its_status_tells(newsroom, tmp_path, c
     assert [json.loads(line)["doc"] for line in (tmp_path / "out.jsonl").read_text().splitlines()] == ["0", "5"]
     assert (result.returncode, result.stderr.count(b"Skipped a bad row")) == (1, 4)
     assert b"Bad rows were skipped: 4 of 6" in result.stderr
+
+
+def test_a_named_pipe_is_a_feed_too(newsroom, tmp_path):
+    os.mkfifo(pipe := tmp_path / "feed.jsonl")
+    arguments = wikis.command("track", pipe, "--entity", "Q17", "--lang", "en", "--data", newsroom.path)
+    with subprocess.Popen(arguments, stdout=subprocess.PIPE) as process:
+        pipe.write_text("{cut\n" + json.dumps({"text": JAPAN}))
+        assert json.loads(process.communicate()[0])["doc"] == "1"
+    assert process.returncode == 1
