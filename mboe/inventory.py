@@ -11,11 +11,10 @@ from mboe_annotate.methods import fitting_names
 from mboe_annotate.saved_fits import manifest_of
 from mboe_core.catalog import BUILD, RULES, SITELINKS, catalog_fault
 from mboe_core.errors import MboeError
-from mboe_core.folder import DataFolder
+from mboe_core.folder import MANIFEST, DataFolder
 from mboe_core.progress import warn
 from mboe_core.saving.artifacts import TooNewError
 from mboe_core.saving.checksums import changed_files, has_checksums
-from mboe_core.saving.files import MANIFEST
 from mboe_dictionaries.entities.language_links import language_links
 from mboe_dictionaries.store import open_store
 from mboe_dictionaries.vectors import EMBEDDINGS

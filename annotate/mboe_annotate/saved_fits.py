@@ -10,11 +10,10 @@ from typing import Any
 from mboe_annotate import methods
 from mboe_core.catalog import STORE_FILE
 from mboe_core.errors import MboeError
-from mboe_core.folder import DataFolder
+from mboe_core.folder import MANIFEST, DataFolder
 from mboe_core.open_files import kept_open
 from mboe_core.progress import warn_once
 from mboe_core.saving.artifacts import Artifact, Kind
-from mboe_core.saving.files import MANIFEST
 from mboe_dictionaries.lexicon import Lexicon, open_lexicon
 
 

@@ -14,10 +14,10 @@ import pyarrow as pa
 from mboe_annotate.sections import slices
 from mboe_core.catalog import BUILD, STORE_FILE
 from mboe_core.errors import MboeError
-from mboe_core.folder import DataFolder
+from mboe_core.folder import MANIFEST, DataFolder
 from mboe_core.open_files import through_link
 from mboe_core.progress import say
-from mboe_core.saving.files import MANIFEST, remove, replacing, share
+from mboe_core.saving.files import remove, replacing, share
 from mboe_core.walking import ByPage, RowGroup, row_groups, table_batches
 
 _TABLES = ("pages", "texts", "links", "mention_entity", "categories", "infoboxes")

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from mboe_core.errors import MboeError
-from mboe_core.saving.files import MANIFEST
 
+MANIFEST = "manifest.json"
 StrPath = str | os.PathLike[str]
 
 

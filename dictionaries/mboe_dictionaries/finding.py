@@ -59,7 +59,7 @@ class NameFinder:
     def of(cls, lexicon: Lexicon, names: OwnNames | None) -> "NameFinder":
         if names:
             refuse_if_forked()
-        return cls(lexicon, names and name_matcher(names, lexicon))
+        return cls(lexicon, name_matcher(names, lexicon) if names else None)
 
     def find(self, texts: Iterable[str], match: Callable[[pa.Array], pl.DataFrame]) -> pl.DataFrame:
         """The rows that `match` gives for the cleaned texts, with the start, stop and text of the user's own."""

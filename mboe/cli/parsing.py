@@ -86,8 +86,9 @@ class Command:
         given = {name: value for name, value in values.items() if value not in (None, [])}
         check_files(self.flags(), self.label, given)
         output_names = signature(self.output).parameters if self.output else {}
-        output = self.output and self.output(**{name: given[name] for name in output_names if name in given})
-        by_position, by_name = list[Any](), {}
+        of_output = {name: given[name] for name in output_names if name in given}
+        output = self.output(**of_output) if self.output else None
+        by_position, by_name = list[Any](), dict[str, Any]()
         declared = signature(self.function).parameters
         for name, value in given.items():
             if name in declared and declared[name].kind is Parameter.VAR_POSITIONAL:

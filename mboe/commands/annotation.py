@@ -117,7 +117,7 @@ def track(
     wanted = entities_named(engine, entity, lang)
     batches, afterwards = _batches(engine.folder, input, layout)
     path = flags.input_path(input)
-    is_live = is_feed(path) and not stat.S_ISREG(os.stat(path or 0).st_mode)
+    is_live = is_feed(path) and (path is not None or not stat.S_ISREG(os.fstat(0).st_mode))
     return Stream(tracking.track(engine, batches, wanted), layout.keep, is_live, afterwards)
 
 

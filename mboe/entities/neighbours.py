@@ -6,9 +6,8 @@ import numpy as np
 import polars as pl
 
 from mboe_core.errors import MboeError
-from mboe_core.folder import DataFolder
+from mboe_core.folder import MANIFEST, DataFolder
 from mboe_core.qids import items_of
-from mboe_core.saving.files import MANIFEST
 from mboe_dictionaries.entities.translations import best_titles
 from mboe_dictionaries.vectors import EMBEDDINGS, VectorTable
 

@@ -8,10 +8,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 from mboe_core.errors import MboeError
-from mboe_core.folder import DataFolder
+from mboe_core.folder import MANIFEST, DataFolder
 from mboe_core.progress import warn
 from mboe_core.readers.documents import whole_text
-from mboe_core.saving.files import MANIFEST
 from mboe_dictionaries.own_names.reading import Files, OwnNames
 
 if TYPE_CHECKING:

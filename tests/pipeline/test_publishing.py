@@ -1,7 +1,8 @@
 import json
 
+from mboe_core.folder import MANIFEST
 from mboe_core.saving.checksums import CHECKSUMS
-from mboe_core.saving.files import MANIFEST, replacing
+from mboe_core.saving.files import replacing
 from mboe_pipeline import publishing
 from tests import wikis
 

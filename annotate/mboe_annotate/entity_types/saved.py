@@ -8,11 +8,10 @@ import polars as pl
 
 from mboe_annotate.entity_types.kinds import COMMON, NAMES, SOURCES, UNKNOWN
 from mboe_annotate.saved_fits import is_fitted, open_saved
-from mboe_core.folder import DataFolder
+from mboe_core.folder import MANIFEST, DataFolder
 from mboe_core.mapped import Array
 from mboe_core.open_files import kept_open
 from mboe_core.qids import items_of
-from mboe_core.saving.files import MANIFEST
 from mboe_dictionaries.entities.arrays import positions
 
 

@@ -40,7 +40,8 @@ def open_graph(folder: Path) -> Graph:
 
 def sample_nodes(folder: Path) -> dict[int, int]:
     """The number in the graph of each page of the sample that has links."""
-    return dict(np.fromfile(folder / "sample", np.int64).reshape(-1, 2).tolist())
+    pairs = np.fromfile(folder / "sample", np.int64).tolist()
+    return dict(zip(pairs[::2], pairs[1::2], strict=True))
 
 
 def _articles(tables: Path, lang: str) -> str:

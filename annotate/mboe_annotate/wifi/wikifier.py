@@ -39,7 +39,7 @@ class Wikifier(Linker):
 
     def link(self, texts: pl.Series, threshold: float | None, allowed: Array | None) -> pl.DataFrame:
         least, own_names = self._thresholds[WIKIFIER] if threshold is None else threshold, self.finder.own_names
-        found = own_names and own_names.find(texts)
+        found = own_names.find(texts) if own_names else None
         chosen, lone = [], []
         for batch in batched(sections(texts)):
             scan = self.lexicon.scan(batch["text"])

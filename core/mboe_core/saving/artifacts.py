@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from mboe_core.errors import MboeError, writing_to
+from mboe_core.folder import MANIFEST
 from mboe_core.mapped import Array
 from mboe_core.saving.checksums import changed_files
 from mboe_core.saving.drafts import Draft, read_array, write_manifest
-from mboe_core.saving.files import MANIFEST, replacing
+from mboe_core.saving.files import replacing
 from mboe_core.saving.migrations.upgrading import upgraded
 
 

@@ -15,8 +15,8 @@ from typing import NamedTuple
 from isal import isal_zlib
 
 from mboe_core.errors import MboeError
-from mboe_core.folder import user_cache
-from mboe_core.saving.files import MANIFEST, fingerprint, replacing
+from mboe_core.folder import MANIFEST, user_cache
+from mboe_core.saving.files import fingerprint, replacing
 
 CHECKSUMS = "checksums.json"
 # These are written again in the life of an artifact.

@@ -13,9 +13,10 @@ import numpy as np
 import numpy.typing as npt
 
 from mboe_core import mapped
+from mboe_core.folder import MANIFEST
 from mboe_core.mapped import Array
 from mboe_core.saving.checksums import record_checksums
-from mboe_core.saving.files import MANIFEST, replacing, share
+from mboe_core.saving.files import replacing, share
 
 
 def manifest_text(manifest: Mapping[str, Any]) -> str:
@@ -32,7 +33,8 @@ class Draft:
 
     def __init__(self, path: Path, manifest: Mapping[str, Any]) -> None:
         path.mkdir(parents=True, exist_ok=True)
-        self.path, self.manifest = path, {"arrays": {}, "shapes": {}} | dict(manifest)
+        self.path = path
+        self.manifest: dict[str, Any] = {"arrays": {}, "shapes": {}} | dict(manifest)
 
     def declare(self, name: str, dtype: npt.DTypeLike, shape: tuple[int, ...] = (-1,)) -> None:
         """Say that the file of this name is an array. As in NumPy, one length may be -1."""

@@ -14,7 +14,6 @@ from typing import Any
 
 from mboe_core.errors import MboeError
 
-MANIFEST = "manifest.json"
 _MARK = ".lock"
 _AT_FDCWD, _SWAP = -100, 2
 

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from mboe_core.errors import MboeError, writing_to
-from mboe_core.folder import DataFolder
+from mboe_core.folder import MANIFEST, DataFolder
 from mboe_core.mapped import Array
 from mboe_core.progress import progress, say, warn
-from mboe_core.saving.files import MANIFEST, fingerprint, locked
+from mboe_core.saving.files import fingerprint, locked
 from mboe_core.saving.migrations.network_vectors import NetworkEncoder, network_encoder
 from mboe_dictionaries.vectors import EMBEDDINGS, VectorTable
 from mboe_train.embeddings.borrowed import fillable

@@ -10,10 +10,10 @@ import numpy as np
 
 from mboe_core.catalog import BUILD
 from mboe_core.errors import MboeError, writing_to
-from mboe_core.folder import DataFolder
+from mboe_core.folder import MANIFEST, DataFolder
 from mboe_core.mapped import Array
 from mboe_core.progress import say
-from mboe_core.saving.files import MANIFEST, file_record, fingerprint, locked, remove
+from mboe_core.saving.files import file_record, fingerprint, locked, remove
 from mboe_dictionaries.vectors import EMBEDDINGS, VectorTable
 
 ROWS_AT_ONCE = 1 << 16

@@ -8,12 +8,11 @@ from pathlib import Path
 import numpy as np
 
 from mboe_core.errors import MboeError
-from mboe_core.folder import DataFolder
+from mboe_core.folder import MANIFEST, DataFolder
 from mboe_core.mapped import Array
 from mboe_core.progress import say
 from mboe_core.qids import is_qid, item_of
 from mboe_core.saving.checksums import CHECKSUMS, Entry
-from mboe_core.saving.files import MANIFEST
 from mboe_core.saving.migrations.models import OLD_HEADS
 from mboe_dictionaries.lexicon import Lexicon, open_lexicon
 from mboe_dictionaries.own_names.reading import OwnNames

@@ -4,8 +4,7 @@ import re
 from pathlib import Path
 
 from mboe_core.errors import MboeError, needs_extra
-from mboe_core.folder import DataFolder, StrPath
-from mboe_core.saving.files import MANIFEST
+from mboe_core.folder import MANIFEST, DataFolder, StrPath
 
 
 def locate(folder: DataFolder, name: StrPath) -> Path:

@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from mboe_core.errors import MboeError, needs_extra, writing_to
-from mboe_core.folder import DataFolder
+from mboe_core.folder import MANIFEST, DataFolder
 from mboe_core.mapped import Array
 from mboe_core.saving.artifacts import Artifact, Kind
 from mboe_core.saving.drafts import Draft
-from mboe_core.saving.files import MANIFEST, locked, replacing
+from mboe_core.saving.files import locked, replacing
 from mboe_dictionaries.own_names.reading import Files, OwnNames
 from mboe_dictionaries.vectors import VectorTable
 from mboe_train.embeddings.borrowed import fillable

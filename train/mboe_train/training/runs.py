@@ -9,9 +9,9 @@ from typing import Any
 import polars as pl
 
 from mboe_core.errors import MboeError, needs_extra
-from mboe_core.folder import DataFolder
+from mboe_core.folder import MANIFEST, DataFolder
 from mboe_core.progress import say, warn
-from mboe_core.saving.files import MANIFEST, fingerprint, remove
+from mboe_core.saving.files import fingerprint, remove
 from mboe_train.embeddings.on_demand import vectors_identity
 from mboe_train.embeddings.tables import encoder_identity
 from mboe_train.model.bags import Detector

@@ -14,11 +14,11 @@ from pathlib import Path
 from typing import Any
 
 from mboe_core.errors import MboeError, writing_to
-from mboe_core.folder import user_cache
+from mboe_core.folder import MANIFEST, user_cache
 from mboe_core.progress import say
 from mboe_core.saving.checksums import changed_files, has_checksums
 from mboe_core.saving.drafts import Draft
-from mboe_core.saving.files import MANIFEST, file_record, fingerprint, locked, replacing
+from mboe_core.saving.files import file_record, fingerprint, locked, replacing
 from mboe_core.saving.migrations import builds, fits, models
 
 # By kind and version, what leads to the next version that has a step, or else to today's.
