@@ -8,12 +8,12 @@ import duckdb
 import polars as pl
 
 from mboe_annotate.methods import fitting_names
-from mboe_annotate.saved_fits import manifest_of
+from mboe_annotate.saved_fits import kind_of, manifest_of
 from mboe_core.catalog import BUILD, RULES, SITELINKS, catalog_fault
 from mboe_core.errors import MboeError
 from mboe_core.folder import MANIFEST, DataFolder
 from mboe_core.progress import warn
-from mboe_core.saving.artifacts import TooNewError
+from mboe_core.saving.artifacts import Kind, TooNewError
 from mboe_core.saving.checksums import changed_files, has_checksums
 from mboe_dictionaries.entities.language_links import language_links
 from mboe_dictionaries.store import open_store
@@ -23,18 +23,19 @@ from mboe_train.saved.saving import MODEL
 
 Row = dict[str, Any]
 DAMAGED = "damaged"
+_KINDS = {"language": BUILD, "wikidata": SITELINKS, "embeddings": EMBEDDINGS, "model": MODEL}
 
 
 def _megabytes(folder: Path) -> float:
     return round(sum(path.stat().st_size for path in folder.rglob("*") if path.is_file()) / 1e6, 1)
 
 
-def _recorded_megabytes(folder: DataFolder, version: Path, manifest: dict[str, Any], command: str) -> float:
+def _recorded_megabytes(folder: DataFolder, kind: Kind, version: Path, command: str) -> float:
     """The size of a build or a load, with that of its index if it has one."""
-    if cut := changed_files(version):
+    if cut := kind.damaged_files(version):
         in_all = f" ({len(cut):,} files in all)" if len(cut) > 1 else ""
         warn(f"{cut[0]} is missing or damaged{in_all}. Run {folder.command(command)} again.")
-    return round(sum(manifest["sizes"].values()) / 1e6 + _megabytes(version / "index"), 1)
+    return round(sum(kind.read(version)["sizes"].values()) / 1e6 + _megabytes(version / "index"), 1)
 
 
 def _note_on_rules(folder: DataFolder, lang: str, manifest: dict[str, Any]) -> str | None:
@@ -47,7 +48,7 @@ def _language(folder: DataFolder, path: Path) -> Row:
     totals = {
         name: manifest["totals"][name] for name in ("articles", "articles_with_qid", "redirects", "links", "mentions")
     }
-    megabytes = _recorded_megabytes(folder, path, manifest, f"build {manifest['lang']}")
+    megabytes = _recorded_megabytes(folder, BUILD, path, f"build {manifest['lang']}")
     note = _note_on_rules(folder, manifest["lang"], manifest)
     return {"wiki": manifest["wiki"], "date": manifest["date"], **totals, "megabytes": megabytes, "note": note}
 
@@ -62,7 +63,7 @@ def _store(folder: DataFolder, path: Path) -> Row:
 def _wikidata(folder: DataFolder, path: Path) -> Row:
     manifest = SITELINKS.read(path)
     about = {"name": manifest["inputs"][0]["name"], "date": manifest["date"], **manifest["totals"]}
-    return about | {"megabytes": _recorded_megabytes(folder, path, manifest, "wikidata")}
+    return about | {"megabytes": _recorded_megabytes(folder, SITELINKS, path, "wikidata")}
 
 
 def _annotator(folder: DataFolder, path: Path) -> Row:
@@ -105,20 +106,25 @@ def _artifacts(folder: DataFolder) -> Iterator[tuple[str, str, Path, Callable[[D
         yield "model", folder.root.name, folder.root, _model
 
 
-def _verdict(folder: DataFolder, path: Path) -> str:
-    """An export's checksums cover all that is in it, and a build's index has its own."""
-    homes = [home for home in (path, path / "index") if has_checksums(home)]
-    changed = [file for home in homes for file in changed_files(home, trusts_stamps=False)]
+def _verdict(kind: str, path: Path) -> str:
+    """A build's index has checksums of its own."""
+    if kind == "store":
+        store = open_store(path)
+        return DAMAGED if store.changed_arrays() else "intact" if store.manifest["checksums"] else "no checksums"
+    saved = kind_of(path.name) if kind == "annotator" else _KINDS[kind]
+    changed = saved.damaged_files(path, trusts_stamps=False)
+    if has_checksums(path / "index"):
+        changed += changed_files(path / "index", trusts_stamps=False)
     for file in changed:
         warn(f"{file} is not what was written. Copy it again, or delete it and run the command that made it.")
-    return DAMAGED if changed else "intact" if homes else "see the model" if folder.is_export else "no checksums"
+    return DAMAGED if changed else "intact"
 
 
 def _rows(folder: DataFolder, verify: bool) -> Iterator[Row]:
     for kind, name, path, describe in _artifacts(folder):
         row = {"kind": kind, "name": name}
         try:
-            row |= describe(folder, path) | ({"files": _verdict(folder, path)} if verify else {})
+            row |= describe(folder, path) | ({"files": _verdict(kind, path)} if verify else {})
         except TooNewError:
             raise
         except (MboeError, KeyError, TypeError) as error:

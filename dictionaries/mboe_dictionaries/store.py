@@ -92,13 +92,16 @@ class Store:
         self.origin: dict[str, Any] = {key: self.manifest[key] for key in ("wiki", "date", "inputs", "settings")}
         if is_verified:
             return
-        for name, checksum in self.manifest["checksums"].items():
-            if _checksum(self.arrays[name]) != checksum:
-                raise DamagedError(f"its {name} is not what was written")
+        if changed := self.changed_arrays():
+            raise DamagedError(f"its {changed[0]} is not what was written")
         if status.st_size > SMALL:
             with suppress(OSError):
                 verdict.parent.mkdir(parents=True, exist_ok=True)
                 verdict.touch()
+
+    def changed_arrays(self) -> list[str]:
+        checksums = self.manifest["checksums"]
+        return [name for name, checksum in checksums.items() if _checksum(self.arrays[name]) != checksum]
 
     @property
     def identity(self) -> str:

@@ -68,7 +68,7 @@ def test_overlap_is_the_share_of_the_hubs_links_that_are_found_again(wiki, tmp_p
     ("files", "message"),
     [
         ({"c.en": "a\nb\n", "c.fr": "a\n"}, "not aligned.*c.en has 2, c.fr has 1"),
-        ({"c.fr": "a\n", "c.ja": "a\n"}, "no documents in 'en'.*`hub`"),
+        ({"c.fr": "a\n", "c.ja": "a\n"}, "no documents in 'en'.*--hub"),
         ({"notes.txt": "a"}, "has a language in its name"),
         ({"c.csv": "id,lang,text\n1,en,a\n2,fr,b\n"}, "not aligned"),
         ({"c.csv": "id,lang,text\n1,en,a\n1,en,b\n"}, "twice"),

@@ -14,7 +14,7 @@ import pytest
 import mboe
 from mboe import MboeError
 from mboe_core.saving import files as artifacts
-from mboe_core.saving.checksums import CHECKSUMS
+from mboe_core.saving.checksums import CHECKSUMS, record_checksums
 from mboe_core.saving.files import replacing
 from mboe_dictionaries.entities.language_links import RECORD
 from tests import wikis
@@ -73,9 +73,9 @@ def test_damage_that_keeps_a_files_size_is_refused(data, pattern, use):
         ("embeddings/*/vectors.f16", b"\xff", predict, "not numbers"),
     ],
 )
-def test_without_checksums_damage_still_gives_an_error(data, pattern, byte, use, cause):
+def test_damage_that_is_older_than_the_checksums_still_gives_an_error(data, pattern, byte, use, cause):
     spoil(path := next(data.glob(pattern)), byte)
-    (path.parent / CHECKSUMS).unlink()
+    record_checksums(path.parent)
     with pytest.raises(MboeError, match=cause):
         use(data)
 
@@ -167,15 +167,15 @@ def test_a_classifiers_scores_do_not_depend_on_the_batch(data):
 @pytest.mark.parametrize(
     ("pattern", "use"),
     [
-        ("annotators/en/wifi/detector.npz", annotate),
+        ("annotators/en/wifi/detector_feature*", annotate),
         ("annotators/en/types/kinds", annotate),
         ("builds/en/current/tables/pages/*", lambda data: mboe.KnowledgeBase(data).sql("select 1")),
         ("embeddings/*/vectors.f16", lambda data: mboe.KnowledgeBase(data).lookup("Omar Diaz", "en")),
     ],
 )
-def test_no_file_of_an_older_release_ends_in_a_traceback(data, pattern, use):
+def test_no_damage_that_the_checksums_vouch_for_ends_in_a_traceback(data, pattern, use):
     spoil(next(data.glob(pattern)))
-    for path in data.rglob(CHECKSUMS):
-        path.unlink()
+    for path in list(data.rglob(CHECKSUMS)):
+        record_checksums(path.parent)
     with pytest.raises(MboeError, match=r"damaged|not numbers"):
         use(data)

@@ -52,7 +52,8 @@ def assert_opens_whole(root, release):
     assert set(mboe.KnowledgeBase(root / "data").info()["kind"]) >= {"language", "wikidata", "annotator", "model"}
     for folder in filter(Path.exists, (root / name for name in ("data", *EXPORTS))):
         verdicts = mboe.KnowledgeBase(folder).info(verify=True).drop_nulls("files").select("kind", "name", "files")
-        assert {files for *_, files in verdicts.rows()} - {"see the model"} == {"intact"}, verdicts.rows()
+        verdicts = verdicts.remove(kind="store", files="no checksums")
+        assert {files for *_, files in verdicts.rows()} == {"intact"}, verdicts.rows()
 
 
 def test_the_first_releases_pickles_load(kb):

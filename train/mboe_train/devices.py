@@ -38,7 +38,7 @@ def autocast(device: torch.device) -> AbstractContextManager[Any]:
 
 
 class _LinearByOneDnn(TorchFunctionMode):
-    """Torch multiplies in full precision with Intel's MKL, which on AMD's processors has half of oneDNN's speed."""
+    """Torch multiplies in full precision with Intel's MKL, which has half of oneDNN's speed on AMD's AVX-512."""
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if func is torch.nn.functional.linear and args[0].dtype == torch.float32 and args[0].numel() >= MANY_INPUTS:
@@ -50,5 +50,6 @@ def for_prediction(device: torch.device) -> AbstractContextManager[Any]:
     """In full precision, a document's scores do not depend on the others in its batch. A GPU gives that up."""
     if device.type == "cuda":
         return autocast(device)
-    is_amd = device.type == "cpu" and "AMD" in torch.cpu.get_capabilities().get("cpu_name", "")
+    cpu = torch.cpu.get_capabilities()
+    is_amd = device.type == "cpu" and "AMD" in cpu.get("cpu_name", "") and cpu.get("avx512_f")
     return _LinearByOneDnn() if is_amd and torch.backends.mkldnn.is_available() else nullcontext()

@@ -168,7 +168,7 @@ class NoTorch:
         if name == "torch":
             raise ModuleNotFoundError(name=name)
 sys.meta_path.insert(0, NoTorch)
-mboe.Classifier(recipe="text").fit(["a", "b"], ["x", "y"])
+mboe.Classifier(recipe="text").fit(list("abcd"), list("xyxy"))
 """
     assert 'pip install ".[train]"' in python(script).stderr
 

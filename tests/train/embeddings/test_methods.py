@@ -217,7 +217,7 @@ def test_a_complex_table_that_would_not_fit_is_refused_before_training(tmp_path,
     triples = write_graph(tmp_path)
     assert mboe.embed(data=tmp_path, triples=triples, width=8, epochs=1, name="narrow") == "narrow"
     monkeypatch.setattr(complex_model, "_train", Mock(side_effect=AssertionError))
-    with pytest.raises(MboeError, match=f"GB of {lacking}.*Lower `width`"):
+    with pytest.raises(MboeError, match=f"GB of {lacking}.*Lower --width"):
         mboe.embed(data=tmp_path, triples=triples)
 
 

@@ -4,6 +4,7 @@ import transformers
 
 from mboe import Classifier, MboeError
 from mboe_core import devices
+from mboe_train.devices import _LinearByOneDnn
 from mboe_train.encoders import Encoder
 from mboe_train.model.network import MBoE
 from mboe_train.training.fine_tuning import _without_attention_dropout
@@ -51,7 +52,7 @@ def test_an_encoder_fetches_no_kernels(encoder, monkeypatch):
 
 def test_prediction_by_another_library_gives_the_same_products():
     layer, inputs = torch.nn.Linear(64, 8), torch.randn(2, 40, 64)
-    with torch.inference_mode(), devices._LinearByOneDnn():
+    with torch.inference_mode(), _LinearByOneDnn():
         products = layer(inputs)
     assert torch.allclose(products, layer(inputs), atol=1e-5)
 

@@ -95,6 +95,8 @@ def _model(draft: Draft) -> None:
 
 def _trim(file: Path, size: int) -> None:
     """What a killed writer left will be overwritten, so it must not go into a checksum."""
+    if file.stat().st_size < size:
+        raise MboeError(f"{file.name} is damaged, so its folder cannot be upgraded. Copy it again.")
     if file.stat().st_size > size:
         with replacing(file) as copy:
             shutil.copyfile(file, copy)
