@@ -1,12 +1,14 @@
 """The recipes on real data. SETS is a folder that holds sib200, sib200-small, news and ted.
 
-    python -m benchmarks.classification sib200|news|sib200-small SETS --recipe quick --recipe frozen --seeds 3
+    python -m benchmarks.classification sib200|news|sib200-small SETS --recipe quick --recipe static
     python -m benchmarks.classification adapt SETS --model NAME     # sib200-small, before and after `mboe adapt`
     python -m benchmarks.classification few SETS                    # ten examples a label, and none
+    python -m benchmarks.classification rows SETS --recipe R…       # repeated rows, and classes of unequal size
+    python -m benchmarks.classification export SETS                 # the size and speed of `static`, beside `quick`
     python -m benchmarks.classification talks SETS --model NAME…    # models of `mboe train ted`, with intervals
     python -m benchmarks.classification cost SETS --model NAME…     # the same models' CPU time in prediction
 
-The first three are trained as a user's own files are. Averages cover the target languages that are built.
+The first three save a model for each recipe, named like news-quick. Averages cover the target languages that are built.
 """
 
 import argparse
@@ -22,47 +24,22 @@ import torch
 from sklearn.linear_model import LogisticRegression
 
 import mboe
+from benchmarks.classification_data import RESAMPLES, resampled, show, splits, with_interval
 from mboe_core.folder import DataFolder
-from mboe_core.languages import wiki_code
 from mboe_core.readers.documents import Document
 from mboe_dictionaries.vectors import EMBEDDINGS, VectorTable
 from mboe_train.embeddings.borrowed import BorrowedTable
 from mboe_train.embeddings.on_demand import Embeddings
 from mboe_train.encoders import Encoder
+from mboe_train.error_analysis import calibration_error
 from mboe_train.model.labels import overlap
 from mboe_train.model.linear import unit_length
 from mboe_train.model.settings import MINILM
+from mboe_train.saved.exported_vectors import size_of
 from mboe_train.tasks.ted import read_ted
 
-SHOTS, DRAWS, RESAMPLES, TIMED_TALKS = 10, 3, 2000, 40
+SHOTS, DRAWS, TIMED_TALKS, TIMED_TEXTS = 10, 3, 10, 100
 INVERSE_PENALTIES = (1, 10, 100)
-
-
-def splits(sets: Path, task: str, built: list[str]) -> dict[str, pl.DataFrame]:
-    """English to train and develop on, and the test sets, as rows of lang, label and text."""
-    if task == "news":
-        found = {name: pl.read_csv(sets / "news" / f"{name}.csv") for name in ("train", "dev", "test")}
-    else:
-        found = {
-            name: pl.concat(
-                pl.read_csv(path, separator="\t").select(
-                    "text", label="category", lang=pl.lit(wiki_code(path.parent.name))
-                )
-                for path in sorted((sets / task).glob(f"{'*' if name == 'test' else 'eng_Latn'}/{name}.tsv"))
-            )
-            for name in ("train", "dev", "test")
-        }
-    return found | {"test": found["test"].filter(pl.col("lang").is_in(built))}
-
-
-def show(name: str, right: np.ndarray, test: pl.DataFrame) -> None:
-    """`right` is the share of runs that got each test document right."""
-    scores = dict(test.with_columns(right=100 * right).group_by("lang").agg(pl.mean("right")).sort("lang").rows())
-    targets = np.mean([score for lang, score in scores.items() if lang != "en"])
-    print(
-        f"{name}: {', '.join(f'{lang} {score:.1f}' for lang, score in scores.items())}; targets {targets:.1f}",
-        flush=True,
-    )
 
 
 def is_right(model: mboe.Classifier, test: pl.DataFrame) -> np.ndarray:
@@ -70,15 +47,58 @@ def is_right(model: mboe.Classifier, test: pl.DataFrame) -> np.ndarray:
 
 
 def as_own_files(arguments: argparse.Namespace, kb: mboe.KnowledgeBase, work: Path) -> None:
-    files = {name: work / f"{name}.csv" for name in ("train", "dev", "test")}
-    for name, rows in splits(arguments.sets, arguments.what, built(kb)).items():
-        rows.write_csv(files[name])
-    began = time.process_time()
-    settings = {name: getattr(arguments, name) for name in ("seeds", "epochs", "encoder", "sentence_encoder")}
-    data = {"dev": files["dev"], "test": [files["test"]], "data": kb, "name": arguments.name or arguments.what}
-    scores = mboe.train(files["train"], recipes=arguments.recipe, **data, **settings)
-    print(scores.select("recipe", "split", "lang", "score", "interval").write_csv(float_precision=1))
-    print(f"{time.process_time() - began:.0f} CPU seconds")
+    train, dev, _, test = splits(arguments.sets, arguments.what, built(kb)).values()
+    for name, rows in {"train": train, "dev": dev}.items():
+        rows.write_csv(work / f"{name}.csv")
+    settings = {name: getattr(arguments, name) for name in ("seed", "epochs", "encoder", "sentence_encoder")}
+    for recipe in arguments.recipe:
+        name = arguments.name or f"{arguments.what}-{recipe}"
+        mboe.train(work / "train.csv", dev=work / "dev.csv", recipes=[recipe], name=name, data=kb, **settings)
+        model = mboe.Classifier.load(name, kb)
+        probabilities = model.predict_proba(test["text"], test["lang"])
+        right = model.classes_[probabilities.argmax(1)] == test["label"].to_numpy()
+        show(name, right, test)
+        targets = [(test["lang"] == lang).to_numpy() for lang in set(test["lang"]) - {"en"}]
+        error = np.mean([calibration_error(probabilities[chosen].max(1), right[chosen]) for chosen in targets])
+        print(f"{name}: calibration error {error:.3f}", flush=True)
+
+
+def rows(arguments: argparse.Namespace, kb: mboe.KnowledgeBase, _: Path) -> None:
+    train, _, _, test = splits(arguments.sets, "news", built(kb)).values()
+    place, first = pl.int_range(pl.len()).shuffle(0).over("label"), train["label"].min()
+    small, part = train.filter(place < 5), train.filter(place < 30)
+    is_large = pl.col("label").is_in(train["label"].unique().sort()[:3].to_list())
+    unequal = train.filter(is_large | (place < 15))
+    edited = [small.with_columns(pl.col("text") + end) for end in (" (AP)", " More…")]
+    files = {
+        "35 rows": (small, None),
+        "35 rows, three times": (pl.concat([small] * 3), None),
+        "35 rows, with two near copies": (pl.concat([small, *edited]), None),
+        "all rows": (train, None),
+        "a fifth of them five times": (pl.concat([train, *[part] * 4]), None),
+        "one class five times": (pl.concat([train, *[train.filter(label=first)] * 4]), None),
+        "classes at 10 to 1": (unequal, None),
+        "classes at 10 to 1, balanced": (unequal, "balanced"),
+    }
+    for recipe in arguments.recipe:
+        for name, (given, weight) in files.items():
+            model = mboe.Classifier(kb, recipe=recipe, class_weight=weight).fit(given["text"], given["label"])
+            score, dev = resampled(is_right(model, test), test)["targets"], model._predictor.record["dev_score"]
+            print(f"{recipe}, {name}: targets {with_interval(score)}, development {100 * dev:.1f}", flush=True)
+
+
+def export(arguments: argparse.Namespace, kb: mboe.KnowledgeBase, work: Path) -> None:
+    """Of the models that `news` saved. `quick` is timed on an even sample of the same texts."""
+    test, pace = splits(arguments.sets, "news", ["fr", "ja"])["test"], {}
+    path = mboe.export("news-static", work / "export", langs=["fr", "ja"], data=kb)
+    for name, texts in ((path, test), ("news-quick", test.gather_every(len(test) // TIMED_TEXTS))):
+        model = mboe.Classifier.load(name, kb)
+        model.predict(texts["text"], texts["lang"])
+        began = time.process_time()
+        model.predict(texts["text"], texts["lang"])
+        pace[name] = (time.process_time() - began) / len(texts)
+    ours, theirs = pace.values()
+    print(f"{size_of(path) / 1e6:.1f} MB; {1000 * ours:.3f} ms, against {1000 * theirs:.1f}: {theirs / ours:.0f} times")
 
 
 def adapt(arguments: argparse.Namespace, kb: mboe.KnowledgeBase, _: Path) -> None:
@@ -88,20 +108,23 @@ def adapt(arguments: argparse.Namespace, kb: mboe.KnowledgeBase, _: Path) -> Non
         documents = model._read(test["text"], test["lang"], None)
         # The adapters only add to the model's scores, so the encoder need not run twice.
         outcome, began = predictor.classify(documents), time.process_time()
-        show(name, model.classes_[outcome.logits.argmax(1)] == test["label"].to_numpy(), test)
+        before = model.classes_[outcome.logits.argmax(1)] == test["label"].to_numpy()
         model.adapt(*test["lang"].unique(maintain_order=True))
         seconds, adapted = time.process_time() - began, predictor._adapted(documents, outcome)
-        show(f"adapted in {seconds:.0f} s", model.classes_[adapted.logits.argmax(1)] == test["label"].to_numpy(), test)
+        after = model.classes_[adapted.logits.argmax(1)] == test["label"].to_numpy()
+        show(name, before, test)
+        show(f"adapted in {seconds:.0f} s", after, test)
+        show("gain", after.astype(int) - before, test, with_intervals=True)
 
 
 def few(arguments: argparse.Namespace, kb: mboe.KnowledgeBase, _: Path) -> None:
     encoder, cpu = Encoder.load(MINILM), torch.device("cpu")
 
     def vectors(texts: pl.Series) -> np.ndarray:
-        return unit_length(encoder.mean_states(encoder.tokenise(texts.to_list(), 512), cpu))
+        return unit_length(encoder.vectors(encoder.in_windows(texts.to_list(), None)[0], cpu))
 
     for task in ("sib200", "news"):
-        train, dev, test = splits(arguments.sets, task, built(kb)).values()
+        train, dev, _, test = splits(arguments.sets, task, built(kb)).values()
         labels, gold, tested, developed = (
             train["label"].unique().sort(),
             test["label"].to_numpy(),
@@ -158,10 +181,7 @@ def talks(arguments: argparse.Namespace, kb: mboe.KnowledgeBase, _: Path) -> Non
         scores["average"] = (scores["fr"] + scores["ja"]) / 2
         first = scores["average"] if first is None else first
         scores["gain"] = scores["average"] - first
-        intervals = (
-            f"{key} {own[0]:.1f} ({np.percentile(own[1:], 2.5):.1f} to {np.percentile(own[1:], 97.5):.1f})"
-            for key, own in scores.items()
-        )
+        intervals = (f"{key} {with_interval(values)}" for key, values in scores.items())
         print(name, f"{len(models)} seeds", *intervals, sep="; ", flush=True)
 
 
@@ -205,7 +225,7 @@ def built(kb: mboe.KnowledgeBase) -> list[str]:
 
 if __name__ == "__main__":
     jobs = dict.fromkeys(("sib200", "news", "sib200-small"), as_own_files) | {
-        job.__name__: job for job in (adapt, few, talks, cost)
+        job.__name__: job for job in (adapt, few, rows, export, talks, cost)
     }
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("what", choices=jobs)
@@ -214,7 +234,7 @@ if __name__ == "__main__":
         parser.add_argument(flag, action="append", default=[])
     for flag in ("--data", "--name", "--encoder", "--sentence-encoder"):
         parser.add_argument(flag)
-    parser.add_argument("--seeds", type=int, default=1)
+    parser.add_argument("--seed", type=int)
     parser.add_argument("--epochs", type=int)
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:

@@ -97,7 +97,7 @@ def main(stack: ExitStack, device: torch.device, batch_size: int, tokens: int, s
     task, works = made_up_task(tokens), {}
     documents = list(task.train)[:batch_size]
     for number, recipe in enumerate(["text", "paper"]):
-        settings = Settings(str(work / "encoder"), recipe=recipe, embeddings="random", batch_size=batch_size)
+        settings = Settings(encoder=str(work / "encoder"), recipe=recipe, embeddings="random", batch_size=batch_size)
         predictor, _ = untrained(DataFolder.at(kb), task, task.label_set(), settings, device)
         if device.type != "cpu":
             compare_devices(predictor, documents[:4])

@@ -20,18 +20,18 @@ from mboe_core.languages import wiki_code
 from mboe_core.machine import is_main_process
 from mboe_core.progress import warn
 from mboe_core.readers.columns import as_documents, listed, one_each, plain
-from mboe_core.readers.documents import Document, Label, checked_entities
+from mboe_core.readers.documents import Document, Label, checked_entities, checked_weight
 from mboe_core.saving.migrations.models import classifier_state
 from mboe_dictionaries.own_names.reading import Files, OwnNames
 from mboe_dictionaries.thresholds import Overlap
-from mboe_train.model.labels import score
+from mboe_train.model.labels import check_confidence, score
 from mboe_train.model.predictor import Predictor
 from mboe_train.model.settings import Settings
 from mboe_train.model.used_settings import only_used, refuse_unused
 from mboe_train.saved import saving
 from mboe_train.saved.locating import locate
 from mboe_train.tasks.labelled import is_matrix, warn_of_labels
-from mboe_train.tasks.task import Task, hold_out
+from mboe_train.tasks.task import Task, hold_out, most_common_language
 
 Entities = Iterable[Iterable[str] | None] | None
 
@@ -41,7 +41,7 @@ class Classifier(TakesText, ClassifierMixin, BaseEstimator):  # type: ignore[mis
 
     Give one label for each text, or a list of labels for each to make the task multi-label. After fitting, `lang` may
     also be "auto", or a language for each text. `entities` may give a list of QIDs for each in place of detection.
-    docs/training.md explains the settings.
+    docs/training.md explains the settings. One that is None has its default, and `recipe` is then what suits the data.
     """
 
     def __init__(
@@ -49,18 +49,19 @@ class Classifier(TakesText, ClassifierMixin, BaseEstimator):  # type: ignore[mis
         kb: StrPath | None = None,
         lang: str = "en",
         *,
-        encoder: str = Settings.encoder,
+        encoder: str | None = None,
         sentence_encoder: str = Settings.sentence_encoder,
-        recipe: str = Settings.recipe,
+        recipe: str | None = None,
         embeddings: str = Settings.embeddings,
-        epochs: int = Settings.epochs,
-        patience: int = Settings.patience,
-        batch_size: int = Settings.batch_size,
-        accumulate: int = Settings.accumulate,
-        learning_rate: float = Settings.learning_rate,
-        head_learning_rate: float = Settings.head_learning_rate,
-        max_length: int = Settings.max_length,
-        windows: int = Settings.windows,
+        epochs: int | None = None,
+        patience: int | None = None,
+        batch_size: int | None = None,
+        accumulate: int | None = None,
+        learning_rate: float | None = None,
+        head_learning_rate: float | None = None,
+        max_length: int | None = None,
+        windows: int | None = None,
+        class_weight: str | dict[Any, float] | None = None,
         seed: int = Settings.seed,
         overlap: Overlap = Settings.overlap,
         min_commonness: float = Settings.min_commonness,
@@ -92,24 +93,36 @@ class Classifier(TakesText, ClassifierMixin, BaseEstimator):  # type: ignore[mis
         self,
         texts: Iterable[str],
         labels: Iterable[Label],
-        lang: str | None = None,
+        lang: Langs = None,
         *,
+        sample_weight: Iterable[float] | None = None,
         dev: tuple[Iterable[str], Iterable[Label]] | None = None,
         entities: Entities = None,
     ) -> Self:
-        """Train, stopping early on `dev`, a pair of texts and labels, or else on a seeded tenth of each class."""
+        """Train, stopping early on `dev`, a pair of texts and labels, or else on a seeded tenth of each class.
+
+        `lang` may be a language for each text. `dev` is in the most common one.
+        """
+        from mboe_train.training.choosing import chosen_recipe
         from mboe_train.training.from_task import checked_labels, device_for, fit, for_recipe
 
-        settings = Settings(**{field.name: plain(getattr(self, field.name)) for field in fields(Settings)})
-        # An estimator cannot tell a default from the same value given.
-        given = [name for name, value in asdict(settings).items() if value != getattr(Settings, name)]
-        refuse_unused([*given, *["names"] * bool(self.names)], [settings.recipe], settings)
-        lang = wiki_code(lang or self.lang)
-        train = _documents(texts, lang, entities, labels)
+        given = {field.name: plain(getattr(self, field.name)) for field in fields(Settings)}
+        given = {name: value for name, value in given.items() if value is not None}
+        folder, langs = DataFolder.at(self.kb), self.lang if lang is None else lang
+        train = _documents(texts, langs, entities, labels, folder)
+        if sample_weight is not None:
+            weights = (checked_weight(one, "sample_weight") for one in one_each(sample_weight, "weights", len(train)))
+            train = [replace(document, weight=weight) for document, weight in zip(train, weights, strict=True)]
+        if "recipe" not in given:
+            given["recipe"] = chosen_recipe(given, len(train), self.device)
+        settings = Settings(**given)
+        # An estimator cannot always tell a default from the same value given.
+        changed = [name for name, value in given.items() if value != getattr(Settings, name)]
+        refuse_unused([*changed, *["names"] * bool(self.names)], [settings.recipe], settings)
+        source = most_common_language(train) if train else wiki_code(self.lang)
         warn_of_labels(train)
-        train, held = (train, _documents(dev[0], lang, None, dev[1])) if dev else hold_out(train)
-        folder = DataFolder.at(self.kb)
-        task = Task("this data", lang, train, held, is_held_out=not dev, names=OwnNames.read(self.names))
+        train, held = (train, _documents(dev[0], source, None, dev[1])) if dev else hold_out(train)
+        task = Task("this data", source, train, held, is_held_out=not dev, names=OwnNames.read(self.names))
         label_set = checked_labels(task)
         return self._adopt(
             fit(folder, for_recipe(task, settings, folder), label_set, settings, device_for([settings], self.device))
@@ -127,11 +140,23 @@ class Classifier(TakesText, ClassifierMixin, BaseEstimator):  # type: ignore[mis
         """A row for each text, and a column for each of `classes_`."""
         return self._fitted().classify(self._read(texts, lang, entities)).probabilities
 
-    def predict(self, texts: Iterable[str], lang: Langs = None, *, entities: Entities = None) -> npt.NDArray[Any]:
-        """A label for each text; in a multi-label task, the list of labels that are over the tuned threshold."""
-        labels = self._fitted().labels
-        decided = labels.decide(self.predict_proba(texts, lang, entities=entities))
-        return np.fromiter(decided, object if labels.multi_label else self.classes_.dtype, len(decided))
+    def predict(
+        self,
+        texts: Iterable[str],
+        lang: Langs = None,
+        *,
+        entities: Entities = None,
+        min_confidence: float | None = None,
+    ) -> npt.NDArray[Any]:
+        """A label for each text; in a multi-label task, the list of labels that are over the tuned threshold.
+
+        Only with `min_confidence` may the answer be None: for a text with nothing to read, or with no label so likely.
+        """
+        check_confidence(min_confidence)
+        predictor, documents = self._fitted(), self._read(texts, lang, entities)
+        decided, _ = predictor.answers(documents, predictor.classify(documents), min_confidence)
+        is_plain = min_confidence is None and not predictor.labels.multi_label
+        return np.fromiter(decided, self.classes_.dtype if is_plain else object, len(decided))
 
     def score(self, texts: Iterable[str], labels: Iterable[Label], lang: Langs = None) -> float:
         """Accuracy, or micro-averaged F1 in a multi-label task, from 0 to 1."""
@@ -176,6 +201,7 @@ class Classifier(TakesText, ClassifierMixin, BaseEstimator):  # type: ignore[mis
         return model._adopt(predictor)
 
     def _adopt(self, predictor: Predictor) -> Self:
+        predictor.remembered.clear()
         self._predictor, self._lang_when_fitted = predictor, self.lang
         self.classes_ = np.array(predictor.labels.names)
         return self

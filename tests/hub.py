@@ -1,4 +1,4 @@
-"""As much of the Hugging Face Hub as downloading needs, with the served folder as its one repository."""
+"""As much of the Hugging Face Hub as downloading needs, with the served folder as a model and as the data sets."""
 
 import hashlib
 import json
@@ -9,6 +9,7 @@ from urllib.parse import unquote, urlsplit
 from tests import wikis
 
 REPOSITORY, COMMIT = "someone/towns", "a" * 40
+NAMES = rf"(?:{REPOSITORY}|Davlan/sib200|IWSLT/ted_talks_iwslt)"
 
 
 class Handler(wikis.Handler):
@@ -18,14 +19,14 @@ class Handler(wikis.Handler):
     def do_HEAD(self):
         root, path = Path(self.directory), unquote(urlsplit(self.path).path)
         files = {file.relative_to(root).as_posix(): file.read_bytes() for file in root.rglob("*") if file.is_file()}
-        name = re.sub(rf"^/{REPOSITORY}/resolve/\w+/", "", path)
-        if path.startswith(f"/api/models/{REPOSITORY}/tree"):
+        name = re.sub(rf"^(/datasets)?/{NAMES}/resolve/\w+/", "", path)
+        if re.match(rf"/api/\w+/{NAMES}/tree", path):
             tree = [
                 {"type": "file", "path": name, "size": len(data), "oid": hashlib.sha1(data).hexdigest()}
                 for name, data in files.items()
             ]
             body = json.dumps(tree).encode()
-        elif path.startswith(f"/api/models/{REPOSITORY}"):
+        elif re.match(rf"/api/\w+/{NAMES}", path):
             body = json.dumps(
                 {"id": REPOSITORY, "sha": COMMIT, "siblings": [{"rfilename": name} for name in files]}
             ).encode()

@@ -20,14 +20,20 @@ def rows(lang, count, entities=range(12)):
     generator = random.Random(count)
     chosen = [generator.choice(entities) for _ in range(count)]
     filler = ["some", "other", "words", "here"] if lang == "en" else list("のにはを")
+    texts = []
+    for n in chosen:
+        text = f"{generator.choice(filler)} {NAMES[lang][n]} {generator.choice(filler)}"
+        while text in texts:
+            text += f" {generator.choice(filler)}"
+        texts.append(text)
     return [
         {
-            "text": f"{generator.choice(filler)} {NAMES[lang][n]} {generator.choice(filler)}",
+            "text": text,
             "label": CLASSES[n % 3],
             "lang": lang,
             "entities": [f"Q{n + 1}"],
         }
-        for n in chosen
+        for n, text in zip(chosen, texts, strict=True)
     ]
 
 

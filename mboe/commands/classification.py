@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from mboe.commands import flags
 from mboe.commands.output import Output, Stream
-from mboe_core.errors import needs_extra
 from mboe_core.flags import Flag, with_groups
 from mboe_core.folder import DataFolder, StrPath, path_text, user_path
 from mboe_core.languages import wiki_codes
@@ -56,15 +55,18 @@ def adapt(
 class EvaluationOutput(Output):
     errors: Annotated[str | None, Flag("Write the documents that it gets wrong.", "FILE", is_written=True)] = None
     confusion: Annotated[str | None, Flag("Write the confusion matrix as rows.", "FILE", is_written=True)] = None
+    coverage: Annotated[
+        str | None, Flag("Write the score on the most confident 10%, 20%… of the documents.", "FILE", is_written=True)
+    ] = None
 
     def __post_init__(self) -> None:
-        for output in (self, Output(output=self.errors), Output(output=self.confusion)):
+        for output in (self, *(Output(output=path) for path in (self.errors, self.confusion, self.coverage))):
             output.chosen_format()
 
     def write(self, result: Any) -> None:
-        for rows, path in ((result.errors, self.errors), (result.confusion, self.confusion)):
-            if path:
-                Output(output=path).write(rows)
+        for name in ("errors", "confusion", "coverage"):
+            if path := getattr(self, name):
+                Output(output=path).write(getattr(result, name))
         super().write(result.scores)
 
 
@@ -85,6 +87,7 @@ def evaluate(
     """Score a saved classifier on a labelled file, by language and class.
 
     Return three frames: `scores`, in percent; `confusion`; and `errors`, with a row for each.
+    Its attribute `coverage` has the score on the most confident documents.
     """
     from mboe_train.error_analysis import confusion_matrix, evaluate_model
     from mboe_train.saved import saving
@@ -110,6 +113,7 @@ def predict(
     *,
     lang: flags.Lang = None,
     explain: Annotated[bool, Flag("Add the entities with the most attention.")] = False,
+    min_confidence: Annotated[float, Flag("Give no label whose probability is lower.")] = 0,
     keep: flags.Keep = (),
     names: flags.Names = None,
     device: flags.Device = None,
@@ -117,8 +121,10 @@ def predict(
     data: flags.Data = None,
 ) -> Stream:
     """Classify documents in any language."""
+    from mboe_train.model.labels import check_confidence
     from mboe_train.saved import saving
 
+    check_confidence(min_confidence)
     folder = DataFolder.at(data)
     path = locate(folder, name)
     layout = replace(reading.layout(lang, keep), has_entities=bool(saving.MODEL.read(path)["recipe"]["entities"]))
@@ -127,7 +133,8 @@ def predict(
     first = list(islice(documents, PREDICTION_BATCH))
     predictor = saving.load(path, folder if data else None, device, names=names)
     batches = in_batches(identified(chain(first, documents), predictor.folder, lang), PREDICTION_BATCH)
-    return Stream(predictor.stream(batches if first else [[]], EXPLAINED_ENTITIES if explain else 0), layout.keep)
+    top = EXPLAINED_ENTITIES if explain else 0
+    return Stream(predictor.stream(batches if first else [[]], top, min_confidence), layout.keep)
 
 
 def export(
@@ -147,8 +154,7 @@ def export(
     """
     home, target = DataFolder.at(data), user_path(folder).resolve()
     path = home.saved_model(name)
-    with needs_extra("train"):
-        from mboe_train.saved.exporting import export_model
+    from mboe_train.saved.exporting import export_model
 
     export_model(path, home if data else None, target, wiki_codes(langs), force, half)
     return target

@@ -12,11 +12,13 @@ from mboe_core.errors import MboeError, needs_extra
 from mboe_core.flags import Flag, with_groups
 from mboe_core.folder import DataFolder, StrPath, path_text, path_texts, user_path
 from mboe_core.languages import wiki_code
+from mboe_core.progress import say
 from mboe_core.readers.documents import Layout
 from mboe_train import tasks
-from mboe_train.model.recipes import UNSAVED, WITHOUT_EXAMPLES
-from mboe_train.model.settings import Settings
+from mboe_train.model.recipes import UNSAVED, WITHOUT_EXAMPLES, recipe_named
+from mboe_train.model.settings import RECIPE_HELP, Settings
 from mboe_train.model.used_settings import refuse_unused
+from mboe_train.training.choosing import chosen_recipe
 
 if TYPE_CHECKING:
     import polars as pl
@@ -24,21 +26,32 @@ if TYPE_CHECKING:
     from mboe_train.tasks.task import Task
     from mboe_train.tasks.user_files import Labels
 
-_RECIPES = f"{Settings.__annotations__['recipe'].__metadata__[0].help} [default: {Settings.recipe}]"
 TASKS = papers.TASKS | tasks.TASKS
 
 
 def _read_task(
-    folder: DataFolder, task: str, dataset: StrPath | None, layout: Layout, dev: str | None, test: list[str]
+    folder: DataFolder,
+    task: str,
+    dataset: StrPath | None,
+    layout: Layout,
+    dev: str | None,
+    test: list[str],
+    needs_build: bool,
 ) -> "Task":
+    from mboe_train.tasks.fetching import fetch_if_needed
     from mboe_train.tasks.user_files import read_user_task
 
     if task.lower() in TASKS:
-        if dev or test:
-            raise MboeError(f"The task {task} has its own splits. --dev and --test go with a training file.")
-        name = task.lower()
+        if dev or test or layout.weight_column:
+            raise MboeError(f"The task {task} has its own data. --dev, --test and --weight-column go with a file.")
+        name, lang = task.lower(), wiki_code(layout.lang or "en")
         read: Callable[..., Task] = resolve_name(TASKS[name])
-        return read(user_path(dataset) if dataset else folder.dataset(name), wiki_code(layout.lang or "en"))
+        home = user_path(dataset) if dataset else folder.dataset(name)
+        if name not in tasks.FETCHERS:
+            return read(home, lang)
+        if not dataset:
+            fetch_if_needed(folder, name, lang, needs_build)
+        return read(home, lang, folder.stores())
     if not (path := user_path(task)).is_file():
         raise MboeError(
             f"{task!r} is neither a task nor a file. Give {', '.join(TASKS)}, "
@@ -58,11 +71,14 @@ def train(
     labels: Annotated[
         "Labels | None", Flag("With no examples: the labels, or a file with `label` and `description`.", "A,B|FILE")
     ] = None,
-    dataset: Annotated[StrPath | None, Flag("The task's files. [default: datasets/TASK]", "DIR")] = None,
+    dataset: Annotated[
+        StrPath | None, Flag("The task's files. [default: datasets/TASK, where ted and sib200 are fetched to]", "DIR")
+    ] = None,
     lang: Annotated[str | None, Flag("The language to train in. [default for a task: en]", "L")] = None,
     dev: Annotated[StrPath | None, Flag("[default: a tenth of the training file]", "FILE")] = None,
     test: Annotated[Sequence[StrPath], Flag("A file to score, as in ja=test.csv.", "[L=]FILE", repeats=True)] = (),
-    recipes: Annotated[Sequence[str], Flag(_RECIPES, name="recipe", repeats=True)] = (),
+    weight_column: Annotated[str | None, Flag("A column that says how much each example counts.")] = None,
+    recipes: Annotated[Sequence[str], Flag(RECIPE_HELP, name="recipe", repeats=True)] = (),
     seeds: Annotated[int, Flag("Train with this many seeds, and average.")] = 1,
     name: Annotated[str | None, Flag("[default: the task's or the file's]")] = None,
     force: Annotated[bool, Flag("Replace a model of that name.")] = False,
@@ -100,18 +116,30 @@ def train(
     settings = {key: os.fspath(value) if isinstance(value, os.PathLike) else value for key, value in given.items()}
     settings = papers.task_settings(task.lower(), settings.get("encoder", Settings.encoder)) | settings
     chosen = [recipes] if isinstance(recipes, str) else list(dict.fromkeys(recipes))
-    base = Settings(**settings)
-    variants = [replace(base, recipe=recipe) for recipe in chosen or [base.recipe] if recipe not in UNSAVED]
-    refuse_unused([*given, *["names"] * bool(names), *["seeds"] * (seeds > 1)], chosen or [base.recipe], base)
+    chosen = chosen or ([settings["recipe"]] if "recipe" in settings else [])
+    flags_given = [*given, *["names"] * bool(names), *["seeds"] * (seeds > 1)]
+    base, is_task = Settings(**settings), task.lower() in TASKS
+    if is_task and not chosen:
+        chosen = [base.recipe]
+        say(f"The recipe is '{base.recipe}', as for every named task. On a CPU, --recipe quick takes far less time.")
+    if chosen:
+        refuse_unused(flags_given, chosen, base)
     folder = DataFolder.at(data)
     mend_catalog(folder)
-    layout = reading.labelled_layout(lang)
+    layout = replace(reading.labelled_layout(lang), weight_column=weight_column)
+    needs_build = any(recipe in UNSAVED or recipe_named(recipe).entities for recipe in chosen)
     read = (
-        _read_task(folder, task, dataset, layout, dev, tests)
+        _read_task(folder, task, dataset, layout, dev, tests, needs_build)
         if labels is None
-        else without_examples(labels, layout, tests)
+        else without_examples(labels, replace(layout, weight_column=None), tests)
     )
     read = replace(read, names=OwnNames.read(names))
+    if not chosen:
+        chosen = [chosen_recipe(given, read.examples, device)]
+        refuse_unused(flags_given, chosen, base)
+        # The name does not depend on which machine chose the recipe.
+        name = read.name if name is None else name
+    variants = [replace(base, recipe=recipe) for recipe in chosen if recipe not in UNSAVED]
     baselines = [recipe for recipe in chosen if recipe in UNSAVED]
     if len(variants) == seeds == 1 and not baselines:
         from mboe_train.training.runs import train_model

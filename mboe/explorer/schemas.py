@@ -34,6 +34,7 @@ class AnnotateRequest(Texts):
 
 class ClassifyRequest(Texts):
     model: str = Field(description="The name of a model in the data folder.", examples=["demo"])
+    min_confidence: float = Field(0, ge=0, le=1, description="Give no label whose probability is lower.")
 
 
 class EntitiesRequest(Request):
@@ -83,7 +84,8 @@ class Attended(Page):
 
 
 class Classified(BaseModel):
-    labels: list[str] = Field(description="One, unless the model is multi-label.")
+    labels: list[str] = Field(description="One, unless the model is multi-label or cannot tell.")
+    reason: str | None = Field(description="Why the model cannot tell, if it cannot.")
     scores: dict[str, float]
     entities: list[Attended] = Field(description="Those with the most attention.")
     entity_count: int = Field(description="All the distinct entities that counted.")

@@ -71,9 +71,10 @@ def classify(state: ServerState, request: ClassifyRequest) -> dict[str, Any]:
         documents = as_documents(request.texts, request.lang, state.folder)
         predictor = state.model(request.model)
         outcome = predictor.classify(documents, keep_rows=True)
-        rows = predictor.rows(documents, outcome, ATTENDED).to_dicts()
+        rows = predictor.rows(documents, outcome, ATTENDED, request.min_confidence).to_dicts()
     for row, document, bag in zip(rows, documents, outcome.bags, strict=True):
-        row["labels"] = list(map(str, row["labels"] if predictor.labels.multi_label else [row["label"]]))
+        given = [] if row["reason"] else row["labels"] if predictor.labels.multi_label else [row["label"]]
+        row["labels"] = list(map(str, given))
         row["entity_count"], row["is_adapted"] = len(np.unique(bag.items)), document.lang in predictor.adapters
         row["part_read"] = predictor.reader.part_read(document)
     # A model gives each of these only once by itself.

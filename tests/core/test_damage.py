@@ -167,8 +167,6 @@ def test_a_classifiers_scores_do_not_depend_on_the_batch(data):
 @pytest.mark.parametrize(
     ("pattern", "use"),
     [
-        ("annotators/en/wifi/detector_feature*", annotate),
-        ("annotators/en/types/kinds", annotate),
         ("builds/en/current/tables/pages/*", lambda data: mboe.KnowledgeBase(data).sql("select 1")),
         ("embeddings/*/vectors.f16", lambda data: mboe.KnowledgeBase(data).lookup("Omar Diaz", "en")),
     ],

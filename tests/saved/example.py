@@ -85,7 +85,7 @@ def make():
     mboe.train("sides.csv", lang="en", encoder=encoder, embeddings="fixed", name="fixed", epochs=3)
     mboe.export("sides-paper", "export", langs=["ja"])
     mboe.train("sides.csv", lang="en", sentence_encoder=encoder, recipes=["quick"], name="quick")
-    with patch("mboe_train.training.adapting.SHORTEST", 1):
+    with patch("mboe_train.paragraphs.SHORTEST", 1):
         mboe.adapt("quick", "ja")
     mboe.train("sides.csv", lang="en", sentence_encoder=encoder, recipes=["entities"], name="entities", names="own.csv")
     state = mboe.Classifier.load("entities").__getstate__()

@@ -60,9 +60,8 @@ def test_the_first_releases_pickles_load(kb):
     loaded = pickle.loads((HERE / "release-1.pickle").read_bytes())
     assert loaded["kb"] == mboe.KnowledgeBase("/data")
     assert repr(loaded["annotator"]) == "Annotator('/data', 'esa')"
-    assert (
-        loaded["classifier"].get_params() == mboe.Classifier(loaded["kb"], "ja", recipe="text", epochs=2).get_params()
-    )
+    given = {"kb": loaded["kb"], "lang": "ja", "recipe": "text", "epochs": 2, "windows": 1, "class_weight": None}
+    assert loaded["classifier"].get_params().items() >= given.items()
     vectorizer = loaded["vectorizer"].set_params(kb=kb)
     assert vectorizer.vocabulary_ == {"Q1": 0, "Q2": 1, "Q6": 2, "Q7": 3}
     assert vectorizer.transform(["Japan"]).shape == (1, 4)

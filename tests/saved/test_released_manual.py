@@ -42,6 +42,7 @@ RUN_WHOLE = ("README.md", "docs/tutorial.md", "docs/monitoring.md")
 # Commands that need a download, a cluster, a port, a data set or a wiki that the mirror lacks.
 ONLY_PARSED = re.compile(
     r"^serve|--scheduler|^wikidata$|--tagger dslim/|you/reviews|^train (ted|shinra)|^build en fr de|^adapt .* gd"
+    r"|--min-links 20"
 )
 ENCODERS = ("xlm-roberta-base", "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2", "MODEL")
 
@@ -76,7 +77,11 @@ def write_inputs(folder):
     (folder / "CORPUS").mkdir()
     reviews = pl.DataFrame({"text": TEXTS, "label": LABELS})
     japanese = pl.DataFrame({"text": JAPANESE, "label": LABELS[:2]})
-    for name, rows in {"reviews.csv": reviews, "test.csv": reviews, "reviews-ja.csv": japanese}.items():
+    for name, rows in {
+        "reviews.csv": reviews,
+        "test.csv": reviews.with_columns(lang=pl.lit("en")),
+        "reviews-ja.csv": japanese,
+    }.items():
         rows.write_csv(folder / name)
     for home in ("path/to/sib200", "data/datasets/sib200"):
         for name, rows in {"eng_Latn/train": reviews, "eng_Latn/test": reviews, "jpn_Jpan/test": japanese}.items():
@@ -115,7 +120,9 @@ def checkout(tmp_path_factory, kb, encoder):
     folder = tmp_path_factory.mktemp("checkout")
     shutil.copytree(kb.path, folder / "data", symlinks=True)
     wikis.build(folder, {"Берлин": "Город. [[Королёв]]", "Королёв": "Был в [[Берлин]]е."}, {"Берлин": "Q64"}, "ru")
-    for lang in ("en", "fr", "ja"):
+    pages = {"Angela Merkel": "[[Iapan]]", "Iapan": "[[Angela Merkel]] " * 20}
+    wikis.build(folder, pages, {"Angela Merkel": "Q567"}, "gd")
+    for lang in ("en", "fr", "ja", "gd"):
         mboe.fit("wifi", lang=lang, data=folder / "data", workers=1)
     write_inputs(folder)
     links = {name: ROOT / name for name in ("Makefile", "pyproject.toml", "constraints.txt", "mboe")}
@@ -157,7 +164,7 @@ def run_mboe(arguments, data, stdin):
 
 def run_curl(arguments):
     url, body = urlsplit(f"http://{arguments[-1]}"), json.loads(arguments[arguments.index("-d") + 1])
-    client = TestClient(make_app(DataFolder.at("data"), []), base_url=f"http://{url.netloc}")
+    client = TestClient(make_app(DataFolder.at("data"), ["localhost"]), base_url=f"http://{url.netloc}")
     assert "Q90" in client.post(url.path, json=body).raise_for_status().text
 
 

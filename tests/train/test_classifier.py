@@ -150,12 +150,12 @@ def test_reading_ahead_gives_the_rows_of_each_batch_by_itself(model):
 
 @pytest.mark.parametrize("recipe", ["frozen", "quick-text"])
 def test_windows_let_the_encoder_read_on_and_a_cut_is_told(towns, encoder, capsys, recipe):
-    texts, labels = [f"{'x ' * 12}{letter * 9}" for letter in "ab" * 20], list("ab" * 20)
+    texts, labels = [f"{'x ' * 12}{letter * 9} {n // 2}" for n, letter in enumerate("ab" * 20)], list("ab" * 20)
     settings = {"sentence_encoder": encoder, "recipe": recipe, "max_length": 14}
     settings |= {"head_learning_rate": 0.02} if recipe == "frozen" else {}
-    assert Classifier(towns, **settings, windows=2).fit(texts, labels).score(texts, labels) == 1
+    assert Classifier(towns, **settings).fit(texts, labels).score(texts, labels) == 1
     assert "reads only" not in capsys.readouterr().err
-    assert Classifier(towns, **settings).fit(texts, labels).score(texts, labels) == 0.5
+    assert Classifier(towns, **settings, windows=1).fit(texts, labels).score(texts, labels) == 0.5
     told = capsys.readouterr().err
     assert "reads only the first 14 tokens" in told
     assert "no better on the development data than always answering" in told
@@ -164,6 +164,8 @@ def test_windows_let_the_encoder_read_on_and_a_cut_is_told(towns, encoder, capsy
 @pytest.mark.parametrize(("told_apart", "warns"), [(2, True), (8, False)])
 def test_a_high_score_that_one_class_explains_is_told(towns, encoder, capsys, told_apart, warns):
     texts, labels = ["aaa"] * (50 - told_apart) + ["bbb"] * told_apart, ["common"] * 40 + ["rare"] * 10
+    # The encoder reads each of these endings as the same unknown token.
+    texts = [f"{text} {chr(0x4E00 + n)}" for n, text in enumerate(texts)]
     model = Classifier(towns, sentence_encoder=encoder, recipe="quick-text").fit(texts, labels)
     assert model.score(texts, labels) == pytest.approx((40 + told_apart) / 50)
     assert ("little better on the development data" in capsys.readouterr().err) == warns

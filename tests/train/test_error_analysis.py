@@ -25,7 +25,7 @@ def test_scores_are_by_language_and_class_with_the_errors_as_rows(models, tmp_pa
         tmp_path / "plot.png",
     ]
     rows = wikis.json_rows(wikis.run("evaluate", "one", tmp_path / "test.csv", "--data", models, *files))
-    assert [tuple(row.values()) for row in rows] == [
+    assert [tuple(row.values())[:6] for row in rows] == [
         pytest.approx(row, abs=0.1)
         for row in [
             ("ja", None, 3, 66.7, 66.7, 66.7),

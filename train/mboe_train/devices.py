@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.overrides import TorchFunctionMode
 
 from mboe_core.errors import MboeError
@@ -33,8 +34,16 @@ def precision(device: torch.device) -> torch.dtype | None:
     return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
 
 
-def autocast(device: torch.device) -> AbstractContextManager[Any]:
-    return torch.autocast(device.type, precision(device)) if precision(device) else nullcontext()
+def without_cudnn_attention(device: torch.device) -> AbstractContextManager[Any]:
+    """That back end plans again for each new shape, and batches that are grouped by length have hundreds."""
+    others = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
+    return sdpa_kernel(others) if device.type == "cuda" else nullcontext()
+
+
+@contextmanager
+def _on_cuda(device: torch.device) -> Iterator[None]:
+    with torch.autocast(device.type, precision(device)), without_cudnn_attention(device):
+        yield
 
 
 class _LinearByOneDnn(TorchFunctionMode):
@@ -49,7 +58,7 @@ class _LinearByOneDnn(TorchFunctionMode):
 def for_prediction(device: torch.device) -> AbstractContextManager[Any]:
     """In full precision, a document's scores do not depend on the others in its batch. A GPU gives that up."""
     if device.type == "cuda":
-        return autocast(device)
+        return _on_cuda(device)
     cpu = torch.cpu.get_capabilities()
     is_amd = device.type == "cpu" and "AMD" in cpu.get("cpu_name", "") and cpu.get("avx512_f")
     return _LinearByOneDnn() if is_amd and torch.backends.mkldnn.is_available() else nullcontext()

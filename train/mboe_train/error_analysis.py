@@ -8,10 +8,11 @@ import numpy as np
 import polars as pl
 
 from mboe_core.errors import MboeError
+from mboe_core.mapped import Array
 from mboe_core.progress import progress, warn
 from mboe_core.readers.batches import in_batches
 from mboe_core.readers.documents import Document, Label
-from mboe_train.model.labels import class_counts, class_scores, names_in, score
+from mboe_train.model.labels import LabelSet, class_counts, class_scores, macro_f1, names_in, score
 from mboe_train.model.predictor import Predictor
 
 if TYPE_CHECKING:
@@ -19,18 +20,50 @@ if TYPE_CHECKING:
 
 MAX_PLOTTED_LABELS = 40
 SCORES = {"lang": pl.String, "label": pl.String, "documents": pl.Int64} | dict.fromkeys(
-    ("precision", "recall", "f1"), pl.Float64
+    ("precision", "recall", "f1", "macro_f1", "calibration_error"), pl.Float64
 )
 CONFUSION = {"lang": pl.String, "label": pl.String, "predicted": pl.String, "documents": pl.Int64}
+COVERAGE = {"lang": pl.String} | dict.fromkeys(("coverage", "min_confidence", "f1"), pl.Float64)
+COVERAGES = range(100, 0, -10)
+CALIBRATION_BINS = 10
 
 
-class Evaluation(NamedTuple):
+class _Frames(NamedTuple):
     scores: pl.DataFrame
     confusion: pl.DataFrame
     errors: pl.DataFrame
 
 
-def _scores(lang: str, gold: list[Label], predicted: list[Label]) -> list[dict[str, Any]]:
+class Evaluation(_Frames):
+    """It unpacks as its first three frames."""
+
+    coverage: pl.DataFrame
+
+
+def calibration_error(confidence: Array, is_right: Array) -> float:
+    """The mean gap between confidence and accuracy, from 0 to 1, over bins of equal width."""
+    bins = np.minimum(confidence * CALIBRATION_BINS, CALIBRATION_BINS - 1).astype(int)
+    return float(np.abs(np.bincount(bins, confidence - is_right)).sum() / len(bins))
+
+
+def _calibration(labels: LabelSet, probabilities: Array, gold: list[Label]) -> float:
+    """Of the likeliest label, or in a multi-label task of every label."""
+    targets = labels.targets(gold)
+    if labels.multi_label:
+        return calibration_error(probabilities.ravel(), targets.ravel())
+    return calibration_error(probabilities.max(1), targets[np.arange(len(gold)), probabilities.argmax(1)])
+
+
+def _coverage(lang: str, confidence: Array, gold: list[Label], predicted: list[Label]) -> Iterator[tuple[Any, ...]]:
+    """The score on each share of the documents, taking the most confident first."""
+    order = np.argsort(-confidence, kind="stable")
+    for count in dict.fromkeys(-(-len(order) * percent // 100) for percent in COVERAGES):
+        kept = order[:count]
+        right = score([gold[at] for at in kept], [predicted[at] for at in kept])
+        yield lang, 100 * count / len(order), float(confidence[kept[-1]]), 100 * right
+
+
+def _scores(lang: str, gold: list[Label], predicted: list[Label], calibration: float) -> list[dict[str, Any]]:
     """The first row is of all the labels together. Its F1 is micro-averaged, and with one label each is accuracy."""
     counts = class_counts(gold, predicted)
     summed = Counter[tuple[Any, str]]()
@@ -40,6 +73,8 @@ def _scores(lang: str, gold: list[Label], predicted: list[Label]) -> list[dict[s
         "label": None,
         "documents": len(gold),
         "f1": 100 * score(gold, predicted),
+        "macro_f1": macro_f1(class_scores(counts)),
+        "calibration_error": 100 * calibration,
     }
     return [{"lang": lang} | row for row in (whole, *class_scores(counts))]
 
@@ -65,13 +100,16 @@ def evaluate_model(predictor: Predictor, documents: list[Document]) -> Evaluatio
     if unknown := labels.unknown(gold):
         warn(f"Labels that training does not have count as errors: {unknown[:10]}. It has {labels.names[:10]}.")
     with progress("evaluating", len(documents), "documents"):
-        rows = pl.concat(predictor.stream(in_batches(documents, 512)))
+        rows = pl.concat(predictor.stream(in_batches(documents, 512), min_confidence=None))
     name = "labels" if labels.multi_label else "label"
     predicted, langs = rows[name].to_list(), [document.lang for document in documents]
-    scores, pairs = [], Counter[tuple[str, Any, Any]]()
+    probabilities = rows["scores"].struct.unnest().to_numpy()
+    scores, coverage, pairs = [], list[tuple[Any, ...]](), Counter[tuple[str, Any, Any]]()
     for lang in dict.fromkeys(langs):
         positions = [at for at, code in enumerate(langs) if code == lang]
-        scores += _scores(lang, [gold[at] for at in positions], [predicted[at] for at in positions])
+        truths, guesses = [gold[at] for at in positions], [predicted[at] for at in positions]
+        scores += _scores(lang, truths, guesses, _calibration(labels, probabilities[positions], truths))
+        coverage += _coverage(lang, probabilities[positions].max(1), truths, guesses)
         pairs.update((lang, *pair) for at in positions for pair in _confused(gold[at], predicted[at]))
     cells = [(*(None if part is None else str(part) for part in key), count) for key, count in pairs.items()]
 
@@ -81,11 +119,13 @@ def evaluate_model(predictor: Predictor, documents: list[Document]) -> Evaluatio
 
     compared = {"doc": rows["doc"], "lang": langs, name: as_texts(gold), "predicted": as_texts(predicted)}
     errors = pl.DataFrame(compared | {"scores": rows["scores"], "text": [document.text for document in documents]})
-    return Evaluation(
+    evaluation = Evaluation(
         pl.DataFrame(scores, SCORES),
         pl.DataFrame(cells, CONFUSION, orient="row").sort("lang", "label", "predicted", nulls_last=True),
         errors.filter(pl.col(name) != pl.col("predicted")),
     )
+    evaluation.coverage = pl.DataFrame(coverage, COVERAGE, orient="row")
+    return evaluation
 
 
 def confusion_matrix(cells: pl.DataFrame) -> "Figure":

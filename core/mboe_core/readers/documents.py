@@ -34,6 +34,7 @@ class Document:
     entities: list[str] | None = None  # QIDs that take the place of detection
     kept: tuple[str | None, ...] = ()  # its values in the layout's `keep`
     is_identified: bool = False  # whether its language is a guess
+    weight: float = 1.0  # in training
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,7 @@ class Layout:
     keep: tuple[str, ...] = ()  # columns that go into the results
     has_entities: bool = True  # whether the column `entities` is used
     may_be_auto: bool = False  # whether the language may be AUTO, which `identified` then settles
+    weight_column: str | None = None
 
 
 def as_text(value: Any) -> str:
@@ -123,6 +125,13 @@ def _label(row: Mapping[str, Any], layout: Layout, where: str) -> Label:
     return label
 
 
+def checked_weight(value: Any, where: str) -> float:
+    with suppress(ValueError, TypeError):
+        if 0 <= (weight := float(value)) < float("inf"):
+            return weight
+    raise MboeError(f"{where}: {value!r:.40} is not a weight. Give a number of 0 or more, such as 1 or 0.5.")
+
+
 def language(given: Any, layout: Layout, where: object) -> str:
     if not (name := as_text(given).strip() or layout.lang):
         auto = " or --lang auto" if layout.may_be_auto else ""
@@ -147,7 +156,9 @@ def whole_text(text: str) -> str:
 
 def check_kept(record: Record, layout: Layout) -> None:
     where, row = record
-    if missing := [name for name in map(column_name, layout.keep) if name not in row]:
+    if missing := [
+        name for name in map(column_name, filter(None, (*layout.keep, layout.weight_column))) if name not in row
+    ]:
         raise MboeError(f"{where} has no column '{missing[0]}', only {', '.join(map(repr, row))}. Name one of those.")
 
 
@@ -169,6 +180,7 @@ def as_document(record: Record, default_id: str, layout: Layout, labelled: bool)
         _label(row, layout, where) if labelled else None,
         None if qids is None else checked_entities(_as_list(qids, where, r",;|\s"), where),
         tuple(_kept(row.get(column_name(name))) for name in layout.keep),
+        weight=checked_weight(row.get(column_name(layout.weight_column)), where) if layout.weight_column else 1.0,
     )
 
 

@@ -6,6 +6,7 @@ import hashlib
 import json
 import os
 import shutil
+import stat
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -121,6 +122,11 @@ def locked(folder: Path, refusal: str | None = None) -> Iterator[None]:
         except BlockingIOError:
             raise MboeError(refusal) from None
         yield
+
+
+def is_writable(folder: Path) -> bool:
+    """Root may write anywhere, but a folder that is marked read-only is not meant for it either."""
+    return os.access(folder, os.W_OK) and bool(folder.stat().st_mode & stat.S_IWUSR)
 
 
 def file_record(path: Path) -> dict[str, Any]:

@@ -1,7 +1,6 @@
 """How many language links there are between each pair of built languages. A pair is counted once, and recorded."""
 
 import json
-import os
 import tempfile
 from itertools import combinations
 from pathlib import Path
@@ -11,7 +10,7 @@ from mboe_core.catalog import BUILD, literal, parquet
 from mboe_core.database import Database, open_database
 from mboe_core.folder import DataFolder, user_cache
 from mboe_core.resources import Resources
-from mboe_core.saving.files import fingerprint, replacing
+from mboe_core.saving.files import fingerprint, is_writable, replacing
 
 RECORD = "language_links.json"
 
@@ -43,6 +42,6 @@ def language_links(folder: DataFolder) -> list[dict[str, Any]]:
             open_database("language links", Resources.of(None, None), Path(scratch)) as database,
         ):
             known |= {key: _count(database, folder, *pairs[key]) for key in missing}
-        with replacing(in_folder if os.access(in_folder.parent, os.W_OK) else cached) as draft:
+        with replacing(in_folder if is_writable(in_folder.parent) else cached) as draft:
             draft.write_text(json.dumps({key: known[key] for key in pairs}))
     return [{"name": " ".join(pair), **known[key]} for key, pair in pairs.items() if known[key]["merged"]]

@@ -34,8 +34,8 @@ async function classify({ text, lang, code, model }, signal) {
     .map(([label, share]) => ({ label: isolated(label), share, isChosen: answer.labels.includes(label) }));
   const whole = answer.entity_count ? " Entities come from all of it." : "";
   const isPart = answer.part_read > 0 && answer.part_read < 1;
-  if (text.trim() && !answer.part_read && !answer.entity_count) {
-    return [warnings.map(warning), hint("This model reads only entities, and found none. So it cannot tell.")];
+  if (answer.reason) {
+    return [warnings.map(warning), hint(`The model cannot tell about this text: ${answer.reason}.`)];
   }
   return [
     warnings.map(warning),

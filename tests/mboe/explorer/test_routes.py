@@ -173,7 +173,7 @@ def test_trained_models_of_every_kind_classify_with_labels_that_are_keys_of_the_
     texts, options = ["Mars and NASA", "sumo and tennis", "the Moon", "tennis"] * 3, {"encoder": encoder, "epochs": 1}
     mboe.Classifier(copy, recipe="text", **options).fit(texts, [True, False] * 6).save("text")
     several = mboe.Classifier(copy, recipe="quick", encoder=encoder).fit(texts, [["space", "far"], ["sport"]] * 6)
-    with patch("mboe_train.training.adapting.SHORTEST", 1):
+    with patch("mboe_train.paragraphs.SHORTEST", 1):
         several.adapt("ja").save("several")
     mboe.export("several", copy / "models/exported", data=copy)
     client = TestClient(make_app(DataFolder.at(copy), ["localhost"]), "http://localhost")

@@ -5,8 +5,9 @@ import pytest
 import torch
 
 from mboe_train.encoders import Encoder
-from mboe_train.model.network import Batch, EntityEmbedding, MBoE
+from mboe_train.model.network import Bags, EntityEmbedding, MBoE
 from mboe_train.model.recipes import recipe_named
+from mboe_train.pooling import Pooling
 from mboe_train.training.vocabulary import only_tokens
 
 
@@ -29,24 +30,14 @@ class Fixed(torch.nn.Module):
 def test_the_forward_pass_is_equations_1_to_4(recipe, of_cosine, of_commonness):
     torch.manual_seed(0)
     states, vectors, rows = torch.randn(3, 2, 4), torch.randn(3, 5), torch.tensor([1, 0, 2])
-    model = MBoE(recipe_named(recipe), Fixed(states), 2, EntityEmbedding(5, 4, 2)).eval()
+    model = MBoE(recipe_named(recipe), Fixed(states), Pooling(["cls"]), 2, EntityEmbedding(5, 4, 2)).eval()
     if of_cosine or of_commonness:
         model.attention.copy_(torch.tensor([weight for weight in (of_cosine, of_commonness) if weight]))
     model.entities.offsets.weight[1:] = torch.randn(2, 4)
     bags = [[(0, 0.9), (2, 0.1), (0, 0.5)], [(1, 1.0)], []]
     padded = torch.tensor([bag + [(0, 0.0)] * (3 - len(bag)) for bag in bags])
-    logits, attention = model(
-        Batch(
-            None,
-            torch.ones(3, 2),
-            torch.eye(3),
-            vectors,
-            rows,
-            padded[..., 0].long(),
-            padded[..., 1],
-            padded[..., 1] > 0,
-        )
-    )
+    given = Bags(vectors, rows, padded[..., 0].long(), padded[..., 1], padded[..., 1] > 0)
+    logits, attention = model(model.read(None, torch.ones(3, 2)), given)
 
     v = vectors.numpy() @ model.entities.projection.weight.numpy().T + model.entities.offsets.weight.numpy()[rows]
     for h, bag, ours, weights in zip(states[:, 0].numpy(), bags, logits, attention, strict=True):

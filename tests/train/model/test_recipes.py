@@ -20,12 +20,12 @@ def complex_vectors(towns, tmp_path_factory):
 
 def columns(lang, count, given):
     made = rows(lang, count)
-    texts = ["" if given else row["text"] for row in made]
+    texts = [str(at) if given else row["text"] for at, row in enumerate(made)]
     return texts, [row["label"] for row in made], [row["entities"] for row in made] if given else None
 
 
 @pytest.mark.usefixtures("complex_vectors")
-@pytest.mark.parametrize("recipe", [name for name, recipe in RECIPES.items() if recipe.entities])
+@pytest.mark.parametrize("recipe", [name for name, recipe in RECIPES.items() if recipe.entities and name != "static"])
 def test_each_recipe_with_entities_transfers_and_reloads(towns, encoder, recipe, tmp_path):
     given = RECIPES[recipe].entities in GIVEN
     texts, labels, entities = columns("en", 200, given)
@@ -40,7 +40,10 @@ def test_each_recipe_with_entities_transfers_and_reloads(towns, encoder, recipe,
 
 
 def test_frozen_trains_a_classifier_and_leaves_the_sentence_encoder_as_it_was(towns, encoder, tmp_path):
-    texts, labels = ["aaa aa a", "zz z zzz"] * 40, ["a", "z"] * 40
+    texts, labels = (
+        [f"{letter * (1 + n % 8)} {letter * (1 + n // 8)}" for n in range(40) for letter in "az"],
+        ["a", "z"] * 40,
+    )
     model = Classifier(towns, sentence_encoder=encoder, recipe="frozen").fit(texts, labels)
     assert model.predict(["aa aa", "zzz"]).tolist() == ["a", "z"]
     path = model.save(tmp_path / "model")

@@ -51,8 +51,10 @@ def test_what_was_classified_or_trained_meanwhile_changes_no_byte_of_an_export(
 
 def test_an_export_lacks_the_entities_of_other_languages_documents(kb, encoder, tmp_path):
     data = shutil.copytree(kb.path, tmp_path / "data", symlinks=True)
-    model = Classifier(data, encoder=encoder, recipe="entities").fit(["Japan", "Mars"] * 3, ["a", "b"] * 3)
-    with patch("mboe_train.training.adapting.SHORTEST", 1):
+    model = Classifier(data, encoder=encoder, recipe="entities").fit(
+        [f"{name} {n}" for n in range(3) for name in ("Japan", "Mars")], ["a", "b"] * 3
+    )
+    with patch("mboe_train.paragraphs.SHORTEST", 1):
         saved = model.adapt("ja").save(tmp_path / "model")
     first = contents(mboe.export(saved, tmp_path / "first", langs=["ja"]))
     model.predict(["any"], entities=[kb.sql("select qid from pages where qid is not null")["qid"].to_list()])

@@ -70,5 +70,5 @@ def test_an_empty_cell_of_entities_means_the_same_in_any_format(tmp_path):
 
 @pytest.mark.parametrize("rare", ["b", ["a", "b"]])
 def test_a_rare_class_is_in_the_development_data(rare):
-    _, dev = hold_out([Document("", "", "en", label) for label in ["a"] * 196 + [rare] * 4])
+    _, dev = hold_out([Document("", str(n), "en", label) for n, label in enumerate(["a"] * 196 + [rare] * 4)])
     assert Counter(str(document.label) for document in dev) == {"a": 20, str(rare): 1}

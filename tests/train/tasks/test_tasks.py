@@ -24,7 +24,10 @@ def write_cldc(root):
     for pair in ("en-fr", "en-de", "fr-en", "de-en"):
         code = pair[:2]
         for number in (*range(20), *range(1500, 1504)):
-            text = " ".join(f"{token}_{code}" for token in [*TALKS[code][number % 2].split(), "_UNK_", ""])
+            text = " ".join(
+                f"{token}_{code}"
+                for token in [*TALKS[code][number % 2].split(), *"." * (number if number < 20 else 0), "_UNK_", ""]
+            )
             for topic in ("science", "culture", "global"):
                 side = "positive" if (topic == "science") == (number % 2 == 0) else "negative"
                 folder = root / "ted-cldc" / pair / ("test" if number >= 1500 else "train") / topic / side
@@ -75,10 +78,10 @@ def test_wit3_is_split_by_talk_id_and_labelled_by_keywords(tmp_path):
 
 
 def test_sib200_compares_recipes_over_seeds(kb, encoder, tmp_path):
-    for name, code in (("eng_Latn", "en"), ("fra_Latn", "fr")):
+    for name in ("eng_Latn", "fra_Latn"):
         (tmp_path / name).mkdir()
         for split in ("train", "dev", "test"):
-            rows = "".join(f'{n}\t{["science", "sports"][n % 2]}\t"{TALKS[code][n % 2]} ""x"""\n' for n in range(6))
+            rows = "".join(f'{n}\t{["science", "sports"][n % 2]}\t"{split} {n} ""x"""\n' for n in range(6))
             (tmp_path / name / f"{split}.tsv").write_text(f"index_id\tcategory\ttext\n{rows}")
     table = mboe.train(
         "sib200", data=kb, dataset=tmp_path, encoder=encoder, recipes=["text", "paper"], seeds=2, epochs=2
@@ -94,7 +97,7 @@ def test_sib200_compares_recipes_over_seeds(kb, encoder, tmp_path):
 def test_a_users_file_is_scored_on_test_files_in_other_languages(kb, encoder, tmp_path):
     for lang in ("en", "fr"):
         (tmp_path / f"my {lang}.csv").write_text(
-            "text,label\n" + "".join(f"{TALKS[lang][n % 2]},{n % 2}\n" for n in range(20))
+            "text,label\n" + "".join(f"{TALKS[lang][n % 2]} {n},{n % 2}\n" for n in range(20))
         )
     table = mboe.train(
         tmp_path / "my en.csv", data=kb, lang="en", test=[f"fr={tmp_path}/my fr.csv"], encoder=encoder, batch_size=2
@@ -111,7 +114,7 @@ def test_a_users_file_is_scored_on_test_files_in_other_languages(kb, encoder, tm
 )
 def test_an_absent_data_set_says_where_to_get_it_and_where_to_put_it(tmp_path, task, address):
     with pytest.raises(MboeError, match=f"datasets/{task}.*{address}"):
-        mboe.train(task, data=tmp_path)
+        mboe.train(task, data=tmp_path, dataset=tmp_path / "datasets" / task)
 
 
 def test_scores_are_accuracy_and_micro_f1():

@@ -19,7 +19,7 @@ def weights(towns, name):
     return open_model(folder).arrays | load_file(folder / "encoder/model.safetensors")
 
 
-@pytest.mark.parametrize("last_step", [7, 10])
+@pytest.mark.parametrize("last_step", [6, 10])
 def test_training_resumes_to_the_same_weights_at_the_end_of_an_epoch_or_inside_one(
     train, towns, monkeypatch, last_step
 ):
@@ -37,7 +37,7 @@ def test_training_resumes_to_the_same_weights_at_the_end_of_an_epoch_or_inside_o
     with pytest.raises(KeyboardInterrupt):
         train(name=f"broken{last_step}")
     train(name=f"broken{last_step}")
-    assert len(steps) == 3 * 7 + 1
+    assert len(steps) == 3 * 6 + 1
     np.testing.assert_equal(weights(towns, f"broken{last_step}"), weights(towns, "unbroken"))
 
 

@@ -97,6 +97,9 @@ class Embeddings:
         if self._settings["method"] == "encoder":
             static = StaticEncoder(table.path / TOKENS_FOLDER, self._settings["max_tokens"])
             self.encoder = network_encoder(table.path, self._settings, device) or static
+        elif (table.path / TOKENS_FOLDER).exists():
+            # In the export of a static model, its rows are scores too.
+            self.encoder = StaticEncoder(table.path / TOKENS_FOLDER, MAX_TOKENS)
 
     @classmethod
     def chosen(cls, folder: DataFolder, choice: str, encoder: str, device: Any) -> "Embeddings":

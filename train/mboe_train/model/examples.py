@@ -24,11 +24,12 @@ from mboe_train.model.bags import EMPTY, Bag, Detector
 from mboe_train.model.recipes import Recipe
 from mboe_train.model.settings import Settings
 from mboe_train.model.splits import Split, Stream, detected_langs, split_identity
+from mboe_train.model.words import Words
 
 if TYPE_CHECKING:
     from mboe_train.encoders import Encoder
 
-CACHE_VERSION = 1
+CACHE_VERSION = 2
 _COLUMNS = {"tokens": pa.int32(), "items": pa.int64(), "commonness": pa.float32(), "labels": pa.string()}
 _SCHEMA = pa.schema({name: pa.list_(kind) for name, kind in _COLUMNS.items()})
 
@@ -38,12 +39,15 @@ class Example:
     tokens: Array
     bag: Bag
     label: Label = None
+    lang: str = ""
+    weight: float = 1.0  # in training
 
 
 class CachedExamples(Sequence[Example]):
     """Examples in a memory-mapped Arrow file."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, lang: str) -> None:
+        self._lang = lang
         try:
             self._batches = pa.ipc.open_file(pa.memory_map(str(path))).read_all().to_batches()
         except pa.ArrowException as error:
@@ -65,15 +69,22 @@ class CachedExamples(Sequence[Example]):
         row = at - self._starts[batch]
         tokens, items, commonness, labels = (column[row] for column in self._batches[batch].columns)
         bag = Bag(items.values.to_numpy(), commonness.values.to_numpy())
-        return Example(tokens.values.to_numpy(), bag, labels.as_py())
+        return Example(tokens.values.to_numpy(), bag, labels.as_py(), self._lang)
 
 
 class Reader:
     """Tokenises and detects."""
 
     def __init__(
-        self, folder: DataFolder, encoder: "Encoder | None", settings: Settings, recipe: Recipe, names: OwnNames | None
+        self,
+        folder: DataFolder,
+        encoder: "Encoder | None",
+        settings: Settings,
+        recipe: Recipe,
+        names: OwnNames | None,
+        words: Words | None = None,
     ) -> None:
+        self.words = words
         self.detector = Detector(folder, names, settings.detection)
         self._folder, self._encoder, self._settings, self._recipe = folder, encoder, settings, recipe
         self._warned: set[str] = set()
@@ -88,6 +99,8 @@ class Reader:
         warnings = [f"'{lang}' is {fate}: {cause}." for lang, cause in self.shortfalls(documents).items()]
         if self._recipe.entities in ("linker", "oracle") and detected_langs(documents):
             warnings.append("This model was trained on given entities. Without `entities`, it gets detected ones.")
+        if self.words:
+            warnings += self.words.warnings({document.lang for document in documents})
         own_names = self.detector.names if self._recipe.entities else None
         if own_names and (count := sum(not is_qid(id) for id in own_names.ids)):
             warnings.append(f"Ids of your own have no vector, so their names count as no entity: {count:,} ids.")
@@ -98,16 +111,17 @@ class Reader:
             warn(warning)
             self._warned.add(warning)
 
-    def _tokens(self, documents: Sequence[Document]) -> list[list[int]]:
+    def tokens(self, documents: Sequence[Document]) -> list[Array]:
+        texts, windows = [document.text for document in documents], self._settings.windows
         if self._encoder is None:
-            return [[] for _ in documents]
-        length, windows = self._settings.max_length, self._settings.windows
-        tokens, cut = self._encoder.in_windows([document.text for document in documents], length, windows)
-        if cut and not self._has_told_of_cuts:
+            return self.words.encoder.tokenise(texts) if self.words else [np.empty(0, np.int32)] * len(texts)
+        tokens, cut = self._encoder.in_windows(texts, windows)
+        if cut and windows and not self._has_told_of_cuts:
             whole = "Their entities are read whole. " if self._recipe.entities else ""
             say(
-                f"The encoder reads only the first {windows * self._encoder.token_limit(length):,} tokens of some "
-                f"documents: {cut:,} of the {len(documents):,} just read. {whole}Training with --windows reads more."
+                f"The encoder reads only the first {windows * self._encoder.length:,} tokens of some "
+                f"documents: {cut:,} of the {len(documents):,} just read. {whole}"
+                "A model that is trained without --windows reads all."
             )
             self._has_told_of_cuts = True
         return tokens
@@ -115,14 +129,14 @@ class Reader:
     def part_read(self, document: Document) -> float:
         """About what share of a text the encoder reads."""
         if self._encoder is None:
-            return 0.0
-        return self._encoder.part_read(document.text, self._settings.max_length, self._settings.windows)
+            return float(self.words is not None)
+        return self._encoder.part_read(document.text, self._settings.windows)
 
     def examples(self, documents: Sequence[Document], keep_rows: bool = False) -> list[Example]:
-        tokens = self._tokens(documents)
+        tokens = self.tokens(documents)
         bags = self.detector.bags(documents, keep_rows) if self._recipe.entities else [EMPTY] * len(documents)
         return [
-            Example(np.array(row, np.int32), bag, document.label)
+            Example(row, bag, document.label, document.lang, document.weight)
             for row, bag, document in zip(tokens, bags, documents, strict=True)
         ]
 
@@ -131,7 +145,7 @@ class Reader:
         if not isinstance(split, Stream):
             return [example for batch in in_batches(split) for example in self.examples(batch)]
         dictionaries = self.detector.identity(detected_langs(split)) if self._recipe.entities else None
-        encoder = self._encoder and encoder_identity(self._settings.text_encoder)
+        encoder = (self._encoder or self.words) and encoder_identity(self._settings.text_encoder)
         reading = (encoder, self._settings.max_length, self._settings.windows, dictionaries)
         path = self._folder.cache / f"{split.lang}-{fingerprint(CACHE_VERSION, split_identity(split), reading)}.arrow"
         with writing_to(path.parent), locked(path.parent):
@@ -140,7 +154,7 @@ class Reader:
                     remove(stale)
                 with replacing(path) as draft:
                     CachedExamples.write(draft, self._batches(split))
-        return CachedExamples(path)
+        return CachedExamples(path, split.lang)
 
     def _batches(self, stream: Stream) -> Iterable[list[Example]]:
         with progress(f"reading {stream.lang}", None, "documents") as advance:

@@ -43,6 +43,11 @@ class LabelSet:
     def metric(self) -> str:
         return "micro-F1" if self.multi_label else "accuracy"
 
+    @property
+    def least(self) -> float:
+        """The probability that a label must exceed to be given."""
+        return self.threshold if self.multi_label else 0
+
     def targets(self, labels: Sequence[Label]) -> Array:
         """A row of zeros and ones for each document. A label outside the set has no column."""
         columns = {name: column for column, name in enumerate(self.names)}
@@ -57,10 +62,10 @@ class LabelSet:
         powers = np.exp(logits - logits.max(1, keepdims=True, initial=-np.inf))
         return np.asarray(powers / powers.sum(1, keepdims=True))
 
-    def loss(self, probabilities: Array, targets: Array) -> float:
+    def loss(self, probabilities: Array, targets: Array, importance: Array | float = 1) -> float:
         """The negative log-likelihood, summed over the documents."""
         likelihood = np.where(targets, probabilities, 1 - probabilities if self.multi_label else 1)
-        return float(-np.log(likelihood.clip(1e-12)).sum())
+        return float(-(np.log(likelihood.clip(1e-12)).sum(1) * importance).sum())
 
     def tuned(self, probabilities: Array, gold: Sequence[Label]) -> "LabelSet":
         """With the threshold that does best on these documents, if the task is multi-label."""
@@ -99,7 +104,7 @@ def overlap(gold: Label, predicted: Label) -> tuple[int, int]:
     return len(truth & guess), len(truth) + len(guess)
 
 
-def f1(shared: int, labels: int) -> float:
+def f1(shared: float, labels: float) -> float:
     return 2 * shared / max(labels, 1)
 
 
@@ -137,3 +142,13 @@ def score(gold: Sequence[Label], predicted: Sequence[Label]) -> float:
 
 def class_sizes(labels: Iterable[Label]) -> Counter[Any]:
     return Counter(name for label in labels for name in names_in(label))
+
+
+def macro_f1(classes: Sequence[dict[str, Any]]) -> float | None:
+    """From rows of `class_scores`. As in scikit-learn, a class counts if it is true or predicted somewhere."""
+    return float(np.mean([row["f1"] for row in classes])) if classes else None
+
+
+def check_confidence(min_confidence: float | None) -> None:
+    if min_confidence is not None and not 0 <= min_confidence <= 1:
+        raise MboeError(f"--min-confidence is {min_confidence}. It is a probability, so give one from 0 to 1.")

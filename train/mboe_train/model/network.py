@@ -7,17 +7,15 @@ from torch import Tensor, nn
 from torch.nn.functional import layer_norm, normalize
 
 from mboe_train.model.recipes import Recipe
+from mboe_train.pooling import Pooling
 
 DROPOUT = 0.1
 FROZEN_HIDDEN_UNITS = 128
 
 
-class Batch(NamedTuple):
-    """B documents of K entities each, in N windows of T tokens, padded. They have U distinct entities in all."""
+class Bags(NamedTuple):
+    """B documents of K entities each, padded. They have U distinct entities in all."""
 
-    token_ids: Tensor  # [N, T]
-    token_mask: Tensor  # [N, T]
-    shares: Tensor  # [B, N], how much of each document each window is
     vectors: Tensor  # [U, W], as the table has them
     trained_rows: Tensor  # [U], the row of `offsets`, or 0 for an entity that training never saw
     entities: Tensor  # [B, K], positions among the U
@@ -50,10 +48,12 @@ class EntityEmbedding(nn.Module):
 
 
 class MBoE(nn.Module):
-    def __init__(self, recipe: Recipe, encoder: Any, labels: int, entities: EntityEmbedding | None) -> None:
+    def __init__(
+        self, recipe: Recipe, encoder: Any, pooling: Pooling, labels: int, entities: EntityEmbedding | None
+    ) -> None:
         super().__init__()
-        self.recipe, self.encoder, self.entities = recipe, encoder, entities
-        width = encoder.config.hidden_size
+        self.recipe, self.encoder, self.pooling, self.entities = recipe, encoder, pooling, entities
+        width = pooling.width(encoder.config.hidden_size)
         self.attention = nn.Parameter(torch.ones(len(recipe.features))) if entities and recipe.features else None
         self.dropout = nn.Dropout(DROPOUT)
         self.hidden: nn.Module = nn.Identity()
@@ -63,40 +63,37 @@ class MBoE(nn.Module):
             self.hidden, width = nn.Sequential(nn.Linear(width, FROZEN_HIDDEN_UNITS), nn.Tanh()), FROZEN_HIDDEN_UNITS
         self.classifier = nn.Linear(width * (2 if recipe.combine == "concat" else 1), labels)
 
-    def _text(self, batch: Batch) -> Tensor:
-        """The paper's h, [B, d]."""
+    def read(self, ids: Tensor, mask: Tensor) -> Tensor:
+        """The paper's h, [B, d], for a window of each document, [B, T]. A longer document's is its windows' mean."""
         if self.recipe.text == "words":
-            states = self.encoder.get_input_embeddings()(batch.token_ids)
+            states = self.encoder.get_input_embeddings()(ids)
             states = layer_norm(states, states.shape[-1:])
         else:
-            self.encoder.train(self.training and self.recipe.text != "frozen")
-            states = self.encoder(input_ids=batch.token_ids, attention_mask=batch.token_mask).last_hidden_state
-        mask = batch.token_mask[..., None]
-        h: Tensor = states[:, 0] if self.recipe.text == "first" else (states.float() * mask).sum(1) / mask.sum(1)
-        return h if len(h) == len(batch.shares) else batch.shares @ h
+            states = self.encoder(input_ids=ids, attention_mask=mask).last_hidden_state
+        h: Tensor = self.pooling(states, mask)
+        return h
 
-    def _bag(self, h: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:
+    def bag(self, h: Tensor, bags: Bags) -> tuple[Tensor, Tensor]:
         """The paper's z, [B, d], and a, [B, K]."""
-        if self.entities is None or not len(batch.vectors):
-            return torch.zeros_like(h), torch.zeros_like(batch.commonness)
-        v = self.entities(batch.vectors, batch.trained_rows)  # [U, d]
+        if self.entities is None or not len(bags.vectors):
+            return torch.zeros_like(h), torch.zeros_like(bags.commonness)
+        v = self.entities(bags.vectors, bags.trained_rows)  # [U, d]
 
         # Equation 3: an entity's features are its cosine with the document, and its commonness.
-        cosine = (normalize(h, dim=1) @ normalize(v, dim=1).T).gather(1, batch.entities)  # [B, K]
-        features = {"cosine": cosine.float(), "commonness": batch.commonness}
+        cosine = (normalize(h, dim=1) @ normalize(v, dim=1).T).gather(1, bags.entities)  # [B, K]
+        features = {"cosine": cosine.float(), "commonness": bags.commonness}
 
         # Equation 2. A document without entities gets no weight anywhere, so its z is 0.
-        scores = torch.zeros_like(batch.commonness)  # [B, K]
+        scores = torch.zeros_like(bags.commonness)  # [B, K]
         if self.attention is not None:
             scores = (torch.stack([features[name] for name in self.recipe.features], dim=2) * self.attention).sum(2)
-        a = scores.masked_fill(~batch.entity_mask, -1e9).softmax(dim=1) * batch.entity_mask  # [B, K]
+        a = scores.masked_fill(~bags.entity_mask, -1e9).softmax(dim=1) * bags.entity_mask  # [B, K]
 
         # Equation 1. Adding up each distinct entity's weight first avoids a tensor of [B, K, d].
-        return a.new_zeros(len(h), len(v)).scatter_add(1, batch.entities, a) @ v, a
+        return a.new_zeros(len(h), len(v)).scatter_add(1, bags.entities, a) @ v, a
 
-    def forward(self, batch: Batch) -> tuple[Tensor, Tensor]:
+    def forward(self, h: Tensor, bags: Bags) -> tuple[Tensor, Tensor]:
         """Equation 4: the logits [B, labels]. With them comes the attention on each entity [B, K]."""
-        h = self._text(batch)
-        z, a = self._bag(h, batch)
+        z, a = self.bag(h, bags)
         document = torch.cat([h, z], dim=1) if self.recipe.combine == "concat" else h + z
         return self.classifier(self.dropout(self.hidden(document))), a

@@ -1,18 +1,23 @@
 """The predictor of the recipes that train a network."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from mboe_core.mapped import Array
-from mboe_train.devices import for_prediction, within_memory
+from mboe_train.devices import within_memory
 from mboe_train.encoders import Encoder
+from mboe_train.model.distance import Distance
 from mboe_train.model.examples import Example
-from mboe_train.model.network import Batch, EntityEmbedding, MBoE
+from mboe_train.model.network import Bags, EntityEmbedding, MBoE
 from mboe_train.model.predictor import Predictor
+
+# What is saved of it with the encoder.
+_OF_ENCODER = ("encoder.", "pooling.")
 
 
 @dataclass(kw_only=True)
@@ -20,23 +25,30 @@ class NeuralPredictor(Predictor):
     encoder: Encoder
     model: MBoE
     trained_items: Array  # sorted; entry i has row i + 1 of the model's offsets
-    device: torch.device
+    distance: Distance = field(default_factory=Distance.none)
 
     def arrays(self) -> dict[str, Array]:
         state = self.model.state_dict()
-        head = {name: value.cpu().numpy() for name, value in state.items() if not name.startswith("encoder.")}
-        return head | {"trained_items": self.trained_items}
+        head = {name: value.cpu().numpy() for name, value in state.items() if not name.startswith(_OF_ENCODER)}
+        return head | self.distance._asdict() | {"trained_items": self.trained_items}
 
     @classmethod
     def from_arrays(cls, arrays: dict[str, Array], **parts: Any) -> Self:
         encoder, embeddings, trained = parts["encoder"], parts["embeddings"], arrays["trained_items"]
         entities = embeddings and EntityEmbedding(embeddings.table.width, encoder.width, len(trained))
-        model = MBoE(parts["recipe"], encoder.network, len(parts["labels"].names), entities)
-        head = {name: torch.tensor(array) for name, array in arrays.items() if name != "trained_items"}
-        model.load_state_dict(encoder.network.state_dict(prefix="encoder.") | head)
-        return cls(**parts, model=model.to(parts["device"]), trained_items=trained)
+        model = MBoE(parts["recipe"], encoder.network, encoder.pooling, len(parts["labels"].names), entities)
+        head = {
+            name: torch.tensor(array)
+            for name, array in arrays.items()
+            if name not in ("trained_items", *Distance._fields)
+        }
+        model.load_state_dict(
+            {name: value for name, value in model.state_dict().items() if name.startswith(_OF_ENCODER)} | head
+        )
+        distance = Distance._make(arrays[name] for name in Distance._fields)
+        return cls(**parts, model=model.to(parts["device"]), trained_items=trained, distance=distance)
 
-    def batch(self, examples: Sequence[Example]) -> Batch:
+    def bags(self, examples: Sequence[Example]) -> Bags:
         """Only the vectors of this batch's entities leave the table."""
         items, positions = np.unique(np.concatenate([example.bag.items for example in examples]), return_inverse=True)
         sizes = np.array([len(example.bag.items) for example in examples])
@@ -46,26 +58,31 @@ class NeuralPredictor(Predictor):
         vectors = self.embeddings.read(items) if self.embeddings else np.empty((0, 0), np.float16)
         after = np.searchsorted(self.trained_items, items, "right")
         trained_rows = np.where(after > np.searchsorted(self.trained_items, items), after, 0)
-        windows, shares = self.encoder.split_windows([example.tokens for example in examples], self.settings.max_length)
-        arrays = (shares, vectors, trained_rows, entities, commonness, mask)
-        ids, token_mask = self.encoder.pad(windows, self.device)
-        return Batch(ids, token_mask, *(torch.from_numpy(array).to(self.device) for array in arrays))
+        arrays = (vectors, trained_rows, entities, commonness, mask)
+        return Bags._make(torch.from_numpy(array).to(self.device) for array in arrays)
 
-    @torch.inference_mode()
-    def logits(self, examples: Sequence[Example], advance: Callable[[float], None]) -> tuple[Array, list[Array]]:
-        self.model.eval()
-        logits, attention = np.empty((len(examples), len(self.labels.names))), [np.empty(0)] * len(examples)
-        order = sorted(range(len(examples)), key=lambda at: -len(examples[at].tokens))
+    def encode(self, examples: Sequence[Example]) -> Array:
+        return self.encoder.vectors([example.tokens for example in examples], self.device, self.model.read)
+
+    def random_window(self, example: Example, random: np.random.Generator) -> Array:
+        """The one in which a random token lies."""
+        start = int(random.integers(max(len(example.tokens), 1))) // self.encoder.length * self.encoder.length
+        return example.tokens[start : start + self.encoder.length]
+
+    def in_batches(self, examples: Sequence[Example], texts: Array) -> Iterator[tuple[slice, Tensor, Bags]]:
+        """Some of the examples at a time, with their h and their bags."""
         size = self.settings.batch_size // self.settings.accumulate
-        for start in range(0, len(order), size):
-            chosen = order[start : start + size]
-            with (
-                within_memory(self.device, "Use --device cpu, or train with more --accumulate."),
-                for_prediction(self.device),
-            ):
-                scores, weights = self.model(self.batch([examples[at] for at in chosen]))
-            logits[chosen] = scores.cpu().double().numpy()
-            for at, row in zip(chosen, weights.float().cpu().numpy(), strict=True):
-                attention[at] = row[: len(examples[at].bag.items)]
-            advance(len(chosen))
-        return logits, attention
+        for part in (slice(start, start + size) for start in range(0, len(examples), size)):
+            yield part, torch.from_numpy(texts[part]).to(self.device), self.bags(examples[part])
+
+    def logits(self, examples: Sequence[Example], advance: Callable[[float], None]) -> tuple[Array, list[Array]]:
+        texts = self.text_vectors(examples, advance)
+        logits, attention = np.empty((len(examples), len(self.labels.names))), list[Array]()
+        self.model.eval()
+        with torch.inference_mode(), within_memory(self.device, "Use --device cpu, or train with more --accumulate."):
+            for part, h, bags in self.in_batches(examples, texts):
+                scores, weights = self.model(h, bags)
+                logits[part] = scores.cpu().double().numpy()
+                rows = zip(weights.cpu().numpy(), examples[part], strict=True)
+                attention += [row[: len(example.bag.items)] for row, example in rows]
+        return self.distance.faded(logits, texts), attention

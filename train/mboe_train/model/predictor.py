@@ -1,5 +1,7 @@
 """A model with everything round it: from documents to probabilities and attention."""
 
+import hashlib
+import re
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -13,7 +15,7 @@ from mboe_core.folder import DataFolder
 from mboe_core.mapped import Array
 from mboe_core.parallel import answered
 from mboe_core.progress import progress
-from mboe_core.readers.documents import Document
+from mboe_core.readers.documents import Document, Label
 from mboe_core.rows import kept_columns
 from mboe_train.embeddings.on_demand import Embeddings
 from mboe_train.model.adapter import Adapter
@@ -27,6 +29,11 @@ if TYPE_CHECKING:
     from mboe_train.encoders import Encoder
 
 EXPLANATION = {"qid": pl.String, "title": pl.String, "mention": pl.String, "attention": pl.Float64}
+DOCUMENTS_AT_ONCE, TOKENS_AT_ONCE = 256, 1 << 15
+MAX_REMEMBERED = 200_000
+_LETTER = re.compile(r"[^\W_]|[\U0001F300-\U0001FAFF]")  # or a digit, or an emoji
+NO_TEXT, NO_ENTITY = "it has no text", "it has no entity, and this model reads nothing else"
+UNSURE = "no label has the least confidence that was asked for"
 
 
 class Outcome(NamedTuple):
@@ -50,8 +57,10 @@ class Predictor:
     encoder: "Encoder | None"
     reader: Reader
     embeddings: Embeddings | None
+    device: Any = None  # torch's, if there is an encoder
     record: dict[str, Any] = field(default_factory=dict)  # how it was trained, for the manifest
     adapters: dict[str, Adapter] = field(default_factory=dict)  # by language
+    remembered: dict[bytes, Array] = field(default_factory=dict)  # text vectors, by the digest of their tokens
 
     def arrays(self) -> dict[str, Array]:
         """What is saved of it, beside the encoder."""
@@ -61,6 +70,31 @@ class Predictor:
     def from_arrays(cls, arrays: dict[str, Array], **parts: Any) -> Self:
         """`parts` are the fields above, and `device`."""
         raise NotImplementedError
+
+    def encode(self, examples: Sequence[Example]) -> Array:
+        """Each example's text as a vector."""
+        raise NotImplementedError
+
+    def text_vectors(
+        self, examples: Sequence[Example], advance: Callable[[float], None], remember: bool = False
+    ) -> Array:
+        """Training remembers the vectors that it will need again, once the encoder no longer changes."""
+        assert self.encoder
+        vectors, keys, wanted = np.empty((len(examples), self.encoder.width), np.float32), {}, []
+        for at, example in enumerate(examples):
+            if remember or self.remembered:
+                keys[at] = hashlib.blake2b(example.tokens.tobytes(), digest_size=16).digest()
+            if keys.get(at) in self.remembered:
+                vectors[at] = self.remembered[keys[at]]
+            else:
+                wanted.append((len(example.tokens), at))
+        advance(len(examples) - len(wanted))
+        for chosen in _by_length(wanted):
+            vectors[chosen] = self.encode([examples[at] for at in chosen])
+            advance(len(chosen))
+            if remember and len(self.remembered) < MAX_REMEMBERED:
+                self.remembered |= {keys[at]: vectors[at].copy() for at in chosen}
+        return vectors
 
     def visible(self, example: Example) -> Example:
         """The example without the entities that have no vector, or that the recipe removes."""
@@ -102,10 +136,12 @@ class Predictor:
             return self._adapted(documents, self.run(self.reader.examples(documents, keep_rows), advance))
 
     def predict(self, documents: list[Document], top: int = 0) -> pl.DataFrame:
-        """Rows of doc, label or labels, scores and lang; with `top`, also that many entities by attention."""
+        """Rows of doc, label or labels, scores, lang and reason; with `top`, also that many entities by attention."""
         return self.rows(documents, self.classify(documents, keep_rows=top > 0), top)
 
-    def stream(self, batches: Iterable[list[Document]], top: int = 0) -> Iterator[pl.DataFrame]:
+    def stream(
+        self, batches: Iterable[list[Document]], top: int = 0, min_confidence: float | None = 0
+    ) -> Iterator[pl.DataFrame]:
         """The rows of `predict` for each batch.
 
         Torch shares the network's work among the cores. So that it never waits, the next batches are read, tokenised
@@ -115,22 +151,67 @@ class Predictor:
         with progress("classifying", None, "documents") as advance:
             for batch, examples in prepared:
                 self.reader.warn_of_shortfalls(batch)
-                yield self.rows(batch, self._adapted(batch, self.run(examples, advance)), top)
+                yield self.rows(batch, self._adapted(batch, self.run(examples, advance)), top, min_confidence)
 
-    def rows(self, documents: list[Document], outcome: Outcome, top: int) -> pl.DataFrame:
-        _, probabilities, bags, attention = outcome
+    def _unread(self, document: Document, bag: Bag) -> str | None:
+        """Why there was nothing to read, if there was nothing."""
+        if len(bag.items):
+            return None
+        if not _LETTER.search(document.text):
+            return NO_TEXT
+        return (
+            NO_ENTITY
+            if self.recipe.entities and self.recipe.text == "none" and document.lang not in self.adapters
+            else None
+        )
+
+    def answers(
+        self, documents: list[Document], outcome: Outcome, min_confidence: float | None
+    ) -> tuple[list[Label], list[str | None]]:
+        """Each document's label, or else None and the reason. With no `min_confidence`, all have a label."""
+        if min_confidence is None:
+            return self.labels.decide(outcome.probabilities), [None] * len(documents)
+        is_sure = outcome.probabilities >= min_confidence
+        decided = self.labels.decide(outcome.probabilities * is_sure)
+        # In a multi-label task, no label at all may be the sure answer.
+        is_unsure = ~is_sure.any(1) & (outcome.probabilities.max(1, initial=0) > self.labels.least)
+        reasons = [
+            self._unread(document, bag) or (UNSURE if unsure else None)
+            for document, bag, unsure in zip(documents, outcome.bags, is_unsure, strict=True)
+        ]
+        return [None if reason else label for label, reason in zip(decided, reasons, strict=True)], reasons
+
+    def explanations(self, documents: list[Document], outcome: Outcome, top: int) -> list[pl.Series]:
+        explained = [_most_attended(bag, row, top) for bag, row in zip(outcome.bags, outcome.attention, strict=True)]
+        return [pl.Series("entities", explained, pl.List(pl.Struct(EXPLANATION)))]
+
+    def rows(
+        self, documents: list[Document], outcome: Outcome, top: int, min_confidence: float | None = 0
+    ) -> pl.DataFrame:
+        probabilities, (decided, reasons) = outcome.probabilities, self.answers(documents, outcome, min_confidence)
         kind = pl.Series(self.labels.names).dtype
         name, dtype = ("labels", pl.List(kind)) if self.labels.multi_label else ("label", kind)
         columns = [
             pl.Series("doc", [document.id for document in documents], pl.String),
-            pl.Series(name, self.labels.decide(probabilities), dtype),
+            pl.Series(name, decided, dtype),
             pl.DataFrame(dict(zip(map(str, self.labels.names), probabilities.T, strict=True))).to_struct("scores"),
         ]
-        if top:
-            explained = [_most_attended(bag, row, top) for bag, row in zip(bags, attention, strict=True)]
-            columns.append(pl.Series("entities", explained, pl.List(pl.Struct(EXPLANATION))))
+        columns += self.explanations(documents, outcome, top) if top else []
         langs = pl.Series("lang", [document.lang for document in documents], pl.String)
-        return pl.DataFrame([*columns, langs, *kept_columns(documents)])
+        return pl.DataFrame([*columns, langs, pl.Series("reason", reasons, pl.String), *kept_columns(documents)])
+
+
+def _by_length(wanted: list[tuple[int, int]]) -> Iterator[list[int]]:
+    """From pairs of a length and a position, batches of positions whose lengths are alike."""
+    batch, tokens = list[int](), 0
+    for length, at in sorted(wanted):
+        batch.append(at)
+        tokens += length
+        if len(batch) == DOCUMENTS_AT_ONCE or tokens >= TOKENS_AT_ONCE:
+            yield batch
+            batch, tokens = [], 0
+    if batch:
+        yield batch
 
 
 def _most_attended(bag: Bag, attention: Array, top: int) -> list[dict[str, Any]]:

@@ -34,8 +34,8 @@ class Recipe:
 
     method: Method = FINE_TUNING
     # The encoder's first state, the mean of its states without fine-tuning, or the mean of its token embeddings.
-    # The last two are for linear models: a sentence encoder's vector, or no text at all.
-    text: Literal["first", "frozen", "words", "sentence", "none"] = "first"
+    # The last three are for linear models: a sentence encoder's vector, its weighted token embeddings, or no text.
+    text: Literal["first", "frozen", "words", "sentence", "tokens", "none"] = "first"
     entities: Literal["detected", "linker", "oracle"] | None = "detected"
     features: tuple[str, ...] = ("cosine", "commonness")  # of the attention; with none, all weights are equal
     combine: Literal["sum", "concat"] = "sum"
@@ -45,7 +45,7 @@ class Recipe:
     @property
     def has_encoder(self) -> bool:
         """Without one, it is trained and run without torch."""
-        return self.text != "none"
+        return self.text not in ("tokens", "none")
 
     def to_manifest(self) -> dict[str, Any]:
         """A saved model keeps its own copy of the fields. It never names code, since it may come from anyone."""
@@ -66,6 +66,7 @@ RECIPES = {
     BASELINE: Recipe(entities=None),
     "quick": Recipe(CLOSED_FORM, text="sentence"),
     WITHOUT_EXAMPLES: Recipe(CLOSED_FORM, text="sentence", entities=None),
+    "static": Recipe(CLOSED_FORM, text="tokens", embeddings="encoder"),
     "entities": Recipe(CLOSED_FORM, text="none"),
     "frozen": Recipe(HEAD_TUNING, text="frozen", entities=None),
     "naboe": Recipe(HEAD_TUNING, text="words"),

@@ -4,26 +4,28 @@ from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import Annotated, Any
 
-from mboe_core.errors import MboeError
+from mboe_core.errors import MboeError, needs_extra
 from mboe_core.flags import Flag
+from mboe_core.readers.documents import as_text, checked_weight
 from mboe_dictionaries.thresholds import Detection
 from mboe_train.model.recipes import OF_FINE_TUNING, RECIPES, UNSAVED, recipe_named
 
 MINILM = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
-# A task may have defaults of its own for these.
-SET_BY_TASK = ("batch_size", "learning_rate")
+RECIPE_HELP = (
+    f"{', '.join([*RECIPES, *UNSAVED])}. NAME-minus-N removes N% of the entities. "
+    "[default: paper for a task, and what suits a file]"
+)
+BALANCED = "balanced"
 OF_DETECTION = tuple(field.name for field in fields(Detection))
 # A model's card and identity have these only where they are not at their defaults.
-RARELY_SET = ("windows", *OF_DETECTION)
+RARELY_SET = ("windows", "max_length", "class_weight", *OF_DETECTION)
 
 
 @dataclass(frozen=True)
 class Settings(Detection):
     encoder: Annotated[str, Flag("A Hugging Face model id, or a folder.")] = "xlm-roberta-base"
-    sentence_encoder: Annotated[str, Flag("For `quick` and `frozen`, and for entity vectors.")] = MINILM
-    recipe: Annotated[str, Flag(f"{', '.join([*RECIPES, *UNSAVED])}. NAME-minus-N removes N% of the entities.")] = (
-        "paper"
-    )
+    sentence_encoder: Annotated[str, Flag("For `quick`, `static` and `frozen`, and for entity vectors.")] = MINILM
+    recipe: Annotated[str, Flag(RECIPE_HELP)] = "paper"
     embeddings: Annotated[str, Flag("encoder, random, or a name from `mboe embed`.")] = "encoder"
     epochs: Annotated[int, Flag("The most epochs.")] = 20
     patience: Annotated[int, Flag("Stop after this many epochs without gain.")] = 3
@@ -31,16 +33,27 @@ class Settings(Detection):
     accumulate: Annotated[int, Flag("Split each batch into this many passes, to save memory.")] = 1
     learning_rate: Annotated[float, Flag("For the encoder and vectors.")] = 5e-5
     head_learning_rate: Annotated[float, Flag("For the new layers: the attention and the classifier.")] = 1e-3
-    max_length: Annotated[int, Flag("The tokens that the encoder reads at once.")] = 512
-    windows: Annotated[int, Flag("Read a long document in up to this many windows of that length.")] = 1
+    max_length: Annotated[int | None, Flag("The tokens of a window. [default: the encoder's own, up to 512]")] = None
+    windows: Annotated[int | None, Flag("Read only this many windows of a document. [default: all]")] = None
+    class_weight: Annotated[
+        str | dict[Any, float] | None, Flag("Let every class count alike, whatever its size.", BALANCED)
+    ] = None
     seed: Annotated[int, Flag("The first seed.")] = 0
 
     def __post_init__(self) -> None:
         super().__post_init__()
         recipe_named(self.recipe)
         for name in (*OF_FINE_TUNING, "max_length", "windows"):
-            if not getattr(self, name) > 0:
+            if getattr(self, name) is not None and not getattr(self, name) > 0:
                 raise MboeError(f"The {name.replace('_', ' ')} is {getattr(self, name)}. It must be more than 0.")
+        if isinstance(self.class_weight, dict):
+            # As a manifest has them.
+            weights = {
+                as_text(name): checked_weight(value, "class_weight") for name, value in self.class_weight.items()
+            }
+            object.__setattr__(self, "class_weight", weights)
+        elif self.class_weight not in (None, BALANCED):
+            raise MboeError(f"--class-weight is {self.class_weight!r}. Give {BALANCED}, or in Python a dictionary.")
         if not 0 <= self.seed < 1 << 32:
             raise MboeError(f"The seed is {self.seed}. It must be from 0 to {(1 << 32) - 1}.")
         if self.accumulate > self.batch_size:
@@ -56,6 +69,16 @@ class Settings(Detection):
         if text in ("first", "words"):
             return self.encoder
         return self.sentence_encoder if text == "frozen" else self.entity_encoder
+
+    def load_encoder(self, name: str | Path | None = None) -> Any:
+        """The text encoder, or a saved copy of it, as the recipe reads with it."""
+        with needs_extra("train"):
+            from mboe_train.encoders import Encoder
+
+        text = recipe_named(self.recipe).text
+        encoder = Encoder.load(name or self.text_encoder, "cls" if text == "first" else "mean", self.max_length)
+        # A sentence encoder's configuration is about its network's states, which that recipe never computes.
+        return encoder.without_config() if text == "words" else encoder
 
     @property
     def entity_encoder(self) -> str:

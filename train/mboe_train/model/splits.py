@@ -30,7 +30,9 @@ def split_identity(split: Split) -> str:
         return fingerprint(split.lang, split.inputs)
     digest = hashlib.sha256()
     for document in split:
-        digest.update(ascii((document.text, document.lang, document.label, document.entities)).encode())
+        digest.update(
+            ascii((document.text, document.lang, document.label, document.entities, document.weight)).encode()
+        )
     return digest.hexdigest()[:16]
 
 

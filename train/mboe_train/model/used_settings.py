@@ -17,7 +17,7 @@ def used_by(name: str, settings: Settings) -> set[str]:
     if name in UNSAVED:
         return {"recipe", *UNSAVED[name]}
     recipe = recipe_named(name)
-    used = {"recipe", "seed", "seeds", *recipe.method.settings}
+    used = {"recipe", "seed", "seeds", "class_weight", *recipe.method.settings}
     if recipe.has_encoder:
         used |= {"max_length", "windows", "encoder" if recipe.text in ("first", "words") else "sentence_encoder"}
     if recipe.entities == "detected":

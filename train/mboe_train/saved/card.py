@@ -4,6 +4,7 @@ import json
 from typing import Any
 
 from mboe_train.markdown import escaped, number, table
+from mboe_train.model.labels import macro_f1
 from mboe_train.model.recipes import CLOSED_FORM, recipe_named
 from mboe_train.model.settings import Settings
 from mboe_train.saved.sharing import LOCAL, shared_manifest
@@ -22,11 +23,12 @@ def _scores(record: dict[str, Any]) -> str:
     if not rows:
         return f"Its score on the development data is {100 * record['dev_score']:.1f}%. It has not been tested."
     return table(
-        ("Split", "Language", "Documents", "Entities in each", f"{rows[0]['metric']}, %", "Note"),
+        ("Split", "Language", "Documents", "Entities in each", f"{rows[0]['metric']}, %", "macro-F1, %", "Note"),
         (
             (
                 *(row["split"], row["lang"], f"{row['documents']:,}"),
-                *(number(row["entities_per_document"]), number(row["score"]), row["note"] or ""),
+                *(number(row["entities_per_document"]), number(row["score"])),
+                *(number(macro_f1(row.get("classes", ()))), row["note"] or ""),
             )
             for row in rows
         ),
@@ -47,7 +49,8 @@ def _training(manifest: dict[str, Any]) -> str:
     if not record["documents"]:
         return "It had no examples, and goes by the names and descriptions of its labels."
     data = f" from '{escaped(record['task'])}'" if "task" in record else ""
-    told = f"It was trained on {record['documents']:,} documents{data} in '{manifest['lang']}'."
+    langs = ", ".join(f"'{lang}'" for lang in record.get("langs", [manifest["lang"]]))
+    told = f"It was trained on {record['documents']:,} documents{data} in {langs}."
     if "history" in record:
         told += f" Development data chose epoch {record['best_epoch']} of {len(record['history'])}."
     if manifest["labels"]["multi_label"]:

@@ -18,6 +18,7 @@ from mboe_dictionaries.vectors import VectorTable
 from mboe_train.embeddings.descriptions import write_descriptions
 from mboe_train.embeddings.on_demand import ITEMS_AT_ONCE, SCORES, STATIC, Embeddings
 from mboe_train.model.linear import Head
+from mboe_train.model.words import Words
 from mboe_train.saved.sharing import copy_encoder
 
 DESCRIPTION_BYTES = 150  # about what an entity's text takes, compressed
@@ -67,6 +68,13 @@ def write_scores(embeddings: Embeddings, items: Array, head: Head, draft: Draft)
     scores = ((found, head.entity_scores(vectors)) for found, vectors in batches)
     _finish(draft, table, {"method": SCORES, "width": labels}, scores)
     return head._replace(centre=0 * head.bias, entities=np.eye(labels, dtype=np.float32))
+
+
+def write_words(words: Words, langs: list[str], head: Head, draft: Draft) -> Head:
+    """The same for a static model's tokens."""
+    width, labels = head.text_weights.shape
+    words.export(draft.path, langs, head.text_weights if labels <= width else None)
+    return head.folded() if labels <= width else head
 
 
 def write_vectors(

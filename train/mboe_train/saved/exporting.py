@@ -21,8 +21,9 @@ from mboe_train.embeddings import descriptions
 from mboe_train.embeddings.on_demand import Embeddings
 from mboe_train.model.linear import Head
 from mboe_train.model.recipes import CLOSED_FORM, recipe_named
+from mboe_train.model.words import FOLDER, words_for
 from mboe_train.saved import saving
-from mboe_train.saved.exported_vectors import size_of, write_scores, write_vectors
+from mboe_train.saved.exported_vectors import size_of, write_scores, write_vectors, write_words
 from mboe_train.saved.saving import ADAPTED, CARD, ENCODER, HEAD, MODEL, NAMES
 from mboe_train.saved.sharing import PRIVATE, copy_encoder, halved, shared_manifest, shared_names
 
@@ -62,9 +63,10 @@ def _write_stores(lexicons: list[Lexicon], export: DataFolder) -> None:
 
 def _entity_contents(table: VectorTable, lexicons: list[Lexicon]) -> list[str]:
     leads = ", and the titles and leads of the others" if (table.path / descriptions.FOLDER).exists() else ""
+    words = ", a tokenizer, and each token's row and its rarity in each wiki" * (table.path / FOLDER).exists()
     return [
         f"stores/: the dictionaries of {', '.join(lexicon.lang for lexicon in lexicons)}",
-        f"embeddings/: a row for each of {len(table):,} entities{leads}",
+        f"embeddings/: a row for each of {len(table):,} entities{leads}{words}",
     ]
 
 
@@ -118,7 +120,10 @@ def export_model(
             _write_stores(lexicons, export)
             vectors = EMBEDDINGS.draft(export.embeddings(embeddings.name))
             if recipe.method == CLOSED_FORM:
-                head = write_scores(embeddings, items, Head(**head), vectors)._asdict()
+                linear = Head(**head)
+                if words := words_for(recipe, folder, embeddings, manifest["lang"]):
+                    linear = write_words(words, list(stores), linear, vectors)
+                head = write_scores(embeddings, items, linear, vectors)._asdict()
             else:
                 write_vectors(embeddings, items, head.get("trained_items", items[:0]), folder, vectors, half)
             # Opening a large table saves the order of its rows.

@@ -23,6 +23,7 @@ from mboe_train.model.labels import LabelSet
 from mboe_train.model.predictor import Predictor
 from mboe_train.model.recipes import saved_recipe
 from mboe_train.model.settings import Settings
+from mboe_train.model.words import words_for
 from mboe_train.saved.card import model_card
 from mboe_train.saved.sharing import ENCODERS, is_local
 
@@ -161,10 +162,10 @@ def load(path: Path, folder: DataFolder | None, device: Any, read_only: bool = F
     if recipe.has_encoder:
         with needs_extra("train"):
             from mboe_core.devices import choose_device
-            from mboe_train.encoders import Encoder
 
-        device, encoder = choose_device(device), Encoder.load(model.path / ENCODER)
+        device, encoder = choose_device(device), settings.load_encoder(model.path / ENCODER)
     own_names = OwnNames.read(names or (model.path / NAMES if manifest["names"] else None))
+    embeddings = None if table is None else Embeddings(folder, table, device)
     predictor_class: type[Predictor] = pkgutil.resolve_name(recipe.method.predictor)
     return predictor_class.from_arrays(
         head_of(model),
@@ -174,8 +175,10 @@ def load(path: Path, folder: DataFolder | None, device: Any, read_only: bool = F
         lang=manifest["lang"],
         labels=LabelSet(**manifest["labels"]),
         encoder=encoder,
-        reader=Reader(folder, encoder, settings, recipe, own_names),
-        embeddings=None if table is None else Embeddings(folder, table, device),
+        reader=Reader(
+            folder, encoder, settings, recipe, own_names, words_for(recipe, folder, embeddings, manifest["lang"])
+        ),
+        embeddings=embeddings,
         record=manifest["training"],
         adapters=adapters_of(model),
         device=device,

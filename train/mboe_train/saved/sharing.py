@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from mboe_core.errors import needs_extra
 from mboe_core.mapped import Array
 from mboe_core.qids import is_qid
 from mboe_dictionaries.lexicon import Lexicon
@@ -60,8 +59,7 @@ def copy_encoder(source: Path, target: Path, half: bool) -> None:
             kept = {key: value for key, value in config.items() if not key.endswith(paths)}
             (target / file.name).write_text(json.dumps(kept, indent=2) + "\n", "utf-8")
         elif half and file.suffix == ".safetensors":
-            with needs_extra("train"):
-                from safetensors.numpy import load_file, save_file
+            from safetensors.numpy import load_file, save_file
 
             save_file(halved(load_file(file)), target / file.name, {"format": "pt"})
         elif file.is_dir():

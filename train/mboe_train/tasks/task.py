@@ -3,17 +3,20 @@
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
 
 from mboe_core.errors import MboeError
 from mboe_core.folder import DataFolder
-from mboe_core.progress import warn
+from mboe_core.mapped import Array
+from mboe_core.progress import say, warn
 from mboe_core.readers.documents import Document
 from mboe_dictionaries.own_names.reading import OwnNames
 from mboe_train.model.labels import LabelSet, class_sizes, names_in
 from mboe_train.model.splits import Split, Stream, detected_langs
+from mboe_train.tasks.twins import sameness, twin_groups
 
 # Every document gets a score for every class.
 MAX_LABELS = 5000
@@ -32,6 +35,11 @@ class Task:
     is_held_out: bool = False  # whether `dev` was taken from the training data
     descriptions: Mapping[str, str] = field(default_factory=dict)  # of the labels, where there are no examples
     names: OwnNames | None = None
+
+    @property
+    def examples(self) -> int:
+        """Of a user's training file."""
+        return sum(len(split) for split in (self.train, self.is_held_out and self.dev) if isinstance(split, list))
 
     def label_set(self) -> LabelSet:
         if len((labels := self._labels()).names) > MAX_LABELS:
@@ -55,6 +63,23 @@ class Task:
     def with_nothing_held_out(self) -> "Task":
         return replace(self, train=[*self.train, *self.dev], dev=[], is_held_out=False) if self.is_held_out else self
 
+    def without_repeats(self) -> "Task":
+        """Each training document counts once, and none is in the development data, even nearly."""
+        if isinstance(self.train, Stream) or isinstance(self.dev, Stream):
+            return self
+        train = _distinct(self.train)
+        if self.is_held_out or not self.dev:
+            return replace(self, train=train, dev=_distinct(self.dev))
+        groups = twin_groups([*train, *self.dev])[len(train) :]
+        dev = [document for document, first in zip(self.dev, groups, strict=True) if first >= len(train)]
+        if repeated := len(self.dev) - len(dev):
+            rest = "They are left out of it." if dev else "So some training documents are held out in their place."
+            warn(f"{repeated:,} of the {len(self.dev):,} development documents repeat training ones. {rest}")
+        if dev:
+            return replace(self, train=train, dev=dev)
+        train, dev = hold_out(self.train)
+        return replace(self, train=_distinct(train), dev=_distinct(dev), is_held_out=True)
+
     def with_entities_from(self, source: str | None, folder: DataFolder) -> "Task":
         if source and source in self.sources:
             return replace(self.sources[source](folder), names=self.names)
@@ -67,6 +92,24 @@ class Task:
         return self
 
 
+def most_common_language(documents: list[Document]) -> str:
+    return Counter(document.lang for document in documents).most_common(1)[0][0]
+
+
+def _distinct(documents: list[Document]) -> list[Document]:
+    """Of the rows that have the same text and labels, the heaviest. A row that weighs nothing is left out too."""
+    kept: dict[object, Document] = {}
+    for document in documents:
+        key = sameness(document), frozenset(names_in(document.label))
+        if document.weight > (kept[key].weight if key in kept else 0):
+            kept[key] = document
+    if not kept and documents:
+        raise MboeError("Every example has a weight of 0. Give some of them more.")
+    if len(kept) < len(documents):
+        say(f"Training rows that repeat another, or weigh nothing, are left out: {len(documents) - len(kept):,}.")
+    return list(kept.values())
+
+
 def _classes(documents: list[Document]) -> list[str]:
     """A document with several labels goes by the rarest."""
     labels = [list(map(str, names_in(document.label))) for document in documents]
@@ -75,22 +118,33 @@ def _classes(documents: list[Document]) -> list[str]:
 
 
 def hold_out(documents: list[Document], share: float = 0.1) -> tuple[list[Document], list[Document]]:
-    """Split off this share of each class, the same for every seed. A class of three or more gives at least one."""
-    classes = _classes(documents)
-    left = {name: max(round(share * count), count > 2) for name, count in Counter(classes).items()}
-    if not any(left.values()):
-        left |= {name: 1 for name, count in Counter(classes).most_common(1) if count > 1}
-    held: set[int] = set()
-    for at in np.random.default_rng(0).permutation(len(documents)).tolist():
-        if left[classes[at]]:
-            held.add(at)
-            left[classes[at]] -= 1
-    if not held and len(left) > 1:
+    """Split off this share of each class, the same for every seed. A class of three or more gives at least one.
+
+    Twins count as one document, and stay together.
+    """
+    is_held = _held(documents, twin_groups(documents), share)
+    if not is_held.any() and (is_held := _held(documents, np.arange(len(documents)), share)).any():
+        warn("Each class has only one text, repeated, so the development score tells nothing. Add other examples.")
+    if not is_held.any() and len(set(_classes(documents))) > 1:
         raise MboeError(
             f"Each of the {len(documents)} documents has a label of its own, so none can be held out. "
             "Check the label column, add examples, or give --dev."
         )
-    return [doc for at, doc in enumerate(documents) if at not in held], [documents[at] for at in sorted(held)]
+    return list(compress(documents, ~is_held)), list(compress(documents, is_held))
+
+
+def _held(documents: list[Document], groups: Array, share: float) -> Array:
+    leaders = np.unique(groups)
+    classes = _classes([documents[at] for at in leaders])
+    left = {name: max(round(share * count), count > 2) for name, count in Counter(classes).items()}
+    if not any(left.values()):
+        left |= {name: 1 for name, count in Counter(classes).most_common(1) if count > 1}
+    held: set[int] = set()
+    for at in np.random.default_rng(0).permutation(len(leaders)).tolist():
+        if left[classes[at]]:
+            held.add(int(leaders[at]))
+            left[classes[at]] -= 1
+    return np.isin(groups, list(held))
 
 
 def warn_of_empty_texts(documents: list[Document], path: Path) -> None:

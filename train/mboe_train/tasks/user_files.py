@@ -15,7 +15,7 @@ from mboe_core.readers.documents import Document, Layout, as_text
 from mboe_core.readers.records import is_table, read_records, uncompressed_name
 from mboe_core.readers.sources import existing, lines_of
 from mboe_train.tasks.labelled import read_labelled, spelled_alike
-from mboe_train.tasks.task import Task, hold_out
+from mboe_train.tasks.task import Task, hold_out, most_common_language
 
 Labels = Sequence[str] | Mapping[str, str] | StrPath
 
@@ -56,8 +56,8 @@ def _named_after(path: Path) -> str:
 
 def read_user_task(path: Path, layout: Layout, dev_path: Path | None, test_files: Sequence[str]) -> Task:
     train = read_labelled(path, layout)
-    lang = wiki_code(layout.lang) if layout.lang else Counter(document.lang for document in train).most_common(1)[0][0]
-    layout = replace(layout, lang=lang)
+    lang = wiki_code(layout.lang) if layout.lang else most_common_language(train)
+    layout = replace(layout, lang=lang, weight_column=None)
     (train, dev), tests = _with_tests([train, read_labelled(dev_path, layout) if dev_path else []], test_files, layout)
     train, dev = (train, dev) if dev else hold_out(train)
     return Task(_named_after(path), lang, train, dev, tests, is_held_out=not dev_path)

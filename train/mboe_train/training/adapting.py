@@ -17,17 +17,16 @@ from mboe_core.languages import wiki_codes
 from mboe_core.mapped import Array
 from mboe_core.progress import progress, say
 from mboe_core.readers.documents import Document
-from mboe_core.walking import row_groups
 from mboe_dictionaries.entities.opening import open_index
 from mboe_train.embeddings.descriptions import from_wikis
 from mboe_train.model.adapter import FEATURES, Adapter, count_ngrams
 from mboe_train.model.bags import Bag
 from mboe_train.model.linear import bag_weights
 from mboe_train.model.predictor import Predictor
+from mboe_train.paragraphs import sampled_paragraphs
 
-# However large the wiki, no more than this is read.
-ROW_GROUPS, PARAGRAPHS, ENTITIES = 40, 12_000, 4000
-SHORTEST, LONGEST, DESCRIPTION, SENTENCE = 60, 1000, 80, 150  # in characters
+ENTITIES = 4000
+DESCRIPTION, SENTENCE = 80, 150  # in characters
 MIN_LABELLED = 20
 # An adapter has a weight for each class and each of up to a million n-grams.
 MAX_ADAPTED_LABELS = 1000
@@ -38,21 +37,6 @@ COMMON = 20
 PENALTY = 3
 # The adapter's scores for a sentence vary this much, as a multiple of the model's for an entity.
 STRENGTH = 1.0
-
-
-def _paragraphs(predictor: Predictor, lang: str) -> pl.DataFrame:
-    """Rows of page_id and text, from all over the wiki."""
-    groups = row_groups(predictor.folder.current(lang) / "tables" / "texts")
-    chosen = np.random.default_rng(0).permutation(len(groups))[:ROW_GROUPS]
-    parts = [pl.DataFrame(schema={"page_id": pl.Int64, "text": pl.String})]
-    for at in chosen:
-        lines = pl.DataFrame(groups[at].read()).with_columns(pl.col("text").str.split("\n")).explode("text")
-        lines = lines.filter(pl.col("text").str.len_chars() >= SHORTEST).with_columns(pl.col("text").str.head(LONGEST))
-        drawn = lines.sample(min(len(lines), 2 * PARAGRAPHS // len(chosen)), seed=0)
-        # Polars' strings are views, which would keep the whole row group.
-        parts.append(pl.DataFrame(drawn.to_dict(as_series=False), parts[0].schema))
-    rows = pl.concat(parts).unique("text", keep="first", maintain_order=True)
-    return rows.sample(min(len(rows), PARAGRAPHS), seed=0, shuffle=True)
 
 
 def _entity_weights(predictor: Predictor, lang: str, paragraphs: pl.DataFrame) -> tuple[Any, Array]:
@@ -119,7 +103,7 @@ class Adapting:
         return scores if predictor.labels.multi_label else scores - scores.mean(1, keepdims=True)
 
     def adapter(self, lang: str) -> Adapter:
-        paragraphs = _paragraphs(self._predictor, lang)
+        paragraphs = sampled_paragraphs(self._predictor.folder, lang)
         weights, items = _entity_weights(self._predictor, lang, paragraphs)
         if (labelled := int((weights.sum(1) > 0).sum())) < MIN_LABELLED:
             raise MboeError(

@@ -2,7 +2,7 @@
 
 The text and the bag each give two views: a ridge regression on the examples, and the likeness to the labels' names.
 Each view counts by how well it predicts documents that it has not seen. So the names count with few examples, the
-text with sentences, and the bag with documents of which the encoder reads only the start.
+text with sentences, and the bag with long documents.
 """
 
 from collections.abc import Sequence
@@ -11,19 +11,24 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from mboe_core.errors import MboeError, needs_extra
+from mboe_core.errors import MboeError
 from mboe_core.folder import DataFolder
 from mboe_core.mapped import Array
 from mboe_core.progress import progress, say, warn
 from mboe_train.embeddings.on_demand import Embeddings
+from mboe_train.model.distance import Distance
 from mboe_train.model.examples import Example, Reader
-from mboe_train.model.labels import LabelSet, score
+from mboe_train.model.labels import LabelSet, names_in, score
 from mboe_train.model.linear import Head, LinearPredictor, bag_weights, shrunk_mean, unit_length
 from mboe_train.model.recipes import recipe_named
 from mboe_train.model.settings import Settings
+from mboe_train.model.words import words_for
 from mboe_train.tasks.task import Task
+from mboe_train.tasks.twins import twin_groups
 from mboe_train.training.checkpoints import Checkpoint
-from mboe_train.training.ridge import View, combined, ridge, weigh, whitening
+from mboe_train.training.forecast import tell_time
+from mboe_train.training.ridge import View, combined, ridge, weigh
+from mboe_train.training.weighting import class_weights, importance
 
 MAX_DOCUMENTS, MAX_WEIGHED = 50_000, 5000
 # With over 1,000 classes, fewer documents weigh the views, so that their scores fit in memory.
@@ -40,11 +45,12 @@ def _contrasts(vectors: Array) -> Array:
 
 
 def _name_weights(predictor: LinearPredictor, names: list[str], phrasings: Sequence[str] = PHRASINGS) -> Array:
+    if words := predictor.reader.words:
+        return _contrasts(words.encoder.encode(names))
     if predictor.encoder is None:
         return np.empty((0, len(names)))
     phrases = [phrasing.format(name) for phrasing in phrasings for name in names]
-    tokens = predictor.encoder.tokenise(phrases, predictor.settings.max_length)
-    vectors = unit_length(predictor.encoder.mean_states(tokens, predictor.device))
+    vectors = unit_length(predictor.encoder.vectors(predictor.encoder.in_windows(phrases, 1)[0], predictor.device))
     return _contrasts(vectors.reshape(len(phrasings), len(names), -1).sum(0))
 
 
@@ -56,7 +62,7 @@ def _bag_vectors(predictor: LinearPredictor, examples: Sequence[Example]) -> tup
     weights, items = bag_weights([predictor.visible(example).bag for example in examples])
     if not len(items):
         lack, info = "No entity with a QID was found in the training data", predictor.folder.command("info")
-        if predictor.encoder is None:
+        if predictor.recipe.text == "none":
             raise MboeError(f"{lack}, and this recipe reads nothing else. Check --lang and {info}.")
         warn(f"{lack}, so only its text counts. Check {info}.")
     vectors = predictor.embeddings.read(items).astype(np.float32)
@@ -65,8 +71,8 @@ def _bag_vectors(predictor: LinearPredictor, examples: Sequence[Example]) -> tup
     return shrunk_mean(weights, vectors), centre
 
 
-def _views(centred: Array, named: Array, targets: Any, weighed: int) -> list[View]:
-    return [ridge(centred.astype(np.float64), targets, weighed), View(named, centred[:weighed] @ named)]
+def _views(centred: Array, named: Array, targets: Any, weighed: int, shares: Array) -> list[View]:
+    return [ridge(centred.astype(np.float64), targets, weighed, shares), View(named, centred[:weighed] @ named)]
 
 
 def _without_examples(names: Array) -> Head:
@@ -80,15 +86,47 @@ def _without_examples(names: Array) -> Head:
         bag_bias=np.zeros(count),
         bag_share=np.zeros(()),
         bias=np.zeros(count),
+        fading=np.zeros(()),
+        common=np.zeros((width, 0)),
     )
 
 
-def _fit_head(predictor: LinearPredictor, examples: Sequence[Example], names: list[str]) -> Array:
-    """Give the predictor its head, and return the probabilities of some examples, each left out of the fit."""
+def _common(texts: Array) -> Array:
+    """A static model's measure of likeness to the training data. It is linear, so it folds as the scores do.
+
+    The vectors are centred on the wiki, so it is their mean. Texts as varied as the wiki's own have none.
+    """
+    mean = texts.mean(0)
+    left_out = (len(texts) * texts @ mean - (texts**2).sum(1)) / (len(texts) - 1)
+    usual = np.median(left_out)
+    return np.asarray(mean[:, None] / usual) if usual > left_out.std() else np.zeros((len(mean), 0))
+
+
+def _merging(examples: Sequence[Example], groups: Array) -> tuple[Any, list[Example]]:
+    """Leaving a document out must not leave its twin in, so twins that have the same labels become one row.
+
+    Return the matrix that averages them, and an example that stands for each row.
+    """
+    rows: dict[Any, list[int]] = {}
+    for at, (example, group) in enumerate(zip(examples, groups.tolist(), strict=True)):
+        rows.setdefault((group, frozenset(names_in(example.label))), []).append(at)
+    sizes = np.array(list(map(len, rows.values())))
+    parts = np.repeat(1 / sizes, sizes), np.concatenate(list(rows.values())), np.cumsum([0, *sizes])
+    heaviest = [max((examples[at] for at in twins), key=lambda example: example.weight) for twins in rows.values()]
+    return sparse.csr_array(parts), heaviest
+
+
+def _fit_head(
+    predictor: LinearPredictor, examples: Sequence[Example], groups: Array, names: list[str]
+) -> tuple[Sequence[Example], Array]:
+    """Give the predictor its head. Return some examples, and the probabilities of each when it is left out."""
     with progress("reading", len(examples), "documents") as advance:
         texts = predictor.text_vectors(examples, advance)
     bags, centre = _bag_vectors(predictor, examples)
-    labels, centred = predictor.labels, texts.astype(np.float64) - texts.mean(0)
+    averaging, examples = _merging(examples, groups)
+    texts, bags, labels = averaging @ texts, averaging @ bags, predictor.labels
+    shares = importance(examples, class_weights(examples, labels, predictor.settings))
+    text_mean, bag_mean = shares @ texts / len(texts), shares @ bags / len(bags)
     parts = (examples[start : start + 1000] for start in range(0, len(examples), 1000))
     rows = [sparse.csr_array(labels.targets([example.label for example in part])) for part in parts]
     targets = sparse.vstack(rows, "csr", np.float64)
@@ -97,53 +135,55 @@ def _fit_head(predictor: LinearPredictor, examples: Sequence[Example], names: li
 
     static = predictor.embeddings and predictor.embeddings.static
     named_bags = _contrasts(static.encode(names)) if static else np.zeros((bags.shape[1], len(names)))
-    of_bag = _views(bags - bags.mean(0), named_bags, targets, count)
-    trust_in_bag, bag_bias = weigh(of_bag, weighed, labels)
+    of_bag = _views(bags - bag_mean, named_bags, targets, count, shares)
+    trust_in_bag, bag_bias = weigh(of_bag, weighed, labels, shares[:count])
     bag = combined(of_bag, trust_in_bag)
 
-    of_text = _views(centred, _name_weights(predictor, names), targets, count)
-    trust, bias = weigh([*of_text, bag], weighed, labels) if predictor.encoder else (np.array([0, 0, 1]), bag_bias)
+    of_text = _views(texts - text_mean, _name_weights(predictor, names), targets, count, shares)
+    trust, bias = np.array([0, 0, 1]), bag_bias
+    if texts.shape[1]:
+        trust, bias = weigh([*of_text, bag], weighed, labels, shares[:count])
     text, bag_share = combined(of_text, trust[:-1]), trust[-1]
-    usual = bags.mean(0) @ bag.weights
+    usual = bag_mean @ bag.weights
+    distance = Distance.fitted(texts, fades=not labels.multi_label) if predictor.encoder else None
     head = Head(
         text=text.weights,
         text_centre=texts.mean(0),
-        whitening=whitening(centred)[:, : centred.shape[1] if predictor.embeddings else 0],
+        whitening=distance.whitening if distance else np.zeros((texts.shape[1], 0)),
         centre=centre,
         entities=bag.weights,
         bag_bias=bag_bias - usual,
         bag_share=np.array(bag_share),
-        bias=bias - bag_share * usual,
+        bias=bias - bag_share * usual + (texts.mean(0) - text_mean) @ text.weights,
+        fading=distance.fading if distance else np.zeros(()),
+        common=_common(texts) if predictor.reader.words and not labels.multi_label else np.zeros((texts.shape[1], 0)),
     )
     predictor.head = Head._make(part.astype(np.float32) for part in head)
-    return labels.probabilities(text.scores + bag_share * bag.scores + bias)
+    return examples[:count], labels.probabilities(text.scores + bag_share * bag.scores + bias)
 
 
-def _validate(predictor: LinearPredictor, examples: Sequence[Example], probabilities: Array, task: Task) -> float:
+def _validate(predictor: LinearPredictor, scored: Sequence[Example], probabilities: Array, task: Task) -> float:
     """Choose the threshold and return the score, on the development data or else on the examples left out."""
-    scored = examples[: len(probabilities)]
-    if dev := _sample(predictor.reader.split(task.dev), MAX_WEIGHED):
+    every = predictor.reader.split(task.dev)
+    if dev := [every[at] for at in _sample(len(every), MAX_WEIGHED)]:
         with progress("scoring development data", len(dev), "documents") as advance:
-            scored, probabilities = dev, predictor.run(dev, advance).probabilities
+            predictor.text_vectors(dev, advance, remember=True)
+        scored, probabilities = dev, predictor.run(dev, lambda _: None).probabilities
     gold = [example.label for example in scored]
     predictor.labels = predictor.labels.tuned(probabilities, gold)
     return score(gold, predictor.labels.decide(probabilities))
 
 
-def _sample(examples: Sequence[Example], most: int, seed: int = 0) -> list[Example]:
-    return [examples[at] for at in np.random.default_rng(seed).permutation(len(examples))[:most].tolist()]
+def _sample(count: int, most: int, seed: int = 0) -> list[int]:
+    return list(np.random.default_rng(seed).permutation(count)[:most].tolist())
 
 
 def fit_linear(
     folder: DataFolder, task: Task, labels: LabelSet, settings: Settings, device: Any, checkpoint: Checkpoint | None
 ) -> LinearPredictor:
     recipe, vectors = recipe_named(settings.recipe), settings.vectors
-    encoder = None
-    if recipe.has_encoder:
-        with needs_extra("train"):
-            from mboe_train.encoders import Encoder
-
-        encoder = Encoder.load(settings.text_encoder)
+    encoder = settings.load_encoder() if recipe.has_encoder else None
+    embeddings = Embeddings.chosen(folder, vectors, settings.entity_encoder, device) if vectors else None
     predictor = LinearPredictor(
         folder=folder,
         settings=settings,
@@ -151,8 +191,8 @@ def fit_linear(
         lang=task.lang,
         labels=labels,
         encoder=encoder,
-        reader=Reader(folder, encoder, settings, recipe, task.names),
-        embeddings=Embeddings.chosen(folder, vectors, settings.entity_encoder, device) if vectors else None,
+        reader=Reader(folder, encoder, settings, recipe, task.names, words_for(recipe, folder, embeddings, task.lang)),
+        embeddings=embeddings,
         head=_without_examples(np.empty((0, 0))),
         device=device,
     )
@@ -163,9 +203,12 @@ def fit_linear(
         predictor.head = _without_examples(_name_weights(predictor, names, PHRASINGS[:1]))
         predictor.record = {"documents": 0, "dev_score": None}
         return predictor
-    examples = _sample(every, MAX_DOCUMENTS, settings.seed)
+    chosen = _sample(len(every), MAX_DOCUMENTS, settings.seed)
+    examples = [every[at] for at in chosen]
+    groups = twin_groups([task.train[at] for at in chosen]) if isinstance(task.train, list) else np.array(chosen)
     part = f"a random {len(examples):,} of the " * (len(examples) < len(every))
     say(f"Fitting '{settings.recipe}' on {part}{len(every):,} documents.")
-    dev_score = _validate(predictor, examples, _fit_head(predictor, examples, names), task)
+    tell_time(predictor, task, examples, sum(len(example.tokens) for example in examples))
+    dev_score = _validate(predictor, *_fit_head(predictor, examples, groups, names), task)
     predictor.record = {"documents": len(examples), "dev_score": dev_score}
     return predictor

@@ -1,6 +1,7 @@
 """Setting up the network for a task, and training it."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import chain, islice
 
 import numpy as np
@@ -9,22 +10,25 @@ import torch
 
 from mboe_core.folder import DataFolder
 from mboe_core.mapped import Array
-from mboe_core.progress import say, warn
+from mboe_core.progress import progress, say, warn
 from mboe_train.devices import within_memory
 from mboe_train.embeddings.on_demand import Embeddings
-from mboe_train.encoders import Encoder
 from mboe_train.model.bags import EMPTY
+from mboe_train.model.distance import Distance
 from mboe_train.model.examples import Example, Reader
-from mboe_train.model.labels import LabelSet
+from mboe_train.model.labels import LabelSet, score
 from mboe_train.model.network import EntityEmbedding, MBoE
 from mboe_train.model.neural import NeuralPredictor
 from mboe_train.model.recipes import recipe_named
 from mboe_train.model.settings import Settings
 from mboe_train.tasks.task import Task
+from mboe_train.training import solving
 from mboe_train.training.checkpoints import Checkpoint
+from mboe_train.training.forecast import tell_time
 from mboe_train.training.processes import accelerator_for
 from mboe_train.training.trainer import Trainer
 from mboe_train.training.vocabulary import only_tokens
+from mboe_train.training.weighting import class_weights, importance
 
 # The most frequent entities of the training set are fine-tuned. This bounds what the device and the optimiser hold.
 MAX_TRAINED_ENTITIES = 50_000
@@ -33,6 +37,10 @@ SAMPLED_BAGS = 2000
 ENTITY_SIZE, LONG_BAG_SIZE = 0.5, 1.5
 HALF_WAY_ENTITIES = 500
 LONG_TEXT_TOKENS = 128
+# After each epoch, a development document is read in this many windows, spread over it.
+DEV_WINDOWS = 2
+# What a token costs in a step, beside reading it.
+STEP_COST = 3.3
 
 
 def _entity_counts(examples: Sequence[Example]) -> pl.DataFrame:
@@ -75,7 +83,7 @@ def untrained(
     folder: DataFolder, task: Task, labels: LabelSet, settings: Settings, device: torch.device
 ) -> tuple[NeuralPredictor, Sequence[Example]]:
     """A predictor that is ready to train, and its training examples."""
-    recipe, encoder = recipe_named(settings.recipe), Encoder.load(settings.text_encoder)
+    recipe, encoder = recipe_named(settings.recipe), settings.load_encoder()
     reader = Reader(folder, encoder, settings, recipe, task.names)
     examples = reader.split(task.train)
     embeddings, trained = None, EMPTY.items
@@ -89,7 +97,7 @@ def untrained(
             warn(f"No entity with a QID was found in the training data, so only its text counts. Check {info}.")
     torch.manual_seed(settings.seed)
     entities = _entity_embedding(embeddings, examples, trained, encoder.width) if embeddings else None
-    model = MBoE(recipe, encoder.network, len(labels.names), entities)
+    model = MBoE(recipe, encoder.network, encoder.pooling, len(labels.names), entities)
     if labels.multi_label:
         # Most labels are rare. Starting there spares the encoder the first steps, which would only learn that.
         model.classifier.bias.data.copy_(_prior_logits(labels, examples))
@@ -116,21 +124,67 @@ def _without_attention_dropout(network: torch.nn.Module) -> None:
             module.p = 0
 
 
+def _shortened(predictor: NeuralPredictor, example: Example) -> Example:
+    windows = predictor.encoder.windows_of(example.tokens)
+    if len(windows) <= DEV_WINDOWS or predictor.recipe.text != "first":
+        return example
+    middles = ((np.arange(DEV_WINDOWS) + 0.5) * (len(windows) - 1) / DEV_WINDOWS).astype(int)
+    return replace(example, tokens=np.concatenate([windows[at] for at in middles]))
+
+
+def _tell_time(predictor: NeuralPredictor, task: Task, train: Sequence[Example], dev: Sequence[Example]) -> None:
+    window, epochs = predictor.encoder.length, predictor.settings.epochs
+    lengths = np.array([len(example.tokens) for example in train])
+    if predictor.recipe.text == "frozen":
+        tell_time(predictor, task, train, lengths.sum())
+        return
+    of_dev = sum(min(len(example.tokens), DEV_WINDOWS * window) for example in dev)
+    epoch = STEP_COST * lengths.clip(max=window).sum() + of_dev
+    tell_time(predictor, task, train, epochs * epoch, f", unless it stops before epoch {epochs}" * (epochs > 1))
+
+
+def _finish(predictor: NeuralPredictor, dev: Sequence[Example], by_class: dict[str, float], is_long: bool) -> None:
+    """Learn from the whole development documents what a usual text is like, and how far to trust each part."""
+    sample, labels = [dev[at] for at in solving.sampled(len(dev))], predictor.labels
+    if len(sample) < solving.MIN_DOCUMENTS:
+        return
+    with progress("reading development data", len(sample), "documents") as advance:
+        texts = predictor.text_vectors(sample, advance, remember=True)
+    if not labels.multi_label:
+        predictor.distance = Distance.fitted(texts, fades=True)
+    if is_long:
+        solving.reweigh(predictor, sample, texts, importance(sample, by_class))
+        probabilities, gold = predictor.run(sample, lambda _: None).probabilities, [one.label for one in sample]
+        predictor.labels = labels.tuned(probabilities, gold)
+        predictor.record["dev_score"] = score(gold, predictor.labels.decide(probabilities))
+
+
 def _train(predictor: NeuralPredictor, train: Sequence[Example], task: Task, checkpoint: Checkpoint | None) -> None:
     dev, encoder, accelerator = predictor.reader.split(task.dev), predictor.encoder, accelerator_for(predictor.device)
     is_used = np.zeros(encoder.network.get_input_embeddings().num_embeddings, bool)
     for example in chain(train, dev):
         is_used[example.tokens] = True
-    if predictor.device.type == "cpu" and np.median([len(example.tokens) for example in dev]) > LONG_TEXT_TOKENS:
+    usual_length = min(np.median([len(example.tokens) for example in dev]), encoder.length)
+    if predictor.device.type == "cpu" and usual_length >= LONG_TEXT_TOKENS:
         _without_attention_dropout(encoder.network)
     place = f"{predictor.device}" + f", in {accelerator.num_processes} processes" * (accelerator.num_processes > 1)
     sizes = f"{len(train):,} documents, with {len(dev):,} for development"
     say(f"Training '{predictor.settings.recipe}' on {sizes}, on {place}.")
+    _tell_time(predictor, task, train, dev)
+    by_class, is_long = class_weights(train, predictor.labels, predictor.settings), solving.is_long(predictor, train)
+    if is_long:
+        solving.start_from_ridge(predictor, train, importance(train, by_class))
+    if predictor.recipe.text == "frozen":
+        with progress("reading", len(train) + len(dev), "documents") as advance:
+            for split in (train, dev):
+                predictor.text_vectors(split, advance, remember=True)
+    scored = [_shortened(predictor, example) for example in dev]
     try:
         with only_tokens(encoder.network, [encoder.tokenizer.pad_token_id, *np.flatnonzero(is_used).tolist()]):
-            predictor.record = Trainer(predictor, train, accelerator).train(dev, checkpoint)
+            predictor.record = Trainer(predictor, train, accelerator).train(scored, checkpoint)
     finally:
         accelerator.free_memory()
+    _finish(predictor, dev, by_class, is_long)
 
 
 def fine_tune(
@@ -141,7 +195,7 @@ def fine_tune(
     device: torch.device,
     checkpoint: Checkpoint | None,
 ) -> NeuralPredictor:
-    with within_memory(device, "Raise --accumulate, or lower --max-length or --windows."):
+    with within_memory(device, "Raise --accumulate, or lower --max-length."):
         predictor, train = untrained(folder, task, labels, settings, device)
         _train(predictor, train, task, checkpoint)
     return predictor

@@ -43,7 +43,10 @@ def for_recipe(task: Task, settings: Settings, folder: DataFolder) -> Task:
     for lang in sorted(langs):
         if not folder.store(lang).exists():
             raise MboeError(f"{folder.not_built(lang, 'store')} --recipe text trains without one.")
-    return task if recipe.method.needs_dev else task.with_nothing_held_out()
+    if recipe.method.needs_dev:
+        return task.without_repeats()
+    # Leaving out repeats may hold some documents out again.
+    return task.with_nothing_held_out().without_repeats().with_nothing_held_out()
 
 
 def fit(
@@ -57,6 +60,8 @@ def fit(
     with needs_extra("train"):
         train = resolve_name(recipe_named(settings.recipe).method.trainer)
     predictor: Predictor = train(folder, task, labels, settings, device, checkpoint)
+    if isinstance(task.train, list) and task.train:
+        predictor.record["langs"] = sorted({document.lang for document in task.train})
     predictor.record["warnings"] = training_warnings(task, predictor)
     for warning in predictor.record["warnings"]:
         warn(warning)

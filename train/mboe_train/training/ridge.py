@@ -23,11 +23,11 @@ class View(NamedTuple):
     scores: Array
 
 
-def ridge(centred: Array, targets: Any, scored: int | None = None) -> View:
+def ridge(centred: Array, targets: Any, scored: int | None = None, importance: Array | None = None) -> View:
     """All the classes share one penalty, the one with the least leave-one-out error.
 
     `targets` may be sparse. They are made dense a few classes at a time, and only the first `scored` documents get
-    scores, so many classes take little memory.
+    scores, so many classes take little memory. `importance` is each document's weight, with a mean of 1.
     """
     targets = sparse.csr_array(targets)
     (count, classes), truth = targets.shape, targets[:scored].toarray()
@@ -39,7 +39,7 @@ def ridge(centred: Array, targets: Any, scored: int | None = None) -> View:
     parts = [slice(start, start + step) for start in range(0, classes, step)]
 
     def fitted(model: RidgeCV, part: slice) -> RidgeCV:
-        return model.fit(centred, targets[:, part].toarray())
+        return model.fit(centred, targets[:, part].toarray(), importance)
 
     # RidgeCV keeps each left-out document's squared errors or, when it is given a scorer, its predictions.
     errors = sum(fitted(RidgeCV(penalties, store_cv_results=True), part).cv_results_.sum((0, 1)) for part in parts)
@@ -47,38 +47,31 @@ def ridge(centred: Array, targets: Any, scored: int | None = None) -> View:
     for part in parts:
         model = fitted(RidgeCV([best], scoring="neg_mean_squared_error", store_cv_results=True), part)
         weights[:, part], predictions[:, part] = np.atleast_2d(model.coef_).T, model.cv_results_[:scored, :, 0]
-    mean_of_others = (targets.sum(0) - truth) / (count - 1)
+    shares = np.ones(count) if importance is None else importance
+    mean_of_others = (shares @ targets - shares[:scored, None] * truth) / (count - shares[:scored, None])
     return View(weights, predictions - mean_of_others)
 
 
-def weigh(views: Sequence[View], targets: Array, labels: LabelSet) -> tuple[Array, Array]:
+def weigh(
+    views: Sequence[View], targets: Array, labels: LabelSet, importance: Array | None = None
+) -> tuple[Array, Array]:
     """How much each view counts in the logits, and the bias. They are the likeliest, with no view counted negative."""
     scores = np.stack([view.scores for view in views], axis=-1)  # [documents, labels, views]
     spreads = np.maximum(scores.std((0, 1)), 1e-9)
-    scores, shares = scores / spreads, (targets.sum(0) + 1) / (len(targets) + 2)
+    counted = np.ones(len(targets)) if importance is None else importance
+    scores, shares = scores / spreads, (counted @ targets + 1) / (counted.sum() + 2)
     prior = np.log(shares / (1 - shares) if labels.multi_label else shares)
 
     def loss(values: Array) -> tuple[float, Array]:
         trust, offset = values[:-1], values[-1]
         probabilities = labels.probabilities(scores @ trust + prior + offset)
-        errors = probabilities - targets
+        errors = counted[:, None] * (probabilities - targets)
         gradient = np.append(np.einsum("dl,dlv->v", errors, scores) + trust, errors.sum())
-        return labels.loss(probabilities, targets) + float(trust @ trust) / 2, gradient
+        return labels.loss(probabilities, targets, counted) + float(trust @ trust) / 2, gradient
 
     bounds = [*[(0, None)] * len(views), (None, None)]
     values = minimize(loss, np.full(len(views) + 1, 0.3), jac=True, bounds=bounds).x
     return values[:-1] / spreads, prior + values[-1]
-
-
-def whitening(centred: Array) -> Array:
-    """A matrix after which a row that was left out has, on average, a squared length of 1."""
-    variances, axes = np.linalg.eigh(centred.T @ centred)
-    matrix = axes / np.sqrt(np.maximum(variances, 0) + variances.sum() / max(len(variances), 1) + 1e-9)
-    leverage = ((centred @ matrix) ** 2).sum(1)
-    # A row is also further from the mean of the others than from the mean of all.
-    count = len(centred)
-    left_out = leverage / np.maximum(1 - leverage - 1 / count, 1e-6) * count / (count - 1)
-    return np.asarray(matrix / np.sqrt(max(left_out.mean(), 1e-9)))
 
 
 def combined(views: Sequence[View], trust: Array) -> View:

@@ -1,9 +1,11 @@
 """A run: one model of a recipe and a seed, trained, scored and saved, or found already saved."""
 
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 import polars as pl
@@ -23,6 +25,7 @@ from mboe_train.model.splits import Split, detected_langs, split_identity
 from mboe_train.saved import saving
 from mboe_train.tasks.task import Task
 from mboe_train.training.checkpoints import Checkpoint
+from mboe_train.training.forecast import duration
 from mboe_train.training.from_task import checked_labels, device_for, fit, for_recipe
 from mboe_train.training.processes import Processes
 from mboe_train.training.score_table import Scored, ScoreTable
@@ -75,7 +78,11 @@ class Run:
             defaults = {name: getattr(Settings, name) for name in RARELY_SET}
             saved = defaults | Settings(**saving.MODEL.read(self.path)["settings"]).in_use()
             wanted = defaults | self.settings.in_use()
-            others = [f"{name.replace('_', ' ')} {value}" for name, value in saved.items() if wanted.get(name) != value]
+            others = [
+                f"{name.replace('_', ' ')} {'unset' if value is None else value}"
+                for name, value in saved.items()
+                if wanted.get(name) != value
+            ]
             raise MboeError(
                 f"There is already a model at {self.path}, with {', '.join(others) or 'other data or dictionaries'}. "
                 "Choose another --name, or replace it with --force."
@@ -104,7 +111,7 @@ class Run:
 
     def _score(self, predictor: Predictor, device: Any) -> None:
         processes, rows = Processes.on(device), []
-        fate = "text alone" if predictor.encoder else "not read"
+        fate = "not read" if predictor.recipe.text == "none" else "text alone"
         if self.task.train and not self.task.dev:
             rows.append(
                 {
@@ -159,7 +166,8 @@ def carry_out(runs: Sequence[Run], labels: LabelSet, force: bool, device: Any) -
     reused = {run.name for run in runs if is_reused(run)}
     for run in runs:
         run.check_free(force or run.name in reused)
-    encoders = {run.settings.text_encoder for run in runs if run.name not in reused}
+    fresh = [run.settings for run in runs if run.name not in reused]
+    encoders = {settings.text_encoder for settings in fresh if recipe_named(settings.recipe).has_encoder}
     for encoder in encoders - {runs[0].settings.text_encoder}:
         from mboe_train.encoders import checked_tokenizer
 
@@ -170,13 +178,21 @@ def carry_out(runs: Sequence[Run], labels: LabelSet, force: bool, device: Any) -
     if force and processes.is_main and not began.exists():
         began.parent.mkdir(parents=True, exist_ok=True)
         began.touch()
+    times: list[float] = []
     for number, run in enumerate(runs, 1):
         if len(runs) > 1:
-            say(f"Run {number} of {len(runs)}: {run.name}")
+            left = (
+                f". At the pace so far, the rest will take {duration(fmean(times) * (len(fresh) - len(times)))}."
+                if times
+                else ""
+            )
+            say(f"Run {number} of {len(runs)}: {run.name}{left}")
         if run.name in reused:
             run.reuse(device)
         else:
+            started = time.monotonic()
             run.train(labels, device)
+            times.append(time.monotonic() - started)
     if processes.is_main:
         began.unlink(missing_ok=True)
     return [(run.settings.recipe, run.settings.seed, run.record()["scores"]) for run in runs]

@@ -9,6 +9,7 @@ import polars as pl
 from scipy import stats
 
 from mboe_core.mapped import Array
+from mboe_train.model.labels import macro_f1
 
 Scored = tuple[str, int, list[dict[str, Any]]]  # a recipe, a seed, and a row for each split
 
@@ -23,6 +24,7 @@ SCORES = {
     "score": pl.Float64,
     "interval": pl.Float64,
     "note": pl.String,
+    "macro_f1": pl.Float64,
 }
 
 
@@ -40,7 +42,11 @@ class ScoreTable:
 
     @classmethod
     def of(cls, source: str, runs: Sequence[Scored]) -> Self:
-        rows = [row | {"recipe": recipe, "seed": seed} for recipe, seed, rows in runs for row in rows]
+        rows = [
+            row | {"recipe": recipe, "seed": seed, "macro_f1": macro_f1(row.get("classes", ()))}
+            for recipe, seed, rows in runs
+            for row in rows
+        ]
         return cls(source, pl.DataFrame(rows, SCORES | {"seed": pl.Int64}).drop("interval"))
 
     @property
@@ -60,7 +66,7 @@ class ScoreTable:
         splits = self.scores.filter(recipe=recipe).partition_by("split", "lang")
         return [
             {name: value for name, value in seeds.row(0, named=True).items() if name in SCORES}
-            | seeds.select("entities_per_document", "score").mean().row(0, named=True)
+            | seeds.select("entities_per_document", "score", "macro_f1").mean().row(0, named=True)
             | {"interval": interval(seeds["score"].to_numpy())}
             for seeds in splits
         ]
@@ -80,6 +86,7 @@ class ScoreTable:
                     "entities_per_document": None,
                     "score": float(averages.mean()),
                     "interval": interval(averages),
+                    "macro_f1": self._targets(recipe)["macro_f1"].mean(),
                     "note": " ".join(row["lang"] for row in targets),
                 }
                 rows.append(languages[0] | average)

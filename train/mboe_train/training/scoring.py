@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from mboe_core.mapped import Array
 from mboe_core.progress import progress
 from mboe_train.model.examples import Example
 from mboe_train.model.labels import class_counts, f1, overlap
@@ -20,8 +21,8 @@ REMEMBERED = 1000
 
 @dataclass
 class Tally:
-    shared: int = 0  # labels that are both true and predicted
-    labels: int = 0  # true ones, plus predicted ones
+    shared: float = 0  # labels that are both true and predicted
+    labels: float = 0  # true ones, plus predicted ones
     loss: float = 0
     entities: int = 0
     unknown: set[Any] = field(default_factory=set)  # true labels that training did not have
@@ -46,7 +47,10 @@ class Tally:
         )
 
 
-def tally(predictor: Predictor, examples: Sequence[Example], processes: Processes, name: str) -> Tally:
+def tally(
+    predictor: Predictor, examples: Sequence[Example], processes: Processes, name: str, weights: Array | None = None
+) -> Tally:
+    """`weights` count in the score and the loss."""
     labels, total = predictor.labels, Tally()
     share = processes.share(len(examples))
     with progress(f"scoring {name}", len(share), "documents") as advance:
@@ -58,10 +62,11 @@ def tally(predictor: Predictor, examples: Sequence[Example], processes: Processe
             gold = [example.label for example in batch]
             decided = labels.decide(probabilities)
             counts = np.array(list(map(overlap, gold, decided)))
+            counted = np.ones(len(batch)) if weights is None else weights[positions]
             total += Tally(
-                int(counts[:, 0].sum()),
-                int(counts[:, 1].sum()),
-                labels.loss(probabilities, labels.targets(gold)),
+                float(counted @ counts[:, 0]),
+                float(counted @ counts[:, 1]),
+                labels.loss(probabilities, labels.targets(gold), counted),
                 sum(len(bag.items) for bag in bags),
                 set(labels.unknown(gold)),
                 [at for at, row in zip(positions, counts, strict=True) if at < REMEMBERED and 2 * row[0] != row[1]],

@@ -13,10 +13,12 @@ from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
 from mboe_core.errors import MboeError
+from mboe_core.mapped import Array
 from mboe_core.progress import progress, say
+from mboe_train.devices import without_cudnn_attention
 from mboe_train.model.examples import Example
 from mboe_train.model.labels import THRESHOLD, best_threshold
-from mboe_train.model.network import Batch, MBoE
+from mboe_train.model.network import Bags, MBoE
 from mboe_train.model.neural import NeuralPredictor
 from mboe_train.model.settings import Settings
 from mboe_train.training.averaging import WeightAverage
@@ -24,10 +26,13 @@ from mboe_train.training.checkpoints import Checkpoint
 from mboe_train.training.diagnostics import MIN_STEPS
 from mboe_train.training.processes import Processes
 from mboe_train.training.scoring import tally
+from mboe_train.training.weighting import class_weights, importance
 
 MAX_GRADIENT_NORM, WEIGHT_DECAY = 1.0, 0.01
 # Batches are cut from this many at a time, sorted by length, which saves most of the padding.
 BATCHES_SORTED_TOGETHER = 8
+# A CPU gains nothing from a larger pass, whose activations would take gigabytes.
+PASS_TOKENS_ON_CPU = 2048
 
 
 class Objective(nn.Module):
@@ -37,11 +42,12 @@ class Objective(nn.Module):
         super().__init__()
         self.model, self.multi_label = model, multi_label
 
-    def forward(self, batch: Batch, targets: Tensor) -> Tensor:
-        logits = self.model(batch)[0].float()
+    def forward(self, text: tuple[Tensor, ...], bags: Bags, targets: Tensor, weights: Tensor) -> Tensor:
+        """`text` is token ids and their mask, or for a frozen encoder its vectors."""
+        logits = self.model(self.model.read(*text) if len(text) > 1 else text[0], bags)[0].float()
         if self.multi_label:
-            return binary_cross_entropy_with_logits(logits, targets, reduction="none").mean(1).sum()
-        return cross_entropy(logits, targets, reduction="sum")
+            return (binary_cross_entropy_with_logits(logits, targets, reduction="none").mean(1) * weights).sum()
+        return (cross_entropy(logits, targets, reduction="none") * weights).sum()
 
 
 @dataclass
@@ -81,27 +87,49 @@ class Trainer:
         self._objective, self._optimiser = accelerator.prepare(
             Objective(model, predictor.labels.multi_label), optimiser
         )
+        self._by_class = class_weights(examples, predictor.labels, settings)
+        self._importance = importance(examples, self._by_class).astype(np.float32)
         self._average = WeightAverage(self._weights)
         self._best: dict[str, Tensor] = {}
         self._position, self._loss = Position(), torch.zeros((), device=predictor.device)
         self._epoch_steps = -(-len(examples) // settings.batch_size)
         self._warm_up = max(min(self._epoch_steps, self._epoch_steps * settings.epochs // 10), 1)
 
+    def _text(self, examples: Sequence[Example], positions: Array) -> tuple[Tensor, ...]:
+        """A random window of each, which depends on the step and the document alone."""
+        predictor = self._predictor
+        if predictor.recipe.text == "frozen":
+            return (torch.from_numpy(predictor.text_vectors(examples, lambda _: None)).to(predictor.device),)
+        randoms = (np.random.default_rng([predictor.settings.seed, self._position.steps, at]) for at in positions)
+        return predictor.encoder.pad(list(map(predictor.random_window, examples, randoms)), predictor.device)
+
+    def _passes(self, share: Array) -> list[Array]:
+        predictor, count = self._predictor, self._predictor.settings.accumulate
+        if predictor.device.type == "cpu" and predictor.recipe.text == "first" and len(share):
+            longest = min(max(len(self._examples[at].tokens) for at in share.tolist()), predictor.encoder.length)
+            count = max(count, -(-len(share) * longest // PASS_TOKENS_ON_CPU))
+        return [part for part in np.array_split(share, count) if len(part)]
+
     def step(self, chosen: Sequence[int]) -> None:
-        """One update. Each process takes its share of the batch, in `accumulate` passes."""
+        """One update. Each process takes its share of the batch, in `accumulate` passes or more."""
         predictor, accelerator, settings = self._predictor, self._accelerator, self._predictor.settings
         # Dropout depends on the step alone, so a run that resumes goes the same way.
         torch.manual_seed(hash((settings.seed, self._position.steps, accelerator.process_index)))
         share = np.array(chosen[accelerator.process_index :: accelerator.num_processes], np.int64)
-        passes = [part for part in np.array_split(share, settings.accumulate) if len(part)]
+        passes = self._passes(share)
         total = torch.zeros_like(self._loss)
-        self._objective.train()
         # A process with no share must still join the exchange of gradients, so it runs a document that counts for 0.
         for number, part in enumerate(passes or [np.array(chosen[:1])], 1):
             examples = [predictor.visible(self._examples[at]) for at in part.tolist()]
             targets = torch.from_numpy(predictor.labels.targets([example.label for example in examples]))
-            with accelerator.no_sync(self._objective) if number < len(passes) else nullcontext():
-                loss = self._objective(predictor.batch(examples), targets.to(predictor.device)) * bool(passes)
+            weights, text = torch.from_numpy(self._importance[part]), self._text(examples, part)
+            inputs = text, predictor.bags(examples), targets.to(predictor.device), weights.to(predictor.device)
+            self._objective.train()
+            with (
+                accelerator.no_sync(self._objective) if number < len(passes) else nullcontext(),
+                without_cudnn_attention(predictor.device),
+            ):
+                loss = self._objective(*inputs) * bool(passes)
                 accelerator.backward(loss * accelerator.num_processes / len(chosen))
             total += loss.detach()
         self._loss += accelerator.reduce(total, "sum")
@@ -115,7 +143,8 @@ class Trainer:
 
     def train(self, dev: Sequence[Example], checkpoint: Checkpoint | None) -> dict[str, Any]:
         """Train until the development score has not improved for `patience` epochs, then restore the best epoch."""
-        settings, lengths = self._predictor.settings, [len(example.tokens) for example in self._examples]
+        settings, window = self._predictor.settings, self._predictor.encoder.length
+        lengths = [min(len(example.tokens), window) for example in self._examples]
         if checkpoint:
             self._resume(checkpoint)
         position = self._position
@@ -141,7 +170,8 @@ class Trainer:
             raise MboeError(f"Training diverged in epoch {epoch}. Use a smaller --learning-rate.")
         history = self._position.history
         with self._average.applied():
-            scored = tally(self._predictor, dev, Processes(self._accelerator), "development data")
+            weights = importance(dev, self._by_class)
+            scored = tally(self._predictor, dev, Processes(self._accelerator), "development data", weights)
             loss = self._loss.item() / len(self._examples)
             is_multi_label = self._predictor.labels.multi_label
             threshold, score = best_threshold(scored.by_threshold) if is_multi_label else (THRESHOLD, scored.score)

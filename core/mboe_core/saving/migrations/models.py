@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from isal import isal_zlib
 
-from mboe_core.errors import MboeError, needs_extra
+from mboe_core.errors import MboeError
 from mboe_core.saving.drafts import Draft
 from mboe_core.saving.files import remove, replacing
 
@@ -25,6 +25,7 @@ _LATER_SETTINGS = {
     "min_commonness": 0.03,
     "min_link_probability": 0.01,
     "word_forms": True,
+    "class_weight": None,
 }
 _DESCRIPTIONS_IN_BLOCK = 64
 
@@ -60,8 +61,7 @@ def _read_npz(file: Path) -> dict[str, Any]:
 
 
 def _read_safetensors(file: Path) -> dict[str, Any]:
-    with needs_extra("train"):
-        from safetensors.numpy import load_file
+    from safetensors.numpy import load_file
 
     with _converting(file):
         return dict(load_file(file))
@@ -81,6 +81,12 @@ def _model(draft: Draft) -> None:
         row["split"] = re.sub(r"^test .*/", "test ", row["split"])
 
     head = _read_npz(draft.path / LINEAR_HEAD) if is_linear else _read_safetensors(draft.path / NETWORK_HEAD)
+    # Their confidence did not fade with a text's distance from the training data.
+    head["fading"] = np.zeros((), np.float32)
+    if is_linear:
+        head["common"] = np.zeros((len(head["text"]), 0), np.float32)
+    else:
+        head |= {"text_centre": np.zeros(1, np.float32), "whitening": np.zeros((0, 0), np.float32)}
     (draft.path / "head").mkdir()
     draft.add({f"head/{name}": array for name, array in head.items()})
     for lang in manifest["adapted"]:

@@ -6,8 +6,6 @@ The original stays as it is until the draft is finished.
 
 import fcntl
 import json
-import os
-import stat
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -18,7 +16,7 @@ from mboe_core.folder import MANIFEST, user_cache
 from mboe_core.progress import say
 from mboe_core.saving.checksums import changed_files, has_checksums
 from mboe_core.saving.drafts import Draft
-from mboe_core.saving.files import file_record, fingerprint, locked, replacing
+from mboe_core.saving.files import file_record, fingerprint, is_writable, locked, replacing
 from mboe_core.saving.migrations import builds, fits, models
 
 # By kind and version, what leads to the next version that has a step, or else to today's.
@@ -37,9 +35,7 @@ def _may_replace(path: Path) -> bool:
     """An export is never written to, since it may be a checkout or lie in the Hub's cache."""
     if any((home / MANIFEST).exists() and "exported" in _manifest(home) for home in (path, *path.parents[:2])):
         return False
-    # Root may write anywhere, but a folder that is marked read-only is not meant for it either.
-    is_writable = all(os.access(home, os.W_OK) and home.stat().st_mode & stat.S_IWUSR for home in (path, path.parent))
-    return is_writable and not Path.cwd().is_relative_to(path)
+    return is_writable(path) and is_writable(path.parent) and not Path.cwd().is_relative_to(path)
 
 
 def _check(path: Path, manifest: dict[str, Any], growing: Sequence[str]) -> None:

@@ -1,0 +1,192 @@
+"""What a model does with no flags: its recipe, whole documents, and data as people have it."""
+
+import json
+import random
+import shutil
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+import safetensors.torch
+import torch
+
+import mboe
+from mboe import Classifier, MboeError
+from mboe_core import devices
+from mboe_core.readers.documents import Document
+from mboe_train import tokenising
+from mboe_train.encoders import Encoder
+from mboe_train.error_analysis import calibration_error
+from mboe_train.model.distance import Distance
+from mboe_train.model.neural import NeuralPredictor
+from mboe_train.tasks.task import Task, hold_out
+from mboe_train.tasks.twins import twin_groups
+from mboe_train.training import choosing
+from tests import towns as made
+
+CPU = torch.device("cpu")
+
+
+def gibberish(seed, words=12):
+    generator = random.Random(seed)
+    return " ".join("".join(generator.choices("mnopqrsuvxyz", k=5)) for _ in range(words))
+
+
+@pytest.mark.parametrize(
+    ("given", "examples", "device", "recipe"),
+    [
+        ([], 5000, "cpu", "quick"),
+        ([], 50, "cuda", "quick"),
+        ([], 5000, "cuda", "paper"),
+        (["epochs"], 50, "cpu", "paper"),
+        (["encoder"], 50, "cpu", "paper"),
+        (["sentence_encoder", "seed"], 50, "cpu", "quick"),
+    ],
+)
+def test_the_recipe_suits_the_data_and_the_machine(given, examples, device, recipe, monkeypatch, capsys):
+    monkeypatch.setattr(devices, "choose_device", torch.device)
+    assert choosing.chosen_recipe(given, examples, device) == recipe
+    assert f"The recipe is '{recipe}', since" in capsys.readouterr().err
+
+
+def test_a_model_whose_recipe_was_chosen_keeps_the_files_name(train, towns, encoder):
+    scores = train(encoder=None, epochs=None, sentence_encoder=encoder)
+    assert scores.select("recipe", "macro_f1").row(-1) == ("quick", 100)
+    assert Classifier.load("en", towns).recipe == "quick"
+
+
+@pytest.mark.parametrize("recipe", ["quick-text", "text", "frozen"])
+def test_the_end_of_a_long_document_counts_unless_windows_are_limited(towns, encoder, recipe):
+    settings = {"encoder": encoder, "epochs": 1} if recipe == "text" else {"sentence_encoder": encoder}
+    texts = [f"{gibberish(0, 30)} {end * 40}" for end in ("a", "b")]
+    for windows, differs in ((None, True), (1, False)):
+        model = Classifier(towns, recipe=recipe, windows=windows, **settings).fit(*made.examples("en", 30))
+        assert (np.ptp(model.predict_proba(texts), axis=0).max() > 1e-7) == differs
+
+
+def test_a_frozen_encoder_reads_each_document_once(towns, encoder, monkeypatch):
+    read, encode = [], NeuralPredictor.encode
+    monkeypatch.setattr(NeuralPredictor, "encode", lambda self, some: read.append(len(some)) or encode(self, some))
+    counts = []
+    for epochs in (1, 4):
+        Classifier(towns, recipe="frozen", sentence_encoder=encoder, epochs=epochs).fit(*made.examples("en", 40))
+        counts.append(sum(read))
+    assert counts[1] == 2 * counts[0]
+
+
+def test_on_long_documents_one_epoch_of_the_network_is_as_good_as_its_bag(towns, encoder):
+    def talks(lang, count):
+        generator = random.Random(count)
+        classes = [at % 3 for at in range(count)]
+        names = (generator.choices(made.NAMES[lang] + 2 * made.NAMES[lang][n::3], k=150) for n in classes)
+        return [" . ".join(words) for words in names], [made.CLASSES[n] for n in classes]
+
+    network = Classifier(towns, encoder=encoder, epochs=1).fit(*talks("en", 60), dev=talks("en", 33))
+    assert network.score(*talks("ja", 30), "ja") > 0.9
+
+
+def test_a_sentence_encoder_is_run_as_its_configuration_says(encoder, tmp_path):
+    folder, dense = shutil.copytree(encoder, tmp_path / "encoder"), torch.nn.Linear(32, 8)
+    modules = {"": "Transformer", "1_Pooling": "Pooling", "2_Dense": "Dense"}
+    files = {
+        "modules.json": [{"path": path, "type": f"sentence_transformers.{kind}"} for path, kind in modules.items()],
+        "1_Pooling/config.json": {"pooling_mode_cls_token": True},
+        "2_Dense/config.json": {"in_features": 32, "out_features": 8, "activation_function": "torch.nn.Tanh"},
+        "sentence_bert_config.json": {"max_seq_length": 8},
+        "config_sentence_transformers.json": {"prompts": {"query": "q "}, "default_prompt_name": "query"},
+    }
+    for name, contents in files.items():
+        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).write_text(json.dumps(contents))
+    safetensors.torch.save_file(dense.state_dict(prefix="linear."), folder / "2_Dense/model.safetensors")
+    (loaded := Encoder.load(folder)).save(tmp_path / "saved")
+    with torch.no_grad():
+        windows = loaded.tokenizer(["q a b c d e", "q f g h i j"], return_tensors="pt")
+        expected = dense(loaded.network(**windows).last_hidden_state[:, 0]).tanh().mean(0).numpy()
+    for again in (loaded, Encoder.load(tmp_path / "saved")):
+        tokens, _ = again.in_windows(["a b c d e f g h i j"], None)
+        assert again.vectors(tokens, CPU)[0] == pytest.approx(expected, abs=1e-5)
+
+
+def test_a_text_in_pieces_has_the_tokens_of_the_whole(encoder, monkeypatch):
+    tokenizer, texts = Encoder.load(encoder).tokenizer.backend_tokenizer, [gibberish(0, 40), "", "a b"]
+    whole = tokenising.token_ids(tokenizer, texts)
+    monkeypatch.setattr(tokenising, "PIECE_CHARACTERS", 20)
+    assert all(map(np.array_equal, tokenising.token_ids(tokenizer, texts), whole))
+
+
+def test_twins_are_found_and_a_shared_signature_makes_none():
+    texts = [f"{gibberish(seed)} {gibberish(99, 80)}" for seed in range(40)]
+    documents = [Document("", text, "en") for text in (*texts, texts[3].upper(), f"{texts[5]} ok!")]
+    assert twin_groups(documents).tolist() == [*range(40), 3, 5]
+
+
+def test_nothing_that_is_held_out_has_a_twin_in_training(capsys):
+    documents = [Document(str(n), f"{gibberish(n)}{end}", "en", n % 2) for n in range(40) for end in ("", "!", " a")]
+    train, dev = hold_out(documents)
+    assert (len(dev), {one.id for one in train} & {one.id for one in dev}) == (12, set())
+    assert Task("t", "en", train, dev + train[:5]).without_repeats().dev == dev
+    assert "5 of the 17 development documents repeat" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("recipe", ["quick", "static"])
+@pytest.mark.parametrize("ends", [("", "", ""), ("", ".", "..")], ids=["exactly", "nearly"])
+def test_repeated_rows_do_not_flatter_the_development_score(towns, encoder, recipe, ends):
+    texts, labels = [f"atown {gibberish(n)}" for n in range(35)], [n % 2 for n in range(35)]
+    once, thrice = (Classifier(towns, recipe=recipe, sentence_encoder=encoder) for _ in range(2))
+    once.fit(texts, labels)
+    thrice.fit([text + end for end in ends for text in texts], labels * 3)
+    assert thrice._predictor.record["dev_score"] < 0.8
+    assert thrice.predict_proba(texts) == pytest.approx(once.predict_proba(texts), abs=0.1 if any(ends) else 1e-4)
+
+
+@pytest.mark.parametrize("settings", [{"recipe": "quick"}, {"recipe": "frozen", "head_learning_rate": 0.02}], ids=str)
+def test_weights_move_the_share_of_a_class_as_in_scikit_learn(towns, encoder, settings):
+    texts, labels = [f"atown {gibberish(n)}" for n in range(110)], [int(n % 11 == 0) for n in range(110)]
+
+    def share(sample_weight=None, **more):
+        model = Classifier(towns, sentence_encoder=encoder, **settings, **more)
+        model.fit(texts, labels, sample_weight=sample_weight)
+        return model.predict_proba([f"atown {gibberish(n)}" for n in range(200, 240)])[:, 1].mean()
+
+    balanced = share(class_weight="balanced")
+    assert share() < 0.25 < balanced
+    assert share(class_weight={1: 10}) == pytest.approx(balanced, abs=0.02)
+    assert share([1 + 9 * label for label in labels]) == pytest.approx(balanced, abs=0.02)
+    for bad in ({"class_weight": {2: 1}}, {"class_weight": "auto"}, {"sample_weight": [-1] * 110}):
+        with pytest.raises(MboeError, match=r"not a label|balanced|not a weight"):
+            share(**bad)
+
+
+def test_a_model_says_when_it_cannot_tell_and_an_estimator_only_when_asked(towns, encoder):
+    model = Classifier(towns, recipe="entities", sentence_encoder=encoder).fit(*made.examples("en", 40))
+    texts = ["atown", " … ", "nothing known"]
+    rows = model.explain(texts)
+    assert rows["label"].to_list() == model.predict(texts, min_confidence=0).tolist() == ["red", None, None]
+    assert rows["reason"].str.head(14).to_list() == [None, "it has no text", "it has no enti"]
+    assert set(model.predict(texts)) <= set(made.CLASSES)
+    assert model.predict(["atown"], min_confidence=1).tolist() == [None]
+
+
+def test_confidence_fades_far_from_the_training_data():
+    texts, logits = np.random.default_rng(0).normal(size=(300, 50)), np.array([[4.0, 0]] * 2)
+    near, far = Distance.fitted(texts, fades=True).faded(logits, np.stack([texts[0] * 0.9, texts[0] * 2]))
+    assert (near[0] > 3.5, 0 < far[0] < 1) == (True, True)
+
+
+def test_evaluate_reports_calibration_and_coverage(towns, encoder, tmp_path):
+    assert calibration_error(np.array([0.95, 0.95, 0.55, 0.55]), np.array([1, 1, 0, 0])) == pytest.approx(0.3)
+    model = Classifier(towns, recipe="entities", sentence_encoder=encoder).fit(*made.examples("en", 40))
+    texts, labels = ["atown"] * 5 + ["unknown"] * 5, ["red"] * 5 + ["other"] * 5
+    pl.DataFrame({"text": texts, "label": labels}).write_csv(tmp_path / "test.csv")
+    scores, _, _ = result = mboe.evaluate(model.save(tmp_path / "model"), tmp_path / "test.csv", lang="en")
+    assert dict(result.coverage["coverage", "f1"].rows()).items() >= {100: 50, 50: 100}.items()
+    assert 0 < scores["calibration_error"][0] < 50
+
+
+def test_training_takes_a_language_for_each_text_and_the_card_names_them(towns, encoder, tmp_path):
+    rows = pd.DataFrame(made.rows("en", 30) + made.rows("ja", 20))
+    model = Classifier(towns, recipe="entities", sentence_encoder=encoder)
+    path = model.fit(rows["text"], rows["label"], rows["lang"]).save(tmp_path / "model")
+    assert "in 'en', 'ja'." in (path / "README.md").read_text()

@@ -1,0 +1,43 @@
+"""An encoder's files, from a folder or from the Hugging Face Hub. This needs no torch."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from mboe_core.errors import MboeError
+
+
+def first_line(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0]
+
+
+@contextmanager
+def loading(name: str | Path) -> Iterator[None]:
+    if str(name).startswith(("/", ".", "~")) and not Path(name).is_dir():
+        raise MboeError(f"Cannot load the encoder {name}: there is no such folder. Check the path.")
+    try:
+        yield
+    except (MboeError, ImportError):
+        raise
+    except Exception as error:  # each of the libraries underneath has its own kinds
+        raise MboeError(
+            f"Cannot load the encoder {str(name)!r}: {first_line(error)} "
+            "Give a model id on huggingface.co, or a folder that `save_pretrained` wrote."
+        ) from error
+
+
+def encoder_file(name: str | Path, file: str) -> Path | None:
+    """None if the encoder has no such file. Offline, it is an error if the cache cannot tell."""
+    if Path(name).is_dir():
+        return Path(name, file) if Path(name, file).is_file() else None
+    from huggingface_hub import _CACHED_NO_EXIST, hf_hub_download, try_to_load_from_cache
+    from huggingface_hub.errors import EntryNotFoundError, LocalEntryNotFoundError
+
+    try:
+        return Path(hf_hub_download(str(name), file))
+    except LocalEntryNotFoundError:
+        if try_to_load_from_cache(str(name), file) is _CACHED_NO_EXIST:
+            return None
+        raise
+    except EntryNotFoundError:
+        return None
