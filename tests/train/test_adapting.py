@@ -5,6 +5,7 @@ import pytest
 
 import mboe
 from mboe import Classifier, MboeError
+from mboe_train.training import adapting
 from tests import towns as made, wikis
 
 # Each class has a word that no page is named by. The wiki only uses it beside the class's entities.
@@ -24,7 +25,8 @@ def gaelic(towns):
 
 
 @pytest.mark.parametrize("recipe", ["entities", "paper"])
-def test_a_model_learns_a_languages_words_from_its_wiki(gaelic, encoder, tmp_path, recipe):
+def test_a_model_learns_a_languages_words_from_its_wiki(gaelic, encoder, tmp_path, recipe, monkeypatch):
+    monkeypatch.setattr(adapting, "strength_of", lambda *_: adapting.MAX_STRENGTH)
     model = Classifier(gaelic, encoder=encoder, recipe=recipe, **{"epochs": 8} if recipe == "paper" else {}).fit(
         *made.examples("en", 110)
     )
@@ -56,3 +58,8 @@ def test_a_language_that_cannot_be_adapted_to_is_explained(towns, encoder, lang,
     model = Classifier(towns, encoder=encoder, recipe="entities").fit(*made.examples("en", 30))
     with pytest.raises(MboeError, match=cause):
         model.adapt(lang)
+
+
+def test_an_adapter_counts_little_beside_a_model_that_reads_the_language_or_after_few_entities():
+    assert adapting.strength_of(4000, 0.1) == adapting.strength_of(4000, -0.2) == adapting.MAX_STRENGTH
+    assert adapting.strength_of(100, 0.6) < adapting.strength_of(4000, 0.6) < 0.5

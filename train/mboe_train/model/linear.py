@@ -22,8 +22,9 @@ from mboe_train.model.predictor import Outcome, Predictor
 # text or a language with a small wiki, and a whole talk's count in full.
 PRIOR_ENTITIES = 3
 USUAL_DISTANCE, HALF_TRUST_BEYOND = 1.1, 0.3
-# A static model's logits shrink once a text has less than FAMILIAR of what is common, to STRANGER when it has none.
-FAMILIAR, STRANGER = 0.5, 0.4
+# A static model's logits shrink once a text is less like the training data than the wiki is, and are multiplied by
+# LEAST_CONFIDENCE when it has STRANGE of what is common.
+STRANGE, LEAST_CONFIDENCE = -0.3, 0.4
 SCORES_AT_ONCE = 1 << 24
 
 
@@ -52,7 +53,7 @@ class Head(NamedTuple):
             trust = 1 / (1 + (np.maximum(distance.of(texts) - USUAL_DISTANCE, 0) / HALF_TRUST_BEYOND) ** 2)
             logits = trust * (logits + self.bag_share * bags) + (1 - trust) * (bags + self.bag_bias)
         if self.common.size:
-            logits *= np.clip(STRANGER + (1 - STRANGER) * (texts @ self.common) / FAMILIAR, STRANGER, 1)
+            logits *= np.interp(texts @ self.common, [STRANGE, 0], [LEAST_CONFIDENCE, 1])
         return distance.faded(logits, texts)
 
     @property

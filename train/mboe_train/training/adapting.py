@@ -2,6 +2,7 @@
 
 The model scores each entity from its description, which is in English wherever it can be. A paragraph is labelled
 with the scores of its entities and of its article's, and ridge regression learns those labels from its n-grams.
+That counts for more the more entities it was learned through, and the less the model itself can read the language.
 """
 
 from collections.abc import Sequence
@@ -35,8 +36,10 @@ SUBJECT_WEIGHT = 3
 # An entity that more paragraphs than this have, such as the wiki's own country, counts for less in each.
 COMMON = 20
 PENALTY = 3
-# The adapter's scores for a sentence vary this much, as a multiple of the model's for an entity.
-STRENGTH = 1.0
+# At a strength of 1, the adapter's scores for a sentence vary as much as the model's for an entity. These were chosen
+# on SIB-200's development sets, for three models in eight small languages.
+STRENGTH, MAX_STRENGTH, HALF_WAY_ENTITIES = 0.18, 2, 1000
+JUDGED = 100  # paragraphs
 
 
 def _entity_weights(predictor: Predictor, lang: str, paragraphs: pl.DataFrame) -> tuple[Any, Array]:
@@ -66,6 +69,26 @@ def _labels(weights: Any, scores: Array, page_ids: Array) -> tuple[Array, Array]
     total = sureness + in_article / (in_article + 1)
     labels = (alone + (members @ alone)[articles] / (in_article + 1)[:, None]) / np.maximum(total, 1e-9)[:, None]
     return labels - np.average(labels, axis=0, weights=total), total
+
+
+def _centred(scores: Array, multi_label: bool) -> Array:
+    scores = scores - scores.mean(0)
+    return scores if multi_label else scores - scores.mean(1, keepdims=True)
+
+
+def _agreement(predictor: Predictor, lang: str, texts: pl.Series, labels: Array) -> float:
+    """The correlation between the paragraphs' labels and what the model reads in their first words alone."""
+    documents = [Document("", text[:SENTENCE], lang, entities=[]) for text in texts]
+    with progress(f"judging {lang}", len(documents), "paragraphs") as advance:
+        logits = predictor.run(predictor.reader.examples(documents), advance).logits
+    read, given = (_centred(scores, predictor.labels.multi_label).ravel() for scores in (logits, labels))
+    return float(read @ given / max(np.linalg.norm(read) * np.linalg.norm(given), 1e-9))
+
+
+def strength_of(entities: int, agreement: float) -> float:
+    """Held-out paragraphs cannot judge this: on a small wiki, an adapter knows them by their boilerplate."""
+    evidence = entities / (entities + HALF_WAY_ENTITIES)
+    return min(STRENGTH * evidence / max(agreement, 0.01) ** 2, MAX_STRENGTH)
 
 
 class Adapting:
@@ -98,9 +121,7 @@ class Adapting:
         with progress("scoring entities", len(documents), "entities") as advance:
             logits = predictor.run(predictor.reader.examples(documents), advance).logits
         self._scores |= dict(zip(described, logits, strict=True))
-        scores = np.array([self._scores[item] for item in items])
-        scores -= scores.mean(0)
-        return scores if predictor.labels.multi_label else scores - scores.mean(1, keepdims=True)
+        return _centred(np.array([self._scores[item] for item in items]), predictor.labels.multi_label)
 
     def adapter(self, lang: str) -> Adapter:
         paragraphs = sampled_paragraphs(self._predictor.folder, lang)
@@ -125,5 +146,8 @@ class Adapting:
             regression.fit(adapter.features(counts), labels.astype(np.float32), sureness)
         adapter = adapter._replace(weights=regression.coef_.T.astype(np.float32))
         spread = adapter.logits(texts[:1000].str.head(SENTENCE).to_list()).std()
-        say(f"{lang}: learned from {labelled:,} paragraphs, through {len(items):,} entities.")
-        return adapter._replace(weights=adapter.weights * np.float32(STRENGTH * scores.std() / (spread or 1)))
+        judged = np.flatnonzero(sureness >= np.median(sureness))[:JUDGED]
+        strength = strength_of(len(items), _agreement(self._predictor, lang, texts[judged], labels[judged]))
+        through = f"{labelled:,} paragraphs, through {len(items):,} entities"
+        say(f"{lang}: learned from {through}. That counts with a strength of {strength:.2f}.")
+        return adapter._replace(weights=adapter.weights * np.float32(strength * scores.std() / (spread or 1)))

@@ -36,6 +36,8 @@ MAX_WEIGHED_SCORES = 5_000_000
 PHRASINGS = ("{}", "This text is about {}.", "{} news", "Topic: {}")
 # Without examples, a cosine is multiplied by this to make a logit.
 SHARPNESS = 20
+# A static model is otherwise less confident than it is right, on the development sets of the news and of SIB-200.
+STATIC_SHARPNESS = 1.15
 
 
 def _contrasts(vectors: Array) -> Array:
@@ -99,7 +101,7 @@ def _common(texts: Array) -> Array:
     mean = texts.mean(0)
     left_out = (len(texts) * texts @ mean - (texts**2).sum(1)) / (len(texts) - 1)
     usual = np.median(left_out)
-    return np.asarray(mean[:, None] / usual) if usual > left_out.std() else np.zeros((len(mean), 0))
+    return np.asarray(mean[:, None] / usual) if usual > 1.5 * left_out.std() else np.zeros((len(mean), 0))
 
 
 def _merging(examples: Sequence[Example], groups: Array) -> tuple[Any, list[Example]]:
@@ -143,6 +145,8 @@ def _fit_head(
     trust, bias = np.array([0, 0, 1]), bag_bias
     if texts.shape[1]:
         trust, bias = weigh([*of_text, bag], weighed, labels, shares[:count])
+    if predictor.reader.words and not labels.multi_label:
+        trust, bias = STATIC_SHARPNESS * trust, STATIC_SHARPNESS * bias
     text, bag_share = combined(of_text, trust[:-1]), trust[-1]
     usual = bag_mean @ bag.weights
     distance = Distance.fitted(texts, fades=not labels.multi_label) if predictor.encoder else None
