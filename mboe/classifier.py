@@ -110,9 +110,8 @@ class Classifier(TakesText, ClassifierMixin, BaseEstimator):  # type: ignore[mis
         given = {name: value for name, value in given.items() if value is not None}
         folder, langs = DataFolder.at(self.kb), self.lang if lang is None else lang
         train = _documents(texts, langs, entities, labels, folder)
-        if sample_weight is not None:
-            weights = (checked_weight(one, "sample_weight") for one in one_each(sample_weight, "weights", len(train)))
-            train = [replace(document, weight=weight) for document, weight in zip(train, weights, strict=True)]
+        weights = _weights(sample_weight, len(train))
+        train = [replace(document, weight=weight) for document, weight in zip(train, weights, strict=True)]
         if "recipe" not in given:
             given["recipe"] = chosen_recipe(given, len(train), self.device)
         settings = Settings(**given)
@@ -158,13 +157,21 @@ class Classifier(TakesText, ClassifierMixin, BaseEstimator):  # type: ignore[mis
         is_plain = min_confidence is None and not predictor.labels.multi_label
         return np.fromiter(decided, self.classes_.dtype if is_plain else object, len(decided))
 
-    def score(self, texts: Iterable[str], labels: Iterable[Label], lang: Langs = None) -> float:
+    def score(
+        self,
+        texts: Iterable[str],
+        labels: Iterable[Label],
+        lang: Langs = None,
+        *,
+        sample_weight: Iterable[float] | None = None,
+    ) -> float:
         """Accuracy, or micro-averaged F1 in a multi-label task, from 0 to 1."""
         documents, known = self._read(texts, lang, None, labels), self._fitted().labels
+        weights = _weights(sample_weight, len(documents))
         gold = known.spelled([document.label for document in documents])
         if unknown := known.unknown(gold):
             warn(f"Labels that training does not have count as errors: {unknown[:10]}. It has {known.names[:10]}.")
-        return score(gold, known.decide(self._fitted().classify(documents).probabilities))
+        return score(gold, known.decide(self._fitted().classify(documents).probabilities), weights)
 
     def explain(
         self, texts: Iterable[str], lang: Langs = None, *, top: int = 5, entities: Entities = None
@@ -225,6 +232,13 @@ class Classifier(TakesText, ClassifierMixin, BaseEstimator):  # type: ignore[mis
         if not hasattr(self, "_predictor"):
             raise NotFittedError("This Classifier is not trained yet. Call fit, or open one with Classifier.load.")
         return self._predictor
+
+
+def _weights(given: Iterable[float] | None, count: int) -> list[float]:
+    """As in scikit-learn, one number stands for all."""
+    if given is None or isinstance(given, int | float):
+        given = [1.0 if given is None else given] * count
+    return [checked_weight(weight, "sample_weight") for weight in one_each(given, "weights", count)]
 
 
 def _documents(

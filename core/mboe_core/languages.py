@@ -48,7 +48,10 @@ def language_prefixes() -> frozenset[str]:
 
 def wiki_code(name: str) -> str:
     """The subdomain for a Wikipedia code or a language tag such as `pt-BR`, `zh-Hans` or `jpn_Jpan`."""
-    code = str(name).strip().lower().replace("_", "-")
+    # The NaN of pandas would pass for `nan`, which is Min Nan.
+    if not isinstance(name, str):
+        raise MboeError(f"A language is missing: it is {name!r:.40}. Give a code such as en or ja for each text.")
+    code = name.strip().lower().replace("_", "-")
     if code in ALIASES or code in language_prefixes():
         return ALIASES.get(code, code)
 

@@ -37,5 +37,5 @@ def as_csv(frame: pl.DataFrame, has_header: bool) -> bytes:
     return safe.write_csv(include_header=has_header).encode()
 
 
-def _as_json(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False, default=str)
+def _as_json(value: Any) -> str | None:
+    return None if value is None else json.dumps(value, ensure_ascii=False, default=str)

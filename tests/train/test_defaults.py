@@ -52,7 +52,7 @@ def test_the_recipe_suits_the_data_and_the_machine(given, examples, device, reci
 
 def test_a_model_whose_recipe_was_chosen_keeps_the_files_name(train, towns, encoder):
     scores = train(encoder=None, epochs=None, sentence_encoder=encoder)
-    assert scores.select("recipe", "macro_f1").row(-1) == ("quick", 100)
+    assert scores.select("recipe", "macro_f1").rows() == [("quick", 100)] * 2
     assert Classifier.load("en", towns).recipe == "quick"
 
 
@@ -154,8 +154,13 @@ def test_weights_move_the_share_of_a_class_as_in_scikit_learn(towns, encoder, se
     assert share() < 0.25 < balanced
     assert share(class_weight={1: 10}) == pytest.approx(balanced, abs=0.02)
     assert share([1 + 9 * label for label in labels]) == pytest.approx(balanced, abs=0.02)
-    for bad in ({"class_weight": {2: 1}}, {"class_weight": "auto"}, {"sample_weight": [-1] * 110}):
-        with pytest.raises(MboeError, match=r"not a label|balanced|not a weight"):
+    for bad in (
+        {"class_weight": {2: 1}},
+        {"class_weight": "auto"},
+        {"sample_weight": [-1] * 110},
+        {"sample_weight": [1e30] + [1] * 109},
+    ):
+        with pytest.raises(MboeError, match=r"not a label|balanced|not a weight|all the weight"):
             share(**bad)
 
 
@@ -190,3 +195,6 @@ def test_training_takes_a_language_for_each_text_and_the_card_names_them(towns, 
     model = Classifier(towns, recipe="entities", sentence_encoder=encoder)
     path = model.fit(rows["text"], rows["label"], rows["lang"]).save(tmp_path / "model")
     assert "in 'en', 'ja'." in (path / "README.md").read_text()
+    with pytest.raises(MboeError, match="A language is missing"):
+        model.predict(["a", "b"], pd.Series(["en", None]))
+    assert model.score(["atown", "atown"], ["red", "blue"], sample_weight=[3, 1]) == 0.75

@@ -105,7 +105,7 @@ def overlap(gold: Label, predicted: Label) -> tuple[int, int]:
 
 
 def f1(shared: float, labels: float) -> float:
-    return 2 * shared / max(labels, 1)
+    return 2 * shared / labels if labels else 0.0
 
 
 def best_threshold(counts: Array) -> tuple[float, float]:
@@ -134,10 +134,11 @@ def class_scores(counts: Counter[tuple[Any, str]]) -> list[dict[str, Any]]:
     return rows
 
 
-def score(gold: Sequence[Label], predicted: Sequence[Label]) -> float:
+def score(gold: Sequence[Label], predicted: Sequence[Label], weights: Sequence[float] | None = None) -> float:
     """Micro-averaged F1, which with one label to a document is accuracy."""
-    counts = [overlap(truth, guess) for truth, guess in zip(gold, predicted, strict=True)]
-    return f1(sum(shared for shared, _ in counts), sum(labels for _, labels in counts))
+    counts = np.array([overlap(truth, guess) for truth, guess in zip(gold, predicted, strict=True)]).reshape(-1, 2)
+    shared, labels = (counts.sum(0) if weights is None else np.array(weights) @ counts).tolist()
+    return f1(shared, labels)
 
 
 def class_sizes(labels: Iterable[Label]) -> Counter[Any]:

@@ -33,7 +33,7 @@ DOCUMENTS_AT_ONCE, TOKENS_AT_ONCE = 256, 1 << 15
 MAX_REMEMBERED = 200_000
 _LETTER = re.compile(r"[^\W_]|[\U0001F300-\U0001FAFF]")  # or a digit, or an emoji
 NO_TEXT, NO_ENTITY = "it has no text", "it has no entity, and this model reads nothing else"
-UNSURE = "no label has the least confidence that was asked for"
+UNSURE = "no label reaches the minimum confidence"
 
 
 class Outcome(NamedTuple):

@@ -54,7 +54,7 @@ class Recipe:
     @property
     def without_dictionary(self) -> str:
         """What becomes of a language that has no dictionary."""
-        return "not read at all, so all its documents get one answer" if self.text == "none" else "read as text alone"
+        return "not read at all, so its documents get no label" if self.text == "none" else "read as text alone"
 
 
 BASELINE = "text"

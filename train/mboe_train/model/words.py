@@ -53,7 +53,7 @@ def _counted(folder: DataFolder, lang: str, encoder: StaticEncoder) -> Statistic
             advance(counts.shape[0])
     idf = np.log((len(texts) + 2) / (frequency + 1))
     seen = np.flatnonzero(mass)
-    centre = ((mass * idf)[seen] @ matrix[seen] / max(mass @ idf, 1e-9)).astype(np.float32)
+    centre = ((mass * idf)[seen] @ matrix[seen] / max(float(mass @ idf), 1e-9)).astype(np.float32)
     blocks = (matrix[start : start + ROWS_AT_ONCE] for start in range(0, len(matrix), ROWS_AT_ONCE))
     distance = np.concatenate([np.linalg.norm(block - centre, axis=1) for block in blocks])
     return Statistics(idf.astype(np.float16), centre, distance.astype(np.float16))

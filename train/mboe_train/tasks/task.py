@@ -105,6 +105,9 @@ def _distinct(documents: list[Document]) -> list[Document]:
             kept[key] = document
     if not kept and documents:
         raise MboeError("Every example has a weight of 0. Give some of them more.")
+    sizes = class_sizes(document.label for document in kept.values())
+    if lost := [name for name in class_sizes(document.label for document in documents) if name not in sizes]:
+        warn(f"Every example of {lost[0]!r} has a weight of 0, so that label will hardly be predicted.")
     if len(kept) < len(documents):
         say(f"Training rows that repeat another, or weigh nothing, are left out: {len(documents) - len(kept):,}.")
     return list(kept.values())
@@ -127,8 +130,8 @@ def hold_out(documents: list[Document], share: float = 0.1) -> tuple[list[Docume
         warn("Each class has only one text, repeated, so the development score tells nothing. Add other examples.")
     if not is_held.any() and len(set(_classes(documents))) > 1:
         raise MboeError(
-            f"Each of the {len(documents)} documents has a label of its own, so none can be held out. "
-            "Check the label column, add examples, or give --dev."
+            f"Each of the {len(documents)} documents has a label of its own, so nothing shows what to trust. "
+            "Check the label column, or add a second example of each class. --labels trains with no examples."
         )
     return list(compress(documents, ~is_held)), list(compress(documents, is_held))
 

@@ -73,7 +73,7 @@ def _labels(weights: Any, scores: Array, page_ids: Array) -> tuple[Array, Array]
 
 def _centred(scores: Array, multi_label: bool) -> Array:
     scores = scores - scores.mean(0)
-    return scores if multi_label else scores - scores.mean(1, keepdims=True)
+    return np.asarray(scores if multi_label else scores - scores.mean(1, keepdims=True))
 
 
 def _agreement(predictor: Predictor, lang: str, texts: pl.Series, labels: Array) -> float:

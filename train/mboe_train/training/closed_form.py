@@ -18,7 +18,7 @@ from mboe_core.progress import progress, say, warn
 from mboe_train.embeddings.on_demand import Embeddings
 from mboe_train.model.distance import Distance
 from mboe_train.model.examples import Example, Reader
-from mboe_train.model.labels import LabelSet, names_in, score
+from mboe_train.model.labels import LabelSet, class_counts, class_scores, names_in, score
 from mboe_train.model.linear import Head, LinearPredictor, bag_weights, shrunk_mean, unit_length
 from mboe_train.model.recipes import recipe_named
 from mboe_train.model.settings import Settings
@@ -166,8 +166,10 @@ def _fit_head(
     return examples[:count], labels.probabilities(text.scores + bag_share * bag.scores + bias)
 
 
-def _validate(predictor: LinearPredictor, scored: Sequence[Example], probabilities: Array, task: Task) -> float:
-    """Choose the threshold and return the score, on the development data or else on the examples left out."""
+def _validate(
+    predictor: LinearPredictor, scored: Sequence[Example], probabilities: Array, task: Task
+) -> dict[str, Any]:
+    """Choose the threshold and return the scores, on the development data or else on the examples left out."""
     every = predictor.reader.split(task.dev)
     if dev := [every[at] for at in _sample(len(every), MAX_WEIGHED)]:
         with progress("scoring development data", len(dev), "documents") as advance:
@@ -175,7 +177,8 @@ def _validate(predictor: LinearPredictor, scored: Sequence[Example], probabiliti
         scored, probabilities = dev, predictor.run(dev, lambda _: None).probabilities
     gold = [example.label for example in scored]
     predictor.labels = predictor.labels.tuned(probabilities, gold)
-    return score(gold, predictor.labels.decide(probabilities))
+    decided = predictor.labels.decide(probabilities)
+    return {"dev_score": score(gold, decided), "dev_classes": class_scores(class_counts(gold, decided))}
 
 
 def _sample(count: int, most: int, seed: int = 0) -> list[int]:
@@ -213,6 +216,6 @@ def fit_linear(
     part = f"a random {len(examples):,} of the " * (len(examples) < len(every))
     say(f"Fitting '{settings.recipe}' on {part}{len(every):,} documents.")
     tell_time(predictor, task, examples, sum(len(example.tokens) for example in examples))
-    dev_score = _validate(predictor, *_fit_head(predictor, examples, groups, names), task)
-    predictor.record = {"documents": len(examples), "dev_score": dev_score}
+    scores = _validate(predictor, *_fit_head(predictor, examples, groups, names), task)
+    predictor.record = {"documents": len(examples), **scores}
     return predictor

@@ -123,6 +123,7 @@ class Run:
                     "score": 100 * predictor.record["dev_score"],
                     "note": "each training document, left out in turn",
                     "wrong": "",
+                    "classes": predictor.record.get("dev_classes", []),
                 }
             )
         for (split, lang), documents in self.task.scored().items():

@@ -11,6 +11,8 @@ from mboe_train.model.examples import Example
 from mboe_train.model.labels import LabelSet, names_in
 from mboe_train.model.settings import BALANCED, Settings
 
+MAX_SHARE = 0.99
+
 
 def class_weights(examples: Sequence[Example], labels: LabelSet, settings: Settings) -> dict[str, float]:
     """As in scikit-learn, a balanced class weighs the inverse of its size, and one that is not named weighs 1."""
@@ -35,5 +37,9 @@ def importance(examples: Sequence[Example], by_class: dict[str, float]) -> Array
         weights[at] = example.weight * (sum(of_labels) / len(of_labels) if of_labels else 1)
     if len(weights) and not weights.any():
         raise MboeError("Every example has a weight of 0. Give some of them more.")
+    if len(weights) > 2 and weights.max() > MAX_SHARE * weights.sum():
+        raise MboeError(
+            f"One example has over {MAX_SHARE:.0%} of all the weight. Check the weights, or narrow their range."
+        )
     # Ridge regression cannot leave out a document that weighs nothing.
     return np.maximum(weights / weights.mean(), 1e-6) if len(weights) else weights
