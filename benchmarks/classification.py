@@ -6,16 +6,13 @@
     python -m benchmarks.classification rows SETS --recipe R…       # repeated rows, and classes of unequal size
     python -m benchmarks.classification export SETS                 # the size and speed of `static`, beside `quick`
     python -m benchmarks.classification talks SETS --model NAME…    # models of `mboe train ted`, with intervals
-    python -m benchmarks.classification cost SETS --model NAME…     # the same models' CPU time in prediction
 
 The first three save a model for each recipe, named like news-quick. Averages cover the target languages that are built.
 """
 
 import argparse
-import shutil
 import tempfile
 import time
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -27,9 +24,6 @@ import mboe
 from benchmarks.classification_data import RESAMPLES, resampled, show, splits, with_interval
 from mboe_core.folder import DataFolder
 from mboe_core.readers.documents import Document
-from mboe_dictionaries.vectors import EMBEDDINGS, VectorTable
-from mboe_train.embeddings.borrowed import BorrowedTable
-from mboe_train.embeddings.on_demand import Embeddings
 from mboe_train.encoders import Encoder
 from mboe_train.error_analysis import calibration_error
 from mboe_train.model.labels import overlap
@@ -38,7 +32,7 @@ from mboe_train.model.settings import MINILM
 from mboe_train.saved.exported_vectors import size_of
 from mboe_train.tasks.ted import read_ted
 
-SHOTS, DRAWS, TIMED_TALKS, TIMED_TEXTS = 10, 3, 10, 100
+SHOTS, DRAWS, TIMED_TEXTS = 10, 3, 100
 INVERSE_PENALTIES = (1, 10, 100)
 
 
@@ -185,47 +179,13 @@ def talks(arguments: argparse.Namespace, kb: mboe.KnowledgeBase, _: Path) -> Non
         print(name, f"{len(models)} seeds", *intervals, sep="; ", flush=True)
 
 
-def cost(arguments: argparse.Namespace, kb: mboe.KnowledgeBase, work: Path) -> None:
-    """For French talks: all of prediction, and the entities' part, with no vector made yet and with all made."""
-    documents = read_ted(arguments.sets / "ted", "en").tests["test", "fr"][:TIMED_TALKS]
-
-    def seconds(work) -> float:
-        began = time.process_time()
-        work()
-        return time.process_time() - began
-
-    for name in arguments.model:
-        predictor = mboe.Classifier.load(name, kb)._predictor
-        predictor.classify(documents[:2])
-        if predictor.embeddings and predictor.embeddings.grows:
-            table = predictor.embeddings.table
-            path = shutil.copytree(table.path, work / name, ignore=shutil.ignore_patterns("order"))
-            VectorTable.write(EMBEDDINGS.draft(path), table.manifest)
-            predictor.embeddings = Embeddings(predictor.folder, BorrowedTable(path), None)
-        parts = {}
-        if predictor.embeddings:
-            for state in ("cold", "warm"):
-                parts[state] = seconds(lambda own=predictor: entity_branch(own, documents))
-        whole = seconds(lambda own=predictor: own.classify(documents))
-        shares = (f"entities {state} {part / (whole - parts['warm'] + part):.1%}" for state, part in parts.items())
-        print(name, f"{1000 * whole / len(documents):.1f} ms a talk", *shares, sep="; ", flush=True)
-
-
-@torch.inference_mode()
-def entity_branch(predictor, documents: list) -> None:
-    """Detection, the vectors and the attention, with an empty text for the encoder."""
-    empty = predictor.reader.examples([replace(documents[0], text="")])[0]
-    examples = [replace(empty, bag=bag) for bag in predictor.reader.detector.bags(documents)]
-    predictor.run(examples, lambda _: None)
-
-
 def built(kb: mboe.KnowledgeBase) -> list[str]:
     return DataFolder.at(kb).languages()
 
 
 if __name__ == "__main__":
     jobs = dict.fromkeys(("sib200", "news", "sib200-small"), as_own_files) | {
-        job.__name__: job for job in (adapt, few, rows, export, talks, cost)
+        job.__name__: job for job in (adapt, few, rows, export, talks)
     }
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("what", choices=jobs)

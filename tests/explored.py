@@ -25,7 +25,13 @@ def build(kb, encoder, folder):
     for method in ("wifi", "esa"):
         mboe.fit(method, lang="en", data=data, workers=1)
     mboe.train(
-        Path(mboe.__file__).parent / "demo/train.tsv", data=data, lang="en", encoder=encoder, epochs=2, name="demo"
+        Path(mboe.__file__).parent / "demo/train.tsv",
+        data=data,
+        lang="en",
+        encoder=encoder,
+        epochs=2,
+        windows=1,
+        name="demo",
     )
     return data
 

@@ -194,6 +194,9 @@ def test_a_page_of_the_released_manual_runs(page, checkout, kb, tmp_path, monkey
         else:
             run_duckdb(*arguments)
 
+    if page == "docs/training.md":
+        # Its commands and its Python are two ways to make the one model.
+        shutil.rmtree("data/models/reviews")
     names = {"mboe": mboe, "spacy": spacy, "kb": kb, "texts": TEXTS, "labels": LABELS, "langs": ["en"] * len(TEXTS)}
     names["japanese_texts"] = JAPANESE
     names |= {tool.__name__: tool for tool in (GridSearchCV, LogisticRegression, TfidfTransformer, make_pipeline)}

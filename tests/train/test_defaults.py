@@ -14,16 +14,19 @@ import torch
 import mboe
 from mboe import Classifier, MboeError
 from mboe_core import devices
+from mboe_core.folder import DataFolder
 from mboe_core.readers.documents import Document
+from mboe_dictionaries.thresholds import Detection
 from mboe_train import tokenising
 from mboe_train.encoders import Encoder
 from mboe_train.error_analysis import calibration_error
+from mboe_train.model import usual_bags
 from mboe_train.model.distance import Distance
 from mboe_train.model.neural import NeuralPredictor
 from mboe_train.tasks.task import Task, hold_out
 from mboe_train.tasks.twins import twin_groups
 from mboe_train.training import choosing
-from tests import towns as made
+from tests import towns as made, wikis
 
 CPU = torch.device("cpu")
 
@@ -75,7 +78,7 @@ def test_a_frozen_encoder_reads_each_document_once(towns, encoder, monkeypatch):
     assert counts[1] == 2 * counts[0]
 
 
-def test_on_long_documents_one_epoch_of_the_network_is_as_good_as_its_bag(towns, encoder):
+def test_on_long_documents_one_epoch_of_the_network_is_as_good_as_its_bag(towns, encoder, monkeypatch, tmp_path):
     def talks(lang, count):
         generator = random.Random(count)
         classes = [at % 3 for at in range(count)]
@@ -83,7 +86,30 @@ def test_on_long_documents_one_epoch_of_the_network_is_as_good_as_its_bag(towns,
         return [" . ".join(words) for words in names], [made.CLASSES[n] for n in classes]
 
     network = Classifier(towns, encoder=encoder, epochs=1).fit(*talks("en", 60), dev=talks("en", 33))
-    assert network.score(*talks("ja", 30), "ja") > 0.9
+    texts, labels = talks("ja", 30)
+    assert network.score(texts, labels, "ja") > 0.9
+
+    # In this language, an everyday word is also the name of a red town.
+    names = made.NAMES["en"]
+    prose = "\n\n".join(f"{' '.join(names)} {'ann ' * 30}{line}" for line in range(40))
+    pages = {name.capitalize(): "A town." for name in names} | {"Ann": "#REDIRECT [[Atown]]", "Prose": prose}
+    items = {name.capitalize(): f"Q{at}" for at, name in enumerate(names, 1)}
+    kb = wikis.build(towns.path.parent, pages, items, "gd")
+    texts = [text + " ann" * 375 for text in talks("en", 30)[0]]
+    assert network.score(texts, labels, "gd") < 0.5
+    monkeypatch.setattr(usual_bags, "MIN_MENTIONS", 1)
+    vectors = network._predictor.embeddings.read(np.arange(1, 13)).astype(np.float32)
+    usual = usual_bags.UsualBags(DataFolder(kb.path), network._predictor.embeddings, Detection(), "en")
+    assert usual._counted("gd")["mean"] == pytest.approx((vectors.sum(0) + 30 * vectors[0]) / 42, abs=1e-3)
+    saved = network.save(tmp_path / "saved")
+    monkeypatch.setattr(
+        usual_bags.UsualBags, "_counted", lambda _, lang: {"mean": vectors[: 1 if lang == "gd" else 12].mean(0)}
+    )
+    shutil.rmtree(network._predictor.embeddings.table.path / usual_bags.FOLDER)
+    at_home = Classifier.load(saved).predict_proba(texts, "gd")
+    assert at_home[:, 2].mean() < network.predict_proba(texts, "gd")[:, 2].mean()
+    exported = Classifier.load(mboe.export(saved, tmp_path / "export", langs=["gd"]))
+    assert exported.predict_proba(texts, "gd") == pytest.approx(at_home, abs=0.01)
 
 
 def test_a_sentence_encoder_is_run_as_its_configuration_says(encoder, tmp_path):

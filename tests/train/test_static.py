@@ -51,7 +51,9 @@ def test_its_export_has_scores_for_tokens_and_predicts_the_same(model, tmp_path,
 def test_it_is_chosen_trained_adapted_exported_and_run_without_torch(kb, encoder, tmp_path):
     script = f"""
 import shutil, sys
-sys.modules.update(torch=None, transformers=None, accelerate=None)
+from importlib.machinery import PathFinder
+find = PathFinder.find_spec
+PathFinder.find_spec = lambda name, *more: None if name in ("torch", "transformers", "accelerate") else find(name, *more)
 import mboe, mboe_train.training.adapting as adapting
 adapting.MIN_LABELLED = 1
 data = shutil.copytree({str(kb.path)!r}, {str(tmp_path / "data")!r}, symlinks=True)

@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from http import HTTPStatus
 from pathlib import Path
 
 from mboe_core.errors import MboeError
+from mboe_core.progress import warn_once
 
 
 def first_line(error: Exception) -> str:
@@ -27,7 +29,7 @@ def loading(name: str | Path) -> Iterator[None]:
 
 
 def encoder_file(name: str | Path, file: str) -> Path | None:
-    """None if the encoder has no such file. Offline, it is an error if the cache cannot tell."""
+    """None if the encoder has no such file."""
     if Path(name).is_dir():
         return Path(name, file) if Path(name, file).is_file() else None
     from huggingface_hub import _CACHED_NO_EXIST, hf_hub_download, try_to_load_from_cache
@@ -35,9 +37,12 @@ def encoder_file(name: str | Path, file: str) -> Path | None:
 
     try:
         return Path(hf_hub_download(str(name), file))
-    except LocalEntryNotFoundError:
-        if try_to_load_from_cache(str(name), file) is _CACHED_NO_EXIST:
-            return None
-        raise
+    except LocalEntryNotFoundError as error:
+        # A mirror's plain 404 ends here too, and is not kept in the cache.
+        status = getattr(getattr(error.__cause__, "response", None), "status_code", None)
+        is_known = status == HTTPStatus.NOT_FOUND or try_to_load_from_cache(str(name), file) is _CACHED_NO_EXIST
+        if not is_known and try_to_load_from_cache(str(name), "config.json"):
+            warn_once(f"The Hub cannot be reached, so {name} is taken to have no {file}.")
+        return None
     except EntryNotFoundError:
         return None

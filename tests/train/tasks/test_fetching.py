@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import subprocess
+import sys
 import tarfile
 import zipfile
 
@@ -91,3 +92,12 @@ def test_sib200_fetches_the_built_languages_once(built_towns, encoder, tmp_path)
         second = against(server, tmp_path, command)
     assert [json.loads(line)["lang"] for line in first.stdout.splitlines()] == ["en", "en", "ja"]
     assert ("CC BY-SA" in first.stderr, "Fetching" in second.stderr, second.stdout) == (True, False, first.stdout)
+
+
+@pytest.mark.system
+def test_an_encoder_that_is_no_sentence_encoder_loads_from_a_plain_mirror_and_then_offline(encoder, tmp_path):
+    script = f"from mboe_train.encoders import Encoder; print(Encoder.load({hub.REPOSITORY!r}).pooling.modes)"
+    with wikis.serving(encoder, hub.Handler) as server:
+        for start in ([], ["env", "HF_HUB_OFFLINE=1"]):
+            result = against(server, tmp_path, [*start, sys.executable, "-c", script])
+            assert result.stdout == "['mean']\n", result.stderr

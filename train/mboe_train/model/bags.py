@@ -26,9 +26,11 @@ class Bag:
     items: Array  # 17 for Q17
     commonness: Array
     found: pl.DataFrame | None = None  # the rows of detection, where they were asked for
+    is_given: bool = False  # by the user, in the place of detection
 
     def only(self, keep: Array) -> "Bag":
-        return Bag(self.items[keep], self.commonness[keep], None if self.found is None else self.found.filter(keep))
+        found = None if self.found is None else self.found.filter(keep)
+        return Bag(self.items[keep], self.commonness[keep], found, self.is_given)
 
 
 EMPTY = Bag(np.empty(0, np.int64), np.empty(0, np.float32))
@@ -89,4 +91,4 @@ class Detector:
 
 
 def _given(qids: list[str]) -> Bag:
-    return Bag(np.array(list(map(item_of, qids)), np.int64), np.ones(len(qids), np.float32))
+    return Bag(np.array(list(map(item_of, qids)), np.int64), np.ones(len(qids), np.float32), is_given=True)

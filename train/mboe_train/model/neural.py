@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -15,6 +16,7 @@ from mboe_train.model.distance import Distance
 from mboe_train.model.examples import Example
 from mboe_train.model.network import Bags, EntityEmbedding, MBoE
 from mboe_train.model.predictor import Predictor
+from mboe_train.model.usual_bags import UsualBags
 
 # What is saved of it with the encoder.
 _OF_ENCODER = ("encoder.", "pooling.")
@@ -26,11 +28,21 @@ class NeuralPredictor(Predictor):
     model: MBoE
     trained_items: Array  # sorted; entry i has row i + 1 of the model's offsets
     distance: Distance = field(default_factory=Distance.none)
+    centres_bags: bool = False  # on the mean of their own language
+
+    @cached_property
+    def _usual_bags(self) -> UsualBags:
+        assert self.embeddings
+        return UsualBags(self.folder, self.embeddings, self.settings.detection, self.lang)
 
     def arrays(self) -> dict[str, Array]:
         state = self.model.state_dict()
         head = {name: value.cpu().numpy() for name, value in state.items() if not name.startswith(_OF_ENCODER)}
-        return head | self.distance._asdict() | {"trained_items": self.trained_items}
+        return (
+            head
+            | self.distance._asdict()
+            | {"trained_items": self.trained_items, "centres_bags": np.array(self.centres_bags)}
+        )
 
     @classmethod
     def from_arrays(cls, arrays: dict[str, Array], **parts: Any) -> Self:
@@ -40,13 +52,19 @@ class NeuralPredictor(Predictor):
         head = {
             name: torch.tensor(array)
             for name, array in arrays.items()
-            if name not in ("trained_items", *Distance._fields)
+            if name not in ("trained_items", "centres_bags", *Distance._fields)
         }
         model.load_state_dict(
             {name: value for name, value in model.state_dict().items() if name.startswith(_OF_ENCODER)} | head
         )
         distance = Distance._make(arrays[name] for name in Distance._fields)
-        return cls(**parts, model=model.to(parts["device"]), trained_items=trained, distance=distance)
+        return cls(
+            **parts,
+            model=model.to(parts["device"]),
+            trained_items=trained,
+            distance=distance,
+            centres_bags=bool(arrays["centres_bags"]),
+        )
 
     def bags(self, examples: Sequence[Example]) -> Bags:
         """Only the vectors of this batch's entities leave the table."""
@@ -75,6 +93,16 @@ class NeuralPredictor(Predictor):
         for part in (slice(start, start + size) for start in range(0, len(examples), size)):
             yield part, torch.from_numpy(texts[part]).to(self.device), self.bags(examples[part])
 
+    def _centre(self, logits: Array, examples: Sequence[Example]) -> None:
+        """A shift of every entity's vector shifts z, and so the logits, by a constant."""
+        entities = self.model.entities
+        assert entities is not None
+        to_logits = self.model.classifier.weight @ entities.projection.weight / entities.spread
+        langs = np.array([one.lang if len(one.bag.items) and not one.bag.is_given else self.lang for one in examples])
+        for lang in set(langs.tolist()):
+            if (shift := self._usual_bags.shift(lang)) is not None:
+                logits[langs == lang] -= to_logits.detach().cpu().numpy() @ shift
+
     def logits(self, examples: Sequence[Example], advance: Callable[[float], None]) -> tuple[Array, list[Array]]:
         texts = self.text_vectors(examples, advance)
         logits, attention = np.empty((len(examples), len(self.labels.names))), list[Array]()
@@ -85,4 +113,6 @@ class NeuralPredictor(Predictor):
                 logits[part] = scores.cpu().double().numpy()
                 rows = zip(weights.cpu().numpy(), examples[part], strict=True)
                 attention += [row[: len(example.bag.items)] for row, example in rows]
+        if self.centres_bags:
+            self._centre(logits, examples)
         return self.distance.faded(logits, texts), attention

@@ -6,26 +6,23 @@ token, so the rest is linear and can be folded into scores.
 """
 
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from mboe_core.catalog import BUILD
-from mboe_core.errors import MboeError
 from mboe_core.folder import DataFolder
 from mboe_core.mapped import Array
 from mboe_core.progress import progress
 from mboe_core.readers.documents import Document
-from mboe_core.saving.artifacts import Kind
-from mboe_core.saving.files import fingerprint
 from mboe_train.embeddings.on_demand import Embeddings
 from mboe_train.embeddings.static import TOKENIZER, StaticEncoder, token_counts, weighted_sums, write_tokens
 from mboe_train.model.recipes import Recipe
+from mboe_train.model.wiki_statistics import Arrays, WikiStatistics, save_statistics
 from mboe_train.paragraphs import sampled_paragraphs
 
-STATISTICS, FOLDER = Kind("token statistics", 1), "statistics"
+FOLDER = "statistics"
 ROWS_AT_ONCE, TEXTS_AT_ONCE = 1 << 14, 1024
 
 
@@ -36,13 +33,8 @@ class Statistics(NamedTuple):
     centre: Array  # [d], the wiki's mean token
     distance: Array  # [V], of each token from that
 
-    def save(self, path: Path) -> None:
-        with STATISTICS.writing(path) as draft:
-            draft.add(self._asdict())
-            draft.finish()
 
-
-def _counted(folder: DataFolder, lang: str, encoder: StaticEncoder) -> Statistics:
+def _counted(folder: DataFolder, encoder: StaticEncoder, lang: str) -> Arrays:
     texts, matrix = sampled_paragraphs(folder, lang)["text"].to_list(), encoder.matrix
     frequency, mass = np.zeros(len(matrix)), np.zeros(len(matrix))
     with progress(f"counting the tokens of {lang}", len(texts), "paragraphs") as advance:
@@ -56,7 +48,7 @@ def _counted(folder: DataFolder, lang: str, encoder: StaticEncoder) -> Statistic
     centre = ((mass * idf)[seen] @ matrix[seen] / max(float(mass @ idf), 1e-9)).astype(np.float32)
     blocks = (matrix[start : start + ROWS_AT_ONCE] for start in range(0, len(matrix), ROWS_AT_ONCE))
     distance = np.concatenate([np.linalg.norm(block - centre, axis=1) for block in blocks])
-    return Statistics(idf.astype(np.float16), centre, distance.astype(np.float16))
+    return Statistics(idf.astype(np.float16), centre, distance.astype(np.float16))._asdict()
 
 
 class Words:
@@ -64,38 +56,20 @@ class Words:
 
     def __init__(self, folder: DataFolder, encoder: StaticEncoder, source: str) -> None:
         self.encoder, self._folder, self._source = encoder, folder, source
-        self._statistics: dict[str, Statistics] = {}
-
-    def _path(self, lang: str) -> Path | None:
-        """They are kept beside the tokens that they are of."""
-        home = self.encoder.path.with_name(FOLDER)
-        if not self._folder.is_built(lang):
-            return home / lang if (home / lang).exists() else None
-        build = BUILD.read(self._folder.current(lang))
-        return home / f"{lang}-{fingerprint(build['inputs'], build['settings'])}"
+        self._statistics = WikiStatistics(folder, encoder.path.with_name(FOLDER), partial(_counted, folder, encoder))
 
     def warnings(self, langs: Iterable[str]) -> list[str]:
         return [
             f"The words of '{lang}' are weighed as those of '{self._source}' are, for want of its wiki."
             for lang in sorted(langs)
-            if lang not in self._statistics and not self._path(lang)
+            if not self._statistics.has(lang)
         ]
 
     def statistics(self, lang: str) -> Statistics:
-        if lang in self._statistics:
-            return self._statistics[lang]
-        if not (path := self._path(lang)):
-            if lang == self._source:
-                raise self._folder.not_built(lang, "build")
-            return self.statistics(self._source)
-        if self._folder.is_export or STATISTICS.is_whole(path):
-            statistics = Statistics(**STATISTICS.open(path, "Copy the model again.").arrays)
-        else:
-            statistics = _counted(self._folder, lang, self.encoder)
-            # In a read-only folder, each process counts for itself.
-            with suppress(MboeError, OSError):
-                statistics.save(path)
-        return self._statistics.setdefault(lang, statistics)
+        code = lang if self._statistics.has(lang) else self._source
+        if not self._statistics.has(code):
+            raise self._folder.not_built(code, "build")
+        return Statistics(**self._statistics.of(code))
 
     def vectors(self, tokens: Sequence[Array], langs: Sequence[str]) -> Array:
         matrix = self.encoder.matrix
@@ -126,10 +100,10 @@ class Words:
             starts = range(0, len(matrix), ROWS_AT_ONCE)
             matrix = np.concatenate([matrix[start : start + ROWS_AT_ONCE] @ weights for start in starts])
         write_tokens(table / self.encoder.path.name, (self.encoder.saved.path / TOKENIZER).read_bytes(), matrix)
-        for lang in filter(self._path, dict.fromkeys([*langs, self._source])):
+        for lang in filter(self._statistics.has, dict.fromkeys([*langs, self._source])):
             statistics = self.statistics(lang)
             centre = statistics.centre if weights is None else statistics.centre @ weights
-            statistics._replace(centre=centre).save(table / FOLDER / lang)
+            save_statistics(table / FOLDER / lang, statistics._replace(centre=centre)._asdict())
 
 
 def words_for(recipe: Recipe, folder: DataFolder, embeddings: Embeddings | None, source: str) -> Words | None:

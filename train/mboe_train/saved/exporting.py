@@ -21,6 +21,8 @@ from mboe_train.embeddings import descriptions
 from mboe_train.embeddings.on_demand import Embeddings
 from mboe_train.model.linear import Head
 from mboe_train.model.recipes import CLOSED_FORM, recipe_named
+from mboe_train.model.settings import Settings
+from mboe_train.model.usual_bags import UsualBags
 from mboe_train.model.words import FOLDER, words_for
 from mboe_train.saved import saving
 from mboe_train.saved.exported_vectors import size_of, write_scores, write_vectors, write_words
@@ -126,6 +128,9 @@ def export_model(
                 head = write_scores(embeddings, items, linear, vectors)._asdict()
             else:
                 write_vectors(embeddings, items, head.get("trained_items", items[:0]), folder, vectors, half)
+                if head.get("centres_bags"):
+                    detection = Settings(**manifest["settings"]).detection
+                    UsualBags(folder, embeddings, detection, manifest["lang"]).export(vectors.path, list(stores))
             # Opening a large table saves the order of its rows.
             entity_contents = _entity_contents(VectorTable(vectors.path), lexicons)
         saving.write_head(draft, halved(head) if half and recipe.method != CLOSED_FORM else head)

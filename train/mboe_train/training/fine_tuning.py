@@ -21,6 +21,7 @@ from mboe_train.model.network import EntityEmbedding, MBoE
 from mboe_train.model.neural import NeuralPredictor
 from mboe_train.model.recipes import recipe_named
 from mboe_train.model.settings import Settings
+from mboe_train.model.splits import detected_langs
 from mboe_train.tasks.task import Task
 from mboe_train.training import solving
 from mboe_train.training.checkpoints import Checkpoint
@@ -185,6 +186,9 @@ def _train(predictor: NeuralPredictor, train: Sequence[Example], task: Task, che
     finally:
         accelerator.free_memory()
     _finish(predictor, dev, by_class, is_long)
+    # A model that was trained in several languages has met their differences.
+    is_detected = predictor.recipe.entities == "detected"
+    predictor.centres_bags = is_long and is_detected and detected_langs(task.train) == {task.lang}
 
 
 def fine_tune(

@@ -86,6 +86,7 @@ def _model(draft: Draft) -> None:
     if is_linear:
         head["common"] = np.zeros((len(head["text"]), 0), np.float32)
     else:
+        head["centres_bags"] = np.array(False)
         head |= {"text_centre": np.zeros(1, np.float32), "whitening": np.zeros((0, 0), np.float32)}
     (draft.path / "head").mkdir()
     draft.add({f"head/{name}": array for name, array in head.items()})

@@ -1,0 +1,54 @@
+"""Arrays that a model learns from a sample of each language's wiki, when it first meets the language."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from mboe_core.catalog import BUILD
+from mboe_core.errors import MboeError
+from mboe_core.folder import DataFolder
+from mboe_core.mapped import Array
+from mboe_core.saving.artifacts import Kind
+from mboe_core.saving.files import fingerprint
+
+STATISTICS = Kind("wiki statistics", 1)
+Arrays = dict[str, Array]
+
+
+def save_statistics(path: Path, arrays: Arrays) -> None:
+    with STATISTICS.writing(path) as draft:
+        draft.add(arrays)
+        draft.finish()
+
+
+@dataclass
+class WikiStatistics:
+    """They are kept in `home`, beside the vectors that they are of. An export has them under each language's code."""
+
+    folder: DataFolder
+    home: Path
+    count: Callable[[str], Arrays]
+    settings: Any = None  # what else they depend on
+    _known: dict[str, Arrays] = field(default_factory=dict)
+
+    def has(self, lang: str) -> bool:
+        return lang in self._known or self.folder.is_built(lang) or (self.home / lang).exists()
+
+    def of(self, lang: str) -> Arrays:
+        if lang not in self._known:
+            self._known[lang] = self._opened(lang)
+        return self._known[lang]
+
+    def _opened(self, lang: str) -> Arrays:
+        if not self.folder.is_built(lang):
+            return STATISTICS.open(self.home / lang, "Copy the model again.").arrays
+        path = self.home / f"{lang}-{fingerprint(BUILD.read(self.folder.current(lang))['identity'], self.settings)}"
+        if STATISTICS.is_whole(path):
+            return STATISTICS.open(path, "Delete it.").arrays
+        arrays = self.count(lang)
+        # In a read-only folder, each process counts for itself.
+        with suppress(MboeError, OSError):
+            save_statistics(path, arrays)
+        return arrays
