@@ -1,4 +1,4 @@
-"""The wikifier's own tree predictor against LightGBM's, end to end, in a data folder where it is fitted in English.
+"""The wikifier's own tree predictor against LightGBM's, end to end, in a data folder where it is fitted in Japanese.
 
 python -m benchmarks.trees DIR    CPU seconds for one sentence in a new process, and for a batch of articles
 """
@@ -19,7 +19,7 @@ from mboe_annotate.wifi.trees import MAX_LEAVES, Forest, Trees, as_columns
 from mboe_annotate.wifi.wikifier import DETECTOR, DISAMBIGUATOR
 from mboe_core.folder import DataFolder
 
-SENTENCE, ARTICLES, RUNS = "Japan beat France in Paris.", 100, 3
+SENTENCE, ARTICLES, RUNS = "日本はパリでフランスに勝った。", 20, 3
 
 
 def tree_text(forest: Forest, tree: int) -> str:
@@ -75,22 +75,22 @@ def annotator(data: Path, models: Path | None) -> mboe.Annotator:
     """It has annotated one sentence: with LightGBM, if its `models` are given."""
     opened = mboe.Annotator(data)
     with patch.object(Trees, "load", (lambda _, model: Booster(models / model)) if models else Trees.load):
-        opened.annotate([SENTENCE], "en")
+        opened.annotate([SENTENCE], "ja")
     return opened
 
 
 def compare(data: Path, models: Path) -> None:
-    saved = open_saved(DataFolder.at(data), "en", "wifi")
+    saved = open_saved(DataFolder.at(data), "ja", "wifi")
     for model in (DISAMBIGUATOR, DETECTOR):
         (models / model).write_text(model_text(Trees.load(saved, model)))
-    query = f"select text from texts where lang = 'en' order by hash(page_id) limit {ARTICLES}"
+    query = f"select text from texts where lang = 'ja' and text != '' order by hash(page_id) limit {ARTICLES}"
     texts = mboe.KnowledgeBase(data).sql(query)["text"].to_list()
-    print(f"The batch has {sum(len(text.split()) for text in texts):,} words.")
+    print(f"The batch has {sum(map(len, texts)):,} characters.")
     for name, chosen in (("arrays", None), ("LightGBM", models)):
         opened, times = annotator(data, chosen), []
         for _ in range(RUNS):
             began = time.process_time()
-            rows = opened.annotate(texts, "en")
+            rows = opened.annotate(texts, "ja")
             times.append(time.process_time() - began)
         command = (sys.executable, "-m", "benchmarks.trees", data, "--once", *(["--models", models] if chosen else []))
         print(f"{name}: a sentence in a new process, {median_of([measure(*command) for _ in range(RUNS)])}")
