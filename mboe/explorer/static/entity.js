@@ -128,7 +128,7 @@ export function setUp(section, info) {
   const form = section.querySelector("form");
   let shown = null;
   const open = answering(section.querySelector(".result"), async ({ key, lang, asked, isKept }, signal) => {
-    shown = null;
+    // What is on the screen stays `shown` until the answer comes, since the language may be changed meanwhile.
     const found = await find(key, lang, signal);
     signal.throwIfAborted();
     shown = found.entity && { key, entity: found.entity };
