@@ -24,7 +24,8 @@ class Annotator:
 
     `hub` adds each entity's title and URL in that language. `tagger` is a Hugging Face model for `nea`, or one for
     each language, and `device` is where it runs. `shared` keeps to the entities that those languages have too, and
-    `types` to those of these types. `names` is a file of your own names, or a list of such files.
+    `types` to those of these types. `names` is a file of your own names, or a list of such files. `unlinked` adds the
+    names that have no page. With `explain`, `annotate` has a row for every mention, with the reason for its outcome.
 
     In every call, `lang` is one language, one for each text or "auto", and `doc` in the rows is a text's position.
     """
@@ -41,19 +42,26 @@ class Annotator:
         types: Sequence[str] = (),
         names: Files = None,
         device: str | None = None,
+        unlinked: bool = False,
+        explain: bool = False,
     ) -> None:
         if kb in annotating_names() and not DataFolder.at(kb).root.exists():
             raise MboeError(f"The first argument is the data folder. Write Annotator(method={kb!r}).")
-        linking = Linking.of(method, hub, threshold, tagger, shared, types, names, device)
-        self._engine = Engine(DataFolder.at(kb), linking)
+        linking = Linking.of(
+            method, hub, threshold, tagger, shared, types, names, device, unlinked=unlinked, explain=explain
+        )
+        self._engine = Engine(DataFolder.at(kb), replace(linking, explain=False))
+        self._annotating = Engine(self._engine.folder, linking) if explain else self._engine
 
     def __repr__(self) -> str:
         return f"Annotator({str(self._engine.folder.root)!r}, {self._engine.linking.method!r})"
 
     def annotate(self, texts: Iterable[str], lang: str | Iterable[str]) -> pl.DataFrame:
         """A row for each link, in the order of the text. Those of `esa` have no place, and the strongest is first."""
-        batches = self._engine.stream(in_batches(self._read(texts, lang)))
-        return pl.concat(with_ids(rows, batch) for batch, rows in batches)
+        documents = self._read(texts, lang)
+        if len(documents) == 1:
+            return with_ids(self._annotating.annotate_one(documents[0]), documents)
+        return pl.concat(with_ids(rows, batch) for batch, rows in self._annotating.stream(in_batches(documents)))
 
     def track(self, texts: Iterable[str], lang: str | Iterable[str], entities: Iterable[str] = ()) -> pl.DataFrame:
         """A row for each text and each of the `entities` (QIDs, titles or URLs) that it mentions.

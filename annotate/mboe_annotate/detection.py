@@ -1,6 +1,7 @@
 """Detection as a method: every candidate of every mention, with its commonness as the confidence."""
 
 import polars as pl
+import pyarrow as pa
 
 from mboe_annotate.engine import Engine
 from mboe_annotate.linker import Linker
@@ -18,10 +19,10 @@ class Detector(Linker):
         if own_names := self.finder.own_names:
             self._own_types = dict(own_names.names.filter(pl.col("action") != BLOCK)["qid", "type"].rows())
 
-    def link(self, texts: pl.Series, threshold: float | None, allowed: Array | None) -> pl.DataFrame:
+    def link(self, texts: pa.Array, threshold: float | None, allowed: Array | None) -> pl.DataFrame:
         least = MIN_COMMONNESS if threshold is None else threshold
         detection = Detection(min_commonness=least, min_link_probability=self._min_link_probability)
-        rows = self.finder.match_candidates(detection, texts.to_arrow())
+        rows = self.finder.match_candidates(detection, texts)
         if allowed is not None:
             entities = self.lexicon.entities_of(rows["page_id"].fill_null(-1).to_numpy())
             rows = rows.filter(pl.Series(allowed[entities] & (entities >= 0)) | pl.col("qid").is_in([*self._own_types]))

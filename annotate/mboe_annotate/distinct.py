@@ -24,7 +24,7 @@ def _first_places(values: Array, bounds: Array, table: Array, out: Array) -> Non
 
 def first_places(values: Array, bounds: Array) -> Array:
     """For each value, where it first comes in its run. Run `r` is from `bounds[r]` to `bounds[r + 1]`."""
-    table = np.full((_SLOTS_PER_VALUE + 1) * np.diff(bounds).max(initial=0), -1, np.int32)
+    table = np.full((_SLOTS_PER_VALUE + 1) * np.maximum.reduce(bounds[1:] - bounds[:-1], initial=0), -1, np.int32)
     out = np.empty(len(values), np.int32)
     _first_places(readonly(values), readonly(bounds), table, out)
     return out

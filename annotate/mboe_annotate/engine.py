@@ -16,13 +16,15 @@ from mboe_annotate import methods
 from mboe_annotate.entity_types.filtering import chosen_types, of_types, without_types
 from mboe_annotate.entity_types.saved import open_types, types_by_qid
 from mboe_annotate.hub import check_hub, with_hub
-from mboe_annotate.linker import Linker
+from mboe_annotate.linker import LINKS, Linker
+from mboe_annotate.reasons import EXPLANATIONS
 from mboe_annotate.saved_fits import NotFitted, how_to_mend
 from mboe_core.errors import MboeError
 from mboe_core.folder import DataFolder
 from mboe_core.languages import wiki_code, wiki_codes
 from mboe_core.machine import refuse_if_forked
 from mboe_core.mapped import Array
+from mboe_core.native.frames import constant
 from mboe_core.parallel import answered
 from mboe_core.progress import progress
 from mboe_core.readers.batches import in_batches
@@ -35,10 +37,7 @@ from mboe_dictionaries.own_names.matching import name_matcher
 from mboe_dictionaries.own_names.reading import Files, OwnNames
 from mboe_dictionaries.thresholds import MIN_LINK_PROBABILITY
 
-ANNOTATIONS = pl.Schema(
-    {"doc": pl.Int64, "lang": pl.String, "start": pl.Int64, "stop": pl.Int64, "text": pl.String}
-    | {"qid": pl.String, "title": pl.String, "page_id": pl.Int64, "type": pl.String, "confidence": pl.Float64}
-)
+ANNOTATIONS = pl.Schema({"doc": pl.Int64, "lang": pl.String} | LINKS)
 # What names an entity across languages. A page that has no item stands for itself.
 ENTITY = pl.coalesce("qid", pl.format("{}:{}", "lang", "page_id")).alias("entity")
 
@@ -53,6 +52,8 @@ class Linking:
     types: tuple[str, ...] = ()  # those to keep, or none for all
     names: OwnNames | None = None
     device: str | None = None  # of the taggers; None is the best that there is
+    unlinked: bool = False  # whether to keep the names that have no page
+    explain: bool = False
     min_link_probability: float = MIN_LINK_PROBABILITY  # of detection
 
     @classmethod
@@ -66,21 +67,24 @@ class Linking:
         types: str | Sequence[str] = (),
         names: Files | OwnNames = None,
         device: str | None = None,
+        **switches: bool,
     ) -> "Linking":
         """From what users give."""
         given = tagger if isinstance(tagger, Mapping) else {None: tagger} if tagger else {}
         taggers = {lang and wiki_code(lang): os.fspath(name) for lang, name in given.items()}
         entry, own_names = methods.to_annotate(method), OwnNames.read(names)
         kept = chosen_types(types, own_names, is_open=entry.finds_types)
-        return cls(entry.name, hub and wiki_code(hub), threshold, taggers, wiki_codes(shared), kept, own_names, device)
+        hub = hub and wiki_code(hub)
+        return cls(entry.name, hub, threshold, taggers, wiki_codes(shared), kept, own_names, device, **switches)
 
     def __post_init__(self) -> None:
         entry = methods.to_annotate(self.method)
         if self.threshold is not None and not 0 <= self.threshold <= 1:
             raise MboeError(f"The threshold is {self.threshold}. It is a confidence, so give one from 0 to 1.")
-        if self.taggers and "tagger" not in entry.options:
-            takers = " or ".join(methods.names_taking("tagger"))
-            raise MboeError(f"--tagger goes with --method {takers}, and the method is {self.method}.")
+        for option, is_given in (("tagger", self.taggers), ("unlinked", self.unlinked), ("explain", self.explain)):
+            if is_given and option not in entry.options:
+                takers = " or ".join(methods.names_taking(option))
+                raise MboeError(f"--{option} goes with --method {takers}, and the method is {self.method}.")
         if self.device and not self.taggers:
             raise MboeError("--device goes with --tagger, since nothing else here runs on a GPU. Leave it out.")
         if self.names and not entry.reads_own_names:
@@ -96,6 +100,7 @@ class Engine:
         self._linkers: dict[str, Linker] = {}
         self._masks: dict[tuple[str, tuple[str, ...]], Array] = {}
         self.method = methods.to_annotate(linking.method)
+        self._schema = pl.Schema(ANNOTATIONS | EXPLANATIONS) if linking.explain else ANNOTATIONS
         self.types = cache(partial(open_types, folder))
         if linking.hub:
             check_hub(folder, linking.hub)
@@ -153,16 +158,21 @@ class Engine:
                 self._masks[lang, shared] = self._held_by(lang, shared)
         linker, allowed = self.linker(lang), self._masks.get((lang, shared))
         try:
-            rows = linker.finder.find(texts, lambda cleaned: linker.link(pl.Series(cleaned), threshold, allowed))
+            rows = linker.finder.find(texts, lambda cleaned: linker.link(cleaned, threshold, allowed))
         except IndexError as error:
             self._blame_fit(lang, error)
             raise
-        if not rows["confidence"].is_finite().all():
+        if not np.isfinite(rows["confidence"].to_numpy()).all():
             self._blame_fit(lang)
-        rows = rows.with_columns(lang=pl.lit(lang)).select(ANNOTATIONS.names()).cast(ANNOTATIONS)
-        if types := self.types(lang):
-            rows = rows.with_columns(pl.col("type").fill_null(types.names(rows["page_id"])))
-        return of_types(rows, self.linking.types)
+        if rows.columns[: len(LINKS)] != LINKS.names():
+            rows = self._completed(lang, rows)
+        return of_types(rows.insert_column(1, constant("lang", lang, len(rows))), self.linking.types)
+
+    def _completed(self, lang: str, rows: pl.DataFrame) -> pl.DataFrame:
+        """The columns of LINKS, for a method that has only some, or that gives its pages no types."""
+        rows = rows.with_columns(pl.lit(None).alias(name) for name in LINKS if name not in rows.columns)
+        rows, types = rows.select(LINKS.names()).cast(LINKS), self.types(lang)
+        return rows.with_columns(pl.col("type").fill_null(types.names(rows["page_id"]))) if types else rows
 
     def _blame_fit(self, lang: str, cause: Exception | None = None) -> None:
         """Checksums cannot tell of damage that is older than they are."""
@@ -185,17 +195,24 @@ class Engine:
         shared = self.linking.shared or shared
         threshold = threshold if self.linking.threshold is None else self.linking.threshold
         link = partial(self._link, shared=shared, threshold=threshold)
-        rows = across_languages(documents, link, ANNOTATIONS, skipped)
+        rows = across_languages(documents, link, self._schema, skipped)
         return with_hub(self.folder, rows, self.linking.hub) if self.linking.hub else rows
+
+    def annotate_one(self, document: Document) -> pl.DataFrame:
+        """What `stream` gives, without starting its threads."""
+        skipping = Skipping(self.linker)
+        (batch,) = skipping.watched([[document]])
+        return self.annotate(batch, skipped=skipping.refusals)
 
     def links(self, documents: list[Document], threshold: float | None = None) -> pl.DataFrame:
         """The same for any number of documents, with no progress shown. One that cannot be read has no rows."""
-        parts, done, skipping = [self.annotate([])], 0, Skipping(self.linker)
+        parts, done, skipping = [], 0, Skipping(self.linker)
         for batch in skipping.watched(in_batches(documents)):
             rows = self.annotate(batch, threshold=threshold, skipped=skipping.refusals)
-            parts.append(rows.drop_nulls("confidence").with_columns(pl.col("doc") + done))
+            rows = rows.drop_nulls("confidence") if skipping.refusals else rows
+            parts.append(rows.with_columns(pl.col("doc") + done) if done else rows)
             done += len(batch)
-        return pl.concat(parts)
+        return pl.concat(parts or [self.annotate([])])
 
     def stream(
         self, batches: Iterable[list[Document]], threshold: float | None = None

@@ -1,27 +1,37 @@
 """What the methods have in common."""
 
 from abc import ABC, abstractmethod
+from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 
+from mboe_annotate.reasons import Reason
 from mboe_core.mapped import Array
+from mboe_core.native.frames import frame, texts_of
 from mboe_dictionaries.finding import NameFinder
-from mboe_dictionaries.lexicon import Lexicon
-from mboe_dictionaries.own_names.matching import NameMatcher, NameMatches
 
+NO_ENTITY = -1
 LINKS = pl.Schema(
-    {
-        "doc": pl.Int32,
-        "start": pl.Int64,
-        "stop": pl.Int64,
-        "text": pl.String,
-        "entity": pl.Int32,  # its number in the lexicon; null for a name that has no page
-        "own": pl.UInt32,  # in the place of that, its position among the user's own names
-        "type": pl.String,
-        "confidence": pl.Float64,
-    }
+    {"doc": pl.Int64, "start": pl.Int64, "stop": pl.Int64, "text": pl.String, "qid": pl.String, "title": pl.String}
+    | {"page_id": pl.Int64, "type": pl.String, "confidence": pl.Float64}
 )
+
+
+class Link(NamedTuple):
+    start: int
+    stop: int
+    entity: int  # its number in the lexicon; NO_ENTITY for a name that has no page
+    type: str | None
+    confidence: float
+    reason: Reason = Reason.CONFIDENT
+    own: int = NO_ENTITY  # in the place of the entity, its position among the user's own names
+
+    @property
+    def is_unlinked(self) -> bool:
+        return self.entity == self.own == NO_ENTITY
 
 
 class Linker(ABC):
@@ -35,44 +45,40 @@ class Linker(ABC):
         return self.lexicon.items
 
     @abstractmethod
-    def link(self, texts: pl.Series, threshold: float | None, allowed: Array | None) -> pl.DataFrame:
-        """Rows as `described` gives them, in the order of the cleaned texts. `allowed` is a mask over the entities."""
+    def link(self, texts: pa.Array, threshold: float | None, allowed: Array | None) -> pl.DataFrame:
+        """Rows with some of the columns of LINKS, in the order of the cleaned texts. `allowed` masks the entities."""
 
     def described(self, links: pl.DataFrame) -> pl.DataFrame:
-        """Add the qid, title and page_id to rows that have some of the columns of LINKS."""
-        links = as_links(links)
-        entities = links["entity"].drop_nulls().unique()
-        pages = self.lexicon.describe(entities.to_numpy()).with_columns(entities)
-        rows = links.join(pages, "entity", "left", maintain_order="left")
+        """Add the qid, title and page_id to rows that have an `entity`."""
+        return links.hstack(self.lexicon.describe(links["entity"].to_numpy()))
+
+    def as_rows(self, texts: list[str], links: list[list[Link]]) -> pl.DataFrame:
+        """Rows of LINKS, from the links of each text."""
+        start, stop, entity, kind, confidence, _, own = list(zip(*chain(*links), strict=True)) or [()] * len(
+            Link._fields
+        )
+        rows = frame(
+            {
+                "doc": np.arange(len(links)).repeat(list(map(len, links))),
+                "start": np.array(start, np.int64),
+                "stop": np.array(stop, np.int64),
+                "text": texts_of([texts[doc][a:b] for doc, found in enumerate(links) for a, b, *_ in found]),
+                **self.lexicon.columns(np.array(entity, np.int32)),
+                "type": texts_of(list(kind)),
+                "confidence": np.array(confidence, np.float64),
+            }
+        )
         if own_names := self.finder.own_names:
-            named = own_names.names.select("qid", "title", "page_id")
-            rows = rows.with_columns(pl.coalesce(column.name, column.gather(rows["own"])) for column in named)
+            at, named = (
+                pl.Series(own, dtype=pl.Int64).replace(NO_ENTITY, None),
+                own_names.names["qid", "title", "page_id"],
+            )
+            rows = rows.with_columns(pl.coalesce(column.name, column.gather(at)) for column in named)
         return rows
 
 
-def as_links(rows: pl.DataFrame) -> pl.DataFrame:
-    """The columns of LINKS, with nulls in those that a method does not have."""
-    return rows.with_columns(pl.lit(None).alias(name) for name in LINKS if name not in rows.columns).select(
-        pl.col(name).cast(dtype) for name, dtype in LINKS.items()
-    )
-
-
-def only_allowed(links: pl.DataFrame, allowed: Array | None) -> pl.DataFrame:
+def only_allowed(links: list[list[Link]], allowed: Array | None) -> list[list[Link]]:
     """The user's own names are always allowed, and a name that has no page never is."""
     if allowed is None:
         return links
-    is_allowed = pl.Series(allowed[links["entity"].fill_null(0).to_numpy()]) & pl.col("entity").is_not_null()
-    return links.filter(is_allowed | pl.col("own").is_not_null())
-
-
-def without_blocked(lexicon: Lexicon, rows: pl.DataFrame, found: NameMatches) -> pl.DataFrame:
-    """The rows have doc, start, stop and entity."""
-    at = np.flatnonzero(found.may_be_blocked(rows) & rows["entity"].is_not_null().to_numpy())
-    senses = rows[at].select("doc", "start", "stop").hstack(lexicon.describe(rows["entity"].gather(at).to_numpy()))
-    return rows.filter(~np.isin(np.arange(len(rows)), at[found.is_blocked(senses)]))
-
-
-def with_own_links(lexicon: Lexicon, links: pl.DataFrame, own_names: NameMatcher, found: NameMatches) -> pl.DataFrame:
-    kept, added = found.over(without_blocked(lexicon, links, found))
-    added = added.with_columns(own_names.names["type"].gather(added["own"]), confidence=1.0)
-    return pl.concat([kept, as_links(added)], how="diagonal")
+    return [[link for link in found if link.own >= 0 or (link.entity >= 0 and allowed[link.entity])] for found in links]

@@ -45,7 +45,7 @@ class Method:
     about: str
     linker: str | None  # module:class, a `linker.Linker` that is made from an `Engine` and a language
     fit: Fit | None = None
-    options: tuple[str, ...] = ()  # which it takes of files, pool, test, algorithm and tagger
+    options: tuple[str, ...] = ()  # which it takes of files, pool, test, algorithm, tagger, unlinked and explain
     threshold: float = 0.0  # its default, unless its fit tunes one
     tunes_threshold: bool = False  # whether its manifest has one, under `thresholds` and its name
     reads_own_names: bool = True
@@ -72,7 +72,7 @@ METHODS = [
         "one link for each mention",
         "mboe_annotate.wifi.wikifier:Wikifier",
         Fit("wifi", "mboe_annotate.wifi.learning:fit_wikifier", "wikifier", 4),
-        options=("pool",),
+        options=("pool", "unlinked", "explain"),
         tunes_threshold=True,
     ),
     Method(
@@ -80,7 +80,7 @@ METHODS = [
         "named entities",
         "mboe_annotate.nea.names:NameLinker",
         Fit("ner", "mboe_annotate.nea.learning:fit_tagger", "tagger", 3),
-        options=("files", "test", "algorithm", "tagger"),
+        options=("files", "test", "algorithm", "tagger", "unlinked"),
         finds_types=True,
     ),
     Method(
@@ -96,7 +96,7 @@ METHODS = [
         "types",
         "what kind of thing each entity is",
         None,
-        Fit("types", "mboe_annotate.entity_types.learning:fit_types", "types", 1, is_shared=True),
+        Fit("types", "mboe_annotate.entity_types.learning:fit_types", "types", 2, is_shared=True),
     ),
 ]
 

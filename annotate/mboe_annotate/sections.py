@@ -2,13 +2,17 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 
-SECTION_CHARACTERS = 20_000
+from mboe_core.mapped import Array
+from mboe_core.native.frames import texts_of
+
+SECTION_CHARACTERS, BATCH_CHARACTERS = 20_000, 400_000
 # A fit scans this much at once, so that the tokens stay in the processor's cache.
 SLICE_BYTES = 500_000
 _BREAKS = ("\n", ". ", "。", " ")
@@ -30,10 +34,36 @@ def sections(texts: Iterable[str], limit: int = SECTION_CHARACTERS) -> pl.DataFr
     return pl.DataFrame(rows, {"source": pl.Int32, "offset": pl.Int32, "text": pl.String}, orient="row")
 
 
-def batched(parts: pl.DataFrame, characters: int = 400_000) -> Sequence[pl.DataFrame]:
+def batched(parts: pl.DataFrame, characters: int = BATCH_CHARACTERS) -> Sequence[pl.DataFrame]:
     """The sections in order, in batches of about this size. There is at least one."""
     batch = pl.col("text").str.len_chars().cast(pl.Int64).add(1).cum_sum() // characters
     return parts.with_columns(batch=batch).partition_by("batch", include_key=False) or [parts]
+
+
+class Batch(NamedTuple):
+    """Sections, each with its text's position and its own offset in that text."""
+
+    texts: pa.Array
+    sources: Array
+    offsets: Array
+
+    @classmethod
+    def of(cls, rows: list[tuple[str, int, int]]) -> "Batch":
+        texts, sources, offsets = zip(*rows, strict=True)
+        return cls(texts_of(list(texts)), np.array(sources), np.array(offsets))
+
+
+def in_batches(texts: Sequence[str]) -> Iterator[Batch]:
+    """What `sections` and `batched` give, without their fixed cost. There is at least one section."""
+    rows, size = [], 0
+    for source, text in enumerate(texts or [""]):
+        for start, stop in _cuts(text, SECTION_CHARACTERS):
+            if size >= BATCH_CHARACTERS:
+                yield Batch.of(rows)
+                rows, size = [], 0
+            rows.append((text[start:stop], source, start))
+            size += stop - start + 1
+    yield Batch.of(rows)
 
 
 def slices(texts: pa.Table) -> Iterator[pa.Table]:

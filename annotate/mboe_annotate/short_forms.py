@@ -1,136 +1,182 @@
-"""Linking "Curie" as "Marie Curie" is, and "WHO" as "World Health Organization", anywhere in the document.
+"""Reading a document's names in the light of each other: "Curie" after "Marie Curie", "WHO" after its full name.
 
-Editors link only the full name, so the models cannot learn this.
+Editors link only the full name, so the models cannot learn this from their links.
 """
 
-import polars as pl
+import re
+from bisect import bisect_left, bisect_right
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import NamedTuple
 
-from mboe_annotate.entity_types.saved import EntityTypes
-from mboe_core.rows import overlap
-from mboe_dictionaries.lexicon import Lexicon
+from mboe_annotate.entity_types.kinds import COMMON, NAMES, PER
+from mboe_annotate.entity_types.name_parts import Form, ShortNames, parts_of, stems_of
+from mboe_annotate.linker import NO_ENTITY, Link
+from mboe_annotate.reasons import Reason
 
-MEANING = ["entity", "own", "type", "confidence"]
-_SPAN = ["doc", "start", "stop"]
-# The least share of a word's uses that must have a capital, for it to be a surname and any other short form.
+# The least share of a word's uses that must have a capital, for it to be a surname and for it to be any other short
+# form. In English the first lies between "he" and "cook", and the second between "council" and "united".
 SURNAME_LIKE, NAME_LIKE = 0.02, 0.8
-# In a language with endings, a name and its short form may each lose this many letters, down to the shortest stem.
-LONGEST_ENDING, SHORTEST_STEM = 3, 4
-# How sure a famous surname is of its bearer, without a word such as "President" beside it.
-WITHOUT_TITLE = 0.7
-# A word that the wiki has more often than this for each link to its bearer mostly means something else, as "Bay" does.
-USES_FOR_A_LINK = 10
-# As in Henry VIII, and Alexander the Great.
-_HAS_NO_SURNAME = r" (\p{Lu}+|[JS]r\.?|\p{Ll}\S*( \S+)?)$"
-# An acronym takes the place of a link that only adds an article to it: "the WHO" is no band.
-LONGEST_ARTICLE = 4
-_ACRONYM = r"^\p{Lu}{2,8}$"
-_PART = r"[\p{L}\p{M}&&[^・]]+"
+_ACRONYM = re.compile(r"[^\W\d_]{2,8}")
 
 
-def _forms(links: pl.DataFrame) -> pl.DataFrame:
-    """The short forms of the links. One that `is_strong` takes the place of a link that the word has itself."""
-    parts, text, is_person = pl.col("parts"), pl.col("text"), pl.col("type") == "PER"
-    names = links.drop_nulls("type").with_columns(parts=text.str.extract_all(_PART))
-    is_full = parts.list.len() > 1
-    last = parts.list.last()
-    initials = text.str.extract_all(r"\b\p{Lu}").list.join("")
-    forms = (
-        (is_person & is_full & ~text.str.contains(_HAS_NO_SURNAME), last, True),
-        (is_person & text.str.contains(r"^\p{Han}{3,4}$"), text.str.head(2), True),
-        (~is_person & is_full & (initials.str.len_chars() > 2), initials, True),
-        (is_person & is_full, parts.list.first(), False),
-        (~is_full, text, False),
-    )
-    # One letter is an initial.
-    return pl.concat(
-        names.filter(applies, form.str.len_chars() > 1).select(
-            "doc", "start", *MEANING, form=form, is_strong=pl.lit(is_strong)
+class Name(NamedTuple):
+    """What looks like a name, as "Senator Curie" does. Its core is "Curie"."""
+
+    start: int
+    core: int
+    stop: int
+    name_like: float = 1.0
+    is_plain: bool = True  # no sentence's start would explain its capital
+    has_honorific: bool = False
+    rival: float = 0.0  # how well it reads as something other than a person
+    is_date: bool = False
+    kind: int = COMMON  # what its words and those beside it suggest, and how surely
+    chance: float = 0.0
+    bearer: int = NO_ENTITY  # the person who is best known by it, and how surely that is meant
+    bearer_chance: float = 0.0
+
+
+class _Antecedent(NamedTuple):
+    start: int
+    form: Form
+    is_strong: bool  # a surname or an acronym, which comes before any other short form
+    link: Link
+
+
+def _is_acronym(word: str) -> bool:
+    return word.isupper() and bool(_ACRONYM.fullmatch(word))
+
+
+@lru_cache(1 << 14)
+def _forms(short_names: ShortNames, kind: str, name: str, is_inflected: bool) -> list[tuple[str, Form, bool]]:
+    """The keys by which a name is known again, each with its form and whether that is strong."""
+    forms = [(form, kind == "PER" and form.is_usual) for form in short_names.forms(kind, name)]
+    forms.append((Form(name, "", 0.0, False), False))
+    initials = "".join(word[0] for word in re.split(r"[\s-]+", name) if word[:1].isupper())
+    if kind != "PER" and len(initials) > 2:
+        forms.append((Form(initials, "", float("inf"), True), True))
+    return [(key, form, is_strong) for form, is_strong in forms for key in _keys(form.text, is_inflected)]
+
+
+def _keys(text: str, is_inflected: bool) -> list[str]:
+    return [text] if _is_acronym(text) else stems_of(text, is_inflected)
+
+
+class Document:
+    """Its `links` stay in order, with no overlap. A name that has no page is a link to NO_ENTITY."""
+
+    def __init__(self, text: str, links: list[Link], short_names: ShortNames, is_inflected: bool) -> None:
+        self.text, self.links, self._short_names, self._is_inflected = text, links, short_names, is_inflected
+        self._starts, self._stops = [link.start for link in links], [link.stop for link in links]
+        self._antecedents: dict[str, list[_Antecedent]] = defaultdict(list)
+
+    def _at(self, start: int, stop: int) -> slice:
+        return slice(bisect_right(self._stops, start), bisect_left(self._starts, stop))
+
+    def overlapping(self, start: int, stop: int) -> list[Link]:
+        return self.links[self._at(start, stop)]
+
+    def put(self, link: Link) -> None:
+        """It takes the place of what it overlaps, unless that is one of the user's own names."""
+        at = self._at(link.start, link.stop)
+        if all(old.reason != Reason.OWN_NAME for old in self.links[at]):
+            self.links[at], self._starts[at], self._stops[at] = [link], [link.start], [link.stop]
+
+    def _is_full(self, name: Name) -> bool:
+        return len(parts_of(self.text[name.start : name.stop])) > 1
+
+    def add_full_names(self, names: list[Name], threshold: float) -> None:
+        """Those that the model has not linked. A person's takes the place of links on single words of it."""
+        for name in names:
+            found = self.overlapping(name.start, name.stop)
+            if any(link.start <= name.core and name.stop <= link.stop for link in found) or not self._is_full(name):
+                continue
+            is_known = name.bearer_chance >= threshold and name.bearer != NO_ENTITY
+            if is_known and len(parts_of(self.text[name.core : name.stop])) > 1:
+                self.put(Link(name.core, name.stop, name.bearer, "PER", name.bearer_chance, Reason.KNOWN_BY_IT))
+            elif name.kind != COMMON and (name.is_plain or name.start < name.core):
+                is_person = name.kind == PER and name.start == name.core
+                if not found or (is_person and all(self._is_stray_word(link, name) for link in found)):
+                    self.put(Link(name.start, name.stop, NO_ENTITY, NAMES[name.kind], name.chance, Reason.NO_PAGE))
+
+    def _is_stray_word(self, link: Link, name: Name) -> bool:
+        """In "Briton Nora Blair" the first word is rightly linked, and in "Nora Jordan" the last is not."""
+        is_inside = name.start <= link.start and link.stop <= name.stop
+        is_word = len(parts_of(self.text[link.start : link.stop])) == 1
+        return (
+            is_inside and is_word and (link.type == "PER" or link.stop == name.stop) and name.chance > link.confidence
         )
-        for applies, form, is_strong in forms
-    )
+
+    def _full_names(self, names: list[Name]) -> Iterator[tuple[str, Form, bool, Link]]:
+        for link in self.links:
+            if link.type:
+                name = self.text[link.start : link.stop]
+                yield from ((*form, link) for form in _forms(self._short_names, link.type, name, self._is_inflected))
+        for name in names:
+            if self.text[name.core - 1 : name.core] in ("(", "（") and _is_acronym(
+                word := self.text[name.core : name.stop]
+            ):
+                for link in self.overlapping(name.core - 3, name.core - 1)[-1:]:
+                    if link.type in ("ORG", "LOC", "MISC") and not self.text[link.stop : name.core - 1].strip():
+                        yield word, Form(word, "", float("inf"), True), True, link
+
+    def _antecedent(self, name: Name) -> _Antecedent | None:
+        """The nearest full name before it, or else after it. One whose surname it is comes before any other."""
+        word = self.text[name.core : name.stop]
+        for is_strong, least in ((True, SURNAME_LIKE), (False, NAME_LIKE)):
+            if name.name_like < least and not _is_acronym(word) and not name.has_honorific:
+                break
+            for key in dict.fromkeys([*_keys(word, self._is_inflected), word.casefold()]):
+                if known := self._antecedents.get(key + "!" * is_strong):
+                    return known[max(bisect_left(known, (name.core,)) - 1, 0)]
+        return None
+
+    def _follow(self, name: Name, antecedent: _Antecedent) -> bool:
+        """Whether the name is a short form of that."""
+        _, form, is_strong, full = antecedent
+        found, start = self.overlapping(name.core, name.stop), name.core
+        if form.particle and self.text[:start][-len(form.particle) :].casefold() == form.particle.casefold():
+            start -= len(form.particle)
+        if any(link.stop > name.stop or link is full for link in found):
+            return False
+        # "Mr Blair" may be a song and "the WHO" a band, but "General Motors" is no general.
+        lead = self.text[found[0].start : start].split() if found else []
+        if lead and not (is_strong and len(lead) == 1 and (name.has_honorific or form.text.isupper())):
+            return False
+        if is_strong or (full.type == "PER" and form.share):
+            if name.rival > form.share * full.confidence:
+                return False
+        # With no capital to show a name, any common word might be part of an organisation's.
+        elif name.is_date or not (name.is_plain or form.is_usual or not form.share):
+            return False
+        elif not all(link.is_unlinked for link in found):
+            return False
+        if not any(_meaning(link) == _meaning(full) and link.start == start for link in found):
+            self.put(full._replace(start=start, stop=name.stop, reason=Reason.SHORT_FORM))
+        return True
+
+    def add_short_forms(self, names: list[Name], threshold: float) -> None:
+        """A word with no full name in the document is the person who is best known by it, or else has no page."""
+        for key, form, is_strong, link in sorted(self._full_names(names), key=lambda found: found[3].start):
+            self._antecedents[key + "!" * is_strong].append(_Antecedent(link.start, form, is_strong, link))
+        done = 0
+        for name in names:
+            if name.core < done:
+                continue
+            if (antecedent := self._antecedent(name)) and self._follow(name, antecedent):
+                done = name.stop
+                continue
+            found = self.overlapping(name.core, name.stop)
+            is_known = not antecedent and name.bearer != NO_ENTITY and name.bearer_chance >= max(threshold, name.rival)
+            if is_known and all((link[:2] == (name.core, name.stop) and link.type != "PER") for link in found):
+                self.put(Link(name.core, name.stop, name.bearer, "PER", name.bearer_chance, Reason.KNOWN_BY_IT))
+                done = name.stop
+            elif not found and name.is_plain and name.kind != COMMON and not name.is_date and name.start == name.core:
+                if name.name_like >= NAME_LIKE or name.has_honorific:
+                    self.put(Link(name.core, name.stop, NO_ENTITY, NAMES[name.kind], name.chance, Reason.NO_PAGE))
 
 
-def _defined(links: pl.DataFrame, words: pl.DataFrame) -> pl.DataFrame:
-    """Acronyms in brackets after a name, in any script."""
-    acronyms = words.filter(pl.col("is_in_brackets") & pl.col("text").str.contains(_ACRONYM))
-    acronyms = pl.concat(acronyms.select("doc", form="text", stop=pl.col("start") - gap) for gap in (1, 2))
-    named = links.filter(pl.col("type").is_in(["ORG", "LOC", "MISC"])).join(acronyms, ["doc", "stop"])
-    return named.select("doc", "start", *MEANING, "form", is_strong=pl.lit(True))
-
-
-def _as_stems(rows: pl.DataFrame) -> pl.DataFrame:
-    form, size = pl.col("form"), pl.col("form").str.len_chars()
-    can_lose = (~form.str.contains(r"\p{Lu}$") & (size >= SHORTEST_STEM + cut) for cut in range(1, LONGEST_ENDING + 1))
-    cut = (rows.filter(is_long).with_columns(form.str.head(-at)) for at, is_long in enumerate(can_lose, 1))
-    return pl.concat([rows, *cut])
-
-
-def _following(lexicon: Lexicon, links: pl.DataFrame, words: pl.DataFrame) -> pl.DataFrame:
-    """Each word that is a short form, with the meaning of the nearest full name before it, or else after it."""
-    forms = pl.concat([_forms(links), _defined(links, words)]).rename({"start": "named_at"})
-    words = words.filter(~pl.col("ends_other_name")).with_columns(form="text")
-    if lexicon.is_inflected:
-        forms, words = _as_stems(forms), _as_stems(words)
-    words, found = words.join(forms, ["doc", "form"], "semi").sort("start"), []
-    for is_strong, least in ((True, SURNAME_LIKE), (False, NAME_LIKE)):
-        named = forms.filter(is_strong=is_strong).sort("named_at", "form", "entity", "own")
-        likely = words.filter((pl.col("name_like") >= least) | pl.col("text").str.contains(_ACRONYM))
-        for way in ("backward", "forward"):
-            nearest = likely.join_asof(
-                named, left_on="start", right_on="named_at", by=["doc", "form"], strategy=way, check_sortedness=False
-            )
-            found.append(
-                nearest.drop_nulls("named_at").sort(-pl.col("form").str.len_chars().cast(pl.Int32), maintain_order=True)
-            )
-    return pl.concat(found).unique(["doc", "start"], keep="first").select(*_SPAN, "text", *MEANING, "is_strong")
-
-
-def _replacing(links: pl.DataFrame, new: pl.DataFrame, gives_way: pl.Expr) -> pl.DataFrame:
-    """Add the new links. Each takes the place of a link on its own span if that `gives_way`, and of no other."""
-    added = pl.col("start") - pl.col("start_old")
-    adds_article = (
-        added.is_between(1, LONGEST_ARTICLE)
-        & pl.col("text").str.contains(_ACRONYM)
-        & pl.col("text_old").str.contains(r"^.\p{Ll}")
-    )
-    paired = new.join(links, ["doc", "stop"], suffix="_old").filter(
-        ((added == 0) & gives_way) | (adds_article & pl.col("own_old").is_null())
-    )
-    links = links.join(paired, ["doc", "stop"], "anti")
-    return pl.concat([links, new.filter(~overlap(new, links))], how="diagonal").select(links.columns)
-
-
-def with_short_forms(lexicon: Lexicon, links: pl.DataFrame, words: pl.DataFrame) -> pl.DataFrame:
-    """The links have LINKS and `is_firm`. A firm link stays, as "Africa" does after a person of that name."""
-    is_other = pl.col("entity").ne_missing(pl.col("entity_old")) & pl.col("own_old").is_null()
-    # Only its length suggests that a name in Han begins with a surname, and 米国 is no short form of 米国大使.
-    is_guess = pl.col("text").str.contains(r"^\p{Han}") & (pl.col("type_old") != "PER")
-    gives_way = pl.col("type_old").is_null() | (pl.col("is_strong") & ~pl.col("is_firm") & ~is_guess)
-    return _replacing(links, _following(lexicon, links, words), is_other & gives_way)
-
-
-def with_famous_surnames(
-    lexicon: Lexicon, types: EntityTypes, links: pl.DataFrame, words: pl.DataFrame, threshold: float
-) -> pl.DataFrame:
-    """Link "Trump" to the one person who has most of that surname's links, where the document names no other."""
-    page_ids, shares, counts = types.bearers(lexicon.hashes_of(words["text"]))
-    words = words.with_columns(entity=lexicon.entities_of(page_ids), share=shares)
-    words = words.filter((pl.col("entity") >= 0) & (pl.col("capitalised") <= USES_FOR_A_LINK * pl.Series(counts)))
-    word = ("doc", "text")
-    words = words.with_columns(pl.col("ends_other_name", "beside_person", "is_inner").any().over(word))
-    is_plain_name = pl.col("is_inner") | (pl.col("has_capital") & (pl.col("name_like") >= NAME_LIKE))
-    is_name = (pl.col("beside_person") | is_plain_name) & (pl.col("name_like") >= SURNAME_LIKE)
-    words = words.filter(is_name & ~pl.col("ends_other_name"))
-    confidence = pl.col("share") * pl.when("beside_person").then(1.0).otherwise(WITHOUT_TITLE)
-    new = words.select(
-        *_SPAN,
-        "text",
-        "entity",
-        "beside_person",
-        own=pl.lit(None, pl.UInt32),
-        type=pl.lit("PER"),
-        confidence=confidence.cast(pl.Float64),
-    )
-    is_no_person = (pl.col("type_old") != "PER") & pl.col("beside_person") & ~pl.col("is_firm")
-    gives_way = pl.col("own_old").is_null() & (pl.col("type_old").is_null() | is_no_person)
-    return _replacing(links, new.filter(pl.col("confidence") >= threshold), gives_way)
+def _meaning(link: Link) -> tuple[int, int]:
+    return link.entity, link.own

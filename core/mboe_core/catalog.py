@@ -23,7 +23,11 @@ SITELINKS = Kind("sitelinks", 2)
 STORE_FILE = "store.lmdb"
 # What each version of the rules adds. Make a new one when the same dump would give other rows, so that earlier shards
 # and builds are not reused.
-RULES = {2: "spelling variants, word forms and fuller prose", 3: "categories and infoboxes"}
+RULES = {
+    2: "spelling variants, word forms and fuller prose",
+    3: "categories and infoboxes",
+    4: "the usual case of words",
+}
 RULES_VERSION = max(RULES)
 
 

@@ -22,8 +22,11 @@ def across_languages(
 
     A document in one of the `skipped` languages gets one row, which has nothing but doc and lang.
     """
-    parts = []
-    for lang in dict.fromkeys(document.lang for document in documents):
+    parts, langs = [], list(dict.fromkeys(document.lang for document in documents))
+    if len(langs) == 1 and langs[0] not in skipped:
+        rows = find(langs[0], [document.text for document in documents])
+        return rows.replace_column(0, rows["doc"].cast(pl.Int64))
+    for lang in langs:
         positions = pl.Series([at for at, document in enumerate(documents) if document.lang == lang])
         if lang in skipped:
             parts.append(schema.to_frame().clear(len(positions)).with_columns(doc=positions, lang=pl.lit(lang)))
@@ -43,6 +46,8 @@ def kept_columns(documents: Sequence[Document]) -> list[pl.Series]:
 def with_ids(rows: pl.DataFrame, documents: Sequence[Document]) -> pl.DataFrame:
     """Give the rows their documents' ids, and the values that those keep."""
     ids = pl.Series("doc", [document.id for document in documents], pl.String)
+    if len(documents) == 1 and not documents[0].kept:
+        return rows.clone().replace_column(rows.get_column_index("doc"), ids.new_from_index(0, len(rows)))
     return rows.with_columns(column.gather(rows["doc"]) for column in (ids, *kept_columns(documents)))
 
 

@@ -11,6 +11,7 @@ import pyarrow as pa
 from mboe_core import mapped
 from mboe_core.mapped import Array
 from mboe_core.saving.drafts import Draft
+from mboe_dictionaries.casing.words import Casing
 from mboe_dictionaries.entities.arrays import append_columns, start_columns
 from mboe_dictionaries.keys import KEY_VERSION, MAX_KEY_CHARACTERS
 from mboe_dictionaries.matcher.boundaries import build_boundaries
@@ -39,6 +40,9 @@ class Compiler:
 
     def add_word_forms(self, affixes: Affixes, stems: Stems) -> None:
         self._arrays |= affixes._asdict() | stems._asdict()
+
+    def add_casing(self, casing: Casing) -> None:
+        self._arrays |= casing._asdict()
 
     @property
     def matcher(self) -> Matcher:

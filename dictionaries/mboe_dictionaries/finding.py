@@ -5,7 +5,7 @@ Detection, the annotators, the classifier, the vectorizer and the explorer all c
 
 from collections.abc import Callable, Container, Iterable, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 
 import numpy as np
 import polars as pl
@@ -15,11 +15,13 @@ from mboe_core.errors import MboeError
 from mboe_core.folder import DataFolder
 from mboe_core.machine import refuse_if_forked
 from mboe_core.native import strings
+from mboe_core.native.frames import constant, frame
 from mboe_core.native.string_views import string_views, taken_views
 from mboe_core.readers.columns import text_column
 from mboe_core.readers.documents import MAX_DOCUMENT_BYTES, Document
 from mboe_core.rows import across_languages
-from mboe_dictionaries.cleaning import cleaned
+from mboe_dictionaries.cleaning.edits import restored
+from mboe_dictionaries.cleaning.steps import cleaned
 from mboe_dictionaries.lexicon import Lexicon, open_lexicon
 from mboe_dictionaries.matcher.detection import Choice, detect
 from mboe_dictionaries.own_names.matching import NameMatcher, name_matcher, with_own_names
@@ -48,6 +50,11 @@ def check_size(document_bytes: int) -> None:
         raise MboeError(f"A document is over the limit of {MAX_DOCUMENT_BYTES >> 20} MiB. Split it into parts.")
 
 
+@lru_cache(4)
+def _numbers(count: int) -> strings.Strings:
+    return strings.from_arrow(pl.Series(np.arange(count)).cast(pl.String).to_arrow())
+
+
 @dataclass(frozen=True)
 class NameFinder:
     """One language's names, with the user's own laid over them."""
@@ -65,11 +72,8 @@ class NameFinder:
         """The rows that `match` gives for the cleaned texts, with the start, stop and text of the user's own."""
         column = text_column(texts)
         check_size(strings.longest(strings.from_arrow(column)))
-        column, history = cleaned(self.lexicon, column)
-        rows = match(column)
-        for edited in history:
-            rows = edited.restore(rows)
-        return rows
+        clean, rounds = cleaned(self.lexicon, self.own_names, column)
+        return match(clean) if clean is column else restored(match(clean), column, rounds)
 
     def candidates(self, texts: Iterable[str], detection: Detection) -> pl.DataFrame:
         """Rows of CANDIDATES, in the order of the text. A mention's most common candidate is first."""
@@ -81,23 +85,21 @@ class NameFinder:
         choice = Choice(not may_overlap, float(detection.min_commonness), float(detection.min_link_probability))
         matcher = lexicon.matcher if detection.word_forms else lexicon.matcher.without_word_forms()
         found = detect(matcher, lexicon.candidates, choice, packed)
-        positions = strings.from_arrow(pl.Series(np.arange(len(texts))).cast(pl.String).to_arrow())
-        rows = pl.DataFrame(
+        rows = frame(
             {
-                "doc": pl.Series(taken_views(positions, found.doc)),
+                "doc": taken_views(_numbers(len(texts)), found.doc),
                 "start": found.start,
                 "stop": found.stop,
-                "text": pl.Series(string_views(packed.data, found.first_byte, found.last_byte)),
-                **lexicon.describe(found.entity).to_dict(),
+                "text": string_views(packed.data, found.first_byte, found.last_byte),
+                **lexicon.columns(found.entity),
                 "commonness": found.commonness,
                 "link_probability": found.link_probability,
                 "is_word_form": found.is_word_form,
             }
         )
         if self.own_names:
-            rows = with_own_names(rows, pl.Series(texts), self.own_names, may_overlap)
-        # An expression would need polars' threads, which a forked process lacks.
-        return rows.hstack([pl.Series("lang", [lexicon.lang]).new_from_index(0, len(rows))])
+            rows = with_own_names(rows, texts, self.own_names, may_overlap)
+        return rows.hstack([constant("lang", lexicon.lang, len(rows))], in_place=True)
 
 
 def candidates_in(

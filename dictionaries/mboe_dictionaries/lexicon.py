@@ -13,11 +13,14 @@ import pyarrow as pa
 from mboe_core.errors import MboeError
 from mboe_core.folder import DataFolder
 from mboe_core.native import strings
+from mboe_core.native.frames import as_arrow, frame
 from mboe_core.native.jit import Array, kernel
 from mboe_core.native.searching import nearest_places
 from mboe_core.native.string_views import string_views, taken_views
 from mboe_core.open_files import kept_open
 from mboe_core.qids import items_of
+from mboe_dictionaries.casing.words import Casing
+from mboe_dictionaries.entities.arrays import spread
 from mboe_dictionaries.matcher.detection import Candidates
 from mboe_dictionaries.matcher.index import hashes_in
 from mboe_dictionaries.matcher.matching import Matcher
@@ -30,11 +33,13 @@ class Scan(NamedTuple):
     tokens: Tokens
     occurrences: Occurrences
 
+    def texts(self, first: Array, last: Array) -> pa.Array:
+        return string_views(self.data, self.tokens.first_byte[first], self.tokens.last_byte[last - 1])
+
     def spans(self, first: Array, last: Array) -> pl.DataFrame:
         """The place and the text of runs of tokens."""
-        tokens = self.tokens
-        text = string_views(self.data, tokens.first_byte[first], tokens.last_byte[last - 1])
-        return pl.DataFrame({"start": tokens.start[first], "stop": tokens.stop[last - 1], "text": pl.Series(text)})
+        start, stop = self.tokens.start[first], self.tokens.stop[last - 1]
+        return frame({"start": start, "stop": stop, "text": self.texts(first, last)})
 
     def mention_spans(self, first: Array, last: Array, skipped: Array) -> pl.DataFrame:
         """The same without the characters of a prefix."""
@@ -63,7 +68,9 @@ class Lexicon:
         self.has_items = len(arrays["qid"]) > 0
         self.page_ids: Array = arrays["page_id"]
         self.matcher = Matcher.of(arrays)
+        self._tokeniser = self.matcher.without_keys()
         self.candidates = Candidates._make(arrays[name] for name in Candidates._fields)
+        self.casing = Casing._make(arrays[name] for name in Casing._fields)
         self._items_from: Lexicon | None = None
 
     def with_items_from(self, other: "Lexicon") -> "Lexicon":
@@ -88,13 +95,13 @@ class Lexicon:
 
     def scan(self, texts: pl.Series | pa.Array, with_keys: bool = True) -> Scan:
         packed = _packed(texts)
-        matcher = self.matcher if with_keys else self.matcher.without_keys()
+        matcher = self.matcher if with_keys else self._tokeniser
         return Scan(packed.data, *scan(matcher, self.candidates.link_probability_inexact, packed))
 
     def keys_of(self, phrases: pl.Series | pa.Array) -> Array:
         return look_up(self.matcher.keys, _packed(phrases))
 
-    def hashes_of(self, phrases: pl.Series) -> Array:
+    def hashes_of(self, phrases: pl.Series | pa.Array) -> Array:
         """The same for a phrase's spellings and cases. That of one token is its `word` in a scan."""
         return hashes_in(self.matcher.keys.alphabet, _packed(phrases), is_scrambled=True)
 
@@ -124,21 +131,28 @@ class Lexicon:
         entities, commonness = stored.entity[rows["at"].to_numpy()], stored.commonness[rows["at"].to_numpy()]
         return rows.drop("at").with_columns(entity=entities, commonness=commonness).hstack(self.describe(entities))
 
+    def title_tokens(self, entities: Array) -> Tokens:
+        data, offsets = self._strings("title")
+        first, last = offsets[entities], offsets[entities + 1]
+        starts = np.zeros(len(entities) + 1, np.int64)
+        np.cumsum(last - first, out=starts[1:])
+        titles = strings.Strings(strings.readonly(data[spread(first, last)[1]]), strings.readonly(starts))
+        return scan(self._tokeniser, self.candidates.link_probability_inexact, titles)[0]
+
+    def columns(self, entities: Array) -> dict[str, pa.Array]:
+        """The qid, title and page_id of each. They are null for -1."""
+        page_ids = self.page_ids.take(entities, mode="clip") if len(self.page_ids) else entities.astype(np.int64)
+        holder, theirs = self, entities
+        if self._items_from is not None:
+            holder, theirs = self._items_from, np.where(entities >= 0, self._items_from.entities_of(page_ids), -1)
+        return {
+            "qid": taken_views(holder._strings("qid"), theirs, empty_is_null=True),
+            "title": taken_views(self._strings("title"), entities, empty_is_null=True),
+            "page_id": as_arrow(page_ids, entities >= 0),
+        }
+
     def describe(self, entities: Array) -> pl.DataFrame:
-        """The qid, title and page_id of each."""
-        entities = entities.astype(np.intp)
-        rows = pl.DataFrame(
-            {
-                "qid": pl.Series(taken_views(self._strings("qid"), entities, empty_is_null=True)),
-                "title": pl.Series(taken_views(self._strings("title"), entities)),
-                "page_id": self.page_ids.take(entities),
-            }
-        )
-        if self._items_from is None:
-            return rows
-        theirs = self._items_from.entities_of(self.page_ids[entities])
-        qids = self._items_from.describe(theirs.clip(min=0))["qid"]
-        return rows.with_columns(qids.set(pl.Series(theirs < 0), None))
+        return frame(self.columns(entities))
 
     @cached_property
     def items(self) -> Array:

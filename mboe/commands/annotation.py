@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     import polars as pl
 
 Shared = Annotated[Sequence[str], Flag("Keep to the entities that this language has too.", "L", repeats=True)]
+Unlinked = Annotated[bool, Flag("Add the names that have no page, with a type and no QID.")]
 
 
 def fit(
@@ -77,13 +78,15 @@ def annotate(
     lang: flags.Lang = None,
     linker: flags.Linker,
     shared: Shared = (),
+    unlinked: Unlinked = False,
+    explain: Annotated[bool, Flag("Give every mention, with its candidates and why it is linked or not.")] = False,
     keep: flags.Keep = (),
     reading: flags.Reading,
 ) -> Stream:
     """Link text to Wikipedia: one entity for each mention, with a confidence."""
     from mboe_core.rows import with_ids
 
-    engine, layout = linker.engine(lang, shared), reading.layout(lang, keep)
+    engine, layout = linker.engine(lang, shared, unlinked=unlinked, explain=explain), reading.layout(lang, keep)
     batches, afterwards = _batches(engine.folder, input, layout)
 
     def frames() -> "Iterator[pl.DataFrame]":
@@ -92,7 +95,7 @@ def annotate(
             links += len(rows)
             yield with_ids(rows, batch)
         if not links and engine.method.tunes_threshold and linker.threshold != 0 and not linker.types:
-            say("No link was confident enough. --threshold 0 shows the doubtful ones.")
+            say("No link was confident enough. --explain says why, and --threshold 0 shows the doubtful ones.")
 
     return Stream(frames(), layout.keep, afterwards=afterwards)
 
@@ -106,6 +109,7 @@ def track(
     ] = (),
     lang: flags.Lang = None,
     linker: flags.Linker,
+    unlinked: Unlinked = False,
     keep: flags.Keep = (),
     reading: flags.Reading,
 ) -> Stream:
@@ -113,7 +117,7 @@ def track(
     from mboe.entities.to_track import entities_named
     from mboe_annotate.uses import tracking
 
-    engine, layout = linker.engine(lang), reading.layout(lang, keep)
+    engine, layout = linker.engine(lang, unlinked=unlinked), reading.layout(lang, keep)
     wanted = entities_named(engine, entity, lang)
     batches, afterwards = _batches(engine.folder, input, layout)
     path = flags.input_path(input)

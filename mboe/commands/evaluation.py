@@ -107,6 +107,7 @@ def score(
     gold: Annotated[StrPath, Flag("Gold links: JSON Lines with `text` and `labels`, as ELEVANT has them.", "FILE")],
     *,
     lang: Annotated[str, Flag("The language of the texts.", "L")] = "en",
+    links: Annotated[StrPath | None, Flag("Score another linker's rows of doc, start, stop and qid.", "FILE")] = None,
     method: flags.Method = DEFAULT_METHOD,
     options: flags.LinkerOptions,
     encoding: flags.Encoding = "utf-8",
@@ -119,7 +120,18 @@ def score(
             f"Use {' or '.join(scorable)}."
         )
     from mboe_annotate.evaluation.gold import read_gold
-    from mboe_annotate.evaluation.scoring import score_links
+    from mboe_annotate.evaluation.other_links import read_links
+    from mboe_annotate.evaluation.scoring import score_method, score_systems
+    from mboe_dictionaries.lexicon import open_lexicon
 
-    engine = flags.Linker(**vars(options), method=method, data=data).engine(None)
-    return score_links(engine, wiki_code(lang), read_gold(user_path(gold), encoding))
+    folder, code = DataFolder.at(data), wiki_code(lang)
+    if links is None:
+        engine = flags.Linker(**vars(options), method=method, data=data).engine(None)
+        return score_method(engine, code, read_gold(user_path(gold), encoding))
+    if method != DEFAULT_METHOD or any(vars(options).values()):
+        raise MboeError(
+            "--links scores a file's links as they are, so a method and its settings cannot apply. Leave them out."
+        )
+    documents = read_gold(user_path(gold), encoding)
+    systems = read_links(user_path(links), encoding, user_path(gold), documents)
+    return score_systems(documents, systems, open_lexicon(folder, code).items if folder.store(code).exists() else None)

@@ -93,11 +93,11 @@ class Linker(LinkerOptions):
     types: Types = ()
     data: Data = None
 
-    def engine(self, lang: str | None, shared: Sequence[str] = ()) -> "Engine":
+    def engine(self, lang: str | None, shared: Sequence[str] = (), **switches: bool) -> "Engine":
         from mboe_annotate.engine import Engine, Linking
 
         linking = Linking.of(
-            self.method, self.hub, self.threshold, self.taggers, shared, self.types, self.names, self.device
+            self.method, self.hub, self.threshold, self.taggers, shared, self.types, self.names, self.device, **switches
         )
         engine = Engine(DataFolder.at(self.data), linking)
         if code := named_language(lang):

@@ -127,4 +127,6 @@ def read_mldoc(folder: Path, lang: str) -> Task:
         codes = [code for code in dict.fromkeys([lang, *LANGUAGES.values()]) if ("test", code) in files]
         return Task("mldoc", lang, train, dev, {("test", code): read(files["test", code], code) for code in codes})
 
-    return replace(task(_read), sources={"linker": lambda _: task(_read_linked)})
+    # With no outside linker's files, that recipe uses the wikifier.
+    is_linked = any(path.with_name(path.name + LINKER_SUFFIX).exists() for path in files.values())
+    return replace(task(_read), sources={"linker": lambda _: task(_read_linked)} if is_linked else {})

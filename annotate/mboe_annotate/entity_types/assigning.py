@@ -18,7 +18,7 @@ from mboe_core.progress import progress
 
 # The classifier learns from at most this many entities of each kind, and this many whose kind it has to guess.
 MAX_EXAMPLES, MAX_GUESSES = 30_000, 150_000
-# Another wiki's guess is taken over at once if it is this sure, and else if the wiki's own is less sure.
+# Another wiki's guess is an example to learn from if it is this sure. It stands unless the wiki's own is surer.
 SURE = 0.8
 
 
@@ -69,19 +69,20 @@ def assign_kinds(
     theirs = shared.of_items("kinds", items, k.UNKNOWN) if shared else np.full(count, k.UNKNOWN)
     trust = shared.of_items("confidence", items, 0) if shared else np.zeros(count)
     typed.offer(slice(None), k.WIKIDATA, from_wikidata)
-    typed.offer(slice(None), k.SHARED, np.where(trust >= SURE, theirs, k.UNKNOWN), trust)
+    typed.offer(slice(None), k.SHARED, np.where(trust == 1, theirs, k.UNKNOWN))
     for part in parts("typing by rules"):
         for source, kinds in (*by_rules(lang, part.pages, part.categories), (k.CASE, _in_lower_case(part))):
             typed.offer(part.entities, source, kinds)
 
-    known, is_chosen = typed.kinds.copy(), _sample(typed.kinds, links)
+    known = np.where((typed.kinds == k.UNKNOWN) & (trust >= SURE), theirs, typed.kinds)
+    is_chosen = _sample(known, links)
     examples = [feature_groups(part, known, is_chosen[part.entities]) for part in parts("collecting examples of types")]
     with progress(f"{lang}: learning types", None, "entities"):
         classifier = TypeClassifier(
             [sparse.vstack(group, "csr") for group in zip(*examples, strict=True)], known[is_chosen]
         )
     for part in parts("typing the rest"):
-        entities, is_open = part.entities, known[part.entities] == k.UNKNOWN
+        entities, is_open = part.entities, typed.kinds[part.entities] == k.UNKNOWN
         guesses, confidence = np.full(len(is_open), k.UNKNOWN), np.zeros(len(is_open))
         guesses[is_open], confidence[is_open] = classifier.predict(feature_groups(part, known, is_open))
         typed.offer(

@@ -1,4 +1,4 @@
-"""The words on either side of a span, hashed alike when types are fitted and when they are used."""
+"""The words on either side of a span and in it, hashed alike when types are fitted and when they are used."""
 
 import numpy as np
 
@@ -6,19 +6,28 @@ from mboe_core.mapped import Array
 from mboe_dictionaries.matcher.occurrences import Tokens
 
 WORDS = ("before", "two_before", "after", "two_after")
+BEFORE, TWO_BEFORE, AFTER, TWO_AFTER = _PLACES = np.arange(len(WORDS), dtype=np.uint32)
 
 
-def words_beside(tokens: Tokens, first: Array, last: Array) -> dict[str, Array]:
-    """Hashes of the one and the two tokens on each side of some spans."""
-
-    def word(at: Array) -> Array:
-        """Half of the token's hash, or 0 for one in another text."""
-        at = at.clip(0, len(tokens.word) - 1)
-        return np.asarray((tokens.word[at] >> np.uint64(32)).astype(np.uint32) * (tokens.doc[at] == tokens.doc[first]))
-
-    before, after = word(first - 1), word(last)
-    two_before = word(first - 2) * np.uint32(31) + before
-    two_after = word(last + 1) * np.uint32(31) + after
-    hashes = (before, two_before, after, two_after)
+def words_beside(tokens: Tokens, first: Array, last: Array) -> Array:
+    """For each span, the hashes of WORDS: the one and the two tokens on each side."""
+    at = np.empty((len(first), len(WORDS)), np.intp)
+    at[:, BEFORE], at[:, TWO_BEFORE], at[:, AFTER], at[:, TWO_AFTER] = first - 1, first - 2, last, last + 1
+    # Half of a token's hash, or 0 for one in another text.
+    hashes = (tokens.word.take(at, mode="clip") >> np.uint64(32)).astype(np.uint32)
+    hashes *= tokens.doc.take(at, mode="clip") == tokens.doc[first, None]
+    hashes[:, 1::2] = hashes[:, 1::2] * np.uint32(31) + hashes[:, ::2]
     # The same word has another hash in each of the four places.
-    return {name: hashes[at] * np.uint32(len(WORDS)) + np.uint32(at) for at, name in enumerate(WORDS)}
+    return np.asarray(hashes * np.uint32(len(WORDS)) + _PLACES)
+
+
+def words_inside(tokens: Tokens, data: Array, first: Array, last: Array) -> Array:
+    """For each span, hashes of its first token, of its last, of its last four bytes, and of its number of tokens."""
+    hashes = np.empty((len(first), 4), np.uint64)
+    hashes[:, 0], hashes[:, 1], hashes[:, 3] = tokens.word[first], tokens.word[last - 1], last - first
+    ending = data.take(tokens.last_byte[last - 1, None] - _ENDING, mode="clip") if len(data) else np.zeros((0, 4), "u1")
+    hashes[:, 2] = ending.view("<u4")[:, 0]
+    return np.asarray((hashes + _SALTS) * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(32))
+
+
+_ENDING, _SALTS = np.arange(1, 5), np.arange(4, dtype=np.uint64) << np.uint64(40)

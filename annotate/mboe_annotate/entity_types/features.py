@@ -1,4 +1,4 @@
-"""Four groups of hashed features of an entity, as sparse rows: its name, its page, its links' words and company.
+"""Groups of hashed features of an entity, as sparse rows: its name, its page, its lead, its links' words and company.
 
 Each has a classifier of its own. Examples that one group's rule has labelled then teach the other groups in full.
 """
@@ -53,12 +53,15 @@ def _name(pages: pl.DataFrame) -> sparse.csr_matrix:
         (r"\p{Lo}", "o"),
     ):
         shape = shape.str.replace_all(pattern, letter)
-    rows = pages.select("row", name=pl.col("title").str.replace(BRACKETS, "")).with_columns(
-        words=name.str.extract_all(_WORD)
+    in_prose = (
+        pl.col("in_prose").str.replace(BRACKETS, "").str.replace_all(r"\p{Ll}+", "x").str.replace_all(r"\p{Lu}+", "X")
     )
+    rows = pages.select("row", usual_case=in_prose, name=pl.col("title").str.replace(BRACKETS, ""))
+    rows = rows.with_columns(words=name.str.extract_all(_WORD))
     first, last = words.list.first(), words.list.last()
     ends = (last.str.tail(size) for size in (1, 2, 3, 4))
     features = words, first, last, shape, *ends, name.str.tail(2), name.str.head(3), first.str.tail(2)
+    features += (pl.col("usual_case"),)
     return _matrix(len(pages), _hashed(rows, *features, name.str.extract(", (.*)"), pl.concat_str(shape, first)))
 
 
@@ -76,6 +79,19 @@ def _page(pages: pl.DataFrame, categories: pl.DataFrame) -> sparse.csr_matrix:
     return _matrix(len(pages), [*of_pages, *((rows, hashes + 1) for rows, hashes in of_categories)])
 
 
+def _lead(pages: pl.DataFrame) -> sparse.csr_matrix:
+    """The words of the first sentence that are no names, which are those that say what the subject is."""
+    sentence = (
+        pl.col("lead").str.replace_all(r"[(（][^()（）]*[)）]", "").str.replace(r"(?s)(\p{Ll}{3}\. |。|\n).*", "$1")
+    )
+    words = (
+        sentence.str.replace_all(r"\p{Lu}\p{L}*", "")
+        .str.replace_all("[0-9]", "0")
+        .str.extract_all(r"\p{Han}|[\w--\p{Han}]+")
+    )
+    return _matrix(len(pages), _hashed(pages, words))
+
+
 def feature_groups(part: Part, kinds: Array, chosen: Array) -> list[sparse.csr_matrix]:
     """A row in each for the part's entities that are `chosen`. `kinds` has what is known of all entities."""
     new_row = np.cumsum(chosen) - 1
@@ -90,4 +106,4 @@ def feature_groups(part: Part, kinds: Array, chosen: Array) -> list[sparse.csr_m
         is_known = (uses[name] >= 0) & (kinds[uses[name]] >= 0)
         company.append((rows[is_known], (4 * kinds[uses[name]] + 2 * side + prose)[is_known]))
     of_links = [_matrix(len(pages), features, GROWTH) for features in (words, company)]
-    return [_name(pages), _page(pages, categories), *of_links]
+    return [_name(pages), _page(pages, categories), _lead(pages), *of_links]

@@ -9,3 +9,6 @@ BY_SECTION = {"none": COMMON, "PER": PER, "ORG": ORG, "LOC": LOC, "MISC": MISC, 
 # In the order of trust.
 SOURCES = ("wikidata", "shared", "item", "infobox", "category", "title", "lower case", "learned")
 WIKIDATA, SHARED, ITEM, INFOBOX, CATEGORY, TITLE, CASE, LEARNED = range(len(SOURCES))
+
+# Logarithms of odds are kept in a byte, in these steps.
+ODDS_STEPS = 16

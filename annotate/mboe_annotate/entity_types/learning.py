@@ -12,10 +12,13 @@ from mboe_annotate.entity_types import kinds as k
 from mboe_annotate.entity_types.assigning import Typed, assign_kinds
 from mboe_annotate.entity_types.from_wikidata import kinds_from_wikidata
 from mboe_annotate.entity_types.link_contexts import USE, LinkContexts
+from mboe_annotate.entity_types.link_patterns import learn_patterns
+from mboe_annotate.entity_types.name_parts import ShortNames
 from mboe_annotate.entity_types.parts import Part, parts_of
 from mboe_annotate.entity_types.people import People
 from mboe_annotate.entity_types.rules import all_rules
 from mboe_annotate.entity_types.saved import EntityTypes, names_of, open_types
+from mboe_annotate.entity_types.word_kinds import WordKinds
 from mboe_annotate.fitting import Job, Manifest, Rows
 from mboe_annotate.stages import Stages
 from mboe_core.catalog import BUILD, SITELINKS, STORE_FILE, write_catalog
@@ -74,12 +77,15 @@ def _write(job: Job, shared: EntityTypes | None, draft: Draft, stages: Stages) -
     stages.check_space(wiki.manifest["totals"]["links"] * USE.itemsize // 2)
     lexicon = Lexicon(wiki.path / STORE_FILE)
     with stages.scratch() as scratch:
-        contexts, people = LinkContexts(len(lexicon.page_ids), scratch), People(lexicon)
+        contexts = LinkContexts(len(lexicon.page_ids), scratch)
         contexts.collect(lexicon, wiki.tables, groups, job.options.resources.workers)
         parts = partial(parts_of, lexicon, wiki.tables, contexts)
         from_wikidata = kinds_from_wikidata(folder.wikidata / "current" / "tables", lexicon.items)
         typed = assign_kinds(lang, parts, lexicon.items, contexts.links, from_wikidata, shared)
         fame = contexts.links + (shared.of_items("links", lexicon.items, 0) if shared else 0)
+        describes_people = contexts.share_in_leads(typed.kinds == k.PER)
+        patterns = learn_patterns(lexicon, wiki.tables, typed.kinds)
+        people, word_kinds = People(lexicon, ShortNames(patterns)), WordKinds(lexicon)
         (draft.path / TABLE).mkdir()
         with pq.ParquetWriter(
             draft.path / TABLE / "part-0.parquet", _SCHEMA, compression="zstd", store_schema=False
@@ -87,15 +93,17 @@ def _write(job: Job, shared: EntityTypes | None, draft: Draft, stages: Stages) -
             for part in parts("writing types"):
                 table.write_table(_rows(part, typed))
                 people.add(part, typed, contexts.links, fame)
+                word_kinds.add(part, typed.kinds)
     by_item = np.argsort(lexicon.items, kind="stable").astype(np.int32)[np.count_nonzero(lexicon.items == 0) :]
     arrays = {
         "page_ids": lexicon.page_ids,
         "items": lexicon.items[by_item],
         "item_rows": by_item,
         "links": contexts.links,
+        "describes_people": describes_people,
     }
-    draft.add(arrays | vars(typed) | people.arrays())
-    return lexicon.source | {"summary": _summary(typed)}
+    draft.add(arrays | vars(typed) | people.arrays() | word_kinds.arrays())
+    return lexicon.source | {"summary": _summary(typed), "short_names": patterns}
 
 
 def fit_types(job: Job) -> Rows:

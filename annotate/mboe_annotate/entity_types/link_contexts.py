@@ -6,11 +6,13 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
 
 from mboe_annotate.entity_types.context_words import WORDS, words_beside
 from mboe_annotate.entity_types.rules import BRACKETS
 from mboe_annotate.stages import with_links
-from mboe_core.mapped import Array
+from mboe_core.mapped import Array, mapped
 from mboe_core.progress import progress
 from mboe_core.walking import RowGroup, in_threads
 from mboe_dictionaries.lexicon import Lexicon
@@ -28,13 +30,17 @@ USE = np.dtype(
 )
 # In prose, links further apart than this are not neighbours. Those in a list have about a comma between them.
 NEAR = 6
+# An article says what its subject is in about this many characters.
+LEAD_CHARACTERS = 200
+LEADS = pa.schema({"page_id": pa.int64(), "lead": pa.large_string()})
 
 
 def _anchor_kinds(links: pl.DataFrame, opens_sentence: Array) -> Array:
     anchor, name = pl.col("anchor"), pl.col("target").str.replace(BRACKETS, "").str.to_lowercase()
     is_name = anchor.str.to_lowercase().str.starts_with(name) & (anchor.str.len_chars() <= name.str.len_chars() + 2)
     has_capital = anchor.str.contains(r"\p{Lu}")
-    is_lower = anchor.str.contains(r"^\p{Ll}") & ~has_capital
+    # A title begins with a capital wherever there is one to be had. In Georgian it does not, so nothing is lower case.
+    is_lower = anchor.str.contains(r"^\p{Ll}") & ~has_capital & ~pl.col("target").str.contains(r"^\p{Ll}")
     kind = (
         pl.when(is_lower)
         .then(pl.when(is_name).then(NAME_IN_LOWER_CASE).otherwise(OTHER_IN_LOWER_CASE))
@@ -45,6 +51,15 @@ def _anchor_kinds(links: pl.DataFrame, opens_sentence: Array) -> Array:
         .otherwise(OTHER)
     )
     return links.select(kind).to_series().to_numpy()
+
+
+def _in_leads(lexicon: Lexicon, links: pa.Table) -> Array:
+    """For each link in an article's lead, the entities of the article and of the link."""
+    leading = links.filter(pc.less(links["start"], LEAD_CHARACTERS))
+    pairs = np.column_stack(
+        [lexicon.entities_of(leading[name].fill_null(-1).to_numpy()) for name in ("source_id", "target_id")]
+    )
+    return np.asarray(pairs[(pairs >= 0).all(1)])
 
 
 def _uses(lexicon: Lexicon, texts: pa.Table, linked: pa.Table) -> Array:
@@ -67,23 +82,40 @@ def _uses(lexicon: Lexicon, texts: pa.Table, linked: pa.Table) -> Array:
         places = tokens.doc[real].astype(np.int64) << 32 | tokens.stop[real]
         docs = np.searchsorted(texts["page_id"].to_numpy(), page[prose]) << 32
         first, last = (np.append(real, 0)[np.searchsorted(places, docs | at[prose])] for at in (start + 1, stop))
-        for name, hashes in words_beside(tokens, first, last + 1).items():
+        for name, hashes in zip(WORDS, words_beside(tokens, first, last + 1).T, strict=True):
             uses[name][prose] = hashes
         uses["anchor"][prose] = _anchor_kinds(links[prose], tokens.shape[first] & OPENS_SENTENCE > 0)
     return np.asarray(uses[uses["entity"] >= 0])
 
 
 class LinkContexts:
-    """`links` counts every link to each entity. Of those in prose and of the others, the first MAX_USES are kept."""
+    """`links` counts every link to each entity. Of those in prose and of the others, the first MAX_USES are kept.
+
+    `leads` is a table of the articles' openings.
+    """
 
     def __init__(self, count: int, folder: Path) -> None:
-        self._folder, self._kept = folder, np.zeros(2 * count, np.uint8)
+        self.leads, self._folder, self._kept = folder / "leads", folder, np.zeros(2 * count, np.uint8)
         self.links = np.zeros(count, np.int32)
 
     def collect(self, lexicon: Lexicon, tables: Path, groups: list[RowGroup], workers: int) -> None:
         jobs, waiting = with_links(tables, groups, ["target"]), []
-        with progress(f"{lexicon.lang}: reading how entities are linked", sum(g.size for g in groups), "B") as advance:
-            for size, uses in in_threads(lambda job: (job[0], _uses(lexicon, *job[1:])), jobs, workers):
+
+        def read(job: tuple[float, pa.Table, pa.Table]) -> tuple[float, Array, pa.Table, Array]:
+            size, texts, links = job
+            leads = pc.utf8_slice_codeunits(texts["text"], 0, LEAD_CHARACTERS)
+            table = pa.table([texts["page_id"], leads], LEADS.names).cast(LEADS)
+            return size, _uses(lexicon, texts, links), table, _in_leads(lexicon, links)
+
+        self.leads.mkdir()
+        with (
+            pq.ParquetWriter(self.leads / "part-0.parquet", LEADS) as table,
+            (self._folder / "in-leads").open("wb") as in_leads,
+            progress(f"{lexicon.lang}: reading how entities are linked", sum(g.size for g in groups), "B") as advance,
+        ):
+            for size, uses, leads, pairs in in_threads(read, jobs, workers):
+                table.write_table(leads)
+                in_leads.write(pairs.tobytes())
                 waiting.append(self._first_few(uses))
                 if sum(map(len, waiting)) > ROWS_TO_FLUSH or len(waiting) > 1000:
                     self._write(waiting)
@@ -106,6 +138,15 @@ class LinkContexts:
         for part in np.unique(parts):
             with (self._folder / f"uses-{part}").open("ab") as file:
                 file.write(uses[parts == part].tobytes())
+
+    def share_in_leads(self, is_subject: Array) -> Array:
+        """For each entity, the share of its links that are in the leads of some subjects' articles, in 255ths."""
+        pairs, counts = mapped(self._folder / "in-leads", np.int32).reshape(-1, 2), np.zeros(len(self.links), np.int32)
+        for start in range(0, len(pairs), ROWS_TO_FLUSH):
+            subjects, targets = pairs[start : start + ROWS_TO_FLUSH].T
+            np.add.at(counts, targets[is_subject[subjects]], 1)
+        # Five more links are supposed elsewhere, so that one link makes no habit.
+        return np.asarray(255 * (counts / (self.links + 5))).astype(np.uint8)
 
     def of_part(self, first: int) -> Array:
         """The uses of the PART entities from `first` on."""

@@ -6,12 +6,15 @@ from collections.abc import Mapping
 import numpy as np
 import polars as pl
 
-from mboe_annotate.entity_types.kinds import COMMON, NAMES, SOURCES, UNKNOWN
+from mboe_annotate.entity_types.context_words import AFTER, BEFORE
+from mboe_annotate.entity_types.kinds import CALENDAR, COMMON, NAMES, ODDS_STEPS, PER, SOURCES, UNKNOWN
+from mboe_annotate.entity_types.name_parts import Patterns, ShortNames
 from mboe_annotate.saved_fits import is_fitted, open_saved
 from mboe_core.folder import MANIFEST, DataFolder
 from mboe_core.mapped import Array
 from mboe_core.open_files import kept_open
 from mboe_core.qids import items_of
+from mboe_core.saving.artifacts import Artifact
 from mboe_dictionaries.entities.arrays import positions
 
 
@@ -26,8 +29,14 @@ def taken(values: Array, rows: Array, missing: float) -> Array:
 
 
 class EntityTypes:
-    def __init__(self, arrays: Mapping[str, Array]) -> None:
-        self._arrays = arrays
+    def __init__(self, arrays: Mapping[str, Array], patterns: Patterns) -> None:
+        self._arrays, self.short_names = arrays, ShortNames(patterns)
+        # The fit of an earlier release has one row, for every word.
+        self.types_new_names = len(arrays["kinds_inside"]) > CALENDAR
+
+    @classmethod
+    def of(cls, saved: Artifact) -> "EntityTypes":
+        return cls(saved.arrays, saved.manifest["short_names"])
 
     def kinds(self, page_ids: Array) -> Array:
         """A page that is newer than the fit is COMMON. An empty table knows nothing of any page."""
@@ -41,6 +50,10 @@ class EntityTypes:
     def confidence(self, page_ids: Array) -> Array:
         return taken(self._arrays["confidence"], positions(self._arrays["page_ids"], page_ids), 0)
 
+    def describes_people(self, page_ids: Array) -> Array:
+        """The share of each page's links that are in the leads of people's articles."""
+        return taken(self._arrays["describes_people"], positions(self._arrays["page_ids"], page_ids), 0) / 255
+
     def sources(self, page_ids: pl.Series) -> pl.Series:
         rows = positions(self._arrays["page_ids"], page_ids.fill_null(-1).to_numpy())
         return pl.Series("type_source", [*SOURCES, None]).gather(taken(self._arrays["sources"], rows, len(SOURCES)))
@@ -51,7 +64,7 @@ class EntityTypes:
         return taken(self._arrays[array], rows, missing)
 
     def bearers(self, hashes: Array) -> tuple[Array, Array, Array]:
-        """For surnames, the page id of the person who has most of their links, or -1; that share; and those links."""
+        """For short forms, the page id of the person who has most of their links, or -1; that share; and those links."""
         rows, arrays = positions(self._arrays["surnames"], hashes), self._arrays
         return (
             taken(arrays["bearers"], rows, -1),
@@ -68,18 +81,35 @@ class EntityTypes:
     def tells_of_person(self, words: Array) -> Array:
         """For hashes from `words_beside`."""
         bits = self._arrays["beside_people"]
-        byte, bit = np.divmod(words % (8 * len(bits)), 8)
-        return np.asarray(bits[byte] & (0b10000000 >> bit) > 0)
+        return np.asarray(bits[(words >> 3) % len(bits)] << (words & 7) & 0b10000000 > 0)
+
+    def _lifts(self, name: str, hashes: Array) -> Array:
+        table = self._arrays[name].reshape(-1, CALENDAR)
+        return np.asarray(np.add.reduce(table.take(hashes % len(table), 0), 1, np.float32) / ODDS_STEPS)
+
+    def lifts_beside(self, words: Array) -> Array:
+        """For rows from `words_beside`, the logarithm of how much likelier they make each kind."""
+        return self._lifts("kinds_beside", words[:, BEFORE : AFTER + 1 : AFTER])
+
+    def chances(self, inside: Array, lifts: Array | int, is_person: Array | bool) -> Array:
+        """The probability of each kind, for rows from `words_inside` and from `lifts_beside`."""
+        # A name's last word and its ending say much the same, as do its first and last if it has one. So each has half.
+        odds = np.exp(self._lifts("kinds_inside", inside) / 2 + lifts)
+        odds[is_person] = np.arange(CALENDAR) == PER
+        return np.asarray(odds / np.add.reduce(odds, 1, keepdims=True))
 
 
-NO_TYPES = EntityTypes(defaultdict(lambda: np.empty(0, np.int64), beside_people=np.zeros(1, np.uint8)))
+_UNTAUGHT = {"beside_people": np.zeros(1, np.uint8)} | dict.fromkeys(
+    ("kinds_inside", "kinds_beside"), np.zeros(CALENDAR, np.int8)
+)
+NO_TYPES = EntityTypes(defaultdict(lambda: np.empty(0, np.int64), _UNTAUGHT), {})
 
 
 def open_types(folder: DataFolder, lang: str) -> EntityTypes | None:
     if not is_fitted(folder, lang, "types"):
         return None
     path = folder.annotator(lang, "types")
-    return kept_open(lambda: EntityTypes(open_saved(folder, lang, "types").arrays), path / MANIFEST)
+    return kept_open(lambda: EntityTypes.of(open_saved(folder, lang, "types")), path / MANIFEST)
 
 
 def with_types(folder: DataFolder, rows: pl.DataFrame) -> pl.DataFrame:

@@ -2,6 +2,7 @@
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 
 from mboe_annotate.counters import borrowed_zeros
 from mboe_annotate.engine import Engine
@@ -43,7 +44,7 @@ class ConceptIndex(Linker):
     def items(self) -> Array:
         return np.asarray(self.lexicon.items[self._arrays["is_concept"]])
 
-    def _vectors(self, texts: pl.Series) -> tuple[Array, Array, Array]:
+    def _vectors(self, texts: list[str]) -> tuple[Array, Array, Array]:
         """Where each text's terms start, and the place and the weight of those that the index has."""
         parts = []
         for batch in batched(sections(texts)):
@@ -57,9 +58,9 @@ class ConceptIndex(Linker):
         starts, places = np.searchsorted(docs[is_known], np.arange(len(texts) + 1)), places[is_known]
         return starts, places, weights_of(Terms(starts, term[is_known], times[is_known]), self._arrays["idf"][places])
 
-    def link(self, texts: pl.Series, threshold: float | None, allowed: Array | None) -> pl.DataFrame:
+    def link(self, texts: pa.Array, threshold: float | None, allowed: Array | None) -> pl.DataFrame:
         """Each text's strongest concepts, with the cosine as the confidence."""
-        bounds, places, weights = self._vectors(texts)
+        bounds, places, weights = self._vectors(texts.to_pylist())
         postings = tuple(self._arrays[name] for name in ("starts", "entity", "weight"))
         rows = [(np.empty(0, np.int64), np.empty(0, np.int32), np.empty(0))]
         with borrowed_zeros(len(self.lexicon.page_ids), np.float64) as scores:

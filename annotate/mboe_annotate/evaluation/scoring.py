@@ -9,11 +9,13 @@ import polars as pl
 
 from mboe_annotate.engine import Engine, Linking
 from mboe_annotate.evaluation.gold import Gold, Label, Span
+from mboe_annotate.evaluation.other_links import Links
 from mboe_annotate.measures import percentages
 from mboe_annotate.saved_fits import NotFitted
 from mboe_annotate.wifi.wikifier import BASELINE, WIKIFIER, Wikifier
+from mboe_core.mapped import Array
 from mboe_core.progress import warn
-from mboe_core.qids import item_of
+from mboe_core.qids import is_qid, item_of
 from mboe_core.readers.documents import Document
 
 COUNTS = ("gold", "correct", "missed", "spurious", "wrong_entity")
@@ -31,6 +33,7 @@ def _holds(label: Label, test: Callable[[Label], bool]) -> bool:
 
 def judge(gold: Gold, links: Mapping[Span, str], held: Container[str]) -> Counter[str]:
     """COUNTS for one document. A label whose entity is not `held` is left out, and so is any link on its span.
+    A link to such an entity counts only on the span of one that is held.
 
     `missed` and `spurious` are the errors of detection, and `wrong_entity` those of disambiguation.
     """
@@ -47,7 +50,7 @@ def judge(gold: Gold, links: Mapping[Span, str], held: Container[str]) -> Counte
         if span in gold.unscored and not at_span[span]:
             continue
         if not wanted:
-            counts["spurious"] += 1
+            counts["spurious"] += qid in held
         elif any(other in held for other in wanted):
             counts["wrong_entity"] += 1
             confused.add(span)
@@ -61,30 +64,42 @@ def judge(gold: Gold, links: Mapping[Span, str], held: Container[str]) -> Counte
     return counts
 
 
-def _row(documents: Sequence[Gold], rows: pl.DataFrame, held: Container[str]) -> dict[str, Any]:
-    links: dict[int, dict[Span, str]] = defaultdict(dict)
+def links_of(rows: pl.DataFrame) -> Links:
+    links: Links = defaultdict(dict)
     for doc, start, stop, qid in rows.drop_nulls("qid").select("doc", "start", "stop", "qid").iter_rows():
         links[doc][start, stop] = qid
-    counts = sum((judge(gold, links[at], held) for at, gold in enumerate(documents)), Counter[str]())
+    return links
+
+
+def score_row(documents: Sequence[Gold], links: Links, held: Container[str]) -> dict[str, Any]:
+    counts = sum((judge(gold, links.get(at, {}), held) for at, gold in enumerate(documents)), Counter[str]())
     made = counts["correct"] + counts["spurious"] + counts["wrong_entity"]
     return percentages(counts["correct"], made, counts["gold"]) | {name: counts[name] for name in COUNTS}
 
 
-def score_links(engine: Engine, lang: str, documents: Sequence[Gold]) -> pl.DataFrame:
-    """A row for the method and for the baseline, on all the gold entities and on those that the dictionary holds."""
+def score_systems(documents: Sequence[Gold], systems: Mapping[str, Links], items: Array | None) -> pl.DataFrame:
+    """A row for each system on all the gold entities, and one on the `items` that a dictionary holds."""
+    qids = {label.qid for gold in documents for root in gold.labels for label in root.family() if label.qid}
+    qids |= {qid for links in systems.values() for found in links.values() for qid in found.values()}
+    scopes = {"all": qids}
+    if items is not None:
+        scopes["held"] = {f"Q{item}" for item in np.intersect1d(items, [item_of(qid) for qid in qids if is_qid(qid)])}
+        # The ids of a user's own names are held by those names.
+        scopes["held"] |= {qid for qid in qids if not is_qid(qid)}
+    return pl.DataFrame(
+        {"entities": scope, "system": system, **score_row(documents, links, held)}
+        for scope, held in scopes.items()
+        for system, links in systems.items()
+    )
+
+
+def score_method(engine: Engine, lang: str, documents: Sequence[Gold]) -> pl.DataFrame:
+    """Beside the baseline."""
     texts = [gold.text for gold in documents]
-    systems = {engine.linking.method: engine.annotate([Document("", text, lang) for text in texts])}
+    systems = {engine.linking.method: links_of(engine.annotate([Document("", text, lang) for text in texts]))}
     try:
         baseline = Wikifier(Engine(engine.folder, Linking(WIKIFIER)), lang)
-        systems[BASELINE] = baseline.finder.find(
-            texts, lambda cleaned: baseline.link_most_common_senses(pl.Series(cleaned))
-        )
+        systems[BASELINE] = links_of(baseline.finder.find(texts, baseline.link_most_common_senses))
     except NotFitted as error:
         warn(f"There is no baseline, since its threshold is tuned by {error.command}.")
-    qids = sorted({label.qid for gold in documents for root in gold.labels for label in root.family() if label.qid})
-    stored = {f"Q{item}" for item in np.intersect1d(engine.linker(lang).items(), list(map(item_of, qids)))}
-    return pl.DataFrame(
-        {"entities": scope, "system": system, **_row(documents, rows, held)}
-        for scope, held in (("all", set(qids)), ("held", stored))
-        for system, rows in systems.items()
-    )
+    return score_systems(documents, systems, engine.linker(lang).items())

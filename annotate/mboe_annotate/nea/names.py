@@ -5,16 +5,19 @@ from typing import Any, Protocol
 from weakref import WeakValueDictionary
 
 import polars as pl
+import pyarrow as pa
 
+from mboe_annotate import short_forms
 from mboe_annotate.engine import Engine
+from mboe_annotate.entity_types.name_parts import parts_of
 from mboe_annotate.entity_types.saved import EntityTypes
-from mboe_annotate.linker import LINKS, Linker, as_links, only_allowed, with_own_links, without_blocked
+from mboe_annotate.linker import LINKS, NO_ENTITY, Link, Linker, only_allowed
 from mboe_annotate.nea.adaboost import AdaBoostTagger
 from mboe_annotate.nea.crf import MODEL_FILE, CrfTagger
 from mboe_annotate.nea.tokens import Name
+from mboe_annotate.own_links import is_blocked, with_own_links, without_blocked
 from mboe_annotate.saved_fits import NotFitted, is_fitted, open_saved
 from mboe_annotate.sections import in_sources, sections
-from mboe_annotate.short_forms import with_short_forms
 from mboe_core.folder import DataFolder
 from mboe_core.mapped import Array
 from mboe_core.progress import warn_once
@@ -75,7 +78,7 @@ class NameLinker(Linker):
             command = engine.folder.command(f"fit types --lang {lang}")
             warn_once(f"Any page may take a name in '{lang}'. To keep to its type, run {command}.")
 
-    def _tagged(self, texts: pl.Series) -> pl.DataFrame:
+    def _tagged(self, texts: list[str]) -> pl.DataFrame:
         parts = sections(texts)
         pieces = parts["text"].to_list()
         found = [
@@ -96,26 +99,31 @@ class NameLinker(Linker):
         weight = pl.col("commonness") * pl.when("fits").then(1).otherwise(MISFIT)
         return senses.with_columns(share=weight / weight.sum().over("name")).filter("fits")
 
-    def link(self, texts: pl.Series, threshold: float | None, allowed: Array | None) -> pl.DataFrame:
+    def link(self, texts: pa.Array, threshold: float | None, allowed: Array | None) -> pl.DataFrame:
         """A name takes the page with that title, or else the one that it is most often linked to."""
-        own_names = self.finder.own_names
-        names, found = self._tagged(texts), own_names and own_names.find(texts)
+        own_names, strings = self.finder.own_names, texts.to_pylist()
+        names, found = self._tagged(strings), own_names and own_names.find(texts)
         senses = names.join(self.lexicon.senses(names["text"].unique()), "text", maintain_order="left_right")
-        senses = without_blocked(self.lexicon, senses, found) if found else senses
         senses = self._fitting(senses, self._types) if self._types else senses.with_columns(share=1.0)
+        # A blocked sense keeps its share, so the next one is no surer for it.
+        senses = senses.filter(~is_blocked(self.lexicon, senses, found)) if found else senses
         chosen = senses.sort(pl.col("title") != pl.col("text"), maintain_order=True).unique("name", keep="first")
-        links = names.join(chosen.select("name", "entity", "share"), "name", "left")
-        links = as_links(links.with_columns(pl.col("confidence") * pl.col("share").fill_null(1)))
+        rows = names.join(chosen.select("name", "entity", "share"), "name", "left", maintain_order="left")
+        entity, confidence = pl.col("entity").fill_null(NO_ENTITY), pl.col("confidence") * pl.col("share").fill_null(1)
+        links: list[list[Link]] = [[] for _ in strings]
+        for doc, *link in rows.select("doc", "start", "stop", entity, "type", confidence).iter_rows():
+            links[doc].append(Link(*link))
         if own_names and found:
-            links = with_own_links(self.lexicon, links, own_names, found)
-        if self._types:
-            links = with_short_forms(self.lexicon, links.with_columns(is_firm=False), _lone_words(links))
-            links = without_blocked(self.lexicon, as_links(links), found) if found else as_links(links)
-        links = links.filter(pl.col("confidence") >= (threshold or 0)).sort("doc", "start")
-        return self.described(only_allowed(links, allowed))
+            links = with_own_links(self.lexicon, strings, links, own_names, found)
+        for text, some in zip(strings, links, strict=True) if self._types else ():
+            document = short_forms.Document(text, some, self._types.short_names, self.lexicon.is_inflected)
+            document.add_short_forms(_lone_words(text, some), 1)
+        links = without_blocked(self.lexicon, strings, links, found) if found else links
+        links = [[link for link in some if link.confidence >= (threshold or 0)] for some in links]
+        return self.as_rows(strings, only_allowed(links, allowed))
 
 
-def _lone_words(links: pl.DataFrame) -> pl.DataFrame:
+def _lone_words(text: str, links: list[Link]) -> list[short_forms.Name]:
     """The names that are one word. A place is not the short form of a person."""
-    words = links.filter(~pl.col("text").str.contains("[ ・]") & (pl.col("type") != "LOC"))
-    return words.select("doc", "start", "stop", "text", name_like=1.0, ends_other_name=False, is_in_brackets=False)
+    words = (link for link in links if link.type != "LOC" and len(parts_of(text[link.start : link.stop])) == 1)
+    return [short_forms.Name(word.start, word.start, word.stop) for word in words]

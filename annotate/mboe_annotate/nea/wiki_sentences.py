@@ -58,7 +58,7 @@ def _labels(lexicon: Lexicon, types: EntityTypes, texts: pl.DataFrame, links: pl
     return (
         rows.with_columns(types.names(rows["page_id"]))
         .with_columns(
-            type=pl.when(~text.str.contains(r"^\p{Ll}")).then(
+            type=pl.when(~text.str.contains(r"^\p{Changes_When_Titlecased}")).then(
                 pl.when(is_adjective & (not lexicon.is_inflected)).then(pl.lit("MISC")).otherwise(kind)
             )
         )

@@ -7,8 +7,7 @@ import numpy as np
 from mboe_annotate.counters import add_at
 from mboe_annotate.entity_types.saved import EntityTypes
 from mboe_annotate.wifi import neighbours
-from mboe_core.native.jit import Array, inlined, kernel
-from mboe_core.native.strings import readonly
+from mboe_core.native.jit import Array, inlined
 from mboe_dictionaries.lexicon import Lexicon
 from mboe_dictionaries.matcher.occurrences import HAS_CAPITAL, Tokens
 
@@ -17,30 +16,40 @@ BESIDE_PHRASE, BESIDE_LINK, BESIDE_ENTITY, WORD_IN_LOWER_CASE, WORD_CAPITALISED,
 # A large wiki has this array too, which counts BESIDE_ENTITY in the place of `words`.
 NEIGHBOURS = "neighbours"
 Tally = list[tuple[str, Array]]  # the places in each array that one is added to; for NEIGHBOURS, the hashes
+_SALT, _MIXER = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xD6E8FEB86659FD93)
 
 
 @inlined
 def word_hash(what: int, word: np.uint64, side: int, detail: int) -> np.uint64:
-    salt = np.uint64(detail) << np.uint64(4) | np.uint64(2 * what + side)
-    return (word ^ salt * np.uint64(0x9E3779B97F4A7C15)) * np.uint64(0xD6E8FEB86659FD93)
-
-
-@kernel
-def _hash_words(what: int, words: Array, side: int, details: Array, out: Array) -> None:
-    for at, word in enumerate(words):
-        out[at] = word_hash(what, word, side, details[at])
+    return (word ^ (np.uint64(detail) << np.uint64(4) | np.uint64(2 * what + side)) * _SALT) * _MIXER
 
 
 def word_hashes(what: int, words: Array, side: int = 0, detail: Array | None = None) -> Array:
-    details = np.zeros(len(words), np.int32) if detail is None else detail.astype(np.int32)
-    out = np.empty(len(words), np.uint64)
-    _hash_words(what, readonly(words), side, details, out)
-    return out
+    """`word_hash` of each."""
+    if detail is None:
+        return np.asarray((words ^ np.uint64((2 * what + side) * int(_SALT) % (1 << 64))) * _MIXER)
+    return np.asarray((words ^ (detail.astype(np.uint64) << 4 | 2 * what + side) * _SALT) * _MIXER)
 
 
-def is_bridge(tokens: Tokens) -> Array:
-    is_capital = tokens.shape & HAS_CAPITAL > 0
-    return np.asarray(~is_capital & (tokens.stop > 0) & np.roll(is_capital, 1) & np.roll(is_capital, -1))
+def bridges(tokens: Tokens) -> tuple[Array, Array]:
+    """The tokens that lie between two words with capitals, alone or in twos. With them come two rows of hashes: of
+    each one's gap, and of that with the word before it.
+
+    A gap after a single letter is another, as the stop of an initial is.
+    """
+    is_capital, word = tokens.shape & HAS_CAPITAL > 0, tokens.word
+    is_gap = ~is_capital & (tokens.stop > 0)
+    opens = is_capital[:-2] & is_gap[1:-1]
+    ones, twos = (
+        (opens & is_capital[2:]).nonzero()[0] + 1,
+        (opens[:-1] & is_gap[2:-1] & is_capital[3:]).nonzero()[0] + 1,
+    )
+    of_ones, of_twos = (
+        word[ones] + (tokens.stop[ones - 1] - tokens.start[ones - 1] == 1),
+        word[twos] * _SALT + word[twos + 1],
+    )
+    gaps, before = np.concatenate([of_ones, of_twos, of_twos]), word[np.concatenate([ones, twos, twos]) - 1]
+    return np.concatenate([ones, twos, twos + 1]), np.array([gaps, gaps + before * _MIXER])
 
 
 class Counts:
@@ -50,6 +59,13 @@ class Counts:
         self.lexicon, self.arrays, self.types = lexicon, arrays, types
         self.shift = np.uint64(65 - len(arrays["words"]).bit_length())
 
+    def kinds(self, entities: Array) -> Array:
+        return self.types.kinds(self.lexicon.page_ids[entities])
+
+    def weights(self, candidates: Array) -> Array:
+        """What commonness is the share of."""
+        return np.asarray(self.arrays["links"][candidates] + self.arrays["is_name"][candidates])
+
     def slots(self, hashes: Array) -> Array:
         return (hashes >> self.shift).astype(np.int32)
 
@@ -57,7 +73,7 @@ class Counts:
         hashes = word_hashes(what, words, side, detail)
         if what == BESIDE_ENTITY and NEIGHBOURS in self.arrays:
             return neighbours.counts_of(self.arrays[NEIGHBOURS], hashes).astype(np.float32)
-        return np.asarray(self.arrays["words"][self.slots(hashes)], np.float32)
+        return self.arrays["words"].take((hashes >> self.shift).view(np.int64)).astype(np.float32)
 
     def capitalised_share(self, words: Array) -> Array:
         """How often words have a capital inside a sentence. One that the wiki lacks is taken for a name."""
@@ -66,8 +82,11 @@ class Counts:
 
     def bridging(self, tokens: Tokens) -> Array:
         """For a token between two capitalised words, how often a link runs across it: "de" often, "and" seldom."""
-        shares, words = np.zeros(len(tokens.word), np.float32), tokens.word[bridges := is_bridge(tokens)]
-        shares[bridges] = (self.of_words(BRIDGE_IN_LINK, words) + 0.2) / (self.of_words(BRIDGE, words) + 2)
+        shares, (places, gaps) = np.zeros(len(tokens.word), np.float32), bridges(tokens)
+        if len(places):
+            in_link, seen = self.of_words(BRIDGE_IN_LINK, gaps), self.of_words(BRIDGE, gaps)
+            # "Of" owes its share to a few words such as "University", so after any other word that is squared.
+            shares[places] = (in_link[1] + ((in_link[0] + 0.2) / (seen[0] + 2)) ** 2) / (seen[1] + 1)
         return shares
 
     def add(self, tally: Tally, times: int = 1) -> None:

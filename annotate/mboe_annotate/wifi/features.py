@@ -1,22 +1,26 @@
 """What the two models see: of each sense of a mention, and then of the mention with the sense that won."""
 
 import numpy as np
-import polars as pl
 
-from mboe_annotate.entity_types.kinds import COMMON, LOC, MISC, ORG, PER
+from mboe_annotate.columns import Columns, groups_of, max_over, paired, places_in, sum_over
+from mboe_annotate.entity_types.context_words import words_beside
+from mboe_annotate.entity_types.kinds import CALENDAR, COMMON, LOC, MISC, ORG, PER
 from mboe_annotate.wifi import relatedness as graph_features
+from mboe_annotate.wifi.context import context_of, named_elsewhere, nearest_terms, terms_of
 from mboe_annotate.wifi.counts import BESIDE_ENTITY, BESIDE_LINK, BESIDE_PHRASE, Counts
 from mboe_annotate.wifi.graph import Graph
-from mboe_annotate.wifi.lines import count_in_document, share_in_document
-from mboe_annotate.wifi.names import is_beside_person, name_features
+from mboe_annotate.wifi.mentions import Mentions, count_in_document, senses_of, share_in_document
+from mboe_annotate.wifi.scripts import PLAIN
 from mboe_annotate.wifi.spans import best_around
-from mboe_dictionaries.lexicon import Lexicon, Scan
-from mboe_dictionaries.matcher.occurrences import IS_CHARACTER, IS_NUMBER, IS_WORD, LOWER_CASE
+from mboe_annotate.wifi.words import Words
+from mboe_core.mapped import Array
+from mboe_dictionaries.entities.arrays import spread
+from mboe_dictionaries.lexicon import Lexicon
+from mboe_dictionaries.matcher.occurrences import IN_CAPITALS, IS_CHARACTER, IS_NUMBER, IS_WORD, LOWER_CASE
 
-LOCAL_TERMS = 44
-MIN_TERM_WEIGHT = 0.05
 _KINDS = {"is_common": COMMON, "is_person": PER, "is_organisation": ORG, "is_place": LOC, "is_other_name": MISC}
 _RELATIVE = ("relatedness", "most_related", "given_terms", "best_article", "mean_article")
+_OF_MENTION = ("doc", "passage", "key", "key_links", "senses", "case", "case_link_probability", "tokens")
 
 OF_SENSE = (
     *("commonness", "rank", "links", "is_name", "key_links", "senses", "case", "case_fit", "case_link_probability"),
@@ -25,167 +29,140 @@ OF_SENSE = (
     *("elsewhere", "title_words", "title_in_doc", "title_in_passage", "title_numbers_missing"),
     *("word_before", "word_after", "tokens"),
     *_KINDS,
-    *("beside_person", "beside_person_elsewhere"),
+    *("kind_fit", "share_in_prose", "beside_person", "beside_person_elsewhere"),
 )
 OF_LINK = (
     *OF_SENSE,
     *("certainty", "link_probability", "seen", "case_seen", "case_linked", "characters", "doc_tokens"),
     *("position", "frequency", "entity_frequency", "first_position", "spread", "inside_share"),
     *("longest_around", "likeliest_around", "name_like", "shape", "runs_on_elsewhere", "is_whole_name"),
+    *("follows_title", "follows_given_name", "describes_people"),
     *(
         f"{name}_{side}"
-        for name in ("shape", "touches", "linked", "name_like", "runs_on")
+        for name in ("shape", "touches", "linked", "name_like", "runs_on", "run")
         for side in ("before", "after")
     ),
 )
 
 
-def _context(mentions: pl.DataFrame, senses: pl.DataFrame) -> pl.DataFrame:
-    """The mentions that are likely to be links to their most common sense, with how likely as `prior`."""
-    return (
-        mentions.filter(pl.col("is_likely") & (pl.col("longest_around") <= 0))
-        .join(senses.filter(rank=0), "key", maintain_order="left")
-        .with_columns(prior=pl.col("case_link_probability") * pl.col("commonness") ** 2)
-        .filter(pl.col("prior") >= MIN_TERM_WEIGHT)
-        .select("doc", "passage", "first", "last", "key", "entity", "prior")
-    )
-
-
-def _terms(context: pl.DataFrame, passages: pl.DataFrame) -> pl.DataFrame:
-    """For each passage, its own strongest terms, and at half weight those that its document repeats the most."""
-
-    def strongest(scope: str, count: int) -> pl.DataFrame:
-        terms = context.group_by(scope, "entity").agg(
-            pl.col("key").first(), pl.col("prior").max(), total=pl.sum("prior")
-        )
-        return terms.sort(scope, -pl.col("total"), "entity").filter(pl.int_range(pl.len()).over(scope) < count)
-
-    distant = passages.join(
-        strongest("doc", graph_features.MAX_TERMS - LOCAL_TERMS), "doc", maintain_order="left_right"
-    )
-    both = pl.concat(
-        [strongest("passage", LOCAL_TERMS), distant.drop("doc").with_columns(pl.col("prior") / 2)], how="diagonal"
-    )
-    return both.unique(["passage", "entity"], keep="first", maintain_order=True).sort("passage", maintain_order=True)
-
-
-def _nearest_terms(mentions: pl.DataFrame, context: pl.DataFrame) -> dict[str, np.ndarray]:
-    entity = np.append(context["entity"].to_numpy(), np.int32(-1))
-    before = np.searchsorted(np.maximum.accumulate(context["last"].to_numpy()), mentions["first"].to_numpy(), "right")
-    after = np.searchsorted(context["first"].to_numpy(), mentions["last"].to_numpy())
-    doc = np.append(context["doc"].to_numpy(), -1)
-    mention_doc = mentions["doc"].to_numpy()
-    return {
-        side: np.where(doc[at] == mention_doc, entity[at], -1)
-        for side, at in (("before", before - 1), ("after", after))
-    }
-
-
-def _title_features(lexicon: Lexicon, scan: Scan, mentions: pl.DataFrame, rows: pl.DataFrame) -> pl.DataFrame:
+def _title_features(lexicon: Lexicon, words: Words, senses: Columns) -> dict[str, Array]:
     """How much of a title the text has: "Texas" for Paris, Texas, or "1998" for the 1998 World Cup."""
-    entities = rows["entity"].unique().to_numpy()
-    titles = lexicon.scan(lexicon.describe(entities)["title"], with_keys=False).tokens
-    is_word = titles.shape & (IS_WORD | IS_CHARACTER) > 0
-    words = pl.DataFrame(
-        {
-            "entity": entities[titles.doc[is_word]],
-            "word": titles.word[is_word],
-            "is_number": titles.shape[is_word] & IS_NUMBER > 0,
-        }
-    )
-    # A token belongs to the passage of the mention before it, or for want of one in its document, of the next.
-    places = mentions.select("first", "doc", "passage").unique("first", maintain_order=True)
-    present = (
-        pl.DataFrame(
-            {"first": np.arange(len(scan.tokens.doc), dtype=np.int32), "doc": scan.tokens.doc, "word": scan.tokens.word}
-        )
-        .join(words, "word", "semi")
-        .join(places, ["first", "doc"], "left")
-        .sort("first")
-        .with_columns(pl.col("passage").forward_fill().backward_fill().over("doc"))
-    )
-    return (
-        rows.select("doc", "passage", "entity")
-        .unique()
-        .join(words, "entity")
-        .join(present.select("doc", "word", in_doc=True).unique(), ["doc", "word"], "left")
-        .join(present.select("passage", "word", in_passage=True).unique(), ["passage", "word"], "left")
-        .group_by("passage", "entity")
-        .agg(
-            title_words=pl.len(),
-            title_in_doc=pl.col("in_doc").sum() / pl.len(),
-            title_in_passage=pl.col("in_passage").sum() / pl.len(),
-            title_numbers_missing=(pl.col("is_number") & pl.col("in_passage").is_null()).sum(),
-        )
-    )
+    groups, tokens = groups_of(senses["entity"]), words.scan.tokens
+    is_head = groups == np.arange(senses.size)
+    titles, title = lexicon.title_tokens(senses["entity"][is_head]), (is_head.cumsum() - 1)[groups]
+    kept = (titles.shape & (IS_WORD | IS_CHARACTER)).nonzero()[0]
+    bounds = titles.doc[kept].searchsorted(np.arange(senses.size + 1))
+    row, at = spread(bounds[title], bounds[title + 1])
+    word, count = titles.word[kept[at]], bounds[title + 1] - bounds[title]
 
+    def is_in(scope: str, of_tokens: Array) -> Array:
+        return np.asarray(places_in(paired(of_tokens, tokens.word), paired(senses[scope][row], word)) < len(of_tokens))
 
-def _with_person_features(counts: Counts, scan: Scan, mentions: pl.DataFrame) -> pl.DataFrame:
-    is_beside = is_beside_person(counts, scan.tokens, mentions["first"].to_numpy(), mentions["last"].to_numpy())
-    mentions = mentions.with_columns(beside_person=is_beside)
-    return mentions.with_columns(beside_person_elsewhere=share_in_document(pl.col("beside_person")))
-
-
-def of_senses(
-    counts: Counts, graph: Graph, scan: Scan, mentions: pl.DataFrame, senses: pl.DataFrame, wanted: pl.Expr
-) -> pl.DataFrame:
-    """A row with OF_SENSE for each sense of each wanted mention. Its rows are together, the most common first."""
-    context = _context(mentions, senses)
-    rows = mentions.with_columns(**_nearest_terms(mentions, context)).filter(wanted)
-    rows = _with_person_features(counts, scan, rows).join(senses, "key", maintain_order="left_right")
-    terms = _terms(context, mentions.select("doc", "passage").unique(maintain_order=True))
-    rows = rows.hstack(graph_features.relatedness(graph, terms, rows))
-
-    by_key = context.group_by("doc", "entity", "key").agg(by_this_key=pl.max("prior"))
-    in_all = by_key.group_by("doc", "entity").agg(named=pl.sum("by_this_key"))
-    entity, words = rows["entity"].to_numpy(), scan.tokens.word
-    word_fits = {
-        name: counts.of_words(BESIDE_ENTITY, words[token.to_numpy()], side, entity)
-        / (rows["generality"] + 2).to_numpy()
-        for side, (name, token) in enumerate((("word_before", rows["first"] - 1), ("word_after", rows["last"])))
+    in_passage = is_in("passage", words.passage)
+    in_doc = is_in("doc", tokens.doc) if (words.passage > words.origin).any() else in_passage
+    is_missing_number = ~in_passage & (titles.shape[kept[at]] & IS_NUMBER > 0)
+    return {
+        "title_words": count,
+        "title_in_doc": np.bincount(row, in_doc, senses.size) / np.maximum(count, 1),
+        "title_in_passage": np.bincount(row, in_passage, senses.size) / np.maximum(count, 1),
+        "title_numbers_missing": np.bincount(row, is_missing_number, senses.size),
     }
-    capitals = (pl.col("capitalised") + 0.5) / (pl.col("links") + 1)
-    return (
-        rows.with_columns(**word_fits)
-        .join(in_all, ["doc", "entity"], "left", maintain_order="left")
-        .join(by_key, ["doc", "entity", "key"], "left", maintain_order="left")
-        .join(
-            _title_features(counts.lexicon, scan, mentions, rows), ["passage", "entity"], "left", maintain_order="left"
-        )
-        .with_columns(
-            *((pl.col(name).max().over("mention") - pl.col(name)).alias(f"{name}_behind") for name in _RELATIVE),
-            *((pl.col("kind") == kind).alias(name) for name, kind in _KINDS.items()),
-            elsewhere=(pl.col("named").fill_null(0) - pl.col("by_this_key").fill_null(0)).round(6),
-            case_fit=pl.when(pl.col("case") == LOWER_CASE).then(-capitals).otherwise(capitals),
-        )
-    )
 
 
-def of_links(counts: Counts, scan: Scan, chosen: pl.DataFrame) -> pl.DataFrame:
+def of_senses(counts: Counts, graph: Graph, mentions: Mentions, wanted: Array) -> Columns:
+    """A row with OF_SENSE for each sense of each mention that is `wanted`."""
+    rows, tokens = mentions.rows, mentions.words.scan.tokens
+    senses, context = senses_of(counts, mentions, wanted.nonzero()[0]), context_of(rows)
+    mention, entity, kind = senses["mention"], senses["entity"], senses["kind"]
+    senses |= {name: rows[name][mention] for name in _OF_MENTION}
+    senses |= graph_features.relatedness(graph, terms_of(context, rows), senses, nearest_terms(context, rows)[mention])
+    senses |= _title_features(counts.lexicon, mentions.words, senses)
+    firsts = np.arange(senses.size) - senses["rank"]
+    senses |= {f"{name}_behind": max_over(firsts, senses[name]) - senses[name] for name in _RELATIVE}
+    senses |= {name: kind == number for name, number in _KINDS.items()}
+    for side, (name, token) in enumerate((("word_before", rows["first"] - 1), ("word_after", rows["last"]))):
+        beside = counts.of_words(BESIDE_ENTITY, tokens.word[token][mention], side, entity)
+        senses[name] = beside / (senses["generality"] + 2)
+    beside = words_beside(tokens, rows["first"], rows["last"])
+    is_beside_person = counts.types.tells_of_person(beside).any(1)
+    capitals = (senses["capitalised"] + 0.5) / (senses["links"] + 1)
+    senses |= {
+        "kind_fit": counts.types.lifts_beside(beside)[mention, kind % CALENDAR],
+        # Commonness counts tables too, where "US" leads to a music chart.
+        "share_in_prose": senses["capitalised"] / (sum_over(firsts, senses["capitalised"]) + 1),
+        "beside_person": is_beside_person[mention],
+        "beside_person_elsewhere": share_in_document(rows, is_beside_person)[mention],
+        "elsewhere": named_elsewhere(context, senses),
+        "case_fit": np.where(senses["case"] == LOWER_CASE, -capitals, capitals),
+    }
+    return senses
+
+
+def _name_features(words: Words, rows: Columns) -> dict[str, Array]:
+    """How likely a name is to run on at either side of each mention, and whether it `is_whole_name`."""
+    first, last, kind = rows["first"], rows["last"], rows["kind"]
+    is_name = words.is_capital & (words.is_inner | (words.name_like >= 0.5))
+    running = np.maximum(is_name, words.bridging)
+    before = running[first - 1] * (words.line[first - 1] == words.line[first])
+    after = running[last] * (words.line[last] == words.line[last - 1])
+    run_before, run_after = first - words.run_first[first], words.run_last[last - 1] - last
+    follows_title = (run_before > 0) & words.is_title[first - 1] & (kind == PER) | words.follows_honorific[first]
+    # In "Later Curie left", the first capital is the sentence's.
+    opening = words.run_first[first]
+    run_before -= (run_before > 0) & words.is_ordinary[opening] & ~words.is_inner[opening]
+    runs_on = (run_before > 0) & ~follows_title | (run_after > 0)
+    runs_on_elsewhere = share_in_document(rows, runs_on)
+
+    has_capitals = words.is_capital[first] & (words.scan.tokens.shape[last - 1] != IS_WORD)
+    has_capitals &= (rows["tokens"] > 1) | (words.name_like[first] >= 0.5)
+    has_capitals = (has_capitals | (rows["case"] == IN_CAPITALS)) & (kind != COMMON) & (kind != CALENDAR)
+    # Without capitals only the type tells of a name. A single character is too often part of another word.
+    has_type = (words.script[first] != PLAIN) & (rows["characters"] > 1) & (kind >= PER) & (kind <= LOC)
+    return {
+        "runs_on_before": before,
+        "runs_on_after": after,
+        "run_before": run_before,
+        "run_after": run_after,
+        "follows_title": follows_title,
+        "follows_given_name": (run_before > 0) & words.is_given[first - 1],
+        "runs_on": runs_on,
+        "runs_on_elsewhere": runs_on_elsewhere,
+        "is_whole_name": (has_capitals | has_type)
+        & ~runs_on
+        & (runs_on_elsewhere < 0.5)
+        & (rows["longest_around"] <= 0),
+    }
+
+
+def of_links(counts: Counts, mentions: Mentions, chosen: Columns) -> Columns:
     """Add the rest of OF_LINK to the winning senses, which have their probability as `certainty`."""
-    tokens, first, last = scan.tokens, chosen["first"].to_numpy(), chosen["last"].to_numpy()
-    is_lower = chosen["case"].to_numpy() == LOWER_CASE
-    likelihood = (chosen["case_link_probability"] * chosen["certainty"]).to_numpy().astype(np.float32)
-    columns = {
+    words, tokens, mention = mentions.words, mentions.words.scan.tokens, chosen["mention"]
+    rows = Columns({name: column[mention] for name, column in mentions.rows.items() if name not in chosen} | chosen)
+    first, last, is_lower = rows["first"], rows["last"], rows["case"] == LOWER_CASE
+    likelihood = (rows["case_link_probability"] * rows["certainty"]).astype(np.float32)
+    position = (first - words.origin[first]) / words.doc_tokens[first]
+    phrase = rows["phrase"] = groups_of(rows["phrase"])
+    rows |= {
         "characters": tokens.stop[last - 1] - tokens.start[first],
         "likeliest_around": best_around(first, last, likelihood) - likelihood,
-        "name_like": counts.capitalised_share(tokens.word[first]),
+        "name_like": words.name_like[first],
         "shape": tokens.shape[first],
         "touches_before": tokens.stop[first - 1] == tokens.start[first],
         "touches_after": tokens.stop[last - 1] == tokens.start[last],
+        "doc_tokens": words.doc_tokens[first],
+        "position": position,
+        "describes_people": counts.types.describes_people(counts.lexicon.page_ids[rows["entity"]]),
+        "first_position": position[phrase],
+        "spread": max_over(phrase, position) - position[phrase],
+        "frequency": count_in_document(rows, phrase),
+        "entity_frequency": count_in_document(rows, groups_of(paired(rows["doc"], rows["entity"]))),
+        "inside_share": share_in_document(rows, rows["longest_around"] > 0),
     }
     for side, (name, token) in enumerate((("before", first - 1), ("after", last))):
-        word = tokens.word[token]
-        linked, seen = (counts.of_words(what, word, side, is_lower) for what in (BESIDE_LINK, BESIDE_PHRASE))
-        columns[f"linked_{name}"] = (linked + 1) / (seen + 5)
-        columns[f"shape_{name}"] = tokens.shape[token]
-        columns[f"name_like_{name}"] = counts.capitalised_share(word)
-    phrase, position = ("doc", "key"), pl.col("position")
-    return name_features(counts, scan, chosen).with_columns(
-        **columns,
-        frequency=count_in_document("key"),
-        entity_frequency=count_in_document("entity"),
-        first_position=position.min().over(phrase),
-        spread=(position.max() - position.min()).over(phrase),
-        inside_share=share_in_document(pl.col("longest_around") > 0),
-    )
+        linked, seen = (
+            counts.of_words(what, tokens.word[token], side, is_lower) for what in (BESIDE_LINK, BESIDE_PHRASE)
+        )
+        rows[f"linked_{name}"] = (linked + 1) / (seen + 5)
+        rows[f"shape_{name}"], rows[f"name_like_{name}"] = tokens.shape[token], words.name_like[token]
+    rows |= _name_features(words, rows)
+    return rows

@@ -7,16 +7,17 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from mboe_annotate.columns import Columns, paired
 from mboe_annotate.sections import batched, sections
 from mboe_annotate.wifi import features
 from mboe_annotate.wifi.articles import Articles
 from mboe_annotate.wifi.counts import Counts
 from mboe_annotate.wifi.graph import Graph
 from mboe_annotate.wifi.labels import labelled
-from mboe_annotate.wifi.mentions import find_mentions
+from mboe_annotate.wifi.mentions import Mentions, find_mentions
 from mboe_annotate.wifi.tallies import tally
+from mboe_annotate.wifi.words import Words
 from mboe_core.mapped import Array
-from mboe_dictionaries.lexicon import Scan
 
 # Every other article is cut this short for training, so that the models know short texts too.
 PARAGRAPH_CHARACTERS = 800
@@ -26,13 +27,12 @@ MAX_HELD_OUT = 2000
 
 @dataclass(frozen=True)
 class Examples:
-    """Sections that were scanned together. Occurrences and mentions have `gold`, `is_anchor` and `subject`."""
+    """Sections that were scanned together. Occurrences and mentions have the columns of `labelled`."""
 
-    scan: Scan
-    occurrences: pl.DataFrame
-    mentions: pl.DataFrame
-    senses: pl.DataFrame  # of the keys
-    rows: pl.DataFrame  # of the wanted mentions, with their features
+    occurrences: Columns
+    mentions: Mentions
+    senses: Columns  # of the wanted mentions, with their features
+    linked: Array  # the pairs of an article and an entity that it links anywhere, or is about
 
 
 @dataclass(frozen=True)
@@ -41,6 +41,15 @@ class Sample:
     graph: Graph
     articles: Articles
     nodes: dict[int, int]  # the number in the graph of each page id
+
+    @contextmanager
+    def forgetting(self, page_ids: Array) -> Iterator[None]:
+        """While articles are held out, take out the names that only they link. These stand in for a user's newcomers."""
+        candidates, arrays = self.articles.only(page_ids).links["candidate"].to_numpy(), self.counts.arrays
+        rare = candidates[(candidates >= 0) & (arrays["links"][candidates] == 0) & arrays["is_name"][candidates]]
+        arrays["is_name"][rare] = False
+        yield
+        arrays["is_name"][rare] = True
 
     @contextmanager
     def without(self, page_ids: Array) -> Iterator[None]:
@@ -57,7 +66,7 @@ class Sample:
             self.counts.add(part)
 
     def examples(
-        self, page_ids: Array, is_training: bool, wanted: pl.Expr, advance: Callable[[float], None]
+        self, page_ids: Array, is_training: bool, wanted: Callable[[Columns], Array], advance: Callable[[float], None]
     ) -> Iterator[Examples]:
         """Call this while the articles are held out."""
         articles, lexicon = self.articles.only(page_ids), self.counts.lexicon
@@ -70,14 +79,13 @@ class Sample:
         for pages in batched(parts.group_by("page_id", maintain_order=True).agg(pl.col("text").str.join())):
             batch = parts.join(pages, "page_id", "semi", maintain_order="left")
             scan = lexicon.scan(batch["text"])
-            labels = labelled(scan, batch, articles.links).with_row_index("mention")
-            labels = labels.with_columns(
-                pl.col("mention").cast(pl.Int32), subject=lexicon.entities_of(labels["page_id"].to_numpy())
-            )
-            mentions, senses = find_mentions(self.counts, scan, labels["is_anchor"].to_numpy())
-            mentions = mentions.join(labels, "mention", maintain_order="left")
-            rows = features.of_senses(self.counts, self.graph, scan, mentions, senses, wanted)
-            yield Examples(scan, labels, mentions, senses, rows)
+            labels = labelled(scan, batch, articles.links)
+            mentions = find_mentions(self.counts, Words(self.counts, scan), labels["is_anchor"])
+            mentions.rows.update(labels.take(mentions.rows["occurrence"]))
+            senses = features.of_senses(self.counts, self.graph, mentions, wanted(mentions.rows))
+            ids, links = pages["page_id"].to_numpy(), articles.links.join(pages, "page_id", "semi")
+            linked = paired(links["page_id"].to_numpy(), links["entity"].to_numpy())
+            yield Examples(labels, mentions, senses, np.append(linked, paired(ids, lexicon.entities_of(ids))))
             advance(len(pages))
 
 

@@ -8,7 +8,9 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from mboe_annotate.columns import Columns
 from mboe_annotate.distinct import first_places
+from mboe_annotate.wifi.spans import best_around
 from mboe_core.native.jit import Array, kernel
 from mboe_core.native.strings import readonly
 from mboe_dictionaries.lexicon import Scan
@@ -91,15 +93,13 @@ def label(scan: Scan, page_ids: Array, offsets: Array, links: pl.DataFrame) -> L
     return labels
 
 
-def labelled(scan: Scan, parts: pl.DataFrame, links: pl.DataFrame) -> pl.DataFrame:
-    """Rows of page_id, gold, is_anchor and is_inside, for the occurrences in `parts` (page_id, offset)."""
-    page_ids = parts["page_id"].to_numpy()
+def labelled(scan: Scan, parts: pl.DataFrame, links: pl.DataFrame) -> Columns:
+    """Rows of page_id, gold, is_anchor and is_overlapped, for the occurrences in `parts` (page_id, offset)."""
+    page_ids, found = parts["page_id"].to_numpy(), scan.occurrences
     labels = label(scan, page_ids, parts["offset"].to_numpy(), links)
-    return pl.DataFrame(
-        {
-            "page_id": page_ids[scan.tokens.doc[scan.occurrences.first]],
-            "gold": pl.Series(labels.gold).replace(-1, None),
-            "is_anchor": labels.link >= 0,
-            "is_inside": labels.is_inside,
-        }
+    return Columns(
+        page_id=page_ids[scan.tokens.doc[found.first]],
+        gold=labels.gold,
+        is_anchor=labels.link >= 0,
+        is_overlapped=(best_around(found.first, found.last, labels.gold >= 0) > 0) & (labels.gold < 0),
     )

@@ -3,11 +3,12 @@
 import shutil
 from collections.abc import Callable, Sequence
 from functools import partial
+from operator import itemgetter
 from pathlib import Path
 
 import numpy as np
-import polars as pl
 
+from mboe_annotate.columns import Columns
 from mboe_annotate.entity_types.saved import EntityTypes
 from mboe_annotate.fitting import Job, Manifest, Rows, keep_store, wiki_identity
 from mboe_annotate.saved_fits import open_saved
@@ -20,7 +21,7 @@ from mboe_annotate.wifi.counts import Counts
 from mboe_annotate.wifi.graph import build_graph, count_links, open_graph, sample_nodes
 from mboe_annotate.wifi.holding_out import Examples, Sample, split
 from mboe_annotate.wifi.trees import Trees
-from mboe_annotate.wifi.validation import is_judged, validate
+from mboe_annotate.wifi.validation import is_sense_example, judged_links, validate
 from mboe_annotate.wifi.wikifier import DETECTOR, DISAMBIGUATOR
 from mboe_core.database import open_database
 from mboe_core.errors import MboeError
@@ -31,7 +32,7 @@ from mboe_core.saving.artifacts import Kind
 from mboe_core.saving.drafts import Draft
 from mboe_dictionaries.lexicon import Lexicon
 
-RULES = 3
+RULES = 4
 NO_POOL = "none"
 MAX_TRAINING_ROWS = 1_000_000
 _TREES = Kind("trees", 1)
@@ -39,16 +40,21 @@ _GRAPH_BYTES_PER_LINK = 12
 
 
 def _examples(
-    sample: Sample, folds: list[Array], step: str, wanted: pl.Expr, pick: Callable[[Examples], pl.DataFrame]
-) -> pl.DataFrame:
-    rows: list[pl.DataFrame] = []
+    sample: Sample,
+    folds: list[Array],
+    step: str,
+    wanted: Callable[[Columns], Array],
+    pick: Callable[[Examples], Columns],
+) -> Columns:
+    """Every other fold is read as if the wiki had no pages for its rarest names."""
+    rows: list[Columns] = []
     with progress(f"{sample.counts.lexicon.lang}: {step}", sum(map(len, folds)), "articles") as advance:
-        for fold in folds:
-            with sample.without(fold):
+        for number, fold in enumerate(folds):
+            with sample.without(fold), sample.forgetting(fold[: len(fold) * (number % 2)]):
                 rows += map(pick, sample.examples(fold, True, wanted, advance))
-            if sum(map(len, rows)) > MAX_TRAINING_ROWS:
+            if sum(part.size for part in rows) > MAX_TRAINING_ROWS:
                 break
-    return pl.concat(rows)
+    return Columns.joined(rows)
 
 
 def _trees(stages: Stages, model: str, learn: Callable[[], Trees]) -> Trees:
@@ -61,27 +67,33 @@ def _trees(stages: Stages, model: str, learn: Callable[[], Trees]) -> Trees:
 
 
 def _train(sample: Sample, folds: list[Array], stages: Stages) -> tuple[Trees, Trees]:
-    def compact(rows: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
-        return rows.select("entity", "gold", pl.col(names).cast(pl.Float32))
+    def compact(rows: Columns, names: Sequence[str], kept: Array) -> Columns:
+        return Columns({name: rows[name][kept].astype(np.float32) for name in names}, is_right=rows["is_right"][kept])
 
-    def ambiguous(examples: Examples) -> pl.DataFrame:
-        has_gold = (pl.col("entity") == pl.col("gold")).any().over("mention")
-        return compact(examples.rows.filter((pl.col("senses") > 1) & has_gold), features.OF_SENSE)
+    def ambiguous(examples: Examples) -> Columns:
+        senses, mention = examples.senses, examples.senses["mention"]
+        senses["is_right"] = senses["entity"] == examples.mentions.rows["gold"][mention]
+        has_gold = np.bincount(mention, senses["is_right"])[mention] > 0
+        return compact(senses, features.OF_SENSE, (senses["senses"] > 1) & has_gold)
 
-    def winners(examples: Examples) -> pl.DataFrame:
-        chosen = models.disambiguate(disambiguator, examples.rows)
-        return compact(features.of_links(sample.counts, examples.scan, chosen).filter(is_judged()), features.OF_LINK)
+    def winners(examples: Examples) -> Columns:
+        rows = judged_links(sample.counts, examples, models.with_certainty(disambiguator, examples.senses))
+        return compact(rows, [*features.OF_LINK, "say"], rows["say"] > 0)
 
     def learn_senses() -> Trees:
-        rows = _examples(sample, folds, "learning senses", pl.col("is_anchor"), ambiguous)
+        rows = _examples(sample, folds, "learning senses", is_sense_example, ambiguous)
         return models.fit_disambiguator(rows, stages.lang)
 
     def learn_links() -> Trees:
-        rows = _examples(sample, folds, "learning what to link", pl.col("is_linkable"), winners)
+        rows = _examples(sample, folds, "learning what to link", itemgetter("is_linkable"), winners)
         return models.fit_detector(rows, stages.lang)
 
     disambiguator = _trees(stages, DISAMBIGUATOR, learn_senses)
     return disambiguator, _trees(stages, DETECTOR, learn_links)
+
+
+def _is_scored(mentions: Columns) -> Array:
+    return np.asarray(is_sense_example(mentions) | mentions["is_linkable"])
 
 
 def _working_copy(lexicon: Lexicon, types: EntityTypes, counted: Path, linked: Path, scratch: Path) -> Sample:
@@ -97,7 +109,7 @@ def _write(job: Job, pool: list[str], draft: Draft, stages: Stages) -> Manifest:
     wikis, resources = [stages.pin(lang) for lang in (job.lang, *pool)], job.options.resources
     groups, lexicon = wikis[0].texts(), keep_store(wikis[0], draft)
     job.needs("types", job.lang)
-    types = EntityTypes(open_saved(job.folder, job.lang, "types").arrays)
+    types = EntityTypes.of(open_saved(job.folder, job.lang, "types"))
     stages.check_space(2 * count_bytes(lexicon, count_links(wikis[:1])) + _GRAPH_BYTES_PER_LINK * count_links(wikis))
     page_ids = np.concatenate([group.read(["page_id"])["page_id"].to_numpy() for group in groups])
     folds, dev, test = split(page_ids, sum(group.size for group in groups) / len(page_ids))
@@ -116,10 +128,9 @@ def _write(job: Job, pool: list[str], draft: Draft, stages: Stages) -> Manifest:
         sample = _working_copy(lexicon, types, counted, linked, scratch)
         with sample.without(np.concatenate([dev, test])):
             disambiguator, detector = _train(sample, folds, stages)
-            wanted = pl.col("is_anchor") | pl.col("is_linkable")
             with progress(f"{lexicon.lang}: scoring held-out articles", len(dev) + len(test), "articles") as advance:
                 on_dev, on_test = (
-                    validate(sample.counts, sample.examples(ids, False, wanted, advance), disambiguator, detector)
+                    validate(sample.counts, sample.examples(ids, False, _is_scored, advance), disambiguator, detector)
                     for ids in (dev, test)
                 )
     if disambiguator.is_empty or detector.is_empty:

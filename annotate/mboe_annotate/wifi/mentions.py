@@ -1,31 +1,34 @@
 """The phrases of a text that could be links, with their senses, as the counts have them."""
 
-import numpy as np
-import polars as pl
+from typing import NamedTuple
 
+import numpy as np
+
+from mboe_annotate.columns import Columns, groups_of, heads, paired, sum_over
 from mboe_annotate.wifi.counts import Counts
-from mboe_annotate.wifi.lines import with_weights
-from mboe_annotate.wifi.names import is_date
+from mboe_annotate.wifi.dates import is_date
 from mboe_annotate.wifi.spans import best_around
+from mboe_annotate.wifi.words import Words
 from mboe_core.native.jit import Array, kernel
 from mboe_core.native.strings import readonly
-from mboe_dictionaries.lexicon import Scan
+from mboe_dictionaries.entities.arrays import spread
 from mboe_dictionaries.matcher.occurrences import CASES
 
 CHECKS_BOUNDS = True
-MAX_SENSES = 16
-MIN_LINK_PROBABILITY = 0.005
-# A phrase that is linked this often shadows the shorter ones inside it.
+# These two bound the time. The second is half of what Milne and Witten give up at, 1%.
+MAX_SENSES, MIN_LINK_PROBABILITY = 16, 0.005
+# A phrase that is linked this often shadows the shorter ones inside it. It only shapes a feature, which the trees weigh.
 STRONG_LINK_PROBABILITY = 0.1
-# Link probability is smoothed: a phrase starts at the prior, which counts as this many articles.
-PRIOR, PRIOR_ARTICLES = 0.5, 0.5
-PASSAGE_TOKENS = 400
+# Mentions are copies if this many tokens on each side are the same, as far as their lines go: half a short line.
+CONTEXT_TOKENS = 5
 WEIGHT, SENSES = range(2)  # the columns of `totals`
+_DISTANCES = np.arange(1, CONTEXT_TOKENS + 1)
+_MIXERS = np.uint64(0x9E3779B97F4A7C15) ** np.arange(1, 2 * CONTEXT_TOKENS + 1, dtype=np.uint64)
 
 
 @kernel
 def _rank(starts: Array, entity: Array, links: Array, is_name: Array, keys: Array, best: Array, totals: Array) -> None:
-    """Put each key's heaviest candidates in its row of `best`, which starts as -1, and sum and count all of them.
+    """Put each key's heaviest candidates in its row of `best`, and sum and count all of them.
 
     The store's order would tell of the articles that are held out, so ties go by the entity's number.
     """
@@ -45,71 +48,108 @@ def _rank(starts: Array, entity: Array, links: Array, is_name: Array, keys: Arra
                 best[row, place] = candidate
 
 
-def senses_of(counts: Counts, keys: Array) -> pl.DataFrame:
-    """A row for each of the most common senses of each key, in order."""
-    arrays, stored = counts.arrays, counts.lexicon.candidates
-    best, totals = np.full((len(keys), MAX_SENSES + 1), -1, np.int32), np.zeros((len(keys), 2), np.int64)
-    counted = readonly(arrays["links"]), readonly(arrays["is_name"])
-    _rank(stored.starts, stored.entity, *counted, readonly(keys), best, totals)
-    row, rank = np.nonzero(best[:, :MAX_SENSES] >= 0)
-    candidate = best[row, rank]
-    links, is_name = arrays["links"][candidate], arrays["is_name"][candidate]
-    return pl.DataFrame(
-        {
-            "key": keys[row],
-            "rank": rank,
-            "entity": stored.entity[candidate],
-            "links": links,
-            "is_name": is_name,
-            "commonness": (links + is_name) / totals[row, WEIGHT],
-            "capitalised": arrays["capitalised"][candidate],
-            "key_links": totals[row, WEIGHT],
-            "senses": totals[row, SENSES],
-            "kind": counts.types.kinds(counts.lexicon.page_ids[stored.entity[candidate]]),
-        }
+def ranked(counts: Counts, keys: Array) -> tuple[Array, Array]:
+    """For each key, its most common candidates in order, and the WEIGHT and the number of SENSES of all."""
+    stored, groups = counts.lexicon.candidates, groups_of(keys)
+    distinct = heads(groups)
+    best, totals = np.zeros((len(distinct), MAX_SENSES + 1), np.int32), np.zeros((len(distinct), 2), np.int64)
+    counted = readonly(counts.arrays["links"]), readonly(counts.arrays["is_name"])
+    _rank(stored.starts, stored.entity, *counted, readonly(keys[distinct]), best, totals)
+    rows = distinct.searchsorted(groups)
+    return best[rows], totals[rows]
+
+
+class Mentions(NamedTuple):
+    words: Words
+    rows: (
+        Columns  # in the order of the text. `occurrence` is the number in the scan, and `entity` the most common sense
     )
+    candidates: Array  # a row for each
 
 
-def find_mentions(counts: Counts, scan: Scan, also: Array | None = None) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """The occurrences that are linked often enough, in the order of the text, and the senses of their keys.
+def _weights(words: Words, rows: Columns) -> Array:
+    """The copies of a mention, as in a menu or a running header, share a weight of 1."""
+    first, last, weights = rows["first"], rows["last"], np.ones(rows.size)
+    repeated = (np.bincount(rows["phrase"])[rows["phrase"]] > 1).nonzero()[0]
+    if len(repeated):
+        at = np.hstack([first[repeated, None] - _DISTANCES, last[repeated, None] - 1 + _DISTANCES])
+        is_near = words.line.take(at, mode="clip") == words.line[first[repeated], None]
+        context = (words.scan.tokens.word.take(at, mode="clip") * is_near) @ _MIXERS
+        copies = groups_of(paired(rows["phrase"][repeated], context))
+        weights[repeated] = 1 / np.bincount(copies)[copies]
+    return weights
 
-    `mention` is the number of the occurrence. Those that `also` marks are kept in any case, as not `is_likely`.
+
+def count_in_document(rows: Columns, groups: Array) -> Array:
+    """How many mentions each one's group has, with copies counted once."""
+    return np.asarray(sum_over(groups, rows["weight"]).round(6))
+
+
+def share_in_document(rows: Columns, holds: Array) -> Array:
+    """The share of the phrase's mentions in the document of which something holds, with copies counted once."""
+    return np.asarray(sum_over(rows["phrase"], rows["weight"] * holds) / sum_over(rows["phrase"], rows["weight"]))
+
+
+def find_mentions(counts: Counts, words: Words, also: Array | None = None) -> Mentions:
+    """The occurrences that are linked often enough. Those that `also` marks are kept in any case, as not `is_likely`.
+
     A date is context for the others, and not `is_linkable` itself.
     """
-    found = scan.occurrences
-    seen, linked = (counts.arrays[name].reshape(-1, len(CASES))[found.key] for name in ("seen", "linked"))
-    all_seen, all_linked = seen.sum(1), linked.sum(1)
-    case_seen, case_linked = (np.take_along_axis(array, found.case[:, None], 1)[:, 0] for array in (seen, linked))
-    probability = (all_linked + PRIOR * PRIOR_ARTICLES) / (all_seen + PRIOR_ARTICLES)
-    in_case = (case_linked + probability) / (case_seen + 1)
-    mentions = pl.DataFrame(
-        {
-            "mention": np.arange(len(found.key), dtype=np.int32),
-            "doc": scan.tokens.doc[found.first],
-            **found._asdict(),
-            "link_probability": probability,
-            "case_link_probability": in_case,
-            "seen": all_seen,
-            "case_seen": case_seen,
-            "case_linked": case_linked,
-            "is_likely": in_case >= MIN_LINK_PROBABILITY,
-            "is_linkable": (in_case >= MIN_LINK_PROBABILITY) & ~is_date(counts.lexicon, scan),
-        }
-    ).filter(pl.col("is_likely") | pl.lit(False if also is None else pl.Series(also)))
-    senses = senses_of(counts, mentions["key"].unique().to_numpy())
-    mentions = with_weights(scan, mentions.join(senses, "key", "semi").sort("first", "last"))
+    scan, found = words.scan, words.scan.occurrences
+    seen, linked = (counts.arrays[name].reshape(-1, len(CASES)).take(found.key, 0) for name in ("seen", "linked"))
+    all_seen, in_own_case = seen.sum(1), (np.arange(len(seen)), found.case)
+    # A phrase starts at even odds, with the weight of half an article, and each case at the phrase's, with that of one.
+    probability = (linked.sum(1) + 0.25) / (all_seen + 0.5)
+    in_case = (linked[in_own_case] + probability) / (seen[in_own_case] + 1)
+    is_likely = in_case >= MIN_LINK_PROBABILITY
+    kept = (is_likely if also is None else is_likely | also).nonzero()[0]
+    kept = kept[(found.first[kept].astype(np.int64) << 32 | found.last[kept]).argsort(kind="stable")]
+    candidates, totals = ranked(counts, found.key[kept])
+    has_senses = totals[:, SENSES].nonzero()[0]
+    kept, candidates, totals = kept[has_senses], candidates[has_senses], totals[has_senses]
 
-    doc, first, last = (mentions[name].to_numpy() for name in ("doc", "first", "last"))
-    origin, end = (np.searchsorted(scan.tokens.doc, doc, side).astype(np.int32) for side in ("left", "right"))
-    # The empty token before the first text is not its own, any more than the one before a later text is.
-    origin = origin.clip(min=1)
-    # Passages of one document are of equal length, so that its last is not a few words with no context.
-    length = (end - origin) / np.ceil((end - origin) / PASSAGE_TOKENS)
-    is_strong = mentions["case_link_probability"].to_numpy() >= STRONG_LINK_PROBABILITY
-    return mentions.with_columns(
-        passage=(origin + (first - origin) // length).astype(np.int32),
-        doc_tokens=end - origin,
-        position=(first - origin) / (end - origin),
-        tokens=last - first,
-        longest_around=best_around(first, last, (last - first) * is_strong) - (last - first),
-    ), senses
+    first, last, key, case, skipped = (column[kept] for column in found)
+    doc, length, in_case, is_likely = scan.tokens.doc[first], last - first, in_case[kept], is_likely[kept]
+    rows = Columns(
+        occurrence=kept,
+        doc=doc,
+        first=first,
+        last=last,
+        key=key,
+        case=case,
+        skipped=skipped,
+        tokens=length,
+        phrase=groups_of(paired(doc, key)),
+        passage=words.passage[first],
+        link_probability=probability[kept],
+        case_link_probability=in_case,
+        seen=all_seen[kept],
+        case_seen=seen[kept, case],
+        case_linked=linked[kept, case],
+        key_links=totals[:, WEIGHT],
+        senses=totals[:, SENSES],
+        entity=counts.lexicon.candidates.entity[candidates[:, 0]],
+        commonness=counts.weights(candidates[:, 0]) / totals[:, WEIGHT],
+        is_likely=is_likely,
+        is_date=is_date(counts.lexicon, scan, first, last, case),
+        longest_around=best_around(first, last, length * (in_case >= STRONG_LINK_PROBABILITY)) - length,
+    )
+    rows["is_linkable"], rows["weight"] = is_likely & ~rows["is_date"], _weights(words, rows)
+    return Mentions(words, rows, candidates)
+
+
+def senses_of(counts: Counts, mentions: Mentions, wanted: Array) -> Columns:
+    """A row for each sense of each of these mentions. A mention's rows are together, the most common first."""
+    sizes = np.minimum(mentions.rows["senses"][wanted], MAX_SENSES)
+    row, rank = spread(np.zeros(len(wanted), np.int64), sizes)
+    mention = wanted[row]
+    candidate = mentions.candidates[mention, rank]
+    entity = counts.lexicon.candidates.entity[candidate]
+    return Columns(
+        mention=mention,
+        rank=rank,
+        entity=entity,
+        commonness=counts.weights(candidate) / mentions.rows["key_links"][mention],
+        kind=counts.kinds(entity),
+        **{name: counts.arrays[name][candidate] for name in ("links", "is_name", "capitalised")},
+    )

@@ -5,16 +5,17 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import polars as pl
-from scipy.special import expit, logit
 
-from mboe_annotate.wifi.boosting import boosted_apart, softmax, softmax_gradients
+from mboe_annotate.columns import Columns, max_over
+from mboe_annotate.wifi.boosting import Examples, boosted_apart, softmax, softmax_gradients
 from mboe_annotate.wifi.features import OF_LINK, OF_SENSE
-from mboe_annotate.wifi.trees import MAX_LEAVES, Trees, as_columns
+from mboe_annotate.wifi.trees import MAX_LEAVES, Trees, as_matrix
 from mboe_core.mapped import Array
 from mboe_core.progress import progress
 
+# With fewer of either class, a few leaves would hold them all.
 MIN_EXAMPLES = 500
+# These and the rates and rounds below were chosen on the held-out development articles.
 _BOOSTING = {"verbosity": -1, "deterministic": True, "force_col_wise": True, "max_bin": 63, "feature_fraction": 0.6}
 _BOOSTING |= {"num_leaves": MAX_LEAVES, "lambda_l2": 30, "use_missing": False}
 # OpenMP's threads spin while they wait for each other. On a busy machine that costs many times the work itself.
@@ -23,45 +24,50 @@ _SENSES: dict[str, Any] = {"learning_rate": 0.08, "min_data_in_leaf": 50, "round
 _LINKS: dict[str, Any] = {"learning_rate": 0.12, "min_data_in_leaf": 100, "rounds": 250}
 
 
-def _boosted(
-    step: str, rows: pl.DataFrame, names: Sequence[str], labels: Array, prior: Array, rounds: int, **settings: Any
-) -> Trees:
+def _boosted(step: str, rows: Columns, names: Sequence[str], prior: Array, rounds: int, **settings: Any) -> Trees:
+    labels = rows["is_right"]
     if min(labels.sum(), (~labels).sum()) < MIN_EXAMPLES:
         return Trees.of(names, [])
+    examples = Examples(as_matrix(rows, names).T, labels, rows.get("say"), prior)
     with progress(step, None, "trees"):
-        return Trees.of(names, boosted_apart(as_columns(rows, names).T, labels, prior, rounds, _BOOSTING | settings))
+        return Trees.of(names, boosted_apart(examples, rounds, _BOOSTING | settings))
 
 
-def _sense_prior(rows: pl.DataFrame) -> Array:
-    return np.asarray(np.log(rows["commonness"].to_numpy()))
+def _link_prior(rows: Columns) -> Array:
+    chance = np.minimum(np.maximum(rows["case_link_probability"] * rows["certainty"], 1e-4), 0.99)
+    return np.asarray(np.log(chance / (1 - chance)))
 
 
-def _link_prior(rows: pl.DataFrame) -> Array:
-    return np.asarray(logit((rows["case_link_probability"] * rows["certainty"]).to_numpy().clip(1e-4, 0.99)))
-
-
-def fit_disambiguator(rows: pl.DataFrame, lang: str) -> Trees:
-    """From every sense of ambiguous mentions, exactly one of which is `gold`."""
-    labels, rank = (rows["entity"] == rows["gold"]).to_numpy(), rows["rank"].to_numpy()
-    cross_entropy = partial(softmax_gradients, labels, rank)
+def fit_disambiguator(rows: Columns, lang: str) -> Trees:
+    """From every sense of ambiguous mentions, exactly one of which `is_right`."""
+    cross_entropy = partial(softmax_gradients, rows["is_right"], rows["rank"])
     step = f"{lang}: boosting the choice of sense"
-    return _boosted(step, rows, OF_SENSE, labels, _sense_prior(rows), objective=cross_entropy, **_SENSES)
+    return _boosted(step, rows, OF_SENSE, np.log(rows["commonness"]), objective=cross_entropy, **_SENSES)
 
 
-def disambiguate(trees: Trees, rows: pl.DataFrame) -> pl.DataFrame:
-    """The row of each mention's likeliest sense, with its probability as `certainty`."""
-    scores, is_ambiguous = _sense_prior(rows), (rows["senses"] > 1).to_numpy()
-    scores[is_ambiguous] += trees.predict(rows.filter(is_ambiguous))
-    rows = rows.with_columns(certainty=softmax(scores, rows["rank"].to_numpy()))
-    return rows.filter(pl.col("rank") == pl.col("certainty").arg_max().over("mention"))
+def with_certainty(trees: Trees, senses: Columns) -> Columns:
+    """Add each sense's probability among those of its mention."""
+    scores, is_ambiguous = np.log(senses["commonness"]), senses["senses"] > 1
+    scores[is_ambiguous] += trees.predict(as_matrix(senses, trees.names).compress(is_ambiguous, 1))
+    return Columns(senses, certainty=softmax(scores, senses["rank"]))
 
 
-def fit_detector(rows: pl.DataFrame, lang: str) -> Trees:
-    labels = (rows["entity"] == rows["gold"]).fill_null(False).to_numpy()
+def likeliest(senses: Columns, is_open: Array | bool = True) -> Columns:
+    """The row of each mention's likeliest sense, among those that are open."""
+    certainty = senses["certainty"] * is_open
+    best = ((certainty == max_over(np.arange(senses.size) - senses["rank"], certainty)) & is_open).nonzero()[0]
+    is_first = np.ones(len(best), np.bool_)
+    is_first[1:] = senses["mention"][best[1:]] != senses["mention"][best[:-1]]
+    return senses.take(best[is_first])
+
+
+def fit_detector(rows: Columns, lang: str) -> Trees:
+    """Each row has a `say`, which is how surely its `is_right` is known."""
     step = f"{lang}: boosting the choice of links"
-    return _boosted(step, rows, OF_LINK, labels, _link_prior(rows), objective="binary", **_LINKS)
+    return _boosted(step, rows, OF_LINK, _link_prior(rows), objective="binary", **_LINKS)
 
 
-def with_confidence(trees: Trees, rows: pl.DataFrame) -> pl.DataFrame:
-    """Add the probability that an editor would link the mention, and to this sense."""
-    return rows.with_columns(confidence=expit(_link_prior(rows) + trees.predict(rows)))
+def with_confidence(trees: Trees, rows: Columns) -> Columns:
+    """Add the probability that a link on the mention, to this sense, is right. It is never surer than the sense."""
+    odds = np.exp(np.minimum(_link_prior(rows) + trees.predict(as_matrix(rows, trees.names)), 50))
+    return Columns(rows, confidence=np.minimum(odds / (1 + odds), rows["certainty"]))

@@ -8,8 +8,8 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-import polars as pl
 
+from mboe_annotate.columns import Columns
 from mboe_annotate.counters import borrowed_zeros
 from mboe_annotate.wifi.graph import Graph
 from mboe_core.native.jit import Array, inlined, kernel, routine
@@ -38,7 +38,7 @@ _TERM = np.dtype([(name, np.float64) for name in ("degree", "horizon", "weight",
 
 
 class Rows(NamedTuple):
-    """The terms or the candidates of passage `p` are from `starts[p]` to `starts[p + 1]`."""
+    """Passage `p` has the senses from `starts[p]` to `starts[p + 1]`, and terms from `starts[0, p]` to `starts[1, p]`."""
 
     starts: Array
     entity: Array
@@ -127,7 +127,7 @@ def _measure(
 ) -> None:
     marks, all_terms, weights = room
     for passage in range(len(senses.starts) - 1):
-        first, last = context.starts[passage], context.starts[passage + 1]
+        first, last = context.starts[0, passage], context.starts[1, passage]
         entities, terms = context.entity[first:last], all_terms[: last - first]
         enter_passage(graph, limit, marks, entities, priors[first:last], terms, weights)
         for row in range(senses.starts[passage], senses.starts[passage + 1]):
@@ -155,23 +155,21 @@ def _measure(
                 marks[node] = 0
 
 
-def relatedness(graph: Graph, terms: pl.DataFrame, senses: pl.DataFrame) -> pl.DataFrame:
-    """FEATURES for each of the `senses`. Both frames have passage, entity and key, and are sorted by passage.
+def relatedness(graph: Graph, terms: Columns, senses: Columns, beside: Array) -> dict[str, Array]:
+    """FEATURES for each of the `senses`. Both tables have passage, entity and key, and are sorted by passage.
 
-    Terms have a `prior` weight. Senses have the entities of the terms `before` and `after` them, or -1.
+    Terms have a `prior` weight. `beside` has the entities of the terms BEFORE and AFTER each sense, or -1.
     """
-    passages = np.append(senses["passage"].unique(maintain_order=True).to_numpy(), np.iinfo(np.int32).max)
-    terms = terms.filter(pl.col("passage").is_in(passages))
-
-    def rows(frame: pl.DataFrame) -> Rows:
-        starts = np.searchsorted(frame["passage"].to_numpy(), passages)
-        return Rows(*map(readonly, (starts, frame["entity"].to_numpy(), frame["key"].to_numpy())))
-
-    out = np.zeros(len(senses), _ROW)
-    beside = np.column_stack([senses["before"].to_numpy(), senses["after"].to_numpy()])
-    priors = readonly(terms["prior"].cast(pl.Float32).to_numpy())
-    graph = Graph._make(map(readonly, graph))
+    passage, is_first = senses["passage"], np.ones(senses.size + 1, np.bool_)
+    is_first[1:-1] = passage[1:] != passage[:-1]
+    starts = is_first.nonzero()[0]
+    bounds = np.array([terms["passage"].searchsorted(passage[starts[:-1]], side) for side in ("left", "right")])
+    context = Rows(readonly(bounds), readonly(terms["entity"]), readonly(terms["key"]))
+    judged = Rows(readonly(starts), readonly(senses["entity"]), readonly(senses["key"]))
+    out, priors = np.zeros(senses.size, _ROW), readonly(terms["prior"].astype(np.float32))
     with borrowed_zeros(len(graph.hidden), np.uint64) as marks:
         room = marks, np.zeros(MAX_TERMS, _TERM), np.zeros(MAX_TERMS)
-        _measure(graph, CANDIDATE_INLINKS, rows(terms), priors, rows(senses), readonly(beside), room, out)
-    return pl.DataFrame(out)
+        _measure(
+            Graph._make(map(readonly, graph)), CANDIDATE_INLINKS, context, priors, judged, readonly(beside), room, out
+        )
+    return {name: out[name] for name in FEATURES}

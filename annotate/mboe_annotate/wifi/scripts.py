@@ -17,7 +17,7 @@ _FIRST_CASELESS_BYTE = 0xD6
 def code_points(scan: Scan) -> Array:
     """The first of each token, if it takes two or three bytes and comes after Armenian. Else 0."""
     points, starts = np.zeros(len(scan.tokens.doc), np.int32), scan.tokens.first_byte
-    if len(scan.data):
+    if scan.data.max(initial=0) >= _FIRST_CASELESS_BYTE:
         wide = np.flatnonzero(
             (scan.data[starts] >= _FIRST_CASELESS_BYTE) & (scan.data[starts] < 0xF0) & (scan.tokens.stop > 0)
         )
@@ -30,15 +30,8 @@ def code_points(scan: Scan) -> Array:
 
 def scripts_of(scan: Scan, points: Array) -> Array:
     scripts = np.zeros(len(points), np.int8)
-    if points.any():
+    if points[scan.tokens.shape & (IS_WORD | IS_CHARACTER) > 0].any():
         is_letter = (scan.tokens.shape & (IS_WORD | IS_CHARACTER) > 0) & (points != MIDDLE_DOT)
         for script, (first, last) in _RANGES.items():
             scripts[(first <= points) & (points <= last) & is_letter] = script
     return scripts
-
-
-def is_in_katakana_name(points: Array, scripts: Array, token: Array, step: int) -> Array:
-    """Whether a name in katakana goes on from these tokens to the next, or with `step` -1 to the one before."""
-    beyond = scripts.take(token + 2 * step, mode="clip") == KATAKANA
-    goes_on = (scripts[token + step] == KATAKANA) | ((points[token + step] == MIDDLE_DOT) & beyond)
-    return np.asarray((scripts[token] == KATAKANA) & goes_on)

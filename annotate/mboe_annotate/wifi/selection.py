@@ -1,28 +1,30 @@
 """From mentions with a confidence to links that do not overlap."""
 
-import polars as pl
+import numpy as np
 
+from mboe_annotate.columns import Columns
+from mboe_annotate.entity_types.kinds import CALENDAR
+from mboe_annotate.wifi.counts import Counts
+from mboe_annotate.wifi.mentions import Mentions
 from mboe_annotate.wifi.spans import first_come
-
-# Editors mostly make this link, so no short form takes its place.
-IS_FIRM = ((pl.col("case_link_probability") >= 0.3) & (pl.col("case_linked") >= 5)).alias("is_firm")
+from mboe_core.mapped import Array
 
 
-def _without_overlaps(rows: pl.DataFrame) -> pl.DataFrame:
-    return rows.filter(first_come(rows["first"].to_numpy(), rows["last"].to_numpy())).sort("first")
+def _without_overlaps(rows: Columns, order: Array, threshold: float) -> Array:
+    order = order[((rows["confidence"] >= threshold) & (rows["kind"] != CALENDAR))[order]]
+    return np.sort(order[first_come(rows["first"][order], rows["last"][order])])
 
 
-def most_confident(rows: pl.DataFrame, threshold: float) -> pl.DataFrame:
-    return _without_overlaps(
-        rows.filter(pl.col("confidence") >= threshold).sort(-pl.col("confidence"), "first", "last")
-    )
+def most_confident(rows: Columns, threshold: float) -> Array:
+    """The numbers of the rows to link. Weekdays and the like are never among them."""
+    return _without_overlaps(rows, (-rows["confidence"]).argsort(kind="stable"), threshold)
 
 
-def most_common_senses(mentions: pl.DataFrame, senses: pl.DataFrame) -> pl.DataFrame:
+def most_common_senses(counts: Counts, mentions: Mentions) -> Columns:
     """The baseline's view of the mentions: the phrase's link probability is the confidence."""
-    rows = mentions.filter("is_linkable").join(senses.filter(rank=0), "key")
-    return rows.with_columns(confidence="link_probability")
+    rows = mentions.rows.take(mentions.rows["is_linkable"])
+    return Columns(rows, confidence=rows["link_probability"], kind=counts.kinds(rows["entity"]))
 
 
-def longest(rows: pl.DataFrame, threshold: float) -> pl.DataFrame:
-    return _without_overlaps(rows.filter(pl.col("confidence") >= threshold).sort("first", -pl.col("last")))
+def longest(rows: Columns, threshold: float) -> Array:
+    return _without_overlaps(rows, np.lexsort((-rows["last"], rows["first"])), threshold)

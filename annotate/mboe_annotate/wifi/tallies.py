@@ -17,7 +17,7 @@ from mboe_annotate.wifi.counts import (
     WORD_IN_LOWER_CASE,
     Counts,
     Tally,
-    is_bridge,
+    bridges,
     word_hash,
     word_hashes,
 )
@@ -84,16 +84,18 @@ def _of_words(counts: Counts, scan: Scan, labels: Labels) -> Iterator[tuple[str,
     for what, chosen in ((BESIDE_PHRASE, is_likely), (BESIDE_LINK, is_likely & (labels.gold >= 0))):
         slots = np.empty(2 * np.count_nonzero(chosen) + 2, np.int32)
         yield "words", slots[: _beside(what, tokens.word, found, chosen, counts.shift, slots)]
-    shapes, bridges = tokens.shape & (IS_WORD | HAS_CAPITAL | OPENS_SENTENCE), is_bridge(tokens)
+    shapes, (places, gaps) = tokens.shape & (IS_WORD | HAS_CAPITAL | OPENS_SENTENCE), bridges(tokens)
     is_in_link = np.zeros(len(shapes), np.bool_)
     _cover(found, labels.gold, is_in_link)
-    for what, chosen in (
-        (WORD_IN_LOWER_CASE, shapes == IS_WORD),
-        (WORD_CAPITALISED, shapes == IS_WORD | HAS_CAPITAL),
-        (BRIDGE, bridges),
-        (BRIDGE_IN_LINK, bridges & is_in_link),
+    # Where neither side is linked, nothing shows whether the two are one name.
+    is_beside_link = is_in_link[places - 1] | is_in_link[places + 1]
+    for what, words in (
+        (WORD_IN_LOWER_CASE, tokens.word.compress(shapes == IS_WORD)),
+        (WORD_CAPITALISED, tokens.word.compress(shapes == IS_WORD | HAS_CAPITAL)),
+        (BRIDGE, gaps[:, is_beside_link].ravel()),
+        (BRIDGE_IN_LINK, gaps[:, is_in_link[places]].ravel()),
     ):
-        yield "words", counts.slots(word_hashes(what, tokens.word.compress(chosen)))
+        yield "words", counts.slots(word_hashes(what, words))
 
 
 def tally(counts: Counts, articles: Articles) -> Tally:

@@ -4,11 +4,10 @@ A tree's leaves are numbered from the left, a bit for each. Every test that a ro
 left, and the row's leaf is the first that remains. So there is no branching, and many rows are tested at once.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-import polars as pl
 
 from mboe_core.native.jit import Array, inlined, kernel
 from mboe_core.native.strings import readonly
@@ -54,9 +53,9 @@ def _predict(forest: Forest, columns: Array, leaves: Array, out: Array) -> None:
                 sums[row] += forest.value[tree, _first_leaf(np.int64(leaves[row]))]
 
 
-def as_columns(rows: pl.DataFrame, names: Sequence[str]) -> Array:
-    """A row for each feature. No feature that can be missing is ever negative."""
-    return np.ascontiguousarray(rows.select(pl.col(names).cast(pl.Float32).fill_null(-1)).to_numpy(order="fortran").T)
+def as_matrix(rows: Mapping[str, Array], names: Sequence[str]) -> Array:
+    """A row for each feature."""
+    return np.array([rows[name] for name in names], np.float32)
 
 
 def _add(forest: Forest, tree: int, node: dict[str, Any], first: int) -> int:
@@ -100,8 +99,8 @@ class Trees(NamedTuple):
     def is_empty(self) -> bool:
         return not len(self.forest.value)
 
-    def predict(self, rows: pl.DataFrame) -> Array:
-        out = np.zeros(len(rows))
-        if len(rows) > 0:
-            _predict(self.forest, readonly(as_columns(rows, self.names)), np.empty(_BLOCK, np.uint32), out)
+    def predict(self, matrix: Array) -> Array:
+        out = np.zeros(matrix.shape[1])
+        if len(out):
+            _predict(self.forest, readonly(matrix), np.empty(min(len(out), _BLOCK), np.uint32), out)
         return out

@@ -5,86 +5,109 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import polars as pl
 
+from mboe_annotate.columns import Columns
 from mboe_annotate.entity_types.kinds import CALENDAR
 from mboe_annotate.measures import percent, percentages
 from mboe_annotate.wifi import features, selection
 from mboe_annotate.wifi.counts import Counts
+from mboe_annotate.wifi.dates import is_date
 from mboe_annotate.wifi.holding_out import Examples
-from mboe_annotate.wifi.models import disambiguate, with_confidence
-from mboe_annotate.wifi.names import favouring_names, is_date, name_features
+from mboe_annotate.wifi.models import likeliest, with_certainty, with_confidence
 from mboe_annotate.wifi.trees import Trees
+from mboe_annotate.wifi.verdicts import verdicts
 from mboe_annotate.wifi.wikifier import BASELINE, WIKIFIER
+from mboe_core.mapped import Array
 
 THRESHOLDS = np.arange(1, 46) / 50
 # For a wiki that is too small to choose on.
 DEFAULT_THRESHOLD, MIN_LINKS_TO_TUNE = 0.2, 200
+# Editors leave out more right links than the verdicts can restore. So of the thresholds whose F1 is this near the best,
+# the lowest is taken. On Wiki-Fair that gains about a point.
+NEAR_THE_BEST = 0.01
 _SELECTION = {WIKIFIER: selection.most_confident, BASELINE: selection.longest}
 
 
-def is_judged() -> pl.Expr:
-    """An article does not link to its own subject, though a reader would. So that link is neither right nor wrong."""
-    return pl.col("entity") != pl.col("subject")
+def is_sense_example(mentions: Columns) -> Array:
+    """Bare numbers are half of some wikis' links, and are never linked in a user's text."""
+    return np.asarray(mentions["is_anchor"] & ~mentions["is_date"])
+
+
+def judged_links(counts: Counts, examples: Examples, senses: Columns) -> Columns:
+    """Each linkable mention with its likeliest sense, the features of that link, whether it `is_right`, and its `say`."""
+    chosen = likeliest(senses, examples.mentions.rows["is_linkable"][senses["mention"]])
+    rows = features.of_links(counts, examples.mentions, chosen)
+    rows["is_right"], rows["say"] = verdicts(rows, examples.linked)
+    return rows
 
 
 @dataclass(frozen=True)
 class Validation:
-    anchors: pl.DataFrame  # a row for each link whose target is a candidate, and whether each system chose it
-    by_threshold: dict[str, np.ndarray]  # for each system and threshold, the links that are right, and all of them
-    gold: int
+    anchors: Columns  # a row for each link whose target is a candidate, and whether each system chose it
+    by_threshold: dict[
+        str, np.ndarray
+    ]  # for each system and threshold, the links that are right, and all of them by their say
+    gold: dict[str, float]
 
     def _f1(self, system: str) -> np.ndarray:
         right, made = self.by_threshold[system].T
-        return np.asarray(2 * right / np.maximum(made + self.gold, 1))
+        return np.asarray(2 * right / np.maximum(made + self.gold[system], 1))
 
     def best_thresholds(self) -> dict[str, float]:
-        if self.gold < MIN_LINKS_TO_TUNE:
+        if self.gold[WIKIFIER] < MIN_LINKS_TO_TUNE:
             return dict.fromkeys(_SELECTION, DEFAULT_THRESHOLD)
-        return {system: float(THRESHOLDS[self._f1(system).argmax()]) for system in _SELECTION}
+        scores = {system: self._f1(system) for system in _SELECTION}
+        return {system: float(THRESHOLDS[f1 >= f1.max() - NEAR_THE_BEST][0]) for system, f1 in scores.items()}
 
     def rows(self, split: str, thresholds: dict[str, float]) -> list[dict[str, Any]]:
-        ambiguous, rows = self.anchors.filter("is_ambiguous"), []
+        ambiguous, rows = self.anchors.take(self.anchors["is_ambiguous"]), []
         for system, threshold in thresholds.items():
             at = int(np.abs(THRESHOLDS - threshold).argmin())
-            right, made = self.by_threshold[system][at].tolist()
+            right, made = self.by_threshold[system][at].round().astype(int).tolist()
             senses = {
-                "links": len(self.anchors),
-                "accuracy": percent(int(self.anchors[system].sum()), len(self.anchors)),
-                "ambiguous": len(ambiguous),
-                "ambiguous_accuracy": percent(int(ambiguous[system].sum()), len(ambiguous)),
+                "links": self.anchors.size,
+                "accuracy": percent(int(self.anchors[system].sum()), self.anchors.size),
+                "ambiguous": ambiguous.size,
+                "ambiguous_accuracy": percent(int(ambiguous[system].sum()), ambiguous.size),
             }
-            linking = {"threshold": threshold, **percentages(right, made, self.gold)}
+            linking = {"threshold": threshold, **percentages(right, made, round(self.gold[system]))}
             rows.append({"split": split, "system": system, **senses, **linking})
         return rows
 
 
-def validate(counts: Counts, batches: Iterable[Examples], disambiguator: Trees, detector: Trees) -> Validation:
-    anchors, gold = [pl.DataFrame(schema=dict.fromkeys(("is_ambiguous", *_SELECTION), pl.Boolean))], 0
-    totals = {system: np.zeros((len(THRESHOLDS), 2), np.int64) for system in _SELECTION}
-    for batch in batches:
-        chosen, is_right = disambiguate(disambiguator, batch.rows), pl.col("entity") == pl.col("gold")
-        linked = chosen.filter("is_anchor").join(batch.senses.filter(rank=0).select("key", common="entity"), "key")
-        candidates = counts.lexicon.candidates_of(linked["key"].to_numpy(), linked["gold"].to_numpy())
-        is_known = (candidates >= 0) & (counts.arrays["links"][candidates] + counts.arrays["is_name"][candidates] > 0)
-        verdicts = {WIKIFIER: is_right, BASELINE: pl.col("common") == pl.col("gold")}
-        anchors.append(linked.filter(is_known).select(is_ambiguous=pl.col("senses") > 1, **verdicts))
+def _anchors(counts: Counts, batch: Examples, senses: Columns) -> Columns:
+    mentions = batch.mentions.rows
+    chosen = likeliest(senses, is_sense_example(mentions)[senses["mention"]])
+    rows = mentions.take(chosen["mention"])
+    gold, candidates = rows["gold"], counts.lexicon.candidates_of(rows["key"], rows["gold"])
+    is_known = (candidates >= 0) & (counts.weights(candidates) > 0) & (counts.kinds(gold) != CALENDAR)
+    verdict = {WIKIFIER: chosen["entity"] == gold, BASELINE: rows["entity"] == gold}
+    return Columns(verdict, is_ambiguous=rows["senses"] > 1).take(is_known)
 
-        labelled = batch.occurrences.filter(~is_date(counts.lexicon, batch.scan))
-        entities = labelled.filter(pl.col("gold") != pl.col("subject"))["gold"].to_numpy()
-        is_day = counts.types.kinds(counts.lexicon.page_ids[entities]) == CALENDAR
-        gold += len(entities) - int(np.count_nonzero(is_day))
-        winners = features.of_links(counts, batch.scan, chosen.filter("is_linkable"))
-        scored = {
-            WIKIFIER: favouring_names(with_confidence(detector, winners)),
-            BASELINE: name_features(counts, batch.scan, selection.most_common_senses(batch.mentions, batch.senses)),
-        }
-        # That editors left a whole name unlinked does not make a link on it wrong.
-        has_verdict = is_judged() & (pl.col("gold").is_not_null() | pl.col("is_inside") | ~pl.col("is_whole_name"))
-        for system, rows in scored.items():
-            rows = rows.filter(pl.col("kind") != CALENDAR)
-            rows = rows.select("first", "last", "confidence", is_judged=has_verdict, is_right=is_right)
+
+def _wanted(counts: Counts, batch: Examples) -> Array:
+    """For each occurrence, whether it is an editor's link or a repeat of one, and no date."""
+    scan, gold = batch.mentions.words.scan, batch.occurrences["gold"]
+    found, at, wanted = scan.occurrences, np.flatnonzero(gold >= 0), np.zeros(len(gold))
+    dates = is_date(counts.lexicon, scan, found.first[at], found.last[at], found.case[at])
+    wanted[at] = ~dates & (counts.kinds(gold[at]) != CALENDAR)
+    return wanted
+
+
+def validate(counts: Counts, batches: Iterable[Examples], disambiguator: Trees, detector: Trees) -> Validation:
+    anchors = [Columns(dict.fromkeys(("is_ambiguous", *_SELECTION), np.empty(0, np.bool_)))]
+    totals, gold = {system: np.zeros((len(THRESHOLDS), 2)) for system in _SELECTION}, dict.fromkeys(_SELECTION, 0.0)
+    for batch in batches:
+        senses, wanted = with_certainty(disambiguator, batch.senses), _wanted(counts, batch)
+        anchors.append(_anchors(counts, batch, senses))
+        common = judged_links(counts, batch, Columns(senses, certainty=1.0 * (senses["rank"] == 0)))
+        for system, rows in (
+            (WIKIFIER, with_confidence(detector, judged_links(counts, batch, senses))),
+            (BASELINE, Columns(common, confidence=common["link_probability"])),
+        ):
+            labelled, right = wanted[rows["occurrence"]], rows["is_right"] * rows["say"] * (rows["kind"] != CALENDAR)
+            gold[system] += wanted.sum() + (right - labelled)[rows["is_right"]].sum()
             for at, threshold in enumerate(THRESHOLDS):
-                links = _SELECTION[system](rows, threshold).filter("is_judged")
-                totals[system][at] += int(links["is_right"].sum()), len(links)
-    return Validation(pl.concat(anchors), totals, gold)
+                made = _SELECTION[system](rows, threshold)
+                totals[system][at] += right[made].sum(), rows["say"][made].sum()
+    return Validation(Columns.joined(anchors), totals, gold)

@@ -1,30 +1,53 @@
 """A fitted wikifier at work."""
 
-import polars as pl
+from collections.abc import Iterable
+from itertools import pairwise
+from typing import Any
 
+import numpy as np
+import polars as pl
+import pyarrow as pa
+
+from mboe_annotate.columns import Columns
 from mboe_annotate.engine import Engine
 from mboe_annotate.entity_types.filtering import without_types
-from mboe_annotate.entity_types.kinds import CALENDAR
-from mboe_annotate.entity_types.saved import NO_TYPES, names_of
-from mboe_annotate.linker import LINKS, Linker, as_links, only_allowed, with_own_links, without_blocked
+from mboe_annotate.entity_types.kinds import NAMES
+from mboe_annotate.entity_types.saved import NO_TYPES
+from mboe_annotate.linker import Link, Linker, only_allowed
+from mboe_annotate.own_links import with_own_links, without_blocked
 from mboe_annotate.saved_fits import open_fitted
-from mboe_annotate.sections import batched, in_sources, sections
-from mboe_annotate.short_forms import with_famous_surnames, with_short_forms
-from mboe_annotate.wifi import features, selection
+from mboe_annotate.sections import Batch, in_batches
+from mboe_annotate.short_forms import Document, Name
+from mboe_annotate.wifi import explaining, selection
 from mboe_annotate.wifi.counts import Counts
 from mboe_annotate.wifi.graph import Graph
-from mboe_annotate.wifi.lone_words import lone_words
+from mboe_annotate.wifi.initials import link_initials
+from mboe_annotate.wifi.judging import Judge, Judged, places_of
 from mboe_annotate.wifi.mentions import find_mentions
-from mboe_annotate.wifi.models import disambiguate, with_confidence
-from mboe_annotate.wifi.names import doubting_common_concepts, favouring_names
 from mboe_annotate.wifi.trees import Trees
+from mboe_annotate.wifi.words import Words
+from mboe_annotate.wifi.written_names import written_names
+from mboe_core.errors import MboeError
 from mboe_core.mapped import Array
-from mboe_dictionaries.lexicon import Scan
 from mboe_dictionaries.own_names.matching import NameMatches
 
 DISAMBIGUATOR, DETECTOR = "disambiguator", "detector"
-_PLACES = pl.Schema({name: LINKS[name] for name in ("doc", "start", "stop")})
 WIKIFIER, BASELINE = "wifi", "most common sense"
+# The last is that of UNKNOWN.
+_TYPES = np.array([*NAMES, None])
+
+
+def _by_document(count: int, parts: list[Columns], make: Any) -> list[list[Any]]:
+    """The first column is `doc`, and `make` takes the others."""
+    docs, *columns = Columns.joined(parts).values()
+    rows = list(map(make, *(column.tolist() for column in columns)))
+    return [rows[start:stop] for start, stop in pairwise(docs.searchsorted(np.arange(count + 1)).tolist())]
+
+
+def _links(batch: Batch, words: Words, rows: Columns, chosen: Array) -> Columns:
+    links = Columns({name: rows[name][chosen] for name in ("first", "last", "skipped", "entity", "kind", "confidence")})
+    meaning = {"entity": links["entity"], "type": _TYPES[links["kind"]], "confidence": links["confidence"]}
+    return Columns(places_of(batch, words, links) | meaning)
 
 
 class Wikifier(Linker):
@@ -33,53 +56,66 @@ class Wikifier(Linker):
         super().__init__(engine.finder(fitted.lexicon))
         if not (types := engine.types(lang) if fitted.manifest["uses_types"] else NO_TYPES):
             raise without_types(engine.folder, lang)
-        self._thresholds, self._counts = fitted.manifest["thresholds"], Counts(fitted.lexicon, fitted.arrays, types)
-        self._graph = Graph._make(fitted[name] for name in Graph._fields)
-        self._disambiguator, self._detector = Trees.load(fitted, DISAMBIGUATOR), Trees.load(fitted, DETECTOR)
+        self.thresholds, self.counts = fitted.manifest["thresholds"], Counts(fitted.lexicon, fitted.arrays, types)
+        graph = Graph._make(fitted[name] for name in Graph._fields)
+        self.judge = Judge(self.counts, graph, Trees.load(fitted, DISAMBIGUATOR), Trees.load(fitted, DETECTOR))
+        self._linking = engine.linking
+        if engine.linking.unlinked and not types.types_new_names:
+            command = engine.folder.command(f"fit wifi --lang {lang}")
+            raise MboeError(f"The fit of '{lang}' is from a release that could not type new names. Run {command}.")
 
-    def link(self, texts: pl.Series, threshold: float | None, allowed: Array | None) -> pl.DataFrame:
-        least, own_names = self._thresholds[WIKIFIER] if threshold is None else threshold, self.finder.own_names
-        found = own_names.find(texts) if own_names else None
-        chosen, lone = [], []
-        for batch in batched(sections(texts)):
-            scan = self.lexicon.scan(batch["text"])
-            chosen.append(_placed(scan, batch, selection.most_confident(self._scored(scan, batch, found), least)))
-            lone.append(in_sources(lone_words(self._counts, self._counts.types, scan), batch).cast(_PLACES))
-        links, words = pl.concat(chosen), pl.concat(lone)
-        if own_names and found:
-            links = with_own_links(self.lexicon, links, own_names, found)
-        links = with_famous_surnames(self.lexicon, self._counts.types, links, words, least)
-        links = with_short_forms(self.lexicon, links, words)
-        if found:
-            # What the user blocks does not come back as a short form.
-            links = found.without_blocked_names(without_blocked(self.lexicon, links, found))
-        return self.described(only_allowed(as_links(links).sort("doc", "start"), allowed))
+    def link(self, texts: pa.Array, threshold: float | None, allowed: Array | None) -> pl.DataFrame:
+        strings, found = texts.to_pylist(), self.finder.own_names and self.finder.own_names.find(texts)
+        least = self.thresholds[WIKIFIER] if threshold is None else threshold
+        if self._linking.explain:
+            return self._explained(strings, found, least, allowed)
+        links = self.links(strings, self.judge.judged(strings, found), found, least)
+        if not self._linking.unlinked:
+            links = [[link for link in some if not link.is_unlinked] for some in links]
+        return self.as_rows(strings, only_allowed(links, allowed))
 
-    def _scored(self, scan: Scan, batch: pl.DataFrame, found: NameMatches | None) -> pl.DataFrame:
-        """Each mention's likeliest sense, with the confidence in linking it."""
-        mentions, senses = find_mentions(self._counts, scan)
-        rows = features.of_senses(self._counts, self._graph, scan, mentions, senses, pl.col("is_linkable"))
-        if found:
-            spans = scan.mention_spans(*(rows[name].to_numpy() for name in ("first", "last", "skipped")))
-            placed = in_sources(rows.select("doc", "entity").hstack(spans), batch).with_row_index("row")
-            rows = rows[without_blocked(self.lexicon, placed, found)["row"]]
-            rows = rows.with_columns(rank=pl.int_range(pl.len()).over("mention"))
-        chosen = features.of_links(self._counts, scan, disambiguate(self._disambiguator, rows))
-        return doubting_common_concepts(favouring_names(with_confidence(self._detector, chosen)))
+    def _explained(
+        self, texts: list[str], found: NameMatches | None, least: float, allowed: Array | None
+    ) -> pl.DataFrame:
+        mentions: dict[explaining.Place, explaining.Weighed] = {}
 
-    def link_most_common_senses(self, texts: pl.Series) -> pl.DataFrame:
+        def noted(batch: Judged) -> Judged:
+            mentions.update(explaining.weighed(batch, least))
+            return batch
+
+        links = self.links(texts, map(noted, self.judge.judged(texts, found)), found, least)
+        return explaining.explained(
+            self, texts, links, mentions, found.blocked_names() if found else (), least, allowed
+        )
+
+    def links(
+        self, texts: list[str], batches: Iterable[Judged], found: NameMatches | None, threshold: float
+    ) -> list[list[Link]]:
+        """Each text's links, and its names that have none."""
+        chosen, written = [], []
+        for batch, mentions, _, scored in batches:
+            chosen.append(_links(batch, mentions.words, scored, selection.most_confident(scored, threshold)))
+            part = written_names(self.counts, mentions.words, scored)
+            doc = part["doc"]
+            part |= {name: part[name] + batch.offsets[doc] for name in ("start", "core", "stop")}
+            written.append(Columns(part, doc=batch.sources[doc]))
+        links, names = _by_document(len(texts), chosen, Link), _by_document(len(texts), written, Name)
+        if found and self.finder.own_names:
+            links = with_own_links(self.lexicon, texts, links, self.finder.own_names, found)
+        settings = self.counts.types.short_names, self.lexicon.is_inflected
+        documents = [Document(text, some, *settings) for text, some in zip(texts, links, strict=True)]
+        link_initials(self.counts, documents, names, threshold)
+        for document, some in zip(documents, names, strict=True):
+            if some:
+                document.add_full_names(some, threshold)
+                document.add_short_forms(some, threshold)
+        return without_blocked(self.lexicon, texts, links, found) if found else links
+
+    def link_most_common_senses(self, texts: pa.Array) -> pl.DataFrame:
         """The baseline: the longest phrases over a link probability, each with its most common sense."""
-        parts = []
-        for batch in batched(sections(texts)):
-            scan = self.lexicon.scan(batch["text"])
-            rows = selection.most_common_senses(*find_mentions(self._counts, scan)).filter(pl.col("kind") != CALENDAR)
-            parts.append(_placed(scan, batch, selection.longest(rows, self._thresholds[BASELINE])))
-        return self.described(pl.concat(parts))
-
-
-def _placed(scan: Scan, batch: pl.DataFrame, chosen: pl.DataFrame) -> pl.DataFrame:
-    """Rows of LINKS and `is_firm`, with places in the whole texts."""
-    spans = scan.mention_spans(*(chosen[name].to_numpy() for name in ("first", "last", "skipped")))
-    kinds = names_of(chosen["kind"].to_numpy())
-    links = as_links(in_sources(chosen.select("doc", "entity", "confidence", kinds).hstack(spans), batch))
-    return links.with_columns(chosen.select(selection.IS_FIRM).to_series())
+        strings, parts = texts.to_pylist(), []
+        for batch in in_batches(strings):
+            words = Words(self.counts, self.lexicon.scan(batch.texts))
+            rows = selection.most_common_senses(self.counts, find_mentions(self.counts, words))
+            parts.append(_links(batch, words, rows, selection.longest(rows, self.thresholds[BASELINE])))
+        return self.as_rows(strings, _by_document(len(strings), parts, Link))

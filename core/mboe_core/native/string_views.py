@@ -74,13 +74,13 @@ def string_views(data: Array, starts: Array, stops: Array, empty_is_null: bool =
 def _spans(offsets: Array, rows: Array, starts: Array, stops: Array) -> None:
     for at in range(len(rows)):
         prefetch(offsets, rows[np.uint64(min(at + AHEAD, len(rows) - 1))])
-        if rows[at] < 0 or rows[at] >= len(offsets) - 1:
+        if rows[at] < -1 or rows[at] >= len(offsets) - 1:
             raise IndexError("no such string")
-        starts[at], stops[at] = offsets[np.uint64(rows[at])], offsets[np.uint64(rows[at] + 1)]
+        starts[at], stops[at] = offsets[np.uint64(max(rows[at], 0))], offsets[np.uint64(rows[at] + 1)]
 
 
 def taken_views(column: Strings, rows: Array, empty_is_null: bool = False) -> pa.Array:
-    """The strings that have these numbers, copied."""
+    """The strings that have these numbers, copied. That of -1 is empty."""
     starts, stops = np.empty((2, len(rows)), np.int64)
     _spans(column.offsets, rows.astype(np.int64, copy=False), starts, stops)
     return string_views(column.data, starts, stops, empty_is_null)

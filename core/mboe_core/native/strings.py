@@ -37,7 +37,7 @@ def from_arrow(column: pa.Array | pa.ChunkedArray) -> Strings:
 
 
 def longest(strings: Strings) -> int:
-    return int(np.diff(strings.offsets).max(initial=0))
+    return int(np.maximum.reduce(strings.offsets[1:] - strings.offsets[:-1], initial=0))
 
 
 def allocate(count: int, size: int) -> Strings:

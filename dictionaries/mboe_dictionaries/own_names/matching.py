@@ -11,6 +11,7 @@ from mboe_core.errors import MboeError
 from mboe_core.folder import DataFolder
 from mboe_core.mapped import Array
 from mboe_core.native import strings
+from mboe_core.native.frames import texts_of
 from mboe_core.progress import warn_once
 from mboe_core.qids import items_of
 from mboe_core.rows import lie_inside, overlap, places
@@ -20,7 +21,7 @@ from mboe_dictionaries.matcher.boundaries import build_boundaries
 from mboe_dictionaries.matcher.bulk_keys import mention_keys
 from mboe_dictionaries.matcher.index import build_index, hashes_of
 from mboe_dictionaries.matcher.matching import Matcher
-from mboe_dictionaries.matcher.occurrences import IN_CAPITALS, INITIAL, LOWER_CASE, scan
+from mboe_dictionaries.matcher.occurrences import IN_CAPITALS, INITIAL, LOWER_CASE, look_up, scan
 from mboe_dictionaries.matcher.stems import OF_NAME, StemIndexer, no_word_forms
 from mboe_dictionaries.own_names.reading import BLOCK, FALLBACK, Name, OwnNames
 
@@ -112,8 +113,11 @@ class NameMatcher:
         self._by_key = rows.unique("own", keep="first").select("key", "own", "action", "needs", "blocks_a_sense")
         self._blocked = rows.filter("blocks_a_sense").select("own", "qid", "title")
 
-    def find(self, texts: pl.Series) -> "NameMatches":
-        packed = strings.from_arrow(texts.to_arrow())
+    def has(self, phrase: str) -> bool:
+        return bool(look_up(self._matcher.keys, strings.from_arrow(texts_of([phrase])))[0] >= 0)
+
+    def find(self, texts: pa.Array) -> "NameMatches":
+        packed = strings.from_arrow(texts)
         scanned = Scan(packed.data, *scan(self._matcher, self._link_probability, packed))
         found, case, needs = scanned.occurrences, pl.col("case"), pl.col("needs")
         if len(found.key) > MATCHES_PER_TOKEN * len(scanned.tokens.doc) + SPARE_MATCHES:
@@ -164,6 +168,11 @@ class NameMatches:
         self._senses, self._blocked = rows.filter("blocks_a_sense"), blocked
         self._names = rows.filter(~pl.col("blocks_a_sense")).sort("own").unique(_SPAN, keep="first")
 
+    def with_capitals(self) -> list[tuple[int, int, int, str]]:
+        """The doc, start, stop and text of each match that has a capital, in order."""
+        rows = self._names.filter(pl.col("text") != pl.col("text").str.to_lowercase())
+        return rows.select(*_SPAN, "text").sort("doc", "start", -pl.col("stop")).rows()
+
     def may_be_blocked(self, rows: pl.DataFrame) -> Array:
         return np.isin(places(rows, "start"), places(self._senses, "start"))
 
@@ -182,6 +191,9 @@ class NameMatches:
         spans = rows[at].select(pl.col(_SPAN).cast(pl.Int64)).with_columns(row=at)
         return np.isin(np.arange(len(rows)), spans.join(names, _SPAN, "semi")["row"].to_numpy())
 
+    def blocked_names(self) -> list[tuple[int, int, int]]:
+        return self._names.filter(action=BLOCK).select(_SPAN).rows()
+
     def without_blocked_names(self, rows: pl.DataFrame) -> pl.DataFrame:
         return rows.filter(~self._is_on(rows, self._names.filter(action=BLOCK)))
 
@@ -192,12 +204,13 @@ class NameMatches:
         """
         rows, links = rows.filter(~self._is_on(rows, self._names)), self._names.filter(pl.col("action") != BLOCK)
         if not may_overlap:
-            links = _longest(links.filter(~lie_inside(links, rows.filter(~pl.col("text").str.contains(r"^\p{Ll}")))))
+            names = rows.filter(~pl.col("text").str.contains(r"^\p{Changes_When_Titlecased}"))
+            links = _longest(links.filter(~lie_inside(links, names)))
             rows = rows.filter(~overlap(rows, links))
         return rows, links.select(*_SPAN, "text", "own")
 
 
-def with_own_names(rows: pl.DataFrame, texts: pl.Series, matcher: NameMatcher, may_overlap: bool) -> pl.DataFrame:
+def with_own_names(rows: pl.DataFrame, texts: pa.Array, matcher: NameMatcher, may_overlap: bool) -> pl.DataFrame:
     """For the rows of detection. An own name has one candidate, whose commonness and link probability are 1."""
     found = matcher.find(texts)
     kept, links = found.over(rows.filter(~found.is_blocked(rows)), may_overlap)

@@ -14,6 +14,7 @@ from mboe_dictionaries.entities.indexing import INDEX_FOLDER, Indexer
 from mboe_dictionaries.matcher.counting import COLUMNS, DocumentCounter
 from mboe_pipeline.tables import link_probability, mentions, pages
 from mboe_pipeline.tables.links import write_links
+from mboe_pipeline.tables.usual_case import usual_case
 from mboe_pipeline.tables.word_forms import add_word_forms
 
 
@@ -42,6 +43,7 @@ def derive(
     link_probability.count_documents(database, tables, DocumentCounter(compiler.matcher, counts), workers)
     link_probability.write_mentions(database, tables, counts)
     del counts
+    compiler.add_casing(usual_case(lang, tables, scratch, workers))
     compile_store(database, compiler, build / STORE_FILE, provenance)
     for table in ("stored", "key", "probability", "candidate", "name"):
         database.connection.execute(f"drop table {table}")

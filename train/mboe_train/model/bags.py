@@ -3,20 +3,25 @@
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from itertools import pairwise
+from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from mboe_core.folder import DataFolder
+from mboe_core.folder import MANIFEST, DataFolder
 from mboe_core.mapped import Array
 from mboe_core.qids import item_of, items_of
 from mboe_core.readers.batches import in_batches
 from mboe_core.readers.documents import Document
+from mboe_core.saving.files import fingerprint
 from mboe_dictionaries.finding import candidates_in
 from mboe_dictionaries.lexicon import Lexicon, open_lexicon
 from mboe_dictionaries.own_names.reading import OwnNames
 from mboe_dictionaries.thresholds import Detection
+
+_WIKIFIER = "mboe.linked_bags:links_in"
 
 
 @dataclass(frozen=True)
@@ -36,11 +41,19 @@ class Bag:
 EMPTY = Bag(np.empty(0, np.int64), np.empty(0, np.float32))
 
 
+def wikifier_manifest(folder: DataFolder, lang: str) -> Path:
+    return folder.annotator(lang, "wifi") / MANIFEST
+
+
 @dataclass(frozen=True)
 class Detector:
     folder: DataFolder
     names: OwnNames | None = None
     detection: Detection = field(default_factory=Detection)
+    prefers_links: bool = False  # the wikifier's, in the languages where it is fitted
+
+    def links(self, lang: str) -> bool:
+        return self.prefers_links and wikifier_manifest(self.folder, lang).exists()
 
     def dictionary(self, lang: str) -> Lexicon | None:
         return open_lexicon(self.folder, lang) if self.folder.store(lang).exists() else None
@@ -49,6 +62,8 @@ class Detector:
         """What changes when the bags in these languages do."""
         dictionaries = {lang: self.dictionary(lang) for lang in langs}
         identity: dict[str, Any] = {lang: lexicon and lexicon.identity for lang, lexicon in dictionaries.items()}
+        for lang in filter(self.links, langs):
+            identity[f"{lang} wikifier"] = fingerprint(wikifier_manifest(self.folder, lang).read_text("utf-8"))
         if self.names:
             identity["own names"] = self.names.identity
         if self.detection != Detection():
@@ -80,7 +95,11 @@ class Detector:
         return bags
 
     def _detected(self, documents: list[Document], keep_rows: bool) -> list[Bag]:
-        rows = candidates_in(self.folder, documents, self.detection, self.names).filter(items_of(pl.col("qid")) > 0)
+        if self.links(documents[0].lang):
+            rows = resolve_name(_WIKIFIER)(self.folder, documents, self.names)
+        else:
+            rows = candidates_in(self.folder, documents, self.detection, self.names)
+        rows = rows.filter(items_of(pl.col("qid")) > 0)
         items = items_of(rows["qid"]).to_numpy()
         commonness = rows["commonness"].cast(pl.Float32).to_numpy()
         edges = np.searchsorted(rows["doc"].to_numpy(), np.arange(len(documents) + 1)).tolist()

@@ -29,7 +29,7 @@ from mboe_train.model.words import Words
 if TYPE_CHECKING:
     from mboe_train.encoders import Encoder
 
-CACHE_VERSION = 2
+CACHE_VERSION = 3
 _COLUMNS = {"tokens": pa.int32(), "items": pa.int64(), "commonness": pa.float32(), "labels": pa.string()}
 _SCHEMA = pa.schema({name: pa.list_(kind) for name, kind in _COLUMNS.items()})
 
@@ -85,7 +85,7 @@ class Reader:
         words: Words | None = None,
     ) -> None:
         self.words = words
-        self.detector = Detector(folder, names, settings.detection)
+        self.detector = Detector(folder, names, settings.detection, recipe.entities == "linker")
         self._folder, self._encoder, self._settings, self._recipe = folder, encoder, settings, recipe
         self._warned: set[str] = set()
         self._has_told_of_cuts = False
@@ -97,7 +97,9 @@ class Reader:
     def warnings(self, documents: list[Document]) -> list[str]:
         fate = self._recipe.without_dictionary
         warnings = [f"'{lang}' is {fate}: {cause}." for lang, cause in self.shortfalls(documents).items()]
-        if self._recipe.entities in ("linker", "oracle") and detected_langs(documents):
+        if self._recipe.entities in ("linker", "oracle") and not all(
+            map(self.detector.links, detected_langs(documents))
+        ):
             warnings.append("This model was trained on given entities. Without `entities`, it gets detected ones.")
         if self.words:
             warnings += self.words.warnings({document.lang for document in documents})

@@ -14,6 +14,7 @@ from mboe_core.mapped import Array
 from mboe_core.progress import say, warn
 from mboe_core.readers.documents import Document
 from mboe_dictionaries.own_names.reading import OwnNames
+from mboe_train.model.bags import wikifier_manifest
 from mboe_train.model.labels import LabelSet, class_sizes, names_in
 from mboe_train.model.splits import Split, Stream, detected_langs
 from mboe_train.tasks.twins import sameness, twin_groups
@@ -83,12 +84,18 @@ class Task:
     def with_entities_from(self, source: str | None, folder: DataFolder) -> "Task":
         if source and source in self.sources:
             return replace(self.sources[source](folder), names=self.names)
-        if source in ("linker", "oracle") and any(map(detected_langs, (self.train, *self.scored().values()))):
-            task = "mldoc, from a file of QIDs beside each split" if source == "linker" else "shinra, from its links"
+        langs = set().union(*map(detected_langs, (self.train, *self.scored().values())))
+        if source == "oracle" and langs:
             raise MboeError(
-                f"The recipe {source} needs every document's entities, and {self.name} does not give them. "
-                f"Use the task {task}, or tables of your own that each have an `entities` column of QIDs."
+                f"The recipe oracle needs every document's entities, and {self.name} does not give them. "
+                "Use the task shinra, from its links, or tables of your own that each have an `entities` column of QIDs."
             )
+        for lang in sorted(langs) if source == "linker" else ():
+            if folder.store(lang).exists() and not wikifier_manifest(folder, lang).exists():
+                raise MboeError(
+                    f"The recipe linker needs links in '{lang}'. Run {folder.command(f'fit wifi --lang {lang}')}, or "
+                    "give another linker's QIDs: in an `entities` column, or for mldoc in a file beside each split."
+                )
         return self
 
 

@@ -45,7 +45,8 @@ class Run:
 
     def _inputs(self, *splits: Split) -> list[Any]:
         langs = set().union(*map(detected_langs, splits)) if self.settings.vectors else set()
-        detector = Detector(self.folder, self.task.names, self.settings.detection)
+        prefers_links = recipe_named(self.settings.recipe).entities == "linker"
+        detector = Detector(self.folder, self.task.names, self.settings.detection, prefers_links)
         return [list(map(split_identity, splits)), detector.identity(langs)]
 
     @cached_property

@@ -1,6 +1,7 @@
 """The steps for fits, and for the spaCy component."""
 
 import json
+import math
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -27,11 +28,36 @@ def _wikifier_without_types(draft: Draft) -> None:
     draft.manifest |= {"uses_types": False, "identity": None, "refit_adds": "types and short forms"}
 
 
+def _with_stump(forest: dict[str, Any], names: list[str], feature: str, log_odds: float) -> dict[str, Any]:
+    """Add a tree that adds to the log odds of the rows that have a feature."""
+    names += [feature] * (feature not in names)
+    tree = {name: np.zeros((1, array.shape[1]), array.dtype) for name, array in forest.items()}
+    tree["remaining"][:] = 0xFFFFFFFF
+    tree["feature"][0, 0], tree["threshold"][0, 0], tree["remaining"][0, 0] = names.index(feature), 0.5, 0xFFFFFFFE
+    tree["value"][0, 1] = log_odds
+    return {name: np.concatenate([array, tree[name]]) for name, array in forest.items()}
+
+
+def _types_with_rules_for_names(draft: Draft) -> None:
+    """What it did not learn is filled in as its release had it: a person's last word is short for them, as the first
+    two characters are in Han, and any word is a person seven times in ten."""
+    patterns = {f"PER {parts}": {str(parts - 1): 9} for parts in range(2, 7)} | {"PER 2 x X": {"0": 9}}
+    patterns |= {f"PER {length} characters": {":2": 9} for length in (3, 4)}
+    draft.manifest |= {"short_names": patterns, "identity": None, "refit_adds": "the types of new names"}
+    entities = (draft.path / "kinds").stat().st_size
+    lifts = {"kinds_inside": np.array([0, 18, 0, 0, 0], np.int8), "kinds_beside": np.zeros(5, np.int8)}
+    draft.add(lifts | {"describes_people": np.zeros(entities, np.uint8)})
+
+
 def _wikifier_with_flat_trees(draft: Draft) -> None:
     draft.manifest.setdefault("uses_types", True)
     for model in ("disambiguator", "detector"):
         arrays = _take_npz(draft.path / f"{model}.npz")
-        draft.manifest[f"{model}_features"] = arrays.pop("names").tolist()
+        names = draft.manifest[f"{model}_features"] = arrays.pop("names").tolist()
+        if model == "detector":
+            # It learned what editors link, and rules then favoured names and doubted concepts.
+            arrays = _with_stump(arrays, names, "is_whole_name", math.log(10))
+            arrays = _with_stump(arrays, names, "is_common", -math.log(3))
         draft.add({f"{model}_{name}": array for name, array in arrays.items()})
 
 
@@ -47,6 +73,7 @@ def _tagger_with_flat_trees(draft: Draft) -> None:
 STEPS: dict[tuple[str, int], Callable[[Draft], None]] = {
     ("wikifier", 1): _wikifier_without_types,
     ("wikifier", 3): _wikifier_with_flat_trees,
+    ("types", 1): _types_with_rules_for_names,
     ("tagger", 1): lambda draft: draft.manifest.update(algorithm="crf"),
     ("tagger", 2): _tagger_with_flat_trees,
     ("spaCy component", 1): lambda draft: draft.manifest.update(names=None),

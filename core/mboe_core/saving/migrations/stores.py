@@ -26,6 +26,7 @@ _OF_WORD_FORMS = {
     **dict.fromkeys(("allowed", "stem_traits"), "u1"),
     "ending_counts": "<i8",
 }
+_OF_CASE = {"case_letters": "<u2", "case_words": "<u8", "case_pairs": "<u8"}
 _TYPES = {
     **_OF_WORD_FORMS,
     **dict.fromkeys(("alphabet", "exact", "directory", "starts", "entity"), "<i4"),
@@ -46,6 +47,7 @@ def upgraded_store(manifest: dict[str, Any], arrays: Arrays, is_verified: bool) 
         arrays = arrays | _without_spelling_rules(arrays)
     # Format 2 left these out for a language that has no word forms.
     arrays = {name: _zeros(0, dtype) for name, dtype in _OF_WORD_FORMS.items()} | arrays
+    arrays |= {name: _zeros(0, dtype) for name, dtype in _OF_CASE.items()}
     if not is_verified:
         for name, is_sound in _checks(arrays):
             if not is_sound:

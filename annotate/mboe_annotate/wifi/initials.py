@@ -1,0 +1,45 @@
+"""Names whose initials have lost their stops, as in "JK Rowling" and "George W Bush"."""
+
+import re
+
+from mboe_annotate.entity_types.kinds import PER
+from mboe_annotate.linker import Link
+from mboe_annotate.reasons import Reason
+from mboe_annotate.short_forms import Document, Name
+from mboe_annotate.wifi.counts import Counts
+from mboe_annotate.wifi.mentions import WEIGHT, ranked
+from mboe_core.native.frames import texts_of
+
+_SHORT_WORD = re.compile(r"(?<!\S)[^\W\d_a-z]{1,3}(?= \w)")
+
+
+def _with_stops(word: re.Match[str]) -> str:
+    return "".join(f"{letter}." for letter in word[0]) if word[0].isupper() else word[0]
+
+
+def link_initials(counts: Counts, documents: list[Document], names: list[list[Name]], threshold: float) -> None:
+    """Give each the person whom the wiki has under it with stops, if no link covers it as it is."""
+    places, spellings = [], []
+    for document, found in zip(documents, names, strict=True):
+        for name in found:
+            # "A" and "I" are taken for titles, so the name may begin before its core.
+            for start in {name.start, name.core}:
+                text = document.text[start : name.stop]
+                if " " in text and (spelling := _SHORT_WORD.sub(_with_stops, text)) != text:
+                    if not any(
+                        link.start <= start and name.stop <= link.stop
+                        for link in document.overlapping(start, name.stop)
+                    ):
+                        places.append((document, start, name.stop))
+                        spellings.append(spelling)
+    if not places:
+        return
+    keys = counts.lexicon.keys_of(texts_of(spellings))
+    known = (keys >= 0).nonzero()[0]
+    candidates, totals = ranked(counts, keys[known])
+    entities = counts.lexicon.candidates.entity[candidates[:, 0]]
+    shares = counts.weights(candidates[:, 0]) / totals[:, WEIGHT].clip(min=1)
+    for at, entity, kind, share in zip(known, entities.tolist(), counts.kinds(entities), shares.tolist(), strict=True):
+        if kind == PER and share >= threshold:
+            document, start, stop = places[at]
+            document.put(Link(start, stop, entity, "PER", share, Reason.INITIALS))

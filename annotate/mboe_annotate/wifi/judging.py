@@ -1,0 +1,57 @@
+"""Running the two models over texts."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from mboe_annotate.columns import Columns
+from mboe_annotate.own_links import is_blocked
+from mboe_annotate.sections import Batch, in_batches
+from mboe_annotate.wifi import features
+from mboe_annotate.wifi.counts import Counts
+from mboe_annotate.wifi.graph import Graph
+from mboe_annotate.wifi.mentions import Mentions, find_mentions
+from mboe_annotate.wifi.models import likeliest, with_certainty, with_confidence
+from mboe_annotate.wifi.trees import Trees
+from mboe_annotate.wifi.words import Words
+from mboe_core.native.frames import frame
+from mboe_dictionaries.own_names.matching import NameMatches
+
+
+class Judged(NamedTuple):
+    """What the two models make of a batch of sections."""
+
+    batch: Batch
+    mentions: Mentions
+    senses: Columns  # each with its `certainty`, and whether it `is_open` or blocked
+    scored: Columns  # each mention's likeliest open sense, with the `confidence` in linking it
+
+
+def places_of(batch: Batch, words: Words, rows: Columns) -> Columns:
+    """The doc, start and stop in the whole texts, for rows of first, last and skipped."""
+    tokens, doc = words.scan.tokens, words.scan.tokens.doc[rows["first"]]
+    start, stop = tokens.start[rows["first"]] + rows["skipped"], tokens.stop[rows["last"] - 1]
+    return Columns(doc=batch.sources[doc], start=start + batch.offsets[doc], stop=stop + batch.offsets[doc])
+
+
+class Judge(NamedTuple):
+    counts: Counts
+    graph: Graph
+    disambiguator: Trees
+    detector: Trees
+
+    def judged(self, texts: list[str], found: NameMatches | None) -> Iterator[Judged]:
+        for batch in in_batches(texts):
+            mentions = find_mentions(self.counts, Words(self.counts, self.counts.lexicon.scan(batch.texts)))
+            senses = features.of_senses(self.counts, self.graph, mentions, mentions.rows["is_linkable"])
+            # A blocked sense keeps its share, so the next one is no surer for it.
+            senses = with_certainty(self.disambiguator, senses)
+            senses["is_open"] = np.ones(senses.size, np.bool_)
+            if found:
+                places = places_of(batch, mentions.words, mentions.rows).take(senses["mention"])
+                senses["is_open"] = ~is_blocked(
+                    self.counts.lexicon, frame(places | {"entity": senses["entity"]}), found
+                )
+            chosen = features.of_links(self.counts, mentions, likeliest(senses, senses["is_open"]))
+            yield Judged(batch, mentions, senses, with_confidence(self.detector, chosen))

@@ -1,0 +1,70 @@
+"""What each token of a scan is like: its line, its passage, and whether it is part of a name."""
+
+import numpy as np
+
+from mboe_annotate.entity_types.context_words import BEFORE, WORDS
+from mboe_annotate.wifi.counts import Counts
+from mboe_annotate.wifi.scripts import CASELESS, KATAKANA, MIDDLE_DOT, code_points, scripts_of
+from mboe_dictionaries.lexicon import Scan
+from mboe_dictionaries.matcher.occurrences import HAS_CAPITAL, OPENS_SENTENCE
+
+# About what the 44 strongest terms of a passage come from.
+PASSAGE_TOKENS = 400
+
+
+class Words:
+    """Each array has an entry for each token."""
+
+    def __init__(self, counts: Counts, scan: Scan) -> None:
+        self.scan, tokens, types = scan, scan.tokens, counts.types
+        self.numbers, is_real = np.arange(len(tokens.doc), dtype=np.int32), tokens.stop > 0
+        breaks = (scan.data == ord("\n")).nonzero()[0].searchsorted(tokens.first_byte)
+        # Only the tokens of one line share this number. The empty ones between texts have -1.
+        self.line = np.where(is_real, breaks + tokens.doc, -1)
+
+        # An empty token stands before each text and after the last.
+        edges, doc = (~is_real).nonzero()[0].astype(np.int32), tokens.doc
+        self.origin = edges[doc] + 1
+        self.doc_tokens = edges[doc + 1] + 1 - self.origin
+        # A document's passages are of equal length, so that its last is not a few words with no context.
+        length = self.doc_tokens / np.ceil(self.doc_tokens / PASSAGE_TOKENS)
+        self.passage = (self.origin + (self.numbers - self.origin) // length).astype(np.int32)
+
+        self.is_capital, self.is_inner = tokens.shape & HAS_CAPITAL > 0, tokens.shape & OPENS_SENTENCE == 0
+        self.name_like, self.bridging = counts.capitalised_share(tokens.word), counts.bridging(tokens)
+        # After an initial, a stop may still end the sentence.
+        self.bridging[:-1] *= self.is_inner[1:] | (self.name_like[1:] >= 0.5) | ~self.is_capital[1:]
+        self.is_honorific, self.is_given = types.is_honorific(tokens.word), types.is_given_name(tokens.word)
+        self.is_honorific &= self.is_capital
+        # "Will" and "The" open people's names, and far more sentences.
+        self.is_given &= ~self.is_capital | self.is_inner | (self.name_like >= 0.5)
+        as_before = (tokens.word >> np.uint64(32)).astype(np.uint32) * np.uint32(len(WORDS)) + BEFORE
+        # A title is "Mr" or "Senator". An ordinary word is one that mostly has no capital.
+        self.is_title = types.tells_of_person(as_before) & ~self.is_given | self.is_honorific
+        self.is_ordinary = (self.name_like < 0.5) & ~self.is_given
+        self.follows_honorific = np.zeros(len(doc), np.bool_)
+        if self.is_honorific.any():
+            honorifics = self.is_honorific.nonzero()[0]
+            has_dot = scan.data[tokens.first_byte[honorifics + 1]] == ord(".")
+            self.follows_honorific[np.minimum(honorifics + 1 + has_dot, len(doc) - 1)] = True
+            self.is_inner |= self.follows_honorific
+        self.points = code_points(scan)
+        self.script = scripts_of(scan, self.points)
+        self._find_runs()
+
+    def _find_runs(self) -> None:
+        """A run is what looks like one name: words with capitals and what bridges them, katakana, or a given name
+        and the next word. `run_first` and `run_last` are its ends, or for a token in none, the token's own."""
+        tokens, is_part = self.scan.tokens, self.is_capital | (self.bridging >= 0.5)
+        joins = is_part[:-1] & is_part[1:]
+        if self.script.any():
+            is_katakana, is_caseless = self.script == KATAKANA, self.script == CASELESS
+            is_katakana[1:-1] |= (self.points[1:-1] == MIDDLE_DOT) & is_katakana[:-2] & is_katakana[2:]
+            joins |= is_katakana[:-1] & is_katakana[1:] & (tokens.stop[:-1] == tokens.start[1:])
+            joins |= is_caseless[:-1] & is_caseless[1:] & self.is_given[:-1]
+            is_part |= is_katakana | is_caseless
+        joins &= self.line[:-1] == self.line[1:]
+        self.is_part, self.run_first, self.run_last = is_part, self.numbers.copy(), self.numbers + 1
+        self.run_first[1:][joins], self.run_last[:-1][joins] = 0, len(is_part)
+        np.maximum.accumulate(self.run_first, out=self.run_first)
+        np.minimum.accumulate(self.run_last[::-1], out=self.run_last[::-1])

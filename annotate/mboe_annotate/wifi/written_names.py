@@ -1,0 +1,94 @@
+"""What looks like a name in a text, whether or not the wiki has it, with all that speaks for and against it."""
+
+import numpy as np
+
+from mboe_annotate.columns import Columns, looked_up, paired
+from mboe_annotate.entity_types.context_words import words_beside, words_inside
+from mboe_annotate.entity_types.kinds import CALENDAR, PER
+from mboe_annotate.wifi.counts import WORD_CAPITALISED, Counts
+from mboe_annotate.wifi.scripts import HAN, HANGUL, KATAKANA
+from mboe_annotate.wifi.words import Words
+from mboe_core.mapped import Array
+from mboe_dictionaries.entities.arrays import spread
+
+# A word that the wiki has more often than this for each link to its bearer mostly means something else, as "Bay" does.
+# It was chosen on WikiNEuRal's development sentences.
+USES_FOR_A_LINK = 10
+
+
+def _runs(words: Words) -> tuple[Array, Array, Array]:
+    """The first token of each run, that of its core, and its end. The core is what follows its last title or ordinary word."""
+    first = (words.is_part & (words.run_first == words.numbers)).nonzero()[0]
+    last, capitals = words.run_last[first], words.is_capital.nonzero()[0]
+    cores = np.zeros(len(words.numbers), np.intp)
+    cores[capitals[1:]] = capitals[1:] * (words.is_title | words.is_ordinary)[capitals[:-1]]
+    return first, np.maximum(first, np.maximum.accumulate(cores)[last - 1]), last
+
+
+def _openings(words: Words, lengths: list[int]) -> tuple[Array, Array]:
+    """A name runs into its title in Han and into its particles in Hangul, so it is some start of a run of them."""
+    tokens, script = words.scan.tokens, words.script
+    goes_on = (script[:-1] == script[1:]) & (tokens.stop[:-1] == tokens.start[1:])
+    is_unspaced = (script == HAN) | (script == HANGUL)
+    first, last = (is_unspaced[1:] & ~goes_on).nonzero()[0] + 1, (is_unspaced[:-1] & ~goes_on).nonzero()[0] + 1
+    run, stop = spread(first + 2, np.maximum(last + 1, first + 2))
+    kept = (script[first[run]] == HANGUL) | np.isin(stop - first[run], lengths)
+    return first[run][kept], stop[kept]
+
+
+def written_names(counts: Counts, words: Words, scored: Columns) -> Columns:
+    """The columns of `short_forms.Name`, in the order of the text and then from the longest."""
+    scan, tokens, types = words.scan, words.scan.tokens, counts.types
+    first, core, last = _runs(words)
+    if words.script.any():
+        starts, stops = _openings(words, types.short_names.lengths)
+        first, core, last = np.concatenate([[first, core, last], [starts, starts, stops]], 1)
+        order = np.lexsort((-last, first))
+        first, core, last = first[order], core[order], last[order]
+
+    beside, rows = words_beside(tokens, core, last), np.arange(len(first))
+    lifts, has_honorific = types.lifts_beside(beside), words.follows_honorific[core]
+    is_titled = has_honorific | types.tells_of_person(beside).any(1)
+    of_core = types.chances(words_inside(tokens, scan.data, core, last), lifts, has_honorific)
+    of_whole = (
+        types.chances(words_inside(tokens, scan.data, first, last), 0, False) if (core > first).any() else of_core
+    )
+    # What comes before the core is a title only if the core is a person, or if it opens a sentence.
+    is_ordinary = ~words.is_inner[first] & words.is_ordinary[first]
+    is_core = (
+        (core == first)
+        | (is_titled & (of_core.argmax(1) == PER))
+        | (is_ordinary & (words.is_capital.cumsum()[core] - words.is_capital.cumsum()[first] == 1))
+    )
+    chances = np.where(is_core[:, None], of_core, of_whole)
+
+    # The model's own reading of the core. A month has no link, and is as sure a reading as any.
+    spans, wanted = paired(scored["first"], scored["last"]), paired(core, last)
+    rival_row = looked_up(spans, np.arange(1, len(spans) + 1), wanted)
+    rival_kind = np.concatenate([[PER], scored["kind"]])[rival_row]
+    rival = np.where(rival_kind == CALENDAR, 1, np.concatenate([[0], scored["confidence"]])[rival_row])
+    rival = rival * np.exp(lifts[rows, rival_kind % CALENDAR] - lifts[:, PER]) * ((rival_kind != PER) & ~has_honorific)
+
+    forms = tokens.word[core]
+    if len(long := (last - core > 1).nonzero()[0]):
+        forms[long] = counts.lexicon.hashes_of(scan.texts(core[long], last[long]))
+    page_ids, shares, links = types.bearers(forms)
+    has_capital, is_short = words.is_capital[core], last - core == 1
+    is_plain = has_capital & (words.is_inner[core] | (words.name_like[core] >= 0.5)) & ~words.is_honorific[core]
+    is_famous = (is_plain | is_titled) & (counts.of_words(WORD_CAPITALISED, forms) <= USES_FOR_A_LINK * links)
+    is_famous |= ~is_short & (has_capital | words.is_given[core])
+    return Columns(
+        doc=tokens.doc[first],
+        start=tokens.start[np.where(is_core, core, first)],
+        core=tokens.start[core],
+        stop=tokens.stop[last - 1],
+        name_like=np.where(has_capital, words.name_like[core], 1),
+        is_plain=is_plain | (words.script[core] == KATAKANA) | (~is_short & (has_capital | words.is_given[core])),
+        has_honorific=has_honorific,
+        rival=rival,
+        is_date=rival_kind == CALENDAR,
+        kind=chances.argmax(1),
+        chance=chances.max(1),
+        bearer=counts.lexicon.entities_of(np.where(is_famous, page_ids, -1)),
+        bearer_chance=shares * np.where(is_titled, 1, of_core[:, PER]),
+    )

@@ -1,0 +1,58 @@
+"""Addresses, whose words are no mentions, and hashtags, whose words are."""
+
+import re
+from collections.abc import Callable, Iterator
+from itertools import pairwise
+
+from mboe_dictionaries.cleaning.markup import BREAK
+
+# An address ends at a space, or where text without spaces goes on.
+_REST = r"[^\s<>\"¦\u3000-\u303f\uff00-\uffef]*+"
+_ADDRESS = re.compile(
+    rf"""(?x)
+      (?<![A-Za-z0-9_.+%-])(?:
+          [A-Za-z][A-Za-z0-9+]{{1,15}}://{_REST}
+        | (?i:www)\.\w{_REST}
+        | [A-Za-z0-9_.+%-]{{0,64}}+@[A-Za-z0-9_]++(?:[.@-][A-Za-z0-9_]++)*+
+        | (?:[A-Za-z0-9-]{{1,63}}+\.){{1,8}}[a-z]{{2,12}}/(?=[\w~#?]){_REST}
+        | [A-Z]:\\{_REST}
+        | (?<![^\s("'`])[~.]?/[A-Za-z.][\w.-]*+/{_REST}
+      )
+    | (?<![A-Za-z0-9&])\#(?P<hashtag>[^\W\d]\w{{0,99}}+)
+    """
+)
+_NEAR = re.compile(r"[@#/\\]|www\.")
+
+
+def _words_of(tag: str, is_name: Callable[[str], bool]) -> Iterator[tuple[int, int, str]]:
+    """Where a hashtag gets spaces. One whose case does not show that is cut in two if a name comes of it."""
+    if is_name(tag):
+        return
+    cuts = [(at, at + 1, " ") for at, character in enumerate(tag) if character == "_"]
+    for at, (before, after) in enumerate(pairwise(tag), 1):
+        ends_acronym = before.isupper() and tag[at + 1 : at + 2].islower()
+        opens_word = after.isupper() and (before.islower() or before.isdigit() or ends_acronym)
+        if opens_word or (after.isdigit() and before.isalpha()):
+            cuts.append((at, at, " "))
+    if not cuts and tag.lower() != tag.upper():
+        cuts = [(at, at, " ") for at in range(2, len(tag) - 1) if is_name(f"{tag[:at]} {tag[at:]}")][:1]
+    yield from sorted(cuts)
+
+
+def without_addresses(
+    text: str, is_name: Callable[[str], bool], is_own_name: Callable[[str], bool]
+) -> Iterator[tuple[int, int, str]]:
+    """URLs, mail addresses, handles and paths. A bare domain stays, since Amazon.com is a name."""
+    done = 0
+    # The pattern is slow beside a search for one character, so it is tried only on the words that have one.
+    while near := _NEAR.search(text, done):
+        start = max(text.rfind(" ", done, near.start()), done)
+        done = stop if (stop := text.find(" ", near.end())) >= 0 else len(text)
+        for found in _ADDRESS.finditer(text, start, done):
+            if is_own_name(found[0].rstrip(".,;:!?)")):
+                continue
+            if tag := found["hashtag"]:
+                origin = found.start("hashtag")
+                yield from ((origin + first, origin + last, space) for first, last, space in _words_of(tag, is_name))
+            else:
+                yield found.start(), found.start() + len(found[0].rstrip(".,;:!?")), BREAK

@@ -1,0 +1,62 @@
+"""What a page's or a mail's layout puts into a text: breaks inside sentences and words, quoting, and headers."""
+
+import re
+from collections.abc import Callable, Iterator
+from itertools import pairwise
+
+from mboe_dictionaries.cleaning.markup import BREAK
+
+# A line that was broken for want of room has at least this many characters, and this share of its paragraph's longest.
+# A newspaper's column has some 35, and a long word may leave a third of it empty.
+SHORTEST_FULL_LINE, FULL = 25, 0.65
+_INVISIBLE = re.compile("\u00ad(?:\r?\n)?|[\u200b\u200e\u200f\u202a-\u202e\u2060\u2066-\u2069\ufeff]")
+_OF_MAIL = re.compile(
+    r"""(?xm)
+      ^(?P<header>Content-(?:Type|Transfer-Encoding|Disposition|Language)|MIME-Version|Message-I[Dd]|In-Reply-To
+        |References(?=:\ <)|Received(?=:\ from)|Return-Path|DKIM-Signature|X-[\w-]++):.*(?:\n[\ \t].*)*
+    | ^(?:>\ ?)++
+    | (?<=[^\s=])\ ?=\r?\n
+    """
+)
+_LAST_WORD = re.compile(r"[^\W\d_][\w-]*-$")
+_ENDS = tuple(".!?:;。！？¦")
+
+
+def without_invisibles(text: str) -> Iterator[tuple[int, int, str]]:
+    """Soft hyphens, spaces of no width, and marks of direction."""
+    return ((*found.span(), "") for found in _INVISIBLE.finditer(text))
+
+
+def without_mail(text: str) -> Iterator[tuple[int, int, str]]:
+    """The headers that programs write, the marks of quoting, and quoted-printable's soft breaks."""
+    for found in _OF_MAIL.finditer(text):
+        yield *found.span(), BREAK if found["header"] else " " * found[0].startswith(" ")
+
+
+def _runs_on(line: str, following: str) -> bool:
+    return len(line) >= SHORTEST_FULL_LINE and not line.endswith(_ENDS) and following[0].islower()
+
+
+def unwrapped(text: str, is_name: Callable[[str], bool]) -> Iterator[tuple[int, int, str]]:
+    """Join the lines of a paragraph in which a sentence plainly runs from one line into the next."""
+    start = 0
+    for paragraph in re.split(r"(\n\s*\n)", text):
+        if "\n" in paragraph.strip():
+            for first, last, replacement in _joins(paragraph, is_name):
+                yield start + first, start + last, replacement
+        start += len(paragraph)
+
+
+def _joins(paragraph: str, is_name: Callable[[str], bool]) -> Iterator[tuple[int, int, str]]:
+    lines = list(re.finditer(r"\S(?:.*\S)?", paragraph))
+    full = max(FULL * max(len(line[0]) for line in lines), SHORTEST_FULL_LINE)
+    is_wrapped = any(_runs_on(line[0], following[0]) for line, following in pairwise(lines) if len(line[0]) >= full)
+    for line, following in pairwise(lines):
+        word = line[0].endswith("-") and _LAST_WORD.search(line[0][-100:])
+        if word and following[0][0].isalpha():
+            # The hyphen of Port-au-Prince stays, and that of Ger-many goes.
+            rest = following[0][:100].split()[0].strip(".,;:!?)")
+            keeps_hyphen = not rest[0].islower() or is_name(word[0] + rest)
+            yield line.end() - (not keeps_hyphen), following.start(), ""
+        elif is_wrapped and len(line[0]) >= full and not line[0].endswith(_ENDS):
+            yield line.end(), following.start(), " "
