@@ -2,8 +2,8 @@
 
 python -m benchmarks.fair LINKING wiki-fair news-fair --data DIR
 
-LINKING holds the gold files and peer-links.csv. The sample's made-up QIDs are not held, since no other linker could give
-them. So a link on a span that has no gold entity is an error only if its entity is held under a real QID.
+LINKING holds the gold files and peer-links.csv. The sample's made-up QIDs are not held, since no other linker could
+give them. So a link on a span that has no gold entity is an error only if its entity is held under a real QID.
 """
 
 import argparse

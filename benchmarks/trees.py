@@ -15,7 +15,7 @@ import numpy as np
 import mboe
 from benchmarks.measuring import measure, median_of
 from mboe_annotate.saved_fits import open_saved
-from mboe_annotate.wifi.trees import MAX_LEAVES, Forest, Trees, as_columns
+from mboe_annotate.wifi.trees import MAX_LEAVES, Forest, Trees
 from mboe_annotate.wifi.wikifier import DETECTOR, DISAMBIGUATOR
 from mboe_core.folder import DataFolder
 
@@ -65,10 +65,10 @@ class Booster:
         import lightgbm
 
         self._booster = lightgbm.Booster(model_file=path)
-        self._names = self._booster.feature_name()
+        self.names = self._booster.feature_name()
 
-    def predict(self, rows):
-        return self._booster.predict(as_columns(rows, self._names).T, num_threads=1) if len(rows) else np.zeros(0)
+    def predict(self, matrix):
+        return self._booster.predict(matrix.T, num_threads=1) if matrix.size else np.zeros(0)
 
 
 def annotator(data: Path, models: Path | None) -> mboe.Annotator:

@@ -17,8 +17,11 @@ import mboe
 from benchmarks.names import SPLITS, held_out_dump
 from mboe_annotate.engine import Engine, Linking
 from mboe_annotate.wifi import features
+from mboe_annotate.wifi.context import context_of
 from mboe_annotate.wifi.mentions import find_mentions
+from mboe_annotate.wifi.models import with_certainty
 from mboe_annotate.wifi.wikifier import Wikifier
+from mboe_annotate.wifi.words import Words
 from mboe_core.folder import DataFolder
 from mboe_dictionaries.vectors import VectorTable
 
@@ -26,7 +29,7 @@ WEIGHTS = (0, 0.5, 1, 2, 4, 8)
 
 
 def scored_senses(wikifier: Wikifier, table: VectorTable, texts: pl.Series) -> pl.DataFrame:
-    counts, lexicon, centre = wikifier._counts, wikifier.lexicon, table.sample().mean(0)
+    counts, lexicon, centre = wikifier.counts, wikifier.lexicon, table.sample().mean(0)
 
     def vectors(entities: pl.Series) -> np.ndarray:
         items = lexicon.items[entities.to_numpy()]
@@ -34,9 +37,13 @@ def scored_senses(wikifier: Wikifier, table: VectorTable, texts: pl.Series) -> p
         return own / np.linalg.norm(own, axis=1, keepdims=True) * (table.rows(items) >= 0)[:, None]
 
     scan = lexicon.scan(texts)
-    mentions, senses = find_mentions(counts, scan)
-    rows = features.of_senses(counts, wikifier._graph, scan, mentions, senses, pl.col("is_linkable"))
-    rows, context = rows.filter(pl.col("senses") > 1), features._context(mentions, senses)
+    mentions = find_mentions(counts, Words(counts, scan))
+    wanted = mentions.rows["is_linkable"] & (mentions.rows["senses"] > 1)
+    senses = with_certainty(
+        wikifier.judge.disambiguator, features.of_senses(counts, wikifier.judge.graph, mentions, wanted)
+    )
+    senses |= {name: mentions.rows[name][senses["mention"]] for name in ("first", "last")}
+    rows, context = pl.DataFrame(dict(senses)), pl.DataFrame(dict(context_of(mentions.rows)))
     cosines = np.zeros(len(rows))
     for (passage,), own in rows.with_row_index("row").group_by("passage"):
         terms = context.filter(passage=passage)
@@ -44,7 +51,7 @@ def scored_senses(wikifier: Wikifier, table: VectorTable, texts: pl.Series) -> p
         weights = terms["prior"].to_numpy() * (own["key"].to_numpy()[:, None] != terms["key"].to_numpy())
         around = weights @ vectors(terms["entity"])
         cosines[own["row"]] = (vectors(own["entity"]) * around).sum(1) / np.linalg.norm(around, axis=1).clip(1e-9)
-    score = np.log(rows["commonness"].to_numpy()) + wikifier._disambiguator.predict(rows)
+    score = np.log(senses["certainty"])
     spans = scan.spans(rows["first"].to_numpy(), rows["last"].to_numpy())
     return spans.with_columns(rows["doc"], page_id=lexicon.page_ids[rows["entity"]], score=score, cosine=cosines)
 

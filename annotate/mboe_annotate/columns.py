@@ -44,7 +44,7 @@ def heads(groups: Array) -> Array:
 
 def places_in(known: Array, wanted: Array) -> Array:
     """Where each wanted value first is among the known ones. For one that is not, it is their number."""
-    return np.minimum(groups_of(np.concatenate([known, wanted]))[len(known) :], len(known))
+    return np.asarray(np.minimum(groups_of(np.concatenate([known, wanted]))[len(known) :], len(known)))
 
 
 def looked_up(known: Array, values: Array, wanted: Array) -> Array:

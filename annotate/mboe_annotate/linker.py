@@ -64,7 +64,7 @@ class Linker(ABC):
                 "stop": np.array(stop, np.int64),
                 "text": texts_of([texts[doc][a:b] for doc, found in enumerate(links) for a, b, *_ in found]),
                 **self.lexicon.columns(np.array(entity, np.int32)),
-                "type": texts_of(list(kind)),
+                "type": texts_of(kind),
                 "confidence": np.array(confidence, np.float64),
             }
         )

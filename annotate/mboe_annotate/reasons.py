@@ -11,9 +11,8 @@ CANDIDATE = {
     "certainty": pl.Float64,
     "is_blocked": pl.Boolean,
 }
-EXPLANATIONS = pl.Schema(
-    {"is_linked": pl.Boolean, "reason": pl.String, "threshold": pl.Float64, "candidates": pl.List(pl.Struct(CANDIDATE))}
-)
+EXPLANATIONS = pl.Schema({"is_linked": pl.Boolean, "reason": pl.String, "threshold": pl.Float64})
+EXPLANATIONS["candidates"] = pl.List(pl.Struct(CANDIDATE))
 
 
 class Reason(StrEnum):

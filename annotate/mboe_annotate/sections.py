@@ -50,12 +50,12 @@ class Batch(NamedTuple):
     @classmethod
     def of(cls, rows: list[tuple[str, int, int]]) -> "Batch":
         texts, sources, offsets = zip(*rows, strict=True)
-        return cls(texts_of(list(texts)), np.array(sources), np.array(offsets))
+        return cls(texts_of(texts), np.array(sources), np.array(offsets))
 
 
 def in_batches(texts: Sequence[str]) -> Iterator[Batch]:
     """What `sections` and `batched` give, without their fixed cost. There is at least one section."""
-    rows, size = [], 0
+    rows, size = list[tuple[str, int, int]](), 0
     for source, text in enumerate(texts or [""]):
         for start, stop in _cuts(text, SECTION_CHARACTERS):
             if size >= BATCH_CHARACTERS:

@@ -78,6 +78,9 @@ class Document:
     def overlapping(self, start: int, stop: int) -> list[Link]:
         return self.links[self._at(start, stop)]
 
+    def is_covered(self, start: int, stop: int) -> bool:
+        return any(link.start <= start and stop <= link.stop for link in self.overlapping(start, stop))
+
     def put(self, link: Link) -> None:
         """It takes the place of what it overlaps, unless that is one of the user's own names."""
         at = self._at(link.start, link.stop)
@@ -90,9 +93,9 @@ class Document:
     def add_full_names(self, names: list[Name], threshold: float) -> None:
         """Those that the model has not linked. A person's takes the place of links on single words of it."""
         for name in names:
-            found = self.overlapping(name.start, name.stop)
-            if any(link.start <= name.core and name.stop <= link.stop for link in found) or not self._is_full(name):
+            if self.is_covered(name.core, name.stop) or not self._is_full(name):
                 continue
+            found = self.overlapping(name.start, name.stop)
             is_known = name.bearer_chance >= threshold and name.bearer != NO_ENTITY
             if is_known and len(parts_of(self.text[name.core : name.stop])) > 1:
                 self.put(Link(name.core, name.stop, name.bearer, "PER", name.bearer_chance, Reason.KNOWN_BY_IT))
@@ -112,8 +115,8 @@ class Document:
     def _full_names(self, names: list[Name]) -> Iterator[tuple[str, Form, bool, Link]]:
         for link in self.links:
             if link.type:
-                name = self.text[link.start : link.stop]
-                yield from ((*form, link) for form in _forms(self._short_names, link.type, name, self._is_inflected))
+                text = self.text[link.start : link.stop]
+                yield from ((*form, link) for form in _forms(self._short_names, link.type, text, self._is_inflected))
         for name in names:
             if self.text[name.core - 1 : name.core] in ("(", "（") and _is_acronym(
                 word := self.text[name.core : name.stop]
@@ -149,11 +152,14 @@ class Document:
             if name.rival > form.share * full.confidence:
                 return False
         # With no capital to show a name, any common word might be part of an organisation's.
-        elif name.is_date or not (name.is_plain or form.is_usual or not form.share):
+        elif (
+            name.is_date
+            or not (name.is_plain or form.is_usual or not form.share)
+            or not all(link.is_unlinked for link in found)
+        ):
             return False
-        elif not all(link.is_unlinked for link in found):
-            return False
-        if not any(_meaning(link) == _meaning(full) and link.start == start for link in found):
+        same = [link for link in found if _meaning(link) == _meaning(full) and link.start == start]
+        if not same or same[0].confidence < full.confidence:
             self.put(full._replace(start=start, stop=name.stop, reason=Reason.SHORT_FORM))
         return True
 
@@ -173,9 +179,13 @@ class Document:
             if is_known and all((link[:2] == (name.core, name.stop) and link.type != "PER") for link in found):
                 self.put(Link(name.core, name.stop, name.bearer, "PER", name.bearer_chance, Reason.KNOWN_BY_IT))
                 done = name.stop
-            elif not found and name.is_plain and name.kind != COMMON and not name.is_date and name.start == name.core:
-                if name.name_like >= NAME_LIKE or name.has_honorific:
-                    self.put(Link(name.core, name.stop, NO_ENTITY, NAMES[name.kind], name.chance, Reason.NO_PAGE))
+            elif not found and _stands_alone(name):
+                self.put(Link(name.core, name.stop, NO_ENTITY, NAMES[name.kind], name.chance, Reason.NO_PAGE))
+
+
+def _stands_alone(name: Name) -> bool:
+    is_name = name.is_plain and (name.name_like >= NAME_LIKE or name.has_honorific)
+    return is_name and name.kind != COMMON and not name.is_date and name.start == name.core
 
 
 def _meaning(link: Link) -> tuple[int, int]:

@@ -7,7 +7,6 @@ from collections.abc import Callable, Container, Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
 
-import numpy as np
 import polars as pl
 import pyarrow as pa
 
@@ -15,7 +14,7 @@ from mboe_core.errors import MboeError
 from mboe_core.folder import DataFolder
 from mboe_core.machine import refuse_if_forked
 from mboe_core.native import strings
-from mboe_core.native.frames import constant, frame
+from mboe_core.native.frames import constant, frame, texts_of
 from mboe_core.native.string_views import string_views, taken_views
 from mboe_core.readers.columns import text_column
 from mboe_core.readers.documents import MAX_DOCUMENT_BYTES, Document
@@ -52,7 +51,7 @@ def check_size(document_bytes: int) -> None:
 
 @lru_cache(4)
 def _numbers(count: int) -> strings.Strings:
-    return strings.from_arrow(pl.Series(np.arange(count)).cast(pl.String).to_arrow())
+    return strings.from_arrow(texts_of(list(map(str, range(count)))))
 
 
 @dataclass(frozen=True)

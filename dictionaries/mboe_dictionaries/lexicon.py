@@ -19,8 +19,8 @@ from mboe_core.native.searching import nearest_places
 from mboe_core.native.string_views import string_views, taken_views
 from mboe_core.open_files import kept_open
 from mboe_core.qids import items_of
+from mboe_core.ranges import spread
 from mboe_dictionaries.casing.words import Casing
-from mboe_dictionaries.entities.arrays import spread
 from mboe_dictionaries.matcher.detection import Candidates
 from mboe_dictionaries.matcher.index import hashes_in
 from mboe_dictionaries.matcher.matching import Matcher

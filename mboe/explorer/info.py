@@ -32,7 +32,10 @@ def describe_folder(state: ServerState) -> dict[str, Any]:
             manifests[name] = MODEL.read(folder.model(name))
     return {
         "languages": [_language(folder, lang) for lang in folder.stores()],
-        "methods": [vars(methods.to_annotate(name)) for name in methods.annotating_names()],
+        "methods": [
+            vars(method) | {"explains": "explain" in method.options}
+            for method in map(methods.to_annotate, methods.annotating_names())
+        ],
         "default_method": methods.DEFAULT_METHOD,
         "models": folder.names("models"),
         "adapted": {name: manifest.get("adapted", []) for name, manifest in manifests.items()},

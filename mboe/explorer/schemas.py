@@ -22,6 +22,7 @@ class AnnotateRequest(Texts):
     threshold: float | None = Field(None, ge=0, le=1, description="The least confidence. The default is the method's.")
     types: list[str] = Field([], max_length=MAX_KEYS, description="Keep to these: PER, ORG, LOC, MISC or none.")
     names: str = Field("", description="Your own names, as the CSV that `--names` takes.")
+    explain: bool = Field(False, description="For wifi: say why each mention is linked, and list those that are not.")
 
     @field_validator("method")
     @classmethod
@@ -58,6 +59,23 @@ class Candidate(Page):
     commonness: float
 
 
+class Sense(Page):
+    commonness: float
+    certainty: float = Field(description="Its probability here, among the mention's senses.")
+    is_blocked: bool
+
+
+class Explanation(BaseModel):
+    start: int
+    stop: int
+    text: str
+    is_linked: bool
+    confidence: float
+    threshold: float
+    reason: str
+    candidates: list[Sense] = Field(description="The likeliest first.")
+
+
 class Mention(Page):
     start: int | None = Field(description="In code points. A concept of esa has no place.")
     stop: int | None
@@ -71,6 +89,7 @@ class Mention(Page):
 class Annotated(BaseModel):
     lang: str
     mentions: list[Mention]
+    explanations: list[Explanation] = Field([], description="With `explain`, one for every mention.")
 
 
 class AnnotateResponse(BaseModel):
@@ -158,6 +177,7 @@ class Method(BaseModel):
     about: str
     has_places: bool = Field(description="Whether its links have a start and a stop.")
     chooses_sense: bool = Field(description="Whether it chooses among a mention's candidates.")
+    explains: bool = Field(description="Whether it takes `explain`.")
 
 
 class Info(BaseModel):

@@ -1,5 +1,6 @@
 """The answers about texts: their mentions, and their classes."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from mboe.explorer.state import ServerState
 from mboe_annotate.detection import most_common_senses
 from mboe_annotate.engine import Engine, Linking
 from mboe_annotate.methods import DETECT, to_annotate
+from mboe_annotate.reasons import EXPLANATIONS
 from mboe_core.notices import collected
 from mboe_core.readers.columns import as_documents
 from mboe_core.readers.documents import Document
@@ -35,12 +37,16 @@ def _senses(detector: Engine, rows: pl.DataFrame, threshold: float | None = None
     return found.filter(found["text"] == phrases["text"].gather(found["doc"]))
 
 
-def _mentions(state: ServerState, request: AnnotateRequest, documents: list[Document]) -> pl.DataFrame:
+def _linking(state: ServerState, request: AnnotateRequest) -> Linking:
     method = to_annotate(request.method)
     # The server's names do not apply to a method that reads none.
     names = state.names(request.names) if method.reads_own_names or request.names.strip() else None
     linking = Linking.of(method.name, threshold=request.threshold, types=request.types, names=names)
-    rows = Engine(state.folder, linking).links(documents)
+    return replace(linking, explain=request.explain)
+
+
+def _mentions(state: ServerState, linking: Linking, rows: pl.DataFrame) -> pl.DataFrame:
+    method, names = to_annotate(linking.method), linking.names
     # A linker chooses among candidates of every type.
     types = () if method.chooses_sense else linking.types
     detector = Engine(state.folder, Linking(DETECT, types=types, names=names, min_link_probability=0))
@@ -59,10 +65,16 @@ def _mentions(state: ServerState, request: AnnotateRequest, documents: list[Docu
 def annotate(state: ServerState, request: AnnotateRequest) -> dict[str, Any]:
     with collected() as warnings:
         given = as_documents(request.texts, request.lang, state.folder)
-        rows = _mentions(state, request, given)
-    documents: list[dict[str, Any]] = [{"lang": document.lang, "mentions": []} for document in given]
-    for row in rows.iter_rows(named=True):
-        documents[row["doc"]]["mentions"].append(row)
+        linking = _linking(state, request)
+        found = Engine(state.folder, linking).links(given)
+        links = found.filter("is_linked").drop(EXPLANATIONS.names()) if request.explain else found
+        parts = {"mentions": _mentions(state, linking, links), "explanations": found if request.explain else found[:0]}
+    documents: list[dict[str, Any]] = [
+        {"lang": document.lang, "mentions": [], "explanations": []} for document in given
+    ]
+    for part, rows in parts.items():
+        for row in rows.iter_rows(named=True):
+            documents[row["doc"]][part].append(row)
     return {"documents": documents, "warnings": _warnings(request, given, warnings)}
 
 

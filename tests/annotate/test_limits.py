@@ -9,6 +9,7 @@ import pytest
 
 import mboe
 from mboe_annotate import sections
+from mboe_annotate.columns import Columns
 from mboe_annotate.counters import borrowed_zeros
 from mboe_annotate.distinct import first_places
 from mboe_annotate.entity_types.saved import NO_TYPES
@@ -16,7 +17,7 @@ from mboe_annotate.esa import indexing, postings
 from mboe_annotate.saved_fits import open_fitted
 from mboe_annotate.wifi import candidates, counting, graph, holding_out, learning, models, neighbours, relatedness
 from mboe_annotate.wifi.counts import BESIDE_ENTITY, NEIGHBOURS, Counts
-from mboe_annotate.wifi.mentions import MAX_SENSES, senses_of
+from mboe_annotate.wifi.mentions import MAX_SENSES, ranked
 from mboe_core.folder import DataFolder
 from mboe_core.native.searching import nearest_places
 from tests import wikis
@@ -68,15 +69,18 @@ def test_relatedness_from_the_heads_of_inlinks_is_near_that_from_all(monkeypatch
     random, articles = np.random.default_rng(0), 20_000
     topic, hidden = random.random(articles) < 0.1, random.random(articles) < 0.05
     inlinks = [np.flatnonzero(random.random(articles) < np.where(topic, share, 0.02)) for share in (0.9, 0.8, 0.7, 0.4)]
-    rows = pl.DataFrame({"entity": range(4), "key": range(4)}).with_columns(passage=0, prior=1, before=0, after=1)
+    numbers = np.arange(4, dtype=np.int32)
+    rows = Columns(entity=numbers, key=numbers, passage=0 * numbers, prior=np.ones(4))
 
     def measured(kept, judged):
         monkeypatch.setattr(relatedness, "CANDIDATE_INLINKS", judged)
         degree = np.array(list(map(len, inlinks)), np.int32)
         heads = np.concatenate([nodes[:kept] for nodes in inlinks]).astype(np.int32)
         sampled = graph.Graph(heads, np.append(0, degree.clip(max=kept).cumsum()), degree, hidden)
-        features = relatedness.relatedness(sampled, rows[:2].cast(pl.Int32), rows[2:].cast(pl.Int32))
-        return features["related_before", "related_after", "generality"].to_numpy()
+        features = relatedness.relatedness(
+            sampled, rows.take(numbers[:2]), rows.take(numbers[2:]), np.int32([[0, 1]] * 2)
+        )
+        return np.array([features[name] for name in ("related_before", "related_after", "generality")])
 
     plain, lowered = measured(articles, articles), measured(kept, judged)
     assert not np.array_equal(lowered, plain)
@@ -125,8 +129,8 @@ def test_training_stops_after_the_fold_that_fills_it(refit, monkeypatch):
     monkeypatch.setattr(learning, "MAX_TRAINING_ROWS", 30)
     refit("wifi")
     plain, lowered = seen
-    assert 30 < len(lowered) < len(plain)
-    assert lowered.equals(plain[: len(lowered)])
+    assert 30 < lowered.size < plain.size
+    assert all(np.array_equal(lowered[name], plain[name][: lowered.size]) for name in plain)
 
 
 def test_a_large_wiki_gives_a_bounded_part_of_the_same_order(monkeypatch):
@@ -144,9 +148,10 @@ def test_a_phrase_with_many_candidates_counts_all_and_offers_the_heaviest(tmp_pa
     pages["Page"] = " ".join(f"[[Sense {number}|thing]]" for number in Counter(links).elements())
     mboe.fit("wifi", lang="en", data=(kb := wikis.build(tmp_path, pages)))
     fit = open_fitted(DataFolder.at(kb), "en", "wifi")
-    rows = senses_of(Counts(fit.lexicon, fit.arrays, NO_TYPES), fit.lexicon.keys_of(pl.Series(["thing"])))
-    assert rows["entity", "links"].rows() == Counter(links).most_common(MAX_SENSES)
-    assert rows["key_links", "senses"].row(0) == (sum(links.values()), len(links))
+    best, totals = ranked(Counts(fit.lexicon, fit.arrays, NO_TYPES), fit.lexicon.keys_of(pl.Series(["thing"])))
+    offered = zip(fit.lexicon.candidates.entity[best[0]], fit["links"][best[0]], strict=True)
+    assert list(offered)[:MAX_SENSES] == Counter(links).most_common(MAX_SENSES)
+    assert totals.tolist() == [[sum(links.values()), len(links)]]
 
     keys, entities = (grid.ravel().astype(np.int32) for grid in np.mgrid[-1 : len(pages) + 1, -1 : len(pages)])
     found = candidates.CandidateIndex(fit.lexicon, tmp_path).find(keys, entities)

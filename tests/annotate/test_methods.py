@@ -85,8 +85,9 @@ def test_a_wikifier_without_types_answers_until_a_refit_replaces_it(tmp_path):
 
 def test_an_upgraded_fit_is_still_current(tmp_path, capsys):
     kb = released(tmp_path, "format-4")
-    for method in ("wifi", "esa"):
-        mboe.fit(method, lang="en", data=kb, workers=1)
+    with pytest.raises(MboeError, match=r"could not type new names.*mboe fit wifi --lang en"):
+        Annotator(kb, unlinked=True).annotate(["Venus"], "en")
+    mboe.fit("esa", lang="en", data=kb, workers=1)
     assert "Saved" not in capsys.readouterr().err
     Annotator(kb, "nea").annotate(["Then Marie Curie saw Venus there."], "ja")
     assert list(kb.path.glob("annotators/**/*.npz")) == []

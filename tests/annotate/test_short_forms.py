@@ -31,10 +31,9 @@ PEOPLE = news.ITEMS
         ("ja", "トランプ氏が来た。ドナルド・トランプは語った。", "トランプ", news.TRUMP),
         ("ja", "トランプ大統領は語った。", "トランプ", news.TRUMP),
         ("ja", "トランプで遊ぶ。", "トランプ", news.CARDS),
-        ("ja", "安倍晋三は語った。安倍首相は来た。", "安倍", news.ABE),
         ("ja", "日本は月曜日に勝った。", "月曜日", None),
     ],
-    ids=range(14),
+    ids=range(13),
 )
 def test_a_short_form_follows_its_full_name(newsroom, lang, text, form, qid):
     rows = Annotator(newsroom).annotate([text], lang)

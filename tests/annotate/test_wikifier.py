@@ -11,7 +11,8 @@ import pytest
 
 import mboe
 from mboe import Annotator, MboeError
-from mboe_annotate.wifi import wikifier
+from mboe_annotate.columns import Columns
+from mboe_annotate.wifi import judging
 from mboe_annotate.wifi.graph import Graph
 from mboe_annotate.wifi.labels import labelled
 from mboe_annotate.wifi.relatedness import relatedness
@@ -33,10 +34,10 @@ def test_the_context_chooses_the_sense(wiki):
 
 @pytest.mark.parametrize("line", ["Japan\n", "Norton\nJapan\n", "in Japan now.\n"])
 def test_lines_of_boilerplate_count_once_and_leave_a_name_whole(newsroom, monkeypatch, line):
-    score, seen = wikifier.with_confidence, []
-    monkeypatch.setattr(wikifier, "with_confidence", lambda trees, rows: seen.append(rows) or score(trees, rows))
+    score, seen = judging.with_confidence, []
+    monkeypatch.setattr(judging, "with_confidence", lambda trees, rows: seen.append(rows) or score(trees, rows))
     assert links(Annotator(newsroom), "She lives in Japan now.\n" + line * 150)[0] == ("Japan", "Q17")
-    assert seen[0]["frequency", "entity_frequency", "is_whole_name"].row(0) == (2, 2, True)
+    assert [seen[0][name][0] for name in ("frequency", "entity_frequency", "is_whole_name")] == [2, 2, True]
 
 
 def test_it_beats_the_most_common_sense_on_held_out_articles(wiki):
@@ -61,19 +62,19 @@ def test_a_link_labels_its_repeats_in_its_own_article_and_case(tmp_path):
     made = [(3, None, None, 9), (7, 3, 8, 0), (7, 12, 15, 2), (7, 100, 109, 1)]
     linked = pl.DataFrame(made, ["page_id", "start", "stop", "entity"], orient="row").cast({"entity": pl.Int32})
     scan = lexicon.scan(pl.Series(texts))
-    rows = labelled(scan, parts, linked).hstack(scan.spans(*scan.occurrences[:2]))
+    rows = pl.DataFrame(dict(labelled(scan, parts, linked))).hstack(scan.spans(*scan.occurrences[:2]))
     assert rows.with_columns(first=scan.occurrences.first).sort("first", "stop")[
-        "text", "gold", "is_anchor", "is_inside"
+        "text", "gold", "is_anchor", "is_overlapped"
     ].rows() == [
         ("apple", 0, True, False),
         ("pie", 2, True, False),
-        ("Apple", None, False, True),
+        ("Apple", -1, False, True),
         ("Apple pie", 1, True, False),
-        ("pie", None, False, True),
+        ("pie", -1, False, True),
         ("Apple", 0, False, False),  # its capital only opens a sentence
         ("apple", 0, False, False),
-        ("Apple", None, False, False),
-        ("apple", None, False, False),
+        ("Apple", -1, False, False),
+        ("apple", -1, False, False),
     ]
 
 
@@ -168,7 +169,7 @@ def test_trees_predict_what_lightgbm_does():
     target = np.sin(3 * matrix[:, 0]) * matrix[:, 1] + matrix[:, 3]
     booster = lightgbm.train({"num_leaves": MAX_LEAVES, "verbosity": -1}, lightgbm.Dataset(matrix, target), 20)
     trees = Trees.of(list("abcd"), booster.dump_model()["tree_info"])
-    assert trees.predict(pl.DataFrame(matrix, list("abcd"))) == pytest.approx(booster.predict(matrix))
+    assert trees.predict(matrix.T.copy()) == pytest.approx(booster.predict(matrix))
 
 
 def test_relatedness_is_milne_and_wittens_without_the_hidden_articles():
@@ -177,9 +178,9 @@ def test_relatedness_is_milne_and_wittens_without_the_hidden_articles():
     hidden, sizes = random.random(articles) < 0.2, np.array(list(map(len, lists)), np.int32)
     graph = Graph(np.concatenate(lists).astype(np.int32), np.append(0, sizes.cumsum()), sizes, hidden)
 
-    def frame(entities, **more):
-        rows = pl.DataFrame({"entity": entities, "key": entities}).with_columns(passage=0, **more)
-        return rows.cast(pl.Int32)
+    def rows(first, last):
+        numbers = np.arange(first, last, dtype=np.int32)
+        return Columns(entity=numbers, key=numbers, passage=0 * numbers, prior=np.ones(len(numbers)))
 
     def naive(a, b):
         first, second = (set(lists[n][~hidden[lists[n]]]) for n in (a, b))
@@ -187,7 +188,7 @@ def test_relatedness_is_milne_and_wittens_without_the_hidden_articles():
         both = len(first & second)
         return max(1 - math.log(large / both) / math.log(articles / small), 0) if both else 0
 
-    found = relatedness(graph, frame(range(4), prior=1), frame(range(4, 12), before=0, after=-1))
-    assert found["related_before"].to_list() == pytest.approx([naive(n, 0) for n in range(4, 12)], abs=1e-6)
+    found = relatedness(graph, rows(0, 4), rows(4, 12), np.int32([[0, -1]] * 8))
+    assert found["related_before"].tolist() == pytest.approx([naive(n, 0) for n in range(4, 12)], abs=1e-6)
     most = [max(naive(n, term) for term in range(4)) for n in range(4, 12)]
-    assert found["most_related"].to_list() == pytest.approx(most, abs=1e-6)
+    assert found["most_related"].tolist() == pytest.approx(most, abs=1e-6)

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from mboe_annotate.fitting import keep_store, wiki_identity
-from mboe_annotate.linker import Linker, only_allowed
+from mboe_annotate.linker import Linker
 from mboe_annotate.saved_fits import open_fitted
 
 
@@ -26,4 +26,4 @@ class Longest(Linker):
 
     def link(self, texts, threshold, allowed):
         links = pl.select(doc=pl.int_range(len(texts)), entity=self._entity, confidence=1.0)
-        return only_allowed(self.described(links), allowed)
+        return self.described(links if allowed is None or allowed[self._entity] else links.clear())

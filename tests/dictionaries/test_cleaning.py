@@ -1,27 +1,26 @@
 """Whatever is changed before matching, every way of finding names gives offsets into the user's own string."""
 
-import re
-
 import polars as pl
 import pytest
 from hypothesis import given, strategies as st
 
 import mboe
-from mboe_dictionaries import cleaning
-from mboe_dictionaries.cleaning import Edit, Edited
+from mboe_core.native.frames import texts_of
+from mboe_dictionaries.cleaning.edits import Edit, edited, restored
+from tests import wikis
+
+NAMES = ["New Mexico", "Times New Roman", "France", "Japan", "Germany", "Port-au-Prince", "AT&T", "Amazon.com", "G20"]
+FULL_LINE = "The talks went on for a long time in"
 
 
-def replacing(pattern, replacement):
-    def edits(_, texts):
-        for doc, text in enumerate(texts.to_pylist()):
-            yield from (Edit(doc, *found.span(), replacement) for found in re.finditer(pattern, text))
-
-    return edits
+@pytest.fixture(scope="module")
+def dictionary(tmp_path_factory):
+    pages = dict.fromkeys([*NAMES, "Mexico", "MeToo"], "") | {"Words": f"{FULL_LINE} it, as they said."}
+    return wikis.build(tmp_path_factory.mktemp("web"), pages).dictionary("en")
 
 
 @pytest.mark.parametrize("method", ["detect", "wifi", "nea"])
-def test_cleaned_text_is_matched_and_the_offsets_are_the_users(newsroom, monkeypatch, method):
-    monkeypatch.setattr(cleaning, "CLEANERS", [replacing("<[^>]*>", ""), replacing("&nbsp;", " ")])
+def test_cleaned_text_is_matched_and_the_offsets_are_the_users(newsroom, method):
     texts = ["Then Anna Berg said so.", "<p>Then <b>Omar&nbsp;Diaz</b> said so."]
     if method == "detect":
         rows = newsroom.dictionary("en").detect(texts)
@@ -33,7 +32,50 @@ def test_cleaned_text_is_matched_and_the_offsets_are_the_users(newsroom, monkeyp
     ]
 
 
-PIECE = st.tuples(st.text("ab", max_size=3), st.none() | st.text("XY", max_size=3))
+@pytest.mark.parametrize(
+    ("text", "found"),
+    [
+        ("Mail france.sales@example.com or follow @japan_fan at https://example.com/Germany", {}),
+        ("See www.example.org/France, example.org/Japan, /srv/Germany/x and C:\\France\\a.txt", {}),
+        ("France/Germany on Amazon.com.", {name: name for name in ("France", "Germany", "Amazon.com")}),
+        ('<p style="font-family: Times New Roman">Rain in New&nbsp;Mexico</p>', {"New&nbsp;Mexico": "New Mexico"}),
+        ("<TD>New</TD><TD>Mexico</TD>", {"Mexico": "Mexico"}),
+        ("😀 <i>New</i> <a title='a > France'>Mexico</a>", {"New</i> <a title='a > France'>Mexico": "New Mexico"}),
+        ("<script>let France</script><style>.Japan{}</style><!-- Germany --> Mexico", {"Mexico": "Mexico"}),
+        ("The <script> tag, a < b, and the film <France> in Japan", {"France": "France", "Japan": "Japan"}),
+        ("AT&amp;T and Fran&#x63;e", {"AT&amp;T": "AT&T", "Fran&#x63;e": "France"}),
+        ("[France](maps/Japan.html) [url=Germany]it[/url]", {"France": "France"}),
+        ("Go #NewMexico, #new_mexico", {"NewMexico": "New Mexico", "new_mexico": "New Mexico"}),
+        ("Go #newmexico #G20 #MeToo", {"newmexico": "New Mexico", "G20": "G20", "MeToo": "MeToo"}),
+        ("Talks in Ger-\nmany and Port-\nau-Prince", {"Ger-\nmany": "Germany", "Port-\nau-Prince": "Port-au-Prince"}),
+        ("In Ger\xadmany and Ja\u200bpan", {"Ger\xadmany": "Germany", "Ja\u200bpan": "Japan"}),
+        ("Content-Type: France\n\n> Rain in New\n> Mexico", {"New\n> Mexico": "New Mexico"}),
+        ("Rain in Ger=\r\nmany", {"Ger=\r\nmany": "Germany"}),
+    ],
+)
+def test_markup_addresses_and_layout_hide_no_name_and_give_none(dictionary, text, found):
+    rows = dictionary.detect(["Plain", text])
+    assert dict(rows["text", "title"].rows()) == found
+    assert [text[start:stop] for start, stop in rows["start", "stop"].rows()] == rows["text"].to_list()
+
+
+def test_an_own_name_may_be_a_handle(dictionary, tmp_path):
+    (tmp_path / "names.csv").write_text("name,id\n@acme_corp,c-1\n")
+    assert dictionary.detect(["Ask @acme_corp, or @france."], names=tmp_path / "names.csv")["qid"].to_list() == ["c-1"]
+
+
+def test_a_wrapped_paragraph_reads_as_one_line(newsroom):
+    text = "Then Omar Diaz said so, and she saw it in\nthe end, when it was on the way to Zelda\nDiaz there."
+    assert mboe.Annotator(newsroom).annotate([text], "en")["text"].to_list() == ["Omar Diaz"]
+
+
+@pytest.mark.parametrize("piece", ["<script>", "<!--", '<a b="', "](", "a.", "@a", "#a", "a-\n", "> ", "&a", " \n"])
+def test_unclosed_markup_takes_linear_time(dictionary, piece):
+    """At this length, a pattern that read on from each repeat would not finish."""
+    assert dictionary.detect([piece * 100_000 + "/a @a <b>, France"])["title"].to_list()[-1:] == ["France"]
+
+
+PIECE = st.tuples(st.text("aé😀", max_size=3), st.none() | st.text("XY", max_size=3))
 
 
 @given(st.lists(st.lists(PIECE, max_size=5), min_size=1, max_size=3))
@@ -50,7 +92,7 @@ def test_each_character_leads_back_to_where_it_came_from(documents):
                 origins += [(start, len(text))] * len(replacement)
         texts.append(text)
         expected += [(doc, at, *origin) for at, origin in enumerate(origins)]
-    edited = Edited(texts, edits)
-    assert sum(map(len, edited.texts().to_pylist())) == len(expected)
+    assert sum(map(len, edited(texts, edits).to_pylist())) == len(expected)
     rows = pl.DataFrame([(doc, at, at + 1) for doc, at, *_ in expected], ["doc", "start", "stop"], orient="row")
-    assert edited.restore(rows).rows() == [(doc, a, b, texts[doc][a:b]) for doc, _, a, b in expected]
+    rows = restored(rows.with_columns(text=pl.lit("")), texts_of(texts), [edits])
+    assert rows.rows() == [(doc, a, b, texts[doc][a:b]) for doc, _, a, b in expected]

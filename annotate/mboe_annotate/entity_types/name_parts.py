@@ -38,7 +38,7 @@ def is_small(letter: str) -> bool:
 
 def parts_of(name: str) -> list[Part]:
     """Words in lower case belong to the next that is not. Those at the end, as in Абылай хан, are a part."""
-    parts, particle = [], ""
+    parts, particle = list[Part](), ""
     for word in _WORD.findall(name):
         if is_small(word[0]) and parts:
             joined = _JOINED_PARTICLE.match(word)

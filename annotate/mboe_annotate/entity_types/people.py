@@ -1,4 +1,4 @@
-"""What the wiki tells of people's names: whose a short form mostly is, the words that open one, and the words beside a person."""
+"""What the wiki tells of people's names: whose a short form mostly is, how one opens, and what stands beside it."""
 
 import numpy as np
 import polars as pl

@@ -64,7 +64,7 @@ class EntityTypes:
         return taken(self._arrays[array], rows, missing)
 
     def bearers(self, hashes: Array) -> tuple[Array, Array, Array]:
-        """For short forms, the page id of the person who has most of their links, or -1; that share; and those links."""
+        """For short forms, the page id of the person with most of their links, or -1; that share; and those links."""
         rows, arrays = positions(self._arrays["surnames"], hashes), self._arrays
         return (
             taken(arrays["bearers"], rows, -1),

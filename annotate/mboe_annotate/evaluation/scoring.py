@@ -49,8 +49,8 @@ def judge(gold: Gold, links: Mapping[Span, str], held: Container[str]) -> Counte
             continue
         if span in gold.unscored and not at_span[span]:
             continue
-        if not wanted:
-            counts["spurious"] += qid in held
+        if not wanted and qid in held:
+            counts["spurious"] += 1
         elif any(other in held for other in wanted):
             counts["wrong_entity"] += 1
             confused.add(span)

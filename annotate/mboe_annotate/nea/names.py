@@ -115,9 +115,10 @@ class NameLinker(Linker):
             links[doc].append(Link(*link))
         if own_names and found:
             links = with_own_links(self.lexicon, strings, links, own_names, found)
-        for text, some in zip(strings, links, strict=True) if self._types else ():
-            document = short_forms.Document(text, some, self._types.short_names, self.lexicon.is_inflected)
-            document.add_short_forms(_lone_words(text, some), 1)
+        if self._types:
+            for text, some in zip(strings, links, strict=True):
+                document = short_forms.Document(text, some, self._types.short_names, self.lexicon.is_inflected)
+                document.add_short_forms(_lone_words(text, some), 1)
         links = without_blocked(self.lexicon, strings, links, found) if found else links
         links = [[link for link in some if link.confidence >= (threshold or 0)] for some in links]
         return self.as_rows(strings, only_allowed(links, allowed))

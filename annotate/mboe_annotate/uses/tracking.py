@@ -13,14 +13,14 @@ from mboe_core.rows import with_ids
 
 def _full_names(rows: pl.DataFrame) -> pl.Series:
     """For the rows that have no page, the document's first longer such name that has their word, or else their own."""
-    names = [(doc, None if title else text) for doc, text, title in rows["doc", "text", "title"].iter_rows()]
+    names = [(doc, "" if title else text or "") for doc, text, title in rows["doc", "text", "title"].iter_rows()]
     longer: dict[tuple[int, str], str] = {}
     for doc, name in names:
-        parts = parts_of(name or "")
+        parts = parts_of(name)
         for word, particle in parts if len(parts) > 1 else ():
             longer.setdefault((doc, word), name)
             longer.setdefault((doc, particle + word), name)
-    return pl.Series([longer.get(name, name[1]) for name in names], dtype=pl.String)
+    return pl.Series([longer.get(name, name[1]) or None for name in names], dtype=pl.String)
 
 
 def track(engine: Engine, batches: Iterable[list[Document]], entities: Collection[str]) -> Iterator[pl.DataFrame]:

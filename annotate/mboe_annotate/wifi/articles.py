@@ -9,6 +9,9 @@ import pyarrow as pa
 from mboe_annotate.wifi.candidates import CandidateIndex
 from mboe_core.mapped import Array
 
+# The entity of a link to a page that does not exist. It still shows that the phrase is a name, and where that ends.
+MISSING = (1 << 31) - 1
+
 
 @dataclass(frozen=True)
 class Articles:
@@ -21,9 +24,11 @@ class Articles:
     def of(cls, index: CandidateIndex, texts: pa.Table, links: pa.Table) -> "Articles":
         key = index.lexicon.keys_of(links["anchor"])
         entity = index.lexicon.entities_of(links["target_id"].fill_null(-1).to_numpy())
+        is_missing = links["target_id"].is_null()
         rows = pl.DataFrame(links.select(["source_id", "start", "stop"])).rename({"source_id": "page_id"})
         rows = rows.hstack(pl.DataFrame({"key": key, "entity": entity, "candidate": index.find(key, entity)}))
-        return cls(pl.DataFrame(texts), rows.filter(pl.Series(entity >= 0)))
+        rows = rows.with_columns(pl.when(pl.Series(is_missing)).then(MISSING).otherwise("entity").alias("entity"))
+        return cls(pl.DataFrame(texts), rows.filter(pl.col("entity") >= 0))
 
     @classmethod
     def joined(cls, parts: list["Articles"]) -> "Articles":

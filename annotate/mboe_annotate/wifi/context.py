@@ -5,7 +5,7 @@ import numpy as np
 from mboe_annotate.columns import Columns, groups_of, heads, looked_up, max_over, paired
 from mboe_annotate.wifi.relatedness import MAX_TERMS
 from mboe_core.mapped import Array
-from mboe_dictionaries.entities.arrays import spread
+from mboe_core.ranges import spread
 
 # A passage keeps about a third of its MAX_TERMS for the rest of its document.
 LOCAL_TERMS = 44

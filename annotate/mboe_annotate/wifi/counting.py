@@ -27,15 +27,16 @@ MAX_HASHED_LINKS = (1 << MAX_WORD_BITS) // SLOTS_PER_LINK
 _TYPES = dict.fromkeys(("seen", "linked", "links", "capitalised", "words"), np.int32) | {"is_name": np.bool_}
 
 
-def _sizes(lexicon: Lexicon, links: int) -> dict[str, int]:
+def _sizes(lexicon: Lexicon, links: int, text_bytes: float) -> dict[str, int]:
+    """A wiki with few links for its text needs a slot for about each of its words."""
     cases, candidates = len(lexicon.candidates.link_probability) * len(CASES), len(lexicon.candidates.entity)
-    words = 1 << min(max((SLOTS_PER_LINK * links).bit_length(), 12), MAX_WORD_BITS)
+    words = 1 << min(max(max(SLOTS_PER_LINK * links, int(text_bytes) // 8).bit_length(), 12), MAX_WORD_BITS)
     return {"seen": cases, "linked": cases, "links": candidates, "capitalised": candidates, "words": words}
 
 
-def count_bytes(lexicon: Lexicon, links: int) -> int:
+def count_bytes(lexicon: Lexicon, links: int, text_bytes: float) -> int:
     """The most disk that the counts take."""
-    return 4 * sum(_sizes(lexicon, links).values()) + 16 * links * (links > MAX_HASHED_LINKS)
+    return 4 * sum(_sizes(lexicon, links, text_bytes).values()) + 16 * links * (links > MAX_HASHED_LINKS)
 
 
 def open_counts(folder: Path) -> dict[str, Array]:
@@ -59,6 +60,7 @@ def count_wiki(
 ) -> None:
     """Write the counts of every article into `folder`, and the articles whose page ids are in `sample`."""
     lexicon, links, sample, kept = index.lexicon, wiki.manifest["totals"]["links"], np.sort(sample), []
+    text_bytes = sum(group.size for group in groups)
 
     def read(job: tuple[float, pa.Table, pa.Table]) -> tuple[float, Tally, Articles]:
         size, texts, linked = job
@@ -68,9 +70,9 @@ def count_wiki(
 
     _mark_names(index, wiki.tables, folder)
     with (
-        counting_into(folder, _sizes(lexicon, links), resources.database_memory) as arrays,
+        counting_into(folder, _sizes(lexicon, links, text_bytes), resources.database_memory) as arrays,
         (folder / NEIGHBOURS).open("wb") as hashes,
-        progress(f"{lexicon.lang}: counting phrases", sum(group.size for group in groups), "B") as advance,
+        progress(f"{lexicon.lang}: counting phrases", text_bytes, "B") as advance,
     ):
         counts = Counts(lexicon, arrays, NO_TYPES)
         for size, found, articles in in_threads(read, with_links(wiki.tables, groups), resources.workers):

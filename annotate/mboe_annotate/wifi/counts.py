@@ -9,7 +9,7 @@ from mboe_annotate.entity_types.saved import EntityTypes
 from mboe_annotate.wifi import neighbours
 from mboe_core.native.jit import Array, inlined
 from mboe_dictionaries.lexicon import Lexicon
-from mboe_dictionaries.matcher.occurrences import HAS_CAPITAL, Tokens
+from mboe_dictionaries.matcher.occurrences import HAS_CAPITAL, OPENS_SENTENCE, Tokens
 
 # What a slot of the hashed table `words` counts. The first three are for a side, before the phrase or after it.
 BESIDE_PHRASE, BESIDE_LINK, BESIDE_ENTITY, WORD_IN_LOWER_CASE, WORD_CAPITALISED, BRIDGE, BRIDGE_IN_LINK = range(7)
@@ -40,9 +40,11 @@ def bridges(tokens: Tokens) -> tuple[Array, Array]:
     is_capital, word = tokens.shape & HAS_CAPITAL > 0, tokens.word
     is_gap = ~is_capital & (tokens.stop > 0)
     opens = is_capital[:-2] & is_gap[1:-1]
+    # A gap of two tokens before the start of a sentence is the end of another.
+    is_inner = tokens.shape & (HAS_CAPITAL | OPENS_SENTENCE) == HAS_CAPITAL
     ones, twos = (
         (opens & is_capital[2:]).nonzero()[0] + 1,
-        (opens[:-1] & is_gap[2:-1] & is_capital[3:]).nonzero()[0] + 1,
+        (opens[:-1] & is_gap[2:-1] & is_inner[3:]).nonzero()[0] + 1,
     )
     of_ones, of_twos = (
         word[ones] + (tokens.stop[ones - 1] - tokens.start[ones - 1] == 1),
@@ -84,7 +86,8 @@ class Counts:
         """For a token between two capitalised words, how often a link runs across it: "de" often, "and" seldom."""
         shares, (places, gaps) = np.zeros(len(tokens.word), np.float32), bridges(tokens)
         if len(places):
-            in_link, seen = self.of_words(BRIDGE_IN_LINK, gaps), self.of_words(BRIDGE, gaps)
+            # A slot of the table may count other things too.
+            in_link = np.minimum(self.of_words(BRIDGE_IN_LINK, gaps), seen := self.of_words(BRIDGE, gaps))
             # "Of" owes its share to a few words such as "University", so after any other word that is squared.
             shares[places] = (in_link[1] + ((in_link[0] + 0.2) / (seen[0] + 2)) ** 2) / (seen[1] + 1)
         return shares

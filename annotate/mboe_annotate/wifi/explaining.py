@@ -27,7 +27,7 @@ def _tuples(rows: Columns, *names: str) -> Iterator[tuple[Any, ...]]:
 
 
 def weighed(batch: Judged, threshold: float) -> Iterator[tuple[Place, Weighed]]:
-    senses = defaultdict(list)
+    senses: dict[int, list[Any]] = defaultdict(list)
     for mention, *sense, is_open in _tuples(batch.senses, "mention", "entity", "commonness", "certainty", "is_open"):
         senses[mention].append((*sense, not is_open))
     scores = {mention: rest for mention, *rest in _tuples(batch.scored, "mention", "kind", "confidence")}

@@ -14,7 +14,7 @@ from mboe_annotate.wifi.scripts import PLAIN
 from mboe_annotate.wifi.spans import best_around
 from mboe_annotate.wifi.words import Words
 from mboe_core.mapped import Array
-from mboe_dictionaries.entities.arrays import spread
+from mboe_core.ranges import spread
 from mboe_dictionaries.lexicon import Lexicon
 from mboe_dictionaries.matcher.occurrences import IN_CAPITALS, IS_CHARACTER, IS_NUMBER, IS_WORD, LOWER_CASE
 
@@ -84,7 +84,7 @@ def of_senses(counts: Counts, graph: Graph, mentions: Mentions, wanted: Array) -
         beside = counts.of_words(BESIDE_ENTITY, tokens.word[token][mention], side, entity)
         senses[name] = beside / (senses["generality"] + 2)
     beside = words_beside(tokens, rows["first"], rows["last"])
-    is_beside_person = counts.types.tells_of_person(beside).any(1)
+    is_beside_person = np.asarray(counts.types.tells_of_person(beside).any(1))
     capitals = (senses["capitalised"] + 0.5) / (senses["links"] + 1)
     senses |= {
         "kind_fit": counts.types.lifts_beside(beside)[mention, kind % CALENDAR],

@@ -44,7 +44,7 @@ class Sample:
 
     @contextmanager
     def forgetting(self, page_ids: Array) -> Iterator[None]:
-        """While articles are held out, take out the names that only they link. These stand in for a user's newcomers."""
+        """Take out the names that only these held-out articles link. They stand in for a user's newcomers."""
         candidates, arrays = self.articles.only(page_ids).links["candidate"].to_numpy(), self.counts.arrays
         rare = candidates[(candidates >= 0) & (arrays["links"][candidates] == 0) & arrays["is_name"][candidates]]
         arrays["is_name"][rare] = False

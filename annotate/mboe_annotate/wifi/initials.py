@@ -25,13 +25,10 @@ def link_initials(counts: Counts, documents: list[Document], names: list[list[Na
             # "A" and "I" are taken for titles, so the name may begin before its core.
             for start in {name.start, name.core}:
                 text = document.text[start : name.stop]
-                if " " in text and (spelling := _SHORT_WORD.sub(_with_stops, text)) != text:
-                    if not any(
-                        link.start <= start and name.stop <= link.stop
-                        for link in document.overlapping(start, name.stop)
-                    ):
-                        places.append((document, start, name.stop))
-                        spellings.append(spelling)
+                spelling = _SHORT_WORD.sub(_with_stops, text) if " " in text else text
+                if spelling != text and not document.is_covered(start, name.stop):
+                    places.append((document, start, name.stop))
+                    spellings.append(spelling)
     if not places:
         return
     keys = counts.lexicon.keys_of(texts_of(spellings))

@@ -110,9 +110,12 @@ def _write(job: Job, pool: list[str], draft: Draft, stages: Stages) -> Manifest:
     groups, lexicon = wikis[0].texts(), keep_store(wikis[0], draft)
     job.needs("types", job.lang)
     types = EntityTypes.of(open_saved(job.folder, job.lang, "types"))
-    stages.check_space(2 * count_bytes(lexicon, count_links(wikis[:1])) + _GRAPH_BYTES_PER_LINK * count_links(wikis))
+    text_bytes = sum(group.size for group in groups)
+    stages.check_space(
+        2 * count_bytes(lexicon, count_links(wikis[:1]), text_bytes) + _GRAPH_BYTES_PER_LINK * count_links(wikis)
+    )
     page_ids = np.concatenate([group.read(["page_id"])["page_id"].to_numpy() for group in groups])
-    folds, dev, test = split(page_ids, sum(group.size for group in groups) / len(page_ids))
+    folds, dev, test = split(page_ids, text_bytes / len(page_ids))
     chosen = np.concatenate([*folds, dev, test])
 
     def link(folder: Path) -> None:

@@ -11,13 +11,13 @@ from mboe_annotate.wifi.spans import best_around
 from mboe_annotate.wifi.words import Words
 from mboe_core.native.jit import Array, kernel
 from mboe_core.native.strings import readonly
-from mboe_dictionaries.entities.arrays import spread
+from mboe_core.ranges import spread
 from mboe_dictionaries.matcher.occurrences import CASES
 
 CHECKS_BOUNDS = True
-# These two bound the time. The second is half of what Milne and Witten give up at, 1%.
+# These two bound the time. The second is half of detection's default.
 MAX_SENSES, MIN_LINK_PROBABILITY = 16, 0.005
-# A phrase that is linked this often shadows the shorter ones inside it. It only shapes a feature, which the trees weigh.
+# A phrase that is linked this often shadows the shorter ones inside it. It only shapes a feature for the trees.
 STRONG_LINK_PROBABILITY = 0.1
 # Mentions are copies if this many tokens on each side are the same, as far as their lines go: half a short line.
 CONTEXT_TOKENS = 5

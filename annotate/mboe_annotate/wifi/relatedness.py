@@ -38,7 +38,7 @@ _TERM = np.dtype([(name, np.float64) for name in ("degree", "horizon", "weight",
 
 
 class Rows(NamedTuple):
-    """Passage `p` has the senses from `starts[p]` to `starts[p + 1]`, and terms from `starts[0, p]` to `starts[1, p]`."""
+    """Passage `p` has senses from `starts[p]` to `starts[p + 1]`, and terms from `starts[0, p]` to `starts[1, p]`."""
 
     starts: Array
     entity: Array

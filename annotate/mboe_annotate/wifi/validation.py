@@ -10,6 +10,7 @@ from mboe_annotate.columns import Columns
 from mboe_annotate.entity_types.kinds import CALENDAR
 from mboe_annotate.measures import percent, percentages
 from mboe_annotate.wifi import features, selection
+from mboe_annotate.wifi.articles import MISSING
 from mboe_annotate.wifi.counts import Counts
 from mboe_annotate.wifi.dates import is_date
 from mboe_annotate.wifi.holding_out import Examples
@@ -34,7 +35,7 @@ def is_sense_example(mentions: Columns) -> Array:
 
 
 def judged_links(counts: Counts, examples: Examples, senses: Columns) -> Columns:
-    """Each linkable mention with its likeliest sense, the features of that link, whether it `is_right`, and its `say`."""
+    """Each linkable mention with its likeliest sense, that link's features, whether it `is_right`, and its `say`."""
     chosen = likeliest(senses, examples.mentions.rows["is_linkable"][senses["mention"]])
     rows = features.of_links(counts, examples.mentions, chosen)
     rows["is_right"], rows["say"] = verdicts(rows, examples.linked)
@@ -78,6 +79,7 @@ class Validation:
 def _anchors(counts: Counts, batch: Examples, senses: Columns) -> Columns:
     mentions = batch.mentions.rows
     chosen = likeliest(senses, is_sense_example(mentions)[senses["mention"]])
+    chosen = chosen.take(mentions["gold"][chosen["mention"]] != MISSING)
     rows = mentions.take(chosen["mention"])
     gold, candidates = rows["gold"], counts.lexicon.candidates_of(rows["key"], rows["gold"])
     is_known = (candidates >= 0) & (counts.weights(candidates) > 0) & (counts.kinds(gold) != CALENDAR)
@@ -88,7 +90,7 @@ def _anchors(counts: Counts, batch: Examples, senses: Columns) -> Columns:
 def _wanted(counts: Counts, batch: Examples) -> Array:
     """For each occurrence, whether it is an editor's link or a repeat of one, and no date."""
     scan, gold = batch.mentions.words.scan, batch.occurrences["gold"]
-    found, at, wanted = scan.occurrences, np.flatnonzero(gold >= 0), np.zeros(len(gold))
+    found, at, wanted = scan.occurrences, np.flatnonzero((gold >= 0) & (gold != MISSING)), np.zeros(len(gold))
     dates = is_date(counts.lexicon, scan, found.first[at], found.last[at], found.case[at])
     wanted[at] = ~dates & (counts.kinds(gold[at]) != CALENDAR)
     return wanted

@@ -65,7 +65,7 @@ class Wikifier(Linker):
             raise MboeError(f"The fit of '{lang}' is from a release that could not type new names. Run {command}.")
 
     def link(self, texts: pa.Array, threshold: float | None, allowed: Array | None) -> pl.DataFrame:
-        strings, found = texts.to_pylist(), self.finder.own_names and self.finder.own_names.find(texts)
+        strings, found = texts.to_pylist(), self.finder.own_names.find(texts) if self.finder.own_names else None
         least = self.thresholds[WIKIFIER] if threshold is None else threshold
         if self._linking.explain:
             return self._explained(strings, found, least, allowed)

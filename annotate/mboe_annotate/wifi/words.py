@@ -25,7 +25,7 @@ class Words:
         # An empty token stands before each text and after the last.
         edges, doc = (~is_real).nonzero()[0].astype(np.int32), tokens.doc
         self.origin = edges[doc] + 1
-        self.doc_tokens = edges[doc + 1] + 1 - self.origin
+        self.doc_tokens = np.maximum(edges.take(doc + 1, mode="clip") + 1 - self.origin, 1)
         # A document's passages are of equal length, so that its last is not a few words with no context.
         length = self.doc_tokens / np.ceil(self.doc_tokens / PASSAGE_TOKENS)
         self.passage = (self.origin + (self.numbers - self.origin) // length).astype(np.int32)
@@ -41,7 +41,7 @@ class Words:
         as_before = (tokens.word >> np.uint64(32)).astype(np.uint32) * np.uint32(len(WORDS)) + BEFORE
         # A title is "Mr" or "Senator". An ordinary word is one that mostly has no capital.
         self.is_title = types.tells_of_person(as_before) & ~self.is_given | self.is_honorific
-        self.is_ordinary = (self.name_like < 0.5) & ~self.is_given
+        self.is_ordinary = (self.name_like <= 0.5) & ~self.is_given
         self.follows_honorific = np.zeros(len(doc), np.bool_)
         if self.is_honorific.any():
             honorifics = self.is_honorific.nonzero()[0]

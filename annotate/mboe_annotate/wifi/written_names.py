@@ -9,7 +9,7 @@ from mboe_annotate.wifi.counts import WORD_CAPITALISED, Counts
 from mboe_annotate.wifi.scripts import HAN, HANGUL, KATAKANA
 from mboe_annotate.wifi.words import Words
 from mboe_core.mapped import Array
-from mboe_dictionaries.entities.arrays import spread
+from mboe_core.ranges import spread
 
 # A word that the wiki has more often than this for each link to its bearer mostly means something else, as "Bay" does.
 # It was chosen on WikiNEuRal's development sentences.
@@ -17,11 +17,16 @@ USES_FOR_A_LINK = 10
 
 
 def _runs(words: Words) -> tuple[Array, Array, Array]:
-    """The first token of each run, that of its core, and its end. The core is what follows its last title or ordinary word."""
+    """The first token of each run, that of its core, and its end. The core follows its last title or ordinary word."""
     first = (words.is_part & (words.run_first == words.numbers)).nonzero()[0]
     last, capitals = words.run_last[first], words.is_capital.nonzero()[0]
     cores = np.zeros(len(words.numbers), np.intp)
     cores[capitals[1:]] = capitals[1:] * (words.is_title | words.is_ordinary)[capitals[:-1]]
+    # In "Later Curie left", the first capital is the sentence's.
+    second = capitals.take(capitals.searchsorted(first, "right"), mode="clip") if len(capitals) else first
+    first = np.where(
+        words.is_ordinary[first] & ~words.is_inner[first] & (first < second) & (second < last), second, first
+    )
     return first, np.maximum(first, np.maximum.accumulate(cores)[last - 1]), last
 
 
@@ -53,21 +58,16 @@ def written_names(counts: Counts, words: Words, scored: Columns) -> Columns:
     of_whole = (
         types.chances(words_inside(tokens, scan.data, first, last), 0, False) if (core > first).any() else of_core
     )
-    # What comes before the core is a title only if the core is a person, or if it opens a sentence.
-    is_ordinary = ~words.is_inner[first] & words.is_ordinary[first]
-    is_core = (
-        (core == first)
-        | (is_titled & (of_core.argmax(1) == PER))
-        | (is_ordinary & (words.is_capital.cumsum()[core] - words.is_capital.cumsum()[first] == 1))
-    )
+    # What comes before the core is a title only if the core is a person.
+    is_core = (core == first) | (is_titled & (of_core.argmax(1) == PER))
     chances = np.where(is_core[:, None], of_core, of_whole)
 
-    # The model's own reading of the core. A month has no link, and is as sure a reading as any.
+    # The model's own reading of the core, as another kind of name. A month has no link, and is as sure as any.
     spans, wanted = paired(scored["first"], scored["last"]), paired(core, last)
     rival_row = looked_up(spans, np.arange(1, len(spans) + 1), wanted)
     rival_kind = np.concatenate([[PER], scored["kind"]])[rival_row]
     rival = np.where(rival_kind == CALENDAR, 1, np.concatenate([[0], scored["confidence"]])[rival_row])
-    rival = rival * np.exp(lifts[rows, rival_kind % CALENDAR] - lifts[:, PER]) * ((rival_kind != PER) & ~has_honorific)
+    rival = rival * np.exp(lifts[rows, rival_kind % CALENDAR] - lifts[:, PER]) * ((rival_kind > PER) & ~has_honorific)
 
     forms = tokens.word[core]
     if len(long := (last - core > 1).nonzero()[0]):

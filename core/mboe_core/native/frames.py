@@ -1,7 +1,8 @@
 """Frames from arrays in one step. Polars' own constructors cost more than a sentence takes to match."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cache, lru_cache
+from itertools import accumulate
 
 import numpy as np
 import polars as pl
@@ -38,6 +39,11 @@ def constant(name: str, value: str, count: int) -> pl.Series:
     return _one(name, value).new_from_index(0, count)
 
 
-def texts_of(values: list[str] | list[str | None]) -> pa.Array:
+def texts_of(values: Sequence[str | None]) -> pa.Array:
     """`pa.array` would import pandas where it is installed, which slows every short command."""
-    return pl.Series(values=values, dtype=pl.String).to_arrow()
+    encoded = [value.encode() if value else b"" for value in values]
+    offsets = np.fromiter(accumulate(map(len, encoded), initial=0), np.int64, len(encoded) + 1)
+    validity = _bits(np.array([value is not None for value in values])) if None in values else None
+    return pa.LargeStringArray.from_buffers(
+        len(values), pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded)), validity
+    )

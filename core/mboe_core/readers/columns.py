@@ -12,6 +12,7 @@ from mboe_core.errors import MboeError
 from mboe_core.folder import DataFolder
 from mboe_core.languages import code_or_auto, wiki_code
 from mboe_core.machine import refuse_if_forked
+from mboe_core.native.frames import texts_of
 from mboe_core.readers.documents import Document, whole_text
 from mboe_core.readers.identifying import identified
 
@@ -43,10 +44,9 @@ def text_column(texts: Iterable[str]) -> pa.Array:
         if not isinstance(value, str):
             raise MboeError(f"Text {position} is {value!r:.60}, not a string. Use '' for a document that has no text.")
     try:
-        # `pa.array` would import pandas where it is installed, which slows every short command.
-        return pl.Series(values=values, dtype=pl.String).to_arrow()
+        return texts_of(values)
     except UnicodeError:
-        return pl.Series(values=list(map(whole_text, values)), dtype=pl.String).to_arrow()
+        return texts_of(list(map(whole_text, values)))
 
 
 def one_each(column: Iterable[Any], what: str, count: int, of: str = "text") -> list[Any]:

@@ -29,9 +29,10 @@ from mboe_dictionaries.casing.words import (
     next_word,
 )
 
-# A word starts at even odds, with the weight of half a sighting. A pair starts at its word's odds, with the weight of one.
+# A word starts at even odds, with the weight of half a sighting, and a pair at its word's, with that of one.
 WORD_PRIOR, PAIR_PRIOR = 0.5, 1.0
 # A pair is kept if it moves a word's odds by this factor's logarithm, unless the word is this sure of the same answer.
+# On SIB-200's training sentences, tables three times the size restore no more.
 LEAST_SHIFT, SURE = 3 * STEPS // 2, 3 * STEPS
 _CASE_BITS = 4
 # The endings are counted of the one word in four that has none of these bits.

@@ -52,17 +52,16 @@ def _cut_out(texts: pa.Array, docs: Array, starts: Array, stops: Array) -> pa.Ar
     # A character begins at every byte that is not the second, third or fourth of one.
     first_bytes = np.flatnonzero(np.append(data & 0xC0 != 0x80, True))
     origins = np.searchsorted(first_bytes, offsets)[docs]
-    return string_views(data, first_bytes[origins + starts], first_bytes[origins + stops], empty_is_null=True)
+    return string_views(data, first_bytes[origins + starts], first_bytes[origins + stops])
 
 
 def restored(rows: pl.DataFrame, texts: pa.Array, rounds: Sequence[Sequence[Edit]]) -> pl.DataFrame:
     """Give rows the start, stop and text that they have in `texts`, which then had these rounds of edits."""
-    has_place = rows["start"].is_not_null().to_numpy()
+    if "start" not in rows.columns:
+        return rows
     docs = rows["doc"].cast(pl.Int64).to_numpy()
-    starts, stops = (np.nan_to_num(rows[name].to_numpy()).astype(np.int64) for name in ("start", "stop"))
+    starts, stops = (rows[name].to_numpy().astype(np.int64) for name in ("start", "stop"))
     for edits in reversed(rounds):
         starts, stops = _spans_before(edits, docs, starts, stops)
-    starts, stops = starts * has_place, stops * has_place
-    new = {"start": as_arrow(starts, has_place), "stop": as_arrow(stops, has_place)}
-    new["text"] = _cut_out(texts, docs, starts, stops)
+    new = {"start": as_arrow(starts), "stop": as_arrow(stops), "text": _cut_out(texts, docs, starts, stops)}
     return pl.DataFrame([pl.Series(column.name, new[column.name]) if column.name in new else column for column in rows])

@@ -42,10 +42,3 @@ def positions(known: Array, wanted: Array) -> Array:
         return np.full(len(wanted), -1)
     found = np.minimum(known.searchsorted(wanted), len(known) - 1)
     return np.where(known[found] == wanted, found, -1)
-
-
-def spread(first: Array, last: Array) -> tuple[Array, Array]:
-    """For every place in some ranges: the number of its range, and the place itself."""
-    sizes = last - first
-    ranges = np.arange(len(sizes)).repeat(sizes)
-    return ranges, np.arange(len(ranges)) + (first - (sizes.cumsum() - sizes))[ranges]

@@ -8,8 +8,9 @@ from mboe_core.native import strings
 from mboe_core.native.jit import kernel
 from mboe_core.native.string_views import taken_views
 from mboe_core.native.strings import Strings, readonly
+from mboe_core.ranges import spread
 from mboe_core.saving.artifacts import Artifact
-from mboe_dictionaries.entities.arrays import positions, spread, string_column
+from mboe_dictionaries.entities.arrays import positions, string_column
 from mboe_dictionaries.entities.indexing import follow
 from mboe_dictionaries.entities.leads import first_sentences
 from mboe_dictionaries.entities.title_table import TitleTable, is_same

@@ -5,7 +5,7 @@ import polars as pl
 
 from mboe_core.folder import DataFolder
 from mboe_core.mapped import Array
-from mboe_dictionaries.entities.arrays import spread
+from mboe_core.ranges import spread
 from mboe_dictionaries.entities.index import titles_by_language
 from mboe_dictionaries.entities.opening import open_index, open_sitelinks
 

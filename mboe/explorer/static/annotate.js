@@ -5,6 +5,29 @@ import { bars, call, card, element, entityLink, hint, isolated, percent, warning
 
 const TYPES = { PER: "PER: people", ORG: "ORG: organisations", LOC: "LOC: places", MISC: "MISC: other names" };
 const CONCEPTS = 100;
+const SENSES = 5;
+const PASSED_OVER = 300;
+
+// Why a mention was linked or not, with the wikifier's scores of its senses.
+function why({ reason, confidence, threshold, candidates }, lang) {
+  const row = (sense) => ({ label: [entityLink(sense, lang), sense.is_blocked && " (blocked)"], share: sense.certainty });
+  return [
+    hint(`Why: ${reason}. It has ${percent(confidence)}, and the threshold is ${percent(threshold)}.`),
+    candidates.length > 1 && element("div", { className: "senses" }, element("h4", {}, "Senses, by their chance here"), bars(candidates.slice(0, SENSES).map(row))),
+  ];
+}
+
+function passedOver(explanations, lang) {
+  const others = explanations.filter((mention) => !mention.is_linked);
+  const entry = (mention) => {
+    const best = mention.candidates[0]?.title;
+    const item = element("details", {}, element("summary", {}, isolated(mention.text), best && element("small", {}, " ", isolated(best))));
+    item.addEventListener("toggle", () => item.append(element("div", {}, why(mention, lang))), { once: true });
+    return item;
+  };
+  const count = others.length > PASSED_OVER ? `the first ${PASSED_OVER} of ${others.length}` : others.length;
+  return others.length > 0 && element("details", { className: "card passed-over" }, element("summary", {}, `Not linked (${count})`), others.slice(0, PASSED_OVER).map(entry));
+}
 
 function details(mention, lang, method) {
   const rows = mention.candidates.map((candidate) => ({
@@ -17,6 +40,7 @@ function details(mention, lang, method) {
   return card(
     isolated(mention.text),
     method.chooses_sense && element("p", {}, choice, `. Confidence ${percent(mention.confidence)}.`),
+    mention.explanation && why(mention.explanation, lang),
     rows.length > 0 && [element("h4", {}, "Candidates, by commonness"), bars(rows)],
     rarer > 0 && hint(`Left out: ${rarer.toLocaleString("en")} rarer. The method detect lists them all at a threshold of 0.`),
   );
@@ -91,14 +115,16 @@ function offer(select, mentions) {
 }
 
 async function annotate({ text, lang, method, threshold, type, names }, types, signal) {
-  const request = { texts: [text], lang, method: method.name, names, types: type ? [type] : [], threshold: threshold ? Number(threshold) : null };
+  const request = { texts: [text], lang, method: method.name, explain: method.explains, names, types: type ? [type] : [], threshold: threshold ? Number(threshold) : null };
   const { documents, warnings } = await call("/api/annotate", request, signal);
-  const [{ mentions, lang: read }] = documents;
+  const [{ mentions, explanations, lang: read }] = documents;
+  const byStart = new Map(explanations.filter((entry) => entry.is_linked).map((entry) => [entry.start, entry]));
+  for (const mention of mentions) mention.explanation = byStart.get(mention.start);
   offer(types, mentions);
   const doubtful = request.threshold !== 0 && method.chooses_sense ? " A threshold of 0 shows doubtful links too." : "";
   const nothing = hint(`Nothing${type ? " of that type" : ""} was found. Is the text in '${read}'?${doubtful}`);
   const found = mentions.length > 0 && (method.has_places ? highlighted(text, mentions, read, method) : concepts(mentions, read));
-  return [warnings.map(warning), lang === "auto" && hint(`Read as '${read}'.`), found || nothing];
+  return [warnings.map(warning), lang === "auto" && hint(`Read as '${read}'.`), found || nothing, passedOver(explanations, read)];
 }
 
 export function setUp(section, info) {

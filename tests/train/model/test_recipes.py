@@ -78,3 +78,11 @@ def test_removal_takes_its_share_of_the_entities_and_the_same_ones_each_time(tow
 def test_a_recipe_that_cannot_run_says_why(towns, encoder, recipe, message):
     with pytest.raises(MboeError, match=message):
         Classifier(towns, encoder=encoder, recipe=recipe).fit(*examples("en", 20))
+
+
+def test_the_recipe_linker_uses_the_wikifier_where_no_entities_are_given(newsroom, encoder):
+    texts, labels = ["Then Omar Diaz said so, and Diaz left.", "She lives in Japan now."] * 4, ["people", "places"] * 4
+    texts = [f"{text} {number}" for number, text in enumerate(texts)]
+    model = Classifier(newsroom, encoder=encoder, recipe="linker", epochs=1).fit(texts, labels)
+    (entities,) = model.explain(["Then Anna Berg said so on Monday, and Berg left."])["entities"]
+    assert [entity["title"] for entity in entities] == ["Anna Berg"]

@@ -88,7 +88,7 @@ class Task:
         if source == "oracle" and langs:
             raise MboeError(
                 f"The recipe oracle needs every document's entities, and {self.name} does not give them. "
-                "Use the task shinra, from its links, or tables of your own that each have an `entities` column of QIDs."
+                "Use the task shinra, from its links, or tables of your own with an `entities` column of QIDs."
             )
         for lang in sorted(langs) if source == "linker" else ():
             if folder.store(lang).exists() and not wikifier_manifest(folder, lang).exists():

@@ -1,0 +1,90 @@
+"""Types and short forms in languages whose names are unlike English ones. The data folder is built from the sample.
+
+python -m benchmarks.any_language types ka kk ja          on the model-labelled entities beside this script
+python -m benchmarks.any_language short-forms ka kk ja    on editors' links, in the articles whose page id is odd
+"""
+
+import argparse
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+import mboe
+
+LABELS = Path(__file__).with_name("model_labelled_types.csv")
+# Words count as the same if they share this many letters at their start.
+SHARED_LETTERS = 4
+AROUND = 60
+
+
+def types(kb: mboe.KnowledgeBase, lang: str) -> str:
+    given = kb.sql(f"select page_id, coalesce(type, 'none') as given from types where lang = '{lang}'")
+    rows = pl.read_csv(LABELS).filter(lang=lang).join(given, "page_id")
+    return f"{(rows['type'] == rows['given']).mean():.1%} of {len(rows)} are right"
+
+
+def is_shortened(anchor: str, name: str) -> bool:
+    words, parts = (text.replace("・", " ").replace(",", "").split() for text in (anchor, name))
+    if len(parts) == 1:
+        return 1 < len(anchor) < len(name) and name.startswith(anchor)
+    starts = {part[:SHARED_LETTERS] for part in parts}
+    return 0 < len(words) < len(parts) and all(word[:SHARED_LETTERS] in starts for word in words)
+
+
+def cases(kb: mboe.KnowledgeBase, lang: str) -> pl.DataFrame:
+    """Editors' links to a person, organisation or place by a part of its name, one for each such pair."""
+    links = kb.sql(f"""
+        select anchor, title, regexp_replace(title, ' ?\\(.*', '') as name, type, least(start, {AROUND}) as place,
+               text[greatest(start - {AROUND}, 0) + 1 : stop + {AROUND}] as excerpt
+        from links join types on types.lang = links.lang and types.page_id = target_id
+                   join texts on texts.lang = links.lang and texts.page_id = source_id
+        where links.lang = '{lang}' and source_id % 2 = 1 and start is not null and type in ('PER', 'ORG', 'LOC')
+        order by source_id, start
+    """).unique(["anchor", "title"], keep="first", maintain_order=True)
+    return links.filter([is_shortened(*pair) for pair in links["anchor", "name"].rows()])
+
+
+def without_odd_articles(kb: mboe.KnowledgeBase, annotator: mboe.Annotator, lang: str, scratch: Path) -> None:
+    """Learn the patterns of short forms again, from the other articles."""
+    from mboe_annotate.entity_types.link_patterns import learn_patterns
+    from mboe_annotate.entity_types.name_parts import ShortNames
+
+    counts = annotator._engine.linker(lang).counts
+    (scratch / "links").mkdir()
+    links = kb.sql(f"select anchor, target_id from links where lang = '{lang}' and source_id % 2 = 0")
+    links.write_parquet(scratch / "links" / "even.parquet")
+    kinds = counts.kinds(np.arange(len(counts.lexicon.page_ids)))
+    counts.types.short_names = ShortNames(learn_patterns(counts.lexicon, scratch, kinds))
+
+
+def short_forms(kb: mboe.KnowledgeBase, lang: str) -> str:
+    """The full name is put before each link's words. The link itself is in the dictionary, so that sense is blocked,
+    and the full name is given as an own name, so that only a short form can lead to it."""
+    rows = cases(kb, lang).with_columns(id=pl.format("own-{}", pl.col("name").rank("dense")))
+    blocks = rows.select("title", name="anchor", action=pl.lit("block"))
+    with tempfile.TemporaryDirectory() as scratch:
+        names = Path(scratch) / "names.csv"
+        pl.concat([rows.select("name", "id", "type").unique("name"), blocks], how="diagonal").write_csv(names)
+        annotator = mboe.Annotator(kb, names=names)
+        without_odd_articles(kb, annotator, lang, Path(scratch))
+        links = annotator.annotate((rows["name"] + "\n" + rows["excerpt"]).to_list(), lang)
+    start = pl.col("name").str.len_chars().cast(pl.Int64) + 1 + pl.col("place")
+    rows = rows.with_columns(doc=pl.int_range(pl.len()).cast(pl.String), start=start)
+    rows = rows.join(links.select("doc", "start", "qid"), ["doc", "start"], "left")
+    found = rows.group_by(pl.col("type") == "PER").agg((pl.col("qid") == pl.col("id")).sum(), pl.len()).sort("type")
+    return ", ".join(
+        f"{right} of {count} {'people' if is_person else 'others'}" for is_person, right, count in found.rows()
+    )
+
+
+if __name__ == "__main__":
+    jobs = {"types": types, "short-forms": short_forms}
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("what", choices=jobs)
+    parser.add_argument("langs", nargs="+")
+    parser.add_argument("--data", type=Path)
+    arguments = parser.parse_args()
+    for code in arguments.langs:
+        print(f"{code}: {jobs[arguments.what](mboe.KnowledgeBase(arguments.data), code)}", flush=True)
