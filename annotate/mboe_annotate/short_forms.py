@@ -4,10 +4,11 @@ Editors link only the full name, so the models cannot learn this from their link
 """
 
 import re
-from bisect import bisect_left, bisect_right
+from bisect import bisect_left, bisect_right, insort
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
+from operator import attrgetter
 from typing import NamedTuple
 
 from mboe_annotate.entity_types.kinds import COMMON, NAMES, PER
@@ -18,6 +19,7 @@ from mboe_annotate.reasons import Reason
 # The least share of a word's uses that must have a capital, for it to be a surname and for it to be any other short
 # form. In English the first lies between "he" and "cook", and the second between "council" and "united".
 SURNAME_LIKE, NAME_LIKE = 0.02, 0.8
+_START = attrgetter("start")
 _ACRONYM = re.compile(r"[^\W\d_]{2,8}")
 
 
@@ -29,6 +31,7 @@ class Name(NamedTuple):
     stop: int
     name_like: float = 1.0
     is_plain: bool = True  # no sentence's start would explain its capital
+    has_parts: bool = False
     has_honorific: bool = False
     rival: float = 0.0  # how well it reads as something other than a person
     is_date: bool = False
@@ -93,7 +96,7 @@ class Document:
     def add_full_names(self, names: list[Name], threshold: float) -> None:
         """Those that the model has not linked. A person's takes the place of links on single words of it."""
         for name in names:
-            if self.is_covered(name.core, name.stop) or not self._is_full(name):
+            if not name.has_parts or self.is_covered(name.core, name.stop) or not self._is_full(name):
                 continue
             found = self.overlapping(name.start, name.stop)
             is_known = name.bearer_chance >= threshold and name.bearer != NO_ENTITY
@@ -128,12 +131,13 @@ class Document:
     def _antecedent(self, name: Name) -> _Antecedent | None:
         """The nearest full name before it, or else after it. One whose surname it is comes before any other."""
         word = self.text[name.core : name.stop]
+        keys = [*_keys(word, self._is_inflected), word.casefold()]
         for is_strong, least in ((True, SURNAME_LIKE), (False, NAME_LIKE)):
             if name.name_like < least and not _is_acronym(word) and not name.has_honorific:
                 break
-            for key in dict.fromkeys([*_keys(word, self._is_inflected), word.casefold()]):
+            for key in keys:
                 if known := self._antecedents.get(key + "!" * is_strong):
-                    return known[max(bisect_left(known, (name.core,)) - 1, 0)]
+                    return known[max(bisect_left(known, name.core, key=_START) - 1, 0)]
         return None
 
     def _follow(self, name: Name, antecedent: _Antecedent) -> bool:
@@ -163,23 +167,42 @@ class Document:
             self.put(full._replace(start=start, stop=name.stop, reason=Reason.SHORT_FORM))
         return True
 
-    def add_short_forms(self, names: list[Name], threshold: float) -> None:
-        """A word with no full name in the document is the person who is best known by it, or else has no page."""
-        for key, form, is_strong, link in sorted(self._full_names(names), key=lambda found: found[3].start):
-            self._antecedents[key + "!" * is_strong].append(_Antecedent(link.start, form, is_strong, link))
-        done = 0
+    def _remember(self, forms: Iterable[tuple[str, Form, bool, Link]]) -> None:
+        for key, form, is_strong, link in forms:
+            insort(self._antecedents[key + "!" * is_strong], _Antecedent(link.start, form, is_strong, link), key=_START)
+
+    def _followed(self, names: list[Name]) -> list[Name]:
+        """Link the short forms, and return the names that have no fuller one."""
+        # Most names share not even two letters with any short form, which is quick to see.
+        rest, done, openings = [], 0, {key[:2].casefold() for key in self._antecedents}
         for name in names:
-            if name.core < done:
-                continue
-            if (antecedent := self._antecedent(name)) and self._follow(name, antecedent):
-                done = name.stop
-                continue
-            found = self.overlapping(name.core, name.stop)
-            is_known = not antecedent and name.bearer != NO_ENTITY and name.bearer_chance >= max(threshold, name.rival)
-            if is_known and all((link[:2] == (name.core, name.stop) and link.type != "PER") for link in found):
-                self.put(Link(name.core, name.stop, name.bearer, "PER", name.bearer_chance, Reason.KNOWN_BY_IT))
-                done = name.stop
-            elif not found and _stands_alone(name):
+            if name.core >= done:
+                is_near = self.text[name.core : name.core + 2].casefold() in openings
+                if not is_near or not (antecedent := self._antecedent(name)):
+                    rest.append(name)
+                elif self._follow(name, antecedent):
+                    done = name.stop
+        return rest
+
+    def _bearers(self, names: list[Name], threshold: float) -> Iterator[tuple[str, Form, bool, Link]]:
+        """Link words to the people who are best known by them. Each then stands for its word in the whole document."""
+        for name in names:
+            if name.bearer != NO_ENTITY and name.bearer_chance >= max(threshold, name.rival):
+                found, word = self.overlapping(name.core, name.stop), self.text[name.core : name.stop]
+                if all(link[:2] == (name.core, name.stop) and link.type != "PER" for link in found):
+                    link = Link(name.core, name.stop, name.bearer, "PER", name.bearer_chance, Reason.KNOWN_BY_IT)
+                    self.put(link)
+                    yield from ((key, Form(word, "", 1, True), True, link) for key in _keys(word, self._is_inflected))
+
+    def add_short_forms(self, names: list[Name], threshold: float, keeps_new: bool = False) -> None:
+        """A word with no full name in the document is the person who is best known by it, or else a new name."""
+        self._remember(self._full_names(names))
+        names = self._followed(names)
+        if bearers := list(self._bearers(names, threshold)):
+            self._remember(bearers)
+            names = self._followed(names)
+        for name in filter(_stands_alone, names) if keeps_new else ():
+            if not self.overlapping(name.core, name.stop):
                 self.put(Link(name.core, name.stop, NO_ENTITY, NAMES[name.kind], name.chance, Reason.NO_PAGE))
 
 

@@ -19,7 +19,6 @@ from mboe_core.native.string_views import string_views, taken_views
 from mboe_core.readers.columns import text_column
 from mboe_core.readers.documents import MAX_DOCUMENT_BYTES, Document
 from mboe_core.rows import across_languages
-from mboe_dictionaries.cleaning.edits import restored
 from mboe_dictionaries.cleaning.steps import cleaned
 from mboe_dictionaries.lexicon import Lexicon, open_lexicon
 from mboe_dictionaries.matcher.detection import Choice, detect
@@ -71,8 +70,8 @@ class NameFinder:
         """The rows that `match` gives for the cleaned texts, with the start, stop and text of the user's own."""
         column = text_column(texts)
         check_size(strings.longest(strings.from_arrow(column)))
-        clean, rounds = cleaned(self.lexicon, self.own_names, column)
-        return match(clean) if clean is column else restored(match(clean), column, rounds)
+        clean = cleaned(self.lexicon, self.own_names, column)
+        return clean.restore(match(clean.texts))
 
     def candidates(self, texts: Iterable[str], detection: Detection) -> pl.DataFrame:
         """Rows of CANDIDATES, in the order of the text. A mention's most common candidate is first."""

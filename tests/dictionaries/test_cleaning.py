@@ -1,12 +1,13 @@
 """Whatever is changed before matching, every way of finding names gives offsets into the user's own string."""
 
+import numpy as np
 import polars as pl
 import pytest
 from hypothesis import given, strategies as st
 
 import mboe
 from mboe_core.native.frames import texts_of
-from mboe_dictionaries.cleaning.edits import Edit, edited, restored
+from mboe_dictionaries.cleaning.edits import Cleaned, Edit, edited
 from tests import wikis
 
 NAMES = ["New Mexico", "Times New Roman", "France", "Japan", "Germany", "Port-au-Prince", "AT&T", "Amazon.com", "G20"]
@@ -92,7 +93,8 @@ def test_each_character_leads_back_to_where_it_came_from(documents):
                 origins += [(start, len(text))] * len(replacement)
         texts.append(text)
         expected += [(doc, at, *origin) for at, origin in enumerate(origins)]
-    assert sum(map(len, edited(texts, edits).to_pylist())) == len(expected)
+    assert sum(map(len, edited(texts_of(texts), edits).to_pylist())) == len(expected)
     rows = pl.DataFrame([(doc, at, at + 1) for doc, at, *_ in expected], ["doc", "start", "stop"], orient="row")
-    rows = restored(rows.with_columns(text=pl.lit("")), texts_of(texts), [edits])
+    clean = Cleaned(texts_of([]), texts_of(texts), [edits], np.ones(len(texts), np.bool_))
+    rows = clean.restore(rows.with_columns(text=pl.lit("")))
     assert rows.rows() == [(doc, a, b, texts[doc][a:b]) for doc, _, a, b in expected]

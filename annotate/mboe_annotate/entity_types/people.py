@@ -18,7 +18,7 @@ UNKNOWN_BEARERS, UNKNOWN_NAMESAKES = 5, 0.5
 # Under this share, most of a form's links go to others.
 MIN_SHARE = 0.3
 # A word tells of a person if it stands beside this many links to people, and if that is this share of its links.
-# Both were chosen on WikiNEuRal's development sentences.
+# Both are set by hand: more than a stray link or two, and a clear majority.
 MIN_BESIDE, MIN_BESIDE_SHARE = 4, 0.6
 _FORMS = {"page_id": pl.Int64, "links": pl.Int32, "fame": pl.Int64, "unknown": pl.Float64, "text": pl.String}
 
@@ -43,7 +43,8 @@ class People:
         for page_id, name, linked, known, is_person in pages.filter(kinds[part.entities] == PER).iter_rows():
             for form in self._short_names.forms("PER", name):
                 is_one_part = len(parts_of(form.text)) == 1
-                if form.is_usual or not is_one_part:
+                # Two parts that are neighbours in a name, as Peter Jones is in Vincent Peter Jones, are someone else's.
+                if form.is_usual if is_one_part else form.text not in name and len(parts_of(name)) <= 3:
                     unknown = UNKNOWN_BEARERS if is_one_part else UNKNOWN_NAMESAKES
                     rows.append((page_id, linked, known + (not is_one_part), unknown, form.text))
                     sure.append(is_person or not is_one_part)

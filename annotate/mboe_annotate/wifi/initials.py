@@ -1,6 +1,7 @@
 """Names whose initials have lost their stops, as in "JK Rowling" and "George W Bush"."""
 
 import re
+from operator import attrgetter
 
 from mboe_annotate.entity_types.kinds import PER
 from mboe_annotate.linker import Link
@@ -21,7 +22,7 @@ def link_initials(counts: Counts, documents: list[Document], names: list[list[Na
     """Give each the person whom the wiki has under it with stops, if no link covers it as it is."""
     places, spellings = [], []
     for document, found in zip(documents, names, strict=True):
-        for name in found:
+        for name in filter(attrgetter("has_parts"), found):
             # "A" and "I" are taken for titles, so the name may begin before its core.
             for start in {name.start, name.core}:
                 text = document.text[start : name.stop]

@@ -15,7 +15,7 @@ from mboe_core.progress import progress
 
 # With fewer of either class, a few leaves would hold them all.
 MIN_EXAMPLES = 500
-# These and the rates and rounds below were chosen on the held-out development articles.
+# These and the rates and rounds below are set by hand, so that a fit takes a minute or two.
 _BOOSTING = {"verbosity": -1, "deterministic": True, "force_col_wise": True, "max_bin": 63, "feature_fraction": 0.6}
 _BOOSTING |= {"num_leaves": MAX_LEAVES, "lambda_l2": 30, "use_missing": False}
 # OpenMP's threads spin while they wait for each other. On a busy machine that costs many times the work itself.

@@ -45,10 +45,10 @@ def _predict(forest: Forest, columns: Array, leaves: Array, out: Array) -> None:
         for tree in range(len(forest.value)):
             leaves[:] = _ALL
             for test in range(MAX_LEAVES - 1):
-                values = columns[forest.feature[tree, test], start : start + _BLOCK]
+                values = columns[np.uint32(forest.feature[tree, test])]
                 threshold, remaining = forest.threshold[tree, test], forest.remaining[tree, test]
-                for row in range(len(values)):
-                    leaves[row] &= remaining if values[row] > threshold else np.uint32(_ALL)
+                for row in range(np.uint64(len(sums))):
+                    leaves[row] &= remaining if values[np.uint64(start) + row] > threshold else np.uint32(_ALL)
             for row in range(len(sums)):
                 sums[row] += forest.value[tree, _first_leaf(np.int64(leaves[row]))]
 

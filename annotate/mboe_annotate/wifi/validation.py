@@ -21,11 +21,11 @@ from mboe_annotate.wifi.wikifier import BASELINE, WIKIFIER
 from mboe_core.mapped import Array
 
 THRESHOLDS = np.arange(1, 46) / 50
-# For a wiki that is too small to choose on.
+# For a wiki that is too small to choose on. The sample's wikis choose from 0.2 to 0.3.
 DEFAULT_THRESHOLD, MIN_LINKS_TO_TUNE = 0.2, 200
 # Editors leave out more right links than the verdicts can restore. So of the thresholds whose F1 is this near the best,
-# the lowest is taken. On Wiki-Fair that gains about a point.
-NEAR_THE_BEST = 0.01
+# the lowest is taken. It was chosen on Wiki-Fair, where twice as much brings precision under 74.
+NEAR_THE_BEST = 0.005
 _SELECTION = {WIKIFIER: selection.most_confident, BASELINE: selection.longest}
 
 

@@ -108,7 +108,7 @@ class Wikifier(Linker):
         for document, some in zip(documents, names, strict=True):
             if some:
                 document.add_full_names(some, threshold)
-                document.add_short_forms(some, threshold)
+                document.add_short_forms(some, threshold, self._linking.unlinked or self._linking.explain)
         return without_blocked(self.lexicon, texts, links, found) if found else links
 
     def link_most_common_senses(self, texts: pa.Array) -> pl.DataFrame:

@@ -6,13 +6,13 @@ from mboe_annotate.columns import Columns, looked_up, paired
 from mboe_annotate.entity_types.context_words import words_beside, words_inside
 from mboe_annotate.entity_types.kinds import CALENDAR, PER
 from mboe_annotate.wifi.counts import WORD_CAPITALISED, Counts
-from mboe_annotate.wifi.scripts import HAN, HANGUL, KATAKANA
+from mboe_annotate.wifi.scripts import HAN, HANGUL, KATAKANA, MIDDLE_DOT
 from mboe_annotate.wifi.words import Words
 from mboe_core.mapped import Array
 from mboe_core.ranges import spread
 
 # A word that the wiki has more often than this for each link to its bearer mostly means something else, as "Bay" does.
-# It was chosen on WikiNEuRal's development sentences.
+# It is set by hand, at about how often an article names someone whom it links once.
 USES_FOR_A_LINK = 10
 
 
@@ -41,6 +41,16 @@ def _openings(words: Words, lengths: list[int]) -> tuple[Array, Array]:
     return first[run][kept], stop[kept]
 
 
+def _is_calendar(counts: Counts, words: Words, core: Array, last: Array, is_unscored: Array) -> Array:
+    """Editors link weekdays too seldom for them to be mentions, so the dictionary is asked."""
+    found, stored = words.scan.occurrences, counts.lexicon.candidates
+    at = (is_unscored & words.is_capital[core]).nonzero()[0]
+    if len(at):
+        keys = looked_up(paired(found.first, found.last), found.key + 1, paired(core[at], last[at])) - 1
+        at = at[keys >= 0][counts.kinds(stored.entity[stored.starts[keys[keys >= 0]]]) == CALENDAR]
+    return at
+
+
 def written_names(counts: Counts, words: Words, scored: Columns) -> Columns:
     """The columns of `short_forms.Name`, in the order of the text and then from the longest."""
     scan, tokens, types = words.scan, words.scan.tokens, counts.types
@@ -66,6 +76,7 @@ def written_names(counts: Counts, words: Words, scored: Columns) -> Columns:
     spans, wanted = paired(scored["first"], scored["last"]), paired(core, last)
     rival_row = looked_up(spans, np.arange(1, len(spans) + 1), wanted)
     rival_kind = np.concatenate([[PER], scored["kind"]])[rival_row]
+    rival_kind[_is_calendar(counts, words, core, last, rival_row == 0)] = CALENDAR
     rival = np.where(rival_kind == CALENDAR, 1, np.concatenate([[0], scored["confidence"]])[rival_row])
     rival = rival * np.exp(lifts[rows, rival_kind % CALENDAR] - lifts[:, PER]) * ((rival_kind > PER) & ~has_honorific)
 
@@ -74,9 +85,17 @@ def written_names(counts: Counts, words: Words, scored: Columns) -> Columns:
         forms[long] = counts.lexicon.hashes_of(scan.texts(core[long], last[long]))
     page_ids, shares, links = types.bearers(forms)
     has_capital, is_short = words.is_capital[core], last - core == 1
-    is_plain = has_capital & (words.is_inner[core] | (words.name_like[core] >= 0.5)) & ~words.is_honorific[core]
+    is_plain = (
+        has_capital
+        & (tokens.stop[last - 1] - tokens.start[core] > 1)
+        & (words.is_inner[core] | (words.name_like[core] >= 0.5))
+        & ~words.is_honorific[core]
+    )
     is_famous = (is_plain | is_titled) & (counts.of_words(WORD_CAPITALISED, forms) <= USES_FOR_A_LINK * links)
     is_famous |= ~is_short & (has_capital | words.is_given[core])
+    is_after_break = words.points == MIDDLE_DOT
+    is_after_break[1:] |= tokens.start[1:] > tokens.stop[:-1]
+    breaks = is_after_break.cumsum()
     return Columns(
         doc=tokens.doc[first],
         start=tokens.start[np.where(is_core, core, first)],
@@ -84,11 +103,12 @@ def written_names(counts: Counts, words: Words, scored: Columns) -> Columns:
         stop=tokens.stop[last - 1],
         name_like=np.where(has_capital, words.name_like[core], 1),
         is_plain=is_plain | (words.script[core] == KATAKANA) | (~is_short & (has_capital | words.is_given[core])),
+        has_parts=breaks[last - 1] > breaks[first],
         has_honorific=has_honorific,
         rival=rival,
         is_date=rival_kind == CALENDAR,
         kind=chances.argmax(1),
         chance=chances.max(1),
         bearer=counts.lexicon.entities_of(np.where(is_famous, page_ids, -1)),
-        bearer_chance=shares * np.where(is_titled, 1, of_core[:, PER]),
+        bearer_chance=shares * np.where(is_titled, 1, np.maximum(of_core[:, PER], shares)),
     )

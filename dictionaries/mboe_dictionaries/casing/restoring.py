@@ -1,5 +1,6 @@
 """Giving each word its usual case, in the lines whose own case says nothing. No character is added or lost."""
 
+import numpy as np
 import pyarrow as pa
 
 from mboe_core.native import strings
@@ -89,7 +90,7 @@ def write_word(letters: Array, data: Array, at: int, stop: int, case: int, out: 
 
 
 @kernel
-def _recase(casing: Casing, texts: Strings, out: Strings) -> bool:
+def _recase(casing: Casing, texts: Strings, out: Strings, is_changed: Array) -> bool:
     """Whether anything has changed. If not, `out` is left unwritten."""
     letters, data, at = casing.case_letters, texts.data, texts.offsets[0]
     copied, to = at, 0
@@ -111,7 +112,7 @@ def _recase(casing: Casing, texts: Strings, out: Strings) -> bool:
                         to = write_word(
                             letters, data, start, end, usual, out.data, copy(data, copied, start, out.data, to)
                         )
-                        copied = end
+                        copied, is_changed[doc - 1] = end, True
                 has_ended = not size and (has_ended or data[start] in SENTENCE_ENDS)
                 before, opens, at = word, opens and not size, end
                 start, end, word, case, size, ending = following
@@ -122,10 +123,11 @@ def _recase(casing: Casing, texts: Strings, out: Strings) -> bool:
     return to > 0
 
 
-def recased(casing: Casing, texts: Strings) -> pa.Array | None:
-    """None if they stay as they are."""
+def recased(casing: Casing, texts: Strings, is_changed: Array | None = None) -> pa.Array | None:
+    """None if they stay as they are. The texts that do not are marked in `is_changed`."""
     if not len(casing.case_letters):
         return None
     # A letter's other case may take more bytes, as İ does.
     out = strings.allocate(len(texts.offsets) - 1, 3 * int(texts.offsets[-1] - texts.offsets[0]))
-    return strings.to_arrow(out) if _recase(casing, texts, out) else None
+    is_changed = np.zeros(len(texts.offsets), np.bool_) if is_changed is None else is_changed
+    return strings.to_arrow(out) if _recase(casing, texts, out, is_changed) else None

@@ -21,7 +21,7 @@ _ADDRESS = re.compile(
     | (?<![A-Za-z0-9&])\#(?P<hashtag>[^\W\d]\w{{0,99}}+)
     """
 )
-_NEAR = re.compile(r"[@#/\\]|www\.")
+_SIGN, _SIGN_OR_HOST = re.compile(r"[@#/\\]"), re.compile(r"[@#/\\]|www\.")
 
 
 def _words_of(tag: str, is_name: Callable[[str], bool]) -> Iterator[tuple[int, int, str]]:
@@ -43,9 +43,9 @@ def without_addresses(
     text: str, is_name: Callable[[str], bool], is_own_name: Callable[[str], bool]
 ) -> Iterator[tuple[int, int, str]]:
     """URLs, mail addresses, handles and paths. A bare domain stays, since Amazon.com is a name."""
-    done = 0
+    done, marks = 0, _SIGN_OR_HOST if "www." in text else _SIGN
     # The pattern is slow beside a search for one character, so it is tried only on the words that have one.
-    while near := _NEAR.search(text, done):
+    while near := marks.search(text, done):
         start = max(text.rfind(" ", done, near.start()), done)
         done = stop if (stop := text.find(" ", near.end())) >= 0 else len(text)
         for found in _ADDRESS.finditer(text, start, done):

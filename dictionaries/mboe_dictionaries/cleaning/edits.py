@@ -1,6 +1,8 @@
 """Replacing parts of texts, and the way back from the results to the texts as they were."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -20,14 +22,17 @@ class Edit(NamedTuple):
     replacement: str
 
 
-def edited(texts: Sequence[str], edits: Sequence[Edit]) -> pa.Array:
+def edited(texts: pa.Array, edits: Sequence[Edit]) -> pa.Array:
     """The edits are in order, and do not overlap."""
-    pieces: list[list[str]] = [[] for _ in texts]
-    done = [0] * len(texts)
-    for doc, start, stop, replacement in edits:
-        pieces[doc] += [texts[doc][done[doc] : start], replacement]
-        done[doc] = stop
-    return texts_of(["".join(pieces[doc]) + text[done[doc] :] for doc, text in enumerate(texts)])
+    parts, first = [], 0
+    for doc, of_doc in groupby(edits, lambda edit: edit.doc):
+        text, pieces, done = texts[doc].as_py(), [], 0
+        for _, start, stop, replacement in of_doc:
+            pieces += [text[done:start], replacement]
+            done = stop
+        parts += [texts[first:doc], texts_of(["".join(pieces) + text[done:]])]
+        first = doc + 1
+    return pa.concat_arrays([*parts, texts[first:]])
 
 
 def _spans_before(edits: Sequence[Edit], docs: Array, starts: Array, stops: Array) -> tuple[Array, Array]:
@@ -55,13 +60,23 @@ def _cut_out(texts: pa.Array, docs: Array, starts: Array, stops: Array) -> pa.Ar
     return string_views(data, first_bytes[origins + starts], first_bytes[origins + stops])
 
 
-def restored(rows: pl.DataFrame, texts: pa.Array, rounds: Sequence[Sequence[Edit]]) -> pl.DataFrame:
-    """Give rows the start, stop and text that they have in `texts`, which then had these rounds of edits."""
-    if "start" not in rows.columns:
-        return rows
-    docs = rows["doc"].cast(pl.Int64).to_numpy()
-    starts, stops = (rows[name].to_numpy().astype(np.int64) for name in ("start", "stop"))
-    for edits in reversed(rounds):
-        starts, stops = _spans_before(edits, docs, starts, stops)
-    new = {"start": as_arrow(starts), "stop": as_arrow(stops), "text": _cut_out(texts, docs, starts, stops)}
-    return pl.DataFrame([pl.Series(column.name, new[column.name]) if column.name in new else column for column in rows])
+@dataclass(frozen=True)
+class Cleaned:
+    texts: pa.Array
+    originals: pa.Array
+    rounds: Sequence[Sequence[Edit]]  # the edits that moved offsets
+    is_changed: Array  # for each text
+
+    def restore(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """Give rows the start, stop and text that they have in the originals."""
+        if self.texts is self.originals or "start" not in rows.columns:
+            return rows
+        docs, changed = rows["doc"].cast(pl.Int64).to_numpy(), self.is_changed.nonzero()[0]
+        at = self.is_changed[docs].nonzero()[0]
+        starts, stops = (rows[name].to_numpy().astype(np.int64) for name in ("start", "stop"))
+        for edits in reversed(self.rounds):
+            starts[at], stops[at] = _spans_before(edits, docs[at], starts[at], stops[at])
+        among_changed = (self.is_changed.cumsum() - 1)[docs[at]]
+        texts = _cut_out(self.originals.take(as_arrow(changed)), among_changed, starts[at], stops[at])
+        new = {"start": starts, "stop": stops, "text": rows["text"].clone().scatter(at, pl.Series(texts))}
+        return pl.DataFrame([pl.Series(old.name, new[old.name]) if old.name in new else old for old in rows])

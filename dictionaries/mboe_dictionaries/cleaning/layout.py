@@ -18,7 +18,9 @@ _OF_MAIL = re.compile(
     | (?<=[^\s=])\ ?=\r?\n
     """
 )
+_MARKS_OF_MAIL = ("\n>", "=\n", "=\r", "Content-T", "Message-I", "MIME-V")
 _LAST_WORD = re.compile(r"[^\W\d_][\w-]*-$")
+_MAY_RUN_ON = re.compile(r"\n(?:(?<=-\n)|(?<=-\r\n)|[ \t]*+[^\W\d_A-ZА-Я])")
 _ENDS = tuple(".!?:;。！？¦")
 
 
@@ -29,7 +31,8 @@ def without_invisibles(text: str) -> Iterator[tuple[int, int, str]]:
 
 def without_mail(text: str) -> Iterator[tuple[int, int, str]]:
     """The headers that programs write, the marks of quoting, and quoted-printable's soft breaks."""
-    for found in _OF_MAIL.finditer(text):
+    is_mail = text.startswith(">") or any(mark in text for mark in _MARKS_OF_MAIL)
+    for found in _OF_MAIL.finditer(text) if is_mail else ():
         yield *found.span(), BREAK if found["header"] else " " * found[0].startswith(" ")
 
 
@@ -41,7 +44,7 @@ def unwrapped(text: str, is_name: Callable[[str], bool]) -> Iterator[tuple[int, 
     """Join the lines of a paragraph in which a sentence plainly runs from one line into the next."""
     start = 0
     for paragraph in re.split(r"(\n\s*\n)", text):
-        if "\n" in paragraph.strip():
+        if "\n" in paragraph.strip() and _MAY_RUN_ON.search(paragraph):
             for first, last, replacement in _joins(paragraph, is_name):
                 yield start + first, start + last, replacement
         start += len(paragraph)

@@ -18,9 +18,10 @@ def _pairs() -> Array:
         (MARKUP, b"&", letters[:52] + b"#"),
         (MARKUP, b"]", b"("),
         (MARKUP, b"[", b"/"),
-        (LAYOUT, b"\n", letters[26:] + b">"),
+        (LAYOUT, b"\n", letters[26:] + b"> "),
+        (LAYOUT, b"\0", b">"),
         (LAYOUT, b"=", b"\r\n"),
-        (LAYOUT, b"-", b"T\r\n"),
+        (LAYOUT, b"-", b"TIV\r\n"),
         (ADDRESSES, b"@#/\\", letters + b"0123456789_"),
         (ADDRESSES, b"w", b"w"),
         # The ends of U+00AD, of U+200B to U+200F, of U+202A to U+202E, of U+2060 to U+2069, and of U+FEFF.

@@ -10,7 +10,7 @@ from mboe_core.native import strings
 from mboe_core.native.frames import texts_of
 from mboe_dictionaries.casing.restoring import recased
 from mboe_dictionaries.cleaning import screening
-from mboe_dictionaries.cleaning.edits import Edit, edited
+from mboe_dictionaries.cleaning.edits import Cleaned, Edit, edited
 from mboe_dictionaries.lexicon import Lexicon
 from mboe_dictionaries.own_names.matching import NameMatcher
 
@@ -45,19 +45,19 @@ def _with_own_capitals(own_names: NameMatcher, before: pa.Array, after: pa.Array
         if (doc, start) >= done:
             kept.append(Edit(doc, start, stop, text))
             done = doc, stop
-    return edited(after.to_pylist(), kept) if kept else after
+    return edited(after, kept) if kept else after
 
 
-def cleaned(lexicon: Lexicon, own_names: NameMatcher | None, texts: pa.Array) -> tuple[pa.Array, list[list[Edit]]]:
-    """The texts to match, and the rounds of edits that moved their offsets. Untouched texts are the same object."""
-    rounds, packed = [], strings.from_arrow(texts)
+def cleaned(lexicon: Lexicon, own_names: NameMatcher | None, texts: pa.Array) -> Cleaned:
+    originals, rounds, packed, is_changed = texts, [], strings.from_arrow(texts), np.zeros(len(texts), np.bool_)
     hints = screening.hints_of(packed)
     for hint, cleaner in _cleaners(lexicon, own_names) if hints.any() else ():
         docs = np.flatnonzero(hints & hint).tolist()
         if edits := [Edit(doc, *edit) for doc in docs for edit in cleaner(texts[doc].as_py())]:
             rounds.append(edits)
-            texts = edited(texts.to_pylist(), edits)
+            texts = edited(texts, edits)
+            is_changed[[edit.doc for edit in edits]] = True
             hints = screening.hints_of(packed := strings.from_arrow(texts))
-    if (changed := recased(lexicon.casing, packed)) is not None:
+    if (changed := recased(lexicon.casing, packed, is_changed)) is not None:
         texts = _with_own_capitals(own_names, texts, changed) if own_names else changed
-    return texts, rounds
+    return Cleaned(texts, originals, rounds, is_changed)
