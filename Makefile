@@ -28,6 +28,7 @@ help:
 	@echo 'make demo                    the whole path on a miniature wiki; downloads only the encoder'
 	@echo 'make dictionaries LANG=ja    tables and a store: [MIRROR=URL|DIR] [DATA=DIR] [WIKIDATA=FILE|mirror] [ARGS=...]'
 	@echo '                             LANG="en ja" builds both'
+	@echo '                             FROM=PACK pulls a language that someone has packed'
 	@echo 'make train TASK=ted          train and score: [DATASET=DIR] [DATA=DIR] [ARGS=...]'
 	@echo '                             TASK is mldoc, ted, shinra, sib200 or a file of your own'
 	@echo 'make serve                   the explorer, on http://127.0.0.1:8000: [DATA=DIR] [ARGS=...]'
@@ -41,10 +42,14 @@ demo: .venv/.train
 	@$(BIN)/mboe demo $(data) $(call given,ARGS)
 
 dictionaries: .venv/.core
+ifneq ($(call given,FROM),)
+	@$(BIN)/mboe pull $(call flag,,FROM) $(call flag,--lang,LANG) $(data) $(call given,ARGS)
+else
 	@$(if $(WIKIS),,$(error Name the Wikipedias on the command line, as in: make dictionaries LANG=ja))
 	@$(if $(and $(call given,WIKIDATA),$(filter --mirror% --data%,$(call given,ARGS))),$(error ARGS reach only the build. With WIKIDATA, give MIRROR=... and DATA=...))
 	@$(if $(call given,WIKIDATA),$(BIN)/mboe wikidata $(sitelinks) $(data))
 	@$(BIN)/mboe build $(foreach wiki,$(WIKIS),$(call quoted,$(wiki))) $(call flag,--mirror,MIRROR) $(data) $(call given,ARGS)
+endif
 
 train: .venv/.train
 	@$(if $(call given,TASK),,$(error Name the task, as in: make train TASK=ted))

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from mboe.commands.classification import adapt as adapt, evaluate as evaluate, export as export
     from mboe.commands.embedding import embed as embed
     from mboe.commands.evaluation import compare as compare, score as score
+    from mboe.commands.sharing import pack as pack, pull as pull
     from mboe.commands.training import train as train
     from mboe.explorer.server import serve as serve
     from mboe.knowledge_base import KnowledgeBase as KnowledgeBase
@@ -38,6 +39,8 @@ _HOMES = {
     "export": "mboe.commands.classification",
     "fit": "mboe.commands.annotation",
     "mention_key": "mboe_dictionaries.keys",
+    "pack": "mboe.commands.sharing",
+    "pull": "mboe.commands.sharing",
     "quiet": "mboe_core.progress",
     "score": "mboe.commands.evaluation",
     "serve": "mboe.explorer.server",

@@ -16,6 +16,7 @@ from mboe_core.progress import warn
 from mboe_core.saving.artifacts import Kind, TooNewError
 from mboe_core.saving.checksums import changed_files, has_checksums
 from mboe_dictionaries.entities.language_links import language_links
+from mboe_dictionaries.entities.translations import ENGLISH_TITLES_FOLDER
 from mboe_dictionaries.store import open_store
 from mboe_dictionaries.vectors import EMBEDDINGS
 from mboe_train.model.settings import Settings
@@ -50,6 +51,8 @@ def _language(folder: DataFolder, path: Path) -> Row:
     }
     megabytes = _recorded_megabytes(folder, BUILD, path, f"build {manifest['lang']}")
     note = _note_on_rules(folder, manifest["lang"], manifest)
+    if "pulled" in manifest:
+        note = f"pulled, {'with' if manifest['pulled']['tables'] else 'without'} its tables"
     return {"wiki": manifest["wiki"], "date": manifest["date"], **totals, "megabytes": megabytes, "note": note}
 
 
@@ -113,8 +116,8 @@ def _verdict(kind: str, path: Path) -> str:
         return DAMAGED if store.changed_arrays() else "intact" if store.manifest["checksums"] else "no checksums"
     saved = kind_of(path.name) if kind == "annotator" else _KINDS[kind]
     changed = saved.damaged_files(path, trusts_stamps=False)
-    if has_checksums(path / "index"):
-        changed += changed_files(path / "index", trusts_stamps=False)
+    for inner in filter(has_checksums, (path / "index", path / ENGLISH_TITLES_FOLDER)):
+        changed += changed_files(inner, trusts_stamps=False)
     for file in changed:
         warn(f"{file} is not what was written. Copy it again, or delete it and run the command that made it.")
     return DAMAGED if changed else "intact"

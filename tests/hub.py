@@ -9,7 +9,7 @@ from urllib.parse import unquote, urlsplit
 from tests import wikis
 
 REPOSITORY, COMMIT = "someone/towns", "a" * 40
-NAMES = rf"(?:{REPOSITORY}|Davlan/sib200|IWSLT/ted_talks_iwslt)"
+NAMES = rf"(?:{REPOSITORY}|someone/mboe-ja|Davlan/sib200|IWSLT/ted_talks_iwslt)"
 
 
 class Handler(wikis.Handler):

@@ -9,7 +9,7 @@ from typing import Any
 
 from mboe_annotate import methods
 from mboe_annotate.methods import Fit, FitOptions
-from mboe_annotate.saved_fits import kind_of, manifest_of
+from mboe_annotate.saved_fits import is_from_pack, kind_of, manifest_of
 from mboe_annotate.stages import Stages, Wiki, in_stages
 from mboe_core.catalog import STORE_FILE, mend_catalog
 from mboe_core.errors import MboeError, writing_to
@@ -53,8 +53,9 @@ class Job:
         return kind_of(self.fit.name).is_whole(self.path)
 
     def needs(self, name: str, lang: str) -> Manifest:
-        """Bring another fit up to date first."""
-        fit(self.folder, name, lang, FitOptions(resources=self.options.resources))
+        """Bring another fit up to date first. One that came with its language in a pack is."""
+        if not is_from_pack(self.folder, lang, name):
+            fit(self.folder, name, lang, FitOptions(resources=self.options.resources))
         return manifest_of(self.folder, lang, name)
 
     def save(self, identity: str, write: Callable[[Draft, Stages], Manifest]) -> Manifest:
@@ -91,8 +92,7 @@ class Job:
 
     def lexicon(self, lang: str) -> Lexicon:
         """That of a language whose tables are there to learn from."""
-        if not self.folder.is_built(lang):
-            raise self.folder.not_built(lang, "build")
+        self.folder.tables(lang)
         return open_lexicon(self.folder, lang)
 
 
@@ -118,5 +118,9 @@ def fit(folder: DataFolder, name: str, lang: str, options: FitOptions) -> Rows:
             takers = " or ".join(methods.names_taking(option))
             raise MboeError(f"{flag} goes with {takers}, and the method is {name}. Leave it out.")
     mend_catalog(folder)
+    if is_from_pack(folder, lang, saved.name) and not options.force and not options.pool:
+        say(f"{folder.annotator(lang, saved.name)} came fitted in its pack. --force fits it again, from the tables.")
+        manifest = manifest_of(folder, lang, saved.name)
+        return list(manifest.get("scores") or manifest["summary"])
     rows: Rows = resolve_name(saved.fitter)(Job(folder, saved, lang, options))
     return rows

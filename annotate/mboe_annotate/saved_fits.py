@@ -39,7 +39,13 @@ def manifest_of(folder: DataFolder, lang: str, name: str) -> dict[str, Any]:
     return kind_of(name).read(folder.annotator(lang, name)) if is_fitted(folder, lang, name) else {}
 
 
+def is_from_pack(folder: DataFolder, lang: str, name: str) -> bool:
+    return folder.is_pulled(lang) and "pulled" in manifest_of(folder, lang, name)
+
+
 def how_to_mend(folder: DataFolder, lang: str, name: str) -> str:
+    if folder.is_pulled(lang) and not folder.has_tables(lang):
+        return f"Run {folder.command('pull PACK')} again."
     return f"Copy it again, or run {folder.command(f'fit {name} --lang {lang} --force')}."
 
 

@@ -6,6 +6,7 @@ import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import filterfalse
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ import duckdb
 from mboe_core.errors import MboeError
 from mboe_core.folder import DataFolder
 from mboe_core.machine import physical_memory, refuse_if_forked, worker_count
-from mboe_core.progress import say, warn
+from mboe_core.progress import say, warn, warn_once
 from mboe_core.saving.artifacts import Kind
 from mboe_core.saving.files import locked, replacing
 
@@ -135,5 +136,9 @@ def connect(folder: DataFolder) -> Iterator[duckdb.DuckDBPyConnection]:
             raise MboeError(
                 f"There are no tables in {folder.root}. "
                 f"Run {folder.command('build LANG')}, or name another folder with --data."
+            )
+        for lang in filterfalse(folder.has_tables, folder.languages()):
+            warn_once(
+                f"Of the tables of '{lang}', only interlanguage and langlinks were pulled. {folder.to_get_tables(lang)}"
             )
         yield connection

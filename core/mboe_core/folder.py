@@ -9,7 +9,7 @@ from typing import Any
 
 from mboe_core.errors import MboeError
 
-MANIFEST = "manifest.json"
+MANIFEST, PARAGRAPHS = "manifest.json", "paragraphs.parquet"
 StrPath = str | os.PathLike[str]
 
 
@@ -124,6 +124,26 @@ class DataFolder:
 
     def is_built(self, lang: str) -> bool:
         return (self.current(lang) / MANIFEST).exists()
+
+    def is_pulled(self, lang: str) -> bool:
+        """Only a pack brings a sample of paragraphs."""
+        return (self.current(lang) / PARAGRAPHS).exists()
+
+    def has_tables(self, lang: str) -> bool:
+        return self.is_built(lang) and (not self.is_pulled(lang) or (self.current(lang) / "tables" / "pages").exists())
+
+    def tables(self, lang: str) -> Path:
+        """The folder of a language's tables, for work that needs them all."""
+        if not self.is_built(lang):
+            raise self.not_built(lang, "build")
+        if not self.has_tables(lang):
+            raise MboeError(
+                f"This needs the tables of '{lang}', which was pulled without them. {self.to_get_tables(lang)}"
+            )
+        return self.current(lang) / "tables"
+
+    def to_get_tables(self, lang: str) -> str:
+        return f"Run {self.command('pull PACK --tables')} if its pack has them, or {self.command(f'build {lang}')}."
 
     def languages(self) -> list[str]:
         """The languages that have a published build."""

@@ -13,7 +13,7 @@ import typer
 from typer.core import TyperCommand
 
 from mboe.cli.parsing import Command
-from mboe.commands import annotation, building, classification, embedding, evaluation, questions, training
+from mboe.commands import annotation, building, classification, embedding, evaluation, questions, sharing, training
 from mboe.commands.output import Output
 from mboe.demo.tour import demo
 from mboe.explorer.server import serve
@@ -24,6 +24,8 @@ from mboe_core.progress import warn
 COMMANDS = (
     Command(building.build),
     Command(building.wikidata),
+    Command(sharing.pack),
+    Command(sharing.pull),
     Command(questions.sql, Output),
     Command(questions.detect, Output),
     Command(questions.lookup, Output),

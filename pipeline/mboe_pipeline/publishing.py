@@ -56,7 +56,8 @@ def current_manifest(home: Path, kind: Kind) -> dict[str, Any] | None:
 def current_if_same(home: Path, kind: Kind, provenance: dict[str, Any]) -> dict[str, Any] | None:
     """The manifest of the current version, if that is whole and was made from the same inputs and settings."""
     manifest = current_manifest(home, kind)
-    is_same = manifest and identity_of({key: manifest[key] for key in provenance}) == identity_of(provenance)
+    is_own = manifest and "pulled" not in manifest
+    is_same = manifest and is_own and identity_of({key: manifest[key] for key in provenance}) == identity_of(provenance)
     return manifest if is_same and kind.is_whole(home / CURRENT) else None
 
 
@@ -74,13 +75,17 @@ def drafting(home: Path) -> Iterator[tuple[Path, Path]]:
         tidy(home, SHARDS)
 
 
-def publish(version: Path, kind: Kind, fields: dict[str, Any], earlier: Path | None = None) -> None:
+def finish(version: Path, kind: Kind, fields: dict[str, Any], earlier: Path | None = None) -> None:
     """Files that `version` shares with the `earlier` one are not read again."""
     kind.draft(version).finish(fields, earlier)
     # Otherwise a power cut could leave the link switched and the files unwritten.
     for path in filter(Path.is_file, version.rglob("*")):
         with path.open("rb") as file:
             os.fsync(file.fileno())
+
+
+def publish(version: Path, kind: Kind, fields: dict[str, Any], earlier: Path | None = None) -> None:
+    finish(version, kind, fields, earlier)
     link(version.parent / CURRENT, version)
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from mboe_core.folder import DataFolder
+from mboe_core.folder import PARAGRAPHS as PACKED, DataFolder
 from mboe_core.walking import row_groups
 
 ROW_GROUPS, PARAGRAPHS = 40, 12_000
@@ -12,6 +12,8 @@ SHORTEST, LONGEST = 60, 1000  # in characters
 
 def sampled_paragraphs(folder: DataFolder, lang: str) -> pl.DataFrame:
     """Rows of page_id and text, from all over the wiki."""
+    if folder.is_pulled(lang):
+        return pl.read_parquet(folder.current(lang) / PACKED, glob=False)
     groups = row_groups(folder.current(lang) / "tables" / "texts")
     chosen = np.random.default_rng(0).permutation(len(groups))[:ROW_GROUPS]
     parts = [pl.DataFrame(schema={"page_id": pl.Int64, "text": pl.String})]

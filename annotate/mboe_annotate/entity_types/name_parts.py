@@ -72,6 +72,18 @@ def stems_of(word: str, is_inflected: bool) -> list[str]:
     return [folded, *(folded[:-cut] for cut in range(1, 1 if word.isupper() else most + 1))]
 
 
+def is_sound(patterns: Patterns) -> bool:
+    """Whether each pattern fits its shape, as those from a stranger may not."""
+    for shape, counts in patterns.items():
+        size = re.match(r"[A-Z]{3} (\d+)( characters$)?", shape)
+        form = r":[1-9]" if size and size[2] else r"\d+( \d+)?"
+        if not size or not all(re.fullmatch(form, pattern) for pattern in counts):
+            return False
+        if any(int(place) >= int(size[1]) for pattern in counts for place in pattern.lstrip(":").split()):
+            return False
+    return True
+
+
 def _guesses(shape: str, parts: int) -> dict[str, float]:
     """Before a wiki has shown anything: either end of a name, or for a person two parts in the orders that exist."""
     guesses = {"0": 0.5, str(parts - 1): 0.5} if parts > 1 else {"none": 1.0}

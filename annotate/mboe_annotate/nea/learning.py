@@ -38,7 +38,7 @@ def entity_scores(tagger: Tagger, sentences: Sequence[Sentence]) -> Rows:
 
 
 def _from_wiki(folder: DataFolder, lang: str) -> list[Sentence]:
-    types, tables = EntityTypes.of(open_saved(folder, lang, "types")), folder.current(lang).resolve() / "tables"
+    types, tables = EntityTypes.of(open_saved(folder, lang, "types")), folder.tables(lang).resolve()
     with progress(f"{lang}: tagging sentences by their links", None, "sentences"):
         sentences = wiki_sentences(open_lexicon(folder, lang), types, tables, row_groups(tables / "texts"))
     if not any(sentence.names for sentence in sentences):

@@ -53,7 +53,7 @@ class Kind:
         with writing_to(path.parent), replacing(path) as folder:
             yield self.draft(folder)
 
-    def parse(self, text: bytes, path: Path) -> dict[str, Any]:
+    def parse(self, text: bytes, path: Path | str) -> dict[str, Any]:
         try:
             manifest: dict[str, Any] = json.loads(text)
             kind, version = manifest["kind"], int(manifest["format"])

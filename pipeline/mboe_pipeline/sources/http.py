@@ -34,10 +34,10 @@ class NotFoundError(MboeError):
     pass
 
 
-def user_agent() -> str:
+def user_agent(gives_contact: bool = True) -> str:
     contact = " ".join(os.environ.get("MBOE_CONTACT", "").split()).encode("ascii", "replace").decode()
     tool = f"mboe/{version('mboe')}"
-    return f"{tool} ({contact}) CPython/{platform.python_version()}" if contact else tool
+    return f"{tool} ({contact}) CPython/{platform.python_version()}" if contact and gives_contact else tool
 
 
 def warn_of_missing_contact(url: str) -> None:
@@ -51,8 +51,8 @@ def warn_of_missing_contact(url: str) -> None:
 class Client:
     """Set `stopped` to end every transfer and pause."""
 
-    def __init__(self) -> None:
-        self.stopped = threading.Event()
+    def __init__(self, gives_contact: bool = True) -> None:
+        self.stopped, self._gives_contact = threading.Event(), gives_contact
         self._connections = threading.Semaphore(MAX_CONNECTIONS)
         self._has_connected = False
 
@@ -104,7 +104,7 @@ class Client:
 
     def _open(self, url: str, method: str = "GET", offset: int = 0) -> HTTPResponse:
         warn_of_missing_contact(url)
-        headers = {"User-Agent": user_agent()} | ({"Range": f"bytes={offset}-"} if offset else {})
+        headers = {"User-Agent": user_agent(self._gives_contact)} | ({"Range": f"bytes={offset}-"} if offset else {})
         request = urllib.request.Request(url, headers=headers, method=method)
         response: HTTPResponse = urllib.request.urlopen(request, timeout=TIMEOUT_SECONDS)
         self._has_connected = True

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from contextlib import ExitStack
+from itertools import filterfalse
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +24,8 @@ PROVENANCE = ("lang", "wiki", "date", "inputs", "settings", "mboe")
 
 
 def update_items(folder: DataFolder, langs: Iterable[str], resources: Resources) -> None:
-    for lang in langs:
+    """A pulled language keeps the items that it came with, since what gave them is not here."""
+    for lang in filterfalse(folder.is_pulled, langs):
         with ExitStack() as stack:
             try:
                 stack.enter_context(locked(folder.builds(lang), "busy"))

@@ -24,6 +24,8 @@ def by_links(folder: DataFolder, langs: list[str], min_links: int = 0, articles:
 
     With `articles`, the links from an item's own article count too.
     """
+    for lang in filter(folder.is_built, langs):
+        folder.tables(lang)
     outgoing = (
         "union all select page.qid, count(*) from links join pages as page on page.lang = links.lang "
         "and page_id = source_id where list_contains($langs, links.lang) and not is_disambiguation group by all"

@@ -65,7 +65,7 @@ def train_vectors(
     Without the setting `min_links` there are no entities. `work` holds the checkpoint, which a later call with the
     same inputs carries on from.
     """
-    wikis = [Wiki(lang, (folder.current(lang) / "tables").resolve()) for lang in langs]
+    wikis = [Wiki(lang, folder.tables(lang).resolve()) for lang in langs]
     chunks = [chunk for wiki in wikis for chunk in wiki.chunks()]
     order = [chunks[at] for n in range(settings["epochs"]) for at in np.random.default_rng(n).permutation(len(chunks))]
     if SKIPGRAM.is_whole(work / CHECKPOINT):

@@ -1,0 +1,51 @@
+"""Handing a built language on."""
+
+from pathlib import Path
+from typing import Annotated
+
+from mboe.commands import flags
+from mboe.knowledge_base import KnowledgeBase
+from mboe_core.flags import Flag
+from mboe_core.folder import DataFolder, StrPath, user_path
+from mboe_core.languages import wiki_code
+
+
+def pack(
+    lang: Annotated[str, Flag("A built language.", "LANG")],
+    *,
+    to: Annotated[StrPath | None, Flag("The folder to write. [default: mboe-LANG]", "DIR")] = None,
+    tables: Annotated[bool, Flag("Add all the Parquet tables.")] = False,
+    force: Annotated[bool, Flag("Replace an earlier pack.")] = False,
+    workers: flags.Workers = None,
+    data: flags.Data = None,
+) -> Path:
+    """Write a language, with its types and its wikifier, for others to pull."""
+    from mboe.packs.packing import pack_language
+    from mboe_core.resources import Resources
+
+    code = wiki_code(lang)
+    target = user_path(to or f"mboe-{code}").resolve()
+    pack_language(DataFolder.at(data), code, target, tables, force, Resources.of(workers, None))
+    return target
+
+
+def pull(
+    source: Annotated[StrPath, Flag("OWNER/NAME or OWNER/NAME@REVISION on the Hub, a folder, or a URL.", "PACK")],
+    *,
+    lang: Annotated[str | None, Flag("Refuse a pack of any other language.", "L")] = None,
+    tables: Annotated[bool, Flag("Fetch all the Parquet tables too.")] = False,
+    force: Annotated[bool, Flag("Replace a build or a fit of your own.")] = False,
+    data: flags.Data = None,
+) -> KnowledgeBase:
+    """Get a language that someone has packed, in place of building and fitting it. Pulling again updates it."""
+    from mboe.packs.pulling import pull_pack
+    from mboe.packs.sources import source_at
+    from mboe_core.resources import Resources
+
+    folder = DataFolder.at(data)
+    pull_pack(folder, source_at(source), lang and wiki_code(lang), tables, force)
+    if not all(map(folder.is_pulled, folder.languages())):
+        from mboe_pipeline.wikidata.update import update_items
+
+        update_items(folder, folder.languages(), Resources.of(None, None))
+    return KnowledgeBase(folder.root)
