@@ -90,6 +90,19 @@ def write_word(letters: Array, data: Array, at: int, stop: int, case: int, out: 
 
 
 @kernel
+def _are_as_written(letters: Array, texts: Strings) -> bool:
+    """Most texts are, and then `_recase` need not be compiled."""
+    at = texts.offsets[0]
+    for doc in range(1, len(texts.offsets)):
+        while at < texts.offsets[doc]:
+            stop = find(texts.data, 10, at, texts.offsets[doc])
+            if at < stop and style_of(letters, texts.data, at, stop) != AS_WRITTEN:
+                return False
+            at = min(stop + 1, texts.offsets[doc])
+    return True
+
+
+@kernel
 def _recase(casing: Casing, texts: Strings, out: Strings, is_changed: Array) -> bool:
     """Whether anything has changed. If not, `out` is left unwritten."""
     letters, data, at = casing.case_letters, texts.data, texts.offsets[0]
@@ -125,7 +138,7 @@ def _recase(casing: Casing, texts: Strings, out: Strings, is_changed: Array) -> 
 
 def recased(casing: Casing, texts: Strings, is_changed: Array | None = None) -> pa.Array | None:
     """None if they stay as they are. The texts that do not are marked in `is_changed`."""
-    if not len(casing.case_letters):
+    if not len(casing.case_letters) or _are_as_written(casing.case_letters, texts):
         return None
     # A letter's other case may take more bytes, as İ does.
     out = strings.allocate(len(texts.offsets) - 1, 3 * int(texts.offsets[-1] - texts.offsets[0]))

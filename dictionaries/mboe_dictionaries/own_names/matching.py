@@ -37,7 +37,7 @@ def _matcher(lexicon: Lexicon, keys: pa.Array) -> Matcher:
     """The keys are sorted by form. They take the prefixes and endings that the wiki's own names do."""
     lang, count, affixes = lexicon.lang, len(keys), lexicon.matcher.affixes
     arrays = build_index(lang, count, [keys], np.zeros)._asdict() | build_boundaries(lang)._asdict() | no_word_forms()
-    if len(lexicon.matcher.stems.stem_forms):
+    if lexicon.matcher.stems:
         indexer = StemIndexer(lang, affixes, count, np.zeros)
         rest = {"key": np.arange(count), "links": np.zeros(count), "traits": np.full(count, OF_NAME)}
         stems = pa.table(indexer.hashed(keys) | rest).sort_by("form")
