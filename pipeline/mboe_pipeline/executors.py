@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from mboe_core.errors import MboeError, needs_extra
+from mboe_core.native.buffers import reusing_buffers
 from mboe_core.progress import progress, say
 from mboe_core.resources import Resources
 from mboe_pipeline.dumps.files import Advance
@@ -86,7 +87,7 @@ def fetch_and_scan(
     stopped = threading.Event()
     shards: dict[DumpFile, list[Shard]] = {}
     total, reused = sum(file.size for file in wanted), 0
-    with ExitStack() as stack:
+    with reusing_buffers(), ExitStack() as stack:
         fetched = stack.enter_context(progress(f"{label}: fetching and verifying", total, "B"))
         scanned = stack.enter_context(progress(f"{label}: scanning", total, "B"))
         workers = stack.enter_context(

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from mboe_core.native.buffers import room_for
 from mboe_core.native.jit import Array, kernel
 from mboe_core.native.utf8 import decode
 
@@ -41,10 +42,10 @@ def longest(strings: Strings) -> int:
 
 
 def allocate(count: int, size: int) -> Strings:
-    """Room for a kernel to write up to `count` strings of `size` bytes in all. Pages left untouched cost nothing."""
-    offsets = np.empty(count + 1, np.int64)
+    """Room for a kernel to write up to `count` strings of `size` bytes in all."""
+    offsets = room_for(count + 1, np.int64)
     offsets[0] = 0
-    return Strings(np.empty(size, np.uint8), offsets)
+    return Strings(room_for(size, np.uint8), offsets)
 
 
 def to_arrow(strings: Strings, count: int | None = None, present: Array | None = None) -> pa.Array:

@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from mboe_core import mapped
 from mboe_core.native import strings
+from mboe_core.native.buffers import room_for
 from mboe_core.native.hashing import signed
 from mboe_core.native.jit import Array, kernel, routine
 from mboe_core.native.strings import Strings
@@ -82,6 +83,8 @@ def _shift(words: Array, word: int, counts: Array) -> int:
     if not uses:
         return 0
     usual = look_up(words, key_of(word, 0))[1]
+    if (usual > SURE and capitals == uses) or (usual < -SURE and not capitals):
+        return 0
     here = _steps(capitals + PAIR_PRIOR / (1 + math.exp(-usual / STEPS)), uses + PAIR_PRIOR)
     says_nothing = abs(here - usual) < LEAST_SHIFT or min(here, usual) > SURE or max(here, usual) < -SURE
     return 0 if says_nothing else min(max(here - usual, -127), 127)
@@ -116,7 +119,7 @@ def _count(sightings: Array, words: Array, counts: Array, out: Array) -> int:
 
 def sightings_in(letters: Array, texts: pa.ChunkedArray) -> Array:
     packed = strings.from_arrow(texts)
-    out = np.empty(2 * len(packed.data) + 2, np.uint64)
+    out = room_for(2 * len(packed.data) + 2, np.uint64)
     return out[: _sight(letters, packed, out)]
 
 

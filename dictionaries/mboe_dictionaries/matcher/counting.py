@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from mboe_core.native import strings
+from mboe_core.native.buffers import room_for
 from mboe_core.native.hashing import signed
 from mboe_core.native.jit import Array, kernel, routine
 from mboe_core.native.prefetching import prefetch
@@ -109,7 +110,7 @@ class DocumentCounter:
         search = Search.of(max(strings.longest(texts), strings.longest(phrases)))
         size = len(linked) + len(texts.data) // 2
         while True:
-            out, hashed, recent = np.empty(size, np.int64), np.empty(WINDOW, HASHED), np.zeros(RECENT, np.int64)
+            out, hashed, recent = room_for(size, np.int64), np.empty(WINDOW, HASHED), np.zeros(RECENT, np.int64)
             links = _sight_linked(self._matcher.keys, phrases, articles[len(prose) :], search.tokens, hashed, out)
             size = links + _sight_in_prose(self._matcher, texts, articles[: len(prose)], search, recent, out[links:])
             if size <= len(out):

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from mboe_core.native.buffers import room_for
 from mboe_core.native.hashing import INVERSE, MULTIPLIER, extend, retract, scramble, signed
 from mboe_core.native.jit import Array, inlined, routine
 from mboe_core.native.unicode import CHARACTERS
@@ -65,7 +66,7 @@ TOKENS_PER_BYTE = 3
 
 
 def token_buffer(longest: int) -> Array:
-    return np.empty(TOKENS_PER_BYTE * longest + 1, TOKEN)
+    return room_for(TOKENS_PER_BYTE * longest + 1, TOKEN)
 
 
 @routine

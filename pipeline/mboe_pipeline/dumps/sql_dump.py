@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from mboe_core.errors import MboeError
 from mboe_core.native import strings
+from mboe_core.native.buffers import room_for
 from mboe_core.native.jit import Array, kernel, routine
 from mboe_core.native.strings import Strings
 from mboe_core.native.utf8 import ascii_array, find, find_word, is_valid, starts_with
@@ -134,7 +135,7 @@ def read_table(
     width, inside = max(positions) + 1, False
     for lines in _whole_lines(path, advance):
         data = np.frombuffer(lines, np.uint8)
-        out, marks = strings.allocate(len(data) + width, len(data)), np.empty(len(data) + width, np.uint8)
+        out, marks = strings.allocate(len(data) + width, len(data)), room_for(len(data) + width, np.uint8)
         rows, inside, fault = _read_rows(data, inside, width, out, marks)
         if fault >= 0:
             if b"\n" not in lines[fault:]:

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from mboe_core.native import strings
+from mboe_core.native.buffers import room_for
 from mboe_core.native.jit import Array, kernel, routine
 from mboe_core.native.strings import Strings
 from mboe_core.native.utf8 import ascii_array, copy, encode, find, find_word, numeric_reference, starts_with
@@ -165,7 +166,7 @@ class MalformedError(ValueError):
 def read_pages(xml: bytes | bytearray) -> pa.Table:
     """The id, ns, title, redirect and newest text of some whole pages, as strings; null where an element is absent."""
     data = strings.readonly(np.frombuffer(xml, np.uint8))
-    pages = np.empty((len(data) // SHORTEST_PAGE + 1, len(FIELDS), 2), np.int32)
+    pages = room_for((len(data) // SHORTEST_PAGE + 1) * len(FIELDS) * 2, np.int32).reshape(-1, len(FIELDS), 2)
     count, fault = _find_pages(data, pages, np.empty((MAX_DEPTH, 2), np.int64))
     columns = {}
     for name, field in (("id", ID), ("ns", NAMESPACE), ("title", TITLE), ("redirect", REDIRECT), ("text", TEXT)):

@@ -9,6 +9,7 @@ import pyarrow as pa
 from mboe_core.catalog import parquet
 from mboe_core.database import BATCH_ROWS, Database
 from mboe_core.mapped import Array
+from mboe_core.native.buffers import reusing_buffers
 from mboe_core.progress import progress
 from mboe_core.saving.files import remove
 from mboe_core.walking import ByPage, RowGroup, in_threads, row_groups, table_batches
@@ -50,7 +51,8 @@ def count_documents(database: Database, tables: Path, counter: DocumentCounter, 
         (group, pa.concat_tables(rows.through(group.last_id if group else np.inf) for rows in phrases))
         for group in (*groups, None)
     )
-    with progress(f"{database.label}: counting phrases", sum(group.size for group in groups), "B") as advance:
+    total = sum(group.size for group in groups)
+    with reusing_buffers(), progress(f"{database.label}: counting phrases", total, "B") as advance:
         for size in in_threads(count, jobs, workers):
             advance(size)
 

@@ -12,6 +12,7 @@ from mboe_core.catalog import SITELINKS, write_catalog
 from mboe_core.database import open_database
 from mboe_core.errors import MboeError, writing_to
 from mboe_core.folder import DataFolder
+from mboe_core.native.buffers import reusing_buffers
 from mboe_core.progress import progress, say, warn
 from mboe_core.resources import Resources
 from mboe_core.saving.files import link, locked
@@ -116,7 +117,7 @@ def _scan(path: Path, file: DumpFile, folder: Path, extras: Extras, resources: R
         return fetch_and_scan(
             "wikidata", [file], lambda _, advance: at_hand(path, advance), lambda *_: planned, resources, holds_gil=True
         )
-    with progress("wikidata: scanning", file.size, "B") as advance:
+    with reusing_buffers(), progress("wikidata: scanning", file.size, "B") as advance:
         return shards.read_in_pieces(path, folder, extras, advance)
 
 

@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from mboe_core.native import strings
+from mboe_core.native.buffers import room_for
 from mboe_core.native.jit import Array, kernel, routine
 from mboe_core.native.strings import Strings
 from mboe_core.native.unicode import unstable_under
@@ -138,26 +139,26 @@ class Scanner:
         sizes = np.where((sizes > 0) & (sizes <= page.MAX_PAGE_BYTES), GROWTH * sizes + page.EXPANSION_SLACK + 1, 0)
         largest, total = int(sizes.max(initial=0)) + 1, int(sizes.sum()) + 1
         buffers = Buffers(
-            work=np.empty(2 * largest, np.uint8),
-            asides=np.empty((largest, 3), np.int64),
+            work=room_for(2 * largest, np.uint8),
+            asides=room_for(3 * largest, np.int64).reshape(-1, 3),
             frames=np.empty((page.MAX_DEPTH + 2, 5), np.int64),
             closers=np.full((syntax.TAG_COUNT, 2), -1, np.int64),
             spans=np.empty((MAX_PLACEHOLDERS, 2), np.int64),
-            title=np.empty(3 * largest, np.uint8),
+            title=room_for(3 * largest, np.uint8),
             infoboxes=strings.allocate(count, 2 * MAX_TITLE_BYTES * count),
         )
         # An entity can be a fifth longer in UTF-8 than it was as markup.
         rows, room = total // SHORTEST_LINK + 1, total * 5 // 4 + 8
         texts = strings.allocate(count, room)
         links = Links(
-            np.empty(rows, np.int32),
+            room_for(rows, np.int32),
             strings.allocate(rows, room),
             strings.allocate(rows, room),
-            np.empty(rows, np.int8),
-            np.empty(rows, np.int64),
-            np.empty(rows, np.int64),
+            room_for(rows, np.int8),
+            room_for(rows, np.int64),
+            room_for(rows, np.int64),
             np.zeros(syntax.LOCAL, np.int64),
-            np.empty(rows, np.int32),
+            room_for(rows, np.int32),
             strings.allocate(rows, room),
         )
         states, outcomes = np.zeros(1, page.STATE), np.zeros((count, 3), np.int64)
