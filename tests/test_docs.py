@@ -6,7 +6,7 @@ import spacy
 from typer.main import get_command
 
 import mboe
-from mboe.cli import app
+from mboe.cli import command_line
 
 DOCS = Path(__file__).parents[1] / "docs"
 QUERIES = re.findall(r"```sql\n(.*?)```", (DOCS / "tables.md").read_text("utf-8"), re.DOTALL)
@@ -20,7 +20,7 @@ def test_the_reference_has_every_public_name():
 def test_the_reference_has_every_command_and_flag():
     page = (DOCS / "commands.md").read_text("utf-8")
     rows, common = dict(re.findall(r"(?m)^\| \[`(\w+)(.*)", page)), page.partition("| Common flag")[2]
-    commands = get_command(app).commands
+    commands = get_command(command_line()).commands
     assert set(rows) == set(commands)
     flags = [(name, parameter.opts[0]) for name, command in commands.items() for parameter in command.params]
     assert [(name, flag) for name, flag in flags if flag[0] == "-" and f"`{flag}`" not in rows[name] + common] == []

@@ -1,8 +1,9 @@
 """Each of a user's steps on a generated wiki, with its time, memory and disk. It needs Linux, and the extra `dev`.
 
-python -m benchmarks.rehearsal.steps ja MIRROR DATA build wifi esa train predict export serve --sib200 DIR --texts FILE
-python -m benchmarks.rehearsal.steps ja MIRROR DATA types wifi annotate --texts FILE --names FILE
-python -m benchmarks.rehearsal.steps en MIRROR DATA build wifi
+python -m benchmarks.rehearsal.steps ja MIRROR DATA build types wifi quick static pack pull annotate-pulled \\
+    --sib200 DIR --texts FILE
+python -m benchmarks.rehearsal.steps ja MIRROR DATA esa annotate paper predict export serve --sib200 DIR --texts FILE
+python -m benchmarks.rehearsal.steps en MIRROR DATA build
 """
 
 import argparse
@@ -96,32 +97,27 @@ def main(
     port: int,
 ) -> None:
     limit = ["--memory", memory] if memory else []
-    training = ["--lang", lang, "--encoder", MINILM, "--epochs", 1, "--name", MODEL, "--force"]
+    training = ["train", "sib200", "--dataset", sib200, "--lang", lang, "--name", MODEL, "--force"]
+    annotating = ["annotate", texts, "--lang", lang, "--hub", "en", *(["--names", names] if names else [])]
     commands = {
+        "build": ["build", lang, "--mirror", mirror, *limit],
         "types": ["fit", "types", "--lang", lang, *limit],
-        "annotate": [
-            "annotate",
-            texts,
-            "--lang",
-            lang,
-            "--type",
-            "PER,ORG,LOC",
-            *(["--names", names] if names else []),
-        ],
+        "annotate": annotating,
         "wifi": ["fit", "wifi", "--lang", lang, *limit],
         "esa": ["fit", "esa", "--lang", lang, *limit],
-        "train": ["train", "sib200", "--dataset", sib200, *training],
+        "paper": [*training, "--encoder", MINILM, "--epochs", 1],
+        "quick": [*training, "--recipe", "quick"],
+        "static": [*training, "--recipe", "static"],
+        "pack": ["pack", lang, "--to", data / "pack", "--force"],
+        "pull": ["pull", data / "pack", "--force"],
+        "annotate-pulled": annotating,
         "predict": ["predict", MODEL, texts, "--lang", lang],
         "export": ["export", MODEL, data / "export", "--lang", lang, "--force"],
         "serve": ["serve", "--port", port],
     }
     for step in steps:
-        if step == "build":
-            flags = (f"LANG={lang}", f"MIRROR={mirror}", f"DATA={data}", f"ARGS={' '.join(limit)}")
-            run(step, ["make", "--no-print-directory", "dictionaries", *flags], data)
-        else:
-            then = (lambda: visit(port, lang, texts.read_text().splitlines())) if step == "serve" else None
-            run(step, [*MBOE, *commands[step], "--data", data], data, then)
+        then = (lambda: visit(port, lang, texts.read_text().splitlines())) if step == "serve" else None
+        run(step, [*MBOE, *commands[step], "--data", data / "pulled" if "pull" in step else data], data, then)
 
 
 if __name__ == "__main__":
@@ -129,11 +125,9 @@ if __name__ == "__main__":
     parser.add_argument("lang")
     parser.add_argument("mirror", type=Path)
     parser.add_argument("data", type=Path)
-    parser.add_argument(
-        "steps", nargs="+", choices=["build", "types", "wifi", "esa", "annotate", "train", "predict", "export", "serve"]
-    )
-    parser.add_argument("--memory", default="8GB", help="an empty one leaves mboe's default")
-    parser.add_argument("--sib200", type=Path, help="for train")
+    parser.add_argument("steps", nargs="+")
+    parser.add_argument("--memory")
+    parser.add_argument("--sib200", type=Path, help="for the recipes")
     parser.add_argument("--texts", type=Path, help="for annotate, predict and serve: a document a line")
     parser.add_argument("--names", type=Path, help="for annotate")
     parser.add_argument("--port", type=int, default=8765)

@@ -8,9 +8,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import filterfalse
 from pathlib import Path
-from typing import Any
-
-import duckdb
+from typing import TYPE_CHECKING, Any
 
 from mboe_core.errors import MboeError
 from mboe_core.folder import DataFolder
@@ -18,6 +16,10 @@ from mboe_core.machine import physical_memory, refuse_if_forked, worker_count
 from mboe_core.progress import say, warn, warn_once
 from mboe_core.saving.artifacts import Kind
 from mboe_core.saving.files import locked, replacing
+
+# Annotation needs only the names here, so it does not wait for DuckDB.
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
 
 BUILD = Kind("build", 2)
 SITELINKS = Kind("sitelinks", 2)
@@ -57,8 +59,10 @@ def every_language(table: Path) -> str:
     return f"select lang, * exclude (lang) from {source}"
 
 
-def create_views(connection: duckdb.DuckDBPyConnection, folder: DataFolder) -> list[str]:
+def create_views(connection: "DuckDBPyConnection", folder: DataFolder) -> list[str]:
     """Add a view for each table that has files, and return their names."""
+    import duckdb
+
     for lang in folder.languages():
         BUILD.read(folder.current(lang))
     if (folder.wikidata / "current").exists():
@@ -80,6 +84,8 @@ def create_views(connection: duckdb.DuckDBPyConnection, folder: DataFolder) -> l
 
 
 def write_catalog(folder: DataFolder) -> None:
+    import duckdb
+
     # Users open it with whatever DuckDB they have.
     config: dict[str, Any] = {"storage_compatibility_version": "v1.0.0"}
     # DuckDB reads some characters in a database's path as options, so the file is made elsewhere.
@@ -91,6 +97,8 @@ def write_catalog(folder: DataFolder) -> None:
 
 def catalog_fault(folder: DataFolder) -> str | None:
     """What is wrong with the folder's catalog, if it has one. Its views hold absolute paths, which a copy keeps."""
+    import duckdb
+
     if not folder.catalog.is_file():
         return None
     try:
@@ -121,8 +129,10 @@ def mend_catalog(folder: DataFolder) -> None:
 
 
 @contextmanager
-def connect(folder: DataFolder) -> Iterator[duckdb.DuckDBPyConnection]:
+def connect(folder: DataFolder) -> Iterator["DuckDBPyConnection"]:
     """A connection with the views in memory, which locks nothing and leaves nothing in the data folder."""
+    import duckdb
+
     refuse_if_forked()
     # These are DuckDB's own defaults, but it looks for limits only in its own cgroup, and not in those above.
     limits: dict[str, Any] = {"threads": worker_count(None), "memory_limit": f"{physical_memory() * 4 // 5}B"}

@@ -3,15 +3,17 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import duckdb
 import pyarrow as pa
 
 from mboe_core.catalog import literal
 from mboe_core.errors import MboeError
 from mboe_core.progress import progress
 from mboe_core.resources import Resources
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
 
 BATCH_ROWS = 1 << 18
 GROUP_ROWS, GROUPS_PER_FILE = 122_880, 4
@@ -25,7 +27,7 @@ def part_name(number: int, count: int) -> str:
 
 
 class Database:
-    def __init__(self, connection: duckdb.DuckDBPyConnection, label: str) -> None:
+    def __init__(self, connection: "DuckDBPyConnection", label: str) -> None:
         self.connection, self.label = connection, label
 
     def run(self, step: str, sql: str) -> None:
@@ -54,6 +56,8 @@ class Database:
 
 @contextmanager
 def open_database(label: str, resources: Resources, scratch: Path) -> Iterator[Database]:
+    import duckdb
+
     settings: dict[str, Any] = {
         "threads": resources.workers,
         "memory_limit": f"{resources.database_memory}B",

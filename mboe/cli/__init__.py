@@ -7,6 +7,7 @@ import signal
 import sys
 import threading
 from collections import Counter
+from collections.abc import Sequence
 from typing import Annotated, Any
 
 import typer
@@ -15,6 +16,7 @@ from typer.core import TyperCommand
 from mboe.cli.parsing import Command
 from mboe.commands import annotation, building, classification, embedding, evaluation, questions, sharing, training
 from mboe.commands.output import Output
+from mboe.demo import compiling
 from mboe.demo.tour import demo
 from mboe.explorer.server import serve
 from mboe_core.errors import MboeError
@@ -46,6 +48,7 @@ COMMANDS = (
     Command(evaluation.score, Output),
     Command(serve),
     Command(demo),
+    Command(compiling.compile),
 )
 
 
@@ -59,16 +62,6 @@ class _Command(TyperCommand):
         return super().parse_args(ctx, args)
 
 
-app = typer.Typer(
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
-for command in COMMANDS:
-    app.command(cls=_Command)(command.for_typer())
-
 INTERRUPTED = 130
 SECONDS_TO_UNWIND = 1
 
@@ -81,11 +74,24 @@ def _show_version(is_asked: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _options(
     _: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")] = False,
 ) -> None:
     """Entity dictionaries from any Wikipedia, and classifiers that carry over from one language to the others."""
+
+
+def command_line(commands: Sequence[Command] = COMMANDS) -> typer.Typer:
+    app = typer.Typer(
+        callback=_options,
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    for command in commands:
+        app.command(cls=_Command)(command.for_typer())
+    return app
 
 
 class _NoPandas:
@@ -119,7 +125,9 @@ def main() -> None:
     signal.signal(signal.SIGINT, interrupt)
     try:
         try:
-            app(prog_name="mboe")
+            # Making every command's flags would take longer than a short command's work.
+            named = [command for command in COMMANDS if [command.function.__name__] == sys.argv[1:2]]
+            command_line(named or COMMANDS)(prog_name="mboe")
         finally:
             if interrupts:
                 _leave("Interrupted.", INTERRUPTED)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from inspect import Parameter, Signature, getdoc, signature
 from types import UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
@@ -64,6 +65,7 @@ class Command:
                 yield parameter
         yield from signature(self.output).parameters.values() if self.output else ()
 
+    @cached_property
     def parameters(self) -> dict[str, Parameter]:
         """Of two that would be the same flag, the first counts."""
         by_word: dict[str, Parameter] = {}
@@ -72,11 +74,11 @@ class Command:
         return {parameter.name: parameter for parameter in by_word.values()}
 
     def flags(self) -> dict[str, Flag]:
-        return {name: _flag_of(parameter) for name, parameter in self.parameters().items()}
+        return {name: _flag_of(parameter) for name, parameter in self.parameters.items()}
 
     def label(self, name: str) -> str | None:
         """The flag as it is typed, or None for an argument that is given by position."""
-        parameter = self.parameters()[name]
+        parameter = self.parameters[name]
         flag = _flag_of(parameter)
         if parameter.kind is Parameter.KEYWORD_ONLY or flag.name or name == "data":
             return f"--{flag.name or name.replace('_', '-')}"
@@ -101,9 +103,9 @@ class Command:
 
     def for_typer(self) -> Callable[..., None]:
         def callback(**values: Any) -> None:
-            self.run(**{name: values[name] for name in self.parameters()})
+            self.run(**{name: values[name] for name in self.parameters})
 
-        parameters = [_for_typer(parameter, not self.label(name)) for name, parameter in self.parameters().items()]
+        parameters = [_for_typer(parameter, not self.label(name)) for name, parameter in self.parameters.items()]
         callback.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
         callback.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
         # The rest of the docstring is for Python's callers.

@@ -6,6 +6,7 @@ import hashlib
 import json
 import re
 import tomllib
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 from xml.sax.saxutils import escape, quoteattr
@@ -23,18 +24,23 @@ def _page(page_id: int, title: str, text: str) -> str:
     )
 
 
+def as_xml(lang: str, pages: Iterable[tuple[int, str, str]], schema: str = "0.11") -> str:
+    """Each page is its id, title and wikitext."""
+    return (
+        f'<mediawiki xmlns="http://www.mediawiki.org/xml/export-{schema}/" version="{schema}">\n'
+        f"<siteinfo><dbname>{lang}wiki</dbname><case>first-letter</case></siteinfo>\n"
+        + "".join(_page(*page) for page in pages)
+        + "</mediawiki>\n"
+    )
+
+
 def write_mirror(root: Path) -> None:
     wiki = tomllib.loads(Path(__file__).with_name("wiki.toml").read_text("utf-8"))
     for lang in LANGS:
         pages: list[Any] = [
             (page_id, key, *entry[lang]) for page_id, (key, entry) in enumerate(wiki.items(), 1) if lang in entry
         ]
-        xml = (
-            '<mediawiki xmlns="http://www.mediawiki.org/xml/export-0.11/" version="0.11">\n'
-            f"<siteinfo><dbname>{lang}wiki</dbname><case>first-letter</case></siteinfo>\n"
-            + "".join(_page(page_id, title, text) for page_id, _, title, text in pages)
-            + "</mediawiki>\n"
-        )
+        xml = as_xml(lang, ((page_id, title, text) for page_id, _, title, text in pages))
         rows = ",".join(f"({page_id},'wikibase_item','{key}',NULL)" for page_id, key, _, _ in pages if key[0] == "Q")
         props = f"INSERT INTO `page_props` VALUES {rows};\n"
         folder, jobs = root / f"{lang}wiki" / DATE, {}

@@ -15,7 +15,6 @@ from mboe.packs.layout import BLOCK_BYTES, PackedArray
 from mboe_core.mapped import Array
 from mboe_core.walking import in_threads
 
-# On the Japanese sample, level 19 saves a twentieth more, in ten times the time.
 _ZSTD = "zstd", 9
 
 

@@ -27,7 +27,7 @@ from typer.main import get_command
 from typer.testing import CliRunner
 
 import mboe
-from mboe.cli import app
+from mboe.cli import command_line
 from mboe.explorer.routes import make_app
 from mboe_core.folder import DataFolder
 from tests import senses, wikis
@@ -154,11 +154,13 @@ def noted_calls(script):
 def run_mboe(arguments, data, stdin):
     line = " ".join(arguments)
     if ONLY_PARSED.search(line):
-        get_command(app).commands[arguments[0]].make_context(arguments[0], arguments[1:])
+        get_command(command_line()).commands[arguments[0]].make_context(arguments[0], arguments[1:])
         return
     if "--verdicts" in arguments:
         pl.read_csv("links.csv").with_columns(verdict=pl.lit("yes")).write_csv("links.csv")
-    result = CliRunner().invoke(app, arguments, stdin, env={"MBOE_DATA": data or None}, catch_exceptions=False)
+    result = CliRunner().invoke(
+        command_line(), arguments, stdin, env={"MBOE_DATA": data or None}, catch_exceptions=False
+    )
     assert result.exit_code == 0, f"mboe {line}\n{result.output}"
 
 

@@ -9,6 +9,7 @@ from mboe_core.native.hashing import extend, scramble, signed
 from mboe_core.native.jit import Array, inlined, routine
 from mboe_core.native.utf8 import decode
 from mboe_dictionaries.keys import fold
+from mboe_dictionaries.matcher.tokens import APOSTROPHE, CURLY_APOSTROPHE
 
 # Every script that gives names a capital lies below this code point.
 LETTERS = 0x2000
@@ -35,7 +36,6 @@ class Casing(NamedTuple):
 
 
 def letter_table(lang: str) -> Array:
-
     table = np.zeros((3, LETTERS), np.uint16)
     for point in range(LETTERS):
         character, category = chr(point), unicodedata.category(chr(point))
@@ -83,7 +83,7 @@ def next_word(letters: Array, data: Array, at: int, stop: int) -> tuple[int, int
             start = after
         elif kind <= SPACE:
             if at == start:
-                state, at = extend(state, ord("'") if point == ord("’") else point), after
+                state, at = extend(state, APOSTROPHE if point == CURLY_APOSTROPHE else point), after
             break
         elif kind != MARK:
             opens_with = opens_with or kind

@@ -60,7 +60,9 @@ HAS_LOOSE_LETTER = 32  # this one is about the token itself
 AFTER_DOT = MARK  # in the place of the kind before, which is never a mark: an ideograph and a dot that counts
 
 NOT_CAPITALS = -(1 << 30)
-DOT_ABOVE, CURLY_APOSTROPHE, SOFT_HYPHEN, JOINER = 0x307, 0x2019, 0xAD, 0x200D
+# A call of `ord` in a kernel would have numba compile its whole string type.
+SMALL_I, APOSTROPHE, CURLY_APOSTROPHE = map(ord, "i'’")
+DOT_ABOVE, SOFT_HYPHEN, JOINER = 0x307, 0xAD, 0x200D
 # The most tokens that one byte can make: ﷺ has three bytes and four words.
 TOKENS_PER_BYTE = 3
 
@@ -133,7 +135,7 @@ def tokenise(alphabet: Array, data: Array, start: int, stop: int, tokens: Array)
         if (kind < MARK) & (unit & (UNORDERED | SYMBOL | MORE) == 0) & (spaced | (kind != WORD) | (before != WORD)):
             # A short cut for most tokens, which begin with a character of one plain unit.
             token, last = tokens[np.uint64(count)], unit & POINT
-            token.hash, token.shift = extend(np.uint64(0), ord("'") if last == CURLY_APOSTROPHE else last), MULTIPLIER
+            token.hash, token.shift = extend(np.uint64(0), APOSTROPHE if last == CURLY_APOSTROPHE else last), MULTIPLIER
             token.start, token.first_byte = position, at - start
             token.gap = boundary(before, kind, spaced) | loose_flag(unit)
             token.capitals = NOT_CAPITALS if unit & LOWER else min(unit & UPPER, 1)
@@ -174,8 +176,8 @@ def tokenise(alphabet: Array, data: Array, start: int, stop: int, tokens: Array)
                         token.gap |= NO_START | NO_END
                     count, before, symbol = count + 1, kind, bool(unit & SYMBOL)
                 token = tokens[count - 1]
-                if not (point == DOT_ABOVE and last == ord("i") and not spaced):
-                    token.hash = absorb(token.hash, unit, ord("'") if point == CURLY_APOSTROPHE else point)
+                if not (point == DOT_ABOVE and last == SMALL_I and not spaced):
+                    token.hash = absorb(token.hash, unit, APOSTROPHE if point == CURLY_APOSTROPHE else point)
                     token.shift *= np.uint64(1) if unit & UNORDERED else MULTIPLIER
                 token.capitals = NOT_CAPITALS if unit & LOWER else token.capitals + bool(unit & UPPER)
                 token.gap |= loose_flag(unit)
@@ -210,7 +212,7 @@ def spelling(alphabet: Array, data: Array, start: int, stop: int) -> np.uint32:
             point = unit & POINT
             if kind_of(unit) == SPACE:
                 spaced = last >= 0
-            elif not (point == DOT_ABOVE and last == ord("i") and not spaced):
+            elif not (point == DOT_ABOVE and last == SMALL_I and not spaced):
                 state = absorb(extend(state, 32) if spaced else state, unit, point)
                 last, spaced = point, False
             if not unit & MORE:
@@ -230,7 +232,7 @@ def letters(alphabet: Array, data: Array, start: int, stop: int) -> int:
         while True:
             point = unit & POINT
             is_letter = WORD <= kind_of(unit) <= MARK and point != SOFT_HYPHEN and point != JOINER
-            if is_letter and not (point == DOT_ABOVE and last == ord("i")):
+            if is_letter and not (point == DOT_ABOVE and last == SMALL_I):
                 state, last = absorb(state, unit, point), point
             if not unit & MORE:
                 break

@@ -12,14 +12,14 @@ from typer.testing import CliRunner
 
 import mboe
 from mboe import MboeError
-from mboe.cli import app
+from mboe.cli import command_line
 from tests import wikis
 
 ROOT = Path(__file__).parents[3]
 
 
 def invoke(kb, *arguments):
-    result = CliRunner().invoke(app, [*map(str, arguments), "--data", str(kb.path)], catch_exceptions=False)
+    result = CliRunner().invoke(command_line(), [*map(str, arguments), "--data", str(kb.path)], catch_exceptions=False)
     assert result.exit_code == 0, result.output
     return result.stdout
 
@@ -38,10 +38,13 @@ def test_detect_reads_standard_input_and_writes_json_lines(kb):
 
 
 def test_a_flag_that_takes_one_value_says_which_of_two_counts(kb):
-    result = CliRunner().invoke(app, ["lookup", "Q17", "--lang", "ja", "--lang=fr", "--data", str(kb.path)])
+    result = CliRunner().invoke(command_line(), ["lookup", "Q17", "--lang", "ja", "--lang=fr", "--data", str(kb.path)])
     assert {json.loads(line)["lang"] for line in result.stdout.splitlines()} == {"fr"}
     assert "takes one --lang, so only the last of the 2 counts" in result.stderr
-    assert "takes one" not in CliRunner().invoke(app, ["export", "a", "b", "--lang", "ja", "--lang", "fr"]).stderr
+    assert (
+        "takes one"
+        not in CliRunner().invoke(command_line(), ["export", "a", "b", "--lang", "ja", "--lang", "fr"]).stderr
+    )
 
 
 def test_detect_takes_ids_and_languages_from_a_table(kb, tmp_path):
@@ -155,6 +158,18 @@ def test_the_build_command_does_not_import_pandas(tmp_path):
     assert (result.returncode, result.stdout) == (0, "False\n")
 
 
+def test_annotation_does_not_import_duckdb(kb):
+    arguments = ["mboe", "annotate", "--method", "detect", "--lang", "fr", "--hub", "en", "--data", str(kb.path)]
+    script = (
+        "import atexit, sys, mboe.cli; atexit.register(lambda: print({'duckdb', 'scipy.linalg'} & set(sys.modules))); "
+        f"sys.argv = {arguments!r}; mboe.cli.main()"
+    )
+    for _ in ("compiling", "later"):
+        result = subprocess.run([sys.executable, "-c", script], input="Le Japon", capture_output=True, text=True)
+    assert "Q17" in result.stdout
+    assert result.stdout.endswith("set()\n")
+
+
 def test_detection_does_not_import_pandas(kb):
     found = f"len(mboe.KnowledgeBase({str(kb.path)!r}).dictionary('fr').detect(['Japon']))"
     assert python(f"import sys, mboe; print({found}, 'pandas' in sys.modules)").stdout == "1 False\n"
@@ -174,13 +189,15 @@ mboe.Classifier(recipe="text").fit(list("abcd"), list("xyxy"))
 
 
 def test_the_demo_names_a_missing_extra_before_its_first_step(tmp_path):
-    script = f"import sys; sys.modules['torch'] = None; from mboe.cli import app; app(['demo', '--data', '{tmp_path}'])"
+    script = f"import sys; sys.modules['torch'] = None; from mboe.cli import command_line; command_line()(['demo', '--data', '{tmp_path}'])"
     assert 'pip install ".[train]"' in python(script).stderr
     assert not list(tmp_path.iterdir())
 
 
 def test_the_demo_ends_on_japanese_with_its_entities(kb, encoder, tmp_path):
-    result = CliRunner().invoke(app, ["demo", "--encoder", encoder, "--data", str(tmp_path)], catch_exceptions=False)
+    result = CliRunner().invoke(
+        command_line(), ["demo", "--encoder", encoder, "--data", str(tmp_path)], catch_exceptions=False
+    )
     assert "火星 (Q111)" in result.stdout.partition("5. Classify")[2]
 
 
@@ -223,7 +240,7 @@ def test_info_lists_languages_whose_tables_are_lost_and_warns_once_for_each(tmp_
 
 
 def test_the_version_is_shown():
-    assert CliRunner().invoke(app, ["--version"]).stdout == f"mboe {version('mboe')}\n"
+    assert CliRunner().invoke(command_line(), ["--version"]).stdout == f"mboe {version('mboe')}\n"
 
 
 def test_a_dump_may_be_named_from_the_home_folder(tmp_path, monkeypatch):

@@ -10,12 +10,12 @@ import pytest
 import typer
 
 from mboe import MboeError, cli
-from mboe.cli import app
+from mboe.cli import command_line
 from mboe.cli.files import is_path
 from mboe_core.user_files import writing
 from tests import wikis
 
-COMMANDS = typer.main.get_command(app).commands
+COMMANDS = typer.main.get_command(command_line()).commands
 DECLARED = {command.function.__name__: command for command in cli.COMMANDS}
 PATHS = {name: [one for one, flag in command.flags().items() if is_path(flag)] for name, command in DECLARED.items()}
 WRITTEN = [(name, one) for name, paths in PATHS.items() for one in paths if DECLARED[name].flags()[one].is_written]
@@ -38,7 +38,7 @@ def test_every_path_whose_help_says_that_it_is_written_is_marked():
     said = {key for key, flag in flags.items() if flag.help.startswith(("Write", "Draw", "A new"))}
     assert said == set(WRITTEN)
     for name, command in DECLARED.items():
-        typed = {one for one, parameter in command.parameters().items() if "PathLike" in str(parameter.annotation)}
+        typed = {one for one, parameter in command.parameters.items() if "PathLike" in str(parameter.annotation)}
         assert typed <= set(PATHS[name])
     assert {("track", "output"), ("evaluate", "errors"), ("embed", "export"), ("compare", "plots")} <= said
 

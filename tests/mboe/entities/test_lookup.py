@@ -4,7 +4,7 @@ import pytest
 from typer.testing import CliRunner
 
 from mboe import MboeError
-from mboe.cli import app
+from mboe.cli import command_line
 from tests import wikis
 
 
@@ -69,7 +69,7 @@ def test_many_keys_come_from_arguments_a_file_a_table_or_standard_input(fox, tmp
     (tmp_path / "keys.csv").write_text("id;Title\n1;Vulpes\n2;Z\n")
     table = ("--input", tmp_path / "keys.csv", "--text-column", "title")
     for arguments in (("Vulpes", "Z"), ("--input", tmp_path / "keys.txt"), table):
-        result = CliRunner().invoke(app, ["lookup", *map(str, arguments), "--data", str(fox.path)])
+        result = CliRunner().invoke(command_line(), ["lookup", *map(str, arguments), "--data", str(fox.path)])
         assert pl.read_ndjson(result.stdout_bytes)["key", "qid"].rows() == [("Vulpes", "Q8332"), ("Z", None)]
         assert "Nothing matches 1 of the 2 keys" in result.stderr
     piped = wikis.json_rows(wikis.run("lookup", "--data", fox.path, stdin="Vulpes\n\nZ\n"))
@@ -108,12 +108,12 @@ def test_a_piped_table_gets_a_warning(fox):
 
 def command_rows(kb, *arguments):
     return pl.read_ndjson(
-        CliRunner().invoke(app, ["lookup", *map(str, arguments), "--data", str(kb.path)]).stdout_bytes
+        CliRunner().invoke(command_line(), ["lookup", *map(str, arguments), "--data", str(kb.path)]).stdout_bytes
     )
 
 
 def test_a_failed_lookup_suggests_what_is_near(fox):
-    result = CliRunner().invoke(app, ["lookup", "Red fo", "--data", str(fox.path)])
+    result = CliRunner().invoke(command_line(), ["lookup", "Red fo", "--data", str(fox.path)])
     assert "Did you mean Red fox (Q8332)?" in str(result.exception)
 
 

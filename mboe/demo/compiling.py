@@ -1,0 +1,65 @@
+"""Compiling every kernel, by doing each job once on a miniature wiki."""
+
+import json
+import tempfile
+import warnings
+from pathlib import Path
+
+import mboe
+from mboe_core.progress import quiet, say
+
+# Word forms have kernels of their own, and none of the miniature wiki's languages has any.
+_INFLECTED = {
+    "Москва": "Москва дальше от [[Варшава|Варшавы]], чем от [[Полтава|Полтавы]].",
+    "Варшава": "Варшава стоит западнее [[Москва|Москвы]] и [[Полтава|Полтавы]].",
+    "Полтава": "Полтава южнее [[Москва|Москвы]] и восточнее [[Варшава|Варшавы]].",
+}
+_TEXTS = ["JK Rowling left <b>Japan</b> for Paris on May 13. Acme stayed in 東京.", "from tokyo to paris", "До Москвы"]
+_ITEM = {"type": "item", "id": "Q17", "sitelinks": {"dewiki": {"site": "dewiki", "title": "Japan"}}}
+
+
+def _build(folder: Path) -> "mboe.KnowledgeBase":
+    from mboe.demo.mirror import as_xml, write_mirror
+
+    write_mirror(folder / "mirror")
+    kb = mboe.build("en", data=folder / "data", mirror=folder / "mirror", workers=1)
+    # An old dump does not mark its redirects.
+    pages = [(page_id, *page) for page_id, page in enumerate(_INFLECTED.items(), 1)]
+    (folder / "ru.xml").write_text(as_xml("ru", pages, schema="0.3"), "utf-8")
+    mboe.build("ru", data=kb, dumps=[folder / "ru.xml"], workers=1)
+    (folder / "items.json").write_text(json.dumps(_ITEM))
+    return mboe.wikidata(folder / "items.json", data=kb, workers=1)
+
+
+def _use(kb: "mboe.KnowledgeBase", lang: str, names: Path) -> None:
+    for method in ("wifi", "esa"):
+        mboe.fit(method, lang=lang, data=kb, workers=1)
+        mboe.Annotator(kb, method, hub="en").annotate(_TEXTS, lang)
+    mboe.Annotator(kb, names=names, explain=True).annotate(_TEXTS, lang)
+    kb.dictionary(lang).detect(_TEXTS, names=names)
+    for key in ("Japan", "Japn", "Москвы"):
+        kb.search(key, lang)
+        kb.lookup(key, lang, hub="en")
+
+
+def _count_as_for_a_large_wiki(folder: Path) -> None:
+    from mboe_annotate.wifi.neighbours import count_pairs
+
+    (folder / "pairs").write_bytes(bytes(8))
+    count_pairs(folder / "pairs")
+
+
+def compile() -> None:
+    """Compile all of mboe's code now, as for a container's image. Otherwise each command compiles what it needs."""
+    say("Compiling mboe's code for this machine, which takes a minute or two the first time.")
+    with tempfile.TemporaryDirectory() as scratch, quiet(), warnings.catch_warnings(action="ignore"):
+        folder = Path(scratch)
+        kb = _build(folder)
+        (folder / "names.csv").write_text("name,id,type\nAcme,acme,ORG\n")
+        for lang in kb.languages:
+            _use(kb, lang, folder / "names.csv")
+        mboe.fit("ner", lang="en", algorithm="adaboost", data=kb, workers=1)
+        mboe.Annotator(kb, "nea").annotate(_TEXTS, "en")
+        mboe.embed("en", method="wikipedia2vec", min_links=1, epochs=1, data=kb, workers=1)
+        _count_as_for_a_large_wiki(folder)
+    say("All is compiled.")
