@@ -15,6 +15,7 @@ from mboe_core.readers.batches import in_batches
 from mboe_core.readers.documents import Document
 from mboe_core.readers.skipping import Skipping
 from mboe_core.rows import with_ids
+from mboe_dictionaries.cleaning.markup import without_markup
 from mboe_dictionaries.finding import CANDIDATES, NameFinder, candidates_in, check_size
 from mboe_dictionaries.keys import MAX_KEY_CHARACTERS
 from mboe_dictionaries.lexicon import open_lexicon
@@ -41,8 +42,12 @@ def _is_harmless(finder: NameFinder, text: str, cut: int, detection: Detection) 
 
 def cuts(finder: NameFinder, text: str, detection: Detection) -> Iterator[int]:
     """Places about PIECE_CHARACTERS apart, or further where none is harmless."""
+    # A script or a comment may be far longer than the context.
+    long_markup = [(start, stop) for start, stop, _ in without_markup(text) if stop - start > CONTEXT_CHARACTERS // 2]
     for first in range(PIECE_CHARACTERS, len(text), PIECE_CHARACTERS):
         for cut in range(first, first + min(PLACES_TRIED, PIECE_CHARACTERS)):
+            if any(start < cut < stop for start, stop in long_markup):
+                break
             if _is_harmless(finder, text, cut, detection):
                 yield cut
                 break

@@ -136,6 +136,7 @@ def pull_pack(folder: DataFolder, source: Source, expected: str | None, with_tab
         if (folder.annotator(lang, "types") / TABLE).exists():
             link(folder.table("types", lang), folder.annotator(lang, "types") / TABLE)
         publishing.expose(folder, lang)
+        publishing.tidy(folder.builds(lang), publishing.SHARDS)
     for path in files.values():
         source.discard(path, is_damaged=False)
     about = f"{pack.build['wiki']}{f' of {date}' if (date := pack.build['date']) else ''}"

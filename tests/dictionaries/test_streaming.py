@@ -33,6 +33,15 @@ def test_a_document_in_pieces_has_the_rows_of_the_whole(kb, monkeypatch, lang, o
     assert len(rows) > 500
 
 
+def test_a_long_script_is_not_cut(kb, monkeypatch):
+    monkeypatch.setattr(streaming, "PIECE_CHARACTERS", 3000)
+    text = f"Japan <script>{'Then Japan won again. ' * 500}</script> Japan"
+    rows = pl.concat(
+        streaming.detect_documents(DataFolder.at(kb), [Document("0", text, "en")], "en", Detection(), None)
+    )
+    assert set(rows["start"]) == {0, len(text) - 5}
+
+
 def test_a_text_with_no_harmless_place_stays_whole(kb, monkeypatch):
     monkeypatch.setattr(streaming, "PIECE_CHARACTERS", 1000)
     monkeypatch.setattr(streaming, "PLACES_TRIED", 2)

@@ -41,6 +41,8 @@ def answers(root):
         ("fixed model", "data/models/fixed"),
         ("adapted model", "data/models/quick"),
         ("export of entities", "data/exported"),
+        ("static model", "data/models/static"),
+        ("export of static", "data/exported-static"),
     ):
         if not (root / path).exists():
             continue
@@ -56,6 +58,11 @@ def answers(root):
         )
         rows["pickle"] = [{"first": _unpickled(root).predict_proba(TEXTS_JA, "ja")[0, 0]}]
         rows["spacy's names"] = [{"qid": span.kb_id_} for span in nlp("the morning star").ents]
+    if (root / "pack").exists():
+        with tempfile.TemporaryDirectory() as scratch:
+            pulled = mboe.Annotator(mboe.pull(root / "pack", tables=True, data=scratch), hub="de", unlinked=True)
+            rows["pack"] = pulled.annotate([text.lower() for text in TEXTS], "en").to_dicts()
+        rows["pulled"] = mboe.Annotator(root / "pulled").annotate(TEXTS, "en").to_dicts()
     rows["spacy"] = [{"qid": span.kb_id_} for span in nlp(TEXTS[1]).ents]
     return rows
 
@@ -94,6 +101,11 @@ def make():
     with patch.object(mboe.Classifier, "__getstate__", lambda _: state | {"kb": "data"}):
         Path("data/classifier.pickle").write_bytes(pickle.dumps(mboe.Classifier()))
     mboe.export("entities", "data/exported", langs=["ja"])
+    with patch("mboe_train.paragraphs.SHORTEST", 1):
+        mboe.train("sides.csv", lang="en", sentence_encoder=encoder, recipes=["static"], name="static")
+        mboe.export("static", "data/exported-static", langs=["ja"])
+    mboe.pull(mboe.pack("en", to="pack", tables=True), data="pulled")
+    Path("pulled/catalog.duckdb").unlink()
     nlp = spacy.blank("en")
     nlp.add_pipe("mboe", config={"names": "own.csv"})
     nlp.to_disk("spacy")
@@ -105,7 +117,7 @@ if __name__ == "__main__":
         os.chdir(scratch)
         os.environ.pop("MBOE_DATA", None)
         make()
-        for name in ("data", "export", "spacy"):
+        for name in ("data", "export", "spacy", "pack", "pulled"):
             archive.add(name, filter=lambda entry: entry.replace(uid=0, gid=0, uname="", gname="", deep=False))
         Path("answers.json").write_text(json.dumps(answers(Path(scratch)), ensure_ascii=False, indent=1))
         archive.add("answers.json")

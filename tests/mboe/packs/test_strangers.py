@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import subprocess
+import sys
 
 import msgspec
 import numpy as np
@@ -135,3 +136,21 @@ def test_a_pull_from_the_hub_keeps_to_one_commit_and_works_offline_afterwards(pa
     assert revisions.keys() == {"v1", hub.COMMIT}
     assert revisions["v1"].endswith("manifest.json")
     pull("offline", HF_HUB_OFFLINE="1")
+
+
+KILLED_PULL = """
+import os, sys, mboe
+from mboe.packs import checking
+checking.wikifier_checks = lambda *_: os._exit(9)
+mboe.pull(sys.argv[1], data=sys.argv[2], force=True)
+"""
+
+
+def test_a_pull_that_is_killed_leaves_the_earlier_language_and_the_next_one_tidies_up(pack, tmp_path):
+    data, texts = tmp_path / "data", ["日本は勝った。"]
+    rows, before = mboe.Annotator(mboe.pull(pack, data=data)).annotate(texts, "ja"), contents(data)
+    assert subprocess.run([sys.executable, "-c", KILLED_PULL, pack, data], check=False).returncode == 9
+    assert contents(data).items() >= before.items()
+    assert mboe.Annotator(data).annotate(texts, "ja").equals(rows)
+    mboe.pull(pack, data=data)
+    assert contents(data) == before
