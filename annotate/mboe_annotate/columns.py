@@ -39,7 +39,7 @@ def groups_of(values: Array) -> Array:
 
 def heads(groups: Array) -> Array:
     """The first row of each group."""
-    return (groups == np.arange(len(groups))).nonzero()[0]
+    return np.asarray((groups == np.arange(len(groups))).nonzero()[0])
 
 
 def places_in(known: Array, wanted: Array) -> Array:

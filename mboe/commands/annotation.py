@@ -94,7 +94,7 @@ def annotate(
         for batch, rows in engine.stream(batches):
             links += len(rows)
             yield with_ids(rows, batch)
-        if not links and engine.method.tunes_threshold and linker.threshold != 0 and not linker.types:
+        if not links and engine.method.tunes_threshold and linker.threshold != 0 and not (linker.types or explain):
             say("No link was confident enough. --explain says why, and --threshold 0 shows the doubtful ones.")
 
     return Stream(frames(), layout.keep, afterwards=afterwards)

@@ -64,7 +64,7 @@ def _cell(value: Any) -> str:
     if isinstance(value, float):
         return f"{value:.4g}" if abs(value) < 1000 else f"{value:.1f}"
     if isinstance(value, dict):
-        return ", ".join(f"{key} {_cell(item)}" for key, item in value.items())
+        return ", ".join(f"{key} {_cell(item)}" for key, item in value.items() if item is not None)
     if isinstance(value, list):
         return ("\n" if value and isinstance(value[0], dict) else ", ").join(map(_cell, value))
     # Control characters in users' text must not reach the terminal.

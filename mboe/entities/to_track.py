@@ -30,7 +30,7 @@ def _entity_named(folder: DataFolder, name: str, lang: str | None) -> str:
         hint = (
             f"It may mean {labels}. Give one's QID or title"
             if labels
-            else "Check it with `mboe lookup`, or build a wiki that has it"
+            else "Check it with `mboe lookup`, build a wiki that has it, or list it in --names"
         )
         near = suggestions(folder, name, None)
         raise MboeError(f"No article in {', '.join(folder.languages())} is {name!r}. {hint}.{near}")

@@ -24,7 +24,7 @@ def _packed(block: Array) -> bytes:
 
 
 def write_array(archive: BinaryIO, array: Array, workers: int, advance: Callable[[float], None]) -> PackedArray:
-    values, step, offset, sizes = array.reshape(-1), BLOCK_BYTES // array.itemsize, archive.tell(), []
+    values, step, offset, sizes = array.reshape(-1), BLOCK_BYTES // array.itemsize, archive.tell(), list[int]()
     for block in in_threads(_packed, (values[at : at + step] for at in range(0, len(values), step)), workers):
         advance(min(BLOCK_BYTES, values.nbytes - BLOCK_BYTES * len(sizes)))
         sizes.append(archive.write(block))

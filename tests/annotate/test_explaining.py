@@ -102,6 +102,8 @@ def test_another_linkers_links_are_scored_on_the_same_terms(scored):
         ("0,0,5,Japan", "such as Q90"),
         ("0,0,5,Q17\n0,0,5,Q1", "Keep one"),
         ("0,0,5,", "has no links"),
+        ("0,0,4,Q17\n0,10,15,Q90", "Add 1 to `stop`"),
+        ("0,1,6,Q17\n0,11,17,Q90", "Take 1 from `start` and `stop`"),
     ],
 )
 def test_bad_links_are_refused_with_the_cause(scored, row, message):

@@ -51,6 +51,10 @@ def test_cleaned_text_is_matched_and_the_offsets_are_the_users(newsroom, method)
         ("Talks in Ger-\nmany and Port-\nau-Prince", {"Ger-\nmany": "Germany", "Port-\nau-Prince": "Port-au-Prince"}),
         ("In Ger\xadmany and Ja\u200bpan", {"Ger\xadmany": "Germany", "Ja\u200bpan": "Japan"}),
         ("Content-Type: France\n\n> Rain in New\n> Mexico", {"New\n> Mexico": "New Mexico"}),
+        ("If x<y in Germany and France, y>z", {"Germany": "Germany", "France": "France"}),
+        ("<a>Germany</a><a href='/'>France</a>", {"Germany": "Germany", "France": "France"}),
+        ("<span>Japan</span><span>Fran</span><span>ce", {"Japan": "Japan", "Fran</span><span>ce": "France"}),
+        ("Content-Transfer-Encoding: quoted-printable\n\nIn Fran=C3=A7e", {"Fran=C3=A7e": "France"}),
         ("Rain in Ger=\r\nmany", {"Ger=\r\nmany": "Germany"}),
     ],
 )
@@ -63,6 +67,24 @@ def test_markup_addresses_and_layout_hide_no_name_and_give_none(dictionary, text
 def test_an_own_name_may_be_a_handle(dictionary, tmp_path):
     (tmp_path / "names.csv").write_text("name,id\n@acme_corp,c-1\n")
     assert dictionary.detect(["Ask @acme_corp, or @france."], names=tmp_path / "names.csv")["qid"].to_list() == ["c-1"]
+
+
+@pytest.mark.parametrize(
+    ("text", "found"),
+    [
+        ("Then Omar Diaz I said so.", ["Omar Diaz"]),
+        ("She lives in Norton Monday now.", ["Norton"]),
+        ("She lives in #norton now.", ["norton"]),
+        ("Then #omar_diaz said so. Then #annaberg said so.", ["omar_diaz", "annaberg"]),
+    ],
+)
+def test_a_capital_that_tells_of_no_name_or_a_tag_without_one_loses_no_link(newsroom, text, found):
+    rows = mboe.Annotator(newsroom, unlinked=True).annotate([text], "en")
+    assert (rows["text"].to_list(), rows["qid"].null_count()) == (found, 0)
+
+
+def test_two_entries_of_a_list_are_not_one_name(newsroom):
+    assert "Omar Diaz" not in mboe.Annotator(newsroom).annotate(["Then\nOmar\nDiaz\nsaid so."], "en")["title"]
 
 
 def test_a_wrapped_paragraph_reads_as_one_line(newsroom):

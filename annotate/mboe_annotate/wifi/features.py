@@ -163,6 +163,6 @@ def of_links(counts: Counts, mentions: Mentions, chosen: Columns) -> Columns:
             counts.of_words(what, tokens.word[token], side, is_lower) for what in (BESIDE_LINK, BESIDE_PHRASE)
         )
         rows[f"linked_{name}"] = (linked + 1) / (seen + 5)
-        rows[f"shape_{name}"], rows[f"name_like_{name}"] = tokens.shape[token], words.name_like[token]
+        rows[f"shape_{name}"], rows[f"name_like_{name}"] = words.shape[token], words.name_like[token]
     rows |= _name_features(words, rows)
     return rows

@@ -101,7 +101,10 @@ def find_mentions(counts: Counts, words: Words, also: Array | None = None) -> Me
     # A phrase starts at even odds, with the weight of half an article, and each case at the phrase's, with that of one.
     probability = (linked.sum(1) + 0.25) / (all_seen + 0.5)
     in_case = (linked[in_own_case] + probability) / (seen[in_own_case] + 1)
-    is_likely = in_case >= MIN_LINK_PROBABILITY
+    # A line that has only the start of a name was not broken for want of room. It is an entry of a list.
+    line = words.line[found.first]
+    joins_entries = (line != words.line[found.last - 1]) & (line != words.line[found.first - 1])
+    is_likely = (in_case >= MIN_LINK_PROBABILITY) & ~joins_entries
     kept = (is_likely if also is None else is_likely | also).nonzero()[0]
     kept = kept[(found.first[kept].astype(np.int64) << 32 | found.last[kept]).argsort(kind="stable")]
     candidates, totals = ranked(counts, found.key[kept])

@@ -3,8 +3,10 @@
 import numpy as np
 
 from mboe_annotate.entity_types.context_words import BEFORE, WORDS
+from mboe_annotate.entity_types.kinds import CALENDAR
 from mboe_annotate.wifi.counts import Counts
 from mboe_annotate.wifi.scripts import CASELESS, KATAKANA, MIDDLE_DOT, code_points, scripts_of
+from mboe_core.mapped import Array
 from mboe_dictionaries.lexicon import Scan
 from mboe_dictionaries.matcher.occurrences import HAS_CAPITAL, OPENS_SENTENCE
 
@@ -35,6 +37,9 @@ class Words:
         # After an initial, a stop may still end the sentence.
         self.bridging[:-1] *= self.is_inner[1:] | (self.name_like[1:] >= 0.5) | ~self.is_capital[1:]
         self.is_honorific, self.is_given = types.is_honorific(tokens.word), types.is_given_name(tokens.word)
+        self.shape, nameless = tokens.shape.copy(), self._nameless_capitals(counts)
+        self.is_capital[nameless], self.name_like[nameless] = False, 0
+        self.shape[nameless] -= HAS_CAPITAL
         self.is_honorific &= self.is_capital
         # "Will" and "The" open people's names, and far more sentences.
         self.is_given &= ~self.is_capital | self.is_inner | (self.name_like >= 0.5)
@@ -51,6 +56,24 @@ class Words:
         self.points = code_points(scan)
         self.script = scripts_of(scan, self.points)
         self._find_runs()
+
+    def _nameless_capitals(self, counts: Counts) -> Array:
+        """The words that always have a capital and are no part of the name beside them, unless the wiki has the two
+        together: a weekday or a month, and the pronoun "I", which an encyclopaedia cannot teach."""
+        scan, found, stored = self.scan, self.scan.occurrences, counts.lexicon.candidates
+        has_neighbour = np.zeros(len(self.numbers), np.bool_)
+        has_neighbour[1:-1] = self.is_capital[1:-1] & (self.is_capital[:-2] | self.is_capital[2:])
+        is_long = found.last - found.first > 1
+        has_neighbour[found.last[is_long] - 1] = False
+        has_neighbour[found.first[is_long][self.is_capital[found.first[is_long] + 1]]] = False
+        if not len(at := has_neighbour.nonzero()[0]):
+            return at
+        is_i = (scan.data[scan.tokens.first_byte[at]] == ord("I")) & (scan.tokens.stop[at] - scan.tokens.start[at] == 1)
+        is_initial = self.is_capital[at + 1] | (self.bridging[at + 1] >= 0.5)
+        has_neighbour[1:] &= ~self.is_given[1:] & ~(self.is_given & self.is_capital)[:-1]
+        words = (~is_long & has_neighbour[found.first]).nonzero()[0]
+        is_date = counts.kinds(stored.entity[stored.starts[found.key[words]]]) == CALENDAR
+        return np.union1d(at[is_i & ~is_initial], found.first[words[is_date]])
 
     def _find_runs(self) -> None:
         """A run is what looks like one name: words with capitals and what bridges them, katakana, or a given name

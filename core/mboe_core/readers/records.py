@@ -21,7 +21,7 @@ MAX_ROWS_ABOVE_HEADER = 20
 HEADER_CHARACTERS = 1 << 16  # how much of a line is searched for column names
 MAX_FIELD_CHARACTERS = 64 << 20
 # Columns that no flag renames.
-FIXED_COLUMNS = ("verdict", "labels", "name")
+FIXED_COLUMNS = ("verdict", "labels", "name", "qid")
 COMPRESSIONS = {".gz": "gzip", ".zst": "zstd", ".bz2": "bz2"}
 
 

@@ -21,6 +21,7 @@ _ADDRESS = re.compile(
     | (?<![A-Za-z0-9&])\#(?P<hashtag>[^\W\d]\w{{0,99}}+)
     """
 )
+Edits = list[tuple[int, int, str]]
 _SIGN, _SIGN_OR_HOST = re.compile(r"[@#/\\]"), re.compile(r"[@#/\\]|www\.")
 
 
@@ -39,11 +40,21 @@ def _words_of(tag: str, is_name: Callable[[str], bool]) -> Iterator[tuple[int, i
     yield from sorted(cuts)
 
 
+def _with_capitals(tag: str, cuts: Edits, in_usual_case: Callable[[str], str]) -> Edits:
+    """Add the edits that give the words of a tag in lower case their usual capitals."""
+    spaces = [start for start, stop, _ in cuts if start == stop]
+    words = " ".join(tag[start:stop] for start, stop in pairwise([0, *spaces, len(tag)])).replace("_", " ")
+    places = [at for at, character in enumerate(tag) if character != "_"]
+    letters = zip(places, in_usual_case(words).replace(" ", ""), strict=True)
+    return sorted(cuts + [(at, at + 1, letter) for at, letter in letters if letter != tag[at]])
+
+
 def without_addresses(
-    text: str, is_name: Callable[[str], bool], is_own_name: Callable[[str], bool]
+    text: str, is_name: Callable[[str], bool], is_own_name: Callable[[str], bool], in_usual_case: Callable[[str], str]
 ) -> Iterator[tuple[int, int, str]]:
     """URLs, mail addresses, handles and paths. A bare domain stays, since Amazon.com is a name."""
     done, marks = 0, _SIGN_OR_HOST if "www." in text else _SIGN
+    line_end, has_capitals = 0, False
     # The pattern is slow beside a search for one character, so it is tried only on the words that have one.
     while near := marks.search(text, done):
         start = max(text.rfind(" ", done, near.start()), done)
@@ -52,7 +63,13 @@ def without_addresses(
             if is_own_name(found[0].rstrip(".,;:!?)")):
                 continue
             if tag := found["hashtag"]:
-                origin = found.start("hashtag")
-                yield from ((origin + first, origin + last, space) for first, last, space in _words_of(tag, is_name))
+                origin, edits = found.start("hashtag"), list(_words_of(tag, is_name))
+                if origin >= line_end:
+                    line_end = stop if (stop := text.find("\n", origin)) >= 0 else len(text)
+                    has_capitals = not text[text.rfind("\n", 0, origin) + 1 : line_end].islower()
+                # A line that has none gets all its capitals later.
+                if tag.islower() and has_capitals:
+                    edits = _with_capitals(tag, edits, in_usual_case)
+                yield from ((origin + first, origin + last, new) for first, last, new in edits)
             else:
                 yield found.start(), found.start() + len(found[0].rstrip(".,;:!?")), BREAK

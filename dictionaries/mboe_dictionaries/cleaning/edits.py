@@ -78,5 +78,6 @@ class Cleaned:
             starts[at], stops[at] = _spans_before(edits, docs[at], starts[at], stops[at])
         among_changed = (self.is_changed.cumsum() - 1)[docs[at]]
         texts = _cut_out(self.originals.take(as_arrow(changed)), among_changed, starts[at], stops[at])
-        new = {"start": starts, "stop": stops, "text": rows["text"].clone().scatter(at, pl.Series(texts))}
-        return pl.DataFrame([pl.Series(old.name, new[old.name]) if old.name in new else old for old in rows])
+        new = {"start": pl.Series("start", starts), "stop": pl.Series("stop", stops)}
+        new["text"] = rows["text"].clone().scatter(at, pl.Series(texts))
+        return pl.DataFrame([new.get(old.name, old) for old in rows])

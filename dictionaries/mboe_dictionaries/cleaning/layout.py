@@ -18,6 +18,7 @@ _OF_MAIL = re.compile(
     | (?<=[^\s=])\ ?=\r?\n
     """
 )
+_ESCAPED_BYTES = re.compile("(?:=[0-9A-F]{2})++")
 _MARKS_OF_MAIL = ("\n>", "=\n", "=\r", "Content-T", "Message-I", "MIME-V")
 _LAST_WORD = re.compile(r"[^\W\d_][\w-]*-$")
 _MAY_RUN_ON = re.compile(r"\n(?:(?<=-\n)|(?<=-\r\n)|[ \t]*+[^\W\d_A-ZА-Я])")
@@ -34,6 +35,12 @@ def without_mail(text: str) -> Iterator[tuple[int, int, str]]:
     is_mail = text.startswith(">") or any(mark in text for mark in _MARKS_OF_MAIL)
     for found in _OF_MAIL.finditer(text) if is_mail else ():
         yield *found.span(), BREAK if found["header"] else " " * found[0].startswith(" ")
+
+
+def unescaped(text: str) -> Iterator[tuple[int, int, str]]:
+    """The =C3=A3 of a mail that says it is quoted-printable."""
+    for found in _ESCAPED_BYTES.finditer(text) if "Encoding: quoted-printable" in text else ():
+        yield *found.span(), bytes.fromhex(found[0].replace("=", "")).decode(errors="replace")
 
 
 def _runs_on(line: str, following: str) -> bool:

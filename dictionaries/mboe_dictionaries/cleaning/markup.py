@@ -12,6 +12,7 @@ _INLINE = {
     *("ruby", "rb", "s", "small", "span", "strike", "strong", "time", "tt", "u", "wbr"),
 }
 _ATTRIBUTES = r"""(?:\s(?:[^<>"']++|"[^"<]*+"|'[^'<]*+')*+)?"""
+_OPENING = re.compile(rf"<(?i:a|span){_ATTRIBUTES}>(?P<first>.?)")
 _MARKUP = re.compile(
     rf"""(?xs)
       <(?P<unseen>(?i:script|style|svg|rt|rp))\b(?:[^<]++|<(?!/?(?i:(?P=unseen))\b))*+</\w+\s*>
@@ -26,9 +27,18 @@ _MARKUP = re.compile(
 
 
 def _is_tag(found: re.Match[str], closed: set[str]) -> bool:
-    """Titles are quoted as <Seven Samurai> in some languages."""
+    """Titles are quoted as <Seven Samurai> in some languages, and prose may have "a<b if c>d"."""
     name, whole = found["tag"], found[0]
-    return name.islower() or name.lower() in closed | {"br", "hr", "p"} or "=" in whole or whole.endswith("/>")
+    is_plain = name.islower() and len(whole.split()) <= 2
+    return is_plain or name.lower() in closed | {"br", "hr", "p"} or "=" in whole or whole.endswith("/>")
+
+
+def _ends_entry(found: re.Match[str]) -> bool:
+    """A menu's links may have no space between them, while an editor's spans may cut a word."""
+    if found[0][1] != "/" or not (following := _OPENING.match(found.string, found.end())):
+        return False
+    before = found.string[found.start() - 1 : found.start()]
+    return found["tag"].lower() == "a" or (before.islower() and following["first"].isupper())
 
 
 def without_markup(text: str) -> Iterator[tuple[int, int, str]]:
@@ -38,7 +48,7 @@ def without_markup(text: str) -> Iterator[tuple[int, int, str]]:
             # A page that was escaped twice has &amp;nbsp;.
             replacement = html.unescape(html.unescape(found[0]))
         elif found["tag"]:
-            is_inline = found["tag"].lower() in _INLINE
+            is_inline = found["tag"].lower() in _INLINE and not _ends_entry(found)
             replacement = found[0] if not _is_tag(found, closed) else "" if is_inline else f"{BREAK}\n"
         elif found["target"]:
             replacement = "]"

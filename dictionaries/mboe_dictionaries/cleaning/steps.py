@@ -21,7 +21,7 @@ Cleaner = Callable[[str], Iterable[tuple[int, int, str]]]
 def _cleaners(lexicon: Lexicon, own_names: NameMatcher | None) -> Iterator[tuple[int, Cleaner]]:
     """Each with the hint that a text needs it. Plain text never gets here, so it does not wait for the patterns."""
     from mboe_dictionaries.cleaning.addresses import without_addresses
-    from mboe_dictionaries.cleaning.layout import unwrapped, without_invisibles, without_mail
+    from mboe_dictionaries.cleaning.layout import unescaped, unwrapped, without_invisibles, without_mail
     from mboe_dictionaries.cleaning.markup import without_markup
 
     @cache
@@ -31,11 +31,20 @@ def _cleaners(lexicon: Lexicon, own_names: NameMatcher | None) -> Iterator[tuple
     def is_own_name(phrase: str) -> bool:
         return own_names is not None and own_names.has(phrase)
 
+    @cache
+    def in_usual_case(words: str) -> str:
+        changed = recased(lexicon.casing, strings.from_arrow(texts_of([words])))
+        return words if changed is None else str(changed[0].as_py())
+
+    yield screening.LAYOUT, unescaped
     yield screening.MARKUP, without_markup
     yield screening.INVISIBLES, without_invisibles
     yield screening.LAYOUT, without_mail
     yield screening.LAYOUT, partial(unwrapped, is_name=is_name)
-    yield screening.ADDRESSES, partial(without_addresses, is_name=is_name, is_own_name=is_own_name)
+    yield (
+        screening.ADDRESSES,
+        partial(without_addresses, is_name=is_name, is_own_name=is_own_name, in_usual_case=in_usual_case),
+    )
 
 
 def _with_own_capitals(own_names: NameMatcher, before: pa.Array, after: pa.Array) -> pa.Array:
