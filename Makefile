@@ -43,6 +43,7 @@ demo: .venv/.train
 
 dictionaries: .venv/.core
 ifneq ($(call given,FROM),)
+	@$(if $(call given,WIKIDATA),$(error A pack brings its own items. Leave out WIKIDATA))
 	@$(BIN)/mboe pull $(call flag,,FROM) $(call flag,--lang,LANG) $(data) $(call given,ARGS)
 else
 	@$(if $(WIKIS),,$(error Name the Wikipedias on the command line, as in: make dictionaries LANG=ja))

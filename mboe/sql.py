@@ -36,6 +36,10 @@ def run_query(folder: DataFolder, query: str) -> Iterator[pl.DataFrame]:
             yield from (_frame(batch.rename_columns(names)) for batch in reader)
         except (duckdb.Error, pa.ArrowException, OSError) as error:
             message = str(error).partition("\n\nAt:")[0].strip()
+            is_missing = "Table with name" in message
+            if is_missing and folder.languages() and not any(map(folder.has_tables, folder.languages())):
+                fix = folder.to_get_tables(folder.languages()[0])
+                raise MboeError(f"{message.splitlines()[0]} The tables are {tables}. {fix}") from error
             for table, command in _MADE_BY.items():
                 if f"Table with name {table} does not exist" in message:
                     raise MboeError(f"There is no table {table} yet. {folder.command(command)} makes it.") from error

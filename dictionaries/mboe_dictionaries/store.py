@@ -75,7 +75,7 @@ class Store:
         except (DamagedError, ValueError, KeyError, TypeError, SyntaxError) as error:
             cause = error if isinstance(error, DamagedError | ValueError) else "its manifest is damaged"
             raise MboeError(
-                f"{path} is not a whole mboe store: {cause}. Copy it again, or make it anew with `mboe build`."
+                f"{path} is not a whole mboe store: {cause}. Copy or pull it again, or make it anew with `mboe build`."
             ) from error
 
     def _read(self, path: Path) -> None:

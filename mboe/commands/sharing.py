@@ -30,7 +30,7 @@ def pack(
 
 
 def pull(
-    source: Annotated[StrPath, Flag("OWNER/NAME or OWNER/NAME@REVISION on the Hub, a folder, or a URL.", "PACK")],
+    source: Annotated[StrPath, Flag("OWNER/NAME[@REVISION] on the Hub, a folder, or a URL.", "ID|DIR|URL")],
     *,
     lang: Annotated[str | None, Flag("Refuse a pack of any other language.", "L")] = None,
     tables: Annotated[bool, Flag("Fetch all the Parquet tables too.")] = False,

@@ -8,7 +8,7 @@ from pathlib import Path
 import mboe
 from mboe_core.progress import quiet, say
 
-# Word forms have kernels of their own, and none of the miniature wiki's languages has any.
+# The matcher is compiled once with word forms, for these, and once without, for Japanese.
 _INFLECTED = {
     "Москва": "Москва дальше от [[Варшава|Варшавы]], чем от [[Полтава|Полтавы]].",
     "Варшава": "Варшава стоит западнее [[Москва|Москвы]] и [[Полтава|Полтавы]].",
@@ -22,7 +22,7 @@ def _build(folder: Path) -> "mboe.KnowledgeBase":
     from mboe.demo.mirror import as_xml, write_mirror
 
     write_mirror(folder / "mirror")
-    kb = mboe.build("en", data=folder / "data", mirror=folder / "mirror", workers=1)
+    kb = mboe.build("en", "ja", data=folder / "data", mirror=folder / "mirror", workers=1)
     # An old dump does not mark its redirects.
     pages = [(page_id, *page) for page_id, page in enumerate(_INFLECTED.items(), 1)]
     (folder / "ru.xml").write_text(as_xml("ru", pages, schema="0.3"), "utf-8")

@@ -18,6 +18,8 @@ from mboe_core.folder import DataFolder
 from mboe_core.progress import progress, say
 from mboe_core.saving.artifacts import TooNewError
 from mboe_core.saving.files import fingerprint, link, locked, replacing
+from mboe_dictionaries.entities.indexing import INDEX, INDEX_FOLDER
+from mboe_dictionaries.entities.translations import ENGLISH_TITLES, ENGLISH_TITLES_FOLDER
 from mboe_pipeline import publishing
 
 FITS = ("types", "wifi")
@@ -48,7 +50,9 @@ def _is_there(folder: DataFolder, lang: str, pulled: dict[str, object]) -> bool:
     manifest = publishing.current_manifest(folder.builds(lang), BUILD)
     if not manifest or manifest.get("pulled") != pulled or not BUILD.is_whole(folder.current(lang)):
         return False
-    are_whole = all(kind_of(name).is_whole(folder.annotator(lang, name)) for name in FITS)
+    parts = {folder.annotator(lang, name): kind_of(name) for name in FITS}
+    parts |= {folder.current(lang) / INDEX_FOLDER: INDEX, folder.current(lang) / ENGLISH_TITLES_FOLDER: ENGLISH_TITLES}
+    are_whole = all(kind.is_whole(path) for path, kind in parts.items())
     return are_whole and all(manifest_of(folder, lang, name).get("pulled") == pulled for name in FITS)
 
 

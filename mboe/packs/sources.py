@@ -117,4 +117,4 @@ def source_at(given: StrPath) -> Source:
         page = re.fullmatch(r"https://huggingface\.co/datasets/([^/]+/[^/]+)(?:/tree/([^/]+))?/?", text)
         return Hub("@".join(filter(None, page.groups()))) if page else Url(text)
     is_id = isinstance(given, str) and re.fullmatch(r"\w[\w.-]*/\w[\w.-]*(@[\w./-]+)?", text)
-    return Hub(text) if is_id and not Path(text).is_dir() else Folder(str(user_path(text)))
+    return Hub(text) if is_id and not Path(text.partition("/")[0]).is_dir() else Folder(str(user_path(text)))

@@ -95,4 +95,8 @@ def expose(folder: DataFolder, lang: str) -> None:
     for table in (current / "tables").iterdir():
         link(folder.table(table.name, lang), table)
     link(folder.store(lang), current / STORE_FILE)
+    # A pack may have fewer tables than the build that it replaces.
+    for path in folder.root.glob(f"tables/*/lang={lang}"):
+        if not path.exists():
+            path.unlink()
     write_catalog(folder)

@@ -1,5 +1,6 @@
 """The explorer in real Chromium, found on PATH or named by CHROMIUM."""
 
+import html
 import os
 import re
 import shutil
@@ -93,9 +94,11 @@ def test_an_entity_has_names_titles_and_neighbours(page):
 def test_titles_and_messages_stay_text(page):
     expect(submit(page, "entity", "Q666").locator("h2")).to_contain_text(explored.MARKUP)
     expect(submit(page, "entity", f"no {explored.MARKUP}")).to_contain_text(f"“no {explored.MARKUP}”")
-    detected = submit(page, "annotate", explored.MARKUP, lang="ar", method="detect")
+    # The tag is left out of the search for names, and its escaped form is found.
+    text = f"{explored.MARKUP} {html.escape(explored.MARKUP)}"
+    detected = submit(page, "annotate", text, lang="ar", method="detect")
     expect(detected.locator("aside a")).to_have_text(explored.MARKUP)
-    expect(submit(page, "classify", explored.MARKUP, lang="ar")).to_contain_text(f"{explored.MARKUP} Q666")
+    expect(submit(page, "classify", text, lang="ar")).to_contain_text(f"{explored.MARKUP} Q666")
 
 
 def test_classifying_shows_probabilities_and_attention(page):

@@ -15,9 +15,11 @@ for path in root.glob("[!.]*/mboe_*/**/*.py"):
 kernels = [one for one in gc.get_objects() if type(one) is numba.core.registry.CPUDispatcher]
 kernels = [one for one in kernels if one.targetoptions.get("nogil") and one.__module__.startswith("mboe")]
 print(len(kernels) > 50, [one.__name__ for one in kernels if not one.signatures])
+from mboe_dictionaries.matcher import counting, detection, occurrences
+print([len(one.signatures) for one in (counting._sight_in_prose, detection._detect, occurrences._scan)])
 """
 
 
 def test_compile_leaves_no_kernel_for_later():
     result = subprocess.run([sys.executable, "-c", NOT_COMPILED], capture_output=True, text=True)
-    assert result.stdout == "True []\n", result.stderr
+    assert result.stdout == "True []\n[2, 2, 2]\n", result.stderr

@@ -53,7 +53,9 @@ def open_index(folder: DataFolder, lang: str) -> EntityIndex:
         def make(database: Database, draft: Path, workers: int) -> None:
             Indexer(database, lang, build / "tables", draft).write(workers)
 
-        fix = f"Run {folder.command(f'build {lang}')} again."
+        fix = f"Run {folder.command('pull PACK' if folder.is_pulled(lang) else f'build {lang}')} again."
+        if not folder.has_tables(lang):
+            return EntityIndex(INDEX.open(build / INDEX_FOLDER, fix), Lexicon(build / STORE_FILE))
         return EntityIndex(_index_of(build, BUILD, INDEX, lang, fix, make), Lexicon(build / STORE_FILE))
 
     if not folder.is_built(lang):

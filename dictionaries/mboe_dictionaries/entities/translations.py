@@ -23,7 +23,7 @@ _TITLES = pl.Schema({"at": pl.Int64, "lang": pl.String, "title": pl.String})
 
 def _packed_titles(folder: DataFolder) -> list[Artifact]:
     def opened(path: Path) -> Artifact:
-        fix = f"Run {folder.command('pull PACK --force')}."
+        fix = f"Run {folder.command('pull PACK')} again."
         return kept_open(lambda: ENGLISH_TITLES.open(path.resolve(), fix), path / MANIFEST)
 
     return [

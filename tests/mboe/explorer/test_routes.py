@@ -1,4 +1,5 @@
 import asyncio
+import html
 import json
 import shutil
 import signal
@@ -73,7 +74,10 @@ def test_an_entity_has_names_titles_and_neighbours_and_a_key_is_never_sql(client
 
 
 def test_classifying_agrees_with_the_model_and_writes_nothing(client, data):
-    before, texts = {path: path.stat().st_mtime_ns for path in data.rglob("*")}, [f"طوكيو {explored.MARKUP}", "x"]
+    before, texts = (
+        {path: path.stat().st_mtime_ns for path in data.rglob("*")},
+        [f"طوكيو {html.escape(explored.MARKUP)}", "x"],
+    )
     answer = post(client, "classify", model="demo", texts=texts, lang=["ar", "de"])
     assert {path: path.stat().st_mtime_ns for path in data.rglob("*")} == before
     assert {entity["qid"] for entity in answer["documents"][0]["entities"]} == {"Q1490", "Q666"}

@@ -115,3 +115,14 @@ def test_a_pack_replaces_only_a_pack_and_only_by_force(newsroom, pack):
     (pack / ".git").mkdir()
     with pytest.raises(MboeError, match="something that is not a pack"):
         mboe.pack("ja", to=pack, data=newsroom, force=True)
+
+
+@pytest.mark.parametrize("name", ["index/lead", "english/title"])
+def test_a_damaged_pulled_language_says_so_and_pulling_again_mends_it(packs, tmp_path, name):
+    for data in ("broken", "mended"):
+        mboe.pull(packs / "ja", data=tmp_path / data)
+        (tmp_path / data / "builds/ja/current" / name).write_bytes(b"cut")
+    with pytest.raises(MboeError, match=r"damaged\. Run `mboe pull PACK"):
+        mboe.KnowledgeBase(tmp_path / "broken").lookup("日本", "ja", hub="en")
+    mended = mboe.pull(packs / "ja", data=tmp_path / "mended")
+    assert mended.lookup("日本", "ja", hub="en")["hub_title"][0] == "Japan"
