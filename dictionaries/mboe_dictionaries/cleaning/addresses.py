@@ -22,7 +22,7 @@ _ADDRESS = re.compile(
     """
 )
 Edits = list[tuple[int, int, str]]
-_SIGN, _SIGN_OR_HOST = re.compile(r"[@#/\\]"), re.compile(r"[@#/\\]|www\.")
+_SIGNS = [re.compile(re.escape(sign)) for sign in ("@", "#", "/", "\\", "www.")]
 
 
 def _words_of(tag: str, is_name: Callable[[str], bool]) -> Iterator[tuple[int, int, str]]:
@@ -53,12 +53,13 @@ def without_addresses(
     text: str, is_name: Callable[[str], bool], is_own_name: Callable[[str], bool], in_usual_case: Callable[[str], str]
 ) -> Iterator[tuple[int, int, str]]:
     """URLs, mail addresses, handles and paths. A bare domain stays, since Amazon.com is a name."""
-    done, marks = 0, _SIGN_OR_HOST if "www." in text else _SIGN
-    line_end, has_capitals = 0, False
+    done, line_end, has_capitals = 0, 0, False
     # The pattern is slow beside a search for one character, so it is tried only on the words that have one.
-    while near := marks.search(text, done):
-        start = max(text.rfind(" ", done, near.start()), done)
-        done = stop if (stop := text.find(" ", near.end())) >= 0 else len(text)
+    for place in sorted(near.start() for sign in _SIGNS for near in sign.finditer(text)):
+        if place < done:
+            continue
+        start = max(text.rfind(" ", done, place), done)
+        done = stop if (stop := text.find(" ", place)) >= 0 else len(text)
         for found in _ADDRESS.finditer(text, start, done):
             if is_own_name(found[0].rstrip(".,;:!?)")):
                 continue

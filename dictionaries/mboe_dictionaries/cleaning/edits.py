@@ -1,6 +1,6 @@
 """Replacing parts of texts, and the way back from the results to the texts as they were."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from typing import NamedTuple
@@ -22,17 +22,26 @@ class Edit(NamedTuple):
     replacement: str
 
 
-def edited(texts: pa.Array, edits: Sequence[Edit]) -> pa.Array:
+def applied(text: str, edits: Iterable[Edit]) -> str:
     """The edits are in order, and do not overlap."""
+    pieces, done = [], 0
+    for _, start, stop, replacement in edits:
+        pieces += [text[done:start], replacement]
+        done = stop
+    return "".join([*pieces, text[done:]])
+
+
+def replaced(texts: pa.Array, new: Mapping[int, str]) -> pa.Array:
     parts, first = [], 0
-    for doc, of_doc in groupby(edits, lambda edit: edit.doc):
-        text, pieces, done = texts[doc].as_py(), [], 0
-        for _, start, stop, replacement in of_doc:
-            pieces += [text[done:start], replacement]
-            done = stop
-        parts += [texts[first:doc], texts_of(["".join(pieces) + text[done:]])]
+    for doc in sorted(new):
+        parts += [texts[first:doc], texts_of([new[doc]])]
         first = doc + 1
     return pa.concat_arrays([*parts, texts[first:]])
+
+
+def edited(texts: pa.Array, edits: Sequence[Edit]) -> pa.Array:
+    by_doc = groupby(edits, lambda edit: edit.doc)
+    return replaced(texts, {doc: applied(texts[doc].as_py(), of_doc) for doc, of_doc in by_doc})
 
 
 def _spans_before(edits: Sequence[Edit], docs: Array, starts: Array, stops: Array) -> tuple[Array, Array]:

@@ -10,7 +10,7 @@ from mboe_core.native import strings
 from mboe_core.native.frames import texts_of
 from mboe_dictionaries.casing.restoring import recased
 from mboe_dictionaries.cleaning import screening
-from mboe_dictionaries.cleaning.edits import Cleaned, Edit, edited
+from mboe_dictionaries.cleaning.edits import Cleaned, Edit, applied, edited, replaced
 from mboe_dictionaries.lexicon import Lexicon
 from mboe_dictionaries.own_names.matching import NameMatcher
 
@@ -58,15 +58,25 @@ def _with_own_capitals(own_names: NameMatcher, before: pa.Array, after: pa.Array
 
 
 def cleaned(lexicon: Lexicon, own_names: NameMatcher | None, texts: pa.Array) -> Cleaned:
-    originals, rounds, packed, is_changed = texts, [], strings.from_arrow(texts), np.zeros(len(texts), np.bool_)
+    originals, rounds, packed, is_changed = (
+        texts,
+        list[list[Edit]](),
+        strings.from_arrow(texts),
+        np.zeros(len(texts), np.bool_),
+    )
     hints = screening.hints_of(packed)
-    for hint, cleaner in _cleaners(lexicon, own_names) if hints.any() else ():
-        docs = np.flatnonzero(hints & hint).tolist()
-        if edits := [Edit(doc, *edit) for doc in docs for edit in cleaner(texts[doc].as_py())]:
-            rounds.append(edits)
-            texts = edited(texts, edits)
-            is_changed[[edit.doc for edit in edits]] = True
-            hints = screening.hints_of(packed := strings.from_arrow(texts))
+    current = {doc: texts[doc].as_py() for doc in hints.nonzero()[0].tolist()}
+    for hint, cleaner in _cleaners(lexicon, own_names) if current else ():
+        edits = []
+        # An edit may bring to light what the screening did not see.
+        for doc in ((hints & hint > 0) | is_changed).nonzero()[0].tolist():
+            if of_doc := [Edit(doc, *edit) for edit in cleaner(current[doc])]:
+                current[doc], is_changed[doc] = applied(current[doc], of_doc), True
+                edits += of_doc
+        rounds += [edits] if edits else []
+    if rounds:
+        texts = replaced(texts, {doc: text for doc, text in current.items() if is_changed[doc]})
+        packed = strings.from_arrow(texts)
     if (changed := recased(lexicon.casing, packed, is_changed)) is not None:
         texts = _with_own_capitals(own_names, texts, changed) if own_names else changed
     return Cleaned(texts, originals, rounds, is_changed)
