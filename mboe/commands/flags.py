@@ -33,7 +33,9 @@ Input = Annotated[
 ]
 Encoding = Annotated[str, Flag("The encoding of the input.")]
 Workers = Annotated[int | None, Flag("[default: every core]")]
-Memory = Annotated[str | None, Flag("The most memory to use, such as 8GB. [default: 1GB a worker]", "SIZE")]
+Memory = Annotated[
+    str | None, Flag("The most memory to use, such as 8GB. [default: 1GB a worker, more for English]", "SIZE")
+]
 Device = Annotated[str | None, Flag("Where a network runs. [default: cuda or mps if there is one, else cpu]")]
 Hub = Annotated[str | None, Flag("Add each entity's title and URL in this language.", "L")]
 Top = Annotated[int, Flag("How many rows to give.")]

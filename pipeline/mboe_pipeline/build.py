@@ -7,6 +7,8 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+import pyarrow.parquet as pq
+
 from mboe_core.catalog import BUILD, RULES_VERSION, parquet, parquet_files
 from mboe_core.database import Database, open_database
 from mboe_core.errors import writing_to
@@ -68,7 +70,7 @@ def build_language(folder: DataFolder, lang: str, source: Source, resources: Res
             shards = files.scan(replace(Site.bundled(lang), templates=templates), identity, resources)
             with publishing.drafting(home) as (draft, scratch):
                 manifest = provenance | {"identity": identity, "items_from": items.sources(folder, lang)}
-                with open_database(lang, resources, scratch) as database:
+                with open_database(lang, resources.for_wiki(_count_pages(shards)), scratch) as database:
                     mentions.define_functions(database, lang)
                     links, dropped = _load(database, folder, lang, shards, draft / "tables", scratch)
                     check_losses(database, folder, lang, draft / "tables", force)
@@ -78,6 +80,11 @@ def build_language(folder: DataFolder, lang: str, source: Source, resources: Res
         publishing.expose(folder, lang)
         publishing.tidy(home)
     summarise(manifest, folder)
+
+
+def _count_pages(shards: list[Shard]) -> int:
+    files = (shard.folder / "pages.parquet" for shard in shards if "pages" in shard.schemas())
+    return sum(pq.read_metadata(path).num_rows for path in files)
 
 
 def _load(

@@ -187,5 +187,5 @@ def test_info_says_when_a_rebuild_brings_new_rules(kb, tmp_path):
     old, copied = mboe.KnowledgeBase(tmp_path / "data"), mboe.KnowledgeBase(tmp_path / "export")
     assert "`mboe build en --data" in old.info().filter(kind="language", name="en")["note"].item()
     assert "`mboe build ja" in copied.info().filter(kind="store", name="ja")["note"].item()
-    assert old.dictionary("en").detect(["Ve\u00adnus Vénus Venus"])["text"].unique().to_list() == ["Venus"]
+    assert old.dictionary("en").detect(["Ve\u00adnus Vénus Venus"])["start"].unique().sort().to_list() == [0, 13]
     assert kb.info()["note"].is_null().all()

@@ -119,7 +119,8 @@ def _write(job: Job, pool: list[str], draft: Draft, stages: Stages) -> Manifest:
     chosen = np.concatenate([*folds, dev, test])
 
     def link(folder: Path) -> None:
-        with stages.scratch() as scratch, open_database(lexicon.lang, resources, scratch) as database:
+        enough = resources.for_wiki(sum(wiki.manifest["totals"]["pages"] for wiki in wikis))
+        with stages.scratch() as scratch, open_database(lexicon.lang, enough, scratch) as database:
             build_graph(database, lexicon, wikis, chosen, folder)
 
     def count(folder: Path) -> None:

@@ -91,6 +91,7 @@ def _update(folder: DataFolder, lang: str, resources: Resources) -> None:
     manifest = BUILD.read(earlier)
     if manifest["items_from"] == sources:
         return
+    resources = resources.for_wiki(manifest["totals"]["pages"])
     with publishing.drafting(folder.builds(lang)) as (draft, scratch):
         with open_database(lang, resources, scratch) as database:
             if not _find_items(database, folder, lang, earlier / "tables"):
