@@ -1,4 +1,4 @@
-"""What the two releases stored. Each archive has one of each artifact, and the answers that they gave."""
+"""What the releases stored. Each archive has one of each artifact, and the answers that they gave."""
 
 import json
 import os
@@ -15,10 +15,11 @@ from mboe_core.saving import artifacts
 from tests.saved import example
 
 HERE = Path(__file__).parent
-FIRST, SECOND = "format-1", "format-4"
+FIRST, SECOND, THIRD = "format-1", "format-4", "format-5"
 EXPORTS = ("export", "data/exported")
 
-each_release = pytest.mark.parametrize("release", [FIRST, SECOND])
+each_release = pytest.mark.parametrize("release", [FIRST, SECOND, THIRD])
+each_older_format = pytest.mark.parametrize("release", [FIRST, SECOND])
 
 
 def unpack(release, root):
@@ -113,14 +114,14 @@ def run_upgraders(how, release, root, scratch):
     assert result.returncode == 0, result.stderr[-3000:]
 
 
-@each_release
+@each_older_format
 def test_an_upgrade_that_is_killed_at_any_write_loses_nothing(release, tmp_path):
     root = unpack(release, tmp_path / "saved")
     run_upgraders("kill", release, root, tmp_path / "scratch")
     assert_opens_whole(root, release)
 
 
-@each_release
+@each_older_format
 def test_two_processes_may_upgrade_at_once(release, tmp_path):
     root = unpack(release, tmp_path / "saved")
     run_upgraders("race", release, root, tmp_path / "scratch")
