@@ -13,10 +13,11 @@ _INLINE = {
 }
 _ATTRIBUTES = r"""(?:\s(?:[^<>"']++|"[^"<]*+"|'[^'<]*+')*+)?"""
 _OPENING = re.compile(rf"<(?i:a|span){_ATTRIBUTES}>(?P<first>.?)")
+# Debian's Python 3.11.2 misreads `*+` after a group that looks ahead, so those groups are atomic instead.
 _MARKUP = re.compile(
     rf"""(?xs)
-      <(?P<unseen>(?i:script|style|svg|rt|rp))\b(?:[^<]++|<(?!/?(?i:(?P=unseen))\b))*+</\w+\s*>
-    | <!--(?:[^<-]++|<(?!!--)|-(?!->))*+-->
+      <(?P<unseen>(?i:script|style|svg|rt|rp))\b(?>(?:[^<]++|<(?!/?(?i:(?P=unseen))\b))*)</\w+\s*>
+    | <!--(?>(?:[^<-]++|<(?!!--)|-(?!->))*)-->
     | <!\[CDATA\[ | <[!?][A-Za-z][^<>]*+>
     | </?(?P<tag>[A-Za-z][\w:.-]*+){_ATTRIBUTES}/?>
     | &(?P<reference>(?:amp;)?\#?\w{{1,32}};)

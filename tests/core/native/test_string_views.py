@@ -15,7 +15,11 @@ def test_taken_strings_equal_those_of_a_list(texts, data):
     assert views.to_pylist() == [texts[row] or None for row in rows]
 
 
-@pytest.mark.parametrize("row", [-1, 2])
+@pytest.mark.parametrize("row", [-2, 2])
 def test_a_row_outside_the_column_is_refused(row):
     with pytest.raises(IndexError):
         taken_views(strings.from_arrow(pa.array(["a", "b"])), np.array([row]))
+
+
+def test_the_row_minus_one_is_empty():
+    assert taken_views(strings.from_arrow(pa.array(["a", "b"])), np.array([-1, 1])).to_pylist() == ["", "b"]

@@ -17,7 +17,8 @@ def test_a_pulled_language_answers_as_it_did_at_home(newsroom, packs, tmp_path):
     for ask in (
         lambda kb: Annotator(kb, hub="en", unlinked=True).annotate(JAPANESE, "ja"),
         lambda kb: kb.dictionary("ja").detect(JAPANESE),
-        lambda kb: kb.lookup("日本", "ja", hub="en"),
+        # Another test may have made vectors at home, which no pack has.
+        lambda kb: kb.lookup("日本", "ja", hub="en").drop("neighbours", strict=False),
         lambda kb: kb.search("ドナルド", "ja"),
     ):
         assert len(rows := ask(newsroom))
