@@ -89,6 +89,13 @@ def publish(version: Path, kind: Kind, fields: dict[str, Any], earlier: Path | N
     link(version.parent / CURRENT, version)
 
 
+def remove_broken_links(folder: DataFolder, *patterns: str) -> None:
+    """Each pattern ends in a wildcard, since a plain name matches only what exists."""
+    for path in [path for pattern in patterns for path in folder.root.glob(pattern)]:
+        if path.is_symlink() and not path.exists():
+            path.unlink()
+
+
 def expose(folder: DataFolder, lang: str) -> None:
     """Link the tables and the store through `current`, and list them in the catalog."""
     current = folder.current(lang)
@@ -96,7 +103,5 @@ def expose(folder: DataFolder, lang: str) -> None:
         link(folder.table(table.name, lang), table)
     link(folder.store(lang), current / STORE_FILE)
     # A pack may have fewer tables than the build that it replaces.
-    for path in folder.root.glob(f"tables/*/lang={lang}"):
-        if not path.exists():
-            path.unlink()
+    remove_broken_links(folder, "tables/*/*")
     write_catalog(folder)

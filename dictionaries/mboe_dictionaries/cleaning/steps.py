@@ -58,12 +58,8 @@ def _with_own_capitals(own_names: NameMatcher, before: pa.Array, after: pa.Array
 
 
 def cleaned(lexicon: Lexicon, own_names: NameMatcher | None, texts: pa.Array) -> Cleaned:
-    originals, rounds, packed, is_changed = (
-        texts,
-        list[list[Edit]](),
-        strings.from_arrow(texts),
-        np.zeros(len(texts), np.bool_),
-    )
+    originals, packed = texts, strings.from_arrow(texts)
+    rounds, is_changed = list[list[Edit]](), np.zeros(len(texts), np.bool_)
     hints = screening.hints_of(packed)
     current = {doc: texts[doc].as_py() for doc in hints.nonzero()[0].tolist()}
     for hint, cleaner in _cleaners(lexicon, own_names) if current else ():

@@ -147,7 +147,5 @@ def _expose(folder: DataFolder) -> None:
         for target in path.glob("*.parquet"):
             link(folder.root / target.relative_to(tables.parent), target)
     # These led to the earlier load.
-    for path in (*folder.root.glob("tables/*/*"), *folder.root.glob(f"{NAMES_FOLDER}/*")):
-        if path.is_symlink() and not path.exists():
-            path.unlink()
+    publishing.remove_broken_links(folder, "tables/*/*", f"{NAMES_FOLDER}/*")
     write_catalog(folder)

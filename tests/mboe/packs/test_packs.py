@@ -127,3 +127,9 @@ def test_a_damaged_pulled_language_says_so_and_pulling_again_mends_it(packs, tmp
         mboe.KnowledgeBase(tmp_path / "broken").lookup("日本", "ja", hub="en")
     mended = mboe.pull(packs / "ja", data=tmp_path / "mended")
     assert mended.lookup("日本", "ja", hub="en")["hub_title"][0] == "Japan"
+
+
+def test_a_pack_with_fewer_tables_leaves_no_broken_links(newsroom, packs, tmp_path):
+    data = shutil.copytree(newsroom.path, tmp_path / "data", symlinks=True)
+    mboe.pull(packs / "ja", data=data, force=True)
+    assert [path for path in data.glob("tables/*/*") if not path.exists()] == []
