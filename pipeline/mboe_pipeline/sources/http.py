@@ -4,16 +4,16 @@ import os
 import platform
 import threading
 import time
-import urllib.error
-import urllib.request
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from email.utils import mktime_tz, parsedate_tz
-from http.client import HTTPException, HTTPResponse, IncompleteRead
+from http import HTTPStatus
 from importlib.metadata import version
 from pathlib import Path
-from ssl import SSLError
 from typing import TypeVar
 from urllib.parse import urlsplit
+
+import httpx2
 
 from mboe_core.errors import MboeError
 from mboe_core.progress import say, warn_once
@@ -26,6 +26,7 @@ TIMEOUT_SECONDS = 30.0
 PAUSES = (0.5, 1.0, 2.0, 4.0, 8.0, 16.0, 32.0, 60.0)
 MAX_PAUSE_SECONDS = 300
 MAX_PAGE_BYTES = 32 << 20
+RETRIED_STATUSES = (408, 429, 500, 502, 503, 504)
 
 Result = TypeVar("Result")
 
@@ -48,27 +49,67 @@ def warn_of_missing_contact(url: str) -> None:
         )
 
 
+class _ConnectionLimit:
+    """A limit on the connections that are open at once, which falls when the server allows fewer."""
+
+    def __init__(self) -> None:
+        self._limit = MAX_CONNECTIONS
+        self._open = 0
+        self._changed = threading.Condition()
+
+    @contextmanager
+    def connection(self) -> Iterator[None]:
+        """Wait until the limit allows one more connection, and count it for the length of the block."""
+        with self._changed:
+            self._changed.wait_for(lambda: self._open < self._limit)
+            self._open += 1
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._open -= 1
+                self._changed.notify_all()
+
+    def lower_to_open(self) -> bool:
+        """Allow only as many connections as are open now, if any is. Return whether that has lowered the limit."""
+        with self._changed:
+            is_lower = 0 < self._open < self._limit
+            if is_lower:
+                self._limit = self._open
+            return is_lower
+
+
 class Client:
-    """Set `stopped` to end every transfer and pause."""
+    """An HTTP client that retries, resumes downloads and limits its connections. Threads can share one.
+
+    Setting the event `stopped` ends every transfer and pause.
+    """
 
     def __init__(self, gives_contact: bool = True) -> None:
-        self.stopped, self._gives_contact = threading.Event(), gives_contact
-        self._connections = threading.Semaphore(MAX_CONNECTIONS)
+        self.stopped = threading.Event()
+        self._gives_contact = gives_contact
+        self._limit = _ConnectionLimit()
         self._has_connected = False
 
     def read(self, url: str) -> bytes:
+        """Return the body of a small page, such as a listing or a manifest."""
+
         def attempt() -> bytes:
+            body = bytearray()
             with self._open(url) as response:
-                body = response.read(MAX_PAGE_BYTES)
-                if len(body) == MAX_PAGE_BYTES:
-                    raise MboeError(f"{url} is over {MAX_PAGE_BYTES >> 20} MiB, so it is no listing. Check --mirror.")
-                if response.length:
-                    raise IncompleteRead(body, response.length)
-                return body
+                for chunk in response.iter_raw():
+                    body += chunk
+                    if len(body) > MAX_PAGE_BYTES:
+                        raise MboeError(
+                            f"{url} is over {MAX_PAGE_BYTES >> 20} MiB, so it is no listing. Check --mirror."
+                        )
+            return bytes(body)
 
         return self._retrying(url, attempt, lambda: 0)
 
     def size(self, url: str) -> int:
+        """Return the size of a file, or 0 if the server does not state it."""
+
         def attempt() -> int:
             with self._open(url, method="HEAD") as response:
                 return int(response.headers.get("Content-Length", 0))
@@ -84,57 +125,89 @@ class Client:
             if size and held >= size:
                 return
             with self._open(url, offset=held) as response, partial.open("ab") as file:
-                # A server that ignores Range sends the bytes that are already here again.
-                repeated = 0 if response.status == 206 else held
-                while (chunk := response.read1(1 << 20)) and not self.stopped.is_set():
+                if response.status_code == HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE:
+                    return  # The server has nothing after the bytes that are already here.
+                # A server that ignores Range sends those bytes again.
+                repeated = 0 if response.status_code == HTTPStatus.PARTIAL_CONTENT else held
+                for chunk in response.iter_raw():
+                    if self.stopped.is_set():
+                        raise InterruptedError
                     advance(file.write(chunk[repeated:]))
                     repeated = max(repeated - len(chunk), 0)
                     if size and file.tell() > size:
                         return
-                if response.length or self.stopped.is_set():
-                    raise IncompleteRead(b"", response.length)
                 # With no length announced, a dropped connection looks like the end.
-                if response.length is None and held < file.tell() < size:
-                    raise IncompleteRead(b"", size - file.tell())
+                if "Content-Length" not in response.headers and held < file.tell() < size:
+                    raise httpx2.ReadError("the connection closed before the end of the file")
 
-        try:
-            self._retrying(url, attempt, lambda: partial.stat().st_size)
-        except _BeyondEndError:
-            return
+        self._retrying(url, attempt, lambda: partial.stat().st_size)
 
-    def _open(self, url: str, method: str = "GET", offset: int = 0) -> HTTPResponse:
+    @contextmanager
+    def _open(self, url: str, method: str = "GET", offset: int = 0) -> Iterator[httpx2.Response]:
+        """Send a request, and yield the response before its body is read.
+
+        Each request has a connection of its own, because an idle one would count against the server's limit.
+        """
         warn_of_missing_contact(url)
-        headers = {"User-Agent": user_agent(self._gives_contact)} | ({"Range": f"bytes={offset}-"} if offset else {})
-        request = urllib.request.Request(url, headers=headers, method=method)
-        response: HTTPResponse = urllib.request.urlopen(request, timeout=TIMEOUT_SECONDS)
-        self._has_connected = True
-        return response
+        # Checksums and ranges refer to a file's own bytes, so the server must not compress them.
+        headers = {"User-Agent": user_agent(self._gives_contact), "Accept-Encoding": "identity"}
+        if offset:
+            headers["Range"] = f"bytes={offset}-"
+        with self._limit.connection(), _session() as session, session.stream(method, url, headers=headers) as response:
+            self._has_connected = True
+            if not (offset and response.status_code == HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE):
+                response.raise_for_status()
+            yield response
 
     def _retrying(self, url: str, attempt: Callable[[], Result], reached: Callable[[], int]) -> Result:
+        """Call `attempt` until it succeeds, or has failed too often without raising the count of bytes `reached`."""
         failures = 0
         while not self.stopped.is_set():
-            before, asked = reached(), ""
+            before = reached()
+            retry_after = ""
             try:
-                with self._connections:
-                    return attempt()
-            except urllib.error.HTTPError as error:
-                self._has_connected = True
-                with error:
-                    _refuse_if_final(url, error)
-                cause, asked = f"HTTP {error.code} {error.reason}", error.headers.get("Retry-After", "")
-            except (urllib.error.URLError, HTTPException, ConnectionError, TimeoutError, SSLError) as error:
-                cause = str(getattr(error, "reason", None) or error)
+                return attempt()
+            except httpx2.HTTPStatusError as error:
+                response = error.response
+                cause = f"HTTP {response.status_code} {response.reason_phrase}"
+                _refuse_if_final(url, response.status_code, cause)
+                retry_after = response.headers.get("Retry-After", "")
+                if response.status_code == HTTPStatus.TOO_MANY_REQUESTS:
+                    cause += ", as when other downloads from your address hold all the connections that it allows"
+                    # The next attempt then waits for one of this client's other transfers to end.
+                    if self._limit.lower_to_open():
+                        say(f"{url}: the server allows no more connections. Going on with fewer.")
+            except (httpx2.InvalidURL, httpx2.UnsupportedProtocol, httpx2.TooManyRedirects) as error:
+                raise MboeError(f"Cannot fetch {url}: {_cause(error)}. Check the address.") from error
+            except httpx2.TransportError as error:
+                cause = _cause(error)
                 if not self._has_connected and failures >= 2:
                     raise MboeError(f"Cannot reach {url}: {cause}. Check the network, or use --mirror.") from error
-            failures = 0 if reached() > before else failures
+            if reached() > before:
+                failures = 0
             if failures == len(PAUSES):
                 raise MboeError(f"{url} keeps failing: {cause}. Run the same command later, and it will carry on.")
-            pause = _pause(asked, PAUSES[failures])
+            pause = _pause(retry_after, PAUSES[failures])
             if pause >= 4:
                 say(f"{url}: {cause}. Trying again in {pause:.0f} s.")
             self.stopped.wait(pause)
             failures += 1
         raise InterruptedError
+
+
+def _session() -> httpx2.Client:
+    """Return a session that uses the system's root certificates, and the proxies that the environment names."""
+    try:
+        return httpx2.Client(timeout=TIMEOUT_SECONDS, follow_redirects=True)
+    except (ImportError, OSError, ValueError, httpx2.InvalidURL) as error:
+        raise MboeError(
+            f"The network settings cannot be used: {_cause(error)}. "
+            "Check the variables SSL_CERT_FILE, HTTPS_PROXY, HTTP_PROXY and ALL_PROXY."
+        ) from error
+
+
+def _cause(error: Exception) -> str:
+    return str(error).rstrip(".") or type(error).__name__
 
 
 def _pause(retry_after: str, default: float) -> float:
@@ -148,17 +221,12 @@ def _pause(retry_after: str, default: float) -> float:
         return default
 
 
-class _BeyondEndError(Exception):
-    """The server has nothing after the bytes that are already here."""
-
-
-def _refuse_if_final(url: str, error: urllib.error.HTTPError) -> None:
-    if error.code == 416:
-        raise _BeyondEndError
-    if error.code in (404, 410):
-        raise NotFoundError(f"The mirror has no {url}. Try another --date or --mirror.") from error
-    if error.code not in (408, 429, 500, 502, 503, 504):
+def _refuse_if_final(url: str, status: int, cause: str) -> None:
+    """Raise an error for a status that another attempt would not change."""
+    if status in (HTTPStatus.NOT_FOUND, HTTPStatus.GONE):
+        raise NotFoundError(f"The mirror has no {url}. Try another --date or --mirror.")
+    if status not in RETRIED_STATUSES:
         raise MboeError(
-            f"{url} answered HTTP {error.code} {error.reason}. Wikimedia requires https and a contact address: "
+            f"{url} answered {cause}. Wikimedia requires https and a contact address: "
             "check --mirror, and set MBOE_CONTACT to your email address."
-        ) from error
+        )
