@@ -23,13 +23,13 @@ TOPICS = {
 }
 
 
-def write_release(folder, date="20160408"):
+def write_release(folder, date="20160408", codes=("en", "fr", "fr-ca", "ja", "de")):
     folder.mkdir(parents=True)
-    for code in ("en", "fr", "fr-ca", "ja", "de"):
+    for code in codes:
         talks = []
         for number in [*range(1, 41), *range(1500, 1506)]:
             topic, texts = list(TOPICS.items())[number % 2]
-            keywords, text = f"talks, {topic}" if code == "en" else "traduit", f"{texts.get(code, 'x')} {number**5}"
+            keywords, text = f"talks, {topic}" if code == "en" else "traduit", f"{texts.get(code, code)} {number**5}"
             head = f"<talkid>{number}</talkid><keywords>{keywords}</keywords>"
             lines = f'<transcription><seekvideo id="0">{text}</seekvideo></transcription>'
             talks.append(f'<file id="{number}"><head>{head}{lines}</head><content>{text}</content></file>')
@@ -52,6 +52,20 @@ def test_the_full_release_has_englishs_labels_and_the_built_languages(tmp_path):
     (tmp_path / "xml/ted_fr-20160408.zip").write_bytes(b"cut")
     with pytest.raises(MboeError, match="not a whole zip"):
         read_ted(tmp_path, "en", ["fr"])
+
+
+@pytest.mark.parametrize(
+    ("codes", "expected"),
+    [
+        (["pt", "pt-br", "zh", "zh-cn", "zh-tw"], {"pt": "pt-br", "zh": "zh-cn", "zh-yue": "zh"}),
+        (["pt", "zh"], {"pt": "pt", "zh-yue": "zh"}),
+    ],
+)
+def test_the_full_releases_own_codes_lead_to_the_right_wikipedias(tmp_path, codes, expected):
+    write_release(tmp_path / "xml", codes=["en", *codes])
+    task = read_ted(tmp_path, "en", ["pt", "zh", "zh-yue"])
+    code_read = {lang: talks[0].text.split()[0] for (_, lang), talks in task.tests.items() if lang != "en"}
+    assert code_read == expected
 
 
 def test_an_empty_folder_is_told_the_one_command_that_builds_what_is_needed(tmp_path):

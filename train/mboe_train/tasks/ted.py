@@ -30,6 +30,9 @@ DEV_SHARE, MIN_DEV_TALKS = 0.05, 10
 
 REPOSITORY, ARCHIVE, RELEASE = "IWSLT/ted_talks_iwslt", "data/XML_releases.tgz", "20160408"
 _ZIP = re.compile(r"ted_([a-z][a-z-]*)-([0-9]{8})\.zip")
+# The full release's codes that are not read as language tags. Its `zh` is Cantonese, and its `zh-cn` is Mandarin.
+# Brazil's Portuguese has far more talks than Portugal's `pt`.
+_RELEASE_CODES = {"zh": "zh-yue", "zh-cn": "zh", "pt-br": "pt"}
 
 # Talks by language, split and id.
 Talks = dict[str, dict[str, dict[str, Document]]]
@@ -103,12 +106,20 @@ def _talks_in(path: Path) -> Iterator[tuple[str, str, str]]:
 
 
 def _zips_by_language(folder: Path) -> dict[str, Path]:
-    """The newest release's, and of `pt` and `pt-br` the plainer."""
+    """Return the zip to read for each Wikipedia.
+
+    Where several fit, the newest release wins, then a code in `_RELEASE_CODES`, and then the shortest code.
+    """
     named = [(match, path) for path in folder.rglob("ted_*.zip") if (match := _ZIP.fullmatch(path.name))]
+
+    def preference(match: re.Match[str]) -> tuple[int, bool, int, str]:
+        code, date = match.groups()
+        return -int(date), code not in _RELEASE_CODES, len(code), code
+
     zips: dict[str, Path] = {}
-    for match, path in sorted(named, key=lambda pair: (-int(pair[0][2]), len(pair[0][1]), pair[0][1])):
+    for match, path in sorted(named, key=lambda pair: preference(pair[0])):
         with suppress(MboeError):  # It is in a language with no Wikipedia.
-            zips.setdefault(wiki_code(match[1]), path)
+            zips.setdefault(_RELEASE_CODES.get(match[1]) or wiki_code(match[1]), path)
     return zips
 
 
