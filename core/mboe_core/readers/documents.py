@@ -5,7 +5,7 @@ import json
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
@@ -13,6 +13,7 @@ from mboe_core.errors import MboeError
 from mboe_core.languages import AUTO, wiki_code
 from mboe_core.progress import warn_once
 from mboe_core.qids import is_qid
+from mboe_core.readers.decimals import with_numbers
 from mboe_core.readers.records import Record, column_name
 
 Label = Any  # one label, or a list of them
@@ -180,12 +181,30 @@ def as_document(record: Record, default_id: str, layout: Layout, labelled: bool)
         _label(row, layout, where) if labelled else None,
         None if qids is None else checked_entities(_as_list(qids, where, r",;|\s"), where),
         tuple(_kept(row.get(column_name(name))) for name in layout.keep),
-        weight=checked_weight(row.get(column_name(layout.weight_column)), where) if layout.weight_column else 1.0,
     )
 
 
-def from_records(records: Iterable[Record], layout: Layout, labelled: bool, id_prefix: str = "") -> Iterator[Document]:
+def _weights(records: list[Record], column: str) -> list[float]:
+    cells = [(where, row.get(column_name(column))) for where, row in records]
+    return [checked_weight(value, where) for (where, _), value in zip(cells, with_numbers(cells), strict=True)]
+
+
+def _unweighted(records: Iterable[Record], layout: Layout, labelled: bool, id_prefix: str) -> Iterator[Document]:
     for position, record in enumerate(records):
         if position == 0:
             check_kept(record, layout)
         yield as_document(record, f"{id_prefix}{position}", layout, labelled)
+
+
+def from_records(records: Iterable[Record], layout: Layout, labelled: bool, id_prefix: str = "") -> Iterator[Document]:
+    """Make a document of each row.
+
+    A table with weights is read whole first, because the whole column decides whether a comma is a decimal mark.
+    """
+    if not layout.weight_column:
+        yield from _unweighted(records, layout, labelled, id_prefix)
+        return
+    rows = list(records)
+    documents = list(_unweighted(rows, layout, labelled, id_prefix))
+    for document, weight in zip(documents, _weights(rows, layout.weight_column), strict=True):
+        yield replace(document, weight=weight)
