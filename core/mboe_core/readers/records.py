@@ -9,10 +9,11 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any, BinaryIO, TextIO
+from typing import Any, TextIO
 
 from mboe_core.errors import MboeError
 from mboe_core.progress import say, warn
+from mboe_core.readers.binary_formats import SIGNATURE_BYTES, refuse_by_signature, refuse_by_suffix
 
 Record = tuple[str, Mapping[str, Any]]  # where the row is, and its values by lower-case column name
 
@@ -43,7 +44,7 @@ def unquoted(cell: str) -> str:
     return cell[1:-1].replace('""', '"') if re.fullmatch(r'"(?:[^"]++|"")++"', cell) else cell
 
 
-def _bytes_of(source: Path | int, compression: str | None) -> BinaryIO:
+def _bytes_of(source: Path | int, compression: str | None) -> io.BufferedReader:
     file = open(source, "rb", closefd=isinstance(source, Path))  # noqa: SIM115
     if compression is None:
         return file
@@ -61,14 +62,19 @@ def reading(
     choice = flag if encoding else ""
     encoding = encoding or "utf-8"
     name = source if isinstance(source, Path) else "Standard input"
-    compression = COMPRESSIONS.get(source.suffix.lower()) if isinstance(source, Path) else None
+    compression = None
+    if isinstance(source, Path):
+        refuse_by_suffix(source, file_kind(source))
+        compression = COMPRESSIONS.get(source.suffix.lower())
     try:
         codec = "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
-        file = io.TextIOWrapper(_bytes_of(source, compression), codec, errors, newline)
+        content = _bytes_of(source, compression)
+        file = io.TextIOWrapper(content, codec, errors, newline)
     except LookupError:
         raise MboeError(f"Unknown encoding {encoding!r}. Give one such as utf-8, utf-16 or cp1252.") from None
     try:
         with file:
+            refuse_by_signature(name, content.peek(SIGNATURE_BYTES))
             yield file
     except UnicodeError as error:
         raise MboeError(
@@ -275,6 +281,7 @@ def read_records(path: Path, encoding: str | None, wanted: str) -> Iterator[Reco
 
     Without `encoding`, the table is in a data set's own format, and errors offer no flags.
     """
+    refuse_by_suffix(path, file_kind(path))
     if not is_table(path):
         raise MboeError(
             f"{path} is not a table that mboe reads. Save it as .csv, .tsv, .jsonl or .parquet. "

@@ -6,8 +6,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from mboe_core.errors import MboeError
-from mboe_core.progress import say, warn
+from mboe_core.progress import warn
+from mboe_core.readers.binary_formats import refuse_by_suffix
 from mboe_core.readers.documents import Document, Layout, as_text, from_records, language, whole_number, whole_text
+from mboe_core.readers.folders import Omission, check_and_report, list_folder, report_omitted
 from mboe_core.readers.records import (
     DELIMITERS,
     HEADER_CHARACTERS,
@@ -20,7 +22,6 @@ from mboe_core.readers.records import (
 )
 
 Key = tuple[str | int, str | None]  # and its language
-_NOT_TEXT = (".xlsx", ".xls", ".ods", ".docx", ".pdf", ".zip", ".tar", ".xz")
 
 
 def existing(path: Path, fix: str = "Check the path.") -> Path:
@@ -30,9 +31,10 @@ def existing(path: Path, fix: str = "Check the path.") -> Path:
 
 
 def visible_files(folder: Path) -> list[Path]:
-    """Every file under a folder, in order, but for hidden ones and those in hidden folders."""
-    files = (file for file in folder.rglob("*") if file.is_file())
-    return sorted(file for file in files if not any(part.startswith(".") for part in file.relative_to(folder).parts))
+    """Return the files to read under a folder, in order, and report all that is left out."""
+    listing = list_folder(folder)
+    check_and_report(listing)
+    return listing.files
 
 
 def read_table(path: Path, layout: Layout, labelled: bool) -> Iterator[Document]:
@@ -65,6 +67,9 @@ def is_json_input(layout: Layout) -> bool:
 
 
 def _language_of_plain_text(path: Path | None, layout: Layout) -> str:
+    if path:
+        # A workbook may well have the columns that the errors below would ask for.
+        refuse_by_suffix(path, file_kind(path))
     if layout.keep:
         raise MboeError(f"{path or 'The input'} is plain text, so it has no column '{layout.keep[0]}'. Give a table.")
     return language(None, layout, path or "Standard input")
@@ -73,14 +78,14 @@ def _language_of_plain_text(path: Path | None, layout: Layout) -> str:
 def _folder_documents(folder: Path, layout: Layout) -> Iterator[Document]:
     """A table gives a document for each row, and any other file is one document."""
     files = visible_files(folder)
-    # Spark and Hadoop leave marks such as _SUCCESS beside their shards.
+    # Jobs that write tables also leave marks of their own naming, such as _DONE.
     marks = [file for file in files if file.name.startswith("_") and not is_table(file)]
     if marks and any(map(is_table, files)):
-        say(f"{folder} has tables, so other files whose names begin with _ are left out: {len(marks):,}.")
+        report_omitted(folder, Omission.BOOKKEEPING, marks)
         files = sorted(set(files) - set(marks))
     for file in files:
         name = whole_text(file.relative_to(folder).as_posix())
-        if is_table(file) or file_kind(file) in _NOT_TEXT:
+        if is_table(file):
             records = read_records(file, layout.encoding, layout.text_column)
             yield from from_records(records, layout, labelled=False, id_prefix=f"{name}:")
             continue
@@ -99,7 +104,7 @@ def read_documents(path: Path | None, layout: Layout) -> Iterator[Document]:
         yield from from_records(json_lines(None, layout.encoding, column_name(layout.text_column)), layout, False)
     elif path and existing(path, "Give a file or a folder; text itself goes to standard input.").is_dir():
         yield from _folder_documents(path, layout)
-    elif path and (is_table(path) or file_kind(path) in _NOT_TEXT):
+    elif path and is_table(path):
         yield from read_table(path, layout, labelled=False)
     else:
         lang = _language_of_plain_text(path, layout)
