@@ -1,13 +1,34 @@
-"""The one exception that mboe raises for bad input."""
+"""The exceptions that mboe raises for bad input and for a full disk."""
 
 import errno
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 
 class MboeError(ValueError):
     """Input that mboe cannot use. The message gives the value, the cause and the fix."""
+
+
+class DiskFullError(MboeError):
+    """A write to `path` has found no room.
+
+    `outcome` is the sentence that says what state the path is in. `flags` are those that choose another place for it,
+    which only the command line knows.
+    """
+
+    def __init__(self, path: Path | str, outcome: str, flags: Sequence[str] = ()) -> None:
+        super().__init__(path, outcome, flags)
+        self.path = path
+        self.outcome = outcome
+        self.flags = flags
+
+    def __str__(self) -> str:
+        how = f" with {' or '.join(self.flags)}" if self.flags else ""
+        return (
+            f"The disk that holds {self.path} is full. {self.outcome} "
+            f"Free some space or choose another place{how}, then run the same command again."
+        )
 
 
 def check_top(top: int) -> None:
@@ -28,20 +49,20 @@ def needs_extra(extra: str) -> Iterator[None]:
 
 
 @contextmanager
-def writing_to(folder: Path) -> Iterator[None]:
-    """Report a full disk or a limit on size in one way, whether Python, Arrow, DuckDB or LMDB met it."""
+def writing_to(path: Path | str, outcome: str = "Nothing published was changed.") -> Iterator[None]:
+    """Report a full disk or a limit on size in one way, whether Python, Arrow, DuckDB or LMDB met it.
+
+    `path` is the file or folder that the block writes, and `outcome` says what a failure leaves of it.
+    """
     try:
         yield
     except Exception as error:
         full = getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT)
         if full or "No space left on device" in str(error):
-            raise MboeError(
-                f"The disk that holds {folder} is full. Nothing published was changed. "
-                "Free some space or choose another folder with --data, then run the same command again."
-            ) from error
+            raise DiskFullError(path, outcome) from error
         if "File too large" in str(error):
             raise MboeError(
-                f"A file in {folder} is larger than the system allows. Nothing published was changed. "
+                f"Writing to {path} needs a larger file than the system allows. {outcome} "
                 "Raise `ulimit -f` or choose another file system, then run the same command again."
             ) from error
         raise

@@ -26,11 +26,12 @@ def path_texts(paths: Any) -> list[str]:
 
 
 def user_path(path: StrPath) -> Path:
-    return Path(path_text(path)).expanduser()
+    """Return the path with `~` expanded. As in a shell, a name such as `~old.csv` is left as it is."""
+    return Path(os.path.expanduser(path_text(path)))  # noqa: PTH111 (Path's own raises for an unknown user)
 
 
 def default_data() -> Path:
-    return Path(os.environ.get("MBOE_DATA") or "data").expanduser().resolve()
+    return user_path(os.environ.get("MBOE_DATA") or "data").resolve()
 
 
 def user_cache() -> Path:
@@ -47,7 +48,7 @@ class DataFolder:
     @classmethod
     def at(cls, path: str | os.PathLike[str] | None = None) -> "DataFolder":
         """The folder at `path`, else at `MBOE_DATA`, else `./data`."""
-        root = Path(path).expanduser().resolve() if path else default_data()
+        root = user_path(path).resolve() if path else default_data()
         if root.is_file():
             raise MboeError(f"{root} is a file. --data takes the folder that holds, or will hold, the builds.")
         return cls(root)
@@ -77,6 +78,11 @@ class DataFolder:
     @property
     def cache(self) -> Path:
         return self.root / "cache"
+
+    def stored_paths(self) -> list[Path]:
+        """Return the files and folders that any command may read, and that no output may therefore replace."""
+        names = ("builds", "wikidata", "tables", "stores", "annotators", "embeddings")
+        return [*(self.root / name for name in names), self.catalog]
 
     def dumps(self, database: str, date: str) -> Path:
         return self.root / "dumps" / database / date

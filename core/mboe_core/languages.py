@@ -100,9 +100,14 @@ def wiki_codes(names: str | Iterable[str]) -> tuple[str, ...]:
 
 
 def split_language(given: str) -> tuple[str | None, str]:
-    """`ja=test.csv` as a language and the rest. A file that has such a name is only a file."""
+    """Split `ja=test.csv` into a language and the rest.
+
+    The language is None for a file that has such a name, and for a path such as `tests/lang=en/part.csv`.
+    """
     code, _, rest = given.partition("=")
-    return (wiki_code(code), rest) if rest and not Path(given).exists() else (None, given)
+    if not rest or "/" in code or Path(given).exists():
+        return None, given
+    return wiki_code(code), rest
 
 
 def database_name(lang: str) -> str:

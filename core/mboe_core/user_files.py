@@ -4,15 +4,21 @@ import errno
 import os
 import shutil
 import stat
+import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 from mboe_core.errors import MboeError, writing_to
+from mboe_core.readers.folders import list_folder
 from mboe_core.saving.files import replacing
 
-STANDARD_INPUT, STANDARD_OUTPUT = 0, 1
+STANDARD_INPUT = 0
+STANDARD_OUTPUT = 1
+# What a failed write leaves behind.
+UNCHANGED = "The file was not changed."
+INCOMPLETE = "What was written there is incomplete."
 
 
 class Named(NamedTuple):
@@ -28,8 +34,13 @@ def _identity(path: Path | int) -> object:
         status = os.stat(path)  # noqa: PTH116 (this may be a file descriptor)
     except OSError:
         return os.path.realpath(path) if isinstance(path, Path) else object()
-    is_stored = stat.S_ISREG(status.st_mode) or stat.S_ISDIR(status.st_mode)
-    return (status.st_dev, status.st_ino) if is_stored else object()
+    is_on_disk = stat.S_ISREG(status.st_mode) or stat.S_ISDIR(status.st_mode)
+    return (status.st_dev, status.st_ino) if is_on_disk else object()
+
+
+def is_stored(stream: int) -> bool:
+    """Return whether a standard stream is redirected to a file, and not to a pipe or a terminal."""
+    return isinstance(_identity(stream), tuple)
 
 
 def _is_inside(output: Path | int, folder: Path) -> bool:
@@ -43,9 +54,13 @@ def _is_inside(output: Path | int, folder: Path) -> bool:
     return False
 
 
-def _has_link_to(folder: Path, output: Path | int) -> bool:
-    identity = _identity(output)
-    return isinstance(identity, tuple) and any(_identity(file) == identity for file in folder.rglob("[!.]*"))
+def _is_reached_from(folder: Path, output: Path | int) -> bool:
+    """Return whether reading the folder would come upon the output, through a symbolic or a hard link."""
+    listing = list_folder(folder)
+    if any(_is_inside(output, linked) for linked in listing.folders if linked.is_symlink()):
+        return True
+    # A dangling link leads to the output as soon as that is written.
+    return _identity(output) in map(_identity, [*listing.files, *listing.unreadable])
 
 
 def check_outputs(outputs: Sequence[Named], inputs: Sequence[Named], stored: Sequence[Named] = ()) -> None:
@@ -64,7 +79,9 @@ def check_outputs(outputs: Sequence[Named], inputs: Sequence[Named], stored: Seq
                 )
             if not isinstance(source.path, Path) or not source.path.is_dir():
                 continue
-            if _is_inside(output.path, source.path) or (source in inputs and _has_link_to(source.path, output.path)):
+            if _is_inside(output.path, source.path) or (
+                source in inputs and _is_reached_from(source.path, output.path)
+            ):
                 raise MboeError(
                     f"{output.label} is inside {source.label}, whose files are read. Choose a place outside it."
                 )
@@ -78,17 +95,42 @@ def _take_permissions(draft: Path, earlier: os.stat_result) -> None:
 
 
 @contextmanager
-def _drafted(target: Path) -> Iterator[BinaryIO]:
-    with replacing(target) as draft:
-        with draft.open("wb") as file:
-            if target.exists():
-                _take_permissions(draft, target.stat())
-            yield file
-        if target.exists() and target.stat().st_nlink > 1:
-            # A rename would part the file from its other names, so it is filled and then stands in for the draft.
-            shutil.copyfile(draft, target)
-            draft.unlink()
-            draft.hardlink_to(target)
+def _renamed_into_place(target: Path) -> Iterator[BinaryIO]:
+    with replacing(target) as draft, draft.open("wb") as file:
+        if target.exists():
+            _take_permissions(draft, target.stat())
+        yield file
+
+
+def _append_excess(draft: BinaryIO, target: Path) -> None:
+    """Append the part of the draft that lies beyond the target's end, or leave the target as it was."""
+    earlier_size = target.stat().st_size
+    draft.seek(earlier_size)
+    try:
+        with target.open("ab") as file:
+            shutil.copyfileobj(draft, file)
+            file.flush()
+            # A network file system may report a full disk only now.
+            os.fsync(file.fileno())
+    except BaseException:
+        os.truncate(target, earlier_size)
+        raise
+
+
+@contextmanager
+def _copied_into_place(target: Path) -> Iterator[BinaryIO]:
+    """Yield a draft for a file with several hard links, which a rename would part from its other names.
+
+    The file grows to its new size before any of its content is overwritten, so a full disk leaves it as it was.
+    """
+    with tempfile.TemporaryFile(dir=target.parent) as draft:
+        yield draft
+        _append_excess(draft, target)
+        draft.seek(0)
+        # Overwriting takes no more room, except on a copy-on-write file system.
+        with writing_to(target, INCOMPLETE), target.open("r+b") as file:
+            shutil.copyfileobj(draft, file)
+            file.truncate()
 
 
 @contextmanager
@@ -97,17 +139,20 @@ def writing(path: Path, in_place: bool = False) -> Iterator[BinaryIO]:
 
     A link still leads to the file, a pipe or a device is written to, and a file keeps its mode and its owner.
     """
-    with writing_to(path.parent):
-        if path.exists() and not os.access(path, os.W_OK):
-            raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), str(path))
-        if _identity(path) == _identity(STANDARD_OUTPUT):
-            # As /dev/stdout is. The shell has opened it, and may be appending.
-            with open(STANDARD_OUTPUT, "wb", closefd=False) as file:
-                yield file
-        elif in_place or (path.exists() and not path.is_file()):
+    if path.exists() and not os.access(path, os.W_OK):
+        raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), str(path))
+    if _identity(path) == _identity(STANDARD_OUTPUT):
+        # As /dev/stdout is. The shell has opened it, and may be appending.
+        with writing_to(path, INCOMPLETE), open(STANDARD_OUTPUT, "wb", closefd=False) as file:
+            yield file
+    elif in_place or (path.exists() and not path.is_file()):
+        with writing_to(path, INCOMPLETE):
             path.parent.mkdir(parents=True, exist_ok=True)
             with path.open("wb") as file:
                 yield file
-        else:
-            with _drafted(Path(os.path.realpath(path))) as file:
-                yield file
+    else:
+        target = Path(os.path.realpath(path))
+        has_other_names = target.exists() and target.stat().st_nlink > 1
+        drafted = _copied_into_place if has_other_names else _renamed_into_place
+        with writing_to(path, UNCHANGED), drafted(target) as file:
+            yield file

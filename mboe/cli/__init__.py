@@ -1,6 +1,7 @@
 """The command line. Commands import what they need when they run, so that `mboe --help` is quick."""
 
 import atexit
+import errno
 import gc
 import os
 import signal
@@ -8,6 +9,7 @@ import sys
 import threading
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Annotated, Any
 
 import typer
@@ -134,11 +136,14 @@ def main() -> None:
     except MboeError as error:
         _leave(f"Error: {error}")
     except OSError as error:
-        _leave(f"Error: {error.filename}: {error.strerror}. Check the path." if error.filename else f"Error: {error}")
+        fix = "Free some space." if error.errno in (errno.ENOSPC, errno.EDQUOT) else "Check the path."
+        _leave(f"Error: {error.filename}: {error.strerror}. {fix}" if error.filename else f"Error: {error}")
 
 
 def _leave(message: str, status: int = 1) -> None:
     """Exit without waiting for threads that are still downloading or scanning. Their work is safe to abandon."""
     print(message, file=sys.stderr, flush=True)
-    sys.stdout.flush()
+    # The error may be that standard output is on a full disk.
+    with suppress(OSError):
+        sys.stdout.flush()
     os._exit(status)

@@ -1,53 +1,84 @@
-"""Which of a command's arguments are files that it reads or writes. They are checked before the command begins."""
+"""The files that one run of a command reads and writes. They are checked before the command begins."""
 
-import glob
 import os
-import re
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from mboe_core.errors import DiskFullError, MboeError
 from mboe_core.flags import Flag
-from mboe_core.folder import DataFolder
-from mboe_core.user_files import STANDARD_INPUT, STANDARD_OUTPUT, Named, check_outputs
-
-_STORED = ("builds", "wikidata", "tables", "stores", "annotators", "embeddings", "catalog.duckdb")
+from mboe_core.folder import DataFolder, user_path
+from mboe_core.user_files import STANDARD_INPUT, STANDARD_OUTPUT, Named, check_outputs, is_stored
 
 
-def is_path(flag: Flag) -> bool:
-    return bool(re.search("FILE|DIR|INPUT|MODEL", flag.metavar or ""))
+@dataclass(frozen=True)
+class Files:
+    """The arguments of one run, seen as files.
 
+    `flags` and `given` are keyed by the parameter's name. `label` returns a parameter's flag as it is typed, or None
+    for one that is given by position.
+    """
 
-def _named(flag: Flag, label: str | None, value: Any) -> Iterator[Named]:
-    """A value such as `ja=test.csv` has a language in front."""
-    for one in value if isinstance(value, list) else [value]:
-        text = one.rpartition("=")[2] if "L=" in (flag.metavar or "") else one
-        # Path's own raises for an unknown user.
-        yield Named(f"{label} {one}" if label else one, Path(os.path.expanduser(text)))  # noqa: PTH111
+    flags: Mapping[str, Flag]
+    label: Callable[[str], str | None]
+    given: Mapping[str, Any]
 
+    @property
+    def _folder(self) -> DataFolder:
+        return DataFolder.at(self.given.get("data"))
 
-def _files_in_query(query: str) -> Iterator[Named]:
-    """SQL names a file, or a pattern of files, in quotes or after `from`."""
-    for parts in re.findall(r"""'([^']*)'|"([^"]*)"|(?i:from|join)\s+([^\s'"(),;]+)""", query):
-        pattern = os.path.expanduser("".join(parts))  # noqa: PTH111
-        if re.search(r"\.\w+$", pattern):
-            yield from (Named(name, Path(name)) for name in glob.iglob(pattern) if os.path.isfile(name))  # noqa: PTH113, PTH207
+    def _named(self, name: str, path: Path) -> Named:
+        label = self.label(name)
+        return Named(f"{label} {path}" if label else str(path), path)
 
+    def _written(self) -> dict[str, Path]:
+        return {name: user_path(value) for name, value in self.given.items() if value and self.flags[name].is_written}
 
-def check_files(flags: Mapping[str, Flag], label: Callable[[str], str | None], given: Mapping[str, Any]) -> None:
-    folder = DataFolder.at(given.get("data"))
-    outputs, inputs = list[Named](), [Named("standard input", STANDARD_INPUT)]
-    stored = [Named(str(folder.root / name), folder.root / name) for name in _STORED]
-    for name, value in given.items():
-        flag = flags[name]
-        if flag.is_written:
-            outputs += _named(flag, label(name), value)
-        elif name != "data" and is_path(flag):
-            inputs += (file for file in _named(flag, label(name), value) if os.path.exists(file.path))  # noqa: PTH110
-        elif flag.metavar == "QUERY":
-            inputs += _files_in_query(value)
-        if flag.metavar == "MODEL" and value in folder.names("models"):
-            stored.append(Named(f"the model {value}", folder.model(value)))
-    if "output" in flags and "output" not in given:
-        outputs.append(Named("Standard output", STANDARD_OUTPUT))
-    check_outputs(outputs, inputs, stored)
+    def _read(self) -> Iterator[Named]:
+        for name, given in self.given.items():
+            reads = self.flags[name].reads
+            if reads is None:
+                continue
+            for value in given if isinstance(given, list) else [given]:
+                # The command refuses such a value itself before it writes, and with more to say about it.
+                with suppress(MboeError):
+                    paths = filter(os.path.exists, reads(value, self._folder))
+                    yield from (self._named(name, path) for path in paths)
+
+    def check(self) -> None:
+        """Refuse an output that would replace an input or another output."""
+        written = self._written()
+        outputs = [self._named(name, path) for name, path in written.items()]
+        if "output" in self.flags and "output" not in written and is_stored(STANDARD_OUTPUT):
+            outputs.append(Named("Standard output", STANDARD_OUTPUT))
+        stored = [Named(str(path), path) for path in self._folder.stored_paths()]
+        if outputs:
+            check_outputs(outputs, [Named("standard input", STANDARD_INPUT), *self._read()], stored)
+
+    def _flags_that_place(self, path: Path) -> list[str]:
+        """Return the flags that choose where `path` lies."""
+        path = path.resolve()
+        written = {name: output.resolve() for name, output in self._written().items()}
+        names = [name for name, output in written.items() if path.is_relative_to(output)]
+        if not names:
+            # A folder is drafted beside its place, so the write that failed was to its parent.
+            names = [name for name, output in written.items() if path == output.parent]
+            if path.is_relative_to(self._folder.root) and "data" in self.flags:
+                names.append("data")
+        labels = [self.label(name) for name in names]
+        if None in labels:
+            # The place may be an argument that is given by position, and then any flag would mislead.
+            return []
+        return list(map(str, labels))
+
+    @contextmanager
+    def naming_flags(self) -> Iterator[None]:
+        """Add to the error of a full disk the flag that would send the write elsewhere."""
+        try:
+            yield
+        except DiskFullError as error:
+            if isinstance(error.path, Path):
+                error.flags = self._flags_that_place(error.path)
+            raise

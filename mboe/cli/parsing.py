@@ -1,21 +1,29 @@
 """Making a command of a typed function. Only what the user types is passed on, so the defaults are the function's."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from inspect import Parameter, Signature, getdoc, signature
+from os import PathLike
 from types import UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 from typer import Argument, Option
 
-from mboe.cli.files import check_files
+from mboe.cli.files import Files
 from mboe.commands.output import Output
-from mboe_core.flags import Flag
+from mboe_core.flags import Flag, plain_path
+
+
+def _allows_path(hint: Any) -> bool:
+    return get_origin(hint) is PathLike or any(map(_allows_path, get_args(hint)))
 
 
 def _flag_of(parameter: Parameter) -> Flag:
-    return next(part for part in get_args(parameter.annotation) if isinstance(part, Flag))
+    """Return the parameter's flag. A path is an input unless its flag says otherwise, or it is the data folder."""
+    flag = next(part for part in get_args(parameter.annotation) if isinstance(part, Flag))
+    is_declared = flag.reads or flag.is_written or parameter.name == "data"
+    return replace(flag, reads=plain_path) if _allows_path(parameter.annotation) and not is_declared else flag
 
 
 def _value_type(parameter: Parameter) -> Any:
@@ -86,7 +94,8 @@ class Command:
 
     def run(self, **values: Any) -> None:
         given = {name: value for name, value in values.items() if value not in (None, [])}
-        check_files(self.flags(), self.label, given)
+        files = Files(self.flags(), self.label, given)
+        files.check()
         output_names = signature(self.output).parameters if self.output else {}
         of_output = {name: given[name] for name in output_names if name in given}
         output = self.output(**of_output) if self.output else None
@@ -97,9 +106,10 @@ class Command:
                 by_position = [by_name.pop(earlier) for earlier in list(declared)[: list(declared).index(name)]] + value
             elif name in declared or name not in output_names:
                 by_name[name] = value
-        result = self.function(*by_position, **by_name)
-        if output:
-            output.write(result)
+        with files.naming_flags():
+            result = self.function(*by_position, **by_name)
+            if output:
+                output.write(result)
 
     def for_typer(self) -> Callable[..., None]:
         def callback(**values: Any) -> None:

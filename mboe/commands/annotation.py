@@ -5,7 +5,7 @@ import stat
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Annotated
 
-from mboe.commands import flags
+from mboe.commands import flags, inputs
 from mboe.commands.output import Stream
 from mboe_annotate.methods import SIMILAR, TOPICS, Algorithm, FitOptions, Period, fitting_names
 from mboe_core.flags import Flag, with_groups
@@ -65,7 +65,7 @@ def _batches(
     folder: DataFolder, input: str | None, layout: Layout
 ) -> tuple[Iterator[list[Document]], Callable[[], None]]:
     """With them comes what to call when the rows are written, since a feed goes on past a bad row."""
-    if not is_feed(path := flags.input_path(input)):
+    if not is_feed(path := inputs.input_path(input)):
         return in_batches(flags.documents(folder, input, layout)), lambda: None
     feed = Feed(layout, path)
     return as_they_come(identified(feed, folder, layout.lang)), feed.fail_if_any_was_bad
@@ -120,7 +120,7 @@ def track(
     engine, layout = linker.engine(lang, unlinked=unlinked), reading.layout(lang, keep)
     wanted = entities_named(engine, entity, lang)
     batches, afterwards = _batches(engine.folder, input, layout)
-    path = flags.input_path(input)
+    path = inputs.input_path(input)
     is_live = is_feed(path) and (path is not None or not stat.S_ISREG(os.fstat(0).st_mode))
     return Stream(tracking.track(engine, batches, wanted), layout.keep, is_live, afterwards)
 
@@ -152,7 +152,13 @@ def similar(
     *,
     read: Annotated[Sequence[str], Flag("A document of INPUT that was read.", "[L=]ID", repeats=True)] = (),
     read_from: Annotated[
-        Sequence[str], Flag("Other documents that were read, in any form of INPUT.", "[L=]FILE", repeats=True)
+        Sequence[str],
+        Flag(
+            "Other documents that were read, in any form of INPUT.",
+            "[L=]FILE",
+            repeats=True,
+            reads=inputs.after_language,
+        ),
     ] = (),
     lang: flags.Lang = None,
     top: flags.Top = SIMILAR,

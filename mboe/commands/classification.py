@@ -6,7 +6,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from mboe.commands import flags
+from mboe.commands import flags, inputs
 from mboe.commands.output import Output, Stream
 from mboe_core.flags import Flag, with_groups
 from mboe_core.folder import DataFolder, StrPath, path_text, user_path
@@ -23,8 +23,11 @@ if TYPE_CHECKING:
 
 EXPLAINED_ENTITIES = 5
 PREDICTION_BATCH = 512
-SavedModel = Annotated[StrPath, Flag("A saved model's name or path.", "MODEL")]
-AnyModel = Annotated[StrPath, Flag("A saved model's name or path, or an export's path or Hugging Face id.", "MODEL")]
+SavedModel = Annotated[StrPath, Flag("A saved model's name or path.", "MODEL", reads=inputs.of_model)]
+AnyModel = Annotated[
+    StrPath,
+    Flag("A saved model's name or path, or an export's path or Hugging Face id.", "MODEL", reads=inputs.of_model),
+]
 
 
 def adapt(
@@ -73,7 +76,9 @@ class EvaluationOutput(Output):
 @with_groups
 def evaluate(
     name: AnyModel,
-    file: Annotated[StrPath, Flag("A table with `text`, and `label` or `labels`.", "FILE")],
+    file: Annotated[
+        StrPath, Flag("A table with `text`, and `label` or `labels`.", "FILE", reads=inputs.after_language)
+    ],
     *,
     lang: flags.Lang = None,
     plot: Annotated[
@@ -128,7 +133,7 @@ def predict(
     folder = DataFolder.at(data)
     path = locate(folder, name)
     layout = replace(reading.layout(lang, keep), has_entities=bool(saving.MODEL.read(path)["recipe"]["entities"]))
-    documents = read_documents(flags.input_path(input), layout)
+    documents = read_documents(inputs.input_path(input), layout)
     # Bad input is reported before the seconds that loading a model takes.
     first = list(islice(documents, PREDICTION_BATCH))
     predictor = saving.load(path, folder if data else None, device, names=names)

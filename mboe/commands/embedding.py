@@ -11,7 +11,7 @@ from mboe import papers
 from mboe.commands import flags
 from mboe.commands.output import Output
 from mboe_core.errors import MboeError, needs_extra
-from mboe_core.flags import Flag
+from mboe_core.flags import Flag, plain_path
 from mboe_core.folder import DataFolder, StrPath, user_path
 from mboe_core.languages import wiki_code
 from mboe_core.machine import worker_count
@@ -71,7 +71,7 @@ def embed(
         StrPath | None, Flag("Vectors in Wikipedia2Vec's or word2vec's text format.", "FILE", name="import")
     ] = None,
     triples: Annotated[StrPath | None, Flag("For `complex`: lines of QID, PID and QID.", "FILE")] = None,
-    encoder: Annotated[str | None, Flag(_defaults("encoder"))] = None,
+    encoder: Annotated[str | None, Flag(_defaults("encoder"), reads=plain_path)] = None,
     min_links: Annotated[int | None, Flag(f"Leave out rarer entities. {_defaults('min_links')}")] = None,
     width: Annotated[int | None, Flag(f"The dimensions. {_defaults('width')}")] = None,
     epochs: Annotated[int | None, Flag(_defaults("epochs"))] = None,

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from mboe.commands import flags
+from mboe.commands import flags, inputs
 from mboe_annotate.methods import DEFAULT_METHOD, SAMPLE_SIZE, names_taking, names_with, to_annotate
 from mboe_core.errors import MboeError
 from mboe_core.flags import Flag, with_groups
@@ -23,7 +23,11 @@ if TYPE_CHECKING:
 def compare(
     corpus: Annotated[
         StrPath,
-        Flag("A folder of JRC-Acquis or of files aligned by line, or a table of `id`, `lang` and `text`.", "DIR|FILE"),
+        Flag(
+            "A folder of JRC-Acquis or of files aligned by line, or a table of `id`, `lang` and `text`.",
+            "DIR|FILE",
+            reads=inputs.of_corpus,
+        ),
     ],
     *,
     hub: Annotated[str, Flag("The language that the others are compared with.", "L")] = "en",

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
+from mboe.commands import inputs
 from mboe_annotate import methods
 from mboe_core.flags import Flag
-from mboe_core.folder import DataFolder, StrPath, user_path
+from mboe_core.folder import DataFolder, StrPath
 from mboe_core.languages import named_language, split_language
 from mboe_core.readers.documents import Document, Layout
 from mboe_core.readers.identifying import identified
@@ -29,6 +29,7 @@ Input = Annotated[
         "A text file (a document a line), a table with a `text` column (CSV, TSV, JSON Lines or Parquet), or a folder "
         "of tables and of files that are each a document. [default: standard input]",
         "INPUT",
+        reads=inputs.of_input,
     ),
 ]
 Encoding = Annotated[str, Flag("The encoding of the input.")]
@@ -40,11 +41,6 @@ Device = Annotated[str | None, Flag("Where a network runs. [default: cuda or mps
 Hub = Annotated[str | None, Flag("Add each entity's title and URL in this language.", "L")]
 Top = Annotated[int, Flag("How many rows to give.")]
 Method = Annotated[str, Flag(f"One of {', '.join(methods.annotating_names())}.")]
-
-
-def input_path(given: str | None) -> Path | None:
-    """None is standard input."""
-    return None if given in (None, "-") else user_path(str(given))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,7 +63,7 @@ class LabelledReading(Reading):
 
 
 def documents(folder: DataFolder, given: str | None, layout: Layout) -> Iterator[Document]:
-    return identified(read_documents(input_path(given), layout), folder, layout.lang)
+    return identified(read_documents(inputs.input_path(given), layout), folder, layout.lang)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,7 +71,12 @@ class LinkerOptions:
     threshold: Annotated[float | None, Flag("The least confidence of a link. [default: the tuned one, or 0]")] = None
     tagger: Annotated[
         str | Sequence[str] | Mapping[str, str] | None,
-        Flag("For nea: a Hugging Face token classifier, in place of the fitted one.", "[L=]NAME", repeats=True),
+        Flag(
+            "For nea: a Hugging Face token classifier, in place of the fitted one.",
+            "[L=]NAME",
+            repeats=True,
+            reads=inputs.after_language,
+        ),
     ] = None
     device: Device = None
     names: Names = None

@@ -4,14 +4,13 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
-from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from mboe_core.errors import MboeError
+from mboe_core.errors import MboeError, writing_to
 from mboe_core.flags import Flag
 from mboe_core.folder import user_path
 from mboe_core.machine import is_main_process
-from mboe_core.user_files import writing
+from mboe_core.user_files import INCOMPLETE, writing
 
 SUFFIXES = {".parquet": "parquet", ".csv": "csv", ".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "jsonl"}
 
@@ -63,11 +62,12 @@ class Output:
             if first.is_empty():
                 # A failure that has found nothing leaves the earlier result.
                 stream.afterwards()
-            with writing(Path(self.output).expanduser(), in_place=stream.is_feed) as file:
+            with writing(user_path(self.output), in_place=stream.is_feed) as file:
                 write(chain([first], frames), file)
         else:
-            write(frames, sys.stdout.buffer)
-            sys.stdout.flush()
+            with writing_to("standard output", INCOMPLETE):
+                write(frames, sys.stdout.buffer)
+                sys.stdout.flush()
         stream.afterwards()
 
 

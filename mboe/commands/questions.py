@@ -7,7 +7,7 @@ from functools import partial
 from itertools import islice
 from typing import TYPE_CHECKING, Annotated, Any
 
-from mboe.commands import flags
+from mboe.commands import flags, inputs
 from mboe.commands.output import Output, Stream
 from mboe.knowledge_base import MATCHES, NEIGHBOURS, KnowledgeBase
 from mboe_core.errors import MboeError
@@ -27,7 +27,9 @@ KEYS_AT_ONCE = 100_000
 
 
 def sql(
-    query: Annotated[str, Flag("Such as \"from mention_entity where mention = 'apple'\".", "QUERY")],
+    query: Annotated[
+        str, Flag("Such as \"from mention_entity where mention = 'apple'\".", "QUERY", reads=inputs.in_query)
+    ],
     *,
     data: flags.Data = None,
 ) -> Stream:
@@ -60,7 +62,9 @@ def detect(
 def lookup(
     *keys: Annotated[str, Flag("Mentions, titles, page ids, page URLs or QIDs. [default: standard input]", "KEY")],
     lang: Lang = None,
-    input: Annotated[str | None, Flag("A file with a key on each line, or a table.", "FILE")] = None,
+    input: Annotated[
+        str | None, Flag("A file with a key on each line, or a table.", "FILE", reads=inputs.of_input)
+    ] = None,
     text_column: Annotated[str, Flag("The table's column of keys.")] = "key",
     hub: flags.Hub = None,
     types: flags.Types = (),
@@ -96,7 +100,7 @@ def lookup(
             say(f"Nothing matches {unknown:,} of the {count:,} keys. Their rows are empty.")
 
     layout = Layout(lang, text_column, encoding=encoding)
-    given = ((key, lang) for key in keys) if keys else keys_in(flags.input_path(input), layout)
+    given = ((key, lang) for key in keys) if keys else keys_in(inputs.input_path(input), layout)
     return Stream(frames(given))
 
 

@@ -3,11 +3,12 @@
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from pathlib import Path
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Annotated, Any
 
 from mboe import papers
-from mboe.commands import flags
+from mboe.commands import flags, inputs
 from mboe_core.errors import MboeError, needs_extra
 from mboe_core.flags import Flag, with_groups
 from mboe_core.folder import DataFolder, StrPath, path_text, path_texts, user_path
@@ -27,6 +28,11 @@ if TYPE_CHECKING:
     from mboe_train.tasks.user_files import Labels
 
 TASKS = papers.TASKS | tasks.TASKS
+
+
+def _paths_of_task(task: str, folder: DataFolder) -> list[Path]:
+    """Return the default folder of a named task, or else the user's file."""
+    return [folder.dataset(task.lower()) if task.lower() in TASKS else user_path(task)]
 
 
 def _read_task(
@@ -65,18 +71,27 @@ def _read_task(
 @with_groups
 def train(
     task: Annotated[
-        StrPath | None, Flag(f"{', '.join(TASKS)}, or a file with `text` and `label` or `labels`.", "TASK|FILE")
+        StrPath | None,
+        Flag(f"{', '.join(TASKS)}, or a file with `text` and `label` or `labels`.", "TASK|FILE", reads=_paths_of_task),
     ] = None,
     *,
     labels: Annotated[
-        "Labels | None", Flag("With no examples: the labels, or a file with `label` and `description`.", "A,B|FILE")
+        "Labels | None",
+        Flag(
+            "With no examples: the labels, or a file with `label` and `description`.",
+            "A,B|FILE",
+            reads=inputs.of_labels,
+        ),
     ] = None,
     dataset: Annotated[
         StrPath | None, Flag("The task's files. [default: datasets/TASK, where ted and sib200 are fetched to]", "DIR")
     ] = None,
     lang: Annotated[str | None, Flag("The language to train in. [default for a task: en]", "L")] = None,
     dev: Annotated[StrPath | None, Flag("[default: a tenth of the training file]", "FILE")] = None,
-    test: Annotated[Sequence[StrPath], Flag("A file to score, as in ja=test.csv.", "[L=]FILE", repeats=True)] = (),
+    test: Annotated[
+        Sequence[StrPath],
+        Flag("A file to score, as in ja=test.csv.", "[L=]FILE", repeats=True, reads=inputs.after_language),
+    ] = (),
     weight_column: Annotated[str | None, Flag("A column that says how much each example counts.")] = None,
     recipes: Annotated[Sequence[str], Flag(RECIPE_HELP, name="recipe", repeats=True)] = (),
     seeds: Annotated[int, Flag("Train with this many seeds, and average.")] = 1,

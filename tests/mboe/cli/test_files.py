@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import stat
 import subprocess
 import threading
@@ -11,13 +12,17 @@ import typer
 
 from mboe import MboeError, cli
 from mboe.cli import command_line
-from mboe.cli.files import is_path
 from mboe_core.user_files import writing
 from tests import wikis
 
 COMMANDS = typer.main.get_command(command_line()).commands
 DECLARED = {command.function.__name__: command for command in cli.COMMANDS}
-PATHS = {name: [one for one, flag in command.flags().items() if is_path(flag)] for name, command in DECLARED.items()}
+PATHS = {
+    name: [one for one, flag in command.flags().items() if flag.reads or flag.is_written]
+    for name, command in DECLARED.items()
+}
+# Their values are not plain paths, and test_inputs.py covers them.
+NOT_PLAIN = ("query", "name")
 WRITTEN = [(name, one) for name, paths in PATHS.items() for one in paths if DECLARED[name].flags()[one].is_written]
 TRACK = ("track", "--entity", "Q17", "--lang", "en")
 JAPAN = "She lives in Japan now.\n"
@@ -39,7 +44,8 @@ def test_every_path_whose_help_says_that_it_is_written_is_marked():
     assert said == set(WRITTEN)
     for name, command in DECLARED.items():
         typed = {one for one, parameter in command.parameters.items() if "PathLike" in str(parameter.annotation)}
-        assert typed <= set(PATHS[name])
+        shown = {one for one, flag in command.flags().items() if re.search("FILE|DIR|INPUT|MODEL", flag.metavar or "")}
+        assert (typed | shown) - {"data"} <= set(PATHS[name])
     assert {("track", "output"), ("evaluate", "errors"), ("embed", "export"), ("compare", "plots")} <= said
 
 
@@ -49,14 +55,14 @@ def test_no_flag_writes_what_another_reads_or_writes_by_any_name(tmp_path, name,
     file.write_text("mine")
     (tmp_path / "soft.csv").symlink_to(file)
     (tmp_path / "hard.csv").hardlink_to(file)
-    for other in (one for one in PATHS[name] if one not in (flag, "data")):
+    for other in (one for one in PATHS[name] if one not in (flag, *NOT_PLAIN)):
         for alias in (file, tmp_path / "soft.csv", tmp_path / "hard.csv", tmp_path / "in/../in/a.csv"):
             with pytest.raises(MboeError, match=r"is also the input|are one file"):
                 invoke(name, tmp_path / "data", **{flag: alias, other: file})
         if (name, other) in WRITTEN:
             with pytest.raises(MboeError, match="are one file"):
                 invoke(name, tmp_path / "data", **{flag: tmp_path / "new.csv", other: tmp_path / "in/../new.csv"})
-        else:
+        elif other != "labels":
             for inside in (tmp_path / "in" / "new.csv", tmp_path / "hard.csv"):
                 with pytest.raises(MboeError, match="is inside"):
                     invoke(name, tmp_path / "data", **{flag: inside, other: file.parent})
@@ -64,13 +70,6 @@ def test_no_flag_writes_what_another_reads_or_writes_by_any_name(tmp_path, name,
     with pytest.raises(MboeError, match="is inside"):
         invoke(name, tmp_path / "data", **{flag: tmp_path / "data/tables/pages.parquet"})
     assert file.read_text() == "mine"
-
-
-def test_a_file_with_a_language_in_front_or_in_a_query_is_an_input(tmp_path):
-    (file := tmp_path / "a.csv").write_text("mine")
-    for name, values in (("train", {"test": f"ja={file}"}), ("sql", {"query": f"from read_csv('{tmp_path}/*.csv')"})):
-        with pytest.raises(MboeError, match="is also the input"):
-            invoke(name, tmp_path / "data", output=file, **values)
 
 
 def test_a_redirection_is_a_name_too(tmp_path):

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import cast
 
 from mboe_core.errors import MboeError
 from mboe_core.folder import StrPath, user_path
@@ -73,15 +74,24 @@ def _described_in(path: Path, layout: Layout) -> list[tuple[str, str]]:
     return [(as_text(row["label"]), as_text(row.get("description"))) for row in rows]
 
 
+def labels_file(labels: Labels) -> Path | None:
+    """Return the file that `labels` names, or None if it holds the labels themselves."""
+    if isinstance(labels, os.PathLike) or (isinstance(labels, str) and re.fullmatch(r"[^,]*\.\w+", labels)):
+        return user_path(labels)
+    return None
+
+
 def without_examples(labels: Labels, layout: Layout, test_files: Sequence[str]) -> Task:
     """`labels` are names, names with descriptions, a file of either, or one string with commas between names."""
     name = "labels"
-    if isinstance(labels, os.PathLike) or (isinstance(labels, str) and re.fullmatch(r"[^,]*\.\w+", labels)):
-        name, pairs = _named_after(Path(labels)), _described_in(user_path(labels), layout)
+    if path := labels_file(labels):
+        name = _named_after(path)
+        pairs = _described_in(path, layout)
     elif isinstance(labels, Mapping):
         pairs = [(as_text(label), as_text(text)) for label, text in labels.items()]
     else:
-        pairs = [(as_text(label), "") for label in (labels.split(",") if isinstance(labels, str) else labels)]
+        names = labels.split(",") if isinstance(labels, str) else cast(Sequence[str], labels)
+        pairs = [(as_text(label), "") for label in names]
     descriptions: dict[str, str] = {}
     for label, text in ((label.strip(), text.strip()) for label, text in pairs if label.strip()):
         if label in descriptions:

@@ -1,0 +1,77 @@
+"""The files that a command reads for an argument that is not a plain path. Each function here is a flag's `reads`."""
+
+import glob
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from mboe_core.folder import DataFolder, user_path
+from mboe_core.languages import split_language
+
+_SQL_STRING = r"'(?:[^']|'')*+'|\"[^\"]*\""
+_SQL_NAME = re.compile(rf"""({_SQL_STRING})|\b(?:from|join)\s+([^\s'"(),;]+)""", re.IGNORECASE)
+# The first argument of read_csv, parquet_scan and their kind is a string or a list of strings.
+_SQL_READER = re.compile(rf"\b(?:read_\w+|\w+_scan)\s*\(\s*\[?((?:\s*(?:{_SQL_STRING})\s*,?)+)", re.IGNORECASE)
+
+
+def input_path(given: str | None) -> Path | None:
+    """Return the path of a command's input, or None for standard input."""
+    return None if given in (None, "-") else user_path(str(given))
+
+
+def of_input(given: str, _: DataFolder) -> list[Path]:
+    path = input_path(given)
+    return [path] if path else []
+
+
+def after_language(given: str, folder: DataFolder) -> list[Path]:
+    """Return the path in a value such as `ja=test.csv`, where the language may be left out."""
+    _, name = split_language(given)
+    return of_input(name, folder)
+
+
+def of_model(name: str, folder: DataFolder) -> list[Path]:
+    """Return a saved model's folder, and the stored files of the data folder that it was trained in."""
+    from mboe_train.saved import saving
+
+    path = folder.saved_model(name)
+    home = saving.home_of(path, saving.MODEL.read(path))
+    return [path] if home == folder else [path, *home.stored_paths()]
+
+
+def of_labels(given: str, _: DataFolder) -> list[Path]:
+    from mboe_train.tasks.user_files import labels_file
+
+    path = labels_file(given)
+    return [path] if path else []
+
+
+def of_corpus(given: str, _: DataFolder) -> list[Path]:
+    """Return the corpus, and the file of ids that may lie beside a folder."""
+    from mboe_annotate.evaluation.corpus import IDS_FILE
+
+    path = user_path(given)
+    return [path, path.parent / IDS_FILE] if path.is_dir() else [path]
+
+
+def _unquoted(token: str) -> str:
+    return token[1:-1].replace("''", "'")
+
+
+def _matches(pattern: str) -> list[Path]:
+    expanded = user_path(pattern.removeprefix("file://"))
+    return [expanded, *map(Path, glob.iglob(str(expanded), recursive=True))]  # noqa: PTH207 (it may be absolute)
+
+
+def in_query(query: str, _: DataFolder) -> Iterator[Path]:
+    """Yield the files and folders that SQL gives to a reader such as read_csv, and the files that it names elsewhere.
+
+    Elsewhere, DuckDB takes a name for a file only if it has a suffix.
+    """
+    for arguments in _SQL_READER.findall(query):
+        for token in re.findall(_SQL_STRING, arguments):
+            yield from _matches(_unquoted(token))
+    for quoted, bare in _SQL_NAME.findall(query):
+        name = bare or _unquoted(quoted)
+        if re.search(r"\.\w+$", name):
+            yield from _matches(name)
