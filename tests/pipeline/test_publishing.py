@@ -2,6 +2,7 @@ import json
 
 from mboe_core.folder import MANIFEST
 from mboe_core.saving.checksums import CHECKSUMS
+from mboe_core.saving.drafts import write_manifest
 from mboe_core.saving.files import replacing
 from mboe_pipeline import publishing
 from tests import wikis
@@ -20,7 +21,7 @@ def test_a_build_that_is_too_damaged_to_upgrade_can_be_made_again(tmp_path):
     wikis.build(tmp_path, pages, items, "en")
     (current,) = tmp_path.rglob("builds/en/current")
     manifest = json.loads((current / MANIFEST).read_bytes())
-    (current / MANIFEST).write_text(json.dumps(manifest | {"format": 1}))
+    write_manifest(current, manifest | {"format": 1})
     (current / CHECKSUMS).unlink()
     next(current.glob("tables/links/*")).write_bytes(b"cut")
     assert wikis.build(tmp_path, pages, items, "en").sql("select anchor from links").item() == "Latvia"

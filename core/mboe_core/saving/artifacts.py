@@ -10,7 +10,7 @@ from typing import Any
 from mboe_core.errors import MboeError, writing_to
 from mboe_core.folder import MANIFEST
 from mboe_core.mapped import Array
-from mboe_core.saving.checksums import changed_files
+from mboe_core.saving.checksums import MANIFEST_CHECKSUM, changed_files, is_edited
 from mboe_core.saving.drafts import Draft, read_array, write_manifest
 from mboe_core.saving.files import replacing
 from mboe_core.saving.migrations.upgrading import upgraded
@@ -54,6 +54,7 @@ class Kind:
             yield self.draft(folder)
 
     def parse(self, text: bytes, path: Path | str) -> dict[str, Any]:
+        """Return the fields of a manifest. One that is damaged, edited, too new or of another kind is refused."""
         try:
             manifest: dict[str, Any] = json.loads(text)
             kind, version = manifest["kind"], int(manifest["format"])
@@ -65,6 +66,12 @@ class Kind:
             raise TooNewError(
                 f"{path} is in {kind} format {version}, and this mboe reads up to {self.version}. Upgrade mboe."
             )
+        if is_edited(manifest):
+            raise MboeError(
+                f"The manifest of {path} is damaged, or has been edited: its checksum does not hold. "
+                f"Copy it again, or delete the {self.name} and make it again."
+            )
+        manifest.pop(MANIFEST_CHECKSUM, None)
         return manifest
 
     def _current(self, path: Path) -> tuple[Path, dict[str, Any]]:

@@ -3,14 +3,16 @@
 An artifact's `checksums.json` has the length and the CRC-32 of each of its files, and a stamp of its inode and time.
 A file is read through when it is opened with another stamp, as after a copy.
 That verdict is kept in the user's cache.
+
+A manifest holds its own checksum, so that one rename changes both.
 """
 
 import json
 import os
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from isal import isal_zlib
 
@@ -19,6 +21,7 @@ from mboe_core.folder import MANIFEST, user_cache
 from mboe_core.saving.files import fingerprint, replacing
 
 CHECKSUMS = "checksums.json"
+MANIFEST_CHECKSUM = "manifest_checksum"
 # These are written again in the life of an artifact.
 _CHANGING = (CHECKSUMS, MANIFEST, "README.md")
 _BLOCK = 1 << 22
@@ -30,6 +33,18 @@ class Entry(NamedTuple):
     length: int  # a file that is appended to may have grown since
     crc: int
     stamp: str
+
+
+def manifest_checksum(manifest: Mapping[str, Any]) -> str:
+    """Return the checksum of a manifest's other fields. Their order and the file's white space do not count."""
+    fields = {key: value for key, value in manifest.items() if key != MANIFEST_CHECKSUM}
+    # The fields are hashed as a reader will see them, with a string for each key that was a number.
+    return fingerprint(json.loads(json.dumps(fields)))
+
+
+def is_edited(manifest: Mapping[str, Any]) -> bool:
+    """Return whether a manifest that was read from a file states a checksum that its fields do not have."""
+    return MANIFEST_CHECKSUM in manifest and manifest[MANIFEST_CHECKSUM] != manifest_checksum(manifest)
 
 
 def _stamp(status: os.stat_result) -> str:
@@ -109,10 +124,20 @@ def has_checksums(folder: Path) -> bool:
     return (folder / CHECKSUMS).exists()
 
 
+def _is_manifest_intact(folder: Path) -> bool:
+    try:
+        return not is_edited(json.loads((folder / MANIFEST).read_bytes()))
+    except (FileNotFoundError, ValueError, TypeError):
+        return False
+
+
 def changed_files(folder: Path, growing: Container[str] = (), trusts_stamps: bool = True) -> list[Path]:
-    """The files of an artifact that are missing, or are not what was written."""
-    return [
+    """Return the files of an artifact that are missing, or are not what was written. The manifest is among them."""
+    changed = [
         folder / name
         for name, entry in _entries(folder).items()
         if not _is_intact(folder / name, entry, name in growing, trusts_stamps)
     ]
+    if not _is_manifest_intact(folder):
+        changed.append(folder / MANIFEST)
+    return changed

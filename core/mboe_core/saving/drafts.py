@@ -15,12 +15,14 @@ import numpy.typing as npt
 from mboe_core import mapped
 from mboe_core.folder import MANIFEST
 from mboe_core.mapped import Array
-from mboe_core.saving.checksums import record_checksums
+from mboe_core.saving.checksums import MANIFEST_CHECKSUM, manifest_checksum, record_checksums
 from mboe_core.saving.files import replacing, share
 
 
 def manifest_text(manifest: Mapping[str, Any]) -> str:
-    return json.dumps(manifest, indent=1, ensure_ascii=False) + "\n"
+    """Return a manifest as it is saved, which is as JSON with its own checksum."""
+    saved = {**manifest, MANIFEST_CHECKSUM: manifest_checksum(manifest)}
+    return json.dumps(saved, indent=1, ensure_ascii=False) + "\n"
 
 
 def write_manifest(folder: Path, manifest: Mapping[str, Any]) -> None:
