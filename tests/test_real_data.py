@@ -48,6 +48,20 @@ def test_unusable_real_files_are_refused_with_the_cause(tmp_path, lang, names, c
         build(tmp_path, lang, *names)
 
 
+def test_the_latgalian_dump_is_built_fitted_packed_pulled_and_annotated(tmp_path):
+    home = build(tmp_path / "home", "ltg", "ltgwiki-pages-articles.xml.bz2")
+    mboe.fit("wifi", lang="ltg", data=home, workers=1)
+    pack = mboe.pack("ltg", to=tmp_path / "pack", tables=True, data=home, workers=1)
+    pulled = mboe.pull(pack, tables=True, data=tmp_path / "pulled")
+
+    texts = ["Rēzne i Daugpiļs irā mīsti Latgolā."]
+    links = mboe.Annotator(pulled).annotate(texts, "ltg")
+    assert ("Latgolā", "Latgola") in links["text", "title"].rows()
+    assert links.equals(mboe.Annotator(home).annotate(texts, "ltg"))
+    assert pulled.sql("from texts order by page_id").equals(home.sql("from texts order by page_id"))
+    assert set(pulled.info(verify=True)["files"]) == {"intact"}
+
+
 def test_a_closed_wiki_builds_with_a_warning(tmp_path, capsys):
     build(tmp_path, "aa", "aawiki-20260101-pages-meta-current.xml.bz2")
     assert "has no links" in capsys.readouterr().err

@@ -6,8 +6,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from mboe.packs.archive import size_of
-from mboe.packs.layout import Pack, damaged, read_pack
-from mboe.packs.packing import sha256_of
+from mboe.packs.layout import Pack, UnsoundPackError, read_pack
 from mboe.packs.sources import Source
 from mboe.packs.unpacking import unpack
 from mboe_annotate.entity_types.learning import TABLE
@@ -21,6 +20,7 @@ from mboe_core.saving.files import fingerprint, link, locked, replacing
 from mboe_dictionaries.entities.indexing import INDEX, INDEX_FOLDER
 from mboe_dictionaries.entities.translations import ENGLISH_TITLES, ENGLISH_TITLES_FOLDER
 from mboe_pipeline import publishing
+from mboe_pipeline.sources.mirror import checksum
 
 FITS = ("types", "wifi")
 
@@ -74,7 +74,7 @@ def _fetched(source: Source, pack: Pack, with_tables: bool) -> dict[str, Path]:
     with progress(f"{pack.lang}: checking", sum(file.size for file in wanted.values()), "B") as advance:
         for name, file in wanted.items():
             path = files[name]
-            if not path.is_file() or path.stat().st_size != file.size or sha256_of(path) != file.sha256:
+            if not path.is_file() or path.stat().st_size != file.size or checksum(path, "sha256") != file.sha256:
                 source.discard(path, is_damaged=True)
                 raise MboeError(
                     f"{name} of {source.name} is missing, or is not what was packed. Nothing has changed. "
@@ -102,7 +102,7 @@ def _install(folder: DataFolder, pack: Pack, files: dict[str, Path], pulled: dic
     """A fit answers from the store that it keeps, so the language works between any two of the last steps."""
     lang = pack.lang
     with publishing.drafting(folder.builds(lang)) as (build, scratch):
-        unpack(pack, files, build, scratch, pulled)
+        unpack(pack, files, build, scratch, pulled, shutil.copyfile)
         fields = {key: value for key, value in pack.build.items() if key not in BUILD.stamp({"arrays": 0, "shapes": 0})}
         publishing.finish(build, BUILD, fields | {"pulled": pulled})
         for name in FITS:
@@ -136,7 +136,7 @@ def pull_pack(folder: DataFolder, source: Source, expected: str | None, with_tab
         except TooNewError:
             raise
         except ValueError as error:
-            raise damaged(source.name, error) from error
+            raise UnsoundPackError(source.name, str(error)) from error
         if (folder.annotator(lang, "types") / TABLE).exists():
             link(folder.table("types", lang), folder.annotator(lang, "types") / TABLE)
         publishing.expose(folder, lang)

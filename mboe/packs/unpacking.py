@@ -1,14 +1,13 @@
-"""Turning a pack's files, whose checksums hold, into a build and its fits. A fault raises ValueError."""
+"""Turning a pack's files, whose checksums hold, into a build and its fits, and checking all that they hold."""
 
-import shutil
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from mboe.packs import checking
-from mboe.packs.archive import read_blocks, size_of
-from mboe.packs.layout import ARCHIVE, Pack, PartName
+from mboe.packs.archive import ArchiveReader, size_of
+from mboe.packs.layout import Pack, PartName
 from mboe_annotate.entity_types.learning import TABLE
 from mboe_annotate.saved_fits import kind_of
 from mboe_core.catalog import STORE_FILE
@@ -27,7 +26,7 @@ from mboe_dictionaries.store import STORE, write_store
 @dataclass(frozen=True)
 class _Unpacker:
     pack: Pack
-    archive: Path
+    archive: ArchiveReader
     advance: Callable[[float], None]
 
     def _draft(self, name: PartName, kind: Kind, path: Path) -> Draft:
@@ -36,7 +35,7 @@ class _Unpacker:
         draft = Draft(path, manifest | {"arrays": {}, "shapes": {}})
         for key, array in part.arrays.items():
             draft.start(key, array.dtype, tuple(array.shape))
-            for block in read_blocks(self.archive, array):
+            for block in self.archive.read_blocks(array):
                 draft.append(key, block)
                 self.advance(block.nbytes)
         return draft
@@ -57,24 +56,38 @@ class _Unpacker:
         return arrays
 
 
-def unpack(pack: Pack, files: Mapping[str, Path], build: Path, scratch: Path, pulled: dict[str, Any]) -> None:
-    """Fill `build`, but for its manifest, and make the fits `types` and `wifi` in `scratch`."""
+def unpack(
+    pack: Pack,
+    files: Mapping[str, Path],
+    build: Path,
+    scratch: Path,
+    pulled: dict[str, Any],
+    copy: Callable[[Path, Path], object],
+) -> None:
+    """Fill `build`, but for its manifest, and make the fits `types` and `wifi` in `scratch`.
+
+    `copy` puts a Parquet file in its place. A fault in the pack raises ValueError.
+    """
     if sum(size_of(array) for part in pack.parts.values() for array in part.arrays.values()) > pack.unpacked_bytes:
         raise ValueError("it unpacks to more than it states")
     checking.check_fields("build", pack.build, checking.Build)
     if pack.build["lang"] != pack.lang:
         raise ValueError("its build is of another language")
-    with progress(f"{pack.lang}: checking tables", len(files) - 1, "files") as advance:
-        for name in sorted(files.keys() - {ARCHIVE}):
+    parquet_files = sorted(files.keys() - set(pack.archive))
+    with progress(f"{pack.lang}: checking tables", len(parquet_files), "files") as advance:
+        for name in parquet_files:
             table = None if name == PARAGRAPHS else name.split("/")[1]
             home = (
                 build if table is None else scratch / "types" / TABLE if table == "types" else build / "tables" / table
             )
             home.mkdir(parents=True, exist_ok=True)
-            checking.check_table(Path(shutil.copyfile(files[name], home / Path(name).name)), name)
+            path = home / Path(name).name
+            copy(files[name], path)
+            checking.check_table(path, name)
             advance(1)
     with progress(f"{pack.lang}: unpacking", pack.unpacked_bytes, "B") as advance:
-        parts, mark = _Unpacker(pack, files[ARCHIVE], advance), {"pulled": pulled}
+        parts = _Unpacker(pack, ArchiveReader([files[name] for name in pack.archive]), advance)
+        mark = {"pulled": pulled}
         store = fitted = parts.store("store", build / STORE_FILE, scratch)
         checking.require("index", checking.index_checks(parts.artifact("index", INDEX, build / INDEX_FOLDER), store))
         titles = parts.artifact("english titles", ENGLISH_TITLES, build / ENGLISH_TITLES_FOLDER)

@@ -124,6 +124,31 @@ def locked(folder: Path, refusal: str | None = None) -> Iterator[None]:
         yield
 
 
+@contextmanager
+def claiming(path: Path, refusal: str) -> Iterator[None]:
+    """Be the only writer of a file or folder that is replaced as a whole, or raise `refusal` if it has another.
+
+    The lock lies beside `path`, among the user's own files, so it is removed afterwards.
+    """
+    path.parent.mkdir(parents=True, exist_ok=True)
+    lock = path.with_name(f".{path.name}.mboe{_MARK}")
+    with lock.open("w") as handle:
+        try:
+            fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            # Another writer may have finished, and removed this file, after it was opened here.
+            is_mine = os.path.samestat(os.fstat(handle.fileno()), lock.stat())
+        except (BlockingIOError, FileNotFoundError):
+            is_mine = False
+        except OSError:  # Some network file systems have no locks.
+            is_mine = True
+        if not is_mine:
+            raise MboeError(refusal)
+        try:
+            yield
+        finally:
+            lock.unlink(missing_ok=True)
+
+
 def is_writable(folder: Path) -> bool:
     """Root may write anywhere, but a folder that is marked read-only is not meant for it either."""
     return os.access(folder, os.W_OK) and bool(folder.stat().st_mode & stat.S_IWUSR)

@@ -12,10 +12,13 @@ import pytest
 
 import mboe
 from mboe import MboeError
-from mboe.packs.archive import read_blocks, write_array
+from mboe.packs.archive import ArchiveReader, ArchiveWriter
 from mboe.packs.layout import PackedArray
+from mboe_core.saving.drafts import write_manifest
 from mboe_pipeline.sources import http
 from tests import hub, wikis
+
+ARCHIVE = "language-00000.bin"
 
 
 def contents(folder):
@@ -24,11 +27,12 @@ def contents(folder):
 
 
 def edit(pack, change):
+    """Change a pack's manifest, and make the checksums hold again."""
     manifest = json.loads((pack / "manifest.json").read_text())
     change(manifest)
-    archive = (pack / "language.bin").read_bytes()
-    manifest["files"]["language.bin"] = {"size": len(archive), "sha256": hashlib.sha256(archive).hexdigest()}
-    (pack / "manifest.json").write_text(json.dumps(manifest))
+    archive = (pack / ARCHIVE).read_bytes()
+    manifest["files"][ARCHIVE] = {"size": len(archive), "sha256": hashlib.sha256(archive).hexdigest()}
+    write_manifest(pack, manifest)
 
 
 def refused(pack, data, message):
@@ -56,9 +60,12 @@ def refused(pack, data, message):
 def test_a_position_out_of_range_is_refused_though_the_checksums_hold(pack, tmp_path, part, name, value):
     def change(manifest):
         arrays = manifest["parts"][part]["arrays"]
-        values = np.concatenate(list(read_blocks(pack / "language.bin", msgspec.convert(arrays[name], PackedArray))))
-        with (pack / "language.bin").open("ab") as archive:
-            arrays[name] = msgspec.to_builtins(write_array(archive, np.full_like(values, value), 1, lambda _: None))
+        blocks = ArchiveReader([pack / ARCHIVE]).read_blocks(msgspec.convert(arrays[name], PackedArray))
+        values = np.full_like(np.concatenate(list(blocks)), value)
+        added = ArchiveWriter(tmp_path).write_array(values, 1, lambda _: None)
+        with (pack / ARCHIVE).open("ab") as archive:
+            arrays[name] = msgspec.to_builtins(added) | {"offset": archive.tell()}
+            archive.write((tmp_path / ARCHIVE).read_bytes())
 
     edit(pack, change)
     refused(pack, tmp_path / "data", "not a sound pack.*damaged")
@@ -81,7 +88,10 @@ def test_a_position_out_of_range_is_refused_though_the_checksums_hold(pack, tmp_
         (lambda m: m["build"].pop("totals"), "its build is wrong"),
         (lambda m: m.update(unpacked_bytes=1000), "more than it states"),
         (lambda m: m.update(unpacked_bytes=1 << 42), "GB free"),
-        (lambda m: m.update(format=2), "Upgrade mboe"),
+        (lambda m: m["archive"].append("language-00001.bin"), "lacks its language-00001.bin"),
+        (lambda m: m["archive"].append(ARCHIVE), "each file of its archive once"),
+        (lambda m: m["parts"]["wifi"]["arrays"]["words"].update(offset=1 << 40), "beyond the end"),
+        (lambda m: m.update(format=99), "Upgrade mboe"),
         (lambda m: m["parts"]["wifi"]["manifest"].update(format=99), "Upgrade mboe"),
     ],
 )
@@ -107,7 +117,7 @@ def test_a_download_that_was_cut_off_carries_on_and_names_no_contact(pack, tmp_p
             if not self.path.endswith(".bin"):
                 return super().do_GET()
             offset = int(self.headers.get("Range", "bytes=0-")[6:-1])
-            return self.send_dump((pack / "language.bin").read_bytes(), offset, limits.pop(0))
+            return self.send_dump((pack / ARCHIVE).read_bytes(), offset, limits.pop(0))
 
     limits = [1000, None]
     monkeypatch.setenv("MBOE_CONTACT", "me@example.org")
