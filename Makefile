@@ -2,7 +2,8 @@
 
 PYTHON ?= python3
 BIN := .venv/bin
-PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
+# mwparserfromhell has no wheel for Python 3.14. This setting lets it install as pure Python where there is no compiler.
+PIP := WITH_EXTENSION=optional $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n 2 --dist loadfile
 
 # LANG is also the locale. Only a value on make's command line names Wikipedias, and no child process sees that one.

@@ -29,7 +29,9 @@ HELPERS = {
     ],
     ids=range(13),
 )
-def test_only_a_template_that_belongs_in_a_sentence_gets_a_pattern(source, pattern):
+@pytest.mark.parametrize("has_c_extension", [True, False])
+def test_only_a_template_that_belongs_in_a_sentence_gets_a_pattern(monkeypatch, source, pattern, has_c_extension):
+    monkeypatch.setattr("mwparserfromhell.parser.use_c", has_c_extension)
     pages = [(title, text, None) for title, text in (HELPERS | {"Template:T": source}).items()]
     assert learn_templates(pages, Site.bundled("en")).get("t") == pattern
 
