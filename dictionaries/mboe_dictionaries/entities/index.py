@@ -80,7 +80,9 @@ class EntityIndex:
         return _taken(self.arrays, "lead", rows)
 
     def first_sentences(self, rows: Array) -> pl.Series:
-        return pl.Series("lead", first_sentences(self.alphabet, string_column(self.arrays, "lead"), rows))
+        leads = string_column(self.arrays, "lead")
+        titles = string_column(self.arrays, "title")
+        return pl.Series("lead", first_sentences(self.alphabet, leads, titles, rows))
 
     def senses(self, phrases: pl.Series, most: int | None = None) -> pl.DataFrame:
         """Rows of `at` (the phrase's position), row, commonness and links, the most common of a phrase first."""

@@ -131,3 +131,19 @@ def test_the_lead_is_the_first_sentence(tmp_path):
     pages = {f"P{n}": first + rest for n, (first, rest) in enumerate(leads.items())} | {"Empty": ""}
     pages["Headed"] = "== History ==\n=== Early ===\nIt began. It went on."
     assert wikis.build(tmp_path, pages).lookup(list(pages))["lead"].to_list() == [*leads, None, "It began."]
+
+
+def test_the_lead_is_never_cut_inside_the_pages_title_or_the_rank_before_it(tmp_path):
+    sentences = {
+        "Roe v. Doe": "Roe v. Doe was a court case about fences.",
+        "Poe v. Doe (1901)": "Poe et al. v. Doe, often called Poe v. Doe, was another.",
+        "Lt. Col. Blimp": "The cartoon figure Lt. Col. Blimp is pompous.",
+        "George Osborne": "Lt. Col. Sir George Osborne was a soldier.",
+        "Cannibal! The Musical": "Cannibal! The Musical is a film.",
+        "モーニング娘。": "モーニング娘。は日本のグループ。",
+        "Apple Inc.": "Apple Inc. is a rival of Pear Inc.",
+        "Oslo": "Oslo.",
+    }
+    kb = wikis.build(tmp_path, {title: f"{sentence} It is known." for title, sentence in sentences.items()})
+    assert kb.lookup(list(sentences))["lead"].to_list() == list(sentences.values())
+    assert kb.search("Roe v")["lead"][0] == sentences["Roe v. Doe"]
