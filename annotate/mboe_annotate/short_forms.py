@@ -73,7 +73,8 @@ class Document:
     def __init__(self, text: str, links: list[Link], short_names: ShortNames, is_inflected: bool) -> None:
         self.text, self.links, self._short_names, self._is_inflected = text, links, short_names, is_inflected
         self._starts, self._stops = [link.start for link in links], [link.stop for link in links]
-        self._antecedents: dict[str, list[_Antecedent]] = defaultdict(list)
+        # The key is a short form, and whether that form is strong.
+        self._antecedents: dict[tuple[str, bool], list[_Antecedent]] = defaultdict(list)
 
     def _at(self, start: int, stop: int) -> slice:
         return slice(bisect_right(self._stops, start), bisect_left(self._starts, stop))
@@ -136,7 +137,7 @@ class Document:
             if name.name_like < least and not _is_acronym(word) and not name.has_honorific:
                 break
             for key in keys:
-                if known := self._antecedents.get(key + "!" * is_strong):
+                if known := self._antecedents.get((key, is_strong)):
                     return known[max(bisect_left(known, name.core, key=_START) - 1, 0)]
         return None
 
@@ -144,7 +145,8 @@ class Document:
         """Whether the name is a short form of that."""
         _, form, is_strong, full = antecedent
         found, start = self.overlapping(name.core, name.stop), name.core
-        if form.particle and self.text[:start][-len(form.particle) :].casefold() == form.particle.casefold():
+        preceding = self.text[max(start - len(form.particle), 0) : start]
+        if preceding.casefold() == form.particle.casefold():
             start -= len(form.particle)
         if any(link.stop > name.stop or link is full for link in found):
             return False
@@ -169,12 +171,12 @@ class Document:
 
     def _remember(self, forms: Iterable[tuple[str, Form, bool, Link]]) -> None:
         for key, form, is_strong, link in forms:
-            insort(self._antecedents[key + "!" * is_strong], _Antecedent(link.start, form, is_strong, link), key=_START)
+            insort(self._antecedents[key, is_strong], _Antecedent(link.start, form, is_strong, link), key=_START)
 
     def _followed(self, names: list[Name]) -> list[Name]:
         """Link the short forms, and return the names that have no fuller one."""
         # Most names share not even two letters with any short form, which is quick to see.
-        rest, done, openings = [], 0, {key[:2].casefold() for key in self._antecedents}
+        rest, done, openings = [], 0, {key[:2].casefold() for key, _ in self._antecedents}
         for name in names:
             if name.core >= done:
                 is_near = self.text[name.core : name.core + 2].casefold() in openings

@@ -1,3 +1,6 @@
+import sys
+import tracemalloc
+
 import polars as pl
 import pytest
 from hypothesis import given, settings, strategies as st
@@ -89,3 +92,58 @@ def test_the_same_text_twice_gets_the_same_confidence(wiki):
     first, second = (part["confidence"].to_list() for part in rows.partition_by("doc"))
     assert first == second
     assert rows["qid"][0] in (senses.PLANET, senses.SINGER)
+
+
+def test_a_title_that_ends_in_an_exclamation_mark_does_not_claim_the_bare_word(newsroom, tmp_path):
+    (names := tmp_path / "names.csv").write_text("name,id,type\nZorp!,album-1,MISC\n")
+    rows = Annotator(newsroom, names=names).annotate(["She saw Zorp! in the end. Then Zorp said so."], "en")
+    assert rows["text", "qid"].rows() == [("Zorp!", "album-1")]
+
+
+def temporary_bytes(work):
+    """Return about how many bytes `work` allocates and frees again. Unlike its time, that is the same on every run."""
+    total = 0
+
+    def add_peak(*_):
+        nonlocal total
+        current, peak = tracemalloc.get_traced_memory()
+        total += peak - current
+        tracemalloc.reset_peak()
+
+    tracemalloc.start()
+    sys.setprofile(add_peak)
+    try:
+        work()
+    finally:
+        sys.setprofile(None)
+        tracemalloc.stop()
+    return total
+
+
+def test_a_short_form_with_a_particle_costs_the_same_however_late_it_comes(newsroom, tmp_path):
+    (names := tmp_path / "names.csv").write_text("name,id,type\nAnna de Zorp,person-1,PER\n")
+    annotator = Annotator(newsroom, names=names)
+    short_forms = "Then Anna de Zorp said so. " + "Then de Zorp said so. " * 200
+    filler = ("o" * 60 + " ") * 3000
+    assert annotator.annotate([short_forms], "en")["text"].to_list() == ["Anna de Zorp", *["de Zorp"] * 200]
+    early = temporary_bytes(lambda: annotator.annotate([short_forms + filler], "en"))
+    late = temporary_bytes(lambda: annotator.annotate([filler + short_forms], "en"))
+    assert late < 1.25 * early
+
+
+@pytest.mark.parametrize(
+    "neighbours",
+    [["ß", "é", "ü", "я", "then", "saw", "was", "5", "so."], [". Then Mr", ". Then President"]],
+    ids=["last bytes", "honorific"],
+)
+def test_names_without_a_page_do_not_depend_on_the_documents_before_them(newsroom, neighbours):
+    annotator = Annotator(newsroom, unlinked=True)
+
+    def names_in_last(texts):
+        rows = annotator.annotate(texts, "en").filter(doc=str(len(texts) - 1))
+        return rows.select("text", "type", pl.col("confidence").round(6)).rows()
+
+    alone = {text: names_in_last([text]) for text in ("Ger", "Li", "Ion", "Ara", "Zorpwick")}
+    assert [name for name, _, _ in alone["Zorpwick"]] == ["Zorpwick"]
+    for neighbour in neighbours:
+        assert {text: names_in_last([neighbour, text]) for text in alone} == alone

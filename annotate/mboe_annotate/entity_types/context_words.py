@@ -21,12 +21,25 @@ def words_beside(tokens: Tokens, first: Array, last: Array) -> Array:
     return np.asarray(hashes * np.uint32(len(WORDS)) + _PLACES)
 
 
+def _endings(tokens: Tokens, data: Array, last: Array) -> Array:
+    """Return the four bytes up to the end of each span, as one number.
+
+    `data` holds all the texts end to end, so whatever lies before a text's first token is read as spaces.
+    """
+    places = tokens.last_byte[last - 1, None] - _ENDING
+    empty_tokens = np.flatnonzero(tokens.stop == 0)
+    text_starts = tokens.first_byte[empty_tokens[tokens.doc[last - 1]] + 1]
+    is_in_text = places >= text_starts[:, None]
+    endings = np.full(places.shape, ord(" "), np.uint8)
+    endings[is_in_text] = data[places[is_in_text]]
+    return endings.view("<u4")[:, 0]
+
+
 def words_inside(tokens: Tokens, data: Array, first: Array, last: Array) -> Array:
     """For each span, hashes of its first token, of its last, of its last four bytes, and of its number of tokens."""
     hashes = np.empty((len(first), 4), np.uint64)
     hashes[:, 0], hashes[:, 1], hashes[:, 3] = tokens.word[first], tokens.word[last - 1], last - first
-    ending = data.take(tokens.last_byte[last - 1, None] - _ENDING, mode="clip") if len(data) else np.zeros((0, 4), "u1")
-    hashes[:, 2] = ending.view("<u4")[:, 0]
+    hashes[:, 2] = _endings(tokens, data, last)
     return np.asarray((hashes + _SALTS) * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(32))
 
 

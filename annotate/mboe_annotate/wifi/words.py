@@ -50,7 +50,8 @@ class Words:
         self.follows_honorific = np.zeros(len(doc), np.bool_)
         if self.is_honorific.any():
             honorifics = self.is_honorific.nonzero()[0]
-            has_dot = scan.data[tokens.first_byte[honorifics + 1]] == ord(".")
+            # The empty token after a text has no byte of its own.
+            has_dot = is_real[honorifics + 1] & (scan.data[tokens.first_byte[honorifics + 1]] == ord("."))
             self.follows_honorific[np.minimum(honorifics + 1 + has_dot, len(doc) - 1)] = True
             self.is_inner |= self.follows_honorific
         self.points = code_points(scan)
