@@ -27,6 +27,7 @@ class Annotator:
     `types` to those of these types. `names` is a file of your own names, or a list of such files. `unlinked` adds the
     names that have no page. With `explain`, `annotate` has a row for every mention, with the reason for its outcome.
 
+    Each call uses the stores and fits that the data folder has when it begins.
     In every call, `lang` is one language, one for each text or "auto", and `doc` in the rows is a text's position.
     """
 
@@ -58,7 +59,7 @@ class Annotator:
 
     def annotate(self, texts: Iterable[str], lang: str | Iterable[str]) -> pl.DataFrame:
         """A row for each link, in the order of the text. Those of `esa` have no place, and the strongest is first."""
-        documents = self._read(texts, lang)
+        documents = self._begin_call(texts, lang)
         if len(documents) == 1:
             return with_ids(self._annotating.annotate_one(documents[0]), documents)
         return pl.concat(with_ids(rows, batch) for batch, rows in self._annotating.stream(in_batches(documents)))
@@ -68,7 +69,7 @@ class Annotator:
 
         With no entities, those of the annotator's `types` are tracked.
         """
-        documents = self._read(texts, lang)
+        documents = self._begin_call(texts, lang)
         wanted = entities_named(self._engine, listed(entities, "entities"), lang if isinstance(lang, str) else None)
         return pl.concat(tracking.track(self._engine, in_batches(documents), wanted))
 
@@ -88,7 +89,7 @@ class Annotator:
         `by` has a value for each text, such as its source or its date. Each `group` then has its own leading entities.
         """
         grouping = topics.Grouping(None if by is None else topics.GROUP, period, user_path(plot) if plot else None)
-        documents = self._read(texts, lang)
+        documents = self._begin_call(texts, lang)
         if by is not None:
             values = one_each(by, "values to group by", len(documents))
             documents = [replace(document, kept=(as_text(values[at]),)) for at, document in enumerate(documents)]
@@ -98,10 +99,14 @@ class Annotator:
         self, texts: Iterable[str], lang: str | Iterable[str], read: Iterable[int], *, top: int = SIMILAR
     ) -> pl.DataFrame:
         """The texts that are nearest to those at the positions `read`."""
-        documents, positions = self._read(texts, lang), listed(read, "positions")
+        documents, positions = self._begin_call(texts, lang), listed(read, "positions")
         if not positions or any(type(at) is not int or at not in range(len(documents)) for at in positions):
             raise MboeError(f"`read` is {positions[:10]}. Give positions among the {len(documents)} texts, from 0.")
         return similarity.similar(self._engine, documents, [str(at) for at in positions], (), top)
 
-    def _read(self, texts: Iterable[str], lang: str | Iterable[str]) -> list[Document]:
-        return as_documents(texts, lang, self._engine.folder)
+    def _begin_call(self, texts: Iterable[str], lang: str | Iterable[str]) -> list[Document]:
+        """Catch up with any rebuild, refit or pull, and return the call's texts as documents."""
+        documents = as_documents(texts, lang, self._engine.folder)
+        self._engine = self._engine.refreshed()
+        self._annotating = self._annotating.refreshed() if self._annotating.linking.explain else self._engine
+        return documents

@@ -95,6 +95,7 @@ class EntityLinker:
         if not self._engine:
             linking = Linking.of(self._method, threshold=self._threshold, types=self._types, names=self._own_names())
             self._engine = Engine(self._folder, replace(linking, min_link_probability=MIN_LINK_PROBABILITY))
+        self._engine = self._engine.refreshed()
         rows = most_common_senses(self._engine.links(as_documents(texts, self._lang, self._folder)))
         return rows.select("doc", "start", "stop", "qid", "title", "type", "confidence").rows_by_key("doc")
 

@@ -5,26 +5,30 @@ import threading
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, field
-from functools import cache, partial
+from functools import partial
+from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 
 from mboe_annotate import methods
+from mboe_annotate.damage import check_fit
 from mboe_annotate.entity_types.filtering import chosen_types, of_types, without_types
-from mboe_annotate.entity_types.saved import open_types, types_by_qid
+from mboe_annotate.entity_types.saved import EntityTypes, open_types, types_by_qid
 from mboe_annotate.hub import check_hub, with_hub
 from mboe_annotate.linker import LINKS, Linker
 from mboe_annotate.reasons import EXPLANATIONS
-from mboe_annotate.saved_fits import NotFitted, how_to_mend
+from mboe_annotate.saved_fits import NotFitted
 from mboe_core.errors import MboeError
-from mboe_core.folder import DataFolder
+from mboe_core.folder import MANIFEST, DataFolder
 from mboe_core.languages import wiki_code, wiki_codes
 from mboe_core.machine import refuse_if_forked
 from mboe_core.mapped import Array
-from mboe_core.native.frames import constant
+from mboe_core.native.frames import constant, texts_of
+from mboe_core.open_files import FileVersion, file_version
 from mboe_core.parallel import answered
 from mboe_core.progress import progress
 from mboe_core.readers.batches import in_batches
@@ -55,6 +59,8 @@ class Linking:
     unlinked: bool = False  # whether to keep the names that have no page
     explain: bool = False
     min_link_probability: float = MIN_LINK_PROBABILITY  # of detection
+    keeps_phrases: bool = False  # whether rows end with `phrase`, which is their `text` as cleaning left it
+    reads_phrases: bool = False  # whether the texts are such phrases, which must not be cleaned twice
 
     @classmethod
     def of(
@@ -93,24 +99,51 @@ class Linking:
 
 
 class Engine:
-    """It keeps to the fit that a language had when it first met it. Threads may share it."""
+    """Runs one method, and loads each language's store and fits on first use. Threads may share it.
+
+    Later rebuilds and refits are ignored, so that one job gives consistent rows. Whoever keeps an engine between
+    jobs starts each with `refreshed`.
+    """
 
     def __init__(self, folder: DataFolder, linking: Linking) -> None:
         self.folder, self.linking, self._lock = folder, linking, threading.RLock()
         self._linkers: dict[str, Linker] = {}
+        self._versions: dict[Path, FileVersion] = {}
         self._masks: dict[tuple[str, tuple[str, ...]], Array] = {}
         self.method = methods.to_annotate(linking.method)
         self._schema = pl.Schema(ANNOTATIONS | EXPLANATIONS) if linking.explain else ANNOTATIONS
-        self.types = cache(partial(open_types, folder))
+        if linking.keeps_phrases:
+            self._schema = pl.Schema(self._schema | {"phrase": pl.String})
+        self._fit_names = [self.method.fit.name, "types"] if self.method.fit else ["types"]
+        self._types: dict[str, EntityTypes | None] = {}
         if linking.hub:
             check_hub(folder, linking.hub)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Engine, (self.folder, self.linking)
 
+    def refreshed(self) -> "Engine":
+        """Return this engine, or a new one if a store or a fit that it has loaded has been replaced since."""
+        is_current = all(file_version(path) == version for path, version in self._versions.copy().items())
+        return self if is_current else Engine(self.folder, self.linking)
+
+    def _watch(self, lang: str) -> None:
+        """Record the versions of a language's files for `refreshed`. Call this before they are opened."""
+        manifests = [self.folder.annotator(lang, name) / MANIFEST for name in self._fit_names]
+        for path in (self.folder.store(lang), *manifests):
+            self._versions.setdefault(path, file_version(path))
+
+    def types(self, lang: str) -> EntityTypes | None:
+        """Return a language's entity types, or None if they are not fitted."""
+        if lang not in self._types:
+            self._watch(lang)
+            self._types[lang] = open_types(self.folder, lang)
+        return self._types[lang]
+
     def linker(self, lang: str) -> Linker:
         with self._lock:
             if lang not in self._linkers:
+                self._watch(lang)
                 linker = resolve_name(str(self.method.linker))(self, lang)
                 if self.linking.types and not self.method.finds_types and not self.types(lang):
                     raise without_types(self.folder, lang)
@@ -138,6 +171,11 @@ class Engine:
         matcher = copy(
             name_matcher(self.linking.names, open_lexicon(self.folder, lexicon.lang) if is_there else lexicon)
         )
+        # The type of an item may come from any language, including one that is built later.
+        stores = self.folder.store(lexicon.lang).parent
+        self._versions.setdefault(stores, file_version(stores))
+        for lang in self.folder.stores():
+            self._watch(lang)
         types = types_by_qid(self.folder, matcher.names["qid"])
         matcher.names = matcher.names.with_columns(pl.col("type").fill_null(types))
         return NameFinder(lexicon, matcher)
@@ -146,6 +184,7 @@ class Engine:
         items = self.linker(lang).lexicon.items
         mask = items > 0
         for other in set(shared) - {lang}:
+            self._watch(other)
             theirs = (
                 open_lexicon(self.folder, other).items if self.method.links_any_page else self.linker(other).items()
             )
@@ -157,13 +196,22 @@ class Engine:
             if shared and (lang, shared) not in self._masks:
                 self._masks[lang, shared] = self._held_by(lang, shared)
         linker, allowed = self.linker(lang), self._masks.get((lang, shared))
+
+        def link(cleaned: pa.Array) -> pl.DataFrame:
+            rows = linker.link(cleaned, threshold, allowed)
+            if self.linking.keeps_phrases:
+                return rows.with_columns(phrase="text" if self.method.has_places else pl.lit(None, pl.String))
+            return rows
+
         try:
-            rows = linker.finder.find(texts, lambda cleaned: linker.link(cleaned, threshold, allowed))
-        except IndexError as error:
-            self._blame_fit(lang, error)
+            rows = link(texts_of(texts)) if self.linking.reads_phrases else linker.finder.find(texts, link)
+            if not np.isfinite(rows["confidence"].to_numpy()).all():
+                raise FloatingPointError(f"{self.method.name} gave a confidence that is not a number.")
+        except (IndexError, FloatingPointError):
+            # Damaged data fails in these ways, but so does a bug, which must keep its traceback.
+            for name in self._fit_names:
+                check_fit(self.folder, lang, name)
             raise
-        if not np.isfinite(rows["confidence"].to_numpy()).all():
-            self._blame_fit(lang)
         if rows.columns[: len(LINKS)] != LINKS.names():
             rows = self._completed(lang, rows)
         return of_types(rows.insert_column(1, constant("lang", lang, len(rows))), self.linking.types)
@@ -171,14 +219,9 @@ class Engine:
     def _completed(self, lang: str, rows: pl.DataFrame) -> pl.DataFrame:
         """The columns of LINKS, for a method that has only some, or that gives its pages no types."""
         rows = rows.with_columns(pl.lit(None).alias(name) for name in LINKS if name not in rows.columns)
-        rows, types = rows.select(LINKS.names()).cast(LINKS), self.types(lang)
+        rows = rows.select(*LINKS, *(["phrase"] if self.linking.keeps_phrases else [])).cast(LINKS)
+        types = self.types(lang)
         return rows.with_columns(pl.col("type").fill_null(types.names(rows["page_id"]))) if types else rows
-
-    def _blame_fit(self, lang: str, cause: Exception | None = None) -> None:
-        """Checksums cannot tell of damage that is older than they are."""
-        if fit := self.method.fit:
-            path, fix = self.folder.annotator(lang, fit.name), how_to_mend(self.folder, lang, fit.name)
-            raise MboeError(f"{path} seems to be damaged. {fix}") from cause
 
     def annotate(
         self,

@@ -1,0 +1,56 @@
+"""Looking for damage in a fit after its method has failed, so that a bug is never blamed on the user's data."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from mboe_annotate.entity_types.kinds import KINDS
+from mboe_annotate.saved_fits import how_to_mend, is_fitted, kind_of, open_saved
+from mboe_core.catalog import STORE_FILE
+from mboe_core.errors import MboeError
+from mboe_core.folder import DataFolder
+from mboe_core.saving.artifacts import Artifact
+from mboe_core.saving.store_checks import are_starts, is_within
+from mboe_dictionaries.lexicon import Lexicon
+
+# Each item is the name of an array, and whether that array is sound.
+Checks = Iterator[tuple[str, bool]]
+
+
+def _wikifier_checks(fit: Artifact) -> Checks:
+    yield "inlink_starts", are_starts(fit["inlink_starts"], len(fit["inlinks"]))
+    yield "inlinks", is_within(fit["inlinks"], len(fit["hidden"]))
+    for name in ("seen", "linked", "links", "capitalised", "degree", "words"):
+        yield name, fit[name].min(initial=0) >= 0
+
+
+def _concept_checks(fit: Artifact) -> Checks:
+    yield "starts", are_starts(fit["starts"], len(fit["entity"]))
+    yield "entity", is_within(fit["entity"], len(Lexicon(fit.path / STORE_FILE).page_ids))
+
+
+def _type_checks(fit: Artifact) -> Checks:
+    yield "kinds", is_within(fit["kinds"], len(KINDS))
+
+
+_CHECKS_BY_FIT = {"wifi": _wikifier_checks, "esa": _concept_checks, "types": _type_checks}
+
+
+def _value_checks(fit: Artifact, name: str) -> Checks:
+    """Check the values themselves, since checksums cannot tell of damage that is older than they are."""
+    for array_name, array in fit.arrays.items():
+        if array.dtype.kind == "f":
+            yield array_name, not np.isnan(array.max(initial=0))
+    if name in _CHECKS_BY_FIT:
+        yield from _CHECKS_BY_FIT[name](fit)
+
+
+def check_fit(folder: DataFolder, lang: str, name: str) -> None:
+    """Read the whole of a fit, and raise an error that names a damaged file if it has one."""
+    if not is_fitted(folder, lang, name):
+        return
+    fit = open_saved(folder, lang, name)
+    damaged = kind_of(name).damaged_files(fit.path, trusts_stamps=False)
+    damaged += [fit.path / array_name for array_name, is_sound in _value_checks(fit, name) if not is_sound]
+    if damaged:
+        raise MboeError(f"{damaged[0]} seems to be damaged. {how_to_mend(folder, lang, name)}")
