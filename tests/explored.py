@@ -37,10 +37,10 @@ def build(kb, encoder, folder):
 
 
 @contextmanager
-def running(data):
+def running(data, *flags):
     """`mboe serve` on a free port. The process has the address as `url`."""
     with subprocess.Popen(
-        wikis.command("serve", "--port", 0, "--data", data), stderr=subprocess.PIPE, text=True
+        wikis.command("serve", "--port", 0, "--data", data, *flags), stderr=subprocess.PIPE, text=True
     ) as server:
         try:
             server.url = re.search(r"http://[\d.:]+\d", server.stderr.readline())[0]

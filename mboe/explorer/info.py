@@ -9,6 +9,7 @@ from mboe_annotate.saved_fits import is_fitted, manifest_of
 from mboe_core.errors import MboeError
 from mboe_core.folder import DataFolder
 from mboe_core.languages import ALIASES, language_prefixes
+from mboe_core.readers import identifying
 from mboe_train.saved.saving import MODEL
 
 
@@ -21,8 +22,22 @@ def _language(folder: DataFolder, lang: str) -> dict[str, Any]:
             # A damaged fit or model is reported when it is used, and leaves the rest of the page working.
             with suppress(MboeError, KeyError):
                 thresholds[method.name] = manifest_of(folder, lang, method.fit.name)["thresholds"][method.name]
-    has_types = is_fitted(folder, lang, "types")
-    return {"lang": lang, "methods": list(thresholds), "thresholds": thresholds, "has_types": has_types}
+    return {
+        "lang": lang,
+        "methods": list(thresholds),
+        "thresholds": thresholds,
+        "has_types": is_fitted(folder, lang, "types"),
+        "is_identifiable": identifying._is_known(lang),
+    }
+
+
+def _own_names(state: ServerState) -> dict[str, Any]:
+    """Count the server's own names. A mistake in their file is reported, and leaves the rest of the page working."""
+    try:
+        names = state.names("")
+    except MboeError as error:
+        return {"own_names": 0, "own_names_error": str(error)}
+    return {"own_names": len(names.names) if names else 0, "own_names_error": None}
 
 
 def describe_folder(state: ServerState) -> dict[str, Any]:
@@ -41,6 +56,6 @@ def describe_folder(state: ServerState) -> dict[str, Any]:
         "adapted": {name: manifest.get("adapted", []) for name, manifest in manifests.items()},
         "text_readers": [name for name, manifest in manifests.items() if manifest["recipe"]["text"] != "none"],
         "wikipedias": sorted(language_prefixes() - set(ALIASES)),
-        "own_names": len(names.names) if (names := state.names("")) else 0,
+        **_own_names(state),
         "data_flag": folder.flag,
     }

@@ -88,6 +88,7 @@ class Mention(Page):
 
 class Annotated(BaseModel):
     lang: str
+    reason: str | None = Field(None, description="Why the text was skipped, if the method cannot read its language.")
     mentions: list[Mention]
     explanations: list[Explanation] = Field([], description="With `explain`, one for every mention.")
 
@@ -107,6 +108,7 @@ class Classified(BaseModel):
     reason: str | None = Field(description="Why the model cannot tell, if it cannot.")
     scores: dict[str, float]
     entities: list[Attended] = Field(description="Those with the most attention.")
+    words: list[str] = Field([], description="For a static model, those that pull hardest toward the likeliest label.")
     entity_count: int = Field(description="All the distinct entities that counted.")
     lang: str
     is_adapted: bool = Field(description="Whether `mboe adapt` has fitted the model to this language.")
@@ -136,6 +138,7 @@ class Neighbour(Page):
 
 class Entity(Page):
     lang: str = Field(description="The wiki that `title`, `lead` and `links` are from.")
+    match: str = Field(description="How the key was read: qid, title, page_id, mention or disambiguation.")
     type: str | None
     type_source: str | None
     lead: str | None
@@ -170,6 +173,7 @@ class Language(BaseModel):
     methods: list[str]
     thresholds: dict[str, float] = Field(description="Each method's default.")
     has_types: bool
+    is_identifiable: bool = Field(description="Whether `auto` can recognise it.")
 
 
 class Method(BaseModel):
@@ -189,6 +193,7 @@ class Info(BaseModel):
     text_readers: list[str] = Field(description="The models that read the text too, and not its entities alone.")
     wikipedias: list[str] = Field(description="Every language code. A model reads one that is not built as text alone.")
     own_names: int = Field(description="How many the server was started with.")
+    own_names_error: str | None = Field(description="Why their file cannot be read now, if it cannot.")
     data_flag: str = Field(description="What a command needs to reach this data folder.")
     max_request_bytes: int = MAX_REQUEST_BYTES
     max_texts: int = MAX_TEXTS

@@ -32,7 +32,7 @@ def serve(
 ) -> None:
     """Explore the dictionaries, annotators and models in a browser, or through a JSON API.
 
-    It serves until it is interrupted. `names` apply to all annotation.
+    It serves until it is interrupted. `names` apply to all annotation and classification.
     """
     from mboe_dictionaries.own_names.reading import OwnNames
 

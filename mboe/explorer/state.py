@@ -1,14 +1,14 @@
 """The models that the server keeps loaded, and how it follows a data folder that is rebuilt under it."""
 
 import tempfile
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Hashable, Sequence
 from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 from mboe_core.errors import MboeError
 from mboe_core.folder import MANIFEST, DataFolder
+from mboe_core.open_files import FileVersion, file_version
 from mboe_core.progress import warn
 from mboe_core.readers.documents import whole_text
 from mboe_dictionaries.own_names.reading import Files, OwnNames
@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 Answer = TypeVar("Answer")
 OPEN_MODELS, OPEN_TABLES = 2, 4
 _TABLE = "The table of own names"
+_PUBLISHED = ("stores/*.lmdb", f"wikidata/current/{MANIFEST}", f"annotators/*/[!.]*/{MANIFEST}")
+_EMBEDDINGS = f"embeddings/[!.]*/{MANIFEST}"
 
 
 def _with_table(of_server: OwnNames | None, table: str) -> OwnNames:
@@ -40,14 +42,9 @@ class ServerState:
         self._with_table = lru_cache(OPEN_TABLES)(_with_table)
         self._models = lru_cache(OPEN_MODELS)(self._load)
 
-    def _version(self) -> frozenset[tuple[int, int]]:
-        """It changes when anything is published."""
-        files = set()
-        for pattern in ("stores/*.lmdb", f"wikidata/current/{MANIFEST}", f"annotators/*/[!.]*/{MANIFEST}"):
-            for path in self.folder.root.glob(pattern):
-                with suppress(FileNotFoundError):
-                    files.add(((status := path.stat()).st_ino, status.st_mtime_ns))
-        return frozenset(files)
+    def _version(self, patterns: Sequence[str] = _PUBLISHED) -> frozenset[FileVersion]:
+        """Return a value that changes when any of these files is added, replaced or removed."""
+        return frozenset(file_version(path) for pattern in patterns for path in self.folder.root.glob(pattern))
 
     def consistent(self, work: Callable[[], Answer]) -> Answer:
         """Work again if a build was published meanwhile, since the files that it was reading have gone."""
@@ -72,13 +69,18 @@ class ServerState:
         return both
 
     def model(self, name: str) -> "Predictor":
-        """Only by name, so that a request reaches no other path."""
+        """Return a saved model as `mboe predict` would load it now. It goes by name, so a request reaches no path.
+
+        A loaded model holds the server's own names, and vectors and statistics that it has made from the wikis.
+        So it is loaded again when any of those changes, as well as when the model itself does.
+        """
         if name not in (names := self.folder.names("models")):
             there = f"The models are {', '.join(names)}" if names else "`mboe train` makes one"
             raise MboeError(f"There is no model {name[:200]!r}. {there}.")
-        return self._models(name, (self.folder.model(name) / MANIFEST).stat().st_mtime_ns)
+        manifest = file_version(self.folder.model(name) / MANIFEST)
+        return self._models(name, (manifest, self._version([*_PUBLISHED, _EMBEDDINGS]), self.names("")))
 
-    def _load(self, name: str, _: int) -> "Predictor":
+    def _load(self, name: str, _cache_key: Hashable) -> "Predictor":
         from mboe_train.saved import saving
 
-        return saving.load(self.folder.model(name), self.folder, None, read_only=True)
+        return saving.load(self.folder.model(name), self.folder, None, read_only=True, names=self._names)

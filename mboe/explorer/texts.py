@@ -12,29 +12,43 @@ from mboe_annotate.detection import most_common_senses
 from mboe_annotate.engine import Engine, Linking
 from mboe_annotate.methods import DETECT, to_annotate
 from mboe_annotate.reasons import EXPLANATIONS
+from mboe_core.errors import MboeError
 from mboe_core.notices import collected
+from mboe_core.progress import warn
 from mboe_core.readers.columns import as_documents
 from mboe_core.readers.documents import Document
 from mboe_core.readers.identifying import other_language
 
 ATTENDED = 10
-_PHRASE = ["lang", "text"]
+_PHRASE = ["lang", "phrase"]
 _CANDIDATE = pl.struct("qid", "title", "type", commonness="confidence").alias("candidates")
 
 
-def _warnings(request: Texts, documents: list[Document], given: list[str]) -> list[str]:
-    """The first text is checked however short it is, and that warning replaces the one that advises on flags."""
-    first = documents[:1] if isinstance(request.lang, str) and request.lang != "auto" else []
-    others = ((other_language(document.text, document.lang), document.lang) for document in first)
-    mismatches = tuple(f"The text looks like '{other}', and is read as '{lang}'." for other, lang in others if other)
-    return [*mismatches, *(warning for warning in dict.fromkeys(given) if not warning.startswith(mismatches))]
+def _documents(state: ServerState, request: Texts) -> list[Document]:
+    """Give each text its language, and warn if one that was given for all of them looks wrong.
+
+    The readers' own warnings are written for the command line. One lists the languages that `auto` cannot recognise,
+    whatever the text. `/api/info` has that list.
+    """
+    with collected() as for_commands:
+        documents = as_documents(request.texts, request.lang, state.folder)
+    if documents and isinstance(request.lang, str) and not documents[0].is_identified:
+        # The first text is checked however short it is.
+        if other := other_language(documents[0].text, documents[0].lang):
+            warn(f"The text looks like '{other}', and is read as '{documents[0].lang}'.")
+        for warning in for_commands:
+            warn(warning.partition(" Check --lang")[0])
+    return documents
 
 
 def _senses(detector: Engine, rows: pl.DataFrame, threshold: float | None = None) -> pl.DataFrame:
-    """What detection gives each of the rows' phrases as a whole."""
-    phrases = rows.drop_nulls("text").select(_PHRASE).unique(maintain_order=True)
-    found = detector.links([Document("", text, lang) for lang, text in phrases.rows()], threshold)
-    return found.filter(found["text"] == phrases["text"].gather(found["doc"]))
+    """Return what detection gives each of the rows' phrases as a whole.
+
+    A phrase is a mention as cleaning left it. That of `#NewZealand` is "New Zealand", which its text would not find.
+    """
+    phrases = rows.drop_nulls("phrase").select(_PHRASE).unique(maintain_order=True)
+    found = detector.links([Document("", phrase, lang) for lang, phrase in phrases.rows()], threshold)
+    return found.filter(found["text"] == phrases["phrase"].gather(found["doc"])).rename({"text": "phrase"})
 
 
 def _linking(state: ServerState, request: AnnotateRequest) -> Linking:
@@ -42,14 +56,16 @@ def _linking(state: ServerState, request: AnnotateRequest) -> Linking:
     # The server's names do not apply to a method that reads none.
     names = state.names(request.names) if method.reads_own_names or request.names.strip() else None
     linking = Linking.of(method.name, threshold=request.threshold, types=request.types, names=names)
-    return replace(linking, explain=request.explain)
+    return replace(linking, explain=request.explain, keeps_phrases=True)
 
 
 def _mentions(state: ServerState, linking: Linking, rows: pl.DataFrame) -> pl.DataFrame:
     method, names = to_annotate(linking.method), linking.names
     # A linker chooses among candidates of every type.
     types = () if method.chooses_sense else linking.types
-    detector = Engine(state.folder, Linking(DETECT, types=types, names=names, min_link_probability=0))
+    detector = Engine(
+        state.folder, Linking(DETECT, types=types, names=names, min_link_probability=0, reads_phrases=True)
+    )
     if not method.chooses_sense:
         candidates = rows.group_by("doc", "start").agg(_CANDIDATE)
         rows = most_common_senses(rows).join(candidates, ["doc", "start"], maintain_order="left")
@@ -62,25 +78,37 @@ def _mentions(state: ServerState, linking: Linking, rows: pl.DataFrame) -> pl.Da
     return rows.with_columns(rarer_candidates=(pl.col("senses").fill_null(0) - pl.col("candidates").list.len()).clip(0))
 
 
+def _reason_to_skip(engine: Engine, lang: str) -> str | None:
+    """Return why the method cannot read a language, with the fix, or None if it can."""
+    try:
+        engine.linker(lang)
+    except MboeError as error:
+        return str(error)
+    return None
+
+
 def annotate(state: ServerState, request: AnnotateRequest) -> dict[str, Any]:
     with collected() as warnings:
-        given = as_documents(request.texts, request.lang, state.folder)
+        given = _documents(state, request)
         linking = _linking(state, request)
-        found = Engine(state.folder, linking).links(given)
+        engine = Engine(state.folder, linking)
+        found = engine.links(given)
+        reasons = {lang: _reason_to_skip(engine, lang) for lang in {document.lang for document in given}}
         links = found.filter("is_linked").drop(EXPLANATIONS.names()) if request.explain else found
         parts = {"mentions": _mentions(state, linking, links), "explanations": found if request.explain else found[:0]}
     documents: list[dict[str, Any]] = [
-        {"lang": document.lang, "mentions": [], "explanations": []} for document in given
+        {"lang": document.lang, "reason": reasons[document.lang], "mentions": [], "explanations": []}
+        for document in given
     ]
     for part, rows in parts.items():
         for row in rows.iter_rows(named=True):
             documents[row["doc"]][part].append(row)
-    return {"documents": documents, "warnings": _warnings(request, given, warnings)}
+    return {"documents": documents, "warnings": warnings}
 
 
 def classify(state: ServerState, request: ClassifyRequest) -> dict[str, Any]:
     with collected() as warnings:
-        documents = as_documents(request.texts, request.lang, state.folder)
+        documents = _documents(state, request)
         predictor = state.model(request.model)
         outcome = predictor.classify(documents, keep_rows=True)
         rows = predictor.rows(documents, outcome, ATTENDED, request.min_confidence).to_dicts()
@@ -91,4 +119,4 @@ def classify(state: ServerState, request: ClassifyRequest) -> dict[str, Any]:
         row["part_read"] = predictor.reader.part_read(document)
     # A model gives each of these only once by itself.
     warnings += predictor.reader.warnings(documents)
-    return {"documents": rows, "warnings": _warnings(request, documents, warnings)}
+    return {"documents": rows, "warnings": list(dict.fromkeys(warnings))}

@@ -14,8 +14,13 @@ expect.set_options(timeout=60_000)
 
 
 @pytest.fixture(scope="module")
-def url(kb, encoder, tmp_path_factory):
-    with explored.running(explored.build(kb, encoder, tmp_path_factory.mktemp("explored"))) as server:
+def data(kb, encoder, tmp_path_factory):
+    return explored.build(kb, encoder, tmp_path_factory.mktemp("explored"))
+
+
+@pytest.fixture(scope="module")
+def url(data):
+    with explored.running(data) as server:
         yield server.url
 
 
@@ -40,6 +45,10 @@ def page(browser, url, request):
     assert page.locator("main img").count() == 0
     page.close()
     assert faults == []
+
+
+# A test that starts a server of its own need not be repeated in a narrow window.
+wide_only = pytest.mark.parametrize("page", [1200], indirect=True, ids=["wide"])
 
 
 def submit(page, view, text, **choices):
@@ -293,3 +302,77 @@ def test_the_api_view_gives_up_an_earlier_request_and_shows_the_last_ones_answer
     expect(card).to_contain_text("Status 422")
     assert held[0].request.failure == "net::ERR_ABORTED"
     expect(card.locator("pre")).to_contain_text("valid list")
+
+
+@wide_only
+def test_enter_opens_the_first_suggestion_unless_the_text_is_a_title(page, tmp_path):
+    pages = {"America": "A place.", "Atlas": "[[America]] and [[America]].", "Albert Londres": "A man."}
+    wikis.build(tmp_path, pages, {"America": "Q30"})
+    kb = wikis.build(tmp_path, {"Goût": "Un sens.", "Londres": "Une ville.", "Café": "[[Goût|amer]]"}, lang="fr")
+    with explored.running(kb.path) as server:
+        page.goto(f"{server.url}/#entity")
+        page.locator("[name=key]").fill("Amer")
+        expect(page.locator(".suggestions a").first).to_have_text("America")
+        page.keyboard.press("Enter")
+        expect(page.locator("#entity h2")).to_have_text("America Q30")
+        expect(submit(page, "entity", "Londres").locator("h2")).to_have_text("Londres no QID")
+
+
+@wide_only
+def test_a_mistake_in_the_servers_names_is_shown_and_leaves_the_views_working(page, data, tmp_path):
+    (names := tmp_path / "names.csv").write_text("name,qid\nZorp,Q111\n")
+    with explored.running(data, "--names", names) as server:
+        names.write_text("name,qid\nZorp,Q111x\n")
+        page.goto(server.url)
+        expect(page.locator("#annotate .result")).to_contain_text("'Q111x' is not a QID")
+        expect(submit(page, "entity", "Mars").locator("h2")).to_have_text("Mars Q111")
+        names.write_text("name,qid\nZorp,Q111\n")
+        expect(submit(page, "annotate", "Zorp", method="detect").locator("aside a")).to_have_text("Mars")
+
+
+def test_the_words_of_a_static_model_are_shown_as_text(page):
+    def with_words(route):
+        answer = route.fetch().json()
+        answer["documents"][0]["words"] = ["orbit", explored.MARKUP]
+        route.fulfill(json=answer)
+
+    page.route("**/api/classify", with_words)
+    expect(submit(page, "classify", "Mars").locator(".words li")).to_have_text(["orbit", explored.MARKUP])
+
+
+def test_a_text_that_is_skipped_says_why(page):
+    text = "Die Regierung von Japan hat gestern ein neues Gesetz angekündigt."
+    result = submit(page, "annotate", text, lang="auto", method="detect")
+    expect(result.get_by_role("alert")).to_contain_text(re.compile("looks like 'de', and was skipped.*mboe build de"))
+    expect(result).not_to_contain_text("Nothing was found")
+
+
+def test_the_selected_mention_outlasts_a_change_of_the_threshold(page):
+    result = submit(page, "annotate", "Japan, an apple, France and Mars", method="detect")
+    result.locator("mark", has_text="apple").click()
+    threshold = page.locator("[name=threshold]")
+    # No sense of "apple" has all its links, so the next mention stands in for it at a threshold of 1.
+    for value, mentions, selected in (("1", 3, "France"), ("0", 4, "apple")):
+        threshold.fill(value)
+        threshold.blur()
+        expect(result.locator("mark")).to_have_count(mentions)
+        expect(result.locator("mark.selected")).to_have_text(selected)
+        expect(result.locator("aside h3")).to_have_text(selected)
+    expect(submit(page, "annotate", "Mars, an apple").locator("mark.selected")).to_have_text("Mars")
+
+
+def test_the_language_of_an_address_comes_before_an_earlier_choice(page, url):
+    expect(submit(page, "entity", "Q17", lang="fr").locator("h2")).to_have_text("Japon Q17")
+    for query, title in (("key=Q17&lang=de", "Japan Q17"), ("key=Q17&lang=JA", "日本 Q17"), ("lang=fr", "Japon Q17")):
+        page.goto(f"{url}/#entity?{query}")
+        expect(page.locator("#entity h2")).to_have_text(title)
+
+    marks = submit(page, "annotate", "日本 Japan", lang="en", method="detect").locator("mark")
+    expect(marks).to_have_text(["Japan"])
+    page.goto(f"{url}/#annotate?lang=ja")
+    expect(marks).to_have_text(["日本"])
+    page.locator("#annotate [name=lang]").select_option("en")
+    page.reload()
+    expect(marks).to_have_text(["Japan"])
+    page.goto(f"{url}/#classify?lang=fr")
+    expect(page.locator("#classify [name=lang]")).to_have_value("fr")

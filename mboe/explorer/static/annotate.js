@@ -1,12 +1,16 @@
 // The view of a text with its mentions.
 
 import { follow } from "./forms.js";
-import { bars, call, card, element, entityLink, hint, isolated, percent, warning } from "./parts.js";
+import { automaticOption } from "./languages.js";
+import { bars, call, card, element, entityLink, hint, isolated, percent, problem, reportOwnNames, warning } from "./parts.js";
 
 const TYPES = { PER: "PER: people", ORG: "ORG: organisations", LOC: "LOC: places", MISC: "MISC: other names" };
 const CONCEPTS = 100;
 const SENSES = 5;
 const PASSED_OVER = 300;
+
+// The text in which the user last chose a mention, and where that mention starts. It outlasts a change of the choices.
+let selection = null;
 
 // Why a mention was linked or not, with the wikifier's scores of its senses.
 function why({ reason, confidence, threshold, candidates }, lang) {
@@ -75,24 +79,32 @@ function highlighted(text, mentions, lang, method) {
   const points = Array.from(text);
   const passage = element("div", { className: "card passage", dir: "auto", lang });
   const panel = element("aside", { tabIndex: -1, ariaLabel: "Candidates" });
+  const shown = mentions.filter((mention, at) => !at || mention.start >= mentions[at - 1].stop);
+  // While the chosen mention is not linked, the next one stands in for it.
+  const chosenStart = selection?.text === text ? selection.start : 0;
+  const chosen = shown.find((mention) => mention.stop > chosenStart) ?? shown.at(-1);
   let done = 0;
-  for (const mention of mentions.filter((mention, at) => !at || mention.start >= mentions[at - 1].stop)) {
+  for (const mention of shown) {
     // A button would be laid out as one block, which breaks the order and the joining of right-to-left text.
     const mark = element("mark", { title: [mention.title, mention.type].filter(Boolean).join(" · "), tabIndex: -1 }, mention.text);
     mark.dataset.type = mention.type ?? "";
-    mark.onfocus = mark.onclick = () => {
+    const select = () => {
       // Only the selected one is a stop for Tab, so the next stop is its candidates.
       const earlier = passage.querySelector(".selected");
       if (earlier) Object.assign(earlier, { className: "", tabIndex: -1 });
       Object.assign(mark, { className: "selected", tabIndex: 0 });
       panel.replaceChildren(details(mention, lang, method));
+    };
+    mark.onfocus = mark.onclick = () => {
+      selection = { text, start: mention.start };
+      select();
       if (mark === document.activeElement) mark.scrollIntoView({ block: "nearest" });
     };
+    if (mention === chosen) select();
     passage.append(points.slice(done, mention.start).join(""), mark);
     done = mention.stop;
   }
   passage.append(points.slice(done).join(""));
-  passage.querySelector("mark").onclick();
   withKeys(passage, panel);
   const count = mentions.length === 1 ? "1 mention." : `${mentions.length} mentions. Choose one, by a click or the arrow keys.`;
   return [hint(count), legend(mentions), element("div", { className: "split" }, passage, panel)];
@@ -117,7 +129,9 @@ function offer(select, mentions) {
 async function annotate({ text, lang, method, threshold, type, names }, types, signal) {
   const request = { texts: [text], lang, method: method.name, explain: method.explains, names, types: type ? [type] : [], threshold: threshold ? Number(threshold) : null };
   const { documents, warnings } = await call("/api/annotate", request, signal);
-  const [{ mentions, explanations, lang: read }] = documents;
+  const [{ mentions, explanations, lang: read, reason }] = documents;
+  // The warnings about a skipped text only repeat its reason.
+  if (reason) return problem(`The text looks like '${read}', and was skipped. ${reason}`);
   const byStart = new Map(explanations.filter((entry) => entry.is_linked).map((entry) => [entry.start, entry]));
   for (const mention of mentions) mention.explanation = byStart.get(mention.start);
   offer(types, mentions);
@@ -131,11 +145,12 @@ export function setUp(section, info) {
   const { lang, method, threshold, type, names } = section.querySelector("form").elements;
   const chosen = () => info.languages.filter((language) => [language.lang, "auto"].includes(lang.value));
   const fitted = () => chosen().flatMap((language) => language.methods);
-  lang.append(new Option("automatic", "auto"));
+  lang.append(automaticOption(info));
   const methods = Object.fromEntries(info.methods.map((entry) => [entry.name, entry]));
   method.append(...info.methods.map(({ name }) => new Option(name, name)));
   method.value = fitted().includes(info.default_method) ? info.default_method : info.methods[0].name;
   if (info.own_names) names.after(hint(`The server has ${info.own_names.toLocaleString("en")} more, from \`--names\`.`));
+  reportOwnNames(section, info);
 
   let usual = null;
   const adjust = (changed) => {

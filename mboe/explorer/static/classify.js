@@ -1,8 +1,8 @@
 // The view of a saved model's answer.
 
 import { follow } from "./forms.js";
-import { languageLabel } from "./languages.js";
-import { bars, call, card, command, element, entityLink, hint, isolated, percent, warning } from "./parts.js";
+import { automaticOption, languageLabel } from "./languages.js";
+import { bars, call, card, command, element, entityLink, hint, isolated, percent, reportOwnNames, warning } from "./parts.js";
 
 const OTHER = "other";
 const used = new Set();
@@ -22,6 +22,11 @@ function attention({ entities, entity_count: count, lang }) {
     count ? bars(entities.map(row)) : hint("No entity counted."),
     count > entities.length && hint(`These are the first ${entities.length} of ${count.toLocaleString("en")}.`),
   );
+}
+
+function strongestWords({ words }) {
+  const entry = (word) => element("li", {}, isolated(word));
+  return words.length > 0 && card("Words, by their pull toward the likeliest label", element("ul", { className: "inline words" }, words.map(entry)));
 }
 
 async function classify({ text, lang, code, model }, signal) {
@@ -47,6 +52,7 @@ async function classify({ text, lang, code, model }, signal) {
       { className: "cards" },
       card("Probabilities", bars(classes), !answer.labels.length && hint("No label is over the model's threshold.")),
       attention(answer),
+      strongestWords(answer),
     ),
   ];
 }
@@ -60,13 +66,14 @@ export function setUp(section, info) {
     section.querySelector(".result").replaceChildren(hint(`There is no saved model yet. Run ${train}, then reload this page.`));
     return;
   }
+  reportOwnNames(section, info);
   const built = info.languages.map((language) => language.lang);
   const builtOptions = [...lang.options];
   // Among hundreds of options, typing fr would stop at frp. So those that are not built have a box of their own.
   const otherOptions = info.wikipedias.filter((other) => !built.includes(other)).map((other) => new Option(other, other));
   code.list.append(...otherOptions);
   model.append(...info.models.map((name) => new Option(name)));
-  lang.append(new Option("automatic", "auto"), new Option("other, not built…", OTHER, false, !built.length));
+  lang.append(automaticOption(info), new Option("other, not built…", OTHER, false, !built.length));
   if (!built.length) code.value = "en";
   const adjust = () => {
     code.disabled = code.closest("label").hidden = lang.value !== OTHER;

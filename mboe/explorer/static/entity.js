@@ -1,6 +1,7 @@
 // The view of one entity. Its address names it, so the Back button and bookmarks work.
 
 import { valuesOf } from "./forms.js";
+import { chooseFromAddress } from "./languages.js";
 import { answering, badge, bars, call, card, command, element, entityLink, hint, isolated } from "./parts.js";
 
 const TYPING_PAUSE = 150;
@@ -8,6 +9,7 @@ const LONGEST_NAME = 300;
 const PAGE_URL = /\.wikipedia\.org\//;
 const QID_OR_URL = /^\s*(Q\d+\s*$|https?:\/\/)/i;
 const list = (items, className = "") => element("ul", { className }, items.map((item) => element("li", {}, item)));
+const isBuilt = (lang, info) => info.languages.some((language) => language.lang === lang);
 const outward = (href, text) => element("a", { href, target: "_blank", rel: "noreferrer" }, isolated(text));
 
 function names(entity) {
@@ -38,26 +40,29 @@ function neighbours(entity, info) {
   );
 }
 
-async function search(text, lang, signal) {
+// The matches in the language, or in all that are built if it has none.
+async function search(text, lang, info, signal) {
   if (!text.trim() || text.length > LONGEST_NAME) return { matches: [] };
-  const found = await call("/api/search", { text, lang }, signal);
+  const found = isBuilt(lang, info) ? await call("/api/search", { text, lang }, signal) : { matches: [] };
   return found.matches.length ? found : call("/api/search", { text }, signal);
 }
 
-async function near({ key, lang }, signal) {
-  const found = await search(key, lang, signal);
+async function near({ key, lang }, info, signal) {
+  const found = await search(key, lang, info, signal);
   const row = (match) => [entityLink(match, match.lang), match.lead && element("small", { className: "about", dir: "auto" }, match.lead)];
   const more = found.has_more && hint("There are more. Type more of the name.");
   return found.matches.length > 0 && [list(found.matches.map(row), "matches"), more];
 }
 
-// The entity that the key names, or else the best match for it, with all the matches.
-async function find(key, lang, signal) {
+// The entity whose title, QID or URL the key is, or else the first of the matches, with all of them.
+async function find(key, lang, info, signal) {
   const lookUp = async (key, lang) => (await call("/api/entities", { keys: [key], lang }, signal)).entities[0];
   const entity = await lookUp(key, lang);
-  if (entity || QID_OR_URL.test(key)) return { entity };
-  const { matches } = await search(key, lang, signal);
+  // The start of a name is often some other page's mention, so a mention does not count as exact.
+  if (entity?.match === "title" || QID_OR_URL.test(key) || PAGE_URL.test(key)) return { entity };
+  const { matches } = await search(key, lang, info, signal);
   const [best] = matches;
+  if (entity && !best) return { entity };
   return { entity: best && (await lookUp(best.qid ?? best.title, best.lang)), matches };
 }
 
@@ -69,7 +74,7 @@ function inLanguage(entity, lang) {
 }
 
 function describe({ entity, matches }, key, asked, info) {
-  const miss = (advice) => element("p", { className: "hint" }, "No title, mention or QID is “", isolated(key), `”. ${advice}`);
+  const miss = (advice) => element("p", { className: "hint" }, "No article's title or QID is “", isolated(key), `”. ${advice}`);
   if (!entity) return miss(matches ? "Nothing is near it either. Try fewer words." : "Try its name.");
   if (location.hash.startsWith("#entity")) document.title = `${entity.title} · mboe`;
   const rest = matches?.slice(1).map((match) => entityLink(match, match.lang));
@@ -98,8 +103,8 @@ function describe({ entity, matches }, key, asked, info) {
 }
 
 // The arrow keys go through the matches, and Escape closes them. Returns a function that closes them too.
-function searchAsYouType(form, place) {
-  const suggest = answering(place, near, { waiting: () => "" });
+function searchAsYouType(form, place, info) {
+  const suggest = answering(place, (values, signal) => near(values, info, signal), { waiting: () => "" });
   let timer = null;
   const close = () => {
     clearTimeout(timer);
@@ -127,24 +132,27 @@ function searchAsYouType(form, place) {
 export function setUp(section, info) {
   const form = section.querySelector("form");
   let shown = null;
-  const open = answering(section.querySelector(".result"), async ({ key, lang, asked, isKept }, signal) => {
+  const open = answering(section.querySelector(".result"), async ({ key, lang, isKept }, signal) => {
     // What is on the screen stays `shown` until the answer comes, since the language may be changed meanwhile.
-    const found = await find(key, lang, signal);
+    const found = await find(key, lang, info, signal);
     signal.throwIfAborted();
     shown = found.entity && { key, entity: found.entity };
     // A page's address has its own language.
     const isOwn = shown && PAGE_URL.test(key) && !isKept;
     if (isOwn) form.elements.lang.value = found.entity.lang;
-    return describe(found, key, isOwn ? found.entity.lang : asked, info);
+    return describe(found, key, isOwn ? found.entity.lang : lang, info);
   });
-  const closeMatches = searchAsYouType(form, section.querySelector(".suggestions"));
+  const closeMatches = searchAsYouType(form, section.querySelector(".suggestions"), info);
   const onOpen = (query) => {
     closeMatches();
-    if (!query.has("key")) return;
+    const isNewLanguage = chooseFromAddress(form.elements.lang, query);
+    if (!query.has("key")) {
+      if (isNewLanguage) form.elements.lang.onchange();
+      return;
+    }
     form.elements.key.value = query.get("key");
-    if (info.languages.some(({ lang }) => lang === query.get("lang"))) form.elements.lang.value = query.get("lang");
     scrollTo(0, 0);
-    open({ ...valuesOf(form), asked: query.get("lang") || form.elements.lang.value, isKept: query.has("kept") });
+    open({ ...valuesOf(form), isKept: query.has("kept") });
   };
   const go = (address) => {
     const [before, query] = [location.hash, new URLSearchParams(address)];

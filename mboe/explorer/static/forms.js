@@ -1,5 +1,6 @@
 // A view's form: what is typed and chosen in it outlasts a reload, and its result follows it.
 
+import { chooseFromAddress } from "./languages.js";
 import { answering } from "./parts.js";
 
 export const valuesOf = (form) => Object.fromEntries(new FormData(form));
@@ -42,6 +43,10 @@ export function follow(section, make, { adjust = () => {}, waiting } = {}) {
   adjust(null);
   form.addEventListener("input", update);
   form.addEventListener("change", ({ target }) => {
+    // An address that names a language follows the chooser, or a reload would undo the choice.
+    if (target.name === "lang" && location.hash.startsWith(`#${section.id}?`)) {
+      location.replace(`#${section.id}?${new URLSearchParams({ lang: target.value })}`);
+    }
     adjust(target.name);
     if (asked && target.name !== "text" && form.checkValidity()) ask();
     else update();
@@ -57,7 +62,8 @@ export function follow(section, make, { adjust = () => {}, waiting } = {}) {
   // The result from before a reload is asked for again when its view is opened.
   let isDue = Boolean(asked);
   asked = null;
-  return () => {
+  return (query) => {
+    if (chooseFromAddress(form.elements.lang, query)) form.elements.lang.dispatchEvent(new Event("change", { bubbles: true }));
     if (isDue && !asked && form.checkValidity()) ask();
     isDue = false;
   };

@@ -40,6 +40,11 @@ export function bars(rows) {
   return element("table", {}, element("tbody", {}, rows.map(row)));
 }
 
+// The result's place says so if the server cannot read its file of own names. The next answer replaces that.
+export function reportOwnNames(section, info) {
+  if (info.own_names_error) section.querySelector(".result").replaceChildren(problem(info.own_names_error));
+}
+
 // A command that reaches the data folder being served, between backticks.
 export const command = (info, words) => `\`mboe ${[words, info.data_flag].join(" ").trim()}\``;
 

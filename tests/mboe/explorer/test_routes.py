@@ -221,11 +221,75 @@ def test_every_request_gets_the_warnings_about_its_names_and_the_servers(data, t
 def test_every_request_gets_the_warnings_about_its_language_once(client, route, options):
     french = "Le gouvernement a annoncé hier une nouvelle loi sur les transports."
     for _ in range(2):
-        with patch("mboe_core.readers.identifying._is_known", lambda lang: lang != "ar"):
-            [warning] = post(client, route, texts=["Japan"], lang="auto", **options)["warnings"]
-        assert "auto cannot recognise ar" in warning
         warnings = post(client, route, texts=[french], lang="en", **options)["warnings"]
         assert warnings == ["The text looks like 'fr', and is read as 'en'."]
+
+
+def test_a_language_that_auto_cannot_recognise_is_listed_once_and_warns_no_request(client):
+    with patch("mboe_core.readers.identifying._is_known", lambda lang: lang != "ar"):
+        assert post(client, "annotate", texts=["Japan"], lang="auto")["warnings"] == []
+        assert post(client, "classify", texts=["Japan"], lang="auto", model="demo")["warnings"] == []
+        languages = client.get("/api/info").json()["languages"]
+    assert [language["lang"] for language in languages if not language["is_identifiable"]] == ["ar"]
+
+
+def test_a_skipped_text_has_the_reason(client):
+    texts = [
+        "The government of Japan announced a new law yesterday.",
+        "Le gouvernement du Japon a annoncé hier une nouvelle loi.",
+        "Die Regierung von Japan hat gestern ein neues Gesetz angekündigt.",
+    ]
+    read, not_fitted, not_built = post(client, "annotate", texts=texts, lang="auto", method="wifi")["documents"]
+    assert read["reason"] is None
+    assert "mboe fit wifi --lang fr" in not_fitted["reason"]
+    assert "mboe build de" in not_built["reason"]
+
+
+@pytest.mark.parametrize("method", ["detect", "wifi"])
+def test_a_mention_that_cleaning_has_changed_has_the_candidates_of_its_plain_form(client, method):
+    texts = ["at the Olympic Games", "at the #OlympicGames", "<p>at the Olympic <b>Games</b></p>"]
+    documents = post(client, "annotate", texts=texts, lang="en", method=method, threshold=0)["documents"]
+    plain, *changed = (document["mentions"][-1] for document in documents)
+    assert [candidate["title"] for candidate in plain["candidates"]] == ["Olympic Games"]
+    assert [mention["candidates"] for mention in changed] == [plain["candidates"]] * 2
+
+
+def test_classifying_takes_the_servers_names_and_a_mistake_in_them_leaves_the_rest_working(data, tmp_path):
+    (path := tmp_path / "names.csv").write_text("name,qid\nZorp,Q111\n")
+    client = TestClient(make_app(DataFolder.at(data), ["localhost"], path), "http://localhost")
+    request = {"model": "demo", "texts": ["Zorp"], "lang": "en"}
+
+    def qids():
+        return [entity["qid"] for entity in post(client, "classify", **request)["documents"][0]["entities"]]
+
+    assert qids() == ["Q111"]
+    path.write_text("name,qid\nZorp,Q17x\n")
+    info = client.get("/api/info").json()
+    assert info["models"] == ["demo"]
+    assert "line 2: 'Q17x' is not a QID" in info["own_names_error"]
+    assert client.post("/api/classify", json=request).json()["detail"] == info["own_names_error"]
+    path.write_text("name,qid\nZorp,Q17\n")
+    assert qids() == ["Q17"]
+
+
+def test_a_static_model_answers_as_predict_does_with_its_words_and_after_a_rebuild(encoder, tmp_path, monkeypatch):
+    monkeypatch.setattr("mboe_train.paragraphs.SHORTEST", 1)
+    pages = {"Oak": "A tall tree.", "Fox": "A red animal.", "Elm": "A plant.", "Wood": "[[Oak]], [[Fox]], [[Elm]]."}
+    items = {"Oak": "Q1", "Fox": "Q2", "Elm": "Q3"}
+    kb = wikis.build(tmp_path, pages, items)
+    model = mboe.Classifier(kb, recipe="static", sentence_encoder=encoder)
+    model.fit([f"{text} {'a' * count}" for count in range(6) for text in ("Oak xxx", "Fox yyy")], ["tree", "fox"] * 6)
+    model.save("static")
+    client = TestClient(make_app(DataFolder.at(kb), ["localhost"]), "http://localhost")
+    request = {"model": "static", "texts": ["Elm xxx"], "lang": "en"}
+
+    [before] = post(client, "classify", **request)["documents"]
+    wikis.build(tmp_path, pages | {"Elm": "A red animal, xxx."}, items)
+    [after] = post(client, "classify", **request)["documents"]
+    fresh = mboe.Classifier.load("static", kb).explain(request["texts"]).row(0, named=True)
+    assert after["scores"] == pytest.approx(fresh["scores"], abs=1e-6)
+    assert after["scores"] != pytest.approx(before["scores"], abs=1e-4)
+    assert after["words"] == fresh["words"] != []
 
 
 def test_slow_texts_hold_up_no_lookup_and_one_whose_client_has_left_is_dropped(client):
