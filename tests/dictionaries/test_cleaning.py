@@ -3,11 +3,12 @@
 import numpy as np
 import polars as pl
 import pytest
-from hypothesis import given, strategies as st
+from hypothesis import example, given, settings, strategies as st
 
 import mboe
 from mboe_core.native.frames import texts_of
 from mboe_dictionaries.cleaning.edits import Cleaned, Edit, edited
+from mboe_dictionaries.cleaning.steps import plain_texts
 from tests import wikis
 
 NAMES = ["New Mexico", "Times New Roman", "France", "Japan", "Germany", "Port-au-Prince", "AT&T", "Amazon.com", "G20"]
@@ -50,18 +51,90 @@ def test_cleaned_text_is_matched_and_the_offsets_are_the_users(newsroom, method)
         ("Go #newmexico #G20 #MeToo", {"newmexico": "New Mexico", "G20": "G20", "MeToo": "MeToo"}),
         ("Talks in Ger-\nmany and Port-\nau-Prince", {"Ger-\nmany": "Germany", "Port-\nau-Prince": "Port-au-Prince"}),
         ("In Ger\xadmany and Ja\u200bpan", {"Ger\xadmany": "Germany", "Ja\u200bpan": "Japan"}),
-        ("Content-Type: France\n\n> Rain in New\n> Mexico", {"New\n> Mexico": "New Mexico"}),
+        ("Content-Type: text/plain; name=France\n\n> Rain in New\n> Mexico", {"New\n> Mexico": "New Mexico"}),
         ("If x<y in Germany and France, y>z", {"Germany": "Germany", "France": "France"}),
         ("<a>Germany</a><a href='/'>France</a>", {"Germany": "Germany", "France": "France"}),
         ("<span>Japan</span><span>Fran</span><span>ce", {"Japan": "Japan", "Fran</span><span>ce": "France"}),
         ("Content-Transfer-Encoding: quoted-printable\n\nIn Fran=C3=A7e", {"Fran=C3=A7e": "France"}),
-        ("Rain in Ger=\r\nmany", {"Ger=\r\nmany": "Germany"}),
+        (f"{'x' * 75}=\r\n{'x' * 71} Ger=\r\nmany", {"Ger=\r\nmany": "Germany"}),
+        ("From: a@example.com\nSubject: Japan\nX-Mailer: France\n 2.0 Germany\n\nHello", {"Japan": "Japan"}),
+        ("<video controls data-x src=France.mp4>Japan</video><img alt=Germany>", {"Japan": "Japan"}),
+        ('<font face="Times New Roman";"France>Japan', {"Japan": "Japan"}),
+        ("<Story place='France'><Place>Japan</Place>", {"Japan": "Japan"}),
+        ("See https://fr.example.org/wiki/État_de_France or JAPAN@EXAMPLE.COM", {}),
     ],
 )
 def test_markup_addresses_and_layout_hide_no_name_and_give_none(dictionary, text, found):
     rows = dictionary.detect(["Plain", text])
     assert dict(rows["text", "title"].rows()) == found
     assert [text[start:stop] for start, stop in rows["start", "stop"].rows()] == rows["text"].to_list()
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Mortality was lower (p<alpha in France and Japan; n=200, age>65).",
+        "If a<b in a sample of n=40 France beat Japan at age>18",
+        "<p>If a<b n=40 France beat Japan at age>18, <b>so be it</b>.</p>",
+        "<p>a<b n=40でFranceとJapanが年齢>18</p>",
+        "Il visite <<la France>> et <<le Japan>>.",
+        "<france> beat <japan>",
+        "Who won <!France or Japan>? x<?y",
+        "詳細はhttps://example.com/aを見てFranceとJapanの試合を応援しよう。",
+        "请看www.example.com/a了解France和Japan",
+        "In Francehttps://example.com/a—Japan",
+        "X-Men: filmed in France\n> They met in Japan.",
+        "Content-Type: France\nReceived: from Japan\n> Yes",
+        "Message-ID: <1@example.com>\n\nX-Men: filmed in France and Japan",
+        "Skills: Node.js/France/Japan",
+        "skills: node.js/france/japan",
+        "France@Japan",
+        "Spain /France/Japan",
+        "France=\nJapan",
+        "The winner [sic](France) beat Japan",
+    ],
+)
+def test_prose_that_looks_like_markup_an_address_or_a_header_keeps_its_names(dictionary, text):
+    assert dictionary.detect([text])["title"].to_list() == ["France", "Japan"]
+
+
+@pytest.mark.parametrize("text", ["[s]he said [i]t", "R&regional; x", ">65 years", "a<b if c>d", "the <b> tag"])
+def test_doubtful_text_is_kept_as_it_is(text):
+    assert plain_texts([text]) == [text]
+
+
+SIGNS = ["<", ">", "=", "@", "/", ":", "<<", ">>", "<=", "->", "</", "/>"]
+WORDS = ["a", "b", "p", "i", "n", "40", "age", "in", "and", "style", "table", "X-Men", "Note", "Node.js", "the"]
+EXPRESSION = st.tuples(*(st.sampled_from(parts) for parts in ([*WORDS, ""], SIGNS, [*WORDS, ""]))).map("".join)
+PROSE = st.lists(EXPRESSION | st.sampled_from([*WORDS, "\n", "\n\n"]), max_size=5).map(" ".join)
+DOCUMENTS = [
+    "{} France {} Japan {} Germany {}",
+    "{}\nFrance\n{}\nJapan\n\n{} Germany\n{}",
+    '<div class="body"><p>{} France {}</p><p><b>Japan</b> {} Germany {}</p><style>a {{}}</style></div>',
+    "Message-ID: <1@example.com>\n\n{} France\n> {} Japan\n{} Germany {}",
+]
+
+
+@settings(max_examples=400)
+@given(st.sampled_from(DOCUMENTS), st.lists(PROSE, min_size=4, max_size=4))
+@example(DOCUMENTS[0], ["a<b n=40", "", "", "age>40"])
+def test_prose_with_signs_never_removes_a_mention_elsewhere(dictionary, document, prose):
+    assert dictionary.detect([document.format(*prose)])["title"].to_list() == ["France", "Japan", "Germany"]
+
+
+@pytest.mark.parametrize("blank", ["\n\n", "\r\n\r\n", " \n\t\n ", "\u2029", "\n>\n> "])
+def test_no_name_runs_across_a_blank_line(dictionary, newsroom, tmp_path, blank):
+    (names := tmp_path / "names.csv").write_text("name,id\nAcme Works,c-1\n")
+    rows = dictionary.detect([f"Rain in New{blank}Mexico, by Acme{blank}Works", "Rain in New\nMexico"], names=names)
+    assert rows["title"].to_list() == ["Mexico", "New Mexico"]
+    links = mboe.Annotator(newsroom, unlinked=True).annotate([f"Then she met Omar{blank}Diaz said so."], "en")
+    assert [text for text in links["text"] if len(text.split()) > 1] == []
+
+
+def test_many_distinct_tags_take_linear_time():
+    """At this length, work for each tag over all the names would not finish."""
+    page = "".join(f"<Tag{number}></Tag{number}>" for number in range(100_000))
+    assert plain_texts([f"{page}France"]) == ["France"]
 
 
 def test_an_own_name_may_be_a_handle(dictionary, tmp_path):
@@ -92,7 +165,10 @@ def test_a_wrapped_paragraph_reads_as_one_line(newsroom):
     assert mboe.Annotator(newsroom).annotate([text], "en")["text"].to_list() == ["Omar Diaz"]
 
 
-@pytest.mark.parametrize("piece", ["<script>", "<!--", '<a b="', "](", "a.", "@a", "#a", "a-\n", "> ", "&a", " \n"])
+@pytest.mark.parametrize(
+    "piece",
+    ["<script>", "<!--", '<a b="', "](", "a.", "@a", "#a", "a-\n", "> ", "&a", " \n", "A: b\n", "<a b=c ", "a@a."],
+)
 def test_unclosed_markup_takes_linear_time(dictionary, piece):
     """At this length, a pattern that read on from each repeat would not finish."""
     assert dictionary.detect([piece * 100_000 + "/a @a <b>, France"])["title"].to_list()[-1:] == ["France"]

@@ -13,10 +13,13 @@ from typing import Any
 from mboe_core.errors import MboeError
 from mboe_core.folder import DataFolder
 from mboe_core.languages import AUTO, named_language, wiki_code
+from mboe_core.markup import visible_text
 from mboe_core.progress import warn_once
 from mboe_core.readers.documents import Document
 
 CHARACTERS = 1000
+# A web page's text may follow this much markup.
+MARKUP_CHARACTERS = 500_000
 # A built language is chosen unless the likeliest of all is this many times as likely, and more likely than not.
 MAX_ODDS = 4
 # A given language is checked on the start of the first few documents, and then of every few, up to a limit.
@@ -39,9 +42,16 @@ def _model() -> Any:
     return fasttext.load_model(str(package / "resources" / "lid.176.ftz"))
 
 
+def _start_of(text: str, characters: int) -> str:
+    """Return the start of what a reader would see. Markup would make any page look English."""
+    if "<" in text[:characters]:
+        text = visible_text(text[:MARKUP_CHARACTERS])
+    return text[:characters]
+
+
 def _likeliest(text: str, count: int, least: float = 0.0) -> dict[str, float]:
     # The model has seen little text in capitals.
-    start = re.sub(r"https?://\S+|\s+", " ", text[:CHARACTERS])
+    start = re.sub(r"https?://\S+|\s+", " ", _start_of(text, CHARACTERS))
     labels, shares = _model().predict(start.lower() if start.isupper() else start, k=count, threshold=least)
     return {label.removeprefix("__label__"): float(share) for label, share in zip(labels, shares, strict=True)}
 
@@ -70,10 +80,11 @@ def other_language(text: str, lang: str) -> str | None:
 def _checked(documents: Iterable[Document], lang: str) -> Iterator[Document]:
     left, checked, others = iter(documents), 0, list[str]()
     for at, document in enumerate(islice(left, LAST_CHECKED)):
-        start = document.text[:CHECKED_CHARACTERS]
-        if (at < FIRST_CHECKED or at % THEN_EVERY == 0) and document.lang == lang and len(start.encode()) >= MIN_BYTES:
-            checked += 1
-            others += filter(None, [other_language(start, lang)])
+        if (at < FIRST_CHECKED or at % THEN_EVERY == 0) and document.lang == lang:
+            start = _start_of(document.text, CHECKED_CHARACTERS)
+            if len(start.encode()) >= MIN_BYTES:
+                checked += 1
+                others += filter(None, [other_language(start, lang)])
         yield document
         if len(others) >= max(SEVERAL, checked / 5):
             break

@@ -4,20 +4,29 @@ import re
 from collections.abc import Callable, Iterator
 from itertools import pairwise
 
-from mboe_dictionaries.cleaning.markup import BREAK
+from mboe_core.markup import BREAK
 
-# An address ends at a space, or where text without spaces goes on.
-_REST = r"[^\s<>\"¦\u3000-\u303f\uff00-\uffef]*+"
+# The blocks of the scripts that put spaces between words, from Latin to Sinhala, with Georgian and Ethiopic.
+_SPACED_LETTERS = r"\u00c0-\u0dff\u10a0-\u10ff\u1200-\u177f\u1e00-\u1fff\u200c"
+# Chinese, Japanese, Thai and Korean go on after a URL with no space, so their letters end it.
+_REST = rf"[!\#-;=?-{{}}~{_SPACED_LETTERS}]*+"
+# Node.js/Python has the shape of a host and a path. A real host is in lower case, and ends in one of these.
+_TOP_LEVEL_DOMAIN = "com|org|net|edu|gov|mil|int|info|biz|app|dev|news|blog|xyz|(?!js)[a-z]{2}"
 _ADDRESS = re.compile(
     rf"""(?x)
-      (?<![A-Za-z0-9_.+%-])(?:
-          [A-Za-z][A-Za-z0-9+]{{1,15}}://{_REST}
-        | (?i:www)\.\w{_REST}
-        | [A-Za-z0-9_.+%-]{{0,64}}+@[A-Za-z0-9_]++(?:[.@-][A-Za-z0-9_]++)*+
-        | (?:[A-Za-z0-9-]{{1,63}}+\.){{1,8}}[a-z]{{2,12}}/(?=[\w~#?]){_REST}
-        | [A-Z]:\\{_REST}
-        | (?<![^\s("'`])[~.]?/[A-Za-z.][\w.-]*+/{_REST}
-      )
+    # A URL with a scheme, or with www.
+      (?i:https?|ftp)://{_REST}
+    | (?<![A-Za-z0-9])(?:[a-z][a-z0-9+]{{1,15}}+://|(?i:www)\.[A-Za-z0-9]){_REST}
+    # A mail address. Arsenal@Chelsea is none, since it has no domain.
+    | (?<![A-Za-z0-9_.+%-])[A-Za-z0-9_.+%-]{{1,64}}+@(?:[A-Za-z0-9-]{{1,63}}+\.){{1,8}}
+          (?:[a-z]{{2,24}}|[A-Z]{{2,24}}|Com|Org|Net|Edu|Gov)(?![A-Za-z])
+    # A handle, which may name its server.
+    | (?<![A-Za-z0-9_{_SPACED_LETTERS}])@[A-Za-z0-9_]++(?:[@-][A-Za-z0-9_]++|\.[a-z0-9_]++)*+
+    # A URL with only a host and a path.
+    | (?<![A-Za-z0-9_.-])(?:[a-z0-9-]{{1,63}}+\.){{1,8}}(?:{_TOP_LEVEL_DOMAIN})/(?=[A-Za-z0-9_~\#?@]){_REST}
+    # A path. In "Spain /France/Italy" the first part is not one that a system would have.
+    | (?<![A-Za-z0-9])[A-Z]:\\{_REST}
+    | (?<![^\s("'`])(?:[~.]/[\w.-]++|/[a-z][a-z0-9_.-]*+|/Users)/{_REST}
     | (?<![A-Za-z0-9&])\#(?P<hashtag>[^\W\d]\w{{0,99}}+)
     """
 )

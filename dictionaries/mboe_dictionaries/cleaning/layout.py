@@ -1,46 +1,23 @@
-"""What a page's or a mail's layout puts into a text: breaks inside sentences and words, quoting, and headers."""
+"""What a page's layout puts into a text: invisible characters, and line breaks inside sentences and words."""
 
 import re
 from collections.abc import Callable, Iterator
 from itertools import pairwise
 
-from mboe_dictionaries.cleaning.markup import BREAK
-
 # A line that was broken for want of room has at least this many characters, and this share of its paragraph's longest.
 # A newspaper's column has some 35, and a long word may leave a third of it empty.
 SHORTEST_FULL_LINE, FULL = 25, 0.65
-_INVISIBLE = re.compile("\u00ad(?:\r?\n)?|[\u200b\u200e\u200f\u202a-\u202e\u2060\u2066-\u2069\ufeff]")
-_OF_MAIL = re.compile(
-    r"""(?xm)
-      ^(?P<header>Content-(?:Type|Transfer-Encoding|Disposition|Language)|MIME-Version|Message-I[Dd]|In-Reply-To
-        |References(?=:\ <)|Received(?=:\ from)|Return-Path|DKIM-Signature|X-[\w-]++):.*(?:\n[\ \t].*)*
-    | ^(?:>\ ?)++
-    | (?<=[^\s=])\ ?=\r?\n
-    """
-)
-_ESCAPED_BYTES = re.compile("(?:=[0-9A-F]{2})++")
-_MARKS_OF_MAIL = ("\n>", "=\n", "=\r", "Content-T", "Message-I", "MIME-V")
+_INVISIBLE = re.compile("\u00ad(?:\r?\n)?|[\u200b\u200e\u200f\u2028-\u202e\u2060\u2066-\u2069\ufeff]")
+_LINE_SEPARATORS = {"\u2028": "\n", "\u2029": "\n\n"}
 _LAST_WORD = re.compile(r"[^\W\d_][\w-]*-$")
 _MAY_RUN_ON = re.compile(r"\n(?:(?<=-\n)|(?<=-\r\n)|[ \t]*+[^\W\d_A-ZА-Я])")
 _ENDS = tuple(".!?:;。！？¦")
 
 
 def without_invisibles(text: str) -> Iterator[tuple[int, int, str]]:
-    """Soft hyphens, spaces of no width, and marks of direction."""
-    return ((*found.span(), "") for found in _INVISIBLE.finditer(text))
-
-
-def without_mail(text: str) -> Iterator[tuple[int, int, str]]:
-    """The headers that programs write, the marks of quoting, and quoted-printable's soft breaks."""
-    is_mail = text.startswith(">") or any(mark in text for mark in _MARKS_OF_MAIL)
-    for found in _OF_MAIL.finditer(text) if is_mail else ():
-        yield *found.span(), BREAK if found["header"] else " " * found[0].startswith(" ")
-
-
-def unescaped(text: str) -> Iterator[tuple[int, int, str]]:
-    """The =C3=A3 of a mail that says it is quoted-printable."""
-    for found in _ESCAPED_BYTES.finditer(text) if "Encoding: quoted-printable" in text else ():
-        yield *found.span(), bytes.fromhex(found[0].replace("=", "")).decode(errors="replace")
+    """Leave out soft hyphens, spaces of no width and marks of direction, and read Unicode's separators as newlines."""
+    for found in _INVISIBLE.finditer(text):
+        yield found.start(), found.end(), _LINE_SEPARATORS.get(found[0], "")
 
 
 def _runs_on(line: str, following: str) -> bool:

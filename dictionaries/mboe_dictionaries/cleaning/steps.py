@@ -1,11 +1,13 @@
-"""The steps of cleaning, in order."""
+"""The steps of cleaning, in order. Each is one linear pass over the texts that may need it."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache, partial
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
+from mboe_core.markup import without_breaks, without_markup
 from mboe_core.native import strings
 from mboe_core.native.frames import texts_of
 from mboe_dictionaries.casing.restoring import recased
@@ -14,16 +16,19 @@ from mboe_dictionaries.cleaning.edits import Cleaned, Edit, applied, edited, rep
 from mboe_dictionaries.lexicon import Lexicon
 from mboe_dictionaries.own_names.matching import NameMatcher
 
-# It gives the start, stop and replacement of each of its edits to one text, in order.
-Cleaner = Callable[[str], Iterable[tuple[int, int, str]]]
+# A step gives the start, stop and replacement of each of its edits to one text, in order.
+Step = Callable[[str], Iterable[tuple[int, int, str]]]
 
 
-def _cleaners(lexicon: Lexicon, own_names: NameMatcher | None) -> Iterator[tuple[int, Cleaner]]:
-    """Each with the hint that a text needs it. Plain text never gets here, so it does not wait for the patterns."""
-    from mboe_dictionaries.cleaning.addresses import without_addresses
-    from mboe_dictionaries.cleaning.layout import unescaped, unwrapped, without_invisibles, without_mail
-    from mboe_dictionaries.cleaning.markup import without_markup
+class Vocabulary(NamedTuple):
+    """What the steps ask about words. By default nothing is known, as for a language with no dictionary."""
 
+    is_name: Callable[[str], bool] = lambda phrase: False
+    is_own_name: Callable[[str], bool] = lambda phrase: False
+    in_usual_case: Callable[[str], str] = lambda words: words
+
+
+def _vocabulary_of(lexicon: Lexicon, own_names: NameMatcher | None) -> Vocabulary:
     @cache
     def is_name(phrase: str) -> bool:
         return bool(lexicon.keys_of(texts_of([phrase]))[0] >= 0)
@@ -36,15 +41,48 @@ def _cleaners(lexicon: Lexicon, own_names: NameMatcher | None) -> Iterator[tuple
         changed = recased(lexicon.casing, strings.from_arrow(texts_of([words])))
         return words if changed is None else str(changed[0].as_py())
 
-    yield screening.LAYOUT, unescaped
-    yield screening.MARKUP, without_markup
-    yield screening.INVISIBLES, without_invisibles
-    yield screening.LAYOUT, without_mail
-    yield screening.LAYOUT, partial(unwrapped, is_name=is_name)
-    yield (
-        screening.ADDRESSES,
-        partial(without_addresses, is_name=is_name, is_own_name=is_own_name, in_usual_case=in_usual_case),
-    )
+    return Vocabulary(is_name, is_own_name, in_usual_case)
+
+
+def _steps(vocabulary: Vocabulary) -> list[tuple[int, Step]]:
+    """Return each step, with the hints of which a text must have one to need it."""
+    # Plain text never gets here, so it does not wait for these patterns to compile.
+    from mboe_dictionaries.cleaning.addresses import without_addresses
+    from mboe_dictionaries.cleaning.layout import unwrapped, without_invisibles
+    from mboe_dictionaries.cleaning.mail import decoded_quoted_printable, without_headers, without_quoting
+
+    return [
+        (screening.LAYOUT, decoded_quoted_printable),
+        (screening.LAYOUT | screening.ADDRESSES, without_headers),
+        (screening.MARKUP, without_markup),
+        (screening.INVISIBLES, without_invisibles),
+        (screening.LAYOUT, without_quoting),
+        (screening.LAYOUT, partial(unwrapped, is_name=vocabulary.is_name)),
+        (screening.ADDRESSES, partial(without_addresses, **vocabulary._asdict())),
+    ]
+
+
+def _run_steps(texts: pa.Array, vocabulary: Callable[[], Vocabulary]) -> tuple[dict[int, str], list[list[Edit]]]:
+    """Return the texts that changed, by position, and the edits of each step that made any."""
+    hints = screening.hints_of(strings.from_arrow(texts))
+    current = {doc: texts[doc].as_py() for doc in hints.nonzero()[0].tolist()}
+    if not current:
+        return {}, []
+    is_changed = np.zeros(len(texts), np.bool_)
+    rounds = []
+    for needed_hints, step in _steps(vocabulary()):
+        edits = []
+        # An edit may bring to light what the screening did not see.
+        may_need_step = (hints & needed_hints > 0) | is_changed
+        for doc in may_need_step.nonzero()[0].tolist():
+            edits_of_doc = [Edit(doc, *edit) for edit in step(current[doc])]
+            if edits_of_doc:
+                current[doc] = applied(current[doc], edits_of_doc)
+                is_changed[doc] = True
+                edits += edits_of_doc
+        if edits:
+            rounds.append(edits)
+    return {doc: text for doc, text in current.items() if is_changed[doc]}, rounds
 
 
 def _with_own_capitals(own_names: NameMatcher, before: pa.Array, after: pa.Array) -> pa.Array:
@@ -57,22 +95,22 @@ def _with_own_capitals(own_names: NameMatcher, before: pa.Array, after: pa.Array
     return edited(after, kept) if kept else after
 
 
-def cleaned(lexicon: Lexicon, own_names: NameMatcher | None, texts: pa.Array) -> Cleaned:
-    originals, packed = texts, strings.from_arrow(texts)
-    rounds, is_changed = list[list[Edit]](), np.zeros(len(texts), np.bool_)
-    hints = screening.hints_of(packed)
-    current = {doc: texts[doc].as_py() for doc in hints.nonzero()[0].tolist()}
-    for hint, cleaner in _cleaners(lexicon, own_names) if current else ():
-        edits = []
-        # An edit may bring to light what the screening did not see.
-        for doc in ((hints & hint > 0) | is_changed).nonzero()[0].tolist():
-            if of_doc := [Edit(doc, *edit) for edit in cleaner(current[doc])]:
-                current[doc], is_changed[doc] = applied(current[doc], of_doc), True
-                edits += of_doc
-        rounds += [edits] if edits else []
-    if rounds:
-        texts = replaced(texts, {doc: text for doc, text in current.items() if is_changed[doc]})
-        packed = strings.from_arrow(texts)
-    if (changed := recased(lexicon.casing, packed, is_changed)) is not None:
-        texts = _with_own_capitals(own_names, texts, changed) if own_names else changed
+def cleaned(lexicon: Lexicon, own_names: NameMatcher | None, originals: pa.Array) -> Cleaned:
+    """Clean and truecase texts for matching, and keep the way back to their own offsets."""
+    changed, rounds = _run_steps(originals, partial(_vocabulary_of, lexicon, own_names))
+    texts = replaced(originals, changed) if changed else originals
+    is_changed = np.zeros(len(originals), np.bool_)
+    is_changed[list(changed)] = True
+    truecased = recased(lexicon.casing, strings.from_arrow(texts), is_changed)
+    if truecased is not None:
+        texts = _with_own_capitals(own_names, texts, truecased) if own_names else truecased
     return Cleaned(texts, originals, rounds, is_changed)
+
+
+def plain_texts(texts: Sequence[str]) -> list[str]:
+    """Return the cleaned texts, as a text encoder should read them.
+
+    No dictionary is asked and the case is kept, so the result does not depend on which languages are built.
+    """
+    changed, _ = _run_steps(texts_of(texts), Vocabulary)
+    return [without_breaks(changed[at]) if at in changed else text for at, text in enumerate(texts)]

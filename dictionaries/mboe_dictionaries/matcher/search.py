@@ -26,6 +26,7 @@ from mboe_dictionaries.matcher.index import (
 )
 from mboe_dictionaries.matcher.stems import CUT, MAX_CUTS
 from mboe_dictionaries.matcher.tokens import (
+    AFTER_BLANK_LINE,
     IN_KATAKANA,
     NO_END,
     NO_START,
@@ -121,7 +122,7 @@ def _filter(index: Index, search: Search, count: int, start: int, stop: int) -> 
             goes_on = (word & bits(form, AS_PREFIX) == bits(form, AS_PREFIX)) | (gap & NOT_IN_KEYS != 0)
             run.is_key = (word & bits(form, AS_KEY) == bits(form, AS_KEY)) & (gap & NO_END == 0)
             run.state = append(run.state, tokens[last])
-            run.goes_on = goes_on & (last < np.uint64(count))
+            run.goes_on = goes_on & (last < np.uint64(count)) & (gap & AFTER_BLANK_LINE == 0)
         for at in range(before):
             state, form, first = growing[at].state, growing[at].form, growing[at].first
             is_key, goes_on = growing[at].is_key, growing[at].goes_on

@@ -57,11 +57,13 @@ NO_START, NO_END = 2, 4
 IN_KATAKANA = 8  # only a long key may start or end here
 NOT_IN_KEYS = 16  # a key has no boundary here, as in "appletm" for "Apple™"
 HAS_LOOSE_LETTER = 32  # this one is about the token itself
+AFTER_BLANK_LINE = 64  # no match runs across this boundary
 AFTER_DOT = MARK  # in the place of the kind before, which is never a mark: an ideograph and a dot that counts
 
 NOT_CAPITALS = -(1 << 30)
 # A call of `ord` in a kernel would have numba compile its whole string type.
 SMALL_I, APOSTROPHE, CURLY_APOSTROPHE = map(ord, "i'’")
+LINE_FEED = 0x0A
 DOT_ABOVE, SOFT_HYPHEN, JOINER = 0x307, 0xAD, 0x200D
 # The most tokens that one byte can make: ﷺ has three bytes and four words.
 TOKENS_PER_BYTE = 3
@@ -127,6 +129,7 @@ def tokenise(alphabet: Array, data: Array, start: int, stop: int, tokens: Array)
     """Fill `tokens` and return their number. The entry after the last one holds the final boundary."""
     count = position = before = last = 0
     spaced, symbol = True, False
+    first_of_line = first_of_paragraph = -1  # the numbers of the latest tokens to start these
     at = start
     while at < stop:
         point, after = decode(data, at)
@@ -138,6 +141,7 @@ def tokenise(alphabet: Array, data: Array, start: int, stop: int, tokens: Array)
             token.hash, token.shift = extend(np.uint64(0), APOSTROPHE if last == CURLY_APOSTROPHE else last), MULTIPLIER
             token.start, token.first_byte = position, at - start
             token.gap = boundary(before, kind, spaced) | loose_flag(unit)
+            token.gap |= AFTER_BLANK_LINE * (count == first_of_paragraph)
             token.capitals = NOT_CAPITALS if unit & LOWER else min(unit & UPPER, 1)
             count, before, spaced, symbol = count + 1, kind, False, False
             at, position = after, position + 1
@@ -166,12 +170,16 @@ def tokenise(alphabet: Array, data: Array, start: int, stop: int, tokens: Array)
             kind, point = kind_of(unit), unit & POINT
             if kind == SPACE:
                 spaced, before = True, AFTER_DOT if before == SOLO and unit & SYMBOL else before
+                if point == LINE_FEED:
+                    first_of_paragraph = count if count == first_of_line else first_of_paragraph
+                    first_of_line = count
             else:
                 if spaced or not (kind == MARK or (kind == before == WORD and symbol == bool(unit & SYMBOL))):
                     kind = PUNCTUATION if kind == MARK else kind
                     token = tokens[count]
                     token.hash, token.shift, token.capitals = 0, 1, 0
                     token.start, token.first_byte, token.gap = position, at - start, boundary(before, kind, spaced)
+                    token.gap |= AFTER_BLANK_LINE * (count == first_of_paragraph)
                     if count and tokens[count - 1].stop > position:
                         token.gap |= NO_START | NO_END
                     count, before, symbol = count + 1, kind, bool(unit & SYMBOL)

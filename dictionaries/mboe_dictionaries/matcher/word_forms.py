@@ -23,7 +23,7 @@ from mboe_dictionaries.matcher.stems import (
     hash_character,
     with_ending,
 )
-from mboe_dictionaries.matcher.tokens import AFTER_SPACE, NO_END, NO_START
+from mboe_dictionaries.matcher.tokens import AFTER_BLANK_LINE, AFTER_SPACE, NO_END, NO_START
 from mboe_dictionaries.matcher.word_table import ABSENT, value_of
 
 MAX_PREFIX, MIN_AFTER_PREFIX = 8, 2  # in characters
@@ -128,6 +128,7 @@ def find_word_forms(
             is_key = (word & bits(form, AS_KEY) == bits(form, AS_KEY)) & (tokens[np.uint64(last)].gap & NO_END == 0)
             is_key &= ~is_known | (run.skipped > 0)
             goes_on = (word & bits(form, AS_PREFIX) == bits(form, AS_PREFIX)) & (last < count)
+            goes_on &= tokens[np.uint64(last)].gap & AFTER_BLANK_LINE == 0
             runs[np.uint64(kept)] = run
             runs[np.uint64(kept)].is_key, runs[np.uint64(kept)].goes_on = is_key, goes_on
             kept += is_key | goes_on
