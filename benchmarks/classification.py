@@ -4,6 +4,7 @@
     python -m benchmarks.classification adapt SETS --model NAME     # sib200-small, before and after `mboe adapt`
     python -m benchmarks.classification few SETS                    # ten examples a label, and none
     python -m benchmarks.classification rows SETS --recipe R…       # repeated rows, and classes of unequal size
+    python -m benchmarks.classification markup SETS --recipe R…     # the news as plain text, and wrapped in HTML
     python -m benchmarks.classification export SETS                 # the size and speed of `static`, beside `quick`
     python -m benchmarks.classification talks SETS --model NAME…    # models of `mboe train ted`, with intervals
 
@@ -11,6 +12,7 @@ The first three save a model for each recipe, named like news-quick. Averages co
 """
 
 import argparse
+import html
 import tempfile
 import time
 from pathlib import Path
@@ -34,6 +36,7 @@ from mboe_train.tasks.ted import read_ted
 
 SHOTS, DRAWS, TIMED_TEXTS = 10, 3, 100
 INVERSE_PENALTIES = (1, 10, 100)
+PAGE = '<div class="body"><p>{}</p><a href="https://example.com/x">More</a></div>'
 
 
 def is_right(model: mboe.Classifier, test: pl.DataFrame) -> np.ndarray:
@@ -79,6 +82,19 @@ def rows(arguments: argparse.Namespace, kb: mboe.KnowledgeBase, _: Path) -> None
             model = mboe.Classifier(kb, recipe=recipe, class_weight=weight).fit(given["text"], given["label"])
             score, dev = resampled(is_right(model, test), test)["targets"], model._predictor.record["dev_score"]
             print(f"{recipe}, {name}: targets {with_interval(score)}, development {100 * dev:.1f}", flush=True)
+
+
+def as_pages(rows: pl.DataFrame) -> pl.DataFrame:
+    return rows.with_columns(text=pl.Series([PAGE.format(html.escape(text)) for text in rows["text"]]))
+
+
+def markup(arguments: argparse.Namespace, kb: mboe.KnowledgeBase, _: Path) -> None:
+    train, _, _, test = splits(arguments.sets, "news", built(kb)).values()
+    for recipe in arguments.recipe:
+        for trained_on, given in {"plain text": train, "HTML": as_pages(train)}.items():
+            model = mboe.Classifier(kb, recipe=recipe).fit(given["text"], given["label"])
+            for tested_on, tested in {"plain text": test, "HTML": as_pages(test)}.items():
+                show(f"{recipe}, trained on {trained_on}, tested on {tested_on}", is_right(model, tested), test)
 
 
 def export(arguments: argparse.Namespace, kb: mboe.KnowledgeBase, work: Path) -> None:
@@ -185,7 +201,7 @@ def built(kb: mboe.KnowledgeBase) -> list[str]:
 
 if __name__ == "__main__":
     jobs = dict.fromkeys(("sib200", "news", "sib200-small"), as_own_files) | {
-        job.__name__: job for job in (adapt, few, rows, export, talks)
+        job.__name__: job for job in (adapt, few, rows, markup, export, talks)
     }
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("what", choices=jobs)

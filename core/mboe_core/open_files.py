@@ -6,12 +6,14 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 Opened = TypeVar("Opened")
+FileVersion = tuple[int, int, int] | None
 
 _held: dict[tuple[Path, ...], tuple[object, Any]] = {}
 _lock = threading.RLock()
 
 
-def _version(path: Path) -> tuple[int, int, int] | None:
+def file_version(path: Path) -> FileVersion:
+    """Return a value that changes when the file is replaced, changed or removed."""
     try:
         status = path.stat()
     except FileNotFoundError:
@@ -33,9 +35,9 @@ def through_link(link: Path, open_it: Callable[[Path], Opened], failure: type[Ex
 def kept_open(open_it: Callable[[], Opened], *paths: Path) -> Opened:
     """What `open_it` gave, until one of the files is replaced. Whoever holds the earlier one may go on with it."""
     with _lock:
-        version = list(map(_version, paths))
+        version = list(map(file_version, paths))
         if paths not in _held or _held[paths][0] != version:
-            for replaced in [key for key, (held, _) in _held.items() if held != list(map(_version, key))]:
+            for replaced in [key for key, (held, _) in _held.items() if held != list(map(file_version, key))]:
                 del _held[replaced]
             _held[paths] = version, open_it()
         opened: Opened = _held[paths][1]

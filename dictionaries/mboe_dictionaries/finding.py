@@ -22,8 +22,7 @@ from mboe_core.rows import across_languages
 from mboe_dictionaries.cleaning.steps import cleaned
 from mboe_dictionaries.lexicon import Lexicon, open_lexicon
 from mboe_dictionaries.matcher.detection import Choice, detect
-from mboe_dictionaries.own_names.matching import NameMatcher, name_matcher, with_own_names
-from mboe_dictionaries.own_names.reading import OwnNames
+from mboe_dictionaries.own_names.matching import AnyNames, NameMatcher, name_matcher, with_own_names
 from mboe_dictionaries.thresholds import Detection
 
 CANDIDATES = pl.Schema(
@@ -61,7 +60,7 @@ class NameFinder:
     own_names: NameMatcher | None = None
 
     @classmethod
-    def of(cls, lexicon: Lexicon, names: OwnNames | None) -> "NameFinder":
+    def of(cls, lexicon: Lexicon, names: AnyNames | None) -> "NameFinder":
         if names:
             refuse_if_forked()
         return cls(lexicon, name_matcher(names, lexicon) if names else None)
@@ -104,7 +103,7 @@ def candidates_in(
     folder: DataFolder,
     documents: Sequence[Document],
     detection: Detection,
-    names: OwnNames | None,
+    names: AnyNames | None,
     skipped: Container[str] = (),
 ) -> pl.DataFrame:
     """Rows of CANDIDATES for documents in any languages, with a document's position as `doc`."""

@@ -16,7 +16,7 @@ from mboe_core.progress import say
 from mboe_core.readers.batches import in_batches
 from mboe_core.readers.documents import Label
 from mboe_train.model.labels import LabelSet, score
-from mboe_train.model.splits import Split
+from mboe_train.model.splits import Split, texts_to_read
 from mboe_train.tasks.task import Task
 from mboe_train.training.score_table import Scored
 
@@ -37,7 +37,7 @@ class Read:
     def of(cls, words: WordVectors, split: Split) -> "Read":
         texts, labels = [], []
         for batch in in_batches(split):
-            rows, offsets = words.rows([document.text for document in batch])
+            rows, offsets = words.rows(texts_to_read(batch))
             texts += [text[text >= 0][:MAX_WORDS] for text in np.split(rows, offsets[1:-1])]
             labels += [document.label for document in batch]
         return cls(words.vectors, texts, labels)

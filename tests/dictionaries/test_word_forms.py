@@ -91,3 +91,14 @@ def test_a_prefix_is_learned_from_inside_or_outside_links(tmp_path, lang, names,
 def test_a_language_in_which_few_anchors_have_endings_gets_none(tmp_path):
     pages = {title: f"[[{title}|it]] [[{title}|this]] [[{title}|that]] [[{title}]]s" for title in ("Otter", "Badger")}
     assert wikis.build(tmp_path, pages).sql("from affixes").is_empty()
+
+
+def test_no_word_form_runs_across_a_blank_line(russian):
+    assert found(russian.dictionary("ru"), "у Московского\n\nуниверситета") == []
+
+
+def test_a_form_of_a_fallback_name_does_not_take_the_place_of_a_name_in_the_dictionary(tmp_path):
+    dictionary = wikis.build(tmp_path, RUSSIAN | {"НАТА": ""}, lang="ru").dictionary("ru")
+    (names := tmp_path / "names.csv").write_text("name,id,action\nНат,c-1,fallback\n")
+    rows = dictionary.detect(["в НАТА и с Натом"], names=names)
+    assert rows["text", "title"].rows() == [("НАТА", "НАТА"), ("Натом", "Нат")]

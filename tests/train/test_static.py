@@ -9,7 +9,7 @@ import pytest
 
 import mboe
 from mboe import Classifier
-from tests import towns as made
+from tests import towns as made, wikis
 
 TEXTS = [f"{made.NAMES['en'][n % 12]} {'xyz'[n % 3] * (2 + n // 3)} some words" for n in range(36)]
 LABELS = [made.CLASSES[n % 3] for n in range(36)]
@@ -64,3 +64,20 @@ print(scores["recipe"][0], model.explain(["Mars et Jupiter"], "fr")["entities"].
 """
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=False)
     assert result.stdout == "static 2\n", result.stderr
+
+
+def test_a_loaded_model_follows_a_rebuild(encoder, tmp_path, monkeypatch):
+    monkeypatch.setattr("mboe_train.paragraphs.SHORTEST", 1)
+    kb = made.build(tmp_path)
+    running = Classifier(kb, recipe="static", sentence_encoder=encoder).fit(TEXTS, LABELS)
+    saved = running.save("model")
+    texts = ["xxxx yyy", "zzzz some words"]
+    before = running.predict_proba(texts, "ja")
+    assert running.explain(["any"], entities=[["Q99"]])["entities"].list.len().to_list() == [0]
+
+    pages = {f"頁{number}": "xxxx yyy some" for number in range(12)}
+    wikis.build(tmp_path, pages, {title: f"Q{90 + number}" for number, title in enumerate(pages)}, "ja")
+    assert running.explain(["any"], entities=[["Q99"]])["entities"].list.len().to_list() == [1]
+    fresh = Classifier.load(saved).predict_proba(texts, "ja")
+    assert running.predict_proba(texts, "ja") == pytest.approx(fresh)
+    assert before != pytest.approx(fresh, abs=0.01)

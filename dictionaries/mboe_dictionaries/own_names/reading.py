@@ -140,6 +140,10 @@ class OwnNames:
     def __reduce__(self) -> tuple[Any, ...]:
         return _unpickled, ([tuple(name) for name in self.names],)
 
+    @property
+    def count(self) -> int:
+        return len(self.names)
+
     @cached_property
     def identity(self) -> str:
         return fingerprint(self.names)

@@ -1,4 +1,5 @@
 import json
+import pickle
 import shutil
 from pathlib import Path
 from unittest.mock import patch
@@ -8,6 +9,7 @@ import pytest
 
 import mboe
 from mboe import Classifier
+from tests import wikis
 from tests.towns import NAMES, examples, write
 
 
@@ -70,17 +72,22 @@ def test_an_export_has_only_the_names_that_it_uses_and_says_so(data, encoder, tm
         "川,Q3,,,,fallback\n"
         "海,secret-2,,,,block\n"
         "空,,,,,block\n"
+        "森,,森,,,block\n"
+        "secret.person@example.com,Q3,,,,\n"
     )
     model = Classifier(data, encoder=encoder, recipe="entities", names=names).fit(*examples("en", 30))
     path = mboe.export(model.save("named"), tmp_path / "export", langs=["ja"])
-    rows = map(json.loads, (path / "names.jsonl").read_text().splitlines())
-    assert [(row["name"], row["id"]) for row in rows] == [("山 商事", "private"), ("やま", "Q1"), ("空", None)]
-    assert holding(path, "secret") == holding(path, "SECRET") == []
-    texts = ["山 商事", "やま", "川", "海", "空"]
+    for text in ("secret", "SECRET", "商事", "やま"):
+        assert holding(path, text) == []
+    texts = ["山 商事", "やま", "川", "海", "空", "森", "To secret.person@example.com", "山"]
     expected = model.predict_proba(texts, "ja")
-    np.testing.assert_allclose(Classifier.load(path).predict_proba(texts, "ja"), expected, atol=0.01)
+    exported = Classifier.load(path)
+    for copy in (exported, pickle.loads(pickle.dumps(exported))):
+        np.testing.assert_allclose(copy.predict_proba(texts, "ja"), expected, atol=0.01)
+    found = [[entity["qid"] for entity in row] for row in exported.explain(texts, "ja")["entities"]]
+    assert found == [[], ["Q1"], ["Q2"], ["Q3"], [], [], ["Q3"], ["Q1"]]
     for told in (" ".join(capsys.readouterr().err.split()), (path / "README.md").read_text()):
-        assert "names.jsonl: 3 of your own names, in plain text, 1 of them with the private id removed" in told
+        assert "names/: hashes of 5 of your own names, which can confirm a guessed name" in told
         assert "the dictionaries of ja" in told
 
 
@@ -96,3 +103,14 @@ def test_cards_reports_and_exports_name_no_folder(data, encoder, tmp_path, monke
         assert holding(export, text) == holding(data / "reports", text) == []
         assert "README.md" not in holding(data / "models/a-quick", text)
     assert "test a.jsonl #2" in (export / "README.md").read_text()
+
+
+def test_hashed_names_match_their_word_forms_and_only_in_their_own_language(data, encoder, tmp_path):
+    cities = ["Лондон", "Париж", "Мадрид", "Дублин"]
+    links = " ".join(f"[[{city}]]{ending}" for city in cities for ending in ("а", "ом"))
+    wikis.build(tmp_path, dict.fromkeys(cities, "") | {"Ссылки": links}, {"Лондон": "Q1"}, "ru")
+    (names := tmp_path / "names.csv").write_text("name,qid,lang\nТайнов,Q2,ru\n")
+    model = Classifier(data, encoder=encoder, recipe="entities", names=names).fit(*examples("en", 30))
+    exported = Classifier.load(mboe.export(model.save("named"), tmp_path / "export"))
+    rows = exported.explain(["с Тайновом", "Мы с тайновом", "Тайнов"], ["ru", "ru", "en"])["entities"]
+    assert [[entity["qid"] for entity in row] for row in rows] == [["Q2"], [], []]

@@ -5,7 +5,7 @@ import pytest
 
 from mboe import Classifier, MboeError
 from mboe_core.readers.documents import Document, Layout
-from mboe_train.tasks.labelled import is_matrix, read_labelled
+from mboe_train.tasks.labelled import is_matrix, read_labelled, spelled_alike, warn_of_labels
 from mboe_train.tasks.task import hold_out
 
 
@@ -72,3 +72,26 @@ def test_an_empty_cell_of_entities_means_the_same_in_any_format(tmp_path):
 def test_a_rare_class_is_in_the_development_data(rare):
     _, dev = hold_out([Document("", str(n), "en", label) for n, label in enumerate(["a"] * 196 + [rare] * 4)])
     assert Counter(str(document.label) for document in dev) == {"a": 20, str(rare): 1}
+
+
+@pytest.mark.parametrize(
+    ("joined", "separator"),
+    [
+        ("politics#sport", "#"),
+        ("sport / politics", "/"),
+        ("Politics_sport", "_"),
+        ("sport::sci-fi::politics", "::"),
+        ("sport politics", " "),
+        ("sport and politics", "and"),
+        ("sport、politics", "、"),
+    ],
+)
+def test_a_label_that_joins_others_gets_a_warning_with_its_separator(tmp_path, capsys, joined, separator):
+    spelled_alike([read(tmp_path, "a.tsv", f"text\tlabels\na\tsport\nb\tpolitics\nc\tsci-fi\nd\t{joined}")])
+    assert f"{joined!r} is other labels joined by {separator!r}" in " ".join(capsys.readouterr().err.split())
+
+
+@pytest.mark.parametrize("labels", [["1", "1.5", "5"], ["sport", "sport/tennis"], ["a", "#a"], ["1", "-1", "0"]])
+def test_a_label_that_only_has_a_sign_in_it_gets_none(capsys, labels):
+    warn_of_labels([Document("", "text", "en", label) for label in labels])
+    assert "joined" not in capsys.readouterr().err

@@ -9,6 +9,7 @@ import numpy as np
 from mboe_core.errors import MboeError, writing_to
 from mboe_core.folder import MANIFEST, DataFolder
 from mboe_core.mapped import Array
+from mboe_core.open_files import FileVersion, file_version
 from mboe_core.progress import progress, say, warn
 from mboe_core.saving.files import fingerprint, locked
 from mboe_core.saving.migrations.network_vectors import NetworkEncoder, network_encoder
@@ -91,6 +92,7 @@ class Embeddings:
         self._settings = table.manifest["settings"]
         self.grows = self._settings["method"] in METHODS
         self._pageless = np.empty(0, np.int64)
+        self._builds_when_pageless: list[FileVersion] = []
         self._has_told_of_stand_ins = False
         self._folder = folder
         self.encoder: StaticEncoder | NetworkEncoder | None = None  # what makes vectors from descriptions
@@ -112,6 +114,9 @@ class Embeddings:
 
     def cover(self, items: Array) -> None:
         """Give a vector to every item that can have one. `encoder` needs a page in some built language."""
+        if len(self._pageless) and self._builds_when_pageless != self._build_versions():
+            # A new build may have the pages that were missing.
+            self._pageless = np.empty(0, np.int64)
         items = np.unique(items)
         missing = np.setdiff1d(items[self.table.rows(items) < 0], self._pageless, assume_unique=True)
         if not len(missing):
@@ -134,10 +139,14 @@ class Embeddings:
                 advance(min(at_once, len(missing) - start))
         self._leave_out(missing[self.table.rows(missing) < 0])
 
+    def _build_versions(self) -> list[FileVersion]:
+        return [file_version(self._folder.current(lang) / MANIFEST) for lang in self._folder.languages()]
+
     def _leave_out(self, lost: Array) -> None:
         if len(lost):
             warn(f"Left out entities that have no page to make a vector from, such as Q{lost[0]}: {len(lost):,}.")
             self._pageless = np.union1d(self._pageless, lost)
+            self._builds_when_pageless = self._build_versions()
 
     def has(self, items: Array) -> Array:
         """Which of some covered items have a vector."""

@@ -18,7 +18,7 @@ from mboe_core.readers.documents import Document
 from mboe_core.saving.files import fingerprint
 from mboe_dictionaries.finding import candidates_in
 from mboe_dictionaries.lexicon import Lexicon, open_lexicon
-from mboe_dictionaries.own_names.reading import OwnNames
+from mboe_dictionaries.own_names.matching import AnyNames
 from mboe_dictionaries.thresholds import Detection
 
 _WIKIFIER = "mboe.linked_bags:links_in"
@@ -48,7 +48,7 @@ def wikifier_manifest(folder: DataFolder, lang: str) -> Path:
 @dataclass(frozen=True)
 class Detector:
     folder: DataFolder
-    names: OwnNames | None = None
+    names: AnyNames | None = None
     detection: Detection = field(default_factory=Detection)
     prefers_links: bool = False  # the wikifier's, in the languages where it is fitted
 

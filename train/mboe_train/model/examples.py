@@ -18,18 +18,18 @@ from mboe_core.qids import is_qid
 from mboe_core.readers.batches import in_batches
 from mboe_core.readers.documents import Document, Label
 from mboe_core.saving.files import fingerprint, locked, remove, replacing
-from mboe_dictionaries.own_names.reading import OwnNames
+from mboe_dictionaries.own_names.matching import AnyNames
 from mboe_train.embeddings.tables import encoder_identity
 from mboe_train.model.bags import EMPTY, Bag, Detector
 from mboe_train.model.recipes import Recipe
 from mboe_train.model.settings import Settings
-from mboe_train.model.splits import Split, Stream, detected_langs, split_identity
+from mboe_train.model.splits import Split, Stream, detected_langs, split_identity, texts_to_read
 from mboe_train.model.words import Words
 
 if TYPE_CHECKING:
     from mboe_train.encoders import Encoder
 
-CACHE_VERSION = 3
+CACHE_VERSION = 4
 _COLUMNS = {"tokens": pa.int32(), "items": pa.int64(), "commonness": pa.float32(), "labels": pa.string()}
 _SCHEMA = pa.schema({name: pa.list_(kind) for name, kind in _COLUMNS.items()})
 
@@ -81,7 +81,7 @@ class Reader:
         encoder: "Encoder | None",
         settings: Settings,
         recipe: Recipe,
-        names: OwnNames | None,
+        names: AnyNames | None,
         words: Words | None = None,
     ) -> None:
         self.words = words
@@ -114,10 +114,13 @@ class Reader:
             self._warned.add(warning)
 
     def tokens(self, documents: Sequence[Document]) -> list[Array]:
-        texts, windows = [document.text for document in documents], self._settings.windows
+        """Tokenise each document's cleaned text."""
         if self._encoder is None:
-            return self.words.encoder.tokenise(texts) if self.words else [np.empty(0, np.int32)] * len(texts)
-        tokens, cut = self._encoder.in_windows(texts, windows)
+            if self.words is None:
+                return [np.empty(0, np.int32)] * len(documents)
+            return self.words.encoder.tokenise(texts_to_read(documents))
+        windows = self._settings.windows
+        tokens, cut = self._encoder.in_windows(texts_to_read(documents), windows)
         if cut and windows and not self._has_told_of_cuts:
             whole = "Their entities are read whole. " if self._recipe.entities else ""
             say(
@@ -132,7 +135,7 @@ class Reader:
         """About what share of a text the encoder reads."""
         if self._encoder is None:
             return float(self.words is not None)
-        return self._encoder.part_read(document.text, self._settings.windows)
+        return self._encoder.part_read(texts_to_read([document])[0], self._settings.windows)
 
     def examples(self, documents: Sequence[Document], keep_rows: bool = False) -> list[Example]:
         tokens = self.tokens(documents)

@@ -24,6 +24,7 @@ from mboe_train.model.examples import Example, Reader
 from mboe_train.model.labels import LabelSet
 from mboe_train.model.recipes import Recipe
 from mboe_train.model.settings import Settings
+from mboe_train.model.splits import texts_to_read
 
 if TYPE_CHECKING:
     from mboe_train.encoders import Encoder
@@ -127,7 +128,7 @@ class Predictor:
     def _adapted(self, documents: list[Document], outcome: Outcome) -> Outcome:
         for lang, adapter in self.adapters.items():
             if positions := [at for at, document in enumerate(documents) if document.lang == lang]:
-                outcome.logits[positions] += adapter.logits([documents[at].text for at in positions])
+                outcome.logits[positions] += adapter.logits(texts_to_read([documents[at] for at in positions]))
         return outcome._replace(probabilities=self.labels.probabilities(outcome.logits))
 
     def classify(self, documents: list[Document], keep_rows: bool = False) -> Outcome:
@@ -153,17 +154,18 @@ class Predictor:
                 self.reader.warn_of_shortfalls(batch)
                 yield self.rows(batch, self._adapted(batch, self.run(examples, advance)), top, min_confidence)
 
-    def _unread(self, document: Document, bag: Bag) -> str | None:
-        """Why there was nothing to read, if there was nothing."""
-        if len(bag.items):
-            return None
-        if not _LETTER.search(document.text):
-            return NO_TEXT
-        return (
-            NO_ENTITY
-            if self.recipe.entities and self.recipe.text == "none" and document.lang not in self.adapters
-            else None
-        )
+    def _unread(self, documents: list[Document], bags: list[Bag]) -> list[str | None]:
+        """Return, for each document, why there was nothing to read in it, or None."""
+        reasons: list[str | None] = [None] * len(documents)
+        reads_only_entities = self.recipe.entities and self.recipe.text == "none"
+        without_entities = [at for at, bag in enumerate(bags) if not len(bag.items)]
+        texts = texts_to_read([documents[at] for at in without_entities])
+        for at, text in zip(without_entities, texts, strict=True):
+            if not _LETTER.search(text):
+                reasons[at] = NO_TEXT
+            elif reads_only_entities and documents[at].lang not in self.adapters:
+                reasons[at] = NO_ENTITY
+        return reasons
 
     def answers(
         self, documents: list[Document], outcome: Outcome, min_confidence: float | None
@@ -176,8 +178,8 @@ class Predictor:
         # In a multi-label task, no label at all may be the sure answer.
         is_unsure = ~is_sure.any(1) & (outcome.probabilities.max(1, initial=0) > self.labels.least)
         reasons = [
-            self._unread(document, bag) or (UNSURE if unsure else None)
-            for document, bag, unsure in zip(documents, outcome.bags, is_unsure, strict=True)
+            unread or (UNSURE if unsure else None)
+            for unread, unsure in zip(self._unread(documents, outcome.bags), is_unsure, strict=True)
         ]
         return [None if reason else label for label, reason in zip(decided, reasons, strict=True)], reasons
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from mboe_core.errors import MboeError, needs_extra
-from mboe_core.flags import Flag
+from mboe_core.flags import Flag, plain_path
 from mboe_core.readers.documents import as_text, checked_weight
 from mboe_dictionaries.thresholds import Detection
 from mboe_train.model.recipes import OF_FINE_TUNING, RECIPES, UNSAVED, recipe_named
@@ -23,8 +23,10 @@ RARELY_SET = ("windows", "max_length", "class_weight", *OF_DETECTION)
 
 @dataclass(frozen=True)
 class Settings(Detection):
-    encoder: Annotated[str, Flag("A Hugging Face model id, or a folder.")] = "xlm-roberta-base"
-    sentence_encoder: Annotated[str, Flag("For `quick`, `static` and `frozen`, and for entity vectors.")] = MINILM
+    encoder: Annotated[str, Flag("A Hugging Face model id, or a folder.", reads=plain_path)] = "xlm-roberta-base"
+    sentence_encoder: Annotated[
+        str, Flag("For `quick`, `static` and `frozen`, and for entity vectors.", reads=plain_path)
+    ] = MINILM
     recipe: Annotated[str, Flag(RECIPE_HELP)] = "paper"
     embeddings: Annotated[str, Flag("encoder, random, or a name from `mboe embed`.")] = "encoder"
     epochs: Annotated[int, Flag("The most epochs.")] = 20

@@ -5,7 +5,6 @@ the language alike, so the network measures a bag from its own language's mean.
 """
 
 from collections.abc import Sequence
-from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
@@ -28,9 +27,9 @@ MIN_MENTIONS = 1000
 class UsualBags:
     def __init__(self, folder: DataFolder, embeddings: Embeddings, detection: Detection, source: str) -> None:
         self._detector, self._embeddings, self._source = Detector(folder, None, detection), embeddings, source
-        self._statistics = WikiStatistics(
-            folder, embeddings.table.given_path / FOLDER, self._counted, asdict(detection)
-        )
+        home = embeddings.table.given_path / FOLDER
+        # `mboe wikidata` changes a dictionary's QIDs, and so its bags, without changing the build's identity.
+        self._statistics = WikiStatistics(folder, home, self._counted, lambda lang: self._detector.identity({lang}))
 
     def _counted(self, lang: str) -> Arrays:
         """A mention weighs as it does in the attention before training."""

@@ -8,8 +8,9 @@ from typing import Any
 
 from mboe_core.catalog import BUILD
 from mboe_core.errors import MboeError
-from mboe_core.folder import DataFolder
+from mboe_core.folder import MANIFEST, DataFolder
 from mboe_core.mapped import Array
+from mboe_core.open_files import FileVersion, file_version
 from mboe_core.saving.artifacts import Kind
 from mboe_core.saving.files import fingerprint
 
@@ -30,21 +31,25 @@ class WikiStatistics:
     folder: DataFolder
     home: Path
     count: Callable[[str], Arrays]
-    settings: Any = None  # what else they depend on
-    _known: dict[str, Arrays] = field(default_factory=dict)
+    other_inputs: Callable[[str], Any] = lambda lang: None  # what a language's arrays depend on beside its build
+    # By language: the version of the build that they were opened for, and the arrays.
+    _known: dict[str, tuple[FileVersion, Arrays]] = field(default_factory=dict)
 
     def has(self, lang: str) -> bool:
-        return lang in self._known or self.folder.is_built(lang) or (self.home / lang).exists()
+        return self.folder.is_built(lang) or (self.home / lang).exists()
 
     def of(self, lang: str) -> Arrays:
-        if lang not in self._known:
-            self._known[lang] = self._opened(lang)
-        return self._known[lang]
+        """Return the arrays for the language as it is built now, so that a model follows a rebuild or a pull."""
+        version = file_version(self.folder.current(lang) / MANIFEST)
+        if lang not in self._known or self._known[lang][0] != version:
+            self._known[lang] = (version, self._opened(lang))
+        return self._known[lang][1]
 
     def _opened(self, lang: str) -> Arrays:
         if not self.folder.is_built(lang):
             return STATISTICS.open(self.home / lang, "Copy the model again.").arrays
-        path = self.home / f"{lang}-{fingerprint(BUILD.read(self.folder.current(lang))['identity'], self.settings)}"
+        build = BUILD.read(self.folder.current(lang))["identity"]
+        path = self.home / f"{lang}-{fingerprint(build, self.other_inputs(lang))}"
         if STATISTICS.is_whole(path):
             return STATISTICS.open(path, "Delete it.").arrays
         arrays = self.count(lang)

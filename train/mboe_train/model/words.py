@@ -19,6 +19,7 @@ from mboe_core.readers.documents import Document
 from mboe_train.embeddings.on_demand import Embeddings
 from mboe_train.embeddings.static import TOKENIZER, StaticEncoder, token_counts, weighted_sums, write_tokens
 from mboe_train.model.recipes import Recipe
+from mboe_train.model.splits import texts_to_read
 from mboe_train.model.wiki_statistics import Arrays, WikiStatistics, save_statistics
 from mboe_train.paragraphs import sampled_paragraphs
 
@@ -87,7 +88,7 @@ class Words:
 
     def strongest(self, document: Document, direction: Array, top: int) -> list[str]:
         """The tokens that add most to the document's vector in this direction."""
-        tokens, counts = np.unique(self.encoder.tokenise([document.text])[0], return_counts=True)
+        tokens, counts = np.unique(self.encoder.tokenise(texts_to_read([document]))[0], return_counts=True)
         idf, centre, _ = self.statistics(document.lang)
         pull = np.sqrt(counts) * idf[tokens] * ((self.encoder.matrix[tokens] - centre) @ direction)
         best = [int(tokens[at]) for at in np.argsort(-pull)[:top] if pull[at] > 0]

@@ -12,10 +12,11 @@ from mboe_core.folder import MANIFEST, DataFolder
 from mboe_core.mapped import Array
 from mboe_core.progress import say
 from mboe_core.qids import is_qid, item_of
+from mboe_core.saving.artifacts import Artifact
 from mboe_core.saving.checksums import CHECKSUMS, Entry
 from mboe_core.saving.migrations.models import OLD_HEADS
 from mboe_dictionaries.lexicon import Lexicon, open_lexicon
-from mboe_dictionaries.own_names.reading import OwnNames
+from mboe_dictionaries.own_names.hashed import HashedNames
 from mboe_dictionaries.vectors import EMBEDDINGS, VectorTable
 from mboe_train.embeddings import descriptions
 from mboe_train.embeddings.on_demand import Embeddings
@@ -26,11 +27,11 @@ from mboe_train.model.usual_bags import UsualBags
 from mboe_train.model.words import FOLDER, words_for
 from mboe_train.saved import saving
 from mboe_train.saved.exported_vectors import size_of, write_scores, write_vectors, write_words
-from mboe_train.saved.saving import ADAPTED, CARD, ENCODER, HEAD, MODEL, NAMES
-from mboe_train.saved.sharing import PRIVATE, copy_encoder, halved, shared_manifest, shared_names
+from mboe_train.saved.saving import ADAPTED, CARD, ENCODER, HASHED_NAMES, HEAD, MODEL, NAMES
+from mboe_train.saved.sharing import copy_encoder, halved, shared_manifest, shared_names
 
 # A folder with anything else in it is not replaced.
-_CONTENTS = {MANIFEST, CHECKSUMS, CARD, HEAD, ADAPTED, NAMES, ENCODER, "embeddings", "stores", *OLD_HEADS}
+_CONTENTS = {MANIFEST, CHECKSUMS, CARD, HEAD, ADAPTED, NAMES, HASHED_NAMES, ENCODER, "embeddings", "stores", *OLD_HEADS}
 
 
 def _check_free(target: Path, force: bool) -> None:
@@ -42,15 +43,14 @@ def _check_free(target: Path, force: bool) -> None:
         raise MboeError(f"There is already an export at {target}. Name another folder, or use --force.")
 
 
-def _write_names(model: Path, lexicons: list[Lexicon], export: Path) -> OwnNames:
-    own_names = OwnNames.read(list(model.glob(NAMES)))
-    shared = shared_names(own_names, lexicons) if own_names else OwnNames(())
-    if shared.names:
-        shared.save(export / NAMES)
-    return shared
+def _names_to_share(model: Artifact, lexicons: list[Lexicon]) -> HashedNames:
+    names = saving.names_of(model)
+    if isinstance(names, HashedNames):
+        return names
+    return shared_names(names, lexicons) if names else HashedNames({}, 0)
 
 
-def _items_of(lexicons: list[Lexicon], names: OwnNames) -> Array:
+def _items_of(lexicons: list[Lexicon], names: HashedNames) -> Array:
     """All that the export can find, sorted."""
     added = np.array([item_of(id) for id in names.ids if is_qid(id)], np.int64)
     items = np.unique(np.concatenate([added, *(lexicon.items for lexicon in lexicons)]))
@@ -72,16 +72,14 @@ def _entity_contents(table: VectorTable, lexicons: list[Lexicon]) -> list[str]:
     ]
 
 
-def _model_contents(export: Path, head: dict[str, Array], adapted: list[str], names: OwnNames) -> list[str]:
-    private = sum(name.id == PRIVATE for name in names.names)
+def _model_contents(export: Path, head: dict[str, Array], adapted: list[str], names: HashedNames) -> list[str]:
     has_qids = len(head.get("trained_items", ())) > 0
     parts = {
         MANIFEST: "the labels, the settings, the scores, and the names of the training and test sets",
         f"{ENCODER}/": "the text encoder and its tokenizer",
         f"{HEAD}/": "the classifier" + ", with the QIDs of the training set's entities" * has_qids,
         f"{ADAPTED}/": f"what was learned from the Wikipedias of {', '.join(adapted)}",
-        NAMES: f"{len(names.names):,} of your own names, in plain text"
-        + f", {private:,} of them with the private id removed" * bool(private),
+        f"{HASHED_NAMES}/": f"hashes of {names.count:,} of your own names, which can confirm a guessed name",
     }
     return [f"{name}: {what}" for name, what in parts.items() if name == MANIFEST or (export / name).exists()]
 
@@ -112,7 +110,9 @@ def export_model(
             copy_encoder(model.path / ENCODER, draft.path / ENCODER, half)
         for lang, adapter in saving.adapters_of(model).items():
             saving.write_adapter(draft.path, lang, adapter)
-        names, entity_contents = _write_names(model.path, lexicons, draft.path), []
+        names = _names_to_share(model, lexicons)
+        saving.write_names(draft.path, names)
+        entity_contents = []
         if table is not None:
             export, embeddings, items = (
                 DataFolder(draft.path),
@@ -135,7 +135,7 @@ def export_model(
             entity_contents = _entity_contents(VectorTable(vectors.path), lexicons)
         saving.write_head(draft, halved(head) if half and recipe.method != CLOSED_FORM else head)
         contents = _model_contents(draft.path, head, manifest["adapted"], names) + entity_contents
-        exported = {"exported": stores, "names": len(names.names), "contents": contents}
+        exported = {"exported": stores, "names": names.count, "contents": contents}
         saving.write_card(draft.path, path.name, draft.finish(shared_manifest(manifest) | exported))
         _remove_stamps(draft.path)
     say("\n  ".join([f"Exported {target}: {size_of(target) / 1e6:,.0f} MB. It holds:", *contents]))

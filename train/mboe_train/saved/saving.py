@@ -13,6 +13,8 @@ from mboe_core.mapped import Array
 from mboe_core.saving.artifacts import Artifact, Kind
 from mboe_core.saving.drafts import Draft
 from mboe_core.saving.files import locked, replacing
+from mboe_dictionaries.own_names.hashed import HashedNames
+from mboe_dictionaries.own_names.matching import AnyNames
 from mboe_dictionaries.own_names.reading import Files, OwnNames
 from mboe_dictionaries.vectors import VectorTable
 from mboe_train.embeddings.borrowed import fillable
@@ -29,6 +31,7 @@ from mboe_train.saved.sharing import ENCODERS, is_local
 
 MODEL, ADAPTER = Kind("model", 3), Kind("adapter", 1)
 ENCODER, HEAD, ADAPTED, NAMES, CARD = "encoder", "head", "adapted", "names.jsonl", "README.md"
+HASHED_NAMES = "names"
 _FIX = "Copy the model again."
 
 
@@ -55,7 +58,7 @@ def _manifest_of(predictor: Predictor) -> dict[str, Any]:
         "embeddings": embeddings and {"name": embeddings.name, "identity": embeddings.table.manifest["identity"]},
         "training": predictor.record,
         "adapted": sorted(predictor.adapters),
-        "names": len(own_names.names) if own_names else 0,
+        "names": own_names.count if own_names else 0,
     }
 
 
@@ -67,9 +70,22 @@ def save(predictor: Predictor, path: Path, force: bool) -> None:
         write_head(draft, predictor.arrays())
         for lang, adapter in predictor.adapters.items():
             write_adapter(draft.path, lang, adapter)
-        if (own_names := predictor.reader.detector.names) and own_names.names:
-            own_names.save(draft.path / NAMES)
+        write_names(draft.path, predictor.reader.detector.names)
         write_card(draft.path, path.name, draft.finish(_manifest_of(predictor)))
+
+
+def write_names(model: Path, names: AnyNames | None) -> None:
+    if names and names.count:
+        names.save(model / (HASHED_NAMES if isinstance(names, HashedNames) else NAMES))
+
+
+def names_of(model: Artifact) -> AnyNames | None:
+    """Return the own names that a model was saved with. Those of an export are hashed."""
+    if not model.manifest["names"]:
+        return None
+    if (model.path / HASHED_NAMES).exists():
+        return HashedNames.open(model.path / HASHED_NAMES)
+    return OwnNames.read(model.path / NAMES)
 
 
 def write_head(draft: Draft, arrays: Mapping[str, Array]) -> None:
@@ -164,7 +180,7 @@ def load(path: Path, folder: DataFolder | None, device: Any, read_only: bool = F
             from mboe_core.devices import choose_device
 
         device, encoder = choose_device(device), settings.load_encoder(model.path / ENCODER)
-    own_names = OwnNames.read(names or (model.path / NAMES if manifest["names"] else None))
+    own_names = OwnNames.read(names) if names else names_of(model)
     embeddings = None if table is None else Embeddings(folder, table, device)
     predictor_class: type[Predictor] = pkgutil.resolve_name(recipe.method.predictor)
     return predictor_class.from_arrays(

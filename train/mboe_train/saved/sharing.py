@@ -1,4 +1,4 @@
-"""What may leave this machine, in an export, a card or a report: no local path, and no id of the user's own."""
+"""What may leave this machine, in an export, a card or a report: no local path, and no name or id of the user's."""
 
 import json
 import re
@@ -13,12 +13,11 @@ import polars as pl
 from mboe_core.mapped import Array
 from mboe_core.qids import is_qid
 from mboe_dictionaries.lexicon import Lexicon
+from mboe_dictionaries.own_names.hashed import PRIVATE, HashedNames
 from mboe_dictionaries.own_names.reading import BLOCK, FALLBACK, Name, OwnNames
 from mboe_train.model.settings import MINILM
 
 LOCAL = "(a local folder)"
-# Stands for every id of the user's own. A plain block would not do: it hides one span, and not the names inside it.
-PRIVATE = "private"
 ENCODERS = ("encoder", "sentence_encoder")
 
 
@@ -77,8 +76,8 @@ def _bare(name: Name) -> Name | None:
     return None if name.id and not (qid or name.title) else name._replace(id=qid, type=None)
 
 
-def shared_names(own_names: OwnNames, lexicons: Sequence[Lexicon]) -> OwnNames:
-    """The rows that apply in one of these lexicons, in their order, with only what detection reads."""
+def shared_names(own_names: OwnNames, lexicons: Sequence[Lexicon]) -> HashedNames:
+    """Hash the rows that apply in one of these lexicons, with only what detection reads."""
     phrases, used = pl.Series([name.name for name in own_names.names], dtype=pl.String), set[int]()
     for lexicon in lexicons:
         is_known = lexicon.keys_of(phrases) >= 0
@@ -87,4 +86,5 @@ def shared_names(own_names: OwnNames, lexicons: Sequence[Lexicon]) -> OwnNames:
             for at, name in enumerate(own_names.names)
             if name.lang in (None, lexicon.lang) and not (name.action == FALLBACK and is_known[at])
         )
-    return OwnNames(tuple(dict.fromkeys(name for at in sorted(used) if (name := _bare(own_names.names[at])))))
+    bare_names = filter(None, (_bare(own_names.names[at]) for at in sorted(used)))
+    return HashedNames.of(OwnNames(tuple(dict.fromkeys(bare_names))), lexicons)

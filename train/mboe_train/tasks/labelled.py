@@ -18,6 +18,10 @@ MISSING = ("nan", "NaN", "<NA>", "#N/A", "\\N", "NULL", "-100")
 MAYBE_MISSING = ("NA", "N/A", "n/a", "None", "null", "?")
 INDICATORS = dict.fromkeys(("1", "1.0", "True", "true"), True) | dict.fromkeys(("0", "0.0", "False", "false"), False)
 _NUMBER = re.compile(r"-?[0-9]+(\.[0-9]*)?([eE][+-]?[0-9]+)?")
+# A separator is a run of signs, one sign, or a short word such as "and".
+_SEPARATORS = tuple(re.compile(pattern) for pattern in (r"[\W_]+", r"[\W_]", r" [^\W_]{1,3} "))
+# A longer label is free text, in a column that was taken for the labels.
+LONGEST_JOINED_LABEL = 1000
 
 
 def read_labelled(path: Path, layout: Layout) -> list[Document]:
@@ -41,15 +45,46 @@ def _marks_of_missing(names: list[str]) -> list[str]:
     return [name for name in names if name in MISSING or (is_minus_one_missing and whole_number(name) == "-1")]
 
 
+def _folded(name: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split()).removesuffix(".")
+
+
+def _separator_in(name: str, known: set[str]) -> str | None:
+    """Return the separator by which a label is other labels joined together, if it is. `known` are folded."""
+    if len(name) > LONGEST_JOINED_LABEL or _NUMBER.fullmatch(name):
+        return None
+    for separator in dict.fromkeys(found for pattern in _SEPARATORS for found in pattern.findall(name)):
+        parts = [_folded(part) for part in name.split(separator) if part.strip()]
+        if len(parts) > 1 and known.issuperset(parts):
+            return str(separator.strip() or separator)
+    return None
+
+
+def _joined_label_warnings(names: list[str]) -> list[str]:
+    """Return a warning for each separator that seems to join labels."""
+    known = {_folded(name) for name in names}
+    by_separator: dict[str, list[str]] = {}
+    for name in names:
+        if separator := _separator_in(name, known):
+            by_separator.setdefault(separator, []).append(name)
+    return [
+        f"The label {joined[0]!r} is other labels joined by {separator!r}, and counts as a class of its own"
+        f"{f', as do {len(joined) - 1:,} more like it' if len(joined) > 1 else ''}. "
+        "If a document has several labels, write them as a;b in a column `labels`, or in Python as a list."
+        for separator, joined in by_separator.items()
+    ]
+
+
 def _warn_of_names(names: list[str]) -> None:
-    """Of those that look missing, or like another."""
+    """Warn of labels that look missing, joined together, or like another."""
     missing = _marks_of_missing(names) + [name for name in names if name in MAYBE_MISSING]
     warnings = [
         f"The label {name!r} counts as a class. If it marks a missing label, remove its rows." for name in missing
     ]
+    warnings += _joined_label_warnings(names)
     first: dict[str, str] = {}
     for name in names:
-        plain = " ".join(unicodedata.normalize("NFKC", name).casefold().split()).removesuffix(".")
+        plain = _folded(name)
         if (other := first.setdefault(whole_number(plain) or plain, name)) != name:
             warnings.append(
                 f"The labels {other!r} and {name!r} count as two classes. If they are one, spell them alike."

@@ -11,13 +11,14 @@ import numpy as np
 from mboe_core.errors import MboeError
 from mboe_core.folder import DataFolder
 from mboe_core.mapped import Array
-from mboe_core.progress import say, warn
+from mboe_core.progress import warn
 from mboe_core.readers.documents import Document
 from mboe_dictionaries.own_names.reading import OwnNames
 from mboe_train.model.bags import wikifier_manifest
 from mboe_train.model.labels import LabelSet, class_sizes, names_in
-from mboe_train.model.splits import Split, Stream, detected_langs
-from mboe_train.tasks.twins import sameness, twin_groups
+from mboe_train.model.splits import Split, Stream, detected_langs, texts_to_read
+from mboe_train.tasks.repeats import distinct
+from mboe_train.tasks.twins import twin_groups
 
 # Every document gets a score for every class.
 MAX_LABELS = 5000
@@ -68,9 +69,9 @@ class Task:
         """Each training document counts once, and none is in the development data, even nearly."""
         if isinstance(self.train, Stream) or isinstance(self.dev, Stream):
             return self
-        train = _distinct(self.train)
+        train = distinct(self.train)
         if self.is_held_out or not self.dev:
-            return replace(self, train=train, dev=_distinct(self.dev))
+            return replace(self, train=train, dev=distinct(self.dev))
         groups = twin_groups([*train, *self.dev])[len(train) :]
         dev = [document for document, first in zip(self.dev, groups, strict=True) if first >= len(train)]
         if repeated := len(self.dev) - len(dev):
@@ -79,7 +80,7 @@ class Task:
         if dev:
             return replace(self, train=train, dev=dev)
         train, dev = hold_out(self.train)
-        return replace(self, train=_distinct(train), dev=_distinct(dev), is_held_out=True)
+        return replace(self, train=distinct(train), dev=distinct(dev), is_held_out=True)
 
     def with_entities_from(self, source: str | None, folder: DataFolder) -> "Task":
         if source and source in self.sources:
@@ -101,23 +102,6 @@ class Task:
 
 def most_common_language(documents: list[Document]) -> str:
     return Counter(document.lang for document in documents).most_common(1)[0][0]
-
-
-def _distinct(documents: list[Document]) -> list[Document]:
-    """Of the rows that have the same text and labels, the heaviest. A row that weighs nothing is left out too."""
-    kept: dict[object, Document] = {}
-    for document in documents:
-        key = sameness(document), frozenset(names_in(document.label))
-        if document.weight > (kept[key].weight if key in kept else 0):
-            kept[key] = document
-    if not kept and documents:
-        raise MboeError("Every example has a weight of 0. Give some of them more.")
-    sizes = class_sizes(document.label for document in kept.values())
-    if lost := [name for name in class_sizes(document.label for document in documents) if name not in sizes]:
-        warn(f"Every example of {lost[0]!r} has a weight of 0, so that label will hardly be predicted.")
-    if len(kept) < len(documents):
-        say(f"Training rows that repeat another, or weigh nothing, are left out: {len(documents) - len(kept):,}.")
-    return list(kept.values())
 
 
 def _classes(documents: list[Document]) -> list[str]:
@@ -158,7 +142,8 @@ def _held(documents: list[Document], groups: Array, share: float) -> Array:
 
 
 def warn_of_empty_texts(documents: list[Document], path: Path) -> None:
-    if empty := [document for document in documents if not document.text.strip()]:
+    texts = texts_to_read(documents)
+    if empty := [document for document, text in zip(documents, texts, strict=True) if not text.strip()]:
         warn(
             f"{len(empty):,} of the {len(documents):,} documents in {path} have no text, the first with the label "
             f"{empty[0].label!r:.40}. They still count, so remove any row that is not a document."

@@ -7,6 +7,7 @@ import numpy as np
 
 from mboe_core.mapped import Array
 from mboe_core.readers.documents import Document
+from mboe_train.model.splits import texts_to_read
 
 # A text's signature has, for each of these buckets, the least hash among its runs of SHINGLE characters.
 BUCKETS, BAND, SHINGLE = 64, 2, 5
@@ -74,6 +75,6 @@ def twin_groups(documents: Sequence[Document]) -> Array:
     first: dict[object, int] = {}
     exact = [first.setdefault(sameness(document), at) for at, document in enumerate(documents)]
     distinct = list(first.values())
-    leaders = _leaders(_signatures([documents[at].text for at in distinct]))
+    leaders = _leaders(_signatures(texts_to_read([documents[at] for at in distinct])))
     leader_of = {at: distinct[leader] for at, leader in zip(distinct, leaders, strict=True)}
     return np.array([leader_of[at] for at in exact], int)

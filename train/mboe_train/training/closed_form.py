@@ -6,6 +6,7 @@ text with sentences, and the bag with long documents.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -18,11 +19,12 @@ from mboe_core.progress import progress, say, warn
 from mboe_train.embeddings.on_demand import Embeddings
 from mboe_train.model.distance import Distance
 from mboe_train.model.examples import Example, Reader
-from mboe_train.model.labels import LabelSet, class_counts, class_scores, names_in, score
+from mboe_train.model.labels import LabelSet, class_counts, class_scores, score
 from mboe_train.model.linear import Head, LinearPredictor, bag_weights, shrunk_mean, unit_length
 from mboe_train.model.recipes import recipe_named
 from mboe_train.model.settings import Settings
 from mboe_train.model.words import words_for
+from mboe_train.tasks.repeats import merge_rows
 from mboe_train.tasks.task import Task
 from mboe_train.tasks.twins import twin_groups
 from mboe_train.training.checkpoints import Checkpoint
@@ -109,13 +111,12 @@ def _merging(examples: Sequence[Example], groups: Array) -> tuple[Any, list[Exam
 
     Return the matrix that averages them, and an example that stands for each row.
     """
-    rows: dict[Any, list[int]] = {}
-    for at, (example, group) in enumerate(zip(examples, groups.tolist(), strict=True)):
-        rows.setdefault((group, frozenset(names_in(example.label))), []).append(at)
-    sizes = np.array(list(map(len, rows.values())))
-    parts = np.repeat(1 / sizes, sizes), np.concatenate(list(rows.values())), np.cumsum([0, *sizes])
-    heaviest = [max((examples[at] for at in twins), key=lambda example: example.weight) for twins in rows.values()]
-    return sparse.csr_array(parts), heaviest
+    labels = [example.label for example in examples]
+    merged = merge_rows(groups.tolist(), labels, [example.weight for example in examples])
+    sizes = np.array([len(rows.positions) for rows in merged])
+    columns = np.concatenate([rows.positions for rows in merged])
+    averaging = sparse.csr_array((np.repeat(1 / sizes, sizes), columns, np.cumsum([0, *sizes])))
+    return averaging, [replace(examples[rows.positions[0]], weight=rows.weight) for rows in merged]
 
 
 def _fit_head(

@@ -8,7 +8,7 @@ import numpy as np
 from mboe_core.progress import say
 from mboe_train.model.examples import Example
 from mboe_train.model.predictor import Predictor
-from mboe_train.model.splits import Stream
+from mboe_train.model.splits import Stream, texts_to_read
 from mboe_train.tasks.task import Task
 
 SAMPLED_DOCUMENTS, TIMED_TOKENS = 30, 1500
@@ -45,7 +45,7 @@ def tell_time(predictor: Predictor, task: Task, examples: Sequence[Example], tok
     for split in splits:
         if not isinstance(split, Stream):
             sample = split[:: len(split) // SAMPLED_DOCUMENTS + 1]
-            rows, _ = predictor.encoder.in_windows([document.text for document in sample], predictor.settings.windows)
+            rows, _ = predictor.encoder.in_windows(texts_to_read(sample), predictor.settings.windows)
             tokens += len(split) * np.mean(list(map(len, rows)))
     what = "Training" if not splits or any(isinstance(split, Stream) for split in splits) else "Training and scoring"
     say(f"{what} will take {duration(tokens * _seconds_per_token(predictor, examples))}{most}.")
