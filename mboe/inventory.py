@@ -14,9 +14,8 @@ from mboe_core.errors import MboeError
 from mboe_core.folder import MANIFEST, DataFolder
 from mboe_core.progress import warn
 from mboe_core.saving.artifacts import Kind, TooNewError
-from mboe_core.saving.checksums import changed_files, has_checksums
+from mboe_core.saving.checksums import artifacts_inside, changed_files
 from mboe_dictionaries.entities.language_links import language_links
-from mboe_dictionaries.entities.translations import ENGLISH_TITLES_FOLDER
 from mboe_dictionaries.store import open_store
 from mboe_dictionaries.vectors import EMBEDDINGS
 from mboe_train.model.settings import Settings
@@ -110,14 +109,14 @@ def _artifacts(folder: DataFolder) -> Iterator[tuple[str, str, Path, Callable[[D
 
 
 def _verdict(kind: str, path: Path) -> str:
-    """A build's index has checksums of its own."""
+    """Read all of an artifact, and of those inside it, such as a build's index or an export's names."""
     if kind == "store":
         store = open_store(path)
         return DAMAGED if store.changed_arrays() else "intact" if store.manifest["checksums"] else "no checksums"
     saved = kind_of(path.name) if kind == "annotator" else _KINDS[kind]
     changed = saved.damaged_files(path, trusts_stamps=False)
-    for inner in filter(has_checksums, (path / "index", path / ENGLISH_TITLES_FOLDER)):
-        changed += changed_files(inner, trusts_stamps=False)
+    for inner in artifacts_inside(path):
+        changed += changed_files(inner, EMBEDDINGS.growing, trusts_stamps=False)
     for file in changed:
         warn(f"{file} is not what was written. Copy it again, or delete it and run the command that made it.")
     return DAMAGED if changed else "intact"

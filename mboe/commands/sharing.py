@@ -13,7 +13,7 @@ from mboe_core.languages import wiki_code
 def pack(
     lang: Annotated[str, Flag("A built language.", "LANG")],
     *,
-    to: Annotated[StrPath | None, Flag("The folder to write. [default: mboe-LANG]", "DIR")] = None,
+    to: Annotated[StrPath | None, Flag("A new or empty folder. [default: mboe-LANG]", "DIR", is_written=True)] = None,
     tables: Annotated[bool, Flag("Add all the Parquet tables.")] = False,
     force: Annotated[bool, Flag("Replace an earlier pack.")] = False,
     workers: flags.Workers = None,

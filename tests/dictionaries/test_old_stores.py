@@ -36,7 +36,7 @@ def in_format_2(source, path):
     path.write_bytes(source.read_bytes())
     with lmdb.open(str(path), subdir=False, lock=False) as file, file.begin(write=True) as transaction:
         manifest = json.loads(transaction.get(b"manifest"))
-        del manifest["checksums"]
+        del manifest["checksums"], manifest["manifest_checksum"]
         transaction.put(b"manifest", json.dumps(manifest | {"format": 2}).encode())
     return path
 

@@ -13,6 +13,7 @@ from unittest.mock import patch
 import spacy
 
 import mboe
+from mboe_core.saving.drafts import manifest_text
 from tests import senses, wikis
 from tests.encoders import write_encoder
 
@@ -97,7 +98,7 @@ def make():
     mboe.train("sides.csv", lang="en", sentence_encoder=encoder, recipes=["entities"], name="entities", names="own.csv")
     state = mboe.Classifier.load("entities").__getstate__()
     manifest = json.loads(state["_saved"]["manifest.json"]) | {"data": "data"}
-    state["_saved"]["manifest.json"] = json.dumps(manifest).encode()
+    state["_saved"]["manifest.json"] = manifest_text(manifest).encode()
     with patch.object(mboe.Classifier, "__getstate__", lambda _: state | {"kb": "data"}):
         Path("data/classifier.pickle").write_bytes(pickle.dumps(mboe.Classifier()))
     mboe.export("entities", "data/exported", langs=["ja"])

@@ -1,4 +1,3 @@
-import json
 import shutil
 
 import numpy as np
@@ -9,6 +8,7 @@ import mboe
 from mboe import Classifier, MboeError
 from mboe_core.readers.batches import in_batches
 from mboe_core.readers.columns import as_documents
+from mboe_dictionaries.vectors import EMBEDDINGS
 from tests import wikis
 from tests.towns import CLASSES, NAMES, examples
 
@@ -80,7 +80,7 @@ def test_a_saved_model_predicts_the_same_in_a_new_process_after_a_move(model, to
     assert rows[0]["entities"][0]["mention"] in texts[0]
 
     manifest = next(moved.glob("embeddings/encoder-*/manifest.json"))
-    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"identity": "other"}))
+    EMBEDDINGS.update(manifest.parent, {"identity": "other"})
     with pytest.raises(MboeError, match="not those that"):
         Classifier.load("towns", moved)
 

@@ -18,7 +18,7 @@ from isal import isal_zlib
 
 from mboe_core.errors import MboeError
 from mboe_core.folder import MANIFEST, user_cache
-from mboe_core.saving.files import fingerprint, replacing
+from mboe_core.saving.files import fingerprint, is_scratch, replacing
 
 CHECKSUMS = "checksums.json"
 MANIFEST_CHECKSUM = "manifest_checksum"
@@ -122,6 +122,21 @@ def _is_intact(path: Path, entry: Entry, may_grow: bool, trusts_stamps: bool) ->
 
 def has_checksums(folder: Path) -> bool:
     return (folder / CHECKSUMS).exists()
+
+
+def artifacts_inside(folder: Path) -> list[Path]:
+    """Return the artifacts that lie inside another, at any depth. Drafts are left out."""
+    inner = (path.parent for path in sorted(folder.glob(f"*/**/{CHECKSUMS}")))
+    return [path for path in inner if not is_scratch(path.relative_to(folder))]
+
+
+def unlisted_files(folder: Path) -> list[Path]:
+    """Return the files in an artifact that mboe did not write, and that replacing the artifact would delete."""
+    listed: set[Path] = set()
+    for artifact in (folder, *artifacts_inside(folder)):
+        listed.update(artifact / name for name in (*_entries(artifact), *_CHANGING))
+    files = (path for path in sorted(folder.rglob("*")) if path.is_symlink() or not path.is_dir())
+    return [path for path in files if path not in listed and not is_scratch(path.relative_to(folder))]
 
 
 def _is_manifest_intact(folder: Path) -> bool:

@@ -49,6 +49,11 @@ def _follow_umask(folder: Path) -> None:
         path.chmod(folder.stat().st_mode & 0o666)
 
 
+def is_scratch(path: Path) -> bool:
+    """Return whether a relative path is one of mboe's locks or drafts, or lies in a draft."""
+    return any(part.startswith(".") and part.endswith((_MARK, ".tmp")) for part in path.parts)
+
+
 def _remove_abandoned(folder: Path) -> None:
     """A draft's mark is locked for as long as its writer lives, and is empty until it has been locked."""
     for mark in folder.glob(f".*.tmp{_MARK}"):

@@ -1,6 +1,7 @@
 import json
 import pickle
 import shutil
+from functools import partial
 from pathlib import Path
 from unittest.mock import patch
 
@@ -9,6 +10,9 @@ import pytest
 
 import mboe
 from mboe import Classifier
+from mboe.inventory import inventory
+from mboe_core.folder import DataFolder
+from mboe_core.saving.files import claiming
 from tests import wikis
 from tests.towns import NAMES, examples, write
 
@@ -114,3 +118,38 @@ def test_hashed_names_match_their_word_forms_and_only_in_their_own_language(data
     exported = Classifier.load(mboe.export(model.save("named"), tmp_path / "export"))
     rows = exported.explain(["с Тайновом", "Мы с тайновом", "Тайнов"], ["ru", "ru", "en"])["entities"]
     assert [[entity["qid"] for entity in row] for row in rows] == [["Q2"], [], []]
+
+
+@pytest.mark.parametrize("name", ["notes.txt", "head/notes.txt", ".git/config", "names/notes.txt"])
+def test_replacing_a_model_or_an_export_never_deletes_a_users_file(data, encoder, tmp_path, name):
+    model = Classifier(data, encoder=encoder, recipe="entities").fit(*examples("en", 30))
+    saved = model.save("model")
+    export = mboe.export(saved, tmp_path / "export")
+    for folder, replace in (
+        (export, lambda: mboe.export(saved, export, force=True)),
+        (saved, lambda: model.save("model", force=True)),
+    ):
+        replace()
+        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).write_text("mine")
+        with pytest.raises(mboe.MboeError, match="would delete it"):
+            replace()
+        assert (folder / name).read_text() == "mine"
+
+
+def test_a_second_writer_of_a_model_or_an_export_is_refused(data, encoder, tmp_path):
+    file = write(tmp_path / "a.jsonl", "en", 30)
+    train = partial(mboe.train, file, data=data, encoder=encoder, recipes=["entities"], name="model")
+    with claiming(data / "models/model", ""), pytest.raises(mboe.MboeError, match="Another process is training"):
+        train()
+    train()
+    with claiming(tmp_path / "export", ""), pytest.raises(mboe.MboeError, match="Another export"):
+        mboe.export("model", tmp_path / "export", data=data)
+
+
+def test_verifying_an_export_reads_its_names(data, encoder, tmp_path):
+    (names := tmp_path / "names.csv").write_text("name,qid\nAcme,Q2\n")
+    model = Classifier(data, encoder=encoder, recipe="entities", names=names).fit(*examples("en", 30))
+    export = mboe.export(model.save("named"), tmp_path / "export")
+    (export / "names/en.row_item").write_bytes(bytes(8))
+    assert inventory(DataFolder.at(export), verify=True).filter(kind="model")["files"].to_list() == ["damaged"]

@@ -7,14 +7,14 @@ from pathlib import Path
 
 import numpy as np
 
-from mboe_core.errors import MboeError
+from mboe_core.errors import MboeError, writing_to
 from mboe_core.folder import MANIFEST, DataFolder
 from mboe_core.mapped import Array
 from mboe_core.progress import say
 from mboe_core.qids import is_qid, item_of
 from mboe_core.saving.artifacts import Artifact
 from mboe_core.saving.checksums import CHECKSUMS, Entry
-from mboe_core.saving.migrations.models import OLD_HEADS
+from mboe_core.saving.files import claiming
 from mboe_dictionaries.lexicon import Lexicon, open_lexicon
 from mboe_dictionaries.own_names.hashed import HashedNames
 from mboe_dictionaries.vectors import EMBEDDINGS, VectorTable
@@ -27,20 +27,19 @@ from mboe_train.model.usual_bags import UsualBags
 from mboe_train.model.words import FOLDER, words_for
 from mboe_train.saved import saving
 from mboe_train.saved.exported_vectors import size_of, write_scores, write_vectors, write_words
-from mboe_train.saved.saving import ADAPTED, CARD, ENCODER, HASHED_NAMES, HEAD, MODEL, NAMES
+from mboe_train.saved.saving import ADAPTED, ENCODER, HASHED_NAMES, HEAD, MODEL
 from mboe_train.saved.sharing import copy_encoder, halved, shared_manifest, shared_names
-
-# A folder with anything else in it is not replaced.
-_CONTENTS = {MANIFEST, CHECKSUMS, CARD, HEAD, ADAPTED, NAMES, HASHED_NAMES, ENCODER, "embeddings", "stores", *OLD_HEADS}
 
 
 def _check_free(target: Path, force: bool) -> None:
     names = {path.name for path in target.glob("*")}
     is_export = MANIFEST in names and "exported" in MODEL.parse((target / MANIFEST).read_bytes(), target)
-    if target.is_file() or (names and not (is_export and names <= _CONTENTS)):
+    if target.is_file() or (names and not is_export):
         raise MboeError(f"{target} holds something other than an exported model. Name a new or empty folder.")
     if is_export and not force:
         raise MboeError(f"There is already an export at {target}. Name another folder, or use --force.")
+    if is_export:
+        saving.check_replaceable(target, is_export=True)
 
 
 def _names_to_share(model: Artifact, lexicons: list[Lexicon]) -> HashedNames:
@@ -95,6 +94,13 @@ def _remove_stamps(export: Path) -> None:
 def export_model(
     path: Path, folder: DataFolder | None, target: Path, langs: Sequence[str], force: bool, half: bool
 ) -> None:
+    """Write the model at `path`, with the stores of `langs` and their entities, to the folder `target`."""
+    busy = f"Another export is being written to {target}. Wait for it to end, or name another folder."
+    with writing_to(target), claiming(target, busy):
+        _export(path, folder, target, langs, force, half)
+
+
+def _export(path: Path, folder: DataFolder | None, target: Path, langs: Sequence[str], force: bool, half: bool) -> None:
     model = saving.open_model(path)
     manifest, head = model.manifest, saving.head_of(model)
     if "exported" in manifest:
@@ -138,6 +144,8 @@ def export_model(
         exported = {"exported": stores, "names": names.count, "contents": contents}
         saving.write_card(draft.path, path.name, draft.finish(shared_manifest(manifest) | exported))
         _remove_stamps(draft.path)
+        # Exporting may take minutes, in which the user may have put something there.
+        _check_free(target, force)
     say("\n  ".join([f"Exported {target}: {size_of(target) / 1e6:,.0f} MB. It holds:", *contents]))
     if stores and manifest["lang"] not in stores:
         lang = manifest["lang"]

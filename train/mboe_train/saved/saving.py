@@ -3,6 +3,7 @@
 import pkgutil
 import tempfile
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -11,8 +12,10 @@ from mboe_core.errors import MboeError, needs_extra, writing_to
 from mboe_core.folder import MANIFEST, DataFolder
 from mboe_core.mapped import Array
 from mboe_core.saving.artifacts import Artifact, Kind
+from mboe_core.saving.checksums import CHECKSUMS, unlisted_files
 from mboe_core.saving.drafts import Draft
-from mboe_core.saving.files import locked, replacing
+from mboe_core.saving.files import is_scratch, locked, replacing
+from mboe_core.saving.migrations.models import OLD_HEADS
 from mboe_dictionaries.own_names.hashed import HashedNames
 from mboe_dictionaries.own_names.matching import AnyNames
 from mboe_dictionaries.own_names.reading import Files, OwnNames
@@ -33,6 +36,24 @@ MODEL, ADAPTER = Kind("model", 3), Kind("adapter", 1)
 ENCODER, HEAD, ADAPTED, NAMES, CARD = "encoder", "head", "adapted", "names.jsonl", "README.md"
 HASHED_NAMES = "names"
 _FIX = "Copy the model again."
+_CONTENTS = {MANIFEST, CHECKSUMS, CARD, ENCODER, HEAD, ADAPTED, NAMES, HASHED_NAMES, *OLD_HEADS}
+_EXPORT_CONTENTS = {*_CONTENTS, "embeddings", "stores"}
+
+
+def check_replaceable(path: Path, is_export: bool = False) -> None:
+    """Refuse to replace a model or an export in whose folder the user has put something."""
+    expected = _EXPORT_CONTENTS if is_export else _CONTENTS
+    others = [
+        entry for entry in sorted(path.iterdir()) if entry.name not in expected and not is_scratch(Path(entry.name))
+    ]
+    # A model whose checksums are missing or damaged can still be replaced.
+    with suppress(MboeError):
+        others += unlisted_files(path)
+    if others:
+        raise MboeError(
+            f"{path} holds something other than {'an exported' if is_export else 'a'} model: "
+            f"{others[0].relative_to(path)}. Replacing the model would delete it, so move it elsewhere first."
+        )
 
 
 def check_free(path: Path, force: bool) -> None:
@@ -40,6 +61,7 @@ def check_free(path: Path, force: bool) -> None:
         MODEL.parse((path / MANIFEST).read_bytes(), path)
         if not force:
             raise MboeError(f"There is already a model at {path}. Choose another name, or use --force.")
+        check_replaceable(path)
     elif path.is_file() or any(path.glob("*")):
         raise MboeError(f"{path} holds something that is not a model. Choose another name.")
 

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -10,10 +11,10 @@ from typing import Any
 
 import polars as pl
 
-from mboe_core.errors import MboeError, needs_extra
+from mboe_core.errors import MboeError, needs_extra, writing_to
 from mboe_core.folder import MANIFEST, DataFolder
 from mboe_core.progress import say, warn
-from mboe_core.saving.files import fingerprint, remove
+from mboe_core.saving.files import claiming, fingerprint, remove
 from mboe_train.embeddings.on_demand import vectors_identity
 from mboe_train.embeddings.tables import encoder_identity
 from mboe_train.model.bags import Detector
@@ -167,7 +168,8 @@ def carry_out(runs: Sequence[Run], labels: LabelSet, force: bool, device: Any) -
 
     reused = {run.name for run in runs if is_reused(run)}
     for run in runs:
-        run.check_free(force or run.name in reused)
+        if run.name not in reused:
+            run.check_free(force)
     fresh = [run.settings for run in runs if run.name not in reused]
     encoders = {settings.text_encoder for settings in fresh if recipe_named(settings.recipe).has_encoder}
     for encoder in encoders - {runs[0].settings.text_encoder}:
@@ -193,7 +195,9 @@ def carry_out(runs: Sequence[Run], labels: LabelSet, force: bool, device: Any) -
             run.reuse(device)
         else:
             started = time.monotonic()
-            run.train(labels, device)
+            busy = f"Another process is training {run.path}. Wait for it to end, or choose another --name."
+            with writing_to(run.path), claiming(run.path, busy) if processes.is_main else nullcontext():
+                run.train(labels, device)
             times.append(time.monotonic() - started)
     if processes.is_main:
         began.unlink(missing_ok=True)
