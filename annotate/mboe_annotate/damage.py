@@ -37,7 +37,7 @@ _CHECKS_BY_FIT = {"wifi": _wikifier_checks, "esa": _concept_checks, "types": _ty
 
 
 def _value_checks(fit: Artifact, name: str) -> Checks:
-    """Check the values themselves, since checksums cannot tell of damage that is older than they are."""
+    """Check the values themselves. A fit that was damaged before its checksums were computed passes those."""
     for array_name, array in fit.arrays.items():
         if array.dtype.kind == "f":
             yield array_name, not np.isnan(array.max(initial=0))

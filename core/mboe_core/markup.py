@@ -12,7 +12,8 @@ from html.entities import html5
 from typing import NamedTuple
 
 # This stands for what is taken out between two words that must not be read as one name.
-BREAK = " ¦ "
+# It is a noncharacter, since a wiki has a page for almost any real sign.
+BREAK = " \ufdd0 "
 
 # These elements lie inside a line of text. Any other ends the line.
 _INLINE_ELEMENTS = {

@@ -27,7 +27,7 @@ def _language(folder: DataFolder, lang: str) -> dict[str, Any]:
         "methods": list(thresholds),
         "thresholds": thresholds,
         "has_types": is_fitted(folder, lang, "types"),
-        "is_identifiable": identifying._is_known(lang),
+        "is_identifiable": identifying.is_identifiable(lang),
     }
 
 

@@ -18,6 +18,8 @@ FULL_LINE = "The talks went on for a long time in"
 @pytest.fixture(scope="module")
 def dictionary(tmp_path_factory):
     pages = dict.fromkeys([*NAMES, "Mexico", "MeToo"], "") | {"Words": f"{FULL_LINE} it, as they said."}
+    # Wikipedia has a redirect for nearly every sign, and none may be found in the place of markup.
+    pages |= {"Vertical bar": "", "¦": "#REDIRECT [[Vertical bar]]"}
     return wikis.build(tmp_path_factory.mktemp("web"), pages).dictionary("en")
 
 

@@ -57,7 +57,7 @@ def _likeliest(text: str, count: int, least: float = 0.0) -> dict[str, float]:
 
 
 @cache
-def _is_known(lang: str) -> bool:
+def is_identifiable(lang: str) -> bool:
     return _label(lang) in _likeliest("a", -1, -1.0)
 
 
@@ -74,7 +74,7 @@ def language_of(text: str, built: Sequence[str]) -> str:
 def other_language(text: str, lang: str) -> str | None:
     """The language that a text is plainly in, if that is not `lang`."""
     top, share = next(iter(_likeliest(text, 1).items()))
-    return top if share >= SURE and top != _label(lang) and _is_known(lang) else None
+    return top if share >= SURE and top != _label(lang) and is_identifiable(lang) else None
 
 
 def _checked(documents: Iterable[Document], lang: str) -> Iterator[Document]:
@@ -96,7 +96,7 @@ def _checked(documents: Iterable[Document], lang: str) -> Iterator[Document]:
 
 def _choices(folder: DataFolder) -> list[str]:
     built = folder.stores()
-    if unknown := [lang for lang in built if not _is_known(lang)]:
+    if unknown := [lang for lang in built if not is_identifiable(lang)]:
         warn_once(f"--lang auto cannot recognise {', '.join(unknown)}. Name the language of such documents.")
     if not built and not folder.is_export and not folder.names("models"):
         raise MboeError(f"--lang auto chooses among the built languages. {folder.nothing_built()}")

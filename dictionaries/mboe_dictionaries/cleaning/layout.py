@@ -4,6 +4,8 @@ import re
 from collections.abc import Callable, Iterator
 from itertools import pairwise
 
+from mboe_core.markup import BREAK
+
 # A line that was broken for want of room has at least this many characters, and this share of its paragraph's longest.
 # A newspaper's column has some 35, and a long word may leave a third of it empty.
 SHORTEST_FULL_LINE, FULL = 25, 0.65
@@ -11,7 +13,7 @@ _INVISIBLE = re.compile("\u00ad(?:\r?\n)?|[\u200b\u200e\u200f\u2028-\u202e\u2060
 _LINE_SEPARATORS = {"\u2028": "\n", "\u2029": "\n\n"}
 _LAST_WORD = re.compile(r"[^\W\d_][\w-]*-$")
 _MAY_RUN_ON = re.compile(r"\n(?:(?<=-\n)|(?<=-\r\n)|[ \t]*+[^\W\d_A-ZА-Я])")
-_ENDS = tuple(".!?:;。！？¦")
+_ENDS = (*".!?:;。！？", BREAK.strip())
 
 
 def without_invisibles(text: str) -> Iterator[tuple[int, int, str]]:

@@ -226,7 +226,7 @@ def test_every_request_gets_the_warnings_about_its_language_once(client, route, 
 
 
 def test_a_language_that_auto_cannot_recognise_is_listed_once_and_warns_no_request(client):
-    with patch("mboe_core.readers.identifying._is_known", lambda lang: lang != "ar"):
+    with patch("mboe_core.readers.identifying.is_identifiable", lambda lang: lang != "ar"):
         assert post(client, "annotate", texts=["Japan"], lang="auto")["warnings"] == []
         assert post(client, "classify", texts=["Japan"], lang="auto", model="demo")["warnings"] == []
         languages = client.get("/api/info").json()["languages"]
