@@ -1,15 +1,16 @@
 """Finding the markup in a document: HTML, XML, Markdown's link targets and forums' tags.
 
-Prose has angle brackets too, as in "a<b" and <<la France>>. So a tag must have a tag's syntax, and the document must
-give evidence that it is marked up. Anything doubtful stays as text. No pattern reads past the next sign that could
-start it, so the time is linear.
+Prose has angle brackets too, as in "a<b" and <<la France>>. So what looks like a tag is left out only if the document
+gives evidence for it, and anything doubtful stays as text. No pattern reads past the next sign that could start it,
+so the time is linear.
 """
 
 import html
 import re
+from collections import Counter
 from collections.abc import Iterator
+from functools import cached_property
 from html.entities import html5
-from typing import NamedTuple
 
 # This stands for what is taken out between two words that must not be read as one name.
 # It is a noncharacter, since a wiki has a page for almost any real sign.
@@ -20,87 +21,106 @@ _INLINE_ELEMENTS = {
     *("a", "abbr", "b", "bdi", "bdo", "big", "cite", "del", "dfn", "em", "font", "i", "ins", "mark", "nobr", "q"),
     *("ruby", "rb", "s", "small", "span", "strike", "strong", "time", "tt", "u", "wbr"),
 }
-# HTML does not close these, or need not, so an opening tag alone is evidence of it.
-_UNCLOSED_ELEMENTS = {"br", "hr", "img", "li", "p", "td", "tr", "wbr"}
+# A reader does not see the content of these as part of the text.
+_RUBY_READINGS = {"rt", "rp"}
+_UNSEEN_ELEMENTS = {"script", "style", "svg", *_RUBY_READINGS}
+# These have no closing tag.
+_VOID_ELEMENTS = {"area", "base", "br", "col", "embed", "hr", "img", "input", "link", "meta", "source", "track", "wbr"}
 _ELEMENTS = {
     *_INLINE_ELEMENTS,
-    *_UNCLOSED_ELEMENTS,
-    *("address", "area", "article", "aside", "audio", "base", "blockquote", "body", "button", "caption", "center"),
-    *("code", "col", "colgroup", "dd", "details", "div", "dl", "dt", "embed", "fieldset", "figcaption", "figure"),
-    *("footer", "form", "h1", "h2", "h3", "h4", "h5", "h6", "head", "header", "html", "iframe", "input", "label"),
-    *("link", "main", "meta", "nav", "noscript", "object", "ol", "option", "param", "picture", "pre", "script"),
-    *("section", "select", "source", "style", "sub", "summary", "sup", "svg", "table", "tbody", "textarea", "tfoot"),
-    *("th", "thead", "title", "track", "ul", "video"),
+    *_UNSEEN_ELEMENTS,
+    *_VOID_ELEMENTS,
+    *("address", "article", "aside", "audio", "blockquote", "body", "button", "caption", "center", "code", "colgroup"),
+    *("dd", "details", "div", "dl", "dt", "fieldset", "figcaption", "figure", "footer", "form", "h1", "h2", "h3", "h4"),
+    *("h5", "h6", "head", "header", "html", "iframe", "label", "li", "main", "nav", "noscript", "object", "ol"),
+    *("option", "p", "param", "picture", "pre", "section", "select", "sub", "summary", "sup", "table", "tbody", "td"),
+    *("textarea", "tfoot", "th", "thead", "title", "tr", "ul", "video"),
 }
-_VALUELESS_ATTRIBUTES = (
-    *("allowfullscreen", "alt", "async", "autofocus", "autoplay", "border", "checked", "class", "compact"),
-    *("contenteditable", "controls", "crossorigin", "defer", "disabled", "download", "hidden", "itemscope", "loop"),
-    *("multiple", "muted", "nomodule", "noshade", "novalidate", "nowrap", "open", "playsinline", "readonly"),
-    *("required", "reversed", "selected", "style", "title", "value"),
-)
 
 _NAME = r"[A-Za-z_][A-Za-z0-9_:.-]*+"
-# An attribute has a value, or is known to need none. That is what keeps a run of words out of a tag.
-_ATTRIBUTE = rf"""
-      [:@]?{_NAME}(?:\s*+=\s*+(?:"[^"<]*+"|'[^'<]*+')|=[!-;=?-~]*+)
-    | (?:(?i:{"|".join(_VALUELESS_ATTRIBUTES)})|(?:data|aria|ng|v)-[a-z0-9-]++)(?=[\s/>])
-"""
+_QUOTED = r"""(?:"[^"<]*+"|'[^'<]*+')"""
+# In a well-formed tag every attribute has a value, so no run of words fits.
+_WELL_FORMED_REST = rf"(?:\s++{_NAME}(?:\s*+=\s*+{_QUOTED}|=[!-;=?-~]*+))*+\s*+/?>"
+# Real pages have any other attributes too, but so does "a<b in a sample of n=40 at age>18".
+_LOOSE_REST = rf"\s(?:=\s*+{_QUOTED}|[^<>])*+>"
 # Debian's Python 3.11.2 misreads `*+` after a group that looks ahead, so those groups are atomic instead.
-_WELL_FORMED_REST = rf"(?>(?:\s++(?:{_ATTRIBUTE}))*)\s*+/?>"
-# Real pages have stray quotes and semicolons. They are forgiven on one line, once an attribute has a quoted value.
-_MALFORMED_REST = rf"""\ {_NAME}=\\?["'“”][^<>\n]*+>"""
-_TAG_REST = rf"(?:{_WELL_FORMED_REST}|{_MALFORMED_REST})"
 _MARKUP = re.compile(
-    rf"""(?xs)
-      <(?P<unseen>(?i:script|style|svg|rt|rp)){_TAG_REST}
-          (?>(?:[^<]++|<(?!/?(?i:(?P=unseen))\b))*)</\w++\s*+>
-    | <!--(?>(?:[^<-]++|<(?!!--)|-(?!->))*)-->
+    rf"""(?x)
+      <!--(?>(?:[^<-]++|<(?!!--)|-(?!->))*)-->
     | <!\[CDATA\[
-    | <!(?i:doctype)\s[^<>]*+>
-    | <!\[(?:if\s|endif)[^<>\n]*+>
-    | <\?[A-Za-z][^<>\n]*+(?<=[?/])>
-    | </?(?P<tag>{_NAME}){_TAG_REST}
-    | &(?P<escaped_again>amp;)?(?P<reference>\#?\w{{1,32}};)
+    | <!(?i:doctype)\s[^<>\[]*+[>\[]
+    | <!(?:ENTITY\s|ELEMENT\s|ATTLIST\s|\[if\s|\[endif)[^<>]*+>
+    | <\?[A-Za-z][^<>]*+(?<=[?/])>
+    | </?(?P<tag>{_NAME})(?:{_WELL_FORMED_REST}|(?P<loose>{_LOOSE_REST}))
+    | &(?P<reference>\#?\w{{1,32}};)
     | \]\((?P<target>(?:[^\s()\]]++|\([^\s()]*+\))++)(?:\ "[^"\n]*+")?\)
     | \[/?(?P<forum_tag>(?i:[bisu]|url|img|quote|code|color|size|font))(?:=[^\[\]\n]*+)?\]
     """
 )
-_OPENING_NAME = re.compile(rf"<({_NAME})[\s>]")
-_CLOSING_NAME = re.compile(rf"</({_NAME})\s*+>")
-_CLOSING_FORUM_NAME = re.compile(r"\[/([A-Za-z]{1,5})\]")
-_SIGN_OF_HTML = re.compile(rf"(?xi)<!doctype\s|<(?:{'|'.join(sorted(_UNCLOSED_ELEMENTS))}){_TAG_REST}")
-_QUOTED_VALUE = re.compile(r"""=\s*+\\?["']""")
+_UNSEEN_CONTENT = {
+    name: re.compile(rf"(?i)(?P<content>(?>(?:[^<]++|<(?!/?{name}\b))*))</{name}\s*+>") for name in _UNSEEN_ELEMENTS
+}
+_WELL_FORMED_OPENING = re.compile(rf"<({_NAME}){_WELL_FORMED_REST}")
+_CLOSING = re.compile(rf"</({_NAME})\s*+>")
+_CLOSING_FORUM_TAG = re.compile(r"\[/([A-Za-z]{1,5})\]")
+# HTML need not close these elements, so an opening tag alone is evidence of it.
+_SIGN_OF_HTML = re.compile(rf"(?i)<!doctype\s|<(?:br|hr|img|li|p|td|tr){_WELL_FORMED_REST}")
+_QUOTED_VALUE = re.compile(r"""=(?:3D|\\|\s*+)["'“”]""")
 _SIGN_OF_ADDRESS = re.compile(r"[./#:]")
-_NEXT_ENTRY = re.compile(rf"(?x)<(?i:a|span){_TAG_REST}(?P<first_character>.?)")
+_SIGN_OF_CODE = re.compile(r"[{}=<]|\w\(")
+_END_OF_WORD = re.compile(r"[\w`] ?\Z")
+_NEXT_ENTRY = re.compile(rf"(?s)<(?i:a|span)(?:>|{_LOOSE_REST})(?P<first_character>.?)")
 
 
-class _Evidence(NamedTuple):
-    """What a whole document shows of its markup. The names are in lower case."""
+class _Evidence:
+    """What a whole document shows of its markup. Each part is found once, when first needed. Names are lower case."""
 
-    is_html: bool
-    paired_tags: set[str]  # those that are both opened and closed, as in XML
-    closed_forum_tags: set[str]
+    def __init__(self, text: str) -> None:
+        self._text = text
+
+    def _counted(self, pattern: re.Pattern[str]) -> Counter[str]:
+        return Counter(map(str.lower, pattern.findall(self._text)))
+
+    @cached_property
+    def closing_tags(self) -> Counter[str]:
+        return self._counted(_CLOSING)
+
+    @cached_property
+    def well_formed_opening_tags(self) -> Counter[str]:
+        return self._counted(_WELL_FORMED_OPENING)
+
+    @cached_property
+    def closing_forum_tags(self) -> Counter[str]:
+        return self._counted(_CLOSING_FORUM_TAG)
+
+    @cached_property
+    def is_html(self) -> bool:
+        return not _ELEMENTS.isdisjoint(self.closing_tags) or bool(_SIGN_OF_HTML.search(self._text))
+
+    def has_element(self, name: str) -> bool:
+        """Return whether this is one of HTML's elements in an HTML document. Some languages quote a title as <Time>."""
+        is_like_title = len(name) > 2 and name.istitle()
+        return name.lower() in _ELEMENTS and not is_like_title and self.is_html
 
 
-def _lowered(names: list[str]) -> set[str]:
-    return {name.lower() for name in set(names)}
-
-
-def _evidence_in(text: str) -> _Evidence:
-    closed = _lowered(_CLOSING_NAME.findall(text))
-    paired = closed & _lowered(_OPENING_NAME.findall(text)) if closed else set()
-    is_html = bool(closed & _ELEMENTS or _SIGN_OF_HTML.search(text))
-    return _Evidence(is_html, paired, _lowered(_CLOSING_FORUM_NAME.findall(text)))
-
-
-def _is_tag(found: re.Match[str], evidence: _Evidence) -> bool:
-    """Tell a tag from a word in angle brackets. Some languages quote a title as <Time>."""
+def _is_well_formed_tag(found: re.Match[str], evidence: _Evidence) -> bool:
     name = found["tag"]
-    if name.lower() in evidence.paired_tags:
-        return True
-    if evidence.is_html and name.lower() in _ELEMENTS and (len(name) < 3 or not name.istitle()):
+    if evidence.has_element(name) or evidence.closing_tags[name.lower()]:
         return True
     return found[0].endswith("/>") or bool(_QUOTED_VALUE.search(found[0]))
+
+
+def _is_loose_tag(found: re.Match[str], evidence: _Evidence) -> bool:
+    """Tell a tag with unusual attributes from prose between two comparison signs."""
+    name = found["tag"].lower()
+    has_quoted_value = bool(_QUOTED_VALUE.search(found[0]))
+    follows_word = found.string[found.start() - 1 : found.start()].isalnum()
+    if has_quoted_value and found[0].endswith("/>"):
+        return True
+    if evidence.has_element(found["tag"]) and (has_quoted_value or (name in _VOID_ELEMENTS and not follows_word)):
+        return True
+    # A closing tag is left over, which only a tag like this one can have opened.
+    return evidence.closing_tags[name] > evidence.well_formed_opening_tags[name]
 
 
 def _ends_menu_entry(tag: re.Match[str]) -> bool:
@@ -117,44 +137,68 @@ def _ends_menu_entry(tag: re.Match[str]) -> bool:
     return tag["tag"].lower() == "a" or (before.islower() and following["first_character"].isupper())
 
 
-def _referenced_characters(found: re.Match[str]) -> str:
-    """Decode a character reference. A page that was escaped twice has &amp;nbsp;."""
-    reference = found["reference"]
-    if reference.startswith("#") or reference in html5:
-        return html.unescape(f"&{reference}")
-    return f"&{reference}"
+def _end_of_unseen_element(tag: re.Match[str]) -> int | None:
+    """Return where the script, style, drawing or ruby reading that a tag opens ends, if it opens one."""
+    name = tag["tag"].lower()
+    if name not in _UNSEEN_ELEMENTS or tag[0].startswith("</"):
+        return None
+    rest = _UNSEEN_CONTENT[name].match(tag.string, tag.end())
+    if rest is None:
+        return None
+    # In "Put a <script> tag here, and end it with </script>", the tags are only spoken of.
+    is_bare = tag[0].lower() == f"<{name}>"
+    is_in_sentence = bool(_END_OF_WORD.search(tag.string, max(tag.start() - 2, 0), tag.start()))
+    if is_bare and is_in_sentence and name not in _RUBY_READINGS and not _SIGN_OF_CODE.search(rest["content"]):
+        return None
+    return rest.end()
 
 
-def _replacement(found: re.Match[str], evidence: _Evidence) -> str:
-    """Return what a match is read as. That is the match itself if it is not markup."""
+def _read_tag(found: re.Match[str], evidence: _Evidence) -> tuple[int, str] | None:
+    is_tag = _is_loose_tag if found["loose"] else _is_well_formed_tag
+    if not is_tag(found, evidence):
+        return None
+    name = found["tag"].lower()
+    if stop := _end_of_unseen_element(found):
+        return stop, "" if name in _RUBY_READINGS else BREAK
+    is_inline = name in _INLINE_ELEMENTS and not _ends_menu_entry(found)
+    return found.end(), "" if is_inline else f"{BREAK}\n"
+
+
+def _read(found: re.Match[str], evidence: _Evidence) -> tuple[int, str] | None:
+    """Return where a piece of markup stops and what it is read as, or None if the match is not markup."""
     if found["tag"]:
-        if not _is_tag(found, evidence):
-            return found[0]
-        is_inline = found["tag"].lower() in _INLINE_ELEMENTS and not _ends_menu_entry(found)
-        return "" if is_inline else f"{BREAK}\n"
-    if found["reference"]:
-        return _referenced_characters(found)
+        return _read_tag(found, evidence)
+    if reference := found["reference"]:
+        is_known = reference in html5 or re.fullmatch(r"#([0-9]+|[Xx][0-9A-Fa-f]+);", reference)
+        return (found.end(), html.unescape(found[0])) if is_known else None
     if found["target"]:
-        return "]" if _SIGN_OF_ADDRESS.search(found["target"]) else found[0]
+        return (found.end(), "]") if _SIGN_OF_ADDRESS.search(found["target"]) else None
     if found["forum_tag"]:
-        return "" if found["forum_tag"].lower() in evidence.closed_forum_tags else found[0]
-    is_ruby_reading = (found["unseen"] or "").lower() in ("rt", "rp")
-    return "" if is_ruby_reading else BREAK
+        return (found.end(), "") if evidence.closing_forum_tags[found["forum_tag"].lower()] else None
+    return found.end(), BREAK
 
 
 def without_markup(text: str) -> Iterator[tuple[int, int, str]]:
     """Yield the start, stop and replacement of each piece of markup, in order."""
-    evidence = _evidence_in(text)
-    for found in _MARKUP.finditer(text):
-        replacement = _replacement(found, evidence)
-        if replacement != found[0]:
-            yield found.start(), found.end(), replacement
+    evidence = _Evidence(text)
+    position = 0
+    while found := _MARKUP.search(text, position):
+        if markup := _read(found, evidence):
+            position, replacement = markup
+            yield found.start(), position, replacement
+        else:
+            # What only looks like a tag may have a real character reference inside it.
+            position = found.start() + 1
 
 
 def visible_text(text: str) -> str:
     """Return the text without its markup, for a reader that needs no offsets."""
-    evidence = _evidence_in(text)
-    return without_breaks(_MARKUP.sub(lambda found: _replacement(found, evidence), text))
+    pieces = []
+    position = 0
+    for start, stop, replacement in without_markup(text):
+        pieces += [text[position:start], replacement]
+        position = stop
+    return without_breaks("".join([*pieces, text[position:]]))
 
 
 def without_breaks(text: str) -> str:

@@ -8,8 +8,9 @@ from pathlib import Path
 from mboe_core.folder import DataFolder, user_path
 from mboe_core.languages import split_language
 
-_SQL_STRING = r"'(?:[^']|'')*+'|\"[^\"]*\""
-_SQL_NAME = re.compile(rf"""({_SQL_STRING})|\b(?:from|join)\s+([^\s'"(),;]+)""", re.IGNORECASE)
+_SQL_STRING = r"'(?:[^']|'')*+'|\"[^\"]*\"|\$\$(?s:.*?)\$\$"
+# Comments are matched only so that a quote inside one starts no string.
+_SQL_NAME = re.compile(rf"""--.*|/\*(?s:.*?)\*/|({_SQL_STRING})|([^\s'"(),;]+)""")
 # The first argument of read_csv, parquet_scan and their kind is a string or a list of strings.
 _SQL_READER = re.compile(rf"\b(?:read_\w+|\w+_scan)\s*\(\s*\[?((?:\s*(?:{_SQL_STRING})\s*,?)+)", re.IGNORECASE)
 
@@ -55,6 +56,8 @@ def of_corpus(given: str, _: DataFolder) -> list[Path]:
 
 
 def _unquoted(token: str) -> str:
+    if token.startswith("$$"):
+        return token[2:-2]
     return token[1:-1].replace("''", "'")
 
 
@@ -72,6 +75,6 @@ def in_query(query: str, _: DataFolder) -> Iterator[Path]:
         for token in re.findall(_SQL_STRING, arguments):
             yield from _matches(_unquoted(token))
     for quoted, bare in _SQL_NAME.findall(query):
-        name = bare or _unquoted(quoted)
+        name = _unquoted(quoted) if quoted else bare
         if re.search(r"\.\w+$", name):
             yield from _matches(name)

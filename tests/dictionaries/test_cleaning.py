@@ -61,7 +61,15 @@ def test_cleaned_text_is_matched_and_the_offsets_are_the_users(newsroom, method)
         (f"{'x' * 75}=\r\n{'x' * 71} Ger=\r\nmany", {"Ger=\r\nmany": "Germany"}),
         ("From: a@example.com\nSubject: Japan\nX-Mailer: France\n 2.0 Germany\n\nHello", {"Japan": "Japan"}),
         ("<video controls data-x src=France.mp4>Japan</video><img alt=Germany>", {"Japan": "Japan"}),
-        ('<font face="Times New Roman";"France>Japan', {"Japan": "Japan"}),
+        ('<font face="Times New Roman";"France>Japan</font>', {"Japan": "Japan"}),
+        ("<font face=Times New Roman>Japan</font><input checked name=France>", {"Japan": "Japan"}),
+        ('<div _ngcontent-c1 class="France"><p (click)="go(Germany)">Japan</div>', {"Japan": "Japan"}),
+        ("<style scoped>.France {}</style>Japan<script nonce>Germany</script>", {"Japan": "Japan"}),
+        ('<?xml version="1.0"\nx="France"?><!DOCTYPE a [<!ENTITY c "Germany">]><a>Japan</a>', {"Japan": "Japan"}),
+        ("&lt;p class=France&gt;New&amp;nbsp;Mexico&lt;/p&gt;", {"New&amp;nbsp;Mexico": "New Mexico"}),
+        ("If a<b in New&nbsp;Mexico, age>18", {"New&nbsp;Mexico": "New Mexico"}),
+        ("出典: https://example.jp/ニュース/France?q=Japan を参照", {}),
+        ("See BBC.co.uk/news/France, S3://bucket/Japan and /Volumes/Germany/x", {}),
         ("<Story place='France'><Place>Japan</Place>", {"Japan": "Japan"}),
         ("See https://fr.example.org/wiki/État_de_France or JAPAN@EXAMPLE.COM", {}),
     ],
@@ -91,6 +99,9 @@ def test_markup_addresses_and_layout_hide_no_name_and_give_none(dictionary, text
         "Skills: Node.js/France/Japan",
         "skills: node.js/france/japan",
         "France@Japan",
+        'Where score<cutoff method="exact" in France and Japan, and age>18',
+        "Put a <script> tag on the page for France.\n\nJapan ends it with </script>.",
+        "https://example.com/を見てFranceとJapan",
         "Spain /France/Japan",
         "France=\nJapan",
         "The winner [sic](France) beat Japan",
@@ -124,7 +135,7 @@ def test_prose_with_signs_never_removes_a_mention_elsewhere(dictionary, document
     assert dictionary.detect([document.format(*prose)])["title"].to_list() == ["France", "Japan", "Germany"]
 
 
-@pytest.mark.parametrize("blank", ["\n\n", "\r\n\r\n", " \n\t\n ", "\u2029", "\n>\n> "])
+@pytest.mark.parametrize("blank", ["\n\n", "\r\n\r\n", " \n\t\n ", "\u2029", "\r\r", "\n>\n> "])
 def test_no_name_runs_across_a_blank_line(dictionary, newsroom, tmp_path, blank):
     (names := tmp_path / "names.csv").write_text("name,id\nAcme Works,c-1\n")
     rows = dictionary.detect([f"Rain in New{blank}Mexico, by Acme{blank}Works", "Rain in New\nMexico"], names=names)
@@ -169,7 +180,24 @@ def test_a_wrapped_paragraph_reads_as_one_line(newsroom):
 
 @pytest.mark.parametrize(
     "piece",
-    ["<script>", "<!--", '<a b="', "](", "a.", "@a", "#a", "a-\n", "> ", "&a", " \n", "A: b\n", "<a b=c ", "a@a."],
+    [
+        "<script>",
+        "<!--",
+        '<a b="',
+        "](",
+        "a.",
+        "@a",
+        "#a",
+        "a-\n",
+        "> ",
+        "&a",
+        " \n",
+        "A: b\n",
+        "<a b=c ",
+        "a@a.",
+        "<a b='",
+        "<b c>",
+    ],
 )
 def test_unclosed_markup_takes_linear_time(dictionary, piece):
     """At this length, a pattern that read on from each repeat would not finish."""

@@ -35,7 +35,7 @@ def test_a_document_in_pieces_has_the_rows_of_the_whole(kb, monkeypatch, lang, o
 
 def test_a_long_script_is_not_cut(kb, monkeypatch):
     monkeypatch.setattr(streaming, "PIECE_CHARACTERS", 3000)
-    text = f"Japan <script>{'Then Japan won again. ' * 500}</script> Japan"
+    text = f"Japan <script defer>{'Then Japan won again. ' * 500}</script> Japan"
     rows = pl.concat(
         streaming.detect_documents(DataFolder.at(kb), [Document("0", text, "en")], "en", Detection(), None)
     )

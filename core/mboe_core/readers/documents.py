@@ -36,6 +36,7 @@ class Document:
     kept: tuple[str | None, ...] = ()  # its values in the layout's `keep`
     is_identified: bool = False  # whether its language is a guess
     weight: float = 1.0  # in training
+    votes: float | None = None  # if it stands for repeated training rows, the sum of their weights
 
 
 @dataclass(frozen=True)

@@ -8,25 +8,31 @@ from mboe_core.markup import BREAK
 
 # The blocks of the scripts that put spaces between words, from Latin to Sinhala, with Georgian and Ethiopic.
 _SPACED_LETTERS = r"\u00c0-\u0dff\u10a0-\u10ff\u1200-\u177f\u1e00-\u1fff\u200c"
+_URL_CHARACTERS = rf"!\#-;=?-{{}}~{_SPACED_LETTERS}"
 # Chinese, Japanese, Thai and Korean go on after a URL with no space, so their letters end it.
-_REST = rf"[!\#-;=?-{{}}~{_SPACED_LETTERS}]*+"
-# Node.js/Python has the shape of a host and a path. A real host is in lower case, and ends in one of these.
-_TOP_LEVEL_DOMAIN = "com|org|net|edu|gov|mil|int|info|biz|app|dev|news|blog|xyz|(?!js)[a-z]{2}"
+_REST = rf"[{_URL_CHARACTERS}]*+"
+# Thai, katakana, Han and Hangul may be a page's name. Hiragana is left out, since it shows that a sentence goes on.
+_UNSPACED_LETTERS = r"\u0e00-\u0e7f\u30a0-\u30ff\u3400-\u9fff\uac00-\ud7af"
+# Node.js/Python has the shape of a host and a path. A real host ends in one of these.
+_TOP_LEVEL_DOMAIN = "com|org|net|edu|gov|mil|int|info|biz|app|dev|news|blog|xyz|tech|site|shop|online|(?!js)[a-z]{2}"
 _ADDRESS = re.compile(
     rf"""(?x)
-    # A URL with a scheme, or with www.
-      (?i:https?|ftp)://{_REST}
-    | (?<![A-Za-z0-9])(?:[a-z][a-z0-9+]{{1,15}}+://|(?i:www)\.[A-Za-z0-9]){_REST}
+    # A URL that has spaces around it, and a path such as /wiki/フランス.
+      (?<!\S)https?://{_REST}(?<=[/=\#])[{_URL_CHARACTERS}{_UNSPACED_LETTERS}]++(?!\S)
+    # Any other URL with a scheme, or with www.
+    | (?i:https?|ftp)://{_REST}
+    | (?<![A-Za-z0-9])(?:[a-z][a-z0-9+]{{1,15}}+://|[A-Z][A-Z0-9]{{1,15}}+://|(?i:www)\.[A-Za-z0-9]){_REST}
     # A mail address. Arsenal@Chelsea is none, since it has no domain.
     | (?<![A-Za-z0-9_.+%-])[A-Za-z0-9_.+%-]{{1,64}}+@(?:[A-Za-z0-9-]{{1,63}}+\.){{1,8}}
-          (?:[a-z]{{2,24}}|[A-Z]{{2,24}}|Com|Org|Net|Edu|Gov)(?![A-Za-z])
+          (?:[a-z]{{2,24}}|[A-Z]{{2,24}}|Com|Org|Net|Edu|Gov|(?<=Co\.)[A-Z][a-z])(?![A-Za-z])
     # A handle, which may name its server.
     | (?<![A-Za-z0-9_{_SPACED_LETTERS}])@[A-Za-z0-9_]++(?:[@-][A-Za-z0-9_]++|\.[a-z0-9_]++)*+
-    # A URL with only a host and a path.
+    # A URL with only a host and a path. One of the two is in lower case, which Amazon.com/Google is not.
     | (?<![A-Za-z0-9_.-])(?:[a-z0-9-]{{1,63}}+\.){{1,8}}(?:{_TOP_LEVEL_DOMAIN})/(?=[A-Za-z0-9_~\#?@]){_REST}
+    | (?<![A-Za-z0-9_.-])(?:[A-Za-z0-9-]{{1,63}}+\.){{1,8}}(?:{_TOP_LEVEL_DOMAIN})/(?=[a-z0-9_~\#?@]){_REST}
     # A path. In "Spain /France/Italy" the first part is not one that a system would have.
     | (?<![A-Za-z0-9])[A-Z]:\\{_REST}
-    | (?<![^\s("'`])(?:[~.]/[\w.-]++|/[a-z][a-z0-9_.-]*+|/Users)/{_REST}
+    | (?<![^\s("'`])(?:[~.]/[\w.-]++|/[a-z][a-z0-9_.-]*+|/Users|/Applications|/Library|/Volumes)/{_REST}
     | (?<![A-Za-z0-9&])\#(?P<hashtag>[^\W\d]\w{{0,99}}+)
     """
 )

@@ -9,15 +9,15 @@ from mboe_core.markup import BREAK
 # A line that was broken for want of room has at least this many characters, and this share of its paragraph's longest.
 # A newspaper's column has some 35, and a long word may leave a third of it empty.
 SHORTEST_FULL_LINE, FULL = 25, 0.65
-_INVISIBLE = re.compile("\u00ad(?:\r?\n)?|[\u200b\u200e\u200f\u2028-\u202e\u2060\u2066-\u2069\ufeff]")
-_LINE_SEPARATORS = {"\u2028": "\n", "\u2029": "\n\n"}
+_INVISIBLE = re.compile("\u00ad(?:\r?\n)?|\r\r(?!\n)|[\u200b\u200e\u200f\u2028-\u202e\u2060\u2066-\u2069\ufeff]")
+_LINE_SEPARATORS = {"\u2028": "\n", "\u2029": "\n\n", "\r\r": "\n\n"}
 _LAST_WORD = re.compile(r"[^\W\d_][\w-]*-$")
 _MAY_RUN_ON = re.compile(r"\n(?:(?<=-\n)|(?<=-\r\n)|[ \t]*+[^\W\d_A-ZА-Я])")
 _ENDS = (*".!?:;。！？", BREAK.strip())
 
 
 def without_invisibles(text: str) -> Iterator[tuple[int, int, str]]:
-    """Leave out soft hyphens, spaces of no width and marks of direction, and read Unicode's separators as newlines."""
+    """Leave out soft hyphens, spaces of no width and marks of direction, and read other line breaks as newlines."""
     for found in _INVISIBLE.finditer(text):
         yield found.start(), found.end(), _LINE_SEPARATORS.get(found[0], "")
 

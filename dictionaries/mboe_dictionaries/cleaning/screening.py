@@ -24,6 +24,7 @@ def _pairs() -> Array:
         (LAYOUT, b"-", b"TIV\r\n"),
         (ADDRESSES, b"@#/\\", letters + b"0123456789_"),
         (ADDRESSES, b"w", b"w"),
+        (INVISIBLES, b"\r", b"\r"),
         # The ends of U+00AD, of U+200B to U+200F, of U+2028 to U+202E, of U+2060 to U+2069, and of U+FEFF.
         (INVISIBLES, b"\xc2", b"\xad"),
         (INVISIBLES, b"\x80", b"\x8b\x8e\x8f\xa8\xa9\xaa\xab\xac\xad\xae"),

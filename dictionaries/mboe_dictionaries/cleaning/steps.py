@@ -55,6 +55,8 @@ def _steps(vocabulary: Vocabulary) -> list[tuple[int, Step]]:
         (screening.LAYOUT, decoded_quoted_printable),
         (screening.LAYOUT | screening.ADDRESSES, without_headers),
         (screening.MARKUP, without_markup),
+        # A feed escapes its HTML, as &lt;p&gt; and &amp;nbsp;, so the first pass brings more to light.
+        (screening.MARKUP, without_markup),
         (screening.INVISIBLES, without_invisibles),
         (screening.LAYOUT, without_quoting),
         (screening.LAYOUT, partial(unwrapped, is_name=vocabulary.is_name)),

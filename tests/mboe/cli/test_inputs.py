@@ -52,6 +52,9 @@ def write(name, content="mine"):
         (["sql", "from read_csv('shards/*')"], "shards/part.csv"),
         (["sql", "from read_csv(['other.csv', 'shards'], header = true)"], "shards/2026/part.csv"),
         (["sql", "from 'it''s.csv'"], "it's.csv"),
+        (["sql", "select 1 -- the user's rows\nfrom 'mine.csv'"], "mine.csv"),
+        (["sql", "from range(1), mine.csv as x"], "mine.csv"),
+        (["sql", "from read_csv($$mine.csv$$)"], "mine.csv"),
         (["sql", "from pages join mine.csv using (title)"], "mine.csv"),
     ],
 )

@@ -83,12 +83,18 @@ def test_a_rare_class_is_in_the_development_data(rare):
         ("sport::sci-fi::politics", "::"),
         ("sport politics", " "),
         ("sport and politics", "and"),
+        ("sport[SEP]politics", "[SEP]"),
         ("sport、politics", "、"),
     ],
 )
 def test_a_label_that_joins_others_gets_a_warning_with_its_separator(tmp_path, capsys, joined, separator):
     spelled_alike([read(tmp_path, "a.tsv", f"text\tlabels\na\tsport\nb\tpolitics\nc\tsci-fi\nd\t{joined}")])
     assert f"{joined!r} is other labels joined by {separator!r}" in " ".join(capsys.readouterr().err.split())
+
+
+def test_joined_labels_from_python_get_the_warning_too(capsys):
+    warn_of_labels([Document("", "text", "en", label) for label in ("sport", "politics", "{politics,sport}")])
+    assert "joined by ','" in " ".join(capsys.readouterr().err.split())
 
 
 @pytest.mark.parametrize("labels", [["1", "1.5", "5"], ["sport", "sport/tennis"], ["a", "#a"], ["1", "-1", "0"]])

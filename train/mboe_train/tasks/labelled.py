@@ -18,8 +18,8 @@ MISSING = ("nan", "NaN", "<NA>", "#N/A", "\\N", "NULL", "-100")
 MAYBE_MISSING = ("NA", "N/A", "n/a", "None", "null", "?")
 INDICATORS = dict.fromkeys(("1", "1.0", "True", "true"), True) | dict.fromkeys(("0", "0.0", "False", "false"), False)
 _NUMBER = re.compile(r"-?[0-9]+(\.[0-9]*)?([eE][+-]?[0-9]+)?")
-# A separator is a run of signs, one sign, or a short word such as "and".
-_SEPARATORS = tuple(re.compile(pattern) for pattern in (r"[\W_]+", r"[\W_]", r" [^\W_]{1,3} "))
+# A separator is a run of signs, one sign, a short word such as "and", a token such as [SEP], or a letter such as 和.
+_SEPARATORS = tuple(map(re.compile, (r"[\W_]+", r"[\W_]", r" [^\W_]{1,3} ", r"[<\[]\w+[>\]]", r"[\u3040-\u9fff]")))
 # A longer label is free text, in a column that was taken for the labels.
 LONGEST_JOINED_LABEL = 1000
 
@@ -54,7 +54,7 @@ def _separator_in(name: str, known: set[str]) -> str | None:
     if len(name) > LONGEST_JOINED_LABEL or _NUMBER.fullmatch(name):
         return None
     for separator in dict.fromkeys(found for pattern in _SEPARATORS for found in pattern.findall(name)):
-        parts = [_folded(part) for part in name.split(separator) if part.strip()]
+        parts = [_folded(part) for part in name.strip("{}[]()").split(separator) if part.strip()]
         if len(parts) > 1 and known.issuperset(parts):
             return str(separator.strip() or separator)
     return None

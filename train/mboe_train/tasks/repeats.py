@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from mboe_core.errors import MboeError
 from mboe_core.progress import say, warn
-from mboe_core.readers.documents import Document, Label
+from mboe_core.readers.documents import Document
 from mboe_train.model.labels import class_sizes, names_in
 from mboe_train.tasks.twins import sameness
 
@@ -20,9 +20,10 @@ class Merged(NamedTuple):
     group: Hashable
     positions: list[int]
     weight: float  # that of the one row which stands for them
+    votes: float  # the sum of the weights that the user gave them
 
 
-def merge_rows(groups: Sequence[Hashable], labels: Sequence[Label], weights: Sequence[float]) -> list[Merged]:
+def merge_rows(groups: Sequence[Hashable], documents: Sequence[Document]) -> list[Merged]:
     """Merge the rows that share a group and a label, in the order in which they first appear.
 
     A group's majority label weighs as much as the group's heaviest row, and its other labels weigh in proportion.
@@ -30,16 +31,17 @@ def merge_rows(groups: Sequence[Hashable], labels: Sequence[Label], weights: Seq
     """
     members: dict[tuple[Hashable, frozenset[Hashable]], list[int]] = {}
     heaviest_row: dict[Hashable, float] = {}
-    for at, (group, label, weight) in enumerate(zip(groups, labels, weights, strict=True)):
-        members.setdefault((group, frozenset(names_in(label))), []).append(at)
-        heaviest_row[group] = max(heaviest_row.get(group, 0), weight)
+    for at, (group, document) in enumerate(zip(groups, documents, strict=True)):
+        members.setdefault((group, frozenset(names_in(document.label))), []).append(at)
+        heaviest_row[group] = max(heaviest_row.get(group, 0), document.weight)
 
-    votes = {key: sum(weights[at] for at in positions) for key, positions in members.items()}
+    row_votes = [document.votes or document.weight for document in documents]
+    votes = {key: sum(row_votes[at] for at in positions) for key, positions in members.items()}
     most_votes: dict[Hashable, float] = {}
     for (group, _), count in votes.items():
         most_votes[group] = max(most_votes.get(group, 0), count)
     return [
-        Merged(group, positions, heaviest_row[group] * (votes[group, names] / most_votes[group]))
+        Merged(group, positions, heaviest_row[group] * (votes[group, names] / most_votes[group]), votes[group, names])
         for (group, names), positions in members.items()
     ]
 
@@ -71,12 +73,8 @@ def distinct(documents: list[Document]) -> list[Document]:
     if lost := [name for name in class_sizes(document.label for document in documents) if name not in sizes]:
         warn(f"Every example of {lost[0]!r} has a weight of 0, so that label will hardly be predicted.")
 
-    merged = merge_rows(
-        [sameness(document) for document in weighty],
-        [document.label for document in weighty],
-        [document.weight for document in weighty],
-    )
+    merged = merge_rows(sameness(weighty), weighty)
     _warn_of_conflicts(weighty, merged)
     if len(merged) < len(documents):
         say(f"Training rows that repeat another, or weigh nothing, are left out: {len(documents) - len(merged):,}.")
-    return [replace(weighty[rows.positions[0]], weight=rows.weight) for rows in merged]
+    return [replace(weighty[rows.positions[0]], weight=rows.weight, votes=rows.votes) for rows in merged]

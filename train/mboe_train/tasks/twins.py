@@ -1,7 +1,7 @@
 """Documents that repeat one another, exactly or nearly. Holding one out tells nothing if its twin is trained on."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 
 import numpy as np
 
@@ -24,9 +24,12 @@ def _plain(text: str) -> str:
     return " ".join(text.casefold().split())
 
 
-def sameness(document: Document) -> tuple[object, ...]:
-    """Equal for two documents that differ only in case and spacing."""
-    return _plain(document.text), document.lang, document.entities and tuple(document.entities)
+def sameness(documents: Sequence[Document]) -> list[Hashable]:
+    """Return a key for each document. It is equal for two that differ only in case, spacing and what is cleaned out."""
+    return [
+        (_plain(text), document.lang, None if document.entities is None else tuple(document.entities))
+        for document, text in zip(documents, texts_to_read(documents), strict=True)
+    ]
 
 
 def _runs(text: str) -> Array:
@@ -73,7 +76,7 @@ def _leaders(signatures: Array) -> list[int]:
 def twin_groups(documents: Sequence[Document]) -> Array:
     """For each document, the position of the first of its group."""
     first: dict[object, int] = {}
-    exact = [first.setdefault(sameness(document), at) for at, document in enumerate(documents)]
+    exact = [first.setdefault(key, at) for at, key in enumerate(sameness(documents))]
     distinct = list(first.values())
     leaders = _leaders(_signatures(texts_to_read([documents[at] for at in distinct])))
     leader_of = {at: distinct[leader] for at, leader in zip(distinct, leaders, strict=True)}

@@ -23,8 +23,9 @@ from mboe_train.model.labels import LabelSet, class_counts, class_scores, score
 from mboe_train.model.linear import Head, LinearPredictor, bag_weights, shrunk_mean, unit_length
 from mboe_train.model.recipes import recipe_named
 from mboe_train.model.settings import Settings
+from mboe_train.model.splits import Split, Stream
 from mboe_train.model.words import words_for
-from mboe_train.tasks.repeats import merge_rows
+from mboe_train.tasks.repeats import Merged, merge_rows
 from mboe_train.tasks.task import Task
 from mboe_train.tasks.twins import twin_groups
 from mboe_train.training.checkpoints import Checkpoint
@@ -106,13 +107,16 @@ def _common(texts: Array) -> Array:
     return np.asarray(mean[:, None] / usual) if usual > 1.5 * left_out.std() else np.zeros((len(mean), 0))
 
 
-def _merging(examples: Sequence[Example], groups: Array) -> tuple[Any, list[Example]]:
-    """Leaving a document out must not leave its twin in, so twins that have the same labels become one row.
+def _merged_twins(train: Split, chosen: list[int]) -> list[Merged]:
+    """Leaving a document out must not leave its twin in, so twins that have the same labels become one row."""
+    if isinstance(train, Stream):
+        return [Merged(at, [at], weight=1, votes=1) for at in range(len(chosen))]
+    documents = [train[at] for at in chosen]
+    return merge_rows(twin_groups(documents).tolist(), documents)
 
-    Return the matrix that averages them, and an example that stands for each row.
-    """
-    labels = [example.label for example in examples]
-    merged = merge_rows(groups.tolist(), labels, [example.weight for example in examples])
+
+def _merging(examples: Sequence[Example], merged: list[Merged]) -> tuple[Any, list[Example]]:
+    """Return the matrix that averages each row's examples, and an example that stands for each row."""
     sizes = np.array([len(rows.positions) for rows in merged])
     columns = np.concatenate([rows.positions for rows in merged])
     averaging = sparse.csr_array((np.repeat(1 / sizes, sizes), columns, np.cumsum([0, *sizes])))
@@ -120,13 +124,13 @@ def _merging(examples: Sequence[Example], groups: Array) -> tuple[Any, list[Exam
 
 
 def _fit_head(
-    predictor: LinearPredictor, examples: Sequence[Example], groups: Array, names: list[str]
+    predictor: LinearPredictor, examples: Sequence[Example], merged: list[Merged], names: list[str]
 ) -> tuple[Sequence[Example], Array]:
     """Give the predictor its head. Return some examples, and the probabilities of each when it is left out."""
     with progress("reading", len(examples), "documents") as advance:
         texts = predictor.text_vectors(examples, advance)
     bags, centre = _bag_vectors(predictor, examples)
-    averaging, examples = _merging(examples, groups)
+    averaging, examples = _merging(examples, merged)
     texts, bags, labels = averaging @ texts, averaging @ bags, predictor.labels
     shares = importance(examples, class_weights(examples, labels, predictor.settings))
     text_mean, bag_mean = shares @ texts / len(texts), shares @ bags / len(bags)
@@ -213,10 +217,10 @@ def fit_linear(
         return predictor
     chosen = _sample(len(every), MAX_DOCUMENTS, settings.seed)
     examples = [every[at] for at in chosen]
-    groups = twin_groups([task.train[at] for at in chosen]) if isinstance(task.train, list) else np.array(chosen)
+    merged = _merged_twins(task.train, chosen)
     part = f"a random {len(examples):,} of the " * (len(examples) < len(every))
     say(f"Fitting '{settings.recipe}' on {part}{len(every):,} documents.")
     tell_time(predictor, task, examples, sum(len(example.tokens) for example in examples))
-    scores = _validate(predictor, *_fit_head(predictor, examples, groups, names), task)
+    scores = _validate(predictor, *_fit_head(predictor, examples, merged, names), task)
     predictor.record = {"documents": len(examples), **scores}
     return predictor
