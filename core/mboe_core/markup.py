@@ -191,6 +191,18 @@ def without_markup(text: str) -> Iterator[tuple[int, int, str]]:
             position = found.start() + 1
 
 
+def without_escaped_markup(text: str) -> Iterator[tuple[int, int, str]]:
+    """Yield the edits of a second pass, for HTML that was escaped as a feed does it: &lt;p&gt; and &amp;nbsp;.
+
+    A page escapes a lone tag in order to show it, so tags are left out only if some are closed.
+    """
+    has_closed_tags = "</" in text or "/>" in text
+    if has_closed_tags or "&" in text:
+        for start, stop, replacement in without_markup(text):
+            if has_closed_tags or text[start] == "&":
+                yield start, stop, replacement
+
+
 def visible_text(text: str) -> str:
     """Return the text without its markup, for a reader that needs no offsets."""
     pieces = []

@@ -99,6 +99,7 @@ def test_markup_addresses_and_layout_hide_no_name_and_give_none(dictionary, text
         "Skills: Node.js/France/Japan",
         "skills: node.js/france/japan",
         "France@Japan",
+        "<p>Write &lt;img alt=France&gt; for Japan</p>",
         'Where score<cutoff method="exact" in France and Japan, and age>18',
         "Put a <script> tag on the page for France.\n\nJapan ends it with </script>.",
         "https://example.com/を見てFranceとJapan",

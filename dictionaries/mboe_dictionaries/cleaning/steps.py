@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from mboe_core.markup import without_breaks, without_markup
+from mboe_core.markup import without_breaks, without_escaped_markup, without_markup
 from mboe_core.native import strings
 from mboe_core.native.frames import texts_of
 from mboe_dictionaries.casing.restoring import recased
@@ -55,8 +55,7 @@ def _steps(vocabulary: Vocabulary) -> list[tuple[int, Step]]:
         (screening.LAYOUT, decoded_quoted_printable),
         (screening.LAYOUT | screening.ADDRESSES, without_headers),
         (screening.MARKUP, without_markup),
-        # A feed escapes its HTML, as &lt;p&gt; and &amp;nbsp;, so the first pass brings more to light.
-        (screening.MARKUP, without_markup),
+        (screening.MARKUP, without_escaped_markup),
         (screening.INVISIBLES, without_invisibles),
         (screening.LAYOUT, without_quoting),
         (screening.LAYOUT, partial(unwrapped, is_name=vocabulary.is_name)),
