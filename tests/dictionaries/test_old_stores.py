@@ -78,6 +78,7 @@ def use_damaged_copies(path):
 
 
 @pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.system
 def test_no_damage_crashes_or_hangs_the_matcher(version, tmp_path):
     if version == 1:
         path = released("format-1.tar.xz", tmp_path)

@@ -55,6 +55,7 @@ def test_finished_shards_are_reused_unless_the_input_has_changed(tmp_path, dump,
 
 
 @pytest.mark.parametrize("moment", ["builds/en/shards/*/000*", "builds/en/2*/tables/links"])
+@pytest.mark.system
 def test_a_killed_build_ends_with_the_tables_of_an_unbroken_one(tmp_path, moment):
     (path,) = wikis.dump_files(tmp_path, PAGES)
     expected = wikis.all_rows(mboe.build("en", data=tmp_path / "whole", dumps=[path]))
@@ -66,6 +67,7 @@ def test_a_killed_build_ends_with_the_tables_of_an_unbroken_one(tmp_path, moment
     assert wikis.all_rows(mboe.build("en", data=tmp_path / "data", dumps=[path])) == expected
 
 
+@pytest.mark.system
 def test_ctrl_c_stops_a_stalled_download_at_once_and_the_same_command_carries_on(tmp_path):
     wikis.add_run(tmp_path / "mirror", "20261201", wikis.articles_job(PAGES))
 

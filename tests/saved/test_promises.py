@@ -115,6 +115,7 @@ def run_upgraders(how, release, root, scratch):
 
 
 @each_older_format
+@pytest.mark.system
 def test_an_upgrade_that_is_killed_at_any_write_loses_nothing(release, tmp_path):
     root = unpack(release, tmp_path / "saved")
     run_upgraders("kill", release, root, tmp_path / "scratch")

@@ -132,6 +132,7 @@ def test_a_fit_is_opened_once_and_freed_when_it_is_replaced(tmp_path):
     assert first() is None
 
 
+@pytest.mark.system
 def test_the_server_is_on_loopback_refuses_a_large_request_unread_outlasts_idle_clients_and_stops_quietly(data):
     with explored.running(data) as server:
         assert server.url.startswith("http://127.0.0.1:")

@@ -47,6 +47,7 @@ def test_an_export_predicts_alone_and_is_never_written_to(exported, capsys, monk
     assert 'language: ["ja"]' in (folder / "README.md").read_text()
 
 
+@pytest.mark.system
 def test_a_hub_id_is_fetched_and_another_kind_of_repository_is_not(exported, tmp_path):
     def predict(name):
         environment = os.environ | {"HF_ENDPOINT": server.url, "HF_HUB_CACHE": str(tmp_path), "HF_HUB_OFFLINE": "0"}
