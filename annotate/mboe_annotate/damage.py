@@ -17,7 +17,8 @@ from mboe_dictionaries.lexicon import Lexicon
 Checks = Iterator[tuple[str, bool]]
 
 
-def _wikifier_checks(fit: Artifact) -> Checks:
+def wikifier_value_checks(fit: Artifact) -> Checks:
+    """Check that the link graph's positions are in range, and that no count is negative."""
     yield "inlink_starts", are_starts(fit["inlink_starts"], len(fit["inlinks"]))
     yield "inlinks", is_within(fit["inlinks"], len(fit["hidden"]))
     for name in ("seen", "linked", "links", "capitalised", "degree", "words"):
@@ -33,11 +34,11 @@ def _type_checks(fit: Artifact) -> Checks:
     yield "kinds", is_within(fit["kinds"], len(KINDS))
 
 
-_CHECKS_BY_FIT = {"wifi": _wikifier_checks, "esa": _concept_checks, "types": _type_checks}
+_CHECKS_BY_FIT = {"wifi": wikifier_value_checks, "esa": _concept_checks, "types": _type_checks}
 
 
 def _value_checks(fit: Artifact, name: str) -> Checks:
-    """Check the values themselves. A fit that was damaged before its checksums were computed passes those."""
+    """Check a fit's values. Its checksums cannot show damage that was there before they were computed."""
     for array_name, array in fit.arrays.items():
         if array.dtype.kind == "f":
             yield array_name, not np.isnan(array.max(initial=0))

@@ -37,7 +37,7 @@ def _own_names(state: ServerState) -> dict[str, Any]:
         names = state.names("")
     except MboeError as error:
         return {"own_names": 0, "own_names_error": str(error)}
-    return {"own_names": len(names.names) if names else 0, "own_names_error": None}
+    return {"own_names": names.count if names else 0, "own_names_error": None}
 
 
 def describe_folder(state: ServerState) -> dict[str, Any]:

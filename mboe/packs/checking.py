@@ -1,6 +1,6 @@
 """All that compiled code takes from a pack as a position, or reads as UTF-8. A fault raises ValueError."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from msgspec import Meta, Struct
 
+from mboe_annotate.damage import Checks, wikifier_value_checks
 from mboe_annotate.entity_types.kinds import CALENDAR, KINDS, SOURCES
 from mboe_annotate.entity_types.name_parts import is_sound
 from mboe_annotate.wifi.features import OF_LINK, OF_SENSE
@@ -19,9 +20,7 @@ from mboe_core.saving.artifacts import Artifact
 from mboe_core.saving.store_checks import are_starts, are_strings, is_sorted, is_within
 from mboe_dictionaries.matcher.occurrences import CASES
 
-Checks = Iterator[tuple[str, bool]]
 Count = Annotated[int, Meta(ge=0)]
-_MORE_THAN_ANY = 1 << 31
 # Following a redirect doubles the steps taken each time, so this many reach the end of any chain that has one.
 _DOUBLINGS = 32
 
@@ -201,11 +200,8 @@ def wikifier_checks(wikifier: Artifact, store: Mapping[str, Array]) -> Checks:
     yield from _have(arrays, "<i8", "inlink_starts", entities + 1)
     yield from _have(arrays, "<i4", "words inlinks")
     yield from _have(arrays, "?", "hidden")
-    for name in ("seen", "linked", "links", "capitalised", "degree", "words"):
-        yield name, is_within(arrays[name], _MORE_THAN_ANY)
+    yield from wikifier_value_checks(wikifier)
     yield "words", len(arrays["words"]) > 1 and len(arrays["words"]).bit_count() == 1
-    yield "inlink_starts", are_starts(arrays["inlink_starts"], len(arrays["inlinks"]))
-    yield "inlinks", is_within(arrays["inlinks"], len(arrays["hidden"]))
     if "neighbours" in arrays:
         yield from _have(arrays, "<u8", "neighbours")
         yield "neighbours", len(arrays["neighbours"]) > 0

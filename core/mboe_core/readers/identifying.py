@@ -13,7 +13,6 @@ from typing import Any
 from mboe_core.errors import MboeError
 from mboe_core.folder import DataFolder
 from mboe_core.languages import AUTO, named_language, wiki_code
-from mboe_core.markup import visible_text
 from mboe_core.progress import warn_once
 from mboe_core.readers.documents import Document
 
@@ -45,6 +44,9 @@ def _model() -> Any:
 def _start_of(text: str, characters: int) -> str:
     """Return the start of what a reader would see. Markup would make any page look English."""
     if "<" in text[:characters]:
+        # Every command imports this module, and few need the patterns of markup compiled.
+        from mboe_core.markup import visible_text
+
         text = visible_text(text[:MARKUP_CHARACTERS])
     return text[:characters]
 

@@ -10,10 +10,12 @@ from collections.abc import Iterator
 
 from mboe_core.markup import BREAK
 
-_HEADER = re.compile(r"(?m)^(?P<name>[A-Za-z][A-Za-z0-9-]{0,75}+):.*+(?:\n[ \t]++\S.*+)*+")
-_HEADER_BLOCK = re.compile(rf"{_HEADER.pattern}(?:\n[A-Za-z][A-Za-z0-9-]{{0,75}}+:.*+|\n[ \t]++\S.*+)*+")
+_HEADER_NAME = r"[A-Za-z][A-Za-z0-9-]{0,75}+"
+_CONTINUATION = r"\n[ \t]++\S.*+"
+_HEADER = re.compile(rf"(?m)^(?P<name>{_HEADER_NAME}):.*+(?:{_CONTINUATION})*+")
+_HEADER_BLOCK = re.compile(rf"{_HEADER.pattern}(?:\n{_HEADER_NAME}:.*+|{_CONTINUATION})*+")
 # A search that starts with one fixed character is many times quicker than one for the start of a line.
-_LATER_HEADER = re.compile(r"\n[A-Za-z][A-Za-z0-9-]{0,75}+:")
+_LATER_HEADER = re.compile(rf"\n{_HEADER_NAME}:")
 _SURE_HEADER = re.compile(
     r"""(?xmi)^(?:
           (?:Message-ID|In-Reply-To|References|Return-Path):\s*+<

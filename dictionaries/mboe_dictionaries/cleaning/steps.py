@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from mboe_core.markup import without_breaks, without_escaped_markup, without_markup
 from mboe_core.native import strings
 from mboe_core.native.frames import texts_of
 from mboe_dictionaries.casing.restoring import recased
@@ -45,8 +44,9 @@ def _vocabulary_of(lexicon: Lexicon, own_names: NameMatcher | None) -> Vocabular
 
 
 def _steps(vocabulary: Vocabulary) -> list[tuple[int, Step]]:
-    """Return each step, with the hints of which a text must have one to need it."""
+    """Return each step with its hints from screening. A text that has none of them skips the step."""
     # Plain text never gets here, so it does not wait for these patterns to compile.
+    from mboe_core.markup import without_escaped_markup, without_markup
     from mboe_dictionaries.cleaning.addresses import without_addresses
     from mboe_dictionaries.cleaning.layout import unwrapped, without_invisibles
     from mboe_dictionaries.cleaning.mail import decoded_quoted_printable, without_headers, without_quoting
@@ -114,4 +114,9 @@ def plain_texts(texts: Sequence[str]) -> list[str]:
     No dictionary is asked and the case is kept, so the result does not depend on which languages are built.
     """
     changed, _ = _run_steps(texts_of(texts), Vocabulary)
+    if not changed:
+        return list(texts)
+
+    from mboe_core.markup import without_breaks
+
     return [without_breaks(changed[at]) if at in changed else text for at, text in enumerate(texts)]

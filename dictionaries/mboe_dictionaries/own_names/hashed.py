@@ -24,6 +24,8 @@ HASHED_NAMES = Kind("hashed names", 1)
 PRIVATE = "private"
 # An action is saved as its position here.
 _ACTIONS = pl.Enum([LINK, FALLBACK, BLOCK])
+# An array has no null, so this hash stands for no blocked title.
+_NO_TITLE = 0
 _ROW_ARRAYS = ("row_key", "row_needs", "row_action", "row_item", "row_title_hash")
 
 
@@ -34,7 +36,7 @@ def _as_arrays(indexed: IndexedNames) -> dict[str, Array]:
         "row_needs": rows["needs"].cast(pl.Int32).to_numpy(),
         "row_action": rows["action"].cast(_ACTIONS).to_physical().cast(pl.UInt8).to_numpy(),
         "row_item": items_of(rows["qid"]).to_numpy(),
-        "row_title_hash": rows["title_hash"].to_numpy(),
+        "row_title_hash": rows["title_hash"].fill_null(_NO_TITLE).to_numpy(),
     }
 
 
@@ -44,6 +46,7 @@ def _as_rows(arrays: dict[str, Array]) -> pl.DataFrame:
     qid = pl.when(pl.col("item") > 0).then(pl.format("Q{}", "item"))
     return rows.with_columns(
         qid=qid.when(pl.col("action") != BLOCK).then(pl.lit(PRIVATE)),
+        title_hash=pl.col("title_hash").replace(_NO_TITLE, None),
         title=pl.lit(None, pl.String),
         type=pl.lit(None, pl.String),
         page_id=pl.lit(None, pl.Int64),
@@ -59,8 +62,10 @@ class HashedNames:
 
     @classmethod
     def of(cls, own_names: OwnNames, lexicons: Sequence[Lexicon]) -> "HashedNames":
+        """Hash the names that apply in at least one of the lexicons' languages."""
         indexed = {lexicon.lang: index_names(own_names, lexicon) for lexicon in lexicons}
-        return cls({lang: _as_arrays(names) for lang, names in indexed.items() if len(names.rows)}, own_names.count)
+        applying = {position for names in indexed.values() for position in names.rows["position"]}
+        return cls({lang: _as_arrays(names) for lang, names in indexed.items() if len(names.rows)}, len(applying))
 
     @classmethod
     def open(cls, path: Path) -> "HashedNames":

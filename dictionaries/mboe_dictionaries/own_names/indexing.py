@@ -21,8 +21,7 @@ from mboe_dictionaries.own_names.reading import BLOCK, FALLBACK, Name, OwnNames
 
 # What case a mention needs, given how the user wrote the name.
 ANY_CASE, A_CAPITAL, ALL_CAPITALS = range(3)
-NO_TITLE = 0
-BLOCKS_A_SENSE = (pl.col("action") == BLOCK) & (pl.col("qid").is_not_null() | (pl.col("title_hash") != NO_TITLE))
+BLOCKS_A_SENSE = (pl.col("action") == BLOCK) & (pl.col("qid").is_not_null() | pl.col("title_hash").is_not_null())
 SENSE_COLUMNS = ("qid", "title_hash")  # either one names a sense
 
 
@@ -44,7 +43,7 @@ def title_hashes(titles: pl.Series) -> pl.Series:
         title: int.from_bytes(hashlib.blake2b(title.lower().encode(), digest_size=8).digest())
         for title in titles.drop_nulls().unique()
     }
-    return pl.Series("title_hash", [hashes.get(title, NO_TITLE) for title in titles], pl.UInt64)
+    return pl.Series("title_hash", [hashes.get(title) for title in titles], pl.UInt64)
 
 
 def _matcher_arrays(lexicon: Lexicon, keys: pa.Array) -> dict[str, Array]:
@@ -92,8 +91,9 @@ def _idle_blocks(folder: DataFolder, lexicon: Lexicon, names: pl.DataFrame) -> t
 
 
 def _applying(own_names: OwnNames, lexicon: Lexicon) -> pl.DataFrame:
-    """Return the rows that apply in the lexicon's language."""
+    """Return the rows that apply in the lexicon's language, each with its `position` among all the names."""
     names = pl.DataFrame(own_names.names, dict.fromkeys(Name._fields, pl.String), orient="row").rename({"id": "qid"})
+    names = names.with_row_index("position")
     # An entity's other names need not repeat its title and its type.
     is_link = pl.col("action") != BLOCK
     for column in ("title", "type"):

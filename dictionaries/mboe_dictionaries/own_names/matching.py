@@ -20,7 +20,6 @@ from mboe_dictionaries.own_names.indexing import (
     A_CAPITAL,
     ANY_CASE,
     BLOCKS_A_SENSE,
-    NO_TITLE,
     SENSE_COLUMNS,
     IndexedNames,
     index_names,
@@ -48,9 +47,7 @@ class NameMatcher:
         rows = self.names.with_columns(pl.col("key").cast(pl.Int32), blocks_a_sense=BLOCKS_A_SENSE)
         rows = rows.with_columns(pl.col("own").min().over(alike))
         self._by_key = rows.unique("own", keep="first").select("key", "own", "action", "needs", "blocks_a_sense")
-        # A null joins nothing, so a sense that is blocked by its QID does not match a row that has no title.
-        title_hash = pl.col("title_hash").replace(NO_TITLE, None)
-        self._blocked = rows.filter("blocks_a_sense").select("own", "qid", title_hash)
+        self._blocked = rows.filter("blocks_a_sense").select("own", *SENSE_COLUMNS)
 
     def has(self, phrase: str) -> bool:
         return bool(look_up(self._matcher.keys, strings.from_arrow(texts_of([phrase])))[0] >= 0)
@@ -80,7 +77,10 @@ class NameMatcher:
         )
 
     def _without_needless_fallbacks(self, rows: pl.DataFrame) -> pl.DataFrame:
-        """Drop a fallback where the text is a name of the dictionary, as NASA is though it could be a form of Nas."""
+        """Drop a fallback's match if the dictionary has the matched text as a name.
+
+        Otherwise a fallback `Nas` would take NASA, which looks like one of its word forms.
+        """
         is_needless = (rows["action"] == FALLBACK).to_numpy(writable=True)
         if not is_needless.any():
             return rows

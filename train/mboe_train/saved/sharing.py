@@ -8,13 +8,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import polars as pl
 
 from mboe_core.mapped import Array
 from mboe_core.qids import is_qid
 from mboe_dictionaries.lexicon import Lexicon
 from mboe_dictionaries.own_names.hashed import PRIVATE, HashedNames
-from mboe_dictionaries.own_names.reading import BLOCK, FALLBACK, Name, OwnNames
+from mboe_dictionaries.own_names.reading import BLOCK, Name, OwnNames
 from mboe_train.model.settings import MINILM
 
 LOCAL = "(a local folder)"
@@ -78,13 +77,5 @@ def _bare(name: Name) -> Name | None:
 
 def shared_names(own_names: OwnNames, lexicons: Sequence[Lexicon]) -> HashedNames:
     """Hash the rows that apply in one of these lexicons, with only what detection reads."""
-    phrases, used = pl.Series([name.name for name in own_names.names], dtype=pl.String), set[int]()
-    for lexicon in lexicons:
-        is_known = lexicon.keys_of(phrases) >= 0
-        used.update(
-            at
-            for at, name in enumerate(own_names.names)
-            if name.lang in (None, lexicon.lang) and not (name.action == FALLBACK and is_known[at])
-        )
-    bare_names = filter(None, (_bare(own_names.names[at]) for at in sorted(used)))
+    bare_names = filter(None, map(_bare, own_names.names))
     return HashedNames.of(OwnNames(tuple(dict.fromkeys(bare_names))), lexicons)

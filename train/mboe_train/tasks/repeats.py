@@ -8,6 +8,7 @@ from mboe_core.errors import MboeError
 from mboe_core.progress import say, warn
 from mboe_core.readers.documents import Document
 from mboe_train.model.labels import class_sizes, names_in
+from mboe_train.model.splits import texts_to_read
 from mboe_train.tasks.twins import sameness
 
 SHOWN_CHARACTERS = 60
@@ -19,7 +20,7 @@ class Merged(NamedTuple):
 
     group: Hashable
     positions: list[int]
-    weight: float  # that of the one row which stands for them
+    weight: float  # what the merged row weighs in training
     votes: float  # the sum of the weights that the user gave them
 
 
@@ -73,7 +74,8 @@ def distinct(documents: list[Document]) -> list[Document]:
     if lost := [name for name in class_sizes(document.label for document in documents) if name not in sizes]:
         warn(f"Every example of {lost[0]!r} has a weight of 0, so that label will hardly be predicted.")
 
-    merged = merge_rows(sameness(weighty), weighty)
+    keys = list(map(sameness, weighty, texts_to_read(weighty)))
+    merged = merge_rows(keys, weighty)
     _warn_of_conflicts(weighty, merged)
     if len(merged) < len(documents):
         say(f"Training rows that repeat another, or weigh nothing, are left out: {len(documents) - len(merged):,}.")

@@ -24,12 +24,9 @@ def _plain(text: str) -> str:
     return " ".join(text.casefold().split())
 
 
-def sameness(documents: Sequence[Document]) -> list[Hashable]:
-    """Return a key for each document. It is equal for two that differ only in case, spacing and what is cleaned out."""
-    return [
-        (_plain(text), document.lang, None if document.entities is None else tuple(document.entities))
-        for document, text in zip(documents, texts_to_read(documents), strict=True)
-    ]
+def sameness(document: Document, cleaned_text: str) -> Hashable:
+    """Return a key that is equal for documents whose cleaned texts differ only in case and spacing."""
+    return _plain(cleaned_text), document.lang, None if document.entities is None else tuple(document.entities)
 
 
 def _runs(text: str) -> Array:
@@ -76,8 +73,9 @@ def _leaders(signatures: Array) -> list[int]:
 def twin_groups(documents: Sequence[Document]) -> Array:
     """For each document, the position of the first of its group."""
     first: dict[object, int] = {}
-    exact = [first.setdefault(key, at) for at, key in enumerate(sameness(documents))]
+    texts = texts_to_read(documents)
+    exact = [first.setdefault(key, at) for at, key in enumerate(map(sameness, documents, texts))]
     distinct = list(first.values())
-    leaders = _leaders(_signatures(texts_to_read([documents[at] for at in distinct])))
+    leaders = _leaders(_signatures([texts[at] for at in distinct]))
     leader_of = {at: distinct[leader] for at, leader in zip(distinct, leaders, strict=True)}
     return np.array([leader_of[at] for at in exact], int)

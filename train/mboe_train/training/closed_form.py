@@ -108,7 +108,10 @@ def _common(texts: Array) -> Array:
 
 
 def _merged_twins(train: Split, chosen: list[int]) -> list[Merged]:
-    """Leaving a document out must not leave its twin in, so twins that have the same labels become one row."""
+    """Merge the chosen documents that are near copies and have the same labels.
+
+    A leave-one-out score would otherwise be flattered by the copy that stays in.
+    """
     if isinstance(train, Stream):
         return [Merged(at, [at], weight=1, votes=1) for at in range(len(chosen))]
     documents = [train[at] for at in chosen]
