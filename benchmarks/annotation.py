@@ -17,8 +17,8 @@ from mboe_annotate.evaluation.corpus import Corpus, documents_of, read_corpus
 from mboe_annotate.methods import names_with
 from mboe_annotate.uses.similarity import nearest, vectors
 from mboe_core.folder import DataFolder
-from mboe_core.readers.batches import in_batches
 from mboe_core.readers.documents import Layout
+from mboe_core.readers.streams import in_batches
 
 
 def speed(corpus: Corpus, kb: mboe.KnowledgeBase) -> None:

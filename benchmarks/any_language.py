@@ -48,8 +48,8 @@ def cases(kb: mboe.KnowledgeBase, lang: str) -> pl.DataFrame:
 
 def without_odd_articles(kb: mboe.KnowledgeBase, annotator: mboe.Annotator, lang: str, scratch: Path) -> None:
     """Learn the patterns of short forms again, from the other articles."""
-    from mboe_annotate.entity_types.link_patterns import learn_patterns
     from mboe_annotate.entity_types.name_parts import ShortNames
+    from mboe_annotate.entity_types.name_statistics import learn_patterns
 
     counts = annotator._engine.linker(lang).counts
     (scratch / "links").mkdir()

@@ -12,8 +12,7 @@ from pathlib import Path
 import polars as pl
 
 from mboe_annotate.engine import Engine, Linking
-from mboe_annotate.evaluation.gold import read_gold
-from mboe_annotate.evaluation.other_links import read_links
+from mboe_annotate.evaluation.gold import read_gold, read_links
 from mboe_annotate.evaluation.scoring import links_of, score_row
 from mboe_core.folder import DataFolder
 from mboe_core.readers.documents import Document

@@ -15,9 +15,9 @@ import polars as pl
 
 import mboe
 from mboe_annotate.evaluation.corpus import documents_of, read_corpus
-from mboe_annotate.measures import percentages
-from mboe_annotate.nea.conll import read_sentences
+from mboe_annotate.fits.measures import percentages
 from mboe_annotate.nea.names import open_tagger
+from mboe_annotate.nea.sentences import read_sentences
 from mboe_core.folder import DataFolder
 from mboe_core.readers.documents import Layout
 

@@ -23,7 +23,7 @@ from tokenizers import Tokenizer
 from transformers import AutoModel
 
 from benchmarks.classification_data import resampled, show, splits
-from mboe_train.hub_files import encoder_file
+from mboe_train.hub import encoder_file
 from mboe_train.model.settings import MINILM
 
 

@@ -21,16 +21,15 @@ import numpy as np
 import torch
 from transformers import BertTokenizer, XLMRobertaConfig, XLMRobertaModel
 
-from mboe_core.devices import choose_device
 from mboe_core.folder import DataFolder
 from mboe_core.readers.documents import Document
+from mboe_core.runtime.devices import choose_device
 from mboe_train.model.neural import NeuralPredictor
 from mboe_train.model.settings import Settings
 from mboe_train.tasks.task import Task
-from mboe_train.training.fine_tuning import untrained
+from mboe_train.training.fine_tuning import only_tokens, untrained
 from mboe_train.training.processes import accelerator_for
 from mboe_train.training.trainer import Trainer
-from mboe_train.training.vocabulary import only_tokens
 from tests import wikis
 
 VOCABULARY, WORDS, ENTITIES, TRAINING_DOCUMENTS, MENTION_SHARE = 250_002, 30_000, 20_000, 1000, 0.2

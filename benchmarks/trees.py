@@ -14,7 +14,7 @@ import numpy as np
 
 import mboe
 from benchmarks.measuring import measure, median_of
-from mboe_annotate.saved_fits import open_saved
+from mboe_annotate.fits.saved import open_saved
 from mboe_annotate.wifi.trees import MAX_LEAVES, Forest, Trees
 from mboe_annotate.wifi.wikifier import DETECTOR, DISAMBIGUATOR
 from mboe_core.folder import DataFolder

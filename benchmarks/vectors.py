@@ -16,7 +16,7 @@ from pathlib import Path
 
 import numpy as np
 
-from mboe_core.mapped import Array
+from mboe_core.arrays import Array
 from mboe_dictionaries.vectors import EMBEDDINGS, VectorTable
 
 SAMPLE_ENTITIES, HIGHEST_ITEM, BLOCK, RUNS = 100_000, 130_000_000, 1 << 14, 5

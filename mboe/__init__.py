@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from mboe.knowledge_base import KnowledgeBase as KnowledgeBase
     from mboe.vectorizer import EntityVectorizer as EntityVectorizer
     from mboe_core.errors import MboeError as MboeError
-    from mboe_core.progress import quiet as quiet
+    from mboe_core.runtime.progress import quiet as quiet
     from mboe_dictionaries.dictionary import Dictionary as Dictionary
     from mboe_dictionaries.keys import mention_key as mention_key
 
@@ -41,7 +41,7 @@ _HOMES = {
     "mention_key": "mboe_dictionaries.keys",
     "pack": "mboe.commands.sharing",
     "pull": "mboe.commands.sharing",
-    "quiet": "mboe_core.progress",
+    "quiet": "mboe_core.runtime.progress",
     "score": "mboe.commands.evaluation",
     "serve": "mboe.explorer.server",
     "train": "mboe.commands.training",

@@ -6,16 +6,16 @@ from typing import Any
 
 import polars as pl
 
-from mboe.entities.to_track import entities_named
+from mboe.entities.searching import entities_named
 from mboe_annotate.engine import Engine, Linking
 from mboe_annotate.methods import DEFAULT_METHOD, SIMILAR, TOPICS, Period, annotating_names
 from mboe_annotate.uses import similarity, topics, tracking
 from mboe_core.errors import MboeError
 from mboe_core.folder import DataFolder, StrPath, user_path
-from mboe_core.readers.batches import in_batches
 from mboe_core.readers.columns import as_documents, listed, one_each
 from mboe_core.readers.documents import Document, as_text
-from mboe_core.rows import with_ids
+from mboe_core.readers.streams import in_batches
+from mboe_core.results.rows import with_ids
 from mboe_dictionaries.own_names.reading import Files
 
 

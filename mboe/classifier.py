@@ -13,23 +13,22 @@ from sklearn.exceptions import NotFittedError
 
 from mboe.estimators import Langs, TakesText, warn_of_language
 from mboe.knowledge_base import KnowledgeBase
-from mboe_core.catalog import mend_catalog
 from mboe_core.errors import MboeError, check_top
 from mboe_core.folder import DataFolder, StrPath
 from mboe_core.languages import wiki_code
-from mboe_core.machine import is_main_process
-from mboe_core.progress import warn
 from mboe_core.readers.columns import as_documents, listed, one_each, plain
 from mboe_core.readers.documents import Document, Label, checked_entities, checked_weight
+from mboe_core.runtime.machine import is_main_process
+from mboe_core.runtime.progress import warn
 from mboe_core.saving.migrations.models import classifier_state
+from mboe_core.tables.catalog import mend_catalog
 from mboe_dictionaries.own_names.reading import Files, OwnNames
 from mboe_dictionaries.thresholds import Overlap
+from mboe_train.hub import locate
 from mboe_train.model.labels import check_confidence, score
 from mboe_train.model.predictor import Predictor
-from mboe_train.model.settings import Settings
-from mboe_train.model.used_settings import only_used, refuse_unused
+from mboe_train.model.settings import Settings, only_used, refuse_unused
 from mboe_train.saved import saving
-from mboe_train.saved.locating import locate
 from mboe_train.tasks.labelled import is_matrix, warn_of_labels
 from mboe_train.tasks.task import Task, hold_out, most_common_language
 
@@ -103,7 +102,7 @@ class Classifier(TakesText, ClassifierMixin, BaseEstimator):  # type: ignore[mis
 
         `lang` may be a language for each text. `dev` is in the most common one.
         """
-        from mboe_train.training.choosing import chosen_recipe
+        from mboe_train.model.recipes import chosen_recipe
         from mboe_train.training.from_task import checked_labels, device_for, fit, for_recipe
 
         given = {field.name: plain(getattr(self, field.name)) for field in fields(Settings)}

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from mboe_core.progress import warn
+from mboe_core.runtime.progress import warn
 
 Langs = str | Iterable[str] | None
 

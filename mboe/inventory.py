@@ -7,14 +7,14 @@ from typing import Any
 import duckdb
 import polars as pl
 
+from mboe_annotate.fits.saved import kind_of, manifest_of
 from mboe_annotate.methods import fitting_names
-from mboe_annotate.saved_fits import kind_of, manifest_of
-from mboe_core.catalog import BUILD, RULES, SITELINKS, catalog_fault
 from mboe_core.errors import MboeError
 from mboe_core.folder import MANIFEST, DataFolder
-from mboe_core.progress import warn
+from mboe_core.runtime.progress import warn
 from mboe_core.saving.artifacts import Kind, TooNewError
 from mboe_core.saving.checksums import artifacts_inside, changed_files
+from mboe_core.tables.catalog import BUILD, RULES, SITELINKS, catalog_fault
 from mboe_dictionaries.entities.language_links import language_links
 from mboe_dictionaries.store import open_store
 from mboe_dictionaries.vectors import EMBEDDINGS

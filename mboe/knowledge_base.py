@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from mboe_core.folder import DataFolder
 from mboe_core.languages import wiki_code
-from mboe_core.machine import refuse_if_forked
+from mboe_core.runtime.machine import refuse_if_forked
 
 if TYPE_CHECKING:
     import polars as pl
@@ -78,8 +78,8 @@ class KnowledgeBase:
         `neighbours`; in a list, only if `embeddings` names their table. With `types`, only entities of those match.
         """
         from mboe.entities.lookup import look_up, look_up_each
-        from mboe.entities.neighbours import with_neighbours
-        from mboe_annotate.entity_types.filtering import chosen_types
+        from mboe.entities.profile import with_neighbours
+        from mboe_annotate.entity_types.saved import chosen_types
 
         refuse_if_forked()
         folder, chosen = self._folder, chosen_types(types)
@@ -88,7 +88,7 @@ class KnowledgeBase:
         else:
             found, neighbours = look_up_each(folder, key, lang, chosen), neighbours if embeddings else 0
         if hub:
-            from mboe_annotate.hub import check_hub, with_hub
+            from mboe_annotate.linking.hub import check_hub, with_hub
 
             check_hub(folder, wiki_code(hub))
             found = with_hub(folder, found, wiki_code(hub))

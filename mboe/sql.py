@@ -6,9 +6,9 @@ import duckdb
 import polars as pl
 import pyarrow as pa
 
-from mboe_core.catalog import connect
 from mboe_core.errors import MboeError
 from mboe_core.folder import DataFolder
+from mboe_core.tables.catalog import connect
 from mboe_dictionaries.keys import mention_key
 
 BATCH_ROWS = 1 << 16

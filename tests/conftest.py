@@ -5,7 +5,7 @@ from hypothesis import HealthCheck, settings
 
 import mboe
 from mboe.demo.mirror import LANGS, write_mirror
-from mboe_core import progress
+from mboe_core.runtime import progress
 from tests import newsroom as news
 from tests.encoders import write_encoder
 

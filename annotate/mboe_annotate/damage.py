@@ -5,12 +5,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from mboe_annotate.entity_types.kinds import KINDS
-from mboe_annotate.saved_fits import how_to_mend, is_fitted, kind_of, open_saved
-from mboe_core.catalog import STORE_FILE
+from mboe_annotate.fits.saved import how_to_mend, is_fitted, kind_of, open_saved
 from mboe_core.errors import MboeError
 from mboe_core.folder import DataFolder
 from mboe_core.saving.artifacts import Artifact
 from mboe_core.saving.store_checks import are_starts, is_within
+from mboe_core.tables.catalog import STORE_FILE
 from mboe_dictionaries.lexicon import Lexicon
 
 # Each item is the name of an array, and whether that array is sound.

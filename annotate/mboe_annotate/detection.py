@@ -4,8 +4,8 @@ import polars as pl
 import pyarrow as pa
 
 from mboe_annotate.engine import Engine
-from mboe_annotate.linker import Linker
-from mboe_core.mapped import Array
+from mboe_annotate.linking.linker import Linker
+from mboe_core.arrays import Array
 from mboe_dictionaries.lexicon import open_lexicon
 from mboe_dictionaries.own_names.reading import BLOCK
 from mboe_dictionaries.thresholds import MIN_COMMONNESS, Detection

@@ -16,25 +16,29 @@ import pyarrow as pa
 
 from mboe_annotate import methods
 from mboe_annotate.damage import check_fit
-from mboe_annotate.entity_types.filtering import chosen_types, of_types, without_types
-from mboe_annotate.entity_types.saved import EntityTypes, open_types, types_by_qid
-from mboe_annotate.hub import check_hub, with_hub
-from mboe_annotate.linker import LINKS, Linker
-from mboe_annotate.reasons import EXPLANATIONS
-from mboe_annotate.saved_fits import NotFitted
+from mboe_annotate.entity_types.saved import (
+    EntityTypes,
+    chosen_types,
+    of_types,
+    open_types,
+    types_by_qid,
+    without_types,
+)
+from mboe_annotate.fits.saved import NotFitted
+from mboe_annotate.linking.hub import check_hub, with_hub
+from mboe_annotate.linking.linker import EXPLANATIONS, LINKS, Linker
+from mboe_core.arrays import Array
 from mboe_core.errors import MboeError
 from mboe_core.folder import MANIFEST, DataFolder
 from mboe_core.languages import wiki_code, wiki_codes
-from mboe_core.machine import refuse_if_forked
-from mboe_core.mapped import Array
 from mboe_core.native.frames import constant, texts_of
-from mboe_core.open_files import FileVersion, file_version
-from mboe_core.parallel import answered
-from mboe_core.progress import progress
-from mboe_core.readers.batches import in_batches
 from mboe_core.readers.documents import Document
-from mboe_core.readers.skipping import Skipping
-from mboe_core.rows import across_languages
+from mboe_core.readers.streams import Skipping, in_batches
+from mboe_core.results.rows import across_languages
+from mboe_core.runtime.machine import refuse_if_forked
+from mboe_core.runtime.parallel import map_batches
+from mboe_core.runtime.progress import progress
+from mboe_core.saving.open_files import FileVersion, file_version
 from mboe_dictionaries.finding import NameFinder
 from mboe_dictionaries.lexicon import Lexicon, open_lexicon
 from mboe_dictionaries.own_names.matching import name_matcher
@@ -265,7 +269,7 @@ class Engine:
         skipping = Skipping(self.linker)
         annotate = partial(self.annotate, threshold=threshold, skipped=skipping.refusals)
         with progress("annotating", None, "documents") as advance:
-            for batch, rows in answered(annotate, skipping.watched(batches)):
+            for batch, rows in map_batches(annotate, skipping.watched(batches)):
                 yield batch, rows
                 advance(len(batch))
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from mboe_core.errors import MboeError
-from mboe_core.resources import Resources
+from mboe_core.runtime.machine import Resources
 from mboe_dictionaries.thresholds import MIN_COMMONNESS
 
 Algorithm = Literal["crf", "adaboost"]
@@ -14,6 +14,10 @@ Period = Literal["day", "week", "month", "year"]
 TYPES, NO_TYPE = ("PER", "ORG", "LOC", "MISC"), "none"
 TOPICS, SIMILAR, SAMPLE_SIZE = 20, 10, 50
 DEFAULT_METHOD, DETECT = "wifi", "detect"
+
+# The algorithms of `mboe fit ner`. AdaBoost only reproduces a paper, so the product knows it by these names alone.
+TAGGER_TRAINERS = {"crf": "mboe_annotate.nea.crf:train_crf", "adaboost": "mboe.papers.adaboost:train_adaboost"}
+ADABOOST_TAGGER = "mboe.papers.adaboost:AdaBoostTagger"
 
 
 @dataclass(frozen=True)
@@ -40,7 +44,7 @@ class Fit:
 
 
 @dataclass(frozen=True)
-class Method:
+class AnnotationMethod:
     name: str
     about: str
     linker: str | None  # module:class, a `linker.Linker` that is made from an `Engine` and a language
@@ -60,14 +64,14 @@ class Method:
 
 
 METHODS = [
-    Method(
+    AnnotationMethod(
         DETECT,
         "every known phrase",
         "mboe_annotate.detection:Detector",
         threshold=MIN_COMMONNESS,
         chooses_sense=False,
     ),
-    Method(
+    AnnotationMethod(
         "wifi",
         "one link for each mention",
         "mboe_annotate.wifi.wikifier:Wikifier",
@@ -75,7 +79,7 @@ METHODS = [
         options=("pool", "unlinked", "explain"),
         tunes_threshold=True,
     ),
-    Method(
+    AnnotationMethod(
         "nea",
         "named entities",
         "mboe_annotate.nea.names:NameLinker",
@@ -83,7 +87,7 @@ METHODS = [
         options=("files", "test", "algorithm", "tagger", "unlinked"),
         finds_types=True,
     ),
-    Method(
+    AnnotationMethod(
         "esa",
         "concepts of the whole text",
         "mboe_annotate.esa.index:ConceptIndex",
@@ -92,7 +96,7 @@ METHODS = [
         has_places=False,
         links_any_page=False,
     ),
-    Method(
+    AnnotationMethod(
         "types",
         "what kind of thing each entity is",
         None,
@@ -118,14 +122,14 @@ def names_taking(option: str) -> list[str]:
     return [method.name for method in METHODS if option in method.options]
 
 
-def to_annotate(name: str) -> Method:
+def to_annotate(name: str) -> AnnotationMethod:
     for method in METHODS:
         if method.linker and name in method.names:
             return method
     raise MboeError(f"Unknown method {name!r}. Use {', '.join(annotating_names())}.")
 
 
-def to_fit(name: str) -> tuple[Method, Fit]:
+def to_fit(name: str) -> tuple[AnnotationMethod, Fit]:
     for method in METHODS:
         if method.fit and name in method.names:
             return method, method.fit

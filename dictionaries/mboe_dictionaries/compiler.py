@@ -8,10 +8,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from mboe_core import mapped
-from mboe_core.mapped import Array
+from mboe_core.arrays import Array, mapped_zeros, running_total, spill
 from mboe_core.saving.drafts import Draft
-from mboe_dictionaries.casing.words import Casing
 from mboe_dictionaries.entities.arrays import append_columns, start_columns
 from mboe_dictionaries.keys import KEY_VERSION, MAX_KEY_CHARACTERS
 from mboe_dictionaries.matcher.boundaries import build_boundaries
@@ -19,6 +17,7 @@ from mboe_dictionaries.matcher.index import build_index
 from mboe_dictionaries.matcher.matching import Matcher
 from mboe_dictionaries.matcher.stems import Affixes, Stems, no_word_forms
 from mboe_dictionaries.store import write_store
+from mboe_dictionaries.truecasing.case_tables import Casing
 
 Batches = Iterable[pa.RecordBatch]
 
@@ -31,7 +30,7 @@ class Compiler:
         self._arrays = dict(earlier or no_word_forms())
 
     def zeros(self, count: int, dtype: type) -> Array:
-        return mapped.zeros(self._scratch / f"array-{next(self._numbers)}", count, dtype)
+        return mapped_zeros(self._scratch / f"array-{next(self._numbers)}", count, dtype)
 
     def index_keys(self, count: int, keys: Iterable[pa.Array]) -> None:
         """Number the keys, which arrive sorted by `forms_of`."""
@@ -77,9 +76,7 @@ class Compiler:
         write_store(path, {**fields, **settings}, self._arrays)
 
     def _spill(self, batches: Iterable[Any], **dtypes: type) -> None:
-        self._arrays |= mapped.spill(self._scratch, batches, dtypes)
+        self._arrays |= spill(self._scratch, batches, dtypes)
 
     def _add_starts(self) -> None:
-        self._arrays["starts"] = mapped.running_total(
-            self._scratch / "starts", self._arrays.pop("candidates"), np.int32
-        )
+        self._arrays["starts"] = running_total(self._scratch / "starts", self._arrays.pop("candidates"), np.int32)

@@ -12,13 +12,13 @@ import pyarrow as pa
 
 from mboe_core.errors import MboeError
 from mboe_core.folder import DataFolder
-from mboe_core.machine import refuse_if_forked
 from mboe_core.native import strings
 from mboe_core.native.frames import constant, frame, texts_of
 from mboe_core.native.string_views import string_views, taken_views
 from mboe_core.readers.columns import text_column
 from mboe_core.readers.documents import MAX_DOCUMENT_BYTES, Document
-from mboe_core.rows import across_languages
+from mboe_core.results.rows import across_languages
+from mboe_core.runtime.machine import refuse_if_forked
 from mboe_dictionaries.cleaning.steps import cleaned
 from mboe_dictionaries.lexicon import Lexicon, open_lexicon
 from mboe_dictionaries.matcher.detection import Choice, detect

@@ -10,22 +10,22 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
+from mboe_core.arrays import expand_ranges
 from mboe_core.errors import MboeError
 from mboe_core.folder import DataFolder
 from mboe_core.native import strings
 from mboe_core.native.frames import as_arrow, frame
 from mboe_core.native.jit import Array, kernel
-from mboe_core.native.searching import nearest_places
+from mboe_core.native.random_access import nearest_places
 from mboe_core.native.string_views import string_views, taken_views
-from mboe_core.open_files import kept_open
 from mboe_core.qids import items_of
-from mboe_core.ranges import spread
-from mboe_dictionaries.casing.words import Casing
+from mboe_core.saving.open_files import kept_open
 from mboe_dictionaries.matcher.detection import Candidates
 from mboe_dictionaries.matcher.index import hashes_in
 from mboe_dictionaries.matcher.matching import Matcher
 from mboe_dictionaries.matcher.occurrences import Occurrences, Tokens, look_up, scan
 from mboe_dictionaries.store import open_store
+from mboe_dictionaries.truecasing.case_tables import Casing
 
 
 class Scan(NamedTuple):
@@ -136,7 +136,7 @@ class Lexicon:
         first, last = offsets[entities], offsets[entities + 1]
         starts = np.zeros(len(entities) + 1, np.int64)
         np.cumsum(last - first, out=starts[1:])
-        titles = strings.Strings(strings.readonly(data[spread(first, last)[1]]), strings.readonly(starts))
+        titles = strings.Strings(strings.readonly(data[expand_ranges(first, last)[1]]), strings.readonly(starts))
         return scan(self._tokeniser, self.candidates.link_probability_inexact, titles)[0]
 
     def columns(self, entities: Array) -> dict[str, pa.Array]:

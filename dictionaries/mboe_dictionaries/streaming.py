@@ -9,13 +9,12 @@ import polars as pl
 
 from mboe_core.folder import DataFolder
 from mboe_core.languages import named_language
-from mboe_core.markup import without_markup
-from mboe_core.parallel import answered
-from mboe_core.progress import progress
-from mboe_core.readers.batches import in_batches
 from mboe_core.readers.documents import Document
-from mboe_core.readers.skipping import Skipping
-from mboe_core.rows import with_ids
+from mboe_core.readers.markup import without_markup
+from mboe_core.readers.streams import Skipping, in_batches
+from mboe_core.results.rows import with_ids
+from mboe_core.runtime.parallel import map_batches
+from mboe_core.runtime.progress import progress
 from mboe_dictionaries.finding import CANDIDATES, NameFinder, candidates_in, check_size
 from mboe_dictionaries.keys import MAX_KEY_CHARACTERS
 from mboe_dictionaries.lexicon import open_lexicon
@@ -91,7 +90,7 @@ def detect_documents(
         return with_ids(rows, batch), offsets.count(0)
 
     with progress("detecting", None, "documents") as advance:
-        for _, (rows, begun) in answered(
+        for _, (rows, begun) in map_batches(
             detect, skipping.watched(in_batches(_in_pieces(folder, documents, detection, names)))
         ):
             yield rows

@@ -1,23 +1,113 @@
-"""Entity vectors by QID, in a memory-mapped table that grows as entities are met."""
+"""Entity vectors by QID, in a memory-mapped table that grows as entities are met.
+
+Finding an item's row in a table of vectors, without reading the table's items.
+
+The vectors that point most nearly the same way as others.
+"""
 
 import os
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from mboe_core.arrays import Array
 from mboe_core.errors import MboeError, writing_to
-from mboe_core.mapped import Array
-from mboe_core.progress import say
+from mboe_core.runtime.progress import say
 from mboe_core.saving.artifacts import Kind
 from mboe_core.saving.checksums import record_growth
 from mboe_core.saving.drafts import Draft
 from mboe_core.saving.files import locked
-from mboe_dictionaries.cosines import most_similar
-from mboe_dictionaries.row_order import RowOrder
+
+ROW_ORDER = Kind("row order", 1)
+
+
+@dataclass(frozen=True)
+class RowOrder:
+    """Some of a table's items in ascending order, and the row of each."""
+
+    items: Array
+    rows: Array
+
+    @classmethod
+    def empty(cls) -> "RowOrder":
+        return cls(np.empty(0, np.int64), np.empty(0, np.int64))
+
+    @classmethod
+    def load(cls, path: Path) -> "RowOrder":
+        """It can always be made again, so one that is missing or damaged counts as empty."""
+        with suppress(OSError, MboeError):
+            return cls(*ROW_ORDER.open(path, "")["items_and_rows"])
+        return cls.empty()
+
+    def save(self, path: Path) -> None:
+        """As one array, so that a reader never has the items of one order with the rows of the next."""
+        with ROW_ORDER.writing(path) as draft:
+            draft.start("items_and_rows", "<i8", (2, -1))
+            draft.append("items_and_rows", self.items)
+            draft.append("items_and_rows", self.rows)
+            draft.finish()
+
+    def __len__(self) -> int:
+        return len(self.items)
+
+    def extended(self, items: Array, first_row: int) -> "RowOrder":
+        """This order with further items, which have the rows from `first_row` on."""
+        order = np.argsort(items)
+        items, rows = items[order], order + first_row
+        if not len(self):
+            return RowOrder(items, rows)
+        places = np.searchsorted(self.items, items)
+        return RowOrder(np.insert(self.items, places, items), np.insert(self.rows, places, rows))
+
+    def find(self, items: Array) -> Array:
+        """The row of each item, or -1."""
+        if not len(self):
+            return np.full(len(items), -1)
+        # With any other type of integer, NumPy might convert all of the sorted items instead.
+        places = np.searchsorted(self.items, np.asarray(items, np.int64)).clip(max=len(self) - 1)
+        return np.where(self.items[places] == items, self.rows[places], -1)
+
+
+# A block of rows fits in the processor's cache. A score for each query and each candidate is held at once.
+SCANNED_ROWS, QUERIES_AT_ONCE = 512, 256
+
+
+def _directions(vectors: Array, centre: Array) -> Array:
+    centred: Array = vectors.astype(np.float32)
+    centred -= centre
+    centred /= np.sqrt(np.einsum("ij,ij->i", centred, centred)).clip(1e-12)[:, None]
+    return centred
+
+
+def _highest(scores: Array, count: int) -> Array:
+    """The positions of the highest scores, from the top down. Of equal ones the earlier is first."""
+    contenders = np.flatnonzero(scores >= np.partition(scores, -count)[-count])
+    return contenders[np.argsort(-scores[contenders], kind="stable")[:count]]
+
+
+def most_similar(
+    items: Array, vectors: Array, others: Array, other_vectors: Array, centre: Array, count: int
+) -> tuple[Array, Array]:
+    """For each item, the `count` of `others` with the highest cosine about `centre`, itself aside, and the cosines."""
+    best, cosines = np.empty((len(items), count), np.int64), np.empty((len(items), count), np.float32)
+    others = np.ascontiguousarray(others)
+    for first in range(0, len(items) if count else 0, QUERIES_AT_ONCE):
+        queries = _directions(vectors[first : first + QUERIES_AT_ONCE], centre)
+        scores = np.empty((len(queries), len(others)), np.float32)
+        for start in range(0, len(others), SCANNED_ROWS):
+            block = slice(start, start + SCANNED_ROWS)
+            scores[:, block] = queries @ _directions(other_vectors[block], centre).T
+        for at, row in enumerate(scores, first):
+            row[others == items[at]] = -np.inf
+            top = _highest(row, count)
+            best[at], cosines[at] = others[top], row[top]
+    return best, cosines
+
 
 ITEMS, VECTORS, ORDER, PROMINENT = "items.i64", "vectors.f16", "order", "prominent"
 EMBEDDINGS, PROMINENT_KIND = Kind("embeddings", 3, growing=(ITEMS, VECTORS)), Kind("prominent rows", 1)

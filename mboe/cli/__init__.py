@@ -22,8 +22,8 @@ from mboe.demo import compiling
 from mboe.demo.tour import demo
 from mboe.explorer.server import serve
 from mboe_core.errors import MboeError
-from mboe_core.machine import thread_limit
-from mboe_core.progress import warn
+from mboe_core.runtime.machine import thread_limit
+from mboe_core.runtime.progress import warn
 
 COMMANDS = (
     Command(building.build),

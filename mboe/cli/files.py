@@ -10,7 +10,7 @@ from typing import Any
 from mboe_core.errors import DiskFullError, MboeError
 from mboe_core.flags import Flag
 from mboe_core.folder import DataFolder, user_path
-from mboe_core.user_files import STANDARD_INPUT, STANDARD_OUTPUT, Named, check_outputs, is_stored
+from mboe_core.results.user_files import STANDARD_INPUT, STANDARD_OUTPUT, Named, check_outputs, is_stored
 
 
 @dataclass(frozen=True)

@@ -11,12 +11,11 @@ from mboe_annotate.methods import SIMILAR, TOPICS, Algorithm, FitOptions, Period
 from mboe_core.flags import Flag, with_groups
 from mboe_core.folder import DataFolder, StrPath, user_path
 from mboe_core.languages import split_language, wiki_code
-from mboe_core.progress import say
-from mboe_core.readers.batches import as_they_come, in_batches
 from mboe_core.readers.documents import Document, Layout
 from mboe_core.readers.identifying import identified
-from mboe_core.readers.skipping import Feed, is_feed
-from mboe_core.resources import Resources
+from mboe_core.readers.streams import Feed, as_they_come, in_batches, is_feed
+from mboe_core.runtime.machine import Resources
+from mboe_core.runtime.progress import say
 
 if TYPE_CHECKING:
     import polars as pl
@@ -47,7 +46,7 @@ def fit(
     """
     import polars as pl
 
-    from mboe_annotate import fitting
+    from mboe_annotate.fits import fitting
 
     options = FitOptions(
         files=list(map(user_path, files)),
@@ -84,7 +83,7 @@ def annotate(
     reading: flags.Reading,
 ) -> Stream:
     """Link text to Wikipedia: one entity for each mention, with a confidence."""
-    from mboe_core.rows import with_ids
+    from mboe_core.results.rows import with_ids
 
     engine, layout = linker.engine(lang, shared, unlinked=unlinked, explain=explain), reading.layout(lang, keep)
     batches, afterwards = _batches(engine.folder, input, layout)
@@ -114,7 +113,7 @@ def track(
     reading: flags.Reading,
 ) -> Stream:
     """List the documents that mention given entities, in any language, as they arrive."""
-    from mboe.entities.to_track import entities_named
+    from mboe.entities.searching import entities_named
     from mboe_annotate.uses import tracking
 
     engine, layout = linker.engine(lang, unlinked=unlinked), reading.layout(lang, keep)

@@ -42,8 +42,8 @@ def build(
 
     A language that is up to date is left alone, and an interrupted build carries on.
     """
-    from mboe_core.catalog import mend_catalog
-    from mboe_core.resources import Resources
+    from mboe_core.runtime.machine import Resources
+    from mboe_core.tables.catalog import mend_catalog
     from mboe_dictionaries.entities.language_links import language_links
     from mboe_pipeline.build import Source, build_language
     from mboe_pipeline.wikidata.update import update_items
@@ -98,8 +98,8 @@ def wikidata(
     Without `file`, the newest `wb_items_per_site` on the mirror is fetched, or the JSON dump if it has none.
     From the JSON dump, `classes` also loads what each item is, and `labels` its terms in those languages.
     """
-    from mboe_core.catalog import mend_catalog
-    from mboe_core.resources import Resources
+    from mboe_core.runtime.machine import Resources
+    from mboe_core.tables.catalog import mend_catalog
     from mboe_pipeline.wikidata.extras import Extras
     from mboe_pipeline.wikidata.load import load_sitelinks
     from mboe_pipeline.wikidata.update import update_items
@@ -122,7 +122,7 @@ def wikidata(
     update_items(folder, folder.languages(), resources)
     for lang in folder.languages() if classes else ():
         if folder.annotator(lang, "types").exists():
-            from mboe_annotate.fitting import fit
+            from mboe_annotate.fits.fitting import fit
 
             fit(folder, "types", lang, FitOptions(resources=resources))
     return KnowledgeBase(folder.root)

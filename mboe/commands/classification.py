@@ -11,12 +11,12 @@ from mboe.commands.output import Output, Stream
 from mboe_core.flags import Flag, with_groups
 from mboe_core.folder import DataFolder, StrPath, path_text, user_path
 from mboe_core.languages import wiki_codes
-from mboe_core.pictures import check_picture, save_picture
-from mboe_core.progress import say
-from mboe_core.readers.batches import in_batches
 from mboe_core.readers.identifying import identified
 from mboe_core.readers.sources import read_documents
-from mboe_train.saved.locating import locate
+from mboe_core.readers.streams import in_batches
+from mboe_core.results.pictures import check_picture, save_picture
+from mboe_core.runtime.progress import say
+from mboe_train.hub import locate
 
 if TYPE_CHECKING:
     from mboe_train.error_analysis import Evaluation
@@ -40,7 +40,7 @@ def adapt(
 
     It takes none of your text. From then on the model uses what it learned, for those languages alone. Return its path.
     """
-    from mboe_core.catalog import mend_catalog
+    from mboe_core.tables.catalog import mend_catalog
     from mboe_train.saved import saving
     from mboe_train.training.adapting import Adapting
 

@@ -14,9 +14,9 @@ from mboe_core.errors import MboeError, needs_extra
 from mboe_core.flags import Flag, plain_path
 from mboe_core.folder import DataFolder, StrPath, user_path
 from mboe_core.languages import wiki_code
-from mboe_core.machine import worker_count
+from mboe_core.results.user_files import Named, check_outputs
+from mboe_core.runtime.machine import worker_count
 from mboe_core.saving.files import file_record
-from mboe_core.user_files import Named, check_outputs
 from mboe_train.model.settings import Settings
 
 # The settings that each method takes, with their defaults.
@@ -87,7 +87,7 @@ def embed(
 
     Return the table's name, which `embeddings=` takes.
     """
-    from mboe_core.catalog import mend_catalog
+    from mboe_core.tables.catalog import mend_catalog
 
     folder, given = DataFolder.at(data), {"encoder": encoder, "min_links": min_links, "width": width, "epochs": epochs}
     if export:
@@ -115,8 +115,7 @@ def _make(
     workers: int | None,
     device: str | None,
 ) -> str:
-    from mboe_train.embeddings.linked import by_links
-    from mboe_train.embeddings.tables import builds, make_table
+    from mboe_train.embeddings.tables import builds, by_links, make_table
 
     method, (import_file, triples) = settings["method"], files
     for flag, file, taker in (("--import", import_file, "import"), ("--triples", triples, "complex")):
@@ -141,7 +140,7 @@ def _make(
     path = folder.embeddings(name)
     rank = partial(by_links, folder, codes)
     if method == "import":
-        from mboe_train.embeddings.imported import import_vectors
+        from mboe_train.embeddings.word2vec import import_vectors
 
         make = partial(import_vectors, folder, codes[0], source)
     elif method == "wikipedia2vec":
@@ -159,7 +158,7 @@ def _on_demand(
     folder: DataFolder, langs: list[str], settings: dict[str, Any], name: str | None, device: str | None
 ) -> str:
     from mboe_train.embeddings import on_demand
-    from mboe_train.embeddings.linked import linked_items
+    from mboe_train.embeddings.tables import linked_items
 
     items = linked_items(folder, langs, settings["min_links"])
     method, encoder = settings["method"], settings.get("encoder", "")

@@ -11,9 +11,9 @@ from mboe_core.errors import MboeError
 from mboe_core.flags import Flag, with_groups
 from mboe_core.folder import DataFolder, StrPath, user_path
 from mboe_core.languages import wiki_code, wiki_codes
-from mboe_core.progress import say
 from mboe_core.readers.documents import Layout
-from mboe_core.user_files import writing
+from mboe_core.results.user_files import writing
+from mboe_core.runtime.progress import say
 
 if TYPE_CHECKING:
     import polars as pl
@@ -97,7 +97,7 @@ def compare(
 
 
 def _write_sample(rows: "pl.DataFrame", path: Path) -> None:
-    from mboe_core.spreadsheets import as_csv
+    from mboe_core.results.spreadsheets import as_csv
 
     with writing(path) as file:
         # Without this mark, Excel does not read the file as UTF-8.
@@ -123,8 +123,7 @@ def score(
             f"Gold links cannot score {method}, which does not give one link for each place in the text. "
             f"Use {' or '.join(scorable)}."
         )
-    from mboe_annotate.evaluation.gold import read_gold
-    from mboe_annotate.evaluation.other_links import read_links
+    from mboe_annotate.evaluation.gold import read_gold, read_links
     from mboe_annotate.evaluation.scoring import score_method, score_systems
     from mboe_dictionaries.lexicon import open_lexicon
 

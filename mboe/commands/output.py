@@ -9,8 +9,8 @@ from typing import Annotated, Any, Literal
 from mboe_core.errors import MboeError, writing_to
 from mboe_core.flags import Flag
 from mboe_core.folder import user_path
-from mboe_core.machine import is_main_process
-from mboe_core.user_files import INCOMPLETE, writing
+from mboe_core.results.user_files import INCOMPLETE, writing
+from mboe_core.runtime.machine import is_main_process
 
 SUFFIXES = {".parquet": "parquet", ".csv": "csv", ".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "jsonl"}
 
@@ -51,7 +51,7 @@ class Output:
     def write(self, result: Any) -> None:
         """A frame or a Stream. A file appears when it is complete, but a feed's is written from its first row."""
         from mboe.commands.writers import WRITERS
-        from mboe_core.rows import with_kept_names
+        from mboe_core.results.rows import with_kept_names
 
         if not is_main_process():
             return

@@ -14,9 +14,9 @@ from mboe_core.errors import MboeError
 from mboe_core.flags import Flag, with_groups
 from mboe_core.folder import DataFolder
 from mboe_core.languages import wiki_code
-from mboe_core.progress import say
 from mboe_core.readers.documents import Layout
 from mboe_core.readers.sources import Key, keys_in
+from mboe_core.runtime.progress import say
 from mboe_dictionaries.thresholds import Detection
 
 if TYPE_CHECKING:
@@ -140,7 +140,7 @@ def info(
     data: flags.Data = None,
 ) -> "pl.DataFrame":
     """List the languages, language links, annotators, embeddings and models in the data folder."""
-    from mboe_core.catalog import write_catalog
+    from mboe_core.tables.catalog import write_catalog
 
     folder = DataFolder.at(data)
     if refresh and any(folder.root.glob("tables/*")):

@@ -21,7 +21,7 @@ def pack(
 ) -> Path:
     """Write a language, with its types and its wikifier, for others to pull."""
     from mboe.packs.packing import pack_language
-    from mboe_core.resources import Resources
+    from mboe_core.runtime.machine import Resources
 
     code = wiki_code(lang)
     target = user_path(to or f"mboe-{code}").resolve()
@@ -40,7 +40,7 @@ def pull(
     """Get a language that someone has packed, in place of building and fitting it. Pulling again updates it."""
     from mboe.packs.pulling import pull_pack
     from mboe.packs.sources import source_at
-    from mboe_core.resources import Resources
+    from mboe_core.runtime.machine import Resources
 
     folder = DataFolder.at(data)
     pull_pack(folder, source_at(source), lang and wiki_code(lang), tables, force)

@@ -13,13 +13,11 @@ from mboe_core.errors import MboeError, needs_extra
 from mboe_core.flags import Flag, with_groups
 from mboe_core.folder import DataFolder, StrPath, path_text, path_texts, user_path
 from mboe_core.languages import wiki_code
-from mboe_core.progress import say
 from mboe_core.readers.documents import Layout
+from mboe_core.runtime.progress import say
 from mboe_train import tasks
-from mboe_train.model.recipes import UNSAVED, WITHOUT_EXAMPLES, recipe_named
-from mboe_train.model.settings import RECIPE_HELP, Settings
-from mboe_train.model.used_settings import refuse_unused
-from mboe_train.training.choosing import chosen_recipe
+from mboe_train.model.recipes import UNSAVED, WITHOUT_EXAMPLES, chosen_recipe, recipe_named
+from mboe_train.model.settings import RECIPE_HELP, Settings, refuse_unused
 
 if TYPE_CHECKING:
     import polars as pl
@@ -108,7 +106,7 @@ def train(
     Return the scores by language, in percent. `settings` are those of `Classifier`, such as `encoder` and `epochs`.
     `labels` may also be a list, or a dictionary of descriptions.
     """
-    from mboe_core.catalog import mend_catalog
+    from mboe_core.tables.catalog import mend_catalog
     from mboe_dictionaries.own_names.reading import OwnNames
 
     if seeds < 1:

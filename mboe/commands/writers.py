@@ -13,10 +13,10 @@ from rich.console import Console, JustifyMethod
 from rich.table import Table
 from rich.text import Text
 
-from mboe_core.parallel import stream_workers
-from mboe_core.progress import say
-from mboe_core.spreadsheets import as_csv
-from mboe_core.walking import in_threads
+from mboe_core.results.spreadsheets import as_csv
+from mboe_core.runtime.parallel import stream_workers
+from mboe_core.runtime.progress import say
+from mboe_core.tables.row_groups import in_threads
 
 MAX_TABLE_ROWS, MAX_WORD_CELLS = 1000, 24
 # One long document gives a frame of millions of rows. This much of a frame is turned into text, or Parquet, at a time.

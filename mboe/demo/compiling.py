@@ -6,7 +6,7 @@ import warnings
 from pathlib import Path
 
 import mboe
-from mboe_core.progress import quiet, say
+from mboe_core.runtime.progress import quiet, say
 
 # The matcher is compiled once with word forms, for these, and once without, for Japanese.
 _INFLECTED = {

@@ -4,9 +4,9 @@ from urllib.parse import parse_qs, unquote, urlsplit
 
 import polars as pl
 
+from mboe_core.arrays import Array
 from mboe_core.errors import MboeError
 from mboe_core.languages import wiki_code
-from mboe_core.mapped import Array
 from mboe_core.qids import QID, items_of
 from mboe_dictionaries.entities.index import EntityIndex
 

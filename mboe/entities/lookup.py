@@ -6,14 +6,13 @@ from typing import Any
 import polars as pl
 
 from mboe.entities.keys import READINGS, pages_named, read_keys, senses_named
-from mboe_annotate.entity_types.filtering import of_types, without_types
-from mboe_annotate.entity_types.saved import open_types, with_types
+from mboe_annotate.entity_types.saved import of_types, open_types, with_types, without_types
 from mboe_core.errors import MboeError
 from mboe_core.folder import DataFolder
 from mboe_core.languages import wiki_code
-from mboe_core.progress import warn
 from mboe_core.readers.columns import listed, one_each, text_column
 from mboe_core.readers.documents import as_text
+from mboe_core.runtime.progress import warn
 from mboe_dictionaries.entities.index import EntityIndex
 from mboe_dictionaries.entities.opening import open_index
 

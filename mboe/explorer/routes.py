@@ -14,8 +14,7 @@ from fastapi.staticfiles import StaticFiles
 from mboe.entities.profile import describe_entity, matches
 from mboe.explorer import schemas, texts
 from mboe.explorer.guards import guard
-from mboe.explorer.info import describe_folder
-from mboe.explorer.state import ServerState
+from mboe.explorer.state import ServerState, describe_folder
 from mboe_core.folder import DataFolder
 from mboe_dictionaries.own_names.reading import Files
 

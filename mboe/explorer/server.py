@@ -10,7 +10,7 @@ from mboe.explorer import HOST, PORT
 from mboe_core.errors import MboeError, needs_extra
 from mboe_core.flags import Flag
 from mboe_core.folder import DataFolder
-from mboe_core.progress import say, warn
+from mboe_core.runtime.progress import say, warn
 
 
 def _listening(host: str, port: int) -> socket.socket:
@@ -39,7 +39,7 @@ def serve(
     with needs_extra("serve"):
         import uvicorn
 
-        from mboe.explorer.connections import Connection
+        from mboe.explorer.guards import Connection
         from mboe.explorer.routes import make_app
 
     folder, name = DataFolder.at(data), f"[{host}]" if ":" in host else host

@@ -1,17 +1,26 @@
-"""The models that the server keeps loaded, and how it follows a data folder that is rebuilt under it."""
+"""The models that the server keeps loaded, and how it follows a data folder that is rebuilt under it.
+
+What the page offers: the languages, methods and models of the data folder.
+"""
 
 import tempfile
 from collections.abc import Callable, Hashable, Sequence
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
+from mboe_annotate import methods
+from mboe_annotate.fits.saved import is_fitted, manifest_of
 from mboe_core.errors import MboeError
 from mboe_core.folder import MANIFEST, DataFolder
-from mboe_core.open_files import FileVersion, file_version
-from mboe_core.progress import warn
+from mboe_core.languages import ALIASES, language_prefixes
+from mboe_core.readers import identifying
 from mboe_core.readers.documents import whole_text
+from mboe_core.runtime.progress import warn
+from mboe_core.saving.open_files import FileVersion, file_version
 from mboe_dictionaries.own_names.reading import Files, OwnNames
+from mboe_train.saved.saving import MODEL
 
 if TYPE_CHECKING:
     from mboe_train.model.predictor import Predictor
@@ -84,3 +93,51 @@ class ServerState:
         from mboe_train.saved import saving
 
         return saving.load(self.folder.model(name), self.folder, None, read_only=True, names=self._names)
+
+
+def _language(folder: DataFolder, lang: str) -> dict[str, Any]:
+    thresholds = {}
+    for method in map(methods.to_annotate, methods.annotating_names()):
+        if not method.fit or is_fitted(folder, lang, method.fit.name):
+            thresholds[method.name] = method.threshold
+        if method.fit and method.tunes_threshold:
+            # A damaged fit or model is reported when it is used, and leaves the rest of the page working.
+            with suppress(MboeError, KeyError):
+                thresholds[method.name] = manifest_of(folder, lang, method.fit.name)["thresholds"][method.name]
+    return {
+        "lang": lang,
+        "methods": list(thresholds),
+        "thresholds": thresholds,
+        "has_types": is_fitted(folder, lang, "types"),
+        "is_identifiable": identifying.is_identifiable(lang),
+    }
+
+
+def _own_names(state: ServerState) -> dict[str, Any]:
+    """Count the server's own names. A mistake in their file is reported, and leaves the rest of the page working."""
+    try:
+        names = state.names("")
+    except MboeError as error:
+        return {"own_names": 0, "own_names_error": str(error)}
+    return {"own_names": names.count if names else 0, "own_names_error": None}
+
+
+def describe_folder(state: ServerState) -> dict[str, Any]:
+    folder, manifests = state.folder, {}
+    for name in folder.names("models"):
+        with suppress(MboeError):
+            manifests[name] = MODEL.read(folder.model(name))
+    return {
+        "languages": [_language(folder, lang) for lang in folder.stores()],
+        "methods": [
+            vars(method) | {"explains": "explain" in method.options}
+            for method in map(methods.to_annotate, methods.annotating_names())
+        ],
+        "default_method": methods.DEFAULT_METHOD,
+        "models": folder.names("models"),
+        "adapted": {name: manifest.get("adapted", []) for name, manifest in manifests.items()},
+        "text_readers": [name for name, manifest in manifests.items() if manifest["recipe"]["text"] != "none"],
+        "wikipedias": sorted(language_prefixes() - set(ALIASES)),
+        **_own_names(state),
+        "data_flag": folder.flag,
+    }

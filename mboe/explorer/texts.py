@@ -10,14 +10,13 @@ from mboe.explorer.schemas import AnnotateRequest, ClassifyRequest, Texts
 from mboe.explorer.state import ServerState
 from mboe_annotate.detection import most_common_senses
 from mboe_annotate.engine import Engine, Linking
+from mboe_annotate.linking.linker import EXPLANATIONS
 from mboe_annotate.methods import DETECT, to_annotate
-from mboe_annotate.reasons import EXPLANATIONS
 from mboe_core.errors import MboeError
-from mboe_core.notices import collected
-from mboe_core.progress import warn
 from mboe_core.readers.columns import as_documents
 from mboe_core.readers.documents import Document
 from mboe_core.readers.identifying import other_language
+from mboe_core.runtime.progress import collected, warn
 
 ATTENDED = 10
 _PHRASE = ["lang", "phrase"]

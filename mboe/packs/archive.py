@@ -13,8 +13,8 @@ import numpy as np
 import pyarrow as pa
 
 from mboe.packs.layout import BLOCK_BYTES, PackedArray
-from mboe_core.mapped import Array
-from mboe_core.walking import in_threads
+from mboe_core.arrays import Array
+from mboe_core.tables.row_groups import in_threads
 
 _ZSTD = "zstd", 9
 # The Hub's client keeps only whole files, so a download that is cut off loses at most this much.

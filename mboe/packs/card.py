@@ -3,7 +3,7 @@
 import json
 
 from mboe.packs.layout import Pack
-from mboe_core.catalog import RULES
+from mboe_core.tables.catalog import RULES
 from mboe_train.markdown import escaped, number, table
 
 _SCORES = ("accuracy", "ambiguous_accuracy", "precision", "recall", "f1")

@@ -15,7 +15,7 @@ from mboe_annotate.entity_types.kinds import CALENDAR, KINDS, SOURCES
 from mboe_annotate.entity_types.name_parts import is_sound
 from mboe_annotate.wifi.features import OF_LINK, OF_SENSE
 from mboe_annotate.wifi.trees import MAX_LEAVES
-from mboe_core.mapped import Array
+from mboe_core.arrays import Array
 from mboe_core.saving.artifacts import Artifact
 from mboe_core.saving.store_checks import are_starts, are_strings, is_sorted, is_within
 from mboe_dictionaries.matcher.occurrences import CASES

@@ -10,7 +10,7 @@ from mboe_core.errors import MboeError
 from mboe_core.folder import MANIFEST, PARAGRAPHS
 from mboe_core.languages import wiki_code
 from mboe_core.saving.artifacts import Kind
-from mboe_core.saving.migrations.packs import upgraded_pack
+from mboe_core.saving.migrations.dictionaries import upgraded_pack
 
 PACK = Kind("pack", 2)
 CARD = "README.md"
@@ -34,7 +34,7 @@ class PackedArray(Struct):
     blocks: list[Annotated[int, Meta(ge=1, le=2 * BLOCK_BYTES)]]  # the packed size of each
 
 
-class Part(Struct):
+class PackedArtifact(Struct):
     """An artifact, or a store."""
 
     manifest: dict[str, Any]
@@ -49,7 +49,7 @@ class File(Struct):
 class Pack(Struct):
     lang: str
     build: dict[str, Any]
-    parts: dict[PartName, Part]
+    parts: dict[PartName, PackedArtifact]
     files: dict[FileName, File]
     archive: list[FileName]  # the files that hold the parts' arrays, in order
     unpacked_bytes: Size  # of the parts

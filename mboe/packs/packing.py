@@ -10,24 +10,24 @@ import numpy as np
 
 from mboe.packs.archive import ArchiveWriter
 from mboe.packs.card import pack_card
-from mboe.packs.layout import CARD, ITEM_TABLES, PACK, File, Pack, Part, PartName, UnsoundPackError, read_pack
+from mboe.packs.layout import CARD, ITEM_TABLES, PACK, File, Pack, PackedArtifact, PartName, UnsoundPackError, read_pack
 from mboe.packs.unpacking import unpack
-from mboe_annotate import fitting
+from mboe_annotate.fits import fitting
+from mboe_annotate.fits.saved import is_fitted, manifest_of, open_fitted, open_saved
 from mboe_annotate.methods import FitOptions
-from mboe_annotate.saved_fits import is_fitted, manifest_of, open_fitted, open_saved
-from mboe_core.catalog import BUILD, STORE_FILE
+from mboe_core.arrays import Array
 from mboe_core.errors import MboeError, writing_to
 from mboe_core.folder import MANIFEST, PARAGRAPHS, DataFolder
-from mboe_core.mapped import Array
-from mboe_core.progress import progress, say
-from mboe_core.resources import Resources
+from mboe_core.runtime.machine import Resources
+from mboe_core.runtime.progress import progress, say
 from mboe_core.saving.drafts import write_manifest
 from mboe_core.saving.files import claiming, locked, replacing, share
+from mboe_core.tables.catalog import BUILD, STORE_FILE
 from mboe_dictionaries.entities.opening import open_index
 from mboe_dictionaries.entities.translations import write_english_titles
 from mboe_dictionaries.store import open_store
 from mboe_pipeline.sources.mirror import checksum
-from mboe_train.paragraphs import sampled_paragraphs
+from mboe_train.model.wiki_statistics import sampled_paragraphs
 
 # What a manifest says of this copy's files, and of where the copy came from.
 _LOCAL = ("arrays", "shapes", "sizes", "checksums", "pulled")
@@ -95,13 +95,13 @@ def _contents(folder: DataFolder, lang: str, scratch: Path) -> Contents:
 
 def _write_archive(
     archive: ArchiveWriter, lang: str, contents: Contents, workers: int
-) -> tuple[dict[PartName, Part], int]:
+) -> tuple[dict[PartName, PackedArtifact], int]:
     """Return the parts, and their size unpacked. An array that two stores have is written once."""
     total = sum(array.nbytes for _, arrays in contents.values() for array in arrays.values())
-    parts: dict[PartName, Part] = {}
+    parts: dict[PartName, PackedArtifact] = {}
     with progress(f"{lang}: compressing", total, "B") as advance:
         for name, (manifest, arrays) in contents.items():
-            parts[name] = Part(_shared(manifest), {})
+            parts[name] = PackedArtifact(_shared(manifest), {})
             for key, array in arrays.items():
                 crc = manifest.get("checksums", {}).get(key)
                 if name == "wifi store" and crc and crc == contents["store"][0]["checksums"].get(key):

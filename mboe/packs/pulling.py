@@ -10,13 +10,13 @@ from mboe.packs.layout import Pack, UnsoundPackError, read_pack
 from mboe.packs.sources import Source
 from mboe.packs.unpacking import unpack
 from mboe_annotate.entity_types.learning import TABLE
-from mboe_annotate.saved_fits import is_fitted, kind_of, manifest_of
-from mboe_core.catalog import BUILD
+from mboe_annotate.fits.saved import is_fitted, kind_of, manifest_of
 from mboe_core.errors import MboeError, writing_to
 from mboe_core.folder import DataFolder
-from mboe_core.progress import progress, say
+from mboe_core.runtime.progress import progress, say
 from mboe_core.saving.artifacts import TooNewError
 from mboe_core.saving.files import fingerprint, link, locked, replacing
+from mboe_core.tables.catalog import BUILD
 from mboe_dictionaries.entities.indexing import INDEX, INDEX_FOLDER
 from mboe_dictionaries.entities.translations import ENGLISH_TITLES, ENGLISH_TITLES_FOLDER
 from mboe_pipeline import publishing

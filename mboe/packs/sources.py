@@ -8,9 +8,9 @@ from pathlib import Path
 from mboe.packs.layout import MAX_MANIFEST_BYTES, File
 from mboe_core.errors import MboeError, writing_to
 from mboe_core.folder import MANIFEST, StrPath, path_text, user_cache, user_path
-from mboe_core.progress import progress
+from mboe_core.runtime.progress import progress
 from mboe_pipeline.sources.http import Client, NotFoundError
-from mboe_train.hub_files import first_line
+from mboe_train.hub import first_line
 
 
 def _head(path: Path) -> bytes:

@@ -9,15 +9,15 @@ from mboe.packs import checking
 from mboe.packs.archive import ArchiveReader, size_of
 from mboe.packs.layout import Pack, PartName
 from mboe_annotate.entity_types.learning import TABLE
-from mboe_annotate.saved_fits import kind_of
-from mboe_core.catalog import STORE_FILE
+from mboe_annotate.fits.saved import kind_of
+from mboe_core.arrays import Array
 from mboe_core.folder import PARAGRAPHS
-from mboe_core.mapped import Array
-from mboe_core.progress import progress
+from mboe_core.runtime.progress import progress
 from mboe_core.saving.artifacts import Artifact, Kind
 from mboe_core.saving.drafts import Draft, manifest_text
 from mboe_core.saving.files import share
 from mboe_core.saving.store_checks import check_store
+from mboe_core.tables.catalog import STORE_FILE
 from mboe_dictionaries.entities.indexing import INDEX, INDEX_FOLDER
 from mboe_dictionaries.entities.translations import ENGLISH_TITLES, ENGLISH_TITLES_FOLDER
 from mboe_dictionaries.store import STORE, write_store

@@ -11,16 +11,16 @@ from sklearn.multiclass import OneVsRestClassifier
 from sklearn.preprocessing import normalize
 
 from mboe_annotate.engine import Engine, Linking
+from mboe_core.arrays import Array
 from mboe_core.folder import DataFolder
-from mboe_core.mapped import Array
-from mboe_core.progress import progress, say
 from mboe_core.qids import items_of
-from mboe_core.readers.batches import in_batches
 from mboe_core.readers.documents import Label
+from mboe_core.readers.streams import in_batches
+from mboe_core.runtime.progress import progress, say
 from mboe_train.model.labels import LabelSet, score
 from mboe_train.model.splits import Split
 from mboe_train.tasks.task import Task
-from mboe_train.training.score_table import Scored
+from mboe_train.training.scoring import Scored
 
 INVERSE_PENALTIES = (1, 10, 100, 1000)
 

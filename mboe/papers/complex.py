@@ -11,11 +11,11 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
 from mboe.papers.triples import Graph, by_triples, read_graph, split_files
-from mboe_core.devices import choose_device
+from mboe_core.arrays import Array
 from mboe_core.errors import MboeError
-from mboe_core.machine import physical_memory
-from mboe_core.mapped import Array
-from mboe_core.progress import progress, say
+from mboe_core.runtime.devices import choose_device
+from mboe_core.runtime.machine import physical_memory
+from mboe_core.runtime.progress import progress, say
 from mboe_core.saving.files import file_record
 from mboe_train.embeddings.tables import Made
 

@@ -8,9 +8,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from mboe_core.errors import MboeError
-from mboe_core.progress import say
 from mboe_core.readers.documents import Document, checked_entities
 from mboe_core.readers.records import reading, unquoted
+from mboe_core.runtime.progress import say
 from mboe_train.tasks.task import Task, absent, hold_out, lacks_source, warn_of_empty_texts
 
 LANGUAGES = {

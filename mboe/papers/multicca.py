@@ -10,15 +10,15 @@ from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
 from mboe.papers.word_vectors import WordVectors, aligned
+from mboe_core.arrays import Array
 from mboe_core.folder import DataFolder
-from mboe_core.mapped import Array
-from mboe_core.progress import say
-from mboe_core.readers.batches import in_batches
 from mboe_core.readers.documents import Label
+from mboe_core.readers.streams import in_batches
+from mboe_core.runtime.progress import say
 from mboe_train.model.labels import LabelSet, score
 from mboe_train.model.splits import Split, texts_to_read
 from mboe_train.tasks.task import Task
-from mboe_train.training.score_table import Scored
+from mboe_train.training.scoring import Scored
 
 MAX_WORDS, WIDTHS, FILTERS = 512, (1, 3), 128
 DROPOUT, BATCH, EPOCHS, PATIENCE = 0.5, 32, 40, 5

@@ -11,16 +11,16 @@ import polars as pl
 from mboe.papers.plots import PLOTS
 from mboe.papers.results import Results
 from mboe_core.errors import writing_to
-from mboe_core.progress import say
+from mboe_core.runtime.progress import say
 from mboe_core.saving.artifacts import Kind
 from mboe_core.saving.drafts import manifest_text
 from mboe_core.saving.files import replacing
 from mboe_train.markdown import escaped, number, table
 from mboe_train.model.recipes import BASELINE
-from mboe_train.model.used_settings import used_by
+from mboe_train.model.settings import used_by
 from mboe_train.saved.sharing import shared_settings
 from mboe_train.training.runs import Run
-from mboe_train.training.score_table import AVERAGE
+from mboe_train.training.scoring import AVERAGE
 
 REPORT = Kind("report", 1)
 

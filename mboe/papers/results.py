@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from mboe_core.mapped import Array
+from mboe_core.arrays import Array
 from mboe_train.model.recipes import BASELINE, recipe_named
-from mboe_train.training.score_table import ScoreTable, interval
+from mboe_train.training.scoring import ScoreTable, interval
 
 
 def featured(names: Sequence[str]) -> str | None:

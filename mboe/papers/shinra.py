@@ -13,13 +13,12 @@ from isal import igzip, isal_zlib
 from mboe_core.errors import MboeError
 from mboe_core.folder import DataFolder
 from mboe_core.languages import wiki_code
-from mboe_core.progress import say, warn
 from mboe_core.readers.documents import Document
 from mboe_core.readers.records import reading
+from mboe_core.runtime.progress import say, warn
 from mboe_core.saving.files import file_record
 from mboe_dictionaries.entities.opening import open_index
-from mboe_train.embeddings.linked import titled_items
-from mboe_train.embeddings.tables import builds
+from mboe_train.embeddings.tables import builds, titled_items
 from mboe_train.model.splits import Stream
 from mboe_train.tasks.task import Task, absent, lacks_source
 

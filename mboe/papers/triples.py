@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from mboe_core.arrays import Array
 from mboe_core.errors import MboeError
-from mboe_core.mapped import Array
-from mboe_core.progress import say
 from mboe_core.readers.records import reading
+from mboe_core.runtime.progress import say
 
 _TRIPLE = r'(?i)^[\s"]*Q(\d{1,18})[\s,;"]+P(\d{1,18})[\s,;"]+Q(\d{1,18})[\s,;"]*$'
 LINES_AT_ONCE = 1 << 18

@@ -8,16 +8,16 @@ import polars as pl
 import pyarrow as pa
 from scipy import linalg, sparse
 
-from mboe_core.catalog import connect
+from mboe_core.arrays import Array
 from mboe_core.errors import writing_to
 from mboe_core.folder import DataFolder
-from mboe_core.machine import worker_count
-from mboe_core.mapped import Array
-from mboe_core.native.searching import nearest_places
+from mboe_core.native.random_access import nearest_places
+from mboe_core.runtime.machine import worker_count
 from mboe_core.saving.artifacts import Kind
 from mboe_core.saving.files import fingerprint, locked, remove
+from mboe_core.tables.catalog import connect
 from mboe_dictionaries.matcher.alphabet import build_alphabet
-from mboe_dictionaries.matcher.words import split_words
+from mboe_dictionaries.matcher.hashed_words import split_words
 from mboe_train.embeddings.tables import builds
 from mboe_train.embeddings.wikipedia2vec.training import train_vectors
 from mboe_train.model.linear import unit_length

@@ -1,4 +1,7 @@
-"""One language's build, from choosing a dump to publishing its tables and store."""
+"""One language's build, from choosing a dump to publishing its tables and store.
+
+Keeping a build from being replaced, by accident, with one that has far less.
+"""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -9,26 +12,62 @@ from typing import Any
 
 import pyarrow.parquet as pq
 
-from mboe_core.catalog import BUILD, RULES_VERSION, parquet, parquet_files
-from mboe_core.database import Database, open_database
-from mboe_core.errors import writing_to
+from mboe_core.errors import MboeError, writing_to
 from mboe_core.folder import DataFolder
 from mboe_core.languages import database_name
-from mboe_core.progress import say
-from mboe_core.resources import Resources
+from mboe_core.runtime.machine import Resources
+from mboe_core.runtime.progress import say, warn
 from mboe_core.saving.files import locked, share
+from mboe_core.tables.catalog import BUILD, RULES_VERSION, parquet, parquet_files
+from mboe_core.tables.database import Database, open_database
 from mboe_dictionaries.keys import KEY_VERSION
 from mboe_pipeline import publishing
-from mboe_pipeline.losses import check_losses
+from mboe_pipeline.publishing import current_manifest
 from mboe_pipeline.run_files import RunFiles
 from mboe_pipeline.shards import PagePropsShard, Shard
 from mboe_pipeline.site import Site
 from mboe_pipeline.sources.mirror import Mirror
 from mboe_pipeline.sources.runs import choose_run, local_run
 from mboe_pipeline.summary import summarise
-from mboe_pipeline.tables import items, mentions, pages, repeats
+from mboe_pipeline.tables import items, mentions, pages
 from mboe_pipeline.tables.derive import derive
 from mboe_pipeline.templates import load_templates
+
+_ALL_ARTICLES = "Give every part of a whole pages-articles dump"
+# For each of a build's totals: its name in a message, and what keeps it.
+_GUARDED = {
+    "articles": ("articles", _ALL_ARTICLES),
+    "texts": ("articles with text", _ALL_ARTICLES),
+    "articles_with_qid": (
+        "articles with a QID",
+        "Give the wiki's page_props and langlinks files too, each as another --dump, or run {wikidata} first",
+    ),
+}
+
+
+def check_losses(database: Database, folder: DataFolder, lang: str, tables: Path, force: bool) -> None:
+    """Compare the current build with `page` and `interlanguage` in the database, and the texts in `tables`."""
+    if not (manifest := current_manifest(folder.builds(lang), BUILD)):
+        return
+    before = manifest["totals"]
+    counts = database.row(
+        f"""
+        select count(*), (select count(*) from {parquet(tables / "texts")}), count(qid)
+        from page left join interlanguage using (title) where redirect_title is null
+        """
+    )
+    after = dict(zip(_GUARDED, counts, strict=True))
+    if not (lost := [total for total in _GUARDED if after[total] < before[total] / 2]):
+        return
+    changes = "; ".join(f"{_GUARDED[total][0]} from {before[total]:,} to {after[total]:,}" for total in lost)
+    if not force:
+        cause = "" if after["articles"] else "The dump has no articles. "
+        fix = _GUARDED[lost[0]][1].format(wikidata=folder.command("wikidata"))
+        raise MboeError(
+            f"{cause}This would lose most of what the build of '{lang}' has ({changes}), so that build stays. "
+            f"{fix}. To replace it all the same, add --force. The dump will not be scanned again."
+        )
+    warn(f"{lang}: this build loses most of what the earlier one had ({changes}).")
 
 
 @dataclass(frozen=True)
@@ -102,8 +141,8 @@ def _load(
     def scanned(table: str, empty: str) -> str:
         return parquet_files(files_of(table)) if files_of(table) else f"(select {empty} where false)"
 
-    articles = {table: files_of(table) for table in repeats.PAGE_COLUMN}
-    articles, dropped["copies of pages"] = repeats.without_repeats(database, articles, scratch)
+    articles = {table: files_of(table) for table in pages.PAGE_COLUMN}
+    articles, dropped["copies of pages"] = pages.without_repeats(database, articles, scratch)
     for shard, texts in zip(files_of("texts"), articles["texts"], strict=True):
         share(texts, tables / "texts" / f"part-{shard.parent.name}.parquet")
 

@@ -8,10 +8,10 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
+from mboe_core.arrays import reusing_buffers
 from mboe_core.errors import MboeError, needs_extra
-from mboe_core.native.buffers import reusing_buffers
-from mboe_core.progress import progress, say
-from mboe_core.resources import Resources
+from mboe_core.runtime.machine import Resources
+from mboe_core.runtime.progress import progress, say
 from mboe_pipeline.dumps.files import Advance
 from mboe_pipeline.shards import Shard
 from mboe_pipeline.sources.http import MAX_CONNECTIONS

@@ -8,11 +8,11 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from mboe_core.catalog import STORE_FILE, write_catalog
 from mboe_core.errors import MboeError
 from mboe_core.folder import DataFolder
 from mboe_core.saving.artifacts import Kind, TooNewError
 from mboe_core.saving.files import fingerprint, link, remove
+from mboe_core.tables.catalog import STORE_FILE, write_catalog
 
 CURRENT, SHARDS = "current", "shards"
 

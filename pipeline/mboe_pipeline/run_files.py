@@ -12,10 +12,9 @@ import pyarrow.parquet as pq
 from mboe_core.errors import MboeError
 from mboe_core.folder import DataFolder
 from mboe_core.languages import database_name
-from mboe_core.progress import say, warn
-from mboe_core.resources import Resources
+from mboe_core.runtime.machine import Resources
+from mboe_core.runtime.progress import say, warn
 from mboe_pipeline import publishing
-from mboe_pipeline.dump_templates import learn_templates
 from mboe_pipeline.dumps import kinds, xml_dump
 from mboe_pipeline.dumps.files import Advance, Range, damaged, head, ignore
 from mboe_pipeline.executors import at_hand, fetch_and_scan, scan_again
@@ -24,6 +23,7 @@ from mboe_pipeline.site import Site, is_bundled
 from mboe_pipeline.sources.mirror import DumpFile, Mirror
 from mboe_pipeline.sources.runs import Run, of_another_wiki
 from mboe_pipeline.summary import amount
+from mboe_pipeline.templates import learn_templates
 
 # Shards, DuckDB's spill and the result together, as a multiple of the compressed XML. The rehearsal of
 # English peaked at 5.7.

@@ -15,11 +15,11 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from mboe_core.saving.files import fingerprint, remove
-from mboe_pipeline.dump_templates import MAX_SOURCE_BYTES
 from mboe_pipeline.dumps import files, sql_dump, xml_dump, xml_pages
 from mboe_pipeline.dumps.files import Advance, Range
 from mboe_pipeline.dumps.xml_dump import Header
 from mboe_pipeline.site import Site
+from mboe_pipeline.templates import MAX_SOURCE_BYTES
 from mboe_pipeline.wikitext.scanner import Scanner
 
 COUNTS = "counts.json"

@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from mboe_core.folder import DataFolder
-from mboe_core.progress import say, warn
+from mboe_core.runtime.progress import say, warn
 
 COLUMN = 15
 # Where the singular of the first word is not enough.

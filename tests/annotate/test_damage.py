@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 from mboe import Annotator, MboeError
-from mboe_annotate.linker import Linker
+from mboe_annotate.linking.linker import Linker
 from mboe_core.saving.checksums import record_checksums
 from mboe_dictionaries.finding import NameFinder
 

@@ -3,11 +3,11 @@ import pytest
 
 from mboe_annotate.engine import Engine, Linking
 from mboe_annotate.nea import crf
-from mboe_core import parallel
 from mboe_core.folder import DataFolder
-from mboe_core.readers.batches import in_batches
 from mboe_core.readers.documents import Document
-from mboe_core.rows import with_ids
+from mboe_core.readers.streams import in_batches
+from mboe_core.results.rows import with_ids
+from mboe_core.runtime import parallel
 from mboe_dictionaries import streaming
 from mboe_dictionaries.finding import candidates_in
 from mboe_dictionaries.thresholds import Detection

@@ -6,7 +6,7 @@ import pytest
 
 import mboe
 from mboe import Annotator, MboeError
-from mboe_annotate.reasons import Reason
+from mboe_annotate.linking.linker import Reason
 from tests import newsroom as news, senses, wikis
 
 NAMESAKES = "Then Omar Diaz said so in Norton. Then Anna Zork Diaz, a nurse, listened. Then Diaz said so."

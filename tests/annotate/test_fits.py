@@ -10,9 +10,9 @@ import pytest
 
 import mboe
 from mboe import Annotator, MboeError
-from mboe_annotate import fitting, stages
 from mboe_annotate.entity_types import learning as learning_types
 from mboe_annotate.esa import indexing
+from mboe_annotate.fits import fitting, stages
 from mboe_annotate.wifi import learning, models
 from mboe_dictionaries.lexicon import Lexicon
 from mboe_pipeline import build

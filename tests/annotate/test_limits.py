@@ -8,18 +8,17 @@ import polars as pl
 import pytest
 
 import mboe
-from mboe_annotate import sections
-from mboe_annotate.columns import Columns
-from mboe_annotate.counters import borrowed_zeros
-from mboe_annotate.distinct import first_places
+from mboe_annotate.batches import sections
+from mboe_annotate.batches.columns import Columns, first_places
+from mboe_annotate.batches.counters import borrowed_zeros
 from mboe_annotate.entity_types.saved import NO_TYPES
 from mboe_annotate.esa import indexing, postings
-from mboe_annotate.saved_fits import open_fitted
+from mboe_annotate.fits.saved import open_fitted
 from mboe_annotate.wifi import candidates, counting, graph, holding_out, learning, models, neighbours, relatedness
 from mboe_annotate.wifi.counts import BESIDE_ENTITY, NEIGHBOURS, Counts
 from mboe_annotate.wifi.mentions import MAX_SENSES, ranked
 from mboe_core.folder import DataFolder
-from mboe_core.native.searching import nearest_places
+from mboe_core.native.random_access import nearest_places
 from tests import wikis
 
 

@@ -10,7 +10,7 @@ import mboe
 from mboe import Annotator, MboeError
 from mboe.explorer.routes import make_app
 from mboe_annotate import methods
-from mboe_annotate.methods import Fit, Method
+from mboe_annotate.methods import AnnotationMethod, Fit
 from mboe_core.folder import DataFolder
 from tests import senses, wikis
 
@@ -18,7 +18,9 @@ TOY = "tests.annotate.toy"
 
 
 def test_a_new_method_takes_one_file_and_one_entry(tmp_path, monkeypatch, capsys):
-    toy = Method("toy", "the longest title", f"{TOY}:Longest", Fit("toy", f"{TOY}:fit", "toy", 1), has_places=False)
+    toy = AnnotationMethod(
+        "toy", "the longest title", f"{TOY}:Longest", Fit("toy", f"{TOY}:fit", "toy", 1), has_places=False
+    )
     monkeypatch.setattr(methods, "METHODS", [*methods.METHODS, toy])
     kb = wikis.build(tmp_path, {"Oak": "A tree.", "Forest": "It has an [[oak]]."}, {"Forest": "Q2"})
     with pytest.raises(MboeError, match="mboe fit toy --lang en --data"):

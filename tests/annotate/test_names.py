@@ -4,7 +4,7 @@ import pytest
 
 import mboe
 from mboe import Annotator, MboeError
-from mboe_annotate.nea.conll import Sentence, read_sentences
+from mboe_annotate.nea.sentences import Sentence, read_sentences
 from tests import senses
 
 LAYOUTS = {

@@ -8,7 +8,7 @@ from polars.testing import assert_frame_equal
 
 import mboe
 from mboe import Annotator
-from mboe_annotate.sections import SECTION_CHARACTERS
+from mboe_annotate.batches.sections import SECTION_CHARACTERS
 from tests import newsroom as news, senses
 
 PEOPLE = news.ITEMS

@@ -6,11 +6,11 @@ from scipy import sparse
 
 import mboe
 from mboe import Annotator, MboeError
+from mboe.papers import adaboost
 from mboe_annotate.entity_types.saved import open_types
-from mboe_annotate.nea import adaboost, boosted_trees
 from mboe_annotate.nea.wiki_sentences import wiki_sentences
 from mboe_core.folder import DataFolder
-from mboe_core.walking import row_groups
+from mboe_core.tables.row_groups import row_groups
 from mboe_dictionaries.lexicon import Lexicon
 from tests import senses, wikis
 
@@ -46,15 +46,15 @@ def test_boosting_learns_what_no_single_feature_tells_and_scores_as_a_plain_walk
         sparse.csr_matrix(features, dtype=np.float32),
         (features[:, 3] ^ features[:, 7]) & ~features[:, 1],
     )
-    ensemble = boosted_trees.boost(examples, labels, 40)
+    ensemble = adaboost.boost(examples, labels, 40)
 
     def walk(row, tests, values):
         node = 0
-        for _ in range(boosted_trees.DEPTH):
+        for _ in range(adaboost.DEPTH):
             node = 2 * node + 1 + row[tests[node]]
-        return values[node - boosted_trees.TESTS]
+        return values[node - adaboost.TESTS]
 
-    scores = boosted_trees.scores(ensemble, examples)
+    scores = adaboost.scores(ensemble, examples)
     assert scores[:50] == pytest.approx(
         [sum(walk(row, *tree) for tree in zip(*ensemble, strict=True)) for row in features[:50]]
     )

@@ -11,7 +11,7 @@ import pytest
 
 import mboe
 from mboe import Annotator, MboeError
-from mboe_annotate.columns import Columns
+from mboe_annotate.batches.columns import Columns
 from mboe_annotate.wifi import judging
 from mboe_annotate.wifi.graph import Graph
 from mboe_annotate.wifi.labels import labelled

@@ -3,9 +3,9 @@
 import numpy as np
 import polars as pl
 
-from mboe_annotate.fitting import keep_store, wiki_identity
-from mboe_annotate.linker import Linker
-from mboe_annotate.saved_fits import open_fitted
+from mboe_annotate.fits.fitting import keep_store, wiki_identity
+from mboe_annotate.fits.saved import open_fitted
+from mboe_annotate.linking.linker import Linker
 
 
 def fit(job):

@@ -4,9 +4,9 @@ import pyarrow as pa
 import pytest
 
 from mboe import MboeError
-from mboe_core.database import open_database
 from mboe_core.errors import writing_to
-from mboe_core.resources import Resources
+from mboe_core.runtime.machine import Resources
+from mboe_core.tables.database import open_database
 
 SORTED = "create table key as select md5(range::varchar) as mention from range(600000) order by mention"
 

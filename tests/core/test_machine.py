@@ -2,11 +2,11 @@ import os
 
 import pytest
 
-from mboe_core import cgroups, machine
-from mboe_core.catalog import connect
 from mboe_core.folder import DataFolder
-from mboe_core.parallel import stream_workers
-from mboe_core.resources import GB, Resources
+from mboe_core.runtime import machine
+from mboe_core.runtime.machine import GB, Resources
+from mboe_core.runtime.parallel import stream_workers
+from mboe_core.tables.catalog import connect
 
 VERSION_1 = "5:cpuset:/\n4:memory:/docker/a\n3:cpu,cpuacct:/docker/a\n0::/\n"
 CORES, MEMORY = 64, 512 * GB
@@ -19,8 +19,8 @@ def contain(tmp_path, monkeypatch):
     sysconf = os.sysconf
     pages = {"SC_PAGE_SIZE": 1000, "SC_PHYS_PAGES": MEMORY // 1000}
     monkeypatch.setattr(os, "sysconf", lambda name: pages.get(name) or sysconf(name))
-    monkeypatch.setattr(cgroups, "MEMBERSHIP", tmp_path / "cgroup")
-    monkeypatch.setattr(cgroups, "MOUNT", tmp_path)
+    monkeypatch.setattr(machine, "MEMBERSHIP", tmp_path / "cgroup")
+    monkeypatch.setattr(machine, "MOUNT", tmp_path)
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
 
     def write(files):
@@ -82,7 +82,7 @@ def test_little_memory_means_few_workers_on_a_stream(contain, monkeypatch):
 
 
 def test_the_default_memory_grows_for_the_largest_wikis_and_a_given_one_does_not(monkeypatch):
-    monkeypatch.setattr("mboe_core.resources.physical_memory", lambda: 16 * GB)
+    monkeypatch.setattr("mboe_core.runtime.machine.physical_memory", lambda: 16 * GB)
     default = Resources.of(2, None)
     assert [default.for_wiki(pages).memory / GB for pages in (2_400_000, 19_000_000, 60_000_000)] == [2, 7.6, 8]
     assert Resources.of(2, "2GB").for_wiki(19_000_000).memory == 2 * GB

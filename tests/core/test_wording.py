@@ -2,7 +2,7 @@ import pytest
 
 import mboe
 from mboe_core.folder import DataFolder
-from mboe_core.progress import progress, say, warn
+from mboe_core.runtime.progress import progress, say, warn
 from mboe_pipeline.sources.http import warn_of_missing_contact
 
 

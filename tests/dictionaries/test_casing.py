@@ -6,8 +6,8 @@ from hypothesis import given, strategies as st
 import mboe
 from mboe_core.native import strings
 from mboe_core.native.frames import texts_of
-from mboe_dictionaries.casing.restoring import recased
 from mboe_dictionaries.lexicon import Lexicon
+from mboe_dictionaries.truecasing.restoring import recased
 from tests import wikis
 
 PROSE = {

@@ -14,7 +14,7 @@ import pytest
 from mboe import Dictionary, MboeError
 from mboe_core.saving.files import fingerprint
 from mboe_dictionaries.lexicon import Lexicon
-from mboe_dictionaries.lmdb_file import lmdb_values
+from mboe_dictionaries.store import lmdb_values
 from tests import wikis
 from tests.dictionaries.test_word_forms import RUSSIAN
 

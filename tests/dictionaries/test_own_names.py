@@ -8,7 +8,7 @@ import spacy
 
 import mboe
 from mboe import Annotator, MboeError
-from mboe_dictionaries.own_names.reading import Name, OwnNames
+from mboe_dictionaries.own_names.reading import OwnName, OwnNames
 from tests import newsroom as news, senses, wikis
 
 NAMES = f"""name,qid,id,type,title,lang,action
@@ -157,7 +157,7 @@ def test_a_misspelt_column_and_a_sense_that_is_not_there_get_warnings(newsroom, 
 
 
 def test_names_that_were_saved_before_the_limits_still_open(tmp_path):
-    saved = OwnNames((Name("Acme", "link", "a", "t" * 300, None, None),))
+    saved = OwnNames((OwnName("Acme", "link", "a", "t" * 300, None, None),))
     saved.save(tmp_path / "names.jsonl")
     assert OwnNames.read(tmp_path / "names.jsonl").names == saved.names
 

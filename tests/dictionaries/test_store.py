@@ -14,7 +14,7 @@ import mboe
 from mboe import Dictionary, MboeError
 from mboe_core.saving.artifacts import Kind
 from mboe_dictionaries import store
-from mboe_dictionaries.lmdb_file import lmdb_values
+from mboe_dictionaries.store import lmdb_values
 from tests import wikis
 
 TEXT = ["Tokyo is in Japan"]

@@ -5,9 +5,8 @@ import pytest
 
 from mboe import MboeError
 from mboe_core.saving.drafts import Draft
-from mboe_dictionaries import cosines, vectors
-from mboe_dictionaries.row_order import RowOrder
-from mboe_dictionaries.vectors import EMBEDDINGS, ITEMS, ORDER, PROMINENT, VECTORS, VectorTable
+from mboe_dictionaries import vectors
+from mboe_dictionaries.vectors import EMBEDDINGS, ITEMS, ORDER, PROMINENT, VECTORS, RowOrder, VectorTable
 
 RANDOM = np.random.default_rng(0)
 NUMBERS, ROWS = RANDOM.permutation(1000)[:200] + 1, RANDOM.normal(1, 1, (200, 8)).astype(np.float16)
@@ -104,10 +103,10 @@ def assert_nearest_among(table, rows):
         np.testing.assert_allclose(found, [cosine for cosine, _ in plain[:5]], atol=1e-5)
 
 
-@pytest.mark.parametrize(("rows", "queries"), [(3, 7), (cosines.SCANNED_ROWS, cosines.QUERIES_AT_ONCE)])
+@pytest.mark.parametrize(("rows", "queries"), [(3, 7), (vectors.SCANNED_ROWS, vectors.QUERIES_AT_ONCE)])
 def test_neighbours_match_a_naive_search(tmp_path, monkeypatch, rows, queries):
-    monkeypatch.setattr(cosines, "SCANNED_ROWS", rows)
-    monkeypatch.setattr(cosines, "QUERIES_AT_ONCE", queries)
+    monkeypatch.setattr(vectors, "SCANNED_ROWS", rows)
+    monkeypatch.setattr(vectors, "QUERIES_AT_ONCE", queries)
     assert_nearest_among(VectorTable(written(tmp_path)), np.arange(200))
 
 

@@ -4,8 +4,8 @@ import duckdb
 import pytest
 
 import mboe
-from mboe_core.catalog import catalog_fault, mend_catalog
 from mboe_core.folder import DataFolder
+from mboe_core.tables.catalog import catalog_fault, mend_catalog
 from tests import wikis
 
 

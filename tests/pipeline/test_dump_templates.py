@@ -1,7 +1,7 @@
 import pytest
 
-from mboe_pipeline.dump_templates import learn_templates
 from mboe_pipeline.site import Site
+from mboe_pipeline.templates import learn_templates
 from tests import wikis
 
 HELPERS = {

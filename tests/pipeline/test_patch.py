@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 
 import mboe
-from mboe_core import database
+from mboe_core.tables import database
 from mboe_dictionaries.store import open_store
 from mboe_pipeline.dumps import files
-from mboe_pipeline.tables import link_probability, store_patch
+from mboe_pipeline.tables import link_probability, patch
 from tests import wikis
 
 
@@ -66,7 +66,7 @@ def test_items_that_come_and_go_give_the_build_that_had_them_from_the_start(tmp_
         {title: f"Q{100 * load + n}" for n, title in enumerate(generator.sample([*pages, "No page"], 12))}
         for load in (1, 2)
     ]
-    monkeypatch.setattr(store_patch, "BATCH_ROWS", 7)
+    monkeypatch.setattr(patch, "BATCH_ROWS", 7)
     check_against_a_new_build(tmp_path, pages, own, loads)
 
 

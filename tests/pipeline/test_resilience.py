@@ -11,7 +11,7 @@ import pytest
 
 import mboe
 from mboe import MboeError
-from mboe_core.progress import pace
+from mboe_core.runtime.progress import pace
 from mboe_core.saving.files import locked
 from mboe_pipeline.dumps import files
 from mboe_pipeline.shards import ArticleShard

@@ -10,8 +10,8 @@ from mboe import MboeError
 from mboe_pipeline.site import Site
 from mboe_pipeline.templates import load_templates
 from mboe_pipeline.wikitext.page import MAX_DEPTH, MAX_PAGE_BYTES
-from mboe_pipeline.wikitext.patterns import is_pattern
 from mboe_pipeline.wikitext.scanner import Scanner
+from mboe_pipeline.wikitext.syntax import is_pattern
 from tests.fuzz import WIKITEXT_PIECES, check_wikitext
 
 

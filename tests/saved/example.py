@@ -83,7 +83,7 @@ def make():
         mboe.fit("wifi", lang="en")
     mboe.fit("esa", lang="en")
     mboe.fit("ner", senses.write_names(Path("names.txt")), lang="en")
-    with patch("mboe_annotate.nea.adaboost.ROUNDS_FOR_A_TYPE", 10):
+    with patch("mboe.papers.adaboost.ROUNDS_FOR_A_TYPE", 10):
         mboe.fit("ner", "names.txt", lang="ja", algorithm="adaboost")
     lines = [f"{title},{side}" for side, titles in enumerate(senses.SUBJECTS["en"]) for title in titles[:4]]
     Path("sides.csv").write_text("\n".join(["text,label", *lines * 8]))
@@ -93,7 +93,7 @@ def make():
     mboe.train("sides.csv", lang="en", encoder=encoder, embeddings="fixed", name="fixed", epochs=3)
     mboe.export("sides-paper", "export", langs=["ja"])
     mboe.train("sides.csv", lang="en", sentence_encoder=encoder, recipes=["quick"], name="quick")
-    with patch("mboe_train.paragraphs.SHORTEST", 1):
+    with patch("mboe_train.model.wiki_statistics.SHORTEST", 1):
         mboe.adapt("quick", "ja")
     mboe.train("sides.csv", lang="en", sentence_encoder=encoder, recipes=["entities"], name="entities", names="own.csv")
     state = mboe.Classifier.load("entities").__getstate__()
@@ -102,7 +102,7 @@ def make():
     with patch.object(mboe.Classifier, "__getstate__", lambda _: state | {"kb": "data"}):
         Path("data/classifier.pickle").write_bytes(pickle.dumps(mboe.Classifier()))
     mboe.export("entities", "data/exported", langs=["ja"])
-    with patch("mboe_train.paragraphs.SHORTEST", 1):
+    with patch("mboe_train.model.wiki_statistics.SHORTEST", 1):
         mboe.train("sides.csv", lang="en", sentence_encoder=encoder, recipes=["static"], name="static")
         mboe.export("static", "data/exported-static", langs=["ja"])
     mboe.pull(mboe.pack("en", to="pack", tables=True), data="pulled")

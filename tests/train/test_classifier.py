@@ -6,8 +6,8 @@ from sklearn.base import clone
 
 import mboe
 from mboe import Classifier, MboeError
-from mboe_core.readers.batches import in_batches
 from mboe_core.readers.columns import as_documents
+from mboe_core.readers.streams import in_batches
 from mboe_dictionaries.vectors import EMBEDDINGS
 from tests import wikis
 from tests.towns import CLASSES, NAMES, examples

@@ -13,19 +13,18 @@ import torch
 
 import mboe
 from mboe import Classifier, MboeError
-from mboe_core import devices
 from mboe_core.folder import DataFolder
 from mboe_core.readers.documents import Document
+from mboe_core.runtime import devices
 from mboe_dictionaries.thresholds import Detection
 from mboe_train import tokenising
 from mboe_train.encoders import Encoder
 from mboe_train.error_analysis import calibration_error
-from mboe_train.model import usual_bags
+from mboe_train.model import recipes, wiki_statistics
 from mboe_train.model.distance import Distance
 from mboe_train.model.neural import NeuralPredictor
+from mboe_train.tasks.duplicates import twin_groups
 from mboe_train.tasks.task import Task, hold_out
-from mboe_train.tasks.twins import twin_groups
-from mboe_train.training import choosing
 from tests import towns as made, wikis
 
 CPU = torch.device("cpu")
@@ -49,7 +48,7 @@ def gibberish(seed, words=12):
 )
 def test_the_recipe_suits_the_data_and_the_machine(given, examples, device, recipe, monkeypatch, capsys):
     monkeypatch.setattr(devices, "choose_device", torch.device)
-    assert choosing.chosen_recipe(given, examples, device) == recipe
+    assert recipes.chosen_recipe(given, examples, device) == recipe
     assert f"The recipe is '{recipe}', since" in capsys.readouterr().err
 
 
@@ -97,15 +96,15 @@ def test_on_long_documents_one_epoch_of_the_network_is_as_good_as_its_bag(towns,
     kb = wikis.build(towns.path.parent, pages, items, "gd")
     texts = [text + " ann" * 375 for text in talks("en", 30)[0]]
     assert network.score(texts, labels, "gd") < 0.5
-    monkeypatch.setattr(usual_bags, "MIN_MENTIONS", 1)
+    monkeypatch.setattr(wiki_statistics, "MIN_MENTIONS", 1)
     vectors = network._predictor.embeddings.read(np.arange(1, 13)).astype(np.float32)
-    usual = usual_bags.UsualBags(DataFolder(kb.path), network._predictor.embeddings, Detection(), "en")
+    usual = wiki_statistics.UsualBags(DataFolder(kb.path), network._predictor.embeddings, Detection(), "en")
     assert usual._counted("gd")["mean"] == pytest.approx((vectors.sum(0) + 30 * vectors[0]) / 42, abs=1e-3)
     saved = network.save(tmp_path / "saved")
     monkeypatch.setattr(
-        usual_bags.UsualBags, "_counted", lambda _, lang: {"mean": vectors[: 1 if lang == "gd" else 12].mean(0)}
+        wiki_statistics.UsualBags, "_counted", lambda _, lang: {"mean": vectors[: 1 if lang == "gd" else 12].mean(0)}
     )
-    shutil.rmtree(network._predictor.embeddings.table.path / usual_bags.FOLDER)
+    shutil.rmtree(network._predictor.embeddings.table.path / wiki_statistics.FOLDER)
     at_home = Classifier.load(saved).predict_proba(texts, "gd")
     assert at_home[:, 2].mean() < network.predict_proba(texts, "gd")[:, 2].mean()
     exported = Classifier.load(mboe.export(saved, tmp_path / "export", langs=["gd"]))

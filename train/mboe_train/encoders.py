@@ -12,10 +12,10 @@ import transformers
 from safetensors.torch import save_model
 from torch import Tensor
 
+from mboe_core.arrays import Array
 from mboe_core.errors import MboeError
-from mboe_core.mapped import Array
 from mboe_train.devices import for_prediction, within_memory
-from mboe_train.hub_files import loading
+from mboe_train.hub import loading
 from mboe_train.pooling import Pooling, SentenceConfig
 from mboe_train.tokenising import token_ids
 

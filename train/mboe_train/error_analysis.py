@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import polars as pl
 
+from mboe_core.arrays import Array
 from mboe_core.errors import MboeError
-from mboe_core.mapped import Array
-from mboe_core.progress import progress, warn
-from mboe_core.readers.batches import in_batches
 from mboe_core.readers.documents import Document, Label
+from mboe_core.readers.streams import in_batches
+from mboe_core.runtime.progress import progress, warn
 from mboe_train.model.labels import LabelSet, class_counts, class_scores, macro_f1, names_in, score
 from mboe_train.model.predictor import Predictor
 

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from mboe_core.errors import MboeError
-from mboe_train.hub_files import encoder_file
+from mboe_train.hub import encoder_file
 
 MODULES = "modules.json"
 # By the name of its switch in sentence-transformers' configuration, in the order in which that joins them.

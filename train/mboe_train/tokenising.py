@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from mboe_core.mapped import Array
+from mboe_core.arrays import Array
 
 PIECE_CHARACTERS = 1 << 17
 

@@ -7,14 +7,12 @@ import numpy as np
 from scipy import sparse
 
 from mboe_annotate.entity_types import kinds as k
-from mboe_annotate.entity_types.classifier import TypeClassifier
-from mboe_annotate.entity_types.features import feature_groups
-from mboe_annotate.entity_types.link_contexts import NAME_IN_LOWER_CASE, NAME_WITH_CAPITAL
-from mboe_annotate.entity_types.parts import Part
+from mboe_annotate.entity_types.classifier import TypeClassifier, feature_groups
+from mboe_annotate.entity_types.evidence import NAME_IN_LOWER_CASE, NAME_WITH_CAPITAL, EntityBatch
 from mboe_annotate.entity_types.rules import by_rules
 from mboe_annotate.entity_types.saved import EntityTypes
-from mboe_core.mapped import Array
-from mboe_core.progress import progress
+from mboe_core.arrays import Array
+from mboe_core.runtime.progress import progress
 
 # The classifier learns from at most this many entities of each kind, and this many whose kind it has to guess.
 MAX_EXAMPLES, MAX_GUESSES = 30_000, 150_000
@@ -37,7 +35,7 @@ class Typed:
             column[entities] = np.where(is_new, values, column[entities])
 
 
-def _in_lower_case(part: Part) -> Array:
+def _in_lower_case(part: EntityBatch) -> Array:
     """What editors mostly write without a capital is no name."""
     rows, anchors = part.uses["entity"] - part.entities.start, part.uses["anchor"]
     lower, upper = (
@@ -58,7 +56,7 @@ def _sample(kinds: Array, links: Array) -> Array:
 
 def assign_kinds(
     lang: str,
-    parts: Callable[[str], Iterator[Part]],
+    parts: Callable[[str], Iterator[EntityBatch]],
     items: Array,
     links: Array,
     from_wikidata: Array,

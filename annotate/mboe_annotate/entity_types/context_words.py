@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mboe_core.mapped import Array
+from mboe_core.arrays import Array
 from mboe_dictionaries.matcher.occurrences import Tokens
 
 WORDS = ("before", "two_before", "after", "two_after")

@@ -8,9 +8,9 @@ import polars as pl
 from mboe_annotate.entity_types.kinds import CALENDAR, COMMON, LOC, MISC, ORG, PER, UNKNOWN
 from mboe_annotate.entity_types.rules import kinds_by_item
 from mboe_annotate.entity_types.saved import taken
-from mboe_core.mapped import Array
+from mboe_core.arrays import Array
 from mboe_core.qids import items_of
-from mboe_core.walking import table_batches
+from mboe_core.tables.row_groups import table_batches
 from mboe_dictionaries.entities.arrays import positions
 
 # A country is both a place and an organisation. Of two classes that are equally near, the earlier kind here wins.

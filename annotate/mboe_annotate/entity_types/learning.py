@@ -10,22 +10,19 @@ import pyarrow.parquet as pq
 
 from mboe_annotate.entity_types import kinds as k
 from mboe_annotate.entity_types.assigning import Typed, assign_kinds
+from mboe_annotate.entity_types.evidence import USE, EntityBatch, LinkContexts, entity_batches
 from mboe_annotate.entity_types.from_wikidata import kinds_from_wikidata
-from mboe_annotate.entity_types.link_contexts import USE, LinkContexts
-from mboe_annotate.entity_types.link_patterns import learn_patterns
 from mboe_annotate.entity_types.name_parts import ShortNames
-from mboe_annotate.entity_types.parts import Part, parts_of
-from mboe_annotate.entity_types.people import People
+from mboe_annotate.entity_types.name_statistics import People, WordKinds, learn_patterns
 from mboe_annotate.entity_types.rules import all_rules
 from mboe_annotate.entity_types.saved import EntityTypes, names_of, open_types
-from mboe_annotate.entity_types.word_kinds import WordKinds
-from mboe_annotate.fitting import Job, Manifest, Rows
-from mboe_annotate.stages import Stages
-from mboe_core.catalog import BUILD, SITELINKS, STORE_FILE, write_catalog
+from mboe_annotate.fits.fitting import Job, Manifest, Rows
+from mboe_annotate.fits.stages import Stages
 from mboe_core.folder import DataFolder
-from mboe_core.progress import say, warn
+from mboe_core.runtime.progress import say, warn
 from mboe_core.saving.drafts import Draft
 from mboe_core.saving.files import fingerprint, link
+from mboe_core.tables.catalog import BUILD, SITELINKS, STORE_FILE, write_catalog
 from mboe_dictionaries.lexicon import Lexicon
 
 TABLE = "table"
@@ -41,7 +38,7 @@ def _teacher(folder: DataFolder) -> str:
     return max(totals, key=lambda lang: (lang == "en", totals[lang]["articles_with_qid"]))
 
 
-def _rows(part: Part, typed: Typed) -> pa.Table:
+def _rows(part: EntityBatch, typed: Typed) -> pa.Table:
     entities = part.entities
     return (
         part.pages.select(
@@ -79,7 +76,7 @@ def _write(job: Job, shared: EntityTypes | None, draft: Draft, stages: Stages) -
     with stages.scratch() as scratch:
         contexts = LinkContexts(len(lexicon.page_ids), scratch)
         contexts.collect(lexicon, wiki.tables, groups, job.options.resources.workers)
-        parts = partial(parts_of, lexicon, wiki.tables, contexts)
+        parts = partial(entity_batches, lexicon, wiki.tables, contexts)
         from_wikidata = kinds_from_wikidata(folder.wikidata / "current" / "tables", lexicon.items)
         typed = assign_kinds(lang, parts, lexicon.items, contexts.links, from_wikidata, shared)
         fame = contexts.links + (shared.of_items("links", lexicon.items, 0) if shared else 0)

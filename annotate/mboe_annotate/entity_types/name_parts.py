@@ -19,7 +19,7 @@ _UNSPACED = re.compile("[\u3400-\u9fff\uac00-\ud7a3々ノヶ]{3,6}")
 _JOINED_PARTICLE = re.compile(r"[^\W\d_]+[-'’](?=.)")
 
 
-class Part(NamedTuple):
+class NamePart(NamedTuple):
     word: str
     particle: str  # as it stands before the word: "de ", "al-", or nothing
 
@@ -36,9 +36,9 @@ def is_small(letter: str) -> bool:
     return letter.title() != letter
 
 
-def parts_of(name: str) -> list[Part]:
+def parts_of(name: str) -> list[NamePart]:
     """Words in lower case belong to the next that is not. Those at the end, as in Абылай хан, are a part."""
-    parts, particle = list[Part](), ""
+    parts, particle = list[NamePart](), ""
     for word in _WORD.findall(name):
         if is_small(word[0]) and parts:
             joined = _JOINED_PARTICLE.match(word)
@@ -46,9 +46,9 @@ def parts_of(name: str) -> list[Part]:
                 particle += f"{word} "
                 continue
             word, particle = word[joined.end() :], particle + joined[0]
-        parts.append(Part(word, particle))
+        parts.append(NamePart(word, particle))
         particle = ""
-    return [*parts, Part(particle.strip(), "")] if particle else parts
+    return [*parts, NamePart(particle.strip(), "")] if particle else parts
 
 
 def _look(word: str) -> str:
@@ -56,7 +56,7 @@ def _look(word: str) -> str:
     return next(look for look, holds in traits.items() if holds)
 
 
-def shapes_of(kind: str, name: str, parts: list[Part]) -> tuple[str, ...]:
+def shapes_of(kind: str, name: str, parts: list[NamePart]) -> tuple[str, ...]:
     """From the general to the particular: the number of parts, and then what each is like, as in Henry VIII."""
     if len(parts) < 2:
         return (f"{kind} {len(name)} characters",) if _UNSPACED.fullmatch(name) else ()

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from mboe_annotate.entity_types.kinds import BY_SECTION, CATEGORY, INFOBOX, ITEM, TITLE, UNKNOWN
-from mboe_core.mapped import Array
+from mboe_core.arrays import Array
 from mboe_core.qids import item_of, items_of
 
 BRACKETS = r" ?[(（]([^()（）]*)[)）]$"

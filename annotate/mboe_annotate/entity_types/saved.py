@@ -1,7 +1,10 @@
-"""A language's fitted types at work. Pages go by their ids, so the types outlast a rebuild."""
+"""A language's fitted types at work. Pages go by their ids, so the types outlast a rebuild.
+
+Keeping to some types.
+"""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import polars as pl
@@ -9,13 +12,16 @@ import polars as pl
 from mboe_annotate.entity_types.context_words import AFTER, BEFORE
 from mboe_annotate.entity_types.kinds import CALENDAR, COMMON, NAMES, ODDS_STEPS, PER, SOURCES, UNKNOWN
 from mboe_annotate.entity_types.name_parts import Patterns, ShortNames
-from mboe_annotate.saved_fits import is_fitted, open_saved
+from mboe_annotate.fits.saved import NotFitted, is_fitted, open_saved
+from mboe_annotate.methods import NO_TYPE, TYPES
+from mboe_core.arrays import Array
+from mboe_core.errors import MboeError
 from mboe_core.folder import MANIFEST, DataFolder
-from mboe_core.mapped import Array
-from mboe_core.open_files import kept_open
 from mboe_core.qids import items_of
 from mboe_core.saving.artifacts import Artifact
+from mboe_core.saving.open_files import kept_open
 from mboe_dictionaries.entities.arrays import positions
+from mboe_dictionaries.own_names.reading import OwnNames
 
 
 def names_of(kinds: Array) -> pl.Series:
@@ -130,3 +136,24 @@ def types_by_qid(folder: DataFolder, qids: pl.Series) -> pl.Series:
         if types := open_types(folder, lang):
             kinds = np.where(kinds == UNKNOWN, types.of_items("kinds", items, UNKNOWN), kinds)
     return names_of(kinds)
+
+
+def chosen_types(
+    given: str | Sequence[str], own_names: OwnNames | None = None, is_open: bool = False
+) -> tuple[str, ...]:
+    """From `per`, `PER,ORG` or a list. The user's own names may have types of their own."""
+    parts = (part.strip() for text in ([given] if isinstance(given, str) else given) for part in str(text).split(","))
+    chosen = tuple(dict.fromkeys(part.upper() for part in parts if part))
+    known = [*TYPES, *sorted(set(own_names.types.values()) - set(TYPES) if own_names else ()), NO_TYPE]
+    if not is_open and (unknown := [name for name in chosen if name not in map(str.upper, known)]):
+        raise MboeError(f"Unknown type {unknown[0][:60]!r}. Use {', '.join(known[:20])}.")
+    return chosen
+
+
+def of_types(rows: pl.DataFrame, chosen: tuple[str, ...]) -> pl.DataFrame:
+    return rows.filter(pl.col("type").fill_null(NO_TYPE).str.to_uppercase().is_in(chosen)) if chosen else rows
+
+
+def without_types(folder: DataFolder, lang: str) -> NotFitted:
+    command = folder.command(f"fit types --lang {lang}")
+    return NotFitted(f"The entities of '{lang}' have no types yet in {folder.root}. Run {command}.", command)

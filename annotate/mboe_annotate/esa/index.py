@@ -4,12 +4,12 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from mboe_annotate.counters import borrowed_zeros
+from mboe_annotate.batches.counters import borrowed_zeros
+from mboe_annotate.batches.sections import batched, sections
 from mboe_annotate.engine import Engine
 from mboe_annotate.esa.terms import Terms, term_counts, weights_of
-from mboe_annotate.linker import Linker
-from mboe_annotate.saved_fits import open_fitted
-from mboe_annotate.sections import batched, sections
+from mboe_annotate.fits.saved import open_fitted
+from mboe_annotate.linking.linker import Linker
 from mboe_core.native.jit import Array, kernel
 
 CHECKS_BOUNDS = True

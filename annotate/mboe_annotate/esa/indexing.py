@@ -8,18 +8,18 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from mboe_annotate.counters import add_at, counting_into
+from mboe_annotate.batches.counters import add_at, counting_into
+from mboe_annotate.batches.sections import slices
 from mboe_annotate.esa.postings import POSTING, Postings, by_term
 from mboe_annotate.esa.terms import Terms, term_counts, weights_of
-from mboe_annotate.fitting import Job, Manifest, Rows, keep_store, wiki_identity
-from mboe_annotate.sections import slices
-from mboe_annotate.stages import Stages
-from mboe_core import mapped
+from mboe_annotate.fits.fitting import Job, Manifest, Rows, keep_store, wiki_identity
+from mboe_annotate.fits.stages import Stages
+from mboe_core.arrays import mapped, mapped_zeros
 from mboe_core.native.jit import Array, kernel
-from mboe_core.progress import progress, say
-from mboe_core.resources import Resources
+from mboe_core.runtime.machine import Resources
+from mboe_core.runtime.progress import progress, say
 from mboe_core.saving.drafts import Draft
-from mboe_core.walking import Result, RowGroup, in_threads
+from mboe_core.tables.row_groups import Result, RowGroup, in_threads
 from mboe_dictionaries.lexicon import Lexicon
 
 RULES = 1
@@ -74,7 +74,7 @@ class Frequencies:
     """How many articles have each term. Terms that share a slot share a count, which only blurs rare ones."""
 
     def __init__(self, folder: Path) -> None:
-        self._counts = mapped.mapped(folder / "counts", np.int32, writable=False)
+        self._counts = mapped(folder / "counts", np.int32, writable=False)
         self._shift = np.uint64(65 - len(self._counts).bit_length())
         articles, terms = json.loads((folder / "totals.json").read_text()).values()
         self._idf = np.log((articles + 1) / np.arange(articles + 1).clip(min=1))
@@ -99,7 +99,7 @@ def _list_postings(terms: Terms, weights: Array, entities: Array, cuts: Array, t
 def _weigh_terms(
     lexicon: Lexicon, groups: list[RowGroup], frequencies: Frequencies, folder: Path, workers: int
 ) -> None:
-    is_concept = mapped.zeros(folder / "is_concept", len(lexicon.page_ids), np.bool_)
+    is_concept = mapped_zeros(folder / "is_concept", len(lexicon.page_ids), np.bool_)
 
     def strongest(terms: Terms, entities: Array) -> Array:
         weights, sizes = weights_of(terms, frequencies.idf(terms.term)), np.diff(terms.starts)

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from mboe_core.native.jit import Array, kernel
-from mboe_core.native.searching import nearest_places
+from mboe_core.native.random_access import nearest_places
 
 MAX_POSTINGS = 1000
 POSTING = np.dtype([("term", np.uint64), ("weight", np.float32), ("entity", np.int32)])

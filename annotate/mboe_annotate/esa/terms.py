@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from mboe_annotate.distinct import first_places
+from mboe_annotate.batches.columns import first_places
 from mboe_core.native.hashing import MULTIPLIER
 from mboe_core.native.jit import Array, kernel
 from mboe_core.native.strings import readonly

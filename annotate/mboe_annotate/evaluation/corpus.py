@@ -10,10 +10,10 @@ from xml.etree import ElementTree
 
 from mboe_core.errors import MboeError
 from mboe_core.languages import language_prefixes, wiki_code
-from mboe_core.progress import warn
 from mboe_core.readers.documents import Document, Layout, as_text, from_records
 from mboe_core.readers.records import Record, read_records, reading
 from mboe_core.readers.sources import existing, visible_files
+from mboe_core.runtime.progress import warn
 
 # By language and id, each document's text, or the TEI file that has it.
 Corpus = dict[str, dict[str, str | Path]]

@@ -6,10 +6,10 @@ from pathlib import Path
 import polars as pl
 
 from mboe_core.errors import MboeError
-from mboe_core.progress import warn
 from mboe_core.readers.documents import as_text, whole_number
 from mboe_core.readers.records import read_records
 from mboe_core.readers.sources import existing
+from mboe_core.runtime.progress import warn
 from mboe_core.saving.files import fingerprint
 
 _COLUMNS = ("link", "method", "lang", "doc", "excerpt", "text", "hub_title", "hub_url")

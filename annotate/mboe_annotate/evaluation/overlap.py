@@ -8,11 +8,11 @@ import polars as pl
 from mboe_annotate.engine import Engine, excerpts
 from mboe_annotate.evaluation.corpus import Corpus, documents_of
 from mboe_annotate.evaluation.judging import Judging
-from mboe_annotate.measures import percent
+from mboe_annotate.fits.measures import percent
 from mboe_core.errors import MboeError
-from mboe_core.progress import progress, warn
-from mboe_core.readers.batches import in_batches
-from mboe_core.rows import with_ids
+from mboe_core.readers.streams import in_batches
+from mboe_core.results.rows import with_ids
+from mboe_core.runtime.progress import progress, warn
 
 COMPARISON = pl.Schema(
     {"method": pl.String, "lang": pl.String, "documents": pl.Int64}

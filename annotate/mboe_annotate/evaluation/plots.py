@@ -6,7 +6,7 @@ from typing import Any
 import polars as pl
 from matplotlib.figure import Figure
 
-from mboe_core.pictures import save_picture
+from mboe_core.results.pictures import save_picture
 
 _FIGURES = {
     "links.png": {"links": "Links in a document"},

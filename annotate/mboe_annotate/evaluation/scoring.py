@@ -8,15 +8,14 @@ import numpy as np
 import polars as pl
 
 from mboe_annotate.engine import Engine, Linking
-from mboe_annotate.evaluation.gold import Gold, Label, Span
-from mboe_annotate.evaluation.other_links import Links
-from mboe_annotate.measures import percentages
-from mboe_annotate.saved_fits import NotFitted
+from mboe_annotate.evaluation.gold import Gold, Label, Links, Span
+from mboe_annotate.fits.measures import percentages
+from mboe_annotate.fits.saved import NotFitted
 from mboe_annotate.wifi.wikifier import BASELINE, WIKIFIER, Wikifier
-from mboe_core.mapped import Array
-from mboe_core.progress import warn
+from mboe_core.arrays import Array
 from mboe_core.qids import is_qid, item_of
 from mboe_core.readers.documents import Document
+from mboe_core.runtime.progress import warn
 
 COUNTS = ("gold", "correct", "missed", "spurious", "wrong_entity")
 

@@ -8,9 +8,8 @@ from functools import partial
 
 import pycrfsuite
 
-from mboe_annotate.nea.conll import Sentence, spans_of
-from mboe_annotate.nea.tokens import Name, in_rows, lines_of, token_features
-from mboe_core.parallel import in_processes, stream_workers
+from mboe_annotate.nea.sentences import Sentence, TaggedName, in_rows, lines_of, spans_of, token_features
+from mboe_core.runtime.parallel import in_processes, stream_workers
 from mboe_core.saving.drafts import Draft
 
 MODEL_FILE = "model.crfsuite"
@@ -33,7 +32,7 @@ class CrfTagger:
         self._model, self._tagger, self._lock = model, pycrfsuite.Tagger(), threading.Lock()
         self._tagger.open_inmemory(model)
 
-    def tag(self, texts: Sequence[str]) -> list[list[Name]]:
+    def tag(self, texts: Sequence[str]) -> list[list[TaggedName]]:
         count = sum(map(len, texts)) // CHARACTERS_FOR_A_PROCESS
         if not count or len(texts) == 1 or stream_workers() == 1:
             return self._tag_here(texts)
@@ -41,11 +40,11 @@ class CrfTagger:
         parts = [texts[start : start + size] for start in range(0, len(texts), size)]
         return [names for part in in_processes(partial(_tag_with, self._model), parts) for names in part]
 
-    def _tag_here(self, texts: Sequence[str]) -> list[list[Name]]:
+    def _tag_here(self, texts: Sequence[str]) -> list[list[TaggedName]]:
         with self._lock:
             return [list(self._names(text)) for text in texts]
 
-    def _names(self, text: str) -> Iterator[Name]:
+    def _names(self, text: str) -> Iterator[TaggedName]:
         """A name's confidence is the least probability among its tags."""
         for tokens, places in lines_of(text):
             tags, starts = self._tagger.tag(token_features(tokens)), [start for start, _ in places]
@@ -54,5 +53,5 @@ class CrfTagger:
                 yield start, stop, kind, min(1.0, *(self._tagger.marginal(tags[at], at) for at in inside))
 
 
-def _tag_with(model: bytes, texts: Sequence[str]) -> list[list[Name]]:
+def _tag_with(model: bytes, texts: Sequence[str]) -> list[list[TaggedName]]:
     return CrfTagger(model)._tag_here(texts)

@@ -2,27 +2,25 @@
 
 from collections.abc import Sequence
 from functools import partial
+from pkgutil import resolve_name
 
 from mboe_annotate.entity_types.saved import EntityTypes
-from mboe_annotate.fitting import Job, Manifest, Rows
-from mboe_annotate.measures import percentages
-from mboe_annotate.nea.adaboost import train_adaboost
-from mboe_annotate.nea.conll import Sentence, read_sentences
-from mboe_annotate.nea.crf import train_crf
+from mboe_annotate.fits.fitting import Job, Manifest, Rows
+from mboe_annotate.fits.measures import percentages
+from mboe_annotate.fits.saved import open_saved
+from mboe_annotate.methods import TAGGER_TRAINERS
 from mboe_annotate.nea.names import Tagger, open_tagger
+from mboe_annotate.nea.sentences import Sentence, read_sentences
 from mboe_annotate.nea.wiki_sentences import wiki_sentences
-from mboe_annotate.saved_fits import open_saved
-from mboe_core.catalog import BUILD
 from mboe_core.errors import MboeError
 from mboe_core.folder import DataFolder
-from mboe_core.progress import progress, say, warn
 from mboe_core.readers.identifying import other_language
+from mboe_core.runtime.progress import progress, say, warn
 from mboe_core.saving.drafts import Draft
 from mboe_core.saving.files import file_record, fingerprint
-from mboe_core.walking import row_groups
+from mboe_core.tables.catalog import BUILD
+from mboe_core.tables.row_groups import row_groups
 from mboe_dictionaries.lexicon import open_lexicon
-
-_TRAINERS = {"crf": train_crf, "adaboost": train_adaboost}
 
 
 def entity_scores(tagger: Tagger, sentences: Sequence[Sentence]) -> Rows:
@@ -59,7 +57,7 @@ def _write(job: Job, algorithm: str, given: list[Sentence], draft: Draft, _: obj
     if not given and earlier and earlier["inputs"]:
         warn(f"The earlier tagger learned from {_source(earlier)}. With no file, this one learns from the wiki.")
     say(f"{lang}: training on {len(sentences):,} sentences.")
-    _TRAINERS[algorithm](sentences, draft)
+    resolve_name(TAGGER_TRAINERS[algorithm])(sentences, draft)
     return {
         "inputs": list(map(file_record, job.options.files)),
         "summary": [{"sentences": len(sentences), "names": sum(len(sentence.names) for sentence in sentences)}],
@@ -72,8 +70,8 @@ def fit_tagger(job: Job) -> Rows:
     """Return the scores on the test file, or without one the size of the training data."""
     folder, lang, options, earlier = job.folder, job.lang, job.options, job.earlier()
     algorithm = options.algorithm or (earlier["algorithm"] if earlier else "crf")
-    if algorithm not in _TRAINERS:
-        raise MboeError(f"Unknown algorithm {algorithm!r}. Use {' or '.join(_TRAINERS)}.")
+    if algorithm not in TAGGER_TRAINERS:
+        raise MboeError(f"Unknown algorithm {algorithm!r}. Use {' or '.join(TAGGER_TRAINERS)}.")
     if not options.algorithm and algorithm != "crf":
         say(f"{lang}: using {algorithm}, as the earlier tagger did. To change that, give --algorithm crf.")
     inputs = list(map(file_record, options.files))

@@ -1,26 +1,27 @@
 """Linking the names that a tagger finds."""
 
 from collections.abc import Sequence
+from pkgutil import resolve_name
 from typing import Any, Protocol
 from weakref import WeakValueDictionary
 
 import polars as pl
 import pyarrow as pa
 
-from mboe_annotate import short_forms
+from mboe_annotate.batches.sections import in_sources, sections
 from mboe_annotate.engine import Engine
 from mboe_annotate.entity_types.name_parts import parts_of
 from mboe_annotate.entity_types.saved import EntityTypes
-from mboe_annotate.linker import LINKS, NO_ENTITY, Link, Linker, only_allowed
-from mboe_annotate.nea.adaboost import AdaBoostTagger
+from mboe_annotate.fits.saved import NotFitted, is_fitted, open_saved
+from mboe_annotate.linking import short_forms
+from mboe_annotate.linking.linker import LINKS, NO_ENTITY, Link, Linker, only_allowed
+from mboe_annotate.linking.own_links import is_blocked, with_own_links, without_blocked
+from mboe_annotate.methods import ADABOOST_TAGGER
 from mboe_annotate.nea.crf import MODEL_FILE, CrfTagger
-from mboe_annotate.nea.tokens import Name
-from mboe_annotate.own_links import is_blocked, with_own_links, without_blocked
-from mboe_annotate.saved_fits import NotFitted, is_fitted, open_saved
-from mboe_annotate.sections import in_sources, sections
+from mboe_annotate.nea.sentences import TaggedName
+from mboe_core.arrays import Array
 from mboe_core.folder import DataFolder
-from mboe_core.mapped import Array
-from mboe_core.progress import warn_once
+from mboe_core.runtime.progress import warn_once
 from mboe_dictionaries.lexicon import open_lexicon
 
 _NAMES = {name: LINKS[name] for name in ("doc", "text", "start", "stop", "type", "confidence")}
@@ -37,7 +38,7 @@ _pretrained = WeakValueDictionary[tuple[str, str | None], Any]()
 
 
 class Tagger(Protocol):
-    def tag(self, texts: Sequence[str]) -> list[list[Name]]: ...
+    def tag(self, texts: Sequence[str]) -> list[list[TaggedName]]: ...
 
 
 def open_tagger(folder: DataFolder, lang: str) -> Tagger:
@@ -52,7 +53,8 @@ def open_tagger(folder: DataFolder, lang: str) -> Tagger:
     if (trained := saved.manifest["written_in"]) != lang:
         warn_once(f"The tagger in {saved.path} was trained on text in '{trained}', and is run on '{lang}'.")
     if saved.manifest["algorithm"] == "adaboost":
-        return AdaBoostTagger(saved)
+        tagger: Tagger = resolve_name(ADABOOST_TAGGER)(saved)
+        return tagger
     return CrfTagger((saved.path / MODEL_FILE).read_bytes())
 
 
@@ -124,7 +126,7 @@ class NameLinker(Linker):
         return self.as_rows(strings, only_allowed(links, allowed))
 
 
-def _lone_words(text: str, links: list[Link]) -> list[short_forms.Name]:
+def _lone_words(text: str, links: list[Link]) -> list[short_forms.WrittenName]:
     """The names that are one word. A place is not the short form of a person."""
     words = (link for link in links if link.type != "LOC" and len(parts_of(text[link.start : link.stop])) == 1)
-    return [short_forms.Name(word.start, word.start, word.stop) for word in words]
+    return [short_forms.WrittenName(word.start, word.start, word.stop) for word in words]

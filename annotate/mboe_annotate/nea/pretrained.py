@@ -6,17 +6,17 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from mboe_annotate.nea.tokens import Name
+from mboe_annotate.nea.sentences import TaggedName
 from mboe_core.errors import MboeError, needs_extra
 from mboe_core.folder import DataFolder
 from mboe_core.languages import ALIASES
-from mboe_core.progress import warn_once
+from mboe_core.runtime.progress import warn_once
 
 with needs_extra("train"):
     import transformers
     from huggingface_hub import ModelCard
 
-    from mboe_core.devices import choose_device
+    from mboe_core.runtime.devices import choose_device
 
 
 def _languages_on_card(source: str) -> list[str]:
@@ -68,11 +68,11 @@ class PretrainedTagger:
                 f"Name another with --tagger {lang}=NAME, or run {folder.command(f'fit ner --lang {lang}')}."
             )
 
-    def tag(self, texts: Sequence[str]) -> list[list[Name]]:
+    def tag(self, texts: Sequence[str]) -> list[list[TaggedName]]:
         with self._lock:
             return [[_name(text, found) for found in self._pipeline(text)] if text.strip() else [] for text in texts]
 
 
-def _name(text: str, found: dict[str, Any]) -> Name:
+def _name(text: str, found: dict[str, Any]) -> TaggedName:
     start = found["end"] - len(text[found["start"] : found["end"]].lstrip())
     return start, found["end"], found["entity_group"], float(found["score"])

@@ -15,9 +15,9 @@ import regex
 
 from mboe_annotate.entity_types.rules import BRACKETS
 from mboe_annotate.entity_types.saved import EntityTypes
-from mboe_annotate.nea.conll import Sentence
-from mboe_core.rows import overlap
-from mboe_core.walking import RowGroup
+from mboe_annotate.nea.sentences import Sentence
+from mboe_core.results.rows import overlap
+from mboe_core.tables.row_groups import RowGroup
 from mboe_dictionaries.finding import NameFinder
 from mboe_dictionaries.lexicon import Lexicon
 from mboe_dictionaries.thresholds import Detection

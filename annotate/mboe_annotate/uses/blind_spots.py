@@ -7,9 +7,9 @@ import polars as pl
 
 from mboe_annotate.engine import Engine
 from mboe_annotate.methods import names_with
-from mboe_core.mapped import Array
-from mboe_core.progress import warn
+from mboe_core.arrays import Array
 from mboe_core.qids import items_of
+from mboe_core.runtime.progress import warn
 from mboe_dictionaries.entities.opening import open_index
 from mboe_dictionaries.own_names.reading import BLOCK
 

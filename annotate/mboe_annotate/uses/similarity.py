@@ -9,10 +9,10 @@ import polars as pl
 from mboe_annotate.engine import ENTITY, Engine
 from mboe_core.errors import MboeError, check_top
 from mboe_core.languages import split_language
-from mboe_core.progress import warn
-from mboe_core.readers.batches import in_batches
 from mboe_core.readers.documents import Document
-from mboe_core.rows import with_ids
+from mboe_core.readers.streams import in_batches
+from mboe_core.results.rows import with_ids
+from mboe_core.runtime.progress import warn
 
 # Doubtful links say something of a subject too, so they are kept here, at the weight of their confidence.
 THRESHOLD = 0.0

@@ -6,7 +6,7 @@ from matplotlib import colormaps
 from matplotlib.figure import Figure
 
 from mboe_core.errors import MboeError
-from mboe_core.pictures import drawable
+from mboe_core.results.pictures import drawable
 
 MAX_TOPICS, MAX_GROUPS, MAX_LABELS = 50, 2000, 40
 

@@ -14,9 +14,9 @@ from mboe_annotate.engine import ENTITY, Engine
 from mboe_annotate.methods import Period
 from mboe_annotate.uses.blind_spots import blind_spots, warn_of_blind_spots
 from mboe_core.errors import MboeError, check_top
-from mboe_core.pictures import check_picture, save_picture
 from mboe_core.readers.documents import Document
-from mboe_core.rows import own_name
+from mboe_core.results.pictures import check_picture, save_picture
+from mboe_core.results.rows import own_name
 
 GROUP, LANG = "group", "lang"
 _Sizes = Counter[tuple[str, str]]  # the documents of each group and language

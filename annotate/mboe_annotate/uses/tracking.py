@@ -8,7 +8,7 @@ from mboe_annotate.engine import ENTITY, Engine, excerpts
 from mboe_annotate.entity_types.name_parts import parts_of
 from mboe_annotate.uses.blind_spots import blind_spots, warn_of_blind_spots
 from mboe_core.readers.documents import Document
-from mboe_core.rows import with_ids
+from mboe_core.results.rows import with_ids
 
 
 def _full_names(rows: pl.DataFrame) -> pl.Series:

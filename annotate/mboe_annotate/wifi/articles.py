@@ -7,7 +7,7 @@ import polars as pl
 import pyarrow as pa
 
 from mboe_annotate.wifi.candidates import CandidateIndex
-from mboe_core.mapped import Array
+from mboe_core.arrays import Array
 
 # The entity of a link to a page that does not exist. It still shows that the phrase is a name, and where that ends.
 MISSING = (1 << 31) - 1

@@ -6,7 +6,7 @@ import numpy as np
 import numpy.typing as npt
 
 from mboe_core.errors import MboeError
-from mboe_core.parallel import in_another_process
+from mboe_core.runtime.parallel import in_another_process
 
 Array = npt.NDArray[Any]
 

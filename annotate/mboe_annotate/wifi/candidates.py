@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from mboe_core import mapped
+from mboe_core import arrays
 from mboe_core.native.jit import Array, kernel
 from mboe_core.native.strings import readonly
 from mboe_dictionaries.lexicon import Lexicon
@@ -43,7 +43,7 @@ class CandidateIndex:
             return {"order": starts[0] + np.argsort(keys << 32 | stored.entity[starts[0] : starts[-1]], kind="stable")}
 
         parts = map(ordered, range(0, len(stored.starts) - 1, KEYS_AT_ONCE))
-        self._order = mapped.spill(scratch, parts, {"order": np.int32})["order"]
+        self._order = arrays.spill(scratch, parts, {"order": np.int32})["order"]
 
     def find(self, keys: Array, entities: Array) -> Array:
         """What `Lexicon.candidates_of` gives."""

@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from mboe_annotate.columns import Columns, groups_of, heads, looked_up, max_over, paired
+from mboe_annotate.batches.columns import Columns, groups_of, heads, looked_up, max_over, paired
 from mboe_annotate.wifi.relatedness import MAX_TERMS
-from mboe_core.mapped import Array
-from mboe_core.ranges import spread
+from mboe_core.arrays import Array, expand_ranges
 
 # A passage keeps about a third of its MAX_TERMS for the rest of its document.
 LOCAL_TERMS = 44
@@ -39,7 +38,7 @@ def terms_of(context: Columns, mentions: Columns) -> Columns:
     if not ((passages[1:] != passages[:-1]) & (docs[1:] == docs[:-1])).any():
         return local
     of_docs, openings = _strongest(context, "doc", MAX_TERMS - LOCAL_TERMS), heads(groups_of(passages))
-    opening, rows = spread(*(of_docs["doc"].searchsorted(docs[openings], side) for side in ("left", "right")))
+    opening, rows = expand_ranges(*(of_docs["doc"].searchsorted(docs[openings], side) for side in ("left", "right")))
     distant = of_docs.take(rows)
     distant |= {"passage": passages[openings][opening], "prior": distant["prior"] / 2}
     both = Columns.joined([local, distant])

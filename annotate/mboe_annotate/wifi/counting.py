@@ -5,19 +5,18 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from mboe_annotate.counters import counting_into
+from mboe_annotate.batches.counters import counting_into
 from mboe_annotate.entity_types.saved import NO_TYPES
-from mboe_annotate.stages import Wiki, with_links
+from mboe_annotate.fits.stages import Wiki, with_links
 from mboe_annotate.wifi import neighbours
 from mboe_annotate.wifi.articles import Articles
 from mboe_annotate.wifi.candidates import CandidateIndex
 from mboe_annotate.wifi.counts import NEIGHBOURS, Counts, Tally
 from mboe_annotate.wifi.tallies import tally
-from mboe_core import mapped
-from mboe_core.mapped import Array
-from mboe_core.progress import progress
-from mboe_core.resources import Resources
-from mboe_core.walking import RowGroup, in_threads, table_batches
+from mboe_core.arrays import Array, mapped, mapped_zeros
+from mboe_core.runtime.machine import Resources
+from mboe_core.runtime.progress import progress
+from mboe_core.tables.row_groups import RowGroup, in_threads, table_batches
 from mboe_dictionaries.lexicon import Lexicon
 from mboe_dictionaries.matcher.occurrences import CASES
 
@@ -41,12 +40,12 @@ def count_bytes(lexicon: Lexicon, links: int, text_bytes: float) -> int:
 
 def open_counts(folder: Path) -> dict[str, Array]:
     types = _TYPES | ({NEIGHBOURS: np.uint64} if (folder / NEIGHBOURS).exists() else {})
-    return {name: mapped.mapped(folder / name, dtype) for name, dtype in types.items()}
+    return {name: mapped(folder / name, dtype) for name, dtype in types.items()}
 
 
 def _mark_names(index: CandidateIndex, tables: Path, folder: Path) -> None:
     lexicon = index.lexicon
-    is_name = mapped.zeros(folder / "is_name", len(lexicon.candidates.entity), np.bool_)
+    is_name = mapped_zeros(folder / "is_name", len(lexicon.candidates.entity), np.bool_)
     with progress(f"{lexicon.lang}: marking names", len(is_name), "candidates") as advance:
         for batch in table_batches(tables / "mention_entity", ["mention", "page_id", "is_name"]):
             names = batch.filter(batch["is_name"])

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from mboe_annotate.counters import add_at
+from mboe_annotate.batches.counters import add_at
 from mboe_annotate.entity_types.saved import EntityTypes
 from mboe_annotate.wifi import neighbours
 from mboe_core.native.jit import Array, inlined

@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from mboe_core.mapped import Array
+from mboe_core.arrays import Array
 from mboe_core.native.frames import texts_of
 from mboe_dictionaries.lexicon import Lexicon, Scan
 from mboe_dictionaries.matcher.occurrences import IS_NUMBER, LOWER_CASE

@@ -6,12 +6,11 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from mboe_annotate.columns import Columns
+from mboe_annotate.batches.columns import Columns
 from mboe_annotate.entity_types.kinds import CALENDAR, NAMES
-from mboe_annotate.linker import NO_ENTITY, Link, Linker
-from mboe_annotate.reasons import CANDIDATE, Reason
+from mboe_annotate.linking.linker import CANDIDATE, NO_ENTITY, Link, Linker, Reason
 from mboe_annotate.wifi.judging import Judged, places_of
-from mboe_core.mapped import Array
+from mboe_core.arrays import Array
 
 Place = tuple[int, int, int]  # doc, start, stop
 _SENSE = {"entity": pl.Int32, "commonness": pl.Float64, "certainty": pl.Float64, "is_blocked": pl.Boolean}

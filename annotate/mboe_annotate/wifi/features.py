@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mboe_annotate.columns import Columns, groups_of, max_over, paired, places_in, sum_over
+from mboe_annotate.batches.columns import Columns, groups_of, max_over, paired, places_in, sum_over
 from mboe_annotate.entity_types.context_words import words_beside
 from mboe_annotate.entity_types.kinds import CALENDAR, COMMON, LOC, MISC, ORG, PER
 from mboe_annotate.wifi import relatedness as graph_features
@@ -12,9 +12,8 @@ from mboe_annotate.wifi.graph import Graph
 from mboe_annotate.wifi.mentions import Mentions, count_in_document, senses_of, share_in_document
 from mboe_annotate.wifi.scripts import PLAIN
 from mboe_annotate.wifi.spans import best_around
-from mboe_annotate.wifi.words import Words
-from mboe_core.mapped import Array
-from mboe_core.ranges import spread
+from mboe_annotate.wifi.words import TokenTraits
+from mboe_core.arrays import Array, expand_ranges
 from mboe_dictionaries.lexicon import Lexicon
 from mboe_dictionaries.matcher.occurrences import IN_CAPITALS, IS_CHARACTER, IS_NUMBER, IS_WORD, LOWER_CASE
 
@@ -45,14 +44,14 @@ OF_LINK = (
 )
 
 
-def _title_features(lexicon: Lexicon, words: Words, senses: Columns) -> dict[str, Array]:
+def _title_features(lexicon: Lexicon, words: TokenTraits, senses: Columns) -> dict[str, Array]:
     """How much of a title the text has: "Texas" for Paris, Texas, or "1998" for the 1998 World Cup."""
     groups, tokens = groups_of(senses["entity"]), words.scan.tokens
     is_head = groups == np.arange(senses.size)
     titles, title = lexicon.title_tokens(senses["entity"][is_head]), (is_head.cumsum() - 1)[groups]
     kept = (titles.shape & (IS_WORD | IS_CHARACTER)).nonzero()[0]
     bounds = titles.doc[kept].searchsorted(np.arange(senses.size + 1))
-    row, at = spread(bounds[title], bounds[title + 1])
+    row, at = expand_ranges(bounds[title], bounds[title + 1])
     word, count = titles.word[kept[at]], bounds[title + 1] - bounds[title]
 
     def is_in(scope: str, of_tokens: Array) -> Array:
@@ -98,7 +97,7 @@ def of_senses(counts: Counts, graph: Graph, mentions: Mentions, wanted: Array) -
     return senses
 
 
-def _name_features(words: Words, rows: Columns) -> dict[str, Array]:
+def _name_features(words: TokenTraits, rows: Columns) -> dict[str, Array]:
     """How likely a name is to run on at either side of each mention, and whether it `is_whole_name`."""
     first, last, kind = rows["first"], rows["last"], rows["kind"]
     is_name = words.is_capital & (words.is_inner | (words.name_like >= 0.5))

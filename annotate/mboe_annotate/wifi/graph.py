@@ -11,12 +11,12 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from mboe_annotate.stages import Wiki
-from mboe_core import mapped
-from mboe_core.catalog import literal, parquet
-from mboe_core.database import BATCH_ROWS, Database
+from mboe_annotate.fits.stages import Wiki
+from mboe_core import arrays
 from mboe_core.native.jit import Array, kernel
-from mboe_core.progress import progress
+from mboe_core.runtime.progress import progress
+from mboe_core.tables.catalog import literal, parquet
+from mboe_core.tables.database import BATCH_ROWS, Database
 from mboe_dictionaries.lexicon import Lexicon
 
 MAX_INLINKS = 2048
@@ -35,7 +35,7 @@ _TYPES = {"inlinks": np.int32, "inlink_starts": np.int64, "degree": np.int32, "h
 
 
 def open_graph(folder: Path) -> Graph:
-    return Graph(**{name: mapped.mapped(folder / name, dtype, writable=False) for name, dtype in _TYPES.items()})
+    return Graph(**{name: arrays.mapped(folder / name, dtype, writable=False) for name, dtype in _TYPES.items()})
 
 
 def sample_nodes(folder: Path) -> dict[int, int]:
@@ -114,17 +114,17 @@ def build_graph(database: Database, lexicon: Lexicon, wikis: Sequence[Wiki], sam
     database.connection.register("stored", _entities(lexicon))
     database.run("listing entities", "create table entity as from stored")
     _number_articles(database, wikis)
-    mapped.zeros(folder / "hidden", database.row("select coalesce(max(node) + 1, 0) from source")[0], np.bool_)
+    arrays.mapped_zeros(folder / "hidden", database.row("select coalesce(max(node) + 1, 0) from source")[0], np.bool_)
     database.connection.register("sample", pa.table({"page_id": sample}))
     nodes = database.connection.sql("select page_id, node from source join sample using (page_id) where wiki = 0")
     np.array(nodes.fetchall(), np.int64).tofile(folder / "sample")
 
-    edges = mapped.spill(folder, _edges(database, wikis), {"edge": np.int64})["edge"]
-    degree = mapped.zeros(folder / "degree", len(lexicon.page_ids), np.int32)
+    edges = arrays.spill(folder, _edges(database, wikis), {"edge": np.int64})["edge"]
+    degree = arrays.mapped_zeros(folder / "degree", len(lexicon.page_ids), np.int32)
     with progress(f"{lexicon.lang}: sorting inlinks", None, "links"):
         edges.sort()
         heads = edges[: _keep_heads(edges, MAX_INLINKS, degree)]
         parts = ({"inlinks": heads[start : start + BATCH_ROWS]} for start in range(0, len(heads), BATCH_ROWS))
-        mapped.spill(folder, parts, {"inlinks": np.int32})
-    mapped.running_total(folder / "inlink_starts", degree.clip(max=MAX_INLINKS), np.int64)
+        arrays.spill(folder, parts, {"inlinks": np.int32})
+    arrays.running_total(folder / "inlink_starts", degree.clip(max=MAX_INLINKS), np.int64)
     (folder / "edge").unlink()

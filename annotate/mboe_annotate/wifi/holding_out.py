@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from mboe_annotate.columns import Columns, paired
-from mboe_annotate.sections import batched, sections
+from mboe_annotate.batches.columns import Columns, paired
+from mboe_annotate.batches.sections import batched, sections
 from mboe_annotate.wifi import features
 from mboe_annotate.wifi.articles import Articles
 from mboe_annotate.wifi.counts import Counts
@@ -16,8 +16,8 @@ from mboe_annotate.wifi.graph import Graph
 from mboe_annotate.wifi.labels import labelled
 from mboe_annotate.wifi.mentions import Mentions, find_mentions
 from mboe_annotate.wifi.tallies import tally
-from mboe_annotate.wifi.words import Words
-from mboe_core.mapped import Array
+from mboe_annotate.wifi.words import TokenTraits
+from mboe_core.arrays import Array
 
 # Every other article is cut this short for training, so that the models know short texts too.
 PARAGRAPH_CHARACTERS = 800
@@ -80,7 +80,7 @@ class Sample:
             batch = parts.join(pages, "page_id", "semi", maintain_order="left")
             scan = lexicon.scan(batch["text"])
             labels = labelled(scan, batch, articles.links)
-            mentions = find_mentions(self.counts, Words(self.counts, scan), labels["is_anchor"])
+            mentions = find_mentions(self.counts, TokenTraits(self.counts, scan), labels["is_anchor"])
             mentions.rows.update(labels.take(mentions.rows["occurrence"]))
             senses = features.of_senses(self.counts, self.graph, mentions, wanted(mentions.rows))
             ids, links = pages["page_id"].to_numpy(), articles.links.join(pages, "page_id", "semi")

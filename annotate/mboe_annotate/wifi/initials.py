@@ -4,9 +4,8 @@ import re
 from operator import attrgetter
 
 from mboe_annotate.entity_types.kinds import PER
-from mboe_annotate.linker import Link
-from mboe_annotate.reasons import Reason
-from mboe_annotate.short_forms import Document, Name
+from mboe_annotate.linking.linker import Link, Reason
+from mboe_annotate.linking.short_forms import Document, WrittenName
 from mboe_annotate.wifi.counts import Counts
 from mboe_annotate.wifi.mentions import WEIGHT, ranked
 from mboe_core.native.frames import texts_of
@@ -18,7 +17,7 @@ def _with_stops(word: re.Match[str]) -> str:
     return "".join(f"{letter}." for letter in word[0]) if word[0].isupper() else word[0]
 
 
-def link_initials(counts: Counts, documents: list[Document], names: list[list[Name]], threshold: float) -> None:
+def link_initials(counts: Counts, documents: list[Document], names: list[list[WrittenName]], threshold: float) -> None:
     """Give each the person whom the wiki has under it with stops, if no link covers it as it is."""
     places, spellings = [], []
     for document, found in zip(documents, names, strict=True):

@@ -5,16 +5,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mboe_annotate.columns import Columns
-from mboe_annotate.own_links import is_blocked
-from mboe_annotate.sections import Batch, in_batches
+from mboe_annotate.batches.columns import Columns
+from mboe_annotate.batches.sections import Batch, in_batches
+from mboe_annotate.linking.own_links import is_blocked
 from mboe_annotate.wifi import features
 from mboe_annotate.wifi.counts import Counts
 from mboe_annotate.wifi.graph import Graph
 from mboe_annotate.wifi.mentions import Mentions, find_mentions
 from mboe_annotate.wifi.models import likeliest, with_certainty, with_confidence
 from mboe_annotate.wifi.trees import Trees
-from mboe_annotate.wifi.words import Words
+from mboe_annotate.wifi.words import TokenTraits
 from mboe_core.native.frames import frame
 from mboe_dictionaries.own_names.matching import NameMatches
 
@@ -28,7 +28,7 @@ class Judged(NamedTuple):
     scored: Columns  # each mention's likeliest open sense, with the `confidence` in linking it
 
 
-def places_of(batch: Batch, words: Words, rows: Columns) -> Columns:
+def places_of(batch: Batch, words: TokenTraits, rows: Columns) -> Columns:
     """The doc, start and stop in the whole texts, for rows of first, last and skipped."""
     tokens, doc = words.scan.tokens, words.scan.tokens.doc[rows["first"]]
     start, stop = tokens.start[rows["first"]] + rows["skipped"], tokens.stop[rows["last"] - 1]
@@ -43,7 +43,7 @@ class Judge(NamedTuple):
 
     def judged(self, texts: list[str], found: NameMatches | None) -> Iterator[Judged]:
         for batch in in_batches(texts):
-            mentions = find_mentions(self.counts, Words(self.counts, self.counts.lexicon.scan(batch.texts)))
+            mentions = find_mentions(self.counts, TokenTraits(self.counts, self.counts.lexicon.scan(batch.texts)))
             senses = features.of_senses(self.counts, self.graph, mentions, mentions.rows["is_linkable"])
             # A blocked sense keeps its share, so the next one is no surer for it.
             senses = with_certainty(self.disambiguator, senses)

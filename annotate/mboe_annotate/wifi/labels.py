@@ -8,8 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from mboe_annotate.columns import Columns
-from mboe_annotate.distinct import first_places
+from mboe_annotate.batches.columns import Columns, first_places
 from mboe_annotate.wifi.spans import best_around
 from mboe_core.native.jit import Array, kernel
 from mboe_core.native.strings import readonly

@@ -8,11 +8,11 @@ from pathlib import Path
 
 import numpy as np
 
-from mboe_annotate.columns import Columns
+from mboe_annotate.batches.columns import Columns
 from mboe_annotate.entity_types.saved import EntityTypes
-from mboe_annotate.fitting import Job, Manifest, Rows, keep_store, wiki_identity
-from mboe_annotate.saved_fits import open_saved
-from mboe_annotate.stages import Stages
+from mboe_annotate.fits.fitting import Job, Manifest, Rows, keep_store, wiki_identity
+from mboe_annotate.fits.saved import open_saved
+from mboe_annotate.fits.stages import Stages
 from mboe_annotate.wifi import features, models
 from mboe_annotate.wifi.articles import Articles
 from mboe_annotate.wifi.candidates import CandidateIndex
@@ -23,13 +23,13 @@ from mboe_annotate.wifi.holding_out import Examples, Sample, split
 from mboe_annotate.wifi.trees import Trees
 from mboe_annotate.wifi.validation import is_sense_example, judged_links, validate
 from mboe_annotate.wifi.wikifier import DETECTOR, DISAMBIGUATOR
-from mboe_core.database import open_database
+from mboe_core.arrays import Array
 from mboe_core.errors import MboeError
 from mboe_core.languages import wiki_codes
-from mboe_core.mapped import Array
-from mboe_core.progress import progress, say, warn
+from mboe_core.runtime.progress import progress, say, warn
 from mboe_core.saving.artifacts import Kind
 from mboe_core.saving.drafts import Draft
+from mboe_core.tables.database import open_database
 from mboe_dictionaries.lexicon import Lexicon
 
 RULES = 4

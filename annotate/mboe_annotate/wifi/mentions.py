@@ -4,14 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mboe_annotate.columns import Columns, groups_of, heads, paired, sum_over
+from mboe_annotate.batches.columns import Columns, groups_of, heads, paired, sum_over
 from mboe_annotate.wifi.counts import Counts
 from mboe_annotate.wifi.dates import is_date
 from mboe_annotate.wifi.spans import best_around
-from mboe_annotate.wifi.words import Words
+from mboe_annotate.wifi.words import TokenTraits
+from mboe_core.arrays import expand_ranges
 from mboe_core.native.jit import Array, kernel
 from mboe_core.native.strings import readonly
-from mboe_core.ranges import spread
 from mboe_dictionaries.matcher.occurrences import CASES
 
 CHECKS_BOUNDS = True
@@ -60,14 +60,14 @@ def ranked(counts: Counts, keys: Array) -> tuple[Array, Array]:
 
 
 class Mentions(NamedTuple):
-    words: Words
+    words: TokenTraits
     rows: (
         Columns  # in the order of the text. `occurrence` is the number in the scan, and `entity` the most common sense
     )
     candidates: Array  # a row for each
 
 
-def _weights(words: Words, rows: Columns) -> Array:
+def _weights(words: TokenTraits, rows: Columns) -> Array:
     """The copies of a mention, as in a menu or a running header, share a weight of 1."""
     first, last, weights = rows["first"], rows["last"], np.ones(rows.size)
     repeated = (np.bincount(rows["phrase"])[rows["phrase"]] > 1).nonzero()[0]
@@ -90,7 +90,7 @@ def share_in_document(rows: Columns, holds: Array) -> Array:
     return np.asarray(sum_over(rows["phrase"], rows["weight"] * holds) / sum_over(rows["phrase"], rows["weight"]))
 
 
-def find_mentions(counts: Counts, words: Words, also: Array | None = None) -> Mentions:
+def find_mentions(counts: Counts, words: TokenTraits, also: Array | None = None) -> Mentions:
     """The occurrences that are linked often enough. Those that `also` marks are kept in any case, as not `is_likely`.
 
     A date is context for the others, and not `is_linkable` itself.
@@ -144,7 +144,7 @@ def find_mentions(counts: Counts, words: Words, also: Array | None = None) -> Me
 def senses_of(counts: Counts, mentions: Mentions, wanted: Array) -> Columns:
     """A row for each sense of each of these mentions. A mention's rows are together, the most common first."""
     sizes = np.minimum(mentions.rows["senses"][wanted], MAX_SENSES)
-    row, rank = spread(np.zeros(len(wanted), np.int64), sizes)
+    row, rank = expand_ranges(np.zeros(len(wanted), np.int64), sizes)
     mention = wanted[row]
     candidate = mentions.candidates[mention, rank]
     entity = counts.lexicon.candidates.entity[candidate]

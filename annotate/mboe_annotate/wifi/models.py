@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from mboe_annotate.columns import Columns, max_over
+from mboe_annotate.batches.columns import Columns, max_over
 from mboe_annotate.wifi.boosting import Examples, boosted_apart, softmax, softmax_gradients
 from mboe_annotate.wifi.features import OF_LINK, OF_SENSE
 from mboe_annotate.wifi.trees import MAX_LEAVES, Trees, as_matrix
-from mboe_core.mapped import Array
-from mboe_core.progress import progress
+from mboe_core.arrays import Array
+from mboe_core.runtime.progress import progress
 
 # With fewer of either class, a few leaves would hold them all.
 MIN_EXAMPLES = 500

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from mboe_core import mapped
+from mboe_core import arrays
 from mboe_core.native.jit import Array, kernel
-from mboe_core.native.searching import nearest_places
+from mboe_core.native.random_access import nearest_places
 
 _COUNT = np.uint64((1 << 24) - 1)
 
@@ -29,7 +29,7 @@ def _count_runs(hashes: Array) -> int:
 
 def count_pairs(path: Path) -> None:
     """Turn a file of hashes into one of pairs. It ends with a pair that counts nothing, so it is never empty."""
-    hashes = mapped.mapped(path, np.uint64)
+    hashes = arrays.mapped(path, np.uint64)
     hashes.sort()
     total = _count_runs(hashes)
     del hashes

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mboe_annotate.columns import Columns
-from mboe_annotate.counters import borrowed_zeros
+from mboe_annotate.batches.columns import Columns
+from mboe_annotate.batches.counters import borrowed_zeros
 from mboe_annotate.wifi.graph import Graph
 from mboe_core.native.jit import Array, inlined, kernel, routine
 from mboe_core.native.strings import readonly

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from mboe_annotate.columns import Columns
+from mboe_annotate.batches.columns import Columns
 from mboe_annotate.entity_types.kinds import CALENDAR
 from mboe_annotate.wifi.counts import Counts
 from mboe_annotate.wifi.mentions import Mentions
 from mboe_annotate.wifi.spans import first_come
-from mboe_core.mapped import Array
+from mboe_core.arrays import Array
 
 
 def _without_overlaps(rows: Columns, order: Array, threshold: float) -> Array:

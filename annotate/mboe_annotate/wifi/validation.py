@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from mboe_annotate.columns import Columns
+from mboe_annotate.batches.columns import Columns
 from mboe_annotate.entity_types.kinds import CALENDAR
-from mboe_annotate.measures import percent, percentages
+from mboe_annotate.fits.measures import percent, percentages
 from mboe_annotate.wifi import features, selection
 from mboe_annotate.wifi.articles import MISSING
 from mboe_annotate.wifi.counts import Counts
@@ -18,7 +18,7 @@ from mboe_annotate.wifi.models import likeliest, with_certainty, with_confidence
 from mboe_annotate.wifi.trees import Trees
 from mboe_annotate.wifi.verdicts import verdicts
 from mboe_annotate.wifi.wikifier import BASELINE, WIKIFIER
-from mboe_core.mapped import Array
+from mboe_core.arrays import Array
 
 THRESHOLDS = np.arange(1, 46) / 50
 # For a wiki that is too small to choose on. The sample's wikis choose from 0.2 to 0.3.

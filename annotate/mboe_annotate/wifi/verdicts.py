@@ -5,9 +5,9 @@ Editors link a thing once, and leave well-known ones alone. So a link that they 
 
 import numpy as np
 
-from mboe_annotate.columns import Columns, paired, places_in
+from mboe_annotate.batches.columns import Columns, paired, places_in
 from mboe_annotate.entity_types.kinds import COMMON
-from mboe_core.mapped import Array
+from mboe_core.arrays import Array
 
 # A link on a whole name that nothing in the article bears out counts as this much of an error. On Wiki-Fair, any value
 # from 0 to 0.3 gives the same F1 within a point.

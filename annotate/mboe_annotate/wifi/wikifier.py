@@ -8,16 +8,15 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from mboe_annotate.columns import Columns
+from mboe_annotate.batches.columns import Columns
+from mboe_annotate.batches.sections import Batch, in_batches
 from mboe_annotate.engine import Engine
-from mboe_annotate.entity_types.filtering import without_types
 from mboe_annotate.entity_types.kinds import NAMES
-from mboe_annotate.entity_types.saved import NO_TYPES
-from mboe_annotate.linker import Link, Linker, only_allowed
-from mboe_annotate.own_links import with_own_links, without_blocked
-from mboe_annotate.saved_fits import open_fitted
-from mboe_annotate.sections import Batch, in_batches
-from mboe_annotate.short_forms import Document, Name
+from mboe_annotate.entity_types.saved import NO_TYPES, without_types
+from mboe_annotate.fits.saved import open_fitted
+from mboe_annotate.linking.linker import Link, Linker, only_allowed
+from mboe_annotate.linking.own_links import with_own_links, without_blocked
+from mboe_annotate.linking.short_forms import Document, WrittenName
 from mboe_annotate.wifi import explaining, selection
 from mboe_annotate.wifi.counts import Counts
 from mboe_annotate.wifi.graph import Graph
@@ -25,10 +24,10 @@ from mboe_annotate.wifi.initials import link_initials
 from mboe_annotate.wifi.judging import Judge, Judged, places_of
 from mboe_annotate.wifi.mentions import find_mentions
 from mboe_annotate.wifi.trees import Trees
-from mboe_annotate.wifi.words import Words
+from mboe_annotate.wifi.words import TokenTraits
 from mboe_annotate.wifi.written_names import written_names
+from mboe_core.arrays import Array
 from mboe_core.errors import MboeError
-from mboe_core.mapped import Array
 from mboe_dictionaries.own_names.matching import NameMatches
 
 DISAMBIGUATOR, DETECTOR = "disambiguator", "detector"
@@ -44,7 +43,7 @@ def _by_document(count: int, parts: list[Columns], make: Any) -> list[list[Any]]
     return [rows[start:stop] for start, stop in pairwise(docs.searchsorted(np.arange(count + 1)).tolist())]
 
 
-def _links(batch: Batch, words: Words, rows: Columns, chosen: Array) -> Columns:
+def _links(batch: Batch, words: TokenTraits, rows: Columns, chosen: Array) -> Columns:
     links = Columns({name: rows[name][chosen] for name in ("first", "last", "skipped", "entity", "kind", "confidence")})
     meaning = {"entity": links["entity"], "type": _TYPES[links["kind"]], "confidence": links["confidence"]}
     return Columns(places_of(batch, words, links) | meaning)
@@ -99,7 +98,7 @@ class Wikifier(Linker):
             doc = part["doc"]
             part |= {name: part[name] + batch.offsets[doc] for name in ("start", "core", "stop")}
             written.append(Columns(part, doc=batch.sources[doc]))
-        links, names = _by_document(len(texts), chosen, Link), _by_document(len(texts), written, Name)
+        links, names = _by_document(len(texts), chosen, Link), _by_document(len(texts), written, WrittenName)
         if found and self.finder.own_names:
             links = with_own_links(self.lexicon, texts, links, self.finder.own_names, found)
         settings = self.counts.types.short_names, self.lexicon.is_inflected
@@ -115,7 +114,7 @@ class Wikifier(Linker):
         """The baseline: the longest phrases over a link probability, each with its most common sense."""
         strings, parts = texts.to_pylist(), []
         for batch in in_batches(strings):
-            words = Words(self.counts, self.lexicon.scan(batch.texts))
+            words = TokenTraits(self.counts, self.lexicon.scan(batch.texts))
             rows = selection.most_common_senses(self.counts, find_mentions(self.counts, words))
             parts.append(_links(batch, words, rows, selection.longest(rows, self.thresholds[BASELINE])))
         return self.as_rows(strings, _by_document(len(strings), parts, Link))

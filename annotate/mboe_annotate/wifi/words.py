@@ -6,7 +6,7 @@ from mboe_annotate.entity_types.context_words import BEFORE, WORDS
 from mboe_annotate.entity_types.kinds import CALENDAR
 from mboe_annotate.wifi.counts import Counts
 from mboe_annotate.wifi.scripts import CASELESS, KATAKANA, MIDDLE_DOT, code_points, scripts_of
-from mboe_core.mapped import Array
+from mboe_core.arrays import Array
 from mboe_dictionaries.lexicon import Scan
 from mboe_dictionaries.matcher.occurrences import HAS_CAPITAL, OPENS_SENTENCE
 
@@ -14,7 +14,7 @@ from mboe_dictionaries.matcher.occurrences import HAS_CAPITAL, OPENS_SENTENCE
 PASSAGE_TOKENS = 400
 
 
-class Words:
+class TokenTraits:
     """Each array has an entry for each token."""
 
     def __init__(self, counts: Counts, scan: Scan) -> None:

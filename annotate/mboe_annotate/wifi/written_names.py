@@ -2,21 +2,20 @@
 
 import numpy as np
 
-from mboe_annotate.columns import Columns, looked_up, paired
+from mboe_annotate.batches.columns import Columns, looked_up, paired
 from mboe_annotate.entity_types.context_words import words_beside, words_inside
 from mboe_annotate.entity_types.kinds import CALENDAR, PER
 from mboe_annotate.wifi.counts import WORD_CAPITALISED, Counts
 from mboe_annotate.wifi.scripts import HAN, HANGUL, KATAKANA, MIDDLE_DOT
-from mboe_annotate.wifi.words import Words
-from mboe_core.mapped import Array
-from mboe_core.ranges import spread
+from mboe_annotate.wifi.words import TokenTraits
+from mboe_core.arrays import Array, expand_ranges
 
 # A word that the wiki has more often than this for each link to its bearer mostly means something else, as "Bay" does.
 # It is set by hand, at about how often an article names someone whom it links once.
 USES_FOR_A_LINK = 10
 
 
-def _runs(words: Words) -> tuple[Array, Array, Array]:
+def _runs(words: TokenTraits) -> tuple[Array, Array, Array]:
     """The first token of each run, that of its core, and its end. The core follows its last title or ordinary word."""
     first = (words.is_part & (words.run_first == words.numbers)).nonzero()[0]
     last, capitals = words.run_last[first], words.is_capital.nonzero()[0]
@@ -30,18 +29,18 @@ def _runs(words: Words) -> tuple[Array, Array, Array]:
     return first, np.maximum(first, np.maximum.accumulate(cores)[last - 1]), last
 
 
-def _openings(words: Words, lengths: list[int]) -> tuple[Array, Array]:
+def _openings(words: TokenTraits, lengths: list[int]) -> tuple[Array, Array]:
     """A name runs into its title in Han and into its particles in Hangul, so it is some start of a run of them."""
     tokens, script = words.scan.tokens, words.script
     goes_on = (script[:-1] == script[1:]) & (tokens.stop[:-1] == tokens.start[1:])
     is_unspaced = (script == HAN) | (script == HANGUL)
     first, last = (is_unspaced[1:] & ~goes_on).nonzero()[0] + 1, (is_unspaced[:-1] & ~goes_on).nonzero()[0] + 1
-    run, stop = spread(first + 2, np.maximum(last + 1, first + 2))
+    run, stop = expand_ranges(first + 2, np.maximum(last + 1, first + 2))
     kept = (script[first[run]] == HANGUL) | np.isin(stop - first[run], lengths)
     return first[run][kept], stop[kept]
 
 
-def _is_calendar(counts: Counts, words: Words, core: Array, last: Array, is_unscored: Array) -> Array:
+def _is_calendar(counts: Counts, words: TokenTraits, core: Array, last: Array, is_unscored: Array) -> Array:
     """Editors link weekdays too seldom for them to be mentions, so the dictionary is asked."""
     found, stored = words.scan.occurrences, counts.lexicon.candidates
     at = (is_unscored & words.is_capital[core]).nonzero()[0]
@@ -51,7 +50,7 @@ def _is_calendar(counts: Counts, words: Words, core: Array, last: Array, is_unsc
     return at
 
 
-def written_names(counts: Counts, words: Words, scored: Columns) -> Columns:
+def written_names(counts: Counts, words: TokenTraits, scored: Columns) -> Columns:
     """The columns of `short_forms.Name`, in the order of the text and then from the longest."""
     scan, tokens, types = words.scan, words.scan.tokens, counts.types
     first, core, last = _runs(words)

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from mboe_core.mapped import Array
+from mboe_core.arrays import Array
 
 _arrow_type = cache(pa.from_numpy_dtype)
 

@@ -15,9 +15,8 @@ import numba
 from numba.core.caching import FunctionCache
 from numba.core.runtime import rtsys
 
-from mboe_core.mapped import Array as Array
-from mboe_core.native.linking_only import LinkingOnly
-from mboe_core.progress import say
+from mboe_core.arrays import Array as Array
+from mboe_core.runtime.progress import say
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -97,9 +96,7 @@ def kernel(function: Function) -> Function:
 
 def routine(function: Function, **options: Any) -> Function:
     """A compiled function that only kernels call."""
-    dispatcher = numba.njit(no_cpython_wrapper=True, pipeline_class=LinkingOnly, **options, **_options(function))(
-        function
-    )
+    dispatcher = numba.njit(no_cpython_wrapper=True, **options, **_options(function))(function)
     template = dispatcher.get_call_template
     # Left alone, numba compiles a routine again for each constant that it is called with.
     dispatcher.get_call_template = lambda args, kws: template([numba.types.unliteral(arg) for arg in args], kws)

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from mboe_core.native.hashing import signed
 from mboe_core.native.jit import Array, inlined, kernel
-from mboe_core.native.prefetching import prefetch
+from mboe_core.native.random_access import prefetch
 from mboe_core.native.strings import Strings
 from mboe_core.native.utf8 import copy
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from mboe_core.native.buffers import room_for
+from mboe_core.arrays import room_for
 from mboe_core.native.jit import Array, kernel
 from mboe_core.native.utf8 import decode
 

@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 import regex
 
-from mboe_core.mapped import Array
+from mboe_core.arrays import Array
 
 # The planes past this hold no letters.
 CHARACTERS = 0x34000

@@ -11,10 +11,10 @@ import pyarrow as pa
 from mboe_core.errors import MboeError
 from mboe_core.folder import DataFolder
 from mboe_core.languages import code_or_auto, wiki_code
-from mboe_core.machine import refuse_if_forked
 from mboe_core.native.frames import texts_of
 from mboe_core.readers.documents import Document, whole_text
 from mboe_core.readers.identifying import identified
+from mboe_core.runtime.machine import refuse_if_forked
 
 
 def listed(column: Iterable[Any], what: str) -> list[Any]:

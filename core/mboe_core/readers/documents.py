@@ -11,10 +11,10 @@ from typing import Any
 
 from mboe_core.errors import MboeError
 from mboe_core.languages import AUTO, wiki_code
-from mboe_core.progress import warn_once
 from mboe_core.qids import is_qid
 from mboe_core.readers.decimals import with_numbers
 from mboe_core.readers.records import Record, column_name
+from mboe_core.runtime.progress import warn_once
 
 Label = Any  # one label, or a list of them
 MAX_DOCUMENT_BYTES = 64 << 20

@@ -9,7 +9,7 @@ from enum import Enum
 from pathlib import Path
 
 from mboe_core.errors import MboeError
-from mboe_core.progress import say, warn
+from mboe_core.runtime.progress import say, warn
 
 NAMES_SHOWN = 3
 DELTA_LOG = "_delta_log"

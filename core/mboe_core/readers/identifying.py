@@ -13,8 +13,8 @@ from typing import Any
 from mboe_core.errors import MboeError
 from mboe_core.folder import DataFolder
 from mboe_core.languages import AUTO, named_language, wiki_code
-from mboe_core.progress import warn_once
 from mboe_core.readers.documents import Document
+from mboe_core.runtime.progress import warn_once
 
 CHARACTERS = 1000
 # A web page's text may follow this much markup.
@@ -45,7 +45,7 @@ def _start_of(text: str, characters: int) -> str:
     """Return the start of what a reader would see. Markup would make any page look English."""
     if "<" in text[:characters]:
         # Every command imports this module, and few need the patterns of markup compiled.
-        from mboe_core.markup import visible_text
+        from mboe_core.readers.markup import visible_text
 
         text = visible_text(text[:MARKUP_CHARACTERS])
     return text[:characters]

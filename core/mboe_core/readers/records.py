@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from mboe_core.errors import MboeError
-from mboe_core.progress import say, warn
 from mboe_core.readers.binary_formats import SIGNATURE_BYTES, refuse_by_signature, refuse_by_suffix
+from mboe_core.runtime.progress import say, warn
 
 Record = tuple[str, Mapping[str, Any]]  # where the row is, and its values by lower-case column name
 

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from mboe_core.errors import MboeError
-from mboe_core.progress import warn
 from mboe_core.readers.binary_formats import refuse_by_suffix
 from mboe_core.readers.documents import Document, Layout, as_text, from_records, language, whole_number, whole_text
 from mboe_core.readers.folders import Omission, check_and_report, list_folder, report_omitted
@@ -20,6 +19,7 @@ from mboe_core.readers.records import (
     read_records,
     reading,
 )
+from mboe_core.runtime.progress import warn
 
 Key = tuple[str | int, str | None]  # and its language
 

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from mboe_core.arrays import Array
 from mboe_core.errors import MboeError, writing_to
 from mboe_core.folder import MANIFEST
-from mboe_core.mapped import Array
 from mboe_core.saving.checksums import MANIFEST_CHECKSUM, changed_files, is_edited
 from mboe_core.saving.drafts import Draft, read_array, write_manifest
 from mboe_core.saving.files import replacing

@@ -12,9 +12,8 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from mboe_core import mapped
+from mboe_core.arrays import Array, mapped, mapped_zeros
 from mboe_core.folder import MANIFEST
-from mboe_core.mapped import Array
 from mboe_core.saving.checksums import MANIFEST_CHECKSUM, manifest_checksum, record_checksums
 from mboe_core.saving.files import replacing, share
 
@@ -63,7 +62,7 @@ class Draft:
     def zeros(self, name: str, count: int, dtype: npt.DTypeLike) -> Array:
         """An array to fill in place."""
         self.declare(name, dtype)
-        return mapped.zeros(self.path / name, count, dtype)
+        return mapped_zeros(self.path / name, count, dtype)
 
     def share(self, source: Path, dtype: npt.DTypeLike) -> None:
         """Take over a flat array from another folder, at no cost."""
@@ -83,5 +82,5 @@ class Draft:
 
 
 def read_array(folder: Path, manifest: Mapping[str, Any], name: str) -> Array:
-    array = mapped.mapped(folder / name, manifest["arrays"][name], writable=False)
+    array = mapped(folder / name, manifest["arrays"][name], writable=False)
     return array.reshape(manifest.get("shapes", {}).get(name, array.shape))

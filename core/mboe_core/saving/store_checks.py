@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 import pyarrow as pa
 
-from mboe_core.mapped import Array
+from mboe_core.arrays import Array
 
 Arrays = Mapping[str, Array]
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator
 from itertools import pairwise
 
-from mboe_core.markup import BREAK
+from mboe_core.readers.markup import BREAK
 
 # The blocks of the scripts that put spaces between words, from Latin to Sinhala, with Georgian and Ethiopic.
 _SPACED_LETTERS = r"\u00c0-\u0dff\u10a0-\u10ff\u1200-\u177f\u1e00-\u1fff\u200c"

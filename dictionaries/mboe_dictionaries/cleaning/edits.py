@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from mboe_core.mapped import Array
+from mboe_core.arrays import Array
 from mboe_core.native import strings
 from mboe_core.native.frames import as_arrow, texts_of
 from mboe_core.native.string_views import string_views

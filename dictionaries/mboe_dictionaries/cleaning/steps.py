@@ -1,4 +1,7 @@
-"""The steps of cleaning, in order. Each is one linear pass over the texts that may need it."""
+"""The steps of cleaning, in order. Each is one linear pass over the texts that may need it.
+
+Telling at a glance which texts may need cleaning, so that plain ones cost next to nothing.
+"""
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache, partial
@@ -9,11 +12,62 @@ import pyarrow as pa
 
 from mboe_core.native import strings
 from mboe_core.native.frames import texts_of
-from mboe_dictionaries.casing.restoring import recased
-from mboe_dictionaries.cleaning import screening
+from mboe_core.native.jit import Array, kernel
+from mboe_core.native.strings import Strings
+from mboe_core.native.utf8 import byte_at
 from mboe_dictionaries.cleaning.edits import Cleaned, Edit, applied, edited, replaced
 from mboe_dictionaries.lexicon import Lexicon
 from mboe_dictionaries.own_names.matching import NameMatcher
+from mboe_dictionaries.truecasing.restoring import recased
+
+MARKUP, LAYOUT, ADDRESSES, INVISIBLES = 1, 2, 4, 8
+
+
+def _pairs() -> Array:
+    """What each pair of neighbouring bytes hints at."""
+    letters = bytes([*range(65, 91), *range(97, 123), *range(0x80, 0x100)])
+    table = np.zeros((256, 256), np.uint8)
+    for hint, firsts, seconds in (
+        (MARKUP, b"<", letters[:52] + b"/!?"),
+        (MARKUP, b"&", letters[:52] + b"#"),
+        (MARKUP, b"]", b"("),
+        (MARKUP, b"[", b"/"),
+        (LAYOUT, b"\n", letters[26:] + b"> "),
+        (LAYOUT, b"\0", b">"),
+        (LAYOUT, b"=", b"\r\n"),
+        (LAYOUT, b"-", b"TIV\r\n"),
+        (ADDRESSES, b"@#/\\", letters + b"0123456789_"),
+        (ADDRESSES, b"w", b"w"),
+        (INVISIBLES, b"\r", b"\r"),
+        # The ends of U+00AD, of U+200B to U+200F, of U+2028 to U+202E, of U+2060 to U+2069, and of U+FEFF.
+        (INVISIBLES, b"\xc2", b"\xad"),
+        (INVISIBLES, b"\x80", b"\x8b\x8e\x8f\xa8\xa9\xaa\xab\xac\xad\xae"),
+        (INVISIBLES, b"\xe2", b"\x81"),
+        (INVISIBLES, b"\xef", b"\xbb"),
+    ):
+        table[np.ix_(list(firsts), list(seconds))] |= hint
+    return table.ravel()
+
+
+_PAIRS = _pairs()
+
+
+@kernel
+def _screen(texts: Strings, pairs: Array, out: Array) -> None:
+    for doc in range(len(out)):
+        hints = pair = 0
+        for at in range(texts.offsets[doc], texts.offsets[doc + 1]):
+            pair = (pair << 8 | byte_at(texts.data, at)) & 0xFFFF
+            hints |= pairs[np.uint64(pair)]
+        out[doc] = hints
+
+
+def hints_of(texts: Strings) -> Array:
+    """For each text, the flags of what it may hold."""
+    out = np.empty(len(texts.offsets) - 1, np.uint8)
+    _screen(texts, _PAIRS, out)
+    return out
+
 
 # A step gives the start, stop and replacement of each of its edits to one text, in order.
 Step = Callable[[str], Iterable[tuple[int, int, str]]]
@@ -46,26 +100,31 @@ def _vocabulary_of(lexicon: Lexicon, own_names: NameMatcher | None) -> Vocabular
 def _steps(vocabulary: Vocabulary) -> list[tuple[int, Step]]:
     """Return each step with its hints from screening. A text that has none of them skips the step."""
     # Plain text never gets here, so it does not wait for these patterns to compile.
-    from mboe_core.markup import without_escaped_markup, without_markup
+    from mboe_core.readers.markup import without_escaped_markup, without_markup
     from mboe_dictionaries.cleaning.addresses import without_addresses
-    from mboe_dictionaries.cleaning.layout import unwrapped, without_invisibles
-    from mboe_dictionaries.cleaning.mail import decoded_quoted_printable, without_headers, without_quoting
+    from mboe_dictionaries.cleaning.layout import (
+        decoded_quoted_printable,
+        unwrapped,
+        without_headers,
+        without_invisibles,
+        without_quoting,
+    )
 
     return [
-        (screening.LAYOUT, decoded_quoted_printable),
-        (screening.LAYOUT | screening.ADDRESSES, without_headers),
-        (screening.MARKUP, without_markup),
-        (screening.MARKUP, without_escaped_markup),
-        (screening.INVISIBLES, without_invisibles),
-        (screening.LAYOUT, without_quoting),
-        (screening.LAYOUT, partial(unwrapped, is_name=vocabulary.is_name)),
-        (screening.ADDRESSES, partial(without_addresses, **vocabulary._asdict())),
+        (LAYOUT, decoded_quoted_printable),
+        (LAYOUT | ADDRESSES, without_headers),
+        (MARKUP, without_markup),
+        (MARKUP, without_escaped_markup),
+        (INVISIBLES, without_invisibles),
+        (LAYOUT, without_quoting),
+        (LAYOUT, partial(unwrapped, is_name=vocabulary.is_name)),
+        (ADDRESSES, partial(without_addresses, **vocabulary._asdict())),
     ]
 
 
 def _run_steps(texts: pa.Array, vocabulary: Callable[[], Vocabulary]) -> tuple[dict[int, str], list[list[Edit]]]:
     """Return the texts that changed, by position, and the edits of each step that made any."""
-    hints = screening.hints_of(strings.from_arrow(texts))
+    hints = hints_of(strings.from_arrow(texts))
     current = {doc: texts[doc].as_py() for doc in hints.nonzero()[0].tolist()}
     if not current:
         return {}, []
@@ -117,6 +176,6 @@ def plain_texts(texts: Sequence[str]) -> list[str]:
     if not changed:
         return list(texts)
 
-    from mboe_core.markup import without_breaks
+    from mboe_core.readers.markup import without_breaks
 
     return [without_breaks(changed[at]) if at in changed else text for at, text in enumerate(texts)]

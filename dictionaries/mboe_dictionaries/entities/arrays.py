@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from mboe_core.mapped import Array
+from mboe_core.arrays import Array
 from mboe_core.native.strings import Strings, from_arrow
 from mboe_core.saving.artifacts import Artifact
 from mboe_core.saving.drafts import Draft

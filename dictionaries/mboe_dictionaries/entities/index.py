@@ -3,12 +3,11 @@
 import numpy as np
 import polars as pl
 
-from mboe_core.mapped import Array
+from mboe_core.arrays import Array, expand_ranges
 from mboe_core.native import strings
 from mboe_core.native.jit import kernel
 from mboe_core.native.string_views import taken_views
 from mboe_core.native.strings import Strings, readonly
-from mboe_core.ranges import spread
 from mboe_core.saving.artifacts import Artifact
 from mboe_dictionaries.entities.arrays import positions, string_column
 from mboe_dictionaries.entities.indexing import follow
@@ -89,7 +88,7 @@ class EntityIndex:
         wanted, stored = mention_keys(phrases.to_arrow(), self.lang), self._lexicon.candidates
         keys = self._lexicon.keys_of(phrases)
         first, last = stored.starts[keys], np.where(keys < 0, stored.starts[keys], stored.starts[keys + 1])
-        at, places = spread(first, last if most is None else np.minimum(last, first + most))
+        at, places = expand_ranges(first, last if most is None else np.minimum(last, first + most))
         rows, names = self.by_page_id(self._lexicon.page_ids[stored.entity[places]]), np.full(len(at), -1)
         all_names = string_column(self.arrays, "name"), self.arrays["name_starts"]
         _find_names(*all_names, readonly(rows), strings.from_arrow(wanted), readonly(at), names)
@@ -99,7 +98,7 @@ class EntityIndex:
     def _places(self, what: str, rows: Array) -> tuple[Array, Array]:
         """For each of the pages' names or links: the position of its page among `rows`, and its own place."""
         starts = self.arrays[f"{what}_starts"]
-        return spread(starts[rows], starts[rows + 1])
+        return expand_ranges(starts[rows], starts[rows + 1])
 
     def names(self, row: int, most: int) -> pl.DataFrame:
         """A page's most linked mentions."""

@@ -2,6 +2,8 @@
 
 A page's row is its place in the order of page ids. What a page has several of lies in one array, between entries
 `row` and `row + 1` of that array's `_starts`. Only the arrays of ITEM_ARRAYS change when items do.
+
+The pages that each article links to most.
 """
 
 from collections import Counter
@@ -13,19 +15,65 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from mboe_core.catalog import every_language, parquet
-from mboe_core.database import BATCH_ROWS, Database
-from mboe_core.mapped import Array
+from mboe_core.arrays import Array
 from mboe_core.native import strings
-from mboe_core.progress import progress
+from mboe_core.native.hashing import scramble, signed
+from mboe_core.native.jit import kernel, routine
+from mboe_core.native.strings import readonly
 from mboe_core.qids import ITEM_IN_SQL
+from mboe_core.runtime.progress import progress
 from mboe_core.saving.artifacts import Artifact, Kind
-from mboe_core.walking import ByPage, RowGroup, in_threads, row_groups, table_batches
+from mboe_core.tables.catalog import every_language, parquet
+from mboe_core.tables.database import BATCH_ROWS, Database
+from mboe_core.tables.row_groups import ByPage, RowGroup, in_threads, row_groups, table_batches
 from mboe_dictionaries.entities.arrays import append_columns, start_columns, string_column
-from mboe_dictionaries.entities.outlinks import most_linked
 from mboe_dictionaries.entities.terms import terms_of
 from mboe_dictionaries.entities.title_table import SLOTS_PER_TITLE, TitleTable
 from mboe_dictionaries.matcher.alphabet import build_alphabet
+
+KEPT = 12
+
+
+@routine
+def count_targets(source: int, targets: Array, slots: Array, counts: Array) -> None:
+    """Give the first link to each target the number of links to it, and the later ones 0."""
+    slots[:] = -1
+    for at, target in enumerate(targets):
+        if target >= 0 and target != source:
+            slot = signed((scramble(np.uint64(target)) >> np.uint64(32)) * np.uint64(len(slots)) >> np.uint64(32))
+            while slots[slot] >= 0 and targets[slots[slot]] != target:
+                slot = slot + 1 if slot + 1 < len(slots) else 0
+            slots[slot] = at if slots[slot] < 0 else slots[slot]
+            counts[slots[slot]] += 1
+
+
+@kernel
+def _choose(sources: Array, targets: Array, slots: Array, counts: Array, out: Array) -> int:
+    first = total = 0
+    while first < len(sources):
+        last = first + 1
+        while last < len(sources) and sources[last] == sources[first]:
+            last += 1
+        count_targets(sources[first], targets[first:last], slots[: 2 * (last - first)], counts[first:last])
+        for _ in range(KEPT):
+            best = first
+            for at in range(first, last):
+                best = at if counts[at] > counts[best] else best
+            if not counts[best]:
+                break
+            out[total], total, counts[best] = best, total + 1, 0
+        first = last
+    return total
+
+
+def most_linked(sources: Array, targets: Array) -> Array:
+    """The positions of up to KEPT links of each source: its most frequent targets, and among equals the earliest.
+
+    A source's links are together, and a missing target is -1.
+    """
+    slots, counts, out = np.empty(2 * len(sources), np.int32), np.zeros(len(sources), np.int32), np.empty_like(sources)
+    return out[: _choose(readonly(sources), readonly(targets), slots, counts, out)]
+
 
 INDEX, INDEX_FOLDER = Kind("index", 1), "index"
 SITELINK_INDEX = Kind("sitelink index", 1)

@@ -6,11 +6,11 @@ from itertools import combinations
 from pathlib import Path
 from typing import Any
 
-from mboe_core.catalog import BUILD, literal, parquet
-from mboe_core.database import Database, open_database
 from mboe_core.folder import DataFolder, user_cache
-from mboe_core.resources import Resources
+from mboe_core.runtime.machine import Resources
 from mboe_core.saving.files import fingerprint, is_writable, replacing
+from mboe_core.tables.catalog import BUILD, literal, parquet
+from mboe_core.tables.database import Database, open_database
 
 RECORD = "language_links.json"
 

@@ -5,15 +5,15 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
 
-from mboe_core.catalog import BUILD, SITELINKS, STORE_FILE
-from mboe_core.database import Database, open_database
 from mboe_core.errors import writing_to
 from mboe_core.folder import MANIFEST, DataFolder, user_cache
-from mboe_core.open_files import kept_open, through_link
-from mboe_core.progress import say
-from mboe_core.resources import Resources
+from mboe_core.runtime.machine import Resources
+from mboe_core.runtime.progress import say
 from mboe_core.saving.artifacts import Artifact, Kind
 from mboe_core.saving.files import fingerprint, locked, remove, replacing
+from mboe_core.saving.open_files import kept_open, through_link
+from mboe_core.tables.catalog import BUILD, SITELINKS, STORE_FILE
+from mboe_core.tables.database import Database, open_database
 from mboe_dictionaries.entities.index import EntityIndex
 from mboe_dictionaries.entities.indexing import INDEX, INDEX_FOLDER, SITELINK_INDEX, Indexer, index_sitelinks
 from mboe_dictionaries.lexicon import Lexicon

@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from mboe_core.mapped import Array
+from mboe_core.arrays import Array
 from mboe_dictionaries.entities.arrays import string_column
 from mboe_dictionaries.entities.index import EntityIndex
 from mboe_dictionaries.entities.terms import UNSPACED_TERM, is_unspaced_term, term_ranges, terms_of

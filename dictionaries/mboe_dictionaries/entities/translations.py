@@ -5,12 +5,11 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from mboe_core.arrays import Array, expand_ranges
 from mboe_core.folder import MANIFEST, DataFolder
-from mboe_core.mapped import Array
 from mboe_core.native.string_views import taken_views
-from mboe_core.open_files import kept_open
-from mboe_core.ranges import spread
 from mboe_core.saving.artifacts import Artifact, Kind
+from mboe_core.saving.open_files import kept_open
 from mboe_dictionaries.entities.arrays import append_columns, positions, start_columns, string_column
 from mboe_dictionaries.entities.index import titles_by_language
 from mboe_dictionaries.entities.opening import open_index, open_sitelinks
@@ -60,7 +59,7 @@ def _from_sitelinks(folder: DataFolder, items: Array, lang: str | None) -> pl.Da
     if (sitelinks := open_sitelinks(folder)) is None:
         return _TITLES.to_frame()
     first, last = (np.searchsorted(sitelinks["item"], items, side) for side in ("left", "right"))
-    return titles_by_language(sitelinks, "sitelink", *spread(first, last), lang)
+    return titles_by_language(sitelinks, "sitelink", *expand_ranges(first, last), lang)
 
 
 def titles_of(folder: DataFolder, items: Array, lang: str | None = None) -> pl.DataFrame:

@@ -15,8 +15,8 @@ from mboe_core.native.jit import Array, inlined, routine
 from mboe_core.native.unicode import every_character
 from mboe_core.native.utf8 import character_before, decode
 from mboe_dictionaries.matcher.alphabet import OPTIONAL, POINT, first_unit, kind_of
+from mboe_dictionaries.matcher.hashed_words import ABSENT, value_of, word_table
 from mboe_dictionaries.matcher.tokens import NO_END, NO_START, append
-from mboe_dictionaries.matcher.word_table import ABSENT, value_of, word_table
 from mboe_dictionaries.spelling import spelling_of
 
 REACH = 4  # characters on each side

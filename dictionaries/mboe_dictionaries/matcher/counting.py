@@ -5,11 +5,11 @@ import threading
 import numpy as np
 import pyarrow as pa
 
+from mboe_core.arrays import room_for
 from mboe_core.native import strings
-from mboe_core.native.buffers import room_for
 from mboe_core.native.hashing import signed
 from mboe_core.native.jit import Array, kernel, routine
-from mboe_core.native.prefetching import prefetch
+from mboe_core.native.random_access import prefetch
 from mboe_core.native.strings import Strings
 from mboe_dictionaries.matcher.index import Index, bucket, first_key, key_with_spelling, whole_form
 from mboe_dictionaries.matcher.matching import Matcher, find_matches, read_text

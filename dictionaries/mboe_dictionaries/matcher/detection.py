@@ -7,7 +7,7 @@ import numpy as np
 from mboe_core.native import strings
 from mboe_core.native.hashing import signed
 from mboe_core.native.jit import Array, inlined, kernel
-from mboe_core.native.prefetching import prefetch
+from mboe_core.native.random_access import prefetch
 from mboe_core.native.strings import Strings
 from mboe_dictionaries.matcher.index import Index, is_shared, key_spelled
 from mboe_dictionaries.matcher.matching import Matcher, find_matches, read_text

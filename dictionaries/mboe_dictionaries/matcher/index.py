@@ -16,8 +16,7 @@ from mboe_core.native.hashing import scramble, signed
 from mboe_core.native.jit import Array, inlined, kernel, routine
 from mboe_core.native.strings import Strings
 from mboe_dictionaries.keys import MAX_KEY_CHARACTERS
-from mboe_dictionaries.matcher.alphabet import build_alphabet
-from mboe_dictionaries.matcher.loose_alphabet import build_loose_alphabet
+from mboe_dictionaries.matcher.alphabet import build_alphabet, build_loose_alphabet
 from mboe_dictionaries.matcher.tokens import append, has_loose_letter, letters, spelling, token_buffer, tokenise
 
 AS_KEY, AS_PREFIX = 0, 12

@@ -11,7 +11,7 @@ import numpy as np
 
 from mboe_core.native.hashing import scramble, signed
 from mboe_core.native.jit import Array, inlined, routine
-from mboe_core.native.prefetching import prefetch
+from mboe_core.native.random_access import prefetch
 from mboe_dictionaries.keys import MAX_KEY_CHARACTERS
 from mboe_dictionaries.matcher.index import (
     AS_KEY,

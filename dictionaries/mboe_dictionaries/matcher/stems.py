@@ -15,11 +15,21 @@ from mboe_core.native.hashing import INVERSE, MULTIPLIER, signed
 from mboe_core.native.jit import Array, inlined, kernel, routine
 from mboe_core.native.strings import Strings
 from mboe_core.native.utf8 import character_before, decode
-from mboe_dictionaries.matcher.alphabet import MARK, MORE, OPTIONAL, POINT, UNORDERED, WORD, first_unit, kind_of
+from mboe_dictionaries.matcher.alphabet import (
+    MARK,
+    MORE,
+    OPTIONAL,
+    POINT,
+    UNORDERED,
+    WORD,
+    build_loose_alphabet,
+    composed,
+    first_unit,
+    kind_of,
+)
+from mboe_dictionaries.matcher.hashed_words import ABSENT, value_of, word_table
 from mboe_dictionaries.matcher.index import add_to_filter, bucket, whole_form
-from mboe_dictionaries.matcher.loose_alphabet import build_loose_alphabet, composed
 from mboe_dictionaries.matcher.tokens import Token, absorb, token_buffer, tokenise
-from mboe_dictionaries.matcher.word_table import ABSENT, value_of, word_table
 
 MIN_STEM, MAX_ENDING = 3, 8  # in characters
 MAX_CUTS = 6  # of one word, with the whole word as the first

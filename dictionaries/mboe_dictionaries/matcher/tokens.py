@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from mboe_core.native.buffers import room_for
+from mboe_core.arrays import room_for
 from mboe_core.native.hashing import INVERSE, MULTIPLIER, extend, retract, scramble, signed
 from mboe_core.native.jit import Array, inlined, routine
 from mboe_core.native.unicode import CHARACTERS
@@ -34,10 +34,10 @@ from mboe_dictionaries.matcher.alphabet import (
     UNORDERED,
     UPPER,
     WORD,
+    composed,
     first_unit,
     kind_of,
 )
-from mboe_dictionaries.matcher.loose_alphabet import composed
 
 TOKEN = np.dtype(
     [

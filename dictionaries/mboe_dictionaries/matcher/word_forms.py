@@ -6,9 +6,10 @@ import numpy as np
 
 from mboe_core.native.hashing import extend, scramble, signed
 from mboe_core.native.jit import Array, inlined, routine
-from mboe_core.native.prefetching import prefetch
+from mboe_core.native.random_access import prefetch
 from mboe_core.native.utf8 import decode
 from mboe_dictionaries.matcher.alphabet import LOWER, first_unit
+from mboe_dictionaries.matcher.hashed_words import ABSENT, value_of
 from mboe_dictionaries.matcher.index import AS_KEY, AS_PREFIX, bits, bucket
 from mboe_dictionaries.matcher.search import MAX_WORD_FORMS, WINDOW, WORD_FORM, Search
 from mboe_dictionaries.matcher.stems import (
@@ -24,7 +25,6 @@ from mboe_dictionaries.matcher.stems import (
     with_ending,
 )
 from mboe_dictionaries.matcher.tokens import AFTER_BLANK_LINE, AFTER_SPACE, NO_END, NO_START
-from mboe_dictionaries.matcher.word_table import ABSENT, value_of
 
 MAX_PREFIX, MIN_AFTER_PREFIX = 8, 2  # in characters
 MAX_TOKENS = 16  # of a word form

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from mboe_core.mapped import Array
+from mboe_core.arrays import Array
 from mboe_core.qids import items_of
 from mboe_core.saving.artifacts import Kind
 from mboe_dictionaries.lexicon import Lexicon

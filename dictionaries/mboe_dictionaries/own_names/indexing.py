@@ -8,8 +8,8 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
+from mboe_core.arrays import Array
 from mboe_core.folder import DataFolder
-from mboe_core.mapped import Array
 from mboe_core.qids import items_of
 from mboe_dictionaries.entities.opening import open_index
 from mboe_dictionaries.lexicon import Lexicon
@@ -17,7 +17,7 @@ from mboe_dictionaries.matcher.boundaries import build_boundaries
 from mboe_dictionaries.matcher.bulk_keys import mention_keys
 from mboe_dictionaries.matcher.index import build_index, hashes_of
 from mboe_dictionaries.matcher.stems import OF_NAME, StemIndexer, no_word_forms
-from mboe_dictionaries.own_names.reading import BLOCK, FALLBACK, Name, OwnNames
+from mboe_dictionaries.own_names.reading import BLOCK, FALLBACK, OwnName, OwnNames
 
 # What case a mention needs, given how the user wrote the name.
 ANY_CASE, A_CAPITAL, ALL_CAPITALS = range(3)
@@ -92,7 +92,7 @@ def _idle_blocks(folder: DataFolder, lexicon: Lexicon, names: pl.DataFrame) -> t
 
 def _applying(own_names: OwnNames, lexicon: Lexicon) -> pl.DataFrame:
     """Return the rows that apply in the lexicon's language, each with its `position` among all the names."""
-    names = pl.DataFrame(own_names.names, dict.fromkeys(Name._fields, pl.String), orient="row").rename({"id": "qid"})
+    names = pl.DataFrame(own_names.names, dict.fromkeys(OwnName._fields, pl.String), orient="row").rename({"id": "qid"})
     names = names.with_row_index("position")
     # An entity's other names need not repeat its title and its type.
     is_link = pl.col("action") != BLOCK

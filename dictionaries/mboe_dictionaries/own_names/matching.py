@@ -6,12 +6,12 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
+from mboe_core.arrays import Array
 from mboe_core.errors import MboeError
-from mboe_core.mapped import Array
 from mboe_core.native import strings
 from mboe_core.native.frames import texts_of
-from mboe_core.progress import warn_once
-from mboe_core.rows import lie_inside, overlap, places
+from mboe_core.results.rows import lie_inside, overlap, places
+from mboe_core.runtime.progress import warn_once
 from mboe_dictionaries.lexicon import Lexicon, Scan
 from mboe_dictionaries.matcher.matching import Matcher
 from mboe_dictionaries.matcher.occurrences import IN_CAPITALS, INITIAL, LOWER_CASE, look_up, scan

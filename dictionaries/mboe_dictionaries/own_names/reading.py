@@ -11,13 +11,12 @@ from typing import Any, NamedTuple
 from mboe_core.errors import MboeError
 from mboe_core.folder import StrPath, path_texts, user_path
 from mboe_core.languages import wiki_code
-from mboe_core.notices import collected
-from mboe_core.open_files import kept_open
-from mboe_core.progress import warn, warn_once
 from mboe_core.qids import is_qid
 from mboe_core.readers.documents import as_text
 from mboe_core.readers.records import Record, read_records
+from mboe_core.runtime.progress import collected, warn, warn_once
 from mboe_core.saving.files import fingerprint, replacing
+from mboe_core.saving.open_files import kept_open
 from mboe_dictionaries.keys import MAX_KEY_CHARACTERS
 
 LINK, FALLBACK, BLOCK = "link", "fallback", "block"
@@ -30,7 +29,7 @@ MAX_CHARACTERS = {"id": 255, "title": 255, "type": 100}
 Files = StrPath | Sequence[StrPath] | None
 
 
-class Name(NamedTuple):
+class OwnName(NamedTuple):
     name: str
     action: str
     id: str | None  # a QID, or an id of the user's own
@@ -51,7 +50,7 @@ def _id(row: Mapping[str, Any], where: str) -> str | None:
     return given or None
 
 
-def _name(row: Mapping[str, Any], where: str) -> Name:
+def _name(row: Mapping[str, Any], where: str) -> OwnName:
     name, action, title, kind, lang = (
         as_text(row.get(column)).strip() for column in ("name", "action", "title", "type", "lang")
     )
@@ -72,10 +71,10 @@ def _name(row: Mapping[str, Any], where: str) -> Name:
     except MboeError as error:
         raise MboeError(f"{where}: {error}") from None
     entity_type = _TYPES.get(kind.upper(), kind.upper())
-    return Name(name, _ACTIONS[action.lower()], entity_id, title or None, entity_type or None, code)
+    return OwnName(name, _ACTIONS[action.lower()], entity_id, title or None, entity_type or None, code)
 
 
-def _check_lengths(name: Name, where: str) -> None:
+def _check_lengths(name: OwnName, where: str) -> None:
     for column, most in MAX_CHARACTERS.items():
         if (length := len(getattr(name, column) or "")) > most:
             raise MboeError(f"{where}: the {column} has {length:,} characters, and the limit is {most}. Shorten it.")
@@ -83,7 +82,7 @@ def _check_lengths(name: Name, where: str) -> None:
 
 def _is_saved(path: Path, row: Mapping[str, Any]) -> bool:
     """Whether `OwnNames.save` wrote it. A saved model or pipeline opens whatever the lengths in it."""
-    return path.suffix == ".jsonl" and tuple(row) == Name._fields
+    return path.suffix == ".jsonl" and tuple(row) == OwnName._fields
 
 
 def _records(path: Path) -> Iterator[Record]:
@@ -93,7 +92,7 @@ def _records(path: Path) -> Iterator[Record]:
         yield where, row
 
 
-def names_in(paths: list[Path]) -> Iterator[Name]:
+def names_in(paths: list[Path]) -> Iterator[OwnName]:
     linked: dict[tuple[str, str | None], tuple[str | None, str]] = {}
     records = ((path, record) for path in paths for record in _records(path))
     for count, (path, (where, row)) in enumerate(records):
@@ -111,7 +110,7 @@ def names_in(paths: list[Path]) -> Iterator[Name]:
 
 @dataclass(frozen=True, eq=False)
 class OwnNames:
-    names: tuple[Name, ...]
+    names: tuple[OwnName, ...]
     warnings: tuple[str, ...] = ()  # from reading them
 
     @classmethod
@@ -164,4 +163,4 @@ class OwnNames:
 
 
 def _unpickled(names: list[tuple[Any, ...]]) -> OwnNames:
-    return OwnNames(tuple(Name(*name) for name in names))
+    return OwnNames(tuple(OwnName(*name) for name in names))

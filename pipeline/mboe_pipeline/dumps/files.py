@@ -1,15 +1,62 @@
-"""Reading a dump file's bytes, plain or compressed, whole or by range."""
+"""Reading a dump file's bytes, plain or compressed, whole or by range.
 
+Finding where the members of a gzip file begin. Each decompresses by itself, and Wikidata's dump has thousands.
+"""
+
+import io
+import re
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
+from typing import BinaryIO
 
 from isal import igzip, isal_zlib
 
 from mboe_core.errors import MboeError
-from mboe_pipeline.dumps import bzip2, gzip_members
+from mboe_pipeline.dumps import bzip2
+
+_HEADER = re.compile(rb"\x1f\x8b\x08[\x00-\x1f]")
+_WINDOW, _TRIAL = 4 << 20, 1 << 16
+
+
+def _is_member(file: BinaryIO, offset: int) -> bool:
+    """Compressed data holds a header's bytes by chance, but what follows them then fails to inflate."""
+    file.seek(offset)
+    inflater = isal_zlib.decompressobj(31)
+    try:
+        size = len(inflater.decompress(file.read(4 * _TRIAL), 4 * _TRIAL))
+    except isal_zlib.error:  # type: ignore[misc]
+        return False
+    return bool(inflater.eof) or size == 4 * _TRIAL
+
+
+def member_starts(path: Path, step: int) -> Iterator[int]:
+    """Offsets of members, after the first, that are at least `step` bytes apart."""
+    with path.open("rb") as file:
+        offset, size = step, path.stat().st_size
+        while offset < size - step // 2:
+            file.seek(offset)
+            hits = (offset + match.start() for match in _HEADER.finditer(file.read(_WINDOW)))
+            found = next((hit for hit in hits if _is_member(file, hit)), None)
+            if found is not None:
+                yield found
+            offset = offset + _WINDOW if found is None else found + step
+
+
+class Window(io.RawIOBase):
+    """A file from where it stands up to an offset."""
+
+    def __init__(self, file: BinaryIO, stop: int) -> None:
+        self._file, self._stop = file, stop
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: memoryview) -> int:  # type: ignore[override]
+        return self._file.readinto(memoryview(buffer)[: self._stop - self._file.tell()])  # type: ignore[attr-defined,no-any-return]
+
 
 CHUNK_BYTES = 1 << 20
 # Ranges depend on the file alone, so that a build resumes with any number of workers.
@@ -45,7 +92,7 @@ def split(path: Path) -> list[Range]:
     size, kind = path.stat().st_size, compression(path)
     step = min(max(size // RANGES_PER_FILE, MIN_RANGE_BYTES), MAX_RANGE_BYTES) * (1 if kind else 4)
     count = max(size // step, 1)
-    inner = gzip_members.member_starts(path, step) if kind == "gz" else (size * n // count for n in range(1, count))
+    inner = member_starts(path, step) if kind == "gz" else (size * n // count for n in range(1, count))
     return [Range(path, start, stop) for start, stop in pairwise((0, *inner, size))]
 
 
@@ -96,7 +143,7 @@ def read_range(part: Range, advance: Advance = ignore) -> Generator[bytes | None
         elif kind == "gz":
             for start, stop in pairwise((part.start, part.stop, part.path.stat().st_size)):
                 file.seek(start)
-                with igzip.IGzipFile(fileobj=gzip_members.Window(file, stop)) as stream:
+                with igzip.IGzipFile(fileobj=Window(file, stop)) as stream:
                     while chunk := stream.read(CHUNK_BYTES):
                         reached(min(file.tell(), stop - 1) if inside else stop)
                         yield chunk

@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
+from mboe_core.arrays import room_for
 from mboe_core.errors import MboeError
 from mboe_core.native import strings
-from mboe_core.native.buffers import room_for
 from mboe_core.native.jit import Array, kernel, routine
 from mboe_core.native.strings import Strings
 from mboe_core.native.utf8 import ascii_array, find, find_word, is_valid, starts_with

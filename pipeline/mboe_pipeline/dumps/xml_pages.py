@@ -7,8 +7,8 @@ that a kernel reads it instead. It checks that tags nest, and expands no entity 
 import numpy as np
 import pyarrow as pa
 
+from mboe_core.arrays import room_for
 from mboe_core.native import strings
-from mboe_core.native.buffers import room_for
 from mboe_core.native.jit import Array, kernel, routine
 from mboe_core.native.strings import Strings
 from mboe_core.native.utf8 import ascii_array, copy, encode, find, find_word, numeric_reference, starts_with

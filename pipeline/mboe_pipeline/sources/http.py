@@ -16,7 +16,7 @@ from urllib.parse import urlsplit
 import httpx2
 
 from mboe_core.errors import MboeError
-from mboe_core.progress import say, warn_once
+from mboe_core.runtime.progress import say, warn_once
 from mboe_pipeline.dumps.files import Advance
 
 # dumps.wikimedia.org allows this many connections from one address.

@@ -10,7 +10,7 @@ from typing import Any
 from mboe_core.errors import MboeError
 from mboe_core.folder import DataFolder
 from mboe_core.languages import database_name
-from mboe_core.progress import say
+from mboe_core.runtime.progress import say
 from mboe_pipeline.dumps import kinds
 from mboe_pipeline.sources.mirror import DumpFile, Mirror
 

@@ -14,10 +14,10 @@ from typing import Any, NamedTuple
 
 import regex
 
-from mboe_core.catalog import parquet
-from mboe_core.database import Database
 from mboe_core.native.unicode import UNSPACED
-from mboe_core.walking import row_groups
+from mboe_core.tables.catalog import parquet
+from mboe_core.tables.database import Database
+from mboe_core.tables.row_groups import row_groups
 from mboe_dictionaries.keys import fold
 from mboe_dictionaries.matcher.stems import MAX_ENDING, MIN_STEM
 from mboe_dictionaries.spelling import spelling_of

@@ -1,4 +1,7 @@
-"""Every table that follows from the pages, texts, links and items, the store and the index."""
+"""Every table that follows from the pages, texts, links and items, the store and the index.
+
+The usual case of words and pairs, from a sample of the texts.
+"""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -7,15 +10,30 @@ from typing import Any
 
 import numpy as np
 
-from mboe_core.catalog import STORE_FILE, parquet, parquet_files
-from mboe_core.database import Database
+from mboe_core.arrays import reusing_buffers
+from mboe_core.runtime.progress import progress
+from mboe_core.tables.catalog import STORE_FILE, parquet, parquet_files
+from mboe_core.tables.database import Database
+from mboe_core.tables.row_groups import in_threads, row_groups
 from mboe_dictionaries.compiler import Compiler
 from mboe_dictionaries.entities.indexing import INDEX_FOLDER, Indexer
 from mboe_dictionaries.matcher.counting import COLUMNS, DocumentCounter
+from mboe_dictionaries.truecasing.case_tables import Casing, letter_table
+from mboe_dictionaries.truecasing.learning import learn_casing, sightings_in
 from mboe_pipeline.tables import link_probability, mentions, pages
 from mboe_pipeline.tables.links import write_links
-from mboe_pipeline.tables.usual_case import usual_case
 from mboe_pipeline.tables.word_forms import add_word_forms
+
+# It bounds the time, the scratch file (under twice this) and the tables, however large the wiki.
+SAMPLE_BYTES = 200_000_000
+
+
+def usual_case(lang: str, tables: Path, scratch: Path, workers: int) -> Casing:
+    groups, letters = row_groups(tables / "texts"), letter_table(lang)
+    sample = groups[:: int(np.ceil(sum(group.size for group in groups) / SAMPLE_BYTES)) or 1]
+    with reusing_buffers(), progress(f"{lang}: learning the case of words", None, "B"):
+        sightings = in_threads(lambda group: sightings_in(letters, group.read(["text"])["text"]), sample, workers)
+        return learn_casing(letters, sightings, scratch)
 
 
 def derive(

@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from mboe_core.catalog import BUILD, SITELINKS, literal, parquet
-from mboe_core.database import Database
 from mboe_core.folder import DataFolder
 from mboe_core.languages import ALIASES
+from mboe_core.tables.catalog import BUILD, SITELINKS, literal, parquet
+from mboe_core.tables.database import Database
 
 
 def _published(folder: DataFolder, table: str, lang: str) -> str | None:

@@ -6,13 +6,12 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from mboe_core.catalog import parquet
-from mboe_core.database import BATCH_ROWS, Database
-from mboe_core.mapped import Array
-from mboe_core.native.buffers import reusing_buffers
-from mboe_core.progress import progress
+from mboe_core.arrays import Array, reusing_buffers
+from mboe_core.runtime.progress import progress
 from mboe_core.saving.files import remove
-from mboe_core.walking import ByPage, RowGroup, in_threads, row_groups, table_batches
+from mboe_core.tables.catalog import parquet
+from mboe_core.tables.database import BATCH_ROWS, Database
+from mboe_core.tables.row_groups import ByPage, RowGroup, in_threads, row_groups, table_batches
 from mboe_dictionaries.matcher.counting import COLUMNS, DocumentCounter
 
 PHRASES = pa.schema({"page_id": pa.int64(), "text": pa.large_string()})

@@ -9,13 +9,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from mboe_core.catalog import parquet
-from mboe_core.database import GROUP_ROWS, Database, part_name
 from mboe_core.native import strings
-from mboe_core.progress import progress
+from mboe_core.runtime.progress import progress
 from mboe_core.saving.drafts import Draft
 from mboe_core.saving.files import remove
-from mboe_core.walking import in_threads
+from mboe_core.tables.catalog import parquet
+from mboe_core.tables.database import GROUP_ROWS, Database, part_name
+from mboe_core.tables.row_groups import in_threads
 from mboe_dictionaries.entities.arrays import append_columns, start_columns, string_column
 from mboe_dictionaries.entities.title_table import SLOTS_PER_TITLE, TitleTable
 

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 
-from mboe_core.catalog import parquet
-from mboe_core.database import Database
+from mboe_core.tables.catalog import parquet
+from mboe_core.tables.database import Database
 from mboe_dictionaries.matcher.bulk_keys import mention_keys
 from mboe_dictionaries.matcher.index import forms_of
 

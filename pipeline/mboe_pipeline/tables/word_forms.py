@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from mboe_core.catalog import parquet
-from mboe_core.database import Database
+from mboe_core.tables.catalog import parquet
+from mboe_core.tables.database import Database
 from mboe_dictionaries.compiler import Compiler
 from mboe_dictionaries.matcher.stems import IS_DOUBTFUL, NEEDS_CAPITAL, OF_ANCHOR, OF_NAME, StemIndexer, build_affixes
 from mboe_pipeline.tables.affixes import Affix, learn_affixes

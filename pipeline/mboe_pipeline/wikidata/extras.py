@@ -9,9 +9,9 @@ import msgspec
 import polars as pl
 import pyarrow as pa
 
-from mboe_core.catalog import literal, parquet_files
-from mboe_core.database import Database
 from mboe_core.languages import ALIASES, wiki_of_variant
+from mboe_core.tables.catalog import literal, parquet_files
+from mboe_core.tables.database import Database
 from mboe_dictionaries.keys import MAX_KEY_CHARACTERS
 from mboe_pipeline.dumps.entities import Entity
 from mboe_pipeline.shards import NUMBER, TEXT

@@ -8,14 +8,14 @@ from typing import Any
 
 import pyarrow.parquet as pq
 
-from mboe_core.catalog import SITELINKS, write_catalog
-from mboe_core.database import open_database
+from mboe_core.arrays import reusing_buffers
 from mboe_core.errors import MboeError, writing_to
 from mboe_core.folder import DataFolder
-from mboe_core.native.buffers import reusing_buffers
-from mboe_core.progress import progress, say, warn
-from mboe_core.resources import Resources
+from mboe_core.runtime.machine import Resources
+from mboe_core.runtime.progress import progress, say, warn
 from mboe_core.saving.files import link, locked
+from mboe_core.tables.catalog import SITELINKS, write_catalog
+from mboe_core.tables.database import open_database
 from mboe_dictionaries.entities.indexing import INDEX_FOLDER, index_sitelinks
 from mboe_pipeline import publishing
 from mboe_pipeline.executors import at_hand, fetch_and_scan
@@ -25,7 +25,7 @@ from mboe_pipeline.summary import COLUMN, amount, counted
 from mboe_pipeline.wikidata import shards
 from mboe_pipeline.wikidata.extras import CLASS_TABLES, NAMES_FOLDER, Extras, Typing, write_extras
 from mboe_pipeline.wikidata.partitions import OTHER_PROJECTS, write_partitions
-from mboe_pipeline.wikidata.source import DATABASE, choose_source, local_source
+from mboe_pipeline.wikidata.shards import DATABASE, choose_source, local_source
 
 # A load of this size is of a real dump, which took long to read, so a sample does not replace it by accident.
 PROTECTED_SITELINKS = 1_000_000

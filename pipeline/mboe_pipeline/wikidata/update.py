@@ -6,19 +6,18 @@ from itertools import filterfalse
 from pathlib import Path
 from typing import Any
 
-from mboe_core.catalog import BUILD, parquet
-from mboe_core.database import Database, open_database
 from mboe_core.errors import MboeError, writing_to
 from mboe_core.folder import DataFolder
-from mboe_core.progress import say, warn
-from mboe_core.resources import Resources
+from mboe_core.runtime.machine import Resources
+from mboe_core.runtime.progress import say, warn
 from mboe_core.saving.files import locked, remove, share
+from mboe_core.tables.catalog import BUILD, parquet
+from mboe_core.tables.database import Database, open_database
 from mboe_dictionaries.entities.indexing import INDEX, INDEX_FOLDER, Indexer
 from mboe_pipeline import publishing
 from mboe_pipeline.tables import items, mentions, pages
 from mboe_pipeline.tables.derive import count_rows, derive
-from mboe_pipeline.tables.patch import Patch
-from mboe_pipeline.tables.store_patch import patch_store
+from mboe_pipeline.tables.patch import Patch, patch_store
 
 PROVENANCE = ("lang", "wiki", "date", "inputs", "settings", "mboe")
 

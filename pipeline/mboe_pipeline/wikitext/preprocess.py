@@ -2,6 +2,8 @@
 
 The page is copied to `work`. When a template or a reference closes, its contents are set aside and a hole is left.
 Each byte moves once, and a frame that never closes simply stays where it is, as text.
+
+The markup of wikis that convert between scripts: `-{text}-`, `-{R|text}-` and `-{zh-hans:a;zh-hant:b}-`.
 """
 
 import numpy as np
@@ -9,7 +11,7 @@ import numpy as np
 from mboe_core.native.jit import Array, inlined, routine
 from mboe_core.native.utf8 import ascii_array, copy, find, find_word, starts_with
 from mboe_pipeline.wikitext import html
-from mboe_pipeline.wikitext.names import ABSENT, Names
+from mboe_pipeline.wikitext.names import ABSENT, VARIANT, Names, look_up
 from mboe_pipeline.wikitext.page import (
     CAPTION,
     ESCAPE,
@@ -22,12 +24,58 @@ from mboe_pipeline.wikitext.page import (
     Buffers,
     State,
     byte_set,
+    is_alphanumeric,
     run_length,
     set_aside,
+    trimmed,
 )
 from mboe_pipeline.wikitext.syntax import GALLERY, HIDDEN, LITERAL, REFERENCE, TRANSPARENT, UNUSED, Syntax
 from mboe_pipeline.wikitext.templates import close_template
-from mboe_pipeline.wikitext.variants import close_conversion
+
+SHOWS_NOTHING = byte_set(b"HT-")
+MAX_LABEL_BYTES = 64
+
+
+@routine
+def after_variant(names: Names, work: Array, start: int, stop: int) -> int:
+    """The position after `zh-hans:` or `source=>zh-hans:` at `start`, or -1 if no rule starts there."""
+    limit = min(stop, start + MAX_LABEL_BYTES)
+    colon = find(work, ord(":"), start, limit)
+    arrow = find(work, ord(">"), start, colon)
+    if colon == limit or look_up(names, VARIANT, work, arrow + 1 if arrow < colon else start, colon) == ABSENT:
+        return -1
+    return colon + 1
+
+
+@routine
+def shown(names: Names, work: Array, start: int, stop: int) -> tuple[int, int]:
+    """The span that a reader sees. Of several variants, that is the first."""
+    at = start
+    while at < stop and (is_alphanumeric(work[at]) or work[at] in (32, ord(";"), ord("-"))):
+        at += 1
+    if at < stop and work[at] == ord("|"):
+        for flag in range(start, at):
+            if work[flag] == ord("R"):
+                return at + 1, stop
+            if SHOWS_NOTHING[work[flag]] and not is_alphanumeric(work[flag + 1]):
+                return start, start
+        start = at + 1
+    first = after_variant(names, work, start, stop)
+    if first < 0:
+        return start, stop
+    stop = trimmed(work, first, stop)[1]
+    last = find(work, ord(";"), first, stop)
+    while last < stop - 1 and after_variant(names, work, last + 1, stop) < 0:
+        last = find(work, ord(";"), last + 1, stop)
+    return trimmed(work, first, last)
+
+
+@routine
+def close_conversion(names: Names, work: Array, state: State, start: int) -> None:
+    first, last = shown(names, work, start + 2, state.head)
+    state.budget -= last - first
+    state.head = copy(work, first, last, work, start)
+
 
 # Kinds of frame, and the columns of `Buffers.frames`.
 NONE, BRACES, BRACKETS, CONVERSION, ELEMENT = range(5)

@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from mboe_core.arrays import room_for
 from mboe_core.native import strings
-from mboe_core.native.buffers import room_for
 from mboe_core.native.jit import Array, kernel, routine
 from mboe_core.native.strings import Strings
 from mboe_core.native.unicode import unstable_under
@@ -20,9 +20,8 @@ from mboe_pipeline.wikitext import page, syntax
 from mboe_pipeline.wikitext.blocks import prose
 from mboe_pipeline.wikitext.links import link
 from mboe_pipeline.wikitext.page import OPEN_LINK, Buffers, Links, State
-from mboe_pipeline.wikitext.patterns import MAX_PLACEHOLDERS
 from mboe_pipeline.wikitext.preprocess import preprocess
-from mboe_pipeline.wikitext.syntax import Syntax
+from mboe_pipeline.wikitext.syntax import MAX_PLACEHOLDERS, Syntax
 from mboe_pipeline.wikitext.titles import MAX_TITLE_BYTES, parse_title, write_title
 
 DROPPED_LINKS = {

@@ -11,7 +11,7 @@ from fastapi.testclient import TestClient
 import mboe
 from mboe.explorer.routes import make_app
 from mboe_core.folder import DataFolder
-from mboe_dictionaries.entities import outlinks, title_table
+from mboe_dictionaries.entities import indexing, title_table
 from mboe_train.embeddings import descriptions
 from tests import wikis
 
@@ -108,7 +108,7 @@ def test_the_index_says_what_the_tables_do(tmp_path, monkeypatch):
 def test_an_article_keeps_its_most_frequent_targets_and_among_equals_the_earliest():
     random = np.random.default_rng(0)
     sources, targets = np.sort(random.integers(8, size=400)), random.integers(-1, 30, size=400)
-    kept = outlinks.most_linked(sources, targets)
+    kept = indexing.most_linked(sources, targets)
     for source in range(8):
         counts = Counter(target for target in targets[sources == source] if target not in (-1, source))
         assert targets[kept][sources[kept] == source].tolist() == [target for target, _ in counts.most_common(12)]

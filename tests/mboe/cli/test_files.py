@@ -12,7 +12,7 @@ import typer
 
 from mboe import MboeError, cli
 from mboe.cli import command_line
-from mboe_core.user_files import writing
+from mboe_core.results.user_files import writing
 from tests import wikis
 
 COMMANDS = typer.main.get_command(command_line()).commands

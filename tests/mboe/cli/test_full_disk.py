@@ -16,7 +16,7 @@ from mboe.cli.parsing import Command
 from mboe.commands import flags
 from mboe_core.errors import writing_to
 from mboe_core.flags import Flag
-from mboe_core.user_files import writing
+from mboe_core.results.user_files import writing
 from tests import wikis
 
 NO_SPACE = OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))

@@ -65,7 +65,7 @@ def test_small_batches_and_a_short_head_give_what_a_naive_search_does(tmp_path, 
     titles = list(dict.fromkeys(" ".join(generator.sample(words, 3)).capitalize() for _ in range(80)))
     pages = dict.fromkeys(titles, "") | {"Z": " ".join(f"[[{title}|z]]" * count for count, title in enumerate(titles))}
     monkeypatch.setattr(indexing, "BATCH_ROWS", 7)
-    monkeypatch.setattr("mboe_core.database.BATCH_ROWS", 7)
+    monkeypatch.setattr("mboe_core.tables.database.BATCH_ROWS", 7)
     monkeypatch.setattr(search, "TITLES_PER_ROW", 3)
     kb = wikis.build(tmp_path, pages)
     for whole, start in zip(words, [word[:2] for word in reversed(words)], strict=True):

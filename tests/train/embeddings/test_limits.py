@@ -6,7 +6,7 @@ import torch
 
 import mboe
 from mboe import Classifier
-from mboe_core import devices
+from mboe_core.runtime import devices
 from mboe_dictionaries import vectors
 from mboe_dictionaries.vectors import PROMINENT, VectorTable
 from mboe_train.embeddings import on_demand

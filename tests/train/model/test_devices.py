@@ -3,7 +3,7 @@ import torch
 import transformers
 
 from mboe import Classifier, MboeError
-from mboe_core import devices
+from mboe_core.runtime import devices
 from mboe_train.devices import _LinearByOneDnn
 from mboe_train.encoders import Encoder
 from mboe_train.model.network import MBoE

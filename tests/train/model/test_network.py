@@ -8,7 +8,7 @@ from mboe_train.encoders import Encoder
 from mboe_train.model.network import Bags, EntityEmbedding, MBoE
 from mboe_train.model.recipes import recipe_named
 from mboe_train.pooling import Pooling
-from mboe_train.training.vocabulary import only_tokens
+from mboe_train.training.fine_tuning import only_tokens
 
 
 class Fixed(torch.nn.Module):

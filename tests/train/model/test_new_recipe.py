@@ -8,10 +8,10 @@ import pytest
 from mboe import Classifier, MboeError
 from mboe_train.model.examples import Reader
 from mboe_train.model.predictor import Predictor
-from mboe_train.model.recipes import RECIPES, Method, Recipe
+from mboe_train.model.recipes import RECIPES, Recipe, TrainingMethod
 from tests.towns import examples
 
-PRIOR = Recipe(Method(f"{__name__}:fit_prior", f"{__name__}:PriorPredictor"), text="none", entities=None)
+PRIOR = Recipe(TrainingMethod(f"{__name__}:fit_prior", f"{__name__}:PriorPredictor"), text="none", entities=None)
 
 
 @dataclass(kw_only=True)

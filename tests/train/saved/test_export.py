@@ -13,7 +13,7 @@ from sklearn.model_selection import GridSearchCV, cross_val_score
 
 import mboe
 from mboe import Classifier, MboeError
-from mboe_dictionaries.row_order import RowOrder
+from mboe_dictionaries.vectors import RowOrder
 from tests import hub, wikis
 from tests.towns import NAMES, examples
 

@@ -16,11 +16,9 @@ from mboe import Classifier, MboeError
 from mboe_core.folder import DataFolder
 from mboe_core.saving.checksums import CHECKSUMS
 from mboe_dictionaries import vectors
-from mboe_dictionaries.row_order import RowOrder
-from mboe_dictionaries.vectors import EMBEDDINGS, ITEMS, ORDER, VECTORS, VectorTable
-from mboe_train.embeddings.borrowed import fillable
+from mboe_dictionaries.vectors import EMBEDDINGS, ITEMS, ORDER, VECTORS, RowOrder, VectorTable
 from mboe_train.embeddings.descriptions import describe
-from mboe_train.embeddings.on_demand import Embeddings
+from mboe_train.embeddings.on_demand import Embeddings, fillable
 from mboe_train.saved.sharing import halved
 
 TEXTS = ["金星と土星", "ギターとチェロ"]
@@ -60,7 +58,7 @@ def test_a_table_goes_on_making_the_vectors_that_it_made(release):
 
 def test_an_old_model_is_adapted_and_exported_over_its_old_export(release):
     model = release / "data/models/sides-paper"
-    with patch("mboe_train.paragraphs.SHORTEST", 1):
+    with patch("mboe_train.model.wiki_statistics.SHORTEST", 1):
         assert scores(model) == answer(release, "model")
         mboe.adapt(model, "ja")
     export = mboe.export(model, release / "export", langs=["ja"], force=True)
@@ -93,7 +91,7 @@ def test_a_table_that_opened_from_the_cache_is_never_appended_to(release, monkey
 
 def test_a_model_that_opened_from_the_cache_is_never_changed(first, monkeypatch):
     monkeypatch.chdir(path := first / "data/models/fixed")
-    with patch("mboe_train.paragraphs.SHORTEST", 1), pytest.raises(MboeError, match="from outside it"):
+    with patch("mboe_train.model.wiki_statistics.SHORTEST", 1), pytest.raises(MboeError, match="from outside it"):
         mboe.adapt(path, "ja")
     assert json.loads((path / "manifest.json").read_bytes())["format"] == 1
 

@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 from isal import isal_zlib
 
+from mboe_core.arrays import Array
 from mboe_core.folder import MANIFEST, DataFolder
-from mboe_core.mapped import Array
-from mboe_core.open_files import kept_open
-from mboe_core.progress import progress
+from mboe_core.runtime.progress import progress
 from mboe_core.saving.artifacts import Artifact, Kind
+from mboe_core.saving.open_files import kept_open
 from mboe_dictionaries.entities.opening import open_index
 
 LEAD_CHARACTERS = 400

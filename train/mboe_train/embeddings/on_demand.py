@@ -1,23 +1,61 @@
-"""A table of vectors as a model uses it, and the methods that fill one as entities are met: `encoder` and `random`."""
+"""A table of vectors as a model uses it, and the methods that fill one as entities are met: `encoder` and `random`.
 
+A table of vectors that is only read, for an export and for the explorer.
+"""
+
+import tempfile
 import uuid
+from collections.abc import Callable
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from mboe_core.arrays import Array
 from mboe_core.errors import MboeError, writing_to
 from mboe_core.folder import MANIFEST, DataFolder
-from mboe_core.mapped import Array
-from mboe_core.open_files import FileVersion, file_version
-from mboe_core.progress import progress, say, warn
+from mboe_core.runtime.progress import progress, say, warn
 from mboe_core.saving.files import fingerprint, locked
 from mboe_core.saving.migrations.network_vectors import NetworkEncoder, network_encoder
+from mboe_core.saving.open_files import FileVersion, file_version
 from mboe_dictionaries.vectors import EMBEDDINGS, VectorTable
-from mboe_train.embeddings.borrowed import fillable
 from mboe_train.embeddings.descriptions import describe
 from mboe_train.embeddings.static import StaticEncoder, save_tokens
 from mboe_train.embeddings.tables import builds, encoder_identity, is_there
+
+
+class BorrowedTable(VectorTable):
+    """Rows that are added go to a temporary table, which lasts as long as this object."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path, read_only=True)
+        self._scratch = tempfile.TemporaryDirectory()
+        VectorTable.write(EMBEDDINGS.draft(Path(self._scratch.name)), {"settings": {"width": self.width}})
+        self._added = VectorTable(Path(self._scratch.name))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return BorrowedTable, (self.given_path,)
+
+    def rows(self, items: Array) -> Array:
+        saved, added = super().rows(items), self._added.rows(items)
+        return np.where((saved < 0) & (added >= 0), len(self) + added, saved)
+
+    def read(self, items: Array) -> Array:
+        is_added = self.rows(items) >= len(self)
+        vectors = np.empty((len(items), self.width), np.float16)
+        vectors[~is_added] = super().read(items[~is_added])
+        vectors[is_added] = self._added.read(items[is_added])
+        return vectors
+
+    def fill(self, wanted: Array, make: Callable[[Array], tuple[Array, Array]]) -> None:
+        self._added.fill(wanted, make)
+
+
+def fillable(table: VectorTable) -> VectorTable:
+    """The table itself if it can be written to, and else one that keeps new rows aside."""
+    return table if table.is_writable else BorrowedTable(table.given_path)
+
 
 METHODS = ("encoder", "random")
 RANDOM_WIDTH = 768

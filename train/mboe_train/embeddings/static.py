@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from mboe_core.arrays import Array
 from mboe_core.errors import needs_extra
-from mboe_core.mapped import Array
 from mboe_core.saving.artifacts import Artifact, Kind
-from mboe_train.hub_files import encoder_file, loading
+from mboe_train.hub import encoder_file, loading
 from mboe_train.tokenising import token_ids
 
 TOKENS, TOKENIZER = Kind("token embeddings", 1), "tokenizer.json"

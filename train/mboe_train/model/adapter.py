@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mboe_core.mapped import Array
+from mboe_core.arrays import Array
 
 FEATURES = 1 << 20
 MAX_CHARACTERS = 20_000  # of a document

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from mboe_core.arrays import Array
 from mboe_core.folder import MANIFEST, DataFolder
-from mboe_core.mapped import Array
 from mboe_core.qids import item_of, items_of
-from mboe_core.readers.batches import in_batches
 from mboe_core.readers.documents import Document
+from mboe_core.readers.streams import in_batches
 from mboe_core.saving.files import fingerprint
 from mboe_dictionaries.finding import candidates_in
 from mboe_dictionaries.lexicon import Lexicon, open_lexicon
@@ -46,7 +46,7 @@ def wikifier_manifest(folder: DataFolder, lang: str) -> Path:
 
 
 @dataclass(frozen=True)
-class Detector:
+class BagDetector:
     folder: DataFolder
     names: AnyNames | None = None
     detection: Detection = field(default_factory=Detection)

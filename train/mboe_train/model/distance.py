@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mboe_core.mapped import Array
+from mboe_core.arrays import Array
 
 # A text that is this much further than a usual one has its logits halved.
 HALVED_BEYOND = 1 / 3

@@ -10,21 +10,21 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyarrow as pa
 
+from mboe_core.arrays import Array
 from mboe_core.errors import MboeError, writing_to
 from mboe_core.folder import DataFolder
-from mboe_core.mapped import Array
-from mboe_core.progress import progress, say, warn
 from mboe_core.qids import is_qid
-from mboe_core.readers.batches import in_batches
 from mboe_core.readers.documents import Document, Label
+from mboe_core.readers.streams import in_batches
+from mboe_core.runtime.progress import progress, say, warn
 from mboe_core.saving.files import fingerprint, locked, remove, replacing
 from mboe_dictionaries.own_names.matching import AnyNames
 from mboe_train.embeddings.tables import encoder_identity
-from mboe_train.model.bags import EMPTY, Bag, Detector
+from mboe_train.model.bags import EMPTY, Bag, BagDetector
 from mboe_train.model.recipes import Recipe
 from mboe_train.model.settings import Settings
 from mboe_train.model.splits import Split, Stream, detected_langs, split_identity, texts_to_read
-from mboe_train.model.words import Words
+from mboe_train.model.static_text import StaticTextEncoder
 
 if TYPE_CHECKING:
     from mboe_train.encoders import Encoder
@@ -82,10 +82,10 @@ class Reader:
         settings: Settings,
         recipe: Recipe,
         names: AnyNames | None,
-        words: Words | None = None,
+        words: StaticTextEncoder | None = None,
     ) -> None:
         self.words = words
-        self.detector = Detector(folder, names, settings.detection, recipe.entities == "linker")
+        self.detector = BagDetector(folder, names, settings.detection, recipe.entities == "linker")
         self._folder, self._encoder, self._settings, self._recipe = folder, encoder, settings, recipe
         self._warned: set[str] = set()
         self._has_told_of_cuts = False

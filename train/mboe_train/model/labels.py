@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from mboe_core.arrays import Array
 from mboe_core.errors import MboeError
-from mboe_core.mapped import Array
 from mboe_core.readers.documents import Label, as_text
 
 THRESHOLD = 0.5

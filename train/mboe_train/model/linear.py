@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 from scipy import sparse
 
-from mboe_core.mapped import Array
+from mboe_core.arrays import Array
 from mboe_core.readers.documents import Document
 from mboe_train.model.bags import EMPTY, Bag
 from mboe_train.model.distance import Distance

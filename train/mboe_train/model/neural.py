@@ -9,14 +9,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mboe_core.mapped import Array
+from mboe_core.arrays import Array
 from mboe_train.devices import within_memory
 from mboe_train.encoders import Encoder
 from mboe_train.model.distance import Distance
 from mboe_train.model.examples import Example
 from mboe_train.model.network import Bags, EntityEmbedding, MBoE
 from mboe_train.model.predictor import Predictor
-from mboe_train.model.usual_bags import UsualBags
+from mboe_train.model.wiki_statistics import UsualBags
 
 # What is saved of it with the encoder.
 _OF_ENCODER = ("encoder.", "pooling.")

@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 import numpy as np
 import polars as pl
 
+from mboe_core.arrays import Array
 from mboe_core.errors import MboeError
 from mboe_core.folder import DataFolder
-from mboe_core.mapped import Array
-from mboe_core.parallel import answered
-from mboe_core.progress import progress
 from mboe_core.readers.documents import Document, Label
-from mboe_core.rows import kept_columns
+from mboe_core.results.rows import kept_columns
+from mboe_core.runtime.parallel import map_batches
+from mboe_core.runtime.progress import progress
 from mboe_train.embeddings.on_demand import Embeddings
 from mboe_train.model.adapter import Adapter
 from mboe_train.model.bags import EMPTY, Bag
@@ -148,7 +148,7 @@ class Predictor:
         Torch shares the network's work among the cores. So that it never waits, the next batches are read, tokenised
         and detected meanwhile, by one thread, since threads cannot share a tokenizer.
         """
-        prepared = answered(lambda batch: self.reader.examples(batch, keep_rows=top > 0), batches, workers=1)
+        prepared = map_batches(lambda batch: self.reader.examples(batch, keep_rows=top > 0), batches, workers=1)
         with progress("classifying", None, "documents") as advance:
             for batch, examples in prepared:
                 self.reader.warn_of_shortfalls(batch)

@@ -1,17 +1,22 @@
-"""The variants of the model. Each is an entry in RECIPES, which says how it is trained and which settings it uses."""
+"""The variants of the model. Each is an entry in RECIPES, which says how it is trained and which settings it uses.
+
+The recipe for a user's own examples, when none is named.
+"""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import asdict, dataclass, replace
+from importlib.util import find_spec
 from typing import Any, Literal
 
 from mboe_core.errors import MboeError
+from mboe_core.runtime.progress import say
 
 OF_FINE_TUNING = ("epochs", "patience", "batch_size", "accumulate", "learning_rate", "head_learning_rate")
 
 
 @dataclass(frozen=True)
-class Method:
+class TrainingMethod:
     """How some recipes are trained. Its code is named, and not imported, since some of it loads torch."""
 
     trainer: str  # a function of (folder, task, labels, settings, device, checkpoint) that returns a predictor
@@ -20,19 +25,19 @@ class Method:
     needs_dev: bool = False  # whether training documents are held out when no development data is given
 
 
-FINE_TUNING = Method(
+FINE_TUNING = TrainingMethod(
     "mboe_train.training.fine_tuning:fine_tune", "mboe_train.model.neural:NeuralPredictor", OF_FINE_TUNING, True
 )
 # Where no layer of the encoder is fine-tuned, all the weights go at the head's rate.
 HEAD_TUNING = replace(FINE_TUNING, settings=tuple(name for name in OF_FINE_TUNING if name != "learning_rate"))
-CLOSED_FORM = Method("mboe_train.training.closed_form:fit_linear", "mboe_train.model.linear:LinearPredictor")
+CLOSED_FORM = TrainingMethod("mboe_train.training.closed_form:fit_linear", "mboe_train.model.linear:LinearPredictor")
 
 
 @dataclass(frozen=True)
 class Recipe:
     """The defaults are the paper's model."""
 
-    method: Method = FINE_TUNING
+    method: TrainingMethod = FINE_TUNING
     # The encoder's first state, the mean of its states without fine-tuning, or the mean of its token embeddings.
     # The last three are for linear models: a sentence encoder's vector, its weighted token embeddings, or no text.
     text: Literal["first", "frozen", "words", "sentence", "tokens", "none"] = "first"
@@ -103,3 +108,28 @@ def recipe_named(name: str) -> Recipe:
 def saved_recipe(name: str, fields: Mapping[str, Any]) -> Recipe:
     """The inverse of `Recipe.to_manifest`."""
     return Recipe(recipe_named(name).method, **{**fields, "features": tuple(fields["features"])})
+
+
+# `quick` is ahead on tens of examples, and fine-tuning draws level at several hundred.
+ENOUGH_EXAMPLES = 500
+
+
+def _choice(given: Collection[str], examples: int, device_name: str | None) -> tuple[str, str]:
+    if asked := [name for name in ("encoder", *OF_FINE_TUNING) if name in given]:
+        return "paper", f"--{asked[0].replace('_', '-')} is a setting of fine-tuning"
+    if not find_spec("torch"):
+        return "static", "torch is not installed"
+    if examples < ENOUGH_EXAMPLES:
+        return "quick", f"it does best with few examples, and there are {examples:,}"
+    from mboe_core.runtime.devices import choose_device
+
+    if choose_device(device_name).type == "cpu":
+        return "quick", "fine-tuning would take many times as long on a CPU"
+    return "paper", f"there is a GPU, and {examples:,} examples are enough to fine-tune on"
+
+
+def chosen_recipe(given: Collection[str], examples: int, device_name: str | None) -> str:
+    """`given` are the names of the settings that the user gave."""
+    recipe, reason = _choice(given, examples, device_name)
+    say(f"The recipe is '{recipe}', since {reason}. --recipe chooses another.")
+    return recipe

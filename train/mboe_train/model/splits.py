@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from mboe_core.readers.batches import in_batches
 from mboe_core.readers.documents import Document
+from mboe_core.readers.streams import in_batches
 from mboe_core.saving.files import fingerprint
 from mboe_dictionaries.cleaning.steps import plain_texts
 

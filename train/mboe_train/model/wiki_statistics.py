@@ -1,18 +1,55 @@
-"""Arrays that a model learns from a sample of each language's wiki, when it first meets the language."""
+"""Arrays that a model learns from a sample of each language's wiki, when it first meets the language.
 
-from collections.abc import Callable
+A sample of a wiki's prose. However large the wiki, no more than this is read.
+
+The mean entity that is detected in a language's prose.
+
+Each dictionary takes some everyday words for names. A long bag has hundreds of those, which shift every document of
+the language alike, so the network measures a bag from its own language's mean.
+"""
+
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from mboe_core.catalog import BUILD
+import numpy as np
+import polars as pl
+
+from mboe_core.arrays import Array
 from mboe_core.errors import MboeError
-from mboe_core.folder import MANIFEST, DataFolder
-from mboe_core.mapped import Array
-from mboe_core.open_files import FileVersion, file_version
+from mboe_core.folder import MANIFEST, PARAGRAPHS as PACKED, DataFolder
+from mboe_core.readers.documents import Document
 from mboe_core.saving.artifacts import Kind
 from mboe_core.saving.files import fingerprint
+from mboe_core.saving.open_files import FileVersion, file_version
+from mboe_core.tables.catalog import BUILD
+from mboe_core.tables.row_groups import row_groups
+from mboe_dictionaries.thresholds import Detection
+from mboe_train.embeddings.on_demand import Embeddings
+from mboe_train.model.bags import EMPTY, BagDetector
+
+ROW_GROUPS, PARAGRAPHS = 40, 12_000
+SHORTEST, LONGEST = 60, 1000  # in characters
+
+
+def sampled_paragraphs(folder: DataFolder, lang: str) -> pl.DataFrame:
+    """Rows of page_id and text, from all over the wiki."""
+    if folder.is_pulled(lang):
+        return pl.read_parquet(folder.current(lang) / PACKED, glob=False)
+    groups = row_groups(folder.current(lang) / "tables" / "texts")
+    chosen = np.random.default_rng(0).permutation(len(groups))[:ROW_GROUPS]
+    parts = [pl.DataFrame(schema={"page_id": pl.Int64, "text": pl.String})]
+    for at in chosen:
+        lines = pl.DataFrame(groups[at].read()).with_columns(pl.col("text").str.split("\n")).explode("text")
+        lines = lines.filter(pl.col("text").str.len_chars() >= SHORTEST).with_columns(pl.col("text").str.head(LONGEST))
+        drawn = lines.sample(min(len(lines), 2 * PARAGRAPHS // len(chosen)), seed=0)
+        # Polars' strings are views, which would keep the whole row group.
+        parts.append(pl.DataFrame(drawn.to_dict(as_series=False), parts[0].schema))
+    rows = pl.concat(parts).unique("text", keep="first", maintain_order=True)
+    return rows.sample(min(len(rows), PARAGRAPHS), seed=0, shuffle=True)
+
 
 STATISTICS = Kind("wiki statistics", 1)
 Arrays = dict[str, Array]
@@ -57,3 +94,41 @@ class WikiStatistics:
         with suppress(MboeError, OSError):
             save_statistics(path, arrays)
         return arrays
+
+
+FOLDER = "usual-bags"
+BAG_PARAGRAPHS = 1000
+# The mean of fewer mentions is mostly noise.
+MIN_MENTIONS = 1000
+
+
+class UsualBags:
+    def __init__(self, folder: DataFolder, embeddings: Embeddings, detection: Detection, source: str) -> None:
+        self._detector, self._embeddings, self._source = BagDetector(folder, None, detection), embeddings, source
+        home = embeddings.table.given_path / FOLDER
+        # `mboe wikidata` changes a dictionary's QIDs, and so its bags, without changing the build's identity.
+        self._statistics = WikiStatistics(folder, home, self._counted, lambda lang: self._detector.identity({lang}))
+
+    def _counted(self, lang: str) -> Arrays:
+        """A mention weighs as it does in the attention before training."""
+        texts = sampled_paragraphs(self._detector.folder, lang)["text"][:BAG_PARAGRAPHS]
+        bags = [EMPTY, *self._detector.bags([Document("", text, lang) for text in texts])]
+        items, positions = np.unique(np.concatenate([bag.items for bag in bags]), return_inverse=True)
+        if len(positions) < MIN_MENTIONS:
+            return {"mean": np.empty(0, np.float32)}
+        weights = np.bincount(positions, np.exp(np.concatenate([bag.commonness for bag in bags])))
+        self._embeddings.cover(items)
+        has_vector = self._embeddings.has(items)
+        vectors = self._embeddings.read(items[has_vector]).astype(np.float32)
+        return {"mean": np.average(vectors, 0, weights[has_vector]).astype(np.float32)}
+
+    def shift(self, lang: str) -> Array | None:
+        """How far the language's mean lies from that of the language of training, if both are known."""
+        if lang == self._source or not all(map(self._statistics.has, (lang, self._source))):
+            return None
+        mean, source = (self._statistics.of(code)["mean"] for code in (lang, self._source))
+        return mean - source if len(mean) and len(source) else None
+
+    def export(self, table: Path, langs: Sequence[str]) -> None:
+        for lang in filter(self._statistics.has, dict.fromkeys([*langs, self._source])):
+            save_statistics(table / FOLDER / lang, self._statistics.of(lang))

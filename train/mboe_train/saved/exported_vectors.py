@@ -10,15 +10,15 @@ from typing import Any
 
 import numpy as np
 
+from mboe_core.arrays import Array
 from mboe_core.folder import DataFolder
-from mboe_core.mapped import Array
-from mboe_core.progress import progress
+from mboe_core.runtime.progress import progress
 from mboe_core.saving.drafts import Draft
 from mboe_dictionaries.vectors import VectorTable
 from mboe_train.embeddings.descriptions import write_descriptions
 from mboe_train.embeddings.on_demand import ITEMS_AT_ONCE, SCORES, STATIC, Embeddings
 from mboe_train.model.linear import Head
-from mboe_train.model.words import Words
+from mboe_train.model.static_text import StaticTextEncoder
 from mboe_train.saved.sharing import copy_encoder
 
 DESCRIPTION_BYTES = 150  # about what an entity's text takes, compressed
@@ -70,7 +70,7 @@ def write_scores(embeddings: Embeddings, items: Array, head: Head, draft: Draft)
     return head._replace(centre=0 * head.bias, entities=np.eye(labels, dtype=np.float32))
 
 
-def write_words(words: Words, langs: list[str], head: Head, draft: Draft) -> Head:
+def write_words(words: StaticTextEncoder, langs: list[str], head: Head, draft: Draft) -> Head:
     """The same for a static model's tokens."""
     width, labels = head.text_weights.shape
     words.export(draft.path, langs, head.text_weights if labels <= width else None)

@@ -7,11 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
+from mboe_core.arrays import Array
 from mboe_core.errors import MboeError, writing_to
 from mboe_core.folder import MANIFEST, DataFolder
-from mboe_core.mapped import Array
-from mboe_core.progress import say
 from mboe_core.qids import is_qid, item_of
+from mboe_core.runtime.progress import say
 from mboe_core.saving.artifacts import Artifact
 from mboe_core.saving.checksums import CHECKSUMS, Entry
 from mboe_core.saving.files import claiming
@@ -23,8 +23,8 @@ from mboe_train.embeddings.on_demand import Embeddings
 from mboe_train.model.linear import Head
 from mboe_train.model.recipes import CLOSED_FORM, recipe_named
 from mboe_train.model.settings import Settings
-from mboe_train.model.usual_bags import UsualBags
-from mboe_train.model.words import FOLDER, words_for
+from mboe_train.model.static_text import FOLDER, words_for
+from mboe_train.model.wiki_statistics import UsualBags
 from mboe_train.saved import saving
 from mboe_train.saved.exported_vectors import size_of, write_scores, write_vectors, write_words
 from mboe_train.saved.saving import ADAPTED, ENCODER, HASHED_NAMES, HEAD, MODEL

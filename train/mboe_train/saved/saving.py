@@ -8,9 +8,9 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from mboe_core.arrays import Array
 from mboe_core.errors import MboeError, needs_extra, writing_to
 from mboe_core.folder import MANIFEST, DataFolder
-from mboe_core.mapped import Array
 from mboe_core.saving.artifacts import Artifact, Kind
 from mboe_core.saving.checksums import CHECKSUMS, unlisted_files
 from mboe_core.saving.drafts import Draft
@@ -20,15 +20,14 @@ from mboe_dictionaries.own_names.hashed import HashedNames
 from mboe_dictionaries.own_names.matching import AnyNames
 from mboe_dictionaries.own_names.reading import Files, OwnNames
 from mboe_dictionaries.vectors import VectorTable
-from mboe_train.embeddings.borrowed import fillable
-from mboe_train.embeddings.on_demand import Embeddings, create, open_table
+from mboe_train.embeddings.on_demand import Embeddings, create, fillable, open_table
 from mboe_train.model.adapter import Adapter
 from mboe_train.model.examples import Reader
 from mboe_train.model.labels import LabelSet
 from mboe_train.model.predictor import Predictor
 from mboe_train.model.recipes import saved_recipe
 from mboe_train.model.settings import Settings
-from mboe_train.model.words import words_for
+from mboe_train.model.static_text import words_for
 from mboe_train.saved.card import model_card
 from mboe_train.saved.sharing import ENCODERS, is_local
 
@@ -199,7 +198,7 @@ def load(path: Path, folder: DataFolder | None, device: Any, read_only: bool = F
     settings, table, encoder = Settings(**manifest["settings"]), table_of(path, manifest, folder, read_only), None
     if recipe.has_encoder:
         with needs_extra("train"):
-            from mboe_core.devices import choose_device
+            from mboe_core.runtime.devices import choose_device
 
         device, encoder = choose_device(device), settings.load_encoder(model.path / ENCODER)
     own_names = OwnNames.read(names) if names else names_of(model)

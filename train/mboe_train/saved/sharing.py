@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from mboe_core.mapped import Array
+from mboe_core.arrays import Array
 from mboe_core.qids import is_qid
 from mboe_dictionaries.lexicon import Lexicon
 from mboe_dictionaries.own_names.hashed import PRIVATE, HashedNames
-from mboe_dictionaries.own_names.reading import BLOCK, Name, OwnNames
+from mboe_dictionaries.own_names.reading import BLOCK, OwnName, OwnNames
 from mboe_train.model.settings import MINILM
 
 LOCAL = "(a local folder)"
@@ -66,7 +66,7 @@ def copy_encoder(source: Path, target: Path, half: bool) -> None:
             shutil.copyfile(file, target / file.name)
 
 
-def _bare(name: Name) -> Name | None:
+def _bare(name: OwnName) -> OwnName | None:
     """Types and titles change no prediction, except the title of a sense that is blocked."""
     qid = name.id if name.id and is_qid(name.id) else None
     if name.action != BLOCK:

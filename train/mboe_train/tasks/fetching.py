@@ -4,9 +4,9 @@ from pkgutil import resolve_name
 
 from mboe_core.errors import MboeError, writing_to
 from mboe_core.folder import DataFolder
-from mboe_core.progress import warn
+from mboe_core.runtime.progress import warn
 from mboe_core.saving.files import locked, replacing
-from mboe_train.hub_files import first_line
+from mboe_train.hub import first_line
 from mboe_train.tasks import FETCHERS
 
 # It lists the languages that have been asked for. Files in a folder without it are the user's own.

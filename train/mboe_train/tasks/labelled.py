@@ -7,9 +7,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from mboe_core.errors import MboeError
-from mboe_core.progress import say, warn
 from mboe_core.readers.documents import Document, Label, Layout, as_text, whole_number
 from mboe_core.readers.sources import read_table
+from mboe_core.runtime.progress import say, warn
 from mboe_train.model.labels import class_sizes, names_in
 from mboe_train.tasks.task import warn_of_empty_texts
 

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from mboe_core.errors import MboeError
 from mboe_core.languages import wiki_code
-from mboe_core.progress import say, warn
 from mboe_core.readers.documents import Document, Layout
+from mboe_core.runtime.progress import say, warn
 from mboe_core.saving.files import replacing
 from mboe_train.tasks.labelled import read_labelled, spelled_alike
 from mboe_train.tasks.task import Task, absent, hold_out, lacks_source

@@ -8,17 +8,16 @@ from pathlib import Path
 
 import numpy as np
 
+from mboe_core.arrays import Array
 from mboe_core.errors import MboeError
 from mboe_core.folder import DataFolder
-from mboe_core.mapped import Array
-from mboe_core.progress import warn
 from mboe_core.readers.documents import Document
+from mboe_core.runtime.progress import warn
 from mboe_dictionaries.own_names.reading import OwnNames
 from mboe_train.model.bags import wikifier_manifest
 from mboe_train.model.labels import LabelSet, class_sizes, names_in
 from mboe_train.model.splits import Split, Stream, detected_langs, texts_to_read
-from mboe_train.tasks.repeats import distinct
-from mboe_train.tasks.twins import twin_groups
+from mboe_train.tasks.duplicates import distinct, twin_groups
 
 # Every document gets a score for every class.
 MAX_LABELS = 5000

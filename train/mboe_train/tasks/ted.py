@@ -13,9 +13,9 @@ from xml.etree import ElementTree
 
 from mboe_core.errors import MboeError
 from mboe_core.languages import wiki_code
-from mboe_core.progress import say, warn
 from mboe_core.readers.documents import Document
 from mboe_core.readers.records import reading
+from mboe_core.runtime.progress import say, warn
 from mboe_core.saving.files import replacing
 from mboe_train.tasks.fetching import EVERY_LANGUAGE
 from mboe_train.tasks.task import Task, absent, hold_out, lacks_source

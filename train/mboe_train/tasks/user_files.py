@@ -11,10 +11,10 @@ from typing import cast
 from mboe_core.errors import MboeError
 from mboe_core.folder import StrPath, user_path
 from mboe_core.languages import language_prefixes, split_language, wiki_code
-from mboe_core.progress import say, warn
 from mboe_core.readers.documents import Document, Layout, as_text
 from mboe_core.readers.records import is_table, read_records, uncompressed_name
 from mboe_core.readers.sources import existing, lines_of
+from mboe_core.runtime.progress import say, warn
 from mboe_train.tasks.labelled import read_labelled, spelled_alike
 from mboe_train.tasks.task import Task, hold_out, most_common_language
 

@@ -13,18 +13,18 @@ import polars as pl
 from scipy import sparse
 from sklearn.linear_model import Ridge
 
+from mboe_core.arrays import Array
 from mboe_core.errors import MboeError
 from mboe_core.languages import wiki_codes
-from mboe_core.mapped import Array
-from mboe_core.progress import progress, say
 from mboe_core.readers.documents import Document
+from mboe_core.runtime.progress import progress, say
 from mboe_dictionaries.entities.opening import open_index
 from mboe_train.embeddings.descriptions import from_wikis
 from mboe_train.model.adapter import FEATURES, Adapter, count_ngrams
 from mboe_train.model.bags import Bag
 from mboe_train.model.linear import bag_weights
 from mboe_train.model.predictor import Predictor
-from mboe_train.paragraphs import sampled_paragraphs
+from mboe_train.model.wiki_statistics import sampled_paragraphs
 
 ENTITIES = 4000
 DESCRIPTION, SENTENCE = 80, 150  # in characters

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from mboe_core.errors import writing_to
-from mboe_core.progress import warn
+from mboe_core.runtime.progress import warn
 from mboe_core.saving.files import remove, replacing
 
 SECONDS = 300.0

@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from mboe_core.arrays import Array
 from mboe_core.errors import MboeError
 from mboe_core.folder import DataFolder
-from mboe_core.mapped import Array
-from mboe_core.progress import progress, say, warn
+from mboe_core.runtime.progress import progress, say, warn
 from mboe_train.embeddings.on_demand import Embeddings
 from mboe_train.model.distance import Distance
 from mboe_train.model.examples import Example, Reader
@@ -24,10 +24,9 @@ from mboe_train.model.linear import Head, LinearPredictor, bag_weights, shrunk_m
 from mboe_train.model.recipes import recipe_named
 from mboe_train.model.settings import Settings
 from mboe_train.model.splits import Split, Stream
-from mboe_train.model.words import words_for
-from mboe_train.tasks.repeats import Merged, merge_rows
+from mboe_train.model.static_text import words_for
+from mboe_train.tasks.duplicates import Merged, merge_rows, twin_groups
 from mboe_train.tasks.task import Task
-from mboe_train.tasks.twins import twin_groups
 from mboe_train.training.checkpoints import Checkpoint
 from mboe_train.training.forecast import tell_time
 from mboe_train.training.ridge import View, combined, ridge, weigh

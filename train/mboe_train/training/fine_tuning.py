@@ -1,16 +1,25 @@
-"""Setting up the network for a task, and training it."""
+"""Setting up the network for a task, and training it.
 
-from collections.abc import Sequence
+Fine-tuning only the token embeddings that the data uses.
+
+Two thirds of a multilingual encoder's weights are its vocabulary, of which one language's data set touches a few
+percent. The other rows get no gradient, yet the optimiser would spend most of each step on them.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from itertools import chain, islice
+from typing import Any
 
 import numpy as np
 import polars as pl
 import torch
+from torch import Tensor, nn
 
+from mboe_core.arrays import Array
 from mboe_core.folder import DataFolder
-from mboe_core.mapped import Array
-from mboe_core.progress import progress, say, warn
+from mboe_core.runtime.progress import progress, say, warn
 from mboe_train.devices import within_memory
 from mboe_train.embeddings.on_demand import Embeddings
 from mboe_train.model.bags import EMPTY
@@ -28,8 +37,42 @@ from mboe_train.training.checkpoints import Checkpoint
 from mboe_train.training.forecast import tell_time
 from mboe_train.training.processes import accelerator_for
 from mboe_train.training.trainer import Trainer
-from mboe_train.training.vocabulary import only_tokens
 from mboe_train.training.weighting import class_weights, importance
+
+
+class _Subset(nn.Embedding):
+    rows: Tensor
+
+    def __init__(self, whole: nn.Embedding, tokens: Tensor) -> None:
+        rows = torch.zeros(whole.num_embeddings, dtype=torch.long, device=tokens.device)
+        rows[tokens] = torch.arange(len(tokens), device=tokens.device)
+        padding = None if whole.padding_idx is None else int(rows[whole.padding_idx])
+        super().__init__(len(tokens), whole.embedding_dim, padding, device="meta")
+        self.weight = nn.Parameter(whole.weight.detach()[tokens])
+        self.register_buffer("rows", rows, persistent=False)
+
+    def forward(self, input: Tensor) -> Tensor:
+        return super().forward(self.rows[input])
+
+
+@contextmanager
+def only_tokens(network: Any, used: Iterable[int]) -> Iterator[None]:
+    """Inside the block the network knows only these tokens. Afterwards their rows return to the whole table."""
+    whole = network.get_input_embeddings()
+    # A subclass may do more than look up rows.
+    if type(whole) is not nn.Embedding or not whole.weight.requires_grad:
+        yield
+        return
+    tokens = torch.tensor(sorted({*used, whole.padding_idx or 0}), device=whole.weight.device)
+    subset = _Subset(whole, tokens)
+    network.set_input_embeddings(subset)
+    try:
+        yield
+    finally:
+        with torch.no_grad():
+            whole.weight[tokens] = subset.weight
+        network.set_input_embeddings(whole)
+
 
 # The most frequent entities of the training set are fine-tuned. This bounds what the device and the optimiser hold.
 MAX_TRAINED_ENTITIES = 50_000

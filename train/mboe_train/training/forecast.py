@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mboe_core.progress import say
+from mboe_core.runtime.progress import say
 from mboe_train.model.examples import Example
 from mboe_train.model.predictor import Predictor
 from mboe_train.model.splits import Stream, texts_to_read

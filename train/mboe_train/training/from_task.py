@@ -7,7 +7,7 @@ from typing import Any
 
 from mboe_core.errors import MboeError, needs_extra
 from mboe_core.folder import DataFolder
-from mboe_core.progress import say, warn
+from mboe_core.runtime.progress import say, warn
 from mboe_train.model.labels import LabelSet
 from mboe_train.model.predictor import Predictor
 from mboe_train.model.recipes import recipe_named
@@ -24,7 +24,7 @@ def device_for(variants: Iterable[Settings], name: str | None) -> Any:
     if not (has_encoder or name or "LOCAL_RANK" in os.environ):
         return None
     with needs_extra("train"):
-        from mboe_core.devices import choose_device
+        from mboe_core.runtime.devices import choose_device
 
     return choose_device(name)
 

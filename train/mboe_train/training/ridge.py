@@ -8,7 +8,7 @@ from scipy import sparse
 from scipy.optimize import minimize
 from sklearn.linear_model import RidgeCV
 
-from mboe_core.mapped import Array
+from mboe_core.arrays import Array
 from mboe_train.model.labels import LabelSet
 
 # As multiples of the features' total variance.

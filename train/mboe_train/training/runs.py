@@ -13,11 +13,11 @@ import polars as pl
 
 from mboe_core.errors import MboeError, needs_extra, writing_to
 from mboe_core.folder import MANIFEST, DataFolder
-from mboe_core.progress import say, warn
+from mboe_core.runtime.progress import say, warn
 from mboe_core.saving.files import claiming, fingerprint, remove
 from mboe_train.embeddings.on_demand import vectors_identity
 from mboe_train.embeddings.tables import encoder_identity
-from mboe_train.model.bags import Detector
+from mboe_train.model.bags import BagDetector
 from mboe_train.model.labels import LabelSet, class_scores
 from mboe_train.model.predictor import Predictor
 from mboe_train.model.recipes import recipe_named
@@ -29,8 +29,7 @@ from mboe_train.training.checkpoints import Checkpoint
 from mboe_train.training.forecast import duration
 from mboe_train.training.from_task import checked_labels, device_for, fit, for_recipe
 from mboe_train.training.processes import Processes
-from mboe_train.training.score_table import Scored, ScoreTable
-from mboe_train.training.scoring import tally
+from mboe_train.training.scoring import Scored, ScoreTable, tally
 
 
 @dataclass(frozen=True)
@@ -47,7 +46,7 @@ class Run:
     def _inputs(self, *splits: Split) -> list[Any]:
         langs = set().union(*map(detected_langs, splits)) if self.settings.vectors else set()
         prefers_links = recipe_named(self.settings.recipe).entities == "linker"
-        detector = Detector(self.folder, self.task.names, self.settings.detection, prefers_links)
+        detector = BagDetector(self.folder, self.task.names, self.settings.detection, prefers_links)
         return [list(map(split_identity, splits)), detector.identity(langs)]
 
     @cached_property

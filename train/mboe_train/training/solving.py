@@ -11,8 +11,8 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from mboe_core.mapped import Array
-from mboe_core.progress import progress
+from mboe_core.arrays import Array
+from mboe_core.runtime.progress import progress
 from mboe_train.model.examples import Example
 from mboe_train.model.neural import NeuralPredictor
 from mboe_train.training.ridge import View, ridge, weigh

@@ -1,8 +1,14 @@
-"""The training loop, with early stopping on development data in the source language."""
+"""The training loop, with early stopping on development data in the source language.
+
+The mean of the weights over an epoch.
+
+Scores in other languages swing by points from one step to the next, which source-language development data cannot
+see. The mean is steadier than the last step, so it is what is scored and kept.
+"""
 
 import time
-from collections.abc import Sequence
-from contextlib import nullcontext
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
@@ -12,21 +18,47 @@ from accelerate import Accelerator
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
+from mboe_core.arrays import Array
 from mboe_core.errors import MboeError
-from mboe_core.mapped import Array
-from mboe_core.progress import progress, say
+from mboe_core.runtime.progress import progress, say
 from mboe_train.devices import without_cudnn_attention
 from mboe_train.model.examples import Example
 from mboe_train.model.labels import THRESHOLD, best_threshold
 from mboe_train.model.network import Bags, MBoE
 from mboe_train.model.neural import NeuralPredictor
 from mboe_train.model.settings import Settings
-from mboe_train.training.averaging import WeightAverage
 from mboe_train.training.checkpoints import Checkpoint
 from mboe_train.training.diagnostics import MIN_STEPS
 from mboe_train.training.processes import Processes
 from mboe_train.training.scoring import tally
 from mboe_train.training.weighting import class_weights, importance
+
+
+class WeightAverage:
+    def __init__(self, weights: Mapping[str, Tensor]) -> None:
+        self._weights = [weight.detach() for weight in weights.values()]
+        self.means = {name: weight.detach().clone() for name, weight in weights.items()}
+
+    def add_step(self, number: int) -> None:
+        """Take in the weights after this step of the epoch. Step 1 begins a new mean."""
+        for weight, mean in zip(self._weights, self.means.values(), strict=True):
+            mean.lerp_(weight, 1 / number)
+
+    def _swap(self) -> None:
+        for weight, mean in zip(self._weights, self.means.values(), strict=True):
+            held = weight.clone()
+            weight.copy_(mean)
+            mean.copy_(held)
+
+    @contextmanager
+    def applied(self) -> Iterator[None]:
+        """Inside the block the model has the mean. Afterwards it has its own weights again."""
+        self._swap()
+        try:
+            yield
+        finally:
+            self._swap()
+
 
 MAX_GRADIENT_NORM, WEIGHT_DECAY = 1.0, 0.01
 # Batches are cut from this many at a time, sorted by length, which saves most of the padding.

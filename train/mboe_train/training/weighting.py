@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from mboe_core.arrays import Array
 from mboe_core.errors import MboeError
-from mboe_core.mapped import Array
 from mboe_core.readers.documents import as_text
 from mboe_train.model.examples import Example
 from mboe_train.model.labels import LabelSet, names_in

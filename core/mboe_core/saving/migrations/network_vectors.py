@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
+from mboe_core.arrays import Array
 from mboe_core.errors import MboeError, needs_extra
-from mboe_core.mapped import Array
 
 TEXTS_AT_ONCE = 32
 
@@ -52,7 +52,7 @@ class NetworkEncoder:
         tokenizer, network = self._loaded
         import torch
 
-        from mboe_core.devices import choose_device
+        from mboe_core.runtime.devices import choose_device
 
         device = choose_device(self.device)
         if device.type == "cuda":

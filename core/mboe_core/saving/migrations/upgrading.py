@@ -13,15 +13,15 @@ from typing import Any
 
 from mboe_core.errors import MboeError, writing_to
 from mboe_core.folder import MANIFEST, user_cache
-from mboe_core.progress import say
+from mboe_core.runtime.progress import say
 from mboe_core.saving.checksums import changed_files, has_checksums
 from mboe_core.saving.drafts import Draft
 from mboe_core.saving.files import file_record, fingerprint, is_writable, locked, replacing
-from mboe_core.saving.migrations import builds, fits, models
+from mboe_core.saving.migrations import dictionaries, fits, models
 
 # By kind and version, what leads to the next version that has a step, or else to today's.
 STEPS: dict[tuple[str, int], Callable[[Draft], None]] = {
-    **builds.STEPS,
+    **dictionaries.STEPS,
     **fits.STEPS,
     **models.STEPS,
 }

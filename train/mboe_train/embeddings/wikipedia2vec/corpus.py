@@ -10,13 +10,13 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.dataset as ds
 
-from mboe_core.catalog import parquet
-from mboe_core.mapped import Array
-from mboe_core.progress import progress
+from mboe_core.arrays import Array
 from mboe_core.qids import ITEM_IN_SQL, items_of
-from mboe_core.walking import RowGroup, in_threads, row_groups
+from mboe_core.runtime.progress import progress
+from mboe_core.tables.catalog import parquet
+from mboe_core.tables.row_groups import RowGroup, in_threads, row_groups
 from mboe_dictionaries.matcher.alphabet import build_alphabet
-from mboe_dictionaries.matcher.words import Words, split_words
+from mboe_dictionaries.matcher.hashed_words import HashedWords, split_words
 from mboe_train.embeddings.wikipedia2vec.skipgram import Corpus, Noise
 
 MIN_WORD_COUNT = 5
@@ -100,7 +100,7 @@ class Chunk:
     first_id: int
     stop_id: int
 
-    def words(self) -> tuple[Array, Words]:
+    def words(self) -> tuple[Array, HashedWords]:
         texts = self.group.read().sort_by("page_id")
         return texts["page_id"].to_numpy(), split_words(self.wiki.alphabet, texts["text"])
 

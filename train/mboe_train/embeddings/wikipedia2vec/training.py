@@ -8,15 +8,14 @@ from typing import Any
 
 import numpy as np
 
+from mboe_core.arrays import Array
 from mboe_core.errors import MboeError
 from mboe_core.folder import DataFolder
-from mboe_core.machine import physical_memory
-from mboe_core.mapped import Array
-from mboe_core.progress import progress, say
+from mboe_core.runtime.machine import physical_memory
+from mboe_core.runtime.progress import progress, say
 from mboe_core.saving.artifacts import Kind
-from mboe_core.walking import in_threads
-from mboe_train.embeddings.linked import linked_items
-from mboe_train.embeddings.tables import CHECKPOINT, Made
+from mboe_core.tables.row_groups import in_threads
+from mboe_train.embeddings.tables import CHECKPOINT, Made, linked_items
 from mboe_train.embeddings.wikipedia2vec import skipgram
 from mboe_train.embeddings.wikipedia2vec.corpus import MIN_WORD_COUNT, Vocabulary, Wiki, count_words
 from mboe_train.embeddings.wikipedia2vec.skipgram import Scratch, Vectors

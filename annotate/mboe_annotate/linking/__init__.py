@@ -1,0 +1,1 @@
+"""What all linking methods share: the `Linker` interface, the user's own names, coreference and hub titles."""

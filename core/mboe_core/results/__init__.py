@@ -1,0 +1,1 @@
+"""Results on their way to the user: rows about documents, and writing the user's own files."""
