@@ -35,7 +35,7 @@ help:
 	@echo 'make serve                   the explorer, on http://127.0.0.1:8000: [DATA=DIR] [ARGS=...]'
 	@echo 'make test                    the tests, which need no network'
 	@echo 'make test-system             the slow tests: Chromium, the examples in the manual, the wheel, and runs in several processes'
-	@echo 'make lint                    ruff, mypy and import-linter'
+	@echo 'make lint                    ruff, mypy, import-linter, and one assignment to a line'
 	@echo 'make benchmark MIRROR=DIR    speed beside wikipedia2vec: [LANG=fr] [ARGS=...]'
 	@echo 'For every other command:     .venv/bin/mboe --help'
 
@@ -69,6 +69,7 @@ test-system: .venv/.dev
 lint: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/python tools/parallel_assignments.py mboe annotate core dictionaries pipeline train tests benchmarks tools
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 

@@ -83,7 +83,8 @@ def compare(mirror: Path, lang: str, examples: int) -> None:
     templates = {name: pattern for name, pattern in load_templates(lang).items() if "[[" not in pattern}
     site = replace(Site.bundled(lang).with_siteinfo(siteinfo), link_trail="", templates=templates)
     foreign = {name.lower() for name in (*site.namespaces, *site.interwiki_prefixes, *site.language_prefixes)}
-    scanner, shared = Scanner(site), 0
+    scanner = Scanner(site)
+    shared = 0
     kinds: dict[bool, Counter[str]] = {True: Counter(), False: Counter()}
     for title, text in articles(run):
         rows = scanner.scan(pa.array([text])).links

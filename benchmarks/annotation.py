@@ -28,7 +28,8 @@ def speed(corpus: Corpus, kb: mboe.KnowledgeBase) -> None:
     runs = {"detect": kb.dictionary("en").detect}
     runs |= {method: partial(mboe.Annotator(kb, method).annotate, lang="en") for method in names_with("chooses_sense")}
     for name, texts in inputs.items():
-        words, rates = sum(len(text.split()) for text in texts), []
+        words = sum(len(text.split()) for text in texts)
+        rates = []
         for method, run in runs.items():
             times = []
             for _ in range(3):

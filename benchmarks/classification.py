@@ -34,7 +34,9 @@ from mboe_train.model.settings import MINILM
 from mboe_train.saved.exported_vectors import size_of
 from mboe_train.tasks.ted import read_ted
 
-SHOTS, DRAWS, TIMED_TEXTS = 10, 3, 100
+SHOTS = 10
+DRAWS = 3
+TIMED_TEXTS = 100
 INVERSE_PENALTIES = (1, 10, 100)
 PAGE = '<div class="body"><p>{}</p><a href="https://example.com/x">More</a></div>'
 
@@ -62,8 +64,10 @@ def as_own_files(arguments: argparse.Namespace, kb: mboe.KnowledgeBase, work: Pa
 
 def rows(arguments: argparse.Namespace, kb: mboe.KnowledgeBase, _: Path) -> None:
     train, _, _, test = splits(arguments.sets, "news", built(kb)).values()
-    place, first = pl.int_range(pl.len()).shuffle(0).over("label"), train["label"].min()
-    small, part = train.filter(place < 5), train.filter(place < 30)
+    place = pl.int_range(pl.len()).shuffle(0).over("label")
+    first = train["label"].min()
+    small = train.filter(place < 5)
+    part = train.filter(place < 30)
     is_large = pl.col("label").is_in(train["label"].unique().sort()[:3].to_list())
     unequal = train.filter(is_large | (place < 15))
     edited = [small.with_columns(pl.col("text") + end) for end in (" (AP)", " More…")]
@@ -80,7 +84,8 @@ def rows(arguments: argparse.Namespace, kb: mboe.KnowledgeBase, _: Path) -> None
     for recipe in arguments.recipe:
         for name, (given, weight) in files.items():
             model = mboe.Classifier(kb, recipe=recipe, class_weight=weight).fit(given["text"], given["label"])
-            score, dev = resampled(is_right(model, test), test)["targets"], model._predictor.record["dev_score"]
+            score = resampled(is_right(model, test), test)["targets"]
+            dev = model._predictor.record["dev_score"]
             print(f"{recipe}, {name}: targets {with_interval(score)}, development {100 * dev:.1f}", flush=True)
 
 
@@ -99,7 +104,8 @@ def markup(arguments: argparse.Namespace, kb: mboe.KnowledgeBase, _: Path) -> No
 
 def export(arguments: argparse.Namespace, kb: mboe.KnowledgeBase, work: Path) -> None:
     """Of the models that `news` saved. `quick` is timed on an even sample of the same texts."""
-    test, pace = splits(arguments.sets, "news", ["fr", "ja"])["test"], {}
+    test = splits(arguments.sets, "news", ["fr", "ja"])["test"]
+    pace = {}
     path = mboe.export("news-static", work / "export", langs=["fr", "ja"], data=kb)
     for name, texts in ((path, test), ("news-quick", test.gather_every(len(test) // TIMED_TEXTS))):
         model = mboe.Classifier.load(name, kb)
@@ -117,10 +123,12 @@ def adapt(arguments: argparse.Namespace, kb: mboe.KnowledgeBase, _: Path) -> Non
         predictor = (model := mboe.Classifier.load(name, kb))._predictor
         documents = model._read(test["text"], test["lang"], None)
         # The adapters only add to the model's scores, so the encoder need not run twice.
-        outcome, began = predictor.classify(documents), time.process_time()
+        outcome = predictor.classify(documents)
+        began = time.process_time()
         before = model.classes_[outcome.logits.argmax(1)] == test["label"].to_numpy()
         model.adapt(*test["lang"].unique(maintain_order=True))
-        seconds, adapted = time.process_time() - began, predictor._adapted(documents, outcome)
+        seconds = time.process_time() - began
+        adapted = predictor._adapted(documents, outcome)
         after = model.classes_[adapted.logits.argmax(1)] == test["label"].to_numpy()
         show(name, before, test)
         show(f"adapted in {seconds:.0f} s", after, test)
@@ -128,19 +136,18 @@ def adapt(arguments: argparse.Namespace, kb: mboe.KnowledgeBase, _: Path) -> Non
 
 
 def few(arguments: argparse.Namespace, kb: mboe.KnowledgeBase, _: Path) -> None:
-    encoder, cpu = Encoder.load(MINILM), torch.device("cpu")
+    encoder = Encoder.load(MINILM)
+    cpu = torch.device("cpu")
 
     def vectors(texts: pl.Series) -> np.ndarray:
         return unit_length(encoder.vectors(encoder.in_windows(texts.to_list(), None)[0], cpu))
 
     for task in ("sib200", "news"):
         train, dev, _, test = splits(arguments.sets, task, built(kb)).values()
-        labels, gold, tested, developed = (
-            train["label"].unique().sort(),
-            test["label"].to_numpy(),
-            vectors(test["text"]),
-            vectors(dev["text"]),
-        )
+        labels = train["label"].unique().sort()
+        gold = test["label"].to_numpy()
+        tested = vectors(test["text"])
+        developed = vectors(dev["text"])
         documents = [Document(str(at), *row) for at, row in enumerate(test.select("text", "lang").rows())]
 
         def right_of(
@@ -153,7 +160,8 @@ def few(arguments: argparse.Namespace, kb: mboe.KnowledgeBase, _: Path) -> None:
         show(f"{task}, cosine to the names", labels.to_numpy()[(tested @ vectors(labels).T).argmax(1)] == gold, test)
         mboe.train(labels=labels.to_list(), data=kb, name="no-examples", force=True)
         show(f"{task}, no examples", right_of(mboe.Classifier.load("no-examples", kb)), test)
-        ours, theirs = [], []
+        ours = []
+        theirs = []
         for seed in range(DRAWS):
             drawn = train.filter(pl.int_range(pl.len()).shuffle(seed).over("label") < SHOTS)
             ours.append(right_of(mboe.Classifier(kb, recipe="quick").fit(drawn["text"], drawn["label"])))
@@ -178,10 +186,12 @@ def talks(arguments: argparse.Namespace, kb: mboe.KnowledgeBase, _: Path) -> Non
 
     A name with no model of its own stands for the mean of NAME-seed0 and its fellows.
     """
-    tests, random = read_ted(arguments.sets / "ted", "en").tests, np.random.default_rng(0)
+    tests = read_ted(arguments.sets / "ted", "en").tests
+    random = np.random.default_rng(0)
     tested = {lang: tests["test", lang] for lang in ("fr", "ja")}
     draws = {lang: random.integers(len(own), size=(RESAMPLES, len(own))) for lang, own in tested.items()}
-    first, saved = None, DataFolder.at(kb).names("models")
+    first = None
+    saved = DataFolder.at(kb).names("models")
     for name in arguments.model:
         seeds = [] if name in saved else [own for own in saved if own.startswith(f"{name}-seed")]
         models = [mboe.Classifier.load(own, kb) for own in seeds or [name]]

@@ -18,7 +18,9 @@ from benchmarks.speed import single_file
 from mboe_core.languages import database_name
 from mboe_dictionaries.vectors import VectorTable
 
-WIDTH, EPOCHS, HELD_OUT = 100, 5, 12_000
+WIDTH = 100
+EPOCHS = 5
+HELD_OUT = 12_000
 EDGES = """
 select distinct source_id, page.title as source, target
 from links join pages as page on page.page_id = source_id
@@ -58,10 +60,8 @@ def prepare(mirror: Path, lang: str, work: Path) -> None:
 
 
 def train_theirs(work: Path) -> None:
-    tool, (database, dictionary, graph, model) = (
-        peer("wikipedia2vec"),
-        (work / name for name in ("db", "dic", "lg", "model")),
-    )
+    tool = peer("wikipedia2vec")
+    (database, dictionary, graph, model) = (work / name for name in ("db", "dic", "lg", "model"))
     measure(tool, "build-dump-db", work / "dump.xml.bz2", database)
     measure(tool, "build-dictionary", database, dictionary)
     measure(tool, "build-link-graph", database, dictionary, graph)
@@ -85,7 +85,8 @@ def ranks(vectors: np.ndarray, held: np.ndarray, known: np.ndarray) -> np.ndarra
 
 def compare_ranks(work: Path, name: str, parts: tuple[str, ...] = ("development", "test")) -> None:
     """Both tools rank the entities that both have. One half of the links is kept for choosing settings."""
-    theirs, table = np.load(work / "theirs.npz"), VectorTable(work / "data/embeddings" / name)
+    theirs = np.load(work / "theirs.npz")
+    table = VectorTable(work / "data/embeddings" / name)
     items = mboe.KnowledgeBase(work / "data").sql(
         "select title, qid[2:]::bigint as item from pages where qid is not null"
     )

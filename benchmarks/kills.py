@@ -38,6 +38,7 @@ if __name__ == "__main__":
                 process.kill()
             if process.returncode:
                 measure(*command, data)
-                killed, same = killed + 1, same + (digest(data, lang) == expected)
+                killed = killed + 1
+                same = same + (digest(data, lang) == expected)
         print(f"{same} of {killed} killed builds ended with the same tables and detections")
         sys.exit(same != killed)

@@ -36,7 +36,8 @@ def types(given: argparse.Namespace, lang: str) -> str:
     gold = pl.DataFrame(names, ["doc", "start", "stop", "gold"], orient="row")
     links = mboe.Annotator(given.data).annotate([sentence.text for sentence in sentences], lang)
     links = links.join(gold, ["doc", "start", "stop"])
-    typed, right = links["type"].is_not_null().mean(), (links["type"] == links["gold"]).mean()
+    typed = links["type"].is_not_null().mean()
+    right = (links["type"] == links["gold"]).mean()
     return f"{len(links):,} links on {len(gold):,} names; {typed:.1%} have a type, and {right:.1%} of those are right"
 
 

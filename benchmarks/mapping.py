@@ -17,7 +17,8 @@ from benchmarks.measuring import peer
 from mboe.sql import run_query
 from mboe_core.folder import DataFolder
 
-TITLES, PASSES = 100_000, 5
+TITLES = 100_000
+PASSES = 5
 
 
 def write_database(kb: mboe.KnowledgeBase, lang: str, path: Path) -> None:
@@ -50,9 +51,11 @@ def main(data: Path, lang: str, cold: bool) -> None:
         with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as wikimapper:
             for number in range(1, PASSES + 1):
                 print(file=wikimapper.stdin, flush=True)
-                theirs, began = json.loads(wikimapper.stdout.readline()), time.process_time()
+                theirs = json.loads(wikimapper.stdout.readline())
+                began = time.process_time()
                 qids = kb.lookup(titles, lang)["qid"].to_list()
-                ours, same = time.process_time() - began, sum(map(lambda a, b: a == b, qids, theirs["qids"]))
+                ours = time.process_time() - began
+                same = sum(map(lambda a, b: a == b, qids, theirs["qids"]))
                 times = f"wikimapper {theirs['cpu']:.2f} s, mboe {ours:.2f} s, ratio {theirs['cpu'] / ours:.1f}"
                 print(f"pass {number}: {times}; {same:,} of {len(titles):,} agree")
 

@@ -58,7 +58,8 @@ def main() -> None:
     for piece in HOSTILE:
         times = []
         for size in (1 << 19, 1 << 22):
-            page, began = pa.array([piece * (size // len(piece))]), time.process_time()
+            page = pa.array([piece * (size // len(piece))])
+            began = time.process_time()
             dropped = scanner.scan(page).dropped
             times.append(time.process_time() - began)
         skipped = "skipped" if any("texts" in reason for reason in dropped) else ""

@@ -26,7 +26,8 @@ def held_out_dump(mirror: Path, lang: str, folder: Path) -> list[Path]:
         is_held = int(page[1]) % 10 in SPLITS.values() and "<redirect" not in page[0]
         return TEXT.sub("<text />", page[0]) if is_held else page[0]
 
-    run, files = max((mirror / database_name(lang)).iterdir()), []
+    run = max((mirror / database_name(lang)).iterdir())
+    files = []
     folder.mkdir(parents=True, exist_ok=True)
     for path in sorted(run.glob("*pages-articles*.xml*.bz2")):
         files.append(folder / path.stem)
@@ -47,7 +48,9 @@ def print_new_matches(rows: pl.DataFrame, exact: pl.DataFrame, texts: pl.DataFra
     prose = dict(texts.rows())
     print(f"  {len(new):,} new matches")
     for row in new.sample(min(count, len(new)), seed=1).iter_rows(named=True):
-        text, start, stop = prose[row["source_id"]], row["start"], row["stop"]
+        text = prose[row["source_id"]]
+        start = row["start"]
+        stop = row["stop"]
         context = f"{text[max(start - 25, 0) : start]}[{row['text']}]{text[stop : stop + 20]}".replace("\n", " ")
         print(f"    {context} → {row['title']} ({row['link_probability']:.3f})")
 
@@ -63,7 +66,8 @@ def report(arguments: argparse.Namespace, lang: str) -> None:
     """)
     files = held_out_dump(arguments.mirror.resolve(), lang, work / "dumps")
     dictionary = mboe.build(lang, data=work / "held-out", dumps=files).dictionary(lang)
-    rows, exact = detected(dictionary, texts), detected(dictionary, texts, word_forms=False)
+    rows = detected(dictionary, texts)
+    exact = detected(dictionary, texts, word_forms=False)
     found, found_exactly = (len(links.join(spans, links.columns, "semi")) / len(links) for spans in (rows, exact))
     print(f"{lang}: {len(links):,} links; found {found:.1%}, and {found_exactly:.1%} without word forms")
     print_new_matches(rows, exact, texts, arguments.examples)

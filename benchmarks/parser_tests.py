@@ -87,12 +87,10 @@ class Anchors(HTMLParser):
         super().__init__()
         self.links: list[list[str]] = []
         self.redirect: str | None = None
-        self._site, self._page, self._open, self._in_redirect = (
-            site,
-            case.option("title") or "Parser test",
-            False,
-            False,
-        )
+        self._site = site
+        self._page = case.option("title") or "Parser test"
+        self._open = False
+        self._in_redirect = False
         self._wikitext = case.sections["wikitext"]
         self.feed(case.html or "")
 
@@ -115,7 +113,8 @@ class Anchors(HTMLParser):
         attributes = {name: value or "" for name, value in attrs}
         self._in_redirect |= attributes.get("class") == "redirectText"
         if "mw:PageProp/redirect" in attributes.get("rel", "") or (tag == "a" and self._in_redirect):
-            self.redirect, self._in_redirect = self._article(attributes), False
+            self.redirect = self._article(attributes)
+            self._in_redirect = False
         elif tag == "a" and (title := self._article(attributes)):
             self.links.append([title, ""])
             self._open = True
@@ -132,7 +131,8 @@ class Anchors(HTMLParser):
 
 def difference(case: Case) -> str | None:
     site, scanner = wiki(case.option("language") or "en")
-    expected, text = Anchors(case, site), pa.array([case.sections["wikitext"]])
+    expected = Anchors(case, site)
+    text = pa.array([case.sections["wikitext"]])
     (redirect,) = scanner.redirects(text).to_pylist()
     if redirect or expected.redirect is not None:
         return None if redirect == expected.redirect else f"redirects to {redirect!r}, not {expected.redirect!r}"

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from wikimapper import WikiMapper
 
-mapper, titles = WikiMapper(sys.argv[1]), json.loads(Path(sys.argv[2]).read_bytes())
+mapper = WikiMapper(sys.argv[1])
+titles = json.loads(Path(sys.argv[2]).read_bytes())
 for _ in sys.stdin:
     began = time.process_time()
     qids = [mapper.title_to_id(title) for title in titles]

@@ -13,12 +13,14 @@ from wikipedia2vec.link_graph import LinkGraph
 
 database, graph_file, model_file, output = sys.argv[1:]
 model = Wikipedia2Vec.load(model_file)
-entities, graph = list(model.dictionary.entities()), LinkGraph.load(graph_file, model.dictionary)
+entities = list(model.dictionary.entities())
+graph = LinkGraph.load(graph_file, model.dictionary)
 np.savez(
     output, titles=[entity.title for entity in entities], vectors=model.syn0[[entity.index for entity in entities]]
 )
 
-settings, counts = model.train_params, np.array([word.count for word in model.dictionary.words()])
+settings = model.train_params
+counts = np.array([word.count for word in model.dictionary.words()])
 ratio = settings["sample"] * counts.sum() / counts
 kept_words = (counts * np.minimum(np.sqrt(ratio) + ratio, 1)).sum()
 degree = np.mean([len(graph.neighbors(entity)) for entity in entities])

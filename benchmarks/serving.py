@@ -22,7 +22,8 @@ CLIENTS = 8
 
 
 def client(url: str, requests: list[tuple[str, dict]], seed: int, end: float) -> Counter:
-    statuses, generator = Counter(), random.Random(seed)
+    statuses = Counter()
+    generator = random.Random(seed)
     with httpx.Client(base_url=url, timeout=120, trust_env=False) as session:
         while time.monotonic() < end:
             route, body = generator.choice(requests)

@@ -43,7 +43,8 @@ def single_file(parts: list[Path], path: Path) -> Path:
 
 def compare_builds(mirror: Path, lang: str, work: Path) -> None:
     parts = sorted(max((mirror / database_name(lang)).iterdir()).glob("*pages-articles*.xml*.bz2"))
-    dump, tool = single_file(parts, work / "dump.xml.bz2"), peer("wikipedia2vec")
+    dump = single_file(parts, work / "dump.xml.bz2")
+    tool = peer("wikipedia2vec")
     stages = [
         measure(tool, "build-dump-db", dump, work / "db"),
         measure(tool, "build-dictionary", work / "db", work / "dictionary"),
@@ -70,7 +71,8 @@ def compare_detection(lang: str, work: Path) -> None:
     files = (work / name for name in ("dictionary", "mentions", "paragraphs.json"))
     theirs = json.loads(measure(peer("python"), Path(__file__).with_name("peer_detect.py"), *files).output)
 
-    dictionary, megabytes = kb.dictionary(lang), sum(len(text.encode()) for text in paragraphs) / 1e6
+    dictionary = kb.dictionary(lang)
+    megabytes = sum(len(text.encode()) for text in paragraphs) / 1e6
     batches = [paragraphs[start : start + 1000] for start in range(0, len(paragraphs), 1000)]
     print(f"{lang} detection: wikipedia2vec {megabytes / theirs['cpu']:.2f} MB/s ({theirs['rows']:,} candidates)")
     for name, thresholds in (("its own", {}), ("wikipedia2vec's", PEER_THRESHOLDS)):
@@ -78,7 +80,8 @@ def compare_detection(lang: str, work: Path) -> None:
         def candidates(thresholds=thresholds) -> int:
             return sum(len(dictionary.detect(batch, **thresholds)) for batch in batches)
 
-        rows, ours = candidates(), cpu_seconds(candidates)
+        rows = candidates()
+        ours = cpu_seconds(candidates)
         print(
             f"{lang} detection: mboe at {name} thresholds {megabytes / ours:.1f} MB/s ({rows:,} candidates); "
             f"{theirs['cpu'] / ours:.1f} times as fast"

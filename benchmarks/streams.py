@@ -38,7 +38,8 @@ def main() -> None:
     parser.add_argument("--megabytes", type=float, default=60)
     options = parser.parse_args()
     options.work.mkdir(parents=True, exist_ok=True)
-    text, separator = options.work / "text.txt", b" " if options.kind == "document" else b"\n"
+    text = options.work / "text.txt"
+    separator = b" " if options.kind == "document" else b"\n"
     text.write_bytes(separator.join(paragraphs(options.data, options.lang, options.megabytes * 1e6)))
     command = (*MBOE, *options.command.split(), text, "--lang", options.lang, "--data", options.data, "--output")
     for suffix in options.format:

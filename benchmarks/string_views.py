@@ -35,7 +35,8 @@ def compare(kb: mboe.KnowledgeBase, lang: str) -> None:
         from (select unnest(string_split(text, chr(10))) as paragraph from texts where lang = '{lang}')
         where length(paragraph) >= 100 order by hash(paragraph) limit {PARAGRAPHS}
     """)["paragraph"].to_list()
-    dictionary, megabytes = kb.dictionary(lang), sum(len(text.encode()) for text in paragraphs) / 1e6
+    dictionary = kb.dictionary(lang)
+    megabytes = sum(len(text.encode()) for text in paragraphs) / 1e6
     batches = [paragraphs[start : start + 1000] for start in range(0, len(paragraphs), 1000)]
     expected = dictionary.detect(batches[0])
     for way in ("views", "Arrow"):

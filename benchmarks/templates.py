@@ -40,7 +40,11 @@ def name_of(use: str) -> str:
 
 
 def uses_in_sentences(wikitext: str) -> Iterator[str]:
-    text, uses, pieces, depth, at = NOT_PROSE.sub("", wikitext), [], [], 0, 0
+    text = NOT_PROSE.sub("", wikitext)
+    uses = []
+    pieces = []
+    depth = 0
+    at = 0
     for braces in re.finditer(r"\{\{|\}\}", text):
         if braces[0] == "{{" and not depth:
             pieces.append(text[at : braces.start()])

@@ -32,7 +32,8 @@ def case(given: argparse.Namespace, lang: str) -> str:
     def links(texts: list[str]) -> set[tuple]:
         return set(annotator.annotate(texts, lang)["doc", "start", "stop", "page_id"].rows())
 
-    original, results = links(texts), []
+    original = links(texts)
+    results = []
     for name, way in CASES.items():
         made = links(list(map(way, texts)))
         both = len(made & original)
@@ -41,7 +42,9 @@ def case(given: argparse.Namespace, lang: str) -> str:
 
 
 def alone(given: argparse.Namespace, lang: str) -> str:
-    kb, texts, results = mboe.KnowledgeBase(given.data), sentences(given, lang), []
+    kb = mboe.KnowledgeBase(given.data)
+    texts = sentences(given, lang)
+    results = []
     runs = {"detect": kb.dictionary(lang).detect, "annotate": partial(mboe.Annotator(kb).annotate, lang=lang)}
     for name, run in runs.items():
         times = []

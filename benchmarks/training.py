@@ -32,7 +32,11 @@ from mboe_train.training.processes import accelerator_for
 from mboe_train.training.trainer import Trainer
 from tests import wikis
 
-VOCABULARY, WORDS, ENTITIES, TRAINING_DOCUMENTS, MENTION_SHARE = 250_002, 30_000, 20_000, 1000, 0.2
+VOCABULARY = 250_002
+WORDS = 30_000
+ENTITIES = 20_000
+TRAINING_DOCUMENTS = 1000
+MENTION_SHARE = 0.2
 MAX_DIFFERENCE = 0.02
 
 
@@ -46,8 +50,10 @@ def write_encoder(folder: Path) -> None:
 
 def made_up_task(tokens: int) -> Task:
     """The first words of the vocabulary are also titles."""
-    random, size = np.random.default_rng(0), (TRAINING_DOCUMENTS, tokens - 2)
-    names, others = random.integers(ENTITIES, size=size), random.integers(ENTITIES, WORDS, size)
+    random = np.random.default_rng(0)
+    size = (TRAINING_DOCUMENTS, tokens - 2)
+    names = random.integers(ENTITIES, size=size)
+    others = random.integers(ENTITIES, WORDS, size)
     rows = np.where(random.random(size) < MENTION_SHARE, names, others)
     documents = [Document(str(at), " ".join(f"w{n}" for n in row), "en", at % 4) for at, row in enumerate(rows)]
     return Task("made-up", "en", documents, documents)
@@ -69,7 +75,8 @@ def shortened(documents: list[Document], words: int) -> list[Document]:
 def timers(predictor: NeuralPredictor, batches: list[list[Document]]) -> dict[str, Callable[[int], object]]:
     """Each takes the number of a batch."""
     examples = [example for batch in batches for example in predictor.reader.examples(batch)]
-    trainer, size = Trainer(predictor, examples, accelerator_for(predictor.device)), len(batches[0])
+    trainer = Trainer(predictor, examples, accelerator_for(predictor.device))
+    size = len(batches[0])
 
     def step(number: int) -> None:
         predictor.reader.examples(batches[number])
@@ -93,7 +100,8 @@ def main(stack: ExitStack, device: torch.device, batch_size: int, tokens: int, s
     write_encoder(work / "encoder")
     titles = [f"W{number}" for number in range(ENTITIES)]
     kb = wikis.build(work, dict.fromkeys(titles, ""), {title: f"Q{at}" for at, title in enumerate(titles, 1)})
-    task, works = made_up_task(tokens), {}
+    task = made_up_task(tokens)
+    works = {}
     documents = list(task.train)[:batch_size]
     for number, recipe in enumerate(["text", "paper"]):
         settings = Settings(encoder=str(work / "encoder"), recipe=recipe, embeddings="random", batch_size=batch_size)

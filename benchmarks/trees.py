@@ -19,7 +19,9 @@ from mboe_annotate.wifi.trees import MAX_LEAVES, Forest, Trees
 from mboe_annotate.wifi.wikifier import DETECTOR, DISAMBIGUATOR
 from mboe_core.folder import DataFolder
 
-SENTENCE, ARTICLES, RUNS = "日本はパリでフランスに勝った。", 20, 3
+SENTENCE = "日本はパリでフランスに勝った。"
+ARTICLES = 20
+RUNS = 3
 
 
 def tree_text(forest: Forest, tree: int) -> str:
@@ -28,14 +30,16 @@ def tree_text(forest: Forest, tree: int) -> str:
     # The leaves on the left of each test.
     lefts = [((mask & -mask).bit_length() - 1, mask.bit_length()) for mask in ruled_out if mask]
     count = len(lefts)
-    left_child, right_child = [0] * count, [0] * count
+    left_child = [0] * count
+    right_child = [0] * count
 
     def node(first: int, last: int) -> int:
         if last - first == 1:
             return ~first
         middle = max(stop for start, stop in lefts if start == first and stop < last)
         test = lefts.index((first, middle))
-        left_child[test], right_child[test] = node(first, middle), node(middle, last)
+        left_child[test] = node(first, middle)
+        right_child[test] = node(middle, last)
         return test
 
     node(0, count + 1)
@@ -87,7 +91,8 @@ def compare(data: Path, models: Path) -> None:
     texts = mboe.KnowledgeBase(data).sql(query)["text"].to_list()
     print(f"The batch has {sum(map(len, texts)):,} characters.")
     for name, chosen in (("arrays", None), ("LightGBM", models)):
-        opened, times = annotator(data, chosen), []
+        opened = annotator(data, chosen)
+        times = []
         for _ in range(RUNS):
             began = time.process_time()
             rows = opened.annotate(texts, "ja")

@@ -19,7 +19,10 @@ import numpy as np
 from mboe_core.arrays import Array
 from mboe_dictionaries.vectors import EMBEDDINGS, VectorTable
 
-SAMPLE_ENTITIES, HIGHEST_ITEM, BLOCK, RUNS = 100_000, 130_000_000, 1 << 14, 5
+SAMPLE_ENTITIES = 100_000
+HIGHEST_ITEM = 130_000_000
+BLOCK = 1 << 14
+RUNS = 5
 
 
 def write_random_table(path: Path, items: Array, width: int) -> None:
@@ -68,9 +71,11 @@ def main() -> None:
     if options.one:
         print(json.dumps(costs(options.work)))
         return
-    random, medians = np.random.default_rng(0), []
+    random = np.random.default_rng(0)
+    medians = []
     for rows in (SAMPLE_ENTITIES, options.rows):
-        path, items = options.work / str(rows), random.choice(HIGHEST_ITEM, rows, replace=False) + 1
+        path = options.work / str(rows)
+        items = random.choice(HIGHEST_ITEM, rows, replace=False) + 1
         if not path.exists():
             write_random_table(path, items, options.width)
         np.save(path / "asked.npy", random.choice(items, (2, 1002)))

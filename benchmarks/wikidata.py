@@ -35,10 +35,12 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         dump = Path(folder, "entities.json.gz")
         megabytes = write_dump(Path(sys.argv[1]), dump) / 1e6
-        theirs, ours = [], []
+        theirs = []
+        ours = []
         for number in range(3):
             theirs.append(measure(peer("python"), "-c", QWIKIDATA, dump))
             ours.append(measure(*MBOE, "wikidata", dump, "--data", Path(folder, str(number))))
-        slow, fast = median_of(theirs), median_of(ours)
+        slow = median_of(theirs)
+        fast = median_of(ours)
         print(f"{megabytes:,.0f} MB of JSON, {slow.output.strip()} sitelinks\n{fast.output}")
         print(f"qwikidata {slow}\nmboe {fast}\n{slow.cpu / fast.cpu:.1f} times as fast")

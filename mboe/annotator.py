@@ -99,7 +99,8 @@ class Annotator:
         self, texts: Iterable[str], lang: str | Iterable[str], read: Iterable[int], *, top: int = SIMILAR
     ) -> pl.DataFrame:
         """The texts that are nearest to those at the positions `read`."""
-        documents, positions = self._begin_call(texts, lang), listed(read, "positions")
+        documents = self._begin_call(texts, lang)
+        positions = listed(read, "positions")
         if not positions or any(type(at) is not int or at not in range(len(documents)) for at in positions):
             raise MboeError(f"`read` is {positions[:10]}. Give positions among the {len(documents)} texts, from 0.")
         return similarity.similar(self._engine, documents, [str(at) for at in positions], (), top)

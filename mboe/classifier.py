@@ -70,7 +70,10 @@ class Classifier(TakesText, ClassifierMixin, BaseEstimator):  # type: ignore[mis
         names: Files = None,
     ) -> None:
         # scikit-learn reads the parameters from this signature, so each setting has to stand in it.
-        self.kb, self.lang, self.device, self.names = kb, lang, device, names
+        self.kb = kb
+        self.lang = lang
+        self.device = device
+        self.names = names
         given = locals()
         for setting in fields(Settings):
             setattr(self, setting.name, given[setting.name])
@@ -107,7 +110,8 @@ class Classifier(TakesText, ClassifierMixin, BaseEstimator):  # type: ignore[mis
 
         given = {field.name: plain(getattr(self, field.name)) for field in fields(Settings)}
         given = {name: value for name, value in given.items() if value is not None}
-        folder, langs = DataFolder.at(self.kb), self.lang if lang is None else lang
+        folder = DataFolder.at(self.kb)
+        langs = self.lang if lang is None else lang
         train = _documents(texts, langs, entities, labels, folder)
         weights = _weights(sample_weight, len(train))
         train = [replace(document, weight=weight) for document, weight in zip(train, weights, strict=True)]
@@ -151,7 +155,8 @@ class Classifier(TakesText, ClassifierMixin, BaseEstimator):  # type: ignore[mis
         Only with `min_confidence` may the answer be None: for a text with nothing to read, or with no label so likely.
         """
         check_confidence(min_confidence)
-        predictor, documents = self._fitted(), self._read(texts, lang, entities)
+        predictor = self._fitted()
+        documents = self._read(texts, lang, entities)
         decided, _ = predictor.answers(documents, predictor.classify(documents), min_confidence)
         is_plain = min_confidence is None and not predictor.labels.multi_label
         return np.fromiter(decided, self.classes_.dtype if is_plain else object, len(decided))
@@ -165,7 +170,8 @@ class Classifier(TakesText, ClassifierMixin, BaseEstimator):  # type: ignore[mis
         sample_weight: Iterable[float] | None = None,
     ) -> float:
         """Accuracy, or micro-averaged F1 in a multi-label task, from 0 to 1."""
-        documents, known = self._read(texts, lang, None, labels), self._fitted().labels
+        documents = self._read(texts, lang, None, labels)
+        known = self._fitted().labels
         weights = _weights(sample_weight, len(documents))
         gold = known.spelled([document.label for document in documents])
         if unknown := known.unknown(gold):
@@ -208,7 +214,8 @@ class Classifier(TakesText, ClassifierMixin, BaseEstimator):  # type: ignore[mis
 
     def _adopt(self, predictor: Predictor) -> Self:
         predictor.remembered.clear()
-        self._predictor, self._lang_when_fitted = predictor, self.lang
+        self._predictor = predictor
+        self._lang_when_fitted = self.lang
         self.classes_ = np.array(predictor.labels.names)
         return self
 

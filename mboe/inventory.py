@@ -84,7 +84,8 @@ def _embeddings(folder: DataFolder, path: Path) -> Row:
 
 def _model(folder: DataFolder, path: Path) -> Row:
     manifest = MODEL.read(path)
-    settings, embeddings = Settings(**manifest["settings"]), (manifest.get("embeddings") or {}).get("name")
+    settings = Settings(**manifest["settings"])
+    embeddings = (manifest.get("embeddings") or {}).get("name")
     return {
         "recipe": settings.recipe,
         "encoder": settings.text_encoder,

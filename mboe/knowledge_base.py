@@ -14,7 +14,8 @@ if TYPE_CHECKING:
 
     from mboe_dictionaries.dictionary import Dictionary
 
-NEIGHBOURS, MATCHES = 5, 10
+NEIGHBOURS = 5
+MATCHES = 10
 
 
 class KnowledgeBase:
@@ -82,11 +83,13 @@ class KnowledgeBase:
         from mboe_annotate.entity_types.saved import chosen_types
 
         refuse_if_forked()
-        folder, chosen = self._folder, chosen_types(types)
+        folder = self._folder
+        chosen = chosen_types(types)
         if isinstance(key, str) or not isinstance(key, Iterable):
             found = look_up(folder, str(key), wiki_code(str(lang)) if lang else None, chosen)
         else:
-            found, neighbours = look_up_each(folder, key, lang, chosen), neighbours if embeddings else 0
+            found = look_up_each(folder, key, lang, chosen)
+            neighbours = neighbours if embeddings else 0
         if hub:
             from mboe_annotate.linking.hub import check_hub, with_hub
 

@@ -63,8 +63,14 @@ class EntityLinker:
         names: str | None,
         types: list[str],
     ) -> None:
-        self._name, self._given, self._lang, self._method, self._threshold = name, data, lang, method, threshold
-        self._folder, self._given_names, self._types = DataFolder.at(data), names, types
+        self._name = name
+        self._given = data
+        self._lang = lang
+        self._method = method
+        self._threshold = threshold
+        self._folder = DataFolder.at(data)
+        self._given_names = names
+        self._types = types
         # Read on first use, since a saved pipeline brings its own copy and the file may be gone.
         self._names: Any = names
         self._engine: Engine | None = None
@@ -106,7 +112,8 @@ class EntityLinker:
         return names
 
     def _annotated(self, doc: Doc, links: list[Any]) -> Doc:
-        spans, scores = [], []
+        spans = []
+        scores = []
         for start, stop, qid, title, kind, confidence in links:
             span = doc.char_span(start, stop, kind or LABEL, qid or "", alignment_mode="expand", span_id=title or "")
             # A token may add a particle or an article to a name. One that adds more is a whole phrase.
@@ -139,9 +146,11 @@ class EntityLinker:
         artifact = COMPONENT.open(Path(path), "Copy or save the pipeline again.")
         saved = artifact.manifest
         if saved["given"] == self._given and Path(saved["data"]).exists():
-            self._folder, self._engine = DataFolder.at(saved["data"]), None
+            self._folder = DataFolder.at(saved["data"])
+            self._engine = None
         if saved["names"] and saved["names"] == self._given_names:
-            self._names, self._engine = artifact.path / NAMES_FILE, None
+            self._names = artifact.path / NAMES_FILE
+            self._engine = None
             self._own_names()
         return self
 

@@ -37,7 +37,11 @@ class EntityVectorizer(TakesText, TransformerMixin, BaseEstimator):  # type: ign
         min_df: float = 1,
         names: Files = None,
     ) -> None:
-        self.kb, self.lang, self.method, self.min_df, self.names = kb, lang, method, min_df, names
+        self.kb = kb
+        self.lang = lang
+        self.method = method
+        self.min_df = min_df
+        self.names = names
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(pickles.vectorizer(state))

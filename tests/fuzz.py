@@ -150,7 +150,8 @@ def check_wikitext(scanner, texts):
     scanned = scanner.scan(pa.array(texts, pa.string()))
     scanned.texts.validate(full=True)
     scanned.links.validate(full=True)
-    prose, rows = scanned.texts.to_pylist(), scanned.links.to_pylist()
+    prose = scanned.texts.to_pylist()
+    rows = scanned.links.to_pylist()
     for row in rows:
         assert row["target"] == row["target"].strip() != "" or not row["target"].isascii()
         assert not set(row["target"]) & set("[]{}|<>#_\n\x7f")
@@ -183,7 +184,9 @@ def check_xml(data):
 
 
 def fuzz(target, seconds):
-    generator, cases, deadline = random.Random(), 0, time.monotonic() + seconds
+    generator = random.Random()
+    cases = 0
+    deadline = time.monotonic() + seconds
     scanners = [
         Scanner(replace(Site.bundled(lang), templates=load_templates(lang))) for lang in ("en", "zh", "ar", "ca", "fr")
     ]
@@ -197,13 +200,16 @@ def fuzz(target, seconds):
         while time.monotonic() < deadline:
             if target == "wikitext":
                 case = [drawn(WIKITEXT_PIECES) for _ in range(generator.choice((1, 1, 20)))]
-                arguments, check = (generator.choice(scanners), case), check_wikitext
+                arguments = (generator.choice(scanners), case)
+                check = check_wikitext
             elif target == "sql":
                 case = SQL_PIECES[0] * generator.randint(0, 1) + drawn(SQL_PIECES)
-                arguments, check = (Path(folder, "langlinks.sql"), case), check_sql
+                arguments = (Path(folder, "langlinks.sql"), case)
+                check = check_sql
             else:
                 case = drawn(XML_PIECES)
-                arguments, check = (case,), check_xml
+                arguments = (case,)
+                check = check_xml
             try:
                 assert check(*arguments)
             except Exception:

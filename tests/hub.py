@@ -8,7 +8,8 @@ from urllib.parse import unquote, urlsplit
 
 from tests import wikis
 
-REPOSITORY, COMMIT = "someone/towns", "a" * 40
+REPOSITORY = "someone/towns"
+COMMIT = "a" * 40
 NAMES = rf"(?:{REPOSITORY}|someone/mboe-ja|Davlan/sib200|IWSLT/ted_talks_iwslt)"
 
 
@@ -17,7 +18,8 @@ class Handler(wikis.Handler):
         self.wfile.write(self.do_HEAD())
 
     def do_HEAD(self):
-        root, path = Path(self.directory), unquote(urlsplit(self.path).path)
+        root = Path(self.directory)
+        path = unquote(urlsplit(self.path).path)
         files = {file.relative_to(root).as_posix(): file.read_bytes() for file in root.rglob("*") if file.is_file()}
         name = re.sub(rf"^(/datasets)?/{NAMES}/resolve/\w+/", "", path)
         if re.match(rf"/api/\w+/{NAMES}/tree", path):

@@ -5,8 +5,13 @@ import random
 import mboe
 from tests import wikis
 
-TRUMP, CARDS, KIM_NOVEL, WHO, ABE = "Q22686", "Q47883", "Q2001", "Q2002", "Q2003"
-GIVEN, FAMILY = ["Anna", "Omar", "Marie", "Paul", "Lena"], ["Berg", "Diaz", "Curie", "Novak", "Sato", "Kim"]
+TRUMP = "Q22686"
+CARDS = "Q47883"
+KIM_NOVEL = "Q2001"
+WHO = "Q2002"
+ABE = "Q2003"
+GIVEN = ["Anna", "Omar", "Marie", "Paul", "Lena"]
+FAMILY = ["Berg", "Diaz", "Curie", "Novak", "Sato", "Kim"]
 PEOPLE = [f"{given} {family}" for given in GIVEN for family in FAMILY]
 PLACES = [f"{start}{end}" for start in ("Nor", "Sul", "Wel", "Ash", "Bel", "Cor") for end in ("ton", "ford", "wick")]
 FIRMS = [f"{start}{end}" for start in ("Vex", "Zen", "Opt", "Lum") for end in ("ion", "ara", "ix")]

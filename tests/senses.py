@@ -14,12 +14,16 @@ WORDS = {
     "fr": (["orbite", "comète", "gravité", "lunette"], ["mélodie", "récital", "rythme", "refrain"], ["et", "avec", "de"]),
     "ja": (["軌道", "彗星", "重力", "望遠鏡"], ["旋律", "演奏会", "拍子", "合唱"], ["と", "の", "や"]),
 }  # fmt: skip
-PLANET, SINGER, CURIE, ONLY_FRENCH = "Q101", "Q102", "Q103", "Q104"
+PLANET = "Q101"
+SINGER = "Q102"
+CURIE = "Q103"
+ONLY_FRENCH = "Q104"
 MERCURY = ("Mercury (planet)", "Mercury (singer)")
 
 
 def pages(lang, notes):
-    generator, gap = random.Random(lang), "" if lang == "ja" else " "
+    generator = random.Random(lang)
+    gap = "" if lang == "ja" else " "
 
     def article(side, links):
         words = [f"[[{title}]]" for title in generator.sample(SUBJECTS[lang][side], 3)] + links
@@ -32,7 +36,8 @@ def pages(lang, notes):
     items |= {MERCURY[0]: PLANET, MERCURY[1]: SINGER, "Marie Curie": CURIE}
     made |= dict.fromkeys(("Marie Curie", "1998", "May 13", "May 28", "Apollo 13"), "A page.")
     if lang == "fr":
-        made["Camembert"], items["Camembert"] = "Un fromage.", ONLY_FRENCH
+        made["Camembert"] = "Un fromage."
+        items["Camembert"] = ONLY_FRENCH
     rare = ["[[Marie Curie]]", "[[1998]]", "[[May 13]]", "[[Apollo 13]]", "[[Camembert]]"]
     for number in range(notes):
         side = int(number % 5 < 2)
@@ -47,9 +52,11 @@ def build(folder):
 
 
 def write_names(path):
-    generator, lines = random.Random(0), []
+    generator = random.Random(0)
+    lines = []
     for _ in range(60):
-        given, family = generator.choice(["Marie", "Anna", "Omar"]), generator.choice(["Curie", "Berg", "Diaz"])
+        given = generator.choice(["Marie", "Anna", "Omar"])
+        family = generator.choice(["Curie", "Berg", "Diaz"])
         place = generator.choice(SUBJECTS["en"][0])
         lines += ["Then O", f"{given} B-PER", f"{family} I-PER", "saw O", f"{place} B-LOC", "there O", ". O", ""]
     path.write_text("\n".join(lines))

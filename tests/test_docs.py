@@ -19,7 +19,8 @@ def test_the_reference_has_every_public_name():
 
 def test_the_reference_has_every_command_and_flag():
     page = (DOCS / "commands.md").read_text("utf-8")
-    rows, common = dict(re.findall(r"(?m)^\| \[`(\w+)(.*)", page)), page.partition("| Common flag")[2]
+    rows = dict(re.findall(r"(?m)^\| \[`(\w+)(.*)", page))
+    common = page.partition("| Common flag")[2]
     commands = get_command(command_line()).commands
     assert set(rows) == set(commands)
     flags = [(name, parameter.opts[0]) for name, command in commands.items() for parameter in command.params]
@@ -36,7 +37,8 @@ def test_each_query_in_the_manual_gives_rows(kb, query):
 
 
 def test_every_link_in_the_manual_leads_somewhere():
-    root, broken = Path(__file__).parents[1], []
+    root = Path(__file__).parents[1]
+    broken = []
     for page in (root / "README.md", *root.glob("docs/*.md")):
         for name, anchor in re.findall(r"]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
             target = page.parent / name if name else page

@@ -134,7 +134,8 @@ class Handler(SimpleHTTPRequestHandler):
 @contextmanager
 def serving(folder, handler=Handler):
     with ThreadingHTTPServer(("127.0.0.1", 0), partial(handler, directory=str(folder))) as server:
-        server.requests, server.url = [], f"http://127.0.0.1:{server.server_port}"
+        server.requests = []
+        server.url = f"http://127.0.0.1:{server.server_port}"
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         try:
             yield server

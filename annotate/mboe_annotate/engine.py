@@ -82,7 +82,8 @@ class Linking:
         """From what users give."""
         given = tagger if isinstance(tagger, Mapping) else {None: tagger} if tagger else {}
         taggers = {lang and wiki_code(lang): os.fspath(name) for lang, name in given.items()}
-        entry, own_names = methods.to_annotate(method), OwnNames.read(names)
+        entry = methods.to_annotate(method)
+        own_names = OwnNames.read(names)
         kept = chosen_types(types, own_names, is_open=entry.finds_types)
         hub = hub and wiki_code(hub)
         return cls(entry.name, hub, threshold, taggers, wiki_codes(shared), kept, own_names, device, **switches)
@@ -110,7 +111,9 @@ class Engine:
     """
 
     def __init__(self, folder: DataFolder, linking: Linking) -> None:
-        self.folder, self.linking, self._lock = folder, linking, threading.RLock()
+        self.folder = folder
+        self.linking = linking
+        self._lock = threading.RLock()
         self._linkers: dict[str, Linker] = {}
         self._versions: dict[Path, FileVersion] = {}
         self._masks: dict[tuple[str, tuple[str, ...]], Array] = {}
@@ -199,7 +202,8 @@ class Engine:
         with self._lock:
             if shared and (lang, shared) not in self._masks:
                 self._masks[lang, shared] = self._held_by(lang, shared)
-        linker, allowed = self.linker(lang), self._masks.get((lang, shared))
+        linker = self.linker(lang)
+        allowed = self._masks.get((lang, shared))
 
         def link(cleaned: pa.Array) -> pl.DataFrame:
             rows = linker.link(cleaned, threshold, allowed)
@@ -253,7 +257,9 @@ class Engine:
 
     def links(self, documents: list[Document], threshold: float | None = None) -> pl.DataFrame:
         """The same for any number of documents, with no progress shown. One that cannot be read has no rows."""
-        parts, done, skipping = [], 0, Skipping(self.linker)
+        parts = []
+        done = 0
+        skipping = Skipping(self.linker)
         for batch in skipping.watched(in_batches(documents)):
             rows = self.annotate(batch, threshold=threshold, skipped=skipping.refusals)
             rows = rows.drop_nulls("confidence") if skipping.refusals else rows

@@ -11,9 +11,13 @@ from mboe_dictionaries.thresholds import MIN_COMMONNESS
 
 Algorithm = Literal["crf", "adaboost"]
 Period = Literal["day", "week", "month", "year"]
-TYPES, NO_TYPE = ("PER", "ORG", "LOC", "MISC"), "none"
-TOPICS, SIMILAR, SAMPLE_SIZE = 20, 10, 50
-DEFAULT_METHOD, DETECT = "wifi", "detect"
+TYPES = ("PER", "ORG", "LOC", "MISC")
+NO_TYPE = "none"
+TOPICS = 20
+SIMILAR = 10
+SAMPLE_SIZE = 50
+DEFAULT_METHOD = "wifi"
+DETECT = "detect"
 
 # The algorithms of `mboe fit ner`. AdaBoost only reproduces a paper, so the product knows it by these names alone.
 TAGGER_TRAINERS = {"crf": "mboe_annotate.nea.crf:train_crf", "adaboost": "mboe.papers.adaboost:train_adaboost"}

@@ -10,10 +10,15 @@ import mboe
 from benchmarks.rehearsal.titles import draw, zipf
 
 # The shares of the links. The rest name an article by its title, and show that.
-TO_REDIRECT, TO_MISSING, BY_ONE_WORD, BY_PHRASE = 0.1, 0.05, 0.12, 0.08
+TO_REDIRECT = 0.1
+TO_MISSING = 0.05
+BY_ONE_WORD = 0.12
+BY_PHRASE = 0.08
 # Links that stay within a subject, which gives the link graph something for relatedness to find.
-NEARBY, NEARBY_RANKS = 0.25, 200
-LINKS_PER_INFOBOX_ROW, LINKS_PER_PARAGRAPH = 6, 6
+NEARBY = 0.25
+NEARBY_RANKS = 200
+LINKS_PER_INFOBOX_ROW = 6
+LINKS_PER_PARAGRAPH = 6
 LENGTH_SPREAD = 1.1  # of the logarithm, which leaves seven articles in ten shorter than the mean
 
 
@@ -42,7 +47,9 @@ class Writer:
     """`titles` are those of `make_pages`, escaped."""
 
     def __init__(self, sample: mboe.KnowledgeBase, lang: str, titles: pl.Series, shape: Shape) -> None:
-        self._titles, self._shape, self._gap = titles, shape, "" if lang == "ja" else " "
+        self._titles = titles
+        self._shape = shape
+        self._gap = "" if lang == "ja" else " "
         texts = sample.sql(f"select text from texts where lang = '{lang}' order by page_id")["text"]
         clauses = texts.str.extract_all(r"[^.,。、\n]{8,120}[.,。、] ?").explode().drop_nulls().to_frame()
         plain = clauses.filter(~pl.col("text").str.contains(r"[\[\]{}|=]|''"))
@@ -57,12 +64,12 @@ class Writer:
         return self._clauses.gather(random.integers(len(self._clauses), size=count))
 
     def _links(self, random: np.random.Generator, sources: np.ndarray) -> pl.Series:
-        count, articles, redirects = len(sources), self._shape.articles, self._shape.redirects
+        count = len(sources)
+        articles = self._shape.articles
+        redirects = self._shape.redirects
         nearby = (sources + random.integers(-NEARBY_RANKS, NEARBY_RANKS, count)) % articles
-        kind, ranks = (
-            random.random(count),
-            np.where(random.random(count) < NEARBY, nearby, zipf(random, count, articles)),
-        )
+        kind = random.random(count)
+        ranks = np.where(random.random(count) < NEARBY, nearby, zipf(random, count, articles))
         rows = np.select(
             [kind < TO_REDIRECT, kind < TO_REDIRECT + TO_MISSING],
             [
@@ -71,7 +78,8 @@ class Writer:
             ],
             ranks,
         )
-        title, is_short = pl.col("title"), kind > 1 - BY_ONE_WORD
+        title = pl.col("title")
+        is_short = kind > 1 - BY_ONE_WORD
         name = title.str.split(" (").list.first()
         last_word = name.str.split(" ").list.last() if self._gap else name.str.extract(r"([^&;]{1,3})$")
         # A target keeps to a few phrases, while a common phrase has thousands of targets.

@@ -24,7 +24,10 @@ SHAPES = {
     "ja": Shape(articles=1_500_000, redirects=900_000, links=55, references=0.47, langlinks=8),
     "en": Shape(articles=7_000_000, redirects=12_000_000, links=13, references=0.1, langlinks=5),
 }
-DATE, PARTS, LINKS_AT_ONCE, ROWS_AT_ONCE = "20261201", 10, 500_000, 200_000
+DATE = "20261201"
+PARTS = 10
+LINKS_AT_ONCE = 500_000
+ROWS_AT_ONCE = 200_000
 LARGEST_WIKIS = ("en", "fr", "de", "es", "it", "ru", "ja", "zh", "pt", "pl")
 PAGE = """\
   <page>
@@ -109,17 +112,22 @@ def write_status(folder: Path) -> None:
 
 
 def generate(lang: str, sample: Path, mirror: Path, scale: float, seed: int) -> None:
-    kb, shape, folder = mboe.KnowledgeBase(sample), SHAPES[lang], mirror / f"{lang}wiki" / DATE
+    kb = mboe.KnowledgeBase(sample)
+    shape = SHAPES[lang]
+    folder = mirror / f"{lang}wiki" / DATE
     shape = replace(shape, articles=round(shape.articles * scale), redirects=round(shape.redirects * scale))
     folder.mkdir(parents=True, exist_ok=True)
-    pages, random = make_pages(kb, lang, shape.articles, shape.redirects, seed), np.random.default_rng([seed, 1])
-    titles, count = pages.select(escaped(pl.col("title")))["title"], shape.articles + shape.redirects
+    pages = make_pages(kb, lang, shape.articles, shape.redirects, seed)
+    random = np.random.default_rng([seed, 1])
+    titles = pages.select(escaped(pl.col("title")))["title"]
+    count = shape.articles + shape.redirects
     writer = Writer(kb, lang, titles, shape)
     pages = pages.with_columns(rank=pl.int_range(pl.len()), leads_to=titles.gather(pages["target"]))
     # As in a real wiki, deleted pages and other namespaces leave gaps among the ids.
     pages = pages[random.permutation(count)].with_columns(page_id=random.integers(1, 7, count).cumsum())
 
-    prefix, size = f"{lang}wiki-{DATE}", 0
+    prefix = f"{lang}wiki-{DATE}"
+    size = 0
     write_table(folder / f"{prefix}-page_props.sql.gz", "page_props", page_props(pages))
     write_table(folder / f"{prefix}-langlinks.sql.gz", "langlinks", langlinks(pages, lang, shape, random))
     at_once = round(LINKS_AT_ONCE / shape.links * count / shape.articles)

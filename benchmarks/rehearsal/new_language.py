@@ -12,7 +12,8 @@ from pathlib import Path
 import mboe
 from benchmarks.measuring import MBOE, measure
 
-LANG, FIRST_ITEM = "cv", 2_000_000_000
+LANG = "cv"
+FIRST_ITEM = 2_000_000_000
 
 
 def main(data: Path, count: int) -> None:

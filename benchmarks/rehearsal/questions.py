@@ -20,15 +20,20 @@ from mboe.entities.profile import describe_entity
 from mboe_core.folder import DataFolder
 from mboe_train.model.settings import MINILM
 
-VECTORS, WIDTH, MODEL, NEW_ENTITIES = "questions", 100, "questions", 64
+VECTORS = "questions"
+WIDTH = 100
+MODEL = "questions"
+NEW_ENTITIES = 64
 SENTENCE = "Japan beat France in Paris, and the United States lost to Germany."
 SEARCHES = ("Angela Merk", "Barak Obama", "Merkel", "United Stat", "Albert Einstien")
-COMMANDS, CALLS = 3, 15
+COMMANDS = 3
+CALLS = 15
 
 
 class Wiki:
     def __init__(self, data: Path, work: Path) -> None:
-        self.kb, self._work = mboe.KnowledgeBase(data), work
+        self.kb = mboe.KnowledgeBase(data)
+        self._work = work
         query = "select qid from interlanguage where lang = 'en' order by hash(qid)"
         self._qids = self.kb.sql(query)["qid"]
         if not (table := data / "embeddings" / VECTORS).exists():
@@ -77,7 +82,9 @@ class Wiki:
         return made | {"predict": lambda: ["predict", MODEL, self.unmet_document()]}
 
     def calls(self) -> dict[str, Callable[[], object]]:
-        kb, annotator, model = self.kb, mboe.Annotator(self.kb, hub="fr"), mboe.Classifier.load(MODEL, self.kb)
+        kb = self.kb
+        annotator = mboe.Annotator(self.kb, hub="fr")
+        model = mboe.Classifier.load(MODEL, self.kb)
         made = {
             f"lookup by {kind}": lambda key=key: kb.lookup(key, "en", neighbours=0) for kind, key in self.keys().items()
         }

@@ -48,7 +48,10 @@ def own_memory(pid: int) -> int:
 
 def run(name: str, command: list, data: Path, then: Callable[[], None] | None = None) -> None:
     """`then` is done while the command runs, which is then interrupted."""
-    began, before, memory, disk = time.monotonic(), size_of(data), 0, 0
+    began = time.monotonic()
+    before = size_of(data)
+    memory = 0
+    disk = 0
     process = subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL)
     if then:
         threading.Thread(target=lambda: (then(), process.send_signal(signal.SIGINT))).start()
@@ -56,9 +59,11 @@ def run(name: str, command: list, data: Path, then: Callable[[], None] | None = 
         pid, status, usage = os.wait4(process.pid, os.WNOHANG)
         if pid:
             break
-        memory, disk = max(memory, own_memory(process.pid)), disk if tick % 25 else max(disk, size_of(data))
+        memory = max(memory, own_memory(process.pid))
+        disk = disk if tick % 25 else max(disk, size_of(data))
         time.sleep(0.2)
-    process.returncode, after = os.waitstatus_to_exitcode(status), size_of(data)
+    process.returncode = os.waitstatus_to_exitcode(status)
+    after = size_of(data)
     if process.returncode and not then:
         sys.exit(f"{name} failed")
     print(

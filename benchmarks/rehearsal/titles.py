@@ -6,7 +6,9 @@ import polars as pl
 import mboe
 
 FIRST_GENERATED_ITEM = 1_000_000_000
-WITHOUT_ITEM, DISAMBIGUATION, QUALIFIED = 0.02, 0.04, 0.12
+WITHOUT_ITEM = 0.02
+DISAMBIGUATION = 0.04
+QUALIFIED = 0.12
 # Each word of the sample's titles yields this many more, by joining its first half to another's second.
 INVENTED_WORDS = 15
 
@@ -34,7 +36,8 @@ def _words(random: np.random.Generator, titles: pl.Series) -> pl.Series:
     found = titles.str.extract_all(r"\p{Han}{1,3}|[\p{Katakana}ー]{2,}|\p{Lu}\p{Ll}+").explode().drop_nulls()
     real = found.alias("word").value_counts().sort(-pl.col("count").cast(pl.Int64), "word")["word"]
     halves = {side: real.gather(random.integers(len(real), size=INVENTED_WORDS * len(real))) for side in "ab"}
-    first, second = pl.col("a"), pl.col("b")
+    first = pl.col("a")
+    second = pl.col("b")
     joined = first.str.head(first.str.len_chars() // 2 + 1) + second.str.slice(second.str.len_chars() // 2)
     return pl.concat([real, pl.DataFrame(halves).select(word=joined)["word"]]).unique(maintain_order=True)
 
@@ -55,15 +58,18 @@ def make_pages(sample: mboe.KnowledgeBase, lang: str, articles: int, redirects: 
 
     `target` is the row that a redirect leads to.
     """
-    random, real = np.random.default_rng([seed, 0]), _sample_pages(sample, lang).head(articles // 2)
-    words, titles = _words(random, real["title"]), real["title"]
+    random = np.random.default_rng([seed, 0])
+    real = _sample_pages(sample, lang).head(articles // 2)
+    words = _words(random, real["title"])
+    titles = real["title"]
     total = articles + redirects + articles // 2
     while len(titles) < total:
         more = _new_titles(random, words, total - len(titles) + 1000, "" if lang == "ja" else " ")
         titles = pl.concat([titles, more]).unique(maintain_order=True)
 
     row = pl.int_range(total)
-    is_article, is_redirect = row < articles, row.is_between(articles, articles + redirects, closed="left")
+    is_article = row < articles
+    is_redirect = row.is_between(articles, articles + redirects, closed="left")
     chance = pl.lit(pl.Series(random.random(total)))
     qid = pl.coalesce(
         real["qid"].extend_constant(None, total - len(real)), pl.format("Q{}", row + FIRST_GENERATED_ITEM)

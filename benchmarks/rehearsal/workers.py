@@ -14,7 +14,8 @@ if __name__ == "__main__":
     parser.add_argument("lang")
     parser.add_argument("mirror", type=Path)
     parser.add_argument("work", type=Path)
-    given, seconds = parser.parse_args(), []
+    given = parser.parse_args()
+    seconds = []
     for workers in (1, 2):
         with tempfile.TemporaryDirectory(dir=given.work) as data:
             usage = measure(*MBOE, "build", given.lang, "--mirror", given.mirror, "--data", data, "--workers", workers)

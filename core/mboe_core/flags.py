@@ -38,7 +38,8 @@ class Flag:
 def with_groups(function: Callable[..., Result]) -> Callable[..., Result]:
     """For a function with arguments that are dataclasses. Its callers give the fields, each by its own name."""
     declared = signature(function)
-    groups, parameters = {}, list[Parameter]()
+    groups = {}
+    parameters = list[Parameter]()
     for name, parameter in declared.parameters.items():
         if isinstance(parameter.annotation, type) and is_dataclass(parameter.annotation):
             groups[name] = parameter.annotation, list(signature(parameter.annotation).parameters)

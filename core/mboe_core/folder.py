@@ -9,7 +9,8 @@ from typing import Any
 
 from mboe_core.errors import MboeError
 
-MANIFEST, PARAGRAPHS = "manifest.json", "paragraphs.parquet"
+MANIFEST = "manifest.json"
+PARAGRAPHS = "paragraphs.parquet"
 StrPath = str | os.PathLike[str]
 
 

@@ -26,7 +26,9 @@ class Compiler:
     """Call `index_keys`, then `write`. The arrays are files in `scratch`, which the system pages in and out."""
 
     def __init__(self, lang: str, scratch: Path, earlier: Mapping[str, Array] | None = None) -> None:
-        self._lang, self._scratch, self._numbers = lang, scratch, itertools.count()
+        self._lang = lang
+        self._scratch = scratch
+        self._numbers = itertools.count()
         self._arrays = dict(earlier or no_word_forms())
 
     def zeros(self, count: int, dtype: type) -> Array:

@@ -26,7 +26,8 @@ class Dictionary:
         if not isinstance(path, Lexicon) and not Path(path).is_file():
             raise MboeError(f"There is no store at {path}. `mboe build LANG` makes data/stores/LANG.lmdb.")
         self._lexicon = path if isinstance(path, Lexicon) else Lexicon(Path(path).absolute())
-        self.path, self.lang = self._lexicon.path, self._lexicon.lang
+        self.path = self._lexicon.path
+        self.lang = self._lexicon.lang
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Dictionary, (self.path,)

@@ -78,7 +78,9 @@ class NameFinder:
 
     def match_candidates(self, detection: Detection, texts: pa.Array) -> pl.DataFrame:
         """The same for texts that have been cleaned."""
-        lexicon, packed, may_overlap = self.lexicon, strings.from_arrow(texts), detection.overlap == "all"
+        lexicon = self.lexicon
+        packed = strings.from_arrow(texts)
+        may_overlap = detection.overlap == "all"
         choice = Choice(not may_overlap, float(detection.min_commonness), float(detection.min_link_probability))
         matcher = lexicon.matcher if detection.word_forms else lexicon.matcher.without_word_forms()
         found = detect(matcher, lexicon.candidates, choice, packed)

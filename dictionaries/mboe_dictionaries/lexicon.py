@@ -38,7 +38,8 @@ class Scan(NamedTuple):
 
     def spans(self, first: Array, last: Array) -> pl.DataFrame:
         """The place and the text of runs of tokens."""
-        start, stop = self.tokens.start[first], self.tokens.stop[last - 1]
+        start = self.tokens.start[first]
+        stop = self.tokens.stop[last - 1]
         return frame({"start": start, "stop": stop, "text": self.texts(first, last)})
 
     def mention_spans(self, first: Array, last: Array, skipped: Array) -> pl.DataFrame:
@@ -61,7 +62,8 @@ class Lexicon:
     """An open store. Entities are numbered in the order of their page ids."""
 
     def __init__(self, path: Path) -> None:
-        self.path, self._store = path, open_store(path)
+        self.path = path
+        self._store = open_store(path)
         self.lang = self._store.lang
         self.source: dict[str, Any] = {key: self._store.origin[key] for key in ("wiki", "date", "inputs")}
         arrays = self._arrays = self._store.arrays
@@ -125,15 +127,18 @@ class Lexicon:
 
     def senses(self, phrases: pl.Series) -> pl.DataFrame:
         """Rows of text, entity, commonness, qid, title and page_id. A phrase's most common candidate is first."""
-        keys, stored = self.keys_of(phrases), self.candidates
+        keys = self.keys_of(phrases)
+        stored = self.candidates
         rows = pl.DataFrame({"text": phrases, "first": stored.starts[keys], "last": stored.starts[keys + 1]})
         rows = rows.filter(keys >= 0).select("text", at=pl.int_ranges("first", "last")).explode("at").drop_nulls()
-        entities, commonness = stored.entity[rows["at"].to_numpy()], stored.commonness[rows["at"].to_numpy()]
+        entities = stored.entity[rows["at"].to_numpy()]
+        commonness = stored.commonness[rows["at"].to_numpy()]
         return rows.drop("at").with_columns(entity=entities, commonness=commonness).hstack(self.describe(entities))
 
     def title_tokens(self, entities: Array) -> Tokens:
         data, offsets = self._strings("title")
-        first, last = offsets[entities], offsets[entities + 1]
+        first = offsets[entities]
+        last = offsets[entities + 1]
         starts = np.zeros(len(entities) + 1, np.int64)
         np.cumsum(last - first, out=starts[1:])
         titles = strings.Strings(strings.readonly(data[expand_ranges(first, last)[1]]), strings.readonly(starts))
@@ -142,9 +147,11 @@ class Lexicon:
     def columns(self, entities: Array) -> dict[str, pa.Array]:
         """The qid, title and page_id of each. They are null for -1."""
         page_ids = self.page_ids.take(entities, mode="clip") if len(self.page_ids) else entities.astype(np.int64)
-        holder, theirs = self, entities
+        holder = self
+        theirs = entities
         if self._items_from is not None:
-            holder, theirs = self._items_from, np.where(entities >= 0, self._items_from.entities_of(page_ids), -1)
+            holder = self._items_from
+            theirs = np.where(entities >= 0, self._items_from.entities_of(page_ids), -1)
         return {
             "qid": taken_views(holder._strings("qid"), theirs, empty_is_null=True),
             "title": taken_views(self._strings("title"), entities, empty_is_null=True),

@@ -31,7 +31,8 @@ from mboe_core.saving.files import fingerprint
 from mboe_core.saving.migrations.dictionaries import upgraded_store
 from mboe_core.saving.open_files import through_link
 
-MAGIC, VERSION = 0xBEEFC0DE, 1
+MAGIC = 0xBEEFC0DE
+VERSION = 1
 PAGE_HEADER = struct.Struct("<10xHH2x")  # flags, and the end of the list of its nodes
 NODE = struct.Struct("<IHH")  # the size of its value or the number of its child, flags, and the size of its key
 META = struct.Struct("<16xII16xI84xQQQ")  # magic, version, page size, root, last page, transaction
@@ -76,7 +77,8 @@ def lmdb_values(file: Array) -> dict[bytes, Array]:
 
 
 STORE = Kind("store", 3)
-_MANIFEST, _STAMP = b"manifest", b"stamp"
+_MANIFEST = b"manifest"
+_STAMP = b"stamp"
 # Room for LMDB's own pages, and for rounding each array up to a whole page.
 _OVERHEAD = 16 << 20
 

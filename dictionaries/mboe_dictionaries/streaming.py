@@ -24,13 +24,15 @@ from mboe_dictionaries.thresholds import Detection
 PIECE_CHARACTERS = 1 << 20
 # A place is judged by this much text on each side. Spaces may stretch a mention to any length, so the text must have
 # more letters than a key can be made from: three Hangul letters fold to one character.
-CONTEXT_CHARACTERS, CONTEXT_LETTERS = 2000, 4 * MAX_KEY_CHARACTERS
+CONTEXT_CHARACTERS = 2000
+CONTEXT_LETTERS = 4 * MAX_KEY_CHARACTERS
 PLACES_TRIED = 100
 
 
 def _is_harmless(finder: NameFinder, text: str, cut: int, detection: Detection) -> bool:
     """Whether the two sides have, between them, the very mentions that they have together."""
-    left, right = text[max(cut - CONTEXT_CHARACTERS, 0) : cut], text[cut : cut + CONTEXT_CHARACTERS]
+    left = text[max(cut - CONTEXT_CHARACTERS, 0) : cut]
+    right = text[cut : cut + CONTEXT_CHARACTERS]
     if any(sum(map(str.isalnum, side)) < CONTEXT_LETTERS for side in (left, right)):
         return False
     rows = finder.candidates([left + right, left, right], replace(detection, overlap="all"))

@@ -58,7 +58,8 @@ class RowOrder:
     def extended(self, items: Array, first_row: int) -> "RowOrder":
         """This order with further items, which have the rows from `first_row` on."""
         order = np.argsort(items)
-        items, rows = items[order], order + first_row
+        items = items[order]
+        rows = order + first_row
         if not len(self):
             return RowOrder(items, rows)
         places = np.searchsorted(self.items, items)
@@ -74,7 +75,8 @@ class RowOrder:
 
 
 # A block of rows fits in the processor's cache. A score for each query and each candidate is held at once.
-SCANNED_ROWS, QUERIES_AT_ONCE = 512, 256
+SCANNED_ROWS = 512
+QUERIES_AT_ONCE = 256
 
 
 def _directions(vectors: Array, centre: Array) -> Array:
@@ -94,7 +96,8 @@ def most_similar(
     items: Array, vectors: Array, others: Array, other_vectors: Array, centre: Array, count: int
 ) -> tuple[Array, Array]:
     """For each item, the `count` of `others` with the highest cosine about `centre`, itself aside, and the cosines."""
-    best, cosines = np.empty((len(items), count), np.int64), np.empty((len(items), count), np.float32)
+    best = np.empty((len(items), count), np.int64)
+    cosines = np.empty((len(items), count), np.float32)
     others = np.ascontiguousarray(others)
     for first in range(0, len(items) if count else 0, QUERIES_AT_ONCE):
         queries = _directions(vectors[first : first + QUERIES_AT_ONCE], centre)
@@ -105,12 +108,17 @@ def most_similar(
         for at, row in enumerate(scores, first):
             row[others == items[at]] = -np.inf
             top = _highest(row, count)
-            best[at], cosines[at] = others[top], row[top]
+            best[at] = others[top]
+            cosines[at] = row[top]
     return best, cosines
 
 
-ITEMS, VECTORS, ORDER, PROMINENT = "items.i64", "vectors.f16", "order", "prominent"
-EMBEDDINGS, PROMINENT_KIND = Kind("embeddings", 3, growing=(ITEMS, VECTORS)), Kind("prominent rows", 1)
+ITEMS = "items.i64"
+VECTORS = "vectors.f16"
+ORDER = "order"
+PROMINENT = "prominent"
+EMBEDDINGS = Kind("embeddings", 3, growing=(ITEMS, VECTORS))
+PROMINENT_KIND = Kind("prominent rows", 1)
 SAMPLE_ROWS = 2000
 # Each process that opens the table sorts the rows that ORDER does not cover. Beyond this many, ORDER is written anew.
 MAX_UNSORTED_ROWS = 1 << 13
@@ -128,7 +136,8 @@ class VectorTable:
 
     def __init__(self, path: Path, read_only: bool = False) -> None:
         saved = EMBEDDINGS.open(path, _FIX)
-        self.path, self.manifest = saved.path, saved.manifest
+        self.path = saved.path
+        self.manifest = saved.manifest
         # The files of a table in the cache are links to the original's, whose checksums would not follow.
         self.is_writable = not read_only and saved.path == path and os.access(path, os.W_OK)
         self.given_path = path
@@ -176,7 +185,8 @@ class VectorTable:
         first, rest = self._orders
         if len(self) - len(first) > MAX_UNSORTED_ROWS:
             saved = RowOrder.load(self.path / ORDER)
-            first, rest = saved if len(first) < len(saved) <= len(self) else first, RowOrder.empty()
+            first = saved if len(first) < len(saved) <= len(self) else first
+            rest = RowOrder.empty()
         if len(self) - len(first) > MAX_UNSORTED_ROWS:
             first = first.extended(self._items[len(first) :], len(first))
             if self.is_writable:

@@ -34,10 +34,13 @@ def _value_type(parameter: Parameter) -> Any:
 
 
 def _for_typer(parameter: Parameter, is_positional: bool) -> Parameter:
-    flag, kind, default = _flag_of(parameter), _value_type(parameter), parameter.default
+    flag = _flag_of(parameter)
+    kind = _value_type(parameter)
+    default = parameter.default
     is_variadic = parameter.kind is Parameter.VAR_POSITIONAL
     is_required = default is Parameter.empty and not is_variadic
-    help, metavar = flag.help, flag.metavar or {int: "N", float: "X", str: "NAME"}.get(kind)
+    help = flag.help
+    metavar = flag.metavar or {int: "N", float: "X", str: "NAME"}.get(kind)
     if (flag.repeats or is_variadic) and not is_positional:
         text, bracket, rest = help.partition(" [default")
         help = f"{text} Repeat it.{bracket}{rest}"
@@ -99,7 +102,8 @@ class Command:
         output_names = signature(self.output).parameters if self.output else {}
         of_output = {name: given[name] for name in output_names if name in given}
         output = self.output(**of_output) if self.output else None
-        by_position, by_name = list[Any](), dict[str, Any]()
+        by_position = list[Any]()
+        by_name = dict[str, Any]()
         declared = signature(self.function).parameters
         for name, value in given.items():
             if name in declared and declared[name].kind is Parameter.VAR_POSITIONAL:
@@ -119,5 +123,6 @@ class Command:
         callback.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
         callback.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
         # The rest of the docstring is for Python's callers.
-        callback.__name__, callback.__doc__ = self.function.__name__, str(getdoc(self.function)).partition("\n\n")[0]
+        callback.__name__ = self.function.__name__
+        callback.__doc__ = str(getdoc(self.function)).partition("\n\n")[0]
         return callback

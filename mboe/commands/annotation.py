@@ -85,7 +85,8 @@ def annotate(
     """Link text to Wikipedia: one entity for each mention, with a confidence."""
     from mboe_core.results.rows import with_ids
 
-    engine, layout = linker.engine(lang, shared, unlinked=unlinked, explain=explain), reading.layout(lang, keep)
+    engine = linker.engine(lang, shared, unlinked=unlinked, explain=explain)
+    layout = reading.layout(lang, keep)
     batches, afterwards = _batches(engine.folder, input, layout)
 
     def frames() -> "Iterator[pl.DataFrame]":
@@ -116,7 +117,8 @@ def track(
     from mboe.entities.searching import entities_named
     from mboe_annotate.uses import tracking
 
-    engine, layout = linker.engine(lang, unlinked=unlinked), reading.layout(lang, keep)
+    engine = linker.engine(lang, unlinked=unlinked)
+    layout = reading.layout(lang, keep)
     wanted = entities_named(engine, entity, lang)
     batches, afterwards = _batches(engine.folder, input, layout)
     path = inputs.input_path(input)
@@ -140,7 +142,8 @@ def topics(
     """List the leading topics of a collection, and their coverage in each language."""
     from mboe_annotate.uses import topics
 
-    engine, grouping = linker.engine(lang, shared), topics.Grouping(by, period, user_path(plot) if plot else None)
+    engine = linker.engine(lang, shared)
+    grouping = topics.Grouping(by, period, user_path(plot) if plot else None)
     layout = reading.layout(lang, [by] if by and by != topics.LANG else ())
     return topics.topics(engine, in_batches(flags.documents(engine.folder, input, layout)), top, grouping)
 
@@ -169,7 +172,8 @@ def similar(
     """Rank documents in any language by how near they are to those that someone has read."""
     from mboe_annotate.uses import similarity
 
-    engine, layout = linker.engine(lang, shared), reading.layout(lang, keep)
+    engine = linker.engine(lang, shared)
+    layout = reading.layout(lang, keep)
     others: list[Document] = []
     for code, path in map(split_language, read_from):
         others += flags.documents(engine.folder, path, reading.layout(code or lang))

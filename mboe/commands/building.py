@@ -63,7 +63,8 @@ def build(
         )
     if files and (mirror or exports):
         raise MboeError("--dump takes the place of a mirror. Leave out either --dump, or --mirror and --exports.")
-    folder, resources = DataFolder.at(data), Resources.of(workers, memory, scheduler)
+    folder = DataFolder.at(data)
+    resources = Resources.of(workers, memory, scheduler)
     source = Source(_mirror(mirror), date and str(date), exports, files, user_path(templates) if templates else None)
     mend_catalog(folder)
     for lang in codes:
@@ -106,7 +107,8 @@ def wikidata(
 
     if file and mirror:
         raise MboeError("A file takes the place of a mirror. Leave out either the file or --mirror.")
-    folder, resources = DataFolder.at(data), Resources.of(workers, memory)
+    folder = DataFolder.at(data)
+    resources = Resources.of(workers, memory)
     path = user_path(file) if file else None
     mend_catalog(folder)
     load_sitelinks(

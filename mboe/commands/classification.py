@@ -99,7 +99,8 @@ def evaluate(
     from mboe_train.tasks.labelled import spelled_alike
     from mboe_train.tasks.user_files import read_test_file
 
-    folder, picture = DataFolder.at(data), user_path(plot) if plot else None
+    folder = DataFolder.at(data)
+    picture = user_path(plot) if plot else None
     check_picture(picture)
     path = locate(folder, name)
     _, documents = read_test_file(path_text(file), reading.labelled_layout(lang, may_be_auto=True))
@@ -157,7 +158,8 @@ def export(
 
     Return the folder's path, which `Classifier.load` and `mboe predict` take.
     """
-    home, target = DataFolder.at(data), user_path(folder).resolve()
+    home = DataFolder.at(data)
+    target = user_path(folder).resolve()
     path = home.saved_model(name)
     from mboe_train.saved.exporting import export_model
 

@@ -89,7 +89,8 @@ def embed(
     """
     from mboe_core.tables.catalog import mend_catalog
 
-    folder, given = DataFolder.at(data), {"encoder": encoder, "min_links": min_links, "width": width, "epochs": epochs}
+    folder = DataFolder.at(data)
+    given = {"encoder": encoder, "min_links": min_links, "width": width, "epochs": epochs}
     if export:
         sources = [Named(str(path), user_path(path)) for path in (import_file, triples) if path]
         check_outputs([Named(f"--export {export}", user_path(export))], sources)
@@ -117,7 +118,8 @@ def _make(
 ) -> str:
     from mboe_train.embeddings.tables import builds, by_links, make_table
 
-    method, (import_file, triples) = settings["method"], files
+    method = settings["method"]
+    (import_file, triples) = files
     for flag, file, taker in (("--import", import_file, "import"), ("--triples", triples, "complex")):
         if (file is None) == (method == taker):
             raise MboeError(f"{flag} FILE goes with the method {taker}, and only with it. The method here is {method}.")
@@ -161,7 +163,8 @@ def _on_demand(
     from mboe_train.embeddings.tables import linked_items
 
     items = linked_items(folder, langs, settings["min_links"])
-    method, encoder = settings["method"], settings.get("encoder", "")
+    method = settings["method"]
+    encoder = settings.get("encoder", "")
     name = name or on_demand.default_name(folder, method, encoder)
     on_demand.create(folder, name, method, encoder)
     table = on_demand.open_table(folder, name)

@@ -51,12 +51,17 @@ def compare(
     from mboe_annotate.evaluation.judging import Judging, read_verdicts
     from mboe_annotate.evaluation.overlap import aligned_ids, compare_method
 
-    threshold, tagger, device, names = options.threshold, options.taggers, options.device, options.names
-    folder, hub = DataFolder.at(data), wiki_code(hub)
+    threshold = options.threshold
+    tagger = options.taggers
+    device = options.device
+    names = options.names
+    folder = DataFolder.at(data)
+    hub = wiki_code(hub)
     given = [methods] if isinstance(methods, str) else methods or names_with("chooses_sense")
     chosen = dict.fromkeys(map(to_annotate, given))
     if (tagger or device) and not any("tagger" in method.options for method in chosen):
-        flag, taker = "--tagger" if tagger else "--device", names_taking("tagger")[0]
+        flag = "--tagger" if tagger else "--device"
+        taker = names_taking("tagger")[0]
         raise MboeError(f"{flag} goes with the method {taker}, which is not being compared. Add --method {taker}.")
     linkings = [
         Linking.of(
@@ -127,7 +132,8 @@ def score(
     from mboe_annotate.evaluation.scoring import score_method, score_systems
     from mboe_dictionaries.lexicon import open_lexicon
 
-    folder, code = DataFolder.at(data), wiki_code(lang)
+    folder = DataFolder.at(data)
+    code = wiki_code(lang)
     if links is None:
         engine = flags.Linker(**vars(options), method=method, data=data).engine(None)
         return score_method(engine, code, read_gold(user_path(gold), encoding))

@@ -56,7 +56,8 @@ class Output:
         if not is_main_process():
             return
         stream = result if isinstance(result, Stream) else Stream([result])
-        frames, write = with_kept_names(stream.frames, stream.kept), WRITERS[self.chosen_format(stream.is_feed)]
+        frames = with_kept_names(stream.frames, stream.kept)
+        write = WRITERS[self.chosen_format(stream.is_feed)]
         if self.output:
             first = _first_with_rows(frames)
             if first.is_empty():

@@ -54,7 +54,8 @@ def detect(
     from mboe_dictionaries.own_names.reading import OwnNames
     from mboe_dictionaries.streaming import detect_documents
 
-    folder, layout = DataFolder.at(data), reading.layout(lang, keep)
+    folder = DataFolder.at(data)
+    layout = reading.layout(lang, keep)
     documents = flags.documents(folder, input, layout)
     return Stream(detect_documents(folder, documents, lang, detection, OwnNames.read(names)), layout.keep)
 
@@ -95,7 +96,8 @@ def lookup(
         while batch := list(islice(left, KEYS_AT_ONCE)):
             names, langs = zip(*batch, strict=True)
             yield (found := look_up(names, lang=langs))
-            count, unknown = count + len(found), unknown + found["match"].null_count()
+            count = count + len(found)
+            unknown = unknown + found["match"].null_count()
         if unknown:
             say(f"Nothing matches {unknown:,} of the {count:,} keys. Their rows are empty.")
 

@@ -48,7 +48,8 @@ def _read_task(
     if task.lower() in TASKS:
         if dev or test or layout.weight_column:
             raise MboeError(f"The task {task} has its own data. --dev, --test and --weight-column go with a file.")
-        name, lang = task.lower(), wiki_code(layout.lang or "en")
+        name = task.lower()
+        lang = wiki_code(layout.lang or "en")
         read: Callable[..., Task] = resolve_name(TASKS[name])
         home = user_path(dataset) if dataset else folder.dataset(name)
         if name not in tasks.FETCHERS:
@@ -120,18 +121,17 @@ def train(
     from mboe_train.tasks.user_files import without_examples
 
     recipes = recipes if labels is None else [WITHOUT_EXAMPLES]
-    task, dev, tests = (
-        path_text("" if task is None else task),
-        None if dev is None else path_text(dev),
-        path_texts(test),
-    )
+    task = path_text("" if task is None else task)
+    dev = None if dev is None else path_text(dev)
+    tests = path_texts(test)
     given = {key: value for key, value in settings.items() if value is not None}
     settings = {key: os.fspath(value) if isinstance(value, os.PathLike) else value for key, value in given.items()}
     settings = papers.task_settings(task.lower(), settings.get("encoder", Settings.encoder)) | settings
     chosen = [recipes] if isinstance(recipes, str) else list(dict.fromkeys(recipes))
     chosen = chosen or ([settings["recipe"]] if "recipe" in settings else [])
     flags_given = [*given, *["names"] * bool(names), *["seeds"] * (seeds > 1)]
-    base, is_task = Settings(**settings), task.lower() in TASKS
+    base = Settings(**settings)
+    is_task = task.lower() in TASKS
     if is_task and not chosen:
         chosen = [base.recipe]
         say(f"The recipe is '{base.recipe}', as for every named task. On a CPU, --recipe quick takes far less time.")

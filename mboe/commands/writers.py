@@ -18,9 +18,11 @@ from mboe_core.runtime.parallel import stream_workers
 from mboe_core.runtime.progress import say
 from mboe_core.tables.row_groups import in_threads
 
-MAX_TABLE_ROWS, MAX_WORD_CELLS = 1000, 24
+MAX_TABLE_ROWS = 1000
+MAX_WORD_CELLS = 24
 # One long document gives a frame of millions of rows. This much of a frame is turned into text, or Parquet, at a time.
-TEXT_BYTES, ROW_GROUP_BYTES = 2 << 20, 32 << 20
+TEXT_BYTES = 2 << 20
+ROW_GROUP_BYTES = 32 << 20
 
 
 def _slices(frame: pl.DataFrame, size: int) -> list[pl.DataFrame]:
@@ -78,7 +80,8 @@ def _table(frames: Iterator[pl.DataFrame], file: BinaryIO) -> None:
     names = [_cell(name) for name in shown.columns]
     rows = [[_cell(value) for value in row] for row in shown.head(MAX_TABLE_ROWS).iter_rows()]
     console = Console(force_terminal=file.isatty(), width=None if file.isatty() else 200)
-    table, needed = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, padding=(0, 1, 0, 0)), 0
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, padding=(0, 1, 0, 0))
+    needed = 0
     for position, (name, dtype) in enumerate(zip(names, shown.dtypes, strict=True)):
         # A number that is broken over two lines reads as another number, so a column is as wide as its widest word.
         words = [word for cell in (name.replace("_", " "), *(row[position] for row in rows)) for word in cell.split()]

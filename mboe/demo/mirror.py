@@ -43,7 +43,8 @@ def write_mirror(root: Path) -> None:
         xml = as_xml(lang, ((page_id, title, text) for page_id, _, title, text in pages))
         rows = ",".join(f"({page_id},'wikibase_item','{key}',NULL)" for page_id, key, _, _ in pages if key[0] == "Q")
         props = f"INSERT INTO `page_props` VALUES {rows};\n"
-        folder, jobs = root / f"{lang}wiki" / DATE, {}
+        folder = root / f"{lang}wiki" / DATE
+        jobs = {}
         folder.mkdir(parents=True, exist_ok=True)
         for job, suffix, data in (
             ("articlesdump", "pages-articles.xml.bz2", bz2.compress(xml.encode())),

@@ -36,7 +36,8 @@ def demo(
 
     from mboe.demo.mirror import LANGS, write_mirror
 
-    data, show = DataFolder.at(data).root / "demo", Output(format="table").write
+    data = DataFolder.at(data).root / "demo"
+    show = Output(format="table").write
     with needs_extra("train"):  # Reported now, and not after three steps.
         import_module("mboe_train.training.fine_tuning")
     mirror = data / "mirror"

@@ -20,7 +20,8 @@ def _from_url(url: str, lang: str | None) -> tuple[str, str, str | None]:
         parts = urlsplit(url if "://" in url else f"https://{url}")
     except ValueError as error:
         raise MboeError(f"{url[:200]!r} is not an address: {error}. Copy it again, or give the title.") from error
-    query, host = parse_qs(parts.query), parts.hostname or ""
+    query = parse_qs(parts.query)
+    host = parts.hostname or ""
     name = query["title"][0] if "title" in query else unquote(parts.path.lstrip("/").partition("/")[2])
     if host.endswith("wikidata.org"):
         return "qid", name, lang
@@ -42,7 +43,8 @@ def read_keys(keys: pl.Series, langs: pl.Series, *, strict: bool) -> pl.DataFram
 
     An address has its own language. One that cannot be read is an error if `strict`, and else matches nothing.
     """
-    texts, langs = keys.str.strip_chars(), langs.clone()
+    texts = keys.str.strip_chars()
+    langs = langs.clone()
     kinds = pl.repeat(None, len(keys), dtype=pl.String, eager=True)
     if len(urls := texts.str.contains(_URL).arg_true()):
         read = _from_url if strict else _from_url_or_no_page
@@ -88,7 +90,8 @@ READINGS = {"qid": _by_qid, "title": _by_title, "page_id": _by_page_id}
 def pages_named(index: EntityIndex, keys: pl.DataFrame, reading: str) -> pl.DataFrame:
     """Rows of `at`, `row` and `match`. A redirect is followed, as a link to it would be."""
     keys, rows = READINGS[reading](index, keys)
-    rows, at = index.candidates(rows[rows >= 0]), keys["at"].filter(rows >= 0)
+    at = keys["at"].filter(rows >= 0)
+    rows = index.candidates(rows[rows >= 0])
     match = (
         pl.when(pl.Series(index.arrays["is_disambiguation"][rows]))
         .then(pl.lit("disambiguation"))

@@ -52,7 +52,8 @@ def _described(folder: DataFolder, index: EntityIndex, found: pl.DataFrame, type
 
 def look_up(folder: DataFolder, key: str, lang: str | None, types: tuple[str, ...] = ()) -> pl.DataFrame:
     """Everything that one key may stand for."""
-    keys, parts = read_keys(pl.Series(text_column([key])), _languages(lang, 1), strict=True), []
+    keys = read_keys(pl.Series(text_column([key])), _languages(lang, 1), strict=True)
+    parts = []
     key_lang = keys["lang"].item()
     if lang and key_lang != lang:
         raise MboeError(f"{key} is a page of '{key_lang}', and the language asked for is '{lang}'. Leave out --lang.")
@@ -108,7 +109,8 @@ def look_up_each(
     texts, left = _as_keys(listed(given, "keys"), lang)
     parts = [SCHEMA.to_frame()]
     for code in _languages_to_try(folder, left, lang):
-        index, is_here = open_index(folder, code), pl.col("lang").is_null() | (pl.col("lang") == code)
+        index = open_index(folder, code)
+        is_here = pl.col("lang").is_null() | (pl.col("lang") == code)
         for reading in (*READINGS, None):
             keys = left.filter(is_here)
             found = (
@@ -125,5 +127,6 @@ def look_up_each(
 
 def best_first(found: pl.DataFrame, lang: str | None) -> pl.DataFrame:
     """Pages of `lang`, then of English. Page ids and disambiguation pages come last."""
-    code, is_weak = pl.col("lang"), pl.col("match").is_in(["page_id", "disambiguation"])
+    code = pl.col("lang")
+    is_weak = pl.col("match").is_in(["page_id", "disambiguation"])
     return found.sort(is_weak, code != wiki_code(lang or "en"), code != "en", maintain_order=True)

@@ -85,7 +85,9 @@ def describe_entity(folder: DataFolder, key: str, lang: str | None) -> dict[str,
     titles = dict(pl.concat([index.langlinks(rows), titles_of(folder, items)])["lang", "title"].rows())
     titles[index.lang] = entity["title"]
     others = found.filter(pl.col("page_id") != entity["page_id"], lang=entity["lang"])
-    names, links, start = _names(folder, index, rows[0], items), index.outlinks(rows[0]), index.leads(rows)[0]
+    names = _names(folder, index, rows[0], items)
+    links = index.outlinks(rows[0])
+    start = index.leads(rows)[0]
     is_cut = {f"names.{code}": len(listed) > SHOWN for code, listed in names.items()}
     is_cut |= {"lead": len(start.partition("\n")[0]) >= LEAD_CHARACTERS, "others": len(others) > SHOWN}
     # The index keeps an article's most frequent links, of which the one to itself is not shown.

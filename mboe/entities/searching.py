@@ -75,7 +75,8 @@ def entities_named(engine: Engine, names: Sequence[str], lang: str | None) -> se
     """The id, or else `lang:page_id`, of each id, title or URL. A title is read in `lang` first, then in English."""
     if not names and not engine.linking.types:
         raise MboeError("No entity is given. Name one with --entity, by its QID, title or URL, or a kind with --type.")
-    own_names, preferred = engine.linking.names, named_language(lang) or engine.linking.hub
+    own_names = engine.linking.names
+    preferred = named_language(lang) or engine.linking.hub
     ids = {
         key: row.id
         for row in (own_names.names if own_names else ())

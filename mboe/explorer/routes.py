@@ -37,7 +37,8 @@ def make_app(folder: DataFolder, hosts: Sequence[str], names: Files = None) -> F
     )
     state = ServerState(folder, names)
     # Looking up is quick, so it never waits behind a long text.
-    annotators, lookups = ThreadPoolExecutor(WORKERS), ThreadPoolExecutor(WORKERS)
+    annotators = ThreadPoolExecutor(WORKERS)
+    lookups = ThreadPoolExecutor(WORKERS)
     # A model is not safe to share between threads, and torch uses every core anyway. Its queue holds up nothing else.
     classifier = ThreadPoolExecutor(1)
 

@@ -5,7 +5,10 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator
 from mboe_annotate.methods import DETECT, annotating_names, to_annotate
 from mboe_core.errors import MboeError
 
-MAX_REQUEST_BYTES, MAX_TEXTS, MAX_KEYS, MAX_MATCHES = 1_000_000, 256, 32, 100
+MAX_REQUEST_BYTES = 1_000_000
+MAX_TEXTS = 256
+MAX_KEYS = 32
+MAX_MATCHES = 100
 
 
 class Request(BaseModel):

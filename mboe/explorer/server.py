@@ -42,7 +42,8 @@ def serve(
         from mboe.explorer.guards import Connection
         from mboe.explorer.routes import make_app
 
-    folder, name = DataFolder.at(data), f"[{host}]" if ":" in host else host
+    folder = DataFolder.at(data)
+    name = f"[{host}]" if ":" in host else host
     OwnNames.read(names)
     allowed = [allow_hosts] if isinstance(allow_hosts, str) else list(allow_hosts)
     if bad := [given for given in allowed if "/" in given or "*" in given or (":" in given and given[-1] != "]")]:

@@ -26,7 +26,8 @@ if TYPE_CHECKING:
     from mboe_train.model.predictor import Predictor
 
 Answer = TypeVar("Answer")
-OPEN_MODELS, OPEN_TABLES = 2, 4
+OPEN_MODELS = 2
+OPEN_TABLES = 4
 _TABLE = "The table of own names"
 _PUBLISHED = ("stores/*.lmdb", f"wikidata/current/{MANIFEST}", f"annotators/*/[!.]*/{MANIFEST}")
 _EMBEDDINGS = f"embeddings/[!.]*/{MANIFEST}"
@@ -47,7 +48,8 @@ def _with_table(of_server: OwnNames | None, table: str) -> OwnNames:
 
 class ServerState:
     def __init__(self, folder: DataFolder, names: Files = None) -> None:
-        self.folder, self._names = folder, names
+        self.folder = folder
+        self._names = names
         self._with_table = lru_cache(OPEN_TABLES)(_with_table)
         self._models = lru_cache(OPEN_MODELS)(self._load)
 
@@ -123,7 +125,8 @@ def _own_names(state: ServerState) -> dict[str, Any]:
 
 
 def describe_folder(state: ServerState) -> dict[str, Any]:
-    folder, manifests = state.folder, {}
+    folder = state.folder
+    manifests = {}
     for name in folder.names("models"):
         with suppress(MboeError):
             manifests[name] = MODEL.read(folder.model(name))

@@ -59,7 +59,8 @@ def _linking(state: ServerState, request: AnnotateRequest) -> Linking:
 
 
 def _mentions(state: ServerState, linking: Linking, rows: pl.DataFrame) -> pl.DataFrame:
-    method, names = to_annotate(linking.method), linking.names
+    method = to_annotate(linking.method)
+    names = linking.names
     # A linker chooses among candidates of every type.
     types = () if method.chooses_sense else linking.types
     detector = Engine(
@@ -114,7 +115,8 @@ def classify(state: ServerState, request: ClassifyRequest) -> dict[str, Any]:
     for row, document, bag in zip(rows, documents, outcome.bags, strict=True):
         given = [] if row["reason"] else row["labels"] if predictor.labels.multi_label else [row["label"]]
         row["labels"] = list(map(str, given))
-        row["entity_count"], row["is_adapted"] = len(np.unique(bag.items)), document.lang in predictor.adapters
+        row["entity_count"] = len(np.unique(bag.items))
+        row["is_adapted"] = document.lang in predictor.adapters
         row["part_read"] = predictor.reader.part_read(document)
     # A model gives each of these only once by itself.
     warnings += predictor.reader.warnings(documents)

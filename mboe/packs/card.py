@@ -19,9 +19,11 @@ def _front_matter(pack: Pack, tables: list[str]) -> str:
 
 
 def pack_card(pack: Pack) -> str:
-    build, wikifier = pack.build, pack.parts["wifi"].manifest
+    build = pack.build
+    wikifier = pack.parts["wifi"].manifest
     tables = sorted({name.split("/")[1] for name in pack.files if name.startswith("tables/")})
-    totals, settings = build["totals"], build["settings"]
+    totals = build["totals"]
+    settings = build["settings"]
     facts = [
         ("Dump", f"{build['wiki']}, {build['date'] or 'of no known date'}"),
         ("Articles", f"{totals['articles']:,}, of which {totals['articles_with_qid']:,} have a QID"),

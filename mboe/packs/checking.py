@@ -155,7 +155,8 @@ def types_checks(types: Artifact) -> Checks:
     arrays = types.arrays
     yield "short_names", is_sound(types.manifest["short_names"])
     yield from _have(arrays, "<i8", "page_ids items bearers")
-    entities, forms = len(arrays["page_ids"]), len(arrays["bearers"])
+    entities = len(arrays["page_ids"])
+    forms = len(arrays["bearers"])
     for dtype, names in (("i1", "kinds sources"), ("<f4", "confidence"), ("<i4", "links"), ("u1", "describes_people")):
         yield from _have(arrays, dtype, names, entities)
     for dtype, names in (("<u8", "surnames"), ("<f4", "bearer_shares"), ("<i4", "bearer_links")):
@@ -175,23 +176,23 @@ def types_checks(types: Artifact) -> Checks:
 
 
 def _tree_checks(wikifier: Artifact, model: str, known: tuple[str, ...]) -> Checks:
-    names, arrays = wikifier.manifest[f"{model}_features"], wikifier.arrays
+    names = wikifier.manifest[f"{model}_features"]
+    arrays = wikifier.arrays
     yield f"{model}_features", bool(names) and set(names) <= set(known)
     trees = len(arrays.get(f"{model}_value", ()))
     for part, dtype in (("feature", "<i4"), ("threshold", "<f4"), ("remaining", "<u4"), ("value", "<f8")):
-        name, width = f"{model}_{part}", MAX_LEAVES - (part != "value")
+        name = f"{model}_{part}"
+        width = MAX_LEAVES - (part != "value")
         yield name, name in arrays and arrays[name].dtype == dtype and arrays[name].shape == (trees, width)
     yield f"{model}_feature", is_within(arrays[f"{model}_feature"], len(names))
 
 
 def wikifier_checks(wikifier: Artifact, store: Mapping[str, Array]) -> Checks:
     check_fields("wikifier", wikifier.manifest, Wikifier)
-    arrays, keys, candidates, entities = (
-        wikifier.arrays,
-        len(store["forms"]),
-        len(store["entity"]),
-        len(store["page_id"]),
-    )
+    arrays = wikifier.arrays
+    keys = len(store["forms"])
+    candidates = len(store["entity"])
+    entities = len(store["page_id"])
     yield "thresholds", wikifier.manifest["thresholds"].keys() >= {"wifi", "most common sense"}
     yield from _have(arrays, "<i4", "seen linked", keys * len(CASES))
     yield from _have(arrays, "<i4", "links capitalised", candidates)

@@ -17,7 +17,8 @@ CARD = "README.md"
 # These are small, and are what gives items to other languages. So every pack has them.
 ITEM_TABLES = ("interlanguage", "langlinks")
 # English's manifest has under 1 MB.
-MAX_MANIFEST_BYTES, BLOCK_BYTES = 16 << 20, 32 << 20
+MAX_MANIFEST_BYTES = 16 << 20
+BLOCK_BYTES = 32 << 20
 
 PartName = Literal["store", "index", "english titles", "types", "wifi", "wifi store"]
 Size = Annotated[int, Meta(ge=0, le=1 << 42)]

@@ -77,7 +77,9 @@ def _fit_if_needed(folder: DataFolder, lang: str, resources: Resources) -> None:
 
 
 def _contents(folder: DataFolder, lang: str, scratch: Path) -> Contents:
-    index, store, wikifier = open_index(folder, lang), open_store(folder.store(lang)), open_saved(folder, lang, "wifi")
+    index = open_index(folder, lang)
+    store = open_store(folder.store(lang))
+    wikifier = open_saved(folder, lang, "wifi")
     titles = write_english_titles(folder, np.unique(index.arrays["placed_item"]), scratch)
     artifacts = {
         "index": index.arrays,

@@ -39,7 +39,8 @@ def _own_work(folder: DataFolder, lang: str) -> str | None:
 
 
 def _check_replaceable(folder: DataFolder, pack: Pack) -> None:
-    lang, insist = pack.lang, "To replace it, add --force. To keep both, pull into another folder with --data."
+    lang = pack.lang
+    insist = "To replace it, add --force. To keep both, pull into another folder with --data."
     if own := _own_work(folder, lang):
         raise MboeError(f"{folder.root} has a {own} of your own for '{lang}'. {insist}")
     if folder.has_tables(lang) and not pack.has_tables:

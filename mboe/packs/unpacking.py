@@ -46,7 +46,8 @@ class _Unpacker:
 
     def store(self, name: PartName, path: Path, scratch: Path) -> Mapping[str, Array]:
         """The arrays are checked, and the LMDB file is then written here."""
-        draft, manifest = self._draft(name, STORE, scratch / name), self.pack.parts[name].manifest
+        draft = self._draft(name, STORE, scratch / name)
+        manifest = self.pack.parts[name].manifest
         checking.check_fields(name, manifest, checking.Store)
         if manifest["format"] != STORE.version or manifest["lang"] != self.pack.lang:
             raise ValueError(f"its {name} is of another language or format")

@@ -22,7 +22,8 @@ from mboe_core.saving.drafts import Draft
 DEPTH = 4
 TESTS = (1 << DEPTH) - 1
 # Tests are chosen without the easy examples, which have this share of the weight. They are found anew every few rounds.
-SET_ASIDE, ROUNDS_ON_A_SUBSET = 0.02, 10
+SET_ASIDE = 0.02
+ROUNDS_ON_A_SUBSET = 10
 SHRINKAGE = 0.3
 
 
@@ -49,7 +50,8 @@ def _score(ensemble: Ensemble, starts: Array, features: Array, has: Array, out: 
 
 def scores(ensemble: Ensemble, examples: sparse.csr_matrix) -> Array:
     """Half the log odds of each example."""
-    out, has = np.zeros(examples.shape[0]), np.zeros(examples.shape[1], np.int64)
+    out = np.zeros(examples.shape[0])
+    has = np.zeros(examples.shape[1], np.int64)
     starts, features = (readonly(part.astype(np.int64)) for part in (examples.indptr, examples.indices))
     _score(Ensemble(*map(readonly, ensemble)), starts, features, has, out)
     return out
@@ -64,7 +66,8 @@ def _best_test(examples: sparse.csr_matrix, weights: Array) -> int:
 
 def _tests(examples: sparse.csr_matrix, weights: Array) -> Array:
     """`weights` has a column for the negative examples and one for the positive."""
-    tests, waiting = np.zeros(TESTS, np.int32), [(0, examples, weights)]
+    tests = np.zeros(TESTS, np.int32)
+    waiting = [(0, examples, weights)]
     while waiting:
         node, here, weights_here = waiting.pop()
         if weights_here.sum(0).min() > 0:
@@ -88,7 +91,9 @@ def _leaves(columns: sparse.csc_matrix, tests: Array) -> Array:
 
 def boost(examples: sparse.csr_matrix, labels: Array, rounds: int) -> Ensemble:
     ensemble = Ensemble(np.zeros((rounds, TESTS), np.int32), np.zeros((rounds, TESTS + 1)))
-    count, columns, signs = len(labels), examples.tocsc(), np.where(labels, 1, -1)
+    count = len(labels)
+    columns = examples.tocsc()
+    signs = np.where(labels, 1, -1)
     weights = np.full(count, 1 / max(count, 1))
     for tree in range(rounds if count else 0):
         if tree % ROUNDS_ON_A_SUBSET == 0:
@@ -108,7 +113,8 @@ def boost(examples: sparse.csr_matrix, labels: Array, rounds: int) -> Ensemble:
 
 
 FEATURES_FILE = "features.json"
-INSIDE, CONTINUES = "inside", "continues"
+INSIDE = "inside"
+CONTINUES = "continues"
 ROUNDS = {INSIDE: 600, CONTINUES: 100}
 ROUNDS_FOR_A_TYPE = 600
 MIN_EXAMPLES = 2
@@ -153,7 +159,8 @@ def train_adaboost(sentences: Sequence[Sentence], draft: Draft) -> None:
     features = [feature for feature, count in counts.items() if count >= MIN_EXAMPLES or feature.endswith("bias")]
     numbers = {feature: number for number, feature in enumerate(features)}
     of_tokens = sparse.vstack([_matrix(token_features(tokens), numbers) for tokens, _ in rows], "csr")
-    of_names, follows_a_name = _matrix(names, numbers), (marks != "O") & np.append(False, marks[:-1] != "O")
+    of_names = _matrix(names, numbers)
+    follows_a_name = (marks != "O") & np.append(False, marks[:-1] != "O")
     problems = {INSIDE: (of_tokens, marks != "O"), CONTINUES: (of_tokens[follows_a_name], marks[follows_a_name] == "I")}
     problems |= {kind: (of_names, np.array(kinds) == kind) for kind in sorted(set(kinds))}
     ensembles = []
@@ -169,12 +176,14 @@ def train_adaboost(sentences: Sequence[Sentence], draft: Draft) -> None:
 
 class AdaBoostTagger:
     def __init__(self, saved: Artifact) -> None:
-        features, rounds = json.loads((saved.path / FEATURES_FILE).read_bytes()), saved.manifest["rounds"]
+        features = json.loads((saved.path / FEATURES_FILE).read_bytes())
+        rounds = saved.manifest["rounds"]
         self._numbers = {feature: number for number, feature in enumerate(features)}
         bounds = np.cumsum(list(rounds.values()))[:-1]
         parts = (np.split(saved[name], bounds) for name in Ensemble._fields)
         self._types = dict(zip(rounds, map(Ensemble, *parts), strict=True))
-        self._inside, self._continues = self._types.pop(INSIDE), self._types.pop(CONTINUES)
+        self._inside = self._types.pop(INSIDE)
+        self._continues = self._types.pop(CONTINUES)
 
     def tag(self, texts: Sequence[str]) -> list[list[TaggedName]]:
         return [[name for line in lines_of(text) for name in self._names(*line)] for text in texts]

@@ -47,7 +47,8 @@ def linear_score(labels: LabelSet, train: Features, dev: Features, test: Feature
 
 
 def _features(engine: Engine, split: Split, pair: tuple[str, str], concepts: Array) -> Features:
-    parts, labels = [], []
+    parts = []
+    labels = []
     with progress(f"concepts of {' and '.join(pair)}", None, "documents") as advance:
         for batch in in_batches(split):
             rows = engine.annotate(batch, pair)
@@ -61,7 +62,9 @@ def _features(engine: Engine, split: Split, pair: tuple[str, str], concepts: Arr
 
 def clesa_scores(folder: DataFolder, task: Task, seeds: range) -> list[Scored]:
     """A classifier is trained for each target, over the concepts that it shares with the source. Nothing is random."""
-    engine, labels, rows = Engine(folder, Linking("esa")), task.label_set(), []
+    engine = Engine(folder, Linking("esa"))
+    labels = task.label_set()
+    rows = []
     source_items = engine.linker(task.lang).items()
     for (name, lang), split in task.scored().items():
         row: dict[str, Any] = {"split": name, "lang": lang, "metric": labels.metric}

@@ -19,7 +19,9 @@ from mboe_core.runtime.progress import progress, say
 from mboe_core.saving.files import file_record
 from mboe_train.embeddings.tables import Made
 
-BATCH, LEARNING_RATE, FIRST_SCALE = 1024, 0.1, 1e-3
+BATCH = 1024
+LEARNING_RATE = 0.1
+FIRST_SCALE = 1e-3
 REGULARISATION = 0.02
 # A query's answer competes with the other answers in its batch, and with up to this many random entities.
 NEGATIVES = 4096
@@ -41,7 +43,8 @@ class ComplEx(nn.Module):
 
 def product(subjects: Tensor, relations: Tensor) -> Tensor:
     """The complex product, whose plain dot product with an object's row is the score."""
-    (a, b), (c, d) = subjects.chunk(2, 1), relations.chunk(2, 1)
+    (a, b) = subjects.chunk(2, 1)
+    (c, d) = relations.chunk(2, 1)
     return torch.cat([a * c - b * d, a * d + b * c], 1)
 
 
@@ -54,8 +57,10 @@ def _loss(model: ComplEx, queries: Tensor, random: torch.Generator) -> Tensor:
     count = model.entities.num_embeddings
     others = torch.arange(count) if count <= NEGATIVES else torch.randint(count, (NEGATIVES,), generator=random)
     candidates, places = torch.cat([queries[:, 2], others.to(queries.device)]).unique(return_inverse=True)
-    answers, objects = places[: len(queries)], model.entities(candidates)
-    subjects, relations = model.entities(queries[:, 0]), model.relations(queries[:, 1])
+    answers = places[: len(queries)]
+    objects = model.entities(candidates)
+    subjects = model.entities(queries[:, 0])
+    relations = model.relations(queries[:, 1])
     penalty = _cubed_moduli(torch.cat([subjects, relations, objects[answers]])) / len(queries)
     return cross_entropy(product(subjects, relations) @ objects.T, answers) + REGULARISATION * penalty
 
@@ -63,8 +68,10 @@ def _loss(model: ComplEx, queries: Tensor, random: torch.Generator) -> Tensor:
 @torch.inference_mode()
 def filtered_mrr(model: ComplEx, graph: Graph, split: str) -> float:
     """The mean reciprocal rank of subjects and objects among all entities, other true answers aside. Ties split."""
-    queries, weights = graph.queries(split), model.entities.weight
-    step, ranks = max(SCORES_AT_ONCE // len(weights), 1), []
+    queries = graph.queries(split)
+    weights = model.entities.weight
+    step = max(SCORES_AT_ONCE // len(weights), 1)
+    ranks = []
     answers = graph.answers(queries)
     with progress(f"ranking {split}", len(queries), "queries") as advance:
         for start in range(0, len(queries), step):
@@ -73,7 +80,8 @@ def filtered_mrr(model: ComplEx, graph: Graph, split: str) -> float:
             for row, answer in zip(scores, batch[:, 2].tolist(), strict=True):
                 of_answer = float(row[answer])
                 row[torch.from_numpy(next(answers))] = -torch.inf
-                higher, tied = int((row > of_answer).count_nonzero()), int((row == of_answer).count_nonzero())
+                higher = int((row > of_answer).count_nonzero())
+                tied = int((row == of_answer).count_nonzero())
                 ranks.append(1 + higher + tied / 2)
             del scores, row  # Otherwise two batches' scores would be held at once.
             advance(len(batch))
@@ -102,7 +110,8 @@ def _check_room(graph: Graph, width: int, device: torch.device, work: Path) -> N
 
 
 def _train(model: ComplEx, queries: Array, epochs: int, device: torch.device) -> None:
-    optimiser, random = torch.optim.Adagrad(model.parameters(), LEARNING_RATE), torch.Generator().manual_seed(0)
+    optimiser = torch.optim.Adagrad(model.parameters(), LEARNING_RATE)
+    random = torch.Generator().manual_seed(0)
     with (
         progress("training ComplEx", epochs * len(queries), "queries") as advance,
         torch.sparse.check_sparse_tensor_invariants(False),

@@ -24,7 +24,9 @@ from mboe_train.training.from_task import checked_labels, device_for, for_recipe
 from mboe_train.training.processes import Processes
 from mboe_train.training.runs import Run, carry_out, model_name
 
-EXAMPLES_PER_LANGUAGE, ENTITIES, CHARACTERS = 2, 3, 300
+EXAMPLES_PER_LANGUAGE = 2
+ENTITIES = 3
+CHARACTERS = 300
 MAX_TRIED = 16
 
 
@@ -41,7 +43,8 @@ def examples_of(runs: Sequence[Run], device: Any) -> list[dict[str, Any]]:
     baseline = next((_wrong(other) for other in runs if other.settings.recipe == BASELINE), {})
     predictor = saving.load(run.path, run.folder, device)
     examples: list[dict[str, Any]] = []
-    splits, wrong = run.task.scored(), _wrong(run)
+    splits = run.task.scored()
+    wrong = _wrong(run)
     for key in [key for key in splits if key[1] != run.task.lang] or splits:
         if predictor.reader.shortfalls(splits[key]):
             continue
@@ -102,7 +105,8 @@ def run_grid(
     if not variants:
         return Results.of(task.lang, of_baselines).table()
     device = device_for(variants, device_name)
-    labels, runs = checked_labels(task), _runs(folder, task, variants, seeds, name)
+    labels = checked_labels(task)
+    runs = _runs(folder, task, variants, seeds, name)
     if len(runs) > 1 and not force:
         runs = [_as_saved(run, name or task.name) for run in runs]
     results = Results.of(task.lang, [*carry_out(runs, labels, force, device), *of_baselines])

@@ -46,11 +46,13 @@ def _read(path: Path, lang: str) -> list[Document]:
         for number, line in enumerate(file, 1):
             if not line.strip():
                 continue
-            where, (label, tab, text) = f"{path}, line {number}", line.rstrip("\n").partition("\t")
+            where = f"{path}, line {number}"
+            (label, tab, text) = line.rstrip("\n").partition("\t")
             text = text.rstrip("\t")
             # A spreadsheet quotes every value, or those that hold a quote. Other quotes are the text's own.
             if label.startswith('"') or '""' in text or text.startswith("\"b'"):
-                label, text = unquoted(label), unquoted(text.strip())
+                label = unquoted(label)
+                text = unquoted(text.strip())
             if not tab or label.strip().upper() not in CLASSES:
                 raise MboeError(
                     f"{where} does not begin with one of {', '.join(CLASSES)} and a tab: {line.strip()[:40]!r}. "
@@ -65,7 +67,8 @@ def _read(path: Path, lang: str) -> list[Document]:
 
 def _read_linked(path: Path, lang: str) -> list[Document]:
     """Beside each file there is one with a line of QIDs for each document."""
-    documents, linked = _read(path, lang), path.with_name(path.name + LINKER_SUFFIX)
+    documents = _read(path, lang)
+    linked = path.with_name(path.name + LINKER_SUFFIX)
     how = f"Write a line for each of the {len(documents):,} documents in {path.name}, with its QIDs between spaces."
     if not linked.is_file():
         raise MboeError(f"The recipes with an outside linker need {linked}. {how}")

@@ -20,8 +20,13 @@ from mboe_train.model.splits import Split, texts_to_read
 from mboe_train.tasks.task import Task
 from mboe_train.training.scoring import Scored
 
-MAX_WORDS, WIDTHS, FILTERS = 512, (1, 3), 128
-DROPOUT, BATCH, EPOCHS, PATIENCE = 0.5, 32, 40, 5
+MAX_WORDS = 512
+WIDTHS = (1, 3)
+FILTERS = 128
+DROPOUT = 0.5
+BATCH = 32
+EPOCHS = 40
+PATIENCE = 5
 LEARNING_RATES = (1e-3, 3e-3)
 
 
@@ -35,7 +40,8 @@ class Read:
 
     @classmethod
     def of(cls, words: WordVectors, split: Split) -> "Read":
-        texts, labels = [], []
+        texts = []
+        labels = []
         for batch in in_batches(split):
             rows, offsets = words.rows(texts_to_read(batch))
             texts += [text[text >= 0][:MAX_WORDS] for text in np.split(rows, offsets[1:-1])]
@@ -74,9 +80,11 @@ def _train(labels: LabelSet, train: Read, dev: Read, seed: int, rate: float) -> 
     torch.manual_seed(seed)
     network = Convolutions(train.vectors.shape[1], len(labels.names))
     targets = torch.tensor(labels.targets(train.labels))
-    optimiser, random = torch.optim.Adam(network.parameters(), rate), np.random.default_rng(seed)
+    optimiser = torch.optim.Adam(network.parameters(), rate)
+    random = np.random.default_rng(seed)
     loss = binary_cross_entropy_with_logits if labels.multi_label else cross_entropy
-    best, best_epoch = (-1.0, network, labels), 0
+    best = (-1.0, network, labels)
+    best_epoch = 0
     for epoch in range(EPOCHS):
         network.train()
         for chosen in np.array_split(random.permutation(len(targets)), -(-len(targets) // BATCH)):
@@ -86,7 +94,8 @@ def _train(labels: LabelSet, train: Read, dev: Read, seed: int, rate: float) -> 
         probabilities = _probabilities(network, labels, dev)
         labels = labels.tuned(probabilities, dev.labels)
         if (dev_score := score(dev.labels, labels.decide(probabilities))) > best[0]:
-            best, best_epoch = (dev_score, deepcopy(network), labels), epoch
+            best = (dev_score, deepcopy(network), labels)
+            best_epoch = epoch
         elif epoch - best_epoch >= PATIENCE:
             break
     return best
@@ -94,8 +103,10 @@ def _train(labels: LabelSet, train: Read, dev: Read, seed: int, rate: float) -> 
 
 def multicca_scores(folder: DataFolder, task: Task, seeds: range) -> list[Scored]:
     """The rows of each seed. Development data chooses the learning rate and the epoch."""
-    source, labels = WordVectors.of(folder, task.lang), task.label_set()
-    train, dev = Read.of(source, task.train), Read.of(source, task.dev)
+    source = WordVectors.of(folder, task.lang)
+    labels = task.label_set()
+    train = Read.of(source, task.train)
+    dev = Read.of(source, task.dev)
     models = {}
     for seed in seeds:
         say(f"Training multicca with seed {seed}.")
@@ -103,7 +114,8 @@ def multicca_scores(folder: DataFolder, task: Task, seeds: range) -> list[Scored
         models[seed] = max(runs, key=lambda run: run[0])
     rows: dict[int, list[dict[str, Any]]] = {seed: [] for seed in models}
     for (name, lang), split in task.scored().items():
-        words, note = source if lang == task.lang else None, None
+        words = source if lang == task.lang else None
+        note = None
         if lang not in folder.languages():
             note = f"multicca: no word vectors; run {folder.command(f'build {lang}')}"
         elif lang != task.lang:

@@ -44,7 +44,8 @@ class Results(ScoreTable):
         ]
 
     def summary(self, recipe: str) -> dict[str, Any]:
-        averages, gains = self.averages(recipe), self.gains(recipe)
+        averages = self.averages(recipe)
+        gains = self.gains(recipe)
         is_compared = len(averages) > 0 and recipe != BASELINE and BASELINE in self.recipes
         differences = averages - self.averages(BASELINE) if is_compared else np.empty(0)
         return {

@@ -93,7 +93,8 @@ class _Files:
     def pages(self, split: str) -> Iterator[tuple[Document, list[str]]]:
         """Each labelled page, with the titles that it links. The dump has two lines for a page, the id first."""
         wanted = _part(read_labels(self.labels), split)
-        total, untitled = len(wanted), 0
+        total = len(wanted)
+        untitled = 0
         try:
             with igzip.open(self.dump) as file:
                 lines = (line for line in file if not line.isspace())
@@ -121,11 +122,14 @@ class _Files:
         return (document for document, _ in self.pages(split))
 
     def linked_documents(self, split: str, folder: DataFolder) -> Iterator[Document]:
-        pages, links, resolved = self.pages(split), 0, 0
+        pages = self.pages(split)
+        links = 0
+        resolved = 0
         index = open_index(folder, self.lang)
         for document, titles in pages:
             qids = [f"Q{item}" for item in sorted(titled_items(index, titles)[0]) if item]
-            links, resolved = links + len(titles), resolved + len(qids)
+            links = links + len(titles)
+            resolved = resolved + len(qids)
             yield replace(document, entities=qids)
         say(f"{split} ({self.lang}): {resolved:,} of the pages' {links:,} links lead to a QID.")
 

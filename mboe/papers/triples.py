@@ -37,8 +37,10 @@ class Graph:
         known = np.concatenate([rows[np.isin(self._questions(rows), asked)] for rows in map(self.queries, self.splits)])
         questions = self._questions(known)
         order = np.argsort(questions)
-        questions, objects = questions[order], known[order, 2]
-        starts, stops = np.searchsorted(questions, asked), np.searchsorted(questions, asked, "right")
+        questions = questions[order]
+        objects = known[order, 2]
+        starts = np.searchsorted(questions, asked)
+        stops = np.searchsorted(questions, asked, "right")
         return (objects[start:stop] for start, stop in zip(starts, stops, strict=True))
 
     def _questions(self, queries: Array) -> Array:
@@ -47,7 +49,8 @@ class Graph:
 
 
 def _read(path: Path) -> Array:
-    batches, done = [np.empty((0, 3), np.int64)], 0
+    batches = [np.empty((0, 3), np.int64)]
+    done = 0
     with reading(path) as file:
         while lines := list(islice(file, LINES_AT_ONCE)):
             text = pl.Series(lines)
@@ -79,7 +82,8 @@ def read_graph(path: Path) -> Graph:
     read = {split: _read(file) for split, file in split_files(path).items()}
     if not len(read["train"]):
         raise MboeError(f"{path} has no triples. Write one to a line, like Q22686<TAB>P39<TAB>Q11696.")
-    items, relations = np.unique(read["train"][:, ::2]), np.unique(read["train"][:, 1])
+    items = np.unique(read["train"][:, ::2])
+    relations = np.unique(read["train"][:, 1])
     splits = {}
     for split, triples in read.items():
         is_known = np.isin(triples[:, ::2], items).all(1) & np.isin(triples[:, 1], relations)

@@ -86,7 +86,8 @@ def fetch_and_scan(
     local = _processes if is_remote else _threads
     stopped = threading.Event()
     shards: dict[DumpFile, list[Shard]] = {}
-    total, reused = sum(file.size for file in wanted), 0
+    total = sum(file.size for file in wanted)
+    reused = 0
     with reusing_buffers(), ExitStack() as stack:
         fetched = stack.enter_context(progress(f"{label}: fetching and verifying", total, "B"))
         scanned = stack.enter_context(progress(f"{label}: scanning", total, "B"))
@@ -104,7 +105,8 @@ def fetch_and_scan(
         running: dict[Future[Any], DumpFile | Shard] = {fetchers.submit(fetch, file, fetched): file for file in wanted}
         while running:
             for future in wait(running, return_when=FIRST_COMPLETED).done:
-                task, result = running.pop(future), future.result()
+                task = running.pop(future)
+                result = future.result()
                 if isinstance(task, Shard):
                     scanned(task.part.stop - task.part.start if is_remote else 0)
                     continue

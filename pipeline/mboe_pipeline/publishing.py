@@ -14,7 +14,8 @@ from mboe_core.saving.artifacts import Kind, TooNewError
 from mboe_core.saving.files import fingerprint, link, remove
 from mboe_core.tables.catalog import STORE_FILE, write_catalog
 
-CURRENT, SHARDS = "current", "shards"
+CURRENT = "current"
+SHARDS = "shards"
 
 
 def tidy(home: Path, *keep: str) -> None:

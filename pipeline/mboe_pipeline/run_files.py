@@ -49,7 +49,10 @@ class RunFiles:
     """The files of a run, on their way to becoming shards."""
 
     def __init__(self, folder: DataFolder, lang: str, run: Run, mirror: Mirror | None) -> None:
-        self._folder, self._lang, self._run, self._mirror = folder, lang, run, mirror
+        self._folder = folder
+        self._lang = lang
+        self._run = run
+        self._mirror = mirror
         self._downloads = folder.dumps(database_name(lang), run.date or "")
         self._siteinfo: dict[str, Any] | None = None
         self.scanned = [file for file in run.files if file.kind != kinds.SITEINFO]
@@ -84,7 +87,8 @@ class RunFiles:
 
     def scan(self, site: Site, identity: str, resources: Resources) -> list[Shard]:
         shards = publishing.shard_folder(self._folder.builds(self._lang), identity)
-        wanted, siteinfo = self.scanned, self._siteinfo
+        wanted = self.scanned
+        siteinfo = self._siteinfo
         size = sum(file.size for file in wanted if file.kind == kinds.ARTICLES)
         if self._mirror:
             working = WORKING_SPACE * size

@@ -24,7 +24,8 @@ from mboe_pipeline.wikitext.scanner import Scanner
 
 COUNTS = "counts.json"
 TEMPLATE_NAMESPACE = "10"
-TEXT, NUMBER = pa.large_string(), pa.int64()
+TEXT = pa.large_string()
+NUMBER = pa.int64()
 Batches = Iterator[tuple[str, pa.Table]]
 
 
@@ -103,7 +104,8 @@ class ArticleShard(Shard):
     keeps_templates: bool = False
 
     def schemas(self) -> dict[str, pa.Schema]:
-        context, offset = pa.dictionary(pa.int8(), pa.string()), pa.int32()
+        context = pa.dictionary(pa.int8(), pa.string())
+        offset = pa.int32()
         return {
             "pages": pa.schema(
                 {"page_id": NUMBER, "title": TEXT, "redirect_title": TEXT, "is_disambiguation": pa.bool_()}
@@ -125,7 +127,8 @@ class ArticleShard(Shard):
         }
 
     def batches(self, dropped: Counter[str], advance: Advance) -> Batches:
-        scanner, schemas = _scanner(self.site), self.schemas()
+        scanner = _scanner(self.site)
+        schemas = self.schemas()
         for xml in xml_dump.page_batches(self.part, self.header, advance):
             try:
                 pages = xml_pages.read_pages(xml)
@@ -141,7 +144,8 @@ class ArticleShard(Shard):
             is_article = self._in_article_namespace(pages)
             dropped["pages in other namespaces"] += int((~is_article).sum())
             pages = pages if is_article.all() else pages.filter(is_article)
-            ids, texts = pages["id"].combine_chunks(), pages["text"].combine_chunks()
+            ids = pages["id"].combine_chunks()
+            texts = pages["text"].combine_chunks()
             redirects = self._redirects(pages, scanner)
             is_redirect = redirects.is_valid().to_numpy(zero_copy_only=False)
 

@@ -36,7 +36,8 @@ def counted(title: str, counts: dict[str, int]) -> list[str]:
 
 
 def summarise(manifest: dict[str, Any], folder: DataFolder) -> None:
-    lang, totals = manifest["lang"], manifest["totals"]
+    lang = manifest["lang"]
+    totals = manifest["totals"]
 
     def total(name: str, width: int = 1) -> str:
         return amount(totals[name], name, width)

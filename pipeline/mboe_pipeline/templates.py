@@ -71,11 +71,13 @@ MAX_SOURCE_BYTES = 8000
 MAX_OPENINGS = 100
 KEPT_TREES = 1024
 MAX_TEMPLATES = 20_000
-MAX_DEPTH, MAX_STEPS = 20, 500
+MAX_DEPTH = 20
+MAX_STEPS = 500
 # A template that says more than this by itself is a notice, and no part of a sentence.
 MAX_SHOWN_CHARACTERS = 40
 # Nor is one with a pattern as long as those that are written by hand may be.
-MAX_LEARNED_PLACEHOLDERS, MAX_LEARNED_CHARACTERS = 32, 400
+MAX_LEARNED_PLACEHOLDERS = 32
+MAX_LEARNED_CHARACTERS = 400
 UNKNOWN = "\0"
 
 _NOT_INCLUDED = re.compile(r"(?is)<!--.*?(?:-->|$)|<noinclude>.*?(?:</noinclude>|$)|</?includeonly>")
@@ -130,7 +132,9 @@ class _Expander:
     """Where `arguments` is None, they are those that an article will give."""
 
     def __init__(self, sources: Mapping[str, str], known: Mapping[str, str]) -> None:
-        self._sources, self._known, self._steps = sources, known, 0
+        self._sources = sources
+        self._known = known
+        self._steps = 0
         # A tree is far larger than its source, so only those of the templates that others call again and again stay.
         self._parse = lru_cache(KEPT_TREES)(_parse)
 
@@ -172,7 +176,8 @@ class _Expander:
     def _call(self, head: str, parts: list[str], depth: int) -> str:
         if head.startswith("#if:"):
             return _conditional(*(part.strip() for part in (head.removeprefix("#if:"), *parts)))
-        name, arguments = _name(head), _by_name(parts)
+        name = _name(head)
+        arguments = _by_name(parts)
         if (known := self._known.get(name)) and "{" not in _PLACEHOLDER.sub("", known):
             return _PLACEHOLDER.sub(lambda use: arguments.get(use[1], ""), known)
         return self._template(name, arguments, depth)
@@ -180,7 +185,8 @@ class _Expander:
 
 def learn_templates(pages: Iterable[tuple[str, str, str | None]], site: Site) -> dict[str, str]:
     """`pages` has the title, the source and the redirect's target of each template. The site's own table wins."""
-    sources, redirects = {}, {}
+    sources = {}
+    redirects = {}
     for title, source, target in pages:
         if target:
             redirects[_name(title.partition(":")[2])] = _name(target.partition(":")[2])
@@ -193,7 +199,8 @@ def learn_templates(pages: Iterable[tuple[str, str, str | None]], site: Site) ->
     sources |= {name: sources[target] for name, target in redirects.items() if target in sources}
     unseen = "|".join(re.escape(name) for name, number in site.namespaces.items() if number in (6, 14))
     file_or_category = re.compile(rf"(?i)\[\[\s*(?:{unseen})\s*:[^\[\]]*\]\]")
-    expander, patterns = _Expander(sources, site.templates), {}
+    expander = _Expander(sources, site.templates)
+    patterns = {}
     for name in sorted(sources.keys() - site.templates.keys()):
         pattern = file_or_category.sub("", _INLINE_TAG.sub("", _HIDDEN.sub("", expander.pattern(name)))).strip()
         is_brief = len(_NOT_SHOWN.sub("", pattern)) <= MAX_SHOWN_CHARACTERS and not _NOT_IN_A_SENTENCE.search(pattern)

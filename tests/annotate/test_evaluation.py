@@ -83,7 +83,8 @@ def test_a_misaligned_corpus_is_refused_with_its_cause(wiki, tmp_path, files, me
 
 
 def test_verdicts_on_a_sample_come_back_as_precision(wiki, tmp_path):
-    corpus, sample = table(tmp_path), tmp_path / "sample.csv"
+    corpus = table(tmp_path)
+    sample = tmp_path / "sample.csv"
     mboe.compare(corpus, data=wiki, methods=["wifi"], sample=sample, sample_size=4)
     rows = list(csv.DictReader(sample.read_text("utf-8-sig").splitlines()))
     assert Counter(row["lang"] for row in rows) == {"en": 4, "fr": 4}
@@ -103,7 +104,8 @@ def test_verdicts_on_a_sample_come_back_as_precision(wiki, tmp_path):
 
 
 def test_verdicts_are_utf8_whatever_the_corpus_is(wiki, tmp_path):
-    corpus, sample = table(tmp_path), tmp_path / "sample.csv"
+    corpus = table(tmp_path)
+    sample = tmp_path / "sample.csv"
     corpus.write_text(corpus.read_text(), "utf-16")
     settings = {"data": wiki, "methods": ["wifi"], "encoding": "utf-16"}
     mboe.compare(corpus, sample=sample, sample_size=1, **settings)

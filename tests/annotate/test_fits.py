@@ -90,7 +90,9 @@ def test_a_refit_keeps_the_pool_until_it_is_told_to_pool_none(tmp_path, capsys):
 def test_a_fit_waits_for_the_types_that_another_is_fitting_and_uses_them(tmp_path, monkeypatch):
     wikis.build(tmp_path, {"Eiche": "[[Eiche]]"}, {"Eiche": "Q1"}, "de")
     kb = wikis.build(tmp_path, TREES, {"Oak": "Q1"})
-    fit, fitted, is_waiting = learning_types._write, [], threading.Event()
+    fit = learning_types._write
+    fitted = []
+    is_waiting = threading.Event()
 
     def fit_once_the_other_waits(job, *rest):
         fitted.append(job.lang)
@@ -134,7 +136,8 @@ def test_a_fit_finishes_on_the_build_that_it_began_with(tmp_path, monkeypatch, m
 )
 def test_a_stopped_fit_goes_on_to_the_same_result(tmp_path, monkeypatch, method, stopped_in, finished):
     kb = wikis.build(tmp_path, *senses.pages("en", 40))
-    path, scores = kb.path / "annotators/en" / method, mboe.fit(method, lang="en", data=kb)
+    path = kb.path / "annotators/en" / method
+    scores = mboe.fit(method, lang="en", data=kb)
     whole = arrays(path)
 
     def interrupt(*_):

@@ -65,8 +65,10 @@ def test_a_hub_keeps_the_head_of_its_inlinks_and_its_whole_degree(refit, monkeyp
 
 @pytest.mark.parametrize(("kept", "judged"), [(600, 4000), (4000, 400), (600, 400)])
 def test_relatedness_from_the_heads_of_inlinks_is_near_that_from_all(monkeypatch, kept, judged):
-    random, articles = np.random.default_rng(0), 20_000
-    topic, hidden = random.random(articles) < 0.1, random.random(articles) < 0.05
+    random = np.random.default_rng(0)
+    articles = 20_000
+    topic = random.random(articles) < 0.1
+    hidden = random.random(articles) < 0.05
     inlinks = [np.flatnonzero(random.random(articles) < np.where(topic, share, 0.02)) for share in (0.9, 0.8, 0.7, 0.4)]
     numbers = np.arange(4, dtype=np.int32)
     rows = Columns(entity=numbers, key=numbers, passage=0 * numbers, prior=np.ones(4))
@@ -81,7 +83,8 @@ def test_relatedness_from_the_heads_of_inlinks_is_near_that_from_all(monkeypatch
         )
         return np.array([features[name] for name in ("related_before", "related_after", "generality")])
 
-    plain, lowered = measured(articles, articles), measured(kept, judged)
+    plain = measured(articles, articles)
+    lowered = measured(kept, judged)
     assert not np.array_equal(lowered, plain)
     assert lowered == pytest.approx(plain, rel=0.1)
 
@@ -122,7 +125,8 @@ def test_a_capped_word_table_is_the_plain_one_folded(refit, monkeypatch):
 
 
 def test_training_stops_after_the_fold_that_fills_it(refit, monkeypatch):
-    seen, fit_detector = [], models.fit_detector
+    seen = []
+    fit_detector = models.fit_detector
     monkeypatch.setattr(models, "fit_detector", lambda rows, lang: seen.append(rows) or fit_detector(rows, lang))
     refit("wifi")
     monkeypatch.setattr(learning, "MAX_TRAINING_ROWS", 30)
@@ -203,7 +207,8 @@ def test_zeros_are_lent_again_unless_the_block_failed():
 
 def test_the_searching_kernels_agree_with_plain_searches():
     random = np.random.default_rng(0)
-    values, bounds = random.integers(0, 60, 700), np.array([0, 0, 1, 40, 650, 700])
+    values = random.integers(0, 60, 700)
+    bounds = np.array([0, 0, 1, 40, 650, 700])
     runs = zip(bounds, lists(bounds, values), strict=False)
     assert first_places(values, bounds).tolist() == [start + run.index(value) for start, run in runs for value in run]
     for size in (1, 2, 37):

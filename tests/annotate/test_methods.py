@@ -64,7 +64,8 @@ def test_a_fit_refuses_what_its_entry_does_not_take(tmp_path, method, options, m
 
 def test_detection_as_a_method_gives_the_dictionarys_candidates(wiki):
     texts = ["Mercury and Venus", "", "with Guitar"]
-    rows, candidates = Annotator(wiki, "detect").annotate(texts, "en"), wiki.dictionary("en").detect(texts)
+    rows = Annotator(wiki, "detect").annotate(texts, "en")
+    candidates = wiki.dictionary("en").detect(texts)
     assert len(rows) > 3
     assert rows["doc", "start", "qid", "confidence"].rows() == candidates["doc", "start", "qid", "commonness"].rows()
 
@@ -76,7 +77,8 @@ def released(tmp_path, name):
 
 
 def test_a_wikifier_without_types_answers_until_a_refit_replaces_it(tmp_path):
-    kb, text = released(tmp_path, "format-1"), "of Marie Curie and Venus. Later, Curie left."
+    kb = released(tmp_path, "format-1")
+    text = "of Marie Curie and Venus. Later, Curie left."
     assert Annotator(kb).annotate(["zzz"], "en").is_empty()
     assert Annotator(kb).annotate([""], "en").is_empty()
     assert "Marie Curie" in Annotator(kb).annotate([text], "en")["text"]

@@ -32,7 +32,8 @@ def test_a_sentence_is_kept_only_if_all_its_names_are_known(tmp_path):
         tmp_path, {"Note": text, "Ada Byron": "[[Category:1815 births]]", "France": ""}, {"France": "Q142"}
     )
     mboe.fit("types", lang="en", data=kb)
-    tables, types = kb.path / "builds/en/current/tables", open_types(DataFolder.at(kb), "en")
+    tables = kb.path / "builds/en/current/tables"
+    types = open_types(DataFolder.at(kb), "en")
     sentences = wiki_sentences(Lexicon(kb.dictionary("en").path), types, tables, row_groups(tables / "texts"))
     assert sorted([(own.text[start:stop], kind) for start, stop, kind in own.names] for own in sentences) == [
         [("Ada Byron", "PER"), ("France", "LOC")],
@@ -42,10 +43,8 @@ def test_a_sentence_is_kept_only_if_all_its_names_are_known(tmp_path):
 
 def test_boosting_learns_what_no_single_feature_tells_and_scores_as_a_plain_walk_does():
     features = np.random.default_rng(0).random((400, 12)) < 0.5
-    examples, labels = (
-        sparse.csr_matrix(features, dtype=np.float32),
-        (features[:, 3] ^ features[:, 7]) & ~features[:, 1],
-    )
+    examples = sparse.csr_matrix(features, dtype=np.float32)
+    labels = (features[:, 3] ^ features[:, 7]) & ~features[:, 1]
     ensemble = adaboost.boost(examples, labels, 40)
 
     def walk(row, tests, values):
@@ -64,7 +63,8 @@ def test_boosting_learns_what_no_single_feature_tells_and_scores_as_a_plain_walk
 def test_adaboost_is_trained_as_the_crf_is_and_replaces_it_only_by_force(tmp_path, monkeypatch):
     monkeypatch.setattr(adaboost, "ROUNDS_FOR_A_TYPE", 20)
     monkeypatch.setitem(adaboost.ROUNDS, adaboost.INSIDE, 20)
-    names, options = senses.write_names(tmp_path / "names.conll"), {"lang": "en", "data": tmp_path / "data"}
+    names = senses.write_names(tmp_path / "names.conll")
+    options = {"lang": "en", "data": tmp_path / "data"}
     mboe.fit("ner", names, **options)
     with pytest.raises(MboeError, match=r"crf on names\.conll"):
         mboe.fit("ner", names, algorithm="adaboost", **options)

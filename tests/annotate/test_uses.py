@@ -73,7 +73,8 @@ def test_only_an_entity_that_could_be_linked_has_a_coverage_of_zero(wiki, method
 
 
 def test_the_plot_is_told_where_a_share_is_unknown(wiki, tmp_path, monkeypatch):
-    draw, drawn = topic_plot.topic_plot, []
+    draw = topic_plot.topic_plot
+    drawn = []
     monkeypatch.setattr(topic_plot, "topic_plot", lambda rows, *rest: drawn.append(rows) or draw(rows, *rest))
     Annotator(wiki).topics(*CHEESE, by=["a", "b"], plot=tmp_path / "plot.svg")
     assert dict(drawn[0].filter(entity=senses.ONLY_FRENCH)["group", "share"].rows()) == {"a": 1, "b": None}

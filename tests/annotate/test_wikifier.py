@@ -20,7 +20,8 @@ from mboe_annotate.wifi.trees import MAX_LEAVES, Trees
 from mboe_dictionaries.lexicon import Lexicon
 from tests import senses, wikis
 
-SPACE, MUSIC = "with Venus and Mercury of Saturn and Pluto.", "with Guitar and Mercury of Piano and Cello."
+SPACE = "with Venus and Mercury of Saturn and Pluto."
+MUSIC = "with Guitar and Mercury of Piano and Cello."
 
 
 def links(annotator, text, lang="en"):
@@ -34,7 +35,8 @@ def test_the_context_chooses_the_sense(wiki):
 
 @pytest.mark.parametrize("line", ["Japan\n", "Norton\nJapan\n", "in Japan now.\n"])
 def test_lines_of_boilerplate_count_once_and_leave_a_name_whole(newsroom, monkeypatch, line):
-    score, seen = judging.with_confidence, []
+    score = judging.with_confidence
+    seen = []
     monkeypatch.setattr(judging, "with_confidence", lambda trees, rows: seen.append(rows) or score(trees, rows))
     assert links(Annotator(newsroom), "She lives in Japan now.\n" + line * 150)[0] == ("Japan", "Q17")
     assert [seen[0][name][0] for name in ("frequency", "entity_frequency", "is_whole_name")] == [2, 2, True]
@@ -173,9 +175,11 @@ def test_trees_predict_what_lightgbm_does():
 
 
 def test_relatedness_is_milne_and_wittens_without_the_hidden_articles():
-    random, articles = np.random.default_rng(1), 200
+    random = np.random.default_rng(1)
+    articles = 200
     lists = [np.sort(random.choice(articles, random.integers(5, 60), replace=False)) for _ in range(12)]
-    hidden, sizes = random.random(articles) < 0.2, np.array(list(map(len, lists)), np.int32)
+    hidden = random.random(articles) < 0.2
+    sizes = np.array(list(map(len, lists)), np.int32)
     graph = Graph(np.concatenate(lists).astype(np.int32), np.append(0, sizes.cumsum()), sizes, hidden)
 
     def rows(first, last):

@@ -159,7 +159,8 @@ def test_a_fitted_classifier_pickles_as_its_saved_files(data):
 
 
 def test_a_classifiers_scores_do_not_depend_on_the_batch(data):
-    model, texts = mboe.Classifier.load("sorts", data), [*TEXTS, "", " ".join(TEXTS)]
+    model = mboe.Classifier.load("sorts", data)
+    texts = [*TEXTS, "", " ".join(TEXTS)]
     alone = np.vstack([model.predict_proba([text]) for text in texts])
     assert model.predict_proba(texts[::-1])[::-1] == pytest.approx(alone, abs=1e-6)
 

@@ -9,7 +9,8 @@ from mboe_core.runtime.parallel import stream_workers
 from mboe_core.tables.catalog import connect
 
 VERSION_1 = "5:cpuset:/\n4:memory:/docker/a\n3:cpu,cpuacct:/docker/a\n0::/\n"
-CORES, MEMORY = 64, 512 * GB
+CORES = 64
+MEMORY = 512 * GB
 
 
 @pytest.fixture

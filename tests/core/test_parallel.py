@@ -39,7 +39,8 @@ def test_an_answer_does_not_wait_for_the_next_line_of_a_feed():
 @pytest.mark.parametrize(("characters", "most"), [(parallel.CHARACTERS_PER_WORKER, 5), (10, 2), (1, 1)])
 def test_reading_stays_a_bounded_way_ahead(monkeypatch, characters, most):
     monkeypatch.setattr(parallel, "CHARACTERS_PER_WORKER", characters)
-    ahead, seen = [], []
+    ahead = []
+    seen = []
 
     def batches():
         for number in range(200):

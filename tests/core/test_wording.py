@@ -7,7 +7,8 @@ from mboe_pipeline.sources.http import warn_of_missing_contact
 
 
 def test_a_suggested_command_reaches_its_own_data_folder_when_two_are_open(tmp_path, monkeypatch):
-    first, _ = mboe.KnowledgeBase(tmp_path / "my data"), mboe.KnowledgeBase(tmp_path / "other")
+    first = mboe.KnowledgeBase(tmp_path / "my data")
+    _ = mboe.KnowledgeBase(tmp_path / "other")
     with pytest.raises(mboe.MboeError, match=f"`mboe build fr --data '{tmp_path}/my data'`"):
         first.dictionary("fr")
     monkeypatch.setenv("MBOE_DATA", str(tmp_path / "my data"))

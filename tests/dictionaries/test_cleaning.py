@@ -210,11 +210,15 @@ PIECE = st.tuples(st.text("aé😀", max_size=3), st.none() | st.text("XY", max_
 
 @given(st.lists(st.lists(PIECE, max_size=5), min_size=1, max_size=3))
 def test_each_character_leads_back_to_where_it_came_from(documents):
-    texts, edits, expected = [], [], []
+    texts = []
+    edits = []
+    expected = []
     for doc, pieces in enumerate([*documents, [("a", "X")]]):
-        text, origins = "", []
+        text = ""
+        origins = []
         for piece, replacement in pieces:
-            start, text = len(text), text + piece
+            start = len(text)
+            text = text + piece
             if replacement is None:
                 origins += [(at, at + 1) for at in range(start, len(text))]
             else:

@@ -28,7 +28,8 @@ def test_counts_equal_those_of_sets_when_keys_outnumber_the_recent_sightings():
 
     expected = np.zeros_like(counts)
     for (_, text), (_, anchors) in zip(prose, linked, strict=True):
-        held, links = {*text, *anchors}, set(anchors)
+        held = {*text, *anchors}
+        links = set(anchors)
         for row, key in zip(expected, keys, strict=True):
             capitals = key.upper()
             row[:4] += [

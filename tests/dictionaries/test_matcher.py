@@ -102,7 +102,8 @@ def test_all_matches_equal_a_naive_search(dictionary, text):
     def tokens(phrase):
         return list(re.finditer(r"[a-z]+|\S", phrase))
 
-    keys, found = {tuple(token[0] for token in tokens(name)) for name in NAMES[-8:]}, tokens(text)
+    keys = {tuple(token[0] for token in tokens(name)) for name in NAMES[-8:]}
+    found = tokens(text)
     spans = {
         (i, j) for i in range(len(found)) for j in range(i, len(found)) if tuple(t[0] for t in found[i : j + 1]) in keys
     }

@@ -44,7 +44,8 @@ def in_format_2(source, path):
 @pytest.mark.parametrize("archive", ["format-1.tar.xz", "format-4.tar.xz"])
 def test_a_released_store_answers_and_keeps_its_bytes_and_its_identity(archive, tmp_path):
     before = (path := released(archive, tmp_path)).read_bytes()
-    values, lexicon = lmdb_values(np.frombuffer(before, np.uint8)), Lexicon(path)
+    values = lmdb_values(np.frombuffer(before, np.uint8))
+    lexicon = Lexicon(path)
     manifest = json.loads(values[b"manifest"].tobytes())
     assert lexicon.identity == fingerprint(manifest, zlib.crc32(values[b"qid"]), len(values[b"commonness"]) // 8)
     titles = lexicon.describe(np.arange(len(lexicon.page_ids)))["title"]
@@ -54,7 +55,9 @@ def test_a_released_store_answers_and_keeps_its_bytes_and_its_identity(archive, 
 
 def use_damaged_copies(path):
     """Each is refused or answers. It runs in a process of its own, which a crash would end."""
-    whole, chance, outcomes = np.fromfile(path, np.uint8), np.random.default_rng(0), set()
+    whole = np.fromfile(path, np.uint8)
+    chance = np.random.default_rng(0)
+    outcomes = set()
     for name in [name for name, value in lmdb_values(whole).items() if len(value)]:
         for _ in range(DAMAGES_PER_ARRAY):
             value = lmdb_values(file := whole.copy())[name]

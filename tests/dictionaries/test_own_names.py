@@ -173,7 +173,10 @@ def test_names_that_were_saved_before_the_limits_still_open(tmp_path):
 )
 def test_many_rows_for_one_name_cost_no_more_than_one_at_each_mention(newsroom, tmp_path, monkeypatch, row, expected):
     (path := tmp_path / "names.csv").write_text("\n".join(["name,qid,action", *map(row.format, range(1, 301))]))
-    text, dictionary, sizes, join = "in Japan and Zork, " * 300, newsroom.dictionary("en"), [], pl.DataFrame.join
+    text = "in Japan and Zork, " * 300
+    dictionary = newsroom.dictionary("en")
+    sizes = []
+    join = pl.DataFrame.join
 
     def measured(*arguments, **options):
         sizes.append(len(joined := join(*arguments, **options)))

@@ -37,7 +37,8 @@ def test_a_store_works_when_copied_alone_and_creates_nothing(kb, tmp_path):
 
 def test_a_store_can_be_opened_twice_and_again_after_closing(kb, tmp_path):
     path = shutil.copy(kb.path / "stores/en.lmdb", tmp_path)
-    first, second = Dictionary(path), Dictionary(path)
+    first = Dictionary(path)
+    second = Dictionary(path)
     rows = first.detect(TEXT)
     del second
     gc.collect()
@@ -91,7 +92,8 @@ def test_only_a_copy_is_read_through_and_only_once(tmp_path, monkeypatch):
     written = (wikis.build(tmp_path, {"Japan": ""}).path / "stores/en.lmdb").resolve()
     (tmp_path / "linked").hardlink_to(written)
     shutil.copy2(written, tmp_path / "copied")
-    checksum, read = store._checksum, []
+    checksum = store._checksum
+    read = []
     monkeypatch.setattr(store, "_checksum", lambda array: read.append(array) or checksum(array))
     monkeypatch.setattr(store, "SMALL", 0)
     monkeypatch.setattr("platformdirs.user_cache_path", lambda _: tmp_path / "cache")

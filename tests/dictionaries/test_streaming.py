@@ -23,7 +23,8 @@ def test_a_document_in_pieces_has_the_rows_of_the_whole(kb, monkeypatch, lang, o
     monkeypatch.setattr(streaming, "PIECE_CHARACTERS", 211)
     words = random.Random(0).choices(WORDS[lang], k=2000)
     text = (" " if lang == "en" else "").join([*words[:1000], STRETCHED, *words[1000:]])
-    texts, settings = [WORDS[lang][0], text, WORDS[lang][0]], {"overlap": overlap}
+    texts = [WORDS[lang][0], text, WORDS[lang][0]]
+    settings = {"overlap": overlap}
     documents = [Document(str(at), text, lang) for at, text in enumerate(texts)]
     assert (
         len(list(streaming.cuts(NameFinder(open_lexicon(DataFolder.at(kb), lang)), text, Detection(**settings)))) > 10

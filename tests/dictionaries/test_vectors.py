@@ -9,7 +9,8 @@ from mboe_dictionaries import vectors
 from mboe_dictionaries.vectors import EMBEDDINGS, ITEMS, ORDER, PROMINENT, VECTORS, RowOrder, VectorTable
 
 RANDOM = np.random.default_rng(0)
-NUMBERS, ROWS = RANDOM.permutation(1000)[:200] + 1, RANDOM.normal(1, 1, (200, 8)).astype(np.float16)
+NUMBERS = RANDOM.permutation(1000)[:200] + 1
+ROWS = RANDOM.normal(1, 1, (200, 8)).astype(np.float16)
 
 
 def written(path, count=200):
@@ -23,7 +24,8 @@ def new_table(path):
 
 
 def test_two_writers_share_a_table_and_the_first_vector_stays(tmp_path):
-    one, other = new_table(tmp_path), VectorTable(tmp_path)
+    one = new_table(tmp_path)
+    other = VectorTable(tmp_path)
     one.add(np.array([17, 5]), np.array([[1, 2], [3, 4]]))
     other.add(np.array([9, 17]), np.array([[5, 6], [7, 8]]))
     assert other.read(np.array([5, 9, 17])).tolist() == [[3, 4], [5, 6], [1, 2]]
@@ -52,7 +54,8 @@ def short_tail(monkeypatch):
 
 
 def test_a_table_that_grows_saves_its_order_only_now_and_then(tmp_path, short_tail):
-    writers, covered = [VectorTable(written(tmp_path, 50)) for _ in range(2)], set()
+    writers = [VectorTable(written(tmp_path, 50)) for _ in range(2)]
+    covered = set()
     for turn, count in enumerate(range(54, 100, 4)):
         writers[turn % 2].add(NUMBERS[:count], ROWS[:count])
         for table in (writers[turn % 2], VectorTable(tmp_path)):
@@ -63,7 +66,8 @@ def test_a_table_that_grows_saves_its_order_only_now_and_then(tmp_path, short_ta
 
 def test_opening_a_table_sorts_only_what_its_order_lacks(tmp_path, short_tail, monkeypatch):
     VectorTable(written(tmp_path, 190)).add(NUMBERS[:195], ROWS[:195])
-    sizes, argsort = [], np.argsort
+    sizes = []
+    argsort = np.argsort
     monkeypatch.setattr(np, "argsort", lambda items: sizes.append(len(items)) or argsort(items))
     assert_has_first(VectorTable(tmp_path), 195)
     assert sizes == [5]

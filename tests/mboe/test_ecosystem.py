@@ -45,7 +45,8 @@ def fitted(kb, tmp_path_factory):
 
 @pytest.mark.parametrize("column", COLUMNS)
 def test_every_kind_of_column_is_taken(kb, fitted, column):
-    texts, langs = column(["Japan", "le Japon"]), column(["en", "fr"])
+    texts = column(["Japan", "le Japon"])
+    langs = column(["en", "fr"])
     assert kb.dictionary("en").detect(texts)["doc", "qid"].rows() == [("0", "Q17")]
     assert mboe.Annotator(fitted).annotate(texts, langs)["doc", "qid"].rows() == [("0", "Q17"), ("1", "Q17")]
     assert EntityVectorizer(kb).fit_transform(texts, lang=langs).toarray().tolist() == [[1], [1]]

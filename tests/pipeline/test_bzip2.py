@@ -58,7 +58,8 @@ def test_a_randomised_block_is_left_to_libbz2():
 
 def test_a_flipped_bit_in_a_block_is_refused_quietly_or_changes_nothing(capfd):
     data = b"<page>the oak and the elm</page>" * 3 + noise(3, 60)
-    packed, refused = bz2.compress(data), 0
+    packed = bz2.compress(data)
+    refused = 0
     bits = range(10 * 8, (len(packed) - 11) * 8)
     for bit in bits:
         damaged = bytearray(packed)

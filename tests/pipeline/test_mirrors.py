@@ -54,7 +54,8 @@ def test_an_expired_date_lists_those_available(tmp_path, root):
 
 
 def test_parts_are_taken_without_their_recombination_and_siteinfo_applies(tmp_path, root):
-    first, second = wikis.xml({"A": "[[Bild:x]] [[B]]é"}), wikis.xml({"B": ""}, first_id=2)
+    first = wikis.xml({"A": "[[Bild:x]] [[B]]é"})
+    second = wikis.xml({"B": ""}, first_id=2)
     general = {"wikiid": "enwiki", "linktrail": r"/^([\x{e9}]+)(.*)$/sDu"}
     siteinfo = {"query": {"general": general, "namespaces": {}, "namespacealiases": [{"id": 6, "*": "Bild"}]}}
     jobs = {
@@ -80,7 +81,8 @@ def test_a_wrong_checksum_is_refused(tmp_path, root):
 
 
 def test_exports_serve_when_asked_for_or_when_no_dump_does(tmp_path, root):
-    folder, data = tmp_path / "mirror/other/mediawiki_content_current/enwiki", bz2.compress(wikis.xml({"Export": ""}))
+    folder = tmp_path / "mirror/other/mediawiki_content_current/enwiki"
+    data = bz2.compress(wikis.xml({"Export": ""}))
     (folder / "2027-01-01/xml/bzip2").mkdir(parents=True)
     (done := folder / "2026-12-01/xml/bzip2").mkdir(parents=True)
     (done / "enwiki-2026-12-01-p1p1.xml.bz2").write_bytes(data)
@@ -149,7 +151,8 @@ def test_retry_after_may_be_seconds_or_a_date(tmp_path, monkeypatch, asked, seco
             self.send_header("Retry-After", wait)
             self.end_headers()
 
-    client, pauses = http.Client(), []
+    client = http.Client()
+    pauses = []
     monkeypatch.setattr(client.stopped, "wait", pauses.append)
     with wikis.serving(tmp_path, Busy) as server:
         client.read(server.url)
@@ -177,7 +180,8 @@ def test_a_partial_download_from_an_earlier_run_is_continued_or_replaced(tmp_pat
 def test_three_connections_at_most_and_scanning_while_others_download(tmp_path):
     parts = {f"m{n}.xml-p{n}.bz2": bz2.compress(wikis.xml({f"P{n}": ""}, first_id=n)) for n in range(1, 9)}
     wikis.add_run(tmp_path / "mirror", "20261201", {"articlesmultistreamdump": parts})
-    slots, seen = threading.Semaphore(3), []
+    slots = threading.Semaphore(3)
+    seen = []
 
     class Counting(wikis.Handler):
         def send_dump(self, data, offset):

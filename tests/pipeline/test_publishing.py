@@ -17,7 +17,8 @@ def test_tidying_spares_the_draft_of_a_live_migration(tmp_path):
 
 
 def test_a_build_that_is_too_damaged_to_upgrade_can_be_made_again(tmp_path):
-    pages, items = {"Riga": "A city in [[Latvia]].", "Latvia": "A country."}, {"Riga": "Q1"}
+    pages = {"Riga": "A city in [[Latvia]].", "Latvia": "A country."}
+    items = {"Riga": "Q1"}
     wikis.build(tmp_path, pages, items, "en")
     (current,) = tmp_path.rglob("builds/en/current")
     manifest = json.loads((current / MANIFEST).read_bytes())

@@ -32,7 +32,8 @@ def dump(tmp_path, monkeypatch):
 
 
 def test_finished_shards_are_reused_unless_the_input_has_changed(tmp_path, dump, monkeypatch, capsys):
-    expected, batches = wikis.all_rows(mboe.build("en", data=tmp_path / "whole", dumps=[dump])), ArticleShard.batches
+    expected = wikis.all_rows(mboe.build("en", data=tmp_path / "whole", dumps=[dump]))
+    batches = ArticleShard.batches
 
     def interrupt_at_the_fifth(shard, *arguments):
         if shard.folder.name.endswith("4"):

@@ -136,7 +136,8 @@ def test_chinese_links_and_mentions_cross_scripts(tmp_path):
 
 def test_counts_equal_a_naive_count_however_the_dump_is_ordered_and_shared(tmp_path, monkeypatch):
     monkeypatch.setattr(files, "MIN_RANGE_BYTES", 500)
-    generator, names = random.Random(0), ["a", "b", "a b", "b a c", "c d"]
+    generator = random.Random(0)
+    names = ["a", "b", "a b", "b a c", "c d"]
     words = [*"abcde", *(f"[[{name}]]" for name in names), "[[a|c d]]", "{{box|[[b|e]]}}"]
     texts = [" ".join(generator.choices(words, k=generator.randrange(6))) for _ in range(200)]
     pages = [wikis.page(n, names[n].capitalize() if n < 5 else f"Page{n}", text) for n, text in enumerate(texts)]

@@ -130,7 +130,9 @@ def test_worker_processes_share_a_compressed_file(tmp_path, monkeypatch, compres
 def test_an_interrupted_load_keeps_its_finished_pieces(tmp_path, monkeypatch):
     monkeypatch.setattr(files, "CHUNK_BYTES", 1000)
     monkeypatch.setattr(shards, "CHUNKS_PER_PIECE", 5)
-    data, run, calls = gzip.compress(dump(many(100))), shards.Piece.run, []
+    data = gzip.compress(dump(many(100)))
+    run = shards.Piece.run
+    calls = []
 
     def failing(piece):
         calls.append(piece.folder.name)
@@ -146,7 +148,8 @@ def test_an_interrupted_load_keeps_its_finished_pieces(tmp_path, monkeypatch):
 
 
 def test_the_newest_folder_that_has_the_json_is_chosen_unless_there_is_the_table(tmp_path, capsys):
-    mirror, data = tmp_path / "mirror", gzip.compress(dump(ENTITIES))
+    mirror = tmp_path / "mirror"
+    data = gzip.compress(dump(ENTITIES))
     for date in ("20261201", "20261208"):
         (folder := mirror / "wikidatawiki/entities" / date).mkdir(parents=True)
         (folder / f"wikidata-{date}-sha1sums.txt").write_text(

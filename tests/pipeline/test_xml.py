@@ -64,7 +64,8 @@ def test_every_stream_of_a_compressed_file_is_read(tmp_path, compress):
 
 @pytest.mark.parametrize("layout", ["one stream", "streams that split pages"])
 def test_ranges_of_a_bzip2_file_share_out_each_page_once(tmp_path, layout):
-    pages, path = noisy_pages(300), tmp_path / "dump.bz2"
+    pages = noisy_pages(300)
+    path = tmp_path / "dump.bz2"
     data = wikis.xml(pages)
     step = len(data) if layout == "one stream" else 33_333
     path.write_bytes(b"".join(bz2.compress(data[at : at + step], 1) for at in range(0, len(data), step)))
@@ -83,9 +84,11 @@ def test_a_plain_file_can_be_split_at_any_byte(tmp_path):
 
 
 def test_no_flipped_bit_in_a_bzip2_file_loses_a_page_silently(tmp_path):
-    pages, path = {"A": "a", "B": "b"}, tmp_path / "dump.bz2"
+    pages = {"A": "a", "B": "b"}
+    path = tmp_path / "dump.bz2"
     parts = [wikis.header().encode(), wikis.page(1, "A", "a").encode(), wikis.page(2, "B", "b").encode(), END]
-    whole, refused = b"".join(map(bz2.compress, parts)), 0
+    whole = b"".join(map(bz2.compress, parts))
+    refused = 0
     for at in range(3, len(whole)):
         path.write_bytes(whole[:at] + bytes([whole[at] ^ 16]) + whole[at + 1 :])
         try:

@@ -29,7 +29,8 @@ def _unpickled(root):
 
 def answers(root):
     """What a user would ask of the files under `root`."""
-    kb, rows = mboe.KnowledgeBase(root / "data"), {}
+    kb = mboe.KnowledgeBase(root / "data")
+    rows = {}
     for table in (*wikis.TABLES, "sitelinks"):
         rows[table] = kb.sql(f"select *, count(*) over () as total from {table} order by all limit 3").to_dicts()
     rows["store"] = kb.dictionary("ja").detect(TEXTS_JA).to_dicts()
@@ -70,7 +71,8 @@ def answers(root):
 
 def make():
     """In the working directory, with relative paths wherever a manifest keeps what it was given."""
-    here, encoder = Path(), write_encoder(Path("encoder"))
+    here = Path()
+    encoder = write_encoder(Path("encoder"))
     for lang, notes in (("en", 900), ("ja", 10)):
         wikis.build(here, *senses.pages(lang, notes), lang, [(senses.SUBJECTS[lang][0][0], "de", "Venus (Planet)")])
     claims = {"P31": [{"mainsnak": {"datavalue": {"value": {"id": "Q6999"}}}}]}

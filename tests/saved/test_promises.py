@@ -15,7 +15,9 @@ from mboe_core.saving import artifacts
 from tests.saved import example
 
 HERE = Path(__file__).parent
-FIRST, SECOND, THIRD = "format-1", "format-4", "format-5"
+FIRST = "format-1"
+SECOND = "format-4"
+THIRD = "format-5"
 EXPORTS = ("export", "data/exported")
 
 each_release = pytest.mark.parametrize("release", [FIRST, SECOND, THIRD])
@@ -41,7 +43,8 @@ def make_read_only(tmp_path):
 
 
 def assert_opens_whole(root, release):
-    expected, found = json.loads((root / "answers.json").read_text("utf-8")), example.answers(root)
+    expected = json.loads((root / "answers.json").read_text("utf-8"))
+    found = example.answers(root)
     if release == FIRST:
         # Its wikifier now follows today's rules, so it need only link. spaCy's spans are that wikifier's too.
         for kind in ("wifi", "spacy"):
@@ -95,7 +98,8 @@ def test_a_released_wikifier_copes_with_a_text_that_has_no_mention(release, tmp_
 
 def run_upgraders(how, release, root, scratch):
     """On each artifact that `info` upgrades in another copy of the archive."""
-    jobs, upgraded = {}, artifacts.upgraded
+    jobs = {}
+    upgraded = artifacts.upgraded
 
     def noting(path, *arguments):
         if (real := path.resolve()).is_relative_to(scratch):
@@ -186,7 +190,8 @@ def test_a_page_that_a_release_built_gains_an_item(release, tmp_path):
 
 def test_info_says_when_a_rebuild_brings_new_rules(kb, tmp_path):
     unpack(FIRST, tmp_path)
-    old, copied = mboe.KnowledgeBase(tmp_path / "data"), mboe.KnowledgeBase(tmp_path / "export")
+    old = mboe.KnowledgeBase(tmp_path / "data")
+    copied = mboe.KnowledgeBase(tmp_path / "export")
     assert "`mboe build en --data" in old.info().filter(kind="language", name="en")["note"].item()
     assert "`mboe build ja" in copied.info().filter(kind="store", name="ja")["note"].item()
     assert old.dictionary("en").detect(["Ve\u00adnus Vénus Venus"])["start"].unique().sort().to_list() == [0, 13]

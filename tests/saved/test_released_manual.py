@@ -165,7 +165,8 @@ def run_mboe(arguments, data, stdin):
 
 
 def run_curl(arguments):
-    url, body = urlsplit(f"http://{arguments[-1]}"), json.loads(arguments[arguments.index("-d") + 1])
+    url = urlsplit(f"http://{arguments[-1]}")
+    body = json.loads(arguments[arguments.index("-d") + 1])
     client = TestClient(make_app(DataFolder.at("data"), ["localhost"]), base_url=f"http://{url.netloc}")
     assert "Q90" in client.post(url.path, json=body).raise_for_status().text
 
@@ -179,7 +180,8 @@ def run_duckdb(flag, value):
 
 @pytest.mark.parametrize("page", PAGES)
 def test_a_page_of_the_released_manual_runs(page, checkout, kb, tmp_path, monkeypatch):
-    released, today = PAGES[page], (ROOT / page).read_text("utf-8") if (ROOT / page).exists() else ""
+    released = PAGES[page]
+    today = (ROOT / page).read_text("utf-8") if (ROOT / page).exists() else ""
     if page in RUN_WHOLE and all(block in today for block in blocks(released, r"\w+")):
         return
     monkeypatch.chdir(shutil.copytree(checkout, tmp_path / "checkout", symlinks=True))

@@ -35,7 +35,8 @@ def browser():
 @pytest.fixture(params=[1200, 360], ids=["wide", "narrow"])
 def page(browser, url, request):
     """It must raise no error, open no dialog, load nothing from outside, and fit the window."""
-    page, faults = browser.new_page(viewport={"width": request.param, "height": 740}), []
+    page = browser.new_page(viewport={"width": request.param, "height": 740})
+    faults = []
     page.on("pageerror", faults.append)
     page.on("dialog", faults.append)
     page.on("request", lambda sent: sent.url.startswith("http://127.0.0.1:") or faults.append(sent.url))
@@ -193,7 +194,8 @@ def test_a_result_follows_the_choices_is_marked_when_the_text_changes_and_outlas
 
 
 def test_an_entity_is_kept_when_the_language_changes_and_a_url_brings_its_own(page):
-    result, lang = submit(page, "entity", "日本", lang="ja"), page.locator("#entity [name=lang]")
+    result = submit(page, "entity", "日本", lang="ja")
+    lang = page.locator("#entity [name=lang]")
     expect(result.locator("h2")).to_have_text("日本 Q17")
     lang.select_option("fr")
     expect(result.locator("h2")).to_have_text("Japon Q17")

@@ -35,7 +35,8 @@ def run_page(name, options):
     """Run the shell blocks as one script, then the Python blocks as another, and return what they print."""
     page = (ROOT / name).read_text("utf-8")
     shell, python = ("\n".join(re.findall(rf"```{kind}\n(.*?)```", page, re.DOTALL)) for kind in ("sh", "python"))
-    serve, script = re.search(r"(?m)^make serve[^#\n]*", shell), re.sub(r"(?m)^make (test|serve)\b.*", "", shell)
+    serve = re.search(r"(?m)^make serve[^#\n]*", shell)
+    script = re.sub(r"(?m)^make (test|serve)\b.*", "", shell)
     printed = ""
     for command in (["bash", "-eo", "pipefail", "-c", script], [sys.executable, "-c", python]):
         result = subprocess.run(command, capture_output=True, check=False, **options)

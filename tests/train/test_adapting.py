@@ -30,7 +30,8 @@ def test_a_model_learns_a_languages_words_from_its_wiki(gaelic, encoder, tmp_pat
     model = Classifier(gaelic, encoder=encoder, recipe=recipe, **{"epochs": 8} if recipe == "paper" else {}).fit(
         *made.examples("en", 110)
     )
-    path, texts = model.save(recipe), list(WORDS.values())
+    path = model.save(recipe)
+    texts = list(WORDS.values())
     assert model.predict(texts, "gd").tolist() != list(WORDS)
     assert mboe.adapt(recipe, "gd", data=gaelic) == path
     adapted = Classifier.load(mboe.export(recipe, tmp_path / "export", data=gaelic))

@@ -93,7 +93,8 @@ def test_lists_of_labels_make_a_multi_label_model_and_numbers_stay_numbers(towns
 
 
 def test_a_label_is_the_same_as_text_and_as_a_number_and_an_unknown_one_is_named(towns, encoder, capsys):
-    (texts, labels), (held, truth) = examples("en", 200), examples("en", 30)
+    (texts, labels) = examples("en", 200)
+    (held, truth) = examples("en", 30)
     numbers = [CLASSES.index(label) for label in truth]
     fitted = Classifier(towns, encoder=encoder, embeddings="random")
     fitted.fit(texts, [str(CLASSES.index(label)) for label in labels])
@@ -150,7 +151,8 @@ def test_reading_ahead_gives_the_rows_of_each_batch_by_itself(model):
 
 @pytest.mark.parametrize("recipe", ["frozen", "quick-text"])
 def test_windows_let_the_encoder_read_on_and_a_cut_is_told(towns, encoder, capsys, recipe):
-    texts, labels = [f"{'x ' * 12}{letter * 9} {n // 2}" for n, letter in enumerate("ab" * 20)], list("ab" * 20)
+    texts = [f"{'x ' * 12}{letter * 9} {n // 2}" for n, letter in enumerate("ab" * 20)]
+    labels = list("ab" * 20)
     settings = {"sentence_encoder": encoder, "recipe": recipe, "max_length": 14}
     settings |= {"head_learning_rate": 0.02} if recipe == "frozen" else {}
     assert Classifier(towns, **settings).fit(texts, labels).score(texts, labels) == 1
@@ -163,7 +165,8 @@ def test_windows_let_the_encoder_read_on_and_a_cut_is_told(towns, encoder, capsy
 
 @pytest.mark.parametrize(("told_apart", "warns"), [(2, True), (8, False)])
 def test_a_high_score_that_one_class_explains_is_told(towns, encoder, capsys, told_apart, warns):
-    texts, labels = ["aaa"] * (50 - told_apart) + ["bbb"] * told_apart, ["common"] * 40 + ["rare"] * 10
+    texts = ["aaa"] * (50 - told_apart) + ["bbb"] * told_apart
+    labels = ["common"] * 40 + ["rare"] * 10
     # The encoder reads each of these endings as the same unknown token.
     texts = [f"{text} {chr(0x4E00 + n)}" for n, text in enumerate(texts)]
     model = Classifier(towns, sentence_encoder=encoder, recipe="quick-text").fit(texts, labels)

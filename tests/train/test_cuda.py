@@ -25,7 +25,8 @@ def test_a_card_without_bfloat16_learns_in_float16(towns, encoder, monkeypatch):
 
 
 def test_a_full_card_is_explained_and_can_be_used_afterwards(towns, encoder):
-    model, examples = Classifier(towns, encoder=encoder, epochs=8, device="cuda"), made.examples("en", 200)
+    model = Classifier(towns, encoder=encoder, epochs=8, device="cuda")
+    examples = made.examples("en", 200)
     torch.cuda.empty_cache()
     torch.cuda.set_per_process_memory_fraction(1e-9)
     try:

@@ -68,7 +68,8 @@ def test_the_end_of_a_long_document_counts_unless_windows_are_limited(towns, enc
 
 
 def test_a_frozen_encoder_reads_each_document_once(towns, encoder, monkeypatch):
-    read, encode = [], NeuralPredictor.encode
+    read = []
+    encode = NeuralPredictor.encode
     monkeypatch.setattr(NeuralPredictor, "encode", lambda self, some: read.append(len(some)) or encode(self, some))
     counts = []
     for epochs in (1, 4):
@@ -112,7 +113,8 @@ def test_on_long_documents_one_epoch_of_the_network_is_as_good_as_its_bag(towns,
 
 
 def test_a_sentence_encoder_is_run_as_its_configuration_says(encoder, tmp_path):
-    folder, dense = shutil.copytree(encoder, tmp_path / "encoder"), torch.nn.Linear(32, 8)
+    folder = shutil.copytree(encoder, tmp_path / "encoder")
+    dense = torch.nn.Linear(32, 8)
     modules = {"": "Transformer", "1_Pooling": "Pooling", "2_Dense": "Dense"}
     files = {
         "modules.json": [{"path": path, "type": f"sentence_transformers.{kind}"} for path, kind in modules.items()],
@@ -135,7 +137,8 @@ def test_a_sentence_encoder_is_run_as_its_configuration_says(encoder, tmp_path):
 
 
 def test_a_text_in_pieces_has_the_tokens_of_the_whole(encoder, monkeypatch):
-    tokenizer, texts = Encoder.load(encoder).tokenizer.backend_tokenizer, [gibberish(0, 40), "", "a b"]
+    tokenizer = Encoder.load(encoder).tokenizer.backend_tokenizer
+    texts = [gibberish(0, 40), "", "a b"]
     whole = tokenising.token_ids(tokenizer, texts)
     monkeypatch.setattr(tokenising, "PIECE_CHARACTERS", 20)
     assert all(map(np.array_equal, tokenising.token_ids(tokenizer, texts), whole))
@@ -158,7 +161,8 @@ def test_nothing_that_is_held_out_has_a_twin_in_training(capsys):
 @pytest.mark.parametrize("recipe", ["quick", "static"])
 @pytest.mark.parametrize("ends", [("", "", ""), ("", ".", "..")], ids=["exactly", "nearly"])
 def test_repeated_rows_do_not_flatter_the_development_score(towns, encoder, recipe, ends):
-    texts, labels = [f"atown {gibberish(n)}" for n in range(35)], [n % 2 for n in range(35)]
+    texts = [f"atown {gibberish(n)}" for n in range(35)]
+    labels = [n % 2 for n in range(35)]
     once, thrice = (Classifier(towns, recipe=recipe, sentence_encoder=encoder) for _ in range(2))
     once.fit(texts, labels)
     thrice.fit([text + end for end in ends for text in texts], labels * 3)
@@ -168,7 +172,8 @@ def test_repeated_rows_do_not_flatter_the_development_score(towns, encoder, reci
 
 @pytest.mark.parametrize("settings", [{"recipe": "quick"}, {"recipe": "frozen", "head_learning_rate": 0.02}], ids=str)
 def test_weights_move_the_share_of_a_class_as_in_scikit_learn(towns, encoder, settings):
-    texts, labels = [f"atown {gibberish(n)}" for n in range(110)], [int(n % 11 == 0) for n in range(110)]
+    texts = [f"atown {gibberish(n)}" for n in range(110)]
+    labels = [int(n % 11 == 0) for n in range(110)]
 
     def share(sample_weight=None, **more):
         model = Classifier(towns, sentence_encoder=encoder, **settings, **more)
@@ -200,7 +205,8 @@ def test_a_model_says_when_it_cannot_tell_and_an_estimator_only_when_asked(towns
 
 
 def test_confidence_fades_far_from_the_training_data():
-    texts, logits = np.random.default_rng(0).normal(size=(300, 50)), np.array([[4.0, 0]] * 2)
+    texts = np.random.default_rng(0).normal(size=(300, 50))
+    logits = np.array([[4.0, 0]] * 2)
     near, far = Distance.fitted(texts, fades=True).faded(logits, np.stack([texts[0] * 0.9, texts[0] * 2]))
     assert (near[0] > 3.5, 0 < far[0] < 1) == (True, True)
 
@@ -208,7 +214,8 @@ def test_confidence_fades_far_from_the_training_data():
 def test_evaluate_reports_calibration_and_coverage(towns, encoder, tmp_path):
     assert calibration_error(np.array([0.95, 0.95, 0.55, 0.55]), np.array([1, 1, 0, 0])) == pytest.approx(0.3)
     model = Classifier(towns, recipe="entities", sentence_encoder=encoder).fit(*made.examples("en", 40))
-    texts, labels = ["atown"] * 5 + ["unknown"] * 5, ["red"] * 5 + ["other"] * 5
+    texts = ["atown"] * 5 + ["unknown"] * 5
+    labels = ["red"] * 5 + ["other"] * 5
     pl.DataFrame({"text": texts, "label": labels}).write_csv(tmp_path / "test.csv")
     scores, _, _ = result = mboe.evaluate(model.save(tmp_path / "model"), tmp_path / "test.csv", lang="en")
     assert dict(result.coverage["coverage", "f1"].rows()).items() >= {100: 50, 50: 100}.items()

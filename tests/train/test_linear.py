@@ -15,7 +15,8 @@ def test_leave_one_out_scores_equal_those_of_fitting_without_each_row(monkeypatc
     monkeypatch.setattr(ridge, "PENALTIES", (2,))
     monkeypatch.setattr(ridge, "TARGETS_AT_ONCE", 24)
     random = np.random.default_rng(0)
-    features, targets = random.normal(size=(12, 20)), random.integers(2, size=(12, 3)).astype(float)
+    features = random.normal(size=(12, 20))
+    targets = random.integers(2, size=(12, 3)).astype(float)
     view = ridge.ridge(features - features.mean(0), targets)
     for row in range(12):
         others = np.arange(12) != row

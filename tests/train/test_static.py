@@ -24,7 +24,8 @@ def model(towns, encoder):
 
 def test_a_text_is_the_centred_idf_weighted_sum_of_its_tokens(model):
     words = model._predictor.reader.words
-    (tokens,), matrix = words.encoder.tokenise(["red red xyz"]), words.encoder.matrix.astype(float)
+    (tokens,) = words.encoder.tokenise(["red red xyz"])
+    matrix = words.encoder.matrix.astype(float)
     idf, centre, _ = words.statistics("en")
     parts = [np.sqrt((tokens == token).sum()) * idf[token] * (matrix[token] - centre) for token in set(tokens)]
     assert words.vectors([tokens], ["en"])[0] == pytest.approx(np.sum(parts, 0) / np.linalg.norm(parts), abs=1e-3)

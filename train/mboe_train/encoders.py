@@ -21,7 +21,8 @@ from mboe_train.tokenising import token_ids
 
 # Tokenising a long document only to cut it is slow, and no token is anywhere near this long on average.
 MAX_CHARACTERS_PER_TOKEN = 32
-BATCH_TOKENS, BATCH_TOKENS_ON_GPU = 1024, 16_384
+BATCH_TOKENS = 1024
+BATCH_TOKENS_ON_GPU = 16_384
 USUAL_LENGTH = 512  # for an encoder that states none of its own
 
 Read = Callable[[Tensor, Tensor], Tensor]  # from token ids and their mask to each window's vector
@@ -76,7 +77,8 @@ class Encoder:
     def _frame(self) -> tuple[list[int], list[int]]:
         """The tokens before and after a window's own."""
         marked = self.tokenizer("a", return_special_tokens_mask=True)
-        ids, is_special = marked["input_ids"], marked["special_tokens_mask"]
+        ids = marked["input_ids"]
+        is_special = marked["special_tokens_mask"]
         prompt = self.tokenizer(self.config.prompt.rstrip(), add_special_tokens=False)["input_ids"]
         return ids[: is_special.index(0)] + prompt, ids[len(ids) - is_special[::-1].index(0) :]
 
@@ -111,7 +113,8 @@ class Encoder:
 
     def in_windows(self, texts: Sequence[str], most: int | None) -> tuple[list[Array], int]:
         """The tokens of each text's first windows, and how many texts go on past them. None is all the windows."""
-        (before, after), (rows, room) = self._frame, self._own_tokens(texts, most)
+        (before, after) = self._frame
+        (rows, room) = self._own_tokens(texts, most)
         tokens = []
         for row in rows:
             starts = range(0, max(len(row), 1), room)[:most]
@@ -138,7 +141,8 @@ class Encoder:
     @torch.inference_mode()
     def window_vectors(self, windows: Sequence[Array], device: torch.device, read: Read | None = None) -> Array:
         order = sorted(range(len(windows)), key=lambda at: -len(windows[at]))
-        vectors, done = np.empty((len(windows), self.width), np.float32), 0
+        vectors = np.empty((len(windows), self.width), np.float32)
+        done = 0
         at_once = BATCH_TOKENS if device.type == "cpu" else BATCH_TOKENS_ON_GPU
         while done < len(order):
             batch = order[done : done + max(at_once // max(len(windows[order[done]]), 1), 1)]

@@ -84,7 +84,8 @@ def _confused(truth: Label, guess: Label) -> Iterator[tuple[Any, Any]]:
     if not isinstance(guess, list):
         yield truth, guess
         return
-    missed, extra = [name for name in truth if name not in guess], [name for name in guess if name not in truth]
+    missed = [name for name in truth if name not in guess]
+    extra = [name for name in guess if name not in truth]
     yield from ((name, name) for name in truth if name in guess)
     if missed or extra:
         yield from ((one, other) for one in missed or [None] for other in extra or [None])
@@ -102,12 +103,16 @@ def evaluate_model(predictor: Predictor, documents: list[Document]) -> Evaluatio
     with progress("evaluating", len(documents), "documents"):
         rows = pl.concat(predictor.stream(in_batches(documents, 512), min_confidence=None))
     name = "labels" if labels.multi_label else "label"
-    predicted, langs = rows[name].to_list(), [document.lang for document in documents]
+    predicted = rows[name].to_list()
+    langs = [document.lang for document in documents]
     probabilities = rows["scores"].struct.unnest().to_numpy()
-    scores, coverage, pairs = [], list[tuple[Any, ...]](), Counter[tuple[str, Any, Any]]()
+    scores = []
+    coverage = list[tuple[Any, ...]]()
+    pairs = Counter[tuple[str, Any, Any]]()
     for lang in dict.fromkeys(langs):
         positions = [at for at, code in enumerate(langs) if code == lang]
-        truths, guesses = [gold[at] for at in positions], [predicted[at] for at in positions]
+        truths = [gold[at] for at in positions]
+        guesses = [predicted[at] for at in positions]
         scores += _scores(lang, truths, guesses, _calibration(labels, probabilities[positions], truths))
         coverage += _coverage(lang, probabilities[positions].max(1), truths, guesses)
         pairs.update((lang, *pair) for at in positions for pair in _confused(gold[at], predicted[at]))
@@ -139,9 +144,11 @@ def confusion_matrix(cells: pl.DataFrame) -> "Figure":
     for label, predicted, documents in cells.rows():
         if label in names and predicted in names:
             counts[names.index(label), names.index(predicted)] = documents
-    shares, side = counts / np.maximum(counts.sum(1, keepdims=True), 1), 3 + 0.4 * len(names)
+    shares = counts / np.maximum(counts.sum(1, keepdims=True), 1)
+    side = 3 + 0.4 * len(names)
     figure = Figure(figsize=(side, side), dpi=120, layout="constrained")
-    axes, shown = figure.subplots(), [name[:30] for name in names]
+    axes = figure.subplots()
+    shown = [name[:30] for name in names]
     axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
     axes.set_xticks(range(len(names)), shown, rotation=45, ha="right", parse_math=False)
     axes.set_yticks(range(len(names)), shown, parse_math=False)

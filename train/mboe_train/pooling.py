@@ -44,7 +44,8 @@ class Pooling(nn.Module):
 
     def __init__(self, modes: list[str], dense: list[nn.Module] | None = None, skipped: int = 0) -> None:
         super().__init__()
-        self.modes, self.dense = modes, nn.Sequential(*dense or ()).requires_grad_(False)
+        self.modes = modes
+        self.dense = nn.Sequential(*dense or ()).requires_grad_(False)
         self.skipped = skipped  # the tokens of a prompt that does not count
 
     def width(self, hidden: int) -> int:
@@ -89,7 +90,8 @@ class SentenceConfig:
         named = config.get("pooling_mode") or [
             mode for switch, mode in _MODES.items() if config.get(f"pooling_mode_{switch}")
         ]
-        self.modes, self.pools_prompt = [named] if isinstance(named, str) else named, config.get("include_prompt", True)
+        self.modes = [named] if isinstance(named, str) else named
+        self.pools_prompt = config.get("include_prompt", True)
         if not self.modes or not set(self.modes) <= set(_MODES.values()):
             raise self._unsupported(f"the pooling {self.modes}")
 
@@ -121,8 +123,10 @@ class SentenceConfig:
             # The linear model normalises every vector, and the network has no use for a length of 1.
             elif kind not in ("Transformer", "Normalize"):
                 raise config._unsupported(f"a module {kind}")
-        reading, about = config._json("sentence_bert_config.json"), config._json("config_sentence_transformers.json")
-        config.max_length, config.lower_case = reading.get("max_seq_length"), bool(reading.get("do_lower_case"))
+        reading = config._json("sentence_bert_config.json")
+        about = config._json("config_sentence_transformers.json")
+        config.max_length = reading.get("max_seq_length")
+        config.lower_case = bool(reading.get("do_lower_case"))
         prompts = {key.lower(): prompt for key, prompt in (about.get("prompts") or {}).items()}
         config.prompt = prompts.get("classification") or prompts.get(str(about.get("default_prompt_name")).lower(), "")
         return config

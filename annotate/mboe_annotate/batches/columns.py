@@ -16,7 +16,8 @@ _SLOTS_PER_VALUE = 4
 @kernel
 def _first_places(values: Array, bounds: Array, table: Array, out: Array) -> None:
     for run in range(len(bounds) - 1):
-        start, stop = bounds[run], bounds[run + 1]
+        start = bounds[run]
+        stop = bounds[run + 1]
         # A short run keeps to the head of the table, which stays in the cache. Earlier runs' entries count as free.
         slots = np.uint64(_SLOTS_PER_VALUE * (stop - start))
         for at in range(start, stop):

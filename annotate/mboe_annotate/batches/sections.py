@@ -12,7 +12,8 @@ import pyarrow.compute as pc
 from mboe_core.arrays import Array
 from mboe_core.native.frames import texts_of
 
-SECTION_CHARACTERS, BATCH_CHARACTERS = 20_000, 400_000
+SECTION_CHARACTERS = 20_000
+BATCH_CHARACTERS = 400_000
 # A fit scans this much at once, so that the tokens stay in the processor's cache.
 SLICE_BYTES = 500_000
 _BREAKS = ("\n", ". ", "。", " ")
@@ -55,12 +56,14 @@ class Batch(NamedTuple):
 
 def in_batches(texts: Sequence[str]) -> Iterator[Batch]:
     """What `sections` and `batched` give, without their fixed cost. There is at least one section."""
-    rows, size = list[tuple[str, int, int]](), 0
+    rows = list[tuple[str, int, int]]()
+    size = 0
     for source, text in enumerate(texts or [""]):
         for start, stop in _cuts(text, SECTION_CHARACTERS):
             if size >= BATCH_CHARACTERS:
                 yield Batch.of(rows)
-                rows, size = [], 0
+                rows = []
+                size = 0
             rows.append((text[start:stop], source, start))
             size += stop - start + 1
     yield Batch.of(rows)

@@ -15,7 +15,8 @@ from mboe_core.arrays import Array
 from mboe_core.runtime.progress import progress
 
 # The classifier learns from at most this many entities of each kind, and this many whose kind it has to guess.
-MAX_EXAMPLES, MAX_GUESSES = 30_000, 150_000
+MAX_EXAMPLES = 30_000
+MAX_GUESSES = 150_000
 # Another wiki's guess is an example to learn from if it is this sure. It stands unless the wiki's own is surer.
 SURE = 0.8
 
@@ -37,7 +38,8 @@ class Typed:
 
 def _in_lower_case(part: EntityBatch) -> Array:
     """What editors mostly write without a capital is no name."""
-    rows, anchors = part.uses["entity"] - part.entities.start, part.uses["anchor"]
+    rows = part.uses["entity"] - part.entities.start
+    anchors = part.uses["anchor"]
     lower, upper = (
         np.bincount(rows[anchors == kind], minlength=len(part.pages))
         for kind in (NAME_IN_LOWER_CASE, NAME_WITH_CAPITAL)
@@ -80,8 +82,10 @@ def assign_kinds(
             [sparse.vstack(group, "csr") for group in zip(*examples, strict=True)], known[is_chosen]
         )
     for part in parts("typing the rest"):
-        entities, is_open = part.entities, typed.kinds[part.entities] == k.UNKNOWN
-        guesses, confidence = np.full(len(is_open), k.UNKNOWN), np.zeros(len(is_open))
+        entities = part.entities
+        is_open = typed.kinds[part.entities] == k.UNKNOWN
+        guesses = np.full(len(is_open), k.UNKNOWN)
+        confidence = np.zeros(len(is_open))
         guesses[is_open], confidence[is_open] = classifier.predict(feature_groups(part, known, is_open))
         typed.offer(
             entities, k.SHARED, np.where(trust[entities] >= confidence, theirs[entities], k.UNKNOWN), trust[entities]

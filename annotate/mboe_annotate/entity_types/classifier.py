@@ -50,7 +50,8 @@ def _hashed(rows: pl.DataFrame, *features: pl.Expr) -> list[tuple[Array, Array]]
 
 
 def _name(pages: pl.DataFrame) -> sparse.csr_matrix:
-    name, words = pl.col("name"), pl.col("words")
+    name = pl.col("name")
+    words = pl.col("words")
     shape = name
     for pattern, letter in (
         (r"\p{Lu}", "X"),
@@ -65,7 +66,8 @@ def _name(pages: pl.DataFrame) -> sparse.csr_matrix:
     )
     rows = pages.select("row", usual_case=in_prose, name=pl.col("title").str.replace(BRACKETS, ""))
     rows = rows.with_columns(words=name.str.extract_all(_WORD))
-    first, last = words.list.first(), words.list.last()
+    first = words.list.first()
+    last = words.list.last()
     ends = (last.str.tail(size) for size in (1, 2, 3, 4))
     features = words, first, last, shape, *ends, name.str.tail(2), name.str.head(3), first.str.tail(2)
     features += (pl.col("usual_case"),)
@@ -76,11 +78,9 @@ def _page(pages: pl.DataFrame, categories: pl.DataFrame) -> sparse.csr_matrix:
     def words(text: pl.Expr) -> pl.Expr:
         return text.str.to_lowercase().str.replace_all("[0-9]", "0").str.extract_all(_WORD)
 
-    brackets, infobox, category = (
-        words(pl.col("title").str.extract(BRACKETS)),
-        pl.col("infobox"),
-        words(pl.col("category")),
-    )
+    brackets = words(pl.col("title").str.extract(BRACKETS))
+    infobox = pl.col("infobox")
+    category = words(pl.col("category"))
     of_pages = _hashed(pages, brackets, brackets.list.last(), infobox.str.to_lowercase(), words(infobox))
     of_categories = _hashed(categories, category, category.list.first(), category.list.last())
     return _matrix(len(pages), [*of_pages, *((rows, hashes + 1) for rows, hashes in of_categories)])
@@ -106,7 +106,8 @@ def feature_groups(part: EntityBatch, kinds: Array, chosen: Array) -> list[spars
     categories = part.categories.filter(chosen[part.categories["row"].to_numpy()])
     categories = categories.with_columns(row=new_row[categories["row"].to_numpy()])
     uses = part.uses[chosen[part.uses["entity"] - part.entities.start]]
-    rows, prose = new_row[uses["entity"] - part.entities.start], uses["in_prose"]
+    rows = new_row[uses["entity"] - part.entities.start]
+    prose = uses["in_prose"]
     words = [(rows[prose], uses[name][prose]) for name in (*WORDS, "anchor")]
     company = []
     for side, name in enumerate(("previous", "next")):
@@ -118,14 +119,17 @@ def feature_groups(part: EntityBatch, kinds: Array, chosen: Array) -> list[spars
 
 # Days and years are few and regular, so rules alone find them.
 LEARNED_KINDS = CALENDAR
-INVERSE_PENALTY, ITERATIONS = 3, 40
-ROUNDS, CONFIDENT = 1, 0.9
+INVERSE_PENALTY = 3
+ITERATIONS = 40
+ROUNDS = 1
+CONFIDENT = 0.9
 Groups = Sequence[sparse.csr_matrix]
 
 
 def _weights(group: sparse.csr_matrix, kinds: Array) -> Array:
     """The kinds count alike and there is no intercept, so a group that has nothing to say says nothing."""
-    weights, is_example = np.zeros((WIDTH, LEARNED_KINDS), np.float32), (kinds != UNKNOWN) & (np.diff(group.indptr) > 0)
+    weights = np.zeros((WIDTH, LEARNED_KINDS), np.float32)
+    is_example = (kinds != UNKNOWN) & (np.diff(group.indptr) > 0)
     examples = group[is_example]
     if len(np.unique(kinds[is_example])) > 1:
         columns = np.unique(examples.indices)

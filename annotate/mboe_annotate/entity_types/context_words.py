@@ -12,7 +12,10 @@ BEFORE, TWO_BEFORE, AFTER, TWO_AFTER = _PLACES = np.arange(len(WORDS), dtype=np.
 def words_beside(tokens: Tokens, first: Array, last: Array) -> Array:
     """For each span, the hashes of WORDS: the one and the two tokens on each side."""
     at = np.empty((len(first), len(WORDS)), np.intp)
-    at[:, BEFORE], at[:, TWO_BEFORE], at[:, AFTER], at[:, TWO_AFTER] = first - 1, first - 2, last, last + 1
+    at[:, BEFORE] = first - 1
+    at[:, TWO_BEFORE] = first - 2
+    at[:, AFTER] = last
+    at[:, TWO_AFTER] = last + 1
     # Half of a token's hash, or 0 for one in another text.
     hashes = (tokens.word.take(at, mode="clip") >> np.uint64(32)).astype(np.uint32)
     hashes *= tokens.doc.take(at, mode="clip") == tokens.doc[first, None]
@@ -38,9 +41,12 @@ def _endings(tokens: Tokens, data: Array, last: Array) -> Array:
 def words_inside(tokens: Tokens, data: Array, first: Array, last: Array) -> Array:
     """For each span, hashes of its first token, of its last, of its last four bytes, and of its number of tokens."""
     hashes = np.empty((len(first), 4), np.uint64)
-    hashes[:, 0], hashes[:, 1], hashes[:, 3] = tokens.word[first], tokens.word[last - 1], last - first
+    hashes[:, 0] = tokens.word[first]
+    hashes[:, 1] = tokens.word[last - 1]
+    hashes[:, 3] = last - first
     hashes[:, 2] = _endings(tokens, data, last)
     return np.asarray((hashes + _SALTS) * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(32))
 
 
-_ENDING, _SALTS = np.arange(1, 5), np.arange(4, dtype=np.uint64) << np.uint64(40)
+_ENDING = np.arange(1, 5)
+_SALTS = np.arange(4, dtype=np.uint64) << np.uint64(40)

@@ -42,7 +42,8 @@ LEADS = pa.schema({"page_id": pa.int64(), "lead": pa.large_string()})
 
 
 def _anchor_kinds(links: pl.DataFrame, opens_sentence: Array) -> Array:
-    anchor, name = pl.col("anchor"), pl.col("target").str.replace(BRACKETS, "").str.to_lowercase()
+    anchor = pl.col("anchor")
+    name = pl.col("target").str.replace(BRACKETS, "").str.to_lowercase()
     is_name = anchor.str.to_lowercase().str.starts_with(name) & (anchor.str.len_chars() <= name.str.len_chars() + 2)
     has_capital = anchor.str.contains(r"\p{Lu}")
     # A title begins with a capital wherever there is one to be had. In Georgian it does not, so nothing is lower case.
@@ -72,15 +73,14 @@ def _uses(lexicon: Lexicon, texts: pa.Table, linked: pa.Table) -> Array:
     links = pl.DataFrame(linked)
     page, start, stop = (links[name].fill_null(-1).to_numpy() for name in ("source_id", "start", "stop"))
     uses = np.zeros(len(links), USE)
-    uses["entity"], uses["in_prose"] = lexicon.entities_of(links["target_id"].fill_null(-1).to_numpy()), start >= 0
+    uses["entity"] = lexicon.entities_of(links["target_id"].fill_null(-1).to_numpy())
+    uses["in_prose"] = start >= 0
     is_near = (
         (page[1:] == page[:-1]) & (uses["in_prose"][1:] == uses["in_prose"][:-1]) & (start[1:] - stop[:-1] <= NEAR)
     )
     uses["previous"] = uses["next"] = -1
-    uses["previous"][1:][is_near], uses["next"][:-1][is_near] = (
-        uses["entity"][:-1][is_near],
-        uses["entity"][1:][is_near],
-    )
+    uses["previous"][1:][is_near] = uses["entity"][:-1][is_near]
+    uses["next"][:-1][is_near] = uses["entity"][1:][is_near]
     if len(prose := np.flatnonzero(stop > start)):
         tokens = lexicon.scan(texts["text"], with_keys=False).tokens
         real = np.flatnonzero(tokens.stop > 0)
@@ -101,11 +101,14 @@ class LinkContexts:
     """
 
     def __init__(self, count: int, folder: Path) -> None:
-        self.leads, self._folder, self._kept = folder / "leads", folder, np.zeros(2 * count, np.uint8)
+        self.leads = folder / "leads"
+        self._folder = folder
+        self._kept = np.zeros(2 * count, np.uint8)
         self.links = np.zeros(count, np.int32)
 
     def collect(self, lexicon: Lexicon, tables: Path, groups: list[RowGroup], workers: int) -> None:
-        jobs, waiting = with_links(tables, groups, ["target"]), []
+        jobs = with_links(tables, groups, ["target"])
+        waiting = []
 
         def read(job: tuple[float, pa.Table, pa.Table]) -> tuple[float, Array, pa.Table, Array]:
             size, texts, links = job
@@ -147,7 +150,8 @@ class LinkContexts:
 
     def share_in_leads(self, is_subject: Array) -> Array:
         """For each entity, the share of its links that are in the leads of some subjects' articles, in 255ths."""
-        pairs, counts = mapped(self._folder / "in-leads", np.int32).reshape(-1, 2), np.zeros(len(self.links), np.int32)
+        pairs = mapped(self._folder / "in-leads", np.int32).reshape(-1, 2)
+        counts = np.zeros(len(self.links), np.int32)
         for start in range(0, len(pairs), ROWS_TO_FLUSH):
             subjects, targets = pairs[start : start + ROWS_TO_FLUSH].T
             np.add.at(counts, targets[is_subject[subjects]], 1)
@@ -175,8 +179,10 @@ def entity_batches(lexicon: Lexicon, tables: Path, contexts: LinkContexts, step:
         schema = pa.schema({"page_id": pa.int64(), column: pa.large_string()})
         return ByPage(table_batches(table, schema.names), schema)
 
-    count, leads = len(lexicon.page_ids), by_page(contexts.leads, "lead")
-    categories, infoboxes = by_page(tables / "categories", "category"), by_page(tables / "infoboxes", "infobox")
+    count = len(lexicon.page_ids)
+    leads = by_page(contexts.leads, "lead")
+    categories = by_page(tables / "categories", "category")
+    infoboxes = by_page(tables / "infoboxes", "infobox")
     with progress(f"{lexicon.lang}: {step}", count, "entities") as advance:
         for first in range(0, count, PART):
             pages = lexicon.describe(np.arange(first, min(first + PART, count)))

@@ -50,7 +50,8 @@ def kinds_from_wikidata(tables: Path, items: Array) -> Array:
     # There are over a hundred million of these, so they only pass by.
     for batch in table_batches(tables / "instance_of", ["qid", "class"]):
         item, parent = (items_of(pl.Series(column)).to_numpy() for column in batch.columns)
-        rows, rank = positions(wanted, item), taken(ranks, positions(classes, parent), -1)
+        rows = positions(wanted, item)
+        rank = taken(ranks, positions(classes, parent), -1)
         is_known = (rows >= 0) & (rank >= 0)
         np.minimum.at(best, rows[is_known], rank[is_known])
     kinds = np.select(

@@ -65,7 +65,9 @@ def _summary(typed: Typed) -> list[dict[str, Any]]:
 
 
 def _write(job: Job, shared: EntityTypes | None, draft: Draft, stages: Stages) -> Manifest:
-    folder, lang, wiki = job.folder, job.lang, stages.pin(job.lang)
+    folder = job.folder
+    lang = job.lang
+    wiki = stages.pin(job.lang)
     groups = wiki.texts()
     if not (wiki.tables / "categories").exists():
         command = folder.command(f"build {lang}")
@@ -82,7 +84,8 @@ def _write(job: Job, shared: EntityTypes | None, draft: Draft, stages: Stages) -
         fame = contexts.links + (shared.of_items("links", lexicon.items, 0) if shared else 0)
         describes_people = contexts.share_in_leads(typed.kinds == k.PER)
         patterns = learn_patterns(lexicon, wiki.tables, typed.kinds)
-        people, word_kinds = People(lexicon, ShortNames(patterns)), WordKinds(lexicon)
+        people = People(lexicon, ShortNames(patterns))
+        word_kinds = WordKinds(lexicon)
         (draft.path / TABLE).mkdir()
         with pq.ParquetWriter(
             draft.path / TABLE / "part-0.parquet", _SCHEMA, compression="zstd", store_schema=False
@@ -105,8 +108,10 @@ def _write(job: Job, shared: EntityTypes | None, draft: Draft, stages: Stages) -
 
 def fit_types(job: Job) -> Rows:
     """The teacher's types are fitted first, so the order of the languages does not matter."""
-    folder, lexicon = job.folder, job.lexicon(job.lang)
-    teacher, load = _teacher(folder), folder.wikidata / "current"
+    folder = job.folder
+    lexicon = job.lexicon(job.lang)
+    teacher = _teacher(folder)
+    load = folder.wikidata / "current"
     is_taught = teacher != job.lang and lexicon.has_items and BUILD.read(folder.current(teacher))["totals"]["texts"]
     identity = fingerprint(
         all_rules(),

@@ -13,7 +13,8 @@ Patterns = Mapping[str, Mapping[str, float]]
 MIN_SHARE = 0.05
 # In a language with endings, a word may lose this many letters, down to the shortest stem. Russian's -ого and -ыми
 # are its longest case endings, and with a stem of three letters Иван would meet Ивар.
-LONGEST_ENDING, SHORTEST_STEM = 3, 4
+LONGEST_ENDING = 3
+SHORTEST_STEM = 4
 _WORD = re.compile(r"[^\s・·,]+")
 _UNSPACED = re.compile("[\u3400-\u9fff\uac00-\ud7a3々ノヶ]{3,6}")
 _JOINED_PARTICLE = re.compile(r"[^\W\d_]+[-'’](?=.)")
@@ -38,14 +39,16 @@ def is_small(letter: str) -> bool:
 
 def parts_of(name: str) -> list[NamePart]:
     """Words in lower case belong to the next that is not. Those at the end, as in Абылай хан, are a part."""
-    parts, particle = list[NamePart](), ""
+    parts = list[NamePart]()
+    particle = ""
     for word in _WORD.findall(name):
         if is_small(word[0]) and parts:
             joined = _JOINED_PARTICLE.match(word)
             if not joined or is_small(word[joined.end()]):
                 particle += f"{word} "
                 continue
-            word, particle = word[joined.end() :], particle + joined[0]
+            word = word[joined.end() :]
+            particle = particle + joined[0]
         parts.append(NamePart(word, particle))
         particle = ""
     return [*parts, NamePart(particle.strip(), "")] if particle else parts
@@ -117,7 +120,8 @@ class ShortNames:
         return [(key, shares[key], shares[key] == most[" " in key]) for key in kept]
 
     def _forms(self, kind: str, name: str) -> list[Form]:
-        parts, forms = parts_of(name), []
+        parts = parts_of(name)
+        forms = []
         shapes = shapes_of(kind, name, parts) if kind in ("PER", "ORG", "LOC") else ()
         for pattern, share, is_usual in self._shares(shapes, len(parts)) if shapes else ():
             if pattern.startswith(":"):

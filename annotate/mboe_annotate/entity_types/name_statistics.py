@@ -24,7 +24,9 @@ from mboe_core.tables.row_groups import table_batches
 from mboe_dictionaries.lexicon import Lexicon
 
 # These bound the time and the memory. A shape's shares settle with a few hundred entities.
-MAX_BATCHES, MAX_ENTITIES, MAX_NAMES = 100, 20_000, 12
+MAX_BATCHES = 100
+MAX_ENTITIES = 20_000
+MAX_NAMES = 12
 
 
 def _names(lexicon: Lexicon, tables: Path, kinds: Array) -> pl.DataFrame:
@@ -80,12 +82,14 @@ def learn_patterns(lexicon: Lexicon, tables: Path, kinds: Array) -> Patterns:
 
 # The bearers whom the wiki lacks count as this many links: for a surname, and for a given name with a surname. With
 # these, a person needs six links for the first to be theirs more likely than not, and none for the second.
-UNKNOWN_BEARERS, UNKNOWN_NAMESAKES = 5, 0.5
+UNKNOWN_BEARERS = 5
+UNKNOWN_NAMESAKES = 0.5
 # Under this share, most of a form's links go to others.
 MIN_SHARE = 0.3
 # A word tells of a person if it stands beside this many links to people, and if that is this share of its links.
 # Both are set by hand: more than a stray link or two, and a clear majority.
-MIN_BESIDE, MIN_BESIDE_SHARE = 4, 0.6
+MIN_BESIDE = 4
+MIN_BESIDE_SHARE = 0.6
 _FORMS = {"page_id": pl.Int64, "links": pl.Int32, "fame": pl.Int64, "unknown": pl.Float64, "text": pl.String}
 
 
@@ -93,19 +97,23 @@ class People:
     """Add each part once its kinds are settled. Words are counted in a table of fixed size."""
 
     def __init__(self, lexicon: Lexicon, short_names: ShortNames) -> None:
-        self._lexicon, self._short_names = lexicon, short_names
+        self._lexicon = lexicon
+        self._short_names = short_names
         self._forms: list[pl.DataFrame] = []
         self._given: list[Array] = []
         self._word_counts = np.zeros((2, 1 << min(len(lexicon.page_ids).bit_length() + 8, 24)), np.int32)
 
     def add(self, part: EntityBatch, typed: Typed, links: Array, fame: Array) -> None:
         """`fame` adds an entity's links in the wiki that shares its types to those that it has here."""
-        kinds, is_sure = typed.kinds, typed.confidence[part.entities] >= SURE
+        kinds = typed.kinds
+        is_sure = typed.confidence[part.entities] >= SURE
         title = pl.col("title").str.replace(BRACKETS, "")
         pages = part.pages.select(
             "page_id", title, links=links[part.entities], fame=fame[part.entities], is_sure=is_sure
         )
-        rows, given, sure = [], [], []
+        rows = []
+        given = []
+        sure = []
         for page_id, name, linked, known, is_person in pages.filter(kinds[part.entities] == PER).iter_rows():
             for form in self._short_names.forms("PER", name):
                 is_one_part = len(parts_of(form.text)) == 1
@@ -152,7 +160,8 @@ class WordKinds:
     """Add each part once its kinds are settled. The tables' size is bounded."""
 
     def __init__(self, lexicon: Lexicon) -> None:
-        self._lexicon, slots = lexicon, 1 << min(len(lexicon.page_ids).bit_length() + 3, 21)
+        self._lexicon = lexicon
+        slots = 1 << min(len(lexicon.page_ids).bit_length() + 3, 21)
         self._inside, self._beside = np.zeros((2, slots, _KINDS), np.int32)
 
     def add(self, part: EntityBatch, kinds: Array) -> None:
@@ -174,8 +183,10 @@ class WordKinds:
 
 def _log_lifts(counts: Array) -> Array:
     """How much likelier each slot makes each kind. One that was seen once says nothing, as it may be another word's."""
-    totals, shares = counts.sum(1), (counts.sum(0) + 1) / (counts.sum() + _KINDS)
-    lifts, seen = np.zeros(counts.shape, np.int8), np.flatnonzero(totals > 1)
+    totals = counts.sum(1)
+    shares = (counts.sum(0) + 1) / (counts.sum() + _KINDS)
+    lifts = np.zeros(counts.shape, np.int8)
+    seen = np.flatnonzero(totals > 1)
     smoothed = (counts[seen] + _KINDS * shares) / (totals[seen, None] + _KINDS)
     lifts[seen] = np.rint(ODDS_STEPS * np.log(smoothed / shares)).clip(-127, 127)
     return lifts.ravel()

@@ -51,7 +51,9 @@ def by_rules(lang: str, pages: pl.DataFrame, categories: pl.DataFrame) -> list[t
 
     Pages have qid, title and infobox, and categories have `row` and category.
     """
-    count, rows, words = len(pages), np.arange(len(pages)), _patterns(lang, "words")
+    count = len(pages)
+    rows = np.arange(len(pages))
+    words = _patterns(lang, "words")
     known = items_of(pages["qid"]).replace_strict(kinds_by_item("items"), default=UNKNOWN)
     return [
         (ITEM, known.to_numpy()),

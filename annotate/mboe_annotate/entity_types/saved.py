@@ -36,7 +36,8 @@ def taken(values: Array, rows: Array, missing: float) -> Array:
 
 class EntityTypes:
     def __init__(self, arrays: Mapping[str, Array], patterns: Patterns) -> None:
-        self._arrays, self.short_names = arrays, ShortNames(patterns)
+        self._arrays = arrays
+        self.short_names = ShortNames(patterns)
         # The fit of an earlier release has one row, for every word.
         self.types_new_names = len(arrays["kinds_inside"]) > CALENDAR
 
@@ -71,7 +72,8 @@ class EntityTypes:
 
     def bearers(self, hashes: Array) -> tuple[Array, Array, Array]:
         """For short forms, the page id of the person with most of their links, or -1; that share; and those links."""
-        rows, arrays = positions(self._arrays["surnames"], hashes), self._arrays
+        rows = positions(self._arrays["surnames"], hashes)
+        arrays = self._arrays
         return (
             taken(arrays["bearers"], rows, -1),
             taken(arrays["bearer_shares"], rows, 0),
@@ -131,7 +133,8 @@ def with_types(folder: DataFolder, rows: pl.DataFrame) -> pl.DataFrame:
 
 def types_by_qid(folder: DataFolder, qids: pl.Series) -> pl.Series:
     """For items that a wiki may lack: the type that any language has, English first."""
-    items, kinds = items_of(qids).to_numpy(), np.full(len(qids), UNKNOWN)
+    items = items_of(qids).to_numpy()
+    kinds = np.full(len(qids), UNKNOWN)
     for lang in sorted(folder.stores(), key=lambda code: code != "en") if items.any() else ():
         if types := open_types(folder, lang):
             kinds = np.where(kinds == UNKNOWN, types.of_items("kinds", items, UNKNOWN), kinds)

@@ -24,7 +24,8 @@ def _accumulate(postings: tuple[Array, ...], terms: Array, weights: Array, score
     for row, term in enumerate(terms):
         for posting in range(starts[term], starts[term + 1]):
             if scores[entity[posting]] == 0:
-                touched[count], count = entity[posting], count + 1
+                touched[count] = entity[posting]
+                count = count + 1
             scores[entity[posting]] += np.float64(weights[row]) * weight[posting]
     return count
 
@@ -52,10 +53,12 @@ class ConceptIndex(Linker):
             docs = np.repeat(batch["source"].to_numpy(), np.diff(starts))
             parts.append(pl.DataFrame({"doc": docs, "term": term, "times": times}))
         counts = pl.concat(parts).group_by("doc", "term", maintain_order=True).sum()
-        known, (docs, term, times) = self._arrays["terms"], (column.to_numpy() for column in counts)
+        known = self._arrays["terms"]
+        (docs, term, times) = (column.to_numpy() for column in counts)
         places = np.searchsorted(known, term)
         is_known = np.searchsorted(known, term, "right") > places
-        starts, places = np.searchsorted(docs[is_known], np.arange(len(texts) + 1)), places[is_known]
+        starts = np.searchsorted(docs[is_known], np.arange(len(texts) + 1))
+        places = places[is_known]
         return starts, places, weights_of(Terms(starts, term[is_known], times[is_known]), self._arrays["idf"][places])
 
     def link(self, texts: pa.Array, threshold: float | None, allowed: Array | None) -> pl.DataFrame:

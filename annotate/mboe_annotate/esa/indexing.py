@@ -57,7 +57,8 @@ def _walk(
 
 
 def _count_terms(lexicon: Lexicon, groups: list[RowGroup], folder: Path, resources: Resources) -> None:
-    bits, totals = _slot_bits(groups), {"articles": 0, "terms": 0}
+    bits = _slot_bits(groups)
+    totals = {"articles": 0, "terms": 0}
 
     def slots(terms: Terms, _: Array) -> tuple[Array, int]:
         return (terms.term >> np.uint64(64 - bits)).astype(np.int32), int(np.count_nonzero(np.diff(terms.starts)))
@@ -90,7 +91,9 @@ def _list_postings(terms: Terms, weights: Array, entities: Array, cuts: Array, t
     total = 0
     for doc, entity in enumerate(entities):
         for at in range(terms.starts[doc], terms.starts[doc + 1]):
-            out[total].term, out[total].weight, out[total].entity = terms.term[at], weights[at], entity
+            out[total].term = terms.term[at]
+            out[total].weight = weights[at]
+            out[total].entity = entity
             ties[doc] -= weights[at] == cuts[doc]
             total += (weights[at] > cuts[doc]) | ((weights[at] == cuts[doc]) & (ties[doc] >= 0))
     return total
@@ -102,13 +105,16 @@ def _weigh_terms(
     is_concept = mapped_zeros(folder / "is_concept", len(lexicon.page_ids), np.bool_)
 
     def strongest(terms: Terms, entities: Array) -> Array:
-        weights, sizes = weights_of(terms, frequencies.idf(terms.term)), np.diff(terms.starts)
+        weights = weights_of(terms, frequencies.idf(terms.term))
+        sizes = np.diff(terms.starts)
         is_concept[entities] = sizes >= frequencies.least_terms
-        cuts, ties = np.where(is_concept[entities], 0, np.inf), np.zeros_like(sizes)
+        cuts = np.where(is_concept[entities], 0, np.inf)
+        ties = np.zeros_like(sizes)
         for doc in np.flatnonzero(is_concept[entities] & (sizes > MAX_ARTICLE_TERMS)):
             in_article = weights[terms.starts[doc] : terms.starts[doc + 1]]
             best = np.partition(in_article, -MAX_ARTICLE_TERMS)[-MAX_ARTICLE_TERMS:]
-            cuts[doc], ties[doc] = best[0], np.count_nonzero(best == best[0])
+            cuts[doc] = best[0]
+            ties[doc] = np.count_nonzero(best == best[0])
         out = np.empty(len(weights), POSTING)
         return out[: _list_postings(terms, weights, entities, cuts, ties, out)]
 
@@ -119,8 +125,10 @@ def _weigh_terms(
 
 
 def _write(job: Job, draft: Draft, stages: Stages) -> Manifest:
-    wiki, resources = stages.pin(job.lang), job.options.resources
-    groups, lexicon = wiki.texts(), keep_store(wiki, draft)
+    wiki = stages.pin(job.lang)
+    resources = job.options.resources
+    groups = wiki.texts()
+    lexicon = keep_store(wiki, draft)
     stages.check_space(int(1.5 * _text_bytes(groups)) + (4 << _slot_bits(groups)))
     frequencies = Frequencies(stages.run("frequencies", lambda path: _count_terms(lexicon, groups, path, resources)))
     weighed = stages.run("postings", lambda path: _weigh_terms(lexicon, groups, frequencies, path, resources.workers))
@@ -134,7 +142,8 @@ def _write(job: Job, draft: Draft, stages: Stages) -> Manifest:
                 draft.append(name, values)
             advance(1)
     draft.share(weighed / "is_concept", np.bool_)
-    articles, concepts = sum(group.rows for group in groups), int(draft["is_concept"].sum())
+    articles = sum(group.rows for group in groups)
+    concepts = int(draft["is_concept"].sum())
     say(
         f"{lexicon.lang}: {concepts:,} of {articles:,} articles are concepts. "
         f"The rest are disambiguation pages, or have under {frequencies.least_terms} terms."

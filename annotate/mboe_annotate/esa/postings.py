@@ -44,7 +44,8 @@ def _deal(postings: Array, order: Array, piles: Array, starts: Array, sizes: Arr
 
 def _dealt(postings: Array, order: Array, piles: Array, room: Array) -> tuple[Array, Array]:
     """The postings by pile, and where each pile starts."""
-    starts, out = np.append(0, room.cumsum()), np.empty(room.sum(), POSTING)
+    starts = np.append(0, room.cumsum())
+    out = np.empty(room.sum(), POSTING)
     _deal(postings, order, piles, starts, np.zeros_like(room), out)
     return out, starts
 
@@ -64,8 +65,10 @@ class Postings:
 
     def __init__(self, folder: Path, text_bytes: int) -> None:
         bits = max(text_bytes // TEXT_BYTES_PER_FILE, 1).bit_length()
-        self.paths, self._shift = [folder / f"{number:06}" for number in range(1 << bits)], np.uint64(64 - bits)
-        self._floors, self._kept_bytes = np.zeros(FLOOR_SLOTS, _FLOOR), [0] * len(self.paths)
+        self.paths = [folder / f"{number:06}" for number in range(1 << bits)]
+        self._shift = np.uint64(64 - bits)
+        self._floors = np.zeros(FLOOR_SLOTS, _FLOOR)
+        self._kept_bytes = [0] * len(self.paths)
         self._buffer: list[Array] = [np.empty(0, POSTING)]
         self._buffered = 0
 
@@ -78,7 +81,8 @@ class Postings:
 
     def flush(self) -> None:
         postings = np.frombuffer(bytearray().join(part.data for part in self._buffer), POSTING)
-        self._buffer, self._buffered = [np.empty(0, POSTING)], 0
+        self._buffer = [np.empty(0, POSTING)]
+        self._buffered = 0
         files = (postings["term"] >> self._shift).astype(np.int64)
         dealt, starts = _dealt(postings, np.arange(len(files)), files, np.bincount(files, minlength=len(self.paths)))
         for number, path in enumerate(self.paths):

@@ -44,15 +44,18 @@ def _merge_repeats(earliest: Array, terms: Terms) -> None:
     total = start = 0
     for doc in range(len(terms.starts) - 1):
         for at in range(start, terms.starts[doc + 1]):
-            terms.term[total], terms.times[total] = terms.term[at], terms.times[at]
+            terms.term[total] = terms.term[at]
+            terms.times[total] = terms.times[at]
             total += earliest[at] == at
-        start, terms.starts[doc + 1] = terms.starts[doc + 1], total
+        start = terms.starts[doc + 1]
+        terms.starts[doc + 1] = total
 
 
 def term_counts(lexicon: Lexicon, texts: pl.Series | pa.Array) -> Terms:
     tokens = lexicon.scan(texts, with_keys=False).tokens
     bounds = np.searchsorted(tokens.doc, np.arange(len(texts) + 1, dtype=np.int32))
-    starts, term = np.zeros(len(bounds), np.int64), np.empty(2 * len(tokens.word), np.uint64)
+    starts = np.zeros(len(bounds), np.int64)
+    term = np.empty(2 * len(tokens.word), np.uint64)
     _list_terms(tokens.word, tokens.shape, bounds, starts, term)
     times = np.zeros(starts[-1], np.int32)
     _merge_repeats(first_places(term[: starts[-1]], starts), Terms(starts, term, times))
@@ -72,6 +75,7 @@ def _weigh(starts: Array, times: Array, tf: Array, idf: Array, out: Array) -> No
 
 def weights_of(terms: Terms, idf: Array) -> Array:
     """Each term's tf-idf, scaled so that a text's vector has length 1."""
-    tf, out = 1 + np.log(np.arange(terms.times.max(initial=0)) + 1), np.empty(len(idf), np.float32)
+    tf = 1 + np.log(np.arange(terms.times.max(initial=0)) + 1)
+    out = np.empty(len(idf), np.float32)
     _weigh(readonly(terms.starts), readonly(terms.times), tf, idf.astype(np.float64, copy=False), out)
     return out

@@ -20,7 +20,8 @@ from mboe_core.readers.sources import existing
 from mboe_core.runtime.progress import say, warn
 
 Span = tuple[int, int]
-MAX_DEPTH, MAX_SHOWN = 50, 3
+MAX_DEPTH = 50
+MAX_SHOWN = 3
 _EXAMPLE = 'A line is like {"text": "Paris", "labels": [{"span": [0, 5], "entity_id": "Q90"}]}.'
 
 
@@ -71,20 +72,23 @@ def _cause(error: Exception) -> str:
 
 def _trees(entries: list[dict[str, Any]], text: str) -> tuple[list[Label], dict[int, str]]:
     """The labels that have no parent, and by its position why any entry is in none of their families."""
-    labels, slips = {}, {}
+    labels = {}
+    slips = {}
     for at, entry in enumerate(entries):
         try:
             labels[at] = _label(entry, text)
         except (KeyError, TypeError, ValueError) as error:
             slips[at] = _cause(error)
-    by_id, children = {entry.get("id"): at for at, entry in enumerate(entries)}, defaultdict(list)
+    by_id = {entry.get("id"): at for at, entry in enumerate(entries)}
+    children = defaultdict(list)
     for at in labels:
         if (parent := entries[at].get("parent")) in by_id and parent is not None:
             children[by_id[parent]].append(at)
         elif parent is not None:
             slips[at] = f"no label has the id {parent!r:.40}, which is given as a parent"
     roots = [at for at in labels if entries[at].get("parent") is None]
-    level, reached = roots, set(roots)
+    level = roots
+    reached = set(roots)
     for _ in range(MAX_DEPTH - 1):
         for at in level:
             labels[at].children.extend(labels[child] for child in children[at])
@@ -99,11 +103,13 @@ def _gold(row: Mapping[str, Any]) -> tuple[Gold, list[str]]:
     """The document, and the fault of each label that was skipped."""
     if not isinstance(text := row["text"], str):
         raise ValueError("its text is not a string")
-    span, entries = _span(row.get("evaluation_span") or (0, len(text)), text), row["labels"]
+    span = _span(row.get("evaluation_span") or (0, len(text)), text)
+    entries = row["labels"]
     if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
         raise ValueError("its labels are not a list of objects")
     entries = [{column_name(name): value for name, value in entry.items()} for entry in entries]
-    (roots, slips), unscored = _trees(entries, text), set()
+    (roots, slips) = _trees(entries, text)
+    unscored = set()
     for at in slips:
         with suppress(ValueError):
             unscored.add(_span(entries[at].get("span"), text))
@@ -127,7 +133,9 @@ def _refuse_classes(path: Path, encoding: str) -> None:
 
 def read_gold(path: Path, encoding: str) -> list[Gold]:
     _refuse_classes(existing(path), encoding)
-    documents, slips, labels = [], [], 0
+    documents = []
+    slips = []
+    labels = 0
     for where, row in json_lines(existing(path), encoding, "labels"):
         try:
             document, causes = _gold(row)

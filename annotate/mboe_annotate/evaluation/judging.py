@@ -46,7 +46,8 @@ class Judging:
     """
 
     def __init__(self, sample_size: int, verdicts: Mapping[str, bool]) -> None:
-        self._size, self._verdicts = sample_size, verdicts
+        self._size = sample_size
+        self._verdicts = verdicts
         self._drawn = self._judged = pl.DataFrame(schema=dict.fromkeys(_COLUMNS, pl.String))
 
     def offer(self, method: str, links: pl.DataFrame) -> None:

@@ -59,7 +59,9 @@ def _link_sets(
 
 def overlap(linked: list[frozenset[str]], hub: list[frozenset[str]]) -> dict[str, Any]:
     """`chance` is the overlap with the document half the corpus away, which a translation has to beat."""
-    links, hub_links, half = sum(map(len, linked)), sum(map(len, hub)), len(linked) // 2
+    links = sum(map(len, linked))
+    hub_links = sum(map(len, hub))
+    half = len(linked) // 2
     common, by_chance = (
         sum(len(a & b) for a, b in zip(linked, others, strict=True)) for others in (hub, hub[half:] + hub[:half])
     )
@@ -77,7 +79,8 @@ def compare_method(
     engine: Engine, corpus: Corpus, ids: dict[str, list[str]], is_shared: bool, judging: Judging | None
 ) -> pl.DataFrame:
     """A row of COMPARISON for each language of `ids`, whose first is the hub."""
-    hub, rows = next(iter(ids)), []
+    hub = next(iter(ids))
+    rows = []
     refusals = {lang: engine.refusal(lang) for lang in ids}
     in_hub = {} if refusals[hub] else _link_sets(engine, corpus, hub, ids[hub], (), judging)
     for lang, names in ids.items():

@@ -64,7 +64,8 @@ class Job:
             if not self.fit.is_shared:
                 say(f"{self.path} is already fitted, on the same data with the same settings.")
             return self.earlier()
-        kind, home = kind_of(self.fit.name), self.path.with_name(f".{self.fit.name}")
+        kind = kind_of(self.fit.name)
+        home = self.path.with_name(f".{self.fit.name}")
         with self._alone(home):
             # A process that this one waited for may have done the work.
             if self.is_done(identity):

@@ -68,7 +68,8 @@ class Linker(ABC):
     """One method in one language. Threads may share it."""
 
     def __init__(self, finder: NameFinder) -> None:
-        self.finder, self.lexicon = finder, finder.lexicon
+        self.finder = finder
+        self.lexicon = finder.lexicon
 
     def items(self) -> Array:
         """The QID numbers of the entities that it can link."""
@@ -99,10 +100,8 @@ class Linker(ABC):
             }
         )
         if own_names := self.finder.own_names:
-            at, named = (
-                pl.Series(own, dtype=pl.Int64).replace(NO_ENTITY, None),
-                own_names.names["qid", "title", "page_id"],
-            )
+            at = pl.Series(own, dtype=pl.Int64).replace(NO_ENTITY, None)
+            named = own_names.names["qid", "title", "page_id"]
             rows = rows.with_columns(pl.coalesce(column.name, column.gather(at)) for column in named)
         return rows
 

@@ -15,7 +15,8 @@ _ROWS = dict.fromkeys(("doc", "start", "stop", "entity"), pl.Int64) | {"text": p
 
 def is_blocked(lexicon: Lexicon, rows: pl.DataFrame, found: NameMatches) -> Array:
     """Which rows have a sense that is blocked for their span. They have doc, start, stop and entity."""
-    blocked, entities = np.zeros(len(rows), np.bool_), rows["entity"].to_numpy()
+    blocked = np.zeros(len(rows), np.bool_)
+    entities = rows["entity"].to_numpy()
     at = np.flatnonzero(found.may_be_blocked(rows) & (entities != NO_ENTITY))
     blocked[at] = found.is_blocked(rows[at].select("doc", "start", "stop").hstack(lexicon.describe(entities[at])))
     return blocked
@@ -29,7 +30,8 @@ def _unblocked(lexicon: Lexicon, texts: list[str], links: list[list[Link]], foun
 
 
 def _only(links: list[list[Link]], rows: pl.DataFrame) -> list[list[Link]]:
-    every, kept = list(chain(*links)), [list[Link]() for _ in links]
+    every = list(chain(*links))
+    kept = [list[Link]() for _ in links]
     for doc, row in rows["doc", "row"].iter_rows():
         kept[doc].append(every[row])
     return kept
@@ -39,7 +41,8 @@ def with_own_links(
     lexicon: Lexicon, texts: list[str], links: list[list[Link]], own_names: NameMatcher, found: NameMatches
 ) -> list[list[Link]]:
     kept, added = found.over(_unblocked(lexicon, texts, links, found))
-    links, added = _only(links, kept), added.with_columns(own_names.names["type"].gather(added["own"]))
+    links = _only(links, kept)
+    added = added.with_columns(own_names.names["type"].gather(added["own"]))
     for doc, start, stop, kind, own in added["doc", "start", "stop", "type", "own"].iter_rows():
         links[doc].append(Link(start, stop, NO_ENTITY, kind, 1.0, Reason.OWN_NAME, own))
     return [sorted(some, key=lambda link: link.start) for some in links]

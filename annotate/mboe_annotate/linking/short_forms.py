@@ -17,7 +17,8 @@ from mboe_annotate.linking.linker import NO_ENTITY, Link, Reason
 
 # The least share of a word's uses that must have a capital, for it to be a surname and for it to be any other short
 # form. In English the first lies between "he" and "cook", and the second between "council" and "united".
-SURNAME_LIKE, NAME_LIKE = 0.02, 0.8
+SURNAME_LIKE = 0.02
+NAME_LIKE = 0.8
 _START = attrgetter("start")
 _ACRONYM = re.compile(r"[^\W\d_]{2,8}")
 
@@ -70,8 +71,12 @@ class Document:
     """Its `links` stay in order, with no overlap. A name that has no page is a link to NO_ENTITY."""
 
     def __init__(self, text: str, links: list[Link], short_names: ShortNames, is_inflected: bool) -> None:
-        self.text, self.links, self._short_names, self._is_inflected = text, links, short_names, is_inflected
-        self._starts, self._stops = [link.start for link in links], [link.stop for link in links]
+        self.text = text
+        self.links = links
+        self._short_names = short_names
+        self._is_inflected = is_inflected
+        self._starts = [link.start for link in links]
+        self._stops = [link.stop for link in links]
         # The key is a short form, and whether that form is strong.
         self._antecedents: dict[tuple[str, bool], list[_Antecedent]] = defaultdict(list)
 
@@ -88,7 +93,9 @@ class Document:
         """It takes the place of what it overlaps, unless that is one of the user's own names."""
         at = self._at(link.start, link.stop)
         if all(old.reason != Reason.OWN_NAME for old in self.links[at]):
-            self.links[at], self._starts[at], self._stops[at] = [link], [link.start], [link.stop]
+            self.links[at] = [link]
+            self._starts[at] = [link.start]
+            self._stops[at] = [link.stop]
 
     def _is_full(self, name: WrittenName) -> bool:
         return len(parts_of(self.text[name.start : name.stop])) > 1
@@ -143,7 +150,8 @@ class Document:
     def _follow(self, name: WrittenName, antecedent: _Antecedent) -> bool:
         """Whether the name is a short form of that."""
         _, form, is_strong, full = antecedent
-        found, start = self.overlapping(name.core, name.stop), name.core
+        found = self.overlapping(name.core, name.stop)
+        start = name.core
         preceding = self.text[max(start - len(form.particle), 0) : start]
         if preceding.casefold() == form.particle.casefold():
             start -= len(form.particle)
@@ -175,7 +183,9 @@ class Document:
     def _followed(self, names: list[WrittenName]) -> list[WrittenName]:
         """Link the short forms, and return the names that have no fuller one."""
         # Most names share not even two letters with any short form, which is quick to see.
-        rest, done, openings = [], 0, {key[:2].casefold() for key, _ in self._antecedents}
+        rest = []
+        done = 0
+        openings = {key[:2].casefold() for key, _ in self._antecedents}
         for name in names:
             if name.core >= done:
                 is_near = self.text[name.core : name.core + 2].casefold() in openings
@@ -189,7 +199,8 @@ class Document:
         """Link words to the people who are best known by them. Each then stands for its word in the whole document."""
         for name in names:
             if name.bearer != NO_ENTITY and name.bearer_chance >= max(threshold, name.rival):
-                found, word = self.overlapping(name.core, name.stop), self.text[name.core : name.stop]
+                found = self.overlapping(name.core, name.stop)
+                word = self.text[name.core : name.stop]
                 if all(link[:2] == (name.core, name.stop) and link.type != "PER" for link in found):
                     link = Link(name.core, name.stop, name.bearer, "PER", name.bearer_chance, Reason.KNOWN_BY_IT)
                     self.put(link)

@@ -29,7 +29,9 @@ def train_crf(sentences: Sequence[Sentence], draft: Draft) -> None:
 class CrfTagger:
     def __init__(self, model: bytes) -> None:
         # CRFsuite reads the model in place, so it must be kept.
-        self._model, self._tagger, self._lock = model, pycrfsuite.Tagger(), threading.Lock()
+        self._model = model
+        self._tagger = pycrfsuite.Tagger()
+        self._lock = threading.Lock()
         self._tagger.open_inmemory(model)
 
     def tag(self, texts: Sequence[str]) -> list[list[TaggedName]]:
@@ -47,7 +49,8 @@ class CrfTagger:
     def _names(self, text: str) -> Iterator[TaggedName]:
         """A name's confidence is the least probability among its tags."""
         for tokens, places in lines_of(text):
-            tags, starts = self._tagger.tag(token_features(tokens)), [start for start, _ in places]
+            tags = self._tagger.tag(token_features(tokens))
+            starts = [start for start, _ in places]
             for start, stop, kind in spans_of(places, tags):
                 inside = range(bisect_left(starts, start), bisect_right(starts, stop - 1))
                 yield start, stop, kind, min(1.0, *(self._tagger.marginal(tags[at], at) for at in inside))

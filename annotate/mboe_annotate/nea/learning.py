@@ -36,7 +36,8 @@ def entity_scores(tagger: Tagger, sentences: Sequence[Sentence]) -> Rows:
 
 
 def _from_wiki(folder: DataFolder, lang: str) -> list[Sentence]:
-    types, tables = EntityTypes.of(open_saved(folder, lang, "types")), folder.tables(lang).resolve()
+    types = EntityTypes.of(open_saved(folder, lang, "types"))
+    tables = folder.tables(lang).resolve()
     with progress(f"{lang}: tagging sentences by their links", None, "sentences"):
         sentences = wiki_sentences(open_lexicon(folder, lang), types, tables, row_groups(tables / "texts"))
     if not any(sentence.names for sentence in sentences):
@@ -51,7 +52,9 @@ def _source(manifest: Manifest) -> str:
 
 
 def _write(job: Job, algorithm: str, given: list[Sentence], draft: Draft, _: object) -> Manifest:
-    lang, earlier, sentences = job.lang, job.earlier(), given or _from_wiki(job.folder, job.lang)
+    lang = job.lang
+    earlier = job.earlier()
+    sentences = given or _from_wiki(job.folder, job.lang)
     if other := given and other_language(" ".join(sentence.text for sentence in given[:20]), lang):
         warn(f"The sentences look like '{other}', and the tagger is for '{lang}'. Check --lang.")
     if not given and earlier and earlier["inputs"]:
@@ -68,7 +71,10 @@ def _write(job: Job, algorithm: str, given: list[Sentence], draft: Draft, _: obj
 
 def fit_tagger(job: Job) -> Rows:
     """Return the scores on the test file, or without one the size of the training data."""
-    folder, lang, options, earlier = job.folder, job.lang, job.options, job.earlier()
+    folder = job.folder
+    lang = job.lang
+    options = job.options
+    earlier = job.earlier()
     algorithm = options.algorithm or (earlier["algorithm"] if earlier else "crf")
     if algorithm not in TAGGER_TRAINERS:
         raise MboeError(f"Unknown algorithm {algorithm!r}. Use {' or '.join(TAGGER_TRAINERS)}.")

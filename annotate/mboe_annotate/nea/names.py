@@ -59,7 +59,8 @@ def open_tagger(folder: DataFolder, lang: str) -> Tagger:
 
 
 def _chosen_tagger(engine: Engine, lang: str) -> Tagger:
-    taggers, device = engine.linking.taggers, engine.linking.device
+    taggers = engine.linking.taggers
+    device = engine.linking.device
     if not (name := taggers.get(lang, taggers.get(None))):
         return open_tagger(engine.folder, lang)
     from mboe_annotate.nea.pretrained import PretrainedTagger
@@ -75,7 +76,8 @@ class NameLinker(Linker):
 
     def __init__(self, engine: Engine, lang: str) -> None:
         super().__init__(engine.finder(open_lexicon(engine.folder, lang)))
-        self._tagger, self._types = _chosen_tagger(engine, lang), engine.types(lang)
+        self._tagger = _chosen_tagger(engine, lang)
+        self._types = engine.types(lang)
         if not self._types and engine.folder.is_built(lang):
             command = engine.folder.command(f"fit types --lang {lang}")
             warn_once(f"Any page may take a name in '{lang}'. To keep to its type, run {command}.")
@@ -103,15 +105,18 @@ class NameLinker(Linker):
 
     def link(self, texts: pa.Array, threshold: float | None, allowed: Array | None) -> pl.DataFrame:
         """A name takes the page with that title, or else the one that it is most often linked to."""
-        own_names, strings = self.finder.own_names, texts.to_pylist()
-        names, found = self._tagged(strings), own_names and own_names.find(texts)
+        own_names = self.finder.own_names
+        strings = texts.to_pylist()
+        names = self._tagged(strings)
+        found = own_names and own_names.find(texts)
         senses = names.join(self.lexicon.senses(names["text"].unique()), "text", maintain_order="left_right")
         senses = self._fitting(senses, self._types) if self._types else senses.with_columns(share=1.0)
         # A blocked sense keeps its share, so the next one is no surer for it.
         senses = senses.filter(~is_blocked(self.lexicon, senses, found)) if found else senses
         chosen = senses.sort(pl.col("title") != pl.col("text"), maintain_order=True).unique("name", keep="first")
         rows = names.join(chosen.select("name", "entity", "share"), "name", "left", maintain_order="left")
-        entity, confidence = pl.col("entity").fill_null(NO_ENTITY), pl.col("confidence") * pl.col("share").fill_null(1)
+        entity = pl.col("entity").fill_null(NO_ENTITY)
+        confidence = pl.col("confidence") * pl.col("share").fill_null(1)
         links: list[list[Link]] = [[] for _ in strings]
         for doc, *link in rows.select("doc", "start", "stop", entity, "type", confidence).iter_rows():
             links[doc].append(Link(*link))

@@ -59,7 +59,9 @@ class PretrainedTagger:
             stride=tokenizer.model_max_length // 8,
             device=chosen,
         )
-        self._lock, self._name, self._languages = threading.Lock(), name, _languages_on_card(source)
+        self._lock = threading.Lock()
+        self._name = name
+        self._languages = _languages_on_card(source)
 
     def check_language(self, folder: DataFolder, lang: str) -> None:
         if self._languages and not {"multilingual", lang} & set(self._languages):

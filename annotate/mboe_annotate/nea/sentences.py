@@ -44,7 +44,9 @@ def spans_of(places: list[tuple[int, int]], tags: list[str]) -> list[Span]:
 
 
 def _sentence(rows: list[list[str]], is_indexed: bool) -> Sentence:
-    tokens, places, start = [row[is_indexed and len(row) > 2] for row in rows], [], 0
+    tokens = [row[is_indexed and len(row) > 2] for row in rows]
+    places = []
+    start = 0
     for token in tokens:
         places.append((start, start + len(token)))
         start += len(token) + 1
@@ -136,9 +138,11 @@ def tokenised(text: str, start: int = 0, stop: int | None = None) -> tuple[list[
 def tagged(sentence: Sentence) -> tuple[list[str], list[str]]:
     """The file's tokens are cut again as raw text will be."""
     tokens, places = tokenised(sentence.text)
-    starts, tags = [start for start, _ in places], ["O"] * len(tokens)
+    starts = [start for start, _ in places]
+    tags = ["O"] * len(tokens)
     for start, stop, kind in sentence.names:
-        first, last = bisect_left(starts, start), bisect_left(starts, stop)
+        first = bisect_left(starts, start)
+        last = bisect_left(starts, stop)
         tags[first:last] = [f"{'I' if at > first else 'B'}-{kind}" for at in range(first, last)]
     return tokens, tags
 

@@ -22,11 +22,17 @@ from mboe_dictionaries.finding import NameFinder
 from mboe_dictionaries.lexicon import Lexicon
 from mboe_dictionaries.thresholds import Detection
 
-MAX_SENTENCES, MAX_ROW_GROUPS, SENTENCES_FROM_AN_ARTICLE = 20_000, 60, 60
-ARTICLES_FROM_A_GROUP, ARTICLE_CHARACTERS = 400, 8000
+MAX_SENTENCES = 20_000
+MAX_ROW_GROUPS = 60
+SENTENCES_FROM_AN_ARTICLE = 60
+ARTICLES_FROM_A_GROUP = 400
+ARTICLE_CHARACTERS = 8000
 # For a mention that the article does not link: the least commonness of its sense, and link probability of its phrase.
-MIN_COMMONNESS, MIN_LINK_PROBABILITY = 0.7, 0.05
-SHORTEST, LONGEST = 15, 400  # in bytes, and in characters
+MIN_COMMONNESS = 0.7
+MIN_LINK_PROBABILITY = 0.05
+# in bytes, and in characters
+SHORTEST = 15
+LONGEST = 400
 KEPT_WITHOUT_A_NAME = 0.1
 _SENTENCE = regex.compile(r"\S(?:[^\n。]*?(?:。|(?<!\b\p{Lu}\p{Ll}?)[.!?।؟](?= \P{Ll}|$))|[^\n]*)", regex.MULTILINE)
 _LIKE_A_NAME = regex.compile(r"\p{Lu}[\p{L}\p{M}]*|[\p{Katakana}ー]{2,}")
@@ -50,7 +56,8 @@ def _labels(lexicon: Lexicon, types: EntityTypes, texts: pl.DataFrame, links: pl
     )
     found = found.unique(["doc", "start"], keep="first").select(anchors.columns)
     rows = pl.concat([anchors.drop_nulls("page_id"), found.filter(~overlap(found, anchors))], how="vertical_relaxed")
-    text, kind = pl.col("text"), pl.col("type")
+    text = pl.col("text")
+    kind = pl.col("type")
     # "French" leads to France and is no place. Where names are inflected, such adjectives have no capital.
     is_adjective = (
         (kind == "LOC") & text.str.contains(r"^\p{Lu}\p{Ll}+$") & ~pl.col("title").str.contains(text, literal=True)
@@ -110,7 +117,8 @@ def _of_group(lexicon: Lexicon, types: EntityTypes, tables: Path, group: RowGrou
         partitioning=None,
     )
     labels = _labels(lexicon, types, texts, pl.DataFrame(links))
-    by_doc, surnames = labels.select("doc", "start", "stop", "type").rows_by_key("doc"), _surnames(labels)
+    by_doc = labels.select("doc", "start", "stop", "type").rows_by_key("doc")
+    surnames = _surnames(labels)
     plain = set(texts["text"].str.extract_all(r"\b\p{Ll}+\b").explode().unique())
     for doc, text in enumerate(texts["text"]):
         spans = (

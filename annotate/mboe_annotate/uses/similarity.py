@@ -21,7 +21,9 @@ SHOWN_ENTITIES = 5
 
 def vectors(engine: Engine, batches: Iterable[list[Document]]) -> tuple[pl.DataFrame, pl.DataFrame]:
     """The documents (`at`, doc, lang), and the tf-idf `weight` of each entity in each, scaled to length 1."""
-    count, listed, parts = 0, [], []
+    count = 0
+    listed = []
+    parts = []
     title = pl.coalesce("hub_title", "title") if engine.linking.hub else pl.col("title")
     for batch, rows in engine.stream(batches, THRESHOLD):
         at = (pl.col("doc") + count).alias("at")

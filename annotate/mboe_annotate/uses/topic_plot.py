@@ -8,7 +8,9 @@ from matplotlib.figure import Figure
 from mboe_core.errors import MboeError
 from mboe_core.results.pictures import drawable
 
-MAX_TOPICS, MAX_GROUPS, MAX_LABELS = 50, 2000, 40
+MAX_TOPICS = 50
+MAX_GROUPS = 2000
+MAX_LABELS = 40
 
 
 def topic_plot(rows: pl.DataFrame, groups: list[str], top: int, by: str | None) -> Figure:
@@ -30,7 +32,8 @@ def topic_plot(rows: pl.DataFrame, groups: list[str], top: int, by: str | None) 
 
     width = 5 + 0.4 * min(len(groups), MAX_LABELS // 2) if by else 7
     figure = Figure(figsize=(width, 1.8 + 0.3 * max(len(leading), 5)), dpi=120, layout="constrained")
-    axes, measure = figure.subplots(), "Documents that link it, %"
+    axes = figure.subplots()
+    measure = "Documents that link it, %"
     if by:
         # A share is unknown where the language's wiki lacks the entity.
         colours = colormaps["Blues"].with_extremes(bad="lightgrey")

@@ -18,7 +18,8 @@ from mboe_core.readers.documents import Document
 from mboe_core.results.pictures import check_picture, save_picture
 from mboe_core.results.rows import own_name
 
-GROUP, LANG = "group", "lang"
+GROUP = "group"
+LANG = "lang"
 _Sizes = Counter[tuple[str, str]]  # the documents of each group and language
 
 
@@ -60,7 +61,9 @@ class Grouping:
         """The groups in order, with the periods between them that have no document."""
         if self.period and self.name != LANG and (dated := sorted(groups - {""})):
             # A month or a year is read as one, so a step is then a whole period.
-            first, last, step = np.datetime64(dated[0]), np.datetime64(dated[-1]), 7 if self.period == "week" else 1
+            first = np.datetime64(dated[0])
+            last = np.datetime64(dated[-1])
+            step = 7 if self.period == "week" else 1
             if (count := int((last - first).astype(np.int64)) // step + 1) > limit:
                 raise MboeError(
                     f"The dates run from {first} to {last}, which is {count:,} {self.period}s, and a plot has up to "

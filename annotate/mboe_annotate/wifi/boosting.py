@@ -20,7 +20,8 @@ class Examples(NamedTuple):
 
 def softmax(scores: Array, rank: Array) -> Array:
     """Over the senses of each mention, whose rows begin at rank 0."""
-    weights, mention = np.exp(np.minimum(np.maximum(scores, -50), 50)), (rank == 0).cumsum() - 1
+    weights = np.exp(np.minimum(np.maximum(scores, -50), 50))
+    mention = (rank == 0).cumsum() - 1
     return np.asarray(weights / np.bincount(mention, weights)[mention])
 
 

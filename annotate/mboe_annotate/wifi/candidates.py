@@ -23,7 +23,8 @@ def _bisect(starts: Array, entity: Array, order: Array, keys: Array, entities: A
         if key < 0:
             out[row] = -1
         elif out[row] < 0:
-            low, high = starts[key], starts[key + 1] - 1
+            low = starts[key]
+            high = starts[key + 1] - 1
             while low < high:
                 middle = (low + high) // 2
                 low, high = (middle + 1, high) if entity[order[middle]] < entities[row] else (low, middle)
@@ -35,7 +36,8 @@ class CandidateIndex:
     """Each key's candidates in the order of their entities, in a file."""
 
     def __init__(self, lexicon: Lexicon, scratch: Path) -> None:
-        self.lexicon, stored = lexicon, lexicon.candidates
+        self.lexicon = lexicon
+        stored = lexicon.candidates
 
         def ordered(first: int) -> dict[str, Array]:
             starts = stored.starts[first : first + KEYS_AT_ONCE + 1]
@@ -47,6 +49,7 @@ class CandidateIndex:
 
     def find(self, keys: Array, entities: Array) -> Array:
         """What `Lexicon.candidates_of` gives."""
-        out, stored = np.empty(len(keys), np.int32), self.lexicon.candidates
+        out = np.empty(len(keys), np.int32)
+        stored = self.lexicon.candidates
         _bisect(stored.starts, stored.entity, self._order, readonly(keys), readonly(entities), out)
         return out

@@ -34,10 +34,13 @@ def _strongest(context: Columns, scope: str, count: int) -> Columns:
 
 def terms_of(context: Columns, mentions: Columns) -> Columns:
     """For each passage, its own strongest terms, and at half weight those that its document repeats the most."""
-    local, docs, passages = _strongest(context, "passage", LOCAL_TERMS), mentions["doc"], mentions["passage"]
+    local = _strongest(context, "passage", LOCAL_TERMS)
+    docs = mentions["doc"]
+    passages = mentions["passage"]
     if not ((passages[1:] != passages[:-1]) & (docs[1:] == docs[:-1])).any():
         return local
-    of_docs, openings = _strongest(context, "doc", MAX_TERMS - LOCAL_TERMS), heads(groups_of(passages))
+    of_docs = _strongest(context, "doc", MAX_TERMS - LOCAL_TERMS)
+    openings = heads(groups_of(passages))
     opening, rows = expand_ranges(*(of_docs["doc"].searchsorted(docs[openings], side) for side in ("left", "right")))
     distant = of_docs.take(rows)
     distant |= {"passage": passages[openings][opening], "prior": distant["prior"] / 2}
@@ -59,11 +62,9 @@ def named_elsewhere(context: Columns, senses: Columns) -> Array:
     """How plainly the document has each sense under other phrases than the mention's."""
     rows = heads(groups := groups_of(context["phrase"]))
     doc, key, entity = (context[name][rows] for name in ("doc", "key", "entity"))
-    prior, in_doc, wanted = (
-        max_over(groups, context["prior"])[rows],
-        paired(doc, entity),
-        paired(senses["doc"], senses["entity"]),
-    )
+    prior = max_over(groups, context["prior"])[rows]
+    in_doc = paired(doc, entity)
+    wanted = paired(senses["doc"], senses["entity"])
     in_all = looked_up(in_doc, np.bincount(groups_of(in_doc), prior, len(rows)), wanted)
     return np.asarray((in_all - looked_up(paired(in_doc, key), prior, paired(wanted, senses["key"]))).round(6))
 

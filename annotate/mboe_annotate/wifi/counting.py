@@ -20,7 +20,8 @@ from mboe_core.tables.row_groups import RowGroup, in_threads, table_batches
 from mboe_dictionaries.lexicon import Lexicon
 from mboe_dictionaries.matcher.occurrences import CASES
 
-SLOTS_PER_LINK, MAX_WORD_BITS = 8, 28
+SLOTS_PER_LINK = 8
+MAX_WORD_BITS = 28
 # With more links than this, the words beside them would crowd the table, so they get an array of their own.
 MAX_HASHED_LINKS = (1 << MAX_WORD_BITS) // SLOTS_PER_LINK
 _TYPES = dict.fromkeys(("seen", "linked", "links", "capitalised", "words"), np.int32) | {"is_name": np.bool_}
@@ -28,7 +29,8 @@ _TYPES = dict.fromkeys(("seen", "linked", "links", "capitalised", "words"), np.i
 
 def _sizes(lexicon: Lexicon, links: int, text_bytes: float) -> dict[str, int]:
     """A wiki with few links for its text needs a slot for about each of its words."""
-    cases, candidates = len(lexicon.candidates.link_probability) * len(CASES), len(lexicon.candidates.entity)
+    cases = len(lexicon.candidates.link_probability) * len(CASES)
+    candidates = len(lexicon.candidates.entity)
     words = 1 << min(max(max(SLOTS_PER_LINK * links, int(text_bytes) // 8).bit_length(), 12), MAX_WORD_BITS)
     return {"seen": cases, "linked": cases, "links": candidates, "capitalised": candidates, "words": words}
 
@@ -58,12 +60,16 @@ def count_wiki(
     index: CandidateIndex, wiki: Wiki, groups: list[RowGroup], sample: Array, folder: Path, resources: Resources
 ) -> None:
     """Write the counts of every article into `folder`, and the articles whose page ids are in `sample`."""
-    lexicon, links, sample, kept = index.lexicon, wiki.manifest["totals"]["links"], np.sort(sample), []
+    lexicon = index.lexicon
+    links = wiki.manifest["totals"]["links"]
+    sample = np.sort(sample)
+    kept = []
     text_bytes = sum(group.size for group in groups)
 
     def read(job: tuple[float, pa.Table, pa.Table]) -> tuple[float, Tally, Articles]:
         size, texts, linked = job
-        articles, page_ids = Articles.of(index, texts, linked), texts["page_id"].to_numpy()
+        articles = Articles.of(index, texts, linked)
+        page_ids = texts["page_id"].to_numpy()
         is_sampled = np.searchsorted(sample, page_ids, "right") > np.searchsorted(sample, page_ids)
         return size, tally(counts, articles), articles.only(page_ids[is_sampled]).copied()
 

@@ -16,7 +16,8 @@ BESIDE_PHRASE, BESIDE_LINK, BESIDE_ENTITY, WORD_IN_LOWER_CASE, WORD_CAPITALISED,
 # A large wiki has this array too, which counts BESIDE_ENTITY in the place of `words`.
 NEIGHBOURS = "neighbours"
 Tally = list[tuple[str, Array]]  # the places in each array that one is added to; for NEIGHBOURS, the hashes
-_SALT, _MIXER = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xD6E8FEB86659FD93)
+_SALT = np.uint64(0x9E3779B97F4A7C15)
+_MIXER = np.uint64(0xD6E8FEB86659FD93)
 
 
 @inlined
@@ -37,20 +38,18 @@ def bridges(tokens: Tokens) -> tuple[Array, Array]:
 
     A gap after a single letter is another, as the stop of an initial is.
     """
-    is_capital, word = tokens.shape & HAS_CAPITAL > 0, tokens.word
+    is_capital = tokens.shape & HAS_CAPITAL > 0
+    word = tokens.word
     is_gap = ~is_capital & (tokens.stop > 0)
     opens = is_capital[:-2] & is_gap[1:-1]
     # A gap of two tokens before the start of a sentence is the end of another.
     is_inner = tokens.shape & (HAS_CAPITAL | OPENS_SENTENCE) == HAS_CAPITAL
-    ones, twos = (
-        (opens & is_capital[2:]).nonzero()[0] + 1,
-        (opens[:-1] & is_gap[2:-1] & is_inner[3:]).nonzero()[0] + 1,
-    )
-    of_ones, of_twos = (
-        word[ones] + (tokens.stop[ones - 1] - tokens.start[ones - 1] == 1),
-        word[twos] * _SALT + word[twos + 1],
-    )
-    gaps, before = np.concatenate([of_ones, of_twos, of_twos]), word[np.concatenate([ones, twos, twos]) - 1]
+    ones = (opens & is_capital[2:]).nonzero()[0] + 1
+    twos = (opens[:-1] & is_gap[2:-1] & is_inner[3:]).nonzero()[0] + 1
+    of_ones = word[ones] + (tokens.stop[ones - 1] - tokens.start[ones - 1] == 1)
+    of_twos = word[twos] * _SALT + word[twos + 1]
+    gaps = np.concatenate([of_ones, of_twos, of_twos])
+    before = word[np.concatenate([ones, twos, twos]) - 1]
     return np.concatenate([ones, twos, twos + 1]), np.array([gaps, gaps + before * _MIXER])
 
 
@@ -58,7 +57,9 @@ class Counts:
     """`seen` and `linked` count articles, for each key in each case. The rest count links or occurrences."""
 
     def __init__(self, lexicon: Lexicon, arrays: Mapping[str, Array], types: EntityTypes) -> None:
-        self.lexicon, self.arrays, self.types = lexicon, arrays, types
+        self.lexicon = lexicon
+        self.arrays = arrays
+        self.types = types
         self.shift = np.uint64(65 - len(arrays["words"]).bit_length())
 
     def kinds(self, entities: Array) -> Array:
@@ -84,7 +85,8 @@ class Counts:
 
     def bridging(self, tokens: Tokens) -> Array:
         """For a token between two capitalised words, how often a link runs across it: "de" often, "and" seldom."""
-        shares, (places, gaps) = np.zeros(len(tokens.word), np.float32), bridges(tokens)
+        shares = np.zeros(len(tokens.word), np.float32)
+        (places, gaps) = bridges(tokens)
         if len(places):
             # A slot of the table may count other things too.
             in_link = np.minimum(self.of_words(BRIDGE_IN_LINK, gaps), seen := self.of_words(BRIDGE, gaps))

@@ -23,7 +23,8 @@ def _is_in_calendar(lexicon: Lexicon, texts: list[str]) -> Array:
 
 def is_date(lexicon: Lexicon, scan: Scan, first: Array, last: Array, case: Array) -> Array:
     """Which spans are a day of a month, or a number with at most one word in lower case after it."""
-    is_number, length = scan.tokens.shape & IS_NUMBER > 0, last - first
+    is_number = scan.tokens.shape & IS_NUMBER > 0
+    length = last - first
     dates = is_number[first] & (length <= 2) & (case == LOWER_CASE)
     days = ((is_number[first] | is_number[last - 1]) & (length <= _LONGEST_DAY) & ~dates).nonzero()[0]
     if len(days):

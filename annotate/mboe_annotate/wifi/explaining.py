@@ -61,7 +61,8 @@ def explained(
                 outcomes[place] = link._replace(reason=Reason.NAMESAKE)
             elif not link.is_unlinked or not earlier or earlier.reason == Reason.OVERLAPPED:
                 outcomes[place] = link
-    places, in_order = sorted(outcomes), [list[Link]() for _ in texts]
+    places = sorted(outcomes)
+    in_order = [list[Link]() for _ in texts]
     for place in places:
         in_order[place[0]].append(outcomes[place])
 

@@ -46,13 +46,16 @@ OF_LINK = (
 
 def _title_features(lexicon: Lexicon, words: TokenTraits, senses: Columns) -> dict[str, Array]:
     """How much of a title the text has: "Texas" for Paris, Texas, or "1998" for the 1998 World Cup."""
-    groups, tokens = groups_of(senses["entity"]), words.scan.tokens
+    groups = groups_of(senses["entity"])
+    tokens = words.scan.tokens
     is_head = groups == np.arange(senses.size)
-    titles, title = lexicon.title_tokens(senses["entity"][is_head]), (is_head.cumsum() - 1)[groups]
+    titles = lexicon.title_tokens(senses["entity"][is_head])
+    title = (is_head.cumsum() - 1)[groups]
     kept = (titles.shape & (IS_WORD | IS_CHARACTER)).nonzero()[0]
     bounds = titles.doc[kept].searchsorted(np.arange(senses.size + 1))
     row, at = expand_ranges(bounds[title], bounds[title + 1])
-    word, count = titles.word[kept[at]], bounds[title + 1] - bounds[title]
+    word = titles.word[kept[at]]
+    count = bounds[title + 1] - bounds[title]
 
     def is_in(scope: str, of_tokens: Array) -> Array:
         return np.asarray(places_in(paired(of_tokens, tokens.word), paired(senses[scope][row], word)) < len(of_tokens))
@@ -70,9 +73,13 @@ def _title_features(lexicon: Lexicon, words: TokenTraits, senses: Columns) -> di
 
 def of_senses(counts: Counts, graph: Graph, mentions: Mentions, wanted: Array) -> Columns:
     """A row with OF_SENSE for each sense of each mention that is `wanted`."""
-    rows, tokens = mentions.rows, mentions.words.scan.tokens
-    senses, context = senses_of(counts, mentions, wanted.nonzero()[0]), context_of(rows)
-    mention, entity, kind = senses["mention"], senses["entity"], senses["kind"]
+    rows = mentions.rows
+    tokens = mentions.words.scan.tokens
+    senses = senses_of(counts, mentions, wanted.nonzero()[0])
+    context = context_of(rows)
+    mention = senses["mention"]
+    entity = senses["entity"]
+    kind = senses["kind"]
     senses |= {name: rows[name][mention] for name in _OF_MENTION}
     senses |= graph_features.relatedness(graph, terms_of(context, rows), senses, nearest_terms(context, rows)[mention])
     senses |= _title_features(counts.lexicon, mentions.words, senses)
@@ -99,12 +106,15 @@ def of_senses(counts: Counts, graph: Graph, mentions: Mentions, wanted: Array) -
 
 def _name_features(words: TokenTraits, rows: Columns) -> dict[str, Array]:
     """How likely a name is to run on at either side of each mention, and whether it `is_whole_name`."""
-    first, last, kind = rows["first"], rows["last"], rows["kind"]
+    first = rows["first"]
+    last = rows["last"]
+    kind = rows["kind"]
     is_name = words.is_capital & (words.is_inner | (words.name_like >= 0.5))
     running = np.maximum(is_name, words.bridging)
     before = running[first - 1] * (words.line[first - 1] == words.line[first])
     after = running[last] * (words.line[last] == words.line[last - 1])
-    run_before, run_after = first - words.run_first[first], words.run_last[last - 1] - last
+    run_before = first - words.run_first[first]
+    run_after = words.run_last[last - 1] - last
     follows_title = (run_before > 0) & words.is_title[first - 1] & (kind == PER) | words.follows_honorific[first]
     # In "Later Curie left", the first capital is the sentence's.
     opening = words.run_first[first]
@@ -135,9 +145,13 @@ def _name_features(words: TokenTraits, rows: Columns) -> dict[str, Array]:
 
 def of_links(counts: Counts, mentions: Mentions, chosen: Columns) -> Columns:
     """Add the rest of OF_LINK to the winning senses, which have their probability as `certainty`."""
-    words, tokens, mention = mentions.words, mentions.words.scan.tokens, chosen["mention"]
+    words = mentions.words
+    tokens = mentions.words.scan.tokens
+    mention = chosen["mention"]
     rows = Columns({name: column[mention] for name, column in mentions.rows.items() if name not in chosen} | chosen)
-    first, last, is_lower = rows["first"], rows["last"], rows["case"] == LOWER_CASE
+    first = rows["first"]
+    last = rows["last"]
+    is_lower = rows["case"] == LOWER_CASE
     likelihood = (rows["case_link_probability"] * rows["certainty"]).astype(np.float32)
     position = (first - words.origin[first]) / words.doc_tokens[first]
     phrase = rows["phrase"] = groups_of(rows["phrase"])
@@ -162,6 +176,7 @@ def of_links(counts: Counts, mentions: Mentions, chosen: Columns) -> Columns:
             counts.of_words(what, tokens.word[token], side, is_lower) for what in (BESIDE_LINK, BESIDE_PHRASE)
         )
         rows[f"linked_{name}"] = (linked + 1) / (seen + 5)
-        rows[f"shape_{name}"], rows[f"name_like_{name}"] = words.shape[token], words.name_like[token]
+        rows[f"shape_{name}"] = words.shape[token]
+        rows[f"name_like_{name}"] = words.name_like[token]
     rows |= _name_features(words, rows)
     return rows

@@ -93,11 +93,13 @@ def _edges(database: Database, wikis: Sequence[Wiki]) -> Iterator[pa.RecordBatch
 @kernel
 def _keep_heads(edges: Array, limit: int, degree: Array) -> int:
     """Count the distinct edges, which are sorted. Write the nodes to keep over their head, and return how many."""
-    kept, previous = 0, -1
+    kept = 0
+    previous = -1
     for at in range(len(edges)):
         edge = edges[at]
         if edge != previous:
-            entity, previous = edge >> 32, edge
+            entity = edge >> 32
+            previous = edge
             degree[entity] += 1
             if degree[entity] <= limit:
                 edges[kept] = edge & 0xFFFFFFFF

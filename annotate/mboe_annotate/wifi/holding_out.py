@@ -45,7 +45,8 @@ class Sample:
     @contextmanager
     def forgetting(self, page_ids: Array) -> Iterator[None]:
         """Take out the names that only these held-out articles link. They stand in for a user's newcomers."""
-        candidates, arrays = self.articles.only(page_ids).links["candidate"].to_numpy(), self.counts.arrays
+        candidates = self.articles.only(page_ids).links["candidate"].to_numpy()
+        arrays = self.counts.arrays
         rare = candidates[(candidates >= 0) & (arrays["links"][candidates] == 0) & arrays["is_name"][candidates]]
         arrays["is_name"][rare] = False
         yield
@@ -69,8 +70,10 @@ class Sample:
         self, page_ids: Array, is_training: bool, wanted: Callable[[Columns], Array], advance: Callable[[float], None]
     ) -> Iterator[Examples]:
         """Call this while the articles are held out."""
-        articles, lexicon = self.articles.only(page_ids), self.counts.lexicon
-        whole, cut = articles.texts[:: 1 + is_training], articles.texts[1::2] if is_training else articles.texts.clear()
+        articles = self.articles.only(page_ids)
+        lexicon = self.counts.lexicon
+        whole = articles.texts[:: 1 + is_training]
+        cut = articles.texts[1::2] if is_training else articles.texts.clear()
         parts = pl.concat(
             part.with_columns(page_id=texts["page_id"].gather(part["source"]))
             for texts, part in ((whole, sections(whole["text"])), (cut, sections(cut["text"], PARAGRAPH_CHARACTERS)))
@@ -83,7 +86,8 @@ class Sample:
             mentions = find_mentions(self.counts, TokenTraits(self.counts, scan), labels["is_anchor"])
             mentions.rows.update(labels.take(mentions.rows["occurrence"]))
             senses = features.of_senses(self.counts, self.graph, mentions, wanted(mentions.rows))
-            ids, links = pages["page_id"].to_numpy(), articles.links.join(pages, "page_id", "semi")
+            ids = pages["page_id"].to_numpy()
+            links = articles.links.join(pages, "page_id", "semi")
             linked = paired(links["page_id"].to_numpy(), links["entity"].to_numpy())
             yield Examples(labels, mentions, senses, np.append(linked, paired(ids, lexicon.entities_of(ids))))
             advance(len(pages))

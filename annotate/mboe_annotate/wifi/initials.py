@@ -19,7 +19,8 @@ def _with_stops(word: re.Match[str]) -> str:
 
 def link_initials(counts: Counts, documents: list[Document], names: list[list[WrittenName]], threshold: float) -> None:
     """Give each the person whom the wiki has under it with stops, if no link covers it as it is."""
-    places, spellings = [], []
+    places = []
+    spellings = []
     for document, found in zip(documents, names, strict=True):
         for name in filter(attrgetter("has_parts"), found):
             # "A" and "I" are taken for titles, so the name may begin before its core.

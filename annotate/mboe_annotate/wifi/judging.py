@@ -30,8 +30,10 @@ class Judged(NamedTuple):
 
 def places_of(batch: Batch, words: TokenTraits, rows: Columns) -> Columns:
     """The doc, start and stop in the whole texts, for rows of first, last and skipped."""
-    tokens, doc = words.scan.tokens, words.scan.tokens.doc[rows["first"]]
-    start, stop = tokens.start[rows["first"]] + rows["skipped"], tokens.stop[rows["last"] - 1]
+    tokens = words.scan.tokens
+    doc = words.scan.tokens.doc[rows["first"]]
+    start = tokens.start[rows["first"]] + rows["skipped"]
+    stop = tokens.stop[rows["last"] - 1]
     return Columns(doc=batch.sources[doc], start=start + batch.offsets[doc], stop=stop + batch.offsets[doc])
 
 

@@ -41,7 +41,8 @@ def _find_anchors(
     for page in range(len(bounds) - 1):
         for link in range(links.last[page] - 1, links.first[page] - 1, -1):
             if links.start[link] >= 0:
-                next_link[link], link_at[links.start[link]] = link_at[links.start[link]], link
+                next_link[link] = link_at[links.start[link]]
+                link_at[links.start[link]] = link
         for at in range(bounds[page], bounds[page + 1]):
             offset = offsets[tokens.doc[found.first[at]]]
             link = link_at[min(offset + tokens.start[found.first[at]] + found.skipped[at], len(link_at) - 1)]
@@ -61,7 +62,9 @@ def _spread(found: Occurrences, entities: Array, room: tuple[Array, ...], labels
             linked_as = as_lower if found.case[at] == LOWER_CASE else as_upper
             linked_as[labels.earliest[at]] = entities[labels.link[at]]
     for at in range(len(found.key)):
-        lower, upper, case = as_lower[labels.earliest[at]], as_upper[labels.earliest[at]], found.case[at]
+        lower = as_lower[labels.earliest[at]]
+        upper = as_upper[labels.earliest[at]]
+        case = found.case[at]
         # "Apple" does not repeat "apple", unless one of them starts a sentence.
         repeat = lower if case == LOWER_CASE or (case == INITIAL and upper < 0) else upper
         labels.gold[at] = entities[labels.link[at]] if labels.link[at] >= 0 else repeat
@@ -69,15 +72,19 @@ def _spread(found: Occurrences, entities: Array, room: tuple[Array, ...], labels
             for token in range(found.first[at], found.last[at]):
                 longest[token] = max(longest[token], found.last[at] - found.first[at])
     for at in range(len(found.key)):
-        first, last = found.first[at], found.last[at]
+        first = found.first[at]
+        last = found.last[at]
         # A longer phrase cannot fit between the ends of this one, so it covers one of them.
         is_inside = (max(longest[first], longest[last - 1]) > last - first) & (labels.link[at] < 0)
-        labels.is_inside[at], labels.gold[at] = is_inside, -1 if is_inside else labels.gold[at]
+        labels.is_inside[at] = is_inside
+        labels.gold[at] = -1 if is_inside else labels.gold[at]
 
 
 def label(scan: Scan, page_ids: Array, offsets: Array, links: pl.DataFrame) -> Labels:
     """The texts are parts of pages, at these offsets. A page's parts are together, and `links` is sorted by page."""
-    tokens, found, count = scan.tokens, scan.occurrences, len(scan.occurrences.key)
+    tokens = scan.tokens
+    found = scan.occurrences
+    count = len(scan.occurrences.key)
     openings = np.flatnonzero(np.diff(page_ids, prepend=-1)).astype(np.int32)
     bounds = np.append(np.searchsorted(found.first, np.searchsorted(tokens.doc, openings).astype(np.int32)), count)
     rows = (np.searchsorted(links["page_id"].to_numpy(), page_ids[openings], side) for side in ("left", "right"))
@@ -94,7 +101,8 @@ def label(scan: Scan, page_ids: Array, offsets: Array, links: pl.DataFrame) -> L
 
 def labelled(scan: Scan, parts: pl.DataFrame, links: pl.DataFrame) -> Columns:
     """Rows of page_id, gold, is_anchor and is_overlapped, for the occurrences in `parts` (page_id, offset)."""
-    page_ids, found = parts["page_id"].to_numpy(), scan.occurrences
+    page_ids = parts["page_id"].to_numpy()
+    found = scan.occurrences
     labels = label(scan, page_ids, parts["offset"].to_numpy(), links)
     return Columns(
         page_id=page_ids[scan.tokens.doc[found.first]],

@@ -71,7 +71,8 @@ def _train(sample: Sample, folds: list[Array], stages: Stages) -> tuple[Trees, T
         return Columns({name: rows[name][kept].astype(np.float32) for name in names}, is_right=rows["is_right"][kept])
 
     def ambiguous(examples: Examples) -> Columns:
-        senses, mention = examples.senses, examples.senses["mention"]
+        senses = examples.senses
+        mention = examples.senses["mention"]
         senses["is_right"] = senses["entity"] == examples.mentions.rows["gold"][mention]
         has_gold = np.bincount(mention, senses["is_right"])[mention] > 0
         return compact(senses, features.OF_SENSE, (senses["senses"] > 1) & has_gold)
@@ -106,8 +107,10 @@ def _working_copy(lexicon: Lexicon, types: EntityTypes, counted: Path, linked: P
 
 
 def _write(job: Job, pool: list[str], draft: Draft, stages: Stages) -> Manifest:
-    wikis, resources = [stages.pin(lang) for lang in (job.lang, *pool)], job.options.resources
-    groups, lexicon = wikis[0].texts(), keep_store(wikis[0], draft)
+    wikis = [stages.pin(lang) for lang in (job.lang, *pool)]
+    resources = job.options.resources
+    groups = wikis[0].texts()
+    lexicon = keep_store(wikis[0], draft)
     job.needs("types", job.lang)
     types = EntityTypes.of(open_saved(job.folder, job.lang, "types"))
     text_bytes = sum(group.size for group in groups)
@@ -127,7 +130,8 @@ def _write(job: Job, pool: list[str], draft: Draft, stages: Stages) -> Manifest:
         with stages.scratch() as scratch:
             count_wiki(CandidateIndex(lexicon, scratch), wikis[0], groups, chosen, folder, resources)
 
-    linked, counted = stages.run("graph", link), stages.run("counts", count)
+    linked = stages.run("graph", link)
+    counted = stages.run("counts", count)
     with stages.scratch() as scratch:
         sample = _working_copy(lexicon, types, counted, linked, scratch)
         with sample.without(np.concatenate([dev, test])):

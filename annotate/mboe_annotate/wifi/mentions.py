@@ -16,7 +16,8 @@ from mboe_dictionaries.matcher.occurrences import CASES
 
 CHECKS_BOUNDS = True
 # These two bound the time. The second is half of detection's default.
-MAX_SENSES, MIN_LINK_PROBABILITY = 16, 0.005
+MAX_SENSES = 16
+MIN_LINK_PROBABILITY = 0.005
 # A phrase that is linked this often shadows the shorter ones inside it. It only shapes a feature for the trees.
 STRONG_LINK_PROBABILITY = 0.1
 # Mentions are copies if this many tokens on each side are the same, as far as their lines go: half a short line.
@@ -44,15 +45,18 @@ def _rank(starts: Array, entity: Array, links: Array, is_name: Array, keys: Arra
                     ahead = links[other] + is_name[other] - weight
                     if ahead > 0 or (ahead == 0 and entity[other] < entity[candidate]):
                         break
-                    best[row, place], place = other, place - 1
+                    best[row, place] = other
+                    place = place - 1
                 best[row, place] = candidate
 
 
 def ranked(counts: Counts, keys: Array) -> tuple[Array, Array]:
     """For each key, its most common candidates in order, and the WEIGHT and the number of SENSES of all."""
-    stored, groups = counts.lexicon.candidates, groups_of(keys)
+    stored = counts.lexicon.candidates
+    groups = groups_of(keys)
     distinct = heads(groups)
-    best, totals = np.zeros((len(distinct), MAX_SENSES + 1), np.int32), np.zeros((len(distinct), 2), np.int64)
+    best = np.zeros((len(distinct), MAX_SENSES + 1), np.int32)
+    totals = np.zeros((len(distinct), 2), np.int64)
     counted = readonly(counts.arrays["links"]), readonly(counts.arrays["is_name"])
     _rank(stored.starts, stored.entity, *counted, readonly(keys[distinct]), best, totals)
     rows = distinct.searchsorted(groups)
@@ -69,7 +73,9 @@ class Mentions(NamedTuple):
 
 def _weights(words: TokenTraits, rows: Columns) -> Array:
     """The copies of a mention, as in a menu or a running header, share a weight of 1."""
-    first, last, weights = rows["first"], rows["last"], np.ones(rows.size)
+    first = rows["first"]
+    last = rows["last"]
+    weights = np.ones(rows.size)
     repeated = (np.bincount(rows["phrase"])[rows["phrase"]] > 1).nonzero()[0]
     if len(repeated):
         at = np.hstack([first[repeated, None] - _DISTANCES, last[repeated, None] - 1 + _DISTANCES])
@@ -95,9 +101,11 @@ def find_mentions(counts: Counts, words: TokenTraits, also: Array | None = None)
 
     A date is context for the others, and not `is_linkable` itself.
     """
-    scan, found = words.scan, words.scan.occurrences
+    scan = words.scan
+    found = words.scan.occurrences
     seen, linked = (counts.arrays[name].reshape(-1, len(CASES)).take(found.key, 0) for name in ("seen", "linked"))
-    all_seen, in_own_case = seen.sum(1), (np.arange(len(seen)), found.case)
+    all_seen = seen.sum(1)
+    in_own_case = (np.arange(len(seen)), found.case)
     # A phrase starts at even odds, with the weight of half an article, and each case at the phrase's, with that of one.
     probability = (linked.sum(1) + 0.25) / (all_seen + 0.5)
     in_case = (linked[in_own_case] + probability) / (seen[in_own_case] + 1)
@@ -109,10 +117,15 @@ def find_mentions(counts: Counts, words: TokenTraits, also: Array | None = None)
     kept = kept[(found.first[kept].astype(np.int64) << 32 | found.last[kept]).argsort(kind="stable")]
     candidates, totals = ranked(counts, found.key[kept])
     has_senses = totals[:, SENSES].nonzero()[0]
-    kept, candidates, totals = kept[has_senses], candidates[has_senses], totals[has_senses]
+    kept = kept[has_senses]
+    candidates = candidates[has_senses]
+    totals = totals[has_senses]
 
     first, last, key, case, skipped = (column[kept] for column in found)
-    doc, length, in_case, is_likely = scan.tokens.doc[first], last - first, in_case[kept], is_likely[kept]
+    doc = scan.tokens.doc[first]
+    length = last - first
+    in_case = in_case[kept]
+    is_likely = is_likely[kept]
     rows = Columns(
         occurrence=kept,
         doc=doc,
@@ -137,7 +150,8 @@ def find_mentions(counts: Counts, words: TokenTraits, also: Array | None = None)
         is_date=is_date(counts.lexicon, scan, first, last, case),
         longest_around=best_around(first, last, length * (in_case >= STRONG_LINK_PROBABILITY)) - length,
     )
-    rows["is_linkable"], rows["weight"] = is_likely & ~rows["is_date"], _weights(words, rows)
+    rows["is_linkable"] = is_likely & ~rows["is_date"]
+    rows["weight"] = _weights(words, rows)
     return Mentions(words, rows, candidates)
 
 

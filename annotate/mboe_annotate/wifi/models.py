@@ -47,7 +47,8 @@ def fit_disambiguator(rows: Columns, lang: str) -> Trees:
 
 def with_certainty(trees: Trees, senses: Columns) -> Columns:
     """Add each sense's probability among those of its mention."""
-    scores, is_ambiguous = np.log(senses["commonness"]), senses["senses"] > 1
+    scores = np.log(senses["commonness"])
+    is_ambiguous = senses["senses"] > 1
     scores[is_ambiguous] += trees.predict(as_matrix(senses, trees.names).compress(is_ambiguous, 1))
     return Columns(senses, certainty=softmax(scores, senses["rank"]))
 

@@ -73,20 +73,25 @@ def relate(
     graph: Graph, limit: int, marks: Array, entity: int, mask: np.uint64, terms: Array
 ) -> tuple[float, float, float]:
     """Fill in `shared` and `related` for the terms in `mask`. Return the degree, and the best and mean article."""
-    nodes, articles = graph.inlinks[inlinks_of(graph, entity)][:limit], float(len(graph.hidden))
+    nodes = graph.inlinks[inlinks_of(graph, entity)][:limit]
+    articles = float(len(graph.hidden))
     degree, horizon = extent(graph, entity, nodes)
     for term in terms:
         term.shared = term.related = 0.0
     best = total = visible = 0.0
     for node in nodes:
         if not graph.hidden[node]:
-            bits, weight = marks[node] & mask, 0.0
+            bits = marks[node] & mask
+            weight = 0.0
             while bits:
                 lowest = bits & (~bits + np.uint64(1))
                 term = terms[_BIT_AT[lowest * _DE_BRUIJN >> np.uint64(58)]]
                 term.shared += 1
-                bits, weight = bits ^ lowest, weight + term.weight
-            best, total, visible = max(best, weight), total + weight, visible + 1
+                bits = bits ^ lowest
+                weight = weight + term.weight
+            best = max(best, weight)
+            total = total + weight
+            visible = visible + 1
     for term in terms:
         if term.shared:
             term.shared = min(term.shared * articles / min(horizon, term.horizon), degree, term.degree)
@@ -127,29 +132,42 @@ def _measure(
 ) -> None:
     marks, all_terms, weights = room
     for passage in range(len(senses.starts) - 1):
-        first, last = context.starts[0, passage], context.starts[1, passage]
-        entities, terms = context.entity[first:last], all_terms[: last - first]
+        first = context.starts[0, passage]
+        last = context.starts[1, passage]
+        entities = context.entity[first:last]
+        terms = all_terms[: last - first]
         enter_passage(graph, limit, marks, entities, priors[first:last], terms, weights)
         for row in range(senses.starts[passage], senses.starts[passage + 1]):
-            entity, mask, quality = senses.entity[row], np.uint64(0), 0.0
+            entity = senses.entity[row]
+            mask = np.uint64(0)
+            quality = 0.0
             for bit, term in enumerate(terms):
                 # A mention is no evidence for its own most common sense.
                 if entities[bit] != entity and context.key[first + bit] != senses.key[row]:
-                    mask, quality = mask | np.uint64(1) << np.uint64(bit), quality + term.weight
+                    mask = mask | np.uint64(1) << np.uint64(bit)
+                    quality = quality + term.weight
             degree, best, mean = relate(graph, limit, marks, entity, mask, terms)
-            features, related, most, given = out[row], 0.0, 0.0, 0.0
+            features = out[row]
+            related = 0.0
+            most = 0.0
+            given = 0.0
             for bit, term in enumerate(terms):
                 if term.shared:
-                    related, most = related + term.weight * term.related, max(most, term.related)
+                    related = related + term.weight * term.related
+                    most = max(most, term.related)
                     given += term.weight * term.shared / (term.degree + 1)
                 if entities[bit] == beside[row, BEFORE]:
                     features.related_before = term.related
                 if entities[bit] == beside[row, AFTER]:
                     features.related_after = term.related
             scale = 1 / max(quality, 1e-9)
-            features.relatedness, features.given_terms = related * scale, given * scale
-            features.best_article, features.mean_article = best * scale, mean * scale
-            features.most_related, features.context_quality, features.generality = most, quality, degree
+            features.relatedness = related * scale
+            features.given_terms = given * scale
+            features.best_article = best * scale
+            features.mean_article = mean * scale
+            features.most_related = most
+            features.context_quality = quality
+            features.generality = degree
         for entity in entities:
             for node in graph.inlinks[inlinks_of(graph, entity)]:
                 marks[node] = 0
@@ -160,13 +178,15 @@ def relatedness(graph: Graph, terms: Columns, senses: Columns, beside: Array) ->
 
     Terms have a `prior` weight. `beside` has the entities of the terms BEFORE and AFTER each sense, or -1.
     """
-    passage, is_first = senses["passage"], np.ones(senses.size + 1, np.bool_)
+    passage = senses["passage"]
+    is_first = np.ones(senses.size + 1, np.bool_)
     is_first[1:-1] = passage[1:] != passage[:-1]
     starts = is_first.nonzero()[0]
     bounds = np.array([terms["passage"].searchsorted(passage[starts[:-1]], side) for side in ("left", "right")])
     context = Rows(readonly(bounds), readonly(terms["entity"]), readonly(terms["key"]))
     judged = Rows(readonly(starts), readonly(senses["entity"]), readonly(senses["key"]))
-    out, priors = np.zeros(senses.size, _ROW), readonly(terms["prior"].astype(np.float32))
+    out = np.zeros(senses.size, _ROW)
+    priors = readonly(terms["prior"].astype(np.float32))
     with borrowed_zeros(len(graph.hidden), np.uint64) as marks:
         room = marks, np.zeros(MAX_TERMS, _TERM), np.zeros(MAX_TERMS)
         _measure(

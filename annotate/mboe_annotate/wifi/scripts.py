@@ -16,7 +16,8 @@ _FIRST_CASELESS_BYTE = 0xD6
 
 def code_points(scan: Scan) -> Array:
     """The first of each token, if it takes two or three bytes and comes after Armenian. Else 0."""
-    points, starts = np.zeros(len(scan.tokens.doc), np.int32), scan.tokens.first_byte
+    points = np.zeros(len(scan.tokens.doc), np.int32)
+    starts = scan.tokens.first_byte
     if scan.data.max(initial=0) >= _FIRST_CASELESS_BYTE:
         wide = np.flatnonzero(
             (scan.data[starts] >= _FIRST_CASELESS_BYTE) & (scan.data[starts] < 0xF0) & (scan.tokens.stop > 0)

@@ -18,7 +18,8 @@ def _best_around(first: Array, last: Array, values: Array, by_token: Array, out:
 
 def best_around(first: Array, last: Array, values: Array) -> Array:
     """For each span, the greatest value among those that overlap it, itself included. Values are not negative."""
-    by_token, out = np.zeros(last.max(initial=0), np.float32), np.zeros(len(first), np.float32)
+    by_token = np.zeros(last.max(initial=0), np.float32)
+    out = np.zeros(len(first), np.float32)
     _best_around(readonly(first), readonly(last), readonly(values.astype(np.float32)), by_token, out)
     return out
 

@@ -63,15 +63,18 @@ def _cover(found: Occurrences, gold: Array, is_covered: Array) -> None:
 
 def _of_keys(scan: Scan, labels: Labels) -> Iterator[tuple[str, Array]]:
     for name, chosen in (("seen", ~labels.is_inside), ("linked", labels.gold >= 0)):
-        cases, places = np.zeros(len(chosen), np.uint8), np.empty(len(chosen), np.int32)
+        cases = np.zeros(len(chosen), np.uint8)
+        places = np.empty(len(chosen), np.int32)
         yield name, places[: _once_an_article(scan.occurrences, labels.earliest, chosen, cases, places)]
 
 
 def _of_anchors(lexicon: Lexicon, scan: Scan, labels: Labels, links: pl.DataFrame) -> Iterator[tuple[str, Array]]:
     anchors = np.flatnonzero(labels.link >= 0)
     first, last, key, case, _ = (part[anchors] for part in scan.occurrences)
-    rows, gold = labels.link[anchors], labels.gold[anchors]
-    candidates, is_other_key = links["candidate"].to_numpy()[rows], links["key"].to_numpy()[rows] != key
+    rows = labels.link[anchors]
+    gold = labels.gold[anchors]
+    candidates = links["candidate"].to_numpy()[rows]
+    is_other_key = links["key"].to_numpy()[rows] != key
     candidates[is_other_key] = lexicon.candidates_of(key[is_other_key], gold[is_other_key])
     yield "capitalised", candidates[(candidates >= 0) & (case != LOWER_CASE)]
     for side, token in enumerate((first - 1, last)):
@@ -79,12 +82,14 @@ def _of_anchors(lexicon: Lexicon, scan: Scan, labels: Labels, links: pl.DataFram
 
 
 def _of_words(counts: Counts, scan: Scan, labels: Labels) -> Iterator[tuple[str, Array]]:
-    tokens, found = scan.tokens, scan.occurrences
+    tokens = scan.tokens
+    found = scan.occurrences
     is_likely = counts.lexicon.candidates.link_probability.take(found.key) >= MIN_LINK_PROBABILITY
     for what, chosen in ((BESIDE_PHRASE, is_likely), (BESIDE_LINK, is_likely & (labels.gold >= 0))):
         slots = np.empty(2 * np.count_nonzero(chosen) + 2, np.int32)
         yield "words", slots[: _beside(what, tokens.word, found, chosen, counts.shift, slots)]
-    shapes, (places, gaps) = tokens.shape & (IS_WORD | HAS_CAPITAL | OPENS_SENTENCE), bridges(tokens)
+    shapes = tokens.shape & (IS_WORD | HAS_CAPITAL | OPENS_SENTENCE)
+    (places, gaps) = bridges(tokens)
     is_in_link = np.zeros(len(shapes), np.bool_)
     _cover(found, labels.gold, is_in_link)
     # Where neither side is linked, nothing shows whether the two are one name.
@@ -99,8 +104,10 @@ def _of_words(counts: Counts, scan: Scan, labels: Labels) -> Iterator[tuple[str,
 
 
 def tally(counts: Counts, articles: Articles) -> Tally:
-    scan, page_ids = counts.lexicon.scan(articles.texts["text"]), articles.texts["page_id"].to_numpy()
-    labels, linked = label(scan, page_ids, np.zeros_like(page_ids), articles.links), articles.links["candidate"]
+    scan = counts.lexicon.scan(articles.texts["text"])
+    page_ids = articles.texts["page_id"].to_numpy()
+    labels = label(scan, page_ids, np.zeros_like(page_ids), articles.links)
+    linked = articles.links["candidate"]
     return [
         ("links", linked.filter(linked >= 0).to_numpy()),
         *_of_keys(scan, labels),

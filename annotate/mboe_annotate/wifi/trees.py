@@ -46,7 +46,8 @@ def _predict(forest: Forest, columns: Array, leaves: Array, out: Array) -> None:
             leaves[:] = _ALL
             for test in range(MAX_LEAVES - 1):
                 values = columns[np.uint32(forest.feature[tree, test])]
-                threshold, remaining = forest.threshold[tree, test], forest.remaining[tree, test]
+                threshold = forest.threshold[tree, test]
+                remaining = forest.remaining[tree, test]
                 for row in range(np.uint64(len(sums))):
                     leaves[row] &= remaining if values[np.uint64(start) + row] > threshold else np.uint32(_ALL)
             for row in range(len(sums)):
@@ -63,12 +64,14 @@ def _add(forest: Forest, tree: int, node: dict[str, Any], first: int) -> int:
     if "leaf_value" in node:
         forest.value[tree, first] = node["leaf_value"]
         return first + 1
-    middle, at = _add(forest, tree, node["left_child"], first), (tree, node["split_index"])
+    middle = _add(forest, tree, node["left_child"], first)
+    at = (tree, node["split_index"])
     rounded = np.float32(node["threshold"])
     # Rounding upward would send a value that is just over the threshold to the left.
     forest.threshold[at] = rounded if float(rounded) <= node["threshold"] else np.nextafter(rounded, -np.inf)
     left_leaves = (1 << middle) - (1 << first)
-    forest.feature[at], forest.remaining[at] = node["split_feature"], _ALL & ~left_leaves
+    forest.feature[at] = node["split_feature"]
+    forest.remaining[at] = _ALL & ~left_leaves
     return _add(forest, tree, node["right_child"], middle)
 
 
@@ -79,7 +82,8 @@ class Trees(NamedTuple):
     @classmethod
     def of(cls, names: Sequence[str], dumped: Sequence[dict[str, Any]]) -> "Trees":
         """From the `tree_info` of LightGBM's `dump_model`."""
-        tests, leaves = (len(dumped), MAX_LEAVES - 1), np.zeros((len(dumped), MAX_LEAVES))
+        tests = (len(dumped), MAX_LEAVES - 1)
+        leaves = np.zeros((len(dumped), MAX_LEAVES))
         forest = Forest(np.zeros(tests, np.int32), np.zeros(tests, np.float32), np.full(tests, _ALL, np.uint32), leaves)
         for number, tree in enumerate(dumped):
             _add(forest, number, tree["tree_structure"], 0)

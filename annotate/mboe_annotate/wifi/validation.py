@@ -22,7 +22,8 @@ from mboe_core.arrays import Array
 
 THRESHOLDS = np.arange(1, 46) / 50
 # For a wiki that is too small to choose on. The sample's wikis choose from 0.2 to 0.3.
-DEFAULT_THRESHOLD, MIN_LINKS_TO_TUNE = 0.2, 200
+DEFAULT_THRESHOLD = 0.2
+MIN_LINKS_TO_TUNE = 200
 # Editors leave out more right links than the verdicts can restore. So of the thresholds whose F1 is this near the best,
 # the lowest is taken. It was chosen on Wiki-Fair, where twice as much brings precision under 74.
 NEAR_THE_BEST = 0.005
@@ -61,7 +62,8 @@ class Validation:
         return {system: float(THRESHOLDS[f1 >= f1.max() - NEAR_THE_BEST][0]) for system, f1 in scores.items()}
 
     def rows(self, split: str, thresholds: dict[str, float]) -> list[dict[str, Any]]:
-        ambiguous, rows = self.anchors.take(self.anchors["is_ambiguous"]), []
+        ambiguous = self.anchors.take(self.anchors["is_ambiguous"])
+        rows = []
         for system, threshold in thresholds.items():
             at = int(np.abs(THRESHOLDS - threshold).argmin())
             right, made = self.by_threshold[system][at].round().astype(int).tolist()
@@ -81,7 +83,8 @@ def _anchors(counts: Counts, batch: Examples, senses: Columns) -> Columns:
     chosen = likeliest(senses, is_sense_example(mentions)[senses["mention"]])
     chosen = chosen.take(mentions["gold"][chosen["mention"]] != MISSING)
     rows = mentions.take(chosen["mention"])
-    gold, candidates = rows["gold"], counts.lexicon.candidates_of(rows["key"], rows["gold"])
+    gold = rows["gold"]
+    candidates = counts.lexicon.candidates_of(rows["key"], rows["gold"])
     is_known = (candidates >= 0) & (counts.weights(candidates) > 0) & (counts.kinds(gold) != CALENDAR)
     verdict = {WIKIFIER: chosen["entity"] == gold, BASELINE: rows["entity"] == gold}
     return Columns(verdict, is_ambiguous=rows["senses"] > 1).take(is_known)
@@ -89,8 +92,11 @@ def _anchors(counts: Counts, batch: Examples, senses: Columns) -> Columns:
 
 def _wanted(counts: Counts, batch: Examples) -> Array:
     """For each occurrence, whether it is an editor's link or a repeat of one, and no date."""
-    scan, gold = batch.mentions.words.scan, batch.occurrences["gold"]
-    found, at, wanted = scan.occurrences, np.flatnonzero((gold >= 0) & (gold != MISSING)), np.zeros(len(gold))
+    scan = batch.mentions.words.scan
+    gold = batch.occurrences["gold"]
+    found = scan.occurrences
+    at = np.flatnonzero((gold >= 0) & (gold != MISSING))
+    wanted = np.zeros(len(gold))
     dates = is_date(counts.lexicon, scan, found.first[at], found.last[at], found.case[at])
     wanted[at] = ~dates & (counts.kinds(gold[at]) != CALENDAR)
     return wanted
@@ -98,16 +104,19 @@ def _wanted(counts: Counts, batch: Examples) -> Array:
 
 def validate(counts: Counts, batches: Iterable[Examples], disambiguator: Trees, detector: Trees) -> Validation:
     anchors = [Columns(dict.fromkeys(("is_ambiguous", *_SELECTION), np.empty(0, np.bool_)))]
-    totals, gold = {system: np.zeros((len(THRESHOLDS), 2)) for system in _SELECTION}, dict.fromkeys(_SELECTION, 0.0)
+    totals = {system: np.zeros((len(THRESHOLDS), 2)) for system in _SELECTION}
+    gold = dict.fromkeys(_SELECTION, 0.0)
     for batch in batches:
-        senses, wanted = with_certainty(disambiguator, batch.senses), _wanted(counts, batch)
+        senses = with_certainty(disambiguator, batch.senses)
+        wanted = _wanted(counts, batch)
         anchors.append(_anchors(counts, batch, senses))
         common = judged_links(counts, batch, Columns(senses, certainty=1.0 * (senses["rank"] == 0)))
         for system, rows in (
             (WIKIFIER, with_confidence(detector, judged_links(counts, batch, senses))),
             (BASELINE, Columns(common, confidence=common["link_probability"])),
         ):
-            labelled, right = wanted[rows["occurrence"]], rows["is_right"] * rows["say"] * (rows["kind"] != CALENDAR)
+            labelled = wanted[rows["occurrence"]]
+            right = rows["is_right"] * rows["say"] * (rows["kind"] != CALENDAR)
             gold[system] += wanted.sum() + (right - labelled)[rows["is_right"]].sum()
             for at, threshold in enumerate(THRESHOLDS):
                 made = _SELECTION[system](rows, threshold)

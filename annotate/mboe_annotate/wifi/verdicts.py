@@ -14,7 +14,8 @@ from mboe_core.arrays import Array
 UNLINKED_NAME_SAY = 0.1
 # A name is well known if editors have linked it this often in prose, and if that is this share of its phrase's links.
 # On Wiki-Fair, 5 and a half do as well.
-WELL_KNOWN_LINKS, WELL_KNOWN_SHARE = 10, 0.3
+WELL_KNOWN_LINKS = 10
+WELL_KNOWN_SHARE = 0.3
 # A concept says what people are, as "composer" does, if this share of its links are in the leads of people's articles.
 # It was chosen on Wiki-Fair, where a lower one lets in "film".
 DESCRIBES_PEOPLE = 0.2
@@ -22,7 +23,8 @@ DESCRIBES_PEOPLE = 0.2
 
 def verdicts(rows: Columns, linked: Array) -> tuple[Array, Array]:
     """Whether each link is right, and how much say that has. `linked` has the pairs of page and entity."""
-    is_labelled, is_concept = rows["entity"] == rows["gold"], rows["kind"] == COMMON
+    is_labelled = rows["entity"] == rows["gold"]
+    is_concept = rows["kind"] == COMMON
     is_open = (rows["gold"] < 0) & ~rows["is_overlapped"] & (rows["longest_around"] <= 0)
     # The phrase, in this case, means the entity more often than not.
     is_usual = (rows["commonness"] >= 0.5) & (rows["case_fit"] % 1 >= 0.5)

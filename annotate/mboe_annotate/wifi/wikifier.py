@@ -30,8 +30,10 @@ from mboe_core.arrays import Array
 from mboe_core.errors import MboeError
 from mboe_dictionaries.own_names.matching import NameMatches
 
-DISAMBIGUATOR, DETECTOR = "disambiguator", "detector"
-WIKIFIER, BASELINE = "wifi", "most common sense"
+DISAMBIGUATOR = "disambiguator"
+DETECTOR = "detector"
+WIKIFIER = "wifi"
+BASELINE = "most common sense"
 # The last is that of UNKNOWN.
 _TYPES = np.array([*NAMES, None])
 
@@ -55,7 +57,8 @@ class Wikifier(Linker):
         super().__init__(engine.finder(fitted.lexicon))
         if not (types := engine.types(lang) if fitted.manifest["uses_types"] else NO_TYPES):
             raise without_types(engine.folder, lang)
-        self.thresholds, self.counts = fitted.manifest["thresholds"], Counts(fitted.lexicon, fitted.arrays, types)
+        self.thresholds = fitted.manifest["thresholds"]
+        self.counts = Counts(fitted.lexicon, fitted.arrays, types)
         graph = Graph._make(fitted[name] for name in Graph._fields)
         self.judge = Judge(self.counts, graph, Trees.load(fitted, DISAMBIGUATOR), Trees.load(fitted, DETECTOR))
         self._linking = engine.linking
@@ -64,7 +67,8 @@ class Wikifier(Linker):
             raise MboeError(f"The fit of '{lang}' is from a release that could not type new names. Run {command}.")
 
     def link(self, texts: pa.Array, threshold: float | None, allowed: Array | None) -> pl.DataFrame:
-        strings, found = texts.to_pylist(), self.finder.own_names.find(texts) if self.finder.own_names else None
+        strings = texts.to_pylist()
+        found = self.finder.own_names.find(texts) if self.finder.own_names else None
         least = self.thresholds[WIKIFIER] if threshold is None else threshold
         if self._linking.explain:
             return self._explained(strings, found, least, allowed)
@@ -91,14 +95,16 @@ class Wikifier(Linker):
         self, texts: list[str], batches: Iterable[Judged], found: NameMatches | None, threshold: float
     ) -> list[list[Link]]:
         """Each text's links, and its names that have none."""
-        chosen, written = [], []
+        chosen = []
+        written = []
         for batch, mentions, _, scored in batches:
             chosen.append(_links(batch, mentions.words, scored, selection.most_confident(scored, threshold)))
             part = written_names(self.counts, mentions.words, scored)
             doc = part["doc"]
             part |= {name: part[name] + batch.offsets[doc] for name in ("start", "core", "stop")}
             written.append(Columns(part, doc=batch.sources[doc]))
-        links, names = _by_document(len(texts), chosen, Link), _by_document(len(texts), written, WrittenName)
+        links = _by_document(len(texts), chosen, Link)
+        names = _by_document(len(texts), written, WrittenName)
         if found and self.finder.own_names:
             links = with_own_links(self.lexicon, texts, links, self.finder.own_names, found)
         settings = self.counts.types.short_names, self.lexicon.is_inflected
@@ -112,7 +118,8 @@ class Wikifier(Linker):
 
     def link_most_common_senses(self, texts: pa.Array) -> pl.DataFrame:
         """The baseline: the longest phrases over a link probability, each with its most common sense."""
-        strings, parts = texts.to_pylist(), []
+        strings = texts.to_pylist()
+        parts = []
         for batch in in_batches(strings):
             words = TokenTraits(self.counts, self.lexicon.scan(batch.texts))
             rows = selection.most_common_senses(self.counts, find_mentions(self.counts, words))

@@ -18,27 +18,36 @@ class TokenTraits:
     """Each array has an entry for each token."""
 
     def __init__(self, counts: Counts, scan: Scan) -> None:
-        self.scan, tokens, types = scan, scan.tokens, counts.types
-        self.numbers, is_real = np.arange(len(tokens.doc), dtype=np.int32), tokens.stop > 0
+        self.scan = scan
+        tokens = scan.tokens
+        types = counts.types
+        self.numbers = np.arange(len(tokens.doc), dtype=np.int32)
+        is_real = tokens.stop > 0
         breaks = (scan.data == ord("\n")).nonzero()[0].searchsorted(tokens.first_byte)
         # Only the tokens of one line share this number. The empty ones between texts have -1.
         self.line = np.where(is_real, breaks + tokens.doc, -1)
 
         # An empty token stands before each text and after the last.
-        edges, doc = (~is_real).nonzero()[0].astype(np.int32), tokens.doc
+        edges = (~is_real).nonzero()[0].astype(np.int32)
+        doc = tokens.doc
         self.origin = edges[doc] + 1
         self.doc_tokens = np.maximum(edges.take(doc + 1, mode="clip") + 1 - self.origin, 1)
         # A document's passages are of equal length, so that its last is not a few words with no context.
         length = self.doc_tokens / np.ceil(self.doc_tokens / PASSAGE_TOKENS)
         self.passage = (self.origin + (self.numbers - self.origin) // length).astype(np.int32)
 
-        self.is_capital, self.is_inner = tokens.shape & HAS_CAPITAL > 0, tokens.shape & OPENS_SENTENCE == 0
-        self.name_like, self.bridging = counts.capitalised_share(tokens.word), counts.bridging(tokens)
+        self.is_capital = tokens.shape & HAS_CAPITAL > 0
+        self.is_inner = tokens.shape & OPENS_SENTENCE == 0
+        self.name_like = counts.capitalised_share(tokens.word)
+        self.bridging = counts.bridging(tokens)
         # After an initial, a stop may still end the sentence.
         self.bridging[:-1] *= self.is_inner[1:] | (self.name_like[1:] >= 0.5) | ~self.is_capital[1:]
-        self.is_honorific, self.is_given = types.is_honorific(tokens.word), types.is_given_name(tokens.word)
-        self.shape, nameless = tokens.shape.copy(), self._nameless_capitals(counts)
-        self.is_capital[nameless], self.name_like[nameless] = False, 0
+        self.is_honorific = types.is_honorific(tokens.word)
+        self.is_given = types.is_given_name(tokens.word)
+        nameless = self._nameless_capitals(counts)
+        self.shape = tokens.shape.copy()
+        self.is_capital[nameless] = False
+        self.name_like[nameless] = 0
         self.shape[nameless] -= HAS_CAPITAL
         self.is_honorific &= self.is_capital
         # "Will" and "The" open people's names, and far more sentences.
@@ -61,7 +70,9 @@ class TokenTraits:
     def _nameless_capitals(self, counts: Counts) -> Array:
         """The words that always have a capital and are no part of the name beside them, unless the wiki has the two
         together: a weekday or a month, and the pronoun "I", which an encyclopaedia cannot teach."""
-        scan, found, stored = self.scan, self.scan.occurrences, counts.lexicon.candidates
+        scan = self.scan
+        found = self.scan.occurrences
+        stored = counts.lexicon.candidates
         has_neighbour = np.zeros(len(self.numbers), np.bool_)
         has_neighbour[1:-1] = self.is_capital[1:-1] & (self.is_capital[:-2] | self.is_capital[2:])
         is_long = found.last - found.first > 1
@@ -79,16 +90,21 @@ class TokenTraits:
     def _find_runs(self) -> None:
         """A run is what looks like one name: words with capitals and what bridges them, katakana, or a given name
         and the next word. `run_first` and `run_last` are its ends, or for a token in none, the token's own."""
-        tokens, is_part = self.scan.tokens, self.is_capital | (self.bridging >= 0.5)
+        tokens = self.scan.tokens
+        is_part = self.is_capital | (self.bridging >= 0.5)
         joins = is_part[:-1] & is_part[1:]
         if self.script.any():
-            is_katakana, is_caseless = self.script == KATAKANA, self.script == CASELESS
+            is_katakana = self.script == KATAKANA
+            is_caseless = self.script == CASELESS
             is_katakana[1:-1] |= (self.points[1:-1] == MIDDLE_DOT) & is_katakana[:-2] & is_katakana[2:]
             joins |= is_katakana[:-1] & is_katakana[1:] & (tokens.stop[:-1] == tokens.start[1:])
             joins |= is_caseless[:-1] & is_caseless[1:] & self.is_given[:-1]
             is_part |= is_katakana | is_caseless
         joins &= self.line[:-1] == self.line[1:]
-        self.is_part, self.run_first, self.run_last = is_part, self.numbers.copy(), self.numbers + 1
-        self.run_first[1:][joins], self.run_last[:-1][joins] = 0, len(is_part)
+        self.is_part = is_part
+        self.run_first = self.numbers.copy()
+        self.run_last = self.numbers + 1
+        self.run_first[1:][joins] = 0
+        self.run_last[:-1][joins] = len(is_part)
         np.maximum.accumulate(self.run_first, out=self.run_first)
         np.minimum.accumulate(self.run_last[::-1], out=self.run_last[::-1])

@@ -18,7 +18,8 @@ USES_FOR_A_LINK = 10
 def _runs(words: TokenTraits) -> tuple[Array, Array, Array]:
     """The first token of each run, that of its core, and its end. The core follows its last title or ordinary word."""
     first = (words.is_part & (words.run_first == words.numbers)).nonzero()[0]
-    last, capitals = words.run_last[first], words.is_capital.nonzero()[0]
+    last = words.run_last[first]
+    capitals = words.is_capital.nonzero()[0]
     cores = np.zeros(len(words.numbers), np.intp)
     cores[capitals[1:]] = capitals[1:] * (words.is_title | words.is_ordinary)[capitals[:-1]]
     # In "Later Curie left", the first capital is the sentence's.
@@ -31,10 +32,12 @@ def _runs(words: TokenTraits) -> tuple[Array, Array, Array]:
 
 def _openings(words: TokenTraits, lengths: list[int]) -> tuple[Array, Array]:
     """A name runs into its title in Han and into its particles in Hangul, so it is some start of a run of them."""
-    tokens, script = words.scan.tokens, words.script
+    tokens = words.scan.tokens
+    script = words.script
     goes_on = (script[:-1] == script[1:]) & (tokens.stop[:-1] == tokens.start[1:])
     is_unspaced = (script == HAN) | (script == HANGUL)
-    first, last = (is_unspaced[1:] & ~goes_on).nonzero()[0] + 1, (is_unspaced[:-1] & ~goes_on).nonzero()[0] + 1
+    first = (is_unspaced[1:] & ~goes_on).nonzero()[0] + 1
+    last = (is_unspaced[:-1] & ~goes_on).nonzero()[0] + 1
     run, stop = expand_ranges(first + 2, np.maximum(last + 1, first + 2))
     kept = (script[first[run]] == HANGUL) | np.isin(stop - first[run], lengths)
     return first[run][kept], stop[kept]
@@ -42,7 +45,8 @@ def _openings(words: TokenTraits, lengths: list[int]) -> tuple[Array, Array]:
 
 def _is_calendar(counts: Counts, words: TokenTraits, core: Array, last: Array, is_unscored: Array) -> Array:
     """Editors link weekdays too seldom for them to be mentions, so the dictionary is asked."""
-    found, stored = words.scan.occurrences, counts.lexicon.candidates
+    found = words.scan.occurrences
+    stored = counts.lexicon.candidates
     at = (is_unscored & words.is_capital[core]).nonzero()[0]
     if len(at):
         keys = looked_up(paired(found.first, found.last), found.key + 1, paired(core[at], last[at])) - 1
@@ -52,16 +56,22 @@ def _is_calendar(counts: Counts, words: TokenTraits, core: Array, last: Array, i
 
 def written_names(counts: Counts, words: TokenTraits, scored: Columns) -> Columns:
     """The columns of `short_forms.Name`, in the order of the text and then from the longest."""
-    scan, tokens, types = words.scan, words.scan.tokens, counts.types
+    scan = words.scan
+    tokens = words.scan.tokens
+    types = counts.types
     first, core, last = _runs(words)
     if words.script.any():
         starts, stops = _openings(words, types.short_names.lengths)
         first, core, last = np.concatenate([[first, core, last], [starts, starts, stops]], 1)
         order = np.lexsort((-last, first))
-        first, core, last = first[order], core[order], last[order]
+        first = first[order]
+        core = core[order]
+        last = last[order]
 
-    beside, rows = words_beside(tokens, core, last), np.arange(len(first))
-    lifts, has_honorific = types.lifts_beside(beside), words.follows_honorific[core]
+    beside = words_beside(tokens, core, last)
+    rows = np.arange(len(first))
+    lifts = types.lifts_beside(beside)
+    has_honorific = words.follows_honorific[core]
     is_titled = has_honorific | types.tells_of_person(beside).any(1)
     of_core = types.chances(words_inside(tokens, scan.data, core, last), lifts, has_honorific)
     of_whole = (
@@ -72,7 +82,8 @@ def written_names(counts: Counts, words: TokenTraits, scored: Columns) -> Column
     chances = np.where(is_core[:, None], of_core, of_whole)
 
     # The model's own reading of the core, as another kind of name. A month has no link, and is as sure as any.
-    spans, wanted = paired(scored["first"], scored["last"]), paired(core, last)
+    spans = paired(scored["first"], scored["last"])
+    wanted = paired(core, last)
     rival_row = looked_up(spans, np.arange(1, len(spans) + 1), wanted)
     rival_kind = np.concatenate([[PER], scored["kind"]])[rival_row]
     rival_kind[_is_calendar(counts, words, core, last, rival_row == 0)] = CALENDAR
@@ -83,7 +94,8 @@ def written_names(counts: Counts, words: TokenTraits, scored: Columns) -> Column
     if len(long := (last - core > 1).nonzero()[0]):
         forms[long] = counts.lexicon.hashes_of(scan.texts(core[long], last[long]))
     page_ids, shares, links = types.bearers(forms)
-    has_capital, is_short = words.is_capital[core], last - core == 1
+    has_capital = words.is_capital[core]
+    is_short = last - core == 1
     is_plain = (
         has_capital
         & (tokens.stop[last - 1] - tokens.start[core] > 1)

@@ -42,7 +42,9 @@ _BLOCK = 256
 def _bisect(ordered: Array, wanted: Array, out: Array) -> None:
     """A block of searches takes each step together, so that their waits for memory overlap."""
     for start in range(0, len(wanted), _BLOCK):
-        values, places, span = wanted[start : start + _BLOCK], out[start : start + _BLOCK], len(ordered)
+        values = wanted[start : start + _BLOCK]
+        places = out[start : start + _BLOCK]
+        span = len(ordered)
         while span > 1:
             half = span // 2
             for at in range(len(values)):

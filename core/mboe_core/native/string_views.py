@@ -13,9 +13,11 @@ from mboe_core.native.random_access import prefetch
 from mboe_core.native.strings import Strings
 from mboe_core.native.utf8 import copy
 
-INLINE, BUFFER_BITS = 12, 30
+INLINE = 12
+BUFFER_BITS = 30
 # How many rows ahead a string is asked for, and the least that is copied: a copy of one size has no branch to foresee.
-AHEAD, MIN_COPY = 24, 32
+AHEAD = 24
+MIN_COPY = 32
 # For each length, the bits of the view's three words that hold the string.
 _MASKS = (np.tri(INLINE + 1, INLINE, -1, np.uint8) * np.uint8(255)).view("<u4")
 
@@ -34,9 +36,12 @@ def _fill(data: Array, starts: Array, stops: Array, views: Array, long_rows: Arr
     count = size = 0
     for row in range(len(starts)):
         prefetch(data, starts[np.uint64(min(row + AHEAD, len(starts) - 1))])
-        start, length = starts[row], stops[row] - starts[row]
-        views[row, 0], long_rows[np.uint64(count)] = length, row
-        count, size = count + (length > INLINE), size + length * (length > INLINE)
+        start = starts[row]
+        length = stops[row] - starts[row]
+        views[row, 0] = length
+        long_rows[np.uint64(count)] = row
+        count = count + (length > INLINE)
+        size = size + length * (length > INLINE)
         if start + INLINE <= len(data):
             masks = _MASKS[np.uint64(min(length, INLINE))]
             for part in range(3):
@@ -52,15 +57,18 @@ def _fill(data: Array, starts: Array, stops: Array, views: Array, long_rows: Arr
 def _copy_long(data: Array, starts: Array, views: Array, long_rows: Array, out: Array) -> None:
     used = 0
     for row in long_rows:
-        start, length = starts[row], signed(views[row, 0])
-        views[row, 2], views[row, 3] = used >> BUFFER_BITS, used & (1 << BUFFER_BITS) - 1
+        start = starts[row]
+        length = signed(views[row, 0])
+        views[row, 2] = used >> BUFFER_BITS
+        views[row, 3] = used & (1 << BUFFER_BITS) - 1
         copy(data, start, start + min(max(length, MIN_COPY), len(data) - start, len(out) - used), out, used)
         used += length
 
 
 def string_views(data: Array, starts: Array, stops: Array, empty_is_null: bool = False) -> pa.Array:
     """The strings `data[starts[i]:stops[i]]`, copied."""
-    views, long_rows = np.empty((len(starts), 4), np.uint32), np.empty(len(starts), np.uint64)
+    views = np.empty((len(starts), 4), np.uint32)
+    long_rows = np.empty(len(starts), np.uint64)
     count, size = _fill(data, starts, stops, views, long_rows)
     out = np.empty(size, np.uint8)
     _copy_long(data, starts, views, long_rows[:count], out)
@@ -76,7 +84,8 @@ def _spans(offsets: Array, rows: Array, starts: Array, stops: Array) -> None:
         prefetch(offsets, rows[np.uint64(min(at + AHEAD, len(rows) - 1))])
         if rows[at] < -1 or rows[at] >= len(offsets) - 1:
             raise IndexError("no such string")
-        starts[at], stops[at] = offsets[np.uint64(max(rows[at], 0))], offsets[np.uint64(rows[at] + 1)]
+        starts[at] = offsets[np.uint64(max(rows[at], 0))]
+        stops[at] = offsets[np.uint64(rows[at] + 1)]
 
 
 def taken_views(column: Strings, rows: Array, empty_is_null: bool = False) -> pa.Array:

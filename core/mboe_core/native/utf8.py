@@ -131,7 +131,8 @@ def hex_digit(byte: int) -> int:
 def numeric_reference(data: Array, start: int, stop: int) -> tuple[int, int]:
     """The code point of `&#233;` or `&#xE9;` at `start` and the position after it, or -1 if it is no such thing."""
     base, first = (16, start + 3) if start + 2 < stop and data[start + 2] | 32 == ord("x") else (10, start + 2)
-    at, point = first, 0
+    at = first
+    point = 0
     while at < stop and point < 0x110000 and 0 <= hex_digit(data[at]) < base:
         point = point * base + hex_digit(data[at])
         at += 1

@@ -58,7 +58,8 @@ def one_each(column: Iterable[Any], what: str, count: int, of: str = "text") -> 
 def as_documents(texts: Iterable[str], lang: str | Iterable[str], folder: DataFolder | None = None) -> list[Document]:
     """`lang` is one language, or one for each text. With a `folder` it may be AUTO. A text's id is its position."""
     refuse_if_forked()
-    strings, code = text_column(texts).to_pylist(), code_or_auto if folder else wiki_code
+    strings = text_column(texts).to_pylist()
+    code = code_or_auto if folder else wiki_code
     if isinstance(lang, str):
         codes = [code(lang)] * len(strings)
     else:

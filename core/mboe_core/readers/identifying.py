@@ -22,9 +22,14 @@ MARKUP_CHARACTERS = 500_000
 # A built language is chosen unless the likeliest of all is this many times as likely, and more likely than not.
 MAX_ODDS = 4
 # A given language is checked on the start of the first few documents, and then of every few, up to a limit.
-FIRST_CHECKED, THEN_EVERY, LAST_CHECKED, CHECKED_CHARACTERS = 20, 5, 2000, 300
+FIRST_CHECKED = 20
+THEN_EVERY = 5
+LAST_CHECKED = 2000
+CHECKED_CHARACTERS = 300
 # It is doubted once most of them, or several and a fifth, are this surely in other languages.
-SEVERAL, MIN_BYTES, SURE = 5, 30, 0.9
+SEVERAL = 5
+MIN_BYTES = 30
+SURE = 0.9
 
 
 def _label(lang: str) -> str:
@@ -80,7 +85,9 @@ def other_language(text: str, lang: str) -> str | None:
 
 
 def _checked(documents: Iterable[Document], lang: str) -> Iterator[Document]:
-    left, checked, others = iter(documents), 0, list[str]()
+    left = iter(documents)
+    checked = 0
+    others = list[str]()
     for at, document in enumerate(islice(left, LAST_CHECKED)):
         if (at < FIRST_CHECKED or at % THEN_EVERY == 0) and document.lang == lang:
             start = _start_of(document.text, CHECKED_CHARACTERS)

@@ -163,7 +163,8 @@ def _delimited(path: Path, encoding: str | None, wanted: str) -> Iterator[Record
             chain([first], lines), delimiter=delimiter, quotechar=quote, strict=True, skipinitialspace=is_padded
         )
         try:
-            names, has_warned = _column_names(path, next(rows), wanted), False
+            names = _column_names(path, next(rows), wanted)
+            has_warned = False
             width = max((position for position, name in enumerate(names, 1) if name), default=0)
             for row in rows:
                 # pandas writes a missing value as "" where it is the only column.
@@ -232,7 +233,8 @@ class _Columns(dict[str, list[Any]]):
 
 class _Row(Mapping[str, Any]):
     def __init__(self, columns: _Columns, at: int) -> None:
-        self._columns, self._at = columns, at
+        self._columns = columns
+        self._at = at
 
     def __getitem__(self, name: str) -> Any:
         return self._columns[name][self._at]

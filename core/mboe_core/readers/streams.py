@@ -36,7 +36,8 @@ def in_batches(
         size += len(document.text)
         if len(batch) == count or size >= characters:
             yield batch
-            batch, size = [], 0
+            batch = []
+            size = 0
     if batch:
         yield batch
 
@@ -76,7 +77,9 @@ class Feed:
     """Documents from a named pipe, or else from standard input. A skipped row keeps its position."""
 
     def __init__(self, layout: Layout, pipe: Path | None = None) -> None:
-        self._layout, self._pipe, self._where = layout, pipe, str(pipe or "Standard input")
+        self._layout = layout
+        self._pipe = pipe
+        self._where = str(pipe or "Standard input")
         is_json = is_table(pipe) if pipe else is_json_input(layout)
         self._lang = None if is_json else language(None, layout, self._where)
         self.good = self.bad = 0
@@ -99,7 +102,8 @@ class Feed:
             raise first_error
 
     def _document(self, line: str, where: str) -> Document:
-        layout, position = self._layout, self.good + self.bad
+        layout = self._layout
+        position = self.good + self.bad
         if whole_text(line) != line:
             raise MboeError(f"{where} is not {layout.encoding} text. Send UTF-8, or name another with --encoding.")
         if self._lang:
@@ -132,7 +136,8 @@ class Skipping:
     """`refusals` has the languages that `open_language` has refused so far."""
 
     def __init__(self, open_language: Callable[[str], object]) -> None:
-        self._open, self._opened = open_language, set[str]()
+        self._open = open_language
+        self._opened = set[str]()
         self.refusals: dict[str, MboeError] = {}
 
     def _try(self, document: Document) -> None:
@@ -147,7 +152,8 @@ class Skipping:
 
     def watched(self, batches: Iterable[list[Document]]) -> Iterator[list[Document]]:
         """Try each language before its first document goes on. In the end, count what was skipped."""
-        skipped, is_all_given = Counter[str](), True
+        skipped = Counter[str]()
+        is_all_given = True
         for batch in batches:
             for document in batch:
                 if document.lang not in self._opened:

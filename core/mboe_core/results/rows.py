@@ -22,7 +22,8 @@ def across_languages(
 
     A document in one of the `skipped` languages gets one row, which has nothing but doc and lang.
     """
-    parts, langs = [], list(dict.fromkeys(document.lang for document in documents))
+    parts = []
+    langs = list(dict.fromkeys(document.lang for document in documents))
     if len(langs) == 1 and langs[0] not in skipped:
         rows = find(langs[0], [document.text for document in documents])
         return rows.replace_column(0, rows["doc"].cast(pl.Int64))
@@ -85,5 +86,6 @@ def overlap(rows: pl.DataFrame, others: pl.DataFrame) -> Array:
 
 def lie_inside(rows: pl.DataFrame, others: pl.DataFrame) -> Array:
     """Which rows are part of a longer one among the others."""
-    start, stop = places(rows, "start"), places(rows, "stop")
+    start = places(rows, "start")
+    stop = places(rows, "stop")
     return np.asarray((furthest_stops(others, start) >= stop) | (furthest_stops(others, start + 1) > stop))

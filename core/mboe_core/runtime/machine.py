@@ -17,7 +17,8 @@ from pathlib import Path, PurePosixPath
 
 from mboe_core.errors import MboeError
 
-MEMBERSHIP, MOUNT = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
+MEMBERSHIP = Path("/proc/self/cgroup")
+MOUNT = Path("/sys/fs/cgroup")
 
 
 def _text(path: Path) -> str:
@@ -133,7 +134,8 @@ class Resources:
     @classmethod
     def of(cls, workers: int | None, memory: str | None, scheduler: str | None = None) -> "Resources":
         """By default every core, and a gigabyte for each: at least two, and at most half of the machine's."""
-        workers, physical = worker_count(workers), physical_memory()
+        workers = worker_count(workers)
+        physical = physical_memory()
         limit = _bytes(memory) if memory else max(min(max(workers, 2) * GB, physical // 2), MIN_MEMORY)
         return cls(min(workers, limit // 2 // BYTES_PER_WORKER), limit, scheduler, 0 if memory else physical // 2)
 

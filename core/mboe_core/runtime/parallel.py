@@ -40,7 +40,8 @@ class _Backlog:
     """The batches that have been read and not yet handed on."""
 
     def __init__(self, workers: int) -> None:
-        self._workers, self._changed = workers, threading.Condition()
+        self._workers = workers
+        self._changed = threading.Condition()
         self._batches = self._characters = 0
         self._is_closed = False
 
@@ -73,7 +74,8 @@ def map_batches(
     Reading has a thread of its own, so an answer never waits for the next line of a feed.
     """
     workers = workers or stream_workers()
-    pool, backlog = ThreadPoolExecutor(workers), _Backlog(workers)
+    pool = ThreadPoolExecutor(workers)
+    backlog = _Backlog(workers)
     started: queue.SimpleQueue[tuple[list[Text], Future[Result]] | BaseException | None] = queue.SimpleQueue()
 
     def read() -> None:

@@ -57,7 +57,8 @@ class Kind:
         """Return the fields of a manifest. One that is damaged, edited, too new or of another kind is refused."""
         try:
             manifest: dict[str, Any] = json.loads(text)
-            kind, version = manifest["kind"], int(manifest["format"])
+            kind = manifest["kind"]
+            version = int(manifest["format"])
         except (ValueError, KeyError, TypeError) as error:
             raise MboeError(f"The manifest of {path} is damaged. Copy or make the {self.name} again.") from error
         if kind != self.name:

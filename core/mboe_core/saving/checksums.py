@@ -83,9 +83,11 @@ def _own_files(folder: Path) -> Iterator[Path]:
 def record_checksums(folder: Path, earlier: Path | None = None) -> dict[str, int]:
     """Return the files' sizes. One that the `earlier` artifact shares with this one is not read again."""
     known = _entries(earlier).values() if earlier and has_checksums(earlier) else ()
-    shared, entries = {entry.stamp: entry for entry in known}, {}
+    shared = {entry.stamp: entry for entry in known}
+    entries = {}
     for path in _own_files(folder):
-        size, stamp = path.stat().st_size, _stamp(path.stat())
+        size = path.stat().st_size
+        stamp = _stamp(path.stat())
         entries[path.relative_to(folder).as_posix()] = shared.get(stamp) or Entry(size, _crc(path, 0, size), stamp)
     _write(folder, entries)
     return {name: entry.length for name, entry in entries.items()}
@@ -95,7 +97,8 @@ def record_growth(folder: Path, names: Iterable[str]) -> None:
     """For files that have been appended to. Only their new ends are read."""
     entries = _entries(folder)
     for name in names:
-        (length, crc, _), status = entries.get(name, Entry(0, 0, "")), (folder / name).stat()
+        (length, crc, _) = entries.get(name, Entry(0, 0, ""))
+        status = (folder / name).stat()
         entries[name] = Entry(status.st_size, _crc(folder / name, length, status.st_size, crc), _stamp(status))
     _write(folder, entries)
 

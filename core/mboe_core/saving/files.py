@@ -16,7 +16,8 @@ from typing import Any
 from mboe_core.errors import MboeError
 
 _MARK = ".lock"
-_AT_FDCWD, _SWAP = -100, 2
+_AT_FDCWD = -100
+_SWAP = 2
 
 
 def fingerprint(*inputs: object) -> str:
@@ -33,7 +34,8 @@ def remove(path: Path) -> None:
 
 def _exchange(first: Path, second: Path) -> None:
     """A rename cannot overwrite a folder. Linux and macOS can swap two in one step, on most file systems."""
-    system, paths = ctypes.CDLL(None), (os.fsencode(first), os.fsencode(second))
+    system = ctypes.CDLL(None)
+    paths = (os.fsencode(first), os.fsencode(second))
     if hasattr(system, "renameat2") and not system.renameat2(_AT_FDCWD, paths[0], _AT_FDCWD, paths[1], _SWAP):
         return
     if hasattr(system, "renamex_np") and not system.renamex_np(*paths, _SWAP):

@@ -14,11 +14,22 @@ Arrays = Mapping[str, Array]
 
 _BLOCK = 1 << 20
 # The matcher's constants, which are part of the format.
-_CHARACTERS, _TOKENS_PER_BYTE, _LONGEST_EXPANSION, _MASKS = 0x34000, 3, 64, 8 * 0x2000
-_POINT, _KIND_SHIFT, _SYMBOL, _MORE, _EXPANDS = (1 << 21) - 1, 21, 1 << 27, 1 << 28, 1 << 29
+_CHARACTERS = 0x34000
+_TOKENS_PER_BYTE = 3
+_LONGEST_EXPANSION = 64
+_MASKS = 8 * 0x2000
+_POINT = (1 << 21) - 1
+_KIND_SHIFT = 21
+_SYMBOL = 1 << 27
+_MORE = 1 << 28
+_EXPANDS = 1 << 29
 _CASED_LETTERS = 0x2000
-_WORD, _SPACE, _OPTIONAL = 1, 6, 7
-_END_OF_LIST, _ABSENT, _PART_OF_ENDING = -1, 0, 0xFFFF
+_WORD = 1
+_SPACE = 6
+_OPTIONAL = 7
+_END_OF_LIST = -1
+_ABSENT = 0
+_PART_OF_ENDING = 0xFFFF
 
 OF_WORD_FORMS = {
     **dict.fromkeys(("prefixes", "endings", "stem_filter", "stem_forms", "stem_endings"), "<u8"),
@@ -50,7 +61,8 @@ def _checks(arrays: Arrays) -> Iterator[tuple[str, bool]]:
     """Each array's name, and whether it is sound. A check relies on those before it."""
     for name, dtype in TYPES.items():
         yield name, name in arrays and arrays[name].dtype == dtype and arrays[name].ndim == 1
-    keys, entities = len(arrays["forms"]), len(arrays["page_id"])
+    keys = len(arrays["forms"])
+    entities = len(arrays["page_id"])
     for name in ("spellings", "letters", "link_probability", "link_probability_caps", "link_probability_inexact"):
         yield name, len(arrays[name]) == keys
     for name in ("alphabet", "exact"):
@@ -66,7 +78,8 @@ def _checks(arrays: Arrays) -> Iterator[tuple[str, bool]]:
     yield "filter", len(arrays["filter"]) > 0
     yield "masks", len(arrays["masks"]) in (0, _MASKS)
     yield "directory", len(arrays["directory"]) > 1 and are_starts(arrays["directory"], keys)
-    starts, candidates = arrays["starts"], len(arrays["entity"])
+    starts = arrays["starts"]
+    candidates = len(arrays["entity"])
     yield "starts", len(starts) == keys + 1 and are_starts(starts, candidates) and is_within(starts[:-1], candidates)
     yield "entity", is_within(arrays["entity"], entities)
     yield "commonness", len(arrays["commonness"]) == candidates
@@ -125,7 +138,9 @@ def _kinds(units: Array) -> Array:
 def _most_tokens(alphabet: Array) -> Array | None:
     """How many tokens each character can make, or None if the units of one do not end inside the alphabet."""
     points = np.flatnonzero(alphabet[:_CHARACTERS] & _EXPANDS)
-    tokens, places, before = np.ones(_CHARACTERS, np.int32), alphabet[points] & _POINT, np.zeros(len(points), np.int32)
+    tokens = np.ones(_CHARACTERS, np.int32)
+    places = alphabet[points] & _POINT
+    before = np.zeros(len(points), np.int32)
     tokens[points] = 0
     for _ in range(_LONGEST_EXPANSION):
         if not is_within(places, len(alphabet)) or _OPTIONAL in _kinds(units := alphabet[places]):
@@ -133,7 +148,9 @@ def _most_tokens(alphabet: Array) -> Array | None:
         is_in_word = (_kinds(units) == _WORD) & (_kinds(before) == _WORD) & (units & _SYMBOL == before & _SYMBOL)
         tokens[points] += ~is_in_word & (_kinds(units) != _SPACE)
         goes_on = units & _MORE != 0
-        points, places, before = points[goes_on], places[goes_on] + 1, units[goes_on]
+        points = points[goes_on]
+        places = places[goes_on] + 1
+        before = units[goes_on]
         if not len(points):
             return tokens
     return None

@@ -16,7 +16,8 @@ if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
 BATCH_ROWS = 1 << 18
-GROUP_ROWS, GROUPS_PER_FILE = 122_880, 4
+GROUP_ROWS = 122_880
+GROUPS_PER_FILE = 4
 # Dictionaries of titles and anchors cost time and, under zstd, save no space.
 PARQUET = "format parquet, compression zstd, compression_level 1, dictionary_size_limit 1000"
 
@@ -28,7 +29,8 @@ def part_name(number: int, count: int) -> str:
 
 class Database:
     def __init__(self, connection: "DuckDBPyConnection", label: str) -> None:
-        self.connection, self.label = connection, label
+        self.connection = connection
+        self.label = label
 
     def run(self, step: str, sql: str) -> None:
         with progress(f"{self.label}: {step}", 100, "%", lambda: max(self.connection.query_progress(), 0)):

@@ -51,7 +51,8 @@ class ByPage:
 
     def __init__(self, batches: Iterable[pa.RecordBatch], schema: pa.Schema) -> None:
         self._tables = (pa.Table.from_arrays(batch.columns, schema=schema) for batch in batches)
-        self._schema, self._rest = schema, schema.empty_table()
+        self._schema = schema
+        self._rest = schema.empty_table()
 
     def through(self, last_id: float) -> pa.Table:
         parts = [self._schema.empty_table()]

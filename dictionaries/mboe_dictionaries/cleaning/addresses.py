@@ -68,7 +68,9 @@ def without_addresses(
     text: str, is_name: Callable[[str], bool], is_own_name: Callable[[str], bool], in_usual_case: Callable[[str], str]
 ) -> Iterator[tuple[int, int, str]]:
     """URLs, mail addresses, handles and paths. A bare domain stays, since Amazon.com is a name."""
-    done, line_end, has_capitals = 0, 0, False
+    done = 0
+    line_end = 0
+    has_capitals = False
     # The pattern is slow beside a search for one character, so it is tried only on the words that have one.
     for place in sorted(near.start() for sign in _SIGNS for near in sign.finditer(text)):
         if place < done:
@@ -79,7 +81,8 @@ def without_addresses(
             if is_own_name(found[0].rstrip(".,;:!?)")):
                 continue
             if tag := found["hashtag"]:
-                origin, edits = found.start("hashtag"), list(_words_of(tag, is_name))
+                origin = found.start("hashtag")
+                edits = list(_words_of(tag, is_name))
                 if origin >= line_end:
                     line_end = stop if (stop := text.find("\n", origin)) >= 0 else len(text)
                     has_capitals = not text[text.rfind("\n", 0, origin) + 1 : line_end].islower()

@@ -24,7 +24,8 @@ class Edit(NamedTuple):
 
 def applied(text: str, edits: Iterable[Edit]) -> str:
     """The edits are in order, and do not overlap."""
-    pieces, done = [], 0
+    pieces = []
+    done = 0
     for _, start, stop, replacement in edits:
         pieces += [text[done:start], replacement]
         done = stop
@@ -32,7 +33,8 @@ def applied(text: str, edits: Iterable[Edit]) -> str:
 
 
 def replaced(texts: pa.Array, new: Mapping[int, str]) -> pa.Array:
-    parts, first = [], 0
+    parts = []
+    first = 0
     for doc in sorted(new):
         parts += [texts[first:doc], texts_of([new[doc]])]
         first = doc + 1
@@ -50,7 +52,8 @@ def _spans_before(edits: Sequence[Edit], docs: Array, starts: Array, stops: Arra
     growth = length - (old_stop - old_start)
     shift = growth.cumsum()
     shift -= (shift - growth)[np.searchsorted(doc, doc)]
-    new_start, new_stop = old_start + shift - growth, old_stop + shift
+    new_start = old_start + shift - growth
+    new_stop = old_stop + shift
 
     def earlier(place: Array, if_replaced: Array) -> Array:
         """Where a character was. `if_replaced` is the answer for one inside each edit."""
@@ -80,7 +83,8 @@ class Cleaned:
         """Give rows the start, stop and text that they have in the originals."""
         if self.texts is self.originals or "start" not in rows.columns:
             return rows
-        docs, changed = rows["doc"].cast(pl.Int64).to_numpy(), self.is_changed.nonzero()[0]
+        docs = rows["doc"].cast(pl.Int64).to_numpy()
+        changed = self.is_changed.nonzero()[0]
         at = self.is_changed[docs].nonzero()[0]
         starts, stops = (rows[name].to_numpy().astype(np.int64) for name in ("start", "stop"))
         for edits in reversed(self.rounds):

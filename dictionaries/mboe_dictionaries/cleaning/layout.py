@@ -15,7 +15,8 @@ from mboe_core.readers.markup import BREAK
 
 # A line that was broken for want of room has at least this many characters, and this share of its paragraph's longest.
 # A newspaper's column has some 35, and a long word may leave a third of it empty.
-SHORTEST_FULL_LINE, FULL = 25, 0.65
+SHORTEST_FULL_LINE = 25
+FULL = 0.65
 _INVISIBLE = re.compile("\u00ad(?:\r?\n)?|\r\r(?!\n)|[\u200b\u200e\u200f\u2028-\u202e\u2060\u2066-\u2069\ufeff]")
 _LINE_SEPARATORS = {"\u2028": "\n", "\u2029": "\n\n", "\r\r": "\n\n"}
 _LAST_WORD = re.compile(r"[^\W\d_][\w-]*-$")

@@ -20,7 +20,10 @@ from mboe_dictionaries.lexicon import Lexicon
 from mboe_dictionaries.own_names.matching import NameMatcher
 from mboe_dictionaries.truecasing.restoring import recased
 
-MARKUP, LAYOUT, ADDRESSES, INVISIBLES = 1, 2, 4, 8
+MARKUP = 1
+LAYOUT = 2
+ADDRESSES = 4
+INVISIBLES = 8
 
 
 def _pairs() -> Array:
@@ -147,7 +150,8 @@ def _run_steps(texts: pa.Array, vocabulary: Callable[[], Vocabulary]) -> tuple[d
 
 def _with_own_capitals(own_names: NameMatcher, before: pa.Array, after: pa.Array) -> pa.Array:
     """The user's names keep the case in which they were found, since the wiki does not know how they are written."""
-    kept, done = [], (0, 0)
+    kept = []
+    done = (0, 0)
     for doc, start, stop, text in own_names.find(before).with_capitals():
         if (doc, start) >= done:
             kept.append(Edit(doc, start, stop, text))

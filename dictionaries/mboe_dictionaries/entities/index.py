@@ -33,7 +33,9 @@ def _taken(arrays: Artifact, name: str, rows: Array) -> pl.Series:
 
 class EntityIndex:
     def __init__(self, arrays: Artifact, lexicon: Lexicon) -> None:
-        self.arrays, self.lang, self._lexicon = arrays, lexicon.lang, lexicon
+        self.arrays = arrays
+        self.lang = lexicon.lang
+        self._lexicon = lexicon
         self.alphabet = lexicon.matcher.keys.exact
         self.linked_languages: list[str] = self.arrays.manifest["languages"]
         self._titles = TitleTable(self.arrays["title_slots"], string_column(self.arrays, "title"))
@@ -85,11 +87,14 @@ class EntityIndex:
 
     def senses(self, phrases: pl.Series, most: int | None = None) -> pl.DataFrame:
         """Rows of `at` (the phrase's position), row, commonness and links, the most common of a phrase first."""
-        wanted, stored = mention_keys(phrases.to_arrow(), self.lang), self._lexicon.candidates
+        wanted = mention_keys(phrases.to_arrow(), self.lang)
+        stored = self._lexicon.candidates
         keys = self._lexicon.keys_of(phrases)
-        first, last = stored.starts[keys], np.where(keys < 0, stored.starts[keys], stored.starts[keys + 1])
+        first = stored.starts[keys]
+        last = np.where(keys < 0, stored.starts[keys], stored.starts[keys + 1])
         at, places = expand_ranges(first, last if most is None else np.minimum(last, first + most))
-        rows, names = self.by_page_id(self._lexicon.page_ids[stored.entity[places]]), np.full(len(at), -1)
+        rows = self.by_page_id(self._lexicon.page_ids[stored.entity[places]])
+        names = np.full(len(at), -1)
         all_names = string_column(self.arrays, "name"), self.arrays["name_starts"]
         _find_names(*all_names, readonly(rows), strings.from_arrow(wanted), readonly(at), names)
         columns = {"at": at, "row": rows, "commonness": stored.commonness[places]}
@@ -119,9 +124,12 @@ class EntityIndex:
 
 
 def titles_by_language(arrays: Artifact, what: str, at: Array, places: Array, lang: str | None) -> pl.DataFrame:
-    languages, numbers = pl.Series(arrays.manifest["languages"], dtype=pl.String), arrays[f"{what}_language"][places]
+    languages = pl.Series(arrays.manifest["languages"], dtype=pl.String)
+    numbers = arrays[f"{what}_language"][places]
     if lang:
         is_wanted = (languages == lang).to_numpy()[numbers]
-        at, places, numbers = at[is_wanted], places[is_wanted], numbers[is_wanted]
+        at = at[is_wanted]
+        places = places[is_wanted]
+        numbers = numbers[is_wanted]
     titles = _taken(arrays, f"{what}_title", places)
     return pl.DataFrame({"at": at, "lang": languages.gather(numbers), "title": titles})

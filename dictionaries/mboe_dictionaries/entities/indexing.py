@@ -61,7 +61,9 @@ def _choose(sources: Array, targets: Array, slots: Array, counts: Array, out: Ar
                 best = at if counts[at] > counts[best] else best
             if not counts[best]:
                 break
-            out[total], total, counts[best] = best, total + 1, 0
+            out[total] = best
+            total = total + 1
+            counts[best] = 0
         first = last
     return total
 
@@ -71,11 +73,14 @@ def most_linked(sources: Array, targets: Array) -> Array:
 
     A source's links are together, and a missing target is -1.
     """
-    slots, counts, out = np.empty(2 * len(sources), np.int32), np.zeros(len(sources), np.int32), np.empty_like(sources)
+    slots = np.empty(2 * len(sources), np.int32)
+    counts = np.zeros(len(sources), np.int32)
+    out = np.empty_like(sources)
     return out[: _choose(readonly(sources), readonly(targets), slots, counts, out)]
 
 
-INDEX, INDEX_FOLDER = Kind("index", 1), "index"
+INDEX = Kind("index", 1)
+INDEX_FOLDER = "index"
 SITELINK_INDEX = Kind("sitelink index", 1)
 LEAD_CHARACTERS = 600
 # A misspelt letter is replaced by each of this many, the most frequent in the wiki's titles.
@@ -87,7 +92,8 @@ _LINKS = pa.schema({"source_id": pa.int64(), "target_id": pa.int64()})
 
 def follow(next_page: Array, rows: Array, item: Array | None = None) -> Array:
     """Follow redirects to their article, or with `item` to the first page on the way that has one."""
-    rows, moving = rows.copy(), np.arange(len(rows))
+    rows = rows.copy()
+    moving = np.arange(len(rows))
     while len(moving := moving[next_page[rows[moving]] >= 0]):
         moving = moving if item is None else moving[item[rows[moving]] == 0]
         rows[moving] = next_page[rows[moving]]
@@ -96,7 +102,10 @@ def follow(next_page: Array, rows: Array, item: Array | None = None) -> Array:
 
 class Indexer:
     def __init__(self, database: Database, lang: str, tables: Path, folder: Path) -> None:
-        self._database, self._lang, self._tables, self._out = database, lang, tables, INDEX.draft(folder)
+        self._database = database
+        self._lang = lang
+        self._tables = tables
+        self._out = INDEX.draft(folder)
         self._fields: dict[str, Any] = {"lang": lang}
 
     def write(self, workers: int) -> None:
@@ -130,7 +139,8 @@ class Indexer:
         return self._out.zeros(name, len(self._out["page_id"]) + extra, dtype)
 
     def _pages(self) -> None:
-        out, pages = self._out, self._tables / "pages"
+        out = self._out
+        pages = self._tables / "pages"
         start_columns(
             out, page_id=np.int64, title=str, is_disambiguation=np.bool_, is_broken=np.bool_, next_page=np.int32
         )
@@ -158,10 +168,13 @@ class Indexer:
     def _names(self) -> None:
         """A page's mentions, the most linked first. Its `popularity` is the links to its article, by any title."""
         start_columns(self._out, name=str, name_links=np.int32)
-        starts, popularity = self._per_page("name_starts", np.int32, 1), self._per_page("popularity", np.int32)
-        next_page, table = self._out["next_page"], parquet(self._tables / "mention_entity")
+        starts = self._per_page("name_starts", np.int32, 1)
+        popularity = self._per_page("popularity", np.int32)
+        next_page = self._out["next_page"]
+        table = parquet(self._tables / "mention_entity")
         for batch in self._database.batches(f"select page_id, links, mention from {table} order by 1, 2 desc, 3"):
-            rows, links = self._rows(batch["page_id"]), np.asarray(batch["links"], np.int32)
+            rows = self._rows(batch["page_id"])
+            links = np.asarray(batch["links"], np.int32)
             append_columns(self._out, name=batch["mention"], name_links=links)
             np.add.at(starts, rows + 1, np.int32(1))
             np.add.at(popularity, follow(next_page, rows), links)
@@ -173,7 +186,8 @@ class Indexer:
     def _articles(self) -> None:
         """The leads, and what each article links to most."""
         start_columns(self._out, lead=np.uint8, outlink=np.int64)
-        ends, starts = self._per_page("lead_offsets", np.int64, 1), self._per_page("outlink_starts", np.int32, 1)
+        ends = self._per_page("lead_offsets", np.int64, 1)
+        starts = self._per_page("outlink_starts", np.int32, 1)
         links = ByPage(table_batches(self._tables / "links", _LINKS.names), _LINKS)
         groups: list[RowGroup | None] = [*row_groups(self._tables / "texts"), None]
         for group in groups:
@@ -185,7 +199,8 @@ class Indexer:
                 self._out.append("lead", data[offsets[0] : offsets[-1]])
                 ends[self._rows(leads["page_id"]) + 1] = np.diff(offsets)
             their_links = links.through(group.last_id if group else np.inf)
-            sources, targets = their_links["source_id"].to_numpy(), their_links["target_id"].fill_null(-1).to_numpy()
+            sources = their_links["source_id"].to_numpy()
+            targets = their_links["target_id"].fill_null(-1).to_numpy()
             kept = most_linked(sources, targets)
             append_columns(self._out, outlink=targets[kept])
             np.add.at(starts, self._rows(sources[kept]) + 1, np.int32(1))
@@ -194,7 +209,8 @@ class Indexer:
 
     def _langlinks(self) -> None:
         start_columns(self._out, langlink_title=str, langlink_language=np.int16)
-        starts, languages = self._per_page("langlink_starts", np.int32, 1), dict[str, int]()
+        starts = self._per_page("langlink_starts", np.int32, 1)
+        languages = dict[str, int]()
         for batch in table_batches(self._tables / "langlinks", ["page_id", "to_lang", "to_title"]):
             batch = batch.filter(pc.not_equal(batch["to_title"], "")).drop_null()
             append_columns(
@@ -218,7 +234,9 @@ class Indexer:
         start_columns(self._out, term=str, term_starts=np.int64, posting=np.int32)
         schema = pa.schema({"term": pa.large_string(), "row": pa.int32()})
         self._database.connection.register("title_term", pa.RecordBatchReader.from_batches(schema, self._title_terms()))
-        previous, done, letters = None, 0, Counter[str]()
+        previous = None
+        done = 0
+        letters = Counter[str]()
         for batch in filter(len, self._database.batches("from title_term order by term, row")):
             terms = batch["term"]
             is_new = np.append(terms[0] != previous, np.asarray(pc.not_equal(terms[1:], terms[:-1])))
@@ -226,14 +244,16 @@ class Indexer:
                 self._out, term=terms.filter(is_new), term_starts=done + np.flatnonzero(is_new), posting=batch["row"]
             )
             letters.update("".join(terms.take(np.arange(0, len(terms), len(terms) // 2000 + 1)).to_pylist()))
-            previous, done = terms[-1], done + len(batch)
+            previous = terms[-1]
+            done = done + len(batch)
         append_columns(self._out, term_starts=[done])
         self._fields["letters"] = "".join(letter for letter, _ in letters.most_common(LETTERS))
 
 
 def index_sitelinks(database: Database, tables: Path, folder: Path) -> None:
     """The index of what `mboe wikidata` loaded: an item's titles, in the languages that are not built too."""
-    out, languages = SITELINK_INDEX.draft(folder), dict[str, int]()
+    out = SITELINK_INDEX.draft(folder)
+    languages = dict[str, int]()
     start_columns(out, item=np.int64, sitelink_language=np.int16, sitelink_title=str)
     sitelinks = f"select try({ITEM_IN_SQL}) as item, lang, title from ({every_language(tables / 'sitelinks')})"
     with progress("wikidata: indexing", None, "sitelinks") as advance:

@@ -32,7 +32,8 @@ def language_links(folder: DataFolder) -> list[dict[str, Any]]:
     """A row for each pair that has any."""
     identities = {lang: BUILD.read(folder.current(lang))["identity"] for lang in folder.languages()}
     pairs = {f"{identities[a]} {identities[b]}": (a, b) for a, b in combinations(identities, 2)}
-    in_folder, cached = folder.root / "builds" / RECORD, user_cache() / f"{fingerprint(str(folder.root))}-{RECORD}"
+    in_folder = folder.root / "builds" / RECORD
+    cached = user_cache() / f"{fingerprint(str(folder.root))}-{RECORD}"
     known: dict[str, dict[str, int]] = {}
     for path in filter(Path.exists, (in_folder, cached)):
         known |= json.loads(path.read_bytes())

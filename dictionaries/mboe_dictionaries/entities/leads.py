@@ -18,7 +18,8 @@ HEADING_BYTES = 80
 NEWLINE, SPACE, COLON = map(ord, "\n :")
 _STOPS = tuple(map(ord, ".!?"))
 _UNAMBIGUOUS_STOPS = tuple(map(ord, "。！？।۔։።"))
-_OPENING, _CLOSING = tuple(map(ord, "(（「『")), tuple(map(ord, ")）」』"))
+_OPENING = tuple(map(ord, "(（「『"))
+_CLOSING = tuple(map(ord, ")）」』"))
 _SIGNS_OF_PROSE = _STOPS + _UNAMBIGUOUS_STOPS + _OPENING
 
 

@@ -25,14 +25,16 @@ def _index_of(
     version: Path, kind: Kind, index_kind: Kind, label: str, fix: str, make: Callable[[Database, Path, int], None]
 ) -> Artifact:
     """The index of a published version: the one inside it, or the one in the user's cache, or else a new one."""
-    manifest, inside = kind.read(version), version / INDEX_FOLDER
+    manifest = kind.read(version)
+    inside = version / INDEX_FOLDER
     cached = user_cache() / "indexes" / fingerprint(version.name, manifest["identity"], manifest["sizes"])
     for path in (inside, cached):
         if index_kind.is_whole(path):
             return index_kind.open(path, fix)
     # Opening it checks the tables. One that had to be upgraded in the cache is not written to here either.
     is_writable = kind.open(version, fix).path == version and os.access(version, os.W_OK)
-    path, resources = inside if is_writable else cached, Resources.of(None, None)
+    path = inside if is_writable else cached
+    resources = Resources.of(None, None)
     work = path.with_name(f".{path.name}")
     with writing_to(path.parent), locked(work):
         if not index_kind.is_whole(path):

@@ -20,7 +20,8 @@ def _one_edit_away(term: str, letters: str) -> list[str]:
     """With a letter left out, added or replaced, or two swapped."""
     edits = {term}
     for at in range(len(term) + 1):
-        start, rest = term[:at], term[at:]
+        start = term[:at]
+        rest = term[at:]
         edits |= {start + rest[1:], start + rest[1:2] + rest[:1] + rest[2:]}
         edits.update(start + letter + end for letter in letters for end in (rest, rest[1:]))
     return list(edits)
@@ -28,15 +29,18 @@ def _one_edit_away(term: str, letters: str) -> list[str]:
 
 def _postings(index: EntityIndex, term: str, is_unfinished: bool, is_misspelt: bool) -> list[Array]:
     """The rows whose titles have the term. An unfinished one may be the start of a word."""
-    arrays, is_unspaced = index.arrays, is_unspaced_term(index.alphabet, term)
+    arrays = index.arrays
+    is_unspaced = is_unspaced_term(index.alphabet, term)
     forms = [term]
     if is_misspelt and len(term) >= MIN_MISSPELT:
         forms = _one_edit_away(term, arrays.manifest["letters"] + term)
         forms = [form[:UNSPACED_TERM] for form in forms] if is_unspaced else forms
     first, last = term_ranges(string_column(arrays, "term"), pl.Series(forms).to_arrow(), is_unfinished or is_unspaced)
-    order, starts = np.lexsort((-last, first)), arrays["term_starts"]
+    order = np.lexsort((-last, first))
+    starts = arrays["term_starts"]
     # Ranges of prefixes nest, and only the outermost are needed.
-    first, last = first[order], last[order]
+    first = first[order]
+    last = last[order]
     is_outer = (first < last) & (last > np.append(0, np.maximum.accumulate(last)[:-1]))
     return [arrays["posting"][starts[a] : starts[b]] for a, b in zip(first[is_outer], last[is_outer], strict=True)]
 
@@ -55,7 +59,8 @@ def _most_linked(index: EntityIndex, rows: Array, top: int) -> Array:
     popularity = index.arrays["popularity"][rows]
     if len(rows) > (kept := top * TITLES_PER_ROW):
         head = np.argpartition(popularity, -kept)[-kept:]
-        rows, popularity = rows[head], popularity[head]
+        rows = rows[head]
+        popularity = popularity[head]
     return rows[np.lexsort((rows, index.arrays["next_page"][rows] >= 0, -popularity))].astype(np.int64)
 
 
@@ -89,5 +94,6 @@ def search(index: EntityIndex, text: str, top: int) -> pl.DataFrame:
     has_title = pl.col("row") == int(index.candidates(exact)[0])
     room_for_others = top - has_title.any().cast(int)
     found = found.filter(has_title | ((~has_title).cum_sum() <= room_for_others))
-    named, links = found["named"].to_numpy(), index.arrays["popularity"]
+    named = found["named"].to_numpy()
+    links = index.arrays["popularity"]
     return found.select("row", "is_near", name=index.titles(named), links=pl.Series(links[named], dtype=pl.Int64))

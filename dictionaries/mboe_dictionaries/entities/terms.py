@@ -41,13 +41,15 @@ def script_of(alphabet: Array, point: int) -> int:
 @routine
 def write_term(alphabet: Array, plain: Array, key: Array, at: int, script: int, out: Strings, row: int) -> int:
     """Write the term that starts at `at` as this row of `out`, and return where it ends in the key."""
-    end, length = out.offsets[row], 0
+    end = out.offsets[row]
+    length = 0
     while at < len(key) and (script == SPACED or length < UNSPACED_TERM):
         point, after = decode(key, at)
         if script_of(alphabet, point) not in (script, JOINING):
             break
         end = encode(plain[point] if point < len(plain) else point, out.data, end)
-        at, length = after, length + 1
+        at = after
+        length = length + 1
     out.offsets[row + 1] = end
     return at
 
@@ -56,14 +58,16 @@ def write_term(alphabet: Array, plain: Array, key: Array, at: int, script: int, 
 def _cut(alphabet: Array, plain: Array, keys: Strings, overlap: bool, out: Strings, owners: Array) -> int:
     count = 0
     for row in range(len(keys.offsets) - 1):
-        key, at = keys.data[keys.offsets[row] : keys.offsets[row + 1]], 0
+        key = keys.data[keys.offsets[row] : keys.offsets[row + 1]]
+        at = 0
         while at < len(key):
             point, after = decode(key, at)
             script = script_of(alphabet, point)
             if script in (SPACED, UNSPACED):
                 end = write_term(alphabet, plain, key, at, script, out, count)
                 after = after if overlap and script == UNSPACED else end
-                owners[count], count = row, count + 1
+                owners[count] = row
+                count = count + 1
             at = after
     return count
 
@@ -81,7 +85,8 @@ def terms_of(alphabet: Array, lang: str, texts: pa.Array, is_title: bool) -> tup
     """The terms, and the text that each is from. A query's terms do not overlap."""
     keys = strings.from_arrow(mention_keys(texts, lang))
     size = int(keys.offsets[-1])
-    out, owners = strings.allocate(size, 2 * UNSPACED_TERM * size), np.empty(size, np.int32)
+    out = strings.allocate(size, 2 * UNSPACED_TERM * size)
+    owners = np.empty(size, np.int32)
     count = _cut(strings.readonly(alphabet), _without_accents(), keys, is_title, out, owners)
     return strings.to_arrow(out, count), owners[:count]
 
@@ -89,10 +94,12 @@ def terms_of(alphabet: Array, lang: str, texts: pa.Array, is_title: bool) -> tup
 @routine
 def terms_before(vocabulary: Strings, wanted: Array, with_longer: bool) -> int:
     """How many terms sort before `wanted`. `with_longer` also counts those that begin with it."""
-    low, high = 0, len(vocabulary.offsets) - 1
+    low = 0
+    high = len(vocabulary.offsets) - 1
     while low < high:
         middle = (low + high) // 2
-        term, same = vocabulary.data[vocabulary.offsets[middle] : vocabulary.offsets[middle + 1]], 0
+        term = vocabulary.data[vocabulary.offsets[middle] : vocabulary.offsets[middle + 1]]
+        same = 0
         while same < min(len(term), len(wanted)) and term[same] == wanted[same]:
             same += 1
         is_before = with_longer if same == len(wanted) else same == len(term) or term[same] < wanted[same]
@@ -104,7 +111,8 @@ def terms_before(vocabulary: Strings, wanted: Array, with_longer: bool) -> int:
 def _ranges(vocabulary: Strings, wanted: Strings, is_prefix: bool, first: Array, last: Array) -> None:
     for row in range(len(first)):
         term = wanted.data[wanted.offsets[row] : wanted.offsets[row + 1]]
-        first[row], last[row] = terms_before(vocabulary, term, False), terms_before(vocabulary, term, True)
+        first[row] = terms_before(vocabulary, term, False)
+        last[row] = terms_before(vocabulary, term, True)
         if first[row] < last[row] and not is_prefix:
             last[row] = first[row] + (vocabulary.offsets[first[row] + 1] - vocabulary.offsets[first[row]] == len(term))
 

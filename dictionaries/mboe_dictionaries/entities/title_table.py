@@ -17,7 +17,8 @@ _AT_ONCE = 1 << 16
 
 @inlined
 def is_same(ours: Strings, row: int, theirs: Strings, other: int) -> bool:
-    start, stop = ours.offsets[row], ours.offsets[row + 1]
+    start = ours.offsets[row]
+    stop = ours.offsets[row + 1]
     wanted = theirs.data[theirs.offsets[other] : theirs.offsets[other + 1]]
     return len(wanted) == stop - start and starts_with(ours.data, wanted, start, stop)
 

@@ -15,7 +15,8 @@ from mboe_dictionaries.entities.index import titles_by_language
 from mboe_dictionaries.entities.opening import open_index, open_sitelinks
 
 # A pack has those that its maker's folder knew, from English itself or from Wikidata.
-ENGLISH_TITLES, ENGLISH_TITLES_FOLDER = Kind("english titles", 1), "english"
+ENGLISH_TITLES = Kind("english titles", 1)
+ENGLISH_TITLES_FOLDER = "english"
 _ITEMS_AT_ONCE = 1 << 18
 _TITLES = pl.Schema({"at": pl.Int64, "lang": pl.String, "title": pl.String})
 

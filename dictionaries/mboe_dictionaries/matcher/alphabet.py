@@ -22,10 +22,12 @@ from mboe_dictionaries.keys import fold, language_rule
 from mboe_dictionaries.spelling import spelling_of
 
 # A unit holds a code point, a kind, and flags.
-POINT, KIND_SHIFT = (1 << 21) - 1, 21
+POINT = (1 << 21) - 1
+KIND_SHIFT = 21
 PUNCTUATION, WORD, HANGUL, SOLO, KATAKANA, MARK, SPACE, OPTIONAL = range(8)
 UNORDERED = 1 << 24  # a mark that normalisation may move among its neighbours
-UPPER, LOWER = 1 << 25, 1 << 26
+UPPER = 1 << 25
+LOWER = 1 << 26
 SYMBOL = 1 << 27  # from ™ or ², which fold to letters and digits but do not belong to the word beside them
 MORE = 1 << 28  # another unit of the same character follows
 EXPANDS = 1 << 29  # not a unit: the code point's place holds the position of the character's units
@@ -67,7 +69,8 @@ def folded_characters(lang: str) -> dict[int, str]:
 
 def alphabet_of(folded: dict[int, str], units: Array, traits: Array) -> Array:
     """A unit for each code point, followed by the units of the characters that have several."""
-    points, sizes = np.array(list(folded)), np.array([len(text) for text in folded.values()])
+    points = np.array(list(folded))
+    sizes = np.array([len(text) for text in folded.values()])
     starts = np.cumsum(sizes) - sizes
     expansions = units[np.frombuffer("".join(folded.values()).encode("utf-32-le"), "<u4")] | MORE
     expansions |= np.repeat(traits[points] & (SYMBOL | LOOSE), sizes)
@@ -108,7 +111,8 @@ COUNTING_DOT = SPACE << KIND_SHIFT | SYMBOL
 
 @cache
 def build_loose_alphabet(lang: str) -> Array:
-    rules, exact = spelling_of(lang), folded_characters(lang)
+    rules = spelling_of(lang)
+    exact = folded_characters(lang)
     units, traits = (array.copy() for array in plain_units())
     for dot in rules.dots:
         units[ord(dot)] = COUNTING_DOT if lang == "ja" else SPACE << KIND_SHIFT
@@ -116,7 +120,8 @@ def build_loose_alphabet(lang: str) -> Array:
     is_affected = matching(rf"[{rules.ignore}{rules.accents}{listed}\p{{Nd}}]")
     affected = set(map(chr, np.flatnonzero(is_affected).tolist()))
 
-    loose, optional = dict(exact), {}
+    loose = dict(exact)
+    optional = {}
     for point, key in ({ord(character): character for character in affected} | exact).items():
         if affected.isdisjoint(key):
             continue
@@ -128,7 +133,8 @@ def build_loose_alphabet(lang: str) -> Array:
         if _letters(loose.get(point, "")) != _letters(key):
             traits[point] |= LOOSE
 
-    alphabet, lists = alphabet_of(loose, units, traits), [END_OF_LIST]
+    alphabet = alphabet_of(loose, units, traits)
+    lists = [END_OF_LIST]
     starts = {}
     for accent in dict.fromkeys(accent for _, accent in rules.compositions):
         starts[accent] = len(lists)

@@ -62,7 +62,9 @@ def mask_at(alphabet: Array, masks: Array, place: int, point: int) -> np.uint64:
 
 @inlined
 def rules_at(alphabet: Array, masks: Array, text: Array, at: int) -> np.uint64:
-    rules, left, right = ~np.uint64(0), at, at
+    rules = ~np.uint64(0)
+    left = at
+    right = at
     for place in range(REACH):
         before = after = 0
         if left > 0:

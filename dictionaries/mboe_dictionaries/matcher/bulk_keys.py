@@ -36,7 +36,8 @@ def _folds(lang: str) -> Array:
 @kernel
 def _fold_easy(folds: Array, texts: Strings, out: Strings, hard: Array) -> None:
     for row in range(len(hard)):
-        at, first = texts.offsets[row], out.offsets[row]
+        at = texts.offsets[row]
+        first = out.offsets[row]
         end = first
         while at < texts.offsets[row + 1] and not hard[row]:
             point, at = decode(texts.data, at)
@@ -49,6 +50,7 @@ def _fold_easy(folds: Array, texts: Strings, out: Strings, hard: Array) -> None:
 
 def mention_keys(texts: pa.Array | pa.ChunkedArray, lang: str) -> pa.Array:
     packed = strings.from_arrow(texts)
-    out, hard = strings.allocate(len(texts), 2 * len(packed.data)), np.zeros(len(texts), np.bool_)
+    out = strings.allocate(len(texts), 2 * len(packed.data))
+    hard = np.zeros(len(texts), np.bool_)
     _fold_easy(_folds(lang), packed, out, hard)
     return strings.redo(strings.to_arrow(out), hard, texts, lambda text: mention_key(text, lang))

@@ -19,8 +19,13 @@ from mboe_dictionaries.matcher.tokens import in_capitals, spelling, tokenise
 # The last two count the articles whose prose has a key only as a variant or a word form.
 COLUMNS = ("docs", "linked_docs", "docs_caps", "linked_docs_caps", "docs_inexact", "linked_docs_inexact")
 # The low bits of a sighting. Above them are the article and then the key.
-SEEN, LINKED, SEEN_IN_CAPITALS, LINKED_IN_CAPITALS, SEEN_INEXACTLY = 1, 2, 4, 8, 16
-ARTICLE_SHIFT, KEY_SHIFT = 5, 32
+SEEN = 1
+LINKED = 2
+SEEN_IN_CAPITALS = 4
+LINKED_IN_CAPITALS = 8
+SEEN_INEXACTLY = 16
+ARTICLE_SHIFT = 5
+KEY_SHIFT = 32
 RECENT = 1 << 12
 HASHED = np.dtype([("form", np.uint64), ("spelling", np.uint32), ("capitals", np.bool_)], align=True)
 
@@ -38,13 +43,15 @@ def _sight_in_prose(
 
     Most sightings repeat one in the same article. Those that are still among the `recent` ones are left out.
     """
-    total, tokens = 0, search.tokens
+    total = 0
+    tokens = search.tokens
     for row in range(len(articles)):
         text = texts.data[texts.offsets[row] : texts.offsets[row + 1]]
         count = read_text(matcher, text, search)
         for window in range(0, count, WINDOW):
             for match in search.matches[: find_matches(matcher, text, search, count, window)]:
-                key, is_exact = key_as_spelled(matcher.keys, match, tokens, text), match.kind == EXACT
+                key = key_as_spelled(matcher.keys, match, tokens, text)
+                is_exact = match.kind == EXACT
                 capitals = is_exact and in_capitals(tokens, signed(match.first), signed(match.last))
                 seen = sighting(key, articles[row], SEEN if is_exact else SEEN_INEXACTLY, capitals)
                 if total < len(out):
@@ -61,9 +68,11 @@ def _sight_linked(index: Index, phrases: Strings, articles: Array, tokens: Array
     for window in range(0, len(articles), WINDOW):
         size = min(WINDOW, len(articles) - window)
         for at in range(size):
-            start, stop = phrases.offsets[window + at], phrases.offsets[window + at + 1]
+            start = phrases.offsets[window + at]
+            stop = phrases.offsets[window + at + 1]
             count = tokenise(index.alphabet, phrases.data, start, stop, tokens)
-            hashed[at].form, hashed[at].capitals = whole_form(tokens, count), in_capitals(tokens, 0, count)
+            hashed[at].form = whole_form(tokens, count)
+            hashed[at].capitals = in_capitals(tokens, 0, count)
             hashed[at].spelling = spelling(index.exact, phrases.data, start, stop)
             prefetch(index.directory, bucket(hashed[at].form, len(index.directory) - 1))
         for at in range(size):
@@ -86,7 +95,8 @@ def _tally(sightings: Array, counts: Array) -> None:
     for at in range(len(sightings)):
         flags |= sightings[at] & (1 << ARTICLE_SHIFT) - 1
         if at + 1 == len(sightings) or sightings[at + 1] >> ARTICLE_SHIFT != sightings[at] >> ARTICLE_SHIFT:
-            row, is_inexact = counts[sightings[at] >> KEY_SHIFT], flags & (SEEN | SEEN_INEXACTLY) == SEEN_INEXACTLY
+            row = counts[sightings[at] >> KEY_SHIFT]
+            is_inexact = flags & (SEEN | SEEN_INEXACTLY) == SEEN_INEXACTLY
             row[0] += flags & (SEEN | LINKED) != 0
             row[1] += flags & LINKED != 0
             row[2] += flags & (SEEN_IN_CAPITALS | LINKED_IN_CAPITALS) != 0
@@ -100,17 +110,22 @@ class DocumentCounter:
     """Fills `counts`, a row for each key and a column for each of `COLUMNS`. Threads may share it."""
 
     def __init__(self, matcher: Matcher, counts: Array) -> None:
-        self._matcher, self._counts, self._lock = matcher, counts, threading.Lock()
+        self._matcher = matcher
+        self._counts = counts
+        self._lock = threading.Lock()
 
     def add(self, prose: pa.Table, linked: pa.Table) -> None:
         """Count some articles, given all of their `prose` and `linked` phrases as rows of page_id and text."""
         pages = [table["page_id"].to_numpy() for table in (prose, linked)]
         _, articles = np.unique(np.concatenate(pages), return_inverse=True)
-        texts, phrases = strings.from_arrow(prose["text"]), strings.from_arrow(linked["text"])
+        texts = strings.from_arrow(prose["text"])
+        phrases = strings.from_arrow(linked["text"])
         search = Search.of(max(strings.longest(texts), strings.longest(phrases)))
         size = len(linked) + len(texts.data) // 2
         while True:
-            out, hashed, recent = room_for(size, np.int64), np.empty(WINDOW, HASHED), np.zeros(RECENT, np.int64)
+            out = room_for(size, np.int64)
+            hashed = np.empty(WINDOW, HASHED)
+            recent = np.zeros(RECENT, np.int64)
             links = _sight_linked(self._matcher.keys, phrases, articles[len(prose) :], search.tokens, hashed, out)
             size = links + _sight_in_prose(self._matcher, texts, articles[: len(prose)], search, recent, out[links:])
             if size <= len(out):

@@ -70,13 +70,16 @@ def chain_passing(
     for match in matches:
         prefetch(candidates.link_probability, match.key)
     for match in matches:
-        first, last, key = signed(match.first), signed(match.last), signed(match.key)
+        first = signed(match.first)
+        last = signed(match.last)
+        key = signed(match.key)
         capitals = in_capitals(tokens, first, last)
         if match.kind != EXACT:
             match.probability = inexact_probability(candidates.link_probability_inexact, match)
             continue
         if is_shared(index, key):
-            start, stop = signed(tokens[first].first_byte), signed(tokens[last - 1].last_byte)
+            start = signed(tokens[first].first_byte)
+            stop = signed(tokens[last - 1].last_byte)
             spelled = key_spelled(index, key, text, start, stop)
             if spelled >= 0 and link_probability(candidates, spelled, capitals) >= choice.min_link_probability:
                 key = spelled if has_candidate(candidates, choice, spelled) else key
@@ -95,16 +98,19 @@ def chain_passing(
         match.has_candidate = has_candidate(candidates, choice, match.key)
     longest[:] = -1
     for at in range(signed(kept)):
-        match, place = matches[at], matches[at].first % WINDOW
+        match = matches[at]
+        place = matches[at].first % WINDOW
         if not match.has_candidate:
             continue
         if match.kind != WORD_FORM or longest[place] < 0 or matches[longest[place]].last < match.last:
-            match.shorter, longest[place] = longest[place], at
+            match.shorter = longest[place]
+            longest[place] = at
         else:
             longer = matches[longest[place]]
             while longer.shorter >= 0 and matches[longer.shorter].last >= match.last:
                 longer = matches[longer.shorter]
-            match.shorter, longer.shorter = longer.shorter, at
+            match.shorter = longer.shorter
+            longer.shorter = at
 
 
 @kernel
@@ -118,16 +124,20 @@ def _detect(
     out: Detected,
 ) -> int:
     """Write rows while there is room, and return how many there are."""
-    tokens, rows = search.tokens, np.uint64(0)
+    tokens = search.tokens
+    rows = np.uint64(0)
     for doc in range(len(texts.offsets) - 1):
-        origin, first = texts.offsets[doc], 0
+        origin = texts.offsets[doc]
+        first = 0
         text = texts.data[origin : texts.offsets[doc + 1]]
         count = read_text(matcher, text, search)
         for window in range(0, count, WINDOW):
             matches = search.matches[: find_matches(matcher, text, search, count, window)]
             chain_passing(matcher.keys, candidates, choice, text, matches, tokens, longest)
             while first < min(window + WINDOW, count):
-                at, head, first = longest[first - window], tokens[first], first + 1
+                at = longest[first - window]
+                head = tokens[first]
+                first = first + 1
                 while at >= 0:
                     match = matches[at]
                     tail = tokens[match.last - 1]
@@ -135,7 +145,9 @@ def _detect(
                         if candidates.commonness[candidate] < choice.min_commonness:
                             break
                         if rows < np.uint64(len(out.doc)):
-                            out.doc[rows], out.start[rows], out.stop[rows] = doc, head.start + match.skipped, tail.stop
+                            out.doc[rows] = doc
+                            out.start[rows] = head.start + match.skipped
+                            out.stop[rows] = tail.stop
                             out.first_byte[rows] = origin + head.first_byte + match.skipped_bytes
                             out.last_byte[rows] = origin + tail.last_byte
                             out.entity[rows] = candidates.entity[candidate]
@@ -149,7 +161,8 @@ def _detect(
 
 
 def detect(matcher: Matcher, candidates: Candidates, choice: Choice, texts: Strings) -> Detected:
-    search, room = Search.of(strings.longest(texts)), int(texts.offsets[-1] - texts.offsets[0]) // 2 + 16
+    search = Search.of(strings.longest(texts))
+    room = int(texts.offsets[-1] - texts.offsets[0]) // 2 + 16
     while True:
         out = Detected._make(np.empty(room, kind) for kind in _DETECTED_TYPES)
         rows = _detect(matcher, candidates, choice, texts, search, np.empty(WINDOW, np.int32), out)

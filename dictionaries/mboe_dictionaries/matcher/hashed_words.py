@@ -61,7 +61,8 @@ def _split(alphabet: Array, texts: Strings, tokens: Array, words: HashedWords) -
         origin = texts.offsets[row]
         for token in tokens[: tokenise(alphabet, texts.data, origin, texts.offsets[row + 1], tokens)]:
             if kind_of(first_unit(alphabet, decode(texts.data, origin + token.first_byte)[0])[0]) != PUNCTUATION:
-                words.hashes[total], words.starts[total] = scramble(token.hash), token.start
+                words.hashes[total] = scramble(token.hash)
+                words.starts[total] = token.start
                 total += 1
         words.offsets[row + 1] = total
 

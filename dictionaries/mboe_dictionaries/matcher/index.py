@@ -19,7 +19,8 @@ from mboe_dictionaries.keys import MAX_KEY_CHARACTERS
 from mboe_dictionaries.matcher.alphabet import build_alphabet, build_loose_alphabet
 from mboe_dictionaries.matcher.tokens import append, has_loose_letter, letters, spelling, token_buffer, tokenise
 
-AS_KEY, AS_PREFIX = 0, 12
+AS_KEY = 0
+AS_PREFIX = 12
 IS_LOOSE = 1  # in `letters`: the key has a letter that the loose alphabet reads as another
 
 
@@ -120,7 +121,8 @@ def _hash(alphabet: Array, keys: Strings, tokens: Array, is_scrambled: bool, out
 @kernel
 def _add_keys(index: Index, keys: Strings, tokens: Array, first: int) -> None:
     for row in range(len(keys.offsets) - 1):
-        start, stop = keys.offsets[row], keys.offsets[row + 1]
+        start = keys.offsets[row]
+        stop = keys.offsets[row + 1]
         count = tokenise(index.alphabet, keys.data, start, stop, tokens)
         form = whole_form(tokens, count)
         index.forms[first + row] = form

@@ -17,7 +17,11 @@ from mboe_dictionaries.matcher.tokens import in_capitals, token_buffer, tokenise
 from mboe_dictionaries.thresholds import MIN_LINK_PROBABILITY
 
 # A token's shape. One in a script without spaces is a single character, and punctuation has neither of the first two.
-IS_WORD, IS_CHARACTER, HAS_CAPITAL, IS_NUMBER, OPENS_SENTENCE = 1, 2, 4, 8, 16
+IS_WORD = 1
+IS_CHARACTER = 2
+HAS_CAPITAL = 4
+IS_NUMBER = 8
+OPENS_SENTENCE = 16
 # How an occurrence is written. INITIAL has one capital, which the start of its sentence would explain.
 CASES = LOWER_CASE, CAPITALISED, IN_CAPITALS, INITIAL = range(4)
 _SENTENCE_ENDS = tuple(map(ord, ".!?。！？"))
@@ -49,9 +53,11 @@ _OCCURRENCE_TYPES = (np.int32, np.int32, np.int32, np.uint8, np.uint8)
 
 @routine
 def write_tokens(alphabet: Array, data: Array, origin: int, tokens: Array, out: Tokens, base: int) -> None:
-    opens, previous = True, origin
+    opens = True
+    previous = origin
     for number, token in enumerate(tokens):
-        at, first_byte = base + number, origin + token.first_byte
+        at = base + number
+        first_byte = origin + token.first_byte
         point = decode(data, first_byte)[0]
         unit = first_unit(alphabet, point)[0]
         for byte in range(previous, first_byte):
@@ -59,9 +65,14 @@ def write_tokens(alphabet: Array, data: Array, origin: int, tokens: Array, out: 
         kind = kind_of(unit)
         shape = IS_WORD if kind == WORD else 0 if kind == PUNCTUATION else IS_CHARACTER
         shape |= HAS_CAPITAL * bool(unit & UPPER) | IS_NUMBER * (48 <= point <= 57) | OPENS_SENTENCE * opens
-        opens, previous = point in _SENTENCE_ENDS or (opens and kind == PUNCTUATION), origin + token.last_byte
-        out.word[at], out.shape[at], out.start[at], out.stop[at] = scramble(token.hash), shape, token.start, token.stop
-        out.first_byte[at], out.last_byte[at] = first_byte, previous
+        opens = point in _SENTENCE_ENDS or (opens and kind == PUNCTUATION)
+        previous = origin + token.last_byte
+        out.word[at] = scramble(token.hash)
+        out.shape[at] = shape
+        out.start[at] = token.start
+        out.stop[at] = token.stop
+        out.first_byte[at] = first_byte
+        out.last_byte[at] = previous
 
 
 @routine
@@ -79,7 +90,10 @@ def _scan(
     matcher: Matcher, inexact: Array, texts: Strings, search: Search, out: Tokens, found: Occurrences
 ) -> tuple[int, int]:
     """Write tokens and occurrences while there is room, and return how many there are of each."""
-    index, tokens, base, total = matcher.keys, search.tokens, 1, 0
+    index = matcher.keys
+    tokens = search.tokens
+    base = 1
+    total = 0
     for doc in range(len(texts.offsets) - 1):
         origin = texts.offsets[doc]
         text = texts.data[origin : texts.offsets[doc + 1]]
@@ -91,10 +105,13 @@ def _scan(
                 for match in search.matches[: find_matches(matcher, text, search, count, window)]:
                     if match.kind != EXACT and inexact_probability(inexact, match) < MIN_LINK_PROBABILITY:
                         continue
-                    first, last = signed(match.first), signed(match.last)
+                    first = signed(match.first)
+                    last = signed(match.last)
                     key = key_as_spelled(index, match, tokens, text)
                     if total < len(found.key):
-                        found.first[total], found.last[total], found.key[total] = base + first, base + last, key
+                        found.first[total] = base + first
+                        found.last[total] = base + last
+                        found.key[total] = key
                         shapes = out.shape[base + first : base + last]
                         found.case[total] = case_of(shapes, in_capitals(tokens, first, last))
                         found.skipped[total] = match.skipped
@@ -113,13 +130,15 @@ def scan(matcher: Matcher, inexact: Array, texts: Strings) -> tuple[Tokens, Occu
         count, total = _scan(matcher, inexact, texts, search, tokens, found)
         if count <= room and total <= spare:
             return Tokens._make(part[:count] for part in tokens), Occurrences._make(part[:total] for part in found)
-        room, spare = max(room, count), max(spare, total)
+        room = max(room, count)
+        spare = max(spare, total)
 
 
 @kernel
 def _look_up(index: Index, phrases: Strings, tokens: Array, keys: Array) -> None:
     for row in range(len(keys)):
-        start, stop = phrases.offsets[row], phrases.offsets[row + 1]
+        start = phrases.offsets[row]
+        stop = phrases.offsets[row + 1]
         key = first_key(index, whole_form(tokens, tokenise(index.alphabet, phrases.data, start, stop, tokens)))
         if key >= 0:
             key = max(key, key_with_letters(index, key, phrases.data, start, stop))

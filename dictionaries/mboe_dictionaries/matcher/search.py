@@ -104,40 +104,56 @@ class Search(NamedTuple):
 @inlined
 def _filter(index: Index, search: Search, count: int, start: int, stop: int) -> int:
     """List the runs that the Bloom filter takes for keys: those of one token, then those of two, and so on."""
-    tokens, growing, matches = search.tokens, search.growing, search.matches
+    tokens = search.tokens
+    growing = search.growing
+    matches = search.matches
     alive = found = np.uint64(0)
     for first in range(np.uint64(start), np.uint64(stop)):
-        growing[alive].state, growing[alive].first = tokens[first].hash, first
+        growing[alive].state = tokens[first].hash
+        growing[alive].first = first
         alive += np.uint64(tokens[first].gap & NO_START == 0)
     length = np.uint64(1)
     while alive and length <= MAX_KEY_CHARACTERS:
-        before, alive = alive, np.uint64(0)
+        before = alive
+        alive = np.uint64(0)
         for at in range(before):
             growing[at].form = form = scramble(growing[at].state)
             prefetch(index.filter, bucket(form, len(index.filter)))
         for at in range(before):
             run = growing[at]
-            last, form = run.first + length, run.form
-            gap, word = tokens[last].gap, index.filter[np.uint64(bucket(form, len(index.filter)))]
+            last = run.first + length
+            form = run.form
+            gap = tokens[last].gap
+            word = index.filter[np.uint64(bucket(form, len(index.filter)))]
             goes_on = (word & bits(form, AS_PREFIX) == bits(form, AS_PREFIX)) | (gap & NOT_IN_KEYS != 0)
             run.is_key = (word & bits(form, AS_KEY) == bits(form, AS_KEY)) & (gap & NO_END == 0)
             run.state = append(run.state, tokens[last])
             run.goes_on = goes_on & (last < np.uint64(count)) & (gap & AFTER_BLANK_LINE == 0)
         for at in range(before):
-            state, form, first = growing[at].state, growing[at].form, growing[at].first
-            is_key, goes_on = growing[at].is_key, growing[at].goes_on
-            matches[found].hash, matches[found].first, matches[found].last = form, first, first + length
-            growing[alive].state, growing[alive].first = state, first
-            found, alive = found + np.uint64(is_key), alive + np.uint64(goes_on)
+            state = growing[at].state
+            form = growing[at].form
+            first = growing[at].first
+            is_key = growing[at].is_key
+            goes_on = growing[at].goes_on
+            matches[found].hash = form
+            matches[found].first = first
+            matches[found].last = first + length
+            growing[alive].state = state
+            growing[alive].first = first
+            found = found + np.uint64(is_key)
+            alive = alive + np.uint64(goes_on)
         length += np.uint64(1)
     return np.int64(found)  # type: ignore[return-value]
 
 
 @inlined
 def compare_letters(index: Index, match: Any, tokens: Array, text: Array) -> None:
-    first, last, key = signed(match.first), signed(match.last), signed(match.key)
+    first = signed(match.first)
+    last = signed(match.last)
+    key = signed(match.key)
     if has_loose_letter(tokens, first, last) | (index.letters[np.uint64(key)] & IS_LOOSE != 0):
-        start, stop = signed(tokens[first].first_byte), signed(tokens[last - 1].last_byte)
+        start = signed(tokens[first].first_byte)
+        stop = signed(tokens[last - 1].last_byte)
         exact_key = key_with_letters(index, key, text, start, stop)
         match.key = max(key, exact_key)
         match.kind = EXACT if exact_key >= 0 else VARIANT
@@ -146,10 +162,13 @@ def compare_letters(index: Index, match: Any, tokens: Array, text: Array) -> Non
 @inlined
 def splits_part_of_name(tokens: Array, first: int, last: int) -> bool:
     """Whether a run goes over a dot or a space and only a short way into katakana, as ホセア would in ホセ・アルセ."""
-    head, tail = tokens[np.uint64(first)], tokens[np.uint64(last - 1)]
-    starts_inside, ends_inside = head.gap & IN_KATAKANA != 0, tokens[np.uint64(last)].gap & IN_KATAKANA != 0
+    head = tokens[np.uint64(first)]
+    tail = tokens[np.uint64(last - 1)]
+    starts_inside = head.gap & IN_KATAKANA != 0
+    ends_inside = tokens[np.uint64(last)].gap & IN_KATAKANA != 0
     for number in range(first + 1, last if starts_inside | ends_inside else 0):
-        before, after = tokens[number - 1].stop, tokens[number].start
+        before = tokens[number - 1].stop
+        after = tokens[number].start
         is_short_head = before - head.start < MIN_INSIDE_KATAKANA
         is_short_tail = tail.stop - after < MIN_INSIDE_KATAKANA
         if before < after and ((starts_inside and is_short_head) or (ends_inside and is_short_tail)):
@@ -169,10 +188,12 @@ def find_keys(index: Index, search: Search, text: Array, count: int, start: int)
 
     Where keys share a form, the match has the first with its letters, or as a VARIANT the first of all.
     """
-    tokens, matches = search.tokens, search.matches
+    tokens = search.tokens
+    matches = search.matches
     if not len(index.forms):
         return 0
-    possible, final = _filter(index, search, count, start, min(start + WINDOW, count)), np.uint64(len(index.forms) - 1)
+    possible = _filter(index, search, count, start, min(start + WINDOW, count))
+    final = np.uint64(len(index.forms) - 1)
     for at in range(possible):
         prefetch(index.directory, bucket(matches[at].hash, len(index.directory) - 1))
     for at in range(possible):
@@ -187,14 +208,21 @@ def find_keys(index: Index, search: Search, text: Array, count: int, start: int)
         matches[at].key = min(key, final)
     found = 0
     for at in range(possible):
-        form, first, last, key = matches[at].hash, matches[at].first, matches[at].last, np.uint64(matches[at].key)
+        form = matches[at].hash
+        first = matches[at].first
+        last = matches[at].last
+        key = np.uint64(matches[at].key)
         while index.forms[key] < form and key < final:
             key += np.uint64(1)
         is_short = tokens[last - 1].stop - tokens[first].start < MIN_INSIDE_KATAKANA
         is_accident = is_short & ((tokens[first].gap | tokens[last].gap) & IN_KATAKANA != 0)
         match = matches[found]
-        match.first, match.last, match.key = first, last, key
-        match.kind, match.skipped, match.skipped_bytes = EXACT, 0, 0
+        match.first = first
+        match.last = last
+        match.key = key
+        match.kind = EXACT
+        match.skipped = 0
+        match.skipped_bytes = 0
         found += (index.forms[key] == form) & ~is_accident
         prefetch(index.letters, key)
     kept = 0
@@ -211,5 +239,6 @@ def key_as_spelled(index: Index, match: Any, tokens: Array, text: Array) -> int:
     key = signed(match.key)
     if match.kind != EXACT or not is_shared(index, key):
         return key
-    start, stop = tokens[signed(match.first)].first_byte, tokens[signed(match.last) - 1].last_byte
+    start = tokens[signed(match.first)].first_byte
+    stop = tokens[signed(match.last) - 1].last_byte
     return max(key, key_spelled(index, key, text, signed(start), signed(stop)))

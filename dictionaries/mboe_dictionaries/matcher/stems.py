@@ -31,14 +31,19 @@ from mboe_dictionaries.matcher.hashed_words import ABSENT, value_of, word_table
 from mboe_dictionaries.matcher.index import add_to_filter, bucket, whole_form
 from mboe_dictionaries.matcher.tokens import Token, absorb, token_buffer, tokenise
 
-MIN_STEM, MAX_ENDING = 3, 8  # in characters
+# in characters
+MIN_STEM = 3
+MAX_ENDING = 8
 MAX_CUTS = 6  # of one word, with the whole word as the first
 # Endings are numbered from 1, those of keys first, and 0 is no ending. A run keeps those of its last four tokens.
 ENDING_BITS = 16
 PART_OF_ONE = (1 << ENDING_BITS) - 1  # the value of what is only the end of an ending, or the start of a prefix
 # A key's traits: it is a page's own name, or only an anchor; its pages always get a capital; it is one
 # word, and its most common page has a longer title.
-OF_NAME, OF_ANCHOR, NEEDS_CAPITAL, IS_DOUBTFUL = 1, 2, 4, 8
+OF_NAME = 1
+OF_ANCHOR = 2
+NEEDS_CAPITAL = 4
+IS_DOUBTFUL = 8
 
 CUT = np.dtype([("hash", np.uint64), ("shift", np.uint64), ("ending", np.uint64)])
 
@@ -64,7 +69,9 @@ class Stems(NamedTuple):
 
 def no_word_forms() -> dict[str, Array]:
     """The arrays of `Affixes` and `Stems` for a language that has none."""
-    hashes, numbers, flags = np.empty(0, np.uint64), np.empty(0, np.int32), np.empty(0, np.uint8)
+    hashes = np.empty(0, np.uint64)
+    numbers = np.empty(0, np.int32)
+    flags = np.empty(0, np.uint8)
     affixes = Affixes(hashes, hashes, flags, np.empty(0, np.int64))
     return affixes._asdict() | Stems(hashes, numbers, hashes, hashes, numbers, numbers, flags)._asdict()
 
@@ -101,11 +108,14 @@ def build_affixes(lang: str, prefixes: Sequence[str], changes: Mapping[tuple[str
 def hash_character(alphabet: Array, point: int) -> tuple[np.uint64, np.uint64, np.uint64]:
     """What a character adds to a hash, what it multiplies the hash by first, and the inverse of that."""
     unit, place = first_unit(alphabet, point)
-    hashed, shift, inverse = np.uint64(0), np.uint64(1), np.uint64(1)
+    hashed = np.uint64(0)
+    shift = np.uint64(1)
+    inverse = np.uint64(1)
     while kind_of(unit) != OPTIONAL:
         hashed = absorb(hashed, unit, unit & POINT)
         if not unit & UNORDERED:
-            shift, inverse = shift * MULTIPLIER, inverse * INVERSE
+            shift = shift * MULTIPLIER
+            inverse = inverse * INVERSE
         if not unit & MORE:
             break
         place += 1
@@ -116,16 +126,23 @@ def hash_character(alphabet: Array, point: int) -> tuple[np.uint64, np.uint64, n
 @inlined
 def cut_endings(alphabet: Array, endings: Array, text: Array, token: Token, cuts: Array, first: int) -> int:
     """Write the token's stems to `cuts[first:]`, the longest first, and return their number."""
-    cuts[first].hash, cuts[first].shift, cuts[first].ending = token.hash, token.shift, 0
-    count, at, accent = 1, signed(token.last_byte), 0
-    hashed, shift, inverse = np.uint64(0), np.uint64(1), np.uint64(1)
+    cuts[first].hash = token.hash
+    cuts[first].shift = token.shift
+    cuts[first].ending = 0
+    count = 1
+    at = signed(token.last_byte)
+    accent = 0
+    hashed = np.uint64(0)
+    shift = np.uint64(1)
+    inverse = np.uint64(1)
     for _ in range(token.stop - token.start - MIN_STEM if len(endings) else 0):
         at = character_before(text, at)
         point = decode(text, at)[0]
         unit = first_unit(alphabet, point)[0]
         if kind_of(unit) == WORD and not (accent or unit & MORE):
             hashed += np.uint64((unit & POINT) + 1) * shift
-            shift, inverse = shift * MULTIPLIER, inverse * INVERSE
+            shift = shift * MULTIPLIER
+            inverse = inverse * INVERSE
         elif kind_of(unit) == OPTIONAL:
             accent = unit
             continue
@@ -133,14 +150,18 @@ def cut_endings(alphabet: Array, endings: Array, text: Array, token: Token, cuts
             accented = composed(alphabet, accent, unit & POINT) if accent else 0
             letter_hash, letter_shift, letter_inverse = hash_character(alphabet, accented or point)
             hashed += letter_hash * shift
-            shift, inverse, accent = shift * letter_shift, inverse * letter_inverse, 0
+            shift = shift * letter_shift
+            inverse = inverse * letter_inverse
+            accent = 0
         else:
             break
         number = value_of(endings, hashed)
         if number == ABSENT:
             break
         cut = cuts[np.uint64(first + count)]
-        cut.hash, cut.shift, cut.ending = (token.hash - hashed) * inverse, token.shift * inverse, number
+        cut.hash = (token.hash - hashed) * inverse
+        cut.shift = token.shift * inverse
+        cut.ending = number
         count += number != PART_OF_ONE
         if count == MAX_CUTS:
             break
@@ -154,22 +175,27 @@ def with_ending(endings: np.uint64, ending: np.uint64) -> np.uint64:
 
 @inlined
 def are_allowed(affixes: Affixes, of_key: np.uint64, of_text: np.uint64, traits: int) -> bool:
-    mask, width, kinds = np.uint64(PART_OF_ONE), np.uint64(affixes.ending_counts[1]), traits & (OF_NAME | OF_ANCHOR)
+    mask = np.uint64(PART_OF_ONE)
+    width = np.uint64(affixes.ending_counts[1])
+    kinds = traits & (OF_NAME | OF_ANCHOR)
     while of_key | of_text:
         kinds &= affixes.allowed[(of_key & mask) * width + (of_text & mask)]
-        of_key, of_text = of_key >> np.uint64(ENDING_BITS), of_text >> np.uint64(ENDING_BITS)
+        of_key = of_key >> np.uint64(ENDING_BITS)
+        of_text = of_text >> np.uint64(ENDING_BITS)
     return kinds != 0
 
 
 @routine
 def _stem_tokens(alphabet: Array, affixes: Affixes, key: Array, tokens: Array, cuts: Array) -> tuple[int, np.uint64]:
     """Fill `tokens` with a key's stems. Return their number and their endings."""
-    count, endings = tokenise(alphabet, key, 0, len(key), tokens), np.uint64(0)
+    count = tokenise(alphabet, key, 0, len(key), tokens)
+    endings = np.uint64(0)
     for token in tokens[:count]:
         chosen = 0
         for at in range(cut_endings(alphabet, affixes.endings, key, token, cuts, 0)):
             chosen = at if signed(cuts[at].ending) < affixes.ending_counts[0] else chosen
-        token.hash, token.shift = cuts[chosen].hash, cuts[chosen].shift
+        token.hash = cuts[chosen].hash
+        token.shift = cuts[chosen].shift
         endings = with_ending(endings, cuts[chosen].ending)
     return count, endings
 
@@ -196,11 +222,15 @@ class StemIndexer:
     """Pass every phrase through `hashed`, sort the results by form and then by links, and give them to `finish`."""
 
     def __init__(self, lang: str, affixes: Affixes, count: int, zeros: Callable[[int, type], Array]) -> None:
-        self._alphabet, self._affixes, self._count, self._zeros = build_loose_alphabet(lang), affixes, count, zeros
+        self._alphabet = build_loose_alphabet(lang)
+        self._affixes = affixes
+        self._count = count
+        self._zeros = zeros
         self._filter = zeros(count + 1, np.uint64)
 
     def hashed(self, phrases: pa.Array) -> dict[str, Array]:
-        packed, out = strings.from_arrow(phrases), np.empty((2, len(phrases)), np.uint64)
+        packed = strings.from_arrow(phrases)
+        out = np.empty((2, len(phrases)), np.uint64)
         room = token_buffer(strings.longest(packed)), np.empty(MAX_CUTS, CUT)
         _hash_stems(self._alphabet, self._affixes, packed, room, self._filter, out)
         return {"form": out[0], "endings": out[1]}

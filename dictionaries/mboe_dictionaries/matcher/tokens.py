@@ -53,7 +53,8 @@ TOKEN = np.dtype(
 )
 Token = Any
 AFTER_SPACE = 1  # white space that counts
-NO_START, NO_END = 2, 4
+NO_START = 2
+NO_END = 4
 IN_KATAKANA = 8  # only a long key may start or end here
 NOT_IN_KEYS = 16  # a key has no boundary here, as in "appletm" for "Apple™"
 HAS_LOOSE_LETTER = 32  # this one is about the token itself
@@ -64,7 +65,9 @@ NOT_CAPITALS = -(1 << 30)
 # A call of `ord` in a kernel would have numba compile its whole string type.
 SMALL_I, APOSTROPHE, CURLY_APOSTROPHE = map(ord, "i'’")
 LINE_FEED = 0x0A
-DOT_ABOVE, SOFT_HYPHEN, JOINER = 0x307, 0xAD, 0x200D
+DOT_ABOVE = 0x307
+SOFT_HYPHEN = 0xAD
+JOINER = 0x200D
 # The most tokens that one byte can make: ﷺ has three bytes and four words.
 TOKENS_PER_BYTE = 3
 
@@ -110,15 +113,26 @@ def plain_letters(alphabet: Array, data: Array, at: int, stop: int, token: Token
 
     Return where they end in bytes and in code points, and the last of them.
     """
-    state, shift, position, capitals, seen = token.hash, token.shift, signed(token.stop), signed(token.capitals), 0
+    state = token.hash
+    shift = token.shift
+    position = signed(token.stop)
+    capitals = signed(token.capitals)
+    seen = 0
     while at < stop:
         point, after = decode(data, at)
         unit = signed(alphabet[np.uint64(min(point, CHARACTERS - 1))])
         if unit & ~(POINT | UPPER | LOWER | LOOSE) != WORD << KIND_SHIFT:
             break
-        last, seen, capitals = unit & POINT, seen | unit, capitals + bool(unit & UPPER)
-        state, shift, at, position = extend(state, last), shift * MULTIPLIER, after, position + 1
-    token.hash, token.shift, token.stop = state, shift, position
+        last = unit & POINT
+        seen = seen | unit
+        capitals = capitals + bool(unit & UPPER)
+        state = extend(state, last)
+        shift = shift * MULTIPLIER
+        at = after
+        position = position + 1
+    token.hash = state
+    token.shift = shift
+    token.stop = position
     token.capitals = NOT_CAPITALS if seen & LOWER else capitals
     token.gap |= loose_flag(seen)
     return at, position, last
@@ -128,7 +142,8 @@ def plain_letters(alphabet: Array, data: Array, at: int, stop: int, token: Token
 def tokenise(alphabet: Array, data: Array, start: int, stop: int, tokens: Array) -> int:
     """Fill `tokens` and return their number. The entry after the last one holds the final boundary."""
     count = position = before = last = 0
-    spaced, symbol = True, False
+    spaced = True
+    symbol = False
     first_of_line = first_of_paragraph = -1  # the numbers of the latest tokens to start these
     at = start
     while at < stop:
@@ -137,39 +152,54 @@ def tokenise(alphabet: Array, data: Array, start: int, stop: int, tokens: Array)
         kind = kind_of(unit)
         if (kind < MARK) & (unit & (UNORDERED | SYMBOL | MORE) == 0) & (spaced | (kind != WORD) | (before != WORD)):
             # A short cut for most tokens, which begin with a character of one plain unit.
-            token, last = tokens[np.uint64(count)], unit & POINT
-            token.hash, token.shift = extend(np.uint64(0), APOSTROPHE if last == CURLY_APOSTROPHE else last), MULTIPLIER
-            token.start, token.first_byte = position, at - start
+            token = tokens[np.uint64(count)]
+            last = unit & POINT
+            token.hash = extend(np.uint64(0), APOSTROPHE if last == CURLY_APOSTROPHE else last)
+            token.shift = MULTIPLIER
+            token.start = position
+            token.first_byte = at - start
             token.gap = boundary(before, kind, spaced) | loose_flag(unit)
             token.gap |= AFTER_BLANK_LINE * (count == first_of_paragraph)
             token.capitals = NOT_CAPITALS if unit & LOWER else min(unit & UPPER, 1)
-            count, before, spaced, symbol = count + 1, kind, False, False
-            at, position = after, position + 1
+            count = count + 1
+            before = kind
+            spaced = False
+            symbol = False
+            at = after
+            position = position + 1
             token.stop = position
             if kind == WORD:
                 at, position, last = plain_letters(alphabet, data, at, stop, token, last)
             token.last_byte = at - start
             if at < stop and byte_at(data, at) == 32:
-                at, position, spaced = at + 1, position + 1, True
+                at = at + 1
+                position = position + 1
+                spaced = True
             continue
         if kind == OPTIONAL:
             is_in_word = not spaced and before != PUNCTUATION
             letter = composed(alphabet, unit, last if is_in_word else 0)
             if is_in_word and unit & LOOSE:
                 token = tokens[count - 1]
-                token.stop, token.last_byte, token.gap = position + 1, after - start, token.gap | HAS_LOOSE_LETTER
+                token.stop = position + 1
+                token.last_byte = after - start
+                token.gap = token.gap | HAS_LOOSE_LETTER
                 if letter:
-                    token.hash, token.shift = retract(token.hash, last), token.shift * INVERSE
+                    token.hash = retract(token.hash, last)
+                    token.shift = token.shift * INVERSE
             if not letter:
-                at, position = after, position + 1
+                at = after
+                position = position + 1
                 continue
             unit, place = first_unit(alphabet, letter)
             # The letter has been counted, in the case that it has in the text.
             unit &= ~(UPPER | LOWER)
         while True:
-            kind, point = kind_of(unit), unit & POINT
+            kind = kind_of(unit)
+            point = unit & POINT
             if kind == SPACE:
-                spaced, before = True, AFTER_DOT if before == SOLO and unit & SYMBOL else before
+                spaced = True
+                before = AFTER_DOT if before == SOLO and unit & SYMBOL else before
                 if point == LINE_FEED:
                     first_of_paragraph = count if count == first_of_line else first_of_paragraph
                     first_of_line = count
@@ -177,24 +207,34 @@ def tokenise(alphabet: Array, data: Array, start: int, stop: int, tokens: Array)
                 if spaced or not (kind == MARK or (kind == before == WORD and symbol == bool(unit & SYMBOL))):
                     kind = PUNCTUATION if kind == MARK else kind
                     token = tokens[count]
-                    token.hash, token.shift, token.capitals = 0, 1, 0
-                    token.start, token.first_byte, token.gap = position, at - start, boundary(before, kind, spaced)
+                    token.hash = 0
+                    token.shift = 1
+                    token.capitals = 0
+                    token.start = position
+                    token.first_byte = at - start
+                    token.gap = boundary(before, kind, spaced)
                     token.gap |= AFTER_BLANK_LINE * (count == first_of_paragraph)
                     if count and tokens[count - 1].stop > position:
                         token.gap |= NO_START | NO_END
-                    count, before, symbol = count + 1, kind, bool(unit & SYMBOL)
+                    count = count + 1
+                    before = kind
+                    symbol = bool(unit & SYMBOL)
                 token = tokens[count - 1]
                 if not (point == DOT_ABOVE and last == SMALL_I and not spaced):
                     token.hash = absorb(token.hash, unit, APOSTROPHE if point == CURLY_APOSTROPHE else point)
                     token.shift *= np.uint64(1) if unit & UNORDERED else MULTIPLIER
                 token.capitals = NOT_CAPITALS if unit & LOWER else token.capitals + bool(unit & UPPER)
                 token.gap |= loose_flag(unit)
-                token.stop, token.last_byte, spaced, last = position + 1, after - start, False, point
+                token.stop = position + 1
+                token.last_byte = after - start
+                spaced = False
+                last = point
             if not unit & MORE:
                 break
             place += 1
             unit = alphabet[place]
-        at, position = after, position + 1
+        at = after
+        position = position + 1
         if before == WORD and not (spaced or symbol):
             at, position, last = plain_letters(alphabet, data, at, stop, tokens[count - 1], last)
             tokens[count - 1].last_byte = at - start
@@ -212,7 +252,9 @@ def append(form: np.uint64, token: Token) -> np.uint64:
 
 @routine
 def spelling(alphabet: Array, data: Array, start: int, stop: int) -> np.uint32:
-    state, last, spaced = np.uint64(0), -1, False
+    state = np.uint64(0)
+    last = -1
+    spaced = False
     while start < stop:
         point, start = decode(data, start)
         unit, place = first_unit(alphabet, point)
@@ -222,7 +264,8 @@ def spelling(alphabet: Array, data: Array, start: int, stop: int) -> np.uint32:
                 spaced = last >= 0
             elif not (point == DOT_ABOVE and last == SMALL_I and not spaced):
                 state = absorb(extend(state, 32) if spaced else state, unit, point)
-                last, spaced = point, False
+                last = point
+                spaced = False
             if not unit & MORE:
                 break
             place += 1
@@ -233,7 +276,8 @@ def spelling(alphabet: Array, data: Array, start: int, stop: int) -> np.uint32:
 @routine
 def letters(alphabet: Array, data: Array, start: int, stop: int) -> int:
     """An even number, so that an index can keep a flag beside it."""
-    state, last = np.uint64(0), -1
+    state = np.uint64(0)
+    last = -1
     while start < stop:
         point, start = decode(data, start)
         unit, place = first_unit(alphabet, point)
@@ -241,7 +285,8 @@ def letters(alphabet: Array, data: Array, start: int, stop: int) -> int:
             point = unit & POINT
             is_letter = WORD <= kind_of(unit) <= MARK and point != SOFT_HYPHEN and point != JOINER
             if is_letter and not (point == DOT_ABOVE and last == SMALL_I):
-                state, last = absorb(state, unit, point), point
+                state = absorb(state, unit, point)
+                last = point
             if not unit & MORE:
                 break
             place += 1

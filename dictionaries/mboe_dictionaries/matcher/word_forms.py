@@ -26,7 +26,9 @@ from mboe_dictionaries.matcher.stems import (
 )
 from mboe_dictionaries.matcher.tokens import AFTER_BLANK_LINE, AFTER_SPACE, NO_END, NO_START
 
-MAX_PREFIX, MIN_AFTER_PREFIX = 8, 2  # in characters
+# in characters
+MAX_PREFIX = 8
+MIN_AFTER_PREFIX = 2
 MAX_TOKENS = 16  # of a word form
 
 
@@ -35,8 +37,11 @@ def _begin(search: Search, number: int, start: int, prefix: np.uint64, skipped: 
     """Add a run for each stem of a token. `prefix` is the hash of what is skipped, divided by its shift."""
     place = number - start
     for at in range(place * MAX_CUTS, place * MAX_CUTS + search.cut_counts[place]):
-        cut, run = search.cuts[np.uint64(at)], search.stems[0, np.uint64(alive)]
-        run.state, run.endings, run.first = cut.hash - prefix * cut.shift, cut.ending, number
+        cut = search.cuts[np.uint64(at)]
+        run = search.stems[0, np.uint64(alive)]
+        run.state = cut.hash - prefix * cut.shift
+        run.endings = cut.ending
+        run.first = number
         run.skipped, run.skipped_bytes = skipped
         alive += alive < MAX_WORD_FORMS - 1
     return alive
@@ -47,7 +52,10 @@ def _begin_after_prefixes(
     alphabet: Array, prefixes: Array, search: Search, text: Array, number: int, start: int, alive: int
 ) -> int:
     token = search.tokens[number]
-    hashed, inverse, at, skipped = np.uint64(0), np.uint64(1), signed(token.first_byte), 0
+    hashed = np.uint64(0)
+    inverse = np.uint64(1)
+    at = signed(token.first_byte)
+    skipped = 0
     most = min(token.stop - token.start - MIN_AFTER_PREFIX, MAX_PREFIX)
     while skipped < most:
         point, at = decode(text, at)
@@ -71,11 +79,17 @@ def _add_match(search: Search, stems: Stems, run: Any, last: int, entry: int, fi
     if not (found > first_form and match.first == run.first and match.last == last and match.skipped == run.skipped):
         if found == len(search.matches):
             return found
-        match, found = search.matches[found], found + 1
-        match.first, match.last, match.kind, match.links = run.first, last, WORD_FORM, -1
-        match.skipped, match.skipped_bytes = run.skipped, run.skipped_bytes
+        match = search.matches[found]
+        found = found + 1
+        match.first = run.first
+        match.last = last
+        match.kind = WORD_FORM
+        match.links = -1
+        match.skipped = run.skipped
+        match.skipped_bytes = run.skipped_bytes
     if stems.stem_links[entry] > match.links:
-        match.key, match.links = stems.stem_keys[entry], stems.stem_links[entry]
+        match.key = stems.stem_keys[entry]
+        match.links = stems.stem_links[entry]
         match.is_doubtful = stems.stem_traits[entry] & IS_DOUBTFUL != 0 and not run.skipped
     return found
 
@@ -100,7 +114,10 @@ def find_word_forms(
 
     `window` has the first token of the window, and the number of tokens in the text.
     """
-    (start, count), tokens, first_form, filter = window, search.tokens, found, stems.stem_filter
+    (start, count) = window
+    tokens = search.tokens
+    first_form = found
+    filter = stems.stem_filter
     search.lengths[:] = 0
     for match in search.matches[:found]:
         search.lengths[match.first - start] |= np.uint64(1) << np.uint64(min(match.last - match.first, 63))
@@ -117,12 +134,15 @@ def find_word_forms(
                 alive = _begin_after_prefixes(alphabet, affixes.prefixes, search, text, number, start, alive)
 
     for length in range(1, MAX_TOKENS + 1):
-        runs, longer, kept = search.stems[(length - 1) % 2, :alive], search.stems[length % 2], 0
+        runs = search.stems[(length - 1) % 2, :alive]
+        longer = search.stems[length % 2]
+        kept = 0
         for run in runs:
             run.form = scramble(run.state)
             prefetch(filter, bucket(run.form, len(filter)))
         for run in runs:
-            form, last = run.form, signed(run.first) + length
+            form = run.form
+            last = signed(run.first) + length
             word = filter[np.uint64(bucket(form, len(filter)))]
             is_known = (search.lengths[np.uint64(run.first - start)] >> np.uint64(length) & np.uint64(1)) != 0
             is_key = (word & bits(form, AS_KEY) == bits(form, AS_KEY)) & (tokens[np.uint64(last)].gap & NO_END == 0)
@@ -130,7 +150,8 @@ def find_word_forms(
             goes_on = (word & bits(form, AS_PREFIX) == bits(form, AS_PREFIX)) & (last < count)
             goes_on &= tokens[np.uint64(last)].gap & AFTER_BLANK_LINE == 0
             runs[np.uint64(kept)] = run
-            runs[np.uint64(kept)].is_key, runs[np.uint64(kept)].goes_on = is_key, goes_on
+            runs[np.uint64(kept)].is_key = is_key
+            runs[np.uint64(kept)].goes_on = goes_on
             kept += is_key | goes_on
             prefetch(stems.stem_directory, bucket(form, len(stems.stem_directory) - 1) * is_key)
         for run in runs[:kept]:
@@ -153,7 +174,8 @@ def find_word_forms(
                     cut = search.cuts[np.uint64(at)]
                     longer[np.uint64(alive)] = run
                     grown = longer[np.uint64(alive)]
-                    grown.state, grown.endings = state * cut.shift + cut.hash, with_ending(run.endings, cut.ending)
+                    grown.state = state * cut.shift + cut.hash
+                    grown.endings = with_ending(run.endings, cut.ending)
                     alive += alive < MAX_WORD_FORMS - 1
         if not alive:
             break

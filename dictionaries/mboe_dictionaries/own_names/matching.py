@@ -30,7 +30,8 @@ from mboe_dictionaries.own_names.reading import BLOCK, FALLBACK, OwnNames
 AnyNames = OwnNames | HashedNames
 _SPAN = ["doc", "start", "stop"]
 # Names such as `a`, `a a` and `a a a` can fit 50 times at each word, and each match takes memory.
-MATCHES_PER_TOKEN, SPARE_MATCHES = 4, 100_000
+MATCHES_PER_TOKEN = 4
+SPARE_MATCHES = 100_000
 
 
 class NameMatcher:
@@ -55,7 +56,9 @@ class NameMatcher:
     def find(self, texts: pa.Array) -> "NameMatches":
         packed = strings.from_arrow(texts)
         scanned = Scan(packed.data, *scan(self._matcher, self._link_probability, packed))
-        found, case, needs = scanned.occurrences, pl.col("case"), pl.col("needs")
+        found = scanned.occurrences
+        case = pl.col("case")
+        needs = pl.col("needs")
         if len(found.key) > MATCHES_PER_TOKEN * len(scanned.tokens.doc) + SPARE_MATCHES:
             raise MboeError(
                 f"Your names match {len(found.key):,} times in this text, which is over {MATCHES_PER_TOKEN} times "
@@ -104,7 +107,9 @@ def name_matcher(names: AnyNames, lexicon: Lexicon) -> NameMatcher:
 
 def _longest(rows: pl.DataFrame) -> pl.DataFrame:
     """From left to right, as detection reads."""
-    rows, kept, done = rows.sort("doc", "start", -pl.col("stop"), "own"), [], -1
+    rows = rows.sort("doc", "start", -pl.col("stop"), "own")
+    kept = []
+    done = -1
     for at, (start, stop) in enumerate(zip(places(rows, "start").tolist(), places(rows, "stop").tolist(), strict=True)):
         if start >= done:
             kept.append(at)
@@ -116,7 +121,8 @@ class NameMatches:
     """Where the names are in some texts. Rows that are given to it have doc, start, stop and text."""
 
     def __init__(self, rows: pl.DataFrame, blocked: pl.DataFrame) -> None:
-        self._senses, self._blocked = rows.filter("blocks_a_sense"), blocked
+        self._senses = rows.filter("blocks_a_sense")
+        self._blocked = blocked
         self._names = rows.filter(~pl.col("blocks_a_sense")).sort("own").unique(_SPAN, keep="first")
 
     def with_capitals(self) -> list[tuple[int, int, int, str]]:
@@ -154,7 +160,8 @@ class NameMatches:
 
         A name takes the place of what it overlaps, unless it is only part of a longer name.
         """
-        rows, links = rows.filter(~self._is_on(rows, self._names)), self._names.filter(pl.col("action") != BLOCK)
+        rows = rows.filter(~self._is_on(rows, self._names))
+        links = self._names.filter(pl.col("action") != BLOCK)
         if not may_overlap:
             names = rows.filter(~pl.col("text").str.contains(r"^\p{Changes_When_Titlecased}"))
             links = _longest(links.filter(~lie_inside(links, names)))

@@ -19,7 +19,9 @@ from mboe_core.saving.files import fingerprint, replacing
 from mboe_core.saving.open_files import kept_open
 from mboe_dictionaries.keys import MAX_KEY_CHARACTERS
 
-LINK, FALLBACK, BLOCK = "link", "fallback", "block"
+LINK = "link"
+FALLBACK = "fallback"
+BLOCK = "block"
 _ACTIONS = {"": LINK, LINK: LINK, "add": LINK, "fix": LINK, FALLBACK: FALLBACK, BLOCK: BLOCK}
 COLUMNS = ("name", "qid", "id", "type", "title", "lang", "action")
 _TYPES = {"PERSON": "PER", "ORGANIZATION": "ORG", "ORGANISATION": "ORG", "LOCATION": "LOC", "PLACE": "LOC"}

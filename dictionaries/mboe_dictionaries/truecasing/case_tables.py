@@ -22,7 +22,8 @@ LOWER_CASE, CAPITALISED, IN_CAPITALS, NO_CASE = range(4)
 # A word's hash has this many bits, so that a pair and its two cases make one number.
 WORD_BITS = 30
 # An entry of a table is 48 bits of a hash, and then two signed bytes. Those count log odds in these steps.
-VALUE_BITS, STEPS = 16, 8
+VALUE_BITS = 16
+STEPS = 8
 _ENDING = LETTERS**3 - 1
 SENTENCE_ENDS = tuple(map(ord, ".!?"))
 
@@ -38,7 +39,8 @@ class Casing(NamedTuple):
 def letter_table(lang: str) -> Array:
     table = np.zeros((3, LETTERS), np.uint16)
     for point in range(LETTERS):
-        character, category = chr(point), unicodedata.category(chr(point))
+        character = chr(point)
+        category = unicodedata.category(chr(point))
         # Unicode calls Georgian letters lower case, but gives them no title case.
         other = character.title() if category == "Ll" else character.lower()[0]
         if fold("ı", lang) == "i":
@@ -47,10 +49,12 @@ def letter_table(lang: str) -> Array:
         if has_pair and category in ("Ll", "Lu") and fold(other, lang) == fold(character, lang):
             kind = SMALL if category == "Ll" else CAPITAL
         elif category == "Ll" and other != character:
-            kind, other = SMALL, character
+            kind = SMALL
+            other = character
         else:
             kind = SPACE if character.isspace() else {"L": CASELESS, "N": DIGIT, "M": MARK}.get(category[0], SIGN)
-            kind, other = MARK if character in "ʻʼªº" else kind, character
+            kind = MARK if character in "ʻʼªº" else kind
+            other = character
         table[:, point] = kind, ord(fold(character, lang)[:1] or character) % LETTERS, ord(other)
     return table.ravel()
 
@@ -74,7 +78,10 @@ def next_word(letters: Array, data: Array, at: int, stop: int) -> tuple[int, int
     At the end it is empty. A sign has no letters, and a word in a script without case has -1. A word's hash is odd, and
     that of its last three letters even.
     """
-    start, state, opens_with, is_caseless = at, np.uint64(0), SIGN, False
+    start = at
+    state = np.uint64(0)
+    opens_with = SIGN
+    is_caseless = False
     capitals = small = ending = 0
     while at < stop:
         point, after = decode(data, at)
@@ -83,13 +90,17 @@ def next_word(letters: Array, data: Array, at: int, stop: int) -> tuple[int, int
             start = after
         elif kind <= SPACE:
             if at == start:
-                state, at = extend(state, APOSTROPHE if point == CURLY_APOSTROPHE else point), after
+                state = extend(state, APOSTROPHE if point == CURLY_APOSTROPHE else point)
+                at = after
             break
         elif kind != MARK:
             opens_with = opens_with or kind
             folded = signed(letters[np.uint64(FOLDED * LETTERS + (point & LETTERS - 1))])
-            state, ending = extend(state, folded), (ending * LETTERS + folded) & _ENDING
-            capitals, small, is_caseless = capitals + (kind == CAPITAL), small + (kind == SMALL), kind == CASELESS
+            state = extend(state, folded)
+            ending = (ending * LETTERS + folded) & _ENDING
+            capitals = capitals + (kind == CAPITAL)
+            small = small + (kind == SMALL)
+            is_caseless = kind == CASELESS
         at = after
     case = LOWER_CASE if opens_with == SMALL else NO_CASE
     if opens_with == CAPITAL:
@@ -117,7 +128,8 @@ def look_up(table: Array, key: np.uint64) -> tuple[bool, int, int]:
 
 def as_table(entries: Array) -> Array:
     """For `look_up`. A free place repeats the entry before it, so that a search goes past it."""
-    entries, size = np.sort(entries), 3 * len(entries) // 2 + 1024
+    size = 3 * len(entries) // 2 + 1024
+    entries = np.sort(entries)
     homes = (entries >> np.uint64(32)) * np.uint64(7 * size // 8) >> np.uint64(32)
     order = np.arange(len(entries))
     table = np.zeros(size, np.uint64)

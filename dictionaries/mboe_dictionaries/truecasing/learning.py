@@ -31,10 +31,12 @@ from mboe_dictionaries.truecasing.case_tables import (
 )
 
 # A word starts at even odds, with the weight of half a sighting, and a pair at its word's, with that of one.
-WORD_PRIOR, PAIR_PRIOR = 0.5, 1.0
+WORD_PRIOR = 0.5
+PAIR_PRIOR = 1.0
 # A pair is kept if it moves a word's odds by this factor's logarithm, unless the word is this sure of the same answer.
 # On SIB-200's training sentences, tables three times the size restore no more.
-LEAST_SHIFT, SURE = 3 * STEPS // 2, 3 * STEPS
+LEAST_SHIFT = 3 * STEPS // 2
+SURE = 3 * STEPS
 _CASE_BITS = 4
 # The endings are counted of the one word in four that has none of these bits.
 _SAMPLED_WORDS = 0b110
@@ -46,11 +48,16 @@ def _sight(letters: Array, texts: Strings, out: Array) -> int:
 
     Some words are written again, in the place of the first, with their ending as the second.
     """
-    data, at, total = texts.data, texts.offsets[0], 0
+    data = texts.data
+    at = texts.offsets[0]
+    total = 0
     for doc in range(1, len(texts.offsets)):
         while at < texts.offsets[doc]:
             stop = find(data, 10, at, texts.offsets[doc])
-            before, case_before, opens, has_ended = 0, NO_CASE, True, False
+            before = 0
+            case_before = NO_CASE
+            opens = True
+            has_ended = False
             while at < stop:
                 start, end, word, case, size, ending = next_word(letters, data, at, stop)
                 opens |= has_ended and start > at
@@ -61,7 +68,10 @@ def _sight(letters: Array, texts: Strings, out: Array) -> int:
                 out[total] = (ending << WORD_BITS | word) << _CASE_BITS | NO_CASE << 2 | case
                 total += (word & _SAMPLED_WORDS == 0) & (size > 3) & (case != NO_CASE)
                 has_ended = not size and start < stop and (has_ended or data[start] in SENTENCE_ENDS)
-                before, case_before, opens, at = word, case, opens and not size, end
+                before = word
+                case_before = case
+                opens = opens and not size
+                at = end
             at = min(stop + 1, texts.offsets[doc])
     return total
 
@@ -93,10 +103,13 @@ def _shift(words: Array, word: int, counts: Array) -> int:
 @kernel
 def _count(sightings: Array, words: Array, counts: Array, out: Array) -> int:
     """List the entries of the words of sorted sightings. Once there is a table of `words`, list those of the pairs."""
-    total, ignored = 0, np.uint64(_CASE_BITS if len(words) else _CASE_BITS + WORD_BITS)
+    total = 0
+    ignored = np.uint64(_CASE_BITS if len(words) else _CASE_BITS + WORD_BITS)
     for at, sighting in enumerate(sightings):
-        pair, seen = signed(sighting >> np.uint64(_CASE_BITS)), counts[1]
-        word, before = pair >> WORD_BITS, pair & (1 << WORD_BITS) - 1
+        pair = signed(sighting >> np.uint64(_CASE_BITS))
+        seen = counts[1]
+        word = pair >> WORD_BITS
+        before = pair & (1 << WORD_BITS) - 1
         # An ending is for words that the wiki lacks, so a common word counts no more for it than a rare one.
         if word & 1 or (not len(words) and (not at or sightings[at - 1] != sighting)):
             counts[0, signed(sighting) >> 2 & 3] += 1
@@ -105,7 +118,8 @@ def _count(sightings: Array, words: Array, counts: Array, out: Array) -> int:
             continue
         uses = seen[LOWER_CASE] + seen[CAPITALISED] + seen[IN_CAPITALS]
         if len(words):
-            first, second = _shift(words, before, counts[0]), _shift(words, word, seen)
+            first = _shift(words, before, counts[0])
+            second = _shift(words, word, seen)
             out[total] = _entry(key_of(word, before), first, second)
             total += first != 0 or second != 0
         elif uses:

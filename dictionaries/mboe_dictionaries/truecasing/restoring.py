@@ -30,7 +30,8 @@ AS_WRITTEN, ALL_LOWER, ALL_CAPITALS, TITLE_CASE = range(4)
 # Style guides keep words of up to four letters, such as "with", in lower case in a headline.
 LONGEST_MINOR_WORD = 4
 # With fewer words, a line in capitals may be an acronym, and one in Title Case a name.
-FEWEST_IN_CAPITALS, FEWEST_IN_TITLE = 2, 3
+FEWEST_IN_CAPITALS = 2
+FEWEST_IN_TITLE = 3
 # A word that the wiki lacks has the log odds of its ending, and this much more, since a missed name costs more than
 # a needless capital.
 UNKNOWN_WORD = 1 * STEPS
@@ -42,11 +43,10 @@ def style_of(letters: Array, data: Array, at: int, stop: int) -> int:
     lower = capitalised = capitals = long_words = 0
     while at < stop:
         _, at, _, case, size, _ = next_word(letters, data, at, stop)
-        lower, long_words = (
-            lower + (case == LOWER_CASE),
-            long_words + (case == LOWER_CASE and size > LONGEST_MINOR_WORD),
-        )
-        capitalised, capitals = capitalised + (case == CAPITALISED and size > 1), capitals + (case == IN_CAPITALS)
+        lower = lower + (case == LOWER_CASE)
+        long_words = long_words + (case == LOWER_CASE and size > LONGEST_MINOR_WORD)
+        capitalised = capitalised + (case == CAPITALISED and size > 1)
+        capitals = capitals + (case == IN_CAPITALS)
         if size < 0 or (long_words and capitalised + capitals):
             return AS_WRITTEN
     if not capitalised and not capitals:
@@ -85,7 +85,8 @@ def write_word(letters: Array, data: Array, at: int, stop: int, case: int, out: 
         wrong = SMALL if case == IN_CAPITALS or (case == CAPITALISED and is_first) else CAPITAL
         if kind_of(letters, point) == wrong:
             point = signed(letters[OTHER_CASE * LETTERS + point % LETTERS]) or point
-        to, is_first = encode(point, out, to), False
+        to = encode(point, out, to)
+        is_first = False
     return to
 
 
@@ -105,15 +106,20 @@ def _are_as_written(letters: Array, texts: Strings) -> bool:
 @kernel
 def _recase(casing: Casing, texts: Strings, out: Strings, is_changed: Array) -> bool:
     """Whether anything has changed. If not, `out` is left unwritten."""
-    letters, data, at = casing.case_letters, texts.data, texts.offsets[0]
-    copied, to = at, 0
+    letters = casing.case_letters
+    data = texts.data
+    at = texts.offsets[0]
+    copied = at
+    to = 0
     for doc in range(1, len(texts.offsets)):
         while at < texts.offsets[doc]:
             stop = find(data, 10, at, texts.offsets[doc])
             style = style_of(letters, data, at, stop)
             if style == TITLE_CASE and not is_headline(casing, data, at, stop):
                 style = AS_WRITTEN
-            before, opens, has_ended = 0, True, False
+            before = 0
+            opens = True
+            has_ended = False
             start, end, word, case, size, ending = next_word(letters, data, at, at if style == AS_WRITTEN else stop)
             while start < end:
                 following = next_word(letters, data, end, stop)
@@ -125,9 +131,12 @@ def _recase(casing: Casing, texts: Strings, out: Strings, is_changed: Array) -> 
                         to = write_word(
                             letters, data, start, end, usual, out.data, copy(data, copied, start, out.data, to)
                         )
-                        copied, is_changed[doc - 1] = end, True
+                        copied = end
+                        is_changed[doc - 1] = True
                 has_ended = not size and (has_ended or data[start] in SENTENCE_ENDS)
-                before, opens, at = word, opens and not size, end
+                before = word
+                opens = opens and not size
+                at = end
                 start, end, word, case, size, ending = following
             at = min(stop + 1, texts.offsets[doc])
         out.offsets[doc] = to + at - copied

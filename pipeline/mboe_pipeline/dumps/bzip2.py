@@ -16,8 +16,11 @@ from mboe_core.native.hashing import signed
 from mboe_core.native.jit import Array, kernel
 from mboe_core.native.utf8 import byte_at
 
-BLOCK, END_OF_STREAM = 0x314159265359, 0x177245385090
-MARK_BITS, CHECKSUM_BITS, HEADER = 48, 32, b"BZh9"
+BLOCK = 0x314159265359
+END_OF_STREAM = 0x177245385090
+MARK_BITS = 48
+CHECKSUM_BITS = 32
+HEADER = b"BZh9"
 # A block holds 900,000 bytes before entropy coding, so it is never near this.
 MAX_BLOCK_BYTES = 2 << 20
 # The reader that lets go of the GIL is slow to start. A smaller block than this is done in about a millisecond.
@@ -48,7 +51,8 @@ def _next_mark(data: Array, pairs: Array, bit: int) -> tuple[int, bool]:
 
 def _aligned(data: Array, start: int, stop: int) -> Array:
     """The bits from one mark to the end of the next, moved to the start of a byte."""
-    shift, span = start & 7, data[start >> 3 : (stop + MARK_BITS >> 3) + 1]
+    shift = start & 7
+    span = data[start >> 3 : (stop + MARK_BITS >> 3) + 1]
     # NumPy multiplies bytes many at a time, but shifts them left one by one.
     return span[:-1] * (1 << shift) | span[1:] >> (8 - shift) if shift else span
 
@@ -57,7 +61,8 @@ def _as_stream(block: Array, bits: int) -> bytes:
     """A file of this one block, whose CRC is then also the file's."""
     whole, spare = divmod(bits, 8)
     checksum = int.from_bytes(block[MARK_BITS // 8 : (MARK_BITS + CHECKSUM_BITS) // 8].tobytes())
-    last_bits, padding = int(block[whole]) >> (8 - spare), -spare % 8
+    last_bits = int(block[whole]) >> (8 - spare)
+    padding = -spare % 8
     ending = ((last_bits << MARK_BITS | END_OF_STREAM) << CHECKSUM_BITS | checksum) << padding
     return b"".join([HEADER, block[:whole].data, ending.to_bytes((spare + MARK_BITS + CHECKSUM_BITS + padding) // 8)])
 
@@ -100,8 +105,11 @@ def blocks(file: io.BufferedIOBase, offset: int, reached: Callable[[int], bool])
     `reached` is told each block's offset beforehand. When it answers True, None is yielded first.
     """
     file.seek(offset)
-    window, room = np.empty(MAX_BLOCK_BYTES * 3 // 2, np.uint8), np.empty(MAX_BLOCK_BYTES, np.uint8).data
-    data, bit, has_more = window[:0], 0, True
+    window = np.empty(MAX_BLOCK_BYTES * 3 // 2, np.uint8)
+    room = np.empty(MAX_BLOCK_BYTES, np.uint8).data
+    data = window[:0]
+    bit = 0
+    has_more = True
     expected = len(HEADER) * 8 if offset == 0 else None
     while True:
         if (kept := len(data) - (bit >> 3)) < MAX_BLOCK_BYTES and has_more:
@@ -109,7 +117,8 @@ def blocks(file: io.BufferedIOBase, offset: int, reached: Callable[[int], bool])
             window.data[:kept] = data[bit >> 3 :].data
             data = window[: kept + file.readinto(window[kept:].data)]
             has_more = len(data) == len(window)
-            offset, bit = offset + (bit >> 3), bit & 7
+            offset = offset + (bit >> 3)
+            bit = bit & 7
         start, is_block = _next_mark(data, _PAIRS, bit)
         if start < 0:
             return
@@ -122,7 +131,8 @@ def blocks(file: io.BufferedIOBase, offset: int, reached: Callable[[int], bool])
         if reached(offset + (start >> 3)):
             yield None
         # Once in 2^48 bits a block holds a mark by chance. It then yields nothing, and the next mark is tried.
-        bit, block = start, b""
+        bit = start
+        block = b""
         while not block:
             bit, _ = _next_mark(data, _PAIRS, bit + MARK_BITS)
             if bit < 0:

@@ -46,7 +46,8 @@ def has_an_entity_a_line(path: Path) -> bool:
 def _split(chunk: bytes) -> tuple[Lines, bytes]:
     """The lines that end in a chunk, without copying them, and what follows the last."""
     whole: Lines = []
-    view, start = memoryview(chunk), 0
+    view = memoryview(chunk)
+    start = 0
     while stop := chunk.find(b"\n", start) + 1:
         whole.append(view[start:stop])
         start = stop
@@ -56,7 +57,9 @@ def _split(chunk: bytes) -> tuple[Lines, bytes]:
 def lines(part: Range, advance: Advance = files.ignore) -> Iterator[Lines]:
     """The lines that follow a line end inside the range, and the file's first line if the range starts there."""
     pending: list[bytes] = []
-    started, inside, last = part.start == 0, True, b"]"
+    started = part.start == 0
+    inside = True
+    last = b"]"
     for chunk in files.read_range(part, advance):
         if chunk is None:
             inside = False
@@ -71,7 +74,8 @@ def lines(part: Range, advance: Advance = files.ignore) -> Iterator[Lines]:
                 yield whole[:1]
                 return
             yield whole if started else whole[1:]
-            pending, started = [], True
+            pending = []
+            started = True
         pending.append(rest)
         if sum(map(len, pending)) > MAX_LINE_BYTES:
             raise files.damaged(part.path, f"a line is over the limit of {MAX_LINE_BYTES >> 20} MiB")

@@ -18,7 +18,8 @@ from mboe_core.errors import MboeError
 from mboe_pipeline.dumps import bzip2
 
 _HEADER = re.compile(rb"\x1f\x8b\x08[\x00-\x1f]")
-_WINDOW, _TRIAL = 4 << 20, 1 << 16
+_WINDOW = 4 << 20
+_TRIAL = 1 << 16
 
 
 def _is_member(file: BinaryIO, offset: int) -> bool:
@@ -35,7 +36,8 @@ def _is_member(file: BinaryIO, offset: int) -> bool:
 def member_starts(path: Path, step: int) -> Iterator[int]:
     """Offsets of members, after the first, that are at least `step` bytes apart."""
     with path.open("rb") as file:
-        offset, size = step, path.stat().st_size
+        offset = step
+        size = path.stat().st_size
         while offset < size - step // 2:
             file.seek(offset)
             hits = (offset + match.start() for match in _HEADER.finditer(file.read(_WINDOW)))
@@ -49,7 +51,8 @@ class Window(io.RawIOBase):
     """A file from where it stands up to an offset."""
 
     def __init__(self, file: BinaryIO, stop: int) -> None:
-        self._file, self._stop = file, stop
+        self._file = file
+        self._stop = stop
 
     def readable(self) -> bool:
         return True
@@ -60,7 +63,9 @@ class Window(io.RawIOBase):
 
 CHUNK_BYTES = 1 << 20
 # Ranges depend on the file alone, so that a build resumes with any number of workers.
-MIN_RANGE_BYTES, MAX_RANGE_BYTES, RANGES_PER_FILE = 2 << 20, 32 << 20, 32
+MIN_RANGE_BYTES = 2 << 20
+MAX_RANGE_BYTES = 32 << 20
+RANGES_PER_FILE = 32
 Advance = Callable[[float], None]
 
 
@@ -89,7 +94,8 @@ class Range:
 
 def split(path: Path) -> list[Range]:
     """Ranges of about equal size. gzip can be split only where a member begins, so it may well make just one."""
-    size, kind = path.stat().st_size, compression(path)
+    size = path.stat().st_size
+    kind = compression(path)
     step = min(max(size // RANGES_PER_FILE, MIN_RANGE_BYTES), MAX_RANGE_BYTES) * (1 if kind else 4)
     count = max(size // step, 1)
     inner = member_starts(path, step) if kind == "gz" else (size * n // count for n in range(1, count))
@@ -127,13 +133,15 @@ def read_range(part: Range, advance: Advance = ignore) -> Generator[bytes | None
 
     The reader of a record that begins inside the range reads on past the None to finish it.
     """
-    position, inside = part.start, True
+    position = part.start
+    inside = True
 
     def reached(offset: int) -> bool:
         nonlocal position, inside
         advance(min(offset, part.stop) - position)
         position = min(offset, part.stop)
-        leaving, inside = inside and offset >= part.stop, offset < part.stop
+        leaving = inside and offset >= part.stop
+        inside = offset < part.stop
         return leaving
 
     kind = compression(part.path)
@@ -173,7 +181,8 @@ def head(path: Path, size: int = 1 << 16) -> bytes:
 
 def tail(path: Path, size: int = 64) -> bytes:
     """At least the last `size` decompressed bytes of a file that can be read by range."""
-    stop, back = path.stat().st_size, 1 << 12
+    stop = path.stat().st_size
+    back = 1 << 12
     while True:
         end = b"".join(chunk for chunk in read_range(Range(path, max(stop - back, 0), stop)) if chunk)
         if len(end) >= size or back >= min(stop, 4 * bzip2.MAX_BLOCK_BYTES):

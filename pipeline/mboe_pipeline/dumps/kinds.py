@@ -7,7 +7,10 @@ from mboe_core.errors import MboeError
 from mboe_pipeline.dumps import files
 from mboe_pipeline.dumps.sql_dump import table_name
 
-ARTICLES, SITEINFO, INDEX, JSON = "articles", "siteinfo", "index", "JSON"
+ARTICLES = "articles"
+SITEINFO = "siteinfo"
+INDEX = "index"
+JSON = "JSON"
 
 
 def kind_of(path: Path) -> str:

@@ -30,16 +30,23 @@ def _code_unit(data: Array, at: int) -> int:
 @routine
 def _read_string(data: Array, at: int, out: Strings, row: int) -> int:
     """Decode the string whose quote is at `at` as this row of `out`. Return the place of its closing quote."""
-    at, used = at + 1, out.offsets[row]
+    at = at + 1
+    used = out.offsets[row]
     while data[at] != QUOTE:
         if data[at] != BACKSLASH:
-            out.data[used], at, used = data[at], at + 1, used + 1
+            out.data[used] = data[at]
+            at = at + 1
+            used = used + 1
         elif data[at + 1] != ord("u"):
-            out.data[used], at, used = _ESCAPES[data[at + 1]], at + 2, used + 1
+            out.data[used] = _ESCAPES[data[at + 1]]
+            at = at + 2
+            used = used + 1
         else:
-            point, at = _code_unit(data, at), at + 6
+            point = _code_unit(data, at)
+            at = at + 6
             if 0xD800 <= point < 0xDC00 and data[at] == BACKSLASH and data[at + 1] == ord("u"):
-                point, at = 0x10000 + (point - 0xD800 << 10 | _code_unit(data, at) & 0x3FF), at + 6
+                point = 0x10000 + (point - 0xD800 << 10 | _code_unit(data, at) & 0x3FF)
+                at = at + 6
             used = encode(point, out.data, used)
     out.offsets[row + 1] = used
     return at
@@ -48,9 +55,13 @@ def _read_string(data: Array, at: int, out: Strings, row: int) -> int:
 @kernel
 def _scan(maps: Strings, sites: Strings, titles: Strings, sizes: Array) -> int:
     """Return the number of sitelinks, or -1 - i if entity i has one that is not like `"site": {"title": "…"}`."""
-    data, rows = maps.data, 0
+    data = maps.data
+    rows = 0
     for entity in range(len(sizes)):
-        at, depth, first, named = maps.offsets[entity], 0, rows, rows
+        at = maps.offsets[entity]
+        depth = 0
+        first = rows
+        named = rows
         is_value = is_title = False
         while at < maps.offsets[entity + 1]:
             byte = data[at]
@@ -58,9 +69,11 @@ def _scan(maps: Strings, sites: Strings, titles: Strings, sizes: Array) -> int:
                 if depth == 1:
                     if is_value or named > rows:
                         return -1 - entity
-                    at, named = _read_string(data, at, sites, rows), rows + 1
+                    at = _read_string(data, at, sites, rows)
+                    named = rows + 1
                 elif depth == 2 and is_value and is_title and named > rows:
-                    at, rows = _read_string(data, at, titles, rows), rows + 1
+                    at = _read_string(data, at, titles, rows)
+                    rows = rows + 1
                 elif named == first:
                     return -1 - entity
                 else:

@@ -22,7 +22,8 @@ COLUMNS = {
     "langlinks": ("ll_from", "ll_lang", "ll_title"),
     "wb_items_per_site": ("ips_row_id", "ips_item_id", "ips_site_id", "ips_site_page"),
 }
-BATCH_BYTES, MAX_LINE_BYTES = 4 << 20, 64 << 20
+BATCH_BYTES = 4 << 20
+MAX_LINE_BYTES = 64 << 20
 
 _INSERT, _VALUES, _NULL = map(ascii_array, ("INSERT INTO ", "VALUES", "NULL"))
 _UNESCAPED = np.arange(256, dtype=np.uint8)
@@ -36,7 +37,9 @@ def read_value(data: Array, at: int, out: Array, end: int) -> tuple[int, int]:
     stop = len(data)
     if data[at] != ord("'"):
         while at < stop and data[at] > 32 and data[at] != ord(",") and data[at] != ord(")"):
-            out[end], at, end = data[at], at + 1, end + 1
+            out[end] = data[at]
+            at = at + 1
+            end = end + 1
         return at, end
     at += 1
     while at + 1 < stop:
@@ -46,7 +49,9 @@ def read_value(data: Array, at: int, out: Array, end: int) -> tuple[int, int]:
         if byte == ord("\\") or byte == ord("'"):
             at += 1
             byte = _UNESCAPED[data[at]]
-        out[end], at, end = byte, at + 1, end + 1
+        out[end] = byte
+        at = at + 1
+        end = end + 1
     return -1, end
 
 
@@ -62,7 +67,8 @@ def read_row(data: Array, at: int, width: int, out: Strings, marks: Array, first
     """Write the first `width` values of the row that opens at `at`. Return the position after it, or -1."""
     column = 0
     while data[at] != ord(")"):
-        start, field = after_blanks(data, at + 1), first + min(column, width)
+        start = after_blanks(data, at + 1)
+        field = first + min(column, width)
         if start == len(data):
             return -1
         at, end = read_value(data, start, out.data, out.offsets[field])
@@ -80,7 +86,8 @@ def read_row(data: Array, at: int, width: int, out: Strings, marks: Array, first
 @kernel
 def _read_rows(data: Array, inside: bool, width: int, out: Strings, marks: Array) -> tuple[int, bool, int]:
     """Read whole lines. Return the number of rows, whether an INSERT is still open, and the first fault or -1."""
-    rows, stop = 0, len(data)
+    rows = 0
+    stop = len(data)
     at = after_blanks(data, 0)
     while at < stop:
         if not inside:
@@ -90,9 +97,11 @@ def _read_rows(data: Array, inside: bool, width: int, out: Strings, marks: Array
             after = read_row(data, at, width, out, marks, rows * width)
             if after < 0:
                 return rows, inside, at
-            rows, at = rows + 1, after
+            rows = rows + 1
+            at = after
         elif data[at] == ord(",") or data[at] == ord(";"):
-            inside, at = data[at] == ord(","), at + 1
+            inside = data[at] == ord(",")
+            at = at + 1
         else:
             return rows, inside, at
         at = after_blanks(data, at)
@@ -132,10 +141,12 @@ def read_table(
 ) -> Iterator[pa.Table]:
     """The `wanted` columns as strings, in batches. Rows where one of them is not UTF-8 are counted in `dropped`."""
     positions = _positions(path, table, wanted)
-    width, inside = max(positions) + 1, False
+    width = max(positions) + 1
+    inside = False
     for lines in _whole_lines(path, advance):
         data = np.frombuffer(lines, np.uint8)
-        out, marks = strings.allocate(len(data) + width, len(data)), room_for(len(data) + width, np.uint8)
+        out = strings.allocate(len(data) + width, len(data))
+        marks = room_for(len(data) + width, np.uint8)
         rows, inside, fault = _read_rows(data, inside, width, out, marks)
         if fault >= 0:
             if b"\n" not in lines[fault:]:

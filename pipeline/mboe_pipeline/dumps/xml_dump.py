@@ -16,7 +16,9 @@ from mboe_pipeline.wikitext.page import MAX_PAGE_BYTES
 BATCH_BYTES = 8 << 20
 # No escape is more than six times its character, so a longer text is over the limit whatever it holds.
 MAX_ESCAPED_BYTES = 6 * MAX_PAGE_BYTES
-OPEN, CLOSE, END = b"<page>", b"</page>", b"</mediawiki>"
+OPEN = b"<page>"
+CLOSE = b"</page>"
+END = b"</mediawiki>"
 
 
 @dataclass(frozen=True)
@@ -65,7 +67,8 @@ class _Pending:
 
     def __init__(self, path: Path) -> None:
         self.data = bytearray()
-        self._path, self._skipping = path, False
+        self._path = path
+        self._skipping = False
 
     def add(self, chunk: bytes) -> None:
         if self._skipping:
@@ -75,19 +78,22 @@ class _Pending:
 
     def take(self, stop: int) -> bytearray:
         """Remove and return everything up to the end of the closing tag at `stop`."""
-        pages, self.data = self.data, self.data[stop + len(CLOSE) :]
+        pages = self.data
+        self.data = self.data[stop + len(CLOSE) :]
         del pages[stop + len(CLOSE) :]
         return pages
 
     def shrink(self) -> None:
         """Within one unfinished page, keep only the newest revision so far, and a stand-in for an oversized text."""
-        first, last = self.data.find(b"<revision>"), self.data.rfind(b"</revision>")
+        first = self.data.find(b"<revision>")
+        last = self.data.rfind(b"</revision>")
         if 0 <= first < last:
             self.data[first:last] = max(reversed(self.data[first:last].split(b"</revision>")), key=_timestamp)
         tag = self.data.rfind(b"<")
         text = self.data.find(b">", tag) + 1
         if text and len(self.data) - text > MAX_ESCAPED_BYTES:
-            self.data[text:], self._skipping = b"x" * (MAX_PAGE_BYTES + 1), True
+            self.data[text:] = b"x" * (MAX_PAGE_BYTES + 1)
+            self._skipping = True
         if len(self.data) > 3 * MAX_ESCAPED_BYTES:
             raise files.damaged(self._path, f"a page runs on for more than {3 * MAX_ESCAPED_BYTES >> 20} MiB")
 
@@ -109,7 +115,9 @@ def page_batches(part: Range, header: Header, advance: Advance = files.ignore) -
     chunks: Iterator[bytes | None] = files.read_range(part, advance)
     if not header.encoding.startswith("utf-8"):
         chunks = _as_utf8(part.path, chunks, header.encoding)
-    pending, started, due = _Pending(part.path), part.start == 0, BATCH_BYTES
+    pending = _Pending(part.path)
+    started = part.start == 0
+    due = BATCH_BYTES
     for chunk in takewhile(lambda chunk: chunk is not None, chunks):
         pending.add(chunk or b"")
         if not started:
@@ -142,7 +150,8 @@ def _last_page(pending: _Pending, beyond: Iterator[bytes | None], path: Path) ->
     if first < 0:
         return
     del pending.data[:first]
-    searched, due = 0, len(pending.data) + BATCH_BYTES
+    searched = 0
+    due = len(pending.data) + BATCH_BYTES
     while (last := pending.data.find(CLOSE, searched)) < 0:
         if len(pending.data) >= due:
             pending.shrink()

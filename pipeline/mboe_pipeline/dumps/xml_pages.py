@@ -35,7 +35,8 @@ _PAGE, _REVISION, _TITLE, _NS, _ID, _REDIRECT, _TEXT, _TIMESTAMP = map(
 
 @routine
 def tag_code(data: Array, start: int, stop: int) -> int:
-    code, at = 0, start
+    code = 0
+    at = start
     while at < stop and data[at] > 32 and data[at] != ord("/"):
         code = code << 8 | data[at] if at - start < 7 else code
         at += 1
@@ -54,14 +55,17 @@ def field_of(code: int, depth: int, parent: int) -> int:
 @routine
 def keep_if_newest(data: Array, page: Array) -> None:
     """Timestamps sort as text. Of equal ones, the later in the file wins."""
-    old, new = page[TIMESTAMP], page[NEXT_TIMESTAMP]
-    size, same = min(old[1] - old[0], new[1] - new[0]), 0
+    old = page[TIMESTAMP]
+    new = page[NEXT_TIMESTAMP]
+    size = min(old[1] - old[0], new[1] - new[0])
+    same = 0
     while same < size and data[old[0] + same] == data[new[0] + same]:
         same += 1
     is_newest = same == size or data[new[0] + same] > data[old[0] + same]
     for side in range(2):
         if is_newest:
-            page[TEXT, side], page[TIMESTAMP, side] = page[NEXT_TEXT, side], page[NEXT_TIMESTAMP, side]
+            page[TEXT, side] = page[NEXT_TEXT, side]
+            page[TIMESTAMP, side] = page[NEXT_TIMESTAMP, side]
         page[NEXT_TEXT, side] = page[NEXT_TIMESTAMP, side] = -1
 
 
@@ -81,7 +85,9 @@ def _find_pages(data: Array, pages: Array, stack: Array) -> tuple[int, int]:
         end = find(data, ord(">"), at, stop)
         if end == stop:
             return count, at
-        closing, empty, page = data[at + 1] == ord("/"), data[end - 1] == ord("/"), pages[count]
+        closing = data[at + 1] == ord("/")
+        empty = data[end - 1] == ord("/")
+        page = pages[count]
         code = tag_code(data, at + 1 + closing, end)
         if data[at + 1] == ord("!"):
             is_data = starts_with(data, _CDATA, at, stop)
@@ -94,14 +100,16 @@ def _find_pages(data: Array, pages: Array, stack: Array) -> tuple[int, int]:
             if code == _PAGE and not empty:
                 for field in range(len(page)):
                     page[field, 0] = page[field, 1] = -1
-                stack[0, 0], depth = code, 1
+                stack[0, 0] = code
+                depth = 1
         elif closing:
             depth -= 1
             if stack[depth, 0] != code:
                 return count, at
             field = field_of(code, depth, stack[max(depth - 1, 0), 0])
             if field >= 0:
-                page[field, 0], page[field, 1] = stack[depth, 1], at
+                page[field, 0] = stack[depth, 1]
+                page[field, 1] = at
             elif code == _REVISION and depth == 1:
                 keep_if_newest(data, page)
             count += depth == 0
@@ -110,7 +118,8 @@ def _find_pages(data: Array, pages: Array, stack: Array) -> tuple[int, int]:
                 page[REDIRECT, 0], page[REDIRECT, 1] = redirect_title(data, at, end)
             if depth == MAX_DEPTH or code == _PAGE:
                 return count, at
-            stack[depth, 0], stack[depth, 1] = code, end + 1
+            stack[depth, 0] = code
+            stack[depth, 1] = end + 1
             depth += not empty
         at = find(data, ord("<"), end, stop)
     return count, stop - 1 if depth else -1
@@ -130,23 +139,29 @@ def _unescape(data: Array, spans: Array, out: Strings) -> int:
     """Write the text of each span. Return the position of the first fault, or -1."""
     end = 0
     for row in range(len(spans)):
-        at, stop = spans[row, 0], spans[row, 1]
-        markup, carriage_return = find(data, ord("<"), at, stop), find(data, 13, at, stop)
+        at = spans[row, 0]
+        stop = spans[row, 1]
+        markup = find(data, ord("<"), at, stop)
+        carriage_return = find(data, 13, at, stop)
         while at < stop:
             special = find(data, ord("&"), at, min(markup, carriage_return))
-            end, at = copy(data, at, special, out.data, end), special
+            end = copy(data, at, special, out.data, end)
+            at = special
             if at == stop:
                 break
             if data[at] == ord("&"):
                 point, after = reference(data, at, stop)
                 if point <= 0:
                     return at
-                end, at = encode(point, out.data, end), after
+                end = encode(point, out.data, end)
+                at = after
             elif data[at] == 13:
-                end, at = encode(10, out.data, end), at + 1 + (at + 1 < stop and data[at + 1] == 10)
+                end = encode(10, out.data, end)
+                at = at + 1 + (at + 1 < stop and data[at + 1] == 10)
             elif starts_with(data, _CDATA, at, stop):
                 close = find_word(data, _END_CDATA, at, stop)
-                end, at = copy(data, at + len(_CDATA), close, out.data, end), close + len(_END_CDATA)
+                end = copy(data, at + len(_CDATA), close, out.data, end)
+                at = close + len(_END_CDATA)
             elif starts_with(data, _COMMENT, at, stop):
                 at = find_word(data, _END_COMMENT, at, stop) + len(_END_COMMENT)
             else:

@@ -102,7 +102,8 @@ class Mirror:
                 raise _wrong_checksum(file, path, found, "Copy the file to the mirror again.")
             advance(file.size)
             return path
-        path, partial = folder / file.name, folder / f"{file.name}.part"
+        path = folder / file.name
+        partial = folder / f"{file.name}.part"
         if path.exists() and checksum(path, file.algorithm) == file.checksum:
             advance(file.size)
             return path

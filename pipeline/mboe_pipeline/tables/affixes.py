@@ -23,17 +23,24 @@ from mboe_dictionaries.matcher.stems import MAX_ENDING, MIN_STEM
 from mboe_dictionaries.spelling import spelling_of
 
 # However large the wiki, about this much of it is read.
-SAMPLED_CANDIDATES, SAMPLED_WORDS, SAMPLED_LINKS = 40_000, 15_000, 5000
+SAMPLED_CANDIDATES = 40_000
+SAMPLED_WORDS = 15_000
+SAMPLED_LINKS = 5000
 GLANCED_CANDIDATES = 4000  # enough to tell whether the language has affixes at all
-NAMES_OF_A_PAGE, ANCHORS_OF_A_PAGE = 4, 8
+NAMES_OF_A_PAGE = 4
+ANCHORS_OF_A_PAGE = 8
 MAX_PREFIX = 4
-MAX_ENDINGS, MAX_PREFIXES = 1200, 40
+MAX_ENDINGS = 1200
+MAX_PREFIXES = 40
 # An affix must be seen with this many stems, and with this share of those of the most common one of its kind.
-MIN_STEMS, MIN_ENDING_SHARE, MIN_PREFIX_SHARE = 2, 0.005, 0.01
+MIN_STEMS = 2
+MIN_ENDING_SHARE = 0.005
+MIN_PREFIX_SHARE = 0.01
 # Of the pairs of keys that differ by a pair of endings, this share must name the same page.
 MIN_AGREEMENT = 0.6
 # A wiki gets endings, and likewise prefixes, if this share of its anchors have them.
-MIN_WITH_ENDING, MIN_WITH_PREFIX = 0.35, 0.1
+MIN_WITH_ENDING = 0.35
+MIN_WITH_PREFIX = 0.1
 # A link with letters stuck to it counts this many times, as it is lost even in its own article.
 BESIDE_LINK_WEIGHT = 5
 
@@ -122,7 +129,8 @@ class Learner:
     def __init__(self, database: Database, lang: str) -> None:
         self._database = database
         self._loose = _LooseCharacters(lang)
-        self.endings, self.prefixes = Evidence("ending", MIN_WITH_ENDING), Evidence("prefix", MIN_WITH_PREFIX)
+        self.endings = Evidence("ending", MIN_WITH_ENDING)
+        self.prefixes = Evidence("prefix", MIN_WITH_PREFIX)
 
     def _sample(self, columns: str, rows: str, hashed: str, size: int, groups: str) -> list[Any]:
         (count,) = self._database.row(f"select count(*) from {rows}")
@@ -140,7 +148,8 @@ class Learner:
         read = with_endings = with_prefix = 0
         for page in self._sample(columns, "candidate", "page_id", size, "page_id having count(*) > 1"):
             names, anchors = ({self._words(phrase) for phrase in phrases or ()} - {()} for phrases in page)
-            inflected, prefixed = set(), set()
+            inflected = set()
+            prefixed = set()
             for one, other in combinations(names | anchors, 2):
                 if len(one) != len(other):
                     continue
@@ -153,8 +162,10 @@ class Learner:
                         self.prefixes.add((prefix, ""), short[0], short in names)
                         prefixed.add(long)
             read += len(anchors - names)
-            with_endings, with_prefix = with_endings + len(inflected - names), with_prefix + len(prefixed - names)
-        self.endings.of_anchors, self.prefixes.of_anchors = with_endings / max(read, 1), with_prefix / max(read, 1)
+            with_endings = with_endings + len(inflected - names)
+            with_prefix = with_prefix + len(prefixed - names)
+        self.endings.of_anchors = with_endings / max(read, 1)
+        self.prefixes.of_anchors = with_prefix / max(read, 1)
 
     def _beside_links(self, tables: Path) -> Iterator[tuple[str, str, str]]:
         """The anchor of some links in prose, with the text before and after it."""
@@ -164,7 +175,8 @@ class Learner:
                 select source_id, start, stop from {parquet(tables / "links")}
                 where source_id between {group.first_id} and {group.last_id} and start < stop limit {left}
             """
-            links, rows = self._database.connection.execute(query).fetchall(), group.read()
+            links = self._database.connection.execute(query).fetchall()
+            rows = group.read()
             texts = dict(zip(rows["page_id"].to_pylist(), rows["text"].to_pylist(), strict=True))
             for page, start, stop in links:
                 # In a dump that is out of order, another row group may have the page.
@@ -177,14 +189,16 @@ class Learner:
         links = with_ending = with_prefix = 0
         for before, anchor, after in self._beside_links(tables):
             links += 1
-            prefix, ending = _WORD_BEFORE.match(before), _WORD.match(after)
+            prefix = _WORD_BEFORE.match(before)
+            ending = _WORD.match(after)
             if prefix and len(prefix[0]) <= MAX_PREFIX and _WORD.match(anchor):
                 self.prefixes.add((prefix[0].translate(self._loose), ""), anchor, True)
                 with_prefix += 1
             if ending and len(ending[0]) <= MAX_ENDING and _WORD_BEFORE.match(anchor):
                 self.endings.add((ending[0].translate(self._loose), ""), anchor, True)
                 with_ending += 1
-        self.endings.of_links, self.prefixes.of_links = with_ending / max(links, 1), with_prefix / max(links, 1)
+        self.endings.of_links = with_ending / max(links, 1)
+        self.prefixes.of_links = with_prefix / max(links, 1)
 
     def reliable(self, endings: list[Affix]) -> list[Affix]:
         """Leave out the endings that often make another name, as -ов does of Иван."""
@@ -196,7 +210,8 @@ class Learner:
             for at in range(max(MIN_STEM, len(word) - MAX_ENDING), len(word) + 1):
                 if word[at:] in known:
                     by_stem[word[:at]].append((word[at:], set(pages)))
-        pairs, agreeing = Counter[Change](), Counter[Change]()
+        pairs = Counter[Change]()
+        agreeing = Counter[Change]()
         for forms in by_stem.values():
             for (one, its_pages), (other, other_pages) in permutations(forms, 2):
                 pairs[one, other] += 1

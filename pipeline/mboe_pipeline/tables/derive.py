@@ -29,7 +29,8 @@ SAMPLE_BYTES = 200_000_000
 
 
 def usual_case(lang: str, tables: Path, scratch: Path, workers: int) -> Casing:
-    groups, letters = row_groups(tables / "texts"), letter_table(lang)
+    groups = row_groups(tables / "texts")
+    letters = letter_table(lang)
     sample = groups[:: int(np.ceil(sum(group.size for group in groups) / SAMPLE_BYTES)) or 1]
     with reusing_buffers(), progress(f"{lang}: learning the case of words", None, "B"):
         sightings = in_threads(lambda group: sightings_in(letters, group.read(["text"])["text"]), sample, workers)
@@ -43,7 +44,8 @@ def derive(
 
     Return the totals, and what the dictionary leaves unused, by reason.
     """
-    tables, lang = build / "tables", provenance["lang"]
+    tables = build / "tables"
+    lang = provenance["lang"]
     database.write(tables, "interlanguage", "from interlanguage order by qid, title")
     unused = pages.resolve_titles(database, tables)
     database.connection.execute("drop table item; drop table interlanguage; drop table redirect")

@@ -34,7 +34,8 @@ class Targets:
         start_columns(out, title=str, target_id=np.int64, qid=str)
         for batch in database.batches("select title, target_id, coalesce(qid, '') as qid from target"):
             append_columns(out, **{name: batch[name] for name in batch.column_names})
-        self._ids, qids = pa.array(out["target_id"]), string_column(out, "qid")
+        self._ids = pa.array(out["target_id"])
+        qids = string_column(out, "qid")
         self._qids = strings.to_arrow(qids, present=qids.offsets[1:] > qids.offsets[:-1])
         slots = out.zeros("slots", SLOTS_PER_TITLE * len(self._ids) + 1, np.int32)
         self._titles = TitleTable.filled(slots, string_column(out, "title"))
@@ -50,7 +51,8 @@ class Targets:
 
     def rewrite(self, source: Path, path: Path) -> list[tuple[int, int]] | None:
         """Return the first and last source id of each batch, or None if one is out of order."""
-        spans, is_sorted = [], True
+        spans = []
+        is_sorted = True
         file = pq.ParquetFile(source, pre_buffer=False, read_dictionary=["context"], binary_type=pa.large_binary())
         options = {"use_dictionary": ["context"], "write_statistics": ["source_id", "target_id"], "store_schema": False}
         with pq.ParquetWriter(path, SCHEMA, compression="zstd", **options) as writer:
@@ -64,7 +66,8 @@ class Targets:
 
 def resolve_files(database: Database, scratch: Path, files: dict[Path, Path], workers: int) -> bool:
     """Write each source to its new path with the candidates of `target`. Return whether the links are in order."""
-    targets, spans = Targets(database, scratch), []
+    targets = Targets(database, scratch)
+    spans = []
     with progress(f"{database.label}: writing links", len(files), "files") as advance:
         for file_spans in in_threads(lambda paths: targets.rewrite(*paths), files.items(), workers):
             spans.append(file_spans)

@@ -85,7 +85,8 @@ def _variants(lang: str) -> dict[str, Callable[[str], str]]:
 
     import opencc
 
-    rule, to_taiwanese = language_rule(lang), opencc.OpenCC("s2twp")
+    rule = language_rule(lang)
+    to_taiwanese = opencc.OpenCC("s2twp")
     return {
         "in_one_script": lambda title: title.translate(rule),
         "in_one_wording": lambda title: to_taiwanese.convert(title.translate(rule)).translate(rule),

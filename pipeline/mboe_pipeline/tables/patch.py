@@ -34,7 +34,9 @@ class Patch:
     """The database has the new `interlanguage`, and as `retitled` the titles whose item differs in it."""
 
     def __init__(self, database: Database, lang: str, old: Path, new: Path) -> None:
-        self._database, self._old, self._new = database, old, new
+        self._database = database
+        self._old = old
+        self._new = new
         old_pages = parquet(old / "pages")
         database.run(
             "finding what changes",
@@ -117,7 +119,8 @@ class Patch:
 
     def _recount(self) -> None:
         """Count the families in which links have moved, and take their mentions' other candidates as they were."""
-        database, old = self._database, parquet(self._old / "mention_entity")
+        database = self._database
+        old = parquet(self._old / "mention_entity")
         database.connection.execute("""
             create table family_entity as select page_id from entity;
             create table family as select page_id from page;

@@ -71,7 +71,8 @@ def _list_phrases(database: Database, tables: Path, with_keys: bool) -> None:
 
 def add_word_forms(database: Database, compiler: Compiler, lang: str, tables: Path) -> None:
     """Call it once `candidate` and `key` are made."""
-    rows, connection = learn_affixes(database, lang, tables), database.connection
+    rows = learn_affixes(database, lang, tables)
+    connection = database.connection
     connection.register("affixes", pa.Table.from_pylist([row._asdict() for row in rows], AFFIXES))
     database.write(tables, "affixes", "from affixes")
     _list_phrases(database, tables, bool(rows))

@@ -52,7 +52,8 @@ def load_sitelinks(
         "settings": extras.settings(),
         "mboe": version("mboe"),
     }
-    identity, home = publishing.identity_of(provenance), folder.wikidata
+    identity = publishing.identity_of(provenance)
+    home = folder.wikidata
     with writing_to(folder.root), locked(home, BUSY):
         manifest = publishing.current_if_same(home, SITELINKS, provenance)
         if manifest:
@@ -73,7 +74,8 @@ def load_sitelinks(
                 publishing.publish(draft, SITELINKS, manifest)
         _expose(folder)
         publishing.tidy(home)
-    totals, dated = manifest["totals"], f" of {manifest['date']}" if manifest["date"] else ""
+    totals = manifest["totals"]
+    dated = f" of {manifest['date']}" if manifest["date"] else ""
     lines = [
         f"wikidata: {file.name}{dated}",
         f"{amount(totals['sitelinks'], 'sitelinks', COLUMN)}, in {amount(totals['languages'], 'languages')}",
@@ -126,7 +128,8 @@ def _write(done: list[Shard], tables: Path) -> dict[str, Any]:
     total = sum(pq.read_metadata(path).num_rows for path in scanned)
     with progress("wikidata: writing", total, "sitelinks") as advance:
         kept = write_partitions(scanned, tables, advance)
-    dropped, elsewhere = sum((shard.dropped() for shard in done), Counter[str]()), kept.pop(OTHER_PROJECTS, 0)
+    dropped = sum((shard.dropped() for shard in done), Counter[str]())
+    elsewhere = kept.pop(OTHER_PROJECTS, 0)
     if not kept:
         raise MboeError(
             f"{done[0].part.path} has no sitelinks to any Wikipedia, so nothing was changed. "
@@ -138,9 +141,11 @@ def _write(done: list[Shard], tables: Path) -> dict[str, Any]:
 
 def _expose(folder: DataFolder) -> None:
     """A language that is built keeps its own `interlanguage`, which takes in the sitelinks."""
-    tables, built = folder.wikidata / publishing.CURRENT / "tables", folder.languages()
+    tables = folder.wikidata / publishing.CURRENT / "tables"
+    built = folder.languages()
     for partition in tables.glob("*/lang=*"):
-        table, lang = partition.parent.name, partition.name.removeprefix("lang=")
+        table = partition.parent.name
+        lang = partition.name.removeprefix("lang=")
         if table != "interlanguage" or lang not in built:
             link(folder.table(table, lang), partition)
     for path in (*(tables / table for table in CLASS_TABLES), tables.parent / NAMES_FOLDER):

@@ -27,7 +27,8 @@ class _Partition:
 
     def __init__(self, folder: Path, schema: pa.Schema) -> None:
         folder.mkdir(parents=True)
-        self._path, self._pending = folder / "part-0.parquet", io.BytesIO()
+        self._path = folder / "part-0.parquet"
+        self._pending = io.BytesIO()
         self._writer = pq.ParquetWriter(
             self._pending,
             schema,
@@ -53,13 +54,15 @@ class _Partition:
 
 
 def _batches(paths: Iterable[Path]) -> Iterator[pa.Table]:
-    batches, rows = [], 0
+    batches = []
+    rows = 0
     for path in paths:
         for batch in pq.ParquetFile(path, read_dictionary=["site"]).iter_batches(use_threads=False):
             batches.append(batch)
             if (rows := rows + len(batch)) >= ROWS_AT_ONCE:
                 yield pa.Table.from_batches(batches).combine_chunks()
-                batches, rows = [], 0
+                batches = []
+                rows = 0
     if batches:
         yield pa.Table.from_batches(batches).combine_chunks()
 
@@ -72,7 +75,8 @@ def write_partitions(scanned: Iterable[Path], tables: Path, advance: Advance) ->
         sites = sitelinks["site"].chunk(0)
         langs, numbers = np.unique([language_of(site) for site in sites.dictionary.to_pylist()], return_inverse=True)
         numbers = numbers.astype(np.min_scalar_type(len(langs)))[sites.indices.to_numpy()]
-        rows, sizes = sitelinks.select(["qid", "title"]).take(np.argsort(numbers, kind="stable")), np.bincount(numbers)
+        rows = sitelinks.select(["qid", "title"]).take(np.argsort(numbers, kind="stable"))
+        sizes = np.bincount(numbers)
         source = pa.DictionaryArray.from_arrays(np.zeros(len(rows), np.int8), ["sitelinks"])
         both = {"sitelinks": rows, "interlanguage": rows.append_column("source", source)}
         for lang, size, stop in zip(langs.tolist(), sizes.tolist(), sizes.cumsum().tolist(), strict=False):

@@ -24,7 +24,8 @@ from mboe_pipeline.sources.mirror import DumpFile, Mirror
 from mboe_pipeline.sources.runs import Run, date_in, job_files, newest_run, read_jobs
 from mboe_pipeline.wikidata.extras import Extras
 
-DATABASE, TABLE = "wikidatawiki", "wb_items_per_site"
+DATABASE = "wikidatawiki"
+TABLE = "wb_items_per_site"
 ENTITY_FOLDERS = (f"{DATABASE}/entities", f"other/wikibase/{DATABASE}")
 
 

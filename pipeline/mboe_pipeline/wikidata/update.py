@@ -72,7 +72,8 @@ def _patched(database: Database, lang: str, earlier: Path, draft: Path, scratch:
 def _derived_again(
     manifest: dict[str, Any], earlier: Path, draft: Path, scratch: Path, resources: Resources
 ) -> dict[str, Any]:
-    lang, tables = manifest["lang"], earlier / "tables"
+    lang = manifest["lang"]
+    tables = earlier / "tables"
     with open_database(lang, resources, scratch) as database:
         mentions.define_functions(database, lang)
         pages.load_pages(
@@ -80,13 +81,15 @@ def _derived_again(
         )
         database.connection.execute(f"create table interlanguage as from {parquet(draft / 'tables/interlanguage')}")
         remove(draft / "tables/interlanguage")
-        links, provenance = sorted((tables / "links").iterdir()), {key: manifest[key] for key in PROVENANCE}
+        links = sorted((tables / "links").iterdir())
+        provenance = {key: manifest[key] for key in PROVENANCE}
         totals, unused = derive(database, links, draft, scratch, provenance, resources.workers)
     return {"totals": totals, "unused": +unused}
 
 
 def _update(folder: DataFolder, lang: str, resources: Resources) -> None:
-    earlier, sources = folder.current(lang).resolve(), items.sources(folder, lang)
+    earlier = folder.current(lang).resolve()
+    sources = items.sources(folder, lang)
     manifest = BUILD.read(earlier)
     if manifest["items_from"] == sources:
         return
@@ -102,6 +105,7 @@ def _update(folder: DataFolder, lang: str, resources: Resources) -> None:
             counts = {"totals": count_rows(database, draft / "tables")} if is_patched else None
         counts = counts or _derived_again(manifest, earlier, draft, scratch, resources)
         publishing.publish(draft, BUILD, manifest | counts | {"items_from": sources}, earlier)
-    totals, before = counts["totals"], manifest["totals"]["articles_with_qid"]
+    totals = counts["totals"]
+    before = manifest["totals"]["articles_with_qid"]
     share = f"{totals['articles_with_qid']:,} of {totals['articles']:,}"
     say(f"{lang}: updated the items. {share} articles have a QID, where {before:,} had.")

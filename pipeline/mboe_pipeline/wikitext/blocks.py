@@ -84,7 +84,10 @@ def heading(work: Array, start: int, stop: int) -> tuple[int, int]:
 def line(syntax: Syntax, buffers: Buffers, links: Links, text: Array, state: State, at: int, stop: int) -> int:
     """Write one line's text, and return where it ends. A label, a caption or a table can carry it past a break."""
     work = buffers.work
-    state.line, state.line_stop, state.apostrophe, state.external = at, stop, UNKNOWN, False
+    state.line = at
+    state.line_stop = stop
+    state.apostrophe = UNKNOWN
+    state.external = False
     while True:
         before = at
         at = inline(syntax.names, work, text, state, at, stop, False)
@@ -115,16 +118,21 @@ def end_line(text: Array, state: State) -> None:
     else:
         text[state.end] = 10
         state.end += 1
-    state.base, state.hole = state.end, -1
+    state.base = state.end
+    state.hole = -1
 
 
 @routine
 def prose(syntax: Syntax, buffers: Buffers, links: Links, text: Array, state: State) -> None:
     """Write the preprocessed page as plain text, a paragraph, heading or list item to a line."""
-    work, stop, origin = buffers.work, state.head, state.end
+    work = buffers.work
+    stop = state.head
+    origin = state.end
     at = 0
     # Headings with no text under them yet: where the first of them starts, where the last ends, and the top level.
-    bare_start, bare_end, bare_level = origin, -1, 0
+    bare_start = origin
+    bare_end = -1
+    bare_level = 0
     while at < stop:
         line_stop = find(work, 10, at, stop)
         first = skip(INDENT, work, at, line_stop)
@@ -141,7 +149,8 @@ def prose(syntax: Syntax, buffers: Buffers, links: Links, text: Array, state: St
             if is_bare and level <= bare_level:
                 state.end = state.base = bare_start
             if not is_bare or level <= bare_level:
-                bare_start, bare_level = state.end, level
+                bare_start = state.end
+                bare_level = level
             line(syntax, buffers, links, text, state, at + level, title_stop)
             end_line(text, state)
             bare_end = state.end

@@ -20,11 +20,14 @@ from mboe_pipeline.wikitext.syntax import BLOCK_TAG, LITERAL, REFERENCE, TABLE_T
 from mboe_pipeline.wikitext.titles import percent_escape
 
 _MARKUP = b"\n\t\r'<&[]_%" + bytes([ESCAPE, PIPE, HOLE])
-ANYWHERE, AT_START = byte_set(_MARKUP), byte_set(_MARKUP + b" ),;.\xef")
+ANYWHERE = byte_set(_MARKUP)
+AT_START = byte_set(_MARKUP + b" ),;.\xef")
 ENDS_URL = byte_set(b' []<>"' + bytes(range(32)))
 SEPARATOR = byte_set(b" ,;:")
-SLASHES, DISAMBIGUATION = ascii_array("//"), ascii_array("__DISAMBIG__")
-MAILTO, NEWS = ascii_array("mailto:"), ascii_array("news:")
+SLASHES = ascii_array("//")
+DISAMBIGUATION = ascii_array("__DISAMBIG__")
+MAILTO = ascii_array("mailto:")
+NEWS = ascii_array("news:")
 UNKNOWN = -2
 
 
@@ -46,7 +49,8 @@ def put_point(text: Array, state: State, point: int) -> None:
 @routine
 def put_after_hole(text: Array, state: State, point: int) -> None:
     """Write punctuation that follows something taken out, so that no "( ; )" or " ," is left behind."""
-    floor, end = max(state.floor, state.base), state.end
+    floor = max(state.floor, state.base)
+    end = state.end
     closing = point == ord(")") or point == 0xFF09
     while end > floor and (text[end - 1] == 32 or (point != ord(".") and SEPARATOR[text[end - 1]])):
         end -= 1
@@ -60,7 +64,8 @@ def put_after_hole(text: Array, state: State, point: int) -> None:
     elif opener or end == state.base:
         state.end = state.hole = end
     else:
-        state.end, state.hole = encode(point, text, end), -1
+        state.end = encode(point, text, end)
+        state.hole = -1
 
 
 @routine
@@ -68,7 +73,8 @@ def split_bold(work: Array, start: int, stop: int) -> int:
     """When a line has odd numbers of both bold and italics, the ''' that MediaWiki reads as an apostrophe and ''."""
     stop = find(work, 10, start, stop)
     italics = bold = 0
-    best, best_rank = -1, 3
+    best = -1
+    best_rank = 3
     at = find(work, ord("'"), start, stop)
     while at < stop:
         count = run_length(work, at, stop)
@@ -78,7 +84,8 @@ def split_bold(work: Array, start: int, stop: int) -> int:
             # After a one-letter word is best, then after any word, then after a space.
             rank = 2 if at > start and work[at - 1] == 32 else 0 if at > start + 1 and work[at - 2] == 32 else 1
             if rank < best_rank:
-                best, best_rank = at, rank
+                best = at
+                best_rank = rank
         at = find(work, ord("'"), at + count, stop)
     return best if italics % 2 and bold % 2 else -1
 
@@ -141,7 +148,8 @@ def markup(names: Names, work: Array, text: Array, state: State, at: int, stop: 
         at += 1
         while at < stop and not ENDS_URL[work[at]]:
             at += 1
-        state.external, state.hole = True, state.end
+        state.external = True
+        state.hole = state.end
         return at + (at < stop and work[at] == 32)
     elif byte == ord("]") and state.external:
         state.external = False
@@ -196,10 +204,14 @@ def inline(names: Names, work: Array, text: Array, state: State, at: int, stop: 
             put_after_hole(text, state, 0xFF09)
             after = at + 3
         elif state.unpiped and percent_escape(work, at, stop) >= 0:
-            text[end], state.end, after = max(percent_escape(work, at, stop), 32), end + 1, at + 3
+            text[end] = max(percent_escape(work, at, stop), 32)
+            state.end = end + 1
+            after = at + 3
         else:
             after = markup(names, work, text, state, at, stop, is_label)
             if after == at:
-                text[end], state.end, after = ord("|") if byte == PIPE else byte, end + 1, at + 1
+                text[end] = ord("|") if byte == PIPE else byte
+                state.end = end + 1
+                after = at + 1
         at = after
     return at

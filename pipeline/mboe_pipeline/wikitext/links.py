@@ -94,10 +94,14 @@ def has_hole(work: Array, start: int, stop: int) -> bool:
 @routine
 def record(links: Links, state: State, text: Array, start: int, context: int) -> None:
     """Finish the row whose target has been written, with the text from `start` on as its anchor."""
-    row, anchors = state.links, links.anchors
+    row = state.links
+    anchors = links.anchors
     first, last = trimmed(text, min(start, state.end), state.end)
     anchors.offsets[row + 1] = copy(text, first, last, anchors.data, anchors.offsets[row])
-    links.page[row], links.context[row], links.start[row], links.stop[row] = state.page, context, first, last
+    links.page[row] = state.page
+    links.context[row] = context
+    links.start[row] = first
+    links.stop[row] = last
     state.links += 1
     if first < last:
         state.floor = last
@@ -120,22 +124,30 @@ def link(
     piped = target_stop < stop and (work[target_stop] == ord("|") or work[target_stop] == PIPE)
     if piped:
         nested = find_word(work, OPEN_LINK, target_stop, stop)
-        label, close = target_stop + 1, closing(work, target_stop + 1, nested)
+        label = target_stop + 1
+        close = closing(work, target_stop + 1, nested)
         is_closed = label < close < nested
     else:
-        nested, label, close = stop, target + (target < stop and work[target] == ord(":")), target_stop
+        nested = stop
+        label = target + (target < stop and work[target] == ord(":"))
+        close = target_stop
         is_closed = starts_with(work, CLOSE_LINK, close, stop)
-    kind, first, last = INVALID, 0, 0
+    kind = INVALID
+    first = 0
+    last = 0
     if (is_closed or piped) and not is_url(work, target, target_stop):
         kind, first, last = parse_title(syntax.names, work, target, target_stop, buffers.title)
     if kind == FILE and close == nested and caption_end(work, nested, stop) > 0:
-        close, is_closed = caption_end(work, nested, stop), True
+        close = caption_end(work, nested, stop)
+        is_closed = True
         queue(buffers.asides, state, label, close, REF if context == REF else CAPTION)
     if kind in (FILE, CATEGORY, LANGUAGE) and (is_closed or label == close < nested):
         if first < last:
-            row, names = state.categories, links.categories
+            row = state.categories
+            names = links.categories
             written = write_title(syntax.initials, buffers.title, first, last, names.data, names.offsets[row])
-            links.category_page[row], names.offsets[row + 1] = state.page, written
+            links.category_page[row] = state.page
+            names.offsets[row + 1] = written
             state.categories += 1
         else:
             links.dropped[kind] += 1
@@ -154,16 +166,25 @@ def link(
     else:
         start = state.end
         state.end = copy(work, lead, at, text, start)
-        state.line, state.line_stop, state.apostrophe = label, close, UNKNOWN
+        state.line = label
+        state.line_stop = close
+        state.apostrophe = UNKNOWN
     # Tidying round a hole must not reach back out of the label.
-    floor, external = state.floor, state.external
-    state.floor, state.hole, state.external, state.unpiped = state.end, -1, False, not piped
+    floor = state.floor
+    external = state.external
+    state.floor = state.end
+    state.hole = -1
+    state.external = False
+    state.unpiped = not piped
     inline(syntax.names, work, text, state, label, close, True)
-    state.floor, state.external, state.unpiped = floor, external, False
+    state.floor = floor
+    state.external = external
+    state.unpiped = False
     after = trail_end(syntax.letters, work, close + 2, stop)
     state.end = copy(work, close + 2, after, text, state.end)
     if kind == ARTICLE:
-        targets, row = links.targets, state.links
+        targets = links.targets
+        row = state.links
         written = write_title(syntax.initials, buffers.title, first, last, targets.data, targets.offsets[row])
         targets.offsets[row + 1] = written
         # What is left of a label with a hole is not what the page is called, so the row gets no anchor.

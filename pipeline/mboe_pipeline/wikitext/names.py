@@ -28,7 +28,9 @@ def slot_of(names: Names, domain: int, data: Array, start: int, stop: int) -> tu
 
     Case is ignored, except in entities, and runs of spaces and underscores are one space, as in titles.
     """
-    state, seen, gap = np.uint64(domain), False, False
+    state = np.uint64(domain)
+    seen = False
+    gap = False
     while start < stop:
         point, start = decode(data, start)
         if point <= 32 or point == ord("_"):
@@ -37,7 +39,8 @@ def slot_of(names: Names, domain: int, data: Array, start: int, stop: int) -> tu
         if gap:
             state = extend(state, 32)
         state = extend(state, names.lower[point] if domain != ENTITY and point < len(names.lower) else point)
-        seen, gap = True, False
+        seen = True
+        gap = False
     state = scramble(state)
     slot = signed(state >> np.uint64(40)) & (len(names.hashes) - 1)
     while names.values[slot] != ABSENT and names.hashes[slot] != state:
@@ -54,7 +57,8 @@ def look_up(names: Names, domain: int, data: Array, start: int, stop: int) -> in
 @kernel
 def _insert(names: Names, domain: int, name: Array, value: int) -> None:
     slot, hashed = slot_of(names, domain, name, 0, len(name))
-    names.hashes[slot], names.values[slot] = hashed, value
+    names.hashes[slot] = hashed
+    names.values[slot] = value
 
 
 def name_table(entries: dict[int, dict[str, int]], lower: Array) -> Names:

@@ -13,13 +13,17 @@ PROSE, TEMPLATE, TABLE, CAPTION, REF = range(5)
 
 # Bytes that the preprocessor writes. ESCAPE makes the next byte plain text, PIPE is a pipe that does not split a
 # template's arguments, and HOLE stands where something was taken out.
-ESCAPE, PIPE, HOLE = 1, 2, 0x7F
-OPEN_LINK, CLOSE_LINK = ascii_array("[["), ascii_array("]]")
+ESCAPE = 1
+PIPE = 2
+HOLE = 0x7F
+OPEN_LINK = ascii_array("[[")
+CLOSE_LINK = ascii_array("]]")
 
 MAX_PAGE_BYTES = 8 << 20
 MAX_DEPTH = 1000
 # Templates may write this many times the page's size, plus the slack, as they expand.
-MAX_EXPANSION, EXPANSION_SLACK = 4, 256
+MAX_EXPANSION = 4
+EXPANSION_SLACK = 256
 # What became of a page.
 SCANNED, REDIRECT, TOO_LARGE, TOO_DEEP = range(4)
 
@@ -78,7 +82,9 @@ class Links(NamedTuple):
 
 @routine
 def queue(asides: Array, state: State, start: int, stop: int, context: int) -> None:
-    asides[state.asides, 0], asides[state.asides, 1], asides[state.asides, 2] = start, stop, context
+    asides[state.asides, 0] = start
+    asides[state.asides, 1] = stop
+    asides[state.asides, 2] = context
     state.asides += 1
 
 

@@ -83,13 +83,16 @@ KIND, START, COUNT, LIMIT, RESUME = range(5)
 
 SPECIAL = byte_set(b"<{}[]" + bytes([ESCAPE, PIPE, HOLE]))
 MARKUP = byte_set(b"<>{}[]|'=_!*:-")
-OPEN_COMMENT, CLOSE_COMMENT = ascii_array("<!--"), ascii_array("-->")
+OPEN_COMMENT = ascii_array("<!--")
+CLOSE_COMMENT = ascii_array("-->")
 
 
 @routine
 def push(frames: Array, state: State, kind: int, start: int, count: int) -> None:
     state.depth += 1
-    frames[state.depth, KIND], frames[state.depth, START], frames[state.depth, COUNT] = kind, start, count
+    frames[state.depth, KIND] = kind
+    frames[state.depth, START] = start
+    frames[state.depth, COUNT] = count
 
 
 @routine
@@ -110,7 +113,8 @@ def closing_tag(names: Names, closers: Array, source: Array, tag: int, start: in
                 if found == tag:
                     break
             at = find(source, ord("<"), at + 1, stop)
-        closers[row, 0], closers[row, 1] = at, after
+        closers[row, 0] = at
+        closers[row, 1] = after
     return closers[row, 0], closers[row, 1]
 
 
@@ -167,7 +171,8 @@ def open_tag(
             elif kind != UNUSED:
                 context = REF if kind == REFERENCE else CAPTION if kind == GALLERY else TEMPLATE
                 push(buffers.frames, state, ELEMENT, state.head, context)
-                buffers.frames[state.depth, LIMIT], buffers.frames[state.depth, RESUME] = limit, min(after, limit)
+                buffers.frames[state.depth, LIMIT] = limit
+                buffers.frames[state.depth, RESUME] = min(after, limit)
                 state.refs += context == REF
                 return inside, end
             return min(after, limit), limit
@@ -186,7 +191,8 @@ def close_element(buffers: Buffers, state: State) -> tuple[int, int]:
     frame = frames[state.depth]
     set_aside(buffers.work, buffers.asides, state, frame[START], state.head, frame[COUNT])
     state.refs -= frame[COUNT] == REF
-    state.head, state.depth = frame[START], state.depth - 1
+    state.head = frame[START]
+    state.depth = state.depth - 1
     put(buffers.work, state, HOLE)
     return frame[RESUME], frame[LIMIT]
 
@@ -194,7 +200,8 @@ def close_element(buffers: Buffers, state: State) -> tuple[int, int]:
 @inlined
 def close_brackets(syntax: Syntax, buffers: Buffers, state: State, source: Array, at: int, limit: int) -> int:
     """Read a "]" or "}", which closes the innermost frame if it fits, and is text if not."""
-    frame, byte = buffers.frames[state.depth], source[at]
+    frame = buffers.frames[state.depth]
+    byte = source[at]
     if frame[KIND] == CONVERSION and byte == ord("}") and at + 1 < limit and source[at + 1] == ord("-"):
         close_conversion(syntax.names, buffers.work, state, frame[START])
         state.depth -= 1
@@ -216,9 +223,12 @@ def close_brackets(syntax: Syntax, buffers: Buffers, state: State, source: Array
 @routine
 def preprocess(syntax: Syntax, buffers: Buffers, state: State, source: Array, start: int, stop: int) -> bool:
     """Fill `work` up to `state.head`. False if the page nests or expands past the limits."""
-    work, frames = buffers.work, buffers.frames
-    frames[0, KIND], frames[0, COUNT] = NONE, PROSE
-    at, limit = start, stop
+    work = buffers.work
+    frames = buffers.frames
+    frames[0, KIND] = NONE
+    frames[0, COUNT] = PROSE
+    at = start
+    limit = stop
     while at < stop or limit < stop:
         plain = at
         while at < limit and not SPECIAL[source[np.uint64(at)]]:
@@ -235,7 +245,8 @@ def preprocess(syntax: Syntax, buffers: Buffers, state: State, source: Array, st
                 push(frames, state, BRACES if source[at] == ord("{") else BRACKETS, state.head, count)
             elif syntax.has_variants and source[at] == ord("{") and at > plain and source[at - 1] == ord("-"):
                 push(frames, state, CONVERSION, state.head - 1, 0)
-            state.head, at = copy(source, at, at + count, work, state.head), at + count
+            state.head = copy(source, at, at + count, work, state.head)
+            at = at + count
         elif source[at] == ord("}") or source[at] == ord("]"):
             at = close_brackets(syntax, buffers, state, source, at, limit)
         else:

@@ -46,21 +46,26 @@ SHORTEST_LINK = len("[[a]]")
 @routine
 def to_code_points(text: Array, origin: int, stop: int, links: Links, first: int, last: int) -> None:
     """Turn the byte offsets of a page's prose links, which ascend, into offsets in its characters."""
-    at, count = origin, 0
+    at = origin
+    count = 0
     for row in range(first, last):
         for offsets in (links.start, links.stop):
             until = min(offsets[row], stop) if links.anchors.offsets[row] < links.anchors.offsets[row + 1] else at
             for byte in range(at, until):
                 count += byte_at(text, byte) & 0xC0 != 0x80
-            offsets[row], at = count, max(at, until)
+            offsets[row] = count
+            at = max(at, until)
 
 
 @routine
 def links_aside(rules: Syntax, buffers: Buffers, links: Links, text: Array, state: State) -> None:
     """Read the links of every queued span, using the room after the page's text for their labels."""
-    end, done = state.end, 0
+    end = state.end
+    done = 0
     while done < state.asides:
-        before, stop, context = buffers.asides[done, 0], buffers.asides[done, 1], buffers.asides[done, 2]
+        before = buffers.asides[done, 0]
+        stop = buffers.asides[done, 1]
+        context = buffers.asides[done, 2]
         at = find_word(buffers.work, OPEN_LINK, before, stop)
         while at < stop:
             state.base = state.floor = state.end = end
@@ -76,8 +81,13 @@ def scan_pages(
 ) -> None:
     state = states[0]
     for number in range(len(sources.offsets) - 1):
-        start, stop, origin = sources.offsets[number], sources.offsets[number + 1], state.end
-        state.page, state.base, state.floor, state.hole = number, origin, origin, -1
+        start = sources.offsets[number]
+        stop = sources.offsets[number + 1]
+        origin = state.end
+        state.page = number
+        state.base = origin
+        state.floor = origin
+        state.hole = -1
         state.head = state.asides = state.depth = state.refs = state.disambiguation = 0
         state.infobox = state.infobox_settled = 0
         state.side = GROWTH * (stop - start) + page.EXPANSION_SLACK + 1
@@ -92,7 +102,8 @@ def scan_pages(
             first = state.links
             prose(rules, buffers, links, texts.data, state)
             to_code_points(texts.data, origin, state.end, links, first, state.links)
-            outcomes[number, 1], outcomes[number, 2] = state.disambiguation, state.links - first
+            outcomes[number, 1] = state.disambiguation
+            outcomes[number, 2] = state.links - first
             links_aside(rules, buffers, links, texts.data, state)
         texts.offsets[number + 1] = state.end
         buffers.infoboxes.offsets[number + 1] = buffers.infoboxes.offsets[number] + state.infobox
@@ -133,10 +144,12 @@ class Scanner:
 
     def scan(self, wikitexts: pa.Array, skip: Array | None = None) -> Scanned:
         """Scan every page but the redirects, which `skip` marks."""
-        sources, count = strings.from_arrow(wikitexts), len(wikitexts)
+        sources = strings.from_arrow(wikitexts)
+        count = len(wikitexts)
         sizes = np.diff(sources.offsets)
         sizes = np.where((sizes > 0) & (sizes <= page.MAX_PAGE_BYTES), GROWTH * sizes + page.EXPANSION_SLACK + 1, 0)
-        largest, total = int(sizes.max(initial=0)) + 1, int(sizes.sum()) + 1
+        largest = int(sizes.max(initial=0)) + 1
+        total = int(sizes.sum()) + 1
         buffers = Buffers(
             work=room_for(2 * largest, np.uint8),
             asides=room_for(3 * largest, np.int64).reshape(-1, 3),
@@ -147,7 +160,8 @@ class Scanner:
             infoboxes=strings.allocate(count, 2 * MAX_TITLE_BYTES * count),
         )
         # An entity can be a fifth longer in UTF-8 than it was as markup.
-        rows, room = total // SHORTEST_LINK + 1, total * 5 // 4 + 8
+        rows = total // SHORTEST_LINK + 1
+        room = total * 5 // 4 + 8
         texts = strings.allocate(count, room)
         links = Links(
             room_for(rows, np.int32),
@@ -160,7 +174,8 @@ class Scanner:
             room_for(rows, np.int32),
             strings.allocate(rows, room),
         )
-        states, outcomes = np.zeros(1, page.STATE), np.zeros((count, 3), np.int64)
+        states = np.zeros(1, page.STATE)
+        outcomes = np.zeros((count, 3), np.int64)
         if skip is not None:
             outcomes[skip, 0] = page.REDIRECT
         scan_pages(self._syntax, buffers, sources, texts, links, states, outcomes)

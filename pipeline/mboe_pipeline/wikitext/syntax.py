@@ -19,9 +19,11 @@ from mboe_pipeline.site import Site
 from mboe_pipeline.wikitext import names
 from mboe_pipeline.wikitext.names import Names
 
-MAX_PLACEHOLDERS, MAX_CHARACTERS = 100, 2000
+MAX_PLACEHOLDERS = 100
+MAX_CHARACTERS = 2000
 MAX_LISTS = 128
-NUMBERED_UP_TO, ROMAN_UP_TO = 200, 39
+NUMBERED_UP_TO = 200
+ROMAN_UP_TO = 39
 
 _ARGUMENT = r"(?:=|!?[\w -]+(?:\|!?[\w -]+)*)(?:@\w+)?"
 _PATTERN = regex.compile(rf"(?:[^{{}}\x00-\x08\x7f]|\{{(?:\*|{_ARGUMENT}|~?{_ARGUMENT}\?(?R))\}})*+")
@@ -91,7 +93,8 @@ TAG_COUNT = sum(len(tags.split()) for tags in TAGS.values())
 FILE_TYPES = "djvu flac gif jpeg jpg mid midi mp3 mpeg mpg oga ogg ogv opus pdf png stl svg tif tiff wav webm webp xcf"
 
 # Flags in `Syntax.letters`.
-TRAIL, LEAD = 1, 2
+TRAIL = 1
+LEAD = 2
 CHARACTERS = 0x20000
 
 
@@ -107,7 +110,8 @@ class Syntax(NamedTuple):
 def _characters() -> tuple[str, Array, Array]:
     """Every character that can have a case, with its one-character lower case and title case."""
     every = every_character()[:CHARACTERS]
-    lower, title = np.arange(CHARACTERS, dtype=np.int32), np.arange(CHARACTERS, dtype=np.int32)
+    lower = np.arange(CHARACTERS, dtype=np.int32)
+    title = np.arange(CHARACTERS, dtype=np.int32)
     for character in regex.findall(r"\p{Cased}", every):
         lower[ord(character)] = ord(character.lower()[0])
         if len(character.title()) == 1:

@@ -26,7 +26,8 @@ from mboe_pipeline.wikitext.syntax import ARTICLE, LANGUAGE, Syntax
 from mboe_pipeline.wikitext.titles import parse_title, write_title
 
 MIN_FIELDS = 4
-INFOBOX, HEADING = ascii_array("infobox"), ascii_array("\n==")
+INFOBOX = ascii_array("infobox")
+HEADING = ascii_array("\n==")
 
 
 @routine
@@ -50,7 +51,8 @@ def has_lines_of_fields(work: Array, start: int, stop: int) -> bool:
 @routine
 def note_infobox(syntax: Syntax, buffers: Buffers, state: State, start: int) -> None:
     """Consider the template that runs from its opening braces at `start` to the head."""
-    work, names = buffers.work, buffers.infoboxes
+    work = buffers.work
+    names = buffers.infoboxes
     pipe = find(work, ord("|"), start, state.head)
     first, last = trimmed(work, start + 2, pipe)
     is_called = is_called_infobox(work, first, last)
@@ -74,14 +76,18 @@ PIPE_TEMPLATE = ascii_array("!")
 @routine
 def next_argument(work: Array, start: int, stop: int) -> tuple[int, int]:
     """Where the argument at `start` has its first "=" (else -1), and where it ends. Links hide both marks."""
-    equals, links, at = -1, 0, start
+    equals = -1
+    links = 0
+    at = start
     while at < stop and (links or work[at] != ord("|")):
         if work[at] == ESCAPE and at + 1 < stop:
             at += 1
         elif starts_with(work, OPEN_LINK, at, stop):
-            links, at = links + 1, at + 1
+            links = links + 1
+            at = at + 1
         elif links and starts_with(work, CLOSE_LINK, at, stop):
-            links, at = links - 1, at + 1
+            links = links - 1
+            at = at + 1
         elif work[at] == ord("=") and not links and equals < 0:
             equals = at
         at += 1
@@ -94,7 +100,8 @@ def argument(work: Array, start: int, stop: int, name: Array) -> tuple[int, int]
     wanted = 0
     for byte in name:
         wanted = 10 * wanted + byte - ord("0") if wanted >= 0 and ord("0") <= byte <= ord("9") else -1
-    found, position = (start, start), 0
+    found = (start, start)
+    position = 0
     while start < stop:
         equals, end = next_argument(work, start, stop)
         if equals < 0:
@@ -130,7 +137,8 @@ def pattern_of(names: Names, work: Array, start: int, stop: int) -> tuple[int, i
     """The template's pattern, or ABSENT, and where its arguments begin."""
     pipe = find(work, ord("|"), start, stop)
     pattern = look_up(names, domains.TEMPLATE, work, start, pipe)
-    colon, hyphen = find(work, ord(":"), start, pipe), find(work, ord("-"), start, pipe)
+    colon = find(work, ord(":"), start, pipe)
+    hyphen = find(work, ord("-"), start, pipe)
     if pattern == ABSENT and colon < pipe:
         return look_up(names, domains.FUNCTION, work, start, colon), colon + 1
     if pattern == ABSENT and hyphen < pipe:
@@ -173,8 +181,12 @@ def expand(syntax: Syntax, buffers: Buffers, state: State, pattern: int, span: t
 
     `span` has where the template's name starts, where its arguments start, and where they end.
     """
-    patterns, work, spans, (name, start, stop) = syntax.patterns, buffers.work, buffers.spans, span
-    end, used = stop, 0
+    patterns = syntax.patterns
+    work = buffers.work
+    spans = buffers.spans
+    (name, start, stop) = span
+    end = stop
+    used = 0
     while patterns[pattern] != 0 and state.budget >= 0:
         if patterns[pattern] != ord("{"):
             end = end if patterns[pattern] == ord("}") else put_text(patterns, pattern, pattern + 1, work, state, end)
@@ -184,7 +196,8 @@ def expand(syntax: Syntax, buffers: Buffers, state: State, pattern: int, span: t
         close = choices = pattern + 1 + is_negated
         while patterns[close] != ord("}") and patterns[close] != ord("?"):
             close += 1
-        pattern, table = close + 1, find(patterns, ord("@"), choices, close)
+        pattern = close + 1
+        table = find(patterns, ord("@"), choices, close)
         if patterns[choices] == ord("*"):
             end = put_every_argument(work, state, start, stop, end)
             continue
@@ -202,7 +215,9 @@ def expand(syntax: Syntax, buffers: Buffers, state: State, pattern: int, span: t
             end = put_text(patterns, word, find(patterns, 0, word, len(patterns)), work, state, end)
         else:
             end = put_text(work, first, last, work, state, end)
-            spans[used, 0], spans[used, 1], used = first, last, used + 1
+            spans[used, 0] = first
+            spans[used, 1] = last
+            used = used + 1
     for number in range(used):
         work[spans[number, 0] : spans[number, 1]] = 32
     # Arguments that were left out leave spaces at the end of a pattern such as "{1} {2} {3}".
@@ -214,7 +229,9 @@ def expand(syntax: Syntax, buffers: Buffers, state: State, pattern: int, span: t
 @routine
 def close_template(syntax: Syntax, buffers: Buffers, state: State, start: int, braces: int) -> None:
     """Replace the template that runs from its opening braces at `start` to the head by its output, or by a hole."""
-    work, inside, stop = buffers.work, start + braces, state.head
+    work = buffers.work
+    inside = start + braces
+    stop = state.head
     if not state.infobox_settled and state.depth == 1 and braces == 2:
         note_infobox(syntax, buffers, state, start)
     pattern, arguments = pattern_of(syntax.names, work, inside, stop) if braces == 2 else (ABSENT, stop)

@@ -50,20 +50,26 @@ def clean(names: Names, data: Array, start: int, stop: int, out: Array) -> int:
         while start < stop:
             byte = percent_escape(data, start, stop)
             out[last] = data[start] if byte < 0 else byte
-            start, last = start + (1 if byte < 0 else 3), last + 1
+            start = start + (1 if byte < 0 else 3)
+            last = last + 1
         if not is_valid(out, first, last):
             return -1
-        data, start, stop = out, first, last
+        data = out
+        start = first
+        stop = last
     end = 0
     while start < stop:
         byte = byte_at(data, start)
         if PLAIN[byte]:
-            out[np.uint64(end)], start, end = byte, start + 1, end + 1
+            out[np.uint64(end)] = byte
+            start = start + 1
+            end = end + 1
             continue
         points, after = entity(names, data, start, stop) if data[start] == ord("&") else (ABSENT, start)
         if points == ABSENT:
             points, after = decode(data, start)
-        point, start = points & 0xFFFFFFFF, after
+        point = points & 0xFFFFFFFF
+        start = after
         if is_title_space(point):
             if end and out[end - 1] != 32:
                 end = encode(32, out, end)
@@ -125,7 +131,8 @@ def parse_title(names: Names, data: Array, start: int, stop: int, out: Array) ->
         kind = look_up(names, PREFIX, out, at, colon) if colon < end else ABSENT
         if kind != LOCAL:
             break
-        at, inline = colon + 1, True
+        at = colon + 1
+        inline = True
     if kind == ABSENT and colon < end and names_a_file(names, out, colon + 1, end):
         # The wiki's settings may lack an alias of its file namespace.
         kind = FILE

@@ -35,7 +35,8 @@ def test_each_row_of_a_folder_of_shards_is_a_document(tmp_path):
 @pytest.mark.parametrize(("suffix", "codec"), [("gz", "gzip"), ("ZST", "zstd"), ("bz2", "bz2")])
 @pytest.mark.parametrize("kind", [*TABLES, "txt"])
 def test_a_compressed_file_reads_as_the_plain_one_and_a_cut_one_is_refused(tmp_path, kind, suffix, codec):
-    plain, packed = tmp_path / f"news.{kind}", tmp_path / f"news.{kind}.{suffix}"
+    plain = tmp_path / f"news.{kind}"
+    packed = tmp_path / f"news.{kind}.{suffix}"
     plain.write_text(TABLES.get(kind, "one\ntwo\n"))
     with pa.CompressedOutputStream(str(packed), codec) as file:
         file.write(plain.read_bytes())

@@ -107,7 +107,8 @@ def test_the_index_says_what_the_tables_do(tmp_path, monkeypatch):
 
 def test_an_article_keeps_its_most_frequent_targets_and_among_equals_the_earliest():
     random = np.random.default_rng(0)
-    sources, targets = np.sort(random.integers(8, size=400)), random.integers(-1, 30, size=400)
+    sources = np.sort(random.integers(8, size=400))
+    targets = random.integers(-1, 30, size=400)
     kept = indexing.most_linked(sources, targets)
     for source in range(8):
         counts = Counter(target for target in targets[sources == source] if target not in (-1, source))

@@ -69,7 +69,8 @@ def test_topics_are_grouped_by_a_column_and_drawn(newsroom, news, tmp_path):
 
 
 def test_python_groups_by_any_values_and_refuses_what_is_no_date(newsroom, tmp_path):
-    annotator, texts = Annotator(newsroom), ["Then Omar Diaz said so."] * 3
+    annotator = Annotator(newsroom)
+    texts = ["Then Omar Diaz said so."] * 3
     rows = annotator.topics(texts, "en", by=["$a^{", None, "$a^{"], plot=tmp_path / "topics.svg")
     assert rows["group", "documents"].rows() == [(None, 1), ("$a^{", 2)]
     assert annotator.topics(texts[:1], "en", by=["2026-03-04T10:00"], period="week")["group"].item() == "2026-03-02"

@@ -40,7 +40,8 @@ def test_parquet_written_in_slices_is_the_same(monkeypatch):
 
 
 def test_a_plain_number_is_no_formula():
-    numbers, formulas = ["-1", "+1", "-0.5", "-1e-3"], ["-1+2", "=1", "-", "@a", "-1\n=2"]
+    numbers = ["-1", "+1", "-0.5", "-1e-3"]
+    formulas = ["-1+2", "=1", "-", "@a", "-1\n=2"]
     writers.WRITERS["csv"](iter([pl.DataFrame({"-1": [*numbers, *formulas]})]), file := io.BytesIO())
     read = pl.read_csv(file.getvalue(), infer_schema=False)["-1"].to_list()
     assert read == [*numbers, *(f"'{formula}" for formula in formulas)]

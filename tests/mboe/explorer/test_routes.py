@@ -74,10 +74,8 @@ def test_an_entity_has_names_titles_and_neighbours_and_a_key_is_never_sql(client
 
 
 def test_classifying_agrees_with_the_model_and_writes_nothing(client, data):
-    before, texts = (
-        {path: path.stat().st_mtime_ns for path in data.rglob("*")},
-        [f"طوكيو {html.escape(explored.MARKUP)}", "x"],
-    )
+    before = {path: path.stat().st_mtime_ns for path in data.rglob("*")}
+    texts = [f"طوكيو {html.escape(explored.MARKUP)}", "x"]
     answer = post(client, "classify", model="demo", texts=texts, lang=["ar", "de"])
     assert {path: path.stat().st_mtime_ns for path in data.rglob("*")} == before
     assert {entity["qid"] for entity in answer["documents"][0]["entities"]} == {"Q1490", "Q666"}
@@ -175,7 +173,8 @@ def test_candidates_are_the_command_lines_and_what_is_cut_says_so(tmp_path):
 
 def test_trained_models_of_every_kind_classify_with_labels_that_are_keys_of_the_scores(data, encoder, tmp_path):
     copy = shutil.copytree(data, tmp_path / "data", symlinks=True)
-    texts, options = ["Mars and NASA", "sumo and tennis", "the Moon", "tennis"] * 3, {"encoder": encoder, "epochs": 1}
+    texts = ["Mars and NASA", "sumo and tennis", "the Moon", "tennis"] * 3
+    options = {"encoder": encoder, "epochs": 1}
     mboe.Classifier(copy, recipe="text", **options).fit(texts, [True, False] * 6).save("text")
     several = mboe.Classifier(copy, recipe="quick", encoder=encoder).fit(texts, [["space", "far"], ["sport"]] * 6)
     with patch("mboe_train.model.wiki_statistics.SHORTEST", 1):
@@ -294,7 +293,9 @@ def test_a_static_model_answers_as_predict_does_with_its_words_and_after_a_rebui
 
 
 def test_slow_texts_hold_up_no_lookup_and_one_whose_client_has_left_is_dropped(client):
-    begun, may_end, seen = threading.Semaphore(0), threading.Event(), []
+    begun = threading.Semaphore(0)
+    may_end = threading.Event()
+    seen = []
 
     def slow(_, request):
         seen.extend(request.texts)

@@ -157,8 +157,10 @@ mboe.pull(sys.argv[1], data=sys.argv[2], force=True)
 
 
 def test_a_pull_that_is_killed_leaves_the_earlier_language_and_the_next_one_tidies_up(pack, tmp_path):
-    data, texts = tmp_path / "data", ["日本は勝った。"]
-    rows, before = mboe.Annotator(mboe.pull(pack, data=data)).annotate(texts, "ja"), contents(data)
+    data = tmp_path / "data"
+    texts = ["日本は勝った。"]
+    rows = mboe.Annotator(mboe.pull(pack, data=data)).annotate(texts, "ja")
+    before = contents(data)
     assert subprocess.run([sys.executable, "-c", KILLED_PULL, pack, data], check=False).returncode == 9
     assert contents(data).items() >= before.items()
     assert mboe.Annotator(data).annotate(texts, "ja").equals(rows)

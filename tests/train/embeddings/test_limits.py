@@ -34,7 +34,8 @@ def test_vectors_made_a_few_at_a_time_are_the_same(towns, encoder, monkeypatch, 
 
 def test_only_the_most_frequent_entities_are_tuned_and_the_others_still_count(towns, encoder, monkeypatch):
     texts, labels = examples("en", 200)
-    texts, labels = texts + [f"{name} {n}" for n in range(30) for name in NAMES["en"][9:]], labels + CLASSES * 30
+    texts = texts + [f"{name} {n}" for n in range(30) for name in NAMES["en"][9:]]
+    labels = labels + CLASSES * 30
 
     def fitted():
         model = Classifier(towns, encoder=encoder, recipe="paper").fit(texts, labels)

@@ -18,7 +18,8 @@ from mboe_train.embeddings.wikipedia2vec import skipgram, training
 from tests import wikis
 from tests.towns import NAMES, examples
 
-GROUPS, MEMBERS = 4, 10
+GROUPS = 4
+MEMBERS = 10
 
 
 def table_of(kb, name):
@@ -28,9 +29,11 @@ def table_of(kb, name):
 @pytest.fixture(scope="module")
 def clusters(tmp_path_factory):
     """Groups of articles that share words and link each other. The last of each group is only in French."""
-    folder, generator = tmp_path_factory.mktemp("clusters"), random.Random(0)
+    folder = tmp_path_factory.mktemp("clusters")
+    generator = random.Random(0)
     for lang, members in (("en", MEMBERS - 1), ("fr", MEMBERS)):
-        pages, items = {}, {}
+        pages = {}
+        items = {}
         for group, member in np.ndindex(GROUPS, members):
             words = (
                 f"{lang}{group}x{generator.randrange(30)} [[{lang.title()} {group} {generator.randrange(members)}|it]]"
@@ -49,7 +52,8 @@ def groups_of_neighbours(kb, key, **options):
 
 def test_a_pair_is_one_step_of_negative_sampling():
     inputs, outputs = np.random.default_rng(0).normal(size=(2, 6, 9)).astype(np.float32)
-    expected_inputs, expected_outputs = inputs.copy(), outputs.copy()
+    expected_inputs = inputs.copy()
+    expected_outputs = outputs.copy()
     for source, target in ((0, 1), (1, 0)):
         gradient = 0
         for other, truth in [(target, 1)] + [(5, 0)] * skipgram.NEGATIVES:
@@ -80,7 +84,9 @@ def test_joint_training_places_an_entity_that_english_lacks_among_its_kin(cluste
 
 
 def test_stopped_training_carries_on_from_its_checkpoint(clusters, monkeypatch, capsys):
-    options, saves, save = {"data": clusters, "method": "wikipedia2vec", "width": 8, "workers": 1}, [], training._save
+    options = {"data": clusters, "method": "wikipedia2vec", "width": 8, "workers": 1}
+    saves = []
+    save = training._save
 
     def stopping(*arguments, **arrays):
         saves.append(save(*arguments, **arrays))
@@ -179,7 +185,8 @@ def test_filtered_mrr_matches_a_naive_ranking(tmp_path, monkeypatch, scores_at_o
     graph = read_graph(write_graph(tmp_path))
     torch.manual_seed(0)
     model = complex_model.ComplEx(len(graph.items), graph.relations, 8).requires_grad_(False)
-    known, reciprocals = {tuple(row) for split in graph.splits for row in graph.queries(split).tolist()}, []
+    known = {tuple(row) for split in graph.splits for row in graph.queries(split).tolist()}
+    reciprocals = []
     for subject, relation, answer in graph.queries("test").tolist():
         query = complex_model.product(model.entities.weight[[subject]], model.relations.weight[[relation]])
         scores = (query @ model.entities.weight.T)[0]

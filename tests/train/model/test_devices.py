@@ -51,7 +51,8 @@ def test_an_encoder_fetches_no_kernels(encoder, monkeypatch):
 
 
 def test_prediction_by_another_library_gives_the_same_products():
-    layer, inputs = torch.nn.Linear(64, 8), torch.randn(2, 40, 64)
+    layer = torch.nn.Linear(64, 8)
+    inputs = torch.randn(2, 40, 64)
     with torch.inference_mode(), _LinearByOneDnn():
         products = layer(inputs)
     assert torch.allclose(products, layer(inputs), atol=1e-5)

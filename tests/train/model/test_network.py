@@ -29,7 +29,9 @@ class Fixed(torch.nn.Module):
 @torch.no_grad()
 def test_the_forward_pass_is_equations_1_to_4(recipe, of_cosine, of_commonness):
     torch.manual_seed(0)
-    states, vectors, rows = torch.randn(3, 2, 4), torch.randn(3, 5), torch.tensor([1, 0, 2])
+    states = torch.randn(3, 2, 4)
+    vectors = torch.randn(3, 5)
+    rows = torch.tensor([1, 0, 2])
     model = MBoE(recipe_named(recipe), Fixed(states), Pooling(["cls"]), 2, EntityEmbedding(5, 4, 2)).eval()
     if of_cosine or of_commonness:
         model.attention.copy_(torch.tensor([weight for weight in (of_cosine, of_commonness) if weight]))

@@ -40,10 +40,8 @@ def test_each_recipe_with_entities_transfers_and_reloads(towns, encoder, recipe,
 
 
 def test_frozen_trains_a_classifier_and_leaves_the_sentence_encoder_as_it_was(towns, encoder, tmp_path):
-    texts, labels = (
-        [f"{letter * (1 + n % 8)} {letter * (1 + n // 8)}" for n in range(40) for letter in "az"],
-        ["a", "z"] * 40,
-    )
+    texts = [f"{letter * (1 + n % 8)} {letter * (1 + n // 8)}" for n in range(40) for letter in "az"]
+    labels = ["a", "z"] * 40
     model = Classifier(towns, sentence_encoder=encoder, recipe="frozen").fit(texts, labels)
     assert model.predict(["aa aa", "zzz"]).tolist() == ["a", "z"]
     path = model.save(tmp_path / "model")
@@ -81,7 +79,8 @@ def test_a_recipe_that_cannot_run_says_why(towns, encoder, recipe, message):
 
 
 def test_the_recipe_linker_uses_the_wikifier_where_no_entities_are_given(newsroom, encoder):
-    texts, labels = ["Then Omar Diaz said so, and Diaz left.", "She lives in Japan now."] * 4, ["people", "places"] * 4
+    texts = ["Then Omar Diaz said so, and Diaz left.", "She lives in Japan now."] * 4
+    labels = ["people", "places"] * 4
     texts = [f"{text} {number}" for number, text in enumerate(texts)]
     model = Classifier(newsroom, encoder=encoder, recipe="linker", epochs=1).fit(texts, labels)
     (entities,) = model.explain(["Then Anna Berg said so on Monday, and Berg left."])["entities"]

@@ -59,7 +59,8 @@ def test_the_settings_of_detection_are_saved_and_decide_the_bags(train, towns):
 def test_a_threshold_takes_entities_out_of_the_bag(tmp_path):
     pages = {"Apple": "A fruit.", "Apple Inc.": "A firm.", "Shop": "[[Apple]] and [[Apple Inc.|apple]]."}
     folder = DataFolder.at(wikis.build(tmp_path, pages, {"Apple": "Q1", "Apple Inc.": "Q2"}, "en"))
-    usual, strict = BagDetector(folder), BagDetector(folder, detection=Detection(min_commonness=0.5))
+    usual = BagDetector(folder)
+    strict = BagDetector(folder, detection=Detection(min_commonness=0.5))
     documents = [Document("", "an apple", "en")]
     assert [detector.bags(documents)[0].items.tolist() for detector in (usual, strict)] == [[1, 2], [1]]
     assert usual.identity({"en"}) != strict.identity({"en"})

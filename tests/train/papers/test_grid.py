@@ -57,11 +57,9 @@ def test_users_text_stays_text_in_markdown():
 
 @pytest.mark.parametrize("force", [False, True])
 def test_a_grid_that_was_stopped_trains_only_what_is_left(train, monkeypatch, force):
-    options, trained, fit = (
-        {"recipes": ["text", "paper"], "name": f"stopped{force}", "epochs": 1, "force": force},
-        [],
-        runs.fit,
-    )
+    options = {"recipes": ["text", "paper"], "name": f"stopped{force}", "epochs": 1, "force": force}
+    trained = []
+    fit = runs.fit
 
     def stopping(*arguments):
         trained.append(arguments[3].recipe)
@@ -81,7 +79,8 @@ def test_a_grid_that_was_stopped_trains_only_what_is_left(train, monkeypatch, fo
 
 
 def test_a_grid_that_grows_trains_only_its_new_runs_and_features_the_papers_model(train, towns, monkeypatch):
-    trained, fit = [], runs.fit
+    trained = []
+    fit = runs.fit
     monkeypatch.setattr(runs, "fit", lambda *given: trained.append((given[3].recipe, given[3].seed)) or fit(*given))
     train(name="grown", epochs=1)
     train(name="grown", epochs=1, recipes=["cosine", "paper"])

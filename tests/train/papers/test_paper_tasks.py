@@ -76,10 +76,8 @@ def test_a_bad_mldoc_file_is_explained(tmp_path, line, message):
 def write_shinra(folder):
     for lang, count in (("en", 300), ("ja", 30)):
         (folder / lang).mkdir()
-        labels, pages = (
-            [{"pageid": 9999, "ENEs": [{"ENE_id": "0"}]}],
-            [{"index": {"_id": "8888"}}, {"text": "no label"}],
-        )
+        labels = [{"pageid": 9999, "ENEs": [{"ENE_id": "0"}]}]
+        pages = [{"index": {"_id": "8888"}}, {"text": "no label"}]
         for page_id, row in enumerate(rows(lang, count), 1):
             labels += [
                 {"pageid": page_id, "ENEs": [{"ENE_id": name}]} for name in ("0", f"1.{CLASSES.index(row['label'])}")

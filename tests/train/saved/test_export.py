@@ -36,7 +36,8 @@ def exported(built_towns, encoder, tmp_path_factory):
 
 
 def test_an_export_predicts_alone_and_is_never_written_to(exported, capsys, monkeypatch):
-    (folder, expected), before = exported, files(exported[0])
+    (folder, expected) = exported
+    before = files(exported[0])
     monkeypatch.chdir(folder.parent)
     model = Classifier.load(folder.name)
     np.testing.assert_allclose(model.predict_proba(NAMES["ja"], "ja"), expected, atol=1e-3)
@@ -93,7 +94,8 @@ def test_vectors_made_ahead_take_the_place_of_a_second_encoder(towns, encoder, t
 
 
 def test_scikit_learn_cross_validates_and_searches(towns, encoder):
-    (texts, labels), model = examples("en", 240), Classifier(towns, encoder=encoder, epochs=10)
+    (texts, labels) = examples("en", 240)
+    model = Classifier(towns, encoder=encoder, epochs=10)
     assert cross_val_score(model, pd.Series(texts), pd.Series(labels), cv=2, scoring="f1_macro").min() > 0.9
     search = GridSearchCV(model, {"recipe": ["text", "paper"]}, cv=2, scoring="neg_log_loss").fit(texts, labels)
     assert search.best_params_ == {"recipe": "paper"}

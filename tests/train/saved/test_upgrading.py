@@ -22,7 +22,8 @@ from mboe_train.embeddings.on_demand import Embeddings, fillable
 from mboe_train.saved.sharing import halved
 
 TEXTS = ["金星と土星", "ギターとチェロ"]
-NEW_ITEM, NEW_VECTOR = np.array([999]), np.ones((1, 4))
+NEW_ITEM = np.array([999])
+NEW_VECTOR = np.ones((1, 4))
 
 
 def unpacked(number, folder):
@@ -81,7 +82,8 @@ def test_the_descriptions_of_an_export_are_kept(first):
 
 def test_a_table_that_opened_from_the_cache_is_never_appended_to(release, monkeypatch):
     monkeypatch.chdir(path := release / "data/embeddings/fixed")
-    table, before = VectorTable(path), (path / VECTORS).read_bytes()
+    table = VectorTable(path)
+    before = (path / VECTORS).read_bytes()
     with pytest.raises(MboeError, match="cannot be written to"):
         table.add(NEW_ITEM, NEW_VECTOR)
     (borrowed := fillable(table)).add(NEW_ITEM, NEW_VECTOR)
@@ -106,7 +108,8 @@ def test_what_a_killed_writer_left_is_not_vouched_for(release):
 
 def test_the_order_and_the_prominent_rows_are_kept(first, monkeypatch):
     path = first / "data/embeddings/fixed"
-    items, rows = np.fromfile(path / ITEMS, "<i8"), np.fromfile(path / VECTORS, "<f2").reshape(-1, 4)
+    items = np.fromfile(path / ITEMS, "<i8")
+    rows = np.fromfile(path / VECTORS, "<f2").reshape(-1, 4)
     np.save(path / "order.npy", [np.sort(items), np.argsort(items)])
     np.save(
         path / "prominent.npy",

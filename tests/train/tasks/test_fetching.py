@@ -29,7 +29,8 @@ def write_release(folder, date="20160408", codes=("en", "fr", "fr-ca", "ja", "de
         talks = []
         for number in [*range(1, 41), *range(1500, 1506)]:
             topic, texts = list(TOPICS.items())[number % 2]
-            keywords, text = f"talks, {topic}" if code == "en" else "traduit", f"{texts.get(code, code)} {number**5}"
+            keywords = f"talks, {topic}" if code == "en" else "traduit"
+            text = f"{texts.get(code, code)} {number**5}"
             head = f"<talkid>{number}</talkid><keywords>{keywords}</keywords>"
             lines = f'<transcription><seekvideo id="0">{text}</seekvideo></transcription>'
             talks.append(f'<file id="{number}"><head>{head}{lines}</head><content>{text}</content></file>')

@@ -23,7 +23,8 @@ def weights(towns, name):
 def test_training_resumes_to_the_same_weights_at_the_end_of_an_epoch_or_inside_one(
     train, towns, monkeypatch, last_step
 ):
-    steps, step = [], trainer.Trainer.step
+    steps = []
+    step = trainer.Trainer.step
 
     def stopping(self, chosen):
         steps.append(chosen)

@@ -15,9 +15,11 @@ from mboe_dictionaries.entities.opening import open_index
 
 LEAD_CHARACTERS = 400
 # In an exported table of vectors, they take the place of the wikis' indexes.
-DESCRIPTIONS, FOLDER = Kind("descriptions", 1), "descriptions"
+DESCRIPTIONS = Kind("descriptions", 1)
+FOLDER = "descriptions"
 # They are compressed this many at a time, so that reading one unpacks little else.
-BLOCK, BLOCKS_AT_ONCE = 64, 128
+BLOCK = 64
+BLOCKS_AT_ONCE = 128
 
 
 def from_wikis(folder: DataFolder, items: Array) -> dict[int, str]:
@@ -28,14 +30,17 @@ def from_wikis(folder: DataFolder, items: Array) -> dict[int, str]:
             break
         index = open_index(folder, lang)
         rows = index.by_item(items)
-        rows, described, items = rows[rows >= 0], items[rows >= 0], items[rows < 0]
+        described = items[rows >= 0]
+        items = items[rows < 0]
+        rows = rows[rows >= 0]
         for item, title, lead in zip(described.tolist(), index.titles(rows), index.leads(rows), strict=True):
             found[item] = f"{title}: {' '.join(lead[:LEAD_CHARACTERS].split())}" if lead else title
     return found
 
 
 def _from_export(saved: Artifact, items: Array) -> dict[int, str]:
-    blocks, offsets = np.searchsorted(saved["first_item"], items, "right") - 1, saved["block_offsets"]
+    blocks = np.searchsorted(saved["first_item"], items, "right") - 1
+    offsets = saved["block_offsets"]
     found: dict[int, str] = {}
     for block in np.unique(blocks[blocks >= 0]):
         packed = saved["block"][offsets[block] : offsets[block + 1]]
@@ -51,7 +56,8 @@ def describe(folder: DataFolder, table: Path, items: Array) -> dict[int, str]:
 
 def write_descriptions(folder: DataFolder, items: Array, table: Path) -> None:
     """`items` are sorted."""
-    draft, written = DESCRIPTIONS.draft(table / FOLDER), 0
+    draft = DESCRIPTIONS.draft(table / FOLDER)
+    written = 0
     draft.start("first_item", np.int64)
     draft.start("block", np.uint8)
     draft.add({"block_offsets": np.zeros(1, np.int64)})

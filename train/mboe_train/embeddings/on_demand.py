@@ -38,7 +38,8 @@ class BorrowedTable(VectorTable):
         return BorrowedTable, (self.given_path,)
 
     def rows(self, items: Array) -> Array:
-        saved, added = super().rows(items), self._added.rows(items)
+        saved = super().rows(items)
+        added = self._added.rows(items)
         return np.where((saved < 0) & (added >= 0), len(self) + added, saved)
 
     def read(self, items: Array) -> Array:
@@ -60,11 +61,13 @@ def fillable(table: VectorTable) -> VectorTable:
 METHODS = ("encoder", "random")
 RANDOM_WIDTH = 768
 MAX_TOKENS = 64
-STATIC, TOKENS_FOLDER = {"from": "token embeddings"}, "tokens"
+STATIC = {"from": "token embeddings"}
+TOKENS_FOLDER = "tokens"
 # The method of an exported linear model's table, which has each entity's scores for the labels.
 SCORES = "scores"
 # Each batch of items is saved before the next begins.
-ITEMS_AT_ONCE, SLOW_ITEMS_AT_ONCE = 20_000, 1000
+ITEMS_AT_ONCE = 20_000
+SLOW_ITEMS_AT_ONCE = 1000
 STAND_IN_BITS = 12
 # Multiplying by this spreads consecutive numbers over the highest bits.
 _FIBONACCI_HASH = np.uint64(0x9E3779B97F4A7C15)
@@ -92,7 +95,9 @@ def default_name(folder: DataFolder, method: str, encoder: str) -> str:
 
 def create(folder: DataFolder, name: str, method: str, encoder: str) -> None:
     """Start an empty table, unless the same one is there. It keeps its token embeddings, to make later rows alike."""
-    path, settings, inputs = folder.embeddings(name), _settings(method, encoder), _inputs(folder, method)
+    path = folder.embeddings(name)
+    settings = _settings(method, encoder)
+    inputs = _inputs(folder, method)
     with writing_to(folder.root), locked(path.parent):
         if is_there(path, settings, inputs):
             return
@@ -126,7 +131,8 @@ class Embeddings:
     """A table of vectors, with the means to fill in the entities that it lacks."""
 
     def __init__(self, folder: DataFolder, table: VectorTable, device: Any) -> None:
-        self.name, self.table = table.given_path.name, table
+        self.name = table.given_path.name
+        self.table = table
         self._settings = table.manifest["settings"]
         self.grows = self._settings["method"] in METHODS
         self._pageless = np.empty(0, np.int64)
@@ -226,5 +232,6 @@ class Embeddings:
         if self.encoder is None:
             return items, np.stack([self._random(item) for item in items.tolist()])
         descriptions = describe(self._folder, self.table.path, items)
-        described, texts = np.array(list(descriptions), np.int64), list(descriptions.values())
+        described = np.array(list(descriptions), np.int64)
+        texts = list(descriptions.values())
         return described, self.encoder.encode(texts) if texts else np.empty((0, self.table.width))

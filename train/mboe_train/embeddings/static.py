@@ -15,7 +15,8 @@ from mboe_core.saving.artifacts import Artifact, Kind
 from mboe_train.hub import encoder_file, loading
 from mboe_train.tokenising import token_ids
 
-TOKENS, TOKENIZER = Kind("token embeddings", 1), "tokenizer.json"
+TOKENS = Kind("token embeddings", 1)
+TOKENIZER = "tokenizer.json"
 TEXTS_AT_ONCE = 4096
 _MATRICES = ("word_embeddings.weight", "tok_embeddings.weight", "embed_tokens.weight")
 
@@ -60,7 +61,8 @@ def save_tokens(encoder_name: str, path: Path) -> int:
 
 def token_counts(tokens: Sequence[Array], vocabulary: int) -> Any:
     """A sparse row for each text."""
-    ids, edges = np.concatenate([np.empty(0, np.int32), *tokens]), np.cumsum([0, *map(len, tokens)])
+    ids = np.concatenate([np.empty(0, np.int32), *tokens])
+    edges = np.cumsum([0, *map(len, tokens)])
     counts = sparse.csr_array((np.ones(len(ids), np.float32), ids, edges), (len(tokens), vocabulary))
     counts.sum_duplicates()
     return counts

@@ -48,7 +48,8 @@ def _entries(file: IO[str], path: Path, skipped: Counter[str]) -> Iterator[tuple
         if not line.strip():
             continue
         if not seen and promised is None and (header := re.fullmatch(r"(\d+)\s+(\d+)\s*", line)):
-            promised, width = int(header[1]), int(header[2])
+            promised = int(header[1])
+            width = int(header[2])
             continue
         seen += 1
         key, _, values = line.rstrip().partition("\t" if "\t" in line.rstrip() else " ")
@@ -88,7 +89,8 @@ def _stage(index: EntityIndex, path: Path, work: Path, skipped: Counter[str]) ->
             rows = np.arange(count, count + len(batch))
             keys.write_table(pa.table([rows, is_title, items, is_redirect & is_title], schema=KEYS))
             out.write(np.stack([vector for _, vector in batch]).tobytes())
-            count, width = count + len(batch), len(batch[0][1])
+            count = count + len(batch)
+            width = len(batch[0][1])
             advance(len(batch))
     return count, width
 

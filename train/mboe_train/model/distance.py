@@ -21,7 +21,8 @@ class Distance(NamedTuple):
 
     @classmethod
     def fitted(cls, texts: Array, fades: bool) -> "Distance":
-        count, centred = len(texts), texts.astype(np.float64) - texts.mean(0)
+        count = len(texts)
+        centred = texts.astype(np.float64) - texts.mean(0)
         variances, axes = np.linalg.eigh(centred.T @ centred)
         matrix = axes / np.sqrt(np.maximum(variances, 0) + variances.sum() / max(len(variances), 1) + 1e-9)
         leverage = ((centred @ matrix) ** 2).sum(1)

@@ -86,7 +86,10 @@ class Reader:
     ) -> None:
         self.words = words
         self.detector = BagDetector(folder, names, settings.detection, recipe.entities == "linker")
-        self._folder, self._encoder, self._settings, self._recipe = folder, encoder, settings, recipe
+        self._folder = folder
+        self._encoder = encoder
+        self._settings = settings
+        self._recipe = recipe
         self._warned: set[str] = set()
         self._has_told_of_cuts = False
 

@@ -75,7 +75,8 @@ class LabelSet:
 
     def by_threshold(self, probabilities: Array, gold: Sequence[Label]) -> Array:
         """For each of THRESHOLDS, what `overlap` would add up to."""
-        targets, true = self.targets(gold) > 0, sum(len(set(names_in(label))) for label in gold)
+        targets = self.targets(gold) > 0
+        true = sum(len(set(names_in(label))) for label in gold)
         chosen = (probabilities > threshold for threshold in THRESHOLDS)
         return np.array([((given & targets).sum(), given.sum() + true) for given in chosen])
 
@@ -100,7 +101,8 @@ def names_in(label: Label) -> list[Any]:
 
 def overlap(gold: Label, predicted: Label) -> tuple[int, int]:
     """The labels that both have, and the sum of how many each has."""
-    truth, guess = set(names_in(gold)), set(names_in(predicted))
+    truth = set(names_in(gold))
+    guess = set(names_in(predicted))
     return len(truth & guess), len(truth) + len(guess)
 
 

@@ -21,10 +21,12 @@ from mboe_train.model.predictor import Outcome, Predictor
 # A bag is averaged together with this much of the average entity. So a few entities count for little, as in a short
 # text or a language with a small wiki, and a whole talk's count in full.
 PRIOR_ENTITIES = 3
-USUAL_DISTANCE, HALF_TRUST_BEYOND = 1.1, 0.3
+USUAL_DISTANCE = 1.1
+HALF_TRUST_BEYOND = 0.3
 # A static model's logits shrink once a text is less like the training data than the wiki is, and are multiplied by
 # LEAST_CONFIDENCE when it has STRANGE of what is common.
-STRANGE, LEAST_CONFIDENCE = -0.3, 0.4
+STRANGE = -0.3
+LEAST_CONFIDENCE = 0.4
 SCORES_AT_ONCE = 1 << 24
 
 
@@ -63,7 +65,8 @@ class Head(NamedTuple):
 
     def folded(self) -> "Head":
         """The head for token embeddings that have been multiplied by `text_weights`."""
-        labels, identity = len(self.bias), np.eye(self.text_weights.shape[1], dtype=np.float32)
+        labels = len(self.bias)
+        identity = np.eye(self.text_weights.shape[1], dtype=np.float32)
         return self._replace(
             text=identity[:, :labels],
             text_centre=self.text_centre @ self.text_weights,
@@ -142,8 +145,10 @@ class LinearPredictor(Predictor):
         if self.embeddings is None:
             return self.head.logits(texts, None), [np.empty(0)] * len(examples)
         weights, items = bag_weights([example.bag for example in examples])
-        bags, strength = np.zeros((len(examples), len(self.head.bias))), np.empty(len(items))
-        columns, step = weights.tocsc(), SCORES_AT_ONCE // len(self.head.bias)
+        bags = np.zeros((len(examples), len(self.head.bias)))
+        strength = np.empty(len(items))
+        columns = weights.tocsc()
+        step = SCORES_AT_ONCE // len(self.head.bias)
         for part in (slice(start, start + step) for start in range(0, len(items), step)):
             scores = self.head.entity_scores(self.embeddings.read(items[part]))
             bags += columns[:, part] @ scores

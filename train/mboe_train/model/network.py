@@ -52,7 +52,10 @@ class MBoE(nn.Module):
         self, recipe: Recipe, encoder: Any, pooling: Pooling, labels: int, entities: EntityEmbedding | None
     ) -> None:
         super().__init__()
-        self.recipe, self.encoder, self.pooling, self.entities = recipe, encoder, pooling, entities
+        self.recipe = recipe
+        self.encoder = encoder
+        self.pooling = pooling
+        self.entities = entities
         width = pooling.width(encoder.config.hidden_size)
         self.attention = nn.Parameter(torch.ones(len(recipe.features))) if entities and recipe.features else None
         self.dropout = nn.Dropout(DROPOUT)
@@ -60,7 +63,8 @@ class MBoE(nn.Module):
         if recipe.text in ("frozen", "words"):
             encoder.requires_grad_(False).get_input_embeddings().requires_grad_(recipe.text == "words")
         if recipe.text == "frozen":
-            self.hidden, width = nn.Sequential(nn.Linear(width, FROZEN_HIDDEN_UNITS), nn.Tanh()), FROZEN_HIDDEN_UNITS
+            self.hidden = nn.Sequential(nn.Linear(width, FROZEN_HIDDEN_UNITS), nn.Tanh())
+            width = FROZEN_HIDDEN_UNITS
         self.classifier = nn.Linear(width * (2 if recipe.combine == "concat" else 1), labels)
 
     def read(self, ids: Tensor, mask: Tensor) -> Tensor:

@@ -46,7 +46,9 @@ class NeuralPredictor(Predictor):
 
     @classmethod
     def from_arrays(cls, arrays: dict[str, Array], **parts: Any) -> Self:
-        encoder, embeddings, trained = parts["encoder"], parts["embeddings"], arrays["trained_items"]
+        encoder = parts["encoder"]
+        embeddings = parts["embeddings"]
+        trained = arrays["trained_items"]
         entities = embeddings and EntityEmbedding(embeddings.table.width, encoder.width, len(trained))
         model = MBoE(parts["recipe"], encoder.network, encoder.pooling, len(parts["labels"].names), entities)
         head = {
@@ -71,8 +73,10 @@ class NeuralPredictor(Predictor):
         items, positions = np.unique(np.concatenate([example.bag.items for example in examples]), return_inverse=True)
         sizes = np.array([len(example.bag.items) for example in examples])
         mask = np.arange(sizes.max()) < sizes[:, None]
-        entities, commonness = np.zeros(mask.shape, np.int64), np.zeros(mask.shape, np.float32)
-        entities[mask], commonness[mask] = positions, np.concatenate([example.bag.commonness for example in examples])
+        entities = np.zeros(mask.shape, np.int64)
+        commonness = np.zeros(mask.shape, np.float32)
+        entities[mask] = positions
+        commonness[mask] = np.concatenate([example.bag.commonness for example in examples])
         vectors = self.embeddings.read(items) if self.embeddings else np.empty((0, 0), np.float16)
         after = np.searchsorted(self.trained_items, items, "right")
         trained_rows = np.where(after > np.searchsorted(self.trained_items, items), after, 0)
@@ -105,7 +109,8 @@ class NeuralPredictor(Predictor):
 
     def logits(self, examples: Sequence[Example], advance: Callable[[float], None]) -> tuple[Array, list[Array]]:
         texts = self.text_vectors(examples, advance)
-        logits, attention = np.empty((len(examples), len(self.labels.names))), list[Array]()
+        logits = np.empty((len(examples), len(self.labels.names)))
+        attention = list[Array]()
         self.model.eval()
         with torch.inference_mode(), within_memory(self.device, "Use --device cpu, or train with more --accumulate."):
             for part, h, bags in self.in_batches(examples, texts):

@@ -30,10 +30,12 @@ if TYPE_CHECKING:
     from mboe_train.encoders import Encoder
 
 EXPLANATION = {"qid": pl.String, "title": pl.String, "mention": pl.String, "attention": pl.Float64}
-DOCUMENTS_AT_ONCE, TOKENS_AT_ONCE = 256, 1 << 15
+DOCUMENTS_AT_ONCE = 256
+TOKENS_AT_ONCE = 1 << 15
 MAX_REMEMBERED = 200_000
 _LETTER = re.compile(r"[^\W_]|[\U0001F300-\U0001FAFF]")  # or a digit, or an emoji
-NO_TEXT, NO_ENTITY = "it has no text", "it has no entity, and this model reads nothing else"
+NO_TEXT = "it has no text"
+NO_ENTITY = "it has no entity, and this model reads nothing else"
 UNSURE = "no label reaches the minimum confidence"
 
 
@@ -81,7 +83,9 @@ class Predictor:
     ) -> Array:
         """Training remembers the vectors that it will need again, once the encoder no longer changes."""
         assert self.encoder
-        vectors, keys, wanted = np.empty((len(examples), self.encoder.width), np.float32), {}, []
+        vectors = np.empty((len(examples), self.encoder.width), np.float32)
+        keys = {}
+        wanted = []
         for at, example in enumerate(examples):
             if remember or self.remembered:
                 keys[at] = hashlib.blake2b(example.tokens.tobytes(), digest_size=16).digest()
@@ -190,7 +194,8 @@ class Predictor:
     def rows(
         self, documents: list[Document], outcome: Outcome, top: int, min_confidence: float | None = 0
     ) -> pl.DataFrame:
-        probabilities, (decided, reasons) = outcome.probabilities, self.answers(documents, outcome, min_confidence)
+        probabilities = outcome.probabilities
+        (decided, reasons) = self.answers(documents, outcome, min_confidence)
         kind = pl.Series(self.labels.names).dtype
         name, dtype = ("labels", pl.List(kind)) if self.labels.multi_label else ("label", kind)
         columns = [
@@ -205,13 +210,15 @@ class Predictor:
 
 def _by_length(wanted: list[tuple[int, int]]) -> Iterator[list[int]]:
     """From pairs of a length and a position, batches of positions whose lengths are alike."""
-    batch, tokens = list[int](), 0
+    batch = list[int]()
+    tokens = 0
     for length, at in sorted(wanted):
         batch.append(at)
         tokens += length
         if len(batch) == DOCUMENTS_AT_ONCE or tokens >= TOKENS_AT_ONCE:
             yield batch
-            batch, tokens = [], 0
+            batch = []
+            tokens = 0
     if batch:
         yield batch
 

@@ -23,7 +23,8 @@ from mboe_train.model.splits import texts_to_read
 from mboe_train.model.wiki_statistics import Arrays, WikiStatistics, sampled_paragraphs, save_statistics
 
 FOLDER = "statistics"
-ROWS_AT_ONCE, TEXTS_AT_ONCE = 1 << 14, 1024
+ROWS_AT_ONCE = 1 << 14
+TEXTS_AT_ONCE = 1024
 
 
 class Statistics(NamedTuple):
@@ -35,8 +36,10 @@ class Statistics(NamedTuple):
 
 
 def _counted(folder: DataFolder, encoder: StaticEncoder, lang: str) -> Arrays:
-    texts, matrix = sampled_paragraphs(folder, lang)["text"].to_list(), encoder.matrix
-    frequency, mass = np.zeros(len(matrix)), np.zeros(len(matrix))
+    texts = sampled_paragraphs(folder, lang)["text"].to_list()
+    matrix = encoder.matrix
+    frequency = np.zeros(len(matrix))
+    mass = np.zeros(len(matrix))
     with progress(f"counting the tokens of {lang}", len(texts), "paragraphs") as advance:
         for start in range(0, len(texts), TEXTS_AT_ONCE):
             counts = token_counts(encoder.tokenise(texts[start : start + TEXTS_AT_ONCE]), len(matrix))
@@ -55,7 +58,9 @@ class StaticTextEncoder:
     """A language with no wiki here has the statistics of `source`, the language of training."""
 
     def __init__(self, folder: DataFolder, encoder: StaticEncoder, source: str) -> None:
-        self.encoder, self._folder, self._source = encoder, folder, source
+        self.encoder = encoder
+        self._folder = folder
+        self._source = source
         self._statistics = WikiStatistics(folder, encoder.path.with_name(FOLDER), partial(_counted, folder, encoder))
 
     def warnings(self, langs: Iterable[str]) -> list[str]:

@@ -30,8 +30,11 @@ from mboe_dictionaries.thresholds import Detection
 from mboe_train.embeddings.on_demand import Embeddings
 from mboe_train.model.bags import EMPTY, BagDetector
 
-ROW_GROUPS, PARAGRAPHS = 40, 12_000
-SHORTEST, LONGEST = 60, 1000  # in characters
+ROW_GROUPS = 40
+PARAGRAPHS = 12_000
+# in characters
+SHORTEST = 60
+LONGEST = 1000
 
 
 def sampled_paragraphs(folder: DataFolder, lang: str) -> pl.DataFrame:
@@ -104,7 +107,9 @@ MIN_MENTIONS = 1000
 
 class UsualBags:
     def __init__(self, folder: DataFolder, embeddings: Embeddings, detection: Detection, source: str) -> None:
-        self._detector, self._embeddings, self._source = BagDetector(folder, None, detection), embeddings, source
+        self._detector = BagDetector(folder, None, detection)
+        self._embeddings = embeddings
+        self._source = source
         home = embeddings.table.given_path / FOLDER
         # `mboe wikidata` changes a dictionary's QIDs, and so its bags, without changing the build's identity.
         self._statistics = WikiStatistics(folder, home, self._counted, lambda lang: self._detector.identity({lang}))

@@ -68,11 +68,15 @@ def _contents(manifest: dict[str, Any]) -> list[str]:
 def model_card(name: str, manifest: dict[str, Any]) -> str:
     manifest = shared_manifest(manifest)
     settings = Settings(**manifest["settings"])
-    encoder, is_given = settings.text_encoder, manifest["recipe"]["entities"] in ("linker", "oracle")
-    record, labels, dictionary = manifest["training"], manifest["labels"], manifest["dictionary"]
+    encoder = settings.text_encoder
+    is_given = manifest["recipe"]["entities"] in ("linker", "oracle")
+    record = manifest["training"]
+    labels = manifest["labels"]
+    dictionary = manifest["dictionary"]
     front: dict[str, Any] = {"library_name": "mboe", "pipeline_tag": "text-classification"}
     front |= {} if encoder == LOCAL else {"base_model": encoder}
-    needs, recipe = [], recipe_named(settings.recipe)
+    needs = []
+    recipe = recipe_named(settings.recipe)
     if stores := manifest.get("exported"):
         front["language"] = list(stores)
         wikis = ", ".join(f"{escaped(store['wiki'])} ({store['date'] or 'no known date'})" for store in stores.values())

@@ -36,10 +36,12 @@ def _every_vector(embeddings: Embeddings, items: Array) -> Iterator[tuple[Array,
         for start in range(0, len(items), ITEMS_AT_ONCE):
             batch = items[start : start + ITEMS_AT_ONCE]
             is_at_hand = (embeddings.table.rows(batch) >= 0) | (not embeddings.grows)
-            found, vectors = batch[is_at_hand], embeddings.read(batch[is_at_hand])
+            found = batch[is_at_hand]
+            vectors = embeddings.read(batch[is_at_hand])
             if not is_at_hand.all():
                 new, made = embeddings.make(batch[~is_at_hand])
-                found, vectors = np.concatenate([found, new]), np.concatenate([vectors, made.astype(np.float16)])
+                found = np.concatenate([found, new])
+                vectors = np.concatenate([vectors, made.astype(np.float16)])
             order = np.argsort(found)
             yield found[order], vectors[order]
             advance(len(batch))
@@ -54,7 +56,8 @@ def write_scores(embeddings: Embeddings, items: Array, head: Head, draft: Draft)
 
     Return the head that goes with the table.
     """
-    table, labels = embeddings.table, len(head.bias)
+    table = embeddings.table
+    labels = len(head.bias)
     if not embeddings.grows:
         # Documents may come with entities of their own, so all of a finished table goes.
         items = np.union1d(items, table.items)
@@ -84,7 +87,9 @@ def write_vectors(
 
     The `trained` ones keep the vectors that the model was fitted to, even if their pages have changed since.
     """
-    table, encoder, others = embeddings.table, embeddings.encoder, np.setdiff1d(items, trained)
+    table = embeddings.table
+    encoder = embeddings.encoder
+    others = np.setdiff1d(items, trained)
     settings = {key: value for key, value in table.manifest["settings"].items() if key in _READ_IN_PREDICTION}
     if not embeddings.grows:
         # The vector of an entity that it lacks depends on all the rows.

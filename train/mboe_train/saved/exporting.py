@@ -102,11 +102,13 @@ def export_model(
 
 def _export(path: Path, folder: DataFolder | None, target: Path, langs: Sequence[str], force: bool, half: bool) -> None:
     model = saving.open_model(path)
-    manifest, head = model.manifest, saving.head_of(model)
+    manifest = model.manifest
+    head = saving.head_of(model)
     if "exported" in manifest:
         raise MboeError(f"{path} is already an export. Copy it, or export the model that it was made from.")
     _check_free(target, force)
-    folder, recipe = folder or saving.home_of(path, manifest), recipe_named(manifest["settings"]["recipe"])
+    folder = folder or saving.home_of(path, manifest)
+    recipe = recipe_named(manifest["settings"]["recipe"])
     table = saving.table_of(path, manifest, folder)
     codes = [] if table is None else langs or folder.stores() or [manifest["lang"]]
     lexicons = [open_lexicon(folder, lang) for lang in codes]
@@ -120,11 +122,9 @@ def _export(path: Path, folder: DataFolder | None, target: Path, langs: Sequence
         saving.write_names(draft.path, names)
         entity_contents = []
         if table is not None:
-            export, embeddings, items = (
-                DataFolder(draft.path),
-                Embeddings(folder, table, None),
-                _items_of(lexicons, names),
-            )
+            export = DataFolder(draft.path)
+            embeddings = Embeddings(folder, table, None)
+            items = _items_of(lexicons, names)
             _write_stores(lexicons, export)
             vectors = EMBEDDINGS.draft(export.embeddings(embeddings.name))
             if recipe.method == CLOSED_FORM:

@@ -31,8 +31,13 @@ from mboe_train.model.static_text import words_for
 from mboe_train.saved.card import model_card
 from mboe_train.saved.sharing import ENCODERS, is_local
 
-MODEL, ADAPTER = Kind("model", 3), Kind("adapter", 1)
-ENCODER, HEAD, ADAPTED, NAMES, CARD = "encoder", "head", "adapted", "names.jsonl", "README.md"
+MODEL = Kind("model", 3)
+ADAPTER = Kind("adapter", 1)
+ENCODER = "encoder"
+HEAD = "head"
+ADAPTED = "adapted"
+NAMES = "names.jsonl"
+CARD = "README.md"
 HASHED_NAMES = "names"
 _FIX = "Copy the model again."
 _CONTENTS = {MANIFEST, CHECKSUMS, CARD, ENCODER, HEAD, ADAPTED, NAMES, HASHED_NAMES, *OLD_HEADS}
@@ -66,7 +71,8 @@ def check_free(path: Path, force: bool) -> None:
 
 
 def _manifest_of(predictor: Predictor) -> dict[str, Any]:
-    embeddings, own_names = predictor.embeddings, predictor.reader.detector.names
+    embeddings = predictor.embeddings
+    own_names = predictor.reader.detector.names
     dictionary = predictor.reader.detector.dictionary(predictor.lang) if embeddings else None
     return {
         "lang": predictor.lang,
@@ -195,12 +201,15 @@ def load(path: Path, folder: DataFolder | None, device: Any, read_only: bool = F
     manifest = model.manifest
     folder = DataFolder.at(path) if "exported" in manifest else folder or home_of(path, manifest)
     recipe = saved_recipe(manifest["settings"]["recipe"], manifest["recipe"])
-    settings, table, encoder = Settings(**manifest["settings"]), table_of(path, manifest, folder, read_only), None
+    settings = Settings(**manifest["settings"])
+    table = table_of(path, manifest, folder, read_only)
+    encoder = None
     if recipe.has_encoder:
         with needs_extra("train"):
             from mboe_core.runtime.devices import choose_device
 
-        device, encoder = choose_device(device), settings.load_encoder(model.path / ENCODER)
+        device = choose_device(device)
+        encoder = settings.load_encoder(model.path / ENCODER)
     own_names = OwnNames.read(names) if names else names_of(model)
     embeddings = None if table is None else Embeddings(folder, table, device)
     predictor_class: type[Predictor] = pkgutil.resolve_name(recipe.method.predictor)

@@ -53,7 +53,8 @@ def copy_encoder(source: Path, target: Path, half: bool) -> None:
     for file in source.glob("[!.]*"):
         if file.name.endswith("config.json"):
             # Transformers notes here where it found an encoder, and carries on the notes of earlier versions.
-            config, paths = json.loads(file.read_bytes()), ("name_or_path", "_file", "cache_dir")
+            config = json.loads(file.read_bytes())
+            paths = ("name_or_path", "_file", "cache_dir")
             kept = {key: value for key, value in config.items() if not key.endswith(paths)}
             (target / file.name).write_text(json.dumps(kept, indent=2) + "\n", "utf-8")
         elif half and file.suffix == ".safetensors":

@@ -18,12 +18,16 @@ from mboe_train.model.labels import class_sizes, names_in
 from mboe_train.model.splits import texts_to_read
 
 # A text's signature has, for each of these buckets, the least hash among its runs of SHINGLE characters.
-BUCKETS, BAND, SHINGLE = 64, 2, 5
+BUCKETS = 64
+BAND = 2
+SHINGLE = 5
 # Twins share this much of their runs.
 ALIKE = 0.7
 # A run that more documents have is boilerplate, such as a form or a signature, and makes no twins.
-COMMON_DOCUMENTS, COMMON_SHARE = 10, 0.02
-MAX_CHARACTERS, COUNTER_BITS = 20_000, 24
+COMMON_DOCUMENTS = 10
+COMMON_SHARE = 0.02
+MAX_CHARACTERS = 20_000
+COUNTER_BITS = 24
 _EMPTY = np.iinfo(np.uint64).max
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
@@ -53,7 +57,8 @@ def _signatures(texts: Sequence[str]) -> Array:
     frequency = np.zeros(counters, np.int32)
     for text in texts:
         frequency[_runs(text) % counters] += 1
-    signatures, common = np.full((len(texts), BUCKETS), _EMPTY), max(COMMON_DOCUMENTS, COMMON_SHARE * len(texts))
+    signatures = np.full((len(texts), BUCKETS), _EMPTY)
+    common = max(COMMON_DOCUMENTS, COMMON_SHARE * len(texts))
     # Among very many texts, unrelated runs share counters too.
     common += 2 * frequency.mean()
     for signature, text in zip(signatures, texts, strict=True):
@@ -65,7 +70,8 @@ def _signatures(texts: Sequence[str]) -> Array:
 
 def _leaders(signatures: Array) -> list[int]:
     """For each text, the first one that it is like. Likeness is never passed along a chain."""
-    leaders, first_with = [], dict[bytes, int]()
+    leaders = []
+    first_with = dict[bytes, int]()
     for at, signature in enumerate(signatures):
         is_filled = signature != _EMPTY
         bands = [band.tobytes() for band in signature.reshape(-1, BAND)[is_filled.reshape(-1, BAND).any(1)]]

@@ -10,11 +10,13 @@ from mboe_train.hub import first_line
 from mboe_train.tasks import FETCHERS
 
 # It lists the languages that have been asked for. Files in a folder without it are the user's own.
-RECORD, EVERY_LANGUAGE = ".fetched", "*"
+RECORD = ".fetched"
+EVERY_LANGUAGE = "*"
 
 
 def fetch_if_needed(folder: DataFolder, task: str, source: str, needs_build: bool) -> None:
-    home, built = folder.dataset(task), set(folder.stores())
+    home = folder.dataset(task)
+    built = set(folder.stores())
     record = home / RECORD
     if not record.exists() and any(home.glob("[!.]*")):
         return

@@ -31,7 +31,8 @@ def fetch_sib200(home: Path, langs: set[str]) -> set[str]:
     say(f"Fetching SIB-200 from {REPOSITORY}: under 1 MB a language, under CC BY-SA 4.0.")
     for file in list_repo_files(REPOSITORY, repo_type="dataset"):
         if (match := _FILE.fullmatch(file)) and _language(match[1]) in langs:
-            cached, target = hf_hub_download(REPOSITORY, file, repo_type="dataset"), home / match[1] / Path(file).name
+            cached = hf_hub_download(REPOSITORY, file, repo_type="dataset")
+            target = home / match[1] / Path(file).name
             target.parent.mkdir(exist_ok=True)
             with replacing(target) as draft:
                 shutil.copyfile(cached, draft)
@@ -61,7 +62,8 @@ def read_sib200(folder: Path, lang: str, _built: Collection[str] = ()) -> Task:
     if lang not in trainable:
         raise lacks_source(folder, lang, list(trainable))
     source = trainable[lang]
-    train, dev = split(source, "train"), split(source, "dev") if (source / "dev.tsv").exists() else []
+    train = split(source, "train")
+    dev = split(source, "dev") if (source / "dev.tsv").exists() else []
     codes = list(found.values())
     # Some languages come in two scripts.
     tests = {

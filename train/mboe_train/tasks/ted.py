@@ -26,9 +26,12 @@ TOPICS = [
 ]  # fmt: skip
 FIRST_TEST_TALK = 1500
 # The paper holds out 5%, which is too few talks to stop on when the corpus is small.
-DEV_SHARE, MIN_DEV_TALKS = 0.05, 10
+DEV_SHARE = 0.05
+MIN_DEV_TALKS = 10
 
-REPOSITORY, ARCHIVE, RELEASE = "IWSLT/ted_talks_iwslt", "data/XML_releases.tgz", "20160408"
+REPOSITORY = "IWSLT/ted_talks_iwslt"
+ARCHIVE = "data/XML_releases.tgz"
+RELEASE = "20160408"
 _ZIP = re.compile(r"ted_([a-z][a-z-]*)-([0-9]{8})\.zip")
 # The full release's codes that are not read as language tags. Its `zh` is Cantonese, and its `zh-cn` is Mandarin.
 # Brazil's Portuguese has far more talks than Portugal's `pt`.
@@ -175,7 +178,8 @@ def read_ted(folder: Path, lang: str, built: Collection[str] = ()) -> Task:
     trainable = [code for code, splits in talks.items() if splits["train"]]
     if lang not in trainable:
         raise lacks_source(folder, lang, trainable or list(zips))
-    train, dev = list(talks[lang]["train"].values()), list(talks[lang]["dev"].values())
+    train = list(talks[lang]["train"].values())
+    dev = list(talks[lang]["dev"].values())
     if not dev:
         train, dev = hold_out(train, max(DEV_SHARE, min(MIN_DEV_TALKS / len(train), 0.2)))
     order = sorted(talks, key=lambda code: (code != lang, code))

@@ -41,7 +41,8 @@ def _with_tests(
     for file, documents in (read_test_file(given, layout) for given in dict.fromkeys(test_files)):
         for document in documents:
             parts.setdefault((file, document.lang), []).append(document)
-    spelled, langs = spelled_alike([*splits, *parts.values()]), Counter(code for _, code in parts)
+    spelled = spelled_alike([*splits, *parts.values()])
+    langs = Counter(code for _, code in parts)
     # These names go into cards and reports, so they have no folders. A number tells namesakes apart.
     namesakes = Counter((file.name, code) for file, code in parts)
     keys = [

@@ -27,7 +27,9 @@ from mboe_train.model.predictor import Predictor
 from mboe_train.model.wiki_statistics import sampled_paragraphs
 
 ENTITIES = 4000
-DESCRIPTION, SENTENCE = 80, 150  # in characters
+# in characters
+DESCRIPTION = 80
+SENTENCE = 150
 MIN_LABELLED = 20
 # An adapter has a weight for each class and each of up to a million n-grams.
 MAX_ADAPTED_LABELS = 1000
@@ -38,7 +40,9 @@ COMMON = 20
 PENALTY = 3
 # At a strength of 1, the adapter's scores for a sentence vary as much as the model's for an entity. These were chosen
 # on SIB-200's development sets, for three models in eight small languages.
-STRENGTH, MAX_STRENGTH, HALF_WAY_ENTITIES = 0.18, 2, 1000
+STRENGTH = 0.18
+MAX_STRENGTH = 2
+HALF_WAY_ENTITIES = 1000
 JUDGED = 100  # paragraphs
 
 
@@ -95,7 +99,9 @@ class Adapting:
     """Makes a model's adapters. An entity is scored once, for all the languages."""
 
     def __init__(self, predictor: Predictor, langs: Sequence[str]) -> None:
-        self._predictor, self.langs, folder = predictor, wiki_codes(langs), predictor.folder
+        self._predictor = predictor
+        self.langs = wiki_codes(langs)
+        folder = predictor.folder
         if folder.is_export:
             raise MboeError(
                 f"{folder.root} is an export. Adapt the model that it was made from, and export that again."

@@ -32,7 +32,8 @@ from mboe_train.training.forecast import tell_time
 from mboe_train.training.ridge import View, combined, ridge, weigh
 from mboe_train.training.weighting import class_weights, importance
 
-MAX_DOCUMENTS, MAX_WEIGHED = 50_000, 5000
+MAX_DOCUMENTS = 50_000
+MAX_WEIGHED = 5000
 # With over 1,000 classes, fewer documents weigh the views, so that their scores fit in memory.
 MAX_WEIGHED_SCORES = 5_000_000
 PHRASINGS = ("{}", "This text is about {}.", "{} news", "Topic: {}")
@@ -65,7 +66,8 @@ def _bag_vectors(predictor: LinearPredictor, examples: Sequence[Example]) -> tup
     predictor.embeddings.cover(bag_weights([example.bag for example in examples])[1])
     weights, items = bag_weights([predictor.visible(example).bag for example in examples])
     if not len(items):
-        lack, info = "No entity with a QID was found in the training data", predictor.folder.command("info")
+        lack = "No entity with a QID was found in the training data"
+        info = predictor.folder.command("info")
         if predictor.recipe.text == "none":
             raise MboeError(f"{lack}, and this recipe reads nothing else. Check --lang and {info}.")
         warn(f"{lack}, so only its text counts. Check {info}.")
@@ -133,9 +135,12 @@ def _fit_head(
         texts = predictor.text_vectors(examples, advance)
     bags, centre = _bag_vectors(predictor, examples)
     averaging, examples = _merging(examples, merged)
-    texts, bags, labels = averaging @ texts, averaging @ bags, predictor.labels
+    texts = averaging @ texts
+    bags = averaging @ bags
+    labels = predictor.labels
     shares = importance(examples, class_weights(examples, labels, predictor.settings))
-    text_mean, bag_mean = shares @ texts / len(texts), shares @ bags / len(bags)
+    text_mean = shares @ texts / len(texts)
+    bag_mean = shares @ bags / len(bags)
     parts = (examples[start : start + 1000] for start in range(0, len(examples), 1000))
     rows = [sparse.csr_array(labels.targets([example.label for example in part])) for part in parts]
     targets = sparse.vstack(rows, "csr", np.float64)
@@ -149,12 +154,15 @@ def _fit_head(
     bag = combined(of_bag, trust_in_bag)
 
     of_text = _views(texts - text_mean, _name_weights(predictor, names), targets, count, shares)
-    trust, bias = np.array([0, 0, 1]), bag_bias
+    trust = np.array([0, 0, 1])
+    bias = bag_bias
     if texts.shape[1]:
         trust, bias = weigh([*of_text, bag], weighed, labels, shares[:count])
     if predictor.reader.words and not labels.multi_label:
-        trust, bias = STATIC_SHARPNESS * trust, STATIC_SHARPNESS * bias
-    text, bag_share = combined(of_text, trust[:-1]), trust[-1]
+        trust = STATIC_SHARPNESS * trust
+        bias = STATIC_SHARPNESS * bias
+    text = combined(of_text, trust[:-1])
+    bag_share = trust[-1]
     usual = bag_mean @ bag.weights
     distance = Distance.fitted(texts, fades=not labels.multi_label) if predictor.encoder else None
     head = Head(
@@ -181,7 +189,8 @@ def _validate(
     if dev := [every[at] for at in _sample(len(every), MAX_WEIGHED)]:
         with progress("scoring development data", len(dev), "documents") as advance:
             predictor.text_vectors(dev, advance, remember=True)
-        scored, probabilities = dev, predictor.run(dev, lambda _: None).probabilities
+        scored = dev
+        probabilities = predictor.run(dev, lambda _: None).probabilities
     gold = [example.label for example in scored]
     predictor.labels = predictor.labels.tuned(probabilities, gold)
     decided = predictor.labels.decide(probabilities)
@@ -195,7 +204,8 @@ def _sample(count: int, most: int, seed: int = 0) -> list[int]:
 def fit_linear(
     folder: DataFolder, task: Task, labels: LabelSet, settings: Settings, device: Any, checkpoint: Checkpoint | None
 ) -> LinearPredictor:
-    recipe, vectors = recipe_named(settings.recipe), settings.vectors
+    recipe = recipe_named(settings.recipe)
+    vectors = settings.vectors
     encoder = settings.load_encoder() if recipe.has_encoder else None
     embeddings = Embeddings.chosen(folder, vectors, settings.entity_encoder, device) if vectors else None
     predictor = LinearPredictor(

@@ -7,15 +7,18 @@ from mboe_train.tasks.task import Task
 # A small training set has few steps to an epoch, and would be stopped before it had begun to learn.
 MIN_STEPS = 100
 # Training would go on gaining if, in the last epoch, the development loss fell by this share or the score rose by this.
-STILL_FALLING, STILL_RISING = 0.05, 0.01
+STILL_FALLING = 0.05
+STILL_RISING = 0.01
 # A class is seldom predicted if it has fewer examples than this, and the largest has many times as many.
-FEW_EXAMPLES, MANY_TIMES = 5, 10
+FEW_EXAMPLES = 5
+MANY_TIMES = 10
 # Where one class has more than this share, a high score says little unless the model gets half of the rest right.
 DOMINANT = 0.75
 
 
 def _of_stopping(predictor: Predictor) -> list[str]:
-    record, history = predictor.record, predictor.record.get("history")
+    record = predictor.record
+    history = predictor.record.get("history")
     if not history or len(history) < predictor.settings.epochs or record["best_epoch"] < len(history):
         return []
     is_improving = (

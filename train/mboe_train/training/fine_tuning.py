@@ -78,7 +78,8 @@ def only_tokens(network: Any, used: Iterable[int]) -> Iterator[None]:
 MAX_TRAINED_ENTITIES = 50_000
 SAMPLED_BAGS = 2000
 # Beside an h of about 1 in each dimension: how large an entity's vector starts, and z in the longest documents.
-ENTITY_SIZE, LONG_BAG_SIZE = 0.5, 1.5
+ENTITY_SIZE = 0.5
+LONG_BAG_SIZE = 1.5
 HALF_WAY_ENTITIES = 500
 LONG_TEXT_TOKENS = 128
 # After each epoch, a development document is read in this many windows, spread over it.
@@ -89,7 +90,8 @@ STEP_COST = 3.3
 
 def _entity_counts(examples: Sequence[Example]) -> pl.DataFrame:
     """Each item and its count, the most frequent first."""
-    counts, left = pl.DataFrame(schema={"item": pl.Int64, "count": pl.Int64}), iter(examples)
+    counts = pl.DataFrame(schema={"item": pl.Int64, "count": pl.Int64})
+    left = iter(examples)
     while batch := [example.bag.items for example in islice(left, 8192)]:
         more = pl.DataFrame({"item": np.concatenate(batch)}).with_columns(count=pl.lit(1, pl.Int64))
         counts = pl.concat([counts, more]).group_by("item").sum()
@@ -127,10 +129,12 @@ def untrained(
     folder: DataFolder, task: Task, labels: LabelSet, settings: Settings, device: torch.device
 ) -> tuple[NeuralPredictor, Sequence[Example]]:
     """A predictor that is ready to train, and its training examples."""
-    recipe, encoder = recipe_named(settings.recipe), settings.load_encoder()
+    recipe = recipe_named(settings.recipe)
+    encoder = settings.load_encoder()
     reader = Reader(folder, encoder, settings, recipe, task.names)
     examples = reader.split(task.train)
-    embeddings, trained = None, EMPTY.items
+    embeddings = None
+    trained = EMPTY.items
     if settings.vectors:
         embeddings = Embeddings.chosen(folder, settings.vectors, settings.entity_encoder, device)
         items = _entity_counts(examples)["item"].to_numpy()
@@ -177,7 +181,8 @@ def _shortened(predictor: NeuralPredictor, example: Example) -> Example:
 
 
 def _tell_time(predictor: NeuralPredictor, task: Task, train: Sequence[Example], dev: Sequence[Example]) -> None:
-    window, epochs = predictor.encoder.length, predictor.settings.epochs
+    window = predictor.encoder.length
+    epochs = predictor.settings.epochs
     lengths = np.array([len(example.tokens) for example in train])
     if predictor.recipe.text == "frozen":
         tell_time(predictor, task, train, lengths.sum())
@@ -189,7 +194,8 @@ def _tell_time(predictor: NeuralPredictor, task: Task, train: Sequence[Example],
 
 def _finish(predictor: NeuralPredictor, dev: Sequence[Example], by_class: dict[str, float], is_long: bool) -> None:
     """Learn from the whole development documents what a usual text is like, and how far to trust each part."""
-    sample, labels = [dev[at] for at in solving.sampled(len(dev))], predictor.labels
+    sample = [dev[at] for at in solving.sampled(len(dev))]
+    labels = predictor.labels
     if len(sample) < solving.MIN_DOCUMENTS:
         return
     with progress("reading development data", len(sample), "documents") as advance:
@@ -198,13 +204,16 @@ def _finish(predictor: NeuralPredictor, dev: Sequence[Example], by_class: dict[s
         predictor.distance = Distance.fitted(texts, fades=True)
     if is_long:
         solving.reweigh(predictor, sample, texts, importance(sample, by_class))
-        probabilities, gold = predictor.run(sample, lambda _: None).probabilities, [one.label for one in sample]
+        probabilities = predictor.run(sample, lambda _: None).probabilities
+        gold = [one.label for one in sample]
         predictor.labels = labels.tuned(probabilities, gold)
         predictor.record["dev_score"] = score(gold, predictor.labels.decide(probabilities))
 
 
 def _train(predictor: NeuralPredictor, train: Sequence[Example], task: Task, checkpoint: Checkpoint | None) -> None:
-    dev, encoder, accelerator = predictor.reader.split(task.dev), predictor.encoder, accelerator_for(predictor.device)
+    dev = predictor.reader.split(task.dev)
+    encoder = predictor.encoder
+    accelerator = accelerator_for(predictor.device)
     is_used = np.zeros(encoder.network.get_input_embeddings().num_embeddings, bool)
     for example in chain(train, dev):
         is_used[example.tokens] = True
@@ -215,7 +224,8 @@ def _train(predictor: NeuralPredictor, train: Sequence[Example], task: Task, che
     sizes = f"{len(train):,} documents, with {len(dev):,} for development"
     say(f"Training '{predictor.settings.recipe}' on {sizes}, on {place}.")
     _tell_time(predictor, task, train, dev)
-    by_class, is_long = class_weights(train, predictor.labels, predictor.settings), solving.is_long(predictor, train)
+    by_class = class_weights(train, predictor.labels, predictor.settings)
+    is_long = solving.is_long(predictor, train)
     if is_long:
         solving.start_from_ridge(predictor, train, importance(train, by_class))
     if predictor.recipe.text == "frozen":

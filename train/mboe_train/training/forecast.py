@@ -11,7 +11,8 @@ from mboe_train.model.predictor import Predictor
 from mboe_train.model.splits import Stream, texts_to_read
 from mboe_train.tasks.task import Task
 
-SAMPLED_DOCUMENTS, TIMED_TOKENS = 30, 1500
+SAMPLED_DOCUMENTS = 30
+TIMED_TOKENS = 1500
 
 
 def duration(seconds: float) -> str:
@@ -23,7 +24,8 @@ def duration(seconds: float) -> str:
 
 
 def _seconds_per_token(predictor: Predictor, examples: Sequence[Example]) -> float:
-    encoder, windows = predictor.encoder, list[Example]()
+    encoder = predictor.encoder
+    windows = list[Example]()
     assert encoder
     wanted = TIMED_TOKENS * (1 if predictor.device.type == "cpu" else 20)
     for example in examples:

@@ -30,8 +30,10 @@ def ridge(centred: Array, targets: Any, scored: int | None = None, importance: A
     scores, so many classes take little memory. `importance` is each document's weight, with a mean of 1.
     """
     targets = sparse.csr_array(targets)
-    (count, classes), truth = targets.shape, targets[:scored].toarray()
-    weights, predictions = np.zeros((centred.shape[1], classes)), np.zeros_like(truth)
+    (count, classes) = targets.shape
+    truth = targets[:scored].toarray()
+    weights = np.zeros((centred.shape[1], classes))
+    predictions = np.zeros_like(truth)
     if not centred.any():
         return View(weights, predictions)
     penalties = np.array(PENALTIES) * centred.var(0).sum() + 1e-12
@@ -46,7 +48,8 @@ def ridge(centred: Array, targets: Any, scored: int | None = None, importance: A
     best = penalties[np.argmin(errors)]
     for part in parts:
         model = fitted(RidgeCV([best], scoring="neg_mean_squared_error", store_cv_results=True), part)
-        weights[:, part], predictions[:, part] = np.atleast_2d(model.coef_).T, model.cv_results_[:scored, :, 0]
+        weights[:, part] = np.atleast_2d(model.coef_).T
+        predictions[:, part] = model.cv_results_[:scored, :, 0]
     shares = np.ones(count) if importance is None else importance
     mean_of_others = (shares @ targets - shares[:scored, None] * truth) / (count - shares[:scored, None])
     return View(weights, predictions - mean_of_others)
@@ -59,11 +62,13 @@ def weigh(
     scores = np.stack([view.scores for view in views], axis=-1)  # [documents, labels, views]
     spreads = np.maximum(scores.std((0, 1)), 1e-9)
     counted = np.ones(len(targets)) if importance is None else importance
-    scores, shares = scores / spreads, (counted @ targets + 1) / (counted.sum() + 2)
+    scores = scores / spreads
+    shares = (counted @ targets + 1) / (counted.sum() + 2)
     prior = np.log(shares / (1 - shares) if labels.multi_label else shares)
 
     def loss(values: Array) -> tuple[float, Array]:
-        trust, offset = values[:-1], values[-1]
+        trust = values[:-1]
+        offset = values[-1]
         probabilities = labels.probabilities(scores @ trust + prior + offset)
         errors = counted[:, None] * (probabilities - targets)
         gradient = np.append(np.einsum("dl,dlv->v", errors, scores) + trust, errors.sum())

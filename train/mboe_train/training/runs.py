@@ -111,7 +111,8 @@ class Run:
             self._score(saving.load(self.path, self.folder, device), device)
 
     def _score(self, predictor: Predictor, device: Any) -> None:
-        processes, rows = Processes.on(device), []
+        processes = Processes.on(device)
+        rows = []
         fate = "not read" if predictor.recipe.text == "none" else "text alone"
         if self.task.train and not self.task.dev:
             rows.append(
@@ -214,6 +215,7 @@ def train_model(
     folder: DataFolder, task: Task, settings: Settings, name: str | None, force: bool, device_name: str | None
 ) -> pl.DataFrame:
     """Train and save one model, and return its scores, in percent."""
-    device, labels = device_for([settings], device_name), checked_labels(task)
+    device = device_for([settings], device_name)
+    labels = checked_labels(task)
     run = Run(folder, model_name(task, settings, name), for_recipe(task, settings, folder), settings)
     return ScoreTable.of(task.lang, carry_out([run], labels, force, device)).table()

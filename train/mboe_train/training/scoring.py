@@ -19,7 +19,8 @@ from mboe_train.model.labels import class_counts, f1, macro_f1, overlap
 from mboe_train.model.predictor import Predictor
 from mboe_train.training.processes import Processes
 
-DOCUMENTS_AT_ONCE, SCORES_AT_ONCE = 8192, 1 << 22
+DOCUMENTS_AT_ONCE = 8192
+SCORES_AT_ONCE = 1 << 22
 # The report picks its examples among this many documents at the head of each split.
 REMEMBERED = 1000
 
@@ -56,7 +57,8 @@ def tally(
     predictor: Predictor, examples: Sequence[Example], processes: Processes, name: str, weights: Array | None = None
 ) -> Tally:
     """`weights` count in the score and the loss."""
-    labels, total = predictor.labels, Tally()
+    labels = predictor.labels
+    total = Tally()
     share = processes.share(len(examples))
     with progress(f"scoring {name}", len(share), "documents") as advance:
         step = min(DOCUMENTS_AT_ONCE, SCORES_AT_ONCE // len(labels.names))
@@ -145,7 +147,8 @@ class ScoreTable:
         """A row for each recipe and split, and for the mean over the target languages if there are several."""
         rows = []
         for recipe in self.recipes:
-            languages, averages = self.by_language(recipe), self.averages(recipe)
+            languages = self.by_language(recipe)
+            averages = self.averages(recipe)
             targets = [row for row in languages if row["lang"] != self.source]
             rows += languages
             if len(targets) > 1 and len(averages):

@@ -17,7 +17,8 @@ from mboe_train.model.examples import Example
 from mboe_train.model.neural import NeuralPredictor
 from mboe_train.training.ridge import View, ridge, weigh
 
-MAX_DOCUMENTS, MIN_DOCUMENTS = 2000, 30
+MAX_DOCUMENTS = 2000
+MIN_DOCUMENTS = 30
 LONG_BAG = 100
 # The classifier must not be 0, since the bag's scores pass through it too.
 LEAST_SHARE = 0.05
@@ -29,7 +30,8 @@ def sampled(count: int) -> range:
 
 def is_long(predictor: NeuralPredictor, examples: Sequence[Example]) -> bool:
     """Whether most documents have several windows, or a long bag."""
-    recipe, sample = predictor.recipe, [examples[at] for at in sampled(len(examples))]
+    recipe = predictor.recipe
+    sample = [examples[at] for at in sampled(len(examples))]
     long = sum(len(one.tokens) > predictor.encoder.length or len(one.bag.items) > LONG_BAG for one in sample)
     return (
         recipe.text == "first" and recipe.combine == "sum" and len(sample) >= MIN_DOCUMENTS and 2 * long > len(sample)
@@ -60,14 +62,19 @@ def start_from_ridge(predictor: NeuralPredictor, examples: Sequence[Example], im
 
     A plain encoder's first state says little until it is fine-tuned, so its classifier stays as it was drawn.
     """
-    model, labels, positions = predictor.model, predictor.labels, sampled(len(examples))
-    random, sample = np.random.default_rng(predictor.settings.seed), [examples[at] for at in positions]
+    model = predictor.model
+    labels = predictor.labels
+    positions = sampled(len(examples))
+    random = np.random.default_rng(predictor.settings.seed)
+    sample = [examples[at] for at in positions]
     importance = importance[positions] / importance[positions].mean()
     targets = labels.targets([example.label for example in sample]).astype(np.float64)
     windows = [replace(example, tokens=predictor.random_window(example, random)) for example in sample]
     with progress("solving for a start", len(sample), "documents") as advance:
         texts = predictor.text_vectors(windows, advance)
-    h, z, is_pooled = texts.astype(np.float64), _bags(predictor, sample, texts), bool(predictor.encoder.config.modes)
+    h = texts.astype(np.float64)
+    z = _bags(predictor, sample, texts)
+    is_pooled = bool(predictor.encoder.config.modes)
     of_text, of_bag = (ridge(part - part.mean(0), targets, None, importance) for part in (h * is_pooled, z))
     (text_trust, bag_trust), bias = weigh([of_text, of_bag], targets, labels, importance)
     if is_pooled:
@@ -83,8 +90,10 @@ def start_from_ridge(predictor: NeuralPredictor, examples: Sequence[Example], im
 
 def reweigh(predictor: NeuralPredictor, dev: Sequence[Example], texts: Array, importance: Array) -> None:
     """Scale the classifier and z by how well each predicts whole development documents, whose h are `texts`."""
-    model, labels = predictor.model, predictor.labels
-    classifier, targets = _array(model.classifier.weight), labels.targets([example.label for example in dev])
+    model = predictor.model
+    labels = predictor.labels
+    classifier = _array(model.classifier.weight)
+    targets = labels.targets([example.label for example in dev])
     scores = [part @ classifier.T for part in (texts, _bags(predictor, dev, texts))]
     views = [View(classifier, part - part.mean(0)) for part in scores]
     (text_trust, bag_trust), bias = weigh(views, targets, labels, importance)

@@ -60,7 +60,8 @@ class WeightAverage:
             self._swap()
 
 
-MAX_GRADIENT_NORM, WEIGHT_DECAY = 1.0, 0.01
+MAX_GRADIENT_NORM = 1.0
+WEIGHT_DECAY = 0.01
 # Batches are cut from this many at a time, sorted by length, which saves most of the padding.
 BATCHES_SORTED_TOGETHER = 8
 # A CPU gains nothing from a larger pass, whose activations would take gigabytes.
@@ -72,7 +73,8 @@ class Objective(nn.Module):
 
     def __init__(self, model: MBoE, multi_label: bool) -> None:
         super().__init__()
-        self.model, self.multi_label = model, multi_label
+        self.model = model
+        self.multi_label = multi_label
 
     def forward(self, text: tuple[Tensor, ...], bags: Bags, targets: Tensor, weights: Tensor) -> Tensor:
         """`text` is token ids and their mask, or for a frozen encoder its vectors."""
@@ -102,7 +104,8 @@ def _groups(model: MBoE, settings: Settings) -> list[dict[str, Any]]:
 
 
 def batches(lengths: Sequence[int], size: int, random: np.random.Generator) -> list[list[int]]:
-    order, step = random.permutation(len(lengths)).tolist(), size * BATCHES_SORTED_TOGETHER
+    order = random.permutation(len(lengths)).tolist()
+    step = size * BATCHES_SORTED_TOGETHER
     for start in range(0, len(order), step):
         order[start : start + step] = sorted(order[start : start + step], key=lengths.__getitem__)
     return [order[start : start + size] for start in random.permutation(np.arange(0, len(order), size))]
@@ -110,8 +113,11 @@ def batches(lengths: Sequence[int], size: int, random: np.random.Generator) -> l
 
 class Trainer:
     def __init__(self, predictor: NeuralPredictor, examples: Sequence[Example], accelerator: Accelerator) -> None:
-        self._predictor, self._examples, self._accelerator = predictor, examples, accelerator
-        model, settings = predictor.model, predictor.settings
+        self._predictor = predictor
+        self._examples = examples
+        self._accelerator = accelerator
+        model = predictor.model
+        settings = predictor.settings
         self._weights: dict[str, Tensor] = {
             name: weight for name, weight in model.named_parameters() if weight.requires_grad
         }
@@ -123,7 +129,8 @@ class Trainer:
         self._importance = importance(examples, self._by_class).astype(np.float32)
         self._average = WeightAverage(self._weights)
         self._best: dict[str, Tensor] = {}
-        self._position, self._loss = Position(), torch.zeros((), device=predictor.device)
+        self._position = Position()
+        self._loss = torch.zeros((), device=predictor.device)
         self._epoch_steps = -(-len(examples) // settings.batch_size)
         self._warm_up = max(min(self._epoch_steps, self._epoch_steps * settings.epochs // 10), 1)
 
@@ -136,7 +143,8 @@ class Trainer:
         return predictor.encoder.pad(list(map(predictor.random_window, examples, randoms)), predictor.device)
 
     def _passes(self, share: Array) -> list[Array]:
-        predictor, count = self._predictor, self._predictor.settings.accumulate
+        predictor = self._predictor
+        count = self._predictor.settings.accumulate
         if predictor.device.type == "cpu" and predictor.recipe.text == "first" and len(share):
             longest = min(max(len(self._examples[at].tokens) for at in share.tolist()), predictor.encoder.length)
             count = max(count, -(-len(share) * longest // PASS_TOKENS_ON_CPU))
@@ -144,7 +152,9 @@ class Trainer:
 
     def step(self, chosen: Sequence[int]) -> None:
         """One update. Each process takes its share of the batch, in `accumulate` passes or more."""
-        predictor, accelerator, settings = self._predictor, self._accelerator, self._predictor.settings
+        predictor = self._predictor
+        accelerator = self._accelerator
+        settings = self._predictor.settings
         # Dropout depends on the step alone, so a run that resumes goes the same way.
         torch.manual_seed(hash((settings.seed, self._position.steps, accelerator.process_index)))
         share = np.array(chosen[accelerator.process_index :: accelerator.num_processes], np.int64)
@@ -154,7 +164,8 @@ class Trainer:
         for number, part in enumerate(passes or [np.array(chosen[:1])], 1):
             examples = [predictor.visible(self._examples[at]) for at in part.tolist()]
             targets = torch.from_numpy(predictor.labels.targets([example.label for example in examples]))
-            weights, text = torch.from_numpy(self._importance[part]), self._text(examples, part)
+            weights = torch.from_numpy(self._importance[part])
+            text = self._text(examples, part)
             inputs = text, predictor.bags(examples), targets.to(predictor.device), weights.to(predictor.device)
             self._objective.train()
             with (
@@ -175,13 +186,15 @@ class Trainer:
 
     def train(self, dev: Sequence[Example], checkpoint: Checkpoint | None) -> dict[str, Any]:
         """Train until the development score has not improved for `patience` epochs, then restore the best epoch."""
-        settings, window = self._predictor.settings, self._predictor.encoder.length
+        settings = self._predictor.settings
+        window = self._predictor.encoder.length
         lengths = [min(len(example.tokens), window) for example in self._examples]
         if checkpoint:
             self._resume(checkpoint)
         position = self._position
         for epoch in range(len(position.history) + 1, settings.epochs + 1):
-            began, random = time.monotonic(), np.random.default_rng([settings.seed, epoch])
+            began = time.monotonic()
+            random = np.random.default_rng([settings.seed, epoch])
             left = batches(lengths, settings.batch_size, random)[position.steps - (epoch - 1) * self._epoch_steps :]
             with progress(f"epoch {epoch}", sum(map(len, left)), "documents") as advance:
                 for chosen in left:

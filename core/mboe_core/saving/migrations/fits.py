@@ -33,7 +33,9 @@ def _with_stump(forest: dict[str, Any], names: list[str], feature: str, log_odds
     names += [feature] * (feature not in names)
     tree = {name: np.zeros((1, array.shape[1]), array.dtype) for name, array in forest.items()}
     tree["remaining"][:] = 0xFFFFFFFF
-    tree["feature"][0, 0], tree["threshold"][0, 0], tree["remaining"][0, 0] = names.index(feature), 0.5, 0xFFFFFFFE
+    tree["feature"][0, 0] = names.index(feature)
+    tree["threshold"][0, 0] = 0.5
+    tree["remaining"][0, 0] = 0xFFFFFFFE
     tree["value"][0, 1] = log_odds
     return {name: np.concatenate([array, tree[name]]) for name, array in forest.items()}
 

@@ -17,7 +17,9 @@ from mboe_core.errors import MboeError
 from mboe_core.saving.drafts import Draft
 from mboe_core.saving.files import remove, replacing
 
-NETWORK_HEAD, LINEAR_HEAD = OLD_HEADS = "head.safetensors", "head.npz"
+NETWORK_HEAD = "head.safetensors"
+LINEAR_HEAD = "head.npz"
+OLD_HEADS = (NETWORK_HEAD, LINEAR_HEAD)
 # What the releases did before each of these was a setting.
 _LATER_SETTINGS = {
     "windows": 1,
@@ -134,7 +136,8 @@ def _descriptions(file: Path, draft: Draft) -> None:
 
 def _embeddings(draft: Draft) -> None:
     """Both releases' tables, since the second appended to those of the first, and saved their order."""
-    path, settings = draft.path, draft.manifest["settings"]
+    path = draft.path
+    settings = draft.manifest["settings"]
     if settings["method"] == "encoder":
         settings.setdefault("from", "network")
     rows = (path / "items.i64").stat().st_size // 8

@@ -54,7 +54,8 @@ def _link_files(source: Path, target: Path, is_in_cache: bool) -> None:
 
 def _convert(path: Path, target: Path, version: int, growing: Sequence[str]) -> None:
     manifest = _manifest(path)
-    kind, first = manifest["kind"], manifest["format"]
+    kind = manifest["kind"]
+    first = manifest["format"]
     if (kind, first) not in STEPS:
         raise MboeError(f"{path} is in {kind} format {first}, which no release of mboe wrote. Make it again.")
     _check(path, manifest, growing)

@@ -22,7 +22,8 @@ from mboe_train.embeddings.wikipedia2vec.skipgram import Corpus, Noise
 MIN_WORD_COUNT = 5
 # A word that makes up more than this share of the text is skipped at random.
 SUBSAMPLING = 1e-4
-NOISE_POWER, NOISE_PER_WORD = 0.75, 20
+NOISE_POWER = 0.75
+NOISE_PER_WORD = 20
 # Wikipedia2Vec goes through the link graph several times for each time through the text.
 LINK_PASSES = 3
 _ID_SHIFT = 32
@@ -64,7 +65,8 @@ class Wiki:
     """One language's build. Its texts and its links are both in the order of their page ids."""
 
     def __init__(self, lang: str, tables: Path) -> None:
-        self.tables, self.alphabet = tables, build_alphabet(lang)
+        self.tables = tables
+        self.alphabet = build_alphabet(lang)
         self._links = ds.dataset(tables / "links")
         for file in self._links.get_fragments():
             file.ensure_complete_metadata()

@@ -12,7 +12,8 @@ import numpy as np
 from mboe_core.native.hashing import scramble, signed
 from mboe_core.native.jit import Array, inlined, kernel, routine, vectorised
 
-WINDOW, NEGATIVES = 5, 5
+WINDOW = 5
+NEGATIVES = 5
 LINKS_SHARING_NEGATIVES = 8
 
 
@@ -126,9 +127,11 @@ def _train_links(vectors: Vectors, noise: Noise, links: Array, rate: np.float32,
 def train(vectors: Vectors, noise: Noise, corpus: Corpus, rate: np.float32, scratch: Scratch) -> int:
     """Go through the corpus once, with a share of the links after each article. Return the number of pairs."""
     pairs = anchor = 0
-    articles, links = len(corpus.offsets) - 1, len(corpus.links)
+    articles = len(corpus.offsets) - 1
+    links = len(corpus.links)
     for article in range(articles):
-        start, stop = corpus.offsets[article], corpus.offsets[article + 1]
+        start = corpus.offsets[article]
+        stop = corpus.offsets[article + 1]
         pairs += _train_words(vectors, noise, corpus.words[start:stop], rate, scratch)
         while anchor < len(corpus.anchors) and corpus.anchors[anchor, 1] < stop:
             entity, first, last = corpus.anchors[anchor]

@@ -20,7 +20,8 @@ from mboe_train.embeddings.wikipedia2vec import skipgram
 from mboe_train.embeddings.wikipedia2vec.corpus import MIN_WORD_COUNT, Vocabulary, Wiki, count_words
 from mboe_train.embeddings.wikipedia2vec.skipgram import Scratch, Vectors
 
-FIRST_RATE, LAST_RATE = 0.025, 0.0001
+FIRST_RATE = 0.025
+LAST_RATE = 0.0001
 CHECKPOINT_SECONDS = 900.0
 SKIPGRAM = Kind("skip-gram checkpoint", 1)
 
@@ -77,7 +78,9 @@ def train_vectors(
         vocabulary = Vocabulary(*count_words(chunks, workers, work / "spill"), items)
         if not len(vocabulary.words):
             raise MboeError(f"No word occurs {MIN_WORD_COUNT} times in these wikis. Build one with more text.")
-        vectors, done, pairs = _start(len(vocabulary), settings["width"]), 0, 0
+        vectors = _start(len(vocabulary), settings["width"])
+        done = 0
+        pairs = 0
     say(f"Training {len(vocabulary.words):,} words and {len(vocabulary.items):,} entities.")
     noise = vocabulary.noise()
 
@@ -90,7 +93,8 @@ def train_vectors(
     with progress("training vectors", len(order) - done, "chunks") as advance:
         while done < len(order):
             for count in in_threads(train, _until_checkpoint(range(done, len(order))), workers):
-                done, pairs = done + 1, pairs + count
+                done = done + 1
+                pairs = pairs + count
                 advance(1)
             if done < len(order):
                 _save(work / CHECKPOINT, vocabulary, vectors, done, pairs)
