@@ -3,15 +3,16 @@
 Compiled code allocates nothing: Python passes every buffer. That lets numba leave out reference counting.
 """
 
-import re
 import sys
 import zlib
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
+from types import ModuleType
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numba.core.caching import FunctionCache
 from numba.core.runtime import rtsys
 
@@ -25,22 +26,43 @@ _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 _IN_TREE = next(kind for kind in FunctionCache._impl_class._locator_classes if "InTree" in kind.__name__)
 
 
+def _may_hold_kernel_code(module: str) -> bool:
+    """Return whether kernels may use something from this module. Of `mboe_core`, they use only `native`."""
+    if module.startswith("mboe_core"):
+        return module.startswith("mboe_core.native.")
+    return module.startswith("mboe") and not hasattr(sys.modules[module], "__path__")
+
+
 @cache
-def _source(module: str) -> tuple[int, list[str]]:
-    """A checksum of one of mboe's modules, and the names that it imports at its top."""
-    text = Path(str(sys.modules[module].__file__)).read_text("utf-8")
-    # Kernels take nothing from the rest of mboe_core, so a change there need not compile them all again.
-    imports = re.findall(r"(?m)^from (mboe(?!_core(?!\.native))[\w.]+) import (\([^)]*\)|.*)", text)
-    names = [f"{parent}.{name}" for parent, listed in imports for name in re.findall(r"\w+", listed)]
-    return zlib.crc32(text.encode()), [*(parent for parent, _ in imports), *names]
+def _checksum_and_origins(module: str) -> tuple[int, list[str]]:
+    """Return a checksum of one module's file, and the modules that its globals come from.
+
+    A constant does not record the module that it came from, so numbers and arrays are hashed by value.
+    """
+    checksum = zlib.crc32(Path(str(sys.modules[module].__file__)).read_bytes())
+    origins = []
+    for value in vars(sys.modules[module]).values():
+        if isinstance(value, np.ndarray):
+            checksum = zlib.crc32(value.tobytes(), checksum)
+        elif isinstance(value, int | float | np.number):
+            checksum = zlib.crc32(str(value).encode(), checksum)
+        elif isinstance(value, ModuleType):
+            origins.append(value.__name__)
+        else:
+            origins.append(getattr(value, "__module__", None) or module)
+    return checksum, list(filter(_may_hold_kernel_code, dict.fromkeys(origins)))
 
 
-def _digest(module: str) -> int:
-    """Changes with the module, and with every module that it imports, directly or through others."""
-    reached = [module]
-    for name in reached:
-        reached += [other for other in dict.fromkeys(_source(name)[1]) if other in sys.modules and other not in reached]
-    return zlib.crc32(repr([_source(name)[0] for name in reached]).encode())
+@cache
+def _kernel_files_checksum(module: str) -> int:
+    """Return a checksum of all the files whose code or constants a module's kernels can compile in."""
+    modules = [module]
+    checksums = []
+    for name in modules:
+        checksum, origins = _checksum_and_origins(name)
+        checksums.append(checksum)
+        modules += [origin for origin in origins if origin not in modules]
+    return zlib.crc32(str(checksums).encode())
 
 
 class _ReadOnlyLocator(_IN_TREE):  # type: ignore[misc, valid-type]
@@ -87,8 +109,8 @@ def _options(function: Callable[..., Any]) -> dict[str, Any]:
 def kernel(function: Function) -> Function:
     """A compiled function that Python calls. It is cached on disk, and runs without the GIL."""
     # Numba notices a change to a kernel's own file, but not to the routines and constants that it compiles in.
-    digest = _digest(function.__module__)
-    function.__qualname__ += f"_{digest:08x}{'_checked' if numba.config.BOUNDSCHECK else ''}"
+    checksum = _kernel_files_checksum(function.__module__)
+    function.__qualname__ += f"_{checksum:08x}{'_checked' if numba.config.BOUNDSCHECK else ''}"
     dispatcher = numba.njit(nogil=True, **_options(function))(function)
     dispatcher._cache = _Cache(function)
     return cast(Function, dispatcher)
