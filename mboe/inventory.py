@@ -14,6 +14,7 @@ from mboe_core.folder import MANIFEST, DataFolder
 from mboe_core.runtime.progress import warn
 from mboe_core.saving.artifacts import Kind, TooNewError
 from mboe_core.saving.checksums import artifacts_inside, changed_files
+from mboe_core.saving.migrations.fits import what_a_refit_adds
 from mboe_core.tables.catalog import BUILD, RULES, SITELINKS, catalog_fault
 from mboe_dictionaries.entities.language_links import language_links
 from mboe_dictionaries.store import open_store
@@ -73,7 +74,8 @@ def _annotator(folder: DataFolder, path: Path) -> Row:
     manifest = manifest_of(folder, lang, path.name)
     about = {"method": path.name, "pool": " ".join(manifest.get("pool", ())) or None, "date": manifest.get("date")}
     command = folder.command(f"fit {path.name} --lang {lang}")
-    note = f"{command} adds {gain}" if (gain := manifest.get("refit_adds")) else None
+    gain = what_a_refit_adds(manifest)
+    note = f"{command} adds {gain}" if gain else None
     return about | {"megabytes": _megabytes(path), "note": note}
 
 

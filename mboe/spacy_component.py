@@ -38,9 +38,9 @@ _unpickled = cache(pickle.loads)
 @cache
 def _helper(_: int) -> Any:
     """`nlp.pipe(n_process=2)` forks, and polars' threads do not survive that. So each worker starts a fresh process."""
-    from loky import ProcessPoolExecutor
+    from mboe_core.runtime.parallel import process_pool
 
-    executor = ProcessPoolExecutor(1, timeout=30)
+    executor = process_pool(1, idle_seconds=30)
     # A worker runs no atexit handlers, and would wait for the helper to time out.
     Finalize(None, executor.shutdown, exitpriority=100)
     return executor

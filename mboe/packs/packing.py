@@ -22,6 +22,7 @@ from mboe_core.runtime.machine import Resources
 from mboe_core.runtime.progress import progress, say
 from mboe_core.saving.drafts import write_manifest
 from mboe_core.saving.files import claiming, locked, replacing, share
+from mboe_core.saving.migrations.fits import what_a_refit_adds
 from mboe_core.tables.catalog import BUILD, STORE_FILE
 from mboe_dictionaries.entities.opening import open_index
 from mboe_dictionaries.entities.translations import write_english_titles
@@ -71,7 +72,7 @@ def _check_free(target: Path, force: bool) -> None:
 
 def _fit_if_needed(folder: DataFolder, lang: str, resources: Resources) -> None:
     is_ready = is_fitted(folder, lang, "wifi") and open_fitted(folder, lang, "wifi").is_current
-    if not is_ready or not is_fitted(folder, lang, "types") or "refit_adds" in manifest_of(folder, lang, "types"):
+    if not is_ready or not is_fitted(folder, lang, "types") or what_a_refit_adds(manifest_of(folder, lang, "types")):
         say(f"{lang}: a pack has a wikifier that is fitted on its build, so that comes first.")
         fitting.fit(folder, "wifi", lang, FitOptions(resources=resources))
 

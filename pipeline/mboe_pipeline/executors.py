@@ -1,6 +1,5 @@
 """Running shards: on threads, which the kernels let work in parallel, in processes, or on a Dask cluster."""
 
-import signal
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, ThreadPoolExecutor, wait
@@ -11,6 +10,7 @@ from typing import Any
 from mboe_core.arrays import reusing_buffers
 from mboe_core.errors import MboeError, needs_extra
 from mboe_core.runtime.machine import Resources
+from mboe_core.runtime.parallel import temporary_processes
 from mboe_core.runtime.progress import progress, say
 from mboe_pipeline.dumps.files import Advance
 from mboe_pipeline.shards import Shard
@@ -46,20 +46,6 @@ def _cluster(address: str) -> Iterator[Executor]:
         yield client.get_executor(pure=False)
 
 
-@contextmanager
-def _processes(count: int) -> Iterator[Executor]:
-    """Unlike multiprocessing, loky neither forks a threaded process nor runs the user's script again."""
-    import loky
-
-    pool = loky.ProcessPoolExecutor(
-        count, timeout=10, initializer=signal.signal, initargs=(signal.SIGINT, signal.SIG_IGN)
-    )
-    try:
-        yield pool
-    finally:
-        pool.shutdown(kill_workers=True)
-
-
 def at_hand(path: Path, advance: Advance) -> Path:
     """Fetching, for a file that needs none."""
     advance(path.stat().st_size)
@@ -83,7 +69,7 @@ def fetch_and_scan(
     Work that `holds_gil` gets processes in place of threads.
     """
     is_remote = bool(resources.scheduler) or (holds_gil and resources.workers > 1)
-    local = _processes if is_remote else _threads
+    local = temporary_processes if is_remote else _threads
     stopped = threading.Event()
     shards: dict[DumpFile, list[Shard]] = {}
     total = sum(file.size for file in wanted)

@@ -1,6 +1,5 @@
 """Making a finished build, or load of Wikidata, the current one."""
 
-import os
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,7 +10,7 @@ from typing import Any
 from mboe_core.errors import MboeError
 from mboe_core.folder import DataFolder
 from mboe_core.saving.artifacts import Kind, TooNewError
-from mboe_core.saving.files import fingerprint, link, remove
+from mboe_core.saving.files import fingerprint, flush_to_disk, link, remove
 from mboe_core.tables.catalog import STORE_FILE, write_catalog
 
 CURRENT = "current"
@@ -80,9 +79,7 @@ def finish(version: Path, kind: Kind, fields: dict[str, Any], earlier: Path | No
     """Files that `version` shares with the `earlier` one are not read again."""
     kind.draft(version).finish(fields, earlier)
     # Otherwise a power cut could leave the link switched and the files unwritten.
-    for path in filter(Path.is_file, version.rglob("*")):
-        with path.open("rb") as file:
-            os.fsync(file.fileno())
+    flush_to_disk(version)
 
 
 def publish(version: Path, kind: Kind, fields: dict[str, Any], earlier: Path | None = None) -> None:

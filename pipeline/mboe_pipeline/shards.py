@@ -2,7 +2,6 @@
 
 import json
 import threading
-import uuid
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
@@ -14,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from mboe_core.saving.files import fingerprint, remove
+from mboe_core.saving.files import fingerprint, replacing
 from mboe_pipeline.dumps import files, sql_dump, xml_dump, xml_pages
 from mboe_pipeline.dumps.files import Advance, Range
 from mboe_pipeline.dumps.xml_dump import Header
@@ -50,9 +49,9 @@ class Shard:
 
     def run(self, advance: Advance = files.ignore) -> None:
         dropped: Counter[str] = Counter()
-        draft = self.folder.with_name(f".{self.folder.name}.{uuid.uuid4().hex[:8]}.tmp")
-        draft.mkdir(parents=True)
-        try:
+        # A cluster may run a shard twice. The first result stays.
+        with replacing(self.folder, keep_existing=True) as draft:
+            draft.mkdir()
             with ExitStack() as stack:
                 writers = {
                     name: stack.enter_context(_writer(draft, name, schema)) for name, schema in self.schemas().items()
@@ -61,14 +60,6 @@ class Shard:
                     if len(table):
                         writers[name].write_table(table)
             (draft / COUNTS).write_text(json.dumps(+dropped))
-            # A cluster may run a shard twice. The first result stays.
-            try:
-                draft.rename(self.folder)
-            except OSError:
-                if not self.is_done():
-                    raise
-        finally:
-            remove(draft)
 
 
 def _writer(folder: Path, name: str, schema: pa.Schema) -> pq.ParquetWriter:

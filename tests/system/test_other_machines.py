@@ -76,9 +76,7 @@ def test_fitting_never_loads_lightgbm_into_the_users_process(tmp_path):
 
 
 def test_compiling_says_what_the_wait_is(tmp_path):
-    script = (
-        "import numpy as np; from mboe_annotate.wifi.spans import first_come; first_come(np.arange(2), np.arange(1, 3))"
-    )
+    script = "import numpy as np; from mboe_core.native.spans import select_greedily; select_greedily(np.arange(2), np.arange(1, 3))"
     environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
     first, second = (
         subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True, text=True, check=True)

@@ -38,8 +38,6 @@ class EntityTypes:
     def __init__(self, arrays: Mapping[str, Array], patterns: Patterns) -> None:
         self._arrays = arrays
         self.short_names = ShortNames(patterns)
-        # The fit of an earlier release has one row, for every word.
-        self.types_new_names = len(arrays["kinds_inside"]) > CALENDAR
 
     @classmethod
     def of(cls, saved: Artifact) -> "EntityTypes":

@@ -5,7 +5,7 @@ import polars as pl
 import pyarrow as pa
 
 from mboe_annotate.batches.counters import borrowed_zeros
-from mboe_annotate.batches.sections import batched, sections
+from mboe_annotate.batches.sections import in_batches
 from mboe_annotate.engine import Engine
 from mboe_annotate.esa.terms import Terms, term_counts, weights_of
 from mboe_annotate.fits.saved import open_fitted
@@ -48,9 +48,9 @@ class ConceptIndex(Linker):
     def _vectors(self, texts: list[str]) -> tuple[Array, Array, Array]:
         """Where each text's terms start, and the place and the weight of those that the index has."""
         parts = []
-        for batch in batched(sections(texts)):
-            starts, term, times = term_counts(self.lexicon, batch["text"])
-            docs = np.repeat(batch["source"].to_numpy(), np.diff(starts))
+        for batch in in_batches(texts):
+            starts, term, times = term_counts(self.lexicon, batch.texts)
+            docs = np.repeat(batch.sources, np.diff(starts))
             parts.append(pl.DataFrame({"doc": docs, "term": term, "times": times}))
         counts = pl.concat(parts).group_by("doc", "term", maintain_order=True).sum()
         known = self._arrays["terms"]

@@ -8,7 +8,7 @@ from weakref import WeakValueDictionary
 import polars as pl
 import pyarrow as pa
 
-from mboe_annotate.batches.sections import in_sources, sections
+from mboe_annotate.batches.sections import sections
 from mboe_annotate.engine import Engine
 from mboe_annotate.entity_types.name_parts import parts_of
 from mboe_annotate.entity_types.saved import EntityTypes
@@ -83,15 +83,15 @@ class NameLinker(Linker):
             warn_once(f"Any page may take a name in '{lang}'. To keep to its type, run {command}.")
 
     def _tagged(self, texts: list[str]) -> pl.DataFrame:
-        parts = sections(texts)
-        pieces = parts["text"].to_list()
+        parts = list(sections(texts))
+        tagged = self._tagger.tag([part.text for part in parts])
         found = [
-            (doc, pieces[doc][name[0] : name[1]], *name)
-            for doc, names in enumerate(self._tagger.tag(pieces))
-            for name in names
-            if name[1] > name[0]
+            (part.source, part.text[start:stop], part.offset + start, part.offset + stop, kind, confidence)
+            for part, names in zip(parts, tagged, strict=True)
+            for start, stop, kind, confidence in names
+            if stop > start
         ]
-        return in_sources(pl.DataFrame(found, _NAMES, orient="row"), parts).with_row_index("name")
+        return pl.DataFrame(found, _NAMES, orient="row").with_row_index("name")
 
     def _fitting(self, senses: pl.DataFrame, types: EntityTypes) -> pl.DataFrame:
         """The senses that fit their name's tag, each with its `share` of the name's links."""

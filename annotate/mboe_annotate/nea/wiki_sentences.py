@@ -16,7 +16,8 @@ import regex
 from mboe_annotate.entity_types.rules import BRACKETS
 from mboe_annotate.entity_types.saved import EntityTypes
 from mboe_annotate.nea.sentences import Sentence
-from mboe_core.results.rows import overlap
+from mboe_core.native.spans import overlaps_any
+from mboe_core.results.rows import spans_of
 from mboe_core.tables.row_groups import RowGroup
 from mboe_dictionaries.finding import NameFinder
 from mboe_dictionaries.lexicon import Lexicon
@@ -55,7 +56,8 @@ def _labels(lexicon: Lexicon, types: EntityTypes, texts: pl.DataFrame, links: pl
         "is_known", -pl.col("commonness"), "page_id", nulls_last=True
     )
     found = found.unique(["doc", "start"], keep="first").select(anchors.columns)
-    rows = pl.concat([anchors.drop_nulls("page_id"), found.filter(~overlap(found, anchors))], how="vertical_relaxed")
+    found = found.filter(~overlaps_any(spans_of(found), spans_of(anchors)))
+    rows = pl.concat([anchors.drop_nulls("page_id"), found], how="vertical_relaxed")
     text = pl.col("text")
     kind = pl.col("type")
     # "French" leads to France and is no place. Where names are inflected, such adjectives have no capital.

@@ -11,9 +11,9 @@ from mboe_annotate.wifi.counts import BESIDE_ENTITY, BESIDE_LINK, BESIDE_PHRASE,
 from mboe_annotate.wifi.graph import Graph
 from mboe_annotate.wifi.mentions import Mentions, count_in_document, senses_of, share_in_document
 from mboe_annotate.wifi.scripts import PLAIN
-from mboe_annotate.wifi.spans import best_around
 from mboe_annotate.wifi.words import TokenTraits
 from mboe_core.arrays import Array, expand_ranges
+from mboe_core.native.spans import max_over_overlapping
 from mboe_dictionaries.lexicon import Lexicon
 from mboe_dictionaries.matcher.occurrences import IN_CAPITALS, IS_CHARACTER, IS_NUMBER, IS_WORD, LOWER_CASE
 
@@ -157,7 +157,7 @@ def of_links(counts: Counts, mentions: Mentions, chosen: Columns) -> Columns:
     phrase = rows["phrase"] = groups_of(rows["phrase"])
     rows |= {
         "characters": tokens.stop[last - 1] - tokens.start[first],
-        "likeliest_around": best_around(first, last, likelihood) - likelihood,
+        "likeliest_around": max_over_overlapping(first, last, likelihood) - likelihood,
         "name_like": words.name_like[first],
         "shape": tokens.shape[first],
         "touches_before": tokens.stop[first - 1] == tokens.start[first],

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from mboe_annotate.batches.columns import Columns, paired
-from mboe_annotate.batches.sections import batched, sections
+from mboe_annotate.batches.sections import BATCH_CHARACTERS, SECTION_CHARACTERS, sections
 from mboe_annotate.wifi import features
 from mboe_annotate.wifi.articles import Articles
 from mboe_annotate.wifi.counts import Counts
@@ -23,6 +23,19 @@ from mboe_core.arrays import Array
 PARAGRAPH_CHARACTERS = 800
 MAX_TRAINING_CHARACTERS = 20_000_000
 MAX_HELD_OUT = 2000
+
+
+def _sections_of(articles: pl.DataFrame, limit: int) -> pl.DataFrame:
+    """Return a row for each section of the articles, with its article's page id."""
+    schema = {"text": pl.String, "source": pl.Int32, "offset": pl.Int32}
+    rows = pl.DataFrame(list(sections(articles["text"], limit)), schema, orient="row")
+    return rows.with_columns(page_id=articles["page_id"].gather(rows["source"]))
+
+
+def _in_groups(articles: pl.DataFrame) -> list[pl.DataFrame]:
+    """Return whole articles in order, in groups of about BATCH_CHARACTERS. There is at least one group."""
+    group = pl.col("text").str.len_chars().cast(pl.Int64).add(1).cum_sum() // BATCH_CHARACTERS
+    return articles.with_columns(group=group).partition_by("group", include_key=False) or [articles]
 
 
 @dataclass(frozen=True)
@@ -56,7 +69,7 @@ class Sample:
     def without(self, page_ids: Array) -> Iterator[None]:
         """Take articles out of the counts and the graph. Their translations in pooled wikis go with them."""
         articles = self.articles.only(page_ids)
-        tallies = [tally(self.counts, articles.only(part["page_id"].to_numpy())) for part in batched(articles.texts)]
+        tallies = [tally(self.counts, articles.only(part["page_id"].to_numpy())) for part in _in_groups(articles.texts)]
         nodes = [self.nodes[page_id] for page_id in page_ids.tolist() if page_id in self.nodes]
         for part in tallies:
             self.counts.add(part, -1)
@@ -74,12 +87,9 @@ class Sample:
         lexicon = self.counts.lexicon
         whole = articles.texts[:: 1 + is_training]
         cut = articles.texts[1::2] if is_training else articles.texts.clear()
-        parts = pl.concat(
-            part.with_columns(page_id=texts["page_id"].gather(part["source"]))
-            for texts, part in ((whole, sections(whole["text"])), (cut, sections(cut["text"], PARAGRAPH_CHARACTERS)))
-        )
+        parts = pl.concat([_sections_of(whole, SECTION_CHARACTERS), _sections_of(cut, PARAGRAPH_CHARACTERS)])
         # An article stays in one batch, since its links label their repeats in its other sections.
-        for pages in batched(parts.group_by("page_id", maintain_order=True).agg(pl.col("text").str.join())):
+        for pages in _in_groups(parts.group_by("page_id", maintain_order=True).agg(pl.col("text").str.join())):
             batch = parts.join(pages, "page_id", "semi", maintain_order="left")
             scan = lexicon.scan(batch["text"])
             labels = labelled(scan, batch, articles.links)

@@ -9,8 +9,8 @@ import numpy as np
 import polars as pl
 
 from mboe_annotate.batches.columns import Columns, first_places
-from mboe_annotate.wifi.spans import best_around
 from mboe_core.native.jit import Array, kernel
+from mboe_core.native.spans import overlaps_any
 from mboe_core.native.strings import readonly
 from mboe_dictionaries.lexicon import Scan
 from mboe_dictionaries.matcher.occurrences import INITIAL, LOWER_CASE, Occurrences, Tokens
@@ -104,9 +104,11 @@ def labelled(scan: Scan, parts: pl.DataFrame, links: pl.DataFrame) -> Columns:
     page_ids = parts["page_id"].to_numpy()
     found = scan.occurrences
     labels = label(scan, page_ids, parts["offset"].to_numpy(), links)
+    has_label = labels.gold >= 0
+    labelled_spans = found.first[has_label], found.last[has_label]
     return Columns(
         page_id=page_ids[scan.tokens.doc[found.first]],
         gold=labels.gold,
         is_anchor=labels.link >= 0,
-        is_overlapped=(best_around(found.first, found.last, labels.gold >= 0) > 0) & (labels.gold < 0),
+        is_overlapped=overlaps_any((found.first, found.last), labelled_spans) & ~has_label,
     )

@@ -7,10 +7,10 @@ import numpy as np
 from mboe_annotate.batches.columns import Columns, groups_of, heads, paired, sum_over
 from mboe_annotate.wifi.counts import Counts
 from mboe_annotate.wifi.dates import is_date
-from mboe_annotate.wifi.spans import best_around
 from mboe_annotate.wifi.words import TokenTraits
 from mboe_core.arrays import expand_ranges
 from mboe_core.native.jit import Array, kernel
+from mboe_core.native.spans import max_over_overlapping
 from mboe_core.native.strings import readonly
 from mboe_dictionaries.matcher.occurrences import CASES
 
@@ -148,7 +148,7 @@ def find_mentions(counts: Counts, words: TokenTraits, also: Array | None = None)
         commonness=counts.weights(candidates[:, 0]) / totals[:, WEIGHT],
         is_likely=is_likely,
         is_date=is_date(counts.lexicon, scan, first, last, case),
-        longest_around=best_around(first, last, length * (in_case >= STRONG_LINK_PROBABILITY)) - length,
+        longest_around=max_over_overlapping(first, last, length * (in_case >= STRONG_LINK_PROBABILITY)) - length,
     )
     rows["is_linkable"] = is_likely & ~rows["is_date"]
     rows["weight"] = _weights(words, rows)

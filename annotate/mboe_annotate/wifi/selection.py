@@ -6,13 +6,13 @@ from mboe_annotate.batches.columns import Columns
 from mboe_annotate.entity_types.kinds import CALENDAR
 from mboe_annotate.wifi.counts import Counts
 from mboe_annotate.wifi.mentions import Mentions
-from mboe_annotate.wifi.spans import first_come
 from mboe_core.arrays import Array
+from mboe_core.native.spans import select_greedily
 
 
 def _without_overlaps(rows: Columns, order: Array, threshold: float) -> Array:
     order = order[((rows["confidence"] >= threshold) & (rows["kind"] != CALENDAR))[order]]
-    return np.sort(order[first_come(rows["first"][order], rows["last"][order])])
+    return np.sort(order[select_greedily(rows["first"][order], rows["last"][order])])
 
 
 def most_confident(rows: Columns, threshold: float) -> Array:

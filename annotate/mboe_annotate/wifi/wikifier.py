@@ -13,7 +13,7 @@ from mboe_annotate.batches.sections import Batch, in_batches
 from mboe_annotate.engine import Engine
 from mboe_annotate.entity_types.kinds import NAMES
 from mboe_annotate.entity_types.saved import NO_TYPES, without_types
-from mboe_annotate.fits.saved import open_fitted
+from mboe_annotate.fits.saved import manifest_of, open_fitted
 from mboe_annotate.linking.linker import Link, Linker, only_allowed
 from mboe_annotate.linking.own_links import with_own_links, without_blocked
 from mboe_annotate.linking.short_forms import Document, WrittenName
@@ -27,7 +27,7 @@ from mboe_annotate.wifi.trees import Trees
 from mboe_annotate.wifi.words import TokenTraits
 from mboe_annotate.wifi.written_names import written_names
 from mboe_core.arrays import Array
-from mboe_core.errors import MboeError
+from mboe_core.saving.migrations.fits import check_can_type_new_names, runs_without_types
 from mboe_dictionaries.own_names.matching import NameMatches
 
 DISAMBIGUATOR = "disambiguator"
@@ -55,16 +55,17 @@ class Wikifier(Linker):
     def __init__(self, engine: Engine, lang: str) -> None:
         fitted = open_fitted(engine.folder, lang, WIKIFIER)
         super().__init__(engine.finder(fitted.lexicon))
-        if not (types := engine.types(lang) if fitted.manifest["uses_types"] else NO_TYPES):
+        types = NO_TYPES if runs_without_types(fitted.manifest) else engine.types(lang)
+        if not types:
             raise without_types(engine.folder, lang)
         self.thresholds = fitted.manifest["thresholds"]
         self.counts = Counts(fitted.lexicon, fitted.arrays, types)
         graph = Graph._make(fitted[name] for name in Graph._fields)
         self.judge = Judge(self.counts, graph, Trees.load(fitted, DISAMBIGUATOR), Trees.load(fitted, DETECTOR))
         self._linking = engine.linking
-        if engine.linking.unlinked and not types.types_new_names:
+        if engine.linking.unlinked:
             command = engine.folder.command(f"fit wifi --lang {lang}")
-            raise MboeError(f"The fit of '{lang}' is from a release that could not type new names. Run {command}.")
+            check_can_type_new_names(fitted.manifest, manifest_of(engine.folder, lang, "types"), lang, command)
 
     def link(self, texts: pa.Array, threshold: float | None, allowed: Array | None) -> pl.DataFrame:
         strings = texts.to_pylist()

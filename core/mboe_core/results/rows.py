@@ -71,21 +71,6 @@ def places(rows: pl.DataFrame, edge: str) -> Array:
     return np.asarray(rows["doc"].cast(pl.Int64).to_numpy() << 32 | rows[edge].cast(pl.Int64).to_numpy())
 
 
-def furthest_stops(others: pl.DataFrame, limits: Array) -> Array:
-    """For each place in `limits`, the furthest that any of the others reaches which starts before it, or -1."""
-    starts = places(others, "start")
-    order = np.argsort(starts)
-    reach = np.append(-1, np.maximum.accumulate(places(others, "stop")[order]))
-    return np.asarray(reach[np.searchsorted(starts[order], limits)])
-
-
-def overlap(rows: pl.DataFrame, others: pl.DataFrame) -> Array:
-    """Which rows share a character with any of the others."""
-    return np.asarray(furthest_stops(others, places(rows, "stop")) > places(rows, "start"))
-
-
-def lie_inside(rows: pl.DataFrame, others: pl.DataFrame) -> Array:
-    """Which rows are part of a longer one among the others."""
-    start = places(rows, "start")
-    stop = places(rows, "stop")
-    return np.asarray((furthest_stops(others, start) >= stop) | (furthest_stops(others, start + 1) > stop))
+def spans_of(rows: pl.DataFrame) -> tuple[Array, Array]:
+    """Return the rows' starts and stops as `places`, so that spans of different documents never overlap."""
+    return places(rows, "start"), places(rows, "stop")

@@ -7,8 +7,9 @@ import signal
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Protocol, TypeVar
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import Any, Protocol, TypeVar
 
 from mboe_core.runtime.machine import BYTES_PER_WORKER, physical_memory, worker_count
 
@@ -27,6 +28,7 @@ Result = TypeVar("Result")
 # Reading pauses while there is this much unanswered text for each worker, so that huge documents go one at a time.
 CHARACTERS_PER_WORKER = 4 << 20
 SECONDS_TO_STOP = 0.5
+IDLE_SECONDS = 10
 
 
 def stream_workers() -> int:
@@ -110,27 +112,45 @@ def _characters(batch: list[Text]) -> int:
     return sum(len(document.text) for document in batch)
 
 
-def in_processes(function: Callable[[Job], Result], jobs: Iterable[Job]) -> list[Result]:
-    """For work that holds the GIL. All threads share the processes, which end after a few idle seconds.
+def process_pool(workers: int, idle_seconds: float) -> Executor:
+    """Start a pool of fresh interpreters, for work that holds the GIL. The caller shuts the pool down.
 
-    Unlike multiprocessing, loky neither forks a threaded process nor runs the user's script again.
+    Unlike multiprocessing, loky neither forks a threaded process nor runs the user's script again. A worker that has
+    had no work for `idle_seconds` ends, and is started again when it is needed.
     """
     import loky
 
-    pool = loky.get_reusable_executor(stream_workers(), initializer=_follow, initargs=(os.getpid(),))
-    return list(pool.map(function, jobs))
+    pool: Executor = loky.ProcessPoolExecutor(workers, timeout=idle_seconds, **_worker_setup())
+    return pool
+
+
+@contextmanager
+def temporary_processes(workers: int) -> Iterator[Executor]:
+    """Yield a process pool whose workers are killed on the way out, so that an error or Ctrl-C is reported at once."""
+    pool = process_pool(workers, IDLE_SECONDS)
+    try:
+        yield pool
+    finally:
+        pool.shutdown(kill_workers=True)  # type: ignore[call-arg]
 
 
 def in_another_process(function: Callable[..., Result], *arguments: object) -> Result:
-    """In a fresh interpreter, which has loaded none of this one's libraries."""
+    """Call a function in a fresh interpreter, which has loaded none of this one's libraries."""
+    with temporary_processes(1) as pool:
+        return pool.submit(function, *arguments).result()
+
+
+def in_processes(function: Callable[[Job], Result], jobs: Iterable[Job]) -> list[Result]:
+    """Map a function over jobs in one process pool that all threads and calls share."""
     import loky
 
-    pool = loky.ProcessPoolExecutor(1, initializer=_follow, initargs=(os.getpid(),))
-    try:
-        result: Result = pool.submit(function, *arguments).result()
-        return result
-    finally:
-        pool.shutdown(kill_workers=True)
+    pool = loky.get_reusable_executor(stream_workers(), timeout=IDLE_SECONDS, **_worker_setup())
+    return list(pool.map(function, jobs))
+
+
+def _worker_setup() -> dict[str, Any]:
+    """Return loky's arguments that tie each worker's life to this process."""
+    return {"initializer": _follow, "initargs": (os.getpid(),)}
 
 
 def _follow(parent: int) -> None:

@@ -66,11 +66,45 @@ def _remove_abandoned(folder: Path) -> None:
                 mark.unlink()
 
 
+def flush_to_disk(path: Path) -> None:
+    """Wait until a file, or every file in a folder, is on the disk. Symbolic links are not followed."""
+    if path.is_symlink():
+        return
+    if path.is_dir():
+        for child in path.iterdir():
+            flush_to_disk(child)
+    else:
+        # A draft may have taken the permissions of a user's file that its owner can write but not read.
+        with suppress(PermissionError), path.open("rb") as file:
+            os.fsync(file.fileno())
+
+
+def switch_in(draft: Path, path: Path, keep_existing: bool = False) -> None:
+    """Make a finished file, link or folder appear at `path` in one step.
+
+    The draft is flushed first. Otherwise a power cut could leave the new name in place with its files unwritten.
+    A folder that is already at `path` is left at `draft` for the caller to remove, unless `keep_existing` is set.
+    In that case the first writer wins, and `draft` stays as it is.
+    """
+    flush_to_disk(draft)
+    if keep_existing:
+        try:
+            draft.rename(path)
+        except OSError:
+            if not path.exists():
+                raise
+    elif path.is_dir() and not path.is_symlink():
+        _exchange(draft, path)
+    else:
+        draft.replace(path)
+
+
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
+def replacing(path: Path, keep_existing: bool = False) -> Iterator[Path]:
     """Yield a free name beside `path`. The file, link or folder made there becomes `path` if the block succeeds.
 
-    What killed processes left in that folder is removed first.
+    Drafts that killed processes left beside `path` are removed first. With `keep_existing`, a folder that another
+    writer has put at `path` stays, and the draft is discarded.
     """
     path.parent.mkdir(parents=True, exist_ok=True)
     _remove_abandoned(path.parent)
@@ -85,10 +119,7 @@ def replacing(path: Path) -> Iterator[Path]:
             yield draft
             if draft.is_dir() and not draft.is_symlink():
                 _follow_umask(draft)
-            if path.is_dir() and not path.is_symlink():
-                _exchange(draft, path)
-            else:
-                draft.replace(path)
+            switch_in(draft, path, keep_existing)
     finally:
         # Another process may be clearing it away too.
         with suppress(FileNotFoundError):

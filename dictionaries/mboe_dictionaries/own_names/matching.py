@@ -10,7 +10,8 @@ from mboe_core.arrays import Array
 from mboe_core.errors import MboeError
 from mboe_core.native import strings
 from mboe_core.native.frames import texts_of
-from mboe_core.results.rows import lie_inside, overlap, places
+from mboe_core.native.spans import lies_inside_any, overlaps_any, select_greedily
+from mboe_core.results.rows import places, spans_of
 from mboe_core.runtime.progress import warn_once
 from mboe_dictionaries.lexicon import Lexicon, Scan
 from mboe_dictionaries.matcher.matching import Matcher
@@ -108,13 +109,9 @@ def name_matcher(names: AnyNames, lexicon: Lexicon) -> NameMatcher:
 def _longest(rows: pl.DataFrame) -> pl.DataFrame:
     """From left to right, as detection reads."""
     rows = rows.sort("doc", "start", -pl.col("stop"), "own")
-    kept = []
-    done = -1
-    for at, (start, stop) in enumerate(zip(places(rows, "start").tolist(), places(rows, "stop").tolist(), strict=True)):
-        if start >= done:
-            kept.append(at)
-            done = stop
-    return rows[kept]
+    # Places are huge numbers. Their ranks overlap in the same way, and need little memory.
+    _, ranks = np.unique(np.concatenate(spans_of(rows)), return_inverse=True)
+    return rows.filter(select_greedily(ranks[: len(rows)], ranks[len(rows) :]))
 
 
 class NameMatches:
@@ -164,8 +161,8 @@ class NameMatches:
         links = self._names.filter(pl.col("action") != BLOCK)
         if not may_overlap:
             names = rows.filter(~pl.col("text").str.contains(r"^\p{Changes_When_Titlecased}"))
-            links = _longest(links.filter(~lie_inside(links, names)))
-            rows = rows.filter(~overlap(rows, links))
+            links = _longest(links.filter(~lies_inside_any(spans_of(links), spans_of(names))))
+            rows = rows.filter(~overlaps_any(spans_of(rows), spans_of(links)))
         return rows, links.select(*_SPAN, "text", "own")
 
 

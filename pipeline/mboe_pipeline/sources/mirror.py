@@ -9,6 +9,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 from mboe_core.errors import MboeError
+from mboe_core.saving.files import switch_in
 from mboe_pipeline.dumps.files import Advance
 from mboe_pipeline.sources.http import Client, NotFoundError
 
@@ -112,7 +113,8 @@ class Mirror:
         advance(held)
         self._client.download(self._url(file.location), partial, file.size, advance)
         if (found := checksum(partial, file.algorithm)) == file.checksum:
-            return partial.replace(path)
+            switch_in(partial, path)
+            return path
         with partial.open("rb") as stream:
             is_page = stream.read(200).lstrip().lower().startswith((b"<!doctype html", b"<html"))
         advance(-partial.stat().st_size)

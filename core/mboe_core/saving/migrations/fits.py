@@ -83,3 +83,23 @@ STEPS: dict[tuple[str, int], Callable[[Draft], None]] = {
     ("concept index", 1): lambda _: None,
     ("spaCy component", 2): lambda _: None,
 }
+
+
+# A migration cannot invent what an earlier release never learned. These functions tell the rest of mboe what an
+# upgraded fit lacks, so that no other module has to know which release wrote it.
+
+
+def what_a_refit_adds(manifest: dict[str, Any]) -> str | None:
+    """Return, in words for a user, what an upgraded fit lacks until it is fitted again. A complete fit gives None."""
+    return manifest.get("refit_adds")
+
+
+def runs_without_types(wikifier: dict[str, Any]) -> bool:
+    """Return whether a wikifier's manifest is from before entities had types, so that it must be given none."""
+    return not wikifier["uses_types"]
+
+
+def check_can_type_new_names(wikifier: dict[str, Any], types: dict[str, Any], lang: str, refit_command: str) -> None:
+    """Refuse `--unlinked` if the manifest of the wikifier or of the types shows that they never learned to do it."""
+    if runs_without_types(wikifier) or what_a_refit_adds(types):
+        raise MboeError(f"The fit of '{lang}' is from a release that could not type new names. Run {refit_command}.")

@@ -1,0 +1,76 @@
+"""Which spans overlap, and choosing spans that do not.
+
+Spans are half-open, and come as two arrays of shape [n], `start` and `stop`. They may count tokens or characters.
+"""
+
+import numpy as np
+
+from mboe_core.native.jit import Array, kernel
+from mboe_core.native.strings import readonly
+
+Spans = tuple[Array, Array]
+
+
+def _furthest_stops(spans: Spans, limits: Array) -> Array:
+    """For each limit, return the greatest stop of the spans that start before that limit, or -1 if none does."""
+    starts, stops = spans
+    order = np.argsort(starts)
+    furthest = np.append(-1, np.maximum.accumulate(stops[order]))
+    return np.asarray(furthest[np.searchsorted(starts[order], limits)])
+
+
+def overlaps_any(spans: Spans, others: Spans) -> Array:
+    """Return whether each span shares a position with any of the others."""
+    start, stop = spans
+    return np.asarray(_furthest_stops(others, stop) > start)
+
+
+def lies_inside_any(spans: Spans, others: Spans) -> Array:
+    """Return whether each span is part of a longer one among the others."""
+    start, stop = spans
+    other_starts_earlier = _furthest_stops(others, start) >= stop
+    other_stops_later = _furthest_stops(others, start + 1) > stop
+    return np.asarray(other_starts_earlier | other_stops_later)
+
+
+@kernel
+def _max_over_overlapping(start: Array, stop: Array, values: Array, by_position: Array, out: Array) -> None:
+    """Write each position's greatest value into `by_position`, and then each span's greatest of those into `out`."""
+    for span in range(len(start)):
+        for position in range(start[span], stop[span]):
+            by_position[position] = max(by_position[position], values[span])
+    for span in range(len(start)):
+        for position in range(start[span], stop[span]):
+            out[span] = max(out[span], by_position[position])
+
+
+def max_over_overlapping(start: Array, stop: Array, values: Array) -> Array:
+    """For each span, return the greatest value of the spans that overlap it, itself included.
+
+    Values must not be negative. The memory needed is in step with the greatest stop.
+    """
+    by_position = np.zeros(stop.max(initial=0), np.float32)
+    out = np.zeros(len(start), np.float32)
+    _max_over_overlapping(readonly(start), readonly(stop), readonly(values.astype(np.float32)), by_position, out)
+    return out
+
+
+@kernel
+def _select_greedily(start: Array, stop: Array, is_taken: Array, is_kept: Array) -> None:
+    """Clear `is_kept` for each span that has a position in `is_taken`. Every other span takes its positions."""
+    for span in range(len(start)):
+        for position in range(start[span], stop[span]):
+            is_kept[span] &= not is_taken[position]
+        if is_kept[span]:
+            for position in range(start[span], stop[span]):
+                is_taken[position] = True
+
+
+def select_greedily(start: Array, stop: Array) -> Array:
+    """Return which spans are kept, when each in turn is kept unless it overlaps one that was kept before it.
+
+    The memory needed is in step with the greatest stop.
+    """
+    is_kept = np.ones(len(start), np.bool_)
+    _select_greedily(readonly(start), readonly(stop), np.zeros(stop.max(initial=0), np.bool_), is_kept)
+    return is_kept
