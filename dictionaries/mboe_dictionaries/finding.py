@@ -21,7 +21,7 @@ from mboe_core.results.rows import across_languages
 from mboe_core.runtime.machine import refuse_if_forked
 from mboe_dictionaries.cleaning.steps import cleaned
 from mboe_dictionaries.lexicon import Lexicon, open_lexicon
-from mboe_dictionaries.matcher.detection import Choice, detect
+from mboe_dictionaries.matcher.detection import Selection, detect
 from mboe_dictionaries.own_names.matching import AnyNames, NameMatcher, name_matcher, with_own_names
 from mboe_dictionaries.thresholds import Detection
 
@@ -81,7 +81,7 @@ class NameFinder:
         lexicon = self.lexicon
         packed = strings.from_arrow(texts)
         may_overlap = detection.overlap == "all"
-        choice = Choice(not may_overlap, float(detection.min_commonness), float(detection.min_link_probability))
+        choice = Selection(not may_overlap, float(detection.min_commonness), float(detection.min_link_probability))
         matcher = lexicon.matcher if detection.word_forms else lexicon.matcher.without_word_forms()
         found = detect(matcher, lexicon.candidates, choice, packed)
         rows = frame(

@@ -1,13 +1,27 @@
-"""What the matcher knows about each character: what it folds to, and how it joins its neighbours.
+"""The matcher's character tables: what each character folds to, and how it joins its neighbours in a token.
 
-A character folds to one or more units, which are the code points of its key, decomposed. Decomposing is what lets
-each character fold by itself, whether or not the text was composed. The alphabet is saved in the store, so
-detection does not depend on the Unicode version of the Python that runs it.
+A character folds to one or more *units*. These are the code points of its mention key in decomposed form (NFKD), so "É"
+folds to two units: "e" and a combining acute accent. Decomposing lets each character fold by itself, whether or not the
+text was composed. A unit is an int32:
 
-The alphabet in which the spellings of a name are the same, by the rules of `spelling.toml`.
+    bits 0-20   the code point
+    bits 21-23  its kind, such as WORD or SPACE
+    bits 24-30  flags, such as UPPER
 
-A character that does not count is an OPTIONAL unit. In the place of a code point, it has the position of a list of
-pairs: a letter, and the letter that it makes together with that one. So decomposed text reads as composed text does.
+An *alphabet* is an int32 array with up to three parts:
+
+1. An entry for each code point. It is the character's only unit, or else EXPANDS and a position in part 2.
+2. The units of the characters that fold to several. All but a character's last unit have HAS_NEXT.
+3. Composition lists, in the loose alphabet only.
+
+Each language has two alphabets. The *exact* one makes every distinction that mention keys make. The *loose* one also
+applies the rules of `spelling.toml`, so that spelling variants such as "São" and "Sao" fold alike.
+
+In the loose alphabet, an accent or an invisible character is an IGNORABLE unit. In place of a code point, that unit has
+the position of its composition list: pairs of a base letter and the letter that the accent makes of it, and then
+END_OF_LIST. So in Spanish, "n" and a combining tilde read as "ñ", just as the composed character does.
+
+The alphabets are saved in the store, so detection does not depend on the Unicode version of the Python that runs it.
 """
 
 import unicodedata
@@ -21,25 +35,41 @@ from mboe_core.native.unicode import CHARACTERS, matching
 from mboe_dictionaries.keys import fold, language_rule
 from mboe_dictionaries.spelling import spelling_of
 
-# A unit holds a code point, a kind, and flags.
-POINT = (1 << 21) - 1
+POINT_MASK = (1 << 21) - 1
 KIND_SHIFT = 21
-PUNCTUATION, WORD, HANGUL, SOLO, KATAKANA, MARK, SPACE, OPTIONAL = range(8)
-UNORDERED = 1 << 24  # a mark that normalisation may move among its neighbours
-UPPER = 1 << 25
-LOWER = 1 << 26
-SYMBOL = 1 << 27  # from ™ or ², which fold to letters and digits but do not belong to the word beside them
-MORE = 1 << 28  # another unit of the same character follows
-EXPANDS = 1 << 29  # not a unit: the code point's place holds the position of the character's units
+KIND_MASK = 0b111
+
+# The kinds of unit. Their order matters, because the tokeniser tests ranges of them.
+PUNCTUATION = 0  # anything that is of no other kind
+WORD = 1  # a letter or digit of a script that puts spaces between words
+HANGUL = 2
+UNSPACED = 3  # a letter of a script without spaces, such as Chinese or Thai, which is a token by itself
+KATAKANA = 4
+MARK = 5  # a character that belongs to the one before it
+SPACE = 6
+IGNORABLE = 7  # an accent or an invisible character, in the loose alphabet
+
+# The flags of a unit.
+COMBINING = 1 << 24  # a combining mark that Unicode normalisation may reorder among its neighbours
+UPPER = 1 << 25  # the character was a capital before it was folded
+LOWER = 1 << 26  # the character was a lower-case letter
+SYMBOL = 1 << 27  # from a symbol. ™ and ² fold to letters and digits, but do not belong to the word beside them
+HAS_NEXT = 1 << 28  # another unit of the same character follows
+EXPANDS = 1 << 29  # the entry is not a unit: its low bits are the position of the character's first unit
 LOOSE = 1 << 30  # from a letter that the loose alphabet reads as another, or leaves out
 
-# Later classes override earlier ones.
+END_OF_LIST = -1
+# A dot between the parts of a name reads as a space. In Japanese such a dot also separates the items of a list, so it
+# has the SYMBOL flag, which tells the tokeniser not to ignore it between two ideographs.
+SIGNIFICANT_DOT = SPACE << KIND_SHIFT | SYMBOL
+
+# The characters of each kind. Later classes override earlier ones.
 _KINDS = (
     (WORD, r"[\p{L}\p{Nd}\p{Nl}]"),
-    (SOLO, r"[\p{Han}\p{Hiragana}\p{Bopomofo}\p{Yi}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}\p{Tai_Tham}〆]"),
+    (UNSPACED, r"[\p{Han}\p{Hiragana}\p{Bopomofo}\p{Yi}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}\p{Tai_Tham}〆]"),
     (HANGUL, r"\p{Hangul}"),
     (KATAKANA, r"\p{Katakana}"),
-    (SOLO, "[ヵヶ]"),
+    (UNSPACED, "[ヵヶ]"),
     # Beside true marks: what cannot start a syllable in Korean, katakana, Thai or Lao; soft hyphens; joiners.
     (MARK, r"[\p{M}\u1160-\u11ff\ud7b0-\ud7ffーァィゥェォッャュョヮะาๅະາ\u00ad\u200d]"),
     (SPACE, r"[\s\x1c-\x1f]"),
@@ -48,118 +78,148 @@ _KINDS = (
 
 @cache
 def plain_units() -> tuple[Array, Array]:
-    """Each code point as a unit, and the flags that it gives to what it folds to."""
+    """Return two arrays that are indexed by code point, before any folding.
+
+    The first has each code point as a unit, with its kind. The second has the flags (UPPER, LOWER and SYMBOL) that the
+    character passes on to the units that it folds to.
+    """
     kinds = np.zeros(CHARACTERS, np.int32)
     for kind, characters in _KINDS:
         kinds[matching(characters)] = kind
     units = np.arange(CHARACTERS, dtype=np.int32) | kinds << KIND_SHIFT
-    units[matching(r"\P{Canonical_Combining_Class=0}")] |= UNORDERED
-    traits = np.zeros(CHARACTERS, np.int32)
+    units[matching(r"\P{Canonical_Combining_Class=0}")] |= COMBINING
+
+    source_flags = np.zeros(CHARACTERS, np.int32)
     for flag, characters in ((UPPER, r"\p{Lu}"), (LOWER, r"\p{Ll}"), (SYMBOL, r"[\p{S}\p{No}]")):
-        traits[matching(characters)] |= flag
-    return units, traits
+        source_flags[matching(characters)] |= flag
+    return units, source_flags
 
 
 @cache
 def folded_characters(lang: str) -> dict[int, str]:
-    """The decomposed key of each character that is not its own."""
+    """Return the decomposed mention key of each code point that folding may change, such as "ss" for "ß"."""
     changing = np.flatnonzero(matching(r"[\p{Changes_When_Casefolded}\P{NFKD_Quick_Check=Yes}]")).tolist()
     return {point: unicodedata.normalize("NFKD", fold(chr(point), lang)) for point in (*changing, *language_rule(lang))}
 
 
-def alphabet_of(folded: dict[int, str], units: Array, traits: Array) -> Array:
-    """A unit for each code point, followed by the units of the characters that have several."""
+def _assemble_alphabet(folded: dict[int, str], units: Array, source_flags: Array) -> Array:
+    """Return the first two parts of an alphabet: an entry for each code point, and then the expansions.
+
+    `folded` has the text that each changing code point folds to. `units` and `source_flags` are as in `plain_units`.
+    """
     points = np.array(list(folded))
     sizes = np.array([len(text) for text in folded.values()])
     starts = np.cumsum(sizes) - sizes
-    expansions = units[np.frombuffer("".join(folded.values()).encode("utf-32-le"), "<u4")] | MORE
-    expansions |= np.repeat(traits[points] & (SYMBOL | LOOSE), sizes)
-    expansions[starts] |= traits[points]
-    expansions[starts + sizes - 1] &= ~MORE
+    folded_points = np.frombuffer("".join(folded.values()).encode("utf-32-le"), "<u4")
+    expansions = units[folded_points] | HAS_NEXT
+    # All of a character's units get its SYMBOL and LOOSE flags, but only the first gets its case.
+    expansions |= np.repeat(source_flags[points] & (SYMBOL | LOOSE), sizes)
+    expansions[starts] |= source_flags[points]
+    expansions[starts + sizes - 1] &= ~HAS_NEXT
 
-    table = units | traits
-    table[points] = np.where(sizes == 1, expansions[starts], CHARACTERS + starts | EXPANDS)
+    table = units | source_flags
+    pointers = (CHARACTERS + starts) | EXPANDS
+    table[points] = np.where(sizes == 1, expansions[starts], pointers)
     return np.concatenate([table, expansions])
 
 
 @cache
 def build_alphabet(lang: str) -> Array:
-    """The exact alphabet, which tells apart all that mention keys do."""
-    return alphabet_of(folded_characters(lang), *plain_units())
+    """Return a language's exact alphabet, which makes every distinction that mention keys make."""
+    return _assemble_alphabet(folded_characters(lang), *plain_units())
 
 
 @inlined
 def first_unit(alphabet: Array, point: int) -> tuple[int, int]:
-    """A character's first unit, and its position, after which any others lie."""
+    """Return a character's first unit, and that unit's position in the alphabet.
+
+    While a unit has HAS_NEXT, the character's next unit is at the next position.
+    """
     if point >= CHARACTERS:
         return point, 0
     unit = signed(alphabet[np.uint64(point)])
     if unit & EXPANDS:
-        return signed(alphabet[unit & POINT]), unit & POINT
+        return signed(alphabet[unit & POINT_MASK]), unit & POINT_MASK
     return unit, point
 
 
 @routine
 def kind_of(unit: int) -> int:
-    return unit >> KIND_SHIFT & 7
-
-
-END_OF_LIST = -1
-# A dot between two ideographs counts in Japanese, where it also parts the items of a list.
-COUNTING_DOT = SPACE << KIND_SHIFT | SYMBOL
+    """Return a unit's kind, such as WORD or SPACE."""
+    return (unit >> KIND_SHIFT) & KIND_MASK
 
 
 @cache
 def build_loose_alphabet(lang: str) -> Array:
+    """Return a language's loose alphabet, in which the spelling variants of a name fold to the same units."""
     rules = spelling_of(lang)
     exact = folded_characters(lang)
-    units, traits = (array.copy() for array in plain_units())
+    units, source_flags = (array.copy() for array in plain_units())
     for dot in rules.dots:
-        units[ord(dot)] = COUNTING_DOT if lang == "ja" else SPACE << KIND_SHIFT
-    listed = "".join(f"\\U{ord(character):08x}" for character in (*rules.read, *rules.alphabet))
-    is_affected = matching(rf"[{rules.ignore}{rules.accents}{listed}\p{{Nd}}]")
+        units[ord(dot)] = SIGNIFICANT_DOT if lang == "ja" else SPACE << KIND_SHIFT
+
+    # Find the characters that any rule changes. Digits of other scripts are read as 0 to 9.
+    replaced = "".join(f"\\U{ord(character):08x}" for character in (*rules.read, *rules.alphabet))
+    is_affected = matching(rf"[{rules.ignore}{rules.accents}{replaced}\p{{Nd}}]")
     affected = set(map(chr, np.flatnonzero(is_affected).tolist()))
 
+    # Apply the rules to each character whose exact key has an affected character.
+    exact_keys = {ord(character): character for character in affected} | exact
     loose = dict(exact)
-    optional = {}
-    for point, key in ({ord(character): character for character in affected} | exact).items():
+    ignorable = {}
+    for point, key in exact_keys.items():
         if affected.isdisjoint(key):
             continue
-        # ´ is a space and an accent in a key, and must be an apostrophe at once for the rules of boundaries.
+        # The key of ´ is a space and an accent. Drop the space, so that the boundary rules see a plain apostrophe.
         loose[point] = rules.loosen(key).replace(" '", "'")
         if not loose[point] or rules.is_accent(key[0]):
-            optional[point] = key[0]
+            ignorable[point] = key[0]
             del loose[point]
-        if _letters(loose.get(point, "")) != _letters(key):
-            traits[point] |= LOOSE
+        if _letters_digits_and_marks(loose.get(point, "")) != _letters_digits_and_marks(key):
+            source_flags[point] |= LOOSE
 
-    alphabet = alphabet_of(loose, units, traits)
-    lists = [END_OF_LIST]
-    starts = {}
-    for accent in dict.fromkeys(accent for _, accent in rules.compositions):
-        starts[accent] = len(lists)
-        for (base, mark), letter in rules.compositions.items():
-            lists += [ord(base or "\0"), ord(letter)] if mark == accent else []
-        lists.append(END_OF_LIST)
-    for point, character in optional.items():
+    alphabet = _assemble_alphabet(loose, units, source_flags)
+    lists, list_starts = _composition_lists(rules.compositions)
+    for point, character in ignorable.items():
         flags = LOOSE if rules.is_accent(character) else 0
-        alphabet[point] = OPTIONAL << KIND_SHIFT | flags | len(alphabet) + starts.get(character, 0)
+        list_position = len(alphabet) + list_starts.get(character, 0)
+        alphabet[point] = IGNORABLE << KIND_SHIFT | flags | list_position
     return np.concatenate([alphabet, np.array(lists, np.int32)])
 
 
-def _letters(text: str) -> list[str]:
-    """Its letters, digits and marks. The rest can differ between two spellings that are both exact."""
+def _composition_lists(compositions: dict[tuple[str, str], str]) -> tuple[list[int], dict[str, int]]:
+    """Return the accents' composition lists, end to end, and the position at which each accent's list starts.
+
+    `compositions` maps a base letter and an accent to the letter that they make. The list at position 0 is empty, and
+    serves every character that composes with nothing.
+    """
+    lists = [END_OF_LIST]
+    starts = {}
+    for accent in dict.fromkeys(accent for _, accent in compositions):
+        starts[accent] = len(lists)
+        for (base, mark), letter in compositions.items():
+            if mark == accent:
+                lists += [ord(base or "\0"), ord(letter)]
+        lists.append(END_OF_LIST)
+    return lists, starts
+
+
+def _letters_digits_and_marks(text: str) -> list[str]:
+    """Return a text's letters, digits and marks. Two spellings that differ only in the rest still match exactly."""
     return [
         character for character in unicodedata.normalize("NFD", text) if unicodedata.category(character)[0] in "LNM"
     ]
 
 
 @routine
-def composed(alphabet: Array, optional: int, last: int) -> int:
-    """The letter that an OPTIONAL unit makes with the code point before it, or 0. With none before it, `last` is 0."""
-    at = optional & POINT
-    while alphabet[at] != END_OF_LIST:
-        if alphabet[at] == last:
-            return signed(alphabet[at + 1])
-        at += 2
+def composed_letter(alphabet: Array, accent: int, base_letter: int) -> int:
+    """Return the code point of the letter that an accent makes of `base_letter`, or 0 if they do not compose.
+
+    `accent` is an IGNORABLE unit. `base_letter` is the code point before it, or 0 if the accent follows no letter.
+    """
+    position = accent & POINT_MASK
+    while alphabet[position] != END_OF_LIST:
+        if alphabet[position] == base_letter:
+            return signed(alphabet[position + 1])
+        position += 2
     return 0

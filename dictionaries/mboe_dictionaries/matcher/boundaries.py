@@ -1,7 +1,13 @@
-"""Where a language's rules keep a mention from starting or ending: at apostrophes, in syllables, before no particle.
+"""Applying a language's rules on where a mention may not start or end.
 
-A rule says which characters may stand at each of a few places round a boundary. For each place and character, a mask
-has a bit for each rule that allows it there. The rules that apply are the bits that all of the masks share.
+There are rules for apostrophes (no mention ends after the "don" of "don't"), for the syllables of scripts such as Thai,
+and for Korean particles. `mark_boundaries` runs after the tokeniser, and sets the flags NO_START and NO_END on the
+token that follows each forbidden boundary.
+
+A rule in `spelling.toml` is a pattern such as "{letter} | ' s". The "|" is the boundary, and each *atom* beside it is a
+character or a class. All rules are tested at once, bit-parallel. Each rule has one bit of a uint64. For each *slot*
+(one of the four characters on either side of the boundary) and each code point, a mask has the bits of the rules that
+allow that code point there. The rules that match are the bits that survive the AND of the eight masks.
 """
 
 from itertools import product
@@ -14,94 +20,128 @@ from mboe_core.native.hashing import signed
 from mboe_core.native.jit import Array, inlined, routine
 from mboe_core.native.unicode import every_character
 from mboe_core.native.utf8 import character_before, decode
-from mboe_dictionaries.matcher.alphabet import OPTIONAL, POINT, first_unit, kind_of
+from mboe_dictionaries.matcher.alphabet import IGNORABLE, POINT_MASK, first_unit, kind_of
 from mboe_dictionaries.matcher.hashed_words import ABSENT, value_of, word_table
-from mboe_dictionaries.matcher.tokens import NO_END, NO_START, append
+from mboe_dictionaries.matcher.tokens import NO_END, NO_START, append_token
 from mboe_dictionaries.spelling import spelling_of
 
-REACH = 4  # characters on each side
-# Rules name no character past these. Any other, and the edge of the text, are read as U+0000.
-NAMED = 0x2000
-FIRST_END_RULE = 32  # the lower bits are the rules for starts
+CONTEXT_CHARACTERS = 4  # the slots on each side of a boundary
+# The masks cover the code points below this, since no rule names a higher one. A higher code point, and the edge of the
+# text, are read as U+0000.
+RULE_CHARACTERS = 0x2000
+# In a mask, the `no_start` rules have the bits below this, and the `no_end` rules the rest.
+FIRST_END_RULE = 32
+# The most tokens (Korean syllables) in one particle.
 LONGEST_PARTICLE = 5
 
 
 class Boundaries(NamedTuple):
-    masks: Array  # by place, then character. The places are those before the boundary, outwards, then those after
-    particles: Array
+    """A language's compiled rules. Each array is empty if the language has no rules of its sort."""
+
+    # [2 * CONTEXT_CHARACTERS, RULE_CHARACTERS], flattened. The slots before the boundary come first, and those of each
+    # side are counted outwards from the boundary.
+    masks: Array
+    particles: Array  # a `word_table` of the Korean particles
 
 
-def _without_options(side: list[str]) -> list[list[str]]:
-    choices = ((atom[:-1], "") if atom.endswith("?") else (atom,) for atom in side)
+def _expand_optional_atoms(atoms: list[str]) -> list[list[str]]:
+    """Return the atoms with and without each optional one: ["a", "b?"] gives [["a", "b"], ["a"]]."""
+    choices = ((atom[:-1], "") if atom.endswith("?") else (atom,) for atom in atoms)
     return [list(filter(None, chosen)) for chosen in product(*choices)]
 
 
+def _padded(atoms: list[str]) -> list[str]:
+    """Return the atoms of one side of a rule, with a wildcard in each slot that they leave free."""
+    return atoms + ["."] * (CONTEXT_CHARACTERS - len(atoms))
+
+
+def _add_rule(masks: Array, atoms: list[str], bit: int) -> None:
+    """Set a rule's bit in each slot's masks, at the code points that the slot's atom matches."""
+    for slot_masks, atom in zip(masks, atoms, strict=True):
+        # In this string, each character's position is its code point.
+        for run in regex.finditer(f"(?s){atom}+", every_character()[:RULE_CHARACTERS]):
+            slot_masks[run.start() : run.end()] |= np.uint64(1 << bit)
+
+
 def build_boundaries(lang: str) -> Boundaries:
+    """Compile a language's rules from `spelling.toml`."""
     rules = spelling_of(lang)
-    masks = np.zeros((2 * REACH, NAMED), np.uint64)
-    for bit, places in ((0, rules.no_start), (FIRST_END_RULE, rules.no_end)):
-        for place in places:
-            left, right = (side.split() for side in place.split("|"))
-            for before, after in product(_without_options(left[::-1]), _without_options(right)):
-                atoms = [*before, *["."] * (REACH - len(before)), *after, *["."] * (REACH - len(after))]
-                for mask, atom in zip(masks, atoms, strict=True):
-                    for run in regex.finditer(f"(?s){atom}+", every_character()[:NAMED]):
-                        mask[run.start() : run.end()] |= np.uint64(1 << bit)
+    masks = np.zeros((2 * CONTEXT_CHARACTERS, RULE_CHARACTERS), np.uint64)
+    for bit, patterns in ((0, rules.no_start), (FIRST_END_RULE, rules.no_end)):
+        for pattern in patterns:
+            left, right = (side.split() for side in pattern.split("|"))
+            # A pattern with optional atoms becomes several rules, each with its own bit.
+            for before, after in product(_expand_optional_atoms(left[::-1]), _expand_optional_atoms(right)):
+                _add_rule(masks, _padded(before) + _padded(after), bit)
                 bit += 1
     particles = word_table(lang, dict.fromkeys(rules.particles, 1))
-    return Boundaries(masks.ravel() if masks.any() else masks[0, :0], particles)
+    no_masks = masks[0, :0]
+    return Boundaries(masks.ravel() if masks.any() else no_masks, particles)
 
 
 @inlined
-def mask_at(alphabet: Array, masks: Array, place: int, point: int) -> np.uint64:
+def rules_allowing(alphabet: Array, masks: Array, slot: int, point: int) -> np.uint64:
+    """Return the bits of the rules that allow a character in a slot. The character is folded first."""
     unit = first_unit(alphabet, point)[0]
-    point = point if kind_of(unit) == OPTIONAL else unit & POINT
-    mask: np.uint64 = masks[np.uint64(place * NAMED + (point if point < NAMED else 0))]
+    # An IGNORABLE unit, such as an accent, holds no folded code point, so the character stands for itself.
+    point = point if kind_of(unit) == IGNORABLE else unit & POINT_MASK
+    mask: np.uint64 = masks[np.uint64(slot * RULE_CHARACTERS + (point if point < RULE_CHARACTERS else 0))]
     return mask
 
 
 @inlined
-def rules_at(alphabet: Array, masks: Array, text: Array, at: int) -> np.uint64:
+def matching_rules(alphabet: Array, masks: Array, text: Array, offset: int) -> np.uint64:
+    """Return the bits of the rules that match the boundary at this byte offset of the UTF-8 text."""
     rules = ~np.uint64(0)
-    left = at
-    right = at
-    for place in range(REACH):
-        before = after = 0
+    left = offset
+    right = offset
+    for slot in range(CONTEXT_CHARACTERS):
+        point_before = point_after = 0
         if left > 0:
             left = character_before(text, left)
-            before = decode(text, left)[0]
+            point_before = decode(text, left)[0]
         if right < len(text):
-            after, right = decode(text, right)
-        rules &= mask_at(alphabet, masks, place, before) & mask_at(alphabet, masks, REACH + place, after)
+            point_after, right = decode(text, right)
+        rules &= rules_allowing(alphabet, masks, slot, point_before) & rules_allowing(
+            alphabet, masks, CONTEXT_CHARACTERS + slot, point_after
+        )
         if not rules:
             break
     return rules
 
 
 @routine
-def starts_particles(particles: Array, tokens: Array, first: int) -> bool:
-    """Whether the rest of a word is particles. Its later boundaries have been settled."""
+def rest_is_particles(particles: Array, tokens: Array, first: int) -> bool:
+    """Return whether the rest of a Korean word, from token `first` on, is a sequence of particles.
+
+    The word's later boundaries must have been marked already. Then it is enough to find one particle that ends where a
+    mention may end, since that is either the end of the word or the start of more particles.
+    """
     state = np.uint64(0)
     for last in range(first + 1, first + LONGEST_PARTICLE + 1):
-        state = append(state, tokens[last - 1])
-        if not tokens[last].gap & NO_END and value_of(particles, state) != ABSENT:
+        state = append_token(state, tokens[last - 1])
+        if not tokens[last].flags & NO_END and value_of(particles, state) != ABSENT:
             return True
-        if not tokens[last].gap & NO_START:
-            break
+        if not tokens[last].flags & NO_START:
+            break  # the word has ended
     return False
 
 
 @routine
 def mark_boundaries(alphabet: Array, boundaries: Boundaries, text: Array, tokens: Array, count: int) -> None:
+    """Set NO_START and NO_END on the first `count` tokens of a text, wherever the language's rules say so."""
     if len(boundaries.masks):
-        for number in range(1, count):
-            token = tokens[np.uint64(number)]
-            if token.first_byte == tokens[np.uint64(number - 1)].last_byte:
-                rules = rules_at(alphabet, boundaries.masks, text, signed(token.first_byte))
-                token.gap |= NO_START if rules << np.uint64(FIRST_END_RULE) else 0
-                token.gap |= NO_END if rules >> np.uint64(FIRST_END_RULE) else 0
+        for i in range(1, count):
+            token = tokens[np.uint64(i)]
+            # The rules apply only between tokens that touch.
+            if token.first_byte == tokens[np.uint64(i - 1)].last_byte:
+                rules = matching_rules(alphabet, boundaries.masks, text, signed(token.first_byte))
+                # Shifting left leaves only the bits of the start rules, and shifting right only those of the end rules.
+                token.flags |= NO_START if rules << np.uint64(FIRST_END_RULE) else 0
+                token.flags |= NO_END if rules >> np.uint64(FIRST_END_RULE) else 0
     if len(boundaries.particles):
-        # No mention starts inside a Korean word, so NO_START says where one goes on.
-        for number in range(count - 1, 0, -1):
-            if tokens[number].gap & NO_START and not starts_particles(boundaries.particles, tokens, number):
-                tokens[number].gap |= NO_END
+        # No mention starts inside a Korean word, so NO_START marks the boundaries inside words. Go from right to left,
+        # because each boundary depends on the later ones.
+        for i in range(count - 1, 0, -1):
+            if tokens[i].flags & NO_START and not rest_is_particles(boundaries.particles, tokens, i):
+                tokens[i].flags |= NO_END

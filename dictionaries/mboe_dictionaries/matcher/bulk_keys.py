@@ -1,4 +1,9 @@
-"""`mention_key` for a whole column, at the speed that a dump needs."""
+"""Computing `mention_key` for a whole column of texts, at the speed that a dump needs.
+
+A mention key is a text in NFKC, case-folded, with single spaces. Most characters fold to one character whatever their
+neighbours, so a kernel folds them through a table. The few texts that have any other character are then redone in
+Python, by `mention_key` itself.
+"""
 
 import unicodedata
 from functools import cache
@@ -13,44 +18,56 @@ from mboe_core.native.unicode import CHARACTERS, matching, unstable_under
 from mboe_core.native.utf8 import decode, encode
 from mboe_dictionaries.keys import fold, language_rule, mention_key
 
-HARD = -1
+# In the table: the character folds to several characters, or its folding depends on its neighbours.
+NEEDS_PYTHON = -1
+SPACE = ord(" ")
+LAST_WHITE_SPACE = 0x3000  # the ideographic space
 
 
 @cache
-def _folds(lang: str) -> Array:
-    """What each character folds to, or HARD if that is several characters or depends on its neighbours."""
-    unstable = unstable_under("NFKC")
-    table = np.where(unstable, HARD, np.arange(CHARACTERS)).astype(np.int32)
-    for point in [*np.flatnonzero(matching(r"\p{Changes_When_Casefolded}") & ~unstable).tolist(), *language_rule(lang)]:
+def _fold_table(lang: str) -> Array:
+    """Return the code point that each code point folds to, or NEEDS_PYTHON. All white space folds to SPACE."""
+    # These are the characters that NFKC may change, alone or together with a neighbour.
+    is_unstable = unstable_under("NFKC")
+    table = np.where(is_unstable, NEEDS_PYTHON, np.arange(CHARACTERS)).astype(np.int32)
+    changes_case = np.flatnonzero(matching(r"\p{Changes_When_Casefolded}") & ~is_unstable).tolist()
+    for point in [*changes_case, *language_rule(lang)]:
         folded = fold(chr(point), lang)
-        table[point] = ord(folded) if len(folded) == 1 else HARD
-    table[[point for point in range(0x3001) if chr(point).isspace()]] = 32
-    # Full-width letters and brackets are common in Japanese and Chinese, and a hard text holds the GIL.
-    for point in np.flatnonzero(unstable).tolist():
-        plain = unicodedata.normalize("NFKC", chr(point))
-        if len(plain) == 1 and not unstable[ord(plain)]:
-            table[point] = table[ord(plain)]
+        table[point] = ord(folded) if len(folded) == 1 else NEEDS_PYTHON
+    white_space = [point for point in range(LAST_WHITE_SPACE + 1) if chr(point).isspace()]
+    table[white_space] = SPACE
+
+    # An unstable character that normalises to one stable character can use the table too. This matters because
+    # full-width letters and brackets are common in Japanese and Chinese, and the Python path holds the GIL.
+    for point in np.flatnonzero(is_unstable).tolist():
+        normalised = unicodedata.normalize("NFKC", chr(point))
+        if len(normalised) == 1 and not is_unstable[ord(normalised)]:
+            table[point] = table[ord(normalised)]
     return table
 
 
 @kernel
-def _fold_easy(folds: Array, texts: Strings, out: Strings, hard: Array) -> None:
-    for row in range(len(hard)):
-        at = texts.offsets[row]
-        first = out.offsets[row]
-        end = first
-        while at < texts.offsets[row + 1] and not hard[row]:
-            point, at = decode(texts.data, at)
-            point = folds[point] if point < len(folds) else HARD
-            hard[row] = point == HARD
-            if point != HARD and (point != 32 or (end > first and out.data[end - 1] != 32)):
-                end = encode(point, out.data, end)
-        out.offsets[row + 1] = end - (end > first and out.data[end - 1] == 32)
+def _fold_by_table(fold_table: Array, texts: Strings, out: Strings, needs_python: Array) -> None:
+    """Write each text's mention key to `out`, or else set its `needs_python` and leave its key unfinished."""
+    for row in range(len(needs_python)):
+        offset = texts.offsets[row]
+        key_start = out.offsets[row]
+        key_end = key_start
+        while offset < texts.offsets[row + 1] and not needs_python[row]:
+            point, offset = decode(texts.data, offset)
+            point = fold_table[point] if point < len(fold_table) else NEEDS_PYTHON
+            needs_python[row] = point == NEEDS_PYTHON
+            # A space is written only after a character that is not a space.
+            if point != NEEDS_PYTHON and (point != SPACE or (key_end > key_start and out.data[key_end - 1] != SPACE)):
+                key_end = encode(point, out.data, key_end)
+        has_trailing_space = key_end > key_start and out.data[key_end - 1] == SPACE
+        out.offsets[row + 1] = key_end - 1 if has_trailing_space else key_end
 
 
 def mention_keys(texts: pa.Array | pa.ChunkedArray, lang: str) -> pa.Array:
+    """Return `mention_key(text, lang)` for each text."""
     packed = strings.from_arrow(texts)
     out = strings.allocate(len(texts), 2 * len(packed.data))
-    hard = np.zeros(len(texts), np.bool_)
-    _fold_easy(_folds(lang), packed, out, hard)
-    return strings.redo(strings.to_arrow(out), hard, texts, lambda text: mention_key(text, lang))
+    needs_python = np.zeros(len(texts), np.bool_)
+    _fold_by_table(_fold_table(lang), packed, out, needs_python)
+    return strings.redo(strings.to_arrow(out), needs_python, texts, lambda text: mention_key(text, lang))

@@ -1,4 +1,15 @@
-"""Counting, for each key, the articles that link it and the articles that hold it."""
+"""Counting, for each key, the articles that contain it and the articles that link it. Their ratio is link probability.
+
+A *key* is a folded phrase that the dictionary knows, and an *anchor* is the text of a link. An article counts once for
+a key, however often it has the key. So each occurrence in prose and each anchor is first written as an *observation*,
+which is one int64:
+
+    bits 32-63  the key's number
+    bits 5-31   the article's number within the batch
+    bits 0-4    flags, such as SEEN and LINKED
+
+Sorting the observations brings those of one key and one article together. Their flags are then merged and counted.
+"""
 
 import threading
 
@@ -11,103 +22,126 @@ from mboe_core.native.hashing import signed
 from mboe_core.native.jit import Array, kernel, routine
 from mboe_core.native.random_access import prefetch
 from mboe_core.native.strings import Strings
-from mboe_dictionaries.matcher.index import Index, bucket, first_key, key_with_spelling, whole_form
-from mboe_dictionaries.matcher.matching import Matcher, find_matches, read_text
-from mboe_dictionaries.matcher.search import EXACT, WINDOW, Search, key_as_spelled
-from mboe_dictionaries.matcher.tokens import in_capitals, spelling, tokenise
+from mboe_dictionaries.matcher.index import Index, bucket, first_key, key_with_spelling_hash, loose_hash_of
+from mboe_dictionaries.matcher.matching import Matcher, find_matches, tokenise_text
+from mboe_dictionaries.matcher.search import EXACT, WINDOW, SearchBuffers, key_as_spelled
+from mboe_dictionaries.matcher.tokens import in_capitals, spelling_hash, tokenise
 
-# The last two count the articles whose prose has a key only as a variant or a word form.
+# The counts of each key. "caps" counts the articles that have the key in capitals, and "inexact" those whose prose has
+# it only as a spelling variant or a word form.
 COLUMNS = ("docs", "linked_docs", "docs_caps", "linked_docs_caps", "docs_inexact", "linked_docs_inexact")
-# The low bits of a sighting. Above them are the article and then the key.
-SEEN = 1
-LINKED = 2
+
+# The flags of an observation.
+SEEN = 1  # the prose has the key
+LINKED = 2  # an anchor is the key
 SEEN_IN_CAPITALS = 4
 LINKED_IN_CAPITALS = 8
-SEEN_INEXACTLY = 16
+SEEN_INEXACTLY = 16  # the prose has a variant or a word form of the key
+CAPITALS_SHIFT = 2  # turns SEEN or LINKED into its flag for capitals
 ARTICLE_SHIFT = 5
 KEY_SHIFT = 32
+FLAGS_MASK = (1 << ARTICLE_SHIFT) - 1
+
+# The number of slots in the cache of recent observations. It is a power of two.
 RECENT = 1 << 12
-HASHED = np.dtype([("form", np.uint64), ("spelling", np.uint32), ("capitals", np.bool_)], align=True)
+# The hashes by which the index finds an anchor (see `tokens.py`), and whether the anchor is in capitals.
+HASHED_ANCHOR = np.dtype([("loose_hash", np.uint64), ("spelling", np.uint32), ("capitals", np.bool_)], align=True)
 
 
 @routine
-def sighting(key: int, article: int, flags: int, capitals: bool) -> int:
-    return key << KEY_SHIFT | article << ARTICLE_SHIFT | flags | (flags << 2 if capitals else 0)
+def pack_observation(key: int, article: int, flags: int, is_in_capitals: bool) -> int:
+    """Return an observation. A phrase in capitals gets the capitals version of its flag as well."""
+    capitals_flags = flags << CAPITALS_SHIFT if is_in_capitals else 0
+    return key << KEY_SHIFT | article << ARTICLE_SHIFT | flags | capitals_flags
 
 
 @kernel
-def _sight_in_prose(
-    matcher: Matcher, texts: Strings, articles: Array, search: Search, recent: Array, out: Array
+def _observe_prose(
+    matcher: Matcher, texts: Strings, articles: Array, buffers: SearchBuffers, recent: Array, out: Array
 ) -> int:
-    """Write a sighting of every key in every text, while there is room. Return how many there are.
+    """Write an observation of each match in the texts to `out` while there is room, and return how many there are.
 
-    Most sightings repeat one in the same article. Those that are still among the `recent` ones are left out.
+    `articles` has each text's article number. Most observations repeat an earlier one in the same article. `recent` is
+    a direct-mapped cache of the latest observation of each key, and a repeat that is still in it is left out.
     """
     total = 0
-    tokens = search.tokens
+    tokens = buffers.tokens
     for row in range(len(articles)):
         text = texts.data[texts.offsets[row] : texts.offsets[row + 1]]
-        count = read_text(matcher, text, search)
-        for window in range(0, count, WINDOW):
-            for match in search.matches[: find_matches(matcher, text, search, count, window)]:
+        token_count = tokenise_text(matcher, text, buffers)
+        for window_start in range(0, token_count, WINDOW):
+            match_count = find_matches(matcher, text, search, token_count, window_start)
+            for match in buffers.matches[:match_count]:
                 key = key_as_spelled(matcher.keys, match, tokens, text)
                 is_exact = match.kind == EXACT
-                capitals = is_exact and in_capitals(tokens, signed(match.first), signed(match.last))
-                seen = sighting(key, articles[row], SEEN if is_exact else SEEN_INEXACTLY, capitals)
+                is_in_capitals = is_exact and in_capitals(tokens, signed(match.first), signed(match.last))
+                observation = pack_observation(key, articles[row], SEEN if is_exact else SEEN_INEXACTLY, is_in_capitals)
                 if total < len(out):
-                    out[np.uint64(total)] = seen
-                total += recent[key & RECENT - 1] != seen
-                recent[key & RECENT - 1] = seen
+                    out[np.uint64(total)] = observation
+                # A repeat is not counted, so the next observation overwrites it. This avoids a branch.
+                slot = key & (RECENT - 1)
+                total += recent[slot] != observation
+                recent[slot] = observation
     return total
 
 
 @kernel
-def _sight_linked(index: Index, phrases: Strings, articles: Array, tokens: Array, hashed: Array, out: Array) -> int:
-    """Like `find_keys`, it takes a window through one stage at a time, so as not to wait for memory."""
+def _observe_anchors(index: Index, anchors: Strings, articles: Array, tokens: Array, hashed: Array, out: Array) -> int:
+    """Write an observation of each anchor that is spelled exactly as a key to `out`, and return how many there are.
+
+    `articles` has each anchor's article number, and `tokens` and `hashed` are scratch space. A window of anchors goes
+    through one stage at a time, and each stage prefetches what the next reads, so as not to wait for memory.
+    """
     total = 0
-    for window in range(0, len(articles), WINDOW):
-        size = min(WINDOW, len(articles) - window)
-        for at in range(size):
-            start = phrases.offsets[window + at]
-            stop = phrases.offsets[window + at + 1]
-            count = tokenise(index.alphabet, phrases.data, start, stop, tokens)
-            hashed[at].form = whole_form(tokens, count)
-            hashed[at].capitals = in_capitals(tokens, 0, count)
-            hashed[at].spelling = spelling(index.exact, phrases.data, start, stop)
-            prefetch(index.directory, bucket(hashed[at].form, len(index.directory) - 1))
-        for at in range(size):
-            near = index.directory[bucket(hashed[at].form, len(index.directory) - 1)]
-            prefetch(index.forms, near)
-            prefetch(index.spellings, near)
-        for at in range(size):
-            key = first_key(index, hashed[at].form)
-            key = key_with_spelling(index, key, hashed[at].spelling) if key >= 0 else key
+    for window_start in range(0, len(articles), WINDOW):
+        size = min(WINDOW, len(articles) - window_start)
+        # Stage 1: hash the anchors.
+        for i in range(size):
+            start = anchors.offsets[window_start + i]
+            stop = anchors.offsets[window_start + i + 1]
+            token_count = tokenise(index.alphabet, anchors.data, start, stop, tokens)
+            hashed[i].loose_hash = loose_hash_of(tokens, token_count)
+            hashed[i].capitals = in_capitals(tokens, 0, token_count)
+            hashed[i].spelling = spelling_hash(index.exact, anchors.data, start, stop)
+            prefetch(index.directory, bucket(hashed[i].loose_hash, len(index.directory) - 1))
+        # Stage 2: prefetch the keys of their buckets.
+        for i in range(size):
+            bucket_start = index.directory[bucket(hashed[i].loose_hash, len(index.directory) - 1)]
+            prefetch(index.forms, bucket_start)
+            prefetch(index.spellings, bucket_start)
+        # Stage 3: look them up.
+        for i in range(size):
+            key = first_key(index, hashed[i].loose_hash)
+            key = key_with_spelling_hash(index, key, hashed[i].spelling) if key >= 0 else key
             if key >= 0:
-                out[total] = sighting(key, articles[window + at], LINKED, hashed[at].capitals)
+                out[total] = pack_observation(key, articles[window_start + i], LINKED, hashed[i].capitals)
                 total += 1
     return total
 
 
 @kernel
-def _tally(sightings: Array, counts: Array) -> None:
-    """Add each article once to each count of each key. The sightings are sorted."""
+def _add_to_counts(observations: Array, counts: Array) -> None:
+    """Add sorted observations to `counts` [keys, COLUMNS], counting each article at most once in each cell."""
     flags = 0
-    for at in range(len(sightings)):
-        flags |= sightings[at] & (1 << ARTICLE_SHIFT) - 1
-        if at + 1 == len(sightings) or sightings[at + 1] >> ARTICLE_SHIFT != sightings[at] >> ARTICLE_SHIFT:
-            row = counts[sightings[at] >> KEY_SHIFT]
+    for i in range(len(observations)):
+        flags |= observations[i] & FLAGS_MASK
+        key_and_article = observations[i] >> ARTICLE_SHIFT
+        # At the last observation of this key in this article, `flags` has those of them all.
+        if i + 1 == len(observations) or observations[i + 1] >> ARTICLE_SHIFT != key_and_article:
+            row = counts[observations[i] >> KEY_SHIFT]
             is_inexact = flags & (SEEN | SEEN_INEXACTLY) == SEEN_INEXACTLY
-            row[0] += flags & (SEEN | LINKED) != 0
-            row[1] += flags & LINKED != 0
-            row[2] += flags & (SEEN_IN_CAPITALS | LINKED_IN_CAPITALS) != 0
-            row[3] += flags & LINKED_IN_CAPITALS != 0
-            row[4] += is_inexact
-            row[5] += is_inexact & (flags & LINKED != 0)
+            # Each condition adds 1 or 0.
+            row[0] += flags & (SEEN | LINKED) != 0  # docs
+            row[1] += flags & LINKED != 0  # linked_docs
+            row[2] += flags & (SEEN_IN_CAPITALS | LINKED_IN_CAPITALS) != 0  # docs_caps
+            row[3] += flags & LINKED_IN_CAPITALS != 0  # linked_docs_caps
+            row[4] += is_inexact  # docs_inexact
+            row[5] += is_inexact & (flags & LINKED != 0)  # linked_docs_inexact
             flags = 0
 
 
 class DocumentCounter:
-    """Fills `counts`, a row for each key and a column for each of `COLUMNS`. Threads may share it."""
+    """Adds batches of articles to `counts`, an array of [keys, COLUMNS]. Threads may share a counter."""
 
     def __init__(self, matcher: Matcher, counts: Array) -> None:
         self._matcher = matcher
@@ -115,21 +149,29 @@ class DocumentCounter:
         self._lock = threading.Lock()
 
     def add(self, prose: pa.Table, linked: pa.Table) -> None:
-        """Count some articles, given all of their `prose` and `linked` phrases as rows of page_id and text."""
-        pages = [table["page_id"].to_numpy() for table in (prose, linked)]
-        _, articles = np.unique(np.concatenate(pages), return_inverse=True)
+        """Count a batch of articles. `prose` has their texts, and `linked` their anchors, as rows of page_id and text.
+
+        All of an article's rows must come in one call, or it is counted twice.
+        """
+        page_ids = [table["page_id"].to_numpy() for table in (prose, linked)]
+        _, articles = np.unique(np.concatenate(page_ids), return_inverse=True)
+        text_articles = articles[: len(prose)]
+        anchor_articles = articles[len(prose) :]
         texts = strings.from_arrow(prose["text"])
-        phrases = strings.from_arrow(linked["text"])
-        search = Search.of(max(strings.longest(texts), strings.longest(phrases)))
+        anchors = strings.from_arrow(linked["text"])
+        buffers = SearchBuffers.of(max(strings.longest(texts), strings.longest(anchors)))
+
+        # Guess the number of observations. If there are more, run again with room for them all.
         size = len(linked) + len(texts.data) // 2
         while True:
             out = room_for(size, np.int64)
-            hashed = np.empty(WINDOW, HASHED)
+            hashed = np.empty(WINDOW, HASHED_ANCHOR)
             recent = np.zeros(RECENT, np.int64)
-            links = _sight_linked(self._matcher.keys, phrases, articles[len(prose) :], search.tokens, hashed, out)
-            size = links + _sight_in_prose(self._matcher, texts, articles[: len(prose)], search, recent, out[links:])
+            in_anchors = _observe_anchors(self._matcher.keys, anchors, anchor_articles, buffers.tokens, hashed, out)
+            in_prose = _observe_prose(self._matcher, texts, text_articles, buffers, recent, out[in_anchors:])
+            size = in_anchors + in_prose
             if size <= len(out):
                 break
         out[:size].sort()
         with self._lock:
-            _tally(out[:size], self._counts)
+            _add_to_counts(out[:size], self._counts)

@@ -1,4 +1,12 @@
-"""Every token of some texts, and every occurrence of a key among them. Only an inexact one must pass a threshold."""
+"""Listing every token of some texts, and every occurrence of a key among them, as columns for the annotators.
+
+A *key* is a folded phrase that the dictionary knows, and is named by its number. Occurrences may overlap, and nothing
+is chosen here. The only ones left out are inexact matches (spelling variants and word forms) with a very low link
+probability. `look_up` answers a simpler question: which key a whole phrase is.
+
+The tokens of all the texts are numbered together. Every range here, such as `first` to `last`, excludes its end. The
+kernels cannot allocate, so `scan` guesses the size of the output, and runs again if the guess was too small.
+"""
 
 from typing import NamedTuple
 
@@ -10,144 +18,197 @@ from mboe_core.native.jit import Array, kernel, routine
 from mboe_core.native.strings import Strings
 from mboe_core.native.utf8 import decode
 from mboe_dictionaries.matcher.alphabet import PUNCTUATION, UPPER, WORD, first_unit, kind_of
-from mboe_dictionaries.matcher.index import Index, first_key, key_spelled, key_with_letters, whole_form
-from mboe_dictionaries.matcher.matching import Matcher, find_matches, read_text
-from mboe_dictionaries.matcher.search import EXACT, WINDOW, Search, inexact_probability, key_as_spelled
-from mboe_dictionaries.matcher.tokens import in_capitals, token_buffer, tokenise
+from mboe_dictionaries.matcher.index import Index, first_key, key_spelled_like, key_with_letters_of, loose_hash_of
+from mboe_dictionaries.matcher.matching import Matcher, find_matches, tokenise_text
+from mboe_dictionaries.matcher.search import EXACT, WINDOW, SearchBuffers, inexact_probability, key_as_spelled
+from mboe_dictionaries.matcher.tokens import LINE_FEED, in_capitals, token_buffer, tokenise
 from mboe_dictionaries.thresholds import MIN_LINK_PROBABILITY
 
-# A token's shape. One in a script without spaces is a single character, and punctuation has neither of the first two.
-IS_WORD = 1
-IS_CHARACTER = 2
+# The flags of a token's shape, which come from its first character. Punctuation has neither of the first two.
+IS_WORD = 1  # a word of a script with spaces
+IS_CHARACTER = 2  # one character of a script such as Chinese, Korean or Thai
 HAS_CAPITAL = 4
 IS_NUMBER = 8
-OPENS_SENTENCE = 16
-# How an occurrence is written. INITIAL has one capital, which the start of its sentence would explain.
-CASES = LOWER_CASE, CAPITALISED, IN_CAPITALS, INITIAL = range(4)
+OPENS_SENTENCE = 16  # only punctuation lies between the token and the start of its line or sentence
+
+# The case in which an occurrence is written.
+CASES = range(4)
+LOWER_CASE = 0  # no token starts with a capital
+CAPITALISED = 1  # some token starts with a capital that the start of a sentence does not explain
+IN_CAPITALS = 2  # there are two or more capitals, and no lower-case letter
+INITIAL = 3  # only the first token starts with a capital, and it opens a sentence
+
 _SENTENCE_ENDS = tuple(map(ord, ".!?。！？"))
+_DIGIT_ZERO = ord("0")
+_DIGIT_NINE = ord("9")
 
 
 class Tokens(NamedTuple):
-    """An empty token stands before each text and after the last, so that every real one has two neighbours."""
+    """The tokens of some texts, with an entry in each column for each token.
 
-    doc: Array
+    An empty token stands before each text and after the last text, so that every real token has two neighbours.
+    """
+
+    doc: Array  # the position of the token's text
     word: Array  # a hash of the folded token
-    shape: Array
-    start: Array  # in code points
+    shape: Array  # flags such as IS_WORD
+    start: Array  # in code points, from the start of its text
     stop: Array
-    first_byte: Array  # in the data of all the texts
+    first_byte: Array  # in the UTF-8 data of all the texts
     last_byte: Array
 
 
 class Occurrences(NamedTuple):
-    first: Array
-    last: Array  # the token after it
+    """The occurrences of keys, with an entry in each column for each occurrence."""
+
+    first: Array  # the number of its first token
+    last: Array  # the number of the token after it
     key: Array
-    case: Array
-    skipped: Array  # the characters of a prefix, which is in the first token and no part of the mention
+    case: Array  # one of CASES
+    skipped: Array  # the characters of a word form's prefix, which is in the first token but no part of the mention
 
 
+# The dtypes of the columns above, in order.
 _TOKEN_TYPES = (np.int32, np.uint64, np.uint8, np.int32, np.int32, np.int64, np.int64)
 _OCCURRENCE_TYPES = (np.int32, np.int32, np.int32, np.uint8, np.uint8)
 
 
 @routine
-def write_tokens(alphabet: Array, data: Array, origin: int, tokens: Array, out: Tokens, base: int) -> None:
-    opens = True
-    previous = origin
-    for number, token in enumerate(tokens):
-        at = base + number
-        first_byte = origin + token.first_byte
+def write_tokens(alphabet: Array, data: Array, text_offset: int, tokens: Array, out: Tokens, first_row: int) -> None:
+    """Copy one text's TOKEN records to the columns of `out`, from `first_row` on, and work out their shapes.
+
+    The text begins at byte `text_offset` of `data`.
+    """
+    opens_sentence = True
+    previous_end = text_offset
+    for i, token in enumerate(tokens):
+        row = first_row + i
+        first_byte = text_offset + token.first_byte
         point = decode(data, first_byte)[0]
         unit = first_unit(alphabet, point)[0]
-        for byte in range(previous, first_byte):
-            opens |= data[byte] == 10
+        for byte in range(previous_end, first_byte):
+            opens_sentence |= data[byte] == LINE_FEED
         kind = kind_of(unit)
-        shape = IS_WORD if kind == WORD else 0 if kind == PUNCTUATION else IS_CHARACTER
-        shape |= HAS_CAPITAL * bool(unit & UPPER) | IS_NUMBER * (48 <= point <= 57) | OPENS_SENTENCE * opens
-        opens = point in _SENTENCE_ENDS or (opens and kind == PUNCTUATION)
-        previous = origin + token.last_byte
-        out.word[at] = scramble(token.hash)
-        out.shape[at] = shape
-        out.start[at] = token.start
-        out.stop[at] = token.stop
-        out.first_byte[at] = first_byte
-        out.last_byte[at] = previous
+        if kind == WORD:
+            shape = IS_WORD
+        elif kind == PUNCTUATION:
+            shape = 0
+        else:
+            shape = IS_CHARACTER
+        # Multiplying a flag by a condition sets it without a branch.
+        shape |= HAS_CAPITAL * bool(unit & UPPER)
+        shape |= IS_NUMBER * (_DIGIT_ZERO <= point <= _DIGIT_NINE)
+        shape |= OPENS_SENTENCE * opens_sentence
+        # The next token opens a sentence if this one ends a sentence, or is punctuation at the start of one.
+        opens_sentence = point in _SENTENCE_ENDS or (opens_sentence and kind == PUNCTUATION)
+        previous_end = text_offset + token.last_byte
+        out.word[row] = scramble(token.hash)
+        out.shape[row] = shape
+        out.start[row] = token.start
+        out.stop[row] = token.stop
+        out.first_byte[row] = first_byte
+        out.last_byte[row] = previous_end
 
 
 @routine
 def case_of(shapes: Array, is_in_capitals: bool) -> int:
+    """Return which of CASES an occurrence is written in, given the shapes of its tokens."""
     if is_in_capitals:
         return IN_CAPITALS
     for shape in shapes[1:]:
         if shape & HAS_CAPITAL:
             return CAPITALISED
-    return LOWER_CASE if not shapes[0] & HAS_CAPITAL else INITIAL if shapes[0] & OPENS_SENTENCE else CAPITALISED
+    if not shapes[0] & HAS_CAPITAL:
+        return LOWER_CASE
+    return INITIAL if shapes[0] & OPENS_SENTENCE else CAPITALISED
 
 
 @kernel
 def _scan(
-    matcher: Matcher, inexact: Array, texts: Strings, search: Search, out: Tokens, found: Occurrences
+    matcher: Matcher,
+    inexact_probabilities: Array,
+    texts: Strings,
+    buffers: SearchBuffers,
+    out_tokens: Tokens,
+    occurrences: Occurrences,
 ) -> tuple[int, int]:
-    """Write tokens and occurrences while there is room, and return how many there are of each."""
+    """Write tokens and occurrences while there is room, and return how many rows each of the two needs.
+
+    If the tokens do not fit, the number of occurrences is too low, since texts without room are not searched.
+    """
     index = matcher.keys
-    tokens = search.tokens
-    base = 1
-    total = 0
+    tokens = buffers.tokens
+    first_row = 1  # of the current text's tokens, after the empty token
+    occurrence_count = 0
     for doc in range(len(texts.offsets) - 1):
-        origin = texts.offsets[doc]
-        text = texts.data[origin : texts.offsets[doc + 1]]
-        count = read_text(matcher, text, search)
-        if base + count < len(out.doc):
-            out.doc[base : base + count + 1] = doc
-            write_tokens(index.alphabet, texts.data, origin, tokens[:count], out, base)
-            for window in range(0, count, WINDOW):
-                for match in search.matches[: find_matches(matcher, text, search, count, window)]:
-                    if match.kind != EXACT and inexact_probability(inexact, match) < MIN_LINK_PROBABILITY:
+        text_offset = texts.offsets[doc]
+        text = texts.data[text_offset : texts.offsets[doc + 1]]
+        token_count = tokenise_text(matcher, text, buffers)
+        if first_row + token_count < len(out_tokens.doc):
+            out_tokens.doc[first_row : first_row + token_count + 1] = doc
+            write_tokens(index.alphabet, texts.data, text_offset, tokens[:token_count], out_tokens, first_row)
+            for window_start in range(0, token_count, WINDOW):
+                match_count = find_matches(matcher, text, search, token_count, window_start)
+                for match in buffers.matches[:match_count]:
+                    if match.kind != EXACT and inexact_probability(inexact_probabilities, match) < MIN_LINK_PROBABILITY:
                         continue
                     first = signed(match.first)
                     last = signed(match.last)
                     key = key_as_spelled(index, match, tokens, text)
-                    if total < len(found.key):
-                        found.first[total] = base + first
-                        found.last[total] = base + last
-                        found.key[total] = key
-                        shapes = out.shape[base + first : base + last]
-                        found.case[total] = case_of(shapes, in_capitals(tokens, first, last))
-                        found.skipped[total] = match.skipped
-                    total += 1
-        base += count + 1
-    return base, total
+                    if occurrence_count < len(occurrences.key):
+                        occurrences.first[occurrence_count] = first_row + first
+                        occurrences.last[occurrence_count] = first_row + last
+                        occurrences.key[occurrence_count] = key
+                        shapes = out_tokens.shape[first_row + first : first_row + last]
+                        occurrences.case[occurrence_count] = case_of(shapes, in_capitals(tokens, first, last))
+                        occurrences.skipped[occurrence_count] = match.prefix_characters
+                    occurrence_count += 1
+        first_row += token_count + 1
+    return first_row, occurrence_count
 
 
-def scan(matcher: Matcher, inexact: Array, texts: Strings) -> tuple[Tokens, Occurrences]:
-    """`inexact` is the link probability of each key's variants and word forms."""
-    search = Search.of(strings.longest(texts))
-    room = spare = int(texts.offsets[-1] - texts.offsets[0]) // 2 + 2 * len(texts.offsets)
+def scan(matcher: Matcher, inexact_probabilities: Array, texts: Strings) -> tuple[Tokens, Occurrences]:
+    """Return the tokens of the texts, and the occurrences of keys among them.
+
+    `inexact_probabilities` has, for each key, the link probability of its variants and word forms.
+    """
+    buffers = SearchBuffers.of(strings.longest(texts))
+    text_bytes = int(texts.offsets[-1] - texts.offsets[0])
+    token_room = occurrence_room = text_bytes // 2 + 2 * len(texts.offsets)
     while True:
-        tokens = Tokens._make(np.zeros(room, kind) for kind in _TOKEN_TYPES)
-        found = Occurrences._make(np.empty(spare, kind) for kind in _OCCURRENCE_TYPES)
-        count, total = _scan(matcher, inexact, texts, search, tokens, found)
-        if count <= room and total <= spare:
-            return Tokens._make(part[:count] for part in tokens), Occurrences._make(part[:total] for part in found)
-        room = max(room, count)
-        spare = max(spare, total)
+        tokens = Tokens._make(np.zeros(token_room, dtype) for dtype in _TOKEN_TYPES)
+        occurrences = Occurrences._make(np.empty(occurrence_room, dtype) for dtype in _OCCURRENCE_TYPES)
+        token_count, occurrence_count = _scan(matcher, inexact_probabilities, texts, buffers, tokens, occurrences)
+        if token_count <= token_room and occurrence_count <= occurrence_room:
+            return (
+                Tokens._make(column[:token_count] for column in tokens),
+                Occurrences._make(column[:occurrence_count] for column in occurrences),
+            )
+        token_room = max(token_room, token_count)
+        occurrence_room = max(occurrence_room, occurrence_count)
 
 
 @kernel
 def _look_up(index: Index, phrases: Strings, tokens: Array, keys: Array) -> None:
+    """Write the key of each phrase to `keys`, as `look_up` describes. `tokens` is scratch space."""
     for row in range(len(keys)):
         start = phrases.offsets[row]
         stop = phrases.offsets[row + 1]
-        key = first_key(index, whole_form(tokens, tokenise(index.alphabet, phrases.data, start, stop, tokens)))
+        token_count = tokenise(index.alphabet, phrases.data, start, stop, tokens)
+        key = first_key(index, loose_hash_of(tokens, token_count))
         if key >= 0:
-            key = max(key, key_with_letters(index, key, phrases.data, start, stop))
-            key = max(key, key_spelled(index, key, phrases.data, start, stop))
+            # Each stricter look-up gives a key that is no less than `key`, or else -1, which `max` ignores.
+            key = max(key, key_with_letters_of(index, key, phrases.data, start, stop))
+            key = max(key, key_spelled_like(index, key, phrases.data, start, stop))
         keys[row] = key
 
 
 def look_up(index: Index, phrases: Strings) -> Array:
-    """The key that each whole phrase is, or -1."""
+    """Return the number of the key that each whole phrase is, or -1.
+
+    A spelling variant counts, but a word form does not. Among the keys that a phrase may stand for, one with the same
+    spelling is preferred, and then one with the same letters.
+    """
     keys = np.empty(len(phrases.offsets) - 1, np.int32)
     _look_up(index, phrases, token_buffer(strings.longest(phrases)), keys)
     return keys

@@ -1,8 +1,20 @@
-"""Finding the keys in a run of tokens.
+"""Searching a tokenised text for the keys of the index.
 
-Nearly all of the time would go in waiting for memory, and in branches that cannot be foreseen. So a window of tokens
-goes through one stage at a time. Each entry is always written, and counted only if it passes, which lets the
-processor fetch for many entries at once.
+A *run* is a sequence of consecutive tokens, `tokens[first:last]`. Every token starts a run, which grows by one token at
+a time for as long as the index's Bloom filter says that some key may begin that way. A run that the filter takes for a
+whole key is then verified among the index's sorted hashes, and becomes a *match*.
+
+Runs are compared by their *loose hash*, which spelling variants share ("São Paulo" and "Sao Paulo"). Its running value
+is a *state*. Keys are numbered in the order of that hash, which the index stores as `forms`, so the keys that share one
+are neighbours. A token's `flags` describe the boundary before it, so `tokens[last].flags` describes a run's end.
+
+Written plainly, the search would spend nearly all its time on cache misses and mispredicted branches. Three devices
+here avoid them:
+
+- A *window* of tokens goes through one stage at a time, and each stage prefetches what the next will read.
+- Lists are filtered without a branch. Each entry is always written, and the list's length then grows by 1 or 0, as in
+  `count += passes`. Conditions are joined with `&` and `|` for the same reason.
+- Indexes are cast to `np.uint64`, which spares numba its test for a negative index.
 """
 
 from typing import Any, NamedTuple
@@ -18,227 +30,292 @@ from mboe_dictionaries.matcher.index import (
     AS_PREFIX,
     IS_LOOSE,
     Index,
-    bits,
+    bloom_bits,
     bucket,
-    is_shared,
-    key_spelled,
-    key_with_letters,
+    key_spelled_like,
+    key_with_letters_of,
+    next_key_shares_hash,
 )
-from mboe_dictionaries.matcher.stems import CUT, MAX_CUTS
+from mboe_dictionaries.matcher.stems import MAX_SPLITS, SPLIT
 from mboe_dictionaries.matcher.tokens import (
     AFTER_BLANK_LINE,
     IN_KATAKANA,
     NO_END,
     NO_START,
     NOT_IN_KEYS,
-    append,
+    append_token,
     has_loose_letter,
     token_buffer,
 )
 
-WINDOW = 256
-# A window has no more word forms than this, and no more runs that may become one. With the rest, they fit in `shorter`.
+WINDOW = 256  # in tokens
+# The most word forms in a window, and the most runs that may become one. It is small enough that the position of every
+# match fits in the int16 `next_shorter`.
 MAX_WORD_FORMS = 16 * WINDOW
-# How a match differs from its key.
-EXACT, VARIANT, WORD_FORM = range(3)
-# One word that stands for a longer title has that sense from its context, as "лесная" did for Лесная соня. Its forms
-# get this share of their link probability.
-DOUBTFUL_SHARE = 0.05
+
+# The kinds of match.
+EXACT = 0  # the text has the key's letters
+VARIANT = 1  # the text is a spelling variant of the key, such as one without its accents
+WORD_FORM = 2  # the text is the key with a prefix or other endings (see `word_forms.py`)
+
+# A one-word key that stands for a longer title has that sense from its context, as "лесная" did for Лесная соня. The
+# word forms of such a key get this share of their link probability.
+CONTEXT_DEPENDENT_SHARE = 0.05
 # A shorter key inside a run of katakana is nearly always an accident, like イラン in ハイランド.
 MIN_INSIDE_KATAKANA = 4
 
-# The tokens from `first` up to `last`. The last three fields are for whoever chooses among the matches.
-RUN = np.dtype(
+# A match of `tokens[first:last]` with a key.
+MATCH = np.dtype(
     [
-        ("hash", np.uint64),
+        ("loose_hash", np.uint64),  # only set while the match is being verified
         ("first", np.uint32),
         ("last", np.uint32),
         ("key", np.uint32),
         ("kind", np.uint8),
-        ("skipped", np.uint8),  # the characters of a prefix, which is no part of the mention
-        ("skipped_bytes", np.uint8),
-        ("is_doubtful", np.bool_),
-        ("links", np.int32),  # of a word form's key
-        ("shorter", np.int16),  # the position of the next shorter match that has the same first token, or -1
+        ("prefix_characters", np.uint8),  # the length of a word form's prefix, which is no part of the mention
+        ("prefix_bytes", np.uint8),
+        ("needs_context", np.bool_),  # of a word form: whether CONTEXT_DEPENDENT_SHARE applies
+        ("links", np.int32),  # of a word form: how often its key is linked
+        # `detection.py` fills the rest when it chooses among the matches.
+        ("next_shorter", np.int16),  # the position of the next shorter match with the same first token, or -1
         ("has_candidate", np.uint16),
-        ("probability", np.float64),
+        ("probability", np.float64),  # the link probability
     ]
 )
-GROWING = np.dtype(
-    [("state", np.uint64), ("form", np.uint64), ("first", np.uint32), ("is_key", np.uint16), ("goes_on", np.uint16)]
-)
-GROWING_STEMS = np.dtype(
+# A run that is still growing. The last two fields are the Bloom filter's answers.
+RUN = np.dtype(
     [
-        *((name, np.uint64) for name in ("state", "form", "endings")),
+        ("state", np.uint64),
+        ("loose_hash", np.uint64),
         ("first", np.uint32),
-        *((name, np.uint8) for name in ("skipped", "skipped_bytes", "is_key", "goes_on")),
+        ("may_be_key", np.uint16),
+        ("may_continue", np.uint16),
+    ]
+)
+# A growing run of stems, in the search for word forms.
+STEM_RUN = np.dtype(
+    [
+        ("state", np.uint64),
+        ("loose_hash", np.uint64),
+        ("endings", np.uint64),  # the numbers of the endings that were cut from its last four tokens, packed
+        ("first", np.uint32),
+        ("prefix_characters", np.uint8),
+        ("prefix_bytes", np.uint8),
+        ("may_be_key", np.uint8),
+        ("may_continue", np.uint8),
     ]
 )
 
 
-class Search(NamedTuple):
-    tokens: Array
-    growing: Array  # the runs that some key may begin with
-    matches: Array
-    # For word forms:
-    cuts: Array  # MAX_CUTS for each token that a run in the window may reach
-    cut_counts: Array
-    stems: Array  # two rows of runs, for one length and the next
-    lengths: Array  # for each token, a bit for the length of each key that starts there
+class SearchBuffers(NamedTuple):
+    """The scratch arrays of a search. Compiled code allocates nothing, so Python makes these beforehand."""
+
+    tokens: Array  # the TOKEN records of one whole text
+    runs: Array  # RUN records: the runs that some key may begin with
+    matches: Array  # the MATCH records of one window
+    # The rest are for word forms.
+    splits: Array  # [tokens that the window's runs may reach, MAX_SPLITS], flattened: each token's stems and endings
+    split_counts: Array  # for each of those tokens, how many splits it has
+    stem_runs: Array  # [2, MAX_WORD_FORMS]: the runs of the current length, and those of the next
+    key_lengths: Array  # for each token of the window, bit `n` is set if a key of `n` tokens starts there
 
     @classmethod
-    def of(cls, longest: int) -> "Search":
-        """Room for texts of up to this many bytes."""
-        reach = WINDOW + MAX_KEY_CHARACTERS + 1
+    def of(cls, longest_bytes: int) -> "SearchBuffers":
+        """Allocate the buffers for texts of up to this many bytes."""
+        reachable_tokens = WINDOW + MAX_KEY_CHARACTERS + 1
         return cls(
-            token_buffer(longest),
-            np.empty(WINDOW, GROWING),
-            np.empty(WINDOW * MAX_KEY_CHARACTERS + MAX_WORD_FORMS, RUN),
-            np.empty(reach * MAX_CUTS, CUT),
-            np.empty(reach, np.int64),
-            np.empty((2, MAX_WORD_FORMS), GROWING_STEMS),
+            token_buffer(longest_bytes),
+            np.empty(WINDOW, RUN),
+            np.empty(WINDOW * MAX_KEY_CHARACTERS + MAX_WORD_FORMS, MATCH),
+            np.empty(reachable_tokens * MAX_SPLITS, SPLIT),
+            np.empty(reachable_tokens, np.int64),
+            np.empty((2, MAX_WORD_FORMS), STEM_RUN),
             np.empty(WINDOW, np.uint64),
         )
 
 
 @inlined
-def _filter(index: Index, search: Search, count: int, start: int, stop: int) -> int:
-    """List the runs that the Bloom filter takes for keys: those of one token, then those of two, and so on."""
-    tokens = search.tokens
-    growing = search.growing
-    matches = search.matches
-    alive = found = np.uint64(0)
+def _list_possible_matches(index: Index, buffers: SearchBuffers, token_count: int, start: int, stop: int) -> int:
+    """Fill `buffers.matches` with the runs that the Bloom filter takes for keys, and return their number.
+
+    The runs begin at the tokens from `start` up to `stop`. Those of one token are listed first, then those of two, and
+    so on. Only `loose_hash`, `first` and `last` are set, and some of the matches are false positives.
+    """
+    tokens = buffers.tokens
+    runs = buffers.runs
+    matches = buffers.matches
+    run_count = match_count = np.uint64(0)
+
+    # Start a run at each token where a mention may start.
     for first in range(np.uint64(start), np.uint64(stop)):
-        growing[alive].state = tokens[first].hash
-        growing[alive].first = first
-        alive += np.uint64(tokens[first].gap & NO_START == 0)
+        runs[run_count].state = tokens[first].hash
+        runs[run_count].first = first
+        run_count += np.uint64(tokens[first].flags & NO_START == 0)
+
     length = np.uint64(1)
-    while alive and length <= MAX_KEY_CHARACTERS:
-        before = alive
-        alive = np.uint64(0)
-        for at in range(before):
-            growing[at].form = form = scramble(growing[at].state)
-            prefetch(index.filter, bucket(form, len(index.filter)))
-        for at in range(before):
-            run = growing[at]
+    while run_count and length <= MAX_KEY_CHARACTERS:
+        previous_count = run_count
+        run_count = np.uint64(0)
+        # Stage 1: finish each run's hash, and prefetch its word of the filter.
+        for i in range(previous_count):
+            runs[i].loose_hash = loose_hash = scramble(runs[i].state)
+            prefetch(index.filter, bucket(loose_hash, len(index.filter)))
+        # Stage 2: ask the filter about each run, and add the next token to the run's state.
+        for i in range(previous_count):
+            run = runs[i]
             last = run.first + length
-            form = run.form
-            gap = tokens[last].gap
-            word = index.filter[np.uint64(bucket(form, len(index.filter)))]
-            goes_on = (word & bits(form, AS_PREFIX) == bits(form, AS_PREFIX)) | (gap & NOT_IN_KEYS != 0)
-            run.is_key = (word & bits(form, AS_KEY) == bits(form, AS_KEY)) & (gap & NO_END == 0)
-            run.state = append(run.state, tokens[last])
-            run.goes_on = goes_on & (last < np.uint64(count)) & (gap & AFTER_BLANK_LINE == 0)
-        for at in range(before):
-            state = growing[at].state
-            form = growing[at].form
-            first = growing[at].first
-            is_key = growing[at].is_key
-            goes_on = growing[at].goes_on
-            matches[found].hash = form
-            matches[found].first = first
-            matches[found].last = first + length
-            growing[alive].state = state
-            growing[alive].first = first
-            found = found + np.uint64(is_key)
-            alive = alive + np.uint64(goes_on)
+            loose_hash = run.loose_hash
+            end_flags = tokens[last].flags
+            filter_word = index.filter[np.uint64(bucket(loose_hash, len(index.filter)))]
+            # Where keys have no token boundary, the filter has no prefix either, so the run continues regardless.
+            may_continue = (filter_word & bloom_bits(loose_hash, AS_PREFIX) == bloom_bits(loose_hash, AS_PREFIX)) | (
+                end_flags & NOT_IN_KEYS != 0
+            )
+            run.may_be_key = (filter_word & bloom_bits(loose_hash, AS_KEY) == bloom_bits(loose_hash, AS_KEY)) & (
+                end_flags & NO_END == 0
+            )
+            run.state = append_token(run.state, tokens[last])
+            run.may_continue = may_continue & (last < np.uint64(token_count)) & (end_flags & AFTER_BLANK_LINE == 0)
+        # Stage 3: list the possible keys, and keep only the runs that may continue.
+        for i in range(previous_count):
+            state = runs[i].state
+            loose_hash = runs[i].loose_hash
+            first = runs[i].first
+            may_be_key = runs[i].may_be_key
+            may_continue = runs[i].may_continue
+            matches[match_count].loose_hash = loose_hash
+            matches[match_count].first = first
+            matches[match_count].last = first + length
+            runs[run_count].state = state
+            runs[run_count].first = first
+            match_count = match_count + np.uint64(may_be_key)
+            run_count = run_count + np.uint64(may_continue)
         length += np.uint64(1)
-    return np.int64(found)  # type: ignore[return-value]
+    return np.int64(match_count)  # type: ignore[return-value]
 
 
 @inlined
-def compare_letters(index: Index, match: Any, tokens: Array, text: Array) -> None:
+def resolve_variant(index: Index, match: Any, tokens: Array, text: Array) -> None:
+    """Decide whether a match is EXACT or a VARIANT, and update it in place.
+
+    The match comes as EXACT, with the first key that has its loose hash. If that key or a later one with the same hash
+    has the very letters of the text, the match takes it. Otherwise the match keeps its key, and becomes a VARIANT.
+    """
     first = signed(match.first)
     last = signed(match.last)
     key = signed(match.key)
+    # If the loose alphabet changed no letter of the text or of the key, their letters are already known to be equal.
     if has_loose_letter(tokens, first, last) | (index.letters[np.uint64(key)] & IS_LOOSE != 0):
         start = signed(tokens[first].first_byte)
         stop = signed(tokens[last - 1].last_byte)
-        exact_key = key_with_letters(index, key, text, start, stop)
-        match.key = max(key, exact_key)
+        exact_key = key_with_letters_of(index, key, text, start, stop)
+        match.key = max(key, exact_key)  # `exact_key` is -1, or else no less than `key`
         match.kind = EXACT if exact_key >= 0 else VARIANT
 
 
 @inlined
 def splits_part_of_name(tokens: Array, first: int, last: int) -> bool:
-    """Whether a run goes over a dot or a space and only a short way into katakana, as ホセア would in ホセ・アルセ."""
+    """Return whether a match crosses a dot or a space, and takes only a short piece of the katakana word beyond it.
+
+    For example, the key ホセア (Hosea) must not match in ホセ・アルセ (José Arce).
+    """
     head = tokens[np.uint64(first)]
     tail = tokens[np.uint64(last - 1)]
-    starts_inside = head.gap & IN_KATAKANA != 0
-    ends_inside = tokens[np.uint64(last)].gap & IN_KATAKANA != 0
-    for number in range(first + 1, last if starts_inside | ends_inside else 0):
-        before = tokens[number - 1].stop
-        after = tokens[number].start
-        is_short_head = before - head.start < MIN_INSIDE_KATAKANA
-        is_short_tail = tail.stop - after < MIN_INSIDE_KATAKANA
-        if before < after and ((starts_inside and is_short_head) or (ends_inside and is_short_tail)):
+    starts_inside = head.flags & IN_KATAKANA != 0
+    ends_inside = tokens[np.uint64(last)].flags & IN_KATAKANA != 0
+    # Look at each gap between two tokens. The range is empty if neither end of the match is inside katakana.
+    for i in range(first + 1, last if starts_inside | ends_inside else 0):
+        gap_start = tokens[i - 1].stop
+        gap_stop = tokens[i].start
+        is_short_head = gap_start - head.start < MIN_INSIDE_KATAKANA
+        is_short_tail = tail.stop - gap_stop < MIN_INSIDE_KATAKANA
+        if gap_start < gap_stop and ((starts_inside and is_short_head) or (ends_inside and is_short_tail)):
             return True
     return False
 
 
 @inlined
 def inexact_probability(probabilities: Array, match: Any) -> float:
+    """Return the link probability of a variant or a word form. `probabilities` has each key's, for inexact matches."""
     probability: float = probabilities[np.uint64(match.key)]
-    return probability * DOUBTFUL_SHARE if match.kind == WORD_FORM and match.is_doubtful else probability
+    if match.kind == WORD_FORM and match.needs_context:
+        return probability * CONTEXT_DEPENDENT_SHARE
+    return probability
 
 
 @routine
-def find_keys(index: Index, search: Search, text: Array, count: int, start: int) -> int:
-    """Fill `matches` with the keys that begin in the WINDOW from token `start`, shortest first. Return their number.
+def find_keys(index: Index, buffers: SearchBuffers, text: Array, token_count: int, window_start: int) -> int:
+    """Fill `buffers.matches` with the keys that begin in the window at token `window_start`, and return their number.
 
-    Where keys share a form, the match has the first with its letters, or as a VARIANT the first of all.
+    `buffers.tokens` holds the tokens of the UTF-8 `text`. Matches with fewer tokens come first. Where several keys
+    share a loose hash, a match has the first one with the text's letters. If there is none, it is a VARIANT of the
+    first key.
     """
-    tokens = search.tokens
-    matches = search.matches
+    tokens = buffers.tokens
+    matches = buffers.matches
     if not len(index.forms):
         return 0
-    possible = _filter(index, search, count, start, min(start + WINDOW, count))
-    final = np.uint64(len(index.forms) - 1)
-    for at in range(possible):
-        prefetch(index.directory, bucket(matches[at].hash, len(index.directory) - 1))
-    for at in range(possible):
-        matches[at].key = index.directory[np.uint64(bucket(matches[at].hash, len(index.directory) - 1))]
-        prefetch(index.forms, matches[at].key)
-        prefetch(index.forms, matches[at].key + 3)
-    for at in range(possible):
-        # The forms are sorted, and a bucket seldom has more than a few.
-        near = key = np.uint64(matches[at].key)
+    possible_count = _list_possible_matches(
+        index, search, token_count, window_start, min(window_start + WINDOW, token_count)
+    )
+
+    # Find the first key in each possible match's bucket. Two prefetches cover the four hashes that are read next.
+    last_key = np.uint64(len(index.forms) - 1)
+    for i in range(possible_count):
+        prefetch(index.directory, bucket(matches[i].loose_hash, len(index.directory) - 1))
+    for i in range(possible_count):
+        matches[i].key = index.directory[np.uint64(bucket(matches[i].loose_hash, len(index.directory) - 1))]
+        prefetch(index.forms, matches[i].key)
+        prefetch(index.forms, matches[i].key + 3)
+
+    # Move up to four keys towards the wanted hash, without a branch. The hashes are sorted, and a bucket seldom has
+    # more than a few.
+    for i in range(possible_count):
+        bucket_start = key = np.uint64(matches[i].key)
         for step in range(4):
-            key += np.uint64(index.forms[min(near + np.uint64(step), final)] < matches[at].hash)
-        matches[at].key = min(key, final)
-    found = 0
-    for at in range(possible):
-        form = matches[at].hash
-        first = matches[at].first
-        last = matches[at].last
-        key = np.uint64(matches[at].key)
-        while index.forms[key] < form and key < final:
+            key += np.uint64(index.forms[min(bucket_start + np.uint64(step), last_key)] < matches[i].loose_hash)
+        matches[i].key = min(key, last_key)
+
+    # Finish each search, and drop the Bloom filter's false positives and the short matches inside katakana.
+    verified_count = 0
+    for i in range(possible_count):
+        loose_hash = matches[i].loose_hash
+        first = matches[i].first
+        last = matches[i].last
+        key = np.uint64(matches[i].key)
+        while index.forms[key] < loose_hash and key < last_key:
             key += np.uint64(1)
         is_short = tokens[last - 1].stop - tokens[first].start < MIN_INSIDE_KATAKANA
-        is_accident = is_short & ((tokens[first].gap | tokens[last].gap) & IN_KATAKANA != 0)
-        match = matches[found]
+        is_accident = is_short & ((tokens[first].flags | tokens[last].flags) & IN_KATAKANA != 0)
+        match = matches[verified_count]
         match.first = first
         match.last = last
         match.key = key
         match.kind = EXACT
-        match.skipped = 0
-        match.skipped_bytes = 0
-        found += (index.forms[key] == form) & ~is_accident
+        match.prefix_characters = 0
+        match.prefix_bytes = 0
+        verified_count += (index.forms[key] == loose_hash) & ~is_accident
         prefetch(index.letters, key)
-    kept = 0
-    for match in matches[:found]:
-        compare_letters(index, match, tokens, text)
-        matches[np.uint64(kept)] = match
-        kept += not splits_part_of_name(tokens, signed(match.first), signed(match.last))
-    return kept
+
+    # Tell exact matches from variants, and drop the matches that split a part of a katakana name.
+    match_count = 0
+    for match in matches[:verified_count]:
+        resolve_variant(index, match, tokens, text)
+        matches[np.uint64(match_count)] = match
+        match_count += not splits_part_of_name(tokens, signed(match.first), signed(match.last))
+    return match_count
 
 
 @inlined
 def key_as_spelled(index: Index, match: Any, tokens: Array, text: Array) -> int:
-    """Of the keys that share a match's form, the one spelled like the text, else the match's own."""
+    """Return the key that is spelled just like a match's text, among those that share its loose hash.
+
+    If there is none, or if the match is not EXACT, return the match's own key.
+    """
     key = signed(match.key)
-    if match.kind != EXACT or not is_shared(index, key):
+    if match.kind != EXACT or not next_key_shares_hash(index, key):
         return key
     start = tokens[signed(match.first)].first_byte
     stop = tokens[signed(match.last) - 1].last_byte
-    return max(key, key_spelled(index, key, text, signed(start), signed(stop)))
+    # The look-up gives -1, or else a key that is no less than `key`.
+    return max(key, key_spelled_like(index, key, text, signed(start), signed(stop)))

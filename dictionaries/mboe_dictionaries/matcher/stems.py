@@ -1,7 +1,16 @@
-"""The keys by their stems, and the ways in which a word of a text can be cut into a prefix, a stem and an ending.
+"""The index of keys by their stems, and the ways to split a word into a stem and an ending.
 
-A key's word loses the longest ending that it has, and is indexed once. A text's word is tried with each of its
-endings, and `allowed` says which of them can take the place of the key's.
+This lets the matcher find a *word form*: a key (a phrase that the dictionary knows) with a prefix or with other
+endings, such as "Берлине" for "Берлин". There is no stemmer. A build learns the language's affixes from its links.
+
+Each word of a key loses the longest ending that keys may have, and the key is indexed once, by the hash of its stems. A
+word of a text is tried with every ending that it has, and with none (see `word_forms.py`). When the stems are equal,
+`Affixes.allowed` says whether each of the text's endings may take the place of the key's.
+
+No substring is ever made. Hashes are polynomial, modulo 2**64 (see `tokens.py`), and a piece's *multiplier* is
+MULTIPLIER to the power of its length. So `hash(word) = hash(stem) * multiplier(ending) + hash(ending)`, and the stem's
+hash follows by subtracting, and multiplying by the modular inverse. Characters are hashed as the *units* that they fold
+to in the loose alphabet (see `alphabet.py`).
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -16,59 +25,72 @@ from mboe_core.native.jit import Array, inlined, kernel, routine
 from mboe_core.native.strings import Strings
 from mboe_core.native.utf8 import character_before, decode
 from mboe_dictionaries.matcher.alphabet import (
+    COMBINING,
+    HAS_NEXT,
+    IGNORABLE,
     MARK,
-    MORE,
-    OPTIONAL,
-    POINT,
-    UNORDERED,
+    POINT_MASK,
     WORD,
     build_loose_alphabet,
-    composed,
+    composed_letter,
     first_unit,
     kind_of,
 )
 from mboe_dictionaries.matcher.hashed_words import ABSENT, value_of, word_table
-from mboe_dictionaries.matcher.index import add_to_filter, bucket, whole_form
-from mboe_dictionaries.matcher.tokens import Token, absorb, token_buffer, tokenise
+from mboe_dictionaries.matcher.index import add_to_filter, bucket, loose_hash_of
+from mboe_dictionaries.matcher.tokens import Token, extend_with_unit, token_buffer, tokenise
 
-# in characters
-MIN_STEM = 3
-MAX_ENDING = 8
-MAX_CUTS = 6  # of one word, with the whole word as the first
-# Endings are numbered from 1, those of keys first, and 0 is no ending. A run keeps those of its last four tokens.
+MIN_STEM = 3  # in characters
+MAX_ENDING = 8  # in characters
+MAX_SPLITS = 6  # of one word, counting the whole word with no ending
+
+# Endings are numbered from 1, and 0 is no ending. The endings that keys may have come first. A phrase's endings are
+# packed into one uint64, which so holds those of its last four tokens, with the last in the lowest bits.
 ENDING_BITS = 16
-PART_OF_ONE = (1 << ENDING_BITS) - 1  # the value of what is only the end of an ending, or the start of a prefix
-# A key's traits: it is a page's own name, or only an anchor; its pages always get a capital; it is one
-# word, and its most common page has a longer title.
-OF_NAME = 1
-OF_ANCHOR = 2
-NEEDS_CAPITAL = 4
-IS_DOUBTFUL = 8
+ENDING_MASK = (1 << ENDING_BITS) - 1
+# In a table of affixes, the value of a piece that is only the end of an ending or the start of a prefix. It tells a
+# search that reads one character at a time to go on.
+PARTIAL_AFFIX = ENDING_MASK
 
-CUT = np.dtype([("hash", np.uint64), ("shift", np.uint64), ("ending", np.uint64)])
+# A key's traits. The first two are its kind, which decides the changes of ending that it allows.
+OF_NAME = 1  # the key is a page's own name
+OF_ANCHOR = 2  # the key is only the text of some links
+NEEDS_CAPITAL = 4  # every link to its pages starts with a capital, so a word form must too
+IS_DOUBTFUL = 8  # it is one word, and its most common page has a longer title, so its sense depends on the context
+
+# One way to split a word: the hash and the multiplier of the stem, and the number of the ending.
+SPLIT = np.dtype([("hash", np.uint64), ("multiplier", np.uint64), ("ending", np.uint64)])
 
 
 class Affixes(NamedTuple):
-    prefixes: Array
-    endings: Array
-    allowed: Array  # a row for each ending of keys, with the kinds of key in which each ending may replace it
-    ending_counts: Array  # the numbers of rows and of entries in a row
+    """A language's prefixes and endings. The fields' names are also their names in the store."""
+
+    prefixes: Array  # a `word_table` that gives 1 for a prefix, or PARTIAL_AFFIX
+    endings: Array  # a `word_table` that gives an ending's number, or PARTIAL_AFFIX
+    # [endings of keys, all endings], flattened: the kinds of key (OF_NAME, OF_ANCHOR) in which the column's ending may
+    # replace the row's.
+    allowed: Array
+    ending_counts: Array  # the shape of `allowed`
 
 
 class Stems(NamedTuple):
-    """Entries in the order of their forms, which `filter` and `directory` serve as in the index of keys."""
+    """The index of keys by their stems. The fields' names are also their names in the store.
 
-    stem_filter: Array
-    stem_directory: Array
-    stem_forms: Array
-    stem_endings: Array
-    stem_keys: Array
-    stem_links: Array
-    stem_traits: Array
+    It has an *entry* for each indexed phrase. Entries are sorted by the hash of their stems, and then with the most
+    linked first. The Bloom filter and the directory work as in the index of keys (see `index.py`).
+    """
+
+    stem_filter: Array  # the words of the Bloom filter
+    stem_directory: Array  # [buckets + 1]: the first entry of each bucket
+    stem_forms: Array  # [entries]: the loose hash of the stems
+    stem_endings: Array  # [entries]: the packed numbers of the endings that were cut off
+    stem_keys: Array  # [entries]: the key's number
+    stem_links: Array  # [entries]: how often the key is linked
+    stem_traits: Array  # [entries]: flags such as OF_NAME
 
 
 def no_word_forms() -> dict[str, Array]:
-    """The arrays of `Affixes` and `Stems` for a language that has none."""
+    """Return the empty arrays of `Affixes` and `Stems`, by name, for a language that has no word forms."""
     hashes = np.empty(0, np.uint64)
     numbers = np.empty(0, np.int32)
     flags = np.empty(0, np.uint8)
@@ -76,150 +98,199 @@ def no_word_forms() -> dict[str, Array]:
     return affixes._asdict() | Stems(hashes, numbers, hashes, hashes, numbers, numbers, flags)._asdict()
 
 
-def build_affixes(lang: str, prefixes: Sequence[str], changes: Mapping[tuple[str, str], int]) -> Affixes:
-    """`changes` has a key's ending, the one that takes its place, and in which kinds of key it does.
+def _replacements_by_ending(changes: Mapping[tuple[str, str], int]) -> dict[str, dict[str, int]]:
+    """For each ending that a key may have, return the endings that may replace it, and in which kinds of key.
 
-    A key's ending may be longer than the part of it that changes.
+    The empty ending is first. A key loses its longest ending, which may be longer than the part that changes. So a
+    change from "a" to "y" also lets the ending "ka" become "ky".
     """
-    by_ending: dict[str, list[tuple[str, int]]] = {"": []}
+    changes_by_ending: dict[str, list[tuple[str, int]]] = {"": []}
     for (old, new), kinds in sorted(changes.items()):
-        by_ending.setdefault(old, []).append((new, kinds))
-    rows: list[dict[str, int]] = []
-    for of_key in by_ending:
-        rows.append(row := {of_key: OF_NAME | OF_ANCHOR})
-        for at in range(len(of_key) + 1):
-            for new, kinds in by_ending.get(of_key[at:], ()):
-                of_text = of_key[:at] + new
-                row[of_text] = row.get(of_text, 0) | kinds
-    of_texts = sorted({ending for row in rows for ending in row if len(ending) <= MAX_ENDING} - set(by_ending))
-    numbers = {ending: number for number, ending in enumerate([*by_ending, *of_texts][:PART_OF_ONE])}
-    allowed = np.zeros((len(rows), len(numbers)), np.uint8)
-    for entries, row in zip(allowed, rows, strict=True):
-        kept = [ending for ending in row if ending in numbers]
-        entries[[numbers[ending] for ending in kept]] = [row[ending] for ending in kept]
-    del numbers[""]
-    ends = {ending[at:]: PART_OF_ONE for ending in numbers for at in range(1, len(ending))}
-    starts = {prefix[:at]: PART_OF_ONE for prefix in prefixes for at in range(1, len(prefix))}
-    tables = word_table(lang, starts | dict.fromkeys(prefixes, 1)), word_table(lang, ends | numbers)
-    return Affixes(*tables, allowed.ravel(), np.array(allowed.shape, np.int64))
+        changes_by_ending.setdefault(old, []).append((new, kinds))
+
+    replacements = {}
+    for key_ending in changes_by_ending:
+        kinds_by_ending = {key_ending: OF_NAME | OF_ANCHOR}  # An ending may always stay as it is.
+        for unchanged in range(len(key_ending) + 1):
+            for new, kinds in changes_by_ending.get(key_ending[unchanged:], ()):
+                text_ending = key_ending[:unchanged] + new
+                kinds_by_ending[text_ending] = kinds_by_ending.get(text_ending, 0) | kinds
+        replacements[key_ending] = kinds_by_ending
+    return replacements
+
+
+def build_affixes(lang: str, prefixes: Sequence[str], changes: Mapping[tuple[str, str], int]) -> Affixes:
+    """Compile a language's prefixes and changes of ending.
+
+    `changes` maps a key's ending and the ending that replaces it in a text to the kinds of key (OF_NAME, OF_ANCHOR)
+    that allow the change. For example, `("а", "ы")` turns "Москва" into "Москвы".
+    """
+    replacements = _replacements_by_ending(changes)
+    text_endings = {ending for row in replacements.values() for ending in row if len(ending) <= MAX_ENDING}
+    all_endings = [*replacements, *sorted(text_endings - set(replacements))]
+    numbers = {ending: number for number, ending in enumerate(all_endings[:PARTIAL_AFFIX])}
+
+    allowed = np.zeros((len(replacements), len(numbers)), np.uint8)
+    for allowed_row, kinds_by_ending in zip(allowed, replacements.values(), strict=True):
+        numbered = [ending for ending in kinds_by_ending if ending in numbers]
+        allowed_row[[numbers[ending] for ending in numbered]] = [kinds_by_ending[ending] for ending in numbered]
+
+    del numbers[""]  # Its number, 0, means ABSENT in a table.
+    partial_endings = {ending[start:]: PARTIAL_AFFIX for ending in numbers for start in range(1, len(ending))}
+    partial_prefixes = {prefix[:stop]: PARTIAL_AFFIX for prefix in prefixes for stop in range(1, len(prefix))}
+    return Affixes(
+        prefixes=word_table(lang, partial_prefixes | dict.fromkeys(prefixes, 1)),
+        endings=word_table(lang, partial_endings | numbers),
+        allowed=allowed.ravel(),
+        ending_counts=np.array(allowed.shape, np.int64),
+    )
 
 
 @inlined
 def hash_character(alphabet: Array, point: int) -> tuple[np.uint64, np.uint64, np.uint64]:
-    """What a character adds to a hash, what it multiplies the hash by first, and the inverse of that."""
-    unit, place = first_unit(alphabet, point)
-    hashed = np.uint64(0)
-    shift = np.uint64(1)
+    """Return a character's hash, its multiplier, and the modular inverse of that multiplier.
+
+    Appending the character turns a hash `h` into `h * multiplier + hash`. An ignorable character gives (0, 1, 1).
+    """
+    unit, unit_position = first_unit(alphabet, point)
+    state = np.uint64(0)
+    multiplier = np.uint64(1)
     inverse = np.uint64(1)
-    while kind_of(unit) != OPTIONAL:
-        hashed = absorb(hashed, unit, unit & POINT)
-        if not unit & UNORDERED:
-            shift = shift * MULTIPLIER
+    while kind_of(unit) != IGNORABLE:
+        state = extend_with_unit(state, unit, unit & POINT_MASK)
+        if not unit & COMBINING:
+            multiplier = multiplier * MULTIPLIER
             inverse = inverse * INVERSE
-        if not unit & MORE:
+        if not unit & HAS_NEXT:
             break
-        place += 1
-        unit = alphabet[place]
-    return hashed, shift, inverse
+        unit_position += 1
+        unit = alphabet[unit_position]
+    return state, multiplier, inverse
 
 
 @inlined
-def cut_endings(alphabet: Array, endings: Array, text: Array, token: Token, cuts: Array, first: int) -> int:
-    """Write the token's stems to `cuts[first:]`, the longest first, and return their number."""
-    cuts[first].hash = token.hash
-    cuts[first].shift = token.shift
-    cuts[first].ending = 0
+def split_endings(alphabet: Array, endings: Array, text: Array, token: Token, splits: Array, first: int) -> int:
+    """Write each way to split a token into a stem and an ending to `splits[first:]`, and return how many there are.
+
+    The first split is the whole token, and each later one has a longer ending. `endings` is the table of `Affixes`, and
+    `text` is the UTF-8 that the token came from.
+    """
+    splits[first].hash = token.hash
+    splits[first].multiplier = token.multiplier
+    splits[first].ending = 0
     count = 1
-    at = signed(token.last_byte)
-    accent = 0
-    hashed = np.uint64(0)
-    shift = np.uint64(1)
-    inverse = np.uint64(1)
-    for _ in range(token.stop - token.start - MIN_STEM if len(endings) else 0):
-        at = character_before(text, at)
-        point = decode(text, at)[0]
+
+    # Read the token backwards, and put each character in front of the ending so far.
+    offset = signed(token.last_byte)
+    accent = 0  # the unit of an accent whose base letter is still to be read
+    ending_hash = np.uint64(0)
+    multiplier = np.uint64(1)  # of the ending so far
+    inverse = np.uint64(1)  # of that multiplier
+    longest_ending = token.stop - token.start - MIN_STEM if len(endings) else 0
+    for _ in range(longest_ending):
+        offset = character_before(text, offset)
+        point = decode(text, offset)[0]
         unit = first_unit(alphabet, point)[0]
-        if kind_of(unit) == WORD and not (accent or unit & MORE):
-            hashed += np.uint64((unit & POINT) + 1) * shift
-            shift = shift * MULTIPLIER
+        if kind_of(unit) == WORD and not (accent or unit & HAS_NEXT):
+            # The fast path, for a letter of one unit, whose hash is its code point plus 1.
+            ending_hash += np.uint64((unit & POINT_MASK) + 1) * multiplier
+            multiplier = multiplier * MULTIPLIER
             inverse = inverse * INVERSE
-        elif kind_of(unit) == OPTIONAL:
+        elif kind_of(unit) == IGNORABLE:
             accent = unit
             continue
         elif kind_of(unit) == WORD or kind_of(unit) == MARK:
-            accented = composed(alphabet, accent, unit & POINT) if accent else 0
-            letter_hash, letter_shift, letter_inverse = hash_character(alphabet, accented or point)
-            hashed += letter_hash * shift
-            shift = shift * letter_shift
+            accented = composed_letter(alphabet, accent, unit & POINT_MASK) if accent else 0
+            letter_hash, letter_multiplier, letter_inverse = hash_character(alphabet, accented or point)
+            ending_hash += letter_hash * multiplier
+            multiplier = multiplier * letter_multiplier
             inverse = inverse * letter_inverse
             accent = 0
         else:
             break
-        number = value_of(endings, hashed)
-        if number == ABSENT:
-            break
-        cut = cuts[np.uint64(first + count)]
-        cut.hash = (token.hash - hashed) * inverse
-        cut.shift = token.shift * inverse
-        cut.ending = number
-        count += number != PART_OF_ONE
-        if count == MAX_CUTS:
+
+        ending_number = value_of(endings, ending_hash)
+        if ending_number == ABSENT:
+            break  # No ending ends in these characters.
+        split = splits[np.uint64(first + count)]
+        split.hash = (token.hash - ending_hash) * inverse
+        split.multiplier = token.multiplier * inverse
+        split.ending = ending_number
+        # The split of a partial ending is not counted, so the next one overwrites it. This avoids a branch.
+        count += ending_number != PARTIAL_AFFIX
+        if count == MAX_SPLITS:
             break
     return count
 
 
 @routine
-def with_ending(endings: np.uint64, ending: np.uint64) -> np.uint64:
+def push_ending(endings: np.uint64, ending: np.uint64) -> np.uint64:
+    """Return a phrase's packed endings with one more token's. The ending of the fifth token from the end drops out."""
     return endings << np.uint64(ENDING_BITS) | ending
 
 
 @inlined
-def are_allowed(affixes: Affixes, of_key: np.uint64, of_text: np.uint64, traits: int) -> bool:
-    mask = np.uint64(PART_OF_ONE)
-    width = np.uint64(affixes.ending_counts[1])
+def endings_are_allowed(affixes: Affixes, key_endings: np.uint64, text_endings: np.uint64, traits: int) -> bool:
+    """Return whether each of a text's packed endings may replace the key's ending of the same token.
+
+    `traits` are the key's. Every change must be allowed for the key's kind.
+    """
+    mask = np.uint64(ENDING_MASK)
+    row_length = np.uint64(affixes.ending_counts[1])
     kinds = traits & (OF_NAME | OF_ANCHOR)
-    while of_key | of_text:
-        kinds &= affixes.allowed[(of_key & mask) * width + (of_text & mask)]
-        of_key = of_key >> np.uint64(ENDING_BITS)
-        of_text = of_text >> np.uint64(ENDING_BITS)
+    while key_endings | text_endings:
+        kinds &= affixes.allowed[(key_endings & mask) * row_length + (text_endings & mask)]
+        key_endings = key_endings >> np.uint64(ENDING_BITS)
+        text_endings = text_endings >> np.uint64(ENDING_BITS)
     return kinds != 0
 
 
 @routine
-def _stem_tokens(alphabet: Array, affixes: Affixes, key: Array, tokens: Array, cuts: Array) -> tuple[int, np.uint64]:
-    """Fill `tokens` with a key's stems. Return their number and their endings."""
+def _stem_tokens(alphabet: Array, affixes: Affixes, key: Array, tokens: Array, splits: Array) -> tuple[int, np.uint64]:
+    """Fill `tokens` with the stems of a key's words. Return the number of tokens, and their packed endings.
+
+    `key` is UTF-8, and `splits` is scratch space.
+    """
     count = tokenise(alphabet, key, 0, len(key), tokens)
     endings = np.uint64(0)
     for token in tokens[:count]:
+        # Choose the longest of the endings that keys may have, which are those with a row in `allowed`.
         chosen = 0
-        for at in range(cut_endings(alphabet, affixes.endings, key, token, cuts, 0)):
-            chosen = at if signed(cuts[at].ending) < affixes.ending_counts[0] else chosen
-        token.hash = cuts[chosen].hash
-        token.shift = cuts[chosen].shift
-        endings = with_ending(endings, cuts[chosen].ending)
+        split_count = split_endings(alphabet, affixes.endings, key, token, splits, 0)
+        for i in range(split_count):
+            chosen = i if signed(splits[i].ending) < affixes.ending_counts[0] else chosen
+        token.hash = splits[chosen].hash
+        token.multiplier = splits[chosen].multiplier
+        endings = push_ending(endings, splits[chosen].ending)
     return count, endings
 
 
 @kernel
 def _hash_stems(
-    alphabet: Array, affixes: Affixes, keys: Strings, room: tuple[Array, Array], filter: Array, out: Array
+    alphabet: Array, affixes: Affixes, keys: Strings, scratch: tuple[Array, Array], bloom_filter: Array, out: Array
 ) -> None:
-    tokens, cuts = room
+    """Add each key's stems to the Bloom filter, and write their hash to `out[0]` and the packed endings to `out[1]`."""
+    tokens, splits = scratch
     for row in range(out.shape[1]):
         key = keys.data[keys.offsets[row] : keys.offsets[row + 1]]
-        count, out[1, row] = _stem_tokens(alphabet, affixes, key, tokens, cuts)
-        out[0, row] = whole_form(tokens, count)
-        add_to_filter(filter, tokens, count)
+        count, out[1, row] = _stem_tokens(alphabet, affixes, key, tokens, splits)
+        out[0, row] = loose_hash_of(tokens, count)
+        add_to_filter(bloom_filter, tokens, count)
 
 
 @kernel
-def _count_forms(forms: Array, directory: Array) -> None:
-    for form in forms:
-        directory[bucket(form, len(directory) - 1) + 1] += 1
+def _count_bucket_sizes(hashes: Array, directory: Array) -> None:
+    """Count the hashes of each bucket `b` in `directory[b + 1]`. A cumulative sum then gives the buckets' offsets."""
+    for loose_hash in hashes:
+        directory[bucket(loose_hash, len(directory) - 1) + 1] += 1
 
 
 class StemIndexer:
-    """Pass every phrase through `hashed`, sort the results by form and then by links, and give them to `finish`."""
+    """Builds the `Stems` of `count` phrases.
+
+    Pass every phrase through `hashed`. Sort the results by `form`, with the most linked first among equals, and give
+    them to `finish`. `zeros(length, dtype)` allocates each array, so that a large index can be built in mapped files.
+    """
 
     def __init__(self, lang: str, affixes: Affixes, count: int, zeros: Callable[[int, type], Array]) -> None:
         self._alphabet = build_loose_alphabet(lang)
@@ -229,21 +300,22 @@ class StemIndexer:
         self._filter = zeros(count + 1, np.uint64)
 
     def hashed(self, phrases: pa.Array) -> dict[str, Array]:
+        """Add phrases to the Bloom filter. Return the columns `form` (the hash of each one's stems) and `endings`."""
         packed = strings.from_arrow(phrases)
         out = np.empty((2, len(phrases)), np.uint64)
-        room = token_buffer(strings.longest(packed)), np.empty(MAX_CUTS, CUT)
-        _hash_stems(self._alphabet, self._affixes, packed, room, self._filter, out)
+        scratch = token_buffer(strings.longest(packed)), np.empty(MAX_SPLITS, SPLIT)
+        _hash_stems(self._alphabet, self._affixes, packed, scratch, self._filter, out)
         return {"form": out[0], "endings": out[1]}
 
     def finish(self, batches: Iterable[pa.RecordBatch]) -> Stems:
-        """The batches have form, endings, key, links and traits."""
+        """Return the index, given sorted batches whose columns are form, endings, key, links and traits, in that order."""
         columns = [self._zeros(self._count, dtype) for dtype in (np.uint64, np.uint64, np.int32, np.int32, np.uint8)]
-        done = 0
+        rows_done = 0
         for batch in batches:
             for column, values in zip(columns, batch.columns, strict=True):
-                column[done : done + len(batch)] = values
-            done += len(batch)
+                column[rows_done : rows_done + len(batch)] = values
+            rows_done += len(batch)
         directory = self._zeros(self._count + 2, np.int32)
-        _count_forms(columns[0], directory)
+        _count_bucket_sizes(columns[0], directory)
         np.cumsum(directory, out=directory)
         return Stems(self._filter, directory, *columns)

@@ -1,4 +1,18 @@
-"""Finding the runs of tokens that are a key with a prefix, or with other endings, in stages as `search` does."""
+"""Searching a tokenised text for word forms: keys that have a prefix, or other endings than the dictionary knows.
+
+A *key* is a phrase of the dictionary. `stems.py` has an *entry* for each key, under the hash of its words' stems. Each
+token of the text has a few *splits* into a stem and an ending, of which the first is the whole token.
+
+A *run* here is a sequence of consecutive tokens, with one split chosen for each. Its `state` is the rolling hash of the
+stems, and its `endings` packs the numbers of the endings. A run starts at each split of each token, and again after
+each prefix that the token has. While the Bloom filter of the stems says that some entry may begin that way, the run
+branches into a longer one for each split of the next token. A run that has an entry's stems, with endings that the
+entry allows, becomes a match.
+
+As in `search.py`, which describes the records, a window of tokens goes through one stage at a time, and each stage
+prefetches what the next will read. To avoid branches, a record is always written, and then a condition adds 1 or 0 to
+the length of its list. Indexes are cast to `np.uint64`, which spares numba its test for a negative index.
+"""
 
 from typing import Any
 
@@ -10,173 +24,254 @@ from mboe_core.native.random_access import prefetch
 from mboe_core.native.utf8 import decode
 from mboe_dictionaries.matcher.alphabet import LOWER, first_unit
 from mboe_dictionaries.matcher.hashed_words import ABSENT, value_of
-from mboe_dictionaries.matcher.index import AS_KEY, AS_PREFIX, bits, bucket
-from mboe_dictionaries.matcher.search import MAX_WORD_FORMS, WINDOW, WORD_FORM, Search
+from mboe_dictionaries.matcher.index import AS_KEY, AS_PREFIX, bloom_bits, bucket
+from mboe_dictionaries.matcher.search import MAX_WORD_FORMS, WINDOW, WORD_FORM, SearchBuffers
 from mboe_dictionaries.matcher.stems import (
     IS_DOUBTFUL,
-    MAX_CUTS,
+    MAX_SPLITS,
     NEEDS_CAPITAL,
-    PART_OF_ONE,
+    PARTIAL_AFFIX,
     Affixes,
     Stems,
-    are_allowed,
-    cut_endings,
+    endings_are_allowed,
     hash_character,
-    with_ending,
+    push_ending,
+    split_endings,
 )
-from mboe_dictionaries.matcher.tokens import AFTER_BLANK_LINE, AFTER_SPACE, NO_END, NO_START
+from mboe_dictionaries.matcher.tokens import AFTER_BLANK_LINE, AFTER_SPACE, ASCII_SPACE, NO_END, NO_START
 
-# in characters
-MAX_PREFIX = 8
-MIN_AFTER_PREFIX = 2
+MAX_PREFIX = 8  # in characters
+MIN_AFTER_PREFIX = 2  # the characters that a token must have after its prefix
 MAX_TOKENS = 16  # of a word form
+MAX_LENGTH_BIT = 63  # in `key_lengths`, this bit stands for every longer key too
 
 
 @inlined
-def _begin(search: Search, number: int, start: int, prefix: np.uint64, skipped: tuple[int, int], alive: int) -> int:
-    """Add a run for each stem of a token. `prefix` is the hash of what is skipped, divided by its shift."""
-    place = number - start
-    for at in range(place * MAX_CUTS, place * MAX_CUTS + search.cut_counts[place]):
-        cut = search.cuts[np.uint64(at)]
-        run = search.stems[0, np.uint64(alive)]
-        run.state = cut.hash - prefix * cut.shift
-        run.endings = cut.ending
-        run.first = number
-        run.skipped, run.skipped_bytes = skipped
-        alive += alive < MAX_WORD_FORMS - 1
-    return alive
+def _start_runs(
+    buffers: SearchBuffers,
+    token_number: int,
+    window_start: int,
+    scaled_prefix: np.uint64,
+    prefix_size: tuple[int, int],
+    run_count: int,
+) -> int:
+    """Append a run for each split of a token to the first `run_count` runs, and return the new number of runs.
+
+    To leave out a prefix, `prefix_size` is its length in characters and in bytes, and `scaled_prefix` is its hash times
+    the inverse of its multiplier. Both are zero otherwise.
+    """
+    in_window = token_number - window_start
+    for i in range(in_window * MAX_SPLITS, in_window * MAX_SPLITS + buffers.split_counts[in_window]):
+        split = buffers.splits[np.uint64(i)]
+        run = buffers.stem_runs[0, np.uint64(run_count)]
+        # A stem's multiplier includes its prefix's, so this subtracts just what the prefix adds to the stem's hash.
+        run.state = split.hash - scaled_prefix * split.multiplier
+        run.endings = split.ending
+        run.first = token_number
+        run.prefix_characters, run.prefix_bytes = prefix_size
+        # When the buffer is full, further runs overwrite its last slot, and are lost.
+        run_count += run_count < MAX_WORD_FORMS - 1
+    return run_count
 
 
 @routine
-def _begin_after_prefixes(
-    alphabet: Array, prefixes: Array, search: Search, text: Array, number: int, start: int, alive: int
+def _start_runs_after_prefixes(
+    alphabet: Array,
+    prefixes: Array,
+    buffers: SearchBuffers,
+    text: Array,
+    token_number: int,
+    window_start: int,
+    run_count: int,
 ) -> int:
-    token = search.tokens[number]
-    hashed = np.uint64(0)
-    inverse = np.uint64(1)
-    at = signed(token.first_byte)
-    skipped = 0
-    most = min(token.stop - token.start - MIN_AFTER_PREFIX, MAX_PREFIX)
-    while skipped < most:
-        point, at = decode(text, at)
-        letter_hash, letter_shift, letter_inverse = hash_character(alphabet, point)
-        hashed = hashed * letter_shift + letter_hash
+    """Append the runs that start after each prefix that a token has, and return the new number of runs.
+
+    `prefixes` is the table of `Affixes`. The token is read one character at a time, until no prefix begins that way.
+    """
+    token = buffers.tokens[token_number]
+    prefix_hash = np.uint64(0)
+    inverse = np.uint64(1)  # of the prefix's multiplier
+    offset = signed(token.first_byte)
+    prefix_characters = 0
+    longest_prefix = min(token.stop - token.start - MIN_AFTER_PREFIX, MAX_PREFIX)
+    while prefix_characters < longest_prefix:
+        point, offset = decode(text, offset)
+        letter_hash, letter_multiplier, letter_inverse = hash_character(alphabet, point)
+        prefix_hash = prefix_hash * letter_multiplier + letter_hash
         inverse *= letter_inverse
-        skipped += 1
-        value = value_of(prefixes, hashed)
+        prefix_characters += 1
+        value = value_of(prefixes, prefix_hash)
         if value == ABSENT:
             break
-        # A vowel point belongs to the prefix.
-        if value != PART_OF_ONE and hash_character(alphabet, decode(text, at)[0])[0]:
-            alive = _begin(search, number, start, hashed * inverse, (skipped, at - token.first_byte), alive)
-    return alive
+        if value != PARTIAL_AFFIX:
+            next_point = decode(text, offset)[0]
+            # An ignorable character, such as a Hebrew vowel point, has the hash 0. It still belongs to the prefix.
+            if hash_character(alphabet, next_point)[0]:
+                prefix_size = (prefix_characters, offset - token.first_byte)
+                run_count = _start_runs(
+                    search, token_number, window_start, prefix_hash * inverse, prefix_size, run_count
+                )
+    return run_count
 
 
 @inlined
-def _add_match(search: Search, stems: Stems, run: Any, last: int, entry: int, first_form: int, found: int) -> int:
-    """Of the keys that one span may be a form of, the most linked is kept. A span's runs come one after another."""
-    match = search.matches[found - 1]
-    if not (found > first_form and match.first == run.first and match.last == last and match.skipped == run.skipped):
-        if found == len(search.matches):
-            return found
-        match = search.matches[found]
-        found = found + 1
+def _add_match(
+    buffers: SearchBuffers, stems: Stems, run: Any, last: int, entry: int, first_word_form: int, match_count: int
+) -> int:
+    """Record that a run, which ends before token `last`, is a word form of an entry. Return the new number of matches.
+
+    A span gets one match, with the most linked of the keys that it may be a form of. The runs of one span come one
+    after another, so only the latest match can have the same span. The word forms among the matches begin at position
+    `first_word_form`. If the buffer is full, the match is dropped.
+    """
+    match = buffers.matches[match_count - 1]
+    is_same_span = (
+        match_count > first_word_form
+        and match.first == run.first
+        and match.last == last
+        and match.prefix_characters == run.prefix_characters
+    )
+    if not is_same_span:
+        if match_count == len(buffers.matches):
+            return match_count
+        match = buffers.matches[match_count]
+        match_count = match_count + 1
         match.first = run.first
         match.last = last
         match.kind = WORD_FORM
         match.links = -1
-        match.skipped = run.skipped
-        match.skipped_bytes = run.skipped_bytes
+        match.prefix_characters = run.prefix_characters
+        match.prefix_bytes = run.prefix_bytes
     if stems.stem_links[entry] > match.links:
         match.key = stems.stem_keys[entry]
         match.links = stems.stem_links[entry]
-        match.is_doubtful = stems.stem_traits[entry] & IS_DOUBTFUL != 0 and not run.skipped
-    return found
+        match.needs_context = stems.stem_traits[entry] & IS_DOUBTFUL != 0 and not run.prefix_characters
+    return match_count
 
 
 @inlined
-def _entry_of(affixes: Affixes, stems: Stems, run: Any, forbidden: int) -> int:
-    """The most linked entry that the run may be a form of, and that lacks the `forbidden` trait; or -1."""
-    place = bucket(run.form, len(stems.stem_directory) - 1)
-    for at in range(np.uint64(stems.stem_directory[place]), np.uint64(stems.stem_directory[place + 1])):
-        if stems.stem_forms[at] == run.form:
-            traits = signed(stems.stem_traits[at])
-            if not traits & forbidden and are_allowed(affixes, stems.stem_endings[at], run.endings, traits):
-                return signed(np.int64(at))
+def _best_entry(affixes: Affixes, stems: Stems, run: Any, forbidden_traits: int) -> int:
+    """Return the most linked entry that has the run's stems, allows its endings and has no forbidden trait, or -1."""
+    bucket_number = bucket(run.loose_hash, len(stems.stem_directory) - 1)
+    # Entries with the same hash are sorted with the most linked first.
+    for entry in range(
+        np.uint64(stems.stem_directory[bucket_number]), np.uint64(stems.stem_directory[bucket_number + 1])
+    ):
+        if stems.stem_forms[entry] == run.loose_hash:
+            traits = signed(stems.stem_traits[entry])
+            if not traits & forbidden_traits and endings_are_allowed(
+                affixes, stems.stem_endings[entry], run.endings, traits
+            ):
+                return signed(np.int64(entry))
     return -1
 
 
 @routine
 def find_word_forms(
-    alphabet: Array, affixes: Affixes, stems: Stems, search: Search, text: Array, window: tuple[int, int], found: int
+    alphabet: Array,
+    affixes: Affixes,
+    stems: Stems,
+    buffers: SearchBuffers,
+    text: Array,
+    window: tuple[int, int],
+    match_count: int,
 ) -> int:
-    """Add to the `found` matches of `find_keys`, and return their new number. A run that is a key is no word form.
+    """Append a window's word forms to the `match_count` matches of `find_keys`, and return the new number of matches.
 
-    `window` has the first token of the window, and the number of tokens in the text.
+    `window` is the window's first token and the number of tokens in the text. A span that is itself a key is not read
+    as a word form, unless a prefix is taken off it.
     """
-    (start, count) = window
-    tokens = search.tokens
-    first_form = found
-    filter = stems.stem_filter
-    search.lengths[:] = 0
-    for match in search.matches[:found]:
-        search.lengths[match.first - start] |= np.uint64(1) << np.uint64(min(match.last - match.first, 63))
-    for number in range(start, min(start + WINDOW + MAX_TOKENS, count)):
-        place = number - start
-        search.cut_counts[place] = cut_endings(
-            alphabet, affixes.endings, text, tokens[number], search.cuts, place * MAX_CUTS
+    window_start, token_count = window
+    tokens = buffers.tokens
+    first_word_form = match_count
+    bloom_filter = stems.stem_filter
+
+    # Note which spans are keys: for each first token, a bit for each length.
+    buffers.key_lengths[:] = 0
+    for match in buffers.matches[:match_count]:
+        length_bit = np.uint64(min(match.last - match.first, MAX_LENGTH_BIT))
+        buffers.key_lengths[match.first - window_start] |= np.uint64(1) << length_bit
+
+    # Split every token that a run from this window may reach.
+    for token_number in range(window_start, min(window_start + WINDOW + MAX_TOKENS, token_count)):
+        in_window = token_number - window_start
+        buffers.split_counts[in_window] = split_endings(
+            alphabet, affixes.endings, text, tokens[token_number], buffers.splits, in_window * MAX_SPLITS
         )
-    alive = 0
-    for number in range(start, min(start + WINDOW, count)):
-        if not tokens[number].gap & NO_START:
-            alive = _begin(search, number, start, np.uint64(0), (0, 0), alive)
+
+    # Start the runs of one token.
+    run_count = 0
+    for token_number in range(window_start, min(window_start + WINDOW, token_count)):
+        if not tokens[token_number].flags & NO_START:
+            run_count = _start_runs(search, token_number, window_start, np.uint64(0), (0, 0), run_count)
             if len(affixes.prefixes):
-                alive = _begin_after_prefixes(alphabet, affixes.prefixes, search, text, number, start, alive)
+                run_count = _start_runs_after_prefixes(
+                    alphabet, affixes.prefixes, buffers, text, token_number, window_start, run_count
+                )
 
     for length in range(1, MAX_TOKENS + 1):
-        runs = search.stems[(length - 1) % 2, :alive]
-        longer = search.stems[length % 2]
-        kept = 0
+        # The two rows of `stem_runs` take turns to hold the runs of this length and those of the next.
+        runs = buffers.stem_runs[(length - 1) % 2, :run_count]
+        longer_runs = buffers.stem_runs[length % 2]
+
+        # Stage 1: finish each run's hash, and prefetch its word of the filter.
         for run in runs:
-            run.form = scramble(run.state)
-            prefetch(filter, bucket(run.form, len(filter)))
+            run.loose_hash = scramble(run.state)
+            prefetch(bloom_filter, bucket(run.loose_hash, len(bloom_filter)))
+
+        # Stage 2: keep the runs that may be an entry's stems, or the start of them.
+        kept_count = 0
         for run in runs:
-            form = run.form
+            loose_hash = run.loose_hash
             last = signed(run.first) + length
-            word = filter[np.uint64(bucket(form, len(filter)))]
-            is_known = (search.lengths[np.uint64(run.first - start)] >> np.uint64(length) & np.uint64(1)) != 0
-            is_key = (word & bits(form, AS_KEY) == bits(form, AS_KEY)) & (tokens[np.uint64(last)].gap & NO_END == 0)
-            is_key &= ~is_known | (run.skipped > 0)
-            goes_on = (word & bits(form, AS_PREFIX) == bits(form, AS_PREFIX)) & (last < count)
-            goes_on &= tokens[np.uint64(last)].gap & AFTER_BLANK_LINE == 0
-            runs[np.uint64(kept)] = run
-            runs[np.uint64(kept)].is_key = is_key
-            runs[np.uint64(kept)].goes_on = goes_on
-            kept += is_key | goes_on
-            prefetch(stems.stem_directory, bucket(form, len(stems.stem_directory) - 1) * is_key)
-        for run in runs[:kept]:
-            near = stems.stem_directory[np.uint64(bucket(run.form, len(stems.stem_directory) - 1) * run.is_key)]
-            prefetch(stems.stem_forms, near)
-            prefetch(stems.stem_endings, near)
-            prefetch(stems.stem_traits, near)
-        alive = 0
-        for run in runs[:kept]:
+            filter_word = bloom_filter[np.uint64(bucket(loose_hash, len(bloom_filter)))]
+            is_already_key = (
+                buffers.key_lengths[np.uint64(run.first - window_start)] >> np.uint64(length) & np.uint64(1)
+            ) != 0
+            may_be_key = (filter_word & bloom_bits(loose_hash, AS_KEY) == bloom_bits(loose_hash, AS_KEY)) & (
+                tokens[np.uint64(last)].flags & NO_END == 0
+            )
+            may_be_key &= ~is_already_key | (run.prefix_characters > 0)
+            may_continue = (filter_word & bloom_bits(loose_hash, AS_PREFIX) == bloom_bits(loose_hash, AS_PREFIX)) & (
+                last < token_count
+            )
+            may_continue &= tokens[np.uint64(last)].flags & AFTER_BLANK_LINE == 0
+            runs[np.uint64(kept_count)] = run
+            runs[np.uint64(kept_count)].may_be_key = may_be_key
+            runs[np.uint64(kept_count)].may_continue = may_continue
+            kept_count += may_be_key | may_continue
+            # A run that cannot be a key gets bucket 0, here and below, which stays in the cache.
+            prefetch(stems.stem_directory, bucket(loose_hash, len(stems.stem_directory) - 1) * may_be_key)
+
+        # Stage 3: prefetch the entries of their buckets.
+        for run in runs[:kept_count]:
+            bucket_start = stems.stem_directory[
+                np.uint64(bucket(run.loose_hash, len(stems.stem_directory) - 1) * run.may_be_key)
+            ]
+            prefetch(stems.stem_forms, bucket_start)
+            prefetch(stems.stem_endings, bucket_start)
+            prefetch(stems.stem_traits, bucket_start)
+
+        # Stage 4: look the runs up, and extend each by every split of its next token.
+        run_count = 0
+        for run in runs[:kept_count]:
             last = signed(run.first) + length
-            if run.is_key:
-                initial = decode(text, tokens[run.first].first_byte + run.skipped_bytes)[0]
-                at = _entry_of(affixes, stems, run, NEEDS_CAPITAL if first_unit(alphabet, initial)[0] & LOWER else 0)
-                if at >= 0:
-                    found = _add_match(search, stems, run, last, at, first_form, found)
-            if run.goes_on:
-                state = extend(run.state, 32) if tokens[last].gap & AFTER_SPACE else run.state
-                place = last - start
-                for at in range(place * MAX_CUTS, place * MAX_CUTS + search.cut_counts[place]):
-                    cut = search.cuts[np.uint64(at)]
-                    longer[np.uint64(alive)] = run
-                    grown = longer[np.uint64(alive)]
-                    grown.state = state * cut.shift + cut.hash
-                    grown.endings = with_ending(run.endings, cut.ending)
-                    alive += alive < MAX_WORD_FORMS - 1
-        if not alive:
+            if run.may_be_key:
+                first_point = decode(text, tokens[run.first].first_byte + run.prefix_bytes)[0]
+                forbidden_traits = NEEDS_CAPITAL if first_unit(alphabet, first_point)[0] & LOWER else 0
+                entry = _best_entry(affixes, stems, run, forbidden_traits)
+                if entry >= 0:
+                    match_count = _add_match(buffers, stems, run, last, entry, first_word_form, match_count)
+            if run.may_continue:
+                state = extend(run.state, ASCII_SPACE) if tokens[last].flags & AFTER_SPACE else run.state
+                in_window = last - window_start
+                for i in range(in_window * MAX_SPLITS, in_window * MAX_SPLITS + buffers.split_counts[in_window]):
+                    split = buffers.splits[np.uint64(i)]
+                    longer_runs[np.uint64(run_count)] = run
+                    grown = longer_runs[np.uint64(run_count)]
+                    grown.state = state * split.multiplier + split.hash
+                    grown.endings = push_ending(run.endings, split.ending)
+                    run_count += run_count < MAX_WORD_FORMS - 1  # When the buffer is full, further runs are lost.
+        if not run_count:
             break
-    return found
+    return match_count
