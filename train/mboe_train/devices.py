@@ -1,4 +1,4 @@
-"""Running a network on a device: its precision, and running out of its memory."""
+"""Run a torch network on a device: choose its precision and back ends, and report running out of memory."""
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -10,55 +10,75 @@ from torch.overrides import TorchFunctionMode
 
 from mboe_core.errors import MboeError
 
-MANY_INPUTS = 4096
+# A linear layer's input with fewer elements than this is not converted for oneDNN.
+MIN_ONEDNN_ELEMENTS = 4096
+# CUDA has an exception class for running out of memory. On MPS and the CPU, only the error's message tells.
+_OUT_OF_MEMORY_MESSAGES = ("out of memory", "can't allocate memory", "Invalid buffer size")
 
 
 @contextmanager
 def within_memory(device: torch.device, fix: str) -> Iterator[None]:
-    """CUDA has an exception of its own for running out of memory. MPS and the CPU have only their messages."""
+    """Turn an out-of-memory error in the block into an `MboeError` that ends with the advice `fix`."""
     try:
         yield
     except RuntimeError as error:
-        if not isinstance(error, torch.OutOfMemoryError) and not any(
-            sign in str(error) for sign in ("out of memory", "can't allocate memory", "Invalid buffer size")
-        ):
-            raise
-        raise MboeError(f"{device} ran out of memory. {fix}") from error
+        has_memory_message = any(message in str(error) for message in _OUT_OF_MEMORY_MESSAGES)
+        if isinstance(error, torch.OutOfMemoryError) or has_memory_message:
+            raise MboeError(f"{device} ran out of memory. {fix}") from error
+        raise
 
 
 def precision(device: torch.device) -> torch.dtype | None:
-    """The type for mixed precision: on CUDA, and on a CPU that has bfloat16 instructions."""
+    """Return the dtype for mixed precision, or None for full precision.
+
+    Mixed precision is used on CUDA, and on a CPU that has bfloat16 instructions.
+    """
     if device.type != "cuda":
-        is_native = torch.cpu.get_capabilities().get("avx512_bf16")
-        return torch.bfloat16 if device.type == "cpu" and is_native else None
+        has_bfloat16 = torch.cpu.get_capabilities().get("avx512_bf16")
+        return torch.bfloat16 if device.type == "cpu" and has_bfloat16 else None
     return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
 
 
 def without_cudnn_attention(device: torch.device) -> AbstractContextManager[Any]:
-    """That back end plans again for each new shape, and batches that are grouped by length have hundreds."""
-    others = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
-    return sdpa_kernel(others) if device.type == "cuda" else nullcontext()
+    """Return a context that turns off cuDNN's attention back end on CUDA.
+
+    That back end builds a new plan for each input shape, and batches that are grouped by length have hundreds of shapes.
+    """
+    other_backends = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
+    return sdpa_kernel(other_backends) if device.type == "cuda" else nullcontext()
 
 
 @contextmanager
 def _on_cuda(device: torch.device) -> Iterator[None]:
+    """Run the block in mixed precision, and without cuDNN's attention."""
     with torch.autocast(device.type, precision(device)), without_cudnn_attention(device):
         yield
 
 
 class _LinearByOneDnn(TorchFunctionMode):
-    """Torch multiplies in full precision with Intel's MKL, which has half of oneDNN's speed on AMD's AVX-512."""
+    """A context in which large float32 linear layers run on oneDNN (formerly MKL-DNN).
+
+    By default torch multiplies float32 matrices with Intel's MKL, which has half of oneDNN's speed on AMD's AVX-512.
+    """
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if func is torch.nn.functional.linear and args[0].dtype == torch.float32 and args[0].numel() >= MANY_INPUTS:
-            return func(args[0].to_mkldnn(), *args[1:], **kwargs or {}).to_dense()
-        return func(*args, **kwargs or {})
+        """Intercept a torch call. Everything but a large float32 `linear` passes through unchanged."""
+        kwargs = kwargs or {}
+        if func is torch.nn.functional.linear:
+            inputs = args[0]
+            if inputs.dtype == torch.float32 and inputs.numel() >= MIN_ONEDNN_ELEMENTS:
+                return func(inputs.to_mkldnn(), *args[1:], **kwargs).to_dense()
+        return func(*args, **kwargs)
 
 
 def for_prediction(device: torch.device) -> AbstractContextManager[Any]:
-    """In full precision, a document's scores do not depend on the others in its batch. A GPU gives that up."""
+    """Return the context in which to run inference on this device.
+
+    A CPU keeps full precision, so that a document's scores do not depend on the others in its batch. CUDA gives that
+    up for the speed of mixed precision.
+    """
     if device.type == "cuda":
         return _on_cuda(device)
     cpu = torch.cpu.get_capabilities()
-    is_amd = device.type == "cpu" and "AMD" in cpu.get("cpu_name", "") and cpu.get("avx512_f")
-    return _LinearByOneDnn() if is_amd and torch.backends.mkldnn.is_available() else nullcontext()
+    is_amd_avx512 = device.type == "cpu" and "AMD" in cpu.get("cpu_name", "") and cpu.get("avx512_f")
+    return _LinearByOneDnn() if is_amd_avx512 and torch.backends.mkldnn.is_available() else nullcontext()

@@ -1,4 +1,9 @@
-"""Hugging Face encoders, and how they read a document of any length, in windows."""
+"""Load a Hugging Face encoder, and encode documents of any length with it.
+
+A document is cut into windows that do not overlap. A window is one input of the encoder: the opening special tokens,
+any prompt, a stretch of the text, and the closing special tokens. A document's tokens are kept as one array that has
+its windows one after another, and only the last window may be short. Its vector is the mean of its windows' vectors.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -19,17 +24,20 @@ from mboe_train.hub import loading
 from mboe_train.pooling import Pooling, SentenceConfig
 from mboe_train.tokenising import token_ids
 
-# Tokenising a long document only to cut it is slow, and no token is anywhere near this long on average.
+# When only the first windows are read, a text is first cut to this many characters for each token that is needed.
+# That saves tokenising the rest, and the average token is far shorter.
 MAX_CHARACTERS_PER_TOKEN = 32
 BATCH_TOKENS = 1024
 BATCH_TOKENS_ON_GPU = 16_384
-USUAL_LENGTH = 512  # for an encoder that states none of its own
+# The tokens in a window, unless the encoder's limit is lower or the user asks for another length.
+DEFAULT_LENGTH = 512
 
-Read = Callable[[Tensor, Tensor], Tensor]  # from token ids and their mask to each window's vector
+# A function from token ids and their attention mask, both [windows, tokens], to vectors [windows, width].
+EncodeBatch = Callable[[Tensor, Tensor], Tensor]
 
 
 def checked_tokenizer(name: str | Path) -> Any:
-    """An encoder's tokenizer. This refuses all that can be refused without reading the weights."""
+    """Load an encoder's tokenizer, and refuse an encoder that is unsuitable, as far as that shows without its weights."""
     # The report of unused pre-training heads alarms users, and says nothing that matters here.
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
@@ -47,127 +55,164 @@ def checked_tokenizer(name: str | Path) -> Any:
 
 @dataclass(frozen=True)
 class Encoder:
-    """A document's tokens are its windows, one after another, each with its own special tokens and prompt."""
+    """A transformer with its tokenizer and its pooling, which turns documents into vectors."""
 
-    network: Any
+    network: Any  # a model of the library `transformers`
     tokenizer: Any
-    config: SentenceConfig
-    plain_pooling: str  # where the configuration has none
-    wanted_length: int | None
+    config: SentenceConfig  # empty unless the encoder is a sentence-transformers model
+    default_pooling: str  # the pooling mode to use if `config` names none
+    max_length: int | None  # the window length that the user asked for; `length` is the one in effect
 
     @classmethod
-    def load(cls, name: str | Path, plain_pooling: str = "mean", max_length: int | None = None) -> "Encoder":
+    def load(cls, name: str | Path, default_pooling: str = "mean", max_length: int | None = None) -> "Encoder":
+        """Load an encoder from a Hub id or a folder, in full precision."""
         tokenizer = checked_tokenizer(name)
         with loading(name):
-            # Left alone, transformers fetches kernels from the Hub at the first step on CUDA.
+            # By default, transformers fetches kernels from the Hub at the first step on CUDA.
             network = transformers.AutoModel.from_pretrained(name, dtype=torch.float32, use_kernels=False)
-            return cls(network, tokenizer, SentenceConfig.read(name), plain_pooling, max_length)
+            return cls(network, tokenizer, SentenceConfig.read(name), default_pooling, max_length)
 
     def without_config(self) -> "Encoder":
+        """Return a copy that ignores the sentence-transformers configuration: its pooling, prompt and other settings."""
         return replace(self, config=SentenceConfig(self.config.name))
 
     def save(self, path: Path) -> None:
-        # The network's own `save_pretrained` writes only on rank 0, and any process may start a table of vectors.
+        """Save the network, the tokenizer and the configuration in a folder that `load` can read."""
+        # The network's `save_pretrained` writes only on rank 0 of a distributed run. This must work in any process.
         self.network.config.save_pretrained(path)
         save_model(self.network, str(path / "model.safetensors"), {"format": "pt"})
         self.tokenizer.save_pretrained(path)
         self.config.save(path)
 
     @cached_property
-    def _frame(self) -> tuple[list[int], list[int]]:
-        """The tokens before and after a window's own."""
-        marked = self.tokenizer("a", return_special_tokens_mask=True)
-        ids = marked["input_ids"]
-        is_special = marked["special_tokens_mask"]
+    def _prefix_and_suffix(self) -> tuple[list[int], list[int]]:
+        """The token ids before a window's text (such as [CLS] and the prompt), and those after it (such as [SEP])."""
+        # Tokenising any word shows which special tokens the tokenizer puts around a text.
+        probe = self.tokenizer("a", return_special_tokens_mask=True)
+        ids = probe["input_ids"]
+        is_special = probe["special_tokens_mask"]
+        text_start = is_special.index(0)
+        text_stop = len(ids) - is_special[::-1].index(0)
         prompt = self.tokenizer(self.config.prompt.rstrip(), add_special_tokens=False)["input_ids"]
-        return ids[: is_special.index(0)] + prompt, ids[len(ids) - is_special[::-1].index(0) :]
+        return ids[:text_start] + prompt, ids[text_stop:]
 
     @cached_property
     def pooling(self) -> Pooling:
-        skipped = len(self._frame[0]) if self.config.prompt and not self.config.pools_prompt else 0
-        return Pooling(self.config.modes or [self.plain_pooling], self.config.dense, skipped)
+        """The module that turns a window's token states into its vector."""
+        skipped = len(self._prefix_and_suffix[0]) if self.config.prompt and not self.config.pools_prompt else 0
+        return Pooling(self.config.modes or [self.default_pooling], self.config.dense, skipped)
 
     @property
     def width(self) -> int:
+        """The number of dimensions of a document's vector."""
         return self.pooling.width(self.network.config.hidden_size)
 
     @cached_property
     def length(self) -> int:
-        """The tokens of a full window."""
-        wanted = self.wanted_length or min(self.config.max_length or USUAL_LENGTH, USUAL_LENGTH)
-        positions = getattr(self.network.config, "max_position_embeddings", wanted)
-        # RoBERTa and its kin number positions from after the padding token.
-        padding = getattr(getattr(self.network, "embeddings", None), "padding_idx", None)
-        return int(min(wanted, self.tokenizer.model_max_length, positions - (0 if padding is None else padding + 1)))
+        """The number of tokens in a full window, including the special tokens and the prompt."""
+        requested = self.max_length or min(self.config.max_length or DEFAULT_LENGTH, DEFAULT_LENGTH)
+        positions = getattr(self.network.config, "max_position_embeddings", requested)
+        # RoBERTa-like models number their positions from after the padding index, so the first ones are unusable.
+        padding_index = getattr(getattr(self.network, "embeddings", None), "padding_idx", None)
+        if padding_index is not None:
+            positions -= padding_index + 1
+        return int(min(requested, self.tokenizer.model_max_length, positions))
 
-    def _own_tokens(self, texts: Sequence[str], most: int | None) -> tuple[list[Array], int]:
-        """Each text's tokens, at least as far as its first `most` windows, and how many a window has room for."""
-        if (room := self.length - sum(map(len, self._frame))) < 1:
+    def _text_tokens(self, texts: Sequence[str], max_windows: int | None) -> tuple[list[Array], int]:
+        """Tokenise the texts without special tokens, at least as far as their first `max_windows` windows.
+
+        Return each text's token ids, and the number of such tokens that fit in one window.
+        """
+        prefix, suffix = self._prefix_and_suffix
+        capacity = self.length - len(prefix) - len(suffix)
+        if capacity < 1:
             raise MboeError(f"A window of {self.length} tokens has no room for text. Raise --max-length.")
-        starts = [text[: most and most * self.length * MAX_CHARACTERS_PER_TOKEN] for text in texts]
-        starts = [text.lower() for text in starts] if self.config.lower_case else starts
+        if max_windows is not None:
+            texts = [text[: max_windows * self.length * MAX_CHARACTERS_PER_TOKEN] for text in texts]
+        if self.config.lower_case:
+            texts = [text.lower() for text in texts]
         backend = self.tokenizer.backend_tokenizer
         backend.no_truncation()
         backend.no_padding()
-        return token_ids(backend, starts), room
+        return token_ids(backend, texts), capacity
 
-    def in_windows(self, texts: Sequence[str], most: int | None) -> tuple[list[Array], int]:
-        """The tokens of each text's first windows, and how many texts go on past them. None is all the windows."""
-        (before, after) = self._frame
-        (rows, room) = self._own_tokens(texts, most)
-        tokens = []
-        for row in rows:
-            starts = range(0, max(len(row), 1), room)[:most]
-            parts = [part for start in starts for part in (before, row[start : start + room], after)]
-            tokens.append(np.concatenate(parts).astype(np.int32))
-        return tokens, sum(len(row) > most * room for row in rows) if most else 0
+    def in_windows(self, texts: Sequence[str], max_windows: int | None) -> tuple[list[Array], int]:
+        """Tokenise each text into its first `max_windows` windows, or into all of them if that is None.
 
-    def part_read(self, text: str, most: int | None) -> float:
-        """About what share of the text lies in the first windows."""
-        if not (most and text):
+        Return an array for each text, which has its windows one after another, and the number of texts that were
+        truncated. An empty text gets one window.
+        """
+        prefix, suffix = self._prefix_and_suffix
+        text_tokens, capacity = self._text_tokens(texts, max_windows)
+        windowed = []
+        for ids in text_tokens:
+            starts = range(0, max(len(ids), 1), capacity)[:max_windows]
+            parts: list[Any] = []
+            for start in starts:
+                parts += [prefix, ids[start : start + capacity], suffix]
+            windowed.append(np.concatenate(parts).astype(np.int32))
+        truncated = sum(len(ids) > max_windows * capacity for ids in text_tokens) if max_windows else 0
+        return windowed, truncated
+
+    def part_read(self, text: str, max_windows: int | None) -> float:
+        """Estimate the share of the text, from 0 to 1, that lies in its first `max_windows` windows."""
+        if not (max_windows and text):
             return 1.0
-        (row,), room = self._own_tokens([text], most)
-        tokenised = min(most * self.length * MAX_CHARACTERS_PER_TOKEN / len(text), 1)
-        return tokenised * min(most * room / max(len(row), 1), 1)
+        (ids,), capacity = self._text_tokens([text], max_windows)
+        share_tokenised = min(max_windows * self.length * MAX_CHARACTERS_PER_TOKEN / len(text), 1)
+        share_of_tokens_read = min(max_windows * capacity / max(len(ids), 1), 1)
+        return share_tokenised * share_of_tokens_read
 
     def windows_of(self, tokens: Array) -> list[Array]:
+        """Split one document's array from `in_windows` into its windows."""
         return [tokens[start : start + self.length] for start in range(0, max(len(tokens), 1), self.length)]
 
-    def _read(self, ids: Tensor, mask: Tensor) -> Tensor:
+    def _encode_batch(self, ids: Tensor, mask: Tensor) -> Tensor:
+        """Run the network and the pooling on a padded batch [windows, tokens], giving [windows, width]."""
         states = self.network(input_ids=ids, attention_mask=mask).last_hidden_state
         vectors: Tensor = self.pooling(states, mask)
         return vectors
 
     @torch.inference_mode()
-    def window_vectors(self, windows: Sequence[Array], device: torch.device, read: Read | None = None) -> Array:
-        order = sorted(range(len(windows)), key=lambda at: -len(windows[at]))
+    def window_vectors(self, windows: Sequence[Array], device: torch.device, read: EncodeBatch | None = None) -> Array:
+        """Return each window's vector, [windows, width]. `read` replaces the encoder's own forward pass and pooling.
+
+        Windows of similar length are batched together, so that little padding is needed.
+        """
+        encode_batch = read or self._encode_batch
+        token_budget = BATCH_TOKENS if device.type == "cpu" else BATCH_TOKENS_ON_GPU
+        longest_first = sorted(range(len(windows)), key=lambda index: -len(windows[index]))
         vectors = np.empty((len(windows), self.width), np.float32)
         done = 0
-        at_once = BATCH_TOKENS if device.type == "cpu" else BATCH_TOKENS_ON_GPU
-        while done < len(order):
-            batch = order[done : done + max(at_once // max(len(windows[order[done]]), 1), 1)]
-            ids, mask = self.pad([windows[at] for at in batch], device)
+        while done < len(longest_first):
+            padded_length = max(len(windows[longest_first[done]]), 1)
+            batch_size = max(token_budget // padded_length, 1)
+            batch = longest_first[done : done + batch_size]
+            ids, mask = self.pad([windows[index] for index in batch], device)
             with within_memory(device, "Use --device cpu."), for_prediction(device):
-                vectors[batch] = (read or self._read)(ids, mask).float().cpu().numpy()
+                vectors[batch] = encode_batch(ids, mask).float().cpu().numpy()
             done += len(batch)
         return vectors
 
-    def vectors(self, tokens: Sequence[Array], device: torch.device, read: Read | None = None) -> Array:
-        """For each document, the mean of its windows' vectors, each weighed by its length."""
+    def vectors(self, tokens: Sequence[Array], device: torch.device, read: EncodeBatch | None = None) -> Array:
+        """Return each document's vector, [documents, width]: the mean of its windows' vectors, weighted by length.
+
+        `tokens` has an array from `in_windows` for each document. `read` is as in `window_vectors`.
+        """
         self.network.to(device).eval()
         self.pooling.to(device)
         by_document = list(map(self.windows_of, tokens))
         windows = [window for parts in by_document for window in parts]
-        firsts = np.cumsum([0, *map(len, by_document)])[:-1]
-        sizes = np.array([max(len(window), 1) for window in windows], np.float32)[:, None]
-        sums = np.add.reduceat(sizes * self.window_vectors(windows, device, read), firsts)
-        return np.asarray(sums / np.add.reduceat(sizes, firsts))
+        first_windows = np.cumsum([0, *map(len, by_document)])[:-1]
+        lengths = np.array([max(len(window), 1) for window in windows], np.float32)[:, None]
+        sums = np.add.reduceat(lengths * self.window_vectors(windows, device, read), first_windows)
+        return np.asarray(sums / np.add.reduceat(lengths, first_windows))
 
     def pad(self, windows: Sequence[Array], device: torch.device) -> tuple[Tensor, Tensor]:
-        """Token ids and their attention mask."""
+        """Pad the windows to one length. Return the token ids and the attention mask, both [windows, tokens]."""
         lengths = np.array([len(row) for row in windows])
         mask = np.arange(max(lengths.max(), 1)) < lengths[:, None]
         ids = np.full(mask.shape, self.tokenizer.pad_token_id, np.int64)
         ids[mask] = np.concatenate(windows)
-        mask[:, 0] = True
+        mask[:, 0] = True  # even an empty window needs a token to attend to
         return torch.from_numpy(ids).to(device), torch.from_numpy(mask).to(device, torch.long)

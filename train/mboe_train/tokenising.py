@@ -1,4 +1,7 @@
-"""Tokenising texts of any length. A tokenizer takes some hundred bytes of memory for each character that it holds."""
+"""Tokenise texts of any length in bounded memory.
+
+A tokenizer uses some hundred bytes for each character of its input, so a very long text is tokenised in pieces.
+"""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -11,7 +14,7 @@ PIECE_CHARACTERS = 1 << 17
 
 
 def _pieces(text: str) -> Iterator[str]:
-    """Cut before a space, where there is one."""
+    """Split a text into pieces of at most PIECE_CHARACTERS, cutting before a space if a piece's second half has one."""
     start = 0
     while len(text) - start > PIECE_CHARACTERS:
         space = text.rfind(" ", start + PIECE_CHARACTERS // 2, start + PIECE_CHARACTERS)
@@ -22,13 +25,18 @@ def _pieces(text: str) -> Iterator[str]:
 
 
 def token_ids(tokenizer: Any, texts: Sequence[str]) -> list[Array]:
-    """Each text's tokens, with no special ones. The tokenizer is one of the library `tokenizers`."""
+    """Return each text's token ids, without special tokens. `tokenizer` is a `tokenizers.Tokenizer`."""
 
-    def of(pieces: list[str]) -> list[Array]:
-        return [np.array(row.ids, np.int32) for row in tokenizer.encode_batch_fast(pieces, add_special_tokens=False)]
+    def encode(batch: list[str]) -> list[Array]:
+        encodings = tokenizer.encode_batch_fast(batch, add_special_tokens=False)
+        return [np.array(encoding.ids, np.int32) for encoding in encodings]
 
-    short = iter(of([text for text in texts if len(text) <= PIECE_CHARACTERS]))
-    return [
-        next(short) if len(text) <= PIECE_CHARACTERS else np.concatenate([of([piece])[0] for piece in _pieces(text)])
-        for text in texts
-    ]
+    # The short texts go in one batch. Each long text goes a piece at a time.
+    short_ids = iter(encode([text for text in texts if len(text) <= PIECE_CHARACTERS]))
+    ids = []
+    for text in texts:
+        if len(text) <= PIECE_CHARACTERS:
+            ids.append(next(short_ids))
+        else:
+            ids.append(np.concatenate([encode([piece])[0] for piece in _pieces(text)]))
+    return ids

@@ -1,4 +1,9 @@
-"""The bag of entities of each document."""
+"""Detect each document's bag of entities.
+
+A bag holds every candidate entity of every mention that the language's dictionary matches, with no disambiguation:
+the model's attention decides which matter. An entity is identified by its item, the number of its Wikidata QID (17
+for Q17). A candidate's commonness is the share of its mention's links in Wikipedia that lead to it.
+"""
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
@@ -21,48 +26,55 @@ from mboe_dictionaries.lexicon import Lexicon, open_lexicon
 from mboe_dictionaries.own_names.matching import AnyNames
 from mboe_dictionaries.thresholds import Detection
 
+# The function that runs the wikifier (the entity linker). It is named as a string, because this package may not import
+# the annotators.
 _WIKIFIER = "mboe.linked_bags:links_in"
 
 
 @dataclass(frozen=True)
 class Bag:
-    """Each detected candidate that has an item, once for each time that it is mentioned."""
+    """One document's entities: an entry for each candidate that has an item, repeated for each mention."""
 
-    items: Array  # 17 for Q17
-    commonness: Array
-    found: pl.DataFrame | None = None  # the rows of detection, where they were asked for
-    is_given: bool = False  # by the user, in the place of detection
+    items: Array  # [entries]
+    commonness: Array  # [entries]
+    mentions: pl.DataFrame | None = None  # each entry's row from detection (text, title, ...), kept for explanations
+    is_given: bool = False  # whether the user gave the entities, so that none were detected
 
     def only(self, keep: Array) -> "Bag":
-        found = None if self.found is None else self.found.filter(keep)
-        return Bag(self.items[keep], self.commonness[keep], found, self.is_given)
+        """Return a bag of the entries for which the boolean mask `keep` is true."""
+        mentions = None if self.mentions is None else self.mentions.filter(keep)
+        return Bag(self.items[keep], self.commonness[keep], mentions, self.is_given)
 
 
 EMPTY = Bag(np.empty(0, np.int64), np.empty(0, np.float32))
 
 
 def wikifier_manifest(folder: DataFolder, lang: str) -> Path:
+    """Return the path of a file that exists only if the wikifier has been fitted for this language."""
     return folder.annotator(lang, "wifi") / MANIFEST
 
 
 @dataclass(frozen=True)
 class BagDetector:
-    folder: DataFolder
-    names: AnyNames | None = None
-    detection: Detection = field(default_factory=Detection)
-    prefers_links: bool = False  # the wikifier's, in the languages where it is fitted
+    """Makes documents' bags, with the dictionaries of a data folder."""
 
-    def links(self, lang: str) -> bool:
+    folder: DataFolder
+    names: AnyNames | None = None  # the user's own names, which add to the dictionaries or block their entries
+    detection: Detection = field(default_factory=Detection)  # the thresholds that a candidate must pass
+    prefers_links: bool = False  # use the wikifier's links instead of all candidates, in languages where it is fitted
+
+    def uses_wikifier(self, lang: str) -> bool:
         return self.prefers_links and wikifier_manifest(self.folder, lang).exists()
 
     def dictionary(self, lang: str) -> Lexicon | None:
+        """Open the language's mention dictionary, or return None if it has not been built."""
         return open_lexicon(self.folder, lang) if self.folder.store(lang).exists() else None
 
     def identity(self, langs: set[str]) -> dict[str, Any]:
-        """What changes when the bags in these languages do."""
+        """Return JSON values for everything that the bags in these languages depend on, for use in cache keys."""
         dictionaries = {lang: self.dictionary(lang) for lang in langs}
         identity: dict[str, Any] = {lang: lexicon and lexicon.identity for lang, lexicon in dictionaries.items()}
-        for lang in filter(self.links, langs):
+        for lang in filter(self.uses_wikifier, langs):
             identity[f"{lang} wikifier"] = fingerprint(wikifier_manifest(self.folder, lang).read_text("utf-8"))
         if self.names:
             identity["own names"] = self.names.identity
@@ -71,7 +83,7 @@ class BagDetector:
         return identity
 
     def shortfalls(self, langs: set[str]) -> dict[str, str]:
-        """The languages that are read as text alone, each with the cause and the fix."""
+        """Return the languages in which no entities can be detected, each with a message of the cause and the fix."""
         causes = {}
         for lang in sorted(langs):
             if (dictionary := self.dictionary(lang)) is None:
@@ -83,31 +95,38 @@ class BagDetector:
         return causes
 
     def bags(self, documents: Sequence[Document], keep_rows: bool = False) -> list[Bag]:
-        bags = [EMPTY if document.entities is None else _given(document.entities) for document in documents]
-        wanted = [at for at, document in enumerate(documents) if document.entities is None]
-        for lang in {documents[at].lang for at in wanted}:
+        """Return each document's bag: the entities that it came with, if it did, or else the detected ones.
+
+        A document whose language has no dictionary gets an empty bag. `keep_rows` fills in `Bag.mentions`.
+        """
+        bags = [EMPTY if document.entities is None else _bag_from_qids(document.entities) for document in documents]
+        to_detect = [index for index, document in enumerate(documents) if document.entities is None]
+        for lang in {documents[index].lang for index in to_detect}:
             if self.folder.store(lang).exists():
-                positions = [at for at in wanted if documents[at].lang == lang]
-                batches = in_batches(documents[at] for at in positions)
-                detected = (bag for batch in batches for bag in self._detected(batch, keep_rows))
-                for at, bag in zip(positions, detected, strict=True):
-                    bags[at] = bag
+                positions = [index for index in to_detect if documents[index].lang == lang]
+                batches = in_batches(documents[index] for index in positions)
+                detected = (bag for batch in batches for bag in self._detect(batch, keep_rows))
+                for index, bag in zip(positions, detected, strict=True):
+                    bags[index] = bag
         return bags
 
-    def _detected(self, documents: list[Document], keep_rows: bool) -> list[Bag]:
-        if self.links(documents[0].lang):
+    def _detect(self, documents: list[Document], keep_rows: bool) -> list[Bag]:
+        """Detect the bags of a batch of documents that are all in one language."""
+        if self.uses_wikifier(documents[0].lang):
             rows = resolve_name(_WIKIFIER)(self.folder, documents, self.names)
         else:
             rows = candidates_in(self.folder, documents, self.detection, self.names)
         rows = rows.filter(items_of(pl.col("qid")) > 0)
         items = items_of(rows["qid"]).to_numpy()
         commonness = rows["commonness"].cast(pl.Float32).to_numpy()
-        edges = np.searchsorted(rows["doc"].to_numpy(), np.arange(len(documents) + 1)).tolist()
+        # The rows are sorted by `doc`, the document's position in the batch, so each bag is a slice of them.
+        offsets = np.searchsorted(rows["doc"].to_numpy(), np.arange(len(documents) + 1)).tolist()
         return [
             Bag(items[start:stop], commonness[start:stop], rows[start:stop] if keep_rows else None)
-            for start, stop in pairwise(edges)
+            for start, stop in pairwise(offsets)
         ]
 
 
-def _given(qids: list[str]) -> Bag:
+def _bag_from_qids(qids: list[str]) -> Bag:
+    """Make a bag of entities that the user gave. Each has a commonness of 1."""
     return Bag(np.array(list(map(item_of, qids)), np.int64), np.ones(len(qids), np.float32), is_given=True)

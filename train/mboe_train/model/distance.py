@@ -1,4 +1,8 @@
-"""How far a text is from the training data, and the confidence that this costs it."""
+"""Lower the confidence for texts that are unlike the training set, by temperature scaling.
+
+The temperature rises with the Mahalanobis distance of the text's vector from the training vectors. Squared distances
+are scaled so that a new text from the training distribution is at about 1. Up to that distance, logits are unchanged.
+"""
 
 from typing import NamedTuple
 
@@ -6,36 +10,52 @@ import numpy as np
 
 from mboe_core.arrays import Array
 
-# A text that is this much further than a usual one has its logits halved.
+# The temperature reaches 2, which halves the logits, when the squared distance exceeds 1 by this much.
 HALVED_BEYOND = 1 / 3
 
 
 class Distance(NamedTuple):
-    text_centre: Array  # [d]
-    whitening: Array  # [d, d], after which a new document like the training ones is at a squared distance of 1
-    fading: Array  # [], or 0 where confidence does not fade
+    """The Mahalanobis distance from a training set's text vectors. The fields are saved under these names."""
+
+    text_centre: Array  # [d], the mean of the training vectors
+    whitening: Array  # [d, d], maps a centred vector to one whose length is its Mahalanobis distance
+    fading: Array  # a scalar: how steeply the temperature rises with distance, or 0 for no temperature scaling
 
     @classmethod
     def none(cls) -> "Distance":
+        """Return a placeholder that leaves all logits unchanged."""
         return cls(np.zeros(1, np.float32), np.zeros((0, 0), np.float32), np.zeros((), np.float32))
 
     @classmethod
     def fitted(cls, texts: Array, fades: bool) -> "Distance":
+        """Fit the distance to the training vectors `texts` [documents, d]. `fades` turns on temperature scaling."""
         count = len(texts)
         centred = texts.astype(np.float64) - texts.mean(0)
-        variances, axes = np.linalg.eigh(centred.T @ centred)
-        matrix = axes / np.sqrt(np.maximum(variances, 0) + variances.sum() / max(len(variances), 1) + 1e-9)
-        leverage = ((centred @ matrix) ** 2).sum(1)
-        # A row is also further from the mean of the others than from the mean of all.
-        left_out = leverage / np.maximum(1 - leverage - 1 / count, 1e-6) * count / (count - 1)
-        parts = texts.mean(0), matrix / np.sqrt(max(left_out.mean(), 1e-9)), np.array(fades / HALVED_BEYOND)
-        return cls._make(part.astype(np.float32) for part in parts)
+
+        # Whiten with a shrinkage estimate of the scatter matrix: the mean eigenvalue is added to every eigenvalue.
+        eigenvalues, axes = np.linalg.eigh(centred.T @ centred)
+        shrinkage = eigenvalues.sum() / max(len(eigenvalues), 1)
+        whitening = axes / np.sqrt(np.maximum(eigenvalues, 0) + shrinkage + 1e-9)
+
+        # A training vector is closer than a new one would be, since it helped to fit the matrix and the mean. So the
+        # scale comes from each vector's leave-one-out squared distance, which follows from its leverage.
+        leverage = ((centred @ whitening) ** 2).sum(1)
+        leave_one_out = leverage / np.maximum(1 - leverage - 1 / count, 1e-6) * count / (count - 1)
+        whitening = whitening / np.sqrt(max(leave_one_out.mean(), 1e-9))
+
+        steepness = 1 / HALVED_BEYOND if fades else 0
+        return cls(texts.mean(0).astype(np.float32), whitening.astype(np.float32), np.array(steepness, np.float32))
 
     def of(self, texts: Array) -> Array:
-        return np.asarray((((texts - self.text_centre) @ self.whitening) ** 2).sum(1, keepdims=True))
+        """Return the squared Mahalanobis distance of each of `texts` [documents, d], as [documents, 1]."""
+        whitened = (texts - self.text_centre) @ self.whitening
+        return np.asarray((whitened**2).sum(1, keepdims=True))
 
     def faded(self, logits: Array, texts: Array) -> Array:
-        """The likeliest label stays the same."""
-        if not self.fading:
+        """Divide each document's logits by its temperature. That never changes which label is the likeliest."""
+        steepness = self.fading
+        if not steepness:
             return logits
-        return np.asarray(logits / (1 + (self.fading * np.maximum(self.of(texts) - 1, 0)) ** 2))
+        excess_distance = np.maximum(self.of(texts) - 1, 0)
+        temperature = 1 + (steepness * excess_distance) ** 2
+        return np.asarray(logits / temperature)

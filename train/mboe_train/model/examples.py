@@ -1,4 +1,8 @@
-"""Documents as the model takes them: tokens, and a bag of entities."""
+"""Turn documents into examples, the model's input: token ids and a bag of entities.
+
+A `Split` of a data set is either a list of documents or a `Stream`, which is too large for memory. A stream's examples
+are cached in an Arrow file.
+"""
 
 from bisect import bisect_right
 from collections.abc import Iterable, Sequence
@@ -29,6 +33,7 @@ from mboe_train.model.static_text import StaticTextEncoder
 if TYPE_CHECKING:
     from mboe_train.encoders import Encoder
 
+# Part of every cache file's name. Raise it when the same documents would give other examples.
 CACHE_VERSION = 4
 _COLUMNS = {"tokens": pa.int32(), "items": pa.int64(), "commonness": pa.float32(), "labels": pa.string()}
 _SCHEMA = pa.schema({name: pa.list_(kind) for name, kind in _COLUMNS.items()})
@@ -36,15 +41,17 @@ _SCHEMA = pa.schema({name: pa.list_(kind) for name, kind in _COLUMNS.items()})
 
 @dataclass(frozen=True)
 class Example:
-    tokens: Array
+    """One document, tokenised and with its entities detected."""
+
+    tokens: Array  # for a transformer, the document's windows one after another
     bag: Bag
     label: Label = None
     lang: str = ""
-    weight: float = 1.0  # in training
+    weight: float = 1.0  # the sample weight in training
 
 
 class CachedExamples(Sequence[Example]):
-    """Examples in a memory-mapped Arrow file."""
+    """A stream's examples, all in one language, read on demand from a memory-mapped Arrow file."""
 
     def __init__(self, path: Path, lang: str) -> None:
         self._lang = lang
@@ -52,28 +59,35 @@ class CachedExamples(Sequence[Example]):
             self._batches = pa.ipc.open_file(pa.memory_map(str(path))).read_all().to_batches()
         except pa.ArrowException as error:
             raise MboeError(f"{path} is damaged: {error}. It is only a cache, so delete it.") from error
+        # The index of each record batch's first example, and lastly the number of examples.
         self._starts = [0, *accumulate(map(len, self._batches))]
 
     @staticmethod
     def write(path: Path, batches: Iterable[list[Example]]) -> None:
+        """Write the examples to `path`, as one Arrow record batch for each list."""
         with pa.ipc.new_file(path, _SCHEMA) as file:
             for batch in batches:
                 rows = ((example.tokens, example.bag.items, example.bag.commonness, example.label) for example in batch)
-                file.write_batch(pa.record_batch([list(column) for column in zip(*rows, strict=True)], schema=_SCHEMA))
+                columns = [list(column) for column in zip(*rows, strict=True)]
+                file.write_batch(pa.record_batch(columns, schema=_SCHEMA))
 
     def __len__(self) -> int:
         return self._starts[-1]
 
-    def __getitem__(self, at: Any) -> Any:
-        batch = bisect_right(self._starts, at) - 1
-        row = at - self._starts[batch]
+    def __getitem__(self, index: Any) -> Any:
+        batch = bisect_right(self._starts, index) - 1
+        row = index - self._starts[batch]
         tokens, items, commonness, labels = (column[row] for column in self._batches[batch].columns)
         bag = Bag(items.values.to_numpy(), commonness.values.to_numpy())
         return Example(tokens.values.to_numpy(), bag, labels.as_py(), self._lang)
 
 
 class Reader:
-    """Tokenises and detects."""
+    """Makes examples for one model: it tokenises documents, and detects their entities.
+
+    The tokens are those of `encoder`, a transformer, or else of `words`, a static model's text encoder. A model that
+    reads only entities has neither. `names` are the user's own names for entities.
+    """
 
     def __init__(
         self,
@@ -90,81 +104,97 @@ class Reader:
         self._encoder = encoder
         self._settings = settings
         self._recipe = recipe
-        self._warned: set[str] = set()
-        self._has_told_of_cuts = False
+        self._warned: set[str] = set()  # the warnings that have been printed
+        self._has_reported_truncation = False
 
     def shortfalls(self, split: Split) -> dict[str, str]:
-        """The languages that are read as text alone, each with the cause and the fix."""
+        """Return the split's languages in which the model needs entities and can detect none, with cause and fix."""
         return self.detector.shortfalls(detected_langs(split)) if self._recipe.entities else {}
 
     def warnings(self, documents: list[Document]) -> list[str]:
-        fate = self._recipe.without_dictionary
-        warnings = [f"'{lang}' is {fate}: {cause}." for lang, cause in self.shortfalls(documents).items()]
-        if self._recipe.entities in ("linker", "oracle") and not all(
-            map(self.detector.links, detected_langs(documents))
-        ):
+        """Return a message for each way in which these documents will be read less well than the model intends."""
+        consequence = self._recipe.without_dictionary
+        warnings = [f"'{lang}' is {consequence}: {cause}." for lang, cause in self.shortfalls(documents).items()]
+        expects_linked_entities = self._recipe.entities in ("linker", "oracle")
+        if expects_linked_entities and not all(map(self.detector.uses_wikifier, detected_langs(documents))):
             warnings.append("This model was trained on given entities. Without `entities`, it gets detected ones.")
         if self.words:
             warnings += self.words.warnings({document.lang for document in documents})
-        own_names = self.detector.names if self._recipe.entities else None
-        if own_names and (count := sum(not is_qid(id) for id in own_names.ids)):
-            warnings.append(f"Ids of your own have no vector, so their names count as no entity: {count:,} ids.")
+        if self._recipe.entities and self.detector.names:
+            custom_ids = sum(not is_qid(id) for id in self.detector.names.ids)
+            if custom_ids:
+                warnings.append(
+                    f"Ids of your own have no vector, so their names count as no entity: {custom_ids:,} ids."
+                )
         return warnings
 
     def warn_of_shortfalls(self, documents: list[Document]) -> None:
+        """Print each of the `warnings` for these documents that this reader has not printed before."""
         for warning in sorted(set(self.warnings(documents)) - self._warned):
             warn(warning)
             self._warned.add(warning)
 
     def tokens(self, documents: Sequence[Document]) -> list[Array]:
-        """Tokenise each document's cleaned text."""
+        """Tokenise each document's cleaned text. The first time that --windows truncates a text, tell the user."""
         if self._encoder is None:
             if self.words is None:
                 return [np.empty(0, np.int32)] * len(documents)
             return self.words.encoder.tokenise(texts_to_read(documents))
         windows = self._settings.windows
-        tokens, cut = self._encoder.in_windows(texts_to_read(documents), windows)
-        if cut and windows and not self._has_told_of_cuts:
-            whole = "Their entities are read whole. " if self._recipe.entities else ""
+        tokens, truncated = self._encoder.in_windows(texts_to_read(documents), windows)
+        if truncated and windows and not self._has_reported_truncation:
+            entities_note = "Their entities are read whole. " if self._recipe.entities else ""
             say(
                 f"The encoder reads only the first {windows * self._encoder.length:,} tokens of some "
-                f"documents: {cut:,} of the {len(documents):,} just read. {whole}"
+                f"documents: {truncated:,} of the {len(documents):,} just read. {entities_note}"
                 "A model that is trained without --windows reads all."
             )
-            self._has_told_of_cuts = True
+            self._has_reported_truncation = True
         return tokens
 
     def part_read(self, document: Document) -> float:
-        """About what share of a text the encoder reads."""
+        """Estimate the share of the document's text, from 0 to 1, that the text encoder reads."""
         if self._encoder is None:
-            return float(self.words is not None)
+            # A static model reads every token, and a model of entities alone reads none.
+            return 0.0 if self.words is None else 1.0
         return self._encoder.part_read(texts_to_read([document])[0], self._settings.windows)
 
     def examples(self, documents: Sequence[Document], keep_rows: bool = False) -> list[Example]:
+        """Return an example for each document. With `keep_rows`, the bags keep their mentions, for explanations."""
         tokens = self.tokens(documents)
         bags = self.detector.bags(documents, keep_rows) if self._recipe.entities else [EMPTY] * len(documents)
         return [
-            Example(row, bag, document.label, document.lang, document.weight)
-            for row, bag, document in zip(tokens, bags, documents, strict=True)
+            Example(ids, bag, document.label, document.lang, document.weight)
+            for ids, bag, document in zip(tokens, bags, documents, strict=True)
         ]
 
     def split(self, split: Split) -> Sequence[Example]:
-        """A stream is read once, and then comes from the cache, for every epoch, seed and recipe."""
+        """Return the examples of a whole split.
+
+        A stream is processed once and cached, and the cache then serves every epoch, seed and recipe.
+        """
         if not isinstance(split, Stream):
             return [example for batch in in_batches(split) for example in self.examples(batch)]
-        dictionaries = self.detector.identity(detected_langs(split)) if self._recipe.entities else None
-        encoder = (self._encoder or self.words) and encoder_identity(self._settings.text_encoder)
-        reading = (encoder, self._settings.max_length, self._settings.windows, dictionaries)
-        path = self._folder.cache / f"{split.lang}-{fingerprint(CACHE_VERSION, split_identity(split), reading)}.arrow"
+        path = self._cache_path(split)
         with writing_to(path.parent), locked(path.parent):
             if not path.exists():
+                # Under the lock, any temporary file is left over from an interrupted run.
                 for stale in path.parent.glob(".*.tmp"):
                     remove(stale)
                 with replacing(path) as draft:
                     CachedExamples.write(draft, self._batches(split))
         return CachedExamples(path, split.lang)
 
+    def _cache_path(self, stream: Stream) -> Path:
+        """Return the stream's cache file, which is named by a hash of everything that its examples depend on."""
+        dictionaries = self.detector.identity(detected_langs(stream)) if self._recipe.entities else None
+        encoder = encoder_identity(self._settings.text_encoder) if self._encoder or self.words else None
+        reader_identity = (encoder, self._settings.max_length, self._settings.windows, dictionaries)
+        key = fingerprint(CACHE_VERSION, split_identity(stream), reader_identity)
+        return self._folder.cache / f"{stream.lang}-{key}.arrow"
+
     def _batches(self, stream: Stream) -> Iterable[list[Example]]:
+        """Yield the stream's examples a batch at a time, and show the progress."""
         with progress(f"reading {stream.lang}", None, "documents") as advance:
             for batch in in_batches(stream, characters=16 << 20):
                 yield self.examples(batch)

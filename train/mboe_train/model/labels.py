@@ -1,4 +1,8 @@
-"""Labels, the decisions made from probabilities, and their scores."""
+"""A task's set of labels: from logits to probabilities to decisions, and the metrics that score the decisions.
+
+A `Label` is one document's annotation: a class name, or in a multi-label task a list of them. `gold` labels are the
+true ones. Arrays of logits, probabilities and targets are [documents, classes], in the order of `LabelSet.names`.
+"""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -11,45 +15,52 @@ from mboe_core.arrays import Array
 from mboe_core.errors import MboeError
 from mboe_core.readers.documents import Label, as_text
 
+# By default, a multi-label model gives each label whose probability is over this.
 THRESHOLD = 0.5
-# Those that a multi-label model may choose, the nearest to one half first, since the first of equals is taken.
+# The thresholds that tuning tries: 0.025 to 0.875, in steps of 0.025. They are sorted by distance from the default,
+# so that a tie goes to the nearest.
 THRESHOLDS = np.array(sorted(np.arange(1, 36) / 40, key=lambda value: abs(value - THRESHOLD)))
 
 
 @dataclass(frozen=True)
 class LabelSet:
-    names: list[Any]
+    """The classes of a task, and its decision rule."""
+
+    names: list[Any]  # sorted
     multi_label: bool
-    threshold: float = THRESHOLD
+    threshold: float = THRESHOLD  # used only in a multi-label task
 
     @classmethod
     def of(cls, labels: Sequence[Label], also: Sequence[Any] = ()) -> "LabelSet":
-        """The labels of a training set, where a list for each document makes the task multi-label."""
-        lists = sum(isinstance(label, list) for label in labels)
-        if 0 < lists < len(labels):
+        """Collect the classes from a training set's labels, and from `also`, which names classes with no examples.
+
+        The task is multi-label if each document has a list.
+        """
+        list_count = sum(isinstance(label, list) for label in labels)
+        if 0 < list_count < len(labels):
             raise MboeError("Some documents have one label and some have a list. Give all of them the same kind.")
         used = [name for label in labels for name in names_in(label)]
         try:
             names = sorted({*used, *also})
         except TypeError as error:
             raise MboeError(f"The labels must be all text or all numbers, with none missing: {error}.") from error
-        distinct = {frozenset(label) if lists else label for label in labels}
+        distinct = {frozenset(label) if list_count else label for label in labels}
         if len(distinct) < 2:
-            found = f"only one class: every document is labelled {labels[0]!r}" if labels else "no documents"
-            raise MboeError(f"The training data has {found}. A classifier needs examples of two or more classes.")
-        return cls(names, bool(lists))
+            problem = f"only one class: every document is labelled {labels[0]!r}" if labels else "no documents"
+            raise MboeError(f"The training data has {problem}. A classifier needs examples of two or more classes.")
+        return cls(names, bool(list_count))
 
     @property
     def metric(self) -> str:
         return "micro-F1" if self.multi_label else "accuracy"
 
     @property
-    def least(self) -> float:
+    def min_probability(self) -> float:
         """The probability that a label must exceed to be given."""
         return self.threshold if self.multi_label else 0
 
     def targets(self, labels: Sequence[Label]) -> Array:
-        """A row of zeros and ones for each document. A label outside the set has no column."""
+        """Return the one-hot or multi-hot matrix of the labels. A class that is not in this set is ignored."""
         columns = {name: column for column, name in enumerate(self.names)}
         targets = np.zeros((len(labels), len(columns)), np.float32)
         for row, label in enumerate(labels):
@@ -57,98 +68,131 @@ class LabelSet:
         return targets
 
     def probabilities(self, logits: Array) -> Array:
+        """Apply a numerically stable softmax to the logits, or in a multi-label task a sigmoid."""
         if self.multi_label:
             return np.asarray(np.exp(-np.logaddexp(0, -logits)))
         powers = np.exp(logits - logits.max(1, keepdims=True, initial=-np.inf))
         return np.asarray(powers / powers.sum(1, keepdims=True))
 
     def loss(self, probabilities: Array, targets: Array, importance: Array | float = 1) -> float:
-        """The negative log-likelihood, summed over the documents."""
-        likelihood = np.where(targets, probabilities, 1 - probabilities if self.multi_label else 1)
+        """Return the cross-entropy, summed over the documents with the sample weights `importance`."""
+        # In a single-label task only the true class counts, so the others get a likelihood of 1.
+        if_absent = 1 - probabilities if self.multi_label else 1
+        likelihood = np.where(targets, probabilities, if_absent)
         return float(-(np.log(likelihood.clip(1e-12)).sum(1) * importance).sum())
 
     def tuned(self, probabilities: Array, gold: Sequence[Label]) -> "LabelSet":
-        """With the threshold that does best on these documents, if the task is multi-label."""
+        """Return a copy with the threshold that has the best micro-F1 on these documents, if the task is multi-label."""
         if not self.multi_label:
             return self
         return replace(self, threshold=best_threshold(self.by_threshold(probabilities, gold))[0])
 
     def by_threshold(self, probabilities: Array, gold: Sequence[Label]) -> Array:
-        """For each of THRESHOLDS, what `overlap` would add up to."""
+        """Return the counts that give micro-F1 at each of THRESHOLDS, as [thresholds, 2].
+
+        The columns are the true positives, and the number of predicted labels plus the number of gold labels. The
+        results for several batches can be added up.
+        """
         targets = self.targets(gold) > 0
-        true = sum(len(set(names_in(label))) for label in gold)
-        chosen = (probabilities > threshold for threshold in THRESHOLDS)
-        return np.array([((given & targets).sum(), given.sum() + true) for given in chosen])
+        gold_count = sum(len(set(names_in(label))) for label in gold)
+        counts = []
+        for threshold in THRESHOLDS:
+            is_predicted = probabilities > threshold
+            counts.append(((is_predicted & targets).sum(), is_predicted.sum() + gold_count))
+        return np.array(counts)
 
     def decide(self, probabilities: Array) -> list[Label]:
+        """Return each document's likeliest class, or in a multi-label task the list of those over the threshold."""
         if self.multi_label:
             return [[self.names[column] for column in np.flatnonzero(row > self.threshold)] for row in probabilities]
         return [self.names[column] for column in probabilities.argmax(1)]
 
     def spelled(self, labels: Sequence[Label]) -> list[Label]:
-        """Labels as this set has them. The class that is '1' in a file is 1 or 1.0 once pandas has read it."""
-        known = {as_text(name): name for name in self.names}
-        rows = ([known.get(as_text(name), name) for name in names_in(label)] for label in labels)
-        return [row if isinstance(label, list) else row[0] for label, row in zip(labels, rows, strict=True)]
+        """Return the labels with each class written as it is in this set. Unknown classes are left as they are.
+
+        For example, the class that is '1' in a file is 1 or 1.0 once pandas has read it.
+        """
+        names_by_text = {as_text(name): name for name in self.names}
+        respelled: list[Label] = []
+        for label in labels:
+            names = [names_by_text.get(as_text(name), name) for name in names_in(label)]
+            respelled.append(names if isinstance(label, list) else names[0])
+        return respelled
 
     def unknown(self, labels: Sequence[Label]) -> list[Any]:
+        """Return the classes that occur in `labels` and are not in this set."""
         return sorted({name for label in labels for name in names_in(label)} - set(self.names), key=str)
 
 
 def names_in(label: Label) -> list[Any]:
+    """Return a document's classes as a list, whether it has one or several."""
     return label if isinstance(label, list) else [label]
 
 
 def overlap(gold: Label, predicted: Label) -> tuple[int, int]:
-    """The labels that both have, and the sum of how many each has."""
-    truth = set(names_in(gold))
-    guess = set(names_in(predicted))
-    return len(truth & guess), len(truth) + len(guess)
+    """Return one document's arguments for `f1`: its true positives, and its gold plus its predicted classes."""
+    gold_names = set(names_in(gold))
+    predicted_names = set(names_in(predicted))
+    return len(gold_names & predicted_names), len(gold_names) + len(predicted_names)
 
 
-def f1(shared: float, labels: float) -> float:
-    return 2 * shared / labels if labels else 0.0
+def f1(true_positives: float, gold_plus_predicted: float) -> float:
+    """Return the F1 score, from 0 to 1. It is 0 if there are no gold and no predicted labels."""
+    return 2 * true_positives / gold_plus_predicted if gold_plus_predicted else 0.0
 
 
 def best_threshold(counts: Array) -> tuple[float, float]:
-    """From the sum of `by_threshold`: the threshold with the best F1, and that F1."""
-    scores = [f1(shared, labels) for shared, labels in counts.tolist()]
+    """Return the threshold with the best micro-F1, and that F1, given the counts from `LabelSet.by_threshold`."""
+    scores = [f1(true_positives, gold_plus_predicted) for true_positives, gold_plus_predicted in counts.tolist()]
     return float(THRESHOLDS[np.argmax(scores)]), max(scores)
 
 
 def class_counts(gold: Sequence[Label], predicted: Sequence[Label]) -> Counter[tuple[Any, str]]:
-    """For each label, the documents in which it is "true", "predicted", and "both"."""
+    """Count the documents for each (class, kind). The kinds are "true", "predicted" and "both" (true positives)."""
     counts = Counter[tuple[Any, str]]()
-    for truth, guess in zip(map(set, map(names_in, gold)), map(set, map(names_in, predicted)), strict=True):
-        for kind, names in (("true", truth), ("predicted", guess), ("both", truth & guess)):
-            counts.update((name, kind) for name in names)
+    for gold_label, predicted_label in zip(gold, predicted, strict=True):
+        gold_names = set(names_in(gold_label))
+        predicted_names = set(names_in(predicted_label))
+        counts.update((name, "true") for name in gold_names)
+        counts.update((name, "predicted") for name in predicted_names)
+        counts.update((name, "both") for name in gold_names & predicted_names)
     return counts
 
 
 def class_scores(counts: Counter[tuple[Any, str]]) -> list[dict[str, Any]]:
-    """A row for each label, in percent. A share of no documents is None."""
+    """Return each class's precision, recall and F1 in percent, from `class_counts`. An undefined ratio is None."""
     rows = []
     for name in sorted({name for name, _ in counts}, key=str):
-        true, predicted, both = (counts[name, kind] for kind in ("true", "predicted", "both"))
-        precision, recall = (100 * both / whole if whole else None for whole in (predicted, true))
-        scores = {"precision": precision, "recall": recall, "f1": 100 * f1(both, true + predicted)}
-        rows.append({"label": str(name), "documents": true, **scores})
+        gold = counts[name, "true"]
+        predicted = counts[name, "predicted"]
+        true_positives = counts[name, "both"]
+        rows.append(
+            {
+                "label": str(name),
+                "documents": gold,
+                "precision": 100 * true_positives / predicted if predicted else None,
+                "recall": 100 * true_positives / gold if gold else None,
+                "f1": 100 * f1(true_positives, gold + predicted),
+            }
+        )
     return rows
 
 
 def score(gold: Sequence[Label], predicted: Sequence[Label], weights: Sequence[float] | None = None) -> float:
-    """Micro-averaged F1, which with one label to a document is accuracy."""
-    counts = np.array([overlap(truth, guess) for truth, guess in zip(gold, predicted, strict=True)]).reshape(-1, 2)
-    shared, labels = (counts.sum(0) if weights is None else np.array(weights) @ counts).tolist()
-    return f1(shared, labels)
+    """Return micro-F1 from 0 to 1, with optional sample weights. In a single-label task it equals the accuracy."""
+    counts = np.array([overlap(*pair) for pair in zip(gold, predicted, strict=True)]).reshape(-1, 2)
+    totals = counts.sum(0) if weights is None else np.array(weights) @ counts
+    true_positives, gold_plus_predicted = totals.tolist()
+    return f1(true_positives, gold_plus_predicted)
 
 
 def class_sizes(labels: Iterable[Label]) -> Counter[Any]:
+    """Count the documents of each class."""
     return Counter(name for label in labels for name in names_in(label))
 
 
 def macro_f1(classes: Sequence[dict[str, Any]]) -> float | None:
-    """From rows of `class_scores`. As in scikit-learn, a class counts if it is true or predicted somewhere."""
+    """Return the mean F1 of rows from `class_scores`. As in scikit-learn, a class counts if it is true or predicted."""
     return float(np.mean([row["f1"] for row in classes])) if classes else None
 
 

@@ -1,6 +1,9 @@
-"""The linear model: the text's vector and the mean of the bag, each under its own weights.
+"""The linear model: one linear classifier of the text's vector and one of the bag's mean entity vector, stacked.
 
-The text's vector comes from a frozen sentence encoder, or from token embeddings alone, which need no torch.
+The text's vector comes from a frozen sentence encoder, or in a static model from token embeddings alone, which need no
+torch. A bag holds a document's candidate entities. Each has an item (17 for Q17) and a commonness, the share of its
+mention's links in Wikipedia that lead to it. `training/closed_form.py` fits the weights, and the stacking weights that
+combine the two classifiers.
 """
 
 from collections.abc import Callable, Sequence
@@ -18,36 +21,41 @@ from mboe_train.model.distance import Distance
 from mboe_train.model.examples import Example
 from mboe_train.model.predictor import Outcome, Predictor
 
-# A bag is averaged together with this much of the average entity. So a few entities count for little, as in a short
-# text or a language with a small wiki, and a whole talk's count in full.
+# A bag's mean is shrunk towards the average entity, which gets this weight as a pseudo-count. So a bag with few
+# entities (from a short text or a small wiki) has little effect, and a long document's bag has its full effect.
 PRIOR_ENTITIES = 3
+# The text has its full weight up to a squared Mahalanobis distance of USUAL_DISTANCE from the training set, and half
+# of its weight at HALF_TRUST_BEYOND past that.
 USUAL_DISTANCE = 1.1
 HALF_TRUST_BEYOND = 0.3
-# A static model's logits shrink once a text is less like the training data than the wiki is, and are multiplied by
-# LEAST_CONFIDENCE when it has STRANGE of what is common.
+# A static model's temperature scaling uses the text's projection on `Head.common`, which is 0 for the wiki's average
+# text. As the projection falls from 0 to STRANGE, the factor on the logits falls linearly from 1 to LEAST_CONFIDENCE.
 STRANGE = -0.3
 LEAST_CONFIDENCE = 0.4
+# The most entity scores (entities times labels) that are held in memory at a time.
 SCORES_AT_ONCE = 1 << 24
 
 
 class Head(NamedTuple):
-    """For d dimensions of text, W of entities and L labels. Either d or W may be 0."""
+    """The model's weights, for d dimensions of text, W dimensions of entities and L labels. Either d or W may be 0."""
 
-    text: Array  # [d, L]
-    text_centre: Array  # [d]
-    whitening: Array  # [d, d], after which a new document like the training ones is at a squared distance of 1
-    centre: Array  # [W], the average entity
-    entities: Array  # [W, L], for the bag alone
-    bag_bias: Array  # [L], likewise
-    bag_share: Array  # [], what the bag's scores are multiplied by beside the text
-    bias: Array  # [L]
-    fading: Array  # [], as in `Distance`
-    common: Array  # [d, 1] or [d, 0]: what the training texts have in common, of which a usual one has 1
+    text: Array  # [d, L], the weights of the text's classifier
+    text_centre: Array  # [d], the mean of the training texts' vectors
+    whitening: Array  # [d, d], for the Mahalanobis distance, scaled so that a typical new text is at a distance of 1
+    centre: Array  # [W], the average entity's vector
+    entities: Array  # [W, L], the weights of the bag's classifier
+    bag_bias: Array  # [L], the bias of the bag's classifier when it is used alone
+    bag_share: Array  # a scalar: the stacking weight of the bag's scores when they are added to the text's
+    bias: Array  # [L], the bias of the stacked model
+    fading: Array  # a scalar: how steeply the temperature rises with the distance, or 0 for no temperature scaling
+    common: Array  # [d, 1]: the training texts' centroid, scaled so that the median text scores 1; [d, 0] if unused
 
     def logits(self, texts: Array, bags: Array | None) -> Array:
-        """`bags` are the mean scores of the entities. As far as the text is not trusted, they count alone.
+        """Return the logits [documents, L], from text vectors [documents, d] and bags' mean scores [documents, L].
 
-        The vectors of a language that the encoder hardly knows lie far from the training ones.
+        The result mixes the stacked model with the bag's classifier alone. The stacked model's share, `trust`, falls
+        with the text's Mahalanobis distance from the training set, because the vectors of a language that the encoder
+        hardly knows lie far from the training ones. Temperature scaling then lowers the confidence for unusual texts.
         """
         distance = Distance(self.text_centre, self.whitening, self.fading)
         logits = (texts - self.text_centre) @ self.text + self.bias
@@ -60,11 +68,14 @@ class Head(NamedTuple):
 
     @property
     def text_weights(self) -> Array:
-        """All that a static model's text vectors are multiplied by."""
+        """The columns of `text` and `common` side by side: every projection that a static model takes of a text."""
         return np.hstack([self.text, self.common])
 
     def folded(self) -> "Head":
-        """The head for token embeddings that have been multiplied by `text_weights`."""
+        """Return the equivalent head for token embeddings that have already been multiplied by `text_weights`.
+
+        The text vectors then hold the projections themselves, so the new weights only select columns.
+        """
         labels = len(self.bias)
         identity = np.eye(self.text_weights.shape[1], dtype=np.float32)
         return self._replace(
@@ -75,15 +86,20 @@ class Head(NamedTuple):
         )
 
     def entity_scores(self, vectors: Array) -> Array:
+        """Return each entity's scores for the labels, [entities, L], from its vector, [entities, W]."""
         return np.asarray((vectors.astype(np.float32) - self.centre) @ self.entities)
 
 
 def unit_length(vectors: Array) -> Array:
+    """Scale each vector to an L2 norm of 1. A zero vector stays zero."""
     return np.asarray(vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-9))
 
 
 def bag_weights(bags: Sequence[Bag]) -> tuple[Any, Array]:
-    """A sparse row for each bag, and the item of each column. The weight is the root of the summed commonness."""
+    """Return a CSR matrix of weights [bags, distinct entities], and the item of each column, in ascending order.
+
+    An entity's weight is the square root of its commonness, summed over its mentions in the bag.
+    """
     items, columns = np.unique(np.concatenate([bag.items for bag in (EMPTY, *bags)]), return_inverse=True)
     rows = np.repeat(np.arange(len(bags)), [len(bag.items) for bag in bags])
     commonness = np.concatenate([bag.commonness for bag in (EMPTY, *bags)])
@@ -91,11 +107,16 @@ def bag_weights(bags: Sequence[Bag]) -> tuple[Any, Array]:
 
 
 def shrunk_mean(weights: Any, values: Array) -> Array:
+    """Return each bag's weighted mean of `values` [entities, n], shrunk towards 0. `weights` are from `bag_weights`."""
     return np.asarray(weights @ values / (weights.sum(1)[:, None] + PRIOR_ENTITIES))
 
 
 def _attention(bags: Sequence[Bag], weights: Any, items: Array, strength: Array) -> list[Array]:
-    """An entity's pull is its weight times its strength, which its mentions share by their commonness."""
+    """Return, for each bag, each entry's share in the bag's effect on the scores. A bag's shares add up to 1.
+
+    An entity's effect is its weight times its `strength`, the standard deviation of its scores over the labels. That is
+    divided among its mentions in proportion to their commonness. `weights` and `items` are from `bag_weights`.
+    """
     sizes = [len(bag.items) for bag in bags]
     rows = np.repeat(np.arange(len(bags)), sizes)
     if not len(rows):
@@ -107,6 +128,8 @@ def _attention(bags: Sequence[Bag], weights: Any, items: Array, strength: Array)
 
 @dataclass(kw_only=True)
 class LinearPredictor(Predictor):
+    """The predictor of the recipes that are fitted in closed form."""
+
     head: Head
 
     def arrays(self) -> dict[str, Array]:
@@ -123,6 +146,7 @@ class LinearPredictor(Predictor):
     def text_vectors(
         self, examples: Sequence[Example], advance: Callable[[float], None], remember: bool = False
     ) -> Array:
+        """Return text vectors [examples, d] from the sentence encoder or from token embeddings. With neither, d is 0."""
         if self.encoder:
             return super().text_vectors(examples, advance, remember)
         advance(len(examples))
@@ -131,7 +155,7 @@ class LinearPredictor(Predictor):
         return np.empty((len(examples), 0), np.float32)
 
     def explanations(self, documents: list[Document], outcome: Outcome, top: int) -> list[pl.Series]:
-        """A static model also gives the tokens that pull hardest toward the likeliest label."""
+        """Return the explaining columns. A static model adds `words`, the tokens that most favour the likeliest label."""
         columns = super().explanations(documents, outcome, top)
         if words := self.reader.words:
             toward = self.head.text.T[outcome.logits.argmax(1)]
@@ -140,7 +164,7 @@ class LinearPredictor(Predictor):
         return columns
 
     def logits(self, examples: Sequence[Example], advance: Callable[[float], None]) -> tuple[Array, list[Array]]:
-        """An entity's attention is its share in how far the bag moves the scores."""
+        """Return the logits [examples, L], and each bag's attention: each entry's share in its effect on the scores."""
         texts = self.text_vectors(examples, advance).astype(np.float64)
         if self.embeddings is None:
             return self.head.logits(texts, None), [np.empty(0)] * len(examples)

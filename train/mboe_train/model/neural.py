@@ -1,4 +1,8 @@
-"""The predictor of the recipes that train a network."""
+"""The predictor for recipes that train a torch network. It batches examples for `network.MBoE`, and corrects its logits.
+
+As in the paper, h is a document's text vector, and z is the attention-weighted mean of its bag's entity vectors. An
+entity is identified by its item, the number of its Wikidata QID.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -18,26 +22,30 @@ from mboe_train.model.network import Bags, EntityEmbedding, MBoE
 from mboe_train.model.predictor import Predictor
 from mboe_train.model.wiki_statistics import UsualBags
 
-# What is saved of it with the encoder.
-_OF_ENCODER = ("encoder.", "pooling.")
+# Entries of the model's state dict that have these prefixes are saved with the encoder, and not in `arrays`.
+_ENCODER_PREFIXES = ("encoder.", "pooling.")
 
 
 @dataclass(kw_only=True)
 class NeuralPredictor(Predictor):
+    """A `Predictor` whose logits come from the M-BoE network."""
+
     encoder: Encoder
     model: MBoE
-    trained_items: Array  # sorted; entry i has row i + 1 of the model's offsets
-    distance: Distance = field(default_factory=Distance.none)
-    centres_bags: bool = False  # on the mean of their own language
+    trained_items: Array  # the fine-tuned entities, sorted; entry i has row i + 1 of the model's offsets
+    distance: Distance = field(default_factory=Distance.none)  # for temperature scaling of unusual texts
+    centres_bags: bool = False  # whether to correct for each language's mean bag
 
     @cached_property
-    def _usual_bags(self) -> UsualBags:
+    def _mean_bags(self) -> UsualBags:
+        """The mean vector of the entities that are detected in each language's Wikipedia."""
         assert self.embeddings
         return UsualBags(self.folder, self.embeddings, self.settings.detection, self.lang)
 
     def arrays(self) -> dict[str, Array]:
+        """Return the network's weights other than the encoder's, and this class's own fields, by name."""
         state = self.model.state_dict()
-        head = {name: value.cpu().numpy() for name, value in state.items() if not name.startswith(_OF_ENCODER)}
+        head = {name: value.cpu().numpy() for name, value in state.items() if not name.startswith(_ENCODER_PREFIXES)}
         return (
             head
             | self.distance._asdict()
@@ -46,30 +54,29 @@ class NeuralPredictor(Predictor):
 
     @classmethod
     def from_arrays(cls, arrays: dict[str, Array], **parts: Any) -> Self:
+        """Rebuild the network around `parts["encoder"]`, which is already loaded, from the result of `arrays`."""
         encoder = parts["encoder"]
         embeddings = parts["embeddings"]
-        trained = arrays["trained_items"]
-        entities = embeddings and EntityEmbedding(embeddings.table.width, encoder.width, len(trained))
+        trained_items = arrays["trained_items"]
+        entities = EntityEmbedding(embeddings.table.width, encoder.width, len(trained_items)) if embeddings else None
         model = MBoE(parts["recipe"], encoder.network, encoder.pooling, len(parts["labels"].names), entities)
-        head = {
-            name: torch.tensor(array)
-            for name, array in arrays.items()
-            if name not in ("trained_items", "centres_bags", *Distance._fields)
-        }
-        model.load_state_dict(
-            {name: value for name, value in model.state_dict().items() if name.startswith(_OF_ENCODER)} | head
-        )
+
+        not_weights = ("trained_items", "centres_bags", *Distance._fields)
+        head_state = {name: torch.tensor(array) for name, array in arrays.items() if name not in not_weights}
+        encoder_state = {name: value for name, value in model.state_dict().items() if name.startswith(_ENCODER_PREFIXES)}
+        model.load_state_dict(encoder_state | head_state)
+
         distance = Distance._make(arrays[name] for name in Distance._fields)
         return cls(
             **parts,
             model=model.to(parts["device"]),
-            trained_items=trained,
+            trained_items=trained_items,
             distance=distance,
             centres_bags=bool(arrays["centres_bags"]),
         )
 
     def bags(self, examples: Sequence[Example]) -> Bags:
-        """Only the vectors of this batch's entities leave the table."""
+        """Collate the examples' bags into padded tensors on the device. Only this batch's entity vectors are read."""
         items, positions = np.unique(np.concatenate([example.bag.items for example in examples]), return_inverse=True)
         sizes = np.array([len(example.bag.items) for example in examples])
         mask = np.arange(sizes.max()) < sizes[:, None]
@@ -77,47 +84,63 @@ class NeuralPredictor(Predictor):
         commonness = np.zeros(mask.shape, np.float32)
         entities[mask] = positions
         commonness[mask] = np.concatenate([example.bag.commonness for example in examples])
+
         vectors = self.embeddings.read(items) if self.embeddings else np.empty((0, 0), np.float16)
-        after = np.searchsorted(self.trained_items, items, "right")
-        trained_rows = np.where(after > np.searchsorted(self.trained_items, items), after, 0)
+        # For the item at index i of `trained_items`, `left` is i and `right` is i + 1, which is its row of the offsets.
+        # For any other item the two are equal, and its row is 0.
+        left = np.searchsorted(self.trained_items, items, "left")
+        right = np.searchsorted(self.trained_items, items, "right")
+        trained_rows = np.where(right > left, right, 0)
         arrays = (vectors, trained_rows, entities, commonness, mask)
         return Bags._make(torch.from_numpy(array).to(self.device) for array in arrays)
 
     def encode(self, examples: Sequence[Example]) -> Array:
+        """Return h for each example, [examples, width]."""
         return self.encoder.vectors([example.tokens for example in examples], self.device, self.model.read)
 
     def random_window(self, example: Example, random: np.random.Generator) -> Array:
-        """The one in which a random token lies."""
-        start = int(random.integers(max(len(example.tokens), 1))) // self.encoder.length * self.encoder.length
+        """Return the tokens of one of the example's windows (encoder inputs), drawn in proportion to its length."""
+        token = int(random.integers(max(len(example.tokens), 1)))
+        start = token - token % self.encoder.length
         return example.tokens[start : start + self.encoder.length]
 
     def in_batches(self, examples: Sequence[Example], texts: Array) -> Iterator[tuple[slice, Tensor, Bags]]:
-        """Some of the examples at a time, with their h and their bags."""
+        """Yield each batch's slice of the examples, its rows of the text vectors `texts`, and its bags."""
         size = self.settings.batch_size // self.settings.accumulate
-        for part in (slice(start, start + size) for start in range(0, len(examples), size)):
+        for start in range(0, len(examples), size):
+            part = slice(start, start + size)
             yield part, torch.from_numpy(texts[part]).to(self.device), self.bags(examples[part])
 
-    def _centre(self, logits: Array, examples: Sequence[Example]) -> None:
-        """A shift of every entity's vector shifts z, and so the logits, by a constant."""
+    def _subtract_language_shifts(self, logits: Array, examples: Sequence[Example]) -> None:
+        """Correct the logits, in place, for how each language's mean bag differs from the training language's.
+
+        Shifting every entity's vector shifts z, and so the logits, by a constant. So the correction can be applied
+        after the network has run.
+        """
         entities = self.model.entities
         assert entities is not None
+        # [labels, table width]: the linear map from a vector in the table to the logits.
         to_logits = self.model.classifier.weight @ entities.projection.weight / entities.spread
-        langs = np.array([one.lang if len(one.bag.items) and not one.bag.is_given else self.lang for one in examples])
+        # Only detected bags are shifted. An empty or user-given bag counts as the training language's, which has none.
+        langs = np.array(
+            [example.lang if len(example.bag.items) and not example.bag.is_given else self.lang for example in examples]
+        )
         for lang in set(langs.tolist()):
-            if (shift := self._usual_bags.shift(lang)) is not None:
+            if (shift := self._mean_bags.shift(lang)) is not None:
                 logits[langs == lang] -= to_logits.detach().cpu().numpy() @ shift
 
     def logits(self, examples: Sequence[Example], advance: Callable[[float], None]) -> tuple[Array, list[Array]]:
+        """Return the temperature-scaled logits [examples, labels], and for each bag the attention on its entries."""
         texts = self.text_vectors(examples, advance)
         logits = np.empty((len(examples), len(self.labels.names)))
         attention = list[Array]()
         self.model.eval()
         with torch.inference_mode(), within_memory(self.device, "Use --device cpu, or train with more --accumulate."):
             for part, h, bags in self.in_batches(examples, texts):
-                scores, weights = self.model(h, bags)
-                logits[part] = scores.cpu().double().numpy()
-                rows = zip(weights.cpu().numpy(), examples[part], strict=True)
-                attention += [row[: len(example.bag.items)] for row, example in rows]
+                batch_logits, batch_attention = self.model(h, bags)
+                logits[part] = batch_logits.cpu().double().numpy()
+                rows = zip(batch_attention.cpu().numpy(), examples[part], strict=True)
+                attention += [row[: len(example.bag.items)] for row, example in rows]  # without the padding
         if self.centres_bags:
-            self._centre(logits, examples)
+            self._subtract_language_shifts(logits, examples)
         return self.distance.faded(logits, texts), attention

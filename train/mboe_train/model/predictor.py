@@ -1,4 +1,10 @@
-"""A model with everything round it: from documents to probabilities and attention."""
+"""The prediction pipeline that every kind of classifier shares: from documents to labels, scores and explanations.
+
+The steps are `Reader.examples` (tokenise, and detect each document's bag of candidate entities), `Predictor.run`
+(logits and probabilities), any language's adapter, and `Predictor.rows` (the output frame). An entity is identified by
+its item, the number of its Wikidata QID. A parameter `advance` is a progress callback, which takes a number of
+documents.
+"""
 
 import hashlib
 import re
@@ -29,95 +35,111 @@ from mboe_train.model.splits import texts_to_read
 if TYPE_CHECKING:
     from mboe_train.encoders import Encoder
 
+# The fields of each entity in the output's column `entities`.
 EXPLANATION = {"qid": pl.String, "title": pl.String, "mention": pl.String, "attention": pl.Float64}
+# A batch for the text encoder ends when it reaches either of these sizes.
 DOCUMENTS_AT_ONCE = 256
 TOKENS_AT_ONCE = 1 << 15
-MAX_REMEMBERED = 200_000
-_LETTER = re.compile(r"[^\W_]|[\U0001F300-\U0001FAFF]")  # or a digit, or an emoji
+# The cache of text vectors stops growing at this size.
+MAX_CACHED_VECTORS = 200_000
+_CONTENT_CHARACTER = re.compile(r"[^\W_]|[\U0001F300-\U0001FAFF]")  # a letter, a digit or an emoji
+# The reasons for giving a document no label.
 NO_TEXT = "it has no text"
 NO_ENTITY = "it has no entity, and this model reads nothing else"
 UNSURE = "no label reaches the minimum confidence"
 
 
 class Outcome(NamedTuple):
-    """For each example: its scores, the bag that the model saw, and the attention on each entry of that."""
+    """The model's output for a batch of examples."""
 
-    logits: Array
-    probabilities: Array
-    bags: list[Bag]
-    attention: list[Array]
+    logits: Array  # [examples, labels]
+    probabilities: Array  # [examples, labels]
+    bags: list[Bag]  # as the model saw them, after `Predictor.visible`
+    attention: list[Array]  # for each bag, a weight for each of its entries
 
 
 @dataclass(kw_only=True)
 class Predictor:
-    """What the network and the linear model share. It needs no torch."""
+    """A trained classifier, with all that it needs to read documents. This base class needs no torch.
+
+    The network and the linear model each implement `arrays`, `from_arrays`, `encode` and `logits`.
+    """
 
     folder: DataFolder
     settings: Settings
     recipe: Recipe
-    lang: str
+    lang: str  # the language of training
     labels: LabelSet
-    encoder: "Encoder | None"
+    encoder: "Encoder | None"  # None if the recipe runs no transformer
     reader: Reader
-    embeddings: Embeddings | None
+    embeddings: Embeddings | None  # the entity vectors, or None if the recipe uses no entities
     device: Any = None  # torch's, if there is an encoder
     record: dict[str, Any] = field(default_factory=dict)  # how it was trained, for the manifest
     adapters: dict[str, Adapter] = field(default_factory=dict)  # by language
-    remembered: dict[bytes, Array] = field(default_factory=dict)  # text vectors, by the digest of their tokens
+    remembered: dict[bytes, Array] = field(default_factory=dict)  # a cache of text vectors, by a hash of the tokens
 
     def arrays(self) -> dict[str, Array]:
-        """What is saved of it, beside the encoder."""
+        """Return the weights to save, by name. The encoder is saved separately."""
         raise NotImplementedError
 
     @classmethod
     def from_arrays(cls, arrays: dict[str, Array], **parts: Any) -> Self:
-        """`parts` are the fields above, and `device`."""
+        """Rebuild a predictor from the result of `arrays`. `parts` are the values of this base class's fields."""
         raise NotImplementedError
 
     def encode(self, examples: Sequence[Example]) -> Array:
-        """Each example's text as a vector."""
+        """Run the text encoder on a batch, and return its vectors, [examples, width]."""
         raise NotImplementedError
 
     def text_vectors(
         self, examples: Sequence[Example], advance: Callable[[float], None], remember: bool = False
     ) -> Array:
-        """Training remembers the vectors that it will need again, once the encoder no longer changes."""
+        """Return each example's text vector, [examples, width], from the cache or else from the encoder.
+
+        `remember` adds new vectors to the cache. Training sets it for texts that it will need again, once the
+        encoder no longer changes.
+        """
         assert self.encoder
         vectors = np.empty((len(examples), self.encoder.width), np.float32)
-        keys = {}
-        wanted = []
-        for at, example in enumerate(examples):
+        cache_keys = {}
+        to_encode = []
+        for index, example in enumerate(examples):
             if remember or self.remembered:
-                keys[at] = hashlib.blake2b(example.tokens.tobytes(), digest_size=16).digest()
-            if keys.get(at) in self.remembered:
-                vectors[at] = self.remembered[keys[at]]
+                cache_keys[index] = hashlib.blake2b(example.tokens.tobytes(), digest_size=16).digest()
+            if cache_keys.get(index) in self.remembered:
+                vectors[index] = self.remembered[cache_keys[index]]
             else:
-                wanted.append((len(example.tokens), at))
-        advance(len(examples) - len(wanted))
-        for chosen in _by_length(wanted):
-            vectors[chosen] = self.encode([examples[at] for at in chosen])
-            advance(len(chosen))
-            if remember and len(self.remembered) < MAX_REMEMBERED:
-                self.remembered |= {keys[at]: vectors[at].copy() for at in chosen}
+                to_encode.append((len(example.tokens), index))
+        advance(len(examples) - len(to_encode))
+
+        for batch in _batches_by_length(to_encode):
+            vectors[batch] = self.encode([examples[index] for index in batch])
+            advance(len(batch))
+            if remember and len(self.remembered) < MAX_CACHED_VECTORS:
+                self.remembered |= {cache_keys[index]: vectors[index].copy() for index in batch}
         return vectors
 
     def visible(self, example: Example) -> Example:
-        """The example without the entities that have no vector, or that the recipe removes."""
+        """Return the example as the model sees it: without entities that have no vector, or that an ablation removes."""
         if self.embeddings is None:
             return example
         keep = self.embeddings.has(example.bag.items)
-        if removed := self.recipe.removed:
-            # A document loses the same entities every time, as if detection had missed them.
-            content = zlib.crc32(example.tokens.tobytes() + example.bag.items.tobytes())
-            random = np.random.default_rng([self.settings.seed, content])
-            keep &= random.random(len(keep)) * 100 >= removed
+        if percent_removed := self.recipe.removed:
+            # Seeding by content makes a document lose the same entities every time, as if detection had missed them.
+            content_hash = zlib.crc32(example.tokens.tobytes() + example.bag.items.tobytes())
+            random = np.random.default_rng([self.settings.seed, content_hash])
+            keep &= random.random(len(keep)) * 100 >= percent_removed
         return example if keep.all() else replace(example, bag=example.bag.only(keep))
 
     def logits(self, examples: Sequence[Example], advance: Callable[[float], None]) -> tuple[Array, list[Array]]:
-        """Of examples that are `visible`: the logits, and the attention on each entry of each bag."""
+        """Return the logits [examples, labels], and for each bag the attention on its entries.
+
+        The examples must have been through `visible`.
+        """
         raise NotImplementedError
 
     def run(self, examples: Sequence[Example], advance: Callable[[float], None]) -> Outcome:
+        """Run the model on examples, after making any entity vectors that are missing. No adapter is applied."""
         if self.embeddings:
             self.embeddings.cover(np.concatenate([EMPTY.items, *(example.bag.items for example in examples)]))
         examples = [self.visible(example) for example in examples]
@@ -130,90 +152,109 @@ class Predictor:
         return Outcome(logits, self.labels.probabilities(logits), [example.bag for example in examples], attention)
 
     def _adapted(self, documents: list[Document], outcome: Outcome) -> Outcome:
+        """Add each language's adapter's logits to those of its documents, in place, and recompute the probabilities."""
         for lang, adapter in self.adapters.items():
-            if positions := [at for at, document in enumerate(documents) if document.lang == lang]:
-                outcome.logits[positions] += adapter.logits(texts_to_read([documents[at] for at in positions]))
+            positions = [index for index, document in enumerate(documents) if document.lang == lang]
+            if positions:
+                outcome.logits[positions] += adapter.logits(texts_to_read([documents[index] for index in positions]))
         return outcome._replace(probabilities=self.labels.probabilities(outcome.logits))
 
     def classify(self, documents: list[Document], keep_rows: bool = False) -> Outcome:
+        """Read the documents, and run the model and its adapters. `keep_rows` keeps the mentions, for explanations."""
         self.reader.warn_of_shortfalls(documents)
         with progress("classifying", len(documents), "documents") as advance:
             return self._adapted(documents, self.run(self.reader.examples(documents, keep_rows), advance))
 
     def predict(self, documents: list[Document], top: int = 0) -> pl.DataFrame:
-        """Rows of doc, label or labels, scores, lang and reason; with `top`, also that many entities by attention."""
+        """Classify the documents, and return the frame that `rows` describes."""
         return self.rows(documents, self.classify(documents, keep_rows=top > 0), top)
 
     def stream(
         self, batches: Iterable[list[Document]], top: int = 0, min_confidence: float | None = 0
     ) -> Iterator[pl.DataFrame]:
-        """The rows of `predict` for each batch.
+        """Yield the frame that `rows` describes for each batch of documents.
 
-        Torch shares the network's work among the cores. So that it never waits, the next batches are read, tokenised
-        and detected meanwhile, by one thread, since threads cannot share a tokenizer.
+        Torch spreads the network's work over the cores. So that it never waits for input, a background thread reads,
+        tokenises and detects the next batches meanwhile. There is only one, since threads cannot share a tokenizer.
         """
         prepared = map_batches(lambda batch: self.reader.examples(batch, keep_rows=top > 0), batches, workers=1)
         with progress("classifying", None, "documents") as advance:
             for batch, examples in prepared:
                 self.reader.warn_of_shortfalls(batch)
-                yield self.rows(batch, self._adapted(batch, self.run(examples, advance)), top, min_confidence)
+                outcome = self._adapted(batch, self.run(examples, advance))
+                yield self.rows(batch, outcome, top, min_confidence)
 
-    def _unread(self, documents: list[Document], bags: list[Bag]) -> list[str | None]:
+    def _unreadable_reasons(self, documents: list[Document], bags: list[Bag]) -> list[str | None]:
         """Return, for each document, why there was nothing to read in it, or None."""
         reasons: list[str | None] = [None] * len(documents)
         reads_only_entities = self.recipe.entities and self.recipe.text == "none"
-        without_entities = [at for at, bag in enumerate(bags) if not len(bag.items)]
-        texts = texts_to_read([documents[at] for at in without_entities])
-        for at, text in zip(without_entities, texts, strict=True):
-            if not _LETTER.search(text):
-                reasons[at] = NO_TEXT
-            elif reads_only_entities and documents[at].lang not in self.adapters:
-                reasons[at] = NO_ENTITY
+        without_entities = [index for index, bag in enumerate(bags) if not len(bag.items)]
+        texts = texts_to_read([documents[index] for index in without_entities])
+        for index, text in zip(without_entities, texts, strict=True):
+            if not _CONTENT_CHARACTER.search(text):
+                reasons[index] = NO_TEXT
+            elif reads_only_entities and documents[index].lang not in self.adapters:
+                reasons[index] = NO_ENTITY
         return reasons
 
     def answers(
         self, documents: list[Document], outcome: Outcome, min_confidence: float | None
     ) -> tuple[list[Label], list[str | None]]:
-        """Each document's label, or else None and the reason. With no `min_confidence`, all have a label."""
+        """Decide each document's label, or abstain. Return the labels, and the reasons for abstaining.
+
+        Each document has None in one of the two lists. The model abstains if it had nothing to read, or if no label's
+        probability reaches `min_confidence`. If `min_confidence` is None, it never abstains.
+        """
         if min_confidence is None:
             return self.labels.decide(outcome.probabilities), [None] * len(documents)
-        is_sure = outcome.probabilities >= min_confidence
-        decided = self.labels.decide(outcome.probabilities * is_sure)
-        # In a multi-label task, no label at all may be the sure answer.
-        is_unsure = ~is_sure.any(1) & (outcome.probabilities.max(1, initial=0) > self.labels.least)
-        reasons = [
-            unread or (UNSURE if unsure else None)
-            for unread, unsure in zip(self._unread(documents, outcome.bags), is_unsure, strict=True)
-        ]
+        is_confident = outcome.probabilities >= min_confidence  # [documents, labels]
+        # The mask sets the other probabilities to 0, so that those labels are not chosen.
+        decided = self.labels.decide(outcome.probabilities * is_confident)
+        # In a multi-label task, a document with no label over the threshold gets an empty list, which is an answer.
+        would_get_label = outcome.probabilities.max(1, initial=0) > self.labels.min_probability
+        is_unsure = would_get_label & ~is_confident.any(1)
+        reasons = self._unreadable_reasons(documents, outcome.bags)
+        for index in np.flatnonzero(is_unsure):
+            reasons[index] = reasons[index] or UNSURE
         return [None if reason else label for label, reason in zip(decided, reasons, strict=True)], reasons
 
     def explanations(self, documents: list[Document], outcome: Outcome, top: int) -> list[pl.Series]:
+        """Return the output's explaining columns. Here that is `entities`: each document's `top` by attention."""
         explained = [_most_attended(bag, row, top) for bag, row in zip(outcome.bags, outcome.attention, strict=True)]
         return [pl.Series("entities", explained, pl.List(pl.Struct(EXPLANATION)))]
 
     def rows(
         self, documents: list[Document], outcome: Outcome, top: int, min_confidence: float | None = 0
     ) -> pl.DataFrame:
-        probabilities = outcome.probabilities
-        (decided, reasons) = self.answers(documents, outcome, min_confidence)
-        kind = pl.Series(self.labels.names).dtype
-        name, dtype = ("labels", pl.List(kind)) if self.labels.multi_label else ("label", kind)
+        """Return the output frame, with a row for each document.
+
+        Its columns are `doc`, `label` (or `labels`), `scores`, the explanations if `top` is not 0, `lang`, `reason`
+        (why there is no label), and any columns that were kept from the input.
+        """
+        decided, reasons = self.answers(documents, outcome, min_confidence)
+        label_dtype = pl.Series(self.labels.names).dtype
+        if self.labels.multi_label:
+            label_column = pl.Series("labels", decided, pl.List(label_dtype))
+        else:
+            label_column = pl.Series("label", decided, label_dtype)
+        scores_by_label = dict(zip(map(str, self.labels.names), outcome.probabilities.T, strict=True))
         columns = [
             pl.Series("doc", [document.id for document in documents], pl.String),
-            pl.Series(name, decided, dtype),
-            pl.DataFrame(dict(zip(map(str, self.labels.names), probabilities.T, strict=True))).to_struct("scores"),
+            label_column,
+            pl.DataFrame(scores_by_label).to_struct("scores"),
         ]
-        columns += self.explanations(documents, outcome, top) if top else []
+        if top:
+            columns += self.explanations(documents, outcome, top)
         langs = pl.Series("lang", [document.lang for document in documents], pl.String)
         return pl.DataFrame([*columns, langs, pl.Series("reason", reasons, pl.String), *kept_columns(documents)])
 
 
-def _by_length(wanted: list[tuple[int, int]]) -> Iterator[list[int]]:
-    """From pairs of a length and a position, batches of positions whose lengths are alike."""
+def _batches_by_length(lengths_and_indices: list[tuple[int, int]]) -> Iterator[list[int]]:
+    """Group examples of similar length. Take a (number of tokens, index) pair for each, and yield lists of indices."""
     batch = list[int]()
     tokens = 0
-    for length, at in sorted(wanted):
-        batch.append(at)
+    for length, index in sorted(lengths_and_indices):
+        batch.append(index)
         tokens += length
         if len(batch) == DOCUMENTS_AT_ONCE or tokens >= TOKENS_AT_ONCE:
             yield batch
@@ -224,15 +265,19 @@ def _by_length(wanted: list[tuple[int, int]]) -> Iterator[list[int]]:
 
 
 def _most_attended(bag: Bag, attention: Array, top: int) -> list[dict[str, Any]]:
-    """An entity that is mentioned several times has the sum of their weights, and the first of their words."""
-    items, first, positions = np.unique(bag.items, return_index=True, return_inverse=True)
+    """Return the bag's `top` entities by attention, with the fields of EXPLANATION.
+
+    An entity that is mentioned several times gets the sum of its weights, and the text of its first mention.
+    """
+    items, first_entries, positions = np.unique(bag.items, return_index=True, return_inverse=True)
     totals = np.bincount(positions, attention, len(items))
+    ranking = np.lexsort((first_entries, -totals))  # ties go to the entity that is mentioned first
     return [
         {
-            "qid": f"Q{items[at]}",
-            "title": None if bag.found is None else bag.found["title"][int(first[at])],
-            "mention": None if bag.found is None else bag.found["text"][int(first[at])],
-            "attention": float(totals[at]),
+            "qid": f"Q{items[index]}",
+            "title": None if bag.mentions is None else bag.mentions["title"][int(first_entries[index])],
+            "mention": None if bag.mentions is None else bag.mentions["text"][int(first_entries[index])],
+            "attention": float(totals[index]),
         }
-        for at in np.lexsort((first, -totals))[:top]
+        for index in ranking[:top]
     ]

@@ -1,6 +1,7 @@
-"""The variants of the model. Each is an entry in RECIPES, which says how it is trained and which settings it uses.
+"""Recipes: the named variants of the classifier, such as the paper's model, its ablations and the linear models.
 
-The recipe for a user's own examples, when none is named.
+Each is an entry in RECIPES, which says what the model reads, how it is trained and which settings it uses.
+`chosen_recipe` picks one for a user who names none.
 """
 
 import re
@@ -12,59 +13,69 @@ from typing import Any, Literal
 from mboe_core.errors import MboeError
 from mboe_core.runtime.progress import say
 
+# `quick` is more accurate with tens of examples, and fine-tuning catches up at several hundred.
+MIN_EXAMPLES_TO_FINE_TUNE = 500
+# The names of the settings that only gradient training uses.
 OF_FINE_TUNING = ("epochs", "patience", "batch_size", "accumulate", "learning_rate", "head_learning_rate")
 
 
 @dataclass(frozen=True)
 class TrainingMethod:
-    """How some recipes are trained. Its code is named, and not imported, since some of it loads torch."""
+    """A way to train recipes. It refers to code by "module:name" strings, because importing some of it loads torch."""
 
     trainer: str  # a function of (folder, task, labels, settings, device, checkpoint) that returns a predictor
     predictor: str  # that predictor's class, which opens a saved model
-    settings: tuple[str, ...] = ()  # those that it uses, beside the ones of reading text and finding entities
+    settings: tuple[str, ...] = ()  # the settings that it uses, other than those for reading text and entities
     needs_dev: bool = False  # whether training documents are held out when no development data is given
 
 
 FINE_TUNING = TrainingMethod(
     "mboe_train.training.fine_tuning:fine_tune", "mboe_train.model.neural:NeuralPredictor", OF_FINE_TUNING, True
 )
-# Where no layer of the encoder is fine-tuned, all the weights go at the head's rate.
+# For recipes that fine-tune no transformer layer. All their weights are trained at the head's learning rate.
 HEAD_TUNING = replace(FINE_TUNING, settings=tuple(name for name in OF_FINE_TUNING if name != "learning_rate"))
 CLOSED_FORM = TrainingMethod("mboe_train.training.closed_form:fit_linear", "mboe_train.model.linear:LinearPredictor")
 
 
 @dataclass(frozen=True)
 class Recipe:
-    """The defaults are the paper's model."""
+    """One variant of the classifier. The defaults are the paper's model."""
 
     method: TrainingMethod = FINE_TUNING
-    # The encoder's first state, the mean of its states without fine-tuning, or the mean of its token embeddings.
-    # The last three are for linear models: a sentence encoder's vector, its weighted token embeddings, or no text.
+    # Where the text's vector comes from. In a network:
+    #   "first"     the fine-tuned encoder's state for the first token, [CLS]
+    #   "frozen"    the mean of the encoder's states, without fine-tuning
+    #   "words"     the mean of the encoder's token embeddings, with no transformer
+    # In a linear model:
+    #   "sentence"  a frozen sentence encoder
+    #   "tokens"    a sentence encoder's token embeddings, weighted by TF-IDF
+    #   "none"      nowhere: the model reads only entities
     text: Literal["first", "frozen", "words", "sentence", "tokens", "none"] = "first"
+    # What the bag holds: every detected candidate, an entity linker's links, or gold entities. None means no bag.
     entities: Literal["detected", "linker", "oracle"] | None = "detected"
-    features: tuple[str, ...] = ("cosine", "commonness")  # of the attention; with none, all weights are equal
-    combine: Literal["sum", "concat"] = "sum"
-    embeddings: str | None = None  # in place of the setting
-    removed: int = 0  # percent of each bag
+    features: tuple[str, ...] = ("cosine", "commonness")  # the attention's inputs; with none, it is uniform
+    combine: Literal["sum", "concat"] = "sum"  # how the text's vector and the bag's are joined
+    embeddings: str | None = None  # if given, overrides the setting `embeddings`
+    removed: int = 0  # the percentage of each bag that is dropped at random, as an ablation
 
     @property
     def has_encoder(self) -> bool:
-        """Without one, it is trained and run without torch."""
+        """Whether the recipe loads a Hugging Face encoder. If not, it is trained and run without torch."""
         return self.text not in ("tokens", "none")
 
     def to_manifest(self) -> dict[str, Any]:
-        """A saved model keeps its own copy of the fields. It never names code, since it may come from anyone."""
+        """Return the fields to save with a model. `method` is left out: a model from a stranger must not name code."""
         return {name: value for name, value in asdict(self).items() if name != "method"}
 
     @property
     def without_dictionary(self) -> str:
-        """What becomes of a language that has no dictionary."""
+        """What happens to a language that has no dictionary, as a phrase that completes "The language is ..."."""
         return "not read at all, so its documents get no label" if self.text == "none" else "read as text alone"
 
 
-BASELINE = "text"
-WITHOUT_EXAMPLES = "quick-text"
-# The papers' baselines, which are scored in the same tables and save no model, with the settings that they use.
+BASELINE = "text"  # the recipe that others are compared with: the encoder alone
+WITHOUT_EXAMPLES = "quick-text"  # the recipe for classifying by the labels' names, with no training examples
+# The papers' baselines, each with the settings that it uses. They are scored in the same tables, but save no model.
 UNSAVED = {"clesa": (), "multicca": ("seed", "seeds")}
 RECIPES = {
     "paper": Recipe(),
@@ -88,12 +99,13 @@ RECIPES = {
 
 
 def split_name(name: str) -> tuple[str, int]:
-    """`paper-minus-25` is `paper` with 25% of the entities removed."""
+    """Split a recipe's name into its base and the percentage of entities to remove: "paper-minus-25" → ("paper", 25)."""
     match = re.fullmatch(r"(.+)-minus-([1-9][0-9]?|100)", name)
     return (match[1], int(match[2])) if match else (name, 0)
 
 
 def recipe_named(name: str) -> Recipe:
+    """Return the recipe of this name, which may end in -minus-N. Raise an `MboeError` if there is none."""
     if name in UNSAVED:
         raise MboeError(f"{name} is a baseline that saves no model. Score it with `mboe train TASK --recipe {name}`.")
     base, removed = split_name(str(name))
@@ -106,20 +118,20 @@ def recipe_named(name: str) -> Recipe:
 
 
 def saved_recipe(name: str, fields: Mapping[str, Any]) -> Recipe:
-    """The inverse of `Recipe.to_manifest`."""
+    """Rebuild a saved model's recipe from the `fields` that `Recipe.to_manifest` gave. Its method comes from `name`."""
     return Recipe(recipe_named(name).method, **{**fields, "features": tuple(fields["features"])})
 
 
-# `quick` is ahead on tens of examples, and fine-tuning draws level at several hundred.
-ENOUGH_EXAMPLES = 500
 
 
-def _choice(given: Collection[str], examples: int, device_name: str | None) -> tuple[str, str]:
-    if asked := [name for name in ("encoder", *OF_FINE_TUNING) if name in given]:
-        return "paper", f"--{asked[0].replace('_', '-')} is a setting of fine-tuning"
+
+def _recipe_and_reason(given: Collection[str], examples: int, device_name: str | None) -> tuple[str, str]:
+    """Return the name of the recipe that suits this run, and the reason to tell the user."""
+    if fine_tuning_settings := [name for name in ("encoder", *OF_FINE_TUNING) if name in given]:
+        return "paper", f"--{fine_tuning_settings[0].replace('_', '-')} is a setting of fine-tuning"
     if not find_spec("torch"):
         return "static", "torch is not installed"
-    if examples < ENOUGH_EXAMPLES:
+    if examples < MIN_EXAMPLES_TO_FINE_TUNE:
         return "quick", f"it does best with few examples, and there are {examples:,}"
     from mboe_core.runtime.devices import choose_device
 
@@ -129,7 +141,10 @@ def _choice(given: Collection[str], examples: int, device_name: str | None) -> t
 
 
 def chosen_recipe(given: Collection[str], examples: int, device_name: str | None) -> str:
-    """`given` are the names of the settings that the user gave."""
-    recipe, reason = _choice(given, examples, device_name)
+    """Choose a recipe for a user who named none, print the reason, and return its name.
+
+    `given` has the names of the settings that the user gave, and `examples` is the number of training documents.
+    """
+    recipe, reason = _recipe_and_reason(given, examples, device_name)
     say(f"The recipe is '{recipe}', since {reason}. --recipe chooses another.")
     return recipe

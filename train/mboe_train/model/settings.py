@@ -1,6 +1,7 @@
-"""What decides a model. The command line, the Python API and a saved model's manifest all derive from this.
+"""The classifier's settings, from which the command line's flags, the Python API and a model's manifest all derive.
 
-Which settings each recipe reads. One that a run would ignore is refused.
+A recipe is a named variant of the model (see `recipes.py`), and uses only some of the settings. `used_by` says which,
+and `refuse_unused` rejects a setting that a run would silently ignore.
 """
 
 from collections.abc import Iterable, Sequence
@@ -20,40 +21,46 @@ RECIPE_HELP = (
     "[default: paper for a task, and what suits a file]"
 )
 BALANCED = "balanced"
-OF_DETECTION = tuple(field.name for field in fields(Detection))
-# A model's card and identity have these only where they are not at their defaults.
-RARELY_SET = ("windows", "max_length", "class_weight", *OF_DETECTION)
+DETECTION_SETTINGS = tuple(field.name for field in fields(Detection))
+# A model's card and identity include these settings only when they differ from their defaults.
+RARELY_SET = ("windows", "max_length", "class_weight", *DETECTION_SETTINGS)
+# For a setting that a recipe does not use, the similar one that the user probably meant.
+_PROBABLY_MEANT = {"encoder": "sentence_encoder", "sentence_encoder": "encoder", "learning_rate": "head_learning_rate"}
 
 
 @dataclass(frozen=True)
 class Settings(Detection):
-    encoder: Annotated[str, Flag("A Hugging Face model id, or a folder.", reads=plain_path)] = "xlm-roberta-base"
+    """Everything that the user chooses about a model. The thresholds of entity detection are inherited."""
+
+    encoder: Annotated[str, Flag("The encoder to fine-tune: a Hugging Face model id, or a folder.", reads=plain_path)] = "xlm-roberta-base"
     sentence_encoder: Annotated[
-        str, Flag("For `quick`, `static` and `frozen`, and for entity vectors.", reads=plain_path)
+        str, Flag("The encoder for `quick`, `static` and `frozen`, and for entity vectors.", reads=plain_path)
     ] = MINILM
     recipe: Annotated[str, Flag(RECIPE_HELP)] = "paper"
-    embeddings: Annotated[str, Flag("encoder, random, or a name from `mboe embed`.")] = "encoder"
-    epochs: Annotated[int, Flag("The most epochs.")] = 20
-    patience: Annotated[int, Flag("Stop after this many epochs without gain.")] = 3
-    batch_size: Annotated[int, Flag("Documents in an update, however many processes and passes share them.")] = 16
+    embeddings: Annotated[str, Flag("The entity vectors: encoder, random, or a name from `mboe embed`.")] = "encoder"
+    epochs: Annotated[int, Flag("The maximum number of epochs.")] = 20
+    patience: Annotated[int, Flag("Stop after this many epochs without improvement.")] = 3
+    batch_size: Annotated[int, Flag("Documents per update, in total over all processes and passes.")] = 16
     accumulate: Annotated[int, Flag("Split each batch into this many passes, to save memory.")] = 1
-    learning_rate: Annotated[float, Flag("For the encoder and vectors.")] = 5e-5
-    head_learning_rate: Annotated[float, Flag("For the new layers: the attention and the classifier.")] = 1e-3
-    max_length: Annotated[int | None, Flag("The tokens of a window. [default: the encoder's own, up to 512]")] = None
+    learning_rate: Annotated[float, Flag("The learning rate of the encoder and the entity vectors.")] = 5e-5
+    head_learning_rate: Annotated[float, Flag("The learning rate of the attention and the classifier.")] = 1e-3
+    max_length: Annotated[int | None, Flag("Tokens per window. [default: the encoder's own, up to 512]")] = None
     windows: Annotated[int | None, Flag("Read only this many windows of a document. [default: all]")] = None
     class_weight: Annotated[
-        str | dict[Any, float] | None, Flag("Let every class count alike, whatever its size.", BALANCED)
+        str | dict[Any, float] | None, Flag("Give every class the same total weight, whatever its size.", BALANCED)
     ] = None
-    seed: Annotated[int, Flag("The first seed.")] = 0
+    seed: Annotated[int, Flag("The random seed, or the first of several.")] = 0
 
     def __post_init__(self) -> None:
+        """Refuse invalid settings, and normalise the keys of `class_weight`."""
         super().__post_init__()
-        recipe_named(self.recipe)
+        recipe_named(self.recipe)  # raises an error for an unknown recipe
         for name in (*OF_FINE_TUNING, "max_length", "windows"):
-            if getattr(self, name) is not None and not getattr(self, name) > 0:
-                raise MboeError(f"The {name.replace('_', ' ')} is {getattr(self, name)}. It must be more than 0.")
+            value = getattr(self, name)
+            if value is not None and not value > 0:  # written this way to refuse NaN too
+                raise MboeError(f"The {name.replace('_', ' ')} is {value}. It must be more than 0.")
         if isinstance(self.class_weight, dict):
-            # As a manifest has them.
+            # The keys become strings, as they are in a saved manifest.
             weights = {
                 as_text(name): checked_weight(value, "class_weight") for name, value in self.class_weight.items()
             }
@@ -70,58 +77,71 @@ class Settings(Detection):
 
     @property
     def text_encoder(self) -> str:
-        """The network that reads the documents."""
+        """The Hub id or folder of the encoder that reads the documents' text in this recipe."""
         text = recipe_named(self.recipe).text
-        if text in ("first", "words"):
+        if text in ("first", "words"):  # the recipes that train some of the encoder
             return self.encoder
         return self.sentence_encoder if text == "frozen" else self.entity_encoder
 
     def load_encoder(self, name: str | Path | None = None) -> Any:
-        """The text encoder, or a saved copy of it, as the recipe reads with it."""
+        """Load the text encoder, or the saved copy of it at `name`, with the pooling that the recipe needs."""
         with needs_extra("train"):
             from mboe_train.encoders import Encoder
 
         text = recipe_named(self.recipe).text
         encoder = Encoder.load(name or self.text_encoder, "cls" if text == "first" else "mean", self.max_length)
-        # A sentence encoder's configuration is about its network's states, which that recipe never computes.
+        # A sentence encoder's configuration applies to its transformer's output, and "words" never runs the transformer.
         return encoder.without_config() if text == "words" else encoder
 
     @property
     def entity_encoder(self) -> str:
-        """Whose token embeddings make `encoder` vectors. Someone who trains from a folder may have no network."""
-        return (
-            self.encoder if self.sentence_encoder == MINILM and Path(self.encoder).is_dir() else self.sentence_encoder
-        )
+        """The encoder whose token embeddings make the entity vectors, with `--embeddings encoder`.
+
+        That is the sentence encoder. But if it is left at its default and `encoder` is a local folder, the user may be
+        offline, so the folder is used instead.
+        """
+        if self.sentence_encoder == MINILM and Path(self.encoder).is_dir():
+            return self.encoder
+        return self.sentence_encoder
 
     @property
     def vectors(self) -> str | None:
-        """The method or table that gives the entity vectors, if the recipe has entities."""
+        """The name of the method or table that gives the entity vectors, or None if the recipe has no entities."""
         recipe = recipe_named(self.recipe)
-        return recipe.embeddings or self.embeddings if recipe.entities else None
+        if not recipe.entities:
+            return None
+        return recipe.embeddings or self.embeddings
 
     @property
     def detection(self) -> Detection:
-        """The models of a grid share their settings, and these are only for the recipes that detect entities."""
+        """The thresholds of entity detection, or the defaults if the recipe does not detect entities.
+
+        The recipes of an experiment's grid share one set of settings, so a recipe may be given thresholds that are
+        not meant for it.
+        """
         if recipe_named(self.recipe).entities != "detected":
             return Detection()
-        return Detection(**{name: getattr(self, name) for name in OF_DETECTION})
+        return Detection(**{name: getattr(self, name) for name in DETECTION_SETTINGS})
 
     def in_use(self) -> dict[str, Any]:
-        """The settings as the recipe applies them, without those that it ignores."""
+        """Return the settings as the recipe applies them, without those that it ignores, for a model's card and identity."""
+        # A setting is dropped by setting it to None.
         applied = asdict(self) | asdict(self.detection)
         applied |= {"encoder": self.text_encoder, "embeddings": self.vectors, "sentence_encoder": None}
         applied |= {name: None for name in RARELY_SET if applied[name] == getattr(Settings, name)}
-        if not set(OF_FINE_TUNING) & set(recipe_named(self.recipe).method.settings):
+        if set(OF_FINE_TUNING).isdisjoint(recipe_named(self.recipe).method.settings):
             applied |= dict.fromkeys(OF_FINE_TUNING)
         return {name: value for name, value in applied.items() if value is not None}
 
 
-# What someone who gives the first has in mind, if the recipe reads the second.
-_MEANT = {"encoder": "sentence_encoder", "sentence_encoder": "encoder", "learning_rate": "head_learning_rate"}
+
 
 
 def used_by(name: str, settings: Settings) -> set[str]:
-    """The fields of `Settings` that this recipe reads, with `names` and `seeds`."""
+    """Return the names of the settings that the recipe `name` uses.
+
+    They are fields of `Settings`, and two further options of training: `names` (the user's own names) and `seeds`.
+    """
     if name in UNSAVED:
         return {"recipe", *UNSAVED[name]}
     recipe = recipe_named(name)
@@ -129,7 +149,7 @@ def used_by(name: str, settings: Settings) -> set[str]:
     if recipe.has_encoder:
         used |= {"max_length", "windows", "encoder" if recipe.text in ("first", "words") else "sentence_encoder"}
     if recipe.entities == "detected":
-        used |= set(OF_DETECTION)
+        used |= set(DETECTION_SETTINGS)
     if recipe.entities:
         used |= {"names"} if recipe.embeddings else {"names", "embeddings"}
     makes_vectors = recipe.entities and (recipe.embeddings or settings.embeddings) == "encoder"
@@ -142,26 +162,31 @@ def used_by(name: str, settings: Settings) -> set[str]:
 
 
 def only_used(settings: Settings) -> Settings:
-    """A model from a grid also has the settings of the other recipes. Here those are at their defaults."""
+    """Return a copy in which every setting that the recipe does not use is back at its default.
+
+    A model from an experiment's grid also carries the settings that were meant for the grid's other recipes.
+    """
     used = used_by(settings.recipe, settings)
     return Settings(**{name: value for name, value in asdict(settings).items() if name in used})
 
 
 def _flag(name: str) -> str:
+    """Return a setting's command-line flag, such as --batch-size for `batch_size`."""
     return "--no-word-forms" if name == "word_forms" else f"--{name.replace('_', '-')}"
 
 
 def refuse_unused(given: Iterable[str], recipes: Sequence[str], settings: Settings) -> None:
+    """Raise an error, with a suggested fix, if none of `recipes` uses one of the settings that are named in `given`."""
     used = set[str]().union(*(used_by(recipe, settings) for recipe in recipes))
     for name in given:
         if name in used:
             continue
-        if _MEANT.get(name) in used:
-            fix = f"Give {_flag(_MEANT[name])} in its place, or leave it out."
+        if _PROBABLY_MEANT.get(name) in used:
+            fix = f"Give {_flag(_PROBABLY_MEANT[name])} in its place, or leave it out."
         elif name in ("encoder", "sentence_encoder") and "embeddings" in used:
             fix = f"The vectors are chosen by --embeddings, which is {settings.embeddings!r}. Leave one of the two out."
         else:
-            taker = next(recipe for recipe in RECIPES if name in used_by(recipe, Settings()))
-            fix = f"Leave it out, or choose a recipe that does, such as {taker}."
+            example_recipe = next(recipe for recipe in RECIPES if name in used_by(recipe, Settings()))
+            fix = f"Leave it out, or choose a recipe that does, such as {example_recipe}."
         subject = f"The recipe {recipes[0]} does not use" if len(recipes) == 1 else f"None of {', '.join(recipes)} uses"
         raise MboeError(f"{subject} the setting {_flag(name)}. {fix}")

@@ -1,8 +1,12 @@
-"""A document's vector from its token embeddings alone, weighed and centred by its own language's Wikipedia.
+"""Encode a document from static token embeddings alone, weighted and centred by its own language's Wikipedia.
 
-A token weighs the root of its count times its idf. The vector is the weighted sum of the tokens' differences from the
-wiki's mean, over the length that this sum would have if they were orthogonal. That length needs one number for each
-token, so the rest is linear and can be folded into scores.
+Each token has the TF-IDF weight w = sqrt(count) * idf. With e a token's embedding and c the wiki's mean embedding:
+
+    vector = sum(w * (e - c)) / sqrt(sum((w * |e - c|) ** 2))
+
+The divisor is the length that the sum would have if its terms were orthogonal. Unlike the true length, it needs only
+one stored number for each token, |e - c|. Everything else is linear, so an export can multiply the embeddings by the
+classifier's weights in advance, and store a few scores for each token.
 """
 
 from collections.abc import Iterable, Sequence
@@ -22,48 +26,55 @@ from mboe_train.model.recipes import Recipe
 from mboe_train.model.splits import texts_to_read
 from mboe_train.model.wiki_statistics import Arrays, WikiStatistics, sampled_paragraphs, save_statistics
 
-FOLDER = "statistics"
+FOLDER = "statistics"  # beside the token embeddings; it has each language's `Statistics`
 ROWS_AT_ONCE = 1 << 14
 TEXTS_AT_ONCE = 1024
 
 
 class Statistics(NamedTuple):
-    """Of one language, for a vocabulary of V tokens in d dimensions."""
+    """One language's token statistics, for V tokens of d dimensions. The fields are saved under these names."""
 
-    idf: Array  # [V]
-    centre: Array  # [d], the wiki's mean token
-    distance: Array  # [V], of each token from that
+    idf: Array  # [V], the smoothed inverse document frequency, over paragraphs
+    centre: Array  # [d], c: the TF-IDF-weighted mean of the wiki's token embeddings
+    distance: Array  # [V], |e - c|: each embedding's Euclidean distance from the centre
 
 
-def _counted(folder: DataFolder, encoder: StaticEncoder, lang: str) -> Arrays:
+def _compute_statistics(folder: DataFolder, encoder: StaticEncoder, lang: str) -> Arrays:
+    """Compute a language's `Statistics`, as a dict, from a sample of its wiki's paragraphs."""
     texts = sampled_paragraphs(folder, lang)["text"].to_list()
     matrix = encoder.matrix
-    frequency = np.zeros(len(matrix))
-    mass = np.zeros(len(matrix))
+    document_frequency = np.zeros(len(matrix))
+    term_frequency = np.zeros(len(matrix))  # sqrt(count), summed over the paragraphs
     with progress(f"counting the tokens of {lang}", len(texts), "paragraphs") as advance:
         for start in range(0, len(texts), TEXTS_AT_ONCE):
             counts = token_counts(encoder.tokenise(texts[start : start + TEXTS_AT_ONCE]), len(matrix))
-            frequency += np.bincount(counts.indices, minlength=len(matrix))
-            mass += counts.sqrt().sum(0)
+            document_frequency += np.bincount(counts.indices, minlength=len(matrix))
+            term_frequency += counts.sqrt().sum(0)
             advance(counts.shape[0])
-    idf = np.log((len(texts) + 2) / (frequency + 1))
-    seen = np.flatnonzero(mass)
-    centre = ((mass * idf)[seen] @ matrix[seen] / max(float(mass @ idf), 1e-9)).astype(np.float32)
+    idf = np.log((len(texts) + 2) / (document_frequency + 1))
+    seen = np.flatnonzero(term_frequency)
+    weighted_sum = (term_frequency * idf)[seen] @ matrix[seen]
+    total_weight = max(float(term_frequency @ idf), 1e-9)
+    centre = (weighted_sum / total_weight).astype(np.float32)
     blocks = (matrix[start : start + ROWS_AT_ONCE] for start in range(0, len(matrix), ROWS_AT_ONCE))
     distance = np.concatenate([np.linalg.norm(block - centre, axis=1) for block in blocks])
     return Statistics(idf.astype(np.float16), centre, distance.astype(np.float16))._asdict()
 
 
 class StaticTextEncoder:
-    """A language with no wiki here has the statistics of `source`, the language of training."""
+    """Computes the module's formula, with each document's own language's statistics.
+
+    A language whose wiki is not in the data folder uses the statistics of `source`, the language of training.
+    """
 
     def __init__(self, folder: DataFolder, encoder: StaticEncoder, source: str) -> None:
         self.encoder = encoder
         self._folder = folder
         self._source = source
-        self._statistics = WikiStatistics(folder, encoder.path.with_name(FOLDER), partial(_counted, folder, encoder))
+        self._statistics = WikiStatistics(folder, encoder.path.with_name(FOLDER), partial(_compute_statistics, folder, encoder))
 
     def warnings(self, langs: Iterable[str]) -> list[str]:
+        """Return a message for each of these languages that has no statistics of its own."""
         return [
             f"The words of '{lang}' are weighed as those of '{self._source}' are, for want of its wiki."
             for lang in sorted(langs)
@@ -71,35 +82,45 @@ class StaticTextEncoder:
         ]
 
     def statistics(self, lang: str) -> Statistics:
+        """Return the language's statistics, or else those of the language of training."""
         code = lang if self._statistics.has(lang) else self._source
         if not self._statistics.has(code):
             raise self._folder.not_built(code, "build")
         return Statistics(**self._statistics.of(code))
 
     def vectors(self, tokens: Sequence[Array], langs: Sequence[str]) -> Array:
+        """Return each document's vector, [documents, d], given its token ids and its language."""
         matrix = self.encoder.matrix
         vectors = np.empty((len(tokens), matrix.shape[1]), np.float32)
         for lang in set(langs):
             idf, centre, distance = self.statistics(lang)
-            positions = [at for at, code in enumerate(langs) if code == lang]
-            for chosen in (positions[at : at + TEXTS_AT_ONCE] for at in range(0, len(positions), TEXTS_AT_ONCE)):
-                weights = token_counts([tokens[at] for at in chosen], len(matrix))
+            positions = [index for index, code in enumerate(langs) if code == lang]
+            for start in range(0, len(positions), TEXTS_AT_ONCE):
+                batch = positions[start : start + TEXTS_AT_ONCE]
+                # A CSR matrix [batch, V]. Its values are replaced in place: first counts, then w, then (w * |e - c|)².
+                weights = token_counts([tokens[index] for index in batch], len(matrix))
                 weights.data = np.sqrt(weights.data) * idf[weights.indices]
-                sums = weighted_sums(weights, matrix) - weights.sum(1)[:, None] * centre
+                centred_sums = weighted_sums(weights, matrix) - weights.sum(1)[:, None] * centre
                 weights.data = (weights.data * distance[weights.indices]) ** 2
-                vectors[chosen] = sums / np.maximum(np.sqrt(weights.sum(1)), 1e-9)[:, None]
+                lengths = np.maximum(np.sqrt(weights.sum(1)), 1e-9)
+                vectors[batch] = centred_sums / lengths[:, None]
         return vectors
 
     def strongest(self, document: Document, direction: Array, top: int) -> list[str]:
-        """The tokens that add most to the document's vector in this direction."""
-        tokens, counts = np.unique(self.encoder.tokenise(texts_to_read([document]))[0], return_counts=True)
+        """Return up to `top` tokens, as text, that add most to the document's vector along `direction` [d]."""
+        (ids,) = self.encoder.tokenise(texts_to_read([document]))
+        tokens, counts = np.unique(ids, return_counts=True)
         idf, centre, _ = self.statistics(document.lang)
-        pull = np.sqrt(counts) * idf[tokens] * ((self.encoder.matrix[tokens] - centre) @ direction)
-        best = [int(tokens[at]) for at in np.argsort(-pull)[:top] if pull[at] > 0]
-        return [word for token in best if (word := self.encoder.tokenizer.decode([token]).strip())]
+        contributions = np.sqrt(counts) * idf[tokens] * ((self.encoder.matrix[tokens] - centre) @ direction)
+        best = [int(tokens[index]) for index in np.argsort(-contributions)[:top] if contributions[index] > 0]
+        words = [self.encoder.tokenizer.decode([token]).strip() for token in best]
+        return [word for word in words if word]
 
     def export(self, table: Path, langs: Sequence[str], weights: Array | None) -> None:
-        """Write the tokens and these languages' statistics into a table's folder, multiplied by any `weights`."""
+        """Write the tokenizer, the embeddings and the statistics of `langs` to `table`, an export's vector folder.
+
+        If `weights` [d, n] are given, the embeddings and centres are multiplied by them, and so have n dimensions.
+        """
         matrix = self.encoder.matrix
         if weights is not None:
             starts = range(0, len(matrix), ROWS_AT_ONCE)
@@ -114,6 +135,9 @@ class StaticTextEncoder:
 def words_for(
     recipe: Recipe, folder: DataFolder, embeddings: Embeddings | None, source: str
 ) -> StaticTextEncoder | None:
-    """They come from the token embeddings that the entities' vectors are made of."""
+    """Return the text encoder of a static recipe, or None for any other. `source` is the language of training.
+
+    It uses the token embeddings from which the entity vectors were made.
+    """
     encoder = embeddings.static if embeddings and recipe.text == "tokens" else None
     return StaticTextEncoder(folder, encoder, source) if encoder else None

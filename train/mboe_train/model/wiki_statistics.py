@@ -1,11 +1,11 @@
-"""Arrays that a model learns from a sample of each language's wiki, when it first meets the language.
+"""Per-language statistics that a model computes from a sample of that language's Wikipedia, on first use.
 
-A sample of a wiki's prose. However large the wiki, no more than this is read.
+- `sampled_paragraphs` draws the sample. Its size is bounded, however large the wiki is.
+- `WikiStatistics` computes some arrays for each language, and caches them on disk.
+- `UsualBags` uses both, to find the mean vector of the entities that are detected in a language's ordinary prose.
 
-The mean entity that is detected in a language's prose.
-
-Each dictionary takes some everyday words for names. A long bag has hundreds of those, which shift every document of
-the language alike, so the network measures a bag from its own language's mean.
+A language is "built" when the data folder has its tables and dictionary, and "pulled" when it came as a downloaded
+pack. An export is a model's self-contained folder, which has no wikis.
 """
 
 from collections.abc import Callable, Sequence
@@ -19,7 +19,7 @@ import polars as pl
 
 from mboe_core.arrays import Array
 from mboe_core.errors import MboeError
-from mboe_core.folder import MANIFEST, PARAGRAPHS as PACKED, DataFolder
+from mboe_core.folder import MANIFEST, PARAGRAPHS as PACKED_PARAGRAPHS, DataFolder
 from mboe_core.readers.documents import Document
 from mboe_core.saving.artifacts import Kind
 from mboe_core.saving.files import fingerprint
@@ -30,32 +30,41 @@ from mboe_dictionaries.thresholds import Detection
 from mboe_train.embeddings.on_demand import Embeddings
 from mboe_train.model.bags import EMPTY, BagDetector
 
+# The sample has at most PARAGRAPHS paragraphs, from at most ROW_GROUPS Parquet row groups of the table `texts`.
 ROW_GROUPS = 40
 PARAGRAPHS = 12_000
-# in characters
-SHORTEST = 60
-LONGEST = 1000
-
-
-def sampled_paragraphs(folder: DataFolder, lang: str) -> pl.DataFrame:
-    """Rows of page_id and text, from all over the wiki."""
-    if folder.is_pulled(lang):
-        return pl.read_parquet(folder.current(lang) / PACKED, glob=False)
-    groups = row_groups(folder.current(lang) / "tables" / "texts")
-    chosen = np.random.default_rng(0).permutation(len(groups))[:ROW_GROUPS]
-    parts = [pl.DataFrame(schema={"page_id": pl.Int64, "text": pl.String})]
-    for at in chosen:
-        lines = pl.DataFrame(groups[at].read()).with_columns(pl.col("text").str.split("\n")).explode("text")
-        lines = lines.filter(pl.col("text").str.len_chars() >= SHORTEST).with_columns(pl.col("text").str.head(LONGEST))
-        drawn = lines.sample(min(len(lines), 2 * PARAGRAPHS // len(chosen)), seed=0)
-        # Polars' strings are views, which would keep the whole row group.
-        parts.append(pl.DataFrame(drawn.to_dict(as_series=False), parts[0].schema))
-    rows = pl.concat(parts).unique("text", keep="first", maintain_order=True)
-    return rows.sample(min(len(rows), PARAGRAPHS), seed=0, shuffle=True)
-
+SHORTEST = 60  # a paragraph with fewer characters is skipped
+LONGEST = 1000  # a paragraph with more characters is truncated
 
 STATISTICS = Kind("wiki statistics", 1)
 Arrays = dict[str, Array]
+
+# The subfolder of a table of entity vectors that has the languages' mean bags.
+FOLDER = "usual-bags"
+# A language's mean bag is estimated from this many paragraphs.
+BAG_PARAGRAPHS = 1000
+# The mean of fewer mentions than this is mostly noise, and is not used.
+MIN_MENTIONS = 1000
+
+
+def sampled_paragraphs(folder: DataFolder, lang: str) -> pl.DataFrame:
+    """Return a repeatable random sample of the wiki's distinct paragraphs, as rows of `page_id` and `text`."""
+    if folder.is_pulled(lang):
+        # A pack comes with its sample.
+        return pl.read_parquet(folder.current(lang) / PACKED_PARAGRAPHS, glob=False)
+    groups = row_groups(folder.current(lang) / "tables" / "texts")
+    chosen_groups = np.random.default_rng(0).permutation(len(groups))[:ROW_GROUPS]
+    empty = pl.DataFrame(schema={"page_id": pl.Int64, "text": pl.String})
+    parts = [empty]
+    for index in chosen_groups:
+        lines = pl.DataFrame(groups[index].read()).with_columns(pl.col("text").str.split("\n")).explode("text")
+        lines = lines.filter(pl.col("text").str.len_chars() >= SHORTEST).with_columns(pl.col("text").str.head(LONGEST))
+        # Draw twice the group's share, since duplicates are dropped below.
+        drawn = lines.sample(min(len(lines), 2 * PARAGRAPHS // len(chosen_groups)), seed=0)
+        # Copy the strings. Polars' strings are views, which would keep the whole row group in memory.
+        parts.append(pl.DataFrame(drawn.to_dict(as_series=False), empty.schema))
+    rows = pl.concat(parts).unique("text", keep="first", maintain_order=True)
+    return rows.sample(min(len(rows), PARAGRAPHS), seed=0, shuffle=True)
 
 
 def save_statistics(path: Path, arrays: Arrays) -> None:
@@ -66,46 +75,56 @@ def save_statistics(path: Path, arrays: Arrays) -> None:
 
 @dataclass
 class WikiStatistics:
-    """They are kept in `home`, beside the vectors that they are of. An export has them under each language's code."""
+    """A cache, in memory and on disk, of the arrays that `compute` returns for each language.
+
+    A built language's arrays are saved as `home/LANG-FINGERPRINT`, so a rebuild gets new ones. An export has no
+    builds, and comes with them as `home/LANG`.
+    """
 
     folder: DataFolder
-    home: Path
-    count: Callable[[str], Arrays]
+    home: Path  # a folder beside the vectors that the statistics describe
+    compute: Callable[[str], Arrays]  # takes a language's code
     other_inputs: Callable[[str], Any] = lambda lang: None  # what a language's arrays depend on beside its build
     # By language: the version of the build that they were opened for, and the arrays.
-    _known: dict[str, tuple[FileVersion, Arrays]] = field(default_factory=dict)
+    _loaded: dict[str, tuple[FileVersion, Arrays]] = field(default_factory=dict)
 
     def has(self, lang: str) -> bool:
+        """Return whether the language's arrays are saved or can be computed."""
         return self.folder.is_built(lang) or (self.home / lang).exists()
 
     def of(self, lang: str) -> Arrays:
-        """Return the arrays for the language as it is built now, so that a model follows a rebuild or a pull."""
+        """Return the language's arrays. They are loaded again if it has been rebuilt or pulled since the last call."""
         version = file_version(self.folder.current(lang) / MANIFEST)
-        if lang not in self._known or self._known[lang][0] != version:
-            self._known[lang] = (version, self._opened(lang))
-        return self._known[lang][1]
+        if lang not in self._loaded or self._loaded[lang][0] != version:
+            self._loaded[lang] = (version, self._load_or_compute(lang))
+        return self._loaded[lang][1]
 
-    def _opened(self, lang: str) -> Arrays:
+    def _load_or_compute(self, lang: str) -> Arrays:
+        """Read the language's arrays from disk, or else compute and save them."""
         if not self.folder.is_built(lang):
             return STATISTICS.open(self.home / lang, "Copy the model again.").arrays
         build = BUILD.read(self.folder.current(lang))["identity"]
         path = self.home / f"{lang}-{fingerprint(build, self.other_inputs(lang))}"
         if STATISTICS.is_whole(path):
             return STATISTICS.open(path, "Delete it.").arrays
-        arrays = self.count(lang)
-        # In a read-only folder, each process counts for itself.
+        arrays = self.compute(lang)
+        # If the folder is read-only, each process computes the arrays again.
         with suppress(MboeError, OSError):
             save_statistics(path, arrays)
         return arrays
 
 
-FOLDER = "usual-bags"
-BAG_PARAGRAPHS = 1000
-# The mean of fewer mentions is mostly noise.
-MIN_MENTIONS = 1000
+
 
 
 class UsualBags:
+    """The mean vector of the entities that are detected in each language's Wikipedia prose.
+
+    Each dictionary mistakes some everyday words for names. A long document's bag has hundreds of these false matches,
+    which shift every document of the language in the same way. The network corrects for that by subtracting `shift`.
+    `source` is the language of training.
+    """
+
     def __init__(self, folder: DataFolder, embeddings: Embeddings, detection: Detection, source: str) -> None:
         self._detector = BagDetector(folder, None, detection)
         self._embeddings = embeddings
@@ -115,25 +134,31 @@ class UsualBags:
         self._statistics = WikiStatistics(folder, home, self._counted, lambda lang: self._detector.identity({lang}))
 
     def _counted(self, lang: str) -> Arrays:
-        """A mention weighs as it does in the attention before training."""
+        """Compute the language's mean entity vector, as {"mean": [width]}. It is empty if mentions are too few.
+
+        Each candidate is weighted by exp(commonness), as the attention's softmax weights it before training.
+        """
         texts = sampled_paragraphs(self._detector.folder, lang)["text"][:BAG_PARAGRAPHS]
         bags = [EMPTY, *self._detector.bags([Document("", text, lang) for text in texts])]
         items, positions = np.unique(np.concatenate([bag.items for bag in bags]), return_inverse=True)
         if len(positions) < MIN_MENTIONS:
             return {"mean": np.empty(0, np.float32)}
-        weights = np.bincount(positions, np.exp(np.concatenate([bag.commonness for bag in bags])))
+        commonness = np.concatenate([bag.commonness for bag in bags])
+        weights = np.bincount(positions, np.exp(commonness))  # summed for each distinct item
         self._embeddings.cover(items)
         has_vector = self._embeddings.has(items)
         vectors = self._embeddings.read(items[has_vector]).astype(np.float32)
         return {"mean": np.average(vectors, 0, weights[has_vector]).astype(np.float32)}
 
     def shift(self, lang: str) -> Array | None:
-        """How far the language's mean lies from that of the language of training, if both are known."""
+        """Return the language's mean minus the training language's, or None if it is that language or lacks data."""
         if lang == self._source or not all(map(self._statistics.has, (lang, self._source))):
             return None
-        mean, source = (self._statistics.of(code)["mean"] for code in (lang, self._source))
-        return mean - source if len(mean) and len(source) else None
+        mean = self._statistics.of(lang)["mean"]
+        source_mean = self._statistics.of(self._source)["mean"]
+        return mean - source_mean if len(mean) and len(source_mean) else None
 
     def export(self, table: Path, langs: Sequence[str]) -> None:
+        """Save the means of `langs` and of the training language in `table`, an export's folder of entity vectors."""
         for lang in filter(self._statistics.has, dict.fromkeys([*langs, self._source])):
             save_statistics(table / FOLDER / lang, self._statistics.of(lang))
