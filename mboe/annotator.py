@@ -1,4 +1,9 @@
-"""Linking text to Wikipedia, and what the links are for."""
+"""The public class `Annotator`: entity linking, and three uses of the links (`track`, `topics` and `similar`).
+
+The class checks a Python caller's arguments, and hands the work to an `Engine`, which runs one linking method with the
+options in a `Linking`. A *QID* is a Wikidata id such as Q17. A *store* is one language's dictionary of mentions, and a
+*fit* is the model that `mboe fit` has trained for one language and method. Both are kept in the *data folder*.
+"""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -20,15 +25,28 @@ from mboe_dictionaries.own_names.reading import Files
 
 
 class Annotator:
-    """One method of linking, for every language that it is fitted in. Threads and spawned processes may share it.
+    """An entity linker: one method, for every language that `mboe.fit` has fitted it in.
 
-    `hub` adds each entity's title and URL in that language. `tagger` is a Hugging Face model for `nea`, or one for
-    each language, and `device` is where it runs. `shared` keeps to the entities that those languages have too, and
-    `types` to those of these types. `names` is a file of your own names, or a list of such files. `unlinked` adds the
-    names that have no page. With `explain`, `annotate` has a row for every mention, with the reason for its outcome.
+    Threads and spawned processes may share an annotator. Each call uses the dictionaries and fits that the data folder
+    has when the call begins. In every result, the column `doc` is a text's position from 0, as a string.
 
-    Each call uses the stores and fits that the data folder has when it begins.
-    In every call, `lang` is one language, one for each text or "auto", and `doc` in the rows is a text's position.
+    Args:
+        kb: The data folder, as a path or a `KnowledgeBase`. The default is `MBOE_DATA`, or else `./data`.
+        method: "wifi" (wikification), "nea" (named-entity annotation), "esa" (explicit semantic analysis), or "detect"
+            (every candidate of every mention, which needs no fit).
+        hub: A language in which to give each entity's title and URL, as the columns `hub_title` and `hub_url`.
+        threshold: The minimum confidence of a link, from 0 to 1. The default is the method's own.
+        tagger: For "nea", a Hugging Face model that tags names, or a mapping from languages to such models.
+        shared: Link only the entities that these languages' wikis have too.
+        types: Keep only the entities of these types: "PER", "ORG", "LOC", "MISC" or "none".
+        names: A file of your own names to add, fix or block, or a list of such files.
+        device: Where the `tagger` runs. The default is CUDA or MPS if there is one, or else the CPU.
+        unlinked: Also return the names that have no Wikipedia page, with a type and no QID.
+        explain: For "wifi", make `annotate` return every mention, with the reason why it is linked or not.
+
+    Example:
+        >>> annotator = mboe.Annotator("data", "wifi", hub="en")
+        >>> annotator.annotate(["Le Japon a battu la France."], "fr")
     """
 
     def __init__(
@@ -46,11 +64,14 @@ class Annotator:
         unlinked: bool = False,
         explain: bool = False,
     ) -> None:
+        # Catch Annotator("wifi"), which would otherwise look for a data folder of that name.
         if kb in annotating_names() and not DataFolder.at(kb).root.exists():
             raise MboeError(f"The first argument is the data folder. Write Annotator(method={kb!r}).")
         linking = Linking.of(
             method, hub, threshold, tagger, shared, types, names, device, unlinked=unlinked, explain=explain
         )
+        # An engine that explains also returns the mentions that it did not link. Only `annotate` wants those, so it
+        # then has an engine of its own, `_annotating`. Pickles store both attributes by name.
         self._engine = Engine(DataFolder.at(kb), replace(linking, explain=False))
         self._annotating = Engine(self._engine.folder, linking) if explain else self._engine
 
@@ -58,20 +79,47 @@ class Annotator:
         return f"Annotator({str(self._engine.folder.root)!r}, {self._engine.linking.method!r})"
 
     def annotate(self, texts: Iterable[str], lang: str | Iterable[str]) -> pl.DataFrame:
-        """A row for each link, in the order of the text. Those of `esa` have no place, and the strongest is first."""
+        """Link the mentions in each text to entities.
+
+        Args:
+            texts: The documents, as a list or a column of strings.
+            lang: One language for all the texts, one for each text, or "auto" to identify it.
+
+        Returns:
+            A row for each link, in the order of the text, with the columns `doc`, `lang`, `start`, `stop`, `text`,
+            `qid`, `title`, `page_id`, `type` and `confidence`. `start` and `stop` are character offsets. With "esa"
+            they are null, since a link describes the whole text, and the strongest link comes first. `hub` adds
+            `hub_title` and `hub_url`. `explain` adds `is_linked`, `reason`, `threshold` and `candidates`.
+
+        Example:
+            >>> links = annotator.annotate(["Japan beat France.", "日本はフランスに勝った。"], ["en", "ja"])
+            >>> links.select("doc", "text", "qid", "confidence")
+        """
         documents = self._begin_call(texts, lang)
         if len(documents) == 1:
+            # One text is not worth starting the threads that `stream` uses.
             return with_ids(self._annotating.annotate_one(documents[0]), documents)
         return pl.concat(with_ids(rows, batch) for batch, rows in self._annotating.stream(in_batches(documents)))
 
     def track(self, texts: Iterable[str], lang: str | Iterable[str], entities: Iterable[str] = ()) -> pl.DataFrame:
-        """A row for each text and each of the `entities` (QIDs, titles or URLs) that it mentions.
+        """Find the texts that mention the given entities.
 
-        With no entities, those of the annotator's `types` are tracked.
+        Args:
+            texts: The documents, as a list or a column of strings.
+            lang: One language for all the texts, one for each text, or "auto" to identify it.
+            entities: QIDs, titles or URLs. If there are none, every entity of the annotator's `types` is tracked.
+
+        Returns:
+            A row for each text and each tracked entity that it mentions. The row is the most confident link, with the
+            columns of `annotate`, plus `mentions` (how many the text has) and `excerpt` (the words around the link).
+
+        Example:
+            >>> annotator.track(texts, "fr", ["Q17", "Angela Merkel"])
         """
         documents = self._begin_call(texts, lang)
-        wanted = entities_named(self._engine, listed(entities, "entities"), lang if isinstance(lang, str) else None)
-        return pl.concat(tracking.track(self._engine, in_batches(documents), wanted))
+        lang_of_titles = lang if isinstance(lang, str) else None
+        entity_ids = entities_named(self._engine, listed(entities, "entities"), lang_of_titles)
+        return pl.concat(tracking.track(self._engine, in_batches(documents), entity_ids))
 
     def topics(
         self,
@@ -83,30 +131,72 @@ class Annotator:
         period: Period | None = None,
         plot: StrPath | None = None,
     ) -> pl.DataFrame:
-        """The leading entities, each with the share of every language's texts that link it.
+        """Rank the entities of a collection, and measure how much each language's texts cover them.
 
-        That share is null in a language that cannot link the entity.
-        `by` has a value for each text, such as its source or its date. Each `group` then has its own leading entities.
+        Args:
+            texts: The documents, as a list or a column of strings.
+            lang: One language for all the texts, one for each text, or "auto" to identify it.
+            top: The number of entities to return, for each group if `by` is given.
+            by: A value for each text, such as its source or its date. Each value is a group, with its own ranking.
+            period: Read the values of `by` as dates, and group them by "day", "week", "month" or "year".
+            plot: A picture file in which to draw the leading entities.
+
+        Returns:
+            A row for each entity, from the highest `score`, with these columns:
+
+            - `group`, if `by` is given.
+            - `qid`, `title` and `type`, and with a hub, `hub_title` and `hub_url`.
+            - `documents`: the number of texts that link the entity.
+            - `score`: the sum, over those texts, of the entity's highest confidence in each.
+            - `share`: the share of the texts that link the entity.
+            - `coverage`: that share for each language, as a struct. It is null in a language that cannot link the
+              entity.
+
+        Example:
+            >>> annotator.topics(texts, langs, top=10, by=dates, period="week")
         """
-        grouping = topics.Grouping(None if by is None else topics.GROUP, period, user_path(plot) if plot else None)
+        group_column = None if by is None else topics.GROUP
+        plot_path = user_path(plot) if plot else None
+        grouping = topics.Grouping(group_column, period, plot_path)
         documents = self._begin_call(texts, lang)
         if by is not None:
-            values = one_each(by, "values to group by", len(documents))
-            documents = [replace(document, kept=(as_text(values[at]),)) for at, document in enumerate(documents)]
+            # `Grouping` reads a document's group from `kept`, the values that travel with it from the input.
+            groups = one_each(by, "values to group by", len(documents))
+            documents = [
+                replace(document, kept=(as_text(group),)) for document, group in zip(documents, groups, strict=True)
+            ]
         return topics.topics(self._engine, in_batches(documents), top, grouping)
 
     def similar(
         self, texts: Iterable[str], lang: str | Iterable[str], read: Iterable[int], *, top: int = SIMILAR
     ) -> pl.DataFrame:
-        """The texts that are nearest to those at the positions `read`."""
+        """Rank the texts by their similarity to those that someone has read, across languages.
+
+        Args:
+            texts: The documents, both read and unread, as a list or a column of strings.
+            lang: One language for all the texts, one for each text, or "auto" to identify it.
+            read: The positions, from 0, of the texts that were read.
+            top: The number of texts to return.
+
+        Returns:
+            A row for each of the nearest unread texts, the nearest first, with the columns `doc`, `lang`, `similarity`
+            (the cosine between tf-idf vectors of entities) and `entities` (the titles that add most to it). A text
+            that shares no entity with those that were read is not listed.
+
+        Example:
+            >>> annotator.similar(texts, langs, read=[0, 4], top=3)
+        """
         documents = self._begin_call(texts, lang)
         positions = listed(read, "positions")
-        if not positions or any(type(at) is not int or at not in range(len(documents)) for at in positions):
+        # `type`, because `isinstance` would accept a mask of booleans.
+        are_valid = all(type(position) is int and position in range(len(documents)) for position in positions)
+        if not positions or not are_valid:
             raise MboeError(f"`read` is {positions[:10]}. Give positions among the {len(documents)} texts, from 0.")
-        return similarity.similar(self._engine, documents, [str(at) for at in positions], (), top)
+        read_ids = [str(position) for position in positions]
+        return similarity.similar(self._engine, documents, read_ids, (), top)
 
     def _begin_call(self, texts: Iterable[str], lang: str | Iterable[str]) -> list[Document]:
-        """Catch up with any rebuild, refit or pull, and return the call's texts as documents."""
+        """Return the texts as documents, and replace any engine whose stores or fits have changed on disk."""
         documents = as_documents(texts, lang, self._engine.folder)
         self._engine = self._engine.refreshed()
         self._annotating = self._annotating.refreshed() if self._annotating.linking.explain else self._engine

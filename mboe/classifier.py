@@ -1,5 +1,13 @@
-"""M-BoE as a scikit-learn estimator."""
+"""The public class `Classifier`: M-BoE, the multilingual bag-of-entities model, as a scikit-learn estimator.
 
+The class checks a Python caller's arguments, and hands the work to `mboe_train`. A trained model is a `Predictor`.
+
+A document's *bag* is the candidate entities that are detected in it, each named by its *QID*, a Wikidata id such as
+Q17. A *recipe* is a named variant of the model. The *data folder* holds each language's dictionary, and saved models.
+*Own names* are names that the user adds to those dictionaries, or blocks.
+"""
+
+import math
 from collections.abc import Iterable
 from dataclasses import asdict, fields, replace
 from pathlib import Path
@@ -32,15 +40,49 @@ from mboe_train.saved import saving
 from mboe_train.tasks.labelled import is_matrix, warn_of_labels
 from mboe_train.tasks.task import Task, hold_out, most_common_language
 
+# For each text, its QIDs, or None to detect them.
 Entities = Iterable[Iterable[str] | None] | None
+# When no language is given, this many texts are searched for entities, to check the language that is assumed.
+LANGUAGE_CHECK_TEXTS = 100
 
 
 class Classifier(TakesText, ClassifierMixin, BaseEstimator):  # type: ignore[misc]
-    """A text classifier that is trained in `lang`, and predicts in any language.
+    """A text classifier that is trained in one language, and predicts in any language.
 
-    Give one label for each text, or a list of labels for each to make the task multi-label. After fitting, `lang` may
-    also be "auto", or a language for each text. `entities` may give a list of QIDs for each in place of detection.
-    docs/training.md explains the settings. One that is None has its default, and `recipe` is then what suits the data.
+    A setting that is None takes the default given below. Not every recipe uses every setting, and `fit` refuses one
+    that its recipe would ignore. docs/training.md has the details.
+
+    Args:
+        kb: The data folder, as a path or a `KnowledgeBase`. The default is `MBOE_DATA`, or else `./data`.
+        lang: The language of the texts, wherever a method is not given one. It can be changed after fitting.
+        encoder: The BERT-like Hugging Face model to fine-tune, by id or folder. The default is xlm-roberta-base.
+        sentence_encoder: The encoder of the recipes "quick", "static" and "frozen", and of the entity vectors.
+        recipe: The variant of the model, such as "static", "quick" or "paper". The default is what suits the data.
+        embeddings: The entity vectors: "encoder", "random", or a name from `mboe.embed`.
+        epochs: The maximum number of epochs. The default is 20.
+        patience: Stop after this many epochs with no gain on the development data. The default is 3.
+        batch_size: Documents per update. The default is 16.
+        accumulate: Split each batch into this many passes, to save memory. The default is 1.
+        learning_rate: The learning rate of the encoder and the entity vectors. The default is 5e-5.
+        head_learning_rate: The learning rate of the attention and the classifier. The default is 1e-3.
+        max_length: Tokens per window of a document. The default is the encoder's own, up to 512.
+        windows: The maximum number of windows to read from a document. The default is all.
+        class_weight: "balanced", or a dictionary from labels to weights, as in scikit-learn.
+        seed: The random seed.
+        overlap: Which of overlapping mentions detection keeps: the "longest", or "all".
+        min_commonness: The minimum commonness, p(entity | mention), of a detected candidate.
+        min_link_probability: The minimum link probability of a detected phrase: the share of the articles containing
+            it that link it.
+        word_forms: Whether detection also finds names with prefixes and inflected endings.
+        device: The torch device. The default is CUDA or MPS if there is one, or else the CPU.
+        names: A file of your own names to add, fix or block, or a list of such files.
+
+    Attributes:
+        classes_: After fitting, the array of labels, in the order of the columns of `predict_proba`.
+
+    Example:
+        >>> model = mboe.Classifier("data", "en", recipe="static").fit(texts, labels)
+        >>> model.predict(["日本はワールドカップに出た。"], "ja")
     """
 
     def __init__(
@@ -69,23 +111,24 @@ class Classifier(TakesText, ClassifierMixin, BaseEstimator):  # type: ignore[mis
         device: str | None = None,
         names: Files = None,
     ) -> None:
-        # scikit-learn reads the parameters from this signature, so each setting has to stand in it.
+        # scikit-learn reads the parameters from this signature, so it must list every field of `Settings`.
         self.kb = kb
         self.lang = lang
         self.device = device
         self.names = names
-        given = locals()
+        arguments = locals()
         for setting in fields(Settings):
-            setattr(self, setting.name, given[setting.name])
+            setattr(self, setting.name, arguments[setting.name])
 
     def __getstate__(self) -> dict[str, Any]:
-        """A trained model goes as the files that `save` writes, which every later release opens."""
+        """Pickle a trained model as the files that `save` writes, because every later release can open those."""
         state = dict(super().__getstate__())
         if "_predictor" in state:
             state["_saved"] = saving.packed(state.pop("_predictor"))
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
+        """Restore a pickle, with defaults for any arguments that were added after its release."""
         state = classifier_state(state)
         if "_saved" in state:
             state["_predictor"] = saving.unpacked(state.pop("_saved"), state["device"])
@@ -101,37 +144,70 @@ class Classifier(TakesText, ClassifierMixin, BaseEstimator):  # type: ignore[mis
         dev: tuple[Iterable[str], Iterable[Label]] | None = None,
         entities: Entities = None,
     ) -> Self:
-        """Train, stopping early on `dev`, a pair of texts and labels, or else on a seeded tenth of each class.
+        """Train the model.
 
-        `lang` may be a language for each text. `dev` is in the most common one.
+        Args:
+            texts: The training documents, as a list or a column of strings.
+            labels: A label for each text, or a list of labels for each to make the task multi-label.
+            lang: One language for all the texts, or one for each text. The default is the constructor's. The most
+                common one becomes the model's own language.
+            sample_weight: A weight for each text.
+            dev: Development data for early stopping and tuning, as a pair of texts and labels in the model's own
+                language. By default, a seeded tenth of each class is held out.
+            entities: A list of QIDs for each text, to use instead of detection. A text that has None is detected.
+
+        Returns:
+            This classifier, trained.
+
+        Example:
+            >>> model = mboe.Classifier("data", "en").fit(texts, labels, dev=(dev_texts, dev_labels))
         """
         from mboe_train.model.recipes import chosen_recipe
         from mboe_train.training.from_task import checked_labels, device_for, fit, for_recipe
 
-        given = {field.name: plain(getattr(self, field.name)) for field in fields(Settings)}
-        given = {name: value for name, value in given.items() if value is not None}
+        parameters = {field.name: plain(getattr(self, field.name)) for field in fields(Settings)}
+        given = {name: value for name, value in parameters.items() if value is not None}
         folder = DataFolder.at(self.kb)
         langs = self.lang if lang is None else lang
         train = _documents(texts, langs, entities, labels, folder)
-        weights = _weights(sample_weight, len(train))
+        weights = _sample_weights(sample_weight, len(train))
         train = [replace(document, weight=weight) for document, weight in zip(train, weights, strict=True)]
+
         if "recipe" not in given:
             given["recipe"] = chosen_recipe(given, len(train), self.device)
         settings = Settings(**given)
-        # An estimator cannot always tell a default from the same value given.
+        # An estimator cannot always tell whether a value was passed, so only one that differs from its default counts.
         changed = [name for name, value in given.items() if value != getattr(Settings, name)]
-        refuse_unused([*changed, *["names"] * bool(self.names)], [settings.recipe], settings)
-        source = most_common_language(train) if train else wiki_code(self.lang)
+        if self.names:
+            changed.append("names")
+        refuse_unused(changed, [settings.recipe], settings)
+
+        source_lang = most_common_language(train) if train else wiki_code(self.lang)
         warn_of_labels(train)
-        train, held = (train, _documents(dev[0], source, None, dev[1])) if dev else hold_out(train)
-        task = Task("this data", source, train, held, is_held_out=not dev, names=OwnNames.read(self.names))
+        if dev:
+            development = _documents(dev[0], source_lang, entities=None, labels=dev[1])
+        else:
+            train, development = hold_out(train)
+        task = Task("this data", source_lang, train, development, is_held_out=not dev, names=OwnNames.read(self.names))
         label_set = checked_labels(task)
-        return self._adopt(
-            fit(folder, for_recipe(task, settings, folder), label_set, settings, device_for([settings], self.device))
-        )
+        task = for_recipe(task, settings, folder)
+        predictor = fit(folder, task, label_set, settings, device_for([settings], self.device))
+        return self._set_predictor(predictor)
 
     def adapt(self, *langs: str) -> Self:
-        """Fit the trained model to each of these languages, from its Wikipedia. `save` keeps the result."""
+        """Adapt the trained model to other languages, by self-training on their Wikipedias. No labels are needed.
+
+        This helps most in a language that the encoder reads poorly. `save` keeps the result.
+
+        Args:
+            *langs: Built languages, other than the one that the model was trained in.
+
+        Returns:
+            This classifier, adapted.
+
+        Example:
+            >>> model.adapt("gd", "kk").save("reviews", force=True)
+        """
         from mboe_train.training.adapting import Adapting
 
         adapting = Adapting(self._fitted(), langs)
@@ -139,7 +215,20 @@ class Classifier(TakesText, ClassifierMixin, BaseEstimator):  # type: ignore[mis
         return self
 
     def predict_proba(self, texts: Iterable[str], lang: Langs = None, *, entities: Entities = None) -> npt.NDArray[Any]:
-        """A row for each text, and a column for each of `classes_`."""
+        """Return the probability of each label for each text.
+
+        Args:
+            texts: The documents, as a list or a column of strings.
+            lang: One language for all the texts, one for each text, or "auto". The default is the model's own.
+            entities: A list of QIDs for each text, to use instead of detection.
+
+        Returns:
+            An array [texts, labels], whose columns follow `classes_`.
+
+        Example:
+            >>> probabilities = model.predict_proba(["火星と木星"], "ja")
+            >>> dict(zip(model.classes_, probabilities[0]))
+        """
         return self._fitted().classify(self._read(texts, lang, entities)).probabilities
 
     def predict(
@@ -150,16 +239,28 @@ class Classifier(TakesText, ClassifierMixin, BaseEstimator):  # type: ignore[mis
         entities: Entities = None,
         min_confidence: float | None = None,
     ) -> npt.NDArray[Any]:
-        """A label for each text; in a multi-label task, the list of labels that are over the tuned threshold.
+        """Return the label of each text.
 
-        Only with `min_confidence` may the answer be None: for a text with nothing to read, or with no label so likely.
+        Args:
+            texts: The documents, as a list or a column of strings.
+            lang: One language for all the texts, one for each text, or "auto". The default is the model's own.
+            entities: A list of QIDs for each text, to use instead of detection.
+            min_confidence: The minimum probability of a label. If it is given, the answer is None for a text that has
+                no label so likely, or nothing to read. Otherwise every text gets an answer.
+
+        Returns:
+            An array with a label for each text. In a multi-label task, each element is the list of the labels whose
+            probability is over a threshold that was tuned in training.
+
+        Example:
+            >>> model.predict(["火星と木星", "Mars et Jupiter"], ["ja", "fr"], min_confidence=0.6)
         """
         check_confidence(min_confidence)
         predictor = self._fitted()
         documents = self._read(texts, lang, entities)
         decided, _ = predictor.answers(documents, predictor.classify(documents), min_confidence)
-        is_plain = min_confidence is None and not predictor.labels.multi_label
-        return np.fromiter(decided, self.classes_.dtype if is_plain else object, len(decided))
+        may_have_none_or_lists = min_confidence is not None or predictor.labels.multi_label
+        return np.fromiter(decided, object if may_have_none_or_lists else self.classes_.dtype, len(decided))
 
     def score(
         self,
@@ -169,25 +270,72 @@ class Classifier(TakesText, ClassifierMixin, BaseEstimator):  # type: ignore[mis
         *,
         sample_weight: Iterable[float] | None = None,
     ) -> float:
-        """Accuracy, or micro-averaged F1 in a multi-label task, from 0 to 1."""
+        """Score the model on labelled texts.
+
+        Args:
+            texts: The documents, as a list or a column of strings.
+            labels: The true label, or list of labels, of each text. One that training never saw counts as an error.
+            lang: One language for all the texts, one for each text, or "auto". The default is the model's own.
+            sample_weight: A weight for each text.
+
+        Returns:
+            The accuracy, or in a multi-label task the micro-averaged F1, from 0 to 1.
+
+        Example:
+            >>> model.score(japanese_texts, japanese_labels, "ja")
+        """
         documents = self._read(texts, lang, None, labels)
         known = self._fitted().labels
-        weights = _weights(sample_weight, len(documents))
+        weights = _sample_weights(sample_weight, len(documents))
+        # Write each label as training did, so that the number 1 and the string '1' are one class.
         gold = known.spelled([document.label for document in documents])
         if unknown := known.unknown(gold):
             warn(f"Labels that training does not have count as errors: {unknown[:10]}. It has {known.names[:10]}.")
-        return score(gold, known.decide(self._fitted().classify(documents).probabilities), weights)
+        predicted = known.decide(self._fitted().classify(documents).probabilities)
+        return score(gold, predicted, weights)
 
     def explain(
         self, texts: Iterable[str], lang: Langs = None, *, top: int = 5, entities: Entities = None
     ) -> pl.DataFrame:
-        """The rows of `mboe predict --explain`: each text's label, scores, and `top` entities by attention."""
+        """Classify the texts, and list the entities that the model attended to most, like `mboe predict --explain`.
+
+        Args:
+            texts: The documents, as a list or a column of strings.
+            lang: One language for all the texts, one for each text, or "auto". The default is the model's own.
+            top: The number of entities, and of words, to list for each text.
+            entities: A list of QIDs for each text, to use instead of detection.
+
+        Returns:
+            A row for each text, with these columns:
+
+            - `doc`: the text's position from 0, as a string.
+            - `label`, or `labels` in a multi-label task.
+            - `scores`: a struct with each label's probability.
+            - `entities`: a list of structs with `qid`, `title`, `mention` and `attention`.
+            - `words`, for the recipe "static": the words that most favour the likeliest label.
+            - `lang`, and `reason`, which says why a text has no label and is otherwise null.
+
+        Example:
+            >>> model.explain(["火星と木星"], "ja", top=3).select("label", "entities")
+        """
         check_top(top)
         return self._fitted().predict(self._read(texts, lang, entities), top)
 
     def save(self, name: StrPath, *, force: bool = False) -> Path:
-        """Save under a name in the data folder's `models`, or at a path: a `Path`, or a string with a slash."""
+        """Save the trained model, for `Classifier.load` and `mboe predict`.
+
+        Args:
+            name: A name, to save in the data folder's `models`. A `Path`, or a string with a slash, is a path instead.
+            force: Replace a model that is already there.
+
+        Returns:
+            The path of the model's folder.
+
+        Example:
+            >>> model.save("reviews")
+        """
         path = self._fitted().folder.model_at(name)
+        # In distributed training every process calls this method, and only one must write.
         if is_main_process():
             mend_catalog(self._fitted().folder)
             saving.save(self._fitted(), path, force)
@@ -202,17 +350,29 @@ class Classifier(TakesText, ClassifierMixin, BaseEstimator):  # type: ignore[mis
         device: str | None = None,
         names: Files = None,
     ) -> Self:
-        """Open a model by name or by path, or an export by path or Hugging Face id. A path needs no `kb`.
+        """Open a saved or exported model.
 
-        `names` take the place of the own names that it was saved with.
+        Args:
+            name: A model's name in the data folder, the path of a model or an export, or an export's Hugging Face id.
+            kb: The data folder, as a path or a `KnowledgeBase`. It is not needed when `name` is a path.
+            device: The torch device. The default is CUDA or MPS if there is one, or else the CPU.
+            names: A file of your own names, or a list of them, to replace those that the model was saved with.
+
+        Returns:
+            A trained `Classifier`.
+
+        Example:
+            >>> model = mboe.Classifier.load("reviews", "data")
         """
         folder = DataFolder.at(kb)
         predictor = saving.load(locate(folder, name), folder if kb else None, device, names=names)
         settings = asdict(only_used(predictor.settings))
         model = cls(KnowledgeBase(predictor.folder.root), predictor.lang, device=device, **settings)
-        return model._adopt(predictor)
+        return model._set_predictor(predictor)
 
-    def _adopt(self, predictor: Predictor) -> Self:
+    def _set_predictor(self, predictor: Predictor) -> Self:
+        """Keep a trained model, and set the attributes of a fitted estimator."""
+        # Free the text vectors that training cached.
         predictor.remembered.clear()
         self._predictor = predictor
         self._lang_when_fitted = self.lang
@@ -222,29 +382,52 @@ class Classifier(TakesText, ClassifierMixin, BaseEstimator):  # type: ignore[mis
     def _read(
         self, texts: Iterable[str], lang: Langs, entities: Entities, labels: Iterable[Label] | None = None
     ) -> list[Document]:
+        """Return the texts as documents for the trained model.
+
+        Without `lang`, the texts are assumed to be in the model's own language, or in `self.lang` if that has been
+        changed since fitting. A warning is then given if the first texts have no entity at all.
+        """
         if lang is not None:
             return _documents(texts, lang, entities, labels, self._fitted().folder)
-        # Setting `lang` after fitting is how a pipeline, which passes on no arguments, changes the language.
+        # A scikit-learn pipeline passes on no arguments, so it changes the language by setting `lang` after fitting.
         predictor = self._fitted()
-        assumed = predictor.lang if self.lang == self._lang_when_fitted else self.lang
-        documents = _documents(texts, assumed, entities, labels, predictor.folder)
+        assumed_lang = predictor.lang if self.lang == self._lang_when_fitted else self.lang
+        documents = _documents(texts, assumed_lang, entities, labels, predictor.folder)
         if documents and predictor.embeddings and entities is None:
-            bags = predictor.reader.detector.bags(documents[:100])
+            bags = predictor.reader.detector.bags(documents[:LANGUAGE_CHECK_TEXTS])
             if not any(len(bag.items) for bag in bags):
-                warn_of_language(assumed)
+                warn_of_language(assumed_lang)
         return documents
 
     def _fitted(self) -> Predictor:
+        """Return the trained model, or raise scikit-learn's `NotFittedError`."""
         if not hasattr(self, "_predictor"):
             raise NotFittedError("This Classifier is not trained yet. Call fit, or open one with Classifier.load.")
         return self._predictor
 
 
-def _weights(given: Iterable[float] | None, count: int) -> list[float]:
-    """As in scikit-learn, one number stands for all."""
-    if given is None or isinstance(given, int | float):
-        given = [1.0 if given is None else given] * count
+def _sample_weights(given: Iterable[float] | None, count: int) -> list[float]:
+    """Return a checked weight for each of `count` texts. As in scikit-learn, a single number applies to all."""
+    if given is None:
+        given = [1.0] * count
+    elif isinstance(given, int | float):
+        given = [given] * count
     return [checked_weight(weight, "sample_weight") for weight in one_each(given, "weights", count)]
+
+
+def _checked_label_column(labels: Iterable[Label], count: int) -> list[Label]:
+    """Return the labels of `count` texts as a list. Refuse an indicator matrix, and missing values."""
+    column = one_each(labels, "labels", count)
+    if is_matrix(column):
+        raise MboeError(
+            "The labels are a matrix of 0 and 1, or of other values for each class. "
+            "Give each text the list of the labels that it has."
+        )
+    for position, label in enumerate(column):
+        is_nan = isinstance(label, float) and math.isnan(label)
+        if is_nan or not isinstance(label, str | int | float | list):
+            raise MboeError(f"Label {position} is {label!r:.60}. Give text, a number or a list, or remove the row.")
+    return column
 
 
 def _documents(
@@ -254,19 +437,16 @@ def _documents(
     labels: Iterable[Label] | None = None,
     folder: DataFolder | None = None,
 ) -> list[Document]:
+    """Check a caller's columns, and combine them into a `Document` for each text.
+
+    `lang` may be "auto" only if a `folder` is given.
+    """
     documents = as_documents(texts, lang, folder)
     if labels is not None:
-        if is_matrix(given := one_each(labels, "labels", len(documents))):
-            raise MboeError(
-                "The labels are a matrix of 0 and 1, or of other values for each class. "
-                "Give each text the list of the labels that it has."
-            )
-        for position, label in enumerate(given):
-            if not isinstance(label, str | int | float | list) or label != label:
-                raise MboeError(f"Label {position} is {label!r:.60}. Give text, a number or a list, or remove the row.")
-        documents = [replace(document, label=label) for document, label in zip(documents, given, strict=True)]
+        column = _checked_label_column(labels, len(documents))
+        documents = [replace(document, label=label) for document, label in zip(documents, column, strict=True)]
     if entities is not None:
         rows = one_each(entities, "lists of entities", len(documents))
-        qids = (None if row is None else checked_entities(listed(row, "QIDs"), "entities") for row in rows)
-        documents = [replace(document, entities=row) for document, row in zip(documents, qids, strict=True)]
+        qid_lists = (None if row is None else checked_entities(listed(row, "QIDs"), "entities") for row in rows)
+        documents = [replace(document, entities=qids) for document, qids in zip(documents, qid_lists, strict=True)]
     return documents

@@ -1,8 +1,20 @@
-"""What a data folder holds."""
+"""List what a data folder holds, for `mboe info` and `KnowledgeBase.info`. `inventory` is the entry point.
+
+An *artifact* is a saved folder with a *manifest*, a JSON file of its settings, counts and files' checksums. A `Kind`
+reads the manifests of one kind of artifact. The rows here have these kinds:
+
+- "language": a *build*, which is one Wikipedia's tables and index. A *pulled* one was downloaded ready-made.
+- "store": a language's dictionary of mentions, which is a single file. It is listed only if it has no build.
+- "wikidata": what `mboe wikidata` has loaded from a Wikidata dump.
+- "language links": the number of interlanguage links between two built languages. These are counts, and no artifact.
+- "annotator": a *fit*, which is what `mboe fit` has trained for one language and method.
+- "embeddings": a table of entity vectors.
+- "model": a classifier. An *export* is a self-contained model, whose folder is also a data folder.
+"""
 
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import duckdb
 import polars as pl
@@ -25,100 +37,142 @@ from mboe_train.saved.saving import MODEL
 Row = dict[str, Any]
 DAMAGED = "damaged"
 _KINDS = {"language": BUILD, "wikidata": SITELINKS, "embeddings": EMBEDDINGS, "model": MODEL}
+_BUILD_TOTALS = ("articles", "articles_with_qid", "redirects", "links", "mentions")
+
+
+class _Entry(NamedTuple):
+    """An artifact or a store that gets a row."""
+
+    kind: str
+    name: str
+    path: Path
+    describe: Callable[[DataFolder, Path], Row]  # takes the data folder and `path`, and returns the other columns
 
 
 def _megabytes(folder: Path) -> float:
+    """Return the total size of the files under a folder."""
     return round(sum(path.stat().st_size for path in folder.rglob("*") if path.is_file()) / 1e6, 1)
 
 
-def _recorded_megabytes(folder: DataFolder, kind: Kind, version: Path, command: str) -> float:
-    """The size of a build or a load, with that of its index if it has one."""
-    if cut := kind.damaged_files(version):
-        in_all = f" ({len(cut):,} files in all)" if len(cut) > 1 else ""
-        warn(f"{cut[0]} is missing or damaged{in_all}. Run {folder.command(command)} again.")
-    return round(sum(kind.read(version)["sizes"].values()) / 1e6 + _megabytes(version / "index"), 1)
+def _recorded_megabytes(folder: DataFolder, kind: Kind, path: Path, command: str) -> float:
+    """Return the size of a build or a Wikidata load as its manifest records it, plus that of any index.
+
+    If one of its files is missing or damaged, warn the user to run `mboe <command>` again.
+    """
+    if damaged := kind.damaged_files(path):
+        in_all = f" ({len(damaged):,} files in all)" if len(damaged) > 1 else ""
+        warn(f"{damaged[0]} is missing or damaged{in_all}. Run {folder.command(command)} again.")
+    recorded_bytes = sum(kind.read(path)["sizes"].values())
+    return round(recorded_bytes / 1e6 + _megabytes(path / "index"), 1)
 
 
-def _note_on_rules(folder: DataFolder, lang: str, manifest: dict[str, Any]) -> str | None:
-    gains = [gain for rules, gain in RULES.items() if rules > manifest["settings"]["rules"]]
-    return f"built under older rules; {folder.command(f'build {lang}')} adds {'; '.join(gains)}" if gains else None
+def _note_on_older_rules(folder: DataFolder, lang: str, manifest: dict[str, Any]) -> str | None:
+    """Return a note on what a rebuild would add, or None if the build is up to date.
+
+    The rules for turning a dump into tables have a version number, and `RULES` says what each version added.
+    """
+    additions = [addition for version, addition in RULES.items() if version > manifest["settings"]["rules"]]
+    if not additions:
+        return None
+    return f"built under older rules; {folder.command(f'build {lang}')} adds {'; '.join(additions)}"
 
 
-def _language(folder: DataFolder, path: Path) -> Row:
+def _describe_language(folder: DataFolder, path: Path) -> Row:
+    """Return the columns of a build: its wiki, the date of its dump, its counts and its size."""
     manifest = BUILD.read(path)
-    totals = {
-        name: manifest["totals"][name] for name in ("articles", "articles_with_qid", "redirects", "links", "mentions")
-    }
+    totals = {name: manifest["totals"][name] for name in _BUILD_TOTALS}
     megabytes = _recorded_megabytes(folder, BUILD, path, f"build {manifest['lang']}")
-    note = _note_on_rules(folder, manifest["lang"], manifest)
+    note = _note_on_older_rules(folder, manifest["lang"], manifest)
     if "pulled" in manifest:
         note = f"pulled, {'with' if manifest['pulled']['tables'] else 'without'} its tables"
     return {"wiki": manifest["wiki"], "date": manifest["date"], **totals, "megabytes": megabytes, "note": note}
 
 
-def _store(folder: DataFolder, path: Path) -> Row:
+def _describe_store(folder: DataFolder, path: Path) -> Row:
+    """Return the columns of a store, whose file is named after its language."""
     return {
         "megabytes": round(path.stat().st_size / 1e6, 1),
-        "note": _note_on_rules(folder, path.stem, open_store(path).manifest),
+        "note": _note_on_older_rules(folder, path.stem, open_store(path).manifest),
     }
 
 
-def _wikidata(folder: DataFolder, path: Path) -> Row:
+def _describe_wikidata(folder: DataFolder, path: Path) -> Row:
+    """Return the columns of a Wikidata load. Its `name` is that of the dump file."""
     manifest = SITELINKS.read(path)
-    about = {"name": manifest["inputs"][0]["name"], "date": manifest["date"], **manifest["totals"]}
-    return about | {"megabytes": _recorded_megabytes(folder, SITELINKS, path, "wikidata")}
+    columns = {"name": manifest["inputs"][0]["name"], "date": manifest["date"], **manifest["totals"]}
+    return columns | {"megabytes": _recorded_megabytes(folder, SITELINKS, path, "wikidata")}
 
 
-def _annotator(folder: DataFolder, path: Path) -> Row:
+def _describe_annotator(folder: DataFolder, path: Path) -> Row:
+    """Return the columns of the fit at `annotators/LANG/METHOD`. Its `pool` is the other wikis whose links it uses."""
     lang = path.parent.name
-    manifest = manifest_of(folder, lang, path.name)
-    about = {"method": path.name, "pool": " ".join(manifest.get("pool", ())) or None, "date": manifest.get("date")}
-    command = folder.command(f"fit {path.name} --lang {lang}")
-    gain = what_a_refit_adds(manifest)
-    note = f"{command} adds {gain}" if gain else None
-    return about | {"megabytes": _megabytes(path), "note": note}
+    method = path.name
+    manifest = manifest_of(folder, lang, method)
+    columns = {"method": method, "pool": " ".join(manifest.get("pool", ())) or None, "date": manifest.get("date")}
+    refit_command = folder.command(f"fit {method} --lang {lang}")
+    # A fit from an earlier release may lack a later feature.
+    addition = what_a_refit_adds(manifest)
+    note = f"{refit_command} adds {addition}" if addition else None
+    return columns | {"megabytes": _megabytes(path), "note": note}
 
 
-def _embeddings(folder: DataFolder, path: Path) -> Row:
+def _describe_embeddings(folder: DataFolder, path: Path) -> Row:
+    """Return the columns of a table of entity vectors. `folder` is unused, but every `_Entry.describe` takes it."""
     settings = EMBEDDINGS.read(path)["settings"]
     return {"method": settings["method"], "encoder": settings.get("encoder"), "megabytes": _megabytes(path)}
 
 
-def _model(folder: DataFolder, path: Path) -> Row:
+def _describe_model(folder: DataFolder, path: Path) -> Row:
+    """Return the columns of a classifier. `folder` is unused, but every `_Entry.describe` takes it."""
     manifest = MODEL.read(path)
     settings = Settings(**manifest["settings"])
-    embeddings = (manifest.get("embeddings") or {}).get("name")
+    embeddings = manifest.get("embeddings") or {}
     return {
         "recipe": settings.recipe,
         "encoder": settings.text_encoder,
-        "embeddings": embeddings,
+        "embeddings": embeddings.get("name"),
         "megabytes": _megabytes(path),
         "note": f"adapted to {', '.join(manifest['adapted'])}" if manifest.get("adapted") else None,
     }
 
 
-def _artifacts(folder: DataFolder) -> Iterator[tuple[str, str, Path, Callable[[DataFolder, Path], Row]]]:
-    """The kind, the name and the place of each, and what describes it."""
-    yield from (("language", lang, folder.current(lang), _language) for lang in folder.languages())
-    yield from (("store", lang, folder.store(lang), _store) for lang in folder.stores() if not folder.is_built(lang))
+def _entries(folder: DataFolder) -> Iterator[_Entry]:
+    """Yield every artifact and store in the data folder, in the order of the result's rows."""
+    for lang in folder.languages():
+        yield _Entry("language", lang, folder.current(lang), _describe_language)
+    for lang in folder.stores():
+        if not folder.is_built(lang):
+            yield _Entry("store", lang, folder.store(lang), _describe_store)
     if (folder.wikidata / "current").exists():
-        yield "wikidata", "wikidata", folder.wikidata / "current", _wikidata
-    fits = (path.parent for path in sorted(folder.root.glob(f"annotators/*/[!.]*/{MANIFEST}")))
-    yield from (("annotator", path.parent.name, path, _annotator) for path in fits if path.name in fitting_names())
-    yield from (("embeddings", name, folder.embeddings(name), _embeddings) for name in folder.names("embeddings"))
-    yield from (("model", name, folder.model(name), _model) for name in folder.names("models"))
+        yield _Entry("wikidata", "wikidata", folder.wikidata / "current", _describe_wikidata)
+    # A fit is in annotators/LANG/METHOD. A folder whose name starts with a dot is unfinished.
+    for manifest in sorted(folder.root.glob(f"annotators/*/[!.]*/{MANIFEST}")):
+        fit = manifest.parent
+        if fit.name in fitting_names():
+            yield _Entry("annotator", fit.parent.name, fit, _describe_annotator)
+    for name in folder.names("embeddings"):
+        yield _Entry("embeddings", name, folder.embeddings(name), _describe_embeddings)
+    for name in folder.names("models"):
+        yield _Entry("model", name, folder.model(name), _describe_model)
     if folder.is_export:
-        yield "model", folder.root.name, folder.root, _model
+        yield _Entry("model", folder.root.name, folder.root, _describe_model)
 
 
-def _verdict(kind: str, path: Path) -> str:
-    """Read all of an artifact, and of those inside it, such as a build's index or an export's names."""
+def _verify_checksums(kind: str, path: Path) -> str:
+    """Compare an entry's files with their checksums, and return "intact", "damaged" or "no checksums".
+
+    The artifacts inside it are checked too, such as a build's index or an export's names.
+    """
     if kind == "store":
         store = open_store(path)
-        return DAMAGED if store.changed_arrays() else "intact" if store.manifest["checksums"] else "no checksums"
-    saved = kind_of(path.name) if kind == "annotator" else _KINDS[kind]
-    changed = saved.damaged_files(path, trusts_stamps=False)
+        if store.changed_arrays():
+            return DAMAGED
+        return "intact" if store.manifest["checksums"] else "no checksums"
+    artifact_kind = kind_of(path.name) if kind == "annotator" else _KINDS[kind]
+    # `trusts_stamps=False` reads every file, even one whose size and modification time are unchanged.
+    changed = artifact_kind.damaged_files(path, trusts_stamps=False)
     for inner in artifacts_inside(path):
+        # `growing` names the files of vectors, which may have been appended to since they were written.
         changed += changed_files(inner, EMBEDDINGS.growing, trusts_stamps=False)
     for file in changed:
         warn(f"{file} is not what was written. Copy it again, or delete it and run the command that made it.")
@@ -126,28 +180,44 @@ def _verdict(kind: str, path: Path) -> str:
 
 
 def _rows(folder: DataFolder, verify: bool) -> Iterator[Row]:
-    for kind, name, path, describe in _artifacts(folder):
-        row = {"kind": kind, "name": name}
+    """Yield each entry's row. One that cannot be read gets a warning and a `note`, and does not stop the listing."""
+    for entry in _entries(folder):
         try:
-            row |= describe(folder, path) | ({"files": _verdict(kind, path)} if verify else {})
+            columns = entry.describe(folder, entry.path)
+            if verify:
+                columns["files"] = _verify_checksums(entry.kind, entry.path)
         except TooNewError:
+            # A later release wrote it, which is not damage.
             raise
         except (MboeError, KeyError, TypeError) as error:
-            note = str(error) if isinstance(error, MboeError) else f"The manifest of {path} is damaged. Copy it again."
+            if isinstance(error, MboeError):
+                note = str(error)
+            else:
+                note = f"The manifest of {entry.path} is damaged. Copy it again."
             warn(note)
-            row |= {"note": note} | ({"files": DAMAGED} if verify else {})
-        yield row
+            columns = {"note": note}
+            if verify:
+                columns["files"] = DAMAGED
+        yield {"kind": entry.kind, "name": entry.name} | columns
 
 
 def inventory(folder: DataFolder, verify: bool = False) -> pl.DataFrame:
-    if not (rows := list(_rows(folder, verify))):
+    """Return a row for each thing in the data folder, and warn of any damage.
+
+    With `verify`, every file is read, and the column `files` says whether each row's files are intact.
+    """
+    rows = list(_rows(folder, verify))
+    if not rows:
         raise folder.nothing_built()
+    # The catalog is the DuckDB file that has a view for each table.
     if fault := catalog_fault(folder):
-        refresh = folder.command("info --refresh")
-        warn(f"{folder.catalog} {fault}. {refresh} mends it, as does any command that writes there.")
-    at = sum(row["kind"] in ("language", "store", "wikidata") for row in rows)
+        refresh_command = folder.command("info --refresh")
+        warn(f"{folder.catalog} {fault}. {refresh_command} mends it, as does any command that writes there.")
+    # The language links are listed after the rows about wikis, which come first.
+    wiki_row_count = sum(row["kind"] in ("language", "store", "wikidata") for row in rows)
     try:
-        rows[at:at] = [{"kind": "language links", **pair} for pair in language_links(folder)]
+        link_rows = [{"kind": "language links", **pair} for pair in language_links(folder)]
+        rows = rows[:wiki_row_count] + link_rows + rows[wiki_row_count:]
     except (MboeError, KeyError, duckdb.IOException, duckdb.InvalidInputException):
         verify_command = folder.command("info --verify")
         warn(f"The language links are not counted, as a build cannot be read. {verify_command} says which.")

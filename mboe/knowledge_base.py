@@ -1,4 +1,9 @@
-"""A data folder, as Python users see it."""
+"""The public class `KnowledgeBase`: a data folder, as Python users see it.
+
+The *data folder* holds all that mboe makes: each language's tables and dictionary, annotators, entity vectors and
+classifiers. A *QID* is a Wikidata id such as Q17. Each method imports what it needs, so that making a `KnowledgeBase`
+loads neither polars nor DuckDB. `refuse_if_forked` raises an error in a forked process in which polars would hang.
+"""
 
 import os
 from collections.abc import Iterable, Sequence
@@ -14,12 +19,23 @@ if TYPE_CHECKING:
 
     from mboe_dictionaries.dictionary import Dictionary
 
-NEIGHBOURS = 5
-MATCHES = 10
+NEIGHBOURS = 5  # the default number of nearest entities in `lookup`
+MATCHES = 10  # the default number of results of `search`
 
 
 class KnowledgeBase:
-    """The languages built in a data folder: `path`, else `MBOE_DATA`, else `./data`. It holds nothing but that path."""
+    """A data folder, with methods to query the Wikipedias that are built in it.
+
+    The object holds nothing but the folder's path, so it is cheap to make and to pickle, and always sees the current
+    data. It can be passed wherever mboe takes a data folder.
+
+    Args:
+        path: The data folder. The default is the environment variable `MBOE_DATA`, or else `./data`.
+
+    Example:
+        >>> kb = mboe.KnowledgeBase("data")
+        >>> kb.lookup("apple", "en")
+    """
 
     def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
         self._folder = DataFolder.at(path)
@@ -41,21 +57,54 @@ class KnowledgeBase:
 
     @property
     def path(self) -> Path:
+        """The absolute path of the data folder.
+
+        Example:
+            >>> kb.path / "models"
+        """
         return self._folder.root
 
     @property
     def languages(self) -> list[str]:
+        """The codes of the languages that are built or pulled, in alphabetical order.
+
+        Example:
+            >>> kb.languages
+            ['en', 'ja']
+        """
         return self._folder.languages()
 
     def dictionary(self, lang: str) -> "Dictionary":
-        """The current store of a language."""
+        """Open a language's current dictionary of mentions, for detection.
+
+        Args:
+            lang: A Wikipedia's language code, such as "ja".
+
+        Returns:
+            A `Dictionary`, whose `detect` lists every candidate entity of every mention in a text.
+
+        Example:
+            >>> kb.dictionary("en").detect(["Japan beat France."])
+        """
         from mboe_dictionaries.dictionary import Dictionary
         from mboe_dictionaries.lexicon import open_lexicon
 
         return Dictionary(open_lexicon(self._folder, wiki_code(lang)))
 
     def sql(self, query: str) -> "pl.DataFrame":
-        """Run DuckDB's SQL, with a view for each table and the function `mention_key(text, lang)`."""
+        """Run a query over the tables, which docs/tables.md describes.
+
+        Args:
+            query: DuckDB's SQL. Each table is a view, and the function `mention_key(text, lang)` normalises a phrase
+                as the tables' mentions are normalised.
+
+        Returns:
+            The result, as a polars frame. A repeated column name gets its position as a suffix. The frame is empty
+            for a statement that has no result.
+
+        Example:
+            >>> kb.sql("select lang, count(*) as pages from pages group by lang")
+        """
         import polars as pl
 
         from mboe.sql import run_query
@@ -72,11 +121,36 @@ class KnowledgeBase:
         hub: str | None = None,
         types: Sequence[str] = (),
     ) -> "pl.DataFrame":
-        """The entities that a mention, title, page id, page URL or QID stands for, in one language or in all.
+        """Find the entities that an exact name or id stands for.
 
-        A list or column of keys gives one row for each, in order: its best match, or nulls. `lang` may then have one
-        for each key. `hub` adds titles in that language. When there are vectors, an entity comes with its nearest
-        `neighbours`; in a list, only if `embeddings` names their table. With `types`, only entities of those match.
+        Args:
+            key: A mention, title, page id, Wikipedia or Wikidata URL, or QID. Or a list or column of them, in which
+                a number is a page id.
+            lang: The language to look in. The default is every built language. For a list of keys, it may be a list
+                with a language, or None, for each key.
+            neighbours: How many of each entity's nearest entities to list, if there are entity vectors.
+            embeddings: The name of the vectors to take neighbours from. For one key, a table is chosen by default.
+                A list of keys gets neighbours only if this is given.
+            hub: A language in which to give each entity's title and URL.
+            types: Match only the entities of these types: "PER", "ORG", "LOC", "MISC" or "none".
+
+        Returns:
+            For one key, a row for every page that it may stand for. For a list, one row for each key, in order, with
+            its best match or else nulls. The columns are:
+
+            - `key`, for a list only.
+            - `lang`, `page_id`, `title` and `qid`: the page.
+            - `match`: how the key was read, which is "qid", "title", "page_id" or "mention". For a disambiguation
+              page it is "disambiguation".
+            - `commonness` and `links`: if the key is a mention of the page, p(page | mention) and the number of links.
+            - `lead`: the article's first sentence.
+            - `type` and `type_source`: the entity's type, and where that came from.
+            - `hub_title` and `hub_url`, with `hub`.
+            - `neighbours`, if there are any to list: structs with `qid`, `title` and `cosine`.
+
+        Example:
+            >>> kb.lookup("apple", "en")
+            >>> kb.lookup(["Red fox", "Q17"], "en", hub="ja")
         """
         from mboe.entities.lookup import look_up, look_up_each
         from mboe.entities.profile import with_neighbours
@@ -84,11 +158,11 @@ class KnowledgeBase:
 
         refuse_if_forked()
         folder = self._folder
-        chosen = chosen_types(types)
+        wanted_types = chosen_types(types)
         if isinstance(key, str) or not isinstance(key, Iterable):
-            found = look_up(folder, str(key), wiki_code(str(lang)) if lang else None, chosen)
+            found = look_up(folder, str(key), wiki_code(str(lang)) if lang else None, wanted_types)
         else:
-            found = look_up_each(folder, key, lang, chosen)
+            found = look_up_each(folder, key, lang, wanted_types)
             neighbours = neighbours if embeddings else 0
         if hub:
             from mboe_annotate.linking.hub import check_hub, with_hub
@@ -98,17 +172,48 @@ class KnowledgeBase:
         return with_neighbours(folder, found, embeddings, neighbours)
 
     def search(self, text: str, lang: str | None = None, *, top: int = MATCHES) -> "pl.DataFrame":
-        """The entities whose titles have the words of `text`, even unfinished or misspelt, the most linked first."""
+        """Find entities by a partial or misspelt name.
+
+        Args:
+            text: The words that a title must have, in any order. The last may be unfinished.
+            lang: The language to search. The default is every built language.
+            top: The maximum number of entities to return.
+
+        Returns:
+            A row for each entity, the most linked first, with fuzzy matches after the rest. The columns are `lang`,
+            `page_id`, `title`, `qid`, `name` (the title or redirect that matched), `links` (the number of links to the
+            article) and `lead` (its first sentence).
+
+        Example:
+            >>> kb.search("Angela Merk", "en", top=5)
+        """
         from mboe.entities.searching import search_entities
         from mboe_core.readers.documents import as_text
 
         refuse_if_forked()
-        return search_entities(self._folder, as_text(text), lang and wiki_code(lang), top)
+        return search_entities(self._folder, as_text(text), wiki_code(lang) if lang else None, top)
 
     def info(self, *, verify: bool = False) -> "pl.DataFrame":
-        """A row for each language, pair of languages, annotator, set of embeddings and model, told apart by `kind`.
+        """List what the data folder holds.
 
-        With `verify`, every file is read, and `files` says whether they are intact.
+        Args:
+            verify: Read every file, and compare it with its checksum.
+
+        Returns:
+            A row for each thing in the folder, with its `kind` and `name`, and for most its size in `megabytes`.
+            Some have a `note`. With `verify`, `files` is "intact", "damaged" or "no checksums". The other columns
+            depend on the kind:
+
+            - "language": `wiki`, `date`, `articles`, `articles_with_qid`, `redirects`, `links` and `mentions`.
+            - "store", a dictionary that was copied without its build: none.
+            - "wikidata": `date`, and counts such as `sitelinks`.
+            - "language links", for a pair of languages: the counts `forward`, `backward` and `merged`.
+            - "annotator": `method`, `pool` and `date`.
+            - "embeddings": `method` and `encoder`.
+            - "model": `recipe`, `encoder` and `embeddings`.
+
+        Example:
+            >>> kb.info().select("kind", "name", "megabytes")
         """
         from mboe.inventory import inventory
 

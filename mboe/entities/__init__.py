@@ -1,1 +1,1 @@
-"""Questions about entities: which one a name is, what is known of it, and which ones a text has."""
+"""Looking up entities by a name or an id, searching their titles, and describing them. No running text is read here."""

@@ -1,4 +1,12 @@
-"""Finding entities by any of their names."""
+"""Look up entities by an exact name or id, for `mboe lookup` and `KnowledgeBase.lookup`.
+
+A *key* is a string that a user looks up. It has up to four *readings*: as a QID (a Wikidata id such as Q17), a title, a
+page id, or a *mention*, which is a phrase that may refer to several pages, its *senses*. `look_up` returns every match
+of one key, and `look_up_each` the best match of each of many.
+
+A frame of keys has the columns `position` (in the user's list), `kind` (the only reading allowed, or null for any),
+`key` and `lang`. Each built language has an `EntityIndex`, which identifies a page by its `row` number.
+"""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -18,8 +26,9 @@ from mboe_dictionaries.entities.opening import open_index
 
 Languages = str | Iterable[str | None] | None  # one for all keys, or one for each
 
-# For a mention in a list, so many of its senses are tried for one of the types that are wanted.
+# When a list's keys are filtered by type, this many of a mention's senses are tried for one of a wanted type.
 SENSES_TRIED = 20
+# The result's columns. `match` is the reading that found the page, and `lead` is the article's first sentence.
 SCHEMA = pl.Schema(
     {"lang": pl.String, "match": pl.String, "page_id": pl.Int64, "title": pl.String, "qid": pl.String}
     | {"commonness": pl.Float64, "links": pl.Int64, "lead": pl.String, "type": pl.String, "type_source": pl.String}
@@ -27,14 +36,14 @@ SCHEMA = pl.Schema(
 
 
 def languages_of(folder: DataFolder, lang: str | None) -> list[str]:
-    """The one that is asked for, or all that are built."""
+    """Return the languages to look in: `lang` alone, or all that are built if it is None."""
     if not lang and not folder.languages():
         raise folder.nothing_built()
     return [lang] if lang else folder.languages()
 
 
-def _languages(lang: Languages, count: int) -> pl.Series:
-    """The code for each of `count` keys, or null where it has none."""
+def _language_column(lang: Languages, count: int) -> pl.Series:
+    """Return the Wikipedia language code of each of `count` keys, or null for a key that has none."""
     if lang is None or isinstance(lang, str):
         return pl.repeat(wiki_code(lang) if lang else None, count, dtype=pl.String, eager=True)
     names = [as_text(name).strip() for name in one_each(lang, "languages", count, of="key")]
@@ -42,91 +51,112 @@ def _languages(lang: Languages, count: int) -> pl.Series:
     return pl.Series([codes.get(name) for name in names], dtype=pl.String)
 
 
-def _described(folder: DataFolder, index: EntityIndex, found: pl.DataFrame, types: tuple[str, ...]) -> pl.DataFrame:
+def _with_page_columns(
+    folder: DataFolder, index: EntityIndex, found: pl.DataFrame, types: tuple[str, ...]
+) -> pl.DataFrame:
+    """Add the columns of SCHEMA to matches that have a `row`. If any `types` are given, keep only pages of those."""
     rows = found["row"].to_numpy()
     found = found.hstack(index.pages(rows)).with_columns(index.first_sentences(rows), lang=pl.lit(index.lang))
     if types and not open_types(folder, index.lang):
         raise without_types(folder, index.lang)
-    return pl.concat([SCHEMA.to_frame(), of_types(with_types(folder, found), types)], how="diagonal")
+    of_wanted_types = of_types(with_types(folder, found), types)
+    # A diagonal concatenation with the empty frame fills any missing column with nulls.
+    return pl.concat([SCHEMA.to_frame(), of_wanted_types], how="diagonal")
 
 
 def look_up(folder: DataFolder, key: str, lang: str | None, types: tuple[str, ...] = ()) -> pl.DataFrame:
-    """Everything that one key may stand for."""
-    keys = read_keys(pl.Series(text_column([key])), _languages(lang, 1), strict=True)
-    parts = []
-    key_lang = keys["lang"].item()
+    """Return a row of SCHEMA for every page that one key may stand for, in `lang` or else in every built language."""
+    keys = read_keys(pl.Series(text_column([key])), _language_column(lang, 1), strict=True)
+    key_lang = keys["lang"].item()  # a URL has a language of its own
     if lang and key_lang != lang:
         raise MboeError(f"{key} is a page of '{key_lang}', and the language asked for is '{lang}'. Leave out --lang.")
+    parts = []
     for code in languages_of(folder, key_lang):
         index = open_index(folder, code)
         senses = senses_named(index, keys)
-        named = [pages_named(index, keys, reading) for reading in READINGS]
-        found = pl.concat(part.select("row", "match") for part in (*named, senses))
+        pages = [pages_named(index, keys, reading) for reading in READINGS]
+        # A page that several readings find is listed once, under the first of them.
+        found = pl.concat(part.select("row", "match") for part in (*pages, senses))
         found = found.unique("row", keep="first", maintain_order=True)
-        parts.append(
-            _described(folder, index, found.join(senses.drop("match"), "row", "left", maintain_order="left"), types)
-        )
+        # It still gets its `commonness` and `links` if the key is also one of its mentions.
+        found = found.join(senses.drop("match"), on="row", how="left", maintain_order="left")
+        parts.append(_with_page_columns(folder, index, found, types))
     return pl.concat(parts).select(SCHEMA.names())
 
 
-def _as_keys(given: Sequence[Any], lang: Languages) -> tuple[pl.Series, pl.DataFrame]:
-    """A number is a page id, and a missing value matches nothing."""
-    others = [at for at, key in enumerate(given) if type(key) is not str]
+def _read_key_list(given: Sequence[Any], lang: Languages) -> tuple[pl.Series, pl.DataFrame]:
+    """Return a user's keys as a column of strings, for the result, and as a frame of keys, to look up.
+
+    A number can only be a page id. A missing value becomes an empty page id, which matches nothing.
+    """
+    to_convert = [position for position, key in enumerate(given) if type(key) is not str]
     texts = list(given)
-    for at in others:
-        if not isinstance(given[at], str | int | float | None):
-            raise MboeError(f"Key {at} is {given[at]!r:.60}. Give a title, mention, QID or URL, or a page id.")
-        texts[at] = as_text(given[at])
-    column = pl.Series("key", text_column(texts))
-    is_number = pl.col("at").is_in([at for at in others if not isinstance(given[at], str)])
-    keys = read_keys(column, _languages(lang, len(column)), strict=False)
-    return column, keys.with_columns(kind=pl.when(is_number).then(pl.lit("page_id")).otherwise("kind"))
+    for position in to_convert:
+        key = given[position]
+        if not isinstance(key, str | int | float | None):
+            raise MboeError(f"Key {position} is {key!r:.60}. Give a title, mention, QID or URL, or a page id.")
+        texts[position] = as_text(key)
+    key_column = pl.Series("key", text_column(texts))
+    # A subclass of `str` needed converting too, but it is still a string.
+    page_id_positions = [position for position in to_convert if not isinstance(given[position], str)]
+    is_page_id = pl.col("position").is_in(page_id_positions)
+    keys = read_keys(key_column, _language_column(lang, len(key_column)), strict=False)
+    return key_column, keys.with_columns(kind=pl.when(is_page_id).then(pl.lit("page_id")).otherwise("kind"))
 
 
 def _languages_to_try(folder: DataFolder, keys: pl.DataFrame, lang: Languages) -> list[str]:
-    """English comes first. A key's own language need not be built, but one that was asked for all keys must be."""
+    """Return the languages in which to look up a frame of keys, with English first.
+
+    If a key's own language is not built, it is skipped with a warning. A single `lang` for all the keys is returned
+    even if it is not built, so that opening its index raises an error.
+    """
     if isinstance(lang, str) and lang:
         wanted = {wiki_code(lang)}
     else:
         built = languages_of(folder, None)
-        anywhere = keys.filter(pl.col("lang").is_null(), pl.col("key") != "")
-        if len(built) > 1 and "page_id" in anywhere["kind"]:
+        without_language = keys.filter(pl.col("lang").is_null(), pl.col("key") != "")
+        if len(built) > 1 and "page_id" in without_language["kind"]:
             raise MboeError(f"A page id belongs to one wiki. Give its language, which is one of {', '.join(built)}.")
-        wanted = set(built if len(anywhere) else ())
+        wanted = set(built) if len(without_language) else set()
     for code, count in keys["lang"].drop_nulls().value_counts().sort("lang").rows():
         if code in wanted or code in folder.languages():
             wanted.add(code)
         else:
-            build = folder.command(f"build {code}")
-            warn(f"'{code}' is not built, so nothing matches {count:,} of the keys. {build} builds it.")
+            build_command = folder.command(f"build {code}")
+            warn(f"'{code}' is not built, so nothing matches {count:,} of the keys. {build_command} builds it.")
     return sorted(wanted, key=lambda code: (code != "en", code))
 
 
 def look_up_each(
     folder: DataFolder, given: Iterable[Any], lang: Languages, types: tuple[str, ...] = ()
 ) -> pl.DataFrame:
-    """A row for each key, in order, with its best match or else nulls."""
-    texts, left = _as_keys(listed(given, "keys"), lang)
+    """Return a row for each key, in order: the `key`, and the columns of SCHEMA for its best match or else nulls.
+
+    Languages are tried in turn, and within each the readings. A key keeps the first match that it gets.
+    """
+    key_column, unmatched = _read_key_list(listed(given, "keys"), lang)
+    max_senses = SENSES_TRIED if types else 1
     parts = [SCHEMA.to_frame()]
-    for code in _languages_to_try(folder, left, lang):
+    for code in _languages_to_try(folder, unmatched, lang):
         index = open_index(folder, code)
-        is_here = pl.col("lang").is_null() | (pl.col("lang") == code)
-        for reading in (*READINGS, None):
-            keys = left.filter(is_here)
-            found = (
-                pages_named(index, keys, reading)
-                if reading
-                else senses_named(index, keys, SENSES_TRIED if types else 1)
-            )
-            found = _described(folder, index, found, types).unique("at", keep="first")
+        may_be_in_this_language = pl.col("lang").is_null() | (pl.col("lang") == code)
+        for reading in (*READINGS, "mention"):
+            keys = unmatched.filter(may_be_in_this_language)
+            found = senses_named(index, keys, max_senses) if reading == "mention" else pages_named(index, keys, reading)
+            found = _with_page_columns(folder, index, found, types).unique("position", keep="first")
             parts.append(found)
-            left = left.join(found, "at", "anti", maintain_order="left")
-    found = pl.concat([*parts, left.select("at")], how="diagonal").sort("at")
-    return found.select(texts, *SCHEMA.names())
+            unmatched = unmatched.join(found, on="position", how="anti", maintain_order="left")
+    found = pl.concat([*parts, unmatched.select("position")], how="diagonal").sort("position")
+    return found.select(key_column, *SCHEMA.names())
 
 
 def best_first(found: pl.DataFrame, lang: str | None) -> pl.DataFrame:
-    """Pages of `lang`, then of English. Page ids and disambiguation pages come last."""
-    code = pl.col("lang")
-    is_weak = pl.col("match").is_in(["page_id", "disambiguation"])
-    return found.sort(is_weak, code != wiki_code(lang or "en"), code != "en", maintain_order=True)
+    """Sort the rows of `look_up` so that the likeliest page comes first.
+
+    Matches by page id and disambiguation pages come last. Otherwise pages in `lang` come first, then English ones.
+    """
+    is_weak_match = pl.col("match").is_in(["page_id", "disambiguation"])
+    is_other_language = pl.col("lang") != wiki_code(lang or "en")
+    is_not_english = pl.col("lang") != "en"
+    # False sorts before true.
+    return found.sort(is_weak_match, is_other_language, is_not_english, maintain_order=True)

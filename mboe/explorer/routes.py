@@ -1,4 +1,8 @@
-"""The routes."""
+"""The FastAPI application of the explorer, the web page and JSON API of `mboe serve`.
+
+Each POST route runs its work in a thread pool, so that the event loop stays free. The routes' docstrings are shown as
+plain text on the explorer's API page.
+"""
 
 import asyncio
 from collections.abc import Callable, Sequence
@@ -11,78 +15,95 @@ from fastapi import FastAPI, Request, Response
 from fastapi.responses import FileResponse
 from fastapi.staticfiles import StaticFiles
 
-from mboe.entities.profile import describe_entity, matches
+from mboe.entities.profile import describe_entity, search_results
 from mboe.explorer import schemas, texts
-from mboe.explorer.guards import guard
+from mboe.explorer.guards import add_guards
 from mboe.explorer.state import ServerState, describe_folder
 from mboe_core.folder import DataFolder
 from mboe_dictionaries.own_names.reading import Files
 
 STATIC = Path(__file__).with_name("static")
-# Requests wait for one of these, which bounds the memory however many clients there are.
+# The threads in a pool. Requests queue for them, which bounds the memory however many clients there are.
 WORKERS = 4
-CLIENT_HAS_LEFT = 499
+CLIENT_HAS_LEFT = 499  # nginx's status for a request whose client disconnected
 
 
 def make_app(folder: DataFolder, hosts: Sequence[str], names: Files = None) -> FastAPI:
-    # FastAPI's own documentation pages load their scripts from the internet.
+    """Build the application for a data folder.
+
+    `hosts` are the Host headers that it answers to. `names` are files of the user's own names, which are added to the
+    dictionaries in every annotation and classification.
+    """
     app = FastAPI(
         title="mboe",
         version=version("mboe"),
         description=f"It only reads. A request may have {schemas.MAX_REQUEST_BYTES:,} bytes, "
         f"and {schemas.MAX_TEXTS} texts or {schemas.MAX_KEYS} keys.",
+        # FastAPI's own documentation pages load their scripts from the internet, so the explorer has its own.
         docs_url=None,
         redoc_url=None,
         responses={status: {"model": schemas.Refusal} for status in (400, 413, 422)},
     )
     state = ServerState(folder, names)
-    # Looking up is quick, so it never waits behind a long text.
-    annotators = ThreadPoolExecutor(WORKERS)
-    lookups = ThreadPoolExecutor(WORKERS)
-    # A model is not safe to share between threads, and torch uses every core anyway. Its queue holds up nothing else.
-    classifier = ThreadPoolExecutor(1)
+    # Each kind of work has its own pool, so that a quick lookup never waits behind a long text.
+    annotation_pool = ThreadPoolExecutor(WORKERS)
+    lookup_pool = ThreadPoolExecutor(WORKERS)
+    # One thread, because a model is not safe to share between threads, and torch uses every core anyway.
+    classification_pool = ThreadPoolExecutor(1)
 
-    async def answer(client: Request, threads: ThreadPoolExecutor, work: Callable[[], Any]) -> Any:
-        """Work that has not begun is dropped when its client leaves, as the page does when it asks anew."""
-        job = asyncio.wrap_future(threads.submit(state.consistent, work))
-        # The body has been read, so the only message left is that of leaving.
-        leaving = asyncio.ensure_future(client.receive())
-        await asyncio.wait([job, leaving], return_when=asyncio.FIRST_COMPLETED)
-        leaving.cancel()
-        return Response(status_code=CLIENT_HAS_LEFT) if job.cancel() else job.result()
+    async def run_in_pool(client: Request, pool: ThreadPoolExecutor, work: Callable[[], Any]) -> Any:
+        """Run `work` in one of the pool's threads, and return its result.
+
+        If the client disconnects first, work that is still queued is dropped. The page does that whenever a new
+        request replaces one that it has sent.
+        """
+        job = asyncio.wrap_future(pool.submit(state.run_consistently, work))
+        # The body has been read, so the only message that can still arrive is the client's disconnection.
+        disconnection = asyncio.ensure_future(client.receive())
+        await asyncio.wait([job, disconnection], return_when=asyncio.FIRST_COMPLETED)
+        disconnection.cancel()
+        was_unfinished = job.cancel()
+        if was_unfinished:
+            return Response(status_code=CLIENT_HAS_LEFT)
+        return job.result()
 
     @app.get("/api/info", response_model=schemas.Info)
     def info() -> Any:
-        """The languages with their methods, the models, and the limits."""
-        return state.consistent(lambda: describe_folder(state))
+        """List the languages with their annotation methods, the saved classifiers, and the limits on a request."""
+        return state.run_consistently(lambda: describe_folder(state))
 
     @app.post("/api/annotate", response_model=schemas.AnnotateResponse)
     async def annotate(request: schemas.AnnotateRequest, client: Request) -> Any:
-        """The mentions in each text, with their candidates."""
-        return await answer(client, annotators, lambda: texts.annotate(state, request))
+        """Find the mentions in each text, with the entity that each is linked to and its candidates."""
+        return await run_in_pool(client, annotation_pool, lambda: texts.annotate(state, request))
 
     @app.post("/api/entities", response_model=schemas.EntitiesResponse)
     async def entities(request: schemas.EntitiesRequest, client: Request) -> Any:
-        """Each entity's names, its titles in other languages, and its neighbours."""
-        return await answer(
-            client, lookups, lambda: {"entities": [describe_entity(folder, key, request.lang) for key in request.keys]}
-        )
+        """Look up entities, and give each one's names, its titles in other languages, and its nearest neighbours."""
+
+        def describe_all() -> dict[str, Any]:
+            return {"entities": [describe_entity(folder, key, request.lang) for key in request.keys]}
+
+        return await run_in_pool(client, lookup_pool, describe_all)
 
     @app.post("/api/classify", response_model=schemas.ClassifyResponse)
     async def classify(request: schemas.ClassifyRequest, client: Request) -> Any:
-        """A saved model's probabilities for each text, and the entities that had the most attention."""
-        return await answer(client, classifier, lambda: texts.classify(state, request))
+        """Classify each text with a saved model, and give the probabilities and the entities with most attention."""
+        return await run_in_pool(client, classification_pool, lambda: texts.classify(state, request))
 
     @app.post("/api/search", response_model=schemas.SearchResponse)
     async def search(request: schemas.SearchRequest, client: Request) -> Any:
-        """The entities whose titles have these words, or nearly."""
-        return await answer(client, lookups, lambda: matches(folder, request.text, request.lang, request.top))
+        """Find the entities whose titles have the given words, which may be unfinished or misspelt."""
+        return await run_in_pool(
+            client, lookup_pool, lambda: search_results(folder, request.text, request.lang, request.top)
+        )
 
     @app.get("/", include_in_schema=False)
     @app.get("/docs", include_in_schema=False)
     def page() -> FileResponse:
+        """Serve the web page, whose views include the API's documentation."""
         return FileResponse(STATIC / "index.html")
 
     app.mount("/static", StaticFiles(directory=STATIC))
-    guard(app, hosts)
+    add_guards(app, hosts)
     return app

@@ -1,4 +1,11 @@
-"""The requests and responses of the JSON API. Their descriptions are its OpenAPI page."""
+"""The requests and responses of the JSON API of the explorer, which is the web server of `mboe serve`.
+
+The classes' names, docstrings and field descriptions are published in its OpenAPI document, so the names are public.
+
+The annotation methods are `detect` (every candidate of every mention), `wifi` (the wikifier, an entity linker), `nea`
+(named-entity annotation) and `esa` (explicit semantic analysis, which links a whole text to concepts). *Own names* are
+names that the user adds to the dictionaries, or blocks. A *lead* is the start of an article's prose.
+"""
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
@@ -12,24 +19,31 @@ MAX_MATCHES = 100
 
 
 class Request(BaseModel):
+    """The base of every request. An unknown field is refused."""
+
     model_config = ConfigDict(extra="forbid")
 
 
 class Texts(Request):
+    """A request about some texts."""
+
     texts: list[str] = Field(max_length=MAX_TEXTS, examples=[["Japan beat France in Paris."]])
     lang: str | list[str] = Field(description="One language, one for each text, or `auto`.", examples=["en"])
 
 
 class AnnotateRequest(Texts):
+    """The texts to annotate, and how to link them."""
+
     method: str = Field(DETECT, description=f"One of {', '.join(annotating_names())}. All but detect must be fitted.")
-    threshold: float | None = Field(None, ge=0, le=1, description="The least confidence. The default is the method's.")
-    types: list[str] = Field([], max_length=MAX_KEYS, description="Keep to these: PER, ORG, LOC, MISC or none.")
+    threshold: float | None = Field(None, ge=0, le=1, description="The minimum confidence. Default: the method's.")
+    types: list[str] = Field([], max_length=MAX_KEYS, description="Keep only these: PER, ORG, LOC, MISC or none.")
     names: str = Field("", description="Your own names, as the CSV that `--names` takes.")
     explain: bool = Field(False, description="For wifi: say why each mention is linked, and list those that are not.")
 
     @field_validator("method")
     @classmethod
-    def _is_registered(cls, name: str) -> str:
+    def _canonical_method_name(cls, name: str) -> str:
+        """Return the method's own name, such as "nea" for its alias "ner". An unknown method fails validation."""
         try:
             return to_annotate(name).name
         except MboeError as error:
@@ -37,38 +51,52 @@ class AnnotateRequest(Texts):
 
 
 class ClassifyRequest(Texts):
+    """The texts to classify, and the model to use."""
+
     model: str = Field(description="The name of a model in the data folder.", examples=["demo"])
     min_confidence: float = Field(0, ge=0, le=1, description="Give no label whose probability is lower.")
 
 
 class EntitiesRequest(Request):
+    """The entities to look up, by exact names or ids."""
+
     keys: list[str] = Field(max_length=MAX_KEYS, description="QIDs, titles, URLs or mentions.", examples=[["Q17"]])
     lang: str | None = Field(None, description="The language to look in first.")
 
 
 class SearchRequest(Request):
+    """A search among the titles."""
+
     text: str = Field(description="A name, which may be unfinished or misspelt.", examples=["Japn"])
     lang: str | None = Field(None, description="The default is every built language.")
     top: int = Field(10, ge=1, le=MAX_MATCHES)
 
 
 class Page(BaseModel):
+    """A Wikipedia page, with its Wikidata QID if it has one."""
+
     qid: str | None
     title: str | None
 
 
 class Candidate(Page):
+    """An entity that a mention may refer to. Its commonness is p(entity | mention)."""
+
     type: str | None
     commonness: float
 
 
 class Sense(Page):
+    """A candidate as the wikifier scored it in context. It is blocked if your own names rule it out."""
+
     commonness: float
-    certainty: float = Field(description="Its probability here, among the mention's senses.")
+    certainty: float = Field(description="Its probability in this context, among the mention's senses.")
     is_blocked: bool
 
 
 class Explanation(BaseModel):
+    """Why the wikifier linked a mention, or did not."""
+
     start: int
     stop: int
     text: str
@@ -80,16 +108,20 @@ class Explanation(BaseModel):
 
 
 class Mention(Page):
-    start: int | None = Field(description="In code points. A concept of esa has no place.")
+    """A mention in a text, with the entity that it is linked to."""
+
+    start: int | None = Field(description="In code points. It is null for esa, which links the whole text.")
     stop: int | None
     text: str | None
     type: str | None
     confidence: float = Field(description="For detect, the commonness of the most common candidate.")
     candidates: list[Candidate] = Field(description="Those that `mboe detect` gives, the most common first.")
-    rarer_candidates: int = Field(description="How many more a threshold of 0 would list.")
+    rarer_candidates: int = Field(description="How many more candidates a commonness threshold of 0 would list.")
 
 
 class Annotated(BaseModel):
+    """The annotation of one text."""
+
     lang: str
     reason: str | None = Field(None, description="Why the text was skipped, if the method cannot read its language.")
     mentions: list[Mention]
@@ -97,49 +129,65 @@ class Annotated(BaseModel):
 
 
 class AnnotateResponse(BaseModel):
+    """The annotation of each text, in the order of the request."""
+
     documents: list[Annotated]
     warnings: list[str]
 
 
 class Attended(Page):
+    """An entity of a text, with the attention that the classifier gave it."""
+
     mention: str | None
     attention: float
 
 
 class Classified(BaseModel):
-    labels: list[str] = Field(description="One, unless the model is multi-label or cannot tell.")
-    reason: str | None = Field(description="Why the model cannot tell, if it cannot.")
+    """The classification of one text."""
+
+    labels: list[str] = Field(description="One label, unless the model is multi-label or abstains.")
+    reason: str | None = Field(description="Why the model abstains, if it does.")
     scores: dict[str, float]
-    entities: list[Attended] = Field(description="Those with the most attention.")
-    words: list[str] = Field([], description="For a static model, those that pull hardest toward the likeliest label.")
-    entity_count: int = Field(description="All the distinct entities that counted.")
+    entities: list[Attended] = Field(description="The entities with the most attention.")
+    words: list[str] = Field([], description="For a static model, the words that most favour the likeliest label.")
+    entity_count: int = Field(description="The number of distinct entities that the model read.")
     lang: str
     is_adapted: bool = Field(description="Whether `mboe adapt` has fitted the model to this language.")
     part_read: float = Field(description="The share of the text that the encoder read. Entities come from all of it.")
 
 
 class ClassifyResponse(BaseModel):
+    """The classification of each text, in the order of the request."""
+
     documents: list[Classified]
     warnings: list[str]
 
 
 class Name(BaseModel):
+    """A phrase that refers to an entity in one wiki, with the number of links that use it."""
+
     lang: str
     mention: str
     links: int
 
 
 class Title(BaseModel):
+    """An entity's article in one language."""
+
     lang: str
     title: str
     url: str
 
 
 class Neighbour(Page):
+    """An entity whose vector is near another's."""
+
     cosine: float
 
 
 class Entity(Page):
+    """What is known of one entity."""
+
     lang: str = Field(description="The wiki that `title`, `lead` and `links` are from.")
     match: str = Field(description="How the key was read: qid, title, page_id, mention or disambiguation.")
     type: str | None
@@ -151,15 +199,19 @@ class Entity(Page):
     links: list[Page] = Field(description="What its article links to most.")
     others: list[Page] = Field(description="What else the key may mean.")
     cut: list[str] = Field(
-        description="Which of `lead`, `links`, `others`, and `names` in a language (`names.ja`), may go on."
+        description="Which of `lead`, `links`, `others`, and `names` in a language (`names.ja`), may be truncated."
     )
 
 
 class EntitiesResponse(BaseModel):
+    """The entities that were looked up, in the order of the request."""
+
     entities: list[Entity | None] = Field(description="One for each key, null where nothing has that name.")
 
 
 class Match(Page):
+    """An entity that a search found."""
+
     lang: str
     name: str = Field(description="The title or redirect that matched.")
     type: str | None
@@ -167,19 +219,25 @@ class Match(Page):
 
 
 class SearchResponse(BaseModel):
+    """The results of a search, and whether a larger `top` would give more."""
+
     matches: list[Match] = Field(description="The most linked first.")
     has_more: bool
 
 
 class Language(BaseModel):
+    """A language that has a dictionary, with the annotation methods that are ready for it."""
+
     lang: str
     methods: list[str]
-    thresholds: dict[str, float] = Field(description="Each method's default.")
+    thresholds: dict[str, float] = Field(description="Each method's default threshold.")
     has_types: bool
     is_identifiable: bool = Field(description="Whether `auto` can recognise it.")
 
 
 class Method(BaseModel):
+    """An annotation method, and what it can do."""
+
     name: str
     about: str
     has_places: bool = Field(description="Whether its links have a start and a stop.")
@@ -188,6 +246,8 @@ class Method(BaseModel):
 
 
 class Info(BaseModel):
+    """What the data folder offers, and the limits on a request."""
+
     languages: list[Language]
     methods: list[Method]
     default_method: str
@@ -195,13 +255,15 @@ class Info(BaseModel):
     adapted: dict[str, list[str]] = Field(description="For each model, the languages that it is adapted to.")
     text_readers: list[str] = Field(description="The models that read the text too, and not its entities alone.")
     wikipedias: list[str] = Field(description="Every language code. A model reads one that is not built as text alone.")
-    own_names: int = Field(description="How many the server was started with.")
+    own_names: int = Field(description="How many of your own names the server has, from `--names`.")
     own_names_error: str | None = Field(description="Why their file cannot be read now, if it cannot.")
-    data_flag: str = Field(description="What a command needs to reach this data folder.")
+    data_flag: str = Field(description="The `--data` flag, if a command needs one to reach this data folder.")
     max_request_bytes: int = MAX_REQUEST_BYTES
     max_texts: int = MAX_TEXTS
     max_keys: int = MAX_KEYS
 
 
 class Refusal(BaseModel):
+    """The body of an error response."""
+
     detail: str = Field(description="The cause and the fix.")

@@ -1,6 +1,11 @@
-"""The models that the server keeps loaded, and how it follows a data folder that is rebuilt under it.
+"""What the explorer, the web server of `mboe serve`, keeps between requests, and its summary of the data folder.
 
-What the page offers: the languages, methods and models of the data folder.
+The *data folder* may be rebuilt while the server runs. `ServerState` caches classifiers and own names, and notices when
+the files behind them change. `describe_folder` answers `/api/info`.
+
+A *store* is one language's dictionary of mentions, and a *fit* is an annotator that `mboe fit` has trained for one
+language. Each saved folder has a *manifest*, a JSON file that is replaced whenever the folder is. *Own names* are names
+that the user adds to the dictionaries, or blocks. They come from the server's files, or from a request as CSV text.
 """
 
 import tempfile
@@ -26,39 +31,47 @@ if TYPE_CHECKING:
     from mboe_train.model.predictor import Predictor
 
 Answer = TypeVar("Answer")
-OPEN_MODELS = 2
-OPEN_TABLES = 4
-_TABLE = "The table of own names"
-_PUBLISHED = ("stores/*.lmdb", f"wikidata/current/{MANIFEST}", f"annotators/*/[!.]*/{MANIFEST}")
-_EMBEDDINGS = f"embeddings/[!.]*/{MANIFEST}"
+CACHED_MODELS = 2
+CACHED_NAME_TABLES = 4
+# What messages call a request's own names, in place of the path of their temporary file.
+_REQUEST_NAMES_LABEL = "The table of own names"
+# Globs for the files that change when a build, a Wikidata load or a fit is published. `[!.]` skips unfinished folders.
+_PUBLISHED_FILES = ("stores/*.lmdb", f"wikidata/current/{MANIFEST}", f"annotators/*/[!.]*/{MANIFEST}")
+_EMBEDDING_MANIFESTS = f"embeddings/[!.]*/{MANIFEST}"
 
 
-def _with_table(of_server: OwnNames | None, table: str) -> OwnNames:
-    """A request's names come before the server's."""
+def _merge_own_names(server_names: OwnNames | None, request_csv: str) -> OwnNames:
+    """Parse a request's own names, and return them followed by the server's."""
+    # The reader of names takes only files.
     with tempfile.TemporaryDirectory() as scratch:
         path = Path(scratch, "names.csv").resolve()
-        path.write_text(whole_text(table), "utf-8")
+        path.write_text(whole_text(request_csv), "utf-8")
         try:
-            given = OwnNames.from_files([path])
+            request_names = OwnNames.from_files([path])
         except MboeError as error:
-            raise MboeError(str(error).replace(str(path), _TABLE)) from error
-    warnings = tuple(warning.replace(str(path), _TABLE) for warning in given.warnings)
-    return OwnNames(given.names + (of_server.names if of_server else ()), warnings)
+            raise MboeError(str(error).replace(str(path), _REQUEST_NAMES_LABEL)) from error
+    warnings = tuple(warning.replace(str(path), _REQUEST_NAMES_LABEL) for warning in request_names.warnings)
+    return OwnNames(request_names.names + (server_names.names if server_names else ()), warnings)
 
 
 class ServerState:
+    """A server's data folder, with the classifiers and own names that it has loaded. All its threads share one."""
+
     def __init__(self, folder: DataFolder, names: Files = None) -> None:
         self.folder = folder
-        self._names = names
-        self._with_table = lru_cache(OPEN_TABLES)(_with_table)
-        self._models = lru_cache(OPEN_MODELS)(self._load)
+        self._name_files = names
+        self._merged_names = lru_cache(CACHED_NAME_TABLES)(_merge_own_names)
+        self._cached_model = lru_cache(CACHED_MODELS)(self._load_model)
 
-    def _version(self, patterns: Sequence[str] = _PUBLISHED) -> frozenset[FileVersion]:
-        """Return a value that changes when any of these files is added, replaced or removed."""
+    def _version(self, patterns: Sequence[str] = _PUBLISHED_FILES) -> frozenset[FileVersion]:
+        """Return a value that changes when any file that matches the globs is added, replaced or removed."""
         return frozenset(file_version(path) for pattern in patterns for path in self.folder.root.glob(pattern))
 
-    def consistent(self, work: Callable[[], Answer]) -> Answer:
-        """Work again if a build was published meanwhile, since the files that it was reading have gone."""
+    def run_consistently(self, work: Callable[[], Answer]) -> Answer:
+        """Call `work`, and repeat it until nothing is published in the data folder while it runs.
+
+        Publishing removes the files that `work` was reading, so the result or the error of such a run is discarded.
+        """
         while True:
             before = self._version()
             try:
@@ -70,40 +83,51 @@ class ServerState:
                 if self._version() == before:
                     return answer
 
-    def names(self, table: str) -> OwnNames | None:
-        of_server = OwnNames.read(self._names)
-        if not table.strip():
-            return of_server
-        both = self._with_table(of_server, table)
-        for warning in both.warnings:
+    def own_names(self, request_csv: str = "") -> OwnNames | None:
+        """Return a request's own names, if it has any, together with the server's. None means that there are none.
+
+        The server's files are read again if they have changed.
+        """
+        server_names = OwnNames.read(self._name_files)
+        if not request_csv.strip():
+            return server_names
+        merged = self._merged_names(server_names, request_csv)
+        # Warn outside the cache, so that every request gets the warnings.
+        for warning in merged.warnings:
             warn(warning)
-        return both
+        return merged
 
     def model(self, name: str) -> "Predictor":
-        """Return a saved model as `mboe predict` would load it now. It goes by name, so a request reaches no path.
+        """Return a saved classifier as `mboe predict` would load it at this moment.
 
         A loaded model holds the server's own names, and vectors and statistics that it has made from the wikis.
         So it is loaded again when any of those changes, as well as when the model itself does.
         """
-        if name not in (names := self.folder.names("models")):
-            there = f"The models are {', '.join(names)}" if names else "`mboe train` makes one"
-            raise MboeError(f"There is no model {name[:200]!r}. {there}.")
-        manifest = file_version(self.folder.model(name) / MANIFEST)
-        return self._models(name, (manifest, self._version([*_PUBLISHED, _EMBEDDINGS]), self.names("")))
+        # Only a listed name is accepted, so that a request cannot reach a path of its own choosing.
+        model_names = self.folder.names("models")
+        if name not in model_names:
+            hint = f"The models are {', '.join(model_names)}" if model_names else "`mboe train` makes one"
+            raise MboeError(f"There is no model {name[:200]!r}. {hint}.")
+        model_version = file_version(self.folder.model(name) / MANIFEST)
+        data_version = self._version([*_PUBLISHED_FILES, _EMBEDDING_MANIFESTS])
+        return self._cached_model(name, (model_version, data_version, self.own_names()))
 
-    def _load(self, name: str, _cache_key: Hashable) -> "Predictor":
+    def _load_model(self, name: str, _cache_key: Hashable) -> "Predictor":
+        """Load a classifier that writes nothing to the data folder. A new `_cache_key` makes the cache call this."""
         from mboe_train.saved import saving
 
-        return saving.load(self.folder.model(name), self.folder, None, read_only=True, names=self._names)
+        return saving.load(self.folder.model(name), self.folder, None, read_only=True, names=self._name_files)
 
 
-def _language(folder: DataFolder, lang: str) -> dict[str, Any]:
+def _describe_language(folder: DataFolder, lang: str) -> dict[str, Any]:
+    """Return the fields of `schemas.Language`, such as the methods that are ready and their default thresholds."""
     thresholds = {}
     for method in map(methods.to_annotate, methods.annotating_names()):
-        if not method.fit or is_fitted(folder, lang, method.fit.name):
+        is_ready = not method.fit or is_fitted(folder, lang, method.fit.name)
+        if is_ready:
             thresholds[method.name] = method.threshold
         if method.fit and method.tunes_threshold:
-            # A damaged fit or model is reported when it is used, and leaves the rest of the page working.
+            # The fit may be missing or damaged. That is reported when it is used, so that the rest of the page works.
             with suppress(MboeError, KeyError):
                 thresholds[method.name] = manifest_of(folder, lang, method.fit.name)["thresholds"][method.name]
     return {
@@ -115,23 +139,26 @@ def _language(folder: DataFolder, lang: str) -> dict[str, Any]:
     }
 
 
-def _own_names(state: ServerState) -> dict[str, Any]:
-    """Count the server's own names. A mistake in their file is reported, and leaves the rest of the page working."""
+def _describe_own_names(state: ServerState) -> dict[str, Any]:
+    """Count the server's own names. A mistake in their file is returned, so that the rest of the page still works."""
     try:
-        names = state.names("")
+        names = state.own_names()
     except MboeError as error:
         return {"own_names": 0, "own_names_error": str(error)}
     return {"own_names": names.count if names else 0, "own_names_error": None}
 
 
 def describe_folder(state: ServerState) -> dict[str, Any]:
+    """Return the answer to `/api/info`, with the fields of `schemas.Info`: the languages, methods and classifiers."""
     folder = state.folder
     manifests = {}
     for name in folder.names("models"):
+        # A damaged model is still listed, and is reported when it is used.
         with suppress(MboeError):
             manifests[name] = MODEL.read(folder.model(name))
     return {
-        "languages": [_language(folder, lang) for lang in folder.stores()],
+        "languages": [_describe_language(folder, lang) for lang in folder.stores()],
+        # The response's schema picks the fields that it needs from each method's attributes.
         "methods": [
             vars(method) | {"explains": "explain" in method.options}
             for method in map(methods.to_annotate, methods.annotating_names())
@@ -139,8 +166,9 @@ def describe_folder(state: ServerState) -> dict[str, Any]:
         "default_method": methods.DEFAULT_METHOD,
         "models": folder.names("models"),
         "adapted": {name: manifest.get("adapted", []) for name, manifest in manifests.items()},
+        # The models that read a document's text, and not only its entities.
         "text_readers": [name for name, manifest in manifests.items() if manifest["recipe"]["text"] != "none"],
         "wikipedias": sorted(language_prefixes() - set(ALIASES)),
-        **_own_names(state),
+        **_describe_own_names(state),
         "data_flag": folder.flag,
     }

@@ -1,4 +1,12 @@
-"""The answers about texts: their mentions, and their classes."""
+"""The work behind the routes `/api/annotate` and `/api/classify` of the explorer, the web server of `mboe serve`.
+
+An `Engine` runs one annotation method, with the options in a `Linking`. The method `detect` (*detection*) gives a row
+for every candidate entity of a mention, whose confidence is its *commonness*, p(entity | mention). The other methods
+*choose a sense*: they give one row for each mention. A mention's *phrase* is its text after cleaning, so the phrase of
+`#NewZealand` is "New Zealand". *Own names* are names that the user adds to the dictionaries, or blocks.
+
+A request's warnings are collected in a list for its response, instead of being printed.
+"""
 
 from dataclasses import replace
 from typing import Any
@@ -18,68 +26,82 @@ from mboe_core.readers.documents import Document
 from mboe_core.readers.identifying import other_language
 from mboe_core.runtime.progress import collected, warn
 
-ATTENDED = 10
-_PHRASE = ["lang", "phrase"]
+ATTENDED_ENTITIES = 10  # how many of a text's entities are listed, by the classifier's attention
+_PHRASE_COLUMNS = ["lang", "phrase"]
+# Turns one of detection's rows into a `schemas.Candidate`. Aggregating it gives the list `candidates`.
 _CANDIDATE = pl.struct("qid", "title", "type", commonness="confidence").alias("candidates")
 
 
 def _documents(state: ServerState, request: Texts) -> list[Document]:
-    """Give each text its language, and warn if one that was given for all of them looks wrong.
+    """Return a request's texts as documents. Warn if one language was given for all of them, and it looks wrong.
 
-    The readers' own warnings are written for the command line. One lists the languages that `auto` cannot recognise,
-    whatever the text. `/api/info` has that list.
+    The warnings of `as_documents` are written for the command line, so they are passed on only in that case, without
+    their advice on flags. With `auto`, one would list the languages that cannot be identified, whatever the text.
+    `/api/info` has that list.
     """
-    with collected() as for_commands:
+    with collected() as command_line_warnings:
         documents = as_documents(request.texts, request.lang, state.folder)
+    # `is_identified` means that the language was found by `auto`, and not given.
     if documents and isinstance(request.lang, str) and not documents[0].is_identified:
         # The first text is checked however short it is.
-        if other := other_language(documents[0].text, documents[0].lang):
-            warn(f"The text looks like '{other}', and is read as '{documents[0].lang}'.")
-        for warning in for_commands:
+        if likelier_lang := other_language(documents[0].text, documents[0].lang):
+            warn(f"The text looks like '{likelier_lang}', and is read as '{documents[0].lang}'.")
+        for warning in command_line_warnings:
             warn(warning.partition(" Check --lang")[0])
     return documents
 
 
-def _senses(detector: Engine, rows: pl.DataFrame, threshold: float | None = None) -> pl.DataFrame:
-    """Return what detection gives each of the rows' phrases as a whole.
+def _candidates_of_phrases(detector: Engine, links: pl.DataFrame, min_commonness: float | None = None) -> pl.DataFrame:
+    """Return detection's row for each candidate of each distinct phrase in `links`, with the column `phrase`.
 
-    A phrase is a mention as cleaning left it. That of `#NewZealand` is "New Zealand", which its text would not find.
+    Each phrase is detected as a document of its own. The mention's original text, such as `#NewZealand`, would not
+    find the same candidates. A `min_commonness` of None is detection's default.
     """
-    phrases = rows.drop_nulls("phrase").select(_PHRASE).unique(maintain_order=True)
-    found = detector.links([Document("", phrase, lang) for lang, phrase in phrases.rows()], threshold)
-    return found.filter(found["text"] == phrases["phrase"].gather(found["doc"])).rename({"text": "phrase"})
+    phrases = links.drop_nulls("phrase").select(_PHRASE_COLUMNS).unique(maintain_order=True)
+    found = detector.links([Document("", phrase, lang) for lang, phrase in phrases.rows()], min_commonness)
+    is_whole_phrase = found["text"] == phrases["phrase"].gather(found["doc"])
+    return found.filter(is_whole_phrase).rename({"text": "phrase"})
 
 
 def _linking(state: ServerState, request: AnnotateRequest) -> Linking:
+    """Return a request's linking options. They make each link keep its `phrase`, by which its candidates are found."""
     method = to_annotate(request.method)
-    # The server's names do not apply to a method that reads none.
-    names = state.names(request.names) if method.reads_own_names or request.names.strip() else None
+    # A method that reads no own names ignores the server's. A request's are passed on, so that `Linking` refuses them.
+    names = state.own_names(request.names) if method.reads_own_names or request.names.strip() else None
     linking = Linking.of(method.name, threshold=request.threshold, types=request.types, names=names)
     return replace(linking, explain=request.explain, keeps_phrases=True)
 
 
-def _mentions(state: ServerState, linking: Linking, rows: pl.DataFrame) -> pl.DataFrame:
+def _mentions_with_candidates(state: ServerState, linking: Linking, links: pl.DataFrame) -> pl.DataFrame:
+    """Return a row for each mention in `links`, with its list of `candidates`, and the count `rarer_candidates`.
+
+    The rarer candidates are those that are not listed, because they are under the threshold of commonness.
+    """
     method = to_annotate(linking.method)
-    names = linking.names
-    # A linker chooses among candidates of every type.
+    # A method that chooses a sense considers candidates of every type, so all of those are listed.
     types = () if method.chooses_sense else linking.types
-    detector = Engine(
-        state.folder, Linking(DETECT, types=types, names=names, min_link_probability=0, reads_phrases=True)
-    )
-    if not method.chooses_sense:
-        candidates = rows.group_by("doc", "start").agg(_CANDIDATE)
-        rows = most_common_senses(rows).join(candidates, ["doc", "start"], maintain_order="left")
+    # `reads_phrases` says that the texts have been cleaned already.
+    detection = Linking(DETECT, types=types, names=linking.names, min_link_probability=0, reads_phrases=True)
+    detector = Engine(state.folder, detection)
+    if method.chooses_sense:
+        candidates = _candidates_of_phrases(detector, links).group_by(_PHRASE_COLUMNS).agg(_CANDIDATE)
+        mentions = links.join(candidates, on=_PHRASE_COLUMNS, how="left", maintain_order="left")
     else:
-        candidates = _senses(detector, rows).group_by(_PHRASE).agg(_CANDIDATE)
-        rows = rows.join(candidates, _PHRASE, "left", maintain_order="left")
-    # Blocks and types apply to the count as they do to the list.
-    counts = _senses(detector, rows, 0).group_by(_PHRASE).agg(senses=pl.len().cast(pl.Int64))
-    rows = rows.join(counts, _PHRASE, "left", maintain_order="left").with_columns(pl.col("candidates").fill_null([]))
-    return rows.with_columns(rarer_candidates=(pl.col("senses").fill_null(0) - pl.col("candidates").list.len()).clip(0))
+        # The links are already the candidates, and the most common one stands for its mention.
+        candidates = links.group_by("doc", "start").agg(_CANDIDATE)
+        mentions = most_common_senses(links).join(candidates, on=["doc", "start"], maintain_order="left")
+
+    # The same detector counts all the candidates, so that blocked names and types apply as they do to the list.
+    all_candidates = _candidates_of_phrases(detector, mentions, min_commonness=0)
+    counts = all_candidates.group_by(_PHRASE_COLUMNS).agg(senses=pl.len().cast(pl.Int64))
+    mentions = mentions.join(counts, on=_PHRASE_COLUMNS, how="left", maintain_order="left")
+    mentions = mentions.with_columns(pl.col("candidates").fill_null([]))
+    unlisted = pl.col("senses").fill_null(0) - pl.col("candidates").list.len()
+    return mentions.with_columns(rarer_candidates=unlisted.clip(lower_bound=0))
 
 
 def _reason_to_skip(engine: Engine, lang: str) -> str | None:
-    """Return why the method cannot read a language, with the fix, or None if it can."""
+    """Return why the engine's method cannot read a language, with the fix, or None if it can."""
     try:
         engine.linker(lang)
     except MboeError as error:
@@ -88,36 +110,53 @@ def _reason_to_skip(engine: Engine, lang: str) -> str | None:
 
 
 def annotate(state: ServerState, request: AnnotateRequest) -> dict[str, Any]:
+    """Annotate a request's texts, and return the fields of `schemas.AnnotateResponse`."""
     with collected() as warnings:
-        given = _documents(state, request)
+        documents = _documents(state, request)
         linking = _linking(state, request)
         engine = Engine(state.folder, linking)
-        found = engine.links(given)
-        reasons = {lang: _reason_to_skip(engine, lang) for lang in {document.lang for document in given}}
-        links = found.filter("is_linked").drop(EXPLANATIONS.names()) if request.explain else found
-        parts = {"mentions": _mentions(state, linking, links), "explanations": found if request.explain else found[:0]}
-    documents: list[dict[str, Any]] = [
+        found = engine.links(documents)
+        reasons = {lang: _reason_to_skip(engine, lang) for lang in {document.lang for document in documents}}
+        if request.explain:
+            # The engine has returned every mention, linked or not, with extra columns that explain it.
+            links = found.filter("is_linked").drop(EXPLANATIONS.names())
+            explanations = found
+        else:
+            links = found
+            explanations = found.clear()
+        mentions = _mentions_with_candidates(state, linking, links)
+
+    results: list[dict[str, Any]] = [
         {"lang": document.lang, "reason": reasons[document.lang], "mentions": [], "explanations": []}
-        for document in given
+        for document in documents
     ]
-    for part, rows in parts.items():
-        for row in rows.iter_rows(named=True):
-            documents[row["doc"]][part].append(row)
-    return {"documents": documents, "warnings": warnings}
+    # `doc` is a text's position in the request.
+    for mention in mentions.iter_rows(named=True):
+        results[mention["doc"]]["mentions"].append(mention)
+    for explanation in explanations.iter_rows(named=True):
+        results[explanation["doc"]]["explanations"].append(explanation)
+    return {"documents": results, "warnings": warnings}
 
 
 def classify(state: ServerState, request: ClassifyRequest) -> dict[str, Any]:
+    """Classify a request's texts with a saved model, and return the fields of `schemas.ClassifyResponse`."""
     with collected() as warnings:
         documents = _documents(state, request)
         predictor = state.model(request.model)
+        # `keep_rows` keeps each entity's title and mention, which the response shows.
         outcome = predictor.classify(documents, keep_rows=True)
-        rows = predictor.rows(documents, outcome, ATTENDED, request.min_confidence).to_dicts()
+        rows = predictor.rows(documents, outcome, ATTENDED_ENTITIES, request.min_confidence).to_dicts()
     for row, document, bag in zip(rows, documents, outcome.bags, strict=True):
-        given = [] if row["reason"] else row["labels"] if predictor.labels.multi_label else [row["label"]]
-        row["labels"] = list(map(str, given))
-        row["entity_count"] = len(np.unique(bag.items))
+        if row["reason"]:  # the model abstains
+            labels: list[Any] = []
+        elif predictor.labels.multi_label:
+            labels = row["labels"]
+        else:
+            labels = [row["label"]]
+        row["labels"] = list(map(str, labels))
+        row["entity_count"] = len(np.unique(bag.items))  # the bag repeats an entity for each mention
         row["is_adapted"] = document.lang in predictor.adapters
         row["part_read"] = predictor.reader.part_read(document)
-    # A model gives each of these only once by itself.
+    # A loaded model gives each of these warnings only once, but every response must have all that apply to it.
     warnings += predictor.reader.warnings(documents)
     return {"documents": rows, "warnings": list(dict.fromkeys(warnings))}
