@@ -1,5 +1,9 @@
 """Entity dictionaries from any Wikipedia, and classifiers that carry over from one language to the others.
 
+- `build` or `pull` gives a `KnowledgeBase`: tables to query, and a `Dictionary` of names for each language.
+- `fit` learns an entity linker, and `Annotator` links text to Wikidata with it.
+- `train` and `Classifier` train a classifier in one language, which then works in the others.
+
 The names in `__all__` are the public API. Each is imported on first use, so that `import mboe` is instant.
 """
 

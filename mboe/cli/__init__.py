@@ -10,10 +10,11 @@ import threading
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import chain
 from typing import Annotated, Any
 
 import typer
-from typer.core import TyperCommand
+from typer.core import TyperCommand, TyperGroup
 
 from mboe.cli.parsing import Command
 from mboe.commands import annotation, building, classification, embedding, evaluation, questions, sharing, training
@@ -25,47 +26,65 @@ from mboe_core.errors import MboeError
 from mboe_core.runtime.machine import thread_limit
 from mboe_core.runtime.progress import warn
 
-COMMANDS = (
-    Command(building.build),
-    Command(building.wikidata),
-    Command(sharing.pack),
-    Command(sharing.pull),
-    Command(questions.sql, Output),
-    Command(questions.detect, Output),
-    Command(questions.lookup, Output),
-    Command(questions.search, Output),
-    Command(questions.info, questions.InventoryOutput),
-    Command(embedding.embed, embedding.TableSummary),
-    Command(training.train, Output),
-    Command(classification.adapt),
-    Command(classification.evaluate, classification.EvaluationOutput),
-    Command(classification.predict, Output),
-    Command(classification.export),
-    Command(annotation.fit, Output),
-    Command(annotation.annotate, Output),
-    Command(annotation.track, Output),
-    Command(annotation.topics, Output),
-    Command(annotation.similar, Output),
-    Command(evaluation.compare, Output),
-    Command(evaluation.score, Output),
-    Command(serve),
-    Command(demo),
-    Command(compiling.compile),
-)
+# The commands, under the headings that `mboe --help` gives them.
+COMMAND_GROUPS = {
+    "Dictionaries": (
+        Command(building.build),
+        Command(building.wikidata),
+        Command(sharing.pack),
+        Command(sharing.pull),
+        Command(questions.sql, Output),
+        Command(questions.lookup, Output),
+        Command(questions.search, Output),
+        Command(questions.detect, Output),
+    ),
+    "Linking": (
+        Command(annotation.fit, Output),
+        Command(annotation.annotate, Output),
+        Command(annotation.track, Output),
+        Command(annotation.topics, Output),
+        Command(annotation.similar, Output),
+        Command(evaluation.score, Output),
+        Command(evaluation.compare, Output),
+    ),
+    "Classification": (
+        Command(training.train, Output),
+        Command(classification.predict, Output),
+        Command(classification.evaluate, classification.EvaluationOutput),
+        Command(classification.adapt),
+        Command(classification.export),
+        Command(embedding.embed, embedding.TableSummary),
+    ),
+    "Other": (
+        Command(questions.info, questions.InventoryOutput),
+        Command(serve),
+        Command(demo),
+        Command(compiling.compile),
+    ),
+}
+COMMANDS = tuple(chain.from_iterable(COMMAND_GROUPS.values()))
+
+INTERRUPTED = 130  # the exit status after Ctrl-C
+SECONDS_TO_UNWIND = 1
+
+
+class _GroupedCommands(TyperGroup):
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        """List the commands under their headings, each with the whole first line of its docstring."""
+        name_width = max(len(command.name) for command in COMMANDS)
+        for heading, commands in COMMAND_GROUPS.items():
+            with formatter.section(heading):
+                formatter.write_dl([(command.name.ljust(name_width), command.summary) for command in commands])
 
 
 class _Command(TyperCommand):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        """Some commands take a flag repeatedly. Where one does not, the parser would drop values without a word."""
+        """Warn of a flag that is repeated but takes one value. The parser would drop the earlier values silently."""
         *_, given = self.make_parser(ctx).parse_args(list(args))
         for flag, times in Counter(given).items():
             if times > 1 and not flag.multiple and not getattr(flag, "is_flag", False):
                 warn(f"`{ctx.command_path}` takes one {flag.opts[0]}, so only the last of the {times} counts.")
         return super().parse_args(ctx, args)
-
-
-INTERRUPTED = 130
-SECONDS_TO_UNWIND = 1
 
 
 def _show_version(is_asked: bool) -> None:
@@ -83,8 +102,11 @@ def _options(
 
 
 def command_line(commands: Sequence[Command] = COMMANDS) -> typer.Typer:
+    """Return the typer application that runs these commands."""
     app = typer.Typer(
+        cls=_GroupedCommands,
         callback=_options,
+        epilog="`mboe COMMAND --help` explains a command. `mboe demo` shows the main ones.",
         no_args_is_help=True,
         add_completion=False,
         pretty_exceptions_enable=False,
@@ -97,7 +119,7 @@ def command_line(commands: Sequence[Command] = COMMANDS) -> typer.Typer:
 
 
 class _NoPandas:
-    """Arrow and DuckDB import pandas wherever it is installed, only to ask whether a value is one of its own."""
+    """An import hook that hides pandas. Arrow and DuckDB import it if they can, only to recognise its frames."""
 
     @staticmethod
     def find_spec(name: str, *_: Any, **__: Any) -> None:
@@ -106,11 +128,12 @@ class _NoPandas:
 
 
 def main() -> None:
-    # Dask would report a missing pandas as a difference between this machine and its workers.
+    """Run the `mboe` command. Bad input and Ctrl-C end it with a short message, and with no traceback."""
+    # Hiding pandas saves a build the time of importing it. Dask would report that as a mismatch with its workers.
     if sys.argv[1:2] == ["build"] and not any(word.startswith("--scheduler") for word in sys.argv):
         sys.meta_path.insert(0, _NoPandas())
-    # Importing the numeric libraries makes a million objects that live to the end, which the collector would keep
-    # walking, and walk again at exit.
+    # Importing the numeric libraries makes a million objects that live to the end. The garbage collector would keep
+    # walking them, and walk them again at exit.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
     if threads := thread_limit():
@@ -120,15 +143,15 @@ def main() -> None:
 
     def interrupt(number: int, _: object) -> None:
         interrupts.append(number)
-        # DuckDB waits for a task that another of its threads is running, however long that takes.
+        # DuckDB waits for its other threads, however long they take. So the process exits anyway after a moment.
         threading.Timer(SECONDS_TO_UNWIND, _leave, ("Interrupted.", INTERRUPTED)).start()
         raise KeyboardInterrupt
 
     signal.signal(signal.SIGINT, interrupt)
     try:
         try:
-            # Making every command's flags would take longer than a short command's work.
-            named = [command for command in COMMANDS if [command.function.__name__] == sys.argv[1:2]]
+            # Only the named command is set up: making every command's flags takes longer than a short command runs.
+            named = [command for command in COMMANDS if sys.argv[1:2] == [command.name]]
             command_line(named or COMMANDS)(prog_name="mboe")
         finally:
             if interrupts:
@@ -141,7 +164,7 @@ def main() -> None:
 
 
 def _leave(message: str, status: int = 1) -> None:
-    """Exit without waiting for threads that are still downloading or scanning. Their work is safe to abandon."""
+    """Print a message and exit at once. Threads may still be downloading or scanning, but that is safe to abandon."""
     print(message, file=sys.stderr, flush=True)
     # The error may be that standard output is on a full disk.
     with suppress(OSError):

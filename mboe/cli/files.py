@@ -30,19 +30,22 @@ class Files:
         return DataFolder.at(self.given.get("data"))
 
     def _named(self, name: str, path: Path) -> Named:
+        """Return a path with the words that an error calls it by, such as "--output links.csv"."""
         label = self.label(name)
         return Named(f"{label} {path}" if label else str(path), path)
 
     def _written(self) -> dict[str, Path]:
+        """Return the paths that the command will write, by the parameter's name."""
         return {name: user_path(value) for name, value in self.given.items() if value and self.flags[name].is_written}
 
     def _read(self) -> Iterator[Named]:
+        """Yield the existing files and folders that the command will read."""
         for name, given in self.given.items():
             reads = self.flags[name].reads
             if reads is None:
                 continue
             for value in given if isinstance(given, list) else [given]:
-                # The command refuses such a value itself before it writes, and with more to say about it.
+                # If a value is bad, the command itself refuses it before writing, and with a better message.
                 with suppress(MboeError):
                     paths = filter(os.path.exists, reads(value, self._folder))
                     yield from (self._named(name, path) for path in paths)
@@ -58,18 +61,18 @@ class Files:
             check_outputs(outputs, [Named("standard input", STANDARD_INPUT), *self._read()], stored)
 
     def _flags_that_place(self, path: Path) -> list[str]:
-        """Return the flags that choose where `path` lies."""
+        """Return the flags, such as "--output" or "--data", with which the user could put `path` somewhere else."""
         path = path.resolve()
         written = {name: output.resolve() for name, output in self._written().items()}
         names = [name for name, output in written.items() if path.is_relative_to(output)]
         if not names:
-            # A folder is drafted beside its place, so the write that failed was to its parent.
+            # An output folder is first written as a draft beside itself, so a failed write names its parent.
             names = [name for name, output in written.items() if path == output.parent]
             if path.is_relative_to(self._folder.root) and "data" in self.flags:
                 names.append("data")
         labels = [self.label(name) for name in names]
         if None in labels:
-            # The place may be an argument that is given by position, and then any flag would mislead.
+            # A positional argument chose the place, so naming any flag would mislead.
             return []
         return list(map(str, labels))
 

@@ -1,9 +1,13 @@
-"""Making a command of a typed function. Only what the user types is passed on, so the defaults are the function's."""
+"""Turning a typed function into a command of typer's.
 
-from collections.abc import Callable, Iterator
+Each argument of the function has a `Flag` in its `Annotated` type. Only the values that the user typed are passed to
+the function, so the defaults are the function's own.
+"""
+
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from inspect import Parameter, Signature, getdoc, signature
+from inspect import Parameter, Signature, signature
 from os import PathLike
 from types import UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
@@ -12,117 +16,134 @@ from typer import Argument, Option
 
 from mboe.cli.files import Files
 from mboe.commands.output import Output
-from mboe_core.flags import Flag, plain_path
+from mboe_core.flags import DEFAULT_BRACKET, Flag, command_help, declared_flag, flag_parameters, plain_path
 
 
 def _allows_path(hint: Any) -> bool:
+    """Return whether a type, or any type nested in it, is `os.PathLike`."""
     return get_origin(hint) is PathLike or any(map(_allows_path, get_args(hint)))
 
 
 def _flag_of(parameter: Parameter) -> Flag:
     """Return the parameter's flag. A path is an input unless its flag says otherwise, or it is the data folder."""
-    flag = next(part for part in get_args(parameter.annotation) if isinstance(part, Flag))
+    flag = declared_flag(parameter)
     is_declared = flag.reads or flag.is_written or parameter.name == "data"
     return replace(flag, reads=plain_path) if _allows_path(parameter.annotation) and not is_declared else flag
 
 
 def _value_type(parameter: Parameter) -> Any:
-    """A number, a switch or a choice. Anything else is typed as text."""
+    """Return the type that typer parses a value as: bool, int, float or a `Literal` of choices, and otherwise str."""
     hint = get_args(parameter.annotation)[0]
     first = get_args(hint)[0] if get_origin(hint) in (Union, UnionType) else hint
     return first if first in (bool, int, float) or get_origin(first) is Literal else str
 
 
+def _help_of(parameter: Parameter, is_repeatable: bool) -> str:
+    """Return the flag's help, with a note if it can be repeated, and with its default."""
+    description, bracket, default_text = _flag_of(parameter).help.partition(DEFAULT_BRACKET)
+    if is_repeatable:
+        description += " May be repeated."
+    has_default = parameter.default not in (Parameter.empty, None, ())
+    if has_default and not bracket and _value_type(parameter) is not bool:
+        return f"{description} [default: {parameter.default}]"
+    return f"{description}{bracket}{default_text}"
+
+
 def _for_typer(parameter: Parameter, is_positional: bool) -> Parameter:
+    """Return the parameter as typer wants it declared. Its default there is None, which means "not given"."""
     flag = _flag_of(parameter)
-    kind = _value_type(parameter)
-    default = parameter.default
+    value_type = _value_type(parameter)
     is_variadic = parameter.kind is Parameter.VAR_POSITIONAL
-    is_required = default is Parameter.empty and not is_variadic
-    help = flag.help
-    metavar = flag.metavar or {int: "N", float: "X", str: "NAME"}.get(kind)
-    if (flag.repeats or is_variadic) and not is_positional:
-        text, bracket, rest = help.partition(" [default")
-        help = f"{text} Repeat it.{bracket}{rest}"
-    if default not in (Parameter.empty, None, ()) and kind is not bool and "[default" not in help:
-        help += f" [default: {default}]"
+    takes_many = flag.repeats or is_variadic
+    help = _help_of(parameter, is_repeatable=takes_many and not is_positional)
+    metavar = flag.metavar or {int: "N", float: "X", str: "NAME"}.get(value_type)
     if is_positional:
-        shown = f"{metavar}..." if is_variadic else metavar
-        info = Argument(metavar=shown, help=help)
+        declaration = Argument(metavar=metavar, help=help)
     else:
         word = flag.name or parameter.name.replace("_", "-")
-        info = Option(f"--{word}/--no-{word}" if default is True else f"--{word}", metavar=metavar, help=help)
-    hint = list[kind] if flag.repeats or is_variadic else kind  # type: ignore[valid-type]
-    annotation = Annotated[hint | None, info]  # type: ignore[valid-type]
-    return Parameter(
-        parameter.name, Parameter.KEYWORD_ONLY, default=default if is_required else None, annotation=annotation
-    )
+        spellings = f"--{word}/--no-{word}" if parameter.default is True else f"--{word}"
+        declaration = Option(spellings, metavar=metavar, help=help)
+    hint = list[value_type] if takes_many else value_type  # type: ignore[valid-type]
+    annotation = Annotated[hint | None, declaration]  # type: ignore[valid-type]
+    is_required = parameter.default is Parameter.empty and not is_variadic
+    default = Parameter.empty if is_required else None
+    return Parameter(parameter.name, Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
 
 
 @dataclass(frozen=True)
 class Command:
-    """`output` says how the function's result is written, and brings the flags for that."""
+    """A function as a command. The class `output` writes the function's result, and its fields are further flags."""
 
     function: Callable[..., Any]
     output: type[Output] | None = None
 
-    def _declared(self) -> Iterator[Parameter]:
-        for parameter in signature(self.function).parameters.values():
-            if parameter.kind is Parameter.VAR_KEYWORD:
-                # Its `Annotated` has the dataclass whose fields it takes.
-                fields = signature(get_args(parameter.annotation)[1]).parameters.values()
-                yield from (field.replace(kind=Parameter.KEYWORD_ONLY) for field in fields)
-            else:
-                yield parameter
-        yield from signature(self.output).parameters.values() if self.output else ()
+    @property
+    def name(self) -> str:
+        return self.function.__name__
+
+    @property
+    def summary(self) -> str:
+        """Return the first line of the command's help."""
+        return command_help(self.function).partition("\n")[0]
+
+    @property
+    def _output_parameters(self) -> Mapping[str, Parameter]:
+        return signature(self.output).parameters if self.output else {}
 
     @cached_property
     def parameters(self) -> dict[str, Parameter]:
-        """Of two that would be the same flag, the first counts."""
-        by_word: dict[str, Parameter] = {}
-        for parameter in self._declared():
-            by_word.setdefault(_flag_of(parameter).name or parameter.name, parameter)
-        return {parameter.name: parameter for parameter in by_word.values()}
+        """Return the parameters of the function and of its output, by name. If two make one flag, the first counts."""
+        by_flag: dict[str, Parameter] = {}
+        for parameter in (*flag_parameters(self.function), *self._output_parameters.values()):
+            by_flag.setdefault(_flag_of(parameter).name or parameter.name, parameter)
+        return {parameter.name: parameter for parameter in by_flag.values()}
 
     def flags(self) -> dict[str, Flag]:
         return {name: _flag_of(parameter) for name, parameter in self.parameters.items()}
 
     def label(self, name: str) -> str | None:
-        """The flag as it is typed, or None for an argument that is given by position."""
+        """Return a parameter's flag as it is typed, such as "--text-column", or None if it is given by position."""
         parameter = self.parameters[name]
         flag = _flag_of(parameter)
         if parameter.kind is Parameter.KEYWORD_ONLY or flag.name or name == "data":
             return f"--{flag.name or name.replace('_', '-')}"
         return None
 
+    def _arguments(self, given: dict[str, Any]) -> tuple[list[Any], dict[str, Any]]:
+        """Return the positional and the keyword arguments with which to call the function."""
+        declared = signature(self.function).parameters
+        # A name that neither the function nor the output declares belongs to the function's `**settings`.
+        kwargs = {name: given[name] for name in given if name in declared or name not in self._output_parameters}
+        names = list(declared)
+        for position, name in enumerate(names):
+            if name in kwargs and declared[name].kind is Parameter.VAR_POSITIONAL:
+                # Python takes `*args` only if the arguments before it are given by position too.
+                leading = [kwargs.pop(earlier) for earlier in names[:position]]
+                return [*leading, *kwargs.pop(name)], kwargs
+        return [], kwargs
+
     def run(self, **values: Any) -> None:
+        """Check the command's files, call its function with the values that the user typed, and write the result."""
         given = {name: value for name, value in values.items() if value not in (None, [])}
         files = Files(self.flags(), self.label, given)
         files.check()
-        output_names = signature(self.output).parameters if self.output else {}
-        of_output = {name: given[name] for name in output_names if name in given}
-        output = self.output(**of_output) if self.output else None
-        by_position = list[Any]()
-        by_name = dict[str, Any]()
-        declared = signature(self.function).parameters
-        for name, value in given.items():
-            if name in declared and declared[name].kind is Parameter.VAR_POSITIONAL:
-                by_position = [by_name.pop(earlier) for earlier in list(declared)[: list(declared).index(name)]] + value
-            elif name in declared or name not in output_names:
-                by_name[name] = value
+        output_flags = {name: given[name] for name in self._output_parameters if name in given}
+        output = self.output(**output_flags) if self.output else None
+        args, kwargs = self._arguments(given)
         with files.naming_flags():
-            result = self.function(*by_position, **by_name)
+            result = self.function(*args, **kwargs)
             if output:
                 output.write(result)
 
     def for_typer(self) -> Callable[..., None]:
+        """Return a function that runs this command, with the signature and docstring from which typer makes flags."""
+
         def callback(**values: Any) -> None:
             self.run(**{name: values[name] for name in self.parameters})
 
         parameters = [_for_typer(parameter, not self.label(name)) for name, parameter in self.parameters.items()]
         callback.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
         callback.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-        # The rest of the docstring is for Python's callers.
-        callback.__name__ = self.function.__name__
-        callback.__doc__ = str(getdoc(self.function)).partition("\n\n")[0]
+        callback.__name__ = self.name
+        callback.__doc__ = command_help(self.function)
         return callback

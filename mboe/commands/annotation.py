@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 from mboe.commands import flags, inputs
 from mboe.commands.output import Stream
 from mboe_annotate.methods import SIMILAR, TOPICS, Algorithm, FitOptions, Period, fitting_names
-from mboe_core.flags import Flag, with_groups
+from mboe_core.flags import Flag, with_groups, with_reference
 from mboe_core.folder import DataFolder, StrPath, user_path
 from mboe_core.languages import split_language, wiki_code
 from mboe_core.readers.documents import Document, Layout
@@ -20,29 +20,43 @@ from mboe_core.runtime.progress import say
 if TYPE_CHECKING:
     import polars as pl
 
-Shared = Annotated[Sequence[str], Flag("Keep to the entities that this language has too.", "L", repeats=True)]
+Shared = Annotated[Sequence[str], Flag("Keep only the entities that this language has too.", "L", repeats=True)]
 Unlinked = Annotated[bool, Flag("Add the names that have no page, with a type and no QID.")]
 
 
+@with_reference
 def fit(
-    method: Annotated[str, Flag(f"One of {', '.join(fitting_names())}.", "METHOD")],
-    *files: Annotated[StrPath, Flag("For ner: a token and its tag on each line. [default: the wiki's links]", "FILE")],
-    lang: Annotated[str, Flag("The language.", "L")],
+    method: Annotated[str, Flag(f"What to fit: {flags.explained(fitting_names())}.", "METHOD")],
+    *files: Annotated[StrPath, Flag("For ner: CoNLL files to train on. [default: the wiki's links]", "FILE")],
+    lang: Annotated[str, Flag("The built language to fit it for.", "L")],
     pool: Annotated[
         Sequence[str],
-        Flag("For wifi: borrow this language's link graph, or none. [default: the earlier fit's]", "L", repeats=True),
+        Flag(
+            "For wifi: also use this language's link graph. `none` stops that. [default: the earlier fit's]",
+            "L",
+            repeats=True,
+        ),
     ] = (),
-    test: Annotated[StrPath | None, Flag("For ner: tagged sentences to score on.", "FILE")] = None,
-    algorithm: Annotated[Algorithm | None, Flag("For ner. [default: the earlier tagger's, else crf]")] = None,
-    force: Annotated[bool, Flag("Fit again, or replace a tagger.")] = False,
+    test: Annotated[StrPath | None, Flag("For ner: a CoNLL file to score the tagger on.", "FILE")] = None,
+    algorithm: Annotated[
+        Algorithm | None, Flag("For ner: the kind of tagger. [default: the earlier tagger's, else crf]")
+    ] = None,
+    force: Annotated[bool, Flag("Fit again even if the fit is up to date, or replace a tagger.")] = False,
     workers: flags.Workers = None,
     memory: flags.Memory = None,
     encoding: flags.Encoding = "utf-8",
     data: flags.Data = None,
 ) -> "pl.DataFrame":
-    """Make an entity linker for a language.
+    """Learn an entity linker, a tagger or types for a language.
 
-    Return its scores, or else its size.
+    The language's own Wikipedia is the training data. Most users need only wifi, which fits the types too.
+
+    Returns:
+        A polars frame. It has the scores on held-out data if there are any, and otherwise the size of the fit.
+
+    Example:
+        >>> mboe.fit("wifi", lang="ja")
+        >>> mboe.fit("ner", "train.conll", lang="fr", test="test.conll")
     """
     import polars as pl
 
@@ -63,8 +77,12 @@ def fit(
 def _batches(
     folder: DataFolder, input: str | None, layout: Layout
 ) -> tuple[Iterator[list[Document]], Callable[[], None]]:
-    """With them comes what to call when the rows are written, since a feed goes on past a bad row."""
-    if not is_feed(path := inputs.input_path(input)):
+    """Return the input's documents in batches, and a function to call once their rows are written.
+
+    A live feed (standard input or a named pipe) goes on past a bad row. The function then fails the command.
+    """
+    path = inputs.input_path(input)
+    if not is_feed(path):
         return in_batches(flags.documents(folder, input, layout)), lambda: None
     feed = Feed(layout, path)
     return as_they_come(identified(feed, folder, layout.lang)), feed.fail_if_any_was_bad
@@ -82,7 +100,10 @@ def annotate(
     keep: flags.Keep = (),
     reading: flags.Reading,
 ) -> Stream:
-    """Link text to Wikipedia: one entity for each mention, with a confidence."""
+    """Link the names in text to Wikidata.
+
+    Each mention gets one entity and a confidence. The method must have been fitted with `mboe fit`.
+    """
     from mboe_core.results.rows import with_ids
 
     engine = linker.engine(lang, shared, unlinked=unlinked, explain=explain)
@@ -94,7 +115,8 @@ def annotate(
         for batch, rows in engine.stream(batches):
             links += len(rows)
             yield with_ids(rows, batch)
-        if not links and engine.method.tunes_threshold and linker.threshold != 0 and not (linker.types or explain):
+        may_be_the_threshold = engine.method.tunes_threshold and linker.threshold != 0 and not linker.types
+        if not links and may_be_the_threshold and not explain:
             say("No link was confident enough. --explain says why, and --threshold 0 shows the doubtful ones.")
 
     return Stream(frames(), layout.keep, afterwards=afterwards)
@@ -105,7 +127,7 @@ def track(
     input: flags.Input = None,
     *,
     entity: Annotated[
-        Sequence[str], Flag("What to look for. [default: all of a --type]", "QID|TITLE|URL", repeats=True)
+        Sequence[str], Flag("An entity to look for. [default: every entity of a --type]", "QID|TITLE|URL", repeats=True)
     ] = (),
     lang: flags.Lang = None,
     linker: flags.Linker,
@@ -113,7 +135,10 @@ def track(
     keep: flags.Keep = (),
     reading: flags.Reading,
 ) -> Stream:
-    """List the documents that mention given entities, in any language, as they arrive."""
+    """List the documents that mention given entities.
+
+    The documents may be in any language. From a pipe, each is answered as it arrives.
+    """
     from mboe.entities.searching import entities_named
     from mboe_annotate.uses import tracking
 
@@ -122,7 +147,8 @@ def track(
     wanted = entities_named(engine, entity, lang)
     batches, afterwards = _batches(engine.folder, input, layout)
     path = inputs.input_path(input)
-    is_live = is_feed(path) and (path is not None or not stat.S_ISREG(os.fstat(0).st_mode))
+    is_redirected_file = path is None and stat.S_ISREG(os.fstat(0).st_mode)  # as in `mboe track < news.jsonl`
+    is_live = is_feed(path) and not is_redirected_file
     return Stream(tracking.track(engine, batches, wanted), layout.keep, is_live, afterwards)
 
 
@@ -132,19 +158,24 @@ def topics(
     *,
     lang: flags.Lang = None,
     top: flags.Top = TOPICS,
-    by: Annotated[str | None, Flag("Give the topics for each of its values.", "COLUMN")] = None,
-    period: Annotated[Period | None, Flag("Group the dates in that column.")] = None,
+    by: Annotated[str | None, Flag("Give the topics for each value of this column.", "COLUMN")] = None,
+    period: Annotated[Period | None, Flag("Group the dates in the --by column by this period.")] = None,
     plot: Annotated[str | None, Flag("Draw the topics, as .png, .svg or .pdf.", "FILE", is_written=True)] = None,
     linker: flags.Linker,
     shared: Shared = (),
     reading: flags.Reading,
 ) -> "pl.DataFrame":
-    """List the leading topics of a collection, and their coverage in each language."""
+    """List the leading topics of a collection, by language.
+
+    A topic is an entity that many of the documents mention.
+    """
     from mboe_annotate.uses import topics
 
     engine = linker.engine(lang, shared)
     grouping = topics.Grouping(by, period, user_path(plot) if plot else None)
-    layout = reading.layout(lang, [by] if by and by != topics.LANG else ())
+    # Every document has its language already, so only another column needs to be kept.
+    kept_columns = [by] if by and by != topics.LANG else []
+    layout = reading.layout(lang, kept_columns)
     return topics.topics(engine, in_batches(flags.documents(engine.folder, input, layout)), top, grouping)
 
 
@@ -152,11 +183,13 @@ def topics(
 def similar(
     input: flags.Input = None,
     *,
-    read: Annotated[Sequence[str], Flag("A document of INPUT that was read.", "[L=]ID", repeats=True)] = (),
+    read: Annotated[
+        Sequence[str], Flag("The id of a document in INPUT that the reader has read.", "[L=]ID", repeats=True)
+    ] = (),
     read_from: Annotated[
         Sequence[str],
         Flag(
-            "Other documents that were read, in any form of INPUT.",
+            "A file of other documents that the reader has read, in any format that INPUT takes.",
             "[L=]FILE",
             repeats=True,
             reads=inputs.after_language,
@@ -169,7 +202,10 @@ def similar(
     keep: flags.Keep = (),
     reading: flags.Reading,
 ) -> Stream:
-    """Rank documents in any language by how near they are to those that someone has read."""
+    """Rank documents by their likeness to those already read.
+
+    Documents are compared by their entities, so they may be in different languages.
+    """
     from mboe_annotate.uses import similarity
 
     engine = linker.engine(lang, shared)

@@ -1,4 +1,4 @@
-"""Building dictionaries."""
+"""The commands that read dumps: `build` for a Wikipedia, and `wikidata` for Wikidata."""
 
 import os
 from collections.abc import Sequence
@@ -9,38 +9,53 @@ from mboe.commands import flags
 from mboe.knowledge_base import KnowledgeBase
 from mboe_annotate.methods import FitOptions
 from mboe_core.errors import MboeError
-from mboe_core.flags import Flag
+from mboe_core.flags import Flag, with_reference
 from mboe_core.folder import DataFolder, StrPath, path_texts, user_path
 from mboe_core.languages import wiki_codes
 
 WIKIMEDIA = "https://dumps.wikimedia.org"
-Mirror = Annotated[StrPath | None, Flag(f"[default: MBOE_MIRROR, else {WIKIMEDIA}]", "URL|DIR")]
-Date = Annotated[str | None, Flag("[default: the newest complete run]", "YYYYMMDD")]
+Mirror = Annotated[StrPath | None, Flag(f"Where to get the dumps. [default: MBOE_MIRROR, else {WIKIMEDIA}]", "URL|DIR")]
+Date = Annotated[str | None, Flag("The date of the dump. [default: the newest complete one]", "YYYYMMDD")]
 
 
 def _mirror(given: StrPath | None) -> str:
     return os.fspath(given or os.environ.get("MBOE_MIRROR") or WIKIMEDIA)
 
 
+@with_reference
 def build(
     *langs: Annotated[str, Flag("Wikipedia codes, such as en or ja.", "LANG")],
     mirror: Mirror = None,
     date: Date = None,
     dumps: Annotated[
         Sequence[StrPath],
-        Flag("A file in place of a mirror: XML, page_props, langlinks or siteinfo.", "FILE", "dump", repeats=True),
+        Flag(
+            "A dump file to read, in place of a mirror: XML, page_props, langlinks or siteinfo.",
+            "FILE",
+            "dump",
+            repeats=True,
+        ),
     ] = (),
-    exports: Annotated[bool, Flag("Take the articles from the Content File Exports.")] = False,
-    templates: Annotated[StrPath | None, Flag("More templates to expand, as TOML.", "FILE")] = None,
+    exports: Annotated[
+        bool, Flag("Take the articles from Wikimedia's Content File Exports, not its XML dumps.")
+    ] = False,
+    templates: Annotated[StrPath | None, Flag("A TOML file of more templates to expand.", "FILE")] = None,
     workers: flags.Workers = None,
     memory: flags.Memory = None,
-    scheduler: Annotated[str | None, Flag("Scan on this Dask cluster.", "ADDRESS")] = None,
-    force: Annotated[bool, Flag("Replace a build by one that has much less.")] = False,
+    scheduler: Annotated[str | None, Flag("Scan the dump on the Dask cluster with this scheduler.", "ADDRESS")] = None,
+    force: Annotated[bool, Flag("Replace an earlier build even if the new one has far fewer pages or QIDs.")] = False,
     data: flags.Data = None,
 ) -> KnowledgeBase:
     """Turn Wikipedia dumps into tables and stores.
 
-    A language that is up to date is left alone, and an interrupted build carries on.
+    A language that is up to date is left alone, and an interrupted build carries on from where it stopped.
+
+    Returns:
+        The `KnowledgeBase` of the data folder.
+
+    Example:
+        >>> kb = mboe.build("gd", "simple", memory="4GB")
+        >>> kb.sql("from mention_entity where mention = 'alba'")
     """
     from mboe_core.runtime.machine import Resources
     from mboe_core.tables.catalog import mend_catalog
@@ -75,6 +90,7 @@ def build(
 
 
 def _types_in_load(tables: Path, qids: Any) -> Any:
+    """Return the type of each QID, from the classes in a load's tables. The pipeline cannot import this itself."""
     from mboe_annotate.entity_types.from_wikidata import kinds_from_wikidata
     from mboe_annotate.entity_types.saved import names_of
     from mboe_core.qids import items_of
@@ -82,22 +98,33 @@ def _types_in_load(tables: Path, qids: Any) -> Any:
     return names_of(kinds_from_wikidata(tables, items_of(qids).to_numpy()))
 
 
+@with_reference
 def wikidata(
-    file: Annotated[StrPath | None, Flag("The JSON dump or wb_items_per_site. [default: fetch one]", "FILE")] = None,
+    file: Annotated[
+        StrPath | None, Flag("Wikidata's JSON dump, or its table wb_items_per_site. [default: fetch one]", "FILE")
+    ] = None,
     *,
     mirror: Mirror = None,
     date: Date = None,
     classes: Annotated[bool, Flag("Also load instance-of and subclass-of, which give types.")] = False,
-    labels: Annotated[Sequence[str], Flag("Also load labels, aliases and descriptions.", "L", repeats=True)] = (),
+    labels: Annotated[
+        Sequence[str], Flag("Also load labels, aliases and descriptions in this language.", "L", repeats=True)
+    ] = (),
     workers: flags.Workers = None,
     memory: flags.Memory = None,
-    force: Annotated[bool, Flag("Replace a load by one that has much less.")] = False,
+    force: Annotated[bool, Flag("Replace an earlier load even if the new one is far smaller.")] = False,
     data: flags.Data = None,
 ) -> KnowledgeBase:
-    """Load Wikidata's sitelinks, and give their items to the pages that lack one.
+    """Load Wikidata's sitelinks, for pages that lack a QID.
 
-    Without `file`, the newest `wb_items_per_site` on the mirror is fetched, or the JSON dump if it has none.
-    From the JSON dump, `classes` also loads what each item is, and `labels` its terms in those languages.
+    A build takes its QIDs from the wiki's own dump, so this is optional. With no file, it fetches the newest
+    wb_items_per_site on the mirror, or else the JSON dump. Classes and labels need the JSON dump.
+
+    Returns:
+        The `KnowledgeBase` of the data folder.
+
+    Example:
+        >>> kb = mboe.wikidata("latest-all.json.gz", classes=True, labels=["en", "ja"])
     """
     from mboe_core.runtime.machine import Resources
     from mboe_core.tables.catalog import mend_catalog
@@ -122,9 +149,11 @@ def wikidata(
         force,
     )
     update_items(folder, folder.languages(), resources)
-    for lang in folder.languages() if classes else ():
-        if folder.annotator(lang, "types").exists():
-            from mboe_annotate.fits.fitting import fit
+    if classes:
+        from mboe_annotate.fits.fitting import fit
 
-            fit(folder, "types", lang, FitOptions(resources=resources))
+        # The classes are a better source of types, so the languages that have types are typed again.
+        for lang in folder.languages():
+            if folder.annotator(lang, "types").exists():
+                fit(folder, "types", lang, FitOptions(resources=resources))
     return KnowledgeBase(folder.root)

@@ -1,4 +1,7 @@
-"""The commands that take a saved classifier."""
+"""The commands that take a saved classifier.
+
+Without `--data`, a model runs in the data folder that it was trained in, so `saving.load` is then given no folder.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -8,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from mboe.commands import flags, inputs
 from mboe.commands.output import Output, Stream
-from mboe_core.flags import Flag, with_groups
+from mboe_core.flags import Flag, with_groups, with_reference
 from mboe_core.folder import DataFolder, StrPath, path_text, user_path
 from mboe_core.languages import wiki_codes
 from mboe_core.readers.identifying import identified
@@ -30,15 +33,23 @@ AnyModel = Annotated[
 ]
 
 
+@with_reference
 def adapt(
     name: SavedModel,
-    *langs: Annotated[str, Flag("A built language.", "L", name="lang")],
+    *langs: Annotated[str, Flag("A built language to adapt the model to.", "L", name="lang")],
     device: flags.Device = None,
     data: flags.Data = None,
 ) -> Path:
-    """Fit a saved model to a language, from that language's Wikipedia, with no labels.
+    """Adapt a saved model to a language, with no labels.
 
-    It takes none of your text. From then on the model uses what it learned, for those languages alone. Return its path.
+    This is self-training: the model labels paragraphs of the language's Wikipedia, and learns the language's words from
+    them. It needs none of your text. From then on, the model uses what it learned for that language alone.
+
+    Returns:
+        The model's path.
+
+    Example:
+        >>> mboe.adapt("news", "gd", "ka")
     """
     from mboe_core.tables.catalog import mend_catalog
     from mboe_train.saved import saving
@@ -56,15 +67,21 @@ def adapt(
 
 @dataclass(frozen=True, kw_only=True)
 class EvaluationOutput(Output):
-    errors: Annotated[str | None, Flag("Write the documents that it gets wrong.", "FILE", is_written=True)] = None
+    """The output of `evaluate`: the scores, and a file for each further table that is asked for."""
+
+    errors: Annotated[str | None, Flag("Write the documents that the model gets wrong.", "FILE", is_written=True)] = (
+        None
+    )
     confusion: Annotated[str | None, Flag("Write the confusion matrix as rows.", "FILE", is_written=True)] = None
     coverage: Annotated[
         str | None, Flag("Write the score on the most confident 10%, 20%… of the documents.", "FILE", is_written=True)
     ] = None
 
     def __post_init__(self) -> None:
-        for output in (self, *(Output(output=path) for path in (self.errors, self.confusion, self.coverage))):
-            output.chosen_format()
+        # A file name with no known format is refused now, before the model runs.
+        self.chosen_format()
+        for path in (self.errors, self.confusion, self.coverage):
+            Output(output=path).chosen_format()
 
     def write(self, result: Any) -> None:
         for name in ("errors", "confusion", "coverage"):
@@ -73,6 +90,7 @@ class EvaluationOutput(Output):
         super().write(result.scores)
 
 
+@with_reference
 @with_groups
 def evaluate(
     name: AnyModel,
@@ -89,10 +107,16 @@ def evaluate(
     reading: flags.LabelledReading,
     data: flags.Data = None,
 ) -> "Evaluation":
-    """Score a saved classifier on a labelled file, by language and class.
+    """Score a saved classifier on a labelled file.
 
-    Return three frames: `scores`, in percent; `confusion`; and `errors`, with a row for each.
-    Its attribute `coverage` has the score on the most confident documents.
+    The scores are given by language and by class.
+
+    Returns:
+        A named tuple of three polars frames: `scores`, in percent; `confusion`, the confusion matrix as rows; and
+        `errors`, with a row for each mistake. Its attribute `coverage` has the score on the most confident documents.
+
+    Example:
+        >>> scores, confusion, errors = mboe.evaluate("news", "test.csv", lang="ja")
     """
     from mboe_train.error_analysis import confusion_matrix, evaluate_model
     from mboe_train.saved import saving
@@ -133,19 +157,23 @@ def predict(
     check_confidence(min_confidence)
     folder = DataFolder.at(data)
     path = locate(folder, name)
-    layout = replace(reading.layout(lang, keep), has_entities=bool(saving.MODEL.read(path)["recipe"]["entities"]))
+    # A model that reads entities may be given them in a column of the input.
+    reads_entities = bool(saving.MODEL.read(path)["recipe"]["entities"])
+    layout = replace(reading.layout(lang, keep), has_entities=reads_entities)
     documents = read_documents(inputs.input_path(input), layout)
     # Bad input is reported before the seconds that loading a model takes.
     first = list(islice(documents, PREDICTION_BATCH))
     predictor = saving.load(path, folder if data else None, device, names=names)
     batches = in_batches(identified(chain(first, documents), predictor.folder, lang), PREDICTION_BATCH)
     top = EXPLAINED_ENTITIES if explain else 0
+    # With no documents, one empty batch gives the output its columns.
     return Stream(predictor.stream(batches if first else [[]], top, min_confidence), layout.keep)
 
 
+@with_reference
 def export(
     name: SavedModel,
-    folder: Annotated[StrPath, Flag("A new or empty folder.", "DIR", is_written=True)],
+    folder: Annotated[StrPath, Flag("A new or empty folder for the export.", "DIR", is_written=True)],
     *,
     langs: Annotated[
         Sequence[str], Flag("A language to include. [default: every built one]", "L", name="lang", repeats=True)
@@ -154,9 +182,16 @@ def export(
     half: Annotated[bool, Flag("Store the network's weights in half precision.")] = False,
     data: flags.Data = None,
 ) -> Path:
-    """Write a model as a folder that predicts on another machine, with no data folder.
+    """Write a model as a folder that runs on another machine.
 
-    Return the folder's path, which `Classifier.load` and `mboe predict` take.
+    The folder has the dictionaries and vectors that the model needs, so the other machine needs no data folder.
+
+    Returns:
+        The folder's path, which `Classifier.load` and `mboe predict` take.
+
+    Example:
+        >>> path = mboe.export("news", "exported", langs=["ja"])
+        >>> mboe.Classifier.load(path).predict(["火星の写真が届いた。"], lang="ja")
     """
     home = DataFolder.at(data)
     target = user_path(folder).resolve()

@@ -1,4 +1,4 @@
-"""Making a table of entity vectors."""
+"""The command `embed`: making, importing or exporting a table of entity vectors."""
 
 import re
 from collections.abc import Sequence
@@ -11,7 +11,7 @@ from mboe import papers
 from mboe.commands import flags
 from mboe.commands.output import Output
 from mboe_core.errors import MboeError, needs_extra
-from mboe_core.flags import Flag, plain_path
+from mboe_core.flags import Flag, plain_path, with_reference
 from mboe_core.folder import DataFolder, StrPath, user_path
 from mboe_core.languages import wiki_code
 from mboe_core.results.user_files import Named, check_outputs
@@ -31,6 +31,7 @@ MAX_WIDTH = 8192
 
 
 def _settings(method: str, given: dict[str, Any]) -> dict[str, Any]:
+    """Return a method's settings: those that are given, over its defaults. One that it does not take is refused."""
     if method not in METHODS:
         raise MboeError(f"Unknown method {method!r}. Use one of {', '.join(METHODS)}.")
     given = {name: value for name, value in given.items() if value is not None}
@@ -44,13 +45,22 @@ def _settings(method: str, given: dict[str, Any]) -> dict[str, Any]:
     return {"method": method} | METHODS[method] | given
 
 
+def _default_method(import_file: StrPath | None, triples: StrPath | None) -> str:
+    if import_file:
+        return "import"
+    return "complex" if triples else "encoder"
+
+
 def _defaults(setting: str) -> str:
+    """Return the help about a setting's defaults, such as "[default: 5 for wikipedia2vec, 10 for complex]"."""
     shown = (f"{values[setting]} for {method}" for method, values in METHODS.items() if setting in values)
     return f"[default: {', '.join(shown)}]"
 
 
 @dataclass(frozen=True, kw_only=True)
 class TableSummary(Output):
+    """The output of `embed`: one row about the table whose name the command returns."""
+
     data: flags.Data = None
 
     def write(self, result: Any) -> None:
@@ -64,20 +74,28 @@ class TableSummary(Output):
         super().write(pl.DataFrame([{"name": result} | about | totals]))
 
 
+@with_reference
 def embed(
     *langs: Annotated[str, Flag("The built languages to read. `complex` needs none.", "LANG")],
-    method: Annotated[str | None, Flag("wikipedia2vec, encoder, complex or random. [default: encoder]")] = None,
+    method: Annotated[
+        str | None, Flag("How to make them: wikipedia2vec, encoder, complex or random. [default: encoder]")
+    ] = None,
     import_file: Annotated[
-        StrPath | None, Flag("Vectors in Wikipedia2Vec's or word2vec's text format.", "FILE", name="import")
+        StrPath | None, Flag("Import vectors in Wikipedia2Vec's or word2vec's text format.", "FILE", name="import")
     ] = None,
     triples: Annotated[StrPath | None, Flag("For `complex`: lines of QID, PID and QID.", "FILE")] = None,
-    encoder: Annotated[str | None, Flag(_defaults("encoder"), reads=plain_path)] = None,
-    min_links: Annotated[int | None, Flag(f"Leave out rarer entities. {_defaults('min_links')}")] = None,
-    width: Annotated[int | None, Flag(f"The dimensions. {_defaults('width')}")] = None,
-    epochs: Annotated[int | None, Flag(_defaults("epochs"))] = None,
-    name: Annotated[str | None, Flag("[default: the method's, or the imported file's]")] = None,
+    encoder: Annotated[
+        str | None, Flag(f"The encoder of titles and leads. {_defaults('encoder')}", reads=plain_path)
+    ] = None,
+    min_links: Annotated[int | None, Flag(f"Leave out entities with fewer links. {_defaults('min_links')}")] = None,
+    width: Annotated[int | None, Flag(f"The number of dimensions. {_defaults('width')}")] = None,
+    epochs: Annotated[int | None, Flag(f"The passes over the data. {_defaults('epochs')}")] = None,
+    name: Annotated[
+        str | None, Flag("The name of the table of vectors. [default: the method's, or the imported file's]")
+    ] = None,
     export: Annotated[
-        StrPath | None, Flag("Write them in word2vec's format: text, or binary for .bin.", "FILE", is_written=True)
+        StrPath | None,
+        Flag("Write the vectors in word2vec's format: text, or binary for .bin.", "FILE", is_written=True),
     ] = None,
     workers: flags.Workers = None,
     device: flags.Device = None,
@@ -85,7 +103,14 @@ def embed(
 ) -> str:
     """Train, import or export entity vectors.
 
-    Return the table's name, which `embeddings=` takes.
+    A classifier makes its default vectors by itself. Use this for other kinds, or to use the vectors elsewhere.
+
+    Returns:
+        The name of the table of vectors, which `embeddings=` takes in `train` and `Classifier`.
+
+    Example:
+        >>> name = mboe.embed("en", "ja", method="wikipedia2vec", width=300)
+        >>> mboe.train("news.csv", lang="en", embeddings=name)
     """
     from mboe_core.tables.catalog import mend_catalog
 
@@ -95,10 +120,10 @@ def embed(
         sources = [Named(str(path), user_path(path)) for path in (import_file, triples) if path]
         check_outputs([Named(f"--export {export}", user_path(export))], sources)
     mend_catalog(folder)
-    # With only a name, it is a table that is there already which is exported.
-    if langs or triples or not (export and name):
-        method = method or ("import" if import_file else "complex" if triples else "encoder")
-        name = _make(folder, langs, _settings(method, given), (import_file, triples), name, workers, device)
+    exports_existing_table = export and name and not langs and not triples
+    if not exports_existing_table:
+        method = method or _default_method(import_file, triples)
+        name = _make(folder, langs, _settings(method, given), import_file, triples, name, workers, device)
     if export:
         from mboe_train.embeddings.on_demand import open_table
         from mboe_train.embeddings.word2vec import write_word2vec
@@ -107,22 +132,32 @@ def embed(
     return str(name)
 
 
+def _check_file(flag: str, file: StrPath | None, its_method: str, method: str) -> None:
+    """Refuse a method without the file that it needs, and that file with any other method."""
+    is_given = file is not None
+    is_needed = method == its_method
+    if is_given != is_needed:
+        raise MboeError(
+            f"{flag} FILE goes with the method {its_method}, and only with it. The method here is {method}."
+        )
+
+
 def _make(
     folder: DataFolder,
     langs: Sequence[str],
     settings: dict[str, Any],
-    files: tuple[StrPath | None, StrPath | None],
+    import_file: StrPath | None,
+    triples: StrPath | None,
     name: str | None,
     workers: int | None,
     device: str | None,
 ) -> str:
+    """Make a table of vectors by the method that `settings` names, and return the table's name."""
     from mboe_train.embeddings.tables import builds, by_links, make_table
 
     method = settings["method"]
-    (import_file, triples) = files
-    for flag, file, taker in (("--import", import_file, "import"), ("--triples", triples, "complex")):
-        if (file is None) == (method == taker):
-            raise MboeError(f"{flag} FILE goes with the method {taker}, and only with it. The method here is {method}.")
+    _check_file("--import", import_file, "import", method)
+    _check_file("--triples", triples, "complex", method)
     codes = sorted({wiki_code(lang) for lang in langs})
     if method != "complex" and (not codes or (method == "import" and len(codes) > 1)):
         wanted = "the one language that the titles are in" if method == "import" else "at least one language"
@@ -132,14 +167,20 @@ def _make(
             f"{name!r} is a method, so --embeddings could not tell it from this table. Choose another --name."
         )
     source = user_path(import_file or triples or "")
+    # A table is made again only if these inputs or its settings change.
     inputs = {"file": file_record(source)} if import_file else {}
     if method != "complex":
         inputs |= builds(folder, codes)
 
     if method in ("encoder", "random"):
         return _on_demand(folder, codes, settings, name, device)
-    name = name or (re.sub(r"[^\w+-]+|^\W+", "_", source.name.partition(".")[0]) if import_file else method)
+    if not name and import_file:
+        file_stem = source.name.partition(".")[0]
+        name = re.sub(r"[^\w+-]+|^\W+", "_", file_stem)
+    elif not name:
+        name = method
     path = folder.embeddings(name)
+    # `make` gives the vectors. `rank` orders the entities by prominence, for the search for neighbours.
     rank = partial(by_links, folder, codes)
     if method == "import":
         from mboe_train.embeddings.word2vec import import_vectors
@@ -159,6 +200,10 @@ def _make(
 def _on_demand(
     folder: DataFolder, langs: list[str], settings: dict[str, Any], name: str | None, device: str | None
 ) -> str:
+    """Fill a table of the method `encoder` or `random` now, and return its name.
+
+    A classifier would otherwise add each entity's vector to such a table when it first meets the entity.
+    """
     from mboe_train.embeddings import on_demand
     from mboe_train.embeddings.tables import linked_items
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 from mboe.commands import flags, inputs
 from mboe_annotate.methods import DEFAULT_METHOD, SAMPLE_SIZE, names_taking, names_with, to_annotate
 from mboe_core.errors import MboeError
-from mboe_core.flags import Flag, with_groups
+from mboe_core.flags import Flag, with_groups, with_reference
 from mboe_core.folder import DataFolder, StrPath, user_path
 from mboe_core.languages import wiki_code, wiki_codes
 from mboe_core.readers.documents import Layout
@@ -18,7 +18,10 @@ from mboe_core.runtime.progress import say
 if TYPE_CHECKING:
     import polars as pl
 
+    from mboe_annotate.engine import Linking
 
+
+@with_reference
 @with_groups
 def compare(
     corpus: Annotated[
@@ -31,50 +34,50 @@ def compare(
     ],
     *,
     hub: Annotated[str, Flag("The language that the others are compared with.", "L")] = "en",
-    langs: Annotated[Sequence[str], Flag("A language. [default: all of the corpus]", "L", "lang", repeats=True)] = (),
-    methods: Annotated[Sequence[str], Flag("A method. [default: all]", name="method", repeats=True)] = (),
-    shared: Annotated[bool, Flag("Keep to entities that a language and the hub both have.")] = False,
+    langs: Annotated[
+        Sequence[str], Flag("A language to compare. [default: all of the corpus]", "L", "lang", repeats=True)
+    ] = (),
+    methods: Annotated[
+        Sequence[str],
+        Flag(
+            f"A method to compare: {flags.explained(names_with('chooses_sense'))}. [default: all]",
+            name="method",
+            repeats=True,
+        ),
+    ] = (),
+    shared: Annotated[bool, Flag("Keep only entities that a language and the hub both have.")] = False,
     options: flags.LinkerOptions,
     types: flags.Types = (),
     plots: Annotated[StrPath | None, Flag("Draw the figures in this folder.", "DIR", is_written=True)] = None,
-    sample: Annotated[StrPath | None, Flag("Write links to a new .csv, to be judged.", "FILE", is_written=True)] = None,
-    sample_size: Annotated[int, Flag("Links for each method and language.")] = SAMPLE_SIZE,
-    verdicts: Annotated[StrPath | None, Flag("A sample that has been judged.", "FILE")] = None,
+    sample: Annotated[
+        StrPath | None, Flag("Write a sample of links to a new .csv, for a person to judge.", "FILE", is_written=True)
+    ] = None,
+    sample_size: Annotated[int, Flag("How many links the sample has for each method and language.")] = SAMPLE_SIZE,
+    verdicts: Annotated[StrPath | None, Flag("A sample whose column `verdict` a person has filled in.", "FILE")] = None,
     reading: flags.Reading,
     data: flags.Data = None,
 ) -> "pl.DataFrame":
-    """Count each method's links in parallel documents, and their overlap with the hub language's."""
+    """Compare the linkers across languages, on parallel documents.
+
+    This counts each method's links in each language, and how many of the hub language's links it finds again.
+
+    Returns:
+        A polars frame with a row for each method and language.
+
+    Example:
+        >>> mboe.compare("parallel.csv", hub="en", methods=["wifi", "esa"])
+    """
     import polars as pl
 
-    from mboe_annotate.engine import Engine, Linking
+    from mboe_annotate.engine import Engine
     from mboe_annotate.evaluation.corpus import read_corpus
     from mboe_annotate.evaluation.judging import Judging, read_verdicts
     from mboe_annotate.evaluation.overlap import aligned_ids, compare_method
 
-    threshold = options.threshold
-    tagger = options.taggers
-    device = options.device
-    names = options.names
     folder = DataFolder.at(data)
     hub = wiki_code(hub)
-    given = [methods] if isinstance(methods, str) else methods or names_with("chooses_sense")
-    chosen = dict.fromkeys(map(to_annotate, given))
-    if (tagger or device) and not any("tagger" in method.options for method in chosen):
-        flag = "--tagger" if tagger else "--device"
-        taker = names_taking("tagger")[0]
-        raise MboeError(f"{flag} goes with the method {taker}, which is not being compared. Add --method {taker}.")
-    linkings = [
-        Linking.of(
-            method.name,
-            hub,
-            threshold,
-            tagger=tagger if "tagger" in method.options else None,
-            types=types,
-            names=names if method.reads_own_names else None,
-            device=device if "tagger" in method.options else None,
-        )
-        for method in chosen
-    ]
+    method_names = [methods] if isinstance(methods, str) else methods or names_with("chooses_sense")
+    linkings = _linkings(method_names, hub, options, types)
     if sample and (user_path(sample).exists() or user_path(sample).suffix.lower() != ".csv"):
         raise MboeError(f"--sample takes a new .csv file, so that no verdicts are lost, and {sample} is not one.")
     if sample_size < 1:
@@ -101,7 +104,34 @@ def compare(
     return rows
 
 
+def _linkings(
+    method_names: Sequence[str], hub: str, options: flags.LinkerOptions, types: Sequence[str]
+) -> "list[Linking]":
+    """Return the settings of each method to compare. A method is given only the options that it takes."""
+    from mboe_annotate.engine import Linking
+
+    chosen = dict.fromkeys(map(to_annotate, method_names))
+    tagger = options.taggers
+    if (tagger or options.device) and not any("tagger" in method.options for method in chosen):
+        flag = "--tagger" if tagger else "--device"
+        taker = names_taking("tagger")[0]
+        raise MboeError(f"{flag} goes with the method {taker}, which is not being compared. Add --method {taker}.")
+    return [
+        Linking.of(
+            method.name,
+            hub,
+            options.threshold,
+            tagger=tagger if "tagger" in method.options else None,
+            types=types,
+            names=options.names if method.reads_own_names else None,
+            device=options.device if "tagger" in method.options else None,
+        )
+        for method in chosen
+    ]
+
+
 def _write_sample(rows: "pl.DataFrame", path: Path) -> None:
+    """Write links as a CSV file for a person to judge in a spreadsheet."""
     from mboe_core.results.spreadsheets import as_csv
 
     with writing(path) as file:
@@ -111,6 +141,7 @@ def _write_sample(rows: "pl.DataFrame", path: Path) -> None:
     say(f"Wrote {len(rows):,} links to {path}. Put yes or no in its column `verdict`, then give it as --verdicts.")
 
 
+@with_reference
 @with_groups
 def score(
     gold: Annotated[StrPath, Flag("Gold links: JSON Lines with `text` and `labels`, as ELEVANT has them.", "FILE")],
@@ -122,8 +153,18 @@ def score(
     encoding: flags.Encoding = "utf-8",
     data: flags.Data = None,
 ) -> "pl.DataFrame":
-    """Give precision, recall and F1 on gold links, in percent, beside the most common sense."""
-    if to_annotate(method).name not in (scorable := names_with("has_places", "chooses_sense")):
+    """Score a linker on gold links.
+
+    Precision, recall and F1 are in percent. The baseline beside them links each mention to its most common sense.
+
+    Returns:
+        A polars frame of the scores.
+
+    Example:
+        >>> mboe.score("news-fair.jsonl", lang="en")
+    """
+    scorable = names_with("has_places", "chooses_sense")
+    if to_annotate(method).name not in scorable:
         raise MboeError(
             f"Gold links cannot score {method}, which does not give one link for each place in the text. "
             f"Use {' or '.join(scorable)}."
@@ -143,4 +184,6 @@ def score(
         )
     documents = read_gold(user_path(gold), encoding)
     systems = read_links(user_path(links), encoding, user_path(gold), documents)
-    return score_systems(documents, systems, open_lexicon(folder, code).items if folder.store(code).exists() else None)
+    # If the language is built, the links are also scored on the entities that its dictionary holds.
+    known_items = open_lexicon(folder, code).items if folder.store(code).exists() else None
+    return score_systems(documents, systems, known_items)

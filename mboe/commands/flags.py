@@ -1,6 +1,6 @@
 """The arguments that several commands share, alone and in groups."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -16,12 +16,22 @@ from mboe_core.readers.sources import read_documents
 if TYPE_CHECKING:
     from mboe_annotate.engine import Engine
 
-Data = Annotated[StrPath | None, Flag("The data folder. [default: MBOE_DATA, else ./data]", "DIR")]
-Lang = Annotated[str | None, Flag("The language, unless the input has a `lang` column.", "L|auto")]
-Names = Annotated[
-    StrPath | Sequence[StrPath] | None, Flag("A table of names to add, fix or block.", "FILE", repeats=True)
+Data = Annotated[
+    StrPath | None,
+    Flag("The data folder. [default: MBOE_DATA, else ./data]", "DIR", python_help="A `KnowledgeBase` also works."),
 ]
-Types = Annotated[Sequence[str], Flag("Keep to PER, ORG, LOC, MISC or none.", "TYPE", name="type", repeats=True)]
+Lang = Annotated[
+    str | None,
+    Flag("The language of the texts, unless the input has a `lang` column. `auto` identifies each text's.", "L|auto"),
+]
+Names = Annotated[
+    StrPath | Sequence[StrPath] | None,
+    Flag("A table of your own names, to add to the wiki's, or to correct or block them.", "FILE", repeats=True),
+]
+Types = Annotated[
+    Sequence[str],
+    Flag("Keep only entities of this type: PER, ORG, LOC, MISC or none.", "TYPE", name="type", repeats=True),
+]
 Keep = Annotated[Sequence[str], Flag("Copy a column of the input into the rows.", "COLUMN", repeats=True)]
 Input = Annotated[
     str | None,
@@ -33,49 +43,76 @@ Input = Annotated[
     ),
 ]
 Encoding = Annotated[str, Flag("The encoding of the input.")]
-Workers = Annotated[int | None, Flag("[default: every core]")]
+Workers = Annotated[int | None, Flag("How many cores to use. [default: every core]")]
 Memory = Annotated[
     str | None, Flag("The most memory to use, such as 8GB. [default: 1GB a worker, more for English]", "SIZE")
 ]
-Device = Annotated[str | None, Flag("Where a network runs. [default: cuda or mps if there is one, else cpu]")]
+Device = Annotated[
+    str | None, Flag("The torch device that runs a neural network. [default: cuda or mps if there is one, else cpu]")
+]
 Hub = Annotated[str | None, Flag("Add each entity's title and URL in this language.", "L")]
 Top = Annotated[int, Flag("How many rows to give.")]
-Method = Annotated[str, Flag(f"One of {', '.join(methods.annotating_names())}.")]
+
+# What the abbreviated methods stand for. The tagger is `nea` when it annotates, and `ner` when it is fitted.
+_FULL_NAMES = {
+    "wifi": "wikification, which links each mention to one entity",
+    "nea": "named-entity annotation, which links only the names that a tagger finds",
+    "ner": "named-entity recognition, the tagger for nea",
+    "esa": "explicit semantic analysis, which gives the concepts of a whole text",
+}
+
+
+def explained(names: Iterable[str]) -> str:
+    """Return methods as a flag's help lists them, each with its explanation in brackets."""
+    registered = {name: method.about for method in methods.METHODS for name in method.names}
+    explanations = registered | _FULL_NAMES
+    return ", ".join(f"{name} ({explanations[name]})" for name in names)
+
+
+Method = Annotated[str, Flag(f"How to link: {explained(methods.annotating_names())}.")]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Reading:
+    """The flags that say how to read a user's documents."""
+
     text_column: Annotated[str, Flag("The column that holds the text.")] = "text"
     encoding: Encoding = "utf-8"
 
     def layout(self, lang: str | None, keep: Sequence[str] = ()) -> Layout:
-        """For a command that finds the entities itself."""
+        """Return how to read unlabelled documents. An `entities` column is ignored, as the command finds its own."""
         kept = tuple(dict.fromkeys(keep))
         return Layout(lang, self.text_column, encoding=self.encoding, keep=kept, has_entities=False, may_be_auto=True)
 
 
 @dataclass(frozen=True, kw_only=True)
 class LabelledReading(Reading):
-    label_column: Annotated[str | None, Flag("[default: label, or labels]")] = None
+    """The flags that say how to read a user's labelled documents."""
+
+    label_column: Annotated[str | None, Flag("The column that holds the labels. [default: label, or labels]")] = None
 
     def labelled_layout(self, lang: str | None, may_be_auto: bool = False) -> Layout:
         return Layout(lang, self.text_column, self.label_column, self.encoding, may_be_auto=may_be_auto)
 
 
 def documents(folder: DataFolder, given: str | None, layout: Layout) -> Iterator[Document]:
+    """Stream the documents of an INPUT argument, each with its language. With `--lang auto`, that is identified."""
     return identified(read_documents(inputs.input_path(given), layout), folder, layout.lang)
 
 
 @dataclass(frozen=True, kw_only=True)
 class LinkerOptions:
+    """The flags of a linker that every command takes, `compare` and `score` included."""
+
     threshold: Annotated[float | None, Flag("The least confidence of a link. [default: the tuned one, or 0]")] = None
     tagger: Annotated[
         str | Sequence[str] | Mapping[str, str] | None,
         Flag(
-            "For nea: a Hugging Face token classifier, in place of the fitted one.",
+            "For nea: a Hugging Face token classifier to find the names, in place of the fitted tagger.",
             "[L=]NAME",
             repeats=True,
             reads=inputs.after_language,
+            python_help="A dictionary may give one for each language.",
         ),
     ] = None
     device: Device = None
@@ -83,7 +120,7 @@ class LinkerOptions:
 
     @property
     def taggers(self) -> str | Mapping[Any, str] | None:
-        """The command line gives a list of `[L=]NAME`."""
+        """Return `tagger` as `Linking.of` takes it. A list of `[L=]NAME` becomes a dictionary by language."""
         if isinstance(self.tagger, Sequence) and not isinstance(self.tagger, str):
             return dict(map(split_language, self.tagger))
         return self.tagger
@@ -91,19 +128,23 @@ class LinkerOptions:
 
 @dataclass(frozen=True, kw_only=True)
 class Linker(LinkerOptions):
+    """All the flags that choose one linker, for `annotate`, `track`, `topics` and `similar`."""
+
     method: Method = methods.DEFAULT_METHOD
     hub: Hub = None
     types: Types = ()
     data: Data = None
 
     def engine(self, lang: str | None, shared: Sequence[str] = (), **switches: bool) -> "Engine":
+        """Return the engine that links as these flags say. `switches` are `unlinked` and `explain`."""
         from mboe_annotate.engine import Engine, Linking
 
         linking = Linking.of(
             self.method, self.hub, self.threshold, self.taggers, shared, self.types, self.names, self.device, **switches
         )
         engine = Engine(DataFolder.at(self.data), linking)
-        if code := named_language(lang):
+        code = named_language(lang)
+        if code:
             # A method that is not fitted is reported before any input is waited for.
             engine.linker(code)
         return engine

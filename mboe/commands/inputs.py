@@ -1,4 +1,8 @@
-"""The files that a command reads for an argument that is not a plain path. Each function here is a flag's `reads`."""
+"""Listing the files that a command reads, for arguments that are not plain paths.
+
+No output may replace an input, so the command line lists the inputs before a command runs. Each public function here
+that takes a value and the data folder is the `reads` of a `Flag`.
+"""
 
 import glob
 import re
@@ -21,6 +25,7 @@ def input_path(given: str | None) -> Path | None:
 
 
 def of_input(given: str, _: DataFolder) -> list[Path]:
+    """Return the path of an INPUT argument, or nothing for standard input."""
     path = input_path(given)
     return [path] if path else []
 
@@ -41,6 +46,7 @@ def of_model(name: str, folder: DataFolder) -> list[Path]:
 
 
 def of_labels(given: str, _: DataFolder) -> list[Path]:
+    """Return the file that `--labels` names, or nothing if it lists the labels themselves."""
     from mboe_train.tasks.user_files import labels_file
 
     path = labels_file(given)
@@ -56,20 +62,22 @@ def of_corpus(given: str, _: DataFolder) -> list[Path]:
 
 
 def _unquoted(token: str) -> str:
+    """Return the text of an SQL string or quoted name: 'it''s', "name" or $$text$$."""
     if token.startswith("$$"):
         return token[2:-2]
     return token[1:-1].replace("''", "'")
 
 
 def _matches(pattern: str) -> list[Path]:
+    """Return the path that DuckDB would read for a name, and every path that matches it as a glob."""
     expanded = user_path(pattern.removeprefix("file://"))
     return [expanded, *map(Path, glob.iglob(str(expanded), recursive=True))]  # noqa: PTH207 (it may be absolute)
 
 
 def in_query(query: str, _: DataFolder) -> Iterator[Path]:
-    """Yield the files and folders that SQL gives to a reader such as read_csv, and the files that it names elsewhere.
+    """Yield the files and folders that an SQL query may read.
 
-    Elsewhere, DuckDB takes a name for a file only if it has a suffix.
+    These are the arguments of readers such as `read_csv`, and any other name that has a suffix, as in `from 'a.csv'`.
     """
     for arguments in _SQL_READER.findall(query):
         for token in re.findall(_SQL_STRING, arguments):

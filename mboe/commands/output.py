@@ -1,4 +1,4 @@
-"""Where a command's results go."""
+"""Where a command's results go: the flags `--format` and `--output`, and writing rows as they say."""
 
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -20,36 +20,47 @@ class Stream:
     """Polars frames that share their columns, to be written as they come. There must be at least one."""
 
     frames: Iterable[Any]
-    kept: Sequence[str] = ()  # the columns that the documents have carried along
-    is_feed: bool = False  # whether it may never end
-    afterwards: Callable[[], None] = lambda: None  # what may fail the command once its rows are safe
+    kept: Sequence[str] = ()  # the names of the input's columns that `--keep` copies into the rows
+    is_feed: bool = False  # whether the input is a live feed, which may never end
+    # This is called once the rows are written. It may raise, to fail the command without losing them.
+    afterwards: Callable[[], None] = lambda: None
 
 
 @dataclass(frozen=True, kw_only=True)
 class Output:
-    format: Annotated[Literal["table", "jsonl", "csv"] | None, Flag("[default: table on a terminal, else jsonl]")] = (
-        None
-    )
+    """The flags that say where a command's rows go. A command that shows its result differently has a subclass."""
+
+    format: Annotated[
+        Literal["table", "jsonl", "csv"] | None,
+        Flag("How to write the rows. [default: table on a terminal, else jsonl]"),
+    ] = None
     output: Annotated[str | None, Flag("Write a .parquet, .csv or .jsonl file.", "FILE", is_written=True)] = None
 
     def __post_init__(self) -> None:
+        # Flags that disagree are refused now, before the command does its work.
         self.chosen_format()
 
     def chosen_format(self, is_feed: bool = False) -> str:
+        """Return "table", "jsonl", "csv" or "parquet", from the flags, the file's suffix and the terminal."""
         if not self.output:
             # A table is drawn at the end, which a feed never reaches.
             return self.format or ("table" if sys.stdout.isatty() and not is_feed else "jsonl")
-        if (path := user_path(self.output)).is_dir():
+        path = user_path(self.output)
+        if path.is_dir():
             raise MboeError(f"--output {path} is a folder. Name a file, such as {path / 'results.parquet'}.")
-        by_name = SUFFIXES.get(path.suffix.lower())
-        if by_name is None and self.format is None:
+        suffix_format = SUFFIXES.get(path.suffix.lower())
+        if suffix_format is None and self.format is None:
             raise MboeError(f"--output {path} names no format. End it in .parquet, .csv or .jsonl, or add --format.")
-        if by_name and self.format and by_name != self.format:
+        if suffix_format and self.format and suffix_format != self.format:
             raise MboeError(f"--format {self.format} and --output {path} disagree. Leave out --format.")
-        return by_name or str(self.format)
+        return suffix_format or str(self.format)
 
     def write(self, result: Any) -> None:
-        """A frame or a Stream. A file appears when it is complete, but a feed's is written from its first row."""
+        """Write a polars frame or a `Stream`.
+
+        A file appears only when it is complete, but a live feed's file is written from its first row. Of several
+        processes that train together, only the main one writes.
+        """
         from mboe.commands.writers import WRITERS
         from mboe_core.results.rows import with_kept_names
 
@@ -61,7 +72,7 @@ class Output:
         if self.output:
             first = _first_with_rows(frames)
             if first.is_empty():
-                # A failure that has found nothing leaves the earlier result.
+                # If the run failed and found nothing, fail now, so that an earlier result in the file is kept.
                 stream.afterwards()
             with writing(user_path(self.output), in_place=stream.is_feed) as file:
                 write(chain([first], frames), file)
@@ -73,7 +84,7 @@ class Output:
 
 
 def _first_with_rows(frames: Iterator[Any]) -> Any:
-    """Wait for a frame that has rows, or for the last one."""
+    """Return the first frame that has rows, or the last frame if none has. The later frames stay in `frames`."""
     for frame in frames:
         if len(frame):
             break

@@ -1,7 +1,7 @@
-"""The commands that ask the dictionaries and the tables."""
+"""The commands that query the dictionaries and the tables."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
@@ -22,13 +22,13 @@ from mboe_dictionaries.thresholds import Detection
 if TYPE_CHECKING:
     import polars as pl
 
-Lang = Annotated[str | None, Flag("[default: every built language]", "L")]
+Lang = Annotated[str | None, Flag("The language to look in. [default: every built language]", "L")]
 KEYS_AT_ONCE = 100_000
 
 
 def sql(
     query: Annotated[
-        str, Flag("Such as \"from mention_entity where mention = 'apple'\".", "QUERY", reads=inputs.in_query)
+        str, Flag("The query, such as \"from mention_entity where mention = 'apple'\".", "QUERY", reads=inputs.in_query)
     ],
     *,
     data: flags.Data = None,
@@ -50,7 +50,10 @@ def detect(
     reading: flags.Reading,
     data: flags.Data = None,
 ) -> Stream:
-    """Find mentions in text, with every candidate entity."""
+    """Find every known name in text, with all its candidates.
+
+    No model chooses among the candidates, so this needs only a build. For one entity for each mention, use `annotate`.
+    """
     from mboe_dictionaries.own_names.reading import OwnNames
     from mboe_dictionaries.streaming import detect_documents
 
@@ -70,11 +73,16 @@ def lookup(
     hub: flags.Hub = None,
     types: flags.Types = (),
     neighbours: Annotated[int, Flag("How many of the nearest entities to show.")] = NEIGHBOURS,
-    embeddings: Annotated[str | None, Flag("The vectors for that. [default: the newest that were made]")] = None,
+    embeddings: Annotated[
+        str | None, Flag("The entity vectors that --neighbours compares. [default: the newest that were made]")
+    ] = None,
     encoding: flags.Encoding = "utf-8",
     data: flags.Data = None,
 ) -> Stream:
-    """Show the entities that a name stands for, or map many keys to one entity each."""
+    """Show the entities that a name, a title or a QID stands for.
+
+    One key gives all its entities. Many keys give a row each, with the best entity.
+    """
     kb = KnowledgeBase(data)
     look_up = partial(kb.lookup, lang=lang, neighbours=neighbours, embeddings=embeddings, hub=hub, types=types)
     if keys and input:
@@ -82,31 +90,45 @@ def lookup(
     if not keys and not input and os.isatty(0):
         raise MboeError("Name what to look up, as in `mboe lookup Q17`, or give a file of keys with --input.")
     if len(keys) == 1:
-        found = look_up(keys[0])
-        if found.is_empty() and types and len(others := look_up(keys[0], types=())):
-            has = ", ".join(others["type"].fill_null("none").unique(maintain_order=True))
-            raise MboeError(f"{keys[0]!r} stands for nothing of that type, only of {has}. Choose another --type.")
-        if found.is_empty():
+        entities = look_up(keys[0])
+        if entities.is_empty():
+            _check_types(look_up, keys[0], types)
             raise _not_found(kb, keys[0], lang)
-        return Stream([found])
-
-    def frames(left: Iterator[Key]) -> "Iterator[pl.DataFrame]":
-        yield look_up([])
-        count = unknown = 0
-        while batch := list(islice(left, KEYS_AT_ONCE)):
-            names, langs = zip(*batch, strict=True)
-            yield (found := look_up(names, lang=langs))
-            count = count + len(found)
-            unknown = unknown + found["match"].null_count()
-        if unknown:
-            say(f"Nothing matches {unknown:,} of the {count:,} keys. Their rows are empty.")
-
+        return Stream([entities])
+    if keys:
+        return Stream(_look_up_many(look_up, ((key, lang) for key in keys)))
     layout = Layout(lang, text_column, encoding=encoding)
-    given = ((key, lang) for key in keys) if keys else keys_in(inputs.input_path(input), layout)
-    return Stream(frames(given))
+    return Stream(_look_up_many(look_up, keys_in(inputs.input_path(input), layout)))
+
+
+def _look_up_many(look_up: "Callable[..., pl.DataFrame]", keys: Iterator[Key]) -> "Iterator[pl.DataFrame]":
+    """Yield a row for each (key, language), a batch at a time, and then say how many keys matched nothing."""
+    # The empty frame gives the output its columns, even if there is no key.
+    yield look_up([])
+    count = 0
+    unmatched = 0
+    while batch := list(islice(keys, KEYS_AT_ONCE)):
+        names, langs = zip(*batch, strict=True)
+        rows = look_up(names, lang=langs)
+        yield rows
+        count += len(rows)
+        unmatched += rows["match"].null_count()
+    if unmatched:
+        say(f"Nothing matches {unmatched:,} of the {count:,} keys. Their rows are empty.")
+
+
+def _check_types(look_up: "Callable[..., pl.DataFrame]", key: str, types: Sequence[str]) -> None:
+    """For a key that matched nothing, raise an error that blames `--type` if the key has entities of other types."""
+    if not types:
+        return
+    of_any_type = look_up(key, types=())
+    if len(of_any_type):
+        other_types = ", ".join(of_any_type["type"].fill_null("none").unique(maintain_order=True))
+        raise MboeError(f"{key!r} stands for nothing of that type, only of {other_types}. Choose another --type.")
 
 
 def _not_found(kb: KnowledgeBase, key: str, lang: str | None) -> MboeError:
+    """Return the error for a key that matches nothing, with a hint at what may have been meant."""
     from mboe.entities.searching import suggestions
 
     if os.path.isfile(key):  # noqa: PTH113 (Path's would fail on a very long key)
@@ -125,7 +147,10 @@ def search(
     top: flags.Top = MATCHES,
     data: flags.Data = None,
 ) -> "pl.DataFrame":
-    """Find entities by a partial or misspelt name, the most linked first."""
+    """Find entities by a partial or misspelt name.
+
+    The most linked entities come first.
+    """
     if not words:
         raise MboeError("Name what to search for, such as Barak Obama.")
     text = " ".join(words)
@@ -141,7 +166,10 @@ def info(
     verify: Annotated[bool, Flag("Read every file, and compare it with its checksum.")] = False,
     data: flags.Data = None,
 ) -> "pl.DataFrame":
-    """List the languages, language links, annotators, embeddings and models in the data folder."""
+    """List what the data folder holds.
+
+    That is its languages, language links, annotators, entity vectors and models.
+    """
     from mboe_core.tables.catalog import write_catalog
 
     folder = DataFolder.at(data)
@@ -152,7 +180,7 @@ def info(
 
 @dataclass(frozen=True, kw_only=True)
 class InventoryOutput(Output):
-    """Each kind is shown with only the columns that it has, unless all go in one file or one CSV."""
+    """The output of `info`: a table for each kind of thing, with only its own columns. A file or CSV gets one table."""
 
     def write(self, result: Any) -> None:
         if self.output or self.format == "csv":
@@ -162,9 +190,12 @@ class InventoryOutput(Output):
                 part = part.select(column for column in part if column.null_count() < len(part))
                 if self.chosen_format() == "table":
                     part = part.drop("kind").rename({"name": part["kind"][0]})
-                    print(end="\n" if number else "", flush=True)
+                    if number:
+                        print(flush=True)
                 super().write(part)
-        if "files" in result.columns and (damaged := len(result.filter(files="damaged"))):
+        # Only --verify adds the column `files`.
+        damaged = len(result.filter(files="damaged")) if "files" in result.columns else 0
+        if damaged:
             raise MboeError(
                 f"Damaged: {damaged} of the {len(result)} that are listed. The warnings above name their files."
             )

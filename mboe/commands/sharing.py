@@ -1,25 +1,37 @@
-"""Handing a built language on."""
+"""The commands that share a built language: `pack` writes it for others, and `pull` fetches it."""
 
 from pathlib import Path
 from typing import Annotated
 
 from mboe.commands import flags
 from mboe.knowledge_base import KnowledgeBase
-from mboe_core.flags import Flag
+from mboe_core.flags import Flag, with_reference
 from mboe_core.folder import DataFolder, StrPath, user_path
 from mboe_core.languages import wiki_code
 
 
+@with_reference
 def pack(
-    lang: Annotated[str, Flag("A built language.", "LANG")],
+    lang: Annotated[str, Flag("The built language to pack.", "LANG")],
     *,
-    to: Annotated[StrPath | None, Flag("A new or empty folder. [default: mboe-LANG]", "DIR", is_written=True)] = None,
+    to: Annotated[
+        StrPath | None, Flag("A new or empty folder for the pack. [default: mboe-LANG]", "DIR", is_written=True)
+    ] = None,
     tables: Annotated[bool, Flag("Add all the Parquet tables.")] = False,
     force: Annotated[bool, Flag("Replace an earlier pack.")] = False,
     workers: flags.Workers = None,
     data: flags.Data = None,
 ) -> Path:
-    """Write a language, with its types and its wikifier, for others to pull."""
+    """Write a built language as a pack, for others to pull.
+
+    A pack holds the dictionary, the entities' types and the wikifier, which is fitted first if need be.
+
+    Returns:
+        The path of the pack's folder.
+
+    Example:
+        >>> mboe.pack("ja", to="mboe-ja")
+    """
     from mboe.packs.packing import pack_language
     from mboe_core.runtime.machine import Resources
 
@@ -29,21 +41,35 @@ def pack(
     return target
 
 
+@with_reference
 def pull(
-    source: Annotated[StrPath, Flag("OWNER/NAME[@REVISION] on the Hub, a folder, or a URL.", "ID|DIR|URL")],
+    source: Annotated[
+        StrPath, Flag("The pack: OWNER/NAME[@REVISION] on the Hugging Face Hub, a folder, or a URL.", "ID|DIR|URL")
+    ],
     *,
     lang: Annotated[str | None, Flag("Refuse a pack of any other language.", "L")] = None,
     tables: Annotated[bool, Flag("Fetch all the Parquet tables too.")] = False,
     force: Annotated[bool, Flag("Replace a build or a fit of your own.")] = False,
     data: flags.Data = None,
 ) -> KnowledgeBase:
-    """Get a language that someone has packed, in place of building and fitting it. Pulling again updates it."""
+    """Get a language that someone has packed, with no build.
+
+    Pulling again updates the language.
+
+    Returns:
+        The `KnowledgeBase` of the data folder.
+
+    Example:
+        >>> kb = mboe.pull("mboe-ja")
+        >>> mboe.Annotator(kb).annotate(["東京に行く。"], "ja")
+    """
     from mboe.packs.pulling import pull_pack
     from mboe.packs.sources import source_at
     from mboe_core.runtime.machine import Resources
 
     folder = DataFolder.at(data)
     pull_pack(folder, source_at(source), lang and wiki_code(lang), tables, force)
+    # Languages that were built here may gain QIDs through their links to the pulled one.
     if not all(map(folder.is_pulled, folder.languages())):
         from mboe_pipeline.wikidata.update import update_items
 

@@ -1,4 +1,4 @@
-"""Training on a data set."""
+"""The command `train`: it reads a task or a user's file, chooses the recipes, and hands them to the trainer."""
 
 import os
 from collections.abc import Callable, Sequence
@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from mboe import papers
 from mboe.commands import flags, inputs
 from mboe_core.errors import MboeError, needs_extra
-from mboe_core.flags import Flag, with_groups
+from mboe_core.flags import Flag, with_groups, with_reference
 from mboe_core.folder import DataFolder, StrPath, path_text, path_texts, user_path
 from mboe_core.languages import wiki_code
 from mboe_core.readers.documents import Layout
@@ -42,6 +42,10 @@ def _read_task(
     test: list[str],
     needs_build: bool,
 ) -> "Task":
+    """Read a named task, fetching its data if need be, or else the user's file that `task` names.
+
+    With `needs_build`, nothing is fetched for a language that has no dictionary to train with.
+    """
     from mboe_train.tasks.fetching import fetch_if_needed
     from mboe_train.tasks.user_files import read_user_task
 
@@ -57,7 +61,8 @@ def _read_task(
         if not dataset:
             fetch_if_needed(folder, name, lang, needs_build)
         return read(home, lang, folder.stores())
-    if not (path := user_path(task)).is_file():
+    path = user_path(task)
+    if not path.is_file():
         raise MboeError(
             f"{task!r} is neither a task nor a file. Give {', '.join(TASKS)}, "
             "or a CSV, TSV, JSON Lines or Parquet file."
@@ -67,34 +72,40 @@ def _read_task(
     return read_user_task(path, layout, user_path(dev) if dev else None, test)
 
 
+@with_reference
 @with_groups
 def train(
     task: Annotated[
         StrPath | None,
-        Flag(f"{', '.join(TASKS)}, or a file with `text` and `label` or `labels`.", "TASK|FILE", reads=_paths_of_task),
+        Flag(
+            f"What to train on: {', '.join(TASKS)}, or a file with `text` and `label` or `labels`.",
+            "TASK|FILE",
+            reads=_paths_of_task,
+        ),
     ] = None,
     *,
     labels: Annotated[
         "Labels | None",
         Flag(
-            "With no examples: the labels, or a file with `label` and `description`.",
+            "To classify with no examples (zero-shot): the labels, or a file with `label` and `description`.",
             "A,B|FILE",
             reads=inputs.of_labels,
+            python_help="It may also be a list, or a dictionary of descriptions.",
         ),
     ] = None,
     dataset: Annotated[
         StrPath | None, Flag("The task's files. [default: datasets/TASK, where ted and sib200 are fetched to]", "DIR")
     ] = None,
     lang: Annotated[str | None, Flag("The language to train in. [default for a task: en]", "L")] = None,
-    dev: Annotated[StrPath | None, Flag("[default: a tenth of the training file]", "FILE")] = None,
+    dev: Annotated[StrPath | None, Flag("Development data. [default: a tenth of the training file]", "FILE")] = None,
     test: Annotated[
         Sequence[StrPath],
         Flag("A file to score, as in ja=test.csv.", "[L=]FILE", repeats=True, reads=inputs.after_language),
     ] = (),
-    weight_column: Annotated[str | None, Flag("A column that says how much each example counts.")] = None,
+    weight_column: Annotated[str | None, Flag("A column of sample weights.")] = None,
     recipes: Annotated[Sequence[str], Flag(RECIPE_HELP, name="recipe", repeats=True)] = (),
     seeds: Annotated[int, Flag("Train with this many seeds, and average.")] = 1,
-    name: Annotated[str | None, Flag("[default: the task's or the file's]")] = None,
+    name: Annotated[str | None, Flag("The name to save the model under. [default: the task's or the file's]")] = None,
     force: Annotated[bool, Flag("Replace a model of that name.")] = False,
     names: flags.Names = None,
     device: flags.Device = None,
@@ -102,10 +113,15 @@ def train(
     data: flags.Data = None,
     **settings: Annotated[Any, Settings],
 ) -> "pl.DataFrame":
-    """Train a classifier in one language, and score it in the others.
+    """Train a classifier in one language, and score it in others.
 
-    Return the scores by language, in percent. `settings` are those of `Classifier`, such as `encoder` and `epochs`.
-    `labels` may also be a list, or a dictionary of descriptions.
+    The model is saved in the data folder, where `predict`, `evaluate` and `Classifier.load` find it by its name.
+
+    Returns:
+        A polars frame of the scores by language, in percent.
+
+    Example:
+        >>> mboe.train("news.csv", lang="en", test=["ja=test-ja.csv"], recipe="quick")
     """
     from mboe_core.tables.catalog import mend_catalog
     from mboe_dictionaries.own_names.reading import OwnNames
@@ -120,16 +136,26 @@ def train(
         raise MboeError("Both `recipe` and `recipes` are given. Put them all in `recipes`.")
     from mboe_train.tasks.user_files import without_examples
 
-    recipes = recipes if labels is None else [WITHOUT_EXAMPLES]
+    if labels is not None:
+        recipes = [WITHOUT_EXAMPLES]
     task = path_text("" if task is None else task)
     dev = None if dev is None else path_text(dev)
     tests = path_texts(test)
+
+    # The settings are the user's, over the defaults of the task.
     given = {key: value for key, value in settings.items() if value is not None}
     settings = {key: os.fspath(value) if isinstance(value, os.PathLike) else value for key, value in given.items()}
     settings = papers.task_settings(task.lower(), settings.get("encoder", Settings.encoder)) | settings
+
+    # If the recipes are known before the data is read, a setting that none of them uses is refused now.
     chosen = [recipes] if isinstance(recipes, str) else list(dict.fromkeys(recipes))
-    chosen = chosen or ([settings["recipe"]] if "recipe" in settings else [])
-    flags_given = [*given, *["names"] * bool(names), *["seeds"] * (seeds > 1)]
+    if not chosen and "recipe" in settings:
+        chosen = [settings["recipe"]]
+    flags_given = list(given)
+    if names:
+        flags_given.append("names")
+    if seeds > 1:
+        flags_given.append("seeds")
     base = Settings(**settings)
     is_task = task.lower() in TASKS
     if is_task and not chosen:
@@ -137,27 +163,30 @@ def train(
         say(f"The recipe is '{base.recipe}', as for every named task. On a CPU, --recipe quick takes far less time.")
     if chosen:
         refuse_unused(flags_given, chosen, base)
+
     folder = DataFolder.at(data)
     mend_catalog(folder)
     layout = replace(reading.labelled_layout(lang), weight_column=weight_column)
     needs_build = any(recipe in UNSAVED or recipe_named(recipe).entities for recipe in chosen)
-    read = (
-        _read_task(folder, task, dataset, layout, dev, tests, needs_build)
-        if labels is None
-        else without_examples(labels, replace(layout, weight_column=None), tests)
-    )
-    read = replace(read, names=OwnNames.read(names))
+    if labels is None:
+        task_data = _read_task(folder, task, dataset, layout, dev, tests, needs_build)
+    else:
+        task_data = without_examples(labels, replace(layout, weight_column=None), tests)
+    task_data = replace(task_data, names=OwnNames.read(names))
     if not chosen:
-        chosen = [chosen_recipe(given, read.examples, device)]
+        # The default recipe for a user's file depends on its size and on the machine.
+        chosen = [chosen_recipe(given, task_data.examples, device)]
         refuse_unused(flags_given, chosen, base)
         # The name does not depend on which machine chose the recipe.
-        name = read.name if name is None else name
+        name = task_data.name if name is None else name
+
+    # One model is simply trained. Several recipes or seeds, or a baseline, make a grid with a report.
     variants = [replace(base, recipe=recipe) for recipe in chosen if recipe not in UNSAVED]
     baselines = [recipe for recipe in chosen if recipe in UNSAVED]
     if len(variants) == seeds == 1 and not baselines:
         from mboe_train.training.runs import train_model
 
-        return train_model(folder, read, variants[0], name, force, device)
+        return train_model(folder, task_data, variants[0], name, force, device)
     with needs_extra("train"):
         run_grid: Callable[..., pl.DataFrame] = resolve_name(papers.GRID)
-    return run_grid(folder, read, variants, baselines, range(base.seed, base.seed + seeds), name, force, device)
+    return run_grid(folder, task_data, variants, baselines, range(base.seed, base.seed + seeds), name, force, device)

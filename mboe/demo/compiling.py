@@ -8,7 +8,7 @@ from pathlib import Path
 import mboe
 from mboe_core.runtime.progress import quiet, say
 
-# The matcher is compiled once with word forms, for these, and once without, for Japanese.
+# numba compiles the matcher once for languages with word forms, such as these pages, and once for those without.
 _INFLECTED = {
     "Москва": "Москва дальше от [[Варшава|Варшавы]], чем от [[Полтава|Полтавы]].",
     "Варшава": "Варшава стоит западнее [[Москва|Москвы]] и [[Полтава|Полтавы]].",
@@ -19,11 +19,12 @@ _ITEM = {"type": "item", "id": "Q17", "sitelinks": {"dewiki": {"site": "dewiki",
 
 
 def _build(folder: Path) -> "mboe.KnowledgeBase":
+    """Build English, Japanese and a tiny Russian wiki, and load Wikidata, so that every reader of dumps runs."""
     from mboe.demo.mirror import as_xml, write_mirror
 
     write_mirror(folder / "mirror")
     kb = mboe.build("en", "ja", data=folder / "data", mirror=folder / "mirror", workers=1)
-    # An old dump does not mark its redirects.
+    # The oldest XML schema does not mark redirects, so it runs the kernel that finds them in the wikitext.
     pages = [(page_id, *page) for page_id, page in enumerate(_INFLECTED.items(), 1)]
     (folder / "ru.xml").write_text(as_xml("ru", pages, schema="0.3"), "utf-8")
     mboe.build("ru", data=kb, dumps=[folder / "ru.xml"], workers=1)
@@ -32,6 +33,7 @@ def _build(folder: Path) -> "mboe.KnowledgeBase":
 
 
 def _use(kb: "mboe.KnowledgeBase", lang: str, names: Path) -> None:
+    """Fit, annotate, detect, search and look up in one language, for the kernels that those call."""
     for method in ("wifi", "esa"):
         mboe.fit(method, lang=lang, data=kb, workers=1)
         mboe.Annotator(kb, method, hub="en").annotate(_TEXTS, lang)
@@ -43,6 +45,7 @@ def _use(kb: "mboe.KnowledgeBase", lang: str, names: Path) -> None:
 
 
 def _count_as_for_a_large_wiki(folder: Path) -> None:
+    """Run the kernel that a wikifier's fit needs only on a large wiki, on a file of one word-entity pair."""
     from mboe_annotate.wifi.neighbours import count_pairs
 
     (folder / "pairs").write_bytes(bytes(8))
@@ -50,7 +53,10 @@ def _count_as_for_a_large_wiki(folder: Path) -> None:
 
 
 def compile() -> None:
-    """Compile all of mboe's code now, as for a container's image. Otherwise each command compiles what it needs."""
+    """Compile all of mboe's code now, as for a container image.
+
+    Otherwise each command compiles the numba kernels that it needs, the first time that it runs.
+    """
     say("Compiling mboe's code for this machine, which takes a minute or two the first time.")
     with tempfile.TemporaryDirectory() as scratch, quiet(), warnings.catch_warnings(action="ignore"):
         folder = Path(scratch)

@@ -8,7 +8,6 @@ import re
 import tomllib
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 from xml.sax.saxutils import escape, quoteattr
 
 LANGS = ("en", "fr", "ja")
@@ -16,6 +15,7 @@ DATE = "20260101"
 
 
 def _page(page_id: int, title: str, text: str) -> str:
+    """Return one <page> element of a dump."""
     target = re.match(r"#REDIRECT \[\[(.*)]]", text)
     redirect = f"<redirect title={quoteattr(target[1])} />" if target else ""
     return (
@@ -25,7 +25,7 @@ def _page(page_id: int, title: str, text: str) -> str:
 
 
 def as_xml(lang: str, pages: Iterable[tuple[int, str, str]], schema: str = "0.11") -> str:
-    """Each page is its id, title and wikitext."""
+    """Return an XML dump of some pages, each of which is (page id, title, wikitext)."""
     return (
         f'<mediawiki xmlns="http://www.mediawiki.org/xml/export-{schema}/" version="{schema}">\n'
         f"<siteinfo><dbname>{lang}wiki</dbname><case>first-letter</case></siteinfo>\n"
@@ -34,23 +34,33 @@ def as_xml(lang: str, pages: Iterable[tuple[int, str, str]], schema: str = "0.11
     )
 
 
+def _write_run(folder: Path, lang: str, xml: str, page_props: str) -> None:
+    """Write one wiki's compressed dump files, and the dumpstatus.json that lists them with their checksums."""
+    folder.mkdir(parents=True, exist_ok=True)
+    jobs = {}
+    for job, suffix, data in (
+        ("articlesdump", "pages-articles.xml.bz2", bz2.compress(xml.encode())),
+        ("pagepropstable", "page_props.sql.gz", gzip.compress(page_props.encode(), mtime=0)),
+    ):
+        name = f"{lang}wiki-{DATE}-{suffix}"
+        (folder / name).write_bytes(data)
+        jobs[job] = {"status": "done", "files": {name: {"size": len(data), "sha1": hashlib.sha1(data).hexdigest()}}}
+    (folder / "dumpstatus.json").write_text(json.dumps({"jobs": jobs}))
+
+
 def write_mirror(root: Path) -> None:
+    """Write the wiki in `wiki.toml` as a mirror. An entry there has a (title, wikitext) for each of its languages."""
     wiki = tomllib.loads(Path(__file__).with_name("wiki.toml").read_text("utf-8"))
     for lang in LANGS:
-        pages: list[Any] = [
-            (page_id, key, *entry[lang]) for page_id, (key, entry) in enumerate(wiki.items(), 1) if lang in entry
-        ]
-        xml = as_xml(lang, ((page_id, title, text) for page_id, _, title, text in pages))
-        rows = ",".join(f"({page_id},'wikibase_item','{key}',NULL)" for page_id, key, _, _ in pages if key[0] == "Q")
-        props = f"INSERT INTO `page_props` VALUES {rows};\n"
-        folder = root / f"{lang}wiki" / DATE
-        jobs = {}
-        folder.mkdir(parents=True, exist_ok=True)
-        for job, suffix, data in (
-            ("articlesdump", "pages-articles.xml.bz2", bz2.compress(xml.encode())),
-            ("pagepropstable", "page_props.sql.gz", gzip.compress(props.encode(), mtime=0)),
-        ):
-            name = f"{lang}wiki-{DATE}-{suffix}"
-            (folder / name).write_bytes(data)
-            jobs[job] = {"status": "done", "files": {name: {"size": len(data), "sha1": hashlib.sha1(data).hexdigest()}}}
-        (folder / "dumpstatus.json").write_text(json.dumps({"jobs": jobs}))
+        pages = []
+        item_rows = []
+        for page_id, (key, entry) in enumerate(wiki.items(), 1):
+            if lang not in entry:
+                continue
+            title, wikitext = entry[lang]
+            pages.append((page_id, title, wikitext))
+            # An article's key is its QID. A redirect has none.
+            if key.startswith("Q"):
+                item_rows.append(f"({page_id},'wikibase_item','{key}',NULL)")
+        page_props = f"INSERT INTO `page_props` VALUES {','.join(item_rows)};\n"
+        _write_run(root / f"{lang}wiki" / DATE, lang, as_xml(lang, pages), page_props)

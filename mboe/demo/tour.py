@@ -1,70 +1,84 @@
-"""The demo: each step is a command that a user could type."""
+"""The demo: a tour of mboe on the miniature wiki. Each step prints a command, and then runs exactly that command."""
 
 import shlex
+import tempfile
 from importlib import import_module
 from pathlib import Path
 from typing import Annotated
 
 import mboe
 from mboe.commands import flags
+from mboe.commands.classification import predict
 from mboe.commands.output import Output
+from mboe.commands.questions import detect, sql
 from mboe_core.errors import needs_extra
 from mboe_core.flags import Flag
 from mboe_core.folder import DataFolder
-from mboe_core.readers.documents import Layout
-from mboe_core.readers.sources import read_table
 from mboe_train.model.settings import MINILM
 
 QUERY = "select lang, mention, title, qid, commonness from mention_entity where mention in ('apple', 'アップル')"
-SENTENCE = "アップルは東京に新店舗を開いた。"
+TO_DETECT = "アップルは東京に新店舗を開いた。"  # Apple opened a new store in Tokyo.
+TO_CLASSIFY = "火星の写真が届いた。"  # Pictures of Mars have arrived.
 
 
 def _quoted(word: str) -> str:
+    """Quote a word for a shell. The query has single quotes of its own, so it reads better in double quotes."""
     return f'"{word}"' if word == QUERY else shlex.quote(word)
 
 
-def _step(title: str, *command: object, piped: str = "") -> None:
+def _announce(title: str, *arguments: object, piped: str = "") -> None:
+    """Print a step's title, and the `mboe` command that the step stands for. `piped` is its standard input."""
     echo = f"echo {shlex.quote(piped)} | " if piped else ""
-    print(f"\n{title}\n$ {echo}mboe {' '.join(map(_quoted, map(str, command)))}", flush=True)
+    words = " ".join(_quoted(str(argument)) for argument in arguments)
+    print(f"\n{title}\n$ {echo}mboe {words}", flush=True)
+
+
+def _as_file(text: str, folder: str) -> str:
+    """Write a text as a file of one document, which stands in for standard input. Return the file's path."""
+    path = Path(folder, "input.txt")
+    path.write_text(text, "utf-8")
+    return str(path)
 
 
 def demo(
-    *, encoder: Annotated[str, Flag("[default: a small multilingual one]")] = MINILM, data: flags.Data = None
+    *,
+    encoder: Annotated[str, Flag("The sentence encoder to train with. [default: a small multilingual one]")] = MINILM,
+    data: flags.Data = None,
 ) -> None:
-    """Run the whole path on a bundled miniature wiki, in `demo` inside the data folder."""
-    import polars as pl
+    """Tour mboe on a bundled miniature wiki.
 
+    The demo builds, queries, detects, trains and predicts, in the folder `demo` inside the data folder.
+    """
     from mboe.demo.mirror import LANGS, write_mirror
 
-    data = DataFolder.at(data).root / "demo"
-    show = Output(format="table").write
-    with needs_extra("train"):  # Reported now, and not after three steps.
+    # A missing torch is reported now, and not after three steps.
+    with needs_extra("train"):
         import_module("mboe_train.training.fine_tuning")
+    data = DataFolder.at(data).root / "demo"
     mirror = data / "mirror"
-    train, test = (Path(__file__).with_name(name) for name in ("train.tsv", "test.tsv"))
+    show = Output(format="table").write
     write_mirror(mirror)
     print(f"$ export MBOE_DATA={shlex.quote(str(data))}")
 
     title = "1. Build the dictionaries of a miniature wiki. The first run also compiles the scanner."
-    _step(title, "build", *LANGS, "--mirror", mirror)
-    kb = mboe.build(*LANGS, data=data, mirror=mirror)
+    _announce(title, "build", *LANGS, "--mirror", mirror)
+    mboe.build(*LANGS, data=data, mirror=mirror)
 
-    _step("2. Query the tables.", "sql", QUERY)
-    show(kb.sql(QUERY))
+    _announce("2. Query the tables.", "sql", QUERY)
+    show(sql(QUERY, data=data))
 
-    _step("3. Find entities in text.", "detect", "--lang", "ja", piped=SENTENCE)
-    show(kb.dictionary("ja").detect([SENTENCE]))
+    with tempfile.TemporaryDirectory() as scratch:
+        title = "3. Find entities in Japanese: Apple opened a new store in Tokyo."
+        _announce(title, "detect", "--lang", "ja", piped=TO_DETECT)
+        show(detect(_as_file(TO_DETECT, scratch), lang="ja", data=data))
 
-    flags = ("--lang", "en", "--test", test, "--encoder", encoder, "--epochs", 10, "--name", "demo", "--force")
-    _step("4. Train on English, and score French and Japanese.", "train", train, *flags)
-    scores = mboe.train(train, data=data, lang="en", test=[test], encoder=encoder, epochs=10, name="demo", force=True)
-    show(scores)
+        train = Path(__file__).with_name("train.tsv")
+        test = Path(__file__).with_name("test.tsv")
+        settings = {"lang": "en", "test": test, "recipe": "quick", "sentence_encoder": encoder, "name": "demo"}
+        words = [word for name, value in settings.items() for word in (f"--{name.replace('_', '-')}", value)]
+        _announce("4. Train on English, and score French and Japanese.", "train", train, *words, "--force")
+        show(mboe.train(train, **settings, force=True, data=data))
 
-    texts = [document.text for document in read_table(test, Layout(), labelled=False) if document.lang == "ja"]
-    _step("5. Classify Japanese with that model.", "predict", "demo", "--lang", "ja", "--explain", piped=texts[0])
-    explained = mboe.Classifier.load("demo", kb).explain(texts, "ja", top=3)
-    entities = [
-        "\n".join(f"{entity['title']} ({entity['qid']}) {entity['attention']:.0%}" for entity in row)
-        for row in explained["entities"].to_list()
-    ]
-    show(pl.DataFrame({"text": texts, "label": explained["label"], "entities, by attention": entities}))
+        title = "5. Classify Japanese with that model: Pictures of Mars have arrived."
+        _announce(title, "predict", "demo", "--lang", "ja", "--explain", piped=TO_CLASSIFY)
+        show(predict("demo", _as_file(TO_CLASSIFY, scratch), lang="ja", explain=True, data=data))

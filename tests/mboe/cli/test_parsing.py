@@ -8,7 +8,7 @@ import typer
 from typer.testing import CliRunner
 
 from mboe.cli.parsing import Command
-from mboe_core.flags import Flag, with_groups
+from mboe_core.flags import Flag, with_groups, with_reference
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,13 +17,16 @@ class Style:
     times: Annotated[int, Flag("How often.")] = 2
 
 
+@with_reference
 @with_groups
 def greet(
     word: Annotated[str, Flag("What to say.", "WORD")], *whom: Annotated[str, Flag("Whom.", "NAME")], style: Style
 ):
     """Greet someone.
 
-    This part is for Python."""
+    Returns:
+        This part is for Python.
+    """
     print(word, whom, style.is_polite, style.times)
 
 
