@@ -70,7 +70,7 @@ def _observe_prose(
         text = texts.data[texts.offsets[row] : texts.offsets[row + 1]]
         token_count = tokenise_text(matcher, text, buffers)
         for window_start in range(0, token_count, WINDOW):
-            match_count = find_matches(matcher, text, search, token_count, window_start)
+            match_count = find_matches(matcher, text, buffers, token_count, window_start)
             for match in buffers.matches[:match_count]:
                 key = key_as_spelled(matcher.keys, match, tokens, text)
                 is_exact = match.kind == EXACT

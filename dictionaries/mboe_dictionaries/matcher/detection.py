@@ -182,7 +182,7 @@ def _detect(
         text = texts.data[text_offset : texts.offsets[doc + 1]]
         token_count = tokenise_text(matcher, text, buffers)
         for window_start in range(0, token_count, WINDOW):
-            match_count = find_matches(matcher, text, search, token_count, window_start)
+            match_count = find_matches(matcher, text, buffers, token_count, window_start)
             matches = buffers.matches[:match_count]
             link_passing_matches(matcher.keys, candidates, selection, text, matches, tokens, longest_match)
             while next_token < min(window_start + WINDOW, token_count):

@@ -148,7 +148,7 @@ def _scan(
             out_tokens.doc[first_row : first_row + token_count + 1] = doc
             write_tokens(index.alphabet, texts.data, text_offset, tokens[:token_count], out_tokens, first_row)
             for window_start in range(0, token_count, WINDOW):
-                match_count = find_matches(matcher, text, search, token_count, window_start)
+                match_count = find_matches(matcher, text, buffers, token_count, window_start)
                 for match in buffers.matches[:match_count]:
                     if match.kind != EXACT and inexact_probability(inexact_probabilities, match) < MIN_LINK_PROBABILITY:
                         continue

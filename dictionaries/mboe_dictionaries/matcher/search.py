@@ -256,7 +256,7 @@ def find_keys(index: Index, buffers: SearchBuffers, text: Array, token_count: in
     if not len(index.forms):
         return 0
     possible_count = _list_possible_matches(
-        index, search, token_count, window_start, min(window_start + WINDOW, token_count)
+        index, buffers, token_count, window_start, min(window_start + WINDOW, token_count)
     )
 
     # Find the first key in each possible match's bucket. Two prefetches cover the four hashes that are read next.

@@ -308,7 +308,7 @@ class StemIndexer:
         return {"form": out[0], "endings": out[1]}
 
     def finish(self, batches: Iterable[pa.RecordBatch]) -> Stems:
-        """Return the index, given sorted batches whose columns are form, endings, key, links and traits, in that order."""
+        """Return the index, given sorted batches with the columns form, endings, key, links and traits, in order."""
         columns = [self._zeros(self._count, dtype) for dtype in (np.uint64, np.uint64, np.int32, np.int32, np.uint8)]
         rows_done = 0
         for batch in batches:

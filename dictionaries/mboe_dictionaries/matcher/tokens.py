@@ -1,7 +1,7 @@
 """Cutting UTF-8 text into tokens, and hashing tokens and phrases.
 
-A token is a word in a script with spaces, or else one character with its marks. "l'Île 東京" has the tokens l, ', Île, 東
-and 京. Tokens are written into an array of TOKEN records.
+A token is a word in a script with spaces, or else one character with its marks. "l'Île 東京" has the tokens l, ', Île,
+東 and 京. Tokens are written into an array of TOKEN records.
 
 Characters are read through an alphabet (see `alphabet.py`), which folds each one to one or more *units*. A unit is an
 integer that packs a folded code point (`unit & POINT_MASK`), a kind (`kind_of(unit)`) and flags such as UPPER. The
@@ -74,8 +74,8 @@ NOT_IN_KEYS = 16  # a key has no token boundary here: "Apple™" is two tokens, 
 AFTER_BLANK_LINE = 64  # no match runs across this boundary
 HAS_LOOSE_LETTER = 32  # the token has a letter that the loose alphabet changes or leaves out
 
-# Stands in for the kind of the previous token when that is an ideograph followed by a Japanese dot ("東京・"). The value
-# of MARK is free for this, because no token has that kind.
+# Stands in for the kind of the previous token when that is an ideograph followed by a Japanese dot ("東京・"). The
+# value of MARK is free for this, because no token has that kind.
 AFTER_DOT = MARK
 # So far below zero that any sum of `capitals` that includes it is negative.
 NOT_CAPITALS = -(1 << 30)

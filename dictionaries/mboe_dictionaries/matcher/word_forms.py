@@ -109,7 +109,7 @@ def _start_runs_after_prefixes(
             if hash_character(alphabet, next_point)[0]:
                 prefix_size = (prefix_characters, offset - token.first_byte)
                 run_count = _start_runs(
-                    search, token_number, window_start, prefix_hash * inverse, prefix_size, run_count
+                    buffers, token_number, window_start, prefix_hash * inverse, prefix_size, run_count
                 )
     return run_count
 
@@ -203,7 +203,7 @@ def find_word_forms(
     run_count = 0
     for token_number in range(window_start, min(window_start + WINDOW, token_count)):
         if not tokens[token_number].flags & NO_START:
-            run_count = _start_runs(search, token_number, window_start, np.uint64(0), (0, 0), run_count)
+            run_count = _start_runs(buffers, token_number, window_start, np.uint64(0), (0, 0), run_count)
             if len(affixes.prefixes):
                 run_count = _start_runs_after_prefixes(
                     alphabet, affixes.prefixes, buffers, text, token_number, window_start, run_count
