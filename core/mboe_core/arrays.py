@@ -1,10 +1,8 @@
-"""Arrays that are files, so that the system pages them in and out and memory does not grow with them.
+"""Helpers for large NumPy arrays.
 
-Many ranges of numbers at once.
-
-Room for what a kernel writes, which is sized for the worst case and then mostly left untouched.
-
-NumPy would ask for huge pages, and the system would clear megabytes of each such buffer for every batch.
+- Memory-mapped arrays, which the system pages in and out, so that memory use does not grow with their size.
+- `expand_ranges`, a vectorised `range` over many ranges at once.
+- Scratch buffers for the output of numba kernels, which can be reused from one batch to the next.
 """
 
 import mmap
@@ -21,26 +19,32 @@ import pyarrow as pa
 
 Array = npt.NDArray[Any]
 
+WRITE_BLOCK_BYTES = 1 << 24
+
 
 def mapped(path: Path, dtype: npt.DTypeLike, writable: bool = True) -> Array:
+    """Memory-map a headerless file as a flat array. If it is `writable`, changes to the array go to the file."""
     if writable:
-        return np.asarray(np.memmap(path, dtype, "r+")) if path.stat().st_size else np.empty(0, dtype)
-    # Python's own mmap keeps a file descriptor for each array, and a process may have hundreds of arrays.
+        if not path.stat().st_size:  # An empty file cannot be mapped.
+            return np.empty(0, dtype)
+        return np.asarray(np.memmap(path, dtype, "r+"))
+    # Arrow maps the file because Python's mmap keeps a file descriptor open for each array, and there may be hundreds.
     with pa.memory_map(str(path)) as file:
         return np.frombuffer(file.read_buffer(), dtype)
 
 
 def mapped_zeros(path: Path, count: int, dtype: npt.DTypeLike) -> Array:
+    """Create a file of `count` zeros, and return it as a writable memory-mapped array."""
     size = count * np.dtype(dtype).itemsize
     # Writing the zeros claims the space now. In a sparse file, a full disk would kill the process later.
     with path.open("wb") as file:
-        for done in range(0, size, 1 << 24):
-            file.write(bytes(min(1 << 24, size - done)))
+        for written in range(0, size, WRITE_BLOCK_BYTES):
+            file.write(bytes(min(WRITE_BLOCK_BYTES, size - written)))
     return mapped(path, dtype)
 
 
 def spill(folder: Path, batches: Iterable[Any], dtypes: Mapping[str, npt.DTypeLike]) -> dict[str, Array]:
-    """Join each of the batches' columns into a file of its name."""
+    """Concatenate the batches on disk, in one file for each column in `dtypes`, and return the mapped columns."""
     for name in dtypes:
         (folder / name).write_bytes(b"")
     for batch in batches:
@@ -51,35 +55,49 @@ def spill(folder: Path, batches: Iterable[Any], dtypes: Mapping[str, npt.DTypeLi
 
 
 def running_total(path: Path, sizes: Array, dtype: npt.DTypeLike) -> Array:
-    """Where each of a row of things starts, given their sizes, and where the last one ends."""
-    starts = mapped_zeros(path, len(sizes) + 1, dtype)
-    starts[1:] = sizes
-    return np.cumsum(starts, out=starts, dtype=dtype)
+    """Return the offsets [n + 1] of consecutive pieces with these `sizes` [n], mapped from a new file at `path`.
+
+    Piece `i` lies in `offsets[i]:offsets[i + 1]`, as in a CSR matrix.
+    """
+    offsets = mapped_zeros(path, len(sizes) + 1, dtype)
+    offsets[1:] = sizes
+    return np.cumsum(offsets, out=offsets, dtype=dtype)
 
 
 def expand_ranges(first: Array, last: Array) -> tuple[Array, Array]:
-    """For every place in some ranges: the number of its range, and the place itself."""
+    """Enumerate the half-open ranges `first[i]:last[i]`. Return each position's range number `i`, and the positions.
+
+    For `first=[2, 7]` and `last=[4, 10]`, the result is `[0, 0, 1, 1, 1]` and `[2, 3, 7, 8, 9]`.
+    """
     sizes = last - first
-    ranges = np.arange(len(sizes)).repeat(sizes)
-    return ranges, np.arange(len(ranges)) + (first - (sizes.cumsum() - sizes))[ranges]
+    range_numbers = np.arange(len(sizes)).repeat(sizes)
+    starts_in_output = sizes.cumsum() - sizes
+    shifts = first - starts_in_output
+    return range_numbers, np.arange(len(range_numbers)) + shifts[range_numbers]
 
 
-LARGE_BYTES = 1 << 20
-# For each open `reusing_buffers`, the idle buffers by their size.
+MIN_POOLED_BYTES = 1 << 20
+# A stack with one pool for each open `reusing_buffers` block. A pool lists the idle buffers by their size in bytes.
 _pools: list[defaultdict[int, list[mmap.mmap]]] = []
 
 
 def room_for(count: int, dtype: npt.DTypeLike) -> Array:
-    """Like `np.empty`."""
+    """Return an uninitialised array, like `np.empty`. Inside `reusing_buffers`, a large one comes from a pool.
+
+    A kernel's output buffer is sized for the worst case, and most of it is never touched. NumPy would ask for huge
+    pages, and the system would then clear megabytes of each such buffer for every batch.
+    """
     size = int(count) * np.dtype(dtype).itemsize
-    if size < LARGE_BYTES or not (newest := _pools[-1:]):
+    # A slice is safe even if another thread closes the last pool at this moment.
+    newest_pool = _pools[-1:]
+    if size < MIN_POOLED_BYTES or not newest_pool:
         return np.empty(count, dtype)
-    size = 1 << size.bit_length()
-    idle = newest[0][size]
+    size = 1 << size.bit_length()  # The next power of two, so that requests of similar sizes share buffers.
+    idle = newest_pool[0][size]
     try:
         memory = idle.pop()
     except IndexError:
-        memory = mmap.mmap(-1, size, mmap.MAP_PRIVATE)
+        memory = mmap.mmap(-1, size, mmap.MAP_PRIVATE)  # -1 asks for memory that no file backs
     array = np.frombuffer(memory, dtype, count)
     weakref.finalize(array, idle.append, memory)
     return array
@@ -87,7 +105,7 @@ def room_for(count: int, dtype: npt.DTypeLike) -> Array:
 
 @contextmanager
 def reusing_buffers() -> Iterator[None]:
-    """Within the block, in any thread, a buffer is handed out again once nothing refers to it."""
+    """Pool the large scratch arrays of all threads during the block. A buffer is reused once nothing refers to it."""
     _pools.append(defaultdict(list))
     try:
         yield

@@ -7,14 +7,28 @@ from pathlib import Path
 
 
 class MboeError(ValueError):
-    """Input that mboe cannot use. The message gives the value, the cause and the fix."""
+    """Raised for input that mboe cannot use, such as an unknown language, a missing file or a damaged model.
+
+    It is a `ValueError`. The message gives the value, the cause and the fix, and names an argument by its command-line
+    flag.
+
+    Args:
+        *args: The message, as for any exception. `str(error)` returns it.
+
+    Example:
+        >>> try:
+        ...     mboe.build("not a language")
+        ... except mboe.MboeError as error:
+        ...     print(error)
+        Unknown language 'not a language'. Use the code in the Wikipedia's address, ...
+    """
 
 
 class DiskFullError(MboeError):
-    """A write to `path` has found no room.
+    """Raised when a write to `path` fails because the disk is full.
 
-    `outcome` is the sentence that says what state the path is in. `flags` are those that choose another place for it,
-    which only the command line knows.
+    `outcome` is a sentence for the message that says what state the path is left in. `flags` are the command-line flags
+    that would choose another place. Only the command line knows those.
     """
 
     def __init__(self, path: Path | str, outcome: str, flags: Sequence[str] = ()) -> None:
@@ -24,21 +38,22 @@ class DiskFullError(MboeError):
         self.flags = flags
 
     def __str__(self) -> str:
-        how = f" with {' or '.join(self.flags)}" if self.flags else ""
+        with_flags = f" with {' or '.join(self.flags)}" if self.flags else ""
         return (
             f"The disk that holds {self.path} is full. {self.outcome} "
-            f"Free some space or choose another place{how}, then run the same command again."
+            f"Free some space or choose another place{with_flags}, then run the same command again."
         )
 
 
 def check_top(top: int) -> None:
+    """Refuse a `top` argument, the number of results to return, that is below 1."""
     if top < 1:
         raise MboeError(f"top is {top}. Ask for 1 or more.")
 
 
 @contextmanager
 def needs_extra(extra: str) -> Iterator[None]:
-    """Turn a failed import inside the block into the command that installs the extra."""
+    """Turn a failed import inside the block into an error that says how to install mboe's optional `extra`."""
     try:
         yield
     except ModuleNotFoundError as error:
@@ -50,15 +65,16 @@ def needs_extra(extra: str) -> Iterator[None]:
 
 @contextmanager
 def writing_to(path: Path | str, outcome: str = "Nothing published was changed.") -> Iterator[None]:
-    """Report a full disk or a limit on size in one way, whether Python, Arrow, DuckDB or LMDB met it.
+    """Turn a full disk or a limit on file size into an `MboeError`, whether Python, Arrow, DuckDB or LMDB met it.
 
-    `path` is the file or folder that the block writes, and `outcome` says what a failure leaves of it.
+    `path` is the file or folder that the block writes. `outcome` is a sentence for the message that says what state a
+    failure leaves that path in.
     """
     try:
         yield
     except Exception as error:
-        full = getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT)
-        if full or "No space left on device" in str(error):
+        is_disk_full = getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT)
+        if is_disk_full or "No space left on device" in str(error):
             raise DiskFullError(path, outcome) from error
         if "File too large" in str(error):
             raise MboeError(

@@ -1,4 +1,15 @@
-"""The layout of the data folder."""
+"""The layout of the *data folder*, where mboe keeps everything that it downloads, builds and trains.
+
+- `lang` is a Wikipedia's subdomain, such as `ja`.
+- A *build* is what `mboe build` makes from one Wikipedia's dump: Parquet *tables* and a store. It is *published* when
+  the link `builds/LANG/current` points to it.
+- A *store* is the LMDB file with a language's dictionary of mentions, which detection reads.
+- A *pack* is a build in a form for sharing. `mboe pull` installs one, with or without its tables.
+- An *export* is a trained classifier that was saved together with the stores and vectors that it needs.
+- A *manifest* is the JSON file that describes a saved folder. A folder counts as saved once it has one.
+
+docs/formats.md shows the whole tree.
+"""
 
 import os
 import re
@@ -15,15 +26,18 @@ StrPath = str | os.PathLike[str]
 
 
 def path_text(path: object) -> str:
+    """Return a path as a string, and refuse any other kind of value, such as a data frame."""
     if not isinstance(path, str | os.PathLike):
         raise MboeError(f"A path is needed, and this is a {type(path).__name__}. Save it to a file, and give its path.")
     return os.fspath(path)
 
 
 def path_texts(paths: Any) -> list[str]:
-    """One path or several. A frame counts as one, so that its columns are not taken for paths."""
-    is_one = isinstance(paths, str | os.PathLike) or hasattr(paths, "columns")
-    return [path_text(path) for path in ([paths] if is_one else paths or ())]
+    """Return one path, several paths or None as a list of strings."""
+    # A data frame is refused as a single value, so that its columns are not taken for paths.
+    if isinstance(paths, str | os.PathLike) or hasattr(paths, "columns"):
+        return [path_text(paths)]
+    return [path_text(path) for path in paths or ()]
 
 
 def user_path(path: StrPath) -> Path:
@@ -32,11 +46,12 @@ def user_path(path: StrPath) -> Path:
 
 
 def default_data() -> Path:
+    """Return the data folder to use when none is named: `$MBOE_DATA`, or else `./data`."""
     return user_path(os.environ.get("MBOE_DATA") or "data").resolve()
 
 
 def user_cache() -> Path:
-    """For what mboe would keep in a data folder, where that is read-only."""
+    """Return the user's cache folder, which takes what mboe would otherwise keep in a data folder that is read-only."""
     import platformdirs
 
     return platformdirs.user_cache_path("mboe")
@@ -44,11 +59,13 @@ def user_cache() -> Path:
 
 @dataclass(frozen=True)
 class DataFolder:
+    """The paths inside one data folder, what it contains, and the errors for what it lacks."""
+
     root: Path
 
     @classmethod
     def at(cls, path: str | os.PathLike[str] | None = None) -> "DataFolder":
-        """The folder at `path`, else at `MBOE_DATA`, else `./data`."""
+        """Return the data folder at `path`, or by default at `$MBOE_DATA`, or else `./data`. It need not exist yet."""
         root = user_path(path).resolve() if path else default_data()
         if root.is_file():
             raise MboeError(f"{root} is a file. --data takes the folder that holds, or will hold, the builds.")
@@ -56,20 +73,21 @@ class DataFolder:
 
     @property
     def is_export(self) -> bool:
-        """An exported model is a data folder too, with only stores and vectors."""
+        """Whether this is an exported model, which serves as a data folder that has only stores and vectors."""
         return (self.root / MANIFEST).exists()
 
     @property
     def flag(self) -> str:
-        """What a command needs to reach this folder."""
+        """The `--data` flag that a command needs to reach this folder, or "" for the default folder or an export."""
         return "" if self.root == default_data() or self.is_export else f"--data {shlex.quote(str(self.root))}"
 
     def command(self, words: str) -> str:
-        """A command on this folder, as a message shows it, for the user to copy."""
+        """Return `mboe WORDS --data ROOT` in backticks, for a message that tells the user what to run."""
         return f"`mboe {words} {self.flag}".rstrip() + "`"
 
     @property
     def catalog(self) -> Path:
+        """The DuckDB file that has a view of each table."""
         return self.root / "catalog.duckdb"
 
     @property
@@ -86,38 +104,45 @@ class DataFolder:
         return [*(self.root / name for name in names), self.catalog]
 
     def dumps(self, database: str, date: str) -> Path:
+        """Return the folder of one downloaded dump. `database` is Wikimedia's name for the wiki, such as `jawiki`."""
         return self.root / "dumps" / database / date
 
     def builds(self, lang: str) -> Path:
         return self.root / "builds" / lang
 
     def current(self, lang: str) -> Path:
+        """Return the symbolic link to a language's published build."""
         return self.builds(lang) / "current"
 
     def table(self, table: str, lang: str) -> Path:
+        """Return the link to one language's part of a table. Its name makes it a Hive partition for DuckDB."""
         return self.root / "tables" / table / f"lang={lang}"
 
     def store(self, lang: str) -> Path:
         return self.root / "stores" / f"{lang}.lmdb"
 
     def annotator(self, lang: str, method: str) -> Path:
+        """Return the folder of what `mboe fit` makes for a language and an annotation method."""
         return self.root / "annotators" / lang / method
 
     def embeddings(self, name: str) -> Path:
-        return self.root / "embeddings" / _checked(name)
+        return self.root / "embeddings" / _checked_name(name)
 
     def model(self, name: str) -> Path:
-        return self.root / "models" / _checked(name)
+        return self.root / "models" / _checked_name(name)
 
     def report(self, name: str) -> Path:
-        return self.root / "reports" / _checked(name)
+        return self.root / "reports" / _checked_name(name)
 
     def model_at(self, name: str | os.PathLike[str]) -> Path:
-        """Where a model belongs, given its name, or a path: a path object, or a string with a slash."""
+        """Return the folder for a model's name or path. A path object, or a string with a slash, counts as a path."""
         return self.model(name) if isinstance(name, str) and "/" not in name else user_path(name)
 
     def saved_model(self, name: str | os.PathLike[str]) -> Path:
-        """A model of that name, else the folder of that name."""
+        """Return the folder of an existing model, or raise an error that lists the saved ones.
+
+        A bare name is looked for in the data folder first, and then in the working directory.
+        """
         path = self.model_at(name)
         if not path.exists() and Path(name, MANIFEST).exists():
             return Path(name)
@@ -130,17 +155,21 @@ class DataFolder:
         return self.root / "datasets" / task
 
     def is_built(self, lang: str) -> bool:
+        """Return whether the language has a published build, whether it was built here or pulled."""
         return (self.current(lang) / MANIFEST).exists()
 
     def is_pulled(self, lang: str) -> bool:
-        """Only a pack brings a sample of paragraphs."""
+        """Return whether the language's build came from a pack. Only such a build has the file of sample paragraphs."""
         return (self.current(lang) / PARAGRAPHS).exists()
 
     def has_tables(self, lang: str) -> bool:
-        return self.is_built(lang) and (not self.is_pulled(lang) or (self.current(lang) / "tables" / "pages").exists())
+        """Return whether the language has all its tables. A pack may have been pulled without them."""
+        if not self.is_built(lang):
+            return False
+        return not self.is_pulled(lang) or (self.current(lang) / "tables" / "pages").exists()
 
     def tables(self, lang: str) -> Path:
-        """The folder of a language's tables, for work that needs them all."""
+        """Return the folder of a language's tables, or raise an error if it does not have them all."""
         if not self.is_built(lang):
             raise self.not_built(lang, "build")
         if not self.has_tables(lang):
@@ -150,26 +179,29 @@ class DataFolder:
         return self.current(lang) / "tables"
 
     def to_get_tables(self, lang: str) -> str:
+        """Return the sentence that tells the user how to get a language's missing tables."""
         return f"Run {self.command('pull PACK --tables')} if its pack has them, or {self.command(f'build {lang}')}."
 
     def languages(self) -> list[str]:
-        """The languages that have a published build."""
+        """Return the languages that have a published build."""
         return sorted(path.parents[1].name for path in self.root.glob(f"builds/*/current/{MANIFEST}"))
 
     def stores(self) -> list[str]:
-        """The languages that have a store, be it built here or copied."""
+        """Return the languages that have a store, whether built here or copied in. A dangling link is left out."""
         return sorted(path.stem for path in self.root.glob("stores/*.lmdb") if path.exists())
 
     def names(self, kind: str) -> list[str]:
-        """The saved `models` or `embeddings`."""
+        """Return the names saved under `kind`, which is "models" or "embeddings". Hidden folders are left out."""
         return sorted(path.parent.name for path in self.root.glob(f"{kind}/[!.]*/{MANIFEST}"))
 
     def nothing_built(self) -> MboeError:
+        """Return the error for a data folder that has no build."""
         return MboeError(
             f"Nothing is built in {self.root}. Run {self.command('build LANG')}, or name another folder with --data."
         )
 
     def not_built(self, lang: str, missing: str) -> MboeError:
+        """Return the error for a language that lacks something. `missing` names that thing, such as "build"."""
         built = f" Built there: {', '.join(self.languages())}." if self.languages() else ""
         return MboeError(
             f"There is no {missing} for '{lang}' in {self.root}.{built} "
@@ -177,7 +209,8 @@ class DataFolder:
         )
 
 
-def _checked(name: str) -> str:
+def _checked_name(name: str) -> str:
+    """Return a user's name for a model, a report or embeddings, and refuse one that is not a plain folder name."""
     if not re.fullmatch(r"\w[\w.+-]{0,199}", name):
         raise MboeError(f"{name!r} cannot be a name. Use up to 200 letters, digits, dots, hyphens and underscores.")
     return name

@@ -1,4 +1,7 @@
-"""Names for a Wikipedia: its subdomain, which mboe calls `lang`, and the codes that lead to it."""
+"""Turning language codes and tags into the name of a Wikipedia.
+
+mboe names a Wikipedia by its subdomain, such as `ja` or `zh-yue`. That is the *wiki code*, usually held in `lang`.
+"""
 
 import re
 from collections.abc import Iterable
@@ -33,22 +36,26 @@ ALIASES = {
     "zh-cn": "zh",
     "zh-tw": "zh",
 }
-# In a language tag these are Tosk Albanian and Narom. The wikis of these names are Alemannic and Norman.
+# Wiki codes that mean another language in ISO 639. These wikis are Alemannic and Norman, but in a language tag the
+# codes are Tosk Albanian and Narom.
 NOT_ISO = ("als", "nrm")
-# In the place of a language, this has each document's own identified.
+# Given in place of a language, this asks for each document's language to be identified from its text.
 AUTO = "auto"
 
 
 @cache
 def language_prefixes() -> frozenset[str]:
-    """The prefixes that make a wikilink a language link: every Wikipedia, and most of `ALIASES`."""
+    """Return the prefixes of interlanguage links, as in [[fr:Japon]]: every wiki code, and most of `ALIASES`."""
     lines = (files("mboe_core") / "language_prefixes.txt").read_text("utf-8").splitlines()
     return frozenset(code for line in lines if not line.startswith("#") for code in line.split())
 
 
 def wiki_code(name: str) -> str:
-    """The subdomain for a Wikipedia code or a language tag such as `pt-BR`, `zh-Hans` or `jpn_Jpan`."""
-    # The NaN of pandas would pass for `nan`, which is Min Nan.
+    """Return the wiki code for a user's language code or tag, such as `ja`, `pt-BR`, `zh-Hans` or `jpn_Jpan`.
+
+    A valid tag for a language with no known Wikipedia is accepted, since that wiki may be new. Anything else raises.
+    """
+    # Other values are not converted to strings: pandas' NaN would become `nan`, which is the code of Min Nan.
     if not isinstance(name, str):
         raise MboeError(f"A language is missing: it is {name!r:.40}. Give a code such as en or ja for each text.")
     code = name.strip().lower().replace("_", "-")
@@ -58,51 +65,79 @@ def wiki_code(name: str) -> str:
     if code == AUTO:
         raise MboeError("The language cannot be 'auto' here. Name one, such as en or ja.")
 
-    import langcodes
-
-    if langcodes.tag_is_valid(code) or re.fullmatch(r"[a-z]{3}(-[a-z]{4})?", code):
-        # A language's own wiki comes before its macrolanguage's. A code that is neither may be a new wiki's.
-        own = code.split("-")[0]
-        if own not in NOT_ISO and (own in ALIASES or own in language_prefixes()):
-            return ALIASES.get(own, own)
-        standard = [langcodes.standardize_tag(code, macro).split("-")[0] for macro in (False, True)]
-        known = (language for language in standard if language in language_prefixes() and language not in NOT_ISO)
-        if (language := next(known, standard[-1])) not in ("und", "x"):
-            return ALIASES.get(language, language)
-    # English is langcodes' answer for any country that it does not know.
-    likely = langcodes.Language.make(territory=code.upper()).maximize().language if len(code) == 2 else None
-    hint = f" It is a country's code: did you mean {ALIASES.get(likely, likely)}?" if likely and likely != "en" else ""
+    language = _language_of_tag(code)
+    if language is not None:
+        return ALIASES.get(language, language)
+    hint = _country_code_hint(code)
     raise MboeError(
         f"Unknown language {name!r}.{hint} Use the code in the Wikipedia's address, such as en, ja or zh-yue "
         "(ja is ja.wikipedia.org), or a tag such as pt-BR or jpn_Jpan."
     )
 
 
+def _language_of_tag(tag: str) -> str | None:
+    """Return the language code in a lower-case BCP 47 tag, or None if the tag is invalid or names no language.
+
+    A language that has its own wiki is preferred to its macrolanguage.
+    """
+    import langcodes
+
+    if not (langcodes.tag_is_valid(tag) or re.fullmatch(r"[a-z]{3}(-[a-z]{4})?", tag)):
+        return None
+    subtag = tag.split("-")[0]
+    if subtag not in NOT_ISO and (subtag in ALIASES or subtag in language_prefixes()):
+        return subtag
+    standard = langcodes.standardize_tag(tag, macro=False).split("-")[0]
+    macrolanguage = langcodes.standardize_tag(tag, macro=True).split("-")[0]
+    has_own_wiki = standard in language_prefixes() and standard not in NOT_ISO
+    language = standard if has_own_wiki else macrolanguage
+    # These two stand for "undetermined" and for a private-use tag.
+    return None if language in ("und", "x") else language
+
+
+def _country_code_hint(code: str) -> str:
+    """Return a sentence that suggests a language if `code` is a country's, such as ja for jp. Otherwise return ""."""
+    import langcodes
+
+    if len(code) != 2:
+        return ""
+    likely = langcodes.Language.make(territory=code.upper()).maximize().language
+    # English is langcodes' answer for any country that it does not know.
+    if not likely or likely == "en":
+        return ""
+    return f" It is a country's code: did you mean {ALIASES.get(likely, likely)}?"
+
+
 @lru_cache(maxsize=4096)
 def wiki_of_variant(code: str) -> str:
-    """The wiki for a code of Wikidata's: `sr-ec` is `sr` and `nan-hani` is `zh-min-nan`, but `zh-yue` is not `zh`."""
+    """Return the wiki code for one of Wikidata's language codes, by dropping subtags until the rest is known.
+
+    So `sr-ec` gives `sr`, and `nan-hani` gives `zh-min-nan`. `zh-yue` is a wiki itself, so it does not become `zh`.
+    """
     while "-" in code and code not in ALIASES and code not in language_prefixes():
         code = code.rpartition("-")[0]
     return ALIASES.get(code, code)
 
 
 def code_or_auto(name: str) -> str:
+    """Return the wiki code for `name`, or AUTO if `name` is "auto"."""
     return AUTO if str(name).strip().lower() == AUTO else wiki_code(name)
 
 
 def named_language(name: str | None) -> str | None:
-    """The code of a `--lang` that names one."""
+    """Return the wiki code of a `--lang` value, or None if the value is missing or is "auto"."""
     return None if not name or code_or_auto(name) == AUTO else wiki_code(name)
 
 
 def wiki_codes(names: str | Iterable[str]) -> tuple[str, ...]:
+    """Return the wiki codes of one language or of several, in order and without repeats."""
     return tuple(dict.fromkeys(map(wiki_code, [names] if isinstance(names, str) else names)))
 
 
 def split_language(given: str) -> tuple[str | None, str]:
-    """Split `ja=test.csv` into a language and the rest.
+    """Split an argument such as `ja=test.csv` into its wiki code and the rest, or return `(None, given)`.
 
-    The language is None for a file that has such a name, and for a path such as `tests/lang=en/part.csv`.
+    Nothing is split off the name of an existing file, or a path such as `tests/lang=en/part.csv`.
     """
     code, _, rest = given.partition("=")
     if not rest or "/" in code or Path(given).exists():
@@ -111,5 +146,5 @@ def split_language(given: str) -> tuple[str | None, str]:
 
 
 def database_name(lang: str) -> str:
-    """The name under which Wikimedia publishes a Wikipedia's dumps, such as `zh_yuewiki`."""
+    """Return the name under which Wikimedia publishes a Wikipedia's dumps, such as `zh_yuewiki`."""
     return ("be-x-old" if lang == "be-tarask" else lang).replace("-", "_") + "wiki"

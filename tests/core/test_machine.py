@@ -65,7 +65,7 @@ def test_cores_and_memory_are_the_containers(contain, case):
 
 def test_defaults_follow_the_container_and_the_users_choices_stand(contain, kb, monkeypatch):
     contain({"cgroup": "0::/", "cpu.max": "300000 100000", "memory.max": 5 << 30})
-    assert Resources.of(None, None) == Resources(3, 5 << 29, most_memory=5 << 29)
+    assert Resources.of(None, None) == Resources(3, 5 << 29, max_memory=5 << 29)
     assert Resources.of(8, "16GB") == Resources(8, 16 * GB)
     with connect(DataFolder.at(kb)) as connection:
         settings = connection.sql("select current_setting('threads'), current_setting('memory_limit')").fetchall()

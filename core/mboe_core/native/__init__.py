@@ -1,1 +1,1 @@
-"""The ground that the numba kernels stand on."""
+"""What mboe's numba kernels share: how they are compiled, and helpers for strings, hashes, spans and Arrow."""

@@ -1,4 +1,7 @@
-"""Frames from arrays in one step. Polars' own constructors cost more than a sentence takes to match."""
+"""Building polars frames and Arrow arrays with little overhead.
+
+Polars' own constructors take longer than finding the mentions in a sentence does, which matters for short texts.
+"""
 
 from collections.abc import Mapping, Sequence
 from functools import cache, lru_cache
@@ -13,37 +16,42 @@ from mboe_core.arrays import Array
 _arrow_type = cache(pa.from_numpy_dtype)
 
 
-def _bits(flags: Array) -> pa.Buffer:
+def _bitmap(flags: Array) -> pa.Buffer:
+    """Pack booleans into a bitmap in Arrow's bit order."""
     return pa.py_buffer(np.packbits(flags, bitorder="little"))
 
 
 def as_arrow(values: Array, present: Array | None = None) -> pa.Array:
-    """Numbers are not copied. They are null where they are not `present`."""
-    data = _bits(values) if values.dtype == np.bool_ else pa.py_buffer(np.ascontiguousarray(values))
-    validity = None if present is None else _bits(present)
+    """Wrap a NumPy array for Arrow, with nulls where `present` is False. Contiguous numbers are not copied."""
+    data = _bitmap(values) if values.dtype == np.bool_ else pa.py_buffer(np.ascontiguousarray(values))
+    validity = None if present is None else _bitmap(present)
     return pa.Array.from_buffers(_arrow_type(values.dtype), len(values), [validity, data])
 
 
 def frame(columns: Mapping[str, Array | pa.Array]) -> pl.DataFrame:
-    """It needs none of polars' threads, which a forked process lacks."""
+    """Return a polars frame of these columns, built without polars' threads, which a forked process lacks."""
     arrays = [as_arrow(column) if isinstance(column, np.ndarray) else column for column in columns.values()]
     return pl.DataFrame(pa.RecordBatch.from_arrays(arrays, list(columns)))
 
 
 @lru_cache(1 << 10)
-def _one(name: str, value: str) -> pl.Series:
+def _single_value_series(name: str, value: str) -> pl.Series:
     return pl.Series(name, [value])
 
 
 def constant(name: str, value: str, count: int) -> pl.Series:
-    return _one(name, value).new_from_index(0, count)
+    """Return a column called `name` that has `value` in each of its `count` rows."""
+    return _single_value_series(name, value).new_from_index(0, count)
 
 
 def texts_of(values: Sequence[str | None]) -> pa.Array:
-    """`pa.array` would import pandas where it is installed, which slows every short command."""
+    """Return the strings as an Arrow array, in which None is null.
+
+    This avoids `pa.array`, which imports pandas where that is installed, and so slows every short command.
+    """
     encoded = [value.encode() if value else b"" for value in values]
     offsets = np.fromiter(accumulate(map(len, encoded), initial=0), np.int64, len(encoded) + 1)
-    validity = _bits(np.array([value is not None for value in values])) if None in values else None
+    validity = _bitmap(np.array([value is not None for value in values])) if None in values else None
     return pa.LargeStringArray.from_buffers(
         len(values), pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded)), validity
     )

@@ -1,7 +1,4 @@
-"""Asking for memory before it is needed.
-
-Looking up many numbers in a sorted array that is larger than the processor's cache.
-"""
+"""Hiding memory latency in arrays larger than the processor's cache: prefetching, and batched binary search."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -16,44 +13,57 @@ from mboe_core.native.strings import readonly
 
 if TYPE_CHECKING:
 
-    def prefetch(array: Array, at: Any) -> None: ...
+    def prefetch(array: Array, index: Any) -> None: ...
 
 else:
 
     @intrinsic
-    def prefetch(_: Any, array: types.Array, at: types.Integer) -> Any:
-        """Start loading item `at` of a contiguous array into the cache. It is only a hint, so any `at` is safe."""
+    def prefetch(_: Any, array: types.Array, index: types.Integer) -> Any:
+        """Start loading `array[index]` into the processor's cache. It is only a hint, so any index is safe.
+
+        The array must be contiguous. This is a numba intrinsic: it receives the arguments' types, and returns the
+        signature and the function that generates the code.
+        """
 
         def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+            """Emit the LLVM instructions that compute the element's address and call `llvm.prefetch` on it."""
             data = context.make_array(array)(context, builder, arguments[0]).data
             address = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t)
-            form = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
-            hint = builder.module.declare_intrinsic("llvm.prefetch", [cgutils.voidptr_t], form)
+            function_type = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
+            llvm_prefetch = builder.module.declare_intrinsic("llvm.prefetch", [cgutils.voidptr_t], function_type)
             for_reading, in_every_cache, as_data = map(cgutils.int32_t, (0, 3, 1))
-            builder.call(hint, [address, for_reading, in_every_cache, as_data])
+            builder.call(llvm_prefetch, [address, for_reading, in_every_cache, as_data])
 
         return types.void(array, types.int64), generate
 
 
-_BLOCK = 256
+_SEARCHES_PER_BLOCK = 256
 
 
 @kernel
 def _bisect(ordered: Array, wanted: Array, out: Array) -> None:
-    """A block of searches takes each step together, so that their waits for memory overlap."""
-    for start in range(0, len(wanted), _BLOCK):
-        values = wanted[start : start + _BLOCK]
-        places = out[start : start + _BLOCK]
-        span = len(ordered)
-        while span > 1:
-            half = span // 2
-            for at in range(len(values)):
-                places[at] += half * (ordered[np.uint64(places[at] + half - 1)] < values[at])
-            span -= half
+    """Binary-search `ordered` for each of `wanted`, and write the positions to `out`, which must start as zeros.
+
+    A block of searches takes each halving step together, so that their cache misses overlap. The answer of a search
+    always lies in `low:low + remaining`.
+    """
+    for start in range(0, len(wanted), _SEARCHES_PER_BLOCK):
+        values = wanted[start : start + _SEARCHES_PER_BLOCK]
+        lows = out[start : start + _SEARCHES_PER_BLOCK]
+        remaining = len(ordered)
+        while remaining > 1:
+            half = remaining // 2
+            for index in range(len(values)):
+                # Multiplying by the comparison moves to the upper half without a branch.
+                lows[index] += half * (ordered[np.uint64(lows[index] + half - 1)] < values[index])
+            remaining -= half
 
 
 def nearest_places(ordered: Array, wanted: Array) -> Array:
-    """`np.searchsorted`, except that a value past the end gets the last place."""
+    """Return `np.searchsorted(ordered, wanted)`, except that a value past the end gets the last position.
+
+    So, unless `ordered` is empty, every result is a valid index into it.
+    """
     out = np.zeros(len(wanted), np.int64)
     _bisect(readonly(ordered), readonly(np.ascontiguousarray(wanted, ordered.dtype)), out)
     return out

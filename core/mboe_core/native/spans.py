@@ -26,7 +26,7 @@ def overlaps_any(spans: Spans, others: Spans) -> Array:
 
 
 def lies_inside_any(spans: Spans, others: Spans) -> Array:
-    """Return whether each span is part of a longer one among the others."""
+    """Return whether each span is contained in a strictly longer span among `others`."""
     start, stop = spans
     other_starts_earlier = _furthest_stops(others, start) >= stop
     other_stops_later = _furthest_stops(others, start + 1) > stop
@@ -47,7 +47,7 @@ def _max_over_overlapping(start: Array, stop: Array, values: Array, by_position:
 def max_over_overlapping(start: Array, stop: Array, values: Array) -> Array:
     """For each span, return the greatest value of the spans that overlap it, itself included.
 
-    Values must not be negative. The memory needed is in step with the greatest stop.
+    Values must not be negative. The memory needed is proportional to the greatest stop.
     """
     by_position = np.zeros(stop.max(initial=0), np.float32)
     out = np.zeros(len(start), np.float32)
@@ -57,7 +57,10 @@ def max_over_overlapping(start: Array, stop: Array, values: Array) -> Array:
 
 @kernel
 def _select_greedily(start: Array, stop: Array, is_taken: Array, is_kept: Array) -> None:
-    """Clear `is_kept` for each span that has a position in `is_taken`. Every other span takes its positions."""
+    """Take the spans in order. Drop one if any of its positions is taken, and otherwise mark them all as taken.
+
+    `is_taken` has an entry for each position, and starts as False. `is_kept` has one for each span, and starts as True.
+    """
     for span in range(len(start)):
         for position in range(start[span], stop[span]):
             is_kept[span] &= not is_taken[position]
@@ -67,9 +70,9 @@ def _select_greedily(start: Array, stop: Array, is_taken: Array, is_kept: Array)
 
 
 def select_greedily(start: Array, stop: Array) -> Array:
-    """Return which spans are kept, when each in turn is kept unless it overlaps one that was kept before it.
+    """Take the spans in order, and keep each that overlaps no span kept so far. Return the mask of those kept.
 
-    The memory needed is in step with the greatest stop.
+    The memory needed is proportional to the greatest stop.
     """
     is_kept = np.ones(len(start), np.bool_)
     _select_greedily(readonly(start), readonly(stop), np.zeros(stop.max(initial=0), np.bool_), is_kept)

@@ -1,4 +1,4 @@
-"""Columns of strings in the form that kernels take."""
+"""Columns of strings in the form that numba kernels take, and their conversion to and from Arrow."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -12,44 +12,54 @@ from mboe_core.native.utf8 import decode
 
 
 class Strings(NamedTuple):
-    """String `i` is the UTF-8 in `data[offsets[i]:offsets[i + 1]]`, as in Arrow."""
+    """A column of strings, laid out as in Arrow: string `i` is the UTF-8 in `data[offsets[i]:offsets[i + 1]]`."""
 
-    data: Array
-    offsets: Array
+    data: Array  # uint8
+    offsets: Array  # int64 [strings + 1]
 
 
 def readonly(array: Array) -> Array:
-    """Numba compiles a kernel once more for each mix of writable and read-only inputs, so inputs are all read-only."""
+    """Return a read-only view of an array, to pass to a kernel.
+
+    Numba compiles a kernel again for each mix of writable and read-only arguments, so all inputs are made read-only.
+    """
     view = array.view()
     view.flags.writeable = False
     return view
 
 
 def from_arrow(column: pa.Array | pa.ChunkedArray) -> Strings:
+    """Return an Arrow column of strings as read-only `Strings`. Which rows are null is not recorded."""
     if column.type != pa.large_string():
         column = column.cast(pa.large_string())
     if isinstance(column, pa.ChunkedArray):
         column = column.combine_chunks()
-    _, offsets, data = column.buffers()
-    return Strings(
-        readonly(np.frombuffer(data or b"", np.uint8)),
-        readonly(np.frombuffer(offsets or bytes(8), np.int64)[column.offset : column.offset + len(column) + 1]),
-    )
+    _validity, offsets_buffer, data_buffer = column.buffers()
+    # An empty column may lack either buffer. Eight zero bytes are the one offset, 0, that it still needs.
+    data = np.frombuffer(data_buffer or b"", np.uint8)
+    offsets = np.frombuffer(offsets_buffer or bytes(8), np.int64)
+    # A slice of an Arrow array shares the whole array's buffers, and starts at row `column.offset` in them.
+    own_offsets = offsets[column.offset : column.offset + len(column) + 1]
+    return Strings(readonly(data), readonly(own_offsets))
 
 
 def longest(strings: Strings) -> int:
+    """Return the length of the longest string, in bytes, or 0 if there are no strings."""
     return int(np.maximum.reduce(strings.offsets[1:] - strings.offsets[:-1], initial=0))
 
 
 def allocate(count: int, size: int) -> Strings:
-    """Room for a kernel to write up to `count` strings of `size` bytes in all."""
+    """Return an uninitialised column, into which a kernel can write up to `count` strings of `size` bytes in all."""
     offsets = room_for(count + 1, np.int64)
     offsets[0] = 0
     return Strings(room_for(size, np.uint8), offsets)
 
 
 def to_arrow(strings: Strings, count: int | None = None, present: Array | None = None) -> pa.Array:
-    """The first `count` strings, without a copy, and null where they are not `present`."""
+    """Wrap the first `count` strings (by default all) as an Arrow array, which is null where `present` is False.
+
+    The strings are not copied.
+    """
     count = len(strings.offsets) - 1 if count is None else count
     data = strings.data[: strings.offsets[count]]
     validity = None if present is None else pa.py_buffer(np.packbits(present, bitorder="little"))
@@ -58,27 +68,32 @@ def to_arrow(strings: Strings, count: int | None = None, present: Array | None =
 
 
 @kernel
-def _flag_holders(strings: Strings, members: Array, flags: Array) -> None:
+def _flag_strings_with_member(strings: Strings, is_member: Array, flags: Array) -> None:
+    """Set `flags[i]`, which starts as False, if string `i` has a code point for which `is_member` is True."""
     for row in range(len(flags)):
-        at = strings.offsets[row]
-        while at < strings.offsets[row + 1] and not flags[row]:
-            point, at = decode(strings.data, at)
-            flags[row] = point < len(members) and members[point]
+        position = strings.offsets[row]
+        while position < strings.offsets[row + 1] and not flags[row]:
+            point, position = decode(strings.data, position)
+            flags[row] = point < len(is_member) and is_member[point]
 
 
-def holding(strings: Strings, members: Array) -> Array:
-    """For each string, whether it has a character that the table `members` marks."""
+def holding(strings: Strings, is_member: Array) -> Array:
+    """Return whether each string has any character of a set. `is_member` is a boolean table, indexed by code point."""
     flags = np.zeros(len(strings.offsets) - 1, np.bool_)
-    _flag_holders(strings, members, flags)
+    _flag_strings_with_member(strings, is_member, flags)
     return flags
 
 
 def redo(results: pa.Array, flags: Array, inputs: pa.Array, function: Callable[[str], str]) -> pa.Array:
-    """Replace the flagged results of a fast routine by what `function` makes of their inputs."""
+    """Return `results`, with each row that `flags` marks replaced by `function` of the same row of `inputs`.
+
+    This lets a fast kernel handle the common strings, and leave the hard ones to a slower Python function.
+    """
     if not flags.any():
         return results
     rows = np.flatnonzero(flags)
     redone = pa.array([function(text) for text in inputs.take(rows).to_pylist()], results.type)
+    # Arrow arrays are immutable, so the new values are appended, and then taken in place of the flagged rows.
     order = np.arange(len(results))
     order[rows] = len(results) + np.arange(len(rows))
     return pa.concat_arrays([results, redone]).take(order)

@@ -1,4 +1,4 @@
-"""Facts about characters, as tables."""
+"""Unicode properties as boolean tables indexed by code point, which numba kernels can read."""
 
 from functools import cache
 from typing import Literal
@@ -8,26 +8,28 @@ import regex
 
 from mboe_core.arrays import Array
 
-# The planes past this hold no letters.
+# The length of each table. There are no letters past this code point.
 CHARACTERS = 0x34000
-# For a character class: the scripts in which a run of letters may be several words, or a word and its particles.
+# The scripts in which a run of letters may be several words, or a word and its particles, such as Thai, Chinese,
+# Japanese and Korean. This goes inside the brackets of a `regex` character class.
 UNSPACED = r"\p{Line_Break=SA}\p{Line_Break=ID}\p{Line_Break=CJ}\p{Hangul}\p{Tibetan}"
 
 
 @cache
 def every_character() -> str:
+    """Return the string of all code points below CHARACTERS, in which each character's index is its code point."""
     return np.arange(CHARACTERS, dtype="<u4").tobytes().decode("utf-32-le", "surrogatepass")
 
 
-def matching(characters: str) -> Array:
-    """For each code point, whether it is in a regular expression's character class."""
+def matching(character_class: str) -> Array:
+    """Return a table [CHARACTERS] of whether each code point matches a `regex` character class, such as "[a-z]"."""
     table = np.zeros(CHARACTERS, np.bool_)
-    for run in regex.finditer(f"{characters}+", every_character()):
+    for run in regex.finditer(f"{character_class}+", every_character()):
         table[run.start() : run.end()] = True
     return table
 
 
 @cache
 def unstable_under(form: Literal["NFC", "NFKC"]) -> Array:
-    """The characters that normalisation may replace, reorder, or join to the one before."""
+    """Return a table of the code points that this normalisation may replace, reorder, or join to the one before."""
     return matching(rf"[\P{{{form}_Quick_Check=Yes}}\P{{Canonical_Combining_Class=0}}]")

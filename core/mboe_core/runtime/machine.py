@@ -1,8 +1,8 @@
-"""The limits that a container, a service manager or a job scheduler puts on this process, in cgroups v1 or v2.
+"""The cores and memory that this process may use, and how much of them a heavy job takes.
 
-The cores, processes and memory that there are to work with.
-
-How much of the machine a build or a fit uses.
+A container, a service manager or a job scheduler sets its limits through Linux's cgroups, in version 1 or 2. They are
+read from the cgroup files. The heavy jobs are a *build*, which turns a Wikipedia dump into tables, and a *fit*, which
+trains an annotator on those tables.
 """
 
 import math
@@ -17,94 +17,114 @@ from pathlib import Path, PurePosixPath
 
 from mboe_core.errors import MboeError
 
-MEMBERSHIP = Path("/proc/self/cgroup")
+MEMBERSHIP = Path("/proc/self/cgroup")  # each line is `id:controllers:path`, with no controllers in version 2
 MOUNT = Path("/sys/fs/cgroup")
 
 
-def _text(path: Path) -> str:
+def _text_or_empty(path: Path) -> str:
     try:
         return path.read_text(errors="replace")
     except OSError:
         return ""
 
 
-def _groups(controller: str) -> Iterator[Path]:
-    """The folders of this process's group and of those above it, since a limit on any of them holds.
+def _cgroup_folders(controller: str) -> Iterator[Path]:
+    """Yield the folder of this process's cgroup for `controller` ("cpu" or "memory"), and those of its ancestors.
 
-    A container may be told its path on the host while its own group is mounted as the top, so some do not exist.
+    A limit on any of them applies. Some may not exist: a container may be told its path on the host, while its own
+    cgroup is mounted as the root.
     """
-    for line in _text(MEMBERSHIP).splitlines():
-        controllers, _, path = line.partition(":")[2].partition(":")
+    for line in _text_or_empty(MEMBERSHIP).splitlines():
+        _, _, after_id = line.partition(":")
+        controllers, _, path = after_id.partition(":")
         is_version_2 = not controllers
         if is_version_2 or controller in controllers.split(","):
-            top = MOUNT if is_version_2 else MOUNT / controller
+            root = MOUNT if is_version_2 else MOUNT / controller
             group = PurePosixPath(path.lstrip("/"))
-            yield from (top / above for above in (group, *group.parents))
+            yield from (root / ancestor for ancestor in (group, *group.parents))
 
 
-def _numbers(*files: Path) -> list[int]:
-    """The numbers in these files. `max` and -1, which mean no limit, are left out."""
-    return [int(word) for file in files for word in _text(file).split() if word.isdecimal()]
+def _numbers_in(*files: Path) -> list[int]:
+    """Return the whole numbers in those of the files that exist. `max` and -1, which mean no limit, are left out."""
+    return [int(word) for file in files for word in _text_or_empty(file).split() if word.isdecimal()]
 
 
 def memory_limits() -> Iterator[int]:
-    for group in _groups("memory"):
-        yield from _numbers(group / "memory.max", group / "memory.limit_in_bytes")
+    """Yield each cgroup limit on this process's memory, in bytes."""
+    for group in _cgroup_folders("memory"):
+        yield from _numbers_in(group / "memory.max", group / "memory.limit_in_bytes")
 
 
 def core_limits() -> Iterator[int]:
-    """Each quota of CPU time, as the cores that it takes to use it up."""
-    for group in _groups("cpu"):
-        match _numbers(group / "cpu.max", group / "cpu.cfs_quota_us", group / "cpu.cfs_period_us"):
+    """Yield each cgroup quota on this process's CPU time, as a number of cores, rounded up."""
+    for group in _cgroup_folders("cpu"):
+        # Version 2 has the quota and its period in the first file. Version 1 has a file for each.
+        match _numbers_in(group / "cpu.max", group / "cpu.cfs_quota_us", group / "cpu.cfs_period_us"):
             case [quota, period] if quota and period:
                 yield math.ceil(quota / period)
 
 
-SECONDS_TO_ANSWER = 2
+POLARS_PROBE_SECONDS = 2
 
 
 def _visible_cores() -> int:
+    """Return the number of cores that this process may be scheduled on, regardless of any quota."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def worker_count(asked: int | None) -> int:
-    """What --workers says, else every core that this process may use."""
+    """Return the value of `--workers`, or by default the number of cores that this process may use."""
     if asked is not None and asked < 1:
         raise MboeError(f"--workers is {asked}. Give 1 or more.")
     return asked or min([_visible_cores(), *core_limits()])
 
 
 def thread_limit() -> int | None:
-    """What a CPU quota leaves to OpenMP, BLAS, Arrow and torch, which count the host's cores, unless the user chose."""
+    """Return the number of threads that a CPU quota allows OpenMP, BLAS, Arrow and torch, which count the host's cores.
+
+    Return None if there is no such quota, or if the user has set OMP_NUM_THREADS.
+    """
     cores = worker_count(None)
     return cores if cores < _visible_cores() and "OMP_NUM_THREADS" not in os.environ else None
 
 
 def is_main_process() -> bool:
-    """False in all but one of the processes that `accelerate launch` or torchrun starts."""
+    """Return True, except in the processes of rank above 0 that `accelerate launch` or torchrun starts."""
     return "LOCAL_RANK" not in os.environ or os.environ.get("RANK", "0") == "0"
 
 
-_forks: list[None] = []
-os.register_at_fork(after_in_child=lambda: _forks.append(None))
+_was_forked = False
+
+
+def _note_fork() -> None:
+    global _was_forked
+    _was_forked = True
+
+
+os.register_at_fork(after_in_child=_note_fork)
 
 
 @cache
-def _has_working_threads(_: int) -> bool:
-    """Whether polars answers in this process. A forked one inherits its pool of threads, but not the threads."""
+def _has_working_threads(_pid: int) -> bool:
+    """Return whether polars finishes a small query in time. `_pid` only keys the cache, so each process tests once.
+
+    A forked process inherits polars' thread pool but not the threads in it, so its queries can hang.
+    """
 
     def probe() -> None:
+        """Run operations that need polars' thread pool."""
         frame = sys.modules["polars"].DataFrame({"key": [2, 1]})
         frame.join(frame, "key").group_by("key").len().sort("key")
 
     thread = threading.Thread(target=probe, daemon=True)
     thread.start()
-    thread.join(SECONDS_TO_ANSWER)
+    thread.join(POLARS_PROBE_SECONDS)
     return not thread.is_alive()
 
 
 def refuse_if_forked() -> None:
-    if _forks and "polars" in sys.modules and not _has_working_threads(os.getpid()):
+    """Raise an error if this process is a fork in which polars would hang."""
+    if _was_forked and "polars" in sys.modules and not _has_working_threads(os.getpid()):
         raise MboeError(
             "This process was forked from one that has used polars, as mboe does, and would hang. "
             'Use threads, or start processes with multiprocessing.get_context("spawn").'
@@ -112,46 +132,66 @@ def refuse_if_forked() -> None:
 
 
 def physical_memory() -> int:
-    """The machine's memory, or as much of it as this process's container may use."""
+    """Return the bytes of memory in the machine, or the cgroup limit on this process if that is lower."""
     return min([os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"), *memory_limits()])
 
 
 GB = 10**9
 MIN_MEMORY = GB
-# What a worker holds while it scans or counts a batch, and what a DuckDB thread needs in order to spill.
+# The memory that a worker needs to scan or count one batch, and that a DuckDB thread needs in order to spill to disk.
 BYTES_PER_WORKER = 250 * 10**6
-# DuckDB cannot spill all of a join. English's 19 million pages fail in 2 GB, and are built in this much for each.
+# DuckDB cannot spill all of a join, so memory must grow with the wiki. English's 19 million pages fail in 2 GB, and
+# succeed with this much for each page.
 BYTES_PER_PAGE = 400
 
 
 @dataclass(frozen=True)
 class Resources:
+    """The share of the machine that one build or fit may use."""
+
     workers: int
-    memory: int
-    scheduler: str | None = None
-    most_memory: int = 0  # what a default may grow to
+    memory: int  # in bytes
+    scheduler: str | None = None  # the address of a Dask scheduler, if the work is distributed
+    max_memory: int = 0  # how far `for_wiki` may raise `memory`; 0 if the user has set the memory
 
     @classmethod
     def of(cls, workers: int | None, memory: str | None, scheduler: str | None = None) -> "Resources":
-        """By default every core, and a gigabyte for each: at least two, and at most half of the machine's."""
+        """Make the resources from the flags `--workers`, `--memory` and `--scheduler`.
+
+        The default is every core, and a gigabyte for each: at least two gigabytes, and at most half of the machine's
+        memory. There are never more workers than fit in half of the chosen memory.
+        """
         workers = worker_count(workers)
-        physical = physical_memory()
-        limit = _bytes(memory) if memory else max(min(max(workers, 2) * GB, physical // 2), MIN_MEMORY)
-        return cls(min(workers, limit // 2 // BYTES_PER_WORKER), limit, scheduler, 0 if memory else physical // 2)
+        half_of_machine = physical_memory() // 2
+        if memory:
+            limit = _parse_memory(memory)
+            max_memory = 0
+        else:
+            wanted = max(workers, 2) * GB
+            limit = max(min(wanted, half_of_machine), MIN_MEMORY)
+            max_memory = half_of_machine
+        workers_that_fit = limit // 2 // BYTES_PER_WORKER
+        return cls(min(workers, workers_that_fit), limit, scheduler, max_memory)
 
     def for_wiki(self, pages: int) -> "Resources":
-        """The largest wikis need more than the default. What the user has set stays."""
-        return replace(self, memory=max(self.memory, min(BYTES_PER_PAGE * pages, self.most_memory)))
+        """Return these resources with the default memory raised to suit a wiki of this size. A user's setting stays."""
+        return replace(self, memory=max(self.memory, min(BYTES_PER_PAGE * pages, self.max_memory)))
 
     @property
     def database_memory(self) -> int:
-        """DuckDB's share. The rest is for the workers, the libraries, and what DuckDB does not count."""
+        """DuckDB's limit, in bytes. The rest is for the workers, the libraries, and what DuckDB does not count."""
         return self.memory * 2 // 5
 
 
-def _bytes(memory: str) -> int:
+def _parse_memory(memory: str) -> int:
+    """Return the bytes in a size such as 8GB, 1.5G or 512GiB. Refuse a malformed size, or one under MIN_MEMORY."""
     found = re.fullmatch(r"\s*(\d+(?:\.\d+)?)\s*([MGT])(I?)B?\s*", str(memory).upper())
-    size = int(float(found[1]) * (1024 if found[3] else 1000) ** ("MGT".index(found[2]) + 2)) if found else 0
+    size = 0
+    if found:
+        number, prefix, binary_mark = found.groups()
+        base = 1024 if binary_mark else 1000
+        exponent = {"M": 2, "G": 3, "T": 4}[prefix]
+        size = int(float(number) * base**exponent)
     if size < MIN_MEMORY:
         raise MboeError(f"--memory is {memory!r}. Give a size of 1GB or more, with its unit, such as 8GB.")
     return size

@@ -1,4 +1,4 @@
-"""Work on a stream of batches with every core, in the stream's order and in bounded memory."""
+"""Parallel work: mapping over a stream of batches in threads, in order and in bounded memory, and process pools."""
 
 import multiprocessing
 import os
@@ -25,90 +25,99 @@ Text = TypeVar("Text", bound=HasText)
 Job = TypeVar("Job")
 Result = TypeVar("Result")
 
-# Reading pauses while there is this much unanswered text for each worker, so that huge documents go one at a time.
+# Reading pauses while there is this much unprocessed text for each worker, so that huge documents go one at a time.
 CHARACTERS_PER_WORKER = 4 << 20
-SECONDS_TO_STOP = 0.5
-IDLE_SECONDS = 10
+SECONDS_TO_STOP = 0.5  # how long to wait for a reader thread to end, and how often a worker checks for its parent
+IDLE_SECONDS = 10  # a worker process that has had no work for this long ends
 
 
 def stream_workers() -> int:
-    """Every core that half the memory has room for. A process of a pool, such as Dask's, leaves the rest to it."""
+    """Return the default number of workers: one for each core, as far as they fit in half of the memory.
+
+    Inside a worker process of some pool, such as Dask's, return 1, because that pool already uses the other cores.
+    """
     if multiprocessing.parent_process() is not None:
         return 1
-    return max(min(worker_count(None), physical_memory() // 2 // BYTES_PER_WORKER), 1)
+    workers_that_fit = physical_memory() // 2 // BYTES_PER_WORKER
+    return max(min(worker_count(None), workers_that_fit), 1)
 
 
 class _Backlog:
-    """The batches that have been read and not yet handed on."""
+    """Backpressure for the reader thread: a count of the batches that have been read, but not yet consumed."""
 
     def __init__(self, workers: int) -> None:
         self._workers = workers
         self._changed = threading.Condition()
-        self._batches = self._characters = 0
+        self._batches = self._character_count = 0
         self._is_closed = False
 
     def change(self, batches: int, characters: int) -> None:
+        """Add to the counts, or with negative numbers subtract from them, and wake the reader."""
         with self._changed:
             self._batches += batches
-            self._characters += characters
+            self._character_count += characters
             self._changed.notify()
 
     def close(self) -> None:
+        """Tell the reader that the consumer wants no more batches."""
         with self._changed:
             self._is_closed = True
             self._changed.notify()
 
-    def _has_room(self) -> bool:
-        return self._batches <= 2 * self._workers and self._characters < self._workers * CHARACTERS_PER_WORKER
+    def _is_under_limits(self) -> bool:
+        return self._batches <= 2 * self._workers and self._character_count < self._workers * CHARACTERS_PER_WORKER
 
     def wait_for_room(self) -> bool:
-        """False once no more is wanted."""
+        """Block until another batch may be read, and return True. Return False if the backlog has been closed."""
         with self._changed:
-            self._changed.wait_for(lambda: self._is_closed or self._has_room())
+            self._changed.wait_for(lambda: self._is_closed or self._is_under_limits())
             return not self._is_closed
 
 
 def map_batches(
-    answer: Callable[[list[Text]], Result], batches: Iterable[list[Text]], workers: int | None = None
+    function: Callable[[list[Text]], Result], batches: Iterable[list[Text]], workers: int | None = None
 ) -> Iterator[tuple[list[Text], Result]]:
-    """Each batch with its answer. An error, in reading or in answering, comes after the batches before it.
+    """Yield `(batch, function(batch))` for each batch, in order, computing the results in a pool of threads.
 
-    Reading has a thread of its own, so an answer never waits for the next line of a feed.
+    An error, in reading or in `function`, is raised after the batches before it have been yielded. Reading has a thread
+    of its own, so a finished result never waits for the next line of a live stream.
     """
     workers = workers or stream_workers()
     pool = ThreadPoolExecutor(workers)
     backlog = _Backlog(workers)
-    started: queue.SimpleQueue[tuple[list[Text], Future[Result]] | BaseException | None] = queue.SimpleQueue()
+    # The reader puts in each batch with its future, and at the end either None or the error that stopped it.
+    submitted: queue.SimpleQueue[tuple[list[Text], Future[Result]] | BaseException | None] = queue.SimpleQueue()
 
     def read() -> None:
+        """Submit each batch to the pool, pausing while the backlog is full."""
         try:
             for batch in batches:
-                backlog.change(1, _characters(batch))
-                started.put((batch, pool.submit(answer, batch)))
+                backlog.change(1, _character_count(batch))
+                submitted.put((batch, pool.submit(function, batch)))
                 if not backlog.wait_for_room():
                     return
-            started.put(None)
+            submitted.put(None)
         except BaseException as error:
-            started.put(error)
+            submitted.put(error)
 
     reader = threading.Thread(target=read, daemon=True)
     reader.start()
     try:
-        while (entry := started.get()) is not None:
+        while (entry := submitted.get()) is not None:
             if isinstance(entry, BaseException):
                 raise entry
             batch, future = entry
             yield batch, future.result()
-            del entry, future  # They hold the answer.
-            backlog.change(-1, -_characters(batch))
+            del entry, future  # Free the result before waiting for the next one.
+            backlog.change(-1, -_character_count(batch))
     finally:
         backlog.close()
         pool.shutdown(cancel_futures=True)
-        # It may be waiting for a line that never comes.
+        # The wait is bounded, because the reader may be blocked on input that never comes.
         reader.join(SECONDS_TO_STOP)
 
 
-def _characters(batch: list[Text]) -> int:
+def _character_count(batch: list[Text]) -> int:
     return sum(len(document.text) for document in batch)
 
 
@@ -150,16 +159,19 @@ def in_processes(function: Callable[[Job], Result], jobs: Iterable[Job]) -> list
 
 def _worker_setup() -> dict[str, Any]:
     """Return loky's arguments that tie each worker's life to this process."""
-    return {"initializer": _follow, "initargs": (os.getpid(),)}
+    return {"initializer": _tie_to_parent, "initargs": (os.getpid(),)}
 
 
-def _follow(parent: int) -> None:
-    """Leave Ctrl-C to the parent, and end when it does. A process that stayed would keep the parent's output open."""
+def _tie_to_parent(parent_pid: int) -> None:
+    """Set up a worker process to ignore Ctrl-C, which its parent handles, and to exit when the parent does.
 
-    def watch() -> None:
-        while os.getppid() == parent:
+    An orphaned worker would keep the parent's standard output open.
+    """
+
+    def exit_when_orphaned() -> None:
+        while os.getppid() == parent_pid:
             time.sleep(SECONDS_TO_STOP)
         os._exit(1)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=watch, daemon=True).start()
+    threading.Thread(target=exit_when_orphaned, daemon=True).start()

@@ -1,6 +1,7 @@
-"""Handing the warnings of one piece of work to whoever asked for it, such as the sender of a request.
+"""Messages, warnings and progress bars, all on standard error.
 
-Messages and progress, all on standard error.
+`quiet` silences them. A thread can also collect its warnings instead of printing them, so that they reach whoever asked
+for the work, such as the sender of a web request.
 """
 
 import threading
@@ -17,29 +18,33 @@ from rich.progress import BarColumn, Progress, TextColumn
 
 from mboe_core.runtime.machine import is_main_process, refuse_if_forked
 
-_collecting: ContextVar[list[str] | None] = ContextVar("collecting", default=None)
+_collected_messages: ContextVar[list[str] | None] = ContextVar("collecting", default=None)
 
 
 @contextmanager
 def collected() -> Iterator[list[str]]:
-    """The warnings that this thread gives inside the block, each once. They are not printed."""
+    """Yield a list that receives this thread's warnings during the block, each once. They are not printed."""
     messages: list[str] = []
-    token = _collecting.set(messages)
+    token = _collected_messages.set(messages)
     try:
         yield messages
     finally:
-        _collecting.reset(token)
+        _collected_messages.reset(token)
 
 
-def collect(message: str) -> bool:
-    """Whether anyone took the warning."""
-    messages = _collecting.get()
-    if messages is not None and message not in messages:
+def _try_to_collect(message: str) -> bool:
+    """Add a warning to the list that this thread is collecting. Return False if the thread is not collecting any."""
+    messages = _collected_messages.get()
+    if messages is None:
+        return False
+    if message not in messages:
         messages.append(message)
-    return messages is not None
+    return True
 
 
+# The seconds between two reports of progress, in a log and on a terminal.
 LOG_INTERVAL = 15.0
+TERMINAL_INTERVAL = 0.25
 
 _console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True, quiet=not is_main_process())
 _bars = Progress(
@@ -51,30 +56,44 @@ _bars = Progress(
     redirect_stdout=False,
 )
 _lock = threading.Lock()
-_quiet_blocks: list[None] = []
+_open_quiet_blocks = 0  # counted over all threads
 
 
 @contextmanager
 def quiet() -> Iterator[None]:
-    """Inside this block, in every thread, mboe prints nothing. Its warnings go to Python's `warnings` instead."""
+    """Silence mboe's messages and progress bars for the duration of a `with` block.
+
+    Warnings go to Python's `warnings` module instead, where they can be filtered or caught. The block applies to every
+    thread of the process, and blocks may be nested. It takes no arguments.
+
+    Returns:
+        A context manager, which yields nothing.
+
+    Example:
+        >>> with mboe.quiet():
+        ...     mboe.build("ja")
+    """
+    global _open_quiet_blocks
     with _lock:
-        _quiet_blocks.append(None)
+        _open_quiet_blocks += 1
     try:
         yield
     finally:
         with _lock:
-            _quiet_blocks.pop()
+            _open_quiet_blocks -= 1
 
 
 def say(message: str) -> None:
-    if not _quiet_blocks:
+    """Print a message on standard error, unless a `quiet` block is open."""
+    if not _open_quiet_blocks:
         _console.print(message)
 
 
 def warn(message: str) -> None:
-    if collect(message):
+    """Give a warning to this thread's collector if any, else to `warnings` inside `quiet`, else to the console."""
+    if _try_to_collect(message):
         return
-    if _quiet_blocks:
+    if _open_quiet_blocks:
         warnings.warn(message, stacklevel=2)
     else:
         _console.print(f"Warning: {message}", style="yellow")
@@ -84,31 +103,47 @@ _warn_if_new = cache(warn)
 
 
 def warn_once(message: str) -> None:
-    """For what a process would otherwise repeat with each call or batch. Each collector hears of it anew."""
-    if not collect(message):
+    """Give a warning at most once in this process, where each call or batch would otherwise repeat it.
+
+    A thread that is collecting warnings always gets it, even if it has been given before.
+    """
+    if not _try_to_collect(message):
         _warn_if_new(message)
 
 
 def pace(done: float, total: float | None, seconds: float, unit: str) -> str:
-    """How far a step is, its rate, and the time left. Bytes (unit `B`) are shown in megabytes."""
-    scale, unit = (1e6, "MB") if unit == "B" else (1, unit)
+    """Format a step's progress, rate and time left, as in "30/120 MB, 3.0 MB/s, 0:00:30 left".
+
+    `done` and `total` count `unit`s, and `seconds` is the time so far. Bytes (unit "B") are shown in megabytes.
+    """
+    scale: float = 1
+    if unit == "B":
+        scale = 1e6
+        unit = "MB"
     rate = done / max(seconds, 1e-9)
-    amount = f"{done / scale:,.0f}" + (f"/{total / scale:,.0f}" if total else "")
-    left = f", {timedelta(seconds=round(max(total - done, 0) / rate))} left" if total and rate else ""
-    return f"{amount} {unit}, {rate / scale:,.1f} {unit}/s{left}"
+    amount = f"{done / scale:,.0f}"
+    if total:
+        amount += f"/{total / scale:,.0f}"
+    time_left = ""
+    if total and rate:
+        seconds_left = round(max(total - done, 0) / rate)
+        time_left = f", {timedelta(seconds=seconds_left)} left"
+    return f"{amount} {unit}, {rate / scale:,.1f} {unit}/s{time_left}"
 
 
 @contextmanager
 def progress(
     step: str, total: float | None, unit: str, poll: Callable[[], float] | None = None
 ) -> Iterator[Callable[[float], None]]:
-    """Show a step as a bar on a terminal, and as an occasional line in a log.
+    """Show the progress of a step: as a bar on a terminal, or as an occasional line in a log.
 
-    Any thread may report work through the function that this yields. Work that cannot report is asked with `poll`.
+    This yields `advance(amount)`, which any thread may call to report `amount` more `unit`s of work. Work that cannot
+    report, such as an SQL query, passes `poll` instead, which returns the amount done so far. `total` is None if
+    unknown.
     """
-    # All long work passes through here.
+    # All long work passes through here, so this is the place to catch a forked process before it hangs.
     refuse_if_forked()
-    if _quiet_blocks:
+    if _open_quiet_blocks:
         yield lambda _: None
         return
     done = 0.0
@@ -120,27 +155,28 @@ def progress(
         with _lock:
             done += amount
 
-    def watch() -> None:
-        while not finished.wait(0.25 if _console.is_terminal else LOG_INTERVAL):
+    def report_until_finished() -> None:
+        """Update the bar, or print a line in a log, at intervals until the block ends."""
+        while not finished.wait(TERMINAL_INTERVAL if _console.is_terminal else LOG_INTERVAL):
             reached = poll() if poll else done
             text = pace(reached, total, time.monotonic() - began, unit)
-            under_way = not total or reached < total
+            is_unfinished = not total or reached < total
             if _console.is_terminal:
-                _bars.update(bar, completed=reached, pace=text, visible=under_way)
-            elif under_way:
+                _bars.update(bar, completed=reached, pace=text, visible=is_unfinished)
+            elif is_unfinished:
                 say(f"{step}: {text}")
 
     with _lock:
         bar = _bars.add_task(step, total=total, pace="", visible=False)
         if _console.is_terminal:
             _bars.start()
-    watcher = threading.Thread(target=watch, daemon=True)
-    watcher.start()
+    reporter = threading.Thread(target=report_until_finished, daemon=True)
+    reporter.start()
     try:
         yield advance
     finally:
         finished.set()
-        watcher.join()
+        reporter.join()
         with _lock:
             _bars.remove_task(bar)
             if _console.is_terminal and not _bars.tasks:
