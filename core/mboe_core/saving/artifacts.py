@@ -1,4 +1,14 @@
-"""The one way to write, check and open what mboe keeps: a folder with a manifest and checksums."""
+"""The one way to write, check and open what mboe saves.
+
+An *artifact* is a saved folder, such as a build, a trained model or a table of vectors. It holds:
+
+- the *manifest*, a JSON file with the artifact's `kind`, its `format` version, the dtype of each of its `arrays`, and
+  any fields of its owner's
+- a headerless file for each array, and any other files
+- `checksums.json`, with the CRC-32 of each file
+
+A *draft* is an artifact that is still being written (see `drafts.py`).
+"""
 
 import json
 from collections.abc import Iterator, Mapping
@@ -17,14 +27,14 @@ from mboe_core.saving.migrations.upgrading import upgraded
 
 
 class TooNewError(MboeError):
-    pass
+    """Raised for an artifact in a format from a later release of mboe."""
 
 
 @dataclass(frozen=True)
 class Artifact:
-    """Its arrays are all mapped when it is opened, so they outlast the removal of its folder."""
+    """An opened artifact. Its arrays are all memory-mapped at once, so they stay readable if the folder is removed."""
 
-    path: Path  # in the user's cache, if it is of an older format and could not be upgraded where it lies
+    path: Path  # a copy in the user's cache, if the artifact is of an older format and cannot be upgraded in place
     manifest: dict[str, Any]
     arrays: dict[str, Array]
 
@@ -34,27 +44,32 @@ class Artifact:
 
 @dataclass(frozen=True)
 class Kind:
-    """A kind of artifact, with the version that this release writes. Older ones are upgraded as they are read."""
+    """A kind of artifact, and the format version that this release writes. Older versions are upgraded when read."""
 
     name: str
     version: int
-    growing: tuple[str, ...] = ()  # arrays that are appended to after it is saved, and which its owner maps
+    # The arrays that are appended to after the artifact is saved. `open` leaves it to their owner to map them.
+    growing: tuple[str, ...] = ()
 
     def stamp(self, fields: Mapping[str, Any]) -> dict[str, Any]:
+        """Return a manifest made of this kind's name, its format version, and `fields`."""
         return {"kind": self.name, "format": self.version, **fields}
 
     def draft(self, path: Path) -> Draft:
-        """For an artifact inside a folder that is itself still being written."""
+        """Start a draft directly at `path`. This is not atomic, so use it inside a folder that is itself a draft."""
         return Draft(path, self.stamp({}))
 
     @contextmanager
     def writing(self, path: Path) -> Iterator[Draft]:
-        """A draft to fill and finish. It replaces what is at `path`, in one step, if the block succeeds."""
+        """Yield a draft for the caller to fill and `finish`. If the block succeeds, it atomically replaces `path`."""
         with writing_to(path.parent), replacing(path) as folder:
             yield self.draft(folder)
 
     def parse(self, text: bytes, path: Path | str) -> dict[str, Any]:
-        """Return the fields of a manifest. One that is damaged, edited, too new or of another kind is refused."""
+        """Parse a manifest, and refuse one that is damaged, edited, too new or of another kind.
+
+        The manifest's own checksum is left out of the result. `path` is only used in error messages.
+        """
         try:
             manifest: dict[str, Any] = json.loads(text)
             kind = manifest["kind"]
@@ -75,27 +90,36 @@ class Kind:
         manifest.pop(MANIFEST_CHECKSUM, None)
         return manifest
 
-    def _current(self, path: Path) -> tuple[Path, dict[str, Any]]:
+    def _in_current_format(self, path: Path) -> tuple[Path, dict[str, Any]]:
+        """Return an artifact's folder and manifest, after upgrading it if it is old. The folder may then be a copy."""
         manifest = self.parse((path / MANIFEST).read_bytes(), path)
         if manifest["format"] == self.version:
             return path, manifest
-        return self._current(upgraded(path, self.version, self.growing))
+        return self._in_current_format(upgraded(path, self.version, self.growing))
 
     def read(self, path: Path) -> dict[str, Any]:
-        """The manifest alone. The files are not checked."""
-        return self._current(path)[1]
+        """Return an artifact's manifest, in the current format. The other files are not checked."""
+        _, manifest = self._in_current_format(path)
+        return manifest
 
     def update(self, path: Path, fields: Mapping[str, Any]) -> dict[str, Any]:
-        """Change some of the manifest, and return all of it."""
+        """Set some fields of a saved manifest, and return the whole manifest."""
         with writing_to(path):
-            write_manifest(path, manifest := self.read(path) | dict(fields))
+            manifest = self.read(path) | dict(fields)
+            write_manifest(path, manifest)
         return manifest
 
     def damaged_files(self, path: Path, trusts_stamps: bool = True) -> list[Path]:
-        """Those that are missing, or are not what was written."""
-        return changed_files(self._current(path)[0], self.growing, trusts_stamps)
+        """Return an artifact's files that are missing, or are not what was written.
+
+        By default, a file is not read if its *stamp* (inode, size and modification time) is that of a version known to
+        be intact. With `trusts_stamps=False`, every file is read.
+        """
+        folder, _ = self._in_current_format(path)
+        return changed_files(folder, self.growing, trusts_stamps)
 
     def is_whole(self, path: Path) -> bool:
+        """Return whether `path` holds an undamaged artifact of this kind. One that is too new raises an error."""
         try:
             return not self.damaged_files(path)
         except TooNewError:
@@ -104,8 +128,8 @@ class Kind:
             return False
 
     def open(self, path: Path, fix: str) -> Artifact:
-        """`fix` is the sentence that says what to do if it is damaged."""
-        path, manifest = self._current(path)
+        """Verify an artifact and map its arrays. `fix` is the sentence that tells the user what to do about damage."""
+        path, manifest = self._in_current_format(path)
         if damaged := changed_files(path, self.growing):
             raise MboeError(f"{damaged[0]} is missing or damaged. {fix}")
         try:

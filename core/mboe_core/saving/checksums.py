@@ -1,10 +1,12 @@
-"""Telling whether saved files are still what was written.
+"""Checking that saved files are still what was written.
 
-An artifact's `checksums.json` has the length and the CRC-32 of each of its files, and a stamp of its inode and time.
-A file is read through when it is opened with another stamp, as after a copy.
-That verdict is kept in the user's cache.
+An *artifact* is a saved folder with a *manifest*, the JSON file that describes it. Its `checksums.json` has an `Entry`
+for each file: the length, the CRC-32, and a *stamp* of the file's inode, size and modification time.
 
-A manifest holds its own checksum, so that one rename changes both.
+A file whose stamp is unchanged is taken to be intact. A file with another stamp, as after a copy, is read in full. If
+it is intact and large, an empty marker file in the user's cache records that, so that it is read only once.
+
+The manifest is not in `checksums.json`. It holds its own checksum, so that one rename replaces both together.
 """
 
 import json
@@ -22,16 +24,18 @@ from mboe_core.saving.files import fingerprint, is_scratch, replacing
 
 CHECKSUMS = "checksums.json"
 MANIFEST_CHECKSUM = "manifest_checksum"
-# These are written again in the life of an artifact.
-_CHANGING = (CHECKSUMS, MANIFEST, "README.md")
-_BLOCK = 1 << 22
-# A smaller file is read sooner than its verdict would be found.
+# These files may be written again after an artifact is saved, so they have no entry.
+_REWRITTEN_FILES = (CHECKSUMS, MANIFEST, "README.md")
+_READ_BYTES = 1 << 22
+# Up to this many bytes, reading a file again is faster than finding its marker in the cache.
 SMALL = 1 << 22
 
 
 class Entry(NamedTuple):
-    length: int  # a file that is appended to may have grown since
-    crc: int
+    """What `checksums.json` records of one file."""
+
+    length: int  # in bytes; a file that is appended to may have grown since
+    crc: int  # of the first `length` bytes
     stamp: str
 
 
@@ -52,74 +56,88 @@ def _stamp(status: os.stat_result) -> str:
 
 
 def _crc(path: Path, start: int, stop: int, crc: int = 0) -> int:
+    """Return the CRC-32 of a file's bytes `start:stop`, continuing from `crc`, the CRC of the bytes before them."""
     with path.open("rb") as file:
         file.seek(start)
-        for at in range(start, stop, _BLOCK):
-            crc = isal_zlib.crc32(file.read(min(_BLOCK, stop - at)), crc)
+        for position in range(start, stop, _READ_BYTES):
+            crc = isal_zlib.crc32(file.read(min(_READ_BYTES, stop - position)), crc)
     return crc
 
 
-def _entries(folder: Path) -> dict[str, Entry]:
+def _read_entries(folder: Path) -> dict[str, Entry]:
+    """Return the entries in an artifact's `checksums.json`, by each file's relative path."""
     try:
         return {name: Entry(*entry) for name, entry in json.loads((folder / CHECKSUMS).read_bytes()).items()}
     except (FileNotFoundError, ValueError, TypeError, AttributeError) as error:
         raise MboeError(f"{folder / CHECKSUMS} is missing or damaged. Copy it again.") from error
 
 
-def _write(folder: Path, entries: dict[str, Entry]) -> None:
+def _write_entries(folder: Path, entries: dict[str, Entry]) -> None:
     with replacing(folder / CHECKSUMS) as draft:
         draft.write_text(json.dumps(entries), "utf-8")
 
 
 def _own_files(folder: Path) -> Iterator[Path]:
-    """A folder that has a manifest is an artifact of its own, with its own checksums."""
+    """Yield the files under `folder` that need an entry, in sorted order.
+
+    Hidden files are left out. So is a subfolder that has a manifest, since it is an artifact with its own checksums.
+    """
     for path in sorted(folder.glob("[!.]*")):
         if path.is_dir() and not (path / MANIFEST).exists():
             yield from _own_files(path)
-        elif path.is_file() and path.name not in _CHANGING:
+        elif path.is_file() and path.name not in _REWRITTEN_FILES:
             yield path
 
 
 def record_checksums(folder: Path, earlier: Path | None = None) -> dict[str, int]:
-    """Return the files' sizes. One that the `earlier` artifact shares with this one is not read again."""
-    known = _entries(earlier).values() if earlier and has_checksums(earlier) else ()
-    shared = {entry.stamp: entry for entry in known}
+    """Write an artifact's `checksums.json`, and return each file's size by its relative path.
+
+    A file that is a link to one in the `earlier` artifact has the same stamp, so its entry is reused without reading.
+    """
+    earlier_entries = _read_entries(earlier).values() if earlier and has_checksums(earlier) else ()
+    earlier_by_stamp = {entry.stamp: entry for entry in earlier_entries}
     entries = {}
     for path in _own_files(folder):
         size = path.stat().st_size
         stamp = _stamp(path.stat())
-        entries[path.relative_to(folder).as_posix()] = shared.get(stamp) or Entry(size, _crc(path, 0, size), stamp)
-    _write(folder, entries)
+        name = path.relative_to(folder).as_posix()
+        entries[name] = earlier_by_stamp.get(stamp) or Entry(size, _crc(path, 0, size), stamp)
+    _write_entries(folder, entries)
     return {name: entry.length for name, entry in entries.items()}
 
 
 def record_growth(folder: Path, names: Iterable[str]) -> None:
-    """For files that have been appended to. Only their new ends are read."""
-    entries = _entries(folder)
+    """Update the entries of the named files after they have been appended to. Only the new bytes are read."""
+    entries = _read_entries(folder)
     for name in names:
-        (length, crc, _) = entries.get(name, Entry(0, 0, ""))
+        before = entries.get(name, Entry(length=0, crc=0, stamp=""))
         status = (folder / name).stat()
-        entries[name] = Entry(status.st_size, _crc(folder / name, length, status.st_size, crc), _stamp(status))
-    _write(folder, entries)
+        crc = _crc(folder / name, before.length, status.st_size, before.crc)
+        entries[name] = Entry(status.st_size, crc, _stamp(status))
+    _write_entries(folder, entries)
 
 
 def _is_intact(path: Path, entry: Entry, may_grow: bool, trusts_stamps: bool) -> bool:
+    """Return whether a file matches its entry. If it `may_grow`, only its first `entry.length` bytes must match.
+
+    With `trusts_stamps`, the file is not read if its stamp is unchanged, or if the cache has a marker for that stamp.
+    """
     try:
         status = path.stat()
     except (FileNotFoundError, NotADirectoryError):
         return False
     if trusts_stamps and _stamp(status) == entry.stamp:
         return True
-    verdict = user_cache() / "verified" / fingerprint(status.st_dev, _stamp(status), entry.crc)
-    if trusts_stamps and os.path.exists(verdict):  # noqa: PTH110 (Path's raises where the cache is unreadable)
+    marker = user_cache() / "verified" / fingerprint(status.st_dev, _stamp(status), entry.crc)
+    if trusts_stamps and os.path.exists(marker):  # noqa: PTH110 (Path's raises where the cache is unreadable)
         return True
-    is_other_size = status.st_size < entry.length or (status.st_size > entry.length and not may_grow)
-    if is_other_size or _crc(path, 0, entry.length) != entry.crc:
+    has_wrong_size = status.st_size < entry.length or (status.st_size > entry.length and not may_grow)
+    if has_wrong_size or _crc(path, 0, entry.length) != entry.crc:
         return False
     if entry.length > SMALL:
         with suppress(OSError):
-            verdict.parent.mkdir(parents=True, exist_ok=True)
-            verdict.touch()
+            marker.parent.mkdir(parents=True, exist_ok=True)
+            marker.touch()
     return True
 
 
@@ -128,7 +146,7 @@ def has_checksums(folder: Path) -> bool:
 
 
 def artifacts_inside(folder: Path) -> list[Path]:
-    """Return the artifacts that lie inside another, at any depth. Drafts are left out."""
+    """Return the artifacts that lie inside another, at any depth. Those that are still being written are left out."""
     inner = (path.parent for path in sorted(folder.glob(f"*/**/{CHECKSUMS}")))
     return [path for path in inner if not is_scratch(path.relative_to(folder))]
 
@@ -137,12 +155,14 @@ def unlisted_files(folder: Path) -> list[Path]:
     """Return the files in an artifact that mboe did not write, and that replacing the artifact would delete."""
     listed: set[Path] = set()
     for artifact in (folder, *artifacts_inside(folder)):
-        listed.update(artifact / name for name in (*_entries(artifact), *_CHANGING))
+        listed.update(artifact / name for name in (*_read_entries(artifact), *_REWRITTEN_FILES))
+    # Locks and unfinished writes, which `is_scratch` recognises, are mboe's own too.
     files = (path for path in sorted(folder.rglob("*")) if path.is_symlink() or not path.is_dir())
     return [path for path in files if path not in listed and not is_scratch(path.relative_to(folder))]
 
 
 def _is_manifest_intact(folder: Path) -> bool:
+    """Return whether the manifest can be read and matches its own checksum. An older one with no checksum passes."""
     try:
         return not is_edited(json.loads((folder / MANIFEST).read_bytes()))
     except (FileNotFoundError, ValueError, TypeError):
@@ -150,10 +170,13 @@ def _is_manifest_intact(folder: Path) -> bool:
 
 
 def changed_files(folder: Path, growing: Container[str] = (), trusts_stamps: bool = True) -> list[Path]:
-    """Return the files of an artifact that are missing, or are not what was written. The manifest is among them."""
+    """Return the files of an artifact that are missing, or are not what was written. The manifest is checked too.
+
+    `growing` names the files that may have been appended to. With `trusts_stamps=False`, every file is read in full.
+    """
     changed = [
         folder / name
-        for name, entry in _entries(folder).items()
+        for name, entry in _read_entries(folder).items()
         if not _is_intact(folder / name, entry, name in growing, trusts_stamps)
     ]
     if not _is_manifest_intact(folder):

@@ -1,4 +1,9 @@
-"""Files and folders that appear whole or not at all, and the locks and links that go with them."""
+"""Atomic writes of files and folders, and the locks and links that go with them.
+
+To write `NAME`, `replacing` hands out a hidden *draft* beside it, `.NAME.<random>.tmp`, and renames that into place
+when it is complete. The writer holds a lock on `<draft>.lock` meanwhile, so that other processes can tell a live draft
+from one whose writer was killed.
+"""
 
 import ctypes
 import fcntl
@@ -15,17 +20,19 @@ from typing import Any
 
 from mboe_core.errors import MboeError
 
-_MARK = ".lock"
-_AT_FDCWD = -100
-_SWAP = 2
+_LOCK_SUFFIX = ".lock"
+# Constants of the C library, for `_exchange`.
+_AT_FDCWD = -100  # relative paths start from the working directory
+_RENAME_EXCHANGE = 2  # macOS's RENAME_SWAP has the same value
 
 
 def fingerprint(*inputs: object) -> str:
-    """A short name that changes whenever these JSON values do."""
+    """Return a 16-digit hexadecimal hash of any values that JSON can hold."""
     return hashlib.sha256(json.dumps(inputs, sort_keys=True).encode()).hexdigest()[:16]
 
 
 def remove(path: Path) -> None:
+    """Remove a file, a symbolic link or a whole folder, if it exists."""
     if path.is_dir() and not path.is_symlink():
         shutil.rmtree(path)
     else:
@@ -33,37 +40,54 @@ def remove(path: Path) -> None:
 
 
 def _exchange(first: Path, second: Path) -> None:
-    """A rename cannot overwrite a folder. Linux and macOS can swap two in one step, on most file systems."""
-    system = ctypes.CDLL(None)
-    paths = (os.fsencode(first), os.fsencode(second))
-    if hasattr(system, "renameat2") and not system.renameat2(_AT_FDCWD, paths[0], _AT_FDCWD, paths[1], _SWAP):
-        return
-    if hasattr(system, "renamex_np") and not system.renamex_np(*paths, _SWAP):
-        return
+    """Swap the names of two folders. This is how a folder is replaced, since a rename cannot overwrite one.
+
+    Linux (`renameat2`) and macOS (`renamex_np`) swap atomically on most file systems. Elsewhere it takes three renames.
+    """
+    libc = ctypes.CDLL(None)
+    first_bytes = os.fsencode(first)
+    second_bytes = os.fsencode(second)
+    if hasattr(libc, "renameat2"):
+        status = libc.renameat2(_AT_FDCWD, first_bytes, _AT_FDCWD, second_bytes, _RENAME_EXCHANGE)
+        if status == 0:
+            return
+    if hasattr(libc, "renamex_np"):
+        status = libc.renamex_np(first_bytes, second_bytes, _RENAME_EXCHANGE)
+        if status == 0:
+            return
     old = second.rename(first.with_suffix(".old"))
     first.rename(second)
     old.rename(first)
 
 
-def _follow_umask(folder: Path) -> None:
-    """safetensors keeps what it writes to its owner. The folder itself was made as the umask says."""
+def _fix_safetensors_permissions(folder: Path) -> None:
+    """Give a folder's safetensors files the permissions that the umask allows.
+
+    The safetensors library makes its files readable by their owner alone. The folder was created under the umask, so
+    its mode is copied, without the execute bits.
+    """
     for path in folder.rglob("*.safetensors"):
         path.chmod(folder.stat().st_mode & 0o666)
 
 
 def is_scratch(path: Path) -> bool:
     """Return whether a relative path is one of mboe's locks or drafts, or lies in a draft."""
-    return any(part.startswith(".") and part.endswith((_MARK, ".tmp")) for part in path.parts)
+    return any(part.startswith(".") and part.endswith((_LOCK_SUFFIX, ".tmp")) for part in path.parts)
 
 
 def _remove_abandoned(folder: Path) -> None:
-    """A draft's mark is locked for as long as its writer lives, and is empty until it has been locked."""
-    for mark in folder.glob(f".*.tmp{_MARK}"):
-        with suppress(OSError), mark.open("r+b") as file:
+    """Remove the drafts in `folder` whose writers have died.
+
+    A live writer holds its draft's lock, so taking that lock fails and the draft is skipped. An empty lock file is
+    skipped too: its writer has not locked it yet, since it writes a byte only after that.
+    """
+    for lock in folder.glob(f".*.tmp{_LOCK_SUFFIX}"):
+        with suppress(OSError), lock.open("r+b") as file:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
             if file.read():
-                remove(mark.with_suffix(""))
-                mark.unlink()
+                draft = lock.with_suffix("")
+                remove(draft)
+                lock.unlink()
 
 
 def flush_to_disk(path: Path) -> None:
@@ -109,26 +133,26 @@ def replacing(path: Path, keep_existing: bool = False) -> Iterator[Path]:
     path.parent.mkdir(parents=True, exist_ok=True)
     _remove_abandoned(path.parent)
     draft = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.tmp")
-    mark = draft.with_name(draft.name + _MARK)
+    lock = draft.with_name(draft.name + _LOCK_SUFFIX)
     try:
-        with mark.open("wb", buffering=0) as file:
+        with lock.open("wb", buffering=0) as file:
             # Some network file systems have no locks. There, a draft is never taken for abandoned.
             with suppress(OSError):
                 fcntl.flock(file, fcntl.LOCK_EX)
-                file.write(b"\n")
+                file.write(b"\n")  # This tells `_remove_abandoned` that the lock has been taken.
             yield draft
             if draft.is_dir() and not draft.is_symlink():
-                _follow_umask(draft)
+                _fix_safetensors_permissions(draft)
             switch_in(draft, path, keep_existing)
     finally:
-        # Another process may be clearing it away too.
+        # The lock is released by now, so another process may be removing this draft as abandoned.
         with suppress(FileNotFoundError):
             remove(draft)
-        remove(mark)
+        remove(lock)
 
 
 def share(source: Path, target: Path) -> None:
-    """Give a file a second name, so that it outlives its folder."""
+    """Hard-link `source` to `target`, so that the file outlives its own folder. Copy it if it cannot be linked."""
     target.parent.mkdir(parents=True, exist_ok=True)
     try:
         target.hardlink_to(source.resolve())
@@ -137,7 +161,7 @@ def share(source: Path, target: Path) -> None:
 
 
 def link(path: Path, target: Path) -> None:
-    """Point `path` at `target` in one step, by a relative link, so that the data folder can be moved."""
+    """Make `path` a symbolic link to `target`, atomically. The link is relative, so the data folder can be moved."""
     relative = Path(os.path.relpath(target, path.parent))
     if not path.is_symlink() and not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -149,9 +173,10 @@ def link(path: Path, target: Path) -> None:
 
 @contextmanager
 def locked(folder: Path, refusal: str | None = None) -> Iterator[None]:
-    """Be the only writer of `folder`. Wait for another one, or raise `refusal` if that is given.
+    """Hold an exclusive lock on `folder` during the block, to be its only writer.
 
-    The system drops the lock when its holder dies, so a killed process leaves nothing to clear.
+    If another writer has the lock, wait for it, or raise an error with the message `refusal` if that is given. The
+    system drops the lock when its holder dies, so a killed process leaves nothing to clear.
     """
     folder.mkdir(parents=True, exist_ok=True)
     with (folder / ".lock").open("w") as handle:
@@ -164,22 +189,23 @@ def locked(folder: Path, refusal: str | None = None) -> Iterator[None]:
 
 @contextmanager
 def claiming(path: Path, refusal: str) -> Iterator[None]:
-    """Be the only writer of a file or folder that is replaced as a whole, or raise `refusal` if it has another.
+    """Be the only writer of a file or folder that is replaced as a whole. If it has another writer, raise `refusal`.
 
-    The lock lies beside `path`, among the user's own files, so it is removed afterwards.
+    The lock file lies beside `path`, among the user's own files, so it is removed afterwards.
     """
     path.parent.mkdir(parents=True, exist_ok=True)
-    lock = path.with_name(f".{path.name}.mboe{_MARK}")
+    lock = path.with_name(f".{path.name}.mboe{_LOCK_SUFFIX}")
     with lock.open("w") as handle:
         try:
             fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            # Another writer may have finished, and removed this file, after it was opened here.
-            is_mine = os.path.samestat(os.fstat(handle.fileno()), lock.stat())
+            # Another writer may have finished and removed the lock file since it was opened here. A lock on a removed
+            # file excludes nobody, so check that the open file is still the one at that path.
+            has_lock = os.path.samestat(os.fstat(handle.fileno()), lock.stat())
         except (BlockingIOError, FileNotFoundError):
-            is_mine = False
+            has_lock = False
         except OSError:  # Some network file systems have no locks.
-            is_mine = True
-        if not is_mine:
+            has_lock = True
+        if not has_lock:
             raise MboeError(refusal)
         try:
             yield
@@ -188,12 +214,12 @@ def claiming(path: Path, refusal: str) -> Iterator[None]:
 
 
 def is_writable(folder: Path) -> bool:
-    """Root may write anywhere, but a folder that is marked read-only is not meant for it either."""
+    """Return whether mboe may write in a folder. One whose mode is read-only is refused even to root."""
     return os.access(folder, os.W_OK) and bool(folder.stat().st_mode & stat.S_IWUSR)
 
 
 def file_record(path: Path) -> dict[str, Any]:
-    """What changes when a file does, without reading it."""
+    """Return a file's name, size and modification time, which show that it has changed without reading it."""
     if not path.is_file():
         raise MboeError(f"{path} is not a file. Check the path.")
     return {"name": path.name, "size": path.stat().st_size, "modified": path.stat().st_mtime_ns}

@@ -1,4 +1,8 @@
-"""Walking a wiki's texts a row group at a time, together with other rows that are sorted by page id."""
+"""Reading a wiki's Parquet tables in bounded memory.
+
+The table of article texts is walked one Parquet row group at a time. Its first column is the page id, so each group
+covers a range of ids, and `ByPage` takes the same range from any other rows that are sorted by page id.
+"""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -17,11 +21,13 @@ Result = TypeVar("Result")
 
 @dataclass(frozen=True, order=True)
 class RowGroup:
-    first_id: int
-    last_id: int
+    """One row group of a Parquet file. Groups sort by their page ids."""
+
+    first_id: int  # its lowest page id
+    last_id: int  # its highest page id
     path: Path
-    number: int
-    size: int
+    number: int  # its position in the file
+    size: int  # in bytes, uncompressed
     rows: int
 
     def read(self, columns: list[str] | None = None) -> pa.Table:
@@ -29,6 +35,7 @@ class RowGroup:
 
 
 def row_groups(texts: Path) -> list[RowGroup]:
+    """Return the non-empty row groups of the table in the folder `texts`, by page id. Only metadata is read."""
     groups = []
     for path in texts.glob("*.parquet"):
         metadata = pq.read_metadata(path)
@@ -41,23 +48,25 @@ def row_groups(texts: Path) -> list[RowGroup]:
 
 
 def table_batches(table: Path, columns: list[str], rows: int = 1 << 16) -> Iterator[pa.RecordBatch]:
-    """Some columns of a table, in the order in which it was written."""
+    """Yield some columns of the table in a folder, in batches of up to `rows`, in the order of writing."""
     for path in sorted(table.glob("*.parquet")):
         yield from pq.ParquetFile(path, pre_buffer=False).iter_batches(rows, columns=columns, use_threads=False)
 
 
 class ByPage:
-    """Rows that are sorted by the page id in their first column, taken a range of ids at a time."""
+    """A cursor over rows that are sorted by the page id in their first column, for a merge join with other rows."""
 
     def __init__(self, batches: Iterable[pa.RecordBatch], schema: pa.Schema) -> None:
         self._tables = (pa.Table.from_arrays(batch.columns, schema=schema) for batch in batches)
         self._schema = schema
-        self._rest = schema.empty_table()
+        self._rest = schema.empty_table()  # the rows of the current batch not yet returned, or None after the last
 
     def through(self, last_id: float) -> pa.Table:
+        """Return the rows not yet returned whose page id is at most `last_id`. Infinity takes all that remain."""
         parts = [self._schema.empty_table()]
         while self._rest is not None:
-            count = int(np.searchsorted(self._rest[0].to_numpy(), last_id, "right"))
+            page_ids = self._rest[0].to_numpy()
+            count = int(np.searchsorted(page_ids, last_id, "right"))
             parts.append(self._rest[:count])
             if count < len(self._rest):
                 self._rest = self._rest[count:]
@@ -67,7 +76,10 @@ class ByPage:
 
 
 def in_threads(function: Callable[[Job], Result], jobs: Iterable[Job], workers: int) -> Iterator[Result]:
-    """Like `Executor.map`, which would take every job at once. This takes them only as fast as they are done."""
+    """Yield `function(job)` for each job, in order, computed in a pool of threads.
+
+    Unlike `Executor.map`, which takes every job at once, this reads only a few jobs ahead, so memory stays bounded.
+    """
     with ThreadPoolExecutor(workers) as pool:
         running: deque[Future[Result]] = deque()
         for job in jobs:

@@ -1,10 +1,13 @@
-"""The steps for builds, and for loads of Wikidata.
+"""Upgrading the dictionaries that earlier releases saved.
 
-Older stores, which are upgraded in memory: they are large, shared by builds and fits, and may have no tables.
+- A *build* (a Wikipedia's tables) and `sitelinks` (a load of Wikidata) are folders. `upgrading.py` applies `STEPS`
+  to a *draft*, a working copy of such a folder.
+- A *store* is a language's dictionary of mentions, as named arrays (`store_checks.py` describes them). It is upgraded
+  in memory: it is large, builds and fitted annotators share it, and the tables to make it again may be missing.
+- A *pack* is a build in a form for downloading. Only its manifest changes, and in memory, because the pack may lie
+  on someone else's server.
 
-They have no checksums, so their positions are checked.
-
-The step for packs. Only the manifest changes, and in memory, because a pack may lie on someone else's server.
+A *manifest* is the JSON description of any of these, and has the version under `format`.
 """
 
 from collections.abc import Callable
@@ -14,11 +17,11 @@ import numpy as np
 
 from mboe_core.arrays import Array
 from mboe_core.saving.drafts import Draft
-from mboe_core.saving.store_checks import OF_CASE, OF_WORD_FORMS, TYPES, check_store
+from mboe_core.saving.store_checks import STORE_DTYPES, TRUECASING_DTYPES, WORD_FORM_DTYPES, check_store
 
 
 def _gain_checksums(_: Draft) -> None:
-    """Version 1 differs only in that it may have no checksums, and finishing the draft records them."""
+    """Change nothing. Version 1 only lacks checksums, if anything, and finishing the draft records them."""
 
 
 STEPS: dict[tuple[str, int], Callable[[Draft], None]] = {
@@ -31,31 +34,40 @@ Arrays = dict[str, Array]
 
 
 def upgraded_store(manifest: dict[str, Any], arrays: Arrays, is_verified: bool) -> tuple[dict[str, Any], Arrays]:
-    """In format 3. Unless it has been verified before, an older one that is damaged raises ValueError."""
+    """Return a store's manifest and arrays in format 3.
+
+    An older store has no checksums, so its array indices are validated instead, and damage raises ValueError.
+    `is_verified` skips that for a store that has passed before.
+    """
     if manifest["format"] == 3:
         return manifest, arrays
     if manifest["format"] == 1:
-        arrays = arrays | _without_spelling_rules(arrays)
+        arrays = arrays | _arrays_missing_from_format_1(arrays)
     # Format 2 left these out for a language that has no word forms.
-    arrays = {name: _zeros(0, dtype) for name, dtype in OF_WORD_FORMS.items()} | arrays
-    arrays |= {name: _zeros(0, dtype) for name, dtype in OF_CASE.items()}
+    arrays = {name: _zeros(0, dtype) for name, dtype in WORD_FORM_DTYPES.items()} | arrays
+    # Truecasing came with format 3. Empty tables turn it off.
+    arrays |= {name: _zeros(0, dtype) for name, dtype in TRUECASING_DTYPES.items()}
     if not is_verified:
         check_store(arrays)
     return manifest | {"format": 3, "checksums": {}}, arrays
 
 
 def _zeros(count: int, dtype: str) -> Array:
-    """They take no memory, since they are never written."""
+    """Return a read-only array of zeros. It takes no physical memory, since its pages are never written."""
     array = np.zeros(count, dtype)
     array.flags.writeable = False
     return array
 
 
-def _without_spelling_rules(arrays: Arrays) -> Arrays:
-    """Its one alphabet reads no letter as another, so no match is a variant and no key's `letters` are compared."""
-    keys = len(arrays["forms"])
-    sizes = {"letters": keys, "link_probability_inexact": keys, "masks": 0, "particles": 0}
-    return {"exact": arrays["alphabet"]} | {name: _zeros(size, TYPES[name]) for name, size in sizes.items()}
+def _arrays_missing_from_format_1(arrays: Arrays) -> Arrays:
+    """Return stand-ins for the arrays that format 2 added in order to match spelling variants.
+
+    Format 1 has one alphabet (its table of how characters fold), which reads no letter as another. That table serves as
+    the `exact` one too. So no match is ever a variant, and the zeros given for each key are never compared.
+    """
+    key_count = len(arrays["forms"])
+    sizes = {"letters": key_count, "link_probability_inexact": key_count, "masks": 0, "particles": 0}
+    return {"exact": arrays["alphabet"]} | {name: _zeros(size, STORE_DTYPES[name]) for name, size in sizes.items()}
 
 
 def upgraded_pack(manifest: dict[str, Any]) -> dict[str, Any]:

@@ -1,4 +1,13 @@
-"""The steps for fits, and for the spaCy component."""
+"""Upgrading the fits and spaCy components that earlier releases saved.
+
+A *fit* is a folder that `mboe fit` makes for one language. Its kinds are the `wikifier` (an entity linker), `types`
+(the named-entity type of each entity), the `tagger` (of named entities), and the `concept index` (for explicit semantic
+analysis).
+
+`upgrading.py` runs each of `STEPS` on a *draft*, a working copy of the folder, whose `manifest` is its JSON
+description. A step may set two fields there. `identity` is a hash of a fit's inputs, and None makes the next `mboe fit`
+replace the fit. `refit_adds` tells the user what that would gain.
+"""
 
 import json
 import math
@@ -12,8 +21,12 @@ import numpy as np
 from mboe_core.errors import MboeError
 from mboe_core.saving.drafts import Draft
 
+_ALL_LEAVES = 0xFFFFFFFF
+_ALL_LEAVES_BUT_FIRST = 0xFFFFFFFE
 
-def _take_npz(path: Path) -> dict[str, Any]:
+
+def _read_and_remove_npz(path: Path) -> dict[str, Any]:
+    """Return the arrays in an .npz file, and remove the file from the draft."""
     try:
         with np.load(path) as saved:
             arrays = dict(saved)
@@ -24,54 +37,79 @@ def _take_npz(path: Path) -> dict[str, Any]:
 
 
 def _wikifier_without_types(draft: Draft) -> None:
-    """It runs with an empty table of them. It has no identity, so any fit replaces it."""
+    """Mark a wikifier from before entities had types. It runs with an empty table of types until it is refitted."""
     draft.manifest |= {"uses_types": False, "identity": None, "refit_adds": "types and short forms"}
 
 
 def _with_stump(forest: dict[str, Any], names: list[str], feature: str, log_odds: float) -> dict[str, Any]:
-    """Add a tree that adds to the log odds of the rows that have a feature."""
-    names += [feature] * (feature not in names)
+    """Return `forest` with one more tree, which adds `log_odds` to the score of each row whose `feature` is true.
+
+    `names` lists the forest's features, and gains `feature` in place if it lacks it.
+
+    A forest is stored for QuickScorer, with a row for each tree. `feature`, `threshold` and `remaining` have a column
+    for each test, and `value` one for each leaf. `remaining` is a bit mask of the leaves that stay possible when the
+    feature is above the threshold, and a row ends in the first leaf that no test has ruled out.
+    """
+    if feature not in names:
+        names.append(feature)
     tree = {name: np.zeros((1, array.shape[1]), array.dtype) for name, array in forest.items()}
-    tree["remaining"][:] = 0xFFFFFFFF
+    tree["remaining"][:] = _ALL_LEAVES  # The unused tests rule out nothing.
     tree["feature"][0, 0] = names.index(feature)
     tree["threshold"][0, 0] = 0.5
-    tree["remaining"][0, 0] = 0xFFFFFFFE
+    tree["remaining"][0, 0] = _ALL_LEAVES_BUT_FIRST
     tree["value"][0, 1] = log_odds
     return {name: np.concatenate([array, tree[name]]) for name, array in forest.items()}
 
 
 def _types_with_rules_for_names(draft: Draft) -> None:
-    """What it did not learn is filled in as its release had it: a person's last word is short for them, as the first
-    two characters are in Han, and any word is a person seven times in ten."""
-    patterns = {f"PER {parts}": {str(parts - 1): 9} for parts in range(2, 7)} | {"PER 2 x X": {"0": 9}}
-    patterns |= {f"PER {length} characters": {":2": 9} for length in (3, 4)}
+    """Upgrade a `types` fit of format 1, by storing that release's fixed rules in place of learned statistics.
+
+    The rules: a person's name is shortened to its last word, or in Han script to its first two characters. And a name
+    that the wiki does not know is a person's about seven times in ten, whatever its words.
+    """
+    # For coreference, a pattern maps the shape of a name to counts of its short forms. A short form is the index of
+    # the word that is kept, or ":2" for the first two characters. "x X" is a name whose second word is in capitals.
+    count = 9
+    patterns = {f"PER {words}": {str(words - 1): count} for words in range(2, 7)}
+    patterns["PER 2 x X"] = {"0": count}
+    patterns |= {f"PER {length} characters": {":2": count} for length in (3, 4)}
     draft.manifest |= {"short_names": patterns, "identity": None, "refit_adds": "the types of new names"}
-    entities = (draft.path / "kinds").stat().st_size
-    lifts = {"kinds_inside": np.array([0, 18, 0, 0, 0], np.int8), "kinds_beside": np.zeros(5, np.int8)}
-    draft.add(lifts | {"describes_people": np.zeros(entities, np.uint8)})
+    entity_count = (draft.path / "kinds").stat().st_size  # This array has one byte for each entity.
+    # The log odds, in sixteenths, that a word inside or beside a name adds to each type: common noun, PER, ORG, LOC
+    # and MISC. With a single row, every word gets the same.
+    log_odds = {"kinds_inside": np.array([0, 18, 0, 0, 0], np.int8), "kinds_beside": np.zeros(5, np.int8)}
+    draft.add(log_odds | {"describes_people": np.zeros(entity_count, np.uint8)})
 
 
 def _wikifier_with_flat_trees(draft: Draft) -> None:
+    """Move a wikifier's two boosted forests out of their .npz files, into arrays that can be memory-mapped.
+
+    The disambiguator chooses each mention's entity, and the detector decides whether to link the mention.
+    """
     draft.manifest.setdefault("uses_types", True)
     for model in ("disambiguator", "detector"):
-        arrays = _take_npz(draft.path / f"{model}.npz")
-        names = draft.manifest[f"{model}_features"] = arrays.pop("names").tolist()
+        arrays = _read_and_remove_npz(draft.path / f"{model}.npz")
+        names = arrays.pop("names").tolist()
         if model == "detector":
-            # It learned what editors link, and rules then favoured names and doubted concepts.
+            # The old detector learned what editors link, and fixed rules then raised the odds of names and lowered
+            # those of common concepts. Each rule becomes one more tree.
             arrays = _with_stump(arrays, names, "is_whole_name", math.log(10))
             arrays = _with_stump(arrays, names, "is_common", -math.log(3))
+        draft.manifest[f"{model}_features"] = names
         draft.add({f"{model}_{name}": array for name, array in arrays.items()})
 
 
 def _tagger_with_flat_trees(draft: Draft) -> None:
+    """Move an AdaBoost tagger's model out of its .npz file, into plain arrays and JSON. A CRF's file stays as it is."""
     draft.manifest.setdefault("written_in", draft.manifest["lang"])
     if draft.manifest["algorithm"] == "adaboost":
-        arrays = _take_npz(draft.path / "model.npz")
+        arrays = _read_and_remove_npz(draft.path / "model.npz")
         (draft.path / "features.json").write_text(json.dumps(arrays["features"].tolist()), "utf-8")
         draft.manifest["rounds"] = dict(zip(arrays["classifiers"].tolist(), arrays["rounds"].tolist(), strict=True))
         draft.add({name: arrays[name] for name in ("feature", "value")})
 
 
+# By kind and format version, the step that upgrades a draft from that version.
 STEPS: dict[tuple[str, int], Callable[[Draft], None]] = {
     ("wikifier", 1): _wikifier_without_types,
     ("wikifier", 3): _wikifier_with_flat_trees,
@@ -79,7 +117,7 @@ STEPS: dict[tuple[str, int], Callable[[Draft], None]] = {
     ("tagger", 1): lambda draft: draft.manifest.update(algorithm="crf"),
     ("tagger", 2): _tagger_with_flat_trees,
     ("spaCy component", 1): lambda draft: draft.manifest.update(names=None),
-    # These may have had no checksums.
+    # These versions only lack checksums, if anything, and finishing the draft records them.
     ("concept index", 1): lambda _: None,
     ("spaCy component", 2): lambda _: None,
 }
@@ -100,6 +138,9 @@ def runs_without_types(wikifier: dict[str, Any]) -> bool:
 
 
 def check_can_type_new_names(wikifier: dict[str, Any], types: dict[str, Any], lang: str, refit_command: str) -> None:
-    """Refuse `--unlinked` if the manifest of the wikifier or of the types shows that they never learned to do it."""
+    """Refuse `--unlinked` if the wikifier or the types, given as manifests, are too old to support it.
+
+    That flag also reports names that have no Wikipedia page, and needs a fit that has learned to guess their types.
+    """
     if runs_without_types(wikifier) or what_a_refit_adds(types):
         raise MboeError(f"The fit of '{lang}' is from a release that could not type new names. Run {refit_command}.")

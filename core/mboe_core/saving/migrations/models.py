@@ -1,4 +1,11 @@
-"""The steps for classifiers, their exports and their pickles, and for tables of vectors."""
+"""Upgrading the classifiers and tables of entity vectors that earlier releases saved.
+
+`upgrading.py` runs each of `STEPS` on a *draft*, a working copy of a saved folder, whose `manifest` is its JSON
+description. The draft's files are links to the originals, so a step may remove or replace one, but never write into it.
+
+A model's *head* is all its weights outside the text encoder. An *export* is a model that was saved with its own
+dictionaries (`stores/`) and vectors (`embeddings/`). An *item* is the number in a Wikidata id: 17 for Q17.
+"""
 
 import json
 import os
@@ -17,10 +24,11 @@ from mboe_core.errors import MboeError
 from mboe_core.saving.drafts import Draft
 from mboe_core.saving.files import remove, replacing
 
+# The files in which formats 1 and 2 kept a model's head.
 NETWORK_HEAD = "head.safetensors"
 LINEAR_HEAD = "head.npz"
 OLD_HEADS = (NETWORK_HEAD, LINEAR_HEAD)
-# What the releases did before each of these was a setting.
+# Settings that were added later, each with the value that gives the earlier behaviour.
 _LATER_SETTINGS = {
     "windows": 1,
     "overlap": "longest",
@@ -33,18 +41,22 @@ _DESCRIPTIONS_IN_BLOCK = 64
 
 
 def classifier_state(state: dict[str, Any]) -> dict[str, Any]:
-    """The attributes of a pickled `Classifier`, with the arguments that came after it."""
+    """Return the attributes of a pickled `Classifier`, with values for any that were added after it was pickled."""
     return {**_LATER_SETTINGS, "names": None, **state}
 
 
 @contextmanager
 def _converting(file: Path) -> Iterator[Path]:
-    """The file leaves the draft once it has been read. It may have had no checksum."""
+    """Wrap the reading of an old-format file: report a failure as damage, and on success remove the file.
+
+    The file may have had no checksum, so reading it is the first chance to find damage.
+    """
     try:
         yield file
     except (MboeError, ImportError):
         raise
-    except Exception as error:  # each library has its own kinds
+    except Exception as error:  # Each library raises its own kinds of error.
+        # An error of the system's, such as a full disk, does not mean that the file is damaged.
         if getattr(error, "errno", None) and file.exists():
             raise
         raise MboeError(
@@ -54,6 +66,7 @@ def _converting(file: Path) -> Iterator[Path]:
 
 
 def _inner_draft(path: Path, kind: str) -> Draft:
+    """Start a saved folder with its own manifest, in format 1, inside the folder that is being upgraded."""
     return Draft(path, {"kind": kind, "format": 1})
 
 
@@ -69,8 +82,12 @@ def _read_safetensors(file: Path) -> dict[str, Any]:
         return dict(load_file(file))
 
 
-def _model(draft: Draft) -> None:
-    """Both releases' models, since the second called a model of the first its own once it had adapted it."""
+def _upgrade_model(draft: Draft) -> None:
+    """Upgrade a classifier to format 3: fill in the newer fields, and turn its weights into plain arrays.
+
+    This handles formats 1 and 2 alike, because the second release relabelled a format 1 model as format 2 when it
+    adapted the model to another language.
+    """
     manifest = draft.manifest
     is_linear = manifest["recipe"]["text"] in ("sentence", "none")
     manifest["settings"] = _LATER_SETTINGS | manifest["settings"]
@@ -78,12 +95,14 @@ def _model(draft: Draft) -> None:
     manifest["training"].setdefault("warnings", [])
     for key, default in (("adapted", []), ("names", 0), ("local_encoders", [])):
         manifest.setdefault(key, default)
-    # A test set was named by its whole path, which a card must not show.
+    # A test set was named by its whole path, which a published model card must not show.
     for row in manifest["training"].get("scores", ()):
         row["split"] = re.sub(r"^test .*/", "test ", row["split"])
 
     head = _read_npz(draft.path / LINEAR_HEAD) if is_linear else _read_safetensors(draft.path / NETWORK_HEAD)
-    # Their confidence did not fade with a text's distance from the training data.
+    # Newer models lower their confidence for a text that is far from the training set. These values turn that off.
+    # `fading` is the strength of the effect, `text_centre` and `whitening` define a Mahalanobis distance, and `common`
+    # is the training texts' centroid. `centres_bags` is whether a language's mean entity vector is subtracted.
     head["fading"] = np.zeros((), np.float32)
     if is_linear:
         head["common"] = np.zeros((len(head["text"]), 0), np.float32)
@@ -97,13 +116,17 @@ def _model(draft: Draft) -> None:
         adapter.add(_read_npz(draft.path / "adapted" / f"{lang}.npz"))
         adapter.finish()
     if "exported" in manifest:
-        # These are opened where the export lies, and upgraded by themselves.
+        # An export's stores and vectors are opened from its original folder, and are upgraded separately.
         remove(draft.path / "stores")
         remove(draft.path / "embeddings")
 
 
 def _trim(file: Path, size: int) -> None:
-    """What a killed writer left will be overwritten, so it must not go into a checksum."""
+    """Cut a file down to `size` bytes, or raise an error if it is shorter.
+
+    The excess is a partial row from a writer that was killed. The next append overwrites it, so no checksum may cover
+    it. The file is copied first, because it is a link to the original.
+    """
     if file.stat().st_size < size:
         raise MboeError(f"{file.name} is damaged, so its folder cannot be upgraded. Copy it again.")
     if file.stat().st_size > size:
@@ -112,13 +135,17 @@ def _trim(file: Path, size: int) -> None:
             os.truncate(copy, size)
 
 
-def _descriptions(file: Path, draft: Draft) -> None:
-    """From one Parquet file in any order, to sorted blocks of compressed JSON."""
+def _convert_descriptions(file: Path, draft: Draft) -> None:
+    """Convert a Parquet file of entities' descriptions, in any order, to blocks of compressed JSON sorted by item.
+
+    `block` holds the blocks end to end, `block_offsets` their byte offsets, and `first_item` each one's first item.
+    """
     import duckdb
 
     for name, dtype in (("first_item", "<i8"), ("block", "|u1"), ("block_offsets", "<i8")):
         draft.start(name, dtype)
-    draft.append("block_offsets", [written := 0])
+    written = 0
+    draft.append("block_offsets", [written])
     with (
         _converting(file),
         tempfile.TemporaryDirectory() as spill,
@@ -128,21 +155,29 @@ def _descriptions(file: Path, draft: Draft) -> None:
         while block := rows.fetchmany(_DESCRIPTIONS_IN_BLOCK):
             packed = isal_zlib.compress(json.dumps(block, ensure_ascii=False).encode())
             written += len(packed)
-            draft.append("first_item", [block[0][0]])
+            first_item, *_ = block[0]
+            draft.append("first_item", [first_item])
             draft.append("block", np.frombuffer(packed, np.uint8))
             draft.append("block_offsets", [written])
     draft.finish()
 
 
-def _embeddings(draft: Draft) -> None:
-    """Both releases' tables, since the second appended to those of the first, and saved their order."""
+def _upgrade_embeddings(draft: Draft) -> None:
+    """Upgrade a table of entity vectors to format 3, in which each of its parts is a folder of plain arrays.
+
+    This handles formats 1 and 2 alike, because the second release appended to tables of format 1, and saved their
+    order.
+    """
     path = draft.path
     settings = draft.manifest["settings"]
     if settings["method"] == "encoder":
+        # The first release made its vectors with the whole network (see `network_vectors.py`).
         settings.setdefault("from", "network")
-    rows = (path / "items.i64").stat().st_size // 8
-    _trim(path / "items.i64", rows * 8)
-    _trim(path / "vectors.f16", rows * settings["width"] * 2)
+    item_bytes = np.dtype(np.int64).itemsize
+    vector_bytes = settings["width"] * np.dtype(np.float16).itemsize
+    rows = (path / "items.i64").stat().st_size // item_bytes
+    _trim(path / "items.i64", rows * item_bytes)
+    _trim(path / "vectors.f16", rows * vector_bytes)
     draft.declare("items.i64", "<i8")
     draft.declare("vectors.f16", "<f2", (-1, settings["width"]))
 
@@ -152,9 +187,10 @@ def _embeddings(draft: Draft) -> None:
             tokens.add({"embeddings": np.load(file, mmap_mode="r")})
         tokens.finish()
     if (path / "descriptions.parquet").exists():
-        _descriptions(path / "descriptions.parquet", _inner_draft(path / "descriptions", "descriptions"))
+        _convert_descriptions(path / "descriptions.parquet", _inner_draft(path / "descriptions", "descriptions"))
 
-    # Either of these can be made again, so one that cannot be read is left out.
+    # `order` has the items in ascending order with their rows, and `prominent` copies the rows that are searched for
+    # neighbours. Either can be made again, so one that cannot be read is left out.
     with suppress(FileNotFoundError, ValueError, EOFError):
         items_and_rows = np.load(path / "order.npy", mmap_mode="r")
         order = _inner_draft(path / "order", "row order")
@@ -170,9 +206,10 @@ def _embeddings(draft: Draft) -> None:
     remove(path / "prominent.npy")
 
 
+# By kind and format version, the step that upgrades a draft from that version. Format 2's steps handle format 1 too.
 STEPS: dict[tuple[str, int], Callable[[Draft], None]] = {
     ("model", 1): lambda _: None,
-    ("model", 2): _model,
+    ("model", 2): _upgrade_model,
     ("embeddings", 1): lambda _: None,
-    ("embeddings", 2): _embeddings,
+    ("embeddings", 2): _upgrade_embeddings,
 }

@@ -1,7 +1,8 @@
-"""The first release's `encoder` vectors: the mean of a whole network's final hidden states.
+"""Making entity vectors as the first release did: by mean pooling of a transformer's final hidden states.
 
-A model depends on its table's vectors, and making them all again would take days. So such a table keeps its network,
-and goes on being filled this way.
+A *table* of entity vectors is filled on demand, from each entity's text. A trained classifier depends on its table's
+vectors, and making them all again by the current method would take days. So a table from the first release keeps its
+network, and goes on being filled this way.
 """
 
 from collections.abc import Mapping, Sequence
@@ -20,12 +21,15 @@ TEXTS_AT_ONCE = 32
 
 @dataclass
 class NetworkEncoder:
+    """Encodes texts with the Hugging Face model that is saved at `path`. `device` is a torch device, a name or None."""
+
     path: Path
     max_tokens: int
     device: Any
 
     @cached_property
     def _loaded(self) -> tuple[Any, Any]:
+        """The tokenizer and the network, loaded on first use."""
         with needs_extra("train"):
             import torch
             import transformers
@@ -35,20 +39,21 @@ class NetworkEncoder:
         try:
             tokenizer = transformers.AutoTokenizer.from_pretrained(self.path, padding_side="right")
             network = transformers.AutoModel.from_pretrained(self.path, dtype=torch.float32, use_kernels=False)
-        except Exception as error:  # each of the libraries underneath has its own kinds
+        except Exception as error:  # Each of the libraries underneath raises its own kinds of error.
             raise MboeError(f"{self.path} is missing or damaged. Copy the embeddings again.") from error
         return tokenizer, network.eval()
 
     def _token_limit(self) -> int:
+        """Return the most tokens to read of a text: the lowest of the table's, tokenizer's and network's limits."""
         tokenizer, network = self._loaded
         positions = getattr(network.config, "max_position_embeddings", self.max_tokens)
         # RoBERTa and its kin number positions from after the padding token.
-        padding = getattr(getattr(network, "embeddings", None), "padding_idx", None)
-        return int(
-            min(self.max_tokens, tokenizer.model_max_length, positions - (0 if padding is None else padding + 1))
-        )
+        padding_index = getattr(getattr(network, "embeddings", None), "padding_idx", None)
+        unusable_positions = 0 if padding_index is None else padding_index + 1
+        return int(min(self.max_tokens, tokenizer.model_max_length, positions - unusable_positions))
 
     def encode(self, texts: Sequence[str]) -> Array:
+        """Return a float32 vector for each text [texts, hidden size]: the mean of its tokens' final hidden states."""
         tokenizer, network = self._loaded
         import torch
 
@@ -60,20 +65,25 @@ class NetworkEncoder:
         else:
             has_bfloat16 = device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
         vectors = np.empty((len(texts), network.config.hidden_size), np.float32)
+        # Texts of similar lengths share a batch, which saves padding.
         by_length = np.argsort([len(text) for text in texts], kind="stable")
         network.to(device)
         for start in range(0, len(texts), TEXTS_AT_ONCE):
             batch = by_length[start : start + TEXTS_AT_ONCE]
-            reading = {"truncation": True, "max_length": self._token_limit(), "padding": True, "return_tensors": "pt"}
-            tokens = tokenizer([texts[at] for at in batch], **reading).to(device)
+            options = {"truncation": True, "max_length": self._token_limit(), "padding": True, "return_tensors": "pt"}
+            tokens = tokenizer([texts[index] for index in batch], **options).to(device)
             mask = tokens["attention_mask"]
             with torch.inference_mode(), torch.autocast(device.type, torch.bfloat16, enabled=has_bfloat16):
                 states = network(input_ids=tokens["input_ids"], attention_mask=mask).last_hidden_state
-            vectors[batch] = ((states.float() * mask[..., None]).sum(1) / mask.sum(1, keepdim=True)).cpu().numpy()
+            sums = (states.float() * mask[..., None]).sum(1)  # [batch, hidden size], without the padding
+            vectors[batch] = (sums / mask.sum(1, keepdim=True)).cpu().numpy()
         network.cpu()
         return vectors
 
 
 def network_encoder(table: Path, settings: Mapping[str, Any], device: Any) -> NetworkEncoder | None:
-    """What fills an `encoder` table, if it is such a one. Nothing is loaded until a vector is needed."""
+    """Return the encoder that fills a table from the first release, or None for a newer table.
+
+    `settings` are those of a table whose method is `encoder`. Nothing is loaded until a vector is needed.
+    """
     return NetworkEncoder(table / "encoder", settings["max_tokens"], device) if settings["from"] == "network" else None
