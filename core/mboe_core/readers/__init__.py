@@ -1,1 +1,1 @@
-"""Users' documents, from their files and from Python's columns."""
+"""Reading users' documents, from their files and from the lists and columns that Python callers pass."""

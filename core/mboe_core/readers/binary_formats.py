@@ -1,4 +1,4 @@
-"""Naming the binary files that users give where text is needed, so that an error has the real cause."""
+"""Recognising binary files that users give where text is needed, so that the error names the format and a fix."""
 
 import re
 from typing import NamedTuple
@@ -13,10 +13,13 @@ _CONVERT = "Export its rows as .parquet, .csv or .jsonl."
 
 
 class BinaryFormat(NamedTuple):
+    """A format that mboe cannot read: what to call it, and the sentence that tells the user how to convert it."""
+
     description: str
     fix: str
 
     def refusal(self, name: object) -> MboeError:
+        """Return the error for an input in this format. `name` is its path, or whatever else the user knows it by."""
         return MboeError(f"{name} is {self.description}, which mboe cannot read as text. {self.fix}")
 
 
@@ -32,7 +35,7 @@ _BY_SUFFIX = {
     (".zip", ".tar", ".tgz", ".xz", ".7z", ".rar"): _ARCHIVE,
     (".avro", ".orc", ".feather", ".arrow"): BinaryFormat("a table in a binary format", _CONVERT),
 }
-# Each signature has bytes that no text begins with.
+# Regular expressions for a file's first bytes, its magic number. No text begins with any of them.
 _BY_SIGNATURE = {
     rb"PK\x03\x04": BinaryFormat(
         "an Office file, such as .xlsx or .docx, or another ZIP archive",
@@ -51,14 +54,14 @@ _BY_SIGNATURE = {
 
 
 def refuse_by_suffix(name: object, suffix: str) -> None:
-    """Raise an error that names the format, if the lower-case `suffix` is that of a binary one."""
+    """Raise an error that names the format, if the lower-case `suffix` belongs to a binary format."""
     for suffixes, binary_format in _BY_SUFFIX.items():
         if suffix in suffixes:
             raise binary_format.refusal(name)
 
 
 def refuse_by_signature(name: object, first_bytes: bytes) -> None:
-    """Raise an error that names the format, if a renamed or piped file begins as a binary one does."""
+    """Raise an error that names the format, if the first bytes are a binary format's. This catches renamed files."""
     for signature, binary_format in _BY_SIGNATURE.items():
         if re.match(signature, first_bytes):
             raise binary_format.refusal(name)

@@ -1,4 +1,7 @@
-"""The columns that Python callers pass."""
+"""Checking and converting the lists and columns that callers of the Python API pass.
+
+Throughout, `what` is a plural noun for the values, such as "texts", which error messages use.
+"""
 
 import os
 from collections.abc import Iterable, Mapping
@@ -18,23 +21,29 @@ from mboe_core.runtime.machine import refuse_if_forked
 
 
 def listed(column: Iterable[Any], what: str) -> list[Any]:
-    """A list, or a pandas, polars, NumPy or Arrow column, as a list of Python's own values."""
+    """Return a list, or a pandas, polars, NumPy or Arrow column, as a list of plain Python values.
+
+    A single value or a whole table is refused.
+    """
     if isinstance(column, str | bytes) or not isinstance(column, Iterable):
         raise MboeError(f"A list of {what} is needed, and this is a single one. Put it in a list.")
     if hasattr(column, "columns") or isinstance(column, Mapping):
         raise MboeError(f"A column of {what} is needed, and this is a whole table. Pass one column, as in table[name].")
-    return [plain(value) for value in (column.to_pylist() if hasattr(column, "to_pylist") else column)]
+    values = column.to_pylist() if hasattr(column, "to_pylist") else column
+    return [plain(value) for value in values]
 
 
 def plain(value: Any) -> Any:
-    """NumPy's scalars and arrays, paths and other collections, as what JSON can hold."""
-    if type(value) is str:
+    """Convert a NumPy scalar to Python's, a path to a string, and a collection to a list, so that JSON can hold it."""
+    if type(value) is str:  # the common case; `isinstance` would also let NumPy's strings through
         return value
     if isinstance(value, np.generic):
         return value.item()
     if isinstance(value, os.PathLike):
         return os.fspath(value)
-    return [plain(item) for item in value] if isinstance(value, list | tuple | set | np.ndarray | pl.Series) else value
+    if isinstance(value, list | tuple | set | np.ndarray | pl.Series):
+        return [plain(item) for item in value]
+    return value
 
 
 def text_column(texts: Iterable[str]) -> pa.Array:
@@ -45,24 +54,33 @@ def text_column(texts: Iterable[str]) -> pa.Array:
             raise MboeError(f"Text {position} is {value!r:.60}, not a string. Use '' for a document that has no text.")
     try:
         return texts_of(values)
-    except UnicodeError:
+    except UnicodeError:  # Some text has a lone surrogate, which UTF-8 cannot encode, so replace those.
         return texts_of(list(map(whole_text, values)))
 
 
 def one_each(column: Iterable[Any], what: str, count: int, of: str = "text") -> list[Any]:
-    if len(values := listed(column, what)) != count:
+    """Return a column as a list, after checking that it has one value for each of `count` things.
+
+    `of` is the singular noun for those things in the error message.
+    """
+    values = listed(column, what)
+    if len(values) != count:
         raise MboeError(f"There are {count} {of}s and {len(values)} {what}. Give one for each {of}.")
     return values
 
 
 def as_documents(texts: Iterable[str], lang: str | Iterable[str], folder: DataFolder | None = None) -> list[Document]:
-    """`lang` is one language, or one for each text. With a `folder` it may be AUTO. A text's id is its position."""
+    """Make a `Document` of each text, with its position as its id.
+
+    `lang` is one language, or one for each text. If a data `folder` is given, a language may be "auto", and is then
+    identified from the text, with a preference for the languages that are built in that folder.
+    """
     refuse_if_forked()
     strings = text_column(texts).to_pylist()
-    code = code_or_auto if folder else wiki_code
+    to_code = code_or_auto if folder else wiki_code
     if isinstance(lang, str):
-        codes = [code(lang)] * len(strings)
+        codes = [to_code(lang)] * len(strings)
     else:
-        codes = list(map(code, one_each(lang, "languages", len(strings))))
-    documents = [Document(str(at), text, codes[at]) for at, text in enumerate(strings)]
+        codes = list(map(to_code, one_each(lang, "languages", len(strings))))
+    documents = [Document(str(position), text, codes[position]) for position, text in enumerate(strings)]
     return list(identified(documents, folder, lang)) if folder else documents

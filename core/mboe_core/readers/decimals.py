@@ -1,4 +1,8 @@
-"""Reading a column of numbers that may be written with decimal points or with decimal commas."""
+"""Reading a column of numbers that may be written with decimal points or with decimal commas.
+
+A cell's *readings* are the numbers that it could be, by decimal mark. "1,5" has one, and "1,250" has two: 1250 if the
+mark is a point, and 1.25 if it is a comma.
+"""
 
 import re
 import unicodedata
@@ -9,15 +13,17 @@ from mboe_core.errors import MboeError
 
 POINT = "."
 COMMA = ","
+# By decimal mark, the characters that may group the digits before it.
 _THOUSANDS_SEPARATORS = {POINT: r"[,'\u2019\s]", COMMA: r"[.'\u2019\s]"}
 
 
 def _read_with(text: str, decimal_mark: str) -> float | None:
     """Return the number that `text` is under one decimal mark, or None if it is no number under that mark."""
     separator = _THOUSANDS_SEPARATORS[decimal_mark]
-    whole = rf"[1-9]\d{{0,2}}(?:{separator}\d{{3}})+|\d+"
+    integer_part = rf"[1-9]\d{{0,2}}(?:{separator}\d{{3}})+|\d+"  # in groups of three digits, or ungrouped
     mark = re.escape(decimal_mark)
-    if not re.fullmatch(rf"[+-]?(?:(?:{whole})(?:{mark}\d*)?|{mark}\d+)(?:[eE][+-]?\d+)?", text):
+    mantissa = rf"(?:{integer_part})(?:{mark}\d*)?|{mark}\d+"
+    if not re.fullmatch(rf"[+-]?(?:{mantissa})(?:[eE][+-]?\d+)?", text):
         return None
     return float(re.sub(separator, "", text).replace(decimal_mark, POINT))
 
@@ -32,24 +38,26 @@ def _readings(value: Any) -> dict[str, float]:
 
 
 def _decimal_mark(values: list[Any], readings: list[dict[str, float]]) -> str | None:
-    """Return the decimal mark that a column shows, or None if it leaves a value such as 1,250 in doubt."""
+    """Return the decimal mark that a column uses, or None if the column leaves a value such as 1,250 ambiguous."""
+    # A cell with a single reading shows which mark it uses.
     marks_shown = {mark for reading in readings if len(reading) == 1 for mark in reading}
     if marks_shown:
         return marks_shown.pop() if len(marks_shown) == 1 else None
     texts = [value.strip() for value in values if isinstance(value, str)]
     if any(COMMA in text for text in texts):
         return None
-    # A program writes decimals as 1.25 and 3, or as 1.250 and 3.000. Beside a bare 3, 1.250 looks like thousands.
+    # Points are taken as decimal, with one exception. A program writes either 1.25 and 3, or 1.250 and 3.000. So in a
+    # column that also has a bare 3, 1.250 may well mean 1250.
     has_bare_integer = any(text.isdigit() for text in texts)
     has_trailing_zero = any(POINT in text and text.endswith("0") for text in texts)
     return None if has_bare_integer and has_trailing_zero else POINT
 
 
 def with_numbers(cells: Sequence[tuple[str, Any]]) -> list[Any]:
-    """Return a column's values, with each written number as a float. A cell is its place and its value.
+    """Return a column's values, with each string that is a number converted to a float. Other values stay as they are.
 
-    A value such as 1,250 takes the decimal mark of its column, and raises an error if that is in doubt.
-    A value that is no written number is returned as it is.
+    Each cell is a pair: where it is, for error messages, and its value. A value such as 1,250 takes the decimal mark of
+    its column, and raises an error if the column does not show one.
     """
     values = [value for _, value in cells]
     readings = list(map(_readings, values))

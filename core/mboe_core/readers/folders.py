@@ -1,4 +1,4 @@
-"""Listing the files of a user's folder, with an account of everything that is left out."""
+"""Listing the files in a user's folder of documents, with an account of everything that is left out."""
 
 import os
 import re
@@ -38,13 +38,14 @@ class Listing:
     """What a walk of `root` has found. Every path begins with `root`, even where a link leads out of it."""
 
     root: Path
-    files: list[Path] = field(default_factory=list)
-    folders: list[Path] = field(default_factory=list)
+    files: list[Path] = field(default_factory=list)  # the regular files to read, sorted
+    folders: list[Path] = field(default_factory=list)  # every folder that was entered, `root` included
     omitted: dict[Omission, list[Path]] = field(default_factory=lambda: defaultdict(list))
     unreadable: dict[Path, OSError] = field(default_factory=dict)
 
 
 def _omission_by_name(name: str) -> Omission | None:
+    """Return the reason to leave out a file or folder of this name, or None if it should be read."""
     if name.startswith("."):
         return Omission.HIDDEN
     if _UNFINISHED.fullmatch(name):
@@ -60,18 +61,20 @@ class _Walk:
     def __init__(self, root: Path) -> None:
         self.listing = Listing(root)
         self._real_root = Path(os.path.realpath(root))
-        self._seen: set[Path] = set()
-        self._links: deque[Path] = deque()
+        self._seen_real_paths: set[Path] = set()
+        self._pending_links: deque[Path] = deque()
 
     def run(self) -> Listing:
+        """Walk the whole folder, and return what was found."""
         self._visit(self.listing.root, self._real_root)
         # Links come last, so that a file which can be reached without one keeps its own name.
-        while self._links:
-            self._follow(self._links.popleft())
+        while self._pending_links:
+            self._follow(self._pending_links.popleft())
         self.listing.files.sort()
         return self.listing
 
     def _follow(self, link: Path) -> None:
+        """Visit a symbolic link's target, unless the target contains the link or the root, which would be a loop."""
         target = Path(os.path.realpath(link))
         if self._real_root.is_relative_to(target) or link.parent.resolve().is_relative_to(target):
             self.listing.omitted[Omission.LOOP].append(link)
@@ -79,12 +82,13 @@ class _Walk:
             self._visit(link, target)
 
     def _visit(self, path: Path, real_path: Path) -> None:
-        if real_path in self._seen:
+        """Record one file, or enter one folder. `real_path` is `path` with its symbolic links resolved."""
+        if real_path in self._seen_real_paths:
             self.listing.omitted[Omission.REPEATED].append(path)
             return
         try:
             mode = path.stat().st_mode
-            self._seen.add(real_path)
+            self._seen_real_paths.add(real_path)
             if stat.S_ISDIR(mode):
                 self._enter(path, real_path)
             elif stat.S_ISREG(mode):
@@ -95,32 +99,36 @@ class _Walk:
             self.listing.unreadable[path] = error
 
     def _enter(self, folder: Path, real_folder: Path) -> None:
+        """Visit a folder's entries in the order of their names, and put its symbolic links aside for later."""
         self.listing.folders.append(folder)
         for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
             path = folder / entry.name
             if omission := _omission_by_name(entry.name):
                 self.listing.omitted[omission].append(path)
             elif entry.is_symlink():
-                self._links.append(path)
+                self._pending_links.append(path)
             else:
                 self._visit(path, real_folder / entry.name)
 
 
 def list_folder(folder: Path) -> Listing:
-    """Walk a folder as its readers do, but report nothing and raise nothing."""
+    """Walk a folder as mboe does to read documents, but report nothing and raise nothing."""
     return _Walk(folder).run()
 
 
 def _refuse_unreadable(listing: Listing) -> None:
-    for path, error in listing.unreadable.items():
-        count = len(listing.unreadable)
-        others = f" In all, {count:,} names in {listing.root} cannot be read." if count > 1 else ""
-        if path.is_symlink():
-            raise MboeError(
-                f"{path} is a link to {path.readlink()}, which cannot be read: {error.strerror}. "
-                f"Restore what it points to, or remove the link.{others}"
-            )
-        raise MboeError(f"{path} cannot be read: {error.strerror}. Make it readable, or move it elsewhere.{others}")
+    """Raise an error about the first path that could not be read, if there is one."""
+    if not listing.unreadable:
+        return
+    path, error = next(iter(listing.unreadable.items()))
+    count = len(listing.unreadable)
+    others = f" In all, {count:,} names in {listing.root} cannot be read." if count > 1 else ""
+    if path.is_symlink():
+        raise MboeError(
+            f"{path} is a link to {path.readlink()}, which cannot be read: {error.strerror}. "
+            f"Restore what it points to, or remove the link.{others}"
+        )
+    raise MboeError(f"{path} cannot be read: {error.strerror}. Make it readable, or move it elsewhere.{others}")
 
 
 def _refuse_stale_delta_files(listing: Listing) -> None:
@@ -135,7 +143,10 @@ def _refuse_stale_delta_files(listing: Listing) -> None:
 
 
 def report_omitted(root: Path, omission: Omission, paths: list[Path]) -> None:
-    """Say how many names were left out for one reason, and give the first few."""
+    """Tell the user how many paths were left out for one reason, and name the first few.
+
+    This is a warning if they may hold documents, and otherwise a plain message.
+    """
     names = ", ".join(path.relative_to(root).as_posix() for path in paths[:NAMES_SHOWN])
     rest = f" and {len(paths) - NAMES_SHOWN:,} more" if len(paths) > NAMES_SHOWN else ""
     holds_no_documents = omission in (Omission.HIDDEN, Omission.BOOKKEEPING)

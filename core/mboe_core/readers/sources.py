@@ -1,4 +1,8 @@
-"""Where documents and keys to look up come from: standard input, a text file, a folder or a table."""
+"""Reading a command's input from standard input, a text file, a folder or a table.
+
+Most commands read *documents*. `mboe lookup` reads *keys*: the titles, ids or other values to look up. A `Layout` holds
+the user's flags for reading, such as the language, the encoding, and the columns to `keep` in the results.
+"""
 
 import os
 import re
@@ -12,6 +16,7 @@ from mboe_core.readers.folders import Omission, check_and_report, list_folder, r
 from mboe_core.readers.records import (
     DELIMITERS,
     HEADER_CHARACTERS,
+    STANDARD_INPUT,
     column_name,
     file_kind,
     is_table,
@@ -21,10 +26,11 @@ from mboe_core.readers.records import (
 )
 from mboe_core.runtime.progress import warn
 
-Key = tuple[str | int, str | None]  # and its language
+Key = tuple[str | int, str | None]  # a value to look up, and its language if that is known
 
 
 def existing(path: Path, fix: str = "Check the path.") -> Path:
+    """Return `path` if it exists. Otherwise raise an error that ends with the sentence `fix`."""
     if not path.exists():
         raise MboeError(f"{str(path)[:200]} does not exist. {fix}")
     return path
@@ -38,11 +44,16 @@ def visible_files(folder: Path) -> list[Path]:
 
 
 def read_table(path: Path, layout: Layout, labelled: bool) -> Iterator[Document]:
+    """Return an iterator over a table's rows as documents. If `labelled`, each row must also have a class label."""
     return from_records(read_records(existing(path), layout.encoding, layout.text_column), layout, labelled)
 
 
 def warn_of_table(line: str, layout: Layout, where: object, unit: str) -> None:
-    """Excel saves a table as .txt, and a pipe has no name at all."""
+    """Warn if the first line of plain-text input looks like JSON, or like a table's header.
+
+    The name alone may not show a table: Excel saves one as .txt, and a pipe has no name at all. `where` names the input
+    in the warning, and `unit` is what each line is read as, such as "document".
+    """
     cells = [column_name(cell.strip().strip('"')) for cell in re.split(f"[{DELIMITERS}]", line[:HEADER_CHARACTERS])]
     if line.startswith('{"') or (len(cells) > 1 and column_name(layout.text_column) in cells):
         warn(
@@ -53,8 +64,11 @@ def warn_of_table(line: str, layout: Layout, where: object, unit: str) -> None:
 
 
 def lines_of(path: Path | None, layout: Layout, unit: str) -> Iterator[str]:
-    """The lines of a text file, or of standard input, each of which is one `unit`."""
-    with reading(path or 0, layout.encoding) as stream:
+    """Yield the lines of a text file, or of standard input if `path` is None, without their line ends.
+
+    `unit` is what a line stands for, such as "document". It is used in the warning about input that looks like a table.
+    """
+    with reading(path or STANDARD_INPUT, layout.encoding) as stream:
         for position, line in enumerate(stream):
             if position == 0:
                 warn_of_table(line, layout, path or "Standard input", unit)
@@ -62,13 +76,20 @@ def lines_of(path: Path | None, layout: Layout, unit: str) -> Iterator[str]:
 
 
 def is_json_input(layout: Layout) -> bool:
-    """Standard input is JSON Lines unless its language is given and no column is kept."""
-    return bool(layout.keep or not layout.lang) and not os.isatty(0)
+    """Return whether to read standard input as JSON Lines.
+
+    It is read as plain text instead if it is a terminal, or if its language is given and no column is to be kept.
+    """
+    return bool(layout.keep or not layout.lang) and not os.isatty(STANDARD_INPUT)
 
 
 def _language_of_plain_text(path: Path | None, layout: Layout) -> str:
+    """Return the language for plain-text input, which only the layout can give. `path` is None for standard input.
+
+    Raise an error if the file is in a binary format, if the layout keeps columns, or if it has no language.
+    """
     if path:
-        # A workbook may well have the columns that the errors below would ask for.
+        # This comes first, since the errors below would mislead: a workbook may well have the columns they ask for.
         refuse_by_suffix(path, file_kind(path))
     if layout.keep:
         raise MboeError(f"{path or 'The input'} is plain text, so it has no column '{layout.keep[0]}'. Give a table.")
@@ -76,13 +97,16 @@ def _language_of_plain_text(path: Path | None, layout: Layout) -> str:
 
 
 def _folder_documents(folder: Path, layout: Layout) -> Iterator[Document]:
-    """A table gives a document for each row, and any other file is one document."""
+    """Yield the documents under a folder: one for each row of a table, and one for each other file.
+
+    A file's relative path is its document's id, or the prefix of the id of each row that has none.
+    """
     files = visible_files(folder)
-    # Jobs that write tables also leave marks of their own naming, such as _DONE.
-    marks = [file for file in files if file.name.startswith("_") and not is_table(file)]
-    if marks and any(map(is_table, files)):
-        report_omitted(folder, Omission.BOOKKEEPING, marks)
-        files = sorted(set(files) - set(marks))
+    # Jobs that write tables also leave marker files beside them, under names of their own, such as _DONE.
+    marker_files = [file for file in files if file.name.startswith("_") and not is_table(file)]
+    if marker_files and any(map(is_table, files)):
+        report_omitted(folder, Omission.BOOKKEEPING, marker_files)
+        files = sorted(set(files) - set(marker_files))
     for file in files:
         name = whole_text(file.relative_to(folder).as_posix())
         if is_table(file):
@@ -99,9 +123,13 @@ def _folder_documents(folder: Path, layout: Layout) -> Iterator[Document]:
 
 
 def read_documents(path: Path | None, layout: Layout) -> Iterator[Document]:
-    """A table's rows, a folder's documents, or the lines of a text file. None is standard input."""
+    """Yield unlabelled documents: a table's rows, a folder's files, or the lines of a text file.
+
+    If `path` is None, standard input is read, as JSON Lines or as plain lines.
+    """
     if path is None and is_json_input(layout):
-        yield from from_records(json_lines(None, layout.encoding, column_name(layout.text_column)), layout, False)
+        records = json_lines(None, layout.encoding, column_name(layout.text_column))
+        yield from from_records(records, layout, labelled=False)
     elif path and existing(path, "Give a file or a folder; text itself goes to standard input.").is_dir():
         yield from _folder_documents(path, layout)
     elif path and is_table(path):
@@ -112,18 +140,27 @@ def read_documents(path: Path | None, layout: Layout) -> Iterator[Document]:
             yield Document(str(position), line, lang)
 
 
-def _key(value: object, column: str) -> str | int:
-    """A page id is a number. A cell of CSV has no type, so there the column's name tells."""
-    if column == "page_id" and (number := whole_number(as_text(value).strip())):
-        return int(number)
+def _key_from_cell(value: object, column: str) -> str | int:
+    """Return a cell as a value to look up: an int, which is taken as a page id, or else text.
+
+    CSV cells have no types, so a number that is written as text counts as a page id only in a column named `page_id`.
+    """
+    if column == "page_id":
+        number = whole_number(as_text(value).strip())
+        if number:
+            return int(number)
     return value if type(value) is int else as_text(value)
 
 
 def keys_in(path: Path | None, layout: Layout) -> Iterator[Key]:
-    """None is standard input. A blank line of text is a key too, so that the answers line up with the input."""
+    """Yield each key with its language, from a table, a text file, or standard input if `path` is None.
+
+    A blank line of text is a key too, so that the answers line up with the input.
+    """
     if path and is_table(existing(path)):
         column = column_name(layout.text_column)
         for _, row in read_records(path, layout.encoding, column):
-            yield _key(row[column], column), as_text(row.get("lang")).strip() or layout.lang
+            lang = as_text(row.get("lang")).strip() or layout.lang
+            yield _key_from_cell(row[column], column), lang
     else:
         yield from ((line, layout.lang) for line in lines_of(path, layout, "key"))

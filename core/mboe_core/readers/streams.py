@@ -1,6 +1,7 @@
-"""Documents a few at a time.
+"""Streams of documents: cutting them into batches, and carrying on past what cannot be processed.
 
-Going on past what cannot be read: a bad row of a live feed, or a document in a language that is not built.
+A *feed* is live input, from standard input or a named pipe. One bad row must not stop it, so such rows are skipped.
+Documents in a language that cannot be opened, usually because it has not been built, can be skipped too.
 """
 
 import queue
@@ -19,16 +20,27 @@ from mboe_core.readers.documents import (
     language,
     whole_text,
 )
-from mboe_core.readers.records import READERS, column_name, file_kind, is_table, json_lines, json_record, reading
+from mboe_core.readers.records import (
+    READERS,
+    STANDARD_INPUT,
+    column_name,
+    file_kind,
+    is_table,
+    json_lines,
+    json_record,
+    reading,
+)
 from mboe_core.readers.sources import is_json_input, warn_of_table
 from mboe_core.runtime.progress import warn
 
 BATCH_DOCUMENTS = 4096
+BATCH_CHARACTERS = 2 << 20
 
 
 def in_batches(
-    documents: Iterable[Document], count: int = BATCH_DOCUMENTS, characters: int = 2 << 20
+    documents: Iterable[Document], count: int = BATCH_DOCUMENTS, characters: int = BATCH_CHARACTERS
 ) -> Iterator[list[Document]]:
+    """Yield the documents in batches. A batch ends once it has `count` documents or `characters` of text."""
     batch: list[Document] = []
     size = 0
     for document in documents:
@@ -43,10 +55,15 @@ def in_batches(
 
 
 def as_they_come(documents: Iterable[Document]) -> Iterator[list[Document]]:
-    """Batches of whatever has arrived, so that a slow feed gets each answer at once and a fast one loses no speed."""
+    """Yield batches of whatever documents have arrived, while a thread reads on.
+
+    So a slow feed gets each answer at once, and a fast one still gets large batches.
+    """
+    # The reader's last entry is None at the end of the input, or else the error that stopped it.
     arrived: queue.Queue[Document | Exception | None] = queue.Queue(BATCH_DOCUMENTS // 4)
 
     def read() -> None:
+        """Move the documents into the queue, which blocks while it is full."""
         try:
             for document in documents:
                 arrived.put(document)
@@ -56,7 +73,8 @@ def as_they_come(documents: Iterable[Document]) -> Iterator[list[Document]]:
 
     threading.Thread(target=read, daemon=True).start()
     while True:
-        items = [arrived.get(), *(arrived.get() for _ in range(arrived.qsize()))]
+        items = [arrived.get()]  # Wait for one, and then take all that are already waiting.
+        items += [arrived.get() for _ in range(arrived.qsize())]
         yield from in_batches(item for item in items if isinstance(item, Document))
         if isinstance(items[-1], Exception):
             raise items[-1]
@@ -64,29 +82,40 @@ def as_they_come(documents: Iterable[Document]) -> Iterator[list[Document]]:
             return
 
 
-# After so many, a bad row is reported only when their count reaches a power of ten.
-REPORTED = 10
+# After this many bad rows, one is reported only when their count reaches a power of ten.
+BAD_ROWS_REPORTED = 10
 
 
 def is_feed(path: Path | None) -> bool:
-    """Standard input, or a named pipe of lines."""
-    return path is None or (path.is_fifo() and READERS.get(file_kind(path), json_lines) is json_lines)
+    """Return whether the input is standard input (None), or a named pipe of plain text or JSON Lines."""
+    if path is None:
+        return True
+    table_reader = READERS.get(file_kind(path))
+    is_line_based = table_reader is None or table_reader is json_lines
+    return path.is_fifo() and is_line_based
 
 
 class Feed:
-    """Documents from a named pipe, or else from standard input. A skipped row keeps its position."""
+    """An iterable of the documents from a named pipe, or else from standard input, which skips bad rows.
+
+    `good` and `bad` count the rows so far. A document's default id is its row's position, in which skipped rows count
+    too.
+    """
 
     def __init__(self, layout: Layout, pipe: Path | None = None) -> None:
         self._layout = layout
         self._pipe = pipe
         self._where = str(pipe or "Standard input")
         is_json = is_table(pipe) if pipe else is_json_input(layout)
+        # The language of plain text. None means that the input is JSON Lines, where each row may have its own.
         self._lang = None if is_json else language(None, layout, self._where)
         self.good = self.bad = 0
 
     def __iter__(self) -> Iterator[Document]:
+        """Yield each good row's document, and warn of bad rows. If all were bad, end by raising the first error."""
         first_error = None
-        with reading(self._pipe or 0, self._layout.encoding, errors="surrogateescape") as stream:
+        # Undecodable bytes become surrogates, so that `_document` can refuse that one line.
+        with reading(self._pipe or STANDARD_INPUT, self._layout.encoding, errors="surrogateescape") as stream:
             for number, line in enumerate(stream, 1):
                 if self._lang is None and not line.strip():
                     continue
@@ -102,9 +131,11 @@ class Feed:
             raise first_error
 
     def _document(self, line: str, where: str) -> Document:
+        """Make a document of one line, or raise an error that starts with `where`, the line's location."""
         layout = self._layout
         position = self.good + self.bad
-        if whole_text(line) != line:
+        has_undecodable_bytes = whole_text(line) != line
+        if has_undecodable_bytes:
             raise MboeError(f"{where} is not {layout.encoding} text. Send UTF-8, or name another with --encoding.")
         if self._lang:
             if position == 0:
@@ -120,11 +151,14 @@ class Feed:
         return document
 
     def _report(self, error: MboeError) -> None:
+        """Count a bad row, and warn of it unless there have been too many."""
         self.bad += 1
-        if self.bad <= REPORTED or str(self.bad).rstrip("0") == "1":
+        is_power_of_ten = str(self.bad).rstrip("0") == "1"
+        if self.bad <= BAD_ROWS_REPORTED or is_power_of_ten:
             warn(f"Skipped a bad row ({self.bad:,} so far). {error}")
 
     def fail_if_any_was_bad(self) -> None:
+        """Raise an error if any row was skipped. Call this last, so that the results of the good rows are written."""
         if self.bad:
             raise MboeError(
                 f"Bad rows were skipped: {self.bad:,} of {self.good + self.bad:,}. The results are of the rest. "
@@ -133,14 +167,19 @@ class Feed:
 
 
 class Skipping:
-    """`refusals` has the languages that `open_language` has refused so far."""
+    """Finds the languages in a stream that cannot be opened, so that the caller can skip their documents.
+
+    `open_language(lang)` loads what a language needs, or raises `MboeError`. `refusals` has that error for each
+    language that has been refused so far.
+    """
 
     def __init__(self, open_language: Callable[[str], object]) -> None:
         self._open = open_language
-        self._opened = set[str]()
+        self._opened: set[str] = set()
         self.refusals: dict[str, MboeError] = {}
 
-    def _try(self, document: Document) -> None:
+    def _try_to_open(self, document: Document) -> None:
+        """Open a document's language. If that fails, record the refusal and warn."""
         try:
             self._open(document.lang)
             self._opened.add(document.lang)
@@ -151,19 +190,26 @@ class Skipping:
             warn(f"Documents in '{document.lang}' are skipped, from {document.id!r} on. {error}")
 
     def watched(self, batches: Iterable[list[Document]]) -> Iterator[list[Document]]:
-        """Try each language before its first document goes on. In the end, count what was skipped."""
+        """Yield the batches unchanged, each after every new language in it has been tried.
+
+        At the end, warn of how many documents were in refused languages. If no language could be opened, and the user
+        named them all, raise the first refusal instead.
+        """
         skipped = Counter[str]()
         is_all_given = True
         for batch in batches:
             for document in batch:
                 if document.lang not in self._opened:
                     if document.lang not in self.refusals:
-                        self._try(document)
-                    is_all_given &= not document.is_identified
-                    skipped[document.lang] += document.lang in self.refusals
+                        self._try_to_open(document)
+                    if document.is_identified:
+                        is_all_given = False
+                    if document.lang in self.refusals:
+                        skipped[document.lang] += 1
             yield batch
-        # A wrong language for all the text is a mistake. One that was identified is not the caller's.
+        # Naming only languages that cannot be opened is the user's mistake. An automatically identified one is not.
         if self.refusals and not self._opened and is_all_given:
             raise next(iter(self.refusals.values()))
-        if +skipped:
-            warn(f"Skipped documents: {', '.join(f'{count:,} in {lang}' for lang, count in (+skipped).most_common())}.")
+        if skipped:
+            counts = ", ".join(f"{count:,} in {lang}" for lang, count in skipped.most_common())
+            warn(f"Skipped documents: {counts}.")

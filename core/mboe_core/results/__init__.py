@@ -1,1 +1,1 @@
-"""Results on their way to the user: rows about documents, and writing the user's own files."""
+"""Results on their way to the user: frames of rows about documents, plots, CSV, and safe writing of output files."""

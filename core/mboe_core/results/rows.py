@@ -1,4 +1,8 @@
-"""Rows about a batch of documents, whose `doc` is a position in the batch."""
+"""Frames of results about a batch of documents, such as one row for each mention found.
+
+A row's `doc` column is its document's position in the batch, until `with_ids` replaces that with the document's id.
+*Kept* columns are those of the user's input that `--keep` copies into the results.
+"""
 
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 
@@ -8,8 +12,8 @@ import polars as pl
 from mboe_core.arrays import Array
 from mboe_core.readers.documents import Document
 
-# Until they are written, the user's own columns travel under this name and their position.
-_KEPT = "kept "
+# Until the results are written, kept columns are called "kept 0", "kept 1" and so on, so no name can clash with ours.
+_KEPT_PREFIX = "kept "
 
 
 def across_languages(
@@ -18,21 +22,24 @@ def across_languages(
     schema: pl.Schema,
     skipped: Container[str] = (),
 ) -> pl.DataFrame:
-    """Call `find` on each language's texts, and put its rows in the order of the documents.
+    """Call `find(lang, texts)` for each language in a batch, and return all the rows in the order of the documents.
 
-    A document in one of the `skipped` languages gets one row, which has nothing but doc and lang.
+    `find` returns a frame with this `schema`, whose first column, `doc`, indexes `texts`. In the result, `doc` indexes
+    `documents`. A document in one of the `skipped` languages gets one row, which is null except for `doc` and `lang`.
     """
     parts = []
     langs = list(dict.fromkeys(document.lang for document in documents))
+    # With one language, which is the usual case, the positions are right already.
     if len(langs) == 1 and langs[0] not in skipped:
         rows = find(langs[0], [document.text for document in documents])
         return rows.replace_column(0, rows["doc"].cast(pl.Int64))
     for lang in langs:
-        positions = pl.Series([at for at, document in enumerate(documents) if document.lang == lang])
+        positions = pl.Series([position for position, document in enumerate(documents) if document.lang == lang])
         if lang in skipped:
-            parts.append(schema.to_frame().clear(len(positions)).with_columns(doc=positions, lang=pl.lit(lang)))
+            null_rows = schema.to_frame().clear(len(positions))
+            parts.append(null_rows.with_columns(doc=positions, lang=pl.lit(lang)))
         else:
-            rows = find(lang, [documents[at].text for at in positions])
+            rows = find(lang, [documents[position].text for position in positions])
             parts.append(rows.with_columns(doc=positions.gather(rows["doc"].cast(pl.Int64))))
     if len(parts) > 1:
         return pl.concat(parts).sort("doc", maintain_order=True)
@@ -40,37 +47,50 @@ def across_languages(
 
 
 def kept_columns(documents: Sequence[Document]) -> list[pl.Series]:
+    """Return the kept columns under their temporary names, with a row for each document."""
     columns = zip(*(document.kept for document in documents), strict=True)
-    return [pl.Series(f"{_KEPT}{at}", values, pl.String) for at, values in enumerate(columns)]
+    return [pl.Series(f"{_KEPT_PREFIX}{position}", values, pl.String) for position, values in enumerate(columns)]
 
 
 def with_ids(rows: pl.DataFrame, documents: Sequence[Document]) -> pl.DataFrame:
-    """Give the rows their documents' ids, and the values that those keep."""
+    """Replace the positions in `doc` by the documents' ids, and add each document's kept columns to its rows."""
     ids = pl.Series("doc", [document.id for document in documents], pl.String)
+    # For a single document, repeating its id is a cheaper way to the same result.
     if len(documents) == 1 and not documents[0].kept:
         return rows.clone().replace_column(rows.get_column_index("doc"), ids.new_from_index(0, len(rows)))
     return rows.with_columns(column.gather(rows["doc"]) for column in (ids, *kept_columns(documents)))
 
 
 def own_name(name: str, taken: Container[str]) -> str:
-    """What a user's column is called in the results."""
-    return own_name(f"input_{name}", taken) if name in taken else name
+    """Return the name for a user's column in the results, prefixed with `input_` until it is not among `taken`."""
+    while name in taken:
+        name = f"input_{name}"
+    return name
 
 
 def with_kept_names(frames: Iterable[pl.DataFrame], names: Sequence[str]) -> Iterator[pl.DataFrame]:
-    """Name the kept columns. A frame that is about no document lacks them, and gains them here."""
+    """Yield each frame with its kept columns moved to the end, and renamed from their temporary names to `names`.
+
+    An empty frame that is about no document lacks those columns, and gains them here.
+    """
     for frame in frames:
-        for at, name in enumerate(names):
-            column = frame.get_column(f"{_KEPT}{at}", default=pl.Series(dtype=pl.String))
-            frame = frame.drop(column.name, strict=False).hstack([column.alias(own_name(name, frame.columns))])
+        for position, name in enumerate(names):
+            column = frame.get_column(f"{_KEPT_PREFIX}{position}", default=pl.Series(dtype=pl.String))
+            renamed = column.alias(own_name(name, frame.columns))
+            frame = frame.drop(column.name, strict=False).hstack([renamed])
         yield frame
 
 
 def places(rows: pl.DataFrame, edge: str) -> Array:
-    """The `start` or the `stop` of each row, as one number that also tells the documents apart."""
-    return np.asarray(rows["doc"].cast(pl.Int64).to_numpy() << 32 | rows[edge].cast(pl.Int64).to_numpy())
+    """Return each row's offset in the column `edge` ("start" or "stop"), packed with its document into one int64.
+
+    The document is in the high 32 bits, so the numbers sort by document and then by offset.
+    """
+    docs = rows["doc"].cast(pl.Int64).to_numpy()
+    offsets = rows[edge].cast(pl.Int64).to_numpy()
+    return np.asarray((docs << 32) | offsets)
 
 
 def spans_of(rows: pl.DataFrame) -> tuple[Array, Array]:
-    """Return the rows' starts and stops as `places`, so that spans of different documents never overlap."""
+    """Return the rows' starts and stops, each packed with its document, so spans of two documents never overlap."""
     return places(rows, "start"), places(rows, "stop")

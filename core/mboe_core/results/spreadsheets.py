@@ -1,4 +1,4 @@
-"""CSV that is safe to open in a spreadsheet."""
+"""Writing CSV that is safe to open in a spreadsheet, by guarding against formula injection."""
 
 import json
 from typing import Any
@@ -12,15 +12,20 @@ _NUMBER = r"^[+-]([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?$"
 
 
 def _is_formula(column: pl.Series) -> pl.Series:
+    """Return whether a spreadsheet might run each string as a formula. A signed number, such as -1.5, is safe."""
     return column.str.contains(_FORMULA) & ~column.str.contains(_NUMBER)
 
 
-def _defused(column: pl.Series) -> pl.Series:
+def _escape_formulas(column: pl.Series) -> pl.Series:
+    """Return the column with an apostrophe before each formula, which makes a spreadsheet show it as text."""
     return ("'" + column).zip_with(_is_formula(column), column).alias(column.name)
 
 
 def as_csv(frame: pl.DataFrame, has_header: bool) -> bytes:
-    """Text that a spreadsheet would run as a formula gets an apostrophe in front. A plain number is none."""
+    """Return a frame as CSV, with formulas escaped in both the values and the column names.
+
+    Nested and binary columns, which CSV cannot hold, are written as JSON. A warning names each column that was escaped.
+    """
     flat = frame.with_columns(
         pl.Series(column.name, [_as_json(value) for value in column.to_list()], pl.String)
         for column in frame
@@ -32,8 +37,8 @@ def as_csv(frame: pl.DataFrame, has_header: bool) -> bytes:
             f"In the CSV, values of '{name}' that begin with =, +, - or @ have an apostrophe in front, so that a "
             "spreadsheet does not run them. JSON Lines and Parquet keep them as they are."
         )
-    safe = flat.with_columns(_defused(flat[name]) for name in altered)
-    safe.columns = _defused(pl.Series(safe.columns, dtype=pl.String)).to_list()
+    safe = flat.with_columns(_escape_formulas(flat[name]) for name in altered)
+    safe.columns = _escape_formulas(pl.Series(safe.columns, dtype=pl.String)).to_list()
     return safe.write_csv(include_header=has_header).encode()
 
 

@@ -1,4 +1,7 @@
-"""Writing a file that a user has named, without harm to what is there or to what the command reads."""
+"""Writing an output file that the user has named, without harm to its earlier content or to the command's inputs.
+
+Output normally goes to a temporary *draft*, which replaces the file only once it is complete.
+"""
 
 import errno
 import os
@@ -16,20 +19,24 @@ from mboe_core.saving.files import replacing
 
 STANDARD_INPUT = 0
 STANDARD_OUTPUT = 1
-# What a failed write leaves behind.
+# Sentences for an error message, which say what a failed write has left behind.
 UNCHANGED = "The file was not changed."
 INCOMPLETE = "What was written there is incomplete."
 
 
 class Named(NamedTuple):
-    """A file or folder of a command, with what its user calls it."""
+    """A file or folder that a command reads or writes, with the `label` by which error messages refer to it."""
 
     label: str
-    path: Path | int  # a number is a standard stream
+    path: Path | int  # an int is the file descriptor of a standard stream
 
 
 def _identity(path: Path | int) -> object:
-    """What all names of one file share. A pipe or a terminal holds nothing that could be lost, so it equals nothing."""
+    """Return a value that is equal for all the names of one file or folder.
+
+    That is its device and inode, or its resolved path if it does not exist yet. A pipe or a terminal holds nothing that
+    could be lost, so it gets a new object, which equals nothing else.
+    """
     try:
         status = os.stat(path)  # noqa: PTH116 (this may be a file descriptor)
     except OSError:
@@ -44,12 +51,17 @@ def is_stored(stream: int) -> bool:
 
 
 def _is_inside(output: Path | int, folder: Path) -> bool:
-    """Whether reading the folder, but for its hidden files, would come upon the output."""
-    if isinstance(output, Path):
-        root = folder.resolve()
-        places = (Path(os.path.realpath(output)), Path(os.path.realpath(output.parent), output.name))
-        for place in places:
-            if place.is_relative_to(root) and not any(part[0] == "." for part in place.relative_to(root).parts):
+    """Return whether `output` lies under `folder`, where it would be read as input. Hidden names are never read."""
+    if not isinstance(output, Path):
+        return False
+    root = folder.resolve()
+    # If the output is a symbolic link, then both its target and the link itself count.
+    target = Path(os.path.realpath(output))
+    link = Path(os.path.realpath(output.parent), output.name)
+    for path in (target, link):
+        if path.is_relative_to(root):
+            is_hidden = any(part.startswith(".") for part in path.relative_to(root).parts)
+            if not is_hidden:
                 return True
     return False
 
@@ -79,15 +91,17 @@ def check_outputs(outputs: Sequence[Named], inputs: Sequence[Named], stored: Seq
                 )
             if not isinstance(source.path, Path) or not source.path.is_dir():
                 continue
-            if _is_inside(output.path, source.path) or (
-                source in inputs and _is_reached_from(source.path, output.path)
-            ):
+            would_be_read = _is_inside(output.path, source.path)
+            if not would_be_read and source in inputs:
+                would_be_read = _is_reached_from(source.path, output.path)
+            if would_be_read:
                 raise MboeError(
                     f"{output.label} is inside {source.label}, whose files are read. Choose a place outside it."
                 )
 
 
 def _take_permissions(draft: Path, earlier: os.stat_result) -> None:
+    """Give a draft the mode of the file that it will replace, and that file's owner too if this is permitted."""
     # Only root may give a file away.
     with suppress(PermissionError):
         os.chown(draft, earlier.st_uid, earlier.st_gid)
@@ -96,6 +110,7 @@ def _take_permissions(draft: Path, earlier: os.stat_result) -> None:
 
 @contextmanager
 def _renamed_into_place(target: Path) -> Iterator[BinaryIO]:
+    """Yield an open draft, which atomically replaces `target` if the block succeeds."""
     with replacing(target) as draft, draft.open("wb") as file:
         if target.exists():
             _take_permissions(draft, target.stat())
@@ -103,7 +118,7 @@ def _renamed_into_place(target: Path) -> Iterator[BinaryIO]:
 
 
 def _append_excess(draft: BinaryIO, target: Path) -> None:
-    """Append the part of the draft that lies beyond the target's end, or leave the target as it was."""
+    """Append the part of the draft that lies beyond the target's end. On failure, restore the target's size."""
     earlier_size = target.stat().st_size
     draft.seek(earlier_size)
     try:
@@ -119,9 +134,10 @@ def _append_excess(draft: BinaryIO, target: Path) -> None:
 
 @contextmanager
 def _copied_into_place(target: Path) -> Iterator[BinaryIO]:
-    """Yield a draft for a file with several hard links, which a rename would part from its other names.
+    """Yield an open draft, which is copied over `target` if the block succeeds.
 
-    The file grows to its new size before any of its content is overwritten, so a full disk leaves it as it was.
+    This is for a file with several hard links, where a rename would leave its other names with the old content. The
+    file grows to its new size before any of its content is overwritten, so a full disk leaves it as it was.
     """
     with tempfile.TemporaryFile(dir=target.parent) as draft:
         yield draft
@@ -135,14 +151,16 @@ def _copied_into_place(target: Path) -> Iterator[BinaryIO]:
 
 @contextmanager
 def writing(path: Path, in_place: bool = False) -> Iterator[BinaryIO]:
-    """Open a user's file. Its earlier content stays until the block has succeeded, unless it is written `in_place`.
+    """Open a user's output file for writing bytes. Its earlier content stays until the block has succeeded.
 
-    A link still leads to the file, a pipe or a device is written to, and a file keeps its mode and its owner.
+    With `in_place`, and for standard output, a pipe or a device, the bytes are written directly instead. A symbolic
+    link still leads to the file afterwards, and the file keeps its mode and its owner.
     """
     if path.exists() and not os.access(path, os.W_OK):
         raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), str(path))
     if _identity(path) == _identity(STANDARD_OUTPUT):
-        # As /dev/stdout is. The shell has opened it, and may be appending.
+        # The path, perhaps /dev/stdout, is the file that standard output is redirected to. Use the shell's own
+        # descriptor, since the shell may be appending, and opening the file again would truncate it.
         with writing_to(path, INCOMPLETE), open(STANDARD_OUTPUT, "wb", closefd=False) as file:
             yield file
     elif in_place or (path.exists() and not path.is_file()):
@@ -153,6 +171,6 @@ def writing(path: Path, in_place: bool = False) -> Iterator[BinaryIO]:
     else:
         target = Path(os.path.realpath(path))
         has_other_names = target.exists() and target.stat().st_nlink > 1
-        drafted = _copied_into_place if has_other_names else _renamed_into_place
-        with writing_to(path, UNCHANGED), drafted(target) as file:
+        open_draft = _copied_into_place if has_other_names else _renamed_into_place
+        with writing_to(path, UNCHANGED), open_draft(target) as file:
             yield file
