@@ -1,4 +1,9 @@
-"""Replacing parts of texts, and the way back from the results to the texts as they were."""
+"""Applying edits to texts, and mapping spans in the edited texts back to the originals.
+
+Cleaning edits a batch of texts in *rounds*, one for each step. A round's edits are sorted by text and offset, and do
+not overlap. Their offsets refer to the texts as the previous round left them. Offsets count code points, and `doc` is a
+text's position in the batch.
+"""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -16,6 +21,8 @@ from mboe_core.native.string_views import string_views
 
 
 class Edit(NamedTuple):
+    """An instruction to replace `texts[doc][start:stop]` with `replacement`."""
+
     doc: int
     start: int
     stop: int
@@ -23,16 +30,17 @@ class Edit(NamedTuple):
 
 
 def applied(text: str, edits: Iterable[Edit]) -> str:
-    """The edits are in order, and do not overlap."""
+    """Return one text with its edits applied. They must be in order, and must not overlap."""
     pieces = []
-    done = 0
+    copied = 0
     for _, start, stop, replacement in edits:
-        pieces += [text[done:start], replacement]
-        done = stop
-    return "".join([*pieces, text[done:]])
+        pieces += [text[copied:start], replacement]
+        copied = stop
+    return "".join([*pieces, text[copied:]])
 
 
 def replaced(texts: pa.Array, new: Mapping[int, str]) -> pa.Array:
+    """Return the texts, with the one at each position `doc` in `new` replaced by `new[doc]`."""
     parts = []
     first = 0
     for doc in sorted(new):
@@ -42,55 +50,80 @@ def replaced(texts: pa.Array, new: Mapping[int, str]) -> pa.Array:
 
 
 def edited(texts: pa.Array, edits: Sequence[Edit]) -> pa.Array:
+    """Return the texts with one round of edits applied."""
     by_doc = groupby(edits, lambda edit: edit.doc)
     return replaced(texts, {doc: applied(texts[doc].as_py(), of_doc) for doc, of_doc in by_doc})
 
 
 def _spans_before(edits: Sequence[Edit], docs: Array, starts: Array, stops: Array) -> tuple[Array, Array]:
-    """A span takes in a replacement whole."""
-    doc, old_start, old_stop, length = np.array([(*edit[:3], len(edit.replacement)) for edit in edits], np.int64).T
-    growth = length - (old_stop - old_start)
-    shift = growth.cumsum()
-    shift -= (shift - growth)[np.searchsorted(doc, doc)]
+    """Return the starts and stops that some spans had before one round of edits.
+
+    A span that begins or ends inside a replacement is widened to all of the text that was replaced.
+    """
+    # Each of these arrays has an entry for each edit.
+    columns = np.array([(edit.doc, edit.start, edit.stop, len(edit.replacement)) for edit in edits], np.int64).T
+    edit_docs, old_start, old_stop, new_length = columns
+    growth = new_length - (old_stop - old_start)
+    # `shift` is how far the text after an edit has moved: the running sum of growth, which restarts in each text.
+    total_growth = growth.cumsum()
+    first_edit_of_doc = np.searchsorted(edit_docs, edit_docs)
+    shift = total_growth - (total_growth - growth)[first_edit_of_doc]
     new_start = old_start + shift - growth
     new_stop = old_stop + shift
 
-    def earlier(place: Array, if_replaced: Array) -> Array:
-        """Where a character was. `if_replaced` is the answer for one inside each edit."""
-        last = np.searchsorted(doc << 32 | new_start, docs << 32 | place, "right") - 1
-        moved = np.where(place < new_stop[last], if_replaced[last], place - shift[last])
-        return np.where((last >= 0) & (doc[last] == docs), moved, place)
+    def old_offsets(offsets: Array, if_replaced: Array) -> Array:
+        """Return where each character was. For one inside an edit's replacement, return that edit's `if_replaced`."""
+        # Find the last edit that starts at or before each character, with the text and the offset as one sort key.
+        last_edit = np.searchsorted(edit_docs << 32 | new_start, docs << 32 | offsets, "right") - 1
+        is_inside_edit = offsets < new_stop[last_edit]
+        moved = np.where(is_inside_edit, if_replaced[last_edit], offsets - shift[last_edit])
+        has_earlier_edit = (last_edit >= 0) & (edit_docs[last_edit] == docs)
+        return np.where(has_earlier_edit, moved, offsets)
 
-    return earlier(starts, old_start), earlier(stops - 1, old_stop - 1) + 1
+    # A stop is mapped through the last character of its span.
+    return old_offsets(starts, old_start), old_offsets(stops - 1, old_stop - 1) + 1
 
 
-def _cut_out(texts: pa.Array, docs: Array, starts: Array, stops: Array) -> pa.Array:
+def _substrings(texts: pa.Array, docs: Array, starts: Array, stops: Array) -> pa.Array:
+    """Return `texts[doc][start:stop]` for each span."""
     data, offsets = strings.from_arrow(texts)
-    # A character begins at every byte that is not the second, third or fourth of one.
-    first_bytes = np.flatnonzero(np.append(data & 0xC0 != 0x80, True))
-    origins = np.searchsorted(first_bytes, offsets)[docs]
-    return string_views(data, first_bytes[origins + starts], first_bytes[origins + stops])
+    # In UTF-8, a character begins at every byte that is not 10xxxxxx. One more entry marks the end of the data.
+    begins_character = data & 0xC0 != 0x80
+    first_bytes = np.flatnonzero(np.append(begins_character, True))
+    characters_before_text = np.searchsorted(first_bytes, offsets)[docs]
+    return string_views(data, first_bytes[characters_before_text + starts], first_bytes[characters_before_text + stops])
 
 
 @dataclass(frozen=True)
 class Cleaned:
-    texts: pa.Array
+    """A batch of cleaned texts, with what is needed to map their spans back to the originals."""
+
+    texts: pa.Array  # the same object as `originals` if nothing has changed
     originals: pa.Array
-    rounds: Sequence[Sequence[Edit]]  # the edits that moved offsets
-    is_changed: Array  # for each text
+    rounds: Sequence[Sequence[Edit]]  # truecasing moves no offsets, so it has no round
+    is_changed: Array  # [texts]: whether an edit or truecasing changed the text
 
     def restore(self, rows: pl.DataFrame) -> pl.DataFrame:
-        """Give rows the start, stop and text that they have in the originals."""
+        """Give rows about the cleaned texts the start, stop and text that they have in the originals.
+
+        Rows that have no spans are returned as they are.
+        """
         if self.texts is self.originals or "start" not in rows.columns:
             return rows
         docs = rows["doc"].cast(pl.Int64).to_numpy()
-        changed = self.is_changed.nonzero()[0]
-        at = self.is_changed[docs].nonzero()[0]
-        starts, stops = (rows[name].to_numpy().astype(np.int64) for name in ("start", "stop"))
+        affected = self.is_changed[docs].nonzero()[0]  # the rows of changed texts
+        starts = rows["start"].to_numpy().astype(np.int64)
+        stops = rows["stop"].to_numpy().astype(np.int64)
         for edits in reversed(self.rounds):
-            starts[at], stops[at] = _spans_before(edits, docs[at], starts[at], stops[at])
-        among_changed = (self.is_changed.cumsum() - 1)[docs[at]]
-        texts = _cut_out(self.originals.take(as_arrow(changed)), among_changed, starts[at], stops[at])
-        new = {"start": pl.Series("start", starts), "stop": pl.Series("stop", stops)}
-        new["text"] = rows["text"].clone().scatter(at, pl.Series(texts))
-        return pl.DataFrame([new.get(old.name, old) for old in rows])
+            starts[affected], stops[affected] = _spans_before(edits, docs[affected], starts[affected], stops[affected])
+
+        # Cut those rows' texts out again, reading only the originals that were changed.
+        changed_originals = self.originals.take(as_arrow(self.is_changed.nonzero()[0]))
+        rank_among_changed = (self.is_changed.cumsum() - 1)[docs[affected]]
+        texts = _substrings(changed_originals, rank_among_changed, starts[affected], stops[affected])
+        restored = {
+            "start": pl.Series("start", starts),
+            "stop": pl.Series("stop", stops),
+            "text": rows["text"].clone().scatter(affected, pl.Series(texts)),
+        }
+        return pl.DataFrame([restored.get(column.name, column) for column in rows])

@@ -1,9 +1,10 @@
-"""What a page's layout puts into a text: invisible characters, and line breaks inside sentences and words.
+"""The steps of cleaning that undo what a page's layout or a mail program put into a text.
 
-What a mail program puts into a text: technical headers, marks of quoting, and quoted-printable encoding.
+- From layout: invisible characters, and line breaks inside sentences and words.
+- From mail: technical headers, the ">" of quoted lines, and quoted-printable encoding.
 
-A line such as "X-Men: the film" looks like a header. So a header is left out only from a block of headers in which
-some line could be nothing else.
+Each step yields *edits* to one text: tuples of start, stop and replacement, in order. The replacement BREAK is a mark
+that no name can match across. `is_name` says whether the dictionary has a phrase.
 """
 
 import binascii
@@ -13,49 +14,66 @@ from itertools import pairwise
 
 from mboe_core.readers.markup import BREAK
 
-# A line that was broken for want of room has at least this many characters, and this share of its paragraph's longest.
-# A newspaper's column has some 35, and a long word may leave a third of it empty.
+# A line is *full*, so may have been wrapped, if it has this many characters and this share of its paragraph's longest
+# line. A newspaper's column has some 35 characters, and a long word may leave a third of it empty.
 SHORTEST_FULL_LINE = 25
-FULL = 0.65
+FULL_LINE_SHARE = 0.65
+# A soft hyphen with any line break after it, two bare carriage returns, or a character of no width.
 _INVISIBLE = re.compile("\u00ad(?:\r?\n)?|\r\r(?!\n)|[\u200b\u200e\u200f\u2028-\u202e\u2060\u2066-\u2069\ufeff]")
 _LINE_SEPARATORS = {"\u2028": "\n", "\u2029": "\n\n", "\r\r": "\n\n"}
-_LAST_WORD = re.compile(r"[^\W\d_][\w-]*-$")
+_HYPHENATED_LAST_WORD = re.compile(r"[^\W\d_][\w-]*-$")
+# A quick test of a paragraph: a line ends in a hyphen, or starts with a letter that is no Latin or Cyrillic capital.
 _MAY_RUN_ON = re.compile(r"\n(?:(?<=-\n)|(?<=-\r\n)|[ \t]*+[^\W\d_A-ZА-Я])")
-_ENDS = (*".!?:;。！？", BREAK.strip())
+_SENTENCE_ENDS = (*".!?:;。！？", BREAK.strip())
+_MAX_WORD_CHARACTERS = 100  # how much of each line is read for a word that is broken between two
 
 
 def without_invisibles(text: str) -> Iterator[tuple[int, int, str]]:
-    """Leave out soft hyphens, spaces of no width and marks of direction, and read other line breaks as newlines."""
+    """Yield edits that remove soft hyphens, zero-width spaces and direction marks, and make odd line breaks plain."""
     for found in _INVISIBLE.finditer(text):
         yield found.start(), found.end(), _LINE_SEPARATORS.get(found[0], "")
 
 
 def _runs_on(line: str, following: str) -> bool:
-    return len(line) >= SHORTEST_FULL_LINE and not line.endswith(_ENDS) and following[0].islower()
+    """Return whether a sentence plainly continues from a line into the next, which starts in lower case."""
+    return len(line) >= SHORTEST_FULL_LINE and not line.endswith(_SENTENCE_ENDS) and following[0].islower()
 
 
 def unwrapped(text: str, is_name: Callable[[str], bool]) -> Iterator[tuple[int, int, str]]:
-    """Join the lines of a paragraph in which a sentence plainly runs from one line into the next."""
+    """Yield edits that undo hard wrapping in each paragraph, joining its lines and the words that are broken."""
     start = 0
+    # The split keeps the blank lines as parts too, so the parts' lengths add up to offsets.
     for paragraph in re.split(r"(\n\s*\n)", text):
         if "\n" in paragraph.strip() and _MAY_RUN_ON.search(paragraph):
-            for first, last, replacement in _joins(paragraph, is_name):
+            for first, last, replacement in _line_joins(paragraph, is_name):
                 yield start + first, start + last, replacement
         start += len(paragraph)
 
 
-def _joins(paragraph: str, is_name: Callable[[str], bool]) -> Iterator[tuple[int, int, str]]:
+def _line_joins(paragraph: str, is_name: Callable[[str], bool]) -> Iterator[tuple[int, int, str]]:
+    """Yield the edits that join one paragraph's lines, with offsets into the paragraph.
+
+    A word that is broken at a hyphen is always joined. Other lines are joined only if they are full, and if some full
+    line plainly runs on, which shows that the paragraph is wrapped and is not a list.
+    """
+    # Each match is a line without the white space around it, and `line[0]` is its text.
     lines = list(re.finditer(r"\S(?:.*\S)?", paragraph))
-    full = max(FULL * max(len(line[0]) for line in lines), SHORTEST_FULL_LINE)
-    is_wrapped = any(_runs_on(line[0], following[0]) for line, following in pairwise(lines) if len(line[0]) >= full)
+    longest = max(len(line[0]) for line in lines)
+    full_length = max(FULL_LINE_SHARE * longest, SHORTEST_FULL_LINE)
+    is_wrapped = any(
+        _runs_on(line[0], following[0]) for line, following in pairwise(lines) if len(line[0]) >= full_length
+    )
     for line, following in pairwise(lines):
-        word = line[0].endswith("-") and _LAST_WORD.search(line[0][-100:])
-        if word and following[0][0].isalpha():
+        text = line[0]
+        next_text = following[0]
+        first_part = _HYPHENATED_LAST_WORD.search(text[-_MAX_WORD_CHARACTERS:]) if text.endswith("-") else None
+        if first_part and next_text[0].isalpha():
+            second_part = next_text[:_MAX_WORD_CHARACTERS].split()[0].strip(".,;:!?)")
             # The hyphen of Port-au-Prince stays, and that of Ger-many goes.
-            rest = following[0][:100].split()[0].strip(".,;:!?)")
-            keeps_hyphen = not rest[0].islower() or is_name(word[0] + rest)
-            yield line.end() - (not keeps_hyphen), following.start(), ""
-        elif is_wrapped and len(line[0]) >= full and not line[0].endswith(_ENDS):
+            keeps_hyphen = not second_part[0].islower() or is_name(first_part[0] + second_part)
+            start = line.end() if keeps_hyphen else line.end() - 1
+            yield start, following.start(), ""
+        elif is_wrapped and len(text) >= full_length and not text.endswith(_SENTENCE_ENDS):
             yield line.end(), following.start(), " "
 
 
@@ -65,6 +83,7 @@ _HEADER = re.compile(rf"(?m)^(?P<name>{_HEADER_NAME}):.*+(?:{_CONTINUATION})*+")
 _HEADER_BLOCK = re.compile(rf"{_HEADER.pattern}(?:\n{_HEADER_NAME}:.*+|{_CONTINUATION})*+")
 # A search that starts with one fixed character is many times quicker than one for the start of a line.
 _LATER_HEADER = re.compile(rf"\n{_HEADER_NAME}:")
+# Lines that could be nothing but a mail header.
 _SURE_HEADER = re.compile(
     r"""(?xmi)^(?:
           (?:Message-ID|In-Reply-To|References|Return-Path):\s*+<
@@ -93,6 +112,7 @@ _ENCODED = re.compile(r"(?:=(?:[89A-F][0-9A-F]|3D|20|0[9AD]|\r?\n))++")
 
 
 def _is_quoted_printable(text: str) -> bool:
+    """Return whether a text declares that it is quoted-printable, or has enough full lines that end in "="."""
     if "=" not in text:
         return False
     if _DECLARES_QUOTED_PRINTABLE.search(text):
@@ -108,11 +128,15 @@ def decoded_quoted_printable(text: str) -> Iterator[tuple[int, int, str]]:
 
 
 def _is_mail_header(block: str) -> bool:
+    """Return whether a block of "Name: value" lines has a sure header, or both a sender's address and a subject."""
     return bool(_SURE_HEADER.search(block) or (_SENDER.search(block) and _SUBJECT.search(block)))
 
 
 def without_headers(text: str) -> Iterator[tuple[int, int, str]]:
-    """Yield edits that leave out the headers that programs write."""
+    """Yield edits that remove the mail headers that programs write.
+
+    A line such as "X-Men: the film" looks like one. So a header is removed only from a block that is clearly from mail.
+    """
     if not (_HEADER.match(text) or _LATER_HEADER.search(text)):
         return
     for block in _HEADER_BLOCK.finditer(text):

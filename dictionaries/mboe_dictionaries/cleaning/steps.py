@@ -1,8 +1,13 @@
-"""The steps of cleaning, in order. Each is one linear pass over the texts that may need it.
+"""Cleaning a batch of texts: screening them, running the steps in order, and truecasing the result.
 
-Telling at a glance which texts may need cleaning, so that plain ones cost next to nothing.
+A *step* lists the edits that one text needs, such as the removal of its markup, in one linear pass. Steps run in
+Python, so a kernel first *screens* every text for pairs of bytes that hint at a need for them. Plain text has no
+*hints*, and costs next to nothing.
+
+A `Lexicon` is one language's dictionary, and *own names* are those that the user gives with `--names`.
 """
 
+import string
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache, partial
 from typing import NamedTuple
@@ -20,29 +25,32 @@ from mboe_dictionaries.lexicon import Lexicon
 from mboe_dictionaries.own_names.matching import NameMatcher
 from mboe_dictionaries.truecasing.restoring import recased
 
-MARKUP = 1
-LAYOUT = 2
-ADDRESSES = 4
-INVISIBLES = 8
+# The hints, as bit flags.
+MARKUP = 1  # HTML, Markdown or a forum's tags
+LAYOUT = 2  # wrapped lines, or the headers, quoting and encoding of mail
+ADDRESSES = 4  # URLs, mail addresses, handles, paths or hashtags
+INVISIBLES = 8  # soft hyphens, zero-width spaces and the like
 
 
-def _pairs() -> Array:
-    """What each pair of neighbouring bytes hints at."""
-    letters = bytes([*range(65, 91), *range(97, 123), *range(0x80, 0x100)])
+def _hint_table() -> Array:
+    """Return the hints that each pair of neighbouring bytes gives, as a flattened table of [256, 256]."""
+    ascii_letters = string.ascii_letters.encode()
+    non_ascii = bytes(range(0x80, 0x100))
     table = np.zeros((256, 256), np.uint8)
+    # Any byte of `firsts` gives the hint when any byte of `seconds` follows it.
     for hint, firsts, seconds in (
-        (MARKUP, b"<", letters[:52] + b"/!?"),
-        (MARKUP, b"&", letters[:52] + b"#"),
+        (MARKUP, b"<", ascii_letters + b"/!?"),
+        (MARKUP, b"&", ascii_letters + b"#"),
         (MARKUP, b"]", b"("),
         (MARKUP, b"[", b"/"),
-        (LAYOUT, b"\n", letters[26:] + b"> "),
-        (LAYOUT, b"\0", b">"),
-        (LAYOUT, b"=", b"\r\n"),
-        (LAYOUT, b"-", b"TIV\r\n"),
-        (ADDRESSES, b"@#/\\", letters + b"0123456789_"),
+        (LAYOUT, b"\n", string.ascii_lowercase.encode() + non_ascii + b"> "),
+        (LAYOUT, b"\0", b">"),  # `_screen` reads a zero byte before the start of a text
+        (LAYOUT, b"=", b"\r\n"),  # a soft line break of quoted-printable
+        (LAYOUT, b"-", b"TIV\r\n"),  # Content-Type, Message-ID, MIME-Version, or a hyphen that ends a line
+        (ADDRESSES, b"@#/\\", ascii_letters + non_ascii + b"0123456789_"),
         (ADDRESSES, b"w", b"w"),
         (INVISIBLES, b"\r", b"\r"),
-        # The ends of U+00AD, of U+200B to U+200F, of U+2028 to U+202E, of U+2060 to U+2069, and of U+FEFF.
+        # Pairs in the UTF-8 of U+00AD, U+200B to U+200F, U+2028 to U+202E, U+2060 to U+2069, and U+FEFF.
         (INVISIBLES, b"\xc2", b"\xad"),
         (INVISIBLES, b"\x80", b"\x8b\x8e\x8f\xa8\xa9\xaa\xab\xac\xad\xae"),
         (INVISIBLES, b"\xe2", b"\x81"),
@@ -52,23 +60,24 @@ def _pairs() -> Array:
     return table.ravel()
 
 
-_PAIRS = _pairs()
+_HINT_TABLE = _hint_table()
 
 
 @kernel
-def _screen(texts: Strings, pairs: Array, out: Array) -> None:
+def _screen(texts: Strings, hint_table: Array, out: Array) -> None:
+    """Write to `out[doc]` the union of the hints of every pair of neighbouring bytes in each text."""
     for doc in range(len(out)):
         hints = pair = 0
-        for at in range(texts.offsets[doc], texts.offsets[doc + 1]):
-            pair = (pair << 8 | byte_at(texts.data, at)) & 0xFFFF
-            hints |= pairs[np.uint64(pair)]
+        for offset in range(texts.offsets[doc], texts.offsets[doc + 1]):
+            pair = (pair << 8 | byte_at(texts.data, offset)) & 0xFFFF
+            hints |= hint_table[np.uint64(pair)]
         out[doc] = hints
 
 
 def hints_of(texts: Strings) -> Array:
-    """For each text, the flags of what it may hold."""
+    """Return each text's hints: the flags of what it may need cleaning of."""
     out = np.empty(len(texts.offsets) - 1, np.uint8)
-    _screen(texts, _PAIRS, out)
+    _screen(texts, _HINT_TABLE, out)
     return out
 
 
@@ -85,6 +94,8 @@ class Vocabulary(NamedTuple):
 
 
 def _vocabulary_of(lexicon: Lexicon, own_names: NameMatcher | None) -> Vocabulary:
+    """Return the vocabulary of a dictionary and the user's own names. The dictionary's answers are cached."""
+
     @cache
     def is_name(phrase: str) -> bool:
         return bool(lexicon.keys_of(texts_of([phrase]))[0] >= 0)
@@ -125,15 +136,18 @@ def _steps(vocabulary: Vocabulary) -> list[tuple[int, Step]]:
     ]
 
 
-def _run_steps(texts: pa.Array, vocabulary: Callable[[], Vocabulary]) -> tuple[dict[int, str], list[list[Edit]]]:
-    """Return the texts that changed, by position, and the edits of each step that made any."""
+def _run_steps(texts: pa.Array, make_vocabulary: Callable[[], Vocabulary]) -> tuple[dict[int, str], list[list[Edit]]]:
+    """Run the steps. Return the texts that changed, by position, and the edits of each step that made any.
+
+    `make_vocabulary` is called only if some text has a hint.
+    """
     hints = hints_of(strings.from_arrow(texts))
     current = {doc: texts[doc].as_py() for doc in hints.nonzero()[0].tolist()}
     if not current:
         return {}, []
     is_changed = np.zeros(len(texts), np.bool_)
     rounds = []
-    for needed_hints, step in _steps(vocabulary()):
+    for needed_hints, step in _steps(make_vocabulary()):
         edits = []
         # An edit may bring to light what the screening did not see.
         may_need_step = (hints & needed_hints > 0) | is_changed
@@ -149,14 +163,18 @@ def _run_steps(texts: pa.Array, vocabulary: Callable[[], Vocabulary]) -> tuple[d
 
 
 def _with_own_capitals(own_names: NameMatcher, before: pa.Array, after: pa.Array) -> pa.Array:
-    """The user's names keep the case in which they were found, since the wiki does not know how they are written."""
-    kept = []
-    done = (0, 0)
+    """Undo truecasing wherever one of the user's names had a capital, since the wiki does not know how it is written.
+
+    `before` and `after` are the texts before and after truecasing, which have the same offsets.
+    """
+    edits = []
+    previous_end = (0, 0)  # a text and an offset
     for doc, start, stop, text in own_names.find(before).with_capitals():
-        if (doc, start) >= done:
-            kept.append(Edit(doc, start, stop, text))
-            done = doc, stop
-    return edited(after, kept) if kept else after
+        # Names may overlap, but edits may not.
+        if (doc, start) >= previous_end:
+            edits.append(Edit(doc, start, stop, text))
+            previous_end = (doc, stop)
+    return edited(after, edits) if edits else after
 
 
 def cleaned(lexicon: Lexicon, own_names: NameMatcher | None, originals: pa.Array) -> Cleaned:
@@ -182,4 +200,4 @@ def plain_texts(texts: Sequence[str]) -> list[str]:
 
     from mboe_core.readers.markup import without_breaks
 
-    return [without_breaks(changed[at]) if at in changed else text for at, text in enumerate(texts)]
+    return [without_breaks(changed[doc]) if doc in changed else text for doc, text in enumerate(texts)]

@@ -1,6 +1,14 @@
-"""A user's names as an export holds them: the hashes that matching needs, and no text.
+"""A user's own names as an exported model holds them: the hashes that matching needs, and no text.
 
 Whoever has the hashes can still confirm a name that they guess, as matching itself does.
+
+For each language, the export has the arrays of the names' matcher, and these, with an entry for each name:
+
+- `row_key`: the name's number in that matcher.
+- `row_needs`: the case that a mention must have (see `indexing.py`).
+- `row_action`: whether to link the name, to link it only as a fallback, or to block it.
+- `row_item`: the number in its QID (17 for Q17), or 0 if it has no QID.
+- `row_title_hash`: the hash of the title of the sense that it blocks, if any.
 """
 
 import hashlib
@@ -20,7 +28,8 @@ from mboe_dictionaries.own_names.indexing import IndexedNames, index_names
 from mboe_dictionaries.own_names.reading import BLOCK, FALLBACK, LINK, OwnNames
 
 HASHED_NAMES = Kind("hashed names", 1)
-# This stands for every id of the user's own. A block would not do: it hides one span, and not the names inside it.
+# This id replaces every id of the user's own. Blocking those names instead would change the results, since a block
+# hides only its own span, while a link also hides the shorter names inside it.
 PRIVATE = "private"
 # An action is saved as its position here.
 _ACTIONS = pl.Enum([LINK, FALLBACK, BLOCK])
@@ -30,6 +39,7 @@ _ROW_ARRAYS = ("row_key", "row_needs", "row_action", "row_item", "row_title_hash
 
 
 def _as_arrays(indexed: IndexedNames) -> dict[str, Array]:
+    """Return one language's names as the arrays to save, leaving out all text."""
     rows = indexed.rows
     return indexed.matcher_arrays | {
         "row_key": rows["key"].cast(pl.Int32).to_numpy(),
@@ -41,11 +51,13 @@ def _as_arrays(indexed: IndexedNames) -> dict[str, Array]:
 
 
 def _as_rows(arrays: dict[str, Array]) -> pl.DataFrame:
+    """Rebuild `IndexedNames.rows` from the saved arrays. Titles, types and page ids were not saved, so are null."""
     rows = pl.DataFrame({name.removeprefix("row_"): arrays[name] for name in _ROW_ARRAYS})
     rows = rows.with_columns(action=_ACTIONS.categories.gather(rows["action"]))
-    qid = pl.when(pl.col("item") > 0).then(pl.format("Q{}", "item"))
+    has_item = pl.col("item") > 0
+    is_link = pl.col("action") != BLOCK
     return rows.with_columns(
-        qid=qid.when(pl.col("action") != BLOCK).then(pl.lit(PRIVATE)),
+        qid=pl.when(has_item).then(pl.format("Q{}", "item")).when(is_link).then(pl.lit(PRIVATE)),
         title_hash=pl.col("title_hash").replace(_NO_TITLE, None),
         title=pl.lit(None, pl.String),
         type=pl.lit(None, pl.String),
@@ -55,20 +67,21 @@ def _as_rows(arrays: dict[str, Array]) -> pl.DataFrame:
 
 @dataclass(frozen=True, eq=False)
 class HashedNames:
-    """For each language that has any names, the arrays of their matcher and of their rows."""
+    """A user's names without their text. `by_lang` has the arrays of each language in which any name applies."""
 
     by_lang: dict[str, dict[str, Array]]
     count: int  # of the user's rows, each of which may apply in several languages
 
     @classmethod
     def of(cls, own_names: OwnNames, lexicons: Sequence[Lexicon]) -> "HashedNames":
-        """Hash the names that apply in at least one of the lexicons' languages."""
+        """Hash the names that apply in at least one of the languages. A lexicon is one language's dictionary."""
         indexed = {lexicon.lang: index_names(own_names, lexicon) for lexicon in lexicons}
         applying = {position for names in indexed.values() for position in names.rows["position"]}
         return cls({lang: _as_arrays(names) for lang, names in indexed.items() if len(names.rows)}, len(applying))
 
     @classmethod
     def open(cls, path: Path) -> "HashedNames":
+        """Open the folder that `save` wrote."""
         saved = HASHED_NAMES.open(path, "Copy the model again.")
         by_lang: dict[str, dict[str, Array]] = {}
         for file, array in saved.arrays.items():
@@ -77,12 +90,14 @@ class HashedNames:
         return cls(by_lang, saved.manifest["count"])
 
     def save(self, path: Path) -> None:
+        """Write a folder in which each array is a file named LANG.NAME."""
         with HASHED_NAMES.writing(path) as draft:
             for lang, arrays in self.by_lang.items():
                 draft.add({f"{lang}.{name}": array for name, array in arrays.items()})
             draft.finish({"count": self.count})
 
     def indexed(self, lexicon: Lexicon) -> IndexedNames:
+        """Return the names of a lexicon's language in the form that matching takes. There may be none."""
         if lexicon.lang not in self.by_lang:
             return index_names(OwnNames(()), lexicon)
         arrays = self.by_lang[lexicon.lang]
@@ -90,6 +105,7 @@ class HashedNames:
 
     @cached_property
     def identity(self) -> str:
+        """A fingerprint of the names' hashes (the matcher's array `forms`) and of their rows."""
         digest = hashlib.sha256()
         for _, arrays in sorted(self.by_lang.items()):
             for name in ("forms", *_ROW_ARRAYS):

@@ -1,4 +1,11 @@
-"""Turning a user's names into a matcher for one language, and a table of what each name stands for."""
+"""Turning a user's own names into a matcher for one language, and a table of what each name stands for.
+
+A name's action is LINK (to a given entity), FALLBACK (link it only if the dictionary lacks the name) or BLOCK. A block
+with a QID or a title blocks only that *sense*: one of the entities that the name may refer to.
+
+A `Lexicon` is one language's dictionary. A *key* is a normalised phrase, which a matcher names by its number. The
+user's names get a small matcher of their own, which follows the lexicon's rules of spelling and word forms.
+"""
 
 import hashlib
 import shlex
@@ -19,8 +26,14 @@ from mboe_dictionaries.matcher.index import build_index, hashes_of
 from mboe_dictionaries.matcher.stems import OF_NAME, StemIndexer, no_word_forms
 from mboe_dictionaries.own_names.reading import BLOCK, FALLBACK, OwnName, OwnNames
 
-# What case a mention needs, given how the user wrote the name.
-ANY_CASE, A_CAPITAL, ALL_CAPITALS = range(3)
+# The values of the column `needs`: the case that a mention must have, given how the user wrote the name.
+ANY_CASE = 0
+A_CAPITAL = 1
+ALL_CAPITALS = 2
+# Two capitals in a row, and no letter that is in lower case or has no case.
+_IN_CAPITALS_PATTERN = r"^[^\p{Ll}\p{Lo}]*\p{Lu}{2}[^\p{Ll}\p{Lo}]*$"
+_CAPITALISED_PATTERN = r"^\p{Lu}"
+MAX_BLOCK_WARNINGS = 3
 BLOCKS_A_SENSE = (pl.col("action") == BLOCK) & (pl.col("qid").is_not_null() | pl.col("title_hash").is_not_null())
 SENSE_COLUMNS = ("qid", "title_hash")  # either one names a sense
 
@@ -28,8 +41,9 @@ SENSE_COLUMNS = ("qid", "title_hash")  # either one names a sense
 class IndexedNames(NamedTuple):
     """The names that apply in one language.
 
-    `rows` has a row for each name, with `key` (its number in the matcher), `needs`, `action`, `qid`, `title`, `type`,
-    `page_id`, and the `title_hash` of a blocked sense. Where several names fit a span, the first row counts.
+    `rows` has a row for each name, with `key` (its number in the matcher), `needs` (the case that a mention must have),
+    `action`, `qid` (or an id of the user's own), `title`, `type`, `page_id`, and the `title_hash` of a blocked sense.
+    Where several names fit a span, the first row wins. `matcher_arrays` is what `Matcher.of` takes.
     """
 
     rows: pl.DataFrame
@@ -38,7 +52,10 @@ class IndexedNames(NamedTuple):
 
 
 def title_hashes(titles: pl.Series) -> pl.Series:
-    """Hash titles, whatever their case, so that an export can block a sense without naming it."""
+    """Return a 64-bit hash of each title, ignoring case. Nulls stay null.
+
+    Senses are compared by this hash so that an exported model can block one without holding its title.
+    """
     hashes = {
         title: int.from_bytes(hashlib.blake2b(title.lower().encode(), digest_size=8).digest())
         for title in titles.drop_nulls().unique()
@@ -47,21 +64,29 @@ def title_hashes(titles: pl.Series) -> pl.Series:
 
 
 def _matcher_arrays(lexicon: Lexicon, keys: pa.Array) -> dict[str, Array]:
-    """Index keys that are sorted by form. They take the prefixes and endings that the wiki's own names do."""
+    """Return the arrays of a matcher for some keys, which must be sorted by their hashes.
+
+    If the lexicon finds word forms, these keys take the same prefixes and endings as the wiki's own names.
+    """
     lang = lexicon.lang
     count = len(keys)
     arrays = build_index(lang, count, [keys], np.zeros)._asdict() | build_boundaries(lang)._asdict() | no_word_forms()
     if lexicon.matcher.stems:
         affixes = lexicon.matcher.affixes
         indexer = StemIndexer(lang, affixes, count, np.zeros)
-        rest = {"key": np.arange(count), "links": np.zeros(count), "traits": np.full(count, OF_NAME)}
-        stems = pa.table(indexer.hashed(keys) | rest).sort_by("form")
+        # Every key counts as a name (OF_NAME) that has no links. "form" is the hash of a key's stems.
+        other_columns = {"key": np.arange(count), "links": np.zeros(count), "traits": np.full(count, OF_NAME)}
+        stems = pa.table(indexer.hashed(keys) | other_columns).sort_by("form")
         arrays |= affixes._asdict() | indexer.finish(stems.to_batches())._asdict()
     return arrays
 
 
 def _with_pages(folder: DataFolder, lang: str, names: pl.DataFrame) -> pl.DataFrame:
-    """Add the page of each QID, with its title. A store that is alone has no index to say."""
+    """Add the `page_id` of each name's QID, and choose the `title` to show.
+
+    That is the page's title, else the user's title, else the name. A block keeps the user's title. Pages come from the
+    build's index of entities, so none is found for a store that was copied without its build.
+    """
     pages = pl.DataFrame(schema={"qid": pl.String, "page_id": pl.Int64, "page_title": pl.String})
     if folder.is_built(lang):
         index = open_index(folder, lang)
@@ -73,53 +98,69 @@ def _with_pages(folder: DataFolder, lang: str, names: pl.DataFrame) -> pl.DataFr
     return names.with_columns(title=title).drop("page_title")
 
 
-def _idle_blocks(folder: DataFolder, lexicon: Lexicon, names: pl.DataFrame) -> tuple[str, ...]:
-    """Return warnings of the first few blocks of a sense that their name does not have."""
+def _warnings_of_useless_blocks(folder: DataFolder, lexicon: Lexicon, names: pl.DataFrame) -> tuple[str, ...]:
+    """Return warnings about the first few rows that block a sense which their name does not have.
+
+    Names that the dictionary lacks altogether are not reported.
+    """
     blocks = names.filter(BLOCKS_A_SENSE).select("qid", "title", "title_hash", text="name").unique(maintain_order=True)
     blocks = blocks.with_columns(key=lexicon.keys_of(blocks["text"])).filter(pl.col("key") >= 0)
     phrases = blocks.select("key", "text").unique("key")
     senses = lexicon.senses(phrases["text"]).join(phrases, "text")
     senses = senses.with_columns(title_hashes(senses["title"]))
+    # Keep the blocks that match none of their name's senses, by QID or by title.
     for column in SENSE_COLUMNS:
         blocks = blocks.join(senses, ["key", column], "anti", maintain_order="left")
     warnings = []
-    for qid, title, text in blocks["qid", "title", "text"].head(3).rows():
+    for qid, title, text in blocks["qid", "title", "text"].head(MAX_BLOCK_WARNINGS).rows():
         lookup = folder.command(f"lookup {shlex.quote(text)} --lang {lexicon.lang}")
         hint = f" {lookup} lists its senses." if folder.is_built(lexicon.lang) else ""
         warnings.append(f"In '{lexicon.lang}', {text!r} has no sense {qid or title!r} to block.{hint}")
     return tuple(warnings)
 
 
-def _applying(own_names: OwnNames, lexicon: Lexicon) -> pl.DataFrame:
-    """Return the rows that apply in the lexicon's language, each with its `position` among all the names."""
+def _names_that_apply(own_names: OwnNames, lexicon: Lexicon) -> pl.DataFrame:
+    """Return the rows that apply in the lexicon's language, each with its `position` among all the names.
+
+    Rows for other languages are left out, and so are fallbacks for names that the dictionary has.
+    """
     names = pl.DataFrame(own_names.names, dict.fromkeys(OwnName._fields, pl.String), orient="row").rename({"id": "qid"})
     names = names.with_row_index("position")
-    # An entity's other names need not repeat its title and its type.
+    # A row that lacks a title or a type takes the first that is given for the same entity.
     is_link = pl.col("action") != BLOCK
     for column in ("title", "type"):
         of_entity = pl.col(column).filter(is_link).drop_nulls().first().over("qid")
         names = names.with_columns(pl.coalesce(column, pl.when(is_link).then(of_entity)))
     names = names.filter(pl.col("lang").fill_null(lexicon.lang) == lexicon.lang)
-    return names.filter((pl.col("action") != FALLBACK) | pl.Series(lexicon.keys_of(names["name"]) < 0))
+    dictionary_lacks_name = pl.Series(lexicon.keys_of(names["name"]) < 0)
+    return names.filter((pl.col("action") != FALLBACK) | dictionary_lacks_name)
 
 
 def index_names(own_names: OwnNames, lexicon: Lexicon) -> IndexedNames:
-    """Index the names by the rules of a language's store."""
-    names = _applying(own_names, lexicon)
+    """Build the matcher and the table of the names that apply in a lexicon's language."""
+    names = _names_that_apply(own_names, lexicon)
     needs = (
-        pl.when(pl.col("name").str.contains(r"^[^\p{Ll}\p{Lo}]*\p{Lu}{2}[^\p{Ll}\p{Lo}]*$"))
+        pl.when(pl.col("name").str.contains(_IN_CAPITALS_PATTERN))
         .then(ALL_CAPITALS)
-        .otherwise(pl.col("name").str.contains(r"^\p{Lu}").cast(pl.Int32))
+        .when(pl.col("name").str.contains(_CAPITALISED_PATTERN))
+        .then(A_CAPITAL)
+        .otherwise(ANY_CASE)
     )
     blocked_titles = names.select(pl.when(pl.col("action") == BLOCK).then("title")).to_series()
     phrases = pl.Series(mention_keys(names["name"].to_arrow(), lexicon.lang))
     names = names.with_columns(title_hashes(blocked_titles), needs=needs, phrase=phrases)
 
+    # The matcher numbers its keys in the order of their hashes.
     keys = names["phrase"].unique().sort()
     keys = keys.gather(np.argsort(hashes_of(lexicon.lang, keys.to_arrow(), is_scrambled=True), kind="stable"))
     names = names.join(keys.to_frame().with_row_index("key"), "phrase", maintain_order="left")
+    # The first row that fits a span wins. So fallbacks go last, a row for this language goes before one for all, and
+    # a stricter case goes before a looser one.
     names = names.sort(pl.col("action") == FALLBACK, pl.col("lang").is_null(), -pl.col("needs"), maintain_order=True)
 
+    # A store is at FOLDER/stores/LANG.lmdb.
     folder = DataFolder(lexicon.path.parents[1])
     rows = _with_pages(folder, lexicon.lang, names)
-    return IndexedNames(rows, _matcher_arrays(lexicon, keys.to_arrow()), _idle_blocks(folder, lexicon, rows))
+    return IndexedNames(
+        rows, _matcher_arrays(lexicon, keys.to_arrow()), _warnings_of_useless_blocks(folder, lexicon, rows)
+    )

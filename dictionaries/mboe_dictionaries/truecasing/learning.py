@@ -1,4 +1,17 @@
-"""Learning from a wiki's prose which words have a capital inside a sentence, alone and beside each other."""
+"""Learning a truecasing model from a wiki's prose: which words have a capital inside a sentence.
+
+The model is a unigram table with bigram corrections. The table of *words* has each word's log odds of a capital. It
+also has those of three-letter *endings*, for words that the wiki lacks. The table of *pairs* has the *shifts* that two
+neighbours add to each other's log odds, as in "New York". Log odds are signed bytes, in units of 1 / STEPS of a nat.
+`case_tables.py` describes the tables and the tokeniser. A word is known by its hash, which is odd. An ending's is even.
+
+Learning sorts and then counts *observations*. Each is a pair of neighbours, packed into 64 bits from the top down:
+
+    the second word (30 bits) | the first word (30) | the first's case (2) | the second's case (2)
+
+The first word is 0 at the start of a line. An observation of an ending has the ending in the place of the second word,
+and the word that it ends in the place of the first.
+"""
 
 import math
 from collections.abc import Iterable
@@ -14,6 +27,7 @@ from mboe_core.native.hashing import signed
 from mboe_core.native.jit import Array, kernel, routine
 from mboe_core.native.strings import Strings
 from mboe_core.native.utf8 import find
+from mboe_dictionaries.matcher.tokens import LINE_FEED
 from mboe_dictionaries.truecasing.case_tables import (
     CAPITALISED,
     IN_CAPITALS,
@@ -30,101 +44,130 @@ from mboe_dictionaries.truecasing.case_tables import (
     next_word,
 )
 
-# A word starts at even odds, with the weight of half a sighting, and a pair at its word's, with that of one.
+# The weights of the priors, in observations. A word's prior is even odds, and a pair's is the odds of the word alone.
 WORD_PRIOR = 0.5
 PAIR_PRIOR = 1.0
-# A pair is kept if it moves a word's odds by this factor's logarithm, unless the word is this sure of the same answer.
-# On SIB-200's training sentences, tables three times the size restore no more.
-LEAST_SHIFT = 3 * STEPS // 2
+# A pair is kept if it shifts a word's log odds by at least MIN_SHIFT, unless they are beyond SURE, on the same side,
+# both with it and without it. On SIB-200's training sentences, tables three times the size restore no more.
+MIN_SHIFT = 3 * STEPS // 2
 SURE = 3 * STEPS
-_CASE_BITS = 4
-# The endings are counted of the one word in four that has none of these bits.
-_SAMPLED_WORDS = 0b110
+_MAX_LOG_ODDS = 127  # the most that a signed byte holds
+_CASE_BITS = 4  # of an observation, for its two cases
+# Endings are counted for one word in four: those whose hash has none of these bits.
+_ENDING_SAMPLE_MASK = 0b110
+_ENDING_LETTERS = 3
 
 
 @kernel
-def _sight(letters: Array, texts: Strings, out: Array) -> int:
-    """Write each pair of neighbours as one number: the second word, the first, the first's case, and the second's.
+def _observe(letters: Array, texts: Strings, out: Array) -> int:
+    """Write the observations of pairs and of endings in the texts to `out`, and return their number.
 
-    Some words are written again, in the place of the first, with their ending as the second.
+    To avoid branches, an observation is always written, and a condition then adds 1 or 0 to `total`.
     """
     data = texts.data
-    at = texts.offsets[0]
+    offset = texts.offsets[0]
     total = 0
     for doc in range(1, len(texts.offsets)):
-        while at < texts.offsets[doc]:
-            stop = find(data, 10, at, texts.offsets[doc])
-            before = 0
-            case_before = NO_CASE
-            opens = True
-            has_ended = False
-            while at < stop:
-                start, end, word, case, size, ending = next_word(letters, data, at, stop)
-                opens |= has_ended and start > at
-                # The start of a sentence would explain one capital.
-                case = NO_CASE if opens and case == CAPITALISED else case
-                out[total] = (word << WORD_BITS | before) << _CASE_BITS | case_before << 2 | case
-                total += case != NO_CASE or case_before != NO_CASE
+        while offset < texts.offsets[doc]:
+            line_end = find(data, LINE_FEED, offset, texts.offsets[doc])
+            previous_word = 0
+            previous_case = NO_CASE
+            opens_sentence = True
+            after_full_stop = False  # whether one of SENTENCE_ENDS has come since the last letter
+            while offset < line_end:
+                start, end, word, case, letter_count, ending = next_word(letters, data, offset, line_end)
+                follows_space = start > offset
+                opens_sentence |= after_full_stop and follows_space
+                # The start of a sentence explains a capital, so that says nothing about the word.
+                case = NO_CASE if opens_sentence and case == CAPITALISED else case
+
+                out[total] = (word << WORD_BITS | previous_word) << _CASE_BITS | previous_case << 2 | case
+                total += case != NO_CASE or previous_case != NO_CASE
                 out[total] = (ending << WORD_BITS | word) << _CASE_BITS | NO_CASE << 2 | case
-                total += (word & _SAMPLED_WORDS == 0) & (size > 3) & (case != NO_CASE)
-                has_ended = not size and start < stop and (has_ended or data[start] in SENTENCE_ENDS)
-                before = word
-                case_before = case
-                opens = opens and not size
-                at = end
-            at = min(stop + 1, texts.offsets[doc])
+                total += (word & _ENDING_SAMPLE_MASK == 0) & (letter_count > _ENDING_LETTERS) & (case != NO_CASE)
+
+                after_full_stop = (
+                    not letter_count and start < line_end and (after_full_stop or data[start] in SENTENCE_ENDS)
+                )
+                previous_word = word
+                previous_case = case
+                opens_sentence = opens_sentence and not letter_count
+                offset = end
+            offset = min(line_end + 1, texts.offsets[doc])
     return total
 
 
 @routine
-def _steps(capitals: float, uses: float) -> int:
-    return min(max(round(STEPS * math.log(capitals / (uses - capitals))), -127), 127)
+def _log_odds(capitals: float, uses: float) -> int:
+    """Return the log odds of `capitals` in `uses`, in steps, clipped to fit a signed byte."""
+    steps = round(STEPS * math.log(capitals / (uses - capitals)))
+    return min(max(steps, -_MAX_LOG_ODDS), _MAX_LOG_ODDS)
 
 
 @routine
 def _entry(key: np.uint64, first: int, second: int) -> np.uint64:
+    """Pack a 48-bit key and two signed bytes into an entry of a table."""
     return key << np.uint64(VALUE_BITS) | np.uint64((first & 255) << 8 | second & 255)
 
 
 @routine
-def _shift(words: Array, word: int, counts: Array) -> int:
+def _shift(word_table: Array, word: int, counts: Array) -> int:
+    """Return what one pair adds to the log odds of one of its words, or 0 if that is not worth keeping.
+
+    `counts` has how often the word had each case in this pair.
+    """
     capitals = counts[CAPITALISED] + counts[IN_CAPITALS]
     uses = capitals + counts[LOWER_CASE]
     if not uses:
         return 0
-    usual = look_up(words, key_of(word, 0))[1]
-    if (usual > SURE and capitals == uses) or (usual < -SURE and not capitals):
+    _, alone, _ = look_up(word_table, key_of(word, 0))
+    # The pair only confirms what is already sure.
+    if (alone > SURE and capitals == uses) or (alone < -SURE and not capitals):
         return 0
-    here = _steps(capitals + PAIR_PRIOR / (1 + math.exp(-usual / STEPS)), uses + PAIR_PRIOR)
-    says_nothing = abs(here - usual) < LEAST_SHIFT or min(here, usual) > SURE or max(here, usual) < -SURE
-    return 0 if says_nothing else min(max(here - usual, -127), 127)
+    prior_capitals = PAIR_PRIOR / (1 + math.exp(-alone / STEPS))
+    in_pair = _log_odds(capitals + prior_capitals, uses + PAIR_PRIOR)
+    is_sure_either_way = min(in_pair, alone) > SURE or max(in_pair, alone) < -SURE
+    if abs(in_pair - alone) < MIN_SHIFT or is_sure_either_way:
+        return 0
+    return min(max(in_pair - alone, -_MAX_LOG_ODDS), _MAX_LOG_ODDS)
 
 
 @kernel
-def _count(sightings: Array, words: Array, counts: Array, out: Array) -> int:
-    """List the entries of the words of sorted sightings. Once there is a table of `words`, list those of the pairs."""
+def _list_entries(observations: Array, word_table: Array, counts: Array, out: Array) -> int:
+    """Count sorted observations, write the entries of a table to `out`, and return their number.
+
+    If `word_table` is empty, they are the entries of words and endings. Otherwise they are those of pairs. `counts` is
+    [2, 4] and starts as zeros. It counts each case of the first word and of the second, in the current group.
+    """
     total = 0
-    ignored = np.uint64(_CASE_BITS if len(words) else _CASE_BITS + WORD_BITS)
-    for at, sighting in enumerate(sightings):
-        pair = signed(sighting >> np.uint64(_CASE_BITS))
-        seen = counts[1]
+    is_for_pairs = len(word_table) > 0
+    # Observations are in one group if they agree above these low bits: in both words, or only in the second.
+    ignored_bits = np.uint64(_CASE_BITS if is_for_pairs else _CASE_BITS + WORD_BITS)
+    for i, observation in enumerate(observations):
+        pair = signed(observation >> np.uint64(_CASE_BITS))
+        word_counts = counts[1]
         word = pair >> WORD_BITS
-        before = pair & (1 << WORD_BITS) - 1
-        # An ending is for words that the wiki lacks, so a common word counts no more for it than a rare one.
-        if word & 1 or (not len(words) and (not at or sightings[at - 1] != sighting)):
-            counts[0, signed(sighting) >> 2 & 3] += 1
-            seen[signed(sighting) & 3] += 1
-        if at + 1 < len(sightings) and sightings[at + 1] >> ignored == sighting >> ignored:
+        previous_word = pair & ((1 << WORD_BITS) - 1)
+        # An ending is for words that the wiki lacks, so a common word counts no more for it than a rare one: repeats
+        # of an observation are skipped. The table of pairs has no endings.
+        is_ending = word & 1 == 0
+        if not is_ending or (not is_for_pairs and (i == 0 or observations[i - 1] != observation)):
+            counts[0, signed(observation) >> 2 & 3] += 1
+            word_counts[signed(observation) & 3] += 1
+        if i + 1 < len(observations) and observations[i + 1] >> ignored_bits == observation >> ignored_bits:
             continue
-        uses = seen[LOWER_CASE] + seen[CAPITALISED] + seen[IN_CAPITALS]
-        if len(words):
-            first = _shift(words, before, counts[0])
-            second = _shift(words, word, seen)
-            out[total] = _entry(key_of(word, before), first, second)
-            total += first != 0 or second != 0
+
+        # This is the last observation of its group.
+        uses = word_counts[LOWER_CASE] + word_counts[CAPITALISED] + word_counts[IN_CAPITALS]
+        if is_for_pairs:
+            first_shift = _shift(word_table, previous_word, counts[0])
+            second_shift = _shift(word_table, word, word_counts)
+            out[total] = _entry(key_of(word, previous_word), first_shift, second_shift)
+            total += first_shift != 0 or second_shift != 0  # otherwise the next entry overwrites this one
         elif uses:
-            odds = _steps(uses - seen[LOWER_CASE] + WORD_PRIOR / 2, uses + WORD_PRIOR)
-            out[total] = _entry(key_of(word, 0), odds, signed(seen[IN_CAPITALS] > seen[CAPITALISED]))
+            log_odds = _log_odds(uses - word_counts[LOWER_CASE] + WORD_PRIOR / 2, uses + WORD_PRIOR)
+            is_acronym = word_counts[IN_CAPITALS] > word_counts[CAPITALISED]
+            out[total] = _entry(key_of(word, 0), log_odds, signed(is_acronym))
             total += 1
         for case in range(4):
             counts[0, case] = counts[1, case] = 0
@@ -132,18 +175,27 @@ def _count(sightings: Array, words: Array, counts: Array, out: Array) -> int:
 
 
 def sightings_in(letters: Array, texts: pa.ChunkedArray) -> Array:
+    """Return the observations in a batch of texts, for `learn_casing`. `letters` comes from `letter_table`."""
     packed = strings.from_arrow(texts)
+    # A word has at least one byte, and gives at most two observations.
     out = room_for(2 * len(packed.data) + 2, np.uint64)
-    return out[: _sight(letters, packed, out)]
+    return out[: _observe(letters, packed, out)]
 
 
-def learn_casing(letters: Array, sightings: Iterable[Array], scratch: Path) -> Casing:
-    pairs = arrays.spill(scratch, ({"sightings": part} for part in sightings), {"sightings": np.uint64})["sightings"]
-    pairs.sort()
-    tables = [np.empty(0, np.uint64)]
-    for _ in ("words", "pairs"):
-        # Only the pages that are written take memory.
-        out = np.empty(len(pairs) + 1, np.uint64)
-        tables.append(as_table(out[: _count(pairs, tables[-1], np.zeros((2, 4), np.int64), out)]))
-    (scratch / "sightings").unlink()
-    return Casing(letters, *tables[1:])
+def _count_into_table(observations: Array, word_table: Array) -> Array:
+    """Return the table of words if `word_table` is empty, and otherwise the table of pairs."""
+    # This is room for the worst case, but only the pages that are written take memory.
+    entries = np.empty(len(observations) + 1, np.uint64)
+    entry_count = _list_entries(observations, word_table, np.zeros((2, 4), np.int64), entries)
+    return as_table(entries[:entry_count])
+
+
+def learn_casing(letters: Array, batches: Iterable[Array], scratch: Path) -> Casing:
+    """Learn the model from batches of observations, which are joined and sorted in a file in the folder `scratch`."""
+    name = "sightings"
+    observations = arrays.spill(scratch, ({name: batch} for batch in batches), {name: np.uint64})[name]
+    observations.sort()
+    word_table = _count_into_table(observations, np.empty(0, np.uint64))
+    pair_table = _count_into_table(observations, word_table)
+    (scratch / name).unlink()
+    return Casing(letters, word_table, pair_table)

@@ -1,4 +1,14 @@
-"""Giving each word its usual case, in the lines whose own case says nothing. No character is added or lost."""
+"""Truecasing: giving each word its usual case, in the lines whose own case says nothing about names.
+
+Each line has a *style*. One that is all in lower case, all in capitals, or a headline in Title Case is truecased, and
+any other is left AS_WRITTEN. No character is added or lost, so offsets in code points stay valid.
+
+`Casing` is the model (see `case_tables.py`). It has each word's log odds of a capital, and what a neighbour on either
+side adds to them, in units of 1 / STEPS of a nat. `letters` is its table of characters, and `data` is UTF-8 bytes.
+
+`next_word` returns a word's start, end, hash, case, number of cased letters (0 for a sign, -1 in a script without
+case), and the hash of its last three letters. `look_up` returns whether a table has a key, and the key's two values.
+"""
 
 import numpy as np
 import pyarrow as pa
@@ -8,6 +18,7 @@ from mboe_core.native.hashing import signed
 from mboe_core.native.jit import Array, kernel, routine
 from mboe_core.native.strings import Strings
 from mboe_core.native.utf8 import copy, decode, encode, find
+from mboe_dictionaries.matcher.tokens import LINE_FEED
 from mboe_dictionaries.truecasing.case_tables import (
     CAPITAL,
     CAPITALISED,
@@ -26,7 +37,11 @@ from mboe_dictionaries.truecasing.case_tables import (
     next_word,
 )
 
-AS_WRITTEN, ALL_LOWER, ALL_CAPITALS, TITLE_CASE = range(4)
+# The styles of a line.
+AS_WRITTEN = 0
+ALL_LOWER = 1
+ALL_CAPITALS = 2
+TITLE_CASE = 3
 # Style guides keep words of up to four letters, such as "with", in lower case in a headline.
 LONGEST_MINOR_WORD = 4
 # With fewer words, a line in capitals may be an acronym, and one in Title Case a name.
@@ -34,20 +49,25 @@ FEWEST_IN_CAPITALS = 2
 FEWEST_IN_TITLE = 3
 # A word that the wiki lacks has the log odds of its ending, and this much more, since a missed name costs more than
 # a needless capital.
-UNKNOWN_WORD = 1 * STEPS
+UNKNOWN_WORD_BONUS = 1 * STEPS
 
 
 @routine
-def style_of(letters: Array, data: Array, at: int, stop: int) -> int:
-    """Most lines show within a few words that they are AS_WRITTEN."""
-    lower = capitalised = capitals = long_words = 0
-    while at < stop:
-        _, at, _, case, size, _ = next_word(letters, data, at, stop)
+def style_of(letters: Array, data: Array, offset: int, stop: int) -> int:
+    """Return the style of the line `data[offset:stop]`.
+
+    A line is AS_WRITTEN as soon as it has a word in a script without case, or both a capital and a long word in lower
+    case. Most lines show that within a few words.
+    """
+    lower = capitalised = capitals = long_lower = 0
+    while offset < stop:
+        _, offset, _, case, letter_count, _ = next_word(letters, data, offset, stop)
+        # Each condition adds 1 or 0, without a branch.
         lower = lower + (case == LOWER_CASE)
-        long_words = long_words + (case == LOWER_CASE and size > LONGEST_MINOR_WORD)
-        capitalised = capitalised + (case == CAPITALISED and size > 1)
+        long_lower = long_lower + (case == LOWER_CASE and letter_count > LONGEST_MINOR_WORD)
+        capitalised = capitalised + (case == CAPITALISED and letter_count > 1)
         capitals = capitals + (case == IN_CAPITALS)
-        if size < 0 or (long_words and capitalised + capitals):
+        if letter_count < 0 or (long_lower and capitalised + capitals):
             return AS_WRITTEN
     if not capitalised and not capitals:
         return ALL_LOWER
@@ -57,96 +77,126 @@ def style_of(letters: Array, data: Array, at: int, stop: int) -> int:
 
 
 @routine
-def is_headline(casing: Casing, data: Array, at: int, stop: int) -> bool:
-    """A short sentence full of names looks like Title Case. In a headline, most ordinary words have a capital too."""
-    raised = lower = 0
-    at = next_word(casing.case_letters, data, at, stop)[1]
-    while at < stop:
-        _, at, word, case, _, _ = next_word(casing.case_letters, data, at, stop)
-        raised += case == CAPITALISED and look_up(casing.case_words, key_of(word, 0))[1] < 0
+def is_headline(casing: Casing, data: Array, offset: int, stop: int) -> bool:
+    """Return whether a line that looks like Title Case is a headline, and not a short sentence full of names.
+
+    In a headline, at least half of the ordinary words have a capital too.
+    """
+    needless_capitals = lower = 0
+    # Skip the first word, which has a capital either way.
+    offset = next_word(casing.case_letters, data, offset, stop)[1]
+    while offset < stop:
+        _, offset, word, case, _, _ = next_word(casing.case_letters, data, offset, stop)
+        if case == CAPITALISED:
+            _, log_odds, _ = look_up(casing.case_words, key_of(word, 0))
+            needless_capitals += log_odds < 0
         lower += case == LOWER_CASE
-    return raised >= lower
+    return needless_capitals >= lower
 
 
 @routine
-def usual_case(casing: Casing, before: int, word: int, ending: int, after: int) -> int:
-    is_known, odds, is_acronym = look_up(casing.case_words, key_of(word, 0))
+def usual_case(casing: Casing, previous_word: int, word: int, ending: int, following_word: int) -> int:
+    """Return the most likely case of a word inside a sentence, given its hash, its ending's and its neighbours'."""
+    is_known, log_odds, is_acronym = look_up(casing.case_words, key_of(word, 0))
     if not is_known:
-        odds = look_up(casing.case_words, key_of(ending, 0))[1] + UNKNOWN_WORD
-    odds += look_up(casing.case_pairs, key_of(word, before))[2] + look_up(casing.case_pairs, key_of(after, word))[1]
-    return LOWER_CASE if odds <= 0 else IN_CAPITALS if is_acronym else CAPITALISED
+        _, ending_log_odds, _ = look_up(casing.case_words, key_of(ending, 0))
+        log_odds = ending_log_odds + UNKNOWN_WORD_BONUS
+    # A pair's entry has a shift for its first word, and one for its second.
+    _, _, shift_from_previous = look_up(casing.case_pairs, key_of(word, previous_word))
+    _, shift_from_following, _ = look_up(casing.case_pairs, key_of(following_word, word))
+    log_odds += shift_from_previous + shift_from_following
+    if log_odds <= 0:
+        return LOWER_CASE
+    return IN_CAPITALS if is_acronym else CAPITALISED
 
 
 @routine
-def write_word(letters: Array, data: Array, at: int, stop: int, case: int, out: Array, to: int) -> int:
+def write_word(letters: Array, data: Array, offset: int, stop: int, case: int, out: Array, out_offset: int) -> int:
+    """Write the word `data[offset:stop]` in the given case to `out[out_offset:]`, and return where it ends there."""
     is_first = True
-    while at < stop:
-        point, at = decode(data, at)
-        wrong = SMALL if case == IN_CAPITALS or (case == CAPITALISED and is_first) else CAPITAL
-        if kind_of(letters, point) == wrong:
-            point = signed(letters[OTHER_CASE * LETTERS + point % LETTERS]) or point
-        to = encode(point, out, to)
+    while offset < stop:
+        point, offset = decode(data, offset)
+        needs_capital = case == IN_CAPITALS or (case == CAPITALISED and is_first)
+        wrong_kind = SMALL if needs_capital else CAPITAL
+        if kind_of(letters, point) == wrong_kind:
+            other_case = signed(letters[OTHER_CASE * LETTERS + point % LETTERS])
+            point = other_case or point  # never write a NUL, whatever the table holds
+        out_offset = encode(point, out, out_offset)
         is_first = False
-    return to
+    return out_offset
 
 
 @kernel
 def _are_as_written(letters: Array, texts: Strings) -> bool:
-    """Most texts are, and then `_recase` need not be compiled."""
-    at = texts.offsets[0]
+    """Return whether every line of every text is AS_WRITTEN. That is usual, and then `_recase` need not be compiled."""
+    offset = texts.offsets[0]
     for doc in range(1, len(texts.offsets)):
-        while at < texts.offsets[doc]:
-            stop = find(texts.data, 10, at, texts.offsets[doc])
-            if at < stop and style_of(letters, texts.data, at, stop) != AS_WRITTEN:
+        while offset < texts.offsets[doc]:
+            line_end = find(texts.data, LINE_FEED, offset, texts.offsets[doc])
+            if offset < line_end and style_of(letters, texts.data, offset, line_end) != AS_WRITTEN:
                 return False
-            at = min(stop + 1, texts.offsets[doc])
+            offset = min(line_end + 1, texts.offsets[doc])
     return True
 
 
 @kernel
 def _recase(casing: Casing, texts: Strings, out: Strings, is_changed: Array) -> bool:
-    """Whether anything has changed. If not, `out` is left unwritten."""
+    """Write the truecased texts to `out`, mark those that changed in `is_changed`, and return whether any did.
+
+    Unchanged bytes are copied only when a changed word follows them, or at the end. So if nothing changes, `out.data`
+    is left unwritten.
+    """
     letters = casing.case_letters
     data = texts.data
-    at = texts.offsets[0]
-    copied = at
-    to = 0
+    offset = texts.offsets[0]
+    copied = offset  # `data` has been written to `out` up to here
+    out_offset = 0
     for doc in range(1, len(texts.offsets)):
-        while at < texts.offsets[doc]:
-            stop = find(data, 10, at, texts.offsets[doc])
-            style = style_of(letters, data, at, stop)
-            if style == TITLE_CASE and not is_headline(casing, data, at, stop):
+        while offset < texts.offsets[doc]:
+            line_end = find(data, LINE_FEED, offset, texts.offsets[doc])
+            style = style_of(letters, data, offset, line_end)
+            if style == TITLE_CASE and not is_headline(casing, data, offset, line_end):
                 style = AS_WRITTEN
-            before = 0
-            opens = True
-            has_ended = False
-            start, end, word, case, size, ending = next_word(letters, data, at, at if style == AS_WRITTEN else stop)
+            previous_word = 0
+            opens_sentence = True
+            after_full_stop = False  # whether one of SENTENCE_ENDS has come since the last letter
+            # For a line that stays as written, the first word is read from an empty range, so the loop is skipped.
+            read_until = offset if style == AS_WRITTEN else line_end
+            start, end, word, case, letter_count, ending = next_word(letters, data, offset, read_until)
             while start < end:
-                following = next_word(letters, data, end, stop)
-                opens |= has_ended and start > at
+                following = next_word(letters, data, end, line_end)
+                following_word = following[2]
+                follows_space = start > offset
+                opens_sentence |= after_full_stop and follows_space
+                # In Title Case, a word in lower case or in capitals was written so on purpose.
                 if case != NO_CASE and (style != TITLE_CASE or case == CAPITALISED):
-                    usual = usual_case(casing, before, word, ending, following[2])
-                    usual = CAPITALISED if opens and usual == LOWER_CASE and case != LOWER_CASE else usual
-                    if usual != case and (style != ALL_LOWER or case == LOWER_CASE):
-                        to = write_word(
-                            letters, data, start, end, usual, out.data, copy(data, copied, start, out.data, to)
-                        )
+                    new_case = usual_case(casing, previous_word, word, ending, following_word)
+                    # The first word of a sentence keeps its capital.
+                    if opens_sentence and new_case == LOWER_CASE and case != LOWER_CASE:
+                        new_case = CAPITALISED
+                    # A line in lower case may have a single capital, such as "I", which stays.
+                    if new_case != case and (style != ALL_LOWER or case == LOWER_CASE):
+                        out_offset = copy(data, copied, start, out.data, out_offset)
+                        out_offset = write_word(letters, data, start, end, new_case, out.data, out_offset)
                         copied = end
                         is_changed[doc - 1] = True
-                has_ended = not size and (has_ended or data[start] in SENTENCE_ENDS)
-                before = word
-                opens = opens and not size
-                at = end
-                start, end, word, case, size, ending = following
-            at = min(stop + 1, texts.offsets[doc])
-        out.offsets[doc] = to + at - copied
-    if to:
-        copy(data, copied, at, out.data, to)
-    return to > 0
+                after_full_stop = not letter_count and (after_full_stop or data[start] in SENTENCE_ENDS)
+                previous_word = word
+                opens_sentence = opens_sentence and not letter_count
+                offset = end
+                start, end, word, case, letter_count, ending = following
+            offset = min(line_end + 1, texts.offsets[doc])
+        out.offsets[doc] = out_offset + offset - copied  # this counts the bytes that are still to be copied
+    if out_offset:
+        copy(data, copied, offset, out.data, out_offset)
+    return out_offset > 0
 
 
 def recased(casing: Casing, texts: Strings, is_changed: Array | None = None) -> pa.Array | None:
-    """None if they stay as they are. The texts that do not are marked in `is_changed`."""
+    """Return the truecased texts, or None if none of them changes, or the model is empty.
+
+    If `is_changed` is given, its entry is set for each text that changes.
+    """
     if not len(casing.case_letters) or _are_as_written(casing.case_letters, texts):
         return None
     # A letter's other case may take more bytes, as İ does.
