@@ -1,6 +1,7 @@
-"""Columns of strings among an artifact's arrays, and look-ups in arrays that are sorted.
+"""Columns of strings among saved arrays, and look-ups in sorted arrays.
 
-Row `i` of a column of strings is in `NAME`, between entries `i` and `i + 1` of `NAME_offsets`.
+An `Artifact` is a saved folder of named arrays, and a `Draft` is one that is being written. A column of strings NAME is
+two arrays, as in Arrow: `NAME` has the UTF-8 bytes, and row `i` lies between entries `i` and `i + 1` of `NAME_offsets`.
 """
 
 from collections.abc import Mapping
@@ -15,7 +16,7 @@ from mboe_core.saving.drafts import Draft
 
 
 def start_columns(draft: Draft, **types: Any) -> None:
-    """Begin empty arrays. The type `str` makes a column of strings."""
+    """Begin an empty array for each `name=dtype`. The type `str` begins a column of strings."""
     for name, dtype in types.items():
         draft.start(name, np.uint8 if dtype is str else dtype)
         if dtype is str:
@@ -23,21 +24,23 @@ def start_columns(draft: Draft, **types: Any) -> None:
 
 
 def append_columns(draft: Draft, **columns: Any) -> None:
-    """Strings come as Arrow arrays."""
+    """Append values to each named column that `start_columns` began. Strings must come as Arrow arrays."""
     for name, values in columns.items():
         if f"{name}_offsets" in draft.manifest["arrays"]:
             data, offsets = from_arrow(values)
-            draft.append(f"{name}_offsets", offsets[1:] - offsets[0] + (draft.path / name).stat().st_size)
+            bytes_written = (draft.path / name).stat().st_size
+            draft.append(f"{name}_offsets", offsets[1:] - offsets[0] + bytes_written)
             values = data[offsets[0] : offsets[-1]]
         draft.append(name, values)
 
 
 def string_column(arrays: Artifact | Draft | Mapping[str, Array], name: str) -> Strings:
+    """Return the bytes and the offsets of a column of strings."""
     return Strings(arrays[name], arrays[f"{name}_offsets"])
 
 
 def positions(known: Array, wanted: Array) -> Array:
-    """Where each wanted value first is in a sorted array, or -1."""
+    """Return the first position of each `wanted` value in the sorted array `known`, or -1 if it is missing."""
     if not len(known):
         return np.full(len(wanted), -1)
     found = np.minimum(known.searchsorted(wanted), len(known) - 1)

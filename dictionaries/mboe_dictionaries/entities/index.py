@@ -1,4 +1,12 @@
-"""A build's index at work. Pages are named by their rows, and -1 is no page."""
+"""Querying one language's index of entities. `indexing.py` writes the index, and lists its arrays.
+
+A page is named by its *row*, which is its position in the order of page ids, and -1 is no page. An *item* is the number
+in a Wikidata QID (17 for Q17). A page's *names* are the mention keys (normalised anchor texts) that link to it.
+
+What a page has several of, such as names, is in CSR layout: its *entries* run from `name_starts[row]` up to
+`name_starts[row + 1]`. `expand_ranges` lists the entries of many such ranges, each with the number of its range. In a
+result, the column `at` is the position, among the arguments, of the page or phrase that a row is about.
+"""
 
 import numpy as np
 import polars as pl
@@ -18,118 +26,161 @@ from mboe_dictionaries.matcher.bulk_keys import mention_keys
 
 
 @kernel
-def _find_names(names: Strings, starts: Array, rows: Array, wanted: Strings, which: Array, out: Array) -> None:
-    """Where each row has its wanted string among its names. `out` starts as -1."""
-    for number, row in enumerate(rows):
-        for name in range(starts[row], starts[row + 1]):
-            if is_same(names, name, wanted, which[number]):
-                out[number] = name
+def _find_names(names: Strings, starts: Array, rows: Array, wanted: Strings, wanted_numbers: Array, out: Array) -> None:
+    """Write to `out[i]` the entry at which page `rows[i]` has the name `wanted[wanted_numbers[i]]`, if it does."""
+    for i, row in enumerate(rows):
+        for entry in range(starts[row], starts[row + 1]):
+            if is_same(names, entry, wanted, wanted_numbers[i]):
+                out[i] = entry
                 break
 
 
-def _taken(arrays: Artifact, name: str, rows: Array) -> pl.Series:
+def _strings_at(arrays: Artifact, name: str, rows: Array) -> pl.Series:
+    """Return some rows of a column of strings. The row -1 gives an empty string."""
     return pl.Series(name, taken_views(string_column(arrays, name), rows))
 
 
 class EntityIndex:
+    """One language's pages: their titles, items, names, leads and links. `lexicon` is the same build's dictionary."""
+
     def __init__(self, arrays: Artifact, lexicon: Lexicon) -> None:
         self.arrays = arrays
         self.lang = lexicon.lang
         self._lexicon = lexicon
-        self.alphabet = lexicon.matcher.keys.exact
+        self.alphabet = lexicon.matcher.keys.exact  # the matcher's table of characters
         self.linked_languages: list[str] = self.arrays.manifest["languages"]
         self._titles = TitleTable(self.arrays["title_slots"], string_column(self.arrays, "title"))
 
     def by_title(self, titles: pl.Series) -> Array:
+        """Return the row of the page that has exactly each title, or -1."""
         return self._titles.rows(titles.to_arrow())
 
     def by_page_id(self, page_ids: Array) -> Array:
+        """Return the row of the page that has each id, or -1."""
         return positions(self.arrays["page_id"], page_ids)
 
     def by_item(self, items: Array) -> Array:
+        """Return the row of each item's page, or -1."""
         return self.by_title(self.item_titles(items).fill_null(""))
 
     def item_titles(self, items: Array) -> pl.Series:
-        """Wikidata may know a title for an item that the dump has no page of."""
-        found = positions(self.arrays["placed_item"], items)
-        titles = _taken(self.arrays, "placed_title", found[found >= 0])
-        return titles.gather(pl.Series((found >= 0).cumsum() - 1).set(pl.Series(found < 0), None))
+        """Return each item's title in this language, or null. Wikidata may know one that the dump has no page for."""
+        entries = positions(self.arrays["placed_item"], items)
+        is_found = entries >= 0
+        titles = _strings_at(self.arrays, "placed_title", entries[is_found])
+        # Spread the titles out to their items' positions. A null index gathers a null.
+        rank_among_found = pl.Series(is_found.cumsum() - 1)
+        return titles.gather(rank_among_found.set(pl.Series(~is_found), None))
 
     def candidates(self, rows: Array) -> Array:
-        """Where links to these pages lead: to the first page along the redirects that has an item, else the last."""
+        """Return the row of the entity that a link to each page stands for. The row -1 stays -1.
+
+        That is the first page along the chain of redirects that has an item, or else the last page of the chain.
+        """
         rows = rows.copy()
         rows[rows >= 0] = follow(self.arrays["next_page"], rows[rows >= 0], self.arrays["item"])
         return rows
 
     def items(self, rows: Array) -> Array:
-        """0 for no item, and for no page."""
+        """Return each page's item, or 0 if it has none or the row is -1."""
         items = np.zeros(len(rows), np.int64)
         items[rows >= 0] = self.arrays["item"][rows[rows >= 0]]
         return items
 
     def titles(self, rows: Array) -> pl.Series:
-        return _taken(self.arrays, "title", rows)
+        return _strings_at(self.arrays, "title", rows)
 
     def pages(self, rows: Array) -> pl.DataFrame:
-        """The page_id, title and qid of each."""
+        """Return the page_id, title and qid of each page. The qid is null for a page with no item."""
         item = pl.lit(pl.Series(self.arrays["item"][rows]))
         qid = pl.when(item > 0).then("Q" + item.cast(pl.String))
         return pl.select(page_id=pl.Series(self.arrays["page_id"][rows]), title=self.titles(rows), qid=qid)
 
     def leads(self, rows: Array) -> pl.Series:
-        """The start of each page's prose, which may be empty."""
-        return _taken(self.arrays, "lead", rows)
+        """Return the start of each page's prose, which may be empty."""
+        return _strings_at(self.arrays, "lead", rows)
 
     def first_sentences(self, rows: Array) -> pl.Series:
+        """Return the first sentence of each page's prose, or null if it has none."""
         leads = string_column(self.arrays, "lead")
         titles = string_column(self.arrays, "title")
         return pl.Series("lead", first_sentences(self.alphabet, leads, titles, rows))
 
     def senses(self, phrases: pl.Series, most: int | None = None) -> pl.DataFrame:
-        """Rows of `at` (the phrase's position), row, commonness and links, the most common of a phrase first."""
-        wanted = mention_keys(phrases.to_arrow(), self.lang)
+        """Return the pages that each phrase links to, as rows of at, row, commonness and links.
+
+        `links` is the number of links from the phrase to the page, and `commonness` their share of all the phrase's
+        links. A phrase's most common sense is first, and `most` limits how many it gets.
+        """
+        mentions = mention_keys(phrases.to_arrow(), self.lang)
         stored = self._lexicon.candidates
         keys = self._lexicon.keys_of(phrases)
+        # Each phrase has a range of the dictionary's candidates, which is empty if the dictionary lacks the phrase.
         first = stored.starts[keys]
-        last = np.where(keys < 0, stored.starts[keys], stored.starts[keys + 1])
-        at, places = expand_ranges(first, last if most is None else np.minimum(last, first + most))
-        rows = self.by_page_id(self._lexicon.page_ids[stored.entity[places]])
-        names = np.full(len(at), -1)
-        all_names = string_column(self.arrays, "name"), self.arrays["name_starts"]
-        _find_names(*all_names, readonly(rows), strings.from_arrow(wanted), readonly(at), names)
-        columns = {"at": at, "row": rows, "commonness": stored.commonness[places]}
-        return pl.DataFrame(columns | {"links": self.arrays["name_links"][names].astype(np.int64)}).filter(names >= 0)
+        last = np.where(keys < 0, first, stored.starts[keys + 1])
+        if most is not None:
+            last = np.minimum(last, first + most)
+        phrase_positions, candidates = expand_ranges(first, last)
+        rows = self.by_page_id(self._lexicon.page_ids[stored.entity[candidates]])
 
-    def _places(self, what: str, rows: Array) -> tuple[Array, Array]:
-        """For each of the pages' names or links: the position of its page among `rows`, and its own place."""
-        starts = self.arrays[f"{what}_starts"]
+        # The number of links is kept with each page's names. The dictionary also matches other spellings of a phrase,
+        # which are not among those names, and such senses are dropped.
+        name_entries = np.full(len(rows), -1)
+        _find_names(
+            string_column(self.arrays, "name"),
+            self.arrays["name_starts"],
+            readonly(rows),
+            strings.from_arrow(mentions),
+            readonly(phrase_positions),
+            name_entries,
+        )
+        columns = {
+            "at": phrase_positions,
+            "row": rows,
+            "commonness": stored.commonness[candidates],
+            "links": self.arrays["name_links"][name_entries].astype(np.int64),
+        }
+        return pl.DataFrame(columns).filter(name_entries >= 0)
+
+    def _entries_of(self, prefix: str, rows: Array) -> tuple[Array, Array]:
+        """List the pages' entries of "name", "outlink" or "langlink".
+
+        Return two arrays: the position in `rows` of each entry's page, and the entry's number.
+        """
+        starts = self.arrays[f"{prefix}_starts"]
         return expand_ranges(starts[rows], starts[rows + 1])
 
     def names(self, row: int, most: int) -> pl.DataFrame:
-        """A page's most linked mentions."""
-        places = self._places("name", np.array([row]))[1][:most]
-        mentions = _taken(self.arrays, "name", places)
-        return pl.DataFrame({"mention": mentions, "links": self.arrays["name_links"][places]})
+        """Return a page's `most` most linked names, as rows of mention and links."""
+        _, entries = self._entries_of("name", np.array([row]))
+        entries = entries[:most]
+        mentions = _strings_at(self.arrays, "name", entries)
+        return pl.DataFrame({"mention": mentions, "links": self.arrays["name_links"][entries]})
 
     def outlinks(self, row: int) -> Array:
-        """The articles that an article links to most."""
-        targets = self.arrays["outlink"][self._places("outlink", np.array([row]))[1]]
-        articles = follow(self.arrays["next_page"], self.by_page_id(targets))
-        return np.array([other for other in dict.fromkeys(articles.tolist()) if other != row], np.int64)
+        """Return the rows of the other articles that an article links to most, after redirects and without repeats."""
+        _, entries = self._entries_of("outlink", np.array([row]))
+        target_ids = self.arrays["outlink"][entries]
+        articles = follow(self.arrays["next_page"], self.by_page_id(target_ids))
+        return np.array([article for article in dict.fromkeys(articles.tolist()) if article != row], np.int64)
 
     def langlinks(self, rows: Array, lang: str | None = None) -> pl.DataFrame:
-        """Rows of `at` (the page's position), lang and title: to one language, or to all."""
-        at, places = self._places("langlink", rows)
-        return titles_by_language(self.arrays, "langlink", at, places, lang)
+        """Return the pages' interlanguage links as rows of at, lang and title, to one language or, if None, all."""
+        page_positions, entries = self._entries_of("langlink", rows)
+        return titles_by_language(self.arrays, "langlink", page_positions, entries, lang)
 
 
-def titles_by_language(arrays: Artifact, what: str, at: Array, places: Array, lang: str | None) -> pl.DataFrame:
+def titles_by_language(arrays: Artifact, prefix: str, owners: Array, entries: Array, lang: str | None) -> pl.DataFrame:
+    """Return rows of at, lang and title for some entries of "langlink" or "sitelink", which is the arrays' `prefix`.
+
+    `owners` has the value of `at` for each entry. With `lang`, only the entries in that language are kept.
+    """
     languages = pl.Series(arrays.manifest["languages"], dtype=pl.String)
-    numbers = arrays[f"{what}_language"][places]
+    language_numbers = arrays[f"{prefix}_language"][entries]
     if lang:
-        is_wanted = (languages == lang).to_numpy()[numbers]
-        at = at[is_wanted]
-        places = places[is_wanted]
-        numbers = numbers[is_wanted]
-    titles = _taken(arrays, f"{what}_title", places)
-    return pl.DataFrame({"at": at, "lang": languages.gather(numbers), "title": titles})
+        is_wanted = (languages == lang).to_numpy()[language_numbers]
+        owners = owners[is_wanted]
+        entries = entries[is_wanted]
+        language_numbers = language_numbers[is_wanted]
+    titles = _strings_at(arrays, f"{prefix}_title", entries)
+    return pl.DataFrame({"at": owners, "lang": languages.gather(language_numbers), "title": titles})

@@ -1,4 +1,8 @@
-"""How many language links there are between each pair of built languages. A pair is counted once, and recorded."""
+"""Counting the interlanguage links between each pair of built languages, for `mboe info`.
+
+A count scans both languages' `langlinks` tables, so it is recorded in a JSON file. Its key there is the identities of
+the two builds, so a pair is counted again only after a rebuild.
+"""
 
 import json
 import tempfile
@@ -16,6 +20,7 @@ RECORD = "language_links.json"
 
 
 def _count(database: Database, folder: DataFolder, first: str, second: str) -> dict[str, int]:
+    """Count the links from the first language to the second, those back, and the distinct pairs of titles in both."""
     forward, backward, merged = database.row(f"""
         select count(*) filter (is_forward), count(*) filter (not is_forward), count(distinct (title, to_title))
         from (
@@ -29,9 +34,15 @@ def _count(database: Database, folder: DataFolder, first: str, second: str) -> d
 
 
 def language_links(folder: DataFolder) -> list[dict[str, Any]]:
-    """A row for each pair that has any."""
+    """Return a row of name (the two codes), forward, backward and merged for each pair of languages that has links.
+
+    Pairs that are not yet recorded are counted. The record is saved in the data folder, or in the user's cache if that
+    folder is read-only.
+    """
     identities = {lang: BUILD.read(folder.current(lang))["identity"] for lang in folder.languages()}
-    pairs = {f"{identities[a]} {identities[b]}": (a, b) for a, b in combinations(identities, 2)}
+    pairs = {
+        f"{identities[first]} {identities[second]}": (first, second) for first, second in combinations(identities, 2)
+    }
     in_folder = folder.root / "builds" / RECORD
     cached = user_cache() / f"{fingerprint(str(folder.root))}-{RECORD}"
     known: dict[str, dict[str, int]] = {}

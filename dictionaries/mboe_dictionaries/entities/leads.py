@@ -1,4 +1,9 @@
-"""The first sentence of an article's lead."""
+"""Finding the first sentence of an article's lead, which is the start of its prose, by rules.
+
+Texts are arrays of UTF-8 bytes, and positions count bytes. `alphabet` is the matcher's table of characters, in which a
+character's first *unit* has the flag UPPER or LOWER if it is a letter with a case. A *terminator* is a mark that may
+end a sentence, such as a full stop.
+"""
 
 import numpy as np
 import pyarrow as pa
@@ -10,100 +15,119 @@ from mboe_core.native.utf8 import decode, find_word
 from mboe_dictionaries.matcher.alphabet import LOWER, UPPER, first_unit
 
 # A capitalised word of up to this many letters is taken for an abbreviation, like St. or an initial.
-ABBREVIATION = 2
+MAX_ABBREVIATION_LETTERS = 2
 # A rank or honorific that opens a lead may have this many, like Col. or Prof.
-HONORIFIC = 4
-# A line of up to this many bytes that has no stop or bracket, and does not end in a colon, is taken for a heading.
-HEADING_BYTES = 80
-NEWLINE, SPACE, COLON = map(ord, "\n :")
-_STOPS = tuple(map(ord, ".!?"))
-_UNAMBIGUOUS_STOPS = tuple(map(ord, "。！？।۔։።"))
-_OPENING = tuple(map(ord, "(（「『"))
-_CLOSING = tuple(map(ord, ")）」』"))
-_SIGNS_OF_PROSE = _STOPS + _UNAMBIGUOUS_STOPS + _OPENING
+MAX_HONORIFIC_LETTERS = 4
+# A line of up to this many bytes that has no terminator or bracket, and no final colon, is taken for a heading.
+MAX_HEADING_BYTES = 80
+NEWLINE = ord("\n")
+SPACE = ord(" ")
+COLON = ord(":")
+_TERMINATORS = tuple(map(ord, ".!?"))
+_UNAMBIGUOUS_TERMINATORS = tuple(map(ord, "。！？।۔։።"))
+_OPENING_BRACKETS = tuple(map(ord, "(（「『"))
+_CLOSING_BRACKETS = tuple(map(ord, ")）」』"))
+_SIGNS_OF_PROSE = _TERMINATORS + _UNAMBIGUOUS_TERMINATORS + _OPENING_BRACKETS
 
 
 @routine
 def after_headings(data: Array, start: int, stop: int) -> int:
-    """Where the prose begins. It is `start` if all the lines are like headings."""
-    at = line = start
+    """Return where the prose begins in `data[start:stop]`, after any headings, or `start` if all are headings."""
+    offset = line_start = start
     point = 0
-    while at < stop and at - line <= HEADING_BYTES:
-        last = point
-        point, at = decode(data, at)
-        if point in _SIGNS_OF_PROSE or (point == NEWLINE and last == COLON):
-            return line
+    while offset < stop and offset - line_start <= MAX_HEADING_BYTES:
+        previous_point = point
+        point, offset = decode(data, offset)
+        if point in _SIGNS_OF_PROSE or (point == NEWLINE and previous_point == COLON):
+            return line_start
         if point == NEWLINE:
-            line = at
-    return line if at < stop else start
+            line_start = offset
+    # Either this line is too long for a heading, or the text has ended.
+    return line_start if offset < stop else start
 
 
 @routine
 def _contains(text: Array, part: Array) -> bool:
+    """Return whether `part` occurs in `text`. An empty part always does."""
     return len(part) == 0 or find_word(text, part, 0, len(text)) < len(text)
 
 
 @routine
-def _is_in_title(title: Array, prose: Array, word_start: int, after_stop: int) -> bool:
-    """Return whether a stop belongs to the page's title, as in "Roe v. Doe" or "Yahoo! Japan".
+def _is_in_title(title: Array, prose: Array, word_start: int, after_terminator: int) -> bool:
+    """Return whether a terminator belongs to the page's title, as in "Roe v. Doe" or "Yahoo! Japan".
 
-    The title must have the stop and the word before it. Once the prose has had those, the title must also go on as
-    the prose does. The whole title is not compared, since a lead often gives a fuller form of it.
+    `prose[word_start:after_terminator]` is the terminator and the word before it, which the title must have. If the
+    prose has had those before, the title must also go on as the prose does, for two more bytes. The whole title is not
+    compared, since a lead often gives a fuller form of it.
     """
-    word = prose[word_start:after_stop]
+    word = prose[word_start:after_terminator]
     if not _contains(title, word):
         return False
-    return not _contains(prose[:word_start], word) or _contains(title, prose[word_start : after_stop + 2])
+    return not _contains(prose[:word_start], word) or _contains(title, prose[word_start : after_terminator + 2])
 
 
 @routine
 def sentence_end(alphabet: Array, title: Array, prose: Array) -> int:
-    """Return the position after the first sentence.
+    """Return the position after the first sentence, or the end of the first paragraph if that comes earlier.
 
-    A stop ends the sentence unless it is in brackets, is part of the title, ends an abbreviation, or precedes lower
-    case or a bracket. A short word is an honorific if no word in lower case precedes it and the title lacks it.
+    A terminator ends the sentence unless it is in brackets, is part of the title, ends an abbreviation, or precedes
+    lower case or a bracket. A short word is an honorific if no word in lower case precedes it and the title lacks it.
     """
-    at = word_start = depth = letters = 0
+    offset = word_start = bracket_depth = word_letters = 0
     is_capitalised = has_lower_case_word = False
     stop = len(prose)
-    # Inside brackets, only a blank line ends the paragraph.
-    while at < stop and (prose[at] != NEWLINE or (depth > 0 and at + 1 < stop and prose[at + 1] != NEWLINE)):
-        point_start = at
-        point, at = decode(prose, at)
+    while offset < stop:
+        if prose[offset] == NEWLINE:
+            # Inside brackets, only a blank line ends the paragraph.
+            paragraph_continues = bracket_depth > 0 and offset + 1 < stop and prose[offset + 1] != NEWLINE
+            if not paragraph_continues:
+                break
+        point_start = offset
+        point, offset = decode(prose, offset)
         unit = first_unit(alphabet, point)[0]
         if unit & (UPPER | LOWER):
-            word_start = word_start if letters else point_start
-            is_capitalised = is_capitalised if letters else bool(unit & UPPER)
+            if not word_letters:
+                word_start = point_start
+                is_capitalised = bool(unit & UPPER)
             has_lower_case_word |= not is_capitalised
-            letters += 1
+            word_letters += 1
             continue
-        depth = max(depth + (point in _OPENING) - (point in _CLOSING), 0)
-        may_end = point in _UNAMBIGUOUS_STOPS
-        if point in _STOPS and at + 1 < stop and prose[at] == SPACE:
+        if point in _OPENING_BRACKETS:
+            bracket_depth += 1
+        elif point in _CLOSING_BRACKETS and bracket_depth > 0:
+            bracket_depth -= 1
+        may_end = point in _UNAMBIGUOUS_TERMINATORS
+        if point in _TERMINATORS and offset + 1 < stop and prose[offset] == SPACE:
             may_be_honorific = not has_lower_case_word and not _contains(title, prose[word_start:point_start])
-            is_abbreviation = is_capitalised and 0 < letters <= (HONORIFIC if may_be_honorific else ABBREVIATION)
-            following = decode(prose, at + 1)[0]
-            may_end = not (is_abbreviation or following in _OPENING or first_unit(alphabet, following)[0] & LOWER)
-        if depth == 0 and may_end and not _is_in_title(title, prose, word_start, at):
+            max_letters = MAX_HONORIFIC_LETTERS if may_be_honorific else MAX_ABBREVIATION_LETTERS
+            is_abbreviation = is_capitalised and 0 < word_letters <= max_letters
+            following = decode(prose, offset + 1)[0]
+            may_end = not (
+                is_abbreviation or following in _OPENING_BRACKETS or first_unit(alphabet, following)[0] & LOWER
+            )
+        if bracket_depth == 0 and may_end and not _is_in_title(title, prose, word_start, offset):
             break
-        # Where no letter that has a case precedes a stop, one character stands for its word.
+        # If the next character is a terminator, this one stands for the word before it, as in a script without case.
         word_start = point_start
-        letters = 0
-    return at
+        word_letters = 0
+    return offset
 
 
 @kernel
-def _shorten(alphabet: Array, leads: Array, titles: Strings, rows: Array, starts: Array, stops: Array) -> None:
-    for number, row in enumerate(rows):
+def _narrow_to_first_sentences(
+    alphabet: Array, leads: Array, titles: Strings, rows: Array, starts: Array, stops: Array
+) -> None:
+    """Narrow each lead `leads[starts[i]:stops[i]]` to its first sentence, in place. `rows[i]` is its title's row."""
+    for i, row in enumerate(rows):
         title = titles.data[titles.offsets[row] : titles.offsets[row + 1]]
-        start = after_headings(leads, starts[number], stops[number])
-        stops[number] = start + sentence_end(alphabet, title, leads[start : stops[number]])
-        starts[number] = start
+        start = after_headings(leads, starts[i], stops[i])
+        stops[i] = start + sentence_end(alphabet, title, leads[start : stops[i]])
+        starts[i] = start
 
 
 def first_sentences(alphabet: Array, leads: Strings, titles: Strings, rows: Array) -> pa.Array:
     """Return the first sentence of each of these rows' leads, or null for a page with no prose."""
     starts = leads.offsets[rows]
     stops = leads.offsets[1:][rows]
-    _shorten(alphabet, leads.data, titles, readonly(rows.astype(np.int64)), starts, stops)
+    _narrow_to_first_sentences(alphabet, leads.data, titles, readonly(rows.astype(np.int64)), starts, stops)
     return string_views(leads.data, starts, stops, empty_is_null=True)

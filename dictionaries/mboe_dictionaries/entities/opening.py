@@ -1,4 +1,12 @@
-"""Opening an index. A build or a load that has none, or a damaged one, gains it here from its tables."""
+"""Opening an index of entities. One that is missing or damaged is first made again from the Parquet tables.
+
+There are two sorts. A *build* of one language has an index of its pages. A *load* of Wikidata, from `mboe wikidata`,
+has an index of its sitelinks, which are each item's titles in all languages. A build or a load is a *version*: a folder
+that is published by pointing the link `current` at it.
+
+A `Kind` reads and checks one sort of saved folder, and an `Artifact` is such a folder's arrays. `fix` is the advice
+that an error gives if the folder is damaged.
+"""
 
 import os
 from collections.abc import Callable
@@ -24,19 +32,25 @@ Opened = TypeVar("Opened")
 def _index_of(
     version: Path, kind: Kind, index_kind: Kind, label: str, fix: str, make: Callable[[Database, Path, int], None]
 ) -> Artifact:
-    """The index of a published version: the one inside it, or the one in the user's cache, or else a new one."""
+    """Return the index of a version: the one inside it, else the one in the user's cache, else a new one.
+
+    `kind` is that of the version, and `label` names it in messages. `make(database, folder, workers)` writes a new
+    index, which goes inside the version if that is writable, and otherwise into the cache.
+    """
     manifest = kind.read(version)
     inside = version / INDEX_FOLDER
     cached = user_cache() / "indexes" / fingerprint(version.name, manifest["identity"], manifest["sizes"])
     for path in (inside, cached):
         if index_kind.is_whole(path):
             return index_kind.open(path, fix)
-    # Opening it checks the tables. One that had to be upgraded in the cache is not written to here either.
+    # Opening the version checks its tables. If it opens at another path, it had to be upgraded in the cache, and then
+    # its own folder is not written to here either.
     is_writable = kind.open(version, fix).path == version and os.access(version, os.W_OK)
     path = inside if is_writable else cached
     resources = Resources.of(None, None)
     work = path.with_name(f".{path.name}")
     with writing_to(path.parent), locked(work):
+        # Another process may have made the index while this one waited for the lock.
         if not index_kind.is_whole(path):
             say(f"{label}: making its index of entities from the tables, once, in {path}.")
             for abandoned in path.parent.glob(f".{path.name}.*"):
@@ -47,15 +61,19 @@ def _index_of(
 
 
 def _from_current(current: Path, open_it: Callable[[Path], Opened]) -> Opened:
+    """Call `open_it` on the version that the link `current` leads to, and cache the result until that changes."""
     return kept_open(lambda: through_link(current, open_it, Exception), current / MANIFEST)
 
 
 def open_index(folder: DataFolder, lang: str) -> EntityIndex:
+    """Return the index of a language's current build."""
+
     def open_it(build: Path) -> EntityIndex:
         def make(database: Database, draft: Path, workers: int) -> None:
             Indexer(database, lang, build / "tables", draft).write(workers)
 
         fix = f"Run {folder.command('pull PACK' if folder.is_pulled(lang) else f'build {lang}')} again."
+        # A build that was pulled from a pack may have no tables, and then its index cannot be made again.
         if not folder.has_tables(lang):
             return EntityIndex(INDEX.open(build / INDEX_FOLDER, fix), Lexicon(build / STORE_FILE))
         return EntityIndex(_index_of(build, BUILD, INDEX, lang, fix, make), Lexicon(build / STORE_FILE))
@@ -66,6 +84,8 @@ def open_index(folder: DataFolder, lang: str) -> EntityIndex:
 
 
 def open_sitelinks(folder: DataFolder) -> Artifact | None:
+    """Return the index of Wikidata's sitelinks, or None if `mboe wikidata` has loaded none."""
+
     def open_it(load: Path) -> Artifact:
         def make(database: Database, draft: Path, _: int) -> None:
             index_sitelinks(database, load / "tables", draft)

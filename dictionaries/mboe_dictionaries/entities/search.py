@@ -1,4 +1,10 @@
-"""Finding pages by a partial or misspelt title."""
+"""Finding pages by a partial or misspelt title, for `mboe search`.
+
+A query is cut into *terms*, which are its words without case or accents (see `terms.py`). An inverted index gives each
+term of the sorted vocabulary `term` a posting list, `posting[term_starts[t]:term_starts[t + 1]]`, of the pages whose
+titles have it. A page is named by its *row* in the index. Its `popularity` is the number of links to its article, and
+its `next_page` is -1 unless it is a redirect.
+"""
 
 import numpy as np
 import polars as pl
@@ -10,90 +16,118 @@ from mboe_dictionaries.entities.terms import UNSPACED_TERM, is_unspaced_term, te
 from mboe_dictionaries.thresholds import MIN_COMMONNESS
 
 MAX_TERMS = 12
-# A shorter term is one letter away from too many others.
+# Only terms of this many characters are corrected. A shorter one is one edit away from too many others.
 MIN_MISSPELT = 4
-# A well-known page has many titles that all match, so this many are read for each row that is asked for.
+# A well-known page has many titles that all match, so this many are read for each result that is asked for.
 TITLES_PER_ROW = 100
 
 
 def _one_edit_away(term: str, letters: str) -> list[str]:
-    """With a letter left out, added or replaced, or two swapped."""
+    """Return the strings within Damerau-Levenshtein distance 1 of a term, taking new characters from `letters`."""
     edits = {term}
-    for at in range(len(term) + 1):
-        start = term[:at]
-        rest = term[at:]
-        edits |= {start + rest[1:], start + rest[1:2] + rest[:1] + rest[2:]}
-        edits.update(start + letter + end for letter in letters for end in (rest, rest[1:]))
+    for i in range(len(term) + 1):
+        head = term[:i]
+        tail = term[i:]
+        edits.add(head + tail[1:])  # a deletion
+        edits.add(head + tail[1:2] + tail[:1] + tail[2:])  # a transposition
+        edits.update(head + letter + tail for letter in letters)  # insertions
+        edits.update(head + letter + tail[1:] for letter in letters)  # substitutions
     return list(edits)
 
 
 def _postings(index: EntityIndex, term: str, is_unfinished: bool, is_misspelt: bool) -> list[Array]:
-    """The rows whose titles have the term. An unfinished one may be the start of a word."""
+    """Return the rows whose titles have a term, as several posting lists that may share rows.
+
+    If `is_unfinished`, or in a script without spaces, the term also matches as a prefix. If `is_misspelt`, so do the
+    strings that are one edit away from it.
+    """
     arrays = index.arrays
     is_unspaced = is_unspaced_term(index.alphabet, term)
-    forms = [term]
+    spellings = [term]
     if is_misspelt and len(term) >= MIN_MISSPELT:
-        forms = _one_edit_away(term, arrays.manifest["letters"] + term)
-        forms = [form[:UNSPACED_TERM] for form in forms] if is_unspaced else forms
-    first, last = term_ranges(string_column(arrays, "term"), pl.Series(forms).to_arrow(), is_unfinished or is_unspaced)
+        spellings = _one_edit_away(term, arrays.manifest["letters"] + term)
+        if is_unspaced:
+            # The index has no longer terms in such a script.
+            spellings = [spelling[:UNSPACED_TERM] for spelling in spellings]
+    is_prefix = is_unfinished or is_unspaced
+    first, last = term_ranges(string_column(arrays, "term"), pl.Series(spellings).to_arrow(), is_prefix)
+
+    # The ranges of prefixes nest, and only the outermost are needed. In order of their starts, with the widest first,
+    # those are the ranges that end after every earlier one.
     order = np.lexsort((-last, first))
-    starts = arrays["term_starts"]
-    # Ranges of prefixes nest, and only the outermost are needed.
     first = first[order]
     last = last[order]
-    is_outer = (first < last) & (last > np.append(0, np.maximum.accumulate(last)[:-1]))
-    return [arrays["posting"][starts[a] : starts[b]] for a, b in zip(first[is_outer], last[is_outer], strict=True)]
+    furthest_earlier_end = np.append(0, np.maximum.accumulate(last)[:-1])
+    is_outer = (first < last) & (last > furthest_earlier_end)
+    starts = arrays["term_starts"]
+    outer_ranges = zip(first[is_outer], last[is_outer], strict=True)
+    return [arrays["posting"][starts[first_term] : starts[last_term]] for first_term, last_term in outer_ranges]
 
 
-def _having_all(index: EntityIndex, terms: list[str], ends_in_word: bool, is_misspelt: bool) -> Array:
-    lists = [_postings(index, term, ends_in_word and at == len(terms), is_misspelt) for at, term in enumerate(terms, 1)]
-    rarest, *others = sorted(lists, key=lambda parts: sum(map(len, parts)))
+def _rows_with_all_terms(index: EntityIndex, terms: list[str], ends_in_word: bool, is_misspelt: bool) -> Array:
+    """Return the rows whose titles have every term, with repeats. If `ends_in_word`, the last may be a prefix."""
+    postings_by_term = []
+    for number, term in enumerate(terms, 1):
+        is_unfinished = ends_in_word and number == len(terms)
+        postings_by_term.append(_postings(index, term, is_unfinished, is_misspelt))
+    # Intersect the lists, starting with the rarest term's.
+    rarest, *others = sorted(postings_by_term, key=lambda postings: sum(map(len, postings)))
     rows = np.concatenate([np.empty(0, np.int32), *rarest])
-    for parts in others:
+    for postings in others:
         if len(rows):
-            rows = rows[np.isin(rows, np.concatenate(parts), kind="table")]
+            rows = rows[np.isin(rows, np.concatenate(postings), kind="table")]
     return rows
 
 
 def _most_linked(index: EntityIndex, rows: Array, top: int) -> Array:
+    """Return enough of the most popular rows for `top` results, from the most popular down.
+
+    Of equally popular rows, an article comes before a redirect, and then the lower row comes first.
+    """
     popularity = index.arrays["popularity"][rows]
-    if len(rows) > (kept := top * TITLES_PER_ROW):
-        head = np.argpartition(popularity, -kept)[-kept:]
-        rows = rows[head]
-        popularity = popularity[head]
-    return rows[np.lexsort((rows, index.arrays["next_page"][rows] >= 0, -popularity))].astype(np.int64)
+    limit = top * TITLES_PER_ROW
+    if len(rows) > limit:
+        most_popular = np.argpartition(popularity, -limit)[-limit:]
+        rows = rows[most_popular]
+        popularity = popularity[most_popular]
+    is_redirect = index.arrays["next_page"][rows] >= 0
+    return rows[np.lexsort((rows, is_redirect, -popularity))].astype(np.int64)
 
 
 def search(index: EntityIndex, text: str, top: int) -> pl.DataFrame:
-    """Rows of `row` (an entity's page), `name` (the title that matched), `links` and `is_near`.
+    """Return up to `top` entities, as rows of `row` (its page), `is_near`, `name` (the title that matched) and `links`.
 
-    Titles that have all the words come first, with the senses of the text as a mention. Then come those that are
-    near, which have each word with at most one mistake. Each kind has the most linked first.
+    First come the titles that have all the words, together with the pages that the text links to as a mention. If they
+    are too few, the *near* titles follow, which have each word with at most one mistake. In each group, the most linked
+    is first.
     """
     query = pl.Series([text])
-    terms = terms_of(index.alphabet, index.lang, query.to_arrow(), is_title=False)[0].to_pylist()[:MAX_TERMS]
+    all_terms, _ = terms_of(index.alphabet, index.lang, query.to_arrow(), is_title=False)
+    terms = all_terms.to_pylist()[:MAX_TERMS]
     senses = index.senses(query, top).filter(pl.col("commonness") >= MIN_COMMONNESS)["row"].to_numpy()
-    exact = index.by_title(query)
+    exact = index.by_title(query)  # [1]: the page with this very title, or -1
     # In C++, the C is not the start of a longer word.
     ends_in_word = query.str.contains(r"\w$").item()
-    found = pl.DataFrame(schema={"row": pl.Int64, "named": pl.Int64, "is_near": pl.Boolean})
+
+    # `matched` is the page whose title matched, and `row` is its entity, which a redirect may lead to.
+    found = pl.DataFrame(schema={"row": pl.Int64, "matched": pl.Int64, "is_near": pl.Boolean})
     for is_near in (False, True):
-        rows = _having_all(index, terms, ends_in_word, is_near) if terms else senses[:0]
+        rows = _rows_with_all_terms(index, terms, ends_in_word, is_near) if terms else np.empty(0, senses.dtype)
         rows = _most_linked(index, rows, top)
         if not is_near:
             rows = _most_linked(index, np.concatenate([rows, senses, exact[exact >= 0]]), len(rows) + top)
         entities = index.candidates(rows)
-        more = pl.DataFrame({"row": entities, "named": rows}).with_columns(is_near=is_near)
-        found = pl.concat(
-            [found, more.filter(~(index.arrays["is_disambiguation"][entities] | index.arrays["is_broken"][entities]))]
-        )
+        is_no_entity = index.arrays["is_disambiguation"][entities] | index.arrays["is_broken"][entities]
+        more = pl.DataFrame({"row": entities, "matched": rows}).with_columns(is_near=is_near)
+        found = pl.concat([found, more.filter(~is_no_entity)])
         found = found.unique("row", keep="first", maintain_order=True)
         if len(found) >= top:
             break
-    # However little it is linked, the page with this very title is listed.
+
+    # However little it is linked, the page with this very title is listed, and takes one of the `top` places.
     has_title = pl.col("row") == int(index.candidates(exact)[0])
-    room_for_others = top - has_title.any().cast(int)
-    found = found.filter(has_title | ((~has_title).cum_sum() <= room_for_others))
-    named = found["named"].to_numpy()
-    links = index.arrays["popularity"]
-    return found.select("row", "is_near", name=index.titles(named), links=pl.Series(links[named], dtype=pl.Int64))
+    places_for_others = top - has_title.any().cast(int)
+    found = found.filter(has_title | ((~has_title).cum_sum() <= places_for_others))
+    matched = found["matched"].to_numpy()
+    links = pl.Series(index.arrays["popularity"][matched], dtype=pl.Int64)
+    return found.select("row", "is_near", name=index.titles(matched), links=links)

@@ -1,7 +1,10 @@
-"""The terms by which a title is searched for, and the ranges of a sorted vocabulary that a query covers.
+"""Cutting titles and queries into search terms, and finding terms in a sorted vocabulary.
 
-A term is a word of the title's mention key, without accents. In a script without spaces, one starts at every
-character and has up to UNSPACED_TERM of them, so any part of a name is the beginning of a term.
+A *term* is a word of a text's mention key (its case-folded form), without accents. In a script without spaces, a title
+has a term at every character, of up to UNSPACED_TERM characters. So any short part of a name is the prefix of a term.
+
+`alphabet` is the matcher's table of characters, which gives each one's kind. `Strings` is a column of UTF-8 `data` with
+`offsets`, and positions count bytes.
 """
 
 import unicodedata
@@ -18,107 +21,143 @@ from mboe_dictionaries.matcher.alphabet import MARK, PUNCTUATION, SPACE, WORD, f
 from mboe_dictionaries.matcher.bulk_keys import mention_keys
 
 UNSPACED_TERM = 6
-SEPARATOR, SPACED, UNSPACED, JOINING = range(4)
+# The classes of character, which `script_of` returns.
+SEPARATOR = 0  # punctuation or white space
+SPACED = 1  # part of a word, in a script with spaces
+UNSPACED = 2  # a character of a script such as Chinese, Korean or Thai
+JOINING = 3  # a combining mark, which continues any term
 # Latin, Greek and Cyrillic, whose accents people leave out when they search.
 _ACCENTED = (*range(0xC0, 0x530), *range(0x1E00, 0x2000))
 
 
 @cache
 def _without_accents() -> Array:
-    plain = np.arange(_ACCENTED[-1] + 1, dtype=np.int32)
-    plain[list(_ACCENTED)] = [ord(unicodedata.normalize("NFD", chr(point))[0]) for point in _ACCENTED]
-    return plain
+    """Return a table from each code point, up to the last of _ACCENTED, to that of its base letter."""
+    unaccented = np.arange(_ACCENTED[-1] + 1, dtype=np.int32)
+    unaccented[list(_ACCENTED)] = [ord(unicodedata.normalize("NFD", chr(point))[0]) for point in _ACCENTED]
+    return unaccented
 
 
 @inlined
 def script_of(alphabet: Array, point: int) -> int:
+    """Return the class of a code point: SEPARATOR, SPACED, UNSPACED or JOINING."""
     kind = kind_of(first_unit(alphabet, point)[0])
     if kind == PUNCTUATION or kind == SPACE:  # noqa: SIM109
         return SEPARATOR
-    return JOINING if kind == MARK else SPACED if kind == WORD else UNSPACED
+    if kind == MARK:
+        return JOINING
+    return SPACED if kind == WORD else UNSPACED
 
 
 @routine
-def write_term(alphabet: Array, plain: Array, key: Array, at: int, script: int, out: Strings, row: int) -> int:
-    """Write the term that starts at `at` as this row of `out`, and return where it ends in the key."""
-    end = out.offsets[row]
+def write_term(alphabet: Array, unaccented: Array, key: Array, offset: int, script: int, out: Strings, row: int) -> int:
+    """Write the term that starts at `key[offset]` as a row of `out`, and return where it ends in the key.
+
+    `script` is the class of its first character, and `unaccented` is the table from `_without_accents`.
+    """
+    out_end = out.offsets[row]
     length = 0
-    while at < len(key) and (script == SPACED or length < UNSPACED_TERM):
-        point, after = decode(key, at)
+    while offset < len(key) and (script == SPACED or length < UNSPACED_TERM):
+        point, after = decode(key, offset)
         if script_of(alphabet, point) not in (script, JOINING):
             break
-        end = encode(plain[point] if point < len(plain) else point, out.data, end)
-        at = after
+        out_end = encode(unaccented[point] if point < len(unaccented) else point, out.data, out_end)
+        offset = after
         length = length + 1
-    out.offsets[row + 1] = end
-    return at
+    out.offsets[row + 1] = out_end
+    return offset
 
 
 @kernel
-def _cut(alphabet: Array, plain: Array, keys: Strings, overlap: bool, out: Strings, owners: Array) -> int:
+def _write_terms(alphabet: Array, unaccented: Array, keys: Strings, overlap: bool, out: Strings, owners: Array) -> int:
+    """Write the terms of all the keys to `out`, and the position of each one's key to `owners`. Return their number.
+
+    With `overlap`, a term starts at every character of a script without spaces. Otherwise it starts where the last
+    ended.
+    """
     count = 0
     for row in range(len(keys.offsets) - 1):
         key = keys.data[keys.offsets[row] : keys.offsets[row + 1]]
-        at = 0
-        while at < len(key):
-            point, after = decode(key, at)
+        offset = 0
+        while offset < len(key):
+            point, after = decode(key, offset)
             script = script_of(alphabet, point)
             if script in (SPACED, UNSPACED):
-                end = write_term(alphabet, plain, key, at, script, out, count)
+                end = write_term(alphabet, unaccented, key, offset, script, out, count)
                 after = after if overlap and script == UNSPACED else end
                 owners[count] = row
                 count = count + 1
-            at = after
+            offset = after
     return count
 
 
 @kernel
-def _script_of(alphabet: Array, point: int) -> int:
+def _script_of_kernel(alphabet: Array, point: int) -> int:
+    """Return `script_of`, which Python cannot call directly."""
     return script_of(alphabet, point)
 
 
 def is_unspaced_term(alphabet: Array, term: str) -> bool:
-    return _script_of(alphabet, ord(term[0])) == UNSPACED
+    """Return whether a term is in a script without spaces."""
+    return _script_of_kernel(alphabet, ord(term[0])) == UNSPACED
 
 
 def terms_of(alphabet: Array, lang: str, texts: pa.Array, is_title: bool) -> tuple[pa.Array, Array]:
-    """The terms, and the text that each is from. A query's terms do not overlap."""
+    """Return the terms of all the texts, and for each term the position of its text.
+
+    In a script without spaces, the terms of a title overlap, and those of a query do not.
+    """
     keys = strings.from_arrow(mention_keys(texts, lang))
-    size = int(keys.offsets[-1])
-    out = strings.allocate(size, 2 * UNSPACED_TERM * size)
-    owners = np.empty(size, np.int32)
-    count = _cut(strings.readonly(alphabet), _without_accents(), keys, is_title, out, owners)
+    key_bytes = int(keys.offsets[-1])
+    out = strings.allocate(key_bytes, 2 * UNSPACED_TERM * key_bytes)
+    owners = np.empty(key_bytes, np.int32)
+    count = _write_terms(strings.readonly(alphabet), _without_accents(), keys, is_title, out, owners)
     return strings.to_arrow(out, count), owners[:count]
 
 
 @routine
 def terms_before(vocabulary: Strings, wanted: Array, with_longer: bool) -> int:
-    """How many terms sort before `wanted`. `with_longer` also counts those that begin with it."""
+    """Return how many terms of a sorted vocabulary come before the bytes `wanted`, by binary search.
+
+    `with_longer` also counts the terms that equal `wanted` or begin with it.
+    """
     low = 0
     high = len(vocabulary.offsets) - 1
     while low < high:
         middle = (low + high) // 2
         term = vocabulary.data[vocabulary.offsets[middle] : vocabulary.offsets[middle + 1]]
-        same = 0
-        while same < min(len(term), len(wanted)) and term[same] == wanted[same]:
-            same += 1
-        is_before = with_longer if same == len(wanted) else same == len(term) or term[same] < wanted[same]
-        low, high = (middle + 1, high) if is_before else (low, middle)
+        common_bytes = 0
+        while common_bytes < min(len(term), len(wanted)) and term[common_bytes] == wanted[common_bytes]:
+            common_bytes += 1
+        if common_bytes == len(wanted):
+            is_before = with_longer
+        else:
+            is_before = common_bytes == len(term) or term[common_bytes] < wanted[common_bytes]
+        if is_before:
+            low = middle + 1
+        else:
+            high = middle
     return low
 
 
 @kernel
-def _ranges(vocabulary: Strings, wanted: Strings, is_prefix: bool, first: Array, last: Array) -> None:
+def _write_ranges(vocabulary: Strings, wanted: Strings, is_prefix: bool, first: Array, last: Array) -> None:
+    """Write the result of `term_ranges` to `first` and `last`."""
     for row in range(len(first)):
         term = wanted.data[wanted.offsets[row] : wanted.offsets[row + 1]]
         first[row] = terms_before(vocabulary, term, False)
         last[row] = terms_before(vocabulary, term, True)
         if first[row] < last[row] and not is_prefix:
-            last[row] = first[row] + (vocabulary.offsets[first[row] + 1] - vocabulary.offsets[first[row]] == len(term))
+            # Of the terms with this prefix, only the first can equal it.
+            first_length = vocabulary.offsets[first[row] + 1] - vocabulary.offsets[first[row]]
+            last[row] = first[row] + 1 if first_length == len(term) else first[row]
 
 
 def term_ranges(vocabulary: Strings, wanted: pa.Array, is_prefix: bool) -> tuple[Array, Array]:
-    """For each wanted string, the range of the terms that equal it, or with `is_prefix` begin with it."""
+    """Return, for each wanted string, the range of the vocabulary that equals it, or with `is_prefix` begins with it.
+
+    The ranges come as two arrays, `first` and `last`. `last` is exclusive, so they are equal if no term matches.
+    """
     first, last = np.empty((2, len(wanted)), np.int64)
-    _ranges(vocabulary, strings.from_arrow(wanted), is_prefix, first, last)
+    _write_ranges(vocabulary, strings.from_arrow(wanted), is_prefix, first, last)
     return first, last

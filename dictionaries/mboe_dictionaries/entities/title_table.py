@@ -1,4 +1,8 @@
-"""A hash table from a title to its row. A slot holds a row plus one, and a match is verified on the title itself."""
+"""A hash table from a title to its row in a column of titles, with open addressing and linear probing.
+
+A slot holds a row plus one, so 0 means that it is free. No hashes are stored: a match is verified on the title itself.
+A title's *home* is the slot at which its probing starts. `Strings` is a column of UTF-8 `data` with `offsets`.
+"""
 
 from typing import NamedTuple
 
@@ -16,60 +20,69 @@ _AT_ONCE = 1 << 16
 
 
 @inlined
-def is_same(ours: Strings, row: int, theirs: Strings, other: int) -> bool:
-    start = ours.offsets[row]
-    stop = ours.offsets[row + 1]
-    wanted = theirs.data[theirs.offsets[other] : theirs.offsets[other + 1]]
-    return len(wanted) == stop - start and starts_with(ours.data, wanted, start, stop)
+def is_same(left: Strings, left_row: int, right: Strings, right_row: int) -> bool:
+    """Return whether a string of one column equals a string of another."""
+    start = left.offsets[left_row]
+    stop = left.offsets[left_row + 1]
+    wanted = right.data[right.offsets[right_row] : right.offsets[right_row + 1]]
+    return len(wanted) == stop - start and starts_with(left.data, wanted, start, stop)
 
 
 @kernel
-def _first_slots(titles: Strings, size: int, out: Array) -> None:
+def _write_homes(titles: Strings, slot_count: int, out: Array) -> None:
+    """Write each title's home to `out`: the top 32 bits of its hash, scaled to `range(slot_count)`."""
     for row in range(len(out)):
         state = np.uint64(0)
         for byte in titles.data[titles.offsets[row] : titles.offsets[row + 1]]:
             state = extend(state, signed(byte))
-        out[row] = (scramble(state) >> np.uint64(32)) * np.uint64(size) >> np.uint64(32)
+        out[row] = (scramble(state) >> np.uint64(32)) * np.uint64(slot_count) >> np.uint64(32)
 
 
 @kernel
-def _insert(slots: Array, titles: Strings, first_row: int, places: Array) -> None:
-    for number, slot in enumerate(places):
-        while slots[slot] and not is_same(titles, slots[slot] - 1, titles, first_row + number):
+def _insert(slots: Array, titles: Strings, first_row: int, homes: Array) -> None:
+    """Insert the consecutive titles from `first_row` on, given their homes. A title replaces an equal one."""
+    for i, slot in enumerate(homes):
+        while slots[slot] and not is_same(titles, slots[slot] - 1, titles, first_row + i):
             slot = slot + 1 if slot + 1 < len(slots) else 0
-        slots[slot] = first_row + number + 1
+        slots[slot] = first_row + i + 1
 
 
 @kernel
-def _find(slots: Array, titles: Strings, wanted: Strings, places: Array) -> None:
-    """Replace each title's first slot by its row."""
-    for number, slot in enumerate(places):
-        while slots[slot] and not is_same(titles, slots[slot] - 1, wanted, number):
+def _find(slots: Array, titles: Strings, wanted: Strings, homes: Array) -> None:
+    """Replace each wanted title's entry in `homes` by its row in `titles`, or by -1 if the table lacks it."""
+    for i, slot in enumerate(homes):
+        while slots[slot] and not is_same(titles, slots[slot] - 1, wanted, i):
             slot = slot + 1 if slot + 1 < len(slots) else 0
-        places[number] = slots[slot] - 1
+        homes[i] = slots[slot] - 1
 
 
-def _places(titles: Strings, slots: Array) -> Array:
-    places = np.empty(len(titles.offsets) - 1, np.int64)
-    _first_slots(titles, len(slots), places)
-    return places
+def _homes_of(titles: Strings, slots: Array) -> Array:
+    """Return each title's home among the slots."""
+    homes = np.empty(len(titles.offsets) - 1, np.int64)
+    _write_homes(titles, len(slots), homes)
+    return homes
 
 
 class TitleTable(NamedTuple):
+    """The slots of the hash table, and the column of titles whose rows they hold."""
+
     slots: Array
     titles: Strings
 
     @classmethod
     def filled(cls, slots: Array, titles: Strings) -> "TitleTable":
-        """`slots` starts as zeros, and has more than there are titles. Of two equal titles, the later counts."""
+        """Insert all the titles into `slots`, and return the table. Of two equal titles, the later one is found.
+
+        `slots` must start as zeros, and be longer than the number of titles.
+        """
         for first in range(0, len(titles.offsets) - 1, _AT_ONCE):
-            some = Strings(titles.data, titles.offsets[first : first + _AT_ONCE + 1])
-            _insert(slots, titles, first, _places(some, slots))
+            batch = Strings(titles.data, titles.offsets[first : first + _AT_ONCE + 1])
+            _insert(slots, titles, first, _homes_of(batch, slots))
         return cls(readonly(slots), titles)
 
     def rows(self, titles: pa.Array | pa.ChunkedArray) -> Array:
-        """-1 for a title that is not there."""
+        """Return the row of each title, or -1 if the table lacks it."""
         wanted = strings.from_arrow(titles)
-        places = _places(wanted, self.slots)
-        _find(self.slots, self.titles, wanted, places)
-        return places
+        homes_then_rows = _homes_of(wanted, self.slots)
+        _find(self.slots, self.titles, wanted, homes_then_rows)
+        return homes_then_rows

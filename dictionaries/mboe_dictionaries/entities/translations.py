@@ -1,4 +1,14 @@
-"""An entity's titles in other languages."""
+"""Finding an entity's titles in other languages.
+
+An entity is given as an *item*: the number in its Wikidata QID (17 for Q17). Titles come from three sources:
+
+- The index of each language that is built.
+- Wikidata's sitelinks, if `mboe wikidata` has loaded them, for the languages that are not built.
+- The English titles in each *pack*, if English is not built. A pack is a build that someone else made, and that
+  `mboe pull` installed.
+
+In the frames here, the column `at` is an item's position in the array that was asked about.
+"""
 
 from pathlib import Path
 
@@ -14,14 +24,16 @@ from mboe_dictionaries.entities.arrays import append_columns, positions, start_c
 from mboe_dictionaries.entities.index import titles_by_language
 from mboe_dictionaries.entities.opening import open_index, open_sitelinks
 
-# A pack has those that its maker's folder knew, from English itself or from Wikidata.
+# A pack has the English titles that its maker's data folder knew, from English itself or from Wikidata.
 ENGLISH_TITLES = Kind("english titles", 1)
 ENGLISH_TITLES_FOLDER = "english"
 _ITEMS_AT_ONCE = 1 << 18
 _TITLES = pl.Schema({"at": pl.Int64, "lang": pl.String, "title": pl.String})
 
 
-def _packed_titles(folder: DataFolder) -> list[Artifact]:
+def _english_titles_of_packs(folder: DataFolder) -> list[Artifact]:
+    """Open the English titles of each language that was pulled from a pack: a sorted `item`, and its `title`."""
+
     def opened(path: Path) -> Artifact:
         fix = f"Run {folder.command('pull PACK')} again."
         return kept_open(lambda: ENGLISH_TITLES.open(path.resolve(), fix), path / MANIFEST)
@@ -32,13 +44,14 @@ def _packed_titles(folder: DataFolder) -> list[Artifact]:
 
 
 def _from_pack(titles: Artifact, items: Array) -> pl.DataFrame:
+    """Return a row of at, lang and title for each item. The title is null if this pack lacks it."""
     rows = positions(titles["item"], items)
     found = pl.Series(taken_views(string_column(titles, "title"), rows, empty_is_null=True))
     return pl.select(at=pl.int_range(len(items)), lang=pl.lit("en"), title=found)
 
 
 def write_english_titles(folder: DataFolder, items: Array, path: Path) -> Artifact:
-    """`items` are sorted."""
+    """Save the English title of each item that has one, for a pack, and return the result. `items` must be sorted."""
     draft = ENGLISH_TITLES.draft(path)
     start_columns(draft, item=np.int64, title=str)
     for first in range(0, len(items), _ITEMS_AT_ONCE):
@@ -49,22 +62,34 @@ def write_english_titles(folder: DataFolder, items: Array, path: Path) -> Artifa
 
 
 def knows_titles_in(folder: DataFolder, lang: str) -> bool:
-    if lang == "en" and any(len(titles["item"]) for titles in _packed_titles(folder)):
+    """Return whether any source has titles in a language, or any built wiki has interlanguage links to it."""
+    if lang == "en" and any(len(titles["item"]) for titles in _english_titles_of_packs(folder)):
         return True
-    if folder.is_built(lang) or ((sitelinks := open_sitelinks(folder)) and lang in sitelinks.manifest["languages"]):
+    if folder.is_built(lang):
+        return True
+    sitelinks = open_sitelinks(folder)
+    if sitelinks and lang in sitelinks.manifest["languages"]:
         return True
     return any(lang in open_index(folder, built).linked_languages for built in folder.languages())
 
 
 def _from_sitelinks(folder: DataFolder, items: Array, lang: str | None) -> pl.DataFrame:
-    if (sitelinks := open_sitelinks(folder)) is None:
+    """Return a row of at, lang and title for each of the items' sitelinks, to one language or, with None, to all."""
+    sitelinks = open_sitelinks(folder)
+    if sitelinks is None:
         return _TITLES.to_frame()
-    first, last = (np.searchsorted(sitelinks["item"], items, side) for side in ("left", "right"))
-    return titles_by_language(sitelinks, "sitelink", *expand_ranges(first, last), lang)
+    first = np.searchsorted(sitelinks["item"], items, "left")
+    last = np.searchsorted(sitelinks["item"], items, "right")
+    item_positions, entries = expand_ranges(first, last)
+    return titles_by_language(sitelinks, "sitelink", item_positions, entries, lang)
 
 
 def titles_of(folder: DataFolder, items: Array, lang: str | None = None) -> pl.DataFrame:
-    """Rows of `at` (the item's position), lang and title, as the table `interlanguage` has them."""
+    """Return rows of at, lang and title for the items' titles in one language or, with None, in all.
+
+    The titles are those of the table `interlanguage`. An item has at most one row for each language, and rows are
+    sorted.
+    """
     built = [code for code in ([lang] if lang else folder.languages()) if folder.is_built(code)]
     parts = [
         pl.select(at=pl.int_range(len(items)), lang=pl.lit(code), title=open_index(folder, code).item_titles(items))
@@ -73,7 +98,7 @@ def titles_of(folder: DataFolder, items: Array, lang: str | None = None) -> pl.D
     if lang not in built:
         parts.append(_from_sitelinks(folder, items, lang).filter(~pl.col("lang").is_in(built)))
     if lang in (None, "en") and "en" not in built:
-        parts += (_from_pack(titles, items) for titles in _packed_titles(folder))
+        parts += (_from_pack(titles, items) for titles in _english_titles_of_packs(folder))
     return (
         pl.concat(parts)
         .drop_nulls()
@@ -83,10 +108,14 @@ def titles_of(folder: DataFolder, items: Array, lang: str | None = None) -> pl.D
 
 
 def best_titles(folder: DataFolder, items: Array, lang: str) -> dict[int, str]:
-    """Each item's title in `lang`, else in English, else in the first language that has one."""
+    """Map each item to its title in `lang`, else in English, else in the first language by code that has one.
+
+    An item with no title at all is left out.
+    """
     found: dict[int, str] = {}
     for code in (lang, "en", None):
-        if len(items := items[~np.isin(items, list(found))]):
-            rows = titles_of(folder, items, code).unique("at", keep="first")
-            found |= zip(items[rows["at"].to_numpy()].tolist(), rows["title"], strict=True)
+        missing = items[~np.isin(items, list(found))]
+        if len(missing):
+            rows = titles_of(folder, missing, code).unique("at", keep="first")
+            found |= zip(missing[rows["at"].to_numpy()].tolist(), rows["title"], strict=True)
     return found
