@@ -1,4 +1,9 @@
-"""Assembling a store from columns that stream past, without holding them in memory."""
+"""Assembling a store from batches of columns, without holding them in memory.
+
+A *store* is the file that holds one language's dictionary as named arrays (see `store.py`). A *key* is a normalised
+phrase, an *entity* is a page that some key may refer to, and a *candidate* pairs the two. Keys and entities are named
+by their numbers. The candidates are in CSR layout: key `k` has those from `starts[k]` up to `starts[k + 1]`.
+"""
 
 import itertools
 from collections.abc import Iterable, Mapping
@@ -23,49 +28,69 @@ Batches = Iterable[pa.RecordBatch]
 
 
 class Compiler:
-    """Call `index_keys`, then `write`. The arrays are files in `scratch`, which the system pages in and out."""
+    """Collects a store's arrays, and writes them.
+
+    For a new store, call `index_keys`, then the `add_` methods, then `write`. To change a store, pass its arrays as
+    `earlier`, and replace only some. Large arrays are memory-mapped files in the folder `scratch`.
+    """
 
     def __init__(self, lang: str, scratch: Path, earlier: Mapping[str, Array] | None = None) -> None:
         self._lang = lang
         self._scratch = scratch
-        self._numbers = itertools.count()
+        self._file_numbers = itertools.count()
         self._arrays = dict(earlier or no_word_forms())
 
     def zeros(self, count: int, dtype: type) -> Array:
-        return mapped_zeros(self._scratch / f"array-{next(self._numbers)}", count, dtype)
+        """Allocate an array of zeros as a new memory-mapped file in the scratch folder."""
+        return mapped_zeros(self._scratch / f"array-{next(self._file_numbers)}", count, dtype)
 
     def index_keys(self, count: int, keys: Iterable[pa.Array]) -> None:
-        """Number the keys, which arrive sorted by `forms_of`."""
+        """Build the matcher's index of `count` keys, and add the language's rules on where a mention may start and end.
+
+        The keys must arrive sorted by their hashes from `matcher.index.forms_of`. That order gives them their numbers.
+        """
         self._arrays |= build_index(self._lang, count, keys, self.zeros)._asdict()
         self._arrays |= build_boundaries(self._lang)._asdict()
 
     def add_word_forms(self, affixes: Affixes, stems: Stems) -> None:
+        """Add the arrays with which the matcher finds keys that have a prefix or other endings."""
         self._arrays |= affixes._asdict() | stems._asdict()
 
     def add_casing(self, casing: Casing) -> None:
+        """Add the tables for truecasing."""
         self._arrays |= casing._asdict()
 
     @property
     def matcher(self) -> Matcher:
+        """A matcher over the arrays so far. It works once `index_keys` has been called."""
         return Matcher.of(self._arrays)
 
     def add_keys(self, batches: Batches) -> None:
-        """Rows of the three link probabilities of `Candidates`, and of candidates (a count), in key order."""
-        exact = dict.fromkeys(("link_probability", "link_probability_caps"), np.float64)
-        self._spill(batches, **exact, link_probability_inexact=np.float32, candidates=np.int32)
-        self._add_starts()
+        """Add a row for each key, in key order: its three link probabilities, and its number of `candidates`."""
+        self._spill(
+            batches,
+            link_probability=np.float64,
+            link_probability_caps=np.float64,  # for the key written in capitals
+            link_probability_inexact=np.float32,  # for its spelling variants and word forms
+            candidates=np.int32,
+        )
+        self._turn_counts_into_starts()
 
     def add_candidates(self, batches: Batches) -> None:
-        """Rows of entity (a position among the entities) and commonness, in key order, the most common first."""
+        """Add rows of `entity` (its number) and `commonness`, in key order, with each key's most common first."""
         self._spill(batches, entity=np.int32, commonness=np.float64)
 
     def replace_candidates(self, batches: Iterable[Any]) -> None:
-        """The columns of `add_candidates`, and for the same keys the `candidates` of `add_keys`."""
+        """Replace the candidates of an earlier store.
+
+        A batch maps `entity` and `commonness` to an entry for each candidate, as in `add_candidates`, and `candidates`
+        to the number of them that each of the batch's keys has.
+        """
         self._spill(batches, entity=np.int32, commonness=np.float64, candidates=np.int32)
-        self._add_starts()
+        self._turn_counts_into_starts()
 
     def add_entities(self, batches: Batches) -> Array:
-        """Rows of page_id, qid (empty for none) and title. Return the page ids."""
+        """Add rows of page_id, qid (empty for none) and title, in the order of page ids. Return all the page ids."""
         entities = Draft(self._scratch / "entities", {})
         start_columns(entities, page_id=np.int64, qid=str, title=str)
         for batch in batches:
@@ -74,11 +99,14 @@ class Compiler:
         return self._arrays["page_id"]
 
     def write(self, path: Path, fields: Mapping[str, Any]) -> None:
+        """Write the store. `fields` go into its manifest, to say where it came from."""
         settings = {"lang": self._lang, "key_version": KEY_VERSION, "max_key_characters": MAX_KEY_CHARACTERS}
         write_store(path, {**fields, **settings}, self._arrays)
 
     def _spill(self, batches: Iterable[Any], **dtypes: type) -> None:
+        """Concatenate each named column of the batches into a scratch file, and add that as an array of the store."""
         self._arrays |= spill(self._scratch, batches, dtypes)
 
-    def _add_starts(self) -> None:
+    def _turn_counts_into_starts(self) -> None:
+        """Replace the array `candidates`, which has a count for each key, by the CSR offsets `starts`."""
         self._arrays["starts"] = running_total(self._scratch / "starts", self._arrays.pop("candidates"), np.int32)

@@ -1,6 +1,10 @@
 """The one path from a user's text to names: check it, clean it, match, apply the own names, and restore the offsets.
 
 Detection, the annotators, the classifier, the vectorizer and the explorer all come through `NameFinder.find`.
+
+A `Lexicon` is one language's dictionary, which gives each known phrase its *candidates*: the entities that the phrase
+may refer to. *Own names* are those that a user adds, fixes or blocks with `--names`. *Cleaning* removes markup and
+addresses and truecases the text, so offsets in a cleaned text must be mapped back to the user's string.
 """
 
 from collections.abc import Callable, Container, Iterable, Sequence
@@ -25,6 +29,7 @@ from mboe_dictionaries.matcher.detection import Selection, detect
 from mboe_dictionaries.own_names.matching import AnyNames, NameMatcher, name_matcher, with_own_names
 from mboe_dictionaries.thresholds import Detection
 
+# The result of detection, with a row for each candidate of each mention. `Dictionary.detect` describes the columns.
 CANDIDATES = pl.Schema(
     {
         "doc": pl.String,
@@ -43,54 +48,65 @@ CANDIDATES = pl.Schema(
 
 
 def check_size(document_bytes: int) -> None:
+    """Refuse a document whose size in UTF-8 is over the limit."""
     if document_bytes > MAX_DOCUMENT_BYTES:
         raise MboeError(f"A document is over the limit of {MAX_DOCUMENT_BYTES >> 20} MiB. Split it into parts.")
 
 
 @lru_cache(4)
-def _numbers(count: int) -> strings.Strings:
+def _numerals(count: int) -> strings.Strings:
+    """Return the strings "0", "1", ... up to `count - 1`, from which the column `doc` is gathered."""
     return strings.from_arrow(texts_of(list(map(str, range(count)))))
 
 
 @dataclass(frozen=True)
 class NameFinder:
-    """One language's names, with the user's own laid over them."""
+    """Finds names in texts: those of one language's dictionary, with the user's own names laid over them."""
 
     lexicon: Lexicon
     own_names: NameMatcher | None = None
 
     @classmethod
     def of(cls, lexicon: Lexicon, names: AnyNames | None) -> "NameFinder":
+        """Make a finder for a lexicon, with a matcher for the user's own names if there are any."""
         if names:
+            # Indexing the names uses polars, which may hang in a forked process.
             refuse_if_forked()
         return cls(lexicon, name_matcher(names, lexicon) if names else None)
 
     def find(self, texts: Iterable[str], match: Callable[[pa.Array], pl.DataFrame]) -> pl.DataFrame:
-        """The rows that `match` gives for the cleaned texts, with the start, stop and text of the user's own."""
+        """Clean the texts, call `match` on them, and return its rows with their spans mapped back to the user's texts.
+
+        The rows of `match` have `doc`, a position among the texts. Their `start`, `stop` and `text` are restored.
+        """
         column = text_column(texts)
         check_size(strings.longest(strings.from_arrow(column)))
         clean = cleaned(self.lexicon, self.own_names, column)
         return clean.restore(match(clean.texts))
 
     def candidates(self, texts: Iterable[str], detection: Detection) -> pl.DataFrame:
-        """Rows of CANDIDATES, in the order of the text. A mention's most common candidate is first."""
+        """Return rows of CANDIDATES, in the order of the text. A mention's most common candidate is first."""
         return self.find(texts, partial(self.match_candidates, detection))
 
     def match_candidates(self, detection: Detection, texts: pa.Array) -> pl.DataFrame:
-        """The same for texts that have been cleaned."""
+        """Return rows of CANDIDATES for texts that are already cleaned. The offsets refer to those cleaned texts."""
         lexicon = self.lexicon
         packed = strings.from_arrow(texts)
         may_overlap = detection.overlap == "all"
-        choice = Selection(not may_overlap, float(detection.min_commonness), float(detection.min_link_probability))
+        selection = Selection(
+            longest=not may_overlap,
+            min_commonness=float(detection.min_commonness),
+            min_link_probability=float(detection.min_link_probability),
+        )
         matcher = lexicon.matcher if detection.word_forms else lexicon.matcher.without_word_forms()
-        found = detect(matcher, lexicon.candidates, choice, packed)
+        found = detect(matcher, lexicon.candidates, selection, packed)
         rows = frame(
             {
-                "doc": taken_views(_numbers(len(texts)), found.doc),
+                "doc": taken_views(_numerals(len(texts)), found.doc),
                 "start": found.start,
                 "stop": found.stop,
                 "text": string_views(packed.data, found.first_byte, found.last_byte),
-                **lexicon.columns(found.entity),
+                **lexicon.columns(found.entity),  # qid, title and page_id
                 "commonness": found.commonness,
                 "link_probability": found.link_probability,
                 "is_word_form": found.is_word_form,
@@ -108,7 +124,10 @@ def candidates_in(
     names: AnyNames | None,
     skipped: Container[str] = (),
 ) -> pl.DataFrame:
-    """Rows of CANDIDATES for documents in any languages, with a document's position as `doc`."""
+    """Return rows of CANDIDATES for documents in any languages, with a document's position as an integer `doc`.
+
+    A document in one of the `skipped` languages gets one row, with only `doc` and `lang`.
+    """
 
     def find(lang: str, texts: list[str]) -> pl.DataFrame:
         return NameFinder.of(open_lexicon(folder, lang), names).candidates(texts, detection)

@@ -1,4 +1,15 @@
-"""A store by its numbers: keys, candidates and entities, for all that finds names in it."""
+"""`Lexicon`: one language's dictionary as numbered arrays, for all the code that finds names in text.
+
+The arrays come from a *store*, the dictionary's memory-mapped file. Three things in it are named by their numbers, and
+-1 stands for none:
+
+- A *key* is a normalised phrase that the dictionary knows.
+- An *entity* is a page that some key may refer to. Entities are numbered in the order of their page ids.
+- A *candidate* pairs a key with an entity. Its *commonness* is the share of the key's links that lead to the entity.
+  Key `k` has the candidates from `starts[k]` up to `starts[k + 1]` (CSR layout), the most common first.
+
+An *item* is a Wikidata item, named by the number in its QID (17 for Q17).
+"""
 
 import zlib
 from copy import copy
@@ -29,37 +40,44 @@ from mboe_dictionaries.truecasing.case_tables import Casing
 
 
 class Scan(NamedTuple):
-    data: Array
+    """The tokens of some texts, and the occurrences of keys among them.
+
+    The methods take runs of tokens: arrays `first` and `last` of token numbers, where `last` is exclusive.
+    """
+
+    data: Array  # the UTF-8 bytes of all the texts
     tokens: Tokens
     occurrences: Occurrences
 
     def texts(self, first: Array, last: Array) -> pa.Array:
+        """Return the text of each run of tokens."""
         return string_views(self.data, self.tokens.first_byte[first], self.tokens.last_byte[last - 1])
 
     def spans(self, first: Array, last: Array) -> pl.DataFrame:
-        """The place and the text of runs of tokens."""
+        """Return a row of start, stop and text for each run of tokens. Offsets count code points in the run's text."""
         start = self.tokens.start[first]
         stop = self.tokens.stop[last - 1]
         return frame({"start": start, "stop": stop, "text": self.texts(first, last)})
 
     def mention_spans(self, first: Array, last: Array, skipped: Array) -> pl.DataFrame:
-        """The same without the characters of a prefix."""
+        """Return `spans`, with each run's first `skipped` characters left out: a prefix that is no part of its name."""
         prefix = pl.Series(skipped)
         return self.spans(first, last).with_columns(pl.col("start") + prefix, pl.col("text").str.slice(prefix))
 
 
 @kernel
-def _find_candidates(starts: Array, entity: Array, keys: Array, entities: Array, out: Array) -> None:
-    for row in range(len(keys)):
-        if keys[row] >= 0 and entities[row] >= 0:
-            for candidate in range(starts[keys[row]], starts[keys[row] + 1]):
-                if entity[candidate] == entities[row]:
-                    out[row] = candidate
+def _find_candidates(starts: Array, candidate_entities: Array, keys: Array, entities: Array, out: Array) -> None:
+    """Write the number of the candidate that pairs `keys[i]` with `entities[i]` to `out[i]`, if there is one."""
+    for i in range(len(keys)):
+        if keys[i] >= 0 and entities[i] >= 0:
+            for candidate in range(starts[keys[i]], starts[keys[i] + 1]):
+                if candidate_entities[candidate] == entities[i]:
+                    out[i] = candidate
                     break
 
 
 class Lexicon:
-    """An open store. Entities are numbered in the order of their page ids."""
+    """An open store, with look-ups between phrases, keys, candidates and entities."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -67,114 +85,134 @@ class Lexicon:
         self.lang = self._store.lang
         self.source: dict[str, Any] = {key: self._store.origin[key] for key in ("wiki", "date", "inputs")}
         arrays = self._arrays = self._store.arrays
-        self.has_items = len(arrays["qid"]) > 0
-        self.page_ids: Array = arrays["page_id"]
+        self.has_items = len(arrays["qid"]) > 0  # whether any entity has a QID
+        self.page_ids: Array = arrays["page_id"]  # [entities], ascending
         self.matcher = Matcher.of(arrays)
         self._tokeniser = self.matcher.without_keys()
         self.candidates = Candidates._make(arrays[name] for name in Candidates._fields)
-        self.casing = Casing._make(arrays[name] for name in Casing._fields)
-        self._items_from: Lexicon | None = None
+        self.casing = Casing._make(arrays[name] for name in Casing._fields)  # the tables for truecasing
+        self._items_from: Lexicon | None = None  # see `with_items_from`
 
     def with_items_from(self, other: "Lexicon") -> "Lexicon":
-        """The same store, in which each page has the QID that it has in the other."""
+        """Return a copy of this lexicon that takes each page's QID from `other`, matching the pages by their ids."""
         lexicon = copy(self)
         lexicon._items_from = other
+        # Forget the cached property, which has this store's own items.
         vars(lexicon).pop("items", None)
         return lexicon
 
     @property
     def origin(self) -> dict[str, Any]:
-        """The dump and the settings. Stores that share these differ only by the items that were known."""
+        """The dump and the settings of the build. Stores that share these differ only in their Wikidata items."""
         return self._store.origin
 
     @property
     def identity(self) -> str:
-        """Changes with the dump, with the candidates, and with the QIDs that `mboe wikidata` adds later."""
+        """A fingerprint that changes with the dump, the candidates, and the QIDs that `mboe wikidata` adds later."""
         return self._store.identity
 
     def _strings(self, name: str) -> strings.Strings:
+        """Return the column "qid" or "title", which has a string for each entity."""
         return strings.Strings(self._arrays[name], self._arrays[f"{name}_offsets"])
 
     def scan(self, texts: pl.Series | pa.Array, with_keys: bool = True) -> Scan:
+        """Tokenise texts, and find every occurrence of a key in them. Without `with_keys`, only tokenise."""
         packed = _packed(texts)
         matcher = self.matcher if with_keys else self._tokeniser
         return Scan(packed.data, *scan(matcher, self.candidates.link_probability_inexact, packed))
 
     def keys_of(self, phrases: pl.Series | pa.Array) -> Array:
+        """Return the key of each whole phrase, or -1 if the dictionary lacks it."""
         return look_up(self.matcher.keys, _packed(phrases))
 
     def hashes_of(self, phrases: pl.Series | pa.Array) -> Array:
-        """The same for a phrase's spellings and cases. That of one token is its `word` in a scan."""
+        """Return a hash of each phrase, which its spelling variants and casings share.
+
+        The hash of a one-token phrase equals that token's `word` in a scan.
+        """
         return hashes_in(self.matcher.keys.alphabet, _packed(phrases), is_scrambled=True)
 
     @property
     def is_inflected(self) -> bool:
+        """Whether the build learned any endings that the language's names take."""
         return len(self.matcher.affixes.endings) > 0
 
     def entities_of(self, page_ids: Array) -> Array:
-        """-1 for a page that is no candidate."""
+        """Return the entity of each page id, or -1 for a page that no key refers to."""
         if not len(self.page_ids):
             return np.full(len(page_ids), -1, np.int32)
-        places = nearest_places(self.page_ids, page_ids)
-        return np.where(self.page_ids[places] == page_ids, places, -1).astype(np.int32)
+        nearest = nearest_places(self.page_ids, page_ids)
+        return np.where(self.page_ids[nearest] == page_ids, nearest, -1).astype(np.int32)
 
     def candidates_of(self, keys: Array, entities: Array) -> Array:
-        """The place of each pair among the candidates, or -1."""
+        """Return the number of the candidate that pairs `keys[i]` with `entities[i]`, or -1 where there is none."""
         out = np.full(len(keys), -1, np.int32)
         pairs = strings.readonly(keys), strings.readonly(entities)
         _find_candidates(self.candidates.starts, self.candidates.entity, *pairs, out)
         return out
 
     def senses(self, phrases: pl.Series) -> pl.DataFrame:
-        """Rows of text, entity, commonness, qid, title and page_id. A phrase's most common candidate is first."""
+        """Return a row of text, entity, commonness, qid, title and page_id for each candidate of each phrase.
+
+        A phrase's most common candidate is first. A phrase that is not a key has no rows.
+        """
         keys = self.keys_of(phrases)
         stored = self.candidates
-        rows = pl.DataFrame({"text": phrases, "first": stored.starts[keys], "last": stored.starts[keys + 1]})
-        rows = rows.filter(keys >= 0).select("text", at=pl.int_ranges("first", "last")).explode("at").drop_nulls()
-        entities = stored.entity[rows["at"].to_numpy()]
-        commonness = stored.commonness[rows["at"].to_numpy()]
-        return rows.drop("at").with_columns(entity=entities, commonness=commonness).hstack(self.describe(entities))
+        ranges = pl.DataFrame({"text": phrases, "first": stored.starts[keys], "last": stored.starts[keys + 1]})
+        ranges = ranges.filter(keys >= 0)
+        rows = ranges.select("text", candidate=pl.int_ranges("first", "last")).explode("candidate").drop_nulls()
+        candidates = rows["candidate"].to_numpy()
+        entities = stored.entity[candidates]
+        rows = rows.drop("candidate").with_columns(entity=entities, commonness=stored.commonness[candidates])
+        return rows.hstack(self.describe(entities))
 
     def title_tokens(self, entities: Array) -> Tokens:
+        """Tokenise the titles of some entities. A token's `doc` is the position of its entity in `entities`."""
         data, offsets = self._strings("title")
         first = offsets[entities]
         last = offsets[entities + 1]
-        starts = np.zeros(len(entities) + 1, np.int64)
-        np.cumsum(last - first, out=starts[1:])
-        titles = strings.Strings(strings.readonly(data[expand_ranges(first, last)[1]]), strings.readonly(starts))
-        return scan(self._tokeniser, self.candidates.link_probability_inexact, titles)[0]
+        # Gather the bytes of these titles into a column of their own.
+        new_offsets = np.zeros(len(entities) + 1, np.int64)
+        np.cumsum(last - first, out=new_offsets[1:])
+        _, byte_positions = expand_ranges(first, last)
+        titles = strings.Strings(strings.readonly(data[byte_positions]), strings.readonly(new_offsets))
+        tokens, _ = scan(self._tokeniser, self.candidates.link_probability_inexact, titles)
+        return tokens
 
     def columns(self, entities: Array) -> dict[str, pa.Array]:
-        """The qid, title and page_id of each. They are null for -1."""
+        """Return the columns qid, title and page_id of some entities. All three are null for the entity -1."""
+        # The entity -1 gets an arbitrary page id here, which is masked below.
         page_ids = self.page_ids.take(entities, mode="clip") if len(self.page_ids) else entities.astype(np.int64)
-        holder = self
-        theirs = entities
+        qid_source = self
+        source_entities = entities
         if self._items_from is not None:
-            holder = self._items_from
-            theirs = np.where(entities >= 0, self._items_from.entities_of(page_ids), -1)
+            qid_source = self._items_from
+            source_entities = np.where(entities >= 0, self._items_from.entities_of(page_ids), -1)
         return {
-            "qid": taken_views(holder._strings("qid"), theirs, empty_is_null=True),
+            "qid": taken_views(qid_source._strings("qid"), source_entities, empty_is_null=True),
             "title": taken_views(self._strings("title"), entities, empty_is_null=True),
             "page_id": as_arrow(page_ids, entities >= 0),
         }
 
     def describe(self, entities: Array) -> pl.DataFrame:
+        """Return a row of qid, title and page_id for each entity, with nulls for -1."""
         return frame(self.columns(entities))
 
     @cached_property
     def items(self) -> Array:
-        """The number in each entity's QID, or 0."""
+        """[entities]: the number in each entity's QID, or 0 if it has none."""
         if self._items_from is not None:
-            theirs = self._items_from.entities_of(self.page_ids)
-            return np.where(theirs >= 0, self._items_from.items[theirs], 0)
+            source_entities = self._items_from.entities_of(self.page_ids)
+            return np.where(source_entities >= 0, self._items_from.items[source_entities], 0)
         return np.asarray(items_of(pl.Series(strings.to_arrow(self._strings("qid")))))
 
     def item_checksum(self) -> int:
-        """It reads every QID."""
+        """Return a checksum of which page has which item. This reads every QID in the store."""
         return zlib.crc32(np.column_stack([self.page_ids, self.items]).data)
 
 
 def open_lexicon(folder: DataFolder, lang: str) -> Lexicon:
+    """Return a language's lexicon from a data folder. A process opens it once, and again after a rebuild."""
     path = folder.store(lang)
     if not path.exists():
         raise folder.not_built(lang, "store")
@@ -185,4 +223,5 @@ def open_lexicon(folder: DataFolder, lang: str) -> Lexicon:
 
 
 def _packed(texts: pl.Series | pa.Array) -> strings.Strings:
+    """Return texts as UTF-8 bytes and offsets, which is the form that kernels take."""
     return strings.from_arrow(texts.to_arrow() if isinstance(texts, pl.Series) else texts)

@@ -1,12 +1,16 @@
-"""The LMDB file behind a dictionary: a manifest and named arrays, which are mapped and never copied.
+"""The store: the LMDB file that holds one language's dictionary, as named arrays that are memory-mapped.
 
-The manifest has a checksum of each array. A store is read through once when it is opened as another file than the one
-that was written, as after a copy, and that verdict is kept in the user's cache.
+The file has a value for each array, and two more:
 
-Where the values lie in a mapped LMDB file.
+- The *manifest* is JSON. It says where the store came from, and has each array's dtype, length and checksum.
+- The *stamp* is the inode and the modification time that the file had when it was written.
 
-py-lmdb touches every page of a value that it returns, so opening English's store through it would read gigabytes
-before the first answer. This reads only the few pages of the B-tree, as LMDB 0.9 lays them out on 64-bit machines.
+A file that no longer matches its stamp, as after a copy, is read through and compared with the checksums. If it is
+intact and not small, an empty marker file in the user's cache records that, so the check is made only once.
+
+py-lmdb writes the file, but does not read it. It touches every page of a value that it returns, so opening the English
+store through it would read gigabytes. `lmdb_values` reads only the few pages of the B-tree, as LMDB 0.9 lays them out
+on 64-bit machines.
 """
 
 import os
@@ -33,50 +37,62 @@ from mboe_core.saving.open_files import through_link
 
 MAGIC = 0xBEEFC0DE
 VERSION = 1
-PAGE_HEADER = struct.Struct("<10xHH2x")  # flags, and the end of the list of its nodes
-NODE = struct.Struct("<IHH")  # the size of its value or the number of its child, flags, and the size of its key
-META = struct.Struct("<16xII16xI84xQQQ")  # magic, version, page size, root, last page, transaction
+# A page's flags, and the end of the list of 16-bit node offsets that follows the header.
+PAGE_HEADER = struct.Struct("<10xHH2x")
+# The size of a node's value, its flags, and the size of its key. The key follows, and then the value.
+NODE = struct.Struct("<IHH")
+# Pages 0 and 1 each have: magic, version, page size, root page, last page, and transaction id.
+META = struct.Struct("<16xII16xI84xQQQ")
 PAGE_NUMBER = struct.Struct("<Q")
-IS_BRANCH = IS_ON_OTHER_PAGES = 1
-MAX_DEPTH = 4
+IS_BRANCH = 1  # a page's flag: its nodes point to other pages of the tree
+IS_ON_OVERFLOW_PAGES = 1  # a node's flag: in place of its value, it has the number of the page where that begins
+MAX_DEPTH = 4  # a store has few keys, so a deeper tree is damaged, and may have a cycle
 
 
 class DamagedError(Exception):
-    pass
+    """The file is not an intact store. The message is a clause, which `Store` puts into an error for the user."""
 
 
 def _entries(file: Array, page_size: int, page: int, depth: int) -> Iterator[tuple[bytes, Array]]:
+    """Yield each key and value in the B-tree under a page. `file` is the file's bytes, and values are views of it."""
     if depth > MAX_DEPTH:
         raise DamagedError("its tree has no end")
-    start = page * page_size
-    page_flags, end = PAGE_HEADER.unpack_from(file.data, start)
-    for place in file[start + PAGE_HEADER.size : start + end].view("<u2").tolist():
-        size, flags, key_size = NODE.unpack_from(file.data, start + place)
+    page_start = page * page_size
+    page_flags, offsets_end = PAGE_HEADER.unpack_from(file.data, page_start)
+    node_offsets = file[page_start + PAGE_HEADER.size : page_start + offsets_end].view("<u2")
+    for node_offset in node_offsets.tolist():
+        size, flags, key_size = NODE.unpack_from(file.data, page_start + node_offset)
         if page_flags & IS_BRANCH:
-            yield from _entries(file, page_size, size | flags << 32, depth + 1)
+            # A branch's node uses these two fields for the low and high bits of its child's page number.
+            child_page = size | flags << 32
+            yield from _entries(file, page_size, child_page, depth + 1)
             continue
-        key = start + place + NODE.size
-        value = key + key_size
-        if flags & IS_ON_OTHER_PAGES:
-            value = PAGE_NUMBER.unpack_from(file.data, value)[0] * page_size + PAGE_HEADER.size
-        yield file[key : key + key_size].tobytes(), file[value : value + size]
+        key_start = page_start + node_offset + NODE.size
+        value_start = key_start + key_size
+        if flags & IS_ON_OVERFLOW_PAGES:
+            overflow_page = PAGE_NUMBER.unpack_from(file.data, value_start)[0]
+            value_start = overflow_page * page_size + PAGE_HEADER.size
+        yield file[key_start : key_start + key_size].tobytes(), file[value_start : value_start + size]
 
 
 def lmdb_values(file: Array) -> dict[bytes, Array]:
+    """Return every value of a mapped LMDB file by its key, as views of `file`. Raise DamagedError if it is unsound."""
     try:
         magic, version, page_size, *_ = META.unpack_from(file.data)
         if (magic, version) != (MAGIC, VERSION):
             raise DamagedError("it is not an LMDB file")
         metas = [META.unpack_from(file.data, page * page_size) for page in range(2)]
+        # The meta page with the later transaction id is the current one.
         *_, root, last_page, _ = max(metas, key=lambda meta: meta[-1])
-        if len(file) < (needed := (last_page + 1) * page_size):
+        needed = (last_page + 1) * page_size
+        if len(file) < needed:
             raise DamagedError(f"it is cut off at {len(file):,} of {needed:,} bytes")
         return dict(_entries(file, page_size, root, 1))
     except (struct.error, ValueError, OverflowError) as error:
         raise DamagedError("it is cut off, or is not an LMDB file") from error
 
 
-STORE = Kind("store", 3)
+STORE = Kind("store", 3)  # the name and the format version that a store's manifest declares
 _MANIFEST = b"manifest"
 _STAMP = b"stamp"
 # Room for LMDB's own pages, and for rounding each array up to a whole page.
@@ -84,24 +100,28 @@ _OVERHEAD = 16 << 20
 
 
 def _checksum(array: Array) -> int:
+    """Return the CRC-32 of an array's dtype and bytes."""
     return isal_zlib.crc32(array.view(np.uint8).data, isal_zlib.crc32(array.dtype.str.encode()))
 
 
 def _stamp(inode: int, modified_ns: int) -> bytes:
+    """Return a value that changes when a file is copied or modified."""
     return f"{inode}-{modified_ns}".encode()
 
 
 def write_store(path: Path, fields: Mapping[str, Any], arrays: Mapping[str, Array]) -> None:
+    """Write one-dimensional arrays to a new store, with a manifest that has `fields` and describes the arrays."""
     layout = {name: {"dtype": array.dtype.str, "length": len(array)} for name, array in arrays.items()}
     checksums = {name: _checksum(array) for name, array in arrays.items()}
     manifest = STORE.stamp({**fields, "arrays": layout, "checksums": checksums})
-    # A file can hold its own time only by being given it afterwards. Every file system keeps whole seconds.
+    # The stamp must hold the file's final modification time, so that time is chosen now, and set after the last write.
+    # It is in whole seconds, which every file system keeps.
     modified_ns = (int(time.time()) - 1) * 10**9
     size = sum(array.nbytes for array in arrays.values()) + _OVERHEAD
     try:
         # Version 0 of LMDB's file format is the one that every build of py-lmdb can read.
         with lmdb.open(str(path), subdir=False, lock=False, map_size=size, mode=0o666, lib_version=0) as environment:
-            # LMDB holds a transaction's pages in memory, so each array gets its own.
+            # LMDB holds a transaction's pages in memory, so each array gets its own transaction.
             for name, array in arrays.items():
                 with environment.begin(write=True) as transaction:
                     transaction.put(name.encode(), array.data.cast("B") if len(array) else b"")
@@ -118,7 +138,11 @@ def write_store(path: Path, fields: Mapping[str, Any], arrays: Mapping[str, Arra
 
 
 class Store:
-    """An open store. Threads and forked processes can share one, and each array keeps the file mapped."""
+    """An open store. Threads and forked processes can share one, and each array keeps the file mapped.
+
+    `manifest` and `arrays` are in the current format, even if the file is older. `origin` names the dump and the
+    settings that the store was built from.
+    """
 
     def __init__(self, path: Path) -> None:
         try:
@@ -130,14 +154,18 @@ class Store:
             ) from error
 
     def _read(self, path: Path) -> None:
+        """Map the file and set the attributes. Compare the checksums, unless the file is known to be intact."""
         status = path.stat()
         self._values = lmdb_values(mapped(path, np.uint8, writable=False))
         self._manifest_as_written = STORE.parse(self._value(_MANIFEST).tobytes(), path)
         arrays = {name: self._array(name, **entry) for name, entry in self._manifest_as_written["arrays"].items()}
+
         stamp = _stamp(status.st_ino, status.st_mtime_ns)
-        verdict = user_cache() / "verified" / fingerprint(status.st_dev, status.st_size, stamp.decode())
-        # Path's own `exists` raises where the cache is unreadable.
-        is_verified = bytes(self._values.get(_STAMP, b"")) == stamp or os.path.exists(verdict)  # noqa: PTH110
+        marker = user_cache() / "verified" / fingerprint(status.st_dev, status.st_size, stamp.decode())
+        is_original_file = bytes(self._values.get(_STAMP, b"")) == stamp
+        # `Path.exists` would raise if the cache is unreadable.
+        is_verified = is_original_file or os.path.exists(marker)  # noqa: PTH110
+
         self.manifest, self.arrays = upgraded_store(self._manifest_as_written, arrays, is_verified)
         self.lang: str = self.manifest["lang"]
         self.origin: dict[str, Any] = {key: self.manifest[key] for key in ("wiki", "date", "inputs", "settings")}
@@ -145,20 +173,26 @@ class Store:
             return
         if changed := self.changed_arrays():
             raise DamagedError(f"its {changed[0]} is not what was written")
+        # A small file is checked again sooner than its marker would be found.
         if status.st_size > SMALL:
             with suppress(OSError):
-                verdict.parent.mkdir(parents=True, exist_ok=True)
-                verdict.touch()
+                marker.parent.mkdir(parents=True, exist_ok=True)
+                marker.touch()
 
     def changed_arrays(self) -> list[str]:
+        """Read every array, and return the names of those that do not match their checksums."""
         checksums = self.manifest["checksums"]
         return [name for name, checksum in checksums.items() if _checksum(self.arrays[name]) != checksum]
 
     @property
     def identity(self) -> str:
-        """Fits and models record it, so an upgrade must not change it."""
-        qids = isal_zlib.crc32(self.arrays["qid"].data)
-        return fingerprint(self._manifest_as_written, qids, len(self.arrays["commonness"]))
+        """A fingerprint of the manifest, the QIDs and the number of candidates.
+
+        Fitted annotators and trained models record it. So it uses the manifest as written, which an upgrade of the
+        format does not change.
+        """
+        qid_checksum = isal_zlib.crc32(self.arrays["qid"].data)
+        return fingerprint(self._manifest_as_written, qid_checksum, len(self.arrays["commonness"]))
 
     def _value(self, key: bytes) -> Array:
         if key not in self._values:
@@ -166,6 +200,7 @@ class Store:
         return self._values[key]
 
     def _array(self, name: str, dtype: str, length: int) -> Array:
+        """Return a named value as a read-only array, after checking its size against the manifest's."""
         value = self._value(name.encode())
         if len(value) != length * np.dtype(dtype).itemsize:
             raise DamagedError(f"its {name} has the wrong size")
@@ -176,4 +211,5 @@ class Store:
 
 
 def open_store(path: Path) -> Store:
+    """Open the store that a path or a link leads to. If a rebuild replaces it meanwhile, open the new one."""
     return through_link(path, Store, FileNotFoundError)

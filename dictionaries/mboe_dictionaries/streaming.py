@@ -1,4 +1,9 @@
-"""Detection over a stream of documents of any length, which are cut where that changes nothing."""
+"""Detection over a stream of documents of any length, for `mboe detect`.
+
+Detection gives a row for each candidate entity of each mention. To bound the memory that those rows take, a long
+document is cut into *pieces*, which are detected and written one by one. A cut is made only where it is *harmless*:
+where the text around it has the same mentions with the cut as without it.
+"""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -22,28 +27,36 @@ from mboe_dictionaries.own_names.reading import OwnNames
 from mboe_dictionaries.thresholds import Detection
 
 PIECE_CHARACTERS = 1 << 20
-# A place is judged by this much text on each side. Spaces may stretch a mention to any length, so the text must have
-# more letters than a key can be made from: three Hangul letters fold to one character.
+# A cut is tested on this much text on each side. White space can stretch a mention to any length, so each side must
+# also have more letters than the longest mention can. Up to three Hangul letters fold to one character of a key.
 CONTEXT_CHARACTERS = 2000
 CONTEXT_LETTERS = 4 * MAX_KEY_CHARACTERS
-PLACES_TRIED = 100
+PLACES_TRIED = 100  # how many consecutive positions are tested for each cut
 
 
 def _is_harmless(finder: NameFinder, text: str, cut: int, detection: Detection) -> bool:
-    """Whether the two sides have, between them, the very mentions that they have together."""
+    """Return whether the text around `cut` gives the same rows when its two sides are detected separately.
+
+    If a side has too few letters to tell, return False.
+    """
     left = text[max(cut - CONTEXT_CHARACTERS, 0) : cut]
     right = text[cut : cut + CONTEXT_CHARACTERS]
     if any(sum(map(str.isalnum, side)) < CONTEXT_LETTERS for side in (left, right)):
         return False
     rows = finder.candidates([left + right, left, right], replace(detection, overlap="all"))
-    rows = rows.with_columns(pl.col("start", "stop") + (pl.col("doc") == "2").cast(pl.Int64) * len(left))
-    is_together = pl.col("doc") == "0"
-    return rows.filter(is_together).drop("doc").equals(rows.filter(~is_together).drop("doc"))
+    # `doc` is a position in that list of three texts.
+    is_uncut = pl.col("doc") == "0"
+    is_right = pl.col("doc") == "2"
+    rows = rows.with_columns(pl.col("start", "stop") + pl.when(is_right).then(len(left)).otherwise(0))
+    return rows.filter(is_uncut).drop("doc").equals(rows.filter(~is_uncut).drop("doc"))
 
 
 def cuts(finder: NameFinder, text: str, detection: Detection) -> Iterator[int]:
-    """Places about PIECE_CHARACTERS apart, or further where none is harmless."""
-    # A script or a comment may be far longer than the context.
+    """Yield the positions at which to cut a text, about PIECE_CHARACTERS apart.
+
+    Where none of the positions tried is harmless, that cut is skipped, and the piece is longer.
+    """
+    # An HTML script or comment may be far longer than the context, so `_is_harmless` would not see it as markup.
     long_markup = [(start, stop) for start, stop, _ in without_markup(text) if stop - start > CONTEXT_CHARACTERS // 2]
     for first in range(PIECE_CHARACTERS, len(text), PIECE_CHARACTERS):
         for cut in range(first, first + min(PLACES_TRIED, PIECE_CHARACTERS)):
@@ -56,44 +69,53 @@ def cuts(finder: NameFinder, text: str, detection: Detection) -> Iterator[int]:
 
 @dataclass(frozen=True)
 class _Piece(Document):
+    """A part of a long document, with that document's id."""
+
     offset: int = 0  # where its text starts in the whole document's
 
 
 def _in_pieces(
     folder: DataFolder, documents: Iterable[Document], detection: Detection, names: OwnNames | None
 ) -> Iterator[Document]:
-    """A long document's rows take some forty times its size, so they are found and written a piece at a time."""
+    """Yield the documents, with each long one replaced by its pieces.
+
+    A document's rows take some forty times its size. One whose language is not built stays whole, and is skipped later.
+    """
     for document in documents:
         if len(document.text) <= PIECE_CHARACTERS or not folder.store(document.lang).exists():
             yield document
             continue
         check_size(len(document.text.encode(errors="replace")))
-        places = cuts(NameFinder.of(open_lexicon(folder, document.lang), names), document.text, detection)
-        for start, stop in pairwise(chain([0], places, [len(document.text)])):
+        cut_positions = cuts(NameFinder.of(open_lexicon(folder, document.lang), names), document.text, detection)
+        for start, stop in pairwise(chain([0], cut_positions, [len(document.text)])):
             yield _Piece(document.id, document.text[start:stop], document.lang, kept=document.kept, offset=start)
 
 
 def detect_documents(
     folder: DataFolder, documents: Iterable[Document], lang: str | None, detection: Detection, names: OwnNames | None
 ) -> Iterator[pl.DataFrame]:
-    """The rows of `Dictionary.detect` in the documents' order, with their ids as `doc`."""
+    """Yield the rows of `Dictionary.detect` in batches, in the documents' order, with their ids as `doc`.
+
+    The first frame is empty, and only gives the schema. Each document has its own language: `lang` is the user's
+    `--lang`, which is only checked here. Documents in a language that is not built are skipped, with a warning.
+    """
     if code := named_language(lang):
-        # A missing store is reported before any input is waited for.
+        # Open the dictionary now, so that a missing one is reported before any input is waited for.
         NameFinder.of(open_lexicon(folder, code), names)
     yield CANDIDATES.to_frame()
     skipping = Skipping(partial(open_lexicon, folder))
 
     def detect(batch: list[Document]) -> tuple[pl.DataFrame, int]:
-        """The rows, and the number of documents that begin in the batch."""
+        """Return a batch's rows, and the number of documents that begin in it. Later pieces do not count."""
         rows = candidates_in(folder, batch, detection, names, skipping.refusals)
         offsets = [document.offset if isinstance(document, _Piece) else 0 for document in batch]
         if any(offsets):
+            # Make the offsets within a piece into offsets within its whole document.
             rows = rows.with_columns(pl.col("start", "stop") + pl.Series(offsets).gather(rows["doc"]))
         return with_ids(rows, batch), offsets.count(0)
 
     with progress("detecting", None, "documents") as advance:
-        for _, (rows, begun) in map_batches(
-            detect, skipping.watched(in_batches(_in_pieces(folder, documents, detection, names)))
-        ):
+        batches = in_batches(_in_pieces(folder, documents, detection, names))
+        for _, (rows, documents_begun) in map_batches(detect, skipping.watched(batches)):
             yield rows
-            advance(begun)
+            advance(documents_begun)
