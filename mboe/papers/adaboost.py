@@ -1,11 +1,18 @@
-"""AdaBoost with confidence-rated predictions (Schapire and Singer, 1999), over small trees on binary features.
+"""The named entity tagger of Carreras, Màrquez and Padró (2002): boosted trees find names, and others classify them.
 
-The tagger of Carreras, Màrquez and Padró (2002): boosted trees find the names, and others then classify them.
+The first half is AdaBoost with confidence-rated predictions (Schapire and Singer, 1999), over small decision trees.
+Its `examples` are a sparse matrix [examples, features] of binary features. Each tree is complete, with DEPTH levels of
+tests, and its nodes are numbered as in a binary heap: the root is 0, and from node `n` an example goes to `2n + 2` if
+it has the node's feature, and else to `2n + 1`. The nodes from TESTS on are the leaves.
+
+The second half is the tagger, which has several binary classifiers. INSIDE says whether a token is in a name,
+CONTINUES says whether it is in the same name as the token before, and one for each type (such as PER) scores a name.
 """
 
 import json
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -20,182 +27,269 @@ from mboe_core.saving.artifacts import Artifact
 from mboe_core.saving.drafts import Draft
 
 DEPTH = 4
-TESTS = (1 << DEPTH) - 1
-# Tests are chosen without the easy examples, which have this share of the weight. They are found anew every few rounds.
-SET_ASIDE = 0.02
-ROUNDS_ON_A_SUBSET = 10
-SHRINKAGE = 0.3
+TESTS = (1 << DEPTH) - 1  # the inner nodes of a tree, each of which tests one feature
+LEAVES = TESTS + 1
+# Weight trimming: a tree's tests are chosen without the easiest examples, which together have this share of the weight.
+TRIMMED_WEIGHT = 0.02
+ROUNDS_BETWEEN_TRIMMINGS = 10
+SHRINKAGE = 0.3  # the learning rate
 
 
 class Ensemble(NamedTuple):
-    """A row for each tree. From test `n`, an example goes to `2n + 2` if it has the feature, and else to `2n + 1`."""
+    """The trees of one binary classifier. The fields are saved under these names."""
 
-    feature: Array
-    value: Array  # of the leaves
+    feature: Array  # [trees, TESTS], the feature that each inner node tests
+    value: Array  # [trees, LEAVES], what each leaf adds to the score
 
 
 @kernel
-def _score(ensemble: Ensemble, starts: Array, features: Array, has: Array, out: Array) -> None:
+def _add_scores(ensemble: Ensemble, indptr: Array, indices: Array, has_feature: Array, out: Array) -> None:
+    """Add to `out` each example's leaf value in every tree. `indptr` and `indices` are the examples' CSR arrays.
+
+    `has_feature` is zeroed scratch space, [features], in which one example at a time is laid out as 0s and 1s.
+    """
     for row in range(len(out)):
-        for feature in features[starts[row] : starts[row + 1]]:
-            has[feature] = 1
+        for feature in indices[indptr[row] : indptr[row + 1]]:
+            has_feature[feature] = 1
         for tree in range(len(ensemble.value)):
             node = 0
             while node < TESTS:
-                node = 2 * node + 1 + has[ensemble.feature[tree, node]]
+                # Adding the 0 or 1 picks the child without a branch.
+                node = 2 * node + 1 + has_feature[ensemble.feature[tree, node]]
             out[row] += ensemble.value[tree, node - TESTS]
-        for feature in features[starts[row] : starts[row + 1]]:
-            has[feature] = 0
+        for feature in indices[indptr[row] : indptr[row + 1]]:
+            has_feature[feature] = 0
 
 
 def scores(ensemble: Ensemble, examples: sparse.csr_matrix) -> Array:
-    """Half the log odds of each example."""
+    """Return each example's score: the sum of its leaves' values, which estimates half its log odds."""
     out = np.zeros(examples.shape[0])
-    has = np.zeros(examples.shape[1], np.int64)
-    starts, features = (readonly(part.astype(np.int64)) for part in (examples.indptr, examples.indices))
-    _score(Ensemble(*map(readonly, ensemble)), starts, features, has, out)
+    has_feature = np.zeros(examples.shape[1], np.int64)
+    # With all its inputs read-only, one compiled version of the kernel serves both fresh and saved ensembles.
+    trees = Ensemble(readonly(ensemble.feature), readonly(ensemble.value))
+    indptr = readonly(examples.indptr.astype(np.int64))
+    indices = readonly(examples.indices.astype(np.int64))
+    _add_scores(trees, indptr, indices, has_feature, out)
     return out
 
 
-def _best_test(examples: sparse.csr_matrix, weights: Array) -> int:
-    """The feature that makes Z, the sum over both sides of the root of the two classes' weights, the smallest."""
-    having = examples.T @ weights
-    lacking = (weights.sum(0) - having).clip(min=0)
-    return int((np.sqrt(having[:, 0] * having[:, 1]) + np.sqrt(lacking[:, 0] * lacking[:, 1])).argmin())
+def _best_split(examples: sparse.csr_matrix, class_weights: Array) -> int:
+    """Return the feature that minimises Schapire and Singer's Z: sqrt(W- * W+), summed over the two sides of the split.
+
+    W- and W+ are the total weights of a side's negative and positive examples. `class_weights` is [examples, 2], with
+    each example's weight in the column of its class.
+    """
+    with_feature = examples.T @ class_weights  # [features, 2]
+    without_feature = (class_weights.sum(0) - with_feature).clip(min=0)
+    z = np.sqrt(with_feature[:, 0] * with_feature[:, 1]) + np.sqrt(without_feature[:, 0] * without_feature[:, 1])
+    return int(z.argmin())
 
 
-def _tests(examples: sparse.csr_matrix, weights: Array) -> Array:
-    """`weights` has a column for the negative examples and one for the positive."""
+def _grow_tree(examples: sparse.csr_matrix, class_weights: Array) -> Array:
+    """Greedily choose the feature that each inner node tests, [TESTS]. `class_weights` is as for `_best_split`.
+
+    A node whose examples are all of one class needs no split, so it and the nodes below it keep feature 0.
+    """
     tests = np.zeros(TESTS, np.int32)
-    waiting = [(0, examples, weights)]
-    while waiting:
-        node, here, weights_here = waiting.pop()
-        if weights_here.sum(0).min() > 0:
-            tests[node] = _best_test(here, weights_here)
-            if 2 * node + 2 < TESTS:
-                has = here[:, [tests[node]]].toarray().ravel() > 0
-                waiting += [(2 * node + 1 + side, here[has == side], weights_here[has == side]) for side in (0, 1)]
+    stack = [(0, examples, class_weights)]
+    while stack:
+        node, node_examples, node_weights = stack.pop()
+        has_both_classes = node_weights.sum(0).min() > 0
+        if not has_both_classes:
+            continue
+        tests[node] = _best_split(node_examples, node_weights)
+        has_inner_children = 2 * node + 2 < TESTS
+        if has_inner_children:
+            has_feature = node_examples[:, [tests[node]]].toarray().ravel() > 0
+            stack.append((2 * node + 1, node_examples[~has_feature], node_weights[~has_feature]))
+            stack.append((2 * node + 2, node_examples[has_feature], node_weights[has_feature]))
     return tests
 
 
-def _leaves(columns: sparse.csc_matrix, tests: Array) -> Array:
-    nodes = np.zeros(columns.shape[0], np.int32)
+def _leaf_indices(examples: sparse.csc_matrix, tests: Array) -> Array:
+    """Return the leaf, from 0 to LEAVES - 1, that each example reaches in the tree whose nodes test these features.
+
+    All examples descend together, a level at a time. In CSC form, the examples that have a feature are one slice.
+    """
+    nodes = np.zeros(examples.shape[0], np.int32)
     for depth in range(DEPTH):
-        has = np.zeros(len(nodes), np.int32)
-        for node in range((1 << depth) - 1, (2 << depth) - 1):
-            rows = columns.indices[columns.indptr[tests[node]] : columns.indptr[tests[node] + 1]]
-            has[rows[nodes[rows] == node]] = 1
-        nodes = 2 * nodes + 1 + has
+        goes_right = np.zeros(len(nodes), np.int32)
+        for node in range(2**depth - 1, 2 ** (depth + 1) - 1):
+            feature = tests[node]
+            rows_with_feature = examples.indices[examples.indptr[feature] : examples.indptr[feature + 1]]
+            goes_right[rows_with_feature[nodes[rows_with_feature] == node]] = 1
+        nodes = 2 * nodes + 1 + goes_right
     return nodes - TESTS
 
 
 def boost(examples: sparse.csr_matrix, labels: Array, rounds: int) -> Ensemble:
-    ensemble = Ensemble(np.zeros((rounds, TESTS), np.int32), np.zeros((rounds, TESTS + 1)))
+    """Fit `rounds` trees to the boolean `labels` by AdaBoost. With no examples, the result scores everything 0."""
+    ensemble = Ensemble(np.zeros((rounds, TESTS), np.int32), np.zeros((rounds, LEAVES)))
     count = len(labels)
-    columns = examples.tocsc()
+    if not count:
+        return ensemble
+    by_column = examples.tocsc()
     signs = np.where(labels, 1, -1)
-    weights = np.full(count, 1 / max(count, 1))
-    for tree in range(rounds if count else 0):
-        if tree % ROUNDS_ON_A_SUBSET == 0:
-            order = np.argsort(weights, kind="stable")
-            hard = np.sort(order[weights[order].cumsum() > SET_ASIDE]) if tree else order
-            subset = examples[hard]
-            used = np.unique(subset.indices)
-            subset = subset[:, used]
-        by_class = weights[hard, None] * (labels[hard, None] == [False, True])
-        ensemble.feature[tree] = used[_tests(subset, by_class)]
-        leaves = _leaves(columns, ensemble.feature[tree])
-        negative, positive = np.bincount(2 * leaves + labels, weights, 2 * (TESTS + 1)).reshape(-1, 2).T + 1 / count
+    weights = np.full(count, 1 / count)
+    smoothing = 1 / count  # keeps the value of a pure leaf finite
+    for tree in range(rounds):
+        if tree % ROUNDS_BETWEEN_TRIMMINGS == 0:
+            # Keep the hard examples, and the features that they have. At first no example is easier than another.
+            lightest_first = np.argsort(weights, kind="stable")
+            is_hard = weights[lightest_first].cumsum() > TRIMMED_WEIGHT
+            hard_rows = np.sort(lightest_first[is_hard]) if tree > 0 else lightest_first
+            hard_examples = examples[hard_rows]
+            used_features = np.unique(hard_examples.indices)
+            hard_examples = hard_examples[:, used_features]
+        one_hot_classes = labels[hard_rows, None] == [False, True]
+        class_weights = weights[hard_rows, None] * one_hot_classes
+        ensemble.feature[tree] = used_features[_grow_tree(hard_examples, class_weights)]
+
+        # A leaf's value is half the log ratio of its two classes' weights, over all the examples.
+        leaves = _leaf_indices(by_column, ensemble.feature[tree])
+        cells = 2 * leaves + labels  # each example's position in a flattened table of [leaves, classes]
+        leaf_weights = np.bincount(cells, weights, 2 * LEAVES).reshape(LEAVES, 2)
+        negative, positive = leaf_weights.T + smoothing
         ensemble.value[tree] = SHRINKAGE * np.log(positive / negative) / 2
+
         weights *= np.exp(-signs * ensemble.value[tree, leaves])
         weights /= weights.sum()
     return ensemble
 
 
-FEATURES_FILE = "features.json"
+FEATURES_FILE = "features.json"  # the saved tagger's list of features, as strings
 INSIDE = "inside"
 CONTINUES = "continues"
 ROUNDS = {INSIDE: 600, CONTINUES: 100}
 ROUNDS_FOR_A_TYPE = 600
-MIN_EXAMPLES = 2
-NEARBY_WORDS = 5
+MIN_EXAMPLES = 2  # a feature that occurs less often is dropped
+NEARBY_WORDS = 5  # on each side of a name
 
 
-def _name_features(tokens: list[str], first: int, last: int) -> list[str]:
-    """Of the name's own tokens, of those beside it, and of the words a little further off."""
-    words, shapes, of_token = zip(*map(traits, ["", "", *tokens[max(first - 2, 0) : last + 2], "", ""]), strict=True)
-    start = 2 + min(first, 2)
-    stop = start + last - first
-    nearby = (token.casefold() for token in tokens[max(first - NEARBY_WORDS, 0) : last + NEARBY_WORDS])
+def _name_features(tokens: list[str], first: int, stop: int) -> list[str]:
+    """Return the features for classifying the name `tokens[first:stop]`.
+
+    They describe its own tokens, the two on each side by position, and those within NEARBY_WORDS as a bag of words.
+    """
+    # Empty tokens pad the window, so that there are always two on each side of the name.
+    window = ["", "", *tokens[max(first - 2, 0) : stop + 2], "", ""]
+    words, shapes, own_features = zip(*map(traits, window), strict=True)
+    start = 2 + min(first, 2)  # the name is window[start:end]
+    end = start + stop - first
+    nearby = (token.casefold() for token in tokens[max(first - NEARBY_WORDS, 0) : stop + NEARBY_WORDS])
     features = [
-        *(f"in {word}" for word in words[start:stop]),
-        *(f"first {feature}" for feature in of_token[start]),
-        *(f"last {feature}" for feature in of_token[stop - 1]),
-        *(f"before{far} {words[start - far]}" for far in (1, 2)),
-        *(f"after{far} {words[stop - 1 + far]}" for far in (1, 2)),
+        *(f"in {word}" for word in words[start:end]),
+        *(f"first {feature}" for feature in own_features[start]),
+        *(f"last {feature}" for feature in own_features[end - 1]),
+        *(f"before{distance} {words[start - distance]}" for distance in (1, 2)),
+        *(f"after{distance} {words[end - 1 + distance]}" for distance in (1, 2)),
         *(f"near {word}" for word in nearby),
-        f"all {' '.join(words[start:stop])}",
-        f"shapes {' '.join(shapes[start:stop])}",
+        f"all {' '.join(words[start:end])}",
+        f"shapes {' '.join(shapes[start:end])}",
     ]
     return list(dict.fromkeys(features))
 
 
-def _matrix(rows: Sequence[Sequence[str]], numbers: Mapping[str, int]) -> sparse.csr_matrix:
-    known = [[numbers[feature] for feature in row if feature in numbers] for row in rows]
-    features = np.fromiter((number for row in known for number in row), np.int32)
-    starts = np.cumsum([0, *map(len, known)])
-    return sparse.csr_matrix((np.ones(len(features), np.float32), features, starts), (len(rows), len(numbers)))
+def _feature_matrix(examples: Sequence[Sequence[str]], columns: Mapping[str, int]) -> sparse.csr_matrix:
+    """Turn each example's features into a row of a binary matrix. A feature that is not in `columns` is ignored."""
+    rows = [[columns[feature] for feature in example if feature in columns] for example in examples]
+    indices = np.fromiter(chain.from_iterable(rows), np.int32)
+    indptr = np.cumsum([0, *map(len, rows)])
+    return sparse.csr_matrix((np.ones(len(indices), np.float32), indices, indptr), (len(examples), len(columns)))
+
+
+def _token_spans(tags: list[str]) -> list[tuple[int, int, str]]:
+    """Decode IOB tags into names: the index of each one's first token, the index after its last, and its type."""
+    return spans_of([(index, index + 1) for index in range(len(tags))], tags)
 
 
 def train_adaboost(sentences: Sequence[Sentence], draft: Draft) -> None:
-    rows = list(in_rows(sentences))
-    marks = np.array([tag[0] for _, tags in rows for tag in tags])
-    places = ((tokens, spans_of([(at, at + 1) for at in range(len(tags))], tags)) for tokens, tags in rows)
-    names, kinds = zip(
-        *((_name_features(tokens, a, b), kind) for tokens, spans in places for a, b, kind in spans), strict=True
-    )
-    counts = Counter(feature for tokens, _ in rows for example in token_features(tokens) for feature in example)
-    counts.update(feature for example in names for feature in example)
+    """Train the tagger's classifiers on annotated sentences, and add them to `draft`, the folder being saved."""
+    sequences = list(in_rows(sentences))  # the tokens and IOB tags of a few sentences at a time
+    name_examples = []
+    name_types = []
+    for tokens, tags in sequences:
+        for first, stop, name_type in _token_spans(tags):
+            name_examples.append(_name_features(tokens, first, stop))
+            name_types.append(name_type)
+
+    # Number the features. A token's are computed again below, since keeping them all as strings takes much memory.
+    counts = Counter[str]()
+    for tokens, _ in sequences:
+        counts.update(chain.from_iterable(token_features(tokens)))
+    counts.update(chain.from_iterable(name_examples))
     features = [feature for feature, count in counts.items() if count >= MIN_EXAMPLES or feature.endswith("bias")]
-    numbers = {feature: number for number, feature in enumerate(features)}
-    of_tokens = sparse.vstack([_matrix(token_features(tokens), numbers) for tokens, _ in rows], "csr")
-    of_names = _matrix(names, numbers)
-    follows_a_name = (marks != "O") & np.append(False, marks[:-1] != "O")
-    problems = {INSIDE: (of_tokens, marks != "O"), CONTINUES: (of_tokens[follows_a_name], marks[follows_a_name] == "I")}
-    problems |= {kind: (of_names, np.array(kinds) == kind) for kind in sorted(set(kinds))}
+    columns = {feature: column for column, feature in enumerate(features)}
+    token_matrix = sparse.vstack([_feature_matrix(token_features(tokens), columns) for tokens, _ in sequences], "csr")
+    name_matrix = _feature_matrix(name_examples, columns)
+
+    # Each classifier's examples and labels. CONTINUES decides only between two adjacent tokens that are both in names.
+    iob = np.array([tag[0] for _, tags in sequences for tag in tags])  # "I", "O" or "B" for each token
+    is_inside = iob != "O"
+    may_continue = is_inside & np.append(False, is_inside[:-1])
+    problems = {
+        INSIDE: (token_matrix, is_inside),
+        CONTINUES: (token_matrix[may_continue], iob[may_continue] == "I"),
+    }
+    for name_type in sorted(set(name_types)):
+        problems[name_type] = (name_matrix, np.array(name_types) == name_type)
+
     ensembles = []
     with progress("boosting", len(problems), "classifiers") as advance:
-        for name, problem in problems.items():
-            ensembles.append(boost(*problem, ROUNDS.get(name, ROUNDS_FOR_A_TYPE)))
+        for name, (examples, labels) in problems.items():
+            ensembles.append(boost(examples, labels, ROUNDS.get(name, ROUNDS_FOR_A_TYPE)))
             advance(1)
-    used, tests = np.unique(np.vstack([ensemble.feature for ensemble in ensembles]), return_inverse=True)
-    (draft.path / FEATURES_FILE).write_text(json.dumps([features[at] for at in used]), "utf-8")
+
+    # Save all the classifiers' trees end to end, and only the features that some tree tests, renumbered.
+    used_columns, tests = np.unique(np.vstack([ensemble.feature for ensemble in ensembles]), return_inverse=True)
+    (draft.path / FEATURES_FILE).write_text(json.dumps([features[column] for column in used_columns]), "utf-8")
     draft.manifest["rounds"] = {name: len(ensemble.value) for name, ensemble in zip(problems, ensembles, strict=True)}
     draft.add({"feature": tests.astype(np.int32), "value": np.vstack([ensemble.value for ensemble in ensembles])})
 
 
 class AdaBoostTagger:
+    """Finds and classifies names in raw text, with the classifiers that `train_adaboost` saved."""
+
     def __init__(self, saved: Artifact) -> None:
         features = json.loads((saved.path / FEATURES_FILE).read_bytes())
-        rounds = saved.manifest["rounds"]
-        self._numbers = {feature: number for number, feature in enumerate(features)}
-        bounds = np.cumsum(list(rounds.values()))[:-1]
-        parts = (np.split(saved[name], bounds) for name in Ensemble._fields)
-        self._types = dict(zip(rounds, map(Ensemble, *parts), strict=True))
-        self._inside = self._types.pop(INSIDE)
-        self._continues = self._types.pop(CONTINUES)
+        self._columns = {feature: column for column, feature in enumerate(features)}
+        # The arrays have each classifier's trees end to end, and "rounds" has the number of trees of each.
+        ensembles = {}
+        start = 0
+        for name, tree_count in saved.manifest["rounds"].items():
+            trees = slice(start, start + tree_count)
+            ensembles[name] = Ensemble(saved["feature"][trees], saved["value"][trees])
+            start += tree_count
+        self._inside = ensembles.pop(INSIDE)
+        self._continues = ensembles.pop(CONTINUES)
+        self._types = ensembles
 
     def tag(self, texts: Sequence[str]) -> list[list[TaggedName]]:
-        return [[name for line in lines_of(text) for name in self._names(*line)] for text in texts]
+        """Return each text's names, as (start, stop, type, confidence) with offsets in characters."""
+        tagged = []
+        for text in texts:
+            names: list[TaggedName] = []
+            for tokens, offsets in lines_of(text):
+                names += self._names_in_line(tokens, offsets)
+            tagged.append(names)
+        return tagged
 
-    def _names(self, tokens: list[str], places: list[tuple[int, int]]) -> Iterator[TaggedName]:
-        """A name's confidence is that of its least sure token, times that of its type."""
-        examples = _matrix(token_features(tokens), self._numbers)
-        inside, continues = (scores(ensemble, examples) for ensemble in (self._inside, self._continues))
+    def _names_in_line(self, tokens: list[str], offsets: list[tuple[int, int]]) -> Iterator[TaggedName]:
+        """Yield the names among one line's tokens, given each token's start and stop in the text.
+
+        A name's confidence is the lowest probability of INSIDE among its tokens, times the probability of its type.
+        """
+        token_matrix = _feature_matrix(token_features(tokens), self._columns)
+        inside = scores(self._inside, token_matrix)
+        continues = scores(self._continues, token_matrix)
+        # X is a placeholder for the type, which is decided next.
         tags = np.where(inside > 0, np.where(continues >= 0, "I-X", "B-X"), "O").tolist()
-        spans = spans_of([(at, at + 1) for at in range(len(tags))], tags)
-        examples = _matrix([_name_features(tokens, first, last) for first, last, _ in spans], self._numbers)
-        by_type = np.column_stack([scores(ensemble, examples) for ensemble in self._types.values()])
-        for (first, last, _), type_scores in zip(spans, by_type, strict=True):
-            confidence = expit(2 * inside[first:last].min()) * softmax(2 * type_scores).max()
-            yield places[first][0], places[last - 1][1], list(self._types)[type_scores.argmax()], float(confidence)
+        spans = _token_spans(tags)
+
+        name_matrix = _feature_matrix([_name_features(tokens, first, stop) for first, stop, _ in spans], self._columns)
+        scores_by_type = np.column_stack([scores(ensemble, name_matrix) for ensemble in self._types.values()])
+        type_names = list(self._types)
+        for (first, stop, _), type_scores in zip(spans, scores_by_type, strict=True):
+            # A score is half of a log odds, hence the factors of 2.
+            confidence = expit(2 * inside[first:stop].min()) * softmax(2 * type_scores).max()
+            yield offsets[first][0], offsets[stop - 1][1], type_names[type_scores.argmax()], float(confidence)

@@ -1,4 +1,9 @@
-"""CLESA, the baseline that joins two packages: ESA's concepts are the features of a linear classifier."""
+"""CLESA, cross-lingual explicit semantic analysis: a baseline for zero-shot cross-lingual text classification.
+
+ESA represents a document by its similarity to Wikipedia articles, which are its concepts. A concept is identified by
+its item, the number of its Wikidata QID, so those that two languages share make one feature space for both. A linear
+classifier is trained in that space on the source language, and tested on the target language.
+"""
 
 import warnings
 from collections.abc import Sequence
@@ -22,59 +27,75 @@ from mboe_train.model.splits import Split
 from mboe_train.tasks.task import Task
 from mboe_train.training.scoring import Scored
 
-INVERSE_PENALTIES = (1, 10, 100, 1000)
+INVERSE_PENALTIES = (1, 10, 100, 1000)  # the values of scikit-learn's C to try
 
 
 class Features(NamedTuple):
-    matrix: Any  # sparse, with a row for each document
+    """A split of the data, ready for the classifier."""
+
+    matrix: Any  # sparse, [documents, concepts]
     labels: Sequence[Label]
 
 
 def linear_score(labels: LabelSet, train: Features, dev: Features, test: Features) -> float:
-    """The test score of logistic regression, in percent, with the penalty that does best on the development data."""
+    """Train one-vs-rest logistic regression, and return its test score in percent. `dev` chooses the penalty."""
 
-    def fitted(inverse_penalty: float) -> Any:
+    def fit(inverse_penalty: float) -> Any:
         with warnings.catch_warnings():
             # A label that no training document has is never predicted, which is right.
             warnings.filterwarnings("ignore", "Label .* is present in all training examples")
             model = OneVsRestClassifier(LogisticRegression(C=inverse_penalty, solver="liblinear", random_state=0))
             return model.fit(train.matrix, labels.targets(train.labels).astype(np.int8))
 
-    def on(split: Features, model: Any) -> float:
+    def score_on(split: Features, model: Any) -> float:
         return score(split.labels, labels.decide(model.predict_proba(split.matrix)))
 
-    return 100 * on(test, max(map(fitted, INVERSE_PENALTIES), key=lambda model: on(dev, model)))
+    models = map(fit, INVERSE_PENALTIES)
+    best_model = max(models, key=lambda model: score_on(dev, model))
+    return 100 * score_on(test, best_model)
 
 
-def _features(engine: Engine, split: Split, pair: tuple[str, str], concepts: Array) -> Features:
+def _concept_features(engine: Engine, split: Split, pair: tuple[str, str], concepts: Array) -> Features:
+    """Return each document's L2-normalised ESA vector, and its label.
+
+    `pair` has the source and target languages. `concepts` are the sorted items that they share, one for each column.
+    """
     parts = []
     labels = []
     with progress(f"concepts of {' and '.join(pair)}", None, "documents") as advance:
         for batch in in_batches(split):
-            rows = engine.annotate(batch, pair)
-            columns = np.searchsorted(concepts, items_of(rows["qid"]).to_numpy())
-            cells = rows["confidence"].to_numpy(), (rows["doc"].to_numpy().astype(np.int32), columns.astype(np.int32))
-            parts.append(sparse.csr_array(cells, (len(batch), len(concepts))))
+            found = engine.annotate(batch, pair)  # a row for each document and concept, among those that `pair` shares
+            rows = found["doc"].to_numpy().astype(np.int32)
+            columns = np.searchsorted(concepts, items_of(found["qid"]).to_numpy()).astype(np.int32)
+            values = found["confidence"].to_numpy()
+            parts.append(sparse.csr_array((values, (rows, columns)), (len(batch), len(concepts))))
             labels += [document.label for document in batch]
             advance(len(batch))
     return Features(normalize(sparse.vstack(parts)), labels)
 
 
 def clesa_scores(folder: DataFolder, task: Task, seeds: range) -> list[Scored]:
-    """A classifier is trained for each target, over the concepts that it shares with the source. Nothing is random."""
+    """Score CLESA on each development and test split, with a classifier over the concepts that its language shares.
+
+    Return one (recipe, seed, rows of scores). Nothing is random, so only the first seed is reported. A language in
+    which ESA cannot run gets a row with a note and no score.
+    """
     engine = Engine(folder, Linking("esa"))
     labels = task.label_set()
     rows = []
-    source_items = engine.linker(task.lang).items()
-    for (name, lang), split in task.scored().items():
-        row: dict[str, Any] = {"split": name, "lang": lang, "metric": labels.metric}
-        if not (note := engine.refusal(lang)):
+    source_items = engine.linker(task.lang).items()  # 0 for an article without a QID
+    for (split_name, lang), split in task.scored().items():
+        row: dict[str, Any] = {"split": split_name, "lang": lang, "metric": labels.metric}
+        note = engine.refusal(lang)  # why ESA cannot run in this language, if it cannot
+        if not note:
             concepts = np.intersect1d(source_items[source_items > 0], engine.linker(lang).items())
             note = f"{len(concepts):,} shared concepts"
             if len(concepts):
-                pair = task.lang, lang
-                train, dev, test = (_features(engine, part, pair, concepts) for part in (task.train, task.dev, split))
+                pair = (task.lang, lang)
+                train = _concept_features(engine, task.train, pair, concepts)
+                dev = _concept_features(engine, task.dev, pair, concepts)
+                test = _concept_features(engine, split, pair, concepts)
                 row |= {"documents": len(test.labels), "score": linear_score(labels, train, dev, test)}
-        say(f"clesa, from {task.lang} to {lang} ({name}): {note}.")
+        say(f"clesa, from {task.lang} to {lang} ({split_name}): {note}.")
         rows.append(row | {"note": f"clesa: {note}"})
     return [("clesa", seeds[0], rows)]

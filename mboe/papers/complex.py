@@ -1,4 +1,11 @@
-"""ComplEx: entities and relations as complex vectors, with Re⟨subject, relation, conj(object)⟩ as a triple's score."""
+"""Train entity vectors from a knowledge graph's triples with ComplEx (Trouillon et al., 2016).
+
+Entities and relations are complex vectors, and a triple's score is Re⟨subject, relation, conj(object)⟩. Training
+follows Lacroix et al. (2018), with inverse relations, a softmax loss, N3 regularisation and Adagrad.
+
+A query is a row of (subject, relation, object), as row numbers of the embeddings, in which the object is the answer to
+predict. Each triple gives two queries: itself, and its reverse under the inverse relation.
+"""
 
 import shutil
 from functools import partial
@@ -10,106 +17,127 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
-from mboe.papers.triples import Graph, by_triples, read_graph, split_files
+from mboe.papers.triples import Graph, items_by_frequency, read_graph, split_files
 from mboe_core.arrays import Array
 from mboe_core.errors import MboeError
 from mboe_core.runtime.devices import choose_device
 from mboe_core.runtime.machine import physical_memory
 from mboe_core.runtime.progress import progress, say
 from mboe_core.saving.files import file_record
-from mboe_train.embeddings.tables import Made
+from mboe_train.embeddings.tables import TableContents
 
-BATCH = 1024
+BATCH_SIZE = 1024
 LEARNING_RATE = 0.1
-FIRST_SCALE = 1e-3
-REGULARISATION = 0.02
+INITIAL_SCALE = 1e-3
+REGULARISATION = 0.02  # the weight of the N3 penalty
 # A query's answer competes with the other answers in its batch, and with up to this many random entities.
 NEGATIVES = 4096
-SCORES_AT_ONCE = 1 << 27
-# A triple, its two queries, their places in the shuffled order, and the copies made on the way.
+SCORES_AT_ONCE = 1 << 27  # in evaluation: queries times entities
+# The memory for a triple, its two queries, their places in the shuffled order, and temporary copies of these.
 BYTES_PER_TRIPLE = 128
 
 
 class ComplEx(nn.Module):
-    """A row is the real parts, then the imaginary ones. Each relation has a second row, for its inverse."""
+    """The embeddings. A row has a vector's real parts, and then its imaginary parts.
+
+    Each relation has a second row, for its inverse.
+    """
 
     def __init__(self, entities: int, relations: int, width: int) -> None:
         super().__init__()
         self.entities = nn.Embedding(entities, width, sparse=True)
         self.relations = nn.Embedding(2 * relations, width, sparse=True)
         for table in (self.entities, self.relations):
-            table.weight.data *= FIRST_SCALE
+            table.weight.data *= INITIAL_SCALE
 
 
 def product(subjects: Tensor, relations: Tensor) -> Tensor:
-    """The complex product, whose plain dot product with an object's row is the score."""
-    (a, b) = subjects.chunk(2, 1)
-    (c, d) = relations.chunk(2, 1)
+    """Multiply rows of complex numbers elementwise, [queries, width].
+
+    The real dot product of the result with an object's row is the triple's score.
+    """
+    # (a + bi)(c + di) = (ac - bd) + (ad + bc)i
+    a, b = subjects.chunk(2, 1)
+    c, d = relations.chunk(2, 1)
     return torch.cat([a * c - b * d, a * d + b * c], 1)
 
 
-def _cubed_moduli(rows: Tensor) -> Tensor:
+def _n3_penalty(rows: Tensor) -> Tensor:
+    """Return the sum of the cubed moduli of all the complex numbers in these rows."""
     real, imaginary = rows.chunk(2, 1)
     return (real.square() + imaginary.square() + 1e-12).pow(1.5).sum()
 
 
 def _loss(model: ComplEx, queries: Tensor, random: torch.Generator) -> Tensor:
-    count = model.entities.num_embeddings
-    others = torch.arange(count) if count <= NEGATIVES else torch.randint(count, (NEGATIVES,), generator=random)
-    candidates, places = torch.cat([queries[:, 2], others.to(queries.device)]).unique(return_inverse=True)
-    answers = places[: len(queries)]
+    """Return a batch's loss: the cross-entropy of a sampled softmax over the objects, plus the N3 penalty."""
+    entity_count = model.entities.num_embeddings
+    if entity_count <= NEGATIVES:
+        negatives = torch.arange(entity_count)
+    else:
+        negatives = torch.randint(entity_count, (NEGATIVES,), generator=random)
+    candidates, positions = torch.cat([queries[:, 2], negatives.to(queries.device)]).unique(return_inverse=True)
+    answers = positions[: len(queries)]  # the position of each query's object among the candidates
     objects = model.entities(candidates)
     subjects = model.entities(queries[:, 0])
     relations = model.relations(queries[:, 1])
-    penalty = _cubed_moduli(torch.cat([subjects, relations, objects[answers]])) / len(queries)
-    return cross_entropy(product(subjects, relations) @ objects.T, answers) + REGULARISATION * penalty
+    penalty = _n3_penalty(torch.cat([subjects, relations, objects[answers]])) / len(queries)
+    scores = product(subjects, relations) @ objects.T  # [queries, candidates]
+    return cross_entropy(scores, answers) + REGULARISATION * penalty
 
 
 @torch.inference_mode()
 def filtered_mrr(model: ComplEx, graph: Graph, split: str) -> float:
-    """The mean reciprocal rank of subjects and objects among all entities, other true answers aside. Ties split."""
+    """Return the filtered mean reciprocal rank of the split's subjects and objects among all entities.
+
+    Filtered means that the other true answers to a query do not compete. An entity with an equal score counts as half.
+    """
     queries = graph.queries(split)
     weights = model.entities.weight
-    step = max(SCORES_AT_ONCE // len(weights), 1)
+    batch_size = max(SCORES_AT_ONCE // len(weights), 1)
     ranks = []
-    answers = graph.answers(queries)
+    true_answers = graph.answers(queries)
     with progress(f"ranking {split}", len(queries), "queries") as advance:
-        for start in range(0, len(queries), step):
-            batch = torch.from_numpy(queries[start : start + step]).to(weights.device)
+        for start in range(0, len(queries), batch_size):
+            batch = torch.from_numpy(queries[start : start + batch_size]).to(weights.device)
             scores = product(weights[batch[:, 0]], model.relations(batch[:, 1])) @ weights.T
             for row, answer in zip(scores, batch[:, 2].tolist(), strict=True):
-                of_answer = float(row[answer])
-                row[torch.from_numpy(next(answers))] = -torch.inf
-                higher = int((row > of_answer).count_nonzero())
-                tied = int((row == of_answer).count_nonzero())
+                answer_score = float(row[answer])
+                row[torch.from_numpy(next(true_answers))] = -torch.inf  # including this answer itself
+                higher = int((row > answer_score).count_nonzero())
+                tied = int((row == answer_score).count_nonzero())
                 ranks.append(1 + higher + tied / 2)
             del scores, row  # Otherwise two batches' scores would be held at once.
             advance(len(batch))
     return fmean(1 / rank for rank in ranks)
 
 
-def _check_room(graph: Graph, width: int, device: torch.device, work: Path) -> None:
-    numbers = len(graph.items) * width
-    weights = 4 * (numbers + 2 * graph.relations * width)
-    triples = BYTES_PER_TRIPLE * sum(map(len, graph.splits.values()))
-    # Adagrad keeps a sum for each weight. Once it is done, the scores of a batch of queries take that room.
-    queries = 2 * max((len(rows) for split, rows in graph.splits.items() if split != "train"), default=0)
-    working = weights + max(weights, 4 * min(SCORES_AT_ONCE, queries * len(graph.items)))
-    needs = [
-        ("memory", triples + (working if device.type == "cpu" else weights), physical_memory()),
-        (f"disk in {work.parents[1]}", 2 * numbers, shutil.disk_usage(work).free),
+def _check_memory_and_disk(graph: Graph, width: int, device: torch.device, work: Path) -> None:
+    """Raise an error before training if it would run out of memory, or if the result would not fit on the disk."""
+    entity_values = len(graph.items) * width
+    weight_bytes = 4 * (entity_values + 2 * graph.relations * width)  # in float32
+    table_bytes = 2 * entity_values  # the saved table is in float16
+    triple_bytes = BYTES_PER_TRIPLE * sum(map(len, graph.splits.values()))
+    scored_queries = 2 * max((len(rows) for split, rows in graph.splits.items() if split != "train"), default=0)
+    score_bytes = 4 * min(SCORES_AT_ONCE, scored_queries * len(graph.items))
+    # Adagrad keeps a sum for each weight. After training, the scores of a batch of queries take that memory instead.
+    device_bytes = weight_bytes + max(weight_bytes, score_bytes)
+    host_bytes = triple_bytes + (device_bytes if device.type == "cpu" else weight_bytes)
+    resources = [
+        ("memory", host_bytes, physical_memory()),
+        (f"disk in {work.parents[1]}", table_bytes, shutil.disk_usage(work).free),
     ]
     if device.type == "cuda":
-        needs.append((f"memory on {device}", working, torch.cuda.mem_get_info(device)[0]))
-    for what, needed, there in needs:
-        if needed > there:
+        resources.append((f"memory on {device}", device_bytes, torch.cuda.mem_get_info(device)[0]))
+    for resource, needed, available in resources:
+        if needed > available:
             raise MboeError(
-                f"{len(graph.items):,} entities at {width} dimensions need {needed / 1e9:,.1f} GB of {what}, "
-                f"and there are {there / 1e9:,.1f}. Lower --width, or train on fewer triples."
+                f"{len(graph.items):,} entities at {width} dimensions need {needed / 1e9:,.1f} GB of {resource}, "
+                f"and there are {available / 1e9:,.1f}. Lower --width, or train on fewer triples."
             )
 
 
 def _train(model: ComplEx, queries: Array, epochs: int, device: torch.device) -> None:
+    """Train the model in place with Adagrad, on shuffled batches of `queries` [queries, 3]."""
     optimiser = torch.optim.Adagrad(model.parameters(), LEARNING_RATE)
     random = torch.Generator().manual_seed(0)
     with (
@@ -117,20 +145,27 @@ def _train(model: ComplEx, queries: Array, epochs: int, device: torch.device) ->
         torch.sparse.check_sparse_tensor_invariants(False),
     ):
         for _ in range(epochs):
-            for chosen in torch.randperm(len(queries), generator=random).split(BATCH):
-                _loss(model, torch.from_numpy(queries[chosen.numpy()]).to(device), random).backward()
+            for chosen in torch.randperm(len(queries), generator=random).split(BATCH_SIZE):
+                batch = torch.from_numpy(queries[chosen.numpy()]).to(device)
+                _loss(model, batch, random).backward()
                 optimiser.step()
                 optimiser.zero_grad()
                 advance(len(chosen))
 
 
-def train_complex(path: Path, settings: dict[str, Any], device: torch.device, work: Path) -> Made:
+def train_complex(path: Path, settings: dict[str, Any], device: torch.device, work: Path) -> TableContents:
+    """Train on the file of triples at `path`, with the `width` and `epochs` in `settings`, and return the vectors.
+
+    If there are validation or test triples beside that file, the result has a function that computes their MRR. `work`
+    is a folder on the disk where the table will be saved.
+    """
     if settings["width"] % 2:
         raise MboeError(f"--width is {settings['width']}. A complex number takes two, so give an even width.")
     graph = read_graph(path)
     # MPS has no sparse gradients.
-    device = torch.device("cpu") if device.type == "mps" else device
-    _check_room(graph, settings["width"], device, work)
+    if device.type == "mps":
+        device = torch.device("cpu")
+    _check_memory_and_disk(graph, settings["width"], device, work)
     say(
         f"Training {len(graph.items):,} entities and {graph.relations:,} relations "
         f"on {len(graph.splits['train']):,} triples."
@@ -147,10 +182,15 @@ def train_complex(path: Path, settings: dict[str, Any], device: torch.device, wo
         return {f"{split}_mrr": filtered_mrr(model, graph, split) for split in scored}
 
     batches = [(graph.items, model.entities.weight.detach().cpu().numpy())]
-    return Made(settings["width"], batches, {}, score if scored else None)
+    return TableContents(settings["width"], batches, {}, score if scored else None)
 
 
 def complex_table(source: Path, settings: dict[str, Any], device: str | None) -> tuple[dict[str, Any], Any, Any]:
-    """What `make_table` takes: the inputs, and the functions that make the vectors and rank their items."""
+    """Return the last three arguments of `make_table`, for a table of ComplEx vectors from the triples in `source`.
+
+    They are the record of the input files, the function that trains the vectors, and the one that ranks the entities.
+    """
     inputs = {split: file_record(path) for split, path in split_files(source).items()}
-    return inputs, partial(train_complex, source, settings, choose_device(device)), partial(by_triples, source)
+    make = partial(train_complex, source, settings, choose_device(device))
+    rank = partial(items_by_frequency, source)
+    return inputs, make, rank

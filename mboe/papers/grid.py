@@ -1,6 +1,8 @@
-"""A grid of recipes and seeds on one task, with the baselines beside them.
+"""Run a grid: train several recipes with several seeds on one task, score any baselines, and write a report.
 
-Documents that show what the entities did, as in the paper's Figure 3.
+A recipe is a named variant of the classifier, and a run is one recipe with one seed, saved as a model. BASELINE is the
+recipe of the text encoder alone. BASELINES are other papers' methods, which are scored but save no model. The report
+includes example documents that show what the entities did, as in the M-BoE paper's Figure 3.
 """
 
 from collections.abc import Sequence
@@ -25,67 +27,96 @@ from mboe_train.training.processes import Processes
 from mboe_train.training.runs import Run, carry_out, model_name
 
 EXAMPLES_PER_LANGUAGE = 2
-ENTITIES = 3
-CHARACTERS = 300
-MAX_TRIED = 16
+ENTITIES_PER_EXAMPLE = 3
+EXAMPLE_CHARACTERS = 300
+MAX_CANDIDATES = 16  # the documents of a split that are tried as examples
 
 
-def _wrong(run: Run) -> dict[tuple[str, str], set[int]]:
+def _misclassified(run: Run) -> dict[tuple[str, str], set[int]]:
+    """Return the positions of the documents that a run got wrong, by split and language.
+
+    A model's record has these only for the first documents of each split, as a string of numbers.
+    """
     return {(row["split"], row["lang"]): set(map(int, row["wrong"].split())) for row in run.record()["scores"]}
 
 
+def _shortened(text: str) -> str:
+    return text[:EXAMPLE_CHARACTERS] + "…" if len(text) > EXAMPLE_CHARACTERS else text
+
+
 def examples_of(runs: Sequence[Run], device: Any) -> list[dict[str, Any]]:
-    """Documents that the featured recipe gets right, and first those that the baseline does not."""
+    """Choose a few documents in each target language that the featured recipe gets right, with their top entities.
+
+    Documents that BASELINE gets wrong are preferred. The featured recipe is the paper's, else the first with entities.
+    """
     recipe = featured([run.settings.recipe for run in runs])
     run = next((run for run in runs if run.settings.recipe == recipe), None)
     if run is None:
         return []
-    baseline = next((_wrong(other) for other in runs if other.settings.recipe == BASELINE), {})
+    baseline_errors = next((_misclassified(other) for other in runs if other.settings.recipe == BASELINE), {})
     predictor = saving.load(run.path, run.folder, device)
-    examples: list[dict[str, Any]] = []
     splits = run.task.scored()
-    wrong = _wrong(run)
-    for key in [key for key in splits if key[1] != run.task.lang] or splits:
-        if predictor.reader.shortfalls(splits[key]):
+    errors = _misclassified(run)
+    target_keys = [(name, lang) for name, lang in splits if lang != run.task.lang]
+
+    examples: list[dict[str, Any]] = []
+    # A task with no target language is illustrated in its source language.
+    for key in target_keys or splits:
+        _, lang = key
+        if predictor.reader.shortfalls(splits[key]):  # no entities can be detected in this language
             continue
-        fixed = sorted(baseline.get(key, set()) - wrong[key])
-        positions = list(dict.fromkeys([*fixed, *(at for at in range(MAX_TRIED) if at not in wrong[key])]))[:MAX_TRIED]
-        head = list(islice(splits[key], max(positions, default=-1) + 1))
-        positions = [at for at in positions if at < len(head)]
-        explained = predictor.predict([head[at] for at in positions], ENTITIES)["entities"].to_list()
-        found = (
+        corrected = sorted(baseline_errors.get(key, set()) - errors[key])
+        also_right = [position for position in range(MAX_CANDIDATES) if position not in errors[key]]
+        positions = list(dict.fromkeys([*corrected, *also_right]))[:MAX_CANDIDATES]
+        # The split may be a stream, so read it only as far as the last candidate. It may also end before that.
+        documents = list(islice(splits[key], max(positions, default=-1) + 1))
+        positions = [position for position in positions if position < len(documents)]
+        predictions = predictor.predict([documents[position] for position in positions], ENTITIES_PER_EXAMPLE)
+        with_entities = (
             {
                 "model": run.name,
-                "lang": key[1],
-                "doc": head[at].id,
-                "text": head[at].text[:CHARACTERS] + "…" * (len(head[at].text) > CHARACTERS),
-                "label": head[at].label,
-                "baseline_is_wrong": at in fixed if baseline else None,
+                "lang": lang,
+                "doc": documents[position].id,
+                "text": _shortened(documents[position].text),
+                "label": documents[position].label,
+                "baseline_is_wrong": position in corrected if baseline_errors else None,
                 "entities": entities,
             }
-            for at, entities in zip(positions, explained, strict=True)
+            for position, entities in zip(positions, predictions["entities"].to_list(), strict=True)
             if entities
         )
-        examples += islice(found, EXAMPLES_PER_LANGUAGE)
+        examples += islice(with_entities, EXAMPLES_PER_LANGUAGE)
     return examples
 
 
-def _runs(folder: DataFolder, task: Task, variants: Sequence[Settings], seeds: range, name: str | None) -> list[Run]:
+def _plan_runs(
+    folder: DataFolder, task: Task, variants: Sequence[Settings], seeds: range, name: str | None
+) -> list[Run]:
+    """Return a run for each variant and seed, named NAME-RECIPE-seedN.
+
+    With one seed the last part is left out, and a single run is named as `mboe train` names any model.
+    """
     runs = []
+    is_single_run = len(variants) == len(seeds) == 1
     for settings in variants:
-        prepared = for_recipe(task, settings, folder)
-        is_alone = len(variants) == len(seeds) == 1
-        stem = model_name(task, settings, name) if is_alone else f"{name or task.name}-{settings.recipe}"
+        prepared_task = for_recipe(task, settings, folder)
+        stem = model_name(task, settings, name) if is_single_run else f"{name or task.name}-{settings.recipe}"
         for seed in seeds:
             run_name = f"{stem}-seed{seed}" if len(seeds) > 1 else stem
-            runs.append(Run(folder, run_name, prepared, replace(settings, seed=seed)))
+            runs.append(Run(folder, run_name, prepared_task, replace(settings, seed=seed)))
     return runs
 
 
-def _as_saved(run: Run, name: str) -> Run:
-    """A grid that has grown finds its earlier runs under the shorter names that they had."""
-    names = (run.name, f"{name}-{run.settings.recipe}", name)
-    return next((other for other in (replace(run, name=name) for name in names) if other.is_trained()), run)
+def _under_saved_name(run: Run, grid_name: str) -> Run:
+    """Return the run under the name with which it is already trained, or else unchanged.
+
+    A grid that has gained seeds or recipes thus reuses its earlier models, which were saved under shorter names.
+    """
+    for name in (run.name, f"{grid_name}-{run.settings.recipe}", grid_name):
+        renamed = replace(run, name=name)
+        if renamed.is_trained():
+            return renamed
+    return run
 
 
 def run_grid(
@@ -98,18 +129,23 @@ def run_grid(
     force: bool,
     device_name: str | None,
 ) -> pl.DataFrame:
-    """Train and save each variant with each seed. Return the scores, in percent, averaged over the seeds."""
+    """Train and save each variant with each seed, score the named `baselines`, and write the report.
+
+    Return the scores, in percent, averaged over the seeds. Models that are already trained are reused unless `force` is
+    set. With only baselines, there is no report.
+    """
     with needs_extra("train"):
         scorers = [resolve_name(scorer) for baseline, scorer in BASELINES.items() if baseline in baselines]
-    of_baselines = [scored for scorer in scorers for scored in scorer(folder, task, seeds)]
+    baseline_scores = [scored for scorer in scorers for scored in scorer(folder, task, seeds)]
     if not variants:
-        return Results.of(task.lang, of_baselines).table()
+        return Results.of(task.lang, baseline_scores).table()
     device = device_for(variants, device_name)
     labels = checked_labels(task)
-    runs = _runs(folder, task, variants, seeds, name)
+    runs = _plan_runs(folder, task, variants, seeds, name)
     if len(runs) > 1 and not force:
-        runs = [_as_saved(run, name or task.name) for run in runs]
-    results = Results.of(task.lang, [*carry_out(runs, labels, force, device), *of_baselines])
-    if Processes.on(device).is_main:
+        runs = [_under_saved_name(run, name or task.name) for run in runs]
+    run_scores = carry_out(runs, labels, force, device)
+    results = Results.of(task.lang, [*run_scores, *baseline_scores])
+    if Processes.on(device).is_main:  # in distributed training, only one process writes
         write_report(folder.report(name or task.name), runs, results, examples_of(runs, device))
     return results.table()

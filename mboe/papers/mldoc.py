@@ -1,4 +1,8 @@
-"""MLDoc: Reuters news in eight languages and four classes, as its `generate_documents.py` writes them."""
+"""Read MLDoc (Schwenk and Li, 2018): Reuters news in eight languages and four classes.
+
+The files are those that its `generate_documents.py` writes, with a label, a tab and a text on each line. Beside each
+there may be a file with the same name and the suffix `.entities`, which has an outside entity linker's QIDs.
+"""
 
 import ast
 import re
@@ -25,12 +29,15 @@ LANGUAGES = {
 }
 CLASSES = ("CCAT", "ECAT", "GCAT", "MCAT")
 SPLITS = ("train", "dev", "test")
-TRAINING_SIZE = 1000
+TRAINING_SIZE = 1000  # MLDoc has training sets of several sizes, and the one nearest to this is used
 LINKER_SUFFIX = ".entities"
 
 
-def _text(written: str, where: str) -> str:
-    """Under Python 3 the generator writes each text as the `repr` of its bytes."""
+def _decoded_text(written: str, where: str) -> str:
+    """Return a document's text, decoding it if it is written as b'…', as the generator does under Python 3.
+
+    `where` names the file and line, for errors.
+    """
     if not written.lstrip().startswith(("b'", 'b"')):
         return written
     try:
@@ -40,16 +47,17 @@ def _text(written: str, where: str) -> str:
         raise MboeError(f"{where} {cause}. Generate the file again.") from error
 
 
-def _read(path: Path, lang: str) -> list[Document]:
+def _read_documents(path: Path, lang: str) -> list[Document]:
+    """Read one split's file. A document's id is its position, counted from 0."""
     documents: list[Document] = []
     with reading(path) as file:
         for number, line in enumerate(file, 1):
             if not line.strip():
                 continue
             where = f"{path}, line {number}"
-            (label, tab, text) = line.rstrip("\n").partition("\t")
+            label, tab, text = line.rstrip("\n").partition("\t")
             text = text.rstrip("\t")
-            # A spreadsheet quotes every value, or those that hold a quote. Other quotes are the text's own.
+            # Undo a spreadsheet's quoting, of every value or of those that hold a quote. Other quotes are text.
             if label.startswith('"') or '""' in text or text.startswith("\"b'"):
                 label = unquoted(label)
                 text = unquoted(text.strip())
@@ -58,21 +66,22 @@ def _read(path: Path, lang: str) -> list[Document]:
                     f"{where} does not begin with one of {', '.join(CLASSES)} and a tab: {line.strip()[:40]!r}. "
                     "Give the output of MLDoc's generate_documents.py, with no header."
                 )
-            documents.append(Document(str(len(documents)), _text(text, where), lang, label.strip().upper()))
+            documents.append(Document(str(len(documents)), _decoded_text(text, where), lang, label.strip().upper()))
     if not documents:
         raise MboeError(f"{path} is empty. Check the path of the Reuters corpus, and generate it again.")
     warn_of_empty_texts(documents, path)
     return documents
 
 
-def _read_linked(path: Path, lang: str) -> list[Document]:
-    """Beside each file there is one with a line of QIDs for each document."""
-    documents = _read(path, lang)
+def _read_with_entities(path: Path, lang: str) -> list[Document]:
+    """Read one split's file, and give each document the QIDs on its line of the `.entities` file beside it."""
+    documents = _read_documents(path, lang)
     linked = path.with_name(path.name + LINKER_SUFFIX)
     how = f"Write a line for each of the {len(documents):,} documents in {path.name}, with its QIDs between spaces."
     if not linked.is_file():
         raise MboeError(f"The recipes with an outside linker need {linked}. {how}")
     with reading(linked) as file:
+        # QIDs may be separated by spaces or punctuation, or written as a JSON or Python list.
         lines = [re.findall(r"[^\s,;|\[\]\"']+", line) for line in file]
     if len(lines) < len(documents) or any(lines[len(documents) :]):
         raise MboeError(f"{linked} has {len(lines):,} lines. {how}")
@@ -82,37 +91,61 @@ def _read_linked(path: Path, lang: str) -> list[Document]:
     ]
 
 
-def _files(folder: Path) -> dict[tuple[str, str], Path]:
-    """The user names the files. Any path that holds a language and a split will do, such as `de/test.tsv`."""
-    found: dict[tuple[str, str], list[tuple[int, Path]]] = defaultdict(list)
+def _distance_from_wanted_size(split: str, words: list[str]) -> int:
+    """Rank a file among those for one split and language, given the words and numbers in its path. Lower is better.
+
+    A training file ranks by how far its size is from TRAINING_SIZE. Any other file, or one that states no size, gets 1,
+    and so loses only to an exact match. The size is the path's last word if that is a number, else its largest number.
+    """
+    numbers = [int(word) for word in words if word.isdigit()]
+    size = numbers[-1] if words[-1].isdigit() else max(numbers, default=0)
+    return abs(size - TRAINING_SIZE) if size and split == "train" else 1
+
+
+def _find_files(folder: Path) -> dict[tuple[str, str], Path]:
+    """Return the file under `folder` for each (split, language code).
+
+    MLDoc leaves the files' names to the user, so any path that names one language and one split is accepted, such as
+    `de/test.tsv` or `english.train.1000`.
+    """
+    candidates: dict[tuple[str, str], list[tuple[int, Path]]] = defaultdict(list)
     left_out = []
     for path in sorted(folder.rglob("*")):
         name = path.relative_to(folder)
-        is_other = any(part.startswith(".") or part == "mldoc-indices" for part in name.parts)
-        if is_other or not path.is_file() or path.suffix == LINKER_SUFFIX:
+        # MLDoc's repository has lists of document ids in mldoc-indices, which are named like the splits.
+        is_ignored = any(part.startswith(".") or part == "mldoc-indices" for part in name.parts)
+        if is_ignored or not path.is_file() or path.suffix == LINKER_SUFFIX:
             continue
         words = re.findall(r"[a-z]+|[0-9]+", str(name).lower())
         langs = {code for language, code in LANGUAGES.items() if language in words or code in words}
         splits = set(SPLITS).intersection(words)
+        # Latin American Spanish is a separate set, which must not pass for Spanish.
         if len(langs) == len(splits) == 1 and "latam" not in words:
-            size = int(words[-1]) if words[-1].isdigit() else max(map(int, filter(str.isdigit, words)), default=0)
-            distance = abs(size - TRAINING_SIZE) if size and splits == {"train"} else 1
-            found[splits.pop(), langs.pop()].append((distance, path))
+            split = splits.pop()
+            candidates[split, langs.pop()].append((_distance_from_wanted_size(split, words), path))
         else:
             left_out.append(str(name))
     if left_out:
         say(
             f"Left out {len(left_out)} files that name no split in one of the paper's languages, such as {left_out[0]}."
         )
-    for paths in found.values():
-        nearest = sorted(path for distance, path in paths if distance == min(paths)[0])
+
+    files = {}
+    for key, ranked_paths in candidates.items():
+        least_distance = min(distance for distance, _ in ranked_paths)
+        nearest = sorted(path for distance, path in ranked_paths if distance == least_distance)
         if len(nearest) > 1:
             raise MboeError(f"{nearest[0]} and {nearest[1]} are the same split. Move one of them out of {folder}.")
-    return {key: min(paths)[1] for key, paths in found.items()}
+        files[key] = nearest[0]
+    return files
 
 
 def read_mldoc(folder: Path, lang: str) -> Task:
-    files = _files(folder)
+    """Read MLDoc from `folder` as a task that trains in `lang`, and tests in every language that has a test file.
+
+    Without a development file, some training documents are held out.
+    """
+    files = _find_files(folder)
     if not files:
         raise absent(
             "MLDoc",
@@ -125,11 +158,18 @@ def read_mldoc(folder: Path, lang: str) -> Task:
     say(f"Read MLDoc, with {files['train', lang].name} for training.")
 
     def task(read: Callable[[Path, str], list[Document]]) -> Task:
+        """Build the task, with `read` as the reader of each split's file."""
         train = read(files["train", lang], lang)
-        train, dev = (train, read(files["dev", lang], lang)) if ("dev", lang) in files else hold_out(train)
+        if ("dev", lang) in files:
+            dev = read(files["dev", lang], lang)
+        else:
+            train, dev = hold_out(train)
         codes = [code for code in dict.fromkeys([lang, *LANGUAGES.values()]) if ("test", code) in files]
-        return Task("mldoc", lang, train, dev, {("test", code): read(files["test", code], code) for code in codes})
+        tests = {("test", code): read(files["test", code], code) for code in codes}
+        return Task("mldoc", lang, train, dev, tests)
 
-    # With no outside linker's files, that recipe uses the wikifier.
-    is_linked = any(path.with_name(path.name + LINKER_SUFFIX).exists() for path in files.values())
-    return replace(task(_read), sources={"linker": lambda _: task(_read_linked)} if is_linked else {})
+    # `sources` has the variant of the task for the recipe `linker`. Without one, that recipe runs mboe's own linker.
+    has_linker_files = any(path.with_name(path.name + LINKER_SUFFIX).exists() for path in files.values())
+    return replace(
+        task(_read_documents), sources={"linker": lambda _: task(_read_with_entities)} if has_linker_files else {}
+    )

@@ -1,4 +1,11 @@
-"""The report of a grid, as Markdown and JSON."""
+"""Write a grid's report as JSON, Markdown and figures. A grid trains several recipes with several seeds on one task.
+
+A recipe is a named variant of the classifier, and BASELINE is that of the text encoder alone. Targets are the languages
+other than that of training. `write_report` builds the dict `report`, which is saved as JSON. Its "recipes" has a
+summary of each recipe (see `Results.summary`), and a summary's "languages" has a row of scores for each split and
+language. Each function for a section yields paragraphs of Markdown, or none if it has nothing to show. "The paper" is
+the M-BoE paper.
+"""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -25,15 +32,18 @@ from mboe_train.training.scoring import AVERAGE
 REPORT = Kind("report", 1)
 
 
-def _column(row: dict[str, Any]) -> str:
+def _column_name(row: dict[str, Any]) -> str:
+    """Return the heading for a split: its language, followed by the name of any split other than "test"."""
     return str(row["lang"]) if row["split"] == "test" else f"{row['lang']} ({row['split']})"
 
 
-def _against_baseline(summary: dict[str, Any]) -> tuple[str, str]:
+def _gain_and_p(summary: dict[str, Any]) -> tuple[str, str]:
+    """Format a recipe's gain over the baseline, with its interval, and the p-value. Either may be empty."""
     return number(summary["gain"], summary["gain_interval"], "+.1f"), number(summary["p_value"], form=".2g")
 
 
-def _scores(report: dict[str, Any]) -> Iterator[str]:
+def _scores_section(report: dict[str, Any]) -> Iterator[str]:
+    """Yield a table with a row of scores for each recipe, and then any notes on the languages."""
     summaries = report["recipes"]
     yield "## Scores"
     yield (
@@ -41,24 +51,20 @@ def _scores(report: dict[str, Any]) -> Iterator[str]:
         f"The gain is that of the target average over `{BASELINE}`, and p is from a two-sided t-test, paired by seed. "
         "Intervals and p take two seeds or more. They cover the seeds, and not the choice of test documents."
     )
-    yield table(
-        ("Recipe", *map(_column, summaries[0]["languages"]), AVERAGE, "gain", "p"),
-        (
-            (
-                summary["recipe"],
-                *(number(row["score"], row["interval"]) for row in summary["languages"]),
-                number(summary["target_average"], summary["interval"]),
-                *_against_baseline(summary),
-            )
-            for summary in summaries
-        ),
-    )
-    notes = {f"- {row['lang']}: {row['note']}" for summary in summaries for row in summary["languages"] if row["note"]}
+    rows = []
+    notes = set[str]()
+    for summary in summaries:
+        scores = [number(row["score"], row["interval"]) for row in summary["languages"]]
+        average = number(summary["target_average"], summary["interval"])
+        rows.append((summary["recipe"], *scores, average, *_gain_and_p(summary)))
+        notes |= {f"- {row['lang']}: {row['note']}" for row in summary["languages"] if row["note"]}
+    yield table(("Recipe", *map(_column_name, summaries[0]["languages"]), AVERAGE, "gain", "p"), rows)
     if notes:
         yield "\n".join(sorted(notes))
 
 
-def _entities(report: dict[str, Any]) -> Iterator[str]:
+def _entities_section(report: dict[str, Any]) -> Iterator[str]:
+    """Yield a table of the mean number of entities in a document, for each recipe that uses entities."""
     summaries = [
         summary for summary in report["recipes"] if summary["languages"][0]["entities_per_document"] is not None
     ]
@@ -69,14 +75,15 @@ def _entities(report: dict[str, Any]) -> Iterator[str]:
         "These are the sizes of the bags that each recipe saw, as in the paper's Table 7. They depend on the "
         "settings of detection: --overlap, --min-commonness and --min-link-probability."
     )
-    counts = [[row["entities_per_document"] for row in summary["languages"]] for summary in summaries]
-    yield table(
-        ("Recipe", *map(_column, summaries[0]["languages"])),
-        ((summary["recipe"], *map(number, row)) for summary, row in zip(summaries, counts, strict=True)),
-    )
+    rows = []
+    for summary in summaries:
+        counts = [number(row["entities_per_document"]) for row in summary["languages"]]
+        rows.append((summary["recipe"], *counts))
+    yield table(("Recipe", *map(_column_name, summaries[0]["languages"])), rows)
 
 
-def _rates(report: dict[str, Any]) -> Iterator[str]:
+def _gains_section(report: dict[str, Any]) -> Iterator[str]:
+    """Yield a table of each recipe's relative gain over the baseline in each target language."""
     summaries = [summary for summary in report["recipes"] if summary["gain_by_language"]]
     langs = list(dict.fromkeys(row["lang"] for summary in summaries for row in summary["gain_by_language"]))
     if not langs:
@@ -94,40 +101,39 @@ def _rates(report: dict[str, Any]) -> Iterator[str]:
     yield table(("Recipe", *langs, "r"), rows)
 
 
-def _examples(examples: list[dict[str, Any]]) -> Iterator[str]:
+def _example_row(example: dict[str, Any]) -> tuple[Any, ...]:
+    """Return an example's cells: its language, text and label, how the baseline did, and its top entities."""
+    label = "; ".join(example["label"]) if isinstance(example["label"], list) else example["label"]
+    # None means that the grid has no run of the baseline.
+    baseline = {True: "wrong", False: "right", None: ""}[example["baseline_is_wrong"]]
+    entities = "; ".join(
+        f"{entity['title'] or ''} ({entity['qid']}) {entity['attention']:.0%}" for entity in example["entities"]
+    )
+    return example["lang"], example["text"], label, baseline, entities
+
+
+def _examples_section(examples: list[dict[str, Any]]) -> Iterator[str]:
+    """Yield a table of documents that one model gets right, with the entities that it attended to most."""
     if not examples:
         return
     yield "## Examples"
     yield f"{escaped(examples[0]['model'])} gets these documents right."
-    yield table(
-        ("Language", "Document", "Label", f"The recipe {BASELINE} is", "Entities, by attention"),
-        (
-            (
-                example["lang"],
-                example["text"],
-                "; ".join(example["label"]) if isinstance(example["label"], list) else example["label"],
-                {True: "wrong", False: "right", None: ""}[example["baseline_is_wrong"]],
-                "; ".join(
-                    f"{entity['title'] or ''} ({entity['qid']}) {entity['attention']:.0%}"
-                    for entity in example["entities"]
-                ),
-            )
-            for example in examples
-        ),
-    )
+    header = ("Language", "Document", "Label", f"The recipe {BASELINE} is", "Entities, by attention")
+    yield table(header, map(_example_row, examples))
 
 
 def _markdown(name: str, report: dict[str, Any], plots: list[str]) -> str:
+    """Return the whole report as Markdown, under the title `name`. `plots` are the file names of its figures."""
     parts = [
         f"# {escaped(name)}",
         f"The task is {escaped(report['task'])}, trained in '{report['lang']}'. "
         f"Seeds: {', '.join(map(str, report['seeds']))}.",
-        *_scores(report),
-        *_entities(report),
-        *_rates(report),
+        *_scores_section(report),
+        *_entities_section(report),
+        *_gains_section(report),
         *(["## Figures"] if plots else []),
         *(f"![{plot.removesuffix('.png')}]({plot})" for plot in plots),
-        *_examples(report["examples"]),
+        *_examples_section(report["examples"]),
         "## Settings",
         table(("Setting", "Value"), report["settings"].items()),
     ]
@@ -135,8 +141,10 @@ def _markdown(name: str, report: dict[str, Any], plots: list[str]) -> str:
 
 
 def write_report(path: Path, runs: Sequence[Run], results: Results, examples: list[dict[str, Any]]) -> None:
+    """Write report.json, report.md and the figures in the folder `path`, and print each recipe's gain."""
+    # The report lists the settings that any of the recipes uses, other than the two that the grid varies.
     used = set[str]().union(*(used_by(run.settings.recipe, run.settings) for run in runs)) - {"recipe", "seed"}
-    # A command in a note names the data folder, for the terminal.
+    # A note may suggest a command with --data. That suits the terminal, but a report must name no local path.
     results = replace(results, scores=results.scores.with_columns(pl.col("note").str.replace(r" --data [^`]*", "")))
     report: dict[str, Any] = {
         "task": runs[0].task.name,
@@ -148,24 +156,30 @@ def write_report(path: Path, runs: Sequence[Run], results: Results, examples: li
         "examples": examples,
         "runs": json.loads(results.scores.write_json()),
     }
-    figures = {name: figure for name, plot in PLOTS.items() if (figure := plot(report["recipes"], report["metric"]))}
-    files = {
+    figures = {}
+    for name, plot in PLOTS.items():
+        if figure := plot(report["recipes"], report["metric"]):
+            figures[name] = figure
+    texts = {
         "report.json": manifest_text(REPORT.stamp(report)),
         "report.md": _markdown(path.name, report, list(figures)),
     }
+
     # Each file is replaced by itself, so whatever else a user keeps in the folder stays.
     with writing_to(path.parent):
-        for name in (*PLOTS, *files):
-            if name not in figures and name not in files:
-                (path / name).unlink(missing_ok=True)
-                continue
-            with replacing(path / name) as draft:
-                if name in figures:
+        for name in PLOTS:
+            if name in figures:
+                with replacing(path / name) as draft:
                     figures[name].savefig(draft, format="png")
-                else:
-                    draft.write_text(files[name], "utf-8")
+            else:
+                (path / name).unlink(missing_ok=True)  # an earlier report may have had this figure
+        for name, text in texts.items():
+            with replacing(path / name) as draft:
+                draft.write_text(text, "utf-8")
+
     for summary in report["recipes"]:
         if summary["gain"] is not None:
-            gain, p = _against_baseline(summary)
-            say(f"{summary['recipe']} against {BASELINE}, in the target languages: {gain}" + f", p = {p}" * bool(p))
+            gain, p_value = _gain_and_p(summary)
+            significance = f", p = {p_value}" if p_value else ""
+            say(f"{summary['recipe']} against {BASELINE}, in the target languages: {gain}{significance}")
     say(f"The report is {path / 'report.md'}.")

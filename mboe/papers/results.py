@@ -1,4 +1,8 @@
-"""The statistics of a grid: each recipe against the encoder alone."""
+"""Compute the statistics of a grid, which trains several recipes (variants of the classifier) with several seeds.
+
+Each recipe is compared with BASELINE, the text encoder alone. Models are trained in a source language, and the other
+languages are the targets. Scores are in percent. "The paper" is the M-BoE paper.
+"""
 
 from collections.abc import Sequence
 from typing import Any
@@ -12,42 +16,59 @@ from mboe_train.training.scoring import ScoreTable, interval
 
 
 def featured(names: Sequence[str]) -> str | None:
-    """The recipe that a report illustrates: the paper's model, else the first with entities."""
-    return "paper" if "paper" in names else next((name for name in names if recipe_named(name).entities), None)
+    """Choose the recipe for a report to illustrate: the paper's model, else the first with entities, else None."""
+    if "paper" in names:
+        return "paper"
+    return next((name for name in names if recipe_named(name).entities), None)
 
 
 def paired_p(differences: Array) -> float | None:
-    """The two-sided paired t-test. It is undefined for one pair, or for differences that never vary."""
+    """Return the p-value of a two-sided paired t-test, given each pair's difference.
+
+    Return None where the test is undefined: for fewer than two pairs, or for differences that do not vary.
+    """
     if len(differences) < 2 or np.ptp(differences) < 1e-9:
         return None
     return float(stats.ttest_1samp(differences, 0).pvalue)
 
 
 def correlation(first: Array, second: Array) -> float | None:
-    """Pearson's r. Two points always lie on a line, so it takes three."""
+    """Return Pearson's r, or None if either array is constant, or there are under three points (two give ±1)."""
     if len(first) < 3 or min(np.ptp(first), np.ptp(second)) < 1e-9:
         return None
     return float(np.corrcoef(first, second)[0, 1])
 
 
 class Results(ScoreTable):
+    """The scores of a grid's runs, with each recipe's comparison against the baseline."""
+
     def gains(self, recipe: str) -> list[dict[str, Any]]:
-        """For each target that has entities: how many, and the gain over the baseline as a percentage of its score."""
+        """Return a row for each target language in which the recipe found entities, or none without the baseline.
+
+        `entities` is their mean number in a document, and `rate` is the relative gain over the baseline, in percent.
+        """
         if BASELINE not in self.recipes:
             return []
-        return [
-            {"lang": row["lang"], "entities": row["entities_per_document"], "rate": 100 * (row["score"] / base - 1)}
-            for row, base in zip(
-                self.by_language(recipe), (row["score"] for row in self.by_language(BASELINE)), strict=True
-            )
-            if row["lang"] != self.source and row["entities_per_document"] and base
-        ]
+        gains = []
+        for row, baseline_row in zip(self.by_language(recipe), self.by_language(BASELINE), strict=True):
+            if row["lang"] != self.source and row["entities_per_document"] and baseline_row["score"]:
+                rate = 100 * (row["score"] / baseline_row["score"] - 1)
+                gains.append({"lang": row["lang"], "entities": row["entities_per_document"], "rate": rate})
+        return gains
 
     def summary(self, recipe: str) -> dict[str, Any]:
-        averages = self.averages(recipe)
+        """Return all that a report shows of one recipe. A statistic that cannot be computed is None.
+
+        `target_average` is the mean score over the targets and the seeds, and `gain` is its difference from the
+        baseline's. Each interval is half the width of a 95% confidence interval over the seeds. `correlation` is that
+        between a language's number of entities and its relative gain.
+        """
+        averages = self.averages(recipe)  # the mean over the targets, for each seed
         gains = self.gains(recipe)
         is_compared = len(averages) > 0 and recipe != BASELINE and BASELINE in self.recipes
         differences = averages - self.averages(BASELINE) if is_compared else np.empty(0)
+        entity_counts = np.array([row["entities"] for row in gains])
+        rates = np.array([row["rate"] for row in gains])
         return {
             "recipe": recipe,
             "languages": self.by_language(recipe),
@@ -57,5 +78,5 @@ class Results(ScoreTable):
             "gain_interval": interval(differences),
             "p_value": paired_p(differences),
             "gain_by_language": gains,
-            "correlation": correlation(*(np.array([row[key] for row in gains]) for key in ("entities", "rate"))),
+            "correlation": correlation(entity_counts, rates),
         }

@@ -1,4 +1,9 @@
-"""Each language's word vectors from our own skip-gram, and their alignment with another language's by CCA."""
+"""Train a language's word vectors by skip-gram on its Wikipedia, and align them with another language's by CCA.
+
+This serves the baseline MultiCCA. Canonical correlation analysis (CCA) needs a bilingual word list, for which it uses
+the titles of articles that share a Wikidata item. A word is known only by its hash. The source is the language that a
+classifier is trained in, and a target is one that it is tested in.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -25,18 +30,23 @@ from mboe_train.model.linear import unit_length
 WORD_VECTORS = Kind("word vectors", 1)
 SETTINGS = {"width": 100, "epochs": 5}
 MAX_TITLES = 200_000
-RIDGE = 0.01  # as a share of the mean variance
+RIDGE = 0.01  # regularises a covariance matrix, as a share of its mean variance
 
 
 @dataclass(frozen=True)
 class WordVectors:
+    """One language's word vectors."""
+
     lang: str
-    hashes: Array  # sorted
-    vectors: Array
+    hashes: Array  # [words], sorted
+    vectors: Array  # [words, width], of unit length
 
     @classmethod
     def of(cls, folder: DataFolder, lang: str) -> "WordVectors":
-        """They are trained once for each build, and kept in the cache."""
+        """Load the language's vectors from the data folder's cache, training them first if its dump is new.
+
+        They are normalised, centred, and normalised again.
+        """
         path = folder.cache / f"words-{lang}-{fingerprint(SETTINGS, builds(folder, [lang]))}"
         work = path.with_suffix(".work")
         with writing_to(folder.cache), locked(folder.cache):
@@ -52,34 +62,53 @@ class WordVectors:
         return cls(lang, saved["hashes"], saved["vectors"])
 
     def rows(self, texts: Sequence[str] | pl.Series) -> tuple[Array, Array]:
-        """The row of each word, or -1, and where each text's words start."""
+        """Split the texts into words, and return each word's row in `vectors`, or -1 if it is unknown.
+
+        Also return offsets, [texts + 1]: text i has the words from `offsets[i]` up to `offsets[i + 1]`.
+        """
         words = split_words(build_alphabet(self.lang), pa.array(texts, pa.large_string()))
-        places = nearest_places(self.hashes, words.hashes)
+        places = nearest_places(self.hashes, words.hashes)  # by binary search
         return np.where(self.hashes[places] == words.hashes, places, -1), words.offsets
 
     def of_titles(self, titles: pl.Series) -> tuple[Array, Array]:
-        """The direction of each title's words, and whether all of them are known."""
+        """Return each title's normalised sum of word vectors, [titles, width], and whether all its words are known.
+
+        A qualifier in brackets at the end, as in "Mercury (planet)", is ignored.
+        """
         rows, offsets = self.rows(titles.str.replace(r" \(.*\)$", "").to_list())
+        # A CSR matrix [titles, words] of 1 for each known word. An unknown word becomes a 0 in column 0.
         known = sparse.csr_array((rows >= 0, rows.clip(0), offsets), (len(titles), len(self.hashes)), np.float32)
-        lengths = np.diff(offsets)
-        return unit_length(known @ self.vectors), (known.sum(1) == lengths) & (lengths > 0)
+        word_counts = np.diff(offsets)
+        is_fully_known = (known.sum(1) == word_counts) & (word_counts > 0)
+        return unit_length(known @ self.vectors), is_fully_known
 
 
 def cca_map(target: Array, source: Array) -> Array:
-    """The matrix that takes `target` rows to the canonical space that they share with `source`, and on into that."""
+    """Fit regularised CCA to paired vectors, each [pairs, width], and return a matrix that maps `target` to `source`.
+
+    The matrix projects a row into the canonical space that the two share, and then out of it into the source's space.
+    """
 
     def covariance(rows: Array) -> Array:
         plain = rows.T @ rows / len(rows)
         return np.asarray(plain + RIDGE * np.trace(plain) / len(plain) * np.eye(len(plain)))
 
-    target_root, source_root = (linalg.cholesky(covariance(rows), lower=True) for rows in (target, source))
-    whitened = linalg.solve(target_root, linalg.solve(source_root, source.T @ target / len(target)).T)
-    left, _, right = np.linalg.svd(whitened)
-    return np.asarray(linalg.solve(target_root.T, left) @ right @ source_root.T)
+    # Each Cholesky factor's inverse whitens its side. The SVD of the whitened cross-covariance gives the CCA's axes.
+    target_factor = linalg.cholesky(covariance(target), lower=True)
+    source_factor = linalg.cholesky(covariance(source), lower=True)
+    cross_covariance = source.T @ target / len(target)
+    whitened = linalg.solve(target_factor, linalg.solve(source_factor, cross_covariance).T)
+    target_axes, _, source_axes = np.linalg.svd(whitened)
+    to_canonical = linalg.solve(target_factor.T, target_axes)
+    return np.asarray(to_canonical @ source_axes @ source_factor.T)
 
 
-def aligned(folder: DataFolder, words: WordVectors, into: WordVectors) -> tuple[WordVectors | None, int]:
-    """The words in the source's space, and the size of the word list: the titles that share an item."""
+def align(folder: DataFolder, words: WordVectors, into: WordVectors) -> tuple[WordVectors | None, int]:
+    """Map `words` into the space of `into`. Return the new vectors, and the number of pairs of titles that were used.
+
+    The pairs come from the MAX_TITLES shortest source titles that have a counterpart. With fewer than two usable pairs,
+    the vectors are None.
+    """
     with connect(folder) as connection:
         rows = connection.execute(
             f"""
@@ -91,9 +120,9 @@ def aligned(folder: DataFolder, words: WordVectors, into: WordVectors) -> tuple[
             [words.lang, into.lang],
         ).fetchall()
     titles = pl.DataFrame(rows, schema={"target": pl.String, "source": pl.String}, orient="row")
-    target, in_target = words.of_titles(titles["target"])
-    source, in_source = into.of_titles(titles["source"])
-    pairs = np.flatnonzero(in_target & in_source)
+    target, is_known_in_target = words.of_titles(titles["target"])
+    source, is_known_in_source = into.of_titles(titles["source"])
+    pairs = np.flatnonzero(is_known_in_target & is_known_in_source)
     if len(pairs) < 2:
         return None, len(pairs)
     mapped = unit_length(words.vectors @ cca_map(target[pairs], source[pairs]))

@@ -23,7 +23,7 @@ from mboe_train.error_analysis import calibration_error
 from mboe_train.model import recipes, wiki_statistics
 from mboe_train.model.distance import Distance
 from mboe_train.model.neural import NeuralPredictor
-from mboe_train.tasks.duplicates import twin_groups
+from mboe_train.tasks.duplicates import near_duplicate_groups
 from mboe_train.tasks.task import Task, hold_out
 from tests import towns as made, wikis
 
@@ -100,10 +100,12 @@ def test_on_long_documents_one_epoch_of_the_network_is_as_good_as_its_bag(towns,
     monkeypatch.setattr(wiki_statistics, "MIN_MENTIONS", 1)
     vectors = network._predictor.embeddings.read(np.arange(1, 13)).astype(np.float32)
     usual = wiki_statistics.UsualBags(DataFolder(kb.path), network._predictor.embeddings, Detection(), "en")
-    assert usual._counted("gd")["mean"] == pytest.approx((vectors.sum(0) + 30 * vectors[0]) / 42, abs=1e-3)
+    assert usual._compute_mean("gd")["mean"] == pytest.approx((vectors.sum(0) + 30 * vectors[0]) / 42, abs=1e-3)
     saved = network.save(tmp_path / "saved")
     monkeypatch.setattr(
-        wiki_statistics.UsualBags, "_counted", lambda _, lang: {"mean": vectors[: 1 if lang == "gd" else 12].mean(0)}
+        wiki_statistics.UsualBags,
+        "_compute_mean",
+        lambda _, lang: {"mean": vectors[: 1 if lang == "gd" else 12].mean(0)},
     )
     shutil.rmtree(network._predictor.embeddings.table.path / wiki_statistics.FOLDER)
     at_home = Classifier.load(saved).predict_proba(texts, "gd")
@@ -147,14 +149,14 @@ def test_a_text_in_pieces_has_the_tokens_of_the_whole(encoder, monkeypatch):
 def test_twins_are_found_and_a_shared_signature_makes_none():
     texts = [f"{gibberish(seed)} {gibberish(99, 80)}" for seed in range(40)]
     documents = [Document("", text, "en") for text in (*texts, texts[3].upper(), f"{texts[5]} ok!")]
-    assert twin_groups(documents).tolist() == [*range(40), 3, 5]
+    assert near_duplicate_groups(documents).tolist() == [*range(40), 3, 5]
 
 
 def test_nothing_that_is_held_out_has_a_twin_in_training(capsys):
     documents = [Document(str(n), f"{gibberish(n)}{end}", "en", n % 2) for n in range(40) for end in ("", "!", " a")]
     train, dev = hold_out(documents)
     assert (len(dev), {one.id for one in train} & {one.id for one in dev}) == (12, set())
-    assert Task("t", "en", train, dev + train[:5]).without_repeats().dev == dev
+    assert Task("t", "en", train, dev + train[:5]).deduplicated().dev == dev
     assert "5 of the 17 development documents repeat" in capsys.readouterr().err
 
 

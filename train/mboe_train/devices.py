@@ -42,7 +42,7 @@ def precision(device: torch.device) -> torch.dtype | None:
 def without_cudnn_attention(device: torch.device) -> AbstractContextManager[Any]:
     """Return a context that turns off cuDNN's attention back end on CUDA.
 
-    That back end builds a new plan for each input shape, and batches that are grouped by length have hundreds of shapes.
+    That back end builds a new plan for each input shape, and batches grouped by length have hundreds of shapes.
     """
     other_backends = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
     return sdpa_kernel(other_backends) if device.type == "cuda" else nullcontext()

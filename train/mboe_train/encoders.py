@@ -37,7 +37,7 @@ EncodeBatch = Callable[[Tensor, Tensor], Tensor]
 
 
 def checked_tokenizer(name: str | Path) -> Any:
-    """Load an encoder's tokenizer, and refuse an encoder that is unsuitable, as far as that shows without its weights."""
+    """Load an encoder's tokenizer, and refuse an unsuitable encoder, as far as that shows without its weights."""
     # The report of unused pre-training heads alarms users, and says nothing that matters here.
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
@@ -73,7 +73,7 @@ class Encoder:
             return cls(network, tokenizer, SentenceConfig.read(name), default_pooling, max_length)
 
     def without_config(self) -> "Encoder":
-        """Return a copy that ignores the sentence-transformers configuration: its pooling, prompt and other settings."""
+        """Return a copy that ignores the sentence-transformers configuration: its pooling, prompt and so on."""
         return replace(self, config=SentenceConfig(self.config.name))
 
     def save(self, path: Path) -> None:

@@ -49,7 +49,7 @@ def _pool(mode: str, states: Tensor, mask: Tensor) -> Tensor:
 
 
 class Pooling(nn.Module):
-    """Pools token states in each of `modes`, concatenates the results, and applies any dense layers, which are frozen."""
+    """Pools token states in each of `modes`, concatenates the results, and applies any (frozen) dense layers."""
 
     def __init__(self, modes: list[str], dense: list[nn.Module] | None = None, skipped: int = 0) -> None:
         super().__init__()
@@ -111,7 +111,7 @@ class SentenceConfig:
             raise self._unsupported(f"the pooling {self.modes}")
 
     def _add_dense(self, folder: str) -> None:
-        """Load the Dense module that is saved in `folder`, and append its linear layer and its activation to `dense`."""
+        """Load the Dense module that is saved in `folder`, and append its linear layer and activation to `dense`."""
         config = self._read_json(f"{folder}/config.json")
         activation = config.get("activation_function", "Tanh").rpartition(".")[2]
         if activation not in _ACTIVATIONS:

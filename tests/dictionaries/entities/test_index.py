@@ -116,7 +116,7 @@ def test_an_article_keeps_its_most_frequent_targets_and_among_equals_the_earlies
 
 
 def test_an_exports_descriptions_are_the_wikis_in_blocks_of_any_size(kb, tmp_path, monkeypatch):
-    monkeypatch.setattr(descriptions, "BLOCK", 3)
+    monkeypatch.setattr(descriptions, "ITEMS_PER_BLOCK", 3)
     monkeypatch.setattr(descriptions, "BLOCKS_AT_ONCE", 2)
     folder = DataFolder.at(kb)
     items = np.sort([1, *kb.sql("select distinct qid[2:]::bigint from interlanguage").to_series()])

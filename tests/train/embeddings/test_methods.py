@@ -86,7 +86,7 @@ def test_joint_training_places_an_entity_that_english_lacks_among_its_kin(cluste
 def test_stopped_training_carries_on_from_its_checkpoint(clusters, monkeypatch, capsys):
     options = {"data": clusters, "method": "wikipedia2vec", "width": 8, "workers": 1}
     saves = []
-    save = training._save
+    save = training._save_checkpoint
 
     def stopping(*arguments, **arrays):
         saves.append(save(*arguments, **arrays))
@@ -95,7 +95,7 @@ def test_stopped_training_carries_on_from_its_checkpoint(clusters, monkeypatch, 
 
     mboe.embed("en", name="whole", **options)
     monkeypatch.setattr(training, "CHECKPOINT_SECONDS", 0)
-    monkeypatch.setattr(training, "_save", stopping)
+    monkeypatch.setattr(training, "_save_checkpoint", stopping)
     with pytest.raises(KeyboardInterrupt):
         mboe.embed("en", name="stopped", **options)
     mboe.embed("en", name="stopped", **options)

@@ -19,7 +19,7 @@ from mboe_dictionaries import vectors
 from mboe_dictionaries.vectors import EMBEDDINGS, ITEMS, ORDER, VECTORS, RowOrder, VectorTable
 from mboe_train.embeddings.descriptions import describe
 from mboe_train.embeddings.on_demand import Embeddings, fillable
-from mboe_train.saved.sharing import halved
+from mboe_train.saved.sharing import in_half_precision
 
 TEXTS = ["金星と土星", "ギターとチェロ"]
 NEW_ITEM = np.array([999])
@@ -69,7 +69,7 @@ def test_an_old_model_is_adapted_and_exported_over_its_old_export(release):
 
 def test_an_export_in_half_precision_opens(first):
     for file in list((first / "export").rglob("*.safetensors")):
-        save_file(halved(load_file(file)), file, {"format": "pt"})
+        save_file(in_half_precision(load_file(file)), file, {"format": "pt"})
     assert scores(first / "export") == answer(first, "export")
 
 

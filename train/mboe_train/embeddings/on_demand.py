@@ -1,6 +1,16 @@
-"""A table of vectors as a model uses it, and the methods that fill one as entities are met: `encoder` and `random`.
+"""Give a model its entities' vectors, and make those that are missing when the entities are first met.
 
-A table of vectors that is only read, for an export and for the explorer.
+An entity is identified by its item, the number of its Wikidata QID (17 for Q17). A `VectorTable` stores a
+half-precision vector for each item, and its `rows` gives -1 for an item that it lacks. The `method` in a table's
+settings decides what happens to such an item:
+
+- `encoder`: a vector is made from the item's description (its page's title and lead), and added to the table.
+- `random`: a random vector, seeded by the item, is added to the table.
+- `scores`, in an exported linear model: the item is left out of its documents.
+- Any other method made a finished table, which never grows. The item gets a random stand-in vector, which is not saved.
+
+`Embeddings` is the class that models use. A table's identity is a string that a model saves, to check later that it
+has the vectors that it was trained with.
 """
 
 import tempfile
@@ -22,11 +32,31 @@ from mboe_core.saving.open_files import FileVersion, file_version
 from mboe_dictionaries.vectors import EMBEDDINGS, VectorTable
 from mboe_train.embeddings.descriptions import describe
 from mboe_train.embeddings.static import StaticEncoder, save_tokens
-from mboe_train.embeddings.tables import builds, encoder_identity, is_there
+from mboe_train.embeddings.tables import builds, encoder_identity, is_up_to_date
+
+METHODS = ("encoder", "random")  # the methods whose tables grow
+# The method of an exported linear model's table, whose rows are normally each entity's scores for the labels.
+SCORES = "scores"
+RANDOM_WIDTH = 768
+MAX_TOKENS = 64  # how much of a description is encoded
+# The setting of an `encoder` table that is made from token embeddings. Tables in an older format run a whole network.
+STATIC_SETTINGS = {"from": "token embeddings"}
+TOKENS_FOLDER = "tokens"  # the table's subfolder for its tokenizer and token embeddings
+# Vectors are made in batches, and each is saved before the next begins. The smaller size is for a whole network.
+ITEMS_AT_ONCE = 20_000
+SLOW_ITEMS_AT_ONCE = 1000
+# A stand-in vector is the sum of two random vectors, each picked from a pool by this many bits of the item's hash.
+STAND_IN_BITS = 12
+# Fibonacci hashing: multiplying by 2**64 over the golden ratio spreads consecutive numbers over the highest bits.
+_FIBONACCI_HASH = np.uint64(0x9E3779B97F4A7C15)
 
 
-class BorrowedTable(VectorTable):
-    """Rows that are added go to a temporary table, which lasts as long as this object."""
+class OverlayTable(VectorTable):
+    """A read-only table that can still be filled, for a model in an export or in the explorer, for example.
+
+    New rows go to a temporary table, which lasts as long as this object. They are numbered after the saved rows, and
+    do not count in `len`.
+    """
 
     def __init__(self, path: Path) -> None:
         super().__init__(path, read_only=True)
@@ -35,14 +65,17 @@ class BorrowedTable(VectorTable):
         self._added = VectorTable(Path(self._scratch.name))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return BorrowedTable, (self.given_path,)
+        """Pickle only the path, so that a copy starts with an empty temporary table of its own."""
+        return OverlayTable, (self.given_path,)
 
     def rows(self, items: Array) -> Array:
+        """Return each item's row among the saved rows and then the added ones, or -1 if neither has it."""
         saved = super().rows(items)
         added = self._added.rows(items)
         return np.where((saved < 0) & (added >= 0), len(self) + added, saved)
 
     def read(self, items: Array) -> Array:
+        """Return the vectors, [items, width], of items that have all been saved or added."""
         is_added = self.rows(items) >= len(self)
         vectors = np.empty((len(items), self.width), np.float16)
         vectors[~is_added] = super().read(items[~is_added])
@@ -50,65 +83,64 @@ class BorrowedTable(VectorTable):
         return vectors
 
     def fill(self, wanted: Array, make: Callable[[Array], tuple[Array, Array]]) -> None:
+        """Add to the temporary table the items and vectors that `make` returns for the `wanted` items that it lacks."""
         self._added.fill(wanted, make)
 
 
 def fillable(table: VectorTable) -> VectorTable:
-    """The table itself if it can be written to, and else one that keeps new rows aside."""
-    return table if table.is_writable else BorrowedTable(table.given_path)
+    """Return the table itself if it is writable, and else an overlay that keeps new rows in a temporary folder."""
+    return table if table.is_writable else OverlayTable(table.given_path)
 
 
-METHODS = ("encoder", "random")
-RANDOM_WIDTH = 768
-MAX_TOKENS = 64
-STATIC = {"from": "token embeddings"}
-TOKENS_FOLDER = "tokens"
-# The method of an exported linear model's table, which has each entity's scores for the labels.
-SCORES = "scores"
-# Each batch of items is saved before the next begins.
-ITEMS_AT_ONCE = 20_000
-SLOW_ITEMS_AT_ONCE = 1000
-STAND_IN_BITS = 12
-# Multiplying by this spreads consecutive numbers over the highest bits.
-_FIBONACCI_HASH = np.uint64(0x9E3779B97F4A7C15)
-
-
-def _settings(method: str, encoder: str) -> dict[str, Any]:
+def _table_settings(method: str, encoder: str) -> dict[str, Any]:
+    """Return the settings that decide the vectors of a `random` or `encoder` table, for its manifest."""
     if method == "random":
         return {"method": method, "width": RANDOM_WIDTH}
     files = fingerprint(encoder_identity(encoder))
     return {"method": method, "encoder": encoder, "encoder_files": files, "max_tokens": MAX_TOKENS}
 
 
-def _inputs(folder: DataFolder, method: str) -> dict[str, Any]:
-    """The builds that `encoder` vectors are read from. Once there is English, further languages only add items."""
-    langs = [] if method == "random" else ["en"] if "en" in folder.languages() else folder.languages()
-    return builds(folder, langs)
+def _table_inputs(folder: DataFolder, method: str) -> dict[str, Any]:
+    """Return the record of the wikis that a table's vectors depend on, for its manifest.
+
+    Descriptions come from English first. So once English is built it alone counts, and other languages only add items.
+    """
+    if method == "random":
+        return {}
+    built = folder.languages()
+    return builds(folder, ["en"] if "en" in built else built)
 
 
 def default_name(folder: DataFolder, method: str, encoder: str) -> str:
-    """A name that changes with the encoder and the dump, so that only the same vectors are reused."""
+    """Return the table's name. It changes with the encoder and the dump, so that only the same vectors are reused."""
     if method == "random":
         return "random"
-    return f"encoder-{fingerprint(_settings(method, encoder) | STATIC, _inputs(folder, method))[:8]}"
+    digest = fingerprint(_table_settings(method, encoder) | STATIC_SETTINGS, _table_inputs(folder, method))
+    return f"encoder-{digest[:8]}"
 
 
 def create(folder: DataFolder, name: str, method: str, encoder: str) -> None:
-    """Start an empty table, unless the same one is there. It keeps its token embeddings, to make later rows alike."""
+    """Create an empty `random` or `encoder` table, unless one with this name, settings and inputs exists.
+
+    An `encoder` table keeps a copy of the encoder's token embeddings, so that all its rows are made in the same way.
+    """
     path = folder.embeddings(name)
-    settings = _settings(method, encoder)
-    inputs = _inputs(folder, method)
+    settings = _table_settings(method, encoder)
+    inputs = _table_inputs(folder, method)
     with writing_to(folder.root), locked(path.parent):
-        if is_there(path, settings, inputs):
+        if is_up_to_date(path, settings, inputs):
             return
         with EMBEDDINGS.writing(path) as draft:
             if method == "encoder":
-                settings |= STATIC | {"width": save_tokens(encoder, draft.path / TOKENS_FOLDER)}
+                width = save_tokens(encoder, draft.path / TOKENS_FOLDER)
+                settings |= STATIC_SETTINGS | {"width": width}
+            # Every `random` table has the same vectors, and so the same identity.
             identity = "random" if method == "random" else uuid.uuid4().hex
             VectorTable.write(draft, {"identity": identity, "settings": settings, "inputs": inputs})
 
 
 def open_table(folder: DataFolder, name: str, read_only: bool = False) -> VectorTable:
+    """Open the table of this name, or raise an error that lists the choices. An export's table is always read-only."""
     if not (folder.embeddings(name) / MANIFEST).exists():
         choices = ", ".join(dict.fromkeys([*METHODS, *folder.names("embeddings")]))
         commands = {"complex": "embed --triples FILE", "wikipedia2vec": "embed en --method wikipedia2vec"}
@@ -121,35 +153,41 @@ def open_table(folder: DataFolder, name: str, read_only: bool = False) -> Vector
 
 
 def vectors_identity(folder: DataFolder, choice: str, encoder: str) -> str:
-    """What tells the vectors that `--embeddings` asks for from all others, found without making them."""
-    return (
-        default_name(folder, choice, encoder) if choice in METHODS else open_table(folder, choice).manifest["identity"]
-    )
+    """Return a string that identifies the vectors that `--embeddings CHOICE` would use, without making them."""
+    if choice in METHODS:
+        return default_name(folder, choice, encoder)
+    identity: str = open_table(folder, choice).manifest["identity"]
+    return identity
 
 
 class Embeddings:
-    """A table of vectors, with the means to fill in the entities that it lacks."""
+    """A table of entity vectors, with the means to make those that it lacks.
+
+    Call `cover` on a batch's items, drop those for which `has` is false, and then `read` the rest.
+    """
 
     def __init__(self, folder: DataFolder, table: VectorTable, device: Any) -> None:
+        """`folder` has the wikis that describe the entities. `device` is used only if a network makes the vectors."""
         self.name = table.given_path.name
         self.table = table
         self._settings = table.manifest["settings"]
         self.grows = self._settings["method"] in METHODS
+        # The items that can get no vector, and the versions of the wikis' builds when that was found.
         self._pageless = np.empty(0, np.int64)
         self._builds_when_pageless: list[FileVersion] = []
-        self._has_told_of_stand_ins = False
+        self._has_reported_stand_ins = False
         self._folder = folder
         self.encoder: StaticEncoder | NetworkEncoder | None = None  # what makes vectors from descriptions
         if self._settings["method"] == "encoder":
             static = StaticEncoder(table.path / TOKENS_FOLDER, self._settings["max_tokens"])
             self.encoder = network_encoder(table.path, self._settings, device) or static
         elif (table.path / TOKENS_FOLDER).exists():
-            # In the export of a static model, its rows are scores too.
+            # An exported static model keeps its tokens here, to read documents. Like the entities, they have scores.
             self.encoder = StaticEncoder(table.path / TOKENS_FOLDER, MAX_TOKENS)
 
     @classmethod
     def chosen(cls, folder: DataFolder, choice: str, encoder: str, device: Any) -> "Embeddings":
-        """What `--embeddings` asks for: a method, or the name of a table."""
+        """Open what `--embeddings CHOICE` asks for: a table by its name, or a method's, which is created if need be."""
         name = choice
         if choice in METHODS:
             name = default_name(folder, choice, encoder)
@@ -157,7 +195,10 @@ class Embeddings:
         return cls(folder, fillable(open_table(folder, name)), device)
 
     def cover(self, items: Array) -> None:
-        """Give a vector to every item that can have one. `encoder` needs a page in some built language."""
+        """Make and store the vectors that these items lack, if the table grows. Note the items that can have none.
+
+        The method `encoder` needs the item to have a page in some built language.
+        """
         if len(self._pageless) and self._builds_when_pageless != self._build_versions():
             # A new build may have the pages that were missing.
             self._pageless = np.empty(0, np.int64)
@@ -169,69 +210,91 @@ class Embeddings:
             self._leave_out(missing)
             return
         if not self.grows:
-            if not self._has_told_of_stand_ins:
+            # `read` will give these items stand-ins.
+            if not self._has_reported_stand_ins:
                 say(
                     f"'{self.name}' lacks {len(missing):,} of the {len(items):,} entities met so far. "
                     "Every entity that it lacks gets a random vector."
                 )
-            self._has_told_of_stand_ins = True
+            self._has_reported_stand_ins = True
             return
-        at_once = SLOW_ITEMS_AT_ONCE if self.is_slow else ITEMS_AT_ONCE
+        batch_size = SLOW_ITEMS_AT_ONCE if self.is_slow else ITEMS_AT_ONCE
         with progress("making entity vectors", len(missing), "entities") as advance:
-            for start in range(0, len(missing), at_once):
-                self.table.fill(missing[start : start + at_once], self.make)
-                advance(min(at_once, len(missing) - start))
+            for start in range(0, len(missing), batch_size):
+                batch = missing[start : start + batch_size]
+                self.table.fill(batch, self.make)
+                advance(len(batch))
         self._leave_out(missing[self.table.rows(missing) < 0])
 
     def _build_versions(self) -> list[FileVersion]:
+        """Return a value that changes whenever a language is built or rebuilt."""
         return [file_version(self._folder.current(lang) / MANIFEST) for lang in self._folder.languages()]
 
-    def _leave_out(self, lost: Array) -> None:
-        if len(lost):
-            warn(f"Left out entities that have no page to make a vector from, such as Q{lost[0]}: {len(lost):,}.")
-            self._pageless = np.union1d(self._pageless, lost)
+    def _leave_out(self, items: Array) -> None:
+        """Warn that these items can get no vector, and remember them, so that `cover` skips them and `has` is false."""
+        if len(items):
+            warn(f"Left out entities that have no page to make a vector from, such as Q{items[0]}: {len(items):,}.")
+            self._pageless = np.union1d(self._pageless, items)
             self._builds_when_pageless = self._build_versions()
 
     def has(self, items: Array) -> Array:
-        """Which of some covered items have a vector."""
+        """Return a mask of the items that have a vector. They must have been through `cover`."""
         return ~np.isin(items, self._pageless) if len(self._pageless) else np.ones(len(items), bool)
 
     def read(self, items: Array) -> Array:
-        """As in the paper, an entity that a finished table lacks gets a random vector, which its QID fixes."""
+        """Return the items' vectors, [items, width], in half precision.
+
+        As in the paper, an entity that a finished table lacks gets a random vector, which its QID fixes.
+        """
         vectors = self.table.read(items)
-        if not self.grows and (is_missing := self.table.rows(items) < 0).any():
-            # Adding two of a few thousand halves is quick, and gives millions of different vectors.
-            hashes = items[is_missing].astype(np.uint64) * _FIBONACCI_HASH
-            highest_bits = hashes >> np.uint64(64 - 2 * STAND_IN_BITS)
-            first, second = np.divmod(highest_bits, 1 << STAND_IN_BITS)
-            vectors[is_missing] = self._halves[0, first] + self._halves[1, second]
+        if not self.grows:
+            is_missing = self.table.rows(items) < 0
+            if is_missing.any():
+                vectors[is_missing] = self._stand_ins(items[is_missing])
         return vectors
 
+    def _stand_ins(self, items: Array) -> Array:
+        """Return a pseudo-random vector for each item, [items, width]: the sum of one from each of two pools.
+
+        That is quicker than seeding a generator for each item, and still gives millions of different vectors.
+        """
+        hashes = items.astype(np.uint64) * _FIBONACCI_HASH
+        highest_bits = hashes >> np.uint64(64 - 2 * STAND_IN_BITS)
+        first, second = np.divmod(highest_bits, 1 << STAND_IN_BITS)
+        return np.asarray(self._stand_in_pools[0, first] + self._stand_in_pools[1, second])
+
     @cached_property
-    def _halves(self) -> Array:
+    def _stand_in_pools(self) -> Array:
+        """Two pools of Gaussian vectors, [2, pool size, width].
+
+        Each has half of the table's mean and half of its variance, so that a sum of two resembles the table's rows.
+        """
         sample = self.table.sample()
-        # Saved models depend on these numbers, and NumPy keeps only RandomState's the same for good.
+        # Saved models depend on these numbers, and only RandomState's stream is the same in every version of NumPy.
         noise = np.random.RandomState(0).standard_normal((2, 1 << STAND_IN_BITS, self.table.width))
         return np.asarray(sample.mean(0) / 2 + noise * sample.std(0) / np.sqrt(2), np.float32)
 
-    def _random(self, item: int) -> Array:
-        return np.random.RandomState(divmod(item, 1 << 32)).standard_normal(self.table.width)
+    def _random_vector(self, item: int) -> Array:
+        """Return the item's vector under the method `random`: Gaussian noise that is seeded by the item."""
+        seed = divmod(item, 1 << 32)  # RandomState takes its seed in 32-bit words
+        return np.random.RandomState(seed).standard_normal(self.table.width)
 
     @property
     def static(self) -> StaticEncoder | None:
-        """What made the vectors, if they come from token embeddings."""
+        """The encoder that made the vectors, if they come from token embeddings."""
         return self.encoder if isinstance(self.encoder, StaticEncoder) else None
 
     @property
     def is_slow(self) -> bool:
-        """Whether a network runs for each new vector. Its rounding then depends on the others in the batch."""
+        """Whether a whole network runs for each new vector. A vector's rounding then depends on its batch."""
         return self.encoder is not None and self.static is None
 
     def make(self, items: Array) -> tuple[Array, Array]:
-        """Those of the items that can have a vector, and their vectors. Nothing is saved."""
+        """Make vectors without saving them. Return the items that can have one, and their vectors, [items, width]."""
         if self.encoder is None:
-            return items, np.stack([self._random(item) for item in items.tolist()])
+            return items, np.stack([self._random_vector(item) for item in items.tolist()])
         descriptions = describe(self._folder, self.table.path, items)
         described = np.array(list(descriptions), np.int64)
         texts = list(descriptions.values())
-        return described, self.encoder.encode(texts) if texts else np.empty((0, self.table.width))
+        vectors = self.encoder.encode(texts) if texts else np.empty((0, self.table.width))
+        return described, vectors

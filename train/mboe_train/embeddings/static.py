@@ -1,4 +1,8 @@
-"""Vectors for texts from an encoder's token embeddings alone. No network runs, so a whole wiki's take minutes."""
+"""Encode texts from an encoder's static token embeddings alone: the input matrix of a Hugging Face model.
+
+No network runs, so the descriptions of a whole wiki's entities take minutes. `save_tokens` copies the tokenizer and the
+matrix, [vocabulary, width], out of an encoder into a folder, and `StaticEncoder` reads that folder.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,25 +22,33 @@ from mboe_train.tokenising import token_ids
 TOKENS = Kind("token embeddings", 1)
 TOKENIZER = "tokenizer.json"
 TEXTS_AT_ONCE = 4096
-_MATRICES = ("word_embeddings.weight", "tok_embeddings.weight", "embed_tokens.weight")
+# How the names of the token embeddings' matrix end, in various architectures.
+_MATRIX_NAMES = ("word_embeddings.weight", "tok_embeddings.weight", "embed_tokens.weight")
 
 
 def _read_without_torch(name: str) -> tuple[bytes, Array] | None:
-    """The tokenizer and the token embeddings, of an encoder that is saved as most are."""
+    """Return the tokenizer's JSON and the token embeddings, read directly from the encoder's files.
+
+    Return None unless it has tokenizer.json, and a model.safetensors with exactly one such matrix in float16 or 32.
+    """
     from safetensors import safe_open
 
     with loading(name):
         tokenizer = encoder_file(name, TOKENIZER)
-        if not (tokenizer and (weights := encoder_file(name, "model.safetensors"))):
+        if not tokenizer:
+            return None
+        weights = encoder_file(name, "model.safetensors")
+        if not weights:
             return None
         with safe_open(weights, "numpy") as file:
-            keys = [key for key in file.keys() if key.endswith(_MATRICES)]  # noqa: SIM118 (it is no dictionary)
+            keys = [key for key in file.keys() if key.endswith(_MATRIX_NAMES)]  # noqa: SIM118 (not a dict)
             if len(keys) != 1 or file.get_slice(keys[0]).get_dtype() not in ("F16", "F32"):
                 return None
             return tokenizer.read_bytes(), file.get_tensor(keys[0])
 
 
 def _read_with_torch(name: str) -> tuple[bytes, Array]:
+    """Return the tokenizer's JSON and the token embeddings, by loading the whole encoder."""
     with needs_extra("train"):
         from mboe_train.encoders import Encoder
 
@@ -46,6 +58,7 @@ def _read_with_torch(name: str) -> tuple[bytes, Array]:
 
 
 def write_tokens(path: Path, tokenizer: bytes, matrix: Array) -> None:
+    """Write the folder that `StaticEncoder` reads: a tokenizer's JSON, and `matrix` in half precision."""
     draft = TOKENS.draft(path)
     draft.add({"embeddings": matrix.astype(np.float16)})
     (path / TOKENIZER).write_bytes(tokenizer)
@@ -53,45 +66,51 @@ def write_tokens(path: Path, tokenizer: bytes, matrix: Array) -> None:
 
 
 def save_tokens(encoder_name: str, path: Path) -> int:
-    """Keep all that is needed of an encoder, and return the width of its vectors."""
+    """Save an encoder's tokenizer and token embeddings in the folder `path`, and return the embeddings' width."""
     tokenizer, matrix = _read_without_torch(encoder_name) or _read_with_torch(encoder_name)
     write_tokens(path, tokenizer, matrix)
     return int(matrix.shape[1])
 
 
-def token_counts(tokens: Sequence[Array], vocabulary: int) -> Any:
-    """A sparse row for each text."""
+def token_counts(tokens: Sequence[Array], vocabulary_size: int) -> Any:
+    """Count each text's token ids, as a CSR matrix [texts, vocabulary_size]."""
     ids = np.concatenate([np.empty(0, np.int32), *tokens])
-    edges = np.cumsum([0, *map(len, tokens)])
-    counts = sparse.csr_array((np.ones(len(ids), np.float32), ids, edges), (len(tokens), vocabulary))
+    offsets = np.cumsum([0, *map(len, tokens)])
+    counts = sparse.csr_array((np.ones(len(ids), np.float32), ids, offsets), (len(tokens), vocabulary_size))
     counts.sum_duplicates()
     return counts
 
 
 def weighted_sums(weights: Any, matrix: Array) -> Array:
-    """`weights @ matrix`, which converts only the rows that it needs from half precision."""
-    used, columns = np.unique(weights.indices, return_inverse=True)
-    narrow = sparse.csr_array((weights.data, columns, weights.indptr), (weights.shape[0], len(used)))
-    return np.asarray(narrow @ matrix[used].astype(np.float32))
+    """Return `weights @ matrix`, for CSR weights [texts, vocabulary] and embeddings [vocabulary, width].
+
+    Only the rows of `matrix` that the texts use are converted from half precision.
+    """
+    used_tokens, columns = np.unique(weights.indices, return_inverse=True)
+    used_weights = sparse.csr_array((weights.data, columns, weights.indptr), (weights.shape[0], len(used_tokens)))
+    return np.asarray(used_weights @ matrix[used_tokens].astype(np.float32))
 
 
 @dataclass
 class StaticEncoder:
-    """What `save_tokens` kept. Nothing is loaded until a vector is needed."""
+    """The tokenizer and token embeddings that `save_tokens` wrote. Each is loaded when it is first needed."""
 
     path: Path
-    max_tokens: int
+    max_tokens: int  # how many tokens of a text `encode` reads
 
     @cached_property
     def saved(self) -> Artifact:
+        """The opened folder: its path and its memory-mapped arrays."""
         return TOKENS.open(self.path, "Copy the embeddings again.")
 
     @property
     def matrix(self) -> Array:
+        """The token embeddings, [vocabulary, width], in half precision."""
         return self.saved["embeddings"]
 
     @cached_property
     def tokenizer(self) -> Any:
+        """The `tokenizers.Tokenizer`, set to neither pad nor truncate."""
         from tokenizers import Tokenizer
 
         tokenizer = Tokenizer.from_file(str(self.saved.path / TOKENIZER))
@@ -100,12 +119,14 @@ class StaticEncoder:
         return tokenizer
 
     def tokenise(self, texts: Sequence[str]) -> list[Array]:
+        """Return all of each text's token ids, without special tokens."""
         return token_ids(self.tokenizer, texts)
 
     def encode(self, texts: Sequence[str]) -> Array:
-        """The direction of the mean of the embeddings of each text's first tokens."""
+        """Return the L2-normalised mean embedding of each text's first `max_tokens` tokens, [texts, width]."""
         vectors = np.empty((len(texts), self.matrix.shape[1]), np.float32)
         for start in range(0, len(texts), TEXTS_AT_ONCE):
-            tokens = [row[: self.max_tokens] for row in self.tokenise(texts[start : start + TEXTS_AT_ONCE])]
-            vectors[start : start + len(tokens)] = weighted_sums(token_counts(tokens, len(self.matrix)), self.matrix)
+            tokens = [ids[: self.max_tokens] for ids in self.tokenise(texts[start : start + TEXTS_AT_ONCE])]
+            counts = token_counts(tokens, len(self.matrix))
+            vectors[start : start + len(tokens)] = weighted_sums(counts, self.matrix)
         return np.asarray(vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-9))

@@ -1,6 +1,11 @@
-"""Tables of vectors that are made whole, ahead of training: how they are named, reused and published.
+"""Publish tables of entity vectors that are made whole before a classifier is trained, and choose their entities.
 
-The items that titles lead to, and those that are linked often enough to get a vector or to be a neighbour.
+An entity is identified by its item, the number of its Wikidata QID (17 for Q17). A table's manifest records its
+`settings`, its `inputs` (the dumps or files that it was made from) and its `totals` (statistics). A table with the same
+settings and inputs is reused, and one with others is never replaced. A build is one language's processed dump.
+
+`make_table` is the entry point. The functions after it find the items that titles lead to, and those that are linked
+often enough to get a vector or to be offered as a nearest neighbour.
 """
 
 import uuid
@@ -23,37 +28,47 @@ from mboe_dictionaries.entities.index import EntityIndex
 from mboe_dictionaries.vectors import EMBEDDINGS, VectorTable
 
 ROWS_AT_ONCE = 1 << 16
-CHECKPOINT = "checkpoint"
+CHECKPOINT = "checkpoint"  # the name under which a method may save its progress in its work folder
 
 
 @dataclass(frozen=True)
-class Made:
+class TableContents:
+    """The vectors that a method has made, for `make_table` to save."""
+
     width: int
-    batches: Iterable[tuple[Array, Array]]  # distinct items, and their vectors
-    totals: dict[str, Any]
-    score: Callable[[], dict[str, Any]] | None = None  # further totals, which are worked out once the table is safe
+    batches: Iterable[tuple[Array, Array]]  # distinct items, and their vectors [items, width]
+    totals: dict[str, Any]  # statistics for the manifest
+    score: Callable[[], dict[str, Any]] | None = None  # computes further totals, after the table has been saved
 
 
 def builds(folder: DataFolder, langs: Sequence[str]) -> dict[str, Any]:
-    """What the tables of these languages were made from."""
+    """Return the wiki, date and input files of each language's build, to record what a result was made from."""
     for lang in langs:
         if lang not in folder.languages():
             raise folder.not_built(lang, "build")
-    manifests = {lang: BUILD.read(folder.current(lang)) for lang in langs}
-    return {lang: {key: manifest[key] for key in ("wiki", "date", "inputs")} for lang, manifest in manifests.items()}
+    records = {}
+    for lang in langs:
+        manifest = BUILD.read(folder.current(lang))
+        records[lang] = {key: manifest[key] for key in ("wiki", "date", "inputs")}
+    return records
 
 
 def encoder_identity(name: str) -> list[Any]:
-    """A model's id, or a folder with what changes when its files do."""
+    """Return JSON values that identify an encoder: its name, and for a local folder a record of each file."""
     return [name, *(file_record(file) for file in sorted(Path(name).glob("*")) if file.is_file())]
 
 
-def is_there(path: Path, settings: dict[str, Any], inputs: dict[str, Any]) -> bool:
-    """Whether `path` has this very table. Models depend on a table, so another one is never replaced."""
+def is_up_to_date(path: Path, settings: dict[str, Any], inputs: dict[str, Any]) -> bool:
+    """Return True if `path` has a table with these settings and inputs, and False if it has no table.
+
+    Raise an error if it has a different table. Models may depend on that one, so it is never replaced.
+    """
     if not (path / MANIFEST).exists():
         return False
     existing = EMBEDDINGS.read(path)
-    if existing["inputs"] != inputs or not settings.items() <= existing["settings"].items():
+    # The saved settings may have further entries, such as the width.
+    has_settings = settings.items() <= existing["settings"].items()
+    if existing["inputs"] != inputs or not has_settings:
         raise MboeError(
             f"The embeddings '{path.name}' come from other settings or inputs. Choose another --name, "
             f"or delete {path} if no model needs it."
@@ -65,86 +80,103 @@ def make_table(
     path: Path,
     settings: dict[str, Any],
     inputs: dict[str, Any],
-    make: Callable[[Path], Made],
+    make: Callable[[Path], TableContents],
     rank: Callable[[], Array],
 ) -> None:
-    """Publish what `make` returns. `rank` gives items from the most prominent down, if the table needs that."""
-    made = _made_once(path, settings, inputs, make)
-    if (table := VectorTable(path)).lacks_prominent:
+    """Make a table of vectors and save it at `path`, unless it is up to date.
+
+    `make` takes a work folder, and returns the vectors. `rank` returns items from the most prominent down. It is called
+    only for a table that is too large to search whole, to choose the entities that can be nearest neighbours.
+    """
+    contents = _make_unless_saved(path, settings, inputs, make)
+    table = VectorTable(path)
+    if table.lacks_prominent:
         table.choose_prominent(rank())
-    if made and made.score:
+    if contents and contents.score:
         say(f"Saved the embeddings '{path.name}'. Scoring them can be interrupted.")
-        EMBEDDINGS.update(path, {"totals": made.totals | made.score()})
+        EMBEDDINGS.update(path, {"totals": contents.totals | contents.score()})
 
 
-def _made_once(
-    path: Path, settings: dict[str, Any], inputs: dict[str, Any], make: Callable[[Path], Made]
-) -> Made | None:
-    """None if the table is there already. The work folder outlives a failure only if it holds a CHECKPOINT."""
-    home = path.with_name(f".{path.name}.work")
-    work = home / fingerprint(settings, inputs)
-    if is_there(path, settings, inputs):
+def _make_unless_saved(
+    path: Path, settings: dict[str, Any], inputs: dict[str, Any], make: Callable[[Path], TableContents]
+) -> TableContents | None:
+    """Run `make` in a work folder, save the table at `path`, and return its contents. Return None if it was up to date.
+
+    After a failure, the work folder is kept only if it has a CHECKPOINT for the next run to resume from.
+    """
+    work_root = path.with_name(f".{path.name}.work")
+    work = work_root / fingerprint(settings, inputs)
+    if is_up_to_date(path, settings, inputs):
         say(f"The embeddings '{path.name}' are up to date.")
         return None
-    with writing_to(path.parent), locked(home, f"'{path.name}' is being made by another process. Wait for it to end."):
-        for stale in {*home.glob("[!.]*"), *path.parent.glob(f".{path.name}.????????.tmp")} - {work}:
+    busy = f"'{path.name}' is being made by another process. Wait for it to end."
+    with writing_to(path.parent), locked(work_root, busy):
+        # Remove what interrupted runs have left: work with other settings, and half-written tables.
+        work_folders = work_root.glob("[!.]*")
+        unfinished_tables = path.parent.glob(f".{path.name}.????????.tmp")
+        for stale in {*work_folders, *unfinished_tables} - {work}:
             remove(stale)
         work.mkdir(exist_ok=True)
         try:
-            made = make(work)
-            manifest = {"settings": settings | {"width": made.width}, "inputs": inputs, "totals": made.totals}
+            contents = make(work)
+            manifest = {"settings": settings | {"width": contents.width}, "inputs": inputs, "totals": contents.totals}
             with EMBEDDINGS.writing(path) as draft:
-                VectorTable.write(draft, {"identity": uuid.uuid4().hex, **manifest}, _checked(made.batches))
+                VectorTable.write(draft, {"identity": uuid.uuid4().hex, **manifest}, _checked_batches(contents.batches))
         finally:
             if (path / MANIFEST).exists() or not (work / CHECKPOINT).exists():
-                remove(home)
-    return made
+                remove(work_root)
+    return contents
 
 
-def _checked(batches: Iterable[tuple[Array, Array]]) -> Iterable[tuple[Array, Array]]:
+def _checked_batches(batches: Iterable[tuple[Array, Array]]) -> Iterable[tuple[Array, Array]]:
+    """Yield the items and vectors in smaller batches, and refuse any value that half precision cannot hold."""
     for items, vectors in batches:
         for start in range(0, len(items), ROWS_AT_ONCE):
             rows = vectors[start : start + ROWS_AT_ONCE]
-            if not (np.abs(rows) <= np.finfo(np.float16).max).all():
+            if not (np.abs(rows) <= np.finfo(np.float16).max).all():  # written this way to refuse NaN too
                 raise MboeError(
                     "Some vectors are not finite, or exceed 65,504, the most that a table holds. Scale them."
                 )
             yield items[start : start + ROWS_AT_ONCE], rows
 
 
-def titled_items(index: EntityIndex, titles: Sequence[str]) -> tuple[Array, Array]:
-    """The item that each title leads to, or 0, and whether it is that of a page further along its redirects."""
-    rows = index.by_title(pl.Series(titles, dtype=pl.String).str.replace_all("_", " ", literal=True))
-    candidates = index.candidates(rows)
-    return index.items(candidates), candidates != rows
+def items_of_titles(index: EntityIndex, titles: Sequence[str]) -> tuple[Array, Array]:
+    """Resolve titles in one wiki. Return the item of each, or 0 for none, and whether a redirect was followed to it."""
+    pages = index.by_title(pl.Series(titles, dtype=pl.String).str.replace_all("_", " ", literal=True))
+    targets = index.candidates(pages)  # the pages that links to them lead to, through redirects
+    return index.items(targets), targets != pages
 
 
-def by_links(folder: DataFolder, langs: list[str], min_links: int = 0, articles: bool = False) -> Array:
-    """The items that are candidates in these languages, with at least `min_links` links to them, the most linked first.
+def by_links(folder: DataFolder, langs: list[str], min_links: int = 0, count_outgoing: bool = False) -> Array:
+    """Return the items that have at least `min_links` links to them in these languages together, the most linked first.
 
-    With `articles`, the links from an item's own article count too.
+    The links are counted in `mention_entity`, the table of each mention's candidate entities. With `count_outgoing`,
+    the links from an item's own article count too.
     """
     for lang in filter(folder.is_built, langs):
-        folder.tables(lang)
-    outgoing = (
-        "union all select page.qid, count(*) from links join pages as page on page.lang = links.lang "
-        "and page_id = source_id where list_contains($langs, links.lang) and not is_disambiguation group by all"
-    )
+        folder.tables(lang)  # raises an error if the language was downloaded without its tables
+    outgoing = ""
+    if count_outgoing:
+        outgoing = (
+            "union all select page.qid, count(*) from links join pages as page on page.lang = links.lang "
+            "and page_id = source_id where list_contains($langs, links.lang) and not is_disambiguation group by all"
+        )
     with connect(folder) as connection:
         items: Array = connection.sql(
             f"""
             select {ITEM_IN_SQL} as item
-            from (select qid, links from mention_entity where list_contains($langs, lang) {outgoing * articles})
-            where qid is not null group by qid having sum(links) >= $least order by sum(links) desc, item
+            from (select qid, links from mention_entity where list_contains($langs, lang) {outgoing})
+            where qid is not null group by qid having sum(links) >= $min_links order by sum(links) desc, item
             """,
-            params={"langs": langs, "least": min_links},
+            params={"langs": langs, "min_links": min_links},
         ).fetchnumpy()["item"]
     return items
 
 
-def linked_items(folder: DataFolder, langs: list[str], min_links: int, articles: bool = False) -> Array:
-    """The same, for a table that needs at least one."""
-    if not len(items := by_links(folder, langs, min_links, articles)):
+def linked_items(folder: DataFolder, langs: list[str], min_links: int, count_outgoing: bool = False) -> Array:
+    """Return the items with at least `min_links` links, as `by_links` does, but raise an error if there are none."""
+    items = by_links(folder, langs, min_links, count_outgoing)
+    if not len(items):
         raise MboeError(
             f"No entity with a QID has {min_links} or more links. Lower --min-links, or see {folder.command('info')}."
         )

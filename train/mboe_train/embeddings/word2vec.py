@@ -1,6 +1,8 @@
-"""A table of vectors in word2vec's formats, which gensim reads. The keys are QIDs.
+"""Import entity vectors from Wikipedia2Vec's or word2vec's text format, and export a table in word2vec's formats.
 
-Vectors from Wikipedia2Vec's and word2vec's text formats, with their titles resolved to items.
+The text format has an optional header, "COUNT WIDTH", and then a line for each key and its vector. A key is
+"ENTITY/Title", a QID, or a word, which is skipped. Titles are resolved to items through one wiki's index. An item is
+the number of a Wikidata QID (17 for Q17). Exported files have QIDs as their keys, and gensim reads them.
 """
 
 import bz2
@@ -29,37 +31,52 @@ from mboe_core.tables.catalog import connect, parquet
 from mboe_dictionaries.entities.index import EntityIndex
 from mboe_dictionaries.entities.opening import open_index
 from mboe_dictionaries.vectors import VectorTable
-from mboe_train.embeddings.tables import ROWS_AT_ONCE, Made, titled_items
+from mboe_train.embeddings.tables import ROWS_AT_ONCE, TableContents, items_of_titles
 
 OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
-PREFIX = "ENTITY/"
+TITLE_PREFIX = "ENTITY/"
 MAX_LINE_CHARACTERS = 1 << 20
+ENTRIES_AT_ONCE = 4096
+EXPORTED_ROWS_AT_ONCE = 4096
+# What is kept of each key: the row of its vector, whether it is a title (and not a QID), its item or 0 for none, and
+# whether a redirect led to that item.
 KEYS = pa.schema({"row": pa.int64(), "is_title": pa.bool_(), "item": pa.int64(), "is_redirect": pa.bool_()})
-_FORMATS = "Give the text that `wikipedia2vec save-text` writes, or word2vec's text format; a .pkl or .bin is not read."
+_FORMAT_ADVICE = (
+    "Give the text that `wikipedia2vec save-text` writes, or word2vec's text format; a .pkl or .bin is not read."
+)
 
 
-def _entries(file: IO[str], path: Path, skipped: Counter[str]) -> Iterator[tuple[str, Array]]:
-    """The key and vector of each entity. A key ends at a tab if the line has one, else at the first space."""
-    width = promised = None
-    seen = 0
-    for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_CHARACTERS), ""), 1):
+def _read_entities(file: IO[str], path: Path, skipped: Counter[str]) -> Iterator[tuple[str, Array]]:
+    """Yield the key and vector of each entity in the file, and count the words in `skipped`.
+
+    A key ends at a tab if the line has one, and else at the first space. `path` is for error messages.
+    """
+    width = None
+    header_count = None
+    vector_count = 0
+    # The limit on a line keeps a binary file from being read into memory whole.
+    lines = iter(lambda: file.readline(MAX_LINE_CHARACTERS), "")
+    for number, line in enumerate(lines, 1):
         if len(line) == MAX_LINE_CHARACTERS:
-            raise MboeError(f"{path}, line {number} is over {MAX_LINE_CHARACTERS:,} characters. {_FORMATS}")
+            raise MboeError(f"{path}, line {number} is over {MAX_LINE_CHARACTERS:,} characters. {_FORMAT_ADVICE}")
         if not line.strip():
             continue
-        if not seen and promised is None and (header := re.fullmatch(r"(\d+)\s+(\d+)\s*", line)):
-            promised = int(header[1])
+        is_first_line = not vector_count and header_count is None
+        header = re.fullmatch(r"(\d+)\s+(\d+)\s*", line) if is_first_line else None
+        if header:
+            header_count = int(header[1])
             width = int(header[2])
             continue
-        seen += 1
-        key, _, values = line.rstrip().partition("\t" if "\t" in line.rstrip() else " ")
-        if not (key.startswith(PREFIX) or is_qid(key)):
+        vector_count += 1
+        line = line.rstrip()
+        key, _, values = line.partition("\t" if "\t" in line else " ")
+        if not (key.startswith(TITLE_PREFIX) or is_qid(key)):
             skipped["words"] += 1
             continue
         try:
             vector = np.array(values.split(), np.float32)
         except ValueError as error:
-            raise MboeError(f"{path}, line {number}: {error}. {_FORMATS}") from None
+            raise MboeError(f"{path}, line {number}: {error}. {_FORMAT_ADVICE}") from None
         width = width or len(vector)
         if len(vector) != width or not width:
             raise MboeError(
@@ -67,94 +84,120 @@ def _entries(file: IO[str], path: Path, skipped: Counter[str]) -> Iterator[tuple
                 "If the file is cut off, copy it again."
             )
         yield key, vector
-    if promised not in (None, seen):
-        raise MboeError(f"{path} has {seen:,} vectors, and its header says {promised:,}. Copy it again, or fix line 1.")
+    if header_count not in (None, vector_count):
+        raise MboeError(
+            f"{path} has {vector_count:,} vectors, and its header says {header_count:,}. Copy it again, or fix line 1."
+        )
 
 
-def _stage(index: EntityIndex, path: Path, work: Path, skipped: Counter[str]) -> tuple[int, int]:
-    """Write the entities' keys and vectors to `work`. Return their number and width."""
-    count = width = 0
+def _copy_to_work_folder(index: EntityIndex, path: Path, work: Path, skipped: Counter[str]) -> tuple[int, int]:
+    """Stream the file's entities into the folder `work`, and return their number and their vectors' width.
+
+    The file `vectors` gets the vectors as raw float32, and `keys.parquet` gets a row of KEYS for each.
+    """
+    count = 0
+    width = 0
+    open_file = OPENERS.get(path.suffix.lower(), open)
     with (
-        OPENERS.get(path.suffix.lower(), open)(path, "rt", encoding="utf-8-sig") as file,
-        (work / "vectors").open("wb") as out,
-        pq.ParquetWriter(work / "keys.parquet", KEYS) as keys,
+        open_file(path, "rt", encoding="utf-8-sig") as file,
+        (work / "vectors").open("wb") as vectors_file,
+        pq.ParquetWriter(work / "keys.parquet", KEYS) as keys_file,
         progress("reading vectors", None, "entities") as advance,
     ):
-        entries = _entries(file, path, skipped)
-        while batch := list(islice(entries, 4096)):
-            names = [key for key, _ in batch]
-            is_title = np.array([key.startswith(PREFIX) for key in names])
-            items, is_redirect = titled_items(index, [key.removeprefix(PREFIX) for key in names])
-            items[~is_title] = [item_of(key) for key in names if not key.startswith(PREFIX)]
+        entries = _read_entities(file, path, skipped)
+        while batch := list(islice(entries, ENTRIES_AT_ONCE)):
+            keys = [key for key, _ in batch]
+            vectors = [vector for _, vector in batch]
+            # Look every key up as a title, and then overwrite the results for those that are QIDs.
+            is_title = np.array([key.startswith(TITLE_PREFIX) for key in keys])
+            items, is_redirect = items_of_titles(index, [key.removeprefix(TITLE_PREFIX) for key in keys])
+            items[~is_title] = [item_of(key) for key in keys if not key.startswith(TITLE_PREFIX)]
             rows = np.arange(count, count + len(batch))
-            keys.write_table(pa.table([rows, is_title, items, is_redirect & is_title], schema=KEYS))
-            out.write(np.stack([vector for _, vector in batch]).tobytes())
-            count = count + len(batch)
-            width = len(batch[0][1])
+            keys_file.write_table(pa.table([rows, is_title, items, is_redirect & is_title], schema=KEYS))
+            vectors_file.write(np.stack(vectors).tobytes())
+            count += len(batch)
+            width = len(vectors[0])
             advance(len(batch))
     return count, width
 
 
-def import_vectors(folder: DataFolder, lang: str, path: Path, work: Path) -> Made:
-    skipped: Counter[str] = Counter()
+def _choose_rows(folder: DataFolder, work: Path) -> tuple[dict[str, Any], int]:
+    """Choose one vector for each item in `work/keys.parquet`.
+
+    Return arrays of each `item`, the `row` of its vector and the number of `keys` that lead to it, and then the number
+    of keys that look like QIDs but are taken for words.
+    """
+    keys = parquet(work, "keys.parquet")
+    with connect(folder) as connection:
+        ((title_count, qid_count),) = connection.sql(
+            f"select count(*) filter (is_title), count(*) filter (not is_title) from {keys}"
+        ).fetchall()
+        # In a file that has titles, a key such as Q3 is a word.
+        qid_like_words = qid_count if title_count else 0
+        # Where a page and its redirects each have a vector, the page's own is kept.
+        chosen = connection.sql(f"""
+            select item, first(row order by is_redirect, row) as row, count(*) as keys
+            from {keys} where item > 0 and (is_title or {qid_like_words} = 0)
+            group by item order by row
+        """).fetchnumpy()
+    return chosen, qid_like_words
+
+
+def import_vectors(folder: DataFolder, lang: str, path: Path, work: Path) -> TableContents:
+    """Read the entity vectors in the text file `path`, whose titles are in `lang`, and report what was left out.
+
+    The result reads its vectors from a file in the folder `work`, so they need not fit in memory.
+    """
+    skipped: Counter[str] = Counter()  # by the reason, as the user will read it
     try:
-        count, width = _stage(open_index(folder, lang), path, work, skipped)
+        count, width = _copy_to_work_folder(open_index(folder, lang), path, work, skipped)
     except UnicodeError as error:
-        raise MboeError(f"{path} is not UTF-8 text ({error}). {_FORMATS}") from error
+        raise MboeError(f"{path} is not UTF-8 text ({error}). {_FORMAT_ADVICE}") from error
     except (EOFError, OSError, lzma.LZMAError, zlib.error) as error:
+        # An error with a number comes from the operating system. The others come from decompressing.
         if getattr(error, "errno", None):
             raise
         raise MboeError(f"{path} is cut off, or is not what its name says: {error}. Copy it again.") from error
     if not count:
-        raise MboeError(f"{path} has no entities: no key starts with {PREFIX} or is a QID. {_FORMATS}")
-    keys = parquet(work, "keys.parquet")
-    with connect(folder) as connection:
-        # Beside titles, a key such as Q3 is a word.
-        ((titles, qids),) = connection.sql(
-            f"select count(*) filter (is_title), count(*) filter (not is_title) from {keys}"
-        ).fetchall()
-        words = qids if titles else 0
-        # Where a page and its redirects each have a vector, the page's own is kept.
-        found = connection.sql(f"""
-            select item, first(row order by is_redirect, row) as row, count(*) as keys
-            from {keys} where item > 0 and (is_title or {words} = 0)
-            group by item order by row
-        """).fetchnumpy()
-    if not len(found["item"]):
+        raise MboeError(f"{path} has no entities: no key starts with {TITLE_PREFIX} or is a QID. {_FORMAT_ADVICE}")
+
+    chosen, qid_like_words = _choose_rows(folder, work)
+    items = chosen["item"]
+    rows = chosen["row"]
+    if not len(items):
         raise MboeError(
             f"None of the {count:,} titles in {path} is a page with a QID in '{lang}'. "
             f"Name the language that the vectors were trained in, and check {folder.command('info')}."
         )
-    skipped[f"titles that lead to no QID in '{lang}'"] = count - words - int(found["keys"].sum())
-    skipped["words"] += words
-    skipped["further titles of an entity"] = int(found["keys"].sum()) - len(found["item"])
-    say(f"Left out: {', '.join(f'{number:,} {what}' for what, number in (+skipped).items()) or 'nothing'}.")
+    resolved_keys = int(chosen["keys"].sum())
+    skipped[f"titles that lead to no QID in '{lang}'"] = count - qid_like_words - resolved_keys
+    skipped["words"] += qid_like_words
+    skipped["further titles of an entity"] = resolved_keys - len(items)
+    dropped = +skipped  # without the counts that are 0
+    summary = ", ".join(f"{number:,} {reason}" for reason, number in dropped.items())
+    say(f"Left out: {summary or 'nothing'}.")
+
     vectors = np.memmap(work / "vectors", np.float32, "r", shape=(count, width))
     batches = (
-        (found["item"][start : start + ROWS_AT_ONCE], vectors[found["row"][start : start + ROWS_AT_ONCE]])
-        for start in range(0, len(found["item"]), ROWS_AT_ONCE)
+        (items[start : start + ROWS_AT_ONCE], vectors[rows[start : start + ROWS_AT_ONCE]])
+        for start in range(0, len(items), ROWS_AT_ONCE)
     )
-    return Made(width, batches, {"dropped": +skipped})
-
-
-EXPORTED_ROWS_AT_ONCE = 4096
+    return TableContents(width, batches, {"dropped": dropped})
 
 
 def _as_text(keys: list[str], vectors: Array) -> bytes:
-    return (
-        pl.DataFrame(vectors)
-        .insert_column(0, pl.Series("key", keys))
-        .write_csv(separator=" ", include_header=False)
-        .encode()
-    )
+    """Return lines of word2vec's text format: each key and its vector's numbers, separated by spaces."""
+    rows = pl.DataFrame(vectors).insert_column(0, pl.Series("key", keys))
+    return rows.write_csv(separator=" ", include_header=False).encode()
 
 
 def _as_binary(keys: list[str], vectors: Array) -> bytes:
+    """Return records of word2vec's binary format: each key, a space, its vector's raw float32, and a newline."""
     return b"".join(f"{key} ".encode() + vector.tobytes() + b"\n" for key, vector in zip(keys, vectors, strict=True))
 
 
 def write_word2vec(table: VectorTable, path: Path) -> None:
-    """The binary format if the name ends in .bin, and else text."""
+    """Write the table with QIDs as keys: in word2vec's binary format if `path` ends in .bin, and else as text."""
     if path.is_dir() or path.suffix.lower() in (".gz", ".bz2", ".xz"):
         raise MboeError(f"--export {path} is a folder or an archive. Name a file such as vectors.txt or vectors.bin.")
     encode = _as_binary if path.suffix.lower() == ".bin" else _as_text
@@ -162,6 +205,7 @@ def write_word2vec(table: VectorTable, path: Path) -> None:
         file.write(f"{len(table)} {table.width}\n".encode())
         for start in range(0, len(table), EXPORTED_ROWS_AT_ONCE):
             items = table.items[start : start + EXPORTED_ROWS_AT_ONCE]
-            file.write(encode([f"Q{item}" for item in items.tolist()], table.read(items).astype(np.dtype("<f4"))))
+            qids = [f"Q{item}" for item in items.tolist()]
+            file.write(encode(qids, table.read(items).astype(np.dtype("<f4"))))
             advance(len(items))
     say(f"Wrote {len(table):,} vectors to {path}.")

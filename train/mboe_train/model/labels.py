@@ -82,7 +82,7 @@ class LabelSet:
         return float(-(np.log(likelihood.clip(1e-12)).sum(1) * importance).sum())
 
     def tuned(self, probabilities: Array, gold: Sequence[Label]) -> "LabelSet":
-        """Return a copy with the threshold that has the best micro-F1 on these documents, if the task is multi-label."""
+        """Return a copy with the threshold of best micro-F1 on these documents, if the task is multi-label."""
         if not self.multi_label:
             return self
         return replace(self, threshold=best_threshold(self.by_threshold(probabilities, gold))[0])

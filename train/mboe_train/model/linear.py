@@ -146,7 +146,7 @@ class LinearPredictor(Predictor):
     def text_vectors(
         self, examples: Sequence[Example], advance: Callable[[float], None], remember: bool = False
     ) -> Array:
-        """Return text vectors [examples, d] from the sentence encoder or from token embeddings. With neither, d is 0."""
+        """Return text vectors [examples, d] from the sentence encoder or token embeddings. With neither, d is 0."""
         if self.encoder:
             return super().text_vectors(examples, advance, remember)
         advance(len(examples))
@@ -155,7 +155,7 @@ class LinearPredictor(Predictor):
         return np.empty((len(examples), 0), np.float32)
 
     def explanations(self, documents: list[Document], outcome: Outcome, top: int) -> list[pl.Series]:
-        """Return the explaining columns. A static model adds `words`, the tokens that most favour the likeliest label."""
+        """Return the explaining columns. A static model adds `words`, the tokens that most favour the top label."""
         columns = super().explanations(documents, outcome, top)
         if words := self.reader.words:
             toward = self.head.text.T[outcome.logits.argmax(1)]

@@ -84,7 +84,7 @@ class MBoE(nn.Module):
         self.classifier = nn.Linear(width * (2 if recipe.combine == "concat" else 1), labels)
 
     def read(self, ids: Tensor, mask: Tensor) -> Tensor:
-        """Return h, [B, d], for one window of tokens per document, [B, T]. Callers average a long document's windows."""
+        """Return h, [B, d], for one window of tokens per document, [B, T]. Callers average a long text's windows."""
         if self.recipe.text == "words":
             states = self.encoder.get_input_embeddings()(ids)
             states = layer_norm(states, states.shape[-1:])

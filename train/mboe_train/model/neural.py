@@ -1,4 +1,4 @@
-"""The predictor for recipes that train a torch network. It batches examples for `network.MBoE`, and corrects its logits.
+"""The predictor for recipes that train a torch network. It batches examples for `MBoE`, and corrects its logits.
 
 As in the paper, h is a document's text vector, and z is the attention-weighted mean of its bag's entity vectors. An
 entity is identified by its item, the number of its Wikidata QID.
@@ -63,7 +63,9 @@ class NeuralPredictor(Predictor):
 
         not_weights = ("trained_items", "centres_bags", *Distance._fields)
         head_state = {name: torch.tensor(array) for name, array in arrays.items() if name not in not_weights}
-        encoder_state = {name: value for name, value in model.state_dict().items() if name.startswith(_ENCODER_PREFIXES)}
+        encoder_state = {
+            name: value for name, value in model.state_dict().items() if name.startswith(_ENCODER_PREFIXES)
+        }
         model.load_state_dict(encoder_state | head_state)
 
         distance = Distance._make(arrays[name] for name in Distance._fields)

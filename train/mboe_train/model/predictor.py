@@ -120,7 +120,7 @@ class Predictor:
         return vectors
 
     def visible(self, example: Example) -> Example:
-        """Return the example as the model sees it: without entities that have no vector, or that an ablation removes."""
+        """Return the example as the model sees it: without entities that lack a vector or that an ablation removes."""
         if self.embeddings is None:
             return example
         keep = self.embeddings.has(example.bag.items)

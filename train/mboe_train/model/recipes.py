@@ -99,7 +99,7 @@ RECIPES = {
 
 
 def split_name(name: str) -> tuple[str, int]:
-    """Split a recipe's name into its base and the percentage of entities to remove: "paper-minus-25" → ("paper", 25)."""
+    """Split a recipe's name into its base and the percentage of entities removed: "paper-minus-25" → ("paper", 25)."""
     match = re.fullmatch(r"(.+)-minus-([1-9][0-9]?|100)", name)
     return (match[1], int(match[2])) if match else (name, 0)
 
@@ -120,9 +120,6 @@ def recipe_named(name: str) -> Recipe:
 def saved_recipe(name: str, fields: Mapping[str, Any]) -> Recipe:
     """Rebuild a saved model's recipe from the `fields` that `Recipe.to_manifest` gave. Its method comes from `name`."""
     return Recipe(recipe_named(name).method, **{**fields, "features": tuple(fields["features"])})
-
-
-
 
 
 def _recipe_and_reason(given: Collection[str], examples: int, device_name: str | None) -> tuple[str, str]:

@@ -32,7 +32,9 @@ _PROBABLY_MEANT = {"encoder": "sentence_encoder", "sentence_encoder": "encoder",
 class Settings(Detection):
     """Everything that the user chooses about a model. The thresholds of entity detection are inherited."""
 
-    encoder: Annotated[str, Flag("The encoder to fine-tune: a Hugging Face model id, or a folder.", reads=plain_path)] = "xlm-roberta-base"
+    encoder: Annotated[
+        str, Flag("The encoder to fine-tune: a Hugging Face model id, or a folder.", reads=plain_path)
+    ] = "xlm-roberta-base"
     sentence_encoder: Annotated[
         str, Flag("The encoder for `quick`, `static` and `frozen`, and for entity vectors.", reads=plain_path)
     ] = MINILM
@@ -90,7 +92,7 @@ class Settings(Detection):
 
         text = recipe_named(self.recipe).text
         encoder = Encoder.load(name or self.text_encoder, "cls" if text == "first" else "mean", self.max_length)
-        # A sentence encoder's configuration applies to its transformer's output, and "words" never runs the transformer.
+        # A sentence encoder's configuration applies to its transformer's output, and "words" runs no transformer.
         return encoder.without_config() if text == "words" else encoder
 
     @property
@@ -124,7 +126,7 @@ class Settings(Detection):
         return Detection(**{name: getattr(self, name) for name in DETECTION_SETTINGS})
 
     def in_use(self) -> dict[str, Any]:
-        """Return the settings as the recipe applies them, without those that it ignores, for a model's card and identity."""
+        """Return the settings that the recipe uses, as it applies them, for a model's card and identity."""
         # A setting is dropped by setting it to None.
         applied = asdict(self) | asdict(self.detection)
         applied |= {"encoder": self.text_encoder, "embeddings": self.vectors, "sentence_encoder": None}
@@ -132,9 +134,6 @@ class Settings(Detection):
         if set(OF_FINE_TUNING).isdisjoint(recipe_named(self.recipe).method.settings):
             applied |= dict.fromkeys(OF_FINE_TUNING)
         return {name: value for name, value in applied.items() if value is not None}
-
-
-
 
 
 def used_by(name: str, settings: Settings) -> set[str]:

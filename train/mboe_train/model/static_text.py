@@ -71,7 +71,9 @@ class StaticTextEncoder:
         self.encoder = encoder
         self._folder = folder
         self._source = source
-        self._statistics = WikiStatistics(folder, encoder.path.with_name(FOLDER), partial(_compute_statistics, folder, encoder))
+        self._statistics = WikiStatistics(
+            folder, encoder.path.with_name(FOLDER), partial(_compute_statistics, folder, encoder)
+        )
 
     def warnings(self, langs: Iterable[str]) -> list[str]:
         """Return a message for each of these languages that has no statistics of its own."""

@@ -114,9 +114,6 @@ class WikiStatistics:
         return arrays
 
 
-
-
-
 class UsualBags:
     """The mean vector of the entities that are detected in each language's Wikipedia prose.
 
@@ -131,9 +128,11 @@ class UsualBags:
         self._source = source
         home = embeddings.table.given_path / FOLDER
         # `mboe wikidata` changes a dictionary's QIDs, and so its bags, without changing the build's identity.
-        self._statistics = WikiStatistics(folder, home, self._counted, lambda lang: self._detector.identity({lang}))
+        self._statistics = WikiStatistics(
+            folder, home, self._compute_mean, lambda lang: self._detector.identity({lang})
+        )
 
-    def _counted(self, lang: str) -> Arrays:
+    def _compute_mean(self, lang: str) -> Arrays:
         """Compute the language's mean entity vector, as {"mean": [width]}. It is empty if mentions are too few.
 
         Each candidate is weighted by exp(commonness), as the attention's softmax weights it before training.

@@ -1,124 +1,173 @@
-"""A model card, written from the model's manifest."""
+"""Write a model card: the README.md of a saved or exported classifier, in the Hugging Face Hub's format.
+
+Everything in it comes from the model's manifest (see `saving.py`). These entries are the less obvious:
+
+    training   the record of training. Its `scores` has a row for each split and language, and a row's `classes` has
+               the scores of each label.
+    names      the number of the user's own names for entities that the model was saved with
+    adapted    the languages for which `mboe adapt` has added an adapter
+    exported   only in an export (a self-contained copy): the wiki and date of each language's dictionary
+    contents   only in an export: a line that describes each of its parts
+
+A recipe is a named variant of the classifier.
+"""
 
 import json
 from typing import Any
 
 from mboe_train.markdown import escaped, number, table
 from mboe_train.model.labels import macro_f1
-from mboe_train.model.recipes import CLOSED_FORM, recipe_named
+from mboe_train.model.recipes import CLOSED_FORM, Recipe, recipe_named
 from mboe_train.model.settings import Settings
 from mboe_train.saved.sharing import LOCAL, shared_manifest
 
-MAX_LISTED = 300  # labels
+MAX_LISTED_LABELS = 300
 
 
-def _more(labels: list[Any]) -> list[str]:
-    return [f"`manifest.json` has the other {len(labels) - MAX_LISTED:,} labels."] * (len(labels) > MAX_LISTED)
+def _unlisted_labels_note(labels: list[Any]) -> list[str]:
+    """Return a paragraph that points to the labels that the card has no space for, or no paragraph if all fit."""
+    if len(labels) <= MAX_LISTED_LABELS:
+        return []
+    return [f"`manifest.json` has the other {len(labels) - MAX_LISTED_LABELS:,} labels."]
 
 
-def _scores(record: dict[str, Any]) -> str:
+def _scores_table(record: dict[str, Any]) -> str:
+    """Return a table of the scores for each split and language, or a sentence if the model has not been tested."""
     rows = record.get("scores")
     if not rows and not record["documents"]:
         return "It has not been tested."
     if not rows:
         return f"Its score on the development data is {100 * record['dev_score']:.1f}%. It has not been tested."
-    return table(
-        ("Split", "Language", "Documents", "Entities in each", f"{rows[0]['metric']}, %", "macro-F1, %", "Note"),
+    header = ("Split", "Language", "Documents", "Entities in each", f"{rows[0]['metric']}, %", "macro-F1, %", "Note")
+    cells = [
         (
-            (
-                *(row["split"], row["lang"], f"{row['documents']:,}"),
-                *(number(row["entities_per_document"]), number(row["score"])),
-                *(number(macro_f1(row.get("classes", ()))), row["note"] or ""),
-            )
-            for row in rows
-        ),
-    )
+            row["split"],
+            row["lang"],
+            f"{row['documents']:,}",
+            number(row["entities_per_document"]),
+            number(row["score"]),
+            number(macro_f1(row.get("classes", ()))),
+            row["note"] or "",
+        )
+        for row in rows
+    ]
+    return table(header, cells)
 
 
-def _by_class(record: dict[str, Any]) -> list[str]:
-    rows = [row for row in record.get("scores", ()) if row.get("classes")]
-    scores = [{each["label"]: each["f1"] for each in row["classes"]} for row in rows]
-    names = sorted({name for by_label in scores for name in by_label})
-    header = ("F1, %", *(f"{row['split']} ({row['lang']})" for row in rows))
-    shown = table(header, ((name, *(number(f1.get(name)) for f1 in scores)) for name in names[:MAX_LISTED]))
-    return [shown, *_more(names)] if rows else []
+def _f1_by_label(record: dict[str, Any]) -> list[str]:
+    """Return the paragraphs for a table of F1, with a row for each label and a column for each split and language."""
+    splits = [row for row in record.get("scores", ()) if row.get("classes")]
+    if not splits:
+        return []
+    header = ["F1, %"]
+    columns = []  # each is a dict from a label to its F1
+    for split in splits:
+        header.append(f"{split['split']} ({split['lang']})")
+        columns.append({scores["label"]: scores["f1"] for scores in split["classes"]})
+    labels = sorted({label for column in columns for label in column})
+    rows = []
+    for label in labels[:MAX_LISTED_LABELS]:
+        cells = [number(column.get(label)) for column in columns]
+        rows.append((label, *cells))
+    return [table(header, rows), *_unlisted_labels_note(labels)]
 
 
-def _training(manifest: dict[str, Any]) -> str:
+def _training_summary(manifest: dict[str, Any]) -> str:
+    """Return a few sentences on the training data, the chosen epoch and any decision threshold."""
     record = manifest["training"]
     if not record["documents"]:
         return "It had no examples, and goes by the names and descriptions of its labels."
-    data = f" from '{escaped(record['task'])}'" if "task" in record else ""
+    from_task = f" from '{escaped(record['task'])}'" if "task" in record else ""
     langs = ", ".join(f"'{lang}'" for lang in record.get("langs", [manifest["lang"]]))
-    told = f"It was trained on {record['documents']:,} documents{data} in {langs}."
+    summary = f"It was trained on {record['documents']:,} documents{from_task} in {langs}."
     if "history" in record:
-        told += f" Development data chose epoch {record['best_epoch']} of {len(record['history'])}."
+        summary += f" Development data chose epoch {record['best_epoch']} of {len(record['history'])}."
     if manifest["labels"]["multi_label"]:
-        told += f" It gives each label whose probability is over {manifest['labels']['threshold']:g}."
-    return told
+        summary += f" It gives each label whose probability is over {manifest['labels']['threshold']:g}."
+    return summary
 
 
-def _contents(manifest: dict[str, Any]) -> list[str]:
+def _folder_contents(manifest: dict[str, Any]) -> list[str]:
+    """Return the paragraphs that list an export's parts, or that warn of the private data in any other model."""
     if "contents" in manifest:
         return ["## What this folder holds", "\n".join(f"- {escaped(part)}" for part in manifest["contents"])]
     names = f"all {manifest['names']:,} of your own names with their ids, and " if manifest["names"] else ""
     return [f"This folder holds {names}paths on the machine that trained it. To share the model, use `mboe export`."]
 
 
-def model_card(name: str, manifest: dict[str, Any]) -> str:
-    manifest = shared_manifest(manifest)
-    settings = Settings(**manifest["settings"])
-    encoder = settings.text_encoder
-    is_given = manifest["recipe"]["entities"] in ("linker", "oracle")
-    record = manifest["training"]
-    labels = manifest["labels"]
-    dictionary = manifest["dictionary"]
-    front: dict[str, Any] = {"library_name": "mboe", "pipeline_tag": "text-classification"}
-    front |= {} if encoder == LOCAL else {"base_model": encoder}
-    needs = []
-    recipe = recipe_named(settings.recipe)
-    if stores := manifest.get("exported"):
-        front["language"] = list(stores)
-        wikis = ", ".join(f"{escaped(store['wiki'])} ({store['date'] or 'no known date'})" for store in stores.values())
-        held = "scores" if recipe.method == CLOSED_FORM else "vectors"
-        needs = [
-            f"This folder has its entities' {held}, and the dictionaries of "
+def _front_matter(manifest: dict[str, Any], encoder: str) -> str:
+    """Return the YAML block of metadata that the Hub reads. Its values are written as JSON, which is valid YAML."""
+    metadata: dict[str, Any] = {"library_name": "mboe", "pipeline_tag": "text-classification"}
+    if encoder != LOCAL:
+        metadata["base_model"] = encoder
+    if manifest.get("exported"):
+        metadata["language"] = list(manifest["exported"])
+    lines = [f"{key}: {json.dumps(value)}" for key, value in metadata.items()]
+    return "\n".join(["---", *lines, "---"])
+
+
+def _dictionaries_note(manifest: dict[str, Any], recipe: Recipe) -> list[str]:
+    """Return a paragraph on the dictionaries and entity vectors that an export holds, or that another model needs.
+
+    A model that uses no entities gets no paragraph.
+    """
+    if dictionaries := manifest.get("exported"):
+        wikis = ", ".join(
+            f"{escaped(source['wiki'])} ({source['date'] or 'no known date'})" for source in dictionaries.values()
+        )
+        row_kind = "scores" if recipe.method == CLOSED_FORM else "vectors"
+        return [
+            f"This folder has its entities' {row_kind}, and the dictionaries of "
             f"{wikis}. They are made from Wikipedia, by its contributors, under "
             "[CC BY-SA 4.0](https://creativecommons.org/licenses/by-sa/4.0/). "
             f"Any other language is {recipe.without_dictionary}."
         ]
-    elif manifest["embeddings"]:
-        built = (
-            f", trained with {escaped(dictionary['wiki'])} of {dictionary['date'] or 'no known date'}"
-            if dictionary
-            else ""
-        )
-        needs = [
-            f"It needs the embeddings {escaped(manifest['embeddings']['name'])} and each language's dictionary{built}. "
-            f"A language without one is {recipe.without_dictionary}."
-        ]
+    if not manifest["embeddings"]:
+        return []
+    trained_with = ""
+    if source := manifest["dictionary"]:
+        trained_with = f", trained with {escaped(source['wiki'])} of {source['date'] or 'no known date'}"
+    return [
+        f"It needs the embeddings {escaped(manifest['embeddings']['name'])} and each language's dictionary"
+        f"{trained_with}. A language without one is {recipe.without_dictionary}."
+    ]
+
+
+def model_card(name: str, manifest: dict[str, Any]) -> str:
+    """Return the card of the model `name`, as Markdown. It names no local path."""
+    manifest = shared_manifest(manifest)
+    settings = Settings(**manifest["settings"])
+    encoder = settings.text_encoder
+    record = manifest["training"]
+    labels = manifest["labels"]
+    expects_given_entities = manifest["recipe"]["entities"] in ("linker", "oracle")
+
+    notes = _dictionaries_note(manifest, recipe_named(settings.recipe))
     if adapted := manifest["adapted"]:
-        needs.append(f"It is adapted from Wikipedia to: {', '.join(adapted)}. The scores below are without that.")
-    if is_given:
-        needs.append("It was trained on given entities, so give it a table with an `entities` column of QIDs.")
-    parts = [
-        "\n".join(["---", *(f"{key}: {json.dumps(value)}" for key, value in front.items()), "---"]),
+        notes.append(f"It is adapted from Wikipedia to: {', '.join(adapted)}. The scores below are without that.")
+    if expects_given_entities:
+        notes.append("It was trained on given entities, so give it a table with an `entities` column of QIDs.")
+
+    example_file = "documents.jsonl" if expects_given_entities else "documents.txt"
+    exported_langs = list(manifest.get("exported") or ())
+    example_lang = exported_langs[0] if exported_langs else manifest["lang"]
+    paragraphs = [
+        _front_matter(manifest, encoder),
         f"# {escaped(name)}",
         f"A {'multi' if labels['multi_label'] else 'single'}-label text classifier, made by mboe from "
-        f"{escaped(encoder)} with the recipe `{manifest['settings']['recipe']}`. {_training(manifest)}",
+        f"{escaped(encoder)} with the recipe `{manifest['settings']['recipe']}`. {_training_summary(manifest)}",
         *(f"**{escaped(warning)}**" for warning in record["warnings"]),
-        *needs,
-        f"```sh\nmboe predict path/to/this/folder documents.{'jsonl' if is_given else 'txt'} "
-        f"--lang {next(iter(stores or ()), manifest['lang'])}\n```",
-        *_contents(manifest),
+        *notes,
+        f"```sh\nmboe predict path/to/this/folder {example_file} --lang {example_lang}\n```",
+        *_folder_contents(manifest),
         "## Scores",
-        _scores(record),
-        *_by_class(record),
+        _scores_table(record),
+        *_f1_by_label(record),
         "These come from one seed. They say nothing about other languages, or other kinds of text.",
         "## Labels",
-        ", ".join(map(escaped, labels["names"][:MAX_LISTED])),
-        *_more(labels["names"]),
+        ", ".join(map(escaped, labels["names"][:MAX_LISTED_LABELS])),
+        *_unlisted_labels_note(labels["names"]),
         "## Settings",
         table(("Setting", "Value"), settings.in_use().items()),
     ]
-    return "\n\n".join(parts) + "\n"
+    return "\n\n".join(paragraphs) + "\n"

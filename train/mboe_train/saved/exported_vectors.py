@@ -1,7 +1,12 @@
-"""The table of vectors in an export.
+"""Write the table of entity vectors for an export, which is a self-contained copy of a model.
 
-A table that grows has the entities of every document that was ever classified in its data folder, in the order in
-which they were met. So it is never copied: the export's rows are chosen by the model and the dictionaries, and sorted.
+An entity is identified by its item, the number of its Wikidata QID. A table is either finished, or it grows: its
+vectors are made from the entities' descriptions (title and lead), or at random, when they are first met. A table that
+grows has the entities of every document that was ever classified in its data folder, in the order in which they were
+met. That is private, so such a table is never copied. The export's rows are chosen by the model and the dictionaries,
+and sorted.
+
+`draft` is the new table's folder while it is being written. A `Head` has a linear model's weights.
 """
 
 from collections.abc import Iterable, Iterator
@@ -16,89 +21,112 @@ from mboe_core.runtime.progress import progress
 from mboe_core.saving.drafts import Draft
 from mboe_dictionaries.vectors import VectorTable
 from mboe_train.embeddings.descriptions import write_descriptions
-from mboe_train.embeddings.on_demand import ITEMS_AT_ONCE, SCORES, STATIC, Embeddings
+from mboe_train.embeddings.on_demand import ITEMS_AT_ONCE, SCORES, STATIC_SETTINGS, Embeddings
 from mboe_train.model.linear import Head
 from mboe_train.model.static_text import StaticTextEncoder
 from mboe_train.saved.sharing import copy_encoder
 
-DESCRIPTION_BYTES = 150  # about what an entity's text takes, compressed
-# The other settings tell where the table came from, and may name the user's files.
-_READ_IN_PREDICTION = ("method", "width", "max_tokens", *STATIC)
+DESCRIPTION_BYTES = 150  # the rough size of an entity's compressed description
+# An export keeps only these of a table's settings. The others say where it came from, and may name the user's files.
+_SETTINGS_FOR_PREDICTION = ("method", "width", "max_tokens", *STATIC_SETTINGS)
 
 
 def size_of(folder: Path) -> int:
+    """Return the total size in bytes of the files under a folder."""
     return sum(file.stat().st_size for file in folder.rglob("*") if file.is_file())
 
 
-def _every_vector(embeddings: Embeddings, items: Array) -> Iterator[tuple[Array, Array]]:
-    """Those that the table lacks are made as it would keep them, and are not added to it."""
+def _vector_batches(embeddings: Embeddings, items: Array) -> Iterator[tuple[Array, Array]]:
+    """Yield batches of items, sorted, and their vectors. An item that can have no vector is left out.
+
+    A vector that a growing table lacks is made and rounded as the table would store it, but is not added to the table.
+    """
     with progress("exporting vectors", len(items), "entities") as advance:
         for start in range(0, len(items), ITEMS_AT_ONCE):
             batch = items[start : start + ITEMS_AT_ONCE]
-            is_at_hand = (embeddings.table.rows(batch) >= 0) | (not embeddings.grows)
-            found = batch[is_at_hand]
-            vectors = embeddings.read(batch[is_at_hand])
-            if not is_at_hand.all():
-                new, made = embeddings.make(batch[~is_at_hand])
-                found = np.concatenate([found, new])
-                vectors = np.concatenate([vectors, made.astype(np.float16)])
+            # A finished table can be read for any item, since it gives random stand-ins for those that it lacks.
+            is_readable = (embeddings.table.rows(batch) >= 0) | (not embeddings.grows)
+            found = batch[is_readable]
+            vectors = embeddings.read(found)
+            if not is_readable.all():
+                new_items, new_vectors = embeddings.make(batch[~is_readable])
+                found = np.concatenate([found, new_items])
+                vectors = np.concatenate([vectors, new_vectors.astype(np.float16)])
             order = np.argsort(found)
             yield found[order], vectors[order]
             advance(len(batch))
 
 
-def _finish(draft: Draft, table: VectorTable, settings: dict[str, Any], rows: Iterable[tuple[Array, Array]]) -> None:
-    VectorTable.write(draft, {"identity": table.manifest["identity"], "settings": settings, "inputs": {}}, rows)
+def _write_table(
+    draft: Draft, source: VectorTable, settings: dict[str, Any], batches: Iterable[tuple[Array, Array]]
+) -> None:
+    """Write batches of items and their rows as a table with the identity of `source`, which the model checks."""
+    VectorTable.write(draft, {"identity": source.manifest["identity"], "settings": settings, "inputs": {}}, batches)
 
 
-def write_scores(embeddings: Embeddings, items: Array, head: Head, draft: Draft) -> Head:
-    """A linear model needs only each entity's scores for the labels. With very many labels, its vector is smaller.
+def write_entity_scores(embeddings: Embeddings, items: Array, head: Head, draft: Draft) -> Head:
+    """Write the table for a linear model, and return the head that goes with that table.
 
-    Return the head that goes with the table.
+    Such a model needs only each entity's scores for the labels, so these are stored in place of its vector, unless
+    there are more labels than dimensions.
     """
     table = embeddings.table
-    labels = len(head.bias)
+    label_count = len(head.bias)
     if not embeddings.grows:
-        # Documents may come with entities of their own, so all of a finished table goes.
+        # Documents may come with entities of their own, so the whole of a finished table is exported.
         items = np.union1d(items, table.items)
     elif embeddings.is_slow:
-        # Each vector is made once and kept, so that two exports are the same.
+        # A network's rounding depends on the batch. Each vector is made once and kept, so that two exports are equal.
         embeddings.cover(items)
-    batches = _every_vector(embeddings, items)
-    if labels > table.width:
-        _finish(draft, table, {"method": SCORES, "width": table.width}, batches)
+    batches = _vector_batches(embeddings, items)
+    if label_count > table.width:
+        _write_table(draft, table, {"method": SCORES, "width": table.width}, batches)
         return head
     scores = ((found, head.entity_scores(vectors)) for found, vectors in batches)
-    _finish(draft, table, {"method": SCORES, "width": labels}, scores)
-    return head._replace(centre=0 * head.bias, entities=np.eye(labels, dtype=np.float32))
+    _write_table(draft, table, {"method": SCORES, "width": label_count}, scores)
+    # The rows are already centred and projected, so the new head passes them through: a zero centre, and the identity.
+    return head._replace(centre=0 * head.bias, entities=np.eye(label_count, dtype=np.float32))
 
 
-def write_words(words: StaticTextEncoder, langs: list[str], head: Head, draft: Draft) -> Head:
-    """The same for a static model's tokens."""
-    width, labels = head.text_weights.shape
-    words.export(draft.path, langs, head.text_weights if labels <= width else None)
-    return head.folded() if labels <= width else head
+def write_token_scores(words: StaticTextEncoder, langs: list[str], head: Head, draft: Draft) -> Head:
+    """Write a static model's tokens, and their statistics in `langs`. Return the head that goes with them.
+
+    Each token's embedding is multiplied by the head's weights in advance, unless that would make it longer.
+    """
+    width, score_count = head.text_weights.shape
+    if score_count > width:
+        words.export(draft.path, langs, None)
+        return head
+    words.export(draft.path, langs, head.text_weights)
+    return head.folded()
 
 
 def write_vectors(
-    embeddings: Embeddings, items: Array, trained: Array, folder: DataFolder, draft: Draft, half: bool
+    embeddings: Embeddings, items: Array, trained_items: Array, folder: DataFolder, draft: Draft, half: bool
 ) -> None:
-    """Entities go as vectors, or if that is larger, as text together with what makes vectors of it.
+    """Write the table for a neural model: the items' vectors, or if it is smaller, their descriptions and the encoder.
 
-    The `trained` ones keep the vectors that the model was fitted to, even if their pages have changed since.
+    `trained_items` always keep the vectors that the model was fitted to, even if their pages have changed since. `half`
+    saves a copied encoder in half precision.
     """
     table = embeddings.table
     encoder = embeddings.encoder
-    others = np.setdiff1d(items, trained)
-    settings = {key: value for key, value in table.manifest["settings"].items() if key in _READ_IN_PREDICTION}
+    settings = {key: value for key, value in table.manifest["settings"].items() if key in _SETTINGS_FOR_PREDICTION}
     if not embeddings.grows:
-        # The vector of an entity that it lacks depends on all the rows.
-        _finish(draft, table, settings, [(table.items, table.vectors)])
-    elif encoder is None:
-        _finish(draft, table, settings, [])
-    elif not embeddings.is_slow and len(others) * (2 * table.width - DESCRIPTION_BYTES) < size_of(encoder.path):
-        _finish(draft, table, settings, _every_vector(embeddings, np.union1d(items, trained)))
+        # Copy a finished table whole. The stand-in for an entity that it lacks depends on all of its rows.
+        _write_table(draft, table, settings, [(table.items, table.vectors)])
+        return
+    if encoder is None:
+        # Random vectors need no rows, since they can be made again from the items.
+        _write_table(draft, table, settings, [])
+        return
+    untrained_items = np.setdiff1d(items, trained_items)
+    vector_bytes = 2 * table.width  # in float16
+    extra_bytes_as_vectors = len(untrained_items) * (vector_bytes - DESCRIPTION_BYTES)
+    # An encoder that runs a whole network would take too long to make every vector now.
+    if not embeddings.is_slow and extra_bytes_as_vectors < size_of(encoder.path):
+        _write_table(draft, table, settings, _vector_batches(embeddings, np.union1d(items, trained_items)))
     else:
-        write_descriptions(folder, others, draft.path)
+        write_descriptions(folder, untrained_items, draft.path)
         copy_encoder(encoder.path, draft.path / encoder.path.name, half)
-        _finish(draft, table, settings, _every_vector(embeddings, trained))
+        _write_table(draft, table, settings, _vector_batches(embeddings, trained_items))

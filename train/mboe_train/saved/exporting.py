@@ -1,4 +1,10 @@
-"""A model with everything that it needs, in one folder that is laid out like a data folder."""
+"""Export a model: copy it with all that it needs into one folder, which can be used on another machine.
+
+An export has the model's own files (see `saving.py`), and is also laid out like a data folder: `stores/` has each
+language's mention dictionary (its lexicon), and `embeddings/` has the entity vectors. It holds no local path, and the
+user's own names for entities only as hashes. An entity is identified by its item, the number of its Wikidata QID. A
+model's head is all of its weights outside the text encoder. `export_model` is the entry point.
+"""
 
 import json
 import shutil
@@ -23,15 +29,16 @@ from mboe_train.embeddings.on_demand import Embeddings
 from mboe_train.model.linear import Head
 from mboe_train.model.recipes import CLOSED_FORM, recipe_named
 from mboe_train.model.settings import Settings
-from mboe_train.model.static_text import FOLDER, words_for
+from mboe_train.model.static_text import FOLDER as TOKEN_STATISTICS, words_for
 from mboe_train.model.wiki_statistics import UsualBags
 from mboe_train.saved import saving
-from mboe_train.saved.exported_vectors import size_of, write_scores, write_vectors, write_words
+from mboe_train.saved.exported_vectors import size_of, write_entity_scores, write_token_scores, write_vectors
 from mboe_train.saved.saving import ADAPTED, ENCODER, HASHED_NAMES, HEAD, MODEL
-from mboe_train.saved.sharing import copy_encoder, halved, shared_manifest, shared_names
+from mboe_train.saved.sharing import copy_encoder, in_half_precision, shared_manifest, shared_names
 
 
 def _check_free(target: Path, force: bool) -> None:
+    """Raise an error unless `target` is new, empty, or with `force` an earlier export that holds nothing else."""
     names = {path.name for path in target.glob("*")}
     is_export = MANIFEST in names and "exported" in MODEL.parse((target / MANIFEST).read_bytes(), target)
     if target.is_file() or (names and not is_export):
@@ -43,48 +50,60 @@ def _check_free(target: Path, force: bool) -> None:
 
 
 def _names_to_share(model: Artifact, lexicons: list[Lexicon]) -> HashedNames:
+    """Return the user's own names that the model was saved with, as hashes. The result is empty if it has none."""
     names = saving.names_of(model)
     if isinstance(names, HashedNames):
         return names
     return shared_names(names, lexicons) if names else HashedNames({}, 0)
 
 
-def _items_of(lexicons: list[Lexicon], names: HashedNames) -> Array:
-    """All that the export can find, sorted."""
-    added = np.array([item_of(id) for id in names.ids if is_qid(id)], np.int64)
-    items = np.unique(np.concatenate([added, *(lexicon.items for lexicon in lexicons)]))
-    return np.asarray(items[items > 0])
+def _detectable_items(lexicons: list[Lexicon], names: HashedNames) -> Array:
+    """Return the sorted items that these dictionaries or the user's own names can lead to."""
+    own_items = np.array([item_of(id) for id in names.ids if is_qid(id)], np.int64)
+    items = np.unique(np.concatenate([own_items, *(lexicon.items for lexicon in lexicons)]))
+    return np.asarray(items[items > 0])  # 0 stands for a page without a QID
 
 
-def _write_stores(lexicons: list[Lexicon], export: DataFolder) -> None:
+def _copy_dictionaries(lexicons: list[Lexicon], export: DataFolder) -> None:
     for lexicon in lexicons:
         export.store(lexicon.lang).parent.mkdir(exist_ok=True)
         shutil.copyfile(lexicon.path, export.store(lexicon.lang))
 
 
-def _entity_contents(table: VectorTable, lexicons: list[Lexicon]) -> list[str]:
-    leads = ", and the titles and leads of the others" if (table.path / descriptions.FOLDER).exists() else ""
-    words = ", a tokenizer, and each token's row and its rarity in each wiki" * (table.path / FOLDER).exists()
+def _describe_entity_files(table: VectorTable, lexicons: list[Lexicon]) -> list[str]:
+    """Return the lines that tell the user what `stores/` and `embeddings/` hold."""
+    rows = f"a row for each of {len(table):,} entities"
+    if (table.path / descriptions.FOLDER).exists():
+        rows += ", and the titles and leads of the others"
+    if (table.path / TOKEN_STATISTICS).exists():
+        rows += ", a tokenizer, and each token's row and its rarity in each wiki"
     return [
         f"stores/: the dictionaries of {', '.join(lexicon.lang for lexicon in lexicons)}",
-        f"embeddings/: a row for each of {len(table):,} entities{leads}{words}",
+        f"embeddings/: {rows}",
     ]
 
 
-def _model_contents(export: Path, head: dict[str, Array], adapted: list[str], names: HashedNames) -> list[str]:
-    has_qids = len(head.get("trained_items", ())) > 0
+def _describe_model_files(export: Path, head: dict[str, Array], adapted: list[str], names: HashedNames) -> list[str]:
+    """Return a line that tells the user what it holds, for each of the model's own files and folders in the export."""
+    classifier = "the classifier"
+    if len(head.get("trained_items", ())) > 0:
+        classifier += ", with the QIDs of the training set's entities"
     parts = {
         MANIFEST: "the labels, the settings, the scores, and the names of the training and test sets",
         f"{ENCODER}/": "the text encoder and its tokenizer",
-        f"{HEAD}/": "the classifier" + ", with the QIDs of the training set's entities" * has_qids,
+        f"{HEAD}/": classifier,
         f"{ADAPTED}/": f"what was learned from the Wikipedias of {', '.join(adapted)}",
         f"{HASHED_NAMES}/": f"hashes of {names.count:,} of your own names, which can confirm a guessed name",
     }
+    # The manifest is not written yet, since it will hold these lines.
     return [f"{name}: {what}" for name, what in parts.items() if name == MANIFEST or (export / name).exists()]
 
 
 def _remove_stamps(export: Path) -> None:
-    """A stamp tells an inode and a time on this machine, and would make each export differ."""
+    """Blank the stamps in the export's files of checksums.
+
+    A stamp records a file's inode and time on this machine, so it would make every export different.
+    """
     for file in export.rglob(CHECKSUMS):
         entries = json.loads(file.read_bytes())
         unstamped = {name: Entry(*entry)._replace(stamp="") for name, entry in entries.items()}
@@ -94,13 +113,18 @@ def _remove_stamps(export: Path) -> None:
 def export_model(
     path: Path, folder: DataFolder | None, target: Path, langs: Sequence[str], force: bool, half: bool
 ) -> None:
-    """Write the model at `path`, with the stores of `langs` and their entities, to the folder `target`."""
+    """Export the model at `path` to the folder `target`, with the dictionaries of `langs` and their entities.
+
+    `folder` is the data folder, by default the model's own. With no `langs`, all of its dictionaries are exported.
+    `force` replaces an earlier export. `half` saves the encoder's and a neural head's matrices in half precision.
+    """
     busy = f"Another export is being written to {target}. Wait for it to end, or name another folder."
     with writing_to(target), claiming(target, busy):
         _export(path, folder, target, langs, force, half)
 
 
 def _export(path: Path, folder: DataFolder | None, target: Path, langs: Sequence[str], force: bool, half: bool) -> None:
+    """Do the work of `export_model`, once `target` is claimed. The folder appears only when it is complete."""
     model = saving.open_model(path)
     manifest = model.manifest
     head = saving.head_of(model)
@@ -110,9 +134,11 @@ def _export(path: Path, folder: DataFolder | None, target: Path, langs: Sequence
     folder = folder or saving.home_of(path, manifest)
     recipe = recipe_named(manifest["settings"]["recipe"])
     table = saving.table_of(path, manifest, folder)
-    codes = [] if table is None else langs or folder.stores() or [manifest["lang"]]
-    lexicons = [open_lexicon(folder, lang) for lang in codes]
-    stores = {lexicon.lang: {key: lexicon.source[key] for key in ("wiki", "date")} for lexicon in lexicons}
+    lexicons: list[Lexicon] = []  # a model without entities needs no dictionaries
+    if table is not None:
+        lexicons = [open_lexicon(folder, lang) for lang in langs or folder.stores() or [manifest["lang"]]]
+    sources = {lexicon.lang: {"wiki": lexicon.source["wiki"], "date": lexicon.source["date"]} for lexicon in lexicons}
+
     with MODEL.writing(target) as draft:
         if (model.path / ENCODER).exists():
             copy_encoder(model.path / ENCODER, draft.path / ENCODER, half)
@@ -120,33 +146,40 @@ def _export(path: Path, folder: DataFolder | None, target: Path, langs: Sequence
             saving.write_adapter(draft.path, lang, adapter)
         names = _names_to_share(model, lexicons)
         saving.write_names(draft.path, names)
+
         entity_contents = []
         if table is not None:
             export = DataFolder(draft.path)
             embeddings = Embeddings(folder, table, None)
-            items = _items_of(lexicons, names)
-            _write_stores(lexicons, export)
+            items = _detectable_items(lexicons, names)
+            _copy_dictionaries(lexicons, export)
             vectors = EMBEDDINGS.draft(export.embeddings(embeddings.name))
             if recipe.method == CLOSED_FORM:
-                linear = Head(**head)
-                if words := words_for(recipe, folder, embeddings, manifest["lang"]):
-                    linear = write_words(words, list(stores), linear, vectors)
-                head = write_scores(embeddings, items, linear, vectors)._asdict()
+                # A linear model's weights are multiplied into the table's rows, so its head changes too.
+                linear_head = Head(**head)
+                if static_encoder := words_for(recipe, folder, embeddings, manifest["lang"]):
+                    linear_head = write_token_scores(static_encoder, list(sources), linear_head, vectors)
+                head = write_entity_scores(embeddings, items, linear_head, vectors)._asdict()
             else:
-                write_vectors(embeddings, items, head.get("trained_items", items[:0]), folder, vectors, half)
+                trained_items = head.get("trained_items", items[:0])
+                write_vectors(embeddings, items, trained_items, folder, vectors, half)
                 if head.get("centres_bags"):
+                    # The model subtracts each language's mean bag of entities, which cannot be computed without wikis.
                     detection = Settings(**manifest["settings"]).detection
-                    UsualBags(folder, embeddings, detection, manifest["lang"]).export(vectors.path, list(stores))
-            # Opening a large table saves the order of its rows.
-            entity_contents = _entity_contents(VectorTable(vectors.path), lexicons)
-        saving.write_head(draft, halved(head) if half and recipe.method != CLOSED_FORM else head)
-        contents = _model_contents(draft.path, head, manifest["adapted"], names) + entity_contents
-        exported = {"exported": stores, "names": names.count, "contents": contents}
-        saving.write_card(draft.path, path.name, draft.finish(shared_manifest(manifest) | exported))
+                    UsualBags(folder, embeddings, detection, manifest["lang"]).export(vectors.path, list(sources))
+            # Opening a large table also saves the index of its rows, which a read-only export could not do later.
+            entity_contents = _describe_entity_files(VectorTable(vectors.path), lexicons)
+
+        saving.write_head(draft, in_half_precision(head) if half and recipe.method != CLOSED_FORM else head)
+        contents = _describe_model_files(draft.path, head, manifest["adapted"], names) + entity_contents
+        export_entries = {"exported": sources, "names": names.count, "contents": contents}
+        saved_manifest = draft.finish(shared_manifest(manifest) | export_entries)
+        saving.write_card(draft.path, path.name, saved_manifest)
         _remove_stamps(draft.path)
         # Exporting may take minutes, in which the user may have put something there.
         _check_free(target, force)
+
     say("\n  ".join([f"Exported {target}: {size_of(target) / 1e6:,.0f} MB. It holds:", *contents]))
-    if stores and manifest["lang"] not in stores:
+    if sources and manifest["lang"] not in sources:
         lang = manifest["lang"]
         say(f"There, '{lang}' is {recipe.without_dictionary}. For its entities, add --lang {lang}.")

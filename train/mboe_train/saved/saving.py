@@ -1,4 +1,16 @@
-"""A model on disk: its encoder as Hugging Face saves it, its other weights as arrays, a manifest and a card."""
+"""Save a trained classifier (a `Predictor`) in a folder, and load it again.
+
+    manifest.json  the settings, the labels, the record of training, and which entity vectors the model needs
+    README.md      the model card
+    encoder/       the text encoder, as Hugging Face saves it, if the model has one
+    head/          the other weights, as arrays
+    adapted/LANG/  an adapter: a small model whose logits are added for documents in one language
+    names.jsonl    the user's own names for entities, if any; an export has `names/`, with their hashes, instead
+
+A model relies on its data folder for the dictionaries and the table of entity vectors. An export (see `exporting.py`)
+has its own. An `Artifact` is a saved folder that has been opened, with its manifest and arrays, and a `Draft` is one
+that is being written, and appears only when it is complete.
+"""
 
 import pkgutil
 import tempfile
@@ -29,7 +41,7 @@ from mboe_train.model.recipes import saved_recipe
 from mboe_train.model.settings import Settings
 from mboe_train.model.static_text import words_for
 from mboe_train.saved.card import model_card
-from mboe_train.saved.sharing import ENCODERS, is_local
+from mboe_train.saved.sharing import ENCODER_SETTINGS, is_local
 
 MODEL = Kind("model", 3)
 ADAPTER = Kind("adapter", 1)
@@ -39,30 +51,32 @@ ADAPTED = "adapted"
 NAMES = "names.jsonl"
 CARD = "README.md"
 HASHED_NAMES = "names"
-_FIX = "Copy the model again."
+_DAMAGE_ADVICE = "Copy the model again."
+# All that mboe itself puts in a model's folder. OLD_HEADS are the files of older formats.
 _CONTENTS = {MANIFEST, CHECKSUMS, CARD, ENCODER, HEAD, ADAPTED, NAMES, HASHED_NAMES, *OLD_HEADS}
 _EXPORT_CONTENTS = {*_CONTENTS, "embeddings", "stores"}
 
 
 def check_replaceable(path: Path, is_export: bool = False) -> None:
-    """Refuse to replace a model or an export in whose folder the user has put something."""
+    """Raise an error if the folder of a model or an export has a file of the user's, which replacing would delete."""
     expected = _EXPORT_CONTENTS if is_export else _CONTENTS
-    others = [
+    foreign = [
         entry for entry in sorted(path.iterdir()) if entry.name not in expected and not is_scratch(Path(entry.name))
     ]
     # A model whose checksums are missing or damaged can still be replaced.
     with suppress(MboeError):
-        others += unlisted_files(path)
-    if others:
+        foreign += unlisted_files(path)
+    if foreign:
         raise MboeError(
             f"{path} holds something other than {'an exported' if is_export else 'a'} model: "
-            f"{others[0].relative_to(path)}. Replacing the model would delete it, so move it elsewhere first."
+            f"{foreign[0].relative_to(path)}. Replacing the model would delete it, so move it elsewhere first."
         )
 
 
 def check_free(path: Path, force: bool) -> None:
+    """Raise an error unless a model may be saved at `path`: it is new or empty, or has a model and `force` is set."""
     if (path / MANIFEST).exists():
-        MODEL.parse((path / MANIFEST).read_bytes(), path)
+        MODEL.parse((path / MANIFEST).read_bytes(), path)  # raises an error if this is no model's manifest
         if not force:
             raise MboeError(f"There is already a model at {path}. Choose another name, or use --force.")
         check_replaceable(path)
@@ -71,18 +85,24 @@ def check_free(path: Path, force: bool) -> None:
 
 
 def _manifest_of(predictor: Predictor) -> dict[str, Any]:
+    """Return the manifest to save: all that `load` needs beside the weights, and the facts for the model card."""
     embeddings = predictor.embeddings
     own_names = predictor.reader.detector.names
-    dictionary = predictor.reader.detector.dictionary(predictor.lang) if embeddings else None
+    encoders = [getattr(predictor.settings, name) for name in ENCODER_SETTINGS]
+    dictionary = None
+    table = None
+    if embeddings:
+        dictionary = predictor.reader.detector.dictionary(predictor.lang)
+        table = {"name": embeddings.name, "identity": embeddings.table.manifest["identity"]}
     return {
         "lang": predictor.lang,
         "settings": asdict(predictor.settings),
-        "local_encoders": [value for name in ENCODERS if is_local(value := getattr(predictor.settings, name))],
+        "local_encoders": [encoder for encoder in encoders if is_local(encoder)],
         "recipe": predictor.recipe.to_manifest(),
         "labels": asdict(predictor.labels),
         "data": str(predictor.folder.root),
-        "dictionary": dictionary and dictionary.source,
-        "embeddings": embeddings and {"name": embeddings.name, "identity": embeddings.table.manifest["identity"]},
+        "dictionary": dictionary.source if dictionary else None,
+        "embeddings": table,
         "training": predictor.record,
         "adapted": sorted(predictor.adapters),
         "names": own_names.count if own_names else 0,
@@ -90,6 +110,7 @@ def _manifest_of(predictor: Predictor) -> dict[str, Any]:
 
 
 def save(predictor: Predictor, path: Path, force: bool) -> None:
+    """Save the model in the folder `path`. `force` allows an existing model there to be replaced."""
     check_free(path, force)
     with MODEL.writing(path) as draft:
         if predictor.encoder:
@@ -98,16 +119,18 @@ def save(predictor: Predictor, path: Path, force: bool) -> None:
         for lang, adapter in predictor.adapters.items():
             write_adapter(draft.path, lang, adapter)
         write_names(draft.path, predictor.reader.detector.names)
-        write_card(draft.path, path.name, draft.finish(_manifest_of(predictor)))
+        manifest = draft.finish(_manifest_of(predictor))
+        write_card(draft.path, path.name, manifest)
 
 
 def write_names(model: Path, names: AnyNames | None) -> None:
+    """Save the user's own names, as text or as hashes, in the folder `model`. Write nothing if there are none."""
     if names and names.count:
         names.save(model / (HASHED_NAMES if isinstance(names, HashedNames) else NAMES))
 
 
 def names_of(model: Artifact) -> AnyNames | None:
-    """Return the own names that a model was saved with. Those of an export are hashed."""
+    """Return the user's own names that a model was saved with, or None. Those of an export are hashed."""
     if not model.manifest["names"]:
         return None
     if (model.path / HASHED_NAMES).exists():
@@ -116,36 +139,48 @@ def names_of(model: Artifact) -> AnyNames | None:
 
 
 def write_head(draft: Draft, arrays: Mapping[str, Array]) -> None:
+    """Add the model's weights, other than the encoder's, to the folder that is being written."""
     (draft.path / HEAD).mkdir()
     draft.add({f"{HEAD}/{name}": array for name, array in arrays.items()})
 
 
 def head_of(model: Artifact) -> dict[str, Array]:
+    """Return the arrays that `write_head` saved, by name."""
     return {name.removeprefix(f"{HEAD}/"): array for name, array in model.arrays.items()}
 
 
 def write_adapter(model: Path, lang: str, adapter: Adapter) -> None:
+    """Save one language's adapter in the folder `model`. The caller lists it in the manifest."""
     with ADAPTER.writing(model / ADAPTED / lang) as draft:
         draft.add(adapter._asdict())
         draft.finish()
 
 
 def adapters_of(model: Artifact) -> dict[str, Adapter]:
-    return {
-        lang: Adapter(**ADAPTER.open(model.path / ADAPTED / lang, _FIX).arrays) for lang in model.manifest["adapted"]
-    }
+    """Load the adapters that the model's manifest lists, by language."""
+    adapters = {}
+    for lang in model.manifest["adapted"]:
+        saved = ADAPTER.open(model.path / ADAPTED / lang, _DAMAGE_ADVICE)
+        adapters[lang] = Adapter(**saved.arrays)
+    return adapters
 
 
 def write_card(folder: Path, name: str, manifest: dict[str, Any]) -> None:
+    """Write or replace the model card in `folder`, with `name` as its title."""
     with replacing(folder / CARD) as file:
         file.write_text(model_card(name, manifest), "utf-8")
 
 
 def open_model(path: Path) -> Artifact:
-    return MODEL.open(path, _FIX)
+    """Open a saved model's manifest and arrays. One in an older format is upgraded, in a copy if it is read-only."""
+    return MODEL.open(path, _DAMAGE_ADVICE)
 
 
-def _manifest_to_change(path: Path) -> dict[str, Any]:
+def _writable_manifest(path: Path) -> dict[str, Any]:
+    """Return the manifest of a model that is about to be changed in place.
+
+    Raise an error if the model is in an older format, and only a copy of it could be upgraded.
+    """
     model = open_model(path)
     if model.path != path:
         raise MboeError(
@@ -156,32 +191,41 @@ def _manifest_to_change(path: Path) -> dict[str, Any]:
 
 
 def add_adapter(path: Path, lang: str, adapter: Adapter) -> None:
+    """Add or replace one language's adapter in a saved model, and update its manifest and card."""
     with writing_to(path.parent), locked(path.parent):
-        adapted = sorted({*_manifest_to_change(path)["adapted"], lang})
+        adapted = sorted({*_writable_manifest(path)["adapted"], lang})
         write_adapter(path, lang, adapter)
-        write_card(path, path.name, MODEL.update(path, {"adapted": adapted}))
+        manifest = MODEL.update(path, {"adapted": adapted})
+        write_card(path, path.name, manifest)
 
 
 def add_to_record(path: Path, entries: dict[str, Any]) -> None:
-    record = _manifest_to_change(path)["training"] | entries
+    """Add entries, such as test scores, to a saved model's record of training, and update its card."""
+    record = _writable_manifest(path)["training"] | entries
     with writing_to(path.parent):
-        write_card(path, path.name, MODEL.update(path, {"training": record}))
+        manifest = MODEL.update(path, {"training": record})
+        write_card(path, path.name, manifest)
 
 
 def home_of(path: Path, manifest: dict[str, Any]) -> DataFolder:
-    """The data folder that a model lies in, else the one that it was trained in."""
-    around = path.resolve().parent.parent
-    is_inside = path.resolve().parent.name == "models" and (around / "stores").exists()
-    return DataFolder.at(around if is_inside else manifest["data"])
+    """Return the data folder whose `models/` holds this model, or else the one that the model was trained in."""
+    parent = path.resolve().parent
+    is_in_data_folder = parent.name == "models" and (parent.parent / "stores").exists()
+    return DataFolder.at(parent.parent if is_in_data_folder else manifest["data"])
 
 
 def table_of(path: Path, manifest: dict[str, Any], folder: DataFolder, read_only: bool = False) -> VectorTable | None:
-    """The vectors that a model was trained with, if it has entities."""
+    """Open the entity vectors that the model at `path` was trained with, or return None if it uses no entities.
+
+    Raise an error if the table of that name in `folder` has other vectors. If the table cannot be written to, the
+    result keeps new vectors in a temporary folder.
+    """
     if not manifest["embeddings"]:
         return None
     name = manifest["embeddings"]["name"]
     if name == "random" and not folder.embeddings(name).exists():
-        create(folder, name, name, "")
+        # Random vectors depend only on the entity, so their table can be made again in any data folder.
+        create(folder, name, method="random", encoder="")
     table = open_table(folder, name, read_only)
     if table.manifest["identity"] != manifest["embeddings"]["identity"]:
         raise MboeError(
@@ -192,14 +236,18 @@ def table_of(path: Path, manifest: dict[str, Any], folder: DataFolder, read_only
 
 
 def load(path: Path, folder: DataFolder | None, device: Any, read_only: bool = False, names: Files = None) -> Predictor:
-    """An export is its own data folder, and is never written to. Otherwise new vectors go in their table, if they can.
+    """Load the model at `path`, with the dictionaries and entity vectors of `folder`, by default the model's own.
 
-    `device` is a name, a device or None. A model with no encoder needs none, and loads without torch.
-    `names` take the place of the model's own.
+    An export is its own data folder, and is never written to. Any other model adds new entities' vectors to its table,
+    unless `read_only` is set or the table is not writable. `device` is a torch device, its name or None. A model with
+    no encoder needs none, and loads without torch. `names` are files of own names that replace the model's.
     """
     model = open_model(path)
     manifest = model.manifest
-    folder = DataFolder.at(path) if "exported" in manifest else folder or home_of(path, manifest)
+    if "exported" in manifest:
+        folder = DataFolder.at(path)
+    elif folder is None:
+        folder = home_of(path, manifest)
     recipe = saved_recipe(manifest["settings"]["recipe"], manifest["recipe"])
     settings = Settings(**manifest["settings"])
     table = table_of(path, manifest, folder, read_only)
@@ -212,6 +260,7 @@ def load(path: Path, folder: DataFolder | None, device: Any, read_only: bool = F
         encoder = settings.load_encoder(model.path / ENCODER)
     own_names = OwnNames.read(names) if names else names_of(model)
     embeddings = None if table is None else Embeddings(folder, table, device)
+    static_encoder = words_for(recipe, folder, embeddings, manifest["lang"])
     predictor_class: type[Predictor] = pkgutil.resolve_name(recipe.method.predictor)
     return predictor_class.from_arrays(
         head_of(model),
@@ -221,9 +270,7 @@ def load(path: Path, folder: DataFolder | None, device: Any, read_only: bool = F
         lang=manifest["lang"],
         labels=LabelSet(**manifest["labels"]),
         encoder=encoder,
-        reader=Reader(
-            folder, encoder, settings, recipe, own_names, words_for(recipe, folder, embeddings, manifest["lang"])
-        ),
+        reader=Reader(folder, encoder, settings, recipe, own_names, static_encoder),
         embeddings=embeddings,
         record=manifest["training"],
         adapters=adapters_of(model),
@@ -232,14 +279,18 @@ def load(path: Path, folder: DataFolder | None, device: Any, read_only: bool = F
 
 
 def packed(predictor: Predictor) -> dict[str, bytes]:
-    """A model's files as plain bytes, for a pickle."""
+    """Return the contents of each file of the saved model, by relative path, so that the model can be pickled."""
     with tempfile.TemporaryDirectory() as scratch:
-        save(predictor, path := Path(scratch, "model"), force=False)
+        path = Path(scratch, "model")
+        save(predictor, path, force=False)
         return {file.relative_to(path).as_posix(): file.read_bytes() for file in path.rglob("*") if file.is_file()}
 
 
 def unpacked(files: dict[str, bytes], device: str | None) -> Predictor:
-    """Weights that are mapped stay readable after their files are removed."""
+    """Load a model from the files that `packed` returned, through a temporary folder.
+
+    Memory-mapped weights stay readable after that folder is removed.
+    """
     with tempfile.TemporaryDirectory() as scratch:
         path = Path(scratch, "model")
         for name, contents in files.items():

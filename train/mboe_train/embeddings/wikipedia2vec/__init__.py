@@ -1,1 +1,4 @@
-"""Words and entities in one space, trained as Wikipedia2Vec trains them, from the tables."""
+"""Train vectors for words and entities in one space, as Wikipedia2Vec (Yamada et al., 2020) does, from built wikis.
+
+`training.py` is the entry point, `corpus.py` reads the wikis' tables, and `skipgram.py` has the compiled updates.
+"""

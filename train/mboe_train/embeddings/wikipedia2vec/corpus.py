@@ -1,4 +1,9 @@
-"""Reading the tables a chunk of articles at a time, as rows of the vectors."""
+"""Turn built wikis' tables into training data for skip-gram, a chunk of articles at a time.
+
+A word is known only by its hash, and an entity by its item, the number of its Wikidata QID (17 for Q17). `Vocabulary`
+gives each a row in the matrices of vectors. A chunk is one Parquet row group of the table `texts`. An anchor is the
+text of a link, and the table `links` has its `start` and `stop`, in characters of the article's prose.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -20,17 +25,18 @@ from mboe_dictionaries.matcher.hashed_words import HashedWords, split_words
 from mboe_train.embeddings.wikipedia2vec.skipgram import Corpus, Noise
 
 MIN_WORD_COUNT = 5
-# A word that makes up more than this share of the text is skipped at random.
+# word2vec's subsampling: a word that makes up more than this share of the text is skipped at random.
 SUBSAMPLING = 1e-4
+# Negative words are drawn in proportion to their counts to this power, as in word2vec.
 NOISE_POWER = 0.75
-NOISE_PER_WORD = 20
+NOISE_PER_WORD = 20  # the mean number of entries for a word in the table that negatives are drawn from
 # Wikipedia2Vec goes through the link graph several times for each time through the text.
 LINK_PASSES = 3
-_ID_SHIFT = 32
+_ABOVE_ALL_PAGE_IDS = 1 << 62
 
 
 def _positions(known: Array, keys: Array) -> Array:
-    """Where each key is in a sorted array, or -1."""
+    """Return the index of each key in the sorted array `known`, or -1 if it is missing."""
     if not len(known):
         return np.full(len(keys), -1)
     distinct, inverse = np.unique(keys, return_inverse=True)
@@ -39,22 +45,32 @@ def _positions(known: Array, keys: Array) -> Array:
     return positions
 
 
+def _sort_keys(articles: Array, characters: Array) -> Array:
+    """Pack each article's number and a character offset in it into one integer, which sorts in reading order."""
+    return np.asarray((articles << 32) | characters)
+
+
 @dataclass(frozen=True)
 class Vocabulary:
-    """Words by hash and entities by item number, each sorted. Languages share both."""
+    """The words and entities that get a vector, shared by all languages. The fields are saved under these names.
 
-    words: Array
-    counts: Array
-    items: Array
+    The words have the first rows of the vectors, and the entities follow.
+    """
+
+    words: Array  # their hashes, sorted
+    counts: Array  # how often each word occurs
+    items: Array  # sorted
 
     def __len__(self) -> int:
         return len(self.words) + len(self.items)
 
     def entity_rows(self, items: Array) -> Array:
+        """Return each item's row in the vectors, or -1 if it is not in the vocabulary."""
         positions = _positions(self.items, items)
         return np.where(positions < 0, -1, len(self.words) + positions)
 
     def noise(self) -> Noise:
+        """Return the tables to draw negative samples from: words by their smoothed counts, and entities uniformly."""
         weights = self.counts**NOISE_POWER
         repeats = np.ceil(weights * NOISE_PER_WORD / weights.mean()).astype(np.int64)
         rows = np.arange(len(self), dtype=np.int32)
@@ -62,12 +78,13 @@ class Vocabulary:
 
 
 class Wiki:
-    """One language's build. Its texts and its links are both in the order of their page ids."""
+    """One language's tables. Its texts and its links are both in the order of their page ids."""
 
     def __init__(self, lang: str, tables: Path) -> None:
         self.tables = tables
         self.alphabet = build_alphabet(lang)
         self._links = ds.dataset(tables / "links")
+        # Read each file's Parquet metadata once, and not again for every chunk.
         for file in self._links.get_fragments():
             file.ensure_complete_metadata()
         with duckdb.connect() as connection:
@@ -77,18 +94,25 @@ class Wiki:
             ).fetchnumpy()
 
     def chunks(self) -> Iterator["Chunk"]:
-        """Between them, their ranges of ids also cover the articles that have links and no prose."""
+        """Yield a chunk for each row group of the texts.
+
+        Their ranges of page ids leave no gaps, so they also cover the articles that have links and no prose.
+        """
         groups = row_groups(self.tables / "texts")
-        edges = [0, *(group.first_id for group in groups[1:]), 1 << 62]
-        return (Chunk(self, group, edges[number], edges[number + 1]) for number, group in enumerate(groups))
+        bounds = [0, *(group.first_id for group in groups[1:]), _ABOVE_ALL_PAGE_IDS]
+        return (Chunk(self, group, bounds[number], bounds[number + 1]) for number, group in enumerate(groups))
 
     def links(self, first_id: int, stop_id: int) -> pl.DataFrame:
+        """Return the links to entities with a QID, from the pages with ids from `first_id` up to `stop_id`.
+
+        The columns are `source_id`, `qid`, `item`, and the anchor's `start` and `stop`, which are null outside prose.
+        """
         wanted = (ds.field("source_id") >= first_id) & (ds.field("source_id") < stop_id) & ds.field("qid").is_valid()
         table = self._links.to_table(columns=["source_id", "qid", "start", "stop"], filter=wanted, use_threads=False)
         return pl.DataFrame(table).with_columns(item=items_of(pl.col("qid")))
 
     def items(self, page_ids: Array) -> Array:
-        """Each article's item, or 0."""
+        """Return the item of each page, or 0 if it has none or is a redirect."""
         positions = _positions(self._pages["page_id"], page_ids)
         items = np.zeros(len(page_ids), np.int64)
         items[positions >= 0] = self._pages["item"][positions[positions >= 0]]
@@ -97,53 +121,75 @@ class Wiki:
 
 @dataclass(frozen=True)
 class Chunk:
+    """One row group of a wiki's texts, with the links of the pages whose ids are from `first_id` up to `stop_id`."""
+
     wiki: Wiki
     group: RowGroup
     first_id: int
     stop_id: int
 
     def words(self) -> tuple[Array, HashedWords]:
+        """Return the articles' page ids in ascending order, and their hashed words."""
         texts = self.group.read().sort_by("page_id")
         return texts["page_id"].to_numpy(), split_words(self.wiki.alphabet, texts["text"])
 
     def word_counts(self) -> pa.RecordBatch:
-        hashes, counts = np.unique(self.words()[1].hashes, return_counts=True)
+        """Return the hash of each distinct word in this chunk, and its count."""
+        _, words = self.words()
+        hashes, counts = np.unique(words.hashes, return_counts=True)
         return pa.record_batch({"word": hashes, "count": counts})
 
     def corpus(self, vocabulary: Vocabulary, random: np.random.Generator) -> Corpus:
+        """Return this chunk's training data for one pass: its subsampled words, its anchors and its shuffled links."""
         page_ids, words = self.words()
-        rows = _positions(vocabulary.words, words.hashes)
-        chance = np.sqrt(SUBSAMPLING * vocabulary.counts.sum() / vocabulary.counts[rows])
-        kept = np.flatnonzero((rows >= 0) & (random.random(len(rows)) < chance))
-        offsets = np.searchsorted(kept, words.offsets)
-        places = np.repeat(np.arange(len(page_ids)), np.diff(offsets)) << _ID_SHIFT | words.starts[kept]
 
+        # Drop the words that are not in the vocabulary, and subsample the frequent ones.
+        rows = _positions(vocabulary.words, words.hashes)
+        keep_probability = np.sqrt(SUBSAMPLING * vocabulary.counts.sum() / vocabulary.counts[rows])
+        kept = np.flatnonzero((rows >= 0) & (random.random(len(rows)) < keep_probability))
+        offsets = np.searchsorted(kept, words.offsets)  # where each article starts among the kept words
+
+        # Give the two ends of each link as rows of the vectors, or -1.
         links = self.wiki.links(self.first_id, self.stop_id)
         links = links.with_columns(
             target=vocabulary.entity_rows(links["item"].to_numpy()),
             source=vocabulary.entity_rows(self.wiki.items(links["source_id"].to_numpy())),
         ).filter(pl.col("target") >= 0)
         edges = links.filter(pl.col("source") >= 0, pl.col("source") != pl.col("target")).select("source", "target")
-        repeated = np.tile(edges.unique(maintain_order=True).to_numpy(), (LINK_PASSES, 1))
+        repeated_edges = np.tile(edges.unique(maintain_order=True).to_numpy(), (LINK_PASSES, 1))
 
-        prose = links.drop_nulls("start")
-        articles = np.searchsorted(page_ids, prose["source_id"].to_numpy())
-        first, last = (
-            np.searchsorted(places, articles << _ID_SHIFT | prose[end].to_numpy()) for end in ("start", "stop")
-        )
-        # An anchor whose own words were all skipped, at the very end of an article, counts as at its last word.
-        first = np.minimum(first, offsets[articles + 1] - 1)
-        anchors = np.stack([prose["target"].to_numpy(), first, last], 1)[first >= offsets[articles]]
+        anchors = _anchors(links.drop_nulls("start"), page_ids, words.starts[kept], offsets)
         return Corpus(
             rows[kept].astype(np.int32),
             offsets,
-            anchors[np.argsort(anchors[:, 1], kind="stable")].astype(np.int32),
-            repeated[random.permutation(len(repeated))].astype(np.int32),
+            anchors.astype(np.int32),
+            repeated_edges[random.permutation(len(repeated_edges))].astype(np.int32),
         )
 
 
+def _anchors(links: pl.DataFrame, page_ids: Array, word_starts: Array, offsets: Array) -> Array:
+    """Convert the links' anchors from offsets in characters to positions among the words that subsampling kept.
+
+    `word_starts` has each kept word's character offset in its article. Article i has the page id `page_ids[i]`, and the
+    words from `offsets[i]` up to `offsets[i + 1]`. Return rows of (target entity, start, stop), sorted by start.
+    """
+    word_articles = np.repeat(np.arange(len(page_ids)), np.diff(offsets))
+    word_keys = _sort_keys(word_articles, word_starts)
+    articles = np.searchsorted(page_ids, links["source_id"].to_numpy())
+    starts = np.searchsorted(word_keys, _sort_keys(articles, links["start"].to_numpy()))
+    stops = np.searchsorted(word_keys, _sort_keys(articles, links["stop"].to_numpy()))
+    # An anchor that comes after all of its article's kept words is moved to the last of them.
+    starts = np.minimum(starts, offsets[articles + 1] - 1)
+    article_has_words = starts >= offsets[articles]
+    anchors = np.stack([links["target"].to_numpy(), starts, stops], 1)[article_has_words]
+    return np.asarray(anchors[np.argsort(anchors[:, 1], kind="stable")])
+
+
 def count_words(chunks: Sequence[Chunk], workers: int, spill: Path) -> tuple[Array, Array]:
-    """The words that are frequent enough, and their counts. DuckDB adds them up, on disk if need be."""
+    """Return the sorted hashes of the words that occur at least MIN_WORD_COUNT times, and their counts.
+
+    Threads count the chunks, and DuckDB adds the counts up. It uses the folder `spill` if they exceed its memory.
+    """
     schema = pa.schema({"word": pa.uint64(), "count": pa.int64()})
 
     def batches() -> Iterator[pa.RecordBatch]:

@@ -1,4 +1,8 @@
-"""The epochs, on every core, with checkpoints."""
+"""Run the epochs of skip-gram training over built wikis, on several threads, with checkpoints to resume from.
+
+A step trains on one chunk of articles, and each epoch takes every chunk once. A pair is one (source, target) update
+of skip-gram. An entity is identified by its item, the number of its Wikidata QID.
+"""
 
 import time
 from collections.abc import Iterator, Sequence
@@ -15,19 +19,22 @@ from mboe_core.runtime.machine import physical_memory
 from mboe_core.runtime.progress import progress, say
 from mboe_core.saving.artifacts import Kind
 from mboe_core.tables.row_groups import in_threads
-from mboe_train.embeddings.tables import CHECKPOINT, Made, linked_items
+from mboe_train.embeddings.tables import CHECKPOINT, TableContents, linked_items
 from mboe_train.embeddings.wikipedia2vec import skipgram
-from mboe_train.embeddings.wikipedia2vec.corpus import MIN_WORD_COUNT, Vocabulary, Wiki, count_words
+from mboe_train.embeddings.wikipedia2vec.corpus import MIN_WORD_COUNT, Chunk, Vocabulary, Wiki, count_words
 from mboe_train.embeddings.wikipedia2vec.skipgram import Scratch, Vectors
 
+# The learning rate falls linearly from the first to the last.
 FIRST_RATE = 0.025
 LAST_RATE = 0.0001
 CHECKPOINT_SECONDS = 900.0
 SKIPGRAM = Kind("skip-gram checkpoint", 1)
 
 
-def _start(rows: int, width: int) -> Vectors:
-    if (needed := 2 * rows * width * 4) > physical_memory():
+def _initial_vectors(rows: int, width: int) -> Vectors:
+    """Initialise the vectors as word2vec does: small uniform inputs, and zero outputs. Refuse if memory is short."""
+    needed = 2 * rows * width * 4  # bytes, for two matrices of float32
+    if needed > physical_memory():
         raise MboeError(
             f"{rows:,} words and entities at {width} dimensions need {needed / 1e9:,.0f} GB of memory, and this "
             f"machine has {physical_memory() / 1e9:,.0f}. Lower --width, or raise --min-links."
@@ -38,14 +45,18 @@ def _start(rows: int, width: int) -> Vectors:
     return Vectors(inputs, np.zeros((rows, width), np.float32))
 
 
-def _save(path: Path, vocabulary: Vocabulary, vectors: Vectors, done: int, pairs: int) -> None:
+def _save_checkpoint(path: Path, vocabulary: Vocabulary, vectors: Vectors, done: int, pairs: int) -> None:
+    """Save the state of training after `done` steps, which trained on `pairs` pairs."""
     with SKIPGRAM.writing(path) as draft:
         draft.add(vars(vocabulary) | vectors._asdict())
         draft.finish({"done": done, "pairs": int(pairs)})
 
 
-def _resume(path: Path) -> tuple[Vocabulary, Vectors, int, int]:
-    """The arrays are copied, so that the next checkpoint frees this one's space."""
+def _load_checkpoint(path: Path) -> tuple[Vocabulary, Vectors, int, int]:
+    """Return the vocabulary, the vectors, and the numbers of steps and of pairs that are done.
+
+    The arrays are copied from their mapped files, so that replacing this checkpoint frees its disk space.
+    """
     saved = SKIPGRAM.open(path, "Delete its folder.")
     arrays = {name: array.copy() for name, array in saved.arrays.items()}
     vocabulary = Vocabulary(arrays["words"], arrays["counts"], arrays["items"])
@@ -53,57 +64,71 @@ def _resume(path: Path) -> tuple[Vocabulary, Vectors, int, int]:
 
 
 def _until_checkpoint(steps: range) -> Iterator[int]:
+    """Return an iterator over the steps that stops when the next checkpoint is due. It always gives the first step."""
     due = time.monotonic() + CHECKPOINT_SECONDS
     return takewhile(lambda step: step == steps.start or time.monotonic() < due, steps)
+
+
+def _schedule(chunks: list[Chunk], epochs: int) -> list[Chunk]:
+    """Return the chunk for each step. Each epoch shuffles the chunks with its own fixed seed, so a run can resume."""
+    schedule: list[Chunk] = []
+    for epoch in range(epochs):
+        schedule += [chunks[index] for index in np.random.default_rng(epoch).permutation(len(chunks))]
+    return schedule
 
 
 def train_vectors(
     folder: DataFolder, langs: Sequence[str], settings: dict[str, Any], work: Path, workers: int
 ) -> tuple[Vocabulary, Array, int]:
-    """The vocabulary, the vectors of its words and then of its entities, and the number of pairs trained on.
+    """Train skip-gram on these languages' wikis together, with `workers` threads.
 
-    Without the setting `min_links` there are no entities. `work` holds the checkpoint, which a later call with the
-    same inputs carries on from.
+    Return the vocabulary, the vectors [words + entities, width], and the number of pairs trained on. `settings` has
+    `width`, `epochs` and optionally `min_links`, without which no entity gets a vector. The folder `work` holds the
+    checkpoint, from which a later call with the same inputs resumes.
     """
     wikis = [Wiki(lang, folder.tables(lang).resolve()) for lang in langs]
     chunks = [chunk for wiki in wikis for chunk in wiki.chunks()]
-    order = [chunks[at] for n in range(settings["epochs"]) for at in np.random.default_rng(n).permutation(len(chunks))]
+    schedule = _schedule(chunks, settings["epochs"])
     if SKIPGRAM.is_whole(work / CHECKPOINT):
-        vocabulary, vectors, done, pairs = _resume(work / CHECKPOINT)
-        say(f"Carrying on from a checkpoint, at {done / len(order):.0%}.")
+        vocabulary, vectors, done, pairs = _load_checkpoint(work / CHECKPOINT)
+        say(f"Carrying on from a checkpoint, at {done / len(schedule):.0%}.")
     else:
         items = np.empty(0, np.int64)
         if "min_links" in settings:
-            items = np.sort(linked_items(folder, list(langs), settings["min_links"], articles=True))
-        vocabulary = Vocabulary(*count_words(chunks, workers, work / "spill"), items)
+            items = np.sort(linked_items(folder, list(langs), settings["min_links"], count_outgoing=True))
+        words, counts = count_words(chunks, workers, work / "spill")
+        vocabulary = Vocabulary(words, counts, items)
         if not len(vocabulary.words):
             raise MboeError(f"No word occurs {MIN_WORD_COUNT} times in these wikis. Build one with more text.")
-        vectors = _start(len(vocabulary), settings["width"])
+        vectors = _initial_vectors(len(vocabulary), settings["width"])
         done = 0
         pairs = 0
     say(f"Training {len(vocabulary.words):,} words and {len(vocabulary.items):,} entities.")
     noise = vocabulary.noise()
 
-    def train(step: int) -> int:
+    def train_step(step: int) -> int:
+        """Train on one chunk, and return its number of pairs."""
         random = np.random.default_rng(step)
-        rate = np.float32(FIRST_RATE + (LAST_RATE - FIRST_RATE) * step / len(order))
+        rate = np.float32(FIRST_RATE + (LAST_RATE - FIRST_RATE) * step / len(schedule))
         scratch = Scratch.of(int(random.integers(1 << 63)), settings["width"])
-        return skipgram.train(vectors, noise, order[step].corpus(vocabulary, random), rate, scratch)
+        return skipgram.train(vectors, noise, schedule[step].corpus(vocabulary, random), rate, scratch)
 
-    with progress("training vectors", len(order) - done, "chunks") as advance:
-        while done < len(order):
-            for count in in_threads(train, _until_checkpoint(range(done, len(order))), workers):
-                done = done + 1
-                pairs = pairs + count
+    with progress("training vectors", len(schedule) - done, "chunks") as advance:
+        while done < len(schedule):
+            for step_pairs in in_threads(train_step, _until_checkpoint(range(done, len(schedule))), workers):
+                done += 1
+                pairs += step_pairs
                 advance(1)
-            if done < len(order):
-                _save(work / CHECKPOINT, vocabulary, vectors, done, pairs)
+            if done < len(schedule):
+                _save_checkpoint(work / CHECKPOINT, vocabulary, vectors, done, pairs)
     return vocabulary, vectors.inputs, pairs
 
 
 def train_wikipedia2vec(
     folder: DataFolder, langs: Sequence[str], settings: dict[str, Any], work: Path, workers: int
-) -> Made:
+) -> TableContents:
+    """Train words and entities together, and return only the entities' vectors, for `make_table` to save."""
     vocabulary, vectors, pairs = train_vectors(folder, langs, settings, work, workers)
     totals = {"words": len(vocabulary.words), "pairs": pairs}
-    return Made(settings["width"], [(vocabulary.items, vectors[len(vocabulary.words) :])], totals)
+    entity_vectors = vectors[len(vocabulary.words) :]
+    return TableContents(settings["width"], [(vocabulary.items, entity_vectors)], totals)
