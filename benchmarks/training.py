@@ -27,7 +27,7 @@ from mboe_core.runtime.devices import choose_device
 from mboe_train.model.neural import NeuralPredictor
 from mboe_train.model.settings import Settings
 from mboe_train.tasks.task import Task
-from mboe_train.training.fine_tuning import only_tokens, untrained
+from mboe_train.training.fine_tuning import only_tokens, untrained_predictor
 from mboe_train.training.processes import accelerator_for
 from mboe_train.training.trainer import Trainer
 from tests import wikis
@@ -105,7 +105,7 @@ def main(stack: ExitStack, device: torch.device, batch_size: int, tokens: int, s
     documents = list(task.train)[:batch_size]
     for number, recipe in enumerate(["text", "paper"]):
         settings = Settings(encoder=str(work / "encoder"), recipe=recipe, embeddings="random", batch_size=batch_size)
-        predictor, _ = untrained(DataFolder.at(kb), task, task.label_set(), settings, device)
+        predictor, _ = untrained_predictor(DataFolder.at(kb), task, task.label_set(), settings, device)
         if device.type != "cpu":
             compare_devices(predictor, documents[:4])
         stack.enter_context(only_tokens(predictor.encoder.network, range(WORDS + 5)))

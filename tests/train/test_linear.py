@@ -17,7 +17,7 @@ def test_leave_one_out_scores_equal_those_of_fitting_without_each_row(monkeypatc
     random = np.random.default_rng(0)
     features = random.normal(size=(12, 20))
     targets = random.integers(2, size=(12, 3)).astype(float)
-    view = ridge.ridge(features - features.mean(0), targets)
+    view = ridge.fit_ridge(features - features.mean(0), targets)
     for row in range(12):
         others = np.arange(12) != row
         fit = Ridge(2 * features.var(0).sum()).fit(features[others], targets[others])

@@ -7,7 +7,7 @@ from mboe_core.runtime import devices
 from mboe_train.devices import _LinearByOneDnn
 from mboe_train.encoders import Encoder
 from mboe_train.model.network import MBoE
-from mboe_train.training.fine_tuning import _without_attention_dropout
+from mboe_train.training.fine_tuning import _disable_attention_dropout
 from tests import towns as made
 
 
@@ -60,7 +60,7 @@ def test_prediction_by_another_library_gives_the_same_products():
 
 def test_long_texts_lose_only_the_attentions_dropout(encoder):
     network = Encoder.load(encoder).network
-    _without_attention_dropout(network)
+    _disable_attention_dropout(network)
     rates = {name: module.p for name, module in network.named_modules() if isinstance(module, torch.nn.Dropout)}
     assert {rate for name, rate in rates.items() if "self" in name} == {0}
     assert 0 not in {rate for name, rate in rates.items() if "self" not in name}

@@ -10,7 +10,7 @@ REPEATED = "a quiet evening with nothing else to report"
 
 def weights_of(rows):
     documents = [Document(str(at), text, "en", label, weight=weight) for at, (text, label, weight) in enumerate(rows)]
-    return [(row.text, row.label, row.weight) for row in Task("t", "en", documents, []).without_repeats().train]
+    return [(row.text, row.label, row.weight) for row in Task("t", "en", documents, []).deduplicated().train]
 
 
 def test_a_repeated_text_counts_once_and_its_labels_keep_their_shares(capsys):

@@ -1,6 +1,10 @@
-"""Documents that repeat one another, exactly or nearly. Holding one out tells nothing if its twin is trained on.
+"""Find exact and near-duplicate documents, and merge duplicate training rows.
 
-Training rows that repeat one another. A repeated text counts once, and its labels keep their shares.
+Near-duplicate detection keeps scores honest: holding a document out tells nothing if a copy of it is trained on. It
+uses MinHash (Broder, 1997) over shingles, which are overlapping runs of characters. Signatures come from
+one-permutation hashing, and locality-sensitive hashing (LSH) of their bands finds the pairs that are worth comparing.
+
+Merging makes a repeated training text count once. If its copies have different labels, each label keeps its share.
 """
 
 import re
@@ -17,150 +21,170 @@ from mboe_core.runtime.progress import say, warn
 from mboe_train.model.labels import class_sizes, names_in
 from mboe_train.model.splits import texts_to_read
 
-# A text's signature has, for each of these buckets, the least hash among its runs of SHINGLE characters.
+SHINGLE_CHARACTERS = 5
+MAX_CHARACTERS = 20_000  # the rest of a longer text is not shingled
+# A text's shingle hashes are divided among this many buckets, and its signature is the least hash in each.
 BUCKETS = 64
-BAND = 2
-SHINGLE = 5
-# Twins share this much of their runs.
-ALIKE = 0.7
-# A run that more documents have is boilerplate, such as a form or a signature, and makes no twins.
-COMMON_DOCUMENTS = 10
-COMMON_SHARE = 0.02
-MAX_CHARACTERS = 20_000
-COUNTER_BITS = 24
-_EMPTY = np.iinfo(np.uint64).max
-_MIXER = np.uint64(0x9E3779B97F4A7C15)
+BAND_BUCKETS = 2  # the number of buckets in an LSH band
+# Two texts are near-duplicates if the estimated Jaccard similarity of their shingles is at least this.
+MIN_JACCARD = 0.7
+# A shingle that occurs in more than this number of documents, and in more than this share of them, is boilerplate such
+# as a form or an email's footer. It is ignored, so that it makes no near-duplicates.
+BOILERPLATE_DOCUMENTS = 10
+BOILERPLATE_SHARE = 0.02
+COUNTER_BITS = 24  # the shingles' document frequencies are counted in a hash table of 2 ** COUNTER_BITS counters
+_EMPTY = np.iinfo(np.uint64).max  # a signature's value for a bucket that has no shingle
+_HASH_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
-
-def _plain(text: str) -> str:
-    return " ".join(text.casefold().split())
-
-
-def sameness(document: Document, cleaned_text: str) -> Hashable:
-    """Return a key that is equal for documents whose cleaned texts differ only in case and spacing."""
-    return _plain(cleaned_text), document.lang, None if document.entities is None else tuple(document.entities)
-
-
-def _runs(text: str) -> Array:
-    """The distinct hashes."""
-    letters = re.sub(r"\W+", " ", text[:MAX_CHARACTERS].casefold()).strip()
-    codes = np.frombuffer(letters.encode("utf-32-le"), np.uint32)
-    hashes = np.zeros(max(len(codes) - SHINGLE + 1, 0), np.uint64)
-    for offset in range(SHINGLE):
-        hashes = (hashes + codes[offset : offset + len(hashes)]) * _MIXER
-        hashes ^= hashes >> np.uint64(32)
-    return np.unique(hashes)
-
-
-def _signatures(texts: Sequence[str]) -> Array:
-    counters = np.uint64(1 << COUNTER_BITS)
-    frequency = np.zeros(counters, np.int32)
-    for text in texts:
-        frequency[_runs(text) % counters] += 1
-    signatures = np.full((len(texts), BUCKETS), _EMPTY)
-    common = max(COMMON_DOCUMENTS, COMMON_SHARE * len(texts))
-    # Among very many texts, unrelated runs share counters too.
-    common += 2 * frequency.mean()
-    for signature, text in zip(signatures, texts, strict=True):
-        runs = _runs(text)
-        runs = runs[frequency[runs % counters] <= common]
-        np.minimum.at(signature, runs % np.uint64(BUCKETS), runs)
-    return signatures
-
-
-def _leaders(signatures: Array) -> list[int]:
-    """For each text, the first one that it is like. Likeness is never passed along a chain."""
-    leaders = []
-    first_with = dict[bytes, int]()
-    for at, signature in enumerate(signatures):
-        is_filled = signature != _EMPTY
-        bands = [band.tobytes() for band in signature.reshape(-1, BAND)[is_filled.reshape(-1, BAND).any(1)]]
-        others = np.array(sorted({first_with[band] for band in bands if band in first_with}), int)
-        shared = ((signatures[others] == signature) & is_filled).sum(1)
-        alike = others[shared >= ALIKE * ((signatures[others] != _EMPTY) | is_filled).sum(1)]
-        leaders.append(int(alike[0]) if len(alike) else at)
-        if not len(alike):
-            first_with.update({band: at for band in bands if band not in first_with})
-    return leaders
-
-
-def twin_groups(documents: Sequence[Document]) -> Array:
-    """For each document, the position of the first of its group."""
-    first: dict[object, int] = {}
-    texts = texts_to_read(documents)
-    exact = [first.setdefault(key, at) for at, key in enumerate(map(sameness, documents, texts))]
-    distinct = list(first.values())
-    leaders = _leaders(_signatures([texts[at] for at in distinct]))
-    leader_of = {at: distinct[leader] for at, leader in zip(distinct, leaders, strict=True)}
-    return np.array([leader_of[at] for at in exact], int)
-
-
+# How much the warning about conflicting labels quotes.
 SHOWN_CHARACTERS = 60
 SHOWN_LABELS = 3
 
 
-class Merged(NamedTuple):
-    """The rows of one group that have the same labels."""
+def _exact_duplicate_key(document: Document, cleaned_text: str) -> Hashable:
+    """Return a key that is equal for documents whose cleaned texts differ only in case and spacing.
+
+    They must also have the same language, and the same entities if they come with any.
+    """
+    normalised_text = " ".join(cleaned_text.casefold().split())
+    entities = None if document.entities is None else tuple(document.entities)
+    return normalised_text, document.lang, entities
+
+
+def _shingle_hashes(text: str) -> Array:
+    """Return the distinct 64-bit hashes of the text's shingles. Case and punctuation are ignored."""
+    letters = re.sub(r"\W+", " ", text[:MAX_CHARACTERS].casefold()).strip()
+    code_points = np.frombuffer(letters.encode("utf-32-le"), np.uint32)
+    hashes = np.zeros(max(len(code_points) - SHINGLE_CHARACTERS + 1, 0), np.uint64)
+    # Hash all the shingles at once, by mixing in one character of each at a time.
+    for offset in range(SHINGLE_CHARACTERS):
+        hashes = (hashes + code_points[offset : offset + len(hashes)]) * _HASH_MULTIPLIER
+        hashes ^= hashes >> np.uint64(32)
+    return np.unique(hashes)
+
+
+def _minhash_signatures(texts: Sequence[str]) -> Array:
+    """Return each text's MinHash signature, [texts, BUCKETS], from the shingles that are not boilerplate."""
+    counter_count = np.uint64(1 << COUNTER_BITS)
+    document_frequency = np.zeros(counter_count, np.int32)
+    for text in texts:
+        document_frequency[_shingle_hashes(text) % counter_count] += 1
+    max_frequency = max(BOILERPLATE_DOCUMENTS, BOILERPLATE_SHARE * len(texts))
+    # Allow for hash collisions: among very many texts, unrelated shingles share counters.
+    max_frequency += 2 * document_frequency.mean()
+
+    signatures = np.full((len(texts), BUCKETS), _EMPTY)
+    for signature, text in zip(signatures, texts, strict=True):
+        shingles = _shingle_hashes(text)
+        shingles = shingles[document_frequency[shingles % counter_count] <= max_frequency]
+        np.minimum.at(signature, shingles % np.uint64(BUCKETS), shingles)
+    return signatures
+
+
+def _cluster_leaders(signatures: Array) -> list[int]:
+    """Cluster the signatures [texts, BUCKETS] in one pass, and return the index of each text's leader.
+
+    A text joins the earliest leader that LSH finds and that is similar enough, or else becomes a leader itself. Texts
+    are compared only with leaders, so similarity is never passed along a chain.
+    """
+    leaders = []
+    leader_by_band = dict[bytes, int]()  # the first leader that has each band
+    for index, signature in enumerate(signatures):
+        is_filled = signature != _EMPTY
+        is_band_filled = is_filled.reshape(-1, BAND_BUCKETS).any(1)
+        bands = [band.tobytes() for band in signature.reshape(-1, BAND_BUCKETS)[is_band_filled]]
+        candidates = np.array(sorted({leader_by_band[band] for band in bands if band in leader_by_band}), int)
+        # The Jaccard similarity is estimated as the share of equal buckets, among those that either text fills.
+        equal_buckets = ((signatures[candidates] == signature) & is_filled).sum(1)
+        filled_buckets = ((signatures[candidates] != _EMPTY) | is_filled).sum(1)
+        similar = candidates[equal_buckets >= MIN_JACCARD * filled_buckets]
+        if len(similar):
+            leaders.append(int(similar[0]))
+        else:
+            leaders.append(index)
+            leader_by_band.update({band: index for band in bands if band not in leader_by_band})
+    return leaders
+
+
+def near_duplicate_groups(documents: Sequence[Document]) -> Array:
+    """Group exact and near-duplicates, and return for each document the index of the first one in its group."""
+    texts = texts_to_read(documents)
+    keys = map(_exact_duplicate_key, documents, texts)
+    first_by_key: dict[object, int] = {}
+    first_copies = [first_by_key.setdefault(key, index) for index, key in enumerate(keys)]
+    # Only the first copy of each text is hashed.
+    distinct = list(first_by_key.values())
+    leaders = _cluster_leaders(_minhash_signatures([texts[index] for index in distinct]))
+    leader_of = {index: distinct[leader] for index, leader in zip(distinct, leaders, strict=True)}
+    return np.array([leader_of[index] for index in first_copies], int)
+
+
+class MergedRows(NamedTuple):
+    """The training rows that are in one group of duplicates and have the same labels."""
 
     group: Hashable
-    positions: list[int]
-    weight: float  # what the merged row weighs in training
+    positions: list[int]  # the rows' indexes among the documents
+    weight: float  # the sample weight of the one row that replaces them
     votes: float  # the sum of the weights that the user gave them
 
 
-def merge_rows(groups: Sequence[Hashable], documents: Sequence[Document]) -> list[Merged]:
+def merge_rows(groups: Sequence[Hashable], documents: Sequence[Document]) -> list[MergedRows]:
     """Merge the rows that share a group and a label, in the order in which they first appear.
 
-    A group's majority label weighs as much as the group's heaviest row, and its other labels weigh in proportion.
-    So 99 rows of `sports` and one of `politics` become two rows, with weights of 1 and 1/99.
+    `groups` has a key for each document, which is equal for duplicates. A group's majority label weighs as much as the
+    group's heaviest row, and its other labels weigh in proportion. So 99 rows of `sports` and one of `politics` become
+    two rows, with weights of 1 and 1/99.
     """
-    members: dict[tuple[Hashable, frozenset[Hashable]], list[int]] = {}
+    members: dict[tuple[Hashable, frozenset[Hashable]], list[int]] = {}  # by group and set of labels
     heaviest_row: dict[Hashable, float] = {}
-    for at, (group, document) in enumerate(zip(groups, documents, strict=True)):
-        members.setdefault((group, frozenset(names_in(document.label))), []).append(at)
+    for index, (group, document) in enumerate(zip(groups, documents, strict=True)):
+        members.setdefault((group, frozenset(names_in(document.label))), []).append(index)
         heaviest_row[group] = max(heaviest_row.get(group, 0), document.weight)
 
+    # A document that came from an earlier merge carries the votes of the rows that it replaced.
     row_votes = [document.votes or document.weight for document in documents]
-    votes = {key: sum(row_votes[at] for at in positions) for key, positions in members.items()}
-    most_votes: dict[Hashable, float] = {}
+    votes = {key: sum(row_votes[index] for index in positions) for key, positions in members.items()}
+    majority_votes: dict[Hashable, float] = {}
     for (group, _), count in votes.items():
-        most_votes[group] = max(most_votes.get(group, 0), count)
-    return [
-        Merged(group, positions, heaviest_row[group] * (votes[group, names] / most_votes[group]), votes[group, names])
-        for (group, names), positions in members.items()
-    ]
+        majority_votes[group] = max(majority_votes.get(group, 0), count)
+
+    merged = []
+    for (group, names), positions in members.items():
+        weight = heaviest_row[group] * (votes[group, names] / majority_votes[group])
+        merged.append(MergedRows(group, positions, weight, votes[group, names]))
+    return merged
 
 
-def _warn_of_conflicts(documents: list[Document], merged: list[Merged]) -> None:
-    by_text: dict[Hashable, list[Merged]] = {}
+def _warn_of_conflicts(documents: list[Document], merged: list[MergedRows]) -> None:
+    """Warn if the copies of any text have different labels, and quote the first such text."""
+    by_text: dict[Hashable, list[MergedRows]] = {}
     for rows in merged:
         by_text.setdefault(rows.group, []).append(rows)
     conflicts = [labellings for labellings in by_text.values() if len(labellings) > 1]
     if not conflicts:
         return
-    first = sorted(conflicts[0], key=lambda rows: -len(rows.positions))
-    text = documents[first[0].positions[0]].text[:SHOWN_CHARACTERS]
-    counts = ", ".join(
-        f"{documents[rows.positions[0]].label!r} in {len(rows.positions):,}" for rows in first[:SHOWN_LABELS]
-    )
+    shown = sorted(conflicts[0], key=lambda rows: -len(rows.positions))[:SHOWN_LABELS]
+    text = documents[shown[0].positions[0]].text[:SHOWN_CHARACTERS]
+    counts = ", ".join(f"{documents[rows.positions[0]].label!r} in {len(rows.positions):,}" for rows in shown)
     warn(
         f"Texts with conflicting labels: {len(conflicts):,}. The rows of {text!r} have {counts}. "
         "Each label counts by its share of the rows. Correct any that are mistakes."
     )
 
 
-def distinct(documents: list[Document]) -> list[Document]:
-    """Return one row for each text and label, and report conflicts. A row that weighs nothing is left out."""
-    weighty = [document for document in documents if document.weight > 0]
-    if documents and not weighty:
+def merge_exact_duplicates(documents: list[Document]) -> list[Document]:
+    """Return one weighted row for each text and label, and report conflicts. Rows with a weight of 0 are dropped."""
+    kept = [document for document in documents if document.weight > 0]
+    if documents and not kept:
         raise MboeError("Every example has a weight of 0. Give some of them more.")
-    sizes = class_sizes(document.label for document in weighty)
-    if lost := [name for name in class_sizes(document.label for document in documents) if name not in sizes]:
+    all_classes = class_sizes(document.label for document in documents)
+    kept_classes = class_sizes(document.label for document in kept)
+    if lost := [name for name in all_classes if name not in kept_classes]:
         warn(f"Every example of {lost[0]!r} has a weight of 0, so that label will hardly be predicted.")
 
-    keys = list(map(sameness, weighty, texts_to_read(weighty)))
-    merged = merge_rows(keys, weighty)
-    _warn_of_conflicts(weighty, merged)
+    keys = list(map(_exact_duplicate_key, kept, texts_to_read(kept)))
+    merged = merge_rows(keys, kept)
+    _warn_of_conflicts(kept, merged)
     if len(merged) < len(documents):
         say(f"Training rows that repeat another, or weigh nothing, are left out: {len(documents) - len(merged):,}.")
-    return [replace(weighty[rows.positions[0]], weight=rows.weight, votes=rows.votes) for rows in merged]
+    return [replace(kept[rows.positions[0]], weight=rows.weight, votes=rows.votes) for rows in merged]

@@ -1,4 +1,8 @@
-"""Downloading a task's data from the Hugging Face Hub, into the data folder."""
+"""Download a task's data set from the Hugging Face Hub into the data folder.
+
+Only the languages that can be used are fetched: the source language, which is trained on, and the built ones, whose
+dictionaries are in the data folder.
+"""
 
 from pkgutil import resolve_name
 
@@ -9,36 +13,46 @@ from mboe_core.saving.files import locked, replacing
 from mboe_train.hub import first_line
 from mboe_train.tasks import FETCHERS
 
-# It lists the languages that have been asked for. Files in a folder without it are the user's own.
+# This file lists the languages that have been requested from the Hub. In a folder without it, the files are the user's.
 RECORD = ".fetched"
-EVERY_LANGUAGE = "*"
+EVERY_LANGUAGE = "*"  # in that list, for a data set that comes whole
 
 
 def fetch_if_needed(folder: DataFolder, task: str, source: str, needs_build: bool) -> None:
-    home = folder.dataset(task)
+    """Download the task's data for the `source` language and the built ones, except what was fetched before.
+
+    Nothing is done if the user has put files of their own in the task's folder. With `needs_build`, it is an error for
+    the source language not to be built.
+    """
+    task_folder = folder.dataset(task)
     built = set(folder.stores())
-    record = home / RECORD
-    if not record.exists() and any(home.glob("[!.]*")):
+    record = task_folder / RECORD
+    if not record.exists() and any(task_folder.glob("[!.]*")):
         return
-    to_build = [source] * (source not in built) + ["fr", "ja"] * (not built - {source})
+    built_targets = built - {source}
+    # The languages for the command that the messages suggest. French and Japanese are only examples.
+    to_build = [] if source in built else [source]
+    if not built_targets:
+        to_build += ["fr", "ja"]
     command = folder.command(f"build {' '.join(dict.fromkeys(to_build))}")
     if needs_build and source not in built:
         raise MboeError(
             f"{task} trains in '{source}', which is not built, and scores the built languages. Run {command}."
         )
-    if not built - {source}:
+    if not built_targets:
         warn(f"{task} scores only the built languages. To score others, run a command such as {command}.")
-    with writing_to(home), locked(home):
-        asked = set(record.read_text("utf-8").split()) if record.exists() else set()
-        if EVERY_LANGUAGE in asked or not (wanted := (built | {source}) - asked):
+    with writing_to(task_folder), locked(task_folder):
+        fetched = set(record.read_text("utf-8").split()) if record.exists() else set()
+        wanted = (built | {source}) - fetched
+        if EVERY_LANGUAGE in fetched or not wanted:
             return
-        record.touch()
+        record.touch()  # so that an interrupted download is not taken for the user's own files
         try:
-            asked |= resolve_name(FETCHERS[task])(home, wanted)
-        except Exception as error:  # each of the libraries underneath has its own kinds
+            fetched |= resolve_name(FETCHERS[task])(task_folder, wanted)
+        except Exception as error:  # each of the underlying libraries raises its own types
             raise MboeError(
                 f"The data of {task} could not be fetched: {first_line(error)} "
                 "Run the same command again, or name a copy with --dataset."
             ) from error
         with replacing(record) as draft:
-            draft.write_text(" ".join(sorted(asked)), "utf-8")
+            draft.write_text(" ".join(sorted(fetched)), "utf-8")

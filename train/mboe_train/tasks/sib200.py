@@ -1,4 +1,7 @@
-"""SIB-200: sentences in 205 languages and scripts, on seven topics."""
+"""Download and read SIB-200: sentences in 205 languages and scripts, each labelled with one of seven topics.
+
+The data set has a folder for each language and script, such as `eng_Latn`, with `train.tsv`, `dev.tsv` and `test.tsv`.
+"""
 
 import re
 import shutil
@@ -17,22 +20,26 @@ REPOSITORY = "Davlan/sib200"
 _FILE = re.compile(r"data/([a-z]{3}_[A-Z][a-z]{3})/(?:train|dev|test)\.tsv")
 
 
-def _language(code: str) -> str | None:
+def _wiki_code_or_none(code: str) -> str | None:
+    """Return Wikipedia's code for a language, such as "en" for "eng_Latn", or None if `code` is not a language's."""
     try:
         return wiki_code(code)
     except MboeError:
         return None
 
 
-def fetch_sib200(home: Path, langs: set[str]) -> set[str]:
-    """Return the languages that need not be asked for again."""
+def fetch_sib200(task_folder: Path, langs: set[str]) -> set[str]:
+    """Download the files of `langs` into `task_folder`, and return the languages that need not be requested again.
+
+    That is all of `langs`, including any that the data set lacks.
+    """
     from huggingface_hub import hf_hub_download, list_repo_files
 
     say(f"Fetching SIB-200 from {REPOSITORY}: under 1 MB a language, under CC BY-SA 4.0.")
     for file in list_repo_files(REPOSITORY, repo_type="dataset"):
-        if (match := _FILE.fullmatch(file)) and _language(match[1]) in langs:
+        if (match := _FILE.fullmatch(file)) and _wiki_code_or_none(match[1]) in langs:
             cached = hf_hub_download(REPOSITORY, file, repo_type="dataset")
-            target = home / match[1] / Path(file).name
+            target = task_folder / match[1] / Path(file).name
             target.parent.mkdir(exist_ok=True)
             with replacing(target) as draft:
                 shutil.copyfile(cached, draft)
@@ -40,14 +47,17 @@ def fetch_sib200(home: Path, langs: set[str]) -> set[str]:
 
 
 def read_sib200(folder: Path, lang: str, _built: Collection[str] = ()) -> Task:
-    """Every language in the folder is scored. Only built ones are fetched to it."""
-    found: dict[Path, str] = {}
+    """Return the task that trains in `lang`, and tests on every language in the folder.
+
+    `_built`, the languages whose dictionaries are built, is not needed here, since only those are downloaded.
+    """
+    lang_by_folder: dict[Path, str] = {}
     for test in sorted(folder.glob("**/???_????/test.tsv")):
-        if code := _language(test.parent.name):
-            found[test.parent] = code
+        if code := _wiki_code_or_none(test.parent.name):
+            lang_by_folder[test.parent] = code
         else:
             warn(f"{test.parent} is left out: its name is not a language code.")
-    if not found:
+    if not lang_by_folder:
         raise absent(
             "SIB-200",
             folder,
@@ -55,21 +65,25 @@ def read_sib200(folder: Path, lang: str, _built: Collection[str] = ()) -> Task:
             "https://huggingface.co/datasets/Davlan/sib200, which has eng_Latn/train.tsv.",
         )
 
-    def split(path: Path, name: str) -> list[Document]:
-        return read_labelled(path / f"{name}.tsv", Layout(found[path], label_column="category", encoding=None))
+    def read_split(path: Path, name: str) -> list[Document]:
+        return read_labelled(path / f"{name}.tsv", Layout(lang_by_folder[path], label_column="category", encoding=None))
 
-    trainable = {code: path for path, code in reversed(found.items()) if (path / "train.tsv").exists()}
+    # The order is reversed so that, of a language's two scripts, the first is trained on.
+    trainable = {code: path for path, code in reversed(lang_by_folder.items()) if (path / "train.tsv").exists()}
     if lang not in trainable:
         raise lacks_source(folder, lang, list(trainable))
     source = trainable[lang]
-    train = split(source, "train")
-    dev = split(source, "dev") if (source / "dev.tsv").exists() else []
-    codes = list(found.values())
-    # Some languages come in two scripts.
-    tests = {
-        ("test" if codes.count(code) == 1 else f"test {path.name}", code): split(path, "test")
-        for path, code in sorted(found.items(), key=lambda entry: (entry[1] != lang, entry[1]))
-    }
-    train, dev, *tested = spelled_alike([train, dev, *tests.values()])
-    splits = (train, dev) if dev else hold_out(train)
-    return Task("sib200", lang, *splits, dict(zip(tests, tested, strict=True)), is_held_out=not dev)
+    train = read_split(source, "train")
+    dev = read_split(source, "dev") if (source / "dev.tsv").exists() else []
+    codes = list(lang_by_folder.values())
+    tests = {}
+    # The source language comes first, and then the others in order of their codes.
+    for path, code in sorted(lang_by_folder.items(), key=lambda entry: (entry[1] != lang, entry[1])):
+        # Some languages come in two scripts, whose test sets need different names.
+        split_name = "test" if codes.count(code) == 1 else f"test {path.name}"
+        tests[split_name, code] = read_split(path, "test")
+    train, dev, *test_splits = spelled_alike([train, dev, *tests.values()])
+    is_held_out = not dev
+    if is_held_out:
+        train, dev = hold_out(train)
+    return Task("sib200", lang, train, dev, dict(zip(tests, test_splits, strict=True)), is_held_out=is_held_out)

@@ -1,4 +1,8 @@
-"""A user's own labelled files."""
+"""Make a `Task` from a user's own labelled files, or from the labels' names alone for zero-shot classification.
+
+A `Layout` says how to read a file: its columns, its encoding and its language. The source language is the one that the
+model is trained in.
+"""
 
 import os
 import re
@@ -18,17 +22,23 @@ from mboe_core.runtime.progress import say, warn
 from mboe_train.tasks.labelled import read_labelled, spelled_alike
 from mboe_train.tasks.task import Task, hold_out, most_common_language
 
+# The ways to give the labels of a zero-shot task. See `without_examples`.
 Labels = Sequence[str] | Mapping[str, str] | StrPath
 
 
 def read_test_file(given: str, layout: Layout) -> tuple[Path, list[Document]]:
-    """The language is in the `lang` column, or before the name as in `ja=test.csv`, or it is the source's."""
+    """Return the path and the documents of a test file, which is `given` as "test.csv" or as "ja=test.csv".
+
+    The language comes from the file's `lang` column, from that prefix, or else from the layout. If the file's name
+    suggests another language than the layout's, the user is told.
+    """
     code, name = split_language(given)
     if code:
         return Path(name), read_labelled(user_path(name), replace(layout, lang=code))
     documents = read_labelled(user_path(given), layout)
+    # Parts of the file's name that look like language codes, as in "test_ja.csv".
     hints = [part for part in re.split(r"[._-]", Path(given).stem) if len(part) == 2 and part in language_prefixes()]
-    if hints and {document.lang for document in documents} == {layout.lang} != {hints[-1]}:
+    if hints and hints[-1] != layout.lang and {document.lang for document in documents} == {layout.lang}:
         say(f"{given} is read as '{layout.lang}'. If it is in another language, write --test {hints[-1]}={given}.")
     return Path(given), documents
 
@@ -36,37 +46,55 @@ def read_test_file(given: str, layout: Layout) -> tuple[Path, list[Document]]:
 def _with_tests(
     splits: list[list[Document]], test_files: Sequence[str], layout: Layout
 ) -> tuple[list[list[Document]], dict[tuple[str, str], list[Document]]]:
-    """The splits, and the tests by name and language, with each label spelled alike in all of them."""
-    parts: dict[tuple[Path, str], list[Document]] = {}
-    for file, documents in (read_test_file(given, layout) for given in dict.fromkeys(test_files)):
+    """Read the test files, and give each label one spelling across them and the other `splits`.
+
+    Return the respelled `splits`, and the test sets by name and language. A file gives one test set for each of its
+    languages.
+    """
+    test_sets: dict[tuple[Path, str], list[Document]] = {}  # by file and language
+    for given in dict.fromkeys(test_files):
+        file, documents = read_test_file(given, layout)
         for document in documents:
-            parts.setdefault((file, document.lang), []).append(document)
-    spelled = spelled_alike([*splits, *parts.values()])
-    langs = Counter(code for _, code in parts)
-    # These names go into cards and reports, so they have no folders. A number tells namesakes apart.
-    namesakes = Counter((file.name, code) for file, code in parts)
-    keys = [
-        ("test" if langs[code] == 1 else f"test {file.name}" + f" #{number}" * (namesakes[file.name, code] > 1), code)
-        for number, (file, code) in enumerate(parts, 1)
-    ]
-    return spelled[: len(splits)], dict(zip(keys, spelled[len(splits) :], strict=True))
+            test_sets.setdefault((file, document.lang), []).append(document)
+    respelled = spelled_alike([*splits, *test_sets.values()])
+
+    # Give each test set the shortest name that is unique in its language. The names go into model cards and reports,
+    # so they must not reveal the user's folders.
+    sets_by_lang = Counter(lang for _, lang in test_sets)
+    sets_by_file_name = Counter((file.name, lang) for file, lang in test_sets)
+    keys = []
+    for number, (file, lang) in enumerate(test_sets, 1):
+        name = "test"
+        if sets_by_lang[lang] > 1:
+            name += f" {file.name}"
+        if sets_by_file_name[file.name, lang] > 1:
+            name += f" #{number}"
+        keys.append((name, lang))
+    return respelled[: len(splits)], dict(zip(keys, respelled[len(splits) :], strict=True))
 
 
-def _named_after(path: Path) -> str:
+def _task_name(path: Path) -> str:
+    """Return the file's name without extensions, and with underscores for what a model's name cannot have."""
     return re.sub(r"[^\w.+-]+|^\W+", "_", uncompressed_name(path).stem)
 
 
 def read_user_task(path: Path, layout: Layout, dev_path: Path | None, test_files: Sequence[str]) -> Task:
+    """Return the task for the training file at `path`. With no `dev_path`, development data is held out from it."""
     train = read_labelled(path, layout)
     lang = wiki_code(layout.lang) if layout.lang else most_common_language(train)
     layout = replace(layout, lang=lang, weight_column=None)
-    (train, dev), tests = _with_tests([train, read_labelled(dev_path, layout) if dev_path else []], test_files, layout)
-    train, dev = (train, dev) if dev else hold_out(train)
-    return Task(_named_after(path), lang, train, dev, tests, is_held_out=not dev_path)
+    dev = read_labelled(dev_path, layout) if dev_path else []
+    (train, dev), tests = _with_tests([train, dev], test_files, layout)
+    if not dev:
+        train, dev = hold_out(train)
+    return Task(_task_name(path), lang, train, dev, tests, is_held_out=not dev_path)
 
 
-def _described_in(path: Path, layout: Layout) -> list[tuple[str, str]]:
-    """A table has `label` and may have `description`. Any other file has a label to a line."""
+def _read_label_descriptions(path: Path, layout: Layout) -> list[tuple[str, str]]:
+    """Return the (label, description) pairs in a file. A missing description is "".
+
+    A table has the column `label`, and may have `description`. Any other file has one label on each line.
+    """
     if not is_table(path):
         return [(line, "") for line in lines_of(existing(path), replace(layout, text_column="label"), "label")]
     rows = [row for _, row in read_records(existing(path), layout.encoding, "label")]
@@ -77,24 +105,33 @@ def _described_in(path: Path, layout: Layout) -> list[tuple[str, str]]:
 
 def labels_file(labels: Labels) -> Path | None:
     """Return the file that `labels` names, or None if it holds the labels themselves."""
+    # A string is a path if it has no comma and ends in an extension.
     if isinstance(labels, os.PathLike) or (isinstance(labels, str) and re.fullmatch(r"[^,]*\.\w+", labels)):
         return user_path(labels)
     return None
 
 
 def without_examples(labels: Labels, layout: Layout, test_files: Sequence[str]) -> Task:
-    """`labels` are names, names with descriptions, a file of either, or one string with commas between names."""
+    """Return a zero-shot task, which has labels and any test sets but no training data.
+
+    `labels` is a list of names, a mapping from names to descriptions, a file of either, or one string with commas
+    between the names.
+    """
     name = "labels"
     if path := labels_file(labels):
-        name = _named_after(path)
-        pairs = _described_in(path, layout)
+        name = _task_name(path)
+        pairs = _read_label_descriptions(path, layout)
     elif isinstance(labels, Mapping):
         pairs = [(as_text(label), as_text(text)) for label, text in labels.items()]
     else:
         names = labels.split(",") if isinstance(labels, str) else cast(Sequence[str], labels)
         pairs = [(as_text(label), "") for label in names]
     descriptions: dict[str, str] = {}
-    for label, text in ((label.strip(), text.strip()) for label, text in pairs if label.strip()):
+    for given_label, given_text in pairs:
+        label = given_label.strip()
+        text = given_text.strip()
+        if not label:
+            continue
         if label in descriptions:
             raise MboeError(f"The label {label!r} is given twice. Give each once.")
         descriptions[label] = f"{label}: {text}" if text else ""

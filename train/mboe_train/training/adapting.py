@@ -1,8 +1,14 @@
-"""Fitting a model to a language from that language's Wikipedia, with no labels.
+"""Adapt a trained classifier to another language by self-training on that language's Wikipedia, with no gold labels.
 
-The model scores each entity from its description, which is in English wherever it can be. A paragraph is labelled
-with the scores of its entities and of its article's, and ridge regression learns those labels from its n-grams.
-That counts for more the more entities it was learned through, and the less the model itself can read the language.
+1. The classifier scores each entity from the entity's description, which is in English wherever there is one.
+2. Each sampled paragraph gets a soft pseudo-label: the mean score of the entities that it mentions and of its article's
+   subject.
+3. Ridge regression learns the pseudo-labels from the paragraphs' character n-grams. The result is an `Adapter`, whose
+   logits are added to the classifier's for documents in that language.
+4. The adapter is scaled by a strength. That grows with the number of entities behind the pseudo-labels, and falls with
+   how well the classifier already reads the language.
+
+An item is the number of an entity's Wikidata QID (17 for Q17), and a bag holds the entities detected in one text.
 """
 
 from collections.abc import Sequence
@@ -26,79 +32,128 @@ from mboe_train.model.linear import bag_weights
 from mboe_train.model.predictor import Predictor
 from mboe_train.model.wiki_statistics import sampled_paragraphs
 
-ENTITIES = 4000
-# in characters
-DESCRIPTION = 80
-SENTENCE = 150
-MIN_LABELLED = 20
+MAX_ENTITIES = 4000  # pseudo-labels come from this many entities: those that occur in the most paragraphs
+DESCRIPTION_CHARACTERS = 80  # how much of an entity's description the classifier reads
+SENTENCE_CHARACTERS = 150  # this much of a paragraph's start stands in for a sentence
+MIN_LABELLED = 20  # the fewest paragraphs with an entity that adapting accepts
 # An adapter has a weight for each class and each of up to a million n-grams.
 MAX_ADAPTED_LABELS = 1000
-# An article's own entity weighs as much as this many that a paragraph mentions.
+# The subject of a paragraph's article weighs as much as this many entities that the paragraph mentions.
 SUBJECT_WEIGHT = 3
-# An entity that more paragraphs than this have, such as the wiki's own country, counts for less in each.
-COMMON = 20
-PENALTY = 3
-# At a strength of 1, the adapter's scores for a sentence vary as much as the model's for an entity. These were chosen
-# on SIB-200's development sets, for three models in eight small languages.
-STRENGTH = 0.18
+# An entity that occurs in more paragraphs than this, such as the wiki's own country, counts for less in each.
+COMMON_ENTITY_PARAGRAPHS = 20
+RIDGE_PENALTY = 3
+# A language is taken to put spaces between words if they are over this share of its characters.
+MIN_SHARE_OF_SPACES = 0.05
+# At a strength of 1, the adapter's scores for a sentence vary as much as the classifier's for an entity. These three
+# were chosen on SIB-200's development sets, for three models in eight small languages.
+BASE_STRENGTH = 0.18
 MAX_STRENGTH = 2
-HALF_WAY_ENTITIES = 1000
-JUDGED = 100  # paragraphs
+HALF_STRENGTH_ENTITIES = 1000
+AGREEMENT_PARAGRAPHS = 100  # the sample on which the classifier is compared with the pseudo-labels
+SPREAD_PARAGRAPHS = 1000  # the sample on which the standard deviation of the adapter's logits is measured
 
 
 def _entity_weights(predictor: Predictor, lang: str, paragraphs: pl.DataFrame) -> tuple[Any, Array]:
-    """A sparse row for each paragraph, over the entities that most paragraphs have, and their items."""
+    """Return each entity's weight in each paragraph, as a CSR matrix [paragraphs, entities], and each column's item.
+
+    `paragraphs` has the columns `page_id` and `text`. Only the MAX_ENTITIES most frequent entities are kept.
+    """
     index = open_index(predictor.folder, lang)
-    subjects = index.items(index.by_page_id(paragraphs["page_id"].to_numpy()))
+    subjects = index.items(index.by_page_id(paragraphs["page_id"].to_numpy()))  # 0 for an article with no QID
     bags = predictor.reader.detector.bags([Document("", text, lang) for text in paragraphs["text"]])
+    # The subject's weight is squared because `bag_weights` takes a square root.
     weights, items = bag_weights(
         [
             Bag(np.append(bag.items, subject), np.append(bag.commonness, SUBJECT_WEIGHT**2)) if subject else bag
             for bag, subject in zip(bags, subjects.tolist(), strict=True)
         ]
     )
-    frequency = (weights > 0).sum(0)
-    kept = np.argsort(-frequency, kind="stable")[:ENTITIES]
-    return sparse.csr_array(weights[:, kept] / np.sqrt(1 + frequency[kept] / COMMON)), items[kept]
+    paragraph_counts = (weights > 0).sum(0)
+    kept = np.argsort(-paragraph_counts, kind="stable")[:MAX_ENTITIES]
+    damping = np.sqrt(1 + paragraph_counts[kept] / COMMON_ENTITY_PARAGRAPHS)
+    return sparse.csr_array(weights[:, kept] / damping), items[kept]
 
 
-def _labels(weights: Any, scores: Array, page_ids: Array) -> tuple[Array, Array]:
-    """Each paragraph's scores, drawn toward those of its whole article, and how sure they are."""
-    mass = weights.sum(1)
-    sureness = mass / (mass + 1)
-    alone = weights @ scores / (mass + 1)[:, None]
-    articles = np.unique(page_ids, return_inverse=True)[1]
-    members = sparse.csr_array((np.ones(len(articles)), (articles, np.arange(len(articles)))))
-    in_article = (members @ sureness)[articles]
-    total = sureness + in_article / (in_article + 1)
-    labels = (alone + (members @ alone)[articles] / (in_article + 1)[:, None]) / np.maximum(total, 1e-9)[:, None]
-    return labels - np.average(labels, axis=0, weights=total), total
+def _pseudo_labels(entity_weights: Any, entity_scores: Array, page_ids: Array) -> tuple[Array, Array]:
+    """Return the centred pseudo-labels [paragraphs, labels], and a confidence from 0 to 2 in each paragraph's.
+
+    `entity_weights` is [paragraphs, entities] and `entity_scores` is [entities, labels]. A pseudo-label averages two
+    estimates, each weighted by its own confidence: the mean score of the paragraph's entities, and that mean over all
+    the sampled paragraphs of its article. An estimate with a total weight of w has a confidence of w / (w + 1).
+    """
+    # Each `weighted_...` array is an estimate times its confidence.
+    total_weight = entity_weights.sum(1)
+    own_confidence = total_weight / (total_weight + 1)
+    weighted_own_scores = entity_weights @ entity_scores / (total_weight + 1)[:, None]
+
+    articles = np.unique(page_ids, return_inverse=True)[1]  # the number of each paragraph's article
+    # [articles, paragraphs]: multiplying by this sums over each article's paragraphs.
+    membership = sparse.csr_array((np.ones(len(articles)), (articles, np.arange(len(articles)))))
+    article_weight = (membership @ own_confidence)[articles]
+    article_confidence = article_weight / (article_weight + 1)
+    weighted_article_scores = (membership @ weighted_own_scores)[articles] / (article_weight + 1)[:, None]
+
+    confidence = own_confidence + article_confidence
+    labels = (weighted_own_scores + weighted_article_scores) / np.maximum(confidence, 1e-9)[:, None]
+    return labels - np.average(labels, axis=0, weights=confidence), confidence
 
 
 def _centred(scores: Array, multi_label: bool) -> Array:
+    """Subtract each label's mean from `scores` [rows, labels].
+
+    In a single-label task, also subtract each row's mean, which a softmax ignores.
+    """
     scores = scores - scores.mean(0)
     return np.asarray(scores if multi_label else scores - scores.mean(1, keepdims=True))
 
 
-def _agreement(predictor: Predictor, lang: str, texts: pl.Series, labels: Array) -> float:
-    """The correlation between the paragraphs' labels and what the model reads in their first words alone."""
-    documents = [Document("", text[:SENTENCE], lang, entities=[]) for text in texts]
+def _agreement(predictor: Predictor, lang: str, texts: pl.Series, pseudo_labels: Array) -> float:
+    """Measure how well the classifier already reads the language, from -1 to 1.
+
+    That is the correlation between the paragraphs' pseudo-labels and the classifier's logits for their first words,
+    which it is given without any entities.
+    """
+    documents = [Document("", text[:SENTENCE_CHARACTERS], lang, entities=[]) for text in texts]
     with progress(f"judging {lang}", len(documents), "paragraphs") as advance:
         logits = predictor.run(predictor.reader.examples(documents), advance).logits
-    read, given = (_centred(scores, predictor.labels.multi_label).ravel() for scores in (logits, labels))
-    return float(read @ given / max(np.linalg.norm(read) * np.linalg.norm(given), 1e-9))
+    predicted = _centred(logits, predictor.labels.multi_label).ravel()
+    expected = _centred(pseudo_labels, predictor.labels.multi_label).ravel()
+    return float(predicted @ expected / max(np.linalg.norm(predicted) * np.linalg.norm(expected), 1e-9))
 
 
-def strength_of(entities: int, agreement: float) -> float:
-    """Held-out paragraphs cannot judge this: on a small wiki, an adapter knows them by their boilerplate."""
-    evidence = entities / (entities + HALF_WAY_ENTITIES)
-    return min(STRENGTH * evidence / max(agreement, 0.01) ** 2, MAX_STRENGTH)
+def strength_of(entity_count: int, agreement: float) -> float:
+    """Return how much an adapter should count: more with more entities, and less with a higher `_agreement`.
+
+    This is a fixed formula because held-out paragraphs cannot tune it. On a small wiki, an adapter recognises them by
+    their boilerplate.
+    """
+    evidence = entity_count / (entity_count + HALF_STRENGTH_ENTITIES)
+    return min(BASE_STRENGTH * evidence / max(agreement, 0.01) ** 2, MAX_STRENGTH)
+
+
+def _fit_ngram_model(lang: str, texts: pl.Series, pseudo_labels: Array, sample_weights: Array) -> Adapter:
+    """Fit a ridge regression from the TF-IDF values of the texts' hashed character n-grams to their pseudo-labels."""
+    space_count = int(texts.str.count_matches(" ").sum())
+    has_spaces = space_count > MIN_SHARE_OF_SPACES * int(texts.str.len_chars().sum())
+    # Languages that are written without spaces, such as Chinese, have shorter words.
+    ngram_range = np.array([3, 5] if has_spaces else [1, 3])
+    with progress(f"learning {lang}", None, "paragraphs"):
+        counts = count_ngrams(texts.to_list(), ngram_range)
+        document_frequency = np.bincount(counts.indices, minlength=FEATURES)
+        recurring = np.flatnonzero(document_frequency > 1).astype(np.int32)
+        idf = (1 + np.log(len(texts) / document_frequency[recurring])).astype(np.float32)
+        adapter = Adapter(ngram_range, recurring, idf, weights=np.empty(0))
+        regression = Ridge(RIDGE_PENALTY, solver="sparse_cg", tol=0.01, fit_intercept=False)
+        regression.fit(adapter.features(counts), pseudo_labels.astype(np.float32), sample_weights)
+    return adapter._replace(weights=regression.coef_.T.astype(np.float32))
 
 
 class Adapting:
-    """Makes a model's adapters. An entity is scored once, for all the languages."""
+    """Makes one classifier's adapters, a language at a time. Each entity is scored once, for all the languages."""
 
     def __init__(self, predictor: Predictor, langs: Sequence[str]) -> None:
+        """Check that the classifier can be adapted to all of `langs`, before any slow work starts."""
         self._predictor = predictor
         self.langs = wiki_codes(langs)
         folder = predictor.folder
@@ -116,44 +171,46 @@ class Adapting:
         for lang in self.langs:
             if lang not in folder.languages():
                 raise folder.not_built(lang, "build")
-        self._scores: dict[int, Array] = {}
+        self._logits_by_item: dict[int, Array] = {}
 
     def _entity_scores(self, items: Sequence[int]) -> Array:
+        """Return the classifier's centred logits for the entities, [items, labels].
+
+        Each is classified as a document whose text is its description, and whose bag holds that entity alone.
+        """
         predictor = self._predictor
-        described = from_wikis(predictor.folder, np.array([item for item in items if item not in self._scores], int))
+        unscored = np.array([item for item in items if item not in self._logits_by_item], int)
+        descriptions = from_wikis(predictor.folder, unscored)
         documents = [
-            Document("", text[:DESCRIPTION], predictor.lang, entities=[f"Q{item}"]) for item, text in described.items()
+            Document("", text[:DESCRIPTION_CHARACTERS], predictor.lang, entities=[f"Q{item}"])
+            for item, text in descriptions.items()
         ]
         with progress("scoring entities", len(documents), "entities") as advance:
             logits = predictor.run(predictor.reader.examples(documents), advance).logits
-        self._scores |= dict(zip(described, logits, strict=True))
-        return _centred(np.array([self._scores[item] for item in items]), predictor.labels.multi_label)
+        self._logits_by_item |= dict(zip(descriptions, logits, strict=True))
+        return _centred(np.array([self._logits_by_item[item] for item in items]), predictor.labels.multi_label)
 
     def adapter(self, lang: str) -> Adapter:
+        """Return the language's adapter, self-trained on a sample of its Wikipedia and scaled by its strength."""
         paragraphs = sampled_paragraphs(self._predictor.folder, lang)
-        weights, items = _entity_weights(self._predictor, lang, paragraphs)
-        if (labelled := int((weights.sum(1) > 0).sum())) < MIN_LABELLED:
+        entity_weights, items = _entity_weights(self._predictor, lang, paragraphs)
+        labelled = int((entity_weights.sum(1) > 0).sum())
+        if labelled < MIN_LABELLED:
             raise MboeError(
                 f"Only {labelled} paragraphs of '{lang}' have an entity with a QID, and adapting takes {MIN_LABELLED}. "
                 f"Build it from a whole dump with its page_props, or run {self._predictor.folder.command('wikidata')}."
             )
-        scores = self._entity_scores(items.tolist())
-        labels, sureness = _labels(weights, scores, paragraphs["page_id"].to_numpy())
+        entity_scores = self._entity_scores(items.tolist())
+        pseudo_labels, confidence = _pseudo_labels(entity_weights, entity_scores, paragraphs["page_id"].to_numpy())
         texts = paragraphs["text"]
-        has_spaces = int(texts.str.count_matches(" ").sum()) > 0.05 * int(texts.str.len_chars().sum())
-        lengths = np.array([3, 5] if has_spaces else [1, 3])
-        with progress(f"learning {lang}", None, "paragraphs"):
-            counts = count_ngrams(texts.to_list(), lengths)
-            frequency = np.bincount(counts.indices, minlength=FEATURES)
-            known = np.flatnonzero(frequency > 1).astype(np.int32)
-            rarity = (1 + np.log(len(texts) / frequency[known])).astype(np.float32)
-            adapter = Adapter(lengths, known, rarity, np.empty(0))
-            regression = Ridge(PENALTY, solver="sparse_cg", tol=0.01, fit_intercept=False)
-            regression.fit(adapter.features(counts), labels.astype(np.float32), sureness)
-        adapter = adapter._replace(weights=regression.coef_.T.astype(np.float32))
-        spread = adapter.logits(texts[:1000].str.head(SENTENCE).to_list()).std()
-        judged = np.flatnonzero(sureness >= np.median(sureness))[:JUDGED]
-        strength = strength_of(len(items), _agreement(self._predictor, lang, texts[judged], labels[judged]))
-        through = f"{labelled:,} paragraphs, through {len(items):,} entities"
-        say(f"{lang}: learned from {through}. That counts with a strength of {strength:.2f}.")
-        return adapter._replace(weights=adapter.weights * np.float32(strength * scores.std() / (spread or 1)))
+        adapter = _fit_ngram_model(lang, texts, pseudo_labels, confidence)
+
+        sentences = texts[:SPREAD_PARAGRAPHS].str.head(SENTENCE_CHARACTERS).to_list()
+        adapter_spread = adapter.logits(sentences).std()
+        confident = np.flatnonzero(confidence >= np.median(confidence))[:AGREEMENT_PARAGRAPHS]
+        agreement = _agreement(self._predictor, lang, texts[confident], pseudo_labels[confident])
+        strength = strength_of(len(items), agreement)
+        evidence = f"{labelled:,} paragraphs, through {len(items):,} entities"
+        say(f"{lang}: learned from {evidence}. That counts with a strength of {strength:.2f}.")
+        scale = np.float32(strength * entity_scores.std() / (adapter_spread or 1))
+        return adapter._replace(weights=adapter.weights * scale)

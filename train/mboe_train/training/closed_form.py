@@ -1,8 +1,15 @@
-"""Fitting the linear model, which takes one pass of a frozen encoder and no epochs.
+"""Fit the linear model in closed form: one pass of a frozen encoder, ridge regression and stacking, with no epochs.
 
-The text and the bag each give two views: a ridge regression on the examples, and the likeness to the labels' names.
-Each view counts by how well it predicts documents that it has not seen. So the names count with few examples, the
-text with sentences, and the bag with long documents.
+A document has a text vector of d dimensions, and a bag: the entities detected in it, whose mean vector has W
+dimensions. Either width is 0 if the recipe (the model's variant) does not use that input. There are L labels.
+
+Each input gives two base models: a ridge regression on the examples, and a zero-shot classifier that compares the
+vector with those of the labels' names. Stacking weighs each base model by how well it predicts documents that it has
+not seen, which for ridge regression are its leave-one-out scores. So the names count most with few examples, the text
+with sentences, and the bag with long documents.
+
+The result is a `Head`, whose fields are described in `model/linear.py`. A static model is one whose text vector is a
+mean of token embeddings. It has a `reader.words`, and no `encoder`.
 """
 
 from collections.abc import Sequence
@@ -25,185 +32,252 @@ from mboe_train.model.recipes import recipe_named
 from mboe_train.model.settings import Settings
 from mboe_train.model.splits import Split, Stream
 from mboe_train.model.static_text import words_for
-from mboe_train.tasks.duplicates import Merged, merge_rows, twin_groups
+from mboe_train.tasks.duplicates import MergedRows, merge_rows, near_duplicate_groups
 from mboe_train.tasks.task import Task
 from mboe_train.training.checkpoints import Checkpoint
-from mboe_train.training.forecast import tell_time
-from mboe_train.training.ridge import View, combined, ridge, weigh
-from mboe_train.training.weighting import class_weights, importance
+from mboe_train.training.forecast import print_time_estimate
+from mboe_train.training.ridge import BaseModel, fit_ridge, fit_stacking, stacked
+from mboe_train.training.weighting import class_weights, sample_weights_of
 
-MAX_DOCUMENTS = 50_000
-MAX_WEIGHED = 5000
-# With over 1,000 classes, fewer documents weigh the views, so that their scores fit in memory.
-MAX_WEIGHED_SCORES = 5_000_000
-PHRASINGS = ("{}", "This text is about {}.", "{} news", "Topic: {}")
-# Without examples, a cosine is multiplied by this to make a logit.
-SHARPNESS = 20
-# A static model is otherwise less confident than it is right, on the development sets of the news and of SIB-200.
-STATIC_SHARPNESS = 1.15
+MAX_DOCUMENTS = 50_000  # a larger training set is sampled
+MAX_SCORED_DOCUMENTS = 5000  # the most documents that stacking, or validation, scores
+# With over 1,000 classes, stacking uses fewer documents, so that their scores fit in memory.
+MAX_STACKING_SCORES = 5_000_000
+TARGET_ROWS_AT_ONCE = 1000
+# The prompt templates for a label's name. Their vectors are averaged.
+TEMPLATES = ("{}", "This text is about {}.", "{} news", "Topic: {}")
+# The inverse temperature of a model with no examples: a cosine is multiplied by this to make a logit.
+ZERO_SHOT_LOGIT_SCALE = 20
+# Temperature scaling for a static model, which is otherwise underconfident on the development sets of the news and of
+# SIB-200.
+STATIC_LOGIT_SCALE = 1.15
+# The texts' centroid is used only if their median dot product with it is over this many standard deviations.
+MIN_CENTROID_DEVIATIONS = 1.5
 
 
-def _contrasts(vectors: Array) -> Array:
-    """Weights that score a text by its likeness to each label, beside the others."""
-    directions = unit_length(vectors)
+def _similarity_weights(label_vectors: Array) -> Array:
+    """Return weights [width, L] that score a vector by its similarity to each label's, minus the mean over labels."""
+    directions = unit_length(label_vectors)
     return np.asarray((directions - directions.mean(0)).T)
 
 
-def _name_weights(predictor: LinearPredictor, names: list[str], phrasings: Sequence[str] = PHRASINGS) -> Array:
+def _zero_shot_text_weights(
+    predictor: LinearPredictor, names: list[str], templates: Sequence[str] = TEMPLATES
+) -> Array:
+    """Return weights [d, L] that score a text vector by its similarity to each label's name.
+
+    A sentence encoder reads each name in each of the `templates`. A static model reads the bare names.
+    """
     if words := predictor.reader.words:
-        return _contrasts(words.encoder.encode(names))
+        return _similarity_weights(words.encoder.encode(names))
     if predictor.encoder is None:
         return np.empty((0, len(names)))
-    phrases = [phrasing.format(name) for phrasing in phrasings for name in names]
-    vectors = unit_length(predictor.encoder.vectors(predictor.encoder.in_windows(phrases, 1)[0], predictor.device))
-    return _contrasts(vectors.reshape(len(phrasings), len(names), -1).sum(0))
+    prompts = [template.format(name) for template in templates for name in names]
+    tokens, _ = predictor.encoder.in_windows(prompts, 1)
+    vectors = unit_length(predictor.encoder.vectors(tokens, predictor.device))
+    return _similarity_weights(vectors.reshape(len(templates), len(names), -1).sum(0))
 
 
 def _bag_vectors(predictor: LinearPredictor, examples: Sequence[Example]) -> tuple[Array, Array]:
-    """Each bag's vector, and the average entity, which they are measured from."""
+    """Return the bags' mean entity vectors [examples, W], and the average entity's vector [W] that centres them."""
     if predictor.embeddings is None:
         return np.empty((len(examples), 0)), np.empty(0)
+    # Make the entity vectors that are missing. Then `visible` drops the entities that still have none.
     predictor.embeddings.cover(bag_weights([example.bag for example in examples])[1])
     weights, items = bag_weights([predictor.visible(example).bag for example in examples])
     if not len(items):
-        lack = "No entity with a QID was found in the training data"
+        problem = "No entity with a QID was found in the training data"
         info = predictor.folder.command("info")
         if predictor.recipe.text == "none":
-            raise MboeError(f"{lack}, and this recipe reads nothing else. Check --lang and {info}.")
-        warn(f"{lack}, so only its text counts. Check {info}.")
+            raise MboeError(f"{problem}, and this recipe reads nothing else. Check --lang and {info}.")
+        warn(f"{problem}, so only its text counts. Check {info}.")
     vectors = predictor.embeddings.read(items).astype(np.float32)
     centre = weights.sum(0) @ vectors / max(weights.sum(), 1)
     vectors -= centre
     return shrunk_mean(weights, vectors), centre
 
 
-def _views(centred: Array, named: Array, targets: Any, weighed: int, shares: Array) -> list[View]:
-    return [ridge(centred.astype(np.float64), targets, weighed, shares), View(named, centred[:weighed] @ named)]
+def _base_models(
+    centred: Array, zero_shot_weights: Array, targets: Any, scored_count: int, sample_weights: Array
+) -> list[BaseModel]:
+    """Return the two base models for the vectors `centred`: a ridge regression, and the zero-shot classifier.
+
+    Each has scores for the first `scored_count` documents.
+    """
+    regression = fit_ridge(centred.astype(np.float64), targets, scored_count, sample_weights)
+    zero_shot = BaseModel(zero_shot_weights, centred[:scored_count] @ zero_shot_weights)
+    return [regression, zero_shot]
 
 
-def _without_examples(names: Array) -> Head:
-    width, count = names.shape
+def _zero_shot_head(text_weights: Array) -> Head:
+    """Return a head that scores only the text, by the zero-shot weights [d, L]. Every other part is turned off."""
+    width, label_count = text_weights.shape
     return Head(
-        text=SHARPNESS * names,
+        text=ZERO_SHOT_LOGIT_SCALE * text_weights,
         text_centre=np.zeros(width),
         whitening=np.zeros((width, 0)),
         centre=np.zeros(0),
-        entities=np.zeros((0, count)),
-        bag_bias=np.zeros(count),
+        entities=np.zeros((0, label_count)),
+        bag_bias=np.zeros(label_count),
         bag_share=np.zeros(()),
-        bias=np.zeros(count),
-        fading=np.zeros(()),
-        common=np.zeros((width, 0)),
+        bias=np.zeros(label_count),
+        fading=np.zeros(()),  # the stored name for the steepness of temperature scaling
+        common=np.zeros((width, 0)),  # the stored name for the scaled centroid
     )
 
 
-def _common(texts: Array) -> Array:
-    """A static model's measure of likeness to the training data. It is linear, so it folds as the scores do.
+def _scaled_centroid(texts: Array) -> Array:
+    """Return the centroid of the training vectors `texts` as [d, 1], scaled so that the median text scores 1 on it.
 
-    The vectors are centred on the wiki, so it is their mean. Texts as varied as the wiki's own have none.
+    A static model measures how like the training data a text is by its dot product with the centroid. That is linear,
+    so it can be precomputed for each token, as the labels' scores are. The vectors are centred on the wiki, so texts as
+    varied as the wiki's own have no common direction. For those, the result is empty: [d, 0].
     """
-    mean = texts.mean(0)
-    left_out = (len(texts) * texts @ mean - (texts**2).sum(1)) / (len(texts) - 1)
-    usual = np.median(left_out)
-    return np.asarray(mean[:, None] / usual) if usual > 1.5 * left_out.std() else np.zeros((len(mean), 0))
+    centroid = texts.mean(0)
+    # Each text's dot product with the mean of all the others.
+    leave_one_out = (len(texts) * texts @ centroid - (texts**2).sum(1)) / (len(texts) - 1)
+    median = np.median(leave_one_out)
+    if median > MIN_CENTROID_DEVIATIONS * leave_one_out.std():
+        return np.asarray(centroid[:, None] / median)
+    return np.zeros((len(centroid), 0))
 
 
-def _merged_twins(train: Split, chosen: list[int]) -> list[Merged]:
-    """Merge the chosen documents that are near copies and have the same labels.
+def _merge_near_duplicates(train: Split, chosen: list[int]) -> list[MergedRows]:
+    """Group the `chosen` documents that are near-duplicates with the same labels. Positions are indexes of `chosen`.
 
-    A leave-one-out score would otherwise be flattered by the copy that stays in.
+    Otherwise a leave-one-out score would be inflated by the copy that stays in. A stream's documents are not merged.
     """
     if isinstance(train, Stream):
-        return [Merged(at, [at], weight=1, votes=1) for at in range(len(chosen))]
-    documents = [train[at] for at in chosen]
-    return merge_rows(twin_groups(documents).tolist(), documents)
+        return [MergedRows(index, [index], weight=1, votes=1) for index in range(len(chosen))]
+    documents = [train[index] for index in chosen]
+    return merge_rows(near_duplicate_groups(documents).tolist(), documents)
 
 
-def _merging(examples: Sequence[Example], merged: list[Merged]) -> tuple[Any, list[Example]]:
-    """Return the matrix that averages each row's examples, and an example that stands for each row."""
+def _averaging_matrix(merged: list[MergedRows]) -> Any:
+    """Return the CSR matrix [groups, examples] that averages the vectors of each group's examples."""
     sizes = np.array([len(rows.positions) for rows in merged])
     columns = np.concatenate([rows.positions for rows in merged])
-    averaging = sparse.csr_array((np.repeat(1 / sizes, sizes), columns, np.cumsum([0, *sizes])))
-    return averaging, [replace(examples[rows.positions[0]], weight=rows.weight) for rows in merged]
+    return sparse.csr_array((np.repeat(1 / sizes, sizes), columns, np.cumsum([0, *sizes])))
+
+
+def _sparse_targets(examples: Sequence[Example], labels: LabelSet) -> Any:
+    """Return the one-hot or multi-hot labels as a CSR matrix [examples, L], with few rows dense at any time."""
+    blocks = []
+    for start in range(0, len(examples), TARGET_ROWS_AT_ONCE):
+        gold = [example.label for example in examples[start : start + TARGET_ROWS_AT_ONCE]]
+        blocks.append(sparse.csr_array(labels.targets(gold)))
+    return sparse.vstack(blocks, "csr", np.float64)
 
 
 def _fit_head(
-    predictor: LinearPredictor, examples: Sequence[Example], merged: list[Merged], names: list[str]
+    predictor: LinearPredictor, examples: Sequence[Example], merged: list[MergedRows], names: list[str]
 ) -> tuple[Sequence[Example], Array]:
-    """Give the predictor its head. Return some examples, and the probabilities of each when it is left out."""
+    """Fit the weights and store them in `predictor.head`. `names` has the text that describes each label.
+
+    Return the examples that stacking used, and their leave-one-out probabilities [examples, L].
+    """
+    # Encode the documents. Each group of near-duplicates then becomes one example, with the group's mean vectors.
     with progress("reading", len(examples), "documents") as advance:
         texts = predictor.text_vectors(examples, advance)
-    bags, centre = _bag_vectors(predictor, examples)
-    averaging, examples = _merging(examples, merged)
-    texts = averaging @ texts
-    bags = averaging @ bags
+    bags, entity_centre = _bag_vectors(predictor, examples)
+    averaging = _averaging_matrix(merged)
+    examples = [replace(examples[rows.positions[0]], weight=rows.weight) for rows in merged]
+    texts = averaging @ texts  # [examples, d]
+    bags = averaging @ bags  # [examples, W]
+
     labels = predictor.labels
-    shares = importance(examples, class_weights(examples, labels, predictor.settings))
-    text_mean = shares @ texts / len(texts)
-    bag_mean = shares @ bags / len(bags)
-    parts = (examples[start : start + 1000] for start in range(0, len(examples), 1000))
-    rows = [sparse.csr_array(labels.targets([example.label for example in part])) for part in parts]
-    targets = sparse.vstack(rows, "csr", np.float64)
-    count = min(MAX_WEIGHED, MAX_WEIGHED_SCORES // len(names))
-    weighed = targets[:count].toarray()
+    sample_weights = sample_weights_of(examples, class_weights(examples, labels, predictor.settings))
+    text_mean = sample_weights @ texts / len(texts)
+    bag_mean = sample_weights @ bags / len(bags)
+    targets = _sparse_targets(examples, labels)
+    # The examples are in random order, so the first ones are a fair sample for stacking.
+    scored_count = min(MAX_SCORED_DOCUMENTS, MAX_STACKING_SCORES // len(names))
+    scored_targets = targets[:scored_count].toarray()
+    scored_weights = sample_weights[:scored_count]
 
-    static = predictor.embeddings and predictor.embeddings.static
-    named_bags = _contrasts(static.encode(names)) if static else np.zeros((bags.shape[1], len(names)))
-    of_bag = _views(bags - bag_mean, named_bags, targets, count, shares)
-    trust_in_bag, bag_bias = weigh(of_bag, weighed, labels, shares[:count])
-    bag = combined(of_bag, trust_in_bag)
+    # Stack the bag's two base models into one classifier. Only entity vectors that come from a static text encoder can
+    # be compared with the labels' names.
+    entity_encoder = predictor.embeddings.static if predictor.embeddings else None
+    if entity_encoder:
+        zero_shot_bag_weights = _similarity_weights(entity_encoder.encode(names))
+    else:
+        zero_shot_bag_weights = np.zeros((bags.shape[1], len(names)))
+    bag_models = _base_models(bags - bag_mean, zero_shot_bag_weights, targets, scored_count, sample_weights)
+    bag_stacking_weights, bag_bias = fit_stacking(bag_models, scored_targets, labels, scored_weights)
+    bag_model = stacked(bag_models, bag_stacking_weights)
 
-    of_text = _views(texts - text_mean, _name_weights(predictor, names), targets, count, shares)
-    trust = np.array([0, 0, 1])
-    bias = bag_bias
+    # Stack the text's two base models and the bag's classifier, in that order.
+    zero_shot_text_weights = _zero_shot_text_weights(predictor, names)
+    text_models = _base_models(texts - text_mean, zero_shot_text_weights, targets, scored_count, sample_weights)
     if texts.shape[1]:
-        trust, bias = weigh([*of_text, bag], weighed, labels, shares[:count])
-    if predictor.reader.words and not labels.multi_label:
-        trust = STATIC_SHARPNESS * trust
-        bias = STATIC_SHARPNESS * bias
-    text = combined(of_text, trust[:-1])
-    bag_share = trust[-1]
-    usual = bag_mean @ bag.weights
+        stacking_weights, bias = fit_stacking([*text_models, bag_model], scored_targets, labels, scored_weights)
+    else:
+        stacking_weights = np.array([0, 0, 1])
+        bias = bag_bias
+    is_static_single_label = bool(predictor.reader.words) and not labels.multi_label
+    if is_static_single_label:
+        stacking_weights = STATIC_LOGIT_SCALE * stacking_weights
+        bias = STATIC_LOGIT_SCALE * bias
+    text_model = stacked(text_models, stacking_weights[:-1])
+    bag_share = stacking_weights[-1]
+
+    # The base models were fitted on vectors centred by their weighted means. The head centres texts by their plain
+    # mean and does not centre bags, so the biases make up the difference.
+    mean_bag_scores = bag_mean @ bag_model.weights
+    # The Mahalanobis distance from the training texts. `fades` turns on temperature scaling by that distance.
     distance = Distance.fitted(texts, fades=not labels.multi_label) if predictor.encoder else None
     head = Head(
-        text=text.weights,
+        text=text_model.weights,
         text_centre=texts.mean(0),
         whitening=distance.whitening if distance else np.zeros((texts.shape[1], 0)),
-        centre=centre,
-        entities=bag.weights,
-        bag_bias=bag_bias - usual,
+        centre=entity_centre,
+        entities=bag_model.weights,
+        bag_bias=bag_bias - mean_bag_scores,
         bag_share=np.array(bag_share),
-        bias=bias - bag_share * usual + (texts.mean(0) - text_mean) @ text.weights,
+        bias=bias - bag_share * mean_bag_scores + (texts.mean(0) - text_mean) @ text_model.weights,
+        # `fading` is the stored name for the steepness of temperature scaling, and `common` for the scaled centroid.
         fading=distance.fading if distance else np.zeros(()),
-        common=_common(texts) if predictor.reader.words and not labels.multi_label else np.zeros((texts.shape[1], 0)),
+        common=_scaled_centroid(texts) if is_static_single_label else np.zeros((texts.shape[1], 0)),
     )
-    predictor.head = Head._make(part.astype(np.float32) for part in head)
-    return examples[:count], labels.probabilities(text.scores + bag_share * bag.scores + bias)
+    predictor.head = Head._make(array.astype(np.float32) for array in head)
+    leave_one_out_logits = text_model.scores + bag_share * bag_model.scores + bias
+    return examples[:scored_count], labels.probabilities(leave_one_out_logits)
 
 
 def _validate(
-    predictor: LinearPredictor, scored: Sequence[Example], probabilities: Array, task: Task
+    predictor: LinearPredictor, examples: Sequence[Example], probabilities: Array, task: Task
 ) -> dict[str, Any]:
-    """Choose the threshold and return the scores, on the development data or else on the examples left out."""
-    every = predictor.reader.split(task.dev)
-    if dev := [every[at] for at in _sample(len(every), MAX_WEIGHED)]:
+    """Tune the predictor's multi-label threshold, and return the overall score and the scores of each class.
+
+    A sample of the task's development data is used. If it has none, the training `examples` are used instead, with
+    their leave-one-out `probabilities`.
+    """
+    all_dev = predictor.reader.split(task.dev)
+    dev = [all_dev[index] for index in _random_indexes(len(all_dev), MAX_SCORED_DOCUMENTS)]
+    if dev:
+        # Cache the text vectors, since the development data is scored again once the model is saved.
         with progress("scoring development data", len(dev), "documents") as advance:
             predictor.text_vectors(dev, advance, remember=True)
-        scored = dev
+        examples = dev
         probabilities = predictor.run(dev, lambda _: None).probabilities
-    gold = [example.label for example in scored]
+    gold = [example.label for example in examples]
     predictor.labels = predictor.labels.tuned(probabilities, gold)
-    decided = predictor.labels.decide(probabilities)
-    return {"dev_score": score(gold, decided), "dev_classes": class_scores(class_counts(gold, decided))}
+    predicted = predictor.labels.decide(probabilities)
+    return {"dev_score": score(gold, predicted), "dev_classes": class_scores(class_counts(gold, predicted))}
 
 
-def _sample(count: int, most: int, seed: int = 0) -> list[int]:
-    return list(np.random.default_rng(seed).permutation(count)[:most].tolist())
+def _random_indexes(count: int, limit: int, seed: int = 0) -> list[int]:
+    """Return at most `limit` distinct indexes below `count`, in random order."""
+    return list(np.random.default_rng(seed).permutation(count)[:limit].tolist())
 
 
 def fit_linear(
     folder: DataFolder, task: Task, labels: LabelSet, settings: Settings, device: Any, checkpoint: Checkpoint | None
 ) -> LinearPredictor:
+    """Return a linear model fitted on the task, or a zero-shot one if the task has no examples.
+
+    `checkpoint` is unused. It is there because every recipe's trainer has this signature.
+    """
     recipe = recipe_named(settings.recipe)
     vectors = settings.vectors
     encoder = settings.load_encoder() if recipe.has_encoder else None
@@ -217,22 +291,23 @@ def fit_linear(
         encoder=encoder,
         reader=Reader(folder, encoder, settings, recipe, task.names, words_for(recipe, folder, embeddings, task.lang)),
         embeddings=embeddings,
-        head=_without_examples(np.empty((0, 0))),
+        head=_zero_shot_head(np.empty((0, 0))),  # a placeholder
         device=device,
     )
     names = [task.descriptions.get(name) or str(name).replace("_", " ") for name in labels.names]
-    every = predictor.reader.split(task.train)
-    if not every:
-        # The phrasings help some tasks and harm others, and with no examples there is nothing to weigh them by.
-        predictor.head = _without_examples(_name_weights(predictor, names, PHRASINGS[:1]))
+    all_examples = predictor.reader.split(task.train)
+    if not all_examples:
+        # Use the bare names. The templates help some tasks and harm others, and only examples could show which.
+        predictor.head = _zero_shot_head(_zero_shot_text_weights(predictor, names, TEMPLATES[:1]))
         predictor.record = {"documents": 0, "dev_score": None}
         return predictor
-    chosen = _sample(len(every), MAX_DOCUMENTS, settings.seed)
-    examples = [every[at] for at in chosen]
-    merged = _merged_twins(task.train, chosen)
-    part = f"a random {len(examples):,} of the " * (len(examples) < len(every))
-    say(f"Fitting '{settings.recipe}' on {part}{len(every):,} documents.")
-    tell_time(predictor, task, examples, sum(len(example.tokens) for example in examples))
-    scores = _validate(predictor, *_fit_head(predictor, examples, merged, names), task)
+    chosen = _random_indexes(len(all_examples), MAX_DOCUMENTS, settings.seed)
+    examples = [all_examples[index] for index in chosen]
+    merged = _merge_near_duplicates(task.train, chosen)
+    sample_note = f"a random {len(examples):,} of the " if len(examples) < len(all_examples) else ""
+    say(f"Fitting '{settings.recipe}' on {sample_note}{len(all_examples):,} documents.")
+    print_time_estimate(predictor, task, examples, sum(len(example.tokens) for example in examples))
+    scored_examples, leave_one_out_probabilities = _fit_head(predictor, examples, merged, names)
+    scores = _validate(predictor, scored_examples, leave_one_out_probabilities, task)
     predictor.record = {"documents": len(examples), **scores}
     return predictor

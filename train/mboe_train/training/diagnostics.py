@@ -1,24 +1,31 @@
-"""Signs that a model which has been trained is not yet of use."""
+"""Warn when a newly trained model is unlikely to be useful: it is undertrained, has rare classes, or beats no baseline.
+
+Each check returns a list of one warning, or an empty list. `predictor.record` is what the trainer noted of the run:
+its `dev_score` from 0 to 1, and after gradient training its `steps`, `best_epoch` and `history` of epochs.
+"""
 
 from mboe_train.model.labels import class_sizes, score
 from mboe_train.model.predictor import Predictor
 from mboe_train.tasks.task import Task
 
-# A small training set has few steps to an epoch, and would be stopped before it had begun to learn.
+# Early stopping waits for this many steps. A small training set has few steps to an epoch, and would otherwise be
+# stopped before it had begun to learn.
 MIN_STEPS = 100
-# Training would go on gaining if, in the last epoch, the development loss fell by this share or the score rose by this.
+# Training is still improving if, in the last epoch, the development loss fell by this share or the score rose by this.
 STILL_FALLING = 0.05
 STILL_RISING = 0.01
-# A class is seldom predicted if it has fewer examples than this, and the largest has many times as many.
+# A class is seldom predicted if it has fewer than FEW_EXAMPLES, and the largest has over IMBALANCE times as many.
 FEW_EXAMPLES = 5
-MANY_TIMES = 10
-# Where one class has more than this share, a high score says little unless the model gets half of the rest right.
-DOMINANT = 0.75
+IMBALANCE = 10
+MAX_LISTED_CLASSES = 10
+# Where the majority baseline scores over this, a high score says little unless the model halves the baseline's errors.
+STRONG_BASELINE = 0.75
 
 
-def _of_stopping(predictor: Predictor) -> list[str]:
+def _undertraining_warnings(predictor: Predictor) -> list[str]:
+    """Warn if training used all its epochs, the last was the best, and more would probably have helped."""
     record = predictor.record
-    history = predictor.record.get("history")
+    history = record.get("history")
     if not history or len(history) < predictor.settings.epochs or record["best_epoch"] < len(history):
         return []
     is_improving = (
@@ -34,19 +41,25 @@ def _of_stopping(predictor: Predictor) -> list[str]:
     ]
 
 
-def _of_rare_classes(task: Task) -> list[str]:
-    sizes = class_sizes(document.label for document in (task.train if isinstance(task.train, list) else []))
+def _rare_class_warnings(task: Task) -> list[str]:
+    """Warn of classes that are too small to be predicted. Streamed training data is not checked."""
+    documents = task.train if isinstance(task.train, list) else []
+    sizes = class_sizes(document.label for document in documents)
     largest = max(sizes.values(), default=0)
-    rare = [f"{name!r} ({size})" for name, size in sizes.items() if size < FEW_EXAMPLES and size * MANY_TIMES < largest]
+    rare = [f"{name!r} ({size})" for name, size in sizes.items() if size < FEW_EXAMPLES and size * IMBALANCE < largest]
     if not rare:
         return []
+    listed = ", ".join(rare[:MAX_LISTED_CLASSES])
+    if len(rare) > MAX_LISTED_CLASSES:
+        listed += ", …"
     return [
-        f"Some classes have so few examples that they may never be predicted: {', '.join(rare[:10])}"
-        f"{', …' * (len(rare) > 10)}. Add examples, or merge them with others. `mboe evaluate` scores each class."
+        f"Some classes have so few examples that they may never be predicted: {listed}. "
+        "Add examples, or merge them with others. `mboe evaluate` scores each class."
     ]
 
 
-def _of_majority(task: Task, predictor: Predictor) -> list[str]:
+def _majority_baseline_warnings(task: Task, predictor: Predictor) -> list[str]:
+    """Warn if the model does little or no better than always answering the most common class."""
     documents = task.dev or task.train
     if not isinstance(documents, list) or not documents:
         return []
@@ -54,16 +67,21 @@ def _of_majority(task: Task, predictor: Predictor) -> list[str]:
     counts = class_sizes(gold)
     if not counts:
         return []
-    name = counts.most_common(1)[0][0]
-    always = score(gold, [name] * len(gold))
-    gain = predictor.record["dev_score"] - always
-    if gain > ((1 - always) / 2 if always > DOMINANT else 0):
+    majority_class = counts.most_common(1)[0][0]
+    baseline = score(gold, [majority_class] * len(gold))
+    gain = predictor.record["dev_score"] - baseline
+    required_gain = (1 - baseline) / 2 if baseline > STRONG_BASELINE else 0
+    if gain > required_gain:
         return []
     return [
         f"The model does {'little' if gain > 0 else 'no'} better on the development data than always answering "
-        f"{name!r}, which scores {100 * always:.1f}. Check the labels, or add examples of the rarer classes."
+        f"{majority_class!r}, which scores {100 * baseline:.1f}. "
+        "Check the labels, or add examples of the rarer classes."
     ]
 
 
 def training_warnings(task: Task, predictor: Predictor) -> list[str]:
-    return _of_stopping(predictor) + _of_rare_classes(task) + _of_majority(task, predictor)
+    """Return the warnings of all the checks, for a predictor that has just been trained on `task`."""
+    return (
+        _undertraining_warnings(predictor) + _rare_class_warnings(task) + _majority_baseline_warnings(task, predictor)
+    )

@@ -1,9 +1,9 @@
-"""Setting up the network for a task, and training it.
+"""Build the M-BoE network for a task, and fine-tune it. `fine_tune` is the entry point, and `trainer.py` has the loop.
 
-Fine-tuning only the token embeddings that the data uses.
-
-Two thirds of a multilingual encoder's weights are its vocabulary, of which one language's data set touches a few
-percent. The other rows get no gradient, yet the optimiser would spend most of each step on them.
+As in the paper, h is a document's text vector, and z is the attention-weighted mean vector of its bag, the entities
+detected in it. An item is the number of an entity's Wikidata QID (17 for Q17). A window is as many tokens as the
+encoder takes at once, and a long document has several. The recipe names the model's variant: its `text` is "first" if
+the encoder is fine-tuned, "frozen" if it is not, and "words" if only its token embeddings are used.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -34,21 +34,40 @@ from mboe_train.model.splits import detected_langs
 from mboe_train.tasks.task import Task
 from mboe_train.training import solving
 from mboe_train.training.checkpoints import Checkpoint
-from mboe_train.training.forecast import tell_time
+from mboe_train.training.forecast import print_time_estimate
 from mboe_train.training.processes import accelerator_for
 from mboe_train.training.trainer import Trainer
-from mboe_train.training.weighting import class_weights, importance
+from mboe_train.training.weighting import class_weights, sample_weights_of
+
+# Only the training set's most frequent entities are fine-tuned. This bounds what the device and the optimiser hold.
+MAX_TRAINED_ENTITIES = 50_000
+BAGS_AT_ONCE = 8192
+SAMPLED_BAGS = 2000
+# The initial standard deviation, in each dimension, of an entity's vector and of z in the longest documents. That of h
+# is about 1. For bags of HALF_SCALE_ENTITIES, the target for z is half of LONG_BAG_SCALE.
+ENTITY_SCALE = 0.5
+LONG_BAG_SCALE = 1.5
+HALF_SCALE_ENTITIES = 500
+# On a CPU, attention dropout is turned off if the median text has at least this many tokens.
+LONG_TEXT_TOKENS = 128
+# After each epoch, a development document is read in this many windows, spread over its length.
+DEV_WINDOWS = 2
+# Training on a token takes this many times as long as encoding it.
+STEP_COST = 3.3
 
 
-class _Subset(nn.Embedding):
-    rows: Tensor
+class _EmbeddingSubset(nn.Embedding):
+    """A copy of some rows of an embedding table, which is still looked up by the full table's token ids."""
 
-    def __init__(self, whole: nn.Embedding, tokens: Tensor) -> None:
-        rows = torch.zeros(whole.num_embeddings, dtype=torch.long, device=tokens.device)
+    rows: Tensor  # for each token id of the full table, its row here; 0 for a token that was not copied
+
+    def __init__(self, full_table: nn.Embedding, tokens: Tensor) -> None:
+        rows = torch.zeros(full_table.num_embeddings, dtype=torch.long, device=tokens.device)
         rows[tokens] = torch.arange(len(tokens), device=tokens.device)
-        padding = None if whole.padding_idx is None else int(rows[whole.padding_idx])
-        super().__init__(len(tokens), whole.embedding_dim, padding, device="meta")
-        self.weight = nn.Parameter(whole.weight.detach()[tokens])
+        padding = None if full_table.padding_idx is None else int(rows[full_table.padding_idx])
+        # The "meta" device allocates nothing for the weight, which is replaced at once.
+        super().__init__(len(tokens), full_table.embedding_dim, padding, device="meta")
+        self.weight = nn.Parameter(full_table.weight.detach()[tokens])
         self.register_buffer("rows", rows, persistent=False)
 
     def forward(self, input: Tensor) -> Tensor:
@@ -57,97 +76,101 @@ class _Subset(nn.Embedding):
 
 @contextmanager
 def only_tokens(network: Any, used: Iterable[int]) -> Iterator[None]:
-    """Inside the block the network knows only these tokens. Afterwards their rows return to the whole table."""
-    whole = network.get_input_embeddings()
-    # A subclass may do more than look up rows.
-    if type(whole) is not nn.Embedding or not whole.weight.requires_grad:
+    """Shrink the encoder's token embeddings to the `used` ids inside the block, and copy the trained rows back after.
+
+    Two thirds of a multilingual encoder's weights are its vocabulary, of which one language's data set touches a few
+    percent. The other rows get no gradient, yet the optimiser would spend most of each step on them.
+    """
+    full_table = network.get_input_embeddings()
+    # A subclass may do more than look up rows, and a frozen table costs the optimiser nothing.
+    if type(full_table) is not nn.Embedding or not full_table.weight.requires_grad:
         yield
         return
-    tokens = torch.tensor(sorted({*used, whole.padding_idx or 0}), device=whole.weight.device)
-    subset = _Subset(whole, tokens)
+    tokens = torch.tensor(sorted({*used, full_table.padding_idx or 0}), device=full_table.weight.device)
+    subset = _EmbeddingSubset(full_table, tokens)
     network.set_input_embeddings(subset)
     try:
         yield
     finally:
         with torch.no_grad():
-            whole.weight[tokens] = subset.weight
-        network.set_input_embeddings(whole)
-
-
-# The most frequent entities of the training set are fine-tuned. This bounds what the device and the optimiser hold.
-MAX_TRAINED_ENTITIES = 50_000
-SAMPLED_BAGS = 2000
-# Beside an h of about 1 in each dimension: how large an entity's vector starts, and z in the longest documents.
-ENTITY_SIZE = 0.5
-LONG_BAG_SIZE = 1.5
-HALF_WAY_ENTITIES = 500
-LONG_TEXT_TOKENS = 128
-# After each epoch, a development document is read in this many windows, spread over it.
-DEV_WINDOWS = 2
-# What a token costs in a step, beside reading it.
-STEP_COST = 3.3
+            full_table.weight[tokens] = subset.weight
+        network.set_input_embeddings(full_table)
 
 
 def _entity_counts(examples: Sequence[Example]) -> pl.DataFrame:
-    """Each item and its count, the most frequent first."""
+    """Return rows of `item` and `count` for the entities in the examples' bags, the most frequent first."""
     counts = pl.DataFrame(schema={"item": pl.Int64, "count": pl.Int64})
-    left = iter(examples)
-    while batch := [example.bag.items for example in islice(left, 8192)]:
-        more = pl.DataFrame({"item": np.concatenate(batch)}).with_columns(count=pl.lit(1, pl.Int64))
-        counts = pl.concat([counts, more]).group_by("item").sum()
+    remaining = iter(examples)
+    while batch := [example.bag.items for example in islice(remaining, BAGS_AT_ONCE)]:
+        batch_counts = pl.DataFrame({"item": np.concatenate(batch)}).with_columns(count=pl.lit(1, pl.Int64))
+        counts = pl.concat([counts, batch_counts]).group_by("item").sum()
     return counts.sort("count", "item", descending=[True, False])
 
 
 def _entity_embedding(
-    embeddings: Embeddings, examples: Sequence[Example], trained: Array, width: int
+    embeddings: Embeddings, examples: Sequence[Example], trained_items: Array, width: int
 ) -> EntityEmbedding:
-    """Centre and scale the vectors. Long documents' bags are the surest, but their means differ so little that they
-    would take many epochs to count. So with them the vectors start larger."""
-    entities = EntityEmbedding(embeddings.table.width, width, len(trained))
-    sample = (examples[at].bag.items for at in range(0, len(examples), len(examples) // SAMPLED_BAGS + 1))
-    bags = [items for items in (items[embeddings.has(items)] for items in sample) if len(items)]
+    """Return the layer that maps stored entity vectors to h's `width`, with its standardisation fitted to the examples.
+
+    The layer subtracts a `centre` and divides by a `spread`. The spread is the smaller of two: one that gives single
+    entities a scale of ENTITY_SCALE, and one that gives the bags' means their target scale. The second matters for long
+    documents. Their bags are the most reliable, but the means differ so little that they would take many epochs to
+    have an effect, unless the vectors start larger.
+    """
+    layer = EntityEmbedding(embeddings.table.width, width, len(trained_items))
+    bags = []
+    for index in range(0, len(examples), len(examples) // SAMPLED_BAGS + 1):
+        items = examples[index].bag.items
+        items_with_vectors = items[embeddings.has(items)]
+        if len(items_with_vectors):
+            bags.append(items_with_vectors)
     if len(bags) > 1:
-        means = np.array([embeddings.read(items).mean(0, dtype=np.float32) for items in bags])
-        count = np.median(list(map(len, bags)))
-        of_bags = (means - means.mean(0)).std() / (LONG_BAG_SIZE * count / (count + HALF_WAY_ENTITIES))
-        of_entities = (embeddings.read(trained).astype(np.float32) - means.mean(0)).std() / ENTITY_SIZE
-        # The projection keeps a vector's length, whatever its width.
-        spread = min(of_bags or np.inf, of_entities) * np.sqrt(min(embeddings.table.width / width, 1))
-        entities.centre.copy_(torch.from_numpy(means.mean(0)))
-        entities.spread.fill_(float(spread) or 1.0)
-    return entities
+        bag_means = np.array([embeddings.read(bag).mean(0, dtype=np.float32) for bag in bags])
+        centre = bag_means.mean(0)
+        median_size = np.median(list(map(len, bags)))
+        bag_scale = LONG_BAG_SCALE * median_size / (median_size + HALF_SCALE_ENTITIES)
+        spread_for_bags = (bag_means - centre).std() / bag_scale
+        spread_for_entities = (embeddings.read(trained_items).astype(np.float32) - centre).std() / ENTITY_SCALE
+        # The projection keeps a vector's length, so projecting to more dimensions makes each of them smaller.
+        width_correction = np.sqrt(min(embeddings.table.width / width, 1))
+        # A spread of 0, from identical vectors, cannot be divided by.
+        spread = min(spread_for_bags or np.inf, spread_for_entities) * width_correction
+        layer.centre.copy_(torch.from_numpy(centre))
+        layer.spread.fill_(float(spread) or 1.0)
+    return layer
 
 
 def _prior_logits(labels: LabelSet, examples: Sequence[Example]) -> torch.Tensor:
+    """Return the log-odds of each label's frequency among the examples, with add-one smoothing."""
     counts = np.ones(len(labels.names))
     for example in examples:
         counts += labels.targets([example.label])[0]
     return torch.from_numpy(counts / (len(examples) + 2)).logit()
 
 
-def untrained(
+def untrained_predictor(
     folder: DataFolder, task: Task, labels: LabelSet, settings: Settings, device: torch.device
 ) -> tuple[NeuralPredictor, Sequence[Example]]:
-    """A predictor that is ready to train, and its training examples."""
+    """Return a newly initialised predictor, and the task's training examples as that predictor reads them."""
     recipe = recipe_named(settings.recipe)
     encoder = settings.load_encoder()
     reader = Reader(folder, encoder, settings, recipe, task.names)
     examples = reader.split(task.train)
     embeddings = None
-    trained = EMPTY.items
+    trained_items = EMPTY.items
     if settings.vectors:
         embeddings = Embeddings.chosen(folder, settings.vectors, settings.entity_encoder, device)
         items = _entity_counts(examples)["item"].to_numpy()
-        embeddings.cover(items)
-        trained = np.sort(items[embeddings.has(items)][:MAX_TRAINED_ENTITIES])
-        if not len(trained):
+        embeddings.cover(items)  # makes the vectors that are missing, where it can
+        trained_items = np.sort(items[embeddings.has(items)][:MAX_TRAINED_ENTITIES])
+        if not len(trained_items):
             info = folder.command("info")
             warn(f"No entity with a QID was found in the training data, so only its text counts. Check {info}.")
     torch.manual_seed(settings.seed)
-    entities = _entity_embedding(embeddings, examples, trained, encoder.width) if embeddings else None
+    entities = _entity_embedding(embeddings, examples, trained_items, encoder.width) if embeddings else None
     model = MBoE(recipe, encoder.network, encoder.pooling, len(labels.names), entities)
     if labels.multi_label:
-        # Most labels are rare. Starting there spares the encoder the first steps, which would only learn that.
+        # Most labels are rare. Starting the bias at the prior spares the encoder the steps that would only learn that.
         model.classifier.bias.data.copy_(_prior_logits(labels, examples))
     predictor = NeuralPredictor(
         folder=folder,
@@ -159,89 +182,120 @@ def untrained(
         reader=reader,
         embeddings=embeddings,
         model=model.to(device),
-        trained_items=trained,
+        trained_items=trained_items,
         device=device,
     )
     return predictor, examples
 
 
-def _without_attention_dropout(network: torch.nn.Module) -> None:
-    """Torch's fused attention has no dropout on the CPU, and with long texts the plain one doubles a step's time."""
+def _disable_attention_dropout(network: torch.nn.Module) -> None:
+    """Turn off the encoder's attention dropout, so that torch can use its fused attention on a CPU.
+
+    The fused kernel has no dropout there, and with long texts the plain one doubles a step's time.
+    """
     for name, module in network.named_modules():
         if isinstance(module, torch.nn.Dropout) and name.endswith(("attention.self.dropout", "attention.dropout")):
             module.p = 0
 
 
-def _shortened(predictor: NeuralPredictor, example: Example) -> Example:
+def _shortened_for_validation(predictor: NeuralPredictor, example: Example) -> Example:
+    """Return the example cut to DEV_WINDOWS evenly spaced windows, if the encoder is fine-tuned, to save time."""
     windows = predictor.encoder.windows_of(example.tokens)
     if len(windows) <= DEV_WINDOWS or predictor.recipe.text != "first":
         return example
+    # Divide the document into equal parts, and take the window in the middle of each.
     middles = ((np.arange(DEV_WINDOWS) + 0.5) * (len(windows) - 1) / DEV_WINDOWS).astype(int)
-    return replace(example, tokens=np.concatenate([windows[at] for at in middles]))
+    return replace(example, tokens=np.concatenate([windows[index] for index in middles]))
 
 
-def _tell_time(predictor: NeuralPredictor, task: Task, train: Sequence[Example], dev: Sequence[Example]) -> None:
-    window = predictor.encoder.length
+def _print_training_time(
+    predictor: NeuralPredictor, task: Task, train: Sequence[Example], dev: Sequence[Example]
+) -> None:
+    """Work out the cost of training, as a number of tokens to encode once, and print how long that will take."""
+    window_length = predictor.encoder.length
     epochs = predictor.settings.epochs
     lengths = np.array([len(example.tokens) for example in train])
     if predictor.recipe.text == "frozen":
-        tell_time(predictor, task, train, lengths.sum())
+        # A frozen encoder reads each document once, however many epochs there are.
+        print_time_estimate(predictor, task, train, lengths.sum())
         return
-    of_dev = sum(min(len(example.tokens), DEV_WINDOWS * window) for example in dev)
-    epoch = STEP_COST * lengths.clip(max=window).sum() + of_dev
-    tell_time(predictor, task, train, epochs * epoch, f", unless it stops before epoch {epochs}" * (epochs > 1))
+    dev_tokens = sum(min(len(example.tokens), DEV_WINDOWS * window_length) for example in dev)
+    epoch_cost = STEP_COST * lengths.clip(max=window_length).sum() + dev_tokens
+    caveat = f", unless it stops before epoch {epochs}" if epochs > 1 else ""
+    print_time_estimate(predictor, task, train, epochs * epoch_cost, caveat)
 
 
-def _finish(predictor: NeuralPredictor, dev: Sequence[Example], by_class: dict[str, float], is_long: bool) -> None:
-    """Learn from the whole development documents what a usual text is like, and how far to trust each part."""
-    sample = [dev[at] for at in solving.sampled(len(dev))]
+def _calibrate(
+    predictor: NeuralPredictor, dev: Sequence[Example], weight_by_class: dict[str, float], has_long_documents: bool
+) -> None:
+    """Calibrate the trained predictor in place, on a sample of whole development documents, if there are enough.
+
+    A single-label model gets temperature scaling by the Mahalanobis distance from these documents' h. With long
+    documents, the text and the bag are also rebalanced by stacking, and the threshold and the score are then updated.
+    """
+    sample = [dev[index] for index in solving.sample_indexes(len(dev))]
     labels = predictor.labels
     if len(sample) < solving.MIN_DOCUMENTS:
         return
     with progress("reading development data", len(sample), "documents") as advance:
         texts = predictor.text_vectors(sample, advance, remember=True)
     if not labels.multi_label:
-        predictor.distance = Distance.fitted(texts, fades=True)
-    if is_long:
-        solving.reweigh(predictor, sample, texts, importance(sample, by_class))
+        predictor.distance = Distance.fitted(texts, fades=True)  # `fades` turns on temperature scaling
+    if has_long_documents:
+        solving.rebalance_text_and_bag(predictor, sample, texts, sample_weights_of(sample, weight_by_class))
         probabilities = predictor.run(sample, lambda _: None).probabilities
-        gold = [one.label for one in sample]
+        gold = [example.label for example in sample]
         predictor.labels = labels.tuned(probabilities, gold)
         predictor.record["dev_score"] = score(gold, predictor.labels.decide(probabilities))
 
 
+def _used_tokens(predictor: NeuralPredictor, examples: Iterable[Example]) -> list[int]:
+    """Return the id of the padding token, and those of all the tokens in the examples."""
+    encoder = predictor.encoder
+    is_used = np.zeros(encoder.network.get_input_embeddings().num_embeddings, bool)
+    for example in examples:
+        is_used[example.tokens] = True
+    return [encoder.tokenizer.pad_token_id, *np.flatnonzero(is_used).tolist()]
+
+
 def _train(predictor: NeuralPredictor, train: Sequence[Example], task: Task, checkpoint: Checkpoint | None) -> None:
+    """Train the predictor in place: start in closed form if the documents are long, run the epochs, and calibrate."""
     dev = predictor.reader.split(task.dev)
     encoder = predictor.encoder
     accelerator = accelerator_for(predictor.device)
-    is_used = np.zeros(encoder.network.get_input_embeddings().num_embeddings, bool)
-    for example in chain(train, dev):
-        is_used[example.tokens] = True
-    usual_length = min(np.median([len(example.tokens) for example in dev]), encoder.length)
-    if predictor.device.type == "cpu" and usual_length >= LONG_TEXT_TOKENS:
-        _without_attention_dropout(encoder.network)
-    place = f"{predictor.device}" + f", in {accelerator.num_processes} processes" * (accelerator.num_processes > 1)
+    used_tokens = _used_tokens(predictor, chain(train, dev))
+    median_length = min(np.median([len(example.tokens) for example in dev]), encoder.length)
+    if predictor.device.type == "cpu" and median_length >= LONG_TEXT_TOKENS:
+        _disable_attention_dropout(encoder.network)
+
+    hardware = f"{predictor.device}"
+    if accelerator.num_processes > 1:
+        hardware += f", in {accelerator.num_processes} processes"
     sizes = f"{len(train):,} documents, with {len(dev):,} for development"
-    say(f"Training '{predictor.settings.recipe}' on {sizes}, on {place}.")
-    _tell_time(predictor, task, train, dev)
-    by_class = class_weights(train, predictor.labels, predictor.settings)
-    is_long = solving.is_long(predictor, train)
-    if is_long:
-        solving.start_from_ridge(predictor, train, importance(train, by_class))
+    say(f"Training '{predictor.settings.recipe}' on {sizes}, on {hardware}.")
+    _print_training_time(predictor, task, train, dev)
+
+    weight_by_class = class_weights(train, predictor.labels, predictor.settings)
+    has_long_documents = solving.suits_closed_form(predictor, train)
+    if has_long_documents:
+        solving.start_from_ridge(predictor, train, sample_weights_of(train, weight_by_class))
     if predictor.recipe.text == "frozen":
+        # The text vectors never change, so they are computed once and cached.
         with progress("reading", len(train) + len(dev), "documents") as advance:
             for split in (train, dev):
                 predictor.text_vectors(split, advance, remember=True)
-    scored = [_shortened(predictor, example) for example in dev]
+    shortened_dev = [_shortened_for_validation(predictor, example) for example in dev]
     try:
-        with only_tokens(encoder.network, [encoder.tokenizer.pad_token_id, *np.flatnonzero(is_used).tolist()]):
-            predictor.record = Trainer(predictor, train, accelerator).train(scored, checkpoint)
+        with only_tokens(encoder.network, used_tokens):
+            predictor.record = Trainer(predictor, train, accelerator).train(shortened_dev, checkpoint)
     finally:
         accelerator.free_memory()
-    _finish(predictor, dev, by_class, is_long)
-    # A model that was trained in several languages has met their differences.
-    is_detected = predictor.recipe.entities == "detected"
-    predictor.centres_bags = is_long and is_detected and detected_langs(task.train) == {task.lang}
+    _calibrate(predictor, dev, weight_by_class, has_long_documents)
+
+    # `centres_bags` makes prediction correct for how each language's mean bag differs from the training language's.
+    # A model that was trained in several languages has seen those differences, and needs no correction.
+    detects_entities = predictor.recipe.entities == "detected"
+    predictor.centres_bags = has_long_documents and detects_entities and detected_langs(task.train) == {task.lang}
 
 
 def fine_tune(
@@ -252,7 +306,8 @@ def fine_tune(
     device: torch.device,
     checkpoint: Checkpoint | None,
 ) -> NeuralPredictor:
+    """Return a network trained on the task. With a `checkpoint`, training saves its state there and can resume."""
     with within_memory(device, "Raise --accumulate, or lower --max-length."):
-        predictor, train = untrained(folder, task, labels, settings, device)
+        predictor, train = untrained_predictor(folder, task, labels, settings, device)
         _train(predictor, train, task, checkpoint)
     return predictor

@@ -1,4 +1,4 @@
-"""How long a run will take, from the pace of its encoder on a few of its own documents."""
+"""Estimate how long a training run will take, by timing its text encoder on a few of its own documents."""
 
 import time
 from collections.abc import Sequence
@@ -11,43 +11,57 @@ from mboe_train.model.predictor import Predictor
 from mboe_train.model.splits import Stream, texts_to_read
 from mboe_train.tasks.task import Task
 
-SAMPLED_DOCUMENTS = 30
-TIMED_TOKENS = 1500
+SAMPLED_DOCUMENTS = 30  # how many of a split's documents are tokenised to estimate its size
+TIMED_TOKENS_ON_CPU = 1500
+TIMED_TOKENS_ON_GPU = 30_000
 
 
-def duration(seconds: float) -> str:
+def describe_duration(seconds: float) -> str:
+    """Return a rough duration in words, such as "about 5 minutes"."""
     if seconds < 45:
         return "under a minute"
     if seconds < 90 * 60:
-        return f"about {round(seconds / 60)} minute{'s' * (round(seconds / 60) > 1)}"
+        minutes = round(seconds / 60)
+        unit = "minutes" if minutes > 1 else "minute"
+        return f"about {minutes} {unit}"
     return f"about {seconds / 3600:,.1f} hours"
 
 
 def _seconds_per_token(predictor: Predictor, examples: Sequence[Example]) -> float:
+    """Time the encoder on the first few examples, each cut to one window (the encoder's input length)."""
     encoder = predictor.encoder
-    windows = list[Example]()
     assert encoder
-    wanted = TIMED_TOKENS * (1 if predictor.device.type == "cpu" else 20)
+    windows = list[Example]()
+    tokens_wanted = TIMED_TOKENS_ON_CPU if predictor.device.type == "cpu" else TIMED_TOKENS_ON_GPU
     for example in examples:
         windows.append(Example(example.tokens[: encoder.length], example.bag))
-        wanted -= len(windows[-1].tokens)
-        if wanted <= 0:
+        tokens_wanted -= len(windows[-1].tokens)
+        if tokens_wanted <= 0:
             break
-    predictor.encode(windows[:1])  # The first pass pays for warming up.
+    predictor.encode(windows[:1])  # Warm up, so that the timed pass has no start-up costs.
     began = time.monotonic()
     predictor.encode(windows)
     return (time.monotonic() - began) / sum(len(window.tokens) for window in windows)
 
 
-def tell_time(predictor: Predictor, task: Task, examples: Sequence[Example], tokens: float, most: str = "") -> None:
-    """`tokens` is what training costs, as so many tokens read once. Scoring reads each other split once, whole."""
+def print_time_estimate(
+    predictor: Predictor, task: Task, examples: Sequence[Example], training_tokens: float, caveat: str = ""
+) -> None:
+    """Tell the user how long training and scoring will take. A model with no encoder gets no estimate.
+
+    `training_tokens` is the cost of training, as a number of tokens to encode once. Scoring then encodes each
+    development and test split once, though a streamed split has no known size and is left out. `examples` are used to
+    time the encoder, and `caveat` ends the message.
+    """
     if predictor.encoder is None:
         return
+    tokens = training_tokens
     splits = task.scored().values()
     for split in splits:
         if not isinstance(split, Stream):
-            sample = split[:: len(split) // SAMPLED_DOCUMENTS + 1]
-            rows, _ = predictor.encoder.in_windows(texts_to_read(sample), predictor.settings.windows)
-            tokens += len(split) * np.mean(list(map(len, rows)))
-    what = "Training" if not splits or any(isinstance(split, Stream) for split in splits) else "Training and scoring"
-    say(f"{what} will take {duration(tokens * _seconds_per_token(predictor, examples))}{most}.")
+            stride = len(split) // SAMPLED_DOCUMENTS + 1
+            tokenised, _ = predictor.encoder.in_windows(texts_to_read(split[::stride]), predictor.settings.windows)
+            tokens += len(split) * np.mean(list(map(len, tokenised)))
+    includes_scoring = bool(splits) and not any(isinstance(split, Stream) for split in splits)
+    activity = "Training and scoring" if includes_scoring else "Training"
+    say(f"{activity} will take {describe_duration(tokens * _seconds_per_token(predictor, examples))}{caveat}.")

@@ -1,4 +1,8 @@
-"""From a task to a trained predictor."""
+"""The steps from a task (a data set's splits) to a trained predictor: choose the device, prepare the data, and fit.
+
+The command line and `Classifier.fit` share these. A recipe is a named variant of the classifier, which says what the
+model reads and which function trains it.
+"""
 
 import os
 from collections.abc import Iterable
@@ -17,11 +21,17 @@ from mboe_train.tasks.task import Task
 from mboe_train.training.checkpoints import Checkpoint
 from mboe_train.training.diagnostics import training_warnings
 
+MAX_LISTED_LABELS = 15
+
 
 def device_for(variants: Iterable[Settings], name: str | None) -> Any:
-    """Torch's device, or None where torch is not needed: with no encoder, no --device and no launcher."""
+    """Return the torch device on which to train models with these settings, or None if torch is not needed.
+
+    Torch is needed if a recipe has an encoder, if --device gave a `name`, or if a distributed launcher is in use.
+    """
     has_encoder = any(recipe_named(settings.recipe).has_encoder for settings in variants)
-    if not (has_encoder or name or "LOCAL_RANK" in os.environ):
+    is_distributed = "LOCAL_RANK" in os.environ
+    if not (has_encoder or name or is_distributed):
         return None
     with needs_extra("train"):
         from mboe_core.runtime.devices import choose_device
@@ -30,13 +40,21 @@ def device_for(variants: Iterable[Settings], name: str | None) -> Any:
 
 
 def checked_labels(task: Task) -> LabelSet:
+    """Return the task's label set, and print the first labels so that the user can check them."""
     labels = task.label_set()
-    say(f"{len(labels.names)} labels: {', '.join(map(str, labels.names[:15]))}{', …' * (len(labels.names) > 15)}")
+    listed = ", ".join(map(str, labels.names[:MAX_LISTED_LABELS]))
+    if len(labels.names) > MAX_LISTED_LABELS:
+        listed += ", …"
+    say(f"{len(labels.names)} labels: {listed}")
     return labels
 
 
 def for_recipe(task: Task, settings: Settings, folder: DataFolder) -> Task:
-    """The task with the recipe's entities, and with nothing held out unless its method needs that."""
+    """Return the task as the recipe needs it: with the recipe's source of entities, and without duplicates.
+
+    Documents that were held out for development return to training, unless the recipe needs development data. Raise an
+    `MboeError` if entities must be detected in a language that has no store, the compiled dictionary.
+    """
     recipe = recipe_named(settings.recipe)
     task = task.with_entities_from(recipe.entities, folder)
     langs = detected_langs(task.train) | detected_langs(task.dev) if recipe.entities else set()
@@ -44,9 +62,9 @@ def for_recipe(task: Task, settings: Settings, folder: DataFolder) -> Task:
         if not folder.store(lang).exists():
             raise MboeError(f"{folder.not_built(lang, 'store')} --recipe text trains without one.")
     if recipe.method.needs_dev:
-        return task.without_repeats()
-    # Leaving out repeats may hold some documents out again.
-    return task.with_nothing_held_out().without_repeats().with_nothing_held_out()
+        return task.deduplicated()
+    # Deduplication holds documents out again if it empties the development data, so they are returned a second time.
+    return task.with_nothing_held_out().deduplicated().with_nothing_held_out()
 
 
 def fit(
@@ -57,6 +75,7 @@ def fit(
     device: Any,
     checkpoint: Checkpoint | None = None,
 ) -> Predictor:
+    """Train a predictor with the recipe's trainer. Add the training languages and any warnings to its record."""
     with needs_extra("train"):
         train = resolve_name(recipe_named(settings.recipe).method.trainer)
     predictor: Predictor = train(folder, task, labels, settings, device, checkpoint)

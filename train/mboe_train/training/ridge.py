@@ -1,4 +1,8 @@
-"""Ridge regression with its leave-one-out scores, and the weighing of several such views of the documents."""
+"""Ridge regression with leave-one-out scores, and the stacking of several linear models.
+
+Stacking (Wolpert, 1992) learns how to combine base models from their scores on documents that they were not fitted
+on. Ridge regression gives such scores for every training document in closed form, so no data need be held out.
+"""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -11,73 +15,101 @@ from sklearn.linear_model import RidgeCV
 from mboe_core.arrays import Array
 from mboe_train.model.labels import LabelSet
 
-# As multiples of the features' total variance.
+# The L2 penalties that are tried, as multiples of the features' total variance.
 PENALTIES = (0.1, 0.3, 1, 3, 10, 30)
+# The most targets (documents times classes) that are held as a dense array while a regression is fitted.
 TARGETS_AT_ONCE = 1 << 22
+# Where the optimiser starts every stacking weight, and the offset.
+INITIAL_VALUE = 0.3
 
 
-class View(NamedTuple):
-    """Weights for centred features, and the scores that each training document gets without its own help."""
+class BaseModel(NamedTuple):
+    """A linear model with no bias, as an input to stacking."""
 
-    weights: Array
-    scores: Array
+    weights: Array  # [features, classes], to apply to centred features
+    scores: Array  # [documents, classes], each document's scores from a model that was not fitted on it
 
 
-def ridge(centred: Array, targets: Any, scored: int | None = None, importance: Array | None = None) -> View:
-    """All the classes share one penalty, the one with the least leave-one-out error.
+def fit_ridge(
+    centred: Array, targets: Any, scored_count: int | None = None, sample_weights: Array | None = None
+) -> BaseModel:
+    """Fit a ridge regression, and return its weights and its leave-one-out scores.
 
-    `targets` may be sparse. They are made dense a few classes at a time, and only the first `scored` documents get
-    scores, so many classes take little memory. `importance` is each document's weight, with a mean of 1.
+    All the classes share one penalty: the one with the least leave-one-out error.
+
+    Args:
+        centred: The features [documents, features], with a mean of 0.
+        targets: One-hot or multi-hot labels [documents, classes], which may be sparse. They are made dense a few
+            classes at a time, so that many classes take little memory.
+        scored_count: If given, only this many of the first documents get scores, which also saves memory.
+        sample_weights: Each document's weight, with a mean of 1.
     """
     targets = sparse.csr_array(targets)
-    (count, classes) = targets.shape
-    truth = targets[:scored].toarray()
-    weights = np.zeros((centred.shape[1], classes))
-    predictions = np.zeros_like(truth)
+    document_count, class_count = targets.shape
+    scored_targets = targets[:scored_count].toarray()
+    weights = np.zeros((centred.shape[1], class_count))
+    predictions = np.zeros_like(scored_targets)
     if not centred.any():
-        return View(weights, predictions)
+        return BaseModel(weights, predictions)
     penalties = np.array(PENALTIES) * centred.var(0).sum() + 1e-12
-    step = TARGETS_AT_ONCE // count
-    parts = [slice(start, start + step) for start in range(0, classes, step)]
+    step = TARGETS_AT_ONCE // document_count
+    class_blocks = [slice(start, start + step) for start in range(0, class_count, step)]
 
-    def fitted(model: RidgeCV, part: slice) -> RidgeCV:
-        return model.fit(centred, targets[:, part].toarray(), importance)
+    def fitted(model: RidgeCV, block: slice) -> RidgeCV:
+        return model.fit(centred, targets[:, block].toarray(), sample_weights)
 
-    # RidgeCV keeps each left-out document's squared errors or, when it is given a scorer, its predictions.
-    errors = sum(fitted(RidgeCV(penalties, store_cv_results=True), part).cv_results_.sum((0, 1)) for part in parts)
-    best = penalties[np.argmin(errors)]
-    for part in parts:
-        model = fitted(RidgeCV([best], scoring="neg_mean_squared_error", store_cv_results=True), part)
-        weights[:, part] = np.atleast_2d(model.coef_).T
-        predictions[:, part] = model.cv_results_[:scored, :, 0]
-    shares = np.ones(count) if importance is None else importance
-    mean_of_others = (shares @ targets - shares[:scored, None] * truth) / (count - shares[:scored, None])
-    return View(weights, predictions - mean_of_others)
+    # RidgeCV's `cv_results_` is [documents, classes, penalties]. It holds the leave-one-out squared errors or, when a
+    # scorer is given, the leave-one-out predictions. So one pass chooses the penalty, and a second predicts.
+    errors = sum(
+        fitted(RidgeCV(penalties, store_cv_results=True), block).cv_results_.sum((0, 1)) for block in class_blocks
+    )
+    best_penalty = penalties[np.argmin(errors)]
+    for block in class_blocks:
+        model = fitted(RidgeCV([best_penalty], scoring="neg_mean_squared_error", store_cv_results=True), block)
+        weights[:, block] = np.atleast_2d(model.coef_).T
+        predictions[:, block] = model.cv_results_[:scored_count, :, 0]
+
+    # Stacking supplies the bias. So take out of each prediction the mean target of all the other documents.
+    document_weights = np.ones(document_count) if sample_weights is None else sample_weights
+    own_weights = document_weights[:scored_count, None]
+    mean_of_others = (document_weights @ targets - own_weights * scored_targets) / (document_count - own_weights)
+    return BaseModel(weights, predictions - mean_of_others)
 
 
-def weigh(
-    views: Sequence[View], targets: Array, labels: LabelSet, importance: Array | None = None
+def fit_stacking(
+    models: Sequence[BaseModel], targets: Array, labels: LabelSet, sample_weights: Array | None = None
 ) -> tuple[Array, Array]:
-    """How much each view counts in the logits, and the bias. They are the likeliest, with no view counted negative."""
-    scores = np.stack([view.scores for view in views], axis=-1)  # [documents, labels, views]
-    spreads = np.maximum(scores.std((0, 1)), 1e-9)
-    counted = np.ones(len(targets)) if importance is None else importance
-    scores = scores / spreads
-    shares = (counted @ targets + 1) / (counted.sum() + 2)
-    prior = np.log(shares / (1 - shares) if labels.multi_label else shares)
+    """Return the stacking weights [models] and the bias [classes] that best turn the models' scores into logits.
 
-    def loss(values: Array) -> tuple[float, Array]:
-        trust = values[:-1]
-        offset = values[-1]
-        probabilities = labels.probabilities(scores @ trust + prior + offset)
-        errors = counted[:, None] * (probabilities - targets)
-        gradient = np.append(np.einsum("dl,dlv->v", errors, scores) + trust, errors.sum())
-        return labels.loss(probabilities, targets, counted) + float(trust @ trust) / 2, gradient
+    This is a logistic regression on the standardised scores, with one non-negative, L2-penalised weight for each model.
+    The bias is the classes' smoothed log prior, plus one learned offset. `targets` is [documents, classes].
+    """
+    scores = np.stack([model.scores for model in models], axis=-1)  # [documents, classes, models]
+    deviations = np.maximum(scores.std((0, 1)), 1e-9)
+    scores = scores / deviations
+    document_weights = np.ones(len(targets)) if sample_weights is None else sample_weights
+    class_shares = (document_weights @ targets + 1) / (document_weights.sum() + 2)
+    prior = np.log(class_shares / (1 - class_shares) if labels.multi_label else class_shares)
 
-    bounds = [*[(0, None)] * len(views), (None, None)]
-    values = minimize(loss, np.full(len(views) + 1, 0.3), jac=True, bounds=bounds).x
-    return values[:-1] / spreads, prior + values[-1]
+    def loss_and_gradient(parameters: Array) -> tuple[float, Array]:
+        """Return the penalised cross-entropy and its gradient. `parameters` is the weights, and then the offset."""
+        weights = parameters[:-1]
+        offset = parameters[-1]
+        probabilities = labels.probabilities(scores @ weights + prior + offset)
+        errors = document_weights[:, None] * (probabilities - targets)
+        gradient = np.append(np.einsum("dl,dlv->v", errors, scores) + weights, errors.sum())
+        return labels.loss(probabilities, targets, document_weights) + float(weights @ weights) / 2, gradient
+
+    non_negative = (0, None)
+    unbounded = (None, None)
+    bounds = [*[non_negative] * len(models), unbounded]
+    parameters = minimize(loss_and_gradient, np.full(len(models) + 1, INITIAL_VALUE), jac=True, bounds=bounds).x
+    return parameters[:-1] / deviations, prior + parameters[-1]
 
 
-def combined(views: Sequence[View], trust: Array) -> View:
-    return View._make(np.stack(parts, axis=-1) @ trust for parts in zip(*views, strict=True))
+def stacked(models: Sequence[BaseModel], stacking_weights: Array) -> BaseModel:
+    """Return the weighted sum of base models that read the same features."""
+    return BaseModel(
+        weights=np.stack([model.weights for model in models], axis=-1) @ stacking_weights,
+        scores=np.stack([model.scores for model in models], axis=-1) @ stacking_weights,
+    )

@@ -1,8 +1,16 @@
-"""Setting the network's head and projection in closed form, for long documents.
+"""Set the network's classifier and entity projection in closed form, for tasks with long documents.
 
-Their bags' means differ so little that gradients would take many epochs to find what ridge regression gives at once.
-And a step reads one window where prediction reads all, so training alone misjudges what the text is worth.
-The equations stay as they are: only their weights are set.
+As in the M-BoE paper, h is a document's text vector, z is the attention-weighted mean vector of its bag (the entities
+detected in it), and the logits are `classifier(h + z)`. A window is as many tokens as the encoder takes at once.
+
+Gradient descent alone does badly on long documents, for two reasons:
+
+- Their z differ so little that it would take many epochs to find what ridge regression gives at once.
+  `start_from_ridge` therefore initialises the weights before training.
+- A training step reads one window, while prediction reads all of them, so training misjudges what the text is worth.
+  `rebalance_text_and_bag` corrects that afterwards, by stacking.
+
+Only the weights are set. The network's equations stay as they are.
 """
 
 from collections.abc import Sequence
@@ -15,91 +23,116 @@ from mboe_core.arrays import Array
 from mboe_core.runtime.progress import progress
 from mboe_train.model.examples import Example
 from mboe_train.model.neural import NeuralPredictor
-from mboe_train.training.ridge import View, ridge, weigh
+from mboe_train.training.ridge import BaseModel, fit_ridge, fit_stacking
 
+# The closed-form steps use a sample of at most MAX_DOCUMENTS, and are skipped with fewer than MIN_DOCUMENTS.
 MAX_DOCUMENTS = 2000
 MIN_DOCUMENTS = 30
-LONG_BAG = 100
-# The classifier must not be 0, since the bag's scores pass through it too.
-LEAST_SHARE = 0.05
+LONG_BAG_ENTITIES = 100
+# The least standard deviation that a base model's scores keep in the logits. The text's must not fall to 0, since
+# that would zero the classifier, which the bag's scores pass through too.
+MIN_LOGIT_DEVIATION = 0.05
 
 
-def sampled(count: int) -> range:
+def sample_indexes(count: int) -> range:
+    """Return at most MAX_DOCUMENTS evenly spaced indexes below `count`."""
     return range(0, count, count // MAX_DOCUMENTS + 1)
 
 
-def is_long(predictor: NeuralPredictor, examples: Sequence[Example]) -> bool:
-    """Whether most documents have several windows, or a long bag."""
+def suits_closed_form(predictor: NeuralPredictor, examples: Sequence[Example]) -> bool:
+    """Return whether this module's steps apply to the model and its training examples.
+
+    They do if the recipe fine-tunes the encoder ("first") and adds z to h, there are enough examples, and most of them
+    have several windows or a long bag.
+    """
     recipe = predictor.recipe
-    sample = [examples[at] for at in sampled(len(examples))]
-    long = sum(len(one.tokens) > predictor.encoder.length or len(one.bag.items) > LONG_BAG for one in sample)
-    return (
-        recipe.text == "first" and recipe.combine == "sum" and len(sample) >= MIN_DOCUMENTS and 2 * long > len(sample)
+    sample = [examples[index] for index in sample_indexes(len(examples))]
+    long_count = sum(
+        len(example.tokens) > predictor.encoder.length or len(example.bag.items) > LONG_BAG_ENTITIES
+        for example in sample
     )
+    is_mostly_long = 2 * long_count > len(sample)
+    return recipe.text == "first" and recipe.combine == "sum" and len(sample) >= MIN_DOCUMENTS and is_mostly_long
 
 
-def _array(tensor: torch.Tensor) -> Array:
+def _to_array(tensor: torch.Tensor) -> Array:
     return np.asarray(tensor.detach().cpu().double().numpy())
 
 
-def _set(parameter: torch.Tensor, values: Array) -> None:
+def _overwrite(parameter: torch.Tensor, values: Array) -> None:
     parameter.data.copy_(torch.from_numpy(values))
 
 
 @torch.inference_mode()
-def _bags(predictor: NeuralPredictor, examples: Sequence[Example], texts: Array) -> Array:
-    """The paper's z."""
+def _bag_vectors(predictor: NeuralPredictor, examples: Sequence[Example], texts: Array) -> Array:
+    """Return z for each example, [examples, width]. `texts` has their h, on which the attention depends."""
     batches = predictor.in_batches([predictor.visible(example) for example in examples], texts)
-    return np.concatenate([_array(predictor.model.bag(h, bags)[0]) for _, h, bags in batches])
+    return np.concatenate([_to_array(predictor.model.bag(h, bags)[0]) for _, h, bags in batches])
 
 
-def _floored(trust: float, view: View) -> float:
-    return float(max(trust, LEAST_SHARE / max(view.scores.std(), 1e-9)))
+def _floored(stacking_weight: float, model: BaseModel) -> float:
+    """Return the stacking weight, raised if need be so that the weighted scores vary by MIN_LOGIT_DEVIATION."""
+    return float(max(stacking_weight, MIN_LOGIT_DEVIATION / max(model.scores.std(), 1e-9)))
 
 
-def start_from_ridge(predictor: NeuralPredictor, examples: Sequence[Example], importance: Array) -> None:
-    """Make the logits those of ridge regressions on h and on z, weighed by how well they predict.
+def start_from_ridge(predictor: NeuralPredictor, examples: Sequence[Example], sample_weights: Array) -> None:
+    """Initialise the network so that its logits are those of two stacked ridge regressions, one on h and one on z.
 
-    A plain encoder's first state says little until it is fine-tuned, so its classifier stays as it was drawn.
+    Only a sentence encoder's h is regressed on. A plain encoder's [CLS] state says little until it is fine-tuned, so
+    with one of those the classifier keeps its random weights.
     """
     model = predictor.model
     labels = predictor.labels
-    positions = sampled(len(examples))
+    indexes = sample_indexes(len(examples))
     random = np.random.default_rng(predictor.settings.seed)
-    sample = [examples[at] for at in positions]
-    importance = importance[positions] / importance[positions].mean()
+    sample = [examples[index] for index in indexes]
+    sample_weights = sample_weights[indexes] / sample_weights[indexes].mean()
     targets = labels.targets([example.label for example in sample]).astype(np.float64)
+    # Encode one random window of each document, as a training step does.
     windows = [replace(example, tokens=predictor.random_window(example, random)) for example in sample]
     with progress("solving for a start", len(sample), "documents") as advance:
         texts = predictor.text_vectors(windows, advance)
     h = texts.astype(np.float64)
-    z = _bags(predictor, sample, texts)
-    is_pooled = bool(predictor.encoder.config.modes)
-    of_text, of_bag = (ridge(part - part.mean(0), targets, None, importance) for part in (h * is_pooled, z))
-    (text_trust, bag_trust), bias = weigh([of_text, of_bag], targets, labels, importance)
-    if is_pooled:
-        _set(model.classifier.weight, _floored(text_trust, of_text) * of_text.weights.T)
-    classifier = _array(model.classifier.weight)
-    if model.entities is not None and of_bag.weights.any():
-        # This map leaves z with only what the classifier turns into the bag's scores.
-        onto_scores = np.linalg.pinv(classifier, 1e-4) @ (_floored(bag_trust, of_bag) * of_bag.weights.T)
-        _set(model.entities.projection.weight, onto_scores @ _array(model.entities.projection.weight))
-        z = z @ onto_scores.T
-    _set(model.classifier.bias, bias - classifier @ (h + z).mean(0))
+    z = _bag_vectors(predictor, sample, texts)
+
+    is_sentence_encoder = bool(predictor.encoder.config.modes)  # only those come with pooling modes
+    text_features = h if is_sentence_encoder else np.zeros_like(h)
+    text_model = fit_ridge(text_features - text_features.mean(0), targets, None, sample_weights)
+    bag_model = fit_ridge(z - z.mean(0), targets, None, sample_weights)
+    (text_weight, bag_weight), bias = fit_stacking([text_model, bag_model], targets, labels, sample_weights)
+    if is_sentence_encoder:
+        _overwrite(model.classifier.weight, _floored(text_weight, text_model) * text_model.weights.T)
+    classifier = _to_array(model.classifier.weight)  # [labels, width]
+    if model.entities is not None and bag_model.weights.any():
+        # z shares the text's classifier. So find the map for which `classifier @ bag_map` equals the bag's regression,
+        # and compose it with the entities' projection.
+        bag_map = np.linalg.pinv(classifier, 1e-4) @ (_floored(bag_weight, bag_model) * bag_model.weights.T)
+        _overwrite(model.entities.projection.weight, bag_map @ _to_array(model.entities.projection.weight))
+        z = z @ bag_map.T
+    # The regressions were fitted on centred vectors, and the network's are not centred.
+    _overwrite(model.classifier.bias, bias - classifier @ (h + z).mean(0))
 
 
-def reweigh(predictor: NeuralPredictor, dev: Sequence[Example], texts: Array, importance: Array) -> None:
-    """Scale the classifier and z by how well each predicts whole development documents, whose h are `texts`."""
+def rebalance_text_and_bag(
+    predictor: NeuralPredictor, dev: Sequence[Example], texts: Array, sample_weights: Array
+) -> None:
+    """Rescale the text's and the bag's parts of the logits in place, by stacking them on whole development documents.
+
+    `texts` has the documents' h, [documents, width], from all their windows.
+    """
     model = predictor.model
     labels = predictor.labels
-    classifier = _array(model.classifier.weight)
+    classifier = _to_array(model.classifier.weight)
     targets = labels.targets([example.label for example in dev])
-    scores = [part @ classifier.T for part in (texts, _bags(predictor, dev, texts))]
-    views = [View(classifier, part - part.mean(0)) for part in scores]
-    (text_trust, bag_trust), bias = weigh(views, targets, labels, importance)
-    text_trust = _floored(text_trust, views[0])
-    _set(model.classifier.weight, text_trust * classifier)
-    _set(model.classifier.bias, bias - text_trust * scores[0].mean(0) - bag_trust * scores[1].mean(0))
+    text_scores = texts @ classifier.T
+    bag_scores = _bag_vectors(predictor, dev, texts) @ classifier.T
+    text_model = BaseModel(classifier.T, text_scores - text_scores.mean(0))
+    bag_model = BaseModel(classifier.T, bag_scores - bag_scores.mean(0))
+    (text_weight, bag_weight), bias = fit_stacking([text_model, bag_model], targets, labels, sample_weights)
+    text_weight = _floored(text_weight, text_model)
+    _overwrite(model.classifier.weight, text_weight * classifier)
+    _overwrite(model.classifier.bias, bias - text_weight * text_scores.mean(0) - bag_weight * bag_scores.mean(0))
     if model.entities is not None:
+        # Scaling the classifier has scaled the bag's scores by `text_weight` too, so z is scaled by the ratio.
         for layer in (model.entities.projection, model.entities.offsets):
-            layer.weight.data.mul_(bag_trust / text_trust)
+            layer.weight.data.mul_(bag_weight / text_weight)

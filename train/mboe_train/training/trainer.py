@@ -1,11 +1,15 @@
-"""The training loop, with early stopping on development data in the source language.
+"""The training loop of the M-BoE network: AdamW with linear warm-up, weight averaging and early stopping.
 
-The mean of the weights over an epoch.
+Early stopping uses development data in the source language, the one that the model is trained in. Scores in other
+languages swing by points from one step to the next, which that data cannot show. The mean of the weights over an epoch
+is steadier than the last step's weights, so that mean is what is scored and kept.
 
-Scores in other languages swing by points from one step to the next, which source-language development data cannot
-see. The mean is steadier than the last step, so it is what is scored and kept.
+An example has token ids and a bag, the entities detected in its document. A window is as many tokens as the encoder
+takes at once. The recipe names the model's variant: its `text` is "first" if the encoder is fine-tuned, "frozen" if it
+is not, and "words" if only its token embeddings are used.
 """
 
+import math
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
@@ -30,29 +34,39 @@ from mboe_train.model.settings import Settings
 from mboe_train.training.checkpoints import Checkpoint
 from mboe_train.training.diagnostics import MIN_STEPS
 from mboe_train.training.processes import Processes
-from mboe_train.training.scoring import tally
-from mboe_train.training.weighting import class_weights, importance
+from mboe_train.training.scoring import score_split
+from mboe_train.training.weighting import class_weights, sample_weights_of
+
+MAX_GRADIENT_NORM = 1.0
+WEIGHT_DECAY = 0.01
+# Length bucketing: this many batches' examples are sorted by length together, which saves most of the padding.
+BATCHES_SORTED_TOGETHER = 8
+# The most tokens in a micro-batch on a CPU. A larger one is no faster there, and its activations would take gigabytes.
+MICRO_BATCH_TOKENS_ON_CPU = 2048
 
 
 class WeightAverage:
+    """The running mean of a model's weights over the steps of one epoch (Polyak averaging)."""
+
     def __init__(self, weights: Mapping[str, Tensor]) -> None:
         self._weights = [weight.detach() for weight in weights.values()]
         self.means = {name: weight.detach().clone() for name, weight in weights.items()}
 
-    def add_step(self, number: int) -> None:
-        """Take in the weights after this step of the epoch. Step 1 begins a new mean."""
+    def add_step(self, step_in_epoch: int) -> None:
+        """Add the current weights to the mean. Steps are numbered from 1, and step 1 starts a new mean."""
         for weight, mean in zip(self._weights, self.means.values(), strict=True):
-            mean.lerp_(weight, 1 / number)
+            mean.lerp_(weight, 1 / step_in_epoch)
 
     def _swap(self) -> None:
+        """Exchange the model's weights with their means, in place."""
         for weight, mean in zip(self._weights, self.means.values(), strict=True):
-            held = weight.clone()
+            previous = weight.clone()
             weight.copy_(mean)
-            mean.copy_(held)
+            mean.copy_(previous)
 
     @contextmanager
     def applied(self) -> Iterator[None]:
-        """Inside the block the model has the mean. Afterwards it has its own weights again."""
+        """Give the model the averaged weights inside the block, and restore its own afterwards."""
         self._swap()
         try:
             yield
@@ -60,16 +74,8 @@ class WeightAverage:
             self._swap()
 
 
-MAX_GRADIENT_NORM = 1.0
-WEIGHT_DECAY = 0.01
-# Batches are cut from this many at a time, sorted by length, which saves most of the padding.
-BATCHES_SORTED_TOGETHER = 8
-# A CPU gains nothing from a larger pass, whose activations would take gigabytes.
-PASS_TOKENS_ON_CPU = 2048
-
-
 class Objective(nn.Module):
-    """The loss, summed over documents. accelerate wraps this, which leaves the model itself as it was."""
+    """The model together with its loss. accelerate wraps this module, which leaves the model itself unwrapped."""
 
     def __init__(self, model: MBoE, multi_label: bool) -> None:
         super().__init__()
@@ -77,8 +83,13 @@ class Objective(nn.Module):
         self.multi_label = multi_label
 
     def forward(self, text: tuple[Tensor, ...], bags: Bags, targets: Tensor, weights: Tensor) -> Tensor:
-        """`text` is token ids and their mask, or for a frozen encoder its vectors."""
-        logits = self.model(self.model.read(*text) if len(text) > 1 else text[0], bags)[0].float()
+        """Return the cross-entropy, summed over the documents with the sample weights `weights`.
+
+        `text` is (token ids, attention mask), or for a frozen encoder (text vectors,). `targets` is [documents,
+        labels].
+        """
+        text_vectors = self.model.read(*text) if len(text) > 1 else text[0]
+        logits = self.model(text_vectors, bags)[0].float()
         if self.multi_label:
             return (binary_cross_entropy_with_logits(logits, targets, reduction="none").mean(1) * weights).sum()
         return (cross_entropy(logits, targets, reduction="none") * weights).sum()
@@ -86,24 +97,40 @@ class Objective(nn.Module):
 
 @dataclass
 class Position:
-    """How far a run is."""
+    """How far training has come. These fields are saved by name, in checkpoints and in the model's record."""
 
     steps: int = 0
     best_epoch: int = 0
     history: list[dict[str, float]] = field(default_factory=list)  # an entry for each finished epoch
 
 
-def _groups(model: MBoE, settings: Settings) -> list[dict[str, Any]]:
-    """At the head's rate, the projection would learn the training set's entities by heart before the encoder began."""
-    rates = {True: settings.learning_rate, False: settings.head_learning_rate}
-    weights: dict[bool, list[Tensor]] = {True: [], False: []}
+def _parameter_groups(model: MBoE, settings: Settings) -> list[dict[str, Any]]:
+    """Return the optimiser's parameter groups, the body and the head, each with its `peak` learning rate.
+
+    The body is the encoder and the entity layers. At the head's higher rate, the entities' projection would memorise
+    the training set before the encoder had begun to learn. A model with no transformer is all head.
+    """
+    body: list[Tensor] = []
+    head: list[Tensor] = []
     for name, weight in model.named_parameters():
-        if weight.requires_grad:
-            weights[name.startswith(("encoder.", "entities.")) and model.recipe.text != "words"].append(weight)
-    return [{"params": weights[is_body], "peak": rate} for is_body, rate in rates.items() if weights[is_body]]
+        if not weight.requires_grad:
+            continue
+        if name.startswith(("encoder.", "entities.")) and model.recipe.text != "words":
+            body.append(weight)
+        else:
+            head.append(weight)
+    groups: list[dict[str, Any]] = [
+        {"params": body, "peak": settings.learning_rate},
+        {"params": head, "peak": settings.head_learning_rate},
+    ]
+    return [group for group in groups if group["params"]]
 
 
 def batches(lengths: Sequence[int], size: int, random: np.random.Generator) -> list[list[int]]:
+    """Return one epoch's batches of examples' indexes, in random order, given each example's length in tokens.
+
+    The shuffled examples are sorted by length in chunks, so that each batch has examples of about the same length.
+    """
     order = random.permutation(len(lengths)).tolist()
     step = size * BATCHES_SORTED_TOGETHER
     for start in range(0, len(order), step):
@@ -112,6 +139,8 @@ def batches(lengths: Sequence[int], size: int, random: np.random.Generator) -> l
 
 
 class Trainer:
+    """Trains a predictor's network in place, in one process or in several."""
+
     def __init__(self, predictor: NeuralPredictor, examples: Sequence[Example], accelerator: Accelerator) -> None:
         self._predictor = predictor
         self._examples = examples
@@ -121,71 +150,91 @@ class Trainer:
         self._weights: dict[str, Tensor] = {
             name: weight for name, weight in model.named_parameters() if weight.requires_grad
         }
-        optimiser = torch.optim.AdamW(_groups(model, settings), weight_decay=WEIGHT_DECAY, fused=True)
+        optimiser = torch.optim.AdamW(_parameter_groups(model, settings), weight_decay=WEIGHT_DECAY, fused=True)
         self._objective, self._optimiser = accelerator.prepare(
             Objective(model, predictor.labels.multi_label), optimiser
         )
-        self._by_class = class_weights(examples, predictor.labels, settings)
-        self._importance = importance(examples, self._by_class).astype(np.float32)
+        self._weight_by_class = class_weights(examples, predictor.labels, settings)
+        self._sample_weights = sample_weights_of(examples, self._weight_by_class).astype(np.float32)
         self._average = WeightAverage(self._weights)
-        self._best: dict[str, Tensor] = {}
+        self._best_weights: dict[str, Tensor] = {}
         self._position = Position()
-        self._loss = torch.zeros((), device=predictor.device)
-        self._epoch_steps = -(-len(examples) // settings.batch_size)
-        self._warm_up = max(min(self._epoch_steps, self._epoch_steps * settings.epochs // 10), 1)
+        self._epoch_loss = torch.zeros((), device=predictor.device)  # summed over this epoch's documents so far
+        self._epoch_steps = math.ceil(len(examples) / settings.batch_size)
+        # The warm-up lasts one epoch, or a tenth of all the steps if that is less.
+        self._warm_up_steps = max(min(self._epoch_steps, self._epoch_steps * settings.epochs // 10), 1)
 
-    def _text(self, examples: Sequence[Example], positions: Array) -> tuple[Tensor, ...]:
-        """A random window of each, which depends on the step and the document alone."""
+    def _text_inputs(self, examples: Sequence[Example], indexes: Array) -> tuple[Tensor, ...]:
+        """Return the `text` argument of `Objective` for the examples, whose `indexes` are those in the training set.
+
+        That is one random window of each example, drawn by the seed, the step and the example's index alone. With a
+        frozen encoder, it is their cached text vectors.
+        """
         predictor = self._predictor
         if predictor.recipe.text == "frozen":
             return (torch.from_numpy(predictor.text_vectors(examples, lambda _: None)).to(predictor.device),)
-        randoms = (np.random.default_rng([predictor.settings.seed, self._position.steps, at]) for at in positions)
+        randoms = (np.random.default_rng([predictor.settings.seed, self._position.steps, index]) for index in indexes)
         return predictor.encoder.pad(list(map(predictor.random_window, examples, randoms)), predictor.device)
 
-    def _passes(self, share: Array) -> list[Array]:
-        predictor = self._predictor
-        count = self._predictor.settings.accumulate
-        if predictor.device.type == "cpu" and predictor.recipe.text == "first" and len(share):
-            longest = min(max(len(self._examples[at].tokens) for at in share.tolist()), predictor.encoder.length)
-            count = max(count, -(-len(share) * longest // PASS_TOKENS_ON_CPU))
-        return [part for part in np.array_split(share, count) if len(part)]
+    def _micro_batches(self, indexes: Array) -> list[Array]:
+        """Split this process's part of a batch into micro-batches, for gradient accumulation.
 
-    def step(self, chosen: Sequence[int]) -> None:
-        """One update. Each process takes its share of the batch, in `accumulate` passes or more."""
+        There are `accumulate` of them, or more on a CPU if they would have too many tokens. None is empty.
+        """
+        predictor = self._predictor
+        count = predictor.settings.accumulate
+        if predictor.device.type == "cpu" and predictor.recipe.text == "first" and len(indexes):
+            longest = max(len(self._examples[index].tokens) for index in indexes.tolist())
+            padded_tokens = len(indexes) * min(longest, predictor.encoder.length)
+            count = max(count, math.ceil(padded_tokens / MICRO_BATCH_TOKENS_ON_CPU))
+        return [part for part in np.array_split(indexes, count) if len(part)]
+
+    def step(self, batch: Sequence[int]) -> None:
+        """Update the weights once, on the examples whose indexes are in `batch`. Each process takes its share."""
         predictor = self._predictor
         accelerator = self._accelerator
         settings = self._predictor.settings
-        # Dropout depends on the step alone, so a run that resumes goes the same way.
+        # Seed dropout from the step's number, so that a resumed run makes the same draws as an uninterrupted one.
         torch.manual_seed(hash((settings.seed, self._position.steps, accelerator.process_index)))
-        share = np.array(chosen[accelerator.process_index :: accelerator.num_processes], np.int64)
-        passes = self._passes(share)
-        total = torch.zeros_like(self._loss)
-        # A process with no share must still join the exchange of gradients, so it runs a document that counts for 0.
-        for number, part in enumerate(passes or [np.array(chosen[:1])], 1):
-            examples = [predictor.visible(self._examples[at]) for at in part.tolist()]
+        own_indexes = np.array(batch[accelerator.process_index :: accelerator.num_processes], np.int64)
+        micro_batches = self._micro_batches(own_indexes)
+        total = torch.zeros_like(self._epoch_loss)
+        loss_factor = 1
+        if not micro_batches:
+            # A process with no examples must still join the exchange of gradients, so it runs one that counts for 0.
+            micro_batches = [np.array(batch[:1])]
+            loss_factor = 0
+        for number, indexes in enumerate(micro_batches, 1):
+            examples = [predictor.visible(self._examples[index]) for index in indexes.tolist()]
             targets = torch.from_numpy(predictor.labels.targets([example.label for example in examples]))
-            weights = torch.from_numpy(self._importance[part])
-            text = self._text(examples, part)
+            weights = torch.from_numpy(self._sample_weights[indexes])
+            text = self._text_inputs(examples, indexes)
             inputs = text, predictor.bags(examples), targets.to(predictor.device), weights.to(predictor.device)
             self._objective.train()
+            # The processes exchange gradients only after the last micro-batch.
             with (
-                accelerator.no_sync(self._objective) if number < len(passes) else nullcontext(),
+                accelerator.no_sync(self._objective) if number < len(micro_batches) else nullcontext(),
                 without_cudnn_attention(predictor.device),
             ):
-                loss = self._objective(*inputs) * bool(passes)
-                accelerator.backward(loss * accelerator.num_processes / len(chosen))
+                loss = self._objective(*inputs) * loss_factor
+                # Gradients are averaged over the processes, so this scale gives the mean over the whole batch.
+                accelerator.backward(loss * accelerator.num_processes / len(batch))
             total += loss.detach()
-        self._loss += accelerator.reduce(total, "sum")
+        self._epoch_loss += accelerator.reduce(total, "sum")
         self._position.steps += 1
         for group in self._optimiser.param_groups:
-            group["lr"] = group["peak"] * min(self._position.steps / self._warm_up, 1)
+            group["lr"] = group["peak"] * min(self._position.steps / self._warm_up_steps, 1)
         accelerator.clip_grad_norm_(list(self._weights.values()), MAX_GRADIENT_NORM)
         self._optimiser.step()
         self._optimiser.zero_grad()
-        self._average.add_step((self._position.steps - 1) % self._epoch_steps + 1)
+        step_in_epoch = (self._position.steps - 1) % self._epoch_steps + 1
+        self._average.add_step(step_in_epoch)
 
     def train(self, dev: Sequence[Example], checkpoint: Checkpoint | None) -> dict[str, Any]:
-        """Train until the development score has not improved for `patience` epochs, then restore the best epoch."""
+        """Train until the development score has not improved for `patience` epochs, then restore the best epoch.
+
+        Return the record of the run: the number of documents, the best score, and the fields of `Position`.
+        """
         settings = self._predictor.settings
         window = self._predictor.encoder.length
         lengths = [min(len(example.tokens), window) for example in self._examples]
@@ -195,62 +244,75 @@ class Trainer:
         for epoch in range(len(position.history) + 1, settings.epochs + 1):
             began = time.monotonic()
             random = np.random.default_rng([settings.seed, epoch])
-            left = batches(lengths, settings.batch_size, random)[position.steps - (epoch - 1) * self._epoch_steps :]
-            with progress(f"epoch {epoch}", sum(map(len, left)), "documents") as advance:
-                for chosen in left:
-                    self.step(chosen)
-                    advance(len(chosen))
+            steps_done = position.steps - (epoch - 1) * self._epoch_steps  # over 0 only when resuming
+            remaining = batches(lengths, settings.batch_size, random)[steps_done:]
+            with progress(f"epoch {epoch}", sum(map(len, remaining)), "documents") as advance:
+                for batch in remaining:
+                    self.step(batch)
+                    advance(len(batch))
                     if checkpoint and checkpoint.is_due() and self._accelerator.is_main_process:
                         self._save(checkpoint)
             self._end_epoch(epoch, dev, began)
             if epoch - position.best_epoch >= settings.patience and position.steps >= MIN_STEPS:
                 break
-        self._predictor.model.load_state_dict(self._best, strict=False)
+        self._predictor.model.load_state_dict(self._best_weights, strict=False)
         best = position.history[position.best_epoch - 1]
         self._predictor.labels = replace(self._predictor.labels, threshold=best.get("threshold", THRESHOLD))
         return {"documents": len(lengths), "dev_score": best["dev_score"], **asdict(position)}
 
     def _end_epoch(self, epoch: int, dev: Sequence[Example], began: float) -> None:
-        if not self._loss.isfinite():
+        """Score the epoch's averaged weights on the development data, and keep a copy if they are the best so far.
+
+        `began` is when the epoch started, by `time.monotonic`.
+        """
+        if not self._epoch_loss.isfinite():
             raise MboeError(f"Training diverged in epoch {epoch}. Use a smaller --learning-rate.")
         history = self._position.history
         with self._average.applied():
-            weights = importance(dev, self._by_class)
-            scored = tally(self._predictor, dev, Processes(self._accelerator), "development data", weights)
-            loss = self._loss.item() / len(self._examples)
-            is_multi_label = self._predictor.labels.multi_label
-            threshold, score = best_threshold(scored.by_threshold) if is_multi_label else (THRESHOLD, scored.score)
+            weights = sample_weights_of(dev, self._weight_by_class)
+            totals = score_split(self._predictor, dev, Processes(self._accelerator), "development data", weights)
+            loss = self._epoch_loss.item() / len(self._examples)
+            if self._predictor.labels.multi_label:
+                threshold, score = best_threshold(totals.by_threshold)
+            else:
+                threshold = THRESHOLD
+                score = totals.score
             history.append(
-                {"loss": loss, "dev_score": score, "dev_loss": scored.loss / len(dev), "threshold": threshold}
+                {"loss": loss, "dev_score": score, "dev_loss": totals.loss / len(dev), "threshold": threshold}
             )
             # Small development sets tie often. The loss settles ties.
             if history[-1] is max(history, key=lambda entry: (entry["dev_score"], -entry["dev_loss"])):
                 self._position.best_epoch = epoch
-                self._best = {name: weight.detach().to("cpu", copy=True) for name, weight in self._weights.items()}
-        self._loss.zero_()
+                self._best_weights = {
+                    name: weight.detach().to("cpu", copy=True) for name, weight in self._weights.items()
+                }
+        self._epoch_loss.zero_()
         say(
             f"epoch {epoch}: loss {loss:.3f}, development {self._predictor.labels.metric} {100 * score:.1f} "
             f"({time.monotonic() - began:.0f} s)"
         )
 
     def _save(self, checkpoint: Checkpoint) -> None:
-        groups = {"weights": self._weights, "mean": self._average.means, "best": self._best}
+        """Write all that is needed to resume at this step."""
+        groups = {"weights": self._weights, "mean": self._average.means, "best": self._best_weights}
+        # The optimiser's state has one group for each parameter, named by the parameter's number.
         groups |= {str(number): state for number, state in self._optimiser.state_dict()["state"].items()}
         scaler = self._accelerator.scaler.state_dict() if self._accelerator.scaler else {}
-        checkpoint.save(groups, {"position": asdict(self._position), "loss": self._loss.item(), "scaler": scaler})
+        checkpoint.save(groups, {"position": asdict(self._position), "loss": self._epoch_loss.item(), "scaler": scaler})
 
     def _resume(self, checkpoint: Checkpoint) -> None:
+        """Restore the state that `_save` wrote, if the checkpoint has a usable one."""
         if not (saved := checkpoint.load()):
             return
         groups, values = saved
         self._predictor.model.load_state_dict(groups.pop("weights"), strict=False)
         for name, mean in groups.pop("mean").items():
             self._average.means[name].copy_(mean)
-        self._best = groups.pop("best", {})
+        self._best_weights = groups.pop("best", {})
         states = {int(number): state for number, state in groups.items()}
         self._optimiser.load_state_dict(self._optimiser.state_dict() | {"state": states})
         if self._accelerator.scaler and values["scaler"]:
             self._accelerator.scaler.load_state_dict(values["scaler"])
         self._position = Position(**values["position"])
-        self._loss.fill_(values["loss"])
+        self._epoch_loss.fill_(values["loss"])
         say(f"Carrying on from a checkpoint, at step {self._position.steps:,}.")

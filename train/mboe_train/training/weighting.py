@@ -1,4 +1,4 @@
-"""How much each training example counts."""
+"""Class weights and sample weights: how much each example counts in training."""
 
 from collections.abc import Sequence
 
@@ -11,11 +11,14 @@ from mboe_train.model.examples import Example
 from mboe_train.model.labels import LabelSet, names_in
 from mboe_train.model.settings import BALANCED, Settings
 
-MAX_SHARE = 0.99
+MAX_SHARE = 0.99  # the largest share of the total weight that one example may have
 
 
 def class_weights(examples: Sequence[Example], labels: LabelSet, settings: Settings) -> dict[str, float]:
-    """As in scikit-learn, a balanced class weighs the inverse of its size, and one that is not named weighs 1."""
+    """Return the weight of each class, by name, as the setting `class_weight` asks. A class that is left out weighs 1.
+
+    As in scikit-learn, "balanced" gives each class a weight in inverse proportion to its size.
+    """
     names = list(map(as_text, labels.names))
     if settings.class_weight == BALANCED:
         sizes = dict.fromkeys(names, 0.0)
@@ -29,17 +32,22 @@ def class_weights(examples: Sequence[Example], labels: LabelSet, settings: Setti
     return given
 
 
-def importance(examples: Sequence[Example], by_class: dict[str, float]) -> Array:
-    """With a mean of 1. A document with several labels has the mean of their weights."""
+def sample_weights_of(examples: Sequence[Example], weight_by_class: dict[str, float]) -> Array:
+    """Return each example's own weight times its class's, scaled to a mean of 1.
+
+    An example with several labels takes the mean of their class weights.
+    """
     weights = np.empty(len(examples))
-    for at, example in enumerate(examples):
-        of_labels = [by_class.get(as_text(name), 1) for name in names_in(example.label)] if by_class else []
-        weights[at] = example.weight * (sum(of_labels) / len(of_labels) if of_labels else 1)
+    for index, example in enumerate(examples):
+        names = names_in(example.label) if weight_by_class else []
+        label_weights = [weight_by_class.get(as_text(name), 1) for name in names]
+        class_weight = sum(label_weights) / len(label_weights) if label_weights else 1
+        weights[index] = example.weight * class_weight
     if len(weights) and not weights.any():
         raise MboeError("Every example has a weight of 0. Give some of them more.")
     if len(weights) > 2 and weights.max() > MAX_SHARE * weights.sum():
         raise MboeError(
             f"One example has over {MAX_SHARE:.0%} of all the weight. Check the weights, or narrow their range."
         )
-    # Ridge regression cannot leave out a document that weighs nothing.
+    # The floor is there because ridge regression has no leave-one-out score for a document that weighs nothing.
     return np.maximum(weights / weights.mean(), 1e-6) if len(weights) else weights
