@@ -1,4 +1,8 @@
-"""A wiki's articles with their links, which are the wikifier's labelled data."""
+"""A wiki's articles with their links, which are the wikifier's labelled data.
+
+A key is a normalised phrase in the dictionary, and a candidate pairs a key with an entity that it may mean. All three
+go by their numbers in the lexicon, the language's dictionary.
+"""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,19 +13,24 @@ import pyarrow as pa
 from mboe_annotate.wifi.candidates import CandidateIndex
 from mboe_core.arrays import Array
 
-# The entity of a link to a page that does not exist. It still shows that the phrase is a name, and where that ends.
+# The entity of a red link, whose page does not exist. Such a link still shows that the phrase is a name, and where the
+# name ends.
 MISSING = (1 << 31) - 1
 
 
 @dataclass(frozen=True)
 class Articles:
-    """Both frames are sorted by page."""
+    """Some articles' texts and links. Both frames are sorted by page id."""
 
     texts: pl.DataFrame  # page_id, text
-    links: pl.DataFrame  # page_id, key, entity, candidate, and in prose start and stop
+    links: pl.DataFrame  # page_id, key, entity, candidate, and the offsets start and stop (null outside prose)
 
     @classmethod
     def of(cls, index: CandidateIndex, texts: pa.Table, links: pa.Table) -> "Articles":
+        """Build from rows of the wiki's `texts` and `links` tables, turning anchors and targets into lexicon numbers.
+
+        A key or a candidate that the lexicon lacks is -1. A link to a page that exists but is no entity is dropped.
+        """
         key = index.lexicon.keys_of(links["anchor"])
         entity = index.lexicon.entities_of(links["target_id"].fill_null(-1).to_numpy())
         is_missing = links["target_id"].is_null()
@@ -43,11 +52,15 @@ class Articles:
         self.links.rechunk().write_ipc(folder / "links.arrow")
 
     def only(self, page_ids: Array) -> "Articles":
+        """Return the articles that have these page ids."""
         chosen = pl.col("page_id").is_in(page_ids)
         return Articles(self.texts.filter(chosen), self.links.filter(chosen))
 
     def copied(self) -> "Articles":
-        """Polars' strings are views, which would keep the whole row group that they were filtered from."""
+        """Return the same articles with their own copies of the texts, to save memory.
+
+        Polars' strings are views, which would keep alive the whole row group that they were filtered from.
+        """
         return Articles(
             self.texts.with_columns(text=pl.Series(self.texts["text"].to_list(), dtype=pl.String)), self.links
         )

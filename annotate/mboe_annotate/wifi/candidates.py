@@ -1,4 +1,9 @@
-"""Finding a key's candidate by its entity, when the key may have thousands."""
+"""Look up the candidate for a key and an entity by binary search, since a key may have thousands of candidates.
+
+A key is a normalised phrase in the dictionary, and a candidate pairs a key with an entity that it may mean. All three
+go by their numbers in the lexicon, the language's dictionary. The candidates of key `k` are those from `starts[k]` to
+`starts[k + 1]`, the most common first.
+"""
 
 from pathlib import Path
 
@@ -14,7 +19,12 @@ KEYS_AT_ONCE = 1 << 18
 
 @kernel
 def _bisect(starts: Array, entity: Array, order: Array, keys: Array, entities: Array, out: Array) -> None:
-    # Most links are to the most common candidate. With no branch, these waits for memory overlap.
+    """Write to `out[i]` the candidate that pairs `keys[i]` with `entities[i]`, or -1.
+
+    `entity` has each candidate's entity, and `order` lists each key's candidates sorted by entity.
+    """
+    # Most links are to the key's most common candidate, so try that first. These two loops have no branches, which lets
+    # their cache misses overlap.
     for row, key in enumerate(keys):
         out[row] = starts[max(key, 0)]
     for row in range(len(keys)):
@@ -33,12 +43,13 @@ def _bisect(starts: Array, entity: Array, order: Array, keys: Array, entities: A
 
 
 class CandidateIndex:
-    """Each key's candidates in the order of their entities, in a file."""
+    """An index of each key's candidates sorted by entity, kept in a file in the folder `scratch`."""
 
     def __init__(self, lexicon: Lexicon, scratch: Path) -> None:
         self.lexicon = lexicon
         stored = lexicon.candidates
 
+        # Sort the candidates of KEYS_AT_ONCE keys, from key `first` on, by key and then by entity.
         def ordered(first: int) -> dict[str, Array]:
             starts = stored.starts[first : first + KEYS_AT_ONCE + 1]
             keys = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
@@ -48,7 +59,7 @@ class CandidateIndex:
         self._order = arrays.spill(scratch, parts, {"order": np.int32})["order"]
 
     def find(self, keys: Array, entities: Array) -> Array:
-        """What `Lexicon.candidates_of` gives."""
+        """Return the candidate that pairs `keys[i]` with `entities[i]`, or -1, as `Lexicon.candidates_of` does."""
         out = np.empty(len(keys), np.int32)
         stored = self.lexicon.candidates
         _bisect(stored.starts, stored.entity, self._order, readonly(keys), readonly(entities), out)

@@ -1,4 +1,9 @@
-"""The one pass over a wiki that fills the wikifier's counts."""
+"""Count, in one pass over a wiki, the statistics that the wikifier's features use.
+
+Each array of counts is a memory-mapped file, and `counts.py` describes them. A key is a normalised phrase in the
+dictionary, and a candidate pairs a key with an entity that it may mean. All three go by their numbers in the lexicon,
+the language's dictionary.
+"""
 
 from pathlib import Path
 
@@ -22,13 +27,18 @@ from mboe_dictionaries.matcher.occurrences import CASES
 
 SLOTS_PER_LINK = 8
 MAX_WORD_BITS = 28
-# With more links than this, the words beside them would crowd the table, so they get an array of their own.
+# With more links than this, the counts of the words beside them would crowd the hash table `words`, so they get an
+# array of their own, NEIGHBOURS.
 MAX_HASHED_LINKS = (1 << MAX_WORD_BITS) // SLOTS_PER_LINK
 _TYPES = dict.fromkeys(("seen", "linked", "links", "capitalised", "words"), np.int32) | {"is_name": np.bool_}
 
 
 def _sizes(lexicon: Lexicon, links: int, text_bytes: float) -> dict[str, int]:
-    """A wiki with few links for its text needs a slot for about each of its words."""
+    """Return the length of each array of counts, for a wiki with this many links and bytes of text.
+
+    The hash table `words` has a power of two of slots. It grows with the links, or with the text if the wiki has few
+    links for its size, since it then needs about one slot for each word.
+    """
     cases = len(lexicon.candidates.link_probability) * len(CASES)
     candidates = len(lexicon.candidates.entity)
     words = 1 << min(max(max(SLOTS_PER_LINK * links, int(text_bytes) // 8).bit_length(), 12), MAX_WORD_BITS)
@@ -36,16 +46,18 @@ def _sizes(lexicon: Lexicon, links: int, text_bytes: float) -> dict[str, int]:
 
 
 def count_bytes(lexicon: Lexicon, links: int, text_bytes: float) -> int:
-    """The most disk that the counts take."""
+    """Return an upper bound on the disk space that the counts take, in bytes."""
     return 4 * sum(_sizes(lexicon, links, text_bytes).values()) + 16 * links * (links > MAX_HASHED_LINKS)
 
 
 def open_counts(folder: Path) -> dict[str, Array]:
+    """Memory-map the arrays of counts in `folder`, by name."""
     types = _TYPES | ({NEIGHBOURS: np.uint64} if (folder / NEIGHBOURS).exists() else {})
     return {name: mapped(folder / name, dtype) for name, dtype in types.items()}
 
 
 def _mark_names(index: CandidateIndex, tables: Path, folder: Path) -> None:
+    """Write the array `is_name`: for each candidate, whether its key is the entity's title or one of its redirects."""
     lexicon = index.lexicon
     is_name = mapped_zeros(folder / "is_name", len(lexicon.candidates.entity), np.bool_)
     with progress(f"{lexicon.lang}: marking names", len(is_name), "candidates") as advance:
@@ -59,13 +71,17 @@ def _mark_names(index: CandidateIndex, tables: Path, folder: Path) -> None:
 def count_wiki(
     index: CandidateIndex, wiki: Wiki, groups: list[RowGroup], sample: Array, folder: Path, resources: Resources
 ) -> None:
-    """Write the counts of every article into `folder`, and the articles whose page ids are in `sample`."""
+    """Count all the articles in the row groups `groups`, and write the arrays to `folder`.
+
+    The articles whose page ids are in `sample` are saved there too, to be trained and tested on.
+    """
     lexicon = index.lexicon
     links = wiki.manifest["totals"]["links"]
     sample = np.sort(sample)
     kept = []
     text_bytes = sum(group.size for group in groups)
 
+    # A job is a row group's size in bytes, its texts and its links. This runs in the worker threads.
     def read(job: tuple[float, pa.Table, pa.Table]) -> tuple[float, Tally, Articles]:
         size, texts, linked = job
         articles = Articles.of(index, texts, linked)

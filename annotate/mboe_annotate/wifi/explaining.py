@@ -1,4 +1,9 @@
-"""A row for every mention that the wikifier weighed, with its senses and the reason for what became of it."""
+"""Make the rows of `--explain`: every mention that the wikifier considered, and why it was or was not linked.
+
+A mention is a phrase that could be a link, and its senses are the entities that it may mean. A sense's `certainty` is
+its probability among those, and a mention's `confidence` is the probability that linking it is right. The user's own
+names can block a sense or a phrase.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -17,21 +22,26 @@ _SENSE = {"entity": pl.Int32, "commonness": pl.Float64, "certainty": pl.Float64,
 
 
 class Weighed(NamedTuple):
-    link: Link  # with no entity, and the reason why it is not linked if it is not
-    senses: list[tuple[int, float, float, bool]]
+    """A mention that the models scored, before it is known whether it ends up linked."""
+
+    link: Link  # with no entity, and with the reason to give if the mention is not linked
+    senses: list[tuple[int, float, float, bool]]  # the fields of _SENSE, the most certain first
 
 
 def _tuples(rows: Columns, *names: str) -> Iterator[tuple[Any, ...]]:
+    """Iterate over the rows as tuples of the named columns."""
     return zip(*(rows[name].tolist() for name in names), strict=True)
 
 
 def weighed(batch: Judged, threshold: float) -> Iterator[tuple[Place, Weighed]]:
+    """Yield each of the batch's mentions with its place, its senses, and the reason to give if it is not linked."""
     senses: dict[int, list[Any]] = defaultdict(list)
     for mention, *sense, is_open in _tuples(batch.senses, "mention", "entity", "commonness", "certainty", "is_open"):
         senses[mention].append((*sense, not is_open))
     scores = {mention: rest for mention, *rest in _tuples(batch.scored, "mention", "kind", "confidence")}
     places = places_of(batch.batch, batch.mentions.words, batch.mentions.rows)
     for mention, (doc, start, stop) in enumerate(_tuples(places, "doc", "start", "stop")):
+        # A mention has no score if it is a date, or if all its senses are blocked.
         kind, confidence = scores.get(mention, (CALENDAR, 0.0))
         reason = Reason.DOUBTFUL if confidence < threshold else Reason.OVERLAPPED
         if kind == CALENDAR:
@@ -49,7 +59,12 @@ def explained(
     threshold: float,
     allowed: Array | None,
 ) -> pl.DataFrame:
-    """Rows of LINKS and EXPLANATIONS. Only those that are linked have an entity."""
+    """Return a row for each link and each considered mention, with the columns of LINKS and EXPLANATIONS.
+
+    `links` has each text's final links, and `blocked` has the places that the user's names block. `allowed` is a mask
+    of the entities that may be linked, if the user has restricted them. Only the linked rows have an entity.
+    """
+    # Every mention starts as not linked. Blocks, and then the final links, overwrite that.
     outcomes = {place: mention.link for place, mention in mentions.items()}
     outcomes |= {place: outcomes[place]._replace(reason=Reason.BLOCKED) for place in blocked if place in outcomes}
     for doc, found in enumerate(links):

@@ -1,8 +1,17 @@
-"""What the two models see: of each sense of a mention, and then of the mention with the sense that won."""
+"""Compute the features of the wikifier's two models.
+
+A mention is a phrase that could be a link, and its senses are the entities that it may mean. The disambiguator sees
+OF_SENSE for each sense. The detector, which decides whether to link, sees OF_LINK for the mention with its winning
+sense. The features' names are saved with the trees.
+
+A passage is a stretch of a few hundred tokens. A run is a sequence of tokens that looks like one name, and a mention
+"runs on" if it is only a part of its run. A `kind` is an entity type. Tokens are numbered across all the texts that
+were scanned together, and a span from token `first` to `last` excludes `last`.
+"""
 
 import numpy as np
 
-from mboe_annotate.batches.columns import Columns, groups_of, max_over, paired, places_in, sum_over
+from mboe_annotate.batches.columns import Columns, groups_of, hash_pairs, indexes_in, max_over, sum_over
 from mboe_annotate.entity_types.context_words import words_beside
 from mboe_annotate.entity_types.kinds import CALENDAR, COMMON, LOC, MISC, ORG, PER
 from mboe_annotate.wifi import relatedness as graph_features
@@ -18,7 +27,9 @@ from mboe_dictionaries.lexicon import Lexicon
 from mboe_dictionaries.matcher.occurrences import IN_CAPITALS, IS_CHARACTER, IS_NUMBER, IS_WORD, LOWER_CASE
 
 _KINDS = {"is_common": COMMON, "is_person": PER, "is_organisation": ORG, "is_place": LOC, "is_other_name": MISC}
+# Each of these also gives a feature `NAME_behind`: how far the sense is below the best sense of its mention.
 _RELATIVE = ("relatedness", "most_related", "given_terms", "best_article", "mean_article")
+# The columns that each sense copies from its mention.
 _OF_MENTION = ("doc", "passage", "key", "key_links", "senses", "case", "case_link_probability", "tokens")
 
 OF_SENSE = (
@@ -45,7 +56,10 @@ OF_LINK = (
 
 
 def _title_features(lexicon: Lexicon, words: TokenTraits, senses: Columns) -> dict[str, Array]:
-    """How much of a title the text has: "Texas" for Paris, Texas, or "1998" for the 1998 World Cup."""
+    """Return, for each sense, how much of its page's title occurs in the mention's passage and document.
+
+    For example, "Texas" nearby supports Paris, Texas, and "1998" supports the 1998 World Cup.
+    """
     groups = groups_of(senses["entity"])
     tokens = words.scan.tokens
     is_head = groups == np.arange(senses.size)
@@ -57,8 +71,11 @@ def _title_features(lexicon: Lexicon, words: TokenTraits, senses: Columns) -> di
     word = titles.word[kept[at]]
     count = bounds[title + 1] - bounds[title]
 
+    # Whether each title word occurs in its sense's passage or document. `of_tokens` has that scope for each token.
     def is_in(scope: str, of_tokens: Array) -> Array:
-        return np.asarray(places_in(paired(of_tokens, tokens.word), paired(senses[scope][row], word)) < len(of_tokens))
+        return np.asarray(
+            indexes_in(hash_pairs(of_tokens, tokens.word), hash_pairs(senses[scope][row], word)) < len(of_tokens)
+        )
 
     in_passage = is_in("passage", words.passage)
     in_doc = is_in("doc", tokens.doc) if (words.passage > words.origin).any() else in_passage
@@ -72,7 +89,7 @@ def _title_features(lexicon: Lexicon, words: TokenTraits, senses: Columns) -> di
 
 
 def of_senses(counts: Counts, graph: Graph, mentions: Mentions, wanted: Array) -> Columns:
-    """A row with OF_SENSE for each sense of each mention that is `wanted`."""
+    """Return a row with the features OF_SENSE for each sense of each mention that the mask `wanted` selects."""
     rows = mentions.rows
     tokens = mentions.words.scan.tokens
     senses = senses_of(counts, mentions, wanted.nonzero()[0])
@@ -83,6 +100,7 @@ def of_senses(counts: Counts, graph: Graph, mentions: Mentions, wanted: Array) -
     senses |= {name: rows[name][mention] for name in _OF_MENTION}
     senses |= graph_features.relatedness(graph, terms_of(context, rows), senses, nearest_terms(context, rows)[mention])
     senses |= _title_features(counts.lexicon, mentions.words, senses)
+    # The first row of each sense's mention, which serves as a group id.
     firsts = np.arange(senses.size) - senses["rank"]
     senses |= {f"{name}_behind": max_over(firsts, senses[name]) - senses[name] for name in _RELATIVE}
     senses |= {name: kind == number for name, number in _KINDS.items()}
@@ -90,22 +108,24 @@ def of_senses(counts: Counts, graph: Graph, mentions: Mentions, wanted: Array) -
         beside = counts.of_words(BESIDE_ENTITY, tokens.word[token][mention], side, entity)
         senses[name] = beside / (senses["generality"] + 2)
     beside = words_beside(tokens, rows["first"], rows["last"])
-    is_beside_person = np.asarray(counts.types.tells_of_person(beside).any(1))
+    is_beside_person = np.asarray(counts.types.is_person_cue(beside).any(1))
     capitals = (senses["capitalised"] + 0.5) / (senses["links"] + 1)
     senses |= {
-        "kind_fit": counts.types.lifts_beside(beside)[mention, kind % CALENDAR],
-        # Commonness counts tables too, where "US" leads to a music chart.
+        "kind_fit": counts.types.context_log_ratios(beside)[mention, kind % CALENDAR],
+        # Like commonness, but from capitalised links in prose only. Commonness counts links in tables too, where "US"
+        # leads to a music chart.
         "share_in_prose": senses["capitalised"] / (sum_over(firsts, senses["capitalised"]) + 1),
         "beside_person": is_beside_person[mention],
         "beside_person_elsewhere": share_in_document(rows, is_beside_person)[mention],
         "elsewhere": named_elsewhere(context, senses),
+        # The share of the sense's links that are capitalised, negated if this mention is in lower case.
         "case_fit": np.where(senses["case"] == LOWER_CASE, -capitals, capitals),
     }
     return senses
 
 
 def _name_features(words: TokenTraits, rows: Columns) -> dict[str, Array]:
-    """How likely a name is to run on at either side of each mention, and whether it `is_whole_name`."""
+    """Return features that say whether each mention is a whole name, or a part of a longer one on either side."""
     first = rows["first"]
     last = rows["last"]
     kind = rows["kind"]
@@ -116,7 +136,7 @@ def _name_features(words: TokenTraits, rows: Columns) -> dict[str, Array]:
     run_before = first - words.run_first[first]
     run_after = words.run_last[last - 1] - last
     follows_title = (run_before > 0) & words.is_title[first - 1] & (kind == PER) | words.follows_honorific[first]
-    # In "Later Curie left", the first capital is the sentence's.
+    # In "Later Curie left", "Later" has a capital only because it opens the sentence, so it is no part of the name.
     opening = words.run_first[first]
     run_before -= (run_before > 0) & words.is_ordinary[opening] & ~words.is_inner[opening]
     runs_on = (run_before > 0) & ~follows_title | (run_after > 0)
@@ -125,7 +145,8 @@ def _name_features(words: TokenTraits, rows: Columns) -> dict[str, Array]:
     has_capitals = words.is_capital[first] & (words.scan.tokens.shape[last - 1] != IS_WORD)
     has_capitals &= (rows["tokens"] > 1) | (words.name_like[first] >= 0.5)
     has_capitals = (has_capitals | (rows["case"] == IN_CAPITALS)) & (kind != COMMON) & (kind != CALENDAR)
-    # Without capitals only the type tells of a name. A single character is too often part of another word.
+    # In a script without capitals, only the entity's type shows that a mention is a name. A single character does not
+    # count, since it is too often a part of another word.
     has_type = (words.script[first] != PLAIN) & (rows["characters"] > 1) & (kind >= PER) & (kind <= LOC)
     return {
         "runs_on_before": before,
@@ -144,7 +165,10 @@ def _name_features(words: TokenTraits, rows: Columns) -> dict[str, Array]:
 
 
 def of_links(counts: Counts, mentions: Mentions, chosen: Columns) -> Columns:
-    """Add the rest of OF_LINK to the winning senses, which have their probability as `certainty`."""
+    """Return the rows of `chosen` with all the features OF_LINK.
+
+    `chosen` has each mention's winning sense, with that sense's probability as `certainty`.
+    """
     words = mentions.words
     tokens = mentions.words.scan.tokens
     mention = chosen["mention"]
@@ -168,7 +192,7 @@ def of_links(counts: Counts, mentions: Mentions, chosen: Columns) -> Columns:
         "first_position": position[phrase],
         "spread": max_over(phrase, position) - position[phrase],
         "frequency": count_in_document(rows, phrase),
-        "entity_frequency": count_in_document(rows, groups_of(paired(rows["doc"], rows["entity"]))),
+        "entity_frequency": count_in_document(rows, groups_of(hash_pairs(rows["doc"], rows["entity"]))),
         "inside_share": share_in_document(rows, rows["longest_around"] > 0),
     }
     for side, (name, token) in enumerate((("before", first - 1), ("after", last))):

@@ -1,6 +1,8 @@
-"""The articles that link to each entity. Those of several wikis are pooled by QID.
+"""Build the link graph: for each entity, its inlinks, the articles that link to it. Relatedness is computed from these.
 
-Articles are numbered in a random order, so the head of an entity's sorted list is a fair sample of the whole.
+Several wikis can be pooled. Articles that have the same Wikidata QID are then one node. Nodes are numbered in a random
+order, so the start of an entity's sorted inlinks is a fair sample of them all, and only MAX_INLINKS are stored.
+Entities go by their numbers in the lexicon, the dictionary of the language that is being fitted.
 """
 
 from collections.abc import Iterator, Sequence
@@ -23,12 +25,15 @@ MAX_INLINKS = 2048
 
 
 class Graph(NamedTuple):
-    """Entity `e` has `degree[e]` inlinks, of which the first are `inlinks[inlink_starts[e]:inlink_starts[e + 1]]`."""
+    """The inlinks in CSR form.
+
+    Entity `e` has `degree[e]` inlinks, of which the first are `inlinks[inlink_starts[e]:inlink_starts[e + 1]]`.
+    """
 
     inlinks: Array
     inlink_starts: Array
     degree: Array
-    hidden: Array  # for each article, whether it is held out
+    hidden: Array  # for each node, whether it is held out
 
 
 _TYPES = {"inlinks": np.int32, "inlink_starts": np.int64, "degree": np.int32, "hidden": np.bool_}
@@ -39,17 +44,20 @@ def open_graph(folder: Path) -> Graph:
 
 
 def sample_nodes(folder: Path) -> dict[int, int]:
-    """The number in the graph of each page of the sample that has links."""
+    """Return the node of each sampled article that has links, by page id, as `build_graph` saved it."""
     pairs = np.fromfile(folder / "sample", np.int64).tolist()
     return dict(zip(pairs[::2], pairs[1::2], strict=True))
 
 
 def _articles(tables: Path, lang: str) -> str:
+    """Return a subquery of a wiki's articles, each with a `name` that is unique across wikis: its QID if it has one."""
     name = f"coalesce(qid, {literal(lang)} || ':' || page_id)"
     return f"(select page_id, qid, {name} as name from {parquet(tables / 'pages')} where redirect_title is null)"
 
 
 def _entities(lexicon: Lexicon) -> pa.RecordBatchReader:
+    """Stream the page id, QID and number of each of the lexicon's entities."""
+
     def batch(start: int) -> pa.Table:
         numbers = np.arange(start, min(start + BATCH_ROWS, len(lexicon.page_ids)), dtype=np.int32)
         return lexicon.describe(numbers).select("page_id", "qid", entity=pl.Series(numbers)).to_arrow()
@@ -59,7 +67,7 @@ def _entities(lexicon: Lexicon) -> pa.RecordBatchReader:
 
 
 def _number_articles(database: Database, wikis: Sequence[Wiki]) -> None:
-    """Make `source`, with the node of each article that has links. Translations share a node."""
+    """Create the table `source`, with the node of each article that has links. Translations share a node."""
     linking = " union all ".join(
         f"""select {number} as wiki, page_id, qid, name from {_articles(wiki.tables, wiki.manifest["lang"])}
             where page_id in (select distinct source_id from {parquet(wiki.tables / "links")})"""
@@ -74,7 +82,10 @@ def _number_articles(database: Database, wikis: Sequence[Wiki]) -> None:
 
 
 def _edges(database: Database, wikis: Sequence[Wiki]) -> Iterator[pa.RecordBatch]:
-    """Each link as one number: its entity, and then its node."""
+    """Yield the edges, each as one number: the target entity in the high 32 bits, and the source node in the low.
+
+    Links of the first wiki are matched to entities by page id, and those of the others by QID.
+    """
     with progress(f"{database.label}: collecting inlinks", count_links(wikis), "links") as advance:
         for number, wiki in enumerate(wikis):
             sources = f"(select page_id as source_id, qid as source_qid, node from source where wiki = {number})"
@@ -92,7 +103,10 @@ def _edges(database: Database, wikis: Sequence[Wiki]) -> Iterator[pa.RecordBatch
 
 @kernel
 def _keep_heads(edges: Array, limit: int, degree: Array) -> int:
-    """Count the distinct edges, which are sorted. Write the nodes to keep over their head, and return how many."""
+    """Count each entity's distinct inlinks into `degree`, and keep the first `limit` of them.
+
+    `edges` is sorted. The kept nodes overwrite its start, and their number is returned.
+    """
     kept = 0
     previous = -1
     for at in range(len(edges)):
@@ -112,7 +126,10 @@ def count_links(wikis: Sequence[Wiki]) -> int:
 
 
 def build_graph(database: Database, lexicon: Lexicon, wikis: Sequence[Wiki], sample: Array, folder: Path) -> None:
-    """Write the graph of the `wikis`, whose first is the lexicon's, and the nodes of the pages in `sample`."""
+    """Write the graph of the `wikis` to `folder`, with the nodes of the articles whose page ids are in `sample`.
+
+    The first of the wikis must be the lexicon's.
+    """
     database.connection.register("stored", _entities(lexicon))
     database.run("listing entities", "create table entity as from stored")
     _number_articles(database, wikis)

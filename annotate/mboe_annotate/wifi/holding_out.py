@@ -1,4 +1,9 @@
-"""The features of articles as if the wiki did not have them, so that their own links do not leak in."""
+"""Compute training examples from articles that are held out, so that their own links do not leak into their features.
+
+An article is held out by subtracting it from the counts and hiding it in the link graph. An occurrence is any match of
+a dictionary phrase, a mention is one that could be a link, and its senses are the entities that it may mean. A
+candidate pairs a phrase with one such entity.
+"""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -7,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from mboe_annotate.batches.columns import Columns, paired
+from mboe_annotate.batches.columns import Columns, hash_pairs
 from mboe_annotate.batches.sections import BATCH_CHARACTERS, SECTION_CHARACTERS, sections
 from mboe_annotate.wifi import features
 from mboe_annotate.wifi.articles import Articles
@@ -19,10 +24,10 @@ from mboe_annotate.wifi.tallies import tally
 from mboe_annotate.wifi.words import TokenTraits
 from mboe_core.arrays import Array
 
-# Every other article is cut this short for training, so that the models know short texts too.
+# In training, every second article is cut into sections of this length, so that the models also learn short texts.
 PARAGRAPH_CHARACTERS = 800
 MAX_TRAINING_CHARACTERS = 20_000_000
-MAX_HELD_OUT = 2000
+MAX_HELD_OUT = 2000  # the most development articles, and the most test articles
 
 
 def _sections_of(articles: pl.DataFrame, limit: int) -> pl.DataFrame:
@@ -40,24 +45,29 @@ def _in_groups(articles: pl.DataFrame) -> list[pl.DataFrame]:
 
 @dataclass(frozen=True)
 class Examples:
-    """Sections that were scanned together. Occurrences and mentions have the columns of `labelled`."""
+    """Labelled sections that were scanned together. Occurrences and mentions have the columns of `labels.labelled`."""
 
     occurrences: Columns
     mentions: Mentions
     senses: Columns  # of the wanted mentions, with their features
-    linked: Array  # the pairs of an article and an entity that it links anywhere, or is about
+    linked: Array  # hashed pairs of a page id and an entity that the article links anywhere, or is about
 
 
 @dataclass(frozen=True)
 class Sample:
+    """The articles that are sampled for training and testing, with the counts and the graph to hold them out from."""
+
     counts: Counts
     graph: Graph
     articles: Articles
-    nodes: dict[int, int]  # the number in the graph of each page id
+    nodes: dict[int, int]  # each page id's node in the graph
 
     @contextmanager
     def forgetting(self, page_ids: Array) -> Iterator[None]:
-        """Take out the names that only these held-out articles link. They stand in for a user's newcomers."""
+        """Inside the block, drop the titles and redirects that only these articles link. Use it inside `without`.
+
+        That simulates a user's text, which has names that the wiki has no page for.
+        """
         candidates = self.articles.only(page_ids).links["candidate"].to_numpy()
         arrays = self.counts.arrays
         rare = candidates[(candidates >= 0) & (arrays["links"][candidates] == 0) & arrays["is_name"][candidates]]
@@ -67,7 +77,7 @@ class Sample:
 
     @contextmanager
     def without(self, page_ids: Array) -> Iterator[None]:
-        """Take articles out of the counts and the graph. Their translations in pooled wikis go with them."""
+        """Hold the articles out of the counts and the graph inside the block. Pooled wikis' translations go too."""
         articles = self.articles.only(page_ids)
         tallies = [tally(self.counts, articles.only(part["page_id"].to_numpy())) for part in _in_groups(articles.texts)]
         nodes = [self.nodes[page_id] for page_id in page_ids.tolist() if page_id in self.nodes]
@@ -82,9 +92,14 @@ class Sample:
     def examples(
         self, page_ids: Array, is_training: bool, wanted: Callable[[Columns], Array], advance: Callable[[float], None]
     ) -> Iterator[Examples]:
-        """Call this while the articles are held out."""
+        """Yield the articles' labelled mentions and senses, a batch at a time. Call this while they are held out.
+
+        `wanted` takes the table of mentions, and returns a mask of those whose senses need features. `advance` reports
+        progress, in articles.
+        """
         articles = self.articles.only(page_ids)
         lexicon = self.counts.lexicon
+        # In training, the articles at even positions stay whole and the others are cut. Otherwise all stay whole.
         whole = articles.texts[:: 1 + is_training]
         cut = articles.texts[1::2] if is_training else articles.texts.clear()
         parts = pl.concat([_sections_of(whole, SECTION_CHARACTERS), _sections_of(cut, PARAGRAPH_CHARACTERS)])
@@ -98,13 +113,17 @@ class Sample:
             senses = features.of_senses(self.counts, self.graph, mentions, wanted(mentions.rows))
             ids = pages["page_id"].to_numpy()
             links = articles.links.join(pages, "page_id", "semi")
-            linked = paired(links["page_id"].to_numpy(), links["entity"].to_numpy())
-            yield Examples(labels, mentions, senses, np.append(linked, paired(ids, lexicon.entities_of(ids))))
+            linked = hash_pairs(links["page_id"].to_numpy(), links["entity"].to_numpy())
+            yield Examples(labels, mentions, senses, np.append(linked, hash_pairs(ids, lexicon.entities_of(ids))))
             advance(len(pages))
 
 
 def split(page_ids: Array, mean_characters: float) -> tuple[list[Array], Array, Array]:
-    """Folds to train on, each at most a twentieth of the wiki, then development and test articles."""
+    """Split the articles at random into training folds, development articles and test articles, as page ids.
+
+    Each fold is at most a twentieth of the wiki, so holding it out changes the counts little. `mean_characters` is an
+    article's mean length.
+    """
     shuffled = np.random.default_rng(0).permutation(page_ids)
     held = min(len(shuffled) // 10, MAX_HELD_OUT, round(MAX_TRAINING_CHARACTERS / 2 / mean_characters))
     train = shuffled[2 * held :][: round(MAX_TRAINING_CHARACTERS / mean_characters)]

@@ -1,4 +1,4 @@
-"""Names whose initials have lost their stops, as in "JK Rowling" and "George W Bush"."""
+"""Link people's names whose initials are written without full stops, such as "JK Rowling" and "George W Bush"."""
 
 import re
 from operator import attrgetter
@@ -10,20 +10,27 @@ from mboe_annotate.wifi.counts import Counts
 from mboe_annotate.wifi.mentions import WEIGHT, ranked
 from mboe_core.native.frames import texts_of
 
+# One to three letters that may be initials, before another word.
 _SHORT_WORD = re.compile(r"(?<!\S)[^\W\d_a-z]{1,3}(?= \w)")
 
 
 def _with_stops(word: re.Match[str]) -> str:
+    """Put a full stop after each letter of a word in capitals, so that "JK" becomes "J.K."."""
     return "".join(f"{letter}." for letter in word[0]) if word[0].isupper() else word[0]
 
 
 def link_initials(counts: Counts, documents: list[Document], names: list[list[WrittenName]], threshold: float) -> None:
-    """Give each the person whom the wiki has under it with stops, if no link covers it as it is."""
+    """Add links to the documents for names that the dictionary knows once their initials have full stops.
+
+    `names` has each document's name-like spans. A name is linked if no link covers it yet, and if its most common sense
+    is a person with at least the share `threshold` of its links.
+    """
     places = []
     spellings = []
     for document, found in zip(documents, names, strict=True):
         for name in filter(attrgetter("has_parts"), found):
-            # "A" and "I" are taken for titles, so the name may begin before its core.
+            # A name's core is what follows its title. The initials "A" and "I" are mistaken for titles, so try the
+            # whole name as well as its core.
             for start in {name.start, name.core}:
                 text = document.text[start : name.stop]
                 spelling = _SHORT_WORD.sub(_with_stops, text) if " " in text else text

@@ -1,4 +1,9 @@
-"""Running the two models over texts."""
+"""Run the wikifier's two models over texts.
+
+A mention is a phrase that could be a link, and its senses are the entities that it may mean. The disambiguator gives
+each sense a probability, its `certainty`. The detector gives the winning sense a `confidence` that linking is right.
+Long texts are cut into sections, which are processed in batches.
+"""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -20,16 +25,20 @@ from mboe_dictionaries.own_names.matching import NameMatches
 
 
 class Judged(NamedTuple):
-    """What the two models make of a batch of sections."""
+    """The two models' output for one batch of sections."""
 
     batch: Batch
     mentions: Mentions
-    senses: Columns  # each with its `certainty`, and whether it `is_open` or blocked
+    senses: Columns  # each with its `certainty`, and `is_open`, which is false if the user's names block it
     scored: Columns  # each mention's likeliest open sense, with the `confidence` in linking it
 
 
 def places_of(batch: Batch, words: TokenTraits, rows: Columns) -> Columns:
-    """The doc, start and stop in the whole texts, for rows of first, last and skipped."""
+    """Return each row's `doc`, `start` and `stop`: its text's index, and its character offsets in that whole text.
+
+    The rows have a span of the batch's tokens, from `first` up to `last`, and the length `skipped` of any prefix that
+    is in the first token but not in the mention.
+    """
     tokens = words.scan.tokens
     doc = words.scan.tokens.doc[rows["first"]]
     start = tokens.start[rows["first"]] + rows["skipped"]
@@ -38,16 +47,22 @@ def places_of(batch: Batch, words: TokenTraits, rows: Columns) -> Columns:
 
 
 class Judge(NamedTuple):
+    """The two models, with the statistics that their features come from."""
+
     counts: Counts
     graph: Graph
     disambiguator: Trees
     detector: Trees
 
     def judged(self, texts: list[str], found: NameMatches | None) -> Iterator[Judged]:
+        """Yield the models' output for each batch.
+
+        `found` has the matches of the user's own names, which may block some senses.
+        """
         for batch in in_batches(texts):
             mentions = find_mentions(self.counts, TokenTraits(self.counts, self.counts.lexicon.scan(batch.texts)))
             senses = features.of_senses(self.counts, self.graph, mentions, mentions.rows["is_linkable"])
-            # A blocked sense keeps its share, so the next one is no surer for it.
+            # Blocking comes after the softmax, so that blocking one sense does not make the next one more certain.
             senses = with_certainty(self.disambiguator, senses)
             senses["is_open"] = np.ones(senses.size, np.bool_)
             if found:

@@ -1,6 +1,8 @@
-"""For each occurrence of a key, the entity that an editor would link it to.
+"""Derive gold labels from an article's links: for each occurrence of a dictionary phrase, the entity that it means.
 
-Editors link a name once, so its repeats in the article have the label too.
+An anchor is an occurrence that an editor linked. Editors link a name only once, so its repeats in the article get the
+same label. A key is the phrase's number in the dictionary. Tokens are numbered across all the texts that were scanned
+together, and a span from token `first` to `last` excludes `last`.
 """
 
 from typing import NamedTuple
@@ -8,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from mboe_annotate.batches.columns import Columns, first_places
+from mboe_annotate.batches.columns import Columns, first_indexes
 from mboe_core.native.jit import Array, kernel
 from mboe_core.native.spans import overlaps_any
 from mboe_core.native.strings import readonly
@@ -17,14 +19,19 @@ from mboe_dictionaries.matcher.occurrences import INITIAL, LOWER_CASE, Occurrenc
 
 
 class Labels(NamedTuple):
+    """The labels of a scan's occurrences, with an entry in each array for each occurrence."""
+
     gold: Array  # an entity, or -1
-    link: Array  # the row of the link that it is the anchor of, or -1
-    is_inside: Array  # it overlaps a longer labelled phrase
+    link: Array  # the row of the link whose anchor the occurrence is, or -1
+    is_inside: Array  # whether it is no anchor, and overlaps a longer labelled phrase
     earliest: Array  # the first occurrence of its key in its article
 
 
 class Links(NamedTuple):
-    """The links of page `p` are the rows from `first[p]` to `last[p]`. `start` is -1 outside prose."""
+    """The links of page `p` are the rows from `first[p]` to `last[p]`.
+
+    `start` and `stop` are each link's character offsets in its page, or -1 for a link outside prose.
+    """
 
     first: Array
     last: Array
@@ -36,7 +43,12 @@ class Links(NamedTuple):
 def _find_anchors(
     tokens: Tokens, found: Occurrences, bounds: Array, offsets: Array, links: Links, room: tuple[Array, ...], out: Array
 ) -> None:
-    """Give each occurrence the first link of its page that has its span."""
+    """Write to `out`, for each occurrence, the first link of its page that has exactly its span, or -1.
+
+    Page `p` has the occurrences from `bounds[p]` to `bounds[p + 1]`, and `offsets` says where each text starts in its
+    page. `room` is scratch space for linked lists of the links that start at each character: their heads, all -1, and
+    each link's successor.
+    """
     link_at, next_link = room
     for page in range(len(bounds) - 1):
         for link in range(links.last[page] - 1, links.first[page] - 1, -1):
@@ -55,7 +67,12 @@ def _find_anchors(
 
 @kernel
 def _spread(found: Occurrences, entities: Array, room: tuple[Array, ...], labels: Labels) -> None:
-    """Label the anchors and their repeats, and then take the label from what is inside a longer one."""
+    """Label the anchors and their repeats, and then unlabel the repeats that overlap a longer labelled phrase.
+
+    `entities` has each link's target. `room` is scratch space. Its first two arrays hold the entity that a key is first
+    linked to in lower case and with a capital, at the index of the key's earliest occurrence. The third holds the
+    length of the longest labelled phrase over each token.
+    """
     as_lower, as_upper, longest = room
     for at in range(len(found.key) - 1, -1, -1):
         if labels.link[at] >= 0:
@@ -65,7 +82,8 @@ def _spread(found: Occurrences, entities: Array, room: tuple[Array, ...], labels
         lower = as_lower[labels.earliest[at]]
         upper = as_upper[labels.earliest[at]]
         case = found.case[at]
-        # "Apple" does not repeat "apple", unless one of them starts a sentence.
+        # A repeat must have the link's case, so "Apple" does not repeat "apple". At the start of a sentence it may
+        # repeat either, and a capitalised link is preferred.
         repeat = lower if case == LOWER_CASE or (case == INITIAL and upper < 0) else upper
         labels.gold[at] = entities[labels.link[at]] if labels.link[at] >= 0 else repeat
         if labels.gold[at] >= 0:
@@ -74,14 +92,18 @@ def _spread(found: Occurrences, entities: Array, room: tuple[Array, ...], labels
     for at in range(len(found.key)):
         first = found.first[at]
         last = found.last[at]
-        # A longer phrase cannot fit between the ends of this one, so it covers one of them.
+        # A longer phrase that overlaps this one must cover its first or its last token, so only those are checked.
         is_inside = (max(longest[first], longest[last - 1]) > last - first) & (labels.link[at] < 0)
         labels.is_inside[at] = is_inside
         labels.gold[at] = -1 if is_inside else labels.gold[at]
 
 
 def label(scan: Scan, page_ids: Array, offsets: Array, links: pl.DataFrame) -> Labels:
-    """The texts are parts of pages, at these offsets. A page's parts are together, and `links` is sorted by page."""
+    """Label the scan's occurrences from the `links`, which are sorted by page.
+
+    Each scanned text is a part of the page in `page_ids`, and starts at the character in `offsets`. A page's parts must
+    be adjacent.
+    """
     tokens = scan.tokens
     found = scan.occurrences
     count = len(scan.occurrences.key)
@@ -91,7 +113,7 @@ def label(scan: Scan, page_ids: Array, offsets: Array, links: pl.DataFrame) -> L
     spans = Links(*rows, *(readonly(links[name].fill_null(-1).to_numpy()) for name in ("start", "stop")))
 
     gold, link = np.empty((2, count), np.int32)
-    labels = Labels(gold, link, np.empty(count, np.bool_), first_places(found.key, bounds))
+    labels = Labels(gold, link, np.empty(count, np.bool_), first_indexes(found.key, bounds))
     by_place = np.full(spans.start.max(initial=0) + 2, -1, np.int32), np.empty(len(links), np.int32)
     _find_anchors(tokens, found, bounds, offsets.astype(np.int64), spans, by_place, labels.link)
     room = *np.full((2, count), -1, np.int32), np.zeros(len(tokens.doc), np.int32)
@@ -100,7 +122,11 @@ def label(scan: Scan, page_ids: Array, offsets: Array, links: pl.DataFrame) -> L
 
 
 def labelled(scan: Scan, parts: pl.DataFrame, links: pl.DataFrame) -> Columns:
-    """Rows of page_id, gold, is_anchor and is_overlapped, for the occurrences in `parts` (page_id, offset)."""
+    """Return a row for each occurrence, with `page_id`, `gold`, `is_anchor` and `is_overlapped`.
+
+    The last is true of an unlabelled occurrence that overlaps a labelled one. `parts` has the `page_id` and `offset` of
+    each scanned text.
+    """
     page_ids = parts["page_id"].to_numpy()
     found = scan.occurrences
     labels = label(scan, page_ids, parts["offset"].to_numpy(), links)

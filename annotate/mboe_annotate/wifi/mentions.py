@@ -1,10 +1,19 @@
-"""The phrases of a text that could be links, with their senses, as the counts have them."""
+"""Find a text's mentions, the phrases that could be links, and their senses, the entities that they may mean.
+
+A key is a normalised phrase in the dictionary, and a candidate pairs a key with an entity that it may mean. All three
+go by their numbers in the lexicon, the language's dictionary. A phrase's link probability is the share of the articles
+with it that link it. A sense's commonness is its share of the phrase's links. Both come from `Counts`, and not from the
+dictionary, so that articles can be held out.
+
+The column `phrase` identifies a key within one document. Tokens are numbered across all the texts that were scanned
+together, and a span from token `first` to `last` excludes `last`.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from mboe_annotate.batches.columns import Columns, groups_of, heads, paired, sum_over
+from mboe_annotate.batches.columns import Columns, groups_of, hash_pairs, heads, sum_over
 from mboe_annotate.wifi.counts import Counts
 from mboe_annotate.wifi.dates import is_date
 from mboe_annotate.wifi.words import TokenTraits
@@ -14,13 +23,14 @@ from mboe_core.native.spans import max_over_overlapping
 from mboe_core.native.strings import readonly
 from mboe_dictionaries.matcher.occurrences import CASES
 
-CHECKS_BOUNDS = True
-# These two bound the time. The second is half of detection's default.
+CHECKS_BOUNDS = True  # makes `kernel` compile this module's kernels with bounds checks
+# These two limits bound the running time. The second is half of the default for `mboe detect`.
 MAX_SENSES = 16
 MIN_LINK_PROBABILITY = 0.005
-# A phrase that is linked this often shadows the shorter ones inside it. It only shapes a feature for the trees.
+# Only phrases with this link probability count in the feature `longest_around`: by how many tokens the longest
+# overlapping phrase exceeds a mention.
 STRONG_LINK_PROBABILITY = 0.1
-# Mentions are copies if this many tokens on each side are the same, as far as their lines go: half a short line.
+# Two mentions are copies if this many tokens on each side are the same, within their lines. That is half a short line.
 CONTEXT_TOKENS = 5
 WEIGHT, SENSES = range(2)  # the columns of `totals`
 _DISTANCES = np.arange(1, CONTEXT_TOKENS + 1)
@@ -29,9 +39,10 @@ _MIXERS = np.uint64(0x9E3779B97F4A7C15) ** np.arange(1, 2 * CONTEXT_TOKENS + 1, 
 
 @kernel
 def _rank(starts: Array, entity: Array, links: Array, is_name: Array, keys: Array, best: Array, totals: Array) -> None:
-    """Put each key's heaviest candidates in its row of `best`, and sum and count all of them.
+    """Put each key's MAX_SENSES heaviest candidates in its row of `best`, by insertion sort, and fill in `totals`.
 
-    The store's order would tell of the articles that are held out, so ties go by the entity's number.
+    Key `k` has the candidates from `starts[k]` to `starts[k + 1]`, and one with a weight of 0 is skipped. Ties go by
+    the entity's number, because the dictionary's own order would leak the links of held-out articles.
     """
     for row, key in enumerate(keys):
         for candidate in range(starts[key], starts[key + 1]):
@@ -51,7 +62,11 @@ def _rank(starts: Array, entity: Array, links: Array, is_name: Array, keys: Arra
 
 
 def ranked(counts: Counts, keys: Array) -> tuple[Array, Array]:
-    """For each key, its most common candidates in order, and the WEIGHT and the number of SENSES of all."""
+    """Return each key's most common candidates in order, [keys, MAX_SENSES + 1], and its totals, [keys, 2].
+
+    The totals are the summed WEIGHT and the number of SENSES, over all the key's candidates. The last column of the
+    candidates is scratch space.
+    """
     stored = counts.lexicon.candidates
     groups = groups_of(keys)
     distinct = heads(groups)
@@ -64,15 +79,22 @@ def ranked(counts: Counts, keys: Array) -> tuple[Array, Array]:
 
 
 class Mentions(NamedTuple):
+    """The mentions in a batch of texts.
+
+    `rows` is in the order of the text. Its `occurrence` is the mention's index in the scan, and its `entity` is the
+    most common sense.
+    """
+
     words: TokenTraits
-    rows: (
-        Columns  # in the order of the text. `occurrence` is the number in the scan, and `entity` the most common sense
-    )
-    candidates: Array  # a row for each
+    rows: Columns
+    candidates: Array  # each mention's most common candidates, from `ranked`
 
 
 def _weights(words: TokenTraits, rows: Columns) -> Array:
-    """The copies of a mention, as in a menu or a running header, share a weight of 1."""
+    """Return each mention's weight, so that its copies share a total of 1.
+
+    Copies are mentions of one phrase with the same surrounding words, as in a menu or a running header.
+    """
     first = rows["first"]
     last = rows["last"]
     weights = np.ones(rows.size)
@@ -81,35 +103,38 @@ def _weights(words: TokenTraits, rows: Columns) -> Array:
         at = np.hstack([first[repeated, None] - _DISTANCES, last[repeated, None] - 1 + _DISTANCES])
         is_near = words.line.take(at, mode="clip") == words.line[first[repeated], None]
         context = (words.scan.tokens.word.take(at, mode="clip") * is_near) @ _MIXERS
-        copies = groups_of(paired(rows["phrase"][repeated], context))
+        copies = groups_of(hash_pairs(rows["phrase"][repeated], context))
         weights[repeated] = 1 / np.bincount(copies)[copies]
     return weights
 
 
 def count_in_document(rows: Columns, groups: Array) -> Array:
-    """How many mentions each one's group has, with copies counted once."""
+    """Return the number of mentions in each mention's group, with copies counted once."""
     return np.asarray(sum_over(groups, rows["weight"]).round(6))
 
 
 def share_in_document(rows: Columns, holds: Array) -> Array:
-    """The share of the phrase's mentions in the document of which something holds, with copies counted once."""
+    """Return the share of each phrase's mentions in its document for which `holds` is true. Copies count once."""
     return np.asarray(sum_over(rows["phrase"], rows["weight"] * holds) / sum_over(rows["phrase"], rows["weight"]))
 
 
 def find_mentions(counts: Counts, words: TokenTraits, also: Array | None = None) -> Mentions:
-    """The occurrences that are linked often enough. Those that `also` marks are kept in any case, as not `is_likely`.
+    """Return the occurrences of keys that have a sense and a high enough link probability.
 
-    A date is context for the others, and not `is_linkable` itself.
+    Those that the mask `also` marks are kept even if their link probability is too low, with `is_likely` false. A date
+    serves as context for other mentions, but its `is_linkable` is false.
     """
     scan = words.scan
     found = words.scan.occurrences
     seen, linked = (counts.arrays[name].reshape(-1, len(CASES)).take(found.key, 0) for name in ("seen", "linked"))
     all_seen = seen.sum(1)
     in_own_case = (np.arange(len(seen)), found.case)
-    # A phrase starts at even odds, with the weight of half an article, and each case at the phrase's, with that of one.
+    # Additive smoothing. A phrase's link probability has a prior of 0.5, with the weight of half an article. That for
+    # one letter case has the phrase's as its prior, with the weight of one article.
     probability = (linked.sum(1) + 0.25) / (all_seen + 0.5)
     in_case = (linked[in_own_case] + probability) / (seen[in_own_case] + 1)
-    # A line that has only the start of a name was not broken for want of room. It is an entry of a list.
+    # Do not match a name across two list items. If a match starts a line and goes on to the next, the line break is not
+    # word wrap.
     line = words.line[found.first]
     joins_entries = (line != words.line[found.last - 1]) & (line != words.line[found.first - 1])
     is_likely = (in_case >= MIN_LINK_PROBABILITY) & ~joins_entries
@@ -135,7 +160,7 @@ def find_mentions(counts: Counts, words: TokenTraits, also: Array | None = None)
         case=case,
         skipped=skipped,
         tokens=length,
-        phrase=groups_of(paired(doc, key)),
+        phrase=groups_of(hash_pairs(doc, key)),
         passage=words.passage[first],
         link_probability=probability[kept],
         case_link_probability=in_case,
@@ -156,7 +181,10 @@ def find_mentions(counts: Counts, words: TokenTraits, also: Array | None = None)
 
 
 def senses_of(counts: Counts, mentions: Mentions, wanted: Array) -> Columns:
-    """A row for each sense of each of these mentions. A mention's rows are together, the most common first."""
+    """Return a row for each sense of the mentions whose indexes are `wanted`.
+
+    A mention's rows are adjacent, and `rank` numbers them from 0, the most common first.
+    """
     sizes = np.minimum(mentions.rows["senses"][wanted], MAX_SENSES)
     row, rank = expand_ranges(np.zeros(len(wanted), np.int64), sizes)
     mention = wanted[row]

@@ -1,4 +1,12 @@
-"""The two boosted models. Each corrects a prior, so with too little data to learn from it is that prior."""
+"""Fit and apply the wikifier's two gradient-boosted models.
+
+The disambiguator gives each sense of a mention (an entity that the phrase may mean) a probability, its `certainty`. The
+detector gives the winning sense a `confidence`, the probability that linking it is right.
+
+Each model learns a correction to a prior, so with too little data it has no trees and equals that prior. The
+disambiguator's prior is commonness, the sense's share of the phrase's links. The detector's is the phrase's link
+probability times the certainty.
+"""
 
 from collections.abc import Sequence
 from functools import partial
@@ -13,7 +21,7 @@ from mboe_annotate.wifi.trees import MAX_LEAVES, Trees, as_matrix
 from mboe_core.arrays import Array
 from mboe_core.runtime.progress import progress
 
-# With fewer of either class, a few leaves would hold them all.
+# With fewer examples than this of either class, no trees are fitted, since a few leaves would hold them all.
 MIN_EXAMPLES = 500
 # These and the rates and rounds below are set by hand, so that a fit takes a minute or two.
 _BOOSTING = {"verbosity": -1, "deterministic": True, "force_col_wise": True, "max_bin": 63, "feature_fraction": 0.6}
@@ -25,6 +33,10 @@ _LINKS: dict[str, Any] = {"learning_rate": 0.12, "min_data_in_leaf": 100, "round
 
 
 def _boosted(step: str, rows: Columns, names: Sequence[str], prior: Array, rounds: int, **settings: Any) -> Trees:
+    """Train trees to predict the column `is_right` from the features `names`, starting from the scores `prior`.
+
+    The column `say`, if there is one, holds sample weights. `step` labels the progress bar.
+    """
     labels = rows["is_right"]
     if min(labels.sum(), (~labels).sum()) < MIN_EXAMPLES:
         return Trees.of(names, [])
@@ -34,19 +46,20 @@ def _boosted(step: str, rows: Columns, names: Sequence[str], prior: Array, round
 
 
 def _link_prior(rows: Columns) -> Array:
+    """Return the detector's prior for each row, as log-odds."""
     chance = np.minimum(np.maximum(rows["case_link_probability"] * rows["certainty"], 1e-4), 0.99)
     return np.asarray(np.log(chance / (1 - chance)))
 
 
 def fit_disambiguator(rows: Columns, lang: str) -> Trees:
-    """From every sense of ambiguous mentions, exactly one of which `is_right`."""
+    """Fit the disambiguator on a row for every sense of ambiguous mentions. One sense of each `is_right`."""
     cross_entropy = partial(softmax_gradients, rows["is_right"], rows["rank"])
     step = f"{lang}: boosting the choice of sense"
     return _boosted(step, rows, OF_SENSE, np.log(rows["commonness"]), objective=cross_entropy, **_SENSES)
 
 
 def with_certainty(trees: Trees, senses: Columns) -> Columns:
-    """Add each sense's probability among those of its mention."""
+    """Return the senses with the column `certainty`: each one's probability among the senses of its mention."""
     scores = np.log(senses["commonness"])
     is_ambiguous = senses["senses"] > 1
     scores[is_ambiguous] += trees.predict(as_matrix(senses, trees.names).compress(is_ambiguous, 1))
@@ -54,7 +67,10 @@ def with_certainty(trees: Trees, senses: Columns) -> Columns:
 
 
 def likeliest(senses: Columns, is_open: Array | bool = True) -> Columns:
-    """The row of each mention's likeliest sense, among those that are open."""
+    """Return the row of each mention's most certain sense, among those that `is_open` allows.
+
+    A tie goes to the first, which is the more common.
+    """
     certainty = senses["certainty"] * is_open
     best = ((certainty == max_over(np.arange(senses.size) - senses["rank"], certainty)) & is_open).nonzero()[0]
     is_first = np.ones(len(best), np.bool_)
@@ -63,12 +79,12 @@ def likeliest(senses: Columns, is_open: Array | bool = True) -> Columns:
 
 
 def fit_detector(rows: Columns, lang: str) -> Trees:
-    """Each row has a `say`, which is how surely its `is_right` is known."""
+    """Fit the detector on mentions with their winning senses. `is_right` is the label, and `say` its sample weight."""
     step = f"{lang}: boosting the choice of links"
     return _boosted(step, rows, OF_LINK, _link_prior(rows), objective="binary", **_LINKS)
 
 
 def with_confidence(trees: Trees, rows: Columns) -> Columns:
-    """Add the probability that a link on the mention, to this sense, is right. It is never surer than the sense."""
+    """Return the rows with `confidence`, the probability that each link is right. It is capped at the certainty."""
     odds = np.exp(np.minimum(_link_prior(rows) + trees.predict(as_matrix(rows, trees.names)), 50))
     return Columns(rows, confidence=np.minimum(odds / (1 + odds), rows["certainty"]))

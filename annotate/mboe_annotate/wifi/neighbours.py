@@ -1,6 +1,7 @@
-"""How often each word stands beside a link to each entity, for a wiki with too many such pairs to hash.
+"""Count the words beside the links to each entity, for a wiki with too many such pairs for a hash table.
 
-A pair is one number in a sorted array: 40 bits of its hash, and then its count.
+The counts are one sorted array of uint64. Each entry has the top 40 bits of a (word, side, entity) hash, and then a
+24-bit count.
 """
 
 from pathlib import Path
@@ -16,7 +17,10 @@ _COUNT = np.uint64((1 << 24) - 1)
 
 @kernel
 def _count_runs(hashes: Array) -> int:
-    """Write the pairs over the head of their sorted hashes, and return how many there are."""
+    """Run-length encode the sorted hashes in place, and return the number of entries now at the array's start.
+
+    A count stops rising at its maximum.
+    """
     total = 0
     for at in range(len(hashes)):
         pair = hashes[at] & ~_COUNT
@@ -28,7 +32,10 @@ def _count_runs(hashes: Array) -> int:
 
 
 def count_pairs(path: Path) -> None:
-    """Turn a file of hashes into one of pairs. It ends with a pair that counts nothing, so it is never empty."""
+    """Turn a file of hashes into the sorted array of counts, in place.
+
+    A sentinel with a count of 0 ends the array, so that it is never empty.
+    """
     hashes = arrays.mapped(path, np.uint64)
     hashes.sort()
     total = _count_runs(hashes)
@@ -39,10 +46,12 @@ def count_pairs(path: Path) -> None:
 
 
 def counts_of(pairs: Array, hashes: Array) -> Array:
+    """Return the count of each hash in the array `pairs`, or 0 for one that is not there."""
     found = pairs[nearest_places(pairs, hashes & ~_COUNT)]
+    # The XOR fits in the count's bits only if the top 40 bits match.
     return np.asarray((found & _COUNT) * (found ^ hashes <= _COUNT))
 
 
 def add(pairs: Array, hashes: Array, times: int) -> None:
-    """Change the counts of pairs that are there."""
+    """Add `times` to the count of each hash. Every one must already have an entry in `pairs`."""
     np.add.at(pairs.view(np.int64), nearest_places(pairs, hashes & ~_COUNT), times)

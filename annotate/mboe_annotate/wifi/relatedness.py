@@ -1,7 +1,14 @@
-"""How well each candidate fits the context terms of its passage, from the articles that link to both.
+"""Measure how well each sense of a mention fits its context, by Milne and Witten's (2008) link-based relatedness.
 
-A passage has up to 64 context terms, a bit for each. Every article that links to a term is marked with its bit.
-One walk through a candidate's inlinks then gives its overlap with all of the terms at once.
+Two entities are related if the same articles link to both. A sense is an entity that a mention may mean. It is compared
+with the context terms of its passage: up to 64 entities that the passage almost certainly mentions.
+
+Each term gets one bit, and `marks` has, for each article, the bits of the terms that it links to. One walk through a
+sense's inlinks then gives its overlap with all the terms at once.
+
+Articles are numbered at random, and only the start of a long list of inlinks is read, so overlaps are estimated from
+that sample. An entity's degree is its number of inlinks, and its horizon is the article number up to which its list is
+complete. Hidden articles are held out, and do not count.
 """
 
 import math
@@ -15,30 +22,35 @@ from mboe_annotate.wifi.graph import Graph
 from mboe_core.native.jit import Array, inlined, kernel, routine
 from mboe_core.native.strings import readonly
 
-CHECKS_BOUNDS = True
+CHECKS_BOUNDS = True  # makes `kernel` compile this module's kernels with bounds checks
 MAX_TERMS = 64
 BEFORE, AFTER = range(2)
-# A candidate is judged on this many of its inlinks, so the cost of a mention does not grow with the wiki.
+# Only this many of a sense's inlinks are read, so that the cost of a mention does not grow with the wiki.
 CANDIDATE_INLINKS = 256
 FEATURES = (
-    "relatedness",  # the mean over the terms, by their weights
-    "most_related",
-    "related_before",  # to the nearest term on either side
+    "relatedness",  # the weighted mean of the sense's relatedness to the terms
+    "most_related",  # the highest relatedness to any term
+    "related_before",  # the relatedness to the nearest term on each side
     "related_after",
-    "given_terms",  # the mean share of a term's inlinks that it has too
-    "best_article",  # the most weight of terms that one article linking to it has
-    "mean_article",
-    "context_quality",  # the sum of the weights
-    "generality",  # its inlinks
+    "given_terms",  # the weighted mean share of a term's inlinks that also link to the sense
+    "best_article",  # the largest share of the terms' weight that one of the sense's inlinks also links to
+    "mean_article",  # the mean of that share over the inlinks
+    "context_quality",  # the sum of the terms' weights
+    "generality",  # the sense's number of inlinks
 )
 _ROW = np.dtype([(name, np.float32) for name in FEATURES])
+# De Bruijn multiplication finds the position of a single set bit: it is `_BIT_AT[bit * _DE_BRUIJN >> 58]`.
 _DE_BRUIJN = np.uint64(0x03F79D71B4CB0A89)
 _BIT_AT = np.argsort([(int(_DE_BRUIJN) << bit) % (1 << 64) >> 58 for bit in range(64)])
+# A context term. `shared` (the inlinks in common) and `related` refer to the entity that `relate` last compared.
 _TERM = np.dtype([(name, np.float64) for name in ("degree", "horizon", "weight", "shared", "related")])
 
 
 class Rows(NamedTuple):
-    """Passage `p` has senses from `starts[p]` to `starts[p + 1]`, and terms from `starts[0, p]` to `starts[1, p]`."""
+    """Senses or context terms, grouped by passage, each with its entity and its phrase's key in the dictionary.
+
+    Passage `p` has the senses from `starts[p]` to `starts[p + 1]`, or the terms from `starts[0, p]` to `starts[1, p]`.
+    """
 
     starts: Array
     entity: Array
@@ -47,19 +59,27 @@ class Rows(NamedTuple):
 
 @inlined
 def milne_witten(first: float, second: float, both: float, articles: float) -> float:
-    """One minus the Google distance between two sets of inlinks."""
+    """Return Milne and Witten's relatedness, from 0 to 1: one minus the normalised Google distance.
+
+    `first` and `second` are two entities' numbers of inlinks, `both` is the number that they share, and `articles` is
+    the size of the graph.
+    """
     distance = math.log(max(first, second) / both) / max(math.log(articles / min(first, second)), 1e-9)
     return max(1 - distance, 0.0)
 
 
 @inlined
 def inlinks_of(graph: Graph, entity: int) -> slice:
+    """Return the entity's slice of `graph.inlinks`."""
     return slice(graph.inlink_starts[entity], graph.inlink_starts[entity + 1])
 
 
 @routine
 def extent(graph: Graph, entity: int, nodes: Array) -> tuple[float, float]:
-    """An entity's inlinks that are not held out, and the article number up to which `nodes` has all of them."""
+    """Return the entity's degree without the hidden articles, and its horizon.
+
+    `nodes` is the start of its inlinks. If that is not all of them, the degree is an estimate.
+    """
     visible = 0
     for node in nodes:
         visible += not graph.hidden[node]
@@ -72,7 +92,11 @@ def extent(graph: Graph, entity: int, nodes: Array) -> tuple[float, float]:
 def relate(
     graph: Graph, limit: int, marks: Array, entity: int, mask: np.uint64, terms: Array
 ) -> tuple[float, float, float]:
-    """Fill in `shared` and `related` for the terms in `mask`. Return the degree, and the best and mean article."""
+    """Compare an entity with the terms whose bits are in `mask`, and set each term's `shared` and `related`.
+
+    At most `limit` of the entity's inlinks are read. Each of those articles scores the summed weight of the terms that
+    it links to. Return the entity's degree, the best of those scores, and their mean.
+    """
     nodes = graph.inlinks[inlinks_of(graph, entity)][:limit]
     articles = float(len(graph.hidden))
     degree, horizon = extent(graph, entity, nodes)
@@ -94,6 +118,7 @@ def relate(
             visible = visible + 1
     for term in terms:
         if term.shared:
+            # Scale the overlap up from the articles below both horizons to the whole graph.
             term.shared = min(term.shared * articles / min(horizon, term.horizon), degree, term.degree)
             term.related = milne_witten(degree, term.degree, term.shared, articles)
     return degree, best, total / max(visible, 1)
@@ -103,7 +128,11 @@ def relate(
 def enter_passage(
     graph: Graph, limit: int, marks: Array, entities: Array, priors: Array, terms: Array, weights: Array
 ) -> None:
-    """Mark the terms' inlinks, and weigh each by its link probability and its relatedness to the others."""
+    """Set up a passage's context terms, which are `entities`: mark their inlinks, and fill in the records `terms`.
+
+    As in Milne and Witten, a term's weight comes from its prior, which reflects its link probability, and from its mean
+    relatedness to the other terms. `weights` is scratch space.
+    """
     for bit, entity in enumerate(entities):
         nodes = graph.inlinks[inlinks_of(graph, entity)]
         terms[bit].degree, terms[bit].horizon = extent(graph, entity, nodes)
@@ -130,6 +159,11 @@ def _measure(
     room: tuple[Array, ...],
     out: Array,
 ) -> None:
+    """Write each sense's FEATURES to `out`, a passage at a time.
+
+    `beside` is as for `relatedness`. `room` is scratch space: the marks, which must be zero and are left so, the terms'
+    records, and their weights.
+    """
     marks, all_terms, weights = room
     for passage in range(len(senses.starts) - 1):
         first = context.starts[0, passage]
@@ -142,7 +176,8 @@ def _measure(
             mask = np.uint64(0)
             quality = 0.0
             for bit, term in enumerate(terms):
-                # A mention is no evidence for its own most common sense.
+                # Leave out the terms that are this entity or come from this phrase: a mention is no evidence for its
+                # own most common sense.
                 if entities[bit] != entity and context.key[first + bit] != senses.key[row]:
                     mask = mask | np.uint64(1) << np.uint64(bit)
                     quality = quality + term.weight
@@ -174,9 +209,10 @@ def _measure(
 
 
 def relatedness(graph: Graph, terms: Columns, senses: Columns, beside: Array) -> dict[str, Array]:
-    """FEATURES for each of the `senses`. Both tables have passage, entity and key, and are sorted by passage.
+    """Return the FEATURES of each of the `senses`, by name.
 
-    Terms have a `prior` weight. `beside` has the entities of the terms BEFORE and AFTER each sense, or -1.
+    Both tables have `passage`, `entity` and `key`, and are sorted by passage. The terms also have a `prior` weight.
+    `beside` is [senses, 2]: the entities of the nearest terms BEFORE and AFTER each sense's mention, or -1.
     """
     passage = senses["passage"]
     is_first = np.ones(senses.size + 1, np.bool_)

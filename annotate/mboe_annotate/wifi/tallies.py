@@ -1,4 +1,12 @@
-"""What some articles add to the counts. This is the slow part of counting, which threads may do at once."""
+"""Work out what some articles add to the wikifier's counts, which `counts.py` describes.
+
+This is the slow part of counting. It changes nothing, so threads can do it in parallel. The result is a `Tally`: a list
+of arrays' names, each with the indexes at which to add 1.
+
+A key is a normalised phrase in the dictionary, and a candidate pairs a key with an entity that it may mean. All three
+go by their numbers in the lexicon, the language's dictionary. An occurrence is a match of a key in a text, and an
+anchor is one that an editor linked. An occurrence's `gold` is the entity that it or a repeat of it links to, or -1.
+"""
 
 from collections.abc import Iterator
 
@@ -32,10 +40,15 @@ _CASES = len(CASES)
 
 @kernel
 def _once_an_article(found: Occurrences, earliest: Array, chosen: Array, cases: Array, out: Array) -> int:
-    """List the place of each key in each case that an article has among the chosen. Return their number."""
+    """List the counter of each key and letter case among the `chosen` occurrences, once for each article.
+
+    The indexes go to `out`, and their number is returned. `earliest` has the first occurrence of the same key in the
+    same article. At that index, `cases` collects a bit for each case that has been listed, so it must start as zeros.
+    """
     total = 0
     for at in range(len(chosen)):
         bit = chosen[at] << found.case[at]
+        # To avoid a branch, always write, and advance only to keep what was written.
         out[total] = found.key[at] * _CASES + found.case[at]
         total += bit & ~cases[earliest[at]] != 0
         cases[earliest[at]] |= bit
@@ -44,10 +57,15 @@ def _once_an_article(found: Occurrences, earliest: Array, chosen: Array, cases: 
 
 @kernel
 def _beside(what: int, words: Array, found: Occurrences, chosen: Array, shift: np.uint64, out: Array) -> int:
-    """List the slots of the words on both sides of the chosen occurrences. Return their number."""
+    """List the hash table's slots for the words before and after each `chosen` occurrence.
+
+    The slots go to `out`, and their number is returned. `what` is the kind of count, and `shift` turns a hash into a
+    slot.
+    """
     total = 0
     for at in range(len(chosen)):
         is_lower = found.case[at] == LOWER_CASE
+        # To avoid a branch, always write, and advance only to keep what was written.
         out[total] = word_hash(what, words[found.first[at] - 1], 0, is_lower) >> shift
         out[total + 1] = word_hash(what, words[found.last[at]], 1, is_lower) >> shift
         total += 2 * chosen[at]
@@ -56,12 +74,14 @@ def _beside(what: int, words: Array, found: Occurrences, chosen: Array, shift: n
 
 @kernel
 def _cover(found: Occurrences, gold: Array, is_covered: Array) -> None:
+    """Set `is_covered` for every token of each occurrence that has a gold entity."""
     for at, entity in enumerate(gold):
         if entity >= 0:
             is_covered[found.first[at] : found.last[at]] = True
 
 
 def _of_keys(scan: Scan, labels: Labels) -> Iterator[tuple[str, Array]]:
+    """Yield the tallies of `seen` and `linked`: the articles that have each key, and those that link it."""
     for name, chosen in (("seen", ~labels.is_inside), ("linked", labels.gold >= 0)):
         cases = np.zeros(len(chosen), np.uint8)
         places = np.empty(len(chosen), np.int32)
@@ -69,11 +89,13 @@ def _of_keys(scan: Scan, labels: Labels) -> Iterator[tuple[str, Array]]:
 
 
 def _of_anchors(lexicon: Lexicon, scan: Scan, labels: Labels, links: pl.DataFrame) -> Iterator[tuple[str, Array]]:
+    """Yield the tallies of each candidate's capitalised anchors, and of the words beside each entity's anchors."""
     anchors = np.flatnonzero(labels.link >= 0)
     first, last, key, case, _ = (part[anchors] for part in scan.occurrences)
     rows = labels.link[anchors]
     gold = labels.gold[anchors]
     candidates = links["candidate"].to_numpy()[rows]
+    # The matcher may find another key in the text than the link's anchor has. That key's candidate is counted.
     is_other_key = links["key"].to_numpy()[rows] != key
     candidates[is_other_key] = lexicon.candidates_of(key[is_other_key], gold[is_other_key])
     yield "capitalised", candidates[(candidates >= 0) & (case != LOWER_CASE)]
@@ -82,6 +104,11 @@ def _of_anchors(lexicon: Lexicon, scan: Scan, labels: Labels, links: pl.DataFram
 
 
 def _of_words(counts: Counts, scan: Scan, labels: Labels) -> Iterator[tuple[str, Array]]:
+    """Yield the tallies of the hash table `words`.
+
+    They count the words beside phrases and links, each word's case inside a sentence, and the bridges, which are gaps
+    such as "de" between capitalised words.
+    """
     tokens = scan.tokens
     found = scan.occurrences
     is_likely = counts.lexicon.candidates.link_probability.take(found.key) >= MIN_LINK_PROBABILITY
@@ -92,7 +119,7 @@ def _of_words(counts: Counts, scan: Scan, labels: Labels) -> Iterator[tuple[str,
     (places, gaps) = bridges(tokens)
     is_in_link = np.zeros(len(shapes), np.bool_)
     _cover(found, labels.gold, is_in_link)
-    # Where neither side is linked, nothing shows whether the two are one name.
+    # Count a bridge only if a word beside it is linked. Otherwise nothing shows whether the two words are one name.
     is_beside_link = is_in_link[places - 1] | is_in_link[places + 1]
     for what, words in (
         (WORD_IN_LOWER_CASE, tokens.word.compress(shapes == IS_WORD)),
@@ -104,6 +131,7 @@ def _of_words(counts: Counts, scan: Scan, labels: Labels) -> Iterator[tuple[str,
 
 
 def tally(counts: Counts, articles: Articles) -> Tally:
+    """Scan and label the articles, and return all that they add to the counts."""
     scan = counts.lexicon.scan(articles.texts["text"])
     page_ids = articles.texts["page_id"].to_numpy()
     labels = label(scan, page_ids, np.zeros_like(page_ids), articles.links)

@@ -1,7 +1,8 @@
-"""Boosted trees as arrays, which run several times as fast as LightGBM's own prediction.
+"""Evaluate boosted trees as QuickScorer does (Lucchese et al., 2015), several times as fast as LightGBM.
 
-A tree's leaves are numbered from the left, a bit for each. Every test that a row fails rules out the leaves on its
-left, and the row's leaf is the first that remains. So there is no branching, and many rows are tested at once.
+A tree's leaves are numbered from the left, and each row has a bit vector of the leaves that it may still reach. Every
+test that sends the row to the right clears the leaves of that test's left subtree. After all the tests, in any order,
+the row's leaf is the first that remains. So there is no branching, and many rows are tested at once.
 """
 
 from collections.abc import Mapping, Sequence
@@ -17,13 +18,18 @@ from mboe_core.saving.drafts import Draft
 MAX_LEAVES = 32
 _BLOCK = 256
 _ALL = (1 << MAX_LEAVES) - 1
-# Multiplied by each power of two, this number has another value in the top five of its 32 bits.
+# A de Bruijn sequence: multiplied by each power of two, it has a different value in the top five of its 32 bits.
+# _BIT_AT maps that value back to the power.
 _DE_BRUIJN = 0x077CB531
 _BIT_AT = np.argsort([(_DE_BRUIJN << bit & _ALL) >> 27 for bit in range(MAX_LEAVES)])
 
 
 class Forest(NamedTuple):
-    """Each array has a row for each tree: of its tests, or for `value` of its leaves."""
+    """The trees as arrays. `value` is [trees, leaves], and the others are [trees, tests].
+
+    A test sends a row right if its `feature` is over the `threshold`. `remaining` is the mask of the leaves that are
+    still possible then. An unused test has all its bits set.
+    """
 
     feature: Array
     threshold: Array
@@ -33,13 +39,17 @@ class Forest(NamedTuple):
 
 @inlined
 def _first_leaf(leaves: np.int64) -> Any:
-    """The position of the lowest bit that is set."""
+    """Return the position of the lowest set bit."""
     lowest = leaves & -leaves
     return _BIT_AT[(lowest * _DE_BRUIJN & _ALL) >> 27]
 
 
 @kernel
 def _predict(forest: Forest, columns: Array, leaves: Array, out: Array) -> None:
+    """Add each row's leaf values, over all the trees, to `out`.
+
+    `columns` is [features, rows]. `leaves` is scratch space for the bit vectors of one block of rows.
+    """
     for start in range(0, len(out), _BLOCK):
         sums = out[start : start + _BLOCK]
         for tree in range(len(forest.value)):
@@ -55,19 +65,22 @@ def _predict(forest: Forest, columns: Array, leaves: Array, out: Array) -> None:
 
 
 def as_matrix(rows: Mapping[str, Array], names: Sequence[str]) -> Array:
-    """A row for each feature."""
+    """Return the named columns as one float32 matrix, [features, rows]."""
     return np.array([rows[name] for name in names], np.float32)
 
 
 def _add(forest: Forest, tree: int, node: dict[str, Any], first: int) -> int:
-    """Write a node whose leaves are numbered from `first`, and return the number after its last."""
+    """Write a subtree of LightGBM's dump into the forest's tree number `tree`.
+
+    Its leaves are numbered from `first`. Return the number after that of its last leaf.
+    """
     if "leaf_value" in node:
         forest.value[tree, first] = node["leaf_value"]
         return first + 1
     middle = _add(forest, tree, node["left_child"], first)
     at = (tree, node["split_index"])
     rounded = np.float32(node["threshold"])
-    # Rounding upward would send a value that is just over the threshold to the left.
+    # Round the threshold down to float32. Rounding up would send a value that is just over it to the left.
     forest.threshold[at] = rounded if float(rounded) <= node["threshold"] else np.nextafter(rounded, -np.inf)
     left_leaves = (1 << middle) - (1 << first)
     forest.feature[at] = node["split_feature"]
@@ -76,12 +89,14 @@ def _add(forest: Forest, tree: int, node: dict[str, Any], first: int) -> int:
 
 
 class Trees(NamedTuple):
+    """One boosted model: the names of its features, in order, and its trees."""
+
     names: list[str]
     forest: Forest
 
     @classmethod
     def of(cls, names: Sequence[str], dumped: Sequence[dict[str, Any]]) -> "Trees":
-        """From the `tree_info` of LightGBM's `dump_model`."""
+        """Convert the `tree_info` of LightGBM's `dump_model`."""
         tests = (len(dumped), MAX_LEAVES - 1)
         leaves = np.zeros((len(dumped), MAX_LEAVES))
         forest = Forest(np.zeros(tests, np.int32), np.zeros(tests, np.float32), np.full(tests, _ALL, np.uint32), leaves)
@@ -91,6 +106,7 @@ class Trees(NamedTuple):
 
     @classmethod
     def load(cls, saved: Artifact, model: str) -> "Trees":
+        """Read the trees that `save` stored under the name `model`."""
         return cls(
             saved.manifest[f"{model}_features"], Forest._make(saved[f"{model}_{name}"] for name in Forest._fields)
         )
@@ -104,6 +120,7 @@ class Trees(NamedTuple):
         return not len(self.forest.value)
 
     def predict(self, matrix: Array) -> Array:
+        """Return each row's raw score, the sum of its leaves' values. `matrix` is [features, rows]."""
         out = np.zeros(matrix.shape[1])
         if len(out):
             _predict(self.forest, readonly(matrix), np.empty(min(len(out), _BLOCK), np.uint32), out)

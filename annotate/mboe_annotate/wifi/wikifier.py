@@ -1,4 +1,16 @@
-"""A fitted wikifier at work."""
+"""Link texts with a fitted wikifier.
+
+The steps are:
+
+1. Two models score the mentions, the phrases that could be links: one chooses each one's entity, and the other gives a
+   confidence in linking it.
+2. The most confident mentions that do not overlap become links.
+3. The user's own names override those links, and rules add names with initials and unlinked full names.
+4. Coreference links short forms, such as "Curie" after "Marie Curie".
+
+Long texts are cut into sections, which are processed in batches. `allowed` is a mask of the entities that may be
+linked, and `found` has the matches of the user's own names.
+"""
 
 from collections.abc import Iterable
 from itertools import pairwise
@@ -34,24 +46,30 @@ DISAMBIGUATOR = "disambiguator"
 DETECTOR = "detector"
 WIKIFIER = "wifi"
 BASELINE = "most common sense"
-# The last is that of UNKNOWN.
+# The name of each entity type, by its number. UNKNOWN is -1, so it gets the last entry.
 _TYPES = np.array([*NAMES, None])
 
 
 def _by_document(count: int, parts: list[Columns], make: Any) -> list[list[Any]]:
-    """The first column is `doc`, and `make` takes the others."""
+    """Turn tables into one list of records for each of `count` documents.
+
+    The first column is `doc`, in ascending order. `make` builds a record from a row's other columns.
+    """
     docs, *columns = Columns.joined(parts).values()
     rows = list(map(make, *(column.tolist() for column in columns)))
     return [rows[start:stop] for start, stop in pairwise(docs.searchsorted(np.arange(count + 1)).tolist())]
 
 
 def _links(batch: Batch, words: TokenTraits, rows: Columns, chosen: Array) -> Columns:
+    """Return the `chosen` rows as `doc` and the first fields of `Link`, with offsets in the whole texts."""
     links = Columns({name: rows[name][chosen] for name in ("first", "last", "skipped", "entity", "kind", "confidence")})
     meaning = {"entity": links["entity"], "type": _TYPES[links["kind"]], "confidence": links["confidence"]}
     return Columns(places_of(batch, words, links) | meaning)
 
 
 class Wikifier(Linker):
+    """The `Linker` of the method `wifi`, for one language."""
+
     def __init__(self, engine: Engine, lang: str) -> None:
         fitted = open_fitted(engine.folder, lang, WIKIFIER)
         super().__init__(engine.finder(fitted.lexicon))
@@ -68,6 +86,7 @@ class Wikifier(Linker):
             check_can_type_new_names(fitted.manifest, manifest_of(engine.folder, lang, "types"), lang, command)
 
     def link(self, texts: pa.Array, threshold: float | None, allowed: Array | None) -> pl.DataFrame:
+        """Return a row for each link in the texts. With no `threshold` for the confidence, the fitted one is used."""
         strings = texts.to_pylist()
         found = self.finder.own_names.find(texts) if self.finder.own_names else None
         least = self.thresholds[WIKIFIER] if threshold is None else threshold
@@ -81,6 +100,7 @@ class Wikifier(Linker):
     def _explained(
         self, texts: list[str], found: NameMatches | None, least: float, allowed: Array | None
     ) -> pl.DataFrame:
+        """Link the texts at the threshold `least`, and return rows that also explain the mentions left unlinked."""
         mentions: dict[explaining.Place, explaining.Weighed] = {}
 
         def noted(batch: Judged) -> Judged:
@@ -95,7 +115,7 @@ class Wikifier(Linker):
     def links(
         self, texts: list[str], batches: Iterable[Judged], found: NameMatches | None, threshold: float
     ) -> list[list[Link]]:
-        """Each text's links, and its names that have none."""
+        """Return each text's links, from the models' output `batches`. A name with no page is a link with no entity."""
         chosen = []
         written = []
         for batch, mentions, _, scored in batches:
@@ -109,6 +129,7 @@ class Wikifier(Linker):
         if found and self.finder.own_names:
             links = with_own_links(self.lexicon, texts, links, self.finder.own_names, found)
         settings = self.counts.types.short_names, self.lexicon.is_inflected
+        # Each document edits its list of `links` in place.
         documents = [Document(text, some, *settings) for text, some in zip(texts, links, strict=True)]
         link_initials(self.counts, documents, names, threshold)
         for document, some in zip(documents, names, strict=True):
@@ -118,7 +139,7 @@ class Wikifier(Linker):
         return without_blocked(self.lexicon, texts, links, found) if found else links
 
     def link_most_common_senses(self, texts: pa.Array) -> pl.DataFrame:
-        """The baseline: the longest phrases over a link probability, each with its most common sense."""
+        """Link by the baseline: the longest phrases over a link probability, each to its most common sense."""
         strings = texts.to_pylist()
         parts = []
         for batch in in_batches(strings):
