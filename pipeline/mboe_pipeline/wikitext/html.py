@@ -1,38 +1,51 @@
-"""HTML entities and tags."""
+"""Parsing the HTML entities and tags in wikitext. `data` is UTF-8, and `names` is the table of known names."""
 
 from mboe_core.native.jit import Array, routine
 from mboe_core.native.utf8 import numeric_reference
-from mboe_pipeline.wikitext.names import ABSENT, ENTITY, TAG, Names, look_up
-from mboe_pipeline.wikitext.page import is_alphanumeric
+from mboe_pipeline.wikitext.names import ABSENT, ENTITY, TAG, NameTable, look_up
+from mboe_pipeline.wikitext.page import NEWLINE, SPACE, TAB, is_alphanumeric
+
+DELETE = 0x7F
 
 
 @routine
-def entity(names: Names, data: Array, start: int, stop: int) -> tuple[int, int]:
-    """The characters of the entity at `start`, a second one in the high half, and its end. ABSENT if it is none."""
+def parse_entity(names: NameTable, data: Array, start: int, stop: int) -> tuple[int, int]:
+    """Parse an entity such as `&eacute;` or `&#233;`, whose "&" is at `start`. Return its value and its end.
+
+    The value is a code point. A few entities stand for two, and have the second in the value's high 32 bits. The value
+    is ABSENT if there is no known entity here, or if its number is a control character other than a tab or a newline.
+    """
     if start + 1 < stop and data[start + 1] == ord("#"):
-        point, after = numeric_reference(data, start, stop)
-        return (point, after) if (point >= 32 and point != 0x7F) or point in (9, 10) else (ABSENT, start)
-    at = start + 1
-    while at < stop and is_alphanumeric(data[at]):
-        at += 1
-    if at == stop or data[at] != ord(";"):
+        code_point, end = numeric_reference(data, start, stop)
+        is_allowed = (code_point >= SPACE and code_point != DELETE) or code_point in (TAB, NEWLINE)
+        return (code_point, end) if is_allowed else (ABSENT, start)
+    position = start + 1
+    while position < stop and is_alphanumeric(data[position]):
+        position += 1
+    if position == stop or data[position] != ord(";"):
         return ABSENT, start
-    return look_up(names, ENTITY, data, start + 1, at), at + 1
+    return look_up(names, ENTITY, data, start + 1, position), position + 1
 
 
 @routine
-def tag(names: Names, data: Array, start: int, stop: int) -> tuple[int, bool, int]:
-    """The tag at `start` (its number << 8 | its kind, or ABSENT), whether it is a closing one, and its end."""
-    closing = start + 1 < stop and data[start + 1] == ord("/")
-    first = at = start + 1 + closing
-    while at < stop and (is_alphanumeric(data[at]) or data[at] == ord("-")):
-        at += 1
-    if at in (first, stop) or not (data[at] <= 32 or data[at] == ord("/") or data[at] == ord(">")):
-        return ABSENT, closing, start
-    known = look_up(names, TAG, data, first, at)
-    # Stopping at the next "<" keeps a page of unclosed tags linear.
-    while known != ABSENT and at < stop and data[at] != ord("<"):
-        if data[at] == ord(">"):
-            return known, closing, at + 1
-        at += 1
-    return ABSENT, closing, start
+def parse_tag(names: NameTable, data: Array, start: int, stop: int) -> tuple[int, bool, int]:
+    """Parse the tag whose "<" is at `start`. Return its code, whether it is a closing tag, and the position after it.
+
+    The code is `number << 8 | kind`, as `syntax.py` assigns them. It is ABSENT if the tag is unknown or has no ">".
+    """
+    is_closing = start + 1 < stop and data[start + 1] == ord("/")
+    name_start = position = start + 1 + is_closing  # after "<" or "</"
+    while position < stop and (is_alphanumeric(data[position]) or data[position] == ord("-")):
+        position += 1
+    # The name must not be empty, and must be followed by whitespace, "/" or ">".
+    if position in (name_start, stop) or not (
+        data[position] <= SPACE or data[position] == ord("/") or data[position] == ord(">")
+    ):
+        return ABSENT, is_closing, start
+    code = look_up(names, TAG, data, name_start, position)
+    # Giving up at the next "<" keeps the time linear on a page full of unclosed tags.
+    while code != ABSENT and position < stop and data[position] != ord("<"):
+        if data[position] == ord(">"):
+            return code, is_closing, position + 1
+        position += 1
+    return ABSENT, is_closing, start

@@ -1,9 +1,19 @@
-"""Settle comments, extension tags and templates, pairing brackets as MediaWiki's preprocessor does.
+"""The scanner's first pass, which handles comments, extension tags and templates as MediaWiki's preprocessor does.
 
-The page is copied to `work`. When a template or a reference closes, its contents are set aside and a hole is left.
-Each byte moves once, and a frame that never closes simply stays where it is, as text.
+The page's UTF-8 is copied from `source` to `work`, which is filled up to `state.work_end`. Each opening "{{", "[[",
+"-{" or extension tag pushes a *frame* on a stack, whose top is `frames[state.depth]`. When a template or a reference
+closes, its contents are *set aside*, so that their links can be read later, and are replaced by the template's
+expansion or by a HOLE byte. Each byte moves once, and a frame that never closes simply stays where it is, as text.
 
-The markup of wikis that convert between scripts: `-{text}-`, `-{R|text}-` and `-{zh-hans:a;zh-hant:b}-`.
+- An *element* is an extension tag whose contents are wikitext, such as `<ref>...</ref>`. Nothing inside it can pair
+  with anything outside, so reading has a *limit*: the start of the innermost element's closing tag, or the page's end.
+- A *conversion* is the markup of wikis that convert between scripts: `-{text}-`, `-{R|text}-`, or a text for each
+  *variant*, as in `-{zh-hans:a;zh-hant:b}-`.
+- `work` has three marker bytes, which are therefore dropped from the source. HOLE marks where something was removed,
+  ESCAPE makes the next byte plain text, and PIPE is a "|" that does not split a template's arguments.
+- `state.budget` is the number of bytes that expansion may still write, which keeps the time linear.
+
+`find` and `find_word` return the end of their span if they find nothing. `syntax.py` explains the kinds of tag.
 """
 
 import numpy as np
@@ -11,15 +21,16 @@ import numpy as np
 from mboe_core.native.jit import Array, inlined, routine
 from mboe_core.native.utf8 import ascii_array, copy, find, find_word, starts_with
 from mboe_pipeline.wikitext import html
-from mboe_pipeline.wikitext.names import ABSENT, VARIANT, Names, look_up
+from mboe_pipeline.wikitext.names import ABSENT, VARIANT, NameTable, look_up
 from mboe_pipeline.wikitext.page import (
     CAPTION,
     ESCAPE,
     HOLE,
     MAX_DEPTH,
+    NEWLINE,
     PIPE,
-    PROSE,
     REF,
+    SPACE,
     TEMPLATE,
     Buffers,
     State,
@@ -29,228 +40,299 @@ from mboe_pipeline.wikitext.page import (
     set_aside,
     trimmed,
 )
-from mboe_pipeline.wikitext.syntax import GALLERY, HIDDEN, LITERAL, REFERENCE, TRANSPARENT, UNUSED, Syntax
+from mboe_pipeline.wikitext.syntax import (
+    GALLERY,
+    HIDDEN,
+    LITERAL,
+    REFERENCE,
+    TAG_KIND_BITS,
+    TAG_KIND_MASK,
+    TRANSPARENT,
+    UNUSED,
+    Syntax,
+)
 from mboe_pipeline.wikitext.templates import close_template
 
+# The kinds of frame. ROOT is the bottom of the stack, and never closes.
+ROOT, BRACES, BRACKETS, CONVERSION, ELEMENT = range(5)
+# The columns of `Buffers.frames`.
+KIND = 0
+START = 1  # where the frame begins in `work`
+COUNT = 2  # how many of its opening braces or brackets are not yet closed
+CONTEXT = COUNT  # an element uses that column for the context that its links get, such as REF
+OUTER_LIMIT = 3  # of an element: the limit to restore when it closes
+RESUME = 4  # of an element: the position in `source` after its closing tag
+
+SPECIAL = byte_set(b"<{}[]" + bytes([ESCAPE, PIPE, HOLE]))
+NEEDS_ESCAPE = byte_set(b"<>{}[]|'=_!*:-")
+OPEN_COMMENT = ascii_array("<!--")
+CLOSE_COMMENT = ascii_array("-->")
+# The flags of a conversion that only adds a rule (H), sets the page's title (T) or removes a rule (-).
 SHOWS_NOTHING = byte_set(b"HT-")
-MAX_LABEL_BYTES = 64
+MAX_VARIANT_LABEL_BYTES = 64
 
 
 @routine
-def after_variant(names: Names, work: Array, start: int, stop: int) -> int:
-    """The position after `zh-hans:` or `source=>zh-hans:` at `start`, or -1 if no rule starts there."""
-    limit = min(stop, start + MAX_LABEL_BYTES)
-    colon = find(work, ord(":"), start, limit)
+def variant_label_end(names: NameTable, work: Array, start: int, stop: int) -> int:
+    """Return the position after a label such as `zh-hans:` or `source=>zh-hans:` at `start`, or -1 if there is none."""
+    search_stop = min(stop, start + MAX_VARIANT_LABEL_BYTES)
+    colon = find(work, ord(":"), start, search_stop)
     arrow = find(work, ord(">"), start, colon)
-    if colon == limit or look_up(names, VARIANT, work, arrow + 1 if arrow < colon else start, colon) == ABSENT:
+    variant_start = arrow + 1 if arrow < colon else start
+    if colon == search_stop or look_up(names, VARIANT, work, variant_start, colon) == ABSENT:
         return -1
     return colon + 1
 
 
 @routine
-def shown(names: Names, work: Array, start: int, stop: int) -> tuple[int, int]:
-    """The span that a reader sees. Of several variants, that is the first."""
-    at = start
-    while at < stop and (is_alphanumeric(work[at]) or work[at] in (32, ord(";"), ord("-"))):
-        at += 1
-    if at < stop and work[at] == ord("|"):
-        for flag in range(start, at):
-            if work[flag] == ord("R"):
-                return at + 1, stop
-            if SHOWS_NOTHING[work[flag]] and not is_alphanumeric(work[flag + 1]):
+def visible_span(names: NameTable, work: Array, start: int, stop: int) -> tuple[int, int]:
+    """Return the part of a conversion's contents that a reader sees. Of several variants, that is the first."""
+    # The contents may begin with flags and a "|".
+    flags_stop = start
+    while flags_stop < stop and (is_alphanumeric(work[flags_stop]) or work[flags_stop] in (SPACE, ord(";"), ord("-"))):
+        flags_stop += 1
+    if flags_stop < stop and work[flags_stop] == ord("|"):
+        for i in range(start, flags_stop):
+            if work[i] == ord("R"):  # raw: the rest is shown as it is
+                return flags_stop + 1, stop
+            # A flag stands alone, unlike the hyphen of "zh-hans".
+            if SHOWS_NOTHING[work[i]] and not is_alphanumeric(work[i + 1]):
                 return start, start
-        start = at + 1
-    first = after_variant(names, work, start, stop)
-    if first < 0:
+        start = flags_stop + 1
+
+    text_start = variant_label_end(names, work, start, stop)
+    if text_start < 0:
         return start, stop
-    stop = trimmed(work, first, stop)[1]
-    last = find(work, ord(";"), first, stop)
-    while last < stop - 1 and after_variant(names, work, last + 1, stop) < 0:
-        last = find(work, ord(";"), last + 1, stop)
-    return trimmed(work, first, last)
+    # The first variant's text ends at a semicolon that comes last, or that another label follows.
+    stop = trimmed(work, text_start, stop)[1]
+    text_stop = find(work, ord(";"), text_start, stop)
+    while text_stop < stop - 1 and variant_label_end(names, work, text_stop + 1, stop) < 0:
+        text_stop = find(work, ord(";"), text_stop + 1, stop)
+    return trimmed(work, text_start, text_stop)
 
 
 @routine
-def close_conversion(names: Names, work: Array, state: State, start: int) -> None:
-    first, last = shown(names, work, start + 2, state.head)
-    state.budget -= last - first
-    state.head = copy(work, first, last, work, start)
-
-
-# Kinds of frame, and the columns of `Buffers.frames`.
-NONE, BRACES, BRACKETS, CONVERSION, ELEMENT = range(5)
-KIND, START, COUNT, LIMIT, RESUME = range(5)
-
-SPECIAL = byte_set(b"<{}[]" + bytes([ESCAPE, PIPE, HOLE]))
-MARKUP = byte_set(b"<>{}[]|'=_!*:-")
-OPEN_COMMENT = ascii_array("<!--")
-CLOSE_COMMENT = ascii_array("-->")
+def close_conversion(names: NameTable, work: Array, state: State, start: int) -> None:
+    """Replace the conversion that runs from its "-{" at `start` to the end of `work` by the text that it shows."""
+    visible_start, visible_stop = visible_span(names, work, start + 2, state.work_end)
+    state.budget -= visible_stop - visible_start
+    state.work_end = copy(work, visible_start, visible_stop, work, start)
 
 
 @routine
-def push(frames: Array, state: State, kind: int, start: int, count: int) -> None:
+def push_frame(frames: Array, state: State, kind: int, start: int, count_or_context: int) -> None:
+    """Open a frame that begins at `start` in `work`."""
     state.depth += 1
     frames[state.depth, KIND] = kind
     frames[state.depth, START] = start
-    frames[state.depth, COUNT] = count
+    frames[state.depth, COUNT] = count_or_context
 
 
 @routine
-def put(work: Array, state: State, byte: int) -> None:
-    work[state.head] = byte
-    state.head += 1
+def put_byte(work: Array, state: State, byte: int) -> None:
+    work[state.work_end] = byte
+    state.work_end += 1
 
 
 @routine
-def closing_tag(names: Names, closers: Array, source: Array, tag: int, start: int, stop: int) -> tuple[int, int]:
-    """The span of the next `</tag>` in the page. The answer is remembered, so that no byte is searched twice."""
-    row = tag >> 8
-    if closers[row, 0] < start:
-        at = after = find(source, ord("<"), start, stop)
-        while at < stop:
-            if at + 1 < stop and source[at + 1] == ord("/"):
-                found, _, after = html.tag(names, source, at, stop)
-                if found == tag:
+def find_closing_tag(
+    names: NameTable, closing_tags: Array, source: Array, tag: int, start: int, stop: int
+) -> tuple[int, int]:
+    """Return the span of the next `</tag>` from `start` on. If there is none, the span starts at `stop`.
+
+    `tag` is a code from `html.parse_tag`. `closing_tags` caches each tag's latest answer, which holds until reading has
+    passed it. So a page full of unclosed tags is not searched again for each of them.
+    """
+    tag_number = tag >> TAG_KIND_BITS
+    if closing_tags[tag_number, 0] < start:
+        position = tag_end = find(source, ord("<"), start, stop)
+        while position < stop:
+            if position + 1 < stop and source[position + 1] == ord("/"):
+                found_tag, _, tag_end = html.parse_tag(names, source, position, stop)
+                if found_tag == tag:
                     break
-            at = find(source, ord("<"), at + 1, stop)
-        closers[row, 0] = at
-        closers[row, 1] = after
-    return closers[row, 0], closers[row, 1]
+            position = find(source, ord("<"), position + 1, stop)
+        closing_tags[tag_number, 0] = position
+        closing_tags[tag_number, 1] = tag_end
+    return closing_tags[tag_number, 0], closing_tags[tag_number, 1]
 
 
 @routine
 def put_literal(work: Array, state: State, source: Array, start: int, stop: int) -> None:
-    """Write the contents of `<nowiki>`, between marks that stop a link trail and the markup of a line's start."""
-    for at in range(start - 1, stop + 1):
-        inside = start <= at < stop
-        if not inside or MARKUP[source[at]]:
-            put(work, state, ESCAPE)
-        if not inside or source[at] in (ESCAPE, PIPE, HOLE):
-            put(work, state, HOLE)
+    """Append `source[start:stop]`, the contents of a `<nowiki>`, with its markup escaped and its newlines as spaces.
+
+    The loop takes an extra turn at each end, to write an escaped HOLE. That shows nothing, but it keeps the contents
+    from joining a link as its trail, or from being read as the markup of a line's start.
+    """
+    for i in range(start - 1, stop + 1):
+        is_inside = start <= i < stop
+        if not is_inside or NEEDS_ESCAPE[source[i]]:
+            put_byte(work, state, ESCAPE)
+        if not is_inside or source[i] in (ESCAPE, PIPE, HOLE):
+            put_byte(work, state, HOLE)
         else:
-            put(work, state, 32 if source[at] == 10 else source[at])
+            put_byte(work, state, SPACE if source[i] == NEWLINE else source[i])
 
 
 @routine
 def holds_only_attributes(source: Array, start: int, stop: int) -> bool:
-    """A tag that lacks its ">" seems to run on to a later one, over the markup in between."""
-    quoted = False
+    """Return whether the span of a tag has no brace, no newline, and no square bracket outside quotes.
+
+    A tag that lacks its ">" seems to run on to a later one, and would swallow the markup in between.
+    """
+    is_quoted = False
     for byte in source[start:stop]:
-        quoted ^= byte == ord('"')
-        if byte in (ord("{"), ord("}"), 10) or (byte in (ord("["), ord("]")) and not quoted):
+        is_quoted ^= byte == ord('"')  # each quote toggles it
+        if byte in (ord("{"), ord("}"), NEWLINE) or (byte in (ord("["), ord("]")) and not is_quoted):
             return False
     return True
 
 
 @routine
-def open_tag(
-    names: Names, buffers: Buffers, state: State, source: Array, at: int, limit: int, stop: int
+def read_tag(
+    names: NameTable, buffers: Buffers, state: State, source: Array, position: int, limit: int, page_stop: int
 ) -> tuple[int, int]:
-    """Read what starts with "<". Return the next position, and the limit, which an element's contents narrow."""
+    """Read the comment, tag or plain "<" at `position`. Return the next position to read, and the limit from there on.
+
+    The limit changes only when an element opens, and is then the end of that element's contents.
+    """
     work = buffers.work
-    if starts_with(source, OPEN_COMMENT, at, limit):
-        return min(find_word(source, CLOSE_COMMENT, at + 4, limit) + 3, limit), limit
-    tag, closing, inside = html.tag(names, source, at, limit)
-    kind = tag & 0xFF
+    if starts_with(source, OPEN_COMMENT, position, limit):
+        comment_close = find_word(source, CLOSE_COMMENT, position + len(OPEN_COMMENT), limit)
+        return min(comment_close + len(CLOSE_COMMENT), limit), limit
+    tag, is_closing, tag_end = html.parse_tag(names, source, position, limit)
+    kind = tag & TAG_KIND_MASK
     if tag != ABSENT and kind == TRANSPARENT:
-        return inside, limit
-    if tag != ABSENT and kind < LITERAL and holds_only_attributes(source, at, inside):
-        # Brackets in an attribute are never a link.
-        for byte in source[at:inside]:
+        return tag_end, limit
+
+    # An HTML tag is kept for the second pass. Brackets in its attributes are never a link, so they become spaces.
+    if tag != ABSENT and kind < LITERAL and holds_only_attributes(source, position, tag_end):
+        for byte in source[position:tag_end]:
             if byte not in (ESCAPE, PIPE, HOLE):
-                put(work, state, 32 if byte in (ord("["), ord("]")) else byte)
-        return inside, limit
-    if tag != ABSENT and kind >= LITERAL and not closing:
-        empty = source[inside - 2] == ord("/")
-        end, after = (inside, inside) if empty else closing_tag(names, buffers.closers, source, tag, inside, stop)
-        if empty or end < limit:
+                put_byte(work, state, SPACE if byte in (ord("["), ord("]")) else byte)
+        return tag_end, limit
+
+    # An extension tag counts only if it closes within the limit.
+    if tag != ABSENT and kind >= LITERAL and not is_closing:
+        is_self_closing = source[tag_end - 2] == ord("/")
+        contents_stop, element_end = (
+            (tag_end, tag_end)
+            if is_self_closing
+            else find_closing_tag(names, buffers.closing_tags, source, tag, tag_end, page_stop)
+        )
+        if is_self_closing or contents_stop < limit:
             if kind == LITERAL:
-                put_literal(work, state, source, inside, end)
+                put_literal(work, state, source, tag_end, contents_stop)
             elif kind == HIDDEN:
-                put(work, state, HOLE)
+                put_byte(work, state, HOLE)
             elif kind != UNUSED:
-                context = REF if kind == REFERENCE else CAPTION if kind == GALLERY else TEMPLATE
-                push(buffers.frames, state, ELEMENT, state.head, context)
-                buffers.frames[state.depth, LIMIT] = limit
-                buffers.frames[state.depth, RESUME] = min(after, limit)
-                state.refs += context == REF
-                return inside, end
-            return min(after, limit), limit
+                if kind == REFERENCE:
+                    context = REF
+                    state.open_refs += 1
+                else:
+                    context = CAPTION if kind == GALLERY else TEMPLATE
+                push_frame(buffers.frames, state, ELEMENT, state.work_end, context)
+                buffers.frames[state.depth, OUTER_LIMIT] = limit
+                buffers.frames[state.depth, RESUME] = min(element_end, limit)
+                return tag_end, contents_stop
+            return min(element_end, limit), limit
+        # The exception is <includeonly>, which hides all that follows if it is not closed.
         if kind == UNUSED:
             return limit, limit
-    put(work, state, ord("<"))
-    return at + 1, limit
+
+    put_byte(work, state, ord("<"))
+    return position + 1, limit
 
 
 @routine
 def close_element(buffers: Buffers, state: State) -> tuple[int, int]:
-    """End the innermost element, and whatever was left open in it. Return the next position and the outer limit."""
+    """Set the innermost element's contents aside, leave a hole, and pop its frame with any that were left open in it.
+
+    Return the next position to read in the source, and the limit from there on.
+    """
     frames = buffers.frames
     while frames[state.depth, KIND] != ELEMENT:
         state.depth -= 1
     frame = frames[state.depth]
-    set_aside(buffers.work, buffers.asides, state, frame[START], state.head, frame[COUNT])
-    state.refs -= frame[COUNT] == REF
-    state.head = frame[START]
+    set_aside(buffers.work, buffers.asides, state, frame[START], state.work_end, frame[CONTEXT])
+    if frame[CONTEXT] == REF:
+        state.open_refs -= 1
+    state.work_end = frame[START]
     state.depth = state.depth - 1
-    put(buffers.work, state, HOLE)
-    return frame[RESUME], frame[LIMIT]
+    put_byte(buffers.work, state, HOLE)
+    return frame[RESUME], frame[OUTER_LIMIT]
 
 
 @inlined
-def close_brackets(syntax: Syntax, buffers: Buffers, state: State, source: Array, at: int, limit: int) -> int:
-    """Read a "]" or "}", which closes the innermost frame if it fits, and is text if not."""
+def close_brackets(syntax: Syntax, buffers: Buffers, state: State, source: Array, position: int, limit: int) -> int:
+    """Read the "]" or "}" at `position`, and return the next position to read.
+
+    If it begins the "]]", "}}", "}}}" or "}-" that the innermost frame awaits, it closes that link, template, parameter
+    or conversion. Otherwise it is text.
+    """
     frame = buffers.frames[state.depth]
-    byte = source[at]
-    if frame[KIND] == CONVERSION and byte == ord("}") and at + 1 < limit and source[at + 1] == ord("-"):
+    byte = source[position]
+    if frame[KIND] == CONVERSION and byte == ord("}") and position + 1 < limit and source[position + 1] == ord("-"):
         close_conversion(syntax.names, buffers.work, state, frame[START])
         state.depth -= 1
-        return at + 2
+        return position + 2
+
     kind = BRACES if byte == ord("}") else BRACKETS
-    matched = min(run_length(source, at, min(limit, at + (3 if kind == BRACES else 2))), frame[COUNT])
-    if frame[KIND] != kind or matched < 2:
-        put(buffers.work, state, byte)
-        return at + 1
-    frame[COUNT] -= matched
+    longest_closer = 3 if kind == BRACES else 2
+    matched_count = min(run_length(source, position, min(limit, position + longest_closer)), frame[COUNT])
+    if frame[KIND] != kind or matched_count < 2:
+        put_byte(buffers.work, state, byte)
+        return position + 1
+    # The last of the frame's opening brackets are the ones that pair up. Those before them stay open.
+    frame[COUNT] -= matched_count
     if kind == BRACES:
-        close_template(syntax, buffers, state, frame[START] + frame[COUNT], matched)
+        close_template(syntax, buffers, state, frame[START] + frame[COUNT], matched_count)
     else:
-        state.head = copy(source, at, at + 2, buffers.work, state.head)
-    state.depth -= frame[COUNT] < 2
-    return at + matched
+        state.work_end = copy(source, position, position + 2, buffers.work, state.work_end)
+    state.depth -= frame[COUNT] < 2  # pop the frame, unless it has enough brackets left to close again
+    return position + matched_count
 
 
 @routine
 def preprocess(syntax: Syntax, buffers: Buffers, state: State, source: Array, start: int, stop: int) -> bool:
-    """Fill `work` up to `state.head`. False if the page nests or expands past the limits."""
+    """Preprocess the page `source[start:stop]` into `buffers.work`. Return False if it nests or expands too much."""
     work = buffers.work
     frames = buffers.frames
-    frames[0, KIND] = NONE
-    frames[0, COUNT] = PROSE
-    at = start
+    frames[0, KIND] = ROOT
+    frames[0, COUNT] = 0
+    position = start
     limit = stop
-    while at < stop or limit < stop:
-        plain = at
-        while at < limit and not SPECIAL[source[np.uint64(at)]]:
-            at += 1
-        state.head = copy(source, plain, at, work, state.head)
-        if at == limit:
+    # `limit < stop` means that an element is open.
+    while position < stop or limit < stop:
+        # Copy the plain text up to the next special byte. An unsigned index spares numba its test for a negative one.
+        plain_start = position
+        while position < limit and not SPECIAL[source[np.uint64(position)]]:
+            position += 1
+        state.work_end = copy(source, plain_start, position, work, state.work_end)
+
+        if position == limit:
             if limit < stop:
-                at, limit = close_element(buffers, state)
-        elif source[at] == ord("<"):
-            at, limit = open_tag(syntax.names, buffers, state, source, at, limit, stop)
-        elif source[at] == ord("{") or source[at] == ord("["):
-            count = run_length(source, at, limit)
+                position, limit = close_element(buffers, state)
+        elif source[position] == ord("<"):
+            position, limit = read_tag(syntax.names, buffers, state, source, position, limit, stop)
+        elif source[position] == ord("{") or source[position] == ord("["):
+            count = run_length(source, position, limit)
             if count > 1:
-                push(frames, state, BRACES if source[at] == ord("{") else BRACKETS, state.head, count)
-            elif syntax.has_variants and source[at] == ord("{") and at > plain and source[at - 1] == ord("-"):
-                push(frames, state, CONVERSION, state.head - 1, 0)
-            state.head = copy(source, at, at + count, work, state.head)
-            at = at + count
-        elif source[at] == ord("}") or source[at] == ord("]"):
-            at = close_brackets(syntax, buffers, state, source, at, limit)
+                push_frame(frames, state, BRACES if source[position] == ord("{") else BRACKETS, state.work_end, count)
+            elif (
+                syntax.has_variants
+                and source[position] == ord("{")
+                and position > plain_start
+                and source[position - 1] == ord("-")
+            ):
+                # The "-" of this "-{" has just been copied.
+                push_frame(frames, state, CONVERSION, state.work_end - 1, 0)
+            state.work_end = copy(source, position, position + count, work, state.work_end)
+            position = position + count
+        elif source[position] == ord("}") or source[position] == ord("]"):
+            position = close_brackets(syntax, buffers, state, source, position, limit)
         else:
-            at += 1
+            position += 1  # drop a byte that would be taken for a marker
         if state.depth > MAX_DEPTH or state.budget < 0:
             return False
     return True

@@ -1,6 +1,11 @@
-"""A wiki's settings, compiled into the arrays that the kernels read.
+"""Compiling a wiki's settings (a `Site`) into the arrays that the wikitext scanner's kernels read (a `Syntax`).
 
-The patterns of `templates.toml`: what makes a valid one, and the form in which the scanner reads them.
+Most settings go into one hash table of names, in which each kind of name is a *domain* (see `names.py`).
+
+A *pattern* is the wikitext that a known template expands to, with *placeholders* in braces for the template's
+arguments: the pattern of `{{lang|fr|chat}}` is `{2}`. A placeholder such as `{2@unit}` translates its argument through
+a *word list*, whose entries are kept among the patterns under names such as "@unit:km". The top of `templates.toml`
+describes every form.
 """
 
 import re
@@ -15,30 +20,42 @@ import regex
 
 from mboe_core.arrays import Array
 from mboe_core.native.unicode import every_character
-from mboe_pipeline.site import Site
+from mboe_pipeline.site import CATEGORY_NAMESPACE, FILE_NAMESPACE, Site
 from mboe_pipeline.wikitext import names
-from mboe_pipeline.wikitext.names import Names
+from mboe_pipeline.wikitext.names import NameTable
 
+# The limits of one pattern.
 MAX_PLACEHOLDERS = 100
 MAX_CHARACTERS = 2000
+# In a compiled pattern, the name of a word list is one byte, from 0x80 up. The first such byte is an empty list.
 MAX_LISTS = 128
+UNKNOWN_LIST = 0x80
+# In a template's name, "%n" stands for each number and "%r" for each Roman numeral, from 1 up to these.
 NUMBERED_UP_TO = 200
 ROMAN_UP_TO = 39
 
+# "=", or the names of arguments as in "label|!1", and then perhaps a word list as in "@unit".
 _ARGUMENT = r"(?:=|!?[\w -]+(?:\|!?[\w -]+)*)(?:@\w+)?"
+# Any mix of plain text, `{*}`, `{argument}`, `{argument?pattern}` and `{~argument?pattern}`.
 _PATTERN = regex.compile(rf"(?:[^{{}}\x00-\x08\x7f]|\{{(?:\*|{_ARGUMENT}|~?{_ARGUMENT}\?(?R))\}})*+")
+# In "{2@unit}", the groups are "{2@" and "unit".
 _LIST_IN_PLACEHOLDER = re.compile(r"(\{[^{}?@]*@)(\w+)")
+_ROMAN_UNITS = ("", "i", "ii", "iii", "iv", "v", "vi", "vii", "viii", "ix")
 
 
 def is_pattern(text: str) -> bool:
+    """Return whether a text is a well-formed pattern, and within the limits."""
     return len(text) <= MAX_CHARACTERS and text.count("{") <= MAX_PLACEHOLDERS and bool(_PATTERN.fullmatch(text))
 
 
 def _roman(number: int) -> str:
-    return "x" * (number // 10) + ("", "i", "ii", "iii", "iv", "v", "vi", "vii", "viii", "ix")[number % 10]
+    """Return a number under 40 as a lower-case Roman numeral."""
+    tens, units = divmod(number, 10)
+    return "x" * tens + _ROMAN_UNITS[units]
 
 
-def _spelled_out(name: str) -> list[str]:
+def _expand_wildcard(name: str) -> list[str]:
+    """Return every template name that a name with "%n" or "%r" stands for. Any other name stands for itself."""
     if "%n" in name:
         return [name.replace("%n", str(number)) for number in range(1, NUMBERED_UP_TO + 1)]
     if "%r" in name:
@@ -46,33 +63,68 @@ def _spelled_out(name: str) -> list[str]:
     return [name]
 
 
-def compile_patterns(templates: Mapping[str, str]) -> tuple[dict[int, dict[str, int]], Array]:
-    """For each domain of names, where each one's text starts; and those texts, each with a zero after it.
+def _template_domain(name: str) -> int:
+    """Return the domain of a name such as "formatnum:" (a parser function), "lang-*" (a family) or "nowrap"."""
+    if name.endswith(":"):
+        return names.FUNCTION
+    return names.TEMPLATE_FAMILY if name.endswith("-*") else names.TEMPLATE
 
-    In a placeholder, the name of a list becomes one byte. An unknown list is empty.
+
+def _encode_pattern(pattern: str, list_bytes: Mapping[str, int]) -> bytes:
+    """Return a pattern as UTF-8, with the name of each word list replaced by the list's byte."""
+
+    def with_list_byte(match: re.Match[str]) -> str:
+        # "surrogateescape" encodes the character U+DC00 + byte as that single byte.
+        return match[1] + chr(0xDC00 + list_bytes.get(match[2], UNKNOWN_LIST))
+
+    return _LIST_IN_PLACEHOLDER.sub(with_list_byte, pattern).encode(errors="surrogateescape")
+
+
+def compile_patterns(templates: Mapping[str, str]) -> tuple[dict[int, dict[str, int]], Array]:
+    """Pack the patterns and the word lists' entries into one array of bytes, each with a zero after it.
+
+    Return `{domain: {name: where its text starts in the array}}`, and the array.
     """
-    lists = dict.fromkeys(name[1:].partition(":")[0] for name in templates if name.startswith("@"))
-    numbers = {name: number for number, name in enumerate(list(lists)[: MAX_LISTS - 1], 0x81)}
+    list_names = dict.fromkeys(name[1:].partition(":")[0] for name in templates if name.startswith("@"))
+    list_bytes = {name: byte for byte, name in enumerate(list(list_names)[: MAX_LISTS - 1], UNKNOWN_LIST + 1)}
     starts: dict[int, dict[str, int]] = defaultdict(dict)
     texts = bytearray()
     for name, pattern in templates.items():
         if name.startswith("@"):
             list_name, _, word = name[1:].partition(":")
-            starts[names.WORDS + numbers.get(list_name, 0)][word] = len(texts)
+            starts[names.WORDS + list_bytes.get(list_name, 0)][word] = len(texts)
         else:
-            domain = names.TEMPLATE_FAMILY if name.endswith("-*") else names.TEMPLATE
-            spelled = _spelled_out(name.removesuffix("-*").removesuffix(":"))
-            starts[names.FUNCTION if name.endswith(":") else domain] |= dict.fromkeys(spelled, len(texts))
-        numbered = _LIST_IN_PLACEHOLDER.sub(lambda use: use[1] + chr(0xDC00 + numbers.get(use[2], 0x80)), pattern)
-        texts += numbered.encode(errors="surrogateescape") + b"\0"
+            spellings = _expand_wildcard(name.removesuffix("-*").removesuffix(":"))
+            starts[_template_domain(name)] |= dict.fromkeys(spellings, len(texts))
+        texts += _encode_pattern(pattern, list_bytes) + b"\0"
     return dict(starts), np.frombuffer(texts + b"\0", np.uint8)
 
 
-# What a link leads to. LOCAL is only ever a prefix: the wiki's own.
-ARTICLE, FILE, CATEGORY, NAMESPACE, LANGUAGE, INTERWIKI, SAME_PAGE, COMPUTED, INVALID, LOCAL = range(10)
+# The kinds of target that a link can have.
+ARTICLE = 0
+FILE = 1
+CATEGORY = 2
+NAMESPACE = 3  # any other namespace
+LANGUAGE = 4  # an interlanguage link, such as [[fr:Chat]]
+INTERWIKI = 5  # any other link to another wiki
+SAME_PAGE = 6  # such as [[#History]]
+COMPUTED = 7  # an unknown template made part of the target
+INVALID = 8
+LOCAL = 9  # never a target, but a prefix by which the wiki names itself, such as "en:" on the English one
 
-# What a tag does with its contents. The kinds from LITERAL on are extension tags, which the preprocessor settles.
-INLINE_TAG, BLOCK_TAG, TABLE_TAG, LITERAL, HIDDEN, UNUSED, TRANSPARENT, REFERENCE, GALLERY, ASIDE = range(10)
+# The kinds of tag, by what happens to their contents. The first three are HTML.
+INLINE_TAG = 0  # only the tag is removed
+BLOCK_TAG = 1  # the tag becomes a space
+TABLE_TAG = 2  # the links count, and the text is left out
+# The rest are extension tags, which the preprocessor handles.
+LITERAL = 3  # the contents are plain text
+HIDDEN = 4  # the contents are left out, and their place is marked
+UNUSED = 5  # the contents are left out without a trace, since they show only where the page is used as a template
+TRANSPARENT = 6  # only the tag is removed
+# In these three, the links count and the text is left out. The links' contexts are "ref", "caption" and "template".
+REFERENCE = 7
+GALLERY = 8
+ASIDE = 9
 TAGS = {
     INLINE_TAG: "abbr b bdi bdo big cite code data del dfn em font i ins kbd link mark meta q rb rp rt rtc ruby s samp "
     "small span strike strong sub sup time tt u var wbr",
@@ -88,86 +140,123 @@ TAGS = {
     ASIDE: "indicator",
 }
 TAG_COUNT = sum(len(tags.split()) for tags in TAGS.values())
+# A tag's code is its number among all the tags above, followed by a byte for its kind.
+TAG_KIND_BITS = 8
+TAG_KIND_MASK = 0xFF
 
 # What Wikimedia's wikis accept as uploads.
 FILE_TYPES = "djvu flac gif jpeg jpg mid midi mp3 mpeg mpg oga ogg ogv opus pdf png stl svg tif tiff wav webm webp xcf"
 
-# Flags in `Syntax.letters`.
-TRAIL = 1
-LEAD = 2
+# The flags in `Syntax.link_letters`.
+IN_TRAIL = 1  # the letter joins a link from behind, as the "s" of "[[apple]]s" does
+IN_PREFIX = 2  # the letter joins a link from the front, which only a few wikis allow
+# The size of the tables that are indexed by code point. No later character has a case.
 CHARACTERS = 0x20000
 
 
 class Syntax(NamedTuple):
-    names: Names
-    letters: Array
-    initials: Array
-    patterns: Array
-    has_variants: bool
+    """One wiki's settings, in the form that kernels read."""
+
+    names: NameTable  # link prefixes, tags, entities, templates, word lists, script variants and file types
+    link_letters: Array  # for each code point, its flags IN_TRAIL and IN_PREFIX
+    initials: Array  # for each code point, what it becomes as the first letter of a title
+    patterns: Array  # the bytes that `compile_patterns` packs
+    has_variants: bool  # whether the wiki converts between scripts, so that `-{...}-` is markup
 
 
 @cache
-def _characters() -> tuple[str, Array, Array]:
-    """Every character that can have a case, with its one-character lower case and title case."""
-    every = every_character()[:CHARACTERS]
-    lower = np.arange(CHARACTERS, dtype=np.int32)
-    title = np.arange(CHARACTERS, dtype=np.int32)
-    for character in regex.findall(r"\p{Cased}", every):
-        lower[ord(character)] = ord(character.lower()[0])
+def _case_tables() -> tuple[str, Array, Array]:
+    """Return the first CHARACTERS characters, and the code points of their one-character lower case and title case."""
+    characters = every_character()[:CHARACTERS]
+    lower_case = np.arange(CHARACTERS, dtype=np.int32)
+    title_case = np.arange(CHARACTERS, dtype=np.int32)
+    for character in regex.findall(r"\p{Cased}", characters):
+        lower_case[ord(character)] = ord(character.lower()[0])
         if len(character.title()) == 1:
-            title[ord(character)] = ord(character.title())
-    return every, lower, title
+            title_case[ord(character)] = ord(character.title())
+    return characters, lower_case, title_case
 
 
-def _letters(site: Site) -> Array:
-    letters = np.zeros(CHARACTERS, np.uint8)
-    trail = regex.fullmatch(r"/\^(.*)\(\.\*\)\$/(\w*)", site.link_trail, regex.DOTALL)
-    trail_pattern = trail[1] if trail else ""
-    if trail and "u" not in trail[2]:
-        # Without /u the pattern speaks of bytes, and the high ones make up every other character.
-        trail_pattern = trail_pattern.replace(r"\x80-\xff", r"\x80-\x{10ffff}")
-    for flag, pattern in ((TRAIL, trail_pattern), (LEAD, f"[{site.link_prefix}]+" if site.link_prefix else "")):
-        pattern = regex.sub(r"\\x\{(\w+)\}", lambda match: f"\\U{int(match[1], 16):08x}", pattern)
-        if pattern not in ("", "()"):
-            for run in regex.finditer(pattern, _characters()[0]):
-                letters[run.start() : run.end()] |= flag
-    return letters
+def _trail_regex(link_trail: str) -> str:
+    """Return the part of a wiki's link trail setting that matches the trail, or "" if the setting has another form.
+
+    The setting is a PHP regular expression, such as `/^([a-z]+)(.*)$/sD`, whose first group is the trail.
+    """
+    parts = regex.fullmatch(r"/\^(.*)\(\.\*\)\$/(\w*)", link_trail, regex.DOTALL)
+    if not parts:
+        return ""
+    trail: str = parts[1]
+    modifiers = parts[2]
+    if "u" in modifiers:
+        return trail
+    # Without /u the expression matches bytes, and the high bytes make up every character outside ASCII.
+    return trail.replace(r"\x80-\xff", r"\x80-\x{10ffff}")
 
 
-def _prefixes(site: Site) -> dict[str, int]:
-    """Lowest precedence first: a namespace wins over another wiki's prefix."""
-    ranked = [
+def _link_letters(site: Site) -> Array:
+    """Return the flags IN_TRAIL and IN_PREFIX of each code point, by running the wiki's expressions over them all."""
+    characters, _, _ = _case_tables()
+    flags = np.zeros(CHARACTERS, np.uint8)
+    prefix_regex = f"[{site.link_prefix}]+" if site.link_prefix else ""
+    for flag, php_regex in ((IN_TRAIL, _trail_regex(site.link_trail)), (IN_PREFIX, prefix_regex)):
+        # PHP writes a code point as \x{e9}, and Python as \U000000e9.
+        python_regex = regex.sub(r"\\x\{(\w+)\}", lambda match: f"\\U{int(match[1], 16):08x}", php_regex)
+        if python_regex not in ("", "()"):
+            for run in regex.finditer(python_regex, characters):
+                flags[run.start() : run.end()] |= flag
+    return flags
+
+
+def _prefix_kinds(site: Site) -> dict[str, int]:
+    """Return the kind of target for each prefix that a link can have before a colon, in lower case."""
+    namespace_kinds = {FILE_NAMESPACE: FILE, CATEGORY_NAMESPACE: CATEGORY}
+    # Later entries replace earlier ones, so a namespace wins over another wiki's prefix.
+    entries = [
         *((prefix, INTERWIKI) for prefix in site.interwiki_prefixes),
         *((prefix, LANGUAGE) for prefix in site.language_prefixes),
         *((prefix, LOCAL) for prefix in site.local_prefixes),
-        *((name, {6: FILE, 14: CATEGORY}.get(number, NAMESPACE)) for name, number in site.namespaces.items()),
+        *((name, namespace_kinds.get(number, NAMESPACE)) for name, number in site.namespaces.items()),
     ]
-    return {prefix.lower(): kind for prefix, kind in ranked}
+    return {prefix.lower(): kind for prefix, kind in entries}
+
+
+def _tag_codes() -> dict[str, int]:
+    """Return the code of each known tag, which packs the tag's number and its kind."""
+    tags = [(tag, kind) for kind, listed in TAGS.items() for tag in listed.split()]
+    return {tag: number << TAG_KIND_BITS | kind for number, (tag, kind) in enumerate(tags)}
+
+
+def _entity_values() -> dict[str, int]:
+    """Return the code point of each named HTML entity. If it has a second, that is in the value's high 32 bits."""
+    values = {}
+    for name, characters in html5.items():
+        if name.endswith(";"):
+            second = ord(characters[1]) if len(characters) > 1 else 0
+            values[name.removesuffix(";")] = second << 32 | ord(characters[0])
+    return values
 
 
 def compile_syntax(site: Site) -> Syntax:
-    _, lower, title = _characters()
-    initials = title.copy() if site.capitalises_titles else np.arange(CHARACTERS, dtype=np.int32)
+    """Return a wiki's settings in the form that kernels read."""
+    _, lower_case, title_case = _case_tables()
+    initials = title_case.copy() if site.capitalises_titles else np.arange(CHARACTERS, dtype=np.int32)
+    # In these Turkic languages, the capital of "i" keeps its dot.
     if site.capitalises_titles and site.lang in ("tr", "az", "kaa"):
         initials[ord("i")] = ord("İ")
 
-    tags = [(tag, kind) for kind, listed in TAGS.items() for tag in listed.split()]
     entries: dict[int, dict[str, int]] = {
-        names.PREFIX: _prefixes(site),
-        names.TAG: {tag: number << 8 | kind for number, (tag, kind) in enumerate(tags)},
-        names.ENTITY: {
-            name[:-1]: ord(text[0]) | (ord(text[1]) << 32 if text[1:] else 0)
-            for name, text in html5.items()
-            if name.endswith(";")
-        },
+        names.PREFIX: _prefix_kinds(site),
+        names.TAG: _tag_codes(),
+        names.ENTITY: _entity_values(),
+        # These two are only sets, so their values mean nothing.
         names.VARIANT: dict.fromkeys(site.variants, 0),
         names.FILE_TYPE: dict.fromkeys(FILE_TYPES.split(), 0),
     }
-    known, patterns = compile_patterns(site.templates)
+    template_entries, patterns = compile_patterns(site.templates)
     return Syntax(
-        names.name_table(entries | known, lower),
-        _letters(site),
-        initials,
-        patterns,
-        bool(site.variants),
+        names=names.build_name_table(entries | template_entries, lower_case),
+        link_letters=_link_letters(site),
+        initials=initials,
+        patterns=patterns,
+        has_variants=bool(site.variants),
     )
