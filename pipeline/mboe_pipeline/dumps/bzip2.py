@@ -1,7 +1,9 @@
-"""Reading a bzip2 file from the middle.
+"""Reading a bzip2 file from any offset, so that several workers can share it without an index.
 
-A bzip2 file is a series of blocks that decompress independently, each behind a 48-bit mark at any bit position.
-Finding those marks lets workers share a file with no index, whether it has one stream or many.
+A bzip2 file has one or many *streams*. A stream is a 4-byte header, a series of *blocks* that decompress independently,
+and an ending. Each block begins with a 48-bit *mark* and the block's 32-bit CRC. The ending is another mark and the
+stream's CRC, padded to a whole byte. Nothing else is aligned to bytes, so marks are searched for at every bit position.
+Bits are counted from the most significant one of the first byte, so `bit >> 3` is a byte and `bit & 7` a place in it.
 """
 
 import bz2
@@ -16,60 +18,80 @@ from mboe_core.native.hashing import signed
 from mboe_core.native.jit import Array, kernel
 from mboe_core.native.utf8 import byte_at
 
+# The two marks.
 BLOCK = 0x314159265359
 END_OF_STREAM = 0x177245385090
 MARK_BITS = 48
+MARK_MASK = (1 << MARK_BITS) - 1
 CHECKSUM_BITS = 32
 HEADER = b"BZh9"
-# A block holds 900,000 bytes before entropy coding, so it is never near this.
+# A block holds at most 900,000 bytes before entropy coding, so a compressed block is never near this size.
 MAX_BLOCK_BYTES = 2 << 20
-# The reader that lets go of the GIL is slow to start. A smaller block than this is done in about a millisecond.
+# The reader that releases the GIL is slow to start. A smaller block than this is done in about a millisecond.
 MIN_BYTES_WITHOUT_GIL = 48 << 10
 
-# Wherever in a byte a mark starts, it fills the next five. So of every fourth pair of bytes, one lies inside it.
+# Wherever in a byte a mark starts, it fills the next five bytes. So if we sample a pair of bytes at every fourth byte,
+# one of the pairs lies inside the mark. `_PAIRS` says which 16-bit values such a pair can have.
 STRIDE = 4
 _PAIRS = np.zeros(1 << 16, np.bool_)
-_PAIRS[[mark >> shift & 0xFFFF for mark in (BLOCK, END_OF_STREAM) for shift in range(8 * STRIDE)]] = True
+_PAIRS[[(mark >> shift) & 0xFFFF for mark in (BLOCK, END_OF_STREAM) for shift in range(8 * STRIDE)]] = True
 
 
 @kernel
-def _next_mark(data: Array, pairs: Array, bit: int) -> tuple[int, bool]:
-    """The first mark at or after a bit position, or -1, and whether it starts a block."""
-    for pair in range((bit >> 3) + 1, len(data) - 2, STRIDE):
-        if not pairs[byte_at(data, pair) << 8 | byte_at(data, pair + 1)]:
+def _next_mark(data: Array, pairs: Array, start_bit: int) -> tuple[int, bool]:
+    """Return the bit position of the first mark at or after `start_bit`, or -1, and whether that mark starts a block.
+
+    `pairs` is the filter `_PAIRS`, which rules out nearly every position cheaply.
+    """
+    for pair_start in range((start_bit >> 3) + 1, len(data) - 2, STRIDE):
+        if not pairs[byte_at(data, pair_start) << 8 | byte_at(data, pair_start + 1)]:
             continue
-        for at in range(max(pair - STRIDE, 0), min(pair, len(data) - 6)):
-            window = 0
-            for byte in data[at : at + 7]:
-                window = window << 8 | signed(byte)
+        # A mark may start in one of the four bytes before the pair. Seven bytes hold it at any of the eight shifts.
+        for first_byte in range(max(pair_start - STRIDE, 0), min(pair_start, len(data) - 6)):
+            seven_bytes = 0
+            for byte in data[first_byte : first_byte + 7]:
+                seven_bytes = seven_bytes << 8 | signed(byte)
             for shift in range(8):
-                mark = window >> (8 - shift) & (1 << MARK_BITS) - 1
-                if at * 8 + shift >= bit and (mark == BLOCK or mark == END_OF_STREAM):  # noqa: SIM109
-                    return at * 8 + shift, mark == BLOCK
+                bits = (seven_bytes >> (8 - shift)) & MARK_MASK
+                if first_byte * 8 + shift >= start_bit and (bits == BLOCK or bits == END_OF_STREAM):  # noqa: SIM109
+                    return first_byte * 8 + shift, bits == BLOCK
     return -1, False
 
 
-def _aligned(data: Array, start: int, stop: int) -> Array:
-    """The bits from one mark to the end of the next, moved to the start of a byte."""
-    shift = start & 7
-    span = data[start >> 3 : (stop + MARK_BITS >> 3) + 1]
-    # NumPy multiplies bytes many at a time, but shifts them left one by one.
-    return span[:-1] * (1 << shift) | span[1:] >> (8 - shift) if shift else span
+def _byte_aligned(data: Array, start_bit: int, stop_bit: int) -> Array:
+    """Return the bits from the mark at `start_bit` through the mark at `stop_bit`, shifted to start on a whole byte."""
+    shift = start_bit & 7
+    last_byte = (stop_bit + MARK_BITS) >> 3
+    span = data[start_bit >> 3 : last_byte + 1]
+    if not shift:
+        return span
+    # The product is a left shift. NumPy multiplies bytes many at a time, but shifts them left one by one.
+    shifted: Array = span[:-1] * (1 << shift) | span[1:] >> (8 - shift)
+    return shifted
 
 
-def _as_stream(block: Array, bits: int) -> bytes:
-    """A file of this one block, whose CRC is then also the file's."""
-    whole, spare = divmod(bits, 8)
+def _as_stream(block: Array, bit_count: int) -> bytes:
+    """Return a whole bzip2 file that holds only one block, which is the first `bit_count` bits of `block`."""
+    whole_bytes, spare_bit_count = divmod(bit_count, 8)
+    # With only one block, the stream's CRC is that of the block.
     checksum = int.from_bytes(block[MARK_BITS // 8 : (MARK_BITS + CHECKSUM_BITS) // 8].tobytes())
-    last_bits = int(block[whole]) >> (8 - spare)
-    padding = -spare % 8
-    ending = ((last_bits << MARK_BITS | END_OF_STREAM) << CHECKSUM_BITS | checksum) << padding
-    return b"".join([HEADER, block[:whole].data, ending.to_bytes((spare + MARK_BITS + CHECKSUM_BITS + padding) // 8)])
+    # The ending is built as one integer: the block's spare bits, the mark, the CRC, and zeros up to a whole byte.
+    padding = -spare_bit_count % 8
+    ending = int(block[whole_bytes]) >> (8 - spare_bit_count)
+    ending = ending << MARK_BITS | END_OF_STREAM
+    ending = ending << CHECKSUM_BITS | checksum
+    ending <<= padding
+    ending_bytes = (spare_bit_count + MARK_BITS + CHECKSUM_BITS + padding) // 8
+    return b"".join([HEADER, block[:whole_bytes].data, ending.to_bytes(ending_bytes)])
 
 
-def _decompress_quickly(stream: bytes, room: memoryview) -> bytes:
-    """Empty for a block that fills `room`, is damaged, or is of the obsolete randomised kind."""
-    # The library's public `open` holds the GIL or starts a pool of threads. So pyproject.toml bounds its version.
+def _decompress_quickly(stream: bytes, scratch: memoryview) -> bytes:
+    """Decompress a bzip2 file of one block with indexed_bzip2, by way of the buffer `scratch`.
+
+    Return no bytes if the block fills `scratch`, is damaged, or is of the obsolete randomised kind.
+    """
+    # The library's public `open` either holds the GIL or starts a pool of threads. So we use its private classes, and
+    # pyproject.toml bounds its version.
     if len(stream) < MIN_BYTES_WITHOUT_GIL:
         reader = indexed_bzip2._IndexedBzip2File(io.BytesIO(stream))
     else:
@@ -77,20 +99,24 @@ def _decompress_quickly(stream: bytes, room: memoryview) -> bytes:
     with closing(reader):
         size = 0
         try:
-            while size < len(room) and (more := reader.readinto(room[size:])):
-                size += more
+            while size < len(scratch):
+                bytes_read = reader.readinto(scratch[size:])
+                if not bytes_read:
+                    break
+                size += bytes_read
         except (ValueError, RuntimeError):
             return b""
-    return bytes(room[:size]) if size < len(room) else b""
+    return bytes(scratch[:size]) if size < len(scratch) else b""
 
 
-def _decompress(data: Array, start: int, stop: int, room: memoryview) -> bytes:
-    """The block between two marks, checked against its own CRC. Empty if it does not end there.
+def _decompress(data: Array, start_bit: int, stop_bit: int, scratch: memoryview) -> bytes:
+    """Decompress the block between two marks, and check its CRC. Return no bytes if it does not end at the second.
 
-    indexed_bzip2 is about four times as fast as libbz2, which has the last word on a block that it gives up.
+    indexed_bzip2 is about four times as fast as libbz2, so it is tried first. If it gives up, libbz2 either decodes the
+    block or raises OSError for damage.
     """
-    aligned = _aligned(data, start, stop)
-    if block := _decompress_quickly(_as_stream(aligned, stop - start), room):
+    aligned = _byte_aligned(data, start_bit, stop_bit)
+    if block := _decompress_quickly(_as_stream(aligned, stop_bit - start_bit), scratch):
         return block
     decompressor = bz2.BZ2Decompressor()
     parts = [decompressor.decompress(HEADER + aligned.tobytes())]
@@ -100,43 +126,52 @@ def _decompress(data: Array, start: int, stop: int, room: memoryview) -> bytes:
 
 
 def blocks(file: io.BufferedIOBase, offset: int, reached: Callable[[int], bool]) -> Iterator[bytes | None]:
-    """Decompress every block from a byte offset on, raising OSError for damage and EOFError for a cut.
+    """Yield each decompressed block that starts at or after a byte offset, up to the end of the file.
 
-    `reached` is told each block's offset beforehand. When it answers True, None is yielded first.
+    `reached` is called with each block's byte offset. If it returns True, None is yielded before that block, which is
+    how a caller learns where its share of the file ends. Raises OSError for damage, and EOFError for a cut-off block.
     """
     file.seek(offset)
+    # One buffer of each kind serves throughout, since fresh memory costs a fault for every page.
     window = np.empty(MAX_BLOCK_BYTES * 3 // 2, np.uint8)
-    room = np.empty(MAX_BLOCK_BYTES, np.uint8).data
-    data = window[:0]
-    bit = 0
+    scratch = np.empty(MAX_BLOCK_BYTES, np.uint8).data
+    data = window[:0]  # the filled part of the window, which holds the file from the byte `offset` on
+    bit = 0  # how far `data` has been read
     has_more = True
-    expected = len(HEADER) * 8 if offset == 0 else None
+    # The bit of the file at which the next mark must be. This is not known at first, if we start in the middle.
+    expected_mark = len(HEADER) * 8 if offset == 0 else None
     while True:
-        if (kept := len(data) - (bit >> 3)) < MAX_BLOCK_BYTES and has_more:
-            # One buffer serves throughout, since fresh memory costs a fault for every page.
-            window.data[:kept] = data[bit >> 3 :].data
-            data = window[: kept + file.readinto(window[kept:].data)]
+        # Slide the window and refill it, unless a whole block is sure to be in it.
+        unread_bytes = len(data) - (bit >> 3)
+        if unread_bytes < MAX_BLOCK_BYTES and has_more:
+            window.data[:unread_bytes] = data[bit >> 3 :].data
+            data = window[: unread_bytes + file.readinto(window[unread_bytes:].data)]
             has_more = len(data) == len(window)
             offset = offset + (bit >> 3)
             bit = bit & 7
-        start, is_block = _next_mark(data, _PAIRS, bit)
-        if start < 0:
+
+        mark, is_block = _next_mark(data, _PAIRS, bit)
+        if mark < 0:
             return
-        if expected not in (None, offset * 8 + start):
-            raise OSError(f"the bzip2 data is broken before byte {offset + (start >> 3):,}")
+        if expected_mark not in (None, offset * 8 + mark):
+            raise OSError(f"the bzip2 data is broken before byte {offset + (mark >> 3):,}")
         if not is_block:
-            bit = start + MARK_BITS
-            expected = (offset + (bit + CHECKSUM_BITS + 7 >> 3) + len(HEADER)) * 8
+            # A stream ends here. Any next mark comes after its CRC, its padding, and the next stream's header.
+            bit = mark + MARK_BITS
+            stream_end = offset + ((bit + CHECKSUM_BITS + 7) >> 3)
+            expected_mark = (stream_end + len(HEADER)) * 8
             continue
-        if reached(offset + (start >> 3)):
+
+        if reached(offset + (mark >> 3)):
             yield None
-        # Once in 2^48 bits a block holds a mark by chance. It then yields nothing, and the next mark is tried.
-        bit = start
+        # The block ends at the next mark. But once in 2^48 bits, a block holds a mark by chance. It then decompresses
+        # to nothing, and the mark after that is tried.
+        bit = mark
         block = b""
         while not block:
             bit, _ = _next_mark(data, _PAIRS, bit + MARK_BITS)
             if bit < 0:
                 raise EOFError
-            block = _decompress(data, start, bit, room)
-        expected = offset * 8 + bit
+            block = _decompress(data, mark, bit, scratch)
+        expected_mark = offset * 8 + bit
         yield block

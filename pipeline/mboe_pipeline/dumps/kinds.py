@@ -1,4 +1,4 @@
-"""Telling what a file is from its contents."""
+"""Telling which kind of dump a file is, from its first bytes and whatever its name."""
 
 import re
 from pathlib import Path
@@ -7,23 +7,29 @@ from mboe_core.errors import MboeError
 from mboe_pipeline.dumps import files
 from mboe_pipeline.dumps.sql_dump import table_name
 
-ARTICLES = "articles"
-SITEINFO = "siteinfo"
-INDEX = "index"
-JSON = "JSON"
+ARTICLES = "articles"  # a wiki's pages, as XML
+SITEINFO = "siteinfo"  # a wiki's settings, as the MediaWiki API gives them in JSON
+INDEX = "index"  # the "offset:page id:title" lines that accompany a multistream dump
+JSON = "JSON"  # any other JSON, such as Wikidata's entities
+
+_INSPECTED_BYTES = 1 << 16
 
 
 def kind_of(path: Path) -> str:
-    """ARTICLES, SITEINFO, INDEX, other JSON, or the name of an SQL table."""
+    """Return ARTICLES, SITEINFO, INDEX or JSON, or for an SQL dump the name of its table.
+
+    For any other file, raise an error that says what the file seems to be.
+    """
     if not path.is_file():
         cause = "is a folder. Name the files in it, or use it as --mirror" if path.is_dir() else "does not exist"
         raise MboeError(f"The dump {path} {cause}.")
     start = files.head(path)
-    text = start[: 1 << 16].decode(files.encoding_of(start), "replace").lstrip()
+    text = start[:_INSPECTED_BYTES].decode(files.encoding_of(start), "replace").lstrip()
     if re.match(r"(<\?xml[^>]*>\s*)?<(!doctype html|html|head|body)", text, re.IGNORECASE):
         title = re.search(r"<title>([^<]{1,80})", text, re.IGNORECASE)
+        quoted_title = f" ({title[1].strip()!r})" if title else ""
         raise MboeError(
-            f"{path} is an HTML page{f' ({title[1].strip()!r})' if title else ''}, not a dump: "
+            f"{path} is an HTML page{quoted_title}, not a dump: "
             "the server sent an error in place of the file. Download it again."
         )
     if text.startswith("<") and "<mediawiki" in text:

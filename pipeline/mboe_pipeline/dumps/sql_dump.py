@@ -1,4 +1,9 @@
-"""Rows from MySQL dumps, whether an INSERT has thousands of rows on its line or one row to a line."""
+"""Reading the rows of a table from a MySQL dump, such as a wiki's `page_props.sql.gz`.
+
+The rows stand in statements such as `INSERT INTO t VALUES (1,'a'),(2,NULL);`, with thousands of rows on one line or one
+row to a line. A kernel copies the first `width` values of each row into one column of strings, `out`, so that value `j`
+of row `i` is *field* `i * width + j`. String `k` of `out` is `out.data[out.offsets[k]:out.offsets[k + 1]]`.
+"""
 
 import re
 from collections import Counter
@@ -25,96 +30,123 @@ COLUMNS = {
 BATCH_BYTES = 4 << 20
 MAX_LINE_BYTES = 64 << 20
 
-_INSERT, _VALUES, _NULL = map(ascii_array, ("INSERT INTO ", "VALUES", "NULL"))
-_UNESCAPED = np.arange(256, dtype=np.uint8)
-_UNESCAPED[list(b"0nrZtb")] = list(b"\0\n\r\x1a\t\b")
+# The status of a field.
 PRESENT, NULL, NOT_UTF8 = range(3)
 
+NEWLINE = ord("\n")
+SPACE = ord(" ")  # every byte up to this one counts as whitespace
+_INSERT = ascii_array("INSERT INTO ")
+_VALUES = ascii_array("VALUES")
+_NULL = ascii_array("NULL")
+# For each byte, what it means after a backslash.
+_UNESCAPED = np.arange(256, dtype=np.uint8)
+_UNESCAPED[list(b"0nrZtb")] = list(b"\0\n\r\x1a\t\b")
+
 
 @routine
-def read_value(data: Array, at: int, out: Array, end: int) -> tuple[int, int]:
-    """Copy the value at `at` to `out[end:]`. Return the position after it, or -1, and the new end."""
+def read_value(data: Array, position: int, out: Array, out_end: int) -> tuple[int, int]:
+    """Copy the value at `position` to `out[out_end:]`, without any quotes and escapes.
+
+    Return the position after the value, which is -1 for a string that never closes, and the new end of `out`.
+    """
     stop = len(data)
-    if data[at] != ord("'"):
-        while at < stop and data[at] > 32 and data[at] != ord(",") and data[at] != ord(")"):
-            out[end] = data[at]
-            at = at + 1
-            end = end + 1
-        return at, end
-    at += 1
-    while at + 1 < stop:
-        byte = data[at]
-        if byte == ord("'") and data[at + 1] != ord("'"):
-            return at + 1, end
+    if data[position] != ord("'"):
+        # A number, or NULL.
+        while position < stop and data[position] > SPACE and data[position] != ord(",") and data[position] != ord(")"):
+            out[out_end] = data[position]
+            position = position + 1
+            out_end = out_end + 1
+        return position, out_end
+    position += 1
+    while position + 1 < stop:
+        byte = data[position]
+        if byte == ord("'") and data[position + 1] != ord("'"):
+            return position + 1, out_end
+        # A backslash escapes the next byte, and so does the first of two quotes.
         if byte == ord("\\") or byte == ord("'"):
-            at += 1
-            byte = _UNESCAPED[data[at]]
-        out[end] = byte
-        at = at + 1
-        end = end + 1
-    return -1, end
+            position += 1
+            byte = _UNESCAPED[data[position]]
+        out[out_end] = byte
+        position = position + 1
+        out_end = out_end + 1
+    return -1, out_end
 
 
 @routine
-def after_blanks(data: Array, at: int) -> int:
-    while at < len(data) and data[at] <= 32:
-        at += 1
-    return at
+def skip_whitespace(data: Array, position: int) -> int:
+    while position < len(data) and data[position] <= SPACE:
+        position += 1
+    return position
 
 
 @routine
-def read_row(data: Array, at: int, width: int, out: Strings, marks: Array, first: int) -> int:
-    """Write the first `width` values of the row that opens at `at`. Return the position after it, or -1."""
+def read_row(data: Array, position: int, width: int, out: Strings, statuses: Array, first_field: int) -> int:
+    """Read the row whose "(" is at `position` into the `width` fields of `out` and `statuses` from `first_field` on.
+
+    Return the position after the row, or -1 if the row is malformed or has fewer than `width` values.
+    """
     column = 0
-    while data[at] != ord(")"):
-        start = after_blanks(data, at + 1)
-        field = first + min(column, width)
-        if start == len(data):
+    while data[position] != ord(")"):
+        value_start = skip_whitespace(data, position + 1)
+        # A surplus value is written after the row's last field, where the next value overwrites it.
+        field = first_field + min(column, width)
+        if value_start == len(data):
             return -1
-        at, end = read_value(data, start, out.data, out.offsets[field])
-        at = after_blanks(data, at) if at >= 0 else len(data)
-        if at == len(data) or not (data[at] == ord(",") or data[at] == ord(")")):
+        position, out_end = read_value(data, value_start, out.data, out.offsets[field])
+        position = skip_whitespace(data, position) if position >= 0 else len(data)
+        if position == len(data) or not (data[position] == ord(",") or data[position] == ord(")")):
             return -1
         if column < width:
-            out.offsets[field + 1] = end
-            valid = is_valid(out.data, out.offsets[field], end)
-            marks[field] = NULL if starts_with(data, _NULL, start, at) else PRESENT if valid else NOT_UTF8
+            out.offsets[field + 1] = out_end
+            is_utf8 = is_valid(out.data, out.offsets[field], out_end)
+            if starts_with(data, _NULL, value_start, position):
+                statuses[field] = NULL
+            else:
+                statuses[field] = PRESENT if is_utf8 else NOT_UTF8
         column += 1
-    return at + 1 if column >= width else -1
+    return position + 1 if column >= width else -1
 
 
 @kernel
-def _read_rows(data: Array, inside: bool, width: int, out: Strings, marks: Array) -> tuple[int, bool, int]:
-    """Read whole lines. Return the number of rows, whether an INSERT is still open, and the first fault or -1."""
-    rows = 0
+def _read_rows(data: Array, is_in_insert: bool, width: int, out: Strings, statuses: Array) -> tuple[int, bool, int]:
+    """Read the rows in some whole lines of a dump. `is_in_insert` says whether earlier lines left an INSERT open.
+
+    Return the number of rows, whether an INSERT is still open, and the position of the first syntax error or -1.
+    """
+    row_count = 0
     stop = len(data)
-    at = after_blanks(data, 0)
-    while at < stop:
-        if not inside:
-            inside = starts_with(data, _INSERT, at, stop)
-            at = find_word(data, _VALUES, at, stop) + len(_VALUES) if inside else find(data, 10, at, stop)
-        elif data[at] == ord("("):
-            after = read_row(data, at, width, out, marks, rows * width)
-            if after < 0:
-                return rows, inside, at
-            rows = rows + 1
-            at = after
-        elif data[at] == ord(",") or data[at] == ord(";"):
-            inside = data[at] == ord(",")
-            at = at + 1
+    position = skip_whitespace(data, 0)
+    while position < stop:
+        if not is_in_insert:
+            # Go to the first row of an INSERT, or skip any other line.
+            is_in_insert = starts_with(data, _INSERT, position, stop)
+            if is_in_insert:
+                position = find_word(data, _VALUES, position, stop) + len(_VALUES)
+            else:
+                position = find(data, NEWLINE, position, stop)
+        elif data[position] == ord("("):
+            row_end = read_row(data, position, width, out, statuses, row_count * width)
+            if row_end < 0:
+                return row_count, is_in_insert, position
+            row_count = row_count + 1
+            position = row_end
+        elif data[position] == ord(",") or data[position] == ord(";"):
+            is_in_insert = data[position] == ord(",")
+            position = position + 1
         else:
-            return rows, inside, at
-        at = after_blanks(data, at)
-    return rows, inside, -1
+            return row_count, is_in_insert, position
+        position = skip_whitespace(data, position)
+    return row_count, is_in_insert, -1
 
 
 def table_name(start: bytes) -> str | None:
-    """The table that a file holds, given its first bytes; None if it is not an SQL dump."""
-    found = re.search(rb"^(?:CREATE TABLE(?: IF NOT EXISTS)?|INSERT INTO) `?(\w+)", start, re.MULTILINE)
-    return found[1].decode() if found else None
+    """Return the name of the table that a file holds, given its first bytes, or None if it is not an SQL dump."""
+    match = re.search(rb"^(?:CREATE TABLE(?: IF NOT EXISTS)?|INSERT INTO) `?(\w+)", start, re.MULTILINE)
+    return match[1].decode() if match else None
 
 
-def _positions(path: Path, table: str, wanted: Sequence[str]) -> list[int]:
+def _column_positions(path: Path, table: str, wanted: Sequence[str]) -> list[int]:
+    """Return the position in a row of each wanted column, by the file's CREATE TABLE or else by the usual order."""
     definition = re.search(rb"^CREATE TABLE[^(]*\((.*?)\)[^()]*;", files.head(path), re.MULTILINE | re.DOTALL)
     names = [name.decode() for name in re.findall(rb"(?:^|,)\s*`(\w+)` ", definition[1])] if definition else []
     names = names or list(COLUMNS[table])
@@ -123,7 +155,8 @@ def _positions(path: Path, table: str, wanted: Sequence[str]) -> list[int]:
     return [names.index(name) for name in wanted]
 
 
-def _whole_lines(path: Path, advance: files.Advance) -> Iterator[bytearray]:
+def _line_batches(path: Path, advance: files.Advance) -> Iterator[bytearray]:
+    """Yield a file's decompressed bytes in batches of about BATCH_BYTES, each of which ends where a line does."""
     pending = bytearray()
     for chunk in files.read_whole(path, advance):
         pending += chunk
@@ -139,30 +172,38 @@ def _whole_lines(path: Path, advance: files.Advance) -> Iterator[bytearray]:
 def read_table(
     path: Path, table: str, wanted: Sequence[str], dropped: Counter[str], advance: files.Advance = files.ignore
 ) -> Iterator[pa.Table]:
-    """The `wanted` columns as strings, in batches. Rows where one of them is not UTF-8 are counted in `dropped`."""
-    positions = _positions(path, table, wanted)
+    """Yield the `wanted` columns of a dump as strings, in batches. `advance` is a callback for progress.
+
+    A row in which a wanted value is not UTF-8 is left out, and is counted in `dropped`.
+    """
+    positions = _column_positions(path, table, wanted)
     width = max(positions) + 1
-    inside = False
-    for lines in _whole_lines(path, advance):
+    is_in_insert = False
+    for lines in _line_batches(path, advance):
         data = np.frombuffer(lines, np.uint8)
-        out = strings.allocate(len(data) + width, len(data))
-        marks = room_for(len(data) + width, np.uint8)
-        rows, inside, fault = _read_rows(data, inside, width, out, marks)
-        if fault >= 0:
-            if b"\n" not in lines[fault:]:
+        max_fields = len(data) + width
+        out = strings.allocate(max_fields, len(data))
+        statuses = room_for(max_fields, np.uint8)
+        row_count, is_in_insert, error_start = _read_rows(data, is_in_insert, width, out, statuses)
+        if error_start >= 0:
+            if b"\n" not in lines[error_start:]:
                 raise files.cut_off(path)
-            raise files.damaged(path, f"{bytes(lines[fault : fault + 60])!r} is not a row of {table}")
-        marks = marks[: rows * width]
-        good = np.flatnonzero((marks.reshape(rows, width)[:, positions] != NOT_UTF8).all(axis=1))
-        dropped[f"rows of {table} that are not UTF-8"] += rows - len(good)
-        values = strings.to_arrow(out, rows * width, present=marks == PRESENT)
-        yield pa.table({name: values.take(good * width + at) for name, at in zip(wanted, positions, strict=True)})
-    if inside:
+            raise files.damaged(path, f"{bytes(lines[error_start : error_start + 60])!r} is not a row of {table}")
+
+        statuses = statuses[: row_count * width]
+        wanted_statuses = statuses.reshape(row_count, width)[:, positions]
+        kept_rows = np.flatnonzero((wanted_statuses != NOT_UTF8).all(axis=1))
+        dropped[f"rows of {table} that are not UTF-8"] += row_count - len(kept_rows)
+        fields = strings.to_arrow(out, row_count * width, present=statuses == PRESENT)
+        yield pa.table(
+            {name: fields.take(kept_rows * width + position) for name, position in zip(wanted, positions, strict=True)}
+        )
+    if is_in_insert:
         raise files.cut_off(path)
 
 
 def typed(path: Path, rows: pa.Table, schema: pa.Schema) -> pa.Table:
-    """The rows with the schema's names and types."""
+    """Return rows of strings with a schema's names and types. If a value does not fit, `path` is damaged."""
     try:
         return rows.rename_columns(schema.names).cast(schema)
     except pa.ArrowInvalid as error:

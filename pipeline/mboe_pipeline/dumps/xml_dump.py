@@ -1,4 +1,9 @@
-"""An XML dump as a file: its header, its ranges, and the whole pages in each range."""
+"""Reading a wiki's XML dump as a file: its header, its ranges, and the whole `<page>` elements in each range.
+
+A *range* is the part of the file that one worker reads, in bytes on disk. A page belongs to the range in which its
+opening tag begins. `files.read_range` yields decompressed chunks, then None at the range's end, and then the chunks
+beyond, from which the last page is finished. `xml_pages.py` parses the pages that this module cuts out.
+"""
 
 import codecs
 import re
@@ -14,96 +19,125 @@ from mboe_pipeline.dumps.files import Advance, Range
 from mboe_pipeline.wikitext.page import MAX_PAGE_BYTES
 
 BATCH_BYTES = 8 << 20
-# No escape is more than six times its character, so a longer text is over the limit whatever it holds.
+# An escape such as "&quot;" is at most six times as long as its character. So a text that is longer than this in XML is
+# over the scanner's limit, whatever it holds.
 MAX_ESCAPED_BYTES = 6 * MAX_PAGE_BYTES
-OPEN = b"<page>"
-CLOSE = b"</page>"
-END = b"</mediawiki>"
+MAX_PENDING_BYTES = 3 * MAX_ESCAPED_BYTES
+OPEN_PAGE = b"<page>"
+CLOSE_PAGE = b"</page>"
+CLOSE_ROOT = b"</mediawiki>"
 
 
 @dataclass(frozen=True)
 class Header:
-    database: str | None
-    case: str | None
+    """What a dump says before its first page."""
+
+    database: str | None  # such as "enwiki"
+    case: str | None  # the rule for titles: "first-letter" or "case-sensitive"
     namespaces: dict[str, int]
-    # Before schema 0.6 a redirect's target is only in its text.
-    marks_redirects: bool
+    marks_redirects: bool  # whether <redirect> names the target. Before schema 0.6, only the page's text does.
     encoding: str
 
 
+def _database_from_url(url: str) -> str | None:
+    """Return a wiki's database name, such as "zh_yuewiki" for "https://zh-yue.wikipedia.org/...", or None."""
+    host = re.search(r"//([\w-]+)\.(wik\w+)\.org/", url)
+    if not host:
+        return None
+    language, project = host.groups()
+    return language.replace("-", "_") + ("wiki" if project == "wikipedia" else project)
+
+
 def read_header(path: Path) -> Header:
+    """Parse the part of a dump before its first page."""
     start = files.head(path)
     encoding = files.encoding_of(start)
-    text = start.decode(encoding, "replace").partition(OPEN.decode())[0].partition(END.decode())[0]
+    before_pages = start.decode(encoding, "replace").partition(OPEN_PAGE.decode())[0]
+    # A dump with no pages has closed its root element already.
+    text = before_pages.partition(CLOSE_ROOT.decode())[0]
     if "<!DOCTYPE" in text and "<mediawiki" in text:
         raise MboeError(f"{path} declares a DOCTYPE. Dumps never do, and mboe expands no entities. Use the original.")
     try:
-        root = ElementTree.fromstring(text + END.decode())
+        root = ElementTree.fromstring(text + CLOSE_ROOT.decode())
     except ElementTree.ParseError as error:
         raise files.damaged(path, f"its header is not that of a MediaWiki dump ({error})") from error
-    schema = re.search(r"0\.(\d+)", f"{root.get('version', '')} {root.tag}")
-    host = re.search(r"//([\w-]+)\.(wik\w+)\.org/", root.findtext("{*}siteinfo/{*}base", ""))
-    from_host = host and host[1].replace("-", "_") + ("wiki" if host[2] == "wikipedia" else host[2])
+    # The schema's version, such as 0.11, is in an attribute or else in the URL of the root's XML namespace.
+    minor_version = re.search(r"0\.(\d+)", f"{root.get('version', '')} {root.tag}")
+    main_page_url = root.findtext("{*}siteinfo/{*}base", "")
     return Header(
-        root.findtext("{*}siteinfo/{*}dbname") or from_host,
-        root.findtext("{*}siteinfo/{*}case"),
-        {space.text: int(space.get("key", 0)) for space in root.iterfind(".//{*}namespace") if space.text},
-        schema is not None and int(schema[1]) >= 6,
-        encoding,
+        database=root.findtext("{*}siteinfo/{*}dbname") or _database_from_url(main_page_url),
+        case=root.findtext("{*}siteinfo/{*}case"),
+        namespaces={entry.text: int(entry.get("key", 0)) for entry in root.iterfind(".//{*}namespace") if entry.text},
+        marks_redirects=minor_version is not None and int(minor_version[1]) >= 6,
+        encoding=encoding,
     )
 
 
 def plan(path: Path, header: Header) -> list[Range]:
-    """The ranges to share out. A cut-off file is refused here, before the work, wherever its end can be read."""
+    """Return the ranges to share among the workers. A file in gzip or UTF-16 is one range.
+
+    A file of several ranges is refused here if it is cut off, before any work is spent on it.
+    """
     is_sequential = files.compression(path) == "gz" or not header.encoding.startswith("utf-8")
     ranges = [Range.whole(path)] if is_sequential else files.split(path)
-    if len(ranges) > 1 and END not in files.tail(path):
+    if len(ranges) > 1 and CLOSE_ROOT not in files.tail(path):
         raise files.cut_off(path)
     return ranges
 
 
-class _Pending:
-    """XML that has been read and not yet handed on, kept small however large one page's history is."""
+class _PendingXml:
+    """XML that has been read and not yet handed on. It is kept small, however large one page's history is."""
 
     def __init__(self, path: Path) -> None:
         self.data = bytearray()
         self._path = path
-        self._skipping = False
+        self._is_skipping_text = False
 
     def add(self, chunk: bytes) -> None:
-        if self._skipping:
-            self._skipping = b"<" not in chunk
-            chunk = b"" if self._skipping else chunk[chunk.index(b"<") :]
+        """Append a chunk. After `shrink` has replaced an oversized text, drop the rest of that text."""
+        if self._is_skipping_text:
+            if b"<" not in chunk:
+                return
+            chunk = chunk[chunk.index(b"<") :]
+            self._is_skipping_text = False
         self.data += chunk
 
-    def take(self, stop: int) -> bytearray:
-        """Remove and return everything up to the end of the closing tag at `stop`."""
+    def take_through(self, page_close: int) -> bytearray:
+        """Remove and return everything up to and including the `</page>` that starts at `page_close`."""
+        stop = page_close + len(CLOSE_PAGE)
+        # Hand over the buffer itself, so that only the short remainder is copied.
         pages = self.data
-        self.data = self.data[stop + len(CLOSE) :]
-        del pages[stop + len(CLOSE) :]
+        self.data = self.data[stop:]
+        del pages[stop:]
         return pages
 
     def shrink(self) -> None:
-        """Within one unfinished page, keep only the newest revision so far, and a stand-in for an oversized text."""
-        first = self.data.find(b"<revision>")
-        last = self.data.rfind(b"</revision>")
-        if 0 <= first < last:
-            self.data[first:last] = max(reversed(self.data[first:last].split(b"</revision>")), key=_timestamp)
-        tag = self.data.rfind(b"<")
-        text = self.data.find(b">", tag) + 1
-        if text and len(self.data) - text > MAX_ESCAPED_BYTES:
-            self.data[text:] = b"x" * (MAX_PAGE_BYTES + 1)
-            self._skipping = True
-        if len(self.data) > 3 * MAX_ESCAPED_BYTES:
-            raise files.damaged(self._path, f"a page runs on for more than {3 * MAX_ESCAPED_BYTES >> 20} MiB")
+        """Reduce the one unfinished page that is pending, and raise an error if it is still too large."""
+        # Of the complete revisions, keep only the newest. Of those with the same time, that is the last.
+        start = self.data.find(b"<revision>")
+        stop = self.data.rfind(b"</revision>")
+        if 0 <= start < stop:
+            revisions = self.data[start:stop].split(b"</revision>")
+            self.data[start:stop] = max(reversed(revisions), key=_timestamp)
+
+        # Replace an oversized text by a filler that is just over the limit, so that the scanner counts it as too large.
+        last_tag_end = self.data.find(b">", self.data.rfind(b"<"))
+        text_start = last_tag_end + 1
+        if last_tag_end >= 0 and len(self.data) - text_start > MAX_ESCAPED_BYTES:
+            self.data[text_start:] = b"x" * (MAX_PAGE_BYTES + 1)
+            self._is_skipping_text = True
+        if len(self.data) > MAX_PENDING_BYTES:
+            raise files.damaged(self._path, f"a page runs on for more than {MAX_PENDING_BYTES >> 20} MiB")
 
 
 def _timestamp(revision: bytearray) -> bytes:
-    found = re.search(rb"<timestamp>([^<]*)", revision)
-    return found[1] if found else b""
+    """Return the timestamp in a revision's XML, which sorts as text, or no bytes if it has none."""
+    match = re.search(rb"<timestamp>([^<]*)", revision)
+    return match[1] if match else b""
 
 
 def _as_utf8(path: Path, chunks: Iterator[bytes | None], encoding: str) -> Iterator[bytes | None]:
+    """Recode chunks as UTF-8. The None at the range's end is dropped, since such a file is read as one range."""
     try:
         yield from (text.encode() for text in codecs.iterdecode(filter(None, chunks), encoding))
     except UnicodeError as error:
@@ -111,54 +145,70 @@ def _as_utf8(path: Path, chunks: Iterator[bytes | None], encoding: str) -> Itera
 
 
 def page_batches(part: Range, header: Header, advance: Advance = files.ignore) -> Iterator[bytearray]:
-    """The pages that begin in a range, whole, a few megabytes at a time."""
+    """Yield the XML of the pages that begin in a range, as UTF-8, in batches of a few megabytes of whole pages.
+
+    `advance` is a callback for progress, which is told how many more bytes of the file have been read.
+    """
     chunks: Iterator[bytes | None] = files.read_range(part, advance)
     if not header.encoding.startswith("utf-8"):
         chunks = _as_utf8(part.path, chunks, header.encoding)
-    pending = _Pending(part.path)
-    started = part.start == 0
-    due = BATCH_BYTES
+    pending = _PendingXml(part.path)
+    has_started = part.start == 0
+    flush_size = BATCH_BYTES
     for chunk in takewhile(lambda chunk: chunk is not None, chunks):
         pending.add(chunk or b"")
-        if not started:
-            started = OPEN in pending.data
-            del pending.data[: pending.data.index(OPEN) if started else 1 - len(OPEN)]
-        elif len(pending.data) >= due:
-            if (last := pending.data.rfind(CLOSE)) >= 0:
-                yield pending.take(last)
+        if not has_started:
+            # Skip to the range's first page. Until it comes, keep only the last bytes, which may begin its tag.
+            has_started = OPEN_PAGE in pending.data
+            if has_started:
+                del pending.data[: pending.data.index(OPEN_PAGE)]
+            else:
+                del pending.data[: -(len(OPEN_PAGE) - 1)]
+        elif len(pending.data) >= flush_size:
+            last_close = pending.data.rfind(CLOSE_PAGE)
+            if last_close >= 0:
+                yield pending.take_through(last_close)
             else:
                 pending.shrink()
-            due = len(pending.data) + BATCH_BYTES
-    if (last := pending.data.rfind(CLOSE)) >= 0:
-        yield pending.take(last)
-    if part == Range.whole(part.path) and END not in pending.data:
+            flush_size = len(pending.data) + BATCH_BYTES
+
+    last_close = pending.data.rfind(CLOSE_PAGE)
+    if last_close >= 0:
+        yield pending.take_through(last_close)
+    if part == Range.whole(part.path) and CLOSE_ROOT not in pending.data:
         raise files.cut_off(part.path)
     yield from _last_page(pending, chunks, part.path)
 
 
-def _last_page(pending: _Pending, beyond: Iterator[bytes | None], path: Path) -> Iterator[bytearray]:
-    """Finish the page that a range ends in, even if only the "<" of its opening tag was inside."""
-    # An opening tag that began inside the range ends before this.
-    reach = len(pending.data) + len(OPEN) - 1
-    cut_tags = tuple(OPEN[:size] for size in range(1, len(OPEN)))
-    while pending.data.endswith(cut_tags) and len(pending.data) <= reach:
-        chunk = next(beyond, None)
+def _last_page(pending: _PendingXml, later_chunks: Iterator[bytes | None], path: Path) -> Iterator[bytearray]:
+    """Yield the page that a range ends in, if there is one, by reading on past the range.
+
+    `pending` has the range's bytes after its last whole page. A page counts even if only the "<" of its opening tag is
+    among them.
+    """
+    # An opening tag that began inside the range ends by this position. Read on while such a tag may be incomplete.
+    latest_tag_end = len(pending.data) + len(OPEN_PAGE) - 1
+    incomplete_tags = tuple(OPEN_PAGE[:size] for size in range(1, len(OPEN_PAGE)))
+    while pending.data.endswith(incomplete_tags) and len(pending.data) <= latest_tag_end:
+        chunk = next(later_chunks, None)
         if not chunk:
             break
         pending.add(chunk)
-    first = pending.data.find(OPEN, 0, reach)
-    if first < 0:
+    page_start = pending.data.find(OPEN_PAGE, 0, latest_tag_end)
+    if page_start < 0:
         return
-    del pending.data[:first]
-    searched = 0
-    due = len(pending.data) + BATCH_BYTES
-    while (last := pending.data.find(CLOSE, searched)) < 0:
-        if len(pending.data) >= due:
+    del pending.data[:page_start]
+
+    search_start = 0
+    shrink_size = len(pending.data) + BATCH_BYTES
+    while (page_close := pending.data.find(CLOSE_PAGE, search_start)) < 0:
+        if len(pending.data) >= shrink_size:
             pending.shrink()
-            due = len(pending.data) + BATCH_BYTES
-        searched = max(len(pending.data) - len(CLOSE), 0)
-        chunk = next(beyond, None)
+            shrink_size = len(pending.data) + BATCH_BYTES
+        # The closing tag may straddle two chunks.
+        search_start = max(len(pending.data) - len(CLOSE_PAGE), 0)
+        chunk = next(later_chunks, None)
         if not chunk:
             raise files.cut_off(path)
         pending.add(chunk)
-    yield pending.take(last)
+    yield pending.take_through(page_close)

@@ -1,7 +1,16 @@
-"""Picking the pages out of MediaWiki's export XML, in any schema from 0.3 to 0.11.
+"""Parsing the pages of MediaWiki's export XML, in any schema from 0.3 to 0.11.
 
-An XML library would make a Python object of every element, under the GIL. The export format uses so little of XML
-that a kernel reads it instead. It checks that tags nest, and expands no entity but XML's own five.
+    <page>
+      <title>Cats</title> <ns>0</ns> <id>7</id> <redirect title="Cat" />
+      <revision> <timestamp>2020-01-01T00:00:00Z</timestamp> <text>...</text> </revision>
+    </page>
+
+An XML library would make a Python object of every element, under the GIL. The export format uses so little of XML that
+two kernels read it instead. `_find_pages` checks that tags nest, and notes the span in `data` of each *field* that is
+wanted. `_unescape` then decodes those spans, and expands no entity but XML's own five.
+
+Tags are compared by their *code*, an integer made from the name. `find` and `find_word` return the end of their span if
+they find nothing.
 """
 
 import numpy as np
@@ -13,183 +22,243 @@ from mboe_core.native.jit import Array, kernel, routine
 from mboe_core.native.strings import Strings
 from mboe_core.native.utf8 import ascii_array, copy, encode, find, find_word, numeric_reference, starts_with
 
-# A page's row holds a start and a stop for each field, or -1. The last two fields belong to the revision being read.
+# A page is an array [fields, 2], with the START and STOP of each field, or -1 for both. TEXT and TIMESTAMP belong to
+# the newest revision so far, and the last two fields to the revision that is being read.
 FIELDS = TITLE, NAMESPACE, ID, REDIRECT, TEXT, TIMESTAMP, NEXT_TEXT, NEXT_TIMESTAMP = range(8)
+START, STOP = range(2)
+# The columns of the stack of open elements.
+CODE, CONTENTS_START = range(2)
 MAX_DEPTH = 16
 SHORTEST_PAGE = len("<page></page>")
+# A code has a name's first seven bytes, and then four bits for its length.
+NAME_BYTES_IN_CODE = 7
+LENGTH_BITS = 4
+MAX_LENGTH_IN_CODE = 15
 
-_CDATA, _END_CDATA, _COMMENT, _END_COMMENT = map(ascii_array, ("<![CDATA[", "]]>", "<!--", "-->"))
-_TITLE_IS = ascii_array("title=")
-_LT, _GT, _AMP, _QUOT, _APOS = map(ascii_array, ("&lt;", "&gt;", "&amp;", "&quot;", "&apos;"))
+NEWLINE = ord("\n")
+CARRIAGE_RETURN = ord("\r")
+SPACE = ord(" ")
+_CDATA = ascii_array("<![CDATA[")
+_END_CDATA = ascii_array("]]>")
+_COMMENT = ascii_array("<!--")
+_END_COMMENT = ascii_array("-->")
+_TITLE_ATTRIBUTE = ascii_array("title=")
+_LT = ascii_array("&lt;")
+_GT = ascii_array("&gt;")
+_AMP = ascii_array("&amp;")
+_QUOT = ascii_array("&quot;")
+_APOS = ascii_array("&apos;")
 
 
-def _code(name: str) -> int:
-    """A tag's first seven letters and its length, as one number."""
-    return int.from_bytes(name.encode()[:7], "big") << 4 | len(name)
+def _code_of(name: str) -> int:
+    """Return the code of a tag's name, as `tag_code` computes it in kernels."""
+    return int.from_bytes(name.encode()[:NAME_BYTES_IN_CODE], "big") << LENGTH_BITS | len(name)
 
 
-_PAGE, _REVISION, _TITLE, _NS, _ID, _REDIRECT, _TEXT, _TIMESTAMP = map(
-    _code, ("page", "revision", "title", "ns", "id", "redirect", "text", "timestamp")
-)
+_PAGE_TAG = _code_of("page")
+_REVISION_TAG = _code_of("revision")
+_TITLE_TAG = _code_of("title")
+_NS_TAG = _code_of("ns")
+_ID_TAG = _code_of("id")
+_REDIRECT_TAG = _code_of("redirect")
+_TEXT_TAG = _code_of("text")
+_TIMESTAMP_TAG = _code_of("timestamp")
 
 
 @routine
 def tag_code(data: Array, start: int, stop: int) -> int:
+    """Return the code of the tag whose name begins at `start`, and ends at whitespace, a "/" or `stop`."""
     code = 0
-    at = start
-    while at < stop and data[at] > 32 and data[at] != ord("/"):
-        code = code << 8 | data[at] if at - start < 7 else code
-        at += 1
-    return code << 4 | min(at - start, 15)
+    position = start
+    while position < stop and data[position] > SPACE and data[position] != ord("/"):
+        code = (code << 8 | data[position]) if position - start < NAME_BYTES_IN_CODE else code
+        position += 1
+    return code << LENGTH_BITS | min(position - start, MAX_LENGTH_IN_CODE)
 
 
 @routine
-def field_of(code: int, depth: int, parent: int) -> int:
+def field_of(code: int, depth: int, parent_code: int) -> int:
+    """Return the field that an element's contents fill, or -1 for none. The children of <page> have depth 1."""
     if depth == 1:
-        return TITLE if code == _TITLE else NAMESPACE if code == _NS else ID if code == _ID else -1
-    if depth == 2 and parent == _REVISION:
-        return NEXT_TEXT if code == _TEXT else NEXT_TIMESTAMP if code == _TIMESTAMP else -1
+        if code == _TITLE_TAG:
+            return TITLE
+        if code == _NS_TAG:
+            return NAMESPACE
+        if code == _ID_TAG:
+            return ID
+    elif depth == 2 and parent_code == _REVISION_TAG:
+        if code == _TEXT_TAG:
+            return NEXT_TEXT
+        if code == _TIMESTAMP_TAG:
+            return NEXT_TIMESTAMP
     return -1
 
 
 @routine
 def keep_if_newest(data: Array, page: Array) -> None:
-    """Timestamps sort as text. Of equal ones, the later in the file wins."""
+    """Make the revision that has just been read the page's own, unless it is older. Then clear the NEXT fields.
+
+    Timestamps are compared as text. Of two equal ones, the later in the file wins.
+    """
     old = page[TIMESTAMP]
     new = page[NEXT_TIMESTAMP]
-    size = min(old[1] - old[0], new[1] - new[0])
-    same = 0
-    while same < size and data[old[0] + same] == data[new[0] + same]:
-        same += 1
-    is_newest = same == size or data[new[0] + same] > data[old[0] + same]
-    for side in range(2):
+    length = min(old[STOP] - old[START], new[STOP] - new[START])
+    equal_bytes = 0
+    while equal_bytes < length and data[old[START] + equal_bytes] == data[new[START] + equal_bytes]:
+        equal_bytes += 1
+    is_newest = equal_bytes == length or data[new[START] + equal_bytes] > data[old[START] + equal_bytes]
+    for bound in range(2):  # START and STOP
         if is_newest:
-            page[TEXT, side] = page[NEXT_TEXT, side]
-            page[TIMESTAMP, side] = page[NEXT_TIMESTAMP, side]
-        page[NEXT_TEXT, side] = page[NEXT_TIMESTAMP, side] = -1
+            page[TEXT, bound] = page[NEXT_TEXT, bound]
+            page[TIMESTAMP, bound] = page[NEXT_TIMESTAMP, bound]
+        page[NEXT_TEXT, bound] = page[NEXT_TIMESTAMP, bound] = -1
 
 
 @routine
 def redirect_title(data: Array, start: int, stop: int) -> tuple[int, int]:
-    quote = find_word(data, _TITLE_IS, start, stop) + len(_TITLE_IS)
+    """Return the span of the `title` attribute's value in a <redirect> tag, which is empty if the tag has none."""
+    quote = find_word(data, _TITLE_ATTRIBUTE, start, stop) + len(_TITLE_ATTRIBUTE)
     return (quote + 1, find(data, data[quote], quote + 1, stop)) if quote < stop else (stop, stop)
 
 
 @kernel
 def _find_pages(data: Array, pages: Array, stack: Array) -> tuple[int, int]:
-    """The number of pages, and the position of the first fault or -1."""
-    count = depth = 0
+    """Fill `pages` [pages, fields, 2] with the spans of each page's fields. `stack` [MAX_DEPTH, 2] is scratch space.
+
+    Return the number of pages, and the position of the first syntax error or -1.
+    """
+    page_count = depth = 0  # the depth is 0 outside any page
     stop = len(data)
-    at = find(data, ord("<"), 0, stop)
-    while at < stop:
-        end = find(data, ord(">"), at, stop)
-        if end == stop:
-            return count, at
-        closing = data[at + 1] == ord("/")
-        empty = data[end - 1] == ord("/")
-        page = pages[count]
-        code = tag_code(data, at + 1 + closing, end)
-        if data[at + 1] == ord("!"):
-            is_data = starts_with(data, _CDATA, at, stop)
-            if not is_data and not starts_with(data, _COMMENT, at, stop):
-                return count, at
-            end = find_word(data, _END_CDATA if is_data else _END_COMMENT, at, stop)
+    tag_start = find(data, ord("<"), 0, stop)
+    while tag_start < stop:
+        tag_close = find(data, ord(">"), tag_start, stop)
+        if tag_close == stop:
+            return page_count, tag_start
+        is_closing = data[tag_start + 1] == ord("/")
+        is_self_closing = data[tag_close - 1] == ord("/")
+        page = pages[page_count]
+        code = tag_code(data, tag_start + 1 + is_closing, tag_close)  # the name follows "<" or "</"
+        if data[tag_start + 1] == ord("!"):
+            # Skip a CDATA section or a comment.
+            is_cdata = starts_with(data, _CDATA, tag_start, stop)
+            if not is_cdata and not starts_with(data, _COMMENT, tag_start, stop):
+                return page_count, tag_start
+            tag_close = find_word(data, _END_CDATA if is_cdata else _END_COMMENT, tag_start, stop)
         elif depth == 0:
-            if code == _PAGE and closing:
-                return count, at
-            if code == _PAGE and not empty:
+            # Outside a page, only the start of the next one matters.
+            if code == _PAGE_TAG and is_closing:
+                return page_count, tag_start
+            if code == _PAGE_TAG and not is_self_closing:
                 for field in range(len(page)):
-                    page[field, 0] = page[field, 1] = -1
-                stack[0, 0] = code
+                    page[field, START] = page[field, STOP] = -1
+                stack[0, CODE] = code
                 depth = 1
-        elif closing:
+        elif is_closing:
             depth -= 1
-            if stack[depth, 0] != code:
-                return count, at
-            field = field_of(code, depth, stack[max(depth - 1, 0), 0])
+            if stack[depth, CODE] != code:
+                return page_count, tag_start
+            field = field_of(code, depth, stack[max(depth - 1, 0), CODE])
             if field >= 0:
-                page[field, 0] = stack[depth, 1]
-                page[field, 1] = at
-            elif code == _REVISION and depth == 1:
+                page[field, START] = stack[depth, CONTENTS_START]
+                page[field, STOP] = tag_start
+            elif code == _REVISION_TAG and depth == 1:
                 keep_if_newest(data, page)
-            count += depth == 0
+            page_count += depth == 0  # by 1 if this was the </page>
         else:
-            if code == _REDIRECT and depth == 1:
-                page[REDIRECT, 0], page[REDIRECT, 1] = redirect_title(data, at, end)
-            if depth == MAX_DEPTH or code == _PAGE:
-                return count, at
-            stack[depth, 0] = code
-            stack[depth, 1] = end + 1
-            depth += not empty
-        at = find(data, ord("<"), end, stop)
-    return count, stop - 1 if depth else -1
+            if code == _REDIRECT_TAG and depth == 1:
+                page[REDIRECT, START], page[REDIRECT, STOP] = redirect_title(data, tag_start, tag_close)
+            if depth == MAX_DEPTH or code == _PAGE_TAG:
+                return page_count, tag_start
+            stack[depth, CODE] = code
+            stack[depth, CONTENTS_START] = tag_close + 1
+            depth += not is_self_closing  # by 1 if the element stays open
+        tag_start = find(data, ord("<"), tag_close, stop)
+    # A page that is still open is an error at the last byte.
+    return page_count, (stop - 1 if depth else -1)
 
 
 @routine
-def reference(data: Array, at: int, stop: int) -> tuple[int, int]:
-    """The character that the reference at `at` stands for, or -1, and its end."""
-    for name, character in ((_LT, 0x3C), (_GT, 0x3E), (_QUOT, 0x22), (_AMP, 0x26), (_APOS, 0x27)):
-        if starts_with(data, name, at, stop):
-            return character, at + len(name)
-    return numeric_reference(data, at, stop) if at + 1 < stop and data[at + 1] == ord("#") else (-1, at)
+def parse_reference(data: Array, start: int, stop: int) -> tuple[int, int]:
+    """Return the code point of a reference such as `&lt;` or `&#233;` at `start`, or -1, and the reference's end."""
+    # The code points are those of < > " & and '.
+    for entity, code_point in ((_LT, 0x3C), (_GT, 0x3E), (_QUOT, 0x22), (_AMP, 0x26), (_APOS, 0x27)):
+        if starts_with(data, entity, start, stop):
+            return code_point, start + len(entity)
+    return numeric_reference(data, start, stop) if start + 1 < stop and data[start + 1] == ord("#") else (-1, start)
 
 
 @kernel
 def _unescape(data: Array, spans: Array, out: Strings) -> int:
-    """Write the text of each span. Return the position of the first fault, or -1."""
-    end = 0
+    """Write the text of each of the `spans` [rows, 2] as a row of `out`. Return the position of the first error, or -1.
+
+    References are decoded, CDATA sections are unwrapped, comments are dropped, and each line end becomes a newline.
+    """
+    out_end = 0
     for row in range(len(spans)):
-        at = spans[row, 0]
-        stop = spans[row, 1]
-        markup = find(data, ord("<"), at, stop)
-        carriage_return = find(data, 13, at, stop)
-        while at < stop:
-            special = find(data, ord("&"), at, min(markup, carriage_return))
-            end = copy(data, at, special, out.data, end)
-            at = special
-            if at == stop:
+        position = spans[row, START]
+        stop = spans[row, STOP]
+        # These two bytes are rare, so each is searched for again only when it has been passed.
+        next_markup = find(data, ord("<"), position, stop)
+        next_return = find(data, CARRIAGE_RETURN, position, stop)
+        while position < stop:
+            plain_stop = find(data, ord("&"), position, min(next_markup, next_return))
+            out_end = copy(data, position, plain_stop, out.data, out_end)
+            position = plain_stop
+            if position == stop:
                 break
-            if data[at] == ord("&"):
-                point, after = reference(data, at, stop)
-                if point <= 0:
-                    return at
-                end = encode(point, out.data, end)
-                at = after
-            elif data[at] == 13:
-                end = encode(10, out.data, end)
-                at = at + 1 + (at + 1 < stop and data[at + 1] == 10)
-            elif starts_with(data, _CDATA, at, stop):
-                close = find_word(data, _END_CDATA, at, stop)
-                end = copy(data, at + len(_CDATA), close, out.data, end)
-                at = close + len(_END_CDATA)
-            elif starts_with(data, _COMMENT, at, stop):
-                at = find_word(data, _END_COMMENT, at, stop) + len(_END_COMMENT)
+            if data[position] == ord("&"):
+                code_point, reference_end = parse_reference(data, position, stop)
+                if code_point <= 0:
+                    return position
+                out_end = encode(code_point, out.data, out_end)
+                position = reference_end
+            elif data[position] == CARRIAGE_RETURN:
+                out_end = encode(NEWLINE, out.data, out_end)
+                newline_follows = position + 1 < stop and data[position + 1] == NEWLINE
+                position = position + 1 + newline_follows  # past both bytes of a CR LF
+            elif starts_with(data, _CDATA, position, stop):
+                cdata_stop = find_word(data, _END_CDATA, position, stop)
+                out_end = copy(data, position + len(_CDATA), cdata_stop, out.data, out_end)
+                position = cdata_stop + len(_END_CDATA)
+            elif starts_with(data, _COMMENT, position, stop):
+                position = find_word(data, _END_COMMENT, position, stop) + len(_END_COMMENT)
             else:
-                return at
-            markup = markup if markup >= at else find(data, ord("<"), at, stop)
-            carriage_return = carriage_return if carriage_return >= at else find(data, 13, at, stop)
-        out.offsets[row + 1] = end
+                return position
+            if next_markup < position:
+                next_markup = find(data, ord("<"), position, stop)
+            if next_return < position:
+                next_return = find(data, CARRIAGE_RETURN, position, stop)
+        out.offsets[row + 1] = out_end
     return -1
 
 
 class MalformedError(ValueError):
-    def __init__(self, data: Array, at: int) -> None:
-        near = data[max(at - 30, 0) : at + 30].tobytes().decode(errors="replace")
-        super().__init__(f"its XML is malformed near {near!r}")
+    """A syntax error in the XML. The message quotes the bytes round its position."""
+
+    def __init__(self, data: Array, position: int) -> None:
+        excerpt = data[max(position - 30, 0) : position + 30].tobytes().decode(errors="replace")
+        super().__init__(f"its XML is malformed near {excerpt!r}")
 
 
 def read_pages(xml: bytes | bytearray) -> pa.Table:
-    """The id, ns, title, redirect and newest text of some whole pages, as strings; null where an element is absent."""
+    """Parse some whole pages into the string columns id, ns, title, redirect and text, of which the text is the newest.
+
+    A value is null where its element is absent. Raises ValueError for malformed XML or invalid UTF-8.
+    """
     data = strings.readonly(np.frombuffer(xml, np.uint8))
-    pages = room_for((len(data) // SHORTEST_PAGE + 1) * len(FIELDS) * 2, np.int32).reshape(-1, len(FIELDS), 2)
-    count, fault = _find_pages(data, pages, np.empty((MAX_DEPTH, 2), np.int64))
+    max_pages = len(data) // SHORTEST_PAGE + 1
+    pages = room_for(max_pages * len(FIELDS) * 2, np.int32).reshape(-1, len(FIELDS), 2)
+    page_count, error_position = _find_pages(data, pages, np.empty((MAX_DEPTH, 2), np.int64))
+    if error_position >= 0:
+        raise MalformedError(data, error_position)
     columns = {}
     for name, field in (("id", ID), ("ns", NAMESPACE), ("title", TITLE), ("redirect", REDIRECT), ("text", TEXT)):
-        spans = pages[:count, field].astype(np.int64)
-        out = strings.allocate(count, int((spans[:, 1] - spans[:, 0]).sum()))
-        if fault >= 0 or (fault := _unescape(data, spans, out)) >= 0:
-            raise MalformedError(data, fault)
-        columns[name] = strings.to_arrow(out, present=spans[:, 0] >= 0)
+        spans = pages[:page_count, field].astype(np.int64)
+        out = strings.allocate(page_count, int((spans[:, STOP] - spans[:, START]).sum()))
+        error_position = _unescape(data, spans, out)
+        if error_position >= 0:
+            raise MalformedError(data, error_position)
+        columns[name] = strings.to_arrow(out, present=spans[:, START] >= 0)
     table = pa.table(columns)
     table.validate(full=True)
     return table
