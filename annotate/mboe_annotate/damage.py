@@ -1,4 +1,8 @@
-"""Looking for damage in a fit after its method has failed, so that a bug is never blamed on the user's data."""
+"""Looking for damage in a fit after its method has failed, so that a bug is never blamed on the user's data.
+
+A *fit* is what `mboe fit` saves for one method in one language: a folder of named arrays with a manifest, opened as an
+`Artifact`. Several of its arrays are in CSR layout, in which row `i` is `values[starts[i]:starts[i + 1]]`.
+"""
 
 from collections.abc import Iterator
 
@@ -18,7 +22,10 @@ Checks = Iterator[tuple[str, bool]]
 
 
 def wikifier_value_checks(fit: Artifact) -> Checks:
-    """Check that the link graph's positions are in range, and that no count is negative."""
+    """Check that the link graph's positions are in range, and that no count is negative.
+
+    The graph is in CSR layout. `inlinks` holds node numbers, and `hidden` has one entry for each node.
+    """
     yield "inlink_starts", are_starts(fit["inlink_starts"], len(fit["inlinks"]))
     yield "inlinks", is_within(fit["inlinks"], len(fit["hidden"]))
     for name in ("seen", "linked", "links", "capitalised", "degree", "words"):
@@ -26,11 +33,13 @@ def wikifier_value_checks(fit: Artifact) -> Checks:
 
 
 def _concept_checks(fit: Artifact) -> Checks:
+    """Check that an ESA index's posting lists lie within their array, and name only entities of the fit's store."""
     yield "starts", are_starts(fit["starts"], len(fit["entity"]))
     yield "entity", is_within(fit["entity"], len(Lexicon(fit.path / STORE_FILE).page_ids))
 
 
 def _type_checks(fit: Artifact) -> Checks:
+    """Check that the number of every entity's type is one that exists."""
     yield "kinds", is_within(fit["kinds"], len(KINDS))
 
 
@@ -38,7 +47,10 @@ _CHECKS_BY_FIT = {"wifi": wikifier_value_checks, "esa": _concept_checks, "types"
 
 
 def _value_checks(fit: Artifact, name: str) -> Checks:
-    """Check a fit's values. Its checksums cannot show damage that was there before they were computed."""
+    """Check the arrays of the fit called `name` for NaNs and for values that are out of range.
+
+    Checksums are not enough, since they cannot show damage that was there before they were computed.
+    """
     for array_name, array in fit.arrays.items():
         if array.dtype.kind == "f":
             yield array_name, not np.isnan(array.max(initial=0))
@@ -47,10 +59,11 @@ def _value_checks(fit: Artifact, name: str) -> Checks:
 
 
 def check_fit(folder: DataFolder, lang: str, name: str) -> None:
-    """Read the whole of a fit, and raise an error that names a damaged file if it has one."""
+    """Read the whole of a fit, and raise an error that names a damaged file if it has one. A missing fit passes."""
     if not is_fitted(folder, lang, name):
         return
     fit = open_saved(folder, lang, name)
+    # Compute every checksum again, even for a file that seems untouched since it was saved.
     damaged = kind_of(name).damaged_files(fit.path, trusts_stamps=False)
     damaged += [fit.path / array_name for array_name, is_sound in _value_checks(fit, name) if not is_sound]
     if damaged:

@@ -1,4 +1,8 @@
-"""Detection as a method: every candidate of every mention, with its commonness as the confidence."""
+"""Dictionary look-up as a linking method, with no model: a row for every candidate entity of every mention.
+
+A row's confidence is its *commonness*: the share of the phrase's links on the wiki that lead to the candidate. *Own
+names* are the entries of a user's own dictionary (`--names`). Each one either adds a name or blocks one.
+"""
 
 import polars as pl
 import pyarrow as pa
@@ -12,24 +16,34 @@ from mboe_dictionaries.thresholds import MIN_COMMONNESS, Detection
 
 
 class Detector(Linker):
+    """The linker of the method `detect`, in one language."""
+
     def __init__(self, engine: Engine, lang: str) -> None:
         super().__init__(engine.finder(open_lexicon(engine.folder, lang)))
         self._min_link_probability = engine.linking.min_link_probability
-        self._own_types: dict[str, str | None] = {}
+        self._own_types: dict[str, str | None] = {}  # the type of each entity that the own names add, by its id
         if own_names := self.finder.own_names:
-            self._own_types = dict(own_names.names.filter(pl.col("action") != BLOCK)["qid", "type"].rows())
+            added_names = own_names.names.filter(pl.col("action") != BLOCK)
+            self._own_types = dict(added_names["qid", "type"].rows())
 
     def link(self, texts: pa.Array, threshold: float | None, allowed: Array | None) -> pl.DataFrame:
-        least = MIN_COMMONNESS if threshold is None else threshold
-        detection = Detection(min_commonness=least, min_link_probability=self._min_link_probability)
+        """Return a row for each candidate whose commonness reaches `threshold`.
+
+        `allowed` is a mask over the lexicon's entities, which the entities of own names are exempt from. Only those
+        entities get a `type` here. The engine fills in the others'.
+        """
+        min_commonness = MIN_COMMONNESS if threshold is None else threshold
+        detection = Detection(min_commonness=min_commonness, min_link_probability=self._min_link_probability)
         rows = self.finder.match_candidates(detection, texts)
         if allowed is not None:
-            entities = self.lexicon.entities_of(rows["page_id"].fill_null(-1).to_numpy())
-            rows = rows.filter(pl.Series(allowed[entities] & (entities >= 0)) | pl.col("qid").is_in([*self._own_types]))
+            entities = self.lexicon.entities_of(rows["page_id"].fill_null(-1).to_numpy())  # -1 where there is no page
+            is_allowed = pl.Series(allowed[entities] & (entities >= 0))
+            is_own_entity = pl.col("qid").is_in(list(self._own_types))
+            rows = rows.filter(is_allowed | is_own_entity)
         own_type = pl.col("qid").replace_strict(self._own_types, default=None, return_dtype=pl.String)
         return rows.with_columns(type=own_type, confidence="commonness")
 
 
 def most_common_senses(rows: pl.DataFrame) -> pl.DataFrame:
-    """One row for each mention. Of detection's candidates, the first is the most common."""
+    """Keep only each mention's most common candidate, which `Detector` lists first."""
     return rows.unique(["doc", "start"], keep="first", maintain_order=True)

@@ -1,4 +1,17 @@
-"""One method over documents in any mix of languages."""
+"""Running one linking method over documents in any mix of languages.
+
+`Linking` holds the settings. `Engine` opens the method's `Linker` for each language, has it link that language's texts,
+and completes its rows. The commands, the Python API, the spaCy component and the explorer all link through here.
+
+Terms:
+
+- A *store* is a language's compiled dictionary of phrases and entities, and a `Lexicon` is an open store.
+- A *fit* is what `mboe fit` saves for a method in a language. The entity types are a fit too.
+- An *item* is a Wikidata item, held as the number in its QID. 0 means that a page has none.
+- The *hub* is the language whose titles are shown for entities that are found in other languages.
+- *Own names* are the entries of a user's own dictionary (`--names`).
+- *Cleaning* takes markup and addresses out of a text before it is linked.
+"""
 
 import os
 import threading
@@ -46,23 +59,33 @@ from mboe_dictionaries.own_names.reading import Files, OwnNames
 from mboe_dictionaries.thresholds import MIN_LINK_PROBABILITY
 
 ANNOTATIONS = pl.Schema({"doc": pl.Int64, "lang": pl.String} | LINKS)
-# What names an entity across languages. A page that has no item stands for itself.
+# An entity's id across languages: its QID, or "LANG:PAGE_ID" for a page that has none.
 ENTITY = pl.coalesce("qid", pl.format("{}:{}", "lang", "page_id")).alias("entity")
+
+
+def _taggers_by_language(tagger: str | Mapping[Any, str] | None) -> dict[str | None, str]:
+    """Return `Linking.taggers` from a user's argument, which is one model for all languages, or one for each."""
+    if isinstance(tagger, Mapping):
+        return {(wiki_code(lang) if lang else lang): os.fspath(name) for lang, name in tagger.items()}
+    return {None: os.fspath(tagger)} if tagger else {}
 
 
 @dataclass(frozen=True)
 class Linking:
+    """The settings of a linking job. Settings that do not go together are refused when it is made."""
+
     method: str = methods.DEFAULT_METHOD
     hub: str | None = None
-    threshold: float | None = None  # None is the method's own
-    taggers: Mapping[str | None, str] = field(default_factory=dict)  # by language; None is for all the others
-    shared: tuple[str, ...] = ()
-    types: tuple[str, ...] = ()  # those to keep, or none for all
+    threshold: float | None = None  # the least confidence of a link; None is the method's default
+    # The Hugging Face NER model of each language. The key None has the model of all the other languages.
+    taggers: Mapping[str | None, str] = field(default_factory=dict)
+    shared: tuple[str, ...] = ()  # link only the entities that all of these languages have too
+    types: tuple[str, ...] = ()  # the entity types to keep; empty keeps all
     names: OwnNames | None = None
     device: str | None = None  # of the taggers; None is the best that there is
     unlinked: bool = False  # whether to keep the names that have no page
-    explain: bool = False
-    min_link_probability: float = MIN_LINK_PROBABILITY  # of detection
+    explain: bool = False  # whether to give the rejected mentions too, with reasons and candidates
+    min_link_probability: float = MIN_LINK_PROBABILITY  # only for the method `detect`
     keeps_phrases: bool = False  # whether rows end with `phrase`, which is their `text` as cleaning left it
     reads_phrases: bool = False  # whether the texts are such phrases, which must not be cleaned twice
 
@@ -79,14 +102,14 @@ class Linking:
         device: str | None = None,
         **switches: bool,
     ) -> "Linking":
-        """From what users give."""
-        given = tagger if isinstance(tagger, Mapping) else {None: tagger} if tagger else {}
-        taggers = {lang and wiki_code(lang): os.fspath(name) for lang, name in given.items()}
+        """Make the settings from a user's arguments: normalise languages and types, and read the own names."""
+        taggers = _taggers_by_language(tagger)
         entry = methods.to_annotate(method)
         own_names = OwnNames.read(names)
-        kept = chosen_types(types, own_names, is_open=entry.finds_types)
-        hub = hub and wiki_code(hub)
-        return cls(entry.name, hub, threshold, taggers, wiki_codes(shared), kept, own_names, device, **switches)
+        kept_types = chosen_types(types, own_names, accepts_any=entry.finds_types)
+        if hub:
+            hub = wiki_code(hub)
+        return cls(entry.name, hub, threshold, taggers, wiki_codes(shared), kept_types, own_names, device, **switches)
 
     def __post_init__(self) -> None:
         entry = methods.to_annotate(self.method)
@@ -94,13 +117,15 @@ class Linking:
             raise MboeError(f"The threshold is {self.threshold}. It is a confidence, so give one from 0 to 1.")
         for option, is_given in (("tagger", self.taggers), ("unlinked", self.unlinked), ("explain", self.explain)):
             if is_given and option not in entry.options:
-                takers = " or ".join(methods.names_taking(option))
-                raise MboeError(f"--{option} goes with --method {takers}, and the method is {self.method}.")
+                suitable = " or ".join(methods.names_taking(option))
+                raise MboeError(f"--{option} goes with --method {suitable}, and the method is {self.method}.")
         if self.device and not self.taggers:
             raise MboeError("--device goes with --tagger, since nothing else here runs on a GPU. Leave it out.")
         if self.names and not entry.reads_own_names:
-            readers = " or ".join(methods.names_with("reads_own_names", "chooses_sense"))
-            raise MboeError(f"{self.method} reads a text's words and no names, so --names cannot apply. Use {readers}.")
+            suitable = " or ".join(methods.names_with("reads_own_names", "chooses_sense"))
+            raise MboeError(
+                f"{self.method} reads a text's words and no names, so --names cannot apply. Use {suitable}."
+            )
 
 
 class Engine:
@@ -116,7 +141,7 @@ class Engine:
         self._lock = threading.RLock()
         self._linkers: dict[str, Linker] = {}
         self._versions: dict[Path, FileVersion] = {}
-        self._masks: dict[tuple[str, tuple[str, ...]], Array] = {}
+        self._shared_masks: dict[tuple[str, tuple[str, ...]], Array] = {}  # by language and shared languages
         self.method = methods.to_annotate(linking.method)
         self._schema = pl.Schema(ANNOTATIONS | EXPLANATIONS) if linking.explain else ANNOTATIONS
         if linking.keeps_phrases:
@@ -127,6 +152,7 @@ class Engine:
             check_hub(folder, linking.hub)
 
     def __reduce__(self) -> tuple[Any, ...]:
+        """Pickle only the settings. The copy opens its own files."""
         return Engine, (self.folder, self.linking)
 
     def refreshed(self) -> "Engine":
@@ -134,7 +160,7 @@ class Engine:
         is_current = all(file_version(path) == version for path, version in self._versions.copy().items())
         return self if is_current else Engine(self.folder, self.linking)
 
-    def _watch(self, lang: str) -> None:
+    def _record_versions(self, lang: str) -> None:
         """Record the versions of a language's files for `refreshed`. Call this before they are opened."""
         manifests = [self.folder.annotator(lang, name) / MANIFEST for name in self._fit_names]
         for path in (self.folder.store(lang), *manifests):
@@ -143,22 +169,25 @@ class Engine:
     def types(self, lang: str) -> EntityTypes | None:
         """Return a language's entity types, or None if they are not fitted."""
         if lang not in self._types:
-            self._watch(lang)
+            self._record_versions(lang)
             self._types[lang] = open_types(self.folder, lang)
         return self._types[lang]
 
     def linker(self, lang: str) -> Linker:
+        """Return the method's linker for a language, opening it on first use."""
         with self._lock:
             if lang not in self._linkers:
-                self._watch(lang)
-                linker = resolve_name(str(self.method.linker))(self, lang)
+                self._record_versions(lang)
+                linker_class = resolve_name(str(self.method.linker))
+                linker = linker_class(self, lang)
+                # A filter by type needs fitted types, unless the method's tagger gives its own.
                 if self.linking.types and not self.method.finds_types and not self.types(lang):
                     raise without_types(self.folder, lang)
                 self._linkers[lang] = linker
             return self._linkers[lang]
 
     def refusal(self, lang: str) -> str | None:
-        """In a few words, what keeps the method from running in a language."""
+        """Return a short reason why the method cannot run in a language, or None if it can."""
         try:
             self.linker(lang)
         except NotFitted as error:
@@ -170,40 +199,48 @@ class Engine:
         return None
 
     def finder(self, lexicon: Lexicon) -> NameFinder:
-        """For a linker. An own name has the type that the user gives it, or else its item's."""
+        """Return the `NameFinder` for a linker, which knows the lexicon's phrases and the user's own names.
+
+        An own name for which the user gives no type gets the type of its Wikidata item.
+        """
         if not self.linking.names:
             return NameFinder(lexicon)
-        # The index of titles lies beside the current store, and not beside a fit's.
-        is_there = self.folder.store(lexicon.lang).exists()
-        matcher = copy(
-            name_matcher(self.linking.names, open_lexicon(self.folder, lexicon.lang) if is_there else lexicon)
-        )
+        # `lexicon` may be a fit's copy of an older store. Own names need the index of titles, which lies only beside
+        # the current store.
+        has_current_store = self.folder.store(lexicon.lang).exists()
+        current_lexicon = open_lexicon(self.folder, lexicon.lang) if has_current_store else lexicon
+        # The matcher is cached for other callers, so the types go into a copy.
+        matcher = copy(name_matcher(self.linking.names, current_lexicon))
         # The type of an item may come from any language, including one that is built later.
         stores = self.folder.store(lexicon.lang).parent
         self._versions.setdefault(stores, file_version(stores))
         for lang in self.folder.stores():
-            self._watch(lang)
+            self._record_versions(lang)
         types = types_by_qid(self.folder, matcher.names["qid"])
         matcher.names = matcher.names.with_columns(pl.col("type").fill_null(types))
         return NameFinder(lexicon, matcher)
 
-    def _held_by(self, lang: str, shared: tuple[str, ...]) -> Array:
+    def _shared_entities(self, lang: str, shared: tuple[str, ...]) -> Array:
+        """Return a mask over the entities of `lang`: those that the method can link in every `shared` language."""
         items = self.linker(lang).lexicon.items
         mask = items > 0
-        for other in set(shared) - {lang}:
-            self._watch(other)
-            theirs = (
-                open_lexicon(self.folder, other).items if self.method.links_any_page else self.linker(other).items()
-            )
-            mask &= np.isin(items, theirs)
+        for other_lang in set(shared) - {lang}:
+            self._record_versions(other_lang)
+            if self.method.links_any_page:
+                # The store is enough to tell, so the method need not be fitted in that language.
+                other_items = open_lexicon(self.folder, other_lang).items
+            else:
+                other_items = self.linker(other_lang).items()
+            mask &= np.isin(items, other_items)
         return np.asarray(mask)
 
     def _link(self, lang: str, texts: list[str], shared: tuple[str, ...], threshold: float | None) -> pl.DataFrame:
+        """Link texts of one language, and return rows of ANNOTATIONS whose `doc` is a position among `texts`."""
         with self._lock:
-            if shared and (lang, shared) not in self._masks:
-                self._masks[lang, shared] = self._held_by(lang, shared)
+            if shared and (lang, shared) not in self._shared_masks:
+                self._shared_masks[lang, shared] = self._shared_entities(lang, shared)
         linker = self.linker(lang)
-        allowed = self._masks.get((lang, shared))
+        allowed = self._shared_masks.get((lang, shared))
 
         def link(cleaned: pa.Array) -> pl.DataFrame:
             rows = linker.link(cleaned, threshold, allowed)
@@ -212,6 +249,7 @@ class Engine:
             return rows
 
         try:
+            # `find` cleans the texts, calls `link` on them, and maps the rows' offsets back to the user's strings.
             rows = link(texts_of(texts)) if self.linking.reads_phrases else linker.finder.find(texts, link)
             if not np.isfinite(rows["confidence"].to_numpy()).all():
                 raise FloatingPointError(f"{self.method.name} gave a confidence that is not a number.")
@@ -221,13 +259,15 @@ class Engine:
                 check_fit(self.folder, lang, name)
             raise
         if rows.columns[: len(LINKS)] != LINKS.names():
-            rows = self._completed(lang, rows)
-        return of_types(rows.insert_column(1, constant("lang", lang, len(rows))), self.linking.types)
+            rows = self._with_all_columns(lang, rows)
+        rows = rows.insert_column(1, constant("lang", lang, len(rows)))
+        return of_types(rows, self.linking.types)
 
-    def _completed(self, lang: str, rows: pl.DataFrame) -> pl.DataFrame:
-        """The columns of LINKS, for a method that has only some, or that gives its pages no types."""
+    def _with_all_columns(self, lang: str, rows: pl.DataFrame) -> pl.DataFrame:
+        """Give a linker's rows the columns of LINKS, in order. Missing ones are null, but fitted types fill `type`."""
         rows = rows.with_columns(pl.lit(None).alias(name) for name in LINKS if name not in rows.columns)
-        rows = rows.select(*LINKS, *(["phrase"] if self.linking.keeps_phrases else [])).cast(LINKS)
+        extra_columns = ["phrase"] if self.linking.keeps_phrases else []
+        rows = rows.select(*LINKS, *extra_columns).cast(LINKS)
         types = self.types(lang)
         return rows.with_columns(pl.col("type").fill_null(types.names(rows["page_id"]))) if types else rows
 
@@ -238,9 +278,10 @@ class Engine:
         threshold: float | None = None,
         skipped: Container[str] = (),
     ) -> pl.DataFrame:
-        """Rows of ANNOTATIONS, with the hub's columns if there is one. `doc` is a position among the documents.
+        """Link one batch of documents, and return rows of ANNOTATIONS, with the hub's columns if there is a hub.
 
-        `shared` and `threshold` apply where the user has set none.
+        `doc` is a position among `documents`. `shared` and `threshold` are defaults, which the settings in `Linking`
+        override. A document in one of the `skipped` languages gets one row, with nothing but `doc` and `lang`.
         """
         refuse_if_forked()
         shared = self.linking.shared or shared
@@ -250,27 +291,37 @@ class Engine:
         return with_hub(self.folder, rows, self.linking.hub) if self.linking.hub else rows
 
     def annotate_one(self, document: Document) -> pl.DataFrame:
-        """What `stream` gives, without starting its threads."""
+        """Return the rows that `stream` would give for one document, without starting any threads."""
         skipping = Skipping(self.linker)
         (batch,) = skipping.watched([[document]])
         return self.annotate(batch, skipped=skipping.refusals)
 
     def links(self, documents: list[Document], threshold: float | None = None) -> pl.DataFrame:
-        """The same for any number of documents, with no progress shown. One that cannot be read has no rows."""
+        """Link any number of documents, a batch at a time and with no progress shown, and return one table.
+
+        `doc` is a position among `documents`. A document in a language that cannot be opened has no rows.
+        """
         parts = []
-        done = 0
+        batch_start = 0
         skipping = Skipping(self.linker)
         for batch in skipping.watched(in_batches(documents)):
             rows = self.annotate(batch, threshold=threshold, skipped=skipping.refusals)
-            rows = rows.drop_nulls("confidence") if skipping.refusals else rows
-            parts.append(rows.with_columns(pl.col("doc") + done) if done else rows)
-            done += len(batch)
+            if skipping.refusals:
+                rows = rows.drop_nulls("confidence")  # the placeholder rows of skipped documents
+            if batch_start:
+                rows = rows.with_columns(pl.col("doc") + batch_start)
+            parts.append(rows)
+            batch_start += len(batch)
         return pl.concat(parts or [self.annotate([])])
 
     def stream(
         self, batches: Iterable[list[Document]], threshold: float | None = None
     ) -> Iterator[tuple[list[Document], pl.DataFrame]]:
-        """Each batch with its rows. An empty one comes first, so that there are always columns to write."""
+        """Link batches in parallel, showing progress, and yield each batch with its rows, in order.
+
+        An empty batch comes first, so that a writer always has the columns. Documents in a language that cannot be
+        opened are skipped with a warning.
+        """
         yield [], self.annotate([])
         skipping = Skipping(self.linker)
         annotate = partial(self.annotate, threshold=threshold, skipped=skipping.refusals)
@@ -280,8 +331,11 @@ class Engine:
                 advance(len(batch))
 
 
-def excerpts(rows: pl.DataFrame, documents: Sequence[Document], around: int = 80) -> pl.Series:
-    """The words around each link, or the opening of the document for a concept that has no place."""
-    places = rows.select("doc", pl.col("start").fill_null(0), pl.col("stop").fill_null(4 * around)).iter_rows()
-    texts = (documents[doc].text[max(start - around, 0) : stop + around] for doc, start, stop in places)
+def excerpts(rows: pl.DataFrame, documents: Sequence[Document], margin: int = 80) -> pl.Series:
+    """Return each link's text with `margin` characters on either side, and with its white space collapsed.
+
+    A link that has no span, such as an ESA concept, gets the opening of its document.
+    """
+    spans = rows.select("doc", pl.col("start").fill_null(0), pl.col("stop").fill_null(4 * margin)).iter_rows()
+    texts = (documents[doc].text[max(start - margin, 0) : stop + margin] for doc, start, stop in spans)
     return pl.Series("excerpt", [" ".join(text.split()) for text in texts], pl.String)

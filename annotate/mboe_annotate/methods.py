@@ -1,4 +1,11 @@
-"""The registry of methods, and the defaults of their commands. It loads at once, so entries name their code as text."""
+"""The registry of linking methods, and the defaults of their commands.
+
+The methods are `detect` (dictionary look-up), `wifi` (a wikifier), `nea` (named entity annotation) and `esa` (Explicit
+Semantic Analysis). A method may have a *linker*, which annotates text, and a *fit*, which is the model that `mboe fit`
+learns for it. `types` has only a fit.
+
+The command line imports this module when it starts, so entries name their code as "module:name" and import none of it.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -13,9 +20,9 @@ Algorithm = Literal["crf", "adaboost"]
 Period = Literal["day", "week", "month", "year"]
 TYPES = ("PER", "ORG", "LOC", "MISC")
 NO_TYPE = "none"
-TOPICS = 20
-SIMILAR = 10
-SAMPLE_SIZE = 50
+TOPICS = 20  # how many topics `mboe topics` lists
+SIMILAR = 10  # how many documents `mboe similar` lists
+SAMPLE_SIZE = 50  # how many links `mboe compare --sample` draws for each method and language
 DEFAULT_METHOD = "wifi"
 DETECT = "detect"
 
@@ -26,10 +33,12 @@ ADABOOST_TAGGER = "mboe.papers.adaboost:AdaBoostTagger"
 
 @dataclass(frozen=True)
 class FitOptions:
-    files: Sequence[Path] = ()
-    pool: Sequence[str] = ()
-    test: Path | None = None
-    algorithm: str | None = None
+    """The options of `mboe fit`. A method takes the first four only if its `options` name them."""
+
+    files: Sequence[Path] = ()  # tagged sentences to train a tagger on
+    pool: Sequence[str] = ()  # other languages whose links join the wikifier's link graph
+    test: Path | None = None  # tagged sentences to score the tagger on
+    algorithm: str | None = None  # a key of TAGGER_TRAINERS
     # Every method takes the rest.
     force: bool = False
     encoding: str = "utf-8"
@@ -38,32 +47,35 @@ class FitOptions:
 
 @dataclass(frozen=True)
 class Fit:
-    """What is saved in `annotators/LANG/NAME`, and how."""
+    """How a method's model is learned, and how it is saved in `annotators/LANG/NAME`."""
 
     name: str
     fitter: str  # module:function, which takes a `fitting.Job` and returns the rows to show
-    kind: str
-    version: int
+    kind: str  # what its manifest calls this kind of saved folder
+    version: int  # of the saved format
     is_shared: bool = False  # other fits need it, so it is reused in silence, and waited for while it is being made
 
 
 @dataclass(frozen=True)
 class AnnotationMethod:
+    """An entry of the registry: where a method's code is, and what the method can do."""
+
     name: str
     about: str
     linker: str | None  # module:class, a `linker.Linker` that is made from an `Engine` and a language
     fit: Fit | None = None
-    options: tuple[str, ...] = ()  # which it takes of files, pool, test, algorithm, tagger, unlinked and explain
-    threshold: float = 0.0  # its default, unless its fit tunes one
-    tunes_threshold: bool = False  # whether its manifest has one, under `thresholds` and its name
-    reads_own_names: bool = True
+    options: tuple[str, ...] = ()  # those that apply, of files, pool, test, algorithm, tagger, unlinked and explain
+    threshold: float = 0.0  # the default least confidence of a link, unless the fit tunes one
+    tunes_threshold: bool = False  # whether the fit's manifest has a tuned one, at `thresholds[name]`
+    reads_own_names: bool = True  # whether a user's own dictionary (`--names`) applies
     has_places: bool = True  # whether its links have a start and a stop
     chooses_sense: bool = True  # or else a mention has a link for each of its candidates
     links_any_page: bool = True  # or else only the `items` of its linker
-    finds_types: bool = False  # whether it has types of its own, which may be any
+    finds_types: bool = False  # whether a tagger gives the links their types, which need not be among TYPES
 
     @property
     def names(self) -> set[str]:
+        """The names that users may call the method by: its own, and its fit's, such as `nea` and `ner`."""
         return {self.name, self.fit.name} if self.fit else {self.name}
 
 
@@ -110,23 +122,27 @@ METHODS = [
 
 
 def annotating_names() -> list[str]:
+    """Return the names of the methods that can annotate text."""
     return [method.name for method in METHODS if method.linker]
 
 
 def fitting_names() -> list[str]:
+    """Return the names of the fits that `mboe fit` can make."""
     return [method.fit.name for method in METHODS if method.fit]
 
 
 def names_with(*traits: str) -> list[str]:
-    """The methods that annotate, and of which all these fields are true."""
+    """Return the names of the annotating methods for which all these boolean fields of `AnnotationMethod` are true."""
     return [method.name for method in METHODS if method.linker and all(getattr(method, name) for name in traits)]
 
 
 def names_taking(option: str) -> list[str]:
+    """Return the names of the methods that take an option, such as "tagger"."""
     return [method.name for method in METHODS if option in method.options]
 
 
 def to_annotate(name: str) -> AnnotationMethod:
+    """Return the annotating method that has this name, or raise an error that lists the choices."""
     for method in METHODS:
         if method.linker and name in method.names:
             return method
@@ -134,6 +150,7 @@ def to_annotate(name: str) -> AnnotationMethod:
 
 
 def to_fit(name: str) -> tuple[AnnotationMethod, Fit]:
+    """Return the method that has this name and its fit, or raise an error that lists the choices."""
     for method in METHODS:
         if method.fit and name in method.names:
             return method, method.fit

@@ -131,7 +131,7 @@ def test_a_fit_finishes_on_the_build_that_it_began_with(tmp_path, monkeypatch, m
     ("method", "stopped_in", "finished"),
     [
         ("wifi", (models, "fit_detector"), [(learning, "build_graph"), (learning, "count_wiki")]),
-        ("esa", (indexing, "by_term"), [(indexing, "_walk")]),
+        ("esa", (indexing, "index_arrays"), [(indexing, "_map_articles")]),
     ],
 )
 def test_a_stopped_fit_goes_on_to_the_same_result(tmp_path, monkeypatch, method, stopped_in, finished):

@@ -9,7 +9,7 @@ import pytest
 
 import mboe
 from mboe_annotate.batches import sections
-from mboe_annotate.batches.columns import Columns, first_places
+from mboe_annotate.batches.columns import Columns, first_indexes
 from mboe_annotate.batches.counters import borrowed_zeros
 from mboe_annotate.entity_types.saved import NO_TYPES
 from mboe_annotate.esa import indexing, postings
@@ -210,7 +210,7 @@ def test_the_searching_kernels_agree_with_plain_searches():
     values = random.integers(0, 60, 700)
     bounds = np.array([0, 0, 1, 40, 650, 700])
     runs = zip(bounds, lists(bounds, values), strict=False)
-    assert first_places(values, bounds).tolist() == [start + run.index(value) for start, run in runs for value in run]
+    assert first_indexes(values, bounds).tolist() == [start + run.index(value) for start, run in runs for value in run]
     for size in (1, 2, 37):
         ordered = np.sort(random.integers(5, 55, size))
         assert np.array_equal(nearest_places(ordered, values), np.searchsorted(ordered, values).clip(max=size - 1))

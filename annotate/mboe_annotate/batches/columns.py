@@ -1,6 +1,10 @@
-"""Finding the repeats within each of many short runs of numbers.
+"""Tables as plain numpy arrays, with group-by and look-up.
 
-Rows as plain arrays, with grouping. A step of polars costs more than a whole sentence should.
+The wikifier uses these in place of polars, in which one operation costs more than linking a whole sentence should.
+Everything rests on `first_indexes`, which finds equal values with a hash table and so needs no sort.
+
+A *group* is a set of rows with equal values. Its id is the index of its first row, so `[7, 3, 7]` has the groups
+`[0, 1, 0]`.
 """
 
 import numpy as np
@@ -14,79 +18,99 @@ _SLOTS_PER_VALUE = 4
 
 
 @kernel
-def _first_places(values: Array, bounds: Array, table: Array, out: Array) -> None:
+def _fill_first_indexes(values: Array, bounds: Array, table: Array, out: Array) -> None:
+    """Write the result of `first_indexes` to `out`.
+
+    `table` is a hash table with linear probing. It holds indexes into `values`, and starts filled with -1. It is not
+    cleared between runs: an index below the run's start is an earlier run's, and counts as a free slot.
+    """
     for run in range(len(bounds) - 1):
         start = bounds[run]
         stop = bounds[run + 1]
-        # A short run keeps to the head of the table, which stays in the cache. Earlier runs' entries count as free.
-        slots = np.uint64(_SLOTS_PER_VALUE * (stop - start))
-        for at in range(start, stop):
-            slot = (np.uint64(values[at]) * MULTIPLIER >> np.uint64(32)) * slots >> np.uint64(32)
-            while table[slot] >= start and values[table[slot]] != values[at]:
+        # A short run uses only the head of the table, which stays in the cache.
+        slot_count = np.uint64(_SLOTS_PER_VALUE * (stop - start))
+        for i in range(start, stop):
+            hash32 = np.uint64(values[i]) * MULTIPLIER >> np.uint64(32)
+            slot = hash32 * slot_count >> np.uint64(32)  # scales the hash to the slots, without a division
+            while table[slot] >= start and values[table[slot]] != values[i]:
                 slot += np.uint64(1)
-            out[at] = table[slot] = table[slot] if table[slot] >= start else at
+            first = table[slot] if table[slot] >= start else i
+            out[i] = first
+            table[slot] = first
 
 
-def first_places(values: Array, bounds: Array) -> Array:
-    """For each value, where it first comes in its run. Run `r` is from `bounds[r]` to `bounds[r + 1]`."""
-    table = np.full((_SLOTS_PER_VALUE + 1) * np.maximum.reduce(bounds[1:] - bounds[:-1], initial=0), -1, np.int32)
+def first_indexes(values: Array, bounds: Array) -> Array:
+    """Return, for each value, the index in `values` of the first equal value in the same run.
+
+    Run `r` is `values[bounds[r]:bounds[r + 1]]`.
+    """
+    longest_run = np.maximum.reduce(bounds[1:] - bounds[:-1], initial=0)
+    # Probing does not wrap round, so the table has one more slot for each value to overflow into.
+    table = np.full((_SLOTS_PER_VALUE + 1) * longest_run, -1, np.int32)
     out = np.empty(len(values), np.int32)
-    _first_places(readonly(values), readonly(bounds), table, out)
+    _fill_first_indexes(readonly(values), readonly(bounds), table, out)
     return out
 
 
-_MIXER = np.int64(0x1E3779B97F4A7C15)
+_PAIR_MULTIPLIER = np.int64(0x1E3779B97F4A7C15)
 
 
 class Columns(dict[str, Array]):
-    """Arrays of one length, by name."""
+    """A table: arrays of the same length, by name."""
 
     @property
     def size(self) -> int:
+        """The number of rows."""
         return len(next(iter(self.values())))
 
     def take(self, rows: Array) -> "Columns":
-        """By their numbers, or by a mask."""
+        """Return the rows that an array of indexes, or a boolean mask, selects."""
         rows = rows.nonzero()[0] if rows.dtype == np.bool_ else rows
         return Columns({name: column[rows] for name, column in self.items()})
 
     @classmethod
     def joined(cls, parts: "list[Columns]") -> "Columns":
+        """Concatenate the rows of tables that have the same columns."""
         if len(parts) == 1:
             return parts[0]
         return cls({name: np.concatenate([part[name] for part in parts]) for name in parts[0]})
 
 
-def paired(first: Array, second: Array) -> Array:
-    """A hash of each pair of whole numbers."""
-    return np.asarray(first.astype(np.int64) * _MIXER + second.astype(np.int64, copy=False))
+def hash_pairs(first: Array, second: Array) -> Array:
+    """Return one int64 hash for each pair of integers `(first[i], second[i])`, to group or look up by both."""
+    return np.asarray(first.astype(np.int64) * _PAIR_MULTIPLIER + second.astype(np.int64, copy=False))
 
 
 def groups_of(values: Array) -> Array:
-    """Each row's group, which is the number of the first row that has its value."""
-    return first_places(values.astype(np.int64, copy=False), np.array([0, len(values)]))
+    """Return each row's group id, which is the index of the first row that has its value."""
+    return first_indexes(values.astype(np.int64, copy=False), np.array([0, len(values)]))
 
 
 def heads(groups: Array) -> Array:
-    """The first row of each group."""
+    """Return the index of each group's first row, given every row's group id."""
     return np.asarray((groups == np.arange(len(groups))).nonzero()[0])
 
 
-def places_in(known: Array, wanted: Array) -> Array:
-    """Where each wanted value first is among the known ones. For one that is not, it is their number."""
-    return np.asarray(np.minimum(groups_of(np.concatenate([known, wanted]))[len(known) :], len(known)))
+def indexes_in(known: Array, wanted: Array) -> Array:
+    """Return the first index of each `wanted` value in `known`, or `len(known)` if it is missing."""
+    groups = groups_of(np.concatenate([known, wanted]))
+    # A value that `known` lacks first occurs among `wanted`, so its group id is at least `len(known)`.
+    return np.asarray(np.minimum(groups[len(known) :], len(known)))
 
 
 def looked_up(known: Array, values: Array, wanted: Array) -> Array:
-    """The value of each wanted one, or 0."""
-    return np.asarray(np.concatenate([values, np.zeros(1, values.dtype)])[places_in(known, wanted)])
+    """Look each `wanted` key up in the mapping from `known[i]` to `values[i]`. A missing key gives 0."""
+    values_then_zero = np.concatenate([values, np.zeros(1, values.dtype)])
+    return np.asarray(values_then_zero[indexes_in(known, wanted)])
 
 
 def sum_over(groups: Array, values: Array) -> Array:
+    """Return, for each row, the sum of `values` over the row's group."""
     return np.asarray(np.bincount(groups, values)[groups])
 
 
 def max_over(groups: Array, values: Array) -> Array:
+    """Return, for each row, the maximum of `values` over the row's group."""
     greatest = values.copy()
     np.maximum.at(greatest, groups, values)
     return np.asarray(greatest[groups])

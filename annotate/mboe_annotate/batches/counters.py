@@ -1,4 +1,4 @@
-"""Arrays of a wiki's size that are written at random places."""
+"""Large arrays of counts or scores, with an entry for each phrase or entity of a wiki, written at random indexes."""
 
 import threading
 from collections.abc import Iterator
@@ -12,27 +12,29 @@ from mboe_core.arrays import mapped_zeros
 from mboe_core.native.jit import Array, kernel
 from mboe_core.native.strings import readonly
 
-_spare = threading.local()
+_spare = threading.local()  # `zeros` is the array that `borrowed_zeros` keeps for the thread
 
 
 @kernel
-def _add_at(counts: Array, places: Array, amount: int) -> None:
-    for place in places:
-        counts[place] += amount
+def _add_at(counts: Array, indexes: Array, amount: int) -> None:
+    for index in indexes:
+        counts[index] += amount
 
 
-def add_at(counts: Array, places: Array, amount: int = 1) -> None:
-    """`np.add.at`, faster and without the GIL."""
-    _add_at(counts, readonly(places), amount)
+def add_at(counts: Array, indexes: Array, amount: int = 1) -> None:
+    """Add `amount` to `counts` at each index, once for each repeat. This is `np.add.at`, faster and without the GIL."""
+    _add_at(counts, readonly(indexes), amount)
 
 
 @contextmanager
 def counting_into(folder: Path, sizes: dict[str, int], memory: int) -> Iterator[dict[str, Array]]:
-    """Counters that end up as files of their names. They are in memory until then, if they fit in `memory`.
+    """Yield zeroed int32 arrays with these names and sizes, which end up as raw files of those names in `folder`.
 
-    The system would write a mapped file's pages out again and again while they are counted in.
+    Arrays that fit in `memory` bytes are kept there and written at the end, because the system would write a mapped
+    file's pages out again and again during the counting. Larger ones are memory-mapped.
     """
-    if 4 * sum(sizes.values()) > memory:
+    needed_bytes = np.dtype(np.int32).itemsize * sum(sizes.values())
+    if needed_bytes > memory:
         yield {name: mapped_zeros(folder / name, size, np.int32) for name, size in sizes.items()}
         return
     arrays = {name: np.zeros(size, np.int32) for name, size in sizes.items()}
@@ -43,10 +45,13 @@ def counting_into(folder: Path, sizes: dict[str, int], memory: int) -> Iterator[
 
 @contextmanager
 def borrowed_zeros(size: int, dtype: npt.DTypeLike) -> Iterator[Array]:
-    """Zeros of 8 bytes each, which the block must leave as it found them. A thread gets the same ones every time."""
+    """Lend a scratch array of `size` zeros, of an 8-byte `dtype`. The caller must set it back to zeros.
+
+    Each thread reuses one array, so that a short text does not pay for zeroing an array of the wiki's size.
+    """
     zeros = vars(_spare).pop("zeros", None)
     if zeros is None or len(zeros) < size:
         zeros = np.zeros(size, np.uint64)
     yield zeros[:size].view(dtype)
-    # A block that failed may have left something in them, so they are kept only now.
+    # This line is skipped if the caller raised an error, since the array may then hold more than zeros.
     _spare.zeros = zeros

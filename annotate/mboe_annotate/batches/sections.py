@@ -13,7 +13,7 @@ from mboe_core.native.frames import texts_of
 
 SECTION_CHARACTERS = 20_000
 BATCH_CHARACTERS = 400_000
-# A fit scans this much at once, so that the tokens stay in the processor's cache.
+# Fitting scans this much of a wiki's text at once, so that the tokens stay in the processor's cache.
 SLICE_BYTES = 500_000
 # The places to cut a text, best first.
 _BREAKS = ("\n", ". ", "。", " ")
@@ -59,6 +59,7 @@ class Batch(NamedTuple):
 
     @classmethod
     def of(cls, rows: list[Section]) -> "Batch":
+        """Turn a non-empty list of sections into columns."""
         texts, sources, offsets = zip(*rows, strict=True)
         return cls(texts_of(texts), np.array(sources), np.array(offsets))
 
@@ -80,6 +81,6 @@ def in_batches(texts: Sequence[str]) -> Iterator[Batch]:
 def slices(texts: pa.Table) -> Iterator[pa.Table]:
     """Yield whole rows of a wiki's `texts` table, about SLICE_BYTES at a time."""
     slice_numbers = pc.binary_length(texts["text"]).to_numpy().cumsum(dtype=np.int64) // SLICE_BYTES
-    starts = np.flatnonzero(np.diff(slice_numbers, prepend=-1))
+    starts = np.flatnonzero(np.diff(slice_numbers, prepend=-1))  # the rows at which the number changes
     for start, stop in pairwise([*starts, len(texts)]):
         yield texts[start:stop]

@@ -1,8 +1,13 @@
-"""Logistic regression on each group of features, multiplied together, and taught further by its confident answers.
+"""A multi-view, self-trained classifier of entity types. A *kind* is the number of a type (see `kinds.py`).
 
-Groups of hashed features of an entity, as sparse rows: its name, its page, its lead, its links' words and company.
+An entity has five *views*, each a sparse row of hashed features: its name; its infobox and categories; its first
+sentence; the words beside the links to it; and the kinds of the links next to those.
 
-Each has a classifier of its own. Examples that one group's rule has labelled then teach the other groups in full.
+Each view has its own multinomial logistic regression, and their probabilities are multiplied (a product of experts).
+Many labels come from rules that read one view, such as the infobox. One joint model would only learn those rules back,
+whereas each separate model has to learn all that its own view can tell.
+
+In *self-training*, the confident predictions for unlabelled entities become labels, and the models are fitted again.
 """
 
 import warnings
@@ -17,144 +22,212 @@ from sklearn.linear_model import LogisticRegression
 
 from mboe_annotate.entity_types.context_words import WORDS
 from mboe_annotate.entity_types.evidence import EntityBatch
-from mboe_annotate.entity_types.kinds import CALENDAR, COMMON, UNKNOWN
+from mboe_annotate.entity_types.kinds import CALENDAR, COMMON, PREDICTED_KIND_COUNT, UNKNOWN
 from mboe_annotate.entity_types.rules import BRACKETS
 from mboe_core.arrays import Array
 
-WIDTH = 1 << 20
-# Many links say more than one does.
-GROWTH = 0.25
+HASHED_FEATURES = 1 << 20  # the columns of each view
+# In the two views of links, a row's norm grows with its number of features to this power, since many links are better
+# evidence than one. The norm is 1 for a row of UNIT_NORM_FEATURES features.
+LINK_NORM_EXPONENT = 0.25
+UNIT_NORM_FEATURES = 5
+# Applied in order, these turn a name into its word shape: "Apollo 11" becomes "Xx 0".
+_SHAPE_RULES = (
+    (r"\p{Lu}", "X"),
+    (r"\p{Ll}+", "x"),
+    ("[0-9]+", "0"),
+    (r"[\p{Katakana}ー]+", "k"),
+    (r"\p{Lo}", "o"),
+)
+# One Chinese character, a run of other letters, or a number.
 _WORD = r"[\p{Han}]|[\p{L}\p{M}.'’&--\p{Han}]+|[0-9]+"
 
 
-def _matrix(count: int, features: Iterable[tuple[Array, Array]], growth: float = 0) -> sparse.csr_matrix:
-    """From rows and hashes. A feature counts by the root of its repeats, and a row's length is their number to the
-    power of `growth`."""
-    rows, hashes = (
-        np.concatenate([part.astype(np.int64) for part in column]) for column in zip(*features, strict=True)
-    )
-    matrix = sparse.csr_matrix((np.ones(len(rows), np.float32), (rows, hashes % WIDTH)), (count, WIDTH))
-    lengths = np.repeat(np.asarray(matrix.sum(1)).ravel(), np.diff(matrix.indptr))
-    matrix.data = np.sqrt(matrix.data / lengths) * (lengths / 5) ** growth
+def _feature_matrix(
+    row_count: int, features: Iterable[tuple[Array, Array]], norm_exponent: float = 0
+) -> sparse.csr_matrix:
+    """Return a [row_count, HASHED_FEATURES] matrix, from pairs of arrays that give each occurrence's row and hash.
+
+    A value is the square root of the feature's share of the row's occurrences, which gives each row an L2 norm of 1.
+    A row is then scaled by (occurrences / UNIT_NORM_FEATURES) ** `norm_exponent`.
+    """
+    row_parts, hash_parts = zip(*features, strict=True)
+    rows = np.concatenate([part.astype(np.int64) for part in row_parts])
+    hashes = np.concatenate([part.astype(np.int64) for part in hash_parts])
+    ones = np.ones(len(rows), np.float32)  # repeats of a feature are summed
+    matrix = sparse.csr_matrix((ones, (rows, hashes % HASHED_FEATURES)), (row_count, HASHED_FEATURES))
+    row_totals = np.repeat(np.asarray(matrix.sum(1)).ravel(), np.diff(matrix.indptr))  # for each stored value
+    matrix.data = np.sqrt(matrix.data / row_totals) * (row_totals / UNIT_NORM_FEATURES) ** norm_exponent
     return matrix
 
 
-def _hashed(rows: pl.DataFrame, *features: pl.Expr) -> list[tuple[Array, Array]]:
-    """Each expression gives a text or a list of them for each `row`."""
+def _hashed(rows: pl.DataFrame, *templates: pl.Expr) -> list[tuple[Array, Array]]:
+    """Evaluate feature templates on a table with a column `row`, and return each template's rows and feature hashes.
+
+    A template gives a string or a list of strings for each row. Its position seeds its hash, so the same string is a
+    different feature in each template.
+    """
     found = []
-    for seed, feature in enumerate(features):
-        texts = rows.select("row", text=feature)
+    for seed, template in enumerate(templates):
+        texts = rows.select("row", text=template)
         texts = (texts.explode("text") if texts["text"].dtype == pl.List else texts).drop_nulls()
-        found.append((texts["row"].to_numpy(), (texts["text"].hash(seed) % WIDTH).to_numpy()))
+        found.append((texts["row"].to_numpy(), (texts["text"].hash(seed) % HASHED_FEATURES).to_numpy()))
     return found
 
 
-def _name(pages: pl.DataFrame) -> sparse.csr_matrix:
+def _name_view(pages: pl.DataFrame) -> sparse.csr_matrix:
+    """Return the features of each page's title, without its qualifier in brackets: words, affixes and shapes."""
     name = pl.col("name")
     words = pl.col("words")
     shape = name
-    for pattern, letter in (
-        (r"\p{Lu}", "X"),
-        (r"\p{Ll}+", "x"),
-        ("[0-9]+", "0"),
-        (r"[\p{Katakana}ー]+", "k"),
-        (r"\p{Lo}", "o"),
-    ):
+    for pattern, letter in _SHAPE_RULES:
         shape = shape.str.replace_all(pattern, letter)
-    in_prose = (
+    # `in_prose` is the truecased title, whose capitals tell a name from a common noun.
+    usual_case = (
         pl.col("in_prose").str.replace(BRACKETS, "").str.replace_all(r"\p{Ll}+", "x").str.replace_all(r"\p{Lu}+", "X")
     )
-    rows = pages.select("row", usual_case=in_prose, name=pl.col("title").str.replace(BRACKETS, ""))
+    rows = pages.select("row", usual_case=usual_case, name=pl.col("title").str.replace(BRACKETS, ""))
     rows = rows.with_columns(words=name.str.extract_all(_WORD))
-    first = words.list.first()
-    last = words.list.last()
-    ends = (last.str.tail(size) for size in (1, 2, 3, 4))
-    features = words, first, last, shape, *ends, name.str.tail(2), name.str.head(3), first.str.tail(2)
-    features += (pl.col("usual_case"),)
-    return _matrix(len(pages), _hashed(rows, *features, name.str.extract(", (.*)"), pl.concat_str(shape, first)))
+    first_word = words.list.first()
+    last_word = words.list.last()
+    templates = [
+        words,
+        first_word,
+        last_word,
+        shape,
+        *(last_word.str.tail(size) for size in (1, 2, 3, 4)),
+        name.str.tail(2),
+        name.str.head(3),
+        first_word.str.tail(2),
+        pl.col("usual_case"),
+        name.str.extract(", (.*)"),  # as in "Paris, Texas"
+        pl.concat_str(shape, first_word),
+    ]
+    return _feature_matrix(len(pages), _hashed(rows, *templates))
 
 
-def _page(pages: pl.DataFrame, categories: pl.DataFrame) -> sparse.csr_matrix:
+def _page_view(pages: pl.DataFrame, categories: pl.DataFrame) -> sparse.csr_matrix:
+    """Return the features of each page's qualifier, such as "(film)", of its infobox's name, and of its categories."""
+
     def words(text: pl.Expr) -> pl.Expr:
         return text.str.to_lowercase().str.replace_all("[0-9]", "0").str.extract_all(_WORD)
 
-    brackets = words(pl.col("title").str.extract(BRACKETS))
+    qualifier = words(pl.col("title").str.extract(BRACKETS))
     infobox = pl.col("infobox")
     category = words(pl.col("category"))
-    of_pages = _hashed(pages, brackets, brackets.list.last(), infobox.str.to_lowercase(), words(infobox))
+    of_pages = _hashed(pages, qualifier, qualifier.list.last(), infobox.str.to_lowercase(), words(infobox))
     of_categories = _hashed(categories, category, category.list.first(), category.list.last())
-    return _matrix(len(pages), [*of_pages, *((rows, hashes + 1) for rows, hashes in of_categories)])
+    # Both calls use the same seeds, so adding 1 keeps a category's word apart from the same word in a qualifier.
+    of_categories = [(rows, hashes + 1) for rows, hashes in of_categories]
+    return _feature_matrix(len(pages), [*of_pages, *of_categories])
 
 
-def _lead(pages: pl.DataFrame) -> sparse.csr_matrix:
-    """The words of the first sentence that are no names, which are those that say what the subject is."""
-    sentence = (
-        pl.col("lead").str.replace_all(r"[(（][^()（）]*[)）]", "").str.replace(r"(?s)(\p{Ll}{3}\. |。|\n).*", "$1")
-    )
-    words = (
-        sentence.str.replace_all(r"\p{Lu}\p{L}*", "")
-        .str.replace_all("[0-9]", "0")
-        .str.extract_all(r"\p{Han}|[\w--\p{Han}]+")
-    )
-    return _matrix(len(pages), _hashed(pages, words))
+def _lead_view(pages: pl.DataFrame) -> sparse.csr_matrix:
+    """Return the uncapitalised words of each page's first sentence, which are those that say what the subject is."""
+    without_brackets = pl.col("lead").str.replace_all(r"[(（][^()（）]*[)）]", "")
+    # A full stop ends the sentence only after three small letters, so that an initial does not.
+    sentence = without_brackets.str.replace(r"(?s)(\p{Ll}{3}\. |。|\n).*", "$1")
+    without_names = sentence.str.replace_all(r"\p{Lu}\p{L}*", "")
+    words = without_names.str.replace_all("[0-9]", "0").str.extract_all(r"\p{Han}|[\w--\p{Han}]+")
+    return _feature_matrix(len(pages), _hashed(pages, words))
 
 
-def feature_groups(part: EntityBatch, kinds: Array, chosen: Array) -> list[sparse.csr_matrix]:
-    """A row in each for the part's entities that are `chosen`. `kinds` has what is known of all entities."""
-    new_row = np.cumsum(chosen) - 1
-    pages = part.pages.filter(chosen).with_row_index("row")
-    categories = part.categories.filter(chosen[part.categories["row"].to_numpy()])
-    categories = categories.with_columns(row=new_row[categories["row"].to_numpy()])
-    uses = part.uses[chosen[part.uses["entity"] - part.entities.start]]
-    rows = new_row[uses["entity"] - part.entities.start]
-    prose = uses["in_prose"]
-    words = [(rows[prose], uses[name][prose]) for name in (*WORDS, "anchor")]
-    company = []
+def _context_view(row_count: int, rows: Array, contexts: Array) -> sparse.csr_matrix:
+    """Return the words beside the links in prose to each entity, and how those links' anchors are written.
+
+    `contexts` has an `evidence.LINK_CONTEXT` record for each link, and `rows` has the row of each link's entity.
+    """
+    in_prose = contexts["in_prose"]
+    features = [(rows[in_prose], contexts[name][in_prose]) for name in (*WORDS, "anchor")]
+    return _feature_matrix(row_count, features, LINK_NORM_EXPONENT)
+
+
+def _neighbour_view(row_count: int, rows: Array, contexts: Array, kinds: Array) -> sparse.csr_matrix:
+    """Return the kinds of the entities that are linked just before and just after each entity, as in a list of cities.
+
+    `rows` and `contexts` are as for `_context_view`. `kinds` has an entry for every entity of the wiki.
+    """
+    features = []
     for side, name in enumerate(("previous", "next")):
-        is_known = (uses[name] >= 0) & (kinds[uses[name]] >= 0)
-        company.append((rows[is_known], (4 * kinds[uses[name]] + 2 * side + prose)[is_known]))
-    of_links = [_matrix(len(pages), features, GROWTH) for features in (words, company)]
-    return [_name(pages), _page(pages, categories), _lead(pages), *of_links]
+        neighbours = contexts[name]  # -1 where no link is near
+        neighbour_kinds = kinds[neighbours]
+        is_known = (neighbours >= 0) & (neighbour_kinds >= 0)
+        # Each combination of kind, side and whether the link is in prose is one feature.
+        feature_ids = 4 * neighbour_kinds + 2 * side + contexts["in_prose"]
+        features.append((rows[is_known], feature_ids[is_known]))
+    return _feature_matrix(row_count, features, LINK_NORM_EXPONENT)
 
 
-# Days and years are few and regular, so rules alone find them.
-LEARNED_KINDS = CALENDAR
-INVERSE_PENALTY = 3
-ITERATIONS = 40
-ROUNDS = 1
-CONFIDENT = 0.9
-Groups = Sequence[sparse.csr_matrix]
+def feature_views(batch: EntityBatch, kinds: Array, is_chosen: Array) -> list[sparse.csr_matrix]:
+    """Return the five views, each with a row for every entity of the batch that the mask `is_chosen` selects.
+
+    `kinds` has the kind of every entity of the wiki, or UNKNOWN.
+    """
+    row_among_chosen = np.cumsum(is_chosen) - 1
+    pages = batch.pages.filter(is_chosen).with_row_index("row")
+    categories = batch.categories.filter(is_chosen[batch.categories["row"].to_numpy()])
+    categories = categories.with_columns(row=row_among_chosen[categories["row"].to_numpy()])
+    first_entity = batch.entities.start
+    contexts = batch.link_contexts[is_chosen[batch.link_contexts["entity"] - first_entity]]
+    context_rows = row_among_chosen[contexts["entity"] - first_entity]
+    return [
+        _name_view(pages),
+        _page_view(pages, categories),
+        _lead_view(pages),
+        _context_view(len(pages), context_rows, contexts),
+        _neighbour_view(len(pages), context_rows, contexts, kinds),
+    ]
 
 
-def _weights(group: sparse.csr_matrix, kinds: Array) -> Array:
-    """The kinds count alike and there is no intercept, so a group that has nothing to say says nothing."""
-    weights = np.zeros((WIDTH, LEARNED_KINDS), np.float32)
-    is_example = (kinds != UNKNOWN) & (np.diff(group.indptr) > 0)
-    examples = group[is_example]
-    if len(np.unique(kinds[is_example])) > 1:
-        columns = np.unique(examples.indices)
-        model = LogisticRegression(C=INVERSE_PENALTY, fit_intercept=False, class_weight="balanced", max_iter=ITERATIONS)
+INVERSE_PENALTY = 3  # scikit-learn's C
+MAX_ITERATIONS = 40
+SELF_TRAINING_ROUNDS = 1
+PSEUDO_LABEL_CONFIDENCE = 0.9  # a prediction this probable becomes a label in the next round
+Views = Sequence[sparse.csr_matrix]
+
+
+def _fit_view(view: sparse.csr_matrix, labels: Array) -> Array:
+    """Fit a logistic regression to one view, and return its [HASHED_FEATURES, PREDICTED_KIND_COUNT] weights.
+
+    Rows that are unlabelled or empty are left out. The classes are balanced and there is no intercept, so an entity
+    that has no features in this view gets the same score for every kind.
+    """
+    weights = np.zeros((HASHED_FEATURES, PREDICTED_KIND_COUNT), np.float32)
+    is_example = (labels != UNKNOWN) & (np.diff(view.indptr) > 0)
+    examples = view[is_example]
+    if len(np.unique(labels[is_example])) > 1:
+        used_columns = np.unique(examples.indices)
+        model = LogisticRegression(
+            C=INVERSE_PENALTY, fit_intercept=False, class_weight="balanced", max_iter=MAX_ITERATIONS
+        )
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            model.fit(examples[:, columns], kinds[is_example])
+            model.fit(examples[:, used_columns], labels[is_example])
+        # For two classes, scikit-learn gives one row of weights, which is split here into a row for each.
         by_kind = model.coef_ if len(model.classes_) > 2 else np.vstack([-model.coef_, model.coef_]) / 2
-        weights[columns[:, None], model.classes_] = by_kind.T
+        weights[used_columns[:, None], model.classes_] = by_kind.T
     return weights
 
 
 class TypeClassifier:
-    def __init__(self, groups: Groups, kinds: Array) -> None:
-        """`kinds` is UNKNOWN for the rows that are no examples yet."""
-        given = kinds = np.where(kinds == CALENDAR, COMMON, kinds)
-        # With too little to tell kinds apart, nothing is taken for a name.
-        is_possible = np.isin(np.arange(LEARNED_KINDS), [COMMON, *np.unique(kinds)])
-        self._bias = np.where(is_possible, 0, -np.inf)
-        for _ in range(1 + ROUNDS):
-            self._weights = [_weights(group, kinds) for group in groups]
-            guesses, confidence = self.predict(groups)
-            kinds = np.where((given == UNKNOWN) & (confidence >= CONFIDENT), guesses, given)
+    """One logistic regression for each view, with their scores added."""
 
-    def predict(self, groups: Groups) -> tuple[Array, Array]:
-        """The likeliest kind of each row, and its probability."""
-        scores = np.sum([group @ weights for group, weights in zip(groups, self._weights, strict=True)], 0)
+    def __init__(self, views: Views, labels: Array) -> None:
+        """Fit by self-training. `labels` has each row's kind, or UNKNOWN for an unlabelled row."""
+        # Days and years are few and regular, so rules alone find them, and the classifier takes them as COMMON.
+        given_labels = np.where(labels == CALENDAR, COMMON, labels)
+        # A kind with no example is never predicted, except for COMMON. That kind also wins ties, so with too little
+        # to tell kinds apart, nothing is taken for a name.
+        is_possible = np.isin(np.arange(PREDICTED_KIND_COUNT), [COMMON, *np.unique(given_labels)])
+        self._bias = np.where(is_possible, 0, -np.inf)
+        labels = given_labels
+        for _ in range(1 + SELF_TRAINING_ROUNDS):
+            self._weights = [_fit_view(view, labels) for view in views]
+            predicted, confidence = self.predict(views)
+            gets_pseudo_label = (given_labels == UNKNOWN) & (confidence >= PSEUDO_LABEL_CONFIDENCE)
+            labels = np.where(gets_pseudo_label, predicted, given_labels)
+
+    def predict(self, views: Views) -> tuple[Array, Array]:
+        """Return the likeliest kind of each row, and that kind's probability, which is not calibrated."""
+        scores = np.sum([view @ weights for view, weights in zip(views, self._weights, strict=True)], 0)
         kinds = (self._bias + scores).argmax(1)
         return kinds, softmax(scores, 1)[np.arange(len(kinds)), kinds]

@@ -1,6 +1,12 @@
-"""How each entity is linked: the words and the links beside its first few links, from one pass over the wiki.
+"""Gathering the evidence from which entity types are learned.
 
-A wiki's entities, a part at a time, with all that tells of their types.
+`LinkContexts` makes one pass over a wiki, and writes to disk the *context* of the first few links to each entity: the
+words beside the link, the neighbouring links, and how its anchor (the linked text) is written. `entity_batches` then
+joins those to each entity's title, infobox, categories and *lead* (the opening of its article), a batch at a time.
+
+Entities go by their numbers in the *lexicon*, the language's dictionary, which are in order of page id. -1 is a page
+that is not an entity. A table of links has `source_id` and `target_id` (page ids), `anchor`, `target` (a title), and
+`start` and `stop`, which are offsets in the source's text. Those two are null for a link outside prose, as in a table.
 """
 
 from collections.abc import Iterable, Iterator
@@ -21,34 +27,52 @@ from mboe_core.native import strings
 from mboe_core.runtime.progress import progress
 from mboe_core.tables.row_groups import ByPage, RowGroup, in_threads, table_batches
 from mboe_dictionaries.lexicon import Lexicon
-from mboe_dictionaries.matcher.occurrences import OPENS_SENTENCE
+from mboe_dictionaries.matcher.occurrences import OPENS_SENTENCE, Tokens
 from mboe_dictionaries.truecasing.restoring import recased
 
-# Entities are worked on in parts of this many, and each part's uses have a file.
-PART = 50_000
-MAX_USES = 32
+# Entities are read in batches of this many, and each batch's contexts have a file.
+BATCH_ENTITIES = 50_000
+# An entity keeps the contexts of this many links in prose, and of as many outside it.
+MAX_CONTEXTS = 32
+# Contexts are written to disk once this many rows, or this many arrays of them, are waiting.
 ROWS_TO_FLUSH = 1 << 20
-# What an anchor in prose is. The first two are the page's own name, inside a sentence.
+ARRAYS_TO_FLUSH = 1000
+# The forms of an anchor in prose. NAME means that the anchor is the target's title, perhaps with an ending.
 OTHER, NAME_IN_LOWER_CASE, NAME_WITH_CAPITAL, OTHER_IN_LOWER_CASE, ACRONYM = range(5)
-USE = np.dtype(
-    [("entity", np.int32), ("previous", np.int32), ("next", np.int32), ("anchor", np.uint8), ("in_prose", np.bool_)]
-    + [(name, np.uint32) for name in WORDS]
+MAX_ENDING_CHARACTERS = 2
+LINK_CONTEXT = np.dtype(
+    [
+        ("entity", np.int32),  # the link's target
+        ("previous", np.int32),  # the target of the link just before, or -1 if none is near
+        ("next", np.int32),
+        ("anchor", np.uint8),  # one of the forms above
+        ("in_prose", np.bool_),
+        *((name, np.uint32) for name in WORDS),  # hashes of the words on either side, or 0 outside prose
+    ]
 )
-# In prose, links further apart than this are not neighbours. Those in a list have about a comma between them.
-NEAR = 6
+# In prose, links with more characters than this between them are not neighbours. Those in a list have about a comma.
+MAX_NEIGHBOUR_GAP = 6
+# Smoothing for `share_in_leads`: this many more links are supposed elsewhere, so that one link gives no high share.
+PSEUDO_LINKS = 5
 # An article says what its subject is in about this many characters.
 LEAD_CHARACTERS = 200
 LEADS = pa.schema({"page_id": pa.int64(), "lead": pa.large_string()})
 
 
-def _anchor_kinds(links: pl.DataFrame, opens_sentence: Array) -> Array:
+def _anchor_forms(links: pl.DataFrame, opens_sentence: Array) -> Array:
+    """Return the form of each link's anchor, such as NAME_IN_LOWER_CASE.
+
+    `opens_sentence` marks the links at the start of a sentence, where a capital is no sign of a name.
+    """
     anchor = pl.col("anchor")
     name = pl.col("target").str.replace(BRACKETS, "").str.to_lowercase()
-    is_name = anchor.str.to_lowercase().str.starts_with(name) & (anchor.str.len_chars() <= name.str.len_chars() + 2)
+    has_short_ending = anchor.str.len_chars() <= name.str.len_chars() + MAX_ENDING_CHARACTERS
+    is_name = anchor.str.to_lowercase().str.starts_with(name) & has_short_ending
     has_capital = anchor.str.contains(r"\p{Lu}")
-    # A title begins with a capital wherever there is one to be had. In Georgian it does not, so nothing is lower case.
+    # Titles begin with a capital in any script that uses capitals. Georgian titles do not, so no Georgian anchor counts
+    # as lower case.
     is_lower = anchor.str.contains(r"^\p{Ll}") & ~has_capital & ~pl.col("target").str.contains(r"^\p{Ll}")
-    kind = (
+    form = (
         pl.when(is_lower)
         .then(pl.when(is_name).then(NAME_IN_LOWER_CASE).otherwise(OTHER_IN_LOWER_CASE))
         .when(anchor.str.contains(r"^\p{Lu}{2,6}$"))
@@ -57,145 +81,174 @@ def _anchor_kinds(links: pl.DataFrame, opens_sentence: Array) -> Array:
         .then(NAME_WITH_CAPITAL)
         .otherwise(OTHER)
     )
-    return links.select(kind).to_series().to_numpy()
+    return links.select(form).to_series().to_numpy()
 
 
-def _in_leads(lexicon: Lexicon, links: pa.Table) -> Array:
-    """For each link in an article's lead, the entities of the article and of the link."""
-    leading = links.filter(pc.less(links["start"], LEAD_CHARACTERS))
-    pairs = np.column_stack(
-        [lexicon.entities_of(leading[name].fill_null(-1).to_numpy()) for name in ("source_id", "target_id")]
-    )
-    return np.asarray(pairs[(pairs >= 0).all(1)])
+def _links_in_leads(lexicon: Lexicon, links: pa.Table) -> Array:
+    """Return [links, 2]: the source entity and the target entity of each link that starts in an article's lead."""
+    in_leads = links.filter(pc.less(links["start"], LEAD_CHARACTERS))
+    sources = lexicon.entities_of(in_leads["source_id"].fill_null(-1).to_numpy())
+    targets = lexicon.entities_of(in_leads["target_id"].fill_null(-1).to_numpy())
+    pairs = np.column_stack([sources, targets])
+    return np.asarray(pairs[(sources >= 0) & (targets >= 0)])
 
 
-def _uses(lexicon: Lexicon, texts: pa.Table, linked: pa.Table) -> Array:
-    links = pl.DataFrame(linked)
+def _tokens_reaching(tokens: Tokens, docs: Array, offsets: Array) -> Array:
+    """Return, for each pair of a text's number and a character offset, the first token that ends at or after it."""
+    real_tokens = np.flatnonzero(tokens.stop > 0)  # the others are the empty tokens between texts
+    # A text's number and an offset in it are packed into one key, which grows along the tokens.
+    token_keys = (tokens.doc[real_tokens].astype(np.int64) << 32) | tokens.stop[real_tokens]
+    found = np.searchsorted(token_keys, (docs << 32) | offsets)
+    # An offset beyond the last token gets token 0, which is empty.
+    return np.asarray(np.append(real_tokens, 0)[found])
+
+
+def _link_contexts(lexicon: Lexicon, texts: pa.Table, link_table: pa.Table) -> Array:
+    """Return a LINK_CONTEXT record for each link to an entity, given some articles' texts and their links in order."""
+    links = pl.DataFrame(link_table)
     page, start, stop = (links[name].fill_null(-1).to_numpy() for name in ("source_id", "start", "stop"))
-    uses = np.zeros(len(links), USE)
-    uses["entity"] = lexicon.entities_of(links["target_id"].fill_null(-1).to_numpy())
-    uses["in_prose"] = start >= 0
-    is_near = (
-        (page[1:] == page[:-1]) & (uses["in_prose"][1:] == uses["in_prose"][:-1]) & (start[1:] - stop[:-1] <= NEAR)
-    )
-    uses["previous"] = uses["next"] = -1
-    uses["previous"][1:][is_near] = uses["entity"][:-1][is_near]
-    uses["next"][:-1][is_near] = uses["entity"][1:][is_near]
-    if len(prose := np.flatnonzero(stop > start)):
+    contexts = np.zeros(len(links), LINK_CONTEXT)
+    contexts["entity"] = lexicon.entities_of(links["target_id"].fill_null(-1).to_numpy())
+    contexts["in_prose"] = start >= 0
+
+    # These compare each link with the next. Outside prose all offsets are -1, so consecutive links are always near.
+    in_same_page = page[1:] == page[:-1]
+    in_same_setting = contexts["in_prose"][1:] == contexts["in_prose"][:-1]
+    are_neighbours = in_same_page & in_same_setting & (start[1:] - stop[:-1] <= MAX_NEIGHBOUR_GAP)
+    contexts["previous"] = -1
+    contexts["next"] = -1
+    contexts["previous"][1:][are_neighbours] = contexts["entity"][:-1][are_neighbours]
+    contexts["next"][:-1][are_neighbours] = contexts["entity"][1:][are_neighbours]
+
+    prose_links = np.flatnonzero(stop > start)
+    if len(prose_links):
         tokens = lexicon.scan(texts["text"], with_keys=False).tokens
-        real = np.flatnonzero(tokens.stop > 0)
-        # A text's number and an offset in it make one number, which grows along the tokens.
-        places = tokens.doc[real].astype(np.int64) << 32 | tokens.stop[real]
-        docs = np.searchsorted(texts["page_id"].to_numpy(), page[prose]) << 32
-        first, last = (np.append(real, 0)[np.searchsorted(places, docs | at[prose])] for at in (start + 1, stop))
+        docs = np.searchsorted(texts["page_id"].to_numpy(), page[prose_links])
+        # Both ends are found in one call, as [2, links]: the tokens that hold the first and the last character.
+        first, last = _tokens_reaching(tokens, docs, np.stack([start[prose_links] + 1, stop[prose_links]]))
         for name, hashes in zip(WORDS, words_beside(tokens, first, last + 1).T, strict=True):
-            uses[name][prose] = hashes
-        uses["anchor"][prose] = _anchor_kinds(links[prose], tokens.shape[first] & OPENS_SENTENCE > 0)
-    return np.asarray(uses[uses["entity"] >= 0])
+            contexts[name][prose_links] = hashes
+        opens_sentence = (tokens.shape[first] & OPENS_SENTENCE) > 0
+        contexts["anchor"][prose_links] = _anchor_forms(links[prose_links], opens_sentence)
+    return np.asarray(contexts[contexts["entity"] >= 0])
 
 
 class LinkContexts:
-    """`links` counts every link to each entity. Of those in prose and of the others, the first MAX_USES are kept.
+    """The contexts of the links to each entity, and the articles' leads, kept in files in a scratch folder."""
 
-    `leads` is a table of the articles' openings.
-    """
-
-    def __init__(self, count: int, folder: Path) -> None:
-        self.leads = folder / "leads"
+    def __init__(self, entity_count: int, folder: Path) -> None:
+        self.leads = folder / "leads"  # a Parquet table of LEADS
         self._folder = folder
-        self._kept = np.zeros(2 * count, np.uint8)
-        self.links = np.zeros(count, np.int32)
+        self._kept = np.zeros(2 * entity_count, np.uint8)  # the contexts kept so far, at `2 * entity + in_prose`
+        self.link_counts = np.zeros(entity_count, np.int32)  # of all the links to each entity, kept or not
 
     def collect(self, lexicon: Lexicon, tables: Path, groups: list[RowGroup], workers: int) -> None:
+        """Fill the folder in one pass over a wiki's tables. `groups` is the Parquet row groups of its texts."""
         jobs = with_links(tables, groups, ["target"])
         waiting = []
 
         def read(job: tuple[float, pa.Table, pa.Table]) -> tuple[float, Array, pa.Table, Array]:
+            """Return a few articles' size in bytes, their links' contexts, their leads, and the links in the leads."""
             size, texts, links = job
             leads = pc.utf8_slice_codeunits(texts["text"], 0, LEAD_CHARACTERS)
             table = pa.table([texts["page_id"], leads], LEADS.names).cast(LEADS)
-            return size, _uses(lexicon, texts, links), table, _in_leads(lexicon, links)
+            return size, _link_contexts(lexicon, texts, links), table, _links_in_leads(lexicon, links)
 
         self.leads.mkdir()
         with (
-            pq.ParquetWriter(self.leads / "part-0.parquet", LEADS) as table,
-            (self._folder / "in-leads").open("wb") as in_leads,
+            pq.ParquetWriter(self.leads / "part-0.parquet", LEADS) as leads_file,
+            (self._folder / "in-leads").open("wb") as lead_links_file,
             progress(f"{lexicon.lang}: reading how entities are linked", sum(g.size for g in groups), "B") as advance,
         ):
-            for size, uses, leads, pairs in in_threads(read, jobs, workers):
-                table.write_table(leads)
-                in_leads.write(pairs.tobytes())
-                waiting.append(self._first_few(uses))
-                if sum(map(len, waiting)) > ROWS_TO_FLUSH or len(waiting) > 1000:
+            for size, contexts, leads, lead_links in in_threads(read, jobs, workers):
+                leads_file.write_table(leads)
+                lead_links_file.write(lead_links.tobytes())
+                waiting.append(self._count_and_cap(contexts))
+                if sum(map(len, waiting)) > ROWS_TO_FLUSH or len(waiting) > ARRAYS_TO_FLUSH:
                     self._write(waiting)
                     waiting = []
                 advance(size)
         self._write(waiting)
 
-    def _first_few(self, uses: Array) -> Array:
-        np.add.at(self.links, uses["entity"], 1)
-        slots = 2 * uses["entity"] + uses["in_prose"]
+    def _count_and_cap(self, contexts: Array) -> Array:
+        """Add the links to `link_counts`, and return the contexts that are still within their entity's MAX_CONTEXTS."""
+        np.add.at(self.link_counts, contexts["entity"], 1)
+        slots = 2 * contexts["entity"] + contexts["in_prose"]
         order = np.argsort(slots, kind="stable")
         slots = slots[order]
-        is_kept = self._kept[slots] + np.arange(len(slots)) - np.searchsorted(slots, slots) < MAX_USES
+        rank_in_slot = np.arange(len(slots)) - np.searchsorted(slots, slots)
+        is_kept = self._kept[slots] + rank_in_slot < MAX_CONTEXTS
         np.add.at(self._kept, slots[is_kept], 1)
-        return np.asarray(uses[order[is_kept]])
+        return np.asarray(contexts[order[is_kept]])
 
-    def _write(self, batches: Iterable[Array]) -> None:
-        uses = np.concatenate([np.empty(0, USE), *batches])
-        parts = uses["entity"] // PART
-        for part in np.unique(parts):
-            with (self._folder / f"uses-{part}").open("ab") as file:
-                file.write(uses[parts == part].tobytes())
+    def _write(self, arrays: Iterable[Array]) -> None:
+        """Append each context to the file of its entity's batch."""
+        contexts = np.concatenate([np.empty(0, LINK_CONTEXT), *arrays])
+        batch_numbers = contexts["entity"] // BATCH_ENTITIES
+        for number in np.unique(batch_numbers):
+            with (self._folder / f"uses-{number}").open("ab") as file:
+                file.write(contexts[batch_numbers == number].tobytes())
 
     def share_in_leads(self, is_subject: Array) -> Array:
-        """For each entity, the share of its links that are in the leads of some subjects' articles, in 255ths."""
-        pairs = mapped(self._folder / "in-leads", np.int32).reshape(-1, 2)
-        counts = np.zeros(len(self.links), np.int32)
-        for start in range(0, len(pairs), ROWS_TO_FLUSH):
-            subjects, targets = pairs[start : start + ROWS_TO_FLUSH].T
-            np.add.at(counts, targets[is_subject[subjects]], 1)
-        # Five more links are supposed elsewhere, so that one link makes no habit.
-        return np.asarray(255 * (counts / (self.links + 5))).astype(np.uint8)
+        """Return, for each entity, the share of the links to it that are in the leads of certain articles, in 255ths.
 
-    def of_part(self, first: int) -> Array:
-        """The uses of the PART entities from `first` on."""
-        path = self._folder / f"uses-{first // PART}"
-        return np.fromfile(path, USE) if path.exists() else np.empty(0, USE)
+        `is_subject` is a mask over the entities that selects those articles.
+        """
+        pairs = mapped(self._folder / "in-leads", np.int32).reshape(-1, 2)
+        counts = np.zeros(len(self.link_counts), np.int32)
+        for start in range(0, len(pairs), ROWS_TO_FLUSH):
+            sources, targets = pairs[start : start + ROWS_TO_FLUSH].T
+            np.add.at(counts, targets[is_subject[sources]], 1)
+        shares = counts / (self.link_counts + PSEUDO_LINKS)
+        return np.asarray(255 * shares).astype(np.uint8)
+
+    def of_batch(self, first_entity: int) -> Array:
+        """Return the LINK_CONTEXT records of the batch that starts at `first_entity`."""
+        path = self._folder / f"uses-{first_entity // BATCH_ENTITIES}"
+        return np.fromfile(path, LINK_CONTEXT) if path.exists() else np.empty(0, LINK_CONTEXT)
 
 
 @dataclass(frozen=True)
 class EntityBatch:
-    entities: slice
-    pages: pl.DataFrame  # page_id, qid, title, infobox, lead, and the title as prose would have it, `in_prose`
-    categories: pl.DataFrame  # row, which is a page's position here, and category
-    uses: Array
+    """All the evidence about a range of entities."""
+
+    entities: slice  # their numbers
+    pages: pl.DataFrame  # for each: page_id, qid, title, infobox, lead, and `in_prose`, which is the truecased title
+    categories: pl.DataFrame  # `row`, which is a position in `pages`, and category
+    link_contexts: Array  # LINK_CONTEXT records
 
 
 def entity_batches(lexicon: Lexicon, tables: Path, contexts: LinkContexts, step: str) -> Iterator[EntityBatch]:
-    """A table that the build lacks counts as empty."""
+    """Yield all the entities in order, in batches, with a progress bar labelled `step`.
+
+    A table that the build lacks counts as empty.
+    """
 
     def by_page(table: Path, column: str) -> ByPage:
+        """Open one column of a table, to be read in order of page id."""
         schema = pa.schema({"page_id": pa.int64(), column: pa.large_string()})
         return ByPage(table_batches(table, schema.names), schema)
 
     count = len(lexicon.page_ids)
-    leads = by_page(contexts.leads, "lead")
-    categories = by_page(tables / "categories", "category")
-    infoboxes = by_page(tables / "infoboxes", "infobox")
+    all_leads = by_page(contexts.leads, "lead")
+    all_categories = by_page(tables / "categories", "category")
+    all_infoboxes = by_page(tables / "infoboxes", "infobox")
     with progress(f"{lexicon.lang}: {step}", count, "entities") as advance:
-        for first in range(0, count, PART):
-            pages = lexicon.describe(np.arange(first, min(first + PART, count)))
-            last = pages["page_id"][-1]
-            boxes, filed, openings = (pl.DataFrame(table.through(last)) for table in (infoboxes, categories, leads))
-            for more in (boxes.unique("page_id", keep="first"), openings):
-                pages = pages.join(more, "page_id", "left", maintain_order="left")
+        for first in range(0, count, BATCH_ENTITIES):
+            pages = lexicon.describe(np.arange(first, min(first + BATCH_ENTITIES, count)))
+            last_page_id = pages["page_id"][-1]
+            infoboxes = pl.DataFrame(all_infoboxes.through(last_page_id)).unique("page_id", keep="first")
+            categories = pl.DataFrame(all_categories.through(last_page_id))
+            leads = pl.DataFrame(all_leads.through(last_page_id))
+            pages = pages.join(infoboxes, "page_id", "left", maintain_order="left")
+            pages = pages.join(leads, "page_id", "left", maintain_order="left")
+            # Every title starts with a capital. Truecasing it from lower case shows how prose writes it.
             lowered = pages["title"].str.to_lowercase().to_arrow()
             in_prose = recased(lexicon.casing, strings.from_arrow(lowered)) or lowered
             yield EntityBatch(
                 slice(first, first + len(pages)),
                 pages.with_columns(in_prose=pl.Series(in_prose)),
-                filed.join(pages.select("page_id").with_row_index("row"), "page_id", maintain_order="left"),
-                contexts.of_part(first),
+                categories.join(pages.select("page_id").with_row_index("row"), "page_id", maintain_order="left"),
+                contexts.of_batch(first),
             )
             advance(len(pages))

@@ -1,4 +1,9 @@
-"""Fitting a language's types, step by step."""
+"""`mboe fit types`: give each entity of a wiki a type, and learn the statistics of names that linking needs.
+
+A *kind* is the number of a type (see `kinds.py`). The *teacher* is the one wiki whose types all the others take over,
+by Wikidata item. The result is a *fit*: the arrays that `saved.py` describes, and a Parquet table that SQL sees as
+`types`. The *lexicon* is the language's dictionary, and numbers the entities that these arrays are indexed by.
+"""
 
 from functools import partial
 from typing import Any
@@ -9,15 +14,17 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from mboe_annotate.entity_types import kinds as k
-from mboe_annotate.entity_types.assigning import Typed, assign_kinds
-from mboe_annotate.entity_types.evidence import USE, EntityBatch, LinkContexts, entity_batches
+from mboe_annotate.entity_types.assigning import TypeAssignment, assign_kinds
+from mboe_annotate.entity_types.evidence import LINK_CONTEXT, EntityBatch, LinkContexts, entity_batches
 from mboe_annotate.entity_types.from_wikidata import kinds_from_wikidata
 from mboe_annotate.entity_types.name_parts import ShortNames
-from mboe_annotate.entity_types.name_statistics import People, WordKinds, learn_patterns
+from mboe_annotate.entity_types.name_statistics import NaiveBayesCounts, PersonNameCounts, learn_patterns
 from mboe_annotate.entity_types.rules import all_rules
 from mboe_annotate.entity_types.saved import EntityTypes, names_of, open_types
 from mboe_annotate.fits.fitting import Job, Manifest, Rows
 from mboe_annotate.fits.stages import Stages
+from mboe_annotate.methods import TYPES
+from mboe_core.arrays import Array
 from mboe_core.folder import DataFolder
 from mboe_core.runtime.progress import say, warn
 from mboe_core.saving.drafts import Draft
@@ -25,7 +32,7 @@ from mboe_core.saving.files import fingerprint, link
 from mboe_core.tables.catalog import BUILD, SITELINKS, STORE_FILE, write_catalog
 from mboe_dictionaries.lexicon import Lexicon
 
-TABLE = "table"
+TABLE = "table"  # the folder of the Parquet table, inside the fit
 _TEXT = pa.large_string()
 _SCHEMA = pa.schema(
     {"page_id": pa.int64()} | dict.fromkeys(("title", "qid", "type", "source"), _TEXT) | {"confidence": pa.float64()}
@@ -33,38 +40,47 @@ _SCHEMA = pa.schema(
 
 
 def _teacher(folder: DataFolder) -> str:
-    """The wiki whose types the others take over: English, or else the one with the most items."""
+    """Return the language whose types the others take over: English, or else the built one with the most items."""
     totals = {lang: BUILD.read(folder.current(lang))["totals"] for lang in folder.languages()}
     return max(totals, key=lambda lang: (lang == "en", totals[lang]["articles_with_qid"]))
 
 
-def _rows(part: EntityBatch, typed: Typed) -> pa.Table:
-    entities = part.entities
+def _table_rows(batch: EntityBatch, assignment: TypeAssignment) -> pa.Table:
+    """Return a batch's rows of the table `types`."""
+    entities = batch.entities
     return (
-        part.pages.select(
+        batch.pages.select(
             "page_id",
             "title",
             "qid",
-            type=names_of(typed.kinds[entities]),
-            source=pl.Series(k.SOURCES).gather(typed.sources[entities]),
-            confidence=typed.confidence[entities].astype(np.float64).round(4),
+            type=names_of(assignment.kinds[entities]),
+            source=pl.Series(k.SOURCES).gather(assignment.sources[entities]),
+            confidence=assignment.confidence[entities].astype(np.float64).round(4),
         )
         .to_arrow()
         .cast(_SCHEMA)
     )
 
 
-def _summary(typed: Typed) -> list[dict[str, Any]]:
-    """For each type, its entities, and how many of them each source gave."""
+def _summary(assignment: TypeAssignment) -> list[dict[str, Any]]:
+    """Return a row for each type, with its number of entities, and how many of them each source gave."""
     rows = []
-    for name in dict.fromkeys((*k.NAMES[1:], None)):
-        has_type = np.isin(typed.kinds, [kind for kind in k.KINDS if k.NAMES[kind] == name])
-        counts = np.bincount(typed.sources[has_type], minlength=len(k.SOURCES)).tolist()
+    for name in (*TYPES, None):
+        has_type = np.isin(assignment.kinds, [kind for kind in k.KINDS if k.NAMES[kind] == name])
+        counts = np.bincount(assignment.sources[has_type], minlength=len(k.SOURCES)).tolist()
         rows.append({"type": name or "none", "entities": sum(counts), **dict(zip(k.SOURCES, counts, strict=True))})
     return rows
 
 
-def _write(job: Job, shared: EntityTypes | None, draft: Draft, stages: Stages) -> Manifest:
+def _item_index(items: Array) -> dict[str, Array]:
+    """Return the saved arrays that find an entity by its Wikidata item, given each entity's item or 0."""
+    without_item = np.count_nonzero(items == 0)  # these sort first, and are left out
+    entities = np.argsort(items, kind="stable").astype(np.int32)[without_item:]
+    return {"items": items[entities], "item_rows": entities}
+
+
+def _write(job: Job, teacher: EntityTypes | None, draft: Draft, stages: Stages) -> Manifest:
+    """Learn the types and the statistics of names, write them to `draft`, and return the manifest's fields."""
     folder = job.folder
     lang = job.lang
     wiki = stages.pin(job.lang)
@@ -73,56 +89,61 @@ def _write(job: Job, shared: EntityTypes | None, draft: Draft, stages: Stages) -
         command = folder.command(f"build {lang}")
         warn(f"'{lang}' was built without categories, so its types are less sure. {command} adds them.")
     say(f"{lang}: giving each entity a type.")
-    stages.check_space(wiki.manifest["totals"]["links"] * USE.itemsize // 2)
+    stages.check_space(wiki.manifest["totals"]["links"] * LINK_CONTEXT.itemsize // 2)
     lexicon = Lexicon(wiki.path / STORE_FILE)
     with stages.scratch() as scratch:
         contexts = LinkContexts(len(lexicon.page_ids), scratch)
         contexts.collect(lexicon, wiki.tables, groups, job.options.resources.workers)
-        parts = partial(entity_batches, lexicon, wiki.tables, contexts)
+        read_batches = partial(entity_batches, lexicon, wiki.tables, contexts)
         from_wikidata = kinds_from_wikidata(folder.wikidata / "current" / "tables", lexicon.items)
-        typed = assign_kinds(lang, parts, lexicon.items, contexts.links, from_wikidata, shared)
-        fame = contexts.links + (shared.of_items("links", lexicon.items, 0) if shared else 0)
-        describes_people = contexts.share_in_leads(typed.kinds == k.PER)
-        patterns = learn_patterns(lexicon, wiki.tables, typed.kinds)
-        people = People(lexicon, ShortNames(patterns))
-        word_kinds = WordKinds(lexicon)
+        link_counts = contexts.link_counts
+        assignment = assign_kinds(lang, read_batches, lexicon.items, link_counts, from_wikidata, teacher)
+
+        # With every kind settled, one more pass writes the table and counts the statistics of names.
+        links_in_teacher = teacher.of_items("links", lexicon.items, 0) if teacher else 0
+        popularity = link_counts + links_in_teacher
+        describes_people = contexts.share_in_leads(assignment.kinds == k.PER)
+        patterns = learn_patterns(lexicon, wiki.tables, assignment.kinds)
+        people = PersonNameCounts(lexicon, ShortNames(patterns))
+        naive_bayes = NaiveBayesCounts(lexicon)
         (draft.path / TABLE).mkdir()
         with pq.ParquetWriter(
             draft.path / TABLE / "part-0.parquet", _SCHEMA, compression="zstd", store_schema=False
         ) as table:
-            for part in parts("writing types"):
-                table.write_table(_rows(part, typed))
-                people.add(part, typed, contexts.links, fame)
-                word_kinds.add(part, typed.kinds)
-    by_item = np.argsort(lexicon.items, kind="stable").astype(np.int32)[np.count_nonzero(lexicon.items == 0) :]
+            for batch in read_batches("writing types"):
+                table.write_table(_table_rows(batch, assignment))
+                people.add(batch, assignment, link_counts, popularity)
+                naive_bayes.add(batch, assignment.kinds)
     arrays = {
         "page_ids": lexicon.page_ids,
-        "items": lexicon.items[by_item],
-        "item_rows": by_item,
-        "links": contexts.links,
+        **_item_index(lexicon.items),
+        "links": link_counts,
         "describes_people": describes_people,
     }
-    draft.add(arrays | vars(typed) | people.arrays() | word_kinds.arrays())
-    return lexicon.source | {"summary": _summary(typed), "short_names": patterns}
+    draft.add(arrays | vars(assignment) | people.arrays() | naive_bayes.arrays())
+    return lexicon.source | {"summary": _summary(assignment), "short_names": patterns}
 
 
 def fit_types(job: Job) -> Rows:
-    """The teacher's types are fitted first, so the order of the languages does not matter."""
+    """Fit a language's types unless they are up to date, and return a row of counts for each type.
+
+    The teacher's types are fitted first, so the order in which languages are fitted does not matter.
+    """
     folder = job.folder
     lexicon = job.lexicon(job.lang)
     teacher = _teacher(folder)
-    load = folder.wikidata / "current"
+    wikidata = folder.wikidata / "current"
+    # Types carry over by item, and the teacher needs texts to be fitted on.
     is_taught = teacher != job.lang and lexicon.has_items and BUILD.read(folder.current(teacher))["totals"]["texts"]
-    identity = fingerprint(
-        all_rules(),
-        lexicon.origin,
-        lexicon.item_checksum(),
-        is_taught and job.needs(job.fit.name, teacher)["identity"],
-        (load / "tables" / "instance_of").exists() and SITELINKS.read(load)["identity"],
-    )
+    # Each of these is a hash, or a false value if that source is not used. Saved fits have hashed those exact values.
+    teacher_identity = is_taught and job.needs(job.fit.name, teacher)["identity"]
+    classes_identity = SITELINKS.read(wikidata)["identity"] if (wikidata / "tables" / "instance_of").exists() else False
+    identity = fingerprint(all_rules(), lexicon.origin, lexicon.item_checksum(), teacher_identity, classes_identity)
     was_done = job.is_done(identity)
-    manifest = job.save(identity, partial(_write, job, open_types(folder, teacher) if is_taught else None))
+    teacher_types = open_types(folder, teacher) if is_taught else None
+    manifest = job.save(identity, partial(_write, job, teacher_types))
     if not was_done:
+        # Make the new table visible to SQL.
         link(folder.table(job.fit.name, job.lang), job.path / TABLE)
         write_catalog(folder)
     return list(manifest["summary"])

@@ -1,12 +1,21 @@
-"""A name's parts, and the patterns by which some of them stand for the whole."""
+"""Splitting a name into parts, and generating the short forms that may stand for it, such as "Curie" for "Marie Curie".
+
+Coreference uses these forms. Which parts are used alone differs by language, so it is learned from each wiki's links
+(see `name_statistics.py`).
+
+- A *part* is a capitalised word, with any *particle* that comes before it: "van Beethoven".
+- A *shape* is a class of names. "PER 2" is a person's name of two parts, and "PER 2," one with a comma after the first.
+  "PER 2 x X" also gives each part's word shape, as for "Henry VIII". "PER 3 characters" is for scripts without spaces.
+- A *pattern* says which parts make a short form. "2" is the third part alone, "1 0" is the second and then the first,
+  and ":2" is the first two characters. A pattern's *size* is whether it has one part or two.
+"""
 
 import re
 from collections.abc import Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
-# For each shape of name and each pattern, the number of entities that editors link so. "2" is the third part alone,
-# "1 0" the second and then the first, and ":2" the first two characters.
+# For each shape and each pattern, the number of entities that editors link by that short form.
 Patterns = Mapping[str, Mapping[str, float]]
 
 # A pattern that is rarer than this among those of its size is an editor's slip.
@@ -15,9 +24,13 @@ MIN_SHARE = 0.05
 # are its longest case endings, and with a stem of three letters Иван would meet Ивар.
 LONGEST_ENDING = 3
 SHORTEST_STEM = 4
+# In smoothing, the default shares count as this many entities of the general shape, and the general shape's shares as
+# this many of the particular one.
+PRIOR_WEIGHTS = (1, 5)
+_NO_SHORT_FORM = "none"  # a pseudo-pattern
 _WORD = re.compile(r"[^\s・·,]+")
-_UNSPACED = re.compile("[\u3400-\u9fff\uac00-\ud7a3々ノヶ]{3,6}")
-_JOINED_PARTICLE = re.compile(r"[^\W\d_]+[-'’](?=.)")
+_UNSPACED = re.compile("[\u3400-\u9fff\uac00-\ud7a3々ノヶ]{3,6}")  # a name in Chinese characters or Hangul
+_JOINED_PARTICLE = re.compile(r"[^\W\d_]+[-'’](?=.)")  # such as "al-" or "d'"
 
 
 class NamePart(NamedTuple):
@@ -26,110 +39,179 @@ class NamePart(NamedTuple):
 
 
 class Form(NamedTuple):
+    """A short form of a name."""
+
     text: str
-    particle: str
-    share: float  # among the patterns of its size
-    is_usual: bool  # no pattern of its size is more common
+    particle: str  # that of its first part, which `text` leaves out
+    share: float  # the probability of its pattern, among the patterns of that size
+    is_usual: bool  # whether no pattern of that size is more common
 
 
-def is_small(letter: str) -> bool:
-    """Unicode calls Georgian letters lower case, though no name there has a capital."""
+def is_lower_case(letter: str) -> bool:
+    """Return whether a letter has another form at the start of a name.
+
+    `str.islower` would not do: Unicode calls Georgian letters lower case, though no Georgian name has a capital.
+    """
     return letter.title() != letter
 
 
 def parts_of(name: str) -> list[NamePart]:
-    """Words in lower case belong to the next that is not. Those at the end, as in Абылай хан, are a part."""
+    """Split a name into parts: "Ludwig van Beethoven" gives "Ludwig", and "Beethoven" with the particle "van ".
+
+    Words in lower case are the particle of the next word that is not. The first word is always a part, and so are
+    lower-case words at the end, as in Абылай хан.
+    """
     parts = list[NamePart]()
     particle = ""
     for word in _WORD.findall(name):
-        if is_small(word[0]) and parts:
+        if is_lower_case(word[0]) and parts:
             joined = _JOINED_PARTICLE.match(word)
-            if not joined or is_small(word[joined.end()]):
+            if not joined or is_lower_case(word[joined.end()]):
                 particle += f"{word} "
                 continue
             word = word[joined.end() :]
-            particle = particle + joined[0]
+            particle += joined[0]
         parts.append(NamePart(word, particle))
         particle = ""
     return [*parts, NamePart(particle.strip(), "")] if particle else parts
 
 
-def _look(word: str) -> str:
-    traits = {".": word.endswith("."), "0": word[0].isdigit(), "X": word.isupper(), "l": is_small(word[0]), "x": True}
-    return next(look for look, holds in traits.items() if holds)
+def _word_shape(word: str) -> str:
+    """Return one character that says how a word is written."""
+    if word.endswith("."):
+        return "."
+    if word[0].isdigit():
+        return "0"
+    if word.isupper():
+        return "X"
+    if is_lower_case(word[0]):
+        return "l"
+    return "x"
+
+
+def is_inverted(name: str, parts: list[NamePart]) -> bool:
+    """Return whether a comma follows a name's first part, as in "Putin, Vladimir"."""
+    return f"{parts[0].word}," in name
 
 
 def shapes_of(kind: str, name: str, parts: list[NamePart]) -> tuple[str, ...]:
-    """From the general to the particular: the number of parts, and then what each is like, as in Henry VIII."""
+    """Return a name's shapes, the general before the particular: ("PER 2", "PER 2 x X") for "Henry VIII".
+
+    `kind` is the entity's type, such as "PER". A name of one part has no shape, unless its script has no spaces.
+    """
     if len(parts) < 2:
         return (f"{kind} {len(name)} characters",) if _UNSPACED.fullmatch(name) else ()
-    looks = (particle + _look(word) for word, particle in parts)
-    general = f"{kind} {len(parts)}{',' * (f'{parts[0].word},' in name)}"
-    return general, f"{general} {' '.join(looks)}"
+    comma = "," if is_inverted(name, parts) else ""
+    general = f"{kind} {len(parts)}{comma}"
+    word_shapes = " ".join(particle + _word_shape(word) for word, particle in parts)
+    return general, f"{general} {word_shapes}"
 
 
 def stems_of(word: str, is_inflected: bool) -> list[str]:
-    """The folded word, and then what is left without each length of ending."""
+    """Return the case-folded word, and then each stem that it would have without an ending, the longest first.
+
+    Stems are only made in an inflected language, and never for a word in capitals.
+    """
     folded = word.casefold()
-    most = min(LONGEST_ENDING, len(folded.rpartition(" ")[2]) - SHORTEST_STEM) if is_inflected else 0
-    return [folded, *(folded[:-cut] for cut in range(1, 1 if word.isupper() else most + 1))]
+    if not is_inflected or word.isupper():
+        return [folded]
+    last_word = folded.rpartition(" ")[2]
+    longest_cut = min(LONGEST_ENDING, len(last_word) - SHORTEST_STEM)
+    return [folded, *(folded[:-cut] for cut in range(1, longest_cut + 1))]
 
 
 def is_sound(patterns: Patterns) -> bool:
-    """Whether each pattern fits its shape, as those from a stranger may not."""
+    """Return whether every pattern is well formed and within its shape's length. Those in a shared file may not be."""
     for shape, counts in patterns.items():
-        size = re.match(r"[A-Z]{3} (\d+)( characters$)?", shape)
-        form = r":[1-9]" if size and size[2] else r"\d+( \d+)?"
-        if not size or not all(re.fullmatch(form, pattern) for pattern in counts):
+        parsed = re.match(r"[A-Z]{3} (?P<length>\d+)(?P<unspaced> characters$)?", shape)
+        if not parsed:
             return False
-        if any(int(place) >= int(size[1]) for pattern in counts for place in pattern.lstrip(":").split()):
+        syntax = r":[1-9]" if parsed["unspaced"] else r"\d+( \d+)?"
+        if not all(re.fullmatch(syntax, pattern) for pattern in counts):
             return False
+        for pattern in counts:
+            if any(int(number) >= int(parsed["length"]) for number in pattern.lstrip(":").split()):
+                return False
     return True
 
 
-def _guesses(shape: str, parts: int) -> dict[str, float]:
-    """Before a wiki has shown anything: either end of a name, or for a person two parts in the orders that exist."""
-    guesses = {"0": 0.5, str(parts - 1): 0.5} if parts > 1 else {"none": 1.0}
+def _default_shares(shape: str, part_count: int) -> dict[str, float]:
+    """Return the prior share of each pattern for a general shape, before any links are counted.
+
+    Either end of a name may stand for it. A person's name of three parts may also be cut to two, in any order that some
+    language uses. An inverted name, such as "Putin, Vladimir", gives its surname, or is turned round.
+    """
     if shape.startswith("PER") and shape.endswith(","):
         return {"0": 1.0, "1 0": 1.0}
-    return guesses | dict.fromkeys(("0 2", "1 0", "0 1") if shape == "PER 3" else (), 1 / 3)
+    shares = {"0": 0.5, str(part_count - 1): 0.5} if part_count > 1 else {_NO_SHORT_FORM: 1.0}
+    if shape == "PER 3":
+        shares |= dict.fromkeys(("0 2", "1 0", "0 1"), 1 / 3)
+    return shares
+
+
+def _size(pattern: str) -> int:
+    """Return the number of parts in a pattern's short form, which is 1 or 2."""
+    return 2 if " " in pattern else 1
+
+
+def _of_size(values: Mapping[str, float], size: int) -> list[float]:
+    """Return the values of the patterns of one size."""
+    return [value for pattern, value in values.items() if _size(pattern) == size]
 
 
 class ShortNames:
-    """The short forms that a wiki's patterns give a name."""
+    """Generates the short forms of names from one wiki's patterns. Call `forms(kind, name)`, which is cached."""
 
     def __init__(self, patterns: Patterns) -> None:
         self.patterns = patterns
         self.forms = lru_cache(1 << 14)(self._forms)
-        self._shares = lru_cache(1 << 10)(self._shares_of)
-        # The numbers of characters that a name without spaces is usually cut to.
-        unspaced = (self._shares((shape,), 1) for shape in patterns if re.fullmatch(r"PER \d characters", shape))
-        self.lengths = sorted({int(key[1:]) for shares in unspaced for key, _, is_usual in shares if is_usual})
+        self._likely_patterns = lru_cache(1 << 10)(self._find_likely_patterns)
+        # The numbers of characters that a person's name without spaces is usually cut to.
+        lengths = set[int]()
+        for shape in patterns:
+            if re.fullmatch(r"PER \d characters", shape):
+                likely = self._likely_patterns((shape,), 1)
+                lengths.update(int(pattern[1:]) for pattern, _, is_usual in likely if is_usual)
+        self.lengths = sorted(lengths)
 
-    def _shares_of(self, shapes: tuple[str, ...], parts: int) -> list[tuple[str, float, bool]]:
-        """The guesses count as one entity, and what is known of the general shape as five of the particular one."""
-        shares = _guesses(shapes[0], parts)
-        for shape, weight in zip(shapes, (1, 5), strict=False):
+    def _find_likely_patterns(self, shapes: tuple[str, ...], part_count: int) -> list[tuple[str, float, bool]]:
+        """Return (pattern, share, whether it is the most common of its size) for the patterns of a name's shapes.
+
+        The shares are smoothed by backing off: the defaults are the prior of the general shape, and the result is the
+        prior of the particular one. The shares of each size add up to 1, before the rare patterns are dropped.
+        """
+        shares = _default_shares(shapes[0], part_count)
+        for shape, prior_weight in zip(shapes, PRIOR_WEIGHTS, strict=False):
             seen = self.patterns.get(shape, {})
-            counts = {key: weight * shares.get(key, 0) + seen.get(key, 0) for key in {*shares, *seen}}
-            totals = [sum(count for key, count in counts.items() if (" " in key) == size) for size in (False, True)]
-            shares = {key: count / totals[" " in key] for key, count in counts.items()}
-        most = [max((share for key, share in shares.items() if (" " in key) == size), default=0) for size in (0, 1)]
-        # One character is too often part of another word.
-        kept = (key for key in sorted(shares) if shares[key] >= MIN_SHARE and key not in ("none", ":1"))
-        return [(key, shares[key], shares[key] == most[" " in key]) for key in kept]
+            counts = {
+                pattern: prior_weight * shares.get(pattern, 0) + seen.get(pattern, 0) for pattern in {*shares, *seen}
+            }
+            totals = {size: sum(_of_size(counts, size)) for size in (1, 2)}
+            shares = {pattern: count / totals[_size(pattern)] for pattern, count in counts.items()}
+        top_shares = {size: max(_of_size(shares, size), default=0) for size in (1, 2)}
+        # ":1" is left out because one character is too often part of another word.
+        return [
+            (pattern, share, share == top_shares[_size(pattern)])
+            for pattern, share in sorted(shares.items())
+            if share >= MIN_SHARE and pattern not in (_NO_SHORT_FORM, ":1")
+        ]
 
     def _forms(self, kind: str, name: str) -> list[Form]:
+        """Return the short forms of a name of type `kind`. Only people, organisations and places have any."""
         parts = parts_of(name)
-        forms = []
         shapes = shapes_of(kind, name, parts) if kind in ("PER", "ORG", "LOC") else ()
-        for pattern, share, is_usual in self._shares(shapes, len(parts)) if shapes else ():
+        if not shapes:
+            return []
+        forms = []
+        for pattern, share, is_usual in self._likely_patterns(shapes, len(parts)):
             if pattern.startswith(":"):
-                forms += [Form(name[: int(pattern[1:])], "", share, True)] * is_usual
+                if is_usual:
+                    forms.append(Form(name[: int(pattern[1:])], "", share, True))
                 continue
-            first, *rest = (parts[int(at)] for at in pattern.split())
-            space = "・" if "・" in name else " "
-            text = space.join([first.word, *(particle + word for word, particle in rest)])
-            if len(text.rstrip(".")) > 1 and not is_small(text[0]):
+            first, *rest = (parts[int(position)] for position in pattern.split())
+            separator = "・" if "・" in name else " "
+            text = separator.join([first.word, *(particle + word for word, particle in rest)])
+            # An initial, or a word in lower case, cannot stand for a name.
+            if len(text.rstrip(".")) > 1 and not is_lower_case(text[0]):
                 forms.append(Form(text, first.particle, share, is_usual))
         return forms

@@ -1,8 +1,14 @@
-"""Learning from editors' links which parts of a name stand for the whole: Curie, Orbán, 安倍, United.
+"""Statistics of names, learned from a wiki's titles and links while its entity types are fitted.
 
-What the wiki tells of people's names: whose a short form mostly is, how one opens, and what stands beside it.
+- `learn_patterns` counts which parts of a name editors use for the whole: Curie, Orbán, 安倍, United. `name_parts.py`
+  defines a name's *parts*, its *shapes* (such as "PER 2", a person's name of two parts) and *patterns* (such as "1",
+  the second part alone).
+- `PersonNameCounts` learns whom each *short form* most often means, which words are given names, and which words
+  stand beside people's names.
+- `NaiveBayesCounts` learns what the words in a name, and those beside it, say about its type.
 
-What a name's own words, and those beside it, say of its type: naive Bayes over the wiki's titles and links.
+A *kind* is the number of a type (see `kinds.py`). Arrays such as `kinds` have an entry for each entity of the
+*lexicon*, the language's dictionary. An *anchor* is the text of a link. `saved.py` describes the saved arrays.
 """
 
 from collections import Counter, defaultdict
@@ -13,180 +19,268 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from mboe_annotate.entity_types.assigning import SURE, Typed
+from mboe_annotate.entity_types.assigning import RELIABLE_CONFIDENCE, TypeAssignment
 from mboe_annotate.entity_types.context_words import WORDS, words_inside
 from mboe_annotate.entity_types.evidence import EntityBatch
-from mboe_annotate.entity_types.kinds import CALENDAR, COMMON, LOC, NAMES, ODDS_STEPS, ORG, PER
-from mboe_annotate.entity_types.name_parts import NamePart, Patterns, ShortNames, parts_of, shapes_of, stems_of
+from mboe_annotate.entity_types.kinds import (
+    CALENDAR,
+    COMMON,
+    LOC,
+    NAMES,
+    ODDS_STEPS,
+    ORG,
+    PER,
+    PREDICTED_KIND_COUNT,
+    UNKNOWN,
+)
+from mboe_annotate.entity_types.name_parts import (
+    NamePart,
+    Patterns,
+    ShortNames,
+    is_inverted,
+    parts_of,
+    shapes_of,
+    stems_of,
+)
 from mboe_annotate.entity_types.rules import BRACKETS, all_rules
 from mboe_core.arrays import Array
 from mboe_core.tables.row_groups import table_batches
 from mboe_dictionaries.lexicon import Lexicon
 
-# These bound the time and the memory. A shape's shares settle with a few hundred entities.
-MAX_BATCHES = 100
+# These bound the time and the memory of `learn_patterns`. A shape's shares settle with a few hundred entities.
+MAX_BATCHES = 100  # of the table of links
 MAX_ENTITIES = 20_000
-MAX_NAMES = 12
+MAX_ANCHORS = 12  # for each entity
 
 
-def _names(lexicon: Lexicon, tables: Path, kinds: Array) -> pl.DataFrame:
-    """For entities that have several, the title and the most common anchors."""
-    parts = [pl.DataFrame(schema={"entity": pl.Int32, "anchor": pl.String, "len": pl.UInt32})]
+def _aliases(lexicon: Lexicon, tables: Path, kinds: Array) -> pl.DataFrame:
+    """Return rows of `entity` and `names`, for a sample of the people, organisations and places with several names.
+
+    An entity's names are its title without any qualifier in brackets, and then its most common anchors.
+    """
+    partial_counts = [pl.DataFrame(schema={"entity": pl.Int32, "anchor": pl.String, "len": pl.UInt32})]
+    kinds_then_unknown = np.append(kinds, UNKNOWN)  # so that the entity -1, which is none, has a kind
     for batch in islice(table_batches(tables / "links", ["anchor", "target_id"]), MAX_BATCHES):
         entities = lexicon.entities_of(batch["target_id"].fill_null(-1).to_numpy())
         links = pl.DataFrame({"entity": entities, "anchor": pl.Series(batch["anchor"])})
-        is_named = np.isin(np.append(kinds, -1)[entities], (PER, ORG, LOC))
-        parts.append(links.filter(is_named).group_by("entity", "anchor").len())
-    links = pl.concat(parts).group_by("entity", "anchor").sum().sort("entity", -pl.col("len").cast(pl.Int64), "anchor")
-    named = links.group_by("entity", maintain_order=True).agg(pl.col("anchor").head(MAX_NAMES))
-    titles = lexicon.describe(named["entity"].to_numpy())["title"].str.replace(BRACKETS, "")
-    named = named.select("entity", names=pl.concat_list(titles, "anchor").list.unique(maintain_order=True))
-    named = named.filter(pl.col("names").list.len() > 1)
-    return named.gather_every(len(named) // MAX_ENTITIES + 1)
+        is_named = np.isin(kinds_then_unknown[entities], (PER, ORG, LOC))
+        partial_counts.append(links.filter(is_named).group_by("entity", "anchor").len())
+    counts = pl.concat(partial_counts).group_by("entity", "anchor").sum()
+    counts = counts.sort("entity", -pl.col("len").cast(pl.Int64), "anchor")
+    anchors = counts.group_by("entity", maintain_order=True).agg(pl.col("anchor").head(MAX_ANCHORS))
+    titles = lexicon.describe(anchors["entity"].to_numpy())["title"].str.replace(BRACKETS, "")
+    aliases = anchors.select("entity", names=pl.concat_list(titles, "anchor").list.unique(maintain_order=True))
+    aliases = aliases.filter(pl.col("names").list.len() > 1)
+    return aliases.gather_every(len(aliases) // MAX_ENTITIES + 1)
 
 
-def _pattern(whole: list[NamePart], short: list[NamePart], is_inflected: bool) -> str | None:
-    places = []
+def _pattern_of_parts(whole: list[NamePart], short: list[NamePart], is_inflected: bool) -> str | None:
+    """Return the pattern that makes `short` from `whole`, such as "0 2", or None if there is none.
+
+    Each part of `short` must share a stem with exactly one part of `whole`, and no two with the same one. `short` must
+    have at most two parts, and be either shorter than `whole` or its reverse.
+    """
+    positions: list[int] = []
     for word, _ in short:
         stems = set(stems_of(word, is_inflected))
-        found = [at for at, part in enumerate(whole) if stems.intersection(stems_of(part.word, is_inflected))]
-        if len(found) != 1 or str(found[0]) in places:
+        matching = [i for i, part in enumerate(whole) if stems.intersection(stems_of(part.word, is_inflected))]
+        if len(matching) != 1 or matching[0] in positions:
             return None
-        places.append(str(found[0]))
-    is_shorter = len(places) < len(whole) or places == ["1", "0"]
-    return " ".join(places) if is_shorter and len(places) <= 2 else None
+        positions.append(matching[0])
+    is_short_form = len(positions) < len(whole) or positions == [1, 0]
+    return " ".join(map(str, positions)) if is_short_form and len(positions) <= 2 else None
 
 
-def _sightings(kind: str, names: list[str], is_inflected: bool) -> Iterator[tuple[str, str]]:
+def _observed_patterns(kind: str, names: list[str], is_inflected: bool) -> Iterator[tuple[str, str]]:
+    """Yield (shape, pattern) wherever one of an entity's names is a short form of another. `kind` is like "PER"."""
     parts = {name: parts_of(name) for name in names}
     for whole in names:
         shapes = shapes_of(kind, whole, parts[whole])
-        for short in names if shapes else ():
+        if not shapes:
+            continue
+        for short in names:
             if len(parts[whole]) > 1:
-                pattern = _pattern(parts[whole], parts[short], is_inflected)
+                pattern = _pattern_of_parts(parts[whole], parts[short], is_inflected)
             else:
-                pattern = f":{len(short)}" if 0 < len(short) < len(whole) and whole.startswith(short) else None
-            yield from ((shape, pattern) for shape in shapes if pattern)
+                # A name without spaces is shortened to its first characters.
+                is_prefix = 0 < len(short) < len(whole) and whole.startswith(short)
+                pattern = f":{len(short)}" if is_prefix else None
+            if pattern:
+                for shape in shapes:
+                    yield shape, pattern
 
 
 def learn_patterns(lexicon: Lexicon, tables: Path, kinds: Array) -> Patterns:
-    """An entity counts once for each shape and pattern."""
+    """Return, for each shape of name and each pattern, how many entities are linked by that short form."""
     counts = Counter[tuple[str, str]]()
-    for entity, names in _names(lexicon, tables, kinds).iter_rows():
-        counts.update(set(_sightings(str(NAMES[kinds[entity]]), names, lexicon.is_inflected)))
+    for entity, names in _aliases(lexicon, tables, kinds).iter_rows():
+        type_name = str(NAMES[kinds[entity]])
+        counts.update(set(_observed_patterns(type_name, names, lexicon.is_inflected)))
     patterns: dict[str, dict[str, float]] = defaultdict(dict)
     for (shape, pattern), count in sorted(counts.items()):
         patterns[shape][pattern] = count
     return dict(patterns)
 
 
-# The bearers whom the wiki lacks count as this many links: for a surname, and for a given name with a surname. With
-# these, a person needs six links for the first to be theirs more likely than not, and none for the second.
-UNKNOWN_BEARERS = 5
-UNKNOWN_NAMESAKES = 0.5
-# Under this share, most of a form's links go to others.
+# Pseudo-counts of links, for the people with the same short form whom the wiki lacks. With these, a person needs six
+# links to be the likely meaning of a surname, and none to be that of a given name with a surname.
+UNSEEN_LINKS_FOR_ONE_PART = 5
+UNSEEN_LINKS_FOR_TWO_PARTS = 0.5
+# A person with less than this share of a short form's links is not recorded as its meaning.
 MIN_SHARE = 0.3
-# A word tells of a person if it stands beside this many links to people, and if that is this share of its links.
-# Both are set by hand: more than a stray link or two, and a clear majority.
-MIN_BESIDE = 4
-MIN_BESIDE_SHARE = 0.6
-_FORMS = {"page_id": pl.Int64, "links": pl.Int32, "fame": pl.Int64, "unknown": pl.Float64, "text": pl.String}
+# A word is a cue for a person if it stands beside this many links to people, and if that is this share of the links
+# beside it. Both are set by hand: more than a stray link or two, and a clear majority.
+MIN_CUE_LINKS = 4
+MIN_CUE_SHARE = 0.6
+# A person, and one short form of that person's name.
+_FORM_COLUMNS = {
+    "page_id": pl.Int64,
+    "links": pl.Int32,
+    "popularity": pl.Int64,
+    "unseen_links": pl.Float64,
+    "text": pl.String,
+    "is_reliable": pl.Boolean,  # whether the form may be saved as meaning this person
+}
 
 
-class People:
-    """Add each part once its kinds are settled. Words are counted in a table of fixed size."""
+class PersonNameCounts:
+    """Collects statistics of people's names. Call `add` on each batch once the kinds are settled, and then `arrays`."""
 
     def __init__(self, lexicon: Lexicon, short_names: ShortNames) -> None:
         self._lexicon = lexicon
         self._short_names = short_names
-        self._forms: list[pl.DataFrame] = []
-        self._given: list[Array] = []
-        self._word_counts = np.zeros((2, 1 << min(len(lexicon.page_ids).bit_length() + 8, 24)), np.int32)
+        self._forms: list[pl.DataFrame] = []  # _FORM_COLUMNS, with the hash `form` in place of `text`
+        self._given_names: list[Array] = []  # hashes, with one entry for each person
+        # For each slot of hashed context words: the links beside those words, and how many of them lead to people.
+        slots = 1 << min(len(lexicon.page_ids).bit_length() + 8, 24)
+        self._links_beside = np.zeros(slots, np.int32)
+        self._person_links_beside = np.zeros(slots, np.int32)
 
-    def add(self, part: EntityBatch, typed: Typed, links: Array, fame: Array) -> None:
-        """`fame` adds an entity's links in the wiki that shares its types to those that it has here."""
-        kinds = typed.kinds
-        is_sure = typed.confidence[part.entities] >= SURE
-        title = pl.col("title").str.replace(BRACKETS, "")
-        pages = part.pages.select(
-            "page_id", title, links=links[part.entities], fame=fame[part.entities], is_sure=is_sure
+    def add(self, batch: EntityBatch, assignment: TypeAssignment, link_counts: Array, popularity: Array) -> None:
+        """Count the people of one batch, and the words beside the links to all of its entities.
+
+        `link_counts` has each entity's links in this wiki. `popularity` adds its links in the larger wiki, if any, that
+        this one takes types from.
+        """
+        entities = batch.entities
+        pages = batch.pages.select(
+            "page_id",
+            pl.col("title").str.replace(BRACKETS, ""),
+            links=link_counts[entities],
+            popularity=popularity[entities],
+            is_surely_a_person=assignment.confidence[entities] >= RELIABLE_CONFIDENCE,
         )
-        rows = []
-        given = []
-        sure = []
-        for page_id, name, linked, known, is_person in pages.filter(kinds[part.entities] == PER).iter_rows():
+        people = pages.filter(assignment.kinds[entities] == PER)
+        self._add_short_forms(people)
+        self._add_given_names(people["title"].to_list())
+        self._add_context_words(batch.link_contexts, assignment.kinds)
+
+    def _add_short_forms(self, people: pl.DataFrame) -> None:
+        """Record the short forms that may stand for each person, from the table that `add` makes."""
+        rows: list[tuple[int, int, int, float, str, bool]] = []  # in the order of _FORM_COLUMNS
+        for page_id, name, links, popularity, is_surely_a_person in people.iter_rows():
             for form in self._short_names.forms("PER", name):
-                is_one_part = len(parts_of(form.text)) == 1
+                if len(parts_of(form.text)) == 1:
+                    if form.is_usual:
+                        rows.append(
+                            (page_id, links, popularity, UNSEEN_LINKS_FOR_ONE_PART, form.text, is_surely_a_person)
+                        )
                 # Two parts that are neighbours in a name, as Peter Jones is in Vincent Peter Jones, are someone else's.
-                if form.is_usual if is_one_part else form.text not in name and len(parts_of(name)) <= 3:
-                    unknown = UNKNOWN_BEARERS if is_one_part else UNKNOWN_NAMESAKES
-                    rows.append((page_id, linked, known + (not is_one_part), unknown, form.text))
-                    sure.append(is_person or not is_one_part)
-            # In "Putin, Vladimir" it is the second part that opens the name in a text.
-            parts = parts_of(name)
-            given += [parts[f"{parts[0].word}," in name].word] if len(parts) > 1 else []
-        forms = pl.DataFrame(rows, _FORMS, orient="row").with_columns(is_sure=pl.Series(sure, dtype=pl.Boolean))
+                elif form.text not in name and len(parts_of(name)) <= 3:
+                    # The extra link lets a person with none outweigh the unseen namesakes.
+                    rows.append((page_id, links, popularity + 1, UNSEEN_LINKS_FOR_TWO_PARTS, form.text, True))
+        forms = pl.DataFrame(rows, _FORM_COLUMNS, orient="row")
         self._forms.append(forms.with_columns(form=self._lexicon.hashes_of(forms["text"])).drop("text"))
-        self._given.append(self._lexicon.hashes_of(pl.Series(given, dtype=pl.String)))
-        uses = part.uses[part.uses["in_prose"]]
+
+    def _add_given_names(self, names: list[str]) -> None:
+        """Record the word that opens each name in a text. In "Putin, Vladimir" that is the second part."""
+        given_names = []
+        for name in names:
+            parts = parts_of(name)
+            if len(parts) > 1:
+                opening = parts[1] if is_inverted(name, parts) else parts[0]
+                given_names.append(opening.word)
+        self._given_names.append(self._lexicon.hashes_of(pl.Series(given_names, dtype=pl.String)))
+
+    def _add_context_words(self, contexts: Array, kinds: Array) -> None:
+        """Count the words beside links in prose, and beside those of them that lead to people."""
+        in_prose = contexts[contexts["in_prose"]]
+        leads_to_person = kinds[in_prose["entity"]] == PER
         for name in WORDS:
-            slots = uses[name] % self._word_counts.shape[1]
-            np.add.at(self._word_counts[0], slots, 1)
-            np.add.at(self._word_counts[1], slots[kinds[uses["entity"]] == PER], 1)
+            slots = in_prose[name] % len(self._links_beside)
+            np.add.at(self._links_beside, slots, 1)
+            np.add.at(self._person_links_beside, slots[leads_to_person], 1)
 
     def arrays(self) -> dict[str, Array]:
-        links, to_people = self._word_counts
-        share = pl.col("fame") / (pl.col("fame").sum().over("form") + pl.col("unknown"))
-        forms = pl.concat(self._forms).with_columns(share=share).filter(pl.col("share") >= MIN_SHARE, "is_sure")
-        forms = forms.sort("form", -pl.col("share"), "page_id").unique("form", keep="first", maintain_order=True)
-        given, bearers = np.unique(np.concatenate(self._given), return_counts=True)
+        """Return the arrays to save. In their names, a "bearer" is the person whom a short form most often means."""
+        share = pl.col("popularity") / (pl.col("popularity").sum().over("form") + pl.col("unseen_links"))
+        forms = pl.concat(self._forms).with_columns(share=share).filter(pl.col("share") >= MIN_SHARE, "is_reliable")
+        best = forms.sort("form", -pl.col("share"), "page_id").unique("form", keep="first", maintain_order=True)
+        given_names, people_counts = np.unique(np.concatenate(self._given_names), return_counts=True)
         honorifics = np.sort(self._lexicon.hashes_of(pl.Series(all_rules()["honorifics"].split())))
+        person_links = self._person_links_beside
+        is_cue = (person_links >= MIN_CUE_LINKS) & (person_links >= MIN_CUE_SHARE * self._links_beside)
         return {
-            "surnames": forms["form"].to_numpy(),
-            "bearers": forms["page_id"].to_numpy(),
-            "bearer_shares": forms["share"].cast(pl.Float32).to_numpy(),
-            "bearer_links": forms["links"].to_numpy(),
-            "given_names": given[bearers > 1],
+            "surnames": best["form"].to_numpy(),
+            "bearers": best["page_id"].to_numpy(),
+            "bearer_shares": best["share"].cast(pl.Float32).to_numpy(),
+            "bearer_links": best["links"].to_numpy(),
+            "given_names": given_names[people_counts > 1],
             "honorifics": honorifics,
-            "beside_people": np.packbits((to_people >= MIN_BESIDE) & (to_people >= MIN_BESIDE_SHARE * links)),
+            "beside_people": np.packbits(is_cue),
         }
 
 
-# A word starts at the shares of the kinds among all words, with the weight of one sighting for each kind.
-_KINDS = CALENDAR
+def _count_features(table: Array, hashes: Array, kinds: Array) -> None:
+    """Add to a [slots, kinds] table of counts. `hashes` is [examples, features], and `kinds` has each example's."""
+    columns = np.where(kinds == CALENDAR, COMMON, kinds)
+    np.add.at(table, (hashes % len(table), columns[:, None]), 1)
 
 
-class WordKinds:
-    """Add each part once its kinds are settled. The tables' size is bounded."""
+class NaiveBayesCounts:
+    """Counts how often each hashed feature of a name occurs with each kind, in tables of bounded size.
+
+    Call `add` on each batch once the kinds are settled, and then `arrays`.
+    """
 
     def __init__(self, lexicon: Lexicon) -> None:
         self._lexicon = lexicon
         slots = 1 << min(len(lexicon.page_ids).bit_length() + 3, 21)
-        self._inside, self._beside = np.zeros((2, slots, _KINDS), np.int32)
+        self._inside = np.zeros((slots, PREDICTED_KIND_COUNT), np.int32)  # features of the titles' own words
+        self._beside = np.zeros((slots, PREDICTED_KIND_COUNT), np.int32)  # the words just before and after links
 
-    def add(self, part: EntityBatch, kinds: Array) -> None:
-        def count(table: Array, hashes: Array, of_rows: Array) -> None:
-            np.add.at(table, (hashes % len(table), np.where(of_rows == CALENDAR, COMMON, of_rows)[:, None]), 1)
-
-        titles = part.pages.select(pl.col("title").str.replace(BRACKETS, "").str.replace("^(.+), (.+)$", "$2 $1"))
+    def add(self, batch: EntityBatch, kinds: Array) -> None:
+        """Count the features of a batch's titles, and the words beside the links in prose to its entities."""
+        # Write each title as a text would: without its qualifier, and "Putin, Vladimir" as "Vladimir Putin".
+        titles = batch.pages.select(pl.col("title").str.replace(BRACKETS, "").str.replace("^(.+), (.+)$", "$2 $1"))
         data, tokens, _ = self._lexicon.scan(titles["title"], with_keys=False)
-        edges = np.flatnonzero(tokens.stop == 0)
-        has_words = edges[:-1] + 1 < edges[1:]
-        inside = words_inside(tokens, data, edges[:-1][has_words] + 1, edges[1:][has_words])
-        count(self._inside, inside, kinds[part.entities][has_words])
-        uses = part.uses[part.uses["in_prose"]]
-        count(self._beside, np.column_stack([uses["before"], uses["after"]]), kinds[uses["entity"]])
+        separators = np.flatnonzero(tokens.stop == 0)  # an empty token stands before each title, and after the last
+        first = separators[:-1] + 1
+        last = separators[1:]
+        has_words = first < last
+        inside = words_inside(tokens, data, first[has_words], last[has_words])
+        _count_features(self._inside, inside, kinds[batch.entities][has_words])
+
+        contexts = batch.link_contexts[batch.link_contexts["in_prose"]]
+        beside = np.column_stack([contexts["before"], contexts["after"]])
+        _count_features(self._beside, beside, kinds[contexts["entity"]])
 
     def arrays(self) -> dict[str, Array]:
-        return {"kinds_inside": _log_lifts(self._inside), "kinds_beside": _log_lifts(self._beside)}
+        """Return the two tables to save."""
+        return {"kinds_inside": _log_ratios(self._inside), "kinds_beside": _log_ratios(self._beside)}
 
 
-def _log_lifts(counts: Array) -> Array:
-    """How much likelier each slot makes each kind. One that was seen once says nothing, as it may be another word's."""
+def _log_ratios(counts: Array) -> Array:
+    """Turn [slots, kinds] counts into log(P(kind | feature) / P(kind)), which is their pointwise mutual information.
+
+    The result is flattened, and quantised to int8 in steps of 1 / ODDS_STEPS. A slot that was seen only once gets 0,
+    since that count may come from another feature with the same hash.
+    """
     totals = counts.sum(1)
-    shares = (counts.sum(0) + 1) / (counts.sum() + _KINDS)
-    lifts = np.zeros(counts.shape, np.int8)
+    prior = (counts.sum(0) + 1) / (counts.sum() + PREDICTED_KIND_COUNT)
     seen = np.flatnonzero(totals > 1)
-    smoothed = (counts[seen] + _KINDS * shares) / (totals[seen, None] + _KINDS)
-    lifts[seen] = np.rint(ODDS_STEPS * np.log(smoothed / shares)).clip(-127, 127)
-    return lifts.ravel()
+    # Dirichlet smoothing towards the prior, with the weight of one observation for each kind.
+    posterior = (counts[seen] + PREDICTED_KIND_COUNT * prior) / (totals[seen, None] + PREDICTED_KIND_COUNT)
+    ratios = np.zeros(counts.shape, np.int8)
+    ratios[seen] = np.rint(ODDS_STEPS * np.log(posterior / prior)).clip(-127, 127)
+    return ratios.ravel()

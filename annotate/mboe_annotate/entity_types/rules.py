@@ -1,4 +1,9 @@
-"""The types that `rules.toml` gives."""
+"""Typing pages by the rules in `rules.toml`, which give the classifier its first labels.
+
+The file has a section for each language and one for `every` language. In each, a type may have `words` (to find in an
+infobox's name or a title's qualifier), a `category` pattern and a `title` pattern. The sections `items` and `classes`
+list QIDs. A *kind* is the number of a type (see `kinds.py`).
+"""
 
 import tomllib
 from functools import cache
@@ -12,9 +17,10 @@ from mboe_annotate.entity_types.kinds import BY_SECTION, CATEGORY, INFOBOX, ITEM
 from mboe_core.arrays import Array
 from mboe_core.qids import item_of, items_of
 
+# The qualifier at the end of a title, as in "Mercury (planet)". The group is the text inside the brackets.
 BRACKETS = r" ?[(（]([^()（）]*)[)）]$"
-_SAME_AS = {"simple": "en"}
-_UNSPACED = ("ja", "zh")
+_SAME_AS = {"simple": "en"}  # wikis that use another's rules
+_UNSPACED = ("ja", "zh")  # a word is found anywhere in these languages' text, since it has no word boundaries
 
 
 @cache
@@ -23,42 +29,56 @@ def all_rules() -> dict[str, Any]:
 
 
 def kinds_by_item(section: str) -> dict[int, int]:
-    """Of `classes` or of `items`."""
+    """Return the kind of each Wikidata item in the section "classes" or "items", by the number in its QID."""
     return {item_of(qid): BY_SECTION[name] for name, qids in all_rules()[section].items() for qid in qids.split()}
 
 
 def _patterns(lang: str, field: str) -> dict[int, str]:
-    patterns: dict[int, list[str]] = {}
+    """Return one regular expression for each kind, joining a language's rules and the general ones for `field`.
+
+    `field` is "words", "category" or "title". Only the patterns for titles are case-sensitive.
+    """
+    alternatives: dict[int, list[str]] = {}
     for section in ("every", _SAME_AS.get(lang, lang)):
-        for name, rules in all_rules().get(section, {}).items():
-            if field in rules:
-                edge = "" if section in _UNSPACED else r"\b"
-                pattern = f"{edge}({'|'.join(rules[field].split())}){edge}" if field == "words" else rules[field]
-                patterns.setdefault(BY_SECTION[name], []).append(pattern)
-    return {kind: "(?i)" * (field != "title") + "|".join(choices) for kind, choices in patterns.items()}
+        for type_name, rules in all_rules().get(section, {}).items():
+            if field not in rules:
+                continue
+            pattern = rules[field]
+            if field == "words":
+                boundary = "" if section in _UNSPACED else r"\b"
+                any_word = "|".join(pattern.split())
+                pattern = f"{boundary}({any_word}){boundary}"
+            alternatives.setdefault(BY_SECTION[type_name], []).append(pattern)
+    flags = "" if field == "title" else "(?i)"
+    return {kind: flags + "|".join(patterns) for kind, patterns in alternatives.items()}
 
 
-def _matched(texts: pl.Series, rows: Array, count: int, patterns: dict[int, str]) -> Array:
-    """For each of `count` pages, the kind that its texts match, if that is just one. `rows` has each text's page."""
-    matches = np.zeros((count, len(BY_SECTION)), np.bool_)
+def _matching_kinds(texts: pl.Series, rows: Array, page_count: int, patterns: dict[int, str]) -> Array:
+    """Return for each page the one kind whose pattern matches any of its texts, or UNKNOWN if none or several do.
+
+    `rows` has the page of each text.
+    """
+    matches = np.zeros((page_count, len(BY_SECTION)), np.bool_)
     for kind, pattern in patterns.items():
-        matches[rows[texts.str.contains(pattern).fill_null(False).to_numpy()], kind] = True
+        is_match = texts.str.contains(pattern).fill_null(False).to_numpy()
+        matches[rows[is_match], kind] = True
     return np.where(matches.sum(1) == 1, matches.argmax(1), UNKNOWN)
 
 
 def by_rules(lang: str, pages: pl.DataFrame, categories: pl.DataFrame) -> list[tuple[int, Array]]:
-    """Sources with their kind for each page, the most trusted first.
+    """Return (source, each page's kind or UNKNOWN) for each sort of rule, the most reliable first.
 
-    Pages have qid, title and infobox, and categories have `row` and category.
+    `pages` has qid, title and infobox. `categories` has category, and `row`, which is a position in `pages`.
     """
     count = len(pages)
-    rows = np.arange(len(pages))
+    rows = np.arange(count)
+    category_rows = categories["row"].to_numpy()
     words = _patterns(lang, "words")
-    known = items_of(pages["qid"]).replace_strict(kinds_by_item("items"), default=UNKNOWN)
+    from_seed_list = items_of(pages["qid"]).replace_strict(kinds_by_item("items"), default=UNKNOWN)
     return [
-        (ITEM, known.to_numpy()),
-        (INFOBOX, _matched(pages["infobox"], rows, count, words)),
-        (CATEGORY, _matched(categories["category"], categories["row"].to_numpy(), count, _patterns(lang, "category"))),
-        (TITLE, _matched(pages["title"].str.extract(BRACKETS), rows, count, words)),
-        (TITLE, _matched(pages["title"], rows, count, _patterns(lang, "title"))),
+        (ITEM, from_seed_list.to_numpy()),
+        (INFOBOX, _matching_kinds(pages["infobox"], rows, count, words)),
+        (CATEGORY, _matching_kinds(categories["category"], category_rows, count, _patterns(lang, "category"))),
+        (TITLE, _matching_kinds(pages["title"].str.extract(BRACKETS), rows, count, words)),
+        (TITLE, _matching_kinds(pages["title"], rows, count, _patterns(lang, "title"))),
     ]

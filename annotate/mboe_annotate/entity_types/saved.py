@@ -1,6 +1,21 @@
-"""A language's fitted types at work. Pages go by their ids, so the types outlast a rebuild.
+"""Reading the entity types that `mboe fit types` saved, and filtering rows by type.
 
-Keeping to some types.
+A *kind* is the number of a type (see `kinds.py`), and an *item* is the number in a Wikidata QID. Pages are looked up by
+page id, so the types outlast a rebuild of the wiki. `positions` finds values in a sorted array, and gives -1 for a
+missing one. The saved arrays are:
+
+    page_ids                    sorted; the arrays on the next three lines have an entry for each
+    kinds, sources, confidence  the page's kind, where that came from, and its probability
+    links                       how often the page is linked
+    describes_people            the share of those links that are in the openings of people's articles, in 255ths
+    items, item_rows            the sorted items, and the position of each one's page
+    surnames                    the sorted hashes of people's short names; the next line has an entry for each
+    bearers, bearer_shares, bearer_links
+                                the person whom the name most often means: page id, share of the name's links, links
+    given_names, honorifics     sorted hashes of words
+    beside_people               a bit for each slot of hashed context words: whether they mostly stand beside people
+    kinds_inside, kinds_beside  naive Bayes tables for the words in a name and beside it. Each is [slots, kinds],
+                                flattened, and holds ODDS_STEPS * log(P(kind | feature) / P(kind))
 """
 
 from collections import defaultdict
@@ -10,7 +25,7 @@ import numpy as np
 import polars as pl
 
 from mboe_annotate.entity_types.context_words import AFTER, BEFORE
-from mboe_annotate.entity_types.kinds import CALENDAR, COMMON, NAMES, ODDS_STEPS, PER, SOURCES, UNKNOWN
+from mboe_annotate.entity_types.kinds import COMMON, NAMES, ODDS_STEPS, PER, PREDICTED_KIND_COUNT, SOURCES, UNKNOWN
 from mboe_annotate.entity_types.name_parts import Patterns, ShortNames
 from mboe_annotate.fits.saved import NotFitted, is_fitted, open_saved
 from mboe_annotate.methods import NO_TYPE, TYPES
@@ -25,16 +40,19 @@ from mboe_dictionaries.own_names.reading import OwnNames
 
 
 def names_of(kinds: Array) -> pl.Series:
-    """UNKNOWN has none, like a common concept."""
+    """Return each kind's type, such as "PER". It is null for a common concept, and for UNKNOWN."""
+    # UNKNOWN is -1, so it selects the extra None at the end.
     return pl.Series("type", [*NAMES, None], pl.String).gather(kinds.astype(np.int32))
 
 
-def taken(values: Array, rows: Array, missing: float) -> Array:
-    """The values at some rows, of which -1 is none."""
+def take_or(values: Array, rows: Array, missing: float) -> Array:
+    """Return `values[rows]`, with `missing` wherever the row is -1."""
     return np.where(rows >= 0, values[rows], missing) if len(values) else np.full(len(rows), missing)
 
 
 class EntityTypes:
+    """One language's entity types and statistics of names."""
+
     def __init__(self, arrays: Mapping[str, Array], patterns: Patterns) -> None:
         self._arrays = arrays
         self.short_names = ShortNames(patterns)
@@ -44,38 +62,47 @@ class EntityTypes:
         return cls(saved.arrays, saved.manifest["short_names"])
 
     def kinds(self, page_ids: Array) -> Array:
-        """A page that is newer than the fit is COMMON. An empty table knows nothing of any page."""
+        """Return each page's kind. A page that the fit lacks is COMMON, or UNKNOWN if there are no types at all."""
         known = self._arrays["page_ids"]
         missing = COMMON if len(known) else UNKNOWN
-        return taken(self._arrays["kinds"], positions(known, page_ids), missing).astype(np.int8)
+        return take_or(self._arrays["kinds"], positions(known, page_ids), missing).astype(np.int8)
 
     def names(self, page_ids: pl.Series) -> pl.Series:
+        """Return each page's type, such as "PER", or null."""
         return names_of(self.kinds(page_ids.fill_null(-1).to_numpy()))
 
     def confidence(self, page_ids: Array) -> Array:
-        return taken(self._arrays["confidence"], positions(self._arrays["page_ids"], page_ids), 0)
+        """Return the probability that each page's kind is right, or 0 for a page that the fit lacks."""
+        return take_or(self._arrays["confidence"], positions(self._arrays["page_ids"], page_ids), 0)
 
     def describes_people(self, page_ids: Array) -> Array:
-        """The share of each page's links that are in the leads of people's articles."""
-        return taken(self._arrays["describes_people"], positions(self._arrays["page_ids"], page_ids), 0) / 255
+        """Return the share of the links to each page that are in the openings of people's articles.
+
+        The share is high for a concept that says what people are, such as "composer".
+        """
+        return take_or(self._arrays["describes_people"], positions(self._arrays["page_ids"], page_ids), 0) / 255
 
     def sources(self, page_ids: pl.Series) -> pl.Series:
+        """Return where each page's type came from, such as "infobox", or null for a page that the fit lacks."""
         rows = positions(self._arrays["page_ids"], page_ids.fill_null(-1).to_numpy())
-        return pl.Series("type_source", [*SOURCES, None]).gather(taken(self._arrays["sources"], rows, len(SOURCES)))
+        return pl.Series("type_source", [*SOURCES, None]).gather(take_or(self._arrays["sources"], rows, len(SOURCES)))
 
     def of_items(self, array: str, items: Array, missing: float) -> Array:
-        """Their `kinds`, `confidence` or `links`."""
-        rows = taken(self._arrays["item_rows"], positions(self._arrays["items"], items), -1)
-        return taken(self._arrays[array], rows, missing)
+        """Look items up in the array "kinds", "confidence" or "links". An item with no page here gives `missing`."""
+        rows = take_or(self._arrays["item_rows"], positions(self._arrays["items"], items), -1)
+        return take_or(self._arrays[array], rows, missing)
 
-    def bearers(self, hashes: Array) -> tuple[Array, Array, Array]:
-        """For short forms, the page id of the person with most of their links, or -1; that share; and those links."""
+    def likeliest_people(self, hashes: Array) -> tuple[Array, Array, Array]:
+        """Look up the hashes of short names, such as "Curie", and return the person whom each most often means.
+
+        The arrays are that person's page id (or -1), share of the name's links, and own number of links.
+        """
         rows = positions(self._arrays["surnames"], hashes)
         arrays = self._arrays
         return (
-            taken(arrays["bearers"], rows, -1),
-            taken(arrays["bearer_shares"], rows, 0),
-            taken(arrays["bearer_links"], rows, 0),
+            take_or(arrays["bearers"], rows, -1),
+            take_or(arrays["bearer_shares"], rows, 0),
+            take_or(arrays["bearer_links"], rows, 0),
         )
 
     def is_given_name(self, hashes: Array) -> Array:
@@ -84,34 +111,52 @@ class EntityTypes:
     def is_honorific(self, hashes: Array) -> Array:
         return np.asarray(positions(self._arrays["honorifics"], hashes) >= 0)
 
-    def tells_of_person(self, words: Array) -> Array:
-        """For hashes from `words_beside`."""
-        bits = self._arrays["beside_people"]
-        return np.asarray(bits[(words >> 3) % len(bits)] << (words & 7) & 0b10000000 > 0)
+    def is_person_cue(self, words: Array) -> Array:
+        """Return whether each context word mostly stands beside people's names. `words` is from `words_beside`."""
+        bits = self._arrays["beside_people"]  # packed eight to a byte, the highest bit first
+        byte = bits[(words >> 3) % len(bits)]
+        bit = (byte << (words & 7)) & 0b10000000
+        return np.asarray(bit > 0)
 
-    def _lifts(self, name: str, hashes: Array) -> Array:
-        table = self._arrays[name].reshape(-1, CALENDAR)
-        return np.asarray(np.add.reduce(table.take(hashes % len(table), 0), 1, np.float32) / ODDS_STEPS)
+    def _summed_log_ratios(self, table_name: str, hashes: Array) -> Array:
+        """Look [spans, features] hashes up in a naive Bayes table, and return the sum over features: [spans, kinds]."""
+        table = self._arrays[table_name].reshape(-1, PREDICTED_KIND_COUNT)
+        by_feature = table.take(hashes % len(table), axis=0)
+        return np.asarray(np.add.reduce(by_feature, axis=1, dtype=np.float32) / ODDS_STEPS)
 
-    def lifts_beside(self, words: Array) -> Array:
-        """For rows from `words_beside`, the logarithm of how much likelier they make each kind."""
-        return self._lifts("kinds_beside", words[:, BEFORE : AFTER + 1 : AFTER])
+    def context_log_ratios(self, words: Array) -> Array:
+        """Return [spans, kinds]: the log of how much likelier the words just before and after a span make each kind.
 
-    def chances(self, inside: Array, lifts: Array | int, is_person: Array | bool) -> Array:
-        """The probability of each kind, for rows from `words_inside` and from `lifts_beside`."""
-        # A name's last word and its ending say much the same, as do its first and last if it has one. So each has half.
-        odds = np.exp(self._lifts("kinds_inside", inside) / 2 + lifts)
-        odds[is_person] = np.arange(CALENDAR) == PER
+        `words` is from `words_beside`.
+        """
+        adjacent_words = words[:, BEFORE : AFTER + 1 : AFTER]  # a view of just the columns BEFORE and AFTER
+        return self._summed_log_ratios("kinds_beside", adjacent_words)
+
+    def kind_probabilities(self, inside: Array, context_log_ratios: Array | int, is_person: Array | bool) -> Array:
+        """Return [spans, kinds]: the probability of each kind for each name, by naive Bayes with a uniform prior.
+
+        `inside` is from `words_inside`. `context_log_ratios` is from the method of that name, or is 0 to ignore the
+        context. The spans that `is_person` marks are certain to be PER.
+        """
+        # The features of a name are far from independent: its last word and its ending say much the same, and a name of
+        # one word has that word as both its first and its last. So each counts for half.
+        odds = np.exp(self._summed_log_ratios("kinds_inside", inside) / 2 + context_log_ratios)
+        odds[is_person] = np.arange(PREDICTED_KIND_COUNT) == PER  # one-hot
         return np.asarray(odds / np.add.reduce(odds, 1, keepdims=True))
 
 
-_UNTAUGHT = {"beside_people": np.zeros(1, np.uint8)} | dict.fromkeys(
-    ("kinds_inside", "kinds_beside"), np.zeros(CALENDAR, np.int8)
-)
-NO_TYPES = EntityTypes(defaultdict(lambda: np.empty(0, np.int64), _UNTAUGHT), {})
+# Hashed tables need at least one slot. These have one, which gives no evidence.
+_NEUTRAL_TABLES = {
+    "beside_people": np.zeros(1, np.uint8),
+    "kinds_inside": np.zeros(PREDICTED_KIND_COUNT, np.int8),
+    "kinds_beside": np.zeros(PREDICTED_KIND_COUNT, np.int8),
+}
+# A stand-in for types that are not fitted. Every other array of it is empty.
+NO_TYPES = EntityTypes(defaultdict(lambda: np.empty(0, np.int64), _NEUTRAL_TABLES), {})
 
 
 def open_types(folder: DataFolder, lang: str) -> EntityTypes | None:
+    """Return a language's types, or None if they are not fitted. They are cached until they are fitted again."""
     if not is_fitted(folder, lang, "types"):
         return None
     path = folder.annotator(lang, "types")
@@ -119,42 +164,55 @@ def open_types(folder: DataFolder, lang: str) -> EntityTypes | None:
 
 
 def with_types(folder: DataFolder, rows: pl.DataFrame) -> pl.DataFrame:
-    """Add `type` and `type_source` to rows of lang and page_id. They are null where types are not fitted."""
-    columns = [pl.repeat(None, len(rows), dtype=pl.String, eager=True).alias(name) for name in ("type", "type_source")]
+    """Add `type` and `type_source` to rows that have lang and page_id. They are null where types are not fitted."""
+    names = pl.repeat(None, len(rows), dtype=pl.String, eager=True).alias("type")
+    sources = pl.repeat(None, len(rows), dtype=pl.String, eager=True).alias("type_source")
     for lang in rows["lang"].drop_nulls().unique():
         if types := open_types(folder, lang):
             in_lang = (rows["lang"] == lang).arg_true()
-            for column, values in zip(columns, (types.names, types.sources), strict=True):
-                column.scatter(in_lang, values(rows["page_id"].gather(in_lang)))
-    return rows.with_columns(columns)
+            page_ids = rows["page_id"].gather(in_lang)
+            names.scatter(in_lang, types.names(page_ids))
+            sources.scatter(in_lang, types.sources(page_ids))
+    return rows.with_columns(names, sources)
 
 
 def types_by_qid(folder: DataFolder, qids: pl.Series) -> pl.Series:
-    """For items that a wiki may lack: the type that any language has, English first."""
+    """Return each QID's type from the first language that has the item, trying English first, or else null."""
     items = items_of(qids).to_numpy()
     kinds = np.full(len(qids), UNKNOWN)
-    for lang in sorted(folder.stores(), key=lambda code: code != "en") if items.any() else ():
+    if not items.any():
+        return names_of(kinds)
+    for lang in sorted(folder.stores(), key=lambda code: code != "en"):
         if types := open_types(folder, lang):
             kinds = np.where(kinds == UNKNOWN, types.of_items("kinds", items, UNKNOWN), kinds)
     return names_of(kinds)
 
 
 def chosen_types(
-    given: str | Sequence[str], own_names: OwnNames | None = None, is_open: bool = False
+    given: str | Sequence[str], own_names: OwnNames | None = None, accepts_any: bool = False
 ) -> tuple[str, ...]:
-    """From `per`, `PER,ORG` or a list. The user's own names may have types of their own."""
-    parts = (part.strip() for text in ([given] if isinstance(given, str) else given) for part in str(text).split(","))
+    """Parse a user's choice of types, such as "per", "PER,ORG" or a list, into distinct names in upper case.
+
+    A type must be a standard one or occur in the user's own dictionary, `own_names`, unless `accepts_any` is set.
+    """
+    values = [given] if isinstance(given, str) else given
+    parts = (part.strip() for value in values for part in str(value).split(","))
     chosen = tuple(dict.fromkeys(part.upper() for part in parts if part))
-    known = [*TYPES, *sorted(set(own_names.types.values()) - set(TYPES) if own_names else ()), NO_TYPE]
-    if not is_open and (unknown := [name for name in chosen if name not in map(str.upper, known)]):
-        raise MboeError(f"Unknown type {unknown[0][:60]!r}. Use {', '.join(known[:20])}.")
+    own_types = sorted(set(own_names.types.values()) - set(TYPES)) if own_names else []
+    known = [*TYPES, *own_types, NO_TYPE]
+    if not accepts_any:
+        unknown = [name for name in chosen if name not in map(str.upper, known)]
+        if unknown:
+            raise MboeError(f"Unknown type {unknown[0][:60]!r}. Use {', '.join(known[:20])}.")
     return chosen
 
 
 def of_types(rows: pl.DataFrame, chosen: tuple[str, ...]) -> pl.DataFrame:
+    """Keep the rows whose `type` is among the result of `chosen_types`, or all the rows if that is empty."""
     return rows.filter(pl.col("type").fill_null(NO_TYPE).str.to_uppercase().is_in(chosen)) if chosen else rows
 
 
 def without_types(folder: DataFolder, lang: str) -> NotFitted:
+    """Return the error to raise when a language needs types that are not fitted."""
     command = folder.command(f"fit types --lang {lang}")
     return NotFitted(f"The entities of '{lang}' have no types yet in {folder.root}. Run {command}.", command)

@@ -1,1 +1,1 @@
-"""Overlap on parallel documents, verdicts on a sample, and scores on gold links."""
+"""Evaluating linking: overlap on parallel documents, a person's judgements of a sample, and scores on gold links."""

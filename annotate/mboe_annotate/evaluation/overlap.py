@@ -1,4 +1,12 @@
-"""How many links each method makes in each language, and how many of the hub language's it finds again."""
+"""`mboe compare`: evaluating linking methods on a parallel corpus, with no gold links.
+
+This is the framework of Zhang et al., "A Comparative Evaluation of Cross-lingual Text Annotation Techniques". Every
+link is mapped to its article in one *hub* language. A good method gives a document and its translation into the hub
+language the same set of articles, so the measure is the overlap of those two sets.
+
+A `Corpus` has each document by language and id, and a document's translations share its id. `judging`, if given,
+collects links for a person to judge.
+"""
 
 from collections.abc import Sequence
 from typing import Any
@@ -22,29 +30,37 @@ COMPARISON = pl.Schema(
 
 
 def aligned_ids(corpus: Corpus, hub: str, langs: Sequence[str]) -> dict[str, list[str]]:
-    """For the hub and each language, the documents that both have."""
+    """Return, for each language, the ids of the documents that it shares with the hub. The hub comes first.
+
+    If `langs` is empty, every language of the corpus is taken.
+    """
     if missing := [lang for lang in (hub, *langs) if not corpus.get(lang)]:
         flag = "--hub" if missing[0] == hub else "--lang"
         raise MboeError(f"The corpus has no documents in '{missing[0]}'. Choose a {flag} among: {', '.join(corpus)}.")
-    ids = {lang: [name for name in corpus[hub] if name in corpus[lang]] for lang in (hub, *(langs or sorted(corpus)))}
+    ids = {}
+    for lang in (hub, *(langs or sorted(corpus))):
+        ids[lang] = [doc_id for doc_id in corpus[hub] if doc_id in corpus[lang]]
     if len(ids) == 1:
         warn(f"The only language is the hub, '{hub}', so links are counted and there is no overlap.")
-    for lang, names in ids.items():
-        if not names:
+    for lang, common_ids in ids.items():
+        if not common_ids:
             raise MboeError(
                 f"No document in '{lang}' has the id of one in '{hub}', so the corpus is not aligned: "
                 f"the first ids are {next(iter(corpus[lang]))!r} and {next(iter(corpus[hub]))!r}. "
                 "Give a document and its translations the same id."
             )
-        if alone := len(corpus[lang]) + len(corpus[hub]) - 2 * len(names):
-            warn(f"'{lang}': left out documents that are in only one of it and '{hub}': {alone:,}.")
+        if unpaired := len(corpus[lang]) + len(corpus[hub]) - 2 * len(common_ids):
+            warn(f"'{lang}': left out documents that are in only one of it and '{hub}': {unpaired:,}.")
     return ids
 
 
 def _link_sets(
     engine: Engine, corpus: Corpus, lang: str, ids: list[str], shared: tuple[str, ...], judging: Judging | None
 ) -> dict[str, frozenset[str]]:
-    """The articles of the hub that each document links to."""
+    """Link one language's documents, and return the hub titles that each links to, by the document's id.
+
+    If `shared` names any languages, only the entities that all of them have are linked.
+    """
     sets = dict.fromkeys(ids, frozenset[str]())
     with progress(f"{engine.linking.method}: {lang}", len(ids), "documents") as advance:
         for batch in in_batches(documents_of(corpus, lang, ids)):
@@ -52,48 +68,63 @@ def _link_sets(
             rows = rows.unique(["doc", "hub_title"], keep="first", maintain_order=True)
             if judging:
                 judging.offer(engine.linking.method, with_ids(rows.with_columns(excerpts(rows, batch)), batch))
-            sets |= {batch[at].id: frozenset(titles) for at, titles in rows.group_by("doc").agg("hub_title").rows()}
+            for doc, titles in rows.group_by("doc").agg("hub_title").rows():
+                sets[batch[doc].id] = frozenset(titles)
             advance(len(batch))
     return sets
 
 
-def overlap(linked: list[frozenset[str]], hub: list[frozenset[str]]) -> dict[str, Any]:
-    """`chance` is the overlap with the document half the corpus away, which a translation has to beat."""
-    links = sum(map(len, linked))
-    hub_links = sum(map(len, hub))
-    half = len(linked) // 2
-    common, by_chance = (
-        sum(len(a & b) for a, b in zip(linked, others, strict=True)) for others in (hub, hub[half:] + hub[:half])
-    )
+def _count_common(link_sets: list[frozenset[str]], other_sets: list[frozenset[str]]) -> int:
+    """Return the sum of the sizes of the intersections of corresponding sets."""
+    return sum(len(first & second) for first, second in zip(link_sets, other_sets, strict=True))
+
+
+def overlap(link_sets: list[frozenset[str]], hub_sets: list[frozenset[str]]) -> dict[str, Any]:
+    """Compare the articles that each document links to with those that its translation in the hub language links to.
+
+    `links`, `hub_links` and `common` are means over the documents. `overlap` is the percentage of the hub's links that
+    are found again. `chance` is the baseline for that: the overlap with the hub's document half the corpus away.
+    """
+    document_count = len(link_sets)
+    links = sum(map(len, link_sets))
+    hub_links = sum(map(len, hub_sets))
+    common = _count_common(link_sets, hub_sets)
+    half = document_count // 2
+    common_by_chance = _count_common(link_sets, hub_sets[half:] + hub_sets[:half])
     return {
-        "links": links / len(linked),
-        "hub_links": hub_links / len(linked),
-        "common": common / len(linked),
+        "links": links / document_count,
+        "hub_links": hub_links / document_count,
+        "common": common / document_count,
         "overlap": percent(common, hub_links),
         "jaccard": percent(common, links + hub_links - common),
-        "chance": percent(by_chance, hub_links) if half else None,
+        "chance": percent(common_by_chance, hub_links) if half else None,
     }
 
 
 def compare_method(
     engine: Engine, corpus: Corpus, ids: dict[str, list[str]], is_shared: bool, judging: Judging | None
 ) -> pl.DataFrame:
-    """A row of COMPARISON for each language of `ids`, whose first is the hub."""
+    """Return a row of COMPARISON for each language of `ids`, which is the result of `aligned_ids`.
+
+    With `is_shared`, each language and the hub link only the entities that both have. A language in which the method
+    cannot run gets only a `note` that says why.
+    """
     hub = next(iter(ids))
     rows = []
     refusals = {lang: engine.refusal(lang) for lang in ids}
     in_hub = {} if refusals[hub] else _link_sets(engine, corpus, hub, ids[hub], (), judging)
-    for lang, names in ids.items():
-        row: dict[str, Any] = {"method": engine.linking.method, "lang": lang, "documents": len(names)}
+    for lang, doc_ids in ids.items():
+        row: dict[str, Any] = {"method": engine.linking.method, "lang": lang, "documents": len(doc_ids)}
         if refusals[lang]:
             row["note"] = refusals[lang]
         elif lang == hub or refusals[hub]:
-            linked = in_hub or _link_sets(engine, corpus, lang, names, (), judging)
-            row["links"] = sum(map(len, linked.values())) / len(names)
+            # There is nothing to compare with, so the links are only counted. `in_hub` is empty if the hub cannot run.
+            link_sets = in_hub or _link_sets(engine, corpus, lang, doc_ids, (), judging)
+            row["links"] = sum(map(len, link_sets.values())) / len(doc_ids)
         else:
             shared = (hub, lang) if is_shared else ()
-            linked = _link_sets(engine, corpus, lang, names, shared, judging)
-            theirs = _link_sets(engine, corpus, hub, names, shared, None) if shared else in_hub
-            row |= overlap([linked[name] for name in names], [theirs[name] for name in names])
+            link_sets = _link_sets(engine, corpus, lang, doc_ids, shared, judging)
+            hub_sets = _link_sets(engine, corpus, hub, doc_ids, shared, None) if shared else in_hub
+            row |= overlap([link_sets[doc_id] for doc_id in doc_ids], [hub_sets[doc_id] for doc_id in doc_ids])
         rows.append(row)
     return pl.DataFrame(rows, COMPARISON)

@@ -1,4 +1,7 @@
-"""Figures 3, 4 and 5 of the paper on cross-lingual annotation."""
+"""Bar charts of the result of `mboe compare`, which has a row for each linking method and language.
+
+They are figures 3, 4 and 5 of Zhang et al., "A Comparative Evaluation of Cross-lingual Text Annotation Techniques".
+"""
 
 from pathlib import Path
 from typing import Any
@@ -8,6 +11,7 @@ from matplotlib.figure import Figure
 
 from mboe_core.results.pictures import save_picture
 
+# For each file, the columns that it plots, with the labels of their axes.
 _FIGURES = {
     "links.png": {"links": "Links in a document"},
     "overlap.png": {"common": "Links in common with the hub", "overlap": "Overlap, %"},
@@ -15,7 +19,8 @@ _FIGURES = {
 }
 
 
-def _bars(axes: Any, rows: pl.DataFrame, column: str, colours: dict[str, str]) -> None:
+def _draw_bars(axes: Any, rows: pl.DataFrame, column: str, colours: dict[str, str]) -> None:
+    """Draw a labelled bar for each language that has a value in `column`."""
     rows = rows.drop_nulls(column)
     bars = axes.bar(rows["lang"].to_list(), rows[column].to_list(), color=[colours[lang] for lang in rows["lang"]])
     axes.bar_label(bars, fmt="%.1f", fontsize=8)
@@ -24,20 +29,23 @@ def _bars(axes: Any, rows: pl.DataFrame, column: str, colours: dict[str, str]) -
 
 
 def write_plots(comparison: pl.DataFrame, folder: Path) -> None:
-    """Each figure has a panel for each method and measure, and a bar for each language."""
+    """Write each figure that has data to `folder`, with a panel for each method and measure, and a bar per language."""
     colours = {lang: f"C{number}" for number, lang in enumerate(comparison["lang"].unique(maintain_order=True))}
     for name, measures in _FIGURES.items():
-        first = next(iter(measures))
-        if first not in comparison.columns or not (methods := comparison.drop_nulls(first).partition_by("method")):
+        main_measure = next(iter(measures))
+        if main_measure not in comparison.columns:
             continue
-        width = max(3.2, 0.45 * max(map(len, methods)))
+        methods = comparison.drop_nulls(main_measure).partition_by("method")  # the rows of each method
+        if not methods:
+            continue
+        width = max(3.2, 0.45 * max(map(len, methods)))  # of a panel, in inches
         figure = Figure(figsize=(width * len(methods), 3 * len(measures)), dpi=120, layout="constrained")
         grid = figure.subplots(len(measures), len(methods), squeeze=False)
         for panels, (column, label) in zip(grid, measures.items(), strict=True):
             panels[0].set_ylabel(label)
             for axes, rows in zip(panels, methods, strict=True):
-                _bars(axes, rows, column, colours)
-                axes.set_title(f"CL-{rows['method'][0].upper()}")
+                _draw_bars(axes, rows, column, colours)
+                axes.set_title(f"CL-{rows['method'][0].upper()}")  # "cross-lingual", as the paper names them
                 if label.endswith("%"):
-                    axes.set_ylim(0, 108)
+                    axes.set_ylim(0, 108)  # with space for the label of a bar at 100
         save_picture(figure, folder / name)

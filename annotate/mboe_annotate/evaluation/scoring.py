@@ -1,4 +1,12 @@
-"""Precision and recall on gold links, by ELEVANT's rules for when unknown entities are ignored."""
+"""`mboe score`: the precision and recall of linkers on gold links.
+
+The rules are those of ELEVANT, an evaluation tool for entity linking, in its mode that ignores unknown entities. A link
+is correct if it has a gold label's exact span and QID. Labels form trees: a label's children are another correct way to
+annotate its span, as "Paris" and "Texas" are for "Paris, Texas". Each tree counts once.
+
+`in_scope` is the set of QIDs that are scored: all of them, or only those that a language's dictionary holds. `Links`
+has, for each document's position, the QID that each span is linked to.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Container, Mapping, Sequence
@@ -21,79 +29,97 @@ COUNTS = ("gold", "correct", "missed", "spurious", "wrong_entity")
 
 
 def _is_required(label: Label) -> bool:
+    """Return whether a linker must find this label: it, or one of its descendants, has a QID and is not optional."""
     return (label.qid is not None and not label.is_optional) or any(map(_is_required, label.children))
 
 
-def _holds(label: Label, test: Callable[[Label], bool]) -> bool:
-    """Whether the test holds of a label, or of all of its required children."""
+def _is_satisfied(label: Label, test: Callable[[Label], bool]) -> bool:
+    """Return whether a label passes `test`, or else has required children that are all satisfied in the same way."""
     required = list(filter(_is_required, label.children))
-    return test(label) or (bool(required) and all(_holds(child, test) for child in required))
+    return test(label) or (bool(required) and all(_is_satisfied(child, test) for child in required))
 
 
-def judge(gold: Gold, links: Mapping[Span, str], held: Container[str]) -> Counter[str]:
-    """COUNTS for one document. A label whose entity is not `held` is left out, and so is any link on its span.
-    A link to such an entity counts only on the span of one that is held.
+def judge(gold: Gold, links: Mapping[Span, str], in_scope: Container[str]) -> Counter[str]:
+    """Return the COUNTS of one document.
 
-    `missed` and `spurious` are the errors of detection, and `wrong_entity` those of disambiguation.
+    `missed` and `spurious` are the errors of detection, and `wrong_entity` those of disambiguation. A label whose
+    entity is out of scope is ignored, and so is any link on its span. A link to such an entity is an error only on the
+    span of a label that is in scope.
     """
-    at_span = defaultdict(list)
+    labels_by_span = defaultdict(list)
     for root in gold.labels:
-        for label in root.family():
-            at_span[label.span].append(label)
+        for label in root.subtree():
+            labels_by_span[label.span].append(label)
+
+    # First the wrong links.
     counts: Counter[str] = Counter()
-    confused = set()
+    wrongly_linked_spans = set()
     for span, qid in links.items():
-        wanted = [label.qid for label in at_span[span] if label.qid]
-        if span[0] < gold.span[0] or span[1] > gold.span[1] or qid in wanted:
+        gold_qids = [label.qid for label in labels_by_span[span] if label.qid]
+        is_outside_scored_text = span[0] < gold.span[0] or span[1] > gold.span[1]
+        is_on_skipped_label = span in gold.unscored and not labels_by_span[span]
+        if is_outside_scored_text or is_on_skipped_label or qid in gold_qids:
             continue
-        if span in gold.unscored and not at_span[span]:
-            continue
-        if not wanted and qid in held:
+        if not gold_qids and qid in in_scope:
             counts["spurious"] += 1
-        elif any(other in held for other in wanted):
+        elif any(gold_qid in in_scope for gold_qid in gold_qids):
             counts["wrong_entity"] += 1
-            confused.add(span)
+            wrongly_linked_spans.add(span)
+
+    def is_in_scope(label: Label) -> bool:
+        return label.qid is not None and label.qid in in_scope
+
+    def is_linked(label: Label) -> bool:
+        return label.qid is not None and links.get(label.span) == label.qid
+
+    # Then the gold trees, each of which is correct, missed, or already counted as a wrong entity.
     for root in gold.labels:
-        if _is_required(root) and _holds(root, lambda label: label.qid is not None and label.qid in held):
+        if _is_required(root) and _is_satisfied(root, is_in_scope):
             counts["gold"] += 1
-            if _holds(root, lambda label: label.qid is not None and links.get(label.span) == label.qid):
+            if _is_satisfied(root, is_linked):
                 counts["correct"] += 1
-            elif not any(label.span in confused for label in root.family()):
+            elif not any(label.span in wrongly_linked_spans for label in root.subtree()):
                 counts["missed"] += 1
     return counts
 
 
 def links_of(rows: pl.DataFrame) -> Links:
+    """Convert rows of doc, start, stop and qid to `Links`, leaving out the rows that have no QID."""
     links: Links = defaultdict(dict)
     for doc, start, stop, qid in rows.drop_nulls("qid").select("doc", "start", "stop", "qid").iter_rows():
         links[doc][start, stop] = qid
     return links
 
 
-def score_row(documents: Sequence[Gold], links: Links, held: Container[str]) -> dict[str, Any]:
-    counts = sum((judge(gold, links.get(at, {}), held) for at, gold in enumerate(documents)), Counter[str]())
-    made = counts["correct"] + counts["spurious"] + counts["wrong_entity"]
-    return percentages(counts["correct"], made, counts["gold"]) | {name: counts[name] for name in COUNTS}
+def score_row(documents: Sequence[Gold], links: Links, in_scope: Container[str]) -> dict[str, Any]:
+    """Return one linker's micro-averaged precision, recall and F1, and its COUNTS, over all the documents."""
+    counts = sum((judge(gold, links.get(doc, {}), in_scope) for doc, gold in enumerate(documents)), Counter[str]())
+    predicted = counts["correct"] + counts["spurious"] + counts["wrong_entity"]
+    return percentages(counts["correct"], predicted, counts["gold"]) | {name: counts[name] for name in COUNTS}
 
 
 def score_systems(documents: Sequence[Gold], systems: Mapping[str, Links], items: Array | None) -> pl.DataFrame:
-    """A row for each system on all the gold entities, and one on the `items` that a dictionary holds."""
-    qids = {label.qid for gold in documents for root in gold.labels for label in root.family() if label.qid}
+    """Return a row of scores for each system in each scope.
+
+    The scope "all" has every entity. If `items` gives the QID numbers that a dictionary holds, the scope "held" has
+    only those.
+    """
+    qids = {label.qid for gold in documents for root in gold.labels for label in root.subtree() if label.qid}
     qids |= {qid for links in systems.values() for found in links.values() for qid in found.values()}
     scopes = {"all": qids}
     if items is not None:
         scopes["held"] = {f"Q{item}" for item in np.intersect1d(items, [item_of(qid) for qid in qids if is_qid(qid)])}
-        # The ids of a user's own names are held by those names.
+        # An id that is not a QID comes from the user's own dictionary (`--names`), and so counts as held.
         scopes["held"] |= {qid for qid in qids if not is_qid(qid)}
     return pl.DataFrame(
-        {"entities": scope, "system": system, **score_row(documents, links, held)}
-        for scope, held in scopes.items()
+        {"entities": scope, "system": system, **score_row(documents, links, in_scope)}
+        for scope, in_scope in scopes.items()
         for system, links in systems.items()
     )
 
 
 def score_method(engine: Engine, lang: str, documents: Sequence[Gold]) -> pl.DataFrame:
-    """Beside the baseline."""
+    """Score the engine's method beside a baseline, which links each mention to its most common sense."""
     texts = [gold.text for gold in documents]
     systems = {engine.linking.method: links_of(engine.annotate([Document("", text, lang) for text in texts]))}
     try:

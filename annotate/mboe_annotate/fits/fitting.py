@@ -1,4 +1,12 @@
-"""The one driver of fits. A method's fitter says what identifies its fit and writes it, and the rest happens here."""
+"""The driver of `mboe fit`, which learns a method's model for one language and saves it as a *fit*.
+
+`fit` calls the method's *fitter* (see `methods.py`) with a `Job`. The fitter computes the fit's *identity*, a hash of
+all that the result depends on, and gives `Job.save` a function that writes the arrays. `Job.save` skips a fit that is
+already done, takes the lock, keeps finished stages for a later run, and switches the new fit in.
+
+A *draft* is a fit's folder while it is being written. A *store* is a language's compiled dictionary, which `Lexicon`
+opens. A *pack* is a language's files as `mboe pack` shares them, which may include fits.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -21,13 +29,14 @@ from mboe_core.tables.catalog import STORE_FILE, mend_catalog
 from mboe_dictionaries.lexicon import Lexicon, open_lexicon
 
 Manifest = dict[str, Any]
-Rows = list[dict[str, Any]]
+Rows = list[dict[str, Any]]  # the table that `mboe fit` prints
+# The fields of FitOptions that only some methods take, as an error names them.
 _FLAGS = {"files": "A file", "pool": "--pool", "test": "--test", "algorithm": "--algorithm"}
 
 
 @dataclass(frozen=True)
 class Job:
-    """One fit in one language."""
+    """The task of making one fit in one language."""
 
     folder: DataFolder
     fit: Fit
@@ -39,7 +48,10 @@ class Job:
         return self.folder.annotator(self.lang, self.fit.name)
 
     def earlier(self) -> Manifest:
-        """That of the fit that is there. It is empty if there is none, or if it is unreadable and may be replaced."""
+        """Return the manifest of the existing fit, or {} if there is none or it is unreadable and may be replaced.
+
+        A fit that a newer version of mboe wrote may only be replaced with `--force`.
+        """
         try:
             return manifest_of(self.folder, self.lang, self.fit.name)
         except MboeError as error:
@@ -48,63 +60,76 @@ class Job:
             return {}
 
     def is_done(self, identity: str) -> bool:
+        """Return whether a complete fit with this identity is already saved, and `--force` was not given."""
         if self.options.force or self.earlier().get("identity") != identity:
             return False
         return kind_of(self.fit.name).is_whole(self.path)
 
     def needs(self, name: str, lang: str) -> Manifest:
-        """Bring another fit up to date first. One that came with its language in a pack is."""
+        """Bring the fit `name` in `lang` up to date, and return its manifest. A fit from a pack is used as it is."""
         if not is_from_pack(self.folder, lang, name):
             fit(self.folder, name, lang, FitOptions(resources=self.options.resources))
         return manifest_of(self.folder, lang, name)
 
     def save(self, identity: str, write: Callable[[Draft, Stages], Manifest]) -> Manifest:
-        """Unless a whole fit has this identity, have `write` fill a draft and return the fields of its manifest."""
+        """Make and save the fit, unless one with this identity is already saved. Return its manifest.
+
+        `write` adds the arrays to the draft, and returns the method's own fields of the manifest.
+        """
         if self.is_done(identity):
             if not self.fit.is_shared:
                 say(f"{self.path} is already fitted, on the same data with the same settings.")
             return self.earlier()
         kind = kind_of(self.fit.name)
-        home = self.path.with_name(f".{self.fit.name}")
-        with self._alone(home):
+        work_folder = self.path.with_name(f".{self.fit.name}")
+        with self._holding_lock(work_folder):
             # A process that this one waited for may have done the work.
             if self.is_done(identity):
                 return self.earlier()
             with (
                 kind.writing(self.path) as draft,
-                in_stages(self.folder, self.lang, home / fingerprint(identity, kind.version)) as stages,
+                in_stages(self.folder, self.lang, work_folder / fingerprint(identity, kind.version)) as stages,
             ):
                 manifest = draft.finish({"lang": self.lang, "identity": identity} | write(draft, stages))
         say(f"Saved {self.path}.")
         return manifest
 
     @contextmanager
-    def _alone(self, home: Path) -> Iterator[None]:
+    def _holding_lock(self, work_folder: Path) -> Iterator[None]:
+        """Lock the fit's work folder. If another process holds the lock, fail, or wait if other fits need this one."""
         busy = f"Another process is fitting {self.fit.name} for '{self.lang}' in {self.folder.root}."
         with writing_to(self.folder.root), ExitStack() as stack:
             try:
-                stack.enter_context(locked(home, f"{busy} Wait for it to end."))
+                stack.enter_context(locked(work_folder, f"{busy} Wait for it to end."))
             except MboeError:
                 if not self.fit.is_shared:
                     raise
                 say(f"{busy} Waiting for it.")
-                stack.enter_context(locked(home))
+                stack.enter_context(locked(work_folder))
             yield
 
     def lexicon(self, lang: str) -> Lexicon:
-        """That of a language whose tables are there to learn from."""
-        self.folder.tables(lang)
+        """Open a language's lexicon, after checking that the language has tables to learn from."""
+        self.folder.tables(lang)  # raises an error if there are none
         return open_lexicon(self.folder, lang)
 
 
-def wiki_identity(rules: int, lexicons: Sequence[Lexicon]) -> str:
-    """`rules` goes up when a method would learn something else from the same wiki. Only pooling reads the QIDs."""
+def wiki_identity(rules_version: int, lexicons: Sequence[Lexicon]) -> str:
+    """Return the identity of a fit that learns from these wikis: a hash of their dumps and build settings.
+
+    `rules_version` goes up whenever the method changes what it would learn from the same wiki. The QIDs count only
+    when several wikis are pooled, since a fit on one wiki does not read them.
+    """
     items = [lexicon.item_checksum() for lexicon in lexicons] if len(lexicons) > 1 else []
-    return fingerprint(rules, [lexicon.origin for lexicon in lexicons], items)
+    return fingerprint(rules_version, [lexicon.origin for lexicon in lexicons], items)
 
 
 def keep_store(wiki: Wiki, draft: Draft) -> Lexicon:
-    """For a fit whose arrays follow the numbering of a store. `open_fitted` then has that store too."""
+    """Hard-link the wiki's store into the draft, and return its lexicon.
+
+    This is for a fit whose arrays are indexed by the store's numbers for phrases or entities, which a rebuild changes.
+    `open_fitted` opens the fit together with that store.
+    """
     share(wiki.path / STORE_FILE, draft.path / STORE_FILE)
     lexicon = Lexicon(wiki.path / STORE_FILE)
     draft.manifest |= lexicon.source
@@ -112,16 +137,19 @@ def keep_store(wiki: Wiki, draft: Draft) -> Lexicon:
 
 
 def fit(folder: DataFolder, name: str, lang: str, options: FitOptions) -> Rows:
-    """Fit a method, or find it already fitted. Return its scores, or else its size."""
-    method, saved = methods.to_fit(name)
+    """Fit the method `name`, unless it is already fitted. Return its scores, or if it has none, its size."""
+    method, fit_entry = methods.to_fit(name)
     for option, flag in _FLAGS.items():
         if getattr(options, option) and option not in method.options:
-            takers = " or ".join(methods.names_taking(option))
-            raise MboeError(f"{flag} goes with {takers}, and the method is {name}. Leave it out.")
+            suitable = " or ".join(methods.names_taking(option))
+            raise MboeError(f"{flag} goes with {suitable}, and the method is {name}. Leave it out.")
     mend_catalog(folder)
-    if is_from_pack(folder, lang, saved.name) and not options.force and not options.pool:
-        say(f"{folder.annotator(lang, saved.name)} came fitted in its pack. --force fits it again, from the tables.")
-        manifest = manifest_of(folder, lang, saved.name)
+    if is_from_pack(folder, lang, fit_entry.name) and not options.force and not options.pool:
+        say(
+            f"{folder.annotator(lang, fit_entry.name)} came fitted in its pack. --force fits it again, from the tables."
+        )
+        manifest = manifest_of(folder, lang, fit_entry.name)
         return list(manifest.get("scores") or manifest["summary"])
-    rows: Rows = resolve_name(saved.fitter)(Job(folder, saved, lang, options))
+    fitter = resolve_name(fit_entry.fitter)
+    rows: Rows = fitter(Job(folder, fit_entry, lang, options))
     return rows

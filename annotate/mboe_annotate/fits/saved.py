@@ -1,7 +1,10 @@
-"""Opening what `mboe fit` saves, in `annotators/LANG/NAME`.
+"""Opening a *fit*: the manifest and arrays that `mboe fit` saves for a method, in `annotators/LANG/NAME`.
 
-A fit whose arrays follow one store's numbering keeps a hard link to it. It goes on working after a rebuild,
-and takes its QIDs from any later store of the same dump.
+A *store* is a language's compiled dictionary, which `Lexicon` opens. A fit whose arrays are indexed by a store's
+numbering keeps a hard link to that store. So the fit goes on working after a rebuild, and it takes its QIDs from any
+later store of the same dump.
+
+A language is *pulled* if it was installed from a *pack*, an archive that someone else built, which may include fits.
 """
 
 from dataclasses import dataclass
@@ -18,7 +21,10 @@ from mboe_dictionaries.lexicon import Lexicon, open_lexicon
 
 
 class NotFitted(MboeError):
-    """A comparison goes on without the method, where any other command stops."""
+    """A method has not been fitted for a language. `command` is the command that fits it.
+
+    `mboe compare` catches this error and goes on without the method.
+    """
 
     def __init__(self, message: str, command: str = "") -> None:
         super().__init__(message)
@@ -26,6 +32,7 @@ class NotFitted(MboeError):
 
 
 def kind_of(name: str) -> Kind:
+    """Return the saved format of the fit called `name`, through which its folder is read, written and checked."""
     _, fit = methods.to_fit(name)
     return Kind(fit.kind, fit.version)
 
@@ -35,21 +42,24 @@ def is_fitted(folder: DataFolder, lang: str, name: str) -> bool:
 
 
 def manifest_of(folder: DataFolder, lang: str, name: str) -> dict[str, Any]:
-    """It is empty if the method has not been fitted."""
+    """Return a fit's manifest, or {} if the method has not been fitted."""
     return kind_of(name).read(folder.annotator(lang, name)) if is_fitted(folder, lang, name) else {}
 
 
 def is_from_pack(folder: DataFolder, lang: str, name: str) -> bool:
+    """Return whether a fit came in the pack that its language was pulled from."""
     return folder.is_pulled(lang) and "pulled" in manifest_of(folder, lang, name)
 
 
 def how_to_mend(folder: DataFolder, lang: str, name: str) -> str:
+    """Return a sentence that tells the user how to replace a damaged fit."""
     if folder.is_pulled(lang) and not folder.has_tables(lang):
         return f"Run {folder.command('pull PACK')} again."
     return f"Copy it again, or run {folder.command(f'fit {name} --lang {lang} --force')}."
 
 
 def open_saved(folder: DataFolder, lang: str, name: str) -> Artifact:
+    """Open a fit's manifest and arrays. If it is missing, raise an error that gives the command to run."""
     if not is_fitted(folder, lang, name):
         if not folder.store(lang).exists():
             raise folder.not_built(lang, "build")
@@ -60,18 +70,24 @@ def open_saved(folder: DataFolder, lang: str, name: str) -> Artifact:
 
 @dataclass(frozen=True)
 class Fitted(Artifact):
+    """A fit, with the lexicon whose numbering its arrays follow."""
+
     lexicon: Lexicon
-    is_current: bool  # whether the language's store is of the dump that it was fitted on
+    is_current: bool  # whether the language's current store has the dump and settings that the fit was made from
 
 
 def open_fitted(folder: DataFolder, lang: str, name: str) -> Fitted:
-    """A fit with the store that it has kept."""
+    """Open a fit together with the store that it keeps, and warn if the language has since been built from other data.
+
+    The result is cached until the fit or the language's current store is replaced.
+    """
     saved = open_saved(folder, lang, name)
 
     def with_store() -> Fitted:
         lexicon = Lexicon(saved.path / STORE_FILE)
         current = open_lexicon(folder, lang) if folder.store(lang).exists() else lexicon
-        if is_current := current.origin == lexicon.origin:
+        is_current = current.origin == lexicon.origin
+        if is_current:
             lexicon = lexicon.with_items_from(current)
         return Fitted(saved.path, saved.manifest, saved.arrays, lexicon, is_current)
 

@@ -1,4 +1,14 @@
-"""The folder that a fit works in. It holds on to the builds, and keeps each finished stage for the next run."""
+"""The work folder of a running `mboe fit`, which lets a stopped fit resume and survive a rebuild of its wiki.
+
+A *build* is the tables and the store (the compiled dictionary) that `mboe build` makes from a wiki's dump. A *stage* is
+a step of the fit that writes a folder. The layout is:
+
+    .NAME/                  locked by the process that is fitting NAME
+        FINGERPRINT/        the `root`, named after the fit's inputs and format
+            builds/LANG/    hard links to the files of a build
+            STAGE/          a finished stage
+            .anything       scratch files, or a stage that is being written
+"""
 
 import shutil
 import uuid
@@ -20,15 +30,15 @@ from mboe_core.saving.open_files import through_link
 from mboe_core.tables.catalog import BUILD, STORE_FILE
 from mboe_core.tables.row_groups import ByPage, RowGroup, row_groups, table_batches
 
-_TABLES = ("pages", "texts", "links", "mention_entity", "categories", "infoboxes")
-_LINKS = pa.schema(
+_PINNED_TABLES = ("pages", "texts", "links", "mention_entity", "categories", "infoboxes")
+_LINK_COLUMNS = pa.schema(
     {"source_id": pa.int64(), "anchor": pa.large_string()} | dict.fromkeys(("target_id", "start", "stop"), pa.int64())
 )
 
 
 @dataclass(frozen=True)
 class Wiki:
-    """A build's manifest, tables and store, under names that a rebuild does not remove."""
+    """A pinned build: its manifest, and hard links to its tables and store, which a rebuild does not remove."""
 
     path: Path
     manifest: dict[str, Any]
@@ -38,7 +48,9 @@ class Wiki:
         return self.path / "tables"
 
     def texts(self) -> list[RowGroup]:
-        if not (groups := row_groups(self.tables / "texts")) or not self.manifest["totals"]["candidates"]:
+        """Return the Parquet row groups of the articles' text, or raise an error if there is nothing to fit on."""
+        groups = row_groups(self.tables / "texts")
+        if not groups or not self.manifest["totals"]["candidates"]:
             raise MboeError(
                 f"The build of '{self.manifest['lang']}' has no articles with prose to fit on. "
                 "Build it from a pages-articles dump."
@@ -47,44 +59,55 @@ class Wiki:
 
 
 def with_links(
-    tables: Path, groups: list[RowGroup], more: Sequence[str] = ()
+    tables: Path, groups: list[RowGroup], extra_columns: Sequence[str] = ()
 ) -> Iterator[tuple[float, pa.Table, pa.Table]]:
-    """The size, the texts and the links of a few articles at a time. Pages with no prose have their links there too.
+    """Yield a wiki's articles a few at a time, as (their bytes, for a progress bar; their texts; their links).
 
-    `more` names other columns of text that the links are to have.
+    Both tables are in order of page id. A page with no prose has no text, but its links are yielded too.
+    `extra_columns` names more string columns to read from the table of links.
     """
-    schema = pa.schema([*_LINKS, *(pa.field(name, pa.large_string()) for name in more)])
+    schema = pa.schema([*_LINK_COLUMNS, *(pa.field(name, pa.large_string()) for name in extra_columns)])
     links = ByPage(table_batches(tables / "links", schema.names), schema)
     for group in groups:
         for texts in slices(group.read()):
-            yield group.size * len(texts) / group.rows, texts, links.through(texts["page_id"][-1].as_py())
+            size = group.size * len(texts) / group.rows
+            last_page_id = texts["page_id"][-1].as_py()
+            yield size, texts, links.through(last_page_id)
+    # The links of the pages that come after the last text.
     yield 0, texts[:0], links.through(np.inf)
 
 
 @dataclass(frozen=True)
 class Stages:
+    """The work folder, `root`, of one fit in the language `lang`."""
+
     folder: DataFolder
     lang: str
     root: Path
 
     def pin(self, lang: str) -> Wiki:
+        """Hard-link a language's current build into the work folder, unless an earlier run did, and return it."""
         path = self.root / "builds" / lang
 
-        def hold(build: Path) -> None:
+        def link_files(build: Path) -> None:
             with replacing(path) as draft:
-                tables = [name for name in BUILD.read(build)["sizes"] if Path(name).parent.name in _TABLES]
+                tables = [name for name in BUILD.read(build)["sizes"] if Path(name).parent.name in _PINNED_TABLES]
                 for name in (*tables, STORE_FILE, MANIFEST):
                     share(build / name, draft / name)
 
         if not path.exists():
             try:
-                through_link(self.folder.current(lang), hold, FileNotFoundError)
+                # `current` is a symbolic link. If a rebuild switches it meanwhile, this tries the new build.
+                through_link(self.folder.current(lang), link_files, FileNotFoundError)
             except FileNotFoundError as error:
                 raise MboeError(f"{error.filename} is missing. Run {self.folder.command(f'build {lang}')}.") from error
         return Wiki(path, BUILD.read(path))
 
     def run(self, name: str, make: Callable[[Path], None]) -> Path:
-        """The folder that `make` fills, now or in an earlier run. Nothing may change it afterwards."""
+        """Have `make` fill the folder of the stage `name`, unless an earlier run did, and return that folder.
+
+        A later run may reuse the folder, so nothing may change it afterwards.
+        """
         path = self.root / name
         if path.exists():
             say(f"{self.lang}: keeping the {name} from the run that was stopped.")
@@ -96,6 +119,7 @@ class Stages:
 
     @contextmanager
     def scratch(self) -> Iterator[Path]:
+        """Yield an empty folder that is removed afterwards."""
         path = self.root / ".scratch"
         path.mkdir()
         try:
@@ -104,9 +128,10 @@ class Stages:
             remove(path)
 
     def check_space(self, needed: int) -> None:
-        """Refuse to start if the disk cannot take the fit, less the stages that it has already."""
+        """Raise an error if the disk lacks `needed` bytes, less those that finished stages already take."""
         needed -= sum(path.stat().st_size for path in self.root.glob("*/*") if path.is_file())
-        if needed > (free := shutil.disk_usage(self.root).free):
+        free = shutil.disk_usage(self.root).free
+        if needed > free:
             raise MboeError(
                 f"This fit needs about {needed / 1e9:,.1f} GB, and the disk that holds {self.folder.root} has "
                 f"{free / 1e9:,.1f} GB free. Free some space, then run the same command again."
@@ -114,24 +139,28 @@ class Stages:
 
 
 def _discard(path: Path) -> None:
-    """It is renamed first, so that a kill cannot leave half a stage that looks finished."""
+    """Delete a work folder. It is renamed first, so that a kill cannot leave half a stage that looks finished."""
     remove(path.rename(path.with_name(uuid.uuid4().hex)))
 
 
 @contextmanager
 def in_stages(folder: DataFolder, lang: str, root: Path) -> Iterator[Stages]:
-    """Call this with the lock on the root's parent. If the block fails, its finished stages stay. Other fits' go."""
-    home = root.parent
+    """Yield the work folder `root`, and delete it once the fit succeeds. The caller must hold the lock on its parent.
+
+    If the fit fails, its finished stages stay for the next run. Those of a fit on other inputs are deleted.
+    """
     root.mkdir(exist_ok=True)
-    for stale in (*home.glob("[!.]*"), *root.glob(".*"), *root.glob("builds/.*")):
-        if stale.parent != home:
-            remove(stale)
-        elif stale != root:
-            _discard(stale)
+    other_roots = [path for path in root.parent.glob("[!.]*") if path != root]
+    unfinished = [*root.glob(".*"), *root.glob("builds/.*")]
+    for path in other_roots:
+        _discard(path)
+    for path in unfinished:
+        remove(path)
     try:
         yield Stages(folder, lang, root)
     except BaseException:
-        if all(path.name == "builds" for path in root.iterdir()):
+        has_no_stage = all(path.name == "builds" for path in root.iterdir())
+        if has_no_stage:
             _discard(root)
         raise
     _discard(root)

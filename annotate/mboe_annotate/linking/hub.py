@@ -1,4 +1,7 @@
-"""An entity's title and address in the hub language."""
+"""Giving linked entities their titles and URLs in the hub language.
+
+The *hub* is the language, such as English, whose titles are shown for entities that are found in other languages.
+"""
 
 from urllib.parse import quote
 
@@ -13,10 +16,12 @@ from mboe_dictionaries.entities.translations import knows_titles_in, titles_of
 
 
 def page_url(lang: str, title: str) -> str:
+    """Return the URL of a Wikipedia article."""
     return f"https://{quote(lang, safe='')}.wikipedia.org/wiki/{quote(title.replace(' ', '_'), safe='/:(),')}"
 
 
 def check_hub(folder: DataFolder, hub: str) -> None:
+    """Raise an error if the data folder has no source of titles in the hub language."""
     if not knows_titles_in(folder, hub):
         raise MboeError(
             f"No titles in the hub language '{hub}' are known in {folder.root}. "
@@ -25,26 +30,33 @@ def check_hub(folder: DataFolder, hub: str) -> None:
 
 
 def _hub_titles(folder: DataFolder, pages: pl.DataFrame, hub: str) -> list[str | None]:
-    """For pages of one language: by the item, else by the page's language link."""
-    if (lang := pages["lang"][0]) == hub:
+    """Return each page's title in the hub language, or None. `pages` has lang, qid and title, all of one language.
+
+    The title comes from the page's Wikidata item, or failing that from the page's own interlanguage link.
+    """
+    lang = pages["lang"][0]
+    if lang == hub:
         return pages["title"].to_list()
-    titles = dict(titles_of(folder, items_of(pages["qid"]).to_numpy(), hub)["at", "title"].rows())
+    from_items = titles_of(folder, items_of(pages["qid"]).to_numpy(), hub)
+    titles = dict(from_items["at", "title"].rows())  # `at` is the position in `pages`
     if len(titles) < len(pages) and folder.is_built(lang):
         index = open_index(folder, lang)
-        rows = index.by_title(pages["title"])
-        found = np.flatnonzero(rows >= 0)
-        titles = {int(found[at]): title for at, _, title in index.langlinks(rows[found], hub).rows()} | titles
-    return [titles.get(at) for at in range(len(pages))]
+        index_rows = index.by_title(pages["title"])  # -1 for a title that the index lacks
+        indexed_pages = np.flatnonzero(index_rows >= 0)
+        langlinks = index.langlinks(index_rows[indexed_pages], hub)
+        from_langlinks = {int(indexed_pages[position]): title for position, _, title in langlinks.rows()}
+        titles = from_langlinks | titles
+    return [titles.get(position) for position in range(len(pages))]
 
 
 def with_hub(folder: DataFolder, rows: pl.DataFrame, hub: str) -> pl.DataFrame:
-    """Add `hub_title` and `hub_url` to rows of lang, qid and title."""
+    """Add `hub_title` and `hub_url` to rows that have lang, qid and title. Both are null if the hub has no page."""
     pages = rows.select("lang", "qid", "title").drop_nulls("title").unique(["lang", "title"])
-    found = [
-        (*page, title, page_url(hub, title))
-        for part in pages.partition_by("lang")
-        for page, title in zip(part["lang", "title"].rows(), _hub_titles(folder, part, hub), strict=True)
-        if title
-    ]
+    found = []
+    for in_language in pages.partition_by("lang"):
+        hub_titles = _hub_titles(folder, in_language, hub)
+        for (lang, title), hub_title in zip(in_language["lang", "title"].rows(), hub_titles, strict=True):
+            if hub_title:
+                found.append((lang, title, hub_title, page_url(hub, hub_title)))
     titles = pl.DataFrame(found, dict.fromkeys(("lang", "title", "hub_title", "hub_url"), pl.String), orient="row")
     return rows.join(titles, ["lang", "title"], "left", maintain_order="left")

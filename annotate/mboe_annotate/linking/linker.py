@@ -1,6 +1,10 @@
-"""Why a mention is linked, or is not.
+"""The interface that every linking method implements, and the records that the methods share.
 
-What the methods have in common.
+A `Linker` turns texts into rows of LINKS. Methods that revise their links one at a time hold them as `Link` records
+until the end. With `--explain`, each row also has the columns of EXPLANATIONS.
+
+The *lexicon* is a language's dictionary of phrases and entities, which numbers its entities from 0. *Own names* are the
+entries of a user's own dictionary (`--names`), whose entities need not be in the lexicon.
 """
 
 from abc import ABC, abstractmethod
@@ -16,6 +20,7 @@ from mboe_core.arrays import Array
 from mboe_core.native.frames import frame, texts_of
 from mboe_dictionaries.finding import NameFinder
 
+# One of a mention's candidate entities, as `--explain` lists it.
 CANDIDATE = {
     "qid": pl.String,
     "title": pl.String,
@@ -28,6 +33,8 @@ EXPLANATIONS["candidates"] = pl.List(pl.Struct(CANDIDATE))
 
 
 class Reason(StrEnum):
+    """Why a mention is linked (the first group) or is not (the second), in the words that `--explain` prints."""
+
     CONFIDENT = "its confidence reaches the threshold"
     SHORT_FORM = "it stands for a fuller name in the document"
     KNOWN_BY_IT = "it is short for this person's name, and the document has no other bearer"
@@ -51,63 +58,78 @@ LINKS = pl.Schema(
 
 
 class Link(NamedTuple):
+    """A linked span of one text, in characters."""
+
     start: int
     stop: int
     entity: int  # its number in the lexicon; NO_ENTITY for a name that has no page
     type: str | None
     confidence: float
     reason: Reason = Reason.CONFIDENT
-    own: int = NO_ENTITY  # in the place of the entity, its position among the user's own names
+    own: int = NO_ENTITY  # for an own name, its row among the own names; `entity` is then NO_ENTITY
 
     @property
     def is_unlinked(self) -> bool:
+        """Whether this is a NIL mention: a name that has neither a page nor an own name."""
         return self.entity == self.own == NO_ENTITY
 
 
 class Linker(ABC):
-    """One method in one language. Threads may share it."""
+    """One linking method in one language. Threads may share it."""
 
     def __init__(self, finder: NameFinder) -> None:
         self.finder = finder
         self.lexicon = finder.lexicon
 
     def items(self) -> Array:
-        """The QID numbers of the entities that it can link."""
+        """Return the QID numbers of the entities that this linker can link, with 0 for a page that has no QID."""
         return self.lexicon.items
 
     @abstractmethod
     def link(self, texts: pa.Array, threshold: float | None, allowed: Array | None) -> pl.DataFrame:
-        """Rows with some of the columns of LINKS, in the order of the cleaned texts. `allowed` masks the entities."""
+        """Link cleaned texts, and return rows with some of the columns of LINKS, in the order of the texts.
+
+        `threshold` is the least confidence, or None for the method's default. `allowed` is a boolean mask over the
+        lexicon's entities, or None to allow all.
+        """
 
     def described(self, links: pl.DataFrame) -> pl.DataFrame:
-        """Add the qid, title and page_id to rows that have an `entity`."""
+        """Add the qid, title and page_id to rows whose column `entity` has numbers in the lexicon."""
         return links.hstack(self.lexicon.describe(links["entity"].to_numpy()))
 
     def as_rows(self, texts: list[str], links: list[list[Link]]) -> pl.DataFrame:
-        """Rows of LINKS, from the links of each text."""
-        start, stop, entity, kind, confidence, _, own = list(zip(*chain(*links), strict=True)) or [()] * len(
-            Link._fields
-        )
+        """Turn each text's list of links into one table with the columns of LINKS."""
+        columns = list(zip(*chain(*links), strict=True))  # a tuple for each field of Link
+        if not columns:
+            columns = [() for _ in Link._fields]
+        starts, stops, entities, types, confidences, _reasons, own_rows = columns
+        mentions = [texts[doc][link.start : link.stop] for doc, in_text in enumerate(links) for link in in_text]
         rows = frame(
             {
                 "doc": np.arange(len(links)).repeat(list(map(len, links))),
-                "start": np.array(start, np.int64),
-                "stop": np.array(stop, np.int64),
-                "text": texts_of([texts[doc][a:b] for doc, found in enumerate(links) for a, b, *_ in found]),
-                **self.lexicon.columns(np.array(entity, np.int32)),
-                "type": texts_of(kind),
-                "confidence": np.array(confidence, np.float64),
+                "start": np.array(starts, np.int64),
+                "stop": np.array(stops, np.int64),
+                "text": texts_of(mentions),
+                **self.lexicon.columns(np.array(entities, np.int32)),
+                "type": texts_of(types),
+                "confidence": np.array(confidences, np.float64),
             }
         )
         if own_names := self.finder.own_names:
-            at = pl.Series(own, dtype=pl.Int64).replace(NO_ENTITY, None)
-            named = own_names.names["qid", "title", "page_id"]
-            rows = rows.with_columns(pl.coalesce(column.name, column.gather(at)) for column in named)
+            # The lexicon left these columns null for own names, so they come from the table of own names.
+            own_row_or_null = pl.Series(own_rows, dtype=pl.Int64).replace(NO_ENTITY, None)
+            own_pages = own_names.names["qid", "title", "page_id"]
+            rows = rows.with_columns(pl.coalesce(column.name, column.gather(own_row_or_null)) for column in own_pages)
         return rows
 
 
 def only_allowed(links: list[list[Link]], allowed: Array | None) -> list[list[Link]]:
-    """The user's own names are always allowed, and a name that has no page never is."""
+    """Keep each text's links to the entities in the mask `allowed`, or all its links if there is no mask.
+
+    With a mask, the user's own names are always kept, and a name that has no page never is.
+    """
     if allowed is None:
         return links
-    return [[link for link in found if link.own >= 0 or (link.entity >= 0 and allowed[link.entity])] for found in links]
+    return [
+        [link for link in in_text if link.own >= 0 or (link.entity >= 0 and allowed[link.entity])] for in_text in links
+    ]

@@ -1,4 +1,9 @@
-"""Laying the user's own names over a linker's links."""
+"""Applying a user's own dictionary (`--names`) to the links that a method has made.
+
+Each entry of that dictionary, an *own name*, adds a name, blocks a name altogether, or blocks one *sense* of a name
+(one entity that it may refer to). Throughout, `matches` says where the own names occur in a batch of texts, and
+`links` has a list of links for each of those texts.
+"""
 
 from itertools import chain
 
@@ -10,46 +15,61 @@ from mboe_core.arrays import Array
 from mboe_dictionaries.lexicon import Lexicon
 from mboe_dictionaries.own_names.matching import NameMatcher, NameMatches
 
-_ROWS = dict.fromkeys(("doc", "start", "stop", "entity"), pl.Int64) | {"text": pl.String}
+_LINK_COLUMNS = dict.fromkeys(("doc", "start", "stop", "entity"), pl.Int64) | {"text": pl.String}
 
 
-def is_blocked(lexicon: Lexicon, rows: pl.DataFrame, found: NameMatches) -> Array:
-    """Which rows have a sense that is blocked for their span. They have doc, start, stop and entity."""
+def is_blocked(lexicon: Lexicon, rows: pl.DataFrame, matches: NameMatches) -> Array:
+    """Return a mask of the rows whose entity is a blocked sense of their span. Rows have doc, start, stop, entity."""
     blocked = np.zeros(len(rows), np.bool_)
     entities = rows["entity"].to_numpy()
-    at = np.flatnonzero(found.may_be_blocked(rows) & (entities != NO_ENTITY))
-    blocked[at] = found.is_blocked(rows[at].select("doc", "start", "stop").hstack(lexicon.describe(entities[at])))
+    # The full test needs QIDs and titles, so only the rows that pass a cheap one are described.
+    suspects = np.flatnonzero(matches.may_be_blocked(rows) & (entities != NO_ENTITY))
+    described = rows[suspects].select("doc", "start", "stop").hstack(lexicon.describe(entities[suspects]))
+    blocked[suspects] = matches.is_blocked(described)
     return blocked
 
 
-def _unblocked(lexicon: Lexicon, texts: list[str], links: list[list[Link]], found: NameMatches) -> pl.DataFrame:
-    """A row for each link whose sense is not blocked, with its position among all of them as `row`."""
-    places = [(doc, *link[:3], texts[doc][link.start : link.stop]) for doc, some in enumerate(links) for link in some]
-    rows = pl.DataFrame(places, _ROWS, orient="row").with_row_index("row")
-    return rows.filter(~is_blocked(lexicon, rows, found))
+def _unblocked_rows(lexicon: Lexicon, texts: list[str], links: list[list[Link]], matches: NameMatches) -> pl.DataFrame:
+    """Return a row for each link whose sense is not blocked. `row` is the link's position among all texts' links."""
+    records = [
+        (doc, link.start, link.stop, link.entity, texts[doc][link.start : link.stop])
+        for doc, in_text in enumerate(links)
+        for link in in_text
+    ]
+    rows = pl.DataFrame(records, _LINK_COLUMNS, orient="row").with_row_index("row")
+    return rows.filter(~is_blocked(lexicon, rows, matches))
 
 
-def _only(links: list[list[Link]], rows: pl.DataFrame) -> list[list[Link]]:
-    every = list(chain(*links))
+def _links_in_rows(links: list[list[Link]], rows: pl.DataFrame) -> list[list[Link]]:
+    """Keep only the links that are still among `rows`, which is a subset of the result of `_unblocked_rows`."""
+    all_links = list(chain(*links))
     kept = [list[Link]() for _ in links]
     for doc, row in rows["doc", "row"].iter_rows():
-        kept[doc].append(every[row])
+        kept[doc].append(all_links[row])
     return kept
 
 
 def with_own_links(
-    lexicon: Lexicon, texts: list[str], links: list[list[Link]], own_names: NameMatcher, found: NameMatches
+    lexicon: Lexicon, texts: list[str], links: list[list[Link]], own_names: NameMatcher, matches: NameMatches
 ) -> list[list[Link]]:
-    kept, added = found.over(_unblocked(lexicon, texts, links, found))
-    links = _only(links, kept)
-    added = added.with_columns(own_names.names["type"].gather(added["own"]))
-    for doc, start, stop, kind, own in added["doc", "start", "stop", "type", "own"].iter_rows():
-        links[doc].append(Link(start, stop, NO_ENTITY, kind, 1.0, Reason.OWN_NAME, own))
-    return [sorted(some, key=lambda link: link.start) for some in links]
+    """Return each text's links in order, without the blocked ones, and with links for the own names.
+
+    An own name has confidence 1. It replaces the links that it overlaps, unless it is only part of a longer name.
+    """
+    kept, added = matches.over(_unblocked_rows(lexicon, texts, links, matches))
+    links = _links_in_rows(links, kept)
+    added = added.with_columns(own_names.names["type"].gather(added["own"]))  # `own` is a row of `own_names.names`
+    for doc, start, stop, entity_type, own_row in added["doc", "start", "stop", "type", "own"].iter_rows():
+        links[doc].append(Link(start, stop, NO_ENTITY, entity_type, 1.0, Reason.OWN_NAME, own_row))
+    return [sorted(in_text, key=lambda link: link.start) for in_text in links]
 
 
 def without_blocked(
-    lexicon: Lexicon, texts: list[str], links: list[list[Link]], found: NameMatches
+    lexicon: Lexicon, texts: list[str], links: list[list[Link]], matches: NameMatches
 ) -> list[list[Link]]:
-    """What the user blocks does not come back as a short form."""
-    return _only(links, found.without_blocked_names(_unblocked(lexicon, texts, links, found)))
+    """Drop the links on blocked names and to blocked senses.
+
+    Call this after coreference, which may have linked a blocked name as the short form of a fuller one.
+    """
+    rows = _unblocked_rows(lexicon, texts, links, matches)
+    return _links_in_rows(links, matches.without_blocked_names(rows))

@@ -1,4 +1,8 @@
-"""Training the tagger on a user's files or on the wiki."""
+"""`mboe fit ner`: training a named entity tagger on a user's CoNLL-style files, or else on the wiki's own links.
+
+The saved tagger is a *fit*. Its manifest has `inputs` (a record of each training file, and none if it learned from the
+wiki), `algorithm`, and `identity`, a hash of the algorithm and the training data by which a repeated fit is skipped.
+"""
 
 from collections.abc import Sequence
 from functools import partial
@@ -24,18 +28,30 @@ from mboe_dictionaries.lexicon import open_lexicon
 
 
 def entity_scores(tagger: Tagger, sentences: Sequence[Sentence]) -> Rows:
-    """CoNLL's scores, for which a name needs its exact span and its type: of each type, and of all."""
-    gold = {(at, *name) for at, sentence in enumerate(sentences) for name in sentence.names}
+    """Return precision, recall and F1 for each type, and for "all". As in CoNLL, span and type must match exactly."""
+    # Each name is (sentence, start, stop, type).
+    gold = {(number, *name) for number, sentence in enumerate(sentences) for name in sentence.names}
     tagged = tagger.tag([sentence.text for sentence in sentences])
-    found = {(at, *name[:3]) for at, names in enumerate(tagged) for name in names}
+    predicted = {
+        (number, start, stop, entity_type)
+        for number, names in enumerate(tagged)
+        for start, stop, entity_type, _confidence in names
+    }
+
+    def count(names: set[tuple[int, int, int, str]], wanted_type: str) -> int:
+        return sum(wanted_type in (entity_type, "all") for *_, entity_type in names)
+
     rows = []
-    for kind in (*sorted({name[-1] for name in gold}), "all"):
-        right, made, wanted = (sum(kind in (name[-1], "all") for name in part) for part in (gold & found, found, gold))
-        rows.append({"type": kind, "names": wanted, **percentages(right, made, wanted)})
+    gold_types = sorted({name[-1] for name in gold})
+    for row_type in (*gold_types, "all"):
+        gold_count = count(gold, row_type)
+        scores = percentages(count(gold & predicted, row_type), count(predicted, row_type), gold_count)
+        rows.append({"type": row_type, "names": gold_count, **scores})
     return rows
 
 
-def _from_wiki(folder: DataFolder, lang: str) -> list[Sentence]:
+def _sentences_from_wiki(folder: DataFolder, lang: str) -> list[Sentence]:
+    """Return sentences that are tagged by the types of their links. The language's entity types must be fitted."""
     types = EntityTypes.of(open_saved(folder, lang, "types"))
     tables = folder.tables(lang).resolve()
     with progress(f"{lang}: tagging sentences by their links", None, "sentences"):
@@ -47,30 +63,40 @@ def _from_wiki(folder: DataFolder, lang: str) -> list[Sentence]:
     return sentences
 
 
-def _source(manifest: Manifest) -> str:
+def _training_source(manifest: Manifest) -> str:
+    """Return what a saved tagger was trained on, for a message: the names of its files, or "the wiki"."""
     return ", ".join(record["name"] for record in manifest["inputs"]) or "the wiki"
 
 
 def _write(job: Job, algorithm: str, given: list[Sentence], draft: Draft, _: object) -> Manifest:
+    """Train a tagger into `draft`, on the `given` sentences or else on the wiki, and return the manifest's fields.
+
+    The last argument is the work folder that `Job.save` passes to every method, which is not needed here.
+    """
     lang = job.lang
     earlier = job.earlier()
-    sentences = given or _from_wiki(job.folder, job.lang)
-    if other := given and other_language(" ".join(sentence.text for sentence in given[:20]), lang):
-        warn(f"The sentences look like '{other}', and the tagger is for '{lang}'. Check --lang.")
+    sentences = given or _sentences_from_wiki(job.folder, job.lang)
+    opening = " ".join(sentence.text for sentence in given[:20])
+    other_lang = other_language(opening, lang) if given else None
+    if other_lang:
+        warn(f"The sentences look like '{other_lang}', and the tagger is for '{lang}'. Check --lang.")
     if not given and earlier and earlier["inputs"]:
-        warn(f"The earlier tagger learned from {_source(earlier)}. With no file, this one learns from the wiki.")
+        warn(
+            f"The earlier tagger learned from {_training_source(earlier)}. With no file, this one learns from the wiki."
+        )
     say(f"{lang}: training on {len(sentences):,} sentences.")
-    resolve_name(TAGGER_TRAINERS[algorithm])(sentences, draft)
+    train = resolve_name(TAGGER_TRAINERS[algorithm])
+    train(sentences, draft)
     return {
         "inputs": list(map(file_record, job.options.files)),
         "summary": [{"sentences": len(sentences), "names": sum(len(sentence.names) for sentence in sentences)}],
         "algorithm": algorithm,
-        "written_in": other or lang,
+        "written_in": other_lang or lang,
     }
 
 
 def fit_tagger(job: Job) -> Rows:
-    """Return the scores on the test file, or without one the size of the training data."""
+    """Train and save a language's tagger, unless it is up to date. Return its test scores, or its training size."""
     folder = job.folder
     lang = job.lang
     options = job.options
@@ -84,12 +110,14 @@ def fit_tagger(job: Job) -> Rows:
     sentences = [sentence for path in options.files for sentence in read_sentences(path, options.encoding)]
     held_out = read_sentences(options.test, options.encoding) if options.test else None
     has_prose = folder.is_built(lang) and BUILD.read(folder.current(lang))["totals"]["texts"]
-    types = job.needs("types", lang)["identity"] if has_prose or not inputs else None
-    # Saved CRFs have a 1 in the place of their algorithm's name.
-    data = [(sentence.text, sentence.names) for sentence in sentences] or types
+    # Training on the wiki needs its entity types. Linking uses them too, so they are fitted whenever they can be.
+    types_identity = job.needs("types", lang)["identity"] if has_prose or not inputs else None
+    data = [(sentence.text, sentence.names) for sentence in sentences] if sentences else types_identity
+    # The identities of saved CRFs were hashed with a 1 in the place of the algorithm's name.
     identity = fingerprint(1 if algorithm == "crf" else algorithm, data)
+    # Without --force, only a tagger that learned from the wiki is replaced, and only by another such tagger.
     if earlier and not options.force and earlier["identity"] != identity and (earlier["inputs"] or inputs):
-        how = f"{earlier['algorithm']} on {_source(earlier)}"
+        how = f"{earlier['algorithm']} on {_training_source(earlier)}"
         raise MboeError(f"There is already a tagger at {job.path}, trained on other data ({how}). --force replaces it.")
     manifest = job.save(identity, partial(_write, job, algorithm, sentences))
     return entity_scores(open_tagger(folder, lang), held_out) if held_out else list(manifest["summary"])

@@ -1,4 +1,9 @@
-"""Linking the names that a tagger finds."""
+"""The linking method `nea` (named entity annotation): a tagger finds names, and each is looked up in the dictionary.
+
+A name's *senses* are the entities that the wiki links that phrase to, and a sense's *commonness* is its share of those
+links. The *lexicon* is the language's dictionary, which numbers its entities. *Own names* are the entries of a user's
+own dictionary (`--names`), which add or block names.
+"""
 
 from collections.abc import Sequence
 from pkgutil import resolve_name
@@ -23,25 +28,34 @@ from mboe_core.arrays import Array
 from mboe_core.folder import DataFolder
 from mboe_core.runtime.progress import warn_once
 from mboe_dictionaries.lexicon import open_lexicon
+from mboe_dictionaries.own_names.matching import NameMatches
 
-_NAMES = {name: LINKS[name] for name in ("doc", "text", "start", "stop", "type", "confidence")}
+_NAME_COLUMNS = {name: LINKS[name] for name in ("doc", "text", "start", "stop", "type", "confidence")}
 # What other schemes of tags call the types.
-_SAME_AS = {"PERSON": "PER", "PERS": "PER", "ORGANIZATION": "ORG", "LOCATION": "LOC", "GPE": "LOC", "FAC": "LOC"}
-# The types of page that each tag fits. A place's name may stand for its team, and "French" is a name of France.
-_FITS = {"PER": ["PER"], "ORG": ["ORG", "LOC"], "LOC": ["LOC", "ORG"], "MISC": ["MISC", "LOC", "ORG", "none"]}
-# The tagger or a page's type may be wrong, so in the confidence a sense that does not fit still weighs this much.
-MISFIT = 0.2
-# A page whose type is less sure than this fits any tag.
-UNSURE = 0.5
-# By name and device. Languages share a model for as long as any of them uses it.
-_pretrained = WeakValueDictionary[tuple[str, str | None], Any]()
+_TAG_ALIASES = {"PERSON": "PER", "PERS": "PER", "ORGANIZATION": "ORG", "LOCATION": "LOC", "GPE": "LOC", "FAC": "LOC"}
+# The types of page that each tag allows. A place's name may stand for its team, and "French" is a name of France.
+_COMPATIBLE_TYPES = {
+    "PER": ["PER"],
+    "ORG": ["ORG", "LOC"],
+    "LOC": ["LOC", "ORG"],
+    "MISC": ["MISC", "LOC", "ORG", "none"],
+}
+# The tagger or a page's type may be wrong, so a sense of the wrong type still takes this much weight from the others.
+INCOMPATIBLE_WEIGHT = 0.2
+# A page whose type is less sure than this is compatible with any tag.
+MIN_TYPE_CONFIDENCE = 0.5
+# Hugging Face models, by name and device. Languages share a model for as long as any of them uses it.
+_loaded_models = WeakValueDictionary[tuple[str, str | None], Any]()
 
 
 class Tagger(Protocol):
+    """A named entity recogniser, which returns the (start, stop, type, confidence) of the names in each text."""
+
     def tag(self, texts: Sequence[str]) -> list[list[TaggedName]]: ...
 
 
 def open_tagger(folder: DataFolder, lang: str) -> Tagger:
+    """Open the tagger that `mboe fit ner` saved for a language."""
     if not is_fitted(folder, lang, "ner"):
         command = folder.command(f"fit ner --lang {lang}")
         raise NotFitted(
@@ -50,8 +64,9 @@ def open_tagger(folder: DataFolder, lang: str) -> Tagger:
             command,
         )
     saved = open_saved(folder, lang, "ner")
-    if (trained := saved.manifest["written_in"]) != lang:
-        warn_once(f"The tagger in {saved.path} was trained on text in '{trained}', and is run on '{lang}'.")
+    training_lang = saved.manifest["written_in"]
+    if training_lang != lang:
+        warn_once(f"The tagger in {saved.path} was trained on text in '{training_lang}', and is run on '{lang}'.")
     if saved.manifest["algorithm"] == "adaboost":
         tagger: Tagger = resolve_name(ADABOOST_TAGGER)(saved)
         return tagger
@@ -59,20 +74,27 @@ def open_tagger(folder: DataFolder, lang: str) -> Tagger:
 
 
 def _chosen_tagger(engine: Engine, lang: str) -> Tagger:
+    """Return the Hugging Face model that the user named for this language or for all, or else the fitted tagger."""
     taggers = engine.linking.taggers
     device = engine.linking.device
-    if not (name := taggers.get(lang, taggers.get(None))):
+    name = taggers.get(lang, taggers.get(None))
+    if not name:
         return open_tagger(engine.folder, lang)
+    # This imports transformers, which is slow to load and may not be installed.
     from mboe_annotate.nea.pretrained import PretrainedTagger
 
-    tagger: PretrainedTagger = _pretrained.get((name, device)) or PretrainedTagger(name, device)
-    _pretrained[name, device] = tagger
+    tagger: PretrainedTagger = _loaded_models.get((name, device)) or PretrainedTagger(name, device)
+    _loaded_models[name, device] = tagger
     tagger.check_language(engine.folder, lang)
     return tagger
 
 
 class NameLinker(Linker):
-    """In a language without types, any page fits a name, and the confidence is the tagger's alone."""
+    """The linker of the method `nea`, in one language.
+
+    If the language's entity types are not fitted, a name may take a page of any type, and its confidence is the
+    tagger's alone.
+    """
 
     def __init__(self, engine: Engine, lang: str) -> None:
         super().__init__(engine.finder(open_lexicon(engine.folder, lang)))
@@ -82,56 +104,80 @@ class NameLinker(Linker):
             command = engine.folder.command(f"fit types --lang {lang}")
             warn_once(f"Any page may take a name in '{lang}'. To keep to its type, run {command}.")
 
-    def _tagged(self, texts: list[str]) -> pl.DataFrame:
+    def _tag_names(self, texts: list[str]) -> pl.DataFrame:
+        """Run the tagger, and return a row of _NAME_COLUMNS for each name, numbered by the column `name`."""
         parts = list(sections(texts))
         tagged = self._tagger.tag([part.text for part in parts])
-        found = [
-            (part.source, part.text[start:stop], part.offset + start, part.offset + stop, kind, confidence)
+        rows = [
+            (part.source, part.text[start:stop], part.offset + start, part.offset + stop, entity_type, confidence)
             for part, names in zip(parts, tagged, strict=True)
-            for start, stop, kind, confidence in names
+            for start, stop, entity_type, confidence in names
             if stop > start
         ]
-        return pl.DataFrame(found, _NAMES, orient="row").with_row_index("name")
+        return pl.DataFrame(rows, _NAME_COLUMNS, orient="row").with_row_index("name")
 
-    def _fitting(self, senses: pl.DataFrame, types: EntityTypes) -> pl.DataFrame:
-        """The senses that fit their name's tag, each with its `share` of the name's links."""
-        tag = pl.col("type").str.to_uppercase().replace(_SAME_AS)
-        fits = tag.replace_strict(_FITS, default=None).list.contains(types.names(senses["page_id"]).fill_null("none"))
-        senses = senses.with_columns(
-            fits=fits.fill_null(True) | pl.Series(types.confidence(senses["page_id"].to_numpy()) < UNSURE)
-        )
-        weight = pl.col("commonness") * pl.when("fits").then(1).otherwise(MISFIT)
-        return senses.with_columns(share=weight / weight.sum().over("name")).filter("fits")
+    def _compatible_senses(self, senses: pl.DataFrame, types: EntityTypes) -> pl.DataFrame:
+        """Keep the senses whose page has a type that the name's tag, in the column `type`, allows.
 
-    def link(self, texts: pa.Array, threshold: float | None, allowed: Array | None) -> pl.DataFrame:
-        """A name takes the page with that title, or else the one that it is most often linked to."""
-        own_names = self.finder.own_names
-        strings = texts.to_pylist()
-        names = self._tagged(strings)
-        found = own_names and own_names.find(texts)
+        Each gains a `share`: its commonness, renormalised with the incompatible senses at INCOMPATIBLE_WEIGHT.
+        """
+        tag = pl.col("type").str.to_uppercase().replace(_TAG_ALIASES)
+        page_types = types.names(senses["page_id"]).fill_null("none")
+        allowed_types = tag.replace_strict(_COMPATIBLE_TYPES, default=None)
+        is_allowed = allowed_types.list.contains(page_types).fill_null(True)  # an unknown tag allows any type
+        is_unsure = pl.Series(types.confidence(senses["page_id"].to_numpy()) < MIN_TYPE_CONFIDENCE)
+        senses = senses.with_columns(is_compatible=is_allowed | is_unsure)
+        weight = pl.col("commonness") * pl.when("is_compatible").then(1).otherwise(INCOMPATIBLE_WEIGHT)
+        return senses.with_columns(share=weight / weight.sum().over("name")).filter("is_compatible")
+
+    def _disambiguate(self, names: pl.DataFrame, text_count: int, own_matches: NameMatches | None) -> list[list[Link]]:
+        """Return each text's links, one for every row of `_tag_names`. A name with no usable sense gets NO_ENTITY.
+
+        A name takes the page that has it as its title, or else its most common sense. The confidence is the tagger's,
+        times the share of that sense.
+        """
+        # Each name's senses come in falling order of commonness.
         senses = names.join(self.lexicon.senses(names["text"].unique()), "text", maintain_order="left_right")
-        senses = self._fitting(senses, self._types) if self._types else senses.with_columns(share=1.0)
-        # A blocked sense keeps its share, so the next one is no surer for it.
-        senses = senses.filter(~is_blocked(self.lexicon, senses, found)) if found else senses
-        chosen = senses.sort(pl.col("title") != pl.col("text"), maintain_order=True).unique("name", keep="first")
+        senses = self._compatible_senses(senses, self._types) if self._types else senses.with_columns(share=1.0)
+        if own_matches:
+            # The shares are not renormalised, so blocking a sense makes the next one no more confident.
+            senses = senses.filter(~is_blocked(self.lexicon, senses, own_matches))
+        exact_titles_first = senses.sort(pl.col("title") != pl.col("text"), maintain_order=True)
+        chosen = exact_titles_first.unique("name", keep="first")
         rows = names.join(chosen.select("name", "entity", "share"), "name", "left", maintain_order="left")
         entity = pl.col("entity").fill_null(NO_ENTITY)
         confidence = pl.col("confidence") * pl.col("share").fill_null(1)
-        links: list[list[Link]] = [[] for _ in strings]
-        for doc, *link in rows.select("doc", "start", "stop", entity, "type", confidence).iter_rows():
-            links[doc].append(Link(*link))
-        if own_names and found:
-            links = with_own_links(self.lexicon, strings, links, own_names, found)
+        links: list[list[Link]] = [[] for _ in range(text_count)]
+        for doc, *fields in rows.select("doc", "start", "stop", entity, "type", confidence).iter_rows():
+            links[doc].append(Link(*fields))
+        return links
+
+    def link(self, texts: pa.Array, threshold: float | None, allowed: Array | None) -> pl.DataFrame:
+        """Tag the names, choose each one's sense, apply the user's own names, and resolve coreference.
+
+        Only the links that reach `threshold`, and whose entities are in the mask `allowed`, are returned.
+        """
+        own_names = self.finder.own_names
+        strings = texts.to_pylist()
+        names = self._tag_names(strings)
+        own_matches = own_names.find(texts) if own_names else None
+        links = self._disambiguate(names, len(strings), own_matches)
+        if own_names and own_matches:
+            links = with_own_links(self.lexicon, strings, links, own_names, own_matches)
         if self._types:
-            for text, some in zip(strings, links, strict=True):
-                document = short_forms.Document(text, some, self._types.short_names, self.lexicon.is_inflected)
-                document.add_short_forms(_lone_words(text, some), 1)
-        links = without_blocked(self.lexicon, strings, links, found) if found else links
-        links = [[link for link in some if link.confidence >= (threshold or 0)] for some in links]
+            # Link "Curie" to the entity of the document's "Marie Curie". This changes each list of links in place.
+            for text, in_text in zip(strings, links, strict=True):
+                document = short_forms.Document(text, in_text, self._types.short_names, self.lexicon.is_inflected)
+                document.add_short_forms(_one_word_names(text, in_text), threshold=1)
+        if own_matches:
+            links = without_blocked(self.lexicon, strings, links, own_matches)
+        min_confidence = threshold or 0
+        links = [[link for link in in_text if link.confidence >= min_confidence] for in_text in links]
         return self.as_rows(strings, only_allowed(links, allowed))
 
 
-def _lone_words(text: str, links: list[Link]) -> list[short_forms.WrittenName]:
-    """The names that are one word. A place is not the short form of a person."""
+def _one_word_names(text: str, links: list[Link]) -> list[short_forms.WrittenName]:
+    """Return the names of one word, which may be short for a fuller name. A name tagged as a place never is."""
     words = (link for link in links if link.type != "LOC" and len(parts_of(text[link.start : link.stop])) == 1)
-    return [short_forms.WrittenName(word.start, word.start, word.stop) for word in words]
+    # A name's `core` is where it begins after any title such as "Senator". These have no title.
+    return [short_forms.WrittenName(start=word.start, core=word.start, stop=word.stop) for word in words]

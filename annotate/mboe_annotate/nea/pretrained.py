@@ -1,4 +1,7 @@
-"""A Hugging Face token classifier as the tagger."""
+"""A Hugging Face token classifier as the named entity tagger (`--tagger`).
+
+A `TaggedName` is (start, stop, type, confidence), with offsets in characters.
+"""
 
 import threading
 from collections.abc import Sequence
@@ -20,23 +23,28 @@ with needs_extra("train"):
 
 
 def _languages_on_card(source: str) -> list[str]:
-    """Those that the model's card lists. If it names each, "multilingual" adds no others."""
+    """Return the languages on a model's card, as wiki codes. "multilingual" is kept only if it is the sole entry."""
     listed: Any = None
     # A card may be missing, out of reach or ill-formed, and the model is no worse for that.
     with suppress(Exception):
-        listed = ModelCard.load(Path(source, "README.md") if Path(source).is_dir() else source).data.get("language")
-    codes = [str(code).lower() for code in ([listed] if isinstance(listed, str) else listed or ())]
+        card = ModelCard.load(Path(source, "README.md") if Path(source).is_dir() else source)
+        listed = card.data.get("language")
+    if isinstance(listed, str):
+        listed = [listed]
+    codes = [str(code).lower() for code in listed or ()]
     return [ALIASES.get(code, code) for code in codes if code != "multilingual" or len(codes) == 1]
 
 
 class PretrainedTagger:
+    """A token classification model, from a local folder or a Hugging Face id. Threads may share it."""
+
     def __init__(self, name: str, device: str | None) -> None:
-        chosen = choose_device(device)
+        chosen_device = choose_device(device)
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
         source = str(Path(name).expanduser()) if name.startswith("~") else name
         try:
-            model, report = transformers.AutoModelForTokenClassification.from_pretrained(
+            model, loading_info = transformers.AutoModelForTokenClassification.from_pretrained(
                 source, output_loading_info=True
             )
             tokenizer: Any = transformers.AutoTokenizer.from_pretrained(source)
@@ -45,25 +53,28 @@ class PretrainedTagger:
                 f"The tagger {name!r} cannot be loaded: {str(error).splitlines()[0]} "
                 "Give a folder or a Hugging Face id, such as dslim/bert-base-NER."
             ) from error
-        if report["missing_keys"]:
+        if loading_info["missing_keys"]:  # some weights, such as the classifier's, would be random
             raise MboeError(f"{name} was not trained to tag tokens. Give a model such as dslim/bert-base-NER.")
+        # Models such as RoBERTa have 514 position embeddings, of which two cannot be used.
         positions = getattr(model.config, "max_position_embeddings", 514) - 2
         tokenizer.model_max_length = min(tokenizer.model_max_length, positions)
-        # Other tokenizers leave the pipeline to find words by their spaces, which some scripts do not have.
-        marks_words = getattr(tokenizer.backend_tokenizer.model, "continuing_subword_prefix", None)
+        # The strategy "first" tags whole words, so it needs a tokenizer that marks subwords, as WordPiece does with ##.
+        # With any other, the pipeline would find words by their spaces, which some scripts do not have.
+        subword_prefix = getattr(tokenizer.backend_tokenizer.model, "continuing_subword_prefix", None)
         self._pipeline = transformers.pipeline(
             "token-classification",
             model=model,
             tokenizer=tokenizer,
-            aggregation_strategy="first" if marks_words else "simple",
-            stride=tokenizer.model_max_length // 8,
-            device=chosen,
+            aggregation_strategy="first" if subword_prefix else "simple",
+            stride=tokenizer.model_max_length // 8,  # the overlap between the windows of a long text
+            device=chosen_device,
         )
         self._lock = threading.Lock()
         self._name = name
         self._languages = _languages_on_card(source)
 
     def check_language(self, folder: DataFolder, lang: str) -> None:
+        """Warn if the model's card lists its languages, and `lang` is not among them."""
         if self._languages and not {"multilingual", lang} & set(self._languages):
             warn_once(
                 f"The tagger {self._name} was trained on {', '.join(self._languages)}, and is run on '{lang}'. "
@@ -71,10 +82,17 @@ class PretrainedTagger:
             )
 
     def tag(self, texts: Sequence[str]) -> list[list[TaggedName]]:
+        """Return the names in each text."""
+        names = []
         with self._lock:
-            return [[_name(text, found) for found in self._pipeline(text)] if text.strip() else [] for text in texts]
+            for text in texts:
+                predictions = self._pipeline(text) if text.strip() else []
+                names.append([_tagged_name(text, prediction) for prediction in predictions])
+        return names
 
 
-def _name(text: str, found: dict[str, Any]) -> TaggedName:
-    start = found["end"] - len(text[found["start"] : found["end"]].lstrip())
-    return start, found["end"], found["entity_group"], float(found["score"])
+def _tagged_name(text: str, prediction: dict[str, Any]) -> TaggedName:
+    """Convert one of the pipeline's entities, without the leading space that some tokenizers include in a token."""
+    stop = prediction["end"]
+    start = stop - len(text[prediction["start"] : stop].lstrip())
+    return start, stop, prediction["entity_group"], float(prediction["score"])

@@ -1,7 +1,11 @@
-"""Tagged sentences from a wiki's typed links, after Nothman et al. (2013).
+"""Silver-standard training data for named entity recognition, from a wiki's links, after Nothman et al. (2013).
 
-Editors link a name once, and leave many unlinked. So the dictionary labels the other mentions, and a sentence is
-kept only if nothing is left in it that looks like a name.
+A link's anchor is tagged with the type of the page that it leads to. But editors link a name only once, and leave many
+unlinked. So the dictionary (the *lexicon*) labels the other mentions, and a sentence is kept only if nothing unlabelled
+is left in it that looks like a name.
+
+A *label* is a span with a type, or with None for a common concept. A sense's *commonness* is its share of a phrase's
+links, and a phrase's *link probability* is the share of its occurrences that are links.
 """
 
 from collections.abc import Iterator
@@ -15,7 +19,7 @@ import regex
 
 from mboe_annotate.entity_types.rules import BRACKETS
 from mboe_annotate.entity_types.saved import EntityTypes
-from mboe_annotate.nea.sentences import Sentence
+from mboe_annotate.nea.sentences import Sentence, Span
 from mboe_core.native.spans import overlaps_any
 from mboe_core.results.rows import spans_of
 from mboe_core.tables.row_groups import RowGroup
@@ -31,83 +35,121 @@ ARTICLE_CHARACTERS = 8000
 # For a mention that the article does not link: the least commonness of its sense, and link probability of its phrase.
 MIN_COMMONNESS = 0.7
 MIN_LINK_PROBABILITY = 0.05
-# in bytes, and in characters
-SHORTEST = 15
-LONGEST = 400
-KEPT_WITHOUT_A_NAME = 0.1
+MIN_SENTENCE_BYTES = 15
+MAX_SENTENCE_CHARACTERS = 400
+KEPT_WITHOUT_A_NAME = 0.1  # the share of the sentences with no name that are kept
+# A sentence ends at 。, or at a closing mark that follows no abbreviation such as "J." or "Dr." and comes before no
+# small letter, or else at the end of its line.
 _SENTENCE = regex.compile(r"\S(?:[^\n。]*?(?:。|(?<!\b\p{Lu}\p{Ll}?)[.!?।؟](?= \P{Ll}|$))|[^\n]*)", regex.MULTILINE)
+# A capitalised word, or a run of katakana.
 _LIKE_A_NAME = regex.compile(r"\p{Lu}[\p{L}\p{M}]*|[\p{Katakana}ー]{2,}")
-_Label = tuple[int, int, str | None]  # with no type, a common concept
+_Label = tuple[int, int, str | None]  # start, stop, type
+
+
+def _unlinked_mentions(
+    lexicon: Lexicon, texts: pl.DataFrame, links: pl.DataFrame, anchors: pl.DataFrame
+) -> pl.DataFrame:
+    """Return the mentions outside the `anchors` whose sense can be relied on, with the same columns as `anchors`.
+
+    The best sense is a page that the article links somewhere, or the article itself. Failing that, it must be the
+    clear main sense of a phrase that is often linked.
+    """
+    in_article = pl.concat([links.select("doc", "page_id"), texts.select("doc", "page_id")]).unique()
+    candidates = NameFinder(lexicon).candidates(texts["text"], Detection()).cast({"doc": pl.Int64})
+    # `is_in_article` is true or null.
+    candidates = candidates.join(in_article.with_columns(is_in_article=True), ["doc", "page_id"], "left")
+    is_main_sense = (pl.col("commonness") >= MIN_COMMONNESS) & (pl.col("link_probability") >= MIN_LINK_PROBABILITY)
+    candidates = candidates.filter(pl.col("is_in_article") | is_main_sense)
+    best_first = candidates.sort("is_in_article", -pl.col("commonness"), "page_id", nulls_last=True)
+    mentions = best_first.unique(["doc", "start"], keep="first").select(anchors.columns)
+    return mentions.filter(~overlaps_any(spans_of(mentions), spans_of(anchors)))
 
 
 def _labels(lexicon: Lexicon, types: EntityTypes, texts: pl.DataFrame, links: pl.DataFrame) -> pl.DataFrame:
-    """Rows of doc, start, stop, text and type. `texts` has `doc`, its position."""
+    """Label the links and the unlinked mentions of some articles: rows of doc, start, stop, page_id, text, title, type.
+
+    `texts` has page_id, text and `doc`, its position. `links` has rows of the wiki's table of links.
+    """
     links = links.join(texts.select("doc", source_id="page_id"), "source_id").rename({"target_id": "page_id"})
-    known = (
-        pl.concat([links.select("doc", "page_id"), texts.select("doc", "page_id")]).unique().with_columns(is_known=True)
-    )
-    anchors = links.filter(pl.col("stop") > pl.col("start")).select(
-        "doc", "start", "stop", "page_id", text="anchor", title="target"
-    )
-    found = NameFinder(lexicon).candidates(texts["text"], Detection())
-    found = found.cast({"doc": pl.Int64}).join(known, ["doc", "page_id"], "left")
-    is_plain = (pl.col("commonness") >= MIN_COMMONNESS) & (pl.col("link_probability") >= MIN_LINK_PROBABILITY)
-    found = found.filter(pl.col("is_known") | is_plain).sort(
-        "is_known", -pl.col("commonness"), "page_id", nulls_last=True
-    )
-    found = found.unique(["doc", "start"], keep="first").select(anchors.columns)
-    found = found.filter(~overlaps_any(spans_of(found), spans_of(anchors)))
-    rows = pl.concat([anchors.drop_nulls("page_id"), found], how="vertical_relaxed")
+    in_prose = links.filter(pl.col("stop") > pl.col("start"))
+    anchors = in_prose.select("doc", "start", "stop", "page_id", text="anchor", title="target")
+    unlinked = _unlinked_mentions(lexicon, texts, links, anchors)
+    rows = pl.concat([anchors.drop_nulls("page_id"), unlinked], how="vertical_relaxed")
+    rows = rows.with_columns(types.names(rows["page_id"]))
+
     text = pl.col("text")
-    kind = pl.col("type")
-    # "French" leads to France and is no place. Where names are inflected, such adjectives have no capital.
+    page_type = pl.col("type")
+    # "French" leads to France but is no place, so CoNLL tags it MISC. In an inflected language such adjectives have no
+    # capital, and a capitalised word that differs from the title is a form of the name.
     is_adjective = (
-        (kind == "LOC") & text.str.contains(r"^\p{Lu}\p{Ll}+$") & ~pl.col("title").str.contains(text, literal=True)
+        (page_type == "LOC") & text.str.contains(r"^\p{Lu}\p{Ll}+$") & ~pl.col("title").str.contains(text, literal=True)
     )
-    return (
-        rows.with_columns(types.names(rows["page_id"]))
-        .with_columns(
-            type=pl.when(~text.str.contains(r"^\p{Changes_When_Titlecased}")).then(
-                pl.when(is_adjective & (not lexicon.is_inflected)).then(pl.lit("MISC")).otherwise(kind)
-            )
-        )
-        .sort("doc", "start")
-    )
+    name_type = pl.when(is_adjective & (not lexicon.is_inflected)).then(pl.lit("MISC")).otherwise(page_type)
+    # A mention that starts with a small letter is not a name, so its type is null.
+    starts_in_lower_case = text.str.contains(r"^\p{Changes_When_Titlecased}")
+    return rows.with_columns(type=pl.when(~starts_in_lower_case).then(name_type)).sort("doc", "start")
 
 
 def _surnames(labels: pl.DataFrame) -> dict[int, list[str]]:
-    name = pl.col("title").str.replace(BRACKETS, "").str.replace(",.*", "").str.extract(r"([^ ・]+)$")
-    return dict(labels.filter(type="PER").group_by("doc").agg(name.unique()).rows())
+    """Return the surnames of each document's labelled people: a title's last word before any comma or brackets."""
+    surname = pl.col("title").str.replace(BRACKETS, "").str.replace(",.*", "").str.extract(r"([^ ・]+)$")
+    return dict(labels.filter(type="PER").group_by("doc").agg(surname.unique()).rows())
 
 
-def _sentence(
-    text: str, span: tuple[int, int], labels: list[_Label], surnames: set[str], plain: set[str]
+def _has_adjacent_names(text: str, names: list[Span]) -> bool:
+    """Return whether two of the sorted names have the same type and at most a space between them."""
+    for (_, stop, entity_type), (next_start, _, next_type) in pairwise(names):
+        if next_start - stop <= 1 and entity_type == next_type and not text[stop:next_start].strip():
+            return True
+    return False
+
+
+def _tagged_sentence(
+    text: str, span: tuple[int, int], labels: list[_Label], surnames: set[str], common_words: set[str]
 ) -> Sentence | None:
+    """Return the sentence at `span` of an article with its names, or None if its labels may be incomplete.
+
+    `labels` and `surnames` are the whole article's. `common_words` has words that are seen in lower case.
+    """
     start, stop = span
-    inside = [label for label in labels if label[0] < stop and start < label[1]]
-    if any(first < start or stop < last for first, last, _ in inside):
-        return None
-    names = [(first, last, kind) for first, last, kind in inside if kind]
-    people = {first - 1 for first, _, kind in names if kind == "PER"}
+    in_sentence = [(first, last, label_type) for first, last, label_type in labels if first < stop and start < last]
+    if any(first < start or stop < last for first, last, _ in in_sentence):
+        return None  # a label crosses the sentence's edge
+    names = [(first, last, label_type) for first, last, label_type in in_sentence if label_type]
+    # A word that ends at one of these offsets may be a person's title, such as "President".
+    title_stops = {first - 1 for first, _, label_type in names if label_type == "PER"}
+
+    # Every word that looks like a name has to be accounted for.
     for word in _LIKE_A_NAME.finditer(text, start, stop):
         if any(first <= word.start() and word.end() <= last for first, last, _ in names):
             continue
-        is_a_common_word = word[0].lower() in plain and (word.start() == start or word.end() in people)
         if word[0] in surnames:
             names.append((word.start(), word.end(), "PER"))
-        elif not is_a_common_word and not any(word.span() == (first, last) for first, last, _ in inside):
+            continue
+        capital_is_explained = word.start() == start or word.end() in title_stops
+        is_common_word = capital_is_explained and word[0].lower() in common_words
+        is_labelled_concept = any(word.span() == (first, last) for first, last, _ in in_sentence)
+        if not is_common_word and not is_labelled_concept:
             return None
+
     names.sort()
-    # Two names with only a space between them are most often one that the wiki does not have.
-    if any(
-        after[0] - before[1] <= 1 and before[2] == after[2] and not text[before[1] : after[0]].strip()
-        for before, after in pairwise(names)
-    ):
+    # Two names with only a space between them are most often one name that the wiki does not have.
+    if _has_adjacent_names(text, names):
         return None
-    return Sentence(text[start:stop], [(first - start, last - start, kind) for first, last, kind in names])
+    return Sentence(text[start:stop], [(first - start, last - start, label_type) for first, last, label_type in names])
 
 
-def _of_group(lexicon: Lexicon, types: EntityTypes, tables: Path, group: RowGroup) -> Iterator[Sentence]:
+def _sentence_spans(text: str) -> Iterator[tuple[int, int]]:
+    """Yield the spans of the sentences of a usable length. One with no closing mark, such as a heading, is skipped."""
+    for match in _SENTENCE.finditer(text):
+        sentence = match[0]
+        has_usable_length = len(sentence.encode()) >= MIN_SENTENCE_BYTES and len(sentence) <= MAX_SENTENCE_CHARACTERS
+        if has_usable_length and not sentence[-1].isalnum():
+            yield match.span()
+
+
+def _sentences_of_group(lexicon: Lexicon, types: EntityTypes, tables: Path, group: RowGroup) -> Iterator[Sentence]:
+    """Yield tagged sentences from the openings of a sample of the articles in one Parquet row group of the texts."""
     texts = pl.DataFrame(group.read())
     texts = texts.sample(min(len(texts), ARTICLES_FROM_A_GROUP), seed=0)
     texts = texts.with_columns(pl.col("text").str.head(ARTICLE_CHARACTERS), doc=pl.int_range(pl.len()))
@@ -119,24 +161,24 @@ def _of_group(lexicon: Lexicon, types: EntityTypes, tables: Path, group: RowGrou
         partitioning=None,
     )
     labels = _labels(lexicon, types, texts, pl.DataFrame(links))
-    by_doc = labels.select("doc", "start", "stop", "type").rows_by_key("doc")
+    labels_by_doc = labels.select("doc", "start", "stop", "type").rows_by_key("doc")
     surnames = _surnames(labels)
-    plain = set(texts["text"].str.extract_all(r"\b\p{Ll}+\b").explode().unique())
+    common_words = set(texts["text"].str.extract_all(r"\b\p{Ll}+\b").explode().unique())
     for doc, text in enumerate(texts["text"]):
-        spans = (
-            match.span()
-            for match in _SENTENCE.finditer(text)
-            if len(match[0].encode()) >= SHORTEST and len(match[0]) <= LONGEST and not match[0][-1].isalnum()
-        )
-        for span in islice(spans, SENTENCES_FROM_AN_ARTICLE):
-            if sentence := _sentence(text, span, by_doc.get(doc, []), set(surnames.get(doc, ())), plain):
+        doc_labels = labels_by_doc.get(doc, [])
+        doc_surnames = set(surnames.get(doc, ()))
+        for span in islice(_sentence_spans(text), SENTENCES_FROM_AN_ARTICLE):
+            if sentence := _tagged_sentence(text, span, doc_labels, doc_surnames, common_words):
                 yield sentence
 
 
 def wiki_sentences(lexicon: Lexicon, types: EntityTypes, tables: Path, groups: list[RowGroup]) -> list[Sentence]:
-    """From articles all over the wiki, in bounded time. Most of those without a name are left out."""
+    """Return up to MAX_SENTENCES tagged sentences in random order, leaving out most of those that have no name.
+
+    `groups` is the Parquet row groups of the wiki's texts. Only a random few are read, which bounds the time.
+    """
     random = np.random.default_rng(0)
     chosen = random.permutation(len(groups))[:MAX_ROW_GROUPS]
-    found = (sentence for at in chosen for sentence in _of_group(lexicon, types, tables, groups[at]))
+    found = (sentence for i in chosen for sentence in _sentences_of_group(lexicon, types, tables, groups[i]))
     sentences = [sentence for sentence in found if sentence.names or random.random() < KEPT_WITHOUT_A_NAME]
-    return [sentences[at] for at in random.permutation(len(sentences))[:MAX_SENTENCES]]
+    return [sentences[i] for i in random.permutation(len(sentences))[:MAX_SENTENCES]]

@@ -1,4 +1,10 @@
-"""The entities that a language cannot link. Whether its documents mention them is unknown, and not a no."""
+"""Finding a language's *blind spots*: the entities that cannot be linked in it, because its wiki has no page for them.
+
+Whether that language's documents mention such an entity is unknown, and must not be reported as a count of zero.
+
+An entity's id is its QID, or "LANG:PAGE_ID" for a page that has none. An *item* is the number in a QID. *Own names* are
+the entries of a user's own dictionary (`--names`), which can supply a name that the wiki lacks.
+"""
 
 from collections.abc import Collection, Sequence
 
@@ -13,22 +19,25 @@ from mboe_core.runtime.progress import warn
 from mboe_dictionaries.entities.opening import open_index
 from mboe_dictionaries.own_names.reading import BLOCK
 
-MAX_NAMED = 5
+MAX_NAMED = 5  # how many entities a warning lists
 
 
 def _linkable_qids(engine: Engine, lang: str, items: Array) -> list[str]:
+    """Return the QIDs of those `items` that the engine's method can link in a language."""
     linker = engine.linker(lang)
-    # Asking the linker reads every QID. But a store that is alone has no index, and not every page is a concept.
+    # `linker.items()` reads every QID, so the index of entities is faster. But a language that has only its dictionary
+    # and no build has no index, and the index cannot tell which pages ESA left out.
     if not engine.method.links_any_page or not engine.folder.is_built(lang):
         return [f"Q{item}" for item in items[np.isin(items, linker.items())]]
     index = open_index(engine.folder, lang)
     rows = index.by_item(items)
     pages = index.pages(rows[rows >= 0])
-    return pages.filter(linker.lexicon.entities_of(pages["page_id"].to_numpy()) >= 0)["qid"].to_list()
+    is_in_dictionary = linker.lexicon.entities_of(pages["page_id"].to_numpy()) >= 0
+    return pages.filter(is_in_dictionary)["qid"].to_list()
 
 
 def blind_spots(engine: Engine, lang: str, entities: Collection[str]) -> set[str]:
-    """Those of some values of ENTITY that have neither a page in the language nor an own name that applies to it."""
+    """Return the ids among `entities` that have neither a linkable page in the language nor an own name there."""
     items = items_of(pl.Series(list(entities), dtype=pl.String)).to_numpy()
     known = set(_linkable_qids(engine, lang, items[items > 0]))
     if own_names := engine.linker(lang).finder.own_names:
@@ -37,11 +46,12 @@ def blind_spots(engine: Engine, lang: str, entities: Collection[str]) -> set[str
 
 
 def warn_of_blind_spots(engine: Engine, lang: str, names: Sequence[str], consequence: str) -> None:
+    """Warn that the entities called `names` cannot be linked in a language, with the `consequence` and the remedy."""
     if names:
         more = f" and {len(names) - MAX_NAMED:,} more" if len(names) > MAX_NAMED else ""
-        readers = " or ".join(names_with("reads_own_names", "chooses_sense"))
-        method = "" if engine.method.reads_own_names else f"use {readers}, and "
+        suitable = " or ".join(names_with("reads_own_names", "chooses_sense"))
+        switch_method = "" if engine.method.reads_own_names else f"use {suitable}, and "
         warn(
             f"No article in '{lang}' is known for {', '.join(names[:MAX_NAMED])}{more}, so {consequence}. "
-            f"To find such an entity, {method}give its name in that language with --names."
+            f"To find such an entity, {switch_method}give its name in that language with --names."
         )

@@ -1,4 +1,10 @@
-"""Documents in any language as vectors of their entities, and the nearest to those that someone has read."""
+"""`mboe similar`: content-based recommendation of documents across languages.
+
+Each document is a tf-idf vector of the entities that it links. Entities go by QID, so the vectors of all languages lie
+in one space. Unread documents are ranked by their cosine with the sum of those that someone has read.
+
+In the tables here, `at` is a document's position in the whole input, and `doc` is the id that the user gave it.
+"""
 
 from collections.abc import Iterable, Sequence
 from itertools import chain
@@ -16,40 +22,46 @@ from mboe_core.runtime.progress import warn
 
 # Doubtful links say something of a subject too, so they are kept here, at the weight of their confidence.
 THRESHOLD = 0.0
-SHOWN_ENTITIES = 5
+SHOWN_ENTITIES = 5  # how many shared entities are listed for each result
 
 
 def vectors(engine: Engine, batches: Iterable[list[Document]]) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """The documents (`at`, doc, lang), and the tf-idf `weight` of each entity in each, scaled to length 1."""
+    """Link documents, and return a table of them (at, doc, lang) and one of their vectors (at, entity, title, weight).
+
+    The term frequency is the square root of the sum of the entity's confidences. Each vector has length 1.
+    """
     count = 0
-    listed = []
-    parts = []
+    document_parts = []
+    weight_parts = []
     title = pl.coalesce("hub_title", "title") if engine.linking.hub else pl.col("title")
     for batch, rows in engine.stream(batches, THRESHOLD):
-        at = (pl.col("doc") + count).alias("at")
-        counted = rows.with_columns(ENTITY).drop_nulls("entity").group_by(at, "entity", maintain_order=True)
-        parts.append(counted.agg(title=title.first(), weight=pl.sum("confidence")))
-        listed.append(
-            with_ids(
-                pl.select(doc=pl.int_range(len(batch)), lang=pl.Series([text.lang for text in batch], dtype=pl.String)),
-                batch,
-            )
-        )
+        position = (pl.col("doc") + count).alias("at")  # in the engine's rows, `doc` is a position in the batch
+        by_entity = rows.with_columns(ENTITY).drop_nulls("entity").group_by(position, "entity", maintain_order=True)
+        weight_parts.append(by_entity.agg(title=title.first(), weight=pl.sum("confidence")))
+        langs = pl.Series([document.lang for document in batch], dtype=pl.String)
+        document_parts.append(with_ids(pl.select(doc=pl.int_range(len(batch)), lang=langs), batch))
         count += len(batch)
     idf = np.log(count + 1) - pl.len().over("entity").log()
-    weights = pl.concat(parts).with_columns(weight=pl.col("weight").sqrt() * idf)
-    weights = weights.with_columns(pl.col("weight") / pl.col("weight").pow(2).sum().over("at").sqrt())
-    return pl.concat(listed, how="diagonal").with_columns(at=pl.int_range(pl.len())), weights
+    weights = pl.concat(weight_parts).with_columns(weight=pl.col("weight").sqrt() * idf)
+    norm = pl.col("weight").pow(2).sum().over("at").sqrt()
+    weights = weights.with_columns(pl.col("weight") / norm)
+    documents = pl.concat(document_parts, how="diagonal").with_columns(at=pl.int_range(pl.len()))
+    return documents, weights
 
 
 def nearest(documents: pl.DataFrame, weights: pl.DataFrame, read: list[int], top: int) -> pl.DataFrame:
-    """The unread documents by their cosine with the sum of the read ones, and the entities that add most to it."""
+    """Return the `top` unread documents by cosine with the sum of the read ones, and the entities that add most to it.
+
+    `documents` and `weights` come from `vectors`, and `read` has positions among those documents.
+    """
     is_read = pl.col("at").is_in(read)
     profile = weights.filter(is_read).group_by("entity").agg(interest=pl.sum("weight"))
     if profile.is_empty():
         warn("No entity was found in what was read, so nothing is near it.")
     profile = profile.with_columns(pl.col("interest") / pl.col("interest").pow(2).sum().sqrt())
+    # A `share` is one entity's term of the dot product.
     shares = weights.filter(~is_read).join(profile, "entity").with_columns(share=pl.col("weight") * pl.col("interest"))
+    # The similarity is rounded so that the order in which it was summed cannot break a tie.
     return (
         shares.sort(-pl.col("share"), "entity")
         .group_by("at")
@@ -62,6 +74,7 @@ def nearest(documents: pl.DataFrame, weights: pl.DataFrame, read: list[int], top
 
 
 def _position(documents: pl.DataFrame, name: str) -> int:
+    """Return the position of the one document that a user names, by its id or as LANG=ID."""
     found = documents.filter(doc=name)
     if found.is_empty() and "=" in name:
         lang, rest = split_language(name)
@@ -78,10 +91,14 @@ def _position(documents: pl.DataFrame, name: str) -> int:
 def similar(
     engine: Engine, documents: Iterable[Document], read: Sequence[str], others: Sequence[Document], top: int
 ) -> pl.DataFrame:
-    """Someone has read the documents whose ids are `read`, and the `others`, which are no part of the collection."""
+    """Return the `top` documents that are most like what someone has read.
+
+    They have read the documents whose ids are in `read`, and the `others`, which are not part of the collection.
+    """
     check_top(top)
     if not read and not others:
         raise MboeError("Say what was read: --read ID for a document of the input, or --read-from FILE for others.")
     listed, weights = vectors(engine, chain(in_batches(others), in_batches(documents)))
-    positions = [*range(len(others)), *(_position(listed[len(others) :], name) for name in read)]
-    return nearest(listed, weights, positions, top)
+    collection = listed[len(others) :]
+    read_positions = [*range(len(others)), *(_position(collection, name) for name in read)]
+    return nearest(listed, weights, read_positions, top)

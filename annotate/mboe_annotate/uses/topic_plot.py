@@ -1,4 +1,4 @@
-"""The leading topics as a picture: a row for each, and a column for each group of documents."""
+"""The plot of `mboe topics`. A *topic* is a linked entity, and a *group* is a set of documents, such as a day's."""
 
 import numpy as np
 import polars as pl
@@ -10,11 +10,15 @@ from mboe_core.results.pictures import drawable
 
 MAX_TOPICS = 50
 MAX_GROUPS = 2000
-MAX_LABELS = 40
+MAX_LABELS = 40  # on the axis of groups
 
 
 def topic_plot(rows: pl.DataFrame, groups: list[str], top: int, by: str | None) -> Figure:
-    """The topics are those that lead over all groups. `rows` has every group's share of every topic."""
+    """Plot the `top` topics over all groups: as a heat map of topics by groups, or as bars if there is no grouping.
+
+    `rows` has group, entity, title, score and `share`, the share of the group's documents that link the entity.
+    `groups` is the sorted horizontal axis, and `by` is the name of the column that the documents are grouped by.
+    """
     if len(groups) > MAX_GROUPS:
         raise MboeError(
             f"A plot has up to {MAX_GROUPS:,} groups, and there are {len(groups):,}. For dates, add --period."
@@ -28,26 +32,26 @@ def topic_plot(rows: pl.DataFrame, groups: list[str], top: int, by: str | None) 
     )
     cells = rows.join(leading.with_row_index("row"), "entity")
     shares = np.zeros((max(len(leading), 1), max(len(groups), 1)))
-    shares[cells["row"], pl.Series(groups, dtype=pl.String).search_sorted(cells["group"])] = 100 * cells["share"]
+    columns = pl.Series(groups, dtype=pl.String).search_sorted(cells["group"])
+    shares[cells["row"], columns] = 100 * cells["share"]
 
-    width = 5 + 0.4 * min(len(groups), MAX_LABELS // 2) if by else 7
+    width = 5 + 0.4 * min(len(groups), MAX_LABELS // 2) if by else 7  # in inches
     figure = Figure(figsize=(width, 1.8 + 0.3 * max(len(leading), 5)), dpi=120, layout="constrained")
     axes = figure.subplots()
     measure = "Documents that link it, %"
     if by:
         # A share is unknown where the language's wiki lacks the entity.
         colours = colormaps["Blues"].with_extremes(bad="lightgrey")
-        figure.colorbar(
-            axes.imshow(shares, cmap=colours, aspect="auto", vmin=0, interpolation="nearest"), label=measure
-        )
+        heat_map = axes.imshow(shares, cmap=colours, aspect="auto", vmin=0, interpolation="nearest")
+        figure.colorbar(heat_map, label=measure)
         shown = range(0, len(groups), len(groups) // MAX_LABELS + 1)
-        labels = [drawable(groups[at] or "(none)", f"group {at + 1}") for at in shown]
+        # `drawable` gives its second argument if the font lacks some character of the first.
+        labels = [drawable(groups[i] or "(none)", f"group {i + 1}") for i in shown]
         axes.set_xticks(shown, labels, rotation=45, ha="right", rotation_mode="anchor", parse_math=False)
         axes.set_xlabel(drawable(by, ""), parse_math=False)
     else:
         axes.barh(range(len(shares)), shares[:, 0])
-        axes.set(xlabel=measure, ylim=(len(shares) - 0.5, -0.5))
-    axes.set_yticks(
-        range(len(leading)), [drawable(name, entity) for entity, _, name in leading.rows()], parse_math=False
-    )
+        axes.set(xlabel=measure, ylim=(len(shares) - 0.5, -0.5))  # the first topic is at the top
+    topic_labels = [drawable(name, entity) for entity, _, name in leading.rows()]
+    axes.set_yticks(range(len(leading)), topic_labels, parse_math=False)
     return figure

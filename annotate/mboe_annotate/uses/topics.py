@@ -1,4 +1,9 @@
-"""The leading topics of a collection, and how much of each language covers them."""
+"""`mboe topics`: the entities that a collection of documents links most, and how much each language covers them.
+
+A *topic* is a linked entity, which goes by its QID in every language. Documents may be split into *groups*, by one of
+their columns or by period. Without that, all are in the group "". A *blind spot* is an entity that a language cannot
+link, so that its coverage there is unknown, and not zero.
+"""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -20,15 +25,15 @@ from mboe_core.results.rows import own_name
 
 GROUP = "group"
 LANG = "lang"
-_Sizes = Counter[tuple[str, str]]  # the documents of each group and language
+_Sizes = Counter[tuple[str, str]]  # the number of documents, by group and language
 
 
 @dataclass(frozen=True)
 class Grouping:
-    """Documents are grouped by the first value that they keep, which is a date if there is a `period`."""
+    """How to split documents into groups, and where to plot them."""
 
-    name: str | None = None
-    period: str | None = None
+    name: str | None = None  # LANG, or a column of the user's, whose value a document carries as `kept[0]`
+    period: str | None = None  # if set, the column has dates, which are grouped by day, week, month or year
     plot: Path | None = None
 
     def __post_init__(self) -> None:
@@ -39,6 +44,7 @@ class Grouping:
         check_picture(self.plot)
 
     def of(self, document: Document) -> str:
+        """Return a document's group, which is "" if there is no grouping or the document has no value."""
         if self.name == LANG:
             return document.lang
         value = (document.kept[0] or "").strip() if self.name else ""
@@ -54,17 +60,25 @@ class Grouping:
         return self._period_of(day)
 
     def _period_of(self, day: date) -> str:
-        first = day - timedelta(day.weekday()) if self.period == "week" else day
-        return first.isoformat()[: {"month": 7, "year": 4}.get(str(self.period))]
+        """Return the period that holds a day: 2026, 2026-12 or 2026-12-31. A week goes by the date of its Monday."""
+        if self.period == "year":
+            return day.isoformat()[: len("YYYY")]
+        if self.period == "month":
+            return day.isoformat()[: len("YYYY-MM")]
+        if self.period == "week":
+            return (day - timedelta(day.weekday())).isoformat()
+        return day.isoformat()
 
     def axis(self, groups: set[str], limit: int) -> list[str]:
-        """The groups in order, with the periods between them that have no document."""
-        if self.period and self.name != LANG and (dated := sorted(groups - {""})):
-            # A month or a year is read as one, so a step is then a whole period.
+        """Return the sorted groups for a plot, adding the empty periods between them. Refuse over `limit` periods."""
+        dated = sorted(groups - {""})
+        if self.period and self.name != LANG and dated:
+            # numpy takes its unit from the text, so adding 1 to "2026-12" adds a month, and to "2026" a year.
             first = np.datetime64(dated[0])
             last = np.datetime64(dated[-1])
             step = 7 if self.period == "week" else 1
-            if (count := int((last - first).astype(np.int64)) // step + 1) > limit:
+            count = int((last - first).astype(np.int64)) // step + 1
+            if count > limit:
                 raise MboeError(
                     f"The dates run from {first} to {last}, which is {count:,} {self.period}s, and a plot has up to "
                     f"{limit:,}. Correct a date that is wrong, choose a longer period, or leave out --plot."
@@ -74,36 +88,42 @@ class Grouping:
 
 
 def _totals(
-    engine: Engine, batches: Iterable[list[Document]], grouping: Grouping, names: list[str]
+    engine: Engine, batches: Iterable[list[Document]], grouping: Grouping, name_columns: list[str]
 ) -> tuple[pl.DataFrame, _Sizes]:
+    """Link all the documents, and return running totals, with the number of documents in each group and language.
+
+    The totals have a row for each group, entity and language, with the entity's `name_columns`, the number of
+    `documents` that link it, and its `score`: the sum over those documents of its highest confidence in each.
+    """
     sizes: _Sizes = Counter()
     totals: list[pl.DataFrame] = []
     for batch, rows in engine.stream(batches):
         groups = pl.Series(GROUP, list(map(grouping.of, batch)), pl.String)
         # A document that was skipped has one row, with no confidence.
         skipped = set(rows.filter(pl.col("confidence").is_null())["doc"])
-        sizes.update((groups[at], document.lang) for at, document in enumerate(batch) if at not in skipped)
+        sizes.update((groups[doc], document.lang) for doc, document in enumerate(batch) if doc not in skipped)
         by_document = (
             rows.with_columns(ENTITY, groups.gather(rows["doc"]))
             .drop_nulls("entity")
             .group_by("doc", GROUP, "entity", "lang")
-            .agg(pl.col(names).first(), score=pl.max("confidence"), documents=pl.lit(1, pl.Int64))
+            .agg(pl.col(name_columns).first(), score=pl.max("confidence"), documents=pl.lit(1, pl.Int64))
             .drop("doc")
         )
-        totals = [pl.concat([*totals, by_document]).group_by(GROUP, "entity", "lang", *names).sum()]
+        # The list is empty at first, and then has just the totals so far.
+        totals = [pl.concat([*totals, by_document]).group_by(GROUP, "entity", "lang", *name_columns).sum()]
     return totals[0], sizes
 
 
-def _plot(engine: Engine, rows: pl.DataFrame, counted: _Sizes, top: int, grouping: Grouping, path: Path) -> None:
-    """A topic's share is null in a group none of whose languages can link it."""
+def _plot(engine: Engine, rows: pl.DataFrame, sizes: _Sizes, top: int, grouping: Grouping, path: Path) -> None:
+    """Save a plot of the leading topics. A topic's share is null in a group none of whose languages can link it."""
     from mboe_annotate.uses.topic_plot import MAX_GROUPS, MAX_TOPICS, topic_plot
 
-    axis = grouping.axis({group for group, _ in counted}, MAX_GROUPS)
+    axis = grouping.axis({group for group, _ in sizes}, MAX_GROUPS)
     ranked = rows.group_by("entity").agg(pl.sum("score")).sort(-pl.col("score"), "entity")
     leading = ranked["entity"].head(min(top, MAX_TOPICS)).to_list()
-    blind = {lang: blind_spots(engine, lang, leading) for lang in {lang for _, lang in counted}}
-    unknown: dict[str, set[str]] = {}
-    for group, lang in counted:
+    blind = {lang: blind_spots(engine, lang, leading) for lang in {lang for _, lang in sizes}}
+    unknown: dict[str, set[str]] = {}  # for each group, the topics that are blind spots of all its languages
+    for group, lang in sizes:
         unknown[group] = unknown.get(group, blind[lang]) & blind[lang]
     cells = [(group, entity) for group, entities in unknown.items() for entity in entities]
     nulls = pl.DataFrame(cells, {GROUP: pl.String, "entity": pl.String}, orient="row")
@@ -111,7 +131,10 @@ def _plot(engine: Engine, rows: pl.DataFrame, counted: _Sizes, top: int, groupin
 
 
 def _documents_in(engine: Engine, rows: pl.DataFrame, lang: str) -> pl.Expr:
-    """The number of the language's documents that link each topic, or null for a topic that it cannot link."""
+    """Return an expression for how many of a language's documents link each row's topic, or null for a blind spot.
+
+    `rows` has that count in the column "in LANG". This also warns of the blind spots.
+    """
     is_unknown = pl.col("entity").is_in(list(blind_spots(engine, lang, set(rows["entity"]))))
     is_unknown &= pl.col(f"in {lang}") == 0
     titles = rows.filter(is_unknown).select(pl.coalesce("title", "entity").unique(maintain_order=True))
@@ -119,33 +142,48 @@ def _documents_in(engine: Engine, rows: pl.DataFrame, lang: str) -> pl.Expr:
     return pl.when(~is_unknown).then(f"in {lang}").alias(lang)
 
 
-def topics(engine: Engine, batches: Iterable[list[Document]], top: int, grouping: Grouping) -> pl.DataFrame:
-    """A topic's score is the sum, over the documents, of its greatest confidence in each. Each group has its `top`."""
-    check_top(top)
-    names = ["qid", "title", *(["hub_title", "hub_url"] if engine.linking.hub else [])]
-    totals, counted = _totals(engine, batches, grouping, [*names, "type"])
-    langs = sorted({lang for _, lang in counted})
-
-    def size(*among: str) -> pl.Expr:
-        sizes = {group: sum(counted[group, lang] for lang in among) or None for group, _ in counted}
-        return pl.col(GROUP).replace_strict(sizes, default=None, return_dtype=pl.Int64)
-
+def _entity_names(totals: pl.DataFrame, name_columns: list[str]) -> pl.DataFrame:
+    """Return one row for each entity, with the first value of each of `name_columns` that some language has."""
     # English titles are the most widely read. Failing one, the language that covers the topic most names it.
-    order = pl.col("lang") != "en", -pl.col("documents").sum().over("entity", "lang"), "lang", "type", "title"
-    titles = totals.sort(order).group_by("entity").agg(pl.col(*names, "type").drop_nulls().first())
-    in_each = (pl.col("documents").filter(pl.col("lang") == lang).sum().alias(f"in {lang}") for lang in langs)
+    english_first = pl.col("lang") != "en"
+    most_documents_first = -pl.col("documents").sum().over("entity", "lang")
+    preferred_first = totals.sort(english_first, most_documents_first, "lang", "type", "title")
+    return preferred_first.group_by("entity").agg(pl.col(name_columns).drop_nulls().first())
+
+
+def topics(engine: Engine, batches: Iterable[list[Document]], top: int, grouping: Grouping) -> pl.DataFrame:
+    """Return each group's `top` topics, ranked by `score`: the sum over documents of the topic's highest confidence.
+
+    `share` is the share of the group's documents that link the topic, and `coverage` has that share for each language.
+    """
+    check_top(top)
+    names = ["qid", "title", "hub_title", "hub_url"] if engine.linking.hub else ["qid", "title"]
+    totals, sizes = _totals(engine, batches, grouping, [*names, "type"])
+    langs = sorted({lang for _, lang in sizes})
+
+    def group_size(*among: str) -> pl.Expr:
+        """Return an expression for how many documents each row's group has in these languages, or null for none."""
+        by_group = {group: sum(sizes[group, lang] for lang in among) or None for group, _ in sizes}
+        return pl.col(GROUP).replace_strict(by_group, default=None, return_dtype=pl.Int64)
+
+    in_each_language = [pl.col("documents").filter(pl.col("lang") == lang).sum().alias(f"in {lang}") for lang in langs]
+    # The score is rounded so that the order in which it was summed cannot break a tie.
     rows = (
         totals.group_by(GROUP, "entity")
-        .agg(pl.sum("documents"), pl.sum("score").round(9), *in_each)
-        .join(titles, "entity")
-        .with_columns(share=pl.col("documents") / size(*langs))
+        .agg(pl.sum("documents"), pl.sum("score").round(9), *in_each_language)
+        .join(_entity_names(totals, [*names, "type"]), "entity")
+        .with_columns(share=pl.col("documents") / group_size(*langs))
         .sort(GROUP, -pl.col("score"), "entity")
     )
     if grouping.plot:
-        _plot(engine, rows, counted, top, grouping, grouping.plot)
-    rows = rows.filter(pl.int_range(pl.len()).over(GROUP) < top)
-    shares = [_documents_in(engine, rows, lang) / size(lang) for lang in langs]
+        _plot(engine, rows, sizes, top, grouping, grouping.plot)
+    rank_in_group = pl.int_range(pl.len()).over(GROUP)
+    rows = rows.filter(rank_in_group < top)
+    shares = [_documents_in(engine, rows, lang) / group_size(lang) for lang in langs]
     rows = rows.with_columns(coverage=pl.struct(shares) if shares else pl.lit(None))
     columns = [*names, "documents", "score", "coverage", "type", "share"]
-    group = [pl.col(GROUP).replace("", None).alias(own_name(grouping.name, columns))] if grouping.name else []
-    return rows.select(*group, *columns)
+    if not grouping.name:
+        return rows.select(columns)
+    # The group takes the name of the user's column, which `own_name` prefixes if it is among `columns`.
+    group = pl.col(GROUP).replace("", None).alias(own_name(grouping.name, columns))
+    return rows.select(group, *columns)

@@ -1,4 +1,8 @@
-"""The documents that mention given entities."""
+"""`mboe track`: finding the documents that mention given entities.
+
+An entity's id is its QID, or "LANG:PAGE_ID" for a page that has none. With `--unlinked`, a name that has no page is
+tracked too, and its id is its text. A *blind spot* is an entity that a language cannot link.
+"""
 
 from collections.abc import Collection, Iterable, Iterator
 
@@ -12,34 +16,46 @@ from mboe_core.results.rows import with_ids
 
 
 def _full_names(rows: pl.DataFrame) -> pl.Series:
-    """For the rows that have no page, the document's first longer such name that has their word, or else their own."""
-    names = [(doc, "" if title else text or "") for doc, text, title in rows["doc", "text", "title"].iter_rows()]
-    longer: dict[tuple[int, str], str] = {}
+    """Return an id for each mention that has no page, and null for the others, so that coreferent names share an id.
+
+    The id of "Smith" is the document's first longer name with no page that has that word, such as "Jane Smith". Any
+    other name is its own id.
+    """
+    names = []  # (doc, the row's text if it has no page, and else "")
+    for doc, text, title in rows["doc", "text", "title"].iter_rows():
+        names.append((doc, text if text and not title else ""))
+    full_name_of: dict[tuple[int, str], str] = {}
     for doc, name in names:
         parts = parts_of(name)
-        for word, particle in parts if len(parts) > 1 else ():
-            longer.setdefault((doc, word), name)
-            longer.setdefault((doc, particle + word), name)
-    return pl.Series([longer.get(name, name[1]) or None for name in names], dtype=pl.String)
+        if len(parts) > 1:
+            for word, particle in parts:  # such as "Gaulle" and "de "
+                full_name_of.setdefault((doc, word), name)
+                full_name_of.setdefault((doc, particle + word), name)
+    return pl.Series([full_name_of.get((doc, name), name) or None for doc, name in names], dtype=pl.String)
 
 
 def track(engine: Engine, batches: Iterable[list[Document]], entities: Collection[str]) -> Iterator[pl.DataFrame]:
-    """For each document and entity, its most confident link, with the number of `mentions` and an `excerpt`.
+    """Yield a table for each batch, with each document's most confident link to each of the `entities`.
 
-    With no `entities`, all that the engine links are tracked.
+    A row also has the number of `mentions` and an `excerpt`. If `entities` is empty, every linked entity is tracked.
     """
-    met: set[str] = set()
+    checked_langs: set[str] = set()
     for batch, rows in engine.stream(batches):
-        # A document that was skipped has one row, with no confidence.
-        skipped = set(rows.filter(pl.col("confidence").is_null())["lang"])
-        for lang in sorted({document.lang for document in batch} - skipped - met) if entities else ():
-            met.add(lang)
-            unknown = sorted(blind_spots(engine, lang, entities))
-            warn_of_blind_spots(engine, lang, unknown, "mentions in that language are unknown, and give no rows")
-        rows = rows.with_columns(ENTITY.fill_null(_full_names(rows)) if engine.linking.unlinked else ENTITY)
-        rows = rows.drop_nulls("entity")
-        rows = rows.filter(pl.col("entity").is_in(list(entities))) if entities else rows
-        is_best = pl.int_range(pl.len()) == pl.col("confidence").arg_max()
+        if entities:
+            # A document that was skipped has one row, with no confidence.
+            skipped_langs = set(rows.filter(pl.col("confidence").is_null())["lang"])
+            new_langs = {document.lang for document in batch} - skipped_langs - checked_langs
+            for lang in sorted(new_langs):
+                checked_langs.add(lang)
+                unknown = sorted(blind_spots(engine, lang, entities))
+                warn_of_blind_spots(engine, lang, unknown, "mentions in that language are unknown, and give no rows")
+        entity_id = ENTITY.fill_null(_full_names(rows)) if engine.linking.unlinked else ENTITY
+        rows = rows.with_columns(entity_id).drop_nulls("entity")
+        if entities:
+            rows = rows.filter(pl.col("entity").is_in(list(entities)))
         rows = rows.with_columns(mentions=pl.len().over("doc", "entity").cast(pl.Int64))
-        rows = rows.filter(is_best.over("doc", "entity"))
-        yield with_ids(rows.drop("entity", "type").with_columns(excerpts(rows, batch), rows["type"]), batch)
+        is_most_confident = pl.int_range(pl.len()) == pl.col("confidence").arg_max()
+        rows = rows.filter(is_most_confident.over("doc", "entity"))
+        # `type` is dropped and added again to make it the last column.
+        rows = rows.drop("entity", "type").with_columns(excerpts(rows, batch), rows["type"])
+        yield with_ids(rows, batch)

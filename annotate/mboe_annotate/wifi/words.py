@@ -69,7 +69,7 @@ class TokenTraits:
         # "Will" and "The" start some people's names, but far more sentences. So at the start of a sentence, a given
         # name counts only if it usually has a capital.
         self.is_given &= ~self.is_capital | self.is_inner | (self.name_like >= 0.5)
-        # Each word's hash in the role of the word before a name, which is how `tells_of_person` looks it up.
+        # Each word's hash in the role of the word before a name, which is how `is_person_cue` looks it up.
         as_before = (tokens.word >> np.uint64(32)).astype(np.uint32) * np.uint32(len(WORDS)) + BEFORE
         # A title is "Mr" or "Senator". An ordinary word is one that mostly has no capital.
         self.is_title = types.is_person_cue(as_before) & ~self.is_given | self.is_honorific
