@@ -1,6 +1,16 @@
-"""One language's build, from choosing a dump to publishing its tables and store.
+"""`mboe build`: one language's build, from choosing a dump to publishing its tables and its compiled dictionary.
 
-Keeping a build from being replaced, by accident, with one that has far less.
+1. Choose a *run*: the dump files of one wiki and one date, from a mirror of dumps.wikimedia.org or from local files.
+2. Scan them. A *shard* scans one byte range of a file, and leaves Parquet files in a folder of its own.
+3. Load the shards' pages into DuckDB, and give each its Wikidata *item*, whose id is a *QID* such as Q17.
+4. Derive the other tables and the dictionary (`tables/derive.py`).
+5. *Publish* the new folder, a *draft* until then, by switching the link `current` to it.
+
+A build's *manifest* records its *provenance* (the inputs and settings), an *identity* that is a hash of those, and its
+totals. Two DuckDB tables are made here:
+
+    page            page_id, title, redirect_title (null for an article), is_disambiguation
+    interlanguage   qid, title, source: each title that has an item
 """
 
 from collections import Counter
@@ -8,7 +18,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow.parquet as pq
 
@@ -33,12 +43,140 @@ from mboe_pipeline.tables import items, mentions, pages
 from mboe_pipeline.tables.derive import derive
 from mboe_pipeline.templates import load_templates
 
-_ALL_ARTICLES = "Give every part of a whole pages-articles dump"
-# For each of a build's totals: its name in a message, and what keeps it.
-_GUARDED = {
-    "articles": ("articles", _ALL_ARTICLES),
-    "texts": ("articles with text", _ALL_ARTICLES),
-    "articles_with_qid": (
+
+@dataclass(frozen=True)
+class Source:
+    """Where a build's input comes from, as the flags of `mboe build` give it."""
+
+    mirror: str | Path  # a URL or a folder
+    date: str | None = None  # as YYYYMMDD. The default is the newest complete run
+    exports: bool = False  # whether to read Wikimedia's Content File Exports in place of the ordinary XML dump
+    dumps: Sequence[Path] = ()  # local files. If there are any, the mirror is not used
+    templates: Path | None = None  # the user's file of templates to expand
+
+
+def build_language(folder: DataFolder, lang: str, source: Source, resources: Resources, force: bool) -> None:
+    """Build and publish a language, unless its current build is up to date, and print a summary.
+
+    `force` lets the new build replace one that has over twice as much (see `check_losses`).
+    """
+    templates = load_templates(lang, source.templates)
+    mirror = None if source.dumps else Mirror(source.mirror)
+    run = choose_run(mirror, lang, source.date, source.exports) if mirror else local_run(source.dumps, lang, folder)
+    provenance: dict[str, Any] = {
+        "lang": lang,
+        "wiki": database_name(lang),
+        "date": run.date or source.date,
+        "inputs": [file.manifest_entry() for file in run.files],
+        "settings": {"rules": RULES_VERSION, "key_version": KEY_VERSION, "templates": templates},
+        "mboe": version("mboe"),
+    }
+    home = folder.builds(lang)
+    busy = f"Another build of '{lang}' is running in this data folder. Wait for it to end, or use another --data."
+    with writing_to(folder.root), locked(home, busy):
+        files = RunFiles(folder, lang, run, mirror)
+        manifest = publishing.manifest_if_up_to_date(home, BUILD, provenance)
+        if not manifest and not files.load_siteinfo():
+            # The optional siteinfo file is missing or damaged, so it is not listed as an input. A later run that has
+            # an intact copy then makes a new build.
+            provenance["inputs"] = [file.manifest_entry() for file in files.files_to_scan]
+            manifest = publishing.manifest_if_up_to_date(home, BUILD, provenance)
+        if manifest:
+            files.verify_local_mirror()
+            say(f"{lang}: up to date.")
+        else:
+            of_date = f" of {run.date}" if run.date else ""
+            say(f"{lang}: building {database_name(lang)}{of_date}.")
+            identity = publishing.identity_of(provenance)
+            site = replace(Site.bundled(lang), templates=templates)
+            shards = files.scan(site, identity, resources)
+            with publishing.drafting(home) as (draft, scratch):
+                # `items_from` tells a later run whether the items need updating (see `wikidata/update.py`).
+                manifest = provenance | {"identity": identity, "items_from": items.source_identities(folder, lang)}
+                with open_database(lang, resources.for_wiki(_count_pages(shards)), scratch) as database:
+                    mentions.define_functions(database, lang)
+                    link_files, dropped = _load_shards(database, folder, lang, shards, draft / "tables", scratch)
+                    check_losses(database, folder, lang, draft / "tables", force)
+                    totals, unused = derive(database, link_files, draft, scratch, provenance, resources.workers)
+                # A unary plus removes a Counter's zeros.
+                manifest |= {"totals": totals, "dropped": +dropped, "unused": +unused}
+                publishing.publish(draft, BUILD, manifest)
+        publishing.link_current_build(folder, lang)
+        publishing.tidy(home)
+    summarise(manifest, folder)
+
+
+def _shard_files(shards: list[Shard], table: str) -> list[Path]:
+    """Return the Parquet file of `table` from each shard that writes that table."""
+    return [shard.folder / f"{table}.parquet" for shard in shards if table in shard.schemas()]
+
+
+def _count_pages(shards: list[Shard]) -> int:
+    return sum(pq.read_metadata(path).num_rows for path in _shard_files(shards, "pages"))
+
+
+def _optional_table(shards: list[Shard], table: str, empty_columns: str) -> str:
+    """Return an SQL source for a table that the run may lack. It is then an empty table with `empty_columns`."""
+    files = _shard_files(shards, table)
+    return parquet_files(files) if files else f"(select {empty_columns} where false)"
+
+
+def _load_shards(
+    database: Database, folder: DataFolder, lang: str, shards: list[Shard], tables: Path, scratch: Path
+) -> tuple[list[Path], Counter[str]]:
+    """Make `page` and `interlanguage` in the database, and write the tables that need no more than that to `tables`.
+
+    Those are `texts`, `categories`, `infoboxes` and `langlinks`. Return the shards' Parquet files of links, and the
+    counts of what was dropped, by reason.
+    """
+    dropped = sum((shard.dropped() for shard in shards), Counter[str]())
+
+    shard_files = {table: _shard_files(shards, table) for table in pages.PAGE_ID_COLUMNS}
+    deduplicated, copy_count = pages.without_repeats(database, shard_files, scratch)
+    dropped["copies of pages"] = copy_count
+    # Texts need no more work, so each file is hard-linked into the build, under the name of its shard's folder.
+    for original, texts in zip(shard_files["texts"], deduplicated["texts"], strict=True):
+        share(texts, tables / "texts" / f"part-{original.parent.name}.parquet")
+
+    for table in ("categories", "infoboxes"):
+        # A page may name a category twice, and a dump may have a page twice.
+        scanned = parquet_files(_shard_files(shards, table))
+        database.write(tables, table, f"select distinct * from {scanned} order by all")
+
+    page_props = _optional_table(shards, "page_props", "0::bigint as page_id, '' as name, '' as value")
+    # The scanner tells a disambiguation page by a few templates that it knows. The wiki's own marks are better.
+    if any(isinstance(shard, PagePropsShard) for shard in shards):
+        is_disambiguation = f"page_id in (select page_id from {page_props} where name = 'disambiguation')"
+    else:
+        is_disambiguation = "is_disambiguation"
+    columns = f"page_id, title, redirect_title, {is_disambiguation} as is_disambiguation"
+    pages.load_pages(database, f"select {columns} from {parquet_files(deduplicated['pages'])}")
+
+    langlinks = _optional_table(shards, "langlinks", "0::bigint as page_id, '' as to_lang, '' as to_title")
+    dropped["language links of pages that are not articles"] += items.write_langlinks(database, tables, langlinks)
+
+    # The item that the wiki itself states for each title. Of two pages with one title, the higher page id wins.
+    stated_items = f"""
+        select distinct on (title) value as qid, title from {page_props} join page using (page_id)
+        where name = 'wikibase_item' order by title, page_id desc
+    """
+    items.assign_items(database, folder, lang, stated_items, parquet(tables / "langlinks"))
+    return deduplicated["links"], dropped
+
+
+class _LossWording(NamedTuple):
+    """How a message speaks of a total that has fallen."""
+
+    name: str
+    advice: str
+
+
+_GIVE_ALL_ARTICLES = "Give every part of a whole pages-articles dump"
+# The totals that `check_losses` compares, in the order of its query's columns.
+_GUARDED_TOTALS = {
+    "articles": _LossWording("articles", _GIVE_ALL_ARTICLES),
+    "texts": _LossWording("articles with text", _GIVE_ALL_ARTICLES),
+    "articles_with_qid": _LossWording(
         "articles with a QID",
         "Give the wiki's page_props and langlinks files too, each as another --dump, or run {wikidata} first",
     ),
@@ -46,8 +184,13 @@ _GUARDED = {
 
 
 def check_losses(database: Database, folder: DataFolder, lang: str, tables: Path, force: bool) -> None:
-    """Compare the current build with `page` and `interlanguage` in the database, and the texts in `tables`."""
-    if not (manifest := current_manifest(folder.builds(lang), BUILD)):
+    """Refuse a new build that has under half the articles, texts or QIDs of the current one. With `force`, only warn.
+
+    This keeps a sample or an incomplete dump from replacing a whole wiki by accident. The new build's counts come from
+    `page` and `interlanguage` in the database, and from the texts in `tables`.
+    """
+    manifest = current_manifest(folder.builds(lang), BUILD)
+    if not manifest:
         return
     before = manifest["totals"]
     counts = database.row(
@@ -56,113 +199,16 @@ def check_losses(database: Database, folder: DataFolder, lang: str, tables: Path
         from page left join interlanguage using (title) where redirect_title is null
         """
     )
-    after = dict(zip(_GUARDED, counts, strict=True))
-    if not (lost := [total for total in _GUARDED if after[total] < before[total] / 2]):
+    after = dict(zip(_GUARDED_TOTALS, counts, strict=True))
+    halved = [total for total in _GUARDED_TOTALS if after[total] < before[total] / 2]
+    if not halved:
         return
-    changes = "; ".join(f"{_GUARDED[total][0]} from {before[total]:,} to {after[total]:,}" for total in lost)
+    changes = "; ".join(f"{_GUARDED_TOTALS[total].name} from {before[total]:,} to {after[total]:,}" for total in halved)
     if not force:
         cause = "" if after["articles"] else "The dump has no articles. "
-        fix = _GUARDED[lost[0]][1].format(wikidata=folder.command("wikidata"))
+        advice = _GUARDED_TOTALS[halved[0]].advice.format(wikidata=folder.command("wikidata"))
         raise MboeError(
             f"{cause}This would lose most of what the build of '{lang}' has ({changes}), so that build stays. "
-            f"{fix}. To replace it all the same, add --force. The dump will not be scanned again."
+            f"{advice}. To replace it all the same, add --force. The dump will not be scanned again."
         )
     warn(f"{lang}: this build loses most of what the earlier one had ({changes}).")
-
-
-@dataclass(frozen=True)
-class Source:
-    mirror: str | Path
-    date: str | None = None
-    exports: bool = False
-    dumps: Sequence[Path] = ()
-    templates: Path | None = None
-
-
-def build_language(folder: DataFolder, lang: str, source: Source, resources: Resources, force: bool) -> None:
-    templates = load_templates(lang, source.templates)
-    mirror = None if source.dumps else Mirror(source.mirror)
-    run = choose_run(mirror, lang, source.date, source.exports) if mirror else local_run(source.dumps, lang, folder)
-    provenance: dict[str, Any] = {
-        "lang": lang,
-        "wiki": database_name(lang),
-        "date": run.date or source.date,
-        "inputs": [file.record() for file in run.files],
-        "settings": {"rules": RULES_VERSION, "key_version": KEY_VERSION, "templates": templates},
-        "mboe": version("mboe"),
-    }
-    home = folder.builds(lang)
-    busy = f"Another build of '{lang}' is running in this data folder. Wait for it to end, or use another --data."
-    with writing_to(folder.root), locked(home, busy):
-        files = RunFiles(folder, lang, run, mirror)
-        manifest = publishing.current_if_same(home, BUILD, provenance)
-        if not manifest and not files.load_siteinfo():
-            # A file that was not used is no input, so a sound copy of it later makes a new build.
-            provenance["inputs"] = [file.record() for file in files.scanned]
-            manifest = publishing.current_if_same(home, BUILD, provenance)
-        if manifest:
-            files.verify_local()
-            say(f"{lang}: up to date.")
-        else:
-            say(f"{lang}: building {database_name(lang)}{f' of {run.date}' if run.date else ''}.")
-            identity = publishing.identity_of(provenance)
-            shards = files.scan(replace(Site.bundled(lang), templates=templates), identity, resources)
-            with publishing.drafting(home) as (draft, scratch):
-                manifest = provenance | {"identity": identity, "items_from": items.sources(folder, lang)}
-                with open_database(lang, resources.for_wiki(_count_pages(shards)), scratch) as database:
-                    mentions.define_functions(database, lang)
-                    links, dropped = _load(database, folder, lang, shards, draft / "tables", scratch)
-                    check_losses(database, folder, lang, draft / "tables", force)
-                    totals, unused = derive(database, links, draft, scratch, provenance, resources.workers)
-                manifest |= {"totals": totals, "dropped": +dropped, "unused": +unused}
-                publishing.publish(draft, BUILD, manifest)
-        publishing.expose(folder, lang)
-        publishing.tidy(home)
-    summarise(manifest, folder)
-
-
-def _count_pages(shards: list[Shard]) -> int:
-    files = (shard.folder / "pages.parquet" for shard in shards if "pages" in shard.schemas())
-    return sum(pq.read_metadata(path).num_rows for path in files)
-
-
-def _load(
-    database: Database, folder: DataFolder, lang: str, shards: list[Shard], tables: Path, scratch: Path
-) -> tuple[list[Path], Counter[str]]:
-    """Put the shards' pages and items in the database and their texts and categories in `tables`.
-
-    Return their files of links.
-    """
-    dropped = sum((shard.dropped() for shard in shards), Counter[str]())
-
-    def files_of(table: str) -> list[Path]:
-        return [shard.folder / f"{table}.parquet" for shard in shards if table in shard.schemas()]
-
-    def scanned(table: str, empty: str) -> str:
-        return parquet_files(files_of(table)) if files_of(table) else f"(select {empty} where false)"
-
-    articles = {table: files_of(table) for table in pages.PAGE_COLUMN}
-    articles, dropped["copies of pages"] = pages.without_repeats(database, articles, scratch)
-    for shard, texts in zip(files_of("texts"), articles["texts"], strict=True):
-        share(texts, tables / "texts" / f"part-{shard.parent.name}.parquet")
-
-    for table in ("categories", "infoboxes"):
-        # A page may name a category twice, and a dump may have a page twice.
-        database.write(tables, table, f"select distinct * from {parquet_files(files_of(table))} order by all")
-
-    props = scanned("page_props", "0::bigint as page_id, '' as name, '' as value")
-    # The wiki's own word on what is a disambiguation page beats the few templates that the scanner knows.
-    has_props = any(isinstance(shard, PagePropsShard) for shard in shards)
-    marked = (
-        f"page_id in (select page_id from {props} where name = 'disambiguation')" if has_props else "is_disambiguation"
-    )
-    columns = f"page_id, title, redirect_title, {marked} as is_disambiguation"
-    pages.load_pages(database, f"select {columns} from {parquet_files(articles['pages'])}")
-    langlinks = scanned("langlinks", "0::bigint as page_id, '' as to_lang, '' as to_title")
-    dropped["language links of pages that are not articles"] += items.write_langlinks(database, tables, langlinks)
-    stated_items = f"""
-        select distinct on (title) value as qid, title from {props} join page using (page_id)
-        where name = 'wikibase_item' order by title, page_id desc
-    """
-    items.assign_items(database, folder, lang, stated_items, parquet(tables / "langlinks"))
-    return articles["links"], dropped

@@ -1,4 +1,11 @@
-"""Running shards: on threads, which the kernels let work in parallel, in processes, or on a Dask cluster."""
+"""Fetching dump files and scanning them in parallel: on threads, in processes, or on a Dask cluster.
+
+A *shard* is the work of scanning one byte range of one dump file (see `shards.py`). It writes Parquet files to a folder
+of its own, so a shard that an earlier run has finished is not run again. Threads are the default, because the compiled
+code that does the scanning releases the GIL.
+
+An `Advance` is a callback that moves a progress bar on by a number of bytes.
+"""
 
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -18,13 +25,15 @@ from mboe_pipeline.sources.http import MAX_CONNECTIONS
 from mboe_pipeline.sources.mirror import DumpFile
 from mboe_pipeline.summary import amount
 
+# Brings a file to this machine, and returns its path.
 Fetch = Callable[[DumpFile, Advance], Path]
+# Cuts a file that has been fetched to a path into shards.
 Plan = Callable[[DumpFile, Path], Iterable[Shard]]
 
 
 @contextmanager
-def _threads(count: int) -> Iterator[Executor]:
-    """A pool that is not waited for on the way out, so that an error or Ctrl-C is reported at once."""
+def _thread_pool(count: int) -> Iterator[Executor]:
+    """Yield a thread pool that is not waited for on exit, so that an error or Ctrl-C is reported at once."""
     pool = ThreadPoolExecutor(count)
     try:
         yield pool
@@ -33,7 +42,8 @@ def _threads(count: int) -> Iterator[Executor]:
 
 
 @contextmanager
-def _cluster(address: str) -> Iterator[Executor]:
+def _dask_executor(address: str) -> Iterator[Executor]:
+    """Connect to the Dask scheduler at `address`, and yield an executor that runs tasks on its workers."""
     with needs_extra("dask"):
         from distributed import Client
     try:
@@ -46,13 +56,14 @@ def _cluster(address: str) -> Iterator[Executor]:
         yield client.get_executor(pure=False)
 
 
-def at_hand(path: Path, advance: Advance) -> Path:
-    """Fetching, for a file that needs none."""
+def use_local_file(path: Path, advance: Advance) -> Path:
+    """Stand in for a download of a file that is already here: report all its bytes as fetched, and return its path."""
     advance(path.stat().st_size)
     return path
 
 
 def _run_remotely(shard: Shard) -> None:
+    """Run a shard in another process, which may be on a machine that lacks the shard's files."""
     if not (shard.part.path.exists() and shard.folder.parent.exists()):
         raise MboeError(
             f"A Dask worker cannot see {shard.part.path} or {shard.folder.parent}. "
@@ -61,64 +72,80 @@ def _run_remotely(shard: Shard) -> None:
     shard.run()
 
 
+def _input_bytes(shard: Shard) -> int:
+    return shard.part.stop - shard.part.start
+
+
 def fetch_and_scan(
     label: str, wanted: Sequence[DumpFile], fetch: Fetch, plan: Plan, resources: Resources, holds_gil: bool = False
 ) -> list[Shard]:
-    """Scan each file as soon as it is here, while others are fetched. Return the shards in the files' order.
+    """Fetch the `wanted` files and run all their shards. Return the finished shards, in the order of the files.
 
-    Work that `holds_gil` gets processes in place of threads.
+    Each file is scanned as soon as it has arrived, while others are still being fetched. `label` starts each progress
+    message. Set `holds_gil` if the shards spend their time in Python code, to get processes in place of threads.
     """
-    is_remote = bool(resources.scheduler) or (holds_gil and resources.workers > 1)
-    local = temporary_processes if is_remote else _threads
+    in_other_processes = bool(resources.scheduler) or (holds_gil and resources.workers > 1)
+    local_pool = temporary_processes if in_other_processes else _thread_pool
     stopped = threading.Event()
-    shards: dict[DumpFile, list[Shard]] = {}
-    total = sum(file.size for file in wanted)
-    reused = 0
+    shards_by_file: dict[DumpFile, list[Shard]] = {}
+    total_bytes = sum(file.size for file in wanted)
+    reused_count = 0
     with reusing_buffers(), ExitStack() as stack:
-        fetched = stack.enter_context(progress(f"{label}: fetching and verifying", total, "B"))
-        scanned = stack.enter_context(progress(f"{label}: scanning", total, "B"))
+        advance_fetched = stack.enter_context(progress(f"{label}: fetching and verifying", total_bytes, "B"))
+        advance_scanned = stack.enter_context(progress(f"{label}: scanning", total_bytes, "B"))
         workers = stack.enter_context(
-            _cluster(resources.scheduler) if resources.scheduler else local(resources.workers)
+            _dask_executor(resources.scheduler) if resources.scheduler else local_pool(resources.workers)
         )
-        fetchers = stack.enter_context(_threads(MAX_CONNECTIONS))
+        fetchers = stack.enter_context(_thread_pool(MAX_CONNECTIONS))
         stack.callback(stopped.set)
 
-        def advance(size: float) -> None:
+        def advance_or_stop(size: float) -> None:
+            """Report a thread's progress. A thread cannot be killed, so after a failure this is where it stops."""
             if stopped.is_set():
                 raise InterruptedError
-            scanned(size)
+            advance_scanned(size)
 
-        running: dict[Future[Any], DumpFile | Shard] = {fetchers.submit(fetch, file, fetched): file for file in wanted}
+        # Each future is either fetching a file or running a shard.
+        running: dict[Future[Any], DumpFile | Shard] = {
+            fetchers.submit(fetch, file, advance_fetched): file for file in wanted
+        }
         while running:
             for future in wait(running, return_when=FIRST_COMPLETED).done:
                 task = running.pop(future)
                 result = future.result()
                 if isinstance(task, Shard):
-                    scanned(task.part.stop - task.part.start if is_remote else 0)
+                    # A thread has reported its progress as it went, which another process cannot do.
+                    advance_scanned(_input_bytes(task) if in_other_processes else 0)
                     continue
-                shards[task] = list(plan(task, result))
-                for shard in shards[task]:
+                # A file has arrived, and `result` is its path.
+                shards_by_file[task] = list(plan(task, result))
+                for shard in shards_by_file[task]:
                     if shard.is_done():
-                        reused += 1
-                        scanned(shard.part.stop - shard.part.start)
-                    elif is_remote:
+                        reused_count += 1
+                        advance_scanned(_input_bytes(shard))
+                    elif in_other_processes:
                         running[workers.submit(_run_remotely, shard)] = shard
                     else:
-                        running[workers.submit(shard.run, advance)] = shard
-    ordered = [shard for file in wanted for shard in shards[file]]
-    if reused:
-        say(f"{label}: reused {reused} of {amount(len(ordered), 'shards')} from an earlier run.")
+                        running[workers.submit(shard.run, advance_or_stop)] = shard
+    ordered = [shard for file in wanted for shard in shards_by_file[file]]
+    if reused_count:
+        say(f"{label}: reused {reused_count} of {amount(len(ordered), 'shards')} from an earlier run.")
     return ordered
 
 
 def scan_again(label: str, shards: Sequence[Shard], resources: Resources) -> list[Shard]:
-    """Run shards whose files have been fetched."""
-    paths = dict.fromkeys(shard.part.path for shard in shards)
-    wanted = [DumpFile("", str(path), path.stat().st_size, "", "") for path in paths]
-    return fetch_and_scan(
-        label,
-        wanted,
-        lambda file, advance: at_hand(Path(file.location), advance),
-        lambda _, path: (shard for shard in shards if shard.part.path == path),
-        resources,
-    )
+    """Run shards whose dump files are already on this machine, and return them."""
+    distinct_paths = dict.fromkeys(shard.part.path for shard in shards)
+    # Nothing is downloaded or verified, so only a file's location and size matter.
+    files = [
+        DumpFile(kind="", location=str(path), size=path.stat().st_size, algorithm="", checksum="")
+        for path in distinct_paths
+    ]
+
+    def fetch(file: DumpFile, advance: Advance) -> Path:
+        return use_local_file(Path(file.location), advance)
+
+    def plan(_: DumpFile, path: Path) -> list[Shard]:
+        return [shard for shard in shards if shard.part.path == path]
+
+    return fetch_and_scan(label, files, fetch, plan, resources)

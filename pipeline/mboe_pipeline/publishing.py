@@ -1,4 +1,16 @@
-"""Making a finished build, or load of Wikidata, the current one."""
+"""Replacing a language's build, or the load of Wikidata, in one step, so that readers never see half of one.
+
+Each has a *home* folder, such as `builds/ja/` or `wikidata/`, which holds:
+
+    <time>-<random>/      a *version*: the output of one build or load, with a `manifest.json` that describes it
+    current               a symbolic link to the version in use. To *publish* a version is to switch this link
+    shards/<identity>/    the output of scanning each piece of the dump, from which an interrupted run resumes
+    scratch/              temporary files
+
+A version's *provenance* is the part of its manifest that lists its inputs and settings, and its *identity* is a hash of
+that. A `Kind` reads, writes and verifies the manifests of one type of saved folder. A *pulled* version was downloaded
+ready-made, as a *pack*, by `mboe pull`.
+"""
 
 import uuid
 from collections.abc import Iterator
@@ -18,33 +30,40 @@ SHARDS = "shards"
 
 
 def tidy(home: Path, *keep: str) -> None:
-    """Remove everything in `home` but the current version: earlier ones, and what killed runs left.
+    """Remove earlier versions from `home`, and what killed runs left. The current version and the names in `keep` stay.
 
-    Hidden names stay. They are the lock, and the drafts of migrations, which a reader may be making right now.
+    Hidden names stay too. They are the lock, and the drafts of format upgrades, which a reader may be making right now.
     """
-    kept = {CURRENT, (home / CURRENT).resolve().name, *keep}
+    current_version = (home / CURRENT).resolve().name
+    kept = {CURRENT, current_version, *keep}
     for path in home.glob("[!.]*"):
         if path.name not in kept:
             remove(path)
 
 
 def shard_folder(home: Path, identity: str) -> Path:
-    """Where this work's finished shards are. Unfinished ones, and those of any other work, are removed."""
+    """Return the folder for the shards of the run with this identity, making it if need be.
+
+    The shards of any other identity are removed, and so are unfinished ones, which have hidden temporary names.
+    """
     shards = home / SHARDS / identity
     shards.mkdir(parents=True, exist_ok=True)
-    for stale in (*shards.parent.iterdir(), *shards.glob(".*.tmp")):
-        if stale != shards:
-            remove(stale)
+    for path in (*shards.parent.iterdir(), *shards.glob(".*.tmp")):
+        if path != shards:
+            remove(path)
     return shards
 
 
 def identity_of(provenance: dict[str, Any]) -> str:
-    """It changes with the inputs and the rules, and not with the release of mboe that applied them."""
+    """Hash the inputs and settings. mboe's release number is left out, so that upgrading does not force a new build."""
     return fingerprint({key: value for key, value in provenance.items() if key != "mboe"})
 
 
 def current_manifest(home: Path, kind: Kind) -> dict[str, Any] | None:
-    """None if nothing is published, or if it is too damaged to be read, which must not stop it being made again."""
+    """Return the manifest of the current version, or None if nothing is published.
+
+    A manifest that is too damaged to read gives None too, because damage must not stop the version being made again.
+    """
     try:
         return kind.read(home / CURRENT)
     except TooNewError:
@@ -53,17 +72,23 @@ def current_manifest(home: Path, kind: Kind) -> dict[str, Any] | None:
         return None
 
 
-def current_if_same(home: Path, kind: Kind, provenance: dict[str, Any]) -> dict[str, Any] | None:
-    """The manifest of the current version, if that is whole and was made from the same inputs and settings."""
+def manifest_if_up_to_date(home: Path, kind: Kind, provenance: dict[str, Any]) -> dict[str, Any] | None:
+    """Return the current version's manifest if that version is intact and was made here with the same provenance."""
     manifest = current_manifest(home, kind)
-    is_own = manifest and "pulled" not in manifest
-    is_same = manifest and is_own and identity_of({key: manifest[key] for key in provenance}) == identity_of(provenance)
+    if not manifest or "pulled" in manifest:
+        return None
+    current_provenance = {key: manifest[key] for key in provenance}
+    is_same = identity_of(current_provenance) == identity_of(provenance)
     return manifest if is_same and kind.is_whole(home / CURRENT) else None
 
 
 @contextmanager
 def drafting(home: Path) -> Iterator[tuple[Path, Path]]:
-    """Yield a folder for a new version and one for scratch. Both go afterwards, unless the first was published."""
+    """Yield an empty folder for a new version, and a scratch folder.
+
+    Afterwards the scratch folder is removed, with every version that is not the current one. So the new version
+    survives only if the block has published it.
+    """
     tidy(home, SHARDS)
     version = home / f"{datetime.now(UTC):%Y%m%dT%H%M%S}-{uuid.uuid4().hex[:6]}"
     scratch = home / "scratch"
@@ -76,26 +101,37 @@ def drafting(home: Path) -> Iterator[tuple[Path, Path]]:
 
 
 def finish(version: Path, kind: Kind, fields: dict[str, Any], earlier: Path | None = None) -> None:
-    """Files that `version` shares with the `earlier` one are not read again."""
+    """Write a version's checksums and its manifest of `fields`, and wait until all of it is on the disk.
+
+    Files that `version` shares with the `earlier` version, by hard links, are not read again for their checksums.
+    """
     kind.draft(version).finish(fields, earlier)
     # Otherwise a power cut could leave the link switched and the files unwritten.
     flush_to_disk(version)
 
 
 def publish(version: Path, kind: Kind, fields: dict[str, Any], earlier: Path | None = None) -> None:
+    """Finish a version (see `finish`), and make it the current one."""
     finish(version, kind, fields, earlier)
     link(version.parent / CURRENT, version)
 
 
 def remove_broken_links(folder: DataFolder, *patterns: str) -> None:
-    """Each pattern ends in a wildcard, since a plain name matches only what exists."""
-    for path in [path for pattern in patterns for path in folder.root.glob(pattern)]:
+    """Remove the dangling symbolic links that match any of some glob patterns under the data folder.
+
+    Each pattern must end in a wildcard, because `glob` matches a plain name only if its target exists.
+    """
+    paths = [path for pattern in patterns for path in folder.root.glob(pattern)]
+    for path in paths:
         if path.is_symlink() and not path.exists():
             path.unlink()
 
 
-def expose(folder: DataFolder, lang: str) -> None:
-    """Link the tables and the store through `current`, and list them in the catalog."""
+def link_current_build(folder: DataFolder, lang: str) -> None:
+    """Make a language's build appear where users look for it, and list its tables in the DuckDB catalog.
+
+    `tables/<table>/lang=<lang>` and `stores/<lang>.lmdb` (the compiled dictionary) become links through `current`.
+    """
     current = folder.current(lang)
     for table in (current / "tables").iterdir():
         link(folder.table(table.name, lang), table)

@@ -1,4 +1,12 @@
-"""The work on one range of a dump. It is the same under every executor, and leaves its files whole or not at all."""
+"""Shards: the units of work into which the scan of a dump is cut.
+
+A *shard* reads one byte range of one dump file, and writes a Parquet file for each of its tables to a folder of its
+own. That folder appears only when it is complete, so an interrupted build can reuse finished shards. The same code runs
+on a thread, in a process or on a Dask worker (see `executors.py`).
+
+Two arguments recur. `dropped` counts what is left out of the tables, by a reason that is shown to the user. `advance`
+is called with the number of input bytes that have been read, for a progress bar.
+"""
 
 import json
 import threading
@@ -21,49 +29,61 @@ from mboe_pipeline.site import Site
 from mboe_pipeline.templates import MAX_SOURCE_BYTES
 from mboe_pipeline.wikitext.scanner import Scanner
 
-COUNTS = "counts.json"
+DROPPED_FILE = "counts.json"  # a finished shard's `dropped`
+# The XML's namespace numbers are read as strings.
+ARTICLE_NAMESPACE = "0"
 TEMPLATE_NAMESPACE = "10"
 TEXT = pa.large_string()
 NUMBER = pa.int64()
+# Each item is the name of a table, and some rows for that table.
 Batches = Iterator[tuple[str, pa.Table]]
 
 
 @dataclass(frozen=True)
 class Shard:
-    """A piece of work, and the folder that holds its Parquet files and its counts once it is done."""
+    """The work of scanning one range of a file. A subclass for each type of file defines `schemas` and `batches`."""
 
-    folder: Path
-    part: Range
+    folder: Path  # where the output goes
+    part: Range  # the input: a file's path, and a range of its bytes
 
     def schemas(self) -> dict[str, pa.Schema]:
+        """Return the schema of each table that this shard writes, by the table's name."""
         raise NotImplementedError
 
     def batches(self, dropped: Counter[str], advance: Advance) -> Batches:
+        """Read the input, and yield the rows of the tables, a batch at a time."""
         raise NotImplementedError
 
     def dropped(self) -> Counter[str]:
-        return Counter(json.loads((self.folder / COUNTS).read_bytes()))
+        """Return the counts of what a finished shard has left out, by reason."""
+        return Counter(json.loads((self.folder / DROPPED_FILE).read_bytes()))
 
     def is_done(self) -> bool:
-        return (self.folder / COUNTS).exists()
+        """Return whether the shard's output is complete, which it may be from an earlier run."""
+        return (self.folder / DROPPED_FILE).exists()
 
     def run(self, advance: Advance = files.ignore) -> None:
+        """Scan the input into a temporary folder, and rename that to `self.folder` once it is complete."""
         dropped: Counter[str] = Counter()
         # A cluster may run a shard twice. The first result stays.
         with replacing(self.folder, keep_existing=True) as draft:
             draft.mkdir()
             with ExitStack() as stack:
                 writers = {
-                    name: stack.enter_context(_writer(draft, name, schema)) for name, schema in self.schemas().items()
+                    name: stack.enter_context(_parquet_writer(draft, name, schema))
+                    for name, schema in self.schemas().items()
                 }
-                for name, table in self.batches(dropped, advance):
-                    if len(table):
-                        writers[name].write_table(table)
-            (draft / COUNTS).write_text(json.dumps(+dropped))
+                for name, rows in self.batches(dropped, advance):
+                    if len(rows):
+                        writers[name].write_table(rows)
+            # A unary plus removes a Counter's zeros.
+            (draft / DROPPED_FILE).write_text(json.dumps(+dropped))
 
 
-def _writer(folder: Path, name: str, schema: pa.Schema) -> pq.ParquetWriter:
-    # Texts are published as they are written here. The rest is read once more and deleted.
+def _parquet_writer(folder: Path, name: str, schema: pa.Schema) -> pq.ParquetWriter:
+    """Open the file of a shard's table `name` for writing."""
+    # The files of `texts` go into the build as they are, so they get the stronger compression. The others are only read
+    # once more and deleted.
     return pq.ParquetWriter(
         folder / f"{name}.parquet",
         schema,
@@ -74,25 +94,28 @@ def _writer(folder: Path, name: str, schema: pa.Schema) -> pq.ParquetWriter:
     )
 
 
-_scanners: dict[str, Scanner] = {}
-_lock = threading.Lock()
+# At most one scanner, under the hash of its settings.
+_scanner_cache: dict[str, Scanner] = {}
+_scanner_lock = threading.Lock()
 
 
-def _scanner(site: Site) -> Scanner:
-    """Compiling a wiki's settings takes longer than a small shard, so a process keeps the result."""
-    with _lock:
+def _cached_scanner(site: Site) -> Scanner:
+    """Return a wikitext scanner for a wiki's settings. Making one takes longer than a small shard, so it is cached."""
+    with _scanner_lock:
         key = fingerprint(asdict(site))
-        if key not in _scanners:
-            _scanners.clear()
-            _scanners[key] = Scanner(site)
-        return _scanners[key]
+        if key not in _scanner_cache:
+            _scanner_cache.clear()
+            _scanner_cache[key] = Scanner(site)
+        return _scanner_cache[key]
 
 
 @dataclass(frozen=True)
 class ArticleShard(Shard):
-    header: Header
-    site: Site
-    keeps_templates: bool = False
+    """Scans the pages that begin in one range of an XML dump, for their prose, links, categories and infoboxes."""
+
+    header: Header  # what the start of the XML file says of the wiki and of the file's format
+    site: Site  # the wiki's settings, which decide what its wikitext means
+    keeps_templates: bool = False  # whether to save the template pages, so that a second scan can expand them
 
     def schemas(self) -> dict[str, pa.Schema]:
         context = pa.dictionary(pa.int8(), pa.string())
@@ -107,85 +130,106 @@ class ArticleShard(Shard):
             "templates": pa.schema({"title": TEXT, "text": TEXT, "redirect": TEXT}),
             "links": pa.schema(
                 {
-                    "source_id": NUMBER,
-                    "anchor": TEXT,
-                    "target": TEXT,
-                    "context": context,
-                    "start": offset,
+                    "source_id": NUMBER,  # the article that has the link
+                    "anchor": TEXT,  # the link's text
+                    "target": TEXT,  # the title that it names
+                    "context": context,  # "prose", "template", "table", "caption" or "ref"
+                    "start": offset,  # for prose, the anchor's place in the article's text, in characters
                     "stop": offset,
                 }
             ),
         }
 
     def batches(self, dropped: Counter[str], advance: Advance) -> Batches:
-        scanner = _scanner(self.site)
-        schemas = self.schemas()
+        """Read the range a few megabytes of XML at a time, and yield each batch's rows for every table."""
+        scanner = _cached_scanner(self.site)
+        template_schema = self.schemas()["templates"]
         for xml in xml_dump.page_batches(self.part, self.header, advance):
-            try:
-                pages = xml_pages.read_pages(xml)
-                if pages["id"].null_count or pages["title"].null_count:
-                    raise ValueError("a page has no <id> or no <title>")
-                pages = pages.set_column(0, "id", pages["id"].cast(NUMBER))
-            except ValueError as error:
-                raise files.damaged(self.part.path, error) from error
+            pages = self._parse_pages(xml)
             if self.keeps_templates:
                 is_short = pc.binary_length(pc.field("text")) <= MAX_SOURCE_BYTES
-                kept = pages.filter((pc.field("ns") == TEMPLATE_NAMESPACE) & is_short)
-                yield "templates", kept.select(schemas["templates"].names).cast(schemas["templates"])
+                templates = pages.filter((pc.field("ns") == TEMPLATE_NAMESPACE) & is_short)
+                yield "templates", templates.select(template_schema.names).cast(template_schema)
             is_article = self._in_article_namespace(pages)
             dropped["pages in other namespaces"] += int((~is_article).sum())
-            pages = pages if is_article.all() else pages.filter(is_article)
-            ids = pages["id"].combine_chunks()
-            texts = pages["text"].combine_chunks()
-            redirects = self._redirects(pages, scanner)
-            is_redirect = redirects.is_valid().to_numpy(zero_copy_only=False)
+            if not is_article.all():
+                pages = pages.filter(is_article)
+            yield from self._scan_pages(pages, scanner, dropped)
 
-            scanned = scanner.scan(texts, skip=is_redirect)
-            dropped += scanned.dropped
-            dropped["articles with no prose (no row in texts)"] += int((~scanned.has_prose & ~is_redirect).sum())
-            links = scanned.links.set_column(0, "source_id", ids.take(scanned.links["page"]))
-            yield (
-                "pages",
-                pa.table([ids, pages["title"], redirects, scanned.is_disambiguation], schema=schemas["pages"]),
-            )
-            yield "texts", pa.table([ids, scanned.texts], schema=schemas["texts"]).filter(scanned.has_prose)
-            yield "links", links
-            pages_of, names = scanned.categories.columns
-            yield "categories", pa.table([ids.take(pages_of), names], schema=schemas["categories"])
-            infoboxes = pa.table([ids, scanned.infoboxes], schema=schemas["infoboxes"])
-            yield "infoboxes", infoboxes.filter(pc.not_equal(scanned.infoboxes, ""))
+    def _parse_pages(self, xml: bytearray) -> pa.Table:
+        """Return a row for each <page> in the XML, with an integer `id`, and `title`, `ns`, `redirect` and `text`."""
+        try:
+            pages = xml_pages.read_pages(xml)
+            if pages["id"].null_count or pages["title"].null_count:
+                raise ValueError("a page has no <id> or no <title>")
+            return pages.set_column(0, "id", pages["id"].cast(NUMBER))
+        except ValueError as error:
+            raise files.damaged(self.part.path, error) from error
+
+    def _scan_pages(self, pages: pa.Table, scanner: Scanner, dropped: Counter[str]) -> Batches:
+        """Scan the wikitext of a batch of articles and redirects, and yield their rows for each table."""
+        schemas = self.schemas()
+        page_ids = pages["id"].combine_chunks()
+        wikitexts = pages["text"].combine_chunks()
+        redirect_titles = self._redirect_titles(pages, scanner)
+        is_redirect = redirect_titles.is_valid().to_numpy(zero_copy_only=False)
+
+        scanned = scanner.scan(wikitexts, skip=is_redirect)
+        dropped += scanned.dropped
+        dropped["articles with no prose (no row in texts)"] += int((~scanned.has_prose & ~is_redirect).sum())
+
+        page_columns = [page_ids, pages["title"], redirect_titles, scanned.is_disambiguation]
+        yield "pages", pa.table(page_columns, schema=schemas["pages"])
+        yield "texts", pa.table([page_ids, scanned.texts], schema=schemas["texts"]).filter(scanned.has_prose)
+        # The scanner names the page of a link or a category by its position in the batch.
+        yield "links", scanned.links.set_column(0, "source_id", page_ids.take(scanned.links["page"]))
+        page_positions, categories = scanned.categories.columns
+        yield "categories", pa.table([page_ids.take(page_positions), categories], schema=schemas["categories"])
+        infoboxes = pa.table([page_ids, scanned.infoboxes], schema=schemas["infoboxes"])
+        yield "infoboxes", infoboxes.filter(pc.not_equal(scanned.infoboxes, ""))
 
     def _in_article_namespace(self, pages: pa.Table) -> np.ndarray:
+        """Return a mask of the pages in the main namespace, which has the articles and their redirects."""
         if not pages["ns"].null_count:
-            return np.asarray(pc.equal(pages["ns"], "0"))
-        # Before schema 0.6 the namespace is only in the title.
-        names = {name for name, number in (self.header.namespaces or self.site.namespaces).items() if number}
+            return np.asarray(pc.equal(pages["ns"], ARTICLE_NAMESPACE))
+        # Before version 0.6 of the XML schema, the namespace is only a prefix of the title, as in "Talk:Japan".
+        namespaces = self.header.namespaces or self.site.namespaces
+        prefixes = {name for name, number in namespaces.items() if number != 0}
         titles: Iterable[str] = pages["title"].to_pylist()
-        return np.array([":" not in title or title.partition(":")[0] not in names for title in titles], np.bool_)
+        return np.array([":" not in title or title.partition(":")[0] not in prefixes for title in titles], np.bool_)
 
-    def _redirects(self, pages: pa.Table, scanner: Scanner) -> pa.Array:
-        """The title that each redirect names, and null for an article."""
-        stated = pages["redirect"].combine_chunks()
-        if self.header.marks_redirects and not pc.any(pc.equal(stated, "")).as_py():
-            return stated
-        from_text = pc.coalesce(scanner.redirects(pages["text"].combine_chunks()), stated)
-        return pc.if_else(pc.not_equal(stated, "").fill_null(False), stated, from_text)
+    def _redirect_titles(self, pages: pa.Table, scanner: Scanner) -> pa.Array:
+        """Return, for each page, the title that it redirects to, or null if it is not a redirect.
+
+        The title comes from the XML's <redirect> element. Older dumps lack that element, or leave its title empty, and
+        then the title is read from the "#REDIRECT [[…]]" in the wikitext.
+        """
+        from_xml = pages["redirect"].combine_chunks()
+        if self.header.marks_redirects and not pc.any(pc.equal(from_xml, "")).as_py():
+            return from_xml
+        from_wikitext = scanner.redirects(pages["text"].combine_chunks())
+        xml_has_title = pc.not_equal(from_xml, "").fill_null(False)
+        return pc.if_else(xml_has_title, from_xml, pc.coalesce(from_wikitext, from_xml))
 
 
 @dataclass(frozen=True)
 class PagePropsShard(Shard):
+    """Reads the SQL dump of MediaWiki's `page_props`, for each page's Wikidata item and its mark of disambiguation."""
+
     def schemas(self) -> dict[str, pa.Schema]:
         return {"page_props": pa.schema({"page_id": NUMBER, "name": TEXT, "value": TEXT})}
 
     def batches(self, dropped: Counter[str], advance: Advance) -> Batches:
-        wanted = pa.array(["wikibase_item", "disambiguation"], TEXT)
+        wanted_properties = pa.array(["wikibase_item", "disambiguation"], TEXT)
         for rows in sql_dump.read_table(self.part.path, "page_props", sql_dump.COLUMNS["page_props"], dropped, advance):
-            rows = rows.filter(pc.is_in(rows["pp_propname"], wanted))
+            rows = rows.filter(pc.is_in(rows["pp_propname"], wanted_properties))
             yield "page_props", sql_dump.typed(self.part.path, rows, self.schemas()["page_props"])
 
 
 @dataclass(frozen=True)
 class LanglinksShard(Shard):
+    """Reads the SQL dump of MediaWiki's `langlinks`, which gives each page's title in other languages."""
+
     def schemas(self) -> dict[str, pa.Schema]:
         return {"langlinks": pa.schema({"page_id": NUMBER, "to_lang": TEXT, "to_title": TEXT})}
 

@@ -1,4 +1,8 @@
-"""Requests that keep to Wikimedia's rules, and downloads that outlast a bad connection."""
+"""An HTTP client that follows Wikimedia's rules for downloads, and that retries and resumes on a bad connection.
+
+The rules are a limit on simultaneous connections, and a User-Agent with a contact address, which the user gives in the
+variable MBOE_CONTACT. The client fetches dumps from a mirror (`mirror.py`), and also the files of `mboe pull`.
+"""
 
 import os
 import platform
@@ -22,9 +26,12 @@ from mboe_pipeline.dumps.files import Advance
 # dumps.wikimedia.org allows this many connections from one address.
 MAX_CONNECTIONS = 3
 TIMEOUT_SECONDS = 30.0
-# The pauses after failures in a row. Any progress starts the count again.
+# The pause in seconds after each failure in a row. One more failure is final. Any progress starts the count again.
 PAUSES = (0.5, 1.0, 2.0, 4.0, 8.0, 16.0, 32.0, 60.0)
 MAX_PAUSE_SECONDS = 300
+MIN_REPORTED_PAUSE_SECONDS = 4
+# If no server has answered yet, the address or the network is likely to be wrong, so the client gives up sooner.
+MAX_RETRIES_BEFORE_FIRST_ANSWER = 2
 MAX_PAGE_BYTES = 32 << 20
 RETRIED_STATUSES = (408, 429, 500, 502, 503, 504)
 
@@ -32,17 +39,22 @@ Result = TypeVar("Result")
 
 
 class NotFoundError(MboeError):
-    pass
+    """The server has no such file: it answered 404 or 410."""
 
 
 def user_agent(gives_contact: bool = True) -> str:
-    contact = " ".join(os.environ.get("MBOE_CONTACT", "").split()).encode("ascii", "replace").decode()
+    """Return the User-Agent header. With `gives_contact`, it includes the address in MBOE_CONTACT, if that is set."""
+    # A header's value must be one line of ASCII.
+    one_line = " ".join(os.environ.get("MBOE_CONTACT", "").split())
+    contact = one_line.encode("ascii", "replace").decode()
     tool = f"mboe/{version('mboe')}"
     return f"{tool} ({contact}) CPython/{platform.python_version()}" if contact and gives_contact else tool
 
 
 def warn_of_missing_contact(url: str) -> None:
-    if f".{urlsplit(url).hostname}".endswith(".wikimedia.org") and not os.environ.get("MBOE_CONTACT", "").strip():
+    """Warn, once, if the URL is on wikimedia.org or one of its subdomains and MBOE_CONTACT is not set."""
+    is_wikimedia = f".{urlsplit(url).hostname}".endswith(".wikimedia.org")
+    if is_wikimedia and not os.environ.get("MBOE_CONTACT", "").strip():
         warn_once(
             "Wikimedia asks whoever downloads for a contact address, and may refuse those who give none. "
             "Set one, as in: export MBOE_CONTACT=you@example.org"
@@ -71,7 +83,7 @@ class _ConnectionLimit:
                 self._changed.notify_all()
 
     def lower_to_open(self) -> bool:
-        """Allow only as many connections as are open now, if any is. Return whether that has lowered the limit."""
+        """Lower the limit to the number of open connections, unless that is 0. Return whether the limit has fallen."""
         with self._changed:
             is_lower = 0 < self._open < self._limit
             if is_lower:
@@ -82,7 +94,8 @@ class _ConnectionLimit:
 class Client:
     """An HTTP client that retries, resumes downloads and limits its connections. Threads can share one.
 
-    Setting the event `stopped` ends every transfer and pause.
+    Setting the event `stopped` ends every download and pause with InterruptedError. `gives_contact` says whether
+    requests carry the user's contact address.
     """
 
     def __init__(self, gives_contact: bool = True) -> None:
@@ -105,7 +118,7 @@ class Client:
                         )
             return bytes(body)
 
-        return self._retrying(url, attempt, lambda: 0)
+        return self._retrying(url, attempt, bytes_saved=lambda: 0)
 
     def size(self, url: str) -> int:
         """Return the size of a file, or 0 if the server does not state it."""
@@ -114,39 +127,45 @@ class Client:
             with self._open(url, method="HEAD") as response:
                 return int(response.headers.get("Content-Length", 0))
 
-        return self._retrying(url, attempt, lambda: 0)
+        return self._retrying(url, attempt, bytes_saved=lambda: 0)
 
     def download(self, url: str, partial: Path, size: int, advance: Advance) -> None:
-        """Append to `partial` until it has the whole file. `size` is 0 where the mirror does not say."""
+        """Download a file to `partial`, resuming after any bytes that are already there.
+
+        `size` is the file's size, or 0 if it is not known. `advance` is called with the number of bytes of each write.
+        The caller must verify the result.
+        """
         partial.touch()
 
         def attempt() -> None:
-            held = partial.stat().st_size
-            if size and held >= size:
+            """Request the bytes that `partial` lacks, and append them."""
+            saved_bytes = partial.stat().st_size
+            if size and saved_bytes >= size:
                 return
-            with self._open(url, offset=held) as response, partial.open("ab") as file:
+            with self._open(url, offset=saved_bytes) as response, partial.open("ab") as file:
                 if response.status_code == HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE:
                     return  # The server has nothing after the bytes that are already here.
                 # A server that ignores Range sends those bytes again.
-                repeated = 0 if response.status_code == HTTPStatus.PARTIAL_CONTENT else held
+                bytes_to_skip = 0 if response.status_code == HTTPStatus.PARTIAL_CONTENT else saved_bytes
                 for chunk in response.iter_raw():
                     if self.stopped.is_set():
                         raise InterruptedError
-                    advance(file.write(chunk[repeated:]))
-                    repeated = max(repeated - len(chunk), 0)
+                    advance(file.write(chunk[bytes_to_skip:]))
+                    bytes_to_skip = max(bytes_to_skip - len(chunk), 0)
                     if size and file.tell() > size:
-                        return
+                        return  # The file is longer than it should be, so it will fail its checksum.
                 # With no length announced, a dropped connection looks like the end.
-                if "Content-Length" not in response.headers and held < file.tell() < size:
+                if "Content-Length" not in response.headers and saved_bytes < file.tell() < size:
                     raise httpx2.ReadError("the connection closed before the end of the file")
 
-        self._retrying(url, attempt, lambda: partial.stat().st_size)
+        self._retrying(url, attempt, bytes_saved=lambda: partial.stat().st_size)
 
     @contextmanager
     def _open(self, url: str, method: str = "GET", offset: int = 0) -> Iterator[httpx2.Response]:
-        """Send a request, and yield the response before its body is read.
+        """Send a request, and yield the response before its body is read. An error status raises.
 
-        Each request has a connection of its own, because an idle one would count against the server's limit.
+        A non-zero `offset` asks only for the bytes from there on. If there are none, the status is 416, which is
+        yielded. Each request has its own connection, because an idle one would count against the server's limit.
         """
         warn_of_missing_contact(url)
         # Checksums and ranges refer to a file's own bytes, so the server must not compress them.
@@ -155,15 +174,20 @@ class Client:
             headers["Range"] = f"bytes={offset}-"
         with self._limit.connection(), _session() as session, session.stream(method, url, headers=headers) as response:
             self._has_connected = True
-            if not (offset and response.status_code == HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE):
+            is_past_end = offset > 0 and response.status_code == HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE
+            if not is_past_end:
                 response.raise_for_status()
             yield response
 
-    def _retrying(self, url: str, attempt: Callable[[], Result], reached: Callable[[], int]) -> Result:
-        """Call `attempt` until it succeeds, or has failed too often without raising the count of bytes `reached`."""
+    def _retrying(self, url: str, attempt: Callable[[], Result], bytes_saved: Callable[[], int]) -> Result:
+        """Call `attempt` until it succeeds, with exponential backoff, and return its result.
+
+        Raise MboeError for a failure that is permanent, or after too many in a row. `bytes_saved` returns how much has
+        been downloaded so far. An attempt that adds to it has made progress, and starts the count of failures again.
+        """
         failures = 0
         while not self.stopped.is_set():
-            before = reached()
+            bytes_before = bytes_saved()
             retry_after = ""
             try:
                 return attempt()
@@ -181,14 +205,14 @@ class Client:
                 raise MboeError(f"Cannot fetch {url}: {_cause(error)}. Check the address.") from error
             except httpx2.TransportError as error:
                 cause = _cause(error)
-                if not self._has_connected and failures >= 2:
+                if not self._has_connected and failures >= MAX_RETRIES_BEFORE_FIRST_ANSWER:
                     raise MboeError(f"Cannot reach {url}: {cause}. Check the network, or use --mirror.") from error
-            if reached() > before:
+            if bytes_saved() > bytes_before:
                 failures = 0
             if failures == len(PAUSES):
                 raise MboeError(f"{url} keeps failing: {cause}. Run the same command later, and it will carry on.")
-            pause = _pause(retry_after, PAUSES[failures])
-            if pause >= 4:
+            pause = _pause_seconds(retry_after, PAUSES[failures])
+            if pause >= MIN_REPORTED_PAUSE_SECONDS:
                 say(f"{url}: {cause}. Trying again in {pause:.0f} s.")
             self.stopped.wait(pause)
             failures += 1
@@ -207,18 +231,26 @@ def _session() -> httpx2.Client:
 
 
 def _cause(error: Exception) -> str:
+    """Return an error's message without its full stop, or the name of its class if it has no message."""
     return str(error).rstrip(".") or type(error).__name__
 
 
-def _pause(retry_after: str, default: float) -> float:
-    """Retry-After is a number of seconds or a date. A date that has passed may mean only that the clocks differ."""
+def _pause_seconds(retry_after: str, default: float) -> float:
+    """Return how long to wait, given a Retry-After header. One that is empty or unreadable gives `default`.
+
+    The header is a number of seconds or a date. A date that has passed may mean only that the clocks differ, so the
+    wait for a date is at least `default`.
+    """
     if retry_after.strip().isdecimal():
         return min(float(retry_after), MAX_PAUSE_SECONDS)
     date = parsedate_tz(retry_after)
+    if not date:
+        return default
     try:
-        return min(max(mktime_tz(date) - time.time(), default), MAX_PAUSE_SECONDS) if date else default
+        seconds_until_date = mktime_tz(date) - time.time()
     except (ValueError, OverflowError):
         return default
+    return min(max(seconds_until_date, default), MAX_PAUSE_SECONDS)
 
 
 def _refuse_if_final(url: str, status: int, cause: str) -> None:
