@@ -1,6 +1,19 @@
-"""Every table that follows from the pages, texts, links and items, the store and the index.
+"""The second half of a build: from a wiki's pages, texts and links to its mention tables, its store and its index.
 
-The usual case of words and pairs, from a sample of the texts.
+- A *mention*, or *key*, is the case-folded text of a link (an *anchor*) or of a page's name.
+- A mention's *candidates* are the entities that it may refer to. *Commonness* is the prior p(entity | mention), and
+  *link probability* is the share of the articles containing a mention that link it.
+- The *store* is one file with all that detection needs: the matcher that finds keys in text, and their candidates.
+  A `Compiler` gathers its arrays.
+- The *index* serves look-ups of entities by title, id or search.
+
+The steps hand on their results in these DuckDB tables:
+
+    page, interlanguage   the inputs: every page, and the Wikidata item (`qid`) of each title that has one
+    target, entity        where each title leads, and the pages that may be candidates (`pages.py`)
+    name, candidate       the entities' names, and a row for each mention and candidate (`mentions.py`)
+    key                   a row for each mention. Its `rowid` is the key's number in the store (`mentions.py`)
+    probability           the link probabilities, row for row with `key` (`link_probability.py`)
 """
 
 from collections import Counter
@@ -24,46 +37,53 @@ from mboe_pipeline.tables import link_probability, mentions, pages
 from mboe_pipeline.tables.links import write_links
 from mboe_pipeline.tables.word_forms import add_word_forms
 
-# It bounds the time, the scratch file (under twice this) and the tables, however large the wiki.
+# About this much text is read for truecasing. That bounds the time, the scratch file (under twice this size) and the
+# tables, however large the wiki.
 SAMPLE_BYTES = 200_000_000
 
 
-def usual_case(lang: str, tables: Path, scratch: Path, workers: int) -> Casing:
-    groups = row_groups(tables / "texts")
-    letters = letter_table(lang)
-    sample = groups[:: int(np.ceil(sum(group.size for group in groups) / SAMPLE_BYTES)) or 1]
-    with reusing_buffers(), progress(f"{lang}: learning the case of words", None, "B"):
-        sightings = in_threads(lambda group: sightings_in(letters, group.read(["text"])["text"]), sample, workers)
-        return learn_casing(letters, sightings, scratch)
-
-
 def derive(
-    database: Database, links: Sequence[Path], build: Path, scratch: Path, provenance: dict[str, Any], workers: int
+    database: Database,
+    link_files: Sequence[Path],
+    build: Path,
+    scratch: Path,
+    provenance: dict[str, Any],
+    workers: int,
 ) -> tuple[dict[str, int], Counter[str]]:
-    """Complete `build`, which has its texts, from `page` and `interlanguage` in the database.
+    """Write the remaining tables, the store and the index into the folder `build`, which already has its `texts`.
 
-    Return the totals, and what the dictionary leaves unused, by reason.
+    The database must have `page` and `interlanguage`. `link_files` are the scanned links, as Parquet. `provenance`
+    (the build's language, inputs and settings) is saved in the store. Each DuckDB table is dropped after its last use.
+
+    Return the build's totals, and the counts of the links and redirects that the dictionary leaves unused, by reason.
     """
     tables = build / "tables"
     lang = provenance["lang"]
+
+    # Follow redirects, and give each link the page that it leads to.
     database.write(tables, "interlanguage", "from interlanguage order by qid, title")
     unused = pages.resolve_titles(database, tables)
     database.connection.execute("drop table item; drop table interlanguage; drop table redirect")
-    pages.add_variant_titles(database, lang, parquet_files(links))
-    write_links(database, tables, scratch, links, workers)
+    pages.add_variant_titles(database, lang, parquet_files(link_files))
+    write_links(database, tables, scratch, link_files, workers)
+
+    # Count anchors and names, for commonness.
     unused += mentions.count_mentions(database, tables)
     (key_count,) = database.row("select count(*) from key")
     database.connection.execute("drop table page; drop table target")
 
+    # Build the matcher, and run it over the articles, for link probability.
     compiler = Compiler(lang, scratch)
     keys = (batch["mention"] for batch in database.batches("select mention from key"))
     compiler.index_keys(key_count, keys)
     add_word_forms(database, compiler, lang, tables)
-    counts = compiler.zeros(key_count * len(COLUMNS), np.int32).reshape(-1, len(COLUMNS))
+    counts = compiler.zeros(key_count * len(COLUMNS), np.int32).reshape(-1, len(COLUMNS))  # [keys, COLUMNS]
     link_probability.count_documents(database, tables, DocumentCounter(compiler.matcher, counts), workers)
     link_probability.write_mentions(database, tables, counts)
     del counts
-    compiler.add_casing(usual_case(lang, tables, scratch, workers))
+
+    # Write the store and the index.
+    compiler.add_casing(learn_truecasing(lang, tables, scratch, workers))
     compile_store(database, compiler, build / STORE_FILE, provenance)
     for table in ("stored", "key", "probability", "candidate", "name"):
         database.connection.execute(f"drop table {table}")
@@ -71,9 +91,27 @@ def derive(
     return count_rows(database, tables), unused
 
 
+def learn_truecasing(lang: str, tables: Path, scratch: Path, workers: int) -> Casing:
+    """Learn the usual case of words and of word pairs, from evenly spaced Parquet row groups of the wiki's texts."""
+    groups = row_groups(tables / "texts")
+    letters = letter_table(lang)
+    total_bytes = sum(group.size for group in groups)
+    stride = max(int(np.ceil(total_bytes / SAMPLE_BYTES)), 1)
+    sample = groups[::stride]
+    with reusing_buffers(), progress(f"{lang}: learning the case of words", None, "B"):
+        observed_cases = in_threads(lambda group: sightings_in(letters, group.read(["text"])["text"]), sample, workers)
+        return learn_casing(letters, observed_cases, scratch)
+
+
 def compile_store(database: Database, compiler: Compiler, path: Path, provenance: dict[str, Any]) -> None:
+    """Stream the entities, the keys' link probabilities and their candidates into the compiler, and write the store.
+
+    The table `entity` is replaced by `stored`, a copy in the order of page ids. The store refers to an entity by its
+    `rowid` in that.
+    """
     database.run("compiling the store", "create table stored as from entity order by page_id; drop table entity")
     compiler.add_entities(database.batches("select page_id, coalesce(qid, '') as qid, title from stored"))
+    # A positional join pairs the rows of two tables in order. The store has NaN for a key never seen in capitals.
     compiler.add_keys(
         database.batches("""
             select link_probability, coalesce(link_probability_caps, 'nan') as link_probability_caps,
@@ -81,6 +119,7 @@ def compile_store(database: Database, compiler: Compiler, path: Path, provenance
             from key positional join probability
         """)
     )
+    # The candidates go in the order of the keys, and each key's most common one is first.
     compiler.add_candidates(
         database.batches("""
             select stored.rowid as entity, commonness
@@ -92,6 +131,8 @@ def compile_store(database: Database, compiler: Compiler, path: Path, provenance
 
 
 def count_rows(database: Database, tables: Path) -> dict[str, int]:
+    """Return a build's totals by name, such as "articles" and "links", counted in its Parquet tables."""
+    # Each subquery gives one row, so their cross join is one row with every total.
     result = database.connection.execute(
         f"""
         from (
@@ -108,4 +149,6 @@ def count_rows(database: Database, tables: Path) -> dict[str, int]:
         (select count(*) as candidates from {parquet(tables / "mention_entity")})
         """
     )
-    return dict(zip([column[0] for column in result.description], result.fetchall()[0], strict=True))
+    column_names = [column[0] for column in result.description]
+    (totals,) = result.fetchall()
+    return dict(zip(column_names, totals, strict=True))

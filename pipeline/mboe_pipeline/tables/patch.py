@@ -1,9 +1,29 @@
-"""Changing a build's items. Only the files that hold a changed row are written again, and no text is read.
+"""Updating a finished build when some pages' Wikidata items (`qid`) have changed, without reading any text again.
 
-A *family* is an article with the redirects that end at it. Whatever an item changes stays within its page's family,
-except for commonness: when a redirect gains or loses one, links *move* between the family's candidates.
+Only the Parquet files that hold a changed row are rewritten. The new build shares the rest with the old, by hard links.
+`wikidata/update.py` decides when to patch.
 
-The store of a patched build. Its keys and their counts are those of the earlier store.
+- A title's *target* is the first page in its chain of redirects that has an item, or else the article at the end. A
+  link counts for the target of the title that it names. An *entity* is a target that is not a disambiguation page.
+- A *mention*, or *key*, is the case-folded text of a link or of a page's name. Its *candidates* are the entities that
+  it may refer to, and *commonness* is the prior p(entity | mention).
+- A *family* is an article with the redirects that end at it, and goes by the article's page id. When a redirect gains
+  or loses an item, links *move* from one target in its family to another. A change of item has no effect outside its
+  family, except on the commonness of the mentions of links that move.
+- The *store* is the compiled dictionary. It has its entities' page ids, ascending, in the array `page_id`. The
+  candidates are in CSR form: key `k` has rows `starts[k]:starts[k + 1]` of `entity` (a position in `page_id`) and of
+  `commonness`. A patch keeps the keys and their link probabilities.
+
+The DuckDB tables `page`, `target`, `entity`, `phrase` and `candidate` are as in a full build (see `pages.py` and
+`mentions.py`), but cover only the affected families. These are the patch's own:
+
+    changed_title            title: each title whose item may differ
+    changed                  page_id, family, qid (the new one): each page whose item does differ
+    old_target, old_entity   `target` and `entity` under the old items
+    retargeted               title, article_id, old_id, new_id: each title whose target, or whose target's item, differs
+    family                   page_id: every page of the affected families
+    family_entity            page_id: those of them that are entities under the new items
+    recounted                mention, file: each mention whose candidates are computed again, and the file that has it
 """
 
 from collections.abc import Callable, Iterator
@@ -27,26 +47,33 @@ from mboe_dictionaries.store import Store
 from mboe_pipeline.tables import mentions, pages
 from mboe_pipeline.tables.links import resolve_files
 
+# In SQL, the family of a row of the Parquet table `pages`. `redirect_to` is the article at which a redirect ends.
 _FAMILY = "coalesce(redirect_to, page_id)"
 
 
 class Patch:
-    """The database has the new `interlanguage`, and as `retitled` the titles whose item differs in it."""
+    """Works out what the new items change, and writes the tables `pages`, `links` and `mention_entity`."""
 
-    def __init__(self, database: Database, lang: str, old: Path, new: Path) -> None:
+    def __init__(self, database: Database, lang: str, old_tables: Path, new_tables: Path) -> None:
+        """Resolve the affected families' titles under the old items and the new, and list the differences.
+
+        The database must have the new items as `interlanguage` (title, qid), `changed_title`, and a view `page`.
+        """
         self._database = database
-        self._old = old
-        self._new = new
-        old_pages = parquet(old / "pages")
+        self._old_tables = old_tables
+        self._new_tables = new_tables
+        old_pages = parquet(old_tables / "pages")
         database.run(
             "finding what changes",
             f"""
+            -- The semi joins cut both sides down to the changed titles before they are joined.
             create table changed as
             select page_id, {_FAMILY} as family, interlanguage.qid
-            from {old_pages} as page semi join retitled using (title)
-            left join (from interlanguage semi join retitled using (title)) as interlanguage using (title)
+            from {old_pages} as page semi join changed_title using (title)
+            left join (from interlanguage semi join changed_title using (title)) as interlanguage using (title)
             where page.qid is distinct from interlanguage.qid;
 
+            -- From here on, only the pages of the affected families matter, and only their items.
             drop view page;
             create table page as
             select * rename (qid as old_qid), {_FAMILY} as family from {old_pages}
@@ -55,9 +82,9 @@ class Patch:
             drop table interlanguage;
             """,
         )
-        self._resolve(lang, "select distinct title, old_qid as qid from page where old_qid is not null")
+        self._resolve_titles(lang, "select distinct title, old_qid as qid from page where old_qid is not null")
         database.connection.execute("alter table target rename to old_target; alter table entity rename to old_entity")
-        self._resolve(lang, "from new_items")
+        self._resolve_titles(lang, "from new_items")
         database.connection.execute("""
             create table retargeted as
             select title, article_id, old.target_id as old_id, target.target_id as new_id
@@ -66,47 +93,38 @@ class Patch:
         """)
         self.have_links_moved = bool(database.row("from retargeted where old_id != new_id limit 1"))
 
-    def _resolve(self, lang: str, items: str) -> None:
-        self._database.connection.execute(f"create table interlanguage as {items}; {pages.RESOLVE}")
+    def _resolve_titles(self, lang: str, items: str) -> None:
+        """Make `target` and `entity` for the affected families. `items` is a query for their titles' items."""
+        self._database.connection.execute(f"create table interlanguage as {items}; {pages.RESOLVE_TITLES_SQL}")
         self._database.connection.execute("drop table interlanguage; drop table item; drop table redirect")
-        pages.add_variant_titles(self._database, lang, self._family_links(self._old))
+        pages.add_variant_titles(self._database, lang, self._family_links(self._old_tables))
 
     def _family_links(self, tables: Path) -> str:
+        """Return an SQL source for the links in `tables` whose target is among the pages in `page`."""
         return f"(from {parquet(tables / 'links')} where target_id in (select page_id from page))"
 
     @property
     def keeps_the_keys(self) -> bool:
-        """False if a title starts or stops leading to a disambiguation page, which changes what has to be counted."""
+        """Whether the store's keys stay the same, which a patch relies on.
+
+        They may not if a title starts or stops leading to a disambiguation page, because a mention is a key only if it
+        has a candidate. The caller must then count everything again.
+        """
         differs = "(old_id in (select page_id from old_entity)) != (new_id in (select page_id from entity))"
         return not self._database.row(f"from retargeted where {differs} limit 1")
 
-    def _touched(self, table: str, condition: str) -> dict[Path, Path]:
-        """The old and new path of each file that has such a row. The others are shared as they are."""
-        query = f"select distinct parse_filename(filename) from {parquet(self._old / table)} where {condition}"
-        names = {name for (name,) in self._database.connection.execute(query).fetchall()}
-        (self._new / table).mkdir()
-        paths = {path: self._new / table / path.name for path in sorted((self._old / table).iterdir())}
-        for source in [path for path in paths if path.name not in names]:
-            share(source, paths.pop(source))
-        return paths
-
-    def _rewrite(self, table: str, condition: str, rows: Callable[[Path], str], order: str) -> None:
-        for source, path in self._touched(table, condition).items():
-            with_items = f"""
-                select old.* replace (if(changed.page_id is null, old.qid, changed.qid) as qid)
-                from ({rows(source)}) as old left join changed using (page_id) order by {order}
-            """
-            self._database.copy(f"updating {table}", with_items, path)
-
     def write_tables(self, scratch: Path, workers: int) -> None:
-        """Afterwards `candidate` has the new rows of every mention whose candidates have changed."""
-        is_changed = "page_id in (select page_id from changed)"
-        self._rewrite("pages", is_changed, lambda source: f"from {parquet_files([source])}", "page_id")
-        is_retargeted = "target_id in (select old_id from retargeted) and target in (select title from retargeted)"
-        resolve_files(self._database, scratch, self._touched("links", is_retargeted), workers)
-        self._recount()
+        """Write `pages`, `links` and `mention_entity`. Afterwards, `candidate` has the recounted mentions' rows."""
+        has_new_item = "page_id in (select page_id from changed)"
+        self._rewrite("pages", has_new_item, lambda source: f"from {parquet_files([source])}", "page_id")
 
-        def candidates(source: Path) -> str:
+        is_retargeted = "target_id in (select old_id from retargeted) and target in (select title from retargeted)"
+        resolve_files(self._database, scratch, self._share_unchanged_files("links", is_retargeted), workers)
+
+        self._recount_commonness()
+
+        def with_new_candidates(source: Path) -> str:
+            """Return a query for a file of `mention_entity`, with the rows of its recounted mentions replaced."""
             return f"""
                 from {parquet_files([source])} anti join recounted using (mention)
                 union all by name
@@ -114,75 +132,154 @@ class Patch:
                 semi join (from recounted where file = {literal(source.name)}) using (mention)
             """
 
-        is_touched = f"{is_changed} or mention in (select mention from recounted)"
-        self._rewrite("mention_entity", is_touched, candidates, "mention, commonness desc, page_id")
+        is_changed = f"{has_new_item} or mention in (select mention from recounted)"
+        self._rewrite("mention_entity", is_changed, with_new_candidates, "mention, commonness desc, page_id")
 
-    def _recount(self) -> None:
-        """Count the families in which links have moved, and take their mentions' other candidates as they were."""
+    def _share_unchanged_files(self, table: str, is_changed: str) -> dict[Path, Path]:
+        """Hard-link into the new build each of a table's files in which no row meets the SQL condition `is_changed`.
+
+        Return the other files, which the caller must write, as a map from the old path to the new.
+        """
+        old_folder = self._old_tables / table
+        new_folder = self._new_tables / table
+        query = f"select distinct parse_filename(filename) from {parquet(old_folder)} where {is_changed}"
+        changed_names = {name for (name,) in self._database.connection.execute(query).fetchall()}
+        new_folder.mkdir()
+        to_rewrite = {}
+        for path in sorted(old_folder.iterdir()):
+            if path.name in changed_names:
+                to_rewrite[path] = new_folder / path.name
+            else:
+                share(path, new_folder / path.name)
+        return to_rewrite
+
+    def _rewrite(self, table: str, is_changed: str, rows_of: Callable[[Path], str], order: str) -> None:
+        """Write a table to the new build, with the new `qid` for each changed page.
+
+        Only the files in which a row meets the SQL condition `is_changed` are rewritten. `rows_of` takes such a file's
+        old path, and returns a query for the rows that it should have. They are sorted by the columns in `order`.
+        """
+        for source, path in self._share_unchanged_files(table, is_changed).items():
+            with_new_items = f"""
+                select old.* replace (if(changed.page_id is null, old.qid, changed.qid) as qid)
+                from ({rows_of(source)}) as old left join changed using (page_id) order by {order}
+            """
+            self._database.copy(f"updating {table}", with_new_items, path)
+
+    def _recount_commonness(self) -> None:
+        """Make `recounted` and `candidate`, for every mention of the families in which links have moved.
+
+        The links to those families are counted again. A mention's candidates in other families keep their old counts.
+        """
         database = self._database
-        old = parquet(self._old / "mention_entity")
+        old_candidates = parquet(self._old_tables / "mention_entity")
         database.connection.execute("""
+            -- The store is patched from these two, which cover every affected family.
             create table family_entity as select page_id from entity;
             create table family as select page_id from page;
+
+            -- Keep only the families in which links have moved.
             delete from page where family not in (select article_id from retargeted where old_id != new_id);
             delete from target where target_id not in (select page_id from page);
             delete from entity where page_id not in (select page_id from page);
         """)
-        mentions.count_phrases(database, self._family_links(self._new))
+        mentions.count_phrases(database, self._family_links(self._new_tables))
         database.run(
             "computing commonness",
             f"""
+            -- The old candidates of the mentions that have just been counted.
             create table earlier as
-            select *, parse_filename(filename) as file from {old} where mention in (select mention from phrase);
+            select *, parse_filename(filename) as file from {old_candidates}
+            where mention in (select mention from phrase);
             create table recounted as select mention, min(file) as file from earlier group by all;
+
+            -- Add those that are in other families to the new counts, and compute commonness as a full build does.
             delete from earlier where page_id in (select page_id from page);
             insert into phrase select mention, page_id, links, is_name from earlier;
             insert into entity select distinct page_id, title, qid from earlier;
-            {mentions.CANDIDATES}
+            {mentions.COMMONNESS_SQL}
             """,
         )
 
 
-def _entities(database: Database, tables: Path, old_ids: Array) -> Iterator[pa.RecordBatch]:
-    family, now = (
+def patch_store(database: Database, earlier: Path, build: Path, scratch: Path) -> None:
+    """Write the store of the new `build`: that of the `earlier` build, with its entities and candidates replaced.
+
+    `Patch.write_tables` must have been called on the same database.
+    """
+    store = Store(earlier / STORE_FILE)
+    compiler = Compiler(store.manifest["lang"], scratch, store.arrays)
+    page_ids = compiler.add_entities(_patched_entities(database, build / "tables", store.arrays["page_id"]))
+    compiler.replace_candidates(_patched_candidates(database, store.arrays, page_ids, scratch))
+    compiler.write(build / STORE_FILE, store.manifest)
+
+
+def _patched_entities(database: Database, tables: Path, old_entity_ids: Array) -> Iterator[pa.RecordBatch]:
+    """Yield the new store's entities, in batches of page_id, qid (empty for none) and title, from the new `pages`.
+
+    In an affected family, `family_entity` says which pages are entities. Any other page is one if it was before.
+    """
+    affected_ids, affected_entity_ids = (
         database.connection.sql(f"from {table} order by page_id").fetchnumpy()["page_id"]
         for table in ("family", "family_entity")
     )
     for batch in table_batches(tables / "pages", ["page_id", "qid", "title"]):
-        ids = batch["page_id"].to_numpy()
-        is_entity = np.where(positions(family, ids) >= 0, positions(now, ids), positions(old_ids, ids)) >= 0
+        page_ids = batch["page_id"].to_numpy()
+        # `positions` looks values up in a sorted array, and gives -1 for one that is missing.
+        is_affected = positions(affected_ids, page_ids) >= 0
+        is_affected_entity = positions(affected_entity_ids, page_ids) >= 0
+        was_entity = positions(old_entity_ids, page_ids) >= 0
+        is_entity = np.where(is_affected, is_affected_entity, was_entity)
         yield batch.set_column(1, "qid", batch["qid"].fill_null("")).filter(is_entity)
 
 
-def _candidates(
-    database: Database, old: dict[str, Array], page_ids: Array, scratch: Path
+def _patched_candidates(
+    database: Database, old_store: dict[str, Array], page_ids: Array, scratch: Path
 ) -> Iterator[dict[str, Array]]:
-    """The earlier candidates, with those of the recounted mentions replaced."""
+    """Yield the old store's candidates, with those of the recounted mentions replaced, a batch of keys at a time.
+
+    `page_ids` has the new store's entities, ascending. A batch has `entity` (a position in `page_ids`) and `commonness`
+    for each candidate, in the order of the keys, and `candidates`, which is how many each of its keys has.
+    """
     recounted = database.connection.sql("from candidate order by commonness desc, page_id").to_arrow_table()
-    keys = look_up(Matcher.of(old).keys, strings.from_arrow(recounted["mention"]))
-    new = {"entity": np.searchsorted(page_ids, recounted["page_id"]), "commonness": recounted["commonness"].to_numpy()}
-    renumbered = (
-        {"renumbered": np.searchsorted(page_ids, old["page_id"][first : first + BATCH_ROWS])}
-        for first in range(0, len(old["page_id"]), BATCH_ROWS)
+    # For each recounted candidate: the number of its key, and its two columns in the store.
+    new_keys = look_up(Matcher.of(old_store).keys, strings.from_arrow(recounted["mention"]))
+    new_columns = {
+        "entity": np.searchsorted(page_ids, recounted["page_id"]),
+        "commonness": recounted["commonness"].to_numpy(),
+    }
+    new_position = _new_entity_positions(old_store["page_id"], page_ids, scratch)
+
+    key_count = len(old_store["starts"]) - 1
+    for first_key in range(0, key_count, BATCH_ROWS):
+        starts = old_store["starts"][first_key : first_key + BATCH_ROWS + 1]
+        batch_key_count = len(starts) - 1
+        old_rows = slice(starts[0], starts[-1])
+        old_keys = first_key + np.repeat(np.arange(batch_key_count), np.diff(starts))  # the key of each old row
+        old_columns = {
+            "entity": new_position[old_store["entity"][old_rows]],
+            "commonness": old_store["commonness"][old_rows],
+        }
+        is_in_batch = (first_key <= new_keys) & (new_keys < first_key + BATCH_ROWS)  # of the new rows
+        is_kept = ~np.isin(old_keys, new_keys[is_in_batch])  # of the old rows
+
+        # Merge the two sets of rows by key. The sort is stable, so each key's most common candidate stays first.
+        keys = np.concatenate([old_keys[is_kept], new_keys[is_in_batch]])
+        order = np.argsort(keys, kind="stable")
+        columns = {
+            name: np.concatenate([old_columns[name][is_kept], new_columns[name][is_in_batch]])[order]
+            for name in new_columns
+        }
+        yield columns | {"candidates": np.bincount(keys - first_key, minlength=batch_key_count)}
+
+
+def _new_entity_positions(old_page_ids: Array, new_page_ids: Array, scratch: Path) -> Array:
+    """Return the position of each old entity among the new ones, as an array that is mapped from a file in `scratch`.
+
+    The value for a page that has stopped being an entity means nothing. No candidate that is kept refers to one.
+    """
+    batches = (
+        {"renumbered": np.searchsorted(new_page_ids, old_page_ids[first : first + BATCH_ROWS])}
+        for first in range(0, len(old_page_ids), BATCH_ROWS)
     )
-    numbers = arrays.spill(scratch, renumbered, {"renumbered": np.int32})["renumbered"]
-    for first in range(0, len(old["starts"]) - 1, BATCH_ROWS):
-        starts = old["starts"][first : first + BATCH_ROWS + 1]
-        rows = slice(starts[0], starts[-1])
-        is_here = (first <= keys) & (keys < first + BATCH_ROWS)
-        old_keys = first + np.repeat(np.arange(len(starts) - 1), np.diff(starts))
-        is_kept = ~np.isin(old_keys, keys[is_here])
-        earlier = {"entity": numbers[old["entity"][rows]], "commonness": old["commonness"][rows]}
-        both = np.concatenate([old_keys[is_kept], keys[is_here]])
-        order = np.argsort(both, kind="stable")
-        columns = {name: np.concatenate([earlier[name][is_kept], new[name][is_here]])[order] for name in new}
-        yield columns | {"candidates": np.bincount(both - first, minlength=len(starts) - 1)}
-
-
-def patch_store(database: Database, earlier: Path, build: Path, scratch: Path) -> None:
-    """Call it after `Patch.write_tables`."""
-    store = Store(earlier / STORE_FILE)
-    compiler = Compiler(store.manifest["lang"], scratch, store.arrays)
-    page_ids = compiler.add_entities(_entities(database, build / "tables", store.arrays["page_id"]))
-    compiler.replace_candidates(_candidates(database, store.arrays, page_ids, scratch))
-    compiler.write(build / STORE_FILE, store.manifest)
+    return arrays.spill(scratch, batches, {"renumbered": np.int32})["renumbered"]

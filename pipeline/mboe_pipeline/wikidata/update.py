@@ -1,8 +1,19 @@
-"""Giving built languages the items that have become known since, without scanning their XML again."""
+"""Giving built languages the Wikidata items that have become known since their build, without scanning the XML again.
+
+A page's *item* (`qid`) comes from the wiki's own `page_props`, from Wikidata's sitelinks, or through a language link to
+another built language (see `tables/items.py`). So building one language, or loading Wikidata, may change the items of
+the others. A build's *manifest* records in `items_from` which versions of those outside sources it has used.
+
+An update writes a new build, the *draft*, and then publishes it in the place of the *earlier* one. A build is a folder
+with Parquet `tables/`, a *store* (the compiled dictionary) and an *index* of entities. The draft shares unchanged files
+with the earlier build by hard links. It is made in one of two ways:
+
+- Usually it is *patched*: only the files that hold a changed row are rewritten (`tables/patch.py`).
+- If the set of mentions may change, everything after the scan is *derived* again (`tables/derive.py`).
+"""
 
 from collections.abc import Iterable
 from contextlib import ExitStack
-from itertools import filterfalse
 from pathlib import Path
 from typing import Any
 
@@ -19,12 +30,19 @@ from mboe_pipeline.tables import items, mentions, pages
 from mboe_pipeline.tables.derive import count_rows, derive
 from mboe_pipeline.tables.patch import Patch, patch_store
 
+# The fields of a manifest that say what a build was made from. The store has a copy of them.
 PROVENANCE = ("lang", "wiki", "date", "inputs", "settings", "mboe")
 
 
 def update_items(folder: DataFolder, langs: Iterable[str], resources: Resources) -> None:
-    """A pulled language keeps the items that it came with, since what gave them is not here."""
-    for lang in filterfalse(folder.is_pulled, langs):
+    """Bring the items of some built languages up to date. One that another process is building is skipped.
+
+    A language that was downloaded with `mboe pull` keeps the items that it came with, since their sources are not here.
+    """
+    for lang in langs:
+        if folder.is_pulled(lang):
+            continue
+        # With an ExitStack, the `try` covers taking the lock, and not the work that is done under it.
         with ExitStack() as stack:
             try:
                 stack.enter_context(locked(folder.builds(lang), "busy"))
@@ -32,28 +50,66 @@ def update_items(folder: DataFolder, langs: Iterable[str], resources: Resources)
                 warn(f"{lang} is being built, so its items were not updated. Run this command again afterwards.")
                 continue
             with writing_to(folder.root):
-                _update(folder, lang, resources)
+                _update_language(folder, lang, resources)
 
 
-def _find_items(database: Database, folder: DataFolder, lang: str, tables: Path) -> bool:
-    """Make `interlanguage` and `retitled`, and return whether anything has changed. A wiki's own items never do."""
-    old = parquet(tables / "interlanguage")
+def _update_language(folder: DataFolder, lang: str, resources: Resources) -> None:
+    """Publish a build with a language's new items, if any has changed. The caller holds the language's lock."""
+    earlier = folder.current(lang).resolve()
+    sources = items.source_identities(folder, lang)
+    manifest = BUILD.read(earlier)
+    if manifest["items_from"] == sources:
+        return
+    resources = resources.for_wiki(manifest["totals"]["pages"])
+    with publishing.drafting(folder.builds(lang)) as (draft, scratch):
+        with open_database(lang, resources, scratch) as database:
+            if not _find_changed_items(database, folder, lang, earlier / "tables"):
+                # Record the new sources, so that the next run need not look again.
+                BUILD.update(earlier, {"items_from": sources})
+                return
+            mentions.define_functions(database, lang)
+            _share_tables(earlier, draft, "texts", "langlinks", "categories", "infoboxes")
+            is_patched = _try_to_patch(database, lang, earlier, draft, scratch, resources.workers)
+            counts = {"totals": count_rows(database, draft / "tables")} if is_patched else None
+        if counts is None:
+            counts = _derive_again(manifest, earlier, draft, scratch, resources)
+        publishing.publish(draft, BUILD, manifest | counts | {"items_from": sources}, earlier)
+    totals = counts["totals"]
+    before = manifest["totals"]["articles_with_qid"]
+    after = f"{totals['articles_with_qid']:,} of {totals['articles']:,}"
+    say(f"{lang}: updated the items. {after} articles have a QID, where {before:,} had.")
+
+
+def _find_changed_items(database: Database, folder: DataFolder, lang: str, tables: Path) -> bool:
+    """Assign a language's items afresh, and return whether they differ from those in its earlier build's `tables`.
+
+    This leaves three things in the database: the view `page`, the new `interlanguage` (qid, title, source), and
+    `changed_title`, which has each title whose row there was added, removed or altered.
+    """
+    old_items = parquet(tables / "interlanguage")
     database.connection.execute(f"create view page as from {parquet(tables / 'pages')}")
-    items.assign_items(database, folder, lang, f"from {old} where source = 'page_props'", parquet(tables / "langlinks"))
-    before, after = (f"from {table} where source != 'page_props'" for table in (old, "interlanguage"))
+    # The items from the wiki's own page_props never change, so they are copied, and are left out of the comparison.
+    stated_items = f"from {old_items} where source = 'page_props'"
+    items.assign_items(database, folder, lang, stated_items, parquet(tables / "langlinks"))
+    before = f"from {old_items} where source != 'page_props'"
+    after = "from interlanguage where source != 'page_props'"
     differences = f"({after} except {before}) union all ({before} except {after})"
-    database.connection.execute(f"create table retitled as select distinct title from ({differences})")
-    return bool(database.row("from retitled limit 1"))
+    database.connection.execute(f"create table changed_title as select distinct title from ({differences})")
+    return bool(database.row("from changed_title limit 1"))
 
 
 def _share_tables(earlier: Path, draft: Path, *tables: str) -> None:
+    """Hard-link the files of some tables from the earlier build into the draft."""
     for name in tables:
         for file in (earlier / "tables" / name).glob("*"):
             share(file, draft / "tables" / name / file.name)
 
 
-def _patched(database: Database, lang: str, earlier: Path, draft: Path, scratch: Path, workers: int) -> bool:
-    """Fill the draft with what has changed, and share the rest. False if the change needs everything counted again."""
+def _try_to_patch(database: Database, lang: str, earlier: Path, draft: Path, scratch: Path, workers: int) -> bool:
+    """Complete the draft by patching the earlier build, after `_find_changed_items`, and return True.
+
+    If the set of mentions (the store's keys) may change, return False, having written only the new `interlanguage`.
+    """
     database.write(draft / "tables", "interlanguage", "from interlanguage order by qid, title")
     patch = Patch(database, lang, earlier / "tables", draft / "tables")
     if not patch.keeps_the_keys:
@@ -69,43 +125,25 @@ def _patched(database: Database, lang: str, earlier: Path, draft: Path, scratch:
     return True
 
 
-def _derived_again(
+def _derive_again(
     manifest: dict[str, Any], earlier: Path, draft: Path, scratch: Path, resources: Resources
 ) -> dict[str, Any]:
+    """Complete the draft as a full build would, from the earlier pages and links and the draft's `interlanguage`.
+
+    `manifest` is that of the earlier build. Return the new values of its fields `totals` and `unused`.
+    """
     lang = manifest["lang"]
-    tables = earlier / "tables"
+    old_tables = earlier / "tables"
     with open_database(lang, resources, scratch) as database:
         mentions.define_functions(database, lang)
         pages.load_pages(
-            database, f"select page_id, title, redirect_title, is_disambiguation from {parquet(tables / 'pages')}"
+            database, f"select page_id, title, redirect_title, is_disambiguation from {parquet(old_tables / 'pages')}"
         )
+        # `derive` takes the items from the database, and writes their Parquet table itself.
         database.connection.execute(f"create table interlanguage as from {parquet(draft / 'tables/interlanguage')}")
         remove(draft / "tables/interlanguage")
-        links = sorted((tables / "links").iterdir())
+        link_files = sorted((old_tables / "links").iterdir())
         provenance = {key: manifest[key] for key in PROVENANCE}
-        totals, unused = derive(database, links, draft, scratch, provenance, resources.workers)
+        totals, unused = derive(database, link_files, draft, scratch, provenance, resources.workers)
+    # A unary plus removes a Counter's zeros.
     return {"totals": totals, "unused": +unused}
-
-
-def _update(folder: DataFolder, lang: str, resources: Resources) -> None:
-    earlier = folder.current(lang).resolve()
-    sources = items.sources(folder, lang)
-    manifest = BUILD.read(earlier)
-    if manifest["items_from"] == sources:
-        return
-    resources = resources.for_wiki(manifest["totals"]["pages"])
-    with publishing.drafting(folder.builds(lang)) as (draft, scratch):
-        with open_database(lang, resources, scratch) as database:
-            if not _find_items(database, folder, lang, earlier / "tables"):
-                BUILD.update(earlier, {"items_from": sources})
-                return
-            mentions.define_functions(database, lang)
-            _share_tables(earlier, draft, "texts", "langlinks", "categories", "infoboxes")
-            is_patched = _patched(database, lang, earlier, draft, scratch, resources.workers)
-            counts = {"totals": count_rows(database, draft / "tables")} if is_patched else None
-        counts = counts or _derived_again(manifest, earlier, draft, scratch, resources)
-        publishing.publish(draft, BUILD, manifest | counts | {"items_from": sources}, earlier)
-    totals = counts["totals"]
-    before = manifest["totals"]["articles_with_qid"]
-    share = f"{totals['articles_with_qid']:,} of {totals['articles']:,}"
-    say(f"{lang}: updated the items. {share} articles have a QID, where {before:,} had.")
