@@ -1,6 +1,11 @@
-"""Arrays that are compressed a block at a time, into one stream that is cut into files of bounded size.
+"""A pack's *archive*: numpy arrays, compressed block by block into one stream that is cut into files of bounded size.
 
-A block's bytes are grouped by their place in a value. The high bytes of counts and offsets are then long runs.
+A pack is a language's dictionary and entity linker, for others to download. Its manifest has a `PackedArray` for each
+array: the type and shape, the array's offset in the stream, and the compressed size of each block. A *block* is
+BLOCK_BYTES of the array, or what is left at its end, and may span several files.
+
+Each block is *byte-shuffled* before zstd compresses it: the first bytes of all its values come first, then the second
+bytes, and so on. The high bytes of counts and offsets then form long runs, which compress well.
 """
 
 import math
@@ -16,14 +21,17 @@ from mboe.packs.layout import BLOCK_BYTES, PackedArray
 from mboe_core.arrays import Array
 from mboe_core.tables.row_groups import in_threads
 
-_ZSTD = "zstd", 9
-# The Hub's client keeps only whole files, so a download that is cut off loses at most this much.
+_CODEC = "zstd"
+_COMPRESSION_LEVEL = 9
+# The Hugging Face Hub's client keeps only whole files, so a download that is cut off loses at most this much.
 MAX_FILE_BYTES = 64 << 20
 
 
-def _packed(block: Array) -> bytes:
-    by_place = np.ascontiguousarray(block.view(np.uint8).reshape(len(block), -1).T)
-    return bytes(pa.Codec(*_ZSTD).compress(by_place.ravel(), asbytes=True))
+def _compress_block(values: Array) -> bytes:
+    """Byte-shuffle and compress a one-dimensional array."""
+    value_bytes = values.view(np.uint8).reshape(len(values), -1)  # [values, bytes of a value]
+    shuffled = np.ascontiguousarray(value_bytes.T).ravel()
+    return bytes(pa.Codec(_CODEC, _COMPRESSION_LEVEL).compress(shuffled, asbytes=True))
 
 
 class ArchiveWriter:
@@ -32,32 +40,39 @@ class ArchiveWriter:
     def __init__(self, folder: Path) -> None:
         self.names: list[str] = []
         self._folder = folder
-        self._size = 0
+        self._stream_bytes = 0
 
     def write_array(self, array: Array, workers: int, advance: Callable[[float], None]) -> PackedArray:
-        """Compress and append an array, and return what a reader needs to find it."""
+        """Compress an array on `workers` threads and append it. Return what a reader needs to find it.
+
+        `advance` is called with each block's uncompressed size, for a progress bar.
+        """
         values = array.reshape(-1)
-        step = BLOCK_BYTES // array.itemsize
-        packed = PackedArray(array.dtype.str, list(array.shape), self._size, [])
-        for block in in_threads(_packed, (values[at : at + step] for at in range(0, len(values), step)), workers):
-            self._append(block)
-            advance(min(BLOCK_BYTES, values.nbytes - BLOCK_BYTES * len(packed.blocks)))
-            packed.blocks.append(len(block))
+        values_per_block = BLOCK_BYTES // array.itemsize
+        blocks = (values[start : start + values_per_block] for start in range(0, len(values), values_per_block))
+        packed = PackedArray(array.dtype.str, list(array.shape), offset=self._stream_bytes, blocks=[])
+        for compressed in in_threads(_compress_block, blocks, workers):
+            self._append(compressed)
+            remaining_bytes = values.nbytes - BLOCK_BYTES * len(packed.blocks)
+            advance(min(BLOCK_BYTES, remaining_bytes))
+            packed.blocks.append(len(compressed))
         return packed
 
-    def _append(self, block: bytes) -> None:
-        rest = memoryview(block)
+    def _append(self, data: bytes) -> None:
+        """Add bytes to the end of the stream, starting a new file whenever the last one is full."""
+        rest = memoryview(data)
         while rest:
-            number, used = divmod(self._size, MAX_FILE_BYTES)
-            if number == len(self.names):
-                self.names.append(f"language-{number:05}.bin")
-            with (self._folder / self.names[number]).open("ab") as file:
-                written = file.write(rest[: MAX_FILE_BYTES - used])
-            self._size += written
+            file_number, bytes_in_file = divmod(self._stream_bytes, MAX_FILE_BYTES)
+            if file_number == len(self.names):
+                self.names.append(f"language-{file_number:05}.bin")
+            with (self._folder / self.names[file_number]).open("ab") as file:
+                written = file.write(rest[: MAX_FILE_BYTES - bytes_in_file])
+            self._stream_bytes += written
             rest = rest[written:]
 
 
-def size_of(array: PackedArray) -> int:
+def unpacked_size(array: PackedArray) -> int:
+    """Return the size in bytes that an array has once it is decompressed."""
     return math.prod(array.shape) * np.dtype(array.dtype).itemsize
 
 
@@ -66,32 +81,40 @@ class ArchiveReader:
 
     def __init__(self, paths: Sequence[Path]) -> None:
         self._paths = paths
-        self._starts = list(accumulate((path.stat().st_size for path in paths), initial=0))
+        # The offset in the stream at which each file starts, and then that of the stream's end.
+        self._file_starts = list(accumulate((path.stat().st_size for path in paths), initial=0))
 
     def read_blocks(self, array: PackedArray) -> Iterator[Array]:
-        """Yield an array's values, a block at a time. A block of any size but the stated one raises ValueError.
+        """Yield an array's values, a block at a time, each with the shape [values, 1].
 
-        Each is unpacked into a buffer of that size, so none can take more memory.
+        A pack is untrusted. So each block is decompressed into a buffer of the size that it should have, and can take
+        no more memory than that. A block of any other size raises ValueError.
         """
         dtype = np.dtype(array.dtype)
-        total = size_of(array)
-        if len(array.blocks) != -(-total // BLOCK_BYTES):
+        total_bytes = unpacked_size(array)
+        block_count = (total_bytes + BLOCK_BYTES - 1) // BLOCK_BYTES
+        if len(array.blocks) != block_count:
             raise ValueError("an array has the wrong number of blocks")
         offset = array.offset
-        for number, length in enumerate(array.blocks):
-            packed = self._read(offset, length)
-            offset += length
+        for number, compressed_size in enumerate(array.blocks):
+            compressed = self._read(offset, compressed_size)
+            offset += compressed_size
+            block_bytes = min(BLOCK_BYTES, total_bytes - number * BLOCK_BYTES)
             try:
-                block = pa.Codec(_ZSTD[0]).decompress(packed, min(BLOCK_BYTES, total - number * BLOCK_BYTES))
+                block = pa.Codec(_CODEC).decompress(compressed, block_bytes)
             except OSError as error:
                 raise ValueError("an array does not unpack to the size that is stated") from error
-            yield np.ascontiguousarray(np.frombuffer(block, np.uint8).reshape(dtype.itemsize, -1).T).view(dtype)
+            shuffled = np.frombuffer(block, np.uint8).reshape(dtype.itemsize, -1)  # [bytes of a value, values]
+            yield np.ascontiguousarray(shuffled.T).view(dtype)
 
     def _read(self, offset: int, length: int) -> bytearray:
+        """Return `length` bytes of the stream from `offset` on, reading from as many files as they span."""
         data = bytearray()
-        for number in range(bisect_right(self._starts, offset) - 1, len(self._paths)):
+        first_file = bisect_right(self._file_starts, offset) - 1
+        for number in range(first_file, len(self._paths)):
             with self._paths[number].open("rb") as file:
-                file.seek(max(offset - self._starts[number], 0))
+                # Any file after the first is read from its start.
+                file.seek(max(offset - self._file_starts[number], 0))
                 data += file.read(length - len(data))
             if len(data) == length:
                 return data

@@ -1,44 +1,71 @@
-"""A pack's README, which the Hub shows as its card."""
+"""The README of a pack, which the Hugging Face Hub shows as its data set card.
+
+A *pack* is one language's dictionary and entity linker (the *wikifier*, or `wifi`), for others to download. The card is
+made from the pack's manifest alone, which includes the manifests of the dictionary's build and of the wikifier.
+"""
 
 import json
+from typing import Any
 
 from mboe.packs.layout import Pack
 from mboe_core.tables.catalog import RULES
 from mboe_train.markdown import escaped, number, table
 
+# The fields of a row of the wikifier's scores, in the order of the card's columns.
 _SCORES = ("accuracy", "ambiguous_accuracy", "precision", "recall", "f1")
 
 
 def _front_matter(pack: Pack, tables: list[str]) -> str:
-    """JSON's values are YAML's too. Each table is a configuration of the Hub's viewer."""
+    """Return the card's YAML header, in which each table is listed as a configuration for the Hub's data viewer."""
     configs = [{"config_name": name, "data_files": f"tables/{name}/*/*.parquet"} for name in tables]
-    # The Hub takes only ISO's codes, and Wikipedia has a few of its own.
+    # The Hub takes only ISO 639 codes. Wikipedia has a few longer ones of its own, such as "simple".
     languages = {"language": [pack.lang]} if len(pack.lang) <= 3 else {}
     fields = {"license": "cc-by-sa-4.0", **languages, "tags": ["mboe", "entity-linking"], "configs": configs}
-    return "---\n" + "".join(f"{name}: {json.dumps(value)}\n" for name, value in fields.items()) + "---"
+    # A JSON value is valid YAML.
+    lines = [f"{name}: {json.dumps(value)}" for name, value in fields.items()]
+    return "\n".join(["---", *lines, "---"])
 
 
-def pack_card(pack: Pack) -> str:
+def _facts(pack: Pack) -> list[tuple[str, str]]:
+    """Return the rows of the card's first table, each a label and a value."""
     build = pack.build
     wikifier = pack.parts["wifi"].manifest
-    tables = sorted({name.split("/")[1] for name in pack.files if name.startswith("tables/")})
     totals = build["totals"]
     settings = build["settings"]
-    facts = [
+    # RULES says what each version of the rules for reading a dump added to the one before.
+    rule_additions = [addition for version, addition in RULES.items() if version <= settings["rules"]]
+    download_bytes = sum(file.size for _, file in pack.files_to_fetch(with_tables=False))
+    return [
         ("Dump", f"{build['wiki']}, {build['date'] or 'of no known date'}"),
         ("Articles", f"{totals['articles']:,}, of which {totals['articles_with_qid']:,} have a QID"),
         ("Mentions", f"{totals['mentions']:,}, from {totals['links']:,} links"),
         ("Built by", f"mboe {build['mboe']}, with {len(settings.get('templates', ())):,} templates expanded"),
-        ("Rules", "; ".join(gain for rules, gain in RULES.items() if rules <= settings["rules"]) or "the first"),
-        ("Link graph", ", ".join([pack.lang, *wikifier["pool"]])),
+        ("Rules", "; ".join(rule_additions) or "the first"),
+        ("Link graph", ", ".join([pack.lang, *wikifier["pool"]])),  # the languages whose links the wikifier uses
         ("Threshold", str(wikifier["thresholds"]["wifi"])),
-        ("Download", f"{sum(file.size for _, file in pack.wanted(False)) / 1e6:,.0f} MB, without `--tables`"),
+        ("Download", f"{download_bytes / 1e6:,.0f} MB, without `--tables`"),
         ("Unpacked", f"{pack.unpacked_bytes / 1e6:,.0f} MB"),
     ]
-    held_out = (row for row in wikifier["scores"] if row["split"] == "test")
-    scores = [(row["system"], f"{row['links']:,}", *(number(row[name]) for name in _SCORES)) for row in held_out]
+
+
+def _score_row(scores: dict[str, Any]) -> tuple[str, ...]:
+    """Return the cells for one system's scores: its name, the number of links it was tested on, and each measure."""
+    measures = [number(scores[name]) for name in _SCORES]
+    return (scores["system"], f"{scores['links']:,}", *measures)
+
+
+def pack_card(pack: Pack) -> str:
+    """Return the README, in Markdown: how to use the pack, what it holds, its test scores, and its licence."""
+    build = pack.build
+    wikifier = pack.parts["wifi"].manifest
+    tables = sorted({name.split("/")[1] for name in pack.files if name.startswith("tables/")})
+    facts = _facts(pack)
+    scores = [_score_row(row) for row in wikifier["scores"] if row["split"] == "test"]
     header = ("System", "Links", "Right sense", "Of ambiguous links", "Precision", "Recall", "F1")
-    more = " `mboe pull --tables` fetches all of them." if pack.has_tables else " The others are not in this pack."
+    if pack.has_tables:
+        note_on_tables = " `mboe pull --tables` fetches all of them."
+    else:
+        note_on_tables = " The others are not in this pack."
     return f"""{_front_matter(pack, tables)}
 
 # {escaped(build["wiki"])} for mboe
@@ -60,7 +87,7 @@ sample of paragraphs from which a classifier weighs words.
 `manifest.json` has every setting, and each file's SHA-256.
 
 DuckDB reads the tables where they lie, as in `from 'tables/interlanguage/*/*.parquet'`.
-They are {", ".join(tables)}.{more}
+They are {", ".join(tables)}.{note_on_tables}
 
 ## Scores
 

@@ -1,4 +1,22 @@
-"""All that compiled code takes from a pack as a position, or reads as UTF-8. A fault raises ValueError."""
+"""Validating the contents of a pack, which is a language's dictionary and entity linker as downloaded from anyone.
+
+mboe's compiled code does no bounds checks. So every value that it will use as a position in an array must be shown to
+be in range, and all that it reads as UTF-8 must be valid. A fault raises ValueError, whose message speaks of the pack
+as "it", and becomes the middle of a message for the user.
+
+A pack's parts are *artifacts*: a manifest with some named arrays. The *store*, which is the compiled dictionary, is
+checked by `store_checks.py`, before the parts here. It has a row of `forms` for each *key* (a phrase), a row of
+`entity` for each *candidate* (a key with an entity that it may refer to), and a row of `page_id` for each entity.
+
+`Checks` is a generator of pairs: the name of an array, and whether a condition on that array holds. `require` stops at
+the first that fails, so each check may rely on all those before it. Two layouts recur:
+
+- Ragged rows are in CSR form. Row `i` has entries `x_starts[i]:x_starts[i + 1]` of the array of values. `are_starts`
+  checks that these positions rise from 0 to the number of values.
+- A column of strings `x` is UTF-8 bytes, with `x_offsets` in the same form.
+
+`is_within(values, stop)` checks that every value is in `range(stop)`.
+"""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -21,11 +39,16 @@ from mboe_core.saving.store_checks import are_starts, are_strings, is_sorted, is
 from mboe_dictionaries.matcher.occurrences import CASES
 
 Count = Annotated[int, Meta(ge=0)]
-# Following a redirect doubles the steps taken each time, so this many reach the end of any chain that has one.
-_DOUBLINGS = 32
+# Each round of pointer jumping doubles the steps taken, so this many reach the end of any chain of 32-bit positions.
+_MAX_DOUBLINGS = 32
+_TABLE_BATCH_ROWS = 1 << 12
+
+# The structs below list the fields that mboe reads from each part's manifest. Any other fields are ignored.
 
 
 class Origin(Struct):
+    """The fields that say which dump a part was made from."""
+
     wiki: Annotated[str, Meta(pattern=r"\A\w{1,64}\Z")]
     date: Annotated[str, Meta(pattern=r"\A[0-9-]{1,16}\Z")] | None
     inputs: list[dict[str, Any]]
@@ -42,25 +65,25 @@ class Totals(Struct):
 
 
 class Settings(Struct):
-    rules: Count
+    rules: Count  # the version of the rules by which the dump was read
 
 
-class Build(Origin):
+class BuildManifest(Origin):
     lang: str
-    identity: str
-    mboe: str
+    identity: str  # a hash of the inputs and settings
+    mboe: str  # the release that made the build
     settings: Settings
     totals: Totals
 
 
-class Store(Origin):
+class StoreManifest(Origin):
     lang: str
     settings: Settings
 
 
-class Wikifier(Origin):
+class WikifierManifest(Origin):
     identity: str
-    pool: list[str]
+    pool: list[str]  # the other languages whose links are in the link graph
     uses_types: bool
     thresholds: dict[str, Annotated[float, Meta(ge=0, le=1)]]
     scores: list[dict[str, Any]]
@@ -68,152 +91,216 @@ class Wikifier(Origin):
     detector_features: list[str]
 
 
-class Types(Struct):
+class TypesManifest(Struct):
     identity: str
     summary: list[dict[str, Any]]
-    short_names: dict[str, dict[str, Annotated[float, Meta(gt=0)]]]
+    short_names: dict[str, dict[str, Annotated[float, Meta(gt=0)]]]  # how names are shortened, for coreference
 
 
-class Index(Struct):
-    languages: list[str]
-    letters: Annotated[str, Meta(max_length=1000)]
+class IndexManifest(Struct):
+    languages: list[str]  # those that language links lead to
+    letters: Annotated[str, Meta(max_length=1000)]  # those that a search tries in place of a misspelt one
 
 
-def check_fields(what: str, manifest: Mapping[str, Any], fields: type) -> None:
+def check_fields(part: str, manifest: Mapping[str, Any], schema: type) -> None:
+    """Raise ValueError unless the manifest of the named part has the fields and types of the struct `schema`."""
     try:
-        msgspec.convert(manifest, fields)
+        msgspec.convert(manifest, schema)
     except msgspec.ValidationError as error:
-        raise ValueError(f"the manifest of its {what} is wrong ({str(error)[:200]})") from error
+        raise ValueError(f"the manifest of its {part} is wrong ({str(error)[:200]})") from error
 
 
-def require(what: str, checks: Checks) -> None:
-    """A check relies on those before it."""
-    for name, holds in checks:
+def require(part: str, checks: Checks) -> None:
+    """Run the checks of the named part in order, and raise ValueError at the first that fails."""
+    for array_name, holds in checks:
         if not holds:
-            raise ValueError(f"{name} in its {what} is damaged")
+            raise ValueError(f"{array_name} in its {part} is damaged")
 
 
-def _have(arrays: Mapping[str, Array], dtype: str, names: str, length: int | None = None) -> Checks:
-    for name in names.split():
+def _vector_checks(arrays: Mapping[str, Array], dtype: str, *names: str, length: int | None = None) -> Checks:
+    """Check that each named array exists, is one-dimensional, has this numpy type, and has `length` if that is set."""
+    for name in names:
         yield name, name in arrays and arrays[name].dtype == dtype and arrays[name].ndim == 1
         yield name, length is None or len(arrays[name]) == length
 
 
-def _strings(arrays: Mapping[str, Array], name: str, count: int) -> Checks:
-    yield from _have(arrays, "u1", name)
-    yield from _have(arrays, "<i8", f"{name}_offsets")
+def _string_checks(arrays: Mapping[str, Array], name: str, count: int) -> Checks:
+    """Check that the array `name` and its offsets are a column of `count` valid strings."""
+    yield from _vector_checks(arrays, "u1", name)
+    yield from _vector_checks(arrays, "<i8", f"{name}_offsets")
     yield name, are_strings(arrays[name], arrays[f"{name}_offsets"], count)
 
 
-def _has_no_circle(next_page: Array) -> bool:
-    redirects = np.flatnonzero(next_page >= 0)
-    ahead = np.append(next_page, -1)
-    for _ in range(_DOUBLINGS):
-        if not len(redirects := redirects[ahead[redirects] >= 0]):
+def _has_no_cycle(next_page: Array) -> bool:
+    """Return whether every chain of redirects ends. `next_page` has the row that each page redirects to, or -1.
+
+    This is pointer jumping: each round replaces a row's pointer by the pointer of the row that it points to.
+    """
+    unfinished = np.flatnonzero(next_page >= 0)
+    # The extra entry is what the position -1 reads, so a pointer that has reached the end stays at -1.
+    pointers = np.append(next_page, -1)
+    for _ in range(_MAX_DOUBLINGS):
+        unfinished = unfinished[pointers[unfinished] >= 0]
+        if len(unfinished) == 0:
             return True
-        ahead[redirects] = ahead[ahead[redirects]]
+        pointers[unfinished] = pointers[pointers[unfinished]]
     return False
 
 
-def _is_row_or_none(rows: Array, count: int) -> bool:
-    return not len(rows) or (int(rows.min()) >= -1 and int(rows.max()) < count)
+def _are_rows_or_none(rows: Array, count: int) -> bool:
+    """Return whether each value is a row number below `count`, or is -1 for none."""
+    return len(rows) == 0 or (int(rows.min()) >= -1 and int(rows.max()) < count)
 
 
 def index_checks(index: Artifact, store: Mapping[str, Array]) -> Checks:
-    check_fields("index", index.manifest, Index)
+    """Check the index of entities, which has a row for each page, in the order of page ids.
+
+    A page has a `title`, a `lead` (its opening text), a Wikidata `item`, and three ragged lists: its names, the pages
+    that it links to most (`outlink`), and its language links. `placed_item` and `placed_title` give each item's title.
+    Search uses an inverted index, from each `term` to its rows in `posting`.
+    """
+    check_fields("index", index.manifest, IndexManifest)
     arrays = index.arrays
-    yield from _have(arrays, "<i8", "page_id placed_item outlink term_starts")
-    pages = len(arrays["page_id"])
-    yield from _have(arrays, "<i8", "item", pages)
-    yield from _have(arrays, "<i4", "next_page popularity", pages)
-    yield from _have(arrays, "?", "is_broken is_disambiguation", pages)
-    yield from _have(arrays, "<i4", "name_starts outlink_starts langlink_starts", pages + 1)
-    yield from _have(arrays, "<i4", "name_links posting title_slots")
-    yield from _have(arrays, "<i2", "langlink_language")
-    of_strings = {"name": "name_links", "placed_title": "placed_item", "langlink_title": "langlink_language"}
-    for name, beside in ({"title": "page_id", "lead": "page_id"} | of_strings).items():
-        yield from _strings(arrays, name, len(arrays[beside]))
+
+    # Types and lengths.
+    yield from _vector_checks(arrays, "<i8", "page_id", "placed_item", "outlink", "term_starts")
+    page_count = len(arrays["page_id"])
+    yield from _vector_checks(arrays, "<i8", "item", length=page_count)
+    yield from _vector_checks(arrays, "<i4", "next_page", "popularity", length=page_count)
+    yield from _vector_checks(arrays, "?", "is_broken", "is_disambiguation", length=page_count)
+    yield from _vector_checks(arrays, "<i4", "name_starts", "outlink_starts", "langlink_starts", length=page_count + 1)
+    yield from _vector_checks(arrays, "<i4", "name_links", "posting", "title_slots")
+    yield from _vector_checks(arrays, "<i2", "langlink_language")
+
+    # Each column of strings has as many rows as the numeric array that it goes with.
+    yield from _string_checks(arrays, "title", page_count)
+    yield from _string_checks(arrays, "lead", page_count)
+    yield from _string_checks(arrays, "name", len(arrays["name_links"]))
+    yield from _string_checks(arrays, "placed_title", len(arrays["placed_item"]))
+    yield from _string_checks(arrays, "langlink_title", len(arrays["langlink_language"]))
+
+    # Ragged rows.
     yield "term_starts", len(arrays["term_starts"]) > 0 and are_starts(arrays["term_starts"], len(arrays["posting"]))
-    yield from _strings(arrays, "term", len(arrays["term_starts"]) - 1)
-    for what, rows in (("name", "name_links"), ("outlink", "outlink"), ("langlink", "langlink_language")):
-        yield f"{what}_starts", are_starts(arrays[f"{what}_starts"], len(arrays[rows]))
+    yield from _string_checks(arrays, "term", len(arrays["term_starts"]) - 1)
+    yield "name_starts", are_starts(arrays["name_starts"], len(arrays["name_links"]))
+    yield "outlink_starts", are_starts(arrays["outlink_starts"], len(arrays["outlink"]))
+    yield "langlink_starts", are_starts(arrays["langlink_starts"], len(arrays["langlink_language"]))
+
+    # Values that are used as positions. Each of the store's entities is looked up in `page_id` by binary search.
     yield "page_id", is_sorted(arrays["page_id"]) and bool(np.isin(store["page_id"], arrays["page_id"]).all())
-    # A search goes round the table until it meets an empty slot.
-    yield "title_slots", is_within(arrays["title_slots"], pages + 1) and 0 in arrays["title_slots"]
-    yield "posting", is_within(arrays["posting"], pages)
+    # A slot of this hash table has a row plus one, or 0 if it is empty. Without an empty slot, probing would never end.
+    yield "title_slots", is_within(arrays["title_slots"], page_count + 1) and 0 in arrays["title_slots"]
+    yield "posting", is_within(arrays["posting"], page_count)
     yield "langlink_language", is_within(arrays["langlink_language"], len(index.manifest["languages"]))
-    yield "next_page", _is_row_or_none(arrays["next_page"], pages) and _has_no_circle(arrays["next_page"])
+    yield "next_page", _are_rows_or_none(arrays["next_page"], page_count) and _has_no_cycle(arrays["next_page"])
 
 
 def title_checks(titles: Artifact) -> Checks:
-    yield from _have(titles.arrays, "<i8", "item")
-    yield from _strings(titles.arrays, "title", len(titles["item"]))
+    """Check the English titles, which are a `title` for each Wikidata `item`."""
+    yield from _vector_checks(titles.arrays, "<i8", "item")
+    yield from _string_checks(titles.arrays, "title", len(titles["item"]))
 
 
 def types_checks(types: Artifact) -> Checks:
-    check_fields("types", types.manifest, Types)
+    """Check the entity types (*kinds*, such as person and place), and the statistics of names saved with them."""
+    check_fields("types", types.manifest, TypesManifest)
     arrays = types.arrays
     yield "short_names", is_sound(types.manifest["short_names"])
-    yield from _have(arrays, "<i8", "page_ids items bearers")
-    entities = len(arrays["page_ids"])
-    forms = len(arrays["bearers"])
-    for dtype, names in (("i1", "kinds sources"), ("<f4", "confidence"), ("<i4", "links"), ("u1", "describes_people")):
-        yield from _have(arrays, dtype, names, entities)
-    for dtype, names in (("<u8", "surnames"), ("<f4", "bearer_shares"), ("<i4", "bearer_links")):
-        yield from _have(arrays, dtype, names, forms)
-    yield from _have(arrays, "<i4", "item_rows", len(arrays["items"]))
-    for dtype, names in (
-        ("<u8", "given_names honorifics"),
-        ("u1", "beside_people"),
-        ("i1", "kinds_inside kinds_beside"),
-    ):
-        yield from _have(arrays, dtype, names)
+    yield from _vector_checks(arrays, "<i8", "page_ids", "items", "bearers")
+
+    # A row for each entity.
+    entity_count = len(arrays["page_ids"])
+    yield from _vector_checks(arrays, "i1", "kinds", "sources", length=entity_count)
+    yield from _vector_checks(arrays, "<f4", "confidence", length=entity_count)
+    yield from _vector_checks(arrays, "<i4", "links", length=entity_count)
+    yield from _vector_checks(arrays, "u1", "describes_people", length=entity_count)
+
+    # A row for each hashed surname. Its "bearer" is the person who gets most of the surname's links.
+    surname_count = len(arrays["bearers"])
+    yield from _vector_checks(arrays, "<u8", "surnames", length=surname_count)
+    yield from _vector_checks(arrays, "<f4", "bearer_shares", length=surname_count)
+    yield from _vector_checks(arrays, "<i4", "bearer_links", length=surname_count)
+
+    # For each Wikidata item, its entity's row.
+    yield from _vector_checks(arrays, "<i4", "item_rows", length=len(arrays["items"]))
+
+    # Hashes of words, and tables of the words inside and beside names. A table is indexed by a hash modulo its length,
+    # so it must not be empty.
+    yield from _vector_checks(arrays, "<u8", "given_names", "honorifics")
+    yield from _vector_checks(arrays, "u1", "beside_people")
+    yield from _vector_checks(arrays, "i1", "kinds_inside", "kinds_beside")
+    # These two are flattened matrices, with a column for each kind but the last. The last kind's number is CALENDAR.
+    column_count = CALENDAR
     for name in ("kinds_inside", "kinds_beside"):
-        yield name, len(arrays[name]) > 0 and len(arrays[name]) % CALENDAR == 0
+        yield name, len(arrays[name]) > 0 and len(arrays[name]) % column_count == 0
     yield "beside_people", len(arrays["beside_people"]) > 0
-    for name, stop in (("kinds", len(KINDS)), ("sources", len(SOURCES)), ("item_rows", entities)):
-        yield name, is_within(arrays[name], stop)
+
+    # Values that are used as positions.
+    yield "kinds", is_within(arrays["kinds"], len(KINDS))
+    yield "sources", is_within(arrays["sources"], len(SOURCES))
+    yield "item_rows", is_within(arrays["item_rows"], entity_count)
 
 
-def _tree_checks(wikifier: Artifact, model: str, known: tuple[str, ...]) -> Checks:
-    names = wikifier.manifest[f"{model}_features"]
+def _tree_checks(wikifier: Artifact, model: str, known_features: tuple[str, ...]) -> Checks:
+    """Check one of the wikifier's two models of boosted trees, whose arrays' names start with `model`.
+
+    The trees are in QuickScorer's layout. `feature`, `threshold` and `remaining` (a bit mask of leaves) have the shape
+    [trees, splits], and `value` has [trees, leaves].
+    """
+    features = wikifier.manifest[f"{model}_features"]
     arrays = wikifier.arrays
-    yield f"{model}_features", bool(names) and set(names) <= set(known)
-    trees = len(arrays.get(f"{model}_value", ()))
-    for part, dtype in (("feature", "<i4"), ("threshold", "<f4"), ("remaining", "<u4"), ("value", "<f8")):
-        name = f"{model}_{part}"
-        width = MAX_LEAVES - (part != "value")
-        yield name, name in arrays and arrays[name].dtype == dtype and arrays[name].shape == (trees, width)
-    yield f"{model}_feature", is_within(arrays[f"{model}_feature"], len(names))
+    yield f"{model}_features", bool(features) and set(features) <= set(known_features)
+    tree_count = len(arrays.get(f"{model}_value", ()))
+    for suffix, dtype in (("feature", "<i4"), ("threshold", "<f4"), ("remaining", "<u4"), ("value", "<f8")):
+        name = f"{model}_{suffix}"
+        width = MAX_LEAVES if suffix == "value" else MAX_LEAVES - 1
+        yield name, name in arrays and arrays[name].dtype == dtype and arrays[name].shape == (tree_count, width)
+    yield f"{model}_feature", is_within(arrays[f"{model}_feature"], len(features))
 
 
 def wikifier_checks(wikifier: Artifact, store: Mapping[str, Array]) -> Checks:
-    check_fields("wikifier", wikifier.manifest, Wikifier)
+    """Check the wikifier (the entity linker) against the store whose keys, candidates and entities number its rows.
+
+    It has counts from the wiki, a link graph, and two models: the disambiguator chooses a mention's entity, and the
+    detector decides whether to link the mention.
+    """
+    check_fields("wikifier", wikifier.manifest, WikifierManifest)
     arrays = wikifier.arrays
-    keys = len(store["forms"])
-    candidates = len(store["entity"])
-    entities = len(store["page_id"])
+    key_count = len(store["forms"])
+    candidate_count = len(store["entity"])
+    entity_count = len(store["page_id"])
     yield "thresholds", wikifier.manifest["thresholds"].keys() >= {"wifi", "most common sense"}
-    yield from _have(arrays, "<i4", "seen linked", keys * len(CASES))
-    yield from _have(arrays, "<i4", "links capitalised", candidates)
-    yield from _have(arrays, "?", "is_name", candidates)
-    yield from _have(arrays, "<i4", "degree", entities)
-    yield from _have(arrays, "<i8", "inlink_starts", entities + 1)
-    yield from _have(arrays, "<i4", "words inlinks")
-    yield from _have(arrays, "?", "hidden")
+
+    # Counts for each key in each of its letter cases, and for each candidate.
+    yield from _vector_checks(arrays, "<i4", "seen", "linked", length=key_count * len(CASES))
+    yield from _vector_checks(arrays, "<i4", "links", "capitalised", length=candidate_count)
+    yield from _vector_checks(arrays, "?", "is_name", length=candidate_count)
+
+    # The link graph has the articles that link to each entity, in CSR form. `hidden` marks those that were held out.
+    yield from _vector_checks(arrays, "<i4", "degree", length=entity_count)
+    yield from _vector_checks(arrays, "<i8", "inlink_starts", length=entity_count + 1)
+    yield from _vector_checks(arrays, "<i4", "words", "inlinks")
+    yield from _vector_checks(arrays, "?", "hidden")
     yield from wikifier_value_checks(wikifier)
+
+    # `words` has counts of context words, indexed by the top bits of a hash. So its length is a power of two.
     yield "words", len(arrays["words"]) > 1 and len(arrays["words"]).bit_count() == 1
+    # Only a large wiki has this second table of context words.
     if "neighbours" in arrays:
-        yield from _have(arrays, "<u8", "neighbours")
+        yield from _vector_checks(arrays, "<u8", "neighbours")
         yield "neighbours", len(arrays["neighbours"]) > 0
-    yield from _tree_checks(wikifier, "disambiguator", OF_SENSE)
-    yield from _tree_checks(wikifier, "detector", OF_LINK)
+
+    yield from _tree_checks(wikifier, "disambiguator", known_features=OF_SENSE)
+    yield from _tree_checks(wikifier, "detector", known_features=OF_LINK)
 
 
 def check_table(path: Path, name: str) -> None:
-    """Arrow takes a Parquet file's strings on trust."""
+    """Read a whole Parquet file, and raise ValueError if it is damaged. `name` is its name in the pack.
+
+    The full validation is needed because Arrow does not otherwise check that a file's strings are UTF-8.
+    """
     try:
-        for batch in pq.ParquetFile(path, pre_buffer=False).iter_batches(1 << 12, use_threads=False):
+        for batch in pq.ParquetFile(path, pre_buffer=False).iter_batches(_TABLE_BATCH_ROWS, use_threads=False):
             batch.validate(full=True)
     except (pa.ArrowException, OSError) as error:
         raise ValueError(f"its {name} cannot be read") from error

@@ -1,9 +1,20 @@
-"""Writing a pack from a data folder."""
+"""`mboe pack`: writing one language of a data folder as a *pack*, which others can install with `mboe pull`.
+
+A pack is a folder with a manifest, a README (its *card*), some Parquet tables, and an *archive* of compressed arrays
+(see `layout.py`). The arrays belong to its *parts*, each of which also has a manifest of its own:
+
+- From the language's *build*: the *store* (the compiled dictionary) and the *index* of entities, with their English
+  titles.
+- Two *fits*, which are what `mboe fit` trains: `types` (the entity types) and `wifi` (the wikifier, or entity linker).
+  The wikifier keeps the store that it was trained with. If that differs from the build's, it is the part `wifi store`.
+
+A pack is written to a temporary folder, the *draft*, which is renamed once it is complete.
+"""
 
 import shutil
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -30,17 +41,21 @@ from mboe_dictionaries.store import open_store
 from mboe_pipeline.sources.mirror import checksum
 from mboe_train.model.wiki_statistics import sampled_paragraphs
 
-# What a manifest says of this copy's files, and of where the copy came from.
-_LOCAL = ("arrays", "shapes", "sizes", "checksums", "pulled")
-Contents = dict[PartName, tuple[Mapping[str, Any], Mapping[str, Array]]]
+# The fields of a manifest that describe this copy's files, and where this copy came from. A pull writes its own.
+_LOCAL_FIELDS = ("arrays", "shapes", "sizes", "checksums", "pulled")
 
 
-def _shared(manifest: Mapping[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in manifest.items() if key not in _LOCAL}
+class _PartContents(NamedTuple):
+    manifest: Mapping[str, Any]
+    arrays: Mapping[str, Array]
+
+
+def _without_local_fields(manifest: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in manifest.items() if key not in _LOCAL_FIELDS}
 
 
 def _files_of_earlier_pack(target: Path) -> set[str]:
-    """Return the names of all that `mboe pack` wrote in a folder, which is nothing if it has no manifest."""
+    """Return the relative paths of the files of the pack in the folder `target`, or none if it has no manifest."""
     if not (target / MANIFEST).is_file():
         return set()
     try:
@@ -53,85 +68,109 @@ def _files_of_earlier_pack(target: Path) -> set[str]:
     return {MANIFEST, CARD, *manifest.get("files", ())}
 
 
-def _check_free(target: Path, force: bool) -> None:
-    """Refuse a target that holds anything but the files of a pack, and one that holds those unless `force` is set."""
+def _check_target(target: Path, force: bool) -> None:
+    """Raise MboeError unless a pack may be written at `target`: it is new or empty, or is a pack and `force` is set.
+
+    A folder that holds any file which is not part of a pack is refused even with `force`.
+    """
     if target.is_file():
         raise MboeError(f"{target} is a file. Give a new or empty folder as --to.")
-    files = _files_of_earlier_pack(target)
-    folders = {parent.as_posix() for name in files for parent in Path(name).parents}
+    pack_files = _files_of_earlier_pack(target)
+    pack_folders = {parent.as_posix() for name in pack_files for parent in Path(name).parents}
     for path in sorted(target.rglob("*")):
         name = path.relative_to(target).as_posix()
-        if name not in (folders if path.is_dir() else files):
+        expected = pack_folders if path.is_dir() else pack_files
+        if name not in expected:
             raise MboeError(
                 f"{target} holds something that is not a pack: {name}. "
                 "Move that elsewhere, or give a new or empty folder as --to."
             )
-    if files and not force:
+    if pack_files and not force:
         raise MboeError(f"There is already a pack in {target}. Give another folder, or replace it with --force.")
 
 
+def _fits_are_ready(folder: DataFolder, lang: str) -> bool:
+    """Return whether a language has a wikifier that was trained on its current build, and complete entity types."""
+    if not is_fitted(folder, lang, "wifi") or not open_fitted(folder, lang, "wifi").is_current:
+        return False
+    # Types that were upgraded from an older format may lack something until they are fitted again.
+    return is_fitted(folder, lang, "types") and not what_a_refit_adds(manifest_of(folder, lang, "types"))
+
+
 def _fit_if_needed(folder: DataFolder, lang: str, resources: Resources) -> None:
-    is_ready = is_fitted(folder, lang, "wifi") and open_fitted(folder, lang, "wifi").is_current
-    if not is_ready or not is_fitted(folder, lang, "types") or what_a_refit_adds(manifest_of(folder, lang, "types")):
+    """Train the wikifier, which fits the entity types too, unless both are ready to be packed."""
+    if not _fits_are_ready(folder, lang):
         say(f"{lang}: a pack has a wikifier that is fitted on its build, so that comes first.")
         fitting.fit(folder, "wifi", lang, FitOptions(resources=resources))
 
 
-def _contents(folder: DataFolder, lang: str, scratch: Path) -> Contents:
+def _open_parts(folder: DataFolder, lang: str, scratch: Path) -> dict[PartName, _PartContents]:
+    """Open each part of a language's pack, in the order of the archive. The English titles are made in `scratch`."""
     index = open_index(folder, lang)
     store = open_store(folder.store(lang))
     wikifier = open_saved(folder, lang, "wifi")
+    # `placed_item` has every Wikidata item that has a title in this wiki.
     titles = write_english_titles(folder, np.unique(index.arrays["placed_item"]), scratch)
-    artifacts = {
-        "index": index.arrays,
-        "english titles": titles,
-        "types": open_saved(folder, lang, "types"),
-        "wifi": wikifier,
+    types = open_saved(folder, lang, "types")
+    parts: dict[PartName, _PartContents] = {
+        "index": _PartContents(index.arrays.manifest, index.arrays.arrays),
+        "english titles": _PartContents(titles.manifest, titles.arrays),
+        "types": _PartContents(types.manifest, types.arrays),
+        "wifi": _PartContents(wikifier.manifest, wikifier.arrays),
+        "store": _PartContents(store.manifest, store.arrays),
     }
-    contents: dict[Any, Any] = {name: (saved.manifest, saved.arrays) for name, saved in artifacts.items()}
-    contents["store"] = store.manifest, store.arrays
-    # Items that came after the fit make a new store.
-    if (fitted := open_store(wikifier.path / STORE_FILE)).identity != store.identity:
-        contents["wifi store"] = fitted.manifest, fitted.arrays
-    return contents
+    # The build gets a new store when its Wikidata items are updated, which may have been after the fit.
+    wikifier_store = open_store(wikifier.path / STORE_FILE)
+    if wikifier_store.identity != store.identity:
+        parts["wifi store"] = _PartContents(wikifier_store.manifest, wikifier_store.arrays)
+    return parts
 
 
 def _write_archive(
-    archive: ArchiveWriter, lang: str, contents: Contents, workers: int
+    archive: ArchiveWriter, lang: str, contents: dict[PartName, _PartContents], workers: int
 ) -> tuple[dict[PartName, PackedArtifact], int]:
-    """Return the parts, and their size unpacked. An array that two stores have is written once."""
-    total = sum(array.nbytes for _, arrays in contents.values() for array in arrays.values())
+    """Compress every part's arrays into the archive. Return the manifest's `parts`, and their total size unpacked.
+
+    An array that has the same checksum in both stores is written once, and both parts refer to it.
+    """
+    total_bytes = sum(array.nbytes for part in contents.values() for array in part.arrays.values())
     parts: dict[PartName, PackedArtifact] = {}
-    with progress(f"{lang}: compressing", total, "B") as advance:
+    with progress(f"{lang}: compressing", total_bytes, "B") as advance:
         for name, (manifest, arrays) in contents.items():
-            parts[name] = PackedArtifact(_shared(manifest), {})
-            for key, array in arrays.items():
-                crc = manifest.get("checksums", {}).get(key)
-                if name == "wifi store" and crc and crc == contents["store"][0]["checksums"].get(key):
-                    parts[name].arrays[key] = parts["store"].arrays[key]
+            parts[name] = PackedArtifact(_without_local_fields(manifest), {})
+            for array_name, array in arrays.items():
+                crc = manifest.get("checksums", {}).get(array_name)
+                if name == "wifi store" and crc and crc == contents["store"].manifest["checksums"].get(array_name):
+                    parts[name].arrays[array_name] = parts["store"].arrays[array_name]
                     advance(array.nbytes)
                 else:
-                    parts[name].arrays[key] = archive.write_array(array, workers, advance)
-    return parts, total
+                    parts[name].arrays[array_name] = archive.write_array(array, workers, advance)
+    return parts, total_bytes
 
 
 def _copy_tables(folder: DataFolder, lang: str, with_tables: bool, draft: Path) -> None:
+    """Copy Parquet tables into the draft: all of the language's if `with_tables`, and otherwise the ITEM_TABLES."""
     tables = [path for path in (folder.current(lang) / "tables").iterdir() if with_tables or path.name in ITEM_TABLES]
     files = [(table.name, path) for table in tables for path in sorted(table.glob("*.parquet"))]
-    files += [("types", path) for path in folder.table("types", lang).glob("*.parquet") if with_tables]
-    with progress(f"{lang}: copying tables", sum(path.stat().st_size for _, path in files), "B") as advance:
+    if with_tables:
+        # This table belongs to a fit, so it is not among the build's.
+        files += [("types", path) for path in folder.table("types", lang).glob("*.parquet")]
+    total_bytes = sum(path.stat().st_size for _, path in files)
+    with progress(f"{lang}: copying tables", total_bytes, "B") as advance:
         for table, path in files:
-            (home := draft / "tables" / table / f"lang={lang}").mkdir(parents=True, exist_ok=True)
-            advance(Path(shutil.copyfile(path, home / path.name)).stat().st_size)
+            copy = draft / "tables" / table / f"lang={lang}" / path.name
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(path, copy)
+            advance(copy.stat().st_size)
 
 
 def _write_pack(folder: DataFolder, lang: str, draft: Path, with_tables: bool, workers: int) -> Pack:
     """Fill `draft` with the files of a pack, and return what its manifest says."""
-    build = BUILD.open(folder.current(lang), f"Run {folder.command(f'build {lang}')} again.").manifest
+    build_manifest = BUILD.open(folder.current(lang), f"Run {folder.command(f'build {lang}')} again.").manifest
     scratch = draft / "scratch"
     scratch.mkdir(parents=True)
     archive = ArchiveWriter(draft)
-    parts, unpacked_bytes = _write_archive(archive, lang, _contents(folder, lang, scratch), workers)
+    parts, unpacked_bytes = _write_archive(archive, lang, _open_parts(folder, lang, scratch), workers)
     shutil.rmtree(scratch)
     sampled_paragraphs(folder, lang).write_parquet(draft / PARAGRAPHS, compression_level=9)
     _copy_tables(folder, lang, with_tables, draft)
@@ -139,19 +178,22 @@ def _write_pack(folder: DataFolder, lang: str, draft: Path, with_tables: bool, w
         path.relative_to(draft).as_posix(): File(path.stat().st_size, checksum(path, "sha256"))
         for path in sorted(filter(Path.is_file, draft.rglob("*")))
     }
-    pack = Pack(lang, _shared(build) | {"items_from": {}}, parts, files, archive.names, unpacked_bytes)
+    # `items_from` names other builds in this data folder, which mean nothing in another.
+    build = _without_local_fields(build_manifest) | {"items_from": {}}
+    pack = Pack(lang, build, parts, files, archive.names, unpacked_bytes)
     write_manifest(draft, PACK.stamp(msgspec.to_builtins(pack)))
     (draft / CARD).write_text(pack_card(pack), "utf-8")
     return pack
 
 
 def _check_as_pull_does(folder: DataFolder, lang: str, draft: Path) -> None:
-    """Read and unpack a new pack with the code that `pull` runs, and refuse it if `pull` would."""
+    """Read and unpack a new pack with the code that `mboe pull` runs, and raise MboeError if a pull would refuse it."""
     scratch = draft / "scratch"
     try:
         pack = read_pack((draft / MANIFEST).read_bytes(), str(draft))
         files = {name: draft / name for name in pack.files}
-        unpack(pack, files, scratch / "build", scratch, {}, share)
+        # The result is thrown away, so hard links (`share`) serve for copies.
+        unpack(pack, files, scratch / "build", scratch, pulled={}, copy=share)
     except ValueError as error:
         cause = error.cause if isinstance(error, UnsoundPackError) else str(error).rstrip(".")
         raise MboeError(
@@ -164,21 +206,24 @@ def _check_as_pull_does(folder: DataFolder, lang: str, draft: Path) -> None:
 def pack_language(
     folder: DataFolder, lang: str, target: Path, with_tables: bool, force: bool, resources: Resources
 ) -> None:
-    """Write a language's pack to the folder `target`, where it appears only once it has passed `pull`'s checks."""
+    """Write a language's pack to the folder `target`, where it appears only once it has passed the checks of a pull.
+
+    `with_tables` includes all the Parquet tables, and `force` allows an earlier pack at `target` to be replaced.
+    """
     if not folder.is_built(lang):
         raise folder.not_built(lang, "build")
     if with_tables:
-        folder.tables(lang)
+        folder.tables(lang)  # This raises an error if the language was pulled without its tables.
     busy = f"Another pack is being written to {target}. Wait for it to end, or give another folder as --to."
     with writing_to(target), claiming(target, busy):
-        _check_free(target, force)
+        _check_target(target, force)
         _fit_if_needed(folder, lang, resources)
         with replacing(target) as draft:
-            # A build in another process would remove the files while they are read.
+            # Without the lock, a build in another process could remove the files while they are read.
             with locked(folder.builds(lang)):
                 pack = _write_pack(folder, lang, draft, with_tables, resources.workers)
             _check_as_pull_does(folder, lang, draft)
             # Packing takes minutes, in which the user may have put something there.
-            _check_free(target, force)
+            _check_target(target, force)
     size = sum(file.size for file in pack.files.values())
     say(f"Packed '{lang}' in {target}: {size / 1e6:,.1f} MB. Its {CARD} says what it holds.")

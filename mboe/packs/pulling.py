@@ -1,11 +1,22 @@
-"""Bringing a pack into a data folder. All is fetched, checked and unpacked before anything there changes."""
+"""`mboe pull`: installing a pack in a data folder. All of it is fetched, verified and unpacked before anything changes.
+
+A *pack* is one language as someone else has built and trained it (see `layout.py`), and a `Source` fetches its files.
+Once it is installed, the data folder has the same things as if the user had made them:
+
+- A *build*: a folder with the *store* (the compiled dictionary), the *index* of entities, their English titles, and
+  Parquet tables. The link `current` points to the build in use.
+- Two *fits*, which are trained models: `types` (the entity types) and `wifi` (the wikifier, or entity linker).
+
+Each has a *manifest*, and what came from a pack has the field `pulled` in it: a hash of the pack's manifest, and
+whether all the tables were fetched. That tells a pulled language from the user's own work, and one pack from another.
+"""
 
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from mboe.packs.archive import size_of
+from mboe.packs.archive import unpacked_size
 from mboe.packs.layout import Pack, UnsoundPackError, read_pack
 from mboe.packs.sources import Source
 from mboe.packs.unpacking import unpack
@@ -26,12 +37,13 @@ FITS = ("types", "wifi")
 
 
 def _own_work(folder: DataFolder, lang: str) -> str | None:
-    """What a pull would replace that did not come from a pack."""
+    """Return a description of something of the user's own that a pull would replace, or None if there is nothing."""
     if folder.is_built(lang) and not folder.is_pulled(lang):
         return "build"
     if not folder.is_built(lang) and folder.store(lang).exists():
         return "store"
     for name in FITS:
+        # A fit whose manifest cannot be read is not protected.
         with suppress(MboeError):
             if is_fitted(folder, lang, name) and "pulled" not in manifest_of(folder, lang, name):
                 return f"fit of {name}"
@@ -39,42 +51,52 @@ def _own_work(folder: DataFolder, lang: str) -> str | None:
 
 
 def _check_replaceable(folder: DataFolder, pack: Pack) -> None:
+    """Raise MboeError if installing the pack would lose the user's own work, or tables that the pack lacks."""
     lang = pack.lang
-    insist = "To replace it, add --force. To keep both, pull into another folder with --data."
+    advice = "To replace it, add --force. To keep both, pull into another folder with --data."
     if own := _own_work(folder, lang):
-        raise MboeError(f"{folder.root} has a {own} of your own for '{lang}'. {insist}")
+        raise MboeError(f"{folder.root} has a {own} of your own for '{lang}'. {advice}")
     if folder.has_tables(lang) and not pack.has_tables:
-        raise MboeError(f"'{lang}' in {folder.root} has its tables, and this pack has none. {insist}")
+        raise MboeError(f"'{lang}' in {folder.root} has its tables, and this pack has none. {advice}")
 
 
-def _is_there(folder: DataFolder, lang: str, pulled: dict[str, object]) -> bool:
+def _is_installed(folder: DataFolder, lang: str, pulled: dict[str, object]) -> bool:
+    """Return whether the language's build and fits are all intact, and have this value of `pulled`."""
+    build = folder.current(lang)
     manifest = publishing.current_manifest(folder.builds(lang), BUILD)
-    if not manifest or manifest.get("pulled") != pulled or not BUILD.is_whole(folder.current(lang)):
+    if not manifest or manifest.get("pulled") != pulled or not BUILD.is_whole(build):
         return False
-    parts = {folder.annotator(lang, name): kind_of(name) for name in FITS}
-    parts |= {folder.current(lang) / INDEX_FOLDER: INDEX, folder.current(lang) / ENGLISH_TITLES_FOLDER: ENGLISH_TITLES}
-    are_whole = all(kind.is_whole(path) for path, kind in parts.items())
-    return are_whole and all(manifest_of(folder, lang, name).get("pulled") == pulled for name in FITS)
+    # A `Kind` knows how to check one type of saved folder.
+    kind_by_path = {folder.annotator(lang, name): kind_of(name) for name in FITS}
+    kind_by_path |= {build / INDEX_FOLDER: INDEX, build / ENGLISH_TITLES_FOLDER: ENGLISH_TITLES}
+    are_intact = all(kind.is_whole(path) for path, kind in kind_by_path.items())
+    return are_intact and all(manifest_of(folder, lang, name).get("pulled") == pulled for name in FITS)
 
 
 def _check_space(folder: DataFolder, pack: Pack, with_tables: bool) -> None:
-    """A store is on the disk twice while it is written, and a download may be on this disk too."""
-    stores = (part for name, part in pack.parts.items() if name.endswith("store"))
-    needed = pack.unpacked_bytes + sum(size_of(array) for part in stores for array in part.arrays.values())
-    needed += 2 * sum(file.size for _, file in pack.wanted(with_tables))
-    if needed > (free := shutil.disk_usage(next(filter(Path.exists, (folder.root, *folder.root.parents)))).free):
+    """Raise MboeError if the data folder's disk has too little free space to download and unpack the pack."""
+    stores = [part for name, part in pack.parts.items() if name.endswith("store")]
+    store_bytes = sum(unpacked_size(array) for store in stores for array in store.arrays.values())
+    download_bytes = sum(file.size for _, file in pack.files_to_fetch(with_tables))
+    # A store is on the disk twice while it is written: as loose arrays, and as one file. A downloaded file may be on
+    # this disk as well as its copy in the data folder.
+    needed_bytes = pack.unpacked_bytes + store_bytes + 2 * download_bytes
+    nearest_existing = next(path for path in (folder.root, *folder.root.parents) if path.exists())
+    free_bytes = shutil.disk_usage(nearest_existing).free
+    if needed_bytes > free_bytes:
         raise MboeError(
-            f"This pack needs about {needed / 1e9:,.1f} GB, and the disk that holds {folder.root} has "
-            f"{free / 1e9:,.1f} GB free. Free some space, then run the same command again."
+            f"This pack needs about {needed_bytes / 1e9:,.1f} GB, and the disk that holds {folder.root} has "
+            f"{free_bytes / 1e9:,.1f} GB free. Free some space, then run the same command again."
         )
 
 
-def _fetched(source: Source, pack: Pack, with_tables: bool) -> dict[str, Path]:
-    wanted = dict(pack.wanted(with_tables))
-    files = {name: source.fetch(name, file) for name, file in wanted.items()}
+def _fetch_and_verify(source: Source, pack: Pack, with_tables: bool) -> dict[str, Path]:
+    """Fetch the pack's files and check their sizes and checksums. Return each one's local path, by its name."""
+    wanted = dict(pack.files_to_fetch(with_tables))
+    paths = {name: source.fetch(name, file) for name, file in wanted.items()}
     with progress(f"{pack.lang}: checking", sum(file.size for file in wanted.values()), "B") as advance:
         for name, file in wanted.items():
-            path = files[name]
+            path = paths[name]
             if not path.is_file() or path.stat().st_size != file.size or checksum(path, "sha256") != file.sha256:
                 source.discard(path, is_damaged=True)
                 raise MboeError(
@@ -82,29 +104,36 @@ def _fetched(source: Source, pack: Pack, with_tables: bool) -> dict[str, Path]:
                     "Pull it again, and if that fails too, ask its maker for a new copy."
                 )
             advance(file.size)
-    return files
+    return paths
 
 
 @contextmanager
-def _leaving_no_folders(folder: DataFolder, lang: str) -> Iterator[None]:
-    """If the block fails, remove those that it made."""
-    made = [path for path in (folder.builds(lang), folder.builds(lang).parent, folder.root) if not path.exists()]
+def _removing_new_folders_on_failure(folder: DataFolder, lang: str) -> Iterator[None]:
+    """If the block fails, remove `builds/<lang>`, `builds` and the data folder, where they are new and still empty."""
+    innermost_first = (folder.builds(lang), folder.builds(lang).parent, folder.root)
+    new_folders = [path for path in innermost_first if not path.exists()]
     try:
         yield
     except BaseException:
         with suppress(OSError):
-            for path in made:
+            for path in new_folders:
                 (path / ".lock").unlink(missing_ok=True)
                 path.rmdir()
         raise
 
 
 def _install(folder: DataFolder, pack: Pack, files: dict[str, Path], pulled: dict[str, object]) -> None:
-    """A fit answers from the store that it keeps, so the language works between any two of the last steps."""
+    """Unpack and check the verified `files`, then move the fits into place and make the new build the current one.
+
+    Those last steps are not one atomic change. But a fit answers from the store that it keeps, so the language works
+    between any two of them.
+    """
     lang = pack.lang
     with publishing.drafting(folder.builds(lang)) as (build, scratch):
         unpack(pack, files, build, scratch, pulled, shutil.copyfile)
-        fields = {key: value for key, value in pack.build.items() if key not in BUILD.stamp({"arrays": 0, "shapes": 0})}
+        # The new manifest gets these fields from the code that writes it, and not from the pack.
+        reserved = ("kind", "format", "arrays", "shapes")
+        fields = {key: value for key, value in pack.build.items() if key not in reserved}
         publishing.finish(build, BUILD, fields | {"pulled": pulled})
         for name in FITS:
             with replacing(folder.annotator(lang, name)) as draft:
@@ -113,40 +142,54 @@ def _install(folder: DataFolder, pack: Pack, files: dict[str, Path], pulled: dic
 
 
 def pull_pack(folder: DataFolder, source: Source, expected: str | None, with_tables: bool, force: bool) -> None:
-    pack = read_pack(text := source.manifest(), source.name)
+    """Install the pack at `source` in the data folder, unless it is there already.
+
+    If `expected` is given, the pack must be of that language. `with_tables` also fetches all the Parquet tables.
+    `force` installs the pack even if it is there, or if it replaces the user's own work.
+    """
+    manifest_text = source.manifest()
+    pack = read_pack(manifest_text, source.name)
     lang = pack.lang
     if expected and expected != lang:
         raise MboeError(f"{source.name} is a pack of '{lang}', and not of '{expected}'. Name another pack.")
     if with_tables and not pack.has_tables:
         raise MboeError(f"{source.name} was packed without its tables. Leave out --tables, or build '{lang}' yourself.")
-    with_tables |= pack.has_tables and folder.is_pulled(lang) and folder.has_tables(lang)
-    pulled: dict[str, object] = {"pack": fingerprint(text.hex()), "tables": with_tables}
+    # A language that was pulled with its tables keeps getting them.
+    if pack.has_tables and folder.is_pulled(lang) and folder.has_tables(lang):
+        with_tables = True
+    pulled: dict[str, object] = {"pack": fingerprint(manifest_text.hex()), "tables": with_tables}
     if not force:
         _check_replaceable(folder, pack)
-    is_there = not force and _is_there(folder, lang, pulled)
-    if not is_there:
+    is_up_to_date = not force and _is_installed(folder, lang, pulled)
+    files: dict[str, Path] = {}
+    if not is_up_to_date:
         _check_space(folder, pack, with_tables)
-    files = {} if is_there else _fetched(source, pack, with_tables)
+        files = _fetch_and_verify(source, pack, with_tables)
+
     busy = f"'{lang}' is being built or pulled in this data folder. Wait for that to end, or use another --data."
-    with writing_to(folder.root), _leaving_no_folders(folder, lang), locked(folder.builds(lang), busy):
+    with writing_to(folder.root), _removing_new_folders_on_failure(folder, lang), locked(folder.builds(lang), busy):
+        # Check again under the lock, since the user may have built the language during the download.
         if not force:
             _check_replaceable(folder, pack)
         try:
-            if not is_there:
+            if not is_up_to_date:
                 _install(folder, pack, files, pulled)
         except TooNewError:
-            raise
+            raise  # The pack is from a later release of mboe, and this error says so.
         except ValueError as error:
             raise UnsoundPackError(source.name, str(error)) from error
-        if (folder.annotator(lang, "types") / TABLE).exists():
-            link(folder.table("types", lang), folder.annotator(lang, "types") / TABLE)
-        publishing.expose(folder, lang)
+        types_table = folder.annotator(lang, "types") / TABLE
+        if types_table.exists():
+            link(folder.table("types", lang), types_table)
+        publishing.link_current_build(folder, lang)
+        # Remove the earlier build, but keep the scanned pieces (shards) from which an interrupted build would resume.
         publishing.tidy(folder.builds(lang), publishing.SHARDS)
     for path in files.values():
         source.discard(path, is_damaged=False)
-    about = f"{pack.build['wiki']}{f' of {date}' if (date := pack.build['date']) else ''}"
-    say(
-        f"{lang}: up to date."
-        if is_there
-        else f"{lang}: pulled {about}. Try {folder.command(f'annotate --lang {lang}')}."
-    )
+
+    wiki = pack.build["wiki"]
+    of_date = f" of {pack.build['date']}" if pack.build["date"] else ""
+    if is_up_to_date:
+        say(f"{lang}: up to date.")
+    else:
+        say(f"{lang}: pulled {wiki}{of_date}. Try {folder.command(f'annotate --lang {lang}')}.")
