@@ -123,9 +123,10 @@ def _total_width(columns: list[_Column]) -> int:
 def _order_of_leaving_out(columns: list[_Column]) -> list[str]:
     """Return the names of all the columns, the least useful first."""
     names = [column.name for column in columns]
+    empty = [column.name for column in columns if not any(column.cells)]
     constant = [column.name for column in columns if column.name in IDENTIFYING and len(set(column.cells)) == 1]
     repeated = REPEATED_IN_CANDIDATES if "candidates" in names else ()
-    order = dict.fromkeys([*constant, *LEAST_USEFUL, *repeated, *reversed(names)])
+    order = dict.fromkeys([*empty, *constant, *LEAST_USEFUL, *repeated, *reversed(names)])
     return [name for name in order if name in names]
 
 
@@ -178,6 +179,6 @@ def write_table(frames: Iterator[pl.DataFrame], file: BinaryIO) -> None:
     file.flush()
     if len(rows) > MAX_ROWS:
         say(f"A table stops at {MAX_ROWS:,} rows. For all of them, {EVERYTHING}.")
-    left_out = [_as_text(column.name) for column in columns if column not in shown]
+    left_out = [_as_text(column.name) for column in columns if column not in shown and any(column.cells)]
     if left_out:
         say(f"No room for {', '.join(left_out)}. For every column, {EVERYTHING}.")

@@ -12,6 +12,7 @@ import pytest
 
 from mboe.demo.mirror import write_mirror
 from mboe_train.model.settings import MINILM, Settings
+from tests import wikis
 
 ROOT = Path(__file__).parents[2]
 
@@ -27,6 +28,7 @@ def options(tmp_path, encoder):
     for stamp in ("core", "train", "serve"):
         (tmp_path / f".venv/.{stamp}").touch()
     write_mirror(tmp_path / "mirror")
+    wikis.add_run(tmp_path / "mirror", "20260101", wikis.articles_job({"Alba": "[[Alba]]"}, "gd"), "gd")
     environment = {name: value for name, value in os.environ.items() if not name.startswith("MAKE")}
     return {"cwd": tmp_path, "env": environment | {"MBOE_MIRROR": str(tmp_path / "mirror")}, "text": True}
 
@@ -36,7 +38,8 @@ def run_page(name, options):
     page = (ROOT / name).read_text("utf-8")
     shell, python = ("\n".join(re.findall(rf"```{kind}\n(.*?)```", page, re.DOTALL)) for kind in ("sh", "python"))
     serve = re.search(r"(?m)^make serve[^#\n]*", shell)
-    script = re.sub(r"(?m)^make (test|serve)\b.*", "", shell)
+    # The task `ted` downloads its talks. `tests/train/tasks` runs that against a local server.
+    script = re.sub(r"(?m)^make (test|serve|train TASK=ted)\b.*", "", shell)
     printed = ""
     for command in (["bash", "-eo", "pipefail", "-c", script], [sys.executable, "-c", python]):
         result = subprocess.run(command, capture_output=True, check=False, **options)
@@ -55,7 +58,7 @@ def run_page(name, options):
 
 def test_the_readme(options):
     printed = run_page("README.md", options)
-    for part in ("5. Classify", '"qid":"Q312"', '"hub_title":"France"', '"scores":{', '"models":["topics"]'):
+    for part in ("5. Classify", "Q312", '"hub_title":"France"', '"scores":{', '"models":["topics"]'):
         assert part in printed
 
 

@@ -73,8 +73,11 @@ class Validation:
                 "ambiguous": ambiguous.size,
                 "ambiguous_accuracy": percent(int(ambiguous[system].sum()), ambiguous.size),
             }
-            linking = {"threshold": threshold, **percentages(right, made, round(self.gold[system]))}
-            rows.append({"split": split, "system": system, **senses, **linking})
+            linking = percentages(right, made, round(self.gold[system]))
+            if not self.anchors.size:
+                # A tiny wiki may hold out no link that the dictionary knows. That leaves nothing to score.
+                linking = dict.fromkeys(linking)
+            rows.append({"split": split, "system": system, **senses, "threshold": threshold, **linking})
         return rows
 
 
