@@ -163,7 +163,7 @@ class Classifier(TakesText, ClassifierMixin, BaseEstimator):  # type: ignore[mis
             >>> model = mboe.Classifier("data", "en").fit(texts, labels, dev=(dev_texts, dev_labels))
         """
         from mboe_train.model.recipes import chosen_recipe
-        from mboe_train.training.from_task import checked_labels, device_for, fit, for_recipe
+        from mboe_train.training.from_task import checked_labels, device_for, fit, task_for_recipe
 
         parameters = {field.name: plain(getattr(self, field.name)) for field in fields(Settings)}
         given = {name: value for name, value in parameters.items() if value is not None}
@@ -190,7 +190,7 @@ class Classifier(TakesText, ClassifierMixin, BaseEstimator):  # type: ignore[mis
             train, development = hold_out(train)
         task = Task("this data", source_lang, train, development, is_held_out=not dev, names=OwnNames.read(self.names))
         label_set = checked_labels(task)
-        task = for_recipe(task, settings, folder)
+        task = task_for_recipe(task, settings, folder)
         predictor = fit(folder, task, label_set, settings, device_for([settings], self.device))
         return self._set_predictor(predictor)
 
@@ -208,9 +208,9 @@ class Classifier(TakesText, ClassifierMixin, BaseEstimator):  # type: ignore[mis
         Example:
             >>> model.adapt("gd", "kk").save("reviews", force=True)
         """
-        from mboe_train.training.adapting import Adapting
+        from mboe_train.training.adapting import AdapterTrainer
 
-        adapting = Adapting(self._fitted(), langs)
+        adapting = AdapterTrainer(self._fitted(), langs)
         self._fitted().adapters |= {lang: adapting.adapter(lang) for lang in adapting.langs}
         return self
 

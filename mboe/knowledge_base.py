@@ -154,11 +154,11 @@ class KnowledgeBase:
         """
         from mboe.entities.lookup import look_up, look_up_each
         from mboe.entities.profile import with_neighbours
-        from mboe_annotate.entity_types.saved import chosen_types
+        from mboe_annotate.entity_types.saved import parse_types
 
         refuse_if_forked()
         folder = self._folder
-        wanted_types = chosen_types(types)
+        wanted_types = parse_types(types)
         if isinstance(key, str) or not isinstance(key, Iterable):
             found = look_up(folder, str(key), wiki_code(str(lang)) if lang else None, wanted_types)
         else:

@@ -31,11 +31,11 @@ from mboe_annotate import methods
 from mboe_annotate.damage import check_fit
 from mboe_annotate.entity_types.saved import (
     EntityTypes,
-    chosen_types,
-    of_types,
+    filter_by_type,
     open_types,
+    parse_types,
     types_by_qid,
-    without_types,
+    types_missing_error,
 )
 from mboe_annotate.fits.saved import NotFitted
 from mboe_annotate.linking.hub import check_hub, with_hub
@@ -44,9 +44,9 @@ from mboe_core.arrays import Array
 from mboe_core.errors import MboeError
 from mboe_core.folder import MANIFEST, DataFolder
 from mboe_core.languages import wiki_code, wiki_codes
-from mboe_core.native.frames import constant, texts_of
+from mboe_core.native.frames import arrow_strings, constant
 from mboe_core.readers.documents import Document
-from mboe_core.readers.streams import Skipping, in_batches
+from mboe_core.readers.streams import LanguageSkipper, in_batches
 from mboe_core.results.rows import across_languages
 from mboe_core.runtime.machine import refuse_if_forked
 from mboe_core.runtime.parallel import map_batches
@@ -106,7 +106,7 @@ class Linking:
         taggers = _taggers_by_language(tagger)
         entry = methods.to_annotate(method)
         own_names = OwnNames.read(names)
-        kept_types = chosen_types(types, own_names, accepts_any=entry.finds_types)
+        kept_types = parse_types(types, own_names, accepts_any=entry.finds_types)
         if hub:
             hub = wiki_code(hub)
         return cls(entry.name, hub, threshold, taggers, wiki_codes(shared), kept_types, own_names, device, **switches)
@@ -182,7 +182,7 @@ class Engine:
                 linker = linker_class(self, lang)
                 # A filter by type needs fitted types, unless the method's tagger gives its own.
                 if self.linking.types and not self.method.finds_types and not self.types(lang):
-                    raise without_types(self.folder, lang)
+                    raise types_missing_error(self.folder, lang)
                 self._linkers[lang] = linker
             return self._linkers[lang]
 
@@ -250,7 +250,7 @@ class Engine:
 
         try:
             # `find` cleans the texts, calls `link` on them, and maps the rows' offsets back to the user's strings.
-            rows = link(texts_of(texts)) if self.linking.reads_phrases else linker.finder.find(texts, link)
+            rows = link(arrow_strings(texts)) if self.linking.reads_phrases else linker.finder.find(texts, link)
             if not np.isfinite(rows["confidence"].to_numpy()).all():
                 raise FloatingPointError(f"{self.method.name} gave a confidence that is not a number.")
         except (IndexError, FloatingPointError):
@@ -261,7 +261,7 @@ class Engine:
         if rows.columns[: len(LINKS)] != LINKS.names():
             rows = self._with_all_columns(lang, rows)
         rows = rows.insert_column(1, constant("lang", lang, len(rows)))
-        return of_types(rows, self.linking.types)
+        return filter_by_type(rows, self.linking.types)
 
     def _with_all_columns(self, lang: str, rows: pl.DataFrame) -> pl.DataFrame:
         """Give a linker's rows the columns of LINKS, in order. Missing ones are null, but fitted types fill `type`."""
@@ -292,7 +292,7 @@ class Engine:
 
     def annotate_one(self, document: Document) -> pl.DataFrame:
         """Return the rows that `stream` would give for one document, without starting any threads."""
-        skipping = Skipping(self.linker)
+        skipping = LanguageSkipper(self.linker)
         (batch,) = skipping.watched([[document]])
         return self.annotate(batch, skipped=skipping.refusals)
 
@@ -303,7 +303,7 @@ class Engine:
         """
         parts = []
         batch_start = 0
-        skipping = Skipping(self.linker)
+        skipping = LanguageSkipper(self.linker)
         for batch in skipping.watched(in_batches(documents)):
             rows = self.annotate(batch, threshold=threshold, skipped=skipping.refusals)
             if skipping.refusals:
@@ -323,7 +323,7 @@ class Engine:
         opened are skipped with a warning.
         """
         yield [], self.annotate([])
-        skipping = Skipping(self.linker)
+        skipping = LanguageSkipper(self.linker)
         annotate = partial(self.annotate, threshold=threshold, skipped=skipping.refusals)
         with progress("annotating", None, "documents") as advance:
             for batch, rows in map_batches(annotate, skipping.watched(batches)):

@@ -81,7 +81,7 @@ MIN_POOLED_BYTES = 1 << 20
 _pools: list[defaultdict[int, list[mmap.mmap]]] = []
 
 
-def room_for(count: int, dtype: npt.DTypeLike) -> Array:
+def scratch_array(count: int, dtype: npt.DTypeLike) -> Array:
     """Return an uninitialised array, like `np.empty`. Inside `reusing_buffers`, a large one comes from a pool.
 
     A kernel's output buffer is sized for the worst case, and most of it is never touched. NumPy would ask for huge

@@ -17,7 +17,7 @@ import pyarrow as pa
 from mboe_core.errors import MboeError
 from mboe_core.folder import DataFolder
 from mboe_core.native import strings
-from mboe_core.native.frames import constant, frame, texts_of
+from mboe_core.native.frames import arrow_strings, constant, frame
 from mboe_core.native.string_views import string_views, taken_views
 from mboe_core.readers.columns import text_column
 from mboe_core.readers.documents import MAX_DOCUMENT_BYTES, Document
@@ -56,7 +56,7 @@ def check_size(document_bytes: int) -> None:
 @lru_cache(4)
 def _numerals(count: int) -> strings.Strings:
     """Return the strings "0", "1", ... up to `count - 1`, from which the column `doc` is gathered."""
-    return strings.from_arrow(texts_of(list(map(str, range(count)))))
+    return strings.from_arrow(arrow_strings(list(map(str, range(count)))))
 
 
 @dataclass(frozen=True)

@@ -27,7 +27,7 @@ from mboe_core.folder import DataFolder
 from mboe_core.native import strings
 from mboe_core.native.frames import as_arrow, frame
 from mboe_core.native.jit import Array, kernel
-from mboe_core.native.random_access import nearest_places
+from mboe_core.native.random_access import clipped_searchsorted
 from mboe_core.native.string_views import string_views, taken_views
 from mboe_core.qids import items_of
 from mboe_core.saving.open_files import kept_open
@@ -141,7 +141,7 @@ class Lexicon:
         """Return the entity of each page id, or -1 for a page that no key refers to."""
         if not len(self.page_ids):
             return np.full(len(page_ids), -1, np.int32)
-        nearest = nearest_places(self.page_ids, page_ids)
+        nearest = clipped_searchsorted(self.page_ids, page_ids)
         return np.where(self.page_ids[nearest] == page_ids, nearest, -1).astype(np.int32)
 
     def candidates_of(self, keys: Array, entities: Array) -> Array:

@@ -29,7 +29,7 @@ from mboe_core.arrays import Array, mapped
 from mboe_core.errors import MboeError
 from mboe_core.folder import user_cache
 from mboe_core.saving.artifacts import Kind
-from mboe_core.saving.checksums import SMALL
+from mboe_core.saving.checksums import SMALL_FILE_BYTES
 from mboe_core.saving.drafts import manifest_text
 from mboe_core.saving.files import fingerprint
 from mboe_core.saving.migrations.dictionaries import upgraded_store
@@ -174,7 +174,7 @@ class Store:
         if changed := self.changed_arrays():
             raise DamagedError(f"its {changed[0]} is not what was written")
         # A small file is checked again sooner than its marker would be found.
-        if status.st_size > SMALL:
+        if status.st_size > SMALL_FILE_BYTES:
             with suppress(OSError):
                 marker.parent.mkdir(parents=True, exist_ok=True)
                 marker.touch()

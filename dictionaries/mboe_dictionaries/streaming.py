@@ -16,7 +16,7 @@ from mboe_core.folder import DataFolder
 from mboe_core.languages import named_language
 from mboe_core.readers.documents import Document
 from mboe_core.readers.markup import without_markup
-from mboe_core.readers.streams import Skipping, in_batches
+from mboe_core.readers.streams import LanguageSkipper, in_batches
 from mboe_core.results.rows import with_ids
 from mboe_core.runtime.parallel import map_batches
 from mboe_core.runtime.progress import progress
@@ -103,7 +103,7 @@ def detect_documents(
         # Open the dictionary now, so that a missing one is reported before any input is waited for.
         NameFinder.of(open_lexicon(folder, code), names)
     yield CANDIDATES.to_frame()
-    skipping = Skipping(partial(open_lexicon, folder))
+    skipping = LanguageSkipper(partial(open_lexicon, folder))
 
     def detect(batch: list[Document]) -> tuple[pl.DataFrame, int]:
         """Return a batch's rows, and the number of documents that begin in it. Later pieces do not count."""

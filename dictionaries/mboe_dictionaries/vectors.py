@@ -21,7 +21,7 @@ import numpy as np
 
 from mboe_core.arrays import Array
 from mboe_core.errors import MboeError, writing_to
-from mboe_core.runtime.progress import say
+from mboe_core.runtime.progress import inform
 from mboe_core.saving.artifacts import Kind
 from mboe_core.saving.checksums import record_growth
 from mboe_core.saving.drafts import Draft
@@ -326,7 +326,7 @@ def _sample(vectors: Array) -> Array:
 @cache
 def _note_first_rows_are_searched(path: Path) -> None:
     """Tell the user that a large table has no prominent rows. The cache makes this happen once for each table."""
-    say(
+    inform(
         f"Neighbours come from the first {PROMINENT_ROWS:,} entities of '{path.name}'. "
         "For the most linked ones, run the `mboe embed` command that makes this table."
     )

@@ -10,7 +10,7 @@ from typing import Any
 from mboe_core.errors import DiskFullError, MboeError
 from mboe_core.flags import Flag
 from mboe_core.folder import DataFolder, user_path
-from mboe_core.results.user_files import STANDARD_INPUT, STANDARD_OUTPUT, Named, check_outputs, is_stored
+from mboe_core.results.user_files import STANDARD_INPUT, STANDARD_OUTPUT, Named, check_outputs, is_redirected_to_file
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class Files:
         """Refuse an output that would replace an input or another output."""
         written = self._written()
         outputs = [self._named(name, path) for name, path in written.items()]
-        if "output" in self.flags and "output" not in written and is_stored(STANDARD_OUTPUT):
+        if "output" in self.flags and "output" not in written and is_redirected_to_file(STANDARD_OUTPUT):
             outputs.append(Named("Standard output", STANDARD_OUTPUT))
         stored = [Named(str(path), path) for path in self._folder.stored_paths()]
         if outputs:

@@ -15,7 +15,7 @@ from mboe_core.readers.documents import Document, Layout
 from mboe_core.readers.identifying import identified
 from mboe_core.readers.streams import Feed, as_they_come, in_batches, is_feed
 from mboe_core.runtime.machine import Resources
-from mboe_core.runtime.progress import say
+from mboe_core.runtime.progress import inform
 
 if TYPE_CHECKING:
     import polars as pl
@@ -117,7 +117,7 @@ def annotate(
             yield with_ids(rows, batch)
         may_be_the_threshold = engine.method.tunes_threshold and linker.threshold != 0 and not linker.types
         if not links and may_be_the_threshold and not explain:
-            say("No link was confident enough. --explain says why, and --threshold 0 shows the doubtful ones.")
+            inform("No link was confident enough. --explain says why, and --threshold 0 shows the doubtful ones.")
 
     return Stream(frames(), layout.keep, afterwards=afterwards)
 

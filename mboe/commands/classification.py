@@ -18,7 +18,7 @@ from mboe_core.readers.identifying import identified
 from mboe_core.readers.sources import read_documents
 from mboe_core.readers.streams import in_batches
 from mboe_core.results.pictures import check_picture, save_picture
-from mboe_core.runtime.progress import say
+from mboe_core.runtime.progress import inform
 from mboe_train.hub import locate
 
 if TYPE_CHECKING:
@@ -53,15 +53,15 @@ def adapt(
     """
     from mboe_core.tables.catalog import mend_catalog
     from mboe_train.saved import saving
-    from mboe_train.training.adapting import Adapting
+    from mboe_train.training.adapting import AdapterTrainer
 
     given = DataFolder.at(data)
     path = given.saved_model(name)
     mend_catalog(given)
-    adapting = Adapting(saving.load(path, given if data else None, device), langs)
+    adapting = AdapterTrainer(saving.load(path, given if data else None, device), langs)
     for lang in adapting.langs:
         saving.add_adapter(path, lang, adapting.adapter(lang))
-    say(f"{path} is adapted to {', '.join(adapting.langs)}. `mboe evaluate` scores it on a labelled file.")
+    inform(f"{path} is adapted to {', '.join(adapting.langs)}. `mboe evaluate` scores it on a labelled file.")
     return path
 
 
@@ -120,7 +120,7 @@ def evaluate(
     """
     from mboe_train.error_analysis import confusion_matrix, evaluate_model
     from mboe_train.saved import saving
-    from mboe_train.tasks.labelled import spelled_alike
+    from mboe_train.tasks.labelled import normalise_labels
     from mboe_train.tasks.user_files import read_test_file
 
     folder = DataFolder.at(data)
@@ -130,7 +130,7 @@ def evaluate(
     _, documents = read_test_file(path_text(file), reading.labelled_layout(lang, may_be_auto=True))
     predictor = saving.load(path, folder if data else None, device, names=names)
     documents = list(identified(documents, predictor.folder, lang))
-    evaluation = evaluate_model(predictor, spelled_alike([documents])[0])
+    evaluation = evaluate_model(predictor, normalise_labels([documents])[0])
     if picture:
         save_picture(confusion_matrix(evaluation.confusion), picture)
     return evaluation

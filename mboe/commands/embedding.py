@@ -153,7 +153,7 @@ def _make(
     device: str | None,
 ) -> str:
     """Make a table of vectors by the method that `settings` names, and return the table's name."""
-    from mboe_train.embeddings.tables import builds, by_links, make_table
+    from mboe_train.embeddings.tables import builds, items_by_link_count, make_table
 
     method = settings["method"]
     _check_file("--import", import_file, "import", method)
@@ -181,7 +181,7 @@ def _make(
         name = method
     path = folder.embeddings(name)
     # `make` gives the vectors. `rank` orders the entities by prominence, for the search for neighbours.
-    rank = partial(by_links, folder, codes)
+    rank = partial(items_by_link_count, folder, codes)
     if method == "import":
         from mboe_train.embeddings.word2vec import import_vectors
 

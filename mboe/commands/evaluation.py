@@ -13,7 +13,7 @@ from mboe_core.folder import DataFolder, StrPath, user_path
 from mboe_core.languages import wiki_code, wiki_codes
 from mboe_core.readers.documents import Layout
 from mboe_core.results.user_files import writing
-from mboe_core.runtime.progress import say
+from mboe_core.runtime.progress import inform
 
 if TYPE_CHECKING:
     import polars as pl
@@ -71,7 +71,7 @@ def compare(
 
     from mboe_annotate.engine import Engine
     from mboe_annotate.evaluation.corpus import read_corpus
-    from mboe_annotate.evaluation.judging import Judging, read_verdicts
+    from mboe_annotate.evaluation.judging import Judging, read_judgements
     from mboe_annotate.evaluation.overlap import aligned_ids, compare_method
 
     folder = DataFolder.at(data)
@@ -82,7 +82,7 @@ def compare(
         raise MboeError(f"--sample takes a new .csv file, so that no verdicts are lost, and {sample} is not one.")
     if sample_size < 1:
         raise MboeError(f"--sample-size is {sample_size}. Give 1 or more.")
-    judging = Judging(sample_size, read_verdicts(user_path(verdicts)) if verdicts is not None else {})
+    judging = Judging(sample_size, read_judgements(user_path(verdicts)) if verdicts is not None else {})
     documents = read_corpus(
         user_path(corpus), Layout(text_column=reading.text_column, encoding=reading.encoding, has_entities=False)
     )
@@ -96,7 +96,7 @@ def compare(
     if sample:
         _write_sample(judging.sample(), user_path(sample))
     if verdicts:
-        rows = judging.with_verdicts(rows)
+        rows = judging.with_precision(rows)
     if plots:
         from mboe_annotate.evaluation.plots import write_plots
 
@@ -138,7 +138,7 @@ def _write_sample(rows: "pl.DataFrame", path: Path) -> None:
         # Without this mark, Excel does not read the file as UTF-8.
         file.write(codecs.BOM_UTF8)
         file.write(as_csv(rows, has_header=True))
-    say(f"Wrote {len(rows):,} links to {path}. Put yes or no in its column `verdict`, then give it as --verdicts.")
+    inform(f"Wrote {len(rows):,} links to {path}. Put yes or no in its column `verdict`, then give it as --verdicts.")
 
 
 @with_reference

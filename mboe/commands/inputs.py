@@ -41,7 +41,7 @@ def of_model(name: str, folder: DataFolder) -> list[Path]:
     from mboe_train.saved import saving
 
     path = folder.saved_model(name)
-    home = saving.home_of(path, saving.MODEL.read(path))
+    home = saving.data_folder_of(path, saving.MODEL.read(path))
     return [path] if home == folder else [path, *home.stored_paths()]
 
 

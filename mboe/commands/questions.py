@@ -16,7 +16,7 @@ from mboe_core.folder import DataFolder
 from mboe_core.languages import wiki_code
 from mboe_core.readers.documents import Layout
 from mboe_core.readers.sources import Key, keys_in
-from mboe_core.runtime.progress import say
+from mboe_core.runtime.progress import inform
 from mboe_dictionaries.thresholds import Detection
 
 if TYPE_CHECKING:
@@ -114,7 +114,7 @@ def _look_up_many(look_up: "Callable[..., pl.DataFrame]", keys: Iterator[Key]) -
         count += len(rows)
         unmatched += rows["match"].null_count()
     if unmatched:
-        say(f"Nothing matches {unmatched:,} of the {count:,} keys. Their rows are empty.")
+        inform(f"Nothing matches {unmatched:,} of the {count:,} keys. Their rows are empty.")
 
 
 def _check_types(look_up: "Callable[..., pl.DataFrame]", key: str, types: Sequence[str]) -> None:
@@ -156,7 +156,7 @@ def search(
     text = " ".join(words)
     found = KnowledgeBase(data).search(text, lang, top=top)
     if found.is_empty():
-        say(f"No title has the words of {text!r}, or nearly those. Try fewer.")
+        inform(f"No title has the words of {text!r}, or nearly those. Try fewer.")
     return found
 
 

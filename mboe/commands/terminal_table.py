@@ -16,7 +16,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from mboe_core.runtime.progress import say
+from mboe_core.runtime.progress import inform
 
 MAX_ROWS = 1000
 # Widths are in the terminal's cells, of which a Chinese character takes two.
@@ -178,7 +178,7 @@ def write_table(frames: Iterator[pl.DataFrame], file: BinaryIO) -> None:
     file.write(_draw(shown, console).encode())
     file.flush()
     if len(rows) > MAX_ROWS:
-        say(f"A table stops at {MAX_ROWS:,} rows. For all of them, {EVERYTHING}.")
+        inform(f"A table stops at {MAX_ROWS:,} rows. For all of them, {EVERYTHING}.")
     left_out = [_as_text(column.name) for column in columns if column not in shown and any(column.cells)]
     if left_out:
-        say(f"No room for {', '.join(left_out)}. For every column, {EVERYTHING}.")
+        inform(f"No room for {', '.join(left_out)}. For every column, {EVERYTHING}.")

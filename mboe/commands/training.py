@@ -14,7 +14,7 @@ from mboe_core.flags import Flag, with_groups, with_reference
 from mboe_core.folder import DataFolder, StrPath, path_text, path_texts, user_path
 from mboe_core.languages import wiki_code
 from mboe_core.readers.documents import Layout
-from mboe_core.runtime.progress import say
+from mboe_core.runtime.progress import inform
 from mboe_train import tasks
 from mboe_train.model.recipes import UNSAVED, WITHOUT_EXAMPLES, chosen_recipe, recipe_named
 from mboe_train.model.settings import RECIPE_HELP, Settings, refuse_unused
@@ -134,7 +134,7 @@ def train(
         raise MboeError("With --labels there are no examples, so leave out --dev, --dataset and --recipe.")
     if recipes and settings.get("recipe"):
         raise MboeError("Both `recipe` and `recipes` are given. Put them all in `recipes`.")
-    from mboe_train.tasks.user_files import without_examples
+    from mboe_train.tasks.user_files import zero_shot_task
 
     if labels is not None:
         recipes = [WITHOUT_EXAMPLES]
@@ -160,7 +160,7 @@ def train(
     is_task = task.lower() in TASKS
     if is_task and not chosen:
         chosen = [base.recipe]
-        say(f"The recipe is '{base.recipe}', as for every named task. On a CPU, --recipe quick takes far less time.")
+        inform(f"The recipe is '{base.recipe}', as for every named task. On a CPU, --recipe quick takes far less time.")
     if chosen:
         refuse_unused(flags_given, chosen, base)
 
@@ -171,7 +171,7 @@ def train(
     if labels is None:
         task_data = _read_task(folder, task, dataset, layout, dev, tests, needs_build)
     else:
-        task_data = without_examples(labels, replace(layout, weight_column=None), tests)
+        task_data = zero_shot_task(labels, replace(layout, weight_column=None), tests)
     task_data = replace(task_data, names=OwnNames.read(names))
     if not chosen:
         # The default recipe for a user's file depends on its size and on the machine.

@@ -6,7 +6,7 @@ import warnings
 from pathlib import Path
 
 import mboe
-from mboe_core.runtime.progress import quiet, say
+from mboe_core.runtime.progress import inform, quiet
 
 # numba compiles the matcher once for languages with word forms, such as these pages, and once for those without.
 _INFLECTED = {
@@ -57,7 +57,7 @@ def compile() -> None:
 
     Otherwise each command compiles the numba kernels that it needs, the first time that it runs.
     """
-    say("Compiling mboe's code for this machine, which takes a minute or two the first time.")
+    inform("Compiling mboe's code for this machine, which takes a minute or two the first time.")
     with tempfile.TemporaryDirectory() as scratch, quiet(), warnings.catch_warnings(action="ignore"):
         folder = Path(scratch)
         kb = _build(folder)
@@ -68,4 +68,4 @@ def compile() -> None:
         mboe.Annotator(kb, "nea").annotate(_TEXTS, "en")
         mboe.embed("en", method="wikipedia2vec", min_links=1, epochs=1, data=kb, workers=1)
         _count_as_for_a_large_wiki(folder)
-    say("All is compiled.")
+    inform("All is compiled.")

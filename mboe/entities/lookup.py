@@ -14,7 +14,7 @@ from typing import Any
 import polars as pl
 
 from mboe.entities.keys import READINGS, pages_named, read_keys, senses_named
-from mboe_annotate.entity_types.saved import of_types, open_types, with_types, without_types
+from mboe_annotate.entity_types.saved import filter_by_type, open_types, types_missing_error, with_types
 from mboe_core.errors import MboeError
 from mboe_core.folder import DataFolder
 from mboe_core.languages import wiki_code
@@ -58,8 +58,8 @@ def _with_page_columns(
     rows = found["row"].to_numpy()
     found = found.hstack(index.pages(rows)).with_columns(index.first_sentences(rows), lang=pl.lit(index.lang))
     if types and not open_types(folder, index.lang):
-        raise without_types(folder, index.lang)
-    of_wanted_types = of_types(with_types(folder, found), types)
+        raise types_missing_error(folder, index.lang)
+    of_wanted_types = filter_by_type(with_types(folder, found), types)
     # A diagonal concatenation with the empty frame fills any missing column with nulls.
     return pl.concat([SCHEMA.to_frame(), of_wanted_types], how="diagonal")
 

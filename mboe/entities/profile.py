@@ -21,7 +21,7 @@ from mboe_core.folder import MANIFEST, DataFolder
 from mboe_core.languages import wiki_code
 from mboe_core.qids import item_of, items_of
 from mboe_dictionaries.entities.index import EntityIndex
-from mboe_dictionaries.entities.indexing import KEPT, LEAD_CHARACTERS
+from mboe_dictionaries.entities.indexing import LEAD_CHARACTERS, MAX_OUTLINKS
 from mboe_dictionaries.entities.opening import open_index
 from mboe_dictionaries.entities.translations import best_titles, titles_of
 from mboe_dictionaries.vectors import EMBEDDINGS, VectorTable
@@ -144,8 +144,8 @@ def describe_entity(folder: DataFolder, key: str, lang: str | None) -> dict[str,
         may_be_truncated[f"names.{code}"] = len(language_names) > MAX_SHOWN
     may_be_truncated["lead"] = len(first_paragraph) >= LEAD_CHARACTERS
     may_be_truncated["others"] = len(other_meanings) > MAX_SHOWN
-    # The index keeps an article's KEPT most frequent links. One of them may be to itself, which is not shown.
-    may_be_truncated["links"] = len(linked_rows) >= KEPT - 1
+    # The index keeps an article's MAX_OUTLINKS most frequent links. One of them may be to itself, which is not shown.
+    may_be_truncated["links"] = len(linked_rows) >= MAX_OUTLINKS - 1
     return entity | {
         "lead": first_paragraph or None,
         "names": shown_names,

@@ -17,7 +17,7 @@ from mboe_core.errors import MboeError, check_top
 from mboe_core.folder import DataFolder
 from mboe_core.languages import named_language
 from mboe_core.readers.columns import text_column
-from mboe_core.runtime.progress import say
+from mboe_core.runtime.progress import inform
 from mboe_dictionaries.entities import search
 from mboe_dictionaries.entities.opening import open_index
 from mboe_dictionaries.own_names.reading import LINK
@@ -89,7 +89,7 @@ def _entity_id(folder: DataFolder, name: str, lang: str | None) -> str:
     most_common_sense = senses.filter(lang=page["lang"]).sort("commonness", descending=True)["label"].first()
     if most_common_sense not in (None, page["label"]):
         message += f" That name more often means {most_common_sense!s}."
-    say(message)
+    inform(message)
     return str(page["qid"] or f"{page['lang']}:{page['page_id']}")
 
 

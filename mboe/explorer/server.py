@@ -10,7 +10,7 @@ from mboe.explorer import HOST, PORT
 from mboe_core.errors import MboeError, needs_extra
 from mboe_core.flags import Flag, with_reference
 from mboe_core.folder import DataFolder
-from mboe_core.runtime.progress import say, warn
+from mboe_core.runtime.progress import inform, warn
 
 
 def _listening(host: str, port: int) -> socket.socket:
@@ -69,8 +69,8 @@ def serve(
         if not ipaddress.ip_address(address).is_loopback:
             warn("Other machines can reach this address, and the explorer has no login. Name it with --allow-host.")
         app = make_app(folder, ["localhost", "127.0.0.1", "[::1]", host_in_url, *allowed], names)
-        say(f"The explorer of {folder.root} is at http://{host_in_url}:{port}. Ctrl-C stops it.")
+        inform(f"The explorer of {folder.root} is at http://{host_in_url}:{port}. Ctrl-C stops it.")
         if not folder.stores() and not folder.names("models"):
-            say(str(folder.nothing_built()))
+            inform(str(folder.nothing_built()))
         config = uvicorn.Config(app, http=Connection, log_level="warning", timeout_graceful_shutdown=1)
         uvicorn.Server(config).run([listener])

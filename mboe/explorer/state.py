@@ -21,7 +21,7 @@ from mboe_core.errors import MboeError
 from mboe_core.folder import MANIFEST, DataFolder
 from mboe_core.languages import ALIASES, language_prefixes
 from mboe_core.readers import identifying
-from mboe_core.readers.documents import whole_text
+from mboe_core.readers.documents import without_surrogates
 from mboe_core.runtime.progress import warn
 from mboe_core.saving.open_files import FileVersion, file_version
 from mboe_dictionaries.own_names.reading import Files, OwnNames
@@ -45,7 +45,7 @@ def _merge_own_names(server_names: OwnNames | None, request_csv: str) -> OwnName
     # The reader of names takes only files.
     with tempfile.TemporaryDirectory() as scratch:
         path = Path(scratch, "names.csv").resolve()
-        path.write_text(whole_text(request_csv), "utf-8")
+        path.write_text(without_surrogates(request_csv), "utf-8")
         try:
             request_names = OwnNames.from_files([path])
         except MboeError as error:

@@ -24,7 +24,7 @@ from mboe_core.errors import MboeError
 from mboe_core.readers.columns import as_documents
 from mboe_core.readers.documents import Document
 from mboe_core.readers.identifying import other_language
-from mboe_core.runtime.progress import collected, warn
+from mboe_core.runtime.progress import collected_warnings, warn
 
 ATTENDED_ENTITIES = 10  # how many of a text's entities are listed, by the classifier's attention
 _PHRASE_COLUMNS = ["lang", "phrase"]
@@ -39,7 +39,7 @@ def _documents(state: ServerState, request: Texts) -> list[Document]:
     their advice on flags. With `auto`, one would list the languages that cannot be identified, whatever the text.
     `/api/info` has that list.
     """
-    with collected() as command_line_warnings:
+    with collected_warnings() as command_line_warnings:
         documents = as_documents(request.texts, request.lang, state.folder)
     # `is_identified` means that the language was found by `auto`, and not given.
     if documents and isinstance(request.lang, str) and not documents[0].is_identified:
@@ -111,7 +111,7 @@ def _reason_to_skip(engine: Engine, lang: str) -> str | None:
 
 def annotate(state: ServerState, request: AnnotateRequest) -> dict[str, Any]:
     """Annotate a request's texts, and return the fields of `schemas.AnnotateResponse`."""
-    with collected() as warnings:
+    with collected_warnings() as warnings:
         documents = _documents(state, request)
         linking = _linking(state, request)
         engine = Engine(state.folder, linking)
@@ -140,7 +140,7 @@ def annotate(state: ServerState, request: AnnotateRequest) -> dict[str, Any]:
 
 def classify(state: ServerState, request: ClassifyRequest) -> dict[str, Any]:
     """Classify a request's texts with a saved model, and return the fields of `schemas.ClassifyResponse`."""
-    with collected() as warnings:
+    with collected_warnings() as warnings:
         documents = _documents(state, request)
         predictor = state.model(request.model)
         # `keep_rows` keeps each entity's title and mention, which the response shows.

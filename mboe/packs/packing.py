@@ -30,7 +30,7 @@ from mboe_core.arrays import Array
 from mboe_core.errors import MboeError, writing_to
 from mboe_core.folder import MANIFEST, PARAGRAPHS, DataFolder
 from mboe_core.runtime.machine import Resources
-from mboe_core.runtime.progress import progress, say
+from mboe_core.runtime.progress import inform, progress
 from mboe_core.saving.drafts import write_manifest
 from mboe_core.saving.files import claiming, locked, replacing, share
 from mboe_core.saving.migrations.fits import what_a_refit_adds
@@ -100,7 +100,7 @@ def _fits_are_ready(folder: DataFolder, lang: str) -> bool:
 def _fit_if_needed(folder: DataFolder, lang: str, resources: Resources) -> None:
     """Train the wikifier, which fits the entity types too, unless both are ready to be packed."""
     if not _fits_are_ready(folder, lang):
-        say(f"{lang}: a pack has a wikifier that is fitted on its build, so that comes first.")
+        inform(f"{lang}: a pack has a wikifier that is fitted on its build, so that comes first.")
         fitting.fit(folder, "wifi", lang, FitOptions(resources=resources))
 
 
@@ -179,7 +179,7 @@ def _write_pack(folder: DataFolder, lang: str, draft: Path, with_tables: bool, w
         for path in sorted(filter(Path.is_file, draft.rglob("*")))
     }
     # `items_from` names other builds in this data folder, which mean nothing in another.
-    build = _without_local_fields(build_manifest) | {"items_from": {}}
+    build: dict[str, Any] = _without_local_fields(build_manifest) | {"items_from": {}}
     pack = Pack(lang, build, parts, files, archive.names, unpacked_bytes)
     write_manifest(draft, PACK.stamp(msgspec.to_builtins(pack)))
     (draft / CARD).write_text(pack_card(pack), "utf-8")
@@ -226,4 +226,4 @@ def pack_language(
             # Packing takes minutes, in which the user may have put something there.
             _check_target(target, force)
     size = sum(file.size for file in pack.files.values())
-    say(f"Packed '{lang}' in {target}: {size / 1e6:,.1f} MB. Its {CARD} says what it holds.")
+    inform(f"Packed '{lang}' in {target}: {size / 1e6:,.1f} MB. Its {CARD} says what it holds.")

@@ -24,7 +24,7 @@ from mboe_annotate.entity_types.learning import TABLE
 from mboe_annotate.fits.saved import is_fitted, kind_of, manifest_of
 from mboe_core.errors import MboeError, writing_to
 from mboe_core.folder import DataFolder
-from mboe_core.runtime.progress import progress, say
+from mboe_core.runtime.progress import inform, progress
 from mboe_core.saving.artifacts import TooNewError
 from mboe_core.saving.files import fingerprint, link, locked, replacing
 from mboe_core.tables.catalog import BUILD
@@ -190,6 +190,6 @@ def pull_pack(folder: DataFolder, source: Source, expected: str | None, with_tab
     wiki = pack.build["wiki"]
     of_date = f" of {pack.build['date']}" if pack.build["date"] else ""
     if is_up_to_date:
-        say(f"{lang}: up to date.")
+        inform(f"{lang}: up to date.")
     else:
-        say(f"{lang}: pulled {wiki}{of_date}. Try {folder.command(f'annotate --lang {lang}')}.")
+        inform(f"{lang}: pulled {wiki}{of_date}. Try {folder.command(f'annotate --lang {lang}')}.")

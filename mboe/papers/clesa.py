@@ -21,11 +21,11 @@ from mboe_core.folder import DataFolder
 from mboe_core.qids import items_of
 from mboe_core.readers.documents import Label
 from mboe_core.readers.streams import in_batches
-from mboe_core.runtime.progress import progress, say
+from mboe_core.runtime.progress import inform, progress
 from mboe_train.model.labels import LabelSet, score
 from mboe_train.model.splits import Split
 from mboe_train.tasks.task import Task
-from mboe_train.training.scoring import Scored
+from mboe_train.training.scoring import RunScores
 
 INVERSE_PENALTIES = (1, 10, 100, 1000)  # the values of scikit-learn's C to try
 
@@ -74,7 +74,7 @@ def _concept_features(engine: Engine, split: Split, pair: tuple[str, str], conce
     return Features(normalize(sparse.vstack(parts)), labels)
 
 
-def clesa_scores(folder: DataFolder, task: Task, seeds: range) -> list[Scored]:
+def clesa_scores(folder: DataFolder, task: Task, seeds: range) -> list[RunScores]:
     """Score CLESA on each development and test split, with a classifier over the concepts that its language shares.
 
     Return one (recipe, seed, rows of scores). Nothing is random, so only the first seed is reported. A language in
@@ -96,6 +96,6 @@ def clesa_scores(folder: DataFolder, task: Task, seeds: range) -> list[Scored]:
                 dev = _concept_features(engine, task.dev, pair, concepts)
                 test = _concept_features(engine, split, pair, concepts)
                 row |= {"documents": len(test.labels), "score": linear_score(labels, train, dev, test)}
-        say(f"clesa, from {task.lang} to {lang} ({split_name}): {note}.")
+        inform(f"clesa, from {task.lang} to {lang} ({split_name}): {note}.")
         rows.append(row | {"note": f"clesa: {note}"})
     return [("clesa", seeds[0], rows)]

@@ -22,7 +22,7 @@ from mboe_core.arrays import Array
 from mboe_core.errors import MboeError
 from mboe_core.runtime.devices import choose_device
 from mboe_core.runtime.machine import physical_memory
-from mboe_core.runtime.progress import progress, say
+from mboe_core.runtime.progress import inform, progress
 from mboe_core.saving.files import file_record
 from mboe_train.embeddings.tables import TableContents
 
@@ -166,7 +166,7 @@ def train_complex(path: Path, settings: dict[str, Any], device: torch.device, wo
     if device.type == "mps":
         device = torch.device("cpu")
     _check_memory_and_disk(graph, settings["width"], device, work)
-    say(
+    inform(
         f"Training {len(graph.items):,} entities and {graph.relations:,} relations "
         f"on {len(graph.splits['train']):,} triples."
     )

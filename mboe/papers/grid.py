@@ -22,9 +22,9 @@ from mboe_train.model.recipes import BASELINE
 from mboe_train.model.settings import Settings
 from mboe_train.saved import saving
 from mboe_train.tasks.task import Task
-from mboe_train.training.from_task import checked_labels, device_for, for_recipe
+from mboe_train.training.from_task import checked_labels, device_for, task_for_recipe
 from mboe_train.training.processes import Processes
-from mboe_train.training.runs import Run, carry_out, model_name
+from mboe_train.training.runs import Run, execute_runs, model_name
 
 EXAMPLES_PER_LANGUAGE = 2
 ENTITIES_PER_EXAMPLE = 3
@@ -99,7 +99,7 @@ def _plan_runs(
     runs = []
     is_single_run = len(variants) == len(seeds) == 1
     for settings in variants:
-        prepared_task = for_recipe(task, settings, folder)
+        prepared_task = task_for_recipe(task, settings, folder)
         stem = model_name(task, settings, name) if is_single_run else f"{name or task.name}-{settings.recipe}"
         for seed in seeds:
             run_name = f"{stem}-seed{seed}" if len(seeds) > 1 else stem
@@ -144,7 +144,7 @@ def run_grid(
     runs = _plan_runs(folder, task, variants, seeds, name)
     if len(runs) > 1 and not force:
         runs = [_under_saved_name(run, name or task.name) for run in runs]
-    run_scores = carry_out(runs, labels, force, device)
+    run_scores = execute_runs(runs, labels, force, device)
     results = Results.of(task.lang, [*run_scores, *baseline_scores])
     if Processes.on(device).is_main:  # in distributed training, only one process writes
         write_report(folder.report(name or task.name), runs, results, examples_of(runs, device))

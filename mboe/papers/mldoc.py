@@ -14,8 +14,8 @@ from pathlib import Path
 from mboe_core.errors import MboeError
 from mboe_core.readers.documents import Document, checked_entities
 from mboe_core.readers.records import reading, unquoted
-from mboe_core.runtime.progress import say
-from mboe_train.tasks.task import Task, absent, hold_out, lacks_source, warn_of_empty_texts
+from mboe_core.runtime.progress import inform
+from mboe_train.tasks.task import Task, hold_out, missing_data_error, missing_source_error, warn_of_empty_texts
 
 LANGUAGES = {
     "english": "en",
@@ -126,7 +126,7 @@ def _find_files(folder: Path) -> dict[tuple[str, str], Path]:
         else:
             left_out.append(str(name))
     if left_out:
-        say(
+        inform(
             f"Left out {len(left_out)} files that name no split in one of the paper's languages, such as {left_out[0]}."
         )
 
@@ -147,15 +147,15 @@ def read_mldoc(folder: Path, lang: str) -> Task:
     """
     files = _find_files(folder)
     if not files:
-        raise absent(
+        raise missing_data_error(
             "MLDoc",
             folder,
             "Make it from the Reuters corpus with https://github.com/facebookresearch/MLDoc, "
             "as files named like english.train.1000, english.dev and german.test.",
         )
     if ("train", lang) not in files:
-        raise lacks_source(folder, lang, [code for split, code in files if split == "train"])
-    say(f"Read MLDoc, with {files['train', lang].name} for training.")
+        raise missing_source_error(folder, lang, [code for split, code in files if split == "train"])
+    inform(f"Read MLDoc, with {files['train', lang].name} for training.")
 
     def task(read: Callable[[Path, str], list[Document]]) -> Task:
         """Build the task, with `read` as the reader of each split's file."""

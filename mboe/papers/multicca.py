@@ -19,11 +19,11 @@ from mboe_core.arrays import Array
 from mboe_core.folder import DataFolder
 from mboe_core.readers.documents import Label
 from mboe_core.readers.streams import in_batches
-from mboe_core.runtime.progress import say
+from mboe_core.runtime.progress import inform
 from mboe_train.model.labels import LabelSet, score
 from mboe_train.model.splits import Split, texts_to_read
 from mboe_train.tasks.task import Task
-from mboe_train.training.scoring import Scored
+from mboe_train.training.scoring import RunScores
 
 MAX_WORDS = 512
 KERNEL_SIZES = (1, 3)
@@ -127,7 +127,7 @@ def _train(labels: LabelSet, train: EncodedSplit, dev: EncodedSplit, seed: int, 
     return best
 
 
-def multicca_scores(folder: DataFolder, task: Task, seeds: range) -> list[Scored]:
+def multicca_scores(folder: DataFolder, task: Task, seeds: range) -> list[RunScores]:
     """Train and score MultiCCA. Return (recipe, seed, rows) for each seed, with a row of scores for each split.
 
     Development data chooses the learning rate and the epoch. A language whose wiki is not built, or whose vectors
@@ -139,7 +139,7 @@ def multicca_scores(folder: DataFolder, task: Task, seeds: range) -> list[Scored
     dev = EncodedSplit.of(source, task.dev)
     models = {}
     for seed in seeds:
-        say(f"Training multicca with seed {seed}.")
+        inform(f"Training multicca with seed {seed}.")
         runs = [_train(labels, train, dev, seed, learning_rate) for learning_rate in LEARNING_RATES]
         models[seed] = max(runs, key=lambda run: run.dev_score)
 
@@ -152,7 +152,7 @@ def multicca_scores(folder: DataFolder, task: Task, seeds: range) -> list[Scored
         elif lang != task.lang:
             words, title_count = align(folder, WordVectors.of(folder, lang), source)
             note = f"multicca: aligned on {title_count:,} titles"
-            say(f"{lang}, {note}.")
+            inform(f"{lang}, {note}.")
         encoded = EncodedSplit.of(words, split) if words else None
         for seed, model in models.items():
             row: dict[str, Any] = {"split": split_name, "lang": lang, "metric": labels.metric, "note": note}

@@ -18,7 +18,7 @@ import polars as pl
 from mboe.papers.plots import PLOTS
 from mboe.papers.results import Results
 from mboe_core.errors import writing_to
-from mboe_core.runtime.progress import say
+from mboe_core.runtime.progress import inform
 from mboe_core.saving.artifacts import Kind
 from mboe_core.saving.drafts import manifest_text
 from mboe_core.saving.files import replacing
@@ -181,5 +181,5 @@ def write_report(path: Path, runs: Sequence[Run], results: Results, examples: li
         if summary["gain"] is not None:
             gain, p_value = _gain_and_p(summary)
             significance = f", p = {p_value}" if p_value else ""
-            say(f"{summary['recipe']} against {BASELINE}, in the target languages: {gain}{significance}")
-    say(f"The report is {path / 'report.md'}.")
+            inform(f"{summary['recipe']} against {BASELINE}, in the target languages: {gain}{significance}")
+    inform(f"The report is {path / 'report.md'}.")

@@ -21,12 +21,12 @@ from mboe_core.folder import DataFolder
 from mboe_core.languages import wiki_code
 from mboe_core.readers.documents import Document
 from mboe_core.readers.records import reading
-from mboe_core.runtime.progress import say, warn
+from mboe_core.runtime.progress import inform, warn
 from mboe_core.saving.files import file_record
 from mboe_dictionaries.entities.opening import open_index
 from mboe_train.embeddings.tables import builds, items_of_titles
 from mboe_train.model.splits import Stream
-from mboe_train.tasks.task import Task, absent, lacks_source
+from mboe_train.tasks.task import Task, missing_data_error, missing_source_error
 
 DEV_SHARE = 0.05
 DUMPS = "*cirrussearch-content.json.gz"
@@ -164,7 +164,7 @@ class _Files:
             links += len(titles)
             resolved += len(qids)
             yield replace(document, entities=qids)
-        say(f"{split} ({self.lang}): {resolved:,} of the pages' {links:,} links lead to a QID.")
+        inform(f"{split} ({self.lang}): {resolved:,} of the pages' {links:,} links lead to a QID.")
 
     def stream(self, split: str, oracle: DataFolder | None) -> Stream:
         """Return the split as a stream, with the inputs that identify it in a cache.
@@ -203,14 +203,14 @@ def read_shinra(folder: Path, lang: str) -> Task:
     """Read SHINRA2020-ML from `folder` as a task that trains in `lang`, and tests in every other language there."""
     found = _find_files(folder)
     if not found:
-        raise absent(
+        raise missing_data_error(
             "SHINRA2020-ML",
             folder,
             "Get each language's archive from http://shinra-project.info/shinra2020ml and unzip it, "
             f"to files such as en/en_ENEW_LIST.json and en/enwiki{DUMPS}.",
         )
     if lang not in found:
-        raise lacks_source(folder, lang, list(found))
+        raise missing_source_error(folder, lang, list(found))
     names = sorted({name for labels in read_labels(found[lang].labels).values() for name in labels})
 
     def task(oracle: DataFolder | None) -> Task:

@@ -15,7 +15,7 @@ import polars as pl
 from mboe_core.arrays import Array
 from mboe_core.errors import MboeError
 from mboe_core.readers.records import reading
-from mboe_core.runtime.progress import say
+from mboe_core.runtime.progress import inform
 
 # Spaces, commas, semicolons and quotes are accepted as well as tabs, for files that a spreadsheet wrote.
 _TRIPLE = r'(?i)^[\s"]*Q(\d{1,18})[\s,;"]+P(\d{1,18})[\s,;"]+Q(\d{1,18})[\s,;"]*$'
@@ -115,7 +115,7 @@ def read_graph(path: Path) -> Graph:
     for split, triples in raw_splits.items():
         is_known = np.isin(triples[:, _ENTITY_COLUMNS], items).all(1) & np.isin(triples[:, 1], properties)
         if not is_known.all():
-            say(f"{(~is_known).sum():,} {split} triples name something that training lacks, and are not scored.")
+            inform(f"{(~is_known).sum():,} {split} triples name something that training lacks, and are not scored.")
         if is_known.any():
             known = triples[is_known]
             subjects = np.searchsorted(items, known[:, 0])

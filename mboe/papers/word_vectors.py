@@ -16,7 +16,7 @@ from scipy import linalg, sparse
 from mboe_core.arrays import Array
 from mboe_core.errors import writing_to
 from mboe_core.folder import DataFolder
-from mboe_core.native.random_access import nearest_places
+from mboe_core.native.random_access import clipped_searchsorted
 from mboe_core.runtime.machine import worker_count
 from mboe_core.saving.artifacts import Kind
 from mboe_core.saving.files import fingerprint, locked, remove
@@ -67,7 +67,7 @@ class WordVectors:
         Also return offsets, [texts + 1]: text i has the words from `offsets[i]` up to `offsets[i + 1]`.
         """
         words = split_words(build_alphabet(self.lang), pa.array(texts, pa.large_string()))
-        places = nearest_places(self.hashes, words.hashes)  # by binary search
+        places = clipped_searchsorted(self.hashes, words.hashes)  # by binary search
         return np.where(self.hashes[places] == words.hashes, places, -1), words.offsets
 
     def of_titles(self, titles: pl.Series) -> tuple[Array, Array]:

@@ -26,7 +26,7 @@ from mboe_core.errors import MboeError, writing_to
 from mboe_core.folder import DataFolder
 from mboe_core.languages import database_name
 from mboe_core.runtime.machine import Resources
-from mboe_core.runtime.progress import say, warn
+from mboe_core.runtime.progress import inform, warn
 from mboe_core.saving.files import locked, share
 from mboe_core.tables.catalog import BUILD, RULES_VERSION, parquet, parquet_files
 from mboe_core.tables.database import Database, open_database
@@ -83,10 +83,10 @@ def build_language(folder: DataFolder, lang: str, source: Source, resources: Res
             manifest = publishing.manifest_if_up_to_date(home, BUILD, provenance)
         if manifest:
             files.verify_local_mirror()
-            say(f"{lang}: up to date.")
+            inform(f"{lang}: up to date.")
         else:
             of_date = f" of {run.date}" if run.date else ""
-            say(f"{lang}: building {database_name(lang)}{of_date}.")
+            inform(f"{lang}: building {database_name(lang)}{of_date}.")
             identity = publishing.identity_of(provenance)
             site = replace(Site.bundled(lang), templates=templates)
             shards = files.scan(site, identity, resources)

@@ -18,7 +18,7 @@ from mboe_core.arrays import reusing_buffers
 from mboe_core.errors import MboeError, needs_extra
 from mboe_core.runtime.machine import Resources
 from mboe_core.runtime.parallel import temporary_processes
-from mboe_core.runtime.progress import progress, say
+from mboe_core.runtime.progress import inform, progress
 from mboe_pipeline.dumps.files import Advance
 from mboe_pipeline.shards import Shard
 from mboe_pipeline.sources.http import MAX_CONNECTIONS
@@ -52,7 +52,7 @@ def _dask_executor(address: str) -> Iterator[Executor]:
         raise MboeError(f"No Dask scheduler answers at {address}. Start one with `dask scheduler`.") from error
     with client:
         if not client.nthreads():
-            say(f"The scheduler has no workers yet. Start some with `dask worker {address}`.")
+            inform(f"The scheduler has no workers yet. Start some with `dask worker {address}`.")
         yield client.get_executor(pure=False)
 
 
@@ -129,7 +129,7 @@ def fetch_and_scan(
                         running[workers.submit(shard.run, advance_or_stop)] = shard
     ordered = [shard for file in wanted for shard in shards_by_file[file]]
     if reused_count:
-        say(f"{label}: reused {reused_count} of {amount(len(ordered), 'shards')} from an earlier run.")
+        inform(f"{label}: reused {reused_count} of {amount(len(ordered), 'shards')} from an earlier run.")
     return ordered
 
 

@@ -20,7 +20,7 @@ from mboe_core.errors import MboeError
 from mboe_core.folder import DataFolder
 from mboe_core.languages import database_name
 from mboe_core.runtime.machine import Resources
-from mboe_core.runtime.progress import say, warn
+from mboe_core.runtime.progress import inform, warn
 from mboe_pipeline import publishing
 from mboe_pipeline.dumps import kinds, xml_dump
 from mboe_pipeline.dumps.files import Advance, Range, damaged, head, ignore
@@ -140,7 +140,7 @@ class RunFiles:
             full_site = site.with_namespaces(header.namespaces, header.case)
             if siteinfo:
                 full_site = full_site.with_siteinfo(siteinfo)
-            for range_number, part in enumerate(xml_dump.plan(path, header)):
+            for range_number, part in enumerate(xml_dump.plan_ranges(path, header)):
                 output = shard_folder / f"{file_number}-{range_number:05}"
                 yield ArticleShard(output, part, header, full_site, keeps_templates)
 
@@ -160,7 +160,7 @@ class RunFiles:
         learned = learn_templates(_template_pages(article_shards), article_shards[0].site)
         if not learned:
             return shards
-        say(f"{self._lang}: scanning again, with {amount(len(learned), 'templates')} that the dump defines.")
+        inform(f"{self._lang}: scanning again, with {amount(len(learned), 'templates')} that the dump defines.")
         second_pass = [
             replace(
                 shard,

@@ -223,7 +223,7 @@ class PagePropsShard(Shard):
         wanted_properties = pa.array(["wikibase_item", "disambiguation"], TEXT)
         for rows in sql_dump.read_table(self.part.path, "page_props", sql_dump.COLUMNS["page_props"], dropped, advance):
             rows = rows.filter(pc.is_in(rows["pp_propname"], wanted_properties))
-            yield "page_props", sql_dump.typed(self.part.path, rows, self.schemas()["page_props"])
+            yield "page_props", sql_dump.cast_rows(self.part.path, rows, self.schemas()["page_props"])
 
 
 @dataclass(frozen=True)
@@ -235,4 +235,4 @@ class LanglinksShard(Shard):
 
     def batches(self, dropped: Counter[str], advance: Advance) -> Batches:
         for rows in sql_dump.read_table(self.part.path, "langlinks", sql_dump.COLUMNS["langlinks"], dropped, advance):
-            yield "langlinks", sql_dump.typed(self.part.path, rows, self.schemas()["langlinks"])
+            yield "langlinks", sql_dump.cast_rows(self.part.path, rows, self.schemas()["langlinks"])

@@ -8,7 +8,7 @@ import re
 from typing import Any
 
 from mboe_core.folder import DataFolder
-from mboe_core.runtime.progress import say, warn
+from mboe_core.runtime.progress import inform, warn
 
 COUNT_WIDTH = 15  # the summary's counts are right-aligned to this many characters
 # Replacements for the phrases in which more than the first word changes in the singular.
@@ -67,7 +67,7 @@ def summarise(manifest: dict[str, Any], folder: DataFolder) -> None:
     ]
     lines += reason_lines("Dropped:", manifest["dropped"])
     lines += reason_lines("Not used for mentions:", manifest["unused"])
-    say("\n".join(lines))
+    inform("\n".join(lines))
     if not totals["links"]:
         warn(
             f"{lang}: the dump has no links: {total('articles')}, {totals['texts']:,} with text. "

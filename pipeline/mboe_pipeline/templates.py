@@ -20,7 +20,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mboe_core.errors import MboeError
-from mboe_core.runtime.progress import say
+from mboe_core.runtime.progress import inform
 from mboe_pipeline.site import CATEGORY_NAMESPACE, FILE_NAMESPACE, Site
 from mboe_pipeline.summary import amount
 from mboe_pipeline.wikitext.syntax import MAX_CHARACTERS, MAX_PLACEHOLDERS, is_pattern
@@ -248,7 +248,7 @@ def _template_sources(pages: Iterable[tuple[str, str, str | None]], lang: str) -
             included = "".join(_ONLY_INCLUDED.findall(source)) or source
             sources[_name_in_title(title)] = _NOT_INCLUDED.sub("", included).strip()
     if too_slow := [name for name, source in sources.items() if _is_too_slow_to_parse(source)]:
-        say(f"{lang}: left out {amount(len(too_slow), 'templates')} with over {MAX_OPENINGS} calls and links.")
+        inform(f"{lang}: left out {amount(len(too_slow), 'templates')} with over {MAX_OPENINGS} calls and links.")
         sources |= dict.fromkeys(too_slow, UNKNOWN)
     return sources | {name: sources[target] for name, target in redirects.items() if target in sources}
 

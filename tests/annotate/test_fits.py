@@ -100,7 +100,7 @@ def test_a_fit_waits_for_the_types_that_another_is_fitting_and_uses_them(tmp_pat
         return fit(job, *rest)
 
     monkeypatch.setattr(learning_types, "_write", fit_once_the_other_waits)
-    monkeypatch.setattr(fitting, "say", lambda words: "Waiting" in words and is_waiting.set())
+    monkeypatch.setattr(fitting, "inform", lambda words: "Waiting" in words and is_waiting.set())
     with ThreadPoolExecutor(2) as threads:
         list(threads.map(lambda lang: mboe.fit("types", lang=lang, data=kb, workers=1), ["en", "de"]))
     assert fitted == ["en", "de"]

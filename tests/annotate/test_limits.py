@@ -18,7 +18,7 @@ from mboe_annotate.wifi import candidates, counting, graph, holding_out, learnin
 from mboe_annotate.wifi.counts import BESIDE_ENTITY, NEIGHBOURS, Counts
 from mboe_annotate.wifi.mentions import MAX_SENSES, ranked
 from mboe_core.folder import DataFolder
-from mboe_core.native.random_access import nearest_places
+from mboe_core.native.random_access import clipped_searchsorted
 from tests import wikis
 
 
@@ -213,4 +213,6 @@ def test_the_searching_kernels_agree_with_plain_searches():
     assert first_indexes(values, bounds).tolist() == [start + run.index(value) for start, run in runs for value in run]
     for size in (1, 2, 37):
         ordered = np.sort(random.integers(5, 55, size))
-        assert np.array_equal(nearest_places(ordered, values), np.searchsorted(ordered, values).clip(max=size - 1))
+        assert np.array_equal(
+            clipped_searchsorted(ordered, values), np.searchsorted(ordered, values).clip(max=size - 1)
+        )

@@ -2,7 +2,7 @@ import pytest
 
 import mboe
 from mboe_core.folder import DataFolder
-from mboe_core.runtime.progress import progress, say, warn
+from mboe_core.runtime.progress import inform, progress, warn
 from mboe_pipeline.sources.http import warn_of_missing_contact
 
 
@@ -18,10 +18,10 @@ def test_a_suggested_command_reaches_its_own_data_folder_when_two_are_open(tmp_p
 def test_quiet_prints_nothing_and_hands_warnings_to_python(capsys):
     with mboe.quiet(), progress("working", 1, "steps") as advance:
         advance(1)
-        say("news")
+        inform("news")
         with pytest.warns(UserWarning, match="a doubt"):
             warn("a doubt")
-    say("afterwards")
+    inform("afterwards")
     assert capsys.readouterr().err == "afterwards\n"
 
 

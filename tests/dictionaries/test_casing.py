@@ -5,9 +5,9 @@ from hypothesis import given, strategies as st
 
 import mboe
 from mboe_core.native import strings
-from mboe_core.native.frames import texts_of
+from mboe_core.native.frames import arrow_strings
 from mboe_dictionaries.lexicon import Lexicon
-from mboe_dictionaries.truecasing.restoring import recased
+from mboe_dictionaries.truecasing.restoring import truecase
 from tests import wikis
 
 PROSE = {
@@ -29,7 +29,7 @@ def restore(tmp_path_factory):
         ).casing
 
     def restored(texts, lang="en"):
-        return (recased(casing(lang), strings.from_arrow(texts_of(texts))) or texts_of(texts)).to_pylist()
+        return (truecase(casing(lang), strings.from_arrow(arrow_strings(texts))) or arrow_strings(texts)).to_pylist()
 
     return restored
 

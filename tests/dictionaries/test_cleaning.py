@@ -6,7 +6,7 @@ import pytest
 from hypothesis import example, given, settings, strategies as st
 
 import mboe
-from mboe_core.native.frames import texts_of
+from mboe_core.native.frames import arrow_strings
 from mboe_dictionaries.cleaning.edits import Cleaned, Edit, edited
 from mboe_dictionaries.cleaning.steps import plain_texts
 from tests import wikis
@@ -226,8 +226,8 @@ def test_each_character_leads_back_to_where_it_came_from(documents):
                 origins += [(start, len(text))] * len(replacement)
         texts.append(text)
         expected += [(doc, at, *origin) for at, origin in enumerate(origins)]
-    assert sum(map(len, edited(texts_of(texts), edits).to_pylist())) == len(expected)
+    assert sum(map(len, edited(arrow_strings(texts), edits).to_pylist())) == len(expected)
     rows = pl.DataFrame([(doc, at, at + 1) for doc, at, *_ in expected], ["doc", "start", "stop"], orient="row")
-    clean = Cleaned(texts_of([]), texts_of(texts), [edits], np.ones(len(texts), np.bool_))
+    clean = Cleaned(arrow_strings([]), arrow_strings(texts), [edits], np.ones(len(texts), np.bool_))
     rows = clean.restore(rows.with_columns(text=pl.lit("")))
     assert rows.rows() == [(doc, a, b, texts[doc][a:b]) for doc, _, a, b in expected]

@@ -99,11 +99,11 @@ def test_on_long_documents_one_epoch_of_the_network_is_as_good_as_its_bag(towns,
     assert network.score(texts, labels, "gd") < 0.5
     monkeypatch.setattr(wiki_statistics, "MIN_MENTIONS", 1)
     vectors = network._predictor.embeddings.read(np.arange(1, 13)).astype(np.float32)
-    usual = wiki_statistics.UsualBags(DataFolder(kb.path), network._predictor.embeddings, Detection(), "en")
+    usual = wiki_statistics.MeanBags(DataFolder(kb.path), network._predictor.embeddings, Detection(), "en")
     assert usual._compute_mean("gd")["mean"] == pytest.approx((vectors.sum(0) + 30 * vectors[0]) / 42, abs=1e-3)
     saved = network.save(tmp_path / "saved")
     monkeypatch.setattr(
-        wiki_statistics.UsualBags,
+        wiki_statistics.MeanBags,
         "_compute_mean",
         lambda _, lang: {"mean": vectors[: 1 if lang == "gd" else 12].mean(0)},
     )

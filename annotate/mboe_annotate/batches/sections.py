@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from mboe_core.arrays import Array
-from mboe_core.native.frames import texts_of
+from mboe_core.native.frames import arrow_strings
 
 SECTION_CHARACTERS = 20_000
 BATCH_CHARACTERS = 400_000
@@ -61,7 +61,7 @@ class Batch(NamedTuple):
     def of(cls, rows: list[Section]) -> "Batch":
         """Turn a non-empty list of sections into columns."""
         texts, sources, offsets = zip(*rows, strict=True)
-        return cls(texts_of(texts), np.array(sources), np.array(offsets))
+        return cls(arrow_strings(texts), np.array(sources), np.array(offsets))
 
 
 def in_batches(texts: Sequence[str]) -> Iterator[Batch]:

@@ -28,7 +28,7 @@ from mboe_core.runtime.progress import progress
 from mboe_core.tables.row_groups import ByPage, RowGroup, in_threads, table_batches
 from mboe_dictionaries.lexicon import Lexicon
 from mboe_dictionaries.matcher.occurrences import OPENS_SENTENCE, Tokens
-from mboe_dictionaries.truecasing.restoring import recased
+from mboe_dictionaries.truecasing.restoring import truecase
 
 # Entities are read in batches of this many, and each batch's contexts have a file.
 BATCH_ENTITIES = 50_000
@@ -244,7 +244,7 @@ def entity_batches(lexicon: Lexicon, tables: Path, contexts: LinkContexts, step:
             pages = pages.join(leads, "page_id", "left", maintain_order="left")
             # Every title starts with a capital. Truecasing it from lower case shows how prose writes it.
             lowered = pages["title"].str.to_lowercase().to_arrow()
-            in_prose = recased(lexicon.casing, strings.from_arrow(lowered)) or lowered
+            in_prose = truecase(lexicon.casing, strings.from_arrow(lowered)) or lowered
             yield EntityBatch(
                 slice(first, first + len(pages)),
                 pages.with_columns(in_prose=pl.Series(in_prose)),

@@ -26,7 +26,7 @@ from mboe_annotate.fits.stages import Stages
 from mboe_annotate.methods import TYPES
 from mboe_core.arrays import Array
 from mboe_core.folder import DataFolder
-from mboe_core.runtime.progress import say, warn
+from mboe_core.runtime.progress import inform, warn
 from mboe_core.saving.drafts import Draft
 from mboe_core.saving.files import fingerprint, link
 from mboe_core.tables.catalog import BUILD, SITELINKS, STORE_FILE, write_catalog
@@ -88,7 +88,7 @@ def _write(job: Job, teacher: EntityTypes | None, draft: Draft, stages: Stages) 
     if not (wiki.tables / "categories").exists():
         command = folder.command(f"build {lang}")
         warn(f"'{lang}' was built without categories, so its types are less sure. {command} adds them.")
-    say(f"{lang}: giving each entity a type.")
+    inform(f"{lang}: giving each entity a type.")
     stages.check_space(wiki.manifest["totals"]["links"] * LINK_CONTEXT.itemsize // 2)
     lexicon = Lexicon(wiki.path / STORE_FILE)
     with stages.scratch() as scratch:

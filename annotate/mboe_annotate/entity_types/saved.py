@@ -188,7 +188,7 @@ def types_by_qid(folder: DataFolder, qids: pl.Series) -> pl.Series:
     return names_of(kinds)
 
 
-def chosen_types(
+def parse_types(
     given: str | Sequence[str], own_names: OwnNames | None = None, accepts_any: bool = False
 ) -> tuple[str, ...]:
     """Parse a user's choice of types, such as "per", "PER,ORG" or a list, into distinct names in upper case.
@@ -207,12 +207,12 @@ def chosen_types(
     return chosen
 
 
-def of_types(rows: pl.DataFrame, chosen: tuple[str, ...]) -> pl.DataFrame:
-    """Keep the rows whose `type` is among the result of `chosen_types`, or all the rows if that is empty."""
+def filter_by_type(rows: pl.DataFrame, chosen: tuple[str, ...]) -> pl.DataFrame:
+    """Keep the rows whose `type` is among the result of `parse_types`, or all the rows if that is empty."""
     return rows.filter(pl.col("type").fill_null(NO_TYPE).str.to_uppercase().is_in(chosen)) if chosen else rows
 
 
-def without_types(folder: DataFolder, lang: str) -> NotFitted:
+def types_missing_error(folder: DataFolder, lang: str) -> NotFitted:
     """Return the error to raise when a language needs types that are not fitted."""
     command = folder.command(f"fit types --lang {lang}")
     return NotFitted(f"The entities of '{lang}' have no types yet in {folder.root}. Run {command}.", command)

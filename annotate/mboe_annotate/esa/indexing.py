@@ -27,7 +27,7 @@ from mboe_annotate.fits.stages import Stages
 from mboe_core.arrays import mapped, mapped_zeros
 from mboe_core.native.jit import Array, kernel
 from mboe_core.runtime.machine import Resources
-from mboe_core.runtime.progress import progress, say
+from mboe_core.runtime.progress import inform, progress
 from mboe_core.saving.drafts import Draft
 from mboe_core.tables.row_groups import Result, RowGroup, in_threads
 from mboe_dictionaries.lexicon import Lexicon
@@ -185,7 +185,7 @@ def _write(job: Job, draft: Draft, stages: Stages) -> Manifest:
     draft.share(weighed / "is_concept", np.bool_)
     articles = sum(group.rows for group in groups)
     concepts = int(draft["is_concept"].sum())
-    say(
+    inform(
         f"{lexicon.lang}: {concepts:,} of {articles:,} articles are concepts. "
         f"The rest are disambiguation pages, or have under {frequencies.min_terms} terms."
     )

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from mboe_core.native.jit import Array, kernel
-from mboe_core.native.random_access import nearest_places
+from mboe_core.native.random_access import clipped_searchsorted
 
 MAX_POSTINGS = 1000
 POSTING = np.dtype([("term", np.uint64), ("weight", np.float32), ("entity", np.int32)])
@@ -84,7 +84,7 @@ def _top_postings(postings: Array) -> tuple[Array, Array]:
     term_starts = np.flatnonzero(is_new_term)
     order = _heaviest_first(postings["weight"])
     capacities = np.diff(term_starts, append=len(terms)).clip(max=MAX_POSTINGS)
-    term_numbers = nearest_places(terms[term_starts], postings["term"])
+    term_numbers = clipped_searchsorted(terms[term_starts], postings["term"])
     return _bucket_sort(postings, order, term_numbers, capacities)
 
 

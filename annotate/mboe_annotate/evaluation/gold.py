@@ -20,10 +20,10 @@ from typing import Any
 
 from mboe_core.errors import MboeError
 from mboe_core.qids import is_qid
-from mboe_core.readers.documents import as_text, whole_number, whole_text
+from mboe_core.readers.documents import as_text, whole_number, without_surrogates
 from mboe_core.readers.records import Record, column_name, json_lines, read_records, uncompressed_name
 from mboe_core.readers.sources import existing
-from mboe_core.runtime.progress import say, warn
+from mboe_core.runtime.progress import inform, warn
 
 Span = tuple[int, int]  # start and stop, in characters
 MAX_DEPTH = 50  # of a tree of labels
@@ -139,7 +139,7 @@ def _parse_document(row: Mapping[str, Any]) -> tuple[Gold, list[str]]:
         with suppress(ValueError):
             unscored.add(_parse_span(entries[position].get("span"), text))
     inside = [label for label in roots if span[0] <= label.span[0] and label.span[1] <= span[1]]
-    return Gold(whole_text(text), span, inside, frozenset(unscored)), list(faults.values())
+    return Gold(without_surrogates(text), span, inside, frozenset(unscored)), list(faults.values())
 
 
 def _refuse_classification_data(path: Path, encoding: str) -> None:
@@ -234,7 +234,7 @@ def _for_benchmark(records: list[Record], path: Path, gold: Path) -> list[Record
         listed = ", ".join(sorted(set(names))[:5])
         raise MboeError(f"{path} has links for {listed}, and {gold.name} begins with none of those. Rename it.")
     chosen = max(prefixes, key=len)
-    say(f"Scoring the {names.count(chosen):,} links whose `benchmark` is {chosen}, of {len(names):,}.")
+    inform(f"Scoring the {names.count(chosen):,} links whose `benchmark` is {chosen}, of {len(names):,}.")
     return [record for record, name in zip(records, names, strict=True) if name == chosen]
 
 

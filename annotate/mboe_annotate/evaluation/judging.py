@@ -23,7 +23,7 @@ _ANSWERS = dict.fromkeys(("y", "yes", "1", "true", "correct", "right"), True)
 _ANSWERS |= dict.fromkeys(("n", "no", "0", "false", "incorrect", "wrong"), False)
 
 
-def read_verdicts(path: Path) -> dict[str, bool]:
+def read_judgements(path: Path) -> dict[str, bool]:
     """Read a filled-in sample, and return whether each judged link is correct, by the link's id.
 
     The file is read as UTF-8, as the sample was written, whatever the encoding of the corpus.
@@ -76,7 +76,7 @@ class Judging:
         """Return the drawn links, with an empty column `verdict` for a person to fill in."""
         return self._drawn.with_columns(verdict=pl.lit(None, pl.String))
 
-    def with_verdicts(self, comparison: pl.DataFrame) -> pl.DataFrame:
+    def with_precision(self, comparison: pl.DataFrame) -> pl.DataFrame:
         """Add three columns to a comparison, which has a row for each method and language.
 
         `judged` counts the judged links, and `precision` is the percentage of those that are correct. `correct` is

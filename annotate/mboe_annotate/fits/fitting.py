@@ -21,7 +21,7 @@ from mboe_annotate.fits.stages import Stages, Wiki, in_stages
 from mboe_annotate.methods import Fit, FitOptions
 from mboe_core.errors import MboeError, writing_to
 from mboe_core.folder import DataFolder
-from mboe_core.runtime.progress import say
+from mboe_core.runtime.progress import inform
 from mboe_core.saving.artifacts import TooNewError
 from mboe_core.saving.drafts import Draft
 from mboe_core.saving.files import fingerprint, locked, share
@@ -78,7 +78,7 @@ class Job:
         """
         if self.is_done(identity):
             if not self.fit.is_shared:
-                say(f"{self.path} is already fitted, on the same data with the same settings.")
+                inform(f"{self.path} is already fitted, on the same data with the same settings.")
             return self.earlier()
         kind = kind_of(self.fit.name)
         work_folder = self.path.with_name(f".{self.fit.name}")
@@ -91,7 +91,7 @@ class Job:
                 in_stages(self.folder, self.lang, work_folder / fingerprint(identity, kind.version)) as stages,
             ):
                 manifest = draft.finish({"lang": self.lang, "identity": identity} | write(draft, stages))
-        say(f"Saved {self.path}.")
+        inform(f"Saved {self.path}.")
         return manifest
 
     @contextmanager
@@ -104,7 +104,7 @@ class Job:
             except MboeError:
                 if not self.fit.is_shared:
                     raise
-                say(f"{busy} Waiting for it.")
+                inform(f"{busy} Waiting for it.")
                 stack.enter_context(locked(work_folder))
             yield
 
@@ -145,7 +145,7 @@ def fit(folder: DataFolder, name: str, lang: str, options: FitOptions) -> Rows:
             raise MboeError(f"{flag} goes with {suitable}, and the method is {name}. Leave it out.")
     mend_catalog(folder)
     if is_from_pack(folder, lang, fit_entry.name) and not options.force and not options.pool:
-        say(
+        inform(
             f"{folder.annotator(lang, fit_entry.name)} came fitted in its pack. --force fits it again, from the tables."
         )
         manifest = manifest_of(folder, lang, fit_entry.name)

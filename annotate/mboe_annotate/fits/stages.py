@@ -24,7 +24,7 @@ import pyarrow as pa
 from mboe_annotate.batches.sections import slices
 from mboe_core.errors import MboeError
 from mboe_core.folder import MANIFEST, DataFolder
-from mboe_core.runtime.progress import say
+from mboe_core.runtime.progress import inform
 from mboe_core.saving.files import remove, replacing, share
 from mboe_core.saving.open_files import through_link
 from mboe_core.tables.catalog import BUILD, STORE_FILE
@@ -110,7 +110,7 @@ class Stages:
         """
         path = self.root / name
         if path.exists():
-            say(f"{self.lang}: keeping the {name} from the run that was stopped.")
+            inform(f"{self.lang}: keeping the {name} from the run that was stopped.")
         else:
             with replacing(path) as draft:
                 draft.mkdir()

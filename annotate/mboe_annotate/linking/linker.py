@@ -17,7 +17,7 @@ import polars as pl
 import pyarrow as pa
 
 from mboe_core.arrays import Array
-from mboe_core.native.frames import frame, texts_of
+from mboe_core.native.frames import arrow_strings, frame
 from mboe_dictionaries.finding import NameFinder
 
 # One of a mention's candidate entities, as `--explain` lists it.
@@ -109,9 +109,9 @@ class Linker(ABC):
                 "doc": np.arange(len(links)).repeat(list(map(len, links))),
                 "start": np.array(starts, np.int64),
                 "stop": np.array(stops, np.int64),
-                "text": texts_of(mentions),
+                "text": arrow_strings(mentions),
                 **self.lexicon.columns(np.array(entities, np.int32)),
-                "type": texts_of(types),
+                "type": arrow_strings(types),
                 "confidence": np.array(confidences, np.float64),
             }
         )

@@ -19,7 +19,7 @@ from mboe_annotate.nea.wiki_sentences import wiki_sentences
 from mboe_core.errors import MboeError
 from mboe_core.folder import DataFolder
 from mboe_core.readers.identifying import other_language
-from mboe_core.runtime.progress import progress, say, warn
+from mboe_core.runtime.progress import inform, progress, warn
 from mboe_core.saving.drafts import Draft
 from mboe_core.saving.files import file_record, fingerprint
 from mboe_core.tables.catalog import BUILD
@@ -84,7 +84,7 @@ def _write(job: Job, algorithm: str, given: list[Sentence], draft: Draft, _: obj
         warn(
             f"The earlier tagger learned from {_training_source(earlier)}. With no file, this one learns from the wiki."
         )
-    say(f"{lang}: training on {len(sentences):,} sentences.")
+    inform(f"{lang}: training on {len(sentences):,} sentences.")
     train = resolve_name(TAGGER_TRAINERS[algorithm])
     train(sentences, draft)
     return {
@@ -105,7 +105,7 @@ def fit_tagger(job: Job) -> Rows:
     if algorithm not in TAGGER_TRAINERS:
         raise MboeError(f"Unknown algorithm {algorithm!r}. Use {' or '.join(TAGGER_TRAINERS)}.")
     if not options.algorithm and algorithm != "crf":
-        say(f"{lang}: using {algorithm}, as the earlier tagger did. To change that, give --algorithm crf.")
+        inform(f"{lang}: using {algorithm}, as the earlier tagger did. To change that, give --algorithm crf.")
     inputs = list(map(file_record, options.files))
     sentences = [sentence for path in options.files for sentence in read_sentences(path, options.encoding)]
     held_out = read_sentences(options.test, options.encoding) if options.test else None

@@ -21,7 +21,7 @@ from mboe_annotate.uses.blind_spots import blind_spots, warn_of_blind_spots
 from mboe_core.errors import MboeError, check_top
 from mboe_core.readers.documents import Document
 from mboe_core.results.pictures import check_picture, save_picture
-from mboe_core.results.rows import own_name
+from mboe_core.results.rows import unused_column_name
 
 GROUP = "group"
 LANG = "lang"
@@ -184,6 +184,6 @@ def topics(engine: Engine, batches: Iterable[list[Document]], top: int, grouping
     columns = [*names, "documents", "score", "coverage", "type", "share"]
     if not grouping.name:
         return rows.select(columns)
-    # The group takes the name of the user's column, which `own_name` prefixes if it is among `columns`.
-    group = pl.col(GROUP).replace("", None).alias(own_name(grouping.name, columns))
+    # The group takes the name of the user's column, which `unused_column_name` prefixes if it is among `columns`.
+    group = pl.col(GROUP).replace("", None).alias(unused_column_name(grouping.name, columns))
     return rows.select(group, *columns)

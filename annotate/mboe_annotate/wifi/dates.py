@@ -9,7 +9,7 @@ import re
 import numpy as np
 
 from mboe_core.arrays import Array
-from mboe_core.native.frames import texts_of
+from mboe_core.native.frames import arrow_strings
 from mboe_dictionaries.lexicon import Lexicon, Scan
 from mboe_dictionaries.matcher.occurrences import IS_NUMBER, LOWER_CASE
 
@@ -25,7 +25,7 @@ def _is_in_calendar(lexicon: Lexicon, texts: list[str]) -> Array:
     is not.
     """
     days = [_LAST_NUMBER.sub(day, text) for day in ("28", "32") for text in texts]
-    twenty_eighth, thirty_second = lexicon.keys_of(texts_of(days)).reshape(2, -1)
+    twenty_eighth, thirty_second = lexicon.keys_of(arrow_strings(days)).reshape(2, -1)
     return np.asarray((twenty_eighth >= 0) & (thirty_second < 0))
 
 

@@ -8,7 +8,7 @@ from mboe_annotate.linking.linker import Link, Reason
 from mboe_annotate.linking.short_forms import Document, WrittenName
 from mboe_annotate.wifi.counts import Counts
 from mboe_annotate.wifi.mentions import WEIGHT, ranked
-from mboe_core.native.frames import texts_of
+from mboe_core.native.frames import arrow_strings
 
 # One to three letters that may be initials, before another word.
 _SHORT_WORD = re.compile(r"(?<!\S)[^\W\d_a-z]{1,3}(?= \w)")
@@ -39,7 +39,7 @@ def link_initials(counts: Counts, documents: list[Document], names: list[list[Wr
                     spellings.append(spelling)
     if not places:
         return
-    keys = counts.lexicon.keys_of(texts_of(spellings))
+    keys = counts.lexicon.keys_of(arrow_strings(spellings))
     known = (keys >= 0).nonzero()[0]
     candidates, totals = ranked(counts, keys[known])
     entities = counts.lexicon.candidates.entity[candidates[:, 0]]

@@ -26,7 +26,7 @@ from mboe_annotate.wifi.wikifier import DETECTOR, DISAMBIGUATOR
 from mboe_core.arrays import Array
 from mboe_core.errors import MboeError
 from mboe_core.languages import wiki_codes
-from mboe_core.runtime.progress import progress, say
+from mboe_core.runtime.progress import inform, progress
 from mboe_core.saving.artifacts import Kind
 from mboe_core.saving.drafts import Draft
 from mboe_core.tables.database import open_database
@@ -142,7 +142,9 @@ def _write(job: Job, pool: list[str], draft: Draft, stages: Stages) -> Manifest:
                     for ids in (dev, test)
                 )
     if disambiguator.is_empty or detector.is_empty:
-        say(f"{lexicon.lang}: this wiki has few links to learn from, so mboe links by commonness and link probability.")
+        inform(
+            f"{lexicon.lang}: this wiki has few links to learn from, so mboe links by commonness and link probability."
+        )
     disambiguator.save(draft, DISAMBIGUATOR)
     detector.save(draft, DETECTOR)
     for stage, arrays in ((counted, sample.counts.arrays), (linked, sample.graph._asdict())):
@@ -169,7 +171,7 @@ def _pool(job: Job) -> list[str]:
             f"Run {job.folder.command(f'build {gone[0]}')}, or fit without it: --pool {NO_POOL}."
         )
     if kept:
-        say(f"{job.lang}: pooling {', '.join(kept)}, as the earlier fit did. To stop, give --pool {NO_POOL}.")
+        inform(f"{job.lang}: pooling {', '.join(kept)}, as the earlier fit did. To stop, give --pool {NO_POOL}.")
     return kept
 
 

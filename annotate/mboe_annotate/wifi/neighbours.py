@@ -10,7 +10,7 @@ import numpy as np
 
 from mboe_core import arrays
 from mboe_core.native.jit import Array, kernel
-from mboe_core.native.random_access import nearest_places
+from mboe_core.native.random_access import clipped_searchsorted
 
 _COUNT = np.uint64((1 << 24) - 1)
 
@@ -47,11 +47,11 @@ def count_pairs(path: Path) -> None:
 
 def counts_of(pairs: Array, hashes: Array) -> Array:
     """Return the count of each hash in the array `pairs`, or 0 for one that is not there."""
-    found = pairs[nearest_places(pairs, hashes & ~_COUNT)]
+    found = pairs[clipped_searchsorted(pairs, hashes & ~_COUNT)]
     # The XOR fits in the count's bits only if the top 40 bits match.
     return np.asarray((found & _COUNT) * (found ^ hashes <= _COUNT))
 
 
 def add(pairs: Array, hashes: Array, times: int) -> None:
     """Add `times` to the count of each hash. Every one must already have an entry in `pairs`."""
-    np.add.at(pairs.view(np.int64), nearest_places(pairs, hashes & ~_COUNT), times)
+    np.add.at(pairs.view(np.int64), clipped_searchsorted(pairs, hashes & ~_COUNT), times)

@@ -24,7 +24,7 @@ from mboe_annotate.batches.columns import Columns
 from mboe_annotate.batches.sections import Batch, in_batches
 from mboe_annotate.engine import Engine
 from mboe_annotate.entity_types.kinds import NAMES
-from mboe_annotate.entity_types.saved import NO_TYPES, without_types
+from mboe_annotate.entity_types.saved import NO_TYPES, types_missing_error
 from mboe_annotate.fits.saved import manifest_of, open_fitted
 from mboe_annotate.linking.linker import Link, Linker, only_allowed
 from mboe_annotate.linking.own_links import with_own_links, without_blocked
@@ -75,7 +75,7 @@ class Wikifier(Linker):
         super().__init__(engine.finder(fitted.lexicon))
         types = NO_TYPES if runs_without_types(fitted.manifest) else engine.types(lang)
         if not types:
-            raise without_types(engine.folder, lang)
+            raise types_missing_error(engine.folder, lang)
         self.thresholds = fitted.manifest["thresholds"]
         self.counts = Counts(fitted.lexicon, fitted.arrays, types)
         graph = Graph._make(fitted[name] for name in Graph._fields)

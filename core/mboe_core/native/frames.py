@@ -44,7 +44,7 @@ def constant(name: str, value: str, count: int) -> pl.Series:
     return _single_value_series(name, value).new_from_index(0, count)
 
 
-def texts_of(values: Sequence[str | None]) -> pa.Array:
+def arrow_strings(values: Sequence[str | None]) -> pa.Array:
     """Return the strings as an Arrow array, in which None is null.
 
     This avoids `pa.array`, which imports pandas where that is installed, and so slows every short command.

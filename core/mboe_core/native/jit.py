@@ -20,7 +20,7 @@ from numba.core.caching import FunctionCache
 from numba.core.runtime import rtsys
 
 from mboe_core.arrays import Array as Array
-from mboe_core.runtime.progress import say
+from mboe_core.runtime.progress import inform
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -91,7 +91,7 @@ class _CacheImpl(FunctionCache._impl_class):  # type: ignore[misc]
 def _announce_compiling_once(is_kept: bool) -> None:
     """Tell the user why there is a wait. `is_kept` is whether the compiled code can be cached on disk."""
     later = "It is kept for later runs." if is_kept else "To keep it, set NUMBA_CACHE_DIR to a writable folder."
-    say(f"Compiling mboe's code for this machine, which takes from a few seconds to a minute. {later}")
+    inform(f"Compiling mboe's code for this machine, which takes from a few seconds to a minute. {later}")
 
 
 class _Cache(FunctionCache):  # type: ignore[misc]

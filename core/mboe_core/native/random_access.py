@@ -59,7 +59,7 @@ def _bisect(ordered: Array, wanted: Array, out: Array) -> None:
             remaining -= half
 
 
-def nearest_places(ordered: Array, wanted: Array) -> Array:
+def clipped_searchsorted(ordered: Array, wanted: Array) -> Array:
     """Return `np.searchsorted(ordered, wanted)`, except that a value past the end gets the last position.
 
     So, unless `ordered` is empty, every result is a valid index into it.

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from mboe_core.arrays import room_for
+from mboe_core.arrays import scratch_array
 from mboe_core.native.jit import Array, kernel
 from mboe_core.native.utf8 import decode
 
@@ -50,9 +50,9 @@ def longest(strings: Strings) -> int:
 
 def allocate(count: int, size: int) -> Strings:
     """Return an uninitialised column, into which a kernel can write up to `count` strings of `size` bytes in all."""
-    offsets = room_for(count + 1, np.int64)
+    offsets = scratch_array(count + 1, np.int64)
     offsets[0] = 0
-    return Strings(room_for(size, np.uint8), offsets)
+    return Strings(scratch_array(size, np.uint8), offsets)
 
 
 def to_arrow(strings: Strings, count: int | None = None, present: Array | None = None) -> pa.Array:
@@ -77,14 +77,14 @@ def _flag_strings_with_member(strings: Strings, is_member: Array, flags: Array) 
             flags[row] = point < len(is_member) and is_member[point]
 
 
-def holding(strings: Strings, is_member: Array) -> Array:
+def have_any_character(strings: Strings, is_member: Array) -> Array:
     """Return whether each string has any character of a set. `is_member` is a boolean table, indexed by code point."""
     flags = np.zeros(len(strings.offsets) - 1, np.bool_)
     _flag_strings_with_member(strings, is_member, flags)
     return flags
 
 
-def redo(results: pa.Array, flags: Array, inputs: pa.Array, function: Callable[[str], str]) -> pa.Array:
+def recompute_flagged(results: pa.Array, flags: Array, inputs: pa.Array, function: Callable[[str], str]) -> pa.Array:
     """Return `results`, with each row that `flags` marks replaced by `function` of the same row of `inputs`.
 
     This lets a fast kernel handle the common strings, and leave the hard ones to a slower Python function.

@@ -21,7 +21,7 @@ def every_character() -> str:
     return np.arange(CHARACTERS, dtype="<u4").tobytes().decode("utf-32-le", "surrogatepass")
 
 
-def matching(character_class: str) -> Array:
+def character_class_table(character_class: str) -> Array:
     """Return a table [CHARACTERS] of whether each code point matches a `regex` character class, such as "[a-z]"."""
     table = np.zeros(CHARACTERS, np.bool_)
     for run in regex.finditer(f"{character_class}+", every_character()):
@@ -32,4 +32,4 @@ def matching(character_class: str) -> Array:
 @cache
 def unstable_under(form: Literal["NFC", "NFKC"]) -> Array:
     """Return a table of the code points that this normalisation may replace, reorder, or join to the one before."""
-    return matching(rf"[\P{{{form}_Quick_Check=Yes}}\P{{Canonical_Combining_Class=0}}]")
+    return character_class_table(rf"[\P{{{form}_Quick_Check=Yes}}\P{{Canonical_Combining_Class=0}}]")

@@ -14,8 +14,8 @@ import pyarrow as pa
 from mboe_core.errors import MboeError
 from mboe_core.folder import DataFolder
 from mboe_core.languages import code_or_auto, wiki_code
-from mboe_core.native.frames import texts_of
-from mboe_core.readers.documents import Document, whole_text
+from mboe_core.native.frames import arrow_strings
+from mboe_core.readers.documents import Document, without_surrogates
 from mboe_core.readers.identifying import identified
 from mboe_core.runtime.machine import refuse_if_forked
 
@@ -53,9 +53,9 @@ def text_column(texts: Iterable[str]) -> pa.Array:
         if not isinstance(value, str):
             raise MboeError(f"Text {position} is {value!r:.60}, not a string. Use '' for a document that has no text.")
     try:
-        return texts_of(values)
+        return arrow_strings(values)
     except UnicodeError:  # Some text has a lone surrogate, which UTF-8 cannot encode, so replace those.
-        return texts_of(list(map(whole_text, values)))
+        return arrow_strings(list(map(without_surrogates, values)))
 
 
 def one_each(column: Iterable[Any], what: str, count: int, of: str = "text") -> list[Any]:

@@ -68,7 +68,7 @@ def as_text(value: Any) -> str:
     # Tools such as pandas turn a column of whole numbers into floats when it has a missing value.
     if isinstance(value, float) and value.is_integer():
         value = int(value)
-    return whole_text(str(value))
+    return without_surrogates(str(value))
 
 
 def whole_number(text: str) -> str | None:
@@ -199,10 +199,10 @@ def _kept_value(value: Any) -> str | None:
     """
     if isinstance(value, list | dict | bool):
         return json.dumps(value, ensure_ascii=False, default=str)
-    return None if value is None or value != value else whole_text(str(value))
+    return None if value is None or value != value else without_surrogates(str(value))
 
 
-def whole_text(text: str) -> str:
+def without_surrogates(text: str) -> str:
     """Replace each lone surrogate with U+FFFD, one for one, so that character offsets stay as they are.
 
     JSON can hold a surrogate, such as half of an emoji, but UTF-8 cannot encode one.

@@ -9,7 +9,7 @@ from enum import Enum
 from pathlib import Path
 
 from mboe_core.errors import MboeError
-from mboe_core.runtime.progress import say, warn
+from mboe_core.runtime.progress import inform, warn
 
 NAMES_SHOWN = 3
 DELTA_LOG = "_delta_log"
@@ -150,7 +150,7 @@ def report_omitted(root: Path, omission: Omission, paths: list[Path]) -> None:
     names = ", ".join(path.relative_to(root).as_posix() for path in paths[:NAMES_SHOWN])
     rest = f" and {len(paths) - NAMES_SHOWN:,} more" if len(paths) > NAMES_SHOWN else ""
     holds_no_documents = omission in (Omission.HIDDEN, Omission.BOOKKEEPING)
-    report = say if holds_no_documents else warn
+    report = inform if holds_no_documents else warn
     report(f"{root}: left out {len(paths):,} as {omission.value}: {names}{rest}.")
 
 

@@ -17,7 +17,7 @@ from typing import Any, TextIO
 
 from mboe_core.errors import MboeError
 from mboe_core.readers.binary_formats import SIGNATURE_BYTES, refuse_by_signature, refuse_by_suffix
-from mboe_core.runtime.progress import say, warn
+from mboe_core.runtime.progress import inform, warn
 
 # Where a row is, for messages ("news.csv, line 3"), and its values by lower-case column name.
 Record = tuple[str, Mapping[str, Any]]
@@ -201,7 +201,7 @@ def _delimited_records(path: Path, encoding: str | None, wanted: str) -> Iterato
     lines_above, delimiter = _find_header(path, encoding, wanted)
     quote = None if delimiter == "\t" and not _tsv_uses_quoting(path, encoding, lines_above) else '"'
     if lines_above:
-        say(f"{path}: line {lines_above + 1} is read as the header, and what is above it is left out.")
+        inform(f"{path}: line {lines_above + 1} is read as the header, and what is above it is left out.")
     with reading(path, encoding, newline="") as file:
         lines = islice(file, lines_above, None)
         header = next(lines)

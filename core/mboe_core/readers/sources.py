@@ -11,7 +11,15 @@ from pathlib import Path
 
 from mboe_core.errors import MboeError
 from mboe_core.readers.binary_formats import refuse_by_suffix
-from mboe_core.readers.documents import Document, Layout, as_text, from_records, language, whole_number, whole_text
+from mboe_core.readers.documents import (
+    Document,
+    Layout,
+    as_text,
+    from_records,
+    language,
+    whole_number,
+    without_surrogates,
+)
 from mboe_core.readers.folders import Omission, check_and_report, list_folder, report_omitted
 from mboe_core.readers.records import (
     DELIMITERS,
@@ -108,7 +116,7 @@ def _folder_documents(folder: Path, layout: Layout) -> Iterator[Document]:
         report_omitted(folder, Omission.BOOKKEEPING, marker_files)
         files = sorted(set(files) - set(marker_files))
     for file in files:
-        name = whole_text(file.relative_to(folder).as_posix())
+        name = without_surrogates(file.relative_to(folder).as_posix())
         if is_table(file):
             records = read_records(file, layout.encoding, layout.text_column)
             yield from from_records(records, layout, labelled=False, id_prefix=f"{name}:")

@@ -18,7 +18,7 @@ from mboe_core.readers.documents import (
     as_document,
     check_kept,
     language,
-    whole_text,
+    without_surrogates,
 )
 from mboe_core.readers.records import (
     READERS,
@@ -134,7 +134,7 @@ class Feed:
         """Make a document of one line, or raise an error that starts with `where`, the line's location."""
         layout = self._layout
         position = self.good + self.bad
-        has_undecodable_bytes = whole_text(line) != line
+        has_undecodable_bytes = without_surrogates(line) != line
         if has_undecodable_bytes:
             raise MboeError(f"{where} is not {layout.encoding} text. Send UTF-8, or name another with --encoding.")
         if self._lang:
@@ -166,7 +166,7 @@ class Feed:
             )
 
 
-class Skipping:
+class LanguageSkipper:
     """Finds the languages in a stream that cannot be opened, so that the caller can skip their documents.
 
     `open_language(lang)` loads what a language needs, or raises `MboeError`. `refusals` has that error for each

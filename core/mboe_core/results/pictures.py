@@ -6,7 +6,7 @@ from typing import Any
 
 from mboe_core.errors import MboeError
 from mboe_core.results.user_files import writing
-from mboe_core.runtime.progress import say
+from mboe_core.runtime.progress import inform
 
 LONGEST_LABEL = 40
 
@@ -21,7 +21,7 @@ def save_picture(figure: Any, path: Path) -> None:
     """Save a Matplotlib figure in the format that the path's suffix names, and tell the user."""
     with writing(path) as file:
         figure.savefig(file, format=path.suffix[1:].lower())
-    say(f"Drew {path}.")
+    inform(f"Drew {path}.")
 
 
 @cache

@@ -61,7 +61,7 @@ def with_ids(rows: pl.DataFrame, documents: Sequence[Document]) -> pl.DataFrame:
     return rows.with_columns(column.gather(rows["doc"]) for column in (ids, *kept_columns(documents)))
 
 
-def own_name(name: str, taken: Container[str]) -> str:
+def unused_column_name(name: str, taken: Container[str]) -> str:
     """Return the name for a user's column in the results, prefixed with `input_` until it is not among `taken`."""
     while name in taken:
         name = f"input_{name}"
@@ -76,7 +76,7 @@ def with_kept_names(frames: Iterable[pl.DataFrame], names: Sequence[str]) -> Ite
     for frame in frames:
         for position, name in enumerate(names):
             column = frame.get_column(f"{_KEPT_PREFIX}{position}", default=pl.Series(dtype=pl.String))
-            renamed = column.alias(own_name(name, frame.columns))
+            renamed = column.alias(unused_column_name(name, frame.columns))
             frame = frame.drop(column.name, strict=False).hstack([renamed])
         yield frame
 

@@ -45,7 +45,7 @@ def _identity(path: Path | int) -> object:
     return (status.st_dev, status.st_ino) if is_on_disk else object()
 
 
-def is_stored(stream: int) -> bool:
+def is_redirected_to_file(stream: int) -> bool:
     """Return whether a standard stream is redirected to a file, and not to a pipe or a terminal."""
     return isinstance(_identity(stream), tuple)
 

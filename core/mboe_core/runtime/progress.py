@@ -22,7 +22,7 @@ _collected_messages: ContextVar[list[str] | None] = ContextVar("collecting", def
 
 
 @contextmanager
-def collected() -> Iterator[list[str]]:
+def collected_warnings() -> Iterator[list[str]]:
     """Yield a list that receives this thread's warnings during the block, each once. They are not printed."""
     messages: list[str] = []
     token = _collected_messages.set(messages)
@@ -83,7 +83,7 @@ def quiet() -> Iterator[None]:
             _open_quiet_blocks -= 1
 
 
-def say(message: str) -> None:
+def inform(message: str) -> None:
     """Print a message on standard error, unless a `quiet` block is open."""
     if not _open_quiet_blocks:
         _console.print(message)
@@ -164,7 +164,7 @@ def progress(
             if _console.is_terminal:
                 _bars.update(bar, completed=reached, pace=text, visible=is_unfinished)
             elif is_unfinished:
-                say(f"{step}: {text}")
+                inform(f"{step}: {text}")
 
     with _lock:
         bar = _bars.add_task(step, total=total, pace="", visible=False)

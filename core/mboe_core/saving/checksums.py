@@ -28,7 +28,7 @@ MANIFEST_CHECKSUM = "manifest_checksum"
 _REWRITTEN_FILES = (CHECKSUMS, MANIFEST, "README.md")
 _READ_BYTES = 1 << 22
 # Up to this many bytes, reading a file again is faster than finding its marker in the cache.
-SMALL = 1 << 22
+SMALL_FILE_BYTES = 1 << 22
 
 
 class Entry(NamedTuple):
@@ -134,7 +134,7 @@ def _is_intact(path: Path, entry: Entry, may_grow: bool, trusts_stamps: bool) ->
     has_wrong_size = status.st_size < entry.length or (status.st_size > entry.length and not may_grow)
     if has_wrong_size or _crc(path, 0, entry.length) != entry.crc:
         return False
-    if entry.length > SMALL:
+    if entry.length > SMALL_FILE_BYTES:
         with suppress(OSError):
             marker.parent.mkdir(parents=True, exist_ok=True)
             marker.touch()

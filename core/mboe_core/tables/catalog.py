@@ -18,7 +18,7 @@ from typing import TYPE_CHECKING, Any
 from mboe_core.errors import MboeError
 from mboe_core.folder import DataFolder
 from mboe_core.runtime.machine import physical_memory, refuse_if_forked, worker_count
-from mboe_core.runtime.progress import say, warn, warn_once
+from mboe_core.runtime.progress import inform, warn, warn_once
 from mboe_core.saving.artifacts import Kind
 from mboe_core.saving.files import locked, replacing
 
@@ -148,7 +148,7 @@ def mend_catalog(folder: DataFolder) -> None:
     except (MboeError, OSError) as error:
         warn(f"{folder.catalog} {fault}, and could not be written again: {error}")
     else:
-        say(f"{folder.catalog} was written again, for the tables of this folder.")
+        inform(f"{folder.catalog} was written again, for the tables of this folder.")
 
 
 @contextmanager

@@ -16,7 +16,7 @@ import pyarrow as pa
 
 from mboe_core.arrays import Array
 from mboe_core.native import strings
-from mboe_core.native.frames import as_arrow, texts_of
+from mboe_core.native.frames import arrow_strings, as_arrow
 from mboe_core.native.string_views import string_views
 
 
@@ -44,7 +44,7 @@ def replaced(texts: pa.Array, new: Mapping[int, str]) -> pa.Array:
     parts = []
     first = 0
     for doc in sorted(new):
-        parts += [texts[first:doc], texts_of([new[doc]])]
+        parts += [texts[first:doc], arrow_strings([new[doc]])]
         first = doc + 1
     return pa.concat_arrays([*parts, texts[first:]])
 

@@ -16,14 +16,14 @@ import numpy as np
 import pyarrow as pa
 
 from mboe_core.native import strings
-from mboe_core.native.frames import texts_of
+from mboe_core.native.frames import arrow_strings
 from mboe_core.native.jit import Array, kernel
 from mboe_core.native.strings import Strings
 from mboe_core.native.utf8 import byte_at
 from mboe_dictionaries.cleaning.edits import Cleaned, Edit, applied, edited, replaced
 from mboe_dictionaries.lexicon import Lexicon
 from mboe_dictionaries.own_names.matching import NameMatcher
-from mboe_dictionaries.truecasing.restoring import recased
+from mboe_dictionaries.truecasing.restoring import truecase
 
 # The hints, as bit flags.
 MARKUP = 1  # HTML, Markdown or a forum's tags
@@ -98,14 +98,14 @@ def _vocabulary_of(lexicon: Lexicon, own_names: NameMatcher | None) -> Vocabular
 
     @cache
     def is_name(phrase: str) -> bool:
-        return bool(lexicon.keys_of(texts_of([phrase]))[0] >= 0)
+        return bool(lexicon.keys_of(arrow_strings([phrase]))[0] >= 0)
 
     def is_own_name(phrase: str) -> bool:
         return own_names is not None and own_names.has(phrase)
 
     @cache
     def in_usual_case(words: str) -> str:
-        changed = recased(lexicon.casing, strings.from_arrow(texts_of([words])))
+        changed = truecase(lexicon.casing, strings.from_arrow(arrow_strings([words])))
         return words if changed is None else str(changed[0].as_py())
 
     return Vocabulary(is_name, is_own_name, in_usual_case)
@@ -183,7 +183,7 @@ def cleaned(lexicon: Lexicon, own_names: NameMatcher | None, originals: pa.Array
     texts = replaced(originals, changed) if changed else originals
     is_changed = np.zeros(len(originals), np.bool_)
     is_changed[list(changed)] = True
-    truecased = recased(lexicon.casing, strings.from_arrow(texts), is_changed)
+    truecased = truecase(lexicon.casing, strings.from_arrow(texts), is_changed)
     if truecased is not None:
         texts = _with_own_capitals(own_names, texts, truecased) if own_names else truecased
     return Cleaned(texts, originals, rounds, is_changed)
@@ -194,7 +194,7 @@ def plain_texts(texts: Sequence[str]) -> list[str]:
 
     No dictionary is asked and the case is kept, so the result does not depend on which languages are built.
     """
-    changed, _ = _run_steps(texts_of(texts), Vocabulary)
+    changed, _ = _run_steps(arrow_strings(texts), Vocabulary)
     if not changed:
         return list(texts)
 

@@ -48,7 +48,7 @@ from mboe_dictionaries.entities.terms import terms_of
 from mboe_dictionaries.entities.title_table import SLOTS_PER_TITLE, TitleTable
 from mboe_dictionaries.matcher.alphabet import build_alphabet
 
-KEPT = 12  # the most outlinks that the index has for one article
+MAX_OUTLINKS = 12  # the most outlinks that the index has for one article
 
 
 @routine
@@ -80,7 +80,7 @@ def _choose_outlinks(sources: Array, targets: Array, slots: Array, counts: Array
             last += 1
         count_targets(sources[first], targets[first:last], slots[: 2 * (last - first)], counts[first:last])
         # Take the highest count, clear it, and repeat.
-        for _ in range(KEPT):
+        for _ in range(MAX_OUTLINKS):
             best = first
             for i in range(first, last):
                 best = i if counts[i] > counts[best] else best
@@ -94,7 +94,7 @@ def _choose_outlinks(sources: Array, targets: Array, slots: Array, counts: Array
 
 
 def most_linked(sources: Array, targets: Array) -> Array:
-    """Return the positions of up to KEPT links of each source, one to each of its most frequent targets.
+    """Return the positions of up to MAX_OUTLINKS links of each source, one to each of its most frequent targets.
 
     Link `i` goes from page `sources[i]` to page `targets[i]`, which is -1 if the page is missing. A source's links must
     be consecutive. Of equally frequent targets, the one that is linked earlier comes first.

@@ -16,7 +16,7 @@ from typing import TypeVar
 from mboe_core.errors import writing_to
 from mboe_core.folder import MANIFEST, DataFolder, user_cache
 from mboe_core.runtime.machine import Resources
-from mboe_core.runtime.progress import say
+from mboe_core.runtime.progress import inform
 from mboe_core.saving.artifacts import Artifact, Kind
 from mboe_core.saving.files import fingerprint, locked, remove, replacing
 from mboe_core.saving.open_files import kept_open, through_link
@@ -52,7 +52,7 @@ def _index_of(
     with writing_to(path.parent), locked(work):
         # Another process may have made the index while this one waited for the lock.
         if not index_kind.is_whole(path):
-            say(f"{label}: making its index of entities from the tables, once, in {path}.")
+            inform(f"{label}: making its index of entities from the tables, once, in {path}.")
             for abandoned in path.parent.glob(f".{path.name}.*"):
                 remove(abandoned)
             with replacing(path) as draft, open_database(label, resources, work) as database:

@@ -31,7 +31,7 @@ import numpy as np
 
 from mboe_core.native.hashing import signed
 from mboe_core.native.jit import Array, inlined, routine
-from mboe_core.native.unicode import CHARACTERS, matching
+from mboe_core.native.unicode import CHARACTERS, character_class_table
 from mboe_dictionaries.keys import fold, language_rule
 from mboe_dictionaries.spelling import spelling_of
 
@@ -85,20 +85,20 @@ def plain_units() -> tuple[Array, Array]:
     """
     kinds = np.zeros(CHARACTERS, np.int32)
     for kind, characters in _KINDS:
-        kinds[matching(characters)] = kind
+        kinds[character_class_table(characters)] = kind
     units = np.arange(CHARACTERS, dtype=np.int32) | kinds << KIND_SHIFT
-    units[matching(r"\P{Canonical_Combining_Class=0}")] |= COMBINING
+    units[character_class_table(r"\P{Canonical_Combining_Class=0}")] |= COMBINING
 
     source_flags = np.zeros(CHARACTERS, np.int32)
     for flag, characters in ((UPPER, r"\p{Lu}"), (LOWER, r"\p{Ll}"), (SYMBOL, r"[\p{S}\p{No}]")):
-        source_flags[matching(characters)] |= flag
+        source_flags[character_class_table(characters)] |= flag
     return units, source_flags
 
 
 @cache
 def folded_characters(lang: str) -> dict[int, str]:
     """Return the decomposed mention key of each code point that folding may change, such as "ss" for "ß"."""
-    changing = np.flatnonzero(matching(r"[\p{Changes_When_Casefolded}\P{NFKD_Quick_Check=Yes}]")).tolist()
+    changing = np.flatnonzero(character_class_table(r"[\p{Changes_When_Casefolded}\P{NFKD_Quick_Check=Yes}]")).tolist()
     return {point: unicodedata.normalize("NFKD", fold(chr(point), lang)) for point in (*changing, *language_rule(lang))}
 
 
@@ -160,7 +160,7 @@ def build_loose_alphabet(lang: str) -> Array:
 
     # Find the characters that any rule changes. Digits of other scripts are read as 0 to 9.
     replaced = "".join(f"\\U{ord(character):08x}" for character in (*rules.read, *rules.alphabet))
-    is_affected = matching(rf"[{rules.ignore}{rules.accents}{replaced}\p{{Nd}}]")
+    is_affected = character_class_table(rf"[{rules.ignore}{rules.accents}{replaced}\p{{Nd}}]")
     affected = set(map(chr, np.flatnonzero(is_affected).tolist()))
 
     # Apply the rules to each character whose exact key has an affected character.

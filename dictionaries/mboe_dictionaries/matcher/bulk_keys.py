@@ -14,7 +14,7 @@ import pyarrow as pa
 from mboe_core.native import strings
 from mboe_core.native.jit import Array, kernel
 from mboe_core.native.strings import Strings
-from mboe_core.native.unicode import CHARACTERS, matching, unstable_under
+from mboe_core.native.unicode import CHARACTERS, character_class_table, unstable_under
 from mboe_core.native.utf8 import decode, encode
 from mboe_dictionaries.keys import fold, language_rule, mention_key
 
@@ -30,7 +30,7 @@ def _fold_table(lang: str) -> Array:
     # These are the characters that NFKC may change, alone or together with a neighbour.
     is_unstable = unstable_under("NFKC")
     table = np.where(is_unstable, NEEDS_PYTHON, np.arange(CHARACTERS)).astype(np.int32)
-    changes_case = np.flatnonzero(matching(r"\p{Changes_When_Casefolded}") & ~is_unstable).tolist()
+    changes_case = np.flatnonzero(character_class_table(r"\p{Changes_When_Casefolded}") & ~is_unstable).tolist()
     for point in [*changes_case, *language_rule(lang)]:
         folded = fold(chr(point), lang)
         table[point] = ord(folded) if len(folded) == 1 else NEEDS_PYTHON
@@ -70,4 +70,4 @@ def mention_keys(texts: pa.Array | pa.ChunkedArray, lang: str) -> pa.Array:
     out = strings.allocate(len(texts), 2 * len(packed.data))
     needs_python = np.zeros(len(texts), np.bool_)
     _fold_by_table(_fold_table(lang), packed, out, needs_python)
-    return strings.redo(strings.to_arrow(out), needs_python, texts, lambda text: mention_key(text, lang))
+    return strings.recompute_flagged(strings.to_arrow(out), needs_python, texts, lambda text: mention_key(text, lang))

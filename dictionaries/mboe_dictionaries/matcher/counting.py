@@ -16,7 +16,7 @@ import threading
 import numpy as np
 import pyarrow as pa
 
-from mboe_core.arrays import room_for
+from mboe_core.arrays import scratch_array
 from mboe_core.native import strings
 from mboe_core.native.hashing import signed
 from mboe_core.native.jit import Array, kernel, routine
@@ -164,7 +164,7 @@ class DocumentCounter:
         # Guess the number of observations. If there are more, run again with room for them all.
         size = len(linked) + len(texts.data) // 2
         while True:
-            out = room_for(size, np.int64)
+            out = scratch_array(size, np.int64)
             hashed = np.empty(WINDOW, HASHED_ANCHOR)
             recent = np.zeros(RECENT, np.int64)
             in_anchors = _observe_anchors(self._matcher.keys, anchors, anchor_articles, buffers.tokens, hashed, out)

@@ -24,7 +24,7 @@ from typing import Any
 
 import numpy as np
 
-from mboe_core.arrays import room_for
+from mboe_core.arrays import scratch_array
 from mboe_core.native.hashing import INVERSE, MULTIPLIER, extend, retract, scramble, signed
 from mboe_core.native.jit import Array, inlined, routine
 from mboe_core.native.unicode import CHARACTERS
@@ -96,7 +96,7 @@ TOKENS_PER_BYTE = 3
 
 def token_buffer(longest_bytes: int) -> Array:
     """Allocate enough TOKEN records for any text of up to this many bytes, and for its final boundary."""
-    return room_for(TOKENS_PER_BYTE * longest_bytes + 1, TOKEN)
+    return scratch_array(TOKENS_PER_BYTE * longest_bytes + 1, TOKEN)
 
 
 @routine

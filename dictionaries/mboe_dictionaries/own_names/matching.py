@@ -18,7 +18,7 @@ import pyarrow as pa
 from mboe_core.arrays import Array
 from mboe_core.errors import MboeError
 from mboe_core.native import strings
-from mboe_core.native.frames import texts_of
+from mboe_core.native.frames import arrow_strings
 from mboe_core.native.spans import lies_inside_any, overlaps_any, select_greedily
 from mboe_core.results.rows import places, spans_of
 from mboe_core.runtime.progress import warn_once
@@ -64,7 +64,7 @@ class NameMatcher:
 
     def has(self, phrase: str) -> bool:
         """Return whether a whole phrase is one of the names, in any case."""
-        return bool(look_up(self._matcher.keys, strings.from_arrow(texts_of([phrase])))[0] >= 0)
+        return bool(look_up(self._matcher.keys, strings.from_arrow(arrow_strings([phrase])))[0] >= 0)
 
     def find(self, texts: pa.Array) -> "NameMatches":
         """Find every occurrence of the names that is written in the case that its name needs."""

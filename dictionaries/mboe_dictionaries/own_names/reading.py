@@ -23,7 +23,7 @@ from mboe_core.languages import wiki_code
 from mboe_core.qids import is_qid
 from mboe_core.readers.documents import as_text
 from mboe_core.readers.records import Record, read_records
-from mboe_core.runtime.progress import collected, warn, warn_once
+from mboe_core.runtime.progress import collected_warnings, warn, warn_once
 from mboe_core.saving.files import fingerprint, replacing
 from mboe_core.saving.open_files import kept_open
 from mboe_dictionaries.keys import MAX_KEY_CHARACTERS
@@ -154,7 +154,7 @@ class OwnNames:
     @classmethod
     def from_files(cls, paths: list[Path]) -> "OwnNames":
         """Read the files. Any warnings are kept in `warnings`, and not yet shown."""
-        with collected() as warnings:
+        with collected_warnings() as warnings:
             names = tuple(names_in(paths))
         return cls(names, tuple(warnings))
 

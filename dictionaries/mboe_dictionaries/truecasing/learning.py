@@ -21,7 +21,7 @@ import numpy as np
 import pyarrow as pa
 
 from mboe_core import arrays
-from mboe_core.arrays import room_for
+from mboe_core.arrays import scratch_array
 from mboe_core.native import strings
 from mboe_core.native.hashing import signed
 from mboe_core.native.jit import Array, kernel, routine
@@ -174,11 +174,11 @@ def _list_entries(observations: Array, word_table: Array, counts: Array, out: Ar
     return total
 
 
-def sightings_in(letters: Array, texts: pa.ChunkedArray) -> Array:
+def case_observations(letters: Array, texts: pa.ChunkedArray) -> Array:
     """Return the observations in a batch of texts, for `learn_casing`. `letters` comes from `letter_table`."""
     packed = strings.from_arrow(texts)
     # A word has at least one byte, and gives at most two observations.
-    out = room_for(2 * len(packed.data) + 2, np.uint64)
+    out = scratch_array(2 * len(packed.data) + 2, np.uint64)
     return out[: _observe(letters, packed, out)]
 
 

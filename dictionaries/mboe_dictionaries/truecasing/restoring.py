@@ -192,7 +192,7 @@ def _recase(casing: Casing, texts: Strings, out: Strings, is_changed: Array) -> 
     return out_offset > 0
 
 
-def recased(casing: Casing, texts: Strings, is_changed: Array | None = None) -> pa.Array | None:
+def truecase(casing: Casing, texts: Strings, is_changed: Array | None = None) -> pa.Array | None:
     """Return the truecased texts, or None if none of them changes, or the model is empty.
 
     If `is_changed` is given, its entry is set for each text that changes.

@@ -40,7 +40,7 @@ class Entity(msgspec.Struct, gc=False):
 _decoder = msgspec.json.Decoder(Entity)
 
 
-def has_an_entity_a_line(path: Path) -> bool:
+def has_one_entity_per_line(path: Path) -> bool:
     """Return whether a file's first line is one whole entity, after any line that only opens the array."""
     start = files.head(path, _MAX_FIRST_LINE_BYTES).removeprefix(_BYTE_ORDER_MARK).lstrip()
     after_bracket = re.sub(rb"\A\[[ \r]*\n\s*", b"", start)

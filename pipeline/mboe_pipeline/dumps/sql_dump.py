@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from mboe_core.arrays import room_for
+from mboe_core.arrays import scratch_array
 from mboe_core.errors import MboeError
 from mboe_core.native import strings
 from mboe_core.native.jit import Array, kernel, routine
@@ -183,7 +183,7 @@ def read_table(
         data = np.frombuffer(lines, np.uint8)
         max_fields = len(data) + width
         out = strings.allocate(max_fields, len(data))
-        statuses = room_for(max_fields, np.uint8)
+        statuses = scratch_array(max_fields, np.uint8)
         row_count, is_in_insert, error_start = _read_rows(data, is_in_insert, width, out, statuses)
         if error_start >= 0:
             if b"\n" not in lines[error_start:]:
@@ -202,7 +202,7 @@ def read_table(
         raise files.cut_off(path)
 
 
-def typed(path: Path, rows: pa.Table, schema: pa.Schema) -> pa.Table:
+def cast_rows(path: Path, rows: pa.Table, schema: pa.Schema) -> pa.Table:
     """Return rows of strings with a schema's names and types. If a value does not fit, `path` is damaged."""
     try:
         return rows.rename_columns(schema.names).cast(schema)

@@ -73,7 +73,7 @@ def read_header(path: Path) -> Header:
     )
 
 
-def plan(path: Path, header: Header) -> list[Range]:
+def plan_ranges(path: Path, header: Header) -> list[Range]:
     """Return the ranges to share among the workers. A file in gzip or UTF-16 is one range.
 
     A file of several ranges is refused here if it is cut off, before any work is spent on it.

@@ -16,7 +16,7 @@ they find nothing.
 import numpy as np
 import pyarrow as pa
 
-from mboe_core.arrays import room_for
+from mboe_core.arrays import scratch_array
 from mboe_core.native import strings
 from mboe_core.native.jit import Array, kernel, routine
 from mboe_core.native.strings import Strings
@@ -247,7 +247,7 @@ def read_pages(xml: bytes | bytearray) -> pa.Table:
     """
     data = strings.readonly(np.frombuffer(xml, np.uint8))
     max_pages = len(data) // SHORTEST_PAGE + 1
-    pages = room_for(max_pages * len(FIELDS) * 2, np.int32).reshape(-1, len(FIELDS), 2)
+    pages = scratch_array(max_pages * len(FIELDS) * 2, np.int32).reshape(-1, len(FIELDS), 2)
     page_count, error_position = _find_pages(data, pages, np.empty((MAX_DEPTH, 2), np.int64))
     if error_position >= 0:
         raise MalformedError(data, error_position)

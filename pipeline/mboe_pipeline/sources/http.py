@@ -20,7 +20,7 @@ from urllib.parse import urlsplit
 import httpx2
 
 from mboe_core.errors import MboeError
-from mboe_core.runtime.progress import say, warn_once
+from mboe_core.runtime.progress import inform, warn_once
 from mboe_pipeline.dumps.files import Advance
 
 # dumps.wikimedia.org allows this many connections from one address.
@@ -200,7 +200,7 @@ class Client:
                     cause += ", as when other downloads from your address hold all the connections that it allows"
                     # The next attempt then waits for one of this client's other transfers to end.
                     if self._limit.lower_to_open():
-                        say(f"{url}: the server allows no more connections. Going on with fewer.")
+                        inform(f"{url}: the server allows no more connections. Going on with fewer.")
             except (httpx2.InvalidURL, httpx2.UnsupportedProtocol, httpx2.TooManyRedirects) as error:
                 raise MboeError(f"Cannot fetch {url}: {_cause(error)}. Check the address.") from error
             except httpx2.TransportError as error:
@@ -213,7 +213,7 @@ class Client:
                 raise MboeError(f"{url} keeps failing: {cause}. Run the same command later, and it will carry on.")
             pause = _pause_seconds(retry_after, PAUSES[failures])
             if pause >= MIN_REPORTED_PAUSE_SECONDS:
-                say(f"{url}: {cause}. Trying again in {pause:.0f} s.")
+                inform(f"{url}: {cause}. Trying again in {pause:.0f} s.")
             self.stopped.wait(pause)
             failures += 1
         raise InterruptedError

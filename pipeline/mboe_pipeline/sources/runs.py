@@ -19,7 +19,7 @@ from typing import Any
 from mboe_core.errors import MboeError
 from mboe_core.folder import DataFolder
 from mboe_core.languages import database_name
-from mboe_core.runtime.progress import say
+from mboe_core.runtime.progress import inform
 from mboe_pipeline.dumps import kinds
 from mboe_pipeline.sources.mirror import DumpFile, Mirror
 
@@ -51,7 +51,7 @@ def read_jobs(mirror: Mirror, folder: str) -> dict[str, Any]:
     try:
         return dict(json.loads(status)["jobs"]) if status else {}
     except (ValueError, KeyError, TypeError):
-        say(f"{mirror.root}/{folder}/dumpstatus.json is damaged, so that run counts as unfinished.")
+        inform(f"{mirror.root}/{folder}/dumpstatus.json is damaged, so that run counts as unfinished.")
         return {}
 
 
@@ -145,7 +145,7 @@ def choose_run(mirror: Mirror, lang: str, date: str | None, exports: bool) -> Ru
     export = _much_newer_export(mirror, database, str(run.date))
     if export is None:
         return run
-    say(
+    inform(
         f"The newest ordinary run for {database}, of {run.date}, is over {MAX_MONTHS_BEHIND} months older than the "
         f"content export of {export.date}, so the export is used. Exports are known to miss some pages, and pages "
         f"newer than the run are not in its page_props. For the run instead, add --date {run.date}."
@@ -172,7 +172,7 @@ def _much_newer_export(mirror: Mirror, database: str, date: str) -> Run | None:
                 if export:
                     return export
     except MboeError as error:
-        say(f"The content exports could not be read, so the ordinary run of {date} is used. {error}")
+        inform(f"The content exports could not be read, so the ordinary run of {date} is used. {error}")
     return None
 
 
@@ -192,7 +192,7 @@ def newest_run(mirror: Mirror, database: str, date: str | None, sources: Sequenc
             if date is None or date == run_date:
                 if run := read_run(mirror, database, run_date):
                     return run
-                say(f"The run of {run_date} for {database} is not complete.")
+                inform(f"The run of {run_date} for {database} is not complete.")
     available = ", ".join(sorted(listed_dates))
     if not listed_dates:
         first_folder, _ = sources[0]
@@ -234,7 +234,7 @@ def local_run(paths: Sequence[Path], lang: str, folder: DataFolder) -> Run:
     for path in paths:
         kind = _local_kind(path)
         if kind == kinds.INDEX:
-            say(f"{path.name} is a multistream index, which mboe does not need.")
+            inform(f"{path.name} is a multistream index, which mboe does not need.")
             continue
         if kind not in (kinds.ARTICLES, *SIDE_FILE_JOBS.values()):
             json_contents = f"JSON, which goes to {folder.command('wikidata')} if it is Wikidata's"

@@ -32,7 +32,7 @@ from mboe_dictionaries.compiler import Compiler
 from mboe_dictionaries.entities.indexing import INDEX_FOLDER, Indexer
 from mboe_dictionaries.matcher.counting import COLUMNS, DocumentCounter
 from mboe_dictionaries.truecasing.case_tables import Casing, letter_table
-from mboe_dictionaries.truecasing.learning import learn_casing, sightings_in
+from mboe_dictionaries.truecasing.learning import case_observations, learn_casing
 from mboe_pipeline.tables import link_probability, mentions, pages
 from mboe_pipeline.tables.links import write_links
 from mboe_pipeline.tables.word_forms import add_word_forms
@@ -99,7 +99,9 @@ def learn_truecasing(lang: str, tables: Path, scratch: Path, workers: int) -> Ca
     stride = max(int(np.ceil(total_bytes / SAMPLE_BYTES)), 1)
     sample = groups[::stride]
     with reusing_buffers(), progress(f"{lang}: learning the case of words", None, "B"):
-        observed_cases = in_threads(lambda group: sightings_in(letters, group.read(["text"])["text"]), sample, workers)
+        observed_cases = in_threads(
+            lambda group: case_observations(letters, group.read(["text"])["text"]), sample, workers
+        )
         return learn_casing(letters, observed_cases, scratch)
 
 

@@ -22,7 +22,7 @@ from mboe_core.arrays import reusing_buffers
 from mboe_core.errors import MboeError, writing_to
 from mboe_core.folder import DataFolder
 from mboe_core.runtime.machine import Resources
-from mboe_core.runtime.progress import progress, say, warn
+from mboe_core.runtime.progress import inform, progress, warn
 from mboe_core.saving.files import link, locked
 from mboe_core.tables.catalog import SITELINKS, write_catalog
 from mboe_core.tables.database import open_database
@@ -74,10 +74,10 @@ def load_sitelinks(
     with writing_to(folder.root), locked(home, BUSY):
         manifest = publishing.manifest_if_up_to_date(home, SITELINKS, provenance)
         if manifest:
-            say("wikidata: up to date.")
+            inform("wikidata: up to date.")
         else:
             _check_extras_are_kept(home, extras, force)
-            say(f"wikidata: reading {file.name} ({file.size / 1e6:,.0f} MB).")
+            inform(f"wikidata: reading {file.name} ({file.size / 1e6:,.0f} MB).")
             dump = _download(mirror, file, folder.dumps(DATABASE, run.date or "")) if mirror else Path(file.location)
             finished_shards = _scan(dump, file, publishing.shard_folder(home, identity), extras, resources)
             with publishing.drafting(home) as (draft, scratch):
@@ -107,7 +107,7 @@ def _summarise(manifest: dict[str, Any], file: DumpFile, extras: Extras, folder:
         for lang in extras.langs
     ]
     lines += reason_lines("Dropped:", manifest["dropped"])
-    say("\n".join(lines))
+    inform("\n".join(lines))
 
 
 def _check_extras_are_kept(home: Path, extras: Extras, force: bool) -> None:

@@ -144,7 +144,7 @@ class TableShard(SitelinksShard):
         wanted_columns = sql_dump.COLUMNS[TABLE][1:]
         types = pa.schema({"item": NUMBER, "site": TEXT, "title": TEXT})
         for rows in sql_dump.read_table(self.part.path, TABLE, wanted_columns, dropped, advance):
-            rows = sql_dump.typed(self.part.path, rows, types)
+            rows = sql_dump.cast_rows(self.part.path, rows, types)
             # The table has 17 for Q17. Replacing the empty slice at the start inserts the "Q".
             qids = pc.utf8_replace_slice(rows["item"].cast(TEXT), 0, 0, "Q")
             yield "sitelinks", pa.table([qids, rows["site"], rows["title"]], schema=SCHEMA)
@@ -201,7 +201,7 @@ def plan(path: Path, kind: str, folder: Path, extras: Extras) -> list[Shard]:
     """
     if kind == TABLE:
         return [TableShard(folder / "00000", Range.whole(path), extras)]
-    if not entities.has_an_entity_a_line(path):
+    if not entities.has_one_entity_per_line(path):
         return [AnyJsonShard(folder / "00000", Range.whole(path), extras)]
     ranges = files.split(path)
     if len(ranges) == 1 and files.compression(path) == "gz":

@@ -20,7 +20,7 @@ from typing import Any
 from mboe_core.errors import MboeError, writing_to
 from mboe_core.folder import DataFolder
 from mboe_core.runtime.machine import Resources
-from mboe_core.runtime.progress import say, warn
+from mboe_core.runtime.progress import inform, warn
 from mboe_core.saving.files import locked, remove, share
 from mboe_core.tables.catalog import BUILD, parquet
 from mboe_core.tables.database import Database, open_database
@@ -77,7 +77,7 @@ def _update_language(folder: DataFolder, lang: str, resources: Resources) -> Non
     totals = counts["totals"]
     before = manifest["totals"]["articles_with_qid"]
     after = f"{totals['articles_with_qid']:,} of {totals['articles']:,}"
-    say(f"{lang}: updated the items. {after} articles have a QID, where {before:,} had.")
+    inform(f"{lang}: updated the items. {after} articles have a QID, where {before:,} had.")
 
 
 def _find_changed_items(database: Database, folder: DataFolder, lang: str, tables: Path) -> bool:

@@ -20,7 +20,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from mboe_core.arrays import room_for
+from mboe_core.arrays import scratch_array
 from mboe_core.native import strings
 from mboe_core.native.jit import Array, kernel, routine
 from mboe_core.native.strings import Strings
@@ -158,8 +158,8 @@ def normalise_targets(rules: Syntax, targets: Strings, source: Array, title: Arr
 
 def _to_nfc(titles: pa.Array) -> pa.Array:
     """Return the titles in Unicode's form NFC. Only the few that hold a character that may change go through Python."""
-    may_change = strings.holding(strings.from_arrow(titles), unstable_under("NFC"))
-    return strings.redo(titles, may_change, titles, lambda title: unicodedata.normalize("NFC", title))
+    may_change = strings.have_any_character(strings.from_arrow(titles), unstable_under("NFC"))
+    return strings.recompute_flagged(titles, may_change, titles, lambda title: unicodedata.normalize("NFC", title))
 
 
 @dataclass(frozen=True)
@@ -236,12 +236,12 @@ class Scanner:
 def _allocate_buffers(page_count: int, max_page_bytes: int) -> Buffers:
     """Return the scratch arrays for a batch in which no page is over `max_page_bytes` after preprocessing."""
     return Buffers(
-        work=room_for(2 * max_page_bytes, np.uint8),  # the page, and the copies of its asides
-        asides=room_for(3 * max_page_bytes, np.int64).reshape(-1, 3),
+        work=scratch_array(2 * max_page_bytes, np.uint8),  # the page, and the copies of its asides
+        asides=scratch_array(3 * max_page_bytes, np.int64).reshape(-1, 3),
         frames=np.empty((page.MAX_DEPTH + 2, 5), np.int64),
         closing_tags=np.full((syntax.TAG_COUNT, 2), -1, np.int64),
         used_arguments=np.empty((MAX_PLACEHOLDERS, 2), np.int64),
-        title=room_for(3 * max_page_bytes, np.uint8),
+        title=scratch_array(3 * max_page_bytes, np.uint8),
         infoboxes=strings.allocate(page_count, 2 * MAX_TITLE_BYTES * page_count),
     )
 
@@ -249,14 +249,14 @@ def _allocate_buffers(page_count: int, max_page_bytes: int) -> Buffers:
 def _allocate_links(max_rows: int, max_bytes: int) -> Links:
     """Return output columns for up to `max_rows` links and categories, with `max_bytes` for each column of strings."""
     return Links(
-        page=room_for(max_rows, np.int32),
+        page=scratch_array(max_rows, np.int32),
         anchors=strings.allocate(max_rows, max_bytes),
         targets=strings.allocate(max_rows, max_bytes),
-        context=room_for(max_rows, np.int8),
-        start=room_for(max_rows, np.int64),
-        stop=room_for(max_rows, np.int64),
+        context=scratch_array(max_rows, np.int8),
+        start=scratch_array(max_rows, np.int64),
+        stop=scratch_array(max_rows, np.int64),
         dropped=np.zeros(syntax.LOCAL, np.int64),  # every kind of target has a smaller number than LOCAL
-        category_page=room_for(max_rows, np.int32),
+        category_page=scratch_array(max_rows, np.int32),
         categories=strings.allocate(max_rows, max_bytes),
     )
 

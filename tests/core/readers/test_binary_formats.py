@@ -12,7 +12,7 @@ from mboe import MboeError
 from mboe_core.readers.documents import Layout
 from mboe_core.readers.records import json_lines, reading
 from mboe_core.readers.sources import keys_in, read_documents, read_table
-from mboe_train.tasks.user_files import without_examples
+from mboe_train.tasks.user_files import zero_shot_task
 
 
 def workbook():
@@ -34,7 +34,7 @@ READERS = {
     "folder": lambda path: list(read_documents(path.parent, Layout("en"))),
     "examples": lambda path: list(read_table(path, Layout("en"), labelled=True)),
     "keys": lambda path: list(keys_in(path, Layout("en", "key"))),
-    "labels": lambda path: without_examples(path, Layout("en"), []),
+    "labels": lambda path: zero_shot_task(path, Layout("en"), []),
     "gold links": lambda path: list(json_lines(path, "utf-8", "labels")),
 }
 

@@ -5,7 +5,7 @@ import pytest
 
 from mboe import Classifier, MboeError
 from mboe_core.readers.documents import Document, Layout
-from mboe_train.tasks.labelled import is_matrix, read_labelled, spelled_alike, warn_of_labels
+from mboe_train.tasks.labelled import is_matrix, normalise_labels, read_labelled, warn_of_labels
 from mboe_train.tasks.task import hold_out
 
 
@@ -88,7 +88,7 @@ def test_a_rare_class_is_in_the_development_data(rare):
     ],
 )
 def test_a_label_that_joins_others_gets_a_warning_with_its_separator(tmp_path, capsys, joined, separator):
-    spelled_alike([read(tmp_path, "a.tsv", f"text\tlabels\na\tsport\nb\tpolitics\nc\tsci-fi\nd\t{joined}")])
+    normalise_labels([read(tmp_path, "a.tsv", f"text\tlabels\na\tsport\nb\tpolitics\nc\tsci-fi\nd\t{joined}")])
     assert f"{joined!r} is other labels joined by {separator!r}" in " ".join(capsys.readouterr().err.split())
 
 

@@ -30,7 +30,7 @@ ITEMS_PER_BLOCK = 64
 BLOCKS_AT_ONCE = 128
 
 
-def from_wikis(folder: DataFolder, items: Array) -> dict[int, str]:
+def describe_from_wikis(folder: DataFolder, items: Array) -> dict[int, str]:
     """Return each item's description, from its English page, or else its page in the largest built wiki that has one.
 
     An item with no page in any built wiki is left out.
@@ -71,7 +71,7 @@ def describe(folder: DataFolder, table: Path, items: Array) -> dict[int, str]:
     """Return the items' descriptions: from the table of vectors at `table` if it has any, and else from the wikis."""
     path = table / FOLDER
     if not path.exists():
-        return from_wikis(folder, items)
+        return describe_from_wikis(folder, items)
     saved = kept_open(lambda: DESCRIPTIONS.open(path, "Copy the model again."), path / MANIFEST)
     return _from_export(saved, items)
 
@@ -87,7 +87,7 @@ def write_descriptions(folder: DataFolder, items: Array, table: Path) -> None:
     with progress("describing", len(items), "entities") as advance:
         for start in range(0, len(items), batch_size):
             batch = items[start : start + batch_size]
-            pairs = sorted(from_wikis(folder, batch).items())  # (item, description)
+            pairs = sorted(describe_from_wikis(folder, batch).items())  # (item, description)
             blocks = [pairs[first : first + ITEMS_PER_BLOCK] for first in range(0, len(pairs), ITEMS_PER_BLOCK)]
             compressed = [isal_zlib.compress(json.dumps(block, ensure_ascii=False).encode()) for block in blocks]
             sizes = [len(block) for block in compressed]

@@ -25,7 +25,7 @@ import numpy as np
 from mboe_core.arrays import Array
 from mboe_core.errors import MboeError, writing_to
 from mboe_core.folder import MANIFEST, DataFolder
-from mboe_core.runtime.progress import progress, say, warn
+from mboe_core.runtime.progress import inform, progress, warn
 from mboe_core.saving.files import fingerprint, locked
 from mboe_core.saving.migrations.network_vectors import NetworkEncoder, network_encoder
 from mboe_core.saving.open_files import FileVersion, file_version
@@ -212,7 +212,7 @@ class Embeddings:
         if not self.grows:
             # `read` will give these items stand-ins.
             if not self._has_reported_stand_ins:
-                say(
+                inform(
                     f"'{self.name}' lacks {len(missing):,} of the {len(items):,} entities met so far. "
                     "Every entity that it lacks gets a random vector."
                 )

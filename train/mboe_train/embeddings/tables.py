@@ -21,7 +21,7 @@ from mboe_core.arrays import Array
 from mboe_core.errors import MboeError, writing_to
 from mboe_core.folder import MANIFEST, DataFolder
 from mboe_core.qids import ITEM_IN_SQL
-from mboe_core.runtime.progress import say
+from mboe_core.runtime.progress import inform
 from mboe_core.saving.files import file_record, fingerprint, locked, remove
 from mboe_core.tables.catalog import BUILD, connect
 from mboe_dictionaries.entities.index import EntityIndex
@@ -93,7 +93,7 @@ def make_table(
     if table.lacks_prominent:
         table.choose_prominent(rank())
     if contents and contents.score:
-        say(f"Saved the embeddings '{path.name}'. Scoring them can be interrupted.")
+        inform(f"Saved the embeddings '{path.name}'. Scoring them can be interrupted.")
         EMBEDDINGS.update(path, {"totals": contents.totals | contents.score()})
 
 
@@ -107,7 +107,7 @@ def _make_unless_saved(
     work_root = path.with_name(f".{path.name}.work")
     work = work_root / fingerprint(settings, inputs)
     if is_up_to_date(path, settings, inputs):
-        say(f"The embeddings '{path.name}' are up to date.")
+        inform(f"The embeddings '{path.name}' are up to date.")
         return None
     busy = f"'{path.name}' is being made by another process. Wait for it to end."
     with writing_to(path.parent), locked(work_root, busy):
@@ -147,7 +147,9 @@ def items_of_titles(index: EntityIndex, titles: Sequence[str]) -> tuple[Array, A
     return index.items(targets), targets != pages
 
 
-def by_links(folder: DataFolder, langs: list[str], min_links: int = 0, count_outgoing: bool = False) -> Array:
+def items_by_link_count(
+    folder: DataFolder, langs: list[str], min_links: int = 0, count_outgoing: bool = False
+) -> Array:
     """Return the items that have at least `min_links` links to them in these languages together, the most linked first.
 
     The links are counted in `mention_entity`, the table of each mention's candidate entities. With `count_outgoing`,
@@ -174,8 +176,8 @@ def by_links(folder: DataFolder, langs: list[str], min_links: int = 0, count_out
 
 
 def linked_items(folder: DataFolder, langs: list[str], min_links: int, count_outgoing: bool = False) -> Array:
-    """Return the items with at least `min_links` links, as `by_links` does, but raise an error if there are none."""
-    items = by_links(folder, langs, min_links, count_outgoing)
+    """Return the items with at least `min_links` links, the most linked first. Raise an error if there are none."""
+    items = items_by_link_count(folder, langs, min_links, count_outgoing)
     if not len(items):
         raise MboeError(
             f"No entity with a QID has {min_links} or more links. Lower --min-links, or see {folder.command('info')}."

@@ -26,7 +26,7 @@ from mboe_core.errors import MboeError
 from mboe_core.folder import DataFolder
 from mboe_core.qids import is_qid, item_of
 from mboe_core.results.user_files import writing
-from mboe_core.runtime.progress import progress, say
+from mboe_core.runtime.progress import inform, progress
 from mboe_core.tables.catalog import connect, parquet
 from mboe_dictionaries.entities.index import EntityIndex
 from mboe_dictionaries.entities.opening import open_index
@@ -175,7 +175,7 @@ def import_vectors(folder: DataFolder, lang: str, path: Path, work: Path) -> Tab
     skipped["further titles of an entity"] = resolved_keys - len(items)
     dropped = +skipped  # without the counts that are 0
     summary = ", ".join(f"{number:,} {reason}" for reason, number in dropped.items())
-    say(f"Left out: {summary or 'nothing'}.")
+    inform(f"Left out: {summary or 'nothing'}.")
 
     vectors = np.memmap(work / "vectors", np.float32, "r", shape=(count, width))
     batches = (
@@ -208,4 +208,4 @@ def write_word2vec(table: VectorTable, path: Path) -> None:
             qids = [f"Q{item}" for item in items.tolist()]
             file.write(encode(qids, table.read(items).astype(np.dtype("<f4"))))
             advance(len(items))
-    say(f"Wrote {len(table):,} vectors to {path}.")
+    inform(f"Wrote {len(table):,} vectors to {path}.")

@@ -20,7 +20,7 @@ from mboe_core.folder import DataFolder
 from mboe_core.qids import is_qid
 from mboe_core.readers.documents import Document, Label
 from mboe_core.readers.streams import in_batches
-from mboe_core.runtime.progress import progress, say, warn
+from mboe_core.runtime.progress import inform, progress, warn
 from mboe_core.saving.files import fingerprint, locked, remove, replacing
 from mboe_dictionaries.own_names.matching import AnyNames
 from mboe_train.embeddings.tables import encoder_identity
@@ -144,7 +144,7 @@ class Reader:
         tokens, truncated = self._encoder.in_windows(texts_to_read(documents), windows)
         if truncated and windows and not self._has_reported_truncation:
             entities_note = "Their entities are read whole. " if self._recipe.entities else ""
-            say(
+            inform(
                 f"The encoder reads only the first {windows * self._encoder.length:,} tokens of some "
                 f"documents: {truncated:,} of the {len(documents):,} just read. {entities_note}"
                 "A model that is trained without --windows reads all."

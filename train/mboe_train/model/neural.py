@@ -20,7 +20,7 @@ from mboe_train.model.distance import Distance
 from mboe_train.model.examples import Example
 from mboe_train.model.network import Bags, EntityEmbedding, MBoE
 from mboe_train.model.predictor import Predictor
-from mboe_train.model.wiki_statistics import UsualBags
+from mboe_train.model.wiki_statistics import MeanBags
 
 # Entries of the model's state dict that have these prefixes are saved with the encoder, and not in `arrays`.
 _ENCODER_PREFIXES = ("encoder.", "pooling.")
@@ -37,10 +37,10 @@ class NeuralPredictor(Predictor):
     centres_bags: bool = False  # whether to correct for each language's mean bag
 
     @cached_property
-    def _mean_bags(self) -> UsualBags:
+    def _mean_bags(self) -> MeanBags:
         """The mean vector of the entities that are detected in each language's Wikipedia."""
         assert self.embeddings
-        return UsualBags(self.folder, self.embeddings, self.settings.detection, self.lang)
+        return MeanBags(self.folder, self.embeddings, self.settings.detection, self.lang)
 
     def arrays(self) -> dict[str, Array]:
         """Return the network's weights other than the encoder's, and this class's own fields, by name."""

@@ -11,7 +11,7 @@ from importlib.util import find_spec
 from typing import Any, Literal
 
 from mboe_core.errors import MboeError
-from mboe_core.runtime.progress import say
+from mboe_core.runtime.progress import inform
 
 # `quick` is more accurate with tens of examples, and fine-tuning catches up at several hundred.
 MIN_EXAMPLES_TO_FINE_TUNE = 500
@@ -143,5 +143,5 @@ def chosen_recipe(given: Collection[str], examples: int, device_name: str | None
     `given` has the names of the settings that the user gave, and `examples` is the number of training documents.
     """
     recipe, reason = _recipe_and_reason(given, examples, device_name)
-    say(f"The recipe is '{recipe}', since {reason}. --recipe chooses another.")
+    inform(f"The recipe is '{recipe}', since {reason}. --recipe chooses another.")
     return recipe

@@ -134,7 +134,7 @@ class StaticTextEncoder:
             save_statistics(table / FOLDER / lang, statistics._replace(centre=centre)._asdict())
 
 
-def words_for(
+def static_encoder_for(
     recipe: Recipe, folder: DataFolder, embeddings: Embeddings | None, source: str
 ) -> StaticTextEncoder | None:
     """Return the text encoder of a static recipe, or None for any other. `source` is the language of training.

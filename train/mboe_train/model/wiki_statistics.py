@@ -2,7 +2,7 @@
 
 - `sampled_paragraphs` draws the sample. Its size is bounded, however large the wiki is.
 - `WikiStatistics` computes some arrays for each language, and caches them on disk.
-- `UsualBags` uses both, to find the mean vector of the entities that are detected in a language's ordinary prose.
+- `MeanBags` uses both, to find the mean vector of the entities that are detected in a language's ordinary prose.
 
 A language is "built" when the data folder has its tables and dictionary, and "pulled" when it came as a downloaded
 pack. An export is a model's self-contained folder, which has no wikis.
@@ -114,7 +114,7 @@ class WikiStatistics:
         return arrays
 
 
-class UsualBags:
+class MeanBags:
     """The mean vector of the entities that are detected in each language's Wikipedia prose.
 
     Each dictionary mistakes some everyday words for names. A long document's bag has hundreds of these false matches,

@@ -17,7 +17,7 @@ from mboe_core.arrays import Array
 from mboe_core.errors import MboeError, writing_to
 from mboe_core.folder import MANIFEST, DataFolder
 from mboe_core.qids import is_qid, item_of
-from mboe_core.runtime.progress import say
+from mboe_core.runtime.progress import inform
 from mboe_core.saving.artifacts import Artifact
 from mboe_core.saving.checksums import CHECKSUMS, Entry
 from mboe_core.saving.files import claiming
@@ -29,8 +29,8 @@ from mboe_train.embeddings.on_demand import Embeddings
 from mboe_train.model.linear import Head
 from mboe_train.model.recipes import CLOSED_FORM, recipe_named
 from mboe_train.model.settings import Settings
-from mboe_train.model.static_text import FOLDER as TOKEN_STATISTICS, words_for
-from mboe_train.model.wiki_statistics import UsualBags
+from mboe_train.model.static_text import FOLDER as TOKEN_STATISTICS, static_encoder_for
+from mboe_train.model.wiki_statistics import MeanBags
 from mboe_train.saved import saving
 from mboe_train.saved.exported_vectors import size_of, write_entity_scores, write_token_scores, write_vectors
 from mboe_train.saved.saving import ADAPTED, ENCODER, HASHED_NAMES, HEAD, MODEL
@@ -131,7 +131,7 @@ def _export(path: Path, folder: DataFolder | None, target: Path, langs: Sequence
     if "exported" in manifest:
         raise MboeError(f"{path} is already an export. Copy it, or export the model that it was made from.")
     _check_free(target, force)
-    folder = folder or saving.home_of(path, manifest)
+    folder = folder or saving.data_folder_of(path, manifest)
     recipe = recipe_named(manifest["settings"]["recipe"])
     table = saving.table_of(path, manifest, folder)
     lexicons: list[Lexicon] = []  # a model without entities needs no dictionaries
@@ -157,7 +157,7 @@ def _export(path: Path, folder: DataFolder | None, target: Path, langs: Sequence
             if recipe.method == CLOSED_FORM:
                 # A linear model's weights are multiplied into the table's rows, so its head changes too.
                 linear_head = Head(**head)
-                if static_encoder := words_for(recipe, folder, embeddings, manifest["lang"]):
+                if static_encoder := static_encoder_for(recipe, folder, embeddings, manifest["lang"]):
                     linear_head = write_token_scores(static_encoder, list(sources), linear_head, vectors)
                 head = write_entity_scores(embeddings, items, linear_head, vectors)._asdict()
             else:
@@ -166,7 +166,7 @@ def _export(path: Path, folder: DataFolder | None, target: Path, langs: Sequence
                 if head.get("centres_bags"):
                     # The model subtracts each language's mean bag of entities, which cannot be computed without wikis.
                     detection = Settings(**manifest["settings"]).detection
-                    UsualBags(folder, embeddings, detection, manifest["lang"]).export(vectors.path, list(sources))
+                    MeanBags(folder, embeddings, detection, manifest["lang"]).export(vectors.path, list(sources))
             # Opening a large table also saves the index of its rows, which a read-only export could not do later.
             entity_contents = _describe_entity_files(VectorTable(vectors.path), lexicons)
 
@@ -179,7 +179,7 @@ def _export(path: Path, folder: DataFolder | None, target: Path, langs: Sequence
         # Exporting may take minutes, in which the user may have put something there.
         _check_free(target, force)
 
-    say("\n  ".join([f"Exported {target}: {size_of(target) / 1e6:,.0f} MB. It holds:", *contents]))
+    inform("\n  ".join([f"Exported {target}: {size_of(target) / 1e6:,.0f} MB. It holds:", *contents]))
     if sources and manifest["lang"] not in sources:
         lang = manifest["lang"]
-        say(f"There, '{lang}' is {recipe.without_dictionary}. For its entities, add --lang {lang}.")
+        inform(f"There, '{lang}' is {recipe.without_dictionary}. For its entities, add --lang {lang}.")

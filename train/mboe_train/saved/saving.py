@@ -39,7 +39,7 @@ from mboe_train.model.labels import LabelSet
 from mboe_train.model.predictor import Predictor
 from mboe_train.model.recipes import saved_recipe
 from mboe_train.model.settings import Settings
-from mboe_train.model.static_text import words_for
+from mboe_train.model.static_text import static_encoder_for
 from mboe_train.saved.card import model_card
 from mboe_train.saved.sharing import ENCODER_SETTINGS, is_local
 
@@ -207,7 +207,7 @@ def add_to_record(path: Path, entries: dict[str, Any]) -> None:
         write_card(path, path.name, manifest)
 
 
-def home_of(path: Path, manifest: dict[str, Any]) -> DataFolder:
+def data_folder_of(path: Path, manifest: dict[str, Any]) -> DataFolder:
     """Return the data folder whose `models/` holds this model, or else the one that the model was trained in."""
     parent = path.resolve().parent
     is_in_data_folder = parent.name == "models" and (parent.parent / "stores").exists()
@@ -247,7 +247,7 @@ def load(path: Path, folder: DataFolder | None, device: Any, read_only: bool = F
     if "exported" in manifest:
         folder = DataFolder.at(path)
     elif folder is None:
-        folder = home_of(path, manifest)
+        folder = data_folder_of(path, manifest)
     recipe = saved_recipe(manifest["settings"]["recipe"], manifest["recipe"])
     settings = Settings(**manifest["settings"])
     table = table_of(path, manifest, folder, read_only)
@@ -260,7 +260,7 @@ def load(path: Path, folder: DataFolder | None, device: Any, read_only: bool = F
         encoder = settings.load_encoder(model.path / ENCODER)
     own_names = OwnNames.read(names) if names else names_of(model)
     embeddings = None if table is None else Embeddings(folder, table, device)
-    static_encoder = words_for(recipe, folder, embeddings, manifest["lang"])
+    static_encoder = static_encoder_for(recipe, folder, embeddings, manifest["lang"])
     predictor_class: type[Predictor] = pkgutil.resolve_name(recipe.method.predictor)
     return predictor_class.from_arrays(
         head_of(model),

@@ -17,7 +17,7 @@ import numpy as np
 from mboe_core.arrays import Array
 from mboe_core.errors import MboeError
 from mboe_core.readers.documents import Document
-from mboe_core.runtime.progress import say, warn
+from mboe_core.runtime.progress import inform, warn
 from mboe_train.model.labels import class_sizes, names_in
 from mboe_train.model.splits import texts_to_read
 
@@ -186,5 +186,5 @@ def merge_exact_duplicates(documents: list[Document]) -> list[Document]:
     merged = merge_rows(keys, kept)
     _warn_of_conflicts(kept, merged)
     if len(merged) < len(documents):
-        say(f"Training rows that repeat another, or weigh nothing, are left out: {len(documents) - len(merged):,}.")
+        inform(f"Training rows that repeat another, or weigh nothing, are left out: {len(documents) - len(merged):,}.")
     return [replace(kept[rows.positions[0]], weight=rows.weight, votes=rows.votes) for rows in merged]

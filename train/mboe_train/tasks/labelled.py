@@ -14,7 +14,7 @@ from pathlib import Path
 from mboe_core.errors import MboeError
 from mboe_core.readers.documents import Document, Label, Layout, as_text, whole_number
 from mboe_core.readers.sources import read_table
-from mboe_core.runtime.progress import say, warn
+from mboe_core.runtime.progress import inform, warn
 from mboe_train.model.labels import class_sizes, names_in
 from mboe_train.tasks.task import warn_of_empty_texts
 
@@ -152,7 +152,7 @@ def _decode_indicator_rows(documents: list[Document], path: Path) -> list[Docume
                 f"{path} has a value for each of {width} classes, and document {document.id} has "
                 f"[{', '.join(document.label):.60}]. Give each class a 0 or a 1, or list the classes' names."
             )
-    say(f"{path} has a 0 or a 1 for each of {width} classes. They are named 0 to {width - 1}, by their position.")
+    inform(f"{path} has a 0 or a 1 for each of {width} classes. They are named 0 to {width - 1}, by their position.")
     decoded = []
     for document in documents:
         names = [str(position) for position, value in enumerate(document.label) if INDICATORS[value]]
@@ -170,7 +170,7 @@ def _normalised_spellings(names: list[str]) -> dict[str, str]:
     return numbers if len(numbers) == len(names) else {name: unicodedata.normalize("NFC", name) for name in names}
 
 
-def spelled_alike(splits: list[list[Document]]) -> list[list[Document]]:
+def normalise_labels(splits: list[list[Document]]) -> list[list[Document]]:
     """Return the splits with each label spelled one way in all of them, and warn of labels that look suspicious."""
     spellings = _normalised_spellings(list(class_sizes(document.label for split in splits for document in split)))
     _warn_of_suspicious_names(list(dict.fromkeys(spellings.values())))

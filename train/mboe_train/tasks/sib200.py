@@ -11,10 +11,10 @@ from pathlib import Path
 from mboe_core.errors import MboeError
 from mboe_core.languages import wiki_code
 from mboe_core.readers.documents import Document, Layout
-from mboe_core.runtime.progress import say, warn
+from mboe_core.runtime.progress import inform, warn
 from mboe_core.saving.files import replacing
-from mboe_train.tasks.labelled import read_labelled, spelled_alike
-from mboe_train.tasks.task import Task, absent, hold_out, lacks_source
+from mboe_train.tasks.labelled import normalise_labels, read_labelled
+from mboe_train.tasks.task import Task, hold_out, missing_data_error, missing_source_error
 
 REPOSITORY = "Davlan/sib200"
 _FILE = re.compile(r"data/([a-z]{3}_[A-Z][a-z]{3})/(?:train|dev|test)\.tsv")
@@ -35,7 +35,7 @@ def fetch_sib200(task_folder: Path, langs: set[str]) -> set[str]:
     """
     from huggingface_hub import hf_hub_download, list_repo_files
 
-    say(f"Fetching SIB-200 from {REPOSITORY}: under 1 MB a language, under CC BY-SA 4.0.")
+    inform(f"Fetching SIB-200 from {REPOSITORY}: under 1 MB a language, under CC BY-SA 4.0.")
     for file in list_repo_files(REPOSITORY, repo_type="dataset"):
         if (match := _FILE.fullmatch(file)) and _wiki_code_or_none(match[1]) in langs:
             cached = hf_hub_download(REPOSITORY, file, repo_type="dataset")
@@ -58,7 +58,7 @@ def read_sib200(folder: Path, lang: str, _built: Collection[str] = ()) -> Task:
         else:
             warn(f"{test.parent} is left out: its name is not a language code.")
     if not lang_by_folder:
-        raise absent(
+        raise missing_data_error(
             "SIB-200",
             folder,
             "Leave out --dataset to fetch it, or get the data folder of "
@@ -71,7 +71,7 @@ def read_sib200(folder: Path, lang: str, _built: Collection[str] = ()) -> Task:
     # The order is reversed so that, of a language's two scripts, the first is trained on.
     trainable = {code: path for path, code in reversed(lang_by_folder.items()) if (path / "train.tsv").exists()}
     if lang not in trainable:
-        raise lacks_source(folder, lang, list(trainable))
+        raise missing_source_error(folder, lang, list(trainable))
     source = trainable[lang]
     train = read_split(source, "train")
     dev = read_split(source, "dev") if (source / "dev.tsv").exists() else []
@@ -82,7 +82,7 @@ def read_sib200(folder: Path, lang: str, _built: Collection[str] = ()) -> Task:
         # Some languages come in two scripts, whose test sets need different names.
         split_name = "test" if codes.count(code) == 1 else f"test {path.name}"
         tests[split_name, code] = read_split(path, "test")
-    train, dev, *test_splits = spelled_alike([train, dev, *tests.values()])
+    train, dev, *test_splits = normalise_labels([train, dev, *tests.values()])
     is_held_out = not dev
     if is_held_out:
         train, dev = hold_out(train)

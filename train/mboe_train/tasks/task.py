@@ -190,11 +190,11 @@ def warn_of_empty_texts(documents: list[Document], path: Path) -> None:
         )
 
 
-def absent(what: str, folder: Path, how: str) -> MboeError:
+def missing_data_error(what: str, folder: Path, how: str) -> MboeError:
     """Return the error for a folder that lacks the data set `what`. `how` is a sentence on how to get the data."""
     return MboeError(f"There is no {what} in {folder}. {how} Put it in that folder, or name another with --dataset.")
 
 
-def lacks_source(folder: Path, lang: str, langs: Sequence[str]) -> MboeError:
+def missing_source_error(folder: Path, lang: str, langs: Sequence[str]) -> MboeError:
     """Return the error for a data set that has no training data in `lang`. `langs` are those in which it has."""
     return MboeError(f"{folder} has no training data in '{lang}'. Choose a --lang among {', '.join(sorted(langs))}.")

@@ -25,10 +25,10 @@ from mboe_core.errors import MboeError
 from mboe_core.languages import wiki_code
 from mboe_core.readers.documents import Document
 from mboe_core.readers.records import reading
-from mboe_core.runtime.progress import say, warn
+from mboe_core.runtime.progress import inform, warn
 from mboe_core.saving.files import replacing
 from mboe_train.tasks.fetching import EVERY_LANGUAGE
-from mboe_train.tasks.task import Task, absent, hold_out, lacks_source
+from mboe_train.tasks.task import Task, hold_out, missing_data_error, missing_source_error
 
 TOPICS = [
     "art", "arts", "biology", "business", "creativity", "culture", "design", "economics", "education",
@@ -171,7 +171,7 @@ def _read_release(zips: dict[str, Path], source: str, built: Collection[str]) ->
         if unusable:
             warn(f"Talks in {zips[lang].name} that have no text, id or English original are left out: {unusable:,}.")
     if unbuilt := len(set(zips) - {source, *built}):
-        say(f"Languages of the talks that are not built, and so are not scored: {unbuilt:,}.")
+        inform(f"Languages of the talks that are not built, and so are not scored: {unbuilt:,}.")
     return talks
 
 
@@ -179,7 +179,7 @@ def fetch_ted(task_folder: Path, _langs: set[str]) -> set[str]:
     """Download the full release, and unpack its zips into `task_folder`. All languages come in one archive."""
     from huggingface_hub import hf_hub_download
 
-    say(f"Fetching WIT3's TED talks from {REPOSITORY}: 1.67 GB, under CC BY-NC-ND, so not for commercial use.")
+    inform(f"Fetching WIT3's TED talks from {REPOSITORY}: 1.67 GB, under CC BY-NC-ND, so not for commercial use.")
     with tarfile.open(hf_hub_download(REPOSITORY, ARCHIVE, repo_type="dataset"), "r|*") as archive:
         for member in archive:
             match = _ZIP.fullmatch(Path(member.name).name)
@@ -198,7 +198,7 @@ def read_ted(folder: Path, lang: str, built: Collection[str] = ()) -> Task:
     iwslt_files = [path for path in sorted(folder.rglob("*.xml")) if re.search(r"\.\w+-\w+\.[\w-]+\.xml$", path.name)]
     zips = _zips_by_language(folder)
     if not (pairs or iwslt_files or zips):
-        raise absent(
+        raise missing_data_error(
             "TED data",
             folder,
             "Leave out --dataset to fetch WIT3. Or get TED-CLDC from http://www.clg.ox.ac.uk/tedcldc.html "
@@ -211,10 +211,10 @@ def read_ted(folder: Path, lang: str, built: Collection[str] = ()) -> Task:
         talks = _read_release(zips, lang, built)
     else:
         talks = _read_iwslt_files(iwslt_files)
-    say(f"Read {'TED-CLDC' if pairs else 'WIT3'} in {', '.join(sorted(talks))}.")
+    inform(f"Read {'TED-CLDC' if pairs else 'WIT3'} in {', '.join(sorted(talks))}.")
     trainable = [code for code, splits in talks.items() if splits["train"]]
     if lang not in trainable:
-        raise lacks_source(folder, lang, trainable or list(zips))
+        raise missing_source_error(folder, lang, trainable or list(zips))
     train = list(talks[lang]["train"].values())
     dev = list(talks[lang]["dev"].values())
     if not dev:

@@ -18,11 +18,11 @@ from mboe_core.languages import language_prefixes, split_language, wiki_code
 from mboe_core.readers.documents import Document, Layout, as_text
 from mboe_core.readers.records import is_table, read_records, uncompressed_name
 from mboe_core.readers.sources import existing, lines_of
-from mboe_core.runtime.progress import say, warn
-from mboe_train.tasks.labelled import read_labelled, spelled_alike
+from mboe_core.runtime.progress import inform, warn
+from mboe_train.tasks.labelled import normalise_labels, read_labelled
 from mboe_train.tasks.task import Task, hold_out, most_common_language
 
-# The ways to give the labels of a zero-shot task. See `without_examples`.
+# The ways to give the labels of a zero-shot task. See `zero_shot_task`.
 Labels = Sequence[str] | Mapping[str, str] | StrPath
 
 
@@ -39,7 +39,7 @@ def read_test_file(given: str, layout: Layout) -> tuple[Path, list[Document]]:
     # Parts of the file's name that look like language codes, as in "test_ja.csv".
     hints = [part for part in re.split(r"[._-]", Path(given).stem) if len(part) == 2 and part in language_prefixes()]
     if hints and hints[-1] != layout.lang and {document.lang for document in documents} == {layout.lang}:
-        say(f"{given} is read as '{layout.lang}'. If it is in another language, write --test {hints[-1]}={given}.")
+        inform(f"{given} is read as '{layout.lang}'. If it is in another language, write --test {hints[-1]}={given}.")
     return Path(given), documents
 
 
@@ -56,7 +56,7 @@ def _with_tests(
         file, documents = read_test_file(given, layout)
         for document in documents:
             test_sets.setdefault((file, document.lang), []).append(document)
-    respelled = spelled_alike([*splits, *test_sets.values()])
+    respelled = normalise_labels([*splits, *test_sets.values()])
 
     # Give each test set the shortest name that is unique in its language. The names go into model cards and reports,
     # so they must not reveal the user's folders.
@@ -111,7 +111,7 @@ def labels_file(labels: Labels) -> Path | None:
     return None
 
 
-def without_examples(labels: Labels, layout: Layout, test_files: Sequence[str]) -> Task:
+def zero_shot_task(labels: Labels, layout: Layout, test_files: Sequence[str]) -> Task:
     """Return a zero-shot task, which has labels and any test sets but no training data.
 
     `labels` is a list of names, a mapping from names to descriptions, a file of either, or one string with commas

@@ -23,9 +23,9 @@ from mboe_core.arrays import Array
 from mboe_core.errors import MboeError
 from mboe_core.languages import wiki_codes
 from mboe_core.readers.documents import Document
-from mboe_core.runtime.progress import progress, say
+from mboe_core.runtime.progress import inform, progress
 from mboe_dictionaries.entities.opening import open_index
-from mboe_train.embeddings.descriptions import from_wikis
+from mboe_train.embeddings.descriptions import describe_from_wikis
 from mboe_train.model.adapter import FEATURES, Adapter, count_ngrams
 from mboe_train.model.bags import Bag
 from mboe_train.model.linear import bag_weights
@@ -149,7 +149,7 @@ def _fit_ngram_model(lang: str, texts: pl.Series, pseudo_labels: Array, sample_w
     return adapter._replace(weights=regression.coef_.T.astype(np.float32))
 
 
-class Adapting:
+class AdapterTrainer:
     """Makes one classifier's adapters, a language at a time. Each entity is scored once, for all the languages."""
 
     def __init__(self, predictor: Predictor, langs: Sequence[str]) -> None:
@@ -180,7 +180,7 @@ class Adapting:
         """
         predictor = self._predictor
         unscored = np.array([item for item in items if item not in self._logits_by_item], int)
-        descriptions = from_wikis(predictor.folder, unscored)
+        descriptions = describe_from_wikis(predictor.folder, unscored)
         documents = [
             Document("", text[:DESCRIPTION_CHARACTERS], predictor.lang, entities=[f"Q{item}"])
             for item, text in descriptions.items()
@@ -211,6 +211,6 @@ class Adapting:
         agreement = _agreement(self._predictor, lang, texts[confident], pseudo_labels[confident])
         strength = strength_of(len(items), agreement)
         evidence = f"{labelled:,} paragraphs, through {len(items):,} entities"
-        say(f"{lang}: learned from {evidence}. That counts with a strength of {strength:.2f}.")
+        inform(f"{lang}: learned from {evidence}. That counts with a strength of {strength:.2f}.")
         scale = np.float32(strength * entity_scores.std() / (adapter_spread or 1))
         return adapter._replace(weights=adapter.weights * scale)

@@ -22,7 +22,7 @@ from scipy import sparse
 from mboe_core.arrays import Array
 from mboe_core.errors import MboeError
 from mboe_core.folder import DataFolder
-from mboe_core.runtime.progress import progress, say, warn
+from mboe_core.runtime.progress import inform, progress, warn
 from mboe_train.embeddings.on_demand import Embeddings
 from mboe_train.model.distance import Distance
 from mboe_train.model.examples import Example, Reader
@@ -31,7 +31,7 @@ from mboe_train.model.linear import Head, LinearPredictor, bag_weights, shrunk_m
 from mboe_train.model.recipes import recipe_named
 from mboe_train.model.settings import Settings
 from mboe_train.model.splits import Split, Stream
-from mboe_train.model.static_text import words_for
+from mboe_train.model.static_text import static_encoder_for
 from mboe_train.tasks.duplicates import MergedRows, merge_rows, near_duplicate_groups
 from mboe_train.tasks.task import Task
 from mboe_train.training.checkpoints import Checkpoint
@@ -289,7 +289,9 @@ def fit_linear(
         lang=task.lang,
         labels=labels,
         encoder=encoder,
-        reader=Reader(folder, encoder, settings, recipe, task.names, words_for(recipe, folder, embeddings, task.lang)),
+        reader=Reader(
+            folder, encoder, settings, recipe, task.names, static_encoder_for(recipe, folder, embeddings, task.lang)
+        ),
         embeddings=embeddings,
         head=_zero_shot_head(np.empty((0, 0))),  # a placeholder
         device=device,
@@ -305,7 +307,7 @@ def fit_linear(
     examples = [all_examples[index] for index in chosen]
     merged = _merge_near_duplicates(task.train, chosen)
     sample_note = f"a random {len(examples):,} of the " if len(examples) < len(all_examples) else ""
-    say(f"Fitting '{settings.recipe}' on {sample_note}{len(all_examples):,} documents.")
+    inform(f"Fitting '{settings.recipe}' on {sample_note}{len(all_examples):,} documents.")
     print_time_estimate(predictor, task, examples, sum(len(example.tokens) for example in examples))
     scored_examples, leave_one_out_probabilities = _fit_head(predictor, examples, merged, names)
     scores = _validate(predictor, scored_examples, leave_one_out_probabilities, task)

@@ -19,7 +19,7 @@ from torch import Tensor, nn
 
 from mboe_core.arrays import Array
 from mboe_core.folder import DataFolder
-from mboe_core.runtime.progress import progress, say, warn
+from mboe_core.runtime.progress import inform, progress, warn
 from mboe_train.devices import within_memory
 from mboe_train.embeddings.on_demand import Embeddings
 from mboe_train.model.bags import EMPTY
@@ -272,7 +272,7 @@ def _train(predictor: NeuralPredictor, train: Sequence[Example], task: Task, che
     if accelerator.num_processes > 1:
         hardware += f", in {accelerator.num_processes} processes"
     sizes = f"{len(train):,} documents, with {len(dev):,} for development"
-    say(f"Training '{predictor.settings.recipe}' on {sizes}, on {hardware}.")
+    inform(f"Training '{predictor.settings.recipe}' on {sizes}, on {hardware}.")
     _print_training_time(predictor, task, train, dev)
 
     weight_by_class = class_weights(train, predictor.labels, predictor.settings)

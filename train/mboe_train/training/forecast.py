@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mboe_core.runtime.progress import say
+from mboe_core.runtime.progress import inform
 from mboe_train.model.examples import Example
 from mboe_train.model.predictor import Predictor
 from mboe_train.model.splits import Stream, texts_to_read
@@ -64,4 +64,4 @@ def print_time_estimate(
             tokens += len(split) * np.mean(list(map(len, tokenised)))
     includes_scoring = bool(splits) and not any(isinstance(split, Stream) for split in splits)
     activity = "Training and scoring" if includes_scoring else "Training"
-    say(f"{activity} will take {describe_duration(tokens * _seconds_per_token(predictor, examples))}{caveat}.")
+    inform(f"{activity} will take {describe_duration(tokens * _seconds_per_token(predictor, examples))}{caveat}.")

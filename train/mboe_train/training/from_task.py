@@ -11,7 +11,7 @@ from typing import Any
 
 from mboe_core.errors import MboeError, needs_extra
 from mboe_core.folder import DataFolder
-from mboe_core.runtime.progress import say, warn
+from mboe_core.runtime.progress import inform, warn
 from mboe_train.model.labels import LabelSet
 from mboe_train.model.predictor import Predictor
 from mboe_train.model.recipes import recipe_named
@@ -45,11 +45,11 @@ def checked_labels(task: Task) -> LabelSet:
     listed = ", ".join(map(str, labels.names[:MAX_LISTED_LABELS]))
     if len(labels.names) > MAX_LISTED_LABELS:
         listed += ", …"
-    say(f"{len(labels.names)} labels: {listed}")
+    inform(f"{len(labels.names)} labels: {listed}")
     return labels
 
 
-def for_recipe(task: Task, settings: Settings, folder: DataFolder) -> Task:
+def task_for_recipe(task: Task, settings: Settings, folder: DataFolder) -> Task:
     """Return the task as the recipe needs it: with the recipe's source of entities, and without duplicates.
 
     Documents that were held out for development return to training, unless the recipe needs development data. Raise an

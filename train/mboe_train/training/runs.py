@@ -18,7 +18,7 @@ import polars as pl
 
 from mboe_core.errors import MboeError, needs_extra, writing_to
 from mboe_core.folder import MANIFEST, DataFolder
-from mboe_core.runtime.progress import say, warn
+from mboe_core.runtime.progress import inform, warn
 from mboe_core.saving.files import claiming, fingerprint, remove
 from mboe_train.embeddings.on_demand import vectors_identity
 from mboe_train.embeddings.tables import encoder_identity
@@ -32,9 +32,9 @@ from mboe_train.saved import saving
 from mboe_train.tasks.task import Task
 from mboe_train.training.checkpoints import Checkpoint
 from mboe_train.training.forecast import describe_duration
-from mboe_train.training.from_task import checked_labels, device_for, fit, for_recipe
+from mboe_train.training.from_task import checked_labels, device_for, fit, task_for_recipe
 from mboe_train.training.processes import Processes
-from mboe_train.training.scoring import Scored, ScoreTable, score_split
+from mboe_train.training.scoring import RunScores, ScoreTable, score_split
 
 
 @dataclass(frozen=True)
@@ -116,14 +116,14 @@ class Run:
             remove(checkpoint.folder)
             epoch = predictor.record.get("best_epoch")
             saved = f"epoch {epoch}" if epoch else "the model"
-            say(f"Saved {saved} in {self.path}.")
+            inform(f"Saved {saved} in {self.path}.")
         self._score(predictor, device)
 
     def reuse(self, device: Any) -> None:
         """Keep the saved model, and score it again only if the test sets or their dictionaries have changed."""
-        say(f"{self.path} is already trained, on the same data with the same settings.")
+        inform(f"{self.path} is already trained, on the same data with the same settings.")
         if adapted := saving.MODEL.read(self.path).get("adapted"):
-            say(f"These scores leave out its adapting to {', '.join(adapted)}. `mboe evaluate` counts that too.")
+            inform(f"These scores leave out its adapting to {', '.join(adapted)}. `mboe evaluate` counts that too.")
         if self.record().get("scoring_identity") != self.scoring_identity:
             self._score(saving.load(self.path, self.folder, device), device)
 
@@ -193,7 +193,7 @@ def _check_other_encoders(runs: Sequence[Run], settings_to_train: Sequence[Setti
         checked_tokenizer(encoder)
 
 
-def carry_out(runs: Sequence[Run], labels: LabelSet, force: bool, device: Any) -> list[Scored]:
+def execute_runs(runs: Sequence[Run], labels: LabelSet, force: bool, device: Any) -> list[RunScores]:
     """Train the runs that are not yet saved, reuse the others, and return each one's recipe, seed and rows of scores.
 
     All checks come before the first run starts, so that a long series does not fail part of the way through. With
@@ -231,7 +231,7 @@ def carry_out(runs: Sequence[Run], labels: LabelSet, force: bool, device: Any) -
             if durations:
                 seconds_left = fmean(durations) * (len(settings_to_train) - len(durations))
                 estimate = f". At the pace so far, the rest will take {describe_duration(seconds_left)}."
-            say(f"Run {number} of {len(runs)}: {run.name}{estimate}")
+            inform(f"Run {number} of {len(runs)}: {run.name}{estimate}")
         if run.name in reused:
             run.reuse(device)
         else:
@@ -262,5 +262,5 @@ def train_model(
     """Train and save one model, and return its scores, in percent."""
     device = device_for([settings], device_name)
     labels = checked_labels(task)
-    run = Run(folder, model_name(task, settings, name), for_recipe(task, settings, folder), settings)
-    return ScoreTable.of(task.lang, carry_out([run], labels, force, device)).table()
+    run = Run(folder, model_name(task, settings, name), task_for_recipe(task, settings, folder), settings)
+    return ScoreTable.of(task.lang, execute_runs([run], labels, force, device)).table()

@@ -101,7 +101,7 @@ def score_split(
 
 
 # One run's results: its recipe, its seed, and a row of scores for each split.
-Scored = tuple[str, int, list[dict[str, Any]]]
+RunScores = tuple[str, int, list[dict[str, Any]]]
 
 AVERAGE = "target average"  # the `lang` of the row that averages the target languages
 # The schema of `ScoreTable.table`.
@@ -134,7 +134,7 @@ class ScoreTable:
     scores: pl.DataFrame  # a row for each run and split
 
     @classmethod
-    def of(cls, source: str, runs: Sequence[Scored]) -> Self:
+    def of(cls, source: str, runs: Sequence[RunScores]) -> Self:
         """Collect the runs' rows of scores. `source` is the language that they were trained in."""
         rows = [
             row | {"recipe": recipe, "seed": seed, "macro_f1": macro_f1(row.get("classes", ()))}

@@ -24,7 +24,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
 from mboe_core.arrays import Array
 from mboe_core.errors import MboeError
-from mboe_core.runtime.progress import progress, say
+from mboe_core.runtime.progress import inform, progress
 from mboe_train.devices import without_cudnn_attention
 from mboe_train.model.examples import Example
 from mboe_train.model.labels import THRESHOLD, best_threshold
@@ -287,7 +287,7 @@ class Trainer:
                     name: weight.detach().to("cpu", copy=True) for name, weight in self._weights.items()
                 }
         self._epoch_loss.zero_()
-        say(
+        inform(
             f"epoch {epoch}: loss {loss:.3f}, development {self._predictor.labels.metric} {100 * score:.1f} "
             f"({time.monotonic() - began:.0f} s)"
         )
@@ -315,4 +315,4 @@ class Trainer:
             self._accelerator.scaler.load_state_dict(values["scaler"])
         self._position = Position(**values["position"])
         self._epoch_loss.fill_(values["loss"])
-        say(f"Carrying on from a checkpoint, at step {self._position.steps:,}.")
+        inform(f"Carrying on from a checkpoint, at step {self._position.steps:,}.")

@@ -18,7 +18,7 @@ from typing import Any
 
 from mboe_core.errors import MboeError, writing_to
 from mboe_core.folder import MANIFEST, user_cache
-from mboe_core.runtime.progress import say
+from mboe_core.runtime.progress import inform
 from mboe_core.saving.checksums import changed_files, has_checksums
 from mboe_core.saving.drafts import Draft
 from mboe_core.saving.files import file_record, fingerprint, is_writable, locked, replacing
@@ -82,7 +82,7 @@ def _convert(path: Path, target: Path, version: int, growing: Sequence[str]) -> 
         raise MboeError(f"{path} is in {kind} format {old_version}, which no release of mboe wrote. Make it again.")
     _refuse_if_damaged(path, manifest, growing)
     destination = "" if target == path else f", into {target}"
-    say(f"Upgrading {path} from an earlier format, once{destination}.")
+    inform(f"Upgrading {path} from an earlier format, once{destination}.")
     with replacing(target) as folder:
         _link_files(path, folder, is_in_cache=target != path)
         draft = Draft(folder, manifest)

@@ -16,7 +16,7 @@ from mboe_core.arrays import Array
 from mboe_core.errors import MboeError
 from mboe_core.folder import DataFolder
 from mboe_core.runtime.machine import physical_memory
-from mboe_core.runtime.progress import progress, say
+from mboe_core.runtime.progress import inform, progress
 from mboe_core.saving.artifacts import Kind
 from mboe_core.tables.row_groups import in_threads
 from mboe_train.embeddings.tables import CHECKPOINT, TableContents, linked_items
@@ -91,7 +91,7 @@ def train_vectors(
     schedule = _schedule(chunks, settings["epochs"])
     if SKIPGRAM.is_whole(work / CHECKPOINT):
         vocabulary, vectors, done, pairs = _load_checkpoint(work / CHECKPOINT)
-        say(f"Carrying on from a checkpoint, at {done / len(schedule):.0%}.")
+        inform(f"Carrying on from a checkpoint, at {done / len(schedule):.0%}.")
     else:
         items = np.empty(0, np.int64)
         if "min_links" in settings:
@@ -103,7 +103,7 @@ def train_vectors(
         vectors = _initial_vectors(len(vocabulary), settings["width"])
         done = 0
         pairs = 0
-    say(f"Training {len(vocabulary.words):,} words and {len(vocabulary.items):,} entities.")
+    inform(f"Training {len(vocabulary.words):,} words and {len(vocabulary.items):,} entities.")
     noise = vocabulary.noise()
 
     def train_step(step: int) -> int:
