@@ -44,7 +44,10 @@ def mapped_zeros(path: Path, count: int, dtype: npt.DTypeLike) -> Array:
 
 
 def spill(folder: Path, batches: Iterable[Any], dtypes: Mapping[str, npt.DTypeLike]) -> dict[str, Array]:
-    """Concatenate the batches on disk, in one file for each column in `dtypes`, and return the mapped columns."""
+    """Concatenate the batches on disk, in one file for each column in `dtypes`, and return the mapped columns.
+
+    Each batch gives its values as `batch[name]`. Files of those names in `folder` are overwritten.
+    """
     for name in dtypes:
         (folder / name).write_bytes(b"")
     for batch in batches:
@@ -88,7 +91,7 @@ def scratch_array(count: int, dtype: npt.DTypeLike) -> Array:
     pages, and the system would then clear megabytes of each such buffer for every batch.
     """
     size = int(count) * np.dtype(dtype).itemsize
-    # A slice is safe even if another thread closes the last pool at this moment.
+    # This is a list of one pool or none. Unlike an index, a slice cannot fail if another thread closes the last pool.
     newest_pool = _pools[-1:]
     if size < MIN_POOLED_BYTES or not newest_pool:
         return np.empty(count, dtype)
@@ -99,6 +102,7 @@ def scratch_array(count: int, dtype: npt.DTypeLike) -> Array:
     except IndexError:
         memory = mmap.mmap(-1, size, mmap.MAP_PRIVATE)  # -1 asks for memory that no file backs
     array = np.frombuffer(memory, dtype, count)
+    # When the array is garbage-collected, its buffer goes back to the pool.
     weakref.finalize(array, idle.append, memory)
     return array
 

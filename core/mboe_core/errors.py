@@ -65,7 +65,7 @@ def needs_extra(extra: str) -> Iterator[None]:
 
 @contextmanager
 def writing_to(path: Path | str, outcome: str = "Nothing published was changed.") -> Iterator[None]:
-    """Turn a full disk or a limit on file size into an `MboeError`, whether Python, Arrow, DuckDB or LMDB met it.
+    """Turn a full disk or a limit on file size into an `MboeError`, whichever library reports it.
 
     `path` is the file or folder that the block writes. `outcome` is a sentence for the message that says what state a
     failure leaves that path in.
@@ -73,6 +73,7 @@ def writing_to(path: Path | str, outcome: str = "Nothing published was changed."
     try:
         yield
     except Exception as error:
+        # Python's errors have a number. Arrow, DuckDB and LMDB may give only the system's message.
         is_disk_full = getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT)
         if is_disk_full or "No space left on device" in str(error):
             raise DiskFullError(path, outcome) from error

@@ -55,7 +55,7 @@ def declared_flag(parameter: Parameter) -> Flag:
 
 
 def flag_parameters(function: Callable[..., Any]) -> Iterator[Parameter]:
-    """Yield a command's parameters. One such as `**settings: Annotated[Any, Settings]` gives the dataclass's fields."""
+    """Yield a command's parameters. `**settings: Annotated[Any, Settings]` is replaced by that dataclass's fields."""
     for parameter in signature(function).parameters.values():
         if parameter.kind is Parameter.VAR_KEYWORD:
             _, settings_class = get_args(parameter.annotation)
@@ -72,7 +72,7 @@ def with_groups(function: Callable[..., Result]) -> Callable[..., Result]:
     `reading=Reading(text_column="body")`.
     """
     declared = signature(function)
-    groups: dict[str, tuple[type, list[str]]] = {}
+    groups: dict[str, tuple[type, list[str]]] = {}  # by argument name: its dataclass, and that class's field names
     parameters: list[Parameter] = []
     for name, parameter in declared.parameters.items():
         if isinstance(parameter.annotation, type) and is_dataclass(parameter.annotation):
@@ -84,6 +84,7 @@ def with_groups(function: Callable[..., Result]) -> Callable[..., Result]:
 
     @wraps(function)
     def call(*args: Any, **kwargs: Any) -> Result:
+        """Gather each group's keyword arguments into its dataclass, and call the decorated function."""
         for name, (group_class, field_names) in groups.items():
             values = {field: kwargs.pop(field) for field in field_names if field in kwargs}
             kwargs[name] = group_class(**values)
@@ -97,6 +98,7 @@ def _argument_entry(parameter: Parameter) -> str:
     """Return a parameter's lines in the "Args:" section of a docstring."""
     flag = declared_flag(parameter)
     star = "*" if parameter.kind is Parameter.VAR_POSITIONAL else ""
+    # The default is split off so that it stays last, after the sentences that are added for Python.
     description, bracket, default_text = flag.help.partition(DEFAULT_BRACKET)
     parts = [f"{star}{parameter.name}:", description, flag.python_help]
     if flag.repeats:
@@ -118,7 +120,10 @@ class _ShortSignature(Signature):
 
 
 def with_reference(function: Function) -> Function:
-    """Add an "Args:" section to a public command's docstring, before "Returns:", from the help of its flags."""
+    """Add an "Args:" section to a public command's docstring, before "Returns:", from the help of its flags.
+
+    The function is changed in place. It also gets a signature that prints without annotations.
+    """
     description, returns_heading, rest = (getdoc(function) or "").partition(RETURNS_HEADING)
     arguments = "\n".join(map(_argument_entry, flag_parameters(function)))
     function.__doc__ = f"{description}{ARGS_HEADING}\n{arguments}{returns_heading}{rest}"

@@ -21,7 +21,7 @@ from typing import Any
 from mboe_core.errors import MboeError
 
 MANIFEST = "manifest.json"
-PARAGRAPHS = "paragraphs.parquet"
+PARAGRAPHS = "paragraphs.parquet"  # the sample paragraphs that come with a pack
 StrPath = str | os.PathLike[str]
 
 
@@ -92,10 +92,12 @@ class DataFolder:
 
     @property
     def wikidata(self) -> Path:
+        """The folder of what has been loaded from Wikidata. Its link `current` points to the load in use."""
         return self.root / "wikidata"
 
     @property
     def cache(self) -> Path:
+        """The folder of intermediate results that can be made again, and so are safe to delete."""
         return self.root / "cache"
 
     def stored_paths(self) -> list[Path]:
@@ -108,6 +110,7 @@ class DataFolder:
         return self.root / "dumps" / database / date
 
     def builds(self, lang: str) -> Path:
+        """Return the folder that holds a language's builds."""
         return self.root / "builds" / lang
 
     def current(self, lang: str) -> Path:
@@ -122,10 +125,11 @@ class DataFolder:
         return self.root / "stores" / f"{lang}.lmdb"
 
     def annotator(self, lang: str, method: str) -> Path:
-        """Return the folder of what `mboe fit` makes for a language and an annotation method."""
+        """Return the folder of the annotator that `mboe fit` trains for a language and an annotation method."""
         return self.root / "annotators" / lang / method
 
     def embeddings(self, name: str) -> Path:
+        """Return the folder of a named table of entity vectors."""
         return self.root / "embeddings" / _checked_name(name)
 
     def model(self, name: str) -> Path:
@@ -152,6 +156,7 @@ class DataFolder:
         return path
 
     def dataset(self, task: str) -> Path:
+        """Return the folder for the data set of a named classification task."""
         return self.root / "datasets" / task
 
     def is_built(self, lang: str) -> bool:
@@ -166,6 +171,7 @@ class DataFolder:
         """Return whether the language has all its tables. A pack may have been pulled without them."""
         if not self.is_built(lang):
             return False
+        # A pack that was pulled without its tables still brings a few small ones, but never `pages`.
         return not self.is_pulled(lang) or (self.current(lang) / "tables" / "pages").exists()
 
     def tables(self, lang: str) -> Path:
@@ -184,6 +190,7 @@ class DataFolder:
 
     def languages(self) -> list[str]:
         """Return the languages that have a published build."""
+        # Each path is `builds/LANG/current/MANIFEST`, so `parents[1]` is the language's folder.
         return sorted(path.parents[1].name for path in self.root.glob(f"builds/*/current/{MANIFEST}"))
 
     def stores(self) -> list[str]:

@@ -82,6 +82,7 @@ def _language_of_tag(tag: str) -> str | None:
     """
     import langcodes
 
+    # The pattern also admits any three-letter code, with or without a four-letter script, as in `jpn-jpan`.
     if not (langcodes.tag_is_valid(tag) or re.fullmatch(r"[a-z]{3}(-[a-z]{4})?", tag)):
         return None
     subtag = tag.split("-")[0]
@@ -101,6 +102,7 @@ def _country_code_hint(code: str) -> str:
 
     if len(code) != 2:
         return ""
+    # `maximize` fills in the likeliest language for the territory.
     likely = langcodes.Language.make(territory=code.upper()).maximize().language
     # English is langcodes' answer for any country that it does not know.
     if not likely or likely == "en":
@@ -147,4 +149,5 @@ def split_language(given: str) -> tuple[str | None, str]:
 
 def database_name(lang: str) -> str:
     """Return the name under which Wikimedia publishes a Wikipedia's dumps, such as `zh_yuewiki`."""
+    # The Taraškievica Belarusian wiki was renamed, but its dumps keep the old code.
     return ("be-x-old" if lang == "be-tarask" else lang).replace("-", "_") + "wiki"

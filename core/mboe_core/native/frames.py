@@ -41,6 +41,7 @@ def _single_value_series(name: str, value: str) -> pl.Series:
 
 def constant(name: str, value: str, count: int) -> pl.Series:
     """Return a column called `name` that has `value` in each of its `count` rows."""
+    # Repeating row 0 of a cached series is faster than constructing a new series.
     return _single_value_series(name, value).new_from_index(0, count)
 
 

@@ -38,6 +38,7 @@ def _may_hold_kernel_code(module: str) -> bool:
     """
     if module.startswith("mboe_core"):
         return module.startswith("mboe_core.native.")
+    # Only a package has `__path__`.
     return module.startswith("mboe") and not hasattr(sys.modules[module], "__path__")
 
 
@@ -57,6 +58,7 @@ def _checksum_and_origins(module: str) -> tuple[int, list[str]]:
         elif isinstance(value, ModuleType):
             origins.append(value.__name__)
         else:
+            # `__module__` is where a function or class was defined. A value without it counts as this module's own.
             origins.append(getattr(value, "__module__", None) or module)
     return checksum, list(filter(_may_hold_kernel_code, dict.fromkeys(origins)))
 
@@ -133,6 +135,7 @@ def kernel(function: Function) -> Function:
     # Numba notices a change to a kernel's own file, but not to the routines and constants that it compiles in.
     # The cache files are named after `__qualname__`, so a checksum there makes any such change miss the cache.
     checksum = _kernel_files_checksum(function.__module__)
+    # Code that is compiled under NUMBA_BOUNDSCHECK gets a name of its own, so it is cached apart.
     function.__qualname__ += f"_{checksum:08x}{'_checked' if numba.config.BOUNDSCHECK else ''}"
     dispatcher = numba.njit(nogil=True, **_options(function))(function)
     dispatcher._cache = _Cache(function)
@@ -155,4 +158,5 @@ def inlined(function: Function) -> Function:
 
 def vectorised(function: Function) -> Function:
     """Compile an inlined routine whose floating-point sums may be reordered, so that they can use SIMD instructions."""
+    # LLVM's flags allow reassociation, fused multiply-add, ignoring the sign of zero, and dividing by reciprocals.
     return routine(function, forceinline=True, fastmath={"reassoc", "contract", "nsz", "arcp"})

@@ -31,6 +31,7 @@ else:
             address = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t)
             function_type = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
             llvm_prefetch = builder.module.declare_intrinsic("llvm.prefetch", [cgutils.voidptr_t], function_type)
+            # These are the values of its three options: read or write, cache locality, and data or instruction.
             for_reading, in_every_cache, as_data = map(cgutils.int32_t, (0, 3, 1))
             builder.call(llvm_prefetch, [address, for_reading, in_every_cache, as_data])
 
@@ -44,8 +45,8 @@ _SEARCHES_PER_BLOCK = 256
 def _bisect(ordered: Array, wanted: Array, out: Array) -> None:
     """Binary-search `ordered` for each of `wanted`, and write the positions to `out`, which must start as zeros.
 
-    A block of searches takes each halving step together, so that their cache misses overlap. The answer of a search
-    always lies in `low:low + remaining`.
+    A block of searches takes each halving step together, so that their cache misses overlap. The answer of search
+    `i` always lies in `lows[i]:lows[i] + remaining`, and `lows` is a view of `out`.
     """
     for start in range(0, len(wanted), _SEARCHES_PER_BLOCK):
         values = wanted[start : start + _SEARCHES_PER_BLOCK]
@@ -55,6 +56,7 @@ def _bisect(ordered: Array, wanted: Array, out: Array) -> None:
             half = remaining // 2
             for index in range(len(values)):
                 # Multiplying by the comparison moves to the upper half without a branch.
+                # The unsigned index spares numba its test for a negative one.
                 lows[index] += half * (ordered[np.uint64(lows[index] + half - 1)] < values[index])
             remaining -= half
 
@@ -65,5 +67,6 @@ def clipped_searchsorted(ordered: Array, wanted: Array) -> Array:
     So, unless `ordered` is empty, every result is a valid index into it.
     """
     out = np.zeros(len(wanted), np.int64)
+    # Inputs are always passed read-only, so that numba compiles the kernel for that case alone.
     _bisect(readonly(ordered), readonly(np.ascontiguousarray(wanted, ordered.dtype)), out)
     return out

@@ -1,6 +1,7 @@
 """Which spans overlap, and choosing spans that do not.
 
 Spans are half-open, and come as two arrays of shape [n], `start` and `stop`. They may count tokens or characters.
+A kernel's inputs are passed through `readonly`, so that numba compiles the kernel for that case alone.
 """
 
 import numpy as np
@@ -15,6 +16,7 @@ def _furthest_stops(spans: Spans, limits: Array) -> Array:
     """For each limit, return the greatest stop of the spans that start before that limit, or -1 if none does."""
     starts, stops = spans
     order = np.argsort(starts)
+    # `furthest[k]` is the greatest stop of the `k` spans that start first.
     furthest = np.append(-1, np.maximum.accumulate(stops[order]))
     return np.asarray(furthest[np.searchsorted(starts[order], limits)])
 
@@ -28,6 +30,7 @@ def overlaps_any(spans: Spans, others: Spans) -> Array:
 def lies_inside_any(spans: Spans, others: Spans) -> Array:
     """Return whether each span is contained in a strictly longer span among `others`."""
     start, stop = spans
+    # A longer container either starts earlier and stops no sooner, or starts no later and stops later.
     other_starts_earlier = _furthest_stops(others, start) >= stop
     other_stops_later = _furthest_stops(others, start + 1) > stop
     return np.asarray(other_starts_earlier | other_stops_later)

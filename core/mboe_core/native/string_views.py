@@ -69,7 +69,7 @@ def _copy_long_strings(data: Array, starts: Array, views: Array, long_rows: Arra
     used = 0
     for row in long_rows:
         start = starts[row]
-        length = signed(views[row, 0])
+        length = signed(views[row, 0])  # as an int64
         views[row, 2] = used >> BUFFER_BITS
         views[row, 3] = used & ((1 << BUFFER_BITS) - 1)
         # Any bytes that are copied past the string's end are overwritten by the next string.
@@ -79,7 +79,10 @@ def _copy_long_strings(data: Array, starts: Array, views: Array, long_rows: Arra
 
 
 def string_views(data: Array, starts: Array, stops: Array, empty_is_null: bool = False) -> pa.Array:
-    """Copy the strings `data[starts[i]:stops[i]]` into an Arrow array of string views."""
+    """Copy the strings `data[starts[i]:stops[i]]` into an Arrow array of string views.
+
+    With `empty_is_null`, each empty string becomes a null.
+    """
     views = np.empty((len(starts), 4), np.uint32)
     long_rows = np.empty(len(starts), np.uint64)
     long_count, long_bytes = _fill_views(data, starts, stops, views, long_rows)

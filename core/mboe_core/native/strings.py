@@ -73,7 +73,7 @@ def _flag_strings_with_member(strings: Strings, is_member: Array, flags: Array) 
     for row in range(len(flags)):
         position = strings.offsets[row]
         while position < strings.offsets[row + 1] and not flags[row]:
-            point, position = decode(strings.data, position)
+            point, position = decode(strings.data, position)  # the next code point, and the byte after it
             flags[row] = point < len(is_member) and is_member[point]
 
 

@@ -18,6 +18,7 @@ UNSPACED = r"\p{Line_Break=SA}\p{Line_Break=ID}\p{Line_Break=CJ}\p{Hangul}\p{Tib
 @cache
 def every_character() -> str:
     """Return the string of all code points below CHARACTERS, in which each character's index is its code point."""
+    # UTF-32 is just the code points as 32-bit numbers. Surrogates are let through, so that no index is skipped.
     return np.arange(CHARACTERS, dtype="<u4").tobytes().decode("utf-32-le", "surrogatepass")
 
 
@@ -32,4 +33,5 @@ def character_class_table(character_class: str) -> Array:
 @cache
 def unstable_under(form: Literal["NFC", "NFKC"]) -> Array:
     """Return a table of the code points that this normalisation may replace, reorder, or join to the one before."""
+    # `\P` negates: these fail Unicode's quick check for the form, or have a combining class other than 0.
     return character_class_table(rf"[\P{{{form}_Quick_Check=Yes}}\P{{Canonical_Combining_Class=0}}]")

@@ -81,6 +81,7 @@ def copy(data: Array, start: int, stop: int, out: Array, position: int) -> int:
 def decode(data: Array, position: int) -> tuple[int, int]:
     """Return the code point that starts at `position` in valid UTF-8, and the position after it."""
     lead = byte_at(data, position)
+    # The lead byte is below 0x80, 0xE0 or 0xF0 for one, two or three bytes. Each mask keeps a byte's payload bits.
     if lead < 0x80:
         return lead, position + 1
     second = byte_at(data, position + 1) & 0x3F
@@ -114,6 +115,7 @@ def encode(point: int, out: Array, position: int) -> int:
         size = 3
     else:
         size = 4
+    # Fill the continuation bytes from the last, six bits at a time. The bits that remain go in the lead byte.
     for continuation in range(size - 1, 0, -1):
         out[position + continuation] = 0x80 | (point & 0x3F)
         point >>= 6
@@ -172,6 +174,7 @@ def numeric_reference(data: Array, start: int, stop: int) -> tuple[int, int]:
     first_digit = start + 3 if is_hexadecimal else start + 2
     position = first_digit
     point = 0
+    # Stopping once the value is past Unicode keeps a long run of digits from overflowing.
     while position < stop and point <= MAX_CODE_POINT and 0 <= hex_digit(data[position]) < base:
         point = point * base + hex_digit(data[position])
         position += 1

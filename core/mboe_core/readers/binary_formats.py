@@ -41,15 +41,16 @@ _BY_SIGNATURE = {
         "an Office file, such as .xlsx or .docx, or another ZIP archive",
         "Save a sheet as CSV UTF-8 and a document as plain text, or unpack the archive. Renaming it is not enough.",
     ),
+    # Microsoft's compound file format, which Office used before it moved to ZIP.
     rb"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1": BinaryFormat(
         "an Office file, such as .xls or .doc",
         "Save a sheet as CSV UTF-8, and a document as plain text. Renaming it is not enough.",
     ),
     rb"%PDF-\d\.\d": _PDF,
-    rb"\x1f\x8b\x08|\x28\xb5\x2f\xfd|BZh\d1AY&SY|\xfd7zXZ\x00": _ARCHIVE,
+    rb"\x1f\x8b\x08|\x28\xb5\x2f\xfd|BZh\d1AY&SY|\xfd7zXZ\x00": _ARCHIVE,  # gzip, Zstandard, bzip2 and xz
     rb"PAR1\x15": BinaryFormat("a Parquet file", "Give it as a file whose name ends in .parquet."),
     rb"SQLite format 3\x00": BinaryFormat("an SQLite database", _CONVERT),
-    rb"\x89PNG\r\n|\xff\xd8\xff": BinaryFormat("an image", "Leave it out."),
+    rb"\x89PNG\r\n|\xff\xd8\xff": BinaryFormat("an image", "Leave it out."),  # PNG and JPEG
 }
 
 

@@ -27,6 +27,7 @@ def listed(column: Iterable[Any], what: str) -> list[Any]:
     """
     if isinstance(column, str | bytes) or not isinstance(column, Iterable):
         raise MboeError(f"A list of {what} is needed, and this is a single one. Put it in a list.")
+    # Data frames and Arrow tables have `columns`.
     if hasattr(column, "columns") or isinstance(column, Mapping):
         raise MboeError(f"A column of {what} is needed, and this is a whole table. Pass one column, as in table[name].")
     values = column.to_pylist() if hasattr(column, "to_pylist") else column
@@ -73,9 +74,10 @@ def as_documents(texts: Iterable[str], lang: str | Iterable[str], folder: DataFo
     """Make a `Document` of each text, with its position as its id.
 
     `lang` is one language, or one for each text. If a data `folder` is given, a language may be "auto", and is then
-    identified from the text, with a preference for the languages that are built in that folder.
+    identified from the text, with a preference for the languages that are built in that folder. A single
+    named language is then checked against a sample of the texts, with a warning if it looks wrong.
     """
-    refuse_if_forked()
+    refuse_if_forked()  # The work that follows uses polars, which can hang in a forked process.
     strings = text_column(texts).to_pylist()
     to_code = code_or_auto if folder else wiki_code
     if isinstance(lang, str):

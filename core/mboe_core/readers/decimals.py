@@ -13,7 +13,7 @@ from mboe_core.errors import MboeError
 
 POINT = "."
 COMMA = ","
-# By decimal mark, the characters that may group the digits before it.
+# By decimal mark, the characters that may group the digits before it. U+2019 is a curly apostrophe.
 _THOUSANDS_SEPARATORS = {POINT: r"[,'\u2019\s]", COMMA: r"[.'\u2019\s]"}
 
 
@@ -32,6 +32,7 @@ def _readings(value: Any) -> dict[str, float]:
     """Return the number that a cell is under each decimal mark that fits it."""
     if not isinstance(value, str):
         return {}
+    # NFKC turns full-width digits and punctuation into ASCII.
     text = unicodedata.normalize("NFKC", value).strip()
     numbers = {mark: _read_with(text, mark) for mark in (POINT, COMMA)}
     return {mark: number for mark, number in numbers.items() if number is not None}
@@ -43,6 +44,7 @@ def _decimal_mark(values: list[Any], readings: list[dict[str, float]]) -> str | 
     marks_shown = {mark for reading in readings if len(reading) == 1 for mark in reading}
     if marks_shown:
         return marks_shown.pop() if len(marks_shown) == 1 else None
+    # Every number fits both marks, as 1,250 does. So if the column has a comma, nothing shows what it means.
     texts = [value.strip() for value in values if isinstance(value, str)]
     if any(COMMA in text for text in texts):
         return None

@@ -76,6 +76,7 @@ def whole_number(text: str) -> str | None:
 
     A code with a leading zero, such as `012`, does not count as a number.
     """
+    # The integer part has at most 15 digits, which a float holds exactly.
     is_number = re.fullmatch(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?([Ee]\+[01][0-9])?", text)
     return str(int(float(text))) if is_number and float(text).is_integer() else None
 
@@ -115,10 +116,10 @@ def _scalar_text(value: Any, where: str) -> str:
 
 def checked_entities(qids: Iterable[Any], where: str) -> list[str]:
     """Return the QIDs stripped and in upper case, or raise an error for the first value that is not one."""
-    given = [str(qid).strip() for qid in qids]
-    if bad := [qid for qid in given if not is_qid(qid.upper())]:
+    stripped = [str(qid).strip() for qid in qids]
+    if bad := [qid for qid in stripped if not is_qid(qid.upper())]:
         raise MboeError(f"{where}: {bad[0]!r} is not a QID. `entities` takes a list of them, such as Q17 and Q312.")
-    return [qid.upper() for qid in given]
+    return [qid.upper() for qid in stripped]
 
 
 def _label_column(row: Mapping[str, Any], layout: Layout, where: str) -> str:
@@ -127,6 +128,7 @@ def _label_column(row: Mapping[str, Any], layout: Layout, where: str) -> str:
     for name in names:
         if name in row:
             return name
+    # A data set with a fixed format has no encoding set, and no flag applies to it.
     if layout.encoding:
         fix = "Call it `label`, or `labels` for a list, or name it with --label-column."
     else:
@@ -147,6 +149,7 @@ def _read_label(row: Mapping[str, Any], layout: Layout, where: str) -> Label:
     """Return a row's label as a string, or its labels as a list of strings.
 
     The result is a list if the column is `labels`, or if the cell holds a list or a dictionary of scores by label.
+    A dictionary gives the labels that score 0.5 or more.
     """
     column = _label_column(row, layout, where)
     value = row[column]
@@ -195,7 +198,7 @@ def language(given: Any, layout: Layout, where: object) -> str:
 def _kept_value(value: Any) -> str | None:
     """Return a cell that is copied into the results as text, or None if it is missing or NaN.
 
-    All such columns are text, since a later row may have a value of another type.
+    All such columns are text, since a later row may have a value of another type. NaN is found by `value != value`.
     """
     if isinstance(value, list | dict | bool):
         return json.dumps(value, ensure_ascii=False, default=str)
@@ -211,7 +214,7 @@ def without_surrogates(text: str) -> str:
 
 
 def check_kept(record: Record, layout: Layout) -> None:
-    """Raise an error if a row lacks a column that the layout keeps, or its column of weights."""
+    """Raise an error if a row lacks one of the columns in `layout.keep`, or the layout's column of weights."""
     where, row = record
     needed = [column_name(name) for name in (*layout.keep, layout.weight_column) if name]
     missing = [name for name in needed if name not in row]
@@ -253,7 +256,7 @@ def as_document(record: Record, default_id: str, layout: Layout, labelled: bool)
 def _sample_weights(records: list[Record], column: str) -> list[float]:
     """Return each row's sample weight from `column`, which may be written with decimal points or decimal commas."""
     cells = [(where, row.get(column_name(column))) for where, row in records]
-    numbers = with_numbers(cells)
+    numbers = with_numbers(cells)  # Each string that is a number becomes a float, and other values stay as they are.
     return [checked_weight(number, where) for (where, _), number in zip(records, numbers, strict=True)]
 
 

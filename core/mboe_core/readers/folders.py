@@ -41,7 +41,7 @@ class Listing:
     files: list[Path] = field(default_factory=list)  # the regular files to read, sorted
     folders: list[Path] = field(default_factory=list)  # every folder that was entered, `root` included
     omitted: dict[Omission, list[Path]] = field(default_factory=lambda: defaultdict(list))
-    unreadable: dict[Path, OSError] = field(default_factory=dict)
+    unreadable: dict[Path, OSError] = field(default_factory=dict)  # such as dangling links, each with its error
 
 
 def _omission_by_name(name: str) -> Omission | None:
@@ -135,6 +135,7 @@ def _refuse_stale_delta_files(listing: Listing) -> None:
     """Refuse a Delta Lake table whose log has removed files, since those stay on the disk beside the current ones."""
     logs = [path for path in listing.omitted.get(Omission.BOOKKEEPING, ()) if path.name == DELTA_LOG]
     for log in logs:
+        # A commit is a JSON Lines file of actions. A line that starts with the key "remove" drops a data file.
         if any(re.search(rb'(?m)^\{"remove"', commit.read_bytes()) for commit in log.glob("*.json")):
             raise MboeError(
                 f"{log.parent} is a Delta Lake table, whose files also hold rows that were deleted or replaced. "
@@ -145,7 +146,7 @@ def _refuse_stale_delta_files(listing: Listing) -> None:
 def report_omitted(root: Path, omission: Omission, paths: list[Path]) -> None:
     """Tell the user how many paths were left out for one reason, and name the first few.
 
-    This is a warning if they may hold documents, and otherwise a plain message.
+    This is a warning if those paths may hold documents, and otherwise a plain message.
     """
     names = ", ".join(path.relative_to(root).as_posix() for path in paths[:NAMES_SHOWN])
     rest = f" and {len(paths) - NAMES_SHOWN:,} more" if len(paths) > NAMES_SHOWN else ""

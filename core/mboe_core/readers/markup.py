@@ -43,7 +43,7 @@ _ELEMENTS = {
 _NAME = r"[A-Za-z_][A-Za-z0-9_:.-]*+"
 _QUOTED = r"""(?:"[^"<]*+"|'[^'<]*+')"""
 # The next two match the rest of a tag after its name. In a well-formed tag every attribute has a value, so no run of
-# plain words can match.
+# plain words can match. `[!-;=?-~]` is an unquoted value's character: any visible ASCII except < and >.
 _WELL_FORMED_REST = rf"(?:\s++{_NAME}(?:\s*+=\s*+{_QUOTED}|=[!-;=?-~]*+))*+\s*+/?>"
 # Real pages have all sorts of other attributes. But this also matches prose: "a<b in a sample of n=40 at age>18".
 _LOOSE_REST = rf"\s(?:=\s*+{_QUOTED}|[^<>])*+>"
@@ -75,9 +75,9 @@ _CLOSING_FORUM_TAG = re.compile(r"\[/([A-Za-z]{1,5})\]")
 _SIGN_OF_HTML = re.compile(rf"(?i)<!doctype\s|<(?:br|hr|img|li|p|td|tr){_WELL_FORMED_REST}")
 # The start of an attribute's quoted value, also as quoted-printable mail (=3D") and escaped strings (=\") have it.
 _QUOTED_VALUE = re.compile(r"""=(?:3D|\\|\s*+)["'“”]""")
-_SIGN_OF_ADDRESS = re.compile(r"[./#:]")
-_SIGN_OF_CODE = re.compile(r"[{}=<]|\w\(")
-_END_OF_WORD = re.compile(r"[\w`] ?\Z")
+_SIGN_OF_ADDRESS = re.compile(r"[./#:]")  # tells a Markdown link's target from a remark in parentheses
+_SIGN_OF_CODE = re.compile(r"[{}=<]|\w\(")  # a brace, an equals sign, a tag or a function call
+_END_OF_WORD = re.compile(r"[\w`] ?\Z")  # a word or a backtick, and at most one space, at the end of the searched text
 # An opening <a> or <span>, which may start the next entry of a menu, and the character after it.
 _NEXT_ENTRY = re.compile(rf"(?s)<(?i:a|span)(?:>|{_LOOSE_REST})(?P<first_character>.?)")
 
@@ -115,7 +115,7 @@ class _Evidence:
     def has_element(self, name: str) -> bool:
         """Return whether `name` is one of HTML's elements, and the document is HTML.
 
-        A capitalised word does not count, because some languages quote a title as <Time>.
+        A capitalised name of three letters or more does not count, because some languages quote a title as <Time>.
         """
         is_like_title = len(name) > 2 and name.istitle()
         return name.lower() in _ELEMENTS and not is_like_title and self.is_html
@@ -137,6 +137,8 @@ def _is_loose_tag(found: re.Match[str], evidence: _Evidence) -> bool:
     name = found["tag"].lower()
     has_quoted_value = bool(_QUOTED_VALUE.search(found[0]))
     follows_word = found.string[found.start() - 1 : found.start()].isalnum()
+    # A quoted value is enough in a self-closing tag, or in an element of an HTML document. An element such as <br>
+    # needs none, unless it directly follows a word, as the < of a comparison may.
     if has_quoted_value and found[0].endswith("/>"):
         return True
     if evidence.has_element(found["tag"]) and (has_quoted_value or (name in _VOID_ELEMENTS and not follows_word)):
@@ -181,8 +183,8 @@ def _read_tag(found: re.Match[str], evidence: _Evidence) -> tuple[int, str] | No
 
     An unseen element is removed with its content. An inline tag is dropped, and any other tag ends the line.
     """
-    is_tag = _is_loose_tag if found["loose"] else _is_well_formed_tag
-    if not is_tag(found, evidence):
+    is_real_tag = _is_loose_tag if found["loose"] else _is_well_formed_tag
+    if not is_real_tag(found, evidence):
         return None
     name = found["tag"].lower()
     if stop := _end_of_unseen_element(found):
@@ -199,6 +201,7 @@ def _read_markup(found: re.Match[str], evidence: _Evidence) -> tuple[int, str] |
         is_known = reference in html5 or re.fullmatch(r"#([0-9]+|[Xx][0-9A-Fa-f]+);", reference)
         return (found.end(), html.unescape(found[0])) if is_known else None
     if found["target"]:
+        # The match is the "](target)" of "[text](target)". The "]" stays, so that the brackets remain a pair.
         return (found.end(), "]") if _SIGN_OF_ADDRESS.search(found["target"]) else None
     if found["forum_tag"]:
         return (found.end(), "") if evidence.closing_forum_tags[found["forum_tag"].lower()] else None

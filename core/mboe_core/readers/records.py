@@ -51,6 +51,7 @@ def column_name(name: str) -> str:
 
 def unquoted(cell: str) -> str:
     """Undo the CSV quoting that a spreadsheet put round a cell, in a format that has no quoting of its own."""
+    # The pattern is a whole cell in double quotes, inside which every quote is doubled.
     return cell[1:-1].replace('""', '"') if re.fullmatch(r'"(?:[^"]++|"")++"', cell) else cell
 
 
@@ -82,9 +83,10 @@ def reading(
         refuse_by_suffix(source, file_kind(source))
         compression = COMPRESSIONS.get(source.suffix.lower())
     try:
+        # `utf-8-sig` is the codec that skips a byte order mark.
         codec = "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
         content = _open_bytes(source, compression)
-        file = io.TextIOWrapper(content, codec, errors, newline)
+        file = io.TextIOWrapper(content, encoding=codec, errors=errors, newline=newline)
     except LookupError:
         raise MboeError(f"Unknown encoding {encoding!r}. Give one such as utf-8, utf-16 or cp1252.") from None
     try:
@@ -159,7 +161,8 @@ def _tsv_uses_quoting(path: Path, encoding: str | None, lines_above: int) -> boo
             return False
     with reading(path, encoding, newline="") as file:
         tab_counts = {line.count("\t") for line in islice(file, lines_above, None) if line.strip()}
-    # Each line is a whole row if all have the same number of tabs. In a table of one column, that shows nothing.
+    # If all lines have the same number of tabs, each is a whole row, and the quotes are plain characters. A table of
+    # one column has no tabs to count, so its quotes are taken as CSV's.
     return len(tab_counts) > 1 or tab_counts == {0}
 
 
@@ -174,8 +177,12 @@ def _column_names(path: Path, header: list[str], wanted: str) -> list[str]:
 
 
 def _is_blank_or_header(row: list[str], names: list[str], width: int) -> bool:
-    """Return whether a row holds no data. `names` are the header's, and `width` counts them up to the last named."""
-    # Files that were joined with cat each bring their header, perhaps after a byte order mark.
+    """Return whether a row holds no data: it is blank, or repeats the header.
+
+    `names` are the header's column names. `width` is their number, not counting unnamed columns at the end.
+    """
+    # Files that were joined with cat each bring their header, perhaps after a byte order mark. With only one column,
+    # such a row cannot be told from data.
     if width > 1 and [column_name(cell.lstrip("\ufeff")) for cell in row] == names:
         return True
     # pandas writes a missing value as "" where it is the only column, so that row counts as data.
@@ -249,7 +256,7 @@ def json_record(line: str, where: str, wanted: str, encoding: str | None, may_be
     """
     try:
         row = {column_name(name): value for name, value in json.loads(line).items()}
-    except (ValueError, AttributeError, RecursionError) as error:
+    except (ValueError, AttributeError, RecursionError) as error:  # AttributeError: valid JSON, but not an object
         hint = " If it is plain text, give its language, as in --lang ja." if may_be_text else ""
         raise MboeError(
             f'{where} is not a JSON object: {line.strip()[:60]!r}. Write one to a line, like {{"text": "…"}}.{hint}'
@@ -275,7 +282,7 @@ class _LazyColumns(dict[str, list[Any]]):
     """
 
     def __init__(self, batch: Any, names: list[str]) -> None:
-        self.arrays = dict(zip(names, batch.columns, strict=True))
+        self.arrays = dict(zip(names, batch.columns, strict=True))  # every column, unconverted
 
     def __missing__(self, name: str) -> list[Any]:
         """Convert the column `name`, cache it and return it."""

@@ -2,6 +2,7 @@
 
 Most commands read *documents*. `mboe lookup` reads *keys*: the titles, ids or other values to look up. A `Layout` holds
 the user's flags for reading, such as the language, the encoding, and the columns to `keep` in the results.
+Its `text_column` names the column that has the documents' texts, or the keys.
 """
 
 import os
@@ -97,11 +98,11 @@ def _language_of_plain_text(path: Path | None, layout: Layout) -> str:
     Raise an error if the file is in a binary format, if the layout keeps columns, or if it has no language.
     """
     if path:
-        # This comes first, since the errors below would mislead: a workbook may well have the columns they ask for.
+        # A binary format is refused first. The errors below ask for columns, which a workbook may well have.
         refuse_by_suffix(path, file_kind(path))
     if layout.keep:
         raise MboeError(f"{path or 'The input'} is plain text, so it has no column '{layout.keep[0]}'. Give a table.")
-    return language(None, layout, path or "Standard input")
+    return language(given=None, layout=layout, where=path or "Standard input")
 
 
 def _folder_documents(folder: Path, layout: Layout) -> Iterator[Document]:
@@ -116,6 +117,7 @@ def _folder_documents(folder: Path, layout: Layout) -> Iterator[Document]:
         report_omitted(folder, Omission.BOOKKEEPING, marker_files)
         files = sorted(set(files) - set(marker_files))
     for file in files:
+        # Undecodable bytes in a file's name arrive as surrogates, which UTF-8 cannot encode.
         name = without_surrogates(file.relative_to(folder).as_posix())
         if is_table(file):
             records = read_records(file, layout.encoding, layout.text_column)
@@ -127,7 +129,7 @@ def _folder_documents(folder: Path, layout: Layout) -> Iterator[Document]:
             text = stream.read()
         if text.startswith('{"') and file_kind(file) != ".txt":
             raise MboeError(f"{file} begins like JSON Lines. End its name in .jsonl, or in .txt if it is one document.")
-        yield Document(name, text, lang)
+        yield Document(id=name, text=text, lang=lang)
 
 
 def read_documents(path: Path | None, layout: Layout) -> Iterator[Document]:
@@ -136,7 +138,7 @@ def read_documents(path: Path | None, layout: Layout) -> Iterator[Document]:
     If `path` is None, standard input is read, as JSON Lines or as plain lines.
     """
     if path is None and is_json_input(layout):
-        records = json_lines(None, layout.encoding, column_name(layout.text_column))
+        records = json_lines(path=None, encoding=layout.encoding, wanted=column_name(layout.text_column))
         yield from from_records(records, layout, labelled=False)
     elif path and existing(path, "Give a file or a folder; text itself goes to standard input.").is_dir():
         yield from _folder_documents(path, layout)
@@ -144,8 +146,8 @@ def read_documents(path: Path | None, layout: Layout) -> Iterator[Document]:
         yield from read_table(path, layout, labelled=False)
     else:
         lang = _language_of_plain_text(path, layout)
-        for position, line in enumerate(lines_of(path, layout, "document")):
-            yield Document(str(position), line, lang)
+        for position, line in enumerate(lines_of(path, layout, unit="document")):
+            yield Document(id=str(position), text=line, lang=lang)
 
 
 def _key_from_cell(value: object, column: str) -> str | int:
@@ -154,10 +156,10 @@ def _key_from_cell(value: object, column: str) -> str | int:
     CSV cells have no types, so a number that is written as text counts as a page id only in a column named `page_id`.
     """
     if column == "page_id":
-        number = whole_number(as_text(value).strip())
+        number = whole_number(as_text(value).strip())  # "12" for 12 or 12.0, and None for other text
         if number:
             return int(number)
-    return value if type(value) is int else as_text(value)
+    return value if type(value) is int else as_text(value)  # `isinstance` would take a boolean for an int
 
 
 def keys_in(path: Path | None, layout: Layout) -> Iterator[Key]:
@@ -171,4 +173,4 @@ def keys_in(path: Path | None, layout: Layout) -> Iterator[Key]:
             lang = as_text(row.get("lang")).strip() or layout.lang
             yield _key_from_cell(row[column], column), lang
     else:
-        yield from ((line, layout.lang) for line in lines_of(path, layout, "key"))
+        yield from ((line, layout.lang) for line in lines_of(path, layout, unit="key"))

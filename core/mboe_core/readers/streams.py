@@ -2,6 +2,8 @@
 
 A *feed* is live input, from standard input or a named pipe. One bad row must not stop it, so such rows are skipped.
 Documents in a language that cannot be opened, usually because it has not been built, can be skipped too.
+
+A `Layout` holds the user's flags for reading, such as the language, the encoding and the name of the text's column.
 """
 
 import queue
@@ -90,7 +92,7 @@ def is_feed(path: Path | None) -> bool:
     """Return whether the input is standard input (None), or a named pipe of plain text or JSON Lines."""
     if path is None:
         return True
-    table_reader = READERS.get(file_kind(path))
+    table_reader = READERS.get(file_kind(path))  # by the file's suffix; None for plain text
     is_line_based = table_reader is None or table_reader is json_lines
     return path.is_fifo() and is_line_based
 
@@ -108,7 +110,7 @@ class Feed:
         self._where = str(pipe or "Standard input")
         is_json = is_table(pipe) if pipe else is_json_input(layout)
         # The language of plain text. None means that the input is JSON Lines, where each row may have its own.
-        self._lang = None if is_json else language(None, layout, self._where)
+        self._lang = None if is_json else language(given=None, layout=layout, where=self._where)
         self.good = self.bad = 0
 
     def __iter__(self) -> Iterator[Document]:
@@ -117,6 +119,7 @@ class Feed:
         # Undecodable bytes become surrogates, so that `_document` can refuse that one line.
         with reading(self._pipe or STANDARD_INPUT, self._layout.encoding, errors="surrogateescape") as stream:
             for number, line in enumerate(stream, 1):
+                # A blank line is skipped in JSON Lines, but is an empty document in plain text.
                 if self._lang is None and not line.strip():
                     continue
                 try:
@@ -139,13 +142,14 @@ class Feed:
             raise MboeError(f"{where} is not {layout.encoding} text. Send UTF-8, or name another with --encoding.")
         if self._lang:
             if position == 0:
-                warn_of_table(line, layout, self._where, "document")
-            document = Document(str(position), line.rstrip("\n"), self._lang)
+                warn_of_table(line, layout, self._where, unit="document")
+            document = Document(id=str(position), text=line.rstrip("\n"), lang=self._lang)
         else:
             record = json_record(line, where, column_name(layout.text_column), layout.encoding, may_be_text=True)
+            # Until one row has passed, check that it has the columns that are to be copied into the results.
             if not self.good:
                 check_kept(record, layout)
-            document = as_document(record, str(position), layout, labelled=False)
+            document = as_document(record, default_id=str(position), layout=layout, labelled=False)
         if len(document.text.encode()) > MAX_DOCUMENT_BYTES:
             raise MboeError(f"{where} has a document of over {MAX_DOCUMENT_BYTES >> 20} MiB. Split it.")
         return document
@@ -170,7 +174,7 @@ class LanguageSkipper:
     """Finds the languages in a stream that cannot be opened, so that the caller can skip their documents.
 
     `open_language(lang)` loads what a language needs, or raises `MboeError`. `refusals` has that error for each
-    language that has been refused so far.
+    language that has been refused so far. A document `is_identified` if its language was guessed from its text.
     """
 
     def __init__(self, open_language: Callable[[str], object]) -> None:
@@ -196,19 +200,19 @@ class LanguageSkipper:
         named them all, raise the first refusal instead.
         """
         skipped = Counter[str]()
-        is_all_given = True
+        are_all_named_by_user = True
         for batch in batches:
             for document in batch:
                 if document.lang not in self._opened:
                     if document.lang not in self.refusals:
                         self._try_to_open(document)
                     if document.is_identified:
-                        is_all_given = False
+                        are_all_named_by_user = False
                     if document.lang in self.refusals:
                         skipped[document.lang] += 1
             yield batch
         # Naming only languages that cannot be opened is the user's mistake. An automatically identified one is not.
-        if self.refusals and not self._opened and is_all_given:
+        if self.refusals and not self._opened and are_all_named_by_user:
             raise next(iter(self.refusals.values()))
         if skipped:
             counts = ", ".join(f"{count:,} in {lang}" for lang, count in skipped.most_common())

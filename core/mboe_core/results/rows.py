@@ -1,7 +1,8 @@
 """Frames of results about a batch of documents, such as one row for each mention found.
 
 A row's `doc` column is its document's position in the batch, until `with_ids` replaces that with the document's id.
-*Kept* columns are those of the user's input that `--keep` copies into the results.
+*Kept* columns are those of the user's input that `--keep` copies into the results. A document's values in
+them are the tuple `document.kept`.
 """
 
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
@@ -36,7 +37,7 @@ def across_languages(
     for lang in langs:
         positions = pl.Series([position for position, document in enumerate(documents) if document.lang == lang])
         if lang in skipped:
-            null_rows = schema.to_frame().clear(len(positions))
+            null_rows = schema.to_frame().clear(len(positions))  # `clear(n)` gives n rows of nulls
             parts.append(null_rows.with_columns(doc=positions, lang=pl.lit(lang)))
         else:
             rows = find(lang, [documents[position].text for position in positions])
@@ -71,7 +72,7 @@ def unused_column_name(name: str, taken: Container[str]) -> str:
 def with_kept_names(frames: Iterable[pl.DataFrame], names: Sequence[str]) -> Iterator[pl.DataFrame]:
     """Yield each frame with its kept columns moved to the end, and renamed from their temporary names to `names`.
 
-    An empty frame that is about no document lacks those columns, and gains them here.
+    If there were no documents, the frame is empty and lacks those columns, so they are added here.
     """
     for frame in frames:
         for position, name in enumerate(names):

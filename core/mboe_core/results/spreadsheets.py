@@ -7,7 +7,7 @@ import polars as pl
 
 from mboe_core.runtime.progress import warn_once
 
-_FORMULA = r"^[=+\-@\t\r]"
+_FORMULA = r"^[=+\-@\t\r]"  # the first characters that can make a spreadsheet run a cell
 _NUMBER = r"^[+-]([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?$"
 
 
@@ -18,6 +18,7 @@ def _is_formula(column: pl.Series) -> pl.Series:
 
 def _escape_formulas(column: pl.Series) -> pl.Series:
     """Return the column with an apostrophe before each formula, which makes a spreadsheet show it as text."""
+    # `a.zip_with(mask, b)` takes `a` where the mask is true, and `b` elsewhere.
     return ("'" + column).zip_with(_is_formula(column), column).alias(column.name)
 
 

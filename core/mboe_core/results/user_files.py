@@ -47,7 +47,7 @@ def _identity(path: Path | int) -> object:
 
 def is_redirected_to_file(stream: int) -> bool:
     """Return whether a standard stream is redirected to a file, and not to a pipe or a terminal."""
-    return isinstance(_identity(stream), tuple)
+    return isinstance(_identity(stream), tuple)  # Only what is on disk has a (device, inode) pair.
 
 
 def _is_inside(output: Path | int, folder: Path) -> bool:
@@ -68,17 +68,19 @@ def _is_inside(output: Path | int, folder: Path) -> bool:
 
 def _is_reached_from(folder: Path, output: Path | int) -> bool:
     """Return whether reading the folder would come upon the output, through a symbolic or a hard link."""
+    # This is the walk that reads the folder's documents, and it follows symbolic links.
     listing = list_folder(folder)
     if any(_is_inside(output, linked) for linked in listing.folders if linked.is_symlink()):
         return True
-    # A dangling link leads to the output as soon as that is written.
+    # The unreadable paths include dangling links, one of which may lead to the output once the output is written.
     return _identity(output) in map(_identity, [*listing.files, *listing.unreadable])
 
 
 def check_outputs(outputs: Sequence[Named], inputs: Sequence[Named], stored: Sequence[Named] = ()) -> None:
     """Refuse an output that is an input or another output, by whatever name, or that lies in a folder of inputs.
 
-    `stored` are the folders of mboe's own files, which are too large to be searched for links to an output.
+    `stored` are mboe's own files and folders. They are protected like inputs, except that they are too large to be
+    searched for links to an output.
     """
     for position, output in enumerate(outputs):
         for other in outputs[:position]:

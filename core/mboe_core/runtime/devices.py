@@ -22,11 +22,12 @@ def _test_device(device: str) -> torch.device:
     Creating a tensor is no test: that succeeds even on a GPU for which this build of torch has no code.
     """
     result = torch.ones(2, 2, device=device) @ torch.ones(2, 2, device=device)
-    result.sum().item()
+    result.sum().item()  # Reading the value waits for the device, so that any error is raised here.
     return result.device
 
 
 def _best_device() -> str:
+    """Return "cuda" if an NVIDIA GPU is usable, else "mps" for Apple's GPU, else "cpu"."""
     if torch.cuda.is_available():
         return "cuda"
     return "mps" if torch.backends.mps.is_available() else "cpu"
@@ -53,7 +54,7 @@ def choose_device(name: str | torch.device | None) -> torch.device:
         chosen = f"cuda:{os.environ['LOCAL_RANK']}"
     try:
         return _test_device(chosen)
-    except (RuntimeError, AssertionError) as error:
+    except (RuntimeError, AssertionError) as error:  # A torch that was built without CUDA raises AssertionError.
         cause = str(error).strip().partition("\n")[0].rstrip(".")
         has_gpu = chosen.startswith("cuda") and (best == "cuda" or NVIDIA_DRIVER.exists())
         fix = _HOW_TO_FIX_TORCH if has_gpu else f"Use '{best}', or leave out --device."

@@ -80,11 +80,12 @@ def worker_count(asked: int | None) -> int:
 
 
 def thread_limit() -> int | None:
-    """Return the number of threads that a CPU quota allows OpenMP, BLAS, Arrow and torch, which count the host's cores.
+    """Return the number of threads that a CPU quota allows, if that is fewer than the visible cores.
 
+    OpenMP, BLAS, Arrow and torch need to be told this, since they count the host's cores and ignore the quota.
     Return None if there is no such quota, or if the user has set OMP_NUM_THREADS.
     """
-    cores = worker_count(None)
+    cores = worker_count(asked=None)
     return cores if cores < _visible_cores() and "OMP_NUM_THREADS" not in os.environ else None
 
 
@@ -97,6 +98,7 @@ _was_forked = False
 
 
 def _note_fork() -> None:
+    """Record that this process is a fork. Python calls this in the child, just after each fork."""
     global _was_forked
     _was_forked = True
 
@@ -158,8 +160,9 @@ class Resources:
     def of(cls, workers: int | None, memory: str | None, scheduler: str | None = None) -> "Resources":
         """Make the resources from the flags `--workers`, `--memory` and `--scheduler`.
 
-        The default is every core, and a gigabyte for each: at least two gigabytes, and at most half of the machine's
-        memory. There are never more workers than fit in half of the chosen memory.
+        The default is every core, and a gigabyte for each worker, but 2 GB or more. That is capped at half of the
+        machine's memory, though never below MIN_MEMORY. Workers are limited to those that fit in half of the
+        chosen memory.
         """
         workers = worker_count(workers)
         half_of_machine = physical_memory() // 2

@@ -39,7 +39,7 @@ def stream_workers() -> int:
     if multiprocessing.parent_process() is not None:
         return 1
     workers_that_fit = physical_memory() // 2 // BYTES_PER_WORKER
-    return max(min(worker_count(None), workers_that_fit), 1)
+    return max(min(worker_count(asked=None), workers_that_fit), 1)
 
 
 class _Backlog:
@@ -65,6 +65,7 @@ class _Backlog:
             self._changed.notify()
 
     def _is_under_limits(self) -> bool:
+        """Return whether the backlog has at most two batches for each worker, and not too much text."""
         return self._batches <= 2 * self._workers and self._character_count < self._workers * CHARACTERS_PER_WORKER
 
     def wait_for_room(self) -> bool:
@@ -92,7 +93,7 @@ def map_batches(
         """Submit each batch to the pool, pausing while the backlog is full."""
         try:
             for batch in batches:
-                backlog.change(1, _character_count(batch))
+                backlog.change(batches=1, characters=_character_count(batch))
                 submitted.put((batch, pool.submit(function, batch)))
                 if not backlog.wait_for_room():
                     return
@@ -109,7 +110,7 @@ def map_batches(
             batch, future = entry
             yield batch, future.result()
             del entry, future  # Free the result before waiting for the next one.
-            backlog.change(-1, -_character_count(batch))
+            backlog.change(batches=-1, characters=-_character_count(batch))
     finally:
         backlog.close()
         pool.shutdown(cancel_futures=True)
@@ -145,7 +146,7 @@ def temporary_processes(workers: int) -> Iterator[Executor]:
 
 def in_another_process(function: Callable[..., Result], *arguments: object) -> Result:
     """Call a function in a fresh interpreter, which has loaded none of this one's libraries."""
-    with temporary_processes(1) as pool:
+    with temporary_processes(workers=1) as pool:
         return pool.submit(function, *arguments).result()
 
 
@@ -169,6 +170,7 @@ def _tie_to_parent(parent_pid: int) -> None:
     """
 
     def exit_when_orphaned() -> None:
+        """Poll until this process has another parent, which means that the first has died, and then exit at once."""
         while os.getppid() == parent_pid:
             time.sleep(SECONDS_TO_STOP)
         os._exit(1)

@@ -99,7 +99,7 @@ def warn(message: str) -> None:
         _console.print(f"Warning: {message}", style="yellow")
 
 
-_warn_if_new = cache(warn)
+_warn_if_new = cache(warn)  # The cache makes a repeated call with the same message do nothing.
 
 
 def warn_once(message: str) -> None:
@@ -144,7 +144,7 @@ def progress(
     # All long work passes through here, so this is the place to catch a forked process before it hangs.
     refuse_if_forked()
     if _open_quiet_blocks:
-        yield lambda _: None
+        yield lambda _: None  # Inside `quiet`, `advance` does nothing.
         return
     done = 0.0
     began = time.monotonic()
@@ -167,6 +167,7 @@ def progress(
                 inform(f"{step}: {text}")
 
     with _lock:
+        # The bar is hidden until the first report, so a quick step shows nothing.
         bar = _bars.add_task(step, total=total, pace="", visible=False)
         if _console.is_terminal:
             _bars.start()

@@ -3,7 +3,7 @@
 An *artifact* is a saved folder, such as a build, a trained model or a table of vectors. It holds:
 
 - the *manifest*, a JSON file with the artifact's `kind`, its `format` version, the dtype of each of its `arrays`, and
-  any fields of its owner's
+  any fields that the code which saves it adds
 - a headerless file for each array, and any other files
 - `checksums.json`, with the CRC-32 of each file
 
@@ -48,7 +48,7 @@ class Kind:
 
     name: str
     version: int
-    # The arrays that are appended to after the artifact is saved. `open` leaves it to their owner to map them.
+    # The arrays that are appended to after the artifact is saved. `open` does not map them: its caller does.
     growing: tuple[str, ...] = ()
 
     def stamp(self, fields: Mapping[str, Any]) -> dict[str, Any]:
@@ -62,6 +62,7 @@ class Kind:
     @contextmanager
     def writing(self, path: Path) -> Iterator[Draft]:
         """Yield a draft for the caller to fill and `finish`. If the block succeeds, it atomically replaces `path`."""
+        # `writing_to` turns a full disk into an error for the user. `replacing` gives a hidden name beside `path`.
         with writing_to(path.parent), replacing(path) as folder:
             yield self.draft(folder)
 
@@ -82,7 +83,7 @@ class Kind:
             raise TooNewError(
                 f"{path} is in {kind} format {version}, and this mboe reads up to {self.version}. Upgrade mboe."
             )
-        if is_edited(manifest):
+        if is_edited(manifest):  # Its fields do not match the checksum that it states.
             raise MboeError(
                 f"The manifest of {path} is damaged, or has been edited: its checksum does not hold. "
                 f"Copy it again, or delete the {self.name} and make it again."
@@ -95,16 +96,20 @@ class Kind:
         manifest = self.parse((path / MANIFEST).read_bytes(), path)
         if manifest["format"] == self.version:
             return path, manifest
-        return self._in_current_format(upgraded(path, self.version, self.growing))
+        upgraded_folder = upgraded(path, self.version, self.growing)
+        return self._in_current_format(upgraded_folder)
 
     def read(self, path: Path) -> dict[str, Any]:
-        """Return an artifact's manifest, in the current format. The other files are not checked."""
+        """Return an artifact's manifest, in the current format. An old artifact is upgraded on disk first.
+
+        The other files of an up-to-date artifact are not checked.
+        """
         _, manifest = self._in_current_format(path)
         return manifest
 
     def update(self, path: Path, fields: Mapping[str, Any]) -> dict[str, Any]:
         """Set some fields of a saved manifest, and return the whole manifest."""
-        with writing_to(path):
+        with writing_to(path):  # This turns a full disk into an error for the user.
             manifest = self.read(path) | dict(fields)
             write_manifest(path, manifest)
         return manifest

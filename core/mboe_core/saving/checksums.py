@@ -42,12 +42,12 @@ class Entry(NamedTuple):
 def manifest_checksum(manifest: Mapping[str, Any]) -> str:
     """Return the checksum of a manifest's other fields. Their order and the file's white space do not count."""
     fields = {key: value for key, value in manifest.items() if key != MANIFEST_CHECKSUM}
-    # The fields are hashed as a reader will see them, with a string for each key that was a number.
+    # The round trip through JSON turns numeric keys into strings, so the hash is of the fields as a reader sees them.
     return fingerprint(json.loads(json.dumps(fields)))
 
 
 def is_edited(manifest: Mapping[str, Any]) -> bool:
-    """Return whether a manifest that was read from a file states a checksum that its fields do not have."""
+    """Return whether a manifest states a checksum that does not match its fields. Without one, return False."""
     return MANIFEST_CHECKSUM in manifest and manifest[MANIFEST_CHECKSUM] != manifest_checksum(manifest)
 
 
@@ -73,6 +73,7 @@ def _read_entries(folder: Path) -> dict[str, Entry]:
 
 
 def _write_entries(folder: Path, entries: dict[str, Entry]) -> None:
+    """Write or replace an artifact's `checksums.json`, atomically."""
     with replacing(folder / CHECKSUMS) as draft:
         draft.write_text(json.dumps(entries), "utf-8")
 
@@ -101,7 +102,7 @@ def record_checksums(folder: Path, earlier: Path | None = None) -> dict[str, int
         size = path.stat().st_size
         stamp = _stamp(path.stat())
         name = path.relative_to(folder).as_posix()
-        entries[name] = earlier_by_stamp.get(stamp) or Entry(size, _crc(path, 0, size), stamp)
+        entries[name] = earlier_by_stamp.get(stamp) or Entry(size, _crc(path, start=0, stop=size), stamp)
     _write_entries(folder, entries)
     return {name: entry.length for name, entry in entries.items()}
 
@@ -121,6 +122,7 @@ def _is_intact(path: Path, entry: Entry, may_grow: bool, trusts_stamps: bool) ->
     """Return whether a file matches its entry. If it `may_grow`, only its first `entry.length` bytes must match.
 
     With `trusts_stamps`, the file is not read if its stamp is unchanged, or if the cache has a marker for that stamp.
+    A large file that is read and found intact gets such a marker.
     """
     try:
         status = path.stat()
@@ -132,7 +134,7 @@ def _is_intact(path: Path, entry: Entry, may_grow: bool, trusts_stamps: bool) ->
     if trusts_stamps and os.path.exists(marker):  # noqa: PTH110 (Path's raises where the cache is unreadable)
         return True
     has_wrong_size = status.st_size < entry.length or (status.st_size > entry.length and not may_grow)
-    if has_wrong_size or _crc(path, 0, entry.length) != entry.crc:
+    if has_wrong_size or _crc(path, start=0, stop=entry.length) != entry.crc:
         return False
     if entry.length > SMALL_FILE_BYTES:
         with suppress(OSError):
@@ -148,6 +150,7 @@ def has_checksums(folder: Path) -> bool:
 def artifacts_inside(folder: Path) -> list[Path]:
     """Return the artifacts that lie inside another, at any depth. Those that are still being written are left out."""
     inner = (path.parent for path in sorted(folder.glob(f"*/**/{CHECKSUMS}")))
+    # `is_scratch` recognises the hidden temporary folder of an unfinished write.
     return [path for path in inner if not is_scratch(path.relative_to(folder))]
 
 

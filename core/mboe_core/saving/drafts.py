@@ -73,7 +73,7 @@ class Draft:
     def share(self, source: Path, dtype: npt.DTypeLike) -> None:
         """Add another folder's flat array under the same name, by a hard link if possible, and otherwise by a copy."""
         self.declare(source.name, dtype)
-        share(source, self.path / source.name)
+        share(source, self.path / source.name)  # the function from `files.py`, not this method
 
     def __getitem__(self, name: str) -> Array:
         """Return an array that has been written, memory-mapped and read-only."""

@@ -44,7 +44,7 @@ def _exchange(first: Path, second: Path) -> None:
 
     Linux (`renameat2`) and macOS (`renamex_np`) swap atomically on most file systems. Elsewhere it takes three renames.
     """
-    libc = ctypes.CDLL(None)
+    libc = ctypes.CDLL(None)  # None opens the running program, which has the C library loaded.
     first_bytes = os.fsencode(first)
     second_bytes = os.fsencode(second)
     if hasattr(libc, "renameat2"):
@@ -78,14 +78,15 @@ def is_scratch(path: Path) -> bool:
 def _remove_abandoned(folder: Path) -> None:
     """Remove the drafts in `folder` whose writers have died.
 
-    A live writer holds its draft's lock, so taking that lock fails and the draft is skipped. An empty lock file is
-    skipped too: its writer has not locked it yet, since it writes a byte only after that.
+    A live writer holds its draft's lock, so taking that lock fails and the draft is skipped. A writer first creates
+    the lock file, then locks it, and then writes one byte into it. So an empty lock file may belong to a writer that is
+    just starting, and its draft is skipped too.
     """
     for lock in folder.glob(f".*.tmp{_LOCK_SUFFIX}"):
         with suppress(OSError), lock.open("r+b") as file:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
             if file.read():
-                draft = lock.with_suffix("")
+                draft = lock.with_suffix("")  # the lock's name without `.lock`
                 remove(draft)
                 lock.unlink()
 
@@ -98,7 +99,7 @@ def flush_to_disk(path: Path) -> None:
         for child in path.iterdir():
             flush_to_disk(child)
     else:
-        # A draft may have taken the permissions of a user's file that its owner can write but not read.
+        # A draft may have copied the mode of a write-only file that it replaces. It cannot be opened, so it is skipped.
         with suppress(PermissionError), path.open("rb") as file:
             os.fsync(file.fileno())
 
@@ -107,8 +108,8 @@ def switch_in(draft: Path, path: Path, keep_existing: bool = False) -> None:
     """Make a finished file, link or folder appear at `path` in one step.
 
     The draft is flushed first. Otherwise a power cut could leave the new name in place with its files unwritten.
-    A folder that is already at `path` is left at `draft` for the caller to remove, unless `keep_existing` is set.
-    In that case the first writer wins, and `draft` stays as it is.
+    A folder that is already at `path` is swapped with the draft, so the caller must then remove it from `draft`.
+    With `keep_existing`, such a folder stays at `path` unless it is empty, and `draft` stays as it is.
     """
     flush_to_disk(draft)
     if keep_existing:
@@ -163,10 +164,12 @@ def share(source: Path, target: Path) -> None:
 def link(path: Path, target: Path) -> None:
     """Make `path` a symbolic link to `target`, atomically. The link is relative, so the data folder can be moved."""
     relative = Path(os.path.relpath(target, path.parent))
-    if not path.is_symlink() and not path.exists():
+    is_name_free = not path.is_symlink() and not path.exists()  # `exists` is False for a dangling link
+    if is_name_free:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.symlink_to(relative)
     elif not path.is_symlink() or path.readlink() != relative:
+        # Something other than the wanted link is there, so replace it.
         with replacing(path) as draft:
             draft.symlink_to(relative)
 

@@ -6,16 +6,17 @@ vouches for: those of earlier releases, and those in a *pack*, a download that a
 
 The arrays, as far as the checks need them:
 
-- A *key* is a normalised phrase. `forms` has the keys' sorted hashes, and `directory` the offsets of its buckets.
-  `filter` is a Bloom filter of them.
+- A *key* is a normalised phrase. `forms` has the keys' sorted hashes, `directory` the offsets of the hash buckets in
+  `forms`, and `filter` a Bloom filter of the hashes. `spellings` and `letters` have two stricter hashes of each key.
 - `starts` has CSR offsets from each key to its *candidates*, which are rows of `entity` and `commonness`. `entity`
   indexes `page_id`, and the string columns `qid` and `title`.
 - The `stem_` arrays are a second such index, of the keys' stems, which finds inflected *word forms*.
-- A *word table* is a hash table with linear probing, flattened as `[hash, value, hash, value, ...]`.
+- A *word table* is a hash table with linear probing, flattened as `[hash, value, hash, value, ...]`. `prefixes`
+  and `endings` hold a language's affixes, and `particles` what may follow a name inside a Korean word.
 - An *alphabet* says what each character folds to. Its first `_CHARACTERS` entries are indexed by code point. Each is
   a *unit*: an int32 with a code point in bits 0 to 20, a kind in bits 21 to 23, and flags above them. A character
   that folds to several units has the flag `_EXPANDS`, and in place of a code point the position of its first unit,
-  further on in the alphabet.
+  further on in the alphabet. There are two: `alphabet` also folds spelling variants together, and `exact` does not.
 """
 
 from collections.abc import Iterator, Mapping
@@ -122,9 +123,10 @@ def _checks_of_word_forms(arrays: Arrays) -> Iterator[tuple[str, bool]]:
     yield "stem_filter", len(arrays["stem_filter"]) > 0
     yield "stem_directory", len(arrays["stem_directory"]) > 1 and are_starts(arrays["stem_directory"], stem_count)
     yield "stem_keys", is_within(arrays["stem_keys"], len(arrays["forms"]))
-    yield "stem_links", is_within(arrays["stem_links"], 1 << 31)
+    yield "stem_links", is_within(arrays["stem_links"], 1 << 31)  # These link counts must not be negative.
     yield "ending_counts", len(arrays["ending_counts"]) == 2
-    # `allowed` is a flattened matrix [endings of keys, endings of words in a text], of which may replace which.
+    # `allowed` is a flattened matrix [endings of keys, endings of words in a text], and `ending_counts` is its shape.
+    # It says where the column's ending may replace the row's.
     key_endings, text_endings = arrays["ending_counts"].tolist()
     yield "allowed", text_endings > 0 and len(arrays["allowed"]) == key_endings * text_endings
     # Each entry packs the numbers of four endings, in 16 bits each.
@@ -181,8 +183,8 @@ def _tokens_per_character(alphabet: Array) -> Array | None:
     """
     points = np.flatnonzero(alphabet[:_CHARACTERS] & _EXPANDS)  # the characters whose expansions have units left
     tokens = np.ones(_CHARACTERS, np.int32)
-    positions = alphabet[points] & _POINT
-    previous = np.zeros(len(points), np.int32)
+    positions = alphabet[points] & _POINT  # where each expansion's next unit is in the alphabet
+    previous = np.zeros(len(points), np.int32)  # each expansion's unit from the round before
     tokens[points] = 0
     for _ in range(_LONGEST_EXPANSION):
         if not is_within(positions, len(alphabet)):
@@ -207,13 +209,14 @@ def _tokens_per_character(alphabet: Array) -> Array | None:
 def _is_alphabet(alphabet: Array) -> bool:
     """Return whether an alphabet points nowhere outside itself, and cannot overflow the matcher's token buffer."""
     table = alphabet[:_CHARACTERS]
+    # Only the units of an expansion, which lie after this table, may have the flag `_MORE`.
     if len(table) < _CHARACTERS or (table & _MORE).any():
         return False
     tokens = _tokens_per_character(alphabet)
     if tokens is None:
         return False
     multi_token_points = np.flatnonzero(tokens > 1)
-    # These are the first code points that take two, three and four bytes.
+    # 0x80, 0x800 and 0x10000 are the first code points that take two, three and four bytes in UTF-8.
     utf8_bytes = 1 + np.searchsorted([0x80, 0x800, 0x10000], multi_token_points, "right")
     if (tokens[multi_token_points] > _TOKENS_PER_BYTE * utf8_bytes).any():
         return False

@@ -60,9 +60,11 @@ def every_language(table: Path) -> str:
     """Return a query for the rows in all the `lang=LANG` folders of a table, with `lang` as the first column."""
     if "=" in str(table):
         # Hive partitioning makes a column of every `name=value` in the path, even above the data folder. So take
-        # the language from the name of each file's folder instead, after the five characters of `lang=`.
+        # the language from the name of each file's folder instead: `[-2]` is that folder, and `[6:]`, which counts
+        # from 1, is what follows `lang=`.
         return f"select parse_path(filename)[-2][6:] as lang, * from {parquet(table, 'lang=*/*.parquet')}"
     files = literal(f"{glob.escape(str(table))}/*/*.parquet")
+    # Without autocast, `lang` is always read as text.
     source = f"read_parquet({files}, hive_partitioning = true, hive_types_autocast = false)"
     return f"select lang, * exclude (lang) from {source}"
 
@@ -76,6 +78,7 @@ def create_views(connection: "DuckDBPyConnection", folder: DataFolder) -> list[s
         BUILD.read(folder.current(lang))
     if (folder.wikidata / "current").exists():
         SITELINKS.read(folder.wikidata / "current")
+    # `parents[1]` is the table's folder, above `lang=LANG`.
     tables = sorted({path.parents[1].name for path in folder.root.glob("tables/*/lang=*/*.parquet")})
     queries = {table: every_language(folder.root / "tables" / table) for table in tables}
     # The tables of Wikidata's classes belong to no language, so they have no `lang=` folders.
@@ -99,6 +102,7 @@ def write_catalog(folder: DataFolder) -> None:
     # Users open the catalog with whatever DuckDB they have, so it is written in an old storage format.
     config: dict[str, Any] = {"storage_compatibility_version": "v1.0.0"}
     # DuckDB reads some characters in a database's path as options, so the file is made elsewhere.
+    # The lock keeps two processes from writing the catalog at once.
     with locked(folder.root / "builds"), replacing(folder.catalog) as draft, tempfile.TemporaryDirectory() as scratch:
         with duckdb.connect(Path(scratch, "catalog.duckdb"), config=config) as connection:
             create_views(connection, folder)
@@ -127,6 +131,7 @@ def catalog_fault(folder: DataFolder) -> str | None:
     table_views = [sql for (sql,) in views if "/tables/" in sql]
     if any(expected_path_prefix not in sql for sql in table_views):
         return "reads the tables of the folder that it was copied or moved from"
+    # Earlier releases gave `hive_types` a struct, which DuckDB saved in the view as a call of `struct_pack`.
     if any("struct_pack" in sql for sql in table_views):
         return "has views in a syntax that DuckDB has deprecated"
     return None
@@ -156,10 +161,10 @@ def connect(folder: DataFolder) -> Iterator["DuckDBPyConnection"]:
     """Yield an in-memory DuckDB connection with a view of each table. It locks and writes nothing in the folder."""
     import duckdb
 
-    refuse_if_forked()
+    refuse_if_forked()  # Raise an error in a forked process in which polars would hang.
     # These are DuckDB's own defaults: every core, and 80% of the memory. They are set here because DuckDB sees only the
     # limits of its own cgroup, and not those of the cgroup's ancestors.
-    limits: dict[str, Any] = {"threads": worker_count(None), "memory_limit": f"{physical_memory() * 4 // 5}B"}
+    limits: dict[str, Any] = {"threads": worker_count(asked=None), "memory_limit": f"{physical_memory() * 4 // 5}B"}
     with (
         tempfile.TemporaryDirectory() as spill,
         duckdb.connect(config=limits | {"temp_directory": spill}) as connection,

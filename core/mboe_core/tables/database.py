@@ -44,7 +44,7 @@ class Database:
         def percent_done() -> float:
             return max(self.connection.query_progress(), 0)  # DuckDB gives -1 when it has no estimate.
 
-        with progress(f"{self.label}: {step}", 100, "%", poll=percent_done):
+        with progress(f"{self.label}: {step}", total=100, unit="%", poll=percent_done):
             self.connection.execute(sql)
 
     def row(self, sql: str) -> tuple[Any, ...]:
@@ -87,7 +87,7 @@ def open_database(label: str, resources: Resources, scratch: Path) -> Iterator[D
         "temp_directory": str(scratch / "spill"),
         # The arrays of a language's dictionary are read from tables, and rely on the order in which those were filled.
         "preserve_insertion_order": True,
-        "arrow_large_buffer_size": True,
+        "arrow_large_buffer_size": True,  # 64-bit offsets, so that a batch may have over 2 GB of strings
     }
     try:
         with duckdb.connect(config=settings) as connection:
@@ -97,6 +97,7 @@ def open_database(label: str, resources: Resources, scratch: Path) -> Iterator[D
     except duckdb.OutOfMemoryException as error:
         # DuckDB raises the same exception when it is the disk for spilling that is full.
         if "max_temp_directory_size" in str(error):
+            # `errors.writing_to` recognises this wording, and reports a full disk.
             raise OSError("No space left on device") from error
         raise MboeError(
             f"{resources.memory / 1e9:.1f} GB of memory is too little for this wiki at --workers {resources.workers}. "

@@ -31,6 +31,7 @@ class RowGroup:
     rows: int
 
     def read(self, columns: list[str] | None = None) -> pa.Table:
+        """Read this group's rows, with the named columns or by default all of them."""
         return pq.ParquetFile(self.path).read_row_group(self.number, columns, use_threads=False)
 
 
@@ -57,6 +58,7 @@ class ByPage:
     """A cursor over rows that are sorted by the page id in their first column, for a merge join with other rows."""
 
     def __init__(self, batches: Iterable[pa.RecordBatch], schema: pa.Schema) -> None:
+        # The batches still to come. Their columns are matched to `schema` by position.
         self._tables = (pa.Table.from_arrays(batch.columns, schema=schema) for batch in batches)
         self._schema = schema
         self._rest = schema.empty_table()  # the rows of the current batch not yet returned, or None after the last

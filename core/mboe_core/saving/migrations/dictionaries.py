@@ -64,6 +64,9 @@ def _arrays_missing_from_format_1(arrays: Arrays) -> Arrays:
 
     Format 1 has one alphabet (its table of how characters fold), which reads no letter as another. That table serves as
     the `exact` one too. So no match is ever a variant, and the zeros given for each key are never compared.
+
+    A *key* is a normalised phrase, and `forms` has one hash for each. `masks` and `particles` help to find the
+    boundaries of words, and may be empty.
     """
     key_count = len(arrays["forms"])
     sizes = {"letters": key_count, "link_probability_inexact": key_count, "masks": 0, "particles": 0}

@@ -54,6 +54,7 @@ def _with_stump(forest: dict[str, Any], names: list[str], feature: str, log_odds
         names.append(feature)
     tree = {name: np.zeros((1, array.shape[1]), array.dtype) for name, array in forest.items()}
     tree["remaining"][:] = _ALL_LEAVES  # The unused tests rule out nothing.
+    # The one test: a true feature (1) is above 0.5, which rules out leaf 0, worth nothing, and leaves leaf 1.
     tree["feature"][0, 0] = names.index(feature)
     tree["threshold"][0, 0] = 0.5
     tree["remaining"][0, 0] = _ALL_LEAVES_BUT_FIRST
@@ -69,7 +70,7 @@ def _types_with_rules_for_names(draft: Draft) -> None:
     """
     # For coreference, a pattern maps the shape of a name to counts of its short forms. A short form is the index of
     # the word that is kept, or ":2" for the first two characters. "x X" is a name whose second word is in capitals.
-    count = 9
+    count = 9  # stands in for how often the short form was seen
     patterns = {f"PER {words}": {str(words - 1): count} for words in range(2, 7)}
     patterns["PER 2 x X"] = {"0": count}
     patterns |= {f"PER {length} characters": {":2": count} for length in (3, 4)}
@@ -78,6 +79,7 @@ def _types_with_rules_for_names(draft: Draft) -> None:
     # The log odds, in sixteenths, that a word inside or beside a name adds to each type: common noun, PER, ORG, LOC
     # and MISC. With a single row, every word gets the same.
     log_odds = {"kinds_inside": np.array([0, 18, 0, 0, 0], np.int8), "kinds_beside": np.zeros(5, np.int8)}
+    # `describes_people` is each entity's share of links from the openings of people's articles, which is unknown here.
     draft.add(log_odds | {"describes_people": np.zeros(entity_count, np.uint8)})
 
 
@@ -101,10 +103,12 @@ def _wikifier_with_flat_trees(draft: Draft) -> None:
 
 def _tagger_with_flat_trees(draft: Draft) -> None:
     """Move an AdaBoost tagger's model out of its .npz file, into plain arrays and JSON. A CRF's file stays as it is."""
+    # `written_in` is the language of the text that the tagger was trained on.
     draft.manifest.setdefault("written_in", draft.manifest["lang"])
     if draft.manifest["algorithm"] == "adaboost":
         arrays = _read_and_remove_npz(draft.path / "model.npz")
         (draft.path / "features.json").write_text(json.dumps(arrays["features"].tolist()), "utf-8")
+        # `rounds` has each classifier's number of trees. The arrays `feature` and `value` hold all trees end to end.
         draft.manifest["rounds"] = dict(zip(arrays["classifiers"].tolist(), arrays["rounds"].tolist(), strict=True))
         draft.add({name: arrays[name] for name in ("feature", "value")})
 
@@ -133,7 +137,7 @@ def what_a_refit_adds(manifest: dict[str, Any]) -> str | None:
 
 
 def runs_without_types(wikifier: dict[str, Any]) -> bool:
-    """Return whether a wikifier's manifest is from before entities had types, so that it must be given none."""
+    """Return whether a wikifier's manifest is from before entities had types, and so must be run without them."""
     return not wikifier["uses_types"]
 
 

@@ -42,6 +42,7 @@ _DESCRIPTIONS_IN_BLOCK = 64
 
 def classifier_state(state: dict[str, Any]) -> dict[str, Any]:
     """Return the attributes of a pickled `Classifier`, with values for any that were added after it was pickled."""
+    # `names` is the user's own list of names to link, if there is one.
     return {**_LATER_SETTINGS, "names": None, **state}
 
 
@@ -89,13 +90,17 @@ def _upgrade_model(draft: Draft) -> None:
     adapted the model to another language.
     """
     manifest = draft.manifest
+    # The recipe's `text` is the source of a text's vector. A frozen sentence encoder, or none, means a linear model.
     is_linear = manifest["recipe"]["text"] in ("sentence", "none")
     manifest["settings"] = _LATER_SETTINGS | manifest["settings"]
     manifest["labels"].setdefault("threshold", 0.5)
     manifest["training"].setdefault("warnings", [])
+    # These are the languages that the model was adapted to, how many of the user's own names it holds, and the
+    # encoders that were loaded from local paths.
     for key, default in (("adapted", []), ("names", 0), ("local_encoders", [])):
         manifest.setdefault(key, default)
-    # A test set was named by its whole path, which a published model card must not show.
+    # A test set was named by its whole path, which a published model card must not show. So "test /home/me/a.csv"
+    # becomes "test a.csv".
     for row in manifest["training"].get("scores", ()):
         row["split"] = re.sub(r"^test .*/", "test ", row["split"])
 
@@ -105,12 +110,14 @@ def _upgrade_model(draft: Draft) -> None:
     # is the training texts' centroid. `centres_bags` is whether a language's mean entity vector is subtracted.
     head["fading"] = np.zeros((), np.float32)
     if is_linear:
+        # The linear head's `text` has a row for each dimension of a text's vector.
         head["common"] = np.zeros((len(head["text"]), 0), np.float32)
     else:
         head["centres_bags"] = np.array(False)
         head |= {"text_centre": np.zeros(1, np.float32), "whitening": np.zeros((0, 0), np.float32)}
     (draft.path / "head").mkdir()
     draft.add({f"head/{name}": array for name, array in head.items()})
+    # Each adapted language's weights move from an .npz file to a folder of their own.
     for lang in manifest["adapted"]:
         adapter = _inner_draft(draft.path / "adapted" / lang, "adapter")
         adapter.add(_read_npz(draft.path / "adapted" / f"{lang}.npz"))
@@ -165,8 +172,8 @@ def _convert_descriptions(file: Path, draft: Draft) -> None:
 def _upgrade_embeddings(draft: Draft) -> None:
     """Upgrade a table of entity vectors to format 3, in which each of its parts is a folder of plain arrays.
 
-    This handles formats 1 and 2 alike, because the second release appended to tables of format 1, and saved their
-    order.
+    This handles formats 1 and 2 alike, because the second release also appended rows to tables of format 1, and wrote
+    `order.npy` into them.
     """
     path = draft.path
     settings = draft.manifest["settings"]
@@ -181,6 +188,7 @@ def _upgrade_embeddings(draft: Draft) -> None:
     draft.declare("items.i64", "<i8")
     draft.declare("vectors.f16", "<f2", (-1, settings["width"]))
 
+    # A table that is filled on demand may also hold an encoder's token embeddings, and the entities' descriptions.
     if (path / "tokens").exists():
         with _converting(path / "tokens/embeddings.npy") as file:
             tokens = _inner_draft(path / "tokens", "token embeddings")
@@ -189,8 +197,8 @@ def _upgrade_embeddings(draft: Draft) -> None:
     if (path / "descriptions.parquet").exists():
         _convert_descriptions(path / "descriptions.parquet", _inner_draft(path / "descriptions", "descriptions"))
 
-    # `order` has the items in ascending order with their rows, and `prominent` copies the rows that are searched for
-    # neighbours. Either can be made again, so one that cannot be read is left out.
+    # `order` has the items in ascending order with their row numbers. `prominent` is a copy of the rows that a search
+    # for nearest neighbours scans. Either can be made again, so one that cannot be read is left out.
     with suppress(FileNotFoundError, ValueError, EOFError):
         items_and_rows = np.load(path / "order.npy", mmap_mode="r")
         order = _inner_draft(path / "order", "row order")

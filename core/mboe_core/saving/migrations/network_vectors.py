@@ -30,7 +30,7 @@ class NetworkEncoder:
     @cached_property
     def _loaded(self) -> tuple[Any, Any]:
         """The tokenizer and the network, loaded on first use."""
-        with needs_extra("train"):
+        with needs_extra("train"):  # If an import fails, the error says to install mboe's `train` extra.
             import torch
             import transformers
 
@@ -38,6 +38,7 @@ class NetworkEncoder:
         transformers.logging.disable_progress_bar()
         try:
             tokenizer = transformers.AutoTokenizer.from_pretrained(self.path, padding_side="right")
+            # Without `use_kernels=False`, transformers would fetch kernels from the Hub when it first runs on CUDA.
             network = transformers.AutoModel.from_pretrained(self.path, dtype=torch.float32, use_kernels=False)
         except Exception as error:  # Each of the libraries underneath raises its own kinds of error.
             raise MboeError(f"{self.path} is missing or damaged. Copy the embeddings again.") from error
@@ -54,7 +55,7 @@ class NetworkEncoder:
 
     def encode(self, texts: Sequence[str]) -> Array:
         """Return a float32 vector for each text [texts, hidden size]: the mean of its tokens' final hidden states."""
-        tokenizer, network = self._loaded
+        tokenizer, network = self._loaded  # This comes before the imports, since it explains a missing torch.
         import torch
 
         from mboe_core.runtime.devices import choose_device
@@ -77,13 +78,14 @@ class NetworkEncoder:
                 states = network(input_ids=tokens["input_ids"], attention_mask=mask).last_hidden_state
             sums = (states.float() * mask[..., None]).sum(1)  # [batch, hidden size], without the padding
             vectors[batch] = (sums / mask.sum(1, keepdim=True)).cpu().numpy()
-        network.cpu()
+        network.cpu()  # Free the GPU's memory between calls.
         return vectors
 
 
 def network_encoder(table: Path, settings: Mapping[str, Any], device: Any) -> NetworkEncoder | None:
     """Return the encoder that fills a table from the first release, or None for a newer table.
 
-    `settings` are those of a table whose method is `encoder`. Nothing is loaded until a vector is needed.
+    `table` is the table's folder, and `settings` are from its manifest. Its method must be `encoder`, and its `from` is
+    "network" if it is from the first release. Nothing is loaded until a vector is needed.
     """
     return NetworkEncoder(table / "encoder", settings["max_tokens"], device) if settings["from"] == "network" else None

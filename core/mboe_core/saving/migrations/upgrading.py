@@ -83,12 +83,13 @@ def _convert(path: Path, target: Path, version: int, growing: Sequence[str]) -> 
     _refuse_if_damaged(path, manifest, growing)
     destination = "" if target == path else f", into {target}"
     inform(f"Upgrading {path} from an earlier format, once{destination}.")
-    with replacing(target) as folder:
+    with replacing(target) as folder:  # `folder` is a temporary name, which becomes `target` if the block succeeds.
         _link_files(path, folder, is_in_cache=target != path)
         draft = Draft(folder, manifest)
         for number in range(old_version, version):
             if step := STEPS.get((kind, number)):
                 step(draft)
+        # This writes the manifest and the checksums. Files that are still links to those in `path` are not read again.
         draft.finish({"format": version}, earlier=path)
 
 
@@ -101,12 +102,13 @@ def upgraded(path: Path, version: int, growing: Sequence[str]) -> Path:
     real = path.resolve()
     if _may_replace(real):
         # A mount point, or a file system without hard links, fails here and leaves the original as it was.
-        with suppress(OSError), (real / MANIFEST).open("rb") as manifest:
-            fcntl.flock(manifest, fcntl.LOCK_EX)
+        with suppress(OSError), (real / MANIFEST).open("rb") as manifest_file:
+            fcntl.flock(manifest_file, fcntl.LOCK_EX)
             # Another process may have upgraded the artifact while this one waited for the lock.
             if _read_manifest(real)["format"] < version:
                 _convert(real, real, version, growing)
             return path
+    # The copy's name is a hash that covers each file's name, size and modification time.
     contents = [file_record(file) for file in sorted(real.rglob("*")) if file.is_file()]
     cache_folder = user_cache() / "upgraded" / fingerprint(str(real), version, contents)
     with writing_to(cache_folder), locked(cache_folder):
