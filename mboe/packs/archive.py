@@ -40,7 +40,7 @@ class ArchiveWriter:
     def __init__(self, folder: Path) -> None:
         self.names: list[str] = []
         self._folder = folder
-        self._stream_bytes = 0
+        self._stream_bytes = 0  # the length of the stream so far, over all the files
 
     def write_array(self, array: Array, workers: int, advance: Callable[[float], None]) -> PackedArray:
         """Compress an array on `workers` threads and append it. Return what a reader needs to find it.
@@ -51,6 +51,7 @@ class ArchiveWriter:
         values_per_block = BLOCK_BYTES // array.itemsize
         blocks = (values[start : start + values_per_block] for start in range(0, len(values), values_per_block))
         packed = PackedArray(array.dtype.str, list(array.shape), offset=self._stream_bytes, blocks=[])
+        # The results come in the order of the blocks.
         for compressed in in_threads(_compress_block, blocks, workers):
             self._append(compressed)
             remaining_bytes = values.nbytes - BLOCK_BYTES * len(packed.blocks)

@@ -50,6 +50,7 @@ def _facts(pack: Pack) -> list[tuple[str, str]]:
 
 def _score_row(scores: dict[str, Any]) -> tuple[str, ...]:
     """Return the cells for one system's scores: its name, the number of links it was tested on, and each measure."""
+    # `number` gives one decimal place, or an empty cell for None.
     measures = [number(scores[name]) for name in _SCORES]
     return (scores["system"], f"{scores['links']:,}", *measures)
 
@@ -58,6 +59,7 @@ def pack_card(pack: Pack) -> str:
     """Return the README, in Markdown: how to use the pack, what it holds, its test scores, and its licence."""
     build = pack.build
     wikifier = pack.parts["wifi"].manifest
+    # A table's files are named "tables/<table>/lang=<code>/<file>".
     tables = sorted({name.split("/")[1] for name in pack.files if name.startswith("tables/")})
     facts = _facts(pack)
     scores = [_score_row(row) for row in wikifier["scores"] if row["split"] == "test"]

@@ -118,7 +118,10 @@ def require(part: str, checks: Checks) -> None:
 
 
 def _vector_checks(arrays: Mapping[str, Array], dtype: str, *names: str, length: int | None = None) -> Checks:
-    """Check that each named array exists, is one-dimensional, has this numpy type, and has `length` if that is set."""
+    """Check that each named array exists, is one-dimensional, has this numpy type, and has `length` if that is set.
+
+    `dtype` is one of numpy's codes: "<i8" is a little-endian int64, "u1" a byte, and "?" a Boolean.
+    """
     for name in names:
         yield name, name in arrays and arrays[name].dtype == dtype and arrays[name].ndim == 1
         yield name, length is None or len(arrays[name]) == length
@@ -157,7 +160,9 @@ def index_checks(index: Artifact, store: Mapping[str, Array]) -> Checks:
 
     A page has a `title`, a `lead` (its opening text), a Wikidata `item`, and three ragged lists: its names, the pages
     that it links to most (`outlink`), and its language links. `placed_item` and `placed_title` give each item's title.
-    Search uses an inverted index, from each `term` to its rows in `posting`.
+    `next_page` is the row that a redirect names, and a redirect `is_broken` if it leads to no article. `popularity`
+    counts the links to a page, and `name_links` those under each name. `title_slots` finds a title's row. Search uses
+    an inverted index, from each `term` to its rows in `posting`.
     """
     check_fields("index", index.manifest, IndexManifest)
     arrays = index.arrays
@@ -205,10 +210,12 @@ def types_checks(types: Artifact) -> Checks:
     """Check the entity types (*kinds*, such as person and place), and the statistics of names saved with them."""
     check_fields("types", types.manifest, TypesManifest)
     arrays = types.arrays
+    # These patterns pick the parts of a name that make a short form. Each must refer only to parts that exist.
     yield "short_names", is_sound(types.manifest["short_names"])
     yield from _vector_checks(arrays, "<i8", "page_ids", "items", "bearers")
 
-    # A row for each entity.
+    # A row for each entity: its kind, a number for where that came from, the kind's probability, the links to it, and
+    # the share of those that are in the openings of people's articles.
     entity_count = len(arrays["page_ids"])
     yield from _vector_checks(arrays, "i1", "kinds", "sources", length=entity_count)
     yield from _vector_checks(arrays, "<f4", "confidence", length=entity_count)
@@ -245,7 +252,7 @@ def _tree_checks(wikifier: Artifact, model: str, known_features: tuple[str, ...]
     """Check one of the wikifier's two models of boosted trees, whose arrays' names start with `model`.
 
     The trees are in QuickScorer's layout. `feature`, `threshold` and `remaining` (a bit mask of leaves) have the shape
-    [trees, splits], and `value` has [trees, leaves].
+    [trees, splits], and `value` has [trees, leaves]. The manifest may name only features among `known_features`.
     """
     features = wikifier.manifest[f"{model}_features"]
     arrays = wikifier.arrays
@@ -269,19 +276,22 @@ def wikifier_checks(wikifier: Artifact, store: Mapping[str, Array]) -> Checks:
     key_count = len(store["forms"])
     candidate_count = len(store["entity"])
     entity_count = len(store["page_id"])
+    # There is a threshold for linking for the wikifier, and one for the baseline that takes the most common sense.
     yield "thresholds", wikifier.manifest["thresholds"].keys() >= {"wifi", "most common sense"}
 
-    # Counts for each key in each of its letter cases, and for each candidate.
+    # For each key in each letter case, the articles that have it and those that link it. For each candidate, its links,
+    # those of them that are capitalised in prose, and whether the key is one of the entity's titles.
     yield from _vector_checks(arrays, "<i4", "seen", "linked", length=key_count * len(CASES))
     yield from _vector_checks(arrays, "<i4", "links", "capitalised", length=candidate_count)
     yield from _vector_checks(arrays, "?", "is_name", length=candidate_count)
 
-    # The link graph has the articles that link to each entity, in CSR form. `hidden` marks those that were held out.
+    # The link graph has the articles that link to each entity, in CSR form. `hidden` marks those that were held out,
+    # and `degree` counts each entity's inlinks.
     yield from _vector_checks(arrays, "<i4", "degree", length=entity_count)
     yield from _vector_checks(arrays, "<i8", "inlink_starts", length=entity_count + 1)
     yield from _vector_checks(arrays, "<i4", "words", "inlinks")
     yield from _vector_checks(arrays, "?", "hidden")
-    yield from wikifier_value_checks(wikifier)
+    yield from wikifier_value_checks(wikifier)  # The graph's positions are in range, and no count is negative.
 
     # `words` has counts of context words, indexed by the top bits of a hash. So its length is a power of two.
     yield "words", len(arrays["words"]) > 1 and len(arrays["words"]).bit_count() == 1
@@ -290,6 +300,7 @@ def wikifier_checks(wikifier: Artifact, store: Mapping[str, Array]) -> Checks:
         yield from _vector_checks(arrays, "<u8", "neighbours")
         yield "neighbours", len(arrays["neighbours"]) > 0
 
+    # OF_SENSE and OF_LINK name the features that mboe can compute for each model.
     yield from _tree_checks(wikifier, "disambiguator", known_features=OF_SENSE)
     yield from _tree_checks(wikifier, "detector", known_features=OF_LINK)
 

@@ -86,10 +86,14 @@ class Pack(Struct):
     @property
     def has_tables(self) -> bool:
         """Whether the pack has all the build's tables, and not only the ITEM_TABLES."""
+        # `pages` is not one of the ITEM_TABLES, so it is there only if all the tables are.
         return any(name.startswith("tables/pages/") for name in self.files)
 
     def files_to_fetch(self, with_tables: bool) -> Iterator[tuple[str, File]]:
-        """Yield each file that a pull needs, after its name. Without `with_tables`, the tables are the ITEM_TABLES."""
+        """Yield the name and the `File` of each file that a pull needs.
+
+        Without `with_tables`, the only tables among them are the ITEM_TABLES.
+        """
         for name, file in self.files.items():
             table = table_of(name)
             if with_tables or table is None or table in ITEM_TABLES:
@@ -128,6 +132,7 @@ def read_pack(text: bytes, source: str) -> Pack:
         raise UnsoundPackError(source, f"it lacks its {min(missing)}")
     if sorted(pack.archive) != sorted(name for name in pack.files if name.endswith(".bin")):
         raise UnsoundPackError(source, "it does not list each file of its archive once")
+    # `wiki_code` maps an alias or a tag to the wiki's own code, as "pt-BR" to "pt".
     is_standard_code = wiki_code(pack.lang) == pack.lang
     has_foreign_table = any("/lang=" in name and f"={pack.lang}/" not in name for name in pack.files)
     if not is_standard_code or has_foreign_table:

@@ -55,7 +55,10 @@ def _without_local_fields(manifest: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _files_of_earlier_pack(target: Path) -> set[str]:
-    """Return the relative paths of the files of the pack in the folder `target`, or none if it has no manifest."""
+    """Return the relative paths of the files of the pack in the folder `target`, or none if it has no manifest.
+
+    Raise MboeError if the manifest is not that of a pack.
+    """
     if not (target / MANIFEST).is_file():
         return set()
     try:
@@ -91,9 +94,10 @@ def _check_target(target: Path, force: bool) -> None:
 
 def _fits_are_ready(folder: DataFolder, lang: str) -> bool:
     """Return whether a language has a wikifier that was trained on its current build, and complete entity types."""
+    # `is_current` says that the fit's store was built from the same data as the language's current one.
     if not is_fitted(folder, lang, "wifi") or not open_fitted(folder, lang, "wifi").is_current:
         return False
-    # Types that were upgraded from an older format may lack something until they are fitted again.
+    # Types that were upgraded from an older format may lack something, which `what_a_refit_adds` then names.
     return is_fitted(folder, lang, "types") and not what_a_refit_adds(manifest_of(folder, lang, "types"))
 
 
@@ -112,6 +116,7 @@ def _open_parts(folder: DataFolder, lang: str, scratch: Path) -> dict[PartName, 
     # `placed_item` has every Wikidata item that has a title in this wiki.
     titles = write_english_titles(folder, np.unique(index.arrays["placed_item"]), scratch)
     types = open_saved(folder, lang, "types")
+    # `index.arrays` is a saved folder like the others, with its own `manifest` and `arrays`.
     parts: dict[PartName, _PartContents] = {
         "index": _PartContents(index.arrays.manifest, index.arrays.arrays),
         "english titles": _PartContents(titles.manifest, titles.arrays),
@@ -119,7 +124,8 @@ def _open_parts(folder: DataFolder, lang: str, scratch: Path) -> dict[PartName, 
         "wifi": _PartContents(wikifier.manifest, wikifier.arrays),
         "store": _PartContents(store.manifest, store.arrays),
     }
-    # The build gets a new store when its Wikidata items are updated, which may have been after the fit.
+    # The build gets a new store when its Wikidata items are updated, which may have been after the fit. A store's
+    # `identity` tells the two apart.
     wikifier_store = open_store(wikifier.path / STORE_FILE)
     if wikifier_store.identity != store.identity:
         parts["wifi store"] = _PartContents(wikifier_store.manifest, wikifier_store.arrays)
@@ -137,9 +143,9 @@ def _write_archive(
     parts: dict[PartName, PackedArtifact] = {}
     with progress(f"{lang}: compressing", total_bytes, "B") as advance:
         for name, (manifest, arrays) in contents.items():
-            parts[name] = PackedArtifact(_without_local_fields(manifest), {})
+            parts[name] = PackedArtifact(_without_local_fields(manifest), arrays={})
             for array_name, array in arrays.items():
-                crc = manifest.get("checksums", {}).get(array_name)
+                crc = manifest.get("checksums", {}).get(array_name)  # the array's checksum, if the part has one
                 if name == "wifi store" and crc and crc == contents["store"].manifest["checksums"].get(array_name):
                     parts[name].arrays[array_name] = parts["store"].arrays[array_name]
                     advance(array.nbytes)
@@ -149,11 +155,14 @@ def _write_archive(
 
 
 def _copy_tables(folder: DataFolder, lang: str, with_tables: bool, draft: Path) -> None:
-    """Copy Parquet tables into the draft: all of the language's if `with_tables`, and otherwise the ITEM_TABLES."""
+    """Copy Parquet tables into the draft: all of the language's if `with_tables`, and otherwise the ITEM_TABLES.
+
+    The ITEM_TABLES are `interlanguage` and `langlinks`, from which other languages' builds take Wikidata items.
+    """
     tables = [path for path in (folder.current(lang) / "tables").iterdir() if with_tables or path.name in ITEM_TABLES]
     files = [(table.name, path) for table in tables for path in sorted(table.glob("*.parquet"))]
     if with_tables:
-        # This table belongs to a fit, so it is not among the build's.
+        # The table `types` belongs to a fit, so it is not among the build's.
         files += [("types", path) for path in folder.table("types", lang).glob("*.parquet")]
     total_bytes = sum(path.stat().st_size for _, path in files)
     with progress(f"{lang}: copying tables", total_bytes, "B") as advance:
@@ -166,12 +175,14 @@ def _copy_tables(folder: DataFolder, lang: str, with_tables: bool, draft: Path) 
 
 def _write_pack(folder: DataFolder, lang: str, draft: Path, with_tables: bool, workers: int) -> Pack:
     """Fill `draft` with the files of a pack, and return what its manifest says."""
+    # The string is the advice that an error gives if the build is damaged.
     build_manifest = BUILD.open(folder.current(lang), f"Run {folder.command(f'build {lang}')} again.").manifest
     scratch = draft / "scratch"
     scratch.mkdir(parents=True)
     archive = ArchiveWriter(draft)
     parts, unpacked_bytes = _write_archive(archive, lang, _open_parts(folder, lang, scratch), workers)
     shutil.rmtree(scratch)
+    # A sample of the wiki's prose, from which a classifier weighs words when the texts themselves are not there.
     sampled_paragraphs(folder, lang).write_parquet(draft / PARAGRAPHS, compression_level=9)
     _copy_tables(folder, lang, with_tables, draft)
     files = {
@@ -181,6 +192,7 @@ def _write_pack(folder: DataFolder, lang: str, draft: Path, with_tables: bool, w
     # `items_from` names other builds in this data folder, which mean nothing in another.
     build: dict[str, Any] = _without_local_fields(build_manifest) | {"items_from": {}}
     pack = Pack(lang, build, parts, files, archive.names, unpacked_bytes)
+    # `stamp` adds the fields `kind` and `format`.
     write_manifest(draft, PACK.stamp(msgspec.to_builtins(pack)))
     (draft / CARD).write_text(pack_card(pack), "utf-8")
     return pack
@@ -192,9 +204,10 @@ def _check_as_pull_does(folder: DataFolder, lang: str, draft: Path) -> None:
     try:
         pack = read_pack((draft / MANIFEST).read_bytes(), str(draft))
         files = {name: draft / name for name in pack.files}
-        # The result is thrown away, so hard links (`share`) serve for copies.
+        # The result is thrown away, so it needs no record of its origin, and hard links (`share`) serve for copies.
         unpack(pack, files, scratch / "build", scratch, pulled={}, copy=share)
     except ValueError as error:
+        # An UnsoundPackError is a ValueError too. Its `cause` omits the advice meant for someone who pulls.
         cause = error.cause if isinstance(error, UnsoundPackError) else str(error).rstrip(".")
         raise MboeError(
             f"The pack of '{lang}' fails the checks of `mboe pull`, so it was not saved: {cause}. "
@@ -209,12 +222,14 @@ def pack_language(
     """Write a language's pack to the folder `target`, where it appears only once it has passed the checks of a pull.
 
     `with_tables` includes all the Parquet tables, and `force` allows an earlier pack at `target` to be replaced.
+    The wikifier and the entity types are fitted first, if they are missing or out of date.
     """
     if not folder.is_built(lang):
         raise folder.not_built(lang, "build")
     if with_tables:
         folder.tables(lang)  # This raises an error if the language was pulled without its tables.
     busy = f"Another pack is being written to {target}. Wait for it to end, or give another folder as --to."
+    # `writing_to` turns a full disk into a clear error. `claiming` raises `busy` if `target` has another writer.
     with writing_to(target), claiming(target, busy):
         _check_target(target, force)
         _fit_if_needed(folder, lang, resources)

@@ -40,6 +40,7 @@ def _own_work(folder: DataFolder, lang: str) -> str | None:
     """Return a description of something of the user's own that a pull would replace, or None if there is nothing."""
     if folder.is_built(lang) and not folder.is_pulled(lang):
         return "build"
+    # A compiled dictionary that is there without a build.
     if not folder.is_built(lang) and folder.store(lang).exists():
         return "store"
     for name in FITS:
@@ -75,6 +76,7 @@ def _is_installed(folder: DataFolder, lang: str, pulled: dict[str, object]) -> b
 
 def _check_space(folder: DataFolder, pack: Pack, with_tables: bool) -> None:
     """Raise MboeError if the data folder's disk has too little free space to download and unpack the pack."""
+    # The parts "store" and, if the wikifier was trained with another, "wifi store".
     stores = [part for name, part in pack.parts.items() if name.endswith("store")]
     store_bytes = sum(unpacked_size(array) for store in stores for array in store.arrays.values())
     download_bytes = sum(file.size for _, file in pack.files_to_fetch(with_tables))
@@ -117,7 +119,7 @@ def _removing_new_folders_on_failure(folder: DataFolder, lang: str) -> Iterator[
     except BaseException:
         with suppress(OSError):
             for path in new_folders:
-                (path / ".lock").unlink(missing_ok=True)
+                (path / ".lock").unlink(missing_ok=True)  # left by `locked`
                 path.rmdir()
         raise
 
@@ -125,17 +127,20 @@ def _removing_new_folders_on_failure(folder: DataFolder, lang: str) -> Iterator[
 def _install(folder: DataFolder, pack: Pack, files: dict[str, Path], pulled: dict[str, object]) -> None:
     """Unpack and check the verified `files`, then move the fits into place and make the new build the current one.
 
-    Those last steps are not one atomic change. But a fit answers from the store that it keeps, so the language works
-    between any two of them.
+    Those last steps are not one atomic change. But the wikifier uses its own copy of the store, and not the build's,
+    so the language works between any two steps.
     """
     lang = pack.lang
     with publishing.drafting(folder.builds(lang)) as (build, scratch):
-        unpack(pack, files, build, scratch, pulled, shutil.copyfile)
+        # This fills `build`, and leaves each fit in `scratch/<name>`.
+        unpack(pack, files, build, scratch, pulled, copy=shutil.copyfile)
         # The new manifest gets these fields from the code that writes it, and not from the pack.
         reserved = ("kind", "format", "arrays", "shapes")
         fields = {key: value for key, value in pack.build.items() if key not in reserved}
+        # Write the build's manifest and checksums. It is not yet the current one.
         publishing.finish(build, BUILD, fields | {"pulled": pulled})
         for name in FITS:
+            # What is moved to `draft` takes the place of the fit's folder in one step.
             with replacing(folder.annotator(lang, name)) as draft:
                 (scratch / name).rename(draft)
         link(folder.current(lang), build)
@@ -157,6 +162,7 @@ def pull_pack(folder: DataFolder, source: Source, expected: str | None, with_tab
     # A language that was pulled with its tables keeps getting them.
     if pack.has_tables and folder.is_pulled(lang) and folder.has_tables(lang):
         with_tables = True
+    # `fingerprint` hashes only what JSON can hold, so the bytes go in as hexadecimal.
     pulled: dict[str, object] = {"pack": fingerprint(manifest_text.hex()), "tables": with_tables}
     if not force:
         _check_replaceable(folder, pack)
@@ -167,6 +173,7 @@ def pull_pack(folder: DataFolder, source: Source, expected: str | None, with_tab
         files = _fetch_and_verify(source, pack, with_tables)
 
     busy = f"'{lang}' is being built or pulled in this data folder. Wait for that to end, or use another --data."
+    # `writing_to` turns a full disk into a clear error. `locked` raises `busy` if another process has the lock.
     with writing_to(folder.root), _removing_new_folders_on_failure(folder, lang), locked(folder.builds(lang), busy):
         # Check again under the lock, since the user may have built the language during the download.
         if not force:
@@ -178,10 +185,11 @@ def pull_pack(folder: DataFolder, source: Source, expected: str | None, with_tab
             raise  # The pack is from a later release of mboe, and this error says so.
         except ValueError as error:
             raise UnsoundPackError(source.name, str(error)) from error
+        # The table of entity types, if it was fetched, is in the fit's folder, so it needs a link of its own.
         types_table = folder.annotator(lang, "types") / TABLE
         if types_table.exists():
             link(folder.table("types", lang), types_table)
-        publishing.link_current_build(folder, lang)
+        publishing.link_current_build(folder, lang)  # into the data folder's `tables/` and `stores/`
         # Remove the earlier build, but keep the scanned pieces (shards) from which an interrupted build would resume.
         publishing.tidy(folder.builds(lang), publishing.SHARDS)
     for path in files.values():

@@ -55,6 +55,7 @@ class Folder(Source):
         return _read_manifest(Path(self.name, MANIFEST))
 
     def fetch(self, name: str, file: File) -> Path:
+        """Return the path of the pack's file `name` in the folder. Nothing is copied, so `file` is not needed."""
         return Path(self.name, name)
 
 
@@ -87,7 +88,7 @@ class Url(Source):
         path = user_cache() / "pulls" / file.sha256
         with writing_to(path.parent), progress(f"fetching {name}", file.size, "B") as advance:
             path.parent.mkdir(parents=True, exist_ok=True)
-            advance(path.stat().st_size if path.exists() else 0)
+            advance(path.stat().st_size if path.exists() else 0)  # what an interrupted pull has already fetched
             try:
                 self._client.download(f"{self.name}/{name}", path, file.size, advance)
             except MboeError as error:
@@ -108,7 +109,7 @@ class Hub(Source):
     def __init__(self, name: str) -> None:
         super().__init__(name)
         self._repository, _, revision = name.partition("@")
-        self._revision = revision or None
+        self._revision = revision or None  # None is the default branch. `manifest` replaces this with a commit.
 
     def _download(self, name: str) -> Path:
         """Download one of the repository's files, unless it is cached, and return its path in the cache."""
@@ -131,6 +132,7 @@ class Hub(Source):
         return _read_manifest(path)
 
     def fetch(self, name: str, file: File) -> Path:
+        """Return the cached path of the pack's file `name`. The Hub's library does not need `file`."""
         return self._download(name)
 
     def discard(self, path: Path, is_damaged: bool) -> None:
@@ -146,6 +148,7 @@ def source_at(given: StrPath) -> Source:
     """Return the source for what the user gave to `mboe pull`: a URL, a Hub id, the URL of a Hub page, or a folder.
 
     A string of the form "owner/name" is a Hub id, unless there is a local folder called "owner".
+    A `Path` object is never taken for a Hub id.
     """
     text = path_text(given)
     if re.match(r"(?i)https?://", text):

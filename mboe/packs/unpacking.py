@@ -48,6 +48,7 @@ class _Unpacker:
         part = self.pack.parts[name]
         # Parsing the manifest, as if from a file, refuses one of the wrong kind or of too new a format.
         manifest = kind.parse(manifest_text(part.manifest).encode(), f"its {name}")
+        # The pack's own lists of arrays and shapes are not trusted. `start` fills them in again.
         draft = Draft(path, manifest | {"arrays": {}, "shapes": {}})
         for array_name, array in part.arrays.items():
             draft.start(array_name, array.dtype, tuple(array.shape))
@@ -59,12 +60,12 @@ class _Unpacker:
     def artifact(self, name: PartName, kind: Kind, path: Path, fields: Mapping[str, Any] | None = None) -> Artifact:
         """Save a part at `path`, with any extra `fields` in its manifest, and open it. The caller checks its arrays."""
         self._extract(name, kind, path).finish(fields)
-        return kind.open(path, "Pull it again.")
+        return kind.open(path, "Pull it again.")  # The string is the advice in an error about damage.
 
     def store(self, name: PartName, path: Path, scratch: Path) -> Mapping[str, Array]:
         """Decompress a store's arrays into `scratch`, check them, and write them to `path`. Return the arrays.
 
-        The LMDB file is written on this machine, so that a file from the pack's maker is never opened as one.
+        The LMDB file is written on this machine, so that LMDB never opens a file from the pack's maker.
         """
         draft = self._extract(name, STORE, scratch / name)
         manifest = self.pack.parts[name].manifest
@@ -82,7 +83,7 @@ def _folder_for(file_name: str, build: Path, scratch: Path) -> Path:
     if file_name == PARAGRAPHS:
         return build
     table = file_name.split("/")[1]  # from "tables/<table>/lang=<code>/<file>"
-    # This table is kept in the fit of the same name, and not in the build.
+    # The table of entity types is kept in the subfolder TABLE of the fit `types`, and not in the build.
     if table == "types":
         return scratch / "types" / TABLE
     return build / "tables" / table
@@ -134,7 +135,7 @@ def unpack(
         if "wifi store" in pack.parts:
             wikifier_store = unpacker.store("wifi store", wikifier_folder / STORE_FILE, scratch)
         else:
-            share(build / STORE_FILE, wikifier_folder / STORE_FILE)
+            share(build / STORE_FILE, wikifier_folder / STORE_FILE)  # a hard link, or else a copy
             wikifier_store = store
         wikifier = unpacker.artifact("wifi", kind_of("wifi"), wikifier_folder, {"pulled": pulled})
         checking.require("wikifier", checking.wikifier_checks(wikifier, wikifier_store))

@@ -58,8 +58,9 @@ class Source:
 def build_language(folder: DataFolder, lang: str, source: Source, resources: Resources, force: bool) -> None:
     """Build and publish a language, unless its current build is up to date, and print a summary.
 
-    `force` lets the new build replace one that has over twice as much (see `check_losses`).
+    `force` lets the new build replace one with over twice the articles, texts or QIDs (see `check_losses`).
     """
+    # The wiki's templates that the scan expands into text: those that mboe ships, and the user's own.
     templates = load_templates(lang, source.templates)
     mirror = None if source.dumps else Mirror(source.mirror)
     run = choose_run(mirror, lang, source.date, source.exports) if mirror else local_run(source.dumps, lang, folder)
@@ -68,11 +69,13 @@ def build_language(folder: DataFolder, lang: str, source: Source, resources: Res
         "wiki": database_name(lang),
         "date": run.date or source.date,
         "inputs": [file.manifest_entry() for file in run.files],
+        # The versions of the rules for reading a dump and for normalising mentions. A new one forces a new build.
         "settings": {"rules": RULES_VERSION, "key_version": KEY_VERSION, "templates": templates},
         "mboe": version("mboe"),
     }
     home = folder.builds(lang)
     busy = f"Another build of '{lang}' is running in this data folder. Wait for it to end, or use another --data."
+    # `writing_to` turns a full disk into a clear error. `locked` raises `busy` if another process has the lock.
     with writing_to(folder.root), locked(home, busy):
         files = RunFiles(folder, lang, run, mirror)
         manifest = publishing.manifest_if_up_to_date(home, BUILD, provenance)
@@ -82,7 +85,7 @@ def build_language(folder: DataFolder, lang: str, source: Source, resources: Res
             provenance["inputs"] = [file.manifest_entry() for file in files.files_to_scan]
             manifest = publishing.manifest_if_up_to_date(home, BUILD, provenance)
         if manifest:
-            files.verify_local_mirror()
+            files.verify_local_mirror()  # A damaged file is reported even though nothing is built.
             inform(f"{lang}: up to date.")
         else:
             of_date = f" of {run.date}" if run.date else ""
@@ -93,8 +96,9 @@ def build_language(folder: DataFolder, lang: str, source: Source, resources: Res
             with publishing.drafting(home) as (draft, scratch):
                 # `items_from` tells a later run whether the items need updating (see `wikidata/update.py`).
                 manifest = provenance | {"identity": identity, "items_from": items.source_identities(folder, lang)}
+                # `for_wiki` raises the default memory limit to suit the number of pages.
                 with open_database(lang, resources.for_wiki(_count_pages(shards)), scratch) as database:
-                    mentions.define_functions(database, lang)
+                    mentions.define_functions(database, lang)  # the SQL functions that `derive` calls
                     link_files, dropped = _load_shards(database, folder, lang, shards, draft / "tables", scratch)
                     check_losses(database, folder, lang, draft / "tables", force)
                     totals, unused = derive(database, link_files, draft, scratch, provenance, resources.workers)
@@ -102,7 +106,7 @@ def build_language(folder: DataFolder, lang: str, source: Source, resources: Res
                 manifest |= {"totals": totals, "dropped": +dropped, "unused": +unused}
                 publishing.publish(draft, BUILD, manifest)
         publishing.link_current_build(folder, lang)
-        publishing.tidy(home)
+        publishing.tidy(home)  # Remove the shards, which are no longer needed.
     summarise(manifest, folder)
 
 
@@ -116,7 +120,10 @@ def _count_pages(shards: list[Shard]) -> int:
 
 
 def _optional_table(shards: list[Shard], table: str, empty_columns: str) -> str:
-    """Return an SQL source for a table that the run may lack. It is then an empty table with `empty_columns`."""
+    """Return an SQL source for a table that the run may lack.
+
+    If no shard has written it, the source has no rows, and its columns are given by the SQL list `empty_columns`.
+    """
     files = _shard_files(shards, table)
     return parquet_files(files) if files else f"(select {empty_columns} where false)"
 
@@ -124,13 +131,14 @@ def _optional_table(shards: list[Shard], table: str, empty_columns: str) -> str:
 def _load_shards(
     database: Database, folder: DataFolder, lang: str, shards: list[Shard], tables: Path, scratch: Path
 ) -> tuple[list[Path], Counter[str]]:
-    """Make `page` and `interlanguage` in the database, and write the tables that need no more than that to `tables`.
+    """Make `page` and `interlanguage` in the database, and write four Parquet tables to the folder `tables`.
 
-    Those are `texts`, `categories`, `infoboxes` and `langlinks`. Return the shards' Parquet files of links, and the
+    The four are `texts`, `categories`, `infoboxes` and `langlinks`. Return the shards' Parquet files of links, and the
     counts of what was dropped, by reason.
     """
     dropped = sum((shard.dropped() for shard in shards), Counter[str]())
 
+    # A dump may have a page twice. Keep one copy in the tables `pages`, `texts` and `links`.
     shard_files = {table: _shard_files(shards, table) for table in pages.PAGE_ID_COLUMNS}
     deduplicated, copy_count = pages.without_repeats(database, shard_files, scratch)
     dropped["copies of pages"] = copy_count
@@ -143,12 +151,13 @@ def _load_shards(
         scanned = parquet_files(_shard_files(shards, table))
         database.write(tables, table, f"select distinct * from {scanned} order by all")
 
+    # The wiki's own properties of each page, which give its item and mark disambiguation pages.
     page_props = _optional_table(shards, "page_props", "0::bigint as page_id, '' as name, '' as value")
     # The scanner tells a disambiguation page by a few templates that it knows. The wiki's own marks are better.
     if any(isinstance(shard, PagePropsShard) for shard in shards):
         is_disambiguation = f"page_id in (select page_id from {page_props} where name = 'disambiguation')"
     else:
-        is_disambiguation = "is_disambiguation"
+        is_disambiguation = "is_disambiguation"  # the scanner's column
     columns = f"page_id, title, redirect_title, {is_disambiguation} as is_disambiguation"
     pages.load_pages(database, f"select {columns} from {parquet_files(deduplicated['pages'])}")
 
@@ -160,6 +169,7 @@ def _load_shards(
         select distinct on (title) value as qid, title from {page_props} join page using (page_id)
         where name = 'wikibase_item' order by title, page_id desc
     """
+    # Make `interlanguage` from those items, then from Wikidata's sitelinks, then from language links.
     items.assign_items(database, folder, lang, stated_items, parquet(tables / "langlinks"))
     return deduplicated["links"], dropped
 

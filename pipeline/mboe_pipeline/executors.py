@@ -51,8 +51,10 @@ def _dask_executor(address: str) -> Iterator[Executor]:
     except (OSError, ValueError) as error:
         raise MboeError(f"No Dask scheduler answers at {address}. Start one with `dask scheduler`.") from error
     with client:
+        # `nthreads` has an entry for each worker.
         if not client.nthreads():
             inform(f"The scheduler has no workers yet. Start some with `dask worker {address}`.")
+        # Tasks write files, so Dask must not reuse the result of an earlier one with the same arguments.
         yield client.get_executor(pure=False)
 
 
@@ -63,7 +65,7 @@ def use_local_file(path: Path, advance: Advance) -> Path:
 
 
 def _run_remotely(shard: Shard) -> None:
-    """Run a shard in another process, which may be on a machine that lacks the shard's files."""
+    """Run a shard in another process, which may be on a machine that cannot see its input or output folder."""
     if not (shard.part.path.exists() and shard.folder.parent.exists()):
         raise MboeError(
             f"A Dask worker cannot see {shard.part.path} or {shard.folder.parent}. "
@@ -73,6 +75,7 @@ def _run_remotely(shard: Shard) -> None:
 
 
 def _input_bytes(shard: Shard) -> int:
+    """Return the length of the range of the dump file that a shard scans."""
     return shard.part.stop - shard.part.start
 
 
@@ -84,12 +87,14 @@ def fetch_and_scan(
     Each file is scanned as soon as it has arrived, while others are still being fetched. `label` starts each progress
     message. Set `holds_gil` if the shards spend their time in Python code, to get processes in place of threads.
     """
+    # `resources.scheduler` is the address of a Dask scheduler, if the user has given one.
     in_other_processes = bool(resources.scheduler) or (holds_gil and resources.workers > 1)
     local_pool = temporary_processes if in_other_processes else _thread_pool
     stopped = threading.Event()
     shards_by_file: dict[DumpFile, list[Shard]] = {}
     total_bytes = sum(file.size for file in wanted)
     reused_count = 0
+    # `reusing_buffers` lets the scanning threads recycle their large scratch arrays.
     with reusing_buffers(), ExitStack() as stack:
         advance_fetched = stack.enter_context(progress(f"{label}: fetching and verifying", total_bytes, "B"))
         advance_scanned = stack.enter_context(progress(f"{label}: scanning", total_bytes, "B"))
@@ -97,10 +102,11 @@ def fetch_and_scan(
             _dask_executor(resources.scheduler) if resources.scheduler else local_pool(resources.workers)
         )
         fetchers = stack.enter_context(_thread_pool(MAX_CONNECTIONS))
+        # On the way out, tell the threads that are still scanning to stop.
         stack.callback(stopped.set)
 
         def advance_or_stop(size: float) -> None:
-            """Report a thread's progress. A thread cannot be killed, so after a failure this is where it stops."""
+            """Report a thread's progress. A thread cannot be killed, so after a failure this raises to stop it."""
             if stopped.is_set():
                 raise InterruptedError
             advance_scanned(size)
@@ -114,7 +120,7 @@ def fetch_and_scan(
                 task = running.pop(future)
                 result = future.result()
                 if isinstance(task, Shard):
-                    # A thread has reported its progress as it went, which another process cannot do.
+                    # A thread has reported its progress as it went. Another process cannot, so count its shard now.
                     advance_scanned(_input_bytes(task) if in_other_processes else 0)
                     continue
                 # A file has arrived, and `result` is its path.

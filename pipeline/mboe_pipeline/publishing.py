@@ -32,7 +32,7 @@ SHARDS = "shards"
 def tidy(home: Path, *keep: str) -> None:
     """Remove earlier versions from `home`, and what killed runs left. The current version and the names in `keep` stay.
 
-    Hidden names stay too. They are the lock, and the drafts of format upgrades, which a reader may be making right now.
+    Hidden names stay too: the lock file, and any temporary copy in which a reader is upgrading an older format.
     """
     current_version = (home / CURRENT).resolve().name
     kept = {CURRENT, current_version, *keep}
@@ -63,6 +63,7 @@ def current_manifest(home: Path, kind: Kind) -> dict[str, Any] | None:
     """Return the manifest of the current version, or None if nothing is published.
 
     A manifest that is too damaged to read gives None too, because damage must not stop the version being made again.
+    One that a later release of mboe wrote raises TooNewError.
     """
     try:
         return kind.read(home / CURRENT)
@@ -73,7 +74,7 @@ def current_manifest(home: Path, kind: Kind) -> dict[str, Any] | None:
 
 
 def manifest_if_up_to_date(home: Path, kind: Kind, provenance: dict[str, Any]) -> dict[str, Any] | None:
-    """Return the current version's manifest if that version is intact and was made here with the same provenance."""
+    """Return the current version's manifest if that version is intact, is not pulled, and has this provenance."""
     manifest = current_manifest(home, kind)
     if not manifest or "pulled" in manifest:
         return None
@@ -86,8 +87,8 @@ def manifest_if_up_to_date(home: Path, kind: Kind, provenance: dict[str, Any]) -
 def drafting(home: Path) -> Iterator[tuple[Path, Path]]:
     """Yield an empty folder for a new version, and a scratch folder.
 
-    Afterwards the scratch folder is removed, with every version that is not the current one. So the new version
-    survives only if the block has published it.
+    Before the block and after it, any scratch folder is removed, with every version that is not the current one. So
+    the new version survives only if the block has published it. The caller must hold the lock on `home`.
     """
     tidy(home, SHARDS)
     version = home / f"{datetime.now(UTC):%Y%m%dT%H%M%S}-{uuid.uuid4().hex[:6]}"
@@ -130,12 +131,13 @@ def remove_broken_links(folder: DataFolder, *patterns: str) -> None:
 def link_current_build(folder: DataFolder, lang: str) -> None:
     """Make a language's build appear where users look for it, and list its tables in the DuckDB catalog.
 
-    `tables/<table>/lang=<lang>` and `stores/<lang>.lmdb` (the compiled dictionary) become links through `current`.
+    `tables/<table>/lang=<lang>` and `stores/<lang>.lmdb` (the compiled dictionary) become symbolic links to their
+    places under the link `current`.
     """
     current = folder.current(lang)
     for table in (current / "tables").iterdir():
         link(folder.table(table.name, lang), table)
     link(folder.store(lang), current / STORE_FILE)
-    # A pack may have fewer tables than the build that it replaces.
+    # A pack may have fewer tables than the build that it replaces, which leaves links to the others dangling.
     remove_broken_links(folder, "tables/*/*")
     write_catalog(folder)

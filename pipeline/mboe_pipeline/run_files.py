@@ -46,6 +46,7 @@ TABLE_SHARDS = {"page_props": PagePropsShard, "langlinks": LanglinksShard}
 def _read_siteinfo(path: Path) -> dict[str, Any]:
     """Return the `query` object of a siteinfo file, which holds the settings. Raise MboeError if it is unusable."""
     try:
+        # `head` decompresses only the start of a file, so a huge file cannot fill the memory.
         query: dict[str, Any] = json.loads(head(path, MAX_SITEINFO_BYTES))["query"]
         # Validate the settings by applying them to a blank site, and checking the types of its fields.
         trial_site = Site("").with_siteinfo(query)
@@ -70,8 +71,9 @@ class RunFiles:
         self._lang = lang
         self._run = run
         self._mirror = mirror
+        # The folder in which a remote mirror's files are saved.
         self._downloads = folder.dumps(database_name(lang), run.date or "")
-        self._siteinfo: dict[str, Any] | None = None
+        self._siteinfo: dict[str, Any] | None = None  # set by `load_siteinfo`
         self.files_to_scan = [file for file in run.files if file.kind != kinds.SITEINFO]
 
     def _fetch(self, file: DumpFile, advance: Advance) -> Path:
@@ -88,7 +90,7 @@ class RunFiles:
         """If the mirror is a folder, raise MboeError for any file that is missing from it or damaged."""
         if self._mirror and not self._mirror.is_remote:
             for file in self.files_to_scan:
-                self._fetch(file, ignore)
+                self._fetch(file, advance=ignore)  # with no progress bar
 
     def load_siteinfo(self) -> bool:
         """Read the run's siteinfo file for `scan` to use, and return whether the run has a usable one.
@@ -98,7 +100,7 @@ class RunFiles:
         siteinfo_files = [file for file in self._run.files if file.kind == kinds.SITEINFO]
         for file in siteinfo_files:
             try:
-                path = self._fetch(file, ignore)
+                path = self._fetch(file, advance=ignore)  # with no progress bar
                 self._siteinfo = _read_siteinfo(path)
             except MboeError as error:
                 warn(f"{self._lang}: going on without the siteinfo file. {error}")
@@ -124,8 +126,10 @@ class RunFiles:
         keeps_templates = xml_bytes <= MAX_BYTES_SCANNED_TWICE
         if self._mirror:
             working_bytes = WORKING_SPACE_FACTOR * xml_bytes
+            # Shards that an interrupted build has left need no more space.
             written_bytes = sum(path.stat().st_size for path in shard_folder.glob("*/*"))
             self._mirror.check_space(files, self._downloads, max(working_bytes - written_bytes, 0))
+        # mboe ships these settings for some wikis. The link trail is the letters after `]]` that join a link's text.
         if not siteinfo and not is_bundled(self._lang):
             warn(f"{self._lang}: without a siteinfo file, this wiki's namespace aliases and link trail may be missed.")
 
@@ -137,6 +141,7 @@ class RunFiles:
                 return
             header = xml_dump.read_header(path)
             self._check_wiki(path, header.database)
+            # `header.case` says whether the wiki capitalises the first letter of every title.
             full_site = site.with_namespaces(header.namespaces, header.case)
             if siteinfo:
                 full_site = full_site.with_siteinfo(siteinfo)
@@ -148,7 +153,7 @@ class RunFiles:
             shards = fetch_and_scan(self._lang, files, self._fetch, plan, resources)
         finally:
             if self._mirror:
-                self._mirror.stop()
+                self._mirror.stop()  # After a failure, other threads may still be downloading.
         return self._rescan_with_dump_templates(shards, resources)
 
     def _rescan_with_dump_templates(self, shards: list[Shard], resources: Resources) -> list[Shard]:
@@ -157,6 +162,7 @@ class RunFiles:
         Return the shards that the build should use: `shards`, with those of the articles replaced if they were redone.
         """
         article_shards = [shard for shard in shards if isinstance(shard, ArticleShard)]
+        # The first scan has saved template pages only if the dump is within MAX_BYTES_SCANNED_TWICE.
         learned = learn_templates(_template_pages(article_shards), article_shards[0].site)
         if not learned:
             return shards

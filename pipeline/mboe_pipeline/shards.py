@@ -65,7 +65,7 @@ class Shard:
     def run(self, advance: Advance = files.ignore) -> None:
         """Scan the input into a temporary folder, and rename that to `self.folder` once it is complete."""
         dropped: Counter[str] = Counter()
-        # A cluster may run a shard twice. The first result stays.
+        # `draft` is the temporary path. A cluster may run a shard twice, and then the first result stays.
         with replacing(self.folder, keep_existing=True) as draft:
             draft.mkdir()
             with ExitStack() as stack:
@@ -90,7 +90,7 @@ def _parquet_writer(folder: Path, name: str, schema: pa.Schema) -> pq.ParquetWri
         compression="zstd" if name == "texts" else "snappy",
         use_dictionary=["context", "lang", "site"],
         write_statistics=[field.name for field in schema if field.name in ("page_id", "source_id", "lang")],
-        store_schema=False,
+        store_schema=False,  # Leave Arrow's own copy of the schema out of the file.
     )
 
 
@@ -147,6 +147,7 @@ class ArticleShard(Shard):
         for xml in xml_dump.page_batches(self.part, self.header, advance):
             pages = self._parse_pages(xml)
             if self.keeps_templates:
+                # A longer template would not be expanded.
                 is_short = pc.binary_length(pc.field("text")) <= MAX_SOURCE_BYTES
                 templates = pages.filter((pc.field("ns") == TEMPLATE_NAMESPACE) & is_short)
                 yield "templates", templates.select(template_schema.names).cast(template_schema)
@@ -157,12 +158,15 @@ class ArticleShard(Shard):
             yield from self._scan_pages(pages, scanner, dropped)
 
     def _parse_pages(self, xml: bytearray) -> pa.Table:
-        """Return a row for each <page> in the XML, with an integer `id`, and `title`, `ns`, `redirect` and `text`."""
+        """Return a row for each <page> in the XML, with an integer `id`, and `title`, `ns`, `redirect` and `text`.
+
+        `ns` is the number of the page's namespace. A malformed page raises an MboeError that calls the file damaged.
+        """
         try:
             pages = xml_pages.read_pages(xml)
             if pages["id"].null_count or pages["title"].null_count:
                 raise ValueError("a page has no <id> or no <title>")
-            return pages.set_column(0, "id", pages["id"].cast(NUMBER))
+            return pages.set_column(0, "id", pages["id"].cast(NUMBER))  # `id` is the first column
         except ValueError as error:
             raise files.damaged(self.part.path, error) from error
 
@@ -181,10 +185,11 @@ class ArticleShard(Shard):
         page_columns = [page_ids, pages["title"], redirect_titles, scanned.is_disambiguation]
         yield "pages", pa.table(page_columns, schema=schemas["pages"])
         yield "texts", pa.table([page_ids, scanned.texts], schema=schemas["texts"]).filter(scanned.has_prose)
-        # The scanner names the page of a link or a category by its position in the batch.
+        # The scanner's first column gives a link's or a category's page as a position in the batch. Make it an id.
         yield "links", scanned.links.set_column(0, "source_id", page_ids.take(scanned.links["page"]))
         page_positions, categories = scanned.categories.columns
         yield "categories", pa.table([page_ids.take(page_positions), categories], schema=schemas["categories"])
+        # The scanner gives the name of each page's infobox template, or an empty string if the page has none.
         infoboxes = pa.table([page_ids, scanned.infoboxes], schema=schemas["infoboxes"])
         yield "infoboxes", infoboxes.filter(pc.not_equal(scanned.infoboxes, ""))
 
@@ -193,6 +198,7 @@ class ArticleShard(Shard):
         if not pages["ns"].null_count:
             return np.asarray(pc.equal(pages["ns"], ARTICLE_NAMESPACE))
         # Before version 0.6 of the XML schema, the namespace is only a prefix of the title, as in "Talk:Japan".
+        # The header's table, or else the site's, maps a namespace's name to its number, which is 0 for the main one.
         namespaces = self.header.namespaces or self.site.namespaces
         prefixes = {name for name, number in namespaces.items() if number != 0}
         titles: Iterable[str] = pages["title"].to_pylist()
@@ -205,10 +211,12 @@ class ArticleShard(Shard):
         then the title is read from the "#REDIRECT [[…]]" in the wikitext.
         """
         from_xml = pages["redirect"].combine_chunks()
+        # `marks_redirects` says that the dump's format is new enough for <redirect> to name the title.
         if self.header.marks_redirects and not pc.any(pc.equal(from_xml, "")).as_py():
             return from_xml
         from_wikitext = scanner.redirects(pages["text"].combine_chunks())
         xml_has_title = pc.not_equal(from_xml, "").fill_null(False)
+        # If the wikitext names no title either, an empty one from the XML still marks the page as a redirect.
         return pc.if_else(xml_has_title, from_xml, pc.coalesce(from_wikitext, from_xml))
 
 

@@ -26,6 +26,7 @@ def amount(count: int, things: str, width: int = 1) -> str:
     if count == 1:
         for plural, singular in _SINGULAR.items():
             things = things.replace(plural, singular)
+        # Make the first word singular.
         things = re.sub(r"^(\w+?)(ies|s)\b", _singular_word, things)
     return f"{count:>{width},} {things}"
 
@@ -49,7 +50,10 @@ def reason_lines(title: str, counts: dict[str, int]) -> list[str]:
 
 
 def summarise(manifest: dict[str, Any], folder: DataFolder) -> None:
-    """Print what a build holds and what it left out. Warn if it has no links, or no QIDs."""
+    """Print what a build holds and what it left out. Warn if it has no links, or no QIDs.
+
+    `folder` is the data folder, which a warning needs in order to spell out the command to run.
+    """
     lang = manifest["lang"]
     totals = manifest["totals"]
 

@@ -53,6 +53,7 @@ def user_agent(gives_contact: bool = True) -> str:
 
 def warn_of_missing_contact(url: str) -> None:
     """Warn, once, if the URL is on wikimedia.org or one of its subdomains and MBOE_CONTACT is not set."""
+    # With a dot in front, wikimedia.org itself matches too.
     is_wikimedia = f".{urlsplit(url).hostname}".endswith(".wikimedia.org")
     if is_wikimedia and not os.environ.get("MBOE_CONTACT", "").strip():
         warn_once(
@@ -67,7 +68,7 @@ class _ConnectionLimit:
     def __init__(self) -> None:
         self._limit = MAX_CONNECTIONS
         self._open = 0
-        self._changed = threading.Condition()
+        self._changed = threading.Condition()  # guards both numbers, and is notified when a connection closes
 
     @contextmanager
     def connection(self) -> Iterator[None]:
@@ -102,7 +103,7 @@ class Client:
         self.stopped = threading.Event()
         self._gives_contact = gives_contact
         self._limit = _ConnectionLimit()
-        self._has_connected = False
+        self._has_connected = False  # whether any request has had an answer yet
 
     def read(self, url: str) -> bytes:
         """Return the body of a small page, such as a listing or a manifest."""
@@ -154,7 +155,8 @@ class Client:
                     bytes_to_skip = max(bytes_to_skip - len(chunk), 0)
                     if size and file.tell() > size:
                         return  # The file is longer than it should be, so it will fail its checksum.
-                # With no length announced, a dropped connection looks like the end.
+                # With no length announced, a dropped connection looks like the end. So if some bytes came, but not all,
+                # raise an error that is retried.
                 if "Content-Length" not in response.headers and saved_bytes < file.tell() < size:
                     raise httpx2.ReadError("the connection closed before the end of the file")
 
@@ -214,7 +216,7 @@ class Client:
             pause = _pause_seconds(retry_after, PAUSES[failures])
             if pause >= MIN_REPORTED_PAUSE_SECONDS:
                 inform(f"{url}: {cause}. Trying again in {pause:.0f} s.")
-            self.stopped.wait(pause)
+            self.stopped.wait(pause)  # a sleep that ends early if the client is stopped
             failures += 1
         raise InterruptedError
 
@@ -239,7 +241,7 @@ def _pause_seconds(retry_after: str, default: float) -> float:
     """Return how long to wait, given a Retry-After header. One that is empty or unreadable gives `default`.
 
     The header is a number of seconds or a date. A date that has passed may mean only that the clocks differ, so the
-    wait for a date is at least `default`.
+    wait for a date is at least `default`. A header never gives more than MAX_PAUSE_SECONDS.
     """
     if retry_after.strip().isdecimal():
         return min(float(retry_after), MAX_PAUSE_SECONDS)

@@ -86,7 +86,7 @@ class Mirror:
         if not self.is_remote:
             return Path(self.root, location).is_file()
         try:
-            return self.size(location) >= 0
+            return self.size(location) >= 0  # Any size will do. Only a missing file raises.
         except NotFoundError:
             return False
 
@@ -149,7 +149,7 @@ class Mirror:
         self._client.download(self._url(file.location), partial, file.size, advance)
         actual_checksum = checksum(partial, file.algorithm)
         if actual_checksum == file.checksum:
-            switch_in(partial, path)
+            switch_in(partial, path)  # Flush it to the disk, and rename it.
             return path
 
         # The download is damaged. Discard it, and wind the progress bar back.

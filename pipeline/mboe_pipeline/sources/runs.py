@@ -64,6 +64,7 @@ def job_files(jobs: dict[str, Any], job: str, folder: str, kind: str) -> list[Du
         return []
     files = []
     for name, entry in jobs[job].get("files", {}).items():
+        # The best checksum that is listed. A plain name has no slash or leading dot, so it stays in its folder.
         algorithm = next((algorithm for algorithm in ("sha1", "md5") if entry.get(algorithm)), None)
         if algorithm is None or not re.fullmatch(r"\w[\w.-]*", name):
             return []
@@ -81,7 +82,8 @@ def _numbers_in_name(file: DumpFile) -> list[int]:
 def _side_files(jobs: dict[str, Any], folder: str) -> list[DumpFile] | None:
     """Return the side files of an ordinary run, or None if one of its SQL tables is still to come.
 
-    A job that the run has skipped is not waited for, and nor is the siteinfo, which a build can do without.
+    A job that the run has skipped is not waited for, and nor is the siteinfo, which a build can do without. A job that
+    is not listed counts as skipped.
     """
     files = []
     for job, kind in SIDE_FILE_JOBS.items():
@@ -89,7 +91,7 @@ def _side_files(jobs: dict[str, Any], folder: str) -> list[DumpFile] | None:
             listed = job_files(jobs, job, folder, kind)
             if not listed and kind != kinds.SITEINFO:
                 return None
-            files += listed[:1]
+            files += listed[:1]  # the job's first file, or none for a siteinfo that is not ready
     return files
 
 
@@ -121,6 +123,7 @@ def _export_run(mirror: Mirror, database: str, date: str) -> Run | None:
     ]
     if not articles:
         return None
+    # The dates come newest first.
     for run_date in mirror.dates(database):
         if run_date <= date:
             run_folder = f"{database}/{run_date}"
@@ -133,13 +136,13 @@ def _export_run(mirror: Mirror, database: str, date: str) -> Run | None:
 def choose_run(mirror: Mirror, lang: str, date: str | None, exports: bool) -> Run:
     """Return a language's run of `date`, or its newest complete one if `date` is None.
 
-    An export is chosen if `exports` is set, if no ordinary run will do, or if the newest ordinary run is much older.
+    An export is chosen if `exports` is set, if no ordinary run is complete, or if the newest one is much older.
     """
     database = database_name(lang)
     ordinary_source = (database, _ordinary_run)
     export_source = (f"{EXPORTS}/{database}", _export_run)
     run = newest_run(mirror, database, date, [export_source] if exports else [ordinary_source, export_source])
-    is_export = run.files[-1].location.startswith(EXPORTS)
+    is_export = run.files[-1].location.startswith(EXPORTS)  # The last file always holds articles.
     if date or is_export:
         return run
     export = _much_newer_export(mirror, database, str(run.date))
@@ -186,7 +189,7 @@ def newest_run(mirror: Mirror, database: str, date: str | None, sources: Sequenc
         raise MboeError(f"{date!r} is not a date. Write it as YYYYMMDD, such as 20261201.")
     listed_dates: set[str] = set()
     for folder, read_run in sources:
-        dates = [name.replace("-", "") for name in mirror.dates(folder)]
+        dates = [name.replace("-", "") for name in mirror.dates(folder)]  # as YYYYMMDD, newest first
         listed_dates.update(dates)
         for run_date in dates:
             if date is None or date == run_date:
@@ -213,7 +216,7 @@ def _local_kind(path: Path) -> str:
     """Return the kind of a user's file, as its contents show it.
 
     A file with "siteinfo" in its name counts as the siteinfo even if it is damaged or an error page. That file is
-    optional, so the build can then warn of it and go on, where an unknown file would stop it.
+    optional, so the build can then warn of it and go on, whereas a file of no known kind would stop the build.
     """
     if "siteinfo" not in path.name.lower() or not path.is_file():
         return kinds.kind_of(path)
@@ -221,6 +224,7 @@ def _local_kind(path: Path) -> str:
         kind = kinds.kind_of(path)
     except MboeError:
         return kinds.SITEINFO
+    # A siteinfo file that lacks its `query` object, as an error from the API does, is recognised only as some JSON.
     return kinds.SITEINFO if kind == kinds.JSON else kind
 
 
@@ -269,6 +273,7 @@ def wrong_wiki_error(path: Path, database: str, lang: str, folder: DataFolder) -
     """Return the error for a file of the wiki `database` that was given to a build of the language `lang`."""
     its_lang = database.removesuffix("wiki").replace("_", "-")
     command = folder.command(f"build {its_lang}")
+    # A name such as "jawiktionary" is not that of a Wikipedia, so there is no command to suggest.
     advice = f", or run {command}" if database.endswith("wiki") else ": mboe reads only Wikipedias"
     wanted = database_name(lang)
     return MboeError(f"{path} is a dump of {database}, not of {wanted}. Give the files of {wanted}{advice}.")

@@ -120,7 +120,8 @@ class Evidence:
 def _differing_endings(first: Phrase, second: Phrase) -> list[tuple[str, str, str]]:
     """Compare two phrases word by word. For each word that differs, return its stem and its ending in each phrase.
 
-    Return nothing if any word differs by more than an ending, since the phrases are then not forms of each other.
+    The phrases must be of the same length. Return an empty list if any word differs by more than an ending, since the
+    phrases are then not forms of each other.
     """
     differences = []
     for first_word, second_word in zip(first, second, strict=True):
@@ -153,6 +154,7 @@ class _LooseCharacters(dict[int, str]):
         self._lang = lang
 
     def __missing__(self, code_point: int) -> str:
+        """Case-fold a new character, apply the language's rules of loose spelling, and keep the result."""
         folded = fold(chr(code_point), self._lang)
         return self.setdefault(code_point, spelling_of(self._lang).loosen(folded))
 
@@ -177,12 +179,19 @@ class AffixLearner:
         return self._database.connection.execute(query).fetchall()
 
     def _tokenised(self, mentions: list[str] | None) -> set[Phrase]:
-        """Return the distinct tokenised phrases of some mentions, other than the empty one. SQL gives None for none."""
+        """Return the distinct tokenised phrases of some mentions, other than the empty one.
+
+        `mentions` is None for an empty list, which is how DuckDB gives the aggregate of no rows.
+        """
         phrases = {tuple(_TOKEN.findall(mention.translate(self._loose))) for mention in mentions or ()}
         return phrases - {()}
 
     def read_phrases(self, size: int) -> None:
-        """Gather evidence by comparing the phrases of each page, in a sample of about `size` rows of `candidate`."""
+        """Gather evidence by comparing the phrases of each page, in a sample of about `size` rows of `candidate`.
+
+        The changes that are seen add to those of any earlier call, but each kind's `anchor_share` is replaced.
+        """
+        # For each page that has several phrases, list its most linked names and its most linked anchors.
         by_links = "list(mention order by links desc, mention)"
         top_names = f"({by_links} filter (is_name))[:{NAMES_PER_PAGE}]"
         top_anchors = f"({by_links} filter (not is_name))[:{ANCHORS_PER_PAGE}]"
@@ -198,6 +207,7 @@ class AffixLearner:
             names = self._tokenised(name_mentions)
             anchors = self._tokenised(anchor_mentions)
             inflected, prefixed = self._compare_phrases(names, anchors)
+            # An anchor that is a name in its loose spelling does not count towards the shares.
             anchor_count += len(anchors - names)
             with_ending_count += len(inflected - names)
             with_prefix_count += len(prefixed - names)
@@ -231,6 +241,7 @@ class AffixLearner:
         Each side has one character more than the longest affix, to show when a run of letters is too long to be one.
         """
         remaining = SAMPLED_LINKS
+        # A row group is a piece of a Parquet file, with the texts of the pages from `first_id` to `last_id`.
         for group in row_groups(tables / "texts"):
             # Only a link in prose has offsets into the text. Those of other links are null.
             query = f"""
@@ -271,10 +282,11 @@ class AffixLearner:
         self.prefixes.link_share = with_prefix_count / max(link_count, 1)
 
     def reliable_endings(self, endings: list[Affix]) -> list[Affix]:
-        """Return the changes of ending that usually keep a word's meaning. -ов does not: Иванов is not Иван.
+        """Return the changes of ending that usually keep a word's meaning.
 
-        The test is on a sample of one-word mentions. Of the pairs that differ by a change, MIN_AGREEMENT must have a
-        page in common. A change that has no pair in the sample is kept.
+        Adding -ов does not, for example: the surname Иванов is not the given name Иван. The test is on a sample of
+        one-word mentions. Of the pairs that differ by a change, the share MIN_AGREEMENT must have a page in common.
+        A change that has no pair in the sample is kept.
         """
         known_endings = {ending for row in endings for ending in (row.affix, row.replaces)}
         # Words are sampled by their first letters, so that all the forms of a stem come together.
@@ -293,6 +305,7 @@ class AffixLearner:
                 ending = word[stem_length:]
                 if ending in known_endings:
                     forms_by_stem[word[:stem_length]].append((ending, set(page_ids)))
+        # For each change: the pairs of words that differ by it, and those of them that have a page in common.
         pairs = Counter[Change]()
         agreeing = Counter[Change]()
         for forms in forms_by_stem.values():
@@ -315,6 +328,7 @@ def learn_affixes(database: Database, lang: str, tables: Path) -> list[Affix]:
     learner = AffixLearner(database, lang)
     learner.read_phrases(PILOT_CANDIDATES)
     learner.read_prose(tables)
+    # The large sample is read only if the pilot and the prose have shown that the language has affixes.
     if learner.endings.is_common or learner.prefixes.is_common:
         learner.read_phrases(SAMPLED_CANDIDATES)
     endings = learner.endings.most_productive(MIN_ENDING_SHARE, MAX_ENDINGS)

@@ -64,6 +64,7 @@ def derive(
     database.write(tables, "interlanguage", "from interlanguage order by qid, title")
     unused = pages.resolve_titles(database, tables)
     database.connection.execute("drop table item; drop table interlanguage; drop table redirect")
+    # A link may name a page in another script, as in Chinese or Serbian. Add such titles to `target`.
     pages.add_variant_titles(database, lang, parquet_files(link_files))
     write_links(database, tables, scratch, link_files, workers)
 
@@ -76,7 +77,8 @@ def derive(
     compiler = Compiler(lang, scratch)
     keys = (batch["mention"] for batch in database.batches("select mention from key"))
     compiler.index_keys(key_count, keys)
-    add_word_forms(database, compiler, lang, tables)
+    add_word_forms(database, compiler, lang, tables)  # so that the matcher finds inflected forms too
+    # For each key, how many articles contain it and how many link it. The array is mapped from a scratch file.
     counts = compiler.zeros(key_count * len(COLUMNS), np.int32).reshape(-1, len(COLUMNS))  # [keys, COLUMNS]
     link_probability.count_documents(database, tables, DocumentCounter(compiler.matcher, counts), workers)
     link_probability.write_mentions(database, tables, counts)
@@ -94,10 +96,11 @@ def derive(
 def learn_truecasing(lang: str, tables: Path, scratch: Path, workers: int) -> Casing:
     """Learn the usual case of words and of word pairs, from evenly spaced Parquet row groups of the wiki's texts."""
     groups = row_groups(tables / "texts")
-    letters = letter_table(lang)
+    letters = letter_table(lang)  # each character's case, and its folded form
     total_bytes = sum(group.size for group in groups)
     stride = max(int(np.ceil(total_bytes / SAMPLE_BYTES)), 1)
     sample = groups[::stride]
+    # `reusing_buffers` lets the threads recycle their large scratch arrays. The progress bar has no known total.
     with reusing_buffers(), progress(f"{lang}: learning the case of words", None, "B"):
         observed_cases = in_threads(
             lambda group: case_observations(letters, group.read(["text"])["text"]), sample, workers
@@ -109,7 +112,8 @@ def compile_store(database: Database, compiler: Compiler, path: Path, provenance
     """Stream the entities, the keys' link probabilities and their candidates into the compiler, and write the store.
 
     The table `entity` is replaced by `stored`, a copy in the order of page ids. The store refers to an entity by its
-    `rowid` in that.
+    `rowid` in `stored`. A key has three link probabilities: in general, when it is written in capitals (`_caps`), and
+    when it is found as a spelling variant or an inflected form (`_inexact`).
     """
     database.run("compiling the store", "create table stored as from entity order by page_id; drop table entity")
     compiler.add_entities(database.batches("select page_id, coalesce(qid, '') as qid, title from stored"))

@@ -36,6 +36,7 @@ def source_identities(folder: DataFolder, lang: str) -> dict[str, str]:
     An identity is a hash of the source's inputs and settings. A build records these, so that a later run can tell
     whether its items may be out of date.
     """
+    # `BUILD.read` and `SITELINKS.read` return the manifest of a build and of the loaded sitelinks.
     identities = {other: BUILD.read(folder.current(other))["identity"] for other in folder.languages() if other != lang}
     if (folder.wikidata / "current").exists():
         identities["wikidata"] = SITELINKS.read(folder.wikidata / "current")["identity"]
@@ -45,8 +46,8 @@ def source_identities(folder: DataFolder, lang: str) -> dict[str, str]:
 def write_langlinks(database: Database, tables: Path, langlinks: str) -> int:
     """Write the Parquet table `langlinks`, and return how many links were left out because their page is not in `page`.
 
-    `langlinks` is an SQL source with page_id, to_lang and to_title. An alias in `to_lang` becomes the code that mboe
-    uses for that wiki, and underscores in titles become spaces.
+    `langlinks` is an SQL source with page_id, to_lang and to_title. An alias in `to_lang`, such as "be-x-old",
+    becomes the code that mboe uses for that wiki, and underscores in titles become spaces.
     """
     alias_cases = " ".join(f"when {literal(alias)} then {literal(lang)}" for alias, lang in ALIASES.items())
     database.write(

@@ -48,7 +48,8 @@ def _ordered_row_groups(database: Database, texts: Path) -> list[RowGroup]:
     unsorted = texts.rename(texts.with_name("unsorted"))
     texts.mkdir()
     sql = f"from {parquet(unsorted)} order by page_id"
-    database.copy("sorting texts", sql, texts / "part-0.parquet", ", row_group_size 2048")
+    # Texts are read a whole row group at a time, so the groups are kept small.
+    database.copy("sorting texts", sql, texts / "part-0.parquet", options=", row_group_size 2048")
     remove(unsorted)
     return row_groups(texts)
 
@@ -59,6 +60,7 @@ def count_documents(database: Database, tables: Path, counter: DocumentCounter, 
     The texts, the links and the names are all sorted by page id, so they are read side by side, as in a merge join.
     """
     groups = _ordered_row_groups(database, tables / "texts")
+    # A `ByPage` is a cursor over rows that are sorted by page id. It renames their columns to those of the schema.
     anchors = ByPage(table_batches(tables / "links", ["source_id", "anchor"]), LINKED_PHRASES)
     names = ByPage(database.batches("select article_id, name from name order by article_id"), LINKED_PHRASES)
 
@@ -67,7 +69,7 @@ def count_documents(database: Database, tables: Path, counter: DocumentCounter, 
         return pa.concat_tables([anchors.through(last_id), names.through(last_id)])
 
     def jobs() -> Iterator[tuple[RowGroup | None, pa.Table]]:
-        """Yield each row group with its linked phrases. A last job has those of later articles, which have no prose."""
+        """Yield each row group with its linked phrases. A last job has those of any articles after the last text."""
         for group in groups:
             yield group, linked_through(group.last_id)
         yield None, linked_through(np.inf)
@@ -95,7 +97,8 @@ def write_mentions(database: Database, tables: Path, counts: Array) -> None:
     )
     database.connection.register("counted", pa.RecordBatchReader.from_batches(schema, batches))
     # The inexact probability adds pseudo-counts in the ratio of the key's own: `prior` linked articles, out of
-    # `prior / link_probability`. It is capped at the key's own. `link_probability_caps` is null if there is no count.
+    # `prior / link_probability`. The result is capped at the key's own probability.
+    # `link_probability_caps` is null if no article has the key in capitals.
     database.run(
         "computing link probability",
         f"""

@@ -47,6 +47,7 @@ class LinkResolver:
 
     def __init__(self, database: Database, scratch: Path) -> None:
         """Copy the database's table `target` to arrays that are mapped from `scratch/targets`, and hash its titles."""
+        # A `Draft` is a folder with a file for each array. A column of strings is kept as UTF-8 bytes with offsets.
         columns = Draft(scratch / "targets", {})
         start_columns(columns, title=str, target_id=np.int64, qid=str)
         for batch in database.batches("select title, target_id, coalesce(qid, '') as qid from target"):
@@ -56,6 +57,7 @@ class LinkResolver:
         qids = string_column(columns, "qid")
         has_qid = qids.offsets[1:] > qids.offsets[:-1]
         self._qids = strings.to_arrow(qids, present=has_qid)
+        # The hash table's slots, which start empty. There must be more of them than titles.
         slots = columns.zeros("slots", SLOTS_PER_TITLE * len(self._target_ids) + 1, np.int32)
         self._titles = TitleTable.filled(slots, string_column(columns, "title"))
 
@@ -66,7 +68,7 @@ class LinkResolver:
         That is how a finished build is updated, from a table of only the titles that may have changed.
         """
         row_numbers = self._titles.rows(links["target"])  # -1 for an unknown title
-        rows = pa.array(row_numbers, mask=row_numbers < 0)
+        rows = pa.array(row_numbers, mask=row_numbers < 0)  # with null for -1, so that `take` gives null
         columns = {name: links[name] for name in links.column_names}
         for name, values in (("target_id", self._target_ids.take(rows)), ("qid", self._qids.take(rows))):
             if name in columns:
@@ -83,6 +85,7 @@ class LinkResolver:
         """
         id_ranges = []
         is_sorted = True
+        # `context` has few values, so it is dictionary-encoded. Statistics let readers skip row groups by page id.
         file = pq.ParquetFile(source, pre_buffer=False, read_dictionary=["context"], binary_type=pa.large_binary())
         options = {"use_dictionary": ["context"], "write_statistics": ["source_id", "target_id"], "store_schema": False}
         with pq.ParquetWriter(path, SCHEMA, compression="zstd", **options) as writer:
@@ -109,7 +112,7 @@ def resolve_files(database: Database, scratch: Path, files: dict[Path, Path], wo
             else:
                 id_ranges += file_ranges
             advance(1)
-    remove(scratch / "targets")
+    remove(scratch / "targets")  # the resolver's arrays
     return is_sorted and all(last_id <= next_id for (_, last_id), (next_id, _) in pairwise(id_ranges))
 
 

@@ -52,6 +52,8 @@ def define_functions(database: Database, lang: str) -> None:
 
     That hash is shared by a key's spelling variants, and the matcher needs its keys sorted by it.
     """
+    # The arguments are the SQL name, the function, its parameters' types and its result's type. With "arrow", the
+    # function gets a whole column at a time.
     create: Callable[..., object] = database.connection.create_function
     create("mention_key", lambda texts: mention_keys(texts, lang), ["varchar"], "varchar", type="arrow")
     create("form", lambda keys: forms_of(lang, keys), ["varchar"], "ubigint", type="arrow")
@@ -68,7 +70,7 @@ def count_phrases(database: Database, links: str) -> None:
         from target
         where target_id in (select page_id from entity) and title in (select title from page);
 
-        -- Anchors are grouped before they are folded, so a repeated one is folded once. A name has no links.
+        -- Anchors are grouped before they are folded, so a repeated one is folded once. Names get 0 links here.
         create table phrase as
         select mention_key(anchor) as mention, target_id, links, false as is_name
         from (select anchor, target_id, count(*) as links from {links} group by all)

@@ -94,6 +94,7 @@ def resolve_titles(database: Database, tables: Path) -> Counter[str]:
         order by page_id
         """,
     )
+    # All the redirects, less those that end at an article.
     (broken_count,) = database.row("select count(redirect_title) - (select count(*) from redirect) from page")
     return Counter({"redirects that lead to no article (kept in pages)": broken_count})
 
@@ -105,15 +106,17 @@ def _title_normalisers(lang: str) -> dict[str, Callable[[str], str]]:
     second that also unifies regional vocabulary. Other languages have none.
     """
     if lang not in CHINESE:
+        # `spelling.alphabet` is a transliteration, such as Serbian's from Cyrillic to Latin. Most languages have none.
         spelling = spelling_of(lang)
         return {"in_one_script": spelling.in_one_alphabet} if spelling.alphabet else {}
 
     import opencc
 
-    one_script = language_rule(lang)
+    one_script = language_rule(lang)  # a table for `str.translate`, from traditional characters to simplified
     to_taiwanese = opencc.OpenCC("s2twp")  # from simplified characters to Taiwan's characters and phrases
     return {
         "in_one_script": lambda title: title.translate(one_script),
+        # Convert to Taiwan's vocabulary, and then back to simplified characters.
         "in_one_wording": lambda title: to_taiwanese.convert(title.translate(one_script)).translate(one_script),
     }
 
@@ -127,21 +130,22 @@ def add_variant_titles(database: Database, lang: str, links: str) -> None:
     if not normalisers:
         return
     database.run("listing link targets", f"create table missing as select distinct target as title from {links}")
-    for normalise, function in normalisers.items():
-        database.connection.create_function(normalise, function, ["varchar"], "varchar")
+    for sql_name, normalise in normalisers.items():
+        database.connection.create_function(sql_name, normalise, ["varchar"], "varchar")
         database.run(
             "matching titles in other scripts",
             f"""
+            -- Keep only the titles that no page has, and that an earlier normaliser has not matched.
             delete from missing where title in (select title from page union all select title from target);
 
             -- If several known titles match a missing one, the first in sorted order wins.
             insert into target
             select distinct on (missing.title) missing.title, article_id, target_id, qid
-            from missing join target on {normalise}(missing.title) = {normalise}(target.title)
+            from missing join target on {sql_name}(missing.title) = {sql_name}(target.title)
             order by missing.title, target.title
             """,
         )
-        database.connection.remove_function(normalise)
+        database.connection.remove_function(sql_name)
     database.connection.execute("drop table missing")
 
 
@@ -168,7 +172,7 @@ def without_repeats(database: Database, files: FilesByTable, scratch: Path) -> t
     )
     count, extra_copies, example_id = database.row("select count(*), sum(copies - 1), min(page_id) from repeated")
     if count > MAX_REPEATED_PAGES:
-        raise _repeated_pages_error(count, example_id, "")
+        raise _repeated_pages_error(count, example_id, detail="")
     if count:
         files = {table: _without_copies(database, table, paths, scratch) for table, paths in files.items()}
         warn(f"{database.label}: the dump repeats {count:,} of its pages, such as page {example_id}. One copy is kept.")
@@ -199,9 +203,9 @@ def _without_copies(database: Database, table: str, paths: list[Path], scratch: 
     differing = "select page_id from copied group by contents, page_id, copies having count(*) % copies != 0"
     differing_count, example_id = database.row(f"select count(distinct page_id), min(page_id) from ({differing})")
     if differing_count:
-        raise _repeated_pages_error(differing_count, example_id, ", with different contents")
+        raise _repeated_pages_error(differing_count, example_id, detail=", with different contents")
 
-    # The first copy is the first `page_rows / copies` rows. Without those, `copied` lists the rows to leave out.
+    # The first copy is the first `page_rows / copies` rows. Delete those, so `copied` has the rows to leave out.
     database.connection.execute("delete from copied where place * copies <= page_rows")
     file_names = database.connection.execute("select distinct file from copied").fetchall()
     with_copies = {Path(file) for (file,) in file_names}
@@ -211,13 +215,18 @@ def _without_copies(database: Database, table: str, paths: list[Path], scratch: 
     }
     for path in with_copies:
         rows = f"from {parquet_files([path])} where (filename, file_row_number) not in (select file, row from copied)"
+        # Texts are later read a whole row group at a time, so the groups are kept small.
         database.copy(
-            "leaving out repeated pages", f"{rows} order by file_row_number", new_paths[path], ", row_group_size 2048"
+            "leaving out repeated pages",
+            f"{rows} order by file_row_number",
+            new_paths[path],
+            options=", row_group_size 2048",
         )
     return list(new_paths.values())
 
 
 def _repeated_pages_error(count: int, example_id: int, detail: str) -> MboeError:
+    """Return the error for `count` pages that the dump repeats. `detail` is a clause for the message, or is empty."""
     pages_come = "1 page comes" if count == 1 else f"{count:,} pages come"
     return MboeError(
         f"{pages_come} twice{detail}, such as page {example_id}. "

@@ -82,6 +82,7 @@ class Patch:
             drop table interlanguage;
             """,
         )
+        # Resolve the titles under the old items, set the results aside, and resolve them under the new items.
         self._resolve_titles(lang, "select distinct title, old_qid as qid from page where old_qid is not null")
         database.connection.execute("alter table target rename to old_target; alter table entity rename to old_entity")
         self._resolve_titles(lang, "from new_items")
@@ -91,12 +92,14 @@ class Patch:
             from target join old_target as old using (title, article_id)
             where old_id != new_id or old.qid is distinct from target.qid
         """)
+        # Whether any title now has another target. `row` gives an empty tuple if the query finds nothing.
         self.have_links_moved = bool(database.row("from retargeted where old_id != new_id limit 1"))
 
     def _resolve_titles(self, lang: str, items: str) -> None:
         """Make `target` and `entity` for the affected families. `items` is a query for their titles' items."""
         self._database.connection.execute(f"create table interlanguage as {items}; {pages.RESOLVE_TITLES_SQL}")
         self._database.connection.execute("drop table interlanguage; drop table item; drop table redirect")
+        # As in a full build, add the titles by which links name these pages in another script.
         pages.add_variant_titles(self._database, lang, self._family_links(self._old_tables))
 
     def _family_links(self, tables: Path) -> str:
@@ -107,8 +110,8 @@ class Patch:
     def keeps_the_keys(self) -> bool:
         """Whether the store's keys stay the same, which a patch relies on.
 
-        They may not if a title starts or stops leading to a disambiguation page, because a mention is a key only if it
-        has a candidate. The caller must then count everything again.
+        The keys may change if a title starts or stops leading to a disambiguation page, because a mention is a key only
+        if it has a candidate. The caller must then count everything again.
         """
         differs = "(old_id in (select page_id from old_entity)) != (new_id in (select page_id from entity))"
         return not self._database.row(f"from retargeted where {differs} limit 1")
@@ -116,8 +119,9 @@ class Patch:
     def write_tables(self, scratch: Path, workers: int) -> None:
         """Write `pages`, `links` and `mention_entity`. Afterwards, `candidate` has the recounted mentions' rows."""
         has_new_item = "page_id in (select page_id from changed)"
-        self._rewrite("pages", has_new_item, lambda source: f"from {parquet_files([source])}", "page_id")
+        self._rewrite("pages", has_new_item, rows_of=lambda source: f"from {parquet_files([source])}", order="page_id")
 
+        # Rewrite the files that have a link to a retargeted title, taking `target_id` and `qid` from the new `target`.
         is_retargeted = "target_id in (select old_id from retargeted) and target in (select title from retargeted)"
         resolve_files(self._database, scratch, self._share_unchanged_files("links", is_retargeted), workers)
 
@@ -133,7 +137,7 @@ class Patch:
             """
 
         is_changed = f"{has_new_item} or mention in (select mention from recounted)"
-        self._rewrite("mention_entity", is_changed, with_new_candidates, "mention, commonness desc, page_id")
+        self._rewrite("mention_entity", is_changed, with_new_candidates, order="mention, commonness desc, page_id")
 
     def _share_unchanged_files(self, table: str, is_changed: str) -> dict[Path, Path]:
         """Hard-link into the new build each of a table's files in which no row meets the SQL condition `is_changed`.
@@ -174,7 +178,7 @@ class Patch:
         database = self._database
         old_candidates = parquet(self._old_tables / "mention_entity")
         database.connection.execute("""
-            -- The store is patched from these two, which cover every affected family.
+            -- `patch_store` reads these two tables, which cover every affected family.
             create table family_entity as select page_id from entity;
             create table family as select page_id from page;
 
@@ -183,6 +187,7 @@ class Patch:
             delete from target where target_id not in (select page_id from page);
             delete from entity where page_id not in (select page_id from page);
         """)
+        # Make `phrase` (mention, target_id, links, is_name) from those families' links and titles.
         mentions.count_phrases(database, self._family_links(self._new_tables))
         database.run(
             "computing commonness",
@@ -193,7 +198,7 @@ class Patch:
             where mention in (select mention from phrase);
             create table recounted as select mention, min(file) as file from earlier group by all;
 
-            -- Add those that are in other families to the new counts, and compute commonness as a full build does.
+            -- Add the old candidates in other families to the new counts, and make `candidate` as a full build does.
             delete from earlier where page_id in (select page_id from page);
             insert into phrase select mention, page_id, links, is_name from earlier;
             insert into entity select distinct page_id, title, qid from earlier;
@@ -208,6 +213,7 @@ def patch_store(database: Database, earlier: Path, build: Path, scratch: Path) -
     `Patch.write_tables` must have been called on the same database.
     """
     store = Store(earlier / STORE_FILE)
+    # The compiler starts from the old store's arrays, and keeps all that are not replaced.
     compiler = Compiler(store.manifest["lang"], scratch, store.arrays)
     page_ids = compiler.add_entities(_patched_entities(database, build / "tables", store.arrays["page_id"]))
     compiler.replace_candidates(_patched_candidates(database, store.arrays, page_ids, scratch))
@@ -230,6 +236,7 @@ def _patched_entities(database: Database, tables: Path, old_entity_ids: Array) -
         is_affected_entity = positions(affected_entity_ids, page_ids) >= 0
         was_entity = positions(old_entity_ids, page_ids) >= 0
         is_entity = np.where(is_affected, is_affected_entity, was_entity)
+        # Column 1 is `qid`.
         yield batch.set_column(1, "qid", batch["qid"].fill_null("")).filter(is_entity)
 
 
@@ -282,4 +289,5 @@ def _new_entity_positions(old_page_ids: Array, new_page_ids: Array, scratch: Pat
         {"renumbered": np.searchsorted(new_page_ids, old_page_ids[first : first + BATCH_ROWS])}
         for first in range(0, len(old_page_ids), BATCH_ROWS)
     )
+    # `spill` writes the batches to one file, and maps it.
     return arrays.spill(scratch, batches, {"renumbered": np.int32})["renumbered"]

@@ -92,7 +92,7 @@ def _list_phrases(database: Database, tables: Path, has_affixes: bool) -> None:
     It has the reordered names, and also every key if the language `has_affixes`.
     """
     _reorder_names(database)
-    # `has_affixes` becomes the SQL literal True or False, so without affixes those two queries select nothing.
+    # `has_affixes` becomes the SQL literal True or False, so without affixes `proper` and `trait` are empty.
     database.run(
         "listing word forms",
         rf"""
@@ -101,7 +101,7 @@ def _list_phrases(database: Database, tables: Path, has_affixes: bool) -> None:
         select target_id as page_id from {parquet(tables / "links")} where {has_affixes} and anchor != ''
         group by all having bool_and(regexp_matches(anchor, '^[\p{{Lu}}\p{{Lt}}]'));
 
-        -- arg_max gives the title of the most common candidate.
+        -- arg_max gives the title of the most common candidate. Of equals, the lower page id wins.
         create table phrase as
         with trait as (
             select mention, if(bool_or(is_name), {OF_NAME}, {OF_ANCHOR})
@@ -119,7 +119,10 @@ def _list_phrases(database: Database, tables: Path, has_affixes: bool) -> None:
 
 
 def _allowed_in(ending: Affix) -> int:
-    """Return the flags of the keys that a change of ending applies to: anchors, and names if it is common in them."""
+    """Return the flags of the keys that a change of ending applies to.
+
+    It always applies to anchors. It applies to names too if enough of its `stems` were seen in names (`name_stems`).
+    """
     changes_names = ending.name_stems >= max(1, MIN_NAME_SHARE * ending.stems)
     return OF_ANCHOR | OF_NAME if changes_names else OF_ANCHOR
 
@@ -127,8 +130,10 @@ def _allowed_in(ending: Affix) -> int:
 def _index_stems(database: Database, compiler: Compiler, lang: str, rows: list[Affix], phrase_count: int) -> None:
     """Index each row of the table `phrase` by its stems' hash, and give the index and the affixes to `compiler`."""
     prefixes = [row.affix for row in rows if row.kind == "prefix"]
+    # Each change is a key's ending, and the ending that a text may have in its place.
     endings = {(row.replaces, row.affix): _allowed_in(row) for row in rows if row.kind == "ending"}
     affixes = build_affixes(lang, prefixes, endings)
+    # `compiler.zeros` allocates the index's arrays as memory-mapped scratch files.
     indexer = StemIndexer(lang, affixes, phrase_count, compiler.zeros)
     # The hashes go back into DuckDB, which can sort more of them than fit in memory. `form` is the hash of a phrase's
     # stems, and `endings` has the numbers of the endings that were cut off, packed into one integer.

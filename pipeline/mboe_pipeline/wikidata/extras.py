@@ -57,10 +57,11 @@ def _class_qids(statements: list[dict[str, Any]]) -> list[str]:
     for statement in statements:
         if statement.get("rank") == "deprecated":
             continue
+        # In Wikidata's JSON, the "main snak" holds a statement's property and value.
         datavalue = statement["mainsnak"].get("datavalue")
         if datavalue:
             item = datavalue["value"]
-            qids.append(item.get("id") or f"Q{item['numeric-id']}")
+            qids.append(item.get("id") or f"Q{item['numeric-id']}")  # Some values have only the number.
     return list(dict.fromkeys(qids))
 
 
@@ -69,11 +70,13 @@ def _term_texts(terms: Any, lang: str) -> list[str]:
 
     `terms` maps each of Wikidata's language codes to raw JSON: one term, or a list of them. The order is: the wiki's
     own code, other codes for the language as a whole, the variant in the wiki's main script, and its other variants. If
-    the item has none of the first two, its default for all languages comes last.
+    the item has no term for the language as a whole, its default for all languages comes last.
     """
+    # The Simple English wiki also takes English terms. `wiki_of_variant` maps a code such as "sr-el" to its wiki, "sr".
     wikis = (lang, "en") if lang == "simple" else (lang,)
     codes = [code for code in terms if wiki_of_variant(code) in wikis]
-    # A code such as "sr-el" names a script or a region, and not the whole language.
+    # ALIASES has other codes for a wiki's language, such as "yue" for "zh-yue". But a code that extends the wiki's own,
+    # such as "sr-el", names a script or a region, and not the whole language.
     whole_language = [code for code in codes if code in wikis or (code in ALIASES and not code.startswith(f"{lang}-"))]
     # False sorts before True.
     codes.sort(key=lambda code: (code != lang, code not in whole_language, code not in MAIN_VARIANTS, code))
@@ -120,6 +123,7 @@ class Extras:
         if not entity.id.startswith("Q"):
             return
         if self.classes:
+            # `claims` has the entity's statements, by property.
             claims: Any = _shallow_decoder.decode(entity.claims)
             for table, property_id in CLASS_TABLES.items():
                 if property_id in claims:
@@ -127,8 +131,9 @@ class Extras:
                         yield table, (entity.id, class_qid)
         if not self.langs:
             return
-        # Each sitelink has one "title", so they can be counted without decoding them.
+        # Each sitelink has one "title", so the sitelinks can be counted without being decoded.
         sitelink_count = bytes(entity.sitelinks).count(b'"title"')
+        # `or {}` replaces the empty list that stands for an empty object.
         terms = {table: _shallow_decoder.decode(getattr(entity, table)) or {} for table in TERM_TABLES}
         for lang in self.langs:
             labels = _term_texts(terms["labels"], lang)
@@ -194,6 +199,7 @@ def write_extras(
         names_path = draft / NAMES_FOLDER / f"{lang}.parquet"
         _write_names(database, lang, scanned, names_path)
         if extras.classes:
+            # The file is read into memory, and then overwritten with the column `type` added.
             names = pl.read_parquet(names_path.read_bytes())
             names.with_columns(type=type_of(tables, names["qid"])).write_parquet(names_path)
     return {table: database.row(f"select count(*) from {source}")[0] for table, source in scanned.items()}

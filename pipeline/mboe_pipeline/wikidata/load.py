@@ -55,11 +55,12 @@ def load_sitelinks(
     """Read a dump and publish it as the current load, unless that is up to date, and print a summary.
 
     The dump is the local file `path`. If that is None, it is the dump of `date`, or else the newest, on the mirror at
-    `root`. `type_of` gives items their entity types, for the files of names. `force` lets the new load replace one that
-    has extras which it lacks, or far more sitelinks.
+    `root`. `type_of` gives items their entity types, for the files of names. `force` lets the new load replace the
+    current one even if that would lose extras, or most of the sitelinks.
     """
     mirror = None if path else Mirror(root)
-    needs_json = bool(extras)
+    needs_json = bool(extras)  # true if any classes or labels are wanted
+    # Without a mirror, `path` is not None. `Path(str(…))` only tells the type checker so.
     run = choose_source(mirror, date, needs_json) if mirror else local_source(Path(str(path)), needs_json)
     (file,) = run.files
     provenance: dict[str, Any] = {
@@ -71,6 +72,7 @@ def load_sitelinks(
     }
     identity = publishing.identity_of(provenance)
     home = folder.wikidata
+    # `writing_to` turns a full disk into a clear error. `locked` raises BUSY if another process has the lock.
     with writing_to(folder.root), locked(home, BUSY):
         manifest = publishing.manifest_if_up_to_date(home, SITELINKS, provenance)
         if manifest:
@@ -84,12 +86,13 @@ def load_sitelinks(
                 manifest = provenance | {"identity": identity} | _write_sitelinks(finished_shards, draft / "tables")
                 _check_shrinking(home, manifest["totals"]["sitelinks"], force)
                 with open_database("wikidata", resources, scratch) as database:
+                    # The index finds an item's title in any language, even one that is not built.
                     index_sitelinks(database, draft / "tables", draft / INDEX_FOLDER)
                     shard_folders = [shard.folder for shard in finished_shards]
                     manifest["totals"] |= write_extras(database, extras, shard_folders, draft, type_of)
                 publishing.publish(draft, SITELINKS, manifest)
         _link_current_load(folder)
-        publishing.tidy(home)
+        publishing.tidy(home)  # Remove the shards, which are no longer needed.
     _summarise(manifest, file, extras, folder)
 
 
@@ -101,6 +104,7 @@ def _summarise(manifest: dict[str, Any], file: DumpFile, extras: Extras, folder:
         f"wikidata: {file.name}{of_date}",
         f"{amount(totals['sitelinks'], 'sitelinks', COUNT_WIDTH)}, in {amount(totals['languages'], 'languages')}",
     ]
+    # `extras.schemas()` has a key for each optional table, and `extras.langs` has the languages of the labels.
     lines += [amount(totals[table], f"rows of {table}", COUNT_WIDTH) for table in extras.schemas()]
     lines += [
         f"`--names {folder.root / NAMES_FOLDER / lang}.parquet` adds the names that '{lang}' lacks."
@@ -147,6 +151,7 @@ def _scan(path: Path, file: DumpFile, shard_folder: Path, extras: Extras, resour
     planned = shards.plan(path, file.kind, shard_folder, extras)
     if not planned:
         # The file is one gzip stream, which can only be read from its start.
+        # `reusing_buffers` lets the scan recycle its large scratch arrays.
         with reusing_buffers(), progress("wikidata: scanning", file.size, "B") as advance:
             return shards.read_in_pieces(path, shard_folder, extras, advance)
     return fetch_and_scan(
@@ -155,17 +160,21 @@ def _scan(path: Path, file: DumpFile, shard_folder: Path, extras: Extras, resour
         fetch=lambda _file, advance: use_local_file(path, advance),
         plan=lambda _file, _path: planned,
         resources=replace(resources, workers=min(resources.workers, len(planned))),
-        holds_gil=True,  # decoding JSON does, so the shards run in processes
+        holds_gil=True,  # Decoding JSON holds Python's GIL, so the shards run in processes.
     )
 
 
 def _write_sitelinks(finished_shards: list[Shard], tables: Path) -> dict[str, Any]:
-    """Write the shards' sitelinks to `tables`, split by language. Return the manifest's `totals` and `dropped`."""
+    """Write the shards' sitelinks to `tables`, split by language. Return the manifest's `totals` and `dropped`.
+
+    Raise MboeError if no sitelink leads to a Wikipedia.
+    """
     scanned_files = sorted(shard.folder / "sitelinks.parquet" for shard in finished_shards)
     row_count = sum(pq.read_metadata(path).num_rows for path in scanned_files)
     with progress("wikidata: writing", row_count, "sitelinks") as advance:
         counts_by_lang = write_partitions(scanned_files, tables, advance)
     dropped = sum((shard.dropped() for shard in finished_shards), Counter[str]())
+    # Sitelinks to sites that are not Wikipedias, such as Commons, are counted but not written.
     other_project_count = counts_by_lang.pop(OTHER_PROJECTS, 0)
     if not counts_by_lang:
         raise MboeError(
@@ -191,11 +200,11 @@ def _link_current_load(folder: DataFolder) -> None:
         lang = partition.name.removeprefix("lang=")
         if table != "interlanguage" or lang not in built_langs:
             link(folder.table(table, lang), partition)
-    # The classes and the names have no folder for each language, so they are linked file by file.
+    # The classes (`instance_of`, `subclass_of`) and the names have no folder per language, so each file is linked.
     class_folders = [tables / table for table in CLASS_TABLES]
     for source_folder in (*class_folders, load / NAMES_FOLDER):
         for path in source_folder.glob("*.parquet"):
             link(folder.root / path.relative_to(load), path)
-    # These led to files that only the earlier load had.
+    # Some links may lead to files that only the earlier load had.
     publishing.remove_broken_links(folder, "tables/*/*", f"{NAMES_FOLDER}/*")
     write_catalog(folder)

@@ -69,7 +69,7 @@ class _PartitionWriter:
 
 
 def _large_batches(paths: Iterable[Path]) -> Iterator[pa.Table]:
-    """Yield the files' rows in tables of about ROWS_AT_ONCE. Each is one chunk, with `site` dictionary-encoded."""
+    """Yield the files' rows in tables of about ROWS_AT_ONCE. Each is contiguous, and `site` is dictionary-encoded."""
     batches = []
     row_count = 0
     for path in paths:
@@ -86,6 +86,7 @@ def _large_batches(paths: Iterable[Path]) -> Iterator[pa.Table]:
 
 def _by_language(sitelinks: pa.Table) -> Iterator[tuple[str, pa.Table]]:
     """Yield each language in a table from `_large_batches`, with the `qid` and `title` of its rows, in their order."""
+    # The table has only one chunk. `dictionary` has its distinct sites, and `indices` each row's position among them.
     sites = sitelinks["site"].chunk(0)
     site_langs = [language_of(site) for site in sites.dictionary.to_pylist()]
     langs, lang_of_site = np.unique(site_langs, return_inverse=True)
@@ -113,6 +114,7 @@ def write_partitions(scanned: Iterable[Path], tables: Path, advance: Advance) ->
             counts[lang] += len(rows)
             if len(rows) == 0 or lang == OTHER_PROJECTS:
                 continue
+            # A column with "sitelinks" in every row.
             source = pa.DictionaryArray.from_arrays(np.zeros(len(rows), np.int8), ["sitelinks"])
             for table, table_rows in (("sitelinks", rows), ("interlanguage", rows.append_column("source", source))):
                 if (table, lang) not in writers:

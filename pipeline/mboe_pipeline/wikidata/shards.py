@@ -47,6 +47,7 @@ CHUNKS_READ_AHEAD = 8
 def _table_run(mirror: Mirror, database: str, date: str) -> Run | None:
     """Return the run of a date's SQL table of sitelinks, or None if the job that dumps it has not finished."""
     folder = f"{database}/{date}"
+    # A run's status file lists its jobs. The string is Wikimedia's name for the one that dumps this table.
     listed = job_files(read_jobs(mirror, folder), "wbitemspersitetable", folder, TABLE)
     return Run(date, listed[:1]) if listed else None
 
@@ -76,7 +77,7 @@ def choose_source(mirror: Mirror, date: str | None, needs_json: bool) -> Run:
 
 
 def local_source(path: Path, needs_json: bool) -> Run:
-    """Return a run of the user's own file. Raise MboeError unless it is JSON, or is the SQL table and that will do."""
+    """Return a run of the user's own file. Raise MboeError unless it is JSON or, without `needs_json`, TABLE."""
     kind = kinds.kind_of(path)
     if kind not in (kinds.JSON, TABLE):
         raise MboeError(f"{path} holds {kind}, not sitelinks. Give Wikidata's JSON dump, or its {TABLE} table.")
@@ -96,8 +97,8 @@ class SitelinksShard(Shard):
 
     def _entity_batches(self, decoded: Iterator[Entity], dropped: Counter[str]) -> Batches:
         """Yield the rows that a stream of entities gives each table, ENTITIES_AT_ONCE entities at a time."""
-        # An entity's fields are raw JSON, and are views that keep a whole chunk in memory. So what is wanted of them is
-        # copied out at once.
+        # An entity's fields are views of raw JSON, which keep a whole chunk in memory. So the wanted parts are copied
+        # as soon as each entity arrives.
         copied = ((entity.id, bytes(entity.sitelinks), self._extra_rows(entity)) for entity in decoded)
         while batch := list(islice(copied, ENTITIES_AT_ONCE)):
             ids, raw_sitelinks, extra_rows_by_entity = zip(*batch, strict=True)
@@ -114,7 +115,10 @@ class SitelinksShard(Shard):
                     yield table, pa.table(extra_columns, schema=schema)
 
     def _extra_rows(self, entity: Entity) -> list[tuple[str, tuple[Any, ...]]]:
-        """Return an entity's rows of classes and labels, each after its table's name. Odd JSON counts as damage."""
+        """Return an entity's rows of classes and labels, as pairs of a table's name and a row.
+
+        JSON that is not in Wikidata's form raises an MboeError that calls the file damaged.
+        """
         try:
             return list(self.extras.rows(entity)) if self.extras else []
         except (ValueError, LookupError, TypeError, AttributeError) as error:
@@ -146,7 +150,7 @@ class TableShard(SitelinksShard):
         for rows in sql_dump.read_table(self.part.path, TABLE, wanted_columns, dropped, advance):
             rows = sql_dump.cast_rows(self.part.path, rows, types)
             # The table has 17 for Q17. Replacing the empty slice at the start inserts the "Q".
-            qids = pc.utf8_replace_slice(rows["item"].cast(TEXT), 0, 0, "Q")
+            qids = pc.utf8_replace_slice(rows["item"].cast(TEXT), start=0, stop=0, replacement="Q")
             yield "sitelinks", pa.table([qids, rows["site"], rows["title"]], schema=SCHEMA)
 
 

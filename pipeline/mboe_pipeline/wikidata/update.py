@@ -45,11 +45,12 @@ def update_items(folder: DataFolder, langs: Iterable[str], resources: Resources)
         # With an ExitStack, the `try` covers taking the lock, and not the work that is done under it.
         with ExitStack() as stack:
             try:
-                stack.enter_context(locked(folder.builds(lang), "busy"))
+                # With a refusal, `locked` raises at once in place of waiting. The text "busy" is never shown.
+                stack.enter_context(locked(folder.builds(lang), refusal="busy"))
             except MboeError:
                 warn(f"{lang} is being built, so its items were not updated. Run this command again afterwards.")
                 continue
-            with writing_to(folder.root):
+            with writing_to(folder.root):  # turns a full disk into a clear error
                 _update_language(folder, lang, resources)
 
 
@@ -60,17 +61,18 @@ def _update_language(folder: DataFolder, lang: str, resources: Resources) -> Non
     manifest = BUILD.read(earlier)
     if manifest["items_from"] == sources:
         return
-    resources = resources.for_wiki(manifest["totals"]["pages"])
+    resources = resources.for_wiki(manifest["totals"]["pages"])  # with enough memory for a wiki of this size
     with publishing.drafting(folder.builds(lang)) as (draft, scratch):
         with open_database(lang, resources, scratch) as database:
             if not _find_changed_items(database, folder, lang, earlier / "tables"):
                 # Record the new sources, so that the next run need not look again.
                 BUILD.update(earlier, {"items_from": sources})
                 return
-            mentions.define_functions(database, lang)
+            mentions.define_functions(database, lang)  # the SQL functions that turn anchors into mentions
             _share_tables(earlier, draft, "texts", "langlinks", "categories", "infoboxes")
             is_patched = _try_to_patch(database, lang, earlier, draft, scratch, resources.workers)
             counts = {"totals": count_rows(database, draft / "tables")} if is_patched else None
+        # A patch was not possible. The database above is closed first, since deriving opens its own.
         if counts is None:
             counts = _derive_again(manifest, earlier, draft, scratch, resources)
         publishing.publish(draft, BUILD, manifest | counts | {"items_from": sources}, earlier)
@@ -118,8 +120,11 @@ def _try_to_patch(database: Database, lang: str, earlier: Path, draft: Path, scr
     patch.write_tables(scratch, workers)
     patch_store(database, earlier, draft, scratch)
     indexer = Indexer(database, lang, draft / "tables", draft / INDEX_FOLDER)
+    # An intact earlier index is reused where it has not changed. A damaged one is written afresh.
     if INDEX.is_whole(earlier / INDEX_FOLDER):
-        indexer.update(INDEX.open(earlier / INDEX_FOLDER, "Run this command again."), patch.have_links_moved)
+        earlier_index = INDEX.open(earlier / INDEX_FOLDER, "Run this command again.")
+        # Links move when they count for another page than before, as when a redirect gains an item.
+        indexer.update(earlier_index, patch.have_links_moved)
     else:
         indexer.write(workers)
     return True
@@ -135,7 +140,7 @@ def _derive_again(
     lang = manifest["lang"]
     old_tables = earlier / "tables"
     with open_database(lang, resources, scratch) as database:
-        mentions.define_functions(database, lang)
+        mentions.define_functions(database, lang)  # the SQL functions that `derive` calls
         pages.load_pages(
             database, f"select page_id, title, redirect_title, is_disambiguation from {parquet(old_tables / 'pages')}"
         )
