@@ -58,8 +58,10 @@ class Site:
     @classmethod
     def bundled(cls, lang: str) -> "Site":
         """Return what mboe knows of a wiki before it has seen a dump."""
+        # `ALIASES` maps an alternative code to that of its wiki, such as "be-x-old" to "be-tarask".
         own_codes = [lang, *(code for code in ALTERNATIVE_CODES if ALIASES[code] == lang)]
         defaults: dict[str, Any] = {"local_prefixes": own_codes, "link_trail": ANY_SMALL_LETTERS}
+        # The wikis are listed by the name of their database, such as "enwiki".
         settings = defaults | _bundled_settings()["wikis"].get(database_name(lang), {})
         settings["namespaces"] = CANONICAL_NAMESPACES | settings.get("namespaces", {})
         return cls(
@@ -70,7 +72,7 @@ class Site:
         )
 
     def with_namespaces(self, names: dict[str, int], case: str | None) -> "Site":
-        """Return a copy with these namespaces added, but for that of articles, whose number is 0.
+        """Return a copy with these namespaces added. That of articles, which has no name and the number 0, is skipped.
 
         `case` is MediaWiki's rule for titles, "first-letter" or "case-sensitive". None keeps the current rule.
         """
@@ -89,6 +91,7 @@ class Site:
             for key in ("*", "name", "alias", "canonical"):
                 if key in entry:
                     namespaces[entry[key]] = int(entry["id"])
+        # The wiki's spellings of "#REDIRECT" are the aliases of one of its "magic words".
         redirect_aliases = [word["aliases"] for word in query.get("magicwords", []) if word["name"] == "redirect"]
         return replace(
             self.with_namespaces(namespaces, general.get("case")),

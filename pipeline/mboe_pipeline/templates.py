@@ -52,7 +52,7 @@ def load_templates(lang: str, additions: Path | None = None) -> dict[str, str]:
         tables.append(_read_user_table(additions))
     patterns = {}
     for table in tables:
-        for section in ("all", lang):
+        for section in ("all", lang):  # the section "all" applies to every language
             for name, pattern in _entries(table.get(section, {})):
                 patterns[name.strip().lower()] = pattern
     return patterns
@@ -126,6 +126,7 @@ def _parse(source: str) -> "Wikicode":
 
 
 def _is_too_slow_to_parse(source: str) -> bool:
+    """Return whether a source opens so many calls and links that the parser could backtrack for seconds."""
     return source.count("{{") + source.count("[[") > MAX_OPENINGS
 
 
@@ -138,7 +139,7 @@ def _evaluate_if(tested: str, then: str = "", otherwise: str = "", *_: str) -> s
     """Return the pattern for `{{#if: tested | then | otherwise}}`, whose parts have been evaluated already.
 
     A test of one placeholder becomes conditions, such as `{1?then}{~1?otherwise}`. A test of plain text is decided
-    here, and any other test is UNKNOWN.
+    here, and any other test is UNKNOWN. Any parts after `otherwise` are ignored.
     """
     if placeholder := _PLAIN_PLACEHOLDER.fullmatch(tested):
         name = placeholder[1]
@@ -168,7 +169,7 @@ class _Expander:
     def __init__(self, sources: Mapping[str, str], known_patterns: Mapping[str, str]) -> None:
         self._sources = sources
         self._known_patterns = known_patterns
-        self._steps = 0
+        self._steps = 0  # the calls of `_evaluate` for the current pattern, which MAX_STEPS limits
         # A tree is far larger than its source, so only those of the templates that others keep calling are cached.
         self._parse = lru_cache(CACHED_PARSE_TREES)(_parse)
 
@@ -182,7 +183,7 @@ class _Expander:
     def _evaluate_template(self, name: str, arguments: Arguments, depth: int) -> str:
         """Return the output of one of the dump's templates, or UNKNOWN if the dump has none of that name."""
         source = self._sources.get(name, UNKNOWN)
-        if "{" not in source and "}" not in source:
+        if "{" not in source and "}" not in source:  # there is nothing to evaluate
             return source
         return self._evaluate(self._parse(source), arguments, depth)
 
@@ -209,6 +210,7 @@ class _Expander:
                 default = "" if node.default is None else self._evaluate(node.default, arguments, depth + 1).strip()
                 if arguments is not None:
                     return arguments.get(name, default)
+                # An article will give this argument, so it becomes a placeholder, with a condition for its default.
                 if_missing = "{~" + name + "?" + default + "}" if default else ""
                 return "{" + name + "}" + if_missing
             case "Template":  # {{head|part|part}}
@@ -216,7 +218,7 @@ class _Expander:
                 # "=" was masked, so the value of a named parameter is the whole of "name=value".
                 values = [self._evaluate(parameter.value, arguments, depth + 1) for parameter in node.params]
                 return self._evaluate_call(head, values, depth + 1)
-        return str(node).translate(_UNMASK)
+        return str(node).translate(_UNMASK)  # plain text, with the markup that `_parse` masked restored
 
     def _evaluate_call(self, head: str, parts: list[str], depth: int) -> str:
         """Return the output of `{{head|part|part}}`, a call of `#if` or a template, given its evaluated pieces."""
@@ -238,7 +240,10 @@ def _name_in_title(title: str) -> str:
 
 
 def _template_sources(pages: Iterable[tuple[str, str, str | None]], lang: str) -> dict[str, str]:
-    """Return the wikitext that each template includes where it is used, by name. A redirect gets its target's."""
+    """Return the wikitext that each template includes where it is used, by name. A redirect gets its target's.
+
+    A source that is too slow to parse becomes UNKNOWN, and the user is told how many did. `lang` is for that message.
+    """
     sources = {}
     redirects = {}
     for title, source, target in pages:
@@ -266,9 +271,11 @@ def _fits_in_a_sentence(pattern: str) -> bool:
 def learn_templates(pages: Iterable[tuple[str, str, str | None]], site: Site) -> dict[str, str]:
     """Return a pattern for each simple template of a dump, by name, unless `site.templates` has one already.
 
-    `pages` has the title of each template's page, its source, and its target if it is a redirect.
+    `pages` has the title of each template's page, its source, and its target if it is a redirect. Only the first
+    MAX_TEMPLATES patterns are kept, in the order of their names.
     """
     sources = _template_sources(pages, site.lang)
+    # The wiki's names for "File" and "Category". `site.namespaces` has the number of each name and alias.
     prefixes = [name for name, number in site.namespaces.items() if number in (FILE_NAMESPACE, CATEGORY_NAMESPACE)]
     any_prefix = "|".join(map(re.escape, prefixes))
     file_or_category_link = re.compile(rf"(?i)\[\[\s*(?:{any_prefix})\s*:[^\[\]]*\]\]")
@@ -279,6 +286,7 @@ def learn_templates(pages: Iterable[tuple[str, str, str | None]], site: Site) ->
         for shows_no_text in (_HIDDEN_SPAN, _INLINE_TAG, file_or_category_link):
             pattern = shows_no_text.sub("", pattern)
         pattern = pattern.strip()
+        # `is_pattern` checks that the placeholders are well formed.
         if _fits_in_a_sentence(pattern) and is_pattern(pattern) and not _RESERVED_NAME.search(name):
             patterns[name] = pattern
     return dict(list(patterns.items())[:MAX_TEMPLATES])

@@ -50,7 +50,7 @@ def _next_mark(data: Array, pairs: Array, start_bit: int) -> tuple[int, bool]:
         for first_byte in range(max(pair_start - STRIDE, 0), min(pair_start, len(data) - 6)):
             seven_bytes = 0
             for byte in data[first_byte : first_byte + 7]:
-                seven_bytes = seven_bytes << 8 | signed(byte)
+                seven_bytes = seven_bytes << 8 | signed(byte)  # `signed` casts to int64
             for shift in range(8):
                 bits = (seven_bytes >> (8 - shift)) & MARK_MASK
                 if first_byte * 8 + shift >= start_bit and (bits == BLOCK or bits == END_OF_STREAM):  # noqa: SIM109
@@ -93,8 +93,10 @@ def _decompress_quickly(stream: bytes, scratch: memoryview) -> bytes:
     # The library's public `open` either holds the GIL or starts a pool of threads. So we use its private classes, and
     # pyproject.toml bounds its version.
     if len(stream) < MIN_BYTES_WITHOUT_GIL:
+        # This reader holds the GIL, but starts quickly.
         reader = indexed_bzip2._IndexedBzip2File(io.BytesIO(stream))
     else:
+        # This reader releases the GIL. The 1 is its number of threads.
         reader = indexed_bzip2._IndexedBzip2FileParallel(io.BytesIO(stream), 1)
     with closing(reader):
         size = 0
@@ -110,7 +112,7 @@ def _decompress_quickly(stream: bytes, scratch: memoryview) -> bytes:
 
 
 def _decompress(data: Array, start_bit: int, stop_bit: int, scratch: memoryview) -> bytes:
-    """Decompress the block between two marks, and check its CRC. Return no bytes if it does not end at the second.
+    """Decompress the block between two marks, and check its CRC. Return no bytes if the block runs past the second.
 
     indexed_bzip2 is about four times as fast as libbz2, so it is tried first. If it gives up, libbz2 either decodes the
     block or raises OSError for damage.
@@ -120,7 +122,7 @@ def _decompress(data: Array, start_bit: int, stop_bit: int, scratch: memoryview)
         return block
     decompressor = bz2.BZ2Decompressor()
     parts = [decompressor.decompress(HEADER + aligned.tobytes())]
-    while parts[-1]:
+    while parts[-1]:  # collect the output that the decompressor still holds
         parts.append(decompressor.decompress(b""))
     return b"".join(parts)
 
@@ -151,14 +153,14 @@ def blocks(file: io.BufferedIOBase, offset: int, reached: Callable[[int], bool])
             bit = bit & 7
 
         mark, is_block = _next_mark(data, _PAIRS, bit)
-        if mark < 0:
+        if mark < 0:  # no mark is left
             return
         if expected_mark not in (None, offset * 8 + mark):
             raise OSError(f"the bzip2 data is broken before byte {offset + (mark >> 3):,}")
         if not is_block:
             # A stream ends here. Any next mark comes after its CRC, its padding, and the next stream's header.
             bit = mark + MARK_BITS
-            stream_end = offset + ((bit + CHECKSUM_BITS + 7) >> 3)
+            stream_end = offset + ((bit + CHECKSUM_BITS + 7) >> 3)  # rounded up to a whole byte
             expected_mark = (stream_end + len(HEADER)) * 8
             continue
 

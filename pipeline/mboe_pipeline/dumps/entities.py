@@ -3,6 +3,7 @@
 An official dump is one JSON array with an entity on each line. Such a file can be shared among workers by byte range,
 and is read quickly by `lines` and `decode_lines`. `decode_any` streams any other layout, but only as a whole file.
 An `advance` argument is a callback for progress, which is told how many more bytes of the file have been read.
+`files.head` returns a file's first bytes, decompressed.
 """
 
 import re
@@ -43,10 +44,10 @@ _decoder = msgspec.json.Decoder(Entity)
 def has_one_entity_per_line(path: Path) -> bool:
     """Return whether a file's first line is one whole entity, after any line that only opens the array."""
     start = files.head(path, _MAX_FIRST_LINE_BYTES).removeprefix(_BYTE_ORDER_MARK).lstrip()
-    after_bracket = re.sub(rb"\A\[[ \r]*\n\s*", b"", start)
+    after_bracket = re.sub(rb"\A\[[ \r]*\n\s*", b"", start)  # drop a first line that is only "["
     first_line = after_bracket.partition(b"\n")[0]
     try:
-        return bool(_decoder.decode(first_line.strip(_SEPARATORS)))
+        return bool(_decoder.decode(first_line.strip(_SEPARATORS)))  # true for any entity, since anything else raises
     except (msgspec.MsgspecError, UnicodeError, RecursionError):
         return False
 
@@ -71,7 +72,8 @@ def lines(part: Range, advance: Advance = files.ignore) -> Iterator[Lines]:
     unfinished: list[bytes] = []  # the pieces of the line that has not ended yet
     has_started = part.start == 0  # whether that line belongs to this range
     is_in_range = True
-    last_nonblank_byte = b"]"
+    last_nonblank_byte = b"]"  # so that a range with no data is not taken to be cut off
+    # This yields decompressed chunks up to the end of the file, with one None where the range ends.
     for chunk in files.read_range(part, advance):
         if chunk is None:  # the end of the range
             is_in_range = False
@@ -115,7 +117,7 @@ def decode_lines(path: Path, batches: Iterable[Lines]) -> Iterator[Entity]:
             try:
                 yield _decoder.decode(text)
             except (msgspec.MsgspecError, UnicodeError, RecursionError) as error:
-                if "truncated" in str(error):
+                if "truncated" in str(error):  # msgspec's word for JSON that ends too early
                     raise files.cut_off(path) from error
                 cause = f"the line that starts {bytes(text[:50])!r} is not an entity ({error})"
                 raise files.damaged(path, cause) from error
@@ -131,13 +133,15 @@ def decode_any(path: Path, advance: Advance = files.ignore) -> Iterator[Entity]:
     has_read_all = False
 
     def chunks() -> Iterator[bytes]:
+        """Yield the file's decompressed chunks, and set `has_read_all` after the last."""
         nonlocal has_read_all
         yield from files.read_whole(path, advance)
         has_read_all = True
 
     stream = ijson.from_iter(chunks())
-    # In ijson's paths, "item" stands for each element of an array, and "" for the top level.
+    # The API's "entities" is an object keyed by ID or an array, and the group captures its opening bracket.
     api_wrapper = re.search(rb'"entities"\s*:\s*([{\[])', start[:1000])
+    # In ijson's paths, "item" stands for each element of an array, and "" for the top level.
     if not api_wrapper:
         objects = ijson.items(stream, "item" if start.startswith(b"[") else "", multiple_values=True)
     elif api_wrapper[1] == b"{":

@@ -48,9 +48,10 @@ def _is_member_start(file: BinaryIO, offset: int) -> bool:
     file.seek(offset)
     decompressor = isal_zlib.decompressobj(_GZIP_WBITS)
     try:
-        size = len(decompressor.decompress(file.read(_TRIAL_BYTES), _TRIAL_BYTES))
+        size = len(decompressor.decompress(file.read(_TRIAL_BYTES), max_length=_TRIAL_BYTES))
     except isal_zlib.error:  # type: ignore[misc]
         return False
+    # A real member either ends within the trial, or gives as many bytes as were asked for.
     return bool(decompressor.eof) or size == _TRIAL_BYTES
 
 
@@ -59,7 +60,7 @@ def member_starts(path: Path, step: int) -> Iterator[int]:
     with path.open("rb") as file:
         offset = step
         size = path.stat().st_size
-        while offset < size - step // 2:
+        while offset < size - step // 2:  # a search any nearer the end would leave a very short last range
             file.seek(offset)
             candidates = (offset + match.start() for match in _GZIP_HEADER.finditer(file.read(_SEARCH_BYTES)))
             member_start = next((candidate for candidate in candidates if _is_member_start(file, candidate)), None)
@@ -81,6 +82,7 @@ class _BoundedReader(io.RawIOBase):
         return True
 
     def readinto(self, buffer: memoryview) -> int:  # type: ignore[override]
+        """Read into `buffer`, but not past `stop`, and return the number of bytes read."""
         bytes_left = self._stop - self._file.tell()
         return self._file.readinto(memoryview(buffer)[:bytes_left])  # type: ignore[attr-defined,no-any-return]
 
@@ -89,7 +91,7 @@ def compression(path: Path) -> str | None:
     """Return "bz2", "gz" or None, by a file's first bytes and whatever its name."""
     with path.open("rb") as file:
         magic = file.read(3)
-    if magic == b"BZh":
+    if magic == b"BZh":  # bzip2's magic bytes. Those of gzip are 1F 8B.
         return "bz2"
     return "gz" if magic.startswith(b"\x1f\x8b") else None
 
@@ -115,6 +117,7 @@ def split(path: Path) -> list[Range]:
     if kind is None:
         step *= PLAIN_RANGE_FACTOR
     count = max(size // step, 1)
+    # A gzip file can be cut only where a member starts. Any other file is cut evenly.
     cuts = member_starts(path, step) if kind == "gz" else (size * n // count for n in range(1, count))
     return [Range(path, start, stop) for start, stop in pairwise((0, *cuts, size))]
 
@@ -161,7 +164,10 @@ def read_range(part: Range, advance: Advance = ignore) -> Generator[bytes | None
     is_in_range = True
 
     def reached(offset: int) -> bool:
-        """Report that reading has come to an offset, and return whether it has just left the range."""
+        """Report that reading has come to an offset, and return whether it has just left the range.
+
+        This updates `position` and `is_in_range`.
+        """
         nonlocal position, is_in_range
         advance(min(offset, part.stop) - position)
         position = min(offset, part.stop)
@@ -172,6 +178,7 @@ def read_range(part: Range, advance: Advance = ignore) -> Generator[bytes | None
     kind = compression(part.path)
     with _explaining_errors(part.path), part.path.open("rb") as file:
         if kind == "bz2":
+            # This calls `reached` with each block's offset, and yields the None when that returns True.
             yield from bzip2.blocks(file, part.start, reached)
         elif kind == "gz":
             # The range and the rest of the file are decompressed separately, so that the None falls between members.
@@ -190,6 +197,7 @@ def read_range(part: Range, advance: Advance = ignore) -> Generator[bytes | None
                 yield chunk
                 if reached(file.tell()):
                     yield None
+    # If the None has not come yet, as when no bzip2 block starts after the range, it comes last.
     if reached(part.stop):
         yield None
 
@@ -205,7 +213,7 @@ def head(path: Path, size: int = 1 << 16) -> bytes:
     with closing(read_range(Range.whole(path))) as chunks:
         while len(start) < size:
             chunk = next(chunks)
-            if not chunk:
+            if not chunk:  # the None at the end of the file
                 break
             start += chunk
     return bytes(start)
@@ -217,7 +225,7 @@ def tail(path: Path, size: int = 64) -> bytes:
     Where the last bzip2 block starts is not known, so reading starts further and further back until it finds enough.
     """
     file_size = path.stat().st_size
-    max_distance = min(file_size, 4 * bzip2.MAX_BLOCK_BYTES)
+    max_distance = min(file_size, 4 * bzip2.MAX_BLOCK_BYTES)  # more than four compressed blocks
     distance = 1 << 12
     while True:
         last_range = Range(path, max(file_size - distance, 0), file_size)

@@ -23,8 +23,9 @@ def kind_of(path: Path) -> str:
     if not path.is_file():
         cause = "is a folder. Name the files in it, or use it as --mirror" if path.is_dir() else "does not exist"
         raise MboeError(f"The dump {path} {cause}.")
-    start = files.head(path)
+    start = files.head(path)  # the first bytes, decompressed
     text = start[:_INSPECTED_BYTES].decode(files.encoding_of(start), "replace").lstrip()
+    # An HTML page, perhaps after an XML declaration.
     if re.match(r"(<\?xml[^>]*>\s*)?<(!doctype html|html|head|body)", text, re.IGNORECASE):
         title = re.search(r"<title>([^<]{1,80})", text, re.IGNORECASE)
         quoted_title = f" ({title[1].strip()!r})" if title else ""
@@ -42,11 +43,13 @@ def kind_of(path: Path) -> str:
     if text.startswith("<"):
         raise MboeError(f"{path} is XML, but has no <mediawiki> element. Use a wiki's pages-articles dump.")
     if text.startswith(("{", "[")):
+        # The MediaWiki API wraps its answer in an object named "query".
         return SITEINFO if re.search(r'"query"\s*:\s*\{', text[:200]) else JSON
-    if re.match(r"\d+:\d+:", text):
+    if re.match(r"\d+:\d+:", text):  # "offset:page id:"
         return INDEX
     if table := table_name(start):
         return table
+    # A compressed file that gives no bytes at all is taken to be truncated.
     if not start and files.compression(path):
         raise files.cut_off(path)
     contents = f"starts with {start[:20]!r}" if start else "is empty"

@@ -37,7 +37,7 @@ def _code_unit(data: Array, position: int) -> int:
     r"""Return the UTF-16 code unit of the `\uXXXX` escape at `position`."""
     unit = 0
     for digit in data[position + 2 : position + 6]:
-        unit = (unit << 4) | (hex_digit(digit) & 0xF)
+        unit = (unit << 4) | (hex_digit(digit) & 0xF)  # each digit gives four bits
     return unit
 
 
@@ -61,7 +61,7 @@ def _read_string(data: Array, position: int, out: Strings, row: int) -> int:
             is_high_surrogate = FIRST_HIGH_SURROGATE <= code_point < FIRST_LOW_SURROGATE
             if is_high_surrogate and data[position] == BACKSLASH and data[position + 1] == ord("u"):
                 high_bits = code_point - FIRST_HIGH_SURROGATE
-                low_bits = _code_unit(data, position) & 0x3FF
+                low_bits = _code_unit(data, position) & 0x3FF  # the ten bits that the low surrogate holds
                 code_point = 0x10000 + (high_bits << 10 | low_bits)
                 position = position + 6
             out_end = encode(code_point, out.data, out_end)
@@ -104,7 +104,7 @@ def _parse_sitelinks(json_texts: Strings, sites: Strings, titles: Strings, count
                     position += 1
                     while data[position] != QUOTE:
                         position += 2 if data[position] == BACKSLASH else 1
-            elif byte > ord(" "):
+            elif byte > ord(" "):  # anything but whitespace
                 # Without a branch, add 1 for "{" or "[", and subtract 1 for "}" or "]".
                 depth += (byte | BRACE_BIT == ord("{")) - (byte | BRACE_BIT == ord("}"))
                 follows_colon = byte == COLON
@@ -120,6 +120,7 @@ def sitelink_columns(ids: Sequence[str], json_texts: Sequence[bytes]) -> tuple[l
 
     `json_texts` has the "sitelinks" of each entity in `ids`. Raises ValueError for a malformed sitelink.
     """
+    # Viewing the bytes as strings skips the check for valid UTF-8, which is made on the results below.
     packed = strings.from_arrow(pa.array(json_texts, pa.large_binary()).view(pa.large_string()))
     max_rows = len(packed.data) // MIN_SITELINK_BYTES + 1
     sites = strings.allocate(max_rows, len(packed.data))

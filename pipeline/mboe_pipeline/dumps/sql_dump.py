@@ -87,6 +87,7 @@ def read_row(data: Array, position: int, width: int, out: Strings, statuses: Arr
     """
     column = 0
     while data[position] != ord(")"):
+        # `position` is at the "(" or "," before the value.
         value_start = skip_whitespace(data, position + 1)
         # A surplus value is written after the row's last field, where the next value overwrites it.
         field = first_field + min(column, width)
@@ -147,6 +148,7 @@ def table_name(start: bytes) -> str | None:
 
 def _column_positions(path: Path, table: str, wanted: Sequence[str]) -> list[int]:
     """Return the position in a row of each wanted column, by the file's CREATE TABLE or else by the usual order."""
+    # Capture what CREATE TABLE has in brackets. There, each column's definition begins with its name in backticks.
     definition = re.search(rb"^CREATE TABLE[^(]*\((.*?)\)[^()]*;", files.head(path), re.MULTILINE | re.DOTALL)
     names = [name.decode() for name in re.findall(rb"(?:^|,)\s*`(\w+)` ", definition[1])] if definition else []
     names = names or list(COLUMNS[table])
@@ -176,27 +178,27 @@ def read_table(
 
     A row in which a wanted value is not UTF-8 is left out, and is counted in `dropped`.
     """
-    positions = _column_positions(path, table, wanted)
-    width = max(positions) + 1
+    column_indexes = _column_positions(path, table, wanted)
+    width = max(column_indexes) + 1
     is_in_insert = False
     for lines in _line_batches(path, advance):
         data = np.frombuffer(lines, np.uint8)
-        max_fields = len(data) + width
+        max_fields = len(data) + width  # each value takes a byte at least, if only for its comma
         out = strings.allocate(max_fields, len(data))
         statuses = scratch_array(max_fields, np.uint8)
         row_count, is_in_insert, error_start = _read_rows(data, is_in_insert, width, out, statuses)
         if error_start >= 0:
-            if b"\n" not in lines[error_start:]:
+            if b"\n" not in lines[error_start:]:  # the error is in a last line that never ends
                 raise files.cut_off(path)
             raise files.damaged(path, f"{bytes(lines[error_start : error_start + 60])!r} is not a row of {table}")
 
         statuses = statuses[: row_count * width]
-        wanted_statuses = statuses.reshape(row_count, width)[:, positions]
+        wanted_statuses = statuses.reshape(row_count, width)[:, column_indexes]
         kept_rows = np.flatnonzero((wanted_statuses != NOT_UTF8).all(axis=1))
         dropped[f"rows of {table} that are not UTF-8"] += row_count - len(kept_rows)
         fields = strings.to_arrow(out, row_count * width, present=statuses == PRESENT)
         yield pa.table(
-            {name: fields.take(kept_rows * width + position) for name, position in zip(wanted, positions, strict=True)}
+            {name: fields.take(kept_rows * width + index) for name, index in zip(wanted, column_indexes, strict=True)}
         )
     if is_in_insert:
         raise files.cut_off(path)

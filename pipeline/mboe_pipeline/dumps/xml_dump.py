@@ -3,6 +3,9 @@
 A *range* is the part of the file that one worker reads, in bytes on disk. A page belongs to the range in which its
 opening tag begins. `files.read_range` yields decompressed chunks, then None at the range's end, and then the chunks
 beyond, from which the last page is finished. `xml_pages.py` parses the pages that this module cuts out.
+
+`files.head` and `files.tail` return a file's first and last bytes, decompressed. MAX_PAGE_BYTES is the size over which
+the wikitext scanner skips a page.
 """
 
 import codecs
@@ -34,7 +37,7 @@ class Header:
 
     database: str | None  # such as "enwiki"
     case: str | None  # the rule for titles: "first-letter" or "case-sensitive"
-    namespaces: dict[str, int]
+    namespaces: dict[str, int]  # the number of each name
     marks_redirects: bool  # whether <redirect> names the target. Before schema 0.6, only the page's text does.
     encoding: str
 
@@ -58,11 +61,13 @@ def read_header(path: Path) -> Header:
     if "<!DOCTYPE" in text and "<mediawiki" in text:
         raise MboeError(f"{path} declares a DOCTYPE. Dumps never do, and mboe expands no entities. Use the original.")
     try:
+        # Closing the root element makes the header a whole XML document.
         root = ElementTree.fromstring(text + CLOSE_ROOT.decode())
     except ElementTree.ParseError as error:
         raise files.damaged(path, f"its header is not that of a MediaWiki dump ({error})") from error
     # The schema's version, such as 0.11, is in an attribute or else in the URL of the root's XML namespace.
     minor_version = re.search(r"0\.(\d+)", f"{root.get('version', '')} {root.tag}")
+    # "{*}" matches a tag in any XML namespace.
     main_page_url = root.findtext("{*}siteinfo/{*}base", "")
     return Header(
         database=root.findtext("{*}siteinfo/{*}dbname") or _database_from_url(main_page_url),
@@ -90,13 +95,13 @@ class _PendingXml:
 
     def __init__(self, path: Path) -> None:
         self.data = bytearray()
-        self._path = path
-        self._is_skipping_text = False
+        self._path = path  # only for error messages
+        self._is_skipping_text = False  # whether the next chunks continue an oversized text
 
     def add(self, chunk: bytes) -> None:
         """Append a chunk. After `shrink` has replaced an oversized text, drop the rest of that text."""
         if self._is_skipping_text:
-            if b"<" not in chunk:
+            if b"<" not in chunk:  # a text escapes its own "<", so the next one begins its closing tag
                 return
             chunk = chunk[chunk.index(b"<") :]
             self._is_skipping_text = False
@@ -120,7 +125,8 @@ class _PendingXml:
             revisions = self.data[start:stop].split(b"</revision>")
             self.data[start:stop] = max(reversed(revisions), key=_timestamp)
 
-        # Replace an oversized text by a filler that is just over the limit, so that the scanner counts it as too large.
+        # An unfinished text is all that follows the last tag. If it is oversized, replace it by a filler that is just
+        # over the limit, so that the scanner counts the page as too large.
         last_tag_end = self.data.find(b">", self.data.rfind(b"<"))
         text_start = last_tag_end + 1
         if last_tag_end >= 0 and len(self.data) - text_start > MAX_ESCAPED_BYTES:
@@ -154,9 +160,9 @@ def page_batches(part: Range, header: Header, advance: Advance = files.ignore) -
         chunks = _as_utf8(part.path, chunks, header.encoding)
     pending = _PendingXml(part.path)
     has_started = part.start == 0
-    flush_size = BATCH_BYTES
+    flush_size = BATCH_BYTES  # the size at which the pending XML is next handed on, or shrunk
     for chunk in takewhile(lambda chunk: chunk is not None, chunks):
-        pending.add(chunk or b"")
+        pending.add(chunk or b"")  # the chunk is never None here, but the type checker cannot tell
         if not has_started:
             # Skip to the range's first page. Until it comes, keep only the last bytes, which may begin its tag.
             has_started = OPEN_PAGE in pending.data
@@ -175,6 +181,7 @@ def page_batches(part: Range, header: Header, advance: Advance = files.ignore) -
     last_close = pending.data.rfind(CLOSE_PAGE)
     if last_close >= 0:
         yield pending.take_through(last_close)
+    # A whole dump ends by closing its root. For a file of several ranges, `plan_ranges` has checked that.
     if part == Range.whole(part.path) and CLOSE_ROOT not in pending.data:
         raise files.cut_off(part.path)
     yield from _last_page(pending, chunks, part.path)

@@ -10,7 +10,7 @@ two kernels read it instead. `_find_pages` checks that tags nest, and notes the 
 wanted. `_unescape` then decodes those spans, and expands no entity but XML's own five.
 
 Tags are compared by their *code*, an integer made from the name. `find` and `find_word` return the end of their span if
-they find nothing.
+they find nothing. `copy` and `encode` write bytes or a code point into an array, and return the position after them.
 """
 
 import numpy as np
@@ -51,7 +51,7 @@ _APOS = ascii_array("&apos;")
 
 
 def _code_of(name: str) -> int:
-    """Return the code of a tag's name, as `tag_code` computes it in kernels."""
+    """Return the code of a tag's name: its first bytes and its length in one integer, as `tag_code` computes it."""
     return int.from_bytes(name.encode()[:NAME_BYTES_IN_CODE], "big") << LENGTH_BITS | len(name)
 
 
@@ -117,6 +117,7 @@ def keep_if_newest(data: Array, page: Array) -> None:
 @routine
 def redirect_title(data: Array, start: int, stop: int) -> tuple[int, int]:
     """Return the span of the `title` attribute's value in a <redirect> tag, which is empty if the tag has none."""
+    # The value ends at the next quote of the same kind, single or double, as the one that opens it.
     quote = find_word(data, _TITLE_ATTRIBUTE, start, stop) + len(_TITLE_ATTRIBUTE)
     return (quote + 1, find(data, data[quote], quote + 1, stop)) if quote < stop else (stop, stop)
 
@@ -197,7 +198,7 @@ def _unescape(data: Array, spans: Array, out: Strings) -> int:
     for row in range(len(spans)):
         position = spans[row, START]
         stop = spans[row, STOP]
-        # These two bytes are rare, so each is searched for again only when it has been passed.
+        # A "<" and a carriage return are rare, so each is searched for again only when it has been passed.
         next_markup = find(data, ord("<"), position, stop)
         next_return = find(data, CARRIAGE_RETURN, position, stop)
         while position < stop:
@@ -208,7 +209,7 @@ def _unescape(data: Array, spans: Array, out: Strings) -> int:
                 break
             if data[position] == ord("&"):
                 code_point, reference_end = parse_reference(data, position, stop)
-                if code_point <= 0:
+                if code_point <= 0:  # an invalid reference, or "&#0;", which XML forbids
                     return position
                 out_end = encode(code_point, out.data, out_end)
                 position = reference_end
@@ -223,7 +224,7 @@ def _unescape(data: Array, spans: Array, out: Strings) -> int:
             elif starts_with(data, _COMMENT, position, stop):
                 position = find_word(data, _END_COMMENT, position, stop) + len(_END_COMMENT)
             else:
-                return position
+                return position  # a tag inside the text
             if next_markup < position:
                 next_markup = find(data, ord("<"), position, stop)
             if next_return < position:
@@ -241,10 +242,12 @@ class MalformedError(ValueError):
 
 
 def read_pages(xml: bytes | bytearray) -> pa.Table:
-    """Parse some whole pages into the string columns id, ns, title, redirect and text, of which the text is the newest.
+    """Parse some whole pages into the string columns id, ns (the namespace's number), title, redirect and text.
 
-    A value is null where its element is absent. Raises ValueError for malformed XML or invalid UTF-8.
+    The text is that of the newest revision. A value is null where its element is absent. Raises ValueError for
+    malformed XML or invalid UTF-8.
     """
+    # Numba would compile the kernels once for `bytes` and again for a `bytearray`, unless both are read-only.
     data = strings.readonly(np.frombuffer(xml, np.uint8))
     max_pages = len(data) // SHORTEST_PAGE + 1
     pages = scratch_array(max_pages * len(FIELDS) * 2, np.int32).reshape(-1, len(FIELDS), 2)
@@ -254,11 +257,12 @@ def read_pages(xml: bytes | bytearray) -> pa.Table:
     columns = {}
     for name, field in (("id", ID), ("ns", NAMESPACE), ("title", TITLE), ("redirect", REDIRECT), ("text", TEXT)):
         spans = pages[:page_count, field].astype(np.int64)
+        # Decoding never lengthens a text, so the spans' total size is enough.
         out = strings.allocate(page_count, int((spans[:, STOP] - spans[:, START]).sum()))
         error_position = _unescape(data, spans, out)
         if error_position >= 0:
             raise MalformedError(data, error_position)
         columns[name] = strings.to_arrow(out, present=spans[:, START] >= 0)
     table = pa.table(columns)
-    table.validate(full=True)
+    table.validate(full=True)  # refuses invalid UTF-8
     return table

@@ -8,7 +8,10 @@ Of the fields of `state` (see `page.py`), these are positions in `text`:
 
 - `text_end` is the end of what has been written, so lowering it deletes text;
 - `line_start` is the start of the current line;
-- `protected_end` is the end of the latest link's anchor, before which nothing may be deleted.
+- `protected_end` is the end of the latest link's anchor, before which nothing may be deleted;
+- `last_hole` is where something was last removed, so that punctuation round it can be tidied, or -1.
+
+`find` returns the end of its span if it finds nothing, and `copy` returns the position after what it wrote.
 """
 
 from mboe_core.native.jit import Array, routine
@@ -82,7 +85,7 @@ def html_table_end(names: NameTable, work: Array, position: int, stop: int) -> i
     while position < stop and not starts_with(work, NEW_SECTION, position, stop):
         if work[position] == ord("<"):
             tag, is_closing, tag_end = html.parse_tag(names, work, position, stop)
-            if tag & TAG_KIND_MASK == TABLE_TAG:
+            if tag & TAG_KIND_MASK == TABLE_TAG:  # the low byte of a tag's code is its kind
                 depth += -1 if is_closing else 1
                 if depth == 0:
                     return tag_end
@@ -118,14 +121,14 @@ def write_line(
     A link's label, a caption or an HTML table can carry the line past a line break, but not past `stop`.
     """
     work = buffers.work
-    # Bold, italics and external links never continue from the line before.
+    # Bold, italics and external links never continue from the line before, so reset what `write_inline` knows of them.
     state.quotes_start = position
     state.quotes_stop = stop
     state.split_bold = NOT_YET_KNOWN
     state.in_external_link = False
     while True:
         previous_end = position
-        # This returns at the line's end, at a `<table>` or at a "[[".
+        # Write plain text up to the line's end, a `<table>` or a "[[". False means that this is not a link's label.
         position = write_inline(syntax.names, work, text, state, position, stop, False)
         if position == stop or work[position] == NEWLINE:
             return position
@@ -134,6 +137,7 @@ def write_line(
             queue_aside(buffers.asides, state, position, end, TABLE)
             put_space(text, state)
         else:
+            # Write and record the link. Letters from `previous_end` on may join it from the front, on a few wikis.
             end = read_link(syntax, buffers, links, text, state, (previous_end, position, stop), PROSE)
             if end < 0:
                 # The brackets are text. In "[[http://", only the first is, since the second opens an external link.
@@ -150,6 +154,7 @@ def end_line(text: Array, state: State) -> None:
     """
     while state.text_end > max(state.line_start, state.protected_end) and text[state.text_end - 1] == SPACE:
         state.text_end -= 1
+    # Look for a letter or a digit. Any character outside ASCII counts as one.
     first_word = state.line_start
     while first_word < state.text_end and text[first_word] < FIRST_NON_ASCII and not is_alphanumeric(text[first_word]):
         first_word += 1
@@ -188,6 +193,7 @@ def write_prose(syntax: Syntax, buffers: Buffers, links: Links, text: Array, sta
             # A row of a table that a template opened.
             queue_aside(buffers.asides, state, content_start, line_stop, TABLE)
         elif level:
+            # Nothing has been written since the latest headings, and they hold no link.
             follows_empty_section = headings_end == state.text_end and state.protected_end <= headings_start
             # Unless this heading opens a subsection of the empty section, delete that section's headings.
             if follows_empty_section and level <= headings_level:

@@ -11,6 +11,12 @@ Of the fields of `state` (see `page.py`), these are positions in `text`:
 - `line_start` is the start of the current line;
 - `protected_end` is where deleting must stop, because what comes before may belong to a link;
 - `last_hole` is the latest hole, or -1. It equals `text_end` until something other than a space is written.
+
+`quotes_start` and `quotes_stop` are the span of `work` in which quotes pair up, and `split_bold` caches the answer of
+`find_split_bold` for that span. `is_unpiped` is set while reading a link with no "|", whose label is its target.
+
+`copy` and `encode` write bytes or a code point into an array, and return the position after them. `find` returns the
+end of its span if it finds nothing. `names` is the table of known tags and entities.
 """
 
 import numpy as np
@@ -105,16 +111,17 @@ def put_after_hole(text: Array, state: State, punctuation: int) -> None:
 def find_split_bold(work: Array, start: int, stop: int) -> int:
     """Return the position of the ''' in a line that MediaWiki reads as an apostrophe and '', or -1 if there is none.
 
-    Two quotes switch italics, three switch bold, and five switch both. If the line has an odd number of each switch,
-    as "l'''homme''" does, MediaWiki balances it by splitting one run of three.
+    Two quotes toggle italics, three toggle bold, and five toggle both. If bold and italics are each toggled an odd
+    number of times, as in "l'''homme''", MediaWiki balances the line by splitting one run of three.
     """
     stop = find(work, NEWLINE, start, stop)
     italic_count = bold_count = 0
     best = -1
-    best_rank = 3
+    best_rank = 3  # worse than any real rank
     position = find(work, ord("'"), start, stop)
     while position < stop:
         quote_count = run_length(work, position, stop)
+        # Each test counts as 1 or 0.
         italic_count += quote_count == 2 or quote_count >= 5
         bold_count += quote_count >= 3
         if quote_count == 3:
@@ -148,7 +155,7 @@ def read_quotes(work: Array, text: Array, state: State, position: int, stop: int
 
 @inlined
 def is_url(work: Array, start: int, stop: int) -> bool:
-    """Return whether a span begins with "//", "mailto:", "news:", or a scheme of three or more letters and "://"."""
+    """Return whether a span begins with "//", "mailto:", "news:", or 3 to 9 letters or digits and then "://"."""
     scheme_end = start
     while scheme_end < min(stop, start + MAX_SCHEME_BYTES) and is_alphanumeric(work[scheme_end]):
         scheme_end += 1
@@ -198,11 +205,12 @@ def read_markup(
             return end
     elif byte == ord("<"):
         tag, _, end = html.parse_tag(names, work, position, stop)
+        # The low byte of a tag's code is its kind. The code is ABSENT if no known tag is here.
         tag_kind = tag & TAG_KIND_MASK
         # Remove HTML tags, which are the kinds below LITERAL. Remove a <ref> or </ref> that has no partner too:
         # MediaWiki shows it, but it is never meant as text.
         if tag != ABSENT and (tag_kind < LITERAL or tag_kind == REFERENCE):
-            if BLOCK_TAG <= tag_kind <= TABLE_TAG:
+            if BLOCK_TAG <= tag_kind <= TABLE_TAG:  # tags such as <br>, <p> and <table> separate words
                 put_space(text, state)
             return end
     elif byte == ord("[") and not is_label and is_url(work, position + 1, stop):
@@ -217,6 +225,7 @@ def read_markup(
         state.in_external_link = False
         return position + 1
     elif byte == ord("_") and switch_end(work, position, stop) > 0:
+        # A behaviour switch shows nothing, but one of them marks a disambiguation page.
         state.is_disambiguation |= starts_with(work, DISAMBIGUATION, position, stop)
         return switch_end(work, position, stop)
     elif byte == ESCAPE:
@@ -237,8 +246,8 @@ def plain_end(work: Array, position: int, stop: int) -> int:
     if SPECIAL_AFTER_MARKUP[work[position]]:
         return position
     position += 1
-    # Most bytes pass through this loop. One comparison tests two bytes for a space, `|` saves the branch of an `or`,
-    # and unsigned indexes spare numba its test for a negative one.
+    # Most bytes pass through this loop, so it is written for speed. `(a | b) == SPACE` tests for two spaces at once,
+    # the outer `|` saves the branch of an `or`, and unsigned indexes spare numba its test for a negative one.
     while position < stop and not (
         SPECIAL[work[np.uint64(position)]] | ((work[np.uint64(position)] | work[np.uint64(position - 1)]) == SPACE)
     ):
@@ -252,7 +261,7 @@ def write_inline(
 ) -> int:
     """Write the plain text of `work[position:stop]`, and return the position that was reached.
 
-    A label is read to its end. Otherwise, return early at a newline, a "[[" or a `<table>`, which the caller handles.
+    If `is_label`, read to the end. Otherwise, return early at a newline, "[[" or `<table>`, which the caller handles.
     """
     while position < stop:
         plain_start = position
@@ -283,13 +292,13 @@ def write_inline(
             put_after_hole(text, state, FULL_WIDTH_CLOSING_BRACKET)  # whose UTF-8 is those three bytes
             next_position = position + 3
         elif state.is_unpiped and percent_escape(work, position, stop) >= 0:
-            # A link with no "|" shows its target, with each %XX decoded. A control character becomes a space.
+            # A link with no "|" shows its target, with each %XX decoded to a byte. A control character becomes a space.
             text[text_end] = max(percent_escape(work, position, stop), SPACE)
             state.text_end = text_end + 1
             next_position = position + 3
         else:
             next_position = read_markup(names, work, text, state, position, stop, is_label)
-            if next_position == position:
+            if next_position == position:  # the byte was no markup, so copy it
                 text[text_end] = ord("|") if byte == PIPE else byte
                 state.text_end = text_end + 1
                 next_position = position + 1

@@ -9,6 +9,9 @@ These routines read `work`, the UTF-8 of a preprocessed page. There, the byte HO
 unknown template was removed, PIPE stands for "|", and ESCAPE makes the next byte plain text. They append to `text` at
 `state.text_end`, and add rows to `links`. Tidying of punctuation round a hole never deletes text before
 `state.protected_end`. `page.py` documents the other fields.
+
+`find` and `find_word` return the end of their span if they find nothing, and `copy` the position after what it wrote.
+`link_letters` has two flags for each code point: whether it can be in a trail (IN_TRAIL), and in a prefix (IN_PREFIX).
 """
 
 from mboe_core.native.jit import Array, routine
@@ -63,7 +66,7 @@ def find_closing_brackets(work: Array, start: int, stop: int) -> int:
 def caption_end(work: Array, link_start: int, stop: int) -> int:
     """Return the position of the "]]" that closes a link to a file, whose caption has a first link at `link_start`.
 
-    Each link in the caption must close before the next one opens. Return -1 if one does not, or if the file does not.
+    Return -1 if a link in the caption does not close before the next one opens, or if the file's link never closes.
     """
     while link_start < stop:
         next_link = find_word(work, OPEN_LINK, link_start + 2, stop)
@@ -79,7 +82,7 @@ def caption_end(work: Array, link_start: int, stop: int) -> int:
 
 @routine
 def trail_end(link_letters: Array, work: Array, position: int, stop: int) -> int:
-    """Return the end of the trail that starts at `position`. `link_letters` has the flags of each code point."""
+    """Return the end of the trail that starts at `position`."""
     while position < stop:
         code_point, next_position = decode(work, position)
         if code_point >= len(link_letters) or not link_letters[code_point] & IN_TRAIL:
@@ -95,9 +98,10 @@ def trail_end(link_letters: Array, work: Array, position: int, stop: int) -> int
 def find_prefix_start(link_letters: Array, work: Array, earliest: int, position: int) -> int:
     """Return the start of the prefix of the link at `position`, looking no further back than `earliest`.
 
-    `link_letters` has the flags of each code point. On most wikis no letter can be in a prefix, so that is empty.
+    On most wikis no letter can be in a prefix. There, the result is always `position`.
     """
     while position > earliest:
+        # Step back one character, over UTF-8's continuation bytes.
         previous = position - 1
         while previous > earliest and work[previous] & TOP_TWO_BITS == CONTINUATION:
             previous -= 1
@@ -119,7 +123,10 @@ def has_hole(work: Array, start: int, stop: int) -> bool:
 
 @routine
 def finish_row(links: Links, state: State, text: Array, start: int, context: int) -> None:
-    """Finish the row of `links` whose target has just been written. Its anchor is the text from `start` on, trimmed."""
+    """Finish the row of `links` whose target has just been written. Its anchor is the text from `start` on, trimmed.
+
+    The anchor is copied to `links.anchors`, and its span in `text` is recorded and protected from later tidying.
+    """
     row = state.link_count
     anchors = links.anchors
     anchor_start, anchor_stop = trimmed(text, min(start, state.text_end), state.text_end)
@@ -163,7 +170,8 @@ def read_link(
         close = target_stop
         is_closed = starts_with(work, CLOSE_LINK, close, stop)
 
-    # Classify the target. The name of an article or a category is left in `buffers.title[title_start:title_stop]`.
+    # Classify the target as an ARTICLE, a FILE, a CATEGORY, an interlanguage link (LANGUAGE), INVALID or another kind.
+    # The name of an article or a category is left in `buffers.title[title_start:title_stop]`.
     kind = INVALID
     title_start = 0
     title_stop = 0
@@ -180,6 +188,7 @@ def read_link(
         if title_start < title_stop:  # only a valid category has a name
             row = state.category_count
             categories = links.categories
+            # Append the name to the column, with its first letter capitalised by the wiki's table of `initials`.
             title_end = write_title(
                 syntax.initials, buffers.title, title_start, title_stop, categories.data, categories.offsets[row]
             )
@@ -187,7 +196,7 @@ def read_link(
             categories.offsets[row + 1] = title_end
             state.category_count += 1
         else:
-            links.dropped[kind] += 1
+            links.dropped[kind] += 1  # counts the links that get no row, by kind
         state.last_hole = state.text_end
         return close + 2
     if kind == INVALID or not is_closed:
@@ -206,7 +215,7 @@ def read_link(
     else:
         anchor_start = state.text_end
         state.text_end = copy(work, prefix_start, link_start, text, anchor_start)
-        # An aside is not read by lines, so bold and italics pair up within the label.
+        # An aside is not read by lines, so the quotes of bold and italics pair up within the label alone.
         state.quotes_start = label_start
         state.quotes_stop = close
         state.split_bold = NOT_YET_KNOWN
@@ -218,7 +227,7 @@ def read_link(
     state.last_hole = -1
     state.in_external_link = False
     state.is_unpiped = not is_piped
-    write_inline(syntax.names, work, text, state, label_start, close, True)
+    write_inline(syntax.names, work, text, state, label_start, close, True)  # True is `is_label`
     state.protected_end = outer_protected_end
     state.in_external_link = was_in_external_link
     state.is_unpiped = False
@@ -228,6 +237,7 @@ def read_link(
     if kind == ARTICLE:
         targets = links.targets
         row = state.link_count
+        # Append the target to the column, with its first letter capitalised by the wiki's table of `initials`.
         title_end = write_title(
             syntax.initials, buffers.title, title_start, title_stop, targets.data, targets.offsets[row]
         )

@@ -40,6 +40,7 @@ def find_slot(names: NameTable, domain: int, data: Array, start: int, stop: int)
     Case is ignored, except in entities. As in titles, a run of spaces and underscores counts as one space, and as
     nothing at either end.
     """
+    # Seed the hash with the domain, and `extend` it by one code point at a time.
     name_hash = np.uint64(domain)
     has_begun = False
     is_space_pending = False
@@ -54,11 +55,11 @@ def find_slot(names: NameTable, domain: int, data: Array, start: int, stop: int)
         name_hash = extend(name_hash, folded)
         has_begun = True
         is_space_pending = False
-    name_hash = scramble(name_hash)
+    name_hash = scramble(name_hash)  # mix the bits, so that any of them can index the table
 
     # Start from the hash's top 24 bits, and probe until the name or an empty slot is found.
     slot_mask = len(names.hashes) - 1
-    slot = signed(name_hash >> np.uint64(40)) & slot_mask
+    slot = signed(name_hash >> np.uint64(40)) & slot_mask  # `signed` casts to int64
     while names.values[slot] != ABSENT and names.hashes[slot] != name_hash:
         slot = (slot + 1) & slot_mask
     return slot, name_hash
@@ -80,7 +81,10 @@ def _insert(names: NameTable, domain: int, name: Array, value: int) -> None:
 
 
 def build_name_table(entries: dict[int, dict[str, int]], lower_case: Array) -> NameTable:
-    """Return a table of `{domain: {name: value}}`. Of two names that differ only in case, the later one wins."""
+    """Return a table of `{domain: {name: value}}`. Of two names that differ only in case, the later one wins.
+
+    Entities are the exception, since their case counts. `lower_case` maps each code point to that of its lower case.
+    """
     name_count = sum(map(len, entries.values()))
     slot_count = 4 << name_count.bit_length()  # a power of two, of which under a quarter will be used
     names = NameTable(np.zeros(slot_count, np.uint64), np.full(slot_count, ABSENT, np.int64), lower_case)

@@ -9,6 +9,7 @@ A page moves through three arrays of UTF-8 bytes:
 A *hole* is the place where something was removed. An *aside* is a span of `work`, such as a reference, a table or a
 template's arguments, whose links count but whose text is no part of the prose. Asides are queued, and are read after
 the prose. A link's *context* says which kind of place it stands in. All spans are half-open, and count bytes.
+`find_word` returns the end of its span if it finds nothing, and `copy` returns the position after what it wrote.
 """
 
 from typing import Any, NamedTuple

@@ -13,7 +13,8 @@ expansion or by a HOLE byte. Each byte moves once, and a frame that never closes
   ESCAPE makes the next byte plain text, and PIPE is a "|" that does not split a template's arguments.
 - `state.budget` is the number of bytes that expansion may still write, which keeps the time linear.
 
-`find` and `find_word` return the end of their span if they find nothing. `syntax.py` explains the kinds of tag.
+`find` and `find_word` return the end of their span if they find nothing, and `copy` the position after what it wrote.
+`names` is the table of known tags and variants, in which `look_up` gives ABSENT for any other name.
 """
 
 import numpy as np
@@ -77,7 +78,7 @@ def variant_label_end(names: NameTable, work: Array, start: int, stop: int) -> i
     """Return the position after a label such as `zh-hans:` or `source=>zh-hans:` at `start`, or -1 if there is none."""
     search_stop = min(stop, start + MAX_VARIANT_LABEL_BYTES)
     colon = find(work, ord(":"), start, search_stop)
-    arrow = find(work, ord(">"), start, colon)
+    arrow = find(work, ord(">"), start, colon)  # the end of any "=>"
     variant_start = arrow + 1 if arrow < colon else start
     if colon == search_stop or look_up(names, VARIANT, work, variant_start, colon) == ABSENT:
         return -1
@@ -101,7 +102,7 @@ def visible_span(names: NameTable, work: Array, start: int, stop: int) -> tuple[
         start = flags_stop + 1
 
     text_start = variant_label_end(names, work, start, stop)
-    if text_start < 0:
+    if text_start < 0:  # there are no variants, so all is shown
         return start, stop
     # The first variant's text ends at a semicolon that comes last, or that another label follows.
     stop = trimmed(work, text_start, stop)[1]
@@ -113,7 +114,10 @@ def visible_span(names: NameTable, work: Array, start: int, stop: int) -> tuple[
 
 @routine
 def close_conversion(names: NameTable, work: Array, state: State, start: int) -> None:
-    """Replace the conversion that runs from its "-{" at `start` to the end of `work` by the text that it shows."""
+    """Replace the conversion that runs from its "-{" at `start` to `state.work_end` by the text that it shows.
+
+    Its closing "}-" has not been copied to `work`. The bytes that are moved count against the budget.
+    """
     visible_start, visible_stop = visible_span(names, work, start + 2, state.work_end)
     state.budget -= visible_stop - visible_start
     state.work_end = copy(work, visible_start, visible_stop, work, start)
@@ -121,7 +125,10 @@ def close_conversion(names: NameTable, work: Array, state: State, start: int) ->
 
 @routine
 def push_frame(frames: Array, state: State, kind: int, start: int, count_or_context: int) -> None:
-    """Open a frame that begins at `start` in `work`."""
+    """Open a frame that begins at `start` in `work`.
+
+    `count_or_context` is the number of opening braces or brackets, or for an element the context that its links get.
+    """
     state.depth += 1
     frames[state.depth, KIND] = kind
     frames[state.depth, START] = start
@@ -140,10 +147,10 @@ def find_closing_tag(
 ) -> tuple[int, int]:
     """Return the span of the next `</tag>` from `start` on. If there is none, the span starts at `stop`.
 
-    `tag` is a code from `html.parse_tag`. `closing_tags` caches each tag's latest answer, which holds until reading has
-    passed it. So a page full of unclosed tags is not searched again for each of them.
+    `tag` is a code from `html.parse_tag`. `closing_tags` [known tags, 2] caches the latest span found for each tag,
+    which stays valid until reading has passed it. So a page full of unclosed tags is not searched again for each one.
     """
-    tag_number = tag >> TAG_KIND_BITS
+    tag_number = tag >> TAG_KIND_BITS  # a code is the tag's number, followed by its kind
     if closing_tags[tag_number, 0] < start:
         position = tag_end = find(source, ord("<"), start, stop)
         while position < stop:
@@ -162,7 +169,7 @@ def put_literal(work: Array, state: State, source: Array, start: int, stop: int)
     """Append `source[start:stop]`, the contents of a `<nowiki>`, with its markup escaped and its newlines as spaces.
 
     The loop takes an extra turn at each end, to write an escaped HOLE. That shows nothing, but it keeps the contents
-    from joining a link as its trail, or from being read as the markup of a line's start.
+    from joining a link, as the "s" of "[[apple]]s" does, or from being read as the markup of a line's start.
     """
     for i in range(start - 1, stop + 1):
         is_inside = start <= i < stop
@@ -201,8 +208,9 @@ def read_tag(
         comment_close = find_word(source, CLOSE_COMMENT, position + len(OPEN_COMMENT), limit)
         return min(comment_close + len(CLOSE_COMMENT), limit), limit
     tag, is_closing, tag_end = html.parse_tag(names, source, position, limit)
+    # The low byte of a tag's code is its kind. The kinds below LITERAL are HTML tags, and the rest are extension tags.
     kind = tag & TAG_KIND_MASK
-    if tag != ABSENT and kind == TRANSPARENT:
+    if tag != ABSENT and kind == TRANSPARENT:  # such as <poem>: drop the tag, and read its contents as usual
         return tag_end, limit
 
     # An HTML tag is kept for the second pass. Brackets in its attributes are never a link, so they become spaces.
@@ -221,11 +229,12 @@ def read_tag(
             else find_closing_tag(names, buffers.closing_tags, source, tag, tag_end, page_stop)
         )
         if is_self_closing or contents_stop < limit:
-            if kind == LITERAL:
+            if kind == LITERAL:  # <nowiki>, whose contents are plain text
                 put_literal(work, state, source, tag_end, contents_stop)
-            elif kind == HIDDEN:
+            elif kind == HIDDEN:  # such as <math>, whose contents are left out
                 put_byte(work, state, HOLE)
-            elif kind != UNUSED:
+            elif kind != UNUSED:  # UNUSED is <includeonly>, which leaves nothing at all
+                # Open an element. Its context records whether its links are in a reference, a caption or a template.
                 if kind == REFERENCE:
                     context = REF
                     state.open_refs += 1
@@ -240,13 +249,14 @@ def read_tag(
         if kind == UNUSED:
             return limit, limit
 
+    # The "<" is plain text.
     put_byte(work, state, ord("<"))
     return position + 1, limit
 
 
 @routine
 def close_element(buffers: Buffers, state: State) -> tuple[int, int]:
-    """Set the innermost element's contents aside, leave a hole, and pop its frame with any that were left open in it.
+    """Set the innermost element's contents aside, leave a hole, and pop its frame and any unclosed frames above it.
 
     Return the next position to read in the source, and the limit from there on.
     """
@@ -256,7 +266,7 @@ def close_element(buffers: Buffers, state: State) -> tuple[int, int]:
     frame = frames[state.depth]
     set_aside(buffers.work, buffers.asides, state, frame[START], state.work_end, frame[CONTEXT])
     if frame[CONTEXT] == REF:
-        state.open_refs -= 1
+        state.open_refs -= 1  # the number of open references
     state.work_end = frame[START]
     state.depth = state.depth - 1
     put_byte(buffers.work, state, HOLE)
@@ -286,8 +296,9 @@ def close_brackets(syntax: Syntax, buffers: Buffers, state: State, source: Array
     # The last of the frame's opening brackets are the ones that pair up. Those before them stay open.
     frame[COUNT] -= matched_count
     if kind == BRACES:
-        close_template(syntax, buffers, state, frame[START] + frame[COUNT], matched_count)
+        close_template(syntax, buffers, state, frame[START] + frame[COUNT], matched_count)  # expand or remove it
     else:
+        # A link is kept as it is, for the second pass.
         state.work_end = copy(source, position, position + 2, buffers.work, state.work_end)
     state.depth -= frame[COUNT] < 2  # pop the frame, unless it has enough brackets left to close again
     return position + matched_count
@@ -325,7 +336,7 @@ def preprocess(syntax: Syntax, buffers: Buffers, state: State, source: Array, st
                 and position > plain_start
                 and source[position - 1] == ord("-")
             ):
-                # The "-" of this "-{" has just been copied.
+                # On a wiki that converts between scripts, "-{" opens a conversion. Its "-" has just been copied.
                 push_frame(frames, state, CONVERSION, state.work_end - 1, 0)
             state.work_end = copy(source, position, position + count, work, state.work_end)
             position = position + count

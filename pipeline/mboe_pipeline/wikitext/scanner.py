@@ -8,7 +8,8 @@
    whose links count but whose text is left out: references, tables, captions and templates' arguments.
 
 A link's *anchor* is the text that it shows, and its *context* says whether it is in prose or in which kind of aside.
-`Strings` is a column of UTF-8 strings, as `data` and `offsets`. `page.py` documents `State`, `Buffers` and `Links`.
+`Strings` is a column of UTF-8 strings, as `data` and `offsets`. `rules` is the wiki's compiled settings. `state` is a
+record of the scanner's variables, `buffers` its scratch arrays, and `links` the output columns (see `page.py`).
 """
 
 import re
@@ -63,19 +64,20 @@ def to_character_offsets(
 ) -> None:
     """Convert the spans of a page's prose links from bytes of the batch's `text` to characters of the page, in place.
 
-    The links are in the order of the text, so one pass counts the characters. A link without an anchor gets an empty
-    span at the end of the previous link.
+    The page is `text[page_start:page_stop]`, and its links are the rows from `first_row` up to `stop_row`. They are in
+    the order of the text, so one pass counts the characters. A link without an anchor gets an empty span at the end of
+    the previous link.
     """
     position = page_start
     character_count = 0
     for row in range(first_row, stop_row):
         has_anchor = links.anchors.offsets[row] < links.anchors.offsets[row + 1]
-        for offsets in (links.start, links.stop):
-            until = min(offsets[row], page_stop) if has_anchor else position
-            for i in range(position, until):
+        for bounds in (links.start, links.stop):
+            byte_offset = min(bounds[row], page_stop) if has_anchor else position
+            for i in range(position, byte_offset):
                 character_count += byte_at(text, i) & TOP_TWO_BITS != CONTINUATION  # 1 for a character's first byte
-            offsets[row] = character_count
-            position = max(position, until)
+            bounds[row] = character_count
+            position = max(position, byte_offset)
 
 
 @routine
@@ -89,7 +91,8 @@ def read_aside_links(rules: Syntax, buffers: Buffers, links: Links, text: Array,
         stop = buffers.asides[aside, 1]
         context = buffers.asides[aside, 2]
         link_start = find_word(buffers.work, OPEN_LINK, unread_start, stop)
-        while link_start < stop:
+        while link_start < stop:  # `find_word` returns `stop` when no "[[" is left
+            # Each anchor overwrites the one before, which `read_link` has copied to `links` by then.
             state.line_start = state.protected_end = state.text_end = prose_end
             link_end = read_link(rules, buffers, links, text, state, (unread_start, link_start, stop), context)
             unread_start = max(link_end, link_start + 2)  # `link_end` is -1 if the "[[" opens no link
@@ -122,6 +125,7 @@ def scan_pages(
         state.infobox_bytes = state.infobox_settled = 0
         # Asides are copied to beyond the furthest point that the preprocessed page can reach.
         state.asides_end = MAX_GROWTH * (stop - start) + page.EXPANSION_SLACK + 1
+        # The number of bytes that the expansion of templates may write.
         state.budget = page.MAX_EXPANSION * (stop - start) + page.EXPANSION_SLACK
 
         if page_results[row, OUTCOME] == page.REDIRECT:
@@ -129,7 +133,7 @@ def scan_pages(
         elif stop - start > page.MAX_PAGE_BYTES:
             page_results[row, OUTCOME] = page.TOO_LARGE
         elif not preprocess(rules, buffers, state, sources.data, start, stop):
-            page_results[row, OUTCOME] = page.TOO_DEEP
+            page_results[row, OUTCOME] = page.TOO_DEEP  # the page nests or expands too much
         else:
             first_link = state.link_count
             write_prose(rules, buffers, links, texts.data, state)
@@ -138,6 +142,7 @@ def scan_pages(
             page_results[row, PROSE_LINK_COUNT] = state.link_count - first_link
             read_aside_links(rules, buffers, links, texts.data, state)
         texts.offsets[row + 1] = state.text_end
+        # `preprocess` has written the name of the page's infobox. `infobox_bytes` is its length, or 0 for no infobox.
         buffers.infoboxes.offsets[row + 1] = buffers.infoboxes.offsets[row] + state.infobox_bytes
 
 
@@ -149,6 +154,7 @@ def normalise_targets(rules: Syntax, targets: Strings, source: Array, title: Arr
     """
     for row in range(len(targets.offsets) - 1):
         size = copy(targets.data, targets.offsets[row], targets.offsets[row + 1], source, 0)
+        # Decode and classify the target. Then copy an article's name to `out`, with its first letter capitalised.
         kind, title_start, title_stop = parse_title(rules.names, source, 0, size, title)
         out_end = out.offsets[row]
         if kind == syntax.ARTICLE:
@@ -159,7 +165,9 @@ def normalise_targets(rules: Syntax, targets: Strings, source: Array, title: Arr
 def _to_nfc(titles: pa.Array) -> pa.Array:
     """Return the titles in Unicode's form NFC. Only the few that hold a character that may change go through Python."""
     may_change = strings.have_any_character(strings.from_arrow(titles), unstable_under("NFC"))
-    return strings.recompute_flagged(titles, may_change, titles, lambda title: unicodedata.normalize("NFC", title))
+    return strings.recompute_flagged(
+        results=titles, flags=may_change, inputs=titles, function=lambda title: unicodedata.normalize("NFC", title)
+    )
 
 
 @dataclass(frozen=True)
@@ -169,7 +177,7 @@ class Scanned:
     texts: pa.Array
     has_prose: Array  # whether the page has any text, or a link in prose
     is_disambiguation: Array
-    links: pa.Table  # page, anchor, target, context, start, stop
+    links: pa.Table  # page, anchor, target, context, and the anchor's start and stop in characters of the page's text
     categories: pa.Table  # page, category
     infoboxes: pa.Array  # the template's name, which is empty for a page that has none
     dropped: Counter[str]  # the number of links and pages that were left out, by reason
@@ -207,6 +215,7 @@ class Scanner:
 
         scan_pages(self._syntax, buffers, sources, texts, links, states, page_results)
 
+        # The one record of `states` now says how many rows of links and of categories were filled.
         return Scanned(
             texts=strings.to_arrow(texts),
             has_prose=(np.diff(texts.offsets) > 0) | (page_results[:, PROSE_LINK_COUNT] > 0),
@@ -224,7 +233,7 @@ class Scanner:
         """
         matches = pc.struct_field(pc.extract_regex(wikitexts, self._redirect_regex), "target")
         targets = strings.from_arrow(matches.fill_null(""))
-        longest = strings.longest(targets)
+        longest = strings.longest(targets)  # in bytes
         # Decoding entities and capitalising can lengthen a title, so these have space to spare.
         titles = strings.allocate(len(matches), 2 * len(targets.data) + 4 * len(matches))
         source_buffer = np.empty(longest, np.uint8)
@@ -235,12 +244,18 @@ class Scanner:
 
 def _allocate_buffers(page_count: int, max_page_bytes: int) -> Buffers:
     """Return the scratch arrays for a batch in which no page is over `max_page_bytes` after preprocessing."""
+    # A `scratch_array` is uninitialised, like one from `np.empty`.
     return Buffers(
         work=scratch_array(2 * max_page_bytes, np.uint8),  # the page, and the copies of its asides
+        # The queue of asides. A row has a start, a stop and a context.
         asides=scratch_array(3 * max_page_bytes, np.int64).reshape(-1, 3),
+        # The preprocessor's stack of open brackets and tags, with room for its root and for one frame too many.
         frames=np.empty((page.MAX_DEPTH + 2, 5), np.int64),
+        # A cache of the span of each tag's next closing tag, which is -1 until the first search.
         closing_tags=np.full((syntax.TAG_COUNT, 2), -1, np.int64),
+        # The spans of the arguments that one template's expansion used.
         used_arguments=np.empty((MAX_PLACEHOLDERS, 2), np.int64),
+        # One decoded title, and each page's infobox name. Decoding and capitalising can lengthen them.
         title=scratch_array(3 * max_page_bytes, np.uint8),
         infoboxes=strings.allocate(page_count, 2 * MAX_TITLE_BYTES * page_count),
     )
@@ -255,7 +270,7 @@ def _allocate_links(max_rows: int, max_bytes: int) -> Links:
         context=scratch_array(max_rows, np.int8),
         start=scratch_array(max_rows, np.int64),
         stop=scratch_array(max_rows, np.int64),
-        dropped=np.zeros(syntax.LOCAL, np.int64),  # every kind of target has a smaller number than LOCAL
+        dropped=np.zeros(syntax.LOCAL, np.int64),  # a count for each kind of target, all numbered below LOCAL
         category_page=scratch_array(max_rows, np.int32),
         categories=strings.allocate(max_rows, max_bytes),
     )

@@ -74,6 +74,7 @@ def _encode_pattern(pattern: str, list_bytes: Mapping[str, int]) -> bytes:
     """Return a pattern as UTF-8, with the name of each word list replaced by the list's byte."""
 
     def with_list_byte(match: re.Match[str]) -> str:
+        """Return a match such as "{2@unit" with a stand-in for the list's byte in place of "unit"."""
         # "surrogateescape" encodes the character U+DC00 + byte as that single byte.
         return match[1] + chr(0xDC00 + list_bytes.get(match[2], UNKNOWN_LIST))
 
@@ -85,6 +86,7 @@ def compile_patterns(templates: Mapping[str, str]) -> tuple[dict[int, dict[str, 
 
     Return `{domain: {name: where its text starts in the array}}`, and the array.
     """
+    # Give each word list, such as the "unit" of "@unit:km", one of the bytes after UNKNOWN_LIST, while they last.
     list_names = dict.fromkeys(name[1:].partition(":")[0] for name in templates if name.startswith("@"))
     list_bytes = {name: byte for byte, name in enumerate(list(list_names)[: MAX_LISTS - 1], UNKNOWN_LIST + 1)}
     starts: dict[int, dict[str, int]] = defaultdict(dict)
@@ -92,12 +94,13 @@ def compile_patterns(templates: Mapping[str, str]) -> tuple[dict[int, dict[str, 
     for name, pattern in templates.items():
         if name.startswith("@"):
             list_name, _, word = name[1:].partition(":")
+            # Each list is a domain of its own. A list that got no byte goes to `WORDS + 0`, which is never looked up.
             starts[names.WORDS + list_bytes.get(list_name, 0)][word] = len(texts)
         else:
             spellings = _expand_wildcard(name.removesuffix("-*").removesuffix(":"))
             starts[_template_domain(name)] |= dict.fromkeys(spellings, len(texts))
         texts += _encode_pattern(pattern, list_bytes) + b"\0"
-    return dict(starts), np.frombuffer(texts + b"\0", np.uint8)
+    return dict(starts), np.frombuffer(texts + b"\0", np.uint8)  # with a last zero, the array is never empty
 
 
 # The kinds of target that a link can have.
@@ -171,7 +174,7 @@ def _case_tables() -> tuple[str, Array, Array]:
     lower_case = np.arange(CHARACTERS, dtype=np.int32)
     title_case = np.arange(CHARACTERS, dtype=np.int32)
     for character in regex.findall(r"\p{Cased}", characters):
-        lower_case[ord(character)] = ord(character.lower()[0])
+        lower_case[ord(character)] = ord(character.lower()[0])  # that of "İ" is "i" and a combining dot
         if len(character.title()) == 1:
             title_case[ord(character)] = ord(character.title())
     return characters, lower_case, title_case
@@ -182,6 +185,7 @@ def _trail_regex(link_trail: str) -> str:
 
     The setting is a PHP regular expression, such as `/^([a-z]+)(.*)$/sD`, whose first group is the trail.
     """
+    # Capture what stands between "/^" and "(.*)$/", and the modifiers after that.
     parts = regex.fullmatch(r"/\^(.*)\(\.\*\)\$/(\w*)", link_trail, regex.DOTALL)
     if not parts:
         return ""
@@ -197,12 +201,13 @@ def _link_letters(site: Site) -> Array:
     """Return the flags IN_TRAIL and IN_PREFIX of each code point, by running the wiki's expressions over them all."""
     characters, _, _ = _case_tables()
     flags = np.zeros(CHARACTERS, np.uint8)
+    # The setting for a prefix is the contents of a character class, and is empty on most wikis.
     prefix_regex = f"[{site.link_prefix}]+" if site.link_prefix else ""
     for flag, php_regex in ((IN_TRAIL, _trail_regex(site.link_trail)), (IN_PREFIX, prefix_regex)):
         # PHP writes a code point as \x{e9}, and Python as \U000000e9.
         python_regex = regex.sub(r"\\x\{(\w+)\}", lambda match: f"\\U{int(match[1], 16):08x}", php_regex)
-        if python_regex not in ("", "()"):
-            for run in regex.finditer(python_regex, characters):
+        if python_regex not in ("", "()"):  # "()" is the trail of a wiki that allows none
+            for run in regex.finditer(python_regex, characters):  # a character's index is its code point
                 flags[run.start() : run.end()] |= flag
     return flags
 
@@ -230,7 +235,7 @@ def _entity_values() -> dict[str, int]:
     """Return the code point of each named HTML entity. If it has a second, that is in the value's high 32 bits."""
     values = {}
     for name, characters in html5.items():
-        if name.endswith(";"):
+        if name.endswith(";"):  # some names are listed a second time, without the semicolon
             second = ord(characters[1]) if len(characters) > 1 else 0
             values[name.removesuffix(";")] = second << 32 | ord(characters[0])
     return values
@@ -239,6 +244,7 @@ def _entity_values() -> dict[str, int]:
 def compile_syntax(site: Site) -> Syntax:
     """Return a wiki's settings in the form that kernels read."""
     _, lower_case, title_case = _case_tables()
+    # What each code point becomes as a title's first letter. On a case-sensitive wiki, it stays as it is.
     initials = title_case.copy() if site.capitalises_titles else np.arange(CHARACTERS, dtype=np.int32)
     # In these Turkic languages, the capital of "i" keeps its dot.
     if site.capitalises_titles and site.lang in ("tr", "az", "kaa"):

@@ -18,6 +18,9 @@ A known template has a *pattern*: its output as wikitext, with *placeholders* in
 byte. The table `syntax.names` says where each starts. `state.budget` is the number of bytes that expansion may still
 write. `find` and `find_word` return the end of their span if they find nothing.
 
+A *domain* is a kind of name in that table, such as templates or link prefixes. `look_up` searches one domain, and
+returns ABSENT for an unknown name.
+
 A page's *infobox* is the first template whose name begins with "Infobox". Failing one, it is the first that begins a
 line and sets several fields, each on a line of its own, which works in any language. Either must be in the *lead*,
 above the first heading.
@@ -54,7 +57,7 @@ PIPE_TEMPLATE = ascii_array("!")
 @routine
 def is_called_infobox(work: Array, start: int, stop: int) -> bool:
     """Return whether the name `work[start:stop]` begins with "infobox", in any case."""
-    matched = 0
+    matched = 0  # the number of letters that match. LOWER_CASE_BIT makes an ASCII letter lower case.
     while (
         matched < len(INFOBOX) and start + matched < stop and work[start + matched] | LOWER_CASE_BIT == INFOBOX[matched]
     ):
@@ -86,6 +89,7 @@ def note_infobox(syntax: Syntax, buffers: Buffers, state: State, start: int) -> 
     name_start, name_stop = trimmed(work, start + 2, pipe)
     has_infobox_name = is_called_infobox(work, name_start, name_stop)
     begins_line = start == 0 or work[start - 1] == NEWLINE or work[start - 1] == HOLE
+    # A template of another name counts only if no infobox has been found yet, and if it is laid out like one.
     if not has_infobox_name and (
         state.infobox_bytes or not begins_line or not has_lines_of_fields(work, pipe, state.work_end)
     ):
@@ -95,6 +99,7 @@ def note_infobox(syntax: Syntax, buffers: Buffers, state: State, start: int) -> 
     # The name is normalised like a link's target. ARTICLE means that it is valid and has no namespace.
     kind, title_start, title_stop = parse_title(syntax.names, work, name_start, name_stop, buffers.title)
     if kind == ARTICLE and not is_below_lead:
+        # Copy the name to this page's row of the column, with its first letter capitalised.
         out_start = infoboxes.offsets[state.page]
         out_end = write_title(syntax.initials, buffers.title, title_start, title_stop, infoboxes.data, out_start)
         state.infobox_bytes = out_end - out_start
@@ -113,6 +118,7 @@ def split_argument(work: Array, start: int, stop: int) -> tuple[int, int]:
     open_links = 0
     position = start
     while position < stop and (open_links or work[position] != ord("|")):
+        # An escaped byte, "[[" and "]]" each take two bytes, so their branches move on by an extra one.
         if work[position] == ESCAPE and position + 1 < stop:
             position += 1
         elif starts_with(work, OPEN_LINK, position, stop):
@@ -168,7 +174,8 @@ def choose_argument(names: NameTable, choices: Array, work: Array, start: int, s
         skips_language = choices[choice_start] == ord("!")
         name_start = choice_start + skips_language  # after the "!", if there is one
         value_start, value_stop = find_argument(work, start, stop, choices[name_start:choice_stop])
-        # The look-up ignores case, but a capitalised value such as "It" is a title.
+        # A language code is a link prefix of the kind LANGUAGE, like the "it" of [[it:Roma]]. The look-up ignores case,
+        # but a capitalised value such as "It" is a title. ASCII's capitals come before "a", so `>=` rules those out.
         if value_start < value_stop and not (
             skips_language
             and work[value_start] >= ord("a")
@@ -199,7 +206,10 @@ def find_pattern(names: NameTable, work: Array, start: int, stop: int) -> tuple[
 
 @routine
 def put_output(data: Array, start: int, stop: int, work: Array, state: State, output_end: int) -> int:
-    """Copy a span of `data` to `work[output_end:]`, unless that exceeds the budget. Return the output's new end."""
+    """Copy a span of `data` to `work[output_end:]`, and return the output's new end.
+
+    The span is charged to `state.budget`. If that makes the budget negative, nothing is copied.
+    """
     state.budget -= stop - start
     return copy(data, start, stop, work, output_end) if state.budget >= 0 else output_end
 
@@ -265,19 +275,20 @@ def expand(syntax: Syntax, buffers: Buffers, state: State, position: int, span: 
             output_end = put_unnamed_arguments(work, state, arguments_start, stop, output_end)
             continue
         if patterns[choices_start] == ord("="):
+            # The template's name ends at the "|" or ":" before its arguments.
             value_start, value_stop = trimmed(work, name_start, arguments_start - 1)
         else:
             choices = patterns[choices_start:choices_stop]
             value_start, value_stop = choose_argument(syntax.names, choices, work, arguments_start, stop)
         entry_start = ABSENT
         if has_list and value_start < value_stop:
-            list_domain = domains.WORDS + patterns[choices_stop + 1]
+            list_domain = domains.WORDS + patterns[choices_stop + 1]  # the byte after "@" numbers the list
             entry_start = look_up(syntax.names, list_domain, work, value_start, value_stop)
 
         # Test the condition, or else write the entry or the value.
         if patterns[head_stop] == ord("?"):
             is_present = entry_start != ABSENT if has_list else value_start < value_stop
-            if is_present == is_negated:
+            if is_present == is_negated:  # the condition fails
                 position = skip_condition(patterns, position)
         elif entry_start != ABSENT:
             entry_stop = find(patterns, 0, entry_start, len(patterns))
@@ -290,7 +301,8 @@ def expand(syntax: Syntax, buffers: Buffers, state: State, position: int, span: 
 
     for i in range(used_count):
         work[used_arguments[i, 0] : used_arguments[i, 1]] = SPACE
-    # Missing arguments leave spaces at the end of a pattern such as "{1} {2} {3}".
+    # Missing arguments leave spaces at the end of a pattern such as "{1} {2} {3}". Trim them, but keep at least one
+    # byte, since an empty output would become a hole.
     while output_end > stop + 1 and work[output_end - 1] == SPACE:
         output_end -= 1
     return output_end
@@ -315,9 +327,10 @@ def close_template(syntax: Syntax, buffers: Buffers, state: State, start: int, b
     output_end = stop
     if pattern != ABSENT:
         output_end = expand(syntax, buffers, state, pattern, (name_start, arguments_start, stop))
+    # This copies the template's contents elsewhere, if they hold links, and queues them with the context TEMPLATE.
     set_aside(work, buffers.asides, state, name_start, stop, TEMPLATE)
     if output_end > stop:
-        state.work_end = copy(work, stop, output_end, work, start)
+        state.work_end = copy(work, stop, output_end, work, start)  # move the output over the template
     else:
         is_pipe_template = stop == name_start + 1 and starts_with(work, PIPE_TEMPLATE, name_start, stop)  # {{!}}
         work[start] = PIPE if is_pipe_template else HOLE

@@ -4,6 +4,9 @@ A target's *kind* is one of the constants of `syntax.py`, such as ARTICLE, CATEG
 stands before a colon, as in "Category:Cats" or "fr:Chat", and its *fragment* is what follows a "#". All arrays hold
 UTF-8, in which the byte HOLE marks where the preprocessor removed something, such as an unknown template. `find`
 returns the end of its span if the byte is not there.
+
+`names` is the table of known names. In it, `look_up` gives the kind of target for a PREFIX, and ABSENT for an unknown
+name. `decode` reads one code point and `encode` writes one, and both return the position after it.
 """
 
 import numpy as np
@@ -120,6 +123,7 @@ def check_title(title: Array, start: int, stop: int) -> int:
             end += end < stop and title[end] == ord(".")  # past a second dot, if there is one
             is_illegal = (i == start or title[i - 1] == ord("/")) and (end == stop or title[end] == ord("/"))
         else:
+            # A forbidden character, a %XX that is left after decoding, or the "~~~" of a signature.
             is_illegal = ILLEGAL[byte] or percent_escape(title, i, stop) >= 0 or starts_with(title, TILDES, i, stop)
         if is_illegal or decode(title, i)[0] == REPLACEMENT_CHARACTER:
             return INVALID
@@ -155,13 +159,13 @@ def parse_title(names: NameTable, data: Array, start: int, stop: int, out: Array
     while True:
         colon = find(out, ord(":"), position, end)
         kind = look_up(names, PREFIX, out, position, colon) if colon < end else ABSENT
-        if kind != LOCAL:
+        if kind != LOCAL:  # LOCAL is the wiki's own prefix, such as "en:" on the English one
             break
         position = colon + 1
         is_ordinary_link = True
 
     if kind == ABSENT and colon < end and has_file_extension(names, out, colon + 1, end):
-        # The wiki's settings may lack an alias of its file namespace.
+        # An unknown prefix before a name such as "Cat.jpg" is taken for an alias of "File" that the settings lack.
         kind = FILE
     if kind != ABSENT:
         if is_ordinary_link and kind == LANGUAGE:
@@ -181,7 +185,8 @@ def parse_title(names: NameTable, data: Array, start: int, stop: int, out: Array
     if name_start == name_stop:
         if fragment < end:
             return SAME_PAGE, 0, 0
-        # The wiki's own prefix with no name, as in [[en:]], is a valid link, but not to an article.
+        # The wiki's own prefix with no name, as in [[en:]], is a valid link, but not to an article. Without such a
+        # prefix, at most a leading colon was skipped.
         return NAMESPACE if position > 1 else INVALID, 0, 0
     return check_title(out, name_start, name_stop), name_start, name_stop
 
