@@ -74,8 +74,8 @@ class _LinearByOneDnn(TorchFunctionMode):
 def for_prediction(device: torch.device) -> AbstractContextManager[Any]:
     """Return the context in which to run inference on this device.
 
-    A CPU keeps full precision, so that a document's scores do not depend on the others in its batch. CUDA gives that
-    up for the speed of mixed precision.
+    A CPU keeps full precision, so that a document's scores do not depend on the others in its batch. CUDA uses mixed
+    precision, which is faster. An AMD CPU with AVX-512 runs its linear layers on oneDNN, which is faster there.
     """
     if device.type == "cuda":
         return _on_cuda(device)

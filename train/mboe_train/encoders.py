@@ -37,11 +37,14 @@ EncodeBatch = Callable[[Tensor, Tensor], Tensor]
 
 
 def checked_tokenizer(name: str | Path) -> Any:
-    """Load an encoder's tokenizer, and refuse an unsuitable encoder, as far as that shows without its weights."""
+    """Load an encoder's tokenizer, and raise an `MboeError` if it or the configuration shows an unsuitable encoder.
+
+    The weights are not loaded. This also silences the warnings and progress bars of `transformers`, process-wide.
+    """
     # The report of unused pre-training heads alarms users, and says nothing that matters here.
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
-    with loading(name):
+    with loading(name):  # turns any failure into an `MboeError`
         config = transformers.AutoConfig.from_pretrained(name)
         tokenizer = transformers.AutoTokenizer.from_pretrained(name)
     if config.is_encoder_decoder or tokenizer.pad_token is None:
@@ -80,7 +83,7 @@ class Encoder:
         """Save the network, the tokenizer and the configuration in a folder that `load` can read."""
         # The network's `save_pretrained` writes only on rank 0 of a distributed run. This must work in any process.
         self.network.config.save_pretrained(path)
-        save_model(self.network, str(path / "model.safetensors"), {"format": "pt"})
+        save_model(self.network, str(path / "model.safetensors"), metadata={"format": "pt"})
         self.tokenizer.save_pretrained(path)
         self.config.save(path)
 
@@ -99,6 +102,7 @@ class Encoder:
     @cached_property
     def pooling(self) -> Pooling:
         """The module that turns a window's token states into its vector."""
+        # If the prompt is not to be pooled, the pooling skips the whole prefix, with its special tokens.
         skipped = len(self._prefix_and_suffix[0]) if self.config.prompt and not self.config.pools_prompt else 0
         return Pooling(self.config.modes or [self.default_pooling], self.config.dense, skipped)
 
@@ -109,14 +113,17 @@ class Encoder:
 
     @cached_property
     def length(self) -> int:
-        """The number of tokens in a full window, including the special tokens and the prompt."""
+        """The number of tokens in a full window, including the special tokens and the prompt.
+
+        It is the requested length, cut to what the tokenizer and the network's position embeddings allow.
+        """
         requested = self.max_length or min(self.config.max_length or DEFAULT_LENGTH, DEFAULT_LENGTH)
-        positions = getattr(self.network.config, "max_position_embeddings", requested)
+        usable_positions = getattr(self.network.config, "max_position_embeddings", requested)
         # RoBERTa-like models number their positions from after the padding index, so the first ones are unusable.
         padding_index = getattr(getattr(self.network, "embeddings", None), "padding_idx", None)
         if padding_index is not None:
-            positions -= padding_index + 1
-        return int(min(requested, self.tokenizer.model_max_length, positions))
+            usable_positions -= padding_index + 1
+        return int(min(requested, self.tokenizer.model_max_length, usable_positions))
 
     def _text_tokens(self, texts: Sequence[str], max_windows: int | None) -> tuple[list[Array], int]:
         """Tokenise the texts without special tokens, at least as far as their first `max_windows` windows.
@@ -131,6 +138,7 @@ class Encoder:
             texts = [text[: max_windows * self.length * MAX_CHARACTERS_PER_TOKEN] for text in texts]
         if self.config.lower_case:
             texts = [text.lower() for text in texts]
+        # Use the underlying `tokenizers.Tokenizer`, which keeps any truncation and padding that were set earlier.
         backend = self.tokenizer.backend_tokenizer
         backend.no_truncation()
         backend.no_padding()
@@ -159,6 +167,7 @@ class Encoder:
         if not (max_windows and text):
             return 1.0
         (ids,), capacity = self._text_tokens([text], max_windows)
+        # `_text_tokens` tokenised only the start of a long text, and the windows hold only some of those tokens.
         share_tokenised = min(max_windows * self.length * MAX_CHARACTERS_PER_TOKEN / len(text), 1)
         share_of_tokens_read = min(max_windows * capacity / max(len(ids), 1), 1)
         return share_tokenised * share_of_tokens_read
@@ -177,7 +186,8 @@ class Encoder:
     def window_vectors(self, windows: Sequence[Array], device: torch.device, read: EncodeBatch | None = None) -> Array:
         """Return each window's vector, [windows, width]. `read` replaces the encoder's own forward pass and pooling.
 
-        Windows of similar length are batched together, so that little padding is needed.
+        Windows of similar length are batched together, so that little padding is needed. The network and the pooling
+        must already be on `device`.
         """
         encode_batch = read or self._encode_batch
         token_budget = BATCH_TOKENS if device.type == "cpu" else BATCH_TOKENS_ON_GPU
@@ -197,14 +207,16 @@ class Encoder:
     def vectors(self, tokens: Sequence[Array], device: torch.device, read: EncodeBatch | None = None) -> Array:
         """Return each document's vector, [documents, width]: the mean of its windows' vectors, weighted by length.
 
-        `tokens` has an array from `in_windows` for each document. `read` is as in `window_vectors`.
+        `tokens` has an array from `in_windows` for each document. `read` is as in `window_vectors`. This moves the
+        network to `device`, and leaves it in evaluation mode.
         """
         self.network.to(device).eval()
         self.pooling.to(device)
         by_document = list(map(self.windows_of, tokens))
         windows = [window for parts in by_document for window in parts]
-        first_windows = np.cumsum([0, *map(len, by_document)])[:-1]
+        first_windows = np.cumsum([0, *map(len, by_document)])[:-1]  # where each document starts in `windows`
         lengths = np.array([max(len(window), 1) for window in windows], np.float32)[:, None]
+        # `reduceat` sums the rows from each of those starts to the next, which gives a row for each document.
         sums = np.add.reduceat(lengths * self.window_vectors(windows, device, read), first_windows)
         return np.asarray(sums / np.add.reduceat(lengths, first_windows))
 

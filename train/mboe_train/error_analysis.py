@@ -57,7 +57,9 @@ def calibration_error(confidence: Array, is_right: Array) -> float:
     and its accuracy, averaged with the bins' sizes as weights.
     """
     bins = np.minimum(confidence * CALIBRATION_BINS, CALIBRATION_BINS - 1).astype(int)
-    return float(np.abs(np.bincount(bins, confidence - is_right)).sum() / len(bins))
+    # A bin's summed difference is its gap times its size.
+    summed_differences = np.bincount(bins, weights=confidence - is_right)
+    return float(np.abs(summed_differences).sum() / len(bins))
 
 
 def _calibration_error_of(labels: LabelSet, probabilities: Array, gold: list[Label]) -> float:
@@ -65,7 +67,7 @@ def _calibration_error_of(labels: LabelSet, probabilities: Array, gold: list[Lab
 
     It covers each document's likeliest label, or in a multi-label task every label.
     """
-    targets = labels.targets(gold)
+    targets = labels.targets(gold)  # [documents, labels], 1 for each true label
     if labels.multi_label:
         return calibration_error(probabilities.ravel(), targets.ravel())
     is_right = targets[np.arange(len(gold)), probabilities.argmax(1)]
@@ -95,12 +97,13 @@ def _score_rows(lang: str, gold: list[Label], predicted: list[Label], calibratio
     The first row is micro-averaged, so in a single-label task its F1 is the accuracy. `calibration` is the expected
     calibration error, from 0 to 1.
     """
+    # The number of documents for each (class, kind), where the kind is "true", "predicted" or "both".
     counts = class_counts(gold, predicted)
     # Micro-averaging treats all the labels as one class, here named "".
     pooled_counts = Counter[tuple[Any, str]]()
     for (_, kind), count in counts.items():
         pooled_counts["", kind] += count
-    micro_averages = next(iter(class_scores(pooled_counts)), {})
+    micro_averages = next(iter(class_scores(pooled_counts)), {})  # that class's row, or {} if there are no labels
     overall = micro_averages | {
         "label": None,
         "documents": len(gold),
@@ -146,16 +149,18 @@ def _labels_as_text(labels: list[Label], multi_label: bool) -> pl.Series:
 def evaluate_model(predictor: Predictor, documents: list[Document]) -> Evaluation:
     """Classify labelled documents, and compare the predictions with their labels in each language."""
     labels = predictor.labels
+    # Write each class as the model does, so that '1' in the file matches the model's 1.
     gold = labels.spelled([document.label for document in documents])
     if labels.multi_label:
-        gold = list(map(names_in, gold))
+        gold = list(map(names_in, gold))  # a single label becomes a list of one
     elif any(isinstance(label, list) for label in gold):
         raise MboeError("The file has lists of labels, and the model gives one. Give each document one, in `label`.")
     if unknown := labels.unknown(gold):
         warn(f"Labels that training does not have count as errors: {unknown[:10]}. It has {labels.names[:10]}.")
 
     with progress("evaluating", len(documents), "documents"):
-        rows = pl.concat(predictor.stream(in_batches(documents, 512), min_confidence=None))
+        # With no minimum confidence, the model never abstains.
+        rows = pl.concat(predictor.stream(in_batches(documents, count=512), min_confidence=None))
     label_column = "labels" if labels.multi_label else "label"
     predicted = rows[label_column].to_list()
     probabilities = rows["scores"].struct.unnest().to_numpy()  # [documents, labels]
@@ -165,13 +170,13 @@ def evaluate_model(predictor: Predictor, documents: list[Document]) -> Evaluatio
     coverage = list[tuple[Any, ...]]()
     pair_counts = Counter[tuple[str, Any, Any]]()
     for lang in dict.fromkeys(langs):
-        positions = [index for index, code in enumerate(langs) if code == lang]
-        lang_gold = [gold[index] for index in positions]
-        lang_predicted = [predicted[index] for index in positions]
-        calibration = _calibration_error_of(labels, probabilities[positions], lang_gold)
+        indexes = [index for index, code in enumerate(langs) if code == lang]
+        lang_gold = [gold[index] for index in indexes]
+        lang_predicted = [predicted[index] for index in indexes]
+        calibration = _calibration_error_of(labels, probabilities[indexes], lang_gold)
         scores += _score_rows(lang, lang_gold, lang_predicted, calibration)
-        coverage += _coverage_rows(lang, probabilities[positions].max(1), lang_gold, lang_predicted)
-        for index in positions:
+        coverage += _coverage_rows(lang, probabilities[indexes].max(1), lang_gold, lang_predicted)
+        for index in indexes:
             pair_counts.update((lang, *pair) for pair in _confusion_pairs(gold[index], predicted[index]))
 
     compared = pl.DataFrame(
@@ -212,6 +217,7 @@ def confusion_matrix(cells: pl.DataFrame) -> "Figure":
     axes = figure.subplots()
     tick_labels = [name[:30] for name in names]
     axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
+    # Without `parse_math=False`, matplotlib would read a label with dollar signs as a formula.
     axes.set_xticks(range(len(names)), tick_labels, rotation=45, ha="right", parse_math=False)
     axes.set_yticks(range(len(names)), tick_labels, parse_math=False)
     title = f"Documents, for the {len(names)} most common labels" if len(totals) > len(names) else "Documents"

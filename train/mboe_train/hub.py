@@ -20,6 +20,7 @@ def first_line(error: Exception) -> str:
 @contextmanager
 def loading(name: str | Path) -> Iterator[None]:
     """Turn any failure to load the encoder `name` in the block into an `MboeError` that says what to do."""
+    # A name that starts in one of these ways is a path, and cannot be a Hub id.
     if str(name).startswith(("/", ".", "~")) and not Path(name).is_dir():
         raise MboeError(f"Cannot load the encoder {name}: there is no such folder. Check the path.")
     try:
@@ -47,7 +48,7 @@ def encoder_file(name: str | Path, file: str) -> Path | None:
         return Path(hf_hub_download(str(name), file))
     except LocalEntryNotFoundError as error:
         # This error usually means that the Hub cannot be reached. But a mirror's plain 404 raises it too, and the
-        # cache does not record that answer.
+        # cache does not record that answer. The cache gives _CACHED_NO_EXIST for a file that it knows to be absent.
         status = getattr(getattr(error.__cause__, "response", None), "status_code", None)
         is_absent = status == HTTPStatus.NOT_FOUND or try_to_load_from_cache(str(name), file) is _CACHED_NO_EXIST
         # Warn if the encoder will load from the cache without a file that it may really have.

@@ -13,11 +13,14 @@ _MARKUP = re.compile(
 def escaped(text: object) -> str:
     """Return the text on one line, with a backslash before each character that could start markup or a link."""
     one_line = " ".join(str(text).split())
-    return _MARKUP.sub(r"\\\g<0>", one_line)
+    return _MARKUP.sub(r"\\\g<0>", one_line)  # a backslash, and then the whole match
 
 
 def number(value: float | None, interval: float | None = None, form: str = ".1f") -> str:
-    """Format a value for a table's cell, as "81.2" or "81.2 ± 0.4". None gives an empty cell."""
+    """Format a value for a table's cell, as "81.2" or "81.2 ± 0.4". None gives an empty cell.
+
+    `interval` is the number after the ±, and `form` is the format specification of `value`.
+    """
     if value is None:
         return ""
     text = format(value, form)

@@ -54,7 +54,8 @@ class Pooling(nn.Module):
     def __init__(self, modes: list[str], dense: list[nn.Module] | None = None, skipped: int = 0) -> None:
         super().__init__()
         self.modes = modes
-        self.dense = nn.Sequential(*dense or ()).requires_grad_(False)
+        # With no layers, the `Sequential` returns its input unchanged.
+        self.dense = nn.Sequential(*(dense or ())).requires_grad_(False)
         self.skipped = skipped  # how many leading tokens to leave out of the pooling, because they are a prompt
 
     def width(self, hidden: int) -> int:
@@ -85,6 +86,7 @@ class SentenceConfig:
 
     def _read_file(self, file: str) -> bytes | None:
         """Return the contents of one of the encoder's files, or None if it is missing, and keep them for `save`."""
+        # The path may come from the encoder's `modules.json`, which must not lead to other files on this machine.
         if PurePosixPath(file).is_absolute() or ".." in PurePosixPath(file).parts:
             raise MboeError(f"The {MODULES} of {self.name} names {file}, which is outside it. Use another encoder.")
         if path := encoder_file(self.name, file):
@@ -113,12 +115,13 @@ class SentenceConfig:
     def _add_dense(self, folder: str) -> None:
         """Load the Dense module that is saved in `folder`, and append its linear layer and activation to `dense`."""
         config = self._read_json(f"{folder}/config.json")
+        # The file has the class's full path, such as "torch.nn.modules.activation.Tanh".
         activation = config.get("activation_function", "Tanh").rpartition(".")[2]
         if activation not in _ACTIVATIONS:
             raise self._unsupported(f"the activation {activation}")
         if not (weights := self._read_file(f"{folder}/model.safetensors")):
             raise self._unsupported("a dense layer that is not saved as safetensors")
-        layer = nn.Linear(config["in_features"], config["out_features"], config.get("bias", True))
+        layer = nn.Linear(config["in_features"], config["out_features"], bias=config.get("bias", True))
         layer.load_state_dict(
             {name.removeprefix("linear."): value for name, value in safetensors.torch.load(weights).items()}
         )
@@ -131,7 +134,7 @@ class SentenceConfig:
         if not (modules := config._read_json(MODULES)):
             return config
         for module in modules:
-            kind = module["type"].rpartition(".")[2]
+            kind = module["type"].rpartition(".")[2]  # "sentence_transformers.models.Dense" gives "Dense"
             if kind == "Pooling":
                 config._add_pooling(module["path"])
             elif kind == "Dense":
@@ -143,6 +146,7 @@ class SentenceConfig:
         prompt_settings = config._read_json("config_sentence_transformers.json")
         config.max_length = input_settings.get("max_seq_length")
         config.lower_case = bool(input_settings.get("do_lower_case"))
+        # An encoder may have a prompt for each kind of task. Prefer the one for classification to its default.
         prompts = {key.lower(): prompt for key, prompt in (prompt_settings.get("prompts") or {}).items()}
         default_prompt_name = str(prompt_settings.get("default_prompt_name")).lower()
         config.prompt = prompts.get("classification") or prompts.get(default_prompt_name, "")

@@ -14,7 +14,10 @@ PIECE_CHARACTERS = 1 << 17
 
 
 def _pieces(text: str) -> Iterator[str]:
-    """Split a text into pieces of at most PIECE_CHARACTERS, cutting before a space if a piece's second half has one."""
+    """Split a text into pieces of at most PIECE_CHARACTERS.
+
+    To keep words whole, a piece ends before the last space in its second half, if there is one.
+    """
     start = 0
     while len(text) - start > PIECE_CHARACTERS:
         space = text.rfind(" ", start + PIECE_CHARACTERS // 2, start + PIECE_CHARACTERS)

@@ -51,7 +51,7 @@ EMPTY = Bag(np.empty(0, np.int64), np.empty(0, np.float32))
 
 def wikifier_manifest(folder: DataFolder, lang: str) -> Path:
     """Return the path of a file that exists only if the wikifier has been fitted for this language."""
-    return folder.annotator(lang, "wifi") / MANIFEST
+    return folder.annotator(lang, "wifi") / MANIFEST  # "wifi" is the wikifier's name among the annotators
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ class BagDetector:
         return self.prefers_links and wikifier_manifest(self.folder, lang).exists()
 
     def dictionary(self, lang: str) -> Lexicon | None:
-        """Open the language's mention dictionary, or return None if it has not been built."""
+        """Open the language's mention dictionary, or return None if its file, the store, has not been built."""
         return open_lexicon(self.folder, lang) if self.folder.store(lang).exists() else None
 
     def identity(self, langs: set[str]) -> dict[str, Any]:
@@ -78,6 +78,7 @@ class BagDetector:
             identity[f"{lang} wikifier"] = fingerprint(wikifier_manifest(self.folder, lang).read_text("utf-8"))
         if self.names:
             identity["own names"] = self.names.identity
+        # The default thresholds add nothing to the key.
         if self.detection != Detection():
             identity["detection"] = asdict(self.detection)
         return identity
@@ -87,6 +88,7 @@ class BagDetector:
         causes = {}
         for lang in sorted(langs):
             if (dictionary := self.dictionary(lang)) is None:
+                # An export is a model's self-contained copy, which has only the dictionaries that it was made with.
                 build = f"run {self.folder.command(f'build {lang}')}"
                 fix = f"include {lang} when you export" if self.folder.is_export else build
                 causes[lang] = f"no dictionary; {fix}"
@@ -102,11 +104,11 @@ class BagDetector:
         bags = [EMPTY if document.entities is None else _bag_from_qids(document.entities) for document in documents]
         to_detect = [index for index, document in enumerate(documents) if document.entities is None]
         for lang in {documents[index].lang for index in to_detect}:
-            if self.folder.store(lang).exists():
-                positions = [index for index in to_detect if documents[index].lang == lang]
-                batches = in_batches(documents[index] for index in positions)
+            if self.folder.store(lang).exists():  # the store is the dictionary's file
+                indexes = [index for index in to_detect if documents[index].lang == lang]
+                batches = in_batches(documents[index] for index in indexes)
                 detected = (bag for batch in batches for bag in self._detect(batch, keep_rows))
-                for index, bag in zip(positions, detected, strict=True):
+                for index, bag in zip(indexes, detected, strict=True):
                     bags[index] = bag
         return bags
 
@@ -116,6 +118,7 @@ class BagDetector:
             rows = resolve_name(_WIKIFIER)(self.folder, documents, self.names)
         else:
             rows = candidates_in(self.folder, documents, self.detection, self.names)
+        # Drop the candidates that have no QID or have an id of the user's own. `items_of` gives 0 for both.
         rows = rows.filter(items_of(pl.col("qid")) > 0)
         items = items_of(rows["qid"]).to_numpy()
         commonness = rows["commonness"].cast(pl.Float32).to_numpy()

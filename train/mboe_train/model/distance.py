@@ -38,7 +38,8 @@ class Distance(NamedTuple):
         whitening = axes / np.sqrt(np.maximum(eigenvalues, 0) + shrinkage + 1e-9)
 
         # A training vector is closer than a new one would be, since it helped to fit the matrix and the mean. So the
-        # scale comes from each vector's leave-one-out squared distance, which follows from its leverage.
+        # scale comes from each vector's leave-one-out squared distance, which follows from its leverage h (its squared
+        # length once whitened): h / (1 - h - 1/n) * n / (n - 1), for n vectors. The mean of those is scaled to 1.
         leverage = ((centred @ whitening) ** 2).sum(1)
         leave_one_out = leverage / np.maximum(1 - leverage - 1 / count, 1e-6) * count / (count - 1)
         whitening = whitening / np.sqrt(max(leave_one_out.mean(), 1e-9))
@@ -52,7 +53,10 @@ class Distance(NamedTuple):
         return np.asarray((whitened**2).sum(1, keepdims=True))
 
     def faded(self, logits: Array, texts: Array) -> Array:
-        """Divide each document's logits by its temperature. That never changes which label is the likeliest."""
+        """Return each document's logits divided by its temperature, which never changes the likeliest label.
+
+        `texts` has the documents' vectors, [documents, d].
+        """
         steepness = self.fading
         if not steepness:
             return logits

@@ -87,6 +87,10 @@ class Reader:
 
     The tokens are those of `encoder`, a transformer, or else of `words`, a static model's text encoder. A model that
     reads only entities has neither. `names` are the user's own names for entities.
+
+    `recipe` is the model's variant. Its `entities` says what a bag holds: "detected" for every candidate in the
+    dictionary, "linker" for an entity linker's links, "oracle" for gold entities, or None if the model uses no bag.
+    A window is one input of the transformer, and `settings.windows` limits how many are read of a document.
     """
 
     def __init__(
@@ -99,7 +103,7 @@ class Reader:
         words: StaticTextEncoder | None = None,
     ) -> None:
         self.words = words
-        self.detector = BagDetector(folder, names, settings.detection, recipe.entities == "linker")
+        self.detector = BagDetector(folder, names, settings.detection, prefers_links=recipe.entities == "linker")
         self._folder = folder
         self._encoder = encoder
         self._settings = settings
@@ -108,13 +112,17 @@ class Reader:
         self._has_reported_truncation = False
 
     def shortfalls(self, split: Split) -> dict[str, str]:
-        """Return the split's languages in which the model needs entities and can detect none, with cause and fix."""
+        """Return the split's languages in which entities are needed and cannot be detected.
+
+        Each language maps to a message that gives the cause and the fix.
+        """
         return self.detector.shortfalls(detected_langs(split)) if self._recipe.entities else {}
 
     def warnings(self, documents: list[Document]) -> list[str]:
         """Return a message for each way in which these documents will be read less well than the model intends."""
-        consequence = self._recipe.without_dictionary
+        consequence = self._recipe.without_dictionary  # a phrase such as "read as text alone"
         warnings = [f"'{lang}' is {consequence}: {cause}." for lang, cause in self.shortfalls(documents).items()]
+        # If a document comes without entities, only the wikifier (mboe's entity linker) can give it links.
         expects_linked_entities = self._recipe.entities in ("linker", "oracle")
         if expects_linked_entities and not all(map(self.detector.uses_wikifier, detected_langs(documents))):
             warnings.append("This model was trained on given entities. Without `entities`, it gets detected ones.")
@@ -171,11 +179,12 @@ class Reader:
     def split(self, split: Split) -> Sequence[Example]:
         """Return the examples of a whole split.
 
-        A stream is processed once and cached, and the cache then serves every epoch, seed and recipe.
+        A stream is processed once and cached on disk, and the cache then serves every epoch, seed and recipe.
         """
         if not isinstance(split, Stream):
             return [example for batch in in_batches(split) for example in self.examples(batch)]
         path = self._cache_path(split)
+        # `writing_to` turns a full disk into a clear error, and `replacing` makes the file appear only when complete.
         with writing_to(path.parent), locked(path.parent):
             if not path.exists():
                 # Under the lock, any temporary file is left over from an interrupted run.

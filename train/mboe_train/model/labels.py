@@ -44,11 +44,12 @@ class LabelSet:
             names = sorted({*used, *also})
         except TypeError as error:
             raise MboeError(f"The labels must be all text or all numbers, with none missing: {error}.") from error
+        # A multi-label task needs two different sets of labels.
         distinct = {frozenset(label) if list_count else label for label in labels}
         if len(distinct) < 2:
             problem = f"only one class: every document is labelled {labels[0]!r}" if labels else "no documents"
             raise MboeError(f"The training data has {problem}. A classifier needs examples of two or more classes.")
-        return cls(names, bool(list_count))
+        return cls(names, multi_label=bool(list_count))
 
     @property
     def metric(self) -> str:
@@ -70,15 +71,15 @@ class LabelSet:
     def probabilities(self, logits: Array) -> Array:
         """Apply a numerically stable softmax to the logits, or in a multi-label task a sigmoid."""
         if self.multi_label:
-            return np.asarray(np.exp(-np.logaddexp(0, -logits)))
+            return np.asarray(np.exp(-np.logaddexp(0, -logits)))  # 1 / (1 + exp(-logit)), without overflow
         powers = np.exp(logits - logits.max(1, keepdims=True, initial=-np.inf))
         return np.asarray(powers / powers.sum(1, keepdims=True))
 
     def loss(self, probabilities: Array, targets: Array, importance: Array | float = 1) -> float:
         """Return the cross-entropy, summed over the documents with the sample weights `importance`."""
         # In a single-label task only the true class counts, so the others get a likelihood of 1.
-        if_absent = 1 - probabilities if self.multi_label else 1
-        likelihood = np.where(targets, probabilities, if_absent)
+        likelihood_if_absent = 1 - probabilities if self.multi_label else 1
+        likelihood = np.where(targets, probabilities, likelihood_if_absent)
         return float(-(np.log(likelihood.clip(1e-12)).sum(1) * importance).sum())
 
     def tuned(self, probabilities: Array, gold: Sequence[Label]) -> "LabelSet":
@@ -110,7 +111,7 @@ class LabelSet:
     def spelled(self, labels: Sequence[Label]) -> list[Label]:
         """Return the labels with each class written as it is in this set. Unknown classes are left as they are.
 
-        For example, the class that is '1' in a file is 1 or 1.0 once pandas has read it.
+        For example, the class that is '1' in a file is 1 or 1.0 once pandas has read it. `as_text` gives '1' for all.
         """
         names_by_text = {as_text(name): name for name in self.names}
         respelled: list[Label] = []
@@ -130,7 +131,7 @@ def names_in(label: Label) -> list[Any]:
 
 
 def overlap(gold: Label, predicted: Label) -> tuple[int, int]:
-    """Return one document's arguments for `f1`: its true positives, and its gold plus its predicted classes."""
+    """Return one document's arguments for `f1`: its true positives, and its gold plus predicted class count."""
     gold_names = set(names_in(gold))
     predicted_names = set(names_in(predicted))
     return len(gold_names & predicted_names), len(gold_names) + len(predicted_names)

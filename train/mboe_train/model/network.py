@@ -23,7 +23,7 @@ class Bags(NamedTuple):
 
     vectors: Tensor  # [U, W], from the table of entity vectors, whose width is W
     trained_rows: Tensor  # [U], the row in `EntityEmbedding.offsets`, or 0 for an entity that training never saw
-    entities: Tensor  # [B, K], positions among the U
+    entities: Tensor  # [B, K], indexes among the U
     commonness: Tensor  # [B, K]
     entity_mask: Tensor  # [B, K], False for padding
 
@@ -73,6 +73,7 @@ class MBoE(nn.Module):
         # One weight for each attention feature.
         self.attention = nn.Parameter(torch.ones(len(recipe.features))) if entities and recipe.features else None
         self.dropout = nn.Dropout(DROPOUT)
+        # Only the variant "frozen" has a hidden layer before the classifier.
         self.hidden: nn.Module = nn.Identity()
         if recipe.text in ("frozen", "words"):
             # Both variants freeze the transformer. "words" still trains its token embeddings.
@@ -86,6 +87,7 @@ class MBoE(nn.Module):
     def read(self, ids: Tensor, mask: Tensor) -> Tensor:
         """Return h, [B, d], for one window of tokens per document, [B, T]. Callers average a long text's windows."""
         if self.recipe.text == "words":
+            # This variant skips the transformer, and pools the normalised token embeddings.
             states = self.encoder.get_input_embeddings()(ids)
             states = layer_norm(states, states.shape[-1:])
         else:

@@ -79,16 +79,18 @@ class NeuralPredictor(Predictor):
 
     def bags(self, examples: Sequence[Example]) -> Bags:
         """Collate the examples' bags into padded tensors on the device. Only this batch's entity vectors are read."""
-        items, positions = np.unique(np.concatenate([example.bag.items for example in examples]), return_inverse=True)
+        all_items = np.concatenate([example.bag.items for example in examples])
+        items, item_indexes = np.unique(all_items, return_inverse=True)
         sizes = np.array([len(example.bag.items) for example in examples])
-        mask = np.arange(sizes.max()) < sizes[:, None]
+        mask = np.arange(sizes.max()) < sizes[:, None]  # [examples, largest bag], False for padding
         entities = np.zeros(mask.shape, np.int64)
         commonness = np.zeros(mask.shape, np.float32)
-        entities[mask] = positions
+        entities[mask] = item_indexes
         commonness[mask] = np.concatenate([example.bag.commonness for example in examples])
 
         vectors = self.embeddings.read(items) if self.embeddings else np.empty((0, 0), np.float16)
-        # For the item at index i of `trained_items`, `left` is i and `right` is i + 1, which is its row of the offsets.
+        # Find each item's row of the model's offsets, the learned changes to the fine-tuned entities' vectors.
+        # For the item at index i of `trained_items`, `left` is i and `right` is i + 1, which is its row.
         # For any other item the two are equal, and its row is 0.
         left = np.searchsorted(self.trained_items, items, "left")
         right = np.searchsorted(self.trained_items, items, "right")
@@ -98,16 +100,18 @@ class NeuralPredictor(Predictor):
 
     def encode(self, examples: Sequence[Example]) -> Array:
         """Return h for each example, [examples, width]."""
-        return self.encoder.vectors([example.tokens for example in examples], self.device, self.model.read)
+        return self.encoder.vectors([example.tokens for example in examples], self.device, read=self.model.read)
 
     def random_window(self, example: Example, random: np.random.Generator) -> Array:
         """Return the tokens of one of the example's windows (encoder inputs), drawn in proportion to its length."""
+        # The tokens hold the windows one after another, each of `encoder.length`. Take the window of a random token.
         token = int(random.integers(max(len(example.tokens), 1)))
         start = token - token % self.encoder.length
         return example.tokens[start : start + self.encoder.length]
 
     def in_batches(self, examples: Sequence[Example], texts: Array) -> Iterator[tuple[slice, Tensor, Bags]]:
         """Yield each batch's slice of the examples, its rows of the text vectors `texts`, and its bags."""
+        # Use the size of one pass in training, where `accumulate` splits a batch to save memory.
         size = self.settings.batch_size // self.settings.accumulate
         for start in range(0, len(examples), size):
             part = slice(start, start + size)
@@ -121,9 +125,11 @@ class NeuralPredictor(Predictor):
         """
         entities = self.model.entities
         assert entities is not None
-        # [labels, table width]: the linear map from a vector in the table to the logits.
+        # [labels, table width]: the linear map from a vector in the table to the logits. The network divides
+        # such a vector by `spread`, projects it, and classifies it.
         to_logits = self.model.classifier.weight @ entities.projection.weight / entities.spread
-        # Only detected bags are shifted. An empty or user-given bag counts as the training language's, which has none.
+        # Only detected bags are corrected. An empty or user-given bag is assigned to the training language, for which
+        # `shift` is None.
         langs = np.array(
             [example.lang if len(example.bag.items) and not example.bag.is_given else self.lang for example in examples]
         )
@@ -145,4 +151,5 @@ class NeuralPredictor(Predictor):
                 attention += [row[: len(example.bag.items)] for row, example in rows]  # without the padding
         if self.centres_bags:
             self._subtract_language_shifts(logits, examples)
+        # Temperature scaling: lower the confidence for texts that are far from the training data.
         return self.distance.faded(logits, texts), attention

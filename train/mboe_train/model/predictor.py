@@ -101,8 +101,8 @@ class Predictor:
         """
         assert self.encoder
         vectors = np.empty((len(examples), self.encoder.width), np.float32)
-        cache_keys = {}
-        to_encode = []
+        cache_keys = {}  # by index; nothing is hashed if the cache is neither read nor written
+        to_encode = []  # (number of tokens, index) for each example that is not in the cache
         for index, example in enumerate(examples):
             if remember or self.remembered:
                 cache_keys[index] = hashlib.blake2b(example.tokens.tobytes(), digest_size=16).digest()
@@ -120,7 +120,10 @@ class Predictor:
         return vectors
 
     def visible(self, example: Example) -> Example:
-        """Return the example as the model sees it: without entities that lack a vector or that an ablation removes."""
+        """Return the example as the model sees it: without entities that lack a vector or that an ablation removes.
+
+        The entities must have been through `Embeddings.cover`, which finds out those that can have no vector.
+        """
         if self.embeddings is None:
             return example
         keep = self.embeddings.has(example.bag.items)
@@ -141,6 +144,7 @@ class Predictor:
     def run(self, examples: Sequence[Example], advance: Callable[[float], None]) -> Outcome:
         """Run the model on examples, after making any entity vectors that are missing. No adapter is applied."""
         if self.embeddings:
+            # The empty bag gives `np.concatenate` an array even if there are no examples.
             self.embeddings.cover(np.concatenate([EMPTY.items, *(example.bag.items for example in examples)]))
         examples = [self.visible(example) for example in examples]
         logits, attention = self.logits(examples, advance)
@@ -152,11 +156,14 @@ class Predictor:
         return Outcome(logits, self.labels.probabilities(logits), [example.bag for example in examples], attention)
 
     def _adapted(self, documents: list[Document], outcome: Outcome) -> Outcome:
-        """Add each language's adapter's logits to those of its documents, in place, and recompute the probabilities."""
+        """Add each language's adapter's logits to those of its documents, in place, and recompute the probabilities.
+
+        An adapter is a model of character n-grams that `mboe adapt` has fitted for one language.
+        """
         for lang, adapter in self.adapters.items():
-            positions = [index for index, document in enumerate(documents) if document.lang == lang]
-            if positions:
-                outcome.logits[positions] += adapter.logits(texts_to_read([documents[index] for index in positions]))
+            indexes = [index for index, document in enumerate(documents) if document.lang == lang]
+            if indexes:
+                outcome.logits[indexes] += adapter.logits(texts_to_read([documents[index] for index in indexes]))
         return outcome._replace(probabilities=self.labels.probabilities(outcome.logits))
 
     def classify(self, documents: list[Document], keep_rows: bool = False) -> Outcome:
@@ -166,16 +173,16 @@ class Predictor:
             return self._adapted(documents, self.run(self.reader.examples(documents, keep_rows), advance))
 
     def predict(self, documents: list[Document], top: int = 0) -> pl.DataFrame:
-        """Classify the documents, and return the frame that `rows` describes."""
+        """Classify the documents, and return the frame that `rows` describes, with `top` entities to explain each."""
         return self.rows(documents, self.classify(documents, keep_rows=top > 0), top)
 
     def stream(
         self, batches: Iterable[list[Document]], top: int = 0, min_confidence: float | None = 0
     ) -> Iterator[pl.DataFrame]:
-        """Yield the frame that `rows` describes for each batch of documents.
+        """Yield the frame that `rows` describes for each batch of documents. `min_confidence` is as in `answers`.
 
-        Torch spreads the network's work over the cores. So that it never waits for input, a background thread reads,
-        tokenises and detects the next batches meanwhile. There is only one, since threads cannot share a tokenizer.
+        While torch classifies one batch, a background thread reads, tokenises and detects the next ones. There is only
+        one such thread, since threads cannot share a tokenizer.
         """
         prepared = map_batches(lambda batch: self.reader.examples(batch, keep_rows=top > 0), batches, workers=1)
         with progress("classifying", None, "documents") as advance:
@@ -193,7 +200,7 @@ class Predictor:
         for index, text in zip(without_entities, texts, strict=True):
             if not _CONTENT_CHARACTER.search(text):
                 reasons[index] = NO_TEXT
-            elif reads_only_entities and documents[index].lang not in self.adapters:
+            elif reads_only_entities and documents[index].lang not in self.adapters:  # an adapter reads the text
                 reasons[index] = NO_ENTITY
         return reasons
 
@@ -211,6 +218,7 @@ class Predictor:
         # The mask sets the other probabilities to 0, so that those labels are not chosen.
         decided = self.labels.decide(outcome.probabilities * is_confident)
         # In a multi-label task, a document with no label over the threshold gets an empty list, which is an answer.
+        # `min_probability` is that threshold, or 0 in a single-label task.
         would_get_label = outcome.probabilities.max(1, initial=0) > self.labels.min_probability
         is_unsure = would_get_label & ~is_confident.any(1)
         reasons = self._unreadable_reasons(documents, outcome.bags)
@@ -219,7 +227,10 @@ class Predictor:
         return [None if reason else label for label, reason in zip(decided, reasons, strict=True)], reasons
 
     def explanations(self, documents: list[Document], outcome: Outcome, top: int) -> list[pl.Series]:
-        """Return the output's explaining columns. Here that is `entities`: each document's `top` by attention."""
+        """Return the columns that explain the predictions. A subclass may add more.
+
+        This class gives one column, `entities`, with each document's `top` entities by attention.
+        """
         explained = [_most_attended(bag, row, top) for bag, row in zip(outcome.bags, outcome.attention, strict=True)]
         return [pl.Series("entities", explained, pl.List(pl.Struct(EXPLANATION)))]
 
@@ -268,9 +279,10 @@ def _most_attended(bag: Bag, attention: Array, top: int) -> list[dict[str, Any]]
     """Return the bag's `top` entities by attention, with the fields of EXPLANATION.
 
     An entity that is mentioned several times gets the sum of its weights, and the text of its first mention.
+    The title and the mention are None if the bag did not keep its rows from detection.
     """
-    items, first_entries, positions = np.unique(bag.items, return_index=True, return_inverse=True)
-    totals = np.bincount(positions, attention, len(items))
+    items, first_entries, item_indexes = np.unique(bag.items, return_index=True, return_inverse=True)
+    totals = np.bincount(item_indexes, weights=attention, minlength=len(items))
     ranking = np.lexsort((first_entries, -totals))  # ties go to the entity that is mentioned first
     return [
         {

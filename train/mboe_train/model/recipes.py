@@ -64,7 +64,10 @@ class Recipe:
         return self.text not in ("tokens", "none")
 
     def to_manifest(self) -> dict[str, Any]:
-        """Return the fields to save with a model. `method` is left out: a model from a stranger must not name code."""
+        """Return the fields to save with a model.
+
+        `method` is left out because it names code to import, which a model from a stranger must not be able to choose.
+        """
         return {name: value for name, value in asdict(self).items() if name != "method"}
 
     @property
@@ -123,7 +126,10 @@ def saved_recipe(name: str, fields: Mapping[str, Any]) -> Recipe:
 
 
 def _recipe_and_reason(given: Collection[str], examples: int, device_name: str | None) -> tuple[str, str]:
-    """Return the name of the recipe that suits this run, and the reason to tell the user."""
+    """Return the name of the recipe that suits this run, and the reason to tell the user.
+
+    The arguments are those of `chosen_recipe`.
+    """
     if fine_tuning_settings := [name for name in ("encoder", *OF_FINE_TUNING) if name in given]:
         return "paper", f"--{fine_tuning_settings[0].replace('_', '-')} is a setting of fine-tuning"
     if not find_spec("torch"):
@@ -141,6 +147,7 @@ def chosen_recipe(given: Collection[str], examples: int, device_name: str | None
     """Choose a recipe for a user who named none, print the reason, and return its name.
 
     `given` has the names of the settings that the user gave, and `examples` is the number of training documents.
+    `device_name` is the value of --device, or None.
     """
     recipe, reason = _recipe_and_reason(given, examples, device_name)
     inform(f"The recipe is '{recipe}', since {reason}. --recipe chooses another.")

@@ -2,6 +2,11 @@
 
 A recipe is a named variant of the model (see `recipes.py`), and uses only some of the settings. `used_by` says which,
 and `refuse_unused` rejects a setting that a run would silently ignore.
+
+A recipe's `text` says where a document's vector comes from. "first" is the [CLS] state of a fine-tuned encoder, and
+"words" is the mean of its fine-tuned token embeddings. "frozen" and "sentence" are a frozen sentence encoder, "tokens"
+is that encoder's token embeddings alone, and "none" reads no text. A recipe's `entities` is "detected" if they come
+from the dictionaries, and None if it uses none. Its `embeddings`, if set, overrides the setting of that name.
 """
 
 from collections.abc import Iterable, Sequence
@@ -49,7 +54,8 @@ class Settings(Detection):
     max_length: Annotated[int | None, Flag("Tokens per window. [default: the encoder's own, up to 512]")] = None
     windows: Annotated[int | None, Flag("Read only this many windows of a document. [default: all]")] = None
     class_weight: Annotated[
-        str | dict[Any, float] | None, Flag("Give every class the same total weight, whatever its size.", BALANCED)
+        str | dict[Any, float] | None,
+        Flag("Give every class the same total weight, whatever its size.", metavar=BALANCED),
     ] = None
     seed: Annotated[int, Flag("The random seed, or the first of several.")] = 0
 
@@ -57,6 +63,7 @@ class Settings(Detection):
         """Refuse invalid settings, and normalise the keys of `class_weight`."""
         super().__post_init__()
         recipe_named(self.recipe)  # raises an error for an unknown recipe
+        # OF_FINE_TUNING names the numeric settings that only gradient training uses, such as `epochs`.
         for name in (*OF_FINE_TUNING, "max_length", "windows"):
             value = getattr(self, name)
             if value is not None and not value > 0:  # written this way to refuse NaN too
@@ -66,7 +73,7 @@ class Settings(Detection):
             weights = {
                 as_text(name): checked_weight(value, "class_weight") for name, value in self.class_weight.items()
             }
-            object.__setattr__(self, "class_weight", weights)
+            object.__setattr__(self, "class_weight", weights)  # the dataclass is frozen
         elif self.class_weight not in (None, BALANCED):
             raise MboeError(f"--class-weight is {self.class_weight!r}. Give {BALANCED}, or in Python a dictionary.")
         if not 0 <= self.seed < 1 << 32:
@@ -83,6 +90,7 @@ class Settings(Detection):
         text = recipe_named(self.recipe).text
         if text in ("first", "words"):  # the recipes that train some of the encoder
             return self.encoder
+        # The other recipes are linear models, which use one encoder for both the text and the entities.
         return self.sentence_encoder if text == "frozen" else self.entity_encoder
 
     def load_encoder(self, name: str | Path | None = None) -> Any:
@@ -127,10 +135,11 @@ class Settings(Detection):
 
     def in_use(self) -> dict[str, Any]:
         """Return the settings that the recipe uses, as it applies them, for a model's card and identity."""
-        # A setting is dropped by setting it to None.
         applied = asdict(self) | asdict(self.detection)
+        # A setting is dropped by setting it to None. `encoder` reports whichever of the two encoders reads the text.
         applied |= {"encoder": self.text_encoder, "embeddings": self.vectors, "sentence_encoder": None}
         applied |= {name: None for name in RARELY_SET if applied[name] == getattr(Settings, name)}
+        # A recipe that is fitted in closed form uses none of the settings of fine-tuning.
         if set(OF_FINE_TUNING).isdisjoint(recipe_named(self.recipe).method.settings):
             applied |= dict.fromkeys(OF_FINE_TUNING)
         return {name: value for name, value in applied.items() if value is not None}
@@ -141,9 +150,10 @@ def used_by(name: str, settings: Settings) -> set[str]:
 
     They are fields of `Settings`, and two further options of training: `names` (the user's own names) and `seeds`.
     """
-    if name in UNSAVED:
+    if name in UNSAVED:  # a baseline that saves no model; UNSAVED lists the settings of each
         return {"recipe", *UNSAVED[name]}
     recipe = recipe_named(name)
+    # `method.settings` are those of the recipe's way of training, such as `epochs`.
     used = {"recipe", "seed", "seeds", "class_weight", *recipe.method.settings}
     if recipe.has_encoder:
         used |= {"max_length", "windows", "encoder" if recipe.text in ("first", "words") else "sentence_encoder"}
@@ -151,10 +161,10 @@ def used_by(name: str, settings: Settings) -> set[str]:
         used |= set(DETECTION_SETTINGS)
     if recipe.entities:
         used |= {"names"} if recipe.embeddings else {"names", "embeddings"}
-    makes_vectors = recipe.entities and (recipe.embeddings or settings.embeddings) == "encoder"
-    if makes_vectors or recipe.text == "sentence":
+    encodes_entities = recipe.entities and (recipe.embeddings or settings.embeddings) == "encoder"
+    if encodes_entities or recipe.text == "sentence":
         used.add("sentence_encoder")
-        # See `Settings.entity_encoder`.
+        # A local `encoder` stands in for the default sentence encoder: see `Settings.entity_encoder`.
         if settings.sentence_encoder == MINILM and Path(settings.encoder).is_dir():
             used.add("encoder")
     return used

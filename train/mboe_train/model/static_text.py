@@ -42,7 +42,7 @@ class Statistics(NamedTuple):
 def _compute_statistics(folder: DataFolder, encoder: StaticEncoder, lang: str) -> Arrays:
     """Compute a language's `Statistics`, as a dict, from a sample of its wiki's paragraphs."""
     texts = sampled_paragraphs(folder, lang)["text"].to_list()
-    matrix = encoder.matrix
+    matrix = encoder.matrix  # the token embeddings, [V, d]
     document_frequency = np.zeros(len(matrix))
     term_frequency = np.zeros(len(matrix))  # sqrt(count), summed over the paragraphs
     with progress(f"counting the tokens of {lang}", len(texts), "paragraphs") as advance:
@@ -51,6 +51,7 @@ def _compute_statistics(folder: DataFolder, encoder: StaticEncoder, lang: str) -
             document_frequency += np.bincount(counts.indices, minlength=len(matrix))
             term_frequency += counts.sqrt().sum(0)
             advance(counts.shape[0])
+    # Add-one smoothing keeps the IDF finite and positive, for a token in no paragraph or in all of them.
     idf = np.log((len(texts) + 2) / (document_frequency + 1))
     seen = np.flatnonzero(term_frequency)
     weighted_sum = (term_frequency * idf)[seen] @ matrix[seen]
@@ -71,8 +72,9 @@ class StaticTextEncoder:
         self.encoder = encoder
         self._folder = folder
         self._source = source
+        # This computes each language's statistics on first use, and caches them beside the token embeddings.
         self._statistics = WikiStatistics(
-            folder, encoder.path.with_name(FOLDER), partial(_compute_statistics, folder, encoder)
+            folder, home=encoder.path.with_name(FOLDER), compute=partial(_compute_statistics, folder, encoder)
         )
 
     def warnings(self, langs: Iterable[str]) -> list[str]:
@@ -84,21 +86,21 @@ class StaticTextEncoder:
         ]
 
     def statistics(self, lang: str) -> Statistics:
-        """Return the language's statistics, or else those of the language of training."""
+        """Return the language's statistics, or else the training language's. Raise an error if neither has any."""
         code = lang if self._statistics.has(lang) else self._source
         if not self._statistics.has(code):
-            raise self._folder.not_built(code, "build")
+            raise self._folder.not_built(code, missing="build")
         return Statistics(**self._statistics.of(code))
 
     def vectors(self, tokens: Sequence[Array], langs: Sequence[str]) -> Array:
         """Return each document's vector, [documents, d], given its token ids and its language."""
-        matrix = self.encoder.matrix
+        matrix = self.encoder.matrix  # the token embeddings, [V, d]
         vectors = np.empty((len(tokens), matrix.shape[1]), np.float32)
         for lang in set(langs):
             idf, centre, distance = self.statistics(lang)
-            positions = [index for index, code in enumerate(langs) if code == lang]
-            for start in range(0, len(positions), TEXTS_AT_ONCE):
-                batch = positions[start : start + TEXTS_AT_ONCE]
+            indexes = [index for index, code in enumerate(langs) if code == lang]
+            for start in range(0, len(indexes), TEXTS_AT_ONCE):
+                batch = indexes[start : start + TEXTS_AT_ONCE]
                 # A CSR matrix [batch, V]. Its values are replaced in place: first counts, then w, then (w * |e - c|)².
                 weights = token_counts([tokens[index] for index in batch], len(matrix))
                 weights.data = np.sqrt(weights.data) * idf[weights.indices]
@@ -122,12 +124,14 @@ class StaticTextEncoder:
         """Write the tokenizer, the embeddings and the statistics of `langs` to `table`, an export's vector folder.
 
         If `weights` [d, n] are given, the embeddings and centres are multiplied by them, and so have n dimensions.
+        The statistics of the training language are written too, since other languages fall back on them.
         """
         matrix = self.encoder.matrix
         if weights is not None:
             starts = range(0, len(matrix), ROWS_AT_ONCE)
             matrix = np.concatenate([matrix[start : start + ROWS_AT_ONCE] @ weights for start in starts])
-        write_tokens(table / self.encoder.path.name, (self.encoder.saved.path / TOKENIZER).read_bytes(), matrix)
+        tokenizer_json = (self.encoder.saved.path / TOKENIZER).read_bytes()
+        write_tokens(table / self.encoder.path.name, tokenizer_json, matrix)
         for lang in filter(self._statistics.has, dict.fromkeys([*langs, self._source])):
             statistics = self.statistics(lang)
             centre = statistics.centre if weights is None else statistics.centre @ weights
@@ -139,7 +143,8 @@ def static_encoder_for(
 ) -> StaticTextEncoder | None:
     """Return the text encoder of a static recipe, or None for any other. `source` is the language of training.
 
-    It uses the token embeddings from which the entity vectors were made.
+    A recipe (the model's variant) is static if its `text` is "tokens". The text encoder uses the token embeddings from
+    which the entity vectors were made, `embeddings.static`.
     """
     encoder = embeddings.static if embeddings and recipe.text == "tokens" else None
     return StaticTextEncoder(folder, encoder, source) if encoder else None

@@ -52,11 +52,13 @@ def sampled_paragraphs(folder: DataFolder, lang: str) -> pl.DataFrame:
     if folder.is_pulled(lang):
         # A pack comes with its sample.
         return pl.read_parquet(folder.current(lang) / PACKED_PARAGRAPHS, glob=False)
+    # The Parquet row groups of the articles' plain texts. `current` is the folder of the language's latest build.
     groups = row_groups(folder.current(lang) / "tables" / "texts")
     chosen_groups = np.random.default_rng(0).permutation(len(groups))[:ROW_GROUPS]
     empty = pl.DataFrame(schema={"page_id": pl.Int64, "text": pl.String})
     parts = [empty]
     for index in chosen_groups:
+        # Each line of an article is a paragraph.
         lines = pl.DataFrame(groups[index].read()).with_columns(pl.col("text").str.split("\n")).explode("text")
         lines = lines.filter(pl.col("text").str.len_chars() >= SHORTEST).with_columns(pl.col("text").str.head(LONGEST))
         # Draw twice the group's share, since duplicates are dropped below.
@@ -68,6 +70,7 @@ def sampled_paragraphs(folder: DataFolder, lang: str) -> pl.DataFrame:
 
 
 def save_statistics(path: Path, arrays: Arrays) -> None:
+    """Save the arrays in the folder `path`, which appears only when it is complete."""
     with STATISTICS.writing(path) as draft:
         draft.add(arrays)
         draft.finish()
@@ -94,6 +97,7 @@ class WikiStatistics:
 
     def of(self, lang: str) -> Arrays:
         """Return the language's arrays. They are loaded again if it has been rebuilt or pulled since the last call."""
+        # The manifest of the current build is replaced by a rebuild or a pull, which changes its version.
         version = file_version(self.folder.current(lang) / MANIFEST)
         if lang not in self._loaded or self._loaded[lang][0] != version:
             self._loaded[lang] = (version, self._load_or_compute(lang))
@@ -101,10 +105,12 @@ class WikiStatistics:
 
     def _load_or_compute(self, lang: str) -> Arrays:
         """Read the language's arrays from disk, or else compute and save them."""
+        # The second argument of `open` is the advice to give if the files are damaged.
         if not self.folder.is_built(lang):
+            # This is an export, which comes with the arrays.
             return STATISTICS.open(self.home / lang, "Copy the model again.").arrays
-        build = BUILD.read(self.folder.current(lang))["identity"]
-        path = self.home / f"{lang}-{fingerprint(build, self.other_inputs(lang))}"
+        build_identity = BUILD.read(self.folder.current(lang))["identity"]
+        path = self.home / f"{lang}-{fingerprint(build_identity, self.other_inputs(lang))}"
         if STATISTICS.is_whole(path):
             return STATISTICS.open(path, "Delete it.").arrays
         arrays = self.compute(lang)
@@ -123,13 +129,13 @@ class MeanBags:
     """
 
     def __init__(self, folder: DataFolder, embeddings: Embeddings, detection: Detection, source: str) -> None:
-        self._detector = BagDetector(folder, None, detection)
+        self._detector = BagDetector(folder, names=None, detection=detection)
         self._embeddings = embeddings
         self._source = source
-        home = embeddings.table.given_path / FOLDER
+        home = embeddings.table.given_path / FOLDER  # `given_path` is the table's own folder
         # `mboe wikidata` changes a dictionary's QIDs, and so its bags, without changing the build's identity.
         self._statistics = WikiStatistics(
-            folder, home, self._compute_mean, lambda lang: self._detector.identity({lang})
+            folder, home, compute=self._compute_mean, other_inputs=lambda lang: self._detector.identity({lang})
         )
 
     def _compute_mean(self, lang: str) -> Arrays:
@@ -138,19 +144,24 @@ class MeanBags:
         Each candidate is weighted by exp(commonness), as the attention's softmax weights it before training.
         """
         texts = sampled_paragraphs(self._detector.folder, lang)["text"][:BAG_PARAGRAPHS]
-        bags = [EMPTY, *self._detector.bags([Document("", text, lang) for text in texts])]
-        items, positions = np.unique(np.concatenate([bag.items for bag in bags]), return_inverse=True)
-        if len(positions) < MIN_MENTIONS:
+        # The empty bag gives `np.concatenate` an array even if there are no texts.
+        bags = [EMPTY, *self._detector.bags([Document(id="", text=text, lang=lang) for text in texts])]
+        # The distinct entities, as QID numbers, and for each candidate its index among them.
+        items, item_indexes = np.unique(np.concatenate([bag.items for bag in bags]), return_inverse=True)
+        if len(item_indexes) < MIN_MENTIONS:
             return {"mean": np.empty(0, np.float32)}
         commonness = np.concatenate([bag.commonness for bag in bags])
-        weights = np.bincount(positions, np.exp(commonness))  # summed for each distinct item
-        self._embeddings.cover(items)
+        weights = np.bincount(item_indexes, weights=np.exp(commonness))  # summed for each distinct item
+        self._embeddings.cover(items)  # makes the vectors that are missing, where it can
         has_vector = self._embeddings.has(items)
         vectors = self._embeddings.read(items[has_vector]).astype(np.float32)
-        return {"mean": np.average(vectors, 0, weights[has_vector]).astype(np.float32)}
+        return {"mean": np.average(vectors, axis=0, weights=weights[has_vector]).astype(np.float32)}
 
     def shift(self, lang: str) -> Array | None:
-        """Return the language's mean minus the training language's, or None if it is that language or lacks data."""
+        """Return the language's mean vector minus that of the training language, [width].
+
+        Return None if `lang` is the training language, or if either has no wiki or too few mentions for a mean.
+        """
         if lang == self._source or not all(map(self._statistics.has, (lang, self._source))):
             return None
         mean = self._statistics.of(lang)["mean"]

@@ -35,7 +35,7 @@ def _scores_table(record: dict[str, Any]) -> str:
     """Return a table of the scores for each split and language, or a sentence if the model has not been tested."""
     rows = record.get("scores")
     if not rows and not record["documents"]:
-        return "It has not been tested."
+        return "It has not been tested."  # a zero-shot model, which has no development score either
     if not rows:
         return f"Its score on the development data is {100 * record['dev_score']:.1f}%. It has not been tested."
     header = ("Split", "Language", "Documents", "Entities in each", f"{rows[0]['metric']}, %", "macro-F1, %", "Note")
@@ -98,7 +98,7 @@ def _folder_contents(manifest: dict[str, Any]) -> list[str]:
 def _front_matter(manifest: dict[str, Any], encoder: str) -> str:
     """Return the YAML block of metadata that the Hub reads. Its values are written as JSON, which is valid YAML."""
     metadata: dict[str, Any] = {"library_name": "mboe", "pipeline_tag": "text-classification"}
-    if encoder != LOCAL:
+    if encoder != LOCAL:  # LOCAL stands for a path on the user's machine, and is no Hub id
         metadata["base_model"] = encoder
     if manifest.get("exported"):
         metadata["language"] = list(manifest["exported"])
@@ -115,6 +115,7 @@ def _dictionaries_note(manifest: dict[str, Any], recipe: Recipe) -> list[str]:
         wikis = ", ".join(
             f"{escaped(source['wiki'])} ({source['date'] or 'no known date'})" for source in dictionaries.values()
         )
+        # A linear model's export stores each entity's scores for the labels, in place of its vector.
         row_kind = "scores" if recipe.method == CLOSED_FORM else "vectors"
         return [
             f"This folder has its entities' {row_kind}, and the dictionaries of "
@@ -125,6 +126,7 @@ def _dictionaries_note(manifest: dict[str, Any], recipe: Recipe) -> list[str]:
     if not manifest["embeddings"]:
         return []
     trained_with = ""
+    # This entry names the wiki and the date of the training language's dictionary.
     if source := manifest["dictionary"]:
         trained_with = f", trained with {escaped(source['wiki'])} of {source['date'] or 'no known date'}"
     return [
@@ -135,11 +137,12 @@ def _dictionaries_note(manifest: dict[str, Any], recipe: Recipe) -> list[str]:
 
 def model_card(name: str, manifest: dict[str, Any]) -> str:
     """Return the card of the model `name`, as Markdown. It names no local path."""
-    manifest = shared_manifest(manifest)
+    manifest = shared_manifest(manifest)  # removes the local paths
     settings = Settings(**manifest["settings"])
     encoder = settings.text_encoder
     record = manifest["training"]
     labels = manifest["labels"]
+    # These recipes are trained on an entity linker's links or on gold entities, and not on detected candidates.
     expects_given_entities = manifest["recipe"]["entities"] in ("linker", "oracle")
 
     notes = _dictionaries_note(manifest, recipe_named(settings.recipe))

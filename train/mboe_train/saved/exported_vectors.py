@@ -44,6 +44,7 @@ def _vector_batches(embeddings: Embeddings, items: Array) -> Iterator[tuple[Arra
     with progress("exporting vectors", len(items), "entities") as advance:
         for start in range(0, len(items), ITEMS_AT_ONCE):
             batch = items[start : start + ITEMS_AT_ONCE]
+            # `rows` is -1 for an item that the table lacks.
             # A finished table can be read for any item, since it gives random stand-ins for those that it lacks.
             is_readable = (embeddings.table.rows(batch) >= 0) | (not embeddings.grows)
             found = batch[is_readable]
@@ -60,7 +61,10 @@ def _vector_batches(embeddings: Embeddings, items: Array) -> Iterator[tuple[Arra
 def _write_table(
     draft: Draft, source: VectorTable, settings: dict[str, Any], batches: Iterable[tuple[Array, Array]]
 ) -> None:
-    """Write batches of items and their rows as a table with the identity of `source`, which the model checks."""
+    """Write batches of items and their rows as a table with the given `settings`.
+
+    The new table keeps the identity of `source`, because a model checks on loading that its table has that identity.
+    """
     VectorTable.write(draft, {"identity": source.manifest["identity"], "settings": settings, "inputs": {}}, batches)
 
 
@@ -68,7 +72,7 @@ def write_entity_scores(embeddings: Embeddings, items: Array, head: Head, draft:
     """Write the table for a linear model, and return the head that goes with that table.
 
     Such a model needs only each entity's scores for the labels, so these are stored in place of its vector, unless
-    there are more labels than dimensions.
+    there are more labels than dimensions. `items` are the entities that the export can detect.
     """
     table = embeddings.table
     label_count = len(head.bias)
@@ -76,7 +80,8 @@ def write_entity_scores(embeddings: Embeddings, items: Array, head: Head, draft:
         # Documents may come with entities of their own, so the whole of a finished table is exported.
         items = np.union1d(items, table.items)
     elif embeddings.is_slow:
-        # A network's rounding depends on the batch. Each vector is made once and kept, so that two exports are equal.
+        # These vectors are made by a whole network, whose rounding depends on the batch. So add the missing ones to the
+        # source table, where they are kept, and two exports will be equal.
         embeddings.cover(items)
     batches = _vector_batches(embeddings, items)
     if label_count > table.width:
@@ -91,14 +96,15 @@ def write_entity_scores(embeddings: Embeddings, items: Array, head: Head, draft:
 def write_token_scores(words: StaticTextEncoder, langs: list[str], head: Head, draft: Draft) -> Head:
     """Write a static model's tokens, and their statistics in `langs`. Return the head that goes with them.
 
-    Each token's embedding is multiplied by the head's weights in advance, unless that would make it longer.
+    A static model reads text by token embeddings alone. Each token's embedding is multiplied by the head's weights in
+    advance, unless the product would have more dimensions than the embedding.
     """
     width, score_count = head.text_weights.shape
     if score_count > width:
-        words.export(draft.path, langs, None)
+        words.export(draft.path, langs, weights=None)
         return head
     words.export(draft.path, langs, head.text_weights)
-    return head.folded()
+    return head.folded()  # the equivalent head for embeddings that are already multiplied
 
 
 def write_vectors(
@@ -106,11 +112,12 @@ def write_vectors(
 ) -> None:
     """Write the table for a neural model: the items' vectors, or if it is smaller, their descriptions and the encoder.
 
-    `trained_items` always keep the vectors that the model was fitted to, even if their pages have changed since. `half`
-    saves a copied encoder in half precision.
+    `items` are the entities that the export can detect. `trained_items`, the fine-tuned entities, always keep the
+    vectors that the model was fitted to, even if their pages have changed since. `half` saves a copied encoder in half
+    precision.
     """
     table = embeddings.table
-    encoder = embeddings.encoder
+    encoder = embeddings.encoder  # what makes vectors from descriptions, if the table has one
     settings = {key: value for key, value in table.manifest["settings"].items() if key in _SETTINGS_FOR_PREDICTION}
     if not embeddings.grows:
         # Copy a finished table whole. The stand-in for an entity that it lacks depends on all of its rows.
@@ -123,7 +130,8 @@ def write_vectors(
     untrained_items = np.setdiff1d(items, trained_items)
     vector_bytes = 2 * table.width  # in float16
     extra_bytes_as_vectors = len(untrained_items) * (vector_bytes - DESCRIPTION_BYTES)
-    # An encoder that runs a whole network would take too long to make every vector now.
+    # Write every vector if that takes less space than the encoder would. But a slow encoder, one that runs a whole
+    # network, would take too long to make them all now.
     if not embeddings.is_slow and extra_bytes_as_vectors < size_of(encoder.path):
         _write_table(draft, table, settings, _vector_batches(embeddings, np.union1d(items, trained_items)))
     else:

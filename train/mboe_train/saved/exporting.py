@@ -39,14 +39,15 @@ from mboe_train.saved.sharing import copy_encoder, in_half_precision, shared_man
 
 def _check_free(target: Path, force: bool) -> None:
     """Raise an error unless `target` is new, empty, or with `force` an earlier export that holds nothing else."""
-    names = {path.name for path in target.glob("*")}
-    is_export = MANIFEST in names and "exported" in MODEL.parse((target / MANIFEST).read_bytes(), target)
-    if target.is_file() or (names and not is_export):
+    file_names = {path.name for path in target.glob("*")}
+    # Only an export's manifest has the entry "exported".
+    is_export = MANIFEST in file_names and "exported" in MODEL.parse((target / MANIFEST).read_bytes(), target)
+    if target.is_file() or (file_names and not is_export):
         raise MboeError(f"{target} holds something other than an exported model. Name a new or empty folder.")
     if is_export and not force:
         raise MboeError(f"There is already an export at {target}. Name another folder, or use --force.")
     if is_export:
-        saving.check_replaceable(target, is_export=True)
+        saving.check_replaceable(target, is_export=True)  # raises an error if the user has added a file to it
 
 
 def _names_to_share(model: Artifact, lexicons: list[Lexicon]) -> HashedNames:
@@ -65,6 +66,7 @@ def _detectable_items(lexicons: list[Lexicon], names: HashedNames) -> Array:
 
 
 def _copy_dictionaries(lexicons: list[Lexicon], export: DataFolder) -> None:
+    """Copy each dictionary's file, its store, into the export's `stores/`."""
     for lexicon in lexicons:
         export.store(lexicon.lang).parent.mkdir(exist_ok=True)
         shutil.copyfile(lexicon.path, export.store(lexicon.lang))
@@ -84,7 +86,10 @@ def _describe_entity_files(table: VectorTable, lexicons: list[Lexicon]) -> list[
 
 
 def _describe_model_files(export: Path, head: dict[str, Array], adapted: list[str], names: HashedNames) -> list[str]:
-    """Return a line that tells the user what it holds, for each of the model's own files and folders in the export."""
+    """Return a line for each of the model's own files and folders in the export, which tells the user what it holds.
+
+    `head` has the saved weights, and `adapted` has the languages that have an adapter.
+    """
     classifier = "the classifier"
     if len(head.get("trained_items", ())) > 0:
         classifier += ", with the QIDs of the training set's entities"
@@ -119,6 +124,7 @@ def export_model(
     `force` replaces an earlier export. `half` saves the encoder's and a neural head's matrices in half precision.
     """
     busy = f"Another export is being written to {target}. Wait for it to end, or name another folder."
+    # `writing_to` turns a full disk into a clear error. `claiming` locks the folder, or else raises `busy`.
     with writing_to(target), claiming(target, busy):
         _export(path, folder, target, langs, force, half)
 
@@ -133,7 +139,7 @@ def _export(path: Path, folder: DataFolder | None, target: Path, langs: Sequence
     _check_free(target, force)
     folder = folder or saving.data_folder_of(path, manifest)
     recipe = recipe_named(manifest["settings"]["recipe"])
-    table = saving.table_of(path, manifest, folder)
+    table = saving.table_of(path, manifest, folder)  # the entity vectors, or None
     lexicons: list[Lexicon] = []  # a model without entities needs no dictionaries
     if table is not None:
         lexicons = [open_lexicon(folder, lang) for lang in langs or folder.stores() or [manifest["lang"]]]
@@ -147,20 +153,22 @@ def _export(path: Path, folder: DataFolder | None, target: Path, langs: Sequence
         names = _names_to_share(model, lexicons)
         saving.write_names(draft.path, names)
 
-        entity_contents = []
+        entity_contents = []  # the lines that describe the dictionaries and the vectors
         if table is not None:
             export = DataFolder(draft.path)
-            embeddings = Embeddings(folder, table, None)
+            embeddings = Embeddings(folder, table, device=None)
             items = _detectable_items(lexicons, names)
             _copy_dictionaries(lexicons, export)
-            vectors = EMBEDDINGS.draft(export.embeddings(embeddings.name))
+            vectors = EMBEDDINGS.draft(export.embeddings(embeddings.name))  # the new table, being written
             if recipe.method == CLOSED_FORM:
                 # A linear model's weights are multiplied into the table's rows, so its head changes too.
                 linear_head = Head(**head)
+                # A static model reads text by token embeddings alone, and those are exported too.
                 if static_encoder := static_encoder_for(recipe, folder, embeddings, manifest["lang"]):
                     linear_head = write_token_scores(static_encoder, list(sources), linear_head, vectors)
                 head = write_entity_scores(embeddings, items, linear_head, vectors)._asdict()
             else:
+                # The entities whose vectors were fine-tuned, or an empty array.
                 trained_items = head.get("trained_items", items[:0])
                 write_vectors(embeddings, items, trained_items, folder, vectors, half)
                 if head.get("centres_bags"):

@@ -60,10 +60,12 @@ _EXPORT_CONTENTS = {*_CONTENTS, "embeddings", "stores"}
 def check_replaceable(path: Path, is_export: bool = False) -> None:
     """Raise an error if the folder of a model or an export has a file of the user's, which replacing would delete."""
     expected = _EXPORT_CONTENTS if is_export else _CONTENTS
+    # `is_scratch` recognises mboe's own locks and unfinished writes.
     foreign = [
         entry for entry in sorted(path.iterdir()) if entry.name not in expected and not is_scratch(Path(entry.name))
     ]
-    # A model whose checksums are missing or damaged can still be replaced.
+    # Also look for files, at any depth, that the checksums do not list. A model whose checksums are missing or damaged
+    # can still be replaced.
     with suppress(MboeError):
         foreign += unlisted_files(path)
     if foreign:
@@ -97,11 +99,12 @@ def _manifest_of(predictor: Predictor) -> dict[str, Any]:
     return {
         "lang": predictor.lang,
         "settings": asdict(predictor.settings),
+        # The encoders that are paths on this machine, which a card or an export must not show.
         "local_encoders": [encoder for encoder in encoders if is_local(encoder)],
         "recipe": predictor.recipe.to_manifest(),
         "labels": asdict(predictor.labels),
         "data": str(predictor.folder.root),
-        "dictionary": dictionary.source if dictionary else None,
+        "dictionary": dictionary.source if dictionary else None,  # the wiki and date that it was built from
         "embeddings": table,
         "training": predictor.record,
         "adapted": sorted(predictor.adapters),
@@ -172,7 +175,10 @@ def write_card(folder: Path, name: str, manifest: dict[str, Any]) -> None:
 
 
 def open_model(path: Path) -> Artifact:
-    """Open a saved model's manifest and arrays. One in an older format is upgraded, in a copy if it is read-only."""
+    """Open a saved model's manifest and arrays.
+
+    A model in an older format is upgraded in place. If its folder is read-only, an upgraded copy is opened instead.
+    """
     return MODEL.open(path, _DAMAGE_ADVICE)
 
 
@@ -244,7 +250,7 @@ def load(path: Path, folder: DataFolder | None, device: Any, read_only: bool = F
     """
     model = open_model(path)
     manifest = model.manifest
-    if "exported" in manifest:
+    if "exported" in manifest:  # only an export has this entry
         folder = DataFolder.at(path)
     elif folder is None:
         folder = data_folder_of(path, manifest)
@@ -260,8 +266,9 @@ def load(path: Path, folder: DataFolder | None, device: Any, read_only: bool = F
         encoder = settings.load_encoder(model.path / ENCODER)
     own_names = OwnNames.read(names) if names else names_of(model)
     embeddings = None if table is None else Embeddings(folder, table, device)
+    # None unless the model is static, and so reads text by token embeddings alone.
     static_encoder = static_encoder_for(recipe, folder, embeddings, manifest["lang"])
-    predictor_class: type[Predictor] = pkgutil.resolve_name(recipe.method.predictor)
+    predictor_class: type[Predictor] = pkgutil.resolve_name(recipe.method.predictor)  # from "module:Class"
     return predictor_class.from_arrays(
         head_of(model),
         folder=folder,
@@ -296,4 +303,4 @@ def unpacked(files: dict[str, bytes], device: str | None) -> Predictor:
         for name, contents in files.items():
             (path / name).parent.mkdir(parents=True, exist_ok=True)
             (path / name).write_bytes(contents)
-        return load(path, None, device)
+        return load(path, folder=None, device=device)

@@ -26,7 +26,8 @@ ENCODER_SETTINGS = ("encoder", "sentence_encoder")
 
 def is_local(encoder: str) -> bool:
     """Return whether an encoder's name is a local path: it is a folder here, or it cannot be a Hugging Face Hub id."""
-    return Path(encoder).is_dir() or not re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", encoder)
+    hub_id = r"\w[\w.-]*(/\w[\w.-]*)?"  # "name" or "owner/name"
+    return Path(encoder).is_dir() or not re.fullmatch(hub_id, encoder)
 
 
 def shared_settings(settings: Mapping[str, Any], local_encoders: Container[str] = ()) -> dict[str, Any]:
@@ -46,7 +47,7 @@ def shared_manifest(manifest: dict[str, Any]) -> dict[str, Any]:
     """Return a copy of a model's manifest without its local paths."""
     settings = shared_settings(manifest["settings"], manifest["local_encoders"])
     # A local encoder also replaces the default sentence encoder (see `Settings.entity_encoder`), so the manifest must
-    # not claim that the default was used. Only the recipe `frozen` still reads its text with the default.
+    # not claim that the default was used. Only the recipe `frozen` still reads its text with that default, MINILM.
     if settings["encoder"] == LOCAL and settings["sentence_encoder"] == MINILM:
         settings["sentence_encoder"] = MINILM if manifest["recipe"]["text"] == "frozen" else LOCAL
     return manifest | {"settings": settings, "data": None, "local_encoders": []}
@@ -76,7 +77,7 @@ def copy_encoder(source: Path, target: Path, half: bool) -> None:
         elif half and file.suffix == ".safetensors":
             from safetensors.numpy import load_file, save_file
 
-            save_file(in_half_precision(load_file(file)), target / file.name, {"format": "pt"})
+            save_file(in_half_precision(load_file(file)), target / file.name, metadata={"format": "pt"})
         elif file.is_dir():
             copy_encoder(file, target / file.name, half)
         else:
@@ -86,8 +87,8 @@ def copy_encoder(source: Path, target: Path, half: bool) -> None:
 def _without_private_fields(name: OwnName) -> OwnName | None:
     """Return one of the user's names with only what affects a prediction, or None if the row has no effect.
 
-    An id of the user's own becomes PRIVATE. Types and titles are dropped, except a title that says which sense of the
-    name is blocked.
+    An id of the user's own becomes the placeholder PRIVATE. Types and titles are dropped, except a title that says
+    which sense of the name is blocked.
     """
     qid = name.id if name.id and is_qid(name.id) else None
     if name.action != BLOCK:

@@ -59,10 +59,11 @@ def _entity_weights(predictor: Predictor, lang: str, paragraphs: pl.DataFrame) -
 
     `paragraphs` has the columns `page_id` and `text`. Only the MAX_ENTITIES most frequent entities are kept.
     """
-    index = open_index(predictor.folder, lang)
+    index = open_index(predictor.folder, lang)  # the wiki's pages, with their items
     subjects = index.items(index.by_page_id(paragraphs["page_id"].to_numpy()))  # 0 for an article with no QID
-    bags = predictor.reader.detector.bags([Document("", text, lang) for text in paragraphs["text"]])
-    # The subject's weight is squared because `bag_weights` takes a square root.
+    bags = predictor.reader.detector.bags([Document(id="", text=text, lang=lang) for text in paragraphs["text"]])
+    # Add each article's subject to its paragraphs' bags. An entity's weight is the square root of its summed
+    # commonness, so the subject is given a commonness of SUBJECT_WEIGHT squared.
     weights, items = bag_weights(
         [
             Bag(np.append(bag.items, subject), np.append(bag.commonness, SUBJECT_WEIGHT**2)) if subject else bag
@@ -112,9 +113,9 @@ def _agreement(predictor: Predictor, lang: str, texts: pl.Series, pseudo_labels:
     """Measure how well the classifier already reads the language, from -1 to 1.
 
     That is the correlation between the paragraphs' pseudo-labels and the classifier's logits for their first words,
-    which it is given without any entities.
+    which the classifier is given without any entities.
     """
-    documents = [Document("", text[:SENTENCE_CHARACTERS], lang, entities=[]) for text in texts]
+    documents = [Document(id="", text=text[:SENTENCE_CHARACTERS], lang=lang, entities=[]) for text in texts]
     with progress(f"judging {lang}", len(documents), "paragraphs") as advance:
         logits = predictor.run(predictor.reader.examples(documents), advance).logits
     predicted = _centred(logits, predictor.labels.multi_label).ravel()
@@ -125,8 +126,8 @@ def _agreement(predictor: Predictor, lang: str, texts: pl.Series, pseudo_labels:
 def strength_of(entity_count: int, agreement: float) -> float:
     """Return how much an adapter should count: more with more entities, and less with a higher `_agreement`.
 
-    This is a fixed formula because held-out paragraphs cannot tune it. On a small wiki, an adapter recognises them by
-    their boilerplate.
+    The formula is fixed, and not tuned on held-out paragraphs. Those would flatter an adapter, which on a small wiki
+    recognises them by their boilerplate.
     """
     evidence = entity_count / (entity_count + HALF_STRENGTH_ENTITIES)
     return min(BASE_STRENGTH * evidence / max(agreement, 0.01) ** 2, MAX_STRENGTH)
@@ -143,9 +144,9 @@ def _fit_ngram_model(lang: str, texts: pl.Series, pseudo_labels: Array, sample_w
         document_frequency = np.bincount(counts.indices, minlength=FEATURES)
         recurring = np.flatnonzero(document_frequency > 1).astype(np.int32)
         idf = (1 + np.log(len(texts) / document_frequency[recurring])).astype(np.float32)
-        adapter = Adapter(ngram_range, recurring, idf, weights=np.empty(0))
-        regression = Ridge(RIDGE_PENALTY, solver="sparse_cg", tol=0.01, fit_intercept=False)
-        regression.fit(adapter.features(counts), pseudo_labels.astype(np.float32), sample_weights)
+        adapter = Adapter(ngram_range, recurring, idf, weights=np.empty(0))  # no weights yet, but it can make features
+        regression = Ridge(alpha=RIDGE_PENALTY, solver="sparse_cg", tol=0.01, fit_intercept=False)
+        regression.fit(adapter.features(counts), pseudo_labels.astype(np.float32), sample_weight=sample_weights)
     return adapter._replace(weights=regression.coef_.T.astype(np.float32))
 
 
@@ -155,9 +156,9 @@ class AdapterTrainer:
     def __init__(self, predictor: Predictor, langs: Sequence[str]) -> None:
         """Check that the classifier can be adapted to all of `langs`, before any slow work starts."""
         self._predictor = predictor
-        self.langs = wiki_codes(langs)
+        self.langs = wiki_codes(langs)  # as Wikipedia's codes, without repeats
         folder = predictor.folder
-        if folder.is_export:
+        if folder.is_export:  # a model's self-contained copy, which has no wikis to learn from
             raise MboeError(
                 f"{folder.root} is an export. Adapt the model that it was made from, and export that again."
             )
@@ -170,8 +171,8 @@ class AdapterTrainer:
             )
         for lang in self.langs:
             if lang not in folder.languages():
-                raise folder.not_built(lang, "build")
-        self._logits_by_item: dict[int, Array] = {}
+                raise folder.not_built(lang, missing="build")
+        self._logits_by_item: dict[int, Array] = {}  # the cache of `_entity_scores`
 
     def _entity_scores(self, items: Sequence[int]) -> Array:
         """Return the classifier's centred logits for the entities, [items, labels].
@@ -180,9 +181,9 @@ class AdapterTrainer:
         """
         predictor = self._predictor
         unscored = np.array([item for item in items if item not in self._logits_by_item], int)
-        descriptions = describe_from_wikis(predictor.folder, unscored)
+        descriptions = describe_from_wikis(predictor.folder, unscored)  # by item: its page's title and lead
         documents = [
-            Document("", text[:DESCRIPTION_CHARACTERS], predictor.lang, entities=[f"Q{item}"])
+            Document(id="", text=text[:DESCRIPTION_CHARACTERS], lang=predictor.lang, entities=[f"Q{item}"])
             for item, text in descriptions.items()
         ]
         with progress("scoring entities", len(documents), "entities") as advance:
@@ -194,10 +195,11 @@ class AdapterTrainer:
         """Return the language's adapter, self-trained on a sample of its Wikipedia and scaled by its strength."""
         paragraphs = sampled_paragraphs(self._predictor.folder, lang)
         entity_weights, items = _entity_weights(self._predictor, lang, paragraphs)
-        labelled = int((entity_weights.sum(1) > 0).sum())
-        if labelled < MIN_LABELLED:
+        labelled_count = int((entity_weights.sum(1) > 0).sum())
+        if labelled_count < MIN_LABELLED:
             raise MboeError(
-                f"Only {labelled} paragraphs of '{lang}' have an entity with a QID, and adapting takes {MIN_LABELLED}. "
+                f"Only {labelled_count} paragraphs of '{lang}' have an entity with a QID, "
+                f"and adapting takes {MIN_LABELLED}. "
                 f"Build it from a whole dump with its page_props, or run {self._predictor.folder.command('wikidata')}."
             )
         entity_scores = self._entity_scores(items.tolist())
@@ -205,12 +207,13 @@ class AdapterTrainer:
         texts = paragraphs["text"]
         adapter = _fit_ngram_model(lang, texts, pseudo_labels, confidence)
 
+        # Scale the weights so that the adapter's logits vary `strength` times as much as the entities' scores do.
         sentences = texts[:SPREAD_PARAGRAPHS].str.head(SENTENCE_CHARACTERS).to_list()
         adapter_spread = adapter.logits(sentences).std()
         confident = np.flatnonzero(confidence >= np.median(confidence))[:AGREEMENT_PARAGRAPHS]
         agreement = _agreement(self._predictor, lang, texts[confident], pseudo_labels[confident])
         strength = strength_of(len(items), agreement)
-        evidence = f"{labelled:,} paragraphs, through {len(items):,} entities"
+        evidence = f"{labelled_count:,} paragraphs, through {len(items):,} entities"
         inform(f"{lang}: learned from {evidence}. That counts with a strength of {strength:.2f}.")
         scale = np.float32(strength * entity_scores.std() / (adapter_spread or 1))
         return adapter._replace(weights=adapter.weights * scale)

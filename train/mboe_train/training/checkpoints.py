@@ -42,7 +42,7 @@ class Checkpoint:
         for stale in self.folder.glob(".*tmp*"):
             remove(stale)
         with writing_to(self.folder), replacing(self.folder / FILE) as draft:
-            save_file(tensors, draft, {"identity": self.identity, "position": json.dumps(position)})
+            save_file(tensors, draft, metadata={"identity": self.identity, "position": json.dumps(position)})
         self.saved_at = time.monotonic()
 
     def load(self) -> tuple[TensorGroups, dict[str, Any]] | None:
@@ -53,7 +53,7 @@ class Checkpoint:
             return None
         groups: TensorGroups = {}
         try:
-            with safe_open(self.folder / FILE, "pt") as file:
+            with safe_open(self.folder / FILE, framework="pt") as file:
                 if file.metadata()["identity"] != self.identity:
                     warn(f"The checkpoint in {self.folder} has other settings or data, so training starts afresh.")
                     return None

@@ -70,10 +70,10 @@ def _zero_shot_text_weights(
     """
     if words := predictor.reader.words:
         return _similarity_weights(words.encoder.encode(names))
-    if predictor.encoder is None:
+    if predictor.encoder is None:  # the model reads no text, so d is 0
         return np.empty((0, len(names)))
     prompts = [template.format(name) for template in templates for name in names]
-    tokens, _ = predictor.encoder.in_windows(prompts, 1)
+    tokens, _ = predictor.encoder.in_windows(prompts, max_windows=1)
     vectors = unit_length(predictor.encoder.vectors(tokens, predictor.device))
     return _similarity_weights(vectors.reshape(len(templates), len(names), -1).sum(0))
 
@@ -83,7 +83,9 @@ def _bag_vectors(predictor: LinearPredictor, examples: Sequence[Example]) -> tup
     if predictor.embeddings is None:
         return np.empty((len(examples), 0)), np.empty(0)
     # Make the entity vectors that are missing. Then `visible` drops the entities that still have none.
-    predictor.embeddings.cover(bag_weights([example.bag for example in examples])[1])
+    _, all_items = bag_weights([example.bag for example in examples])
+    predictor.embeddings.cover(all_items)
+    # `items` are the distinct entities, and `weights` is a sparse matrix [examples, items] of each bag's weights.
     weights, items = bag_weights([predictor.visible(example).bag for example in examples])
     if not len(items):
         problem = "No entity with a QID was found in the training data"
@@ -94,6 +96,7 @@ def _bag_vectors(predictor: LinearPredictor, examples: Sequence[Example]) -> tup
     vectors = predictor.embeddings.read(items).astype(np.float32)
     centre = weights.sum(0) @ vectors / max(weights.sum(), 1)
     vectors -= centre
+    # The mean of a bag with few entities is shrunk towards 0, which is now the average entity.
     return shrunk_mean(weights, vectors), centre
 
 
@@ -143,9 +146,11 @@ def _scaled_centroid(texts: Array) -> Array:
 
 
 def _merge_near_duplicates(train: Split, chosen: list[int]) -> list[MergedRows]:
-    """Group the `chosen` documents that are near-duplicates with the same labels. Positions are indexes of `chosen`.
+    """Group the `chosen` documents that are near-duplicates with the same labels.
 
-    Otherwise a leave-one-out score would be inflated by the copy that stays in. A stream's documents are not merged.
+    `chosen` has indexes of `train`. Each group's `positions` are indexes of `chosen`, and its `weight` is the sample
+    weight of the one example that replaces them. Without merging, a leave-one-out score would be inflated by the copy
+    that stays in. A stream's documents are not merged.
     """
     if isinstance(train, Stream):
         return [MergedRows(index, [index], weight=1, votes=1) for index in range(len(chosen))]
@@ -157,7 +162,9 @@ def _averaging_matrix(merged: list[MergedRows]) -> Any:
     """Return the CSR matrix [groups, examples] that averages the vectors of each group's examples."""
     sizes = np.array([len(rows.positions) for rows in merged])
     columns = np.concatenate([rows.positions for rows in merged])
-    return sparse.csr_array((np.repeat(1 / sizes, sizes), columns, np.cumsum([0, *sizes])))
+    values = np.repeat(1 / sizes, sizes)
+    row_starts = np.cumsum([0, *sizes])
+    return sparse.csr_array((values, columns, row_starts))
 
 
 def _sparse_targets(examples: Sequence[Example], labels: LabelSet) -> Any:
@@ -166,7 +173,7 @@ def _sparse_targets(examples: Sequence[Example], labels: LabelSet) -> Any:
     for start in range(0, len(examples), TARGET_ROWS_AT_ONCE):
         gold = [example.label for example in examples[start : start + TARGET_ROWS_AT_ONCE]]
         blocks.append(sparse.csr_array(labels.targets(gold)))
-    return sparse.vstack(blocks, "csr", np.float64)
+    return sparse.vstack(blocks, format="csr", dtype=np.float64)
 
 
 def _fit_head(
@@ -174,6 +181,7 @@ def _fit_head(
 ) -> tuple[Sequence[Example], Array]:
     """Fit the weights and store them in `predictor.head`. `names` has the text that describes each label.
 
+    `merged` has the groups of near-duplicates among the `examples`.
     Return the examples that stacking used, and their leave-one-out probabilities [examples, L].
     """
     # Encode the documents. Each group of near-duplicates then becomes one example, with the group's mean vectors.
@@ -187,7 +195,7 @@ def _fit_head(
 
     labels = predictor.labels
     sample_weights = sample_weights_of(examples, class_weights(examples, labels, predictor.settings))
-    text_mean = sample_weights @ texts / len(texts)
+    text_mean = sample_weights @ texts / len(texts)  # a weighted mean, since the weights average 1
     bag_mean = sample_weights @ bags / len(bags)
     targets = _sparse_targets(examples, labels)
     # The examples are in random order, so the first ones are a fair sample for stacking.
@@ -212,6 +220,7 @@ def _fit_head(
     if texts.shape[1]:
         stacking_weights, bias = fit_stacking([*text_models, bag_model], scored_targets, labels, scored_weights)
     else:
+        # The model reads no text, so the bag's classifier has all the weight.
         stacking_weights = np.array([0, 0, 1])
         bias = bag_bias
     is_static_single_label = bool(predictor.reader.words) and not labels.multi_label
@@ -259,7 +268,7 @@ def _validate(
         with progress("scoring development data", len(dev), "documents") as advance:
             predictor.text_vectors(dev, advance, remember=True)
         examples = dev
-        probabilities = predictor.run(dev, lambda _: None).probabilities
+        probabilities = predictor.run(dev, advance=lambda _: None).probabilities
     gold = [example.label for example in examples]
     predictor.labels = predictor.labels.tuned(probabilities, gold)
     predicted = predictor.labels.decide(probabilities)
@@ -279,7 +288,7 @@ def fit_linear(
     `checkpoint` is unused. It is there because every recipe's trainer has this signature.
     """
     recipe = recipe_named(settings.recipe)
-    vectors = settings.vectors
+    vectors = settings.vectors  # the name of the entity vectors, or None if the recipe uses no entities
     encoder = settings.load_encoder() if recipe.has_encoder else None
     embeddings = Embeddings.chosen(folder, vectors, settings.entity_encoder, device) if vectors else None
     predictor = LinearPredictor(
@@ -296,11 +305,12 @@ def fit_linear(
         head=_zero_shot_head(np.empty((0, 0))),  # a placeholder
         device=device,
     )
+    # The text for each label: the user's description of it, or else its name.
     names = [task.descriptions.get(name) or str(name).replace("_", " ") for name in labels.names]
     all_examples = predictor.reader.split(task.train)
     if not all_examples:
         # Use the bare names. The templates help some tasks and harm others, and only examples could show which.
-        predictor.head = _zero_shot_head(_zero_shot_text_weights(predictor, names, TEMPLATES[:1]))
+        predictor.head = _zero_shot_head(_zero_shot_text_weights(predictor, names, templates=TEMPLATES[:1]))
         predictor.record = {"documents": 0, "dev_score": None}
         return predictor
     chosen = _random_indexes(len(all_examples), MAX_DOCUMENTS, settings.seed)
@@ -308,7 +318,7 @@ def fit_linear(
     merged = _merge_near_duplicates(task.train, chosen)
     sample_note = f"a random {len(examples):,} of the " if len(examples) < len(all_examples) else ""
     inform(f"Fitting '{settings.recipe}' on {sample_note}{len(all_examples):,} documents.")
-    print_time_estimate(predictor, task, examples, sum(len(example.tokens) for example in examples))
+    print_time_estimate(predictor, task, examples, training_tokens=sum(len(example.tokens) for example in examples))
     scored_examples, leave_one_out_probabilities = _fit_head(predictor, examples, merged, names)
     scores = _validate(predictor, scored_examples, leave_one_out_probabilities, task)
     predictor.record = {"documents": len(examples), **scores}

@@ -26,6 +26,7 @@ def _undertraining_warnings(predictor: Predictor) -> list[str]:
     """Warn if training used all its epochs, the last was the best, and more would probably have helped."""
     record = predictor.record
     history = record.get("history")
+    # Epochs are numbered from 1. A model that was fitted in closed form has no history.
     if not history or len(history) < predictor.settings.epochs or record["best_epoch"] < len(history):
         return []
     is_improving = (
@@ -33,6 +34,7 @@ def _undertraining_warnings(predictor: Predictor) -> list[str]:
         or history[-1]["dev_loss"] < (1 - STILL_FALLING) * history[-2]["dev_loss"]
         or history[-1]["dev_score"] > history[-2]["dev_score"] + STILL_RISING
     )
+    # More epochs cannot help a perfect score, or a model that has stopped improving after enough steps.
     if record["dev_score"] == 1 or not (is_improving or record["steps"] < MIN_STEPS):
         return []
     return [
@@ -60,6 +62,7 @@ def _rare_class_warnings(task: Task) -> list[str]:
 
 def _majority_baseline_warnings(task: Task, predictor: Predictor) -> list[str]:
     """Warn if the model does little or no better than always answering the most common class."""
+    # Without development data, `dev_score` is a leave-one-out score on the training data. A stream is not checked.
     documents = task.dev or task.train
     if not isinstance(documents, list) or not documents:
         return []

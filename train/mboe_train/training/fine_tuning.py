@@ -62,11 +62,12 @@ class _EmbeddingSubset(nn.Embedding):
     rows: Tensor  # for each token id of the full table, its row here; 0 for a token that was not copied
 
     def __init__(self, full_table: nn.Embedding, tokens: Tensor) -> None:
+        """Copy the rows of the token ids `tokens`, which must include the table's padding token if it has one."""
         rows = torch.zeros(full_table.num_embeddings, dtype=torch.long, device=tokens.device)
         rows[tokens] = torch.arange(len(tokens), device=tokens.device)
         padding = None if full_table.padding_idx is None else int(rows[full_table.padding_idx])
         # The "meta" device allocates nothing for the weight, which is replaced at once.
-        super().__init__(len(tokens), full_table.embedding_dim, padding, device="meta")
+        super().__init__(len(tokens), full_table.embedding_dim, padding_idx=padding, device="meta")
         self.weight = nn.Parameter(full_table.weight.detach()[tokens])
         self.register_buffer("rows", rows, persistent=False)
 
@@ -116,6 +117,9 @@ def _entity_embedding(
     entities a scale of ENTITY_SCALE, and one that gives the bags' means their target scale. The second matters for long
     documents. Their bags are the most reliable, but the means differ so little that they would take many epochs to
     have an effect, unless the vectors start larger.
+
+    `trained_items` are the entities whose vectors will be fine-tuned. With under two bags to measure, the layer keeps a
+    centre of 0 and a spread of 1.
     """
     layer = EntityEmbedding(embeddings.table.width, width, len(trained_items))
     bags = []
@@ -133,7 +137,7 @@ def _entity_embedding(
         spread_for_entities = (embeddings.read(trained_items).astype(np.float32) - centre).std() / ENTITY_SCALE
         # The projection keeps a vector's length, so projecting to more dimensions makes each of them smaller.
         width_correction = np.sqrt(min(embeddings.table.width / width, 1))
-        # A spread of 0, from identical vectors, cannot be divided by.
+        # Identical vectors give a spread of 0, which cannot be divided by. The two `or`s below replace it.
         spread = min(spread_for_bags or np.inf, spread_for_entities) * width_correction
         layer.centre.copy_(torch.from_numpy(centre))
         layer.spread.fill_(float(spread) or 1.0)
@@ -158,7 +162,7 @@ def untrained_predictor(
     examples = reader.split(task.train)
     embeddings = None
     trained_items = EMPTY.items
-    if settings.vectors:
+    if settings.vectors:  # the name of the entity vectors, or None if the recipe uses no entities
         embeddings = Embeddings.chosen(folder, settings.vectors, settings.entity_encoder, device)
         items = _entity_counts(examples)["item"].to_numpy()
         embeddings.cover(items)  # makes the vectors that are missing, where it can
@@ -191,7 +195,7 @@ def untrained_predictor(
 def _disable_attention_dropout(network: torch.nn.Module) -> None:
     """Turn off the encoder's attention dropout, so that torch can use its fused attention on a CPU.
 
-    The fused kernel has no dropout there, and with long texts the plain one doubles a step's time.
+    On a CPU the fused kernel does not support dropout, and with long texts the unfused one doubles a step's time.
     """
     for name, module in network.named_modules():
         if isinstance(module, torch.nn.Dropout) and name.endswith(("attention.self.dropout", "attention.dropout")):
@@ -203,7 +207,8 @@ def _shortened_for_validation(predictor: NeuralPredictor, example: Example) -> E
     windows = predictor.encoder.windows_of(example.tokens)
     if len(windows) <= DEV_WINDOWS or predictor.recipe.text != "first":
         return example
-    # Divide the document into equal parts, and take the window in the middle of each.
+    # Divide the document into equal parts, and take the window in the middle of each. The last window, which may be
+    # short, is left out.
     middles = ((np.arange(DEV_WINDOWS) + 0.5) * (len(windows) - 1) / DEV_WINDOWS).astype(int)
     return replace(example, tokens=np.concatenate([windows[index] for index in middles]))
 
@@ -219,6 +224,7 @@ def _print_training_time(
         # A frozen encoder reads each document once, however many epochs there are.
         print_time_estimate(predictor, task, train, lengths.sum())
         return
+    # An epoch trains on one window of each document, and then reads DEV_WINDOWS of each development document.
     dev_tokens = sum(min(len(example.tokens), DEV_WINDOWS * window_length) for example in dev)
     epoch_cost = STEP_COST * lengths.clip(max=window_length).sum() + dev_tokens
     caveat = f", unless it stops before epoch {epochs}" if epochs > 1 else ""
@@ -243,7 +249,7 @@ def _calibrate(
         predictor.distance = Distance.fitted(texts, fades=True)  # `fades` turns on temperature scaling
     if has_long_documents:
         solving.rebalance_text_and_bag(predictor, sample, texts, sample_weights_of(sample, weight_by_class))
-        probabilities = predictor.run(sample, lambda _: None).probabilities
+        probabilities = predictor.run(sample, advance=lambda _: None).probabilities
         gold = [example.label for example in sample]
         predictor.labels = labels.tuned(probabilities, gold)
         predictor.record["dev_score"] = score(gold, predictor.labels.decide(probabilities))
@@ -276,6 +282,7 @@ def _train(predictor: NeuralPredictor, train: Sequence[Example], task: Task, che
     _print_training_time(predictor, task, train, dev)
 
     weight_by_class = class_weights(train, predictor.labels, predictor.settings)
+    # This is true only if most documents are long, and the recipe and the number of examples allow a ridge start.
     has_long_documents = solving.suits_closed_form(predictor, train)
     if has_long_documents:
         solving.start_from_ridge(predictor, train, sample_weights_of(train, weight_by_class))

@@ -28,7 +28,7 @@ def describe_duration(seconds: float) -> str:
 
 
 def _seconds_per_token(predictor: Predictor, examples: Sequence[Example]) -> float:
-    """Time the encoder on the first few examples, each cut to one window (the encoder's input length)."""
+    """Return the encoder's time per token, in seconds. The first few examples are timed, on one window each."""
     encoder = predictor.encoder
     assert encoder
     windows = list[Example]()
@@ -56,9 +56,10 @@ def print_time_estimate(
     if predictor.encoder is None:
         return
     tokens = training_tokens
-    splits = task.scored().values()
+    splits = task.scored().values()  # the development and test splits
     for split in splits:
         if not isinstance(split, Stream):
+            # Estimate the split's tokens from the mean length of an evenly spaced sample.
             stride = len(split) // SAMPLED_DOCUMENTS + 1
             tokenised, _ = predictor.encoder.in_windows(texts_to_read(split[::stride]), predictor.settings.windows)
             tokens += len(split) * np.mean(list(map(len, tokenised)))

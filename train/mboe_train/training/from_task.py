@@ -52,6 +52,7 @@ def checked_labels(task: Task) -> LabelSet:
 def task_for_recipe(task: Task, settings: Settings, folder: DataFolder) -> Task:
     """Return the task as the recipe needs it: with the recipe's source of entities, and without duplicates.
 
+    `recipe.entities` names that source: the dictionaries, an entity linker or gold links. It is None for no entities.
     Documents that were held out for development return to training, unless the recipe needs development data. Raise an
     `MboeError` if entities must be detected in a language that has no store, the compiled dictionary.
     """
@@ -60,10 +61,10 @@ def task_for_recipe(task: Task, settings: Settings, folder: DataFolder) -> Task:
     langs = detected_langs(task.train) | detected_langs(task.dev) if recipe.entities else set()
     for lang in sorted(langs):
         if not folder.store(lang).exists():
-            raise MboeError(f"{folder.not_built(lang, 'store')} --recipe text trains without one.")
+            raise MboeError(f"{folder.not_built(lang, missing='store')} --recipe text trains without one.")
     if recipe.method.needs_dev:
         return task.deduplicated()
-    # Deduplication holds documents out again if it empties the development data, so they are returned a second time.
+    # Deduplication holds documents out again if it empties the development data, so put those back too.
     return task.with_nothing_held_out().deduplicated().with_nothing_held_out()
 
 
@@ -76,6 +77,7 @@ def fit(
     checkpoint: Checkpoint | None = None,
 ) -> Predictor:
     """Train a predictor with the recipe's trainer. Add the training languages and any warnings to its record."""
+    # The recipe names its trainer as "module:function". If the import fails, `needs_extra` says what to install.
     with needs_extra("train"):
         train = resolve_name(recipe_named(settings.recipe).method.trainer)
     predictor: Predictor = train(folder, task, labels, settings, device, checkpoint)

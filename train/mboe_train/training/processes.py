@@ -5,7 +5,10 @@ from typing import Any
 
 
 def accelerator_for(device: Any) -> Any:
-    """Return a new accelerate `Accelerator` for the torch device, with the mixed precision that suits the device."""
+    """Return a new accelerate `Accelerator` for the torch device, with the mixed precision that suits the device.
+
+    This resets accelerate's process-wide state.
+    """
     import torch
     from accelerate import Accelerator, DistributedDataParallelKwargs
     from accelerate.state import AcceleratorState

@@ -49,14 +49,15 @@ def fit_ridge(
     scored_targets = targets[:scored_count].toarray()
     weights = np.zeros((centred.shape[1], class_count))
     predictions = np.zeros_like(scored_targets)
-    if not centred.any():
+    if not centred.any():  # there are no features, or they are all constant
         return BaseModel(weights, predictions)
     penalties = np.array(PENALTIES) * centred.var(0).sum() + 1e-12
-    step = TARGETS_AT_ONCE // document_count
-    class_blocks = [slice(start, start + step) for start in range(0, class_count, step)]
+    classes_at_once = TARGETS_AT_ONCE // document_count
+    class_blocks = [slice(start, start + classes_at_once) for start in range(0, class_count, classes_at_once)]
 
     def fitted(model: RidgeCV, block: slice) -> RidgeCV:
-        return model.fit(centred, targets[:, block].toarray(), sample_weights)
+        """Fit the model to one block of the classes."""
+        return model.fit(centred, targets[:, block].toarray(), sample_weight=sample_weights)
 
     # RidgeCV's `cv_results_` is [documents, classes, penalties]. It holds the leave-one-out squared errors or, when a
     # scorer is given, the leave-one-out predictions. So one pass chooses the penalty, and a second predicts.
@@ -97,6 +98,7 @@ def fit_stacking(
         offset = parameters[-1]
         probabilities = labels.probabilities(scores @ weights + prior + offset)
         errors = document_weights[:, None] * (probabilities - targets)
+        # The subscripts are d for documents, l for classes and v for models. `+ weights` is the L2 penalty's part.
         gradient = np.append(np.einsum("dl,dlv->v", errors, scores) + weights, errors.sum())
         return labels.loss(probabilities, targets, document_weights) + float(weights @ weights) / 2, gradient
 

@@ -52,6 +52,7 @@ class Run:
 
     def _input_identities(self, *splits: Split) -> list[Any]:
         """Return values that change whenever the splits do, or the dictionaries that detect entities in them."""
+        # `vectors` is None for a recipe without entities, which depends on no dictionary.
         langs = set().union(*map(detected_langs, splits)) if self.settings.vectors else set()
         prefers_links = recipe_named(self.settings.recipe).entities == "linker"
         detector = BagDetector(self.folder, self.task.names, self.settings.detection, prefers_links)
@@ -64,7 +65,7 @@ class Run:
         The setting `accumulate` is left out, since the way in which a batch is split changes only the rounding.
         """
         settings = self.settings
-        vectors: Any = settings.vectors
+        vectors: Any = settings.vectors  # the name of the entity vectors, or None
         if vectors:
             vectors = vectors_identity(self.folder, vectors, settings.entity_encoder)
         return fingerprint(
@@ -72,7 +73,7 @@ class Run:
             recipe_named(settings.recipe).to_manifest(),
             encoder_identity(settings.text_encoder),
             self._input_identities(self.task.train, self.task.dev),
-            *self.task.descriptions.items(),
+            *self.task.descriptions.items(),  # the labels' descriptions, in a zero-shot task
         )
 
     @cached_property
@@ -89,8 +90,12 @@ class Run:
         return self.record().get("identity") == self.training_identity
 
     def check_free(self, force: bool) -> None:
-        """Raise an `MboeError` if saving would replace another model without `force`, and say how that one differs."""
+        """Raise an `MboeError` if saving would replace another model without `force`, and say how that one differs.
+
+        Even with `force`, a folder that holds anything other than a model is refused.
+        """
         if not force and (self.path / MANIFEST).exists():
+            # `in_use` leaves out the RARELY_SET settings that are at their defaults. Put them back to compare.
             defaults = {name: getattr(Settings, name) for name in RARELY_SET}
             saved = defaults | Settings(**saving.MODEL.read(self.path)["settings"]).in_use()
             wanted = defaults | self.settings.in_use()
@@ -137,26 +142,28 @@ class Run:
             "metric": predictor.labels.metric,
             "score": 100 * predictor.record["dev_score"],
             "note": "each training document, left out in turn",
-            "wrong": "",
+            "wrong": "",  # the misclassified documents are not listed
             "classes": predictor.record.get("dev_classes", []),
         }
 
     def _missing_entities_note(self, predictor: Predictor, documents: Split) -> str | None:
         """Return a note on why no entities can be detected in the documents' language, or None if they can be."""
+        # `shortfalls` maps each language in which detection is impossible to a message. Take the first.
         cause = next(iter(predictor.reader.shortfalls(documents).values()), None)
         if not cause:
             return None
-        if self.folder.flag:
+        if self.folder.flag:  # "--data PATH", or empty for the default folder
             # The cause suggests a command. Drop its flag for the data folder, because the note goes into the model card
             # and into exports, which must not reveal the user's paths.
             cause = cause.replace(f" {self.folder.flag}", "")
-        consequence = "not read" if predictor.recipe.text == "none" else "text alone"
+        consequence = "not read" if predictor.recipe.text == "none" else "text alone"  # "none" reads only entities
         return f"{consequence}: {cause}"
 
     def _score(self, predictor: Predictor, device: Any) -> None:
         """Score the development and test splits, and add a row for each to the saved model's record."""
         processes = Processes.on(device)
         rows = []
+        # Only a model that is fitted in closed form can be trained without development data.
         if self.task.train and not self.task.dev:
             rows.append(self._leave_one_out_row(predictor))
         for (split, lang), documents in self.task.scored().items():
@@ -205,6 +212,7 @@ def execute_runs(runs: Sequence[Run], labels: LabelSet, force: bool, device: Any
     start_marker = runs[0].path.with_name(f".{series_identity}.began")
 
     def is_reused(run: Run) -> bool:
+        """Return whether the run's saved model is kept. With `force`, it must be newer than `start_marker`."""
         if not run.is_trained():
             return False
         if not force:
@@ -217,8 +225,9 @@ def execute_runs(runs: Sequence[Run], labels: LabelSet, force: bool, device: Any
             run.check_free(force)
     settings_to_train = [run.settings for run in runs if run.name not in reused]
     _check_other_encoders(runs, settings_to_train)
-    with needs_extra("train"):
+    with needs_extra("train"):  # says what to install if accelerate is missing
         processes = Processes.on(device)
+    # In distributed training, every process finishes the checks before the main one writes anything.
     processes.wait()
     if force and processes.is_main and not start_marker.exists():
         start_marker.parent.mkdir(parents=True, exist_ok=True)
@@ -259,7 +268,7 @@ def model_name(task: Task, settings: Settings, given: str | None) -> str:
 def train_model(
     folder: DataFolder, task: Task, settings: Settings, name: str | None, force: bool, device_name: str | None
 ) -> pl.DataFrame:
-    """Train and save one model, and return its scores, in percent."""
+    """Train and save one model, and return its scores, in percent. An identical saved model is reused."""
     device = device_for([settings], device_name)
     labels = checked_labels(task)
     run = Run(folder, model_name(task, settings, name), task_for_recipe(task, settings, folder), settings)

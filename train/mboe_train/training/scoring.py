@@ -40,7 +40,7 @@ class ScoreTotals:
     unknown_labels: set[Any] = field(default_factory=set)  # gold labels that training did not have
     misclassified: list[int] = field(default_factory=list)  # documents' indexes, below MAX_TRACKED_DOCUMENTS
     class_counts: Counter[tuple[Any, str]] = field(default_factory=Counter)  # for each class's precision and recall
-    by_threshold: Any = 0  # in a multi-label task, the first two counts at each candidate threshold: [thresholds, 2]
+    by_threshold: Any = 0  # in a multi-label task, the first two fields at each candidate threshold: [thresholds, 2]
 
     @property
     def score(self) -> float:
@@ -75,9 +75,9 @@ def score_split(
     totals = ScoreTotals()
     own_indexes = processes.own_indexes(len(examples))
     with progress(f"scoring {name}", len(own_indexes), "documents") as advance:
-        step = min(DOCUMENTS_AT_ONCE, SCORES_AT_ONCE // len(labels.names))
-        for start in range(0, len(own_indexes), step):
-            indexes = own_indexes[start : start + step]
+        batch_size = min(DOCUMENTS_AT_ONCE, SCORES_AT_ONCE // len(labels.names))
+        for start in range(0, len(own_indexes), batch_size):
+            indexes = own_indexes[start : start + batch_size]
             batch = [examples[index] for index in indexes]
             _, probabilities, bags, _ = predictor.run(batch, advance)
             gold = [example.label for example in batch]
@@ -141,6 +141,7 @@ class ScoreTable:
             for recipe, seed, run_rows in runs
             for row in run_rows
         ]
+        # The schema leaves out the rows' other entries. An interval exists only once the seeds are averaged.
         return cls(source, pl.DataFrame(rows, SCORES | {"seed": pl.Int64}).drop("interval"))
 
     @property
@@ -173,10 +174,10 @@ class ScoreTable:
         """Return a row for each recipe and split, and one for each recipe's mean over several target languages."""
         rows = []
         for recipe in self.recipes:
-            languages = self.by_language(recipe)
+            split_rows = self.by_language(recipe)
             averages = self.averages(recipe)
-            targets = [row for row in languages if row["lang"] != self.source]
-            rows += languages
+            targets = [row for row in split_rows if row["lang"] != self.source]
+            rows += split_rows
             if len(targets) > 1 and len(averages):
                 average = {
                     "lang": AVERAGE,
@@ -188,5 +189,5 @@ class ScoreTable:
                     "macro_f1": self._targets(recipe)["macro_f1"].mean(),
                     "note": " ".join(row["lang"] for row in targets),
                 }
-                rows.append(languages[0] | average)  # the first row supplies the recipe and the metric
+                rows.append(split_rows[0] | average)  # the first row supplies the recipe and the metric
         return pl.DataFrame(rows, SCORES)

@@ -66,12 +66,16 @@ def _overwrite(parameter: torch.Tensor, values: Array) -> None:
 @torch.inference_mode()
 def _bag_vectors(predictor: NeuralPredictor, examples: Sequence[Example], texts: Array) -> Array:
     """Return z for each example, [examples, width]. `texts` has their h, on which the attention depends."""
+    # `visible` drops the entities that the model does not see. `model.bag` returns z and the attention.
     batches = predictor.in_batches([predictor.visible(example) for example in examples], texts)
     return np.concatenate([_to_array(predictor.model.bag(h, bags)[0]) for _, h, bags in batches])
 
 
 def _floored(stacking_weight: float, model: BaseModel) -> float:
-    """Return the stacking weight, raised if need be so that the weighted scores vary by MIN_LOGIT_DEVIATION."""
+    """Return the stacking weight, raised if need be to a floor.
+
+    At the floor, the model's weighted scores have a standard deviation of MIN_LOGIT_DEVIATION.
+    """
     return float(max(stacking_weight, MIN_LOGIT_DEVIATION / max(model.scores.std(), 1e-9)))
 
 
@@ -79,7 +83,7 @@ def start_from_ridge(predictor: NeuralPredictor, examples: Sequence[Example], sa
     """Initialise the network so that its logits are those of two stacked ridge regressions, one on h and one on z.
 
     Only a sentence encoder's h is regressed on. A plain encoder's [CLS] state says little until it is fine-tuned, so
-    with one of those the classifier keeps its random weights.
+    with a plain encoder the classifier keeps its random weights.
     """
     model = predictor.model
     labels = predictor.labels
@@ -97,8 +101,8 @@ def start_from_ridge(predictor: NeuralPredictor, examples: Sequence[Example], sa
 
     is_sentence_encoder = bool(predictor.encoder.config.modes)  # only those come with pooling modes
     text_features = h if is_sentence_encoder else np.zeros_like(h)
-    text_model = fit_ridge(text_features - text_features.mean(0), targets, None, sample_weights)
-    bag_model = fit_ridge(z - z.mean(0), targets, None, sample_weights)
+    text_model = fit_ridge(text_features - text_features.mean(0), targets, sample_weights=sample_weights)
+    bag_model = fit_ridge(z - z.mean(0), targets, sample_weights=sample_weights)
     (text_weight, bag_weight), bias = fit_stacking([text_model, bag_model], targets, labels, sample_weights)
     if is_sentence_encoder:
         _overwrite(model.classifier.weight, _floored(text_weight, text_model) * text_model.weights.T)
@@ -106,7 +110,7 @@ def start_from_ridge(predictor: NeuralPredictor, examples: Sequence[Example], sa
     if model.entities is not None and bag_model.weights.any():
         # z shares the text's classifier. So find the map for which `classifier @ bag_map` equals the bag's regression,
         # and compose it with the entities' projection.
-        bag_map = np.linalg.pinv(classifier, 1e-4) @ (_floored(bag_weight, bag_model) * bag_model.weights.T)
+        bag_map = np.linalg.pinv(classifier, rcond=1e-4) @ (_floored(bag_weight, bag_model) * bag_model.weights.T)
         _overwrite(model.entities.projection.weight, bag_map @ _to_array(model.entities.projection.weight))
         z = z @ bag_map.T
     # The regressions were fitted on centred vectors, and the network's are not centred.
@@ -126,6 +130,7 @@ def rebalance_text_and_bag(
     targets = labels.targets([example.label for example in dev])
     text_scores = texts @ classifier.T
     bag_scores = _bag_vectors(predictor, dev, texts) @ classifier.T
+    # Stacking takes centred scores. The means are taken out of the new bias below.
     text_model = BaseModel(classifier.T, text_scores - text_scores.mean(0))
     bag_model = BaseModel(classifier.T, bag_scores - bag_scores.mean(0))
     (text_weight, bag_weight), bias = fit_stacking([text_model, bag_model], targets, labels, sample_weights)
@@ -134,5 +139,6 @@ def rebalance_text_and_bag(
     _overwrite(model.classifier.bias, bias - text_weight * text_scores.mean(0) - bag_weight * bag_scores.mean(0))
     if model.entities is not None:
         # Scaling the classifier has scaled the bag's scores by `text_weight` too, so z is scaled by the ratio.
+        # An entity's vector is the sum of these two layers' outputs.
         for layer in (model.entities.projection, model.entities.offsets):
             layer.weight.data.mul_(bag_weight / text_weight)

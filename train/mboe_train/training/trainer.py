@@ -49,13 +49,13 @@ class WeightAverage:
     """The running mean of a model's weights over the steps of one epoch (Polyak averaging)."""
 
     def __init__(self, weights: Mapping[str, Tensor]) -> None:
-        self._weights = [weight.detach() for weight in weights.values()]
+        self._weights = [weight.detach() for weight in weights.values()]  # these share the model's memory
         self.means = {name: weight.detach().clone() for name, weight in weights.items()}
 
     def add_step(self, step_in_epoch: int) -> None:
         """Add the current weights to the mean. Steps are numbered from 1, and step 1 starts a new mean."""
         for weight, mean in zip(self._weights, self.means.values(), strict=True):
-            mean.lerp_(weight, 1 / step_in_epoch)
+            mean.lerp_(weight, 1 / step_in_epoch)  # mean += (weight - mean) / step_in_epoch
 
     def _swap(self) -> None:
         """Exchange the model's weights with their means, in place."""
@@ -132,9 +132,9 @@ def batches(lengths: Sequence[int], size: int, random: np.random.Generator) -> l
     The shuffled examples are sorted by length in chunks, so that each batch has examples of about the same length.
     """
     order = random.permutation(len(lengths)).tolist()
-    step = size * BATCHES_SORTED_TOGETHER
-    for start in range(0, len(order), step):
-        order[start : start + step] = sorted(order[start : start + step], key=lengths.__getitem__)
+    chunk_size = size * BATCHES_SORTED_TOGETHER
+    for start in range(0, len(order), chunk_size):
+        order[start : start + chunk_size] = sorted(order[start : start + chunk_size], key=lengths.__getitem__)
     return [order[start : start + size] for start in random.permutation(np.arange(0, len(order), size))]
 
 
@@ -147,6 +147,7 @@ class Trainer:
         self._accelerator = accelerator
         model = predictor.model
         settings = predictor.settings
+        # The weights that are trained, by name.
         self._weights: dict[str, Tensor] = {
             name: weight for name, weight in model.named_parameters() if weight.requires_grad
         }
@@ -157,7 +158,7 @@ class Trainer:
         self._weight_by_class = class_weights(examples, predictor.labels, settings)
         self._sample_weights = sample_weights_of(examples, self._weight_by_class).astype(np.float32)
         self._average = WeightAverage(self._weights)
-        self._best_weights: dict[str, Tensor] = {}
+        self._best_weights: dict[str, Tensor] = {}  # a copy, on the CPU, of the best epoch's averaged weights
         self._position = Position()
         self._epoch_loss = torch.zeros((), device=predictor.device)  # summed over this epoch's documents so far
         self._epoch_steps = math.ceil(len(examples) / settings.batch_size)
@@ -172,9 +173,10 @@ class Trainer:
         """
         predictor = self._predictor
         if predictor.recipe.text == "frozen":
-            return (torch.from_numpy(predictor.text_vectors(examples, lambda _: None)).to(predictor.device),)
-        randoms = (np.random.default_rng([predictor.settings.seed, self._position.steps, index]) for index in indexes)
-        return predictor.encoder.pad(list(map(predictor.random_window, examples, randoms)), predictor.device)
+            return (torch.from_numpy(predictor.text_vectors(examples, advance=lambda _: None)).to(predictor.device),)
+        seed = predictor.settings.seed
+        generators = (np.random.default_rng([seed, self._position.steps, index]) for index in indexes)
+        return predictor.encoder.pad(list(map(predictor.random_window, examples, generators)), predictor.device)
 
     def _micro_batches(self, indexes: Array) -> list[Array]:
         """Split this process's part of a batch into micro-batches, for gradient accumulation.
@@ -198,13 +200,14 @@ class Trainer:
         torch.manual_seed(hash((settings.seed, self._position.steps, accelerator.process_index)))
         own_indexes = np.array(batch[accelerator.process_index :: accelerator.num_processes], np.int64)
         micro_batches = self._micro_batches(own_indexes)
-        total = torch.zeros_like(self._epoch_loss)
+        own_loss = torch.zeros_like(self._epoch_loss)
         loss_factor = 1
         if not micro_batches:
             # A process with no examples must still join the exchange of gradients, so it runs one that counts for 0.
             micro_batches = [np.array(batch[:1])]
             loss_factor = 0
         for number, indexes in enumerate(micro_batches, 1):
+            # `visible` drops the entities that have no vector, or that an ablation removes.
             examples = [predictor.visible(self._examples[index]) for index in indexes.tolist()]
             targets = torch.from_numpy(predictor.labels.targets([example.label for example in examples]))
             weights = torch.from_numpy(self._sample_weights[indexes])
@@ -219,9 +222,10 @@ class Trainer:
                 loss = self._objective(*inputs) * loss_factor
                 # Gradients are averaged over the processes, so this scale gives the mean over the whole batch.
                 accelerator.backward(loss * accelerator.num_processes / len(batch))
-            total += loss.detach()
-        self._epoch_loss += accelerator.reduce(total, "sum")
+            own_loss += loss.detach()
+        self._epoch_loss += accelerator.reduce(own_loss, "sum")
         self._position.steps += 1
+        # Linear warm-up to each group's peak learning rate, which then stays constant.
         for group in self._optimiser.param_groups:
             group["lr"] = group["peak"] * min(self._position.steps / self._warm_up_steps, 1)
         accelerator.clip_grad_norm_(list(self._weights.values()), MAX_GRADIENT_NORM)
@@ -232,6 +236,9 @@ class Trainer:
 
     def train(self, dev: Sequence[Example], checkpoint: Checkpoint | None) -> dict[str, Any]:
         """Train until the development score has not improved for `patience` epochs, then restore the best epoch.
+
+        Training lasts at most `epochs` epochs, and never stops early before MIN_STEPS steps. The predictor also gets
+        the best epoch's multi-label threshold. With a `checkpoint`, training resumes from it and saves to it.
 
         Return the record of the run: the number of documents, the best score, and the fields of `Position`.
         """
@@ -255,6 +262,7 @@ class Trainer:
             self._end_epoch(epoch, dev, began)
             if epoch - position.best_epoch >= settings.patience and position.steps >= MIN_STEPS:
                 break
+        # Only the trained weights were copied, so the frozen ones and the buffers are missing: hence `strict=False`.
         self._predictor.model.load_state_dict(self._best_weights, strict=False)
         best = position.history[position.best_epoch - 1]
         self._predictor.labels = replace(self._predictor.labels, threshold=best.get("threshold", THRESHOLD))
@@ -297,6 +305,7 @@ class Trainer:
         groups = {"weights": self._weights, "mean": self._average.means, "best": self._best_weights}
         # The optimiser's state has one group for each parameter, named by the parameter's number.
         groups |= {str(number): state for number, state in self._optimiser.state_dict()["state"].items()}
+        # The gradient scaler exists only with float16 mixed precision.
         scaler = self._accelerator.scaler.state_dict() if self._accelerator.scaler else {}
         checkpoint.save(groups, {"position": asdict(self._position), "loss": self._epoch_loss.item(), "scaler": scaler})
 
@@ -309,6 +318,7 @@ class Trainer:
         for name, mean in groups.pop("mean").items():
             self._average.means[name].copy_(mean)
         self._best_weights = groups.pop("best", {})
+        # The groups that remain are the optimiser's, one for each parameter.
         states = {int(number): state for number, state in groups.items()}
         self._optimiser.load_state_dict(self._optimiser.state_dict() | {"state": states})
         if self._accelerator.scaler and values["scaler"]:

@@ -17,7 +17,8 @@ MAX_SHARE = 0.99  # the largest share of the total weight that one example may h
 def class_weights(examples: Sequence[Example], labels: LabelSet, settings: Settings) -> dict[str, float]:
     """Return the weight of each class, by name, as the setting `class_weight` asks. A class that is left out weighs 1.
 
-    As in scikit-learn, "balanced" gives each class a weight in inverse proportion to its size.
+    As in scikit-learn, "balanced" gives each class a weight in inverse proportion to its size, which is the sum of its
+    examples' own weights. The keys are strings, even if the labels are numbers.
     """
     names = list(map(as_text, labels.names))
     if settings.class_weight == BALANCED:
@@ -26,10 +27,10 @@ def class_weights(examples: Sequence[Example], labels: LabelSet, settings: Setti
             for name in names_in(example.label):
                 sizes[as_text(name)] += example.weight
         return {name: sum(sizes.values()) / len(names) / size for name, size in sizes.items() if size}
-    given = settings.class_weight if isinstance(settings.class_weight, dict) else {}
-    if unknown := [name for name in given if name not in names]:
+    given_weights = settings.class_weight if isinstance(settings.class_weight, dict) else {}
+    if unknown := [name for name in given_weights if name not in names]:
         raise MboeError(f"class_weight names {unknown[0]!r}, which is not a label. The labels are {names[:10]}.")
-    return given
+    return given_weights
 
 
 def sample_weights_of(examples: Sequence[Example], weight_by_class: dict[str, float]) -> Array:
