@@ -134,14 +134,15 @@ def boost(examples: sparse.csr_matrix, labels: Array, rounds: int) -> Ensemble:
     smoothing = 1 / count  # keeps the value of a pure leaf finite
     for tree in range(rounds):
         if tree % ROUNDS_BETWEEN_TRIMMINGS == 0:
-            # Keep the hard examples, and the features that they have. At first no example is easier than another.
+            # Keep the hard examples, and the features that they have. For the first tree, all examples weigh the same,
+            # so all are kept.
             lightest_first = np.argsort(weights, kind="stable")
             is_hard = weights[lightest_first].cumsum() > TRIMMED_WEIGHT
             hard_rows = np.sort(lightest_first[is_hard]) if tree > 0 else lightest_first
             hard_examples = examples[hard_rows]
             used_features = np.unique(hard_examples.indices)
             hard_examples = hard_examples[:, used_features]
-        one_hot_classes = labels[hard_rows, None] == [False, True]
+        one_hot_classes = labels[hard_rows, None] == [False, True]  # [hard examples, 2]
         class_weights = weights[hard_rows, None] * one_hot_classes
         ensemble.feature[tree] = used_features[_grow_tree(hard_examples, class_weights)]
 
@@ -173,6 +174,7 @@ def _name_features(tokens: list[str], first: int, stop: int) -> list[str]:
     """
     # Empty tokens pad the window, so that there are always two on each side of the name.
     window = ["", "", *tokens[max(first - 2, 0) : stop + 2], "", ""]
+    # `traits` gives a token's case-folded word, its shape ("Xxx" for Paris), and its features that need no context.
     words, shapes, own_features = zip(*map(traits, window), strict=True)
     start = 2 + min(first, 2)  # the name is window[start:end]
     end = start + stop - first
@@ -200,6 +202,7 @@ def _feature_matrix(examples: Sequence[Sequence[str]], columns: Mapping[str, int
 
 def _token_spans(tags: list[str]) -> list[tuple[int, int, str]]:
     """Decode IOB tags into names: the index of each one's first token, the index after its last, and its type."""
+    # `spans_of` takes each token's start and stop. Giving token indexes for those makes it answer in token indexes.
     return spans_of([(index, index + 1) for index in range(len(tags))], tags)
 
 
@@ -213,11 +216,12 @@ def train_adaboost(sentences: Sequence[Sentence], draft: Draft) -> None:
             name_examples.append(_name_features(tokens, first, stop))
             name_types.append(name_type)
 
-    # Number the features. A token's are computed again below, since keeping them all as strings takes much memory.
+    # Count the features. The tokens' features are computed again below, since as strings they take much memory.
     counts = Counter[str]()
     for tokens, _ in sequences:
         counts.update(chain.from_iterable(token_features(tokens)))
     counts.update(chain.from_iterable(name_examples))
+    # Number the frequent ones. Every example has a bias feature, which is always kept so that no row is empty.
     features = [feature for feature, count in counts.items() if count >= MIN_EXAMPLES or feature.endswith("bias")]
     columns = {feature: column for column, feature in enumerate(features)}
     token_matrix = sparse.vstack([_feature_matrix(token_features(tokens), columns) for tokens, _ in sequences], "csr")
@@ -262,14 +266,14 @@ class AdaBoostTagger:
             start += tree_count
         self._inside = ensembles.pop(INSIDE)
         self._continues = ensembles.pop(CONTINUES)
-        self._types = ensembles
+        self._types = ensembles  # the rest: a classifier for each type of name
 
     def tag(self, texts: Sequence[str]) -> list[list[TaggedName]]:
         """Return each text's names, as (start, stop, type, confidence) with offsets in characters."""
         tagged = []
         for text in texts:
             names: list[TaggedName] = []
-            for tokens, offsets in lines_of(text):
+            for tokens, offsets in lines_of(text):  # each line, tokenised
                 names += self._names_in_line(tokens, offsets)
             tagged.append(names)
         return tagged

@@ -42,7 +42,7 @@ def linear_score(labels: LabelSet, train: Features, dev: Features, test: Feature
 
     def fit(inverse_penalty: float) -> Any:
         with warnings.catch_warnings():
-            # A label that no training document has is never predicted, which is right.
+            # This warning is about a label that no training document has. Such a label is rightly never predicted.
             warnings.filterwarnings("ignore", "Label .* is present in all training examples")
             model = OneVsRestClassifier(LogisticRegression(C=inverse_penalty, solver="liblinear", random_state=0))
             return model.fit(train.matrix, labels.targets(train.labels).astype(np.int8))
@@ -64,7 +64,9 @@ def _concept_features(engine: Engine, split: Split, pair: tuple[str, str], conce
     labels = []
     with progress(f"concepts of {' and '.join(pair)}", None, "documents") as advance:
         for batch in in_batches(split):
-            found = engine.annotate(batch, pair)  # a row for each document and concept, among those that `pair` shares
+            # A row for each of a document's top concepts, among those that both languages have. `doc` is the document's
+            # position in the batch, and `confidence` is its cosine similarity to the concept.
+            found = engine.annotate(batch, shared=pair)
             rows = found["doc"].to_numpy().astype(np.int32)
             columns = np.searchsorted(concepts, items_of(found["qid"]).to_numpy()).astype(np.int32)
             values = found["confidence"].to_numpy()
@@ -80,10 +82,10 @@ def clesa_scores(folder: DataFolder, task: Task, seeds: range) -> list[RunScores
     Return one (recipe, seed, rows of scores). Nothing is random, so only the first seed is reported. A language in
     which ESA cannot run gets a row with a note and no score.
     """
-    engine = Engine(folder, Linking("esa"))
+    engine = Engine(folder, Linking(method="esa"))
     labels = task.label_set()
     rows = []
-    source_items = engine.linker(task.lang).items()  # 0 for an article without a QID
+    source_items = engine.linker(task.lang).items()  # the source language's concepts, with 0 for one without a QID
     for (split_name, lang), split in task.scored().items():
         row: dict[str, Any] = {"split": split_name, "lang": lang, "metric": labels.metric}
         note = engine.refusal(lang)  # why ESA cannot run in this language, if it cannot

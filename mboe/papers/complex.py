@@ -40,7 +40,7 @@ BYTES_PER_TRIPLE = 128
 class ComplEx(nn.Module):
     """The embeddings. A row has a vector's real parts, and then its imaginary parts.
 
-    Each relation has a second row, for its inverse.
+    `entities` and `relations` are how many the graph has. Each relation gets a second row, for its inverse.
     """
 
     def __init__(self, entities: int, relations: int, width: int) -> None:
@@ -65,7 +65,8 @@ def product(subjects: Tensor, relations: Tensor) -> Tensor:
 def _n3_penalty(rows: Tensor) -> Tensor:
     """Return the sum of the cubed moduli of all the complex numbers in these rows."""
     real, imaginary = rows.chunk(2, 1)
-    return (real.square() + imaginary.square() + 1e-12).pow(1.5).sum()
+    squared_moduli = real.square() + imaginary.square() + 1e-12  # kept just above 0
+    return squared_moduli.pow(1.5).sum()
 
 
 def _loss(model: ComplEx, queries: Tensor, random: torch.Generator) -> Tensor:
@@ -95,7 +96,7 @@ def filtered_mrr(model: ComplEx, graph: Graph, split: str) -> float:
     weights = model.entities.weight
     batch_size = max(SCORES_AT_ONCE // len(weights), 1)
     ranks = []
-    true_answers = graph.answers(queries)
+    true_answers = graph.answers(queries)  # an iterator: for each query in turn, its true objects in any split
     with progress(f"ranking {split}", len(queries), "queries") as advance:
         for start in range(0, len(queries), batch_size):
             batch = torch.from_numpy(queries[start : start + batch_size]).to(weights.device)
@@ -112,11 +113,15 @@ def filtered_mrr(model: ComplEx, graph: Graph, split: str) -> float:
 
 
 def _check_memory_and_disk(graph: Graph, width: int, device: torch.device, work: Path) -> None:
-    """Raise an error before training if it would run out of memory, or if the result would not fit on the disk."""
-    entity_values = len(graph.items) * width
+    """Raise an error before training if it would run out of memory, or if the result would not fit on the disk.
+
+    `work` is a work folder, two levels below the folder in which the table will be saved.
+    """
+    entity_values = len(graph.items) * width  # `items` has each entity's QID number
     weight_bytes = 4 * (entity_values + 2 * graph.relations * width)  # in float32
     table_bytes = 2 * entity_values  # the saved table is in float16
     triple_bytes = BYTES_PER_TRIPLE * sum(map(len, graph.splits.values()))
+    # Evaluation takes one split at a time, with two queries for each triple, and scores in float32.
     scored_queries = 2 * max((len(rows) for split, rows in graph.splits.items() if split != "train"), default=0)
     score_bytes = 4 * min(SCORES_AT_ONCE, scored_queries * len(graph.items))
     # Adagrad keeps a sum for each weight. After training, the scores of a batch of queries take that memory instead.
@@ -127,7 +132,7 @@ def _check_memory_and_disk(graph: Graph, width: int, device: torch.device, work:
         (f"disk in {work.parents[1]}", table_bytes, shutil.disk_usage(work).free),
     ]
     if device.type == "cuda":
-        resources.append((f"memory on {device}", device_bytes, torch.cuda.mem_get_info(device)[0]))
+        resources.append((f"memory on {device}", device_bytes, torch.cuda.mem_get_info(device)[0]))  # its free bytes
     for resource, needed, available in resources:
         if needed > available:
             raise MboeError(
@@ -142,7 +147,7 @@ def _train(model: ComplEx, queries: Array, epochs: int, device: torch.device) ->
     random = torch.Generator().manual_seed(0)
     with (
         progress("training ComplEx", epochs * len(queries), "queries") as advance,
-        torch.sparse.check_sparse_tensor_invariants(False),
+        torch.sparse.check_sparse_tensor_invariants(enable=False),  # do not validate the sparse gradients
     ):
         for _ in range(epochs):
             for chosen in torch.randperm(len(queries), generator=random).split(BATCH_SIZE):
@@ -182,13 +187,14 @@ def train_complex(path: Path, settings: dict[str, Any], device: torch.device, wo
         return {f"{split}_mrr": filtered_mrr(model, graph, split) for split in scored}
 
     batches = [(graph.items, model.entities.weight.detach().cpu().numpy())]
-    return TableContents(settings["width"], batches, {}, score if scored else None)
+    return TableContents(settings["width"], batches, totals={}, score=score if scored else None)
 
 
 def complex_table(source: Path, settings: dict[str, Any], device: str | None) -> tuple[dict[str, Any], Any, Any]:
-    """Return the last three arguments of `make_table`, for a table of ComplEx vectors from the triples in `source`.
+    """Return what `embeddings.tables.make_table` needs to make ComplEx vectors from the file of triples `source`.
 
-    They are the record of the input files, the function that trains the vectors, and the one that ranks the entities.
+    That is a record of the input files, a function that trains the vectors in a given work folder, and a function that
+    returns the entities from the most frequent down.
     """
     inputs = {split: file_record(path) for split, path in split_files(source).items()}
     make = partial(train_complex, source, settings, choose_device(device))

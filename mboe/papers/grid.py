@@ -35,7 +35,7 @@ MAX_CANDIDATES = 16  # the documents of a split that are tried as examples
 def _misclassified(run: Run) -> dict[tuple[str, str], set[int]]:
     """Return the positions of the documents that a run got wrong, by split and language.
 
-    A model's record has these only for the first documents of each split, as a string of numbers.
+    The model's saved record has them under "wrong", separated by spaces, and only for the start of each split.
     """
     return {(row["split"], row["lang"]): set(map(int, row["wrong"].split())) for row in run.record()["scores"]}
 
@@ -55,7 +55,7 @@ def examples_of(runs: Sequence[Run], device: Any) -> list[dict[str, Any]]:
         return []
     baseline_errors = next((_misclassified(other) for other in runs if other.settings.recipe == BASELINE), {})
     predictor = saving.load(run.path, run.folder, device)
-    splits = run.task.scored()
+    splits = run.task.scored()  # the development and test sets, by split name and language
     errors = _misclassified(run)
     target_keys = [(name, lang) for name, lang in splits if lang != run.task.lang]
 
@@ -65,9 +65,10 @@ def examples_of(runs: Sequence[Run], device: Any) -> list[dict[str, Any]]:
         _, lang = key
         if predictor.reader.shortfalls(splits[key]):  # no entities can be detected in this language
             continue
+        # Try first the documents that only the baseline gets wrong, and then any early ones that the run gets right.
         corrected = sorted(baseline_errors.get(key, set()) - errors[key])
-        also_right = [position for position in range(MAX_CANDIDATES) if position not in errors[key]]
-        positions = list(dict.fromkeys([*corrected, *also_right]))[:MAX_CANDIDATES]
+        early_and_right = [position for position in range(MAX_CANDIDATES) if position not in errors[key]]
+        positions = list(dict.fromkeys([*corrected, *early_and_right]))[:MAX_CANDIDATES]
         # The split may be a stream, so read it only as far as the last candidate. It may also end before that.
         documents = list(islice(splits[key], max(positions, default=-1) + 1))
         positions = [position for position in positions if position < len(documents)]
@@ -92,14 +93,14 @@ def examples_of(runs: Sequence[Run], device: Any) -> list[dict[str, Any]]:
 def _plan_runs(
     folder: DataFolder, task: Task, variants: Sequence[Settings], seeds: range, name: str | None
 ) -> list[Run]:
-    """Return a run for each variant and seed, named NAME-RECIPE-seedN.
+    """Return a run for each variant and seed, named NAME-RECIPE-seedN. NAME is `name`, or else the task's.
 
     With one seed the last part is left out, and a single run is named as `mboe train` names any model.
     """
     runs = []
     is_single_run = len(variants) == len(seeds) == 1
     for settings in variants:
-        prepared_task = task_for_recipe(task, settings, folder)
+        prepared_task = task_for_recipe(task, settings, folder)  # deduplicated, and with the recipe's kind of entities
         stem = model_name(task, settings, name) if is_single_run else f"{name or task.name}-{settings.recipe}"
         for seed in seeds:
             run_name = f"{stem}-seed{seed}" if len(seeds) > 1 else stem
@@ -132,15 +133,16 @@ def run_grid(
     """Train and save each variant with each seed, score the named `baselines`, and write the report.
 
     Return the scores, in percent, averaged over the seeds. Models that are already trained are reused unless `force` is
-    set. With only baselines, there is no report.
+    set. With only baselines, there is no report. `name` names the report and the models, and defaults to the task's.
     """
+    # Import the chosen baselines. If a library is missing, the error says to install the optional extra "train".
     with needs_extra("train"):
         scorers = [resolve_name(scorer) for baseline, scorer in BASELINES.items() if baseline in baselines]
     baseline_scores = [scored for scorer in scorers for scored in scorer(folder, task, seeds)]
     if not variants:
         return Results.of(task.lang, baseline_scores).table()
-    device = device_for(variants, device_name)
-    labels = checked_labels(task)
+    device = device_for(variants, device_name)  # None if no variant needs torch
+    labels = checked_labels(task)  # also prints the first labels, for the user to check
     runs = _plan_runs(folder, task, variants, seeds, name)
     if len(runs) > 1 and not force:
         runs = [_under_saved_name(run, name or task.name) for run in runs]

@@ -57,7 +57,8 @@ def _read_documents(path: Path, lang: str) -> list[Document]:
             where = f"{path}, line {number}"
             label, tab, text = line.rstrip("\n").partition("\t")
             text = text.rstrip("\t")
-            # Undo a spreadsheet's quoting, of every value or of those that hold a quote. Other quotes are text.
+            # Undo a spreadsheet's CSV quoting. Its signs are a quoted label, a doubled quote in the text, or a quote
+            # before the generator's b'…'. Any other quote is part of the text.
             if label.startswith('"') or '""' in text or text.startswith("\"b'"):
                 label = unquoted(label)
                 text = unquoted(text.strip())
@@ -83,7 +84,7 @@ def _read_with_entities(path: Path, lang: str) -> list[Document]:
     with reading(linked) as file:
         # QIDs may be separated by spaces or punctuation, or written as a JSON or Python list.
         lines = [re.findall(r"[^\s,;|\[\]\"']+", line) for line in file]
-    if len(lines) < len(documents) or any(lines[len(documents) :]):
+    if len(lines) < len(documents) or any(lines[len(documents) :]):  # extra lines are allowed only if they are empty
         raise MboeError(f"{linked} has {len(lines):,} lines. {how}")
     return [
         replace(document, entities=checked_entities(qids, f"{linked}, line {number}"))
@@ -94,8 +95,9 @@ def _read_with_entities(path: Path, lang: str) -> list[Document]:
 def _distance_from_wanted_size(split: str, words: list[str]) -> int:
     """Rank a file among those for one split and language, given the words and numbers in its path. Lower is better.
 
-    A training file ranks by how far its size is from TRAINING_SIZE. Any other file, or one that states no size, gets 1,
-    and so loses only to an exact match. The size is the path's last word if that is a number, else its largest number.
+    A training file's size is its path's last word if that is a number, and else the path's largest number. The file
+    ranks by how far that is from TRAINING_SIZE. A training file that states no size gets 1, and so loses only to an
+    exact match. Development and test files all get 1.
     """
     numbers = [int(word) for word in words if word.isdigit()]
     size = numbers[-1] if words[-1].isdigit() else max(numbers, default=0)
@@ -168,7 +170,8 @@ def read_mldoc(folder: Path, lang: str) -> Task:
         tests = {("test", code): read(files["test", code], code) for code in codes}
         return Task("mldoc", lang, train, dev, tests)
 
-    # `sources` has the variant of the task for the recipe `linker`. Without one, that recipe runs mboe's own linker.
+    # A task's `sources` has functions that read it again with given entities. "linker" serves the recipe of that name,
+    # and takes a data folder, which is not needed here. Without it, the recipe runs mboe's own linker.
     has_linker_files = any(path.with_name(path.name + LINKER_SUFFIX).exists() for path in files.values())
     return replace(
         task(_read_documents), sources={"linker": lambda _: task(_read_with_entities)} if has_linker_files else {}

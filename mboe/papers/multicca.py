@@ -49,14 +49,18 @@ class EncodedSplit:
         documents = []
         labels = []
         for batch in in_batches(split):
-            rows, offsets = words.rows(texts_to_read(batch))  # -1 for an unknown word
+            # All the batch's words end to end, with -1 for an unknown one, and where each document starts among them.
+            rows, offsets = words.rows(texts_to_read(batch))
             for document_rows in np.split(rows, offsets[1:-1]):
                 documents.append(document_rows[document_rows >= 0][:MAX_WORDS])
             labels += [document.label for document in batch]
         return cls(words.vectors, documents, labels)
 
     def batch(self, indices: Array) -> Tensor:
-        """Return the word vectors of these documents, [documents, width, words], each padded with at least one zero."""
+        """Return the word vectors of these documents, [documents, width, words].
+
+        Each document is padded with at least one zero vector, so even a batch of empty documents has a length.
+        """
         longest = max(len(self.rows[index]) for index in indices)
         padded = np.zeros((len(indices), longest + 1, self.vectors.shape[1]), np.float32)
         for document, index in zip(padded, indices, strict=True):
@@ -108,7 +112,7 @@ def _train(labels: LabelSet, train: EncodedSplit, dev: EncodedSplit, seed: int, 
     optimiser = torch.optim.Adam(network.parameters(), learning_rate)
     random = np.random.default_rng(seed)
     loss = binary_cross_entropy_with_logits if labels.multi_label else cross_entropy
-    best = Trained(-1.0, network, labels)
+    best = Trained(dev_score=-1.0, network=network, labels=labels)  # a placeholder, which the first epoch beats
     best_epoch = 0
     for epoch in range(EPOCHS):
         network.train()
@@ -117,8 +121,8 @@ def _train(labels: LabelSet, train: EncodedSplit, dev: EncodedSplit, seed: int, 
             loss(network(train.batch(indices)), targets[indices]).backward()
             optimiser.step()
         probabilities = _probabilities(network, labels, dev)
-        labels = labels.tuned(probabilities, dev.labels)
-        dev_score = score(dev.labels, labels.decide(probabilities))
+        labels = labels.tuned(probabilities, dev.labels)  # in a multi-label task, with the best threshold on `dev`
+        dev_score = score(dev.labels, labels.decide(probabilities))  # accuracy, or micro-F1 if multi-label
         if dev_score > best.dev_score:
             best = Trained(dev_score, deepcopy(network), labels)
             best_epoch = epoch
@@ -133,7 +137,7 @@ def multicca_scores(folder: DataFolder, task: Task, seeds: range) -> list[RunSco
     Development data chooses the learning rate and the epoch. A language whose wiki is not built, or whose vectors
     cannot be aligned, gets a row with a note and no score.
     """
-    source = WordVectors.of(folder, task.lang)
+    source = WordVectors.of(folder, task.lang)  # trained on the language's Wikipedia, unless they are cached
     labels = task.label_set()
     train = EncodedSplit.of(source, task.train)
     dev = EncodedSplit.of(source, task.dev)
@@ -145,12 +149,12 @@ def multicca_scores(folder: DataFolder, task: Task, seeds: range) -> list[RunSco
 
     rows: dict[int, list[dict[str, Any]]] = {seed: [] for seed in models}
     for (split_name, lang), split in task.scored().items():
-        words = source if lang == task.lang else None
+        words = source if lang == task.lang else None  # this language's vectors in the source's space, if it has any
         note = None
         if lang not in folder.languages():
             note = f"multicca: no word vectors; run {folder.command(f'build {lang}')}"
         elif lang != task.lang:
-            words, title_count = align(folder, WordVectors.of(folder, lang), source)
+            words, title_count = align(folder, WordVectors.of(folder, lang), into=source)
             note = f"multicca: aligned on {title_count:,} titles"
             inform(f"{lang}, {note}.")
         encoded = EncodedSplit.of(words, split) if words else None

@@ -43,7 +43,8 @@ def plot_averages(summaries: Summaries, metric: str) -> Figure | None:
     summaries = [summary for summary in summaries if summary["target_average"] is not None]
     if not summaries:
         return None
-    figure, axes = _figure(f"Target average of {metric}, %, with its 95% interval", "", 1.2 + 0.35 * len(summaries))
+    height = 1.2 + 0.35 * len(summaries)  # in inches: the margins, and a line for each recipe
+    figure, axes = _figure(f"Target average of {metric}, %, with its 95% interval", y_label="", height=height)
     scores = [summary["target_average"] for summary in summaries]
     errors = [summary["interval"] or 0 for summary in summaries]
     axes.errorbar(scores, [summary["recipe"] for summary in summaries], xerr=errors, fmt="o", capsize=3)
@@ -59,8 +60,9 @@ def plot_entity_removal(summaries: Summaries, metric: str) -> Figure | None:
     """
     curves = defaultdict(list)
     for summary in summaries:
-        base, removed = split_name(summary["recipe"])
+        base, removed = split_name(summary["recipe"])  # "paper-minus-25" gives ("paper", 25)
         curves[base].append((100 - removed, summary["target_average"], summary["interval"] or 0))
+    # There is nothing to draw if the task has no target language, or if no curve has two points.
     if summaries[0]["target_average"] is None or max(map(len, curves.values())) < 2:
         return None
     figure, axes = _figure("Entities kept, %", f"Target average of {metric}, %")

@@ -39,7 +39,7 @@ def _column_name(row: dict[str, Any]) -> str:
 
 def _gain_and_p(summary: dict[str, Any]) -> tuple[str, str]:
     """Format a recipe's gain over the baseline, with its interval, and the p-value. Either may be empty."""
-    return number(summary["gain"], summary["gain_interval"], "+.1f"), number(summary["p_value"], form=".2g")
+    return number(summary["gain"], summary["gain_interval"], form="+.1f"), number(summary["p_value"], form=".2g")
 
 
 def _scores_section(report: dict[str, Any]) -> Iterator[str]:
@@ -65,6 +65,7 @@ def _scores_section(report: dict[str, Any]) -> Iterator[str]:
 
 def _entities_section(report: dict[str, Any]) -> Iterator[str]:
     """Yield a table of the mean number of entities in a document, for each recipe that uses entities."""
+    # A recipe without entities has None for their number in every language, so its first row is enough to tell.
     summaries = [
         summary for summary in report["recipes"] if summary["languages"][0]["entities_per_document"] is not None
     ]
@@ -95,6 +96,7 @@ def _gains_section(report: dict[str, Any]) -> Iterator[str]:
     )
     rows = []
     for summary in summaries:
+        # `rate` is the gain as a percentage of the baseline's score.
         rates = {row["lang"]: row["rate"] for row in summary["gain_by_language"]}
         cells = (number(rates.get(lang), form="+.1f") for lang in langs)
         rows.append((summary["recipe"], *cells, number(summary["correlation"], form=".2f")))
@@ -141,10 +143,14 @@ def _markdown(name: str, report: dict[str, Any], plots: list[str]) -> str:
 
 
 def write_report(path: Path, runs: Sequence[Run], results: Results, examples: list[dict[str, Any]]) -> None:
-    """Write report.json, report.md and the figures in the folder `path`, and print each recipe's gain."""
+    """Write report.json, report.md and the figures in the folder `path`, and print each recipe's gain.
+
+    `runs` are the grid's trained models, and `examples` are the documents that `grid.examples_of` chose to show.
+    """
     # The report lists the settings that any of the recipes uses, other than the two that the grid varies.
     used = set[str]().union(*(used_by(run.settings.recipe, run.settings) for run in runs)) - {"recipe", "seed"}
-    # A note may suggest a command with --data. That suits the terminal, but a report must name no local path.
+    # A report must name no local path. So --data and its folder are cut from any command that a note suggests, and
+    # below, `shared_settings` hides the path of a local encoder.
     results = replace(results, scores=results.scores.with_columns(pl.col("note").str.replace(r" --data [^`]*", "")))
     report: dict[str, Any] = {
         "task": runs[0].task.name,
@@ -161,7 +167,7 @@ def write_report(path: Path, runs: Sequence[Run], results: Results, examples: li
         if figure := plot(report["recipes"], report["metric"]):
             figures[name] = figure
     texts = {
-        "report.json": manifest_text(REPORT.stamp(report)),
+        "report.json": manifest_text(REPORT.stamp(report)),  # as JSON, with its kind and format version added
         "report.md": _markdown(path.name, report, list(figures)),
     }
 

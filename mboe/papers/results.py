@@ -40,12 +40,17 @@ def correlation(first: Array, second: Array) -> float | None:
 
 
 class Results(ScoreTable):
-    """The scores of a grid's runs, with each recipe's comparison against the baseline."""
+    """The scores of a grid's runs, with each recipe's comparison against the baseline.
+
+    From `ScoreTable` come `source`, the source language; `recipes`, their names; and `by_language(recipe)`, which has a
+    row for each split and language, with the means over the seeds.
+    """
 
     def gains(self, recipe: str) -> list[dict[str, Any]]:
-        """Return a row for each target language in which the recipe found entities, or none without the baseline.
+        """Return a row for each target language in which the recipe found entities, or [] if BASELINE was not run.
 
-        `entities` is their mean number in a document, and `rate` is the relative gain over the baseline, in percent.
+        A row has `lang`, the mean number of `entities` in a document, and `rate`, the relative gain over the baseline
+        in percent.
         """
         if BASELINE not in self.recipes:
             return []

@@ -86,6 +86,7 @@ def read_labels(path: Path) -> Labels:
                 ) from error
             types = annotation.ENEs
             if isinstance(types, dict):
+                # The best stamp sorts last. A stamp's date is the part after its last dot.
                 stamps = sorted(types, key=lambda stamp: (stamp.startswith("HAND"), stamp.rpartition(".")[2]))
                 types = types[stamps[-1]] if stamps else []
             # Interning lets millions of pages share a few hundred strings.
@@ -139,7 +140,7 @@ class _Files:
                     yield Document(page_id, text, self.lang, list(labels)), page.outgoing_link or []
         except (ValueError, EOFError, igzip.BadGzipFile, isal_zlib.error) as error:  # type: ignore[misc]
             raise MboeError(f"{self.dump} is cut off, or is no CirrusSearch dump: {error}. Unpack it again.") from error
-        if len(wanted) == total:
+        if len(wanted) == total:  # no page was found
             raise MboeError(
                 f"{self.dump} has none of the {split} pages of {self.labels}. Use the dump that came with it."
             )
@@ -153,7 +154,10 @@ class _Files:
         return (document for document, _ in self.pages(split))
 
     def linked_documents(self, split: str, folder: DataFolder) -> Iterator[Document]:
-        """Yield the split's documents, each with the QIDs that its page links to, by the index of `folder`'s wiki."""
+        """Yield the split's documents, each with the QIDs that its page links to, and report how many links have one.
+
+        The links' titles are resolved to QIDs through this language's built wiki in the data folder `folder`.
+        """
         pages = self.pages(split)
         links = 0
         resolved = 0
@@ -169,7 +173,8 @@ class _Files:
     def stream(self, split: str, oracle: DataFolder | None) -> Stream:
         """Return the split as a stream, with the inputs that identify it in a cache.
 
-        If the data folder `oracle` is given and has this language, the documents come with their linked entities.
+        If the data folder `oracle` is given and has this language, the documents come with their linked entities. The
+        inputs then include the record of that wiki's build, since the QIDs depend on it.
         """
         inputs = [split, file_record(self.labels), file_record(self.dump)]
         if oracle is None or self.lang not in oracle.languages():
@@ -218,6 +223,7 @@ def read_shinra(folder: Path, lang: str) -> Task:
         train = found[lang].stream("train", oracle)
         dev = found[lang].stream("dev", oracle)
         tests = {("test", code): files.stream("test", oracle) for code, files in found.items() if code != lang}
-        return Task("shinra", lang, train, dev, tests, names)
+        return Task("shinra", lang, train, dev, tests, labels=names)
 
-    return replace(task(None), sources={"oracle": task})
+    # The recipe `oracle` calls `sources["oracle"]` with the data folder, to get the task with its linked entities.
+    return replace(task(oracle=None), sources={"oracle": task})

@@ -17,6 +17,7 @@ from mboe_core.errors import MboeError
 from mboe_core.readers.records import reading
 from mboe_core.runtime.progress import inform
 
+# A line, whose three groups are the numbers of its QID, PID and QID. Up to 18 digits always fit in an int64.
 # Spaces, commas, semicolons and quotes are accepted as well as tabs, for files that a spreadsheet wrote.
 _TRIPLE = r'(?i)^[\s"]*Q(\d{1,18})[\s,;"]+P(\d{1,18})[\s,;"]+Q(\d{1,18})[\s,;"]*$'
 LINES_AT_ONCE = 1 << 18
@@ -43,6 +44,7 @@ class Graph:
         Many queries may share a subject and a relation with a million answers, so these are views of one sorted array.
         """
         wanted_keys = self._keys(queries)
+        # The queries of all the splits that share a subject and a relation with one of these, then sorted by that key.
         relevant = np.concatenate(
             [rows[np.isin(self._keys(rows), wanted_keys)] for rows in map(self.queries, self.splits)]
         )
@@ -67,7 +69,7 @@ def _read_triples(path: Path) -> Array:
         while lines := list(islice(file, LINES_AT_ONCE)):
             text = pl.Series(lines)
             triples = text.str.extract_groups(_TRIPLE).struct.unnest()  # nulls where a line does not match
-            has_content = text.str.contains(r"[^\s,;]")
+            has_content = text.str.contains(r"[^\s,;]")  # a spreadsheet writes an empty row as bare separators
             malformed = (triples[:, 0].is_null() & has_content).arg_true()
             if len(malformed):
                 index = malformed[0]

@@ -45,20 +45,21 @@ class WordVectors:
     def of(cls, folder: DataFolder, lang: str) -> "WordVectors":
         """Load the language's vectors from the data folder's cache, training them first if its dump is new.
 
-        They are normalised, centred, and normalised again.
+        The trained vectors are normalised, centred, and normalised again before they are cached.
         """
+        # The name has a hash of the settings and of the dump that the language was built from.
         path = folder.cache / f"words-{lang}-{fingerprint(SETTINGS, builds(folder, [lang]))}"
         work = path.with_suffix(".work")
         with writing_to(folder.cache), locked(folder.cache):
             if not WORD_VECTORS.is_whole(path):
                 work.mkdir(exist_ok=True)
-                vocabulary, vectors, _ = train_vectors(folder, [lang], SETTINGS, work, worker_count(None))
+                vocabulary, vectors, _ = train_vectors(folder, [lang], SETTINGS, work, worker_count(asked=None))
                 words = unit_length(vectors[: len(vocabulary.words)])
                 with WORD_VECTORS.writing(path) as draft:
                     draft.add({"hashes": vocabulary.words, "vectors": unit_length(words - words.mean(0))})
                     draft.finish()
                 remove(work)
-        saved = WORD_VECTORS.open(path, "It is only a cache, so delete it.")
+        saved = WORD_VECTORS.open(path, fix="It is only a cache, so delete it.")
         return cls(lang, saved["hashes"], saved["vectors"])
 
     def rows(self, texts: Sequence[str] | pl.Series) -> tuple[Array, Array]:
@@ -66,8 +67,10 @@ class WordVectors:
 
         Also return offsets, [texts + 1]: text i has the words from `offsets[i]` up to `offsets[i + 1]`.
         """
+        # Split and hash the words just as in training, by the language's table of characters.
         words = split_words(build_alphabet(self.lang), pa.array(texts, pa.large_string()))
-        places = clipped_searchsorted(self.hashes, words.hashes)  # by binary search
+        # A binary search. An unknown word gets some other word's row, which the comparison below catches.
+        places = clipped_searchsorted(self.hashes, words.hashes)
         return np.where(self.hashes[places] == words.hashes, places, -1), words.offsets
 
     def of_titles(self, titles: pl.Series) -> tuple[Array, Array]:
@@ -90,6 +93,7 @@ def cca_map(target: Array, source: Array) -> Array:
     """
 
     def covariance(rows: Array) -> Array:
+        """Return the uncentred covariance, [width, width], with RIDGE times its mean variance added to the diagonal."""
         plain = rows.T @ rows / len(rows)
         return np.asarray(plain + RIDGE * np.trace(plain) / len(plain) * np.eye(len(plain)))
 
@@ -109,6 +113,7 @@ def align(folder: DataFolder, words: WordVectors, into: WordVectors) -> tuple[Wo
     The pairs come from the MAX_TITLES shortest source titles that have a counterpart. With fewer than two usable pairs,
     the vectors are None.
     """
+    # The table `interlanguage` has the title of each QID's page in each language.
     with connect(folder) as connection:
         rows = connection.execute(
             f"""

@@ -37,6 +37,7 @@ def describe_from_wikis(folder: DataFolder, items: Array) -> dict[int, str]:
     """
 
     def english_then_largest(lang: str) -> tuple[bool, int, str]:
+        """Return a sort key. A wiki's size is taken to be that of its store, the file of its compiled dictionary."""
         return lang != "en", -folder.store(lang).stat().st_size, lang
 
     descriptions: dict[int, str] = {}
@@ -72,7 +73,8 @@ def describe(folder: DataFolder, table: Path, items: Array) -> dict[int, str]:
     path = table / FOLDER
     if not path.exists():
         return describe_from_wikis(folder, items)
-    saved = kept_open(lambda: DESCRIPTIONS.open(path, "Copy the model again."), path / MANIFEST)
+    # Open the folder once, and reuse it in later calls until its manifest changes.
+    saved = kept_open(lambda: DESCRIPTIONS.open(path, fix="Copy the model again."), path / MANIFEST)
     return _from_export(saved, items)
 
 
@@ -82,7 +84,7 @@ def write_descriptions(folder: DataFolder, items: Array, table: Path) -> None:
     bytes_written = 0
     draft.start("first_item", np.int64)
     draft.start("block", np.uint8)
-    draft.add({"block_offsets": np.zeros(1, np.int64)})
+    draft.add({"block_offsets": np.zeros(1, np.int64)})  # the first block starts at 0; each block appends its end
     batch_size = ITEMS_PER_BLOCK * BLOCKS_AT_ONCE
     with progress("describing", len(items), "entities") as advance:
         for start in range(0, len(items), batch_size):
@@ -91,7 +93,7 @@ def write_descriptions(folder: DataFolder, items: Array, table: Path) -> None:
             blocks = [pairs[first : first + ITEMS_PER_BLOCK] for first in range(0, len(pairs), ITEMS_PER_BLOCK)]
             compressed = [isal_zlib.compress(json.dumps(block, ensure_ascii=False).encode()) for block in blocks]
             sizes = [len(block) for block in compressed]
-            draft.append("first_item", [block[0][0] for block in blocks])
+            draft.append("first_item", [block[0][0] for block in blocks])  # the item of each block's first pair
             draft.append("block", np.frombuffer(b"".join(compressed), np.uint8))
             draft.append("block_offsets", bytes_written + np.cumsum(sizes))
             bytes_written += sum(sizes)

@@ -61,6 +61,7 @@ class OverlayTable(VectorTable):
     def __init__(self, path: Path) -> None:
         super().__init__(path, read_only=True)
         self._scratch = tempfile.TemporaryDirectory()
+        # Write an empty table of the same width there, and open it to take the new rows.
         VectorTable.write(EMBEDDINGS.draft(Path(self._scratch.name)), {"settings": {"width": self.width}})
         self._added = VectorTable(Path(self._scratch.name))
 
@@ -96,14 +97,15 @@ def _table_settings(method: str, encoder: str) -> dict[str, Any]:
     """Return the settings that decide the vectors of a `random` or `encoder` table, for its manifest."""
     if method == "random":
         return {"method": method, "width": RANDOM_WIDTH}
-    files = fingerprint(encoder_identity(encoder))
+    files = fingerprint(encoder_identity(encoder))  # a hash that changes if a local encoder's files do
     return {"method": method, "encoder": encoder, "encoder_files": files, "max_tokens": MAX_TOKENS}
 
 
 def _table_inputs(folder: DataFolder, method: str) -> dict[str, Any]:
     """Return the record of the wikis that a table's vectors depend on, for its manifest.
 
-    Descriptions come from English first. So once English is built it alone counts, and other languages only add items.
+    An item's description comes from English if it can. So once English is built, only its wiki is recorded: building
+    another language can then add items, but changes no English description.
     """
     if method == "random":
         return {}
@@ -143,13 +145,14 @@ def open_table(folder: DataFolder, name: str, read_only: bool = False) -> Vector
     """Open the table of this name, or raise an error that lists the choices. An export's table is always read-only."""
     if not (folder.embeddings(name) / MANIFEST).exists():
         choices = ", ".join(dict.fromkeys([*METHODS, *folder.names("embeddings")]))
+        # The command to suggest, if the name is that of a method that makes a finished table.
         commands = {"complex": "embed --triples FILE", "wikipedia2vec": "embed en --method wikipedia2vec"}
         raise MboeError(
             f"There are no embeddings '{name}' in {folder.root}. The choices there are {choices}. "
             f"{folder.command(commands.get(name, 'embed'))} makes more, "
             "and `mboe export` writes a model together with its own."
         )
-    return VectorTable(folder.embeddings(name), read_only or folder.is_export)
+    return VectorTable(folder.embeddings(name), read_only=read_only or folder.is_export)
 
 
 def vectors_identity(folder: DataFolder, choice: str, encoder: str) -> str:
@@ -168,11 +171,12 @@ class Embeddings:
 
     def __init__(self, folder: DataFolder, table: VectorTable, device: Any) -> None:
         """`folder` has the wikis that describe the entities. `device` is used only if a network makes the vectors."""
+        # `given_path` is where the table was opened from. Its `path` may be an upgraded copy in the user's cache.
         self.name = table.given_path.name
         self.table = table
         self._settings = table.manifest["settings"]
-        self.grows = self._settings["method"] in METHODS
-        # The items that can get no vector, and the versions of the wikis' builds when that was found.
+        self.grows = self._settings["method"] in METHODS  # whether missing vectors are made and added to the table
+        # The items that can get no vector, and the versions of the wikis' builds when such items were last found.
         self._pageless = np.empty(0, np.int64)
         self._builds_when_pageless: list[FileVersion] = []
         self._has_reported_stand_ins = False
@@ -180,9 +184,11 @@ class Embeddings:
         self.encoder: StaticEncoder | NetworkEncoder | None = None  # what makes vectors from descriptions
         if self._settings["method"] == "encoder":
             static = StaticEncoder(table.path / TOKENS_FOLDER, self._settings["max_tokens"])
+            # `network_encoder` gives None, except for a table in the older format, whose vectors a whole network makes.
             self.encoder = network_encoder(table.path, self._settings, device) or static
         elif (table.path / TOKENS_FOLDER).exists():
-            # An exported static model keeps its tokens here, to read documents. Like the entities, they have scores.
+            # An exported static model keeps its tokenizer here, to read documents. Its matrix normally has each token's
+            # scores for the labels, just as its table has each entity's.
             self.encoder = StaticEncoder(table.path / TOKENS_FOLDER, MAX_TOKENS)
 
     @classmethod
@@ -195,9 +201,10 @@ class Embeddings:
         return cls(folder, fillable(open_table(folder, name)), device)
 
     def cover(self, items: Array) -> None:
-        """Make and store the vectors that these items lack, if the table grows. Note the items that can have none.
+        """Make and store the vectors that these items lack, if the table grows. Record the items that can have none.
 
-        The method `encoder` needs the item to have a page in some built language.
+        With the method `encoder`, those are the items that have no page in any built language. With `scores`, they are
+        all the items that the table lacks.
         """
         if len(self._pageless) and self._builds_when_pageless != self._build_versions():
             # A new build may have the pages that were missing.
@@ -246,7 +253,7 @@ class Embeddings:
 
         As in the paper, an entity that a finished table lacks gets a random vector, which its QID fixes.
         """
-        vectors = self.table.read(items)
+        vectors = self.table.read(items)  # a missing item's row is -1, so it gets the last vector for now
         if not self.grows:
             is_missing = self.table.rows(items) < 0
             if is_missing.any():
@@ -260,7 +267,7 @@ class Embeddings:
         """
         hashes = items.astype(np.uint64) * _FIBONACCI_HASH
         highest_bits = hashes >> np.uint64(64 - 2 * STAND_IN_BITS)
-        first, second = np.divmod(highest_bits, 1 << STAND_IN_BITS)
+        first, second = np.divmod(highest_bits, 1 << STAND_IN_BITS)  # the two halves of those bits
         return np.asarray(self._stand_in_pools[0, first] + self._stand_in_pools[1, second])
 
     @cached_property
@@ -269,7 +276,7 @@ class Embeddings:
 
         Each has half of the table's mean and half of its variance, so that a sum of two resembles the table's rows.
         """
-        sample = self.table.sample()
+        sample = self.table.sample()  # evenly spaced vectors from the table
         # Saved models depend on these numbers, and only RandomState's stream is the same in every version of NumPy.
         noise = np.random.RandomState(0).standard_normal((2, 1 << STAND_IN_BITS, self.table.width))
         return np.asarray(sample.mean(0) / 2 + noise * sample.std(0) / np.sqrt(2), np.float32)
@@ -291,8 +298,9 @@ class Embeddings:
 
     def make(self, items: Array) -> tuple[Array, Array]:
         """Make vectors without saving them. Return the items that can have one, and their vectors, [items, width]."""
-        if self.encoder is None:
+        if self.encoder is None:  # the method `random`
             return items, np.stack([self._random_vector(item) for item in items.tolist()])
+        # The text of each item that has a page: its title and the start of its lead.
         descriptions = describe(self._folder, self.table.path, items)
         described = np.array(list(descriptions), np.int64)
         texts = list(descriptions.values())

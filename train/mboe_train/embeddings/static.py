@@ -29,11 +29,12 @@ _MATRIX_NAMES = ("word_embeddings.weight", "tok_embeddings.weight", "embed_token
 def _read_without_torch(name: str) -> tuple[bytes, Array] | None:
     """Return the tokenizer's JSON and the token embeddings, read directly from the encoder's files.
 
-    Return None unless it has tokenizer.json, and a model.safetensors with exactly one such matrix in float16 or 32.
+    `name` is the encoder's Hub id or folder. Return None unless the encoder has tokenizer.json, and a model.safetensors
+    with exactly one matrix of token embeddings, in float16 or float32.
     """
     from safetensors import safe_open
 
-    with loading(name):
+    with loading(name):  # turns any failure into an error that names the encoder
         tokenizer = encoder_file(name, TOKENIZER)
         if not tokenizer:
             return None
@@ -49,7 +50,7 @@ def _read_without_torch(name: str) -> tuple[bytes, Array] | None:
 
 def _read_with_torch(name: str) -> tuple[bytes, Array]:
     """Return the tokenizer's JSON and the token embeddings, by loading the whole encoder."""
-    with needs_extra("train"):
+    with needs_extra("train"):  # if torch is missing, the error says to install the optional extra "train"
         from mboe_train.encoders import Encoder
 
     encoder = Encoder.load(name)
@@ -74,7 +75,7 @@ def save_tokens(encoder_name: str, path: Path) -> int:
 
 def token_counts(tokens: Sequence[Array], vocabulary_size: int) -> Any:
     """Count each text's token ids, as a CSR matrix [texts, vocabulary_size]."""
-    ids = np.concatenate([np.empty(0, np.int32), *tokens])
+    ids = np.concatenate([np.empty(0, np.int32), *tokens])  # the empty array allows for there being no texts
     offsets = np.cumsum([0, *map(len, tokens)])
     counts = sparse.csr_array((np.ones(len(ids), np.float32), ids, offsets), (len(tokens), vocabulary_size))
     counts.sum_duplicates()
@@ -101,7 +102,7 @@ class StaticEncoder:
     @cached_property
     def saved(self) -> Artifact:
         """The opened folder: its path and its memory-mapped arrays."""
-        return TOKENS.open(self.path, "Copy the embeddings again.")
+        return TOKENS.open(self.path, fix="Copy the embeddings again.")
 
     @property
     def matrix(self) -> Array:
@@ -129,4 +130,5 @@ class StaticEncoder:
             tokens = [ids[: self.max_tokens] for ids in self.tokenise(texts[start : start + TEXTS_AT_ONCE])]
             counts = token_counts(tokens, len(self.matrix))
             vectors[start : start + len(tokens)] = weighted_sums(counts, self.matrix)
+        # The rows are sums, which give the same unit vectors as means. The floor keeps an empty text's vector at 0.
         return np.asarray(vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-9))

@@ -45,7 +45,7 @@ def builds(folder: DataFolder, langs: Sequence[str]) -> dict[str, Any]:
     """Return the wiki, date and input files of each language's build, to record what a result was made from."""
     for lang in langs:
         if lang not in folder.languages():
-            raise folder.not_built(lang, "build")
+            raise folder.not_built(lang, missing="build")
     records = {}
     for lang in langs:
         manifest = BUILD.read(folder.current(lang))
@@ -54,7 +54,7 @@ def builds(folder: DataFolder, langs: Sequence[str]) -> dict[str, Any]:
 
 
 def encoder_identity(name: str) -> list[Any]:
-    """Return JSON values that identify an encoder: its name, and for a local folder a record of each file."""
+    """Return JSON values that identify an encoder: its name, and for a local folder each file's name, size and date."""
     return [name, *(file_record(file) for file in sorted(Path(name).glob("*")) if file.is_file())]
 
 
@@ -90,7 +90,7 @@ def make_table(
     """
     contents = _make_unless_saved(path, settings, inputs, make)
     table = VectorTable(path)
-    if table.lacks_prominent:
+    if table.lacks_prominent:  # it is too large to search whole, and its possible neighbours are not chosen yet
         table.choose_prominent(rank())
     if contents and contents.score:
         inform(f"Saved the embeddings '{path.name}'. Scoring them can be interrupted.")
@@ -105,15 +105,15 @@ def _make_unless_saved(
     After a failure, the work folder is kept only if it has a CHECKPOINT for the next run to resume from.
     """
     work_root = path.with_name(f".{path.name}.work")
-    work = work_root / fingerprint(settings, inputs)
+    work = work_root / fingerprint(settings, inputs)  # so a run resumes only work with the same settings and inputs
     if is_up_to_date(path, settings, inputs):
         inform(f"The embeddings '{path.name}' are up to date.")
         return None
     busy = f"'{path.name}' is being made by another process. Wait for it to end."
-    with writing_to(path.parent), locked(work_root, busy):
+    with writing_to(path.parent), locked(work_root, refusal=busy):
         # Remove what interrupted runs have left: work with other settings, and half-written tables.
-        work_folders = work_root.glob("[!.]*")
-        unfinished_tables = path.parent.glob(f".{path.name}.????????.tmp")
+        work_folders = work_root.glob("[!.]*")  # but not the hidden lock file
+        unfinished_tables = path.parent.glob(f".{path.name}.????????.tmp")  # a draft's name has 8 random characters
         for stale in {*work_folders, *unfinished_tables} - {work}:
             remove(stale)
         work.mkdir(exist_ok=True)
@@ -142,8 +142,9 @@ def _checked_batches(batches: Iterable[tuple[Array, Array]]) -> Iterable[tuple[A
 
 def items_of_titles(index: EntityIndex, titles: Sequence[str]) -> tuple[Array, Array]:
     """Resolve titles in one wiki. Return the item of each, or 0 for none, and whether a redirect was followed to it."""
+    # Each title's row in the index, or -1. The index has spaces where a URL has underscores.
     pages = index.by_title(pl.Series(titles, dtype=pl.String).str.replace_all("_", " ", literal=True))
-    targets = index.candidates(pages)  # the pages that links to them lead to, through redirects
+    targets = index.candidates(pages)  # the page that each one stands for, after following any redirects
     return index.items(targets), targets != pages
 
 
@@ -152,8 +153,8 @@ def items_by_link_count(
 ) -> Array:
     """Return the items that have at least `min_links` links to them in these languages together, the most linked first.
 
-    The links are counted in `mention_entity`, the table of each mention's candidate entities. With `count_outgoing`,
-    the links from an item's own article count too.
+    The counts come from the table `mention_entity`, whose column `links` says how often a mention links to an entity.
+    With `count_outgoing`, the links from an item's own article count too, unless it is a disambiguation page.
     """
     for lang in filter(folder.is_built, langs):
         folder.tables(lang)  # raises an error if the language was downloaded without its tables

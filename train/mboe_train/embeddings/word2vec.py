@@ -51,9 +51,9 @@ def _read_entities(file: IO[str], path: Path, skipped: Counter[str]) -> Iterator
 
     A key ends at a tab if the line has one, and else at the first space. `path` is for error messages.
     """
-    width = None
+    width = None  # from the header, or else from the first entity's vector
     header_count = None
-    vector_count = 0
+    vector_count = 0  # of words as well as entities
     # The limit on a line keeps a binary file from being read into memory whole.
     lines = iter(lambda: file.readline(MAX_LINE_CHARACTERS), "")
     for number, line in enumerate(lines, 1):
@@ -124,15 +124,15 @@ def _copy_to_work_folder(index: EntityIndex, path: Path, work: Path, skipped: Co
 def _choose_rows(folder: DataFolder, work: Path) -> tuple[dict[str, Any], int]:
     """Choose one vector for each item in `work/keys.parquet`.
 
-    Return arrays of each `item`, the `row` of its vector and the number of `keys` that lead to it, and then the number
-    of keys that look like QIDs but are taken for words.
+    Return a dict of three arrays: each `item`, the `row` of its vector, and the number of `keys` that lead to it. Also
+    return the number of keys that look like QIDs but are taken for words.
     """
-    keys = parquet(work, "keys.parquet")
+    keys = parquet(work, "keys.parquet")  # an SQL expression that reads the file
     with connect(folder) as connection:
         ((title_count, qid_count),) = connection.sql(
             f"select count(*) filter (is_title), count(*) filter (not is_title) from {keys}"
         ).fetchall()
-        # In a file that has titles, a key such as Q3 is a word.
+        # In a file that has titles, a key such as Q3 is a word. So the next query keeps such keys only if this is 0.
         qid_like_words = qid_count if title_count else 0
         # Where a page and its redirects each have a vector, the page's own is kept.
         chosen = connection.sql(f"""
@@ -206,6 +206,6 @@ def write_word2vec(table: VectorTable, path: Path) -> None:
         for start in range(0, len(table), EXPORTED_ROWS_AT_ONCE):
             items = table.items[start : start + EXPORTED_ROWS_AT_ONCE]
             qids = [f"Q{item}" for item in items.tolist()]
-            file.write(encode(qids, table.read(items).astype(np.dtype("<f4"))))
+            file.write(encode(qids, table.read(items).astype(np.dtype("<f4"))))  # little-endian float32
             advance(len(items))
     inform(f"Wrote {len(table):,} vectors to {path}.")

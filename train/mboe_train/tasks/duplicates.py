@@ -34,7 +34,7 @@ BOILERPLATE_DOCUMENTS = 10
 BOILERPLATE_SHARE = 0.02
 COUNTER_BITS = 24  # the shingles' document frequencies are counted in a hash table of 2 ** COUNTER_BITS counters
 _EMPTY = np.iinfo(np.uint64).max  # a signature's value for a bucket that has no shingle
-_HASH_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
+_HASH_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)  # 2**64 over the golden ratio, which mixes the bits well
 
 # How much the warning about conflicting labels quotes.
 SHOWN_CHARACTERS = 60
@@ -53,13 +53,13 @@ def _exact_duplicate_key(document: Document, cleaned_text: str) -> Hashable:
 
 def _shingle_hashes(text: str) -> Array:
     """Return the distinct 64-bit hashes of the text's shingles. Case and punctuation are ignored."""
-    letters = re.sub(r"\W+", " ", text[:MAX_CHARACTERS].casefold()).strip()
-    code_points = np.frombuffer(letters.encode("utf-32-le"), np.uint32)
+    normalised_text = re.sub(r"\W+", " ", text[:MAX_CHARACTERS].casefold()).strip()
+    code_points = np.frombuffer(normalised_text.encode("utf-32-le"), np.uint32)
     hashes = np.zeros(max(len(code_points) - SHINGLE_CHARACTERS + 1, 0), np.uint64)
     # Hash all the shingles at once, by mixing in one character of each at a time.
     for offset in range(SHINGLE_CHARACTERS):
         hashes = (hashes + code_points[offset : offset + len(hashes)]) * _HASH_MULTIPLIER
-        hashes ^= hashes >> np.uint64(32)
+        hashes ^= hashes >> np.uint64(32)  # multiplying mixes only upwards, so fold the high bits into the low
     return np.unique(hashes)
 
 
@@ -77,6 +77,7 @@ def _minhash_signatures(texts: Sequence[str]) -> Array:
     for signature, text in zip(signatures, texts, strict=True):
         shingles = _shingle_hashes(text)
         shingles = shingles[document_frequency[shingles % counter_count] <= max_frequency]
+        # A hash's remainder picks its bucket, and each bucket keeps its least hash.
         np.minimum.at(signature, shingles % np.uint64(BUCKETS), shingles)
     return signatures
 
@@ -111,6 +112,7 @@ def near_duplicate_groups(documents: Sequence[Document]) -> Array:
     texts = texts_to_read(documents)
     keys = map(_exact_duplicate_key, documents, texts)
     first_by_key: dict[object, int] = {}
+    # For each document, the index of the first one with the same key: its own, unless it is an exact duplicate.
     first_copies = [first_by_key.setdefault(key, index) for index, key in enumerate(keys)]
     # Only the first copy of each text is hashed.
     distinct = list(first_by_key.values())
@@ -144,7 +146,7 @@ def merge_rows(groups: Sequence[Hashable], documents: Sequence[Document]) -> lis
     # A document that came from an earlier merge carries the votes of the rows that it replaced.
     row_votes = [document.votes or document.weight for document in documents]
     votes = {key: sum(row_votes[index] for index in positions) for key, positions in members.items()}
-    majority_votes: dict[Hashable, float] = {}
+    majority_votes: dict[Hashable, float] = {}  # by group, the votes of its leading set of labels
     for (group, _), count in votes.items():
         majority_votes[group] = max(majority_votes.get(group, 0), count)
 
@@ -156,7 +158,7 @@ def merge_rows(groups: Sequence[Hashable], documents: Sequence[Document]) -> lis
 
 
 def _warn_of_conflicts(documents: list[Document], merged: list[MergedRows]) -> None:
-    """Warn if the copies of any text have different labels, and quote the first such text."""
+    """Warn if the copies of any text have different labels, and quote the first such text with its commonest labels."""
     by_text: dict[Hashable, list[MergedRows]] = {}
     for rows in merged:
         by_text.setdefault(rows.group, []).append(rows)

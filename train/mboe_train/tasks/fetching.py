@@ -25,9 +25,9 @@ def fetch_if_needed(folder: DataFolder, task: str, source: str, needs_build: boo
     the source language not to be built.
     """
     task_folder = folder.dataset(task)
-    built = set(folder.stores())
+    built = set(folder.stores())  # a store is a language's compiled dictionary
     record = task_folder / RECORD
-    if not record.exists() and any(task_folder.glob("[!.]*")):
+    if not record.exists() and any(task_folder.glob("[!.]*")):  # any file that is not hidden
         return
     built_targets = built - {source}
     # The languages for the command that the messages suggest. French and Japanese are only examples.
@@ -48,6 +48,7 @@ def fetch_if_needed(folder: DataFolder, task: str, source: str, needs_build: boo
             return
         record.touch()  # so that an interrupted download is not taken for the user's own files
         try:
+            # Import and call the task's downloader, which returns the languages that need not be requested again.
             fetched |= resolve_name(FETCHERS[task])(task_folder, wanted)
         except Exception as error:  # each of the underlying libraries raises its own types
             raise MboeError(

@@ -33,7 +33,10 @@ LONGEST_JOINED_LABEL = 1000
 
 
 def read_labelled(path: Path, layout: Layout) -> list[Document]:
-    """Read a table of labelled documents, whose columns `layout` names. Refuse an empty table, and missing labels."""
+    """Read a table of labelled documents, whose columns `layout` names. Refuse an empty table, and missing labels.
+
+    Multi-hot labels, such as [1, 0, 1], are turned into lists of names.
+    """
     if not (documents := list(read_table(path, layout, labelled=True))):
         raise MboeError(f"{path} has no rows. Add a row with a text and a label for each document.")
     warn_of_empty_texts(documents, path)
@@ -49,7 +52,8 @@ def read_labelled(path: Path, layout: Layout) -> list[Document]:
 def _missing_value_markers(names: list[str]) -> list[str]:
     """Return the names that other libraries use for an unlabelled row, such as "NaN", "-100" and sometimes "-1"."""
     numbers = [int(number) for name in names if (number := whole_number(name))]
-    # Beside 0 and 1, or in a scale that goes further down, -1 is a class.
+    # -1 marks a missing label only below classes that count up past 1. Otherwise it is a class, as in a sentiment
+    # scale of -1, 0 and 1, or one that goes further down.
     is_minus_one_missing = bool(numbers) and min(numbers) == -1 and max(numbers) > 1
     return [name for name in names if name in MISSING or (is_minus_one_missing and whole_number(name) == "-1")]
 
@@ -68,9 +72,10 @@ def _separator_in(name: str, known: set[str]) -> str | None:
         return None
     separators = [found for pattern in _SEPARATORS for found in pattern.findall(name)]
     for separator in dict.fromkeys(separators):
+        # Brackets around the whole name, as in "[a, b]", belong to no part.
         parts = [_folded(part) for part in name.strip("{}[]()").split(separator) if part.strip()]
         if len(parts) > 1 and known.issuperset(parts):
-            return str(separator.strip() or separator)
+            return str(separator.strip() or separator)  # without its spaces, unless it has nothing else
     return None
 
 
@@ -99,6 +104,7 @@ def _warn_of_suspicious_names(names: list[str]) -> None:
         f"The label {name!r} counts as a class. If it marks a missing label, remove its rows." for name in missing
     ]
     warnings += _joined_label_warnings(names)
+    # Two names are variants if they are equal when folded, or are the same whole number, as "1" and "1.0" are.
     first_spellings: dict[str, str] = {}
     for name in names:
         folded = _folded(name)
@@ -123,8 +129,8 @@ def warn_of_labels(documents: list[Document]) -> None:
 def is_matrix(labels: Sequence[Label]) -> bool:
     """Return whether the labels look like rows of a matrix with a value for each class, and not like lists of names.
 
-    Examples are [1, 0, -1] and [0.9, 0.1]. All the values must be numbers, indicators or blank. Then either the rows
-    have one length and values from -1 to 1, or most rows repeat an indicator.
+    Examples are [1, 0, -1] and [0.9, 0.1]. All the values must be numbers, indicators or blank. In addition, either
+    the rows have one length (two or more) and values from -1 to 1, or most rows repeat an indicator.
     """
     if not labels or not all(isinstance(label, list) for label in labels):
         return False

@@ -17,6 +17,7 @@ from mboe_train.tasks.labelled import normalise_labels, read_labelled
 from mboe_train.tasks.task import Task, hold_out, missing_data_error, missing_source_error
 
 REPOSITORY = "Davlan/sib200"
+# A split's file in that repository. The group is its language and script, such as "eng_Latn".
 _FILE = re.compile(r"data/([a-z]{3}_[A-Z][a-z]{3})/(?:train|dev|test)\.tsv")
 
 
@@ -52,7 +53,7 @@ def read_sib200(folder: Path, lang: str, _built: Collection[str] = ()) -> Task:
     `_built`, the languages whose dictionaries are built, is not needed here, since only those are downloaded.
     """
     lang_by_folder: dict[Path, str] = {}
-    for test in sorted(folder.glob("**/???_????/test.tsv")):
+    for test in sorted(folder.glob("**/???_????/test.tsv")):  # such as eng_Latn/test.tsv
         if code := _wiki_code_or_none(test.parent.name):
             lang_by_folder[test.parent] = code
         else:
@@ -66,9 +67,12 @@ def read_sib200(folder: Path, lang: str, _built: Collection[str] = ()) -> Task:
         )
 
     def read_split(path: Path, name: str) -> list[Document]:
-        return read_labelled(path / f"{name}.tsv", Layout(lang_by_folder[path], label_column="category", encoding=None))
+        """Read the split `name`, such as "train", from one language's folder `path`."""
+        # An encoding of None marks a data set with a fixed format, so that its errors suggest no command-line flags.
+        layout = Layout(lang=lang_by_folder[path], label_column="category", encoding=None)
+        return read_labelled(path / f"{name}.tsv", layout)
 
-    # The order is reversed so that, of a language's two scripts, the first is trained on.
+    # A language in two scripts trains on the first. The order is reversed because a dict keeps a key's last value.
     trainable = {code: path for path, code in reversed(lang_by_folder.items()) if (path / "train.tsv").exists()}
     if lang not in trainable:
         raise missing_source_error(folder, lang, list(trainable))

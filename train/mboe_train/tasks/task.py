@@ -37,7 +37,8 @@ class Task:
     dev: Split
     tests: Mapping[tuple[str, str], Split] = field(default_factory=dict)  # by split name and language
     labels: Sequence[str] = ()  # classes that the training data may lack; for a stream, all the classes
-    # Functions that read the same task with its own entities, under the keys "linker" and "oracle" (gold entities).
+    # Functions that read a version of this task whose documents come with their entities. The key says where those are
+    # from: "linker" for an outside entity linker, or "oracle" for gold entities.
     sources: Mapping[str, Callable[[DataFolder], "Task"]] = field(default_factory=dict)
     is_held_out: bool = False  # whether `dev` was taken from the training data
     descriptions: Mapping[str, str] = field(default_factory=dict)  # by label, for a zero-shot task
@@ -63,10 +64,11 @@ class Task:
     def _labels(self) -> LabelSet:
         """Collect the classes: from `labels` for a stream, from `descriptions` if any, or else from the documents."""
         if isinstance(self.train, Stream):
+            # A stream is always multi-label, and giving each class as a list of one tells `LabelSet.of` so.
             return LabelSet.of([[name] for name in self.labels])
         if self.descriptions:
             return LabelSet(sorted(self.descriptions), multi_label=False)
-        return LabelSet.of([document.label for document in (*self.train, *self.dev)], self.labels)
+        return LabelSet.of([document.label for document in (*self.train, *self.dev)], also=self.labels)
 
     def scored(self) -> dict[tuple[str, str], Split]:
         """Return the splits to score, by split name and language: any development data, and then the test sets."""
@@ -88,7 +90,8 @@ class Task:
         train = merge_exact_duplicates(self.train)
         if self.is_held_out or not self.dev:
             return replace(self, train=train, dev=merge_exact_duplicates(self.dev))
-        # Each group is named by the index of its first document, so one below `len(train)` has a training document.
+        # A group's number is the index of its first document. Training documents come first here, so any group whose
+        # number is less than `len(train)` contains one.
         dev_groups = near_duplicate_groups([*train, *self.dev])[len(train) :]
         dev = [document for document, group in zip(self.dev, dev_groups, strict=True) if group >= len(train)]
         if repeated := len(self.dev) - len(dev):
@@ -103,8 +106,8 @@ class Task:
         """Return the version of the task whose entities come from `source`, or raise an `MboeError` if they cannot.
 
         The source is "detected" for every candidate in the dictionary, "linker" for an entity linker's links, "oracle"
-        for gold entities, or None for no entities. Unless `sources` has a version, the task itself is returned.
-        Documents without entities are then linked by mboe's own wikifier, if the source is "linker".
+        for gold entities, or None for no entities. If `sources` has no such version, the task itself is returned. For
+        "linker", its documents without entities will then be linked later by the wikifier, mboe's own entity linker.
         """
         if source and source in self.sources:
             return replace(self.sources[source](folder), names=self.names)
@@ -118,6 +121,7 @@ class Task:
         if source != "linker":
             return self
         for lang in sorted(langs):
+            # Refuse a language that has a dictionary (its store) but no fitted wikifier.
             if folder.store(lang).exists() and not wikifier_manifest(folder, lang).exists():
                 raise MboeError(
                     f"The recipe linker needs links in '{lang}'. Run {folder.command(f'fit wifi --lang {lang}')}, or "
@@ -140,8 +144,9 @@ def _strata(documents: list[Document]) -> list[str]:
 def hold_out(documents: list[Document], share: float = 0.1) -> tuple[list[Document], list[Document]]:
     """Split the documents into training and development data, holding out `share` of each class.
 
-    The split is the same for every seed. A class of three or more documents gives at least one. Near-duplicates count
-    as one document, and stay on the same side.
+    The split is the same for every seed. Of a class with three or more documents, at least one is held out.
+    Near-duplicates count as one document, and stay on the same side. If several classes have one document each and
+    nothing can be held out, raise an `MboeError`.
     """
     is_held_out = _choose_held_out(documents, near_duplicate_groups(documents), share)
     if not is_held_out.any():
@@ -160,12 +165,12 @@ def hold_out(documents: list[Document], share: float = 0.1) -> tuple[list[Docume
 def _choose_held_out(documents: list[Document], groups: Array, share: float) -> Array:
     """Return a mask of the documents to hold out: a stratified random sample of whole groups.
 
-    `groups` has, for each document, the index of the first one in its group. That one decides the group's class.
+    `groups` has, for each document, the index of its group's first document, the leader, whose class is the group's.
     """
     leaders = np.unique(groups)
     classes = _strata([documents[index] for index in leaders])
     sizes = Counter(classes)
-    quotas = {}
+    quotas = {}  # by class, the number of groups still to hold out
     for name, size in sizes.items():
         minimum = 1 if size > 2 else 0
         quotas[name] = max(round(share * size), minimum)

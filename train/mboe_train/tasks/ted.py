@@ -78,7 +78,7 @@ def _read_cldc(pairs: list[Path]) -> Talks:
             known = talks[lang][split]
             if path.stem not in known:
                 with reading(path) as file:
-                    known[path.stem] = Document(path.stem, _strip_language_tags(file.read(), code), lang, [])
+                    known[path.stem] = Document(path.stem, _strip_language_tags(file.read(), code), lang, label=[])
             if side == "positive" and topic not in known[path.stem].label:
                 known[path.stem].label.append(topic)
     return talks
@@ -99,7 +99,7 @@ def _read_iwslt_files(paths: list[Path]) -> Talks:
     """Read WIT3's XML files for IWSLT. Each file's language is the part of its name before `.xml`."""
     talks: Talks = defaultdict(lambda: defaultdict(dict))
     for path in paths:
-        lang = wiki_code(path.suffixes[-2][1:])
+        lang = wiki_code(path.suffixes[-2][1:])  # "en" in "….en-de.en.xml"
         try:
             docs = list(ElementTree.parse(path).iter("doc"))
         except (ElementTree.ParseError, ValueError, LookupError) as error:  # a bad encoding gives the last two
@@ -119,16 +119,17 @@ def _talks_in(path: Path) -> Iterator[tuple[str, str, str]]:
     """Yield the id, the keywords and the text of each talk in one zip of the full release."""
     try:
         with zipfile.ZipFile(path) as archive:
+            # A zip that was made on macOS has a metadata file of the same name for each file, under __MACOSX.
             names = [name for name in archive.namelist() if name.endswith(".xml") and "__MACOSX" not in name]
             for name in names:
                 with archive.open(name) as file:
                     for _, talk in ElementTree.iterparse(file):
-                        if talk.tag == "file":
+                        if talk.tag == "file":  # the release's element for one talk
                             # The text is the transcript, or else the subtitles' lines.
                             lines = [line.text or "" for line in talk.iter("seekvideo")]
                             text = talk.findtext("content", "").strip() or "\n".join(lines).strip()
                             yield talk.findtext(".//talkid", "").strip(), talk.findtext(".//keywords", ""), text
-                            talk.clear()
+                            talk.clear()  # to free its memory
     except (ElementTree.ParseError, zipfile.BadZipFile, zlib.error, EOFError, ValueError, LookupError) as error:
         raise MboeError(f"{path} is not a whole zip of well-formed XML: {error}. Download it again.") from error
 
@@ -176,10 +177,14 @@ def _read_release(zips: dict[str, Path], source: str, built: Collection[str]) ->
 
 
 def fetch_ted(task_folder: Path, _langs: set[str]) -> set[str]:
-    """Download the full release, and unpack its zips into `task_folder`. All languages come in one archive."""
+    """Download the full release, and unpack its zips into `task_folder`.
+
+    All languages come in one archive, so `_langs` is ignored, and the result marks every language as fetched.
+    """
     from huggingface_hub import hf_hub_download
 
     inform(f"Fetching WIT3's TED talks from {REPOSITORY}: 1.67 GB, under CC BY-NC-ND, so not for commercial use.")
+    # The mode "r|*" reads the archive as a stream, whatever its compression.
     with tarfile.open(hf_hub_download(REPOSITORY, ARCHIVE, repo_type="dataset"), "r|*") as archive:
         for member in archive:
             match = _ZIP.fullmatch(Path(member.name).name)
@@ -194,6 +199,7 @@ def read_ted(folder: Path, lang: str, built: Collection[str] = ()) -> Task:
 
     Of the full release, only `lang` and the `built` languages are read.
     """
+    # Look for all three layouts: TED-CLDC's folders such as `en-de`, IWSLT's files such as `….en-de.en.xml`, and zips.
     pairs = [path for path in sorted([*folder.glob("??-??"), *folder.glob("*/??-??")]) if any(path.glob("*/*/*/*.ted"))]
     iwslt_files = [path for path in sorted(folder.rglob("*.xml")) if re.search(r"\.\w+-\w+\.[\w-]+\.xml$", path.name)]
     zips = _zips_by_language(folder)
@@ -218,7 +224,8 @@ def read_ted(folder: Path, lang: str, built: Collection[str] = ()) -> Task:
     train = list(talks[lang]["train"].values())
     dev = list(talks[lang]["dev"].values())
     if not dev:
-        train, dev = hold_out(train, max(DEV_SHARE, min(MIN_DEV_TALKS / len(train), MAX_DEV_SHARE)))
+        dev_share = max(DEV_SHARE, min(MIN_DEV_TALKS / len(train), MAX_DEV_SHARE))
+        train, dev = hold_out(train, dev_share)
     order = sorted(talks, key=lambda code: (code != lang, code))  # the source language first
     tests = {("test", code): list(talks[code]["test"].values()) for code in order if talks[code]["test"]}
-    return Task("ted", lang, train, dev, tests, TOPICS)
+    return Task("ted", lang, train, dev, tests, labels=TOPICS)

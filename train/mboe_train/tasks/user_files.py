@@ -74,7 +74,10 @@ def _with_tests(
 
 
 def _task_name(path: Path) -> str:
-    """Return the file's name without extensions, and with underscores for what a model's name cannot have."""
+    """Return the file's name without extensions, and with underscores for what a model's name cannot have.
+
+    That name has only word characters and ".", "+" or "-", and must begin with a word character.
+    """
     return re.sub(r"[^\w.+-]+|^\W+", "_", uncompressed_name(path).stem)
 
 
@@ -82,6 +85,7 @@ def read_user_task(path: Path, layout: Layout, dev_path: Path | None, test_files
     """Return the task for the training file at `path`. With no `dev_path`, development data is held out from it."""
     train = read_labelled(path, layout)
     lang = wiki_code(layout.lang) if layout.lang else most_common_language(train)
+    # The other files are in the source language by default, and only the training file has sample weights.
     layout = replace(layout, lang=lang, weight_column=None)
     dev = read_labelled(dev_path, layout) if dev_path else []
     (train, dev), tests = _with_tests([train, dev], test_files, layout)
@@ -96,8 +100,10 @@ def _read_label_descriptions(path: Path, layout: Layout) -> list[tuple[str, str]
     A table has the column `label`, and may have `description`. Any other file has one label on each line.
     """
     if not is_table(path):
-        return [(line, "") for line in lines_of(existing(path), replace(layout, text_column="label"), "label")]
-    rows = [row for _, row in read_records(existing(path), layout.encoding, "label")]
+        # `text_column` and `unit` serve only to warn if the first line looks like the header of a table of labels.
+        lines = lines_of(existing(path), replace(layout, text_column="label"), unit="label")
+        return [(line, "") for line in lines]
+    rows = [row for _, row in read_records(existing(path), layout.encoding, wanted="label")]
     if rows and "description" not in rows[0] and len(rows[0]) > 1:
         warn(f"{path} has no `description` column, only {', '.join(map(repr, rows[0]))}. The labels alone are used.")
     return [(as_text(row["label"]), as_text(row.get("description"))) for row in rows]
@@ -134,6 +140,7 @@ def zero_shot_task(labels: Labels, layout: Layout, test_files: Sequence[str]) ->
             continue
         if label in descriptions:
             raise MboeError(f"The label {label!r} is given twice. Give each once.")
+        # A description starts with its label. If it is empty, training uses the label's name alone.
         descriptions[label] = f"{label}: {text}" if text else ""
     if len(descriptions) < 2:
         raise MboeError(
@@ -142,4 +149,4 @@ def zero_shot_task(labels: Labels, layout: Layout, test_files: Sequence[str]) ->
         )
     layout = replace(layout, lang=wiki_code(layout.lang or "en"))
     _, tests = _with_tests([], test_files, layout)
-    return Task(name, str(layout.lang), [], [], tests, descriptions=descriptions)
+    return Task(name, str(layout.lang), train=[], dev=[], tests=tests, descriptions=descriptions)

@@ -39,7 +39,7 @@ def _positions(known: Array, keys: Array) -> Array:
     """Return the index of each key in the sorted array `known`, or -1 if it is missing."""
     if not len(known):
         return np.full(len(keys), -1)
-    distinct, inverse = np.unique(keys, return_inverse=True)
+    distinct, inverse = np.unique(keys, return_inverse=True)  # so that each distinct key is searched for only once
     found = np.searchsorted(known, distinct).clip(max=len(known) - 1)
     positions: Array = np.where(known[found] == distinct, found, -1)[inverse]
     return positions
@@ -81,12 +81,14 @@ class Wiki:
     """One language's tables. Its texts and its links are both in the order of their page ids."""
 
     def __init__(self, lang: str, tables: Path) -> None:
+        """`tables` is the folder of the language's Parquet tables."""
         self.tables = tables
-        self.alphabet = build_alphabet(lang)
+        self.alphabet = build_alphabet(lang)  # the language's table of characters, which `split_words` needs
         self._links = ds.dataset(tables / "links")
         # Read each file's Parquet metadata once, and not again for every chunk.
         for file in self._links.get_fragments():
             file.ensure_complete_metadata()
+        # Load the item of every page that has one and is not a redirect, sorted by page id for `items` to search.
         with duckdb.connect() as connection:
             self._pages = connection.sql(
                 f"select page_id, {ITEM_IN_SQL} as item from {parquet(tables / 'pages')} "
@@ -96,7 +98,7 @@ class Wiki:
     def chunks(self) -> Iterator["Chunk"]:
         """Yield a chunk for each row group of the texts.
 
-        Their ranges of page ids leave no gaps, so they also cover the articles that have links and no prose.
+        The chunks' ranges of page ids leave no gaps, so they also cover the articles that have links and no prose.
         """
         groups = row_groups(self.tables / "texts")
         bounds = [0, *(group.first_id for group in groups[1:]), _ABOVE_ALL_PAGE_IDS]
@@ -141,6 +143,7 @@ class Chunk:
 
     def corpus(self, vocabulary: Vocabulary, random: np.random.Generator) -> Corpus:
         """Return this chunk's training data for one pass: its subsampled words, its anchors and its shuffled links."""
+        # `words` has each word's hash and its character offset (`starts`), and where each article begins (`offsets`).
         page_ids, words = self.words()
 
         # Drop the words that are not in the vocabulary, and subsample the frequent ones.
@@ -155,9 +158,11 @@ class Chunk:
             target=vocabulary.entity_rows(links["item"].to_numpy()),
             source=vocabulary.entity_rows(self.wiki.items(links["source_id"].to_numpy())),
         ).filter(pl.col("target") >= 0)
+        # The link graph has each distinct link between two different entities of the vocabulary.
         edges = links.filter(pl.col("source") >= 0, pl.col("source") != pl.col("target")).select("source", "target")
         repeated_edges = np.tile(edges.unique(maintain_order=True).to_numpy(), (LINK_PASSES, 1))
 
+        # A link outside prose has no `start`, and so gives no anchor.
         anchors = _anchors(links.drop_nulls("start"), page_ids, words.starts[kept], offsets)
         return Corpus(
             rows[kept].astype(np.int32),
@@ -171,7 +176,8 @@ def _anchors(links: pl.DataFrame, page_ids: Array, word_starts: Array, offsets: 
     """Convert the links' anchors from offsets in characters to positions among the words that subsampling kept.
 
     `word_starts` has each kept word's character offset in its article. Article i has the page id `page_ids[i]`, and the
-    words from `offsets[i]` up to `offsets[i + 1]`. Return rows of (target entity, start, stop), sorted by start.
+    words from `offsets[i]` up to `offsets[i + 1]`. Return rows of (target entity, start, stop), sorted by start. The
+    anchors of an article with no kept words are dropped.
     """
     word_articles = np.repeat(np.arange(len(page_ids)), np.diff(offsets))
     word_keys = _sort_keys(word_articles, word_starts)
@@ -193,6 +199,7 @@ def count_words(chunks: Sequence[Chunk], workers: int, spill: Path) -> tuple[Arr
     schema = pa.schema({"word": pa.uint64(), "count": pa.int64()})
 
     def batches() -> Iterator[pa.RecordBatch]:
+        """Yield each chunk's counts. This runs inside the `with` below, which defines `advance`."""
         for batch in in_threads(Chunk.word_counts, chunks, workers):
             advance(1)
             yield batch

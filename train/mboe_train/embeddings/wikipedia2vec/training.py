@@ -57,7 +57,7 @@ def _load_checkpoint(path: Path) -> tuple[Vocabulary, Vectors, int, int]:
 
     The arrays are copied from their mapped files, so that replacing this checkpoint frees its disk space.
     """
-    saved = SKIPGRAM.open(path, "Delete its folder.")
+    saved = SKIPGRAM.open(path, fix="Delete its folder.")
     arrays = {name: array.copy() for name, array in saved.arrays.items()}
     vocabulary = Vocabulary(arrays["words"], arrays["counts"], arrays["items"])
     return vocabulary, Vectors(arrays["inputs"], arrays["outputs"]), saved.manifest["done"], saved.manifest["pairs"]
@@ -89,7 +89,7 @@ def train_vectors(
     wikis = [Wiki(lang, folder.tables(lang).resolve()) for lang in langs]
     chunks = [chunk for wiki in wikis for chunk in wiki.chunks()]
     schedule = _schedule(chunks, settings["epochs"])
-    if SKIPGRAM.is_whole(work / CHECKPOINT):
+    if SKIPGRAM.is_whole(work / CHECKPOINT):  # it exists, and is undamaged
         vocabulary, vectors, done, pairs = _load_checkpoint(work / CHECKPOINT)
         inform(f"Carrying on from a checkpoint, at {done / len(schedule):.0%}.")
     else:
@@ -110,10 +110,11 @@ def train_vectors(
         """Train on one chunk, and return its number of pairs."""
         random = np.random.default_rng(step)
         rate = np.float32(FIRST_RATE + (LAST_RATE - FIRST_RATE) * step / len(schedule))
-        scratch = Scratch.of(int(random.integers(1 << 63)), settings["width"])
+        scratch = Scratch.of(seed=int(random.integers(1 << 63)), width=settings["width"])
         return skipgram.train(vectors, noise, schedule[step].corpus(vocabulary, random), rate, scratch)
 
     with progress("training vectors", len(schedule) - done, "chunks") as advance:
+        # Each round trains until a checkpoint is due and the threads have finished, so no vector changes during saving.
         while done < len(schedule):
             for step_pairs in in_threads(train_step, _until_checkpoint(range(done, len(schedule))), workers):
                 done += 1
@@ -130,5 +131,5 @@ def train_wikipedia2vec(
     """Train words and entities together, and return only the entities' vectors, for `make_table` to save."""
     vocabulary, vectors, pairs = train_vectors(folder, langs, settings, work, workers)
     totals = {"words": len(vocabulary.words), "pairs": pairs}
-    entity_vectors = vectors[len(vocabulary.words) :]
+    entity_vectors = vectors[len(vocabulary.words) :]  # the words have the first rows
     return TableContents(settings["width"], [(vocabulary.items, entity_vectors)], totals)
