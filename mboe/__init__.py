@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from mboe_dictionaries.dictionary import Dictionary as Dictionary
     from mboe_dictionaries.keys import mention_key as mention_key
 
+# The module that defines each public name.
 _HOMES = {
     "Annotator": "mboe.annotator",
     "Classifier": "mboe.classifier",
@@ -55,6 +56,7 @@ __all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
+    """Import a public name when it is asked for."""
     if name not in _HOMES:
         raise AttributeError(f"module 'mboe' has no attribute {name!r}")
     return getattr(import_module(_HOMES[name]), name)

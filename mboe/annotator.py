@@ -71,7 +71,7 @@ class Annotator:
             method, hub, threshold, tagger, shared, types, names, device, unlinked=unlinked, explain=explain
         )
         # An engine that explains also returns the mentions that it did not link. Only `annotate` wants those, so it
-        # then has an engine of its own, `_annotating`. Pickles store both attributes by name.
+        # uses `_annotating`, and the other methods use `_engine`. Pickles store both attributes by name.
         self._engine = Engine(DataFolder.at(kb), replace(linking, explain=False))
         self._annotating = Engine(self._engine.folder, linking) if explain else self._engine
 
@@ -96,6 +96,7 @@ class Annotator:
             >>> links.select("doc", "text", "qid", "confidence")
         """
         documents = self._begin_call(texts, lang)
+        # `with_ids` replaces each row's `doc`, a position in its batch, by the document's id.
         if len(documents) == 1:
             # One text is not worth starting the threads that `stream` uses.
             return with_ids(self._annotating.annotate_one(documents[0]), documents)
@@ -155,7 +156,7 @@ class Annotator:
         Example:
             >>> annotator.topics(texts, langs, top=10, by=dates, period="week")
         """
-        group_column = None if by is None else topics.GROUP
+        group_column = None if by is None else topics.GROUP  # the result's column "group"
         plot_path = user_path(plot) if plot else None
         grouping = topics.Grouping(group_column, period, plot_path)
         documents = self._begin_call(texts, lang)
@@ -188,12 +189,12 @@ class Annotator:
         """
         documents = self._begin_call(texts, lang)
         positions = listed(read, "positions")
-        # `type`, because `isinstance` would accept a mask of booleans.
+        # `isinstance` would count booleans as integers, and so accept a mask in place of positions.
         are_valid = all(type(position) is int and position in range(len(documents)) for position in positions)
         if not positions or not are_valid:
             raise MboeError(f"`read` is {positions[:10]}. Give positions among the {len(documents)} texts, from 0.")
         read_ids = [str(position) for position in positions]
-        return similarity.similar(self._engine, documents, read_ids, (), top)
+        return similarity.similar(self._engine, documents, read_ids, others=(), top=top)
 
     def _begin_call(self, texts: Iterable[str], lang: str | Iterable[str]) -> list[Document]:
         """Return the texts as documents, and replace any engine whose stores or fits have changed on disk."""

@@ -5,6 +5,9 @@ The class checks a Python caller's arguments, and hands the work to `mboe_train`
 A document's *bag* is the candidate entities that are detected in it, each named by its *QID*, a Wikidata id such as
 Q17. A *recipe* is a named variant of the model. The *data folder* holds each language's dictionary, and saved models.
 *Own names* are names that the user adds to those dictionaries, or blocks.
+
+`listed` and `one_each` turn a caller's column into a list, and `one_each` checks that it has a value for each text.
+Their string argument is what an error message calls the values.
 """
 
 import math
@@ -165,6 +168,7 @@ class Classifier(TakesText, ClassifierMixin, BaseEstimator):  # type: ignore[mis
         from mboe_train.model.recipes import chosen_recipe
         from mboe_train.training.from_task import checked_labels, device_for, fit, task_for_recipe
 
+        # `plain` turns NumPy scalars and paths into values that can be saved as JSON.
         parameters = {field.name: plain(getattr(self, field.name)) for field in fields(Settings)}
         given = {name: value for name, value in parameters.items() if value is not None}
         folder = DataFolder.at(self.kb)
@@ -180,18 +184,23 @@ class Classifier(TakesText, ClassifierMixin, BaseEstimator):  # type: ignore[mis
         changed = [name for name, value in given.items() if value != getattr(Settings, name)]
         if self.names:
             changed.append("names")
+        # Raise an error if the recipe would ignore one of these.
         refuse_unused(changed, [settings.recipe], settings)
 
         source_lang = most_common_language(train) if train else wiki_code(self.lang)
+        # Warn of labels that look like mistakes.
         warn_of_labels(train)
         if dev:
             development = _documents(dev[0], source_lang, entities=None, labels=dev[1])
         else:
             train, development = hold_out(train)
+        # "this data" is the task's name, which messages show.
         task = Task("this data", source_lang, train, development, is_held_out=not dev, names=OwnNames.read(self.names))
         label_set = checked_labels(task)
+        # This removes duplicates, and trains on the held-out texts too if the recipe needs no development data.
         task = task_for_recipe(task, settings, folder)
-        predictor = fit(folder, task, label_set, settings, device_for([settings], self.device))
+        device = device_for([settings], self.device)  # None if torch is not needed
+        predictor = fit(folder, task, label_set, settings, device)
         return self._set_predictor(predictor)
 
     def adapt(self, *langs: str) -> Self:
@@ -210,8 +219,9 @@ class Classifier(TakesText, ClassifierMixin, BaseEstimator):  # type: ignore[mis
         """
         from mboe_train.training.adapting import AdapterTrainer
 
-        adapting = AdapterTrainer(self._fitted(), langs)
-        self._fitted().adapters |= {lang: adapting.adapter(lang) for lang in adapting.langs}
+        # An adapter is what the model learns for one language. It is applied only to texts in that language.
+        trainer = AdapterTrainer(self._fitted(), langs)
+        self._fitted().adapters |= {lang: trainer.adapter(lang) for lang in trainer.langs}
         return self
 
     def predict_proba(self, texts: Iterable[str], lang: Langs = None, *, entities: Entities = None) -> npt.NDArray[Any]:
@@ -258,7 +268,7 @@ class Classifier(TakesText, ClassifierMixin, BaseEstimator):  # type: ignore[mis
         check_confidence(min_confidence)
         predictor = self._fitted()
         documents = self._read(texts, lang, entities)
-        decided, _ = predictor.answers(documents, predictor.classify(documents), min_confidence)
+        decided, _reasons_for_abstaining = predictor.answers(documents, predictor.classify(documents), min_confidence)
         may_have_none_or_lists = min_confidence is not None or predictor.labels.multi_label
         return np.fromiter(decided, object if may_have_none_or_lists else self.classes_.dtype, len(decided))
 
@@ -284,14 +294,14 @@ class Classifier(TakesText, ClassifierMixin, BaseEstimator):  # type: ignore[mis
         Example:
             >>> model.score(japanese_texts, japanese_labels, "ja")
         """
-        documents = self._read(texts, lang, None, labels)
-        known = self._fitted().labels
+        documents = self._read(texts, lang, entities=None, labels=labels)
+        label_set = self._fitted().labels
         weights = _sample_weights(sample_weight, len(documents))
         # Write each label as training did, so that the number 1 and the string '1' are one class.
-        gold = known.spelled([document.label for document in documents])
-        if unknown := known.unknown(gold):
-            warn(f"Labels that training does not have count as errors: {unknown[:10]}. It has {known.names[:10]}.")
-        predicted = known.decide(self._fitted().classify(documents).probabilities)
+        gold = label_set.spelled([document.label for document in documents])
+        if unknown := label_set.unknown(gold):
+            warn(f"Labels that training does not have count as errors: {unknown[:10]}. It has {label_set.names[:10]}.")
+        predicted = label_set.decide(self._fitted().classify(documents).probabilities)
         return score(gold, predicted, weights)
 
     def explain(
@@ -337,6 +347,7 @@ class Classifier(TakesText, ClassifierMixin, BaseEstimator):  # type: ignore[mis
         path = self._fitted().folder.model_at(name)
         # In distributed training every process calls this method, and only one must write.
         if is_main_process():
+            # Repair the data folder's DuckDB file of views if need be, as after the folder has been moved.
             mend_catalog(self._fitted().folder)
             saving.save(self._fitted(), path, force)
         return path
@@ -365,7 +376,9 @@ class Classifier(TakesText, ClassifierMixin, BaseEstimator):  # type: ignore[mis
             >>> model = mboe.Classifier.load("reviews", "data")
         """
         folder = DataFolder.at(kb)
+        # `locate` downloads a Hugging Face id. Without `kb`, the model uses the data folder that it was trained in.
         predictor = saving.load(locate(folder, name), folder if kb else None, device, names=names)
+        # Settings that the recipe ignores go back to their defaults, so that `fit` would not refuse them.
         settings = asdict(only_used(predictor.settings))
         model = cls(KnowledgeBase(predictor.folder.root), predictor.lang, device=device, **settings)
         return model._set_predictor(predictor)
@@ -375,7 +388,7 @@ class Classifier(TakesText, ClassifierMixin, BaseEstimator):  # type: ignore[mis
         # Free the text vectors that training cached.
         predictor.remembered.clear()
         self._predictor = predictor
-        self._lang_when_fitted = self.lang
+        self._lang_when_fitted = self.lang  # by which `_read` tells whether `lang` has been changed since
         self.classes_ = np.array(predictor.labels.names)
         return self
 
@@ -393,6 +406,7 @@ class Classifier(TakesText, ClassifierMixin, BaseEstimator):  # type: ignore[mis
         predictor = self._fitted()
         assumed_lang = predictor.lang if self.lang == self._lang_when_fitted else self.lang
         documents = _documents(texts, assumed_lang, entities, labels, predictor.folder)
+        # `embeddings` is None for a model that reads no entities. A bag's `items` are its entities.
         if documents and predictor.embeddings and entities is None:
             bags = predictor.reader.detector.bags(documents[:LANGUAGE_CHECK_TEXTS])
             if not any(len(bag.items) for bag in bags):
@@ -406,13 +420,13 @@ class Classifier(TakesText, ClassifierMixin, BaseEstimator):  # type: ignore[mis
         return self._predictor
 
 
-def _sample_weights(given: Iterable[float] | None, count: int) -> list[float]:
+def _sample_weights(weights: Iterable[float] | None, count: int) -> list[float]:
     """Return a checked weight for each of `count` texts. As in scikit-learn, a single number applies to all."""
-    if given is None:
-        given = [1.0] * count
-    elif isinstance(given, int | float):
-        given = [given] * count
-    return [checked_weight(weight, "sample_weight") for weight in one_each(given, "weights", count)]
+    if weights is None:
+        weights = [1.0] * count
+    elif isinstance(weights, int | float):
+        weights = [weights] * count
+    return [checked_weight(weight, "sample_weight") for weight in one_each(weights, "weights", count)]
 
 
 def _checked_label_column(labels: Iterable[Label], count: int) -> list[Label]:
@@ -439,7 +453,7 @@ def _documents(
 ) -> list[Document]:
     """Check a caller's columns, and combine them into a `Document` for each text.
 
-    `lang` may be "auto" only if a `folder` is given.
+    `lang` may be "auto" only if a data `folder` is given. `entities` has each text's QIDs, or None to detect them.
     """
     documents = as_documents(texts, lang, folder)
     if labels is not None:

@@ -36,6 +36,7 @@ from mboe_train.saved.saving import MODEL
 
 Row = dict[str, Any]
 DAMAGED = "damaged"
+# The `Kind` that reads each kind of row's artifact. A fit's `Kind` depends on its method, and comes from `kind_of`.
 _KINDS = {"language": BUILD, "wikidata": SITELINKS, "embeddings": EMBEDDINGS, "model": MODEL}
 _BUILD_TOTALS = ("articles", "articles_with_qid", "redirects", "links", "mentions")
 
@@ -104,7 +105,7 @@ def _describe_wikidata(folder: DataFolder, path: Path) -> Row:
 
 
 def _describe_annotator(folder: DataFolder, path: Path) -> Row:
-    """Return the columns of the fit at `annotators/LANG/METHOD`. Its `pool` is the other wikis whose links it uses."""
+    """Return the columns of the fit at `annotators/LANG/METHOD`. `pool` lists the other wikis whose links it uses."""
     lang = path.parent.name
     method = path.name
     manifest = manifest_of(folder, lang, method)
@@ -148,7 +149,7 @@ def _entries(folder: DataFolder) -> Iterator[_Entry]:
     # A fit is in annotators/LANG/METHOD. A folder whose name starts with a dot is unfinished.
     for manifest in sorted(folder.root.glob(f"annotators/*/[!.]*/{MANIFEST}")):
         fit = manifest.parent
-        if fit.name in fitting_names():
+        if fit.name in fitting_names():  # the methods that `mboe fit` knows
             yield _Entry("annotator", fit.parent.name, fit, _describe_annotator)
     for name in folder.names("embeddings"):
         yield _Entry("embeddings", name, folder.embeddings(name), _describe_embeddings)
@@ -161,7 +162,8 @@ def _entries(folder: DataFolder) -> Iterator[_Entry]:
 def _verify_checksums(kind: str, path: Path) -> str:
     """Compare an entry's files with their checksums, and return "intact", "damaged" or "no checksums".
 
-    The artifacts inside it are checked too, such as a build's index or an export's names.
+    The artifacts inside the entry are checked too, such as a build's index or an export's names. Each changed file of
+    an artifact gets a warning.
     """
     if kind == "store":
         store = open_store(path)
@@ -187,12 +189,12 @@ def _rows(folder: DataFolder, verify: bool) -> Iterator[Row]:
             if verify:
                 columns["files"] = _verify_checksums(entry.kind, entry.path)
         except TooNewError:
-            # A later release wrote it, which is not damage.
+            # A later release of mboe wrote the entry. That is not damage, so it does stop the listing.
             raise
         except (MboeError, KeyError, TypeError) as error:
             if isinstance(error, MboeError):
                 note = str(error)
-            else:
+            else:  # the manifest lacks a field, or has one of the wrong type
                 note = f"The manifest of {entry.path} is damaged. Copy it again."
             warn(note)
             columns = {"note": note}
@@ -221,4 +223,5 @@ def inventory(folder: DataFolder, verify: bool = False) -> pl.DataFrame:
     except (MboeError, KeyError, duckdb.IOException, duckdb.InvalidInputException):
         verify_command = folder.command("info --verify")
         warn(f"The language links are not counted, as a build cannot be read. {verify_command} says which.")
+    # Each kind has its own columns, so polars must look at every row to find them all.
     return pl.DataFrame(rows, infer_schema_length=None)

@@ -53,6 +53,7 @@ class KnowledgeBase:
         return str(self.path)
 
     def __reduce__(self) -> tuple[type, tuple[str]]:
+        """Pickle only the path."""
         return KnowledgeBase, (str(self.path),)
 
     @property
@@ -163,6 +164,7 @@ class KnowledgeBase:
             found = look_up(folder, str(key), wiki_code(str(lang)) if lang else None, wanted_types)
         else:
             found = look_up_each(folder, key, lang, wanted_types)
+            # A list of keys gets neighbours only if the vectors are named.
             neighbours = neighbours if embeddings else 0
         if hub:
             from mboe_annotate.linking.hub import check_hub, with_hub

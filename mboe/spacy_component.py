@@ -35,8 +35,8 @@ if TYPE_CHECKING:
 COMPONENT = Kind("spaCy component", 3)  # reads and writes the folder of `to_disk`; 3 is the version of its format
 NAMES_FILE = "names.jsonl"
 UNTYPED_LABEL = "ENTITY"  # the label of a span whose entity has no type
-# The threshold for the method `detect`. Its usual one keeps words such as "am". A classifier can learn to ignore those,
-# but here each would become a span.
+# For the method `detect`: the minimum share of the articles containing a phrase that link it. The usual minimum keeps
+# words such as "am". A classifier can learn to ignore those, but here each would become a span.
 MIN_LINK_PROBABILITY = 0.3
 # A link is widened to whole tokens. That may add a particle or an article, but a token that adds more is a whole
 # phrase. So a span may be at most twice as long as its link, plus this many characters.
@@ -71,7 +71,7 @@ def _links_in_helper(pickled_component: bytes, texts: list[str]) -> Any:
 
 
 class EntityLinker:
-    """The component that `make_component` builds, which also describes the arguments.
+    """The pipeline component. `make_component` builds it, and its docstring describes the arguments.
 
     It puts every link in `doc.spans[name]`, and adds to `doc.ents` those that overlap no entity already there.
     """
@@ -158,7 +158,7 @@ class EntityLinker:
         scores = []
         for start, stop, qid, title, entity_type, confidence in links:
             label = entity_type or UNTYPED_LABEL
-            span = doc.char_span(start, stop, label, qid or "", alignment_mode="expand", span_id=title or "")
+            span = doc.char_span(start, stop, label, kb_id=qid or "", alignment_mode="expand", span_id=title or "")
             max_characters = 2 * (stop - start) + MAX_EXTRA_CHARACTERS
             if span and len(span.text) <= max_characters:
                 spans.append(span)
@@ -184,6 +184,7 @@ class EntityLinker:
 
         The data folder's contents are not saved. `exclude` is part of spaCy's protocol, and is ignored.
         """
+        # The draft is a temporary folder, which replaces `path` at the end. `finish` writes its JSON manifest.
         with COMPONENT.writing(Path(path)) as draft:
             if names := self._own_names():
                 names.save(draft.path / NAMES_FILE)
@@ -192,6 +193,7 @@ class EntityLinker:
 
     def from_disk(self, path: str | Path, exclude: Iterable[str] = ()) -> Self:
         """Restore what `to_disk` saved, except where the config has been overridden since. `exclude` is ignored."""
+        # The sentence is the advice that an error gives if the folder is damaged.
         artifact = COMPONENT.open(Path(path), "Copy or save the pipeline again.")
         saved = artifact.manifest
         if saved["given"] == self._given and Path(saved["data"]).exists():
@@ -200,7 +202,7 @@ class EntityLinker:
         if saved["names"] and saved["names"] == self._given_names:
             self._names = artifact.path / NAMES_FILE
             self._engine = None
-            # Read the copy at once, so that the component does not depend on the pipeline's folder.
+            # Read the saved copy at once, so that the component no longer needs the pipeline's folder.
             self._own_names()
         return self
 

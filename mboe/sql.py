@@ -29,6 +29,7 @@ def run_query(folder: DataFolder, query: str) -> Iterator[pl.DataFrame]:
     """Yield a query's result in batches. The first has no rows, so that even an empty result has its columns."""
     with connect(folder) as connection:
         table_names = ", ".join(name for (name,) in connection.sql("show tables").fetchall())
+        # Let the query call mention_key(text, lang), which normalises a phrase as the tables' mentions are.
         connection.create_function("mention_key", mention_key, ["varchar", "varchar"], "varchar")
         try:
             result = connection.sql(query)

@@ -95,7 +95,7 @@ class EntityVectorizer(TakesText, TransformerMixin, BaseEstimator):  # type: ign
         Example:
             >>> matrix = mboe.EntityVectorizer("data", "en").fit_transform(texts)
         """
-        self._names = OwnNames.read(self.names)
+        self._names = OwnNames.read(self.names)  # the contents of the files, so that a pickle does not need them
         text_count, bags = self._bags(texts, lang)
         min_texts = self.min_df * text_count if isinstance(self.min_df, float) else self.min_df
         document_frequencies = bags.group_by("qid").len()
@@ -149,6 +149,7 @@ class EntityVectorizer(TakesText, TransformerMixin, BaseEstimator):  # type: ign
         The columns are `doc` (the text's position), `qid`, and `confidence`, which is summed over the mentions.
         """
         documents = as_documents(texts, self.lang if lang is None else lang, DataFolder.at(self.kb))
+        # An `Engine` runs one linking method. With "detect", a link's `confidence` is its commonness.
         engine = Engine(DataFolder.at(self.kb), Linking.of(self.method, names=self._names))
         links = engine.links(documents)
         return len(documents), links.drop_nulls("qid").group_by("doc", "qid").agg(pl.sum("confidence"))

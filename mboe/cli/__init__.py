@@ -27,6 +27,7 @@ from mboe_core.runtime.machine import thread_limit
 from mboe_core.runtime.progress import warn
 
 # The commands, under the headings that `mboe --help` gives them.
+# A command's second argument is the class that writes its result.
 COMMAND_GROUPS = {
     "Dictionaries": (
         Command(building.build),
@@ -65,7 +66,7 @@ COMMAND_GROUPS = {
 COMMANDS = tuple(chain.from_iterable(COMMAND_GROUPS.values()))
 
 INTERRUPTED = 130  # the exit status after Ctrl-C
-SECONDS_TO_UNWIND = 1
+SECONDS_TO_UNWIND = 1  # how long a command has to clean up after Ctrl-C
 
 
 class _GroupedCommands(TyperGroup):
@@ -80,14 +81,17 @@ class _GroupedCommands(TyperGroup):
 class _Command(TyperCommand):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         """Warn of a flag that is repeated but takes one value. The parser would drop the earlier values silently."""
-        *_, given = self.make_parser(ctx).parse_args(list(args))
-        for flag, times in Counter(given).items():
-            if times > 1 and not flag.multiple and not getattr(flag, "is_flag", False):
+        # The parser's third result has an entry for each time that a flag was typed. Parsing consumes the list.
+        _values, _leftovers, typed_flags = self.make_parser(ctx).parse_args(list(args))
+        for flag, times in Counter(typed_flags).items():
+            is_switch = getattr(flag, "is_flag", False)  # it takes no value, like --force
+            if times > 1 and not flag.multiple and not is_switch:
                 warn(f"`{ctx.command_path}` takes one {flag.opts[0]}, so only the last of the {times} counts.")
         return super().parse_args(ctx, args)
 
 
 def _show_version(is_asked: bool) -> None:
+    """Print the version and exit, if `--version` was given. typer calls this on every run."""
     if is_asked:
         from importlib.metadata import version
 
@@ -95,6 +99,7 @@ def _show_version(is_asked: bool) -> None:
         raise typer.Exit
 
 
+# typer takes the flags of `mboe` itself from this signature, and the top of `mboe --help` from the docstring.
 def _options(
     _: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")] = False,
 ) -> None:
@@ -119,30 +124,34 @@ def command_line(commands: Sequence[Command] = COMMANDS) -> typer.Typer:
 
 
 class _NoPandas:
-    """An import hook that hides pandas. Arrow and DuckDB import it if they can, only to recognise its frames."""
+    """An import hook that hides pandas. Arrow and DuckDB would import pandas only to recognise its frames."""
 
     @staticmethod
     def find_spec(name: str, *_: Any, **__: Any) -> None:
+        """Fail an import of pandas. Any other module is left to the usual finders."""
         if name == "pandas":
             raise ModuleNotFoundError("A build does without pandas.", name=name)
 
 
 def main() -> None:
     """Run the `mboe` command. Bad input and Ctrl-C end it with a short message, and with no traceback."""
-    # Hiding pandas saves a build the time of importing it. Dask would report that as a mismatch with its workers.
+    # Hiding pandas saves a build the time of importing it. With --scheduler it is not hidden, because Dask would report
+    # that its workers have a package that the client lacks.
     if sys.argv[1:2] == ["build"] and not any(word.startswith("--scheduler") for word in sys.argv):
         sys.meta_path.insert(0, _NoPandas())
     # Importing the numeric libraries makes a million objects that live to the end. The garbage collector would keep
     # walking them, and walk them again at exit.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
+    # The numeric libraries count the host's cores, even if a container's CPU quota allows fewer.
     if threads := thread_limit():
         os.environ["OMP_NUM_THREADS"] = str(threads)
     # DuckDB and numba turn KeyboardInterrupt into errors of their own, so Ctrl-C is noted here as it arrives.
     interrupts: list[int] = []
 
-    def interrupt(number: int, _: object) -> None:
-        interrupts.append(number)
+    def interrupt(signal_number: int, _frame: object) -> None:
+        """Handle Ctrl-C: record it, start a timer that forces the exit, and unwind the command."""
+        interrupts.append(signal_number)
         # DuckDB waits for its other threads, however long they take. So the process exits anyway after a moment.
         threading.Timer(SECONDS_TO_UNWIND, _leave, ("Interrupted.", INTERRUPTED)).start()
         raise KeyboardInterrupt
@@ -164,9 +173,9 @@ def main() -> None:
 
 
 def _leave(message: str, status: int = 1) -> None:
-    """Print a message and exit at once. Threads may still be downloading or scanning, but that is safe to abandon."""
+    """Print a message and exit at once, without waiting for threads. Their downloads and scans are safe to abandon."""
     print(message, file=sys.stderr, flush=True)
-    # The error may be that standard output is on a full disk.
+    # Flushing may fail, since the error being reported may be that standard output is on a full disk.
     with suppress(OSError):
         sys.stdout.flush()
     os._exit(status)

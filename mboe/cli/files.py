@@ -17,8 +17,8 @@ from mboe_core.results.user_files import STANDARD_INPUT, STANDARD_OUTPUT, Named,
 class Files:
     """The arguments of one run, seen as files.
 
-    `flags` and `given` are keyed by the parameter's name. `label` returns a parameter's flag as it is typed, or None
-    for one that is given by position.
+    `flags` has every parameter's declaration, and `given` has the values that the user typed, both by the parameter's
+    name. `label` returns a parameter's flag as it is typed, or None for one that is given by position.
     """
 
     flags: Mapping[str, Flag]
@@ -27,6 +27,7 @@ class Files:
 
     @property
     def _folder(self) -> DataFolder:
+        """The data folder: that of `--data`, or else the default one."""
         return DataFolder.at(self.given.get("data"))
 
     def _named(self, name: str, path: Path) -> Named:
@@ -41,7 +42,7 @@ class Files:
     def _read(self) -> Iterator[Named]:
         """Yield the existing files and folders that the command will read."""
         for name, given in self.given.items():
-            reads = self.flags[name].reads
+            reads = self.flags[name].reads  # a function that lists the paths behind one value, or None
             if reads is None:
                 continue
             for value in given if isinstance(given, list) else [given]:
@@ -54,8 +55,10 @@ class Files:
         """Refuse an output that would replace an input or another output."""
         written = self._written()
         outputs = [self._named(name, path) for name, path in written.items()]
+        # A command that has `--output` and is not given it writes to standard output, as in `mboe detect a.txt > b`.
         if "output" in self.flags and "output" not in written and is_redirected_to_file(STANDARD_OUTPUT):
             outputs.append(Named("Standard output", STANDARD_OUTPUT))
+        # mboe's own files in the data folder, which no output may replace either.
         stored = [Named(str(path), path) for path in self._folder.stored_paths()]
         if outputs:
             check_outputs(outputs, [Named("standard input", STANDARD_INPUT), *self._read()], stored)
@@ -66,7 +69,7 @@ class Files:
         written = {name: output.resolve() for name, output in self._written().items()}
         names = [name for name, output in written.items() if path.is_relative_to(output)]
         if not names:
-            # An output folder is first written as a draft beside itself, so a failed write names its parent.
+            # An output folder is first written as a draft in its parent folder, so the error may name that parent.
             names = [name for name, output in written.items() if path == output.parent]
             if path.is_relative_to(self._folder.root) and "data" in self.flags:
                 names.append("data")
@@ -78,7 +81,7 @@ class Files:
 
     @contextmanager
     def naming_flags(self) -> Iterator[None]:
-        """Add to the error of a full disk the flag that would send the write elsewhere."""
+        """If the block fills the disk, make the error name the flags that would send the write elsewhere."""
         try:
             yield
         except DiskFullError as error:

@@ -2,6 +2,9 @@
 
 Each argument of the function has a `Flag` in its `Annotated` type. Only the values that the user typed are passed to
 the function, so the defaults are the function's own.
+
+A `Flag` has the argument's `help`, and may have a `name` for the command line. It also says whether it `repeats`,
+whether its path `is_written`, and in `reads` how to list the files that a value makes the command read.
 """
 
 from collections.abc import Callable, Mapping
@@ -27,19 +30,21 @@ def _allows_path(hint: Any) -> bool:
 def _flag_of(parameter: Parameter) -> Flag:
     """Return the parameter's flag. A path is an input unless its flag says otherwise, or it is the data folder."""
     flag = declared_flag(parameter)
-    is_declared = flag.reads or flag.is_written or parameter.name == "data"
-    return replace(flag, reads=plain_path) if _allows_path(parameter.annotation) and not is_declared else flag
+    has_known_role = flag.reads or flag.is_written or parameter.name == "data"
+    return replace(flag, reads=plain_path) if _allows_path(parameter.annotation) and not has_known_role else flag
 
 
 def _value_type(parameter: Parameter) -> Any:
     """Return the type that typer parses a value as: bool, int, float or a `Literal` of choices, and otherwise str."""
-    hint = get_args(parameter.annotation)[0]
+    hint = get_args(parameter.annotation)[0]  # the T of Annotated[T, Flag(...)]
+    # A union, such as `int | None`, is parsed as its first member.
     first = get_args(hint)[0] if get_origin(hint) in (Union, UnionType) else hint
     return first if first in (bool, int, float) or get_origin(first) is Literal else str
 
 
 def _help_of(parameter: Parameter, is_repeatable: bool) -> str:
     """Return the flag's help, with a note if it can be repeated, and with its default."""
+    # The help may already end with its default in words, as in "[default: every core]".
     description, bracket, default_text = _flag_of(parameter).help.partition(DEFAULT_BRACKET)
     if is_repeatable:
         description += " May be repeated."
@@ -61,6 +66,7 @@ def _for_typer(parameter: Parameter, is_positional: bool) -> Parameter:
         declaration = Argument(metavar=metavar, help=help)
     else:
         word = flag.name or parameter.name.replace("_", "-")
+        # A switch that is on by default needs a second spelling, to turn it off.
         spellings = f"--{word}/--no-{word}" if parameter.default is True else f"--{word}"
         declaration = Option(spellings, metavar=metavar, help=help)
     hint = list[value_type] if takes_many else value_type  # type: ignore[valid-type]
@@ -92,27 +98,29 @@ class Command:
 
     @cached_property
     def parameters(self) -> dict[str, Parameter]:
-        """Return the parameters of the function and of its output, by name. If two make one flag, the first counts."""
+        """Return the parameters of the function and of its output, by name. Of two with one flag, the first is kept."""
         by_flag: dict[str, Parameter] = {}
         for parameter in (*flag_parameters(self.function), *self._output_parameters.values()):
             by_flag.setdefault(_flag_of(parameter).name or parameter.name, parameter)
         return {parameter.name: parameter for parameter in by_flag.values()}
 
     def flags(self) -> dict[str, Flag]:
+        """Return each parameter's `Flag`, by the parameter's name."""
         return {name: _flag_of(parameter) for name, parameter in self.parameters.items()}
 
     def label(self, name: str) -> str | None:
         """Return a parameter's flag as it is typed, such as "--text-column", or None if it is given by position."""
         parameter = self.parameters[name]
         flag = _flag_of(parameter)
+        # A `Flag` with a name, and the data folder, are flags even where Python takes them by position.
         if parameter.kind is Parameter.KEYWORD_ONLY or flag.name or name == "data":
             return f"--{flag.name or name.replace('_', '-')}"
         return None
 
     def _arguments(self, given: dict[str, Any]) -> tuple[list[Any], dict[str, Any]]:
-        """Return the positional and the keyword arguments with which to call the function."""
+        """Split the values that the user typed into the function's positional and keyword arguments."""
         declared = signature(self.function).parameters
-        # A name that neither the function nor the output declares belongs to the function's `**settings`.
+        # Leave out what only the output declares. A name that neither declares belongs to the function's `**settings`.
         kwargs = {name: given[name] for name in given if name in declared or name not in self._output_parameters}
         names = list(declared)
         for position, name in enumerate(names):
@@ -124,6 +132,7 @@ class Command:
 
     def run(self, **values: Any) -> None:
         """Check the command's files, call its function with the values that the user typed, and write the result."""
+        # typer passes None or [] for whatever was not typed.
         given = {name: value for name, value in values.items() if value not in (None, [])}
         files = Files(self.flags(), self.label, given)
         files.check()
@@ -141,7 +150,9 @@ class Command:
         def callback(**values: Any) -> None:
             self.run(**{name: values[name] for name in self.parameters})
 
-        parameters = [_for_typer(parameter, not self.label(name)) for name, parameter in self.parameters.items()]
+        parameters = [
+            _for_typer(parameter, is_positional=not self.label(name)) for name, parameter in self.parameters.items()
+        ]
         callback.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
         callback.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
         callback.__name__ = self.name

@@ -1,4 +1,9 @@
-"""The commands that fit annotators and run them."""
+"""The commands that fit annotators and run them.
+
+An *engine* runs one linking method. `reading.layout` says how to read the input, and its `keep` is the columns to copy
+into the rows. A `Stream` is a result that is written as its frames come. The methods are wifi (wikification), nea
+(named-entity annotation, whose tagger is fitted as ner), esa (explicit semantic analysis) and detect.
+"""
 
 import os
 import stat
@@ -79,7 +84,8 @@ def _batches(
 ) -> tuple[Iterator[list[Document]], Callable[[], None]]:
     """Return the input's documents in batches, and a function to call once their rows are written.
 
-    A live feed (standard input or a named pipe) goes on past a bad row. The function then fails the command.
+    A feed (standard input or a named pipe) is batched as its rows arrive, and skips any bad row. The returned function
+    then raises an error for those rows. For any other input it does nothing.
     """
     path = inputs.input_path(input)
     if not is_feed(path):
@@ -111,12 +117,14 @@ def annotate(
     batches, afterwards = _batches(engine.folder, input, layout)
 
     def frames() -> "Iterator[pl.DataFrame]":
-        links = 0
+        """Yield each batch's links, with the documents' ids. If there were none at all, suggest why."""
+        link_count = 0
         for batch, rows in engine.stream(batches):
-            links += len(rows)
+            link_count += len(rows)
             yield with_ids(rows, batch)
+        # A tuned threshold is to blame only if the user has neither set it to 0 nor filtered by type.
         may_be_the_threshold = engine.method.tunes_threshold and linker.threshold != 0 and not linker.types
-        if not links and may_be_the_threshold and not explain:
+        if not link_count and may_be_the_threshold and not explain:
             inform("No link was confident enough. --explain says why, and --threshold 0 shows the doubtful ones.")
 
     return Stream(frames(), layout.keep, afterwards=afterwards)
@@ -144,12 +152,13 @@ def track(
 
     engine = linker.engine(lang, unlinked=unlinked)
     layout = reading.layout(lang, keep)
-    wanted = entities_named(engine, entity, lang)
+    wanted_ids = entities_named(engine, entity, lang)
     batches, afterwards = _batches(engine.folder, input, layout)
     path = inputs.input_path(input)
     is_redirected_file = path is None and stat.S_ISREG(os.fstat(0).st_mode)  # as in `mboe track < news.jsonl`
+    # A live input may never end, so its rows are written out at once. `is_feed` is true of any standard input.
     is_live = is_feed(path) and not is_redirected_file
-    return Stream(tracking.track(engine, batches, wanted), layout.keep, is_live, afterwards)
+    return Stream(tracking.track(engine, batches, wanted_ids), layout.keep, is_feed=is_live, afterwards=afterwards)
 
 
 @with_groups
@@ -210,8 +219,8 @@ def similar(
 
     engine = linker.engine(lang, shared)
     layout = reading.layout(lang, keep)
-    others: list[Document] = []
-    for code, path in map(split_language, read_from):
+    others: list[Document] = []  # the documents that were read, and are not in INPUT
+    for code, path in map(split_language, read_from):  # "ja=read.csv" gives ("ja", "read.csv")
         others += flags.documents(engine.folder, path, reading.layout(code or lang))
     documents = flags.documents(engine.folder, input, layout)
     return Stream([similarity.similar(engine, documents, read, others, top)], layout.keep)

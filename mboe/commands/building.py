@@ -1,4 +1,8 @@
-"""The commands that read dumps: `build` for a Wikipedia, and `wikidata` for Wikidata."""
+"""The commands that read dumps: `build` for a Wikipedia, and `wikidata` for Wikidata.
+
+A *QID* is a Wikidata id such as Q17, and its number is an *item*. A *store* is a language's compiled dictionary of
+mentions. A *load* is what `wikidata` saves from one dump.
+"""
 
 import os
 from collections.abc import Sequence
@@ -19,6 +23,7 @@ Date = Annotated[str | None, Flag("The date of the dump. [default: the newest co
 
 
 def _mirror(given: StrPath | None) -> str:
+    """Return the URL or folder to get dumps from: the given one, else `MBOE_MIRROR`, else Wikimedia's."""
     return os.fspath(given or os.environ.get("MBOE_MIRROR") or WIKIMEDIA)
 
 
@@ -80,22 +85,30 @@ def build(
         raise MboeError("--dump takes the place of a mirror. Leave out either --dump, or --mirror and --exports.")
     folder = DataFolder.at(data)
     resources = Resources.of(workers, memory, scheduler)
+    # A Python caller may give the date as a number.
     source = Source(_mirror(mirror), date and str(date), exports, files, user_path(templates) if templates else None)
+    # Repair the data folder's DuckDB file of views if need be, as after the folder has been moved.
     mend_catalog(folder)
     for lang in codes:
         build_language(folder, lang, source, resources, force)
+    # Pages of any built language may gain QIDs through their language links to the new builds.
     update_items(folder, folder.languages(), resources)
+    # Count the links between each pair of languages now. The counts are saved, for `mboe info`.
     language_links(folder)
     return KnowledgeBase(folder.root)
 
 
 def _types_in_load(tables: Path, qids: Any) -> Any:
-    """Return the type of each QID, from the classes in a load's tables. The pipeline cannot import this itself."""
+    """Return each QID's type, such as "PER", or null, from the instance-of and subclass-of tables in `tables`.
+
+    `load_sitelinks` takes this as a callback, because its package may not import `mboe_annotate`.
+    """
     from mboe_annotate.entity_types.from_wikidata import kinds_from_wikidata
     from mboe_annotate.entity_types.saved import names_of
     from mboe_core.qids import items_of
 
-    return names_of(kinds_from_wikidata(tables, items_of(qids).to_numpy()))
+    type_codes = kinds_from_wikidata(tables, items_of(qids).to_numpy())
+    return names_of(type_codes)
 
 
 @with_reference
@@ -137,6 +150,7 @@ def wikidata(
     folder = DataFolder.at(data)
     resources = Resources.of(workers, memory)
     path = user_path(file) if file else None
+    # Repair the data folder's DuckDB file of views if need be, as after the folder has been moved.
     mend_catalog(folder)
     load_sitelinks(
         folder,
@@ -148,6 +162,7 @@ def wikidata(
         resources,
         force,
     )
+    # Give the built languages' pages the QIDs that the new sitelinks provide.
     update_items(folder, folder.languages(), resources)
     if classes:
         from mboe_annotate.fits.fitting import fit

@@ -1,6 +1,9 @@
 """The commands that take a saved classifier.
 
 Without `--data`, a model runs in the data folder that it was trained in, so `saving.load` is then given no folder.
+
+`locate` finds a model's folder by its name or path, or downloads it by its Hugging Face id. `identified` fills in each
+document's language for `--lang auto`, and otherwise warns if the given language looks wrong.
 """
 
 from collections.abc import Sequence
@@ -24,7 +27,7 @@ from mboe_train.hub import locate
 if TYPE_CHECKING:
     from mboe_train.error_analysis import Evaluation
 
-EXPLAINED_ENTITIES = 5
+EXPLAINED_ENTITIES = 5  # how many `--explain` lists for each document
 PREDICTION_BATCH = 512
 SavedModel = Annotated[StrPath, Flag("A saved model's name or path.", "MODEL", reads=inputs.of_model)]
 AnyModel = Annotated[
@@ -55,13 +58,15 @@ def adapt(
     from mboe_train.saved import saving
     from mboe_train.training.adapting import AdapterTrainer
 
-    given = DataFolder.at(data)
-    path = given.saved_model(name)
-    mend_catalog(given)
-    adapting = AdapterTrainer(saving.load(path, given if data else None, device), langs)
-    for lang in adapting.langs:
-        saving.add_adapter(path, lang, adapting.adapter(lang))
-    inform(f"{path} is adapted to {', '.join(adapting.langs)}. `mboe evaluate` scores it on a labelled file.")
+    folder = DataFolder.at(data)
+    path = folder.saved_model(name)
+    # Repair the data folder's DuckDB file of views if need be, as after the folder has been moved.
+    mend_catalog(folder)
+    # An adapter is what the model learns for one language. Each is saved in the model's folder once it is trained.
+    trainer = AdapterTrainer(saving.load(path, folder if data else None, device), langs)
+    for lang in trainer.langs:
+        saving.add_adapter(path, lang, trainer.adapter(lang))
+    inform(f"{path} is adapted to {', '.join(trainer.langs)}. `mboe evaluate` scores it on a labelled file.")
     return path
 
 
@@ -84,6 +89,7 @@ class EvaluationOutput(Output):
             Output(output=path).chosen_format()
 
     def write(self, result: Any) -> None:
+        """Write each table of an `Evaluation` that a flag of the same name asks for, and then its scores."""
         for name in ("errors", "confusion", "coverage"):
             if path := getattr(self, name):
                 Output(output=path).write(getattr(result, name))
@@ -130,6 +136,7 @@ def evaluate(
     _, documents = read_test_file(path_text(file), reading.labelled_layout(lang, may_be_auto=True))
     predictor = saving.load(path, folder if data else None, device, names=names)
     documents = list(identified(documents, predictor.folder, lang))
+    # `normalise_labels` spells each label in one way. It takes a list of splits, and here there is only one.
     evaluation = evaluate_model(predictor, normalise_labels([documents])[0])
     if picture:
         save_picture(confusion_matrix(evaluation.confusion), picture)
@@ -161,13 +168,13 @@ def predict(
     reads_entities = bool(saving.MODEL.read(path)["recipe"]["entities"])
     layout = replace(reading.layout(lang, keep), has_entities=reads_entities)
     documents = read_documents(inputs.input_path(input), layout)
-    # Bad input is reported before the seconds that loading a model takes.
-    first = list(islice(documents, PREDICTION_BATCH))
+    # Loading a model takes seconds, so one batch is read first, to report bad input at once.
+    first_batch = list(islice(documents, PREDICTION_BATCH))
     predictor = saving.load(path, folder if data else None, device, names=names)
-    batches = in_batches(identified(chain(first, documents), predictor.folder, lang), PREDICTION_BATCH)
+    batches = in_batches(identified(chain(first_batch, documents), predictor.folder, lang), PREDICTION_BATCH)
     top = EXPLAINED_ENTITIES if explain else 0
     # With no documents, one empty batch gives the output its columns.
-    return Stream(predictor.stream(batches if first else [[]], top, min_confidence), layout.keep)
+    return Stream(predictor.stream(batches if first_batch else [[]], top, min_confidence), layout.keep)
 
 
 @with_reference
@@ -193,10 +200,10 @@ def export(
         >>> path = mboe.export("news", "exported", langs=["ja"])
         >>> mboe.Classifier.load(path).predict(["火星の写真が届いた。"], lang="ja")
     """
-    home = DataFolder.at(data)
+    data_folder = DataFolder.at(data)
     target = user_path(folder).resolve()
-    path = home.saved_model(name)
+    path = data_folder.saved_model(name)
     from mboe_train.saved.exporting import export_model
 
-    export_model(path, home if data else None, target, wiki_codes(langs), force, half)
+    export_model(path, data_folder if data else None, target, wiki_codes(langs), force, half)
     return target

@@ -1,4 +1,8 @@
-"""The command `embed`: making, importing or exporting a table of entity vectors."""
+"""The command `embed`: making, importing or exporting a table of entity vectors.
+
+A *table* is a saved set of vectors, one for each entity. An *item* is the number of an entity's Wikidata id. The method
+"complex" is ComplEx, which learns from a knowledge graph's triples, and "encoder" encodes each entity's title and lead.
+"""
 
 import re
 from collections.abc import Sequence
@@ -27,7 +31,7 @@ METHODS: dict[str, dict[str, Any]] = {
     "complex": {"width": 768, "epochs": 10},
     "import": {},
 }
-MAX_WIDTH = 8192
+MAX_WIDTH = 8192  # the limit on `epochs` too
 
 
 def _settings(method: str, given: dict[str, Any]) -> dict[str, Any]:
@@ -46,6 +50,7 @@ def _settings(method: str, given: dict[str, Any]) -> dict[str, Any]:
 
 
 def _default_method(import_file: StrPath | None, triples: StrPath | None) -> str:
+    """Return the method to use without `--method`: the one that reads the given file, or else "encoder"."""
     if import_file:
         return "import"
     return "complex" if triples else "encoder"
@@ -64,11 +69,13 @@ class TableSummary(Output):
     data: flags.Data = None
 
     def write(self, result: Any) -> None:
+        """Write the name, method, size and recorded totals of the table whose name is `result`."""
         import polars as pl
 
         from mboe_dictionaries.vectors import VectorTable
 
         table = VectorTable(DataFolder.at(self.data).embeddings(result))
+        # "dropped" is not one number, but a count for each reason why an import left keys out.
         totals = {key: value for key, value in table.manifest.get("totals", {}).items() if key != "dropped"}
         about = {"method": table.manifest["settings"]["method"], "entities": len(table), "width": table.width}
         super().write(pl.DataFrame([{"name": result} | about | totals]))
@@ -118,7 +125,9 @@ def embed(
     given = {"encoder": encoder, "min_links": min_links, "width": width, "epochs": epochs}
     if export:
         sources = [Named(str(path), user_path(path)) for path in (import_file, triples) if path]
+        # Refuse an export that would overwrite an input file.
         check_outputs([Named(f"--export {export}", user_path(export))], sources)
+    # Repair the data folder's DuckDB file of views if need be, as after the folder has been moved.
     mend_catalog(folder)
     exports_existing_table = export and name and not langs and not triples
     if not exports_existing_table:
@@ -133,7 +142,7 @@ def embed(
 
 
 def _check_file(flag: str, file: StrPath | None, its_method: str, method: str) -> None:
-    """Refuse a method without the file that it needs, and that file with any other method."""
+    """Raise an error unless the flag's `file` is given exactly when `method` is `its_method`, which reads that file."""
     is_given = file is not None
     is_needed = method == its_method
     if is_given != is_needed:
@@ -162,12 +171,14 @@ def _make(
     if method != "complex" and (not codes or (method == "import" and len(codes) > 1)):
         wanted = "the one language that the titles are in" if method == "import" else "at least one language"
         raise MboeError(f"Name {wanted}, as in {folder.command('embed en')}.")
+    # These names are reserved, except that the random table may be called "random", which is its default name.
     if name in ("encoder", "random") and (name, method) != ("random", "random"):
         raise MboeError(
             f"{name!r} is a method, so --embeddings could not tell it from this table. Choose another --name."
         )
     source = user_path(import_file or triples or "")
-    # A table is made again only if these inputs or its settings change.
+    # `inputs` identifies the imported file and the languages' builds. A table is made again only if those or its
+    # settings change.
     inputs = {"file": file_record(source)} if import_file else {}
     if method != "complex":
         inputs |= builds(folder, codes)
@@ -176,11 +187,13 @@ def _make(
         return _on_demand(folder, codes, settings, name, device)
     if not name and import_file:
         file_stem = source.name.partition(".")[0]
+        # A name has only letters, digits, _, + and -, and does not start with + or -. Anything else becomes _.
         name = re.sub(r"[^\w+-]+|^\W+", "_", file_stem)
     elif not name:
         name = method
     path = folder.embeddings(name)
-    # `make` gives the vectors. `rank` orders the entities by prominence, for the search for neighbours.
+    # `make` gives the vectors. `rank` orders the entities by prominence, since a large table is searched for nearest
+    # neighbours only among its most prominent entities.
     rank = partial(items_by_link_count, folder, codes)
     if method == "import":
         from mboe_train.embeddings.word2vec import import_vectors
@@ -192,6 +205,7 @@ def _make(
         make = partial(train_wikipedia2vec, folder, codes, settings, workers=worker_count(workers))
     else:
         with needs_extra("train"):
+            # Import the ComplEx code by name, and let it supply all three.
             inputs, make, rank = resolve_name(papers.COMPLEX)(source, settings, device)
     make_table(path, settings, inputs, make, rank)
     return name
@@ -207,13 +221,15 @@ def _on_demand(
     from mboe_train.embeddings import on_demand
     from mboe_train.embeddings.tables import linked_items
 
-    items = linked_items(folder, langs, settings["min_links"])
+    items = linked_items(folder, langs, settings["min_links"])  # the most linked first
     method = settings["method"]
     encoder = settings.get("encoder", "")
     name = name or on_demand.default_name(folder, method, encoder)
     on_demand.create(folder, name, method, encoder)
     table = on_demand.open_table(folder, name)
+    # `cover` makes and stores the vectors that the items lack.
     on_demand.Embeddings(folder, table, device).cover(items)
+    # A large table is searched for nearest neighbours only among its most linked entities.
     if not table.is_searched_whole:
         table.choose_prominent(items)
     return name

@@ -1,4 +1,9 @@
-"""Measuring the annotators: on parallel documents, and on gold links."""
+"""Measuring the annotators: on parallel documents, and on gold links.
+
+A method is an entry of `mboe_annotate.methods`, which `to_annotate` finds by name. `names_with` lists the methods that
+have certain traits: one that `chooses_sense` gives a mention one entity and not all its candidates, and one that
+`has_places` gives links with offsets in the text. A `Linking` is a method with its options, and an `Engine` runs it.
+"""
 
 import codecs
 from collections.abc import Sequence
@@ -82,15 +87,18 @@ def compare(
         raise MboeError(f"--sample takes a new .csv file, so that no verdicts are lost, and {sample} is not one.")
     if sample_size < 1:
         raise MboeError(f"--sample-size is {sample_size}. Give 1 or more.")
+    # `Judging` is shown every link. It draws the sample, and measures precision on the links that have a verdict.
     judging = Judging(sample_size, read_judgements(user_path(verdicts)) if verdicts is not None else {})
     documents = read_corpus(
         user_path(corpus), Layout(text_column=reading.text_column, encoding=reading.encoding, has_entities=False)
     )
+    # For each language, the ids of the documents that it shares with the hub.
     ids = aligned_ids(documents, hub, wiki_codes(langs))
     engines = (Engine(folder, linking) for linking in linkings)
     rows = pl.concat(
         compare_method(engine, documents, ids, shared, judging if sample or verdicts else None) for engine in engines
     )
+    # Where a method cannot run, its row has no count of links, and a `note` that says why.
     if rows["links"].is_null().all():
         raise MboeError(f"Nothing can be compared: {rows['method'][0]} in '{hub}' is {rows['note'][0]}.")
     if sample:
@@ -110,12 +118,12 @@ def _linkings(
     """Return the settings of each method to compare. A method is given only the options that it takes."""
     from mboe_annotate.engine import Linking
 
-    chosen = dict.fromkeys(map(to_annotate, method_names))
+    chosen = dict.fromkeys(map(to_annotate, method_names))  # in order, without repeats
     tagger = options.taggers
     if (tagger or options.device) and not any("tagger" in method.options for method in chosen):
         flag = "--tagger" if tagger else "--device"
-        taker = names_taking("tagger")[0]
-        raise MboeError(f"{flag} goes with the method {taker}, which is not being compared. Add --method {taker}.")
+        needed = names_taking("tagger")[0]
+        raise MboeError(f"{flag} goes with the method {needed}, which is not being compared. Add --method {needed}.")
     return [
         Linking.of(
             method.name,
@@ -135,7 +143,7 @@ def _write_sample(rows: "pl.DataFrame", path: Path) -> None:
     from mboe_core.results.spreadsheets import as_csv
 
     with writing(path) as file:
-        # Without this mark, Excel does not read the file as UTF-8.
+        # Without a byte order mark, Excel does not read the file as UTF-8.
         file.write(codecs.BOM_UTF8)
         file.write(as_csv(rows, has_header=True))
     inform(f"Wrote {len(rows):,} links to {path}. Put yes or no in its column `verdict`, then give it as --verdicts.")
@@ -176,13 +184,14 @@ def score(
     folder = DataFolder.at(data)
     code = wiki_code(lang)
     if links is None:
-        engine = flags.Linker(**vars(options), method=method, data=data).engine(None)
+        engine = flags.Linker(**vars(options), method=method, data=data).engine(lang=None)
         return score_method(engine, code, read_gold(user_path(gold), encoding))
     if method != DEFAULT_METHOD or any(vars(options).values()):
         raise MboeError(
             "--links scores a file's links as they are, so a method and its settings cannot apply. Leave them out."
         )
     documents = read_gold(user_path(gold), encoding)
+    # The file's links, by the name of the linker that made them. A file may have those of several.
     systems = read_links(user_path(links), encoding, user_path(gold), documents)
     # If the language is built, the links are also scored on the entities that its dictionary holds.
     known_items = open_lexicon(folder, code).items if folder.store(code).exists() else None

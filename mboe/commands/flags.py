@@ -1,4 +1,9 @@
-"""The arguments that several commands share, alone and in groups."""
+"""The arguments that several commands share, alone and in groups.
+
+An argument is declared as `Annotated[type, Flag(help, metavar)]`. A group is a dataclass, whose fields become flags of
+each command that takes it. A `Layout` says how to read an input file. A `Linking` is a linking method with its options,
+and an `Engine` runs it.
+"""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -64,6 +69,7 @@ _FULL_NAMES = {
 
 def explained(names: Iterable[str]) -> str:
     """Return methods as a flag's help lists them, each with its explanation in brackets."""
+    # Every method has a short description, `about`. A longer one in `_FULL_NAMES` takes its place.
     registered = {name: method.about for method in methods.METHODS for name in method.names}
     explanations = registered | _FULL_NAMES
     return ", ".join(f"{name} ({explanations[name]})" for name in names)
@@ -81,7 +87,7 @@ class Reading:
 
     def layout(self, lang: str | None, keep: Sequence[str] = ()) -> Layout:
         """Return how to read unlabelled documents. An `entities` column is ignored, as the command finds its own."""
-        kept = tuple(dict.fromkeys(keep))
+        kept = tuple(dict.fromkeys(keep))  # the columns to copy into the results, without repeats
         return Layout(lang, self.text_column, encoding=self.encoding, keep=kept, has_entities=False, may_be_auto=True)
 
 
@@ -92,6 +98,7 @@ class LabelledReading(Reading):
     label_column: Annotated[str | None, Flag("The column that holds the labels. [default: label, or labels]")] = None
 
     def labelled_layout(self, lang: str | None, may_be_auto: bool = False) -> Layout:
+        """Return how to read labelled documents. `may_be_auto` allows the language to be "auto"."""
         return Layout(lang, self.text_column, self.label_column, self.encoding, may_be_auto=may_be_auto)
 
 
@@ -120,7 +127,10 @@ class LinkerOptions:
 
     @property
     def taggers(self) -> str | Mapping[Any, str] | None:
-        """Return `tagger` as `Linking.of` takes it. A list of `[L=]NAME` becomes a dictionary by language."""
+        """Return `tagger` as `Linking.of` takes it. A list of `[L=]NAME` becomes a dictionary by language.
+
+        A name with no language gets the key None, which stands for every language.
+        """
         if isinstance(self.tagger, Sequence) and not isinstance(self.tagger, str):
             return dict(map(split_language, self.tagger))
         return self.tagger
@@ -136,15 +146,19 @@ class Linker(LinkerOptions):
     data: Data = None
 
     def engine(self, lang: str | None, shared: Sequence[str] = (), **switches: bool) -> "Engine":
-        """Return the engine that links as these flags say. `switches` are `unlinked` and `explain`."""
+        """Return the engine that links as these flags say, and load its model for `lang` if that names a language.
+
+        The engine links only the entities that the `shared` languages have too. `switches` are `unlinked`, which adds
+        the names that have no page, and `explain`, which adds every mention with the reason why it is linked or not.
+        """
         from mboe_annotate.engine import Engine, Linking
 
         linking = Linking.of(
             self.method, self.hub, self.threshold, self.taggers, shared, self.types, self.names, self.device, **switches
         )
         engine = Engine(DataFolder.at(self.data), linking)
-        code = named_language(lang)
+        code = named_language(lang)  # None for "auto"
         if code:
-            # A method that is not fitted is reported before any input is waited for.
+            # Loading the model now reports a method that is not fitted, before the command waits for any input.
             engine.linker(code)
         return engine

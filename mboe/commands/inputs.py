@@ -1,7 +1,8 @@
 """Listing the files that a command reads, for arguments that are not plain paths.
 
 No output may replace an input, so the command line lists the inputs before a command runs. Each public function here
-that takes a value and the data folder is the `reads` of a `Flag`.
+that takes a value and the data folder is the `reads` of a `Flag`: it lists the paths behind one value of that flag.
+All have that signature, even those that do not need the data folder.
 """
 
 import glob
@@ -12,8 +13,10 @@ from pathlib import Path
 from mboe_core.folder import DataFolder, user_path
 from mboe_core.languages import split_language
 
+# 'text' with '' for a quote, "name", or $$text$$.
 _SQL_STRING = r"'(?:[^']|'')*+'|\"[^\"]*\"|\$\$(?s:.*?)\$\$"
-# Comments are matched only so that a quote inside one starts no string.
+# A comment, a quoted string (group 1) or a bare word (group 2). Comments are matched only so that a quote inside one
+# starts no string.
 _SQL_NAME = re.compile(rf"""--.*|/\*(?s:.*?)\*/|({_SQL_STRING})|([^\s'"(),;]+)""")
 # The first argument of read_csv, parquet_scan and their kind is a string or a list of strings.
 _SQL_READER = re.compile(rf"\b(?:read_\w+|\w+_scan)\s*\(\s*\[?((?:\s*(?:{_SQL_STRING})\s*,?)+)", re.IGNORECASE)
@@ -41,7 +44,9 @@ def of_model(name: str, folder: DataFolder) -> list[Path]:
     from mboe_train.saved import saving
 
     path = folder.saved_model(name)
-    home = saving.data_folder_of(path, saving.MODEL.read(path))
+    manifest = saving.MODEL.read(path)
+    home = saving.data_folder_of(path, manifest)
+    # The stored files of the command's own data folder are protected anyway.
     return [path] if home == folder else [path, *home.stored_paths()]
 
 
@@ -54,7 +59,7 @@ def of_labels(given: str, _: DataFolder) -> list[Path]:
 
 
 def of_corpus(given: str, _: DataFolder) -> list[Path]:
-    """Return the corpus, and the file of ids that may lie beside a folder."""
+    """Return a parallel corpus's path. For a folder, add the file of document ids that may lie beside it."""
     from mboe_annotate.evaluation.corpus import IDS_FILE
 
     path = user_path(given)

@@ -41,7 +41,10 @@ class Output:
         self.chosen_format()
 
     def chosen_format(self, is_feed: bool = False) -> str:
-        """Return "table", "jsonl", "csv" or "parquet", from the flags, the file's suffix and the terminal."""
+        """Return "table", "jsonl", "csv" or "parquet", from the flags, the file's suffix and the terminal.
+
+        Raise an error if `--output` is a folder, names no format, or disagrees with `--format`.
+        """
         if not self.output:
             # A table is drawn at the end, which a feed never reaches.
             return self.format or ("table" if sys.stdout.isatty() and not is_feed else "jsonl")
@@ -67,16 +70,18 @@ class Output:
         if not is_main_process():
             return
         stream = result if isinstance(result, Stream) else Stream([result])
+        # The kept columns travel under temporary names. This restores the user's, and moves those columns to the end.
         frames = with_kept_names(stream.frames, stream.kept)
         write = WRITERS[self.chosen_format(stream.is_feed)]
         if self.output:
             first = _first_with_rows(frames)
             if first.is_empty():
-                # If the run failed and found nothing, fail now, so that an earlier result in the file is kept.
+                # There are no rows. If `afterwards` is going to raise, let it do so before the file is replaced.
                 stream.afterwards()
             with writing(user_path(self.output), in_place=stream.is_feed) as file:
                 write(chain([first], frames), file)
         else:
+            # On a full disk, this raises an error which says that the output is incomplete.
             with writing_to("standard output", INCOMPLETE):
                 write(frames, sys.stdout.buffer)
                 sys.stdout.flush()

@@ -1,4 +1,8 @@
-"""The commands that query the dictionaries and the tables."""
+"""The commands that query the dictionaries and the tables.
+
+A *key* is a name or id to look up, and a *QID* is a Wikidata id such as Q17. A `Stream` is a result that is written as
+its frames come. `reading.layout` says how to read the input, and its `keep` is the columns to copy into the rows.
+"""
 
 import os
 from collections.abc import Callable, Iterator, Sequence
@@ -87,12 +91,12 @@ def lookup(
     look_up = partial(kb.lookup, lang=lang, neighbours=neighbours, embeddings=embeddings, hub=hub, types=types)
     if keys and input:
         raise MboeError("--input takes the place of keys on the command line. Give one or the other.")
-    if not keys and not input and os.isatty(0):
+    if not keys and not input and os.isatty(0):  # nothing is piped to standard input
         raise MboeError("Name what to look up, as in `mboe lookup Q17`, or give a file of keys with --input.")
     if len(keys) == 1:
         entities = look_up(keys[0])
         if entities.is_empty():
-            _check_types(look_up, keys[0], types)
+            _raise_if_only_other_types(look_up, keys[0], types)
             raise _not_found(kb, keys[0], lang)
         return Stream([entities])
     if keys:
@@ -108,16 +112,16 @@ def _look_up_many(look_up: "Callable[..., pl.DataFrame]", keys: Iterator[Key]) -
     count = 0
     unmatched = 0
     while batch := list(islice(keys, KEYS_AT_ONCE)):
-        names, langs = zip(*batch, strict=True)
-        rows = look_up(names, lang=langs)
+        batch_keys, langs = zip(*batch, strict=True)
+        rows = look_up(batch_keys, lang=langs)
         yield rows
         count += len(rows)
-        unmatched += rows["match"].null_count()
+        unmatched += rows["match"].null_count()  # `match` says how a key was found
     if unmatched:
         inform(f"Nothing matches {unmatched:,} of the {count:,} keys. Their rows are empty.")
 
 
-def _check_types(look_up: "Callable[..., pl.DataFrame]", key: str, types: Sequence[str]) -> None:
+def _raise_if_only_other_types(look_up: "Callable[..., pl.DataFrame]", key: str, types: Sequence[str]) -> None:
     """For a key that matched nothing, raise an error that blames `--type` if the key has entities of other types."""
     if not types:
         return
@@ -134,7 +138,7 @@ def _not_found(kb: KnowledgeBase, key: str, lang: str | None) -> MboeError:
     if os.path.isfile(key):  # noqa: PTH113 (Path's would fail on a very long key)
         fix = f" To look up the keys in that file, write --input {key}."
     else:
-        fix = suggestions(DataFolder.at(kb), key, lang and wiki_code(lang))
+        fix = suggestions(DataFolder.at(kb), key, lang and wiki_code(lang))  # " Did you mean ...?", or ""
     return MboeError(
         f"No mention, title, page id or QID in {lang or ', '.join(kb.languages)} is {key!r}."
         + (fix or " To find mentions inside a longer text, use `mboe detect`.")
@@ -173,6 +177,7 @@ def info(
     from mboe_core.tables.catalog import write_catalog
 
     folder = DataFolder.at(data)
+    # The catalog is a DuckDB file with a view of each table, so a folder with no tables needs none.
     if refresh and any(folder.root.glob("tables/*")):
         write_catalog(folder)
     return KnowledgeBase(data).info(verify=verify)
@@ -183,15 +188,18 @@ class InventoryOutput(Output):
     """The output of `info`: a table for each kind of thing, with only its own columns. A file or CSV gets one table."""
 
     def write(self, result: Any) -> None:
+        """Write the inventory's rows, and then raise an error if `--verify` found any damage."""
         if self.output or self.format == "csv":
             super().write(result)
         else:
             for number, part in enumerate(result.partition_by("kind")):
+                # Drop the columns that this kind leaves empty.
                 part = part.select(column for column in part if column.null_count() < len(part))
                 if self.chosen_format() == "table":
+                    # The kind becomes the header of the column of names.
                     part = part.drop("kind").rename({"name": part["kind"][0]})
                     if number:
-                        print(flush=True)
+                        print(flush=True)  # a blank line between tables
                 super().write(part)
         # Only --verify adds the column `files`.
         damaged = len(result.filter(files="damaged")) if "files" in result.columns else 0

@@ -37,7 +37,7 @@ def pack(
 
     code = wiki_code(lang)
     target = user_path(to or f"mboe-{code}").resolve()
-    pack_language(DataFolder.at(data), code, target, tables, force, Resources.of(workers, None))
+    pack_language(DataFolder.at(data), code, target, tables, force, Resources.of(workers, memory=None))
     return target
 
 
@@ -69,9 +69,9 @@ def pull(
 
     folder = DataFolder.at(data)
     pull_pack(folder, source_at(source), lang and wiki_code(lang), tables, force)
-    # Languages that were built here may gain QIDs through their links to the pulled one.
+    # Pages of the languages that were built here may gain Wikidata ids (items) by their language links to the new one.
     if not all(map(folder.is_pulled, folder.languages())):
         from mboe_pipeline.wikidata.update import update_items
 
-        update_items(folder, folder.languages(), Resources.of(None, None))
+        update_items(folder, folder.languages(), Resources.of(workers=None, memory=None))
     return KnowledgeBase(folder.root)

@@ -29,13 +29,13 @@ WIDTH_IN_A_PIPE = 200
 MAX_CANDIDATES = 3
 # The columns to leave out first. After these, columns are left out from the right.
 LEAST_USEFUL = ("page_id", "hub_url", "is_word_form", "type_source", "threshold", "stop", "start", "is_linked")
-# Beside `candidates`, these repeat its first line.
+# In a table that has `candidates`, these columns repeat its first line.
 REPEATED_IN_CANDIDATES = ("qid", "title")
 # These tell the rows apart, unless all rows have the same value.
 IDENTIFYING = ("lang", "doc")
-EVERYTHING = "add --format jsonl or --output FILE"
+EVERYTHING = "add --format jsonl or --output FILE"  # how to get what a table leaves out
 
-_CONTROL_CHARACTERS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
+_CONTROL_CHARACTERS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")  # all but the line feed
 
 
 def _as_text(value: Any) -> str:
@@ -55,6 +55,7 @@ def _as_text(value: Any) -> str:
 
 
 def _fields_as_text(record: dict[str, Any]) -> list[str]:
+    """Return "name value" for each field that is not None."""
     return [f"{_as_text(name)} {_as_text(value)}" for name, value in record.items() if value is not None]
 
 
@@ -68,7 +69,7 @@ def _score_field(dtype: pl.DataType) -> str | None:
 
 
 def _entities_as_text(entities: list[dict[str, Any]], score_field: str, limit: int | None) -> str:
-    """Return a line for each of the first `limit` entities, such as "0.99 Paris (Q90)"."""
+    """Return a line for each of the first `limit` entities, such as "0.99 Paris (Q90)", and count any others."""
     lines = []
     for entity in entities[:limit]:
         score = entity[score_field]
@@ -76,7 +77,7 @@ def _entities_as_text(entities: list[dict[str, Any]], score_field: str, limit: i
             None if score is None else f"{score:.2f}",
             entity["title"],
             entity["qid"] and f"({entity['qid']})",
-            "blocked" if entity.get("is_blocked") else None,
+            "blocked" if entity.get("is_blocked") else None,  # ruled out by the user's own names
         ]
         lines.append(" ".join(map(_as_text, filter(None, words))))
     if len(entities) > len(lines):
@@ -86,15 +87,18 @@ def _entities_as_text(entities: list[dict[str, Any]], score_field: str, limit: i
 
 @dataclass
 class _Column:
+    """A column of the table, as text, with its widths."""
+
     name: str
     header: str
     cells: list[str]
     is_numeric: bool
     full_width: int  # at this width, no line is wrapped
-    width: int  # at first, the least width at which the column can be read
+    width: int  # the width to draw. It starts as the least that is readable, and `_widen` raises it
 
     @classmethod
     def of(cls, values: pl.Series) -> "_Column":
+        """Turn a column's values into text, and measure it."""
         header = _as_text(values.name)
         score_field = _score_field(values.dtype)
         if score_field:
@@ -117,6 +121,7 @@ class _Column:
 
 
 def _total_width(columns: list[_Column]) -> int:
+    """Return the width of the table, with the gaps between its columns."""
     return sum(column.width for column in columns) + COLUMN_GAP * (len(columns) - 1)
 
 
@@ -141,7 +146,7 @@ def _columns_that_fit(columns: list[_Column], width: int) -> list[_Column]:
 
 
 def _widen(columns: list[_Column], width: int) -> None:
-    """Share out the spare width evenly among the columns whose text is wrapped."""
+    """Grow the columns in place to fill `width`. Each spare cell goes to the narrowest one that is still wrapped."""
     for _ in range(width - _total_width(columns)):
         wrapped = [column for column in columns if column.width < column.full_width]
         if not wrapped:
@@ -150,7 +155,8 @@ def _widen(columns: list[_Column], width: int) -> None:
 
 
 def _draw(columns: list[_Column], console: Console) -> str:
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, padding=(0, 1, 0, 0))
+    """Return the table as text. The console is widened if need be, so that no column is squeezed."""
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, padding=(0, 1, 0, 0))  # on the right only
     for column in columns:
         table.add_column(
             Text(column.header), justify="right" if column.is_numeric else "left", overflow="fold", width=column.width

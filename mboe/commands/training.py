@@ -1,4 +1,8 @@
-"""The command `train`: it reads a task or a user's file, chooses the recipes, and hands them to the trainer."""
+"""The command `train`: it reads a task or a user's file, chooses the recipes, and hands them to the trainer.
+
+A *task* is a data set with its splits. A *named* one, such as sib200, has its own reader. A *recipe* is a named variant
+of the model. Those in `UNSAVED` are the papers' baselines, which are scored but save no model.
+"""
 
 import os
 from collections.abc import Callable, Sequence
@@ -25,6 +29,7 @@ if TYPE_CHECKING:
     from mboe_train.tasks.task import Task
     from mboe_train.tasks.user_files import Labels
 
+# For each named task, its reader as "module:function", which `resolve_name` imports.
 TASKS = papers.TASKS | tasks.TASKS
 
 
@@ -44,7 +49,8 @@ def _read_task(
 ) -> "Task":
     """Read a named task, fetching its data if need be, or else the user's file that `task` names.
 
-    With `needs_build`, nothing is fetched for a language that has no dictionary to train with.
+    `dataset` is a named task's folder, if the user gave one. `dev` and `test` are further files for a user's own task.
+    `needs_build` says that training needs the language's dictionary, so that its absence is an error before a download.
     """
     from mboe_train.tasks.fetching import fetch_if_needed
     from mboe_train.tasks.user_files import read_user_task
@@ -56,6 +62,7 @@ def _read_task(
         lang = wiki_code(layout.lang or "en")
         read: Callable[..., Task] = resolve_name(TASKS[name])
         home = user_path(dataset) if dataset else folder.dataset(name)
+        # FETCHERS has the tasks that mboe can download. Their readers also take the languages that have a dictionary.
         if name not in tasks.FETCHERS:
             return read(home, lang)
         if not dataset:
@@ -137,12 +144,12 @@ def train(
     from mboe_train.tasks.user_files import zero_shot_task
 
     if labels is not None:
-        recipes = [WITHOUT_EXAMPLES]
+        recipes = [WITHOUT_EXAMPLES]  # the zero-shot recipe
     task = path_text("" if task is None else task)
     dev = None if dev is None else path_text(dev)
     tests = path_texts(test)
 
-    # The settings are the user's, over the defaults of the task.
+    # The user's settings override the paper's hyperparameters for the task, if it has any.
     given = {key: value for key, value in settings.items() if value is not None}
     settings = {key: os.fspath(value) if isinstance(value, os.PathLike) else value for key, value in given.items()}
     settings = papers.task_settings(task.lower(), settings.get("encoder", Settings.encoder)) | settings
@@ -157,16 +164,18 @@ def train(
     if seeds > 1:
         flags_given.append("seeds")
     base = Settings(**settings)
-    is_task = task.lower() in TASKS
-    if is_task and not chosen:
+    is_named_task = task.lower() in TASKS
+    if is_named_task and not chosen:
         chosen = [base.recipe]
         inform(f"The recipe is '{base.recipe}', as for every named task. On a CPU, --recipe quick takes far less time.")
     if chosen:
         refuse_unused(flags_given, chosen, base)
 
     folder = DataFolder.at(data)
+    # Repair the data folder's DuckDB file of views if need be, as after the folder has been moved.
     mend_catalog(folder)
     layout = replace(reading.labelled_layout(lang), weight_column=weight_column)
+    # The baselines and the recipes that read entities need the language to be built.
     needs_build = any(recipe in UNSAVED or recipe_named(recipe).entities for recipe in chosen)
     if labels is None:
         task_data = _read_task(folder, task, dataset, layout, dev, tests, needs_build)
@@ -177,7 +186,7 @@ def train(
         # The default recipe for a user's file depends on its size and on the machine.
         chosen = [chosen_recipe(given, task_data.examples, device)]
         refuse_unused(flags_given, chosen, base)
-        # The name does not depend on which machine chose the recipe.
+        # The default name would include the recipe, and so differ between machines. Use the task's name alone.
         name = task_data.name if name is None else name
 
     # One model is simply trained. Several recipes or seeds, or a baseline, make a grid with a report.

@@ -1,4 +1,7 @@
-"""Writing a stream of polars frames as JSON Lines, CSV, Parquet or a table. `WRITERS` has a function for each."""
+"""Writing a stream of polars frames as JSON Lines, CSV, Parquet or a table. `WRITERS` has a function for each.
+
+A stream has at least one frame, and all its frames have the same columns.
+"""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -26,7 +29,7 @@ def _slices(frame: pl.DataFrame, size: int) -> list[pl.DataFrame]:
 
 def _write_text(frames: Iterator[pl.DataFrame], file: BinaryIO, encode: Callable[[pl.DataFrame], bytes]) -> None:
     """Write each frame as the bytes that `encode` gives. A large frame is encoded in slices, on several threads."""
-    workers = stream_workers()
+    workers = stream_workers()  # the number of threads
     for frame in frames:
         parts = _slices(frame, TEXT_BYTES)
         file.writelines(in_threads(encode, parts, workers) if len(parts) > 1 else map(encode, parts))
@@ -43,12 +46,14 @@ def _write_jsonl(frames: Iterator[pl.DataFrame], file: BinaryIO) -> None:
 
 
 def _write_csv(frames: Iterator[pl.DataFrame], file: BinaryIO) -> None:
+    """Write the header, from the first frame's columns, and then the rows of every frame."""
     first = next(frames)
     file.write(as_csv(first.clear(), has_header=True))
     _write_text(chain([first], frames), file, partial(as_csv, has_header=False))
 
 
 def _write_parquet(frames: Iterator[pl.DataFrame], file: BinaryIO) -> None:
+    """Write the frames as one Parquet file, in row groups of up to about ROW_GROUP_BYTES."""
     import pyarrow.parquet as pq
 
     first = next(frames)

@@ -1,4 +1,4 @@
-"""Compiling every kernel, by doing each job once on a miniature wiki."""
+"""The command `compile`. It does each job once on a miniature wiki, so that numba compiles and caches every kernel."""
 
 import json
 import tempfile
@@ -8,13 +8,15 @@ from pathlib import Path
 import mboe
 from mboe_core.runtime.progress import inform, quiet
 
-# numba compiles the matcher once for languages with word forms, such as these pages, and once for those without.
+# The pages of a Russian wiki, by title. numba compiles the matcher of names once for languages that inflect them, as
+# these pages do, and once for the others.
 _INFLECTED = {
     "Москва": "Москва дальше от [[Варшава|Варшавы]], чем от [[Полтава|Полтавы]].",
     "Варшава": "Варшава стоит западнее [[Москва|Москвы]] и [[Полтава|Полтавы]].",
     "Полтава": "Полтава южнее [[Москва|Москвы]] и восточнее [[Варшава|Варшавы]].",
 }
 _TEXTS = ["JK Rowling left <b>Japan</b> for Paris on May 13. Acme stayed in 東京.", "from tokyo to paris", "До Москвы"]
+# A Wikidata dump of one item.
 _ITEM = {"type": "item", "id": "Q17", "sitelinks": {"dewiki": {"site": "dewiki", "title": "Japan"}}}
 
 
@@ -33,13 +35,16 @@ def _build(folder: Path) -> "mboe.KnowledgeBase":
 
 
 def _use(kb: "mboe.KnowledgeBase", lang: str, names: Path) -> None:
-    """Fit, annotate, detect, search and look up in one language, for the kernels that those call."""
-    for method in ("wifi", "esa"):
+    """Fit, annotate, detect, search and look up in one language, only to compile the kernels that those call.
+
+    `names` is a file of a user's own names, which have kernels of their own.
+    """
+    for method in ("wifi", "esa"):  # wikification, and explicit semantic analysis
         mboe.fit(method, lang=lang, data=kb, workers=1)
         mboe.Annotator(kb, method, hub="en").annotate(_TEXTS, lang)
     mboe.Annotator(kb, names=names, explain=True).annotate(_TEXTS, lang)
     kb.dictionary(lang).detect(_TEXTS, names=names)
-    for key in ("Japan", "Japn", "Москвы"):
+    for key in ("Japan", "Japn", "Москвы"):  # exact, misspelt and inflected
         kb.search(key, lang)
         kb.lookup(key, lang, hub="en")
 
@@ -48,7 +53,7 @@ def _count_as_for_a_large_wiki(folder: Path) -> None:
     """Run the kernel that a wikifier's fit needs only on a large wiki, on a file of one word-entity pair."""
     from mboe_annotate.wifi.neighbours import count_pairs
 
-    (folder / "pairs").write_bytes(bytes(8))
+    (folder / "pairs").write_bytes(bytes(8))  # a pair is stored as a 64-bit hash
     count_pairs(folder / "pairs")
 
 
@@ -64,6 +69,7 @@ def compile() -> None:
         (folder / "names.csv").write_text("name,id,type\nAcme,acme,ORG\n")
         for lang in kb.languages:
             _use(kb, lang, folder / "names.csv")
+        # "ner" fits the tagger of named entities, and "nea" annotates with it.
         mboe.fit("ner", lang="en", algorithm="adaboost", data=kb, workers=1)
         mboe.Annotator(kb, "nea").annotate(_TEXTS, "en")
         mboe.embed("en", method="wikipedia2vec", min_links=1, epochs=1, data=kb, workers=1)

@@ -15,7 +15,7 @@ DATE = "20260101"
 
 
 def _page(page_id: int, title: str, text: str) -> str:
-    """Return one <page> element of a dump."""
+    """Return one <page> element of a dump. A page whose wikitext is a redirect also gets a <redirect> element."""
     target = re.match(r"#REDIRECT \[\[(.*)]]", text)
     redirect = f"<redirect title={quoteattr(target[1])} />" if target else ""
     return (
@@ -25,7 +25,7 @@ def _page(page_id: int, title: str, text: str) -> str:
 
 
 def as_xml(lang: str, pages: Iterable[tuple[int, str, str]], schema: str = "0.11") -> str:
-    """Return an XML dump of some pages, each of which is (page id, title, wikitext)."""
+    """Return an XML dump of some pages, each of which is (page id, title, wikitext), in that `schema` version."""
     return (
         f'<mediawiki xmlns="http://www.mediawiki.org/xml/export-{schema}/" version="{schema}">\n'
         f"<siteinfo><dbname>{lang}wiki</dbname><case>first-letter</case></siteinfo>\n"
@@ -35,7 +35,11 @@ def as_xml(lang: str, pages: Iterable[tuple[int, str, str]], schema: str = "0.11
 
 
 def _write_run(folder: Path, lang: str, xml: str, page_props: str) -> None:
-    """Write one wiki's compressed dump files, and the dumpstatus.json that lists them with their checksums."""
+    """Write one wiki's compressed dump files, and the dumpstatus.json that lists them with their checksums.
+
+    Wikimedia calls one date's dump a *run*, and each part of it a *job*. `page_props` is the SQL dump of the table that
+    gives pages their Wikidata ids.
+    """
     folder.mkdir(parents=True, exist_ok=True)
     jobs = {}
     for job, suffix, data in (
@@ -59,7 +63,7 @@ def write_mirror(root: Path) -> None:
                 continue
             title, wikitext = entry[lang]
             pages.append((page_id, title, wikitext))
-            # An article's key is its QID. A redirect has none.
+            # An article's key is its Wikidata id, such as Q17. A redirect has none, so it gets no row in `page_props`.
             if key.startswith("Q"):
                 item_rows.append(f"({page_id},'wikibase_item','{key}',NULL)")
         page_props = f"INSERT INTO `page_props` VALUES {','.join(item_rows)};\n"

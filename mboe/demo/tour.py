@@ -75,6 +75,7 @@ def demo(
         train = Path(__file__).with_name("train.tsv")
         test = Path(__file__).with_name("test.tsv")
         settings = {"lang": "en", "test": test, "recipe": "quick", "sentence_encoder": encoder, "name": "demo"}
+        # The same settings as flags: --lang en --test test.tsv ...
         words = [word for name, value in settings.items() for word in (f"--{name.replace('_', '-')}", value)]
         _announce("4. Train on English, and score French and Japanese.", "train", train, *words, "--force")
         show(mboe.train(train, **settings, force=True, data=data))

@@ -19,6 +19,7 @@ from mboe_core.languages import wiki_code
 from mboe_core.qids import QID, items_of
 from mboe_dictionaries.entities.index import EntityIndex
 
+# How a URL starts: with a scheme, with /wiki/, or with a host such as en.wikipedia.org/.
 _URL = r"^(https?://|/wiki/|[\w.-]+\.wiki(pedia|data)\.org/)"
 # The kind of a URL that is malformed or on another site. No reading accepts this kind, so the key matches nothing.
 _NO_PAGE = "no page"
@@ -77,7 +78,7 @@ def read_keys(keys: pl.Series, langs: pl.Series, *, strict: bool) -> pl.DataFram
     A URL that cannot be read is an error if `strict`, and otherwise matches nothing.
     """
     texts = keys.str.strip_chars()
-    langs = langs.clone()
+    langs = langs.clone()  # `scatter` writes in place
     kinds = pl.repeat(None, len(keys), dtype=pl.String, eager=True)
     url_positions = texts.str.contains(_URL).arg_true()
     if len(url_positions):
@@ -95,7 +96,7 @@ def _may_be(kind: str) -> pl.Expr:
 
 
 def _by_qid(index: EntityIndex, keys: pl.DataFrame) -> tuple[pl.DataFrame, Array]:
-    """Return the keys that look like QIDs, in either case, and the row of each one's page or -1."""
+    """Return the keys that look like QIDs, with Q or q, and the row of each one's page or -1."""
     keys = keys.filter(_may_be("qid"), pl.col("key").str.contains(f"^(?i){QID}$"))
     return keys, index.by_item(items_of(keys["key"]).to_numpy())
 
@@ -110,6 +111,7 @@ def _by_title(index: EntityIndex, keys: pl.DataFrame) -> tuple[pl.DataFrame, Arr
     keys = keys.filter((pl.col("kind") == "title") | (pl.col("kind").is_null() & ~has_hash))
     rows = index.by_title(keys["key"].str.replace_all("_", " ", literal=True))
 
+    # Only the keys that are not found yet are tried again.
     without_section = keys["key"].filter(rows < 0).str.replace("#.*", "")
     normalised = without_section.str.normalize("NFC").str.replace_all(r"[\s_]+", " ").str.strip_chars()
     retried_rows = index.by_title(normalised)
@@ -151,6 +153,7 @@ def senses_named(index: EntityIndex, keys: pl.DataFrame, max_senses: int | None 
 
     The columns are those of `pages_named`, with `commonness`, which is p(page | mention), and the number of `links`.
     """
+    # A key whose kind is settled, as a URL's is, is never a mention.
     keys = keys.filter(pl.col("kind").is_null())
     senses = index.senses(keys["key"], max_senses)
     # The index's column `at` is a position among the filtered keys.

@@ -6,6 +6,8 @@ of one key, and `look_up_each` the best match of each of many.
 
 A frame of keys has the columns `position` (in the user's list), `kind` (the only reading allowed, or null for any),
 `key` and `lang`. Each built language has an `EntityIndex`, which identifies a page by its `row` number.
+`READINGS` has the three readings that name a single page, in order of preference. `text_column` makes an Arrow column
+of strings, and repairs invalid Unicode.
 """
 
 from collections.abc import Iterable, Sequence
@@ -26,7 +28,7 @@ from mboe_dictionaries.entities.opening import open_index
 
 Languages = str | Iterable[str | None] | None  # one for all keys, or one for each
 
-# When a list's keys are filtered by type, this many of a mention's senses are tried for one of a wanted type.
+# When a list of keys is filtered by type, a mention's best match is sought among this many of its senses.
 SENSES_TRIED = 20
 # The result's columns. `match` is the reading that found the page, and `lead` is the article's first sentence.
 SCHEMA = pl.Schema(
@@ -57,7 +59,7 @@ def _with_page_columns(
     """Add the columns of SCHEMA to matches that have a `row`. If any `types` are given, keep only pages of those."""
     rows = found["row"].to_numpy()
     found = found.hstack(index.pages(rows)).with_columns(index.first_sentences(rows), lang=pl.lit(index.lang))
-    if types and not open_types(folder, index.lang):
+    if types and not open_types(folder, index.lang):  # the language's entities have not been given types
         raise types_missing_error(folder, index.lang)
     of_wanted_types = filter_by_type(with_types(folder, found), types)
     # A diagonal concatenation with the empty frame fills any missing column with nulls.
@@ -66,7 +68,7 @@ def _with_page_columns(
 
 def look_up(folder: DataFolder, key: str, lang: str | None, types: tuple[str, ...] = ()) -> pl.DataFrame:
     """Return a row of SCHEMA for every page that one key may stand for, in `lang` or else in every built language."""
-    keys = read_keys(pl.Series(text_column([key])), _language_column(lang, 1), strict=True)
+    keys = read_keys(pl.Series(text_column([key])), _language_column(lang, count=1), strict=True)
     key_lang = keys["lang"].item()  # a URL has a language of its own
     if lang and key_lang != lang:
         raise MboeError(f"{key} is a page of '{key_lang}', and the language asked for is '{lang}'. Leave out --lang.")
@@ -117,6 +119,7 @@ def _languages_to_try(folder: DataFolder, keys: pl.DataFrame, lang: Languages) -
         without_language = keys.filter(pl.col("lang").is_null(), pl.col("key") != "")
         if len(built) > 1 and "page_id" in without_language["kind"]:
             raise MboeError(f"A page id belongs to one wiki. Give its language, which is one of {', '.join(built)}.")
+        # A key with no language is tried in every built one.
         wanted = set(built) if len(without_language) else set()
     for code, count in keys["lang"].drop_nulls().value_counts().sort("lang").rows():
         if code in wanted or code in folder.languages():
@@ -146,6 +149,7 @@ def look_up_each(
             found = _with_page_columns(folder, index, found, types).unique("position", keep="first")
             parts.append(found)
             unmatched = unmatched.join(found, on="position", how="anti", maintain_order="left")
+    # Each key that is still unmatched gets a row of nulls.
     found = pl.concat([*parts, unmatched.select("position")], how="diagonal").sort("position")
     return found.select(key_column, *SCHEMA.names())
 

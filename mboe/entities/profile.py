@@ -40,8 +40,8 @@ def _saved_time(table_path: Path) -> int:
 def _vector_table(folder: DataFolder, name: str | None) -> VectorTable | None:
     """Open the entity vectors called `name`, or choose a table if it is None. Return None if there is none to choose.
 
-    The method "encoder" fills its table on demand, so that may hold few entities. The choice is therefore the newest
-    table of another method, or else the newest encoder's. Random vectors are used only if they are named.
+    The method "encoder" fills its table on demand, so that table may hold few entities. The choice is therefore the
+    newest table of another method, or else the newest encoder's. Random vectors are used only if they are named.
     """
     names = folder.names("embeddings")
     # Each encoder has its own table, `encoder-...`. The bare name stands for the newest.
@@ -119,16 +119,17 @@ def describe_entity(folder: DataFolder, key: str, lang: str | None) -> dict[str,
     `key` is a QID, title, page id, URL or mention. Every built language is searched, and a page in `lang` is preferred.
     The result has the fields of `mboe.explorer.schemas.Entity`.
     """
-    found = best_first(look_up(folder, key, None), lang)
+    found = best_first(look_up(folder, key, lang=None), lang)
     if found.is_empty():
         return None
-    entity = with_neighbours(folder, found.head(1), None, MAX_SHOWN).row(0, named=True)
+    entity = with_neighbours(folder, found.head(1), embeddings=None, count=MAX_SHOWN).row(0, named=True)
     index = open_index(folder, entity["lang"])
     # The index takes arrays. `rows` has one element, and so does `items` unless the page has no QID.
     rows = index.by_page_id(np.array([entity["page_id"]]))
     items = np.array([item_of(entity["qid"])] if entity["qid"] else [], np.int64)
 
-    # For each language the last title wins: the item's over the page's language link, and the page's own over both.
+    # Titles come from the page's language links, then from its item, then from the page itself. A later source
+    # overrides an earlier one.
     translations = pl.concat([index.langlinks(rows), titles_of(folder, items)])
     titles = dict(translations["lang", "title"].rows())
     titles[index.lang] = entity["title"]
@@ -142,9 +143,9 @@ def describe_entity(folder: DataFolder, key: str, lang: str | None) -> dict[str,
     for code, language_names in names.items():
         shown_names += [{"lang": code, **name} for name in language_names.head(MAX_SHOWN).to_dicts()]
         may_be_truncated[f"names.{code}"] = len(language_names) > MAX_SHOWN
-    may_be_truncated["lead"] = len(first_paragraph) >= LEAD_CHARACTERS
+    may_be_truncated["lead"] = len(first_paragraph) >= LEAD_CHARACTERS  # as much as the index keeps
     may_be_truncated["others"] = len(other_meanings) > MAX_SHOWN
-    # The index keeps an article's MAX_OUTLINKS most frequent links. One of them may be to itself, which is not shown.
+    # The index keeps an article's MAX_OUTLINKS most frequent links. A link to the article itself is not returned.
     may_be_truncated["links"] = len(linked_rows) >= MAX_OUTLINKS - 1
     return entity | {
         "lead": first_paragraph or None,
@@ -161,5 +162,6 @@ def describe_entity(folder: DataFolder, key: str, lang: str | None) -> dict[str,
 
 def search_results(folder: DataFolder, text: str, lang: str | None, top: int) -> dict[str, Any]:
     """Return the explorer's answer to a search: the `top` matches with their types, and whether there are more."""
+    # One more than `top` is fetched, to tell whether there are more.
     found = search_entities(folder, text, wiki_code(lang) if lang else None, top + 1)
     return {"matches": with_types(folder, found.head(top)).to_dicts(), "has_more": len(found) > top}

@@ -66,13 +66,14 @@ def _entity_id(folder: DataFolder, name: str, lang: str | None) -> str:
     mention is refused, and the error lists its senses.
     """
     try:
-        found = look_up(folder, name, None)
-    except MboeError as error:
+        found = look_up(folder, name, lang=None)
+    except MboeError as error:  # as for the URL of a page in a language that is not built
         raise MboeError(f"The entity {name!r} cannot be looked up. {error} Its QID needs no such build.") from error
     found = best_first(found, lang)
     # `label` is how messages show a page, such as "Japan (Q17)".
     qid_or_remark = pl.coalesce("qid", pl.format("no QID, so only in {}", "lang"))
     found = found.with_columns(label=pl.format("{} ({})", "title", qid_or_remark))
+    # `match` says how the name was read. A page has a `commonness` only if the name is one of its mentions.
     pages = found.filter(pl.col("match").is_in(["qid", "title", "page_id"]))
     senses = found.drop_nulls("commonness")
     if pages.is_empty():
@@ -81,7 +82,7 @@ def _entity_id(folder: DataFolder, name: str, lang: str | None) -> str:
             hint = f"It may mean {sense_labels}. Give one's QID or title"
         else:
             hint = "Check it with `mboe lookup`, build a wiki that has it, or list it in --names"
-        did_you_mean = suggestions(folder, name, None)
+        did_you_mean = suggestions(folder, name, lang=None)
         raise MboeError(f"No article in {', '.join(folder.languages())} is {name!r}. {hint}.{did_you_mean}")
 
     page = pages.row(0, named=True)
@@ -103,12 +104,12 @@ def entities_named(engine: Engine, names: Sequence[str], lang: str | None) -> se
     if not names and not engine.linking.types:
         raise MboeError("No entity is given. Name one with --entity, by its QID, title or URL, or a kind with --type.")
     own_names = engine.linking.names
-    preferred_lang = named_language(lang) or engine.linking.hub
+    preferred_lang = named_language(lang) or engine.linking.hub  # "auto" names no language
     # The user's own entities can be named by their title, their name or their id.
     own_ids: dict[str | None, str | None] = {}
     if own_names:
         for own_name in own_names.names:
-            if own_name.action == LINK:
+            if own_name.action == LINK:  # it adds a name, and does not block one
                 own_ids[own_name.title] = own_name.id
                 own_ids[own_name.name] = own_name.id
         for own_id in own_names.ids:

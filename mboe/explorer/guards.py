@@ -24,8 +24,8 @@ MAX_CONNECTIONS = 256
 class Connection(H11Protocol):
     """uvicorn's HTTP connection, changed so that idle clients cannot keep a new one out.
 
-    Beyond MAX_CONNECTIONS, the idle connection that has been silent for longest is closed. uvicorn alone would wait for
-    its client for ever. `self.connections` is uvicorn's set of all the server's open connections.
+    Beyond MAX_CONNECTIONS, the idle connection that has been silent for longest is closed. uvicorn alone would keep it
+    open for ever. `self.connections` is uvicorn's set of all the server's open connections.
     """
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
@@ -39,8 +39,8 @@ class Connection(H11Protocol):
             for connection in idle[:excess]:
                 self.connections.discard(connection)
                 connection.transport.abort()
-        # A limit of 0 makes uvicorn answer 503. The real limit cannot be left to uvicorn, whose count would include
-        # the requests that were just cut off.
+        # A limit of 0 makes uvicorn answer this connection with 503. Giving uvicorn MAX_CONNECTIONS as the limit would
+        # not work, because it would still count the requests of the connections that were just closed.
         self.limit_concurrency = 0 if len(self.connections) > MAX_CONNECTIONS else None
 
     def data_received(self, data: bytes) -> None:

@@ -54,8 +54,8 @@ def make_app(folder: DataFolder, hosts: Sequence[str], names: Files = None) -> F
     async def run_in_pool(client: Request, pool: ThreadPoolExecutor, work: Callable[[], Any]) -> Any:
         """Run `work` in one of the pool's threads, and return its result.
 
-        If the client disconnects first, work that is still queued is dropped. The page does that whenever a new
-        request replaces one that it has sent.
+        `run_consistently` repeats the work if the data folder changes meanwhile. If the client disconnects first, work
+        that is still queued is dropped. The web page disconnects whenever a new request replaces an earlier one.
         """
         job = asyncio.wrap_future(pool.submit(state.run_consistently, work))
         # The body has been read, so the only message that can still arrive is the client's disconnection.
@@ -70,6 +70,7 @@ def make_app(folder: DataFolder, hosts: Sequence[str], names: Files = None) -> F
     @app.get("/api/info", response_model=schemas.Info)
     def info() -> Any:
         """List the languages with their annotation methods, the saved classifiers, and the limits on a request."""
+        # The description is made again if the data folder changes meanwhile.
         return state.run_consistently(lambda: describe_folder(state))
 
     @app.post("/api/annotate", response_model=schemas.AnnotateResponse)

@@ -1,4 +1,4 @@
-"""Starting the explorer."""
+"""The command `serve`, which starts the explorer: a web page and a JSON API for the data folder."""
 
 import ipaddress
 import socket
@@ -58,19 +58,22 @@ def serve(
         from mboe.explorer.routes import make_app
 
     folder = DataFolder.at(data)
-    host_in_url = f"[{host}]" if ":" in host else host
+    host_in_url = f"[{host}]" if ":" in host else host  # a URL has an IPv6 address in brackets
     # A mistake in the names is reported now, and not at the first request.
     OwnNames.read(names)
     allowed = [allow_hosts] if isinstance(allow_hosts, str) else list(allow_hosts)
     for allowed_host in allowed:
         _check_host_name(allowed_host)
     with _listening(host, port) as listener:
+        # Port 0 has now become the free port that the system chose.
         address, port = listener.getsockname()[:2]
         if not ipaddress.ip_address(address).is_loopback:
             warn("Other machines can reach this address, and the explorer has no login. Name it with --allow-host.")
+        # The list is the Host headers that the server answers to.
         app = make_app(folder, ["localhost", "127.0.0.1", "[::1]", host_in_url, *allowed], names)
         inform(f"The explorer of {folder.root} is at http://{host_in_url}:{port}. Ctrl-C stops it.")
-        if not folder.stores() and not folder.names("models"):
-            inform(str(folder.nothing_built()))
+        if not folder.stores() and not folder.names("models"):  # no dictionary and no classifier
+            inform(str(folder.nothing_built()))  # an error's advice, here shown only as a hint
+        # `Connection` closes idle connections when there are too many.
         config = uvicorn.Config(app, http=Connection, log_level="warning", timeout_graceful_shutdown=1)
         uvicorn.Server(config).run([listener])

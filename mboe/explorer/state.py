@@ -41,7 +41,7 @@ _EMBEDDING_MANIFESTS = f"embeddings/[!.]*/{MANIFEST}"
 
 
 def _merge_own_names(server_names: OwnNames | None, request_csv: str) -> OwnNames:
-    """Parse a request's own names, and return them followed by the server's."""
+    """Parse a request's own names, and return them followed by the server's, with the warnings from the parsing."""
     # The reader of names takes only files.
     with tempfile.TemporaryDirectory() as scratch:
         path = Path(scratch, "names.csv").resolve()
@@ -59,7 +59,8 @@ class ServerState:
 
     def __init__(self, folder: DataFolder, names: Files = None) -> None:
         self.folder = folder
-        self._name_files = names
+        self._name_files = names  # the files of the server's own names
+        # The caches wrap the functions here, so that each server has its own.
         self._merged_names = lru_cache(CACHED_NAME_TABLES)(_merge_own_names)
         self._cached_model = lru_cache(CACHED_MODELS)(self._load_model)
 
@@ -116,31 +117,33 @@ class ServerState:
         """Load a classifier that writes nothing to the data folder. A new `_cache_key` makes the cache call this."""
         from mboe_train.saved import saving
 
-        return saving.load(self.folder.model(name), self.folder, None, read_only=True, names=self._name_files)
+        return saving.load(self.folder.model(name), self.folder, device=None, read_only=True, names=self._name_files)
 
 
 def _describe_language(folder: DataFolder, lang: str) -> dict[str, Any]:
     """Return the fields of `schemas.Language`, such as the methods that are ready and their default thresholds."""
     thresholds = {}
     for method in map(methods.to_annotate, methods.annotating_names()):
+        # `method.fit` is None for a method that needs no training.
         is_ready = not method.fit or is_fitted(folder, lang, method.fit.name)
         if is_ready:
             thresholds[method.name] = method.threshold
         if method.fit and method.tunes_threshold:
-            # The fit may be missing or damaged. That is reported when it is used, so that the rest of the page works.
+            # The threshold that the fit has tuned replaces the default. A missing or damaged fit is reported only when
+            # it is used, so that the rest of the page works.
             with suppress(MboeError, KeyError):
                 thresholds[method.name] = manifest_of(folder, lang, method.fit.name)["thresholds"][method.name]
     return {
         "lang": lang,
         "methods": list(thresholds),
         "thresholds": thresholds,
-        "has_types": is_fitted(folder, lang, "types"),
-        "is_identifiable": identifying.is_identifiable(lang),
+        "has_types": is_fitted(folder, lang, "types"),  # entity types, such as PER
+        "is_identifiable": identifying.is_identifiable(lang),  # whether "auto" can recognise the language
     }
 
 
 def _describe_own_names(state: ServerState) -> dict[str, Any]:
-    """Count the server's own names. A mistake in their file is returned, so that the rest of the page still works."""
+    """Count the server's own names. An error in their file is returned, not raised, so the page still works."""
     try:
         names = state.own_names()
     except MboeError as error:
@@ -168,7 +171,8 @@ def describe_folder(state: ServerState) -> dict[str, Any]:
         "adapted": {name: manifest.get("adapted", []) for name, manifest in manifests.items()},
         # The models that read a document's text, and not only its entities.
         "text_readers": [name for name, manifest in manifests.items() if manifest["recipe"]["text"] != "none"],
+        # Every Wikipedia's language code, without the alternative codes.
         "wikipedias": sorted(language_prefixes() - set(ALIASES)),
         **_describe_own_names(state),
-        "data_flag": folder.flag,
+        "data_flag": folder.flag,  # the `--data` flag that a command needs to reach this folder, or ""
     }

@@ -35,15 +35,15 @@ _CANDIDATE = pl.struct("qid", "title", "type", commonness="confidence").alias("c
 def _documents(state: ServerState, request: Texts) -> list[Document]:
     """Return a request's texts as documents. Warn if one language was given for all of them, and it looks wrong.
 
-    The warnings of `as_documents` are written for the command line, so they are passed on only in that case, without
-    their advice on flags. With `auto`, one would list the languages that cannot be identified, whatever the text.
-    `/api/info` has that list.
+    The warnings of `as_documents` are passed on only when one language was given, and without their advice on flags,
+    which is for the command line. With `auto`, they would list the languages that cannot be identified in every
+    response, although `/api/info` already has that list.
     """
     with collected_warnings() as command_line_warnings:
         documents = as_documents(request.texts, request.lang, state.folder)
     # `is_identified` means that the language was found by `auto`, and not given.
     if documents and isinstance(request.lang, str) and not documents[0].is_identified:
-        # The first text is checked however short it is.
+        # `other_language` gives a likelier language, or None. The first text is checked however short it is.
         if likelier_lang := other_language(documents[0].text, documents[0].lang):
             warn(f"The text looks like '{likelier_lang}', and is read as '{documents[0].lang}'.")
         for warning in command_line_warnings:
@@ -58,7 +58,8 @@ def _candidates_of_phrases(detector: Engine, links: pl.DataFrame, min_commonness
     find the same candidates. A `min_commonness` of None is detection's default.
     """
     phrases = links.drop_nulls("phrase").select(_PHRASE_COLUMNS).unique(maintain_order=True)
-    found = detector.links([Document("", phrase, lang) for lang, phrase in phrases.rows()], min_commonness)
+    found = detector.links([Document(id="", text=phrase, lang=lang) for lang, phrase in phrases.rows()], min_commonness)
+    # `doc` is the phrase's position. Detection may also find shorter mentions inside a phrase, which are dropped.
     is_whole_phrase = found["text"] == phrases["phrase"].gather(found["doc"])
     return found.filter(is_whole_phrase).rename({"text": "phrase"})
 
@@ -66,7 +67,8 @@ def _candidates_of_phrases(detector: Engine, links: pl.DataFrame, min_commonness
 def _linking(state: ServerState, request: AnnotateRequest) -> Linking:
     """Return a request's linking options. They make each link keep its `phrase`, by which its candidates are found."""
     method = to_annotate(request.method)
-    # A method that reads no own names ignores the server's. A request's are passed on, so that `Linking` refuses them.
+    # If the method cannot use own names, the server's are ignored. A request's own names are still passed on, so that
+    # `Linking` refuses them with an error.
     names = state.own_names(request.names) if method.reads_own_names or request.names.strip() else None
     linking = Linking.of(method.name, threshold=request.threshold, types=request.types, names=names)
     return replace(linking, explain=request.explain, keeps_phrases=True)
@@ -80,7 +82,7 @@ def _mentions_with_candidates(state: ServerState, linking: Linking, links: pl.Da
     method = to_annotate(linking.method)
     # A method that chooses a sense considers candidates of every type, so all of those are listed.
     types = () if method.chooses_sense else linking.types
-    # `reads_phrases` says that the texts have been cleaned already.
+    # The phrases are known mentions, so no link probability is required. `reads_phrases` says that they are clean.
     detection = Linking(DETECT, types=types, names=linking.names, min_link_probability=0, reads_phrases=True)
     detector = Engine(state.folder, detection)
     if method.chooses_sense:
@@ -103,7 +105,7 @@ def _mentions_with_candidates(state: ServerState, linking: Linking, links: pl.Da
 def _reason_to_skip(engine: Engine, lang: str) -> str | None:
     """Return why the engine's method cannot read a language, with the fix, or None if it can."""
     try:
-        engine.linker(lang)
+        engine.linker(lang)  # loads the language's dictionary and model
     except MboeError as error:
         return str(error)
     return None
@@ -154,9 +156,10 @@ def classify(state: ServerState, request: ClassifyRequest) -> dict[str, Any]:
         else:
             labels = [row["label"]]
         row["labels"] = list(map(str, labels))
-        row["entity_count"] = len(np.unique(bag.items))  # the bag repeats an entity for each mention
+        row["entity_count"] = len(np.unique(bag.items))  # `items` repeats an entity for each of its mentions
         row["is_adapted"] = document.lang in predictor.adapters
-        row["part_read"] = predictor.reader.part_read(document)
-    # A loaded model gives each of these warnings only once, but every response must have all that apply to it.
+        row["part_read"] = predictor.reader.part_read(document)  # the share of the text that the encoder read
+    # These warn of texts that the model reads poorly, as in a language with no dictionary. A loaded model gives each
+    # warning only once, so they are fetched again for every response.
     warnings += predictor.reader.warnings(documents)
     return {"documents": rows, "warnings": list(dict.fromkeys(warnings))}
