@@ -24,10 +24,12 @@ Checks = Iterator[tuple[str, bool]]
 def wikifier_value_checks(fit: Artifact) -> Checks:
     """Check that the link graph's positions are in range, and that no count is negative.
 
-    The graph is in CSR layout. `inlinks` holds node numbers, and `hidden` has one entry for each node.
+    The graph is in CSR layout. `inlinks` holds node numbers, and `hidden` has one entry for each node. `are_starts`
+    checks CSR offsets against the number of values, and `is_within` checks indexes against a length.
     """
     yield "inlink_starts", are_starts(fit["inlink_starts"], len(fit["inlinks"]))
     yield "inlinks", is_within(fit["inlinks"], len(fit["hidden"]))
+    # The wikifier's counts of phrases, links, inlinks and words.
     for name in ("seen", "linked", "links", "capitalised", "degree", "words"):
         yield name, fit[name].min(initial=0) >= 0
 
@@ -53,7 +55,7 @@ def _value_checks(fit: Artifact, name: str) -> Checks:
     """
     for array_name, array in fit.arrays.items():
         if array.dtype.kind == "f":
-            yield array_name, not np.isnan(array.max(initial=0))
+            yield array_name, not np.isnan(array.max(initial=0))  # any NaN makes the maximum NaN
     if name in _CHECKS_BY_FIT:
         yield from _CHECKS_BY_FIT[name](fit)
 

@@ -19,6 +19,7 @@ class Detector(Linker):
     """The linker of the method `detect`, in one language."""
 
     def __init__(self, engine: Engine, lang: str) -> None:
+        # This sets `self.lexicon`, the dictionary, and `self.finder`, which finds its phrases and the own names.
         super().__init__(engine.finder(open_lexicon(engine.folder, lang)))
         self._min_link_probability = engine.linking.min_link_probability
         self._own_types: dict[str, str | None] = {}  # the type of each entity that the own names add, by its id
@@ -29,8 +30,8 @@ class Detector(Linker):
     def link(self, texts: pa.Array, threshold: float | None, allowed: Array | None) -> pl.DataFrame:
         """Return a row for each candidate whose commonness reaches `threshold`.
 
-        `allowed` is a mask over the lexicon's entities, which the entities of own names are exempt from. Only those
-        entities get a `type` here. The engine fills in the others'.
+        `allowed` is a mask over the lexicon's entities. The entities that own names add are kept whatever it says, and
+        are the only ones that get a `type` here. The engine fills in the other types.
         """
         min_commonness = MIN_COMMONNESS if threshold is None else threshold
         detection = Detection(min_commonness=min_commonness, min_link_probability=self._min_link_probability)

@@ -64,7 +64,10 @@ ENTITY = pl.coalesce("qid", pl.format("{}:{}", "lang", "page_id")).alias("entity
 
 
 def _taggers_by_language(tagger: str | Mapping[Any, str] | None) -> dict[str | None, str]:
-    """Return `Linking.taggers` from a user's argument, which is one model for all languages, or one for each."""
+    """Return `Linking.taggers` from a user's argument, which is one model for all languages, or one for each.
+
+    A model for all languages goes under the key None. Other keys are normalised to Wikipedia's language codes.
+    """
     if isinstance(tagger, Mapping):
         return {(wiki_code(lang) if lang else lang): os.fspath(name) for lang, name in tagger.items()}
     return {None: os.fspath(tagger)} if tagger else {}
@@ -102,17 +105,22 @@ class Linking:
         device: str | None = None,
         **switches: bool,
     ) -> "Linking":
-        """Make the settings from a user's arguments: normalise languages and types, and read the own names."""
+        """Make the settings from a user's arguments: normalise languages and types, and read the own names.
+
+        `switches` sets the boolean fields, such as `explain`.
+        """
         taggers = _taggers_by_language(tagger)
-        entry = methods.to_annotate(method)
+        entry = methods.to_annotate(method)  # the method's entry in the registry
         own_names = OwnNames.read(names)
+        # A method whose tagger finds the types may give any type, and not only the standard ones.
         kept_types = parse_types(types, own_names, accepts_any=entry.finds_types)
         if hub:
             hub = wiki_code(hub)
         return cls(entry.name, hub, threshold, taggers, wiki_codes(shared), kept_types, own_names, device, **switches)
 
     def __post_init__(self) -> None:
-        entry = methods.to_annotate(self.method)
+        """Refuse a threshold that is out of range, and any option that the method does not take."""
+        entry = methods.to_annotate(self.method)  # the method's entry in the registry
         if self.threshold is not None and not 0 <= self.threshold <= 1:
             raise MboeError(f"The threshold is {self.threshold}. It is a confidence, so give one from 0 to 1.")
         for option, is_given in (("tagger", self.taggers), ("unlinked", self.unlinked), ("explain", self.explain)):
@@ -139,17 +147,18 @@ class Engine:
         self.folder = folder
         self.linking = linking
         self._lock = threading.RLock()
-        self._linkers: dict[str, Linker] = {}
-        self._versions: dict[Path, FileVersion] = {}
+        self._linkers: dict[str, Linker] = {}  # by language
+        self._versions: dict[Path, FileVersion] = {}  # of each file when it was first used; see `refreshed`
         self._shared_masks: dict[tuple[str, tuple[str, ...]], Array] = {}  # by language and shared languages
         self.method = methods.to_annotate(linking.method)
         self._schema = pl.Schema(ANNOTATIONS | EXPLANATIONS) if linking.explain else ANNOTATIONS
         if linking.keeps_phrases:
             self._schema = pl.Schema(self._schema | {"phrase": pl.String})
+        # The fits that the method may read.
         self._fit_names = [self.method.fit.name, "types"] if self.method.fit else ["types"]
-        self._types: dict[str, EntityTypes | None] = {}
+        self._types: dict[str, EntityTypes | None] = {}  # by language
         if linking.hub:
-            check_hub(folder, linking.hub)
+            check_hub(folder, linking.hub)  # raises an error if no titles are known in that language
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickle only the settings. The copy opens its own files."""
@@ -157,6 +166,7 @@ class Engine:
 
     def refreshed(self) -> "Engine":
         """Return this engine, or a new one if a store or a fit that it has loaded has been replaced since."""
+        # The dict is copied because another thread may be adding to it.
         is_current = all(file_version(path) == version for path, version in self._versions.copy().items())
         return self if is_current else Engine(self.folder, self.linking)
 
@@ -178,7 +188,7 @@ class Engine:
         with self._lock:
             if lang not in self._linkers:
                 self._record_versions(lang)
-                linker_class = resolve_name(str(self.method.linker))
+                linker_class = resolve_name(str(self.method.linker))  # imports it from "module:class"
                 linker = linker_class(self, lang)
                 # A filter by type needs fitted types, unless the method's tagger gives its own.
                 if self.linking.types and not self.method.finds_types and not self.types(lang):
@@ -193,6 +203,7 @@ class Engine:
         except NotFitted as error:
             return f"not fitted; run {error.command}"
         except MboeError:
+            # Only a missing store counts as a refusal. With a store there, something else is wrong.
             if self.folder.store(lang).exists():
                 raise
             return f"not built; run {self.folder.command(f'build {lang}')}"
@@ -211,9 +222,10 @@ class Engine:
         current_lexicon = open_lexicon(self.folder, lexicon.lang) if has_current_store else lexicon
         # The matcher is cached for other callers, so the types go into a copy.
         matcher = copy(name_matcher(self.linking.names, current_lexicon))
-        # The type of an item may come from any language, including one that is built later.
-        stores = self.folder.store(lexicon.lang).parent
-        self._versions.setdefault(stores, file_version(stores))
+        # An item's type may come from any language, so `refreshed` must watch them all. Watching the folder of stores
+        # also catches a language that is built later.
+        stores_folder = self.folder.store(lexicon.lang).parent
+        self._versions.setdefault(stores_folder, file_version(stores_folder))
         for lang in self.folder.stores():
             self._record_versions(lang)
         types = types_by_qid(self.folder, matcher.names["qid"])
@@ -235,7 +247,10 @@ class Engine:
         return np.asarray(mask)
 
     def _link(self, lang: str, texts: list[str], shared: tuple[str, ...], threshold: float | None) -> pl.DataFrame:
-        """Link texts of one language, and return rows of ANNOTATIONS whose `doc` is a position among `texts`."""
+        """Link texts of one language, and return rows of ANNOTATIONS whose `doc` is a position among `texts`.
+
+        If `shared` names any languages, only the entities that all of them have are linked.
+        """
         with self._lock:
             if shared and (lang, shared) not in self._shared_masks:
                 self._shared_masks[lang, shared] = self._shared_entities(lang, shared)
@@ -245,6 +260,7 @@ class Engine:
         def link(cleaned: pa.Array) -> pl.DataFrame:
             rows = linker.link(cleaned, threshold, allowed)
             if self.linking.keeps_phrases:
+                # Copy the column `text` while it is still the cleaned one. A link with no span has no phrase.
                 return rows.with_columns(phrase="text" if self.method.has_places else pl.lit(None, pl.String))
             return rows
 
@@ -254,7 +270,8 @@ class Engine:
             if not np.isfinite(rows["confidence"].to_numpy()).all():
                 raise FloatingPointError(f"{self.method.name} gave a confidence that is not a number.")
         except (IndexError, FloatingPointError):
-            # Damaged data fails in these ways, but so does a bug, which must keep its traceback.
+            # Damaged data fails in these ways, but so does a bug. `check_fit` raises a user's error if it finds
+            # damage. Otherwise the original error goes on, with its traceback.
             for name in self._fit_names:
                 check_fit(self.folder, lang, name)
             raise
@@ -283,15 +300,17 @@ class Engine:
         `doc` is a position among `documents`. `shared` and `threshold` are defaults, which the settings in `Linking`
         override. A document in one of the `skipped` languages gets one row, with nothing but `doc` and `lang`.
         """
-        refuse_if_forked()
+        refuse_if_forked()  # polars would hang in a forked process
         shared = self.linking.shared or shared
         threshold = threshold if self.linking.threshold is None else self.linking.threshold
         link = partial(self._link, shared=shared, threshold=threshold)
+        # This calls `link(lang, texts)` once for each language, and restores the order of the documents.
         rows = across_languages(documents, link, self._schema, skipped)
         return with_hub(self.folder, rows, self.linking.hub) if self.linking.hub else rows
 
     def annotate_one(self, document: Document) -> pl.DataFrame:
         """Return the rows that `stream` would give for one document, without starting any threads."""
+        # `watched` tries to open each new language, and records those that fail in `refusals`.
         skipping = LanguageSkipper(self.linker)
         (batch,) = skipping.watched([[document]])
         return self.annotate(batch, skipped=skipping.refusals)
@@ -303,6 +322,7 @@ class Engine:
         """
         parts = []
         batch_start = 0
+        # `watched` tries to open each new language, and records those that fail in `refusals`.
         skipping = LanguageSkipper(self.linker)
         for batch in skipping.watched(in_batches(documents)):
             rows = self.annotate(batch, threshold=threshold, skipped=skipping.refusals)
@@ -334,7 +354,7 @@ class Engine:
 def excerpts(rows: pl.DataFrame, documents: Sequence[Document], margin: int = 80) -> pl.Series:
     """Return each link's text with `margin` characters on either side, and with its white space collapsed.
 
-    A link that has no span, such as an ESA concept, gets the opening of its document.
+    A link that has no span, such as an ESA concept, gets the first `5 * margin` characters of its document.
     """
     spans = rows.select("doc", pl.col("start").fill_null(0), pl.col("stop").fill_null(4 * margin)).iter_rows()
     texts = (documents[doc].text[max(start - margin, 0) : stop + margin] for doc, start, stop in spans)

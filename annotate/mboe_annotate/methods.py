@@ -75,7 +75,7 @@ class AnnotationMethod:
 
     @property
     def names(self) -> set[str]:
-        """The names that users may call the method by: its own, and its fit's, such as `nea` and `ner`."""
+        """The names that users may call the method by: its own and its fit's, such as `nea` and `ner`."""
         return {self.name, self.fit.name} if self.fit else {self.name}
 
 

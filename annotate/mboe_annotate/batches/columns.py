@@ -30,7 +30,7 @@ def _fill_first_indexes(values: Array, bounds: Array, table: Array, out: Array) 
         # A short run uses only the head of the table, which stays in the cache.
         slot_count = np.uint64(_SLOTS_PER_VALUE * (stop - start))
         for i in range(start, stop):
-            hash32 = np.uint64(values[i]) * MULTIPLIER >> np.uint64(32)
+            hash32 = np.uint64(values[i]) * MULTIPLIER >> np.uint64(32)  # Fibonacci hashing
             slot = hash32 * slot_count >> np.uint64(32)  # scales the hash to the slots, without a division
             while table[slot] >= start and values[table[slot]] != values[i]:
                 slot += np.uint64(1)
@@ -48,6 +48,7 @@ def first_indexes(values: Array, bounds: Array) -> Array:
     # Probing does not wrap round, so the table has one more slot for each value to overflow into.
     table = np.full((_SLOTS_PER_VALUE + 1) * longest_run, -1, np.int32)
     out = np.empty(len(values), np.int32)
+    # Inputs are always passed read-only, so that numba compiles the kernel only once for each type.
     _fill_first_indexes(readonly(values), readonly(bounds), table, out)
     return out
 
@@ -65,7 +66,7 @@ class Columns(dict[str, Array]):
 
     def take(self, rows: Array) -> "Columns":
         """Return the rows that an array of indexes, or a boolean mask, selects."""
-        rows = rows.nonzero()[0] if rows.dtype == np.bool_ else rows
+        rows = rows.nonzero()[0] if rows.dtype == np.bool_ else rows  # scan a mask once, and not for each column
         return Columns({name: column[rows] for name, column in self.items()})
 
     @classmethod

@@ -23,15 +23,15 @@ def _add_at(counts: Array, indexes: Array, amount: int) -> None:
 
 def add_at(counts: Array, indexes: Array, amount: int = 1) -> None:
     """Add `amount` to `counts` at each index, once for each repeat. This is `np.add.at`, faster and without the GIL."""
-    _add_at(counts, readonly(indexes), amount)
+    _add_at(counts, readonly(indexes), amount)  # always read-only, so that numba compiles fewer variants
 
 
 @contextmanager
 def counting_into(folder: Path, sizes: dict[str, int], memory: int) -> Iterator[dict[str, Array]]:
     """Yield zeroed int32 arrays with these names and sizes, which end up as raw files of those names in `folder`.
 
-    Arrays that fit in `memory` bytes are kept there and written at the end, because the system would write a mapped
-    file's pages out again and again during the counting. Larger ones are memory-mapped.
+    If together they fit in `memory` bytes, they are kept in RAM and written at the end, because the system would write
+    a mapped file's pages out again and again during the counting. Otherwise they are memory-mapped.
     """
     needed_bytes = np.dtype(np.int32).itemsize * sum(sizes.values())
     if needed_bytes > memory:
@@ -49,6 +49,7 @@ def borrowed_zeros(size: int, dtype: npt.DTypeLike) -> Iterator[Array]:
 
     Each thread reuses one array, so that a short text does not pay for zeroing an array of the wiki's size.
     """
+    # The array is taken out while it is lent, so that a nested call gets another.
     zeros = vars(_spare).pop("zeros", None)
     if zeros is None or len(zeros) < size:
         zeros = np.zeros(size, np.uint64)

@@ -65,7 +65,10 @@ class Batch(NamedTuple):
 
 
 def in_batches(texts: Sequence[str]) -> Iterator[Batch]:
-    """Yield the sections of the texts in order, about BATCH_CHARACTERS at a time. No texts give one empty section."""
+    """Yield the sections of the texts in order, about BATCH_CHARACTERS at a time.
+
+    If there are no texts, this yields one batch with one empty section.
+    """
     rows: list[Section] = []
     size = 0
     for section in sections(texts or [""]):
@@ -79,7 +82,7 @@ def in_batches(texts: Sequence[str]) -> Iterator[Batch]:
 
 
 def slices(texts: pa.Table) -> Iterator[pa.Table]:
-    """Yield whole rows of a wiki's `texts` table, about SLICE_BYTES at a time."""
+    """Yield a table of articles in slices of whole rows, each with about SLICE_BYTES in its column `text`."""
     slice_numbers = pc.binary_length(texts["text"]).to_numpy().cumsum(dtype=np.int64) // SLICE_BYTES
     starts = np.flatnonzero(np.diff(slice_numbers, prepend=-1))  # the rows at which the number changes
     for start, stop in pairwise([*starts, len(texts)]):

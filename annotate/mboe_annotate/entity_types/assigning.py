@@ -45,7 +45,11 @@ class TypeAssignment:
 
 
 def _kinds_by_case(batch: EntityBatch) -> Array:
-    """Return COMMON for each entity whose title is mostly in lower case where it is linked, and else UNKNOWN."""
+    """Return COMMON for each entity whose title is mostly in lower case where it is linked, and else UNKNOWN.
+
+    COMMON is the kind of a common concept. `batch.link_contexts` has a record for each link, with the number of the
+    `entity` that it leads to and the form of its `anchor`, the linked text.
+    """
     rows = batch.link_contexts["entity"] - batch.entities.start
     anchor_forms = batch.link_contexts["anchor"]
     in_lower_case = np.bincount(rows[anchor_forms == NAME_IN_LOWER_CASE], minlength=len(batch.pages))
@@ -86,10 +90,10 @@ def assign_kinds(
     assignment = TypeAssignment(
         np.full(count, k.UNKNOWN, np.int8), np.zeros(count, np.int8), np.zeros(count, np.float32)
     )
-    teacher_kinds = teacher.of_items("kinds", items, k.UNKNOWN) if teacher else np.full(count, k.UNKNOWN)
-    teacher_confidence = teacher.of_items("confidence", items, 0) if teacher else np.zeros(count)
+    teacher_kinds = teacher.of_items("kinds", items, missing=k.UNKNOWN) if teacher else np.full(count, k.UNKNOWN)
+    teacher_confidence = teacher.of_items("confidence", items, missing=0) if teacher else np.zeros(count)
 
-    # First, the sources that are certain.
+    # First, the sources that are certain. SHARED is the teacher, whose confidence is 1 for a kind from such a source.
     assignment.fill_unknown(everything, k.WIKIDATA, from_wikidata)
     assignment.fill_unknown(everything, k.SHARED, np.where(teacher_confidence == 1, teacher_kinds, k.UNKNOWN))
     for batch in read_batches("typing by rules"):
@@ -106,6 +110,7 @@ def assign_kinds(
         for batch in read_batches("collecting examples of types")
     ]
     with progress(f"{lang}: learning types", None, "entities"):
+        # A view is a matrix of one family of features. Each view's rows from all the batches are stacked.
         classifier = TypeClassifier(
             [sparse.vstack(view, "csr") for view in zip(*views_by_batch, strict=True)], labels[in_sample]
         )

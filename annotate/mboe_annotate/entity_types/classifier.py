@@ -77,6 +77,7 @@ def _hashed(rows: pl.DataFrame, *templates: pl.Expr) -> list[tuple[Array, Array]
 
 def _name_view(pages: pl.DataFrame) -> sparse.csr_matrix:
     """Return the features of each page's title, without its qualifier in brackets: words, affixes and shapes."""
+    # These two columns are made below.
     name = pl.col("name")
     words = pl.col("words")
     shape = name
@@ -110,6 +111,7 @@ def _page_view(pages: pl.DataFrame, categories: pl.DataFrame) -> sparse.csr_matr
     """Return the features of each page's qualifier, such as "(film)", of its infobox's name, and of its categories."""
 
     def words(text: pl.Expr) -> pl.Expr:
+        """Split a text into words in lower case, with every digit as 0."""
         return text.str.to_lowercase().str.replace_all("[0-9]", "0").str.extract_all(_WORD)
 
     qualifier = words(pl.col("title").str.extract(BRACKETS))
@@ -124,10 +126,12 @@ def _page_view(pages: pl.DataFrame, categories: pl.DataFrame) -> sparse.csr_matr
 
 def _lead_view(pages: pl.DataFrame) -> sparse.csr_matrix:
     """Return the uncapitalised words of each page's first sentence, which are those that say what the subject is."""
+    # `lead` is the opening of the article's text.
     without_brackets = pl.col("lead").str.replace_all(r"[(（][^()（）]*[)）]", "")
     # A full stop ends the sentence only after three small letters, so that an initial does not.
     sentence = without_brackets.str.replace(r"(?s)(\p{Ll}{3}\. |。|\n).*", "$1")
     without_names = sentence.str.replace_all(r"\p{Lu}\p{L}*", "")
+    # A word is one Chinese character, or a run of other word characters. `--` subtracts from a class.
     words = without_names.str.replace_all("[0-9]", "0").str.extract_all(r"\p{Han}|[\w--\p{Han}]+")
     return _feature_matrix(len(pages), _hashed(pages, words))
 
@@ -161,7 +165,8 @@ def _neighbour_view(row_count: int, rows: Array, contexts: Array, kinds: Array) 
 def feature_views(batch: EntityBatch, kinds: Array, is_chosen: Array) -> list[sparse.csr_matrix]:
     """Return the five views, each with a row for every entity of the batch that the mask `is_chosen` selects.
 
-    `kinds` has the kind of every entity of the wiki, or UNKNOWN.
+    `kinds` has the kind of every entity of the wiki, or UNKNOWN. The batch has `entities` (a slice of their numbers),
+    `pages` (a row for each), `categories` (whose `row` is a position in `pages`) and a record for each link to them.
     """
     row_among_chosen = np.cumsum(is_chosen) - 1
     pages = batch.pages.filter(is_chosen).with_row_index("row")
@@ -193,7 +198,7 @@ def _fit_view(view: sparse.csr_matrix, labels: Array) -> Array:
     that has no features in this view gets the same score for every kind.
     """
     weights = np.zeros((HASHED_FEATURES, PREDICTED_KIND_COUNT), np.float32)
-    is_example = (labels != UNKNOWN) & (np.diff(view.indptr) > 0)
+    is_example = (labels != UNKNOWN) & (np.diff(view.indptr) > 0)  # labelled, and with some feature
     examples = view[is_example]
     if len(np.unique(labels[is_example])) > 1:
         used_columns = np.unique(examples.indices)
@@ -215,8 +220,8 @@ class TypeClassifier:
         """Fit by self-training. `labels` has each row's kind, or UNKNOWN for an unlabelled row."""
         # Days and years are few and regular, so rules alone find them, and the classifier takes them as COMMON.
         given_labels = np.where(labels == CALENDAR, COMMON, labels)
-        # A kind with no example is never predicted, except for COMMON. That kind also wins ties, so with too little
-        # to tell kinds apart, nothing is taken for a name.
+        # A kind with no example is never predicted, except for COMMON, the kind of common concepts. COMMON also wins
+        # ties, so an entity with no evidence is not taken for a name.
         is_possible = np.isin(np.arange(PREDICTED_KIND_COUNT), [COMMON, *np.unique(given_labels)])
         self._bias = np.where(is_possible, 0, -np.inf)
         labels = given_labels
@@ -227,7 +232,10 @@ class TypeClassifier:
             labels = np.where(gets_pseudo_label, predicted, given_labels)
 
     def predict(self, views: Views) -> tuple[Array, Array]:
-        """Return the likeliest kind of each row, and that kind's probability, which is not calibrated."""
+        """Return the likeliest kind of each row, and that kind's probability, which is not calibrated.
+
+        The bias only rules out the kinds that had no example. The probability is normalised over all kinds.
+        """
         scores = np.sum([view @ weights for view, weights in zip(views, self._weights, strict=True)], 0)
         kinds = (self._bias + scores).argmax(1)
         return kinds, softmax(scores, 1)[np.arange(len(kinds)), kinds]

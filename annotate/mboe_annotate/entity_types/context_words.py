@@ -32,8 +32,8 @@ def words_beside(tokens: Tokens, first: Array, last: Array) -> Array:
     in_same_text = tokens.doc.take(neighbours, mode="clip") == tokens.doc[first, None]
     hashes *= in_same_text  # a token of another text counts as 0
     # Mixing the nearer word into the farther one's hash makes that the hash of the bigram.
-    nearer = hashes[:, ::2]
-    farther = hashes[:, 1::2]
+    nearer = hashes[:, ::2]  # the columns BEFORE and AFTER
+    farther = hashes[:, 1::2]  # TWO_BEFORE and TWO_AFTER
     hashes[:, 1::2] = farther * np.uint32(31) + nearer
     # The same word has a different hash in each column.
     return np.asarray(hashes * np.uint32(len(WORDS)) + _COLUMN_NUMBERS)
@@ -44,13 +44,14 @@ def _endings(tokens: Tokens, data: Array, last: Array) -> Array:
 
     `data` holds all the texts end to end, so whatever lies before a text's first token is read as spaces.
     """
+    # A token's `last_byte` is the offset in `data` just after it, and its `first_byte` is where it starts.
     byte_offsets = tokens.last_byte[last - 1, None] - _LAST_FOUR_BYTES  # [spans, 4]
     empty_tokens = np.flatnonzero(tokens.stop == 0)
     first_tokens = empty_tokens[tokens.doc[last - 1]] + 1  # of each span's text
     is_in_text = byte_offsets >= tokens.first_byte[first_tokens][:, None]
     endings = np.full(byte_offsets.shape, ord(" "), np.uint8)
     endings[is_in_text] = data[byte_offsets[is_in_text]]
-    return endings.view("<u4")[:, 0]
+    return endings.view("<u4")[:, 0]  # each row's four bytes, as a little-endian uint32
 
 
 def words_inside(tokens: Tokens, data: Array, first: Array, last: Array) -> Array:

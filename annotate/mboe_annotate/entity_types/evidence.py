@@ -65,12 +65,12 @@ def _anchor_forms(links: pl.DataFrame, opens_sentence: Array) -> Array:
     `opens_sentence` marks the links at the start of a sentence, where a capital is no sign of a name.
     """
     anchor = pl.col("anchor")
-    name = pl.col("target").str.replace(BRACKETS, "").str.to_lowercase()
+    name = pl.col("target").str.replace(BRACKETS, "").str.to_lowercase()  # without a qualifier such as "(planet)"
     has_short_ending = anchor.str.len_chars() <= name.str.len_chars() + MAX_ENDING_CHARACTERS
     is_name = anchor.str.to_lowercase().str.starts_with(name) & has_short_ending
     has_capital = anchor.str.contains(r"\p{Lu}")
-    # Titles begin with a capital in any script that uses capitals. Georgian titles do not, so no Georgian anchor counts
-    # as lower case.
+    # An anchor counts as lower case only if its target's title does not start in lower case too. That excludes
+    # Georgian, whose letters Unicode calls lower case even in names.
     is_lower = anchor.str.contains(r"^\p{Ll}") & ~has_capital & ~pl.col("target").str.contains(r"^\p{Ll}")
     form = (
         pl.when(is_lower)
@@ -122,13 +122,14 @@ def _link_contexts(lexicon: Lexicon, texts: pa.Table, link_table: pa.Table) -> A
 
     prose_links = np.flatnonzero(stop > start)
     if len(prose_links):
-        tokens = lexicon.scan(texts["text"], with_keys=False).tokens
+        tokens = lexicon.scan(texts["text"], with_keys=False).tokens  # tokenise only, with no search for phrases
         docs = np.searchsorted(texts["page_id"].to_numpy(), page[prose_links])
         # Both ends are found in one call, as [2, links]: the tokens that hold the first and the last character.
         first, last = _tokens_reaching(tokens, docs, np.stack([start[prose_links] + 1, stop[prose_links]]))
+        # `words_beside` takes an exclusive end, and gives a column of hashes for each of WORDS.
         for name, hashes in zip(WORDS, words_beside(tokens, first, last + 1).T, strict=True):
             contexts[name][prose_links] = hashes
-        opens_sentence = (tokens.shape[first] & OPENS_SENTENCE) > 0
+        opens_sentence = (tokens.shape[first] & OPENS_SENTENCE) > 0  # `shape` has each token's flags
         contexts["anchor"][prose_links] = _anchor_forms(links[prose_links], opens_sentence)
     return np.asarray(contexts[contexts["entity"] >= 0])
 
@@ -144,8 +145,8 @@ class LinkContexts:
 
     def collect(self, lexicon: Lexicon, tables: Path, groups: list[RowGroup], workers: int) -> None:
         """Fill the folder in one pass over a wiki's tables. `groups` is the Parquet row groups of its texts."""
-        jobs = with_links(tables, groups, ["target"])
-        waiting = []
+        jobs = with_links(tables, groups, extra_columns=["target"])
+        waiting = []  # arrays of contexts that are not yet written
 
         def read(job: tuple[float, pa.Table, pa.Table]) -> tuple[float, Array, pa.Table, Array]:
             """Return a few articles' size in bytes, their links' contexts, their leads, and the links in the leads."""
@@ -176,6 +177,7 @@ class LinkContexts:
         slots = 2 * contexts["entity"] + contexts["in_prose"]
         order = np.argsort(slots, kind="stable")
         slots = slots[order]
+        # In sorted order, a context's rank is its distance from the first one with the same slot.
         rank_in_slot = np.arange(len(slots)) - np.searchsorted(slots, slots)
         is_kept = self._kept[slots] + rank_in_slot < MAX_CONTEXTS
         np.add.at(self._kept, slots[is_kept], 1)
@@ -194,6 +196,7 @@ class LinkContexts:
 
         `is_subject` is a mask over the entities that selects those articles.
         """
+        # `collect` wrote the source entity and the target entity of each link in a lead.
         pairs = mapped(self._folder / "in-leads", np.int32).reshape(-1, 2)
         counts = np.zeros(len(self.link_counts), np.int32)
         for start in range(0, len(pairs), ROWS_TO_FLUSH):
@@ -225,7 +228,7 @@ def entity_batches(lexicon: Lexicon, tables: Path, contexts: LinkContexts, step:
     """
 
     def by_page(table: Path, column: str) -> ByPage:
-        """Open one column of a table, to be read in order of page id."""
+        """Open one column of a table, to be read in order of page id: `through(id)` gives the next rows."""
         schema = pa.schema({"page_id": pa.int64(), column: pa.large_string()})
         return ByPage(table_batches(table, schema.names), schema)
 
@@ -243,6 +246,7 @@ def entity_batches(lexicon: Lexicon, tables: Path, contexts: LinkContexts, step:
             pages = pages.join(infoboxes, "page_id", "left", maintain_order="left")
             pages = pages.join(leads, "page_id", "left", maintain_order="left")
             # Every title starts with a capital. Truecasing it from lower case shows how prose writes it.
+            # `truecase` returns None if it changes nothing.
             lowered = pages["title"].str.to_lowercase().to_arrow()
             in_prose = truecase(lexicon.casing, strings.from_arrow(lowered)) or lowered
             yield EntityBatch(

@@ -41,7 +41,7 @@ def _class_ranks(subclasses: pl.DataFrame) -> pl.DataFrame:
     This is a breadth-first search down the edges in `subclasses`, which has `item` and `parent`.
     """
     roots = kinds_by_item("classes")
-    precedence_of_kind = np.argsort(PRECEDENCE)
+    precedence_of_kind = np.argsort(PRECEDENCE)  # the inverse permutation: each kind's position in PRECEDENCE
     level = pl.DataFrame({"item": list(roots), "rank": precedence_of_kind[list(roots.values())]})
     ranked = level
     while len(level):
@@ -52,7 +52,11 @@ def _class_ranks(subclasses: pl.DataFrame) -> pl.DataFrame:
 
 
 def kinds_from_wikidata(tables: Path, items: Array) -> Array:
-    """Return each item's kind, or UNKNOWN. An item that is a class, and an instance of nothing known, is COMMON."""
+    """Return each item's kind, or UNKNOWN.
+
+    An item that is itself a class, and is an instance of no class under a root, is COMMON: a common concept. `tables`
+    is the folder of Wikidata's tables, which has no `instance_of` unless the classes were loaded.
+    """
     if not (tables / "instance_of").exists():
         return np.full(len(items), UNKNOWN)
     no_edges = pl.DataFrame(schema={"item": pl.Int64, "parent": pl.Int64})
@@ -64,7 +68,7 @@ def kinds_from_wikidata(tables: Path, items: Array) -> Array:
     for batch in table_batches(tables / "instance_of", ["qid", "class"]):
         instances, their_classes = (items_of(pl.Series(column)).to_numpy() for column in batch.columns)
         rows = positions(unique_items, instances)  # -1 for an item that was not asked for
-        ranks = take_or(class_ranks, positions(classes, their_classes), -1)
+        ranks = take_or(class_ranks, positions(classes, their_classes), -1)  # -1 for a class that is under no root
         is_known = (rows >= 0) & (ranks >= 0)
         np.minimum.at(best_rank, rows[is_known], ranks[is_known])
     kind_of_rank = PRECEDENCE[best_rank % len(PRECEDENCE)]

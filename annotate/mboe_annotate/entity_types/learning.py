@@ -3,6 +3,9 @@
 A *kind* is the number of a type (see `kinds.py`). The *teacher* is the one wiki whose types all the others take over,
 by Wikidata item. The result is a *fit*: the arrays that `saved.py` describes, and a Parquet table that SQL sees as
 `types`. The *lexicon* is the language's dictionary, and numbers the entities that these arrays are indexed by.
+
+A fit's *identity* is a hash of all that it depends on. `job.save` skips the work if the saved fit has the same one, and
+`job.needs` brings another fit up to date and returns its manifest.
 """
 
 from functools import partial
@@ -40,7 +43,7 @@ _SCHEMA = pa.schema(
 
 
 def _teacher(folder: DataFolder) -> str:
-    """Return the language whose types the others take over: English, or else the built one with the most items."""
+    """Return the language whose types the others take over: English, or else the built one with the most QIDs."""
     totals = {lang: BUILD.read(folder.current(lang))["totals"] for lang in folder.languages()}
     return max(totals, key=lambda lang: (lang == "en", totals[lang]["articles_with_qid"]))
 
@@ -63,7 +66,10 @@ def _table_rows(batch: EntityBatch, assignment: TypeAssignment) -> pa.Table:
 
 
 def _summary(assignment: TypeAssignment) -> list[dict[str, Any]]:
-    """Return a row for each type, with its number of entities, and how many of them each source gave."""
+    """Return a row for each type, with its number of entities, and how many of them each source gave.
+
+    The last row, "none", is for the kinds that are not names.
+    """
     rows = []
     for name in (*TYPES, None):
         has_type = np.isin(assignment.kinds, [kind for kind in k.KINDS if k.NAMES[kind] == name])
@@ -83,12 +89,14 @@ def _write(job: Job, teacher: EntityTypes | None, draft: Draft, stages: Stages) 
     """Learn the types and the statistics of names, write them to `draft`, and return the manifest's fields."""
     folder = job.folder
     lang = job.lang
+    # Pinning hard-links the build's files, so that a rebuild during the fit does not remove them.
     wiki = stages.pin(job.lang)
     groups = wiki.texts()
     if not (wiki.tables / "categories").exists():
         command = folder.command(f"build {lang}")
         warn(f"'{lang}' was built without categories, so its types are less sure. {command} adds them.")
     inform(f"{lang}: giving each entity a type.")
+    # Only the first few links to each entity are kept on disk. This estimates them as half of all links.
     stages.check_space(wiki.manifest["totals"]["links"] * LINK_CONTEXT.itemsize // 2)
     lexicon = Lexicon(wiki.path / STORE_FILE)
     with stages.scratch() as scratch:
@@ -100,10 +108,11 @@ def _write(job: Job, teacher: EntityTypes | None, draft: Draft, stages: Stages) 
         assignment = assign_kinds(lang, read_batches, lexicon.items, link_counts, from_wikidata, teacher)
 
         # With every kind settled, one more pass writes the table and counts the statistics of names.
-        links_in_teacher = teacher.of_items("links", lexicon.items, 0) if teacher else 0
+        links_in_teacher = teacher.of_items("links", lexicon.items, missing=0) if teacher else 0
         popularity = link_counts + links_in_teacher
+        # For each entity, the share of its links that are in the openings of people's articles.
         describes_people = contexts.share_in_leads(assignment.kinds == k.PER)
-        patterns = learn_patterns(lexicon, wiki.tables, assignment.kinds)
+        patterns = learn_patterns(lexicon, wiki.tables, assignment.kinds)  # how this wiki shortens names
         people = PersonNameCounts(lexicon, ShortNames(patterns))
         naive_bayes = NaiveBayesCounts(lexicon)
         (draft.path / TABLE).mkdir()
@@ -120,7 +129,9 @@ def _write(job: Job, teacher: EntityTypes | None, draft: Draft, stages: Stages) 
         "links": link_counts,
         "describes_people": describes_people,
     }
+    # `vars(assignment)` is the arrays `kinds`, `sources` and `confidence`.
     draft.add(arrays | vars(assignment) | people.arrays() | naive_bayes.arrays())
+    # `lexicon.source` names the wiki, the date and the files of its dump.
     return lexicon.source | {"summary": _summary(assignment), "short_names": patterns}
 
 
@@ -135,7 +146,8 @@ def fit_types(job: Job) -> Rows:
     wikidata = folder.wikidata / "current"
     # Types carry over by item, and the teacher needs texts to be fitted on.
     is_taught = teacher != job.lang and lexicon.has_items and BUILD.read(folder.current(teacher))["totals"]["texts"]
-    # Each of these is a hash, or a false value if that source is not used. Saved fits have hashed those exact values.
+    # Each of the next two is a hash, or a false value if that source is not used. Changing which false value would
+    # change the identity, and make saved fits look out of date. SITELINKS reads the manifest of the Wikidata load.
     teacher_identity = is_taught and job.needs(job.fit.name, teacher)["identity"]
     classes_identity = SITELINKS.read(wikidata)["identity"] if (wikidata / "tables" / "instance_of").exists() else False
     identity = fingerprint(all_rules(), lexicon.origin, lexicon.item_checksum(), teacher_identity, classes_identity)
@@ -143,7 +155,7 @@ def fit_types(job: Job) -> Rows:
     teacher_types = open_types(folder, teacher) if is_taught else None
     manifest = job.save(identity, partial(_write, job, teacher_types))
     if not was_done:
-        # Make the new table visible to SQL.
+        # Make the new table visible to SQL, by a symbolic link among the data folder's tables and a new catalog.
         link(folder.table(job.fit.name, job.lang), job.path / TABLE)
         write_catalog(folder)
     return list(manifest["summary"])

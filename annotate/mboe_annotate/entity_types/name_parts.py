@@ -67,8 +67,9 @@ def parts_of(name: str) -> list[NamePart]:
         if is_lower_case(word[0]) and parts:
             joined = _JOINED_PARTICLE.match(word)
             if not joined or is_lower_case(word[joined.end()]):
-                particle += f"{word} "
+                particle += f"{word} "  # the whole word is a particle
                 continue
+            # A particle is joined to a capitalised word, as in "al-Rashid".
             word = word[joined.end() :]
             particle += joined[0]
         parts.append(NamePart(word, particle))
@@ -77,7 +78,10 @@ def parts_of(name: str) -> list[NamePart]:
 
 
 def _word_shape(word: str) -> str:
-    """Return one character that says how a word is written."""
+    """Return one character that says how a word is written.
+
+    It is . for an abbreviation, 0 for a number, X for all capitals, l for lower case, and x for anything else.
+    """
     if word.endswith("."):
         return "."
     if word[0].isdigit():
@@ -121,12 +125,15 @@ def stems_of(word: str, is_inflected: bool) -> list[str]:
 
 
 def is_sound(patterns: Patterns) -> bool:
-    """Return whether every pattern is well formed and within its shape's length. Those in a shared file may not be."""
+    """Return whether every pattern is well formed and within its shape's length.
+
+    Patterns that are read from someone else's file need this check.
+    """
     for shape, counts in patterns.items():
         parsed = re.match(r"[A-Z]{3} (?P<length>\d+)(?P<unspaced> characters$)?", shape)
         if not parsed:
             return False
-        syntax = r":[1-9]" if parsed["unspaced"] else r"\d+( \d+)?"
+        syntax = r":[1-9]" if parsed["unspaced"] else r"\d+( \d+)?"  # such as ":2", or else "1" or "1 0"
         if not all(re.fullmatch(syntax, pattern) for pattern in counts):
             return False
         for pattern in counts:
@@ -139,7 +146,8 @@ def _default_shares(shape: str, part_count: int) -> dict[str, float]:
     """Return the prior share of each pattern for a general shape, before any links are counted.
 
     Either end of a name may stand for it. A person's name of three parts may also be cut to two, in any order that some
-    language uses. An inverted name, such as "Putin, Vladimir", gives its surname, or is turned round.
+    language uses. An inverted name, such as "Putin, Vladimir", gives its surname, or is turned round. A name without
+    spaces, which is one part, is presumed to have no short form.
     """
     if shape.startswith("PER") and shape.endswith(","):
         return {"0": 1.0, "1 0": 1.0}
@@ -170,6 +178,7 @@ class ShortNames:
         lengths = set[int]()
         for shape in patterns:
             if re.fullmatch(r"PER \d characters", shape):
+                # Such a name has only this one shape, and one part. Its patterns are like ":2".
                 likely = self._likely_patterns((shape,), 1)
                 lengths.update(int(pattern[1:]) for pattern, _, is_usual in likely if is_usual)
         self.lengths = sorted(lengths)
@@ -181,6 +190,7 @@ class ShortNames:
         prior of the particular one. The shares of each size add up to 1, before the rare patterns are dropped.
         """
         shares = _default_shares(shapes[0], part_count)
+        # A name without spaces has only a general shape, so the second weight may go unused.
         for shape, prior_weight in zip(shapes, PRIOR_WEIGHTS, strict=False):
             seen = self.patterns.get(shape, {})
             counts = {
@@ -205,11 +215,12 @@ class ShortNames:
         forms = []
         for pattern, share, is_usual in self._likely_patterns(shapes, len(parts)):
             if pattern.startswith(":"):
+                # A name without spaces is cut only to its usual number of characters.
                 if is_usual:
-                    forms.append(Form(name[: int(pattern[1:])], "", share, True))
+                    forms.append(Form(name[: int(pattern[1:])], particle="", share=share, is_usual=True))
                 continue
             first, *rest = (parts[int(position)] for position in pattern.split())
-            separator = "・" if "・" in name else " "
+            separator = "・" if "・" in name else " "  # Japanese writes ・ between the parts of a foreign name
             text = separator.join([first.word, *(particle + word for word, particle in rest)])
             # An initial, or a word in lower case, cannot stand for a name.
             if len(text.rstrip(".")) > 1 and not is_lower_case(text[0]):

@@ -9,6 +9,9 @@
 
 A *kind* is the number of a type (see `kinds.py`). Arrays such as `kinds` have an entry for each entity of the
 *lexicon*, the language's dictionary. An *anchor* is the text of a link. `saved.py` describes the saved arrays.
+
+An `EntityBatch` has the evidence about a range of entities: `entities` (a slice of their numbers), `pages` (a row for
+each), and `link_contexts` (a record for each of the first few links to them, with hashes of the words beside it).
 """
 
 from collections import Counter, defaultdict
@@ -66,11 +69,13 @@ def _aliases(lexicon: Lexicon, tables: Path, kinds: Array) -> pl.DataFrame:
         is_named = np.isin(kinds_then_unknown[entities], (PER, ORG, LOC))
         partial_counts.append(links.filter(is_named).group_by("entity", "anchor").len())
     counts = pl.concat(partial_counts).group_by("entity", "anchor").sum()
+    # The count, `len`, is unsigned, so it is cast before it is negated.
     counts = counts.sort("entity", -pl.col("len").cast(pl.Int64), "anchor")
     anchors = counts.group_by("entity", maintain_order=True).agg(pl.col("anchor").head(MAX_ANCHORS))
     titles = lexicon.describe(anchors["entity"].to_numpy())["title"].str.replace(BRACKETS, "")
     aliases = anchors.select("entity", names=pl.concat_list(titles, "anchor").list.unique(maintain_order=True))
     aliases = aliases.filter(pl.col("names").list.len() > 1)
+    # Thin the rows out evenly to at most MAX_ENTITIES.
     return aliases.gather_every(len(aliases) // MAX_ENTITIES + 1)
 
 
@@ -115,6 +120,7 @@ def learn_patterns(lexicon: Lexicon, tables: Path, kinds: Array) -> Patterns:
     counts = Counter[tuple[str, str]]()
     for entity, names in _aliases(lexicon, tables, kinds).iter_rows():
         type_name = str(NAMES[kinds[entity]])
+        # The set makes an entity count only once for each shape and pattern.
         counts.update(set(_observed_patterns(type_name, names, lexicon.is_inflected)))
     patterns: dict[str, dict[str, float]] = defaultdict(dict)
     for (shape, pattern), count in sorted(counts.items()):
@@ -152,7 +158,7 @@ class PersonNameCounts:
         self._forms: list[pl.DataFrame] = []  # _FORM_COLUMNS, with the hash `form` in place of `text`
         self._given_names: list[Array] = []  # hashes, with one entry for each person
         # For each slot of hashed context words: the links beside those words, and how many of them lead to people.
-        slots = 1 << min(len(lexicon.page_ids).bit_length() + 8, 24)
+        slots = 1 << min(len(lexicon.page_ids).bit_length() + 8, 24)  # 256 to 512 for each entity, up to a cap
         self._links_beside = np.zeros(slots, np.int32)
         self._person_links_beside = np.zeros(slots, np.int32)
 
@@ -176,7 +182,10 @@ class PersonNameCounts:
         self._add_context_words(batch.link_contexts, assignment.kinds)
 
     def _add_short_forms(self, people: pl.DataFrame) -> None:
-        """Record the short forms that may stand for each person, from the table that `add` makes."""
+        """Record the short forms that may stand for each person, from the table that `add` makes.
+
+        A form of one part is recorded only if it `is_usual`: no other part is more often used alone in such names.
+        """
         rows: list[tuple[int, int, int, float, str, bool]] = []  # in the order of _FORM_COLUMNS
         for page_id, name, links, popularity, is_surely_a_person in people.iter_rows():
             for form in self._short_names.forms("PER", name):
@@ -185,10 +194,12 @@ class PersonNameCounts:
                         rows.append(
                             (page_id, links, popularity, UNSEEN_LINKS_FOR_ONE_PART, form.text, is_surely_a_person)
                         )
-                # Two parts that are neighbours in a name, as Peter Jones is in Vincent Peter Jones, are someone else's.
+                # A form of two parts must skip or reorder parts. "Peter Jones" is more likely someone else than
+                # Vincent Peter Jones.
                 elif form.text not in name and len(parts_of(name)) <= 3:
                     # The extra link lets a person with none outweigh the unseen namesakes.
-                    rows.append((page_id, links, popularity + 1, UNSEEN_LINKS_FOR_TWO_PARTS, form.text, True))
+                    is_reliable = True
+                    rows.append((page_id, links, popularity + 1, UNSEEN_LINKS_FOR_TWO_PARTS, form.text, is_reliable))
         forms = pl.DataFrame(rows, _FORM_COLUMNS, orient="row")
         self._forms.append(forms.with_columns(form=self._lexicon.hashes_of(forms["text"])).drop("text"))
 
@@ -225,7 +236,7 @@ class PersonNameCounts:
             "bearers": best["page_id"].to_numpy(),
             "bearer_shares": best["share"].cast(pl.Float32).to_numpy(),
             "bearer_links": best["links"].to_numpy(),
-            "given_names": given_names[people_counts > 1],
+            "given_names": given_names[people_counts > 1],  # a word must open the names of two people
             "honorifics": honorifics,
             "beside_people": np.packbits(is_cue),
         }
@@ -233,6 +244,7 @@ class PersonNameCounts:
 
 def _count_features(table: Array, hashes: Array, kinds: Array) -> None:
     """Add to a [slots, kinds] table of counts. `hashes` is [examples, features], and `kinds` has each example's."""
+    # The tables have no column for calendar pages, such as Monday, which count as common concepts.
     columns = np.where(kinds == CALENDAR, COMMON, kinds)
     np.add.at(table, (hashes % len(table), columns[:, None]), 1)
 
@@ -245,7 +257,7 @@ class NaiveBayesCounts:
 
     def __init__(self, lexicon: Lexicon) -> None:
         self._lexicon = lexicon
-        slots = 1 << min(len(lexicon.page_ids).bit_length() + 3, 21)
+        slots = 1 << min(len(lexicon.page_ids).bit_length() + 3, 21)  # 8 to 16 for each entity, up to a cap
         self._inside = np.zeros((slots, PREDICTED_KIND_COUNT), np.int32)  # features of the titles' own words
         self._beside = np.zeros((slots, PREDICTED_KIND_COUNT), np.int32)  # the words just before and after links
 
@@ -253,6 +265,7 @@ class NaiveBayesCounts:
         """Count the features of a batch's titles, and the words beside the links in prose to its entities."""
         # Write each title as a text would: without its qualifier, and "Putin, Vladimir" as "Vladimir Putin".
         titles = batch.pages.select(pl.col("title").str.replace(BRACKETS, "").str.replace("^(.+), (.+)$", "$2 $1"))
+        # Tokenise only. `data` is the titles' UTF-8 bytes, and each title is the tokens from `first` to before `last`.
         data, tokens, _ = self._lexicon.scan(titles["title"], with_keys=False)
         separators = np.flatnonzero(tokens.stop == 0)  # an empty token stands before each title, and after the last
         first = separators[:-1] + 1

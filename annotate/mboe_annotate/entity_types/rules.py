@@ -25,6 +25,7 @@ _UNSPACED = ("ja", "zh")  # a word is found anywhere in these languages' text, s
 
 @cache
 def all_rules() -> dict[str, Any]:
+    """Return the parsed `rules.toml`."""
     return tomllib.loads((files("mboe_annotate.entity_types") / "rules.toml").read_text("utf-8"))
 
 
@@ -56,7 +57,7 @@ def _patterns(lang: str, field: str) -> dict[int, str]:
 def _matching_kinds(texts: pl.Series, rows: Array, page_count: int, patterns: dict[int, str]) -> Array:
     """Return for each page the one kind whose pattern matches any of its texts, or UNKNOWN if none or several do.
 
-    `rows` has the page of each text.
+    `rows` has the position of each text's page, and `patterns` has a regular expression for each kind.
     """
     matches = np.zeros((page_count, len(BY_SECTION)), np.bool_)
     for kind, pattern in patterns.items():
@@ -68,6 +69,7 @@ def _matching_kinds(texts: pl.Series, rows: Array, page_count: int, patterns: di
 def by_rules(lang: str, pages: pl.DataFrame, categories: pl.DataFrame) -> list[tuple[int, Array]]:
     """Return (source, each page's kind or UNKNOWN) for each sort of rule, the most reliable first.
 
+    A source, such as INFOBOX, is a number that says what the rule read. ITEM is the list of QIDs in `items`.
     `pages` has qid, title and infobox. `categories` has category, and `row`, which is a position in `pages`.
     """
     count = len(pages)

@@ -54,11 +54,13 @@ class EntityTypes:
     """One language's entity types and statistics of names."""
 
     def __init__(self, arrays: Mapping[str, Array], patterns: Patterns) -> None:
+        """`arrays` is as listed above. `patterns` says how this wiki shortens names, as "Marie Curie" to "Curie"."""
         self._arrays = arrays
         self.short_names = ShortNames(patterns)
 
     @classmethod
     def of(cls, saved: Artifact) -> "EntityTypes":
+        """Wrap an opened fit of types."""
         return cls(saved.arrays, saved.manifest["short_names"])
 
     def kinds(self, page_ids: Array) -> Array:
@@ -95,7 +97,8 @@ class EntityTypes:
     def likeliest_people(self, hashes: Array) -> tuple[Array, Array, Array]:
         """Look up the hashes of short names, such as "Curie", and return the person whom each most often means.
 
-        The arrays are that person's page id (or -1), share of the name's links, and own number of links.
+        The three arrays are that person's page id (or -1), the person's share of the name's links, and the number of
+        links to the person's page.
         """
         rows = positions(self._arrays["surnames"], hashes)
         arrays = self._arrays
@@ -106,14 +109,17 @@ class EntityTypes:
         )
 
     def is_given_name(self, hashes: Array) -> Array:
+        """Return whether each word, given by its hash, is one that opens people's names."""
         return np.asarray(positions(self._arrays["given_names"], hashes) >= 0)
 
     def is_honorific(self, hashes: Array) -> Array:
+        """Return whether each word, given by its hash, is among the honorifics that `rules.toml` lists."""
         return np.asarray(positions(self._arrays["honorifics"], hashes) >= 0)
 
     def is_person_cue(self, words: Array) -> Array:
         """Return whether each context word mostly stands beside people's names. `words` is from `words_beside`."""
         bits = self._arrays["beside_people"]  # packed eight to a byte, the highest bit first
+        # A hash's three lowest bits choose the bit, and the rest choose the byte.
         byte = bits[(words >> 3) % len(bits)]
         bit = (byte << (words & 7)) & 0b10000000
         return np.asarray(bit > 0)
@@ -129,7 +135,8 @@ class EntityTypes:
 
         `words` is from `words_beside`.
         """
-        adjacent_words = words[:, BEFORE : AFTER + 1 : AFTER]  # a view of just the columns BEFORE and AFTER
+        # BEFORE is 0, so this slice is a view of just the columns BEFORE and AFTER.
+        adjacent_words = words[:, BEFORE : AFTER + 1 : AFTER]
         return self._summed_log_ratios("kinds_beside", adjacent_words)
 
     def kind_probabilities(self, inside: Array, context_log_ratios: Array | int, is_person: Array | bool) -> Array:
@@ -178,11 +185,11 @@ def with_types(folder: DataFolder, rows: pl.DataFrame) -> pl.DataFrame:
 
 def types_by_qid(folder: DataFolder, qids: pl.Series) -> pl.Series:
     """Return each QID's type from the first language that has the item, trying English first, or else null."""
-    items = items_of(qids).to_numpy()
+    items = items_of(qids).to_numpy()  # 0 for anything that is not a QID
     kinds = np.full(len(qids), UNKNOWN)
     if not items.any():
         return names_of(kinds)
-    for lang in sorted(folder.stores(), key=lambda code: code != "en"):
+    for lang in sorted(folder.stores(), key=lambda code: code != "en"):  # the languages that have a dictionary
         if types := open_types(folder, lang):
             kinds = np.where(kinds == UNKNOWN, types.of_items("kinds", items, UNKNOWN), kinds)
     return names_of(kinds)

@@ -33,6 +33,7 @@ MAX_CONCEPTS = 100  # for each text
 def _accumulate(postings: tuple[Array, ...], terms: Array, weights: Array, scores: Array, touched: Array) -> int:
     """Add to each concept's entry in `scores` its dot product with one text's vector, a term at a time.
 
+    `postings` is the index's arrays `starts`, `entity` and `weight`, whose weights are all positive.
     `terms` has the text's terms as rows of the index, and `weights` their weights. `scores` must start at zero. The
     concepts that get a score are listed in `touched`, and their number is returned.
     """
@@ -62,6 +63,7 @@ class ConceptIndex(Linker):
 
     def __init__(self, engine: Engine, lang: str) -> None:
         fitted = open_fitted(engine.folder, lang, "esa")
+        # `self.lexicon` becomes the lexicon that the index was built with, whose entity numbers the postings hold.
         super().__init__(engine.finder(fitted.lexicon))
         self._arrays = fitted.arrays
 
@@ -77,6 +79,7 @@ class ConceptIndex(Linker):
         parts = []
         for batch in in_batches(texts):
             in_sections = term_counts(self.lexicon, batch.texts)
+            # `sources` has each section's text, and `starts` has the CSR offsets of each section's terms.
             docs = np.repeat(batch.sources, np.diff(in_sections.starts))
             parts.append(pl.DataFrame({"doc": docs, "term": in_sections.hashes, "count": in_sections.counts}))
         # A long text was cut into sections, whose counts are added up.
@@ -98,6 +101,7 @@ class ConceptIndex(Linker):
         postings = (posting_starts, self._arrays["entity"], self._arrays["weight"])
         # Each part has the columns doc, entity and confidence. The empty one gives the types if there are no texts.
         parts = [(np.empty(0, np.int64), np.empty(0, np.int32), np.empty(0))]
+        # `scores` is a reused array with an entry for each entity. It must be set back to zeros after each text.
         with borrowed_zeros(len(self.lexicon.page_ids), np.float64) as scores:
             for doc in range(len(texts)):
                 in_text = slice(text_starts[doc], text_starts[doc + 1])
@@ -111,4 +115,5 @@ class ConceptIndex(Linker):
                 scores[scored] = 0
         columns = [np.concatenate(column) for column in zip(*parts, strict=True)]
         links = pl.DataFrame(columns, ["doc", "entity", "confidence"])
+        # `described` adds each entity's qid, title and page_id.
         return self.described(links.filter(pl.col("confidence") >= (threshold or 0)))

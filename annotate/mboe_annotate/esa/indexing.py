@@ -7,7 +7,8 @@ concept. Terms are 64-bit hashes, and concepts go by their entity numbers in the
 2. A second pass weighs each article's terms, and writes the heaviest as postings (see `postings.py`).
 3. The postings are sorted by term into the arrays that `index.py` describes.
 
-`groups` is always the Parquet row groups of the wiki's texts.
+`groups` is always the Parquet row groups of the wiki's texts. `Terms` has some articles' term counts in CSR layout:
+article `i` has the entries of `hashes` and `counts` from `starts[i]` to `starts[i + 1]`.
 """
 
 import json
@@ -66,7 +67,7 @@ def _map_articles(
     def parts() -> Iterator[pa.Table]:
         for group in groups:
             yield from slices(group.read())
-            advance(group.size)
+            advance(group.size)  # the progress bar, which is opened below
 
     with progress(f"{lexicon.lang}: {step}", _text_bytes(groups), "B") as advance:
         yield from in_threads(count_and_process, parts(), workers)
@@ -78,9 +79,11 @@ def _count_terms(lexicon: Lexicon, groups: list[RowGroup], folder: Path, resourc
     totals = {"articles": 0, "terms": 0}  # the articles that have any term, and the sum of their distinct terms
 
     def slots_and_article_count(terms: Terms, _: Array) -> tuple[Array, int]:
+        """Return the slot of each distinct term of each article, and the number of articles that have any term."""
         slots = (terms.hashes >> np.uint64(64 - bits)).astype(np.int32)
         return slots, int(np.count_nonzero(np.diff(terms.starts)))
 
+    # This gives a zeroed array, and saves it as the file `counts`. It is memory-mapped if it exceeds the budget.
     with counting_into(folder, {"counts": 1 << bits}, resources.database_memory) as arrays:
         parts = _map_articles(lexicon, groups, "counting terms", resources.workers, slots_and_article_count)
         for slots, article_count in parts:
@@ -142,6 +145,7 @@ def _weigh_terms(
         weights = tfidf_weights(terms, frequencies.idf(terms.hashes))
         sizes = np.diff(terms.starts)
         is_concept[entities] = sizes >= frequencies.min_terms
+        # A concept keeps all its terms unless the loop below raises its cutoff. Any other article keeps none.
         cutoffs = np.where(is_concept[entities], 0, np.inf)
         ties_to_keep = np.zeros_like(sizes)
         for doc in np.flatnonzero(is_concept[entities] & (sizes > MAX_ARTICLE_TERMS)):
@@ -162,17 +166,20 @@ def _weigh_terms(
 
 def _write(job: Job, draft: Draft, stages: Stages) -> Manifest:
     """Build the index into `draft`, and return the manifest's summary. The two passes are stages that can resume."""
+    # Pinning hard-links the build's files, so that a rebuild during the fit does not remove them.
     wiki = stages.pin(job.lang)
     resources = job.options.resources
     groups = wiki.texts()
+    # The postings hold this lexicon's entity numbers, so the index is saved together with it.
     lexicon = keep_store(wiki, draft)
     estimated_posting_bytes = int(1.5 * _text_bytes(groups))
     frequency_table_bytes = np.dtype(np.int32).itemsize << _slot_bits(groups)
     stages.check_space(estimated_posting_bytes + frequency_table_bytes)
+    # `run` has a function fill a folder, unless a stopped run already did, and returns that folder.
     counted = stages.run("frequencies", lambda path: _count_terms(lexicon, groups, path, resources))
     frequencies = DocumentFrequencies(counted)
     weighed = stages.run("postings", lambda path: _weigh_terms(lexicon, groups, frequencies, path, resources.workers))
-    files = sorted(weighed.glob("[0-9]*"))
+    files = sorted(weighed.glob("[0-9]*"))  # the numbered files of postings, in order of term
 
     for name, dtype in _INDEX_DTYPES.items():
         draft.start(name, dtype)
@@ -182,7 +189,7 @@ def _write(job: Job, draft: Draft, stages: Stages) -> Manifest:
             for name, values in part.items():
                 draft.append(name, values)
             advance(1)
-    draft.share(weighed / "is_concept", np.bool_)
+    draft.share(weighed / "is_concept", np.bool_)  # adds that file as an array, by a hard link
     articles = sum(group.rows for group in groups)
     concepts = int(draft["is_concept"].sum())
     inform(
@@ -195,6 +202,7 @@ def _write(job: Job, draft: Draft, stages: Stages) -> Manifest:
 
 def fit_index(job: Job) -> Rows:
     """Build and save a language's ESA index, unless it is up to date. Return a row that gives its size."""
+    # A hash of all that the index depends on. `save` skips the work if the saved index has the same one.
     identity = wiki_identity(RULES_VERSION, [job.lexicon(job.lang)])
     manifest = job.save(identity, partial(_write, job))
     return list(manifest["summary"])

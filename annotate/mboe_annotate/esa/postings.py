@@ -31,6 +31,7 @@ def _above_floors(postings: Array, floors: Array, out: Array) -> int:
     """
     total = 0
     for posting in postings:
+        # The length of `floors` is a power of two, so the mask takes the low bits of the term.
         floor = floors[posting.term & np.uint64(len(floors) - 1)]
         out[total] = posting
         # A tie goes to the earlier entity, which is already written, so to equal the floor is not enough.
@@ -79,7 +80,7 @@ def _top_postings(postings: Array) -> tuple[Array, Array]:
     They are ordered by term, then by falling weight, and then by arrival.
     """
     terms = np.sort(postings["term"])
-    # The first entry starts a term, if there is any entry.
+    # An entry starts a term if it differs from the one before. So does the first entry, if there is one.
     is_new_term = np.append(len(terms) > 0, terms[1:] != terms[:-1])
     term_starts = np.flatnonzero(is_new_term)
     order = _heaviest_first(postings["weight"])
@@ -92,12 +93,13 @@ class Postings:
     """Writes postings to numbered files in a folder, pruning them as it goes. Add them in order of entity."""
 
     def __init__(self, folder: Path, text_bytes: int) -> None:
-        bits = max(text_bytes // TEXT_BYTES_PER_FILE, 1).bit_length()
+        """`text_bytes` is the size of all the articles, which decides how many files there are."""
+        bits = max(text_bytes // TEXT_BYTES_PER_FILE, 1).bit_length()  # this many top bits of a term choose its file
         self.paths = [folder / f"{number:06}" for number in range(1 << bits)]
         self._shift = np.uint64(64 - bits)
         self._floors = np.zeros(FLOOR_SLOTS, _FLOOR)
         self._kept_bytes = [0] * len(self.paths)  # each file's size after it was last pruned
-        self._buffer: list[Array] = [np.empty(0, POSTING)]
+        self._buffer: list[Array] = [np.empty(0, POSTING)]  # postings that are not yet written
         self._buffered = 0
 
     def add(self, postings: Array) -> None:
@@ -111,6 +113,7 @@ class Postings:
 
     def flush(self) -> None:
         """Append the buffered postings to their files, and prune each file that has doubled in size."""
+        # Concatenate the buffered arrays by joining their bytes.
         postings = np.frombuffer(bytearray().join(part.data for part in self._buffer), POSTING)
         self._buffer = [np.empty(0, POSTING)]
         self._buffered = 0
@@ -121,6 +124,7 @@ class Postings:
             with path.open("ab") as file:
                 file.write(by_file[starts[number] : starts[number + 1]].data)
             if path.stat().st_size > 2 * self._kept_bytes[number]:
+                # `write_bytes` replaces the file, and returns its new size.
                 self._kept_bytes[number] = path.write_bytes(self._prune(path).data)
 
     def _prune(self, path: Path) -> Array:

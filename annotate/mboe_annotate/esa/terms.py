@@ -33,6 +33,7 @@ def _list_terms(words: Array, shapes: Array, bounds: Array, starts: Array, terms
     """Write each text's unigrams and then its bigrams to `terms`, with repeats, and their CSR offsets to `starts`.
 
     `words` and `shapes` have each token's hash and flags. Text `i` has the tokens from `bounds[i]` to `bounds[i + 1]`.
+    The flag IS_CHARACTER marks a token that is one character of a script without spaces.
     """
     total = 0
     for doc in range(len(bounds) - 1):
@@ -43,7 +44,7 @@ def _list_terms(words: Array, shapes: Array, bounds: Array, starts: Array, terms
             total += is_character | is_word_and_no_number
         for i in range(bounds[doc], bounds[doc + 1] - 1):
             are_both_characters = (shapes[i] & shapes[i + 1] & IS_CHARACTER) != 0
-            terms[total] = words[i] * MULTIPLIER + words[i + 1]
+            terms[total] = words[i] * MULTIPLIER + words[i + 1]  # the bigram's hash
             total += are_both_characters
         starts[doc + 1] = total
 
@@ -70,6 +71,7 @@ def _merge_repeats(first_occurrence: Array, terms: Terms) -> None:
 def term_counts(lexicon: Lexicon, texts: pl.Series | pa.Array) -> Terms:
     """Tokenise texts by the rules of a language's lexicon, and count each text's terms."""
     tokens = lexicon.scan(texts, with_keys=False).tokens
+    # `tokens.doc` is the position of each token's text, so this finds where each text's tokens start.
     token_bounds = np.searchsorted(tokens.doc, np.arange(len(texts) + 1, dtype=np.int32))
     starts = np.zeros(len(token_bounds), np.int64)
     hashes = np.empty(2 * len(tokens.word), np.uint64)  # a token gives at most a unigram and a bigram
@@ -77,7 +79,7 @@ def term_counts(lexicon: Lexicon, texts: pl.Series | pa.Array) -> Terms:
     occurrence_count = starts[-1]
     counts = np.zeros(occurrence_count, np.int32)
     _merge_repeats(first_indexes(hashes[:occurrence_count], starts), Terms(starts, hashes, counts))
-    distinct_count = starts[-1]
+    distinct_count = starts[-1]  # `_merge_repeats` has rewritten `starts`
     return Terms(starts, hashes[:distinct_count], counts[:distinct_count])
 
 

@@ -68,10 +68,10 @@ def _index_tei_files(files: list[Path]) -> Corpus:
     corpus: Corpus = {}
     for path in files:
         with _reporting_bad_xml(path), path.open("rb") as file:
-            _, root = next(ElementTree.iterparse(file, ["start"]))
+            _, root = next(ElementTree.iterparse(file, events=["start"]))
         if not {"n", "lang"} <= root.attrib.keys():
             raise MboeError(f"{path} is not a JRC-Acquis document, whose root has `n` and `lang`. Move it elsewhere.")
-        _add(corpus, wiki_code(root.attrib["lang"]), root.attrib["n"], path, path)
+        _add(corpus, wiki_code(root.attrib["lang"]), doc_id=root.attrib["n"], content=path, source=path)
     return corpus
 
 
@@ -93,7 +93,7 @@ def _language_of(path: Path) -> tuple[str, str] | None:
     for part in (*reversed(between_dots), *reversed(between_any_marks)):
         with suppress(MboeError):  # the part is not a language code
             lang = wiki_code(part)
-            if lang in language_prefixes():
+            if lang in language_prefixes():  # the known codes of wikis
                 return lang, "".join(path.name.rsplit(part, 1))
     return None
 
@@ -101,8 +101,8 @@ def _language_of(path: Path) -> tuple[str, str] | None:
 def _file_of_each_language(files: list[Path]) -> dict[str, Path]:
     """Choose one file for each language, and warn of the files that are left out.
 
-    A file's *stem* is its name without the language. Of several files in a language, the one whose stem the most files
-    share is chosen, and then the one with the shortest name.
+    A file's *stem* is its name without the language. If a language has several files, the one whose stem is the most
+    common among all files is chosen. A tie goes to the shortest name.
     """
     langs: dict[Path, str] = {}
     stems: dict[Path, str] = {}

@@ -72,15 +72,18 @@ def _parse_span(value: Any, text: str) -> Span:
 def _parse_label(entry: dict[str, Any], text: str) -> Label:
     """Return a JSON label as a `Label` with no children yet. The entity may be a QID, or a URL that ends in one."""
     qid = str(entry["entity_id"]).strip().upper().rpartition("/")[2]
+    # Besides QIDs, the format has these markers for a quantity, a date, and an entity that Wikidata lacks.
     if not is_qid(qid) and not re.fullmatch(r"QUANTITY|DATETIME|<?(NIL|NO_MAPPING)>?|UNKNOWN\w*", qid):
         raise ValueError(f"the entity_id {entry['entity_id']!r:.60} is not a QID, QUANTITY, DATETIME or <NIL>")
     if entry.get("optional") not in (None, True, False):
         raise ValueError(f"`optional` is {entry['optional']!r:.40}, where true or false without quotes is needed")
+    # A span that describes its entity (`desc`), and does not name it, is optional too.
     is_optional = bool(entry.get("optional") or entry.get("desc"))
     return Label(_parse_span(entry["span"], text), qid if is_qid(qid) else None, is_optional)
 
 
 def _describe_fault(error: Exception) -> str:
+    """Return a parsing error in words. A KeyError holds only the name of the missing field."""
     return f"{error} is missing" if isinstance(error, KeyError) else str(error)
 
 
@@ -132,25 +135,30 @@ def _parse_document(row: Mapping[str, Any]) -> tuple[Gold, list[str]]:
     entries = row["labels"]
     if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
         raise ValueError("its labels are not a list of objects")
+    # Ignore the case of the keys, and spaces around them.
     entries = [{column_name(name): value for name, value in entry.items()} for entry in entries]
     roots, faults = _label_trees(entries, text)
+    # Links on the span of a faulty label are not scored, if that span at least can be read.
     unscored = set()
     for position in faults:
         with suppress(ValueError):
             unscored.add(_parse_span(entries[position].get("span"), text))
-    inside = [label for label in roots if span[0] <= label.span[0] and label.span[1] <= span[1]]
-    return Gold(without_surrogates(text), span, inside, frozenset(unscored)), list(faults.values())
+    scored_roots = [label for label in roots if span[0] <= label.span[0] and label.span[1] <= span[1]]
+    # JSON can hold a lone surrogate, which UTF-8 cannot. Replacing each by one character keeps the offsets.
+    return Gold(without_surrogates(text), span, scored_roots, frozenset(unscored)), list(faults.values())
 
 
 def _refuse_classification_data(path: Path, encoding: str) -> None:
     """Raise a helpful error if the file's first row has class labels for the whole text, and not gold spans."""
     try:
-        _, row = next(read_records(path, encoding, "text"))
+        _, row = next(read_records(path, encoding, wanted="text"))
     except (MboeError, StopIteration):
-        return
+        return  # not a table of texts, so `read_gold` reports whatever is wrong with it
     labels = row.get("labels")
-    has_spans = isinstance(labels, list) and all(isinstance(label, dict) for label in labels)
-    if ("label" in row or "labels" in row) and not has_spans and "span" not in str(labels):
+    is_list_of_objects = isinstance(labels, list) and all(isinstance(label, dict) for label in labels)
+    # Labels in another form that still mention a span, such as JSON inside a string, are malformed gold labels.
+    mentions_a_span = "span" in str(labels)
+    if ("label" in row or "labels" in row) and not is_list_of_objects and not mentions_a_span:
         raise MboeError(
             f"{path} has classes, where `mboe score` takes gold links. "
             f"To score a classifier on it, run `mboe evaluate NAME {shlex.quote(str(path))}`."
@@ -163,7 +171,7 @@ def read_gold(path: Path, encoding: str) -> list[Gold]:
     documents = []
     faults = []
     label_count = 0
-    for where, row in json_lines(existing(path), encoding, "labels"):
+    for where, row in json_lines(existing(path), encoding, wanted="labels"):
         try:
             document, causes = _parse_document(row)
         except (KeyError, TypeError, ValueError) as error:
@@ -206,6 +214,7 @@ def _parse_location(record: Record, documents: Sequence[Gold]) -> tuple[int, Spa
             raise MboeError(
                 f"{where} has no whole number as its `{name}`. Links need {', '.join(_LOCATION_COLUMNS)} and qid."
             )
+    # `whole_number` turns "12" or "12.0" into "12". No None is left here, but the type checker needs the `str`.
     doc, start, stop = (int(str(whole_number(as_text(row[name]).strip()))) for name in _LOCATION_COLUMNS)
     if not 0 <= doc < len(documents):
         raise MboeError(f"{where} has the doc {doc}. Give a position among the {len(documents):,} gold texts, from 0.")
@@ -226,6 +235,7 @@ def _for_benchmark(records: list[Record], path: Path, gold: Path) -> list[Record
     """
     names = [as_text(row.get("benchmark")).strip().lower() for _, row in records]
     if len(set(names)) < 2:
+        # There is nothing to choose between. With no such column, every name is "", which gives no warning.
         if names and not gold.name.lower().startswith(names[0]):
             warn(f"The links in {path} are for the benchmark {names[0]}, and the gold file is {gold.name}.")
         return records
@@ -239,9 +249,10 @@ def _for_benchmark(records: list[Record], path: Path, gold: Path) -> list[Record
 
 
 def _check_offsets(subject: str, links: Links, documents: Sequence[Gold]) -> None:
-    """Raise an error about `subject` if far more links would lie on gold spans with their offsets moved by one.
+    """Raise an error if far more links would lie on gold spans with their offsets moved by one.
 
-    Offsets that are counted by another convention would score nothing, and look like a poor linker.
+    `subject` opens the message. Offsets that are counted by another convention would score nothing, which would look
+    like a poor linker.
     """
     gold_spans = {(doc, *label.span) for doc in links for root in documents[doc].labels for label in root.subtree()}
 
@@ -260,8 +271,9 @@ def read_links(path: Path, encoding: str, gold: Path, documents: Sequence[Gold])
     That name is the column `system`, or else the name of the file. Rows that have no entity are left out.
     """
     systems: dict[str, Links] = defaultdict(lambda: defaultdict(dict))
-    for where, row in _for_benchmark(list(read_records(existing(path), encoding, "qid")), path, gold):
-        qid = as_text(row.get("qid")).strip().upper().rpartition("/")[2]
+    records = list(read_records(existing(path), encoding, wanted="qid"))
+    for where, row in _for_benchmark(records, path, gold):
+        qid = as_text(row.get("qid")).strip().upper().rpartition("/")[2]  # it may be a URL that ends in the QID
         if qid in _NO_ENTITY:
             continue
         if not is_qid(qid):

@@ -30,7 +30,7 @@ def read_judgements(path: Path) -> dict[str, bool]:
     """
     judgements: dict[str, bool] = {}
     blank_count = 0
-    for where, row in read_records(existing(path), None, "verdict"):
+    for where, row in read_records(existing(path), encoding=None, wanted="verdict"):
         link_id, answer = (as_text(row.get(name)).strip().casefold() for name in ("link", "verdict"))
         answer = whole_number(answer) or answer  # a spreadsheet may write 1 as 1.0
         if not answer:
@@ -64,7 +64,7 @@ class Judging:
 
     def offer(self, method: str, links: pl.DataFrame) -> None:
         """Take in a batch of one method's links, which have all of _COLUMNS except `link` and `method`."""
-        # The letter keeps a spreadsheet from reading an id as a number.
+        # `fingerprint` is a stable hash. The letter x keeps a spreadsheet from reading an id as a number.
         ids = [f"x{fingerprint(method, *key)}" for key in links.select("lang", "doc", "hub_title").iter_rows()]
         links = links.with_columns(method=pl.lit(method), link=pl.Series(ids, dtype=pl.String)).select(_COLUMNS)
         ranked = pl.concat([self._drawn, links]).sort("method", "lang", "link")

@@ -32,7 +32,8 @@ COMPARISON = pl.Schema(
 def aligned_ids(corpus: Corpus, hub: str, langs: Sequence[str]) -> dict[str, list[str]]:
     """Return, for each language, the ids of the documents that it shares with the hub. The hub comes first.
 
-    If `langs` is empty, every language of the corpus is taken.
+    If `langs` is empty, every language of the corpus is taken. Unpaired documents are left out with a warning, and a
+    language that shares none with the hub is an error.
     """
     if missing := [lang for lang in (hub, *langs) if not corpus.get(lang)]:
         flag = "--hub" if missing[0] == hub else "--lang"
@@ -67,6 +68,7 @@ def _link_sets(
             rows = engine.annotate(batch, shared).drop_nulls("hub_title")
             rows = rows.unique(["doc", "hub_title"], keep="first", maintain_order=True)
             if judging:
+                # A judge needs the text around each link, and the document's id in place of its position.
                 judging.offer(engine.linking.method, with_ids(rows.with_columns(excerpts(rows, batch)), batch))
             for doc, titles in rows.group_by("doc").agg("hub_title").rows():
                 sets[batch[doc].id] = frozenset(titles)
@@ -83,7 +85,8 @@ def overlap(link_sets: list[frozenset[str]], hub_sets: list[frozenset[str]]) -> 
     """Compare the articles that each document links to with those that its translation in the hub language links to.
 
     `links`, `hub_links` and `common` are means over the documents. `overlap` is the percentage of the hub's links that
-    are found again. `chance` is the baseline for that: the overlap with the hub's document half the corpus away.
+    are found again. `chance` is its baseline: the same measure when each document is paired with an unrelated one in
+    the hub language, half the corpus away.
     """
     document_count = len(link_sets)
     links = sum(map(len, link_sets))
@@ -111,20 +114,21 @@ def compare_method(
     """
     hub = next(iter(ids))
     rows = []
-    refusals = {lang: engine.refusal(lang) for lang in ids}
-    in_hub = {} if refusals[hub] else _link_sets(engine, corpus, hub, ids[hub], (), judging)
+    refusals = {lang: engine.refusal(lang) for lang in ids}  # why the method cannot run there, or None
+    in_hub = {} if refusals[hub] else _link_sets(engine, corpus, hub, ids[hub], shared=(), judging=judging)
     for lang, doc_ids in ids.items():
         row: dict[str, Any] = {"method": engine.linking.method, "lang": lang, "documents": len(doc_ids)}
         if refusals[lang]:
             row["note"] = refusals[lang]
         elif lang == hub or refusals[hub]:
             # There is nothing to compare with, so the links are only counted. `in_hub` is empty if the hub cannot run.
-            link_sets = in_hub or _link_sets(engine, corpus, lang, doc_ids, (), judging)
+            link_sets = in_hub or _link_sets(engine, corpus, lang, doc_ids, shared=(), judging=judging)
             row["links"] = sum(map(len, link_sets.values())) / len(doc_ids)
         else:
             shared = (hub, lang) if is_shared else ()
             link_sets = _link_sets(engine, corpus, lang, doc_ids, shared, judging)
-            hub_sets = _link_sets(engine, corpus, hub, doc_ids, shared, None) if shared else in_hub
+            # Shared entities differ for each pair of languages, so the hub is linked again. `judging` has seen it once.
+            hub_sets = _link_sets(engine, corpus, hub, doc_ids, shared, judging=None) if shared else in_hub
             row |= overlap([link_sets[doc_id] for doc_id in doc_ids], [hub_sets[doc_id] for doc_id in doc_ids])
         rows.append(row)
     return pl.DataFrame(rows, COMPARISON)

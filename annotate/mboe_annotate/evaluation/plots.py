@@ -30,20 +30,21 @@ def _draw_bars(axes: Any, rows: pl.DataFrame, column: str, colours: dict[str, st
 
 def write_plots(comparison: pl.DataFrame, folder: Path) -> None:
     """Write each figure that has data to `folder`, with a panel for each method and measure, and a bar per language."""
+    # "C0", "C1" and so on are matplotlib's default colours.
     colours = {lang: f"C{number}" for number, lang in enumerate(comparison["lang"].unique(maintain_order=True))}
     for name, measures in _FIGURES.items():
         main_measure = next(iter(measures))
         if main_measure not in comparison.columns:
             continue
-        methods = comparison.drop_nulls(main_measure).partition_by("method")  # the rows of each method
-        if not methods:
+        rows_by_method = comparison.drop_nulls(main_measure).partition_by("method")
+        if not rows_by_method:
             continue
-        width = max(3.2, 0.45 * max(map(len, methods)))  # of a panel, in inches
-        figure = Figure(figsize=(width * len(methods), 3 * len(measures)), dpi=120, layout="constrained")
-        grid = figure.subplots(len(measures), len(methods), squeeze=False)
+        width = max(3.2, 0.45 * max(map(len, rows_by_method)))  # of a panel, in inches
+        figure = Figure(figsize=(width * len(rows_by_method), 3 * len(measures)), dpi=120, layout="constrained")
+        grid = figure.subplots(len(measures), len(rows_by_method), squeeze=False)
         for panels, (column, label) in zip(grid, measures.items(), strict=True):
             panels[0].set_ylabel(label)
-            for axes, rows in zip(panels, methods, strict=True):
+            for axes, rows in zip(panels, rows_by_method, strict=True):
                 _draw_bars(axes, rows, column, colours)
                 axes.set_title(f"CL-{rows['method'][0].upper()}")  # "cross-lingual", as the paper names them
                 if label.endswith("%"):

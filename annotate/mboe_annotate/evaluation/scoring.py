@@ -6,6 +6,9 @@ annotate its span, as "Paris" and "Texas" are for "Paris, Texas". Each tree coun
 
 `in_scope` is the set of QIDs that are scored: all of them, or only those that a language's dictionary holds. `Links`
 has, for each document's position, the QID that each span is linked to.
+
+A `Gold` document has its root `labels`, the `span` of its text that is scored, and `unscored`, the spans of malformed
+labels that were skipped. A `Label` has no `qid` if it is a quantity, a date or an unknown entity.
 """
 
 from collections import Counter, defaultdict
@@ -43,8 +46,8 @@ def judge(gold: Gold, links: Mapping[Span, str], in_scope: Container[str]) -> Co
     """Return the COUNTS of one document.
 
     `missed` and `spurious` are the errors of detection, and `wrong_entity` those of disambiguation. A label whose
-    entity is out of scope is ignored, and so is any link on its span. A link to such an entity is an error only on the
-    span of a label that is in scope.
+    entity is out of scope is ignored, and so is any link on its span. A link to an entity out of scope is an error only
+    on the span of a label that is in scope.
     """
     labels_by_span = defaultdict(list)
     for root in gold.labels:
@@ -121,8 +124,10 @@ def score_systems(documents: Sequence[Gold], systems: Mapping[str, Links], items
 def score_method(engine: Engine, lang: str, documents: Sequence[Gold]) -> pl.DataFrame:
     """Score the engine's method beside a baseline, which links each mention to its most common sense."""
     texts = [gold.text for gold in documents]
-    systems = {engine.linking.method: links_of(engine.annotate([Document("", text, lang) for text in texts]))}
+    rows = engine.annotate([Document(id="", text=text, lang=lang) for text in texts])
+    systems = {engine.linking.method: links_of(rows)}
     try:
+        # The baseline is part of the wikifier. `find` cleans the texts, links them, and maps the offsets back.
         baseline = Wikifier(Engine(engine.folder, Linking(WIKIFIER)), lang)
         systems[BASELINE] = links_of(baseline.finder.find(texts, baseline.link_most_common_senses))
     except NotFitted as error:

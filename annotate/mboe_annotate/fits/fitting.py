@@ -45,6 +45,7 @@ class Job:
 
     @property
     def path(self) -> Path:
+        """The folder in which the fit is saved."""
         return self.folder.annotator(self.lang, self.fit.name)
 
     def earlier(self) -> Manifest:
@@ -86,6 +87,7 @@ class Job:
             # A process that this one waited for may have done the work.
             if self.is_done(identity):
                 return self.earlier()
+            # `writing` switches the draft in if the block succeeds. `in_stages` keeps finished stages if it fails.
             with (
                 kind.writing(self.path) as draft,
                 in_stages(self.folder, self.lang, work_folder / fingerprint(identity, kind.version)) as stages,
@@ -100,6 +102,7 @@ class Job:
         busy = f"Another process is fitting {self.fit.name} for '{self.lang}' in {self.folder.root}."
         with writing_to(self.folder.root), ExitStack() as stack:
             try:
+                # Given a message, `locked` fails at once if the lock is held. Without one, it waits.
                 stack.enter_context(locked(work_folder, f"{busy} Wait for it to end."))
             except MboeError:
                 if not self.fit.is_shared:
@@ -132,7 +135,7 @@ def keep_store(wiki: Wiki, draft: Draft) -> Lexicon:
     """
     share(wiki.path / STORE_FILE, draft.path / STORE_FILE)
     lexicon = Lexicon(wiki.path / STORE_FILE)
-    draft.manifest |= lexicon.source
+    draft.manifest |= lexicon.source  # the wiki, the date and the files of its dump
     return lexicon
 
 
@@ -143,7 +146,9 @@ def fit(folder: DataFolder, name: str, lang: str, options: FitOptions) -> Rows:
         if getattr(options, option) and option not in method.options:
             suitable = " or ".join(methods.names_taking(option))
             raise MboeError(f"{flag} goes with {suitable}, and the method is {name}. Leave it out.")
+    # Every command that writes to a data folder also repairs its catalog of SQL tables, if that has a fault.
     mend_catalog(folder)
+    # Keep a pack's fit, unless the user forces a new one or asks to pool other languages into it.
     if is_from_pack(folder, lang, fit_entry.name) and not options.force and not options.pool:
         inform(
             f"{folder.annotator(lang, fit_entry.name)} came fitted in its pack. --force fits it again, from the tables."

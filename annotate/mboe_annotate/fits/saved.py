@@ -47,13 +47,14 @@ def manifest_of(folder: DataFolder, lang: str, name: str) -> dict[str, Any]:
 
 
 def is_from_pack(folder: DataFolder, lang: str, name: str) -> bool:
-    """Return whether a fit came in the pack that its language was pulled from."""
+    """Return whether a fit came in the pack that its language was pulled from, which its manifest records."""
     return folder.is_pulled(lang) and "pulled" in manifest_of(folder, lang, name)
 
 
 def how_to_mend(folder: DataFolder, lang: str, name: str) -> str:
     """Return a sentence that tells the user how to replace a damaged fit."""
     if folder.is_pulled(lang) and not folder.has_tables(lang):
+        # A pack that was pulled without its tables has nothing to fit from.
         return f"Run {folder.command('pull PACK')} again."
     return f"Copy it again, or run {folder.command(f'fit {name} --lang {lang} --force')}."
 
@@ -62,7 +63,7 @@ def open_saved(folder: DataFolder, lang: str, name: str) -> Artifact:
     """Open a fit's manifest and arrays. If it is missing, raise an error that gives the command to run."""
     if not is_fitted(folder, lang, name):
         if not folder.store(lang).exists():
-            raise folder.not_built(lang, "build")
+            raise folder.not_built(lang, missing="build")
         command = folder.command(f"fit {name} --lang {lang}")
         raise NotFitted(f"{name} has not been fitted for '{lang}' in {folder.root}. Run {command}.", command)
     return kind_of(name).open(folder.annotator(lang, name), how_to_mend(folder, lang, name))
@@ -86,11 +87,13 @@ def open_fitted(folder: DataFolder, lang: str, name: str) -> Fitted:
     def with_store() -> Fitted:
         lexicon = Lexicon(saved.path / STORE_FILE)
         current = open_lexicon(folder, lang) if folder.store(lang).exists() else lexicon
-        is_current = current.origin == lexicon.origin
+        is_current = current.origin == lexicon.origin  # the same dump and build settings
         if is_current:
+            # The current store may have newer QIDs for the same pages.
             lexicon = lexicon.with_items_from(current)
         return Fitted(saved.path, saved.manifest, saved.arrays, lexicon, is_current)
 
+    # This calls `with_store` only if one of these two files has changed since the last call.
     fitted = kept_open(with_store, saved.path / MANIFEST, folder.store(lang))
     if not fitted.is_current:
         command = folder.command(f"fit {name} --lang {lang}")

@@ -50,6 +50,7 @@ class Wiki:
     def texts(self) -> list[RowGroup]:
         """Return the Parquet row groups of the articles' text, or raise an error if there is nothing to fit on."""
         groups = row_groups(self.tables / "texts")
+        # The total "candidates" counts the pairs of a phrase and an entity in the dictionary.
         if not groups or not self.manifest["totals"]["candidates"]:
             raise MboeError(
                 f"The build of '{self.manifest['lang']}' has no articles with prose to fit on. "
@@ -64,9 +65,11 @@ def with_links(
     """Yield a wiki's articles a few at a time, as (their bytes, for a progress bar; their texts; their links).
 
     Both tables are in order of page id. A page with no prose has no text, but its links are yielded too.
-    `extra_columns` names more string columns to read from the table of links.
+    `extra_columns` names more string columns to read from the table of links. `groups`, the Parquet row groups of the
+    texts, must not be empty.
     """
     schema = pa.schema([*_LINK_COLUMNS, *(pa.field(name, pa.large_string()) for name in extra_columns)])
+    # `links.through(page_id)` returns the links that have not been read yet, up to and including that page's.
     links = ByPage(table_batches(tables / "links", schema.names), schema)
     for group in groups:
         for texts in slices(group.read()):
@@ -90,9 +93,11 @@ class Stages:
         path = self.root / "builds" / lang
 
         def link_files(build: Path) -> None:
+            """Hard-link the build's files into a draft folder, which becomes `path` once it is complete."""
             with replacing(path) as draft:
-                tables = [name for name in BUILD.read(build)["sizes"] if Path(name).parent.name in _PINNED_TABLES]
-                for name in (*tables, STORE_FILE, MANIFEST):
+                all_files = BUILD.read(build)["sizes"]  # the manifest's size of each file, by its relative path
+                table_files = [name for name in all_files if Path(name).parent.name in _PINNED_TABLES]
+                for name in (*table_files, STORE_FILE, MANIFEST):
                     share(build / name, draft / name)
 
         if not path.exists():
@@ -112,7 +117,7 @@ class Stages:
         if path.exists():
             inform(f"{self.lang}: keeping the {name} from the run that was stopped.")
         else:
-            with replacing(path) as draft:
+            with replacing(path) as draft:  # a hidden name, which is renamed to `path` if the block succeeds
                 draft.mkdir()
                 make(draft)
         return path
@@ -150,7 +155,7 @@ def in_stages(folder: DataFolder, lang: str, root: Path) -> Iterator[Stages]:
     If the fit fails, its finished stages stay for the next run. Those of a fit on other inputs are deleted.
     """
     root.mkdir(exist_ok=True)
-    other_roots = [path for path in root.parent.glob("[!.]*") if path != root]
+    other_roots = [path for path in root.parent.glob("[!.]*") if path != root]  # "[!.]" spares the lock file
     unfinished = [*root.glob(".*"), *root.glob("builds/.*")]
     for path in other_roots:
         _discard(path)

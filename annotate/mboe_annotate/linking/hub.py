@@ -37,15 +37,16 @@ def _hub_titles(folder: DataFolder, pages: pl.DataFrame, hub: str) -> list[str |
     lang = pages["lang"][0]
     if lang == hub:
         return pages["title"].to_list()
-    from_items = titles_of(folder, items_of(pages["qid"]).to_numpy(), hub)
+    items = items_of(pages["qid"]).to_numpy()  # the numbers in the QIDs, or 0
+    from_items = titles_of(folder, items, hub)
     titles = dict(from_items["at", "title"].rows())  # `at` is the position in `pages`
     if len(titles) < len(pages) and folder.is_built(lang):
         index = open_index(folder, lang)
         index_rows = index.by_title(pages["title"])  # -1 for a title that the index lacks
         indexed_pages = np.flatnonzero(index_rows >= 0)
-        langlinks = index.langlinks(index_rows[indexed_pages], hub)
+        langlinks = index.langlinks(index_rows[indexed_pages], hub)  # (position in `indexed_pages`, lang, title)
         from_langlinks = {int(indexed_pages[position]): title for position, _, title in langlinks.rows()}
-        titles = from_langlinks | titles
+        titles = from_langlinks | titles  # the item's title wins
     return [titles.get(position) for position in range(len(pages))]
 
 

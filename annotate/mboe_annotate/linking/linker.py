@@ -78,6 +78,7 @@ class Linker(ABC):
     """One linking method in one language. Threads may share it."""
 
     def __init__(self, finder: NameFinder) -> None:
+        """`finder` cleans texts, and finds the lexicon's phrases and the user's own names in them."""
         self.finder = finder
         self.lexicon = finder.lexicon
 
@@ -110,7 +111,7 @@ class Linker(ABC):
                 "start": np.array(starts, np.int64),
                 "stop": np.array(stops, np.int64),
                 "text": arrow_strings(mentions),
-                **self.lexicon.columns(np.array(entities, np.int32)),
+                **self.lexicon.columns(np.array(entities, np.int32)),  # qid, title and page_id
                 "type": arrow_strings(types),
                 "confidence": np.array(confidences, np.float64),
             }
@@ -126,7 +127,7 @@ class Linker(ABC):
 def only_allowed(links: list[list[Link]], allowed: Array | None) -> list[list[Link]]:
     """Keep each text's links to the entities in the mask `allowed`, or all its links if there is no mask.
 
-    With a mask, the user's own names are always kept, and a name that has no page never is.
+    With a mask, a link to an own name (`own >= 0`) is always kept, and any other name that has no page is dropped.
     """
     if allowed is None:
         return links

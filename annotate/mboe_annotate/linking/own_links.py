@@ -22,7 +22,7 @@ def is_blocked(lexicon: Lexicon, rows: pl.DataFrame, matches: NameMatches) -> Ar
     """Return a mask of the rows whose entity is a blocked sense of their span. Rows have doc, start, stop, entity."""
     blocked = np.zeros(len(rows), np.bool_)
     entities = rows["entity"].to_numpy()
-    # The full test needs QIDs and titles, so only the rows that pass a cheap one are described.
+    # The full test needs QIDs and titles, which `describe` looks up. A cheap test first narrows the rows down.
     suspects = np.flatnonzero(matches.may_be_blocked(rows) & (entities != NO_ENTITY))
     described = rows[suspects].select("doc", "start", "stop").hstack(lexicon.describe(entities[suspects]))
     blocked[suspects] = matches.is_blocked(described)
@@ -56,6 +56,7 @@ def with_own_links(
 
     An own name has confidence 1. It replaces the links that it overlaps, unless it is only part of a longer name.
     """
+    # `over` lays the own names over the rows, and returns the rows that remain and the links that it adds.
     kept, added = matches.over(_unblocked_rows(lexicon, texts, links, matches))
     links = _links_in_rows(links, kept)
     added = added.with_columns(own_names.names["type"].gather(added["own"]))  # `own` is a row of `own_names.names`

@@ -26,7 +26,7 @@ CHARACTERS_FOR_A_PROCESS = 100_000
 def train_crf(sentences: Sequence[Sentence], draft: Draft) -> None:
     """Train a CRF on tagged sentences, and write it into `draft`, the folder of the model that is being saved."""
     trainer = pycrfsuite.Trainer(params=_PENALTIES | {"max_iterations": ITERATIONS}, verbose=False)
-    for tokens, tags in in_rows(sentences):
+    for tokens, tags in in_rows(sentences):  # a few sentences at a time, run together into one sequence
         trainer.append(token_features(tokens), tags)
     trainer.train(str(draft.path / MODEL_FILE))
 
@@ -35,7 +35,7 @@ class CrfTagger:
     """A trained CRF, made from the bytes of its MODEL_FILE. Threads may share it."""
 
     def __init__(self, model: bytes) -> None:
-        # CRFsuite reads the model in place, so it must be kept.
+        # CRFsuite reads the model from these bytes without copying them, so they must be kept alive.
         self._model = model
         self._tagger = pycrfsuite.Tagger()
         self._lock = threading.Lock()
@@ -60,7 +60,7 @@ class CrfTagger:
         for tokens, token_spans in lines_of(text):
             tags = self._tagger.tag(token_features(tokens))
             token_starts = [start for start, _ in token_spans]
-            for start, stop, entity_type in spans_of(token_spans, tags):
+            for start, stop, entity_type in spans_of(token_spans, tags):  # decodes the BIO tags into names
                 name_tokens = range(bisect_left(token_starts, start), bisect_right(token_starts, stop - 1))
                 marginals = [self._tagger.marginal(tags[i], i) for i in name_tokens]
                 yield start, stop, entity_type, min(1.0, *marginals)

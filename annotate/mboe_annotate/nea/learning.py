@@ -2,6 +2,10 @@
 
 The saved tagger is a *fit*. Its manifest has `inputs` (a record of each training file, and none if it learned from the
 wiki), `algorithm`, and `identity`, a hash of the algorithm and the training data by which a repeated fit is skipped.
+
+A `Job` is the task of making one fit. `job.earlier()` is the manifest of the existing fit, or {} if there is none.
+`job.needs` brings another fit up to date and returns its manifest. `job.save` calls a function to write the fit,
+unless one with the same identity is already saved.
 """
 
 from collections.abc import Sequence
@@ -68,19 +72,20 @@ def _training_source(manifest: Manifest) -> str:
     return ", ".join(record["name"] for record in manifest["inputs"]) or "the wiki"
 
 
-def _write(job: Job, algorithm: str, given: list[Sentence], draft: Draft, _: object) -> Manifest:
-    """Train a tagger into `draft`, on the `given` sentences or else on the wiki, and return the manifest's fields.
+def _write(job: Job, algorithm: str, from_files: list[Sentence], draft: Draft, _: object) -> Manifest:
+    """Train a tagger into `draft`, on `from_files` or else on the wiki, and return the manifest's fields.
 
     The last argument is the work folder that `Job.save` passes to every method, which is not needed here.
     """
     lang = job.lang
     earlier = job.earlier()
-    sentences = given or _sentences_from_wiki(job.folder, job.lang)
-    opening = " ".join(sentence.text for sentence in given[:20])
-    other_lang = other_language(opening, lang) if given else None
+    sentences = from_files or _sentences_from_wiki(job.folder, job.lang)
+    opening = " ".join(sentence.text for sentence in from_files[:20])
+    # The language that the user's sentences are plainly in, if that is not `lang`.
+    other_lang = other_language(opening, lang) if from_files else None
     if other_lang:
         warn(f"The sentences look like '{other_lang}', and the tagger is for '{lang}'. Check --lang.")
-    if not given and earlier and earlier["inputs"]:
+    if not from_files and earlier and earlier["inputs"]:
         warn(
             f"The earlier tagger learned from {_training_source(earlier)}. With no file, this one learns from the wiki."
         )
@@ -106,15 +111,17 @@ def fit_tagger(job: Job) -> Rows:
         raise MboeError(f"Unknown algorithm {algorithm!r}. Use {' or '.join(TAGGER_TRAINERS)}.")
     if not options.algorithm and algorithm != "crf":
         inform(f"{lang}: using {algorithm}, as the earlier tagger did. To change that, give --algorithm crf.")
-    inputs = list(map(file_record, options.files))
+    inputs = list(map(file_record, options.files))  # each file's name, size and modification time
     sentences = [sentence for path in options.files for sentence in read_sentences(path, options.encoding)]
     held_out = read_sentences(options.test, options.encoding) if options.test else None
+    # A build's manifest counts the articles that have text.
     has_prose = folder.is_built(lang) and BUILD.read(folder.current(lang))["totals"]["texts"]
     # Training on the wiki needs its entity types. Linking uses them too, so they are fitted whenever they can be.
     types_identity = job.needs("types", lang)["identity"] if has_prose or not inputs else None
-    data = [(sentence.text, sentence.names) for sentence in sentences] if sentences else types_identity
-    # The identities of saved CRFs were hashed with a 1 in the place of the algorithm's name.
-    identity = fingerprint(1 if algorithm == "crf" else algorithm, data)
+    # For a tagger that learns from the wiki, the identity of the types stands for the training data.
+    training_data = [(sentence.text, sentence.names) for sentence in sentences] if sentences else types_identity
+    # Saved CRFs were hashed with a 1 in place of the algorithm's name. Keeping it lets them count as up to date.
+    identity = fingerprint(1 if algorithm == "crf" else algorithm, training_data)
     # Without --force, only a tagger that learned from the wiki is replaced, and only by another such tagger.
     if earlier and not options.force and earlier["identity"] != identity and (earlier["inputs"] or inputs):
         how = f"{earlier['algorithm']} on {_training_source(earlier)}"

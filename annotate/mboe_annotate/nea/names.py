@@ -68,6 +68,7 @@ def open_tagger(folder: DataFolder, lang: str) -> Tagger:
     if training_lang != lang:
         warn_once(f"The tagger in {saved.path} was trained on text in '{training_lang}', and is run on '{lang}'.")
     if saved.manifest["algorithm"] == "adaboost":
+        # This class is imported by its name, since it lives with the code that reproduces the papers.
         tagger: Tagger = resolve_name(ADABOOST_TAGGER)(saved)
         return tagger
     return CrfTagger((saved.path / MODEL_FILE).read_bytes())
@@ -75,7 +76,7 @@ def open_tagger(folder: DataFolder, lang: str) -> Tagger:
 
 def _chosen_tagger(engine: Engine, lang: str) -> Tagger:
     """Return the Hugging Face model that the user named for this language or for all, or else the fitted tagger."""
-    taggers = engine.linking.taggers
+    taggers = engine.linking.taggers  # by language; the key None stands for all the others
     device = engine.linking.device
     name = taggers.get(lang, taggers.get(None))
     if not name:
@@ -85,6 +86,7 @@ def _chosen_tagger(engine: Engine, lang: str) -> Tagger:
 
     tagger: PretrainedTagger = _loaded_models.get((name, device)) or PretrainedTagger(name, device)
     _loaded_models[name, device] = tagger
+    # This warns if the model's card does not list the language.
     tagger.check_language(engine.folder, lang)
     return tagger
 
@@ -97,15 +99,17 @@ class NameLinker(Linker):
     """
 
     def __init__(self, engine: Engine, lang: str) -> None:
+        # This sets `self.lexicon`, and `self.finder`, which holds the own names.
         super().__init__(engine.finder(open_lexicon(engine.folder, lang)))
         self._tagger = _chosen_tagger(engine, lang)
         self._types = engine.types(lang)
-        if not self._types and engine.folder.is_built(lang):
+        if not self._types and engine.folder.is_built(lang):  # types can only be fitted on a build
             command = engine.folder.command(f"fit types --lang {lang}")
             warn_once(f"Any page may take a name in '{lang}'. To keep to its type, run {command}.")
 
     def _tag_names(self, texts: list[str]) -> pl.DataFrame:
         """Run the tagger, and return a row of _NAME_COLUMNS for each name, numbered by the column `name`."""
+        # Long texts are cut up. A part's `source` is the position of its text, and `offset` is its start in there.
         parts = list(sections(texts))
         tagged = self._tagger.tag([part.text for part in parts])
         rows = [
@@ -117,8 +121,9 @@ class NameLinker(Linker):
         return pl.DataFrame(rows, _NAME_COLUMNS, orient="row").with_row_index("name")
 
     def _compatible_senses(self, senses: pl.DataFrame, types: EntityTypes) -> pl.DataFrame:
-        """Keep the senses whose page has a type that the name's tag, in the column `type`, allows.
+        """Keep the senses whose page's type is allowed by the name's tag, or is too uncertain to rule them out.
 
+        `senses` has a row for each name and sense, with the name's number in `name` and its tag in `type`.
         Each gains a `share`: its commonness, renormalised with the incompatible senses at INCOMPATIBLE_WEIGHT.
         """
         tag = pl.col("type").str.to_uppercase().replace(_TAG_ALIASES)
@@ -134,7 +139,7 @@ class NameLinker(Linker):
         """Return each text's links, one for every row of `_tag_names`. A name with no usable sense gets NO_ENTITY.
 
         A name takes the page that has it as its title, or else its most common sense. The confidence is the tagger's,
-        times the share of that sense.
+        times the share of that sense. `own_matches` says where the own names occur, for those that block a sense.
         """
         # Each name's senses come in falling order of commonness.
         senses = names.join(self.lexicon.senses(names["text"].unique()), "text", maintain_order="left_right")
@@ -166,10 +171,12 @@ class NameLinker(Linker):
             links = with_own_links(self.lexicon, strings, links, own_names, own_matches)
         if self._types:
             # Link "Curie" to the entity of the document's "Marie Curie". This changes each list of links in place.
+            # `threshold` is only for guessing a person with no antecedent, and these names offer no such guess.
             for text, in_text in zip(strings, links, strict=True):
                 document = short_forms.Document(text, in_text, self._types.short_names, self.lexicon.is_inflected)
                 document.add_short_forms(_one_word_names(text, in_text), threshold=1)
         if own_matches:
+            # Coreference may have linked a blocked name again.
             links = without_blocked(self.lexicon, strings, links, own_matches)
         min_confidence = threshold or 0
         links = [[link for link in in_text if link.confidence >= min_confidence] for in_text in links]
@@ -177,7 +184,7 @@ class NameLinker(Linker):
 
 
 def _one_word_names(text: str, links: list[Link]) -> list[short_forms.WrittenName]:
-    """Return the names of one word, which may be short for a fuller name. A name tagged as a place never is."""
+    """Return the one-word names, which may be short for a fuller name. Those tagged as places are left out."""
     words = (link for link in links if link.type != "LOC" and len(parts_of(text[link.start : link.stop])) == 1)
     # A name's `core` is where it begins after any title such as "Senator". These have no title.
     return [short_forms.WrittenName(start=word.start, core=word.start, stop=word.stop) for word in words]

@@ -32,6 +32,7 @@ def _languages_on_card(source: str) -> list[str]:
     if isinstance(listed, str):
         listed = [listed]
     codes = [str(code).lower() for code in listed or ()]
+    # ALIASES has the language codes whose Wikipedia goes by another code.
     return [ALIASES.get(code, code) for code in codes if code != "multilingual" or len(codes) == 1]
 
 
@@ -39,6 +40,7 @@ class PretrainedTagger:
     """A token classification model, from a local folder or a Hugging Face id. Threads may share it."""
 
     def __init__(self, name: str, device: str | None) -> None:
+        """Load the model onto `device`, or onto the best one available. This also silences the log of transformers."""
         chosen_device = choose_device(device)
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
@@ -56,8 +58,8 @@ class PretrainedTagger:
         if loading_info["missing_keys"]:  # some weights, such as the classifier's, would be random
             raise MboeError(f"{name} was not trained to tag tokens. Give a model such as dslim/bert-base-NER.")
         # Models such as RoBERTa have 514 position embeddings, of which two cannot be used.
-        positions = getattr(model.config, "max_position_embeddings", 514) - 2
-        tokenizer.model_max_length = min(tokenizer.model_max_length, positions)
+        usable_length = getattr(model.config, "max_position_embeddings", 514) - 2
+        tokenizer.model_max_length = min(tokenizer.model_max_length, usable_length)
         # The strategy "first" tags whole words, so it needs a tokenizer that marks subwords, as WordPiece does with ##.
         # With any other, the pipeline would find words by their spaces, which some scripts do not have.
         subword_prefix = getattr(tokenizer.backend_tokenizer.model, "continuing_subword_prefix", None)

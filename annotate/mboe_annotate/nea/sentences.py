@@ -74,7 +74,8 @@ def _cells(line: str) -> list[str]:
     if "\t" not in line.strip():
         return [cell for cell in line.strip().split(" ") if cell]
     cells = [cell.strip() for cell in line.rstrip().split("\t")]
-    # A spreadsheet quotes every value, or those that hold a quote.
+    # A spreadsheet either quotes every cell, which shows in the tag, or only the cells with a quote, which it doubles.
+    # Any other quotation mark is a token.
     is_quoted = cells[-1].startswith('"')
     return [unquoted(cell) if is_quoted or '""' in cell else cell for cell in cells]
 
@@ -82,7 +83,7 @@ def _cells(line: str) -> list[str]:
 def _blocks(path: Path, encoding: str) -> Iterator[list[list[str]]]:
     """Yield the cells of each sentence's lines. A sentence ends at a blank line, a comment or -DOCSTART-.
 
-    Two such lines in a row give an empty list.
+    Two such lines in a row give an empty list. A line with a tag and no token is skipped, with one warning for all.
     """
     rows: list[list[str]] = []
     lines_without_token = 0
@@ -107,7 +108,8 @@ def _blocks(path: Path, encoding: str) -> Iterator[list[list[str]]]:
 def read_sentences(path: Path, encoding: str) -> list[Sentence]:
     """Read a CoNLL-style file. The tag is the last column, and the token is the first, or the second after a number."""
     blocks = [rows for rows in _blocks(path, encoding) if rows]
-    # A majority of the whole file's lines decides whether they are numbered, since a sentence may be all numbers.
+    # The lines count as numbered if most in the whole file are, since one sentence's tokens may all be numbers.
+    # `whole_number` also accepts a spreadsheet's 1.0.
     all_rows = [row for rows in blocks for row in rows]
     numbered_rows = [row for row in all_rows if len(row) > 2 and (row[0].isdigit() or whole_number(row[0]))]
     is_indexed = 2 * len(numbered_rows) > len(all_rows)
@@ -159,7 +161,10 @@ def traits(token: str) -> tuple[str, str, list[str]]:
 
 
 def token_features(tokens: list[str]) -> list[list[str]]:
-    """Return each token's features, from a window of two tokens on each side. Saved models know them by these names."""
+    """Return each token's features, from a window of two tokens on each side.
+
+    A feature is a string that begins with a code, such as "-1w" for the word before. Saved models depend on the codes.
+    """
     padding: list[tuple[str, str, list[str]]] = [("", "", [])] * 2
     words, shapes, own_features = zip(*padding, *map(traits, tokens), *padding, strict=True)
     return [

@@ -51,10 +51,12 @@ def _unlinked_mentions(
 ) -> pl.DataFrame:
     """Return the mentions outside the `anchors` whose sense can be relied on, with the same columns as `anchors`.
 
-    The best sense is a page that the article links somewhere, or the article itself. Failing that, it must be the
-    clear main sense of a phrase that is often linked.
+    A mention takes a sense that the article links somewhere, or that is the article itself. Failing that, it takes the
+    clear main sense of a phrase that is often linked. `links` has all the articles' links, and `anchors` only
+    those in prose.
     """
     in_article = pl.concat([links.select("doc", "page_id"), texts.select("doc", "page_id")]).unique()
+    # A row for each candidate sense of each mention, by the default settings of detection.
     candidates = NameFinder(lexicon).candidates(texts["text"], Detection()).cast({"doc": pl.Int64})
     # `is_in_article` is true or null.
     candidates = candidates.join(in_article.with_columns(is_in_article=True), ["doc", "page_id"], "left")
@@ -71,11 +73,11 @@ def _labels(lexicon: Lexicon, types: EntityTypes, texts: pl.DataFrame, links: pl
     `texts` has page_id, text and `doc`, its position. `links` has rows of the wiki's table of links.
     """
     links = links.join(texts.select("doc", source_id="page_id"), "source_id").rename({"target_id": "page_id"})
-    in_prose = links.filter(pl.col("stop") > pl.col("start"))
+    in_prose = links.filter(pl.col("stop") > pl.col("start"))  # a link outside prose has null offsets
     anchors = in_prose.select("doc", "start", "stop", "page_id", text="anchor", title="target")
     unlinked = _unlinked_mentions(lexicon, texts, links, anchors)
     rows = pl.concat([anchors.drop_nulls("page_id"), unlinked], how="vertical_relaxed")
-    rows = rows.with_columns(types.names(rows["page_id"]))
+    rows = rows.with_columns(types.names(rows["page_id"]))  # adds `type`, which is null for a common concept
 
     text = pl.col("text")
     page_type = pl.col("type")
@@ -92,6 +94,7 @@ def _labels(lexicon: Lexicon, types: EntityTypes, texts: pl.DataFrame, links: pl
 
 def _surnames(labels: pl.DataFrame) -> dict[int, list[str]]:
     """Return the surnames of each document's labelled people: a title's last word before any comma or brackets."""
+    # Japanese separates the words of a foreign name with ・.
     surname = pl.col("title").str.replace(BRACKETS, "").str.replace(",.*", "").str.extract(r"([^ ・]+)$")
     return dict(labels.filter(type="PER").group_by("doc").agg(surname.unique()).rows())
 
@@ -112,11 +115,12 @@ def _tagged_sentence(
     `labels` and `surnames` are the whole article's. `common_words` has words that are seen in lower case.
     """
     start, stop = span
+    # `first` and `last` are a label's start and stop, in characters.
     in_sentence = [(first, last, label_type) for first, last, label_type in labels if first < stop and start < last]
     if any(first < start or stop < last for first, last, _ in in_sentence):
         return None  # a label crosses the sentence's edge
     names = [(first, last, label_type) for first, last, label_type in in_sentence if label_type]
-    # A word that ends at one of these offsets may be a person's title, such as "President".
+    # A word that ends at one of these offsets stands one space before a person, so it may be a title: "President".
     title_stops = {first - 1 for first, _, label_type in names if label_type == "PER"}
 
     # Every word that looks like a name has to be accounted for.
@@ -158,7 +162,7 @@ def _sentences_of_group(lexicon: Lexicon, types: EntityTypes, tables: Path, grou
         tables / "links",
         columns=["source_id", "anchor", "target", "target_id", "start", "stop"],
         filters=in_group,
-        partitioning=None,
+        partitioning=None,  # do not make columns out of the names of folders
     )
     labels = _labels(lexicon, types, texts, pl.DataFrame(links))
     labels_by_doc = labels.select("doc", "start", "stop", "type").rows_by_key("doc")

@@ -25,12 +25,12 @@ MAX_NAMED = 5  # how many entities a warning lists
 def _linkable_qids(engine: Engine, lang: str, items: Array) -> list[str]:
     """Return the QIDs of those `items` that the engine's method can link in a language."""
     linker = engine.linker(lang)
-    # `linker.items()` reads every QID, so the index of entities is faster. But a language that has only its dictionary
-    # and no build has no index, and the index cannot tell which pages ESA left out.
+    # `linker.items()` reads every QID, so looking a few up in the index of entities is faster. But only a full build
+    # has that index. Nor does the index help with a method that links only some pages, as ESA does.
     if not engine.method.links_any_page or not engine.folder.is_built(lang):
         return [f"Q{item}" for item in items[np.isin(items, linker.items())]]
     index = open_index(engine.folder, lang)
-    rows = index.by_item(items)
+    rows = index.by_item(items)  # -1 for an item that has no page
     pages = index.pages(rows[rows >= 0])
     is_in_dictionary = linker.lexicon.entities_of(pages["page_id"].to_numpy()) >= 0
     return pages.filter(is_in_dictionary)["qid"].to_list()
@@ -39,8 +39,9 @@ def _linkable_qids(engine: Engine, lang: str, items: Array) -> list[str]:
 def blind_spots(engine: Engine, lang: str, entities: Collection[str]) -> set[str]:
     """Return the ids among `entities` that have neither a linkable page in the language nor an own name there."""
     items = items_of(pl.Series(list(entities), dtype=pl.String)).to_numpy()
-    known = set(_linkable_qids(engine, lang, items[items > 0]))
+    known = set(_linkable_qids(engine, lang, items[items > 0]))  # an id that is not a QID has the item 0
     if own_names := engine.linker(lang).finder.own_names:
+        # An own name either adds an entity or blocks a name.
         known.update(own_names.names.filter(pl.col("action") != BLOCK)["qid"])
     return {entity for entity in entities if entity not in known and not entity.startswith(f"{lang}:")}
 
@@ -49,6 +50,7 @@ def warn_of_blind_spots(engine: Engine, lang: str, names: Sequence[str], consequ
     """Warn that the entities called `names` cannot be linked in a language, with the `consequence` and the remedy."""
     if names:
         more = f" and {len(names) - MAX_NAMED:,} more" if len(names) > MAX_NAMED else ""
+        # The methods that can use `--names`, to suggest if this one cannot.
         suitable = " or ".join(names_with("reads_own_names", "chooses_sense"))
         switch_method = "" if engine.method.reads_own_names else f"use {suitable}, and "
         warn(

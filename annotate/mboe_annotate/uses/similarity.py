@@ -30,18 +30,22 @@ def vectors(engine: Engine, batches: Iterable[list[Document]]) -> tuple[pl.DataF
 
     The term frequency is the square root of the sum of the entity's confidences. Each vector has length 1.
     """
-    count = 0
+    document_count = 0
     document_parts = []
     weight_parts = []
+    # If a hub language is set, prefer its titles, so that all languages name an entity alike.
     title = pl.coalesce("hub_title", "title") if engine.linking.hub else pl.col("title")
     for batch, rows in engine.stream(batches, THRESHOLD):
-        position = (pl.col("doc") + count).alias("at")  # in the engine's rows, `doc` is a position in the batch
+        # In the engine's rows, `doc` is a position in the batch.
+        position = (pl.col("doc") + document_count).alias("at")
+        # ENTITY adds the column `entity`: the QID, or "LANG:PAGE_ID" for a page that has none.
         by_entity = rows.with_columns(ENTITY).drop_nulls("entity").group_by(position, "entity", maintain_order=True)
         weight_parts.append(by_entity.agg(title=title.first(), weight=pl.sum("confidence")))
         langs = pl.Series([document.lang for document in batch], dtype=pl.String)
+        # `with_ids` turns positions into the user's ids, and adds any columns that the user asked to keep.
         document_parts.append(with_ids(pl.select(doc=pl.int_range(len(batch)), lang=langs), batch))
-        count += len(batch)
-    idf = np.log(count + 1) - pl.len().over("entity").log()
+        document_count += len(batch)
+    idf = np.log(document_count + 1) - pl.len().over("entity").log()
     weights = pl.concat(weight_parts).with_columns(weight=pl.col("weight").sqrt() * idf)
     norm = pl.col("weight").pow(2).sum().over("at").sqrt()
     weights = weights.with_columns(pl.col("weight") / norm)
@@ -93,12 +97,13 @@ def similar(
 ) -> pl.DataFrame:
     """Return the `top` documents that are most like what someone has read.
 
-    They have read the documents whose ids are in `read`, and the `others`, which are not part of the collection.
+    What was read is the `documents` whose ids are in `read`, and all of `others`, which lie outside that collection.
     """
-    check_top(top)
+    check_top(top)  # refuses a number below 1
     if not read and not others:
         raise MboeError("Say what was read: --read ID for a document of the input, or --read-from FILE for others.")
     listed, weights = vectors(engine, chain(in_batches(others), in_batches(documents)))
+    # `others` came first. The rows after them keep their positions in `at`.
     collection = listed[len(others) :]
     read_positions = [*range(len(others)), *(_position(collection, name) for name in read)]
     return nearest(listed, weights, read_positions, top)

@@ -23,6 +23,7 @@ def topic_plot(rows: pl.DataFrame, groups: list[str], top: int, by: str | None) 
         raise MboeError(
             f"A plot has up to {MAX_GROUPS:,} groups, and there are {len(groups):,}. For dates, add --period."
         )
+    # Prefer the title in the hub language, which the rows have only if the user chose one.
     title = pl.coalesce(name for name in ("hub_title", "title") if name in rows.columns).first()
     leading = (
         rows.group_by("entity")
@@ -31,6 +32,7 @@ def topic_plot(rows: pl.DataFrame, groups: list[str], top: int, by: str | None) 
         .head(min(top, MAX_TOPICS))
     )
     cells = rows.join(leading.with_row_index("row"), "entity")
+    # [topics, groups], in percent. It has at least one cell, so that an empty result can be drawn.
     shares = np.zeros((max(len(leading), 1), max(len(groups), 1)))
     columns = pl.Series(groups, dtype=pl.String).search_sorted(cells["group"])
     shares[cells["row"], columns] = 100 * cells["share"]
@@ -40,18 +42,18 @@ def topic_plot(rows: pl.DataFrame, groups: list[str], top: int, by: str | None) 
     axes = figure.subplots()
     measure = "Documents that link it, %"
     if by:
-        # A share is unknown where the language's wiki lacks the entity.
+        # A share is NaN, and drawn in grey, where no language of the group can link the entity.
         colours = colormaps["Blues"].with_extremes(bad="lightgrey")
         heat_map = axes.imshow(shares, cmap=colours, aspect="auto", vmin=0, interpolation="nearest")
         figure.colorbar(heat_map, label=measure)
-        shown = range(0, len(groups), len(groups) // MAX_LABELS + 1)
+        labelled_groups = range(0, len(groups), len(groups) // MAX_LABELS + 1)
         # `drawable` gives its second argument if the font lacks some character of the first.
-        labels = [drawable(groups[i] or "(none)", f"group {i + 1}") for i in shown]
-        axes.set_xticks(shown, labels, rotation=45, ha="right", rotation_mode="anchor", parse_math=False)
+        labels = [drawable(groups[i] or "(none)", f"group {i + 1}") for i in labelled_groups]
+        axes.set_xticks(labelled_groups, labels, rotation=45, ha="right", rotation_mode="anchor", parse_math=False)
         axes.set_xlabel(drawable(by, ""), parse_math=False)
     else:
         axes.barh(range(len(shares)), shares[:, 0])
         axes.set(xlabel=measure, ylim=(len(shares) - 0.5, -0.5))  # the first topic is at the top
-    topic_labels = [drawable(name, entity) for entity, _, name in leading.rows()]
+    topic_labels = [drawable(name, entity) for entity, _score, name in leading.rows()]
     axes.set_yticks(range(len(leading)), topic_labels, parse_math=False)
     return figure

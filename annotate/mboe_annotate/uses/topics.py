@@ -41,7 +41,7 @@ class Grouping:
             raise MboeError(f"Unknown period {self.period!r}. Use {', '.join(get_args(Period))}.")
         if self.period and not self.name:
             raise MboeError("--period groups dates, so it goes with --by and a column of them.")
-        check_picture(self.plot)
+        check_picture(self.plot)  # refuses a path whose suffix is not an image format
 
     def of(self, document: Document) -> str:
         """Return a document's group, which is "" if there is no grouping or the document has no value."""
@@ -51,6 +51,7 @@ class Grouping:
         if not value or not self.period:
             return value
         try:
+            # Read YYYY-MM-DD or YYYY/MM/DD, and ignore any time after it.
             day = date.fromisoformat(value[:10].replace("/", "-"))
         except ValueError:
             raise MboeError(
@@ -102,6 +103,7 @@ def _totals(
         # A document that was skipped has one row, with no confidence.
         skipped = set(rows.filter(pl.col("confidence").is_null())["doc"])
         sizes.update((groups[doc], document.lang) for doc, document in enumerate(batch) if doc not in skipped)
+        # ENTITY adds the column `entity`: the QID, or "LANG:PAGE_ID" for a page that has none.
         by_document = (
             rows.with_columns(ENTITY, groups.gather(rows["doc"]))
             .drop_nulls("entity")
@@ -109,13 +111,14 @@ def _totals(
             .agg(pl.col(name_columns).first(), score=pl.max("confidence"), documents=pl.lit(1, pl.Int64))
             .drop("doc")
         )
-        # The list is empty at first, and then has just the totals so far.
+        # The list is empty at first, and then has just the totals so far. `stream` always gives at least one batch.
         totals = [pl.concat([*totals, by_document]).group_by(GROUP, "entity", "lang", *name_columns).sum()]
     return totals[0], sizes
 
 
 def _plot(engine: Engine, rows: pl.DataFrame, sizes: _Sizes, top: int, grouping: Grouping, path: Path) -> None:
-    """Save a plot of the leading topics. A topic's share is null in a group none of whose languages can link it."""
+    """Save a plot of the leading topics. A topic's share is null in a group where no language can link it."""
+    # This imports matplotlib, which only a plot needs.
     from mboe_annotate.uses.topic_plot import MAX_GROUPS, MAX_TOPICS, topic_plot
 
     axis = grouping.axis({group for group, _ in sizes}, MAX_GROUPS)
@@ -144,8 +147,8 @@ def _documents_in(engine: Engine, rows: pl.DataFrame, lang: str) -> pl.Expr:
 
 def _entity_names(totals: pl.DataFrame, name_columns: list[str]) -> pl.DataFrame:
     """Return one row for each entity, with the first value of each of `name_columns` that some language has."""
-    # English titles are the most widely read. Failing one, the language that covers the topic most names it.
-    english_first = pl.col("lang") != "en"
+    # English titles are the most widely read. Otherwise use the language with the most documents on the topic.
+    english_first = pl.col("lang") != "en"  # False sorts first
     most_documents_first = -pl.col("documents").sum().over("entity", "lang")
     preferred_first = totals.sort(english_first, most_documents_first, "lang", "type", "title")
     return preferred_first.group_by("entity").agg(pl.col(name_columns).drop_nulls().first())
@@ -156,7 +159,8 @@ def topics(engine: Engine, batches: Iterable[list[Document]], top: int, grouping
 
     `share` is the share of the group's documents that link the topic, and `coverage` has that share for each language.
     """
-    check_top(top)
+    check_top(top)  # refuses a number below 1
+    # The hub, if the user chose one, is the language whose titles are shown for the entities of all languages.
     names = ["qid", "title", "hub_title", "hub_url"] if engine.linking.hub else ["qid", "title"]
     totals, sizes = _totals(engine, batches, grouping, [*names, "type"])
     langs = sorted({lang for _, lang in sizes})

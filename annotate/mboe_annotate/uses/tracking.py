@@ -18,15 +18,15 @@ from mboe_core.results.rows import with_ids
 def _full_names(rows: pl.DataFrame) -> pl.Series:
     """Return an id for each mention that has no page, and null for the others, so that coreferent names share an id.
 
-    The id of "Smith" is the document's first longer name with no page that has that word, such as "Jane Smith". Any
-    other name is its own id.
+    "Smith" takes as its id the document's first longer name that contains that word and has no page either, such as
+    "Jane Smith". Any other name is its own id.
     """
-    names = []  # (doc, the row's text if it has no page, and else "")
+    names = []  # (doc, name) for each row; the name is "" unless the row is a mention with no page
     for doc, text, title in rows["doc", "text", "title"].iter_rows():
         names.append((doc, text if text and not title else ""))
     full_name_of: dict[tuple[int, str], str] = {}
     for doc, name in names:
-        parts = parts_of(name)
+        parts = parts_of(name)  # its capitalised words, each with any particle before it
         if len(parts) > 1:
             for word, particle in parts:  # such as "Gaulle" and "de "
                 full_name_of.setdefault((doc, word), name)
@@ -42,7 +42,7 @@ def track(engine: Engine, batches: Iterable[list[Document]], entities: Collectio
     checked_langs: set[str] = set()
     for batch, rows in engine.stream(batches):
         if entities:
-            # A document that was skipped has one row, with no confidence.
+            # Warn of each language's blind spots once. A document that was skipped has one row, with no confidence.
             skipped_langs = set(rows.filter(pl.col("confidence").is_null())["lang"])
             new_langs = {document.lang for document in batch} - skipped_langs - checked_langs
             for lang in sorted(new_langs):
@@ -58,4 +58,4 @@ def track(engine: Engine, batches: Iterable[list[Document]], entities: Collectio
         rows = rows.filter(is_most_confident.over("doc", "entity"))
         # `type` is dropped and added again to make it the last column.
         rows = rows.drop("entity", "type").with_columns(excerpts(rows, batch), rows["type"])
-        yield with_ids(rows, batch)
+        yield with_ids(rows, batch)  # `doc` changes from a position in the batch to the user's id
