@@ -37,7 +37,8 @@ class Compiler:
     def __init__(self, lang: str, scratch: Path, earlier: Mapping[str, Array] | None = None) -> None:
         self._lang = lang
         self._scratch = scratch
-        self._file_numbers = itertools.count()
+        self._file_numbers = itertools.count()  # to give each scratch file of `zeros` its own name
+        # The store's arrays so far, by name. Those of word forms start empty, since a language may have none.
         self._arrays = dict(earlier or no_word_forms())
 
     def zeros(self, count: int, dtype: type) -> Array:
@@ -91,7 +92,8 @@ class Compiler:
 
     def add_entities(self, batches: Batches) -> Array:
         """Add rows of page_id, qid (empty for none) and title, in the order of page ids. Return all the page ids."""
-        entities = Draft(self._scratch / "entities", {})
+        # A `Draft` is a folder of arrays that grow on disk. Each column of strings also gets an array of offsets.
+        entities = Draft(self._scratch / "entities", manifest={})
         start_columns(entities, page_id=np.int64, qid=str, title=str)
         for batch in batches:
             append_columns(entities, page_id=batch["page_id"], qid=batch["qid"], title=batch["title"])

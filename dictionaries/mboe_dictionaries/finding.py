@@ -77,7 +77,8 @@ class NameFinder:
     def find(self, texts: Iterable[str], match: Callable[[pa.Array], pl.DataFrame]) -> pl.DataFrame:
         """Clean the texts, call `match` on them, and return its rows with their spans mapped back to the user's texts.
 
-        The rows of `match` have `doc`, a position among the texts. Their `start`, `stop` and `text` are restored.
+        The rows of `match` must have `doc`, a position among the texts. Their `start`, `stop` and `text`, if they have
+        those columns, are restored. A text that is not a string, or is over the limit on size, is refused.
         """
         column = text_column(texts)
         check_size(strings.longest(strings.from_arrow(column)))
@@ -93,6 +94,7 @@ class NameFinder:
         lexicon = self.lexicon
         packed = strings.from_arrow(texts)
         may_overlap = detection.overlap == "all"
+        # The thresholds are made floats, since numba would compile the kernel again for an integer.
         selection = Selection(
             longest=not may_overlap,
             min_commonness=float(detection.min_commonness),
@@ -102,6 +104,7 @@ class NameFinder:
         found = detect(matcher, lexicon.candidates, selection, packed)
         rows = frame(
             {
+                # Each text's position, as a string.
                 "doc": taken_views(_numerals(len(texts)), found.doc),
                 "start": found.start,
                 "stop": found.stop,
@@ -113,6 +116,7 @@ class NameFinder:
             }
         )
         if self.own_names:
+            # Drop the rows that the user's names block or replace, and add the rows that they link.
             rows = with_own_names(rows, texts, self.own_names, may_overlap)
         return rows.hstack([constant("lang", lexicon.lang, len(rows))], in_place=True)
 
@@ -130,6 +134,7 @@ def candidates_in(
     """
 
     def find(lang: str, texts: list[str]) -> pl.DataFrame:
+        """Return the rows for those of the batch's texts that are in one language."""
         return NameFinder.of(open_lexicon(folder, lang), names).candidates(texts, detection)
 
     return across_languages(documents, find, CANDIDATES, skipped)

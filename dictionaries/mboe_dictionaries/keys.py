@@ -35,6 +35,7 @@ def language_rule(lang: str) -> dict[int, int]:
 
     # OpenCC gets each character on its own line, so that a name folds the same way whatever stands beside it.
     characters = [chr(point) for block in _IDEOGRAPH_RANGES for point in block]
+    # "t2s" is its conversion from traditional to simplified.
     simplified = opencc.OpenCC("t2s").convert("\n".join(characters)).split("\n")
     rule = {ord(old): ord(new) for old, new in zip(characters, simplified, strict=True) if old != new}
     # A simplified character may itself have a simplification, so follow the rule one step further.

@@ -83,12 +83,14 @@ class Lexicon:
         self.path = path
         self._store = open_store(path)
         self.lang = self._store.lang
+        # The dump that the store was built from. Unlike `origin`, this leaves out the build's settings.
         self.source: dict[str, Any] = {key: self._store.origin[key] for key in ("wiki", "date", "inputs")}
         arrays = self._arrays = self._store.arrays
         self.has_items = len(arrays["qid"]) > 0  # whether any entity has a QID
         self.page_ids: Array = arrays["page_id"]  # [entities], ascending
-        self.matcher = Matcher.of(arrays)
+        self.matcher = Matcher.of(arrays)  # the tables that find keys in a text
         self._tokeniser = self.matcher.without_keys()
+        # Each key's link probabilities, and each candidate's entity and commonness.
         self.candidates = Candidates._make(arrays[name] for name in Candidates._fields)
         self.casing = Casing._make(arrays[name] for name in Casing._fields)  # the tables for truecasing
         self._items_from: Lexicon | None = None  # see `with_items_from`
@@ -119,6 +121,7 @@ class Lexicon:
         """Tokenise texts, and find every occurrence of a key in them. Without `with_keys`, only tokenise."""
         packed = _packed(texts)
         matcher = self.matcher if with_keys else self._tokeniser
+        # The probabilities let `scan` drop the spelling variants and word forms that are hardly ever linked.
         return Scan(packed.data, *scan(matcher, self.candidates.link_probability_inexact, packed))
 
     def keys_of(self, phrases: pl.Series | pa.Array) -> Array:
@@ -147,6 +150,7 @@ class Lexicon:
     def candidates_of(self, keys: Array, entities: Array) -> Array:
         """Return the number of the candidate that pairs `keys[i]` with `entities[i]`, or -1 where there is none."""
         out = np.full(len(keys), -1, np.int32)
+        # Inputs are always made read-only, so that numba compiles the kernel only once.
         pairs = strings.readonly(keys), strings.readonly(entities)
         _find_candidates(self.candidates.starts, self.candidates.entity, *pairs, out)
         return out
@@ -158,6 +162,7 @@ class Lexicon:
         """
         keys = self.keys_of(phrases)
         stored = self.candidates
+        # The key -1 gets a meaningless range here, which the next line drops.
         ranges = pl.DataFrame({"text": phrases, "first": stored.starts[keys], "last": stored.starts[keys + 1]})
         ranges = ranges.filter(keys >= 0)
         rows = ranges.select("text", candidate=pl.int_ranges("first", "last")).explode("candidate").drop_nulls()
@@ -176,6 +181,7 @@ class Lexicon:
         np.cumsum(last - first, out=new_offsets[1:])
         _, byte_positions = expand_ranges(first, last)
         titles = strings.Strings(strings.readonly(data[byte_positions]), strings.readonly(new_offsets))
+        # This matcher has no keys, so the scan only tokenises, and never reads the probabilities.
         tokens, _ = scan(self._tokeniser, self.candidates.link_probability_inexact, titles)
         return tokens
 
@@ -186,12 +192,13 @@ class Lexicon:
         qid_source = self
         source_entities = entities
         if self._items_from is not None:
+            # After `with_items_from`, the QIDs are those of the same pages in the other lexicon.
             qid_source = self._items_from
             source_entities = np.where(entities >= 0, self._items_from.entities_of(page_ids), -1)
         return {
             "qid": taken_views(qid_source._strings("qid"), source_entities, empty_is_null=True),
             "title": taken_views(self._strings("title"), entities, empty_is_null=True),
-            "page_id": as_arrow(page_ids, entities >= 0),
+            "page_id": as_arrow(page_ids, present=entities >= 0),
         }
 
     def describe(self, entities: Array) -> pl.DataFrame:
@@ -216,6 +223,7 @@ def open_lexicon(folder: DataFolder, lang: str) -> Lexicon:
     path = folder.store(lang)
     if not path.exists():
         raise folder.not_built(lang, "store")
+    # `kept_open` caches the result until the file changes.
     lexicon = kept_open(lambda: Lexicon(path), path)
     if lexicon.lang != lang:
         raise MboeError(f"{path} is the store of '{lexicon.lang}'. Name it {lexicon.lang}.lmdb.")

@@ -50,7 +50,7 @@ class Spelling:
 
         In Spanish, ("n", a combining tilde) gives "ñ". The character is "" for an accent that follows no letter.
         """
-        composed = {("", ACUTE): "'"}
+        composed = {("", ACUTE): "'"}  # a lone ´ stands for an apostrophe
         for letter in (*self.letters, *self.read):
             parts = unicodedata.normalize("NFD", letter)
             # A letter may have several accents, as in Vietnamese. Any of them may be the one that is added last.
@@ -58,6 +58,7 @@ class Spelling:
                 accent = parts[i]
                 base = unicodedata.normalize("NFC", parts[:i] + parts[i + 1 :])
                 if len(base) == 1 and self.is_accent(accent):
+                    # A base may be read as several characters, as æ is, and then the accent follows the last.
                     composed[self.replacement(base)[-1], accent] = letter
         return composed
 
@@ -70,6 +71,7 @@ class Spelling:
         return regex.compile(f"[{self.ignore}]")
 
     def is_accent(self, character: str) -> bool:
+        """Return whether a character is one of the marks in `accents`."""
         return bool(self._accent_pattern.match(character))
 
     def is_ignored(self, character: str) -> bool:

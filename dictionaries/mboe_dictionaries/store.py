@@ -87,7 +87,7 @@ def lmdb_values(file: Array) -> dict[bytes, Array]:
         needed = (last_page + 1) * page_size
         if len(file) < needed:
             raise DamagedError(f"it is cut off at {len(file):,} of {needed:,} bytes")
-        return dict(_entries(file, page_size, root, 1))
+        return dict(_entries(file, page_size, root, depth=1))
     except (struct.error, ValueError, OverflowError) as error:
         raise DamagedError("it is cut off, or is not an LMDB file") from error
 
@@ -115,7 +115,7 @@ def write_store(path: Path, fields: Mapping[str, Any], arrays: Mapping[str, Arra
     checksums = {name: _checksum(array) for name, array in arrays.items()}
     manifest = STORE.stamp({**fields, "arrays": layout, "checksums": checksums})
     # The stamp must hold the file's final modification time, so that time is chosen now, and set after the last write.
-    # It is in whole seconds, which every file system keeps.
+    # It is in whole seconds, which every file system keeps, and in the past, so that any later write changes it.
     modified_ns = (int(time.time()) - 1) * 10**9
     size = sum(array.nbytes for array in arrays.values()) + _OVERHEAD
     try:
@@ -133,6 +133,7 @@ def write_store(path: Path, fields: Mapping[str, Any], arrays: Mapping[str, Arra
             f"The store could not be written: {error}. Any earlier one is unchanged. "
             f"Check that the disk has {size / 1e6:,.0f} MB free, then run the same command again."
         ) from error
+    # If the time cannot be set, the file will not match its stamp, and readers will compare the checksums instead.
     with suppress(OSError):
         os.utime(path, ns=(modified_ns, modified_ns))
 
@@ -145,6 +146,7 @@ class Store:
     """
 
     def __init__(self, path: Path) -> None:
+        """Open the file. Any sign of damage becomes an MboeError that says how to replace the store."""
         try:
             self._read(path)
         except (DamagedError, ValueError, KeyError, TypeError, SyntaxError) as error:
@@ -166,6 +168,7 @@ class Store:
         # `Path.exists` would raise if the cache is unreadable.
         is_verified = is_original_file or os.path.exists(marker)  # noqa: PTH110
 
+        # An older format has no checksums. Unless `is_verified`, the upgrade validates such a store's arrays instead.
         self.manifest, self.arrays = upgraded_store(self._manifest_as_written, arrays, is_verified)
         self.lang: str = self.manifest["lang"]
         self.origin: dict[str, Any] = {key: self.manifest[key] for key in ("wiki", "date", "inputs", "settings")}
@@ -173,7 +176,7 @@ class Store:
             return
         if changed := self.changed_arrays():
             raise DamagedError(f"its {changed[0]} is not what was written")
-        # A small file is checked again sooner than its marker would be found.
+        # A small file gets no marker, since checking the file again is faster than finding a marker.
         if status.st_size > SMALL_FILE_BYTES:
             with suppress(OSError):
                 marker.parent.mkdir(parents=True, exist_ok=True)
@@ -195,6 +198,7 @@ class Store:
         return fingerprint(self._manifest_as_written, qid_checksum, len(self.arrays["commonness"]))
 
     def _value(self, key: bytes) -> Array:
+        """Return the bytes that the file has under a key, or raise DamagedError."""
         if key not in self._values:
             raise DamagedError(f"it has no {key.decode()}")
         return self._values[key]
@@ -204,7 +208,7 @@ class Store:
         value = self._value(name.encode())
         if len(value) != length * np.dtype(dtype).itemsize:
             raise DamagedError(f"its {name} has the wrong size")
-        # Only values smaller than a page can be unaligned, so this copies next to nothing.
+        # "A" copies an array that is not aligned. Only values smaller than a page can be, so little is copied.
         array = np.require(value.view(dtype), requirements="A")
         array.flags.writeable = False
         return array
@@ -212,4 +216,4 @@ class Store:
 
 def open_store(path: Path) -> Store:
     """Open the store that a path or a link leads to. If a rebuild replaces it meanwhile, open the new one."""
-    return through_link(path, Store, FileNotFoundError)
+    return through_link(path, Store, failure=FileNotFoundError)

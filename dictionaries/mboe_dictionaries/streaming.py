@@ -47,6 +47,7 @@ def _is_harmless(finder: NameFinder, text: str, cut: int, detection: Detection) 
     # `doc` is a position in that list of three texts.
     is_uncut = pl.col("doc") == "0"
     is_right = pl.col("doc") == "2"
+    # Move the right side's offsets to where that side lies in the uncut text.
     rows = rows.with_columns(pl.col("start", "stop") + pl.when(is_right).then(len(left)).otherwise(0))
     return rows.filter(is_uncut).drop("doc").equals(rows.filter(~is_uncut).drop("doc"))
 
@@ -57,9 +58,10 @@ def cuts(finder: NameFinder, text: str, detection: Detection) -> Iterator[int]:
     Where none of the positions tried is harmless, that cut is skipped, and the piece is longer.
     """
     # An HTML script or comment may be far longer than the context, so `_is_harmless` would not see it as markup.
+    # `without_markup` lists the edits that would remove the markup, as start, stop and replacement.
     long_markup = [(start, stop) for start, stop, _ in without_markup(text) if stop - start > CONTEXT_CHARACTERS // 2]
-    for first in range(PIECE_CHARACTERS, len(text), PIECE_CHARACTERS):
-        for cut in range(first, first + min(PLACES_TRIED, PIECE_CHARACTERS)):
+    for earliest_cut in range(PIECE_CHARACTERS, len(text), PIECE_CHARACTERS):
+        for cut in range(earliest_cut, earliest_cut + min(PLACES_TRIED, PIECE_CHARACTERS)):
             if any(start < cut < stop for start, stop in long_markup):
                 break
             if _is_harmless(finder, text, cut, detection):
@@ -79,7 +81,8 @@ def _in_pieces(
 ) -> Iterator[Document]:
     """Yield the documents, with each long one replaced by its pieces.
 
-    A document's rows take some forty times its size. One whose language is not built stays whole, and is skipped later.
+    The rows of a document take some forty times its size in memory. A document whose language is not built stays whole,
+    and is skipped later. Each piece carries `kept`: its document's values in the input columns that go to the output.
     """
     for document in documents:
         if len(document.text) <= PIECE_CHARACTERS or not folder.store(document.lang).exists():
@@ -99,23 +102,25 @@ def detect_documents(
     The first frame is empty, and only gives the schema. Each document has its own language: `lang` is the user's
     `--lang`, which is only checked here. Documents in a language that is not built are skipped, with a warning.
     """
-    if code := named_language(lang):
+    if code := named_language(lang):  # None if `lang` is missing or "auto"
         # Open the dictionary now, so that a missing one is reported before any input is waited for.
         NameFinder.of(open_lexicon(folder, code), names)
     yield CANDIDATES.to_frame()
-    skipping = LanguageSkipper(partial(open_lexicon, folder))
+    # `skipper.watched` passes the batches on, and records in `skipper.refusals` each language that fails to open.
+    skipper = LanguageSkipper(partial(open_lexicon, folder))
 
     def detect(batch: list[Document]) -> tuple[pl.DataFrame, int]:
         """Return a batch's rows, and the number of documents that begin in it. Later pieces do not count."""
-        rows = candidates_in(folder, batch, detection, names, skipping.refusals)
+        rows = candidates_in(folder, batch, detection, names, skipped=skipper.refusals)
         offsets = [document.offset if isinstance(document, _Piece) else 0 for document in batch]
         if any(offsets):
             # Make the offsets within a piece into offsets within its whole document.
             rows = rows.with_columns(pl.col("start", "stop") + pl.Series(offsets).gather(rows["doc"]))
         return with_ids(rows, batch), offsets.count(0)
 
-    with progress("detecting", None, "documents") as advance:
+    with progress("detecting", total=None, unit="documents") as advance:
         batches = in_batches(_in_pieces(folder, documents, detection, names))
-        for _, (rows, documents_begun) in map_batches(detect, skipping.watched(batches)):
+        # `map_batches` runs `detect` in threads, and yields each batch with its result, in order.
+        for _, (rows, documents_begun) in map_batches(detect, skipper.watched(batches)):
             yield rows
             advance(documents_begun)

@@ -45,7 +45,7 @@ class RowOrder:
     def load(cls, path: Path) -> "RowOrder":
         """Open a saved order. One that is missing or damaged counts as empty, since it can always be made again."""
         with suppress(OSError, MboeError):
-            return cls(*ROW_ORDER.open(path, "")["items_and_rows"])
+            return cls(*ROW_ORDER.open(path, fix="")["items_and_rows"])  # no advice is needed, as no error is shown
         return cls.empty()
 
     def save(self, path: Path) -> None:
@@ -88,12 +88,14 @@ def _centred_unit_vectors(vectors: Array, centre: Array) -> Array:
     """Subtract `centre` from vectors [n, width], and scale each to length 1, in float32."""
     centred: Array = vectors.astype(np.float32)
     centred -= centre
+    # The `einsum` is each row's squared length. The floor keeps a zero vector from a division by zero.
     centred /= np.sqrt(np.einsum("ij,ij->i", centred, centred)).clip(1e-12)[:, None]
     return centred
 
 
 def _top_positions(scores: Array, count: int) -> Array:
     """Return the positions of the `count` highest scores, from the top down. Of equal scores, the earlier is first."""
+    # Find the lowest score that is wanted, so that only the scores at or above it need sorting.
     threshold = np.partition(scores, -count)[-count]
     contenders = np.flatnonzero(scores >= threshold)
     return contenders[np.argsort(-scores[contenders], kind="stable")[:count]]
@@ -150,17 +152,22 @@ class VectorTable:
     """
 
     def __init__(self, path: Path, read_only: bool = False) -> None:
-        """Open the table at `path`. If it must be upgraded in the user's cache, `self.path` is there instead."""
+        """Open the table at `path`.
+
+        A table in an older format that cannot be upgraded in place gets an upgraded copy in the user's cache. Then
+        `self.path` is that copy, while `self.given_path` is always `path`.
+        """
         saved = EMBEDDINGS.open(path, _FIX)
         self.path = saved.path
         self.manifest = saved.manifest
         # A table in the cache links to the original's files. Appending to them would leave its checksums out of date.
         self.is_writable = not read_only and saved.path == path and os.access(path, os.W_OK)
         self.given_path = path
-        self.width: int = self.manifest["settings"]["width"]
+        self.width: int = self.manifest["settings"]["width"]  # the length of a vector
         self._items: Array = np.empty(0, np.int64)
         self._vectors: Array = np.empty((0, self.width), np.float16)
-        # The order of the first rows, which may be saved, and that of the rest. Threads see both change at once.
+        # The head is the order of the first rows, which may be saved, and the tail is that of the rest. They are one
+        # tuple, so that other threads see both change at once.
         self._orders = RowOrder.empty(), RowOrder.empty()
         self._map_new_rows()
 
@@ -182,10 +189,12 @@ class VectorTable:
 
     @property
     def items(self) -> Array:
+        """[rows]: the item of each row."""
         return self._items
 
     @property
     def vectors(self) -> Array:
+        """[rows, width]: the vector of each row, in float16."""
         return self._vectors
 
     def _check_writable(self) -> None:
@@ -203,7 +212,10 @@ class VectorTable:
             self._update_orders()
 
     def _update_orders(self) -> None:
-        """Extend the two orders so that together they cover every row, and the second stays small."""
+        """Extend the two orders so that together they cover every row, and the tail stays small.
+
+        When the tail would be too long, its rows move to the head, which is then saved if the table is writable.
+        """
         head, tail = self._orders
         if len(self) - len(head) > MAX_UNSORTED_ROWS:
             # Another process may have saved an order that covers more rows.
@@ -211,6 +223,7 @@ class VectorTable:
             if len(head) < len(saved) <= len(self):
                 head = saved
             tail = RowOrder.empty()
+        # Test again, since the head may just have grown. If too many rows are still left, sort them into it.
         if len(self) - len(head) > MAX_UNSORTED_ROWS:
             head = head.extended(self._items[len(head) :], len(head))
             if self.is_writable:
@@ -261,7 +274,10 @@ class VectorTable:
             draft.finish()
 
     def _possible_neighbours(self) -> tuple[Array, Array]:
-        """Return the items and vectors to search: all of a small table, else the prominent rows, else the first."""
+        """Return the items and vectors to search for neighbours.
+
+        A small table is searched whole. A large one gives its prominent rows, or its first rows if none were chosen.
+        """
         if self.is_searched_whole:
             return self._items, self._vectors
         if self.lacks_prominent:
@@ -282,11 +298,12 @@ class VectorTable:
         centre = _sample(vectors).mean(0)
         if not (np.isfinite(centre).all() and np.isfinite(self.read(items)).all()):
             raise MboeError(f"{self.path / VECTORS} has values that are not numbers. Copy the embeddings again.")
+        # One of `others` may be the item itself, which is never its own neighbour.
         return most_similar(items, self.read(items), others, vectors, centre, min(count, len(others) - 1))
 
     def add(self, items: Array, vectors: Array) -> None:
         """Append distinct items with their vectors. An item that the table already has keeps its vector."""
-        self.fill(items, lambda new: (new, vectors[np.isin(items, new)]))
+        self.fill(items, lambda missing: (missing, vectors[np.isin(items, missing)]))
 
     def fill(self, wanted: Array, make: Callable[[Array], tuple[Array, Array]]) -> None:
         """Call `make` on the wanted items that the table lacks, and append the items and vectors that it returns.
@@ -294,6 +311,7 @@ class VectorTable:
         A file lock is held throughout, so processes take turns, and none makes a vector that another has added.
         """
         self._check_writable()
+        # `writing_to` turns a full disk into an error for the user.
         with writing_to(self.path), locked(self.path):
             self._map_new_rows()
             missing = wanted[self.rows(wanted) < 0]
@@ -305,7 +323,7 @@ class VectorTable:
             # A row exists once its item is written, so the vectors go first.
             self._append(VECTORS, new_vectors, self.width * COMPONENT_BYTES)
             self._append(ITEMS, new_items, ITEM_BYTES)
-            record_growth(self.path, (VECTORS, ITEMS))
+            record_growth(self.path, (VECTORS, ITEMS))  # extends the files' checksums over the new bytes
             self._map_new_rows()
 
     def _append(self, name: str, rows: Array, row_bytes: int) -> None:

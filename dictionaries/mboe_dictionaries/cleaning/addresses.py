@@ -46,7 +46,7 @@ _ADDRESS = re.compile(
     """
 )
 Edits = list[tuple[int, int, str]]
-# Every match of `_ADDRESS` has one of these.
+# `_ADDRESS` is tried only on the words that have one of these.
 _ADDRESS_SIGNS = [re.compile(re.escape(sign)) for sign in ("@", "#", "/", "\\", "www.")]
 
 
@@ -67,6 +67,7 @@ def _hashtag_splits(tag: str, is_name: Callable[[str], bool]) -> Edits:
             splits.append((i, i, " "))
     has_cased_letters = tag.lower() != tag.upper()
     if not splits and has_cased_letters:
+        # Each of the two words has at least two characters.
         for i in range(2, len(tag) - 1):
             if is_name(f"{tag[:i]} {tag[i:]}"):
                 return [(i, i, " ")]
@@ -75,6 +76,7 @@ def _hashtag_splits(tag: str, is_name: Callable[[str], bool]) -> Edits:
 
 def _with_capitals(tag: str, splits: Edits, in_usual_case: Callable[[str], str]) -> Edits:
     """Return a lower-case hashtag's `splits`, together with the edits that truecase its words."""
+    # A split either inserts a space, and is then empty, or replaces an underscore.
     inserted_spaces = [start for start, stop, _ in splits if start == stop]
     parts = [tag[start:stop] for start, stop in pairwise([0, *inserted_spaces, len(tag)])]
     words = " ".join(parts).replace("_", " ")
@@ -93,7 +95,7 @@ def _find_or_end(text: str, character: str, start: int) -> int:
 
 def _addresses_and_hashtags(text: str) -> Iterator[re.Match[str]]:
     """Yield the matches of `_ADDRESS`. That pattern is slow, so it is tried only on the words that have a sign."""
-    word_end = 0
+    word_end = 0  # of the latest word that was searched
     for position in sorted(found.start() for sign in _ADDRESS_SIGNS for found in sign.finditer(text)):
         if position < word_end:
             continue
@@ -107,7 +109,8 @@ def without_addresses(
 ) -> Iterator[tuple[int, int, str]]:
     """Yield edits that remove URLs, mail addresses, handles and paths, and that split hashtags into words.
 
-    A bare domain stays, since Amazon.com is a name. So does anything that is one of the user's own names.
+    A bare domain stays, since Amazon.com is a name. So does anything that is one of the user's own names. A lower-case
+    hashtag in a line that has capitals is also truecased.
     """
     # These describe the line of the latest hashtag, so that a line with many is read only once.
     line_end = 0

@@ -32,7 +32,7 @@ class Edit(NamedTuple):
 def applied(text: str, edits: Iterable[Edit]) -> str:
     """Return one text with its edits applied. They must be in order, and must not overlap."""
     pieces = []
-    copied = 0
+    copied = 0  # the text has been dealt with up to this offset
     for _, start, stop, replacement in edits:
         pieces += [text[copied:start], replacement]
         copied = stop
@@ -42,7 +42,7 @@ def applied(text: str, edits: Iterable[Edit]) -> str:
 def replaced(texts: pa.Array, new: Mapping[int, str]) -> pa.Array:
     """Return the texts, with the one at each position `doc` in `new` replaced by `new[doc]`."""
     parts = []
-    first = 0
+    first = 0  # the first text that is not yet in `parts`
     for doc in sorted(new):
         parts += [texts[first:doc], arrow_strings([new[doc]])]
         first = doc + 1
@@ -119,6 +119,7 @@ class Cleaned:
 
         # Cut those rows' texts out again, reading only the originals that were changed.
         changed_originals = self.originals.take(as_arrow(self.is_changed.nonzero()[0]))
+        # The position of each affected row's text in `changed_originals`.
         rank_among_changed = (self.is_changed.cumsum() - 1)[docs[affected]]
         texts = _substrings(changed_originals, rank_among_changed, starts[affected], stops[affected])
         restored = {

@@ -35,7 +35,7 @@ def without_invisibles(text: str) -> Iterator[tuple[int, int, str]]:
 
 
 def _runs_on(line: str, following: str) -> bool:
-    """Return whether a sentence plainly continues from a line into the next, which starts in lower case."""
+    """Return whether a line is long, ends no sentence, and is followed by a line that starts in lower case."""
     return len(line) >= SHORTEST_FULL_LINE and not line.endswith(_SENTENCE_ENDS) and following[0].islower()
 
 
@@ -79,6 +79,7 @@ def _line_joins(paragraph: str, is_name: Callable[[str], bool]) -> Iterator[tupl
 
 _HEADER_NAME = r"[A-Za-z][A-Za-z0-9-]{0,75}+"
 _CONTINUATION = r"\n[ \t]++\S.*+"
+# One header, with the indented lines that continue it, and then a run of headers.
 _HEADER = re.compile(rf"(?m)^(?P<name>{_HEADER_NAME}):.*+(?:{_CONTINUATION})*+")
 _HEADER_BLOCK = re.compile(rf"{_HEADER.pattern}(?:\n{_HEADER_NAME}:.*+|{_CONTINUATION})*+")
 # A search that starts with one fixed character is many times quicker than one for the start of a line.

@@ -39,16 +39,16 @@ def _hint_table() -> Array:
     table = np.zeros((256, 256), np.uint8)
     # Any byte of `firsts` gives the hint when any byte of `seconds` follows it.
     for hint, firsts, seconds in (
-        (MARKUP, b"<", ascii_letters + b"/!?"),
-        (MARKUP, b"&", ascii_letters + b"#"),
-        (MARKUP, b"]", b"("),
-        (MARKUP, b"[", b"/"),
-        (LAYOUT, b"\n", string.ascii_lowercase.encode() + non_ascii + b"> "),
+        (MARKUP, b"<", ascii_letters + b"/!?"),  # a tag or a comment
+        (MARKUP, b"&", ascii_letters + b"#"),  # a character reference, such as &amp;
+        (MARKUP, b"]", b"("),  # a Markdown link
+        (MARKUP, b"[", b"/"),  # a forum's closing tag, such as [/b]
+        (LAYOUT, b"\n", string.ascii_lowercase.encode() + non_ascii + b"> "),  # a wrapped or quoted line
         (LAYOUT, b"\0", b">"),  # `_screen` reads a zero byte before the start of a text
         (LAYOUT, b"=", b"\r\n"),  # a soft line break of quoted-printable
         (LAYOUT, b"-", b"TIV\r\n"),  # Content-Type, Message-ID, MIME-Version, or a hyphen that ends a line
         (ADDRESSES, b"@#/\\", ascii_letters + non_ascii + b"0123456789_"),
-        (ADDRESSES, b"w", b"w"),
+        (ADDRESSES, b"w", b"w"),  # www
         (INVISIBLES, b"\r", b"\r"),
         # Pairs in the UTF-8 of U+00AD, U+200B to U+200F, U+2028 to U+202E, U+2060 to U+2069, and U+FEFF.
         (INVISIBLES, b"\xc2", b"\xad"),
@@ -67,7 +67,7 @@ _HINT_TABLE = _hint_table()
 def _screen(texts: Strings, hint_table: Array, out: Array) -> None:
     """Write to `out[doc]` the union of the hints of every pair of neighbouring bytes in each text."""
     for doc in range(len(out)):
-        hints = pair = 0
+        hints = pair = 0  # `pair` has the previous byte in its high half, and the current byte in its low half
         for offset in range(texts.offsets[doc], texts.offsets[doc + 1]):
             pair = (pair << 8 | byte_at(texts.data, offset)) & 0xFFFF
             hints |= hint_table[np.uint64(pair)]
@@ -88,9 +88,9 @@ Step = Callable[[str], Iterable[tuple[int, int, str]]]
 class Vocabulary(NamedTuple):
     """What the steps ask about words. By default nothing is known, as for a language with no dictionary."""
 
-    is_name: Callable[[str], bool] = lambda phrase: False
-    is_own_name: Callable[[str], bool] = lambda phrase: False
-    in_usual_case: Callable[[str], str] = lambda words: words
+    is_name: Callable[[str], bool] = lambda phrase: False  # whether the dictionary has a phrase
+    is_own_name: Callable[[str], bool] = lambda phrase: False  # whether the user's own names have it
+    in_usual_case: Callable[[str], str] = lambda words: words  # truecases some words
 
 
 def _vocabulary_of(lexicon: Lexicon, own_names: NameMatcher | None) -> Vocabulary:
@@ -98,6 +98,7 @@ def _vocabulary_of(lexicon: Lexicon, own_names: NameMatcher | None) -> Vocabular
 
     @cache
     def is_name(phrase: str) -> bool:
+        """Return whether the dictionary has a phrase. `keys_of` gives -1 for one that it lacks."""
         return bool(lexicon.keys_of(arrow_strings([phrase]))[0] >= 0)
 
     def is_own_name(phrase: str) -> bool:
@@ -105,6 +106,7 @@ def _vocabulary_of(lexicon: Lexicon, own_names: NameMatcher | None) -> Vocabular
 
     @cache
     def in_usual_case(words: str) -> str:
+        """Return the words truecased. `truecase` takes a column of texts, and gives None if it changes nothing."""
         changed = truecase(lexicon.casing, strings.from_arrow(arrow_strings([words])))
         return words if changed is None else str(changed[0].as_py())
 
@@ -149,7 +151,7 @@ def _run_steps(texts: pa.Array, make_vocabulary: Callable[[], Vocabulary]) -> tu
     rounds = []
     for needed_hints, step in _steps(make_vocabulary()):
         edits = []
-        # An edit may bring to light what the screening did not see.
+        # A text that has been edited goes through every later step, since an edit may uncover what screening missed.
         may_need_step = (hints & needed_hints > 0) | is_changed
         for doc in may_need_step.nonzero()[0].tolist():
             edits_of_doc = [Edit(doc, *edit) for edit in step(current[doc])]
@@ -168,7 +170,7 @@ def _with_own_capitals(own_names: NameMatcher, before: pa.Array, after: pa.Array
     `before` and `after` are the texts before and after truecasing, which have the same offsets.
     """
     edits = []
-    previous_end = (0, 0)  # a text and an offset
+    previous_end = (0, 0)  # the text and the offset at which the latest edit ends
     for doc, start, stop, text in own_names.find(before).with_capitals():
         # Names may overlap, but edits may not.
         if (doc, start) >= previous_end:
@@ -183,6 +185,7 @@ def cleaned(lexicon: Lexicon, own_names: NameMatcher | None, originals: pa.Array
     texts = replaced(originals, changed) if changed else originals
     is_changed = np.zeros(len(originals), np.bool_)
     is_changed[list(changed)] = True
+    # This marks the texts that it changes in `is_changed`, and gives None if there are none.
     truecased = truecase(lexicon.casing, strings.from_arrow(texts), is_changed)
     if truecased is not None:
         texts = _with_own_capitals(own_names, texts, truecased) if own_names else truecased
@@ -194,10 +197,12 @@ def plain_texts(texts: Sequence[str]) -> list[str]:
 
     No dictionary is asked and the case is kept, so the result does not depend on which languages are built.
     """
+    # Called with no arguments, `Vocabulary` makes one that knows no words.
     changed, _ = _run_steps(arrow_strings(texts), Vocabulary)
     if not changed:
         return list(texts)
 
     from mboe_core.readers.markup import without_breaks
 
+    # The steps leave marks that keep a name from matching across removed text. An encoder must not see those.
     return [without_breaks(changed[doc]) if doc in changed else text for doc, text in enumerate(texts)]

@@ -26,9 +26,10 @@ def start_columns(draft: Draft, **types: Any) -> None:
 def append_columns(draft: Draft, **columns: Any) -> None:
     """Append values to each named column that `start_columns` began. Strings must come as Arrow arrays."""
     for name, values in columns.items():
-        if f"{name}_offsets" in draft.manifest["arrays"]:
+        if f"{name}_offsets" in draft.manifest["arrays"]:  # a column of strings
             data, offsets = from_arrow(values)
             bytes_written = (draft.path / name).stat().st_size
+            # Append each string's end, counted from the start of the whole column and not of this batch.
             draft.append(f"{name}_offsets", offsets[1:] - offsets[0] + bytes_written)
             values = data[offsets[0] : offsets[-1]]
         draft.append(name, values)

@@ -48,7 +48,10 @@ class EntityIndex:
         self.lang = lexicon.lang
         self._lexicon = lexicon
         self.alphabet = lexicon.matcher.keys.exact  # the matcher's table of characters
-        self.linked_languages: list[str] = self.arrays.manifest["languages"]
+        self.linked_languages: list[str] = self.arrays.manifest[
+            "languages"
+        ]  # those that its interlanguage links lead to
+        # A hash table from a title to its row.
         self._titles = TitleTable(self.arrays["title_slots"], string_column(self.arrays, "title"))
 
     def by_title(self, titles: pl.Series) -> Array:
@@ -61,10 +64,12 @@ class EntityIndex:
 
     def by_item(self, items: Array) -> Array:
         """Return the row of each item's page, or -1."""
+        # An item with no title is looked up as the empty title, which no page has.
         return self.by_title(self.item_titles(items).fill_null(""))
 
     def item_titles(self, items: Array) -> pl.Series:
         """Return each item's title in this language, or null. Wikidata may know one that the dump has no page for."""
+        # `placed_item` lists the items that have a title here, sorted, and `placed_title` has those titles.
         entries = positions(self.arrays["placed_item"], items)
         is_found = entries >= 0
         titles = _strings_at(self.arrays, "placed_title", entries[is_found])
@@ -78,6 +83,7 @@ class EntityIndex:
         That is the first page along the chain of redirects that has an item, or else the last page of the chain.
         """
         rows = rows.copy()
+        # `next_page` has the row that each redirect names, and -1 for any other page.
         rows[rows >= 0] = follow(self.arrays["next_page"], rows[rows >= 0], self.arrays["item"])
         return rows
 
@@ -88,6 +94,7 @@ class EntityIndex:
         return items
 
     def titles(self, rows: Array) -> pl.Series:
+        """Return each page's title. The row -1 gives an empty string."""
         return _strings_at(self.arrays, "title", rows)
 
     def pages(self, rows: Array) -> pl.DataFrame:
@@ -114,13 +121,14 @@ class EntityIndex:
         """
         mentions = mention_keys(phrases.to_arrow(), self.lang)
         stored = self._lexicon.candidates
-        keys = self._lexicon.keys_of(phrases)
+        keys = self._lexicon.keys_of(phrases)  # each phrase's number in the dictionary, or -1
         # Each phrase has a range of the dictionary's candidates, which is empty if the dictionary lacks the phrase.
         first = stored.starts[keys]
         last = np.where(keys < 0, first, stored.starts[keys + 1])
         if most is not None:
             last = np.minimum(last, first + most)
         phrase_positions, candidates = expand_ranges(first, last)
+        # A candidate names its page by the dictionary's own number for it, which is turned into a page id and a row.
         rows = self.by_page_id(self._lexicon.page_ids[stored.entity[candidates]])
 
         # The number of links is kept with each page's names. The dictionary also matches other spellings of a phrase,
@@ -151,7 +159,7 @@ class EntityIndex:
         return expand_ranges(starts[rows], starts[rows + 1])
 
     def names(self, row: int, most: int) -> pl.DataFrame:
-        """Return a page's `most` most linked names, as rows of mention and links."""
+        """Return up to `most` of a page's names, the most linked first, as rows of mention and links."""
         _, entries = self._entries_of("name", np.array([row]))
         entries = entries[:most]
         mentions = _strings_at(self.arrays, "name", entries)

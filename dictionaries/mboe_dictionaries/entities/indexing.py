@@ -53,8 +53,9 @@ MAX_OUTLINKS = 12  # the most outlinks that the index has for one article
 
 @routine
 def count_targets(source: int, targets: Array, slots: Array, counts: Array) -> None:
-    """Count one page's links by target. `counts[i]` gets the total for the first link to a target, and stays 0 after.
+    """Count one page's links by target. `counts` must start as zeros.
 
+    A target's total goes to `counts[i]`, where `i` is the first link to that target. Its later links keep a count of 0.
     Links to the page itself, and to no page (-1), are not counted. `slots` is scratch space for a hash table with
     linear probing, in which a slot has the position of the first link to a target, or -1.
     """
@@ -78,6 +79,7 @@ def _choose_outlinks(sources: Array, targets: Array, slots: Array, counts: Array
         last = first + 1
         while last < len(sources) and sources[last] == sources[first]:
             last += 1
+        # The hash table gets two slots for each link.
         count_targets(sources[first], targets[first:last], slots[: 2 * (last - first)], counts[first:last])
         # Take the highest count, clear it, and repeat.
         for _ in range(MAX_OUTLINKS):
@@ -142,7 +144,7 @@ class Indexer:
         self._database = database
         self._lang = lang
         self._tables = tables
-        self._out = INDEX.draft(folder)
+        self._out = INDEX.draft(folder)  # the index being written; `self._out[name]` maps an array written so far
         self._fields: dict[str, Any] = {"lang": lang}  # for the manifest
 
     def write(self, workers: int) -> None:
@@ -155,6 +157,7 @@ class Indexer:
         with progress(f"{self._lang}: indexing entities", sum(map(len, lanes)), "steps") as advance:
 
             def run(lane: list[Callable[[], None]]) -> None:
+                """Run one lane's steps in order."""
                 for step in lane:
                     step()
                     advance(1)
@@ -170,11 +173,13 @@ class Indexer:
         """
         changed = (ITEM_ARRAYS + NAME_ARRAYS) if have_links_moved else ITEM_ARRAYS
         for name in earlier.arrays.keys() - changed:
-            self._out.share(earlier.path / name, earlier[name].dtype)
+            self._out.share(earlier.path / name, earlier[name].dtype)  # by a hard link, if possible
         self._write_items()
         if have_links_moved:
             self._write_names()
-        self._out.finish({key: earlier.manifest[key] for key in ("lang", "languages", "letters")}, earlier.path)
+        fields = {key: earlier.manifest[key] for key in ("lang", "languages", "letters")}
+        # Given the earlier folder, `finish` reuses the checksums of the shared files.
+        self._out.finish(fields, earlier=earlier.path)
 
     def _rows_of(self, page_ids: Any) -> Array:
         """Return the row of each page id. All of them must be in the index."""
@@ -195,6 +200,7 @@ class Indexer:
             append_columns(out, **{name: batch[name] for name in batch.column_names})
         slots = out.zeros("title_slots", SLOTS_PER_TITLE * len(out["page_id"]) + 1, np.int32)
         titles = TitleTable.filled(slots, string_column(out, "title"))
+        # Redirects need a second pass, since they name their targets by title.
         for batch in table_batches(pages, ["redirect_to", "redirect_title"]):
             # `redirect_title` is the title that a redirect names, and `redirect_to` the article at the chain's end.
             is_redirect = np.asarray(batch["redirect_title"].is_valid())
@@ -204,7 +210,11 @@ class Indexer:
             append_columns(out, next_page=next_page, is_broken=is_redirect & ~reaches_article)
 
     def _write_items(self) -> None:
-        """Write each page's item, and each item's title, which need not be that of a page."""
+        """Write each page's item, and each item's title in this language.
+
+        The titles come from the table `interlanguage`, and may include some that the dump has no page for. ITEM_IN_SQL
+        is the expression for the item of a column `qid`.
+        """
         start_columns(self._out, item=np.int64, placed_item=np.int64, placed_title=str)
         for batch in self._database.batches(
             f"select coalesce({ITEM_IN_SQL}, 0) from {parquet(self._tables / 'pages')}"
@@ -215,9 +225,13 @@ class Indexer:
             append_columns(self._out, placed_item=batch["item"], placed_title=batch["title"])
 
     def _write_names(self) -> None:
-        """Write each page's names, the most linked first, and its popularity."""
+        """Write each page's names, the most linked first, and its popularity.
+
+        The table `mention_entity` has the number of links from each mention key to each page. `name_starts` first gets
+        each page's number of names, and then becomes a running total.
+        """
         start_columns(self._out, name=str, name_links=np.int32)
-        starts = self._zeros_per_page("name_starts", np.int32, 1)
+        starts = self._zeros_per_page("name_starts", np.int32, extra=1)
         popularity = self._zeros_per_page("popularity", np.int32)
         next_page = self._out["next_page"]
         table = parquet(self._tables / "mention_entity")
@@ -240,14 +254,16 @@ class Indexer:
         page's size, and then become running totals.
         """
         start_columns(self._out, lead=np.uint8, outlink=np.int64)
-        lead_offsets = self._zeros_per_page("lead_offsets", np.int64, 1)
-        outlink_starts = self._zeros_per_page("outlink_starts", np.int32, 1)
+        lead_offsets = self._zeros_per_page("lead_offsets", np.int64, extra=1)
+        outlink_starts = self._zeros_per_page("outlink_starts", np.int32, extra=1)
+        # A cursor: `links.through(page_id)` returns the links not yet read whose source is at most that page.
         links = ByPage(table_batches(self._tables / "links", _LINKS.names), _LINKS)
         # The final None takes the links of any pages after the last text.
         groups: list[RowGroup | None] = [*row_groups(self._tables / "texts"), None]
         for group in groups:
             if group:
                 texts = group.read()
+                # Cut the text, which is column 1, to its start. Despite its name, this function counts characters.
                 leads = texts.set_column(1, "text", pc.utf8_slice_codeunits(texts["text"], 0, LEAD_CHARACTERS))
                 leads = leads.sort_by("page_id")
                 data, offsets = strings.from_arrow(leads["text"])
@@ -265,8 +281,8 @@ class Indexer:
     def _write_langlinks(self) -> None:
         """Write each page's interlanguage links, leaving out those with no title, and list their languages."""
         start_columns(self._out, langlink_title=str, langlink_language=np.int16)
-        starts = self._zeros_per_page("langlink_starts", np.int32, 1)
-        languages = dict[str, int]()
+        starts = self._zeros_per_page("langlink_starts", np.int32, extra=1)
+        languages = dict[str, int]()  # the number of each language code met so far
         for batch in table_batches(self._tables / "langlinks", ["page_id", "to_lang", "to_title"]):
             batch = batch.filter(pc.not_equal(batch["to_title"], "")).drop_null()
             append_columns(
@@ -284,9 +300,11 @@ class Indexer:
         is_entity = ~(self._out["is_disambiguation"] | self._out["is_broken"])
         for first in range(0, len(is_entity), BATCH_ROWS):
             batch_offsets = offsets[first : first + BATCH_ROWS + 1]
+            # This batch's titles as a column of their own, with offsets that start at 0.
             titles = strings.to_arrow(
                 strings.Strings(data[batch_offsets[0] : batch_offsets[-1]], batch_offsets - batch_offsets[0])
             )
+            # A *term* is a word of a title, without case or accents. The alphabet says which characters make words.
             terms, title_positions = terms_of(build_alphabet(self._lang), self._lang, titles, is_title=True)
             rows = title_positions + first
             yield pa.record_batch({"term": terms, "row": rows}).filter(is_entity[rows])
@@ -295,6 +313,7 @@ class Indexer:
         """Write the sorted terms of all titles, each with its posting list of rows, and note their common letters."""
         start_columns(self._out, term=str, term_starts=np.int64, posting=np.int32)
         schema = pa.schema({"term": pa.large_string(), "row": pa.int32()})
+        # DuckDB reads the batches as the table `title_term`, and sorts them.
         self._database.connection.register("title_term", pa.RecordBatchReader.from_batches(schema, self._title_terms()))
         previous_term = None
         postings_written = 0
@@ -325,8 +344,9 @@ def index_sitelinks(database: Database, tables: Path, folder: Path) -> None:
     out = SITELINK_INDEX.draft(folder)
     languages = dict[str, int]()
     start_columns(out, item=np.int64, sitelink_language=np.int16, sitelink_title=str)
+    # `try` gives a null for a malformed QID. `every_language` reads all the languages' files as one table.
     sitelinks = f"select try({ITEM_IN_SQL}) as item, lang, title from ({every_language(tables / 'sitelinks')})"
-    with progress("wikidata: indexing", None, "sitelinks") as advance:
+    with progress("wikidata: indexing", total=None, unit="sitelinks") as advance:
         for batch in database.batches(f"from ({sitelinks}) where item is not null order by item"):
             numbers = _language_numbers(batch["lang"], languages)
             append_columns(out, item=batch["item"], sitelink_language=numbers, sitelink_title=batch["title"])
@@ -336,6 +356,7 @@ def index_sitelinks(database: Database, tables: Path, folder: Path) -> None:
 
 def _language_numbers(codes: pa.Array, numbers: dict[str, int]) -> Array:
     """Return the number of each language code. A new code gets the next number, and is added to `numbers`."""
+    # Arrow lists the distinct codes in `dictionary`, and gives each row's position among them in `indices`.
     coded = codes.dictionary_encode()
-    known = [numbers.setdefault(code, len(numbers)) for code in coded.dictionary.to_pylist()]
-    return np.take(np.array(known, np.int16), np.asarray(coded.indices))
+    distinct_numbers = [numbers.setdefault(code, len(numbers)) for code in coded.dictionary.to_pylist()]
+    return np.take(np.array(distinct_numbers, np.int16), np.asarray(coded.indices))

@@ -20,7 +20,10 @@ RECORD = "language_links.json"
 
 
 def _count(database: Database, folder: DataFolder, first: str, second: str) -> dict[str, int]:
-    """Count the links from the first language to the second, those back, and the distinct pairs of titles in both."""
+    """Count the links from the first language to the second (forward), and from the second to the first (backward).
+
+    `merged` is the number of distinct pairs of titles that are linked in either direction.
+    """
     forward, backward, merged = database.row(f"""
         select count(*) filter (is_forward), count(*) filter (not is_forward), count(distinct (title, to_title))
         from (
@@ -39,6 +42,7 @@ def language_links(folder: DataFolder) -> list[dict[str, Any]]:
     Pairs that are not yet recorded are counted. The record is saved in the data folder, or in the user's cache if that
     folder is read-only.
     """
+    # A build's `identity` is a fingerprint in its manifest.
     identities = {lang: BUILD.read(folder.current(lang))["identity"] for lang in folder.languages()}
     pairs = {
         f"{identities[first]} {identities[second]}": (first, second) for first, second in combinations(identities, 2)
@@ -51,9 +55,10 @@ def language_links(folder: DataFolder) -> list[dict[str, Any]]:
     if missing := pairs.keys() - known.keys():
         with (
             tempfile.TemporaryDirectory() as scratch,
-            open_database("language links", Resources.of(None, None), Path(scratch)) as database,
+            open_database("language links", Resources.of(workers=None, memory=None), Path(scratch)) as database,
         ):
             known |= {key: _count(database, folder, *pairs[key]) for key in missing}
+        # Only the current pairs are saved, so the counts of replaced builds are dropped.
         with replacing(in_folder if is_writable(in_folder.parent) else cached) as draft:
             draft.write_text(json.dumps({key: known[key] for key in pairs}))
     return [{"name": " ".join(pair), **known[key]} for key, pair in pairs.items() if known[key]["merged"]]

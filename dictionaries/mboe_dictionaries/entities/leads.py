@@ -56,9 +56,9 @@ def _contains(text: Array, part: Array) -> bool:
 def _is_in_title(title: Array, prose: Array, word_start: int, after_terminator: int) -> bool:
     """Return whether a terminator belongs to the page's title, as in "Roe v. Doe" or "Yahoo! Japan".
 
-    `prose[word_start:after_terminator]` is the terminator and the word before it, which the title must have. If the
-    prose has had those before, the title must also go on as the prose does, for two more bytes. The whole title is not
-    compared, since a lead often gives a fuller form of it.
+    `prose[word_start:after_terminator]` is a word with its terminator, such as "v.", which the title must contain. If
+    the same word and terminator came earlier in the prose, the title must also contain the two bytes that follow them
+    here. The whole title is not compared, since a lead often gives a fuller form of it.
     """
     word = prose[word_start:after_terminator]
     if not _contains(title, word):
@@ -97,6 +97,7 @@ def sentence_end(alphabet: Array, title: Array, prose: Array) -> int:
         elif point in _CLOSING_BRACKETS and bracket_depth > 0:
             bracket_depth -= 1
         may_end = point in _UNAMBIGUOUS_TERMINATORS
+        # An ASCII terminator counts only before a space and more text.
         if point in _TERMINATORS and offset + 1 < stop and prose[offset] == SPACE:
             may_be_honorific = not has_lower_case_word and not _contains(title, prose[word_start:point_start])
             max_letters = MAX_HONORIFIC_LETTERS if may_be_honorific else MAX_ABBREVIATION_LETTERS
@@ -107,7 +108,8 @@ def sentence_end(alphabet: Array, title: Array, prose: Array) -> int:
             )
         if bracket_depth == 0 and may_end and not _is_in_title(title, prose, word_start, offset):
             break
-        # If the next character is a terminator, this one stands for the word before it, as in a script without case.
+        # This character is no cased letter, so it ends the word. If a terminator comes next, as it may in a script
+        # without case, this character alone is taken as the word before that terminator.
         word_start = point_start
         word_letters = 0
     return offset
@@ -128,6 +130,6 @@ def _narrow_to_first_sentences(
 def first_sentences(alphabet: Array, leads: Strings, titles: Strings, rows: Array) -> pa.Array:
     """Return the first sentence of each of these rows' leads, or null for a page with no prose."""
     starts = leads.offsets[rows]
-    stops = leads.offsets[1:][rows]
+    stops = leads.offsets[1:][rows]  # unlike `offsets[rows + 1]`, this gives the row -1 an empty range
     _narrow_to_first_sentences(alphabet, leads.data, titles, readonly(rows.astype(np.int64)), starts, stops)
     return string_views(leads.data, starts, stops, empty_is_null=True)

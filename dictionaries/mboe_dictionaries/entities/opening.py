@@ -34,8 +34,9 @@ def _index_of(
 ) -> Artifact:
     """Return the index of a version: the one inside it, else the one in the user's cache, else a new one.
 
-    `kind` is that of the version, and `label` names it in messages. `make(database, folder, workers)` writes a new
-    index, which goes inside the version if that is writable, and otherwise into the cache.
+    `kind` reads the version's folder, and `index_kind` the index's. `label` names the version in messages.
+    `make(database, folder, workers)` writes a new index, which goes inside the version if the version is writable, and
+    otherwise into the cache.
     """
     manifest = kind.read(version)
     inside = version / INDEX_FOLDER
@@ -43,16 +44,17 @@ def _index_of(
     for path in (inside, cached):
         if index_kind.is_whole(path):
             return index_kind.open(path, fix)
-    # Opening the version checks its tables. If it opens at another path, it had to be upgraded in the cache, and then
-    # its own folder is not written to here either.
+    # Opening the version checks its tables. A version in an older format that could not be upgraded in place opens as
+    # a copy in the cache, at another path. Such a version's own folder counts as not writable.
     is_writable = kind.open(version, fix).path == version and os.access(version, os.W_OK)
     path = inside if is_writable else cached
-    resources = Resources.of(None, None)
-    work = path.with_name(f".{path.name}")
+    resources = Resources.of(workers=None, memory=None)  # the machine's defaults
+    work = path.with_name(f".{path.name}")  # a hidden folder for the lock, and for what the database spills
     with writing_to(path.parent), locked(work):
         # Another process may have made the index while this one waited for the lock.
         if not index_kind.is_whole(path):
             inform(f"{label}: making its index of entities from the tables, once, in {path}.")
+            # Remove the unfinished drafts of processes that were killed.
             for abandoned in path.parent.glob(f".{path.name}.*"):
                 remove(abandoned)
             with replacing(path) as draft, open_database(label, resources, work) as database:
@@ -62,18 +64,22 @@ def _index_of(
 
 def _from_current(current: Path, open_it: Callable[[Path], Opened]) -> Opened:
     """Call `open_it` on the version that the link `current` leads to, and cache the result until that changes."""
-    return kept_open(lambda: through_link(current, open_it, Exception), current / MANIFEST)
+    # If opening fails in any way because a new version was published meanwhile, `through_link` opens the new one.
+    return kept_open(lambda: through_link(current, open_it, failure=Exception), current / MANIFEST)
 
 
 def open_index(folder: DataFolder, lang: str) -> EntityIndex:
     """Return the index of a language's current build."""
 
     def open_it(build: Path) -> EntityIndex:
+        """Open a build's index together with its dictionary, making the index first if need be."""
+
         def make(database: Database, draft: Path, workers: int) -> None:
             Indexer(database, lang, build / "tables", draft).write(workers)
 
         fix = f"Run {folder.command('pull PACK' if folder.is_pulled(lang) else f'build {lang}')} again."
-        # A build that was pulled from a pack may have no tables, and then its index cannot be made again.
+        # A *pack* is a build that someone else made, and that `mboe pull` installed. It may have no tables, and then
+        # its index cannot be made again.
         if not folder.has_tables(lang):
             return EntityIndex(INDEX.open(build / INDEX_FOLDER, fix), Lexicon(build / STORE_FILE))
         return EntityIndex(_index_of(build, BUILD, INDEX, lang, fix, make), Lexicon(build / STORE_FILE))
@@ -87,7 +93,9 @@ def open_sitelinks(folder: DataFolder) -> Artifact | None:
     """Return the index of Wikidata's sitelinks, or None if `mboe wikidata` has loaded none."""
 
     def open_it(load: Path) -> Artifact:
-        def make(database: Database, draft: Path, _: int) -> None:
+        """Open a load's index, making it first if need be."""
+
+        def make(database: Database, draft: Path, _workers: int) -> None:
             index_sitelinks(database, load / "tables", draft)
 
         fix = f"Run {folder.command('wikidata')} again."

@@ -45,11 +45,13 @@ def _postings(index: EntityIndex, term: str, is_unfinished: bool, is_misspelt: b
     is_unspaced = is_unspaced_term(index.alphabet, term)
     spellings = [term]
     if is_misspelt and len(term) >= MIN_MISSPELT:
+        # `letters` are the most frequent in the wiki's titles. The term's own letters may be inserted too.
         spellings = _one_edit_away(term, arrays.manifest["letters"] + term)
         if is_unspaced:
             # The index has no longer terms in such a script.
             spellings = [spelling[:UNSPACED_TERM] for spelling in spellings]
     is_prefix = is_unfinished or is_unspaced
+    # For each spelling, the range of the sorted vocabulary that it matches.
     first, last = term_ranges(string_column(arrays, "term"), pl.Series(spellings).to_arrow(), is_prefix)
 
     # The ranges of prefixes nest, and only the outermost are needed. In order of their starts, with the widest first,
@@ -65,7 +67,11 @@ def _postings(index: EntityIndex, term: str, is_unfinished: bool, is_misspelt: b
 
 
 def _rows_with_all_terms(index: EntityIndex, terms: list[str], ends_in_word: bool, is_misspelt: bool) -> Array:
-    """Return the rows whose titles have every term, with repeats. If `ends_in_word`, the last may be a prefix."""
+    """Return the rows whose titles have every term. A row may be listed more than once.
+
+    If `ends_in_word`, the query may be unfinished, so its last term also matches as a prefix. If `is_misspelt`, each
+    term may have one mistake.
+    """
     postings_by_term = []
     for number, term in enumerate(terms, 1):
         is_unfinished = ends_in_word and number == len(terms)
@@ -104,9 +110,10 @@ def search(index: EntityIndex, text: str, top: int) -> pl.DataFrame:
     query = pl.Series([text])
     all_terms, _ = terms_of(index.alphabet, index.lang, query.to_arrow(), is_title=False)
     terms = all_terms.to_pylist()[:MAX_TERMS]
-    senses = index.senses(query, top).filter(pl.col("commonness") >= MIN_COMMONNESS)["row"].to_numpy()
+    # The pages that the text commonly links to when it is an anchor.
+    senses = index.senses(query, most=top).filter(pl.col("commonness") >= MIN_COMMONNESS)["row"].to_numpy()
     exact = index.by_title(query)  # [1]: the page with this very title, or -1
-    # In C++, the C is not the start of a longer word.
+    # Only a query that ends in a letter or digit may be unfinished: the C of "C++" is not the start of a longer word.
     ends_in_word = query.str.contains(r"\w$").item()
 
     # `matched` is the page whose title matched, and `row` is its entity, which a redirect may lead to.
@@ -115,8 +122,10 @@ def search(index: EntityIndex, text: str, top: int) -> pl.DataFrame:
         rows = _rows_with_all_terms(index, terms, ends_in_word, is_near) if terms else np.empty(0, senses.dtype)
         rows = _most_linked(index, rows, top)
         if not is_near:
+            # Add the linked pages and the exact title, and sort again. The limit is now too high to drop any row.
             rows = _most_linked(index, np.concatenate([rows, senses, exact[exact >= 0]]), len(rows) + top)
-        entities = index.candidates(rows)
+        entities = index.candidates(rows)  # follows redirects
+        # `is_broken` marks a redirect that leads to no article.
         is_no_entity = index.arrays["is_disambiguation"][entities] | index.arrays["is_broken"][entities]
         more = pl.DataFrame({"row": entities, "matched": rows}).with_columns(is_near=is_near)
         found = pl.concat([found, more.filter(~is_no_entity)])
@@ -125,9 +134,9 @@ def search(index: EntityIndex, text: str, top: int) -> pl.DataFrame:
             break
 
     # However little it is linked, the page with this very title is listed, and takes one of the `top` places.
-    has_title = pl.col("row") == int(index.candidates(exact)[0])
-    places_for_others = top - has_title.any().cast(int)
-    found = found.filter(has_title | ((~has_title).cum_sum() <= places_for_others))
+    is_exact_page = pl.col("row") == int(index.candidates(exact)[0])
+    places_for_others = top - is_exact_page.any().cast(int)
+    found = found.filter(is_exact_page | ((~is_exact_page).cum_sum() <= places_for_others))
     matched = found["matched"].to_numpy()
     links = pl.Series(index.arrays["popularity"][matched], dtype=pl.Int64)
     return found.select("row", "is_near", name=index.titles(matched), links=links)

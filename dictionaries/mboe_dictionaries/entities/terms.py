@@ -41,7 +41,7 @@ def _without_accents() -> Array:
 @inlined
 def script_of(alphabet: Array, point: int) -> int:
     """Return the class of a code point: SEPARATOR, SPACED, UNSPACED or JOINING."""
-    kind = kind_of(first_unit(alphabet, point)[0])
+    kind = kind_of(first_unit(alphabet, point)[0])  # a *unit* is a folded character, packed with its kind
     if kind == PUNCTUATION or kind == SPACE:  # noqa: SIM109
         return SEPARATOR
     if kind == MARK:
@@ -72,8 +72,8 @@ def write_term(alphabet: Array, unaccented: Array, key: Array, offset: int, scri
 def _write_terms(alphabet: Array, unaccented: Array, keys: Strings, overlap: bool, out: Strings, owners: Array) -> int:
     """Write the terms of all the keys to `out`, and the position of each one's key to `owners`. Return their number.
 
-    With `overlap`, a term starts at every character of a script without spaces. Otherwise it starts where the last
-    ended.
+    With `overlap`, a term starts at every character of a script without spaces. Otherwise each starts where the
+    previous term ended.
     """
     count = 0
     for row in range(len(keys.offsets) - 1):
@@ -109,6 +109,7 @@ def terms_of(alphabet: Array, lang: str, texts: pa.Array, is_title: bool) -> tup
     """
     keys = strings.from_arrow(mention_keys(texts, lang))
     key_bytes = int(keys.offsets[-1])
+    # Room for the worst case: a term at every byte, and each character copied into UNSPACED_TERM terms, with slack.
     out = strings.allocate(key_bytes, 2 * UNSPACED_TERM * key_bytes)
     owners = np.empty(key_bytes, np.int32)
     count = _write_terms(strings.readonly(alphabet), _without_accents(), keys, is_title, out, owners)
@@ -145,6 +146,7 @@ def _write_ranges(vocabulary: Strings, wanted: Strings, is_prefix: bool, first: 
     """Write the result of `term_ranges` to `first` and `last`."""
     for row in range(len(first)):
         term = wanted.data[wanted.offsets[row] : wanted.offsets[row + 1]]
+        # The last argument is `with_longer`, so the terms between the two counts are those that begin with `term`.
         first[row] = terms_before(vocabulary, term, False)
         last[row] = terms_before(vocabulary, term, True)
         if first[row] < last[row] and not is_prefix:

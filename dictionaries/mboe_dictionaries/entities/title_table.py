@@ -16,7 +16,7 @@ from mboe_core.native.strings import Strings, readonly
 from mboe_core.native.utf8 import starts_with
 
 SLOTS_PER_TITLE = 2
-_AT_ONCE = 1 << 16
+_AT_ONCE = 1 << 16  # titles are inserted in batches of this many
 
 
 @inlined
@@ -53,7 +53,7 @@ def _find(slots: Array, titles: Strings, wanted: Strings, homes: Array) -> None:
     for i, slot in enumerate(homes):
         while slots[slot] and not is_same(titles, slots[slot] - 1, wanted, i):
             slot = slot + 1 if slot + 1 < len(slots) else 0
-        homes[i] = slots[slot] - 1
+        homes[i] = slots[slot] - 1  # a free slot holds 0, so gives -1
 
 
 def _homes_of(titles: Strings, slots: Array) -> Array:

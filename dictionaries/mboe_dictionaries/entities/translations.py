@@ -35,6 +35,7 @@ def _english_titles_of_packs(folder: DataFolder) -> list[Artifact]:
     """Open the English titles of each language that was pulled from a pack: a sorted `item`, and its `title`."""
 
     def opened(path: Path) -> Artifact:
+        """Open one pack's titles. The result is cached until their manifest changes."""
         fix = f"Run {folder.command('pull PACK')} again."
         return kept_open(lambda: ENGLISH_TITLES.open(path.resolve(), fix), path / MANIFEST)
 
@@ -58,7 +59,7 @@ def write_english_titles(folder: DataFolder, items: Array, path: Path) -> Artifa
         rows = titles_of(folder, items[first : first + _ITEMS_AT_ONCE], "en")
         append_columns(draft, item=items[first + rows["at"].to_numpy()], title=rows["title"].to_arrow())
     draft.finish()
-    return ENGLISH_TITLES.open(path, "Run the same command again.")
+    return ENGLISH_TITLES.open(path, fix="Run the same command again.")
 
 
 def knows_titles_in(folder: DataFolder, lang: str) -> bool:
@@ -78,6 +79,7 @@ def _from_sitelinks(folder: DataFolder, items: Array, lang: str | None) -> pl.Da
     sitelinks = open_sitelinks(folder)
     if sitelinks is None:
         return _TITLES.to_frame()
+    # The sitelinks are sorted by item, so each item has one range of them. `expand_ranges` lists those entries.
     first = np.searchsorted(sitelinks["item"], items, "left")
     last = np.searchsorted(sitelinks["item"], items, "right")
     item_positions, entries = expand_ranges(first, last)
@@ -87,15 +89,15 @@ def _from_sitelinks(folder: DataFolder, items: Array, lang: str | None) -> pl.Da
 def titles_of(folder: DataFolder, items: Array, lang: str | None = None) -> pl.DataFrame:
     """Return rows of at, lang and title for the items' titles in one language or, with None, in all.
 
-    The titles are those of the table `interlanguage`. An item has at most one row for each language, and rows are
-    sorted.
+    A built language's titles come from its own index, and the others from the sitelinks and the packs. An item has at
+    most one row for each language. Rows are sorted by `at`, and then by language.
     """
     built = [code for code in ([lang] if lang else folder.languages()) if folder.is_built(code)]
     parts = [
         pl.select(at=pl.int_range(len(items)), lang=pl.lit(code), title=open_index(folder, code).item_titles(items))
         for code in built
     ]
-    if lang not in built:
+    if lang not in built:  # also true when `lang` is None
         parts.append(_from_sitelinks(folder, items, lang).filter(~pl.col("lang").is_in(built)))
     if lang in (None, "en") and "en" not in built:
         parts += (_from_pack(titles, items) for titles in _english_titles_of_packs(folder))
@@ -113,7 +115,7 @@ def best_titles(folder: DataFolder, items: Array, lang: str) -> dict[int, str]:
     An item with no title at all is left out.
     """
     found: dict[int, str] = {}
-    for code in (lang, "en", None):
+    for code in (lang, "en", None):  # None asks for all languages
         missing = items[~np.isin(items, list(found))]
         if len(missing):
             rows = titles_of(folder, missing, code).unique("at", keep="first")

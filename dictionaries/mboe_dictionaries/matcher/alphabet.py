@@ -22,6 +22,8 @@ the position of its composition list: pairs of a base letter and the letter that
 END_OF_LIST. So in Spanish, "n" and a combining tilde read as "ñ", just as the composed character does.
 
 The alphabets are saved in the store, so detection does not depend on the Unicode version of the Python that runs it.
+
+Indexes are cast to `np.uint64`, which spares numba its test for a negative index. `signed` casts to int64.
 """
 
 import unicodedata
@@ -98,6 +100,7 @@ def plain_units() -> tuple[Array, Array]:
 @cache
 def folded_characters(lang: str) -> dict[int, str]:
     """Return the decomposed mention key of each code point that folding may change, such as "ss" for "ß"."""
+    # The characters that case folding or NFKD changes. `language_rule` adds those that only this language folds.
     changing = np.flatnonzero(character_class_table(r"[\p{Changes_When_Casefolded}\P{NFKD_Quick_Check=Yes}]")).tolist()
     return {point: unicodedata.normalize("NFKD", fold(chr(point), lang)) for point in (*changing, *language_rule(lang))}
 
@@ -110,6 +113,7 @@ def _assemble_alphabet(folded: dict[int, str], units: Array, source_flags: Array
     points = np.array(list(folded))
     sizes = np.array([len(text) for text in folded.values()])
     starts = np.cumsum(sizes) - sizes
+    # UTF-32 gives the code points of all the folded texts, end to end.
     folded_points = np.frombuffer("".join(folded.values()).encode("utf-32-le"), "<u4")
     expansions = units[folded_points] | HAS_NEXT
     # All of a character's units get its SYMBOL and LOOSE flags, but only the first gets its case.
@@ -117,6 +121,7 @@ def _assemble_alphabet(folded: dict[int, str], units: Array, source_flags: Array
     expansions[starts] |= source_flags[points]
     expansions[starts + sizes - 1] &= ~HAS_NEXT
 
+    # A character that folds to one unit holds it in its own entry. Any other points to its units, after the table.
     table = units | source_flags
     pointers = (CHARACTERS + starts) | EXPANDS
     table[points] = np.where(sizes == 1, expansions[starts], pointers)
@@ -136,6 +141,7 @@ def first_unit(alphabet: Array, point: int) -> tuple[int, int]:
     While a unit has HAS_NEXT, the character's next unit is at the next position.
     """
     if point >= CHARACTERS:
+        # There are no letters beyond the table. A bare code point is a unit of the kind PUNCTUATION, with no flags.
         return point, 0
     unit = signed(alphabet[np.uint64(point)])
     if unit & EXPANDS:
@@ -155,18 +161,19 @@ def build_loose_alphabet(lang: str) -> Array:
     rules = spelling_of(lang)
     exact = folded_characters(lang)
     units, source_flags = (array.copy() for array in plain_units())
-    for dot in rules.dots:
+    for dot in rules.dots:  # these separate the parts of a foreign name, and read as a space
         units[ord(dot)] = SIGNIFICANT_DOT if lang == "ja" else SPACE << KIND_SHIFT
 
-    # Find the characters that any rule changes. Digits of other scripts are read as 0 to 9.
+    # Find the characters that any rule changes. `rules.ignore` and `rules.accents` are the insides of regex classes,
+    # and `rules.read` and `rules.alphabet` map characters to replacements. Digits of other scripts are read as 0 to 9.
     replaced = "".join(f"\\U{ord(character):08x}" for character in (*rules.read, *rules.alphabet))
     is_affected = character_class_table(rf"[{rules.ignore}{rules.accents}{replaced}\p{{Nd}}]")
     affected = set(map(chr, np.flatnonzero(is_affected).tolist()))
 
     # Apply the rules to each character whose exact key has an affected character.
     exact_keys = {ord(character): character for character in affected} | exact
-    loose = dict(exact)
-    ignorable = {}
+    loose = dict(exact)  # the text that each changing code point folds to
+    ignorable = {}  # for each code point that becomes an IGNORABLE unit, the accent or invisible character that it is
     for point, key in exact_keys.items():
         if affected.isdisjoint(key):
             continue
@@ -179,6 +186,7 @@ def build_loose_alphabet(lang: str) -> Array:
             source_flags[point] |= LOOSE
 
     alphabet = _assemble_alphabet(loose, units, source_flags)
+    # Point each IGNORABLE unit at its composition list. The lists go after the rest of the alphabet.
     lists, list_starts = _composition_lists(rules.compositions)
     for point, character in ignorable.items():
         flags = LOOSE if rules.is_accent(character) else 0
@@ -199,7 +207,7 @@ def _composition_lists(compositions: dict[tuple[str, str], str]) -> tuple[list[i
         starts[accent] = len(lists)
         for (base, mark), letter in compositions.items():
             if mark == accent:
-                lists += [ord(base or "\0"), ord(letter)]
+                lists += [ord(base or "\0"), ord(letter)]  # the base 0 means that the accent follows no letter
         lists.append(END_OF_LIST)
     return lists, starts
 

@@ -8,6 +8,8 @@ A rule in `spelling.toml` is a pattern such as "{letter} | ' s". The "|" is the 
 character or a class. All rules are tested at once, bit-parallel. Each rule has one bit of a uint64. For each *slot*
 (one of the four characters on either side of the boundary) and each code point, a mask has the bits of the rules that
 allow that code point there. The rules that match are the bits that survive the AND of the eight masks.
+
+Indexes are cast to `np.uint64`, which spares numba its test for a negative index. `signed` casts to int64.
 """
 
 from itertools import product
@@ -58,7 +60,7 @@ def _padded(atoms: list[str]) -> list[str]:
 def _add_rule(masks: Array, atoms: list[str], bit: int) -> None:
     """Set a rule's bit in each slot's masks, at the code points that the slot's atom matches."""
     for slot_masks, atom in zip(masks, atoms, strict=True):
-        # In this string, each character's position is its code point.
+        # In this string, each character's position is its code point. `(?s)` lets the wildcard match a line feed.
         for run in regex.finditer(f"(?s){atom}+", every_character()[:RULE_CHARACTERS]):
             slot_masks[run.start() : run.end()] |= np.uint64(1 << bit)
 
@@ -70,12 +72,13 @@ def build_boundaries(lang: str) -> Boundaries:
     for bit, patterns in ((0, rules.no_start), (FIRST_END_RULE, rules.no_end)):
         for pattern in patterns:
             left, right = (side.split() for side in pattern.split("|"))
-            # A pattern with optional atoms becomes several rules, each with its own bit.
+            # A pattern with optional atoms becomes several rules, each with its own bit. The left side is reversed,
+            # because slots are counted outwards from the boundary.
             for before, after in product(_expand_optional_atoms(left[::-1]), _expand_optional_atoms(right)):
                 _add_rule(masks, _padded(before) + _padded(after), bit)
                 bit += 1
-    particles = word_table(lang, dict.fromkeys(rules.particles, 1))
-    no_masks = masks[0, :0]
+    particles = word_table(lang, dict.fromkeys(rules.particles, 1))  # used as a set, so any value but ABSENT would do
+    no_masks = masks[0, :0]  # an empty array of the same type
     return Boundaries(masks.ravel() if masks.any() else no_masks, particles)
 
 
@@ -92,7 +95,8 @@ def rules_allowing(alphabet: Array, masks: Array, slot: int, point: int) -> np.u
 @inlined
 def matching_rules(alphabet: Array, masks: Array, text: Array, offset: int) -> np.uint64:
     """Return the bits of the rules that match the boundary at this byte offset of the UTF-8 text."""
-    rules = ~np.uint64(0)
+    rules = ~np.uint64(0)  # all bits set: every rule matches until a slot rules it out
+    # These move outwards from the boundary, by one character for each slot.
     left = offset
     right = offset
     for slot in range(CONTEXT_CHARACTERS):
@@ -117,7 +121,7 @@ def rest_is_particles(particles: Array, tokens: Array, first: int) -> bool:
     The word's later boundaries must have been marked already. Then it is enough to find one particle that ends where a
     mention may end, since that is either the end of the word or the start of more particles.
     """
-    state = np.uint64(0)
+    state = np.uint64(0)  # the rolling hash of `tokens[first:last]`, by which the table knows a particle
     for last in range(first + 1, first + LONGEST_PARTICLE + 1):
         state = append_token(state, tokens[last - 1])
         if not tokens[last].flags & NO_END and value_of(particles, state) != ABSENT:

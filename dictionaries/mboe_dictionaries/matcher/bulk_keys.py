@@ -31,6 +31,7 @@ def _fold_table(lang: str) -> Array:
     is_unstable = unstable_under("NFKC")
     table = np.where(is_unstable, NEEDS_PYTHON, np.arange(CHARACTERS)).astype(np.int32)
     changes_case = np.flatnonzero(character_class_table(r"\p{Changes_When_Casefolded}") & ~is_unstable).tolist()
+    # `language_rule` has the code points that only this language folds, such as traditional Chinese characters.
     for point in [*changes_case, *language_rule(lang)]:
         folded = fold(chr(point), lang)
         table[point] = ord(folded) if len(folded) == 1 else NEEDS_PYTHON
@@ -67,6 +68,7 @@ def _fold_by_table(fold_table: Array, texts: Strings, out: Strings, needs_python
 def mention_keys(texts: pa.Array | pa.ChunkedArray, lang: str) -> pa.Array:
     """Return `mention_key(text, lang)` for each text."""
     packed = strings.from_arrow(texts)
+    # A folded character may take more bytes than the original, so there is room for twice as many.
     out = strings.allocate(len(texts), 2 * len(packed.data))
     needs_python = np.zeros(len(texts), np.bool_)
     _fold_by_table(_fold_table(lang), packed, out, needs_python)

@@ -9,6 +9,8 @@ which is one int64:
     bits 0-4    flags, such as SEEN and LINKED
 
 Sorting the observations brings those of one key and one article together. Their flags are then merged and counted.
+
+Indexes are cast to `np.uint64`, which spares numba its test for a negative index. `signed` casts to int64.
 """
 
 import threading
@@ -72,6 +74,7 @@ def _observe_prose(
         for window_start in range(0, token_count, WINDOW):
             match_count = find_matches(matcher, text, buffers, token_count, window_start)
             for match in buffers.matches[:match_count]:
+                # Of keys that differ only in spaces or punctuation, count the one that is spelled like the text.
                 key = key_as_spelled(matcher.keys, match, tokens, text)
                 is_exact = match.kind == EXACT
                 is_in_capitals = is_exact and in_capitals(tokens, signed(match.first), signed(match.last))
@@ -109,7 +112,7 @@ def _observe_anchors(index: Index, anchors: Strings, articles: Array, tokens: Ar
             bucket_start = index.directory[bucket(hashed[i].loose_hash, len(index.directory) - 1)]
             prefetch(index.forms, bucket_start)
             prefetch(index.spellings, bucket_start)
-        # Stage 3: look them up.
+        # Stage 3: find the keys with each anchor's loose hash, and among those the one with its very spelling.
         for i in range(size):
             key = first_key(index, hashed[i].loose_hash)
             key = key_with_spelling_hash(index, key, hashed[i].spelling) if key >= 0 else key
@@ -154,6 +157,7 @@ class DocumentCounter:
         All of an article's rows must come in one call, or it is counted twice.
         """
         page_ids = [table["page_id"].to_numpy() for table in (prose, linked)]
+        # Number the batch's articles from 0, in the same way for both tables.
         _, articles = np.unique(np.concatenate(page_ids), return_inverse=True)
         text_articles = articles[: len(prose)]
         anchor_articles = articles[len(prose) :]

@@ -9,6 +9,8 @@ linked list for each first token, from the longest to the shortest. The tokens a
 each gives either its whole list, or only its longest match (leftmost-longest matching).
 
 The kernels cannot allocate, so `detect` guesses the number of rows, and runs again if the guess was too small.
+
+Indexes are cast to `np.uint64`, which spares numba its test for a negative index. `signed` casts to int64.
 """
 
 from typing import NamedTuple
@@ -107,7 +109,7 @@ def link_passing_matches(
         last = signed(match.last)
         key = signed(match.key)
         is_in_capitals = in_capitals(tokens, first, last)
-        if match.kind != EXACT:
+        if match.kind != EXACT:  # a spelling variant or a word form
             match.probability = inexact_probability(candidates.link_probability_inexact, match)
             continue
         # Several keys may differ only in spacing or punctuation. Prefer the one that is spelled like the text, provided
@@ -195,9 +197,10 @@ def _detect(
                     tail = tokens[match.last - 1]
                     for candidate in range(candidates.starts[match.key], candidates.starts[match.key + 1]):
                         if candidates.commonness[candidate] < selection.min_commonness:
-                            break
+                            break  # the later candidates are rarer still
                         if row_count < np.uint64(len(out.doc)):
                             out.doc[row_count] = doc
+                            # A word form's prefix, such as Hebrew's "in", is no part of the mention.
                             out.start[row_count] = head.start + match.prefix_characters
                             out.stop[row_count] = tail.stop
                             out.first_byte[row_count] = text_offset + head.first_byte + match.prefix_bytes
@@ -216,10 +219,12 @@ def _detect(
 def detect(matcher: Matcher, candidates: Candidates, selection: Selection, texts: Strings) -> Detected:
     """Return a row for each candidate of each mention in the texts, in the order of the texts and of their mentions."""
     buffers = SearchBuffers.of(strings.longest(texts))
+    # The first guess is a row for every two bytes.
     room = int(texts.offsets[-1] - texts.offsets[0]) // 2 + 16
     while True:
         out = Detected._make(np.empty(room, dtype) for dtype in _DETECTED_TYPES)
-        row_count = _detect(matcher, candidates, selection, texts, buffers, np.empty(WINDOW, np.int32), out)
+        longest_match = np.empty(WINDOW, np.int32)
+        row_count = _detect(matcher, candidates, selection, texts, buffers, longest_match, out)
         if row_count <= room:
             return Detected._make(column[:row_count] for column in out)
         room = row_count

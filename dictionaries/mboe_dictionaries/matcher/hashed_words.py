@@ -34,7 +34,8 @@ def word_table(lang: str, values: Mapping[str, int]) -> Array:
     """
     slot_count = 1 << (SLOTS_PER_PIECE * len(values)).bit_length()
     table = [0, ABSENT] * slot_count
-    hashes = hashes_of(lang, pa.array(values, pa.string())).tolist()
+    pieces = pa.array(values, pa.string())  # the mapping's keys
+    hashes = hashes_of(lang, pieces).tolist()
     for piece_hash, value in zip(hashes, values.values(), strict=True):
         slot = ((piece_hash * int(MULTIPLIER)) >> SLOT_SHIFT) % slot_count
         while table[2 * slot + 1] != ABSENT and table[2 * slot] != piece_hash:
@@ -71,6 +72,7 @@ def _write_words(alphabet: Array, texts: Strings, tokens: Array, words: HashedWo
         token_count = tokenise(alphabet, texts.data, text_offset, texts.offsets[row + 1], tokens)
         for token in tokens[:token_count]:
             first_point = decode(texts.data, text_offset + token.first_byte)[0]
+            # A *unit* is a folded character, packed with its kind, such as PUNCTUATION.
             unit = first_unit(alphabet, first_point)[0]
             if kind_of(unit) != PUNCTUATION:
                 words.hashes[total] = scramble(token.hash)
@@ -82,6 +84,7 @@ def _write_words(alphabet: Array, texts: Strings, tokens: Array, words: HashedWo
 def split_words(alphabet: Array, texts: pa.Array | pa.ChunkedArray) -> HashedWords:
     """Return the hashed words of each text. `alphabet` says how characters fold (see `alphabet.py`)."""
     packed = strings.from_arrow(texts)
+    # The most tokens that texts of this many bytes can have.
     room = TOKENS_PER_BYTE * int(packed.offsets[-1] - packed.offsets[0])
     words = HashedWords(np.empty(room, np.uint64), np.empty(room, np.int32), np.zeros(len(texts) + 1, np.int64))
     _write_words(alphabet, packed, token_buffer(strings.longest(packed)), words)

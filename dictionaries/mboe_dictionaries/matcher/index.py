@@ -14,6 +14,8 @@ A look-up has two steps:
 
 An equal 64-bit hash is taken as proof. With 30 million keys, a phrase that is none of them is mistaken for one about
 once in 10^12 tries.
+
+Indexes are cast to `np.uint64`, which spares numba its test for a negative index. `signed` casts to int64.
 """
 
 from collections.abc import Callable, Iterable
@@ -199,7 +201,7 @@ def build_index(lang: str, count: int, keys: Iterable[pa.Array], zeros: Callable
     Of the keys that share a loose hash, the first is preferred in matching. `zeros(length, dtype)` allocates each
     array, so that a large index can be built in mapped files.
     """
-    # The filter has a word, and the directory a bucket, for about every two keys.
+    # For about every two keys, there is one word of the filter and one bucket of the directory.
     index = Index(
         alphabet=build_loose_alphabet(lang),
         exact=build_alphabet(lang),
@@ -214,5 +216,5 @@ def build_index(lang: str, count: int, keys: Iterable[pa.Array], zeros: Callable
         packed = strings.from_arrow(batch)
         _add_keys(index, packed, token_buffer(strings.longest(packed)), keys_done)
         keys_done += len(batch)
-    np.cumsum(index.directory, out=index.directory)
+    np.cumsum(index.directory, out=index.directory)  # turn the buckets' sizes into offsets
     return Index(*map(strings.readonly, index))

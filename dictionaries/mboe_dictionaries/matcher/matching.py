@@ -36,19 +36,22 @@ class Matcher(NamedTuple):
         """Make a matcher from a store's arrays, which are named after the fields of its parts."""
 
         def readonly_arrays(names: tuple[str, ...]) -> list[Array]:
+            """Return the named arrays as read-only views, since numba compiles a kernel again for a writable one."""
             return [readonly(arrays[name]) for name in names]
 
         return cls(
             Index(*readonly_arrays(Index._fields)),
             Boundaries(*readonly_arrays(Boundaries._fields)),
             Affixes(*readonly_arrays(Affixes._fields)),
+            # `stem_forms` has a hash for each key's stems, so it is empty in a language with no word forms.
             Stems(*readonly_arrays(Stems._fields)) if len(arrays["stem_forms"]) else None,
         )
 
     def without_word_forms(self) -> "Matcher":
         """Return a matcher that finds no word forms.
 
-        Its stems are emptied and not set to None. That keeps its type, so the kernels need not be compiled again.
+        Its `stem_forms`, the hashes that the search for word forms looks up, are emptied. Setting `stems` to None
+        would change the matcher's type, and the kernels would then be compiled again.
         """
         if self.stems is None:
             return self
@@ -56,7 +59,7 @@ class Matcher(NamedTuple):
         return self._replace(stems=no_stems)
 
     def without_keys(self) -> "Matcher":
-        """Return a matcher that only tokenises, and finds no matches."""
+        """Return a matcher that only tokenises. It finds no matches, since `forms`, the keys' hashes, is emptied."""
         return self.without_word_forms()._replace(keys=self.keys._replace(forms=self.keys.forms[:0]))
 
 
@@ -83,7 +86,7 @@ def _add_word_forms(
     separately because numba prunes a test for None only if the test is on an argument.
     """
     if stems is not None:  # noqa: SIM102
-        if len(stems.stem_forms):
+        if len(stems.stem_forms):  # `without_word_forms` empties these
             return find_word_forms(matcher.keys.alphabet, matcher.affixes, stems, buffers, text, window, match_count)
     return match_count
 

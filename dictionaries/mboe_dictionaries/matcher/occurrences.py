@@ -85,9 +85,10 @@ def write_tokens(alphabet: Array, data: Array, text_offset: int, tokens: Array, 
         row = first_row + i
         first_byte = text_offset + token.first_byte
         point = decode(data, first_byte)[0]
-        unit = first_unit(alphabet, point)[0]
-        for byte in range(previous_end, first_byte):
-            opens_sentence |= data[byte] == LINE_FEED
+        unit = first_unit(alphabet, point)[0]  # the folded character, packed with its kind and flags such as UPPER
+        # A line feed in the gap before the token starts a new line.
+        for gap_offset in range(previous_end, first_byte):
+            opens_sentence |= data[gap_offset] == LINE_FEED
         kind = kind_of(unit)
         if kind == WORD:
             shape = IS_WORD
@@ -145,7 +146,7 @@ def _scan(
         text = texts.data[text_offset : texts.offsets[doc + 1]]
         token_count = tokenise_text(matcher, text, buffers)
         if first_row + token_count < len(out_tokens.doc):
-            out_tokens.doc[first_row : first_row + token_count + 1] = doc
+            out_tokens.doc[first_row : first_row + token_count + 1] = doc  # with the empty token after the text
             write_tokens(index.alphabet, texts.data, text_offset, tokens[:token_count], out_tokens, first_row)
             for window_start in range(0, token_count, WINDOW):
                 match_count = find_matches(matcher, text, buffers, token_count, window_start)
@@ -154,6 +155,7 @@ def _scan(
                         continue
                     first = signed(match.first)
                     last = signed(match.last)
+                    # Of keys that differ only in spaces or punctuation, take the one that is spelled like the text.
                     key = key_as_spelled(index, match, tokens, text)
                     if occurrence_count < len(occurrences.key):
                         occurrences.first[occurrence_count] = first_row + first
@@ -174,6 +176,7 @@ def scan(matcher: Matcher, inexact_probabilities: Array, texts: Strings) -> tupl
     """
     buffers = SearchBuffers.of(strings.longest(texts))
     text_bytes = int(texts.offsets[-1] - texts.offsets[0])
+    # The first guess is a row for every two bytes, and two more for each text.
     token_room = occurrence_room = text_bytes // 2 + 2 * len(texts.offsets)
     while True:
         tokens = Tokens._make(np.zeros(token_room, dtype) for dtype in _TOKEN_TYPES)
@@ -195,6 +198,7 @@ def _look_up(index: Index, phrases: Strings, tokens: Array, keys: Array) -> None
         start = phrases.offsets[row]
         stop = phrases.offsets[row + 1]
         token_count = tokenise(index.alphabet, phrases.data, start, stop, tokens)
+        # Spelling variants share a loose hash. Start from the first of the keys that have the phrase's.
         key = first_key(index, loose_hash_of(tokens, token_count))
         if key >= 0:
             # Each stricter look-up gives a key that is no less than `key`, or else -1, which `max` ignores.

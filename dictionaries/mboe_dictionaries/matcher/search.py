@@ -124,13 +124,14 @@ class SearchBuffers(NamedTuple):
         """Allocate the buffers for texts of up to this many bytes."""
         reachable_tokens = WINDOW + MAX_KEY_CHARACTERS + 1
         return cls(
-            token_buffer(longest_bytes),
-            np.empty(WINDOW, RUN),
-            np.empty(WINDOW * MAX_KEY_CHARACTERS + MAX_WORD_FORMS, MATCH),
-            np.empty(reachable_tokens * MAX_SPLITS, SPLIT),
-            np.empty(reachable_tokens, np.int64),
-            np.empty((2, MAX_WORD_FORMS), STEM_RUN),
-            np.empty(WINDOW, np.uint64),
+            tokens=token_buffer(longest_bytes),
+            runs=np.empty(WINDOW, RUN),
+            # Each token of a window may start a key of every length.
+            matches=np.empty(WINDOW * MAX_KEY_CHARACTERS + MAX_WORD_FORMS, MATCH),
+            splits=np.empty(reachable_tokens * MAX_SPLITS, SPLIT),
+            split_counts=np.empty(reachable_tokens, np.int64),
+            stem_runs=np.empty((2, MAX_WORD_FORMS), STEM_RUN),
+            key_lengths=np.empty(WINDOW, np.uint64),
         )
 
 
@@ -167,7 +168,8 @@ def _list_possible_matches(index: Index, buffers: SearchBuffers, token_count: in
             loose_hash = run.loose_hash
             end_flags = tokens[last].flags
             filter_word = index.filter[np.uint64(bucket(loose_hash, len(index.filter)))]
-            # Where keys have no token boundary, the filter has no prefix either, so the run continues regardless.
+            # A role, AS_PREFIX or AS_KEY, may be in the filter only if both of its `bloom_bits` are set. NOT_IN_KEYS
+            # marks a boundary that no key has, as in "Apple™". The filter has no prefix there, so the run continues.
             may_continue = (filter_word & bloom_bits(loose_hash, AS_PREFIX) == bloom_bits(loose_hash, AS_PREFIX)) | (
                 end_flags & NOT_IN_KEYS != 0
             )
@@ -204,7 +206,8 @@ def resolve_variant(index: Index, match: Any, tokens: Array, text: Array) -> Non
     first = signed(match.first)
     last = signed(match.last)
     key = signed(match.key)
-    # If the loose alphabet changed no letter of the text or of the key, their letters are already known to be equal.
+    # The loose hash folds some letters together, such as ã and a. If neither the text nor the key (IS_LOOSE) has such a
+    # letter, their letters are already known to be equal.
     if has_loose_letter(tokens, first, last) | (index.letters[np.uint64(key)] & IS_LOOSE != 0):
         start = signed(tokens[first].first_byte)
         stop = signed(tokens[last - 1].last_byte)
@@ -253,13 +256,14 @@ def find_keys(index: Index, buffers: SearchBuffers, text: Array, token_count: in
     """
     tokens = buffers.tokens
     matches = buffers.matches
-    if not len(index.forms):
+    if not len(index.forms):  # the index has no keys
         return 0
     possible_count = _list_possible_matches(
         index, buffers, token_count, window_start, min(window_start + WINDOW, token_count)
     )
 
-    # Find the first key in each possible match's bucket. Two prefetches cover the four hashes that are read next.
+    # Find the first key in each possible match's bucket, which `index.directory` gives. The two prefetches of
+    # `index.forms` cover the four hashes that are read next.
     last_key = np.uint64(len(index.forms) - 1)
     for i in range(possible_count):
         prefetch(index.directory, bucket(matches[i].loose_hash, len(index.directory) - 1))

@@ -11,6 +11,8 @@ No substring is ever made. Hashes are polynomial, modulo 2**64 (see `tokens.py`)
 MULTIPLIER to the power of its length. So `hash(word) = hash(stem) * multiplier(ending) + hash(ending)`, and the stem's
 hash follows by subtracting, and multiplying by the modular inverse. Characters are hashed as the *units* that they fold
 to in the loose alphabet (see `alphabet.py`).
+
+Indexes are cast to `np.uint64`, which spares numba its test for a negative index. `signed` casts to int64.
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -94,8 +96,17 @@ def no_word_forms() -> dict[str, Array]:
     hashes = np.empty(0, np.uint64)
     numbers = np.empty(0, np.int32)
     flags = np.empty(0, np.uint8)
-    affixes = Affixes(hashes, hashes, flags, np.empty(0, np.int64))
-    return affixes._asdict() | Stems(hashes, numbers, hashes, hashes, numbers, numbers, flags)._asdict()
+    affixes = Affixes(prefixes=hashes, endings=hashes, allowed=flags, ending_counts=np.empty(0, np.int64))
+    stems = Stems(
+        stem_filter=hashes,
+        stem_directory=numbers,
+        stem_forms=hashes,
+        stem_endings=hashes,
+        stem_keys=numbers,
+        stem_links=numbers,
+        stem_traits=flags,
+    )
+    return affixes._asdict() | stems._asdict()
 
 
 def _replacements_by_ending(changes: Mapping[tuple[str, str], int]) -> dict[str, dict[str, int]]:
@@ -111,9 +122,9 @@ def _replacements_by_ending(changes: Mapping[tuple[str, str], int]) -> dict[str,
     replacements = {}
     for key_ending in changes_by_ending:
         kinds_by_ending = {key_ending: OF_NAME | OF_ANCHOR}  # An ending may always stay as it is.
-        for unchanged in range(len(key_ending) + 1):
-            for new, kinds in changes_by_ending.get(key_ending[unchanged:], ()):
-                text_ending = key_ending[:unchanged] + new
+        for unchanged_length in range(len(key_ending) + 1):
+            for new, kinds in changes_by_ending.get(key_ending[unchanged_length:], ()):
+                text_ending = key_ending[:unchanged_length] + new
                 kinds_by_ending[text_ending] = kinds_by_ending.get(text_ending, 0) | kinds
         replacements[key_ending] = kinds_by_ending
     return replacements
@@ -128,6 +139,7 @@ def build_affixes(lang: str, prefixes: Sequence[str], changes: Mapping[tuple[str
     replacements = _replacements_by_ending(changes)
     text_endings = {ending for row in replacements.values() for ending in row if len(ending) <= MAX_ENDING}
     all_endings = [*replacements, *sorted(text_endings - set(replacements))]
+    # An ending's number must be below PARTIAL_AFFIX, so any further endings are left out.
     numbers = {ending: number for number, ending in enumerate(all_endings[:PARTIAL_AFFIX])}
 
     allowed = np.zeros((len(replacements), len(numbers)), np.uint8)
@@ -156,9 +168,10 @@ def hash_character(alphabet: Array, point: int) -> tuple[np.uint64, np.uint64, n
     state = np.uint64(0)
     multiplier = np.uint64(1)
     inverse = np.uint64(1)
+    # A character may fold to several units, which lie side by side in the alphabet. All but the last have HAS_NEXT.
     while kind_of(unit) != IGNORABLE:
         state = extend_with_unit(state, unit, unit & POINT_MASK)
-        if not unit & COMBINING:
+        if not unit & COMBINING:  # a combining mark is added to a hash without multiplying it
             multiplier = multiplier * MULTIPLIER
             inverse = inverse * INVERSE
         if not unit & HAS_NEXT:
@@ -197,9 +210,11 @@ def split_endings(alphabet: Array, endings: Array, text: Array, token: Token, sp
             multiplier = multiplier * MULTIPLIER
             inverse = inverse * INVERSE
         elif kind_of(unit) == IGNORABLE:
+            # An accent or an invisible character has no hash of its own, but may change the letter before it.
             accent = unit
             continue
         elif kind_of(unit) == WORD or kind_of(unit) == MARK:
+            # The letter that the accent makes of this one, as ñ of n, or 0 if they make none.
             accented = composed_letter(alphabet, accent, unit & POINT_MASK) if accent else 0
             letter_hash, letter_multiplier, letter_inverse = hash_character(alphabet, accented or point)
             ending_hash += letter_hash * multiplier
@@ -239,6 +254,7 @@ def endings_are_allowed(affixes: Affixes, key_endings: np.uint64, text_endings: 
     row_length = np.uint64(affixes.ending_counts[1])
     kinds = traits & (OF_NAME | OF_ANCHOR)
     while key_endings | text_endings:
+        # Keep the kinds that allow this token's change. The shifts then bring down the previous token's endings.
         kinds &= affixes.allowed[(key_endings & mask) * row_length + (text_endings & mask)]
         key_endings = key_endings >> np.uint64(ENDING_BITS)
         text_endings = text_endings >> np.uint64(ENDING_BITS)
@@ -297,7 +313,7 @@ class StemIndexer:
         self._affixes = affixes
         self._count = count
         self._zeros = zeros
-        self._filter = zeros(count + 1, np.uint64)
+        self._filter = zeros(count + 1, np.uint64)  # the Bloom filter, with about one word for each phrase
 
     def hashed(self, phrases: pa.Array) -> dict[str, Array]:
         """Add phrases to the Bloom filter. Return the columns `form` (the hash of each one's stems) and `endings`."""
@@ -315,7 +331,9 @@ class StemIndexer:
             for column, values in zip(columns, batch.columns, strict=True):
                 column[rows_done : rows_done + len(batch)] = values
             rows_done += len(batch)
+        # There are `count + 1` buckets, and one more offset for the end of the last.
         directory = self._zeros(self._count + 2, np.int32)
-        _count_bucket_sizes(columns[0], directory)
+        stem_forms = columns[0]
+        _count_bucket_sizes(stem_forms, directory)
         np.cumsum(directory, out=directory)
         return Stems(self._filter, directory, *columns)

@@ -18,6 +18,8 @@ A phrase has three hashes, from the most lenient to the strictest. None depends 
 - The *letters hash* is in the exact alphabet, but leaves out all white space and punctuation. If a text and a key
   differ in it, the match is a spelling variant.
 - The *spelling hash* is exact throughout, and tells apart the keys that share their letters, such as "c++" and "c + +".
+
+Indexes are cast to `np.uint64`, which spares numba its test for a negative index. `signed` casts to int64.
 """
 
 from typing import Any
@@ -110,6 +112,7 @@ def extend_with_unit(state: np.uint64, unit: int, point: int) -> np.uint64:
 
 def _compute_boundary_flags(previous_kind: int, kind: int, after_space: bool) -> int:
     """Return the flags of the boundary between tokens of two kinds. `after_space` says if white space parts them."""
+    # A Japanese dot between two ideographs separates the items of a list, so there it counts as a space.
     if after_space and previous_kind == AFTER_DOT:
         return AFTER_SPACE if kind == UNSPACED else 0
     if after_space:
@@ -123,6 +126,7 @@ def _compute_boundary_flags(previous_kind: int, kind: int, after_space: bool) ->
     if kind == KATAKANA:
         return IN_KATAKANA
     if kind == WORD:
+        # Two WORD tokens touch only where one of them comes from a symbol, as in "Apple™".
         return NOT_IN_KEYS
     return 0
 
@@ -163,7 +167,9 @@ def add_plain_letters(
     unit_flags = 0  # the union of the letters' units, for their flags
     while offset < stop:
         point, next_offset = decode(data, offset)
+        # A code point beyond the alphabet reads as its last entry, which is not a letter.
         unit = signed(alphabet[np.uint64(min(point, CHARACTERS - 1))])
+        # Stop unless what remains, without the code point and the allowed flags, is just the kind WORD.
         if unit & ~(POINT_MASK | UPPER | LOWER | LOOSE) != WORD << KIND_SHIFT:
             break
         last_point = unit & POINT_MASK
@@ -202,8 +208,9 @@ def tokenise(alphabet: Array, data: Array, start: int, stop: int, tokens: Array)
         point, next_offset = decode(data, offset)
         unit, unit_position = first_unit(alphabet, point)
         kind = kind_of(unit)
-        # The fast path, which most tokens take. `&`, `|` and the product below avoid branches.
 
+        # The fast path, which most tokens take. `&`, `|` and the product below avoid branches. The kinds below MARK are
+        # punctuation and letters.
         is_one_plain_unit = (kind < MARK) & (unit & (COMBINING | SYMBOL | HAS_NEXT) == 0)
         opens_token = after_space | (kind != WORD) | (previous_kind != WORD)
         if is_one_plain_unit & opens_token:
@@ -215,7 +222,7 @@ def tokenise(alphabet: Array, data: Array, start: int, stop: int, tokens: Array)
             token.first_byte = offset - start
             token.flags = boundary_flags(previous_kind, kind, after_space) | loose_flag(unit)
             token.flags |= AFTER_BLANK_LINE * (count == first_of_paragraph)
-            token.capitals = NOT_CAPITALS if unit & LOWER else min(unit & UPPER, 1)
+            token.capitals = NOT_CAPITALS if unit & LOWER else min(unit & UPPER, 1)  # 1 for a capital, else 0
             count = count + 1
             previous_kind = kind
             after_space = False
@@ -237,7 +244,7 @@ def tokenise(alphabet: Array, data: Array, start: int, stop: int, tokens: Array)
         if kind == IGNORABLE:
             is_in_word = not after_space and previous_kind != PUNCTUATION
             letter = composed_letter(alphabet, unit, last_point if is_in_word else 0)
-            # An accent lies within its word's span, even if it is not hashed.
+            # An accent, which has the flag LOOSE, lies within its word's span, even if it is not hashed.
             if is_in_word and unit & LOOSE:
                 token = tokens[count - 1]
                 token.stop = position + 1
@@ -287,7 +294,7 @@ def tokenise(alphabet: Array, data: Array, start: int, stop: int, tokens: Array)
                     previous_kind = kind
                     token_is_symbol = bool(unit & SYMBOL)
 
-                # Add the unit to the latest token.
+                # Add the unit to the latest token. The dot that İ leaves after its i is not hashed.
                 token = tokens[count - 1]
                 if not (point == DOT_ABOVE and last_point == SMALL_I and not after_space):
                     token.hash = extend_with_unit(token.hash, unit, APOSTROPHE if point == CURLY_APOSTROPHE else point)
@@ -332,8 +339,8 @@ def spelling_hash(alphabet: Array, data: Array, start: int, stop: int) -> np.uin
     As in a mention key, white space at either end is dropped, and any other run of it is one space.
     """
     state = np.uint64(0)
-    last_point = -1
-    after_space = False
+    last_point = -1  # the latest code point that was hashed, or -1 before the first
+    after_space = False  # whether a space is waiting to be hashed before the next unit
     while start < stop:
         point, start = decode(data, start)
         unit, unit_position = first_unit(alphabet, point)
@@ -361,12 +368,13 @@ def letters_hash(alphabet: Array, data: Array, start: int, stop: int) -> int:
     Only letters, digits and marks are hashed. The lowest bit is always 0, so that the index can keep a flag there.
     """
     state = np.uint64(0)
-    last_point = -1
+    last_point = -1  # the latest code point that was hashed, or -1 before the first
     while start < stop:
         point, start = decode(data, start)
         unit, unit_position = first_unit(alphabet, point)
         while True:
             point = unit & POINT_MASK
+            # The kinds from WORD to MARK are the letters and digits of every script, and marks.
             is_letter = WORD <= kind_of(unit) <= MARK and point != SOFT_HYPHEN and point != JOINER
             if is_letter and not (point == DOT_ABOVE and last_point == SMALL_I):
                 state = extend_with_unit(state, unit, point)

@@ -61,6 +61,7 @@ def _start_runs(
     the inverse of its multiplier. Both are zero otherwise.
     """
     in_window = token_number - window_start
+    # Each token of the window has MAX_SPLITS slots in `buffers.splits`, of which the first `split_counts` are used.
     for i in range(in_window * MAX_SPLITS, in_window * MAX_SPLITS + buffers.split_counts[in_window]):
         split = buffers.splits[np.uint64(i)]
         run = buffers.stem_runs[0, np.uint64(run_count)]
@@ -103,9 +104,10 @@ def _start_runs_after_prefixes(
         value = value_of(prefixes, prefix_hash)
         if value == ABSENT:
             break
-        if value != PARTIAL_AFFIX:
+        if value != PARTIAL_AFFIX:  # a whole prefix, and not just the start of one
             next_point = decode(text, offset)[0]
-            # An ignorable character, such as a Hebrew vowel point, has the hash 0. It still belongs to the prefix.
+            # An ignorable character, such as a Hebrew vowel point, has the hash 0. If one comes next, it belongs to the
+            # prefix, so the runs start only after it has been read.
             if hash_character(alphabet, next_point)[0]:
                 prefix_size = (prefix_characters, offset - token.first_byte)
                 run_count = _start_runs(
@@ -139,12 +141,14 @@ def _add_match(
         match.first = run.first
         match.last = last
         match.kind = WORD_FORM
-        match.links = -1
+        match.links = -1  # below any entry's, so that the test below sets the key
         match.prefix_characters = run.prefix_characters
         match.prefix_bytes = run.prefix_bytes
     if stems.stem_links[entry] > match.links:
         match.key = stems.stem_keys[entry]
         match.links = stems.stem_links[entry]
+        # IS_DOUBTFUL marks a one-word key that stands for a longer title. `needs_context` lowers the link probability
+        # of such a key's word forms, except for those that have a prefix.
         match.needs_context = stems.stem_traits[entry] & IS_DOUBTFUL != 0 and not run.prefix_characters
     return match_count
 
@@ -199,7 +203,7 @@ def find_word_forms(
             alphabet, affixes.endings, text, tokens[token_number], buffers.splits, in_window * MAX_SPLITS
         )
 
-    # Start the runs of one token.
+    # Start the runs that are one token long: first with no prefix left out, and then after each prefix.
     run_count = 0
     for token_number in range(window_start, min(window_start + WINDOW, token_count)):
         if not tokens[token_number].flags & NO_START:
@@ -225,6 +229,7 @@ def find_word_forms(
             loose_hash = run.loose_hash
             last = signed(run.first) + length
             filter_word = bloom_filter[np.uint64(bucket(loose_hash, len(bloom_filter)))]
+            # Test bit `length` of the first token's `key_lengths`.
             is_already_key = (
                 buffers.key_lengths[np.uint64(run.first - window_start)] >> np.uint64(length) & np.uint64(1)
             ) != 0
@@ -257,12 +262,14 @@ def find_word_forms(
         for run in runs[:kept_count]:
             last = signed(run.first) + length
             if run.may_be_key:
+                # A mention that starts in lower case cannot be a form of a key that is always linked with a capital.
                 first_point = decode(text, tokens[run.first].first_byte + run.prefix_bytes)[0]
                 forbidden_traits = NEEDS_CAPITAL if first_unit(alphabet, first_point)[0] & LOWER else 0
                 entry = _best_entry(affixes, stems, run, forbidden_traits)
                 if entry >= 0:
                     match_count = _add_match(buffers, stems, run, last, entry, first_word_form, match_count)
             if run.may_continue:
+                # Hash the space before the next token, if there is one that counts.
                 state = extend(run.state, ASCII_SPACE) if tokens[last].flags & AFTER_SPACE else run.state
                 in_window = last - window_start
                 for i in range(in_window * MAX_SPLITS, in_window * MAX_SPLITS + buffers.split_counts[in_window]):

@@ -57,6 +57,7 @@ def _as_rows(arrays: dict[str, Array]) -> pl.DataFrame:
     has_item = pl.col("item") > 0
     is_link = pl.col("action") != BLOCK
     return rows.with_columns(
+        # A link with no item had an id of the user's own. A block with no item keeps a null.
         qid=pl.when(has_item).then(pl.format("Q{}", "item")).when(is_link).then(pl.lit(PRIVATE)),
         title_hash=pl.col("title_hash").replace(_NO_TITLE, None),
         title=pl.lit(None, pl.String),
@@ -76,13 +77,15 @@ class HashedNames:
     def of(cls, own_names: OwnNames, lexicons: Sequence[Lexicon]) -> "HashedNames":
         """Hash the names that apply in at least one of the languages. A lexicon is one language's dictionary."""
         indexed = {lexicon.lang: index_names(own_names, lexicon) for lexicon in lexicons}
-        applying = {position for names in indexed.values() for position in names.rows["position"]}
-        return cls({lang: _as_arrays(names) for lang, names in indexed.items() if len(names.rows)}, len(applying))
+        # `position` is a row's place among all the user's rows, so a row that applies in several languages counts once.
+        positions_used = {position for names in indexed.values() for position in names.rows["position"]}
+        by_lang = {lang: _as_arrays(names) for lang, names in indexed.items() if len(names.rows)}
+        return cls(by_lang, count=len(positions_used))
 
     @classmethod
     def open(cls, path: Path) -> "HashedNames":
         """Open the folder that `save` wrote."""
-        saved = HASHED_NAMES.open(path, "Copy the model again.")
+        saved = HASHED_NAMES.open(path, fix="Copy the model again.")
         by_lang: dict[str, dict[str, Array]] = {}
         for file, array in saved.arrays.items():
             lang, name = file.split(".")
@@ -99,9 +102,9 @@ class HashedNames:
     def indexed(self, lexicon: Lexicon) -> IndexedNames:
         """Return the names of a lexicon's language in the form that matching takes. There may be none."""
         if lexicon.lang not in self.by_lang:
-            return index_names(OwnNames(()), lexicon)
+            return index_names(OwnNames(names=()), lexicon)
         arrays = self.by_lang[lexicon.lang]
-        return IndexedNames(_as_rows(arrays), arrays)
+        return IndexedNames(rows=_as_rows(arrays), matcher_arrays=arrays)
 
     @cached_property
     def identity(self) -> str:

@@ -43,7 +43,8 @@ class IndexedNames(NamedTuple):
 
     `rows` has a row for each name, with `key` (its number in the matcher), `needs` (the case that a mention must have),
     `action`, `qid` (or an id of the user's own), `title`, `type`, `page_id`, and the `title_hash` of a blocked sense.
-    Where several names fit a span, the first row wins. `matcher_arrays` is what `Matcher.of` takes.
+    Where several names fit a span, the first row wins. `matcher_arrays` is what `Matcher.of` takes, and `warnings` are
+    about blocks of senses that a name does not have.
     """
 
     rows: pl.DataFrame
@@ -70,8 +71,9 @@ def _matcher_arrays(lexicon: Lexicon, keys: pa.Array) -> dict[str, Array]:
     """
     lang = lexicon.lang
     count = len(keys)
+    # The index of the keys, the rules on where a mention may start and end, and empty tables for word forms.
     arrays = build_index(lang, count, [keys], np.zeros)._asdict() | build_boundaries(lang)._asdict() | no_word_forms()
-    if lexicon.matcher.stems:
+    if lexicon.matcher.stems:  # None in a language that has no word forms
         affixes = lexicon.matcher.affixes
         indexer = StemIndexer(lang, affixes, count, np.zeros)
         # Every key counts as a name (OF_NAME) that has no links. "form" is the hash of a key's stems.
@@ -84,16 +86,17 @@ def _matcher_arrays(lexicon: Lexicon, keys: pa.Array) -> dict[str, Array]:
 def _with_pages(folder: DataFolder, lang: str, names: pl.DataFrame) -> pl.DataFrame:
     """Add the `page_id` of each name's QID, and choose the `title` to show.
 
-    That is the page's title, else the user's title, else the name. A block keeps the user's title. Pages come from the
-    build's index of entities, so none is found for a store that was copied without its build.
+    The title shown is the page's, else the user's, else the name itself. A block keeps the user's title. Pages come
+    from the build's index of entities, so none is found for a dictionary that was copied without its build.
     """
     pages = pl.DataFrame(schema={"qid": pl.String, "page_id": pl.Int64, "page_title": pl.String})
     if folder.is_built(lang):
         index = open_index(folder, lang)
+        # An *item* is the number in a QID, or 0 for any other id. `by_item` gives its page's row in the index, or -1.
         items = items_of(names["qid"]).unique().to_numpy()
         rows = index.by_item(items[items > 0])
         pages = index.pages(rows[rows >= 0]).rename({"title": "page_title"}).unique("qid")
-    names = names.join(pages, "qid", "left", maintain_order="left")
+    names = names.join(pages, on="qid", how="left", maintain_order="left")
     title = pl.when(pl.col("action") == BLOCK).then("title").otherwise(pl.coalesce("page_title", "title", "name"))
     return names.with_columns(title=title).drop("page_title")
 
@@ -105,12 +108,13 @@ def _warnings_of_useless_blocks(folder: DataFolder, lexicon: Lexicon, names: pl.
     """
     blocks = names.filter(BLOCKS_A_SENSE).select("qid", "title", "title_hash", text="name").unique(maintain_order=True)
     blocks = blocks.with_columns(key=lexicon.keys_of(blocks["text"])).filter(pl.col("key") >= 0)
+    # Look up the dictionary's senses once for each key, since several spellings may share one.
     phrases = blocks.select("key", "text").unique("key")
     senses = lexicon.senses(phrases["text"]).join(phrases, "text")
     senses = senses.with_columns(title_hashes(senses["title"]))
     # Keep the blocks that match none of their name's senses, by QID or by title.
     for column in SENSE_COLUMNS:
-        blocks = blocks.join(senses, ["key", column], "anti", maintain_order="left")
+        blocks = blocks.join(senses, on=["key", column], how="anti", maintain_order="left")
     warnings = []
     for qid, title, text in blocks["qid", "title", "text"].head(MAX_BLOCK_WARNINGS).rows():
         lookup = folder.command(f"lookup {shlex.quote(text)} --lang {lexicon.lang}")
@@ -124,13 +128,15 @@ def _names_that_apply(own_names: OwnNames, lexicon: Lexicon) -> pl.DataFrame:
 
     Rows for other languages are left out, and so are fallbacks for names that the dictionary has.
     """
-    names = pl.DataFrame(own_names.names, dict.fromkeys(OwnName._fields, pl.String), orient="row").rename({"id": "qid"})
+    schema = dict.fromkeys(OwnName._fields, pl.String)  # name, action, id, title, type and lang
+    names = pl.DataFrame(own_names.names, schema, orient="row").rename({"id": "qid"})
     names = names.with_row_index("position")
     # A row that lacks a title or a type takes the first that is given for the same entity.
     is_link = pl.col("action") != BLOCK
     for column in ("title", "type"):
         of_entity = pl.col(column).filter(is_link).drop_nulls().first().over("qid")
         names = names.with_columns(pl.coalesce(column, pl.when(is_link).then(of_entity)))
+    # A row with no language applies in all of them.
     names = names.filter(pl.col("lang").fill_null(lexicon.lang) == lexicon.lang)
     dictionary_lacks_name = pl.Series(lexicon.keys_of(names["name"]) < 0)
     return names.filter((pl.col("action") != FALLBACK) | dictionary_lacks_name)

@@ -49,17 +49,20 @@ class NameMatcher:
 
     def __init__(self, indexed: IndexedNames, lexicon: Lexicon) -> None:
         self.names = indexed.rows.with_row_index("own")
-        self.warnings = indexed.warnings
+        self.warnings = indexed.warnings  # about blocks of senses that a name does not have
         self._lexicon = lexicon
         self._matcher = Matcher.of(indexed.matcher_arrays)
-        # A probability of 1 for every key makes `scan` keep all spelling variants and word forms.
+        # A *key* is a distinct normalised name, and `forms` has a hash for each. A probability of 1 for every key makes
+        # `scan` keep all spelling variants and word forms.
         self._link_probability = strings.readonly(np.ones(len(self._matcher.keys.forms), np.float32))
         # Rows that agree in these columns match the same spans, so they share the `own` of the first. Otherwise the
         # work would be the number of rows times the number of occurrences.
         alike = ["key", "needs", "blocks_a_sense", pl.col("action") == FALLBACK]
         rows = self.names.with_columns(pl.col("key").cast(pl.Int32), blocks_a_sense=BLOCKS_A_SENSE)
         rows = rows.with_columns(pl.col("own").min().over(alike))
+        # One row for each group of alike rows, to join to the occurrences of its key.
         self._by_key = rows.unique("own", keep="first").select("key", "own", "action", "needs", "blocks_a_sense")
+        # Every blocked sense, by its qid or the hash of its title, under the `own` of its group.
         self._blocked_senses = rows.filter("blocks_a_sense").select("own", *SENSE_COLUMNS)
 
     def has(self, phrase: str) -> bool:
@@ -76,6 +79,7 @@ class NameMatcher:
                 f"Your names match {len(found.key):,} times in this text, which is over {MATCHES_PER_TOKEN} times "
                 "for each word. Remove the names that only repeat a shorter one."
             )
+        # An occurrence covers the tokens from `first` up to `last`, less the `skipped` characters of any prefix.
         rows = scanned.mention_spans(found.first, found.last, found.skipped).with_columns(
             doc=scanned.tokens.doc[found.first].astype(np.int64),
             key=found.key,
@@ -84,9 +88,10 @@ class NameMatcher:
         )
         case = pl.col("case")
         needs = pl.col("needs")
+        # A mention in capitals meets every need, and is the only way to meet a need for all capitals.
         has_needed_case = (needs == ANY_CASE) | (case == IN_CAPITALS) | ((needs == A_CAPITAL) & (case != LOWER_CASE))
-        # Any word has a capital at the start of a sentence (INITIAL), and a fallback was not chosen with this text in
-        # mind. So a fallback of one word does not match there.
+        # Any word has a capital at the start of a sentence (INITIAL), so that capital is no sign of a name. A fallback
+        # was not chosen with this text in mind, so a fallback of one word does not match there.
         is_doubtful = (pl.col("action") == FALLBACK) & (case == INITIAL) & (pl.col("tokens") == 1)
         rows = rows.join(self._by_key, "key").filter(has_needed_case & ~is_doubtful)
         rows = self._without_needless_fallbacks(rows)
@@ -124,10 +129,12 @@ def name_matcher(names: AnyNames, lexicon: Lexicon) -> NameMatcher:
 def _leftmost_longest(rows: pl.DataFrame) -> pl.DataFrame:
     """Return rows that do not overlap, reading from left to right and taking the longest, as detection does."""
     rows = rows.sort("doc", "start", -pl.col("stop"), "own")
-    # `select_greedily` needs memory in step with the greatest offset, and packed offsets are huge. Their ranks overlap
-    # in the same way. The ranks of the starts come first, and then those of the stops.
+    # `select_greedily` keeps each span that overlaps none kept before it. Its memory grows with the greatest offset,
+    # and packed offsets are huge. So each offset is replaced by its rank, which leaves the same spans overlapping.
     _, ranks = np.unique(np.concatenate(spans_of(rows)), return_inverse=True)
-    return rows.filter(select_greedily(ranks[: len(rows)], ranks[len(rows) :]))
+    start_ranks = ranks[: len(rows)]
+    stop_ranks = ranks[len(rows) :]
+    return rows.filter(select_greedily(start_ranks, stop_ranks))
 
 
 class NameMatches:
@@ -138,7 +145,7 @@ class NameMatches:
 
     def __init__(self, rows: pl.DataFrame, blocked_senses: pl.DataFrame) -> None:
         """`rows` has the occurrences. `blocked_senses` has the `own`, qid and title_hash of each blocked sense."""
-        self._sense_blocks = rows.filter("blocks_a_sense")
+        self._sense_blocks = rows.filter("blocks_a_sense")  # the occurrences of names that have a blocked sense
         self._blocked_senses = blocked_senses
         # The links, and the blocks of whole names: for each span, the one that wins.
         self._names = rows.filter(~pl.col("blocks_a_sense")).sort("own").unique(_SPAN, keep="first")
@@ -158,8 +165,10 @@ class NameMatches:
         numbered = rows.select(pl.col(_SPAN).cast(pl.Int64), "qid", "title").with_row_index("row")
         numbered = numbered.join(self._sense_blocks.select(*_SPAN, "own"), _SPAN)
         numbered = numbered.with_columns(title_hashes(numbered["title"]))
+        # A sense is blocked if either its qid or the hash of its title is listed for that name.
         for column in SENSE_COLUMNS:
-            is_blocked[numbered.join(self._blocked_senses, ["own", column], "semi")["row"].to_numpy()] = True
+            blocked_rows = numbered.join(self._blocked_senses, on=["own", column], how="semi")
+            is_blocked[blocked_rows["row"].to_numpy()] = True
         return is_blocked
 
     def _has_span_of(self, rows: pl.DataFrame, names: pl.DataFrame) -> Array:
@@ -167,7 +176,7 @@ class NameMatches:
         # Few rows start where a name does, and only those need the join.
         same_start = np.flatnonzero(np.isin(places(rows, "start"), places(names, "start")))
         spans = rows[same_start].select(pl.col(_SPAN).cast(pl.Int64)).with_columns(row=same_start)
-        return np.isin(np.arange(len(rows)), spans.join(names, _SPAN, "semi")["row"].to_numpy())
+        return np.isin(np.arange(len(rows)), spans.join(names, on=_SPAN, how="semi")["row"].to_numpy())
 
     def blocked_names(self) -> list[tuple[int, int, int]]:
         """Return the doc, start and stop of each occurrence of a name that is blocked in all its senses."""
@@ -198,8 +207,8 @@ class NameMatches:
 def with_own_names(rows: pl.DataFrame, texts: pa.Array, matcher: NameMatcher, may_overlap: bool) -> pl.DataFrame:
     """Apply the user's names to the rows of detection, which has a row for each candidate entity of each mention.
 
-    Blocked and replaced rows are dropped. A linked name gets one candidate, with a commonness and link probability of
-    1.
+    Blocked and replaced rows are dropped. A linked name gets one candidate, whose commonness and link probability are
+    both 1.
     """
     found = matcher.find(texts)
     kept, links = found.over(rows.filter(~found.is_blocked(rows)), may_overlap)
@@ -207,5 +216,6 @@ def with_own_names(rows: pl.DataFrame, texts: pa.Array, matcher: NameMatcher, ma
     added = links.drop("own").hstack(pages).with_columns(commonness=1.0, link_probability=1.0, is_word_form=False)
     # Hashed names have no title, so the mention stands in for it.
     added = added.with_columns(title=pl.coalesce("title", "text"))
+    # Detection's `doc` is a string. It is an integer here, so that the rows sort in the order of the texts.
     both = pl.concat([kept.cast({"doc": pl.Int64}), added], how="diagonal").sort(_SPAN, maintain_order=True)
     return both.cast({"doc": rows["doc"].dtype})

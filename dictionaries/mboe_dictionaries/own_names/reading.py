@@ -61,15 +61,15 @@ def _entity_id(row: Mapping[str, Any], where: str) -> str | None:
     """Return a row's QID, else its own id, else None. A QID may be in either column, in lower case, or a URL."""
     qid = _cell(row, "qid")
     own_id = _cell(row, "id")
-    given = re.sub(r"^https?://(www\.)?wikidata\.org/(wiki|entity)/", "", qid or own_id)
-    if is_qid(given.upper()):
-        return given.upper()
-    # An own id such as Q0 or Q-5 is refused too, as a mistyped QID.
-    if qid or re.fullmatch(r"[Qq][-+0-9]+", given):
+    bare_id = re.sub(r"^https?://(www\.)?wikidata\.org/(wiki|entity)/", "", qid or own_id)
+    if is_qid(bare_id.upper()):
+        return bare_id.upper()
+    # The column `qid` takes nothing but a QID. An own id such as Q0 or Q-5 is refused too, as a mistyped QID.
+    if qid or re.fullmatch(r"[Qq][-+0-9]+", bare_id):
         raise MboeError(
-            f"{where}: {given[:60]!r} is not a QID, such as Q17. An id of your own goes in the column `id`."
+            f"{where}: {bare_id[:60]!r} is not a QID, such as Q17. An id of your own goes in the column `id`."
         )
-    return given or None
+    return bare_id or None
 
 
 def _parse_row(row: Mapping[str, Any], where: str) -> OwnName:
@@ -108,7 +108,7 @@ def _check_lengths(name: OwnName, where: str) -> None:
 
 
 def _was_saved_by_mboe(path: Path, row: Mapping[str, Any]) -> bool:
-    """Return whether `OwnNames.save` wrote this row.
+    """Return whether `OwnNames.save` wrote this row: it is JSON Lines, with exactly the fields of `OwnName` in order.
 
     Such a row is exempt from the limits on length, so that a saved model or spaCy pipeline always opens.
     """
@@ -117,7 +117,7 @@ def _was_saved_by_mboe(path: Path, row: Mapping[str, Any]) -> bool:
 
 def _records(path: Path) -> Iterator[Record]:
     """Yield the place and the values of each row of a table. Warn if its first row has a column that is not used."""
-    for number, (where, row) in enumerate(read_records(path, None, "name")):
+    for number, (where, row) in enumerate(read_records(path, encoding=None, wanted="name")):
         if number == 0:
             unknown = [column for column in row if column and column not in COLUMNS]
             if unknown:
@@ -171,7 +171,8 @@ class OwnNames:
             raise MboeError(f"{str(missing[0])[:200]} is not a file. --names takes the path of a table of names.")
         if not paths:
             return None
-        # The cache is keyed by paths. The extra one keeps this entry apart from anything else opened from that file.
+        # `kept_open` caches its result under these paths until one of the files changes. The last path is no file. It
+        # only keeps this entry apart from anything else that was opened from the same files.
         own_names = kept_open(lambda: cls.from_files(paths), *paths, Path("names"))
         for warning in own_names.warnings:
             warn_once(warning)
@@ -183,6 +184,7 @@ class OwnNames:
 
     @property
     def count(self) -> int:
+        """The number of rows, including blocks."""
         return len(self.names)
 
     @cached_property
@@ -192,7 +194,7 @@ class OwnNames:
 
     @cached_property
     def types(self) -> dict[str, str]:
-        """The entity type of each id that the user gave one, leaving out blocks."""
+        """A map from each linked id to the entity type that the user gave it. Ids with no type are left out."""
         return {name.id: name.type for name in self.names if name.id and name.type and name.action != BLOCK}
 
     @cached_property
@@ -202,6 +204,7 @@ class OwnNames:
 
     def save(self, path: Path) -> None:
         """Write the names as JSON Lines, which `read` accepts."""
+        # `draft` is a temporary file, which takes the place of `path` once it is complete.
         with replacing(path) as draft, draft.open("w", encoding="utf-8") as file:
             file.writelines(json.dumps(name._asdict(), ensure_ascii=False) + "\n" for name in self.names)
 

@@ -10,6 +10,8 @@ form, and its OTHER_CASE.
 A table of words or pairs is an *ordered hash table* of uint64 entries, with linear probing. An entry is a 48-bit key
 from `key_of`, and then two signed bytes. The entries are sorted, and each is at or after its *home*: the position that
 its top 32 bits give, scaled to the first seven eighths of the table. The last eighth is room for overflow.
+
+Indexes are cast to `np.uint64`, which spares numba its test for a negative index. `signed` casts to int64.
 """
 
 import unicodedata
@@ -70,8 +72,9 @@ def _kind_and_other_case(character: str, lang: str) -> tuple[int, str]:
     """Return a character's kind, and its other case. One with no usable other case is returned itself."""
     category = unicodedata.category(character)
     # `title`, not `upper`: Unicode calls Georgian letters lower case, but gives them no title case.
+    # `[0]` drops the combining dot that İ gets in lower case.
     other = character.title() if category == "Ll" else character.lower()[0]
-    is_turkic = fold("ı", lang) == "i"
+    is_turkic = fold("ı", lang) == "i"  # only Turkic languages fold the dotless ı to i
     if is_turkic:
         other = {"i": "İ", "I": "ı"}.get(character, other)
     has_pair = len(other) == 1 and other != character and ord(other) < LETTERS
@@ -80,6 +83,7 @@ def _kind_and_other_case(character: str, lang: str) -> tuple[int, str]:
     if category == "Ll" and other != character:
         # A letter such as ß, whose capital is not one character in the table that folds as it does.
         return SMALL, character
+    # Unicode calls these apostrophes and ordinal signs letters. As CASELESS, they could stop a line's truecasing.
     if character in "ʻʼªº":
         return MARK, character
     if character.isspace():
@@ -104,7 +108,7 @@ def letter_table(lang: str) -> Array:
 def kind_of(letters: Array, point: int) -> int:
     """Return the kind of a code point. Beyond the table, an East Asian one is CASELESS, and any other is a SIGN."""
     if point < LETTERS:
-        return signed(letters[np.uint64(point)])
+        return signed(letters[np.uint64(point)])  # KIND is the first row
     return CASELESS if _FIRST_EAST_ASIAN <= point <= _LAST_EAST_ASIAN else SIGN
 
 
@@ -185,6 +189,7 @@ def look_up(table: Array, key: np.uint64) -> tuple[bool, int, int]:
 
 def as_table(entries: Array) -> Array:
     """Lay entries out as an ordered hash table, for `look_up`."""
+    # Three slots for every two entries, and some spare ones, so that a small table has room for overflow too.
     size = 3 * len(entries) // 2 + 1024
     entries = np.sort(entries)
     homes = (entries >> np.uint64(32)) * np.uint64(7 * size // 8) >> np.uint64(32)
@@ -194,5 +199,5 @@ def as_table(entries: Array) -> Array:
     slots = np.maximum.accumulate(homes.astype(np.int64) - ranks) + ranks
     table = np.zeros(size, np.uint64)
     table[slots] = entries
-    # A free slot repeats the entry before it, so that a search goes past it.
+    # The entries ascend, so this fills each free slot with the entry before it. A search then goes past that slot.
     return np.maximum.accumulate(table)

@@ -4,6 +4,7 @@ The model is a unigram table with bigram corrections. The table of *words* has e
 also has those of three-letter *endings*, for words that the wiki lacks. The table of *pairs* has the *shifts* that two
 neighbours add to each other's log odds, as in "New York". Log odds are signed bytes, in units of 1 / STEPS of a nat.
 `case_tables.py` describes the tables and the tokeniser. A word is known by its hash, which is odd. An ending's is even.
+`look_up` returns whether a table has a key, and the key's two values. `key_of(word, 0)` is the key of a word alone.
 
 Learning sorts and then counts *observations*. Each is a pair of neighbours, packed into 64 bits from the top down:
 
@@ -62,7 +63,8 @@ _ENDING_LETTERS = 3
 def _observe(letters: Array, texts: Strings, out: Array) -> int:
     """Write the observations of pairs and of endings in the texts to `out`, and return their number.
 
-    To avoid branches, an observation is always written, and a condition then adds 1 or 0 to `total`.
+    `letters` is the model's table of characters. `next_word` reads a word or a sign, and its `letter_count` is 0 for a
+    sign or a number. To avoid branches, an observation is always written, and a condition then adds 1 or 0 to `total`.
     """
     data = texts.data
     offset = texts.offsets[0]
@@ -78,11 +80,13 @@ def _observe(letters: Array, texts: Strings, out: Array) -> int:
                 start, end, word, case, letter_count, ending = next_word(letters, data, offset, line_end)
                 follows_space = start > offset
                 opens_sentence |= after_full_stop and follows_space
-                # The start of a sentence explains a capital, so that says nothing about the word.
+                # Any word has a capital at the start of a sentence, so such a capital is not counted.
                 case = NO_CASE if opens_sentence and case == CAPITALISED else case
 
+                # The pair, which is kept if either word has a case.
                 out[total] = (word << WORD_BITS | previous_word) << _CASE_BITS | previous_case << 2 | case
                 total += case != NO_CASE or previous_case != NO_CASE
+                # The ending, which is kept for a sample of the words that are longer than an ending.
                 out[total] = (ending << WORD_BITS | word) << _CASE_BITS | NO_CASE << 2 | case
                 total += (word & _ENDING_SAMPLE_MASK == 0) & (letter_count > _ENDING_LETTERS) & (case != NO_CASE)
 
@@ -120,10 +124,11 @@ def _shift(word_table: Array, word: int, counts: Array) -> int:
     uses = capitals + counts[LOWER_CASE]
     if not uses:
         return 0
-    _, alone, _ = look_up(word_table, key_of(word, 0))
+    _, alone, _ = look_up(word_table, key_of(word, 0))  # the word's log odds without the pair
     # The pair only confirms what is already sure.
     if (alone > SURE and capitals == uses) or (alone < -SURE and not capitals):
         return 0
+    # Smooth the pair's counts towards the word's own probability of a capital, which is the sigmoid of `alone`.
     prior_capitals = PAIR_PRIOR / (1 + math.exp(-alone / STEPS))
     in_pair = _log_odds(capitals + prior_capitals, uses + PAIR_PRIOR)
     is_sure_either_way = min(in_pair, alone) > SURE or max(in_pair, alone) < -SURE
@@ -152,8 +157,8 @@ def _list_entries(observations: Array, word_table: Array, counts: Array, out: Ar
         # of an observation are skipped. The table of pairs has no endings.
         is_ending = word & 1 == 0
         if not is_ending or (not is_for_pairs and (i == 0 or observations[i - 1] != observation)):
-            counts[0, signed(observation) >> 2 & 3] += 1
-            word_counts[signed(observation) & 3] += 1
+            counts[0, signed(observation) >> 2 & 3] += 1  # the first word's case
+            word_counts[signed(observation) & 3] += 1  # the second word's case
         if i + 1 < len(observations) and observations[i + 1] >> ignored_bits == observation >> ignored_bits:
             continue
 
@@ -192,10 +197,10 @@ def _count_into_table(observations: Array, word_table: Array) -> Array:
 
 def learn_casing(letters: Array, batches: Iterable[Array], scratch: Path) -> Casing:
     """Learn the model from batches of observations, which are joined and sorted in a file in the folder `scratch`."""
-    name = "sightings"
+    name = "sightings"  # `spill` joins named columns, each in a file of that name, and maps the files
     observations = arrays.spill(scratch, ({name: batch} for batch in batches), {name: np.uint64})[name]
     observations.sort()
-    word_table = _count_into_table(observations, np.empty(0, np.uint64))
+    word_table = _count_into_table(observations, word_table=np.empty(0, np.uint64))
     pair_table = _count_into_table(observations, word_table)
     (scratch / name).unlink()
     return Casing(letters, word_table, pair_table)

@@ -8,6 +8,7 @@ side adds to them, in units of 1 / STEPS of a nat. `letters` is its table of cha
 
 `next_word` returns a word's start, end, hash, case, number of cased letters (0 for a sign, -1 in a script without
 case), and the hash of its last three letters. `look_up` returns whether a table has a key, and the key's two values.
+`key_of(word, previous_word)` is the key of a pair, and `key_of(word, 0)` that of a word or an ending alone.
 """
 
 import numpy as np
@@ -59,6 +60,7 @@ def style_of(letters: Array, data: Array, offset: int, stop: int) -> int:
     A line is AS_WRITTEN as soon as it has a word in a script without case, or both a capital and a long word in lower
     case. Most lines show that within a few words.
     """
+    # The numbers of words that are in lower case, capitalised, all in capitals, and both long and in lower case.
     lower = capitalised = capitals = long_lower = 0
     while offset < stop:
         _, offset, _, case, letter_count, _ = next_word(letters, data, offset, stop)
@@ -89,7 +91,7 @@ def is_headline(casing: Casing, data: Array, offset: int, stop: int) -> bool:
         _, offset, word, case, _, _ = next_word(casing.case_letters, data, offset, stop)
         if case == CAPITALISED:
             _, log_odds, _ = look_up(casing.case_words, key_of(word, 0))
-            needless_capitals += log_odds < 0
+            needless_capitals += log_odds < 0  # the word is usually in lower case
         lower += case == LOWER_CASE
     return needless_capitals >= lower
 
@@ -165,7 +167,7 @@ def _recase(casing: Casing, texts: Strings, out: Strings, is_changed: Array) -> 
             start, end, word, case, letter_count, ending = next_word(letters, data, offset, read_until)
             while start < end:
                 following = next_word(letters, data, end, line_end)
-                following_word = following[2]
+                following_word = following[2]  # its hash
                 follows_space = start > offset
                 opens_sentence |= after_full_stop and follows_space
                 # In Title Case, a word in lower case or in capitals was written so on purpose.
@@ -187,7 +189,7 @@ def _recase(casing: Casing, texts: Strings, out: Strings, is_changed: Array) -> 
                 start, end, word, case, letter_count, ending = following
             offset = min(line_end + 1, texts.offsets[doc])
         out.offsets[doc] = out_offset + offset - copied  # this counts the bytes that are still to be copied
-    if out_offset:
+    if out_offset:  # some word has changed
         copy(data, copied, offset, out.data, out_offset)
     return out_offset > 0
 
