@@ -19,7 +19,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # A function that returns the files and folders that a command reads for one value of a flag.
 PathsRead = Callable[[str, DataFolder], Iterable[Path]]
 
-# From this heading on, a command's docstring is for Python's callers alone.
+# A public command's docstring gets "Args:" just before its "Returns:". The command line shows only what precedes both.
 RETURNS_HEADING = "\n\nReturns:"
 ARGS_HEADING = "\n\nArgs:"
 DOCSTRING_WIDTH = 100

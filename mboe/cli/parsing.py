@@ -28,7 +28,10 @@ def _allows_path(hint: Any) -> bool:
 
 
 def _flag_of(parameter: Parameter) -> Flag:
-    """Return the parameter's flag. A path is an input unless its flag says otherwise, or it is the data folder."""
+    """Return the parameter's flag. By default, a path is marked as an input, which no output may replace.
+
+    The exception is `--data`, the folder that holds all that mboe builds, since commands both read and write there.
+    """
     flag = declared_flag(parameter)
     has_known_role = flag.reads or flag.is_written or parameter.name == "data"
     return replace(flag, reads=plain_path) if _allows_path(parameter.annotation) and not has_known_role else flag
@@ -55,7 +58,10 @@ def _help_of(parameter: Parameter, is_repeatable: bool) -> str:
 
 
 def _for_typer(parameter: Parameter, is_positional: bool) -> Parameter:
-    """Return the parameter as typer wants it declared. Its default there is None, which means "not given"."""
+    """Return the parameter as typer wants it declared. If it is optional, it defaults to None, for "not given".
+
+    Every parameter becomes keyword-only, so that Python allows any order. `Argument` marks a positional one.
+    """
     flag = _flag_of(parameter)
     value_type = _value_type(parameter)
     is_variadic = parameter.kind is Parameter.VAR_POSITIONAL

@@ -95,7 +95,7 @@ def test_only_a_copy_is_read_through_and_only_once(tmp_path, monkeypatch):
     checksum = store._checksum
     read = []
     monkeypatch.setattr(store, "_checksum", lambda array: read.append(array) or checksum(array))
-    monkeypatch.setattr(store, "SMALL", 0)
+    monkeypatch.setattr(store, "SMALL_FILE_BYTES", 0)
     monkeypatch.setattr("platformdirs.user_cache_path", lambda _: tmp_path / "cache")
     for name, is_read in ((written, False), ("linked", False), ("copied", True), ("copied", False)):
         read.clear()

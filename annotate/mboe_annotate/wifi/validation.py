@@ -24,6 +24,8 @@ THRESHOLDS = np.arange(1, 46) / 50
 # For a wiki that is too small to choose on. The sample's wikis choose from 0.2 to 0.3.
 DEFAULT_THRESHOLD = 0.2
 MIN_LINKS_TO_TUNE = 200
+# A tiny wiki holds out only a handful of links. Precision, recall and F1 on fewer than this are given as null.
+MIN_LINKS_TO_SCORE = 5
 # Editors leave out more right links than the verdicts can restore. So of the thresholds whose F1 is this near the best,
 # the lowest is taken. It was chosen on Wiki-Fair, where twice as much brings precision under 74.
 NEAR_THE_BEST = 0.005
@@ -74,8 +76,7 @@ class Validation:
                 "ambiguous_accuracy": percent(int(ambiguous[system].sum()), ambiguous.size),
             }
             linking = percentages(right, made, round(self.gold[system]))
-            if not self.anchors.size:
-                # A tiny wiki may hold out no link that the dictionary knows. That leaves nothing to score.
+            if self.gold[system] < MIN_LINKS_TO_SCORE:
                 linking = dict.fromkeys(linking)
             rows.append({"split": split, "system": system, **senses, "threshold": threshold, **linking})
         return rows

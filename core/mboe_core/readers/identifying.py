@@ -146,9 +146,9 @@ def _candidate_languages(folder: DataFolder) -> list[str]:
     """Return the languages that `--lang auto` prefers: those that have a dictionary in the data folder.
 
     A folder without dictionaries gives English alone if it holds a trained model, or is itself an exported model.
-    Otherwise it raises an error.
+    Any other folder without dictionaries is an error.
     """
-    built = folder.stores()  # A store is the file of one language's dictionary.
+    built = folder.stores()  # the codes of the languages that have a store, which is a dictionary's file
     unknown = [lang for lang in built if not is_identifiable(lang)]
     if unknown:
         warn_once(f"--lang auto cannot recognise {', '.join(unknown)}. Name the language of such documents.")

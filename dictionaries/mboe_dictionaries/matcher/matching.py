@@ -33,7 +33,7 @@ class Matcher(NamedTuple):
 
     @classmethod
     def of(cls, arrays: Mapping[str, Array]) -> "Matcher":
-        """Make a matcher from a store's arrays, which are named after the fields of its parts."""
+        """Make a matcher from a saved dictionary's arrays. Each is named after a field of one of the four parts."""
 
         def readonly_arrays(names: tuple[str, ...]) -> list[Array]:
             """Return the named arrays as read-only views, since numba compiles a kernel again for a writable one."""

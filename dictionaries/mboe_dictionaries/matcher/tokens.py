@@ -92,12 +92,16 @@ DOT_ABOVE = 0x307  # "İ" folds to "i" and this mark, which mention keys drop
 SOFT_HYPHEN = 0xAD
 JOINER = 0x200D
 
-# The most tokens that one byte can make: ﷺ has three bytes and four words.
+# A bound, with a margin, on the tokens that one byte can make. A character may fold to several tokens: ﷺ has three
+# bytes, and folds to four words.
 TOKENS_PER_BYTE = 3
 
 
 def token_buffer(longest_bytes: int) -> Array:
-    """Allocate enough TOKEN records for any text of up to this many bytes, and for its final boundary."""
+    """Allocate uninitialised TOKEN records for any text of up to this many bytes.
+
+    One more record follows the last token. Its flags describe the boundary at the end of the text.
+    """
     return scratch_array(TOKENS_PER_BYTE * longest_bytes + 1, TOKEN)
 
 

@@ -169,12 +169,15 @@ class Syntax(NamedTuple):
 
 @cache
 def _case_tables() -> tuple[str, Array, Array]:
-    """Return the first CHARACTERS characters, and the code points of their one-character lower case and title case."""
+    """Return a string of all the code points below CHARACTERS, and arrays that map each to its lower and title case.
+
+    Of a lower case with several characters, the first is taken. A title case with several, as of "ß", is not applied.
+    """
     characters = every_character()[:CHARACTERS]
     lower_case = np.arange(CHARACTERS, dtype=np.int32)
     title_case = np.arange(CHARACTERS, dtype=np.int32)
     for character in regex.findall(r"\p{Cased}", characters):
-        lower_case[ord(character)] = ord(character.lower()[0])  # that of "İ" is "i" and a combining dot
+        lower_case[ord(character)] = ord(character.lower()[0])  # "İ" lowers to "i" and a combining dot
         if len(character.title()) == 1:
             title_case[ord(character)] = ord(character.title())
     return characters, lower_case, title_case

@@ -30,7 +30,7 @@ def test_running_out_of_memory_is_explained_in_training_and_prediction(towns, en
 def test_a_card_that_torch_has_no_code_for_is_refused_at_once(monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(
-        devices, "_run_something", raising(RuntimeError("CUDA error: no kernel image is available\nmore"))
+        devices, "_test_device", raising(RuntimeError("CUDA error: no kernel image is available\nmore"))
     )
     with pytest.raises(MboeError, match=r"no kernel image is available\. `nvidia-smi`"):
         devices.choose_device(None)

@@ -100,7 +100,12 @@ def _without_private_fields(name: OwnName) -> OwnName | None:
 
 
 def shared_names(own_names: OwnNames, lexicons: Sequence[Lexicon]) -> HashedNames:
-    """Hash the user's names that apply in the languages of these lexicons, keeping only what detection reads."""
+    """Return the user's names in the form that an export holds, which has no readable text.
+
+    Each name first loses its private fields. `HashedNames.of` then takes the names that apply in each lexicon's
+    language, folds them by that lexicon's rules of spelling, and keeps only their hashes. That is enough to find them
+    in a document, because the matcher compares phrases by their hashes.
+    """
     stripped = filter(None, map(_without_private_fields, own_names.names))
     distinct = tuple(dict.fromkeys(stripped))
     return HashedNames.of(OwnNames(distinct), lexicons)

@@ -89,6 +89,7 @@ class Task:
             return self
         train = merge_exact_duplicates(self.train)
         if self.is_held_out or not self.dev:
+            # Holding out keeps near-duplicates together, so no such development document repeats a training one.
             return replace(self, train=train, dev=merge_exact_duplicates(self.dev))
         # A group's number is the index of its first document. Training documents come first here, so any group whose
         # number is less than `len(train)` contains one.

@@ -181,7 +181,7 @@ class Trainer:
     def _micro_batches(self, indexes: Array) -> list[Array]:
         """Split this process's part of a batch into micro-batches, for gradient accumulation.
 
-        There are `accumulate` of them, or more on a CPU if they would have too many tokens. None is empty.
+        There are `accumulate` of them, or more on a CPU if they would have too many tokens. Empty ones are left out.
         """
         predictor = self._predictor
         count = predictor.settings.accumulate
