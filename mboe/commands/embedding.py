@@ -129,7 +129,7 @@ def embed(
         check_outputs([Named(f"--export {export}", user_path(export))], sources)
     # Repair the data folder's DuckDB file of views if need be, as after the folder has been moved.
     mend_catalog(folder)
-    exports_existing_table = export and name and not langs and not triples
+    exports_existing_table = export and name and not (langs or triples or import_file)
     if not exports_existing_table:
         method = method or _default_method(import_file, triples)
         name = _make(folder, langs, _settings(method, given), import_file, triples, name, workers, device)

@@ -186,7 +186,7 @@ def score(
     if links is None:
         engine = flags.Linker(**vars(options), method=method, data=data).engine(lang=None)
         return score_method(engine, code, read_gold(user_path(gold), encoding))
-    if method != DEFAULT_METHOD or any(vars(options).values()):
+    if method != DEFAULT_METHOD or options.threshold is not None or any(vars(options).values()):
         raise MboeError(
             "--links scores a file's links as they are, so a method and its settings cannot apply. Leave them out."
         )

@@ -83,6 +83,11 @@ def scored(newsroom, tmp_path):
     return score
 
 
+def test_even_a_threshold_of_zero_is_refused_beside_another_linkers_links(scored):
+    with pytest.raises(MboeError, match="cannot apply"):
+        scored("doc,start,stop,qid\n0,0,5,Q17\n", threshold=0)
+
+
 def test_another_linkers_links_are_scored_on_the_same_terms(scored):
     rows = scored("Doc;Start;Stop;QID\n0;0;5;q17\n0;10;16;Q90\n0;17;20;Q99\n0;6;9;\n")
     assert rows["entities", "system", "gold", "correct", "spurious", "wrong_entity"].rows() == [

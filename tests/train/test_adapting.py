@@ -42,6 +42,14 @@ def test_a_model_learns_a_languages_words_from_its_wiki(gaelic, encoder, tmp_pat
     assert gaelic.info().filter(kind="model", name=recipe)["note"].item() == "adapted to gd"
 
 
+def test_an_own_name_whose_item_has_no_page_does_not_stop_adapting(gaelic, encoder, tmp_path, monkeypatch):
+    monkeypatch.setattr(adapting, "strength_of", lambda *_: adapting.MAX_STRENGTH)
+    (tmp_path / "names.csv").write_text("name,qid\nan seo,Q987654\n")
+    model = Classifier(gaelic, encoder=encoder, recipe="entities", names=tmp_path / "names.csv")
+    model.fit(*made.examples("en", 110)).adapt("gd")
+    assert model.predict(list(WORDS.values()), "gd").tolist() == list(WORDS)
+
+
 def test_training_again_says_that_its_scores_leave_out_the_adapting(gaelic, encoder, tmp_path, capsys):
     texts, labels = made.examples("en", 110)
     pl.DataFrame({"text": texts, "label": labels}).write_csv(file := tmp_path / "again.csv")

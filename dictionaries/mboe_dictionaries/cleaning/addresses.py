@@ -47,7 +47,7 @@ _ADDRESS = re.compile(
 )
 Edits = list[tuple[int, int, str]]
 # `_ADDRESS` is tried only on the words that have one of these.
-_ADDRESS_SIGNS = [re.compile(re.escape(sign)) for sign in ("@", "#", "/", "\\", "www.")]
+_ADDRESS_SIGNS = [re.compile(re.escape(sign)) for sign in ("@", "#", "/", "\\", "www.", "WWW.", "Www.")]
 
 
 def _hashtag_splits(tag: str, is_name: Callable[[str], bool]) -> Edits:

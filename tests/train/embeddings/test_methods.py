@@ -140,6 +140,12 @@ def test_a_bad_file_of_vectors_is_explained_and_leaves_no_table(clusters, tmp_pa
     assert not list(clusters.path.glob("embeddings/*bad*"))
 
 
+def test_an_import_with_no_language_is_refused_even_beside_an_export(clusters, tmp_path):
+    (tmp_path / "in.txt").write_text("ENTITY/En_0_0 1 2\n")
+    with pytest.raises(MboeError, match="the one language that the titles are in"):
+        mboe.embed(data=clusters, import_file=tmp_path / "in.txt", name="own", export=tmp_path / "out.txt")
+
+
 def test_a_key_like_a_qid_is_a_word_in_a_file_with_titles(clusters, tmp_path):
     for name, text, items in (("cased", "Q3 1 2\nENTITY/En_0_0 3 4\n", [100]), ("qids", "Q3 1 2\nword 3 4\n", [3])):
         (tmp_path / name).write_text(text)

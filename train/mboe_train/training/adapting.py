@@ -12,6 +12,7 @@ An item is the number of an entity's Wikidata QID (17 for Q17), and a bag holds 
 """
 
 from collections.abc import Sequence
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -189,7 +190,12 @@ class AdapterTrainer:
         with progress("scoring entities", len(documents), "entities") as advance:
             logits = predictor.run(predictor.reader.examples(documents), advance).logits
         self._logits_by_item |= dict(zip(descriptions, logits, strict=True))
-        return _centred(np.array([self._logits_by_item[item] for item in items]), predictor.labels.multi_label)
+        # One of the user's own names may have a QID with no page in any built wiki. Its zeros favour no label.
+        has_page = np.array([item in self._logits_by_item for item in items])
+        known_logits = np.array([self._logits_by_item[item] for item in compress(items, has_page)])
+        scores = np.zeros((len(items), known_logits.shape[1]), known_logits.dtype)
+        scores[has_page] = _centred(known_logits, predictor.labels.multi_label)
+        return scores
 
     def adapter(self, lang: str) -> Adapter:
         """Return the language's adapter, self-trained on a sample of its Wikipedia and scaled by its strength."""
