@@ -246,7 +246,7 @@ def make_component(
         >>> [(span.text, span.kb_id_) for span in nlp("Le Japon a battu la France.").ents]
     """
     # `has_places` says whether a method's links have offsets in the text.
-    if not methods.to_annotate(method).has_places:
+    if not methods.method_to_annotate(method).has_places:
         others = ", ".join(methods.names_with("has_places"))
         raise MboeError(f"{method} gives links that have no place in the text, so no spans. Use {others}.")
     if not lang and nlp.lang == "xx":  # spaCy's code for a multilingual pipeline

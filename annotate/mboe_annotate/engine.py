@@ -110,7 +110,7 @@ class Linking:
         `switches` sets the boolean fields, such as `explain`.
         """
         taggers = _taggers_by_language(tagger)
-        entry = methods.to_annotate(method)  # the method's entry in the registry
+        entry = methods.method_to_annotate(method)  # the method's entry in the registry
         own_names = OwnNames.read(names)
         # A method whose tagger finds the types may give any type, and not only the standard ones.
         kept_types = parse_types(types, own_names, accepts_any=entry.finds_types)
@@ -120,7 +120,7 @@ class Linking:
 
     def __post_init__(self) -> None:
         """Refuse a threshold that is out of range, and any option that the method does not take."""
-        entry = methods.to_annotate(self.method)  # the method's entry in the registry
+        entry = methods.method_to_annotate(self.method)  # the method's entry in the registry
         if self.threshold is not None and not 0 <= self.threshold <= 1:
             raise MboeError(f"The threshold is {self.threshold}. It is a confidence, so give one from 0 to 1.")
         for option, is_given in (("tagger", self.taggers), ("unlinked", self.unlinked), ("explain", self.explain)):
@@ -150,7 +150,7 @@ class Engine:
         self._linkers: dict[str, Linker] = {}  # by language
         self._versions: dict[Path, FileVersion] = {}  # of each file when it was first used; see `refreshed`
         self._shared_masks: dict[tuple[str, tuple[str, ...]], Array] = {}  # by language and shared languages
-        self.method = methods.to_annotate(linking.method)
+        self.method = methods.method_to_annotate(linking.method)
         self._schema = pl.Schema(ANNOTATIONS | EXPLANATIONS) if linking.explain else ANNOTATIONS
         if linking.keeps_phrases:
             self._schema = pl.Schema(self._schema | {"phrase": pl.String})

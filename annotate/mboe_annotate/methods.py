@@ -141,7 +141,7 @@ def names_taking(option: str) -> list[str]:
     return [method.name for method in METHODS if option in method.options]
 
 
-def to_annotate(name: str) -> AnnotationMethod:
+def method_to_annotate(name: str) -> AnnotationMethod:
     """Return the annotating method that has this name, or raise an error that lists the choices."""
     for method in METHODS:
         if method.linker and name in method.names:
@@ -149,7 +149,7 @@ def to_annotate(name: str) -> AnnotationMethod:
     raise MboeError(f"Unknown method {name!r}. Use {', '.join(annotating_names())}.")
 
 
-def to_fit(name: str) -> tuple[AnnotationMethod, Fit]:
+def method_to_fit(name: str) -> tuple[AnnotationMethod, Fit]:
     """Return the method that has this name and its fit, or raise an error that lists the choices."""
     for method in METHODS:
         if method.fit and name in method.names:

@@ -1,6 +1,6 @@
 """Measuring the annotators: on parallel documents, and on gold links.
 
-A method is an entry of `mboe_annotate.methods`, which `to_annotate` finds by name. `names_with` lists the methods that
+A method is an entry of `mboe_annotate.methods`, which `method_to_annotate` finds by name. `names_with` lists the methods that
 have certain traits: one that `chooses_sense` gives a mention one entity and not all its candidates, and one that
 `has_places` gives links with offsets in the text. A `Linking` is a method with its options, and an `Engine` runs it.
 """
@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from mboe.commands import flags, inputs
-from mboe_annotate.methods import DEFAULT_METHOD, SAMPLE_SIZE, names_taking, names_with, to_annotate
+from mboe_annotate.methods import DEFAULT_METHOD, SAMPLE_SIZE, method_to_annotate, names_taking, names_with
 from mboe_core.errors import MboeError
 from mboe_core.flags import Flag, with_groups, with_reference
 from mboe_core.folder import DataFolder, StrPath, user_path
@@ -118,7 +118,7 @@ def _linkings(
     """Return the settings of each method to compare. A method is given only the options that it takes."""
     from mboe_annotate.engine import Linking
 
-    chosen = dict.fromkeys(map(to_annotate, method_names))  # in order, without repeats
+    chosen = dict.fromkeys(map(method_to_annotate, method_names))  # in order, without repeats
     tagger = options.taggers
     if (tagger or options.device) and not any("tagger" in method.options for method in chosen):
         flag = "--tagger" if tagger else "--device"
@@ -172,7 +172,7 @@ def score(
         >>> mboe.score("news-fair.jsonl", lang="en")
     """
     scorable = names_with("has_places", "chooses_sense")
-    if to_annotate(method).name not in scorable:
+    if method_to_annotate(method).name not in scorable:
         raise MboeError(
             f"Gold links cannot score {method}, which does not give one link for each place in the text. "
             f"Use {' or '.join(scorable)}."

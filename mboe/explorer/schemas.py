@@ -9,7 +9,7 @@ names that the user adds to the dictionaries, or blocks. A *lead* is the start o
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
-from mboe_annotate.methods import DETECT, annotating_names, to_annotate
+from mboe_annotate.methods import DETECT, annotating_names, method_to_annotate
 from mboe_core.errors import MboeError
 
 MAX_REQUEST_BYTES = 1_000_000
@@ -45,7 +45,7 @@ class AnnotateRequest(Texts):
     def _canonical_method_name(cls, name: str) -> str:
         """Return the method's own name, such as "nea" for its alias "ner". An unknown method fails validation."""
         try:
-            return to_annotate(name).name
+            return method_to_annotate(name).name
         except MboeError as error:
             raise ValueError(str(error)) from error
 

@@ -123,7 +123,7 @@ class ServerState:
 def _describe_language(folder: DataFolder, lang: str) -> dict[str, Any]:
     """Return the fields of `schemas.Language`, such as the methods that are ready and their default thresholds."""
     thresholds = {}
-    for method in map(methods.to_annotate, methods.annotating_names()):
+    for method in map(methods.method_to_annotate, methods.annotating_names()):
         # `method.fit` is None for a method that needs no training.
         is_ready = not method.fit or is_fitted(folder, lang, method.fit.name)
         if is_ready:
@@ -164,7 +164,7 @@ def describe_folder(state: ServerState) -> dict[str, Any]:
         # The response's schema picks the fields that it needs from each method's attributes.
         "methods": [
             vars(method) | {"explains": "explain" in method.options}
-            for method in map(methods.to_annotate, methods.annotating_names())
+            for method in map(methods.method_to_annotate, methods.annotating_names())
         ],
         "default_method": methods.DEFAULT_METHOD,
         "models": folder.names("models"),

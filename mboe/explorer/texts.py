@@ -19,7 +19,7 @@ from mboe.explorer.state import ServerState
 from mboe_annotate.detection import most_common_senses
 from mboe_annotate.engine import Engine, Linking
 from mboe_annotate.linking.linker import EXPLANATIONS
-from mboe_annotate.methods import DETECT, to_annotate
+from mboe_annotate.methods import DETECT, method_to_annotate
 from mboe_core.errors import MboeError
 from mboe_core.readers.columns import as_documents
 from mboe_core.readers.documents import Document
@@ -66,7 +66,7 @@ def _candidates_of_phrases(detector: Engine, links: pl.DataFrame, min_commonness
 
 def _linking(state: ServerState, request: AnnotateRequest) -> Linking:
     """Return a request's linking options. They make each link keep its `phrase`, by which its candidates are found."""
-    method = to_annotate(request.method)
+    method = method_to_annotate(request.method)
     # If the method cannot use own names, the server's are ignored. A request's own names are still passed on, so that
     # `Linking` refuses them with an error.
     names = state.own_names(request.names) if method.reads_own_names or request.names.strip() else None
@@ -79,7 +79,7 @@ def _mentions_with_candidates(state: ServerState, linking: Linking, links: pl.Da
 
     The rarer candidates are those that are not listed, because they are under the threshold of commonness.
     """
-    method = to_annotate(linking.method)
+    method = method_to_annotate(linking.method)
     # A method that chooses a sense considers candidates of every type, so all of those are listed.
     types = () if method.chooses_sense else linking.types
     # The phrases are known mentions, so no link probability is required. `reads_phrases` says that they are clean.

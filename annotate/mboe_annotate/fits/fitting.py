@@ -141,7 +141,7 @@ def keep_store(wiki: Wiki, draft: Draft) -> Lexicon:
 
 def fit(folder: DataFolder, name: str, lang: str, options: FitOptions) -> Rows:
     """Fit the method `name`, unless it is already fitted. Return its scores, or if it has none, its size."""
-    method, fit_entry = methods.to_fit(name)
+    method, fit_entry = methods.method_to_fit(name)
     for option, flag in _FLAGS.items():
         if getattr(options, option) and option not in method.options:
             suitable = " or ".join(methods.names_taking(option))

@@ -33,7 +33,7 @@ class NotFitted(MboeError):
 
 def kind_of(name: str) -> Kind:
     """Return the saved format of the fit called `name`, through which its folder is read, written and checked."""
-    _, fit = methods.to_fit(name)
+    _, fit = methods.method_to_fit(name)
     return Kind(fit.kind, fit.version)
 
 

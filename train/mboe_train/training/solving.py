@@ -83,7 +83,7 @@ def start_from_ridge(predictor: NeuralPredictor, examples: Sequence[Example], sa
     """Initialise the network so that its logits are those of two stacked ridge regressions, one on h and one on z.
 
     Only a sentence encoder's h is regressed on. A plain encoder's [CLS] state says little until it is fine-tuned, so
-    with a plain encoder the classifier keeps its random weights.
+    with a plain encoder the classifier keeps its random weights, and only z's part of the logits is a regression.
     """
     model = predictor.model
     labels = predictor.labels
@@ -100,6 +100,7 @@ def start_from_ridge(predictor: NeuralPredictor, examples: Sequence[Example], sa
     z = _bag_vectors(predictor, sample, texts)
 
     is_sentence_encoder = bool(predictor.encoder.config.modes)  # only those come with pooling modes
+    # For a plain encoder, a regression on zeros stands in. It scores nothing, so stacking fits the bag's alone.
     text_features = h if is_sentence_encoder else np.zeros_like(h)
     text_model = fit_ridge(text_features - text_features.mean(0), targets, sample_weights=sample_weights)
     bag_model = fit_ridge(z - z.mean(0), targets, sample_weights=sample_weights)
@@ -112,6 +113,8 @@ def start_from_ridge(predictor: NeuralPredictor, examples: Sequence[Example], sa
         # and compose it with the entities' projection.
         bag_map = np.linalg.pinv(classifier, rcond=1e-4) @ (_floored(bag_weight, bag_model) * bag_model.weights.T)
         _overwrite(model.entities.projection.weight, bag_map @ _to_array(model.entities.projection.weight))
+        # Before training, an entity's vector is just the projection's output, so its mean z is mapped in the same way.
+        # Any change that the new vectors make to the attention is ignored.
         z = z @ bag_map.T
     # The regressions were fitted on centred vectors, and the network's are not centred.
     _overwrite(model.classifier.bias, bias - classifier @ (h + z).mean(0))
