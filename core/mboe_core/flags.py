@@ -28,7 +28,7 @@ DEFAULT_BRACKET = " [default"
 
 
 def plain_path(given: str, _: DataFolder) -> list[Path]:
-    """Return the flag's value as a path. This is the `reads` of an argument that simply names a file."""
+    """Return the flag's value as a path, with `~` expanded. This is the `reads` of an argument that names a file."""
     return [user_path(given)]
 
 
@@ -69,7 +69,7 @@ def with_groups(function: Callable[..., Result]) -> Callable[..., Result]:
     """Replace each argument that is a dataclass by that dataclass's fields, so that commands can share flags.
 
     If `f(reading: Reading)` is decorated, its callers write `f(text_column="body")`, and `f` receives
-    `reading=Reading(text_column="body")`.
+    `reading=Reading(text_column="body")`. The fields can be given only by keyword.
     """
     declared = signature(function)
     groups: dict[str, tuple[type, list[str]]] = {}  # by argument name: its dataclass, and that class's field names

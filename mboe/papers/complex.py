@@ -186,6 +186,7 @@ def train_complex(path: Path, settings: dict[str, Any], device: torch.device, wo
     def score() -> dict[str, float]:
         return {f"{split}_mrr": filtered_mrr(model, graph, split) for split in scored}
 
+    # A table is given as batches of QID numbers and their vectors, here just one. `totals` is for statistics to record.
     batches = [(graph.items, model.entities.weight.detach().cpu().numpy())]
     return TableContents(settings["width"], batches, totals={}, score=score if scored else None)
 

@@ -88,6 +88,7 @@ def _parquet_writer(folder: Path, name: str, schema: pa.Schema) -> pq.ParquetWri
         folder / f"{name}.parquet",
         schema,
         compression="zstd" if name == "texts" else "snappy",
+        # These columns have few distinct values. `lang` and `site` are in the tables of Wikidata's shards.
         use_dictionary=["context", "lang", "site"],
         write_statistics=[field.name for field in schema if field.name in ("page_id", "source_id", "lang")],
         store_schema=False,  # Leave Arrow's own copy of the schema out of the file.
@@ -231,6 +232,7 @@ class PagePropsShard(Shard):
         wanted_properties = pa.array(["wikibase_item", "disambiguation"], TEXT)
         for rows in sql_dump.read_table(self.part.path, "page_props", sql_dump.COLUMNS["page_props"], dropped, advance):
             rows = rows.filter(pc.is_in(rows["pp_propname"], wanted_properties))
+            # The columns pp_page, pp_propname and pp_value take the schema's names and types, in that order.
             yield "page_props", sql_dump.cast_rows(self.part.path, rows, self.schemas()["page_props"])
 
 
@@ -243,4 +245,5 @@ class LanglinksShard(Shard):
 
     def batches(self, dropped: Counter[str], advance: Advance) -> Batches:
         for rows in sql_dump.read_table(self.part.path, "langlinks", sql_dump.COLUMNS["langlinks"], dropped, advance):
+            # The columns ll_from, ll_lang and ll_title take the schema's names and types, in that order.
             yield "langlinks", sql_dump.cast_rows(self.part.path, rows, self.schemas()["langlinks"])

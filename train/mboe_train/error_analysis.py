@@ -80,7 +80,7 @@ def _coverage_rows(
     """Yield the accuracy-coverage curve: the score when only the most confident documents are answered.
 
     Each row has the language, the percentage of documents answered, the lowest confidence among them, and their
-    micro-F1 in percent.
+    micro-F1 in percent. A document's `confidence` is the probability of its likeliest label.
     """
     order = np.argsort(-confidence, kind="stable")
     counts = [math.ceil(len(order) * percent / 100) for percent in COVERAGE_PERCENTS]
@@ -103,11 +103,12 @@ def _score_rows(lang: str, gold: list[Label], predicted: list[Label], calibratio
     pooled_counts = Counter[tuple[Any, str]]()
     for (_, kind), count in counts.items():
         pooled_counts["", kind] += count
+    # `class_scores` gives a row for each class: its label, documents, precision, recall and F1, the last three in %.
     micro_averages = next(iter(class_scores(pooled_counts)), {})  # that class's row, or {} if there are no labels
     overall = micro_averages | {
         "label": None,
         "documents": len(gold),
-        "f1": 100 * score(gold, predicted),
+        "f1": 100 * score(gold, predicted),  # `score` is the micro-F1, from 0 to 1
         "macro_f1": macro_f1(class_scores(counts)),
         "calibration_error": 100 * calibration,
     }
@@ -163,6 +164,7 @@ def evaluate_model(predictor: Predictor, documents: list[Document]) -> Evaluatio
         rows = pl.concat(predictor.stream(in_batches(documents, count=512), min_confidence=None))
     label_column = "labels" if labels.multi_label else "label"
     predicted = rows[label_column].to_list()
+    # `scores` is a struct with each label's probability.
     probabilities = rows["scores"].struct.unnest().to_numpy()  # [documents, labels]
 
     langs = [document.lang for document in documents]

@@ -56,12 +56,15 @@ def with_own_links(
 
     An own name has confidence 1. It replaces the links that it overlaps, unless it is only part of a longer name.
     """
-    # `over` lays the own names over the rows, and returns the rows that remain and the links that it adds.
+    # `over` settles the overlaps, and drops any row with exactly the span of an own name, even a blocked one.
+    # It returns the rows that remain, and a row for each own name that is to be linked.
     kept, added = matches.over(_unblocked_rows(lexicon, texts, links, matches))
     links = _links_in_rows(links, kept)
     added = added.with_columns(own_names.names["type"].gather(added["own"]))  # `own` is a row of `own_names.names`
     for doc, start, stop, entity_type, own_row in added["doc", "start", "stop", "type", "own"].iter_rows():
-        links[doc].append(Link(start, stop, NO_ENTITY, entity_type, 1.0, Reason.OWN_NAME, own_row))
+        # The link has no entity of the lexicon. Its row among the own names says what it refers to.
+        link = Link(start, stop, NO_ENTITY, entity_type, confidence=1.0, reason=Reason.OWN_NAME, own=own_row)
+        links[doc].append(link)
     return [sorted(in_text, key=lambda link: link.start) for in_text in links]
 
 

@@ -79,6 +79,7 @@ def as_documents(texts: Iterable[str], lang: str | Iterable[str], folder: DataFo
     """
     refuse_if_forked()  # The work that follows uses polars, which can hang in a forked process.
     strings = text_column(texts).to_pylist()
+    # Both turn a tag such as "pt-BR" into its Wikipedia's code. Only the first accepts "auto".
     to_code = code_or_auto if folder else wiki_code
     if isinstance(lang, str):
         codes = [to_code(lang)] * len(strings)

@@ -51,7 +51,7 @@ _ADDRESS_SIGNS = [re.compile(re.escape(sign)) for sign in ("@", "#", "/", "\\", 
 
 
 def _hashtag_splits(tag: str, is_name: Callable[[str], bool]) -> Edits:
-    """Return the edits that put spaces between the words of a hashtag. `tag` lacks the #, and offsets count from it.
+    """Return the edits that put spaces between the words of a hashtag. `tag` lacks the #, and offsets are into `tag`.
 
     A tag that is itself a name stays whole. Any other is split at underscores, at changes of case and before numbers.
     If it has none of those, it is split in two at the first place that makes it a name, as in "new york".

@@ -177,8 +177,10 @@ def build_loose_alphabet(lang: str) -> Array:
     for point, key in exact_keys.items():
         if affected.isdisjoint(key):
             continue
+        # `loosen` applies the replacements, and drops ignored characters and the accents that compose with nothing.
         # The key of ´ is a space and an accent. Drop the space, so that the boundary rules see a plain apostrophe.
         loose[point] = rules.loosen(key).replace(" '", "'")
+        # An accent by itself is IGNORABLE even if something is left of it, since it may compose with the letter before.
         if not loose[point] or rules.is_accent(key[0]):
             ignorable[point] = key[0]
             del loose[point]
@@ -213,7 +215,7 @@ def _composition_lists(compositions: dict[tuple[str, str], str]) -> tuple[list[i
 
 
 def _letters_digits_and_marks(text: str) -> list[str]:
-    """Return a text's letters, digits and marks. Two spellings that differ only in the rest still match exactly."""
+    """Return a text's letters, digits and marks, decomposed. Only a change to these gives a character LOOSE."""
     return [
         character for character in unicodedata.normalize("NFD", text) if unicodedata.category(character)[0] in "LNM"
     ]

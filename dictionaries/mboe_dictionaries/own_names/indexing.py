@@ -3,8 +3,9 @@
 A name's action is LINK (to a given entity), FALLBACK (link it only if the dictionary lacks the name) or BLOCK. A block
 with a QID or a title blocks only that *sense*: one of the entities that the name may refer to.
 
-A `Lexicon` is one language's dictionary. A *key* is a normalised phrase, which a matcher names by its number. The
-user's names get a small matcher of their own, which follows the lexicon's rules of spelling and word forms.
+A `Lexicon` is one language's dictionary. A *key* is a normalised phrase, which a matcher names by its number.
+`Lexicon.keys_of` gives those numbers, or -1 for a phrase that the dictionary lacks. The user's names get a small
+matcher of their own, which follows the lexicon's rules of spelling and word forms.
 """
 
 import hashlib
@@ -67,16 +68,17 @@ def title_hashes(titles: pl.Series) -> pl.Series:
 def _matcher_arrays(lexicon: Lexicon, keys: pa.Array) -> dict[str, Array]:
     """Return the arrays of a matcher for some keys, which must be sorted by their hashes.
 
-    If the lexicon finds word forms, these keys take the same prefixes and endings as the wiki's own names.
+    If the lexicon finds word forms, these keys take the same prefixes and endings as the names of the wiki's pages.
     """
     lang = lexicon.lang
     count = len(keys)
     # The index of the keys, the rules on where a mention may start and end, and empty tables for word forms.
-    arrays = build_index(lang, count, [keys], np.zeros)._asdict() | build_boundaries(lang)._asdict() | no_word_forms()
+    index = build_index(lang, count, [keys], zeros=np.zeros)  # `zeros` allocates the arrays, here in memory
+    arrays = index._asdict() | build_boundaries(lang)._asdict() | no_word_forms()
     if lexicon.matcher.stems:  # None in a language that has no word forms
         affixes = lexicon.matcher.affixes
-        indexer = StemIndexer(lang, affixes, count, np.zeros)
-        # Every key counts as a name (OF_NAME) that has no links. "form" is the hash of a key's stems.
+        indexer = StemIndexer(lang, affixes, count, zeros=np.zeros)
+        # Every key counts as a page's name (OF_NAME) that no Wikipedia link uses. "form" is the hash of its stems.
         other_columns = {"key": np.arange(count), "links": np.zeros(count), "traits": np.full(count, OF_NAME)}
         stems = pa.table(indexer.hashed(keys) | other_columns).sort_by("form")
         arrays |= affixes._asdict() | indexer.finish(stems.to_batches())._asdict()
@@ -153,10 +155,10 @@ def index_names(own_names: OwnNames, lexicon: Lexicon) -> IndexedNames:
         .otherwise(ANY_CASE)
     )
     blocked_titles = names.select(pl.when(pl.col("action") == BLOCK).then("title")).to_series()
-    phrases = pl.Series(mention_keys(names["name"].to_arrow(), lexicon.lang))
+    phrases = pl.Series(mention_keys(names["name"].to_arrow(), lexicon.lang))  # the names, normalised
     names = names.with_columns(title_hashes(blocked_titles), needs=needs, phrase=phrases)
 
-    # The matcher numbers its keys in the order of their hashes.
+    # The matcher numbers its keys in the order of their hashes. `is_scrambled` gives the hashes as its index has them.
     keys = names["phrase"].unique().sort()
     keys = keys.gather(np.argsort(hashes_of(lexicon.lang, keys.to_arrow(), is_scrambled=True), kind="stable"))
     names = names.join(keys.to_frame().with_row_index("key"), "phrase", maintain_order="left")

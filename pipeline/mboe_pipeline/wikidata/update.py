@@ -62,6 +62,7 @@ def _update_language(folder: DataFolder, lang: str, resources: Resources) -> Non
     if manifest["items_from"] == sources:
         return
     resources = resources.for_wiki(manifest["totals"]["pages"])  # with enough memory for a wiki of this size
+    # Both folders start empty. On leaving the block, `scratch` is removed, and so is `draft` unless it was published.
     with publishing.drafting(folder.builds(lang)) as (draft, scratch):
         with open_database(lang, resources, scratch) as database:
             if not _find_changed_items(database, folder, lang, earlier / "tables"):
@@ -75,6 +76,7 @@ def _update_language(folder: DataFolder, lang: str, resources: Resources) -> Non
         # A patch was not possible. The database above is closed first, since deriving opens its own.
         if counts is None:
             counts = _derive_again(manifest, earlier, draft, scratch, resources)
+        # This writes the manifest and makes the draft current. Files shared with `earlier` keep their checksums.
         publishing.publish(draft, BUILD, manifest | counts | {"items_from": sources}, earlier)
     totals = counts["totals"]
     before = manifest["totals"]["articles_with_qid"]
@@ -117,8 +119,8 @@ def _try_to_patch(database: Database, lang: str, earlier: Path, draft: Path, scr
     if not patch.keeps_the_keys:
         return False
     _share_tables(earlier, draft, "mentions", "affixes")
-    patch.write_tables(scratch, workers)
-    patch_store(database, earlier, draft, scratch)
+    patch.write_tables(scratch, workers)  # writes `pages`, `links` and `mention_entity`
+    patch_store(database, earlier, draft, scratch)  # writes the earlier store with new entities and candidates
     indexer = Indexer(database, lang, draft / "tables", draft / INDEX_FOLDER)
     # An intact earlier index is reused where it has not changed. A damaged one is written afresh.
     if INDEX.is_whole(earlier / INDEX_FOLDER):
@@ -135,7 +137,8 @@ def _derive_again(
 ) -> dict[str, Any]:
     """Complete the draft as a full build would, from the earlier pages and links and the draft's `interlanguage`.
 
-    `manifest` is that of the earlier build. Return the new values of its fields `totals` and `unused`.
+    `manifest` is that of the earlier build. Return the new values of its fields `totals` and `unused`. The second
+    counts the links and redirects that the dictionary leaves out, by reason.
     """
     lang = manifest["lang"]
     old_tables = earlier / "tables"

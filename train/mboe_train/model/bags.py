@@ -114,6 +114,7 @@ class BagDetector:
 
     def _detect(self, documents: list[Document], keep_rows: bool) -> list[Bag]:
         """Detect the bags of a batch of documents that are all in one language."""
+        # Both give a row for each candidate of each mention. The wikifier keeps one candidate, with a commonness of 1.
         if self.uses_wikifier(documents[0].lang):
             rows = resolve_name(_WIKIFIER)(self.folder, documents, self.names)
         else:

@@ -3,7 +3,8 @@
 An export has the model's own files (see `saving.py`), and is also laid out like a data folder: `stores/` has each
 language's mention dictionary (its lexicon), and `embeddings/` has the entity vectors. It holds no local path, and the
 user's own names for entities only as hashes. An entity is identified by its item, the number of its Wikidata QID. A
-model's head is all of its weights outside the text encoder. `export_model` is the entry point.
+model's head is all of its weights outside the text encoder. An adapter is an n-gram model for one language, whose
+scores are added to the logits. `export_model` is the entry point.
 """
 
 import json
@@ -55,7 +56,8 @@ def _names_to_share(model: Artifact, lexicons: list[Lexicon]) -> HashedNames:
     names = saving.names_of(model)
     if isinstance(names, HashedNames):
         return names
-    return shared_names(names, lexicons) if names else HashedNames({}, 0)
+    # `shared_names` drops the private fields, and hashes the names that apply in each lexicon's language.
+    return shared_names(names, lexicons) if names else HashedNames(by_lang={}, count=0)
 
 
 def _detectable_items(lexicons: list[Lexicon], names: HashedNames) -> Array:
@@ -143,6 +145,7 @@ def _export(path: Path, folder: DataFolder | None, target: Path, langs: Sequence
     lexicons: list[Lexicon] = []  # a model without entities needs no dictionaries
     if table is not None:
         lexicons = [open_lexicon(folder, lang) for lang in langs or folder.stores() or [manifest["lang"]]]
+    # The dump that each language's dictionary was built from.
     sources = {lexicon.lang: {"wiki": lexicon.source["wiki"], "date": lexicon.source["date"]} for lexicon in lexicons}
 
     with MODEL.writing(target) as draft:
@@ -181,6 +184,7 @@ def _export(path: Path, folder: DataFolder | None, target: Path, langs: Sequence
         saving.write_head(draft, in_half_precision(head) if half and recipe.method != CLOSED_FORM else head)
         contents = _describe_model_files(draft.path, head, manifest["adapted"], names) + entity_contents
         export_entries = {"exported": sources, "names": names.count, "contents": contents}
+        # `shared_manifest` removes the local paths, and `finish` writes the manifest and the checksums.
         saved_manifest = draft.finish(shared_manifest(manifest) | export_entries)
         saving.write_card(draft.path, path.name, saved_manifest)
         _remove_stamps(draft.path)
@@ -190,4 +194,5 @@ def _export(path: Path, folder: DataFolder | None, target: Path, langs: Sequence
     inform("\n  ".join([f"Exported {target}: {size_of(target) / 1e6:,.0f} MB. It holds:", *contents]))
     if sources and manifest["lang"] not in sources:
         lang = manifest["lang"]
+        # The training language's dictionary was left out. `without_dictionary` is a phrase, as in "read as text alone".
         inform(f"There, '{lang}' is {recipe.without_dictionary}. For its entities, add --lang {lang}.")

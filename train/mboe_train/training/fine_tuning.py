@@ -244,14 +244,15 @@ def _calibrate(
     if len(sample) < solving.MIN_DOCUMENTS:
         return
     with progress("reading development data", len(sample), "documents") as advance:
-        texts = predictor.text_vectors(sample, advance, remember=True)
+        # `remember` caches the vectors, so that these documents are not encoded again.
+        h = predictor.text_vectors(sample, advance, remember=True)
     if not labels.multi_label:
-        predictor.distance = Distance.fitted(texts, fades=True)  # `fades` turns on temperature scaling
+        predictor.distance = Distance.fitted(h, fades=True)  # `fades` turns on temperature scaling
     if has_long_documents:
-        solving.rebalance_text_and_bag(predictor, sample, texts, sample_weights_of(sample, weight_by_class))
+        solving.rebalance_text_and_bag(predictor, sample, h, sample_weights_of(sample, weight_by_class))
         probabilities = predictor.run(sample, advance=lambda _: None).probabilities
         gold = [example.label for example in sample]
-        predictor.labels = labels.tuned(probabilities, gold)
+        predictor.labels = labels.tuned(probabilities, gold)  # with the best threshold, if the task is multi-label
         predictor.record["dev_score"] = score(gold, predictor.labels.decide(probabilities))
 
 
@@ -285,6 +286,7 @@ def _train(predictor: NeuralPredictor, train: Sequence[Example], task: Task, che
     # This is true only if most documents are long, and the recipe and the number of examples allow a ridge start.
     has_long_documents = solving.suits_closed_form(predictor, train)
     if has_long_documents:
+        # Set the weights so that the logits start as those of two stacked ridge regressions, one on h and one on z.
         solving.start_from_ridge(predictor, train, sample_weights_of(train, weight_by_class))
     if predictor.recipe.text == "frozen":
         # The text vectors never change, so they are computed once and cached.
