@@ -139,7 +139,7 @@ class EntityLinker:
             self._engine = Engine(self._folder, replace(linking, min_link_probability=MIN_LINK_PROBABILITY))
         # Pick up any dictionary or model that has been replaced on disk since the last batch.
         self._engine = self._engine.refreshed()
-        documents = as_documents(texts, self._lang, self._folder)
+        documents = as_documents(texts, self._lang, self._folder)  # identifies each text's language, if that is "auto"
         # The method `detect` gives every candidate of a mention, and a span can have only one.
         rows = most_common_senses(self._engine.links(documents))
         return rows.select("doc", "start", "stop", "qid", "title", "type", "confidence").rows_by_key("doc")
@@ -148,7 +148,7 @@ class EntityLinker:
         """Return the user's own names, or None if there are none. The first call reads their file."""
         from mboe_dictionaries.own_names.reading import OwnNames
 
-        names = OwnNames.read(self._names)
+        names = OwnNames.read(self._names)  # Names that are already read are returned as they are.
         self._names = names
         return names
 
@@ -251,4 +251,5 @@ def make_component(
         raise MboeError(f"{method} gives links that have no place in the text, so no spans. Use {others}.")
     if not lang and nlp.lang == "xx":  # spaCy's code for a multilingual pipeline
         raise MboeError('This pipeline has no language of its own. Give one, as in config={"lang": "fr"}, or "auto".')
-    return EntityLinker(name, data, code_or_auto(lang or str(nlp.lang)), method, threshold, names, types)
+    wiki_code_or_auto = code_or_auto(lang or str(nlp.lang))
+    return EntityLinker(name, data, wiki_code_or_auto, method, threshold, names, types)

@@ -32,7 +32,7 @@ class DiskFullError(MboeError):
     """
 
     def __init__(self, path: Path | str, outcome: str, flags: Sequence[str] = ()) -> None:
-        super().__init__(path, outcome, flags)
+        super().__init__(path, outcome, flags)  # Unpickling calls the class with these arguments.
         self.path = path
         self.outcome = outcome
         self.flags = flags

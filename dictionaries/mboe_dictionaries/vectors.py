@@ -160,7 +160,7 @@ class VectorTable:
         saved = EMBEDDINGS.open(path, _FIX)
         self.path = saved.path
         self.manifest = saved.manifest
-        # A table in the cache links to the original's files. Appending to them would leave its checksums out of date.
+        # The cached copy links to the original's files, so appending would leave the original's checksums out of date.
         self.is_writable = not read_only and saved.path == path and os.access(path, os.W_OK)
         self.given_path = path
         self.width: int = self.manifest["settings"]["width"]  # the length of a vector

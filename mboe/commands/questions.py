@@ -2,6 +2,9 @@
 
 A *key* is a name or id to look up, and a *QID* is a Wikidata id such as Q17. A `Stream` is a result that is written as
 its frames come. `reading.layout` says how to read the input, and its `keep` is the columns to copy into the rows.
+
+A `Flag` gives an argument's help and its placeholder in the usage. Its `reads` lists the files that the argument leads
+to, so that no output replaces them. `with_groups` turns each field of a dataclass argument into a flag of its own.
 """
 
 import os
@@ -102,6 +105,7 @@ def lookup(
     if keys:
         return Stream(_look_up_many(look_up, ((key, lang) for key in keys)))
     layout = Layout(lang, text_column, encoding=encoding)
+    # The keys come from standard input if no file is named. A table's column `lang` overrides --lang for its row.
     return Stream(_look_up_many(look_up, keys_in(inputs.input_path(input), layout)))
 
 
@@ -138,7 +142,8 @@ def _not_found(kb: KnowledgeBase, key: str, lang: str | None) -> MboeError:
     if os.path.isfile(key):  # noqa: PTH113 (Path's would fail on a very long key)
         fix = f" To look up the keys in that file, write --input {key}."
     else:
-        fix = suggestions(DataFolder.at(kb), key, lang and wiki_code(lang))  # " Did you mean ...?", or ""
+        folder = DataFolder.at(kb)  # A knowledge base can stand for the path of its data folder.
+        fix = suggestions(folder, key, lang and wiki_code(lang))  # " Did you mean ...?", or ""
     return MboeError(
         f"No mention, title, page id or QID in {lang or ', '.join(kb.languages)} is {key!r}."
         + (fix or " To find mentions inside a longer text, use `mboe detect`.")

@@ -38,17 +38,23 @@ class Features(NamedTuple):
 
 
 def linear_score(labels: LabelSet, train: Features, dev: Features, test: Features) -> float:
-    """Train one-vs-rest logistic regression, and return its test score in percent. `dev` chooses the penalty."""
+    """Train one-vs-rest logistic regression, and return its micro-F1 on `test` in percent.
+
+    `dev` chooses the penalty. With one label for each document, micro-F1 is the accuracy.
+    """
 
     def fit(inverse_penalty: float) -> Any:
         with warnings.catch_warnings():
-            # This warning is about a label that no training document has. Such a label is rightly never predicted.
+            # scikit-learn says "Label not 3 is present..." if no document has label 3. That is rightly never predicted.
             warnings.filterwarnings("ignore", "Label .* is present in all training examples")
             model = OneVsRestClassifier(LogisticRegression(C=inverse_penalty, solver="liblinear", random_state=0))
-            return model.fit(train.matrix, labels.targets(train.labels).astype(np.int8))
+            multi_hot = labels.targets(train.labels).astype(np.int8)  # [documents, labels]
+            return model.fit(train.matrix, multi_hot)
 
     def score_on(split: Features, model: Any) -> float:
-        return score(split.labels, labels.decide(model.predict_proba(split.matrix)))
+        # Predict the likeliest label or, in a multi-label task, all those over the label set's threshold.
+        predicted = labels.decide(model.predict_proba(split.matrix))
+        return score(split.labels, predicted)
 
     models = map(fit, INVERSE_PENALTIES)
     best_model = max(models, key=lambda model: score_on(dev, model))
@@ -77,10 +83,11 @@ def _concept_features(engine: Engine, split: Split, pair: tuple[str, str], conce
 
 
 def clesa_scores(folder: DataFolder, task: Task, seeds: range) -> list[RunScores]:
-    """Score CLESA on each development and test split, with a classifier over the concepts that its language shares.
+    """Score CLESA on each development and test split, with a classifier that is trained for that split.
 
-    Return one (recipe, seed, rows of scores). Nothing is random, so only the first seed is reported. A language in
-    which ESA cannot run gets a row with a note and no score.
+    Its features are the concepts that the split's language shares with the training language. Return a list of one
+    (recipe, seed, rows of scores). Nothing is random, so only the first seed is reported. A language in which ESA
+    cannot run, or which shares no concept, gets a row with a note and no score.
     """
     engine = Engine(folder, Linking(method="esa"))
     labels = task.label_set()

@@ -79,7 +79,7 @@ class RunFiles:
     def _fetch(self, file: DumpFile, advance: Advance) -> Path:
         """Return a file's path on this machine. A mirror's file must match its checksum and its listed kind."""
         if self._mirror is None:
-            return use_local_file(Path(file.location), advance)
+            return use_local_file(Path(file.location), advance)  # only moves the progress bar, and returns the path
         path = self._mirror.fetch(file, self._downloads, advance)
         kind = kinds.kind_of(path)
         if kind != file.kind:
@@ -150,6 +150,7 @@ class RunFiles:
                 yield ArticleShard(output, part, header, full_site, keeps_templates)
 
         try:
+            # As each file arrives, `plan` cuts it into shards, and those are run in parallel.
             shards = fetch_and_scan(self._lang, files, self._fetch, plan, resources)
         finally:
             if self._mirror:
@@ -162,6 +163,7 @@ class RunFiles:
         Return the shards that the build should use: `shards`, with those of the articles replaced if they were redone.
         """
         article_shards = [shard for shard in shards if isinstance(shard, ArticleShard)]
+        # Find a pattern for each simple template that the site lacks, by name. All shards are of the same wiki.
         # The first scan has saved template pages only if the dump is within MAX_BYTES_SCANNED_TWICE.
         learned = learn_templates(_template_pages(article_shards), article_shards[0].site)
         if not learned:

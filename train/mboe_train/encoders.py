@@ -77,7 +77,7 @@ class Encoder:
 
     def without_config(self) -> "Encoder":
         """Return a copy that ignores the sentence-transformers configuration: its pooling, prompt and so on."""
-        return replace(self, config=SentenceConfig(self.config.name))
+        return replace(self, config=SentenceConfig(name=self.config.name))
 
     def save(self, path: Path) -> None:
         """Save the network, the tokenizer and the configuration in a folder that `load` can read."""
@@ -96,6 +96,7 @@ class Encoder:
         is_special = probe["special_tokens_mask"]
         text_start = is_special.index(0)
         text_stop = len(ids) - is_special[::-1].index(0)
+        # The prompt is tokenised apart from the text, so a space at its end could become a token of its own.
         prompt = self.tokenizer(self.config.prompt.rstrip(), add_special_tokens=False)["input_ids"]
         return ids[:text_start] + prompt, ids[text_stop:]
 
@@ -104,6 +105,7 @@ class Encoder:
         """The module that turns a window's token states into its vector."""
         # If the prompt is not to be pooled, the pooling skips the whole prefix, with its special tokens.
         skipped = len(self._prefix_and_suffix[0]) if self.config.prompt and not self.config.pools_prompt else 0
+        # It concatenates the result of each mode, such as "mean" or "cls", and then applies any dense layers.
         return Pooling(self.config.modes or [self.default_pooling], self.config.dense, skipped)
 
     @property
@@ -115,7 +117,8 @@ class Encoder:
     def length(self) -> int:
         """The number of tokens in a full window, including the special tokens and the prompt.
 
-        It is the requested length, cut to what the tokenizer and the network's position embeddings allow.
+        It is the user's `max_length`, or else DEFAULT_LENGTH or the configuration's limit, whichever is lower. That is
+        then cut to what the tokenizer and the network's position embeddings allow.
         """
         requested = self.max_length or min(self.config.max_length or DEFAULT_LENGTH, DEFAULT_LENGTH)
         usable_positions = getattr(self.network.config, "max_position_embeddings", requested)
@@ -199,6 +202,7 @@ class Encoder:
             batch_size = max(token_budget // padded_length, 1)
             batch = longest_first[done : done + batch_size]
             ids, mask = self.pad([windows[index] for index in batch], device)
+            # `within_memory` adds this advice to an out-of-memory error. `for_prediction` uses mixed precision on CUDA.
             with within_memory(device, "Use --device cpu."), for_prediction(device):
                 vectors[batch] = encode_batch(ids, mask).float().cpu().numpy()
             done += len(batch)

@@ -53,6 +53,7 @@ def first_indexes(values: Array, bounds: Array) -> Array:
     return out
 
 
+# A large odd number. The product wraps round in 64 bits, so different pairs are very unlikely to share a hash.
 _PAIR_MULTIPLIER = np.int64(0x1E3779B97F4A7C15)
 
 

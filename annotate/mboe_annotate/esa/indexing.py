@@ -66,7 +66,7 @@ def _map_articles(
 
     def parts() -> Iterator[pa.Table]:
         for group in groups:
-            yield from slices(group.read())
+            yield from slices(group.read())  # a few whole articles at a time
             advance(group.size)  # the progress bar, which is opened below
 
     with progress(f"{lexicon.lang}: {step}", _text_bytes(groups), "B") as advance:
@@ -87,7 +87,7 @@ def _count_terms(lexicon: Lexicon, groups: list[RowGroup], folder: Path, resourc
     with counting_into(folder, {"counts": 1 << bits}, resources.database_memory) as arrays:
         parts = _map_articles(lexicon, groups, "counting terms", resources.workers, slots_and_article_count)
         for slots, article_count in parts:
-            add_at(arrays["counts"], slots)
+            add_at(arrays["counts"], slots)  # adds 1 to a slot each time that it is listed
             totals["articles"] += article_count
             totals["terms"] += len(slots)
     (folder / "totals.json").write_text(json.dumps(totals))
@@ -142,7 +142,7 @@ def _weigh_terms(
 
     def heaviest_postings(terms: Terms, entities: Array) -> Array:
         """Mark which of some articles are concepts, and return up to MAX_ARTICLE_TERMS postings for each of those."""
-        weights = tfidf_weights(terms, frequencies.idf(terms.hashes))
+        weights = tfidf_weights(terms, frequencies.idf(terms.hashes))  # all positive, one for each entry of `terms`
         sizes = np.diff(terms.starts)
         is_concept[entities] = sizes >= frequencies.min_terms
         # A concept keeps all its terms unless the loop below raises its cutoff. Any other article keeps none.
@@ -158,6 +158,7 @@ def _weigh_terms(
         count = _list_postings(terms, weights, entities, cutoffs, ties_to_keep, out)
         return out[:count]
 
+    # This spreads the postings over files by term, and prunes each term's lightest. The size decides how many files.
     postings = Postings(folder, _text_bytes(groups))
     for part in _map_articles(lexicon, groups, "weighing terms", workers, heaviest_postings):
         postings.add(part)
@@ -170,7 +171,7 @@ def _write(job: Job, draft: Draft, stages: Stages) -> Manifest:
     wiki = stages.pin(job.lang)
     resources = job.options.resources
     groups = wiki.texts()
-    # The postings hold this lexicon's entity numbers, so the index is saved together with it.
+    # The postings hold entity numbers, which a rebuild changes. So link the lexicon's file into the draft, and open it.
     lexicon = keep_store(wiki, draft)
     estimated_posting_bytes = int(1.5 * _text_bytes(groups))
     frequency_table_bytes = np.dtype(np.int32).itemsize << _slot_bits(groups)
@@ -184,6 +185,7 @@ def _write(job: Job, draft: Draft, stages: Stages) -> Manifest:
     for name, dtype in _INDEX_DTYPES.items():
         draft.start(name, dtype)
     with progress(f"{lexicon.lang}: sorting terms", len(files), "files") as advance:
+        # Each file gives its piece of every array but `idf`: its sorted terms, and their heaviest postings.
         for part in index_arrays(files):
             part["idf"] = frequencies.idf(part["terms"])
             for name, values in part.items():
@@ -204,5 +206,5 @@ def fit_index(job: Job) -> Rows:
     """Build and save a language's ESA index, unless it is up to date. Return a row that gives its size."""
     # A hash of all that the index depends on. `save` skips the work if the saved index has the same one.
     identity = wiki_identity(RULES_VERSION, [job.lexicon(job.lang)])
-    manifest = job.save(identity, partial(_write, job))
+    manifest = job.save(identity, write=partial(_write, job))
     return list(manifest["summary"])

@@ -38,7 +38,7 @@ def choose_device(name: str | torch.device | None) -> torch.device:
 
     This also keeps torch's threads within a container's CPU quota, which torch itself does not notice.
     """
-    threads = thread_limit()
+    threads = thread_limit()  # None if no quota applies, or if the user has set OMP_NUM_THREADS
     if threads and threads < torch.get_num_threads():
         torch.set_num_threads(threads)
     best = _best_device()

@@ -46,7 +46,8 @@ def _english_titles_of_packs(folder: DataFolder) -> list[Artifact]:
 
 def _from_pack(titles: Artifact, items: Array) -> pl.DataFrame:
     """Return a row of at, lang and title for each item. The title is null if this pack lacks it."""
-    rows = positions(titles["item"], items)
+    rows = positions(titles["item"], items)  # -1 for an item that the pack lacks
+    # Copy the titles at those rows. Row -1 gives an empty string, which becomes null.
     found = pl.Series(taken_views(string_column(titles, "title"), rows, empty_is_null=True))
     return pl.select(at=pl.int_range(len(items)), lang=pl.lit("en"), title=found)
 
@@ -83,14 +84,16 @@ def _from_sitelinks(folder: DataFolder, items: Array, lang: str | None) -> pl.Da
     first = np.searchsorted(sitelinks["item"], items, "left")
     last = np.searchsorted(sitelinks["item"], items, "right")
     item_positions, entries = expand_ranges(first, last)
-    return titles_by_language(sitelinks, "sitelink", item_positions, entries, lang)
+    # Read each entry's language and title from the arrays named "sitelink_...", and keep those in `lang`, if given.
+    return titles_by_language(sitelinks, prefix="sitelink", owners=item_positions, entries=entries, lang=lang)
 
 
 def titles_of(folder: DataFolder, items: Array, lang: str | None = None) -> pl.DataFrame:
     """Return rows of at, lang and title for the items' titles in one language or, with None, in all.
 
     A built language's titles come from its own index, and the others from the sitelinks and the packs. An item has at
-    most one row for each language. Rows are sorted by `at`, and then by language.
+    most one row for each language: if sources disagree, the title that sorts first. Rows are sorted by `at`, and then
+    by language.
     """
     built = [code for code in ([lang] if lang else folder.languages()) if folder.is_built(code)]
     parts = [

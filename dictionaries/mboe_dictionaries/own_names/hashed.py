@@ -5,10 +5,10 @@ Whoever has the hashes can still confirm a name that they guess, as matching its
 For each language, the export has the arrays of the names' matcher, and these, with an entry for each name:
 
 - `row_key`: the name's number in that matcher.
-- `row_needs`: the case that a mention must have (see `indexing.py`).
+- `row_needs`: the case that a mention must have (any, a first capital, or all capitals).
 - `row_action`: whether to link the name, to link it only as a fallback, or to block it.
 - `row_item`: the number in its QID (17 for Q17), or 0 if it has no QID.
-- `row_title_hash`: the hash of the title of the sense that it blocks, if any.
+- `row_title_hash`: the hash of the title of the one entity that it blocks, if any.
 """
 
 import hashlib
@@ -76,6 +76,7 @@ class HashedNames:
     @classmethod
     def of(cls, own_names: OwnNames, lexicons: Sequence[Lexicon]) -> "HashedNames":
         """Hash the names that apply in at least one of the languages. A lexicon is one language's dictionary."""
+        # For each language, select the names that apply in it, and build their table of rows and a matcher of hashes.
         indexed = {lexicon.lang: index_names(own_names, lexicon) for lexicon in lexicons}
         # `position` is a row's place among all the user's rows, so a row that applies in several languages counts once.
         positions_used = {position for names in indexed.values() for position in names.rows["position"]}

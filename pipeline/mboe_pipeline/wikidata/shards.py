@@ -6,7 +6,8 @@ the optional `Extras`, which are classes and labels. A *run* is a dump of one da
 
 A *shard* reads a part of the file, and writes a Parquet file for each table to a folder of its own, so an interrupted
 load can resume (see `Shard`). Its `batches` method yields a table's name with some rows. It counts what it leaves out
-in `dropped`, by reason, and reports the bytes that it has read to `advance`, for a progress bar.
+in `dropped`, by reason, and reports the bytes that it has read to `advance`, for a progress bar. Its `part` is its
+input: a path and a range of bytes.
 """
 
 from collections import Counter
@@ -47,8 +48,8 @@ CHUNKS_READ_AHEAD = 8
 def _table_run(mirror: Mirror, database: str, date: str) -> Run | None:
     """Return the run of a date's SQL table of sitelinks, or None if the job that dumps it has not finished."""
     folder = f"{database}/{date}"
-    # A run's status file lists its jobs. The string is Wikimedia's name for the one that dumps this table.
-    listed = job_files(read_jobs(mirror, folder), "wbitemspersitetable", folder, TABLE)
+    # A run's status file lists its jobs. `job` is Wikimedia's name for the one that dumps this table, as one file.
+    listed = job_files(read_jobs(mirror, folder), job="wbitemspersitetable", folder=folder, kind=TABLE)
     return Run(date, listed[:1]) if listed else None
 
 
@@ -103,6 +104,7 @@ class SitelinksShard(Shard):
         while batch := list(islice(copied, ENTITIES_AT_ONCE)):
             ids, raw_sitelinks, extra_rows_by_entity = zip(*batch, strict=True)
             try:
+                # Parse the JSON into SCHEMA's columns, with a row for each sitelink.
                 columns, unlinked_count = sitelink_columns(ids, raw_sitelinks)
             except ValueError as error:
                 raise files.damaged(self.part.path, error) from error
@@ -120,7 +122,7 @@ class SitelinksShard(Shard):
         JSON that is not in Wikidata's form raises an MboeError that calls the file damaged.
         """
         try:
-            return list(self.extras.rows(entity)) if self.extras else []
+            return list(self.extras.rows(entity)) if self.extras else []  # `extras` is false if none are wanted
         except (ValueError, LookupError, TypeError, AttributeError) as error:
             raise files.damaged(self.part.path, f"{entity.id} is not as Wikidata writes an item ({error!r})") from error
 

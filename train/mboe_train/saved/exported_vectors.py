@@ -64,6 +64,7 @@ def _write_table(
     """Write batches of items and their rows as a table with the given `settings`.
 
     The new table keeps the identity of `source`, because a model checks on loading that its table has that identity.
+    Its `inputs`, the record of the dumps that a table was made from, are left empty.
     """
     VectorTable.write(draft, {"identity": source.manifest["identity"], "settings": settings, "inputs": {}}, batches)
 
@@ -84,12 +85,14 @@ def write_entity_scores(embeddings: Embeddings, items: Array, head: Head, draft:
         # source table, where they are kept, and two exports will be equal.
         embeddings.cover(items)
     batches = _vector_batches(embeddings, items)
+    # Either way the method is SCORES, which tells the exported model to leave out any entity that the table lacks.
     if label_count > table.width:
         _write_table(draft, table, {"method": SCORES, "width": table.width}, batches)
         return head
+    # `entity_scores` is (vectors - head.centre) @ head.entities, of shape [entities, labels].
     scores = ((found, head.entity_scores(vectors)) for found, vectors in batches)
     _write_table(draft, table, {"method": SCORES, "width": label_count}, scores)
-    # The rows are already centred and projected, so the new head passes them through: a zero centre, and the identity.
+    # The rows are already centred and projected, so the new head has a zero centre and an identity matrix.
     return head._replace(centre=0 * head.bias, entities=np.eye(label_count, dtype=np.float32))
 
 
@@ -129,9 +132,10 @@ def write_vectors(
         return
     untrained_items = np.setdiff1d(items, trained_items)
     vector_bytes = 2 * table.width  # in float16
+    # This is how much more space those entities take as vectors than as descriptions.
     extra_bytes_as_vectors = len(untrained_items) * (vector_bytes - DESCRIPTION_BYTES)
-    # Write every vector if that takes less space than the encoder would. But a slow encoder, one that runs a whole
-    # network, would take too long to make them all now.
+    # Descriptions need a copy of the encoder, so write every vector if the extra space is less than that. But a slow
+    # encoder, one that runs a whole network, would take too long to make them all now.
     if not embeddings.is_slow and extra_bytes_as_vectors < size_of(encoder.path):
         _write_table(draft, table, settings, _vector_batches(embeddings, np.union1d(items, trained_items)))
     else:

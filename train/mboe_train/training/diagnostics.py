@@ -46,7 +46,7 @@ def _undertraining_warnings(predictor: Predictor) -> list[str]:
 def _rare_class_warnings(task: Task) -> list[str]:
     """Warn of classes that are too small to be predicted. Streamed training data is not checked."""
     documents = task.train if isinstance(task.train, list) else []
-    sizes = class_sizes(document.label for document in documents)
+    sizes = class_sizes(document.label for document in documents)  # the number of documents in each class
     largest = max(sizes.values(), default=0)
     rare = [f"{name!r} ({size})" for name, size in sizes.items() if size < FEW_EXAMPLES and size * IMBALANCE < largest]
     if not rare:
@@ -71,7 +71,7 @@ def _majority_baseline_warnings(task: Task, predictor: Predictor) -> list[str]:
     if not counts:
         return []
     majority_class = counts.most_common(1)[0][0]
-    baseline = score(gold, [majority_class] * len(gold))
+    baseline = score(gold, [majority_class] * len(gold))  # micro-F1 from 0 to 1, like `dev_score`
     gain = predictor.record["dev_score"] - baseline
     required_gain = (1 - baseline) / 2 if baseline > STRONG_BASELINE else 0
     if gain > required_gain:
