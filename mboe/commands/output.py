@@ -22,7 +22,8 @@ class Stream:
     frames: Iterable[Any]
     kept: Sequence[str] = ()  # the names of the input's columns that `--keep` copies into the rows
     is_feed: bool = False  # whether the input is a live feed, which may never end
-    # This is called once the rows are written. It may raise, to fail the command without losing them.
+    # This is called once the rows are written. It may raise, to fail the command without losing them. If there are no
+    # rows for an output file, it is also called before that file is opened.
     afterwards: Callable[[], None] = lambda: None
 
 
@@ -72,18 +73,18 @@ class Output:
         stream = result if isinstance(result, Stream) else Stream([result])
         # The kept columns travel under temporary names. This restores the user's, and moves those columns to the end.
         frames = with_kept_names(stream.frames, stream.kept)
-        write = WRITERS[self.chosen_format(stream.is_feed)]
+        write_frames = WRITERS[self.chosen_format(stream.is_feed)]
         if self.output:
             first = _first_with_rows(frames)
             if first.is_empty():
                 # There are no rows. If `afterwards` is going to raise, let it do so before the file is replaced.
                 stream.afterwards()
             with writing(user_path(self.output), in_place=stream.is_feed) as file:
-                write(chain([first], frames), file)
+                write_frames(chain([first], frames), file)
         else:
             # On a full disk, this raises an error which says that the output is incomplete.
             with writing_to("standard output", INCOMPLETE):
-                write(frames, sys.stdout.buffer)
+                write_frames(frames, sys.stdout.buffer)
                 sys.stdout.flush()
         stream.afterwards()
 

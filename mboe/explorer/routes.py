@@ -106,5 +106,6 @@ def make_app(folder: DataFolder, hosts: Sequence[str], names: Files = None) -> F
         return FileResponse(STATIC / "index.html")
 
     app.mount("/static", StaticFiles(directory=STATIC))
+    # The guards refuse other hosts and oversized requests, and turn an `MboeError` into a response with status 400.
     add_guards(app, hosts)
     return app

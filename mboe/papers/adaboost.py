@@ -221,7 +221,8 @@ def train_adaboost(sentences: Sequence[Sentence], draft: Draft) -> None:
     for tokens, _ in sequences:
         counts.update(chain.from_iterable(token_features(tokens)))
     counts.update(chain.from_iterable(name_examples))
-    # Number the frequent ones. Every example has a bias feature, which is always kept so that no row is empty.
+    # Number the frequent ones. Every token has the feature "bias", and so every name has "first bias" and "last bias".
+    # Those are always kept, so that no row is empty.
     features = [feature for feature, count in counts.items() if count >= MIN_EXAMPLES or feature.endswith("bias")]
     columns = {feature: column for column, feature in enumerate(features)}
     token_matrix = sparse.vstack([_feature_matrix(token_features(tokens), columns) for tokens, _ in sequences], "csr")
@@ -245,7 +246,8 @@ def train_adaboost(sentences: Sequence[Sentence], draft: Draft) -> None:
             advance(1)
 
     # Save all the classifiers' trees end to end, and only the features that some tree tests, renumbered.
-    used_columns, tests = np.unique(np.vstack([ensemble.feature for ensemble in ensembles]), return_inverse=True)
+    tested_columns = np.vstack([ensemble.feature for ensemble in ensembles])  # [all trees, TESTS]
+    used_columns, tests = np.unique(tested_columns, return_inverse=True)  # `tests` has positions in `used_columns`
     (draft.path / FEATURES_FILE).write_text(json.dumps([features[column] for column in used_columns]), "utf-8")
     draft.manifest["rounds"] = {name: len(ensemble.value) for name, ensemble in zip(problems, ensembles, strict=True)}
     draft.add({"feature": tests.astype(np.int32), "value": np.vstack([ensemble.value for ensemble in ensembles])})

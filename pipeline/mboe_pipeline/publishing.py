@@ -114,7 +114,7 @@ def finish(version: Path, kind: Kind, fields: dict[str, Any], earlier: Path | No
 def publish(version: Path, kind: Kind, fields: dict[str, Any], earlier: Path | None = None) -> None:
     """Finish a version (see `finish`), and make it the current one."""
     finish(version, kind, fields, earlier)
-    link(version.parent / CURRENT, version)
+    link(version.parent / CURRENT, target=version)
 
 
 def remove_broken_links(folder: DataFolder, *patterns: str) -> None:
@@ -136,8 +136,8 @@ def link_current_build(folder: DataFolder, lang: str) -> None:
     """
     current = folder.current(lang)
     for table in (current / "tables").iterdir():
-        link(folder.table(table.name, lang), table)
-    link(folder.store(lang), current / STORE_FILE)
+        link(folder.table(table.name, lang), target=table)
+    link(folder.store(lang), target=current / STORE_FILE)
     # A pack may have fewer tables than the build that it replaces, which leaves links to the others dangling.
     remove_broken_links(folder, "tables/*/*")
     write_catalog(folder)

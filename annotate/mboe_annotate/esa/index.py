@@ -63,7 +63,8 @@ class ConceptIndex(Linker):
 
     def __init__(self, engine: Engine, lang: str) -> None:
         fitted = open_fitted(engine.folder, lang, "esa")
-        # `self.lexicon` becomes the lexicon that the index was built with, whose entity numbers the postings hold.
+        # The postings hold the entity numbers of `fitted.lexicon`, the lexicon that the index was built with. `finder`
+        # wraps it in the phrase finder that every `Linker` takes, and it becomes `self.lexicon`.
         super().__init__(engine.finder(fitted.lexicon))
         self._arrays = fitted.arrays
 
@@ -89,13 +90,17 @@ class ConceptIndex(Linker):
         indexed_hashes = self._arrays["terms"]
         term_rows = np.searchsorted(indexed_hashes, hashes)
         is_indexed = np.searchsorted(indexed_hashes, hashes, "right") > term_rows
+        # The sections came in the order of their texts, so `docs` is sorted.
         starts = np.searchsorted(docs[is_indexed], np.arange(len(texts) + 1))
         term_rows = term_rows[is_indexed]
         terms = Terms(starts, hashes[is_indexed], counts[is_indexed])
         return starts, term_rows, tfidf_weights(terms, self._arrays["idf"][term_rows])
 
     def link(self, texts: pa.Array, threshold: float | None, allowed: Array | None) -> pl.DataFrame:
-        """Return each text's top concepts among the `allowed` entities, with the cosine as the confidence."""
+        """Return each text's top concepts, with the cosine as the confidence, leaving out those under `threshold`.
+
+        `allowed` is a boolean mask over the lexicon's entities, or None to allow all.
+        """
         text_starts, term_rows, weights = self._tfidf_vectors(texts.to_pylist())
         posting_starts = self._arrays["starts"]
         postings = (posting_starts, self._arrays["entity"], self._arrays["weight"])
@@ -111,7 +116,8 @@ class ConceptIndex(Linker):
                 touched_count = _accumulate(postings, terms, weights[in_text], scores, touched)
                 scored = touched[:touched_count]
                 entities = _top_concepts(scored if allowed is None else scored[allowed[scored]], scores)
-                parts.append((np.full(len(entities), doc), entities, scores[entities].clip(max=1)))
+                cosines = scores[entities].clip(max=1)  # Rounding can take a cosine just over 1.
+                parts.append((np.full(len(entities), doc), entities, cosines))
                 scores[scored] = 0
         columns = [np.concatenate(column) for column in zip(*parts, strict=True)]
         links = pl.DataFrame(columns, ["doc", "entity", "confidence"])

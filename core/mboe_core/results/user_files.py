@@ -19,7 +19,7 @@ from mboe_core.saving.files import replacing
 
 STANDARD_INPUT = 0
 STANDARD_OUTPUT = 1
-# Sentences for an error message, which say what a failed write has left behind.
+# These say what a failed write has left behind. `writing_to` adds one to the error that it raises for a full disk.
 UNCHANGED = "The file was not changed."
 INCOMPLETE = "What was written there is incomplete."
 
@@ -113,6 +113,7 @@ def _take_permissions(draft: Path, earlier: os.stat_result) -> None:
 @contextmanager
 def _renamed_into_place(target: Path) -> Iterator[BinaryIO]:
     """Yield an open draft, which atomically replaces `target` if the block succeeds."""
+    # `replacing` gives a free name beside the target. Afterwards it renames that file, or on failure removes it.
     with replacing(target) as draft, draft.open("wb") as file:
         if target.exists():
             _take_permissions(draft, target.stat())
@@ -158,6 +159,7 @@ def writing(path: Path, in_place: bool = False) -> Iterator[BinaryIO]:
     With `in_place`, and for standard output, a pipe or a device, the bytes are written directly instead. A symbolic
     link still leads to the file afterwards, and the file keeps its mode and its owner.
     """
+    # A rename would replace even a read-only file, so refuse that here.
     if path.exists() and not os.access(path, os.W_OK):
         raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), str(path))
     if _identity(path) == _identity(STANDARD_OUTPUT):

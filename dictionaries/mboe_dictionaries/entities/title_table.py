@@ -32,6 +32,7 @@ def is_same(left: Strings, left_row: int, right: Strings, right_row: int) -> boo
 def _write_homes(titles: Strings, slot_count: int, out: Array) -> None:
     """Write each title's home to `out`: the top 32 bits of its hash, scaled to `range(slot_count)`."""
     for row in range(len(out)):
+        # `extend` adds one byte to a polynomial rolling hash, and `scramble` mixes the bits of the result.
         state = np.uint64(0)
         for byte in titles.data[titles.offsets[row] : titles.offsets[row + 1]]:
             state = extend(state, signed(byte))
@@ -78,6 +79,7 @@ class TitleTable(NamedTuple):
         for first in range(0, len(titles.offsets) - 1, _AT_ONCE):
             batch = Strings(titles.data, titles.offsets[first : first + _AT_ONCE + 1])
             _insert(slots, titles, first, _homes_of(batch, slots))
+        # Numba would compile `_find` separately for writable slots, so they are made read-only.
         return cls(readonly(slots), titles)
 
     def rows(self, titles: pa.Array | pa.ChunkedArray) -> Array:

@@ -9,6 +9,14 @@ each prefix that the token has. While the Bloom filter of the stems says that so
 branches into a longer one for each split of the next token. A run that has an entry's stems, with endings that the
 entry allows, becomes a match.
 
+Appending a piece of text turns a rolling hash `h` into `h * multiplier + hash`, modulo 2**64, with that piece's own
+*multiplier* and hash. A run's `loose_hash` is its `state` with the bits mixed by `scramble`. It is *loose* because the
+`alphabet` folds spelling variants together. `stems.stem_forms` has the loose hash of each entry, and
+`stems.stem_directory` [buckets + 1] has the first entry of each bucket of those hashes.
+
+A run covers `tokens[first:last]`. A token's `flags` describe the boundary before it: NO_START and NO_END say that no
+mention may start or end there. So `tokens[last]` describes a run's end, and a spare record follows the last token.
+
 As in `search.py`, which describes the records, a window of tokens goes through one stage at a time, and each stage
 prefetches what the next will read. To avoid branches, a record is always written, and then a condition adds 1 or 0 to
 the length of its list. Indexes are cast to `np.uint64`, which spares numba its test for a negative index.
@@ -87,7 +95,8 @@ def _start_runs_after_prefixes(
 ) -> int:
     """Append the runs that start after each prefix that a token has, and return the new number of runs.
 
-    `prefixes` is the table of `Affixes`. The token is read one character at a time, until no prefix begins that way.
+    `prefixes` is a hash table of the language's prefixes, and of their beginnings. The token is read one character at a
+    time, until no prefix begins that way.
     """
     token = buffers.tokens[token_number]
     prefix_hash = np.uint64(0)
@@ -126,7 +135,7 @@ def _add_match(
     after another, so only the latest match can have the same span. The word forms among the matches begin at position
     `first_word_form`. If the buffer is full, the match is dropped.
     """
-    match = buffers.matches[match_count - 1]
+    match = buffers.matches[match_count - 1]  # With no matches yet, this is an unused record, which is not read.
     is_same_span = (
         match_count > first_word_form
         and match.first == run.first
@@ -182,8 +191,8 @@ def find_word_forms(
 ) -> int:
     """Append a window's word forms to the `match_count` matches of `find_keys`, and return the new number of matches.
 
-    `window` is the window's first token and the number of tokens in the text. A span that is itself a key is not read
-    as a word form, unless a prefix is taken off it.
+    `find_keys` has already found the keys that stand in the window as they are. Such a span is not read as a word form,
+    unless a prefix is taken off it. `window` is the window's first token and the number of tokens in the text.
     """
     window_start, token_count = window
     tokens = buffers.tokens
@@ -223,7 +232,8 @@ def find_word_forms(
             run.loose_hash = scramble(run.state)
             prefetch(bloom_filter, bucket(run.loose_hash, len(bloom_filter)))
 
-        # Stage 2: keep the runs that may be an entry's stems, or the start of them.
+        # Stage 2: keep the runs that may be all of an entry's stems (AS_KEY), or its first few (AS_PREFIX). The filter
+        # says yes if the hash's word has both of the `bloom_bits` for that role.
         kept_count = 0
         for run in runs:
             loose_hash = run.loose_hash
@@ -263,6 +273,7 @@ def find_word_forms(
             last = signed(run.first) + length
             if run.may_be_key:
                 # A mention that starts in lower case cannot be a form of a key that is always linked with a capital.
+                # `first_unit(...)[0]` is the alphabet's code for a character, which has flags such as LOWER.
                 first_point = decode(text, tokens[run.first].first_byte + run.prefix_bytes)[0]
                 forbidden_traits = NEEDS_CAPITAL if first_unit(alphabet, first_point)[0] & LOWER else 0
                 entry = _best_entry(affixes, stems, run, forbidden_traits)

@@ -33,7 +33,7 @@ def language_of(site: str) -> str:
 
 
 class _PartitionWriter:
-    """Writes one Parquet file without keeping it open, since there are more partitions than a process may have files.
+    """Writes one Parquet file without keeping it open, since partitions outnumber the open files that are allowed.
 
     The Parquet writer writes to a buffer, which is appended to the file after each call.
     """
@@ -46,9 +46,9 @@ class _PartitionWriter:
             self._buffer,
             schema,
             compression="zstd",
-            use_dictionary=["source"],
+            use_dictionary=["source"],  # Only this column, where a table has it, repeats its values.
             write_statistics=False,
-            store_schema=False,
+            store_schema=False,  # Without Arrow's schema in the file, `source` is read back as plain strings.
         )
 
     def write(self, rows: pa.Table) -> None:
@@ -102,8 +102,9 @@ def _by_language(sitelinks: pa.Table) -> Iterator[tuple[str, pa.Table]]:
 def write_partitions(scanned: Iterable[Path], tables: Path, advance: Advance) -> Counter[str]:
     """Write the sitelinks in the Parquet files `scanned` to two tables under `tables`, each partitioned by language.
 
-    `sitelinks` has `qid` and `title`. `interlanguage` has the same rows with a constant `source`, and serves for the
-    languages that are not built. `advance` is given the number of rows in each batch, for a progress bar.
+    `sitelinks` has `qid` and `title`. `interlanguage`, the table of each title's item, gets the same rows with a
+    constant `source`. They serve for the languages that are not built. `advance` is given the number of rows in each
+    batch, for a progress bar.
 
     Return the number of sitelinks of each language. Those under OTHER_PROJECTS are counted, but not written.
     """

@@ -3,13 +3,15 @@
 Everything in it comes from the model's manifest (see `saving.py`). These entries are the less obvious:
 
     training   the record of training. Its `scores` has a row for each split and language, and a row's `classes` has
-               the scores of each label.
+               the scores of each label. Those are percentages, but its `dev_score` is from 0 to 1. Only a model that
+               was trained in epochs has a `history`, with an entry for each.
     names      the number of the user's own names for entities that the model was saved with
     adapted    the languages for which `mboe adapt` has added an adapter
     exported   only in an export (a self-contained copy): the wiki and date of each language's dictionary
     contents   only in an export: a line that describes each of its parts
 
-A recipe is a named variant of the classifier.
+A recipe is a named variant of the classifier. Its `without_dictionary` is a phrase, such as "read as text alone", for
+what happens to a language that has no dictionary.
 """
 
 import json

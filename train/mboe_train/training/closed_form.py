@@ -8,8 +8,9 @@ vector with those of the labels' names. Stacking weighs each base model by how w
 not seen, which for ridge regression are its leave-one-out scores. So the names count most with few examples, the text
 with sentences, and the bag with long documents.
 
-The result is a `Head`, whose fields are described in `model/linear.py`. A static model is one whose text vector is a
-mean of token embeddings. It has a `reader.words`, and no `encoder`.
+The result is a `Head`, which holds the weights. It mixes the stacked model with the bag's classifier alone, and leans
+on the latter for a text that lies far from the training texts. A static model is one whose text vector is a mean of
+token embeddings. It has a `reader.words`, and no `encoder`. A `reader` gives each document its tokens and its bag.
 """
 
 from collections.abc import Sequence
@@ -73,6 +74,7 @@ def _zero_shot_text_weights(
     if predictor.encoder is None:  # the model reads no text, so d is 0
         return np.empty((0, len(names)))
     prompts = [template.format(name) for template in templates for name in names]
+    # Tokenise each prompt into one input of the encoder. The other result counts the prompts that were truncated.
     tokens, _ = predictor.encoder.in_windows(prompts, max_windows=1)
     vectors = unit_length(predictor.encoder.vectors(tokens, predictor.device))
     return _similarity_weights(vectors.reshape(len(templates), len(names), -1).sum(0))
@@ -85,7 +87,8 @@ def _bag_vectors(predictor: LinearPredictor, examples: Sequence[Example]) -> tup
     # Make the entity vectors that are missing. Then `visible` drops the entities that still have none.
     _, all_items = bag_weights([example.bag for example in examples])
     predictor.embeddings.cover(all_items)
-    # `items` are the distinct entities, and `weights` is a sparse matrix [examples, items] of each bag's weights.
+    # `items` are the distinct entities, and `weights` is a sparse matrix [examples, items]. An entity's weight in a bag
+    # is the square root of the summed commonness of its mentions.
     weights, items = bag_weights([predictor.visible(example).bag for example in examples])
     if not len(items):
         problem = "No entity with a QID was found in the training data"
@@ -94,6 +97,7 @@ def _bag_vectors(predictor: LinearPredictor, examples: Sequence[Example]) -> tup
             raise MboeError(f"{problem}, and this recipe reads nothing else. Check --lang and {info}.")
         warn(f"{problem}, so only its text counts. Check {info}.")
     vectors = predictor.embeddings.read(items).astype(np.float32)
+    # The average entity is the weighted mean over all the bags. The floor of 1 avoids dividing by 0 if they are empty.
     centre = weights.sum(0) @ vectors / max(weights.sum(), 1)
     vectors -= centre
     # The mean of a bag with few entities is shrunk towards 0, which is now the average entity.
@@ -118,7 +122,7 @@ def _zero_shot_head(text_weights: Array) -> Head:
     return Head(
         text=ZERO_SHOT_LOGIT_SCALE * text_weights,
         text_centre=np.zeros(width),
-        whitening=np.zeros((width, 0)),
+        whitening=np.zeros((width, 0)),  # with no columns, every Mahalanobis distance is 0
         centre=np.zeros(0),
         entities=np.zeros((0, label_count)),
         bag_bias=np.zeros(label_count),
@@ -150,10 +154,11 @@ def _merge_near_duplicates(train: Split, chosen: list[int]) -> list[MergedRows]:
 
     `chosen` has indexes of `train`. Each group's `positions` are indexes of `chosen`, and its `weight` is the sample
     weight of the one example that replaces them. Without merging, a leave-one-out score would be inflated by the copy
-    that stays in. A stream's documents are not merged.
+    that stays in. A `Stream` is a split that is too large for memory, and its documents are not merged.
     """
     if isinstance(train, Stream):
-        return [MergedRows(index, [index], weight=1, votes=1) for index in range(len(chosen))]
+        # Each document is a group of its own. `votes`, the sum of a group's original weights, is not read in this file.
+        return [MergedRows(group=index, positions=[index], weight=1, votes=1) for index in range(len(chosen))]
     documents = [train[index] for index in chosen]
     return merge_rows(near_duplicate_groups(documents).tolist(), documents)
 
@@ -212,7 +217,7 @@ def _fit_head(
         zero_shot_bag_weights = np.zeros((bags.shape[1], len(names)))
     bag_models = _base_models(bags - bag_mean, zero_shot_bag_weights, targets, scored_count, sample_weights)
     bag_stacking_weights, bag_bias = fit_stacking(bag_models, scored_targets, labels, scored_weights)
-    bag_model = stacked(bag_models, bag_stacking_weights)
+    bag_model = stacked(bag_models, bag_stacking_weights)  # their weighted sum
 
     # Stack the text's two base models and the bag's classifier, in that order.
     zero_shot_text_weights = _zero_shot_text_weights(predictor, names)
@@ -228,7 +233,7 @@ def _fit_head(
         stacking_weights = STATIC_LOGIT_SCALE * stacking_weights
         bias = STATIC_LOGIT_SCALE * bias
     text_model = stacked(text_models, stacking_weights[:-1])
-    bag_share = stacking_weights[-1]
+    bag_share = stacking_weights[-1]  # the weight of the bag's scores when they are added to the text's
 
     # The base models were fitted on vectors centred by their weighted means. The head centres texts by their plain
     # mean and does not centre bags, so the biases make up the difference.
@@ -241,7 +246,7 @@ def _fit_head(
         whitening=distance.whitening if distance else np.zeros((texts.shape[1], 0)),
         centre=entity_centre,
         entities=bag_model.weights,
-        bag_bias=bag_bias - mean_bag_scores,
+        bag_bias=bag_bias - mean_bag_scores,  # for the bag's classifier when it is used alone
         bag_share=np.array(bag_share),
         bias=bias - bag_share * mean_bag_scores + (texts.mean(0) - text_mean) @ text_model.weights,
         # `fading` is the stored name for the steepness of temperature scaling, and `common` for the scaled centroid.
@@ -291,6 +296,9 @@ def fit_linear(
     vectors = settings.vectors  # the name of the entity vectors, or None if the recipe uses no entities
     encoder = settings.load_encoder() if recipe.has_encoder else None
     embeddings = Embeddings.chosen(folder, vectors, settings.entity_encoder, device) if vectors else None
+    # This is None unless the model is static. It encodes texts with the token embeddings behind the entity vectors.
+    static_encoder = static_encoder_for(recipe, folder, embeddings, task.lang)
+    own_names = task.names  # the user's own names for entities, which are detected as well as the dictionary's
     predictor = LinearPredictor(
         folder=folder,
         settings=settings,
@@ -298,16 +306,14 @@ def fit_linear(
         lang=task.lang,
         labels=labels,
         encoder=encoder,
-        reader=Reader(
-            folder, encoder, settings, recipe, task.names, static_encoder_for(recipe, folder, embeddings, task.lang)
-        ),
+        reader=Reader(folder, encoder, settings, recipe, names=own_names, words=static_encoder),
         embeddings=embeddings,
         head=_zero_shot_head(np.empty((0, 0))),  # a placeholder
         device=device,
     )
     # The text for each label: the user's description of it, or else its name.
     names = [task.descriptions.get(name) or str(name).replace("_", " ") for name in labels.names]
-    all_examples = predictor.reader.split(task.train)
+    all_examples = predictor.reader.split(task.train)  # an example for each training document
     if not all_examples:
         # Use the bare names. The templates help some tasks and harm others, and only examples could show which.
         predictor.head = _zero_shot_head(_zero_shot_text_weights(predictor, names, templates=TEMPLATES[:1]))

@@ -85,7 +85,8 @@ class NetworkEncoder:
 def network_encoder(table: Path, settings: Mapping[str, Any], device: Any) -> NetworkEncoder | None:
     """Return the encoder that fills a table from the first release, or None for a newer table.
 
-    `table` is the table's folder, and `settings` are from its manifest. Its method must be `encoder`, and its `from` is
-    "network" if it is from the first release. Nothing is loaded until a vector is needed.
+    `table` is the table's folder, and `settings` are from its manifest. Call this only if `settings["method"]` is
+    "encoder". Then `settings["from"]` is "network" if the first release made the table. The network is loaded later,
+    when a vector is needed.
     """
     return NetworkEncoder(table / "encoder", settings["max_tokens"], device) if settings["from"] == "network" else None

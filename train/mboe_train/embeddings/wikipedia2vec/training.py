@@ -83,8 +83,9 @@ def train_vectors(
     """Train skip-gram on these languages' wikis together, with `workers` threads.
 
     Return the vocabulary, the vectors [words + entities, width], and the number of pairs trained on. `settings` has
-    `width`, `epochs` and optionally `min_links`, without which no entity gets a vector. The folder `work` holds the
-    checkpoint, from which a later call with the same inputs resumes.
+    `width`, `epochs` and optionally `min_links`. An entity gets a vector if it has that many links, to it and from it
+    together, and none does without that setting. The folder `work` holds the checkpoint, from which a later call with
+    the same inputs resumes.
     """
     wikis = [Wiki(lang, folder.tables(lang).resolve()) for lang in langs]
     chunks = [chunk for wiki in wikis for chunk in wiki.chunks()]
@@ -96,7 +97,8 @@ def train_vectors(
         items = np.empty(0, np.int64)
         if "min_links" in settings:
             items = np.sort(linked_items(folder, list(langs), settings["min_links"], count_outgoing=True))
-        words, counts = count_words(chunks, workers, work / "spill")
+        # The words are given as hashes. Counts that do not fit in memory go to the folder `spill`.
+        words, counts = count_words(chunks, workers, spill=work / "spill")
         vocabulary = Vocabulary(words, counts, items)
         if not len(vocabulary.words):
             raise MboeError(f"No word occurs {MIN_WORD_COUNT} times in these wikis. Build one with more text.")
@@ -104,14 +106,15 @@ def train_vectors(
         done = 0
         pairs = 0
     inform(f"Training {len(vocabulary.words):,} words and {len(vocabulary.items):,} entities.")
-    noise = vocabulary.noise()
+    noise = vocabulary.noise()  # the tables from which negative samples are drawn
 
     def train_step(step: int) -> int:
-        """Train on one chunk, and return its number of pairs."""
+        """Train on one chunk, and return its number of pairs. All threads update `vectors` in place, without locks."""
         random = np.random.default_rng(step)
         rate = np.float32(FIRST_RATE + (LAST_RATE - FIRST_RATE) * step / len(schedule))
         scratch = Scratch.of(seed=int(random.integers(1 << 63)), width=settings["width"])
-        return skipgram.train(vectors, noise, schedule[step].corpus(vocabulary, random), rate, scratch)
+        corpus = schedule[step].corpus(vocabulary, random)  # the chunk's subsampled words, anchors and shuffled links
+        return skipgram.train(vectors, noise, corpus, rate, scratch)
 
     with progress("training vectors", len(schedule) - done, "chunks") as advance:
         # Each round trains until a checkpoint is due and the threads have finished, so no vector changes during saving.
@@ -132,4 +135,4 @@ def train_wikipedia2vec(
     vocabulary, vectors, pairs = train_vectors(folder, langs, settings, work, workers)
     totals = {"words": len(vocabulary.words), "pairs": pairs}
     entity_vectors = vectors[len(vocabulary.words) :]  # the words have the first rows
-    return TableContents(settings["width"], [(vocabulary.items, entity_vectors)], totals)
+    return TableContents(settings["width"], batches=[(vocabulary.items, entity_vectors)], totals=totals)
