@@ -125,6 +125,7 @@ class EntityVectorizer(TakesText, TransformerMixin, BaseEstimator):  # type: ign
         check_is_fitted(self)
         text_count, bags = self._bags(texts, lang)
         if text_count and bags.is_empty() and lang is None:
+            # No text has an entity, so warn that they may not be in the constructor's language.
             warn_of_language(self.lang)
         return self._matrix(text_count, bags)
 
@@ -148,6 +149,7 @@ class EntityVectorizer(TakesText, TransformerMixin, BaseEstimator):  # type: ign
 
         The columns are `doc` (the text's position), `qid`, and `confidence`, which is summed over the mentions.
         """
+        # Give each text its language. The data folder is needed for "auto", which prefers the languages built there.
         documents = as_documents(texts, self.lang if lang is None else lang, DataFolder.at(self.kb))
         # An `Engine` runs one linking method. With "detect", a link's `confidence` is its commonness.
         engine = Engine(DataFolder.at(self.kb), Linking.of(self.method, names=self._names))

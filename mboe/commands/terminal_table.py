@@ -19,8 +19,8 @@ from rich.text import Text
 from mboe_core.runtime.progress import inform
 
 MAX_ROWS = 1000
-# Widths are in the terminal's cells, of which a Chinese character takes two.
-COLUMN_GAP = 2
+# Widths count the terminal's character positions, as `cell_len` does. A Chinese character takes two.
+COLUMN_GAP = 2  # one space of padding, and the table's blank divider
 MAX_WORD_WIDTH = 24  # a longer word, such as a URL, may be folded
 MIN_PROSE_WIDTH = 16
 MIN_LIST_WIDTH = 28  # for a list with an entity on each line
@@ -146,7 +146,7 @@ def _columns_that_fit(columns: list[_Column], width: int) -> list[_Column]:
 
 
 def _widen(columns: list[_Column], width: int) -> None:
-    """Grow the columns in place to fill `width`. Each spare cell goes to the narrowest one that is still wrapped."""
+    """Grow the columns in place towards a total of `width`, by adding 1 at a time to the narrowest wrapped one."""
     for _ in range(width - _total_width(columns)):
         wrapped = [column for column in columns if column.width < column.full_width]
         if not wrapped:
@@ -171,7 +171,7 @@ def _draw(columns: list[_Column], console: Console) -> str:
 
 def write_table(frames: Iterator[pl.DataFrame], file: BinaryIO) -> None:
     """Write the first MAX_ROWS rows as a table. Columns are left out only if `file` is a terminal."""
-    rows = next(frames)
+    rows = next(frames)  # there is always at least one frame
     for frame in frames:
         rows = pl.concat([rows, frame])
         if len(rows) > MAX_ROWS:

@@ -45,6 +45,7 @@ def _merge_own_names(server_names: OwnNames | None, request_csv: str) -> OwnName
     # The reader of names takes only files.
     with tempfile.TemporaryDirectory() as scratch:
         path = Path(scratch, "names.csv").resolve()
+        # A request's JSON may hold lone surrogates, which UTF-8 cannot encode.
         path.write_text(without_surrogates(request_csv), "utf-8")
         try:
             request_names = OwnNames.from_files([path])
@@ -101,7 +102,7 @@ class ServerState:
     def model(self, name: str) -> "Predictor":
         """Return a saved classifier as `mboe predict` would load it at this moment.
 
-        A loaded model holds the server's own names, and vectors and statistics that it has made from the wikis.
+        A loaded model holds the server's own names. It also holds vectors and statistics that it made from the wikis.
         So it is loaded again when any of those changes, as well as when the model itself does.
         """
         # Only a listed name is accepted, so that a request cannot reach a path of its own choosing.
@@ -123,6 +124,7 @@ class ServerState:
 def _describe_language(folder: DataFolder, lang: str) -> dict[str, Any]:
     """Return the fields of `schemas.Language`, such as the methods that are ready and their default thresholds."""
     thresholds = {}
+    # Each `method` is the record that describes one of the ways to annotate text.
     for method in map(methods.method_to_annotate, methods.annotating_names()):
         # `method.fit` is None for a method that needs no training.
         is_ready = not method.fit or is_fitted(folder, lang, method.fit.name)
@@ -168,6 +170,7 @@ def describe_folder(state: ServerState) -> dict[str, Any]:
         ],
         "default_method": methods.DEFAULT_METHOD,
         "models": folder.names("models"),
+        # For each model, the languages for which it has an adapter.
         "adapted": {name: manifest.get("adapted", []) for name, manifest in manifests.items()},
         # The models that read a document's text, and not only its entities.
         "text_readers": [name for name, manifest in manifests.items() if manifest["recipe"]["text"] != "none"],

@@ -35,7 +35,8 @@ MAX_CANDIDATES = 16  # the documents of a split that are tried as examples
 def _misclassified(run: Run) -> dict[tuple[str, str], set[int]]:
     """Return the positions of the documents that a run got wrong, by split and language.
 
-    The model's saved record has them under "wrong", separated by spaces, and only for the start of each split.
+    The model's saved record has them under "wrong", separated by spaces. It tracks only the first 1,000 documents of
+    each split.
     """
     return {(row["split"], row["lang"]): set(map(int, row["wrong"].split())) for row in run.record()["scores"]}
 
@@ -112,6 +113,7 @@ def _under_saved_name(run: Run, grid_name: str) -> Run:
     """Return the run under the name with which it is already trained, or else unchanged.
 
     A grid that has gained seeds or recipes thus reuses its earlier models, which were saved under shorter names.
+    `is_trained` is true only if the model of that name has this run's data and settings, including its seed.
     """
     for name in (run.name, f"{grid_name}-{run.settings.recipe}", grid_name):
         renamed = replace(run, name=name)
@@ -140,14 +142,14 @@ def run_grid(
         scorers = [resolve_name(scorer) for baseline, scorer in BASELINES.items() if baseline in baselines]
     baseline_scores = [scored for scorer in scorers for scored in scorer(folder, task, seeds)]
     if not variants:
-        return Results.of(task.lang, baseline_scores).table()
+        return Results.of(source=task.lang, runs=baseline_scores).table()
     device = device_for(variants, device_name)  # None if no variant needs torch
     labels = checked_labels(task)  # also prints the first labels, for the user to check
     runs = _plan_runs(folder, task, variants, seeds, name)
     if len(runs) > 1 and not force:
         runs = [_under_saved_name(run, name or task.name) for run in runs]
-    run_scores = execute_runs(runs, labels, force, device)
-    results = Results.of(task.lang, [*run_scores, *baseline_scores])
+    run_scores = execute_runs(runs, labels, force, device)  # trains, scores and saves each run that is not reused
+    results = Results.of(source=task.lang, runs=[*run_scores, *baseline_scores])
     if Processes.on(device).is_main:  # in distributed training, only one process writes
         write_report(folder.report(name or task.name), runs, results, examples_of(runs, device))
     return results.table()

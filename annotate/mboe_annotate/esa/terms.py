@@ -70,7 +70,7 @@ def _merge_repeats(first_occurrence: Array, terms: Terms) -> None:
 
 def term_counts(lexicon: Lexicon, texts: pl.Series | pa.Array) -> Terms:
     """Tokenise texts by the rules of a language's lexicon, and count each text's terms."""
-    tokens = lexicon.scan(texts, with_keys=False).tokens
+    tokens = lexicon.scan(texts, with_keys=False).tokens  # only tokenises, and looks for no names
     # `tokens.doc` is the position of each token's text, so this finds where each text's tokens start.
     token_bounds = np.searchsorted(tokens.doc, np.arange(len(texts) + 1, dtype=np.int32))
     starts = np.zeros(len(token_bounds), np.int64)
@@ -78,7 +78,9 @@ def term_counts(lexicon: Lexicon, texts: pl.Series | pa.Array) -> Terms:
     _list_terms(tokens.word, tokens.shape, token_bounds, starts, hashes)
     occurrence_count = starts[-1]
     counts = np.zeros(occurrence_count, np.int32)
-    _merge_repeats(first_indexes(hashes[:occurrence_count], starts), Terms(starts, hashes, counts))
+    # For each entry, find the first entry of the same text that has the same hash.
+    first_occurrence = first_indexes(hashes[:occurrence_count], bounds=starts)
+    _merge_repeats(first_occurrence, Terms(starts, hashes, counts))
     distinct_count = starts[-1]  # `_merge_repeats` has rewritten `starts`
     return Terms(starts, hashes[:distinct_count], counts[:distinct_count])
 
@@ -102,5 +104,6 @@ def tfidf_weights(terms: Terms, idf: Array) -> Array:
     """
     sublinear_tf = 1 + np.log(np.arange(terms.counts.max(initial=0)) + 1)  # for each count from 1 up
     out = np.empty(len(idf), np.float32)
+    # The arrays of `terms` are always passed read-only, so that numba does not also compile for writable ones.
     _weigh(readonly(terms.starts), readonly(terms.counts), sublinear_tf, idf.astype(np.float64, copy=False), out)
     return out

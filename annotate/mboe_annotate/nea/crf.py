@@ -57,11 +57,12 @@ class CrfTagger:
 
     def _names(self, text: str) -> Iterator[TaggedName]:
         """Yield the names in a text. A name's confidence is the lowest marginal probability of its tokens' tags."""
-        for tokens, token_spans in lines_of(text):
+        for tokens, token_spans in lines_of(text):  # each non-empty line, with spans that count from the text's start
             tags = self._tagger.tag(token_features(tokens))
             token_starts = [start for start, _ in token_spans]
             for start, stop, entity_type in spans_of(token_spans, tags):  # decodes the BIO tags into names
                 name_tokens = range(bisect_left(token_starts, start), bisect_right(token_starts, stop - 1))
+                # `marginal` refers to the sequence that was last tagged, which is this line.
                 marginals = [self._tagger.marginal(tags[i], i) for i in name_tokens]
                 yield start, stop, entity_type, min(1.0, *marginals)
 

@@ -21,7 +21,7 @@ class HasText(Protocol):
     def text(self) -> str: ...
 
 
-Text = TypeVar("Text", bound=HasText)
+Doc = TypeVar("Doc", bound=HasText)
 Job = TypeVar("Job")
 Result = TypeVar("Result")
 
@@ -38,8 +38,9 @@ def stream_workers() -> int:
     """
     if multiprocessing.parent_process() is not None:
         return 1
+    usable_cores = worker_count(asked=None)
     workers_that_fit = physical_memory() // 2 // BYTES_PER_WORKER
-    return max(min(worker_count(asked=None), workers_that_fit), 1)
+    return max(min(usable_cores, workers_that_fit), 1)
 
 
 class _Backlog:
@@ -76,8 +77,8 @@ class _Backlog:
 
 
 def map_batches(
-    function: Callable[[list[Text]], Result], batches: Iterable[list[Text]], workers: int | None = None
-) -> Iterator[tuple[list[Text], Result]]:
+    function: Callable[[list[Doc]], Result], batches: Iterable[list[Doc]], workers: int | None = None
+) -> Iterator[tuple[list[Doc], Result]]:
     """Yield `(batch, function(batch))` for each batch, in order, computing the results in a pool of threads.
 
     An error, in reading or in `function`, is raised after the batches before it have been yielded. Reading has a thread
@@ -87,7 +88,7 @@ def map_batches(
     pool = ThreadPoolExecutor(workers)
     backlog = _Backlog(workers)
     # The reader puts in each batch with its future, and at the end either None or the error that stopped it.
-    submitted: queue.SimpleQueue[tuple[list[Text], Future[Result]] | BaseException | None] = queue.SimpleQueue()
+    submitted: queue.SimpleQueue[tuple[list[Doc], Future[Result]] | BaseException | None] = queue.SimpleQueue()
 
     def read() -> None:
         """Submit each batch to the pool, pausing while the backlog is full."""
@@ -118,7 +119,7 @@ def map_batches(
         reader.join(SECONDS_TO_STOP)
 
 
-def _character_count(batch: list[Text]) -> int:
+def _character_count(batch: list[Doc]) -> int:
     return sum(len(document.text) for document in batch)
 
 

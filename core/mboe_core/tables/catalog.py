@@ -45,7 +45,10 @@ def literal(text: str | Path) -> str:
 
 
 def parquet(folder: Path, pattern: str = "*.parquet") -> str:
-    """Return an SQL table expression for the Parquet files in `folder`, whatever characters its path holds."""
+    """Return an SQL table expression for the Parquet files in `folder`, whatever characters its path holds.
+
+    Hive partitioning is off, so that a `name=value` in the path adds no column.
+    """
     files = literal(f"{glob.escape(str(folder))}/{pattern}")
     return f"read_parquet({files}, hive_partitioning = false)"
 
@@ -101,8 +104,9 @@ def write_catalog(folder: DataFolder) -> None:
 
     # Users open the catalog with whatever DuckDB they have, so it is written in an old storage format.
     config: dict[str, Any] = {"storage_compatibility_version": "v1.0.0"}
-    # DuckDB reads some characters in a database's path as options, so the file is made elsewhere.
-    # The lock keeps two processes from writing the catalog at once.
+    # DuckDB reads some characters in a database's path as options, so the file is made in `scratch` and copied.
+    # The lock keeps two processes from writing the catalog at once. `draft` is a temporary path, whose file replaces
+    # the catalog if the block succeeds.
     with locked(folder.root / "builds"), replacing(folder.catalog) as draft, tempfile.TemporaryDirectory() as scratch:
         with duckdb.connect(Path(scratch, "catalog.duckdb"), config=config) as connection:
             create_views(connection, folder)

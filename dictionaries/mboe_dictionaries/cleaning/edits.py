@@ -56,7 +56,7 @@ def edited(texts: pa.Array, edits: Sequence[Edit]) -> pa.Array:
 
 
 def _spans_before(edits: Sequence[Edit], docs: Array, starts: Array, stops: Array) -> tuple[Array, Array]:
-    """Return the starts and stops that some spans had before one round of edits.
+    """Return the starts and stops that some spans had before one round of edits, which must not be empty.
 
     A span that begins or ends inside a replacement is widened to all of the text that was replaced.
     """
@@ -77,6 +77,7 @@ def _spans_before(edits: Sequence[Edit], docs: Array, starts: Array, stops: Arra
         last_edit = np.searchsorted(edit_docs << 32 | new_start, docs << 32 | offsets, "right") - 1
         is_inside_edit = offsets < new_stop[last_edit]
         moved = np.where(is_inside_edit, if_replaced[last_edit], offsets - shift[last_edit])
+        # The edit that was found may be in an earlier text, or be -1 for none. The character has then not moved.
         has_earlier_edit = (last_edit >= 0) & (edit_docs[last_edit] == docs)
         return np.where(has_earlier_edit, moved, offsets)
 
@@ -86,12 +87,14 @@ def _spans_before(edits: Sequence[Edit], docs: Array, starts: Array, stops: Arra
 
 def _substrings(texts: pa.Array, docs: Array, starts: Array, stops: Array) -> pa.Array:
     """Return `texts[doc][start:stop]` for each span."""
-    data, offsets = strings.from_arrow(texts)
+    data, offsets = strings.from_arrow(texts)  # the UTF-8 of all the texts, and the byte at which each text starts
     # In UTF-8, a character begins at every byte that is not 10xxxxxx. One more entry marks the end of the data.
     begins_character = data & 0xC0 != 0x80
     first_bytes = np.flatnonzero(np.append(begins_character, True))
     characters_before_text = np.searchsorted(first_bytes, offsets)[docs]
-    return string_views(data, first_bytes[characters_before_text + starts], first_bytes[characters_before_text + stops])
+    byte_starts = first_bytes[characters_before_text + starts]
+    byte_stops = first_bytes[characters_before_text + stops]
+    return string_views(data, byte_starts, byte_stops)  # copies each range of bytes into an Arrow array of strings
 
 
 @dataclass(frozen=True)
@@ -106,7 +109,7 @@ class Cleaned:
     def restore(self, rows: pl.DataFrame) -> pl.DataFrame:
         """Give rows about the cleaned texts the start, stop and text that they have in the originals.
 
-        Rows that have no spans are returned as they are.
+        A frame that has no column `start`, and so no spans, is returned as it is.
         """
         if self.texts is self.originals or "start" not in rows.columns:
             return rows

@@ -43,7 +43,7 @@ class Boundaries(NamedTuple):
     # [2 * CONTEXT_CHARACTERS, RULE_CHARACTERS], flattened. The slots before the boundary come first, and those of each
     # side are counted outwards from the boundary.
     masks: Array
-    particles: Array  # a `word_table` of the Korean particles
+    particles: Array  # a hash table of the Korean particles, which `word_table` builds and `value_of` reads
 
 
 def _expand_optional_atoms(atoms: list[str]) -> list[list[str]]:
@@ -84,8 +84,12 @@ def build_boundaries(lang: str) -> Boundaries:
 
 @inlined
 def rules_allowing(alphabet: Array, masks: Array, slot: int, point: int) -> np.uint64:
-    """Return the bits of the rules that allow a character in a slot. The character is folded first."""
-    unit = first_unit(alphabet, point)[0]
+    """Return the bits of the rules that allow a character in a slot. The character is folded first.
+
+    `alphabet` is the table that folds each character, for example to lower case, giving one or more *units*. A unit
+    packs a folded code point (`unit & POINT_MASK`) with its kind. Only the first unit is used.
+    """
+    unit = first_unit(alphabet, point)[0]  # [1] is its position in the table
     # An IGNORABLE unit, such as an accent, holds no folded code point, so the character stands for itself.
     point = point if kind_of(unit) == IGNORABLE else unit & POINT_MASK
     mask: np.uint64 = masks[np.uint64(slot * RULE_CHARACTERS + (point if point < RULE_CHARACTERS else 0))]
@@ -119,7 +123,8 @@ def rest_is_particles(particles: Array, tokens: Array, first: int) -> bool:
     """Return whether the rest of a Korean word, from token `first` on, is a sequence of particles.
 
     The word's later boundaries must have been marked already. Then it is enough to find one particle that ends where a
-    mention may end, since that is either the end of the word or the start of more particles.
+    mention may end, since that is either the end of the word or the start of more particles. `tokens` has
+    one more record after the text's last token. It has no flags, so the search stops there.
     """
     state = np.uint64(0)  # the rolling hash of `tokens[first:last]`, by which the table knows a particle
     for last in range(first + 1, first + LONGEST_PARTICLE + 1):
@@ -137,7 +142,7 @@ def mark_boundaries(alphabet: Array, boundaries: Boundaries, text: Array, tokens
     if len(boundaries.masks):
         for i in range(1, count):
             token = tokens[np.uint64(i)]
-            # The rules apply only between tokens that touch.
+            # The rules apply only between tokens that touch. `last_byte` is exclusive.
             if token.first_byte == tokens[np.uint64(i - 1)].last_byte:
                 rules = matching_rules(alphabet, boundaries.masks, text, signed(token.first_byte))
                 # Shifting left leaves only the bits of the start rules, and shifting right only those of the end rules.

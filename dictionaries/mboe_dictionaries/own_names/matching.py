@@ -66,22 +66,25 @@ class NameMatcher:
         self._blocked_senses = rows.filter("blocks_a_sense").select("own", *SENSE_COLUMNS)
 
     def has(self, phrase: str) -> bool:
-        """Return whether a whole phrase is one of the names, in any case."""
-        return bool(look_up(self._matcher.keys, strings.from_arrow(arrow_strings([phrase])))[0] >= 0)
+        """Return whether a whole phrase is one of the names, in any case or as a spelling variant."""
+        key = look_up(self._matcher.keys, strings.from_arrow(arrow_strings([phrase])))[0]  # -1 if it is none of them
+        return bool(key >= 0)
 
     def find(self, texts: pa.Array) -> "NameMatches":
         """Find every occurrence of the names that is written in the case that its name needs."""
-        packed = strings.from_arrow(texts)
-        scanned = Scan(packed.data, *scan(self._matcher, self._link_probability, packed))
-        found = scanned.occurrences
-        if len(found.key) > MATCHES_PER_TOKEN * len(scanned.tokens.doc) + SPARE_MATCHES:
+        packed = strings.from_arrow(texts)  # `packed.data` is the UTF-8 of all the texts
+        # Tokenise the texts, and find every occurrence of a key. Both results have an array for each of their fields.
+        tokens, found = scan(self._matcher, self._link_probability, packed)
+        scanned = Scan(packed.data, tokens, found)
+        if len(found.key) > MATCHES_PER_TOKEN * len(tokens.doc) + SPARE_MATCHES:
             raise MboeError(
                 f"Your names match {len(found.key):,} times in this text, which is over {MATCHES_PER_TOKEN} times "
                 "for each word. Remove the names that only repeat a shorter one."
             )
         # An occurrence covers the tokens from `first` up to `last`, less the `skipped` characters of any prefix.
+        # `mention_spans` gives its start, stop and text, and `case` says how it is capitalised.
         rows = scanned.mention_spans(found.first, found.last, found.skipped).with_columns(
-            doc=scanned.tokens.doc[found.first].astype(np.int64),
+            doc=tokens.doc[found.first].astype(np.int64),
             key=found.key,
             case=found.case,
             tokens=found.last - found.first,
@@ -107,7 +110,8 @@ class NameMatcher:
         if not is_fallback.any():
             return rows
         is_needless = np.zeros(len(rows), np.bool_)
-        is_needless[is_fallback] = self._lexicon.keys_of(rows["text"].filter(is_fallback)) >= 0
+        dictionary_keys = self._lexicon.keys_of(rows["text"].filter(is_fallback))  # -1 for a text that it lacks
+        is_needless[is_fallback] = dictionary_keys >= 0
         return rows.filter(~is_needless)
 
 
@@ -164,7 +168,7 @@ class NameMatches:
         is_blocked = np.zeros(len(rows), np.bool_)
         numbered = rows.select(pl.col(_SPAN).cast(pl.Int64), "qid", "title").with_row_index("row")
         numbered = numbered.join(self._sense_blocks.select(*_SPAN, "own"), _SPAN)
-        numbered = numbered.with_columns(title_hashes(numbered["title"]))
+        numbered = numbered.with_columns(title_hashes(numbered["title"]))  # adds the column title_hash
         # A sense is blocked if either its qid or the hash of its title is listed for that name.
         for column in SENSE_COLUMNS:
             blocked_rows = numbered.join(self._blocked_senses, on=["own", column], how="semi")

@@ -243,7 +243,7 @@ class AffixLearner:
         remaining = SAMPLED_LINKS
         # A row group is a piece of a Parquet file, with the texts of the pages from `first_id` to `last_id`.
         for group in row_groups(tables / "texts"):
-            # Only a link in prose has offsets into the text. Those of other links are null.
+            # Only a link in prose has offsets into the text. Those of other links are null, and fail `start < stop`.
             query = f"""
                 select source_id, start, stop from {parquet(tables / "links")}
                 where source_id between {group.first_id} and {group.last_id} and start < stop limit {remaining}

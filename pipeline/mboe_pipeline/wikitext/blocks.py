@@ -11,6 +11,7 @@ Of the fields of `state` (see `page.py`), these are positions in `text`:
 - `protected_end` is the end of the latest link's anchor, before which nothing may be deleted;
 - `last_hole` is where something was last removed, so that punctuation round it can be tidied, or -1.
 
+`syntax` holds the wiki's settings, and `syntax.names` is its hash table of names, such as those of HTML tags.
 `find` returns the end of its span if it finds nothing, and `copy` returns the position after what it wrote.
 """
 
@@ -121,7 +122,8 @@ def write_line(
     A link's label, a caption or an HTML table can carry the line past a line break, but not past `stop`.
     """
     work = buffers.work
-    # Bold, italics and external links never continue from the line before, so reset what `write_inline` knows of them.
+    # Bold, italics and external links never continue from the line before, so reset what `write_inline` knows of them:
+    # the span in which quote marks pair up, and which ''' in it, if any, is really an apostrophe and italics.
     state.quotes_start = position
     state.quotes_stop = stop
     state.split_bold = NOT_YET_KNOWN
@@ -138,6 +140,7 @@ def write_line(
             put_space(text, state)
         else:
             # Write and record the link. Letters from `previous_end` on may join it from the front, on a few wikis.
+            # The result is the position after the link, or -1 if there is no link.
             end = read_link(syntax, buffers, links, text, state, (previous_end, position, stop), PROSE)
             if end < 0:
                 # The brackets are text. In "[[http://", only the first is, since the second opens an external link.
@@ -207,7 +210,7 @@ def write_prose(syntax: Syntax, buffers: Buffers, links: Links, text: Array, sta
         else:
             # A paragraph or a list item. Skip any horizontal rule, blanks and bullets at its start.
             if starts_with(work, HORIZONTAL_RULE, position, line_stop):
-                position += run_length(work, position, line_stop)
+                position += run_length(work, position, line_stop)  # all its hyphens, which may be over four
             position = skip_bytes(BLANK, work, position, line_stop)
             position = skip_bytes(BULLET, work, position, line_stop)
             line_stop = write_line(syntax, buffers, links, text, state, position, stop)

@@ -27,10 +27,10 @@ class Distance(NamedTuple):
         return cls(np.zeros(1, np.float32), np.zeros((0, 0), np.float32), np.zeros((), np.float32))
 
     @classmethod
-    def fitted(cls, texts: Array, fades: bool) -> "Distance":
-        """Fit the distance to the training vectors `texts` [documents, d]. `fades` turns on temperature scaling."""
-        count = len(texts)
-        centred = texts.astype(np.float64) - texts.mean(0)
+    def fitted(cls, vectors: Array, fades: bool) -> "Distance":
+        """Fit the distance to the training texts' `vectors`, [documents, d]. `fades` turns on temperature scaling."""
+        count = len(vectors)
+        centred = vectors.astype(np.float64) - vectors.mean(0)
 
         # Whiten with a shrinkage estimate of the scatter matrix: the mean eigenvalue is added to every eigenvalue.
         eigenvalues, axes = np.linalg.eigh(centred.T @ centred)
@@ -45,21 +45,21 @@ class Distance(NamedTuple):
         whitening = whitening / np.sqrt(max(leave_one_out.mean(), 1e-9))
 
         steepness = 1 / HALVED_BEYOND if fades else 0
-        return cls(texts.mean(0).astype(np.float32), whitening.astype(np.float32), np.array(steepness, np.float32))
+        return cls(vectors.mean(0).astype(np.float32), whitening.astype(np.float32), np.array(steepness, np.float32))
 
-    def of(self, texts: Array) -> Array:
-        """Return the squared Mahalanobis distance of each of `texts` [documents, d], as [documents, 1]."""
-        whitened = (texts - self.text_centre) @ self.whitening
+    def of(self, vectors: Array) -> Array:
+        """Return the squared Mahalanobis distance of each of `vectors` [documents, d], as [documents, 1]."""
+        whitened = (vectors - self.text_centre) @ self.whitening
         return np.asarray((whitened**2).sum(1, keepdims=True))
 
-    def faded(self, logits: Array, texts: Array) -> Array:
+    def faded(self, logits: Array, vectors: Array) -> Array:
         """Return each document's logits divided by its temperature, which never changes the likeliest label.
 
-        `texts` has the documents' vectors, [documents, d].
+        `vectors` are those of the documents' texts, [documents, d].
         """
         steepness = self.fading
         if not steepness:
             return logits
-        excess_distance = np.maximum(self.of(texts) - 1, 0)
+        excess_distance = np.maximum(self.of(vectors) - 1, 0)
         temperature = 1 + (steepness * excess_distance) ** 2
         return np.asarray(logits / temperature)

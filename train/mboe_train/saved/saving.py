@@ -90,11 +90,12 @@ def _manifest_of(predictor: Predictor) -> dict[str, Any]:
     """Return the manifest to save: all that `load` needs beside the weights, and the facts for the model card."""
     embeddings = predictor.embeddings
     own_names = predictor.reader.detector.names
-    encoders = [getattr(predictor.settings, name) for name in ENCODER_SETTINGS]
+    encoders = [getattr(predictor.settings, name) for name in ENCODER_SETTINGS]  # each one's Hub id or path
     dictionary = None
     table = None
     if embeddings:
         dictionary = predictor.reader.detector.dictionary(predictor.lang)
+        # A table's identity is an id that changes when it is made anew with other vectors. `table_of` checks it.
         table = {"name": embeddings.name, "identity": embeddings.table.manifest["identity"]}
     return {
         "lang": predictor.lang,
@@ -198,6 +199,7 @@ def _writable_manifest(path: Path) -> dict[str, Any]:
 
 def add_adapter(path: Path, lang: str, adapter: Adapter) -> None:
     """Add or replace one language's adapter in a saved model, and update its manifest and card."""
+    # `writing_to` turns a full disk into an error for the user, and the lock keeps other writers out.
     with writing_to(path.parent), locked(path.parent):
         adapted = sorted({*_writable_manifest(path)["adapted"], lang})
         write_adapter(path, lang, adapter)
@@ -254,6 +256,7 @@ def load(path: Path, folder: DataFolder | None, device: Any, read_only: bool = F
         folder = DataFolder.at(path)
     elif folder is None:
         folder = data_folder_of(path, manifest)
+    # The recipe is the model's variant. The settings have its name, and the manifest's "recipe" has its fields.
     recipe = saved_recipe(manifest["settings"]["recipe"], manifest["recipe"])
     settings = Settings(**manifest["settings"])
     table = table_of(path, manifest, folder, read_only)
@@ -265,6 +268,7 @@ def load(path: Path, folder: DataFolder | None, device: Any, read_only: bool = F
         device = choose_device(device)
         encoder = settings.load_encoder(model.path / ENCODER)
     own_names = OwnNames.read(names) if names else names_of(model)
+    # `Embeddings` wraps the table with the means to make the vectors that it lacks.
     embeddings = None if table is None else Embeddings(folder, table, device)
     # None unless the model is static, and so reads text by token embeddings alone.
     static_encoder = static_encoder_for(recipe, folder, embeddings, manifest["lang"])
@@ -277,7 +281,7 @@ def load(path: Path, folder: DataFolder | None, device: Any, read_only: bool = F
         lang=manifest["lang"],
         labels=LabelSet(**manifest["labels"]),
         encoder=encoder,
-        reader=Reader(folder, encoder, settings, recipe, own_names, static_encoder),
+        reader=Reader(folder, encoder, settings, recipe, own_names, static_encoder),  # tokenises, and detects entities
         embeddings=embeddings,
         record=manifest["training"],
         adapters=adapters_of(model),

@@ -28,7 +28,10 @@ def describe_duration(seconds: float) -> str:
 
 
 def _seconds_per_token(predictor: Predictor, examples: Sequence[Example]) -> float:
-    """Return the encoder's time per token, in seconds. The first few examples are timed, on one window each."""
+    """Return the encoder's time per token, in seconds. The first few examples are timed, on one window each.
+
+    A window is one input of the encoder, of at most `encoder.length` tokens. An example's `bag` is its entities.
+    """
     encoder = predictor.encoder
     assert encoder
     windows = list[Example]()
@@ -61,7 +64,9 @@ def print_time_estimate(
         if not isinstance(split, Stream):
             # Estimate the split's tokens from the mean length of an evenly spaced sample.
             stride = len(split) // SAMPLED_DOCUMENTS + 1
-            tokenised, _ = predictor.encoder.in_windows(texts_to_read(split[::stride]), predictor.settings.windows)
+            cleaned_texts = texts_to_read(split[::stride])
+            # Each text gives one array, with the tokens of as many encoder inputs as the model reads of it.
+            tokenised, _truncated_count = predictor.encoder.in_windows(cleaned_texts, predictor.settings.windows)
             tokens += len(split) * np.mean(list(map(len, tokenised)))
     includes_scoring = bool(splits) and not any(isinstance(split, Stream) for split in splits)
     activity = "Training and scoring" if includes_scoring else "Training"
