@@ -113,6 +113,7 @@ def write_store(path: Path, fields: Mapping[str, Any], arrays: Mapping[str, Arra
     """Write one-dimensional arrays to a new store, with a manifest that has `fields` and describes the arrays."""
     layout = {name: {"dtype": array.dtype.str, "length": len(array)} for name, array in arrays.items()}
     checksums = {name: _checksum(array) for name, array in arrays.items()}
+    # `STORE.stamp` adds the kind and the format version. It has nothing to do with the file's stamp, below.
     manifest = STORE.stamp({**fields, "arrays": layout, "checksums": checksums})
     # The stamp must hold the file's final modification time, so that time is chosen now, and set after the last write.
     # It is in whole seconds, which every file system keeps, and in the past, so that any later write changes it.
@@ -150,6 +151,7 @@ class Store:
         try:
             self._read(path)
         except (DamagedError, ValueError, KeyError, TypeError, SyntaxError) as error:
+            # A damaged manifest may lack a field, have one of the wrong type, or give a dtype that numpy cannot parse.
             cause = error if isinstance(error, DamagedError | ValueError) else "its manifest is damaged"
             raise MboeError(
                 f"{path} is not a whole mboe store: {cause}. Copy or pull it again, or make it anew with `mboe build`."
@@ -195,7 +197,8 @@ class Store:
         format does not change.
         """
         qid_checksum = isal_zlib.crc32(self.arrays["qid"].data)
-        return fingerprint(self._manifest_as_written, qid_checksum, len(self.arrays["commonness"]))
+        candidate_count = len(self.arrays["commonness"])  # a candidate is one page that one phrase may link to
+        return fingerprint(self._manifest_as_written, qid_checksum, candidate_count)
 
     def _value(self, key: bytes) -> Array:
         """Return the bytes that the file has under a key, or raise DamagedError."""
@@ -216,4 +219,5 @@ class Store:
 
 def open_store(path: Path) -> Store:
     """Open the store that a path or a link leads to. If a rebuild replaces it meanwhile, open the new one."""
+    # This calls `Store(target)`, and tries again if the target is gone and the link now leads elsewhere.
     return through_link(path, Store, failure=FileNotFoundError)

@@ -104,7 +104,10 @@ class LabelledReading(Reading):
 
 def documents(folder: DataFolder, given: str | None, layout: Layout) -> Iterator[Document]:
     """Stream the documents of an INPUT argument, each with its language. With `--lang auto`, that is identified."""
-    return identified(read_documents(inputs.input_path(given), layout), folder, layout.lang)
+    path = inputs.input_path(given)  # None for standard input, which is also written "-"
+    # `identified` prefers the data folder's languages. If one language is named, it also checks a sample of the
+    # texts against that, and warns if it looks wrong.
+    return identified(read_documents(path, layout), folder, layout.lang)
 
 
 @dataclass(frozen=True, kw_only=True)

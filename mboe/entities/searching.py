@@ -66,9 +66,10 @@ def _entity_id(folder: DataFolder, name: str, lang: str | None) -> str:
     mention is refused, and the error lists its senses.
     """
     try:
-        found = look_up(folder, name, lang=None)
+        found = look_up(folder, name, lang=None)  # every page that the name may stand for, in every built language
     except MboeError as error:  # as for the URL of a page in a language that is not built
         raise MboeError(f"The entity {name!r} cannot be looked up. {error} Its QID needs no such build.") from error
+    # Put the pages in `lang` first, and then the English ones. Matches by page id and disambiguation pages come last.
     found = best_first(found, lang)
     # `label` is how messages show a page, such as "Japan (Q17)".
     qid_or_remark = pl.coalesce("qid", pl.format("no QID, so only in {}", "lang"))

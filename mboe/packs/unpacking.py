@@ -60,7 +60,7 @@ class _Unpacker:
     def artifact(self, name: PartName, kind: Kind, path: Path, fields: Mapping[str, Any] | None = None) -> Artifact:
         """Save a part at `path`, with any extra `fields` in its manifest, and open it. The caller checks its arrays."""
         self._extract(name, kind, path).finish(fields)
-        return kind.open(path, "Pull it again.")  # The string is the advice in an error about damage.
+        return kind.open(path, fix="Pull it again.")  # `fix` is the advice in an error about damage.
 
     def store(self, name: PartName, path: Path, scratch: Path) -> Mapping[str, Array]:
         """Decompress a store's arrays into `scratch`, check them, and write them to `path`. Return the arrays.
@@ -73,14 +73,14 @@ class _Unpacker:
         if manifest["format"] != STORE.version or manifest["lang"] != self.pack.lang:
             raise ValueError(f"its {name} is of another language or format")
         arrays = {array_name: draft[array_name] for array_name in draft.manifest["arrays"]}
-        check_store(arrays)
+        check_store(arrays)  # raises a ValueError that names the first unsound array
         write_store(path, manifest, arrays)
         return arrays
 
 
 def _folder_for(file_name: str, build: Path, scratch: Path) -> Path:
     """Return the folder that one of a pack's Parquet files goes to."""
-    if file_name == PARAGRAPHS:
+    if file_name == PARAGRAPHS:  # the pack's sample of the wiki's paragraphs, which is not one of the tables
         return build
     table = file_name.split("/")[1]  # from "tables/<table>/lang=<code>/<file>"
     # The table of entity types is kept in the subfolder TABLE of the fit `types`, and not in the build.
@@ -110,7 +110,7 @@ def unpack(
     if pack.build["lang"] != pack.lang:
         raise ValueError("its build is of another language")
 
-    parquet_names = sorted(files.keys() - set(pack.archive))
+    parquet_names = sorted(files.keys() - set(pack.archive))  # `pack.archive` names the archive's files
     with progress(f"{pack.lang}: checking tables", len(parquet_names), "files") as advance:
         for name in parquet_names:
             path = _folder_for(name, build, scratch) / Path(name).name
@@ -123,6 +123,7 @@ def unpack(
         unpacker = _Unpacker(pack, ArchiveReader([files[name] for name in pack.archive]), advance)
         store = unpacker.store("store", build / STORE_FILE, scratch)
         index = unpacker.artifact("index", INDEX, build / INDEX_FOLDER)
+        # Each `..._checks` gives a part's checks, and `require` raises ValueError at the first that fails.
         checking.require("index", checking.index_checks(index, store))
         titles = unpacker.artifact("english titles", ENGLISH_TITLES, build / ENGLISH_TITLES_FOLDER)
         checking.require("English titles", checking.title_checks(titles))

@@ -77,11 +77,11 @@ def build_language(folder: DataFolder, lang: str, source: Source, resources: Res
     busy = f"Another build of '{lang}' is running in this data folder. Wait for it to end, or use another --data."
     # `writing_to` turns a full disk into a clear error. `locked` raises `busy` if another process has the lock.
     with writing_to(folder.root), locked(home, busy):
-        files = RunFiles(folder, lang, run, mirror)
+        files = RunFiles(folder, lang, run, mirror)  # fetches and scans the run's files on demand
         manifest = publishing.manifest_if_up_to_date(home, BUILD, provenance)
         if not manifest and not files.load_siteinfo():
-            # The optional siteinfo file is missing or damaged, so it is not listed as an input. A later run that has
-            # an intact copy then makes a new build.
+            # The optional siteinfo file, with the wiki's settings, is missing or damaged, so it is not listed as an
+            # input. If it is intact the next time, the provenance will differ, and so a new build will be made.
             provenance["inputs"] = [file.manifest_entry() for file in files.files_to_scan]
             manifest = publishing.manifest_if_up_to_date(home, BUILD, provenance)
         if manifest:
@@ -91,6 +91,7 @@ def build_language(folder: DataFolder, lang: str, source: Source, resources: Res
             of_date = f" of {run.date}" if run.date else ""
             inform(f"{lang}: building {database_name(lang)}{of_date}.")
             identity = publishing.identity_of(provenance)
+            # The wiki's settings that mboe ships, such as its namespaces. The scan adds those that the dump gives.
             site = replace(Site.bundled(lang), templates=templates)
             shards = files.scan(site, identity, resources)
             with publishing.drafting(home) as (draft, scratch):
@@ -102,10 +103,11 @@ def build_language(folder: DataFolder, lang: str, source: Source, resources: Res
                     link_files, dropped = _load_shards(database, folder, lang, shards, draft / "tables", scratch)
                     check_losses(database, folder, lang, draft / "tables", force)
                     totals, unused = derive(database, link_files, draft, scratch, provenance, resources.workers)
-                # A unary plus removes a Counter's zeros.
+                # `dropped` counts what the tables leave out, and `unused` the links and redirects that the dictionary
+                # leaves out, both by reason. A unary plus removes a Counter's zeros.
                 manifest |= {"totals": totals, "dropped": +dropped, "unused": +unused}
                 publishing.publish(draft, BUILD, manifest)
-        publishing.link_current_build(folder, lang)
+        publishing.link_current_build(folder, lang)  # Make the symbolic links in `tables/` and `stores/`.
         publishing.tidy(home)  # Remove the shards, which are no longer needed.
     summarise(manifest, folder)
 
@@ -162,7 +164,8 @@ def _load_shards(
     pages.load_pages(database, f"select {columns} from {parquet_files(deduplicated['pages'])}")
 
     langlinks = _optional_table(shards, "langlinks", "0::bigint as page_id, '' as to_lang, '' as to_title")
-    dropped["language links of pages that are not articles"] += items.write_langlinks(database, tables, langlinks)
+    left_out_count = items.write_langlinks(database, tables, langlinks)  # the links whose page is not in `page`
+    dropped["language links of pages that are not articles"] += left_out_count
 
     # The item that the wiki itself states for each title. Of two pages with one title, the higher page id wins.
     stated_items = f"""

@@ -2,7 +2,7 @@
 
 The file has a section for each language and one for `every` language. In each, a type may have `words` (to find in an
 infobox's name or a title's qualifier), a `category` pattern and a `title` pattern. The sections `items` and `classes`
-list QIDs. A *kind* is the number of a type (see `kinds.py`).
+list QIDs by type. A *kind* is the number of a type, and `BY_SECTION` gives the kind for each type's name in that file.
 """
 
 import tomllib
@@ -31,7 +31,8 @@ def all_rules() -> dict[str, Any]:
 
 def kinds_by_item(section: str) -> dict[int, int]:
     """Return the kind of each Wikidata item in the section "classes" or "items", by the number in its QID."""
-    return {item_of(qid): BY_SECTION[name] for name, qids in all_rules()[section].items() for qid in qids.split()}
+    qids_by_type = all_rules()[section]  # each type's QIDs are one string, with spaces between them
+    return {item_of(qid): BY_SECTION[type_name] for type_name, qids in qids_by_type.items() for qid in qids.split()}
 
 
 def _patterns(lang: str, field: str) -> dict[int, str]:
@@ -59,7 +60,8 @@ def _matching_kinds(texts: pl.Series, rows: Array, page_count: int, patterns: di
 
     `rows` has the position of each text's page, and `patterns` has a regular expression for each kind.
     """
-    matches = np.zeros((page_count, len(BY_SECTION)), np.bool_)
+    kind_count = len(BY_SECTION)
+    matches = np.zeros((page_count, kind_count), np.bool_)
     for kind, pattern in patterns.items():
         is_match = texts.str.contains(pattern).fill_null(False).to_numpy()
         matches[rows[is_match], kind] = True

@@ -33,8 +33,10 @@ class NotFitted(MboeError):
 
 def kind_of(name: str) -> Kind:
     """Return the saved format of the fit called `name`, through which its folder is read, written and checked."""
-    _, fit = methods.method_to_fit(name)
-    return Kind(fit.kind, fit.version)
+    # Look the name up in the registry of methods, which raises an error if no method with a fit has it. The entry
+    # declares the `kind` that the fit's manifest must state, and the current `version` of its format.
+    _method, declared = methods.method_to_fit(name)
+    return Kind(declared.kind, declared.version)
 
 
 def is_fitted(folder: DataFolder, lang: str, name: str) -> bool:

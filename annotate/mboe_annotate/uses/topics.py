@@ -117,7 +117,10 @@ def _totals(
 
 
 def _plot(engine: Engine, rows: pl.DataFrame, sizes: _Sizes, top: int, grouping: Grouping, path: Path) -> None:
-    """Save a plot of the leading topics. A topic's share is null in a group where no language can link it."""
+    """Save a plot of the leading topics. A topic's share is null in a group where no language can link it.
+
+    `rows` has a row for each group and each entity that it links, with the entity's names, `score` and `share`.
+    """
     # This imports matplotlib, which only a plot needs.
     from mboe_annotate.uses.topic_plot import MAX_GROUPS, MAX_TOPICS, topic_plot
 
@@ -129,6 +132,7 @@ def _plot(engine: Engine, rows: pl.DataFrame, sizes: _Sizes, top: int, grouping:
     for group, lang in sizes:
         unknown[group] = unknown.get(group, blind[lang]) & blind[lang]
     cells = [(group, entity) for group, entities in unknown.items() for entity in entities]
+    # These rows have only a group and an entity. A diagonal `concat` fills their other columns with nulls.
     nulls = pl.DataFrame(cells, {GROUP: pl.String, "entity": pl.String}, orient="row")
     save_picture(topic_plot(pl.concat([rows, nulls], how="diagonal"), axis, top, grouping.name), path)
 
@@ -139,7 +143,7 @@ def _documents_in(engine: Engine, rows: pl.DataFrame, lang: str) -> pl.Expr:
     `rows` has that count in the column "in LANG". This also warns of the blind spots.
     """
     is_unknown = pl.col("entity").is_in(list(blind_spots(engine, lang, set(rows["entity"]))))
-    is_unknown &= pl.col(f"in {lang}") == 0
+    is_unknown &= pl.col(f"in {lang}") == 0  # A count above zero is kept, since the topic was linked after all.
     titles = rows.filter(is_unknown).select(pl.coalesce("title", "entity").unique(maintain_order=True))
     warn_of_blind_spots(engine, lang, titles.to_series().to_list(), "the coverage there is unknown, and is left empty")
     return pl.when(~is_unknown).then(f"in {lang}").alias(lang)
@@ -150,6 +154,7 @@ def _entity_names(totals: pl.DataFrame, name_columns: list[str]) -> pl.DataFrame
     # English titles are the most widely read. Otherwise use the language with the most documents on the topic.
     english_first = pl.col("lang") != "en"  # False sorts first
     most_documents_first = -pl.col("documents").sum().over("entity", "lang")
+    # The last three keys only break ties, so that every run gives the same result.
     preferred_first = totals.sort(english_first, most_documents_first, "lang", "type", "title")
     return preferred_first.group_by("entity").agg(pl.col(name_columns).drop_nulls().first())
 
@@ -161,8 +166,8 @@ def topics(engine: Engine, batches: Iterable[list[Document]], top: int, grouping
     """
     check_top(top)  # refuses a number below 1
     # The hub, if the user chose one, is the language whose titles are shown for the entities of all languages.
-    names = ["qid", "title", "hub_title", "hub_url"] if engine.linking.hub else ["qid", "title"]
-    totals, sizes = _totals(engine, batches, grouping, [*names, "type"])
+    name_columns = ["qid", "title", "hub_title", "hub_url"] if engine.linking.hub else ["qid", "title"]
+    totals, sizes = _totals(engine, batches, grouping, [*name_columns, "type"])
     langs = sorted({lang for _, lang in sizes})
 
     def group_size(*among: str) -> pl.Expr:
@@ -175,7 +180,7 @@ def topics(engine: Engine, batches: Iterable[list[Document]], top: int, grouping
     rows = (
         totals.group_by(GROUP, "entity")
         .agg(pl.sum("documents"), pl.sum("score").round(9), *in_each_language)
-        .join(_entity_names(totals, [*names, "type"]), "entity")
+        .join(_entity_names(totals, [*name_columns, "type"]), "entity")
         .with_columns(share=pl.col("documents") / group_size(*langs))
         .sort(GROUP, -pl.col("score"), "entity")
     )
@@ -185,7 +190,7 @@ def topics(engine: Engine, batches: Iterable[list[Document]], top: int, grouping
     rows = rows.filter(rank_in_group < top)
     shares = [_documents_in(engine, rows, lang) / group_size(lang) for lang in langs]
     rows = rows.with_columns(coverage=pl.struct(shares) if shares else pl.lit(None))
-    columns = [*names, "documents", "score", "coverage", "type", "share"]
+    columns = [*name_columns, "documents", "score", "coverage", "type", "share"]
     if not grouping.name:
         return rows.select(columns)
     # The group takes the name of the user's column, which `unused_column_name` prefixes if it is among `columns`.

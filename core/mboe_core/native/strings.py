@@ -50,6 +50,7 @@ def longest(strings: Strings) -> int:
 
 def allocate(count: int, size: int) -> Strings:
     """Return an uninitialised column, into which a kernel can write up to `count` strings of `size` bytes in all."""
+    # `scratch_array` is like `np.empty`, but may reuse a buffer from a pool.
     offsets = scratch_array(count + 1, np.int64)
     offsets[0] = 0
     return Strings(scratch_array(size, np.uint8), offsets)

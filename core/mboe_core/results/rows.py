@@ -57,6 +57,7 @@ def with_ids(rows: pl.DataFrame, documents: Sequence[Document]) -> pl.DataFrame:
     """Replace the positions in `doc` by the documents' ids, and add each document's kept columns to its rows."""
     ids = pl.Series("doc", [document.id for document in documents], pl.String)
     # For a single document, repeating its id is a cheaper way to the same result.
+    # `replace_column` works in place, so the caller's frame is cloned first.
     if len(documents) == 1 and not documents[0].kept:
         return rows.clone().replace_column(rows.get_column_index("doc"), ids.new_from_index(0, len(rows)))
     return rows.with_columns(column.gather(rows["doc"]) for column in (ids, *kept_columns(documents)))

@@ -38,8 +38,8 @@ def _one_edit_away(term: str, letters: str) -> list[str]:
 def _postings(index: EntityIndex, term: str, is_unfinished: bool, is_misspelt: bool) -> list[Array]:
     """Return the rows whose titles have a term, as several posting lists that may share rows.
 
-    If `is_unfinished`, or in a script without spaces, the term also matches as a prefix. If `is_misspelt`, so do the
-    strings that are one edit away from it.
+    If `is_unfinished`, or in a script without spaces, the term also matches as a prefix. If `is_misspelt`, every
+    string that is one edit away from the term is looked up in the same way.
     """
     arrays = index.arrays
     is_unspaced = is_unspaced_term(index.alphabet, term)
@@ -108,7 +108,8 @@ def search(index: EntityIndex, text: str, top: int) -> pl.DataFrame:
     is first.
     """
     query = pl.Series([text])
-    all_terms, _ = terms_of(index.alphabet, index.lang, query.to_arrow(), is_title=False)
+    # In a script without spaces, a title is cut into overlapping terms, but a query into terms that do not overlap.
+    all_terms, _text_positions = terms_of(index.alphabet, index.lang, query.to_arrow(), is_title=False)
     terms = all_terms.to_pylist()[:MAX_TERMS]
     # The pages that the text commonly links to when it is an anchor.
     senses = index.senses(query, most=top).filter(pl.col("commonness") >= MIN_COMMONNESS)["row"].to_numpy()
@@ -134,7 +135,8 @@ def search(index: EntityIndex, text: str, top: int) -> pl.DataFrame:
             break
 
     # However little it is linked, the page with this very title is listed, and takes one of the `top` places.
-    is_exact_page = pl.col("row") == int(index.candidates(exact)[0])
+    exact_entity = int(index.candidates(exact)[0])  # -1, which matches no row, if no page has this title
+    is_exact_page = pl.col("row") == exact_entity
     places_for_others = top - is_exact_page.any().cast(int)
     found = found.filter(is_exact_page | ((~is_exact_page).cum_sum() <= places_for_others))
     matched = found["matched"].to_numpy()

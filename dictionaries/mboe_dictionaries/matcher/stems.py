@@ -10,7 +10,9 @@ word of a text is tried with every ending that it has, and with none (see `word_
 No substring is ever made. Hashes are polynomial, modulo 2**64 (see `tokens.py`), and a piece's *multiplier* is
 MULTIPLIER to the power of its length. So `hash(word) = hash(stem) * multiplier(ending) + hash(ending)`, and the stem's
 hash follows by subtracting, and multiplying by the modular inverse. Characters are hashed as the *units* that they fold
-to in the loose alphabet (see `alphabet.py`).
+to in the loose alphabet, where a name's spelling variants are equal (see `alphabet.py`). A unit packs a code point
+(POINT_MASK), flags and a kind: WORD is a letter or digit of a script with spaces, MARK belongs to the character before
+it, and IGNORABLE is an accent or an invisible character.
 
 Indexes are cast to `np.uint64`, which spares numba its test for a negative index. `signed` casts to int64.
 """
@@ -194,11 +196,12 @@ def split_endings(alphabet: Array, endings: Array, text: Array, token: Token, sp
     count = 1
 
     # Read the token backwards, and put each character in front of the ending so far.
-    offset = signed(token.last_byte)
+    offset = signed(token.last_byte)  # the byte just after the token
     accent = 0  # the unit of an accent whose base letter is still to be read
     ending_hash = np.uint64(0)
     multiplier = np.uint64(1)  # of the ending so far
     inverse = np.uint64(1)  # of that multiplier
+    # `start` and `stop` count characters. A language with no word forms has an empty table of endings.
     longest_ending = token.stop - token.start - MIN_STEM if len(endings) else 0
     for _ in range(longest_ending):
         offset = character_before(text, offset)
@@ -222,7 +225,7 @@ def split_endings(alphabet: Array, endings: Array, text: Array, token: Token, sp
             inverse = inverse * letter_inverse
             accent = 0
         else:
-            break
+            break  # No other kind of character, such as punctuation or Chinese, can be part of an ending.
 
         ending_number = value_of(endings, ending_hash)
         if ending_number == ABSENT:
@@ -296,7 +299,10 @@ def _hash_stems(
 
 @kernel
 def _count_bucket_sizes(hashes: Array, directory: Array) -> None:
-    """Count the hashes of each bucket `b` in `directory[b + 1]`. A cumulative sum then gives the buckets' offsets."""
+    """Count the hashes of each bucket `b` in `directory[b + 1]`.
+
+    A larger hash never has an earlier bucket, so a cumulative sum then gives the buckets' offsets in the sorted hashes.
+    """
     for loose_hash in hashes:
         directory[bucket(loose_hash, len(directory) - 1) + 1] += 1
 
@@ -324,7 +330,10 @@ class StemIndexer:
         return {"form": out[0], "endings": out[1]}
 
     def finish(self, batches: Iterable[pa.RecordBatch]) -> Stems:
-        """Return the index, given sorted batches with the columns form, endings, key, links and traits, in order."""
+        """Return the index, from sorted batches whose columns are, in this order, form, endings, key, links and traits.
+
+        These become the last five fields of `Stems`.
+        """
         columns = [self._zeros(self._count, dtype) for dtype in (np.uint64, np.uint64, np.int32, np.int32, np.uint8)]
         rows_done = 0
         for batch in batches:

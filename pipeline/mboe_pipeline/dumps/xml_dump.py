@@ -58,6 +58,7 @@ def read_header(path: Path) -> Header:
     before_pages = start.decode(encoding, "replace").partition(OPEN_PAGE.decode())[0]
     # A dump with no pages has closed its root element already.
     text = before_pages.partition(CLOSE_ROOT.decode())[0]
+    # A DOCTYPE could define XML entities. Any other kind of file that has one, such as HTML, fails to parse below.
     if "<!DOCTYPE" in text and "<mediawiki" in text:
         raise MboeError(f"{path} declares a DOCTYPE. Dumps never do, and mboe expands no entities. Use the original.")
     try:
@@ -159,6 +160,7 @@ def page_batches(part: Range, header: Header, advance: Advance = files.ignore) -
     if not header.encoding.startswith("utf-8"):
         chunks = _as_utf8(part.path, chunks, header.encoding)
     pending = _PendingXml(part.path)
+    # Any range but the first may begin inside a page, which it must skip. The first keeps the header before its pages.
     has_started = part.start == 0
     flush_size = BATCH_BYTES  # the size at which the pending XML is next handed on, or shrunk
     for chunk in takewhile(lambda chunk: chunk is not None, chunks):

@@ -1,8 +1,9 @@
 """What the preprocessor does when a template closes: expand it if its output is known, and note the page's infobox.
 
 The template is the last thing in `work`, the UTF-8 of the page so far. It runs from its opening braces to
-`state.work_end`, and any templates inside it have been replaced already. In `work`, the byte HOLE marks where something
-was removed, ESCAPE makes the next byte plain text, and PIPE is a "|" that does not split arguments.
+`state.work_end`, without its closing braces, and any templates inside it have been replaced already. In `work`, the
+byte HOLE marks where something was removed, ESCAPE makes the next byte plain text, and PIPE is a "|" that does not
+split arguments.
 
 A known template has a *pattern*: its output as wikitext, with *placeholders* in braces (see also `templates.toml`).
 
@@ -104,7 +105,8 @@ def note_infobox(syntax: Syntax, buffers: Buffers, state: State, start: int) -> 
         out_end = write_title(syntax.initials, buffers.title, title_start, title_stop, infoboxes.data, out_start)
         state.infobox_bytes = out_end - out_start
     elif not has_infobox_name:
-        # Give up. Each search for a heading reads the whole page so far, so there must be few of them.
+        # The template's name is unusable, or the lead is over. Stop looking for an infobox, since each search for a
+        # heading reads the whole page so far, and a page of many such templates would take quadratic time.
         state.infobox_settled = True
 
 

@@ -47,6 +47,7 @@ def _compute_statistics(folder: DataFolder, encoder: StaticEncoder, lang: str) -
     term_frequency = np.zeros(len(matrix))  # sqrt(count), summed over the paragraphs
     with progress(f"counting the tokens of {lang}", len(texts), "paragraphs") as advance:
         for start in range(0, len(texts), TEXTS_AT_ONCE):
+            # A CSR matrix [paragraphs, V], whose `indices` list a token once for each paragraph that has it.
             counts = token_counts(encoder.tokenise(texts[start : start + TEXTS_AT_ONCE]), len(matrix))
             document_frequency += np.bincount(counts.indices, minlength=len(matrix))
             term_frequency += counts.sqrt().sum(0)
@@ -104,6 +105,7 @@ class StaticTextEncoder:
                 # A CSR matrix [batch, V]. Its values are replaced in place: first counts, then w, then (w * |e - c|)².
                 weights = token_counts([tokens[index] for index in batch], len(matrix))
                 weights.data = np.sqrt(weights.data) * idf[weights.indices]
+                # sum(w * (e - c)) is sum(w * e) - sum(w) * c, and `weighted_sums` is `weights @ matrix`.
                 centred_sums = weighted_sums(weights, matrix) - weights.sum(1)[:, None] * centre
                 weights.data = (weights.data * distance[weights.indices]) ** 2
                 lengths = np.maximum(np.sqrt(weights.sum(1)), 1e-9)
@@ -112,7 +114,7 @@ class StaticTextEncoder:
 
     def strongest(self, document: Document, direction: Array, top: int) -> list[str]:
         """Return up to `top` tokens, as text, that add most to the document's vector along `direction` [d]."""
-        (ids,) = self.encoder.tokenise(texts_to_read([document]))
+        (ids,) = self.encoder.tokenise(texts_to_read([document]))  # its text, cleaned of markup and addresses
         tokens, counts = np.unique(ids, return_counts=True)
         idf, centre, _ = self.statistics(document.lang)
         contributions = np.sqrt(counts) * idf[tokens] * ((self.encoder.matrix[tokens] - centre) @ direction)
@@ -124,6 +126,7 @@ class StaticTextEncoder:
         """Write the tokenizer, the embeddings and the statistics of `langs` to `table`, an export's vector folder.
 
         If `weights` [d, n] are given, the embeddings and centres are multiplied by them, and so have n dimensions.
+        The distances stay as they are, since the formula's divisor is that of the original embeddings.
         The statistics of the training language are written too, since other languages fall back on them.
         """
         matrix = self.encoder.matrix

@@ -81,8 +81,9 @@ def _pseudo_labels(entity_weights: Any, entity_scores: Array, page_ids: Array) -
     """Return the centred pseudo-labels [paragraphs, labels], and a confidence from 0 to 2 in each paragraph's.
 
     `entity_weights` is [paragraphs, entities] and `entity_scores` is [entities, labels]. A pseudo-label averages two
-    estimates, each weighted by its own confidence: the mean score of the paragraph's entities, and that mean over all
-    the sampled paragraphs of its article. An estimate with a total weight of w has a confidence of w / (w + 1).
+    estimates, each weighted by its own confidence: the weighted mean score of the paragraph's entities, and the mean of
+    that first estimate over the sampled paragraphs of its article, weighted by their confidences. An estimate with a
+    total weight of w has a confidence of w / (w + 1).
     """
     # Each `weighted_...` array is an estimate times its confidence.
     total_weight = entity_weights.sum(1)
@@ -131,6 +132,7 @@ def strength_of(entity_count: int, agreement: float) -> float:
     recognises them by their boilerplate.
     """
     evidence = entity_count / (entity_count + HALF_STRENGTH_ENTITIES)
+    # The floor keeps a zero agreement from dividing by zero, and a negative one from counting as high when squared.
     return min(BASE_STRENGTH * evidence / max(agreement, 0.01) ** 2, MAX_STRENGTH)
 
 
@@ -141,13 +143,15 @@ def _fit_ngram_model(lang: str, texts: pl.Series, pseudo_labels: Array, sample_w
     # Languages that are written without spaces, such as Chinese, have shorter words.
     ngram_range = np.array([3, 5] if has_spaces else [1, 3])
     with progress(f"learning {lang}", None, "paragraphs"):
-        counts = count_ngrams(texts.to_list(), ngram_range)
-        document_frequency = np.bincount(counts.indices, minlength=FEATURES)
+        # A CSR matrix [texts, FEATURES] of 1 + log(count), whose `indices` list an n-gram once for each text with it.
+        term_frequency = count_ngrams(texts.to_list(), ngram_range)
+        document_frequency = np.bincount(term_frequency.indices, minlength=FEATURES)
         recurring = np.flatnonzero(document_frequency > 1).astype(np.int32)
         idf = (1 + np.log(len(texts) / document_frequency[recurring])).astype(np.float32)
         adapter = Adapter(ngram_range, recurring, idf, weights=np.empty(0))  # no weights yet, but it can make features
         regression = Ridge(alpha=RIDGE_PENALTY, solver="sparse_cg", tol=0.01, fit_intercept=False)
-        regression.fit(adapter.features(counts), pseudo_labels.astype(np.float32), sample_weight=sample_weights)
+        features = adapter.features(term_frequency)  # L2-normalised TF-IDF rows, over the recurring n-grams
+        regression.fit(features, pseudo_labels.astype(np.float32), sample_weight=sample_weights)
     return adapter._replace(weights=regression.coef_.T.astype(np.float32))
 
 

@@ -68,16 +68,18 @@ def _types_with_rules_for_names(draft: Draft) -> None:
     The rules: a person's name is shortened to its last word, or in Han script to its first two characters. And a name
     that the wiki does not know is a person's about seven times in ten, whatever its words.
     """
-    # For coreference, a pattern maps the shape of a name to counts of its short forms. A short form is the index of
-    # the word that is kept, or ":2" for the first two characters. "x X" is a name whose second word is in capitals.
+    # For coreference, `patterns` maps the shape of a name to counts of its short forms. The shape "PER 3" is a person's
+    # name of three words, and "PER 2 x X" is one like "Henry VIII", whose second word is in capitals. A short form is
+    # the index of the word that is kept, or ":2" for the first two characters.
     count = 9  # stands in for how often the short form was seen
     patterns = {f"PER {words}": {str(words - 1): count} for words in range(2, 7)}
     patterns["PER 2 x X"] = {"0": count}
     patterns |= {f"PER {length} characters": {":2": count} for length in (3, 4)}
     draft.manifest |= {"short_names": patterns, "identity": None, "refit_adds": "the types of new names"}
     entity_count = (draft.path / "kinds").stat().st_size  # This array has one byte for each entity.
-    # The log odds, in sixteenths, that a word inside or beside a name adds to each type: common noun, PER, ORG, LOC
-    # and MISC. With a single row, every word gets the same.
+    # These hashed tables have the log odds, in sixteenths, that a feature of a name or a word beside it adds to each
+    # type: common noun, PER, ORG, LOC and MISC. With a single row, every feature gets the same. A name has four
+    # features, which each count for half, so PER has the odds exp(2 * 18 / 16) = 9.5 against 1 for each other type.
     log_odds = {"kinds_inside": np.array([0, 18, 0, 0, 0], np.int8), "kinds_beside": np.zeros(5, np.int8)}
     # `describes_people` is each entity's share of links from the openings of people's articles, which is unknown here.
     draft.add(log_odds | {"describes_people": np.zeros(entity_count, np.uint8)})
@@ -118,8 +120,9 @@ STEPS: dict[tuple[str, int], Callable[[Draft], None]] = {
     ("wikifier", 1): _wikifier_without_types,
     ("wikifier", 3): _wikifier_with_flat_trees,
     ("types", 1): _types_with_rules_for_names,
-    ("tagger", 1): lambda draft: draft.manifest.update(algorithm="crf"),
+    ("tagger", 1): lambda draft: draft.manifest.update(algorithm="crf"),  # the only algorithm of that format
     ("tagger", 2): _tagger_with_flat_trees,
+    # `names` is the component's setting for a file of the user's own names, which this format did not record.
     ("spaCy component", 1): lambda draft: draft.manifest.update(names=None),
     # These versions only lack checksums, if anything, and finishing the draft records them.
     ("concept index", 1): lambda _: None,

@@ -74,7 +74,7 @@ class Vocabulary:
         weights = self.counts**NOISE_POWER
         repeats = np.ceil(weights * NOISE_PER_WORD / weights.mean()).astype(np.int64)
         rows = np.arange(len(self), dtype=np.int32)
-        return Noise(np.repeat(rows[: len(self.words)], repeats), rows[len(self.words) :])
+        return Noise(words=np.repeat(rows[: len(self.words)], repeats), entities=rows[len(self.words) :])
 
 
 class Wiki:
@@ -148,6 +148,7 @@ class Chunk:
 
         # Drop the words that are not in the vocabulary, and subsample the frequent ones.
         rows = _positions(vocabulary.words, words.hashes)
+        # An unknown word has the row -1, and so a meaningless probability, but `rows >= 0` drops it anyway.
         keep_probability = np.sqrt(SUBSAMPLING * vocabulary.counts.sum() / vocabulary.counts[rows])
         kept = np.flatnonzero((rows >= 0) & (random.random(len(rows)) < keep_probability))
         offsets = np.searchsorted(kept, words.offsets)  # where each article starts among the kept words
@@ -165,10 +166,10 @@ class Chunk:
         # A link outside prose has no `start`, and so gives no anchor.
         anchors = _anchors(links.drop_nulls("start"), page_ids, words.starts[kept], offsets)
         return Corpus(
-            rows[kept].astype(np.int32),
-            offsets,
-            anchors.astype(np.int32),
-            repeated_edges[random.permutation(len(repeated_edges))].astype(np.int32),
+            words=rows[kept].astype(np.int32),
+            offsets=offsets,
+            anchors=anchors.astype(np.int32),
+            links=repeated_edges[random.permutation(len(repeated_edges))].astype(np.int32),
         )
 
 
@@ -181,6 +182,7 @@ def _anchors(links: pl.DataFrame, page_ids: Array, word_starts: Array, offsets: 
     """
     word_articles = np.repeat(np.arange(len(page_ids)), np.diff(offsets))
     word_keys = _sort_keys(word_articles, word_starts)
+    # A page with a link in prose always has a row in `texts`, so every source is among the sorted `page_ids`.
     articles = np.searchsorted(page_ids, links["source_id"].to_numpy())
     starts = np.searchsorted(word_keys, _sort_keys(articles, links["start"].to_numpy()))
     stops = np.searchsorted(word_keys, _sort_keys(articles, links["stop"].to_numpy()))
