@@ -29,13 +29,18 @@ def wikifier_value_checks(fit: Artifact) -> Checks:
     """
     yield "inlink_starts", are_starts(fit["inlink_starts"], len(fit["inlinks"]))
     yield "inlinks", is_within(fit["inlinks"], len(fit["hidden"]))
-    # The wikifier's counts of phrases, links, inlinks and words.
+    # These count the articles that have a phrase and those that link it, a candidate's links and its capitalised ones,
+    # an entity's inlinks, and the uses of words.
     for name in ("seen", "linked", "links", "capitalised", "degree", "words"):
         yield name, fit[name].min(initial=0) >= 0
 
 
 def _concept_checks(fit: Artifact) -> Checks:
-    """Check that an ESA index's posting lists lie within their array, and name only entities of the fit's store."""
+    """Check that an ESA index's posting lists lie within their array, and name only entities that exist.
+
+    The lists are in CSR layout, and their values are `entity`. Those are positions in the fit's own dictionary (its
+    *store*), which has a page id for each entity.
+    """
     yield "starts", are_starts(fit["starts"], len(fit["entity"]))
     yield "entity", is_within(fit["entity"], len(Lexicon(fit.path / STORE_FILE).page_ids))
 
@@ -65,7 +70,7 @@ def check_fit(folder: DataFolder, lang: str, name: str) -> None:
     if not is_fitted(folder, lang, name):
         return
     fit = open_saved(folder, lang, name)
-    # Compute every checksum again, even for a file that seems untouched since it was saved.
+    # `kind_of` gives the fit's saved format. It computes every checksum again, even for a file that seems untouched.
     damaged = kind_of(name).damaged_files(fit.path, trusts_stamps=False)
     damaged += [fit.path / array_name for array_name, is_sound in _value_checks(fit, name) if not is_sound]
     if damaged:

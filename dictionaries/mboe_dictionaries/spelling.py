@@ -106,6 +106,7 @@ class Spelling:
 def spelling_of(lang: str) -> Spelling:
     """Return a language's rules, merged from the section "all" of `spelling.toml` and every section that names it."""
     table = tomllib.loads((files("mboe_dictionaries") / "spelling.toml").read_text("utf-8"))
+    # The section "classes" names sets of characters. Each becomes a class of a regular expression.
     classes = {name: f"[{members}]" for name, members in table.pop("classes").items()}
     sections = [section for langs, section in table.items() if langs == "all" or lang in langs.split("|")]
 

@@ -1,8 +1,9 @@
 """Measuring the annotators: on parallel documents, and on gold links.
 
-A method is an entry of `mboe_annotate.methods`, which `method_to_annotate` finds by name. `names_with` lists the methods that
-have certain traits: one that `chooses_sense` gives a mention one entity and not all its candidates, and one that
-`has_places` gives links with offsets in the text. A `Linking` is a method with its options, and an `Engine` runs it.
+A method is an entry of `mboe_annotate.methods`, which `method_to_annotate` finds by name. `names_with` lists the
+methods that have certain traits: one that `chooses_sense` gives a mention one entity and not all its candidates, and
+one that `has_places` gives links with offsets in the text. A `Linking` is a method with its options, and an `Engine`
+runs it.
 """
 
 import codecs
@@ -89,6 +90,7 @@ def compare(
         raise MboeError(f"--sample-size is {sample_size}. Give 1 or more.")
     # `Judging` is shown every link. It draws the sample, and measures precision on the links that have a verdict.
     judging = Judging(sample_size, read_judgements(user_path(verdicts)) if verdicts is not None else {})
+    # A table's column `entities` is ignored, since the methods find their own.
     documents = read_corpus(
         user_path(corpus), Layout(text_column=reading.text_column, encoding=reading.encoding, has_entities=False)
     )
@@ -115,7 +117,11 @@ def compare(
 def _linkings(
     method_names: Sequence[str], hub: str, options: flags.LinkerOptions, types: Sequence[str]
 ) -> "list[Linking]":
-    """Return the settings of each method to compare. A method is given only the options that it takes."""
+    """Return the settings of each method to compare. A method is given only the options that it takes.
+
+    `options.taggers` names Hugging Face models that find names, and `options.device` is where they run. `options.names`
+    has the user's own tables of names. `types` keeps only the entities of those types, such as PER.
+    """
     from mboe_annotate.engine import Linking
 
     chosen = dict.fromkeys(map(method_to_annotate, method_names))  # in order, without repeats
@@ -184,8 +190,10 @@ def score(
     folder = DataFolder.at(data)
     code = wiki_code(lang)
     if links is None:
+        # `Linker` is all of a linker's flags. With `lang=None`, its engine loads no language's model until it is used.
         engine = flags.Linker(**vars(options), method=method, data=data).engine(lang=None)
         return score_method(engine, code, read_gold(user_path(gold), encoding))
+    # Refuse any option that was given. The threshold has a test of its own, because `any` would miss a threshold of 0.
     if method != DEFAULT_METHOD or options.threshold is not None or any(vars(options).values()):
         raise MboeError(
             "--links scores a file's links as they are, so a method and its settings cannot apply. Leave them out."

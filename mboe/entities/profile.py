@@ -87,7 +87,7 @@ def with_neighbours(folder: DataFolder, found: pl.DataFrame, embeddings: str | N
     positions = {f"Q{item}": position for position, item in enumerate(items.tolist())}
 
     def neighbours_of(qid: str, lang: str) -> list[dict[str, Any]]:
-        """Return an entity's neighbours, with their titles in `lang` where it has them."""
+        """Return an entity's neighbours, each with its title in `lang`, else in English, else in any language."""
         position = positions[qid]
         pairs = zip(nearest[position].tolist(), cosines[position].tolist(), strict=True)
         return [{"qid": f"Q{item}", "title": titles[lang].get(item), "cosine": cosine} for item, cosine in pairs]
@@ -119,6 +119,7 @@ def describe_entity(folder: DataFolder, key: str, lang: str | None) -> dict[str,
     `key` is a QID, title, page id, URL or mention. Every built language is searched, and a page in `lang` is preferred.
     The result has the fields of `mboe.explorer.schemas.Entity`.
     """
+    # A row for each page that the key may name in any language, with the likeliest first.
     found = best_first(look_up(folder, key, lang=None), lang)
     if found.is_empty():
         return None
@@ -128,8 +129,8 @@ def describe_entity(folder: DataFolder, key: str, lang: str | None) -> dict[str,
     rows = index.by_page_id(np.array([entity["page_id"]]))
     items = np.array([item_of(entity["qid"])] if entity["qid"] else [], np.int64)
 
-    # Titles come from the page's language links, then from its item, then from the page itself. A later source
-    # overrides an earlier one.
+    # Titles come from the page's interlanguage links, then from the pages that share its item, then from the page
+    # itself. A later source overrides an earlier one.
     translations = pl.concat([index.langlinks(rows), titles_of(folder, items)])
     titles = dict(translations["lang", "title"].rows())
     titles[index.lang] = entity["title"]
@@ -145,7 +146,8 @@ def describe_entity(folder: DataFolder, key: str, lang: str | None) -> dict[str,
         may_be_truncated[f"names.{code}"] = len(language_names) > MAX_SHOWN
     may_be_truncated["lead"] = len(first_paragraph) >= LEAD_CHARACTERS  # as much as the index keeps
     may_be_truncated["others"] = len(other_meanings) > MAX_SHOWN
-    # The index keeps an article's MAX_OUTLINKS most frequent links. A link to the article itself is not returned.
+    # The index keeps an article's MAX_OUTLINKS most frequent links. One may lead to the article itself, and
+    # `outlinks` leaves that out, so a list that is one shorter may have been cut too.
     may_be_truncated["links"] = len(linked_rows) >= MAX_OUTLINKS - 1
     return entity | {
         "lead": first_paragraph or None,

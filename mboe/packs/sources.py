@@ -84,7 +84,10 @@ class Url(Source):
             raise self._reworded(MANIFEST, error) from error
 
     def fetch(self, name: str, file: File) -> Path:
-        """Download a file to the user's cache. It is named by its checksum, so that an interrupted pull can resume."""
+        """Download a file to the user's cache. It is named by its checksum, so that an interrupted pull can resume.
+
+        The client asks only for the bytes that the cached file lacks. `writing_to` explains a full disk to the user.
+        """
         path = user_cache() / "pulls" / file.sha256
         with writing_to(path.parent), progress(f"fetching {name}", file.size, "B") as advance:
             path.parent.mkdir(parents=True, exist_ok=True)

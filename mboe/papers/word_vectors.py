@@ -53,7 +53,11 @@ class WordVectors:
         with writing_to(folder.cache), locked(folder.cache):
             if not WORD_VECTORS.is_whole(path):
                 work.mkdir(exist_ok=True)
-                vocabulary, vectors, _ = train_vectors(folder, [lang], SETTINGS, work, worker_count(asked=None))
+                # This is Wikipedia2Vec's trainer, which keeps a checkpoint in `work`. Its vectors have a row for each
+                # of `vocabulary.words`, the words' sorted hashes, and then one for each entity. SETTINGS asks for none.
+                vocabulary, vectors, _pair_count = train_vectors(
+                    folder, [lang], SETTINGS, work, worker_count(asked=None)
+                )
                 words = unit_length(vectors[: len(vocabulary.words)])
                 with WORD_VECTORS.writing(path) as draft:
                     draft.add({"hashes": vocabulary.words, "vectors": unit_length(words - words.mean(0))})
@@ -102,9 +106,10 @@ def cca_map(target: Array, source: Array) -> Array:
     source_factor = linalg.cholesky(covariance(source), lower=True)
     cross_covariance = source.T @ target / len(target)
     whitened = linalg.solve(target_factor, linalg.solve(source_factor, cross_covariance).T)
-    target_axes, _, source_axes = np.linalg.svd(whitened)
+    target_axes, _correlations, source_axes_transposed = np.linalg.svd(whitened)
     to_canonical = linalg.solve(target_factor.T, target_axes)
-    return np.asarray(to_canonical @ source_axes @ source_factor.T)
+    # The last two factors invert the projection of the source, whose axes form an orthogonal matrix.
+    return np.asarray(to_canonical @ source_axes_transposed @ source_factor.T)
 
 
 def align(folder: DataFolder, words: WordVectors, into: WordVectors) -> tuple[WordVectors | None, int]:

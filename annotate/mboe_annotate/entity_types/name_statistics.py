@@ -1,8 +1,8 @@
 """Statistics of names, learned from a wiki's titles and links while its entity types are fitted.
 
 - `learn_patterns` counts which parts of a name editors use for the whole: Curie, Orbán, 安倍, United. `name_parts.py`
-  defines a name's *parts*, its *shapes* (such as "PER 2", a person's name of two parts) and *patterns* (such as "1",
-  the second part alone).
+  defines a name's *parts* (each a word, with any particle such as "van" before it), its *shapes* (such as "PER 2", a
+  person's name of two parts) and *patterns* (such as "1", the second part alone).
 - `PersonNameCounts` learns whom each *short form* most often means, which words are given names, and which words
   stand beside people's names.
 - `NaiveBayesCounts` learns what the words in a name, and those beside it, say about its type.
@@ -59,7 +59,8 @@ MAX_ANCHORS = 12  # for each entity
 def _aliases(lexicon: Lexicon, tables: Path, kinds: Array) -> pl.DataFrame:
     """Return rows of `entity` and `names`, for a sample of the people, organisations and places with several names.
 
-    An entity's names are its title without any qualifier in brackets, and then its most common anchors.
+    An entity's names are its title without any qualifier in brackets, and then its most common anchors. Those are
+    counted in the first MAX_BATCHES of the Parquet table `links`, in the folder `tables`.
     """
     partial_counts = [pl.DataFrame(schema={"entity": pl.Int32, "anchor": pl.String, "len": pl.UInt32})]
     kinds_then_unknown = np.append(kinds, UNKNOWN)  # so that the entity -1, which is none, has a kind
@@ -83,10 +84,11 @@ def _pattern_of_parts(whole: list[NamePart], short: list[NamePart], is_inflected
     """Return the pattern that makes `short` from `whole`, such as "0 2", or None if there is none.
 
     Each part of `short` must share a stem with exactly one part of `whole`, and no two with the same one. `short` must
-    have at most two parts, and be either shorter than `whole` or its reverse.
+    have at most two parts, and be either shorter than `whole` or its reverse. A word's stems are the word in folded
+    case and, if the language `is_inflected`, what is left of it without each possible ending.
     """
     positions: list[int] = []
-    for word, _ in short:
+    for word, _particle in short:
         stems = set(stems_of(word, is_inflected))
         matching = [i for i, part in enumerate(whole) if stems.intersection(stems_of(part.word, is_inflected))]
         if len(matching) != 1 or matching[0] in positions:
@@ -96,18 +98,22 @@ def _pattern_of_parts(whole: list[NamePart], short: list[NamePart], is_inflected
     return " ".join(map(str, positions)) if is_short_form and len(positions) <= 2 else None
 
 
-def _observed_patterns(kind: str, names: list[str], is_inflected: bool) -> Iterator[tuple[str, str]]:
-    """Yield (shape, pattern) wherever one of an entity's names is a short form of another. `kind` is like "PER"."""
+def _observed_patterns(type_name: str, names: list[str], is_inflected: bool) -> Iterator[tuple[str, str]]:
+    """Yield (shape, pattern) wherever one of an entity's names is a short form of another. `type_name` is like "PER".
+
+    A name of several parts has a general shape and a particular one: "PER 2" and "PER 2 x X" for Henry VIII. A name of
+    one part has a shape only if its script has no spaces.
+    """
     parts = {name: parts_of(name) for name in names}
     for whole in names:
-        shapes = shapes_of(kind, whole, parts[whole])
+        shapes = shapes_of(type_name, whole, parts[whole])
         if not shapes:
             continue
         for short in names:
             if len(parts[whole]) > 1:
                 pattern = _pattern_of_parts(parts[whole], parts[short], is_inflected)
             else:
-                # A name without spaces is shortened to its first characters.
+                # A name without spaces is shortened to its first characters. The pattern ":2" keeps two.
                 is_prefix = 0 < len(short) < len(whole) and whole.startswith(short)
                 pattern = f":{len(short)}" if is_prefix else None
             if pattern:
@@ -185,6 +191,7 @@ class PersonNameCounts:
         """Record the short forms that may stand for each person, from the table that `add` makes.
 
         A form of one part is recorded only if it `is_usual`: no other part is more often used alone in such names.
+        It is reliable only if the entity is surely a person. A form of two parts always counts as reliable.
         """
         rows: list[tuple[int, int, int, float, str, bool]] = []  # in the order of _FORM_COLUMNS
         for page_id, name, links, popularity, is_surely_a_person in people.iter_rows():
@@ -194,8 +201,8 @@ class PersonNameCounts:
                         rows.append(
                             (page_id, links, popularity, UNSEEN_LINKS_FOR_ONE_PART, form.text, is_surely_a_person)
                         )
-                # A form of two parts must skip or reorder parts. "Peter Jones" is more likely someone else than
-                # Vincent Peter Jones.
+                # A form of two parts must skip or reorder the parts of a name that has at most three. "Peter Jones"
+                # probably does not mean Vincent Peter Jones.
                 elif form.text not in name and len(parts_of(name)) <= 3:
                     # The extra link lets a person with none outweigh the unseen namesakes.
                     is_reliable = True
@@ -217,13 +224,18 @@ class PersonNameCounts:
         """Count the words beside links in prose, and beside those of them that lead to people."""
         in_prose = contexts[contexts["in_prose"]]
         leads_to_person = kinds[in_prose["entity"]] == PER
-        for name in WORDS:
-            slots = in_prose[name] % len(self._links_beside)
+        for field in WORDS:  # the hashes of the word and the bigram before a link, and of those after it
+            slots = in_prose[field] % len(self._links_beside)
             np.add.at(self._links_beside, slots, 1)
             np.add.at(self._person_links_beside, slots[leads_to_person], 1)
 
     def arrays(self) -> dict[str, Array]:
-        """Return the arrays to save. In their names, a "bearer" is the person whom a short form most often means."""
+        """Return the arrays to save. Short forms and words are saved as hashes.
+
+        `surnames` has the short forms of every sort, and a "bearer" is the person whom one most often means.
+        `honorifics` is a fixed list from `rules.toml`, such as Mr and Dr. `beside_people` has a bit for each slot of
+        context words, which is set if they are a cue for a person.
+        """
         share = pl.col("popularity") / (pl.col("popularity").sum().over("form") + pl.col("unseen_links"))
         forms = pl.concat(self._forms).with_columns(share=share).filter(pl.col("share") >= MIN_SHARE, "is_reliable")
         best = forms.sort("form", -pl.col("share"), "page_id").unique("form", keep="first", maintain_order=True)
@@ -266,11 +278,12 @@ class NaiveBayesCounts:
         # Write each title as a text would: without its qualifier, and "Putin, Vladimir" as "Vladimir Putin".
         titles = batch.pages.select(pl.col("title").str.replace(BRACKETS, "").str.replace("^(.+), (.+)$", "$2 $1"))
         # Tokenise only. `data` is the titles' UTF-8 bytes, and each title is the tokens from `first` to before `last`.
-        data, tokens, _ = self._lexicon.scan(titles["title"], with_keys=False)
+        data, tokens, _no_matches = self._lexicon.scan(titles["title"], with_keys=False)
         separators = np.flatnonzero(tokens.stop == 0)  # an empty token stands before each title, and after the last
         first = separators[:-1] + 1
         last = separators[1:]
         has_words = first < last
+        # [titles, 4]: hashes of the first token, the last token, the last four bytes and the number of tokens.
         inside = words_inside(tokens, data, first[has_words], last[has_words])
         _count_features(self._inside, inside, kinds[batch.entities][has_words])
 

@@ -16,14 +16,15 @@ MAX_LABELS = 40  # on the axis of groups
 def topic_plot(rows: pl.DataFrame, groups: list[str], top: int, by: str | None) -> Figure:
     """Plot the `top` topics over all groups: as a heat map of topics by groups, or as bars if there is no grouping.
 
-    `rows` has group, entity, title, score and `share`, the share of the group's documents that link the entity.
+    `rows` has group, entity, title, `share` and `score`. `share` is the share of the group's documents that link the
+    entity. `score`, which ranks the topics, is the sum over those documents of the entity's highest confidence in each.
     `groups` is the sorted horizontal axis, and `by` is the name of the column that the documents are grouped by.
     """
     if len(groups) > MAX_GROUPS:
         raise MboeError(
             f"A plot has up to {MAX_GROUPS:,} groups, and there are {len(groups):,}. For dates, add --period."
         )
-    # Prefer the title in the hub language, which the rows have only if the user chose one.
+    # Prefer the title in the hub, one language for all results. The rows have that column only if the user chose a hub.
     title = pl.coalesce(name for name in ("hub_title", "title") if name in rows.columns).first()
     leading = (
         rows.group_by("entity")

@@ -74,7 +74,7 @@ def _copy_long_strings(data: Array, starts: Array, views: Array, long_rows: Arra
         views[row, 3] = used & ((1 << BUFFER_BITS) - 1)
         # Any bytes that are copied past the string's end are overwritten by the next string.
         copied = min(max(length, MIN_COPY_BYTES), len(data) - start, len(out) - used)
-        copy(data, start, start + copied, out, used)
+        copy(data, start, start + copied, out, used)  # to `out[used:]`
         used += length
 
 

@@ -40,6 +40,7 @@ def _index_of(
     """
     manifest = kind.read(version)
     inside = version / INDEX_FOLDER
+    # The cached index is named by a hash of what identifies the version and its files.
     cached = user_cache() / "indexes" / fingerprint(version.name, manifest["identity"], manifest["sizes"])
     for path in (inside, cached):
         if index_kind.is_whole(path):
@@ -50,20 +51,24 @@ def _index_of(
     path = inside if is_writable else cached
     resources = Resources.of(workers=None, memory=None)  # the machine's defaults
     work = path.with_name(f".{path.name}")  # a hidden folder for the lock, and for what the database spills
-    with writing_to(path.parent), locked(work):
+    with writing_to(path.parent), locked(work):  # `writing_to` explains a full disk to the user
         # Another process may have made the index while this one waited for the lock.
         if not index_kind.is_whole(path):
             inform(f"{label}: making its index of entities from the tables, once, in {path}.")
             # Remove the unfinished drafts of processes that were killed.
             for abandoned in path.parent.glob(f".{path.name}.*"):
                 remove(abandoned)
+            # `draft` is a temporary path, which becomes `path` if the block succeeds.
             with replacing(path) as draft, open_database(label, resources, work) as database:
                 make(database, draft, resources.workers)
     return index_kind.open(path, fix)
 
 
 def _from_current(current: Path, open_it: Callable[[Path], Opened]) -> Opened:
-    """Call `open_it` on the version that the link `current` leads to, and cache the result until that changes."""
+    """Call `open_it` on the version that the link `current` leads to, and return the result.
+
+    `kept_open` caches the result until the manifest behind the link changes.
+    """
     # If opening fails in any way because a new version was published meanwhile, `through_link` opens the new one.
     return kept_open(lambda: through_link(current, open_it, failure=Exception), current / MANIFEST)
 

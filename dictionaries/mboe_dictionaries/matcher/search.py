@@ -7,6 +7,7 @@ whole key is then verified among the index's sorted hashes, and becomes a *match
 Runs are compared by their *loose hash*, which spelling variants share ("São Paulo" and "Sao Paulo"). Its running value
 is a *state*. Keys are numbered in the order of that hash, which the index stores as `forms`, so the keys that share one
 are neighbours. A token's `flags` describe the boundary before it, so `tokens[last].flags` describes a run's end.
+Its `start` and `stop` count characters, and its `first_byte` and `last_byte` (which is exclusive) count bytes.
 
 Written plainly, the search would spend nearly all its time on cache misses and mispredicted branches. Three devices
 here avoid them:
@@ -14,7 +15,7 @@ here avoid them:
 - A *window* of tokens goes through one stage at a time, and each stage prefetches what the next will read.
 - Lists are filtered without a branch. Each entry is always written, and the list's length then grows by 1 or 0, as in
   `count += passes`. Conditions are joined with `&` and `|` for the same reason.
-- Indexes are cast to `np.uint64`, which spares numba its test for a negative index.
+- Indexes are cast to `np.uint64`, which spares numba its test for a negative index. `signed` casts to int64.
 """
 
 from typing import Any, NamedTuple
@@ -154,7 +155,7 @@ def _list_possible_matches(index: Index, buffers: SearchBuffers, token_count: in
         run_count += np.uint64(tokens[first].flags & NO_START == 0)
 
     length = np.uint64(1)
-    while run_count and length <= MAX_KEY_CHARACTERS:
+    while run_count and length <= MAX_KEY_CHARACTERS:  # `length` is in tokens, and each has a character at least
         previous_count = run_count
         run_count = np.uint64(0)
         # Stage 1: finish each run's hash, and prefetch its word of the filter.
@@ -207,7 +208,7 @@ def resolve_variant(index: Index, match: Any, tokens: Array, text: Array) -> Non
     last = signed(match.last)
     key = signed(match.key)
     # The loose hash folds some letters together, such as ã and a. If neither the text nor the key (IS_LOOSE) has such a
-    # letter, their letters are already known to be equal.
+    # letter, their letters are already known to be equal. `index.letters` has that flag for each key.
     if has_loose_letter(tokens, first, last) | (index.letters[np.uint64(key)] & IS_LOOSE != 0):
         start = signed(tokens[first].first_byte)
         stop = signed(tokens[last - 1].last_byte)
@@ -262,8 +263,9 @@ def find_keys(index: Index, buffers: SearchBuffers, text: Array, token_count: in
         index, buffers, token_count, window_start, min(window_start + WINDOW, token_count)
     )
 
-    # Find the first key in each possible match's bucket, which `index.directory` gives. The two prefetches of
-    # `index.forms` cover the four hashes that are read next.
+    # `bucket` scales a hash to a bucket's number, keeping the hashes' order. `index.directory` has the first key of
+    # each bucket, and one more entry for the end. Start each possible match at its bucket's first key. The two
+    # prefetches of `index.forms` cover the four hashes that are read next.
     last_key = np.uint64(len(index.forms) - 1)
     for i in range(possible_count):
         prefetch(index.directory, bucket(matches[i].loose_hash, len(index.directory) - 1))
@@ -314,7 +316,8 @@ def find_keys(index: Index, buffers: SearchBuffers, text: Array, token_count: in
 def key_as_spelled(index: Index, match: Any, tokens: Array, text: Array) -> int:
     """Return the key that is spelled just like a match's text, among those that share its loose hash.
 
-    If there is none, or if the match is not EXACT, return the match's own key.
+    Several keys may have an EXACT match's letters, and differ in spaces and punctuation. Here those must agree too.
+    If there is no such key, or if the match is not EXACT, return the match's own key.
     """
     key = signed(match.key)
     if match.kind != EXACT or not next_key_shares_hash(index, key):

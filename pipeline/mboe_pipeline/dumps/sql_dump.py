@@ -58,7 +58,7 @@ def read_value(data: Array, position: int, out: Array, out_end: int) -> tuple[in
             out_end = out_end + 1
         return position, out_end
     position += 1
-    while position + 1 < stop:
+    while position + 1 < stop:  # each step may look one byte ahead, and a whole row never ends at a quote
         byte = data[position]
         if byte == ord("'") and data[position + 1] != ord("'"):
             return position + 1, out_end
@@ -119,7 +119,7 @@ def _read_rows(data: Array, is_in_insert: bool, width: int, out: Strings, status
     position = skip_whitespace(data, 0)
     while position < stop:
         if not is_in_insert:
-            # Go to the first row of an INSERT, or skip any other line.
+            # Go to the first row of an INSERT, or skip any other line. A search that finds nothing gives `stop`.
             is_in_insert = starts_with(data, _INSERT, position, stop)
             if is_in_insert:
                 position = find_word(data, _VALUES, position, stop) + len(_VALUES)
@@ -184,7 +184,7 @@ def read_table(
     for lines in _line_batches(path, advance):
         data = np.frombuffer(lines, np.uint8)
         max_fields = len(data) + width  # each value takes a byte at least, if only for its comma
-        out = strings.allocate(max_fields, len(data))
+        out = strings.allocate(count=max_fields, size=len(data))
         statuses = scratch_array(max_fields, np.uint8)
         row_count, is_in_insert, error_start = _read_rows(data, is_in_insert, width, out, statuses)
         if error_start >= 0:

@@ -62,7 +62,7 @@ def add_word_forms(database: Database, compiler: Compiler, lang: str, tables: Pa
     """
     rows = learn_affixes(database, lang, tables)
     database.connection.register("affixes", pa.Table.from_pylist([row._asdict() for row in rows], AFFIX_SCHEMA))
-    database.write(tables, "affixes", "from affixes")
+    database.write(tables, table="affixes", sql="from affixes")  # as Parquet
     _list_phrases(database, tables, has_affixes=bool(rows))
     (phrase_count,) = database.row("select count(*) from phrase")
     if phrase_count:
@@ -121,7 +121,8 @@ def _list_phrases(database: Database, tables: Path, has_affixes: bool) -> None:
 def _allowed_in(ending: Affix) -> int:
     """Return the flags of the keys that a change of ending applies to.
 
-    It always applies to anchors. It applies to names too if enough of its `stems` were seen in names (`name_stems`).
+    It always applies to anchors. `stems` is the number of distinct stems that the change was seen with, and
+    `name_stems` is how many of those were in names. If that is enough, the change applies to names too.
     """
     changes_names = ending.name_stems >= max(1, MIN_NAME_SHARE * ending.stems)
     return OF_ANCHOR | OF_NAME if changes_names else OF_ANCHOR
@@ -132,7 +133,7 @@ def _index_stems(database: Database, compiler: Compiler, lang: str, rows: list[A
     prefixes = [row.affix for row in rows if row.kind == "prefix"]
     # Each change is a key's ending, and the ending that a text may have in its place.
     endings = {(row.replaces, row.affix): _allowed_in(row) for row in rows if row.kind == "ending"}
-    affixes = build_affixes(lang, prefixes, endings)
+    affixes = build_affixes(lang, prefixes, endings)  # the same affixes, as arrays for the matcher
     # `compiler.zeros` allocates the index's arrays as memory-mapped scratch files.
     indexer = StemIndexer(lang, affixes, phrase_count, compiler.zeros)
     # The hashes go back into DuckDB, which can sort more of them than fit in memory. `form` is the hash of a phrase's
@@ -144,6 +145,7 @@ def _index_stems(database: Database, compiler: Compiler, lang: str, rows: list[A
         for batch in database.batches("from phrase"):
             columns = indexer.hashed(batch["phrase"]) | {name: batch[name] for name in ("key", "links", "traits")}
             writer.from_arrow(pa.table(columns)).insert_into("stem")
+    # The index is sorted by hash. Of the phrases that share one, the most linked comes first.
     stems = indexer.finish(database.batches("from stem order by form, links desc, key, endings"))
     compiler.add_word_forms(affixes, stems)
     connection.execute("drop table stem")

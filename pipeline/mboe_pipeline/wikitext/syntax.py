@@ -34,9 +34,11 @@ UNKNOWN_LIST = 0x80
 NUMBERED_UP_TO = 200
 ROMAN_UP_TO = 39
 
-# "=", or the names of arguments as in "label|!1", and then perhaps a word list as in "@unit".
+# "=" for the template's own name, or arguments as in "label|!1", and then perhaps a word list as in "@unit". The first
+# argument that is not empty is taken, and "!" passes over one that is a language code.
 _ARGUMENT = r"(?:=|!?[\w -]+(?:\|!?[\w -]+)*)(?:@\w+)?"
-# Any mix of plain text, `{*}`, `{argument}`, `{argument?pattern}` and `{~argument?pattern}`.
+# Any mix of plain text, `{*}` (all unnamed arguments), `{argument}`, `{argument?pattern}` (if the argument is there)
+# and `{~argument?pattern}` (if it is not). Plain text cannot have the control bytes that the scanner uses as markers.
 _PATTERN = regex.compile(rf"(?:[^{{}}\x00-\x08\x7f]|\{{(?:\*|{_ARGUMENT}|~?{_ARGUMENT}\?(?R))\}})*+")
 # In "{2@unit}", the groups are "{2@" and "unit".
 _LIST_IN_PLACEHOLDER = re.compile(r"(\{[^{}?@]*@)(\w+)")
@@ -263,6 +265,7 @@ def compile_syntax(site: Site) -> Syntax:
     }
     template_entries, patterns = compile_patterns(site.templates)
     return Syntax(
+        # The table uses `lower_case` to ignore the case of every name but an HTML entity's.
         names=names.build_name_table(entries | template_entries, lower_case),
         link_letters=_link_letters(site),
         initials=initials,

@@ -108,7 +108,8 @@ def _copy_to_work_folder(index: EntityIndex, path: Path, work: Path, skipped: Co
         while batch := list(islice(entries, ENTRIES_AT_ONCE)):
             keys = [key for key, _ in batch]
             vectors = [vector for _, vector in batch]
-            # Look every key up as a title, and then overwrite the results for those that are QIDs.
+            # Look every key up as a title, which gives the item 0 if there is none. Then overwrite the results for the
+            # keys that are QIDs.
             is_title = np.array([key.startswith(TITLE_PREFIX) for key in keys])
             items, is_redirect = items_of_titles(index, [key.removeprefix(TITLE_PREFIX) for key in keys])
             items[~is_title] = [item_of(key) for key in keys if not key.startswith(TITLE_PREFIX)]
@@ -132,7 +133,8 @@ def _choose_rows(folder: DataFolder, work: Path) -> tuple[dict[str, Any], int]:
         ((title_count, qid_count),) = connection.sql(
             f"select count(*) filter (is_title), count(*) filter (not is_title) from {keys}"
         ).fetchall()
-        # In a file that has titles, a key such as Q3 is a word. So the next query keeps such keys only if this is 0.
+        # In a file that has titles, a key such as Q3 is a word. The next query keeps the keys that look like QIDs only
+        # if none of them is a word.
         qid_like_words = qid_count if title_count else 0
         # Where a page and its redirects each have a vector, the page's own is kept.
         chosen = connection.sql(f"""
@@ -182,7 +184,7 @@ def import_vectors(folder: DataFolder, lang: str, path: Path, work: Path) -> Tab
         (items[start : start + ROWS_AT_ONCE], vectors[rows[start : start + ROWS_AT_ONCE]])
         for start in range(0, len(items), ROWS_AT_ONCE)
     )
-    return TableContents(width, batches, {"dropped": dropped})
+    return TableContents(width, batches, totals={"dropped": dropped})  # `totals` go into the table's manifest
 
 
 def _as_text(keys: list[str], vectors: Array) -> bytes:

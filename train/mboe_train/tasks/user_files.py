@@ -29,10 +29,10 @@ Labels = Sequence[str] | Mapping[str, str] | StrPath
 def read_test_file(given: str, layout: Layout) -> tuple[Path, list[Document]]:
     """Return the path and the documents of a test file, which is `given` as "test.csv" or as "ja=test.csv".
 
-    The language comes from the file's `lang` column, from that prefix, or else from the layout. If the file's name
-    suggests another language than the layout's, the user is told.
+    The language comes from the file's `lang` column, from that prefix, or else from the layout. If there is no prefix
+    and all is read in the layout's language, but the file's name suggests another, the user is told.
     """
-    code, name = split_language(given)
+    code, name = split_language(given)  # `code` is None if there is no prefix
     if code:
         return Path(name), read_labelled(user_path(name), replace(layout, lang=code))
     documents = read_labelled(user_path(given), layout)
@@ -103,7 +103,8 @@ def _read_label_descriptions(path: Path, layout: Layout) -> list[tuple[str, str]
         # `text_column` and `unit` serve only to warn if the first line looks like the header of a table of labels.
         lines = lines_of(existing(path), replace(layout, text_column="label"), unit="label")
         return [(line, "") for line in lines]
-    rows = [row for _, row in read_records(existing(path), layout.encoding, wanted="label")]
+    # Each row maps column names to values. `wanted` is the column that the table must have.
+    rows = [row for _location, row in read_records(existing(path), layout.encoding, wanted="label")]
     if rows and "description" not in rows[0] and len(rows[0]) > 1:
         warn(f"{path} has no `description` column, only {', '.join(map(repr, rows[0]))}. The labels alone are used.")
     return [(as_text(row["label"]), as_text(row.get("description"))) for row in rows]

@@ -24,7 +24,7 @@ def class_weights(examples: Sequence[Example], labels: LabelSet, settings: Setti
     if settings.class_weight == BALANCED:
         sizes = dict.fromkeys(names, 0.0)
         for example in examples:
-            for name in names_in(example.label):
+            for name in names_in(example.label):  # an example with several labels counts in full for each
                 sizes[as_text(name)] += example.weight
         return {name: sum(sizes.values()) / len(names) / size for name, size in sizes.items() if size}
     given_weights = settings.class_weight if isinstance(settings.class_weight, dict) else {}
@@ -36,7 +36,8 @@ def class_weights(examples: Sequence[Example], labels: LabelSet, settings: Setti
 def sample_weights_of(examples: Sequence[Example], weight_by_class: dict[str, float]) -> Array:
     """Return each example's own weight times its class's, scaled to a mean of 1.
 
-    An example with several labels takes the mean of their class weights.
+    An example with several labels takes the mean of their class weights. It is an error if all the weights are 0, or
+    if one of three or more examples has over MAX_SHARE of their sum.
     """
     weights = np.empty(len(examples))
     for index, example in enumerate(examples):

@@ -21,7 +21,7 @@ from mboe_core.saving.store_checks import STORE_DTYPES, TRUECASING_DTYPES, WORD_
 
 
 def _gain_checksums(_: Draft) -> None:
-    """Change nothing. Version 1 only lacks checksums, if anything, and finishing the draft records them."""
+    """Change nothing. Version 1 differs only in that it may lack checksums, which every upgrade records at its end."""
 
 
 STEPS: dict[tuple[str, int], Callable[[Draft], None]] = {
@@ -63,7 +63,8 @@ def _arrays_missing_from_format_1(arrays: Arrays) -> Arrays:
     """Return stand-ins for the arrays that format 2 added in order to match spelling variants.
 
     Format 1 has one alphabet (its table of how characters fold), which reads no letter as another. That table serves as
-    the `exact` one too. So no match is ever a variant, and the zeros given for each key are never compared.
+    the `exact` one too, by which later formats tell a key's own letters from a variant's. So no match is ever a
+    variant, and the zeros given for each key's hash of letters and its link probability as a variant decide nothing.
 
     A *key* is a normalised phrase, and `forms` has one hash for each. `masks` and `particles` help to find the
     boundaries of words, and may be empty.
