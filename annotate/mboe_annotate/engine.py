@@ -130,6 +130,7 @@ class Linking:
         if self.device and not self.taggers:
             raise MboeError("--device goes with --tagger, since nothing else here runs on a GPU. Leave it out.")
         if self.names and not entry.reads_own_names:
+            # Suggest the methods that read own names and also choose one entity for each mention.
             suitable = " or ".join(methods.names_with("reads_own_names", "chooses_sense"))
             raise MboeError(
                 f"{self.method} reads a text's words and no names, so --names cannot apply. Use {suitable}."
@@ -220,7 +221,8 @@ class Engine:
         # the current store.
         has_current_store = self.folder.store(lexicon.lang).exists()
         current_lexicon = open_lexicon(self.folder, lexicon.lang) if has_current_store else lexicon
-        # The matcher is cached for other callers, so the types go into a copy.
+        # The matcher finds the own names in texts, and its table `names` has a row for each. It is cached for other
+        # callers, so the types go into a copy.
         matcher = copy(name_matcher(self.linking.names, current_lexicon))
         # An item's type may come from any language, so `refreshed` must watch them all. Watching the folder of stores
         # also catches a language that is built later.
@@ -234,7 +236,7 @@ class Engine:
 
     def _shared_entities(self, lang: str, shared: tuple[str, ...]) -> Array:
         """Return a mask over the entities of `lang`: those that the method can link in every `shared` language."""
-        items = self.linker(lang).lexicon.items
+        items = self.linker(lang).lexicon.items  # the item of each entity
         mask = items > 0
         for other_lang in set(shared) - {lang}:
             self._record_versions(other_lang)
@@ -242,7 +244,7 @@ class Engine:
                 # The store is enough to tell, so the method need not be fitted in that language.
                 other_items = open_lexicon(self.folder, other_lang).items
             else:
-                other_items = self.linker(other_lang).items()
+                other_items = self.linker(other_lang).items()  # only those that it can link
             mask &= np.isin(items, other_items)
         return np.asarray(mask)
 
@@ -255,12 +257,13 @@ class Engine:
             if shared and (lang, shared) not in self._shared_masks:
                 self._shared_masks[lang, shared] = self._shared_entities(lang, shared)
         linker = self.linker(lang)
-        allowed = self._shared_masks.get((lang, shared))
+        allowed = self._shared_masks.get((lang, shared))  # None allows every entity
 
         def link(cleaned: pa.Array) -> pl.DataFrame:
             rows = linker.link(cleaned, threshold, allowed)
             if self.linking.keeps_phrases:
-                # Copy the column `text` while it is still the cleaned one. A link with no span has no phrase.
+                # Copy the column `text` while it is still the cleaned one. A method that gives its links no start and
+                # stop (`has_places` is false) has no phrases.
                 return rows.with_columns(phrase="text" if self.method.has_places else pl.lit(None, pl.String))
             return rows
 
@@ -275,7 +278,9 @@ class Engine:
             for name in self._fit_names:
                 check_fit(self.folder, lang, name)
             raise
-        if rows.columns[: len(LINKS)] != LINKS.names():
+        # LINKS is the schema of a link. Some linkers give all its columns, and others only those that they know.
+        has_all_columns = rows.columns[: len(LINKS)] == LINKS.names()
+        if not has_all_columns:
             rows = self._with_all_columns(lang, rows)
         rows = rows.insert_column(1, constant("lang", lang, len(rows)))
         return filter_by_type(rows, self.linking.types)
@@ -310,7 +315,8 @@ class Engine:
 
     def annotate_one(self, document: Document) -> pl.DataFrame:
         """Return the rows that `stream` would give for one document, without starting any threads."""
-        # `watched` tries to open each new language, and records those that fail in `refusals`.
+        # `watched` tries to open the language. If that fails, it raises the error for a language that the user named,
+        # and only records it in `refusals` for one that was identified from the text.
         skipping = LanguageSkipper(self.linker)
         (batch,) = skipping.watched([[document]])
         return self.annotate(batch, skipped=skipping.refusals)
@@ -318,7 +324,8 @@ class Engine:
     def links(self, documents: list[Document], threshold: float | None = None) -> pl.DataFrame:
         """Link any number of documents, a batch at a time and with no progress shown, and return one table.
 
-        `doc` is a position among `documents`. A document in a language that cannot be opened has no rows.
+        `doc` is a position among `documents`. A document in a language that cannot be opened has no rows. If the
+        user named every language and none can be opened, that is an error.
         """
         parts = []
         batch_start = 0
@@ -332,7 +339,7 @@ class Engine:
                 rows = rows.with_columns(pl.col("doc") + batch_start)
             parts.append(rows)
             batch_start += len(batch)
-        return pl.concat(parts or [self.annotate([])])
+        return pl.concat(parts or [self.annotate([])])  # with no documents, an empty table that has the columns
 
     def stream(
         self, batches: Iterable[list[Document]], threshold: float | None = None

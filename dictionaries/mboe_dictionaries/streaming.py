@@ -43,8 +43,9 @@ def _is_harmless(finder: NameFinder, text: str, cut: int, detection: Detection) 
     right = text[cut : cut + CONTEXT_CHARACTERS]
     if any(sum(map(str.isalnum, side)) < CONTEXT_LETTERS for side in (left, right)):
         return False
+    # Overlapping mentions are all kept, so that one that crosses the cut shows even if a longer one would hide it.
     rows = finder.candidates([left + right, left, right], replace(detection, overlap="all"))
-    # `doc` is a position in that list of three texts.
+    # `doc` is a position in that list of three texts, as a string.
     is_uncut = pl.col("doc") == "0"
     is_right = pl.col("doc") == "2"
     # Move the right side's offsets to where that side lies in the uncut text.
@@ -88,6 +89,7 @@ def _in_pieces(
         if len(document.text) <= PIECE_CHARACTERS or not folder.store(document.lang).exists():
             yield document
             continue
+        # The limit on a document's size applies to the whole, so it is checked before the cuts.
         check_size(len(document.text.encode(errors="replace")))
         cut_positions = cuts(NameFinder.of(open_lexicon(folder, document.lang), names), document.text, detection)
         for start, stop in pairwise(chain([0], cut_positions, [len(document.text)])):
@@ -111,6 +113,7 @@ def detect_documents(
 
     def detect(batch: list[Document]) -> tuple[pl.DataFrame, int]:
         """Return a batch's rows, and the number of documents that begin in it. Later pieces do not count."""
+        # In these rows, `doc` is an integer position in the batch, until `with_ids` replaces it by the document's id.
         rows = candidates_in(folder, batch, detection, names, skipped=skipper.refusals)
         offsets = [document.offset if isinstance(document, _Piece) else 0 for document in batch]
         if any(offsets):

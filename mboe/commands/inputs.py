@@ -40,12 +40,12 @@ def after_language(given: str, folder: DataFolder) -> list[Path]:
 
 
 def of_model(name: str, folder: DataFolder) -> list[Path]:
-    """Return a saved model's folder, and the stored files of the data folder that it was trained in."""
+    """Return a saved model's folder, and the tables, dictionaries and vectors of the data folder that it uses."""
     from mboe_train.saved import saving
 
     path = folder.saved_model(name)
     manifest = saving.MODEL.read(path)
-    home = saving.data_folder_of(path, manifest)
+    home = saving.data_folder_of(path, manifest)  # the one that holds the model, or else the one it was trained in
     # The stored files of the command's own data folder are protected anyway.
     return [path] if home == folder else [path, *home.stored_paths()]
 

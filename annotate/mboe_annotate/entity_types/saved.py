@@ -11,7 +11,8 @@ missing one. The saved arrays are:
     items, item_rows            the sorted items, and the position of each one's page
     surnames                    the sorted hashes of people's short names; the next line has an entry for each
     bearers, bearer_shares, bearer_links
-                                the person whom the name most often means: page id, share of the name's links, links
+                                the person whom the name most often means: their page id, their share of the name's
+                                links, and the number of links to their page
     given_names, honorifics     sorted hashes of words
     beside_people               a bit for each slot of hashed context words: whether they mostly stand beside people
     kinds_inside, kinds_beside  naive Bayes tables for the words in a name and beside it. Each is [slots, kinds],
@@ -117,7 +118,7 @@ class EntityTypes:
         return np.asarray(positions(self._arrays["honorifics"], hashes) >= 0)
 
     def is_person_cue(self, words: Array) -> Array:
-        """Return whether each context word mostly stands beside people's names. `words` is from `words_beside`."""
+        """Return whether each context word or bigram, given by its hash, mostly stands beside people's names."""
         bits = self._arrays["beside_people"]  # packed eight to a byte, the highest bit first
         # A hash's three lowest bits choose the bit, and the rest choose the byte.
         byte = bits[(words >> 3) % len(bits)]
@@ -133,17 +134,18 @@ class EntityTypes:
     def context_log_ratios(self, words: Array) -> Array:
         """Return [spans, kinds]: the log of how much likelier the words just before and after a span make each kind.
 
-        `words` is from `words_beside`.
+        `words` [spans, 4] has the hashes of the word before each span, the bigram before it, and the same two after it.
         """
-        # BEFORE is 0, so this slice is a view of just the columns BEFORE and AFTER.
+        # BEFORE is 0 and AFTER is 2, so this slice is a view of the two single words, without the bigrams.
         adjacent_words = words[:, BEFORE : AFTER + 1 : AFTER]
         return self._summed_log_ratios("kinds_beside", adjacent_words)
 
     def kind_probabilities(self, inside: Array, context_log_ratios: Array | int, is_person: Array | bool) -> Array:
         """Return [spans, kinds]: the probability of each kind for each name, by naive Bayes with a uniform prior.
 
-        `inside` is from `words_inside`. `context_log_ratios` is from the method of that name, or is 0 to ignore the
-        context. The spans that `is_person` marks are certain to be PER.
+        `inside` [spans, 4] has the hashes of each name's first token, last token, last four bytes and token count.
+        `context_log_ratios` is from the method of that name, or is 0 to ignore the context. The spans that `is_person`
+        marks are certain to be PER.
         """
         # The features of a name are far from independent: its last word and its ending say much the same, and a name of
         # one word has that word as both its first and its last. So each counts for half.
@@ -206,7 +208,7 @@ def parse_types(
     parts = (part.strip() for value in values for part in str(value).split(","))
     chosen = tuple(dict.fromkeys(part.upper() for part in parts if part))
     own_types = sorted(set(own_names.types.values()) - set(TYPES)) if own_names else []
-    known = [*TYPES, *own_types, NO_TYPE]
+    known = [*TYPES, *own_types, NO_TYPE]  # NO_TYPE is "none", which chooses the rows that have no type
     if not accepts_any:
         unknown = [name for name in chosen if name not in map(str.upper, known)]
         if unknown:

@@ -72,8 +72,8 @@ def with_links(
     # `links.through(page_id)` returns the links that have not been read yet, up to and including that page's.
     links = ByPage(table_batches(tables / "links", schema.names), schema)
     for group in groups:
-        for texts in slices(group.read()):
-            size = group.size * len(texts) / group.rows
+        for texts in slices(group.read()):  # runs of whole articles, each with about the same amount of text
+            size = group.size * len(texts) / group.rows  # this slice's share of the group's uncompressed bytes
             last_page_id = texts["page_id"][-1].as_py()
             yield size, texts, links.through(last_page_id)
     # The links of the pages that come after the last text.
@@ -134,6 +134,7 @@ class Stages:
 
     def check_space(self, needed: int) -> None:
         """Raise an error if the disk lacks `needed` bytes, less those that finished stages already take."""
+        # This pattern finds the files directly inside each stage. The pinned builds lie deeper, and are not counted.
         needed -= sum(path.stat().st_size for path in self.root.glob("*/*") if path.is_file())
         free = shutil.disk_usage(self.root).free
         if needed > free:

@@ -56,6 +56,6 @@ def track(engine: Engine, batches: Iterable[list[Document]], entities: Collectio
         rows = rows.with_columns(mentions=pl.len().over("doc", "entity").cast(pl.Int64))
         is_most_confident = pl.int_range(pl.len()) == pl.col("confidence").arg_max()
         rows = rows.filter(is_most_confident.over("doc", "entity"))
-        # `type` is dropped and added again to make it the last column.
+        # `entity` was needed only for grouping. `type` is dropped and added again to make it the last column.
         rows = rows.drop("entity", "type").with_columns(excerpts(rows, batch), rows["type"])
         yield with_ids(rows, batch)  # `doc` changes from a position in the batch to the user's id

@@ -41,7 +41,8 @@ def _without_accents() -> Array:
 @inlined
 def script_of(alphabet: Array, point: int) -> int:
     """Return the class of a code point: SEPARATOR, SPACED, UNSPACED or JOINING."""
-    kind = kind_of(first_unit(alphabet, point)[0])  # a *unit* is a folded character, packed with its kind
+    # A character folds to *units*, each a code point packed with its kind. `first_unit` gives (unit, its position).
+    kind = kind_of(first_unit(alphabet, point)[0])
     if kind == PUNCTUATION or kind == SPACE:  # noqa: SIM109
         return SEPARATOR
     if kind == MARK:
@@ -110,7 +111,7 @@ def terms_of(alphabet: Array, lang: str, texts: pa.Array, is_title: bool) -> tup
     keys = strings.from_arrow(mention_keys(texts, lang))
     key_bytes = int(keys.offsets[-1])
     # Room for the worst case: a term at every byte, and each character copied into UNSPACED_TERM terms, with slack.
-    out = strings.allocate(key_bytes, 2 * UNSPACED_TERM * key_bytes)
+    out = strings.allocate(count=key_bytes, size=2 * UNSPACED_TERM * key_bytes)
     owners = np.empty(key_bytes, np.int32)
     count = _write_terms(strings.readonly(alphabet), _without_accents(), keys, is_title, out, owners)
     return strings.to_arrow(out, count), owners[:count]

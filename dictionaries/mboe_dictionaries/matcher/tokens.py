@@ -6,6 +6,9 @@ A token is a word in a script with spaces, or else one character with its marks.
 Characters are read through an alphabet (see `alphabet.py`), which folds each one to one or more *units*. A unit is an
 integer that packs a folded code point (`unit & POINT_MASK`), a kind (`kind_of(unit)`) and flags such as UPPER. The
 *exact* alphabet folds as mention keys do. The *loose* alphabet also folds spelling variants, such as "ã" and "a".
+`first_unit` returns a character's first unit and its position in the alphabet. While a unit has the flag HAS_NEXT, the
+character has another at the next position. The kind MARK belongs to the character before it, and the kind IGNORABLE is
+an accent or an invisible character in the loose alphabet.
 
 Hashes are polynomial rolling hashes, modulo 2**64: `extend(state, point)` is `state * MULTIPLIER + point + 1`. So the
 hash of a phrase follows from its tokens' hashes without reading the text again, and `retract` can take the last
@@ -247,6 +250,7 @@ def tokenise(alphabet: Array, data: Array, start: int, stop: int, tokens: Array)
         # An accent or an invisible character is skipped, unless it composes with the letter before it.
         if kind == IGNORABLE:
             is_in_word = not after_space and previous_kind != PUNCTUATION
+            # The code point that the two make, such as "ñ" from "n" and a tilde in Spanish, or 0 if there is none.
             letter = composed_letter(alphabet, unit, last_point if is_in_word else 0)
             # An accent, which has the flag LOOSE, lies within its word's span, even if it is not hashed.
             if is_in_word and unit & LOOSE:
@@ -279,6 +283,7 @@ def tokenise(alphabet: Array, data: Array, start: int, stop: int, tokens: Array)
                     first_of_paragraph = count if count == first_of_line else first_of_paragraph
                     first_of_line = count
             else:
+                # Letters that come from a symbol, such as the "tm" of ™, do not join ordinary ones.
                 continues_word = kind == previous_kind == WORD and token_is_symbol == bool(unit & SYMBOL)
                 if after_space or not (kind == MARK or continues_word):
                     # Open a new token. A mark that has nothing to attach to counts as punctuation.

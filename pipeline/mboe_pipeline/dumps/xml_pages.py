@@ -98,7 +98,7 @@ def field_of(code: int, depth: int, parent_code: int) -> int:
 def keep_if_newest(data: Array, page: Array) -> None:
     """Make the revision that has just been read the page's own, unless it is older. Then clear the NEXT fields.
 
-    Timestamps are compared as text. Of two equal ones, the later in the file wins.
+    Timestamps are compared as text. If they are equal, or either is missing, the later revision in the file wins.
     """
     old = page[TIMESTAMP]
     new = page[NEXT_TIMESTAMP]

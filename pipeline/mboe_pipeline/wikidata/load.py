@@ -7,7 +7,8 @@ the items' classes, and their labels in some languages.
 The file is scanned in *shards*, each of which leaves Parquet files in a folder, so an interrupted run can resume. The
 result is a *load*: a folder of tables with a *manifest*, which records its *provenance* (its inputs and settings), an
 *identity* that is a hash of those, and its totals. The new load is a *draft* until it is *published*, by switching the
-link `current` in the `home` folder, `wikidata/`, to it. Each load replaces the one before.
+link `current` in the `home` folder, `wikidata/`, to it. Each load replaces the one before. `SITELINKS` names the kind
+and format version of a load's manifest.
 """
 
 from collections import Counter
@@ -61,11 +62,11 @@ def load_sitelinks(
     mirror = None if path else Mirror(root)
     needs_json = bool(extras)  # true if any classes or labels are wanted
     # Without a mirror, `path` is not None. `Path(str(…))` only tells the type checker so.
-    run = choose_source(mirror, date, needs_json) if mirror else local_source(Path(str(path)), needs_json)
-    (file,) = run.files
+    source = choose_source(mirror, date, needs_json) if mirror else local_source(Path(str(path)), needs_json)
+    (file,) = source.files  # a dump of Wikidata is a single file
     provenance: dict[str, Any] = {
         "wiki": DATABASE,
-        "date": run.date,
+        "date": source.date,
         "inputs": [file.manifest_entry()],
         "settings": extras.settings(),
         "mboe": version("mboe"),
@@ -80,7 +81,7 @@ def load_sitelinks(
         else:
             _check_extras_are_kept(home, extras, force)
             inform(f"wikidata: reading {file.name} ({file.size / 1e6:,.0f} MB).")
-            dump = _download(mirror, file, folder.dumps(DATABASE, run.date or "")) if mirror else Path(file.location)
+            dump = _download(mirror, file, folder.dumps(DATABASE, source.date or "")) if mirror else Path(file.location)
             finished_shards = _scan(dump, file, publishing.shard_folder(home, identity), extras, resources)
             with publishing.drafting(home) as (draft, scratch):
                 manifest = provenance | {"identity": identity} | _write_sitelinks(finished_shards, draft / "tables")
@@ -199,12 +200,12 @@ def _link_current_load(folder: DataFolder) -> None:
         table = partition.parent.name
         lang = partition.name.removeprefix("lang=")
         if table != "interlanguage" or lang not in built_langs:
-            link(folder.table(table, lang), partition)
+            link(folder.table(table, lang), target=partition)
     # The classes (`instance_of`, `subclass_of`) and the names have no folder per language, so each file is linked.
     class_folders = [tables / table for table in CLASS_TABLES]
     for source_folder in (*class_folders, load / NAMES_FOLDER):
         for path in source_folder.glob("*.parquet"):
-            link(folder.root / path.relative_to(load), path)
+            link(folder.root / path.relative_to(load), target=path)
     # Some links may lead to files that only the earlier load had.
     publishing.remove_broken_links(folder, "tables/*/*", f"{NAMES_FOLDER}/*")
-    write_catalog(folder)
+    write_catalog(folder)  # the DuckDB file that has a view of each table

@@ -61,7 +61,8 @@ def is_title_space(code_point: int) -> bool:
 def decode_target(names: NameTable, data: Array, start: int, stop: int, out: Array) -> int:
     """Copy a target to the start of `out`, decoding %XX and entities, dropping direction marks and collapsing spaces.
 
-    Return the length written, or -1 if the %XX escapes do not make valid UTF-8.
+    Return the length written, or -1 if the %XX escapes do not make valid UTF-8. `out` must have room for the result
+    and a copy of the target side by side, so that writing the one never overwrites the other.
     """
     # If there may be escapes, first decode them into the far end of `out`, and then read from there.
     if find(data, ord("%"), start, stop) < stop:

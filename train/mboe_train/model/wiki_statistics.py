@@ -4,8 +4,9 @@
 - `WikiStatistics` computes some arrays for each language, and caches them on disk.
 - `MeanBags` uses both, to find the mean vector of the entities that are detected in a language's ordinary prose.
 
-A language is "built" when the data folder has its tables and dictionary, and "pulled" when it came as a downloaded
-pack. An export is a model's self-contained folder, which has no wikis.
+A language is "built" when the data folder has a build of it. That includes a "pulled" one, which came as a downloaded
+pack. An export is a model's self-contained folder, which has no wikis. A text's *bag* has an entry for each candidate
+entity of each mention, with its commonness: the share of the phrase's links that lead to that entity.
 """
 
 from collections.abc import Callable, Sequence
@@ -43,7 +44,7 @@ Arrays = dict[str, Array]
 FOLDER = "usual-bags"
 # A language's mean bag is estimated from this many paragraphs.
 BAG_PARAGRAPHS = 1000
-# The mean of fewer mentions than this is mostly noise, and is not used.
+# The mean of fewer mentions than this is mostly noise, and is not used. A mention counts once for each candidate.
 MIN_MENTIONS = 1000
 
 
@@ -133,7 +134,8 @@ class MeanBags:
         self._embeddings = embeddings
         self._source = source
         home = embeddings.table.given_path / FOLDER  # `given_path` is the table's own folder
-        # `mboe wikidata` changes a dictionary's QIDs, and so its bags, without changing the build's identity.
+        # `mboe wikidata` changes a dictionary's QIDs, and so its bags, without changing the build's identity. So the
+        # cache's key also has the detector's identity, which covers all that the language's bags depend on.
         self._statistics = WikiStatistics(
             folder, home, compute=self._compute_mean, other_inputs=lambda lang: self._detector.identity({lang})
         )

@@ -37,6 +37,7 @@ class Checkpoint:
         """Replace the file atomically. `position` holds JSON values that say how far training has come."""
         from safetensors.torch import save_file
 
+        # safetensors refuses a tensor that is not contiguous in memory.
         tensors = {f"{group}/{name}": value.contiguous() for group in groups for name, value in groups[group].items()}
         # An interrupted save leaves its temporary file behind.
         for stale in self.folder.glob(".*tmp*"):
@@ -59,6 +60,7 @@ class Checkpoint:
                     return None
                 for key in file.keys():  # noqa: SIM118
                     group, _, name = key.partition("/")
+                    # The clone does not depend on the memory-mapped file, which the next save replaces.
                     groups.setdefault(group, {})[name] = file.get_tensor(key).clone()
                 return groups, json.loads(file.metadata()["position"])
         except SafetensorError as error:

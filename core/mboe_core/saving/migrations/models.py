@@ -2,6 +2,8 @@
 
 `upgrading.py` runs each of `STEPS` on a *draft*, a working copy of a saved folder, whose `manifest` is its JSON
 description. The draft's files are links to the originals, so a step may remove or replace one, but never write into it.
+`draft.add` writes whole arrays, `start` and `append` write one in parts, and `declare` records an existing file as an
+array of a dtype and shape. `finish` writes the checksums and the manifest.
 
 A model's *head* is all its weights outside the text encoder. An *export* is a model that was saved with its own
 dictionaries (`stores/`) and vectors (`embeddings/`). An *item* is the number in a Wikidata id: 17 for Q17.
