@@ -52,7 +52,7 @@ class Files:
                     yield from (self._named(name, path) for path in paths)
 
     def check(self) -> None:
-        """Refuse an output that would replace an input or another output."""
+        """Refuse an output that would replace an input or another output, or that lies in a folder of inputs."""
         written = self._written()
         outputs = [self._named(name, path) for name, path in written.items()]
         # A command that has `--output` and is not given it writes to standard output, as in `mboe detect a.txt > b`.
@@ -61,6 +61,7 @@ class Files:
         # mboe's own files in the data folder, which no output may replace either.
         stored = [Named(str(path), path) for path in self._folder.stored_paths()]
         if outputs:
+            # Standard input is listed because it may be redirected from a file, as in `< a.txt`.
             check_outputs(outputs, [Named("standard input", STANDARD_INPUT), *self._read()], stored)
 
     def _flags_that_place(self, path: Path) -> list[str]:

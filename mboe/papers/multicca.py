@@ -148,12 +148,13 @@ def multicca_scores(folder: DataFolder, task: Task, seeds: range) -> list[RunSco
         models[seed] = max(runs, key=lambda run: run.dev_score)
 
     rows: dict[int, list[dict[str, Any]]] = {seed: [] for seed in models}
-    for (split_name, lang), split in task.scored().items():
+    for (split_name, lang), split in task.scored().items():  # the development data, and then each test set
         words = source if lang == task.lang else None  # this language's vectors in the source's space, if it has any
         note = None
         if lang not in folder.languages():
             note = f"multicca: no word vectors; run {folder.command(f'build {lang}')}"
         elif lang != task.lang:
+            # CCA is fitted on the titles of the pages that both wikis have. With under two such pairs, `words` is None.
             words, title_count = align(folder, WordVectors.of(folder, lang), into=source)
             note = f"multicca: aligned on {title_count:,} titles"
             inform(f"{lang}, {note}.")

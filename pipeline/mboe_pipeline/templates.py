@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 def _entries(section: dict[str, Any]) -> Iterator[tuple[str, Any]]:
     """Yield each template's name and pattern from one language's section of a table. A key may list names, as "a|b".
 
-    A key such as "@unit" holds a list of words and their replacements. Each word gets a name such as "@unit:km".
+    A key such as "@unit" holds a table of words and their replacements. Each word gets a name such as "@unit:km".
     """
     for key, value in section.items():
         if key.startswith("@") and isinstance(value, dict):
@@ -183,7 +183,7 @@ class _Expander:
     def _evaluate_template(self, name: str, arguments: Arguments, depth: int) -> str:
         """Return the output of one of the dump's templates, or UNKNOWN if the dump has none of that name."""
         source = self._sources.get(name, UNKNOWN)
-        if "{" not in source and "}" not in source:  # there is nothing to evaluate
+        if "{" not in source and "}" not in source:  # plain text or UNKNOWN, so there is nothing to evaluate
             return source
         return self._evaluate(self._parse(source), arguments, depth)
 
@@ -227,7 +227,8 @@ class _Expander:
             return _evaluate_if(tested.strip(), *(part.strip() for part in parts))
         name = _normalise_name(head)
         arguments = _arguments_by_name(parts)
-        # A known pattern is used in place of the template's source, if all its placeholders are plain ones.
+        # A known pattern is used in place of the template's source, if all its placeholders are plain ones such as
+        # `{1}`. Conditions and the other kinds cannot be filled in here.
         known_pattern = self._known_patterns.get(name)
         if known_pattern and "{" not in _PLAIN_PLACEHOLDER.sub("", known_pattern):
             return _PLAIN_PLACEHOLDER.sub(lambda placeholder: arguments.get(placeholder[1], ""), known_pattern)

@@ -32,7 +32,10 @@ _ACTIVATIONS = {layer.__name__: layer for layer in (nn.Identity, nn.Tanh, nn.ReL
 
 
 def _pool(mode: str, states: Tensor, mask: Tensor) -> Tensor:
-    """Pool `states` [windows, tokens, d] into [windows, d]. `mask` [windows, tokens, 1] is 0 for tokens to ignore."""
+    """Pool `states` [windows, tokens, d] into [windows, d]. `mask` [windows, tokens, 1] is 0 for tokens to ignore.
+
+    The mode "cls" takes the first token whatever the mask says. That is safe because mboe pads on the right.
+    """
     # Each token's position, counted from 1, or 0 if the token is ignored.
     positions = mask * torch.arange(1, mask.shape[1] + 1, device=mask.device)[:, None]
     if mode == "cls":
@@ -89,7 +92,7 @@ class SentenceConfig:
         # The path may come from the encoder's `modules.json`, which must not lead to other files on this machine.
         if PurePosixPath(file).is_absolute() or ".." in PurePosixPath(file).parts:
             raise MboeError(f"The {MODULES} of {self.name} names {file}, which is outside it. Use another encoder.")
-        if path := encoder_file(self.name, file):
+        if path := encoder_file(self.name, file):  # a Hub model's file is downloaded, unless it is cached
             self.files[file] = path.read_bytes()
         return self.files.get(file)
 

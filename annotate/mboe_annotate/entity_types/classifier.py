@@ -77,13 +77,13 @@ def _hashed(rows: pl.DataFrame, *templates: pl.Expr) -> list[tuple[Array, Array]
 
 def _name_view(pages: pl.DataFrame) -> sparse.csr_matrix:
     """Return the features of each page's title, without its qualifier in brackets: words, affixes and shapes."""
-    # These two columns are made below.
+    # The columns `name` and `words` are made below. BRACKETS matches a title's final qualifier, such as " (film)".
     name = pl.col("name")
     words = pl.col("words")
     shape = name
     for pattern, letter in _SHAPE_RULES:
         shape = shape.str.replace_all(pattern, letter)
-    # `in_prose` is the truecased title, whose capitals tell a name from a common noun.
+    # A page's `in_prose` is its truecased title, whose pattern of capitals tells a name from a common noun.
     usual_case = (
         pl.col("in_prose").str.replace(BRACKETS, "").str.replace_all(r"\p{Ll}+", "x").str.replace_all(r"\p{Lu}+", "X")
     )
@@ -140,6 +140,8 @@ def _context_view(row_count: int, rows: Array, contexts: Array) -> sparse.csr_ma
     """Return the words beside the links in prose to each entity, and how those links' anchors are written.
 
     `contexts` has an `evidence.LINK_CONTEXT` record for each link, and `rows` has the row of each link's entity.
+    A record's WORDS are hashes of the word and the bigram on each side. Its `anchor` is a code for the anchor's form,
+    such as the title in lower case, and its `in_prose` says whether the link stands in prose.
     """
     in_prose = contexts["in_prose"]
     features = [(rows[in_prose], contexts[name][in_prose]) for name in (*WORDS, "anchor")]
@@ -153,9 +155,9 @@ def _neighbour_view(row_count: int, rows: Array, contexts: Array, kinds: Array) 
     """
     features = []
     for side, name in enumerate(("previous", "next")):
-        neighbours = contexts[name]  # -1 where no link is near
+        neighbours = contexts[name]  # the entity of the link on that side, or -1 where no link is near
         neighbour_kinds = kinds[neighbours]
-        is_known = (neighbours >= 0) & (neighbour_kinds >= 0)
+        is_known = (neighbours >= 0) & (neighbour_kinds >= 0)  # UNKNOWN is -1
         # Each combination of kind, side and whether the link is in prose is one feature.
         feature_ids = 4 * neighbour_kinds + 2 * side + contexts["in_prose"]
         features.append((rows[is_known], feature_ids[is_known]))
@@ -220,8 +222,8 @@ class TypeClassifier:
         """Fit by self-training. `labels` has each row's kind, or UNKNOWN for an unlabelled row."""
         # Days and years are few and regular, so rules alone find them, and the classifier takes them as COMMON.
         given_labels = np.where(labels == CALENDAR, COMMON, labels)
-        # A kind with no example is never predicted, except for COMMON, the kind of common concepts. COMMON also wins
-        # ties, so an entity with no evidence is not taken for a name.
+        # A kind with no example is never predicted, except for COMMON, the kind of common concepts. COMMON is kind 0,
+        # so it also wins ties, and an entity with no evidence is not taken for a name.
         is_possible = np.isin(np.arange(PREDICTED_KIND_COUNT), [COMMON, *np.unique(given_labels)])
         self._bias = np.where(is_possible, 0, -np.inf)
         labels = given_labels

@@ -6,7 +6,7 @@ description of the entity, and not a name), `id` and `parent`. Labels form trees
 way to annotate its span, as "Paris" and "Texas" are for "Paris, Texas".
 
 Another linker's output is a table of doc, start, stop and qid. A `Record` is a pair of a row's location, for error
-messages, and the row.
+messages, and the row. `as_text` turns a cell into a string, which is "" for a missing value.
 """
 
 import re
@@ -59,10 +59,11 @@ class Gold:
 
 def _parse_span(value: Any, text: str) -> Span:
     """Return a JSON pair of offsets as a span of `text`, or raise a ValueError that says what is wrong."""
+    # `whole_number` turns "12" or "12.0" into "12", and gives None for anything that is not a whole number.
     ends = [whole_number(as_text(end)) for end in value] if isinstance(value, list | tuple) else []
     if len(ends) != 2 or None in ends:
         raise ValueError(f"the span {value!r:.40} is not two whole numbers")
-    # `whole_number` gives a string of digits, or None. No None is left here, but the type checker needs the filter.
+    # No None is left here, but the type checker needs the filter.
     start, stop = map(int, filter(None, ends))
     if not 0 <= start <= stop <= len(text):
         raise ValueError(f"the span {value} is outside its text of {len(text):,} characters")
@@ -127,7 +128,10 @@ def _label_trees(entries: list[dict[str, Any]], text: str) -> tuple[list[Label],
 
 
 def _parse_document(row: Mapping[str, Any]) -> tuple[Gold, list[str]]:
-    """Return a JSON line as a gold document, and the fault of each label that had to be skipped."""
+    """Return a JSON line as a gold document, and the fault of each label that had to be skipped.
+
+    A tree of labels whose root is not wholly inside `evaluation_span` is left out too, and is no fault.
+    """
     text = row["text"]
     if not isinstance(text, str):
         raise ValueError("its text is not a string")
@@ -151,7 +155,7 @@ def _parse_document(row: Mapping[str, Any]) -> tuple[Gold, list[str]]:
 def _refuse_classification_data(path: Path, encoding: str) -> None:
     """Raise a helpful error if the file's first row has class labels for the whole text, and not gold spans."""
     try:
-        _, row = next(read_records(path, encoding, wanted="text"))
+        _, row = next(read_records(path, encoding, wanted="text"))  # `wanted` is a column that the table must have
     except (MboeError, StopIteration):
         return  # not a table of texts, so `read_gold` reports whatever is wrong with it
     labels = row.get("labels")
@@ -260,6 +264,7 @@ def _check_offsets(subject: str, links: Links, documents: Sequence[Gold]) -> Non
         shifted = ((doc, start + start_shift, stop + stop_shift) for doc in links for start, stop in links[doc])
         return sum(span in gold_spans for span in shifted)
 
+    # A shift must more than double the matches. The added 1 keeps a single chance match from raising the error.
     for shifts, fix in _OFF_BY_ONE_FIXES.items():
         if matches_after_shift(*shifts) > 2 * matches_after_shift(0, 0) + 1:
             raise MboeError(f"{subject} lie one character off the gold ones. {fix}, as in text[start:stop].")
@@ -268,7 +273,7 @@ def _check_offsets(subject: str, links: Links, documents: Sequence[Gold]) -> Non
 def read_links(path: Path, encoding: str, gold: Path, documents: Sequence[Gold]) -> dict[str, Links]:
     """Read other linkers' links on the `documents` of the file `gold`, and return them by the linker's name.
 
-    That name is the column `system`, or else the name of the file. Rows that have no entity are left out.
+    That name is the column `system`, or else the file's stem: `mine` for mine.csv.gz. Rows with no entity are left out.
     """
     systems: dict[str, Links] = defaultdict(lambda: defaultdict(dict))
     records = list(read_records(existing(path), encoding, wanted="qid"))

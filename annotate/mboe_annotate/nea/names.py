@@ -141,7 +141,7 @@ class NameLinker(Linker):
         A name takes the page that has it as its title, or else its most common sense. The confidence is the tagger's,
         times the share of that sense. `own_matches` says where the own names occur, for those that block a sense.
         """
-        # Each name's senses come in falling order of commonness.
+        # Each name gets a row for each sense, with its entity, title, page_id and commonness, the most common first.
         senses = names.join(self.lexicon.senses(names["text"].unique()), "text", maintain_order="left_right")
         senses = self._compatible_senses(senses, self._types) if self._types else senses.with_columns(share=1.0)
         if own_matches:
@@ -160,7 +160,8 @@ class NameLinker(Linker):
     def link(self, texts: pa.Array, threshold: float | None, allowed: Array | None) -> pl.DataFrame:
         """Tag the names, choose each one's sense, apply the user's own names, and resolve coreference.
 
-        Only the links that reach `threshold`, and whose entities are in the mask `allowed`, are returned.
+        Only the links that reach `threshold`, and whose entities are in the mask `allowed`, are returned. The mask
+        keeps every own name, and drops any other name that has no page. The table has the columns of LINKS.
         """
         own_names = self.finder.own_names
         strings = texts.to_pylist()
@@ -168,10 +169,12 @@ class NameLinker(Linker):
         own_matches = own_names.find(texts) if own_names else None
         links = self._disambiguate(names, len(strings), own_matches)
         if own_names and own_matches:
+            # Each own name gets a link, which replaces those that it overlaps, unless it is only part of a longer name.
             links = with_own_links(self.lexicon, strings, links, own_names, own_matches)
         if self._types:
             # Link "Curie" to the entity of the document's "Marie Curie". This changes each list of links in place.
-            # `threshold` is only for guessing a person with no antecedent, and these names offer no such guess.
+            # `short_names` gives the short forms of a full name, and `is_inflected` says whether names take endings.
+            # `threshold=1` has no effect. It applies to a `WrittenName`'s guess at a person, which is left unset here.
             for text, in_text in zip(strings, links, strict=True):
                 document = short_forms.Document(text, in_text, self._types.short_names, self.lexicon.is_inflected)
                 document.add_short_forms(_one_word_names(text, in_text), threshold=1)
@@ -185,6 +188,7 @@ class NameLinker(Linker):
 
 def _one_word_names(text: str, links: list[Link]) -> list[short_forms.WrittenName]:
     """Return the one-word names, which may be short for a fuller name. Those tagged as places are left out."""
+    # `parts_of` splits a name into words, but counts a particle with the next word, as in "Ludwig", "van Beethoven".
     words = (link for link in links if link.type != "LOC" and len(parts_of(text[link.start : link.stop])) == 1)
     # A name's `core` is where it begins after any title such as "Senator". These have no title.
     return [short_forms.WrittenName(start=word.start, core=word.start, stop=word.stop) for word in words]

@@ -97,7 +97,7 @@ class Kind:
         if manifest["format"] == self.version:
             return path, manifest
         upgraded_folder = upgraded(path, self.version, self.growing)
-        return self._in_current_format(upgraded_folder)
+        return self._in_current_format(upgraded_folder)  # This reads the new manifest, and recurses no further.
 
     def read(self, path: Path) -> dict[str, Any]:
         """Return an artifact's manifest, in the current format. An old artifact is upgraded on disk first.

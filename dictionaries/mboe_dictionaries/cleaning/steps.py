@@ -44,14 +44,14 @@ def _hint_table() -> Array:
         (MARKUP, b"]", b"("),  # a Markdown link
         (MARKUP, b"[", b"/"),  # a forum's closing tag, such as [/b]
         (LAYOUT, b"\n", string.ascii_lowercase.encode() + non_ascii + b"> "),  # a wrapped or quoted line
-        (LAYOUT, b"\0", b">"),  # `_screen` reads a zero byte before the start of a text
+        (LAYOUT, b"\0", b">"),  # a quoted first line, since `_screen` reads a zero byte before each text
         (LAYOUT, b"=", b"\r\n"),  # a soft line break of quoted-printable
         (LAYOUT, b"-", b"TIV\r\n"),  # Content-Type, Message-ID, MIME-Version, or a hyphen that ends a line
         (ADDRESSES, b"@#/\\", ascii_letters + non_ascii + b"0123456789_"),
         (ADDRESSES, b"w", b"w"),  # www
         (ADDRESSES, b"W", b"W"),  # WWW
-        (INVISIBLES, b"\r", b"\r"),
-        # Pairs in the UTF-8 of U+00AD, U+200B to U+200F, U+2028 to U+202E, U+2060 to U+2069, and U+FEFF.
+        (INVISIBLES, b"\r", b"\r"),  # two carriage returns, which stand for a paragraph break
+        # Pairs in the UTF-8 of U+00AD, U+200B, U+200E, U+200F, U+2028 to U+202E, U+2060 to U+2069, and U+FEFF.
         (INVISIBLES, b"\xc2", b"\xad"),
         (INVISIBLES, b"\x80", b"\x8b\x8e\x8f\xa8\xa9\xaa\xab\xac\xad\xae"),
         (INVISIBLES, b"\xe2", b"\x81"),
@@ -135,7 +135,7 @@ def _steps(vocabulary: Vocabulary) -> list[tuple[int, Step]]:
         (INVISIBLES, without_invisibles),
         (LAYOUT, without_quoting),
         (LAYOUT, partial(unwrapped, is_name=vocabulary.is_name)),
-        (ADDRESSES, partial(without_addresses, **vocabulary._asdict())),
+        (ADDRESSES, partial(without_addresses, **vocabulary._asdict())),  # this also splits hashtags into words
     ]
 
 
@@ -181,12 +181,12 @@ def _with_own_capitals(own_names: NameMatcher, before: pa.Array, after: pa.Array
 
 
 def cleaned(lexicon: Lexicon, own_names: NameMatcher | None, originals: pa.Array) -> Cleaned:
-    """Clean and truecase texts for matching, and keep the way back to their own offsets."""
+    """Clean and truecase texts for matching, and keep the edits, by which a span is traced back to `originals`."""
     changed, rounds = _run_steps(originals, partial(_vocabulary_of, lexicon, own_names))
     texts = replaced(originals, changed) if changed else originals
     is_changed = np.zeros(len(originals), np.bool_)
     is_changed[list(changed)] = True
-    # This marks the texts that it changes in `is_changed`, and gives None if there are none.
+    # `truecase` marks the texts that it changes in `is_changed`. It returns all the texts, or None if it changed none.
     truecased = truecase(lexicon.casing, strings.from_arrow(texts), is_changed)
     if truecased is not None:
         texts = _with_own_capitals(own_names, texts, truecased) if own_names else truecased

@@ -10,6 +10,10 @@ which is one int64:
 
 Sorting the observations brings those of one key and one article together. Their flags are then merged and counted.
 
+A phrase's *loose hash* is shared by its variants, such as those that differ only in spaces or punctuation, and its
+*spelling hash* tells those apart. The `Index` has both for each key, in `forms` and `spellings`. Its keys are sorted by
+loose hash into buckets, and `directory` has the first key of each bucket. A search for a key gives -1 if there is none.
+
 Indexes are cast to `np.uint64`, which spares numba its test for a negative index. `signed` casts to int64.
 """
 
@@ -46,7 +50,7 @@ FLAGS_MASK = (1 << ARTICLE_SHIFT) - 1
 
 # The number of slots in the cache of recent observations. It is a power of two.
 RECENT = 1 << 12
-# The hashes by which the index finds an anchor (see `tokens.py`), and whether the anchor is in capitals.
+# An anchor's loose hash and spelling hash, and whether the anchor is in capitals.
 HASHED_ANCHOR = np.dtype([("loose_hash", np.uint64), ("spelling", np.uint32), ("capitals", np.bool_)], align=True)
 
 
@@ -71,12 +75,14 @@ def _observe_prose(
     for row in range(len(articles)):
         text = texts.data[texts.offsets[row] : texts.offsets[row + 1]]
         token_count = tokenise_text(matcher, text, buffers)
+        # `buffers.matches` has room only for the matches that begin in one window of WINDOW tokens.
         for window_start in range(0, token_count, WINDOW):
             match_count = find_matches(matcher, text, buffers, token_count, window_start)
             for match in buffers.matches[:match_count]:
                 # Of keys that differ only in spaces or punctuation, count the one that is spelled like the text.
                 key = key_as_spelled(matcher.keys, match, tokens, text)
                 is_exact = match.kind == EXACT
+                # The match covers `tokens[match.first : match.last]`.
                 is_in_capitals = is_exact and in_capitals(tokens, signed(match.first), signed(match.last))
                 observation = pack_observation(key, articles[row], SEEN if is_exact else SEEN_INEXACTLY, is_in_capitals)
                 if total < len(out):
@@ -165,10 +171,11 @@ class DocumentCounter:
         anchors = strings.from_arrow(linked["text"])
         buffers = SearchBuffers.of(max(strings.longest(texts), strings.longest(anchors)))
 
-        # Guess the number of observations. If there are more, run again with room for them all.
+        # Guess the number of observations: one for each anchor, and one for every two bytes of prose. If the prose has
+        # more, run again with room for them all.
         size = len(linked) + len(texts.data) // 2
         while True:
-            out = scratch_array(size, np.int64)
+            out = scratch_array(size, np.int64)  # like `np.empty`, but it may reuse a buffer
             hashed = np.empty(WINDOW, HASHED_ANCHOR)
             recent = np.zeros(RECENT, np.int64)
             in_anchors = _observe_anchors(self._matcher.keys, anchors, anchor_articles, buffers.tokens, hashed, out)

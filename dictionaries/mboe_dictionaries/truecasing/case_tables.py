@@ -83,7 +83,8 @@ def _kind_and_other_case(character: str, lang: str) -> tuple[int, str]:
     if category == "Ll" and other != character:
         # A letter such as ß, whose capital is not one character in the table that folds as it does.
         return SMALL, character
-    # Unicode calls these apostrophes and ordinal signs letters. As CASELESS, they could stop a line's truecasing.
+    # Unicode calls these apostrophes and ordinal signs letters. They must not be CASELESS, because a line is not
+    # truecased if one of its words ends in a CASELESS letter.
     if character in "ʻʼªº":
         return MARK, character
     if character.isspace():
@@ -129,9 +130,9 @@ def next_word(letters: Array, data: Array, offset: int, stop: int) -> tuple[int,
     - `ending`: the hash of its last three letters. This is always even, so words and endings can share a table.
     """
     start = offset
-    state = np.uint64(0)
+    state = np.uint64(0)  # the word's rolling hash, to which `extend` adds one code point
     first_kind = SIGN  # until the word's first character is read
-    is_caseless = False
+    is_caseless = False  # whether the latest character, apart from marks, is CASELESS
     capitals = small_letters = ending = 0
     while offset < stop:
         point, after = decode(data, offset)
@@ -146,7 +147,7 @@ def next_word(letters: Array, data: Array, offset: int, stop: int) -> tuple[int,
             break
         elif kind != MARK:
             first_kind = kind if first_kind == SIGN else first_kind
-            # A code point beyond the table wraps around. Its word is caseless, so only needs some hash.
+            # A code point beyond the table wraps around to a wrong entry. It has no case, so any hash will do.
             folded = signed(letters[np.uint64(FOLDED * LETTERS + (point & (LETTERS - 1)))])
             state = extend(state, folded)
             ending = (ending * LETTERS + folded) & _ENDING_MASK

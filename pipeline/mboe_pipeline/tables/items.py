@@ -81,6 +81,7 @@ def _items_through_langlinks(folder: DataFolder, lang: str, langlinks: str) -> s
         # An item that the other wiki itself got from a language link is not passed on. So the result does not depend
         # on the order of the builds.
         stated = f"select title, qid from {their_interlanguage} where source = 'page_props'"
+        # Its other titles take their items from its sitelinks.
         from_sitelinks = (
             f"select title, qid from {_sitelinks(folder, other_lang)} anti join ({stated}) as stated using (title)"
         )
@@ -111,6 +112,7 @@ def assign_items(database: Database, folder: DataFolder, lang: str, stated_items
         create table interlanguage as select qid, title, 'page_props' as source from ({stated_items});
 
         -- An item has one page in a wiki, so a source adds a row only if both its title and its item are still free.
+        -- If the sitelinks give a title several items, `min` picks the same one on every run.
         insert into interlanguage
         select min(qid), title, 'sitelinks'
         from {_sitelinks(folder, lang)}

@@ -16,7 +16,8 @@ Of the fields of `state` (see `page.py`), these are positions in `text`:
 `find_split_bold` for that span. `is_unpiped` is set while reading a link with no "|", whose label is its target.
 
 `copy` and `encode` write bytes or a code point into an array, and return the position after them. `find` returns the
-end of its span if it finds nothing. `names` is the table of known tags and entities.
+end of its span if it finds nothing. `names` is the table of known tags and entities. `html.parse_tag` returns a tag's
+code, whether it is a closing tag, and its end. The code is ABSENT if no known tag is there.
 """
 
 import numpy as np
@@ -174,6 +175,7 @@ def switch_end(work: Array, start: int, stop: int) -> int:
 
     A switch's name has only capitals, underscores and characters outside ASCII.
     """
+    # The shortest switch, such as `__A__`, has five bytes.
     if start + 4 < stop and work[start + 1] == ord("_") and work[start + 2] != ord("_"):
         for i in range(start + 2, min(stop - 1, start + MAX_SWITCH_BYTES)):
             if work[i] == ord("_") and work[i + 1] == ord("_"):
@@ -205,7 +207,7 @@ def read_markup(
             return end
     elif byte == ord("<"):
         tag, _, end = html.parse_tag(names, work, position, stop)
-        # The low byte of a tag's code is its kind. The code is ABSENT if no known tag is here.
+        # The low byte of a tag's code is its kind.
         tag_kind = tag & TAG_KIND_MASK
         # Remove HTML tags, which are the kinds below LITERAL. Remove a <ref> or </ref> that has no partner too:
         # MediaWiki shows it, but it is never meant as text.
@@ -291,7 +293,7 @@ def write_inline(
         elif state.last_hole == text_end and byte == 0xEF and work[position + 1] == 0xBC and work[position + 2] == 0x89:
             put_after_hole(text, state, FULL_WIDTH_CLOSING_BRACKET)  # whose UTF-8 is those three bytes
             next_position = position + 3
-        elif state.is_unpiped and percent_escape(work, position, stop) >= 0:
+        elif state.is_unpiped and percent_escape(work, position, stop) >= 0:  # -1 means that no %XX is here
             # A link with no "|" shows its target, with each %XX decoded to a byte. A control character becomes a space.
             text[text_end] = max(percent_escape(work, position, stop), SPACE)
             state.text_end = text_end + 1

@@ -72,6 +72,7 @@ class LabelSet:
         """Apply a numerically stable softmax to the logits, or in a multi-label task a sigmoid."""
         if self.multi_label:
             return np.asarray(np.exp(-np.logaddexp(0, -logits)))  # 1 / (1 + exp(-logit)), without overflow
+        # Subtracting each row's maximum prevents overflow. `initial` lets `max` accept an array with no columns.
         powers = np.exp(logits - logits.max(1, keepdims=True, initial=-np.inf))
         return np.asarray(powers / powers.sum(1, keepdims=True))
 
@@ -95,6 +96,7 @@ class LabelSet:
         results for several batches can be added up.
         """
         targets = self.targets(gold) > 0
+        # Unlike `targets`, this count includes the classes that are not in this set, so those count as misses.
         gold_count = sum(len(set(names_in(label))) for label in gold)
         counts = []
         for threshold in THRESHOLDS:

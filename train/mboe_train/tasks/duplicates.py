@@ -92,8 +92,10 @@ def _cluster_leaders(signatures: Array) -> list[int]:
     leader_by_band = dict[bytes, int]()  # the first leader that has each band
     for index, signature in enumerate(signatures):
         is_filled = signature != _EMPTY
+        # A band is BAND_BUCKETS neighbouring buckets. An empty one is left out, since it is no sign of similarity.
         is_band_filled = is_filled.reshape(-1, BAND_BUCKETS).any(1)
         bands = [band.tobytes() for band in signature.reshape(-1, BAND_BUCKETS)[is_band_filled]]
+        # A hash belongs to only one bucket, so bands with equal bytes are at the same place in their signatures.
         candidates = np.array(sorted({leader_by_band[band] for band in bands if band in leader_by_band}), int)
         # The Jaccard similarity is estimated as the share of equal buckets, among those that either text fills.
         equal_buckets = ((signatures[candidates] == signature) & is_filled).sum(1)
@@ -109,7 +111,7 @@ def _cluster_leaders(signatures: Array) -> list[int]:
 
 def near_duplicate_groups(documents: Sequence[Document]) -> Array:
     """Group exact and near-duplicates, and return for each document the index of the first one in its group."""
-    texts = texts_to_read(documents)
+    texts = texts_to_read(documents)  # cleaned of markup, addresses and layout, as a classifier reads them
     keys = map(_exact_duplicate_key, documents, texts)
     first_by_key: dict[object, int] = {}
     # For each document, the index of the first one with the same key: its own, unless it is an exact duplicate.
@@ -138,10 +140,10 @@ def merge_rows(groups: Sequence[Hashable], documents: Sequence[Document]) -> lis
     two rows, with weights of 1 and 1/99.
     """
     members: dict[tuple[Hashable, frozenset[Hashable]], list[int]] = {}  # by group and set of labels
-    heaviest_row: dict[Hashable, float] = {}
+    max_weight: dict[Hashable, float] = {}  # by group, the weight of its heaviest row
     for index, (group, document) in enumerate(zip(groups, documents, strict=True)):
         members.setdefault((group, frozenset(names_in(document.label))), []).append(index)
-        heaviest_row[group] = max(heaviest_row.get(group, 0), document.weight)
+        max_weight[group] = max(max_weight.get(group, 0), document.weight)
 
     # A document that came from an earlier merge carries the votes of the rows that it replaced.
     row_votes = [document.votes or document.weight for document in documents]
@@ -152,7 +154,7 @@ def merge_rows(groups: Sequence[Hashable], documents: Sequence[Document]) -> lis
 
     merged = []
     for (group, names), positions in members.items():
-        weight = heaviest_row[group] * (votes[group, names] / majority_votes[group])
+        weight = max_weight[group] * (votes[group, names] / majority_votes[group])
         merged.append(MergedRows(group, positions, weight, votes[group, names]))
     return merged
 

@@ -23,7 +23,7 @@ def accelerator_for(device: Any) -> Any:
     return Accelerator(
         cpu=device.type == "cpu",
         device_placement=False,
-        mixed_precision=modes[precision(device)],
+        mixed_precision=modes[precision(device)],  # `precision` gives a dtype, or None for full precision
         # The trainer accumulates gradients by itself. With a plain `gradient_accumulation_steps=1`, the launcher's
         # setting would take precedence, and accelerate would divide the loss by it.
         gradient_accumulation_plugin=GradientAccumulationPlugin(num_steps=1),
