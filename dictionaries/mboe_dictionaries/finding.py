@@ -101,6 +101,7 @@ class NameFinder:
             min_link_probability=float(detection.min_link_probability),
         )
         matcher = lexicon.matcher if detection.word_forms else lexicon.matcher.without_word_forms()
+        # `detect` looks up the texts' phrases, and returns arrays with an entry for each candidate of each mention.
         found = detect(matcher, lexicon.candidates, selection, packed)
         rows = frame(
             {
@@ -108,6 +109,7 @@ class NameFinder:
                 "doc": taken_views(_numerals(len(texts)), found.doc),
                 "start": found.start,
                 "stop": found.stop,
+                # The mention, cut out of the texts' UTF-8 bytes. `last_byte` is exclusive.
                 "text": string_views(packed.data, found.first_byte, found.last_byte),
                 **lexicon.columns(found.entity),  # qid, title and page_id
                 "commonness": found.commonness,
@@ -137,4 +139,5 @@ def candidates_in(
         """Return the rows for those of the batch's texts that are in one language."""
         return NameFinder.of(open_lexicon(folder, lang), names).candidates(texts, detection)
 
+    # Call `find` once for each language, and merge its rows back into the order of the documents.
     return across_languages(documents, find, CANDIDATES, skipped)

@@ -122,7 +122,9 @@ def read_pack(text: bytes, source: str) -> Pack:
     if len(text) > MAX_MANIFEST_BYTES:
         raise UnsoundPackError(source, f"its {MANIFEST} is over {MAX_MANIFEST_BYTES >> 20} MiB")
     try:
-        pack = msgspec.convert(upgraded_pack(PACK.parse(text, source)), Pack)
+        # `parse` reads the JSON, and refuses a manifest that is damaged, edited, too new or not a pack's.
+        manifest = PACK.parse(text, source)
+        pack = msgspec.convert(upgraded_pack(manifest), Pack)
     except (msgspec.ValidationError, RecursionError) as error:
         raise UnsoundPackError(source, f"its {MANIFEST} is wrong ({str(error)[:300]})") from error
     missing_parts = _REQUIRED_PARTS - pack.parts.keys()

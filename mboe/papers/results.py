@@ -55,6 +55,7 @@ class Results(ScoreTable):
         if BASELINE not in self.recipes:
             return []
         gains = []
+        # All the recipes are scored on the same splits in the same order, so their rows pair up.
         for row, baseline_row in zip(self.by_language(recipe), self.by_language(BASELINE), strict=True):
             if row["lang"] != self.source and row["entities_per_document"] and baseline_row["score"]:
                 rate = 100 * (row["score"] / baseline_row["score"] - 1)
@@ -71,6 +72,7 @@ class Results(ScoreTable):
         averages = self.averages(recipe)  # the mean over the targets, for each seed
         gains = self.gains(recipe)
         is_compared = len(averages) > 0 and recipe != BASELINE and BASELINE in self.recipes
+        # All the recipes are trained with the same seeds, so each difference is between two runs with one seed.
         differences = averages - self.averages(BASELINE) if is_compared else np.empty(0)
         entity_counts = np.array([row["entities"] for row in gains])
         rates = np.array([row["rate"] for row in gains])

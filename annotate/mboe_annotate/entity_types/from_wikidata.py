@@ -40,7 +40,7 @@ def _class_ranks(subclasses: pl.DataFrame) -> pl.DataFrame:
 
     This is a breadth-first search down the edges in `subclasses`, which has `item` and `parent`.
     """
-    roots = kinds_by_item("classes")
+    roots = kinds_by_item("classes")  # each root's kind, from the section "classes" of `rules.toml`
     precedence_of_kind = np.argsort(PRECEDENCE)  # the inverse permutation: each kind's position in PRECEDENCE
     level = pl.DataFrame({"item": list(roots), "rank": precedence_of_kind[list(roots.values())]})
     ranked = level
@@ -67,8 +67,10 @@ def kinds_from_wikidata(tables: Path, items: Array) -> Array:
     # This table has over a hundred million rows, so it is streamed.
     for batch in table_batches(tables / "instance_of", ["qid", "class"]):
         instances, their_classes = (items_of(pl.Series(column)).to_numpy() for column in batch.columns)
-        rows = positions(unique_items, instances)  # -1 for an item that was not asked for
-        ranks = take_or(class_ranks, positions(classes, their_classes), -1)  # -1 for a class that is under no root
+        # `positions` finds values in a sorted array. It gives -1 for an item that was not asked for, and for a class
+        # that is under no root. `take_or` gives such a class the rank -1.
+        rows = positions(unique_items, instances)
+        ranks = take_or(class_ranks, positions(classes, their_classes), missing=-1)
         is_known = (rows >= 0) & (ranks >= 0)
         np.minimum.at(best_rank, rows[is_known], ranks[is_known])
     kind_of_rank = PRECEDENCE[best_rank % len(PRECEDENCE)]

@@ -64,6 +64,7 @@ def _unlinked_mentions(
     candidates = candidates.filter(pl.col("is_in_article") | is_main_sense)
     best_first = candidates.sort("is_in_article", -pl.col("commonness"), "page_id", nulls_last=True)
     mentions = best_first.unique(["doc", "start"], keep="first").select(anchors.columns)
+    # `spans_of` packs the document into each offset, so only spans of one article can overlap.
     return mentions.filter(~overlaps_any(spans_of(mentions), spans_of(anchors)))
 
 
@@ -76,6 +77,7 @@ def _labels(lexicon: Lexicon, types: EntityTypes, texts: pl.DataFrame, links: pl
     in_prose = links.filter(pl.col("stop") > pl.col("start"))  # a link outside prose has null offsets
     anchors = in_prose.select("doc", "start", "stop", "page_id", text="anchor", title="target")
     unlinked = _unlinked_mentions(lexicon, texts, links, anchors)
+    # A link to a missing page has a null `page_id`. It gets no label, but has kept other mentions off its anchor.
     rows = pl.concat([anchors.drop_nulls("page_id"), unlinked], how="vertical_relaxed")
     rows = rows.with_columns(types.names(rows["page_id"]))  # adds `type`, which is null for a common concept
 
@@ -120,8 +122,8 @@ def _tagged_sentence(
     if any(first < start or stop < last for first, last, _ in in_sentence):
         return None  # a label crosses the sentence's edge
     names = [(first, last, label_type) for first, last, label_type in in_sentence if label_type]
-    # A word that ends at one of these offsets stands one space before a person, so it may be a title: "President".
-    title_stops = {first - 1 for first, _, label_type in names if label_type == "PER"}
+    # A word that ends at one of these offsets stands one space before a person, so it may be an honorific: "President".
+    honorific_stops = {first - 1 for first, _, label_type in names if label_type == "PER"}
 
     # Every word that looks like a name has to be accounted for.
     for word in _LIKE_A_NAME.finditer(text, start, stop):
@@ -130,7 +132,7 @@ def _tagged_sentence(
         if word[0] in surnames:
             names.append((word.start(), word.end(), "PER"))
             continue
-        capital_is_explained = word.start() == start or word.end() in title_stops
+        capital_is_explained = word.start() == start or word.end() in honorific_stops
         is_common_word = capital_is_explained and word[0].lower() in common_words
         is_labelled_concept = any(word.span() == (first, last) for first, last, _ in in_sentence)
         if not is_common_word and not is_labelled_concept:
@@ -157,6 +159,7 @@ def _sentences_of_group(lexicon: Lexicon, types: EntityTypes, tables: Path, grou
     texts = pl.DataFrame(group.read())
     texts = texts.sample(min(len(texts), ARTICLES_FROM_A_GROUP), seed=0)
     texts = texts.with_columns(pl.col("text").str.head(ARTICLE_CHARACTERS), doc=pl.int_range(pl.len()))
+    # `first_id` and `last_id` are the lowest and the highest page id in the group.
     in_group = [("source_id", ">=", group.first_id), ("source_id", "<=", group.last_id)]
     links = pq.read_table(
         tables / "links",

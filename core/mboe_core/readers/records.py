@@ -80,7 +80,7 @@ def reading(
     name = source if isinstance(source, Path) else "Standard input"
     compression = None
     if isinstance(source, Path):
-        refuse_by_suffix(source, file_kind(source))
+        refuse_by_suffix(source, file_kind(source))  # raises if the suffix is that of a binary format
         compression = COMPRESSIONS.get(source.suffix.lower())
     try:
         # `utf-8-sig` is the codec that skips a byte order mark.
@@ -91,6 +91,7 @@ def reading(
         raise MboeError(f"Unknown encoding {encoding!r}. Give one such as utf-8, utf-16 or cp1252.") from None
     try:
         with file:
+            # A binary file that has been renamed is recognised by its first bytes.
             refuse_by_signature(name, content.peek(SIGNATURE_BYTES))
             yield file
     except UnicodeError as error:
@@ -252,7 +253,7 @@ def _delimited_records(path: Path, encoding: str | None, wanted: str) -> Iterato
 def json_record(line: str, where: str, wanted: str, encoding: str | None, may_be_text: bool) -> Record:
     """Parse one line of JSON Lines, which must be an object with the key `wanted`.
 
-    `may_be_text` adds a hint to the error, for input that may have been meant as plain text.
+    `may_be_text` adds a hint to the error. It is for standard input, which is read as plain text only with --lang.
     """
     try:
         row = {column_name(name): value for name, value in json.loads(line).items()}
@@ -352,7 +353,7 @@ def read_records(path: Path, encoding: str | None, wanted: str) -> Iterator[Reco
 
     Blank rows, and lines above the header, are skipped.
     """
-    refuse_by_suffix(path, file_kind(path))
+    refuse_by_suffix(path, file_kind(path))  # A known binary format gets an error that names it.
     if not is_table(path):
         raise MboeError(
             f"{path} is not a table that mboe reads. Save it as .csv, .tsv, .jsonl or .parquet. "

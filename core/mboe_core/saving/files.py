@@ -114,7 +114,7 @@ def switch_in(draft: Path, path: Path, keep_existing: bool = False) -> None:
     flush_to_disk(draft)
     if keep_existing:
         try:
-            draft.rename(path)
+            draft.rename(path)  # This fails if a folder with anything in it is at `path`.
         except OSError:
             if not path.exists():
                 raise

@@ -2,6 +2,8 @@
 
 An index is a folder of named arrays. A page's *row* is its position in the order of page ids, and an *item* is the
 number in a Wikidata QID (17 for Q17). A column of strings NAME has its bytes in NAME, and its offsets in NAME_offsets.
+`start_columns` begins empty arrays on disk, given their types, and `append_columns` adds a batch to the end of each.
+The tables `pages` and `langlinks` are sorted by page id, so appending their batches keeps the order of the rows.
 
 A build's index has these arrays with an entry for each page:
 
@@ -199,6 +201,7 @@ class Indexer:
         for batch in table_batches(pages, ["page_id", "title", "is_disambiguation"]):
             append_columns(out, **{name: batch[name] for name in batch.column_names})
         slots = out.zeros("title_slots", SLOTS_PER_TITLE * len(out["page_id"]) + 1, np.int32)
+        # Insert every title into the hash table, after which `titles.rows` finds a page's row by its title.
         titles = TitleTable.filled(slots, string_column(out, "title"))
         # Redirects need a second pass, since they name their targets by title.
         for batch in table_batches(pages, ["redirect_to", "redirect_title"]):
@@ -279,7 +282,10 @@ class Indexer:
         np.cumsum(outlink_starts, out=outlink_starts, dtype=np.int32)
 
     def _write_langlinks(self) -> None:
-        """Write each page's interlanguage links, leaving out those with no title, and list their languages."""
+        """Write each page's interlanguage links, leaving out those with no title, and list their languages.
+
+        `langlink_starts` first gets each page's number of links, and then becomes a running total.
+        """
         start_columns(self._out, langlink_title=str, langlink_language=np.int16)
         starts = self._zeros_per_page("langlink_starts", np.int32, extra=1)
         languages = dict[str, int]()  # the number of each language code met so far

@@ -15,6 +15,9 @@ A look-up has two steps:
 An equal 64-bit hash is taken as proof. With 30 million keys, a phrase that is none of them is mistaken for one about
 once in 10^12 tries.
 
+`tokenise` cuts a text into the buffer `tokens`, and returns their `count`. A token's `stop` is its end in characters.
+A *state* is a rolling hash, which `append_token` extends by one token, and `scramble` mixes into a final hash.
+
 Indexes are cast to `np.uint64`, which spares numba its test for a negative index. `signed` casts to int64.
 """
 
@@ -169,7 +172,8 @@ def _add_keys(index: Index, keys: Strings, tokens: Array, first_number: int) -> 
         loose_hash = loose_hash_of(tokens, count)
         index.forms[first_number + row] = loose_hash
         index.spellings[first_number + row] = spelling_hash(index.exact, keys.data, start, stop)
-        is_loose = has_loose_letter(tokens, 0, count)  # True is the bit IS_LOOSE
+        # A letters hash has 0 as its lowest bit, so `| is_loose` sets the flag IS_LOOSE there.
+        is_loose = has_loose_letter(tokens, 0, count)
         index.letters[first_number + row] = letters_hash(index.exact, keys.data, start, stop) | is_loose
         index.directory[bucket(loose_hash, len(index.directory) - 1) + 1] += 1
         add_to_filter(index.filter, tokens, count)

@@ -225,7 +225,8 @@ def tail(path: Path, size: int = 64) -> bytes:
     Where the last bzip2 block starts is not known, so reading starts further and further back until it finds enough.
     """
     file_size = path.stat().st_size
-    max_distance = min(file_size, 4 * bzip2.MAX_BLOCK_BYTES)  # more than four compressed blocks
+    # Give up once the whole file has been read, or enough of its end to hold four bzip2 blocks.
+    max_distance = min(file_size, 4 * bzip2.MAX_BLOCK_BYTES)
     distance = 1 << 12
     while True:
         last_range = Range(path, max(file_size - distance, 0), file_size)

@@ -110,6 +110,7 @@ def _table_inputs(folder: DataFolder, method: str) -> dict[str, Any]:
     if method == "random":
         return {}
     built = folder.languages()
+    # `builds` gives the wiki, the date and the input files of each of these languages' builds.
     return builds(folder, ["en"] if "en" in built else built)
 
 
@@ -125,6 +126,7 @@ def create(folder: DataFolder, name: str, method: str, encoder: str) -> None:
     """Create an empty `random` or `encoder` table, unless one with this name, settings and inputs exists.
 
     An `encoder` table keeps a copy of the encoder's token embeddings, so that all its rows are made in the same way.
+    If a table of this name has other settings or inputs, `is_up_to_date` raises an error, since models may need it.
     """
     path = folder.embeddings(name)
     settings = _table_settings(method, encoder)
@@ -300,7 +302,8 @@ class Embeddings:
         """Make vectors without saving them. Return the items that can have one, and their vectors, [items, width]."""
         if self.encoder is None:  # the method `random`
             return items, np.stack([self._random_vector(item) for item in items.tolist()])
-        # The text of each item that has a page: its title and the start of its lead.
+        # The text of each item that has a page: its title and the start of its lead. The texts come from the table's
+        # own folder if an export saved them there, and else from the built wikis.
         descriptions = describe(self._folder, self.table.path, items)
         described = np.array(list(descriptions), np.int64)
         texts = list(descriptions.values())

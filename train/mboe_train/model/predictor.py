@@ -3,7 +3,7 @@
 The steps are `Reader.examples` (tokenise, and detect each document's bag of candidate entities), `Predictor.run`
 (logits and probabilities), any language's adapter, and `Predictor.rows` (the output frame). An entity is identified by
 its item, the number of its Wikidata QID. A parameter `advance` is a progress callback, which takes a number of
-documents.
+documents. `texts_to_read` gives documents' texts without their markup, addresses and layout.
 """
 
 import hashlib
@@ -168,6 +168,7 @@ class Predictor:
 
     def classify(self, documents: list[Document], keep_rows: bool = False) -> Outcome:
         """Read the documents, and run the model and its adapters. `keep_rows` keeps the mentions, for explanations."""
+        # Warn once of each way in which they will be read less well than intended, as for want of a dictionary.
         self.reader.warn_of_shortfalls(documents)
         with progress("classifying", len(documents), "documents") as advance:
             return self._adapted(documents, self.run(self.reader.examples(documents, keep_rows), advance))
@@ -187,7 +188,7 @@ class Predictor:
         prepared = map_batches(lambda batch: self.reader.examples(batch, keep_rows=top > 0), batches, workers=1)
         with progress("classifying", None, "documents") as advance:
             for batch, examples in prepared:
-                self.reader.warn_of_shortfalls(batch)
+                self.reader.warn_of_shortfalls(batch)  # such as a language with no dictionary
                 outcome = self._adapted(batch, self.run(examples, advance))
                 yield self.rows(batch, outcome, top, min_confidence)
 

@@ -50,7 +50,7 @@ def fetch_sib200(task_folder: Path, langs: set[str]) -> set[str]:
 def read_sib200(folder: Path, lang: str, _built: Collection[str] = ()) -> Task:
     """Return the task that trains in `lang`, and tests on every language in the folder.
 
-    `_built`, the languages whose dictionaries are built, is not needed here, since only those are downloaded.
+    `_built` is unused. The reader of every downloadable task is passed the languages whose dictionaries are built.
     """
     lang_by_folder: dict[Path, str] = {}
     for test in sorted(folder.glob("**/???_????/test.tsv")):  # such as eng_Latn/test.tsv
@@ -86,8 +86,9 @@ def read_sib200(folder: Path, lang: str, _built: Collection[str] = ()) -> Task:
         # Some languages come in two scripts, whose test sets need different names.
         split_name = "test" if codes.count(code) == 1 else f"test {path.name}"
         tests[split_name, code] = read_split(path, "test")
+    # Give each label one spelling across all the splits.
     train, dev, *test_splits = normalise_labels([train, dev, *tests.values()])
     is_held_out = not dev
     if is_held_out:
-        train, dev = hold_out(train)
+        train, dev = hold_out(train)  # A tenth of each class becomes the development data.
     return Task("sib200", lang, train, dev, dict(zip(tests, test_splits, strict=True)), is_held_out=is_held_out)

@@ -79,19 +79,22 @@ def score_split(
         for start in range(0, len(own_indexes), batch_size):
             indexes = own_indexes[start : start + batch_size]
             batch = [examples[index] for index in indexes]
-            _, probabilities, bags, _ = predictor.run(batch, advance)
+            outcome = predictor.run(batch, advance)
+            probabilities = outcome.probabilities  # [documents, classes]
             gold = [example.label for example in batch]
             predicted = labels.decide(probabilities)
+            # `overlap` counts a document's correctly predicted labels, and its gold plus its predicted labels.
             counts = np.array(list(map(overlap, gold, predicted)))  # [documents, 2]
             true_positives = counts[:, 0]
             gold_plus_predicted = counts[:, 1]
             is_wrong = 2 * true_positives != gold_plus_predicted  # the two sets of labels differ
             weights = np.ones(len(batch)) if sample_weights is None else sample_weights[indexes]
+            gold_matrix = labels.targets(gold)  # [documents, classes]
             totals += ScoreTotals(
                 true_positives=float(weights @ true_positives),
                 gold_plus_predicted=float(weights @ gold_plus_predicted),
-                loss=labels.loss(probabilities, labels.targets(gold), weights),
-                entities=sum(len(bag.items) for bag in bags),
+                loss=labels.loss(probabilities, gold_matrix, weights),
+                entities=sum(len(bag.items) for bag in outcome.bags),
                 unknown_labels=set(labels.unknown(gold)),
                 misclassified=[index for index in compress(indexes, is_wrong) if index < MAX_TRACKED_DOCUMENTS],
                 class_counts=class_counts(gold, predicted),
@@ -135,7 +138,10 @@ class ScoreTable:
 
     @classmethod
     def of(cls, source: str, runs: Sequence[RunScores]) -> Self:
-        """Collect the runs' rows of scores. `source` is the language that they were trained in."""
+        """Collect the runs' rows of scores. `source` is the language that they were trained in.
+
+        A row's entry `classes` has each class's F1, and their mean is `macro_f1`. A row without it gets None.
+        """
         rows = [
             row | {"recipe": recipe, "seed": seed, "macro_f1": macro_f1(row.get("classes", ()))}
             for recipe, seed, run_rows in runs
