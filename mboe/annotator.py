@@ -119,6 +119,7 @@ class Annotator:
         """
         documents = self._begin_call(texts, lang)
         lang_of_titles = lang if isinstance(lang, str) else None
+        # Titles and URLs become ids. A title is sought in `lang_of_titles` or else the hub, and then in English.
         entity_ids = entities_named(self._engine, listed(entities, "entities"), lang_of_titles)
         return pl.concat(tracking.track(self._engine, in_batches(documents), entity_ids))
 
@@ -194,6 +195,7 @@ class Annotator:
         if not positions or not are_valid:
             raise MboeError(f"`read` is {positions[:10]}. Give positions among the {len(documents)} texts, from 0.")
         read_ids = [str(position) for position in positions]
+        # `others` is for documents that were read but lie outside the collection.
         return similarity.similar(self._engine, documents, read_ids, others=(), top=top)
 
     def _begin_call(self, texts: Iterable[str], lang: str | Iterable[str]) -> list[Document]:

@@ -3,7 +3,8 @@
 Without `--data`, a model runs in the data folder that it was trained in, so `saving.load` is then given no folder.
 
 `locate` finds a model's folder by its name or path, or downloads it by its Hugging Face id. `identified` fills in each
-document's language for `--lang auto`, and otherwise warns if the given language looks wrong.
+document's language for `--lang auto`, and otherwise warns if the given language looks wrong. `reading` holds the flags
+for the input's columns and encoding, and makes the *layout* by which a file is read.
 """
 
 from collections.abc import Sequence
@@ -131,9 +132,9 @@ def evaluate(
 
     folder = DataFolder.at(data)
     picture = user_path(plot) if plot else None
-    check_picture(picture)
+    check_picture(picture)  # refuses an unknown suffix before the model runs
     path = locate(folder, name)
-    _, documents = read_test_file(path_text(file), reading.labelled_layout(lang, may_be_auto=True))
+    _test_path, documents = read_test_file(path_text(file), reading.labelled_layout(lang, may_be_auto=True))
     predictor = saving.load(path, folder if data else None, device, names=names)
     documents = list(identified(documents, predictor.folder, lang))
     # `normalise_labels` spells each label in one way. It takes a list of splits, and here there is only one.
@@ -172,9 +173,11 @@ def predict(
     first_batch = list(islice(documents, PREDICTION_BATCH))
     predictor = saving.load(path, folder if data else None, device, names=names)
     batches = in_batches(identified(chain(first_batch, documents), predictor.folder, lang), PREDICTION_BATCH)
-    top = EXPLAINED_ENTITIES if explain else 0
+    entities_to_list = EXPLAINED_ENTITIES if explain else 0
     # With no documents, one empty batch gives the output its columns.
-    return Stream(predictor.stream(batches if first_batch else [[]], top, min_confidence), layout.keep)
+    predictions = predictor.stream(batches if first_batch else [[]], entities_to_list, min_confidence)
+    # A `Stream` is written a frame at a time. `kept` names the input's columns that --keep copies into the rows.
+    return Stream(predictions, kept=layout.keep)
 
 
 @with_reference

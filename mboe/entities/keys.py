@@ -141,7 +141,7 @@ def pages_named(index: EntityIndex, keys: pl.DataFrame, reading: str) -> pl.Data
     keys, rows = READINGS[reading](index, keys)
     is_found = rows >= 0
     positions = keys["position"].filter(is_found)
-    # Follow redirects, as a link to the page would.
+    # `candidates` follows redirects as a link would: to the first page that has an item, or else to the last page.
     rows = index.candidates(rows[is_found])
     is_disambiguation = pl.Series(index.arrays["is_disambiguation"][rows])
     match = pl.when(is_disambiguation).then(pl.lit("disambiguation")).otherwise(pl.lit(reading))

@@ -179,7 +179,7 @@ def _write_pack(folder: DataFolder, lang: str, draft: Path, with_tables: bool, w
     build_manifest = BUILD.open(folder.current(lang), f"Run {folder.command(f'build {lang}')} again.").manifest
     scratch = draft / "scratch"
     scratch.mkdir(parents=True)
-    archive = ArchiveWriter(draft)
+    archive = ArchiveWriter(draft)  # its `names` will list the files that it has written
     parts, unpacked_bytes = _write_archive(archive, lang, _open_parts(folder, lang, scratch), workers)
     shutil.rmtree(scratch)
     # A sample of the wiki's prose, from which a classifier weighs words when the texts themselves are not there.
@@ -191,7 +191,7 @@ def _write_pack(folder: DataFolder, lang: str, draft: Path, with_tables: bool, w
     }
     # `items_from` names other builds in this data folder, which mean nothing in another.
     build: dict[str, Any] = _without_local_fields(build_manifest) | {"items_from": {}}
-    pack = Pack(lang, build, parts, files, archive.names, unpacked_bytes)
+    pack = Pack(lang, build, parts, files, archive=archive.names, unpacked_bytes=unpacked_bytes)
     # `stamp` adds the fields `kind` and `format`.
     write_manifest(draft, PACK.stamp(msgspec.to_builtins(pack)))
     (draft / CARD).write_text(pack_card(pack), "utf-8")
@@ -225,7 +225,7 @@ def pack_language(
     The wikifier and the entity types are fitted first, if they are missing or out of date.
     """
     if not folder.is_built(lang):
-        raise folder.not_built(lang, "build")
+        raise folder.not_built(lang, missing="build")
     if with_tables:
         folder.tables(lang)  # This raises an error if the language was pulled without its tables.
     busy = f"Another pack is being written to {target}. Wait for it to end, or give another folder as --to."

@@ -73,7 +73,7 @@ def read_labels(path: Path) -> Labels:
     If a line has types under several stamps, only one stamp counts: manual (HAND) before automatic, then the newest.
     """
     labels: Labels = {}
-    decode = msgspec.json.Decoder(_Annotation, strict=False).decode
+    decode = msgspec.json.Decoder(_Annotation, strict=False).decode  # so that a page id may be a string of digits
     with reading(path) as file:
         for number, line in enumerate(file, 1):
             if not line.strip():
@@ -90,8 +90,8 @@ def read_labels(path: Path) -> Labels:
                 stamps = sorted(types, key=lambda stamp: (stamp.startswith("HAND"), stamp.rpartition(".")[2]))
                 types = types[stamps[-1]] if stamps else []
             # Interning lets millions of pages share a few hundred strings.
-            names = {*labels.get(annotation.pageid, ()), *(sys.intern(ene.ENE_id) for ene in types)}
-            labels[annotation.pageid] = tuple(sorted(names))
+            type_ids = {*labels.get(annotation.pageid, ()), *(sys.intern(ene.ENE_id) for ene in types)}
+            labels[annotation.pageid] = tuple(sorted(type_ids))
     if not labels:
         raise MboeError(f"{path} is empty. Unpack it again.")
     return labels
@@ -163,7 +163,8 @@ class _Files:
         resolved = 0
         index = open_index(folder, self.lang)
         for document, titles in pages:
-            items, _ = items_of_titles(index, titles)  # the numbers of the QIDs, or 0 for a title without one
+            # An item is the number of a QID, or 0 for a title without one.
+            items, _was_redirected = items_of_titles(index, titles)
             qids = [f"Q{item}" for item in sorted(items) if item]
             links += len(titles)
             resolved += len(qids)
@@ -171,7 +172,7 @@ class _Files:
         inform(f"{split} ({self.lang}): {resolved:,} of the pages' {links:,} links lead to a QID.")
 
     def stream(self, split: str, oracle: DataFolder | None) -> Stream:
-        """Return the split as a stream, with the inputs that identify it in a cache.
+        """Return the split as a stream, with the inputs that identify it in a cache, such as each file's size and time.
 
         If the data folder `oracle` is given and has this language, the documents come with their linked entities. The
         inputs then include the record of that wiki's build, since the QIDs depend on it.
@@ -216,14 +217,14 @@ def read_shinra(folder: Path, lang: str) -> Task:
         )
     if lang not in found:
         raise missing_source_error(folder, lang, list(found))
-    names = sorted({name for labels in read_labels(found[lang].labels).values() for name in labels})
+    classes = sorted({type_id for type_ids in read_labels(found[lang].labels).values() for type_id in type_ids})
 
     def task(oracle: DataFolder | None) -> Task:
         """Build the task. Given the data folder `oracle`, its documents come with the entities that they link to."""
         train = found[lang].stream("train", oracle)
         dev = found[lang].stream("dev", oracle)
         tests = {("test", code): files.stream("test", oracle) for code, files in found.items() if code != lang}
-        return Task("shinra", lang, train, dev, tests, labels=names)
+        return Task("shinra", lang, train, dev, tests, labels=classes)
 
     # The recipe `oracle` calls `sources["oracle"]` with the data folder, to get the task with its linked entities.
     return replace(task(oracle=None), sources={"oracle": task})

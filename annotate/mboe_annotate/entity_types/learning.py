@@ -49,8 +49,8 @@ def _teacher(folder: DataFolder) -> str:
 
 
 def _table_rows(batch: EntityBatch, assignment: TypeAssignment) -> pa.Table:
-    """Return a batch's rows of the table `types`."""
-    entities = batch.entities
+    """Return a batch's rows of the table `types`. `source` names the evidence that gave the type, such as "infobox"."""
+    entities = batch.entities  # a slice of entity numbers, with a row of `batch.pages` for each
     return (
         batch.pages.select(
             "page_id",
@@ -68,7 +68,7 @@ def _table_rows(batch: EntityBatch, assignment: TypeAssignment) -> pa.Table:
 def _summary(assignment: TypeAssignment) -> list[dict[str, Any]]:
     """Return a row for each type, with its number of entities, and how many of them each source gave.
 
-    The last row, "none", is for the kinds that are not names.
+    The last row, "none", is for the pages that are not named entities: common concepts, and calendar terms.
     """
     rows = []
     for name in (*TYPES, None):
@@ -91,20 +91,23 @@ def _write(job: Job, teacher: EntityTypes | None, draft: Draft, stages: Stages) 
     lang = job.lang
     # Pinning hard-links the build's files, so that a rebuild during the fit does not remove them.
     wiki = stages.pin(job.lang)
-    groups = wiki.texts()
+    text_row_groups = wiki.texts()  # of the Parquet table. This raises an error if there is no prose to fit on
     if not (wiki.tables / "categories").exists():
         command = folder.command(f"build {lang}")
         warn(f"'{lang}' was built without categories, so its types are less sure. {command} adds them.")
     inform(f"{lang}: giving each entity a type.")
-    # Only the first few links to each entity are kept on disk. This estimates them as half of all links.
+    # A link's *context* is its neighbouring words and links. A LINK_CONTEXT record is kept on disk for only the first
+    # few links to each entity, which are estimated here as half of all links.
     stages.check_space(wiki.manifest["totals"]["links"] * LINK_CONTEXT.itemsize // 2)
     lexicon = Lexicon(wiki.path / STORE_FILE)
     with stages.scratch() as scratch:
         contexts = LinkContexts(len(lexicon.page_ids), scratch)
-        contexts.collect(lexicon, wiki.tables, groups, job.options.resources.workers)
+        contexts.collect(lexicon, wiki.tables, text_row_groups, job.options.resources.workers)
+        # Each call is a pass over all the entities and their evidence. Its argument is the progress bar's label.
         read_batches = partial(entity_batches, lexicon, wiki.tables, contexts)
         from_wikidata = kinds_from_wikidata(folder.wikidata / "current" / "tables", lexicon.items)
         link_counts = contexts.link_counts
+        # Wikidata's classes come first, then the teacher's sure kinds, then rules, and last a learned classifier.
         assignment = assign_kinds(lang, read_batches, lexicon.items, link_counts, from_wikidata, teacher)
 
         # With every kind settled, one more pass writes the table and counts the statistics of names.
@@ -113,8 +116,8 @@ def _write(job: Job, teacher: EntityTypes | None, draft: Draft, stages: Stages) 
         # For each entity, the share of its links that are in the openings of people's articles.
         describes_people = contexts.share_in_leads(assignment.kinds == k.PER)
         patterns = learn_patterns(lexicon, wiki.tables, assignment.kinds)  # how this wiki shortens names
-        people = PersonNameCounts(lexicon, ShortNames(patterns))
-        naive_bayes = NaiveBayesCounts(lexicon)
+        people = PersonNameCounts(lexicon, ShortNames(patterns))  # short forms, given names and context words
+        naive_bayes = NaiveBayesCounts(lexicon)  # for each kind, the words in its names and beside them
         (draft.path / TABLE).mkdir()
         with pq.ParquetWriter(
             draft.path / TABLE / "part-0.parquet", _SCHEMA, compression="zstd", store_schema=False
@@ -150,6 +153,7 @@ def fit_types(job: Job) -> Rows:
     # change the identity, and make saved fits look out of date. SITELINKS reads the manifest of the Wikidata load.
     teacher_identity = is_taught and job.needs(job.fit.name, teacher)["identity"]
     classes_identity = SITELINKS.read(wikidata)["identity"] if (wikidata / "tables" / "instance_of").exists() else False
+    # The rules are those of `rules.toml`, and `origin` is the build's dump and settings.
     identity = fingerprint(all_rules(), lexicon.origin, lexicon.item_checksum(), teacher_identity, classes_identity)
     was_done = job.is_done(identity)
     teacher_types = open_types(folder, teacher) if is_taught else None

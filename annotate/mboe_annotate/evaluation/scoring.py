@@ -132,4 +132,5 @@ def score_method(engine: Engine, lang: str, documents: Sequence[Gold]) -> pl.Dat
         systems[BASELINE] = links_of(baseline.finder.find(texts, baseline.link_most_common_senses))
     except NotFitted as error:
         warn(f"There is no baseline, since its threshold is tuned by {error.command}.")
-    return score_systems(documents, systems, engine.linker(lang).items())
+    linkable_items = engine.linker(lang).items()  # the QID numbers of the entities that the method can link
+    return score_systems(documents, systems, linkable_items)

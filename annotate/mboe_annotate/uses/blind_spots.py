@@ -50,7 +50,7 @@ def warn_of_blind_spots(engine: Engine, lang: str, names: Sequence[str], consequ
     """Warn that the entities called `names` cannot be linked in a language, with the `consequence` and the remedy."""
     if names:
         more = f" and {len(names) - MAX_NAMED:,} more" if len(names) > MAX_NAMED else ""
-        # The methods that can use `--names`, to suggest if this one cannot.
+        # If this method cannot use `--names`, suggest those that can, and that give each mention a single link.
         suitable = " or ".join(names_with("reads_own_names", "chooses_sense"))
         switch_method = "" if engine.method.reads_own_names else f"use {suitable}, and "
         warn(

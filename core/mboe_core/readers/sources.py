@@ -2,7 +2,8 @@
 
 Most commands read *documents*. `mboe lookup` reads *keys*: the titles, ids or other values to look up. A `Layout` holds
 the user's flags for reading, such as the language, the encoding, and the columns to `keep` in the results.
-Its `text_column` names the column that has the documents' texts, or the keys.
+Its `text_column` names the column that has the documents' texts, or the keys. Column names are compared after
+`column_name` has trimmed and case-folded them. A *record* is a pair of a row's place, for errors, and its cells.
 """
 
 import os
@@ -102,6 +103,7 @@ def _language_of_plain_text(path: Path | None, layout: Layout) -> str:
         refuse_by_suffix(path, file_kind(path))
     if layout.keep:
         raise MboeError(f"{path or 'The input'} is plain text, so it has no column '{layout.keep[0]}'. Give a table.")
+    # Plain text has no `lang` cell to pass as `given`, so this returns the layout's language as a Wikipedia code.
     return language(given=None, layout=layout, where=path or "Standard input")
 
 
@@ -169,7 +171,7 @@ def keys_in(path: Path | None, layout: Layout) -> Iterator[Key]:
     """
     if path and is_table(existing(path)):
         column = column_name(layout.text_column)
-        for _, row in read_records(path, layout.encoding, column):
+        for _place, row in read_records(path, layout.encoding, column):
             lang = as_text(row.get("lang")).strip() or layout.lang
             yield _key_from_cell(row[column], column), lang
     else:

@@ -7,7 +7,8 @@
 
 `text` is an array of UTF-8 bytes, and `buffers` is the scratch space into which both steps write. A *key* is a folded
 phrase that the dictionary knows. A *match* is a run of tokens that is a key, a spelling variant of one, or a *word
-form*: a key with a prefix or other endings. `search.py` describes the record of a match.
+form*: a key with a prefix or other endings. `search.py` describes the record of a match. The *alphabet* is the table
+of what each character folds to, and of how it joins its neighbours in a token.
 """
 
 from collections.abc import Mapping

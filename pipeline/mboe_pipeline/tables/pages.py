@@ -82,7 +82,7 @@ def load_pages(database: Database, query: str) -> None:
 def resolve_titles(database: Database, tables: Path) -> Counter[str]:
     """Follow the redirects to make `item`, `redirect`, `target` and `entity`, and write the Parquet table `pages`.
 
-    Return the number of broken redirects, under the words that the build's summary shows for them.
+    It goes in the folder `tables`. Return the number of broken redirects, keyed by their label in the build's summary.
     """
     database.run("following redirects", RESOLVE_TITLES_SQL)
     database.write(
@@ -187,7 +187,8 @@ def _without_copies(database: Database, table: str, paths: list[Path], scratch: 
     """
     page_column = PAGE_ID_COLUMNS[table]
     # `copied` has every row of the repeated pages. `contents` is the whole row as one struct, `file` and `row` say
-    # where it is, and `place` numbers a page's rows from 1 to `page_rows`.
+    # where it is, and `place` numbers a page's rows from 1 to `page_rows`. `filename` and `file_row_number` are
+    # DuckDB's virtual columns of a Parquet file, which `columns(*)` leaves out.
     database.connection.execute(f"""
         create or replace table copied as
         select contents, contents.{page_column} as page_id, copies, file, row,

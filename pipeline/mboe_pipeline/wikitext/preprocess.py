@@ -15,6 +15,7 @@ expansion or by a HOLE byte. Each byte moves once, and a frame that never closes
 
 `find` and `find_word` return the end of their span if they find nothing, and `copy` the position after what it wrote.
 `names` is the table of known tags and variants, in which `look_up` gives ABSENT for any other name.
+`trimmed` returns a span without white space at its ends, and `run_length` counts the equal bytes from a position on.
 """
 
 import numpy as np
@@ -149,13 +150,14 @@ def find_closing_tag(
 
     `tag` is a code from `html.parse_tag`. `closing_tags` [known tags, 2] caches the latest span found for each tag,
     which stays valid until reading has passed it. So a page full of unclosed tags is not searched again for each one.
+    Its entries are -1 before the first search.
     """
     tag_number = tag >> TAG_KIND_BITS  # a code is the tag's number, followed by its kind
     if closing_tags[tag_number, 0] < start:
         position = tag_end = find(source, ord("<"), start, stop)
         while position < stop:
             if position + 1 < stop and source[position + 1] == ord("/"):
-                found_tag, _, tag_end = html.parse_tag(names, source, position, stop)
+                found_tag, _is_closing, tag_end = html.parse_tag(names, source, position, stop)
                 if found_tag == tag:
                     break
             position = find(source, ord("<"), position + 1, stop)
@@ -201,7 +203,8 @@ def read_tag(
 ) -> tuple[int, int]:
     """Read the comment, tag or plain "<" at `position`. Return the next position to read, and the limit from there on.
 
-    The limit changes only when an element opens, and is then the end of that element's contents.
+    The limit changes only when an element opens, and is then the end of that element's contents. A closing tag is
+    sought as far as `page_stop`, the page's end, so that the cached answer holds whatever the limit is.
     """
     work = buffers.work
     if starts_with(source, OPEN_COMMENT, position, limit):
@@ -237,7 +240,7 @@ def read_tag(
                 # Open an element. Its context records whether its links are in a reference, a caption or a template.
                 if kind == REFERENCE:
                     context = REF
-                    state.open_refs += 1
+                    state.open_refs += 1  # while any reference is open, all that is set aside gets the context REF
                 else:
                     context = CAPTION if kind == GALLERY else TEMPLATE
                 push_frame(buffers.frames, state, ELEMENT, state.work_end, context)
@@ -336,7 +339,8 @@ def preprocess(syntax: Syntax, buffers: Buffers, state: State, source: Array, st
                 and position > plain_start
                 and source[position - 1] == ord("-")
             ):
-                # On a wiki that converts between scripts, "-{" opens a conversion. Its "-" has just been copied.
+                # On a wiki that converts between scripts, "-{" opens a conversion. Its "-" must be in the plain text
+                # that has just been copied, and not the end of an earlier "}-".
                 push_frame(frames, state, CONVERSION, state.work_end - 1, 0)
             state.work_end = copy(source, position, position + count, work, state.work_end)
             position = position + count

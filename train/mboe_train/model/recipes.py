@@ -1,7 +1,7 @@
 """Recipes: the named variants of the classifier, such as the paper's model, its ablations and the linear models.
 
 Each is an entry in RECIPES, which says what the model reads, how it is trained and which settings it uses.
-`chosen_recipe` picks one for a user who names none.
+`chosen_recipe` picks one for a user who names none. A document's *bag* is the entities that are found in it.
 """
 
 import re
@@ -30,7 +30,10 @@ class TrainingMethod:
 
 
 FINE_TUNING = TrainingMethod(
-    "mboe_train.training.fine_tuning:fine_tune", "mboe_train.model.neural:NeuralPredictor", OF_FINE_TUNING, True
+    "mboe_train.training.fine_tuning:fine_tune",
+    "mboe_train.model.neural:NeuralPredictor",
+    OF_FINE_TUNING,
+    needs_dev=True,
 )
 # For recipes that fine-tune no transformer layer. All their weights are trained at the head's learning rate.
 HEAD_TUNING = replace(FINE_TUNING, settings=tuple(name for name in OF_FINE_TUNING if name != "learning_rate"))
@@ -55,7 +58,7 @@ class Recipe:
     entities: Literal["detected", "linker", "oracle"] | None = "detected"
     features: tuple[str, ...] = ("cosine", "commonness")  # the attention's inputs; with none, it is uniform
     combine: Literal["sum", "concat"] = "sum"  # how the text's vector and the bag's are joined
-    embeddings: str | None = None  # if given, overrides the setting `embeddings`
+    embeddings: str | None = None  # if given, overrides the setting `embeddings`, which names the entity vectors
     removed: int = 0  # the percentage of each bag that is dropped at random, as an ablation
 
     @property

@@ -2,6 +2,7 @@
 
 A `Split` is a list of labelled documents, or a `Stream` of them that is too large for memory. A document's entities are
 normally detected with its language's dictionary, but it may instead come with them, as a list of Wikidata QIDs.
+Its `label` is one class or a list of classes, and `names_in` gives either as a list.
 """
 
 from collections import Counter
@@ -87,6 +88,7 @@ class Task:
         """
         if isinstance(self.train, Stream) or isinstance(self.dev, Stream):
             return self
+        # This leaves one weighted row for each text and label, and drops the rows whose weight is 0.
         train = merge_exact_duplicates(self.train)
         if self.is_held_out or not self.dev:
             # Holding out keeps near-duplicates together, so no such development document repeats a training one.
@@ -145,7 +147,7 @@ def _strata(documents: list[Document]) -> list[str]:
 def hold_out(documents: list[Document], share: float = 0.1) -> tuple[list[Document], list[Document]]:
     """Split the documents into training and development data, holding out `share` of each class.
 
-    The split is the same for every seed. Of a class with three or more documents, at least one is held out.
+    The split ignores the training seed. Of a class with three or more documents, at least one is held out.
     Near-duplicates count as one document, and stay on the same side. If several classes have one document each and
     nothing can be held out, raise an `MboeError`.
     """

@@ -10,6 +10,10 @@ Gradient descent alone does badly on long documents, for two reasons:
 - A training step reads one window, while prediction reads all of them, so training misjudges what the text is worth.
   `rebalance_text_and_bag` corrects that afterwards, by stacking.
 
+*Stacking* is a logistic regression on the scores of several base models. `fit_stacking` returns a non-negative weight
+for each model, and a bias for each class. A `BaseModel` has its `weights` [width, labels] and its `scores` [documents,
+labels], which from `fit_ridge` are leave-one-out scores.
+
 Only the weights are set. The network's equations stay as they are.
 """
 
@@ -64,11 +68,11 @@ def _overwrite(parameter: torch.Tensor, values: Array) -> None:
 
 
 @torch.inference_mode()
-def _bag_vectors(predictor: NeuralPredictor, examples: Sequence[Example], texts: Array) -> Array:
-    """Return z for each example, [examples, width]. `texts` has their h, on which the attention depends."""
-    # `visible` drops the entities that the model does not see. `model.bag` returns z and the attention.
-    batches = predictor.in_batches([predictor.visible(example) for example in examples], texts)
-    return np.concatenate([_to_array(predictor.model.bag(h, bags)[0]) for _, h, bags in batches])
+def _bag_vectors(predictor: NeuralPredictor, examples: Sequence[Example], text_vectors: Array) -> Array:
+    """Return z for each example, [examples, width]. `text_vectors` has their h, on which the attention depends."""
+    # `visible` drops the entities that lack a vector or that an ablation removes. `model.bag` returns (z, attention).
+    batches = predictor.in_batches([predictor.visible(example) for example in examples], text_vectors)
+    return np.concatenate([_to_array(predictor.model.bag(h, bags)[0]) for _slice, h, bags in batches])
 
 
 def _floored(stacking_weight: float, model: BaseModel) -> float:
@@ -95,9 +99,9 @@ def start_from_ridge(predictor: NeuralPredictor, examples: Sequence[Example], sa
     # Encode one random window of each document, as a training step does.
     windows = [replace(example, tokens=predictor.random_window(example, random)) for example in sample]
     with progress("solving for a start", len(sample), "documents") as advance:
-        texts = predictor.text_vectors(windows, advance)
-    h = texts.astype(np.float64)
-    z = _bag_vectors(predictor, sample, texts)
+        text_vectors = predictor.text_vectors(windows, advance)
+    h = text_vectors.astype(np.float64)
+    z = _bag_vectors(predictor, sample, text_vectors)
 
     is_sentence_encoder = bool(predictor.encoder.config.modes)  # only those come with pooling modes
     # For a plain encoder, a regression on zeros stands in. It scores nothing, so stacking fits the bag's alone.
@@ -121,18 +125,18 @@ def start_from_ridge(predictor: NeuralPredictor, examples: Sequence[Example], sa
 
 
 def rebalance_text_and_bag(
-    predictor: NeuralPredictor, dev: Sequence[Example], texts: Array, sample_weights: Array
+    predictor: NeuralPredictor, dev: Sequence[Example], text_vectors: Array, sample_weights: Array
 ) -> None:
     """Rescale the text's and the bag's parts of the logits in place, by stacking them on whole development documents.
 
-    `texts` has the documents' h, [documents, width], from all their windows.
+    `text_vectors` has the documents' h, [documents, width], from all their windows.
     """
     model = predictor.model
     labels = predictor.labels
     classifier = _to_array(model.classifier.weight)
     targets = labels.targets([example.label for example in dev])
-    text_scores = texts @ classifier.T
-    bag_scores = _bag_vectors(predictor, dev, texts) @ classifier.T
+    text_scores = text_vectors @ classifier.T
+    bag_scores = _bag_vectors(predictor, dev, text_vectors) @ classifier.T
     # Stacking takes centred scores. The means are taken out of the new bias below.
     text_model = BaseModel(classifier.T, text_scores - text_scores.mean(0))
     bag_model = BaseModel(classifier.T, bag_scores - bag_scores.mean(0))
