@@ -97,6 +97,7 @@ class Compiler:
         start_columns(entities, page_id=np.int64, qid=str, title=str)
         for batch in batches:
             append_columns(entities, page_id=batch["page_id"], qid=batch["qid"], title=batch["title"])
+        # The draft's manifest now lists all those arrays, and indexing the draft maps one into memory.
         self._arrays |= {name: entities[name] for name in entities.manifest["arrays"]}
         return self._arrays["page_id"]
 

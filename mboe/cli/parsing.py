@@ -34,6 +34,7 @@ def _flag_of(parameter: Parameter) -> Flag:
     """
     flag = declared_flag(parameter)
     has_known_role = flag.reads or flag.is_written or parameter.name == "data"
+    # `plain_path` says that the only file read is the one that the value names.
     return replace(flag, reads=plain_path) if _allows_path(parameter.annotation) and not has_known_role else flag
 
 
@@ -106,6 +107,7 @@ class Command:
     def parameters(self) -> dict[str, Parameter]:
         """Return the parameters of the function and of its output, by name. Of two with one flag, the first is kept."""
         by_flag: dict[str, Parameter] = {}
+        # `flag_parameters` lists a function's parameters, with `**settings` replaced by the fields of its dataclass.
         for parameter in (*flag_parameters(self.function), *self._output_parameters.values()):
             by_flag.setdefault(_flag_of(parameter).name or parameter.name, parameter)
         return {parameter.name: parameter for parameter in by_flag.values()}
@@ -141,10 +143,11 @@ class Command:
         # typer passes None or [] for whatever was not typed.
         given = {name: value for name, value in values.items() if value not in (None, [])}
         files = Files(self.flags(), self.label, given)
-        files.check()
+        files.check()  # refuses an output that would replace an input or another output
         output_flags = {name: given[name] for name in self._output_parameters if name in given}
         output = self.output(**output_flags) if self.output else None
         args, kwargs = self._arguments(given)
+        # If the disk fills, the error will name the flags that could send the write elsewhere.
         with files.naming_flags():
             result = self.function(*args, **kwargs)
             if output:
@@ -162,5 +165,5 @@ class Command:
         callback.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
         callback.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
         callback.__name__ = self.name
-        callback.__doc__ = command_help(self.function)
+        callback.__doc__ = command_help(self.function)  # the docstring, up to its "Args:"
         return callback

@@ -24,7 +24,7 @@ def _build(folder: Path) -> "mboe.KnowledgeBase":
     """Build English, Japanese and a tiny Russian wiki, and load Wikidata, so that every reader of dumps runs."""
     from mboe.demo.mirror import as_xml, write_mirror
 
-    write_mirror(folder / "mirror")
+    write_mirror(folder / "mirror")  # the dumps of mboe's miniature demo wiki, as a local mirror of Wikimedia's
     kb = mboe.build("en", "ja", data=folder / "data", mirror=folder / "mirror", workers=1)
     # The oldest XML schema does not mark redirects, so it runs the kernel that finds them in the wikitext.
     pages = [(page_id, *page) for page_id, page in enumerate(_INFLECTED.items(), 1)]
@@ -69,7 +69,7 @@ def compile() -> None:
         (folder / "names.csv").write_text("name,id,type\nAcme,acme,ORG\n")
         for lang in kb.languages:
             _use(kb, lang, folder / "names.csv")
-        # "ner" fits the tagger of named entities, and "nea" annotates with it.
+        # "ner" fits the tagger of named entities, and "nea" annotates with it. AdaBoost has a kernel of its own.
         mboe.fit("ner", lang="en", algorithm="adaboost", data=kb, workers=1)
         mboe.Annotator(kb, "nea").annotate(_TEXTS, "en")
         mboe.embed("en", method="wikipedia2vec", min_links=1, epochs=1, data=kb, workers=1)

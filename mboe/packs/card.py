@@ -34,6 +34,7 @@ def _facts(pack: Pack) -> list[tuple[str, str]]:
     settings = build["settings"]
     # RULES says what each version of the rules for reading a dump added to the one before.
     rule_additions = [addition for version, addition in RULES.items() if version <= settings["rules"]]
+    # Even without `--tables`, a pull fetches the two small tables that link pages across languages.
     download_bytes = sum(file.size for _, file in pack.files_to_fetch(with_tables=False))
     return [
         ("Dump", f"{build['wiki']}, {build['date'] or 'of no known date'}"),
@@ -64,7 +65,7 @@ def pack_card(pack: Pack) -> str:
     facts = _facts(pack)
     scores = [_score_row(row) for row in wikifier["scores"] if row["split"] == "test"]
     header = ("System", "Links", "Right sense", "Of ambiguous links", "Precision", "Recall", "F1")
-    if pack.has_tables:
+    if pack.has_tables:  # whether it has more than the two small tables that every pack has
         note_on_tables = " `mboe pull --tables` fetches all of them."
     else:
         note_on_tables = " The others are not in this pack."

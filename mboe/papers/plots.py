@@ -81,7 +81,8 @@ def plot_gains(summaries: Summaries, metric: str) -> Figure | None:
     Only one recipe is shown: the paper's model, or else the first that has entities.
     """
     with_gains = {summary["recipe"]: summary for summary in summaries if summary["gain_by_language"]}
-    summary = with_gains.get(featured(list(with_gains)))
+    shown_recipe = featured(list(with_gains))  # None if there is no such recipe
+    summary = with_gains.get(shown_recipe)
     if summary is None:
         return None
     figure, axes = _figure("Entities in a document", f"Gain of {summary['recipe']}, % of {BASELINE}'s {metric}")

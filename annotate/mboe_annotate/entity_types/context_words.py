@@ -42,7 +42,7 @@ def words_beside(tokens: Tokens, first: Array, last: Array) -> Array:
 def _endings(tokens: Tokens, data: Array, last: Array) -> Array:
     """Return the four bytes up to the end of each span, as one number.
 
-    `data` holds all the texts end to end, so whatever lies before a text's first token is read as spaces.
+    Bytes before the first token of the span's text are read as spaces, since they may belong to the text before it.
     """
     # A token's `last_byte` is the offset in `data` just after it, and its `first_byte` is where it starts.
     byte_offsets = tokens.last_byte[last - 1, None] - _LAST_FOUR_BYTES  # [spans, 4]
@@ -61,4 +61,5 @@ def words_inside(tokens: Tokens, data: Array, first: Array, last: Array) -> Arra
     features[:, 1] = tokens.word[last - 1]
     features[:, 2] = _endings(tokens, data, last)
     features[:, 3] = last - first
+    # Fibonacci hashing: the product wraps around, and its top 32 bits are the hash.
     return np.asarray((features + _SALTS) * _FIBONACCI_MULTIPLIER >> np.uint64(32))

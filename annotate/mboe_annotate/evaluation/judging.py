@@ -30,9 +30,11 @@ def read_judgements(path: Path) -> dict[str, bool]:
     """
     judgements: dict[str, bool] = {}
     blank_count = 0
+    # `where` is the row's place in the file, for messages. `wanted` is a column that the table must have.
     for where, row in read_records(existing(path), encoding=None, wanted="verdict"):
         link_id, answer = (as_text(row.get(name)).strip().casefold() for name in ("link", "verdict"))
-        answer = whole_number(answer) or answer  # a spreadsheet may write 1 as 1.0
+        # A spreadsheet may write 1 as 1.0. `whole_number` turns that into "1", and gives None for a word.
+        answer = whole_number(answer) or answer
         if not answer:
             blank_count += 1
         elif answer not in _ANSWERS:
@@ -89,4 +91,6 @@ class Judging:
         is_right = pl.col("link").replace_strict(self._judgements)
         shares = self._judged.group_by("method", "lang").agg(judged=pl.len(), precision=100 * is_right.mean())
         rows = comparison.join(shares, ["method", "lang"], "left", maintain_order="left")
-        return rows.with_columns(correct=pl.col("links") * pl.col("precision") / 100).select(pl.exclude("note"), "note")
+        rows = rows.with_columns(correct=pl.col("links") * pl.col("precision") / 100)
+        # The comparison's `note`, which says why a method could not run, stays the last column.
+        return rows.select(pl.exclude("note"), "note")

@@ -76,7 +76,10 @@ class PretrainedTagger:
         self._languages = _languages_on_card(source)
 
     def check_language(self, folder: DataFolder, lang: str) -> None:
-        """Warn if the model's card lists its languages, and `lang` is not among them."""
+        """Warn if the model's card lists its languages, and `lang` is not among them.
+
+        `folder` is the data folder, and is only used to spell out the command that the warning suggests.
+        """
         if self._languages and not {"multilingual", lang} & set(self._languages):
             warn_once(
                 f"The tagger {self._name} was trained on {', '.join(self._languages)}, and is run on '{lang}'. "

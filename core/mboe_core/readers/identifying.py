@@ -94,7 +94,7 @@ def language_of(text: str, built: Sequence[str]) -> str:
     English wins a tie between built languages.
     """
     probabilities = _likeliest_languages(text, count=10)
-    best_overall = next(iter(probabilities))
+    best_overall = next(iter(probabilities))  # a label of the model's, which `wiki_code` turns into a Wikipedia's code
     built_probabilities = {lang: probabilities.get(_model_label(lang), 0) for lang in built}
     best_built = max(built_probabilities, key=lambda lang: (built_probabilities[lang], lang == "en"))
     is_plainly_other = probabilities[best_overall] > max(MAX_ODDS * built_probabilities[best_built], 0.5)

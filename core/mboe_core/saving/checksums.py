@@ -43,6 +43,7 @@ def manifest_checksum(manifest: Mapping[str, Any]) -> str:
     """Return the checksum of a manifest's other fields. Their order and the file's white space do not count."""
     fields = {key: value for key, value in manifest.items() if key != MANIFEST_CHECKSUM}
     # The round trip through JSON turns numeric keys into strings, so the hash is of the fields as a reader sees them.
+    # `fingerprint` hashes any JSON values, with their keys sorted.
     return fingerprint(json.loads(json.dumps(fields)))
 
 
@@ -93,7 +94,7 @@ def _own_files(folder: Path) -> Iterator[Path]:
 def record_checksums(folder: Path, earlier: Path | None = None) -> dict[str, int]:
     """Write an artifact's `checksums.json`, and return each file's size by its relative path.
 
-    A file that is a link to one in the `earlier` artifact has the same stamp, so its entry is reused without reading.
+    A file that is a hard link to one in the `earlier` artifact has the same stamp, so its entry is reused unread.
     """
     earlier_entries = _read_entries(earlier).values() if earlier and has_checksums(earlier) else ()
     earlier_by_stamp = {entry.stamp: entry for entry in earlier_entries}

@@ -1,7 +1,8 @@
 """Columns of strings among saved arrays, and look-ups in sorted arrays.
 
-An `Artifact` is a saved folder of named arrays, and a `Draft` is one that is being written. A column of strings NAME is
-two arrays, as in Arrow: `NAME` has the UTF-8 bytes, and row `i` lies between entries `i` and `i + 1` of `NAME_offsets`.
+An `Artifact` is a saved folder of named arrays, and a `Draft` is one that is being written. Each array is a file of raw
+values, and `draft.manifest["arrays"]` lists their names. A column of strings NAME is two arrays, as in Arrow: `NAME`
+has the UTF-8 bytes, and row `i` lies between entries `i` and `i + 1` of `NAME_offsets`.
 """
 
 from collections.abc import Mapping
@@ -20,13 +21,14 @@ def start_columns(draft: Draft, **types: Any) -> None:
     for name, dtype in types.items():
         draft.start(name, np.uint8 if dtype is str else dtype)
         if dtype is str:
-            draft.add({f"{name}_offsets": np.zeros(1, np.int64)})
+            draft.add({f"{name}_offsets": np.zeros(1, np.int64)})  # the first string starts at byte 0
 
 
 def append_columns(draft: Draft, **columns: Any) -> None:
     """Append values to each named column that `start_columns` began. Strings must come as Arrow arrays."""
     for name, values in columns.items():
         if f"{name}_offsets" in draft.manifest["arrays"]:  # a column of strings
+            # If the batch is a slice of a larger Arrow array, `data` is all of that, and `offsets` need not start at 0.
             data, offsets = from_arrow(values)
             bytes_written = (draft.path / name).stat().st_size
             # Append each string's end, counted from the start of the whole column and not of this batch.

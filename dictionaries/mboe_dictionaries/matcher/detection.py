@@ -84,7 +84,7 @@ def has_candidate(candidates: Candidates, selection: Selection, key: int) -> boo
 
 
 @inlined
-def link_passing_matches(
+def chain_passing_matches(
     index: Index,
     candidates: Candidates,
     selection: Selection,
@@ -97,7 +97,7 @@ def link_passing_matches(
 
     Afterwards `longest_match[token % WINDOW]` is the position in `matches` of the longest match that starts at that
     token, and each match's `next_shorter` is the position of the next. A position of -1 ends a list. `matches` is
-    compacted in place, and each match gets its `probability`.
+    compacted in place, and each match gets its `probability`. `index` is the matcher's table of the keys' hashes.
 
     The work is split into several loops, so that each can prefetch what a later one reads.
     """
@@ -110,10 +110,11 @@ def link_passing_matches(
         key = signed(match.key)
         is_in_capitals = in_capitals(tokens, first, last)
         if match.kind != EXACT:  # a spelling variant or a word form
+            # This is the key's entry, but lowered for a word form of a one-word key that stands for a longer title.
             match.probability = inexact_probability(candidates.link_probability_inexact, match)
             continue
-        # Several keys may differ only in spacing or punctuation. Prefer the one that is spelled like the text, provided
-        # that it passes both thresholds.
+        # Keys that differ only in spacing or punctuation share a hash, and are adjacent. Prefer the one that is spelled
+        # like the text (`spelled_key` is -1 if none is), provided that it passes both thresholds.
         if next_key_shares_hash(index, key):
             start = signed(tokens[first].first_byte)
             stop = signed(tokens[last - 1].last_byte)
@@ -173,7 +174,8 @@ def _detect(
 ) -> int:
     """Write the rows of all the texts to `out` while there is room, and return how many rows there are in all.
 
-    `longest_match` is scratch space, for the heads of one window's linked lists.
+    `longest_match` is scratch space, for the heads of one window's linked lists. So is `buffers`: `tokenise_text` puts
+    a whole text's tokens in it, and `find_matches` the matches that start in one window.
     """
     tokens = buffers.tokens
     row_count = np.uint64(0)
@@ -186,7 +188,7 @@ def _detect(
         for window_start in range(0, token_count, WINDOW):
             match_count = find_matches(matcher, text, buffers, token_count, window_start)
             matches = buffers.matches[:match_count]
-            link_passing_matches(matcher.keys, candidates, selection, text, matches, tokens, longest_match)
+            chain_passing_matches(matcher.keys, candidates, selection, text, matches, tokens, longest_match)
             while next_token < min(window_start + WINDOW, token_count):
                 match_position = longest_match[next_token - window_start]
                 head = tokens[next_token]
@@ -218,7 +220,7 @@ def _detect(
 
 def detect(matcher: Matcher, candidates: Candidates, selection: Selection, texts: Strings) -> Detected:
     """Return a row for each candidate of each mention in the texts, in the order of the texts and of their mentions."""
-    buffers = SearchBuffers.of(strings.longest(texts))
+    buffers = SearchBuffers.of(longest_bytes=strings.longest(texts))
     # The first guess is a row for every two bytes.
     room = int(texts.offsets[-1] - texts.offsets[0]) // 2 + 16
     while True:

@@ -4,7 +4,8 @@ The model is a unigram table with bigram corrections. The table of *words* has e
 also has those of three-letter *endings*, for words that the wiki lacks. The table of *pairs* has the *shifts* that two
 neighbours add to each other's log odds, as in "New York". Log odds are signed bytes, in units of 1 / STEPS of a nat.
 `case_tables.py` describes the tables and the tokeniser. A word is known by its hash, which is odd. An ending's is even.
-`look_up` returns whether a table has a key, and the key's two values. `key_of(word, 0)` is the key of a word alone.
+`look_up` returns whether a table has a key, and the key's two values, or zeros. For a word, whose key is
+`key_of(word, 0)`, they are its log odds and whether it is an acronym. For a pair, they are the two words' shifts.
 
 Learning sorts and then counts *observations*. Each is a pair of neighbours, packed into 64 bits from the top down:
 
@@ -63,8 +64,11 @@ _ENDING_LETTERS = 3
 def _observe(letters: Array, texts: Strings, out: Array) -> int:
     """Write the observations of pairs and of endings in the texts to `out`, and return their number.
 
-    `letters` is the model's table of characters. `next_word` reads a word or a sign, and its `letter_count` is 0 for a
-    sign or a number. To avoid branches, an observation is always written, and a condition then adds 1 or 0 to `total`.
+    `letters` is the model's table of characters. `next_word` skips white space, and reads a word or a sign from byte
+    `start` to `end`. Both are `line_end` if none is left. `word` and `ending` are hashes. `letter_count` is 0 for a
+    sign or a number, and -1 for a word in a script without case.
+
+    To avoid branches, an observation is always written, and a condition then adds 1 or 0 to `total`.
     """
     data = texts.data
     offset = texts.offsets[0]
@@ -90,6 +94,7 @@ def _observe(letters: Array, texts: Strings, out: Array) -> int:
                 out[total] = (ending << WORD_BITS | word) << _CASE_BITS | NO_CASE << 2 | case
                 total += (word & _ENDING_SAMPLE_MASK == 0) & (letter_count > _ENDING_LETTERS) & (case != NO_CASE)
 
+                # `after_full_stop` and `opens_sentence` last through signs and numbers, and a word clears both.
                 after_full_stop = (
                     not letter_count and start < line_end and (after_full_stop or data[start] in SENTENCE_ENDS)
                 )
@@ -183,7 +188,7 @@ def case_observations(letters: Array, texts: pa.ChunkedArray) -> Array:
     """Return the observations in a batch of texts, for `learn_casing`. `letters` comes from `letter_table`."""
     packed = strings.from_arrow(texts)
     # A word has at least one byte, and gives at most two observations.
-    out = scratch_array(2 * len(packed.data) + 2, np.uint64)
+    out = scratch_array(2 * len(packed.data) + 2, np.uint64)  # like `np.empty`, but it may reuse a pooled buffer
     return out[: _observe(letters, packed, out)]
 
 
@@ -192,7 +197,7 @@ def _count_into_table(observations: Array, word_table: Array) -> Array:
     # This is room for the worst case, but only the pages that are written take memory.
     entries = np.empty(len(observations) + 1, np.uint64)
     entry_count = _list_entries(observations, word_table, np.zeros((2, 4), np.int64), entries)
-    return as_table(entries[:entry_count])
+    return as_table(entries[:entry_count])  # laid out as the hash table that `look_up` searches
 
 
 def learn_casing(letters: Array, batches: Iterable[Array], scratch: Path) -> Casing:

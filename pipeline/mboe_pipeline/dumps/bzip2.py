@@ -24,7 +24,7 @@ END_OF_STREAM = 0x177245385090
 MARK_BITS = 48
 MARK_MASK = (1 << MARK_BITS) - 1
 CHECKSUM_BITS = 32
-HEADER = b"BZh9"
+HEADER = b"BZh9"  # the 9 declares the largest block size, so this header suits a block from any stream
 # A block holds at most 900,000 bytes before entropy coding, so a compressed block is never near this size.
 MAX_BLOCK_BYTES = 2 << 20
 # The reader that releases the GIL is slow to start. A smaller block than this is done in about a millisecond.
@@ -120,6 +120,7 @@ def _decompress(data: Array, start_bit: int, stop_bit: int, scratch: memoryview)
     aligned = _byte_aligned(data, start_bit, stop_bit)
     if block := _decompress_quickly(_as_stream(aligned, stop_bit - start_bit), scratch):
         return block
+    # libbz2 gets no ending. If the block is incomplete, it therefore waits for more input, and gives no output.
     decompressor = bz2.BZ2Decompressor()
     parts = [decompressor.decompress(HEADER + aligned.tobytes())]
     while parts[-1]:  # collect the output that the decompressor still holds

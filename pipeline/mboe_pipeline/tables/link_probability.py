@@ -82,6 +82,7 @@ def count_documents(database: Database, tables: Path, counter: DocumentCounter, 
         return group.size if group else 0
 
     total_bytes = sum(group.size for group in groups)
+    # `reusing_buffers` lets the counter's large scratch arrays be reused from one job to the next.
     with reusing_buffers(), progress(f"{database.label}: counting phrases", total_bytes, "B") as advance:
         for size in in_threads(count, jobs(), workers):
             advance(size)

@@ -182,6 +182,7 @@ def read_link(
     if kind == FILE and close == next_link and caption_end(work, next_link, stop) > 0:
         close = caption_end(work, next_link, stop)
         is_closed = True
+        # The caption's links are read later, after the prose. Inside a reference, they keep the context REF.
         queue_aside(buffers.asides, state, label_start, close, REF if context == REF else CAPTION)
     # Files, categories and interlanguage links show no text, and so may have an empty label. They leave a hole.
     if kind in (FILE, CATEGORY, LANGUAGE) and (is_closed or label_start == close < next_link):
@@ -215,18 +216,20 @@ def read_link(
     else:
         anchor_start = state.text_end
         state.text_end = copy(work, prefix_start, link_start, text, anchor_start)
-        # An aside is not read by lines, so the quotes of bold and italics pair up within the label alone.
+        # An aside is not read by lines, so the quotes of bold and italics pair up within the label alone. `split_bold`
+        # caches which three quotes in that span are really an apostrophe and italics, so it is reset too.
         state.quotes_start = label_start
         state.quotes_stop = close
         state.split_bold = NOT_YET_KNOWN
 
-    # Write the label and the trail. Tidying round a hole in the label must not delete the text before the label.
+    # Write the label, without its markup, and the trail. Tidying round a hole in the label must not delete the text
+    # before the label. Nor may an earlier hole (-1 means none), or an enclosing `[url ...]`, affect the label.
     outer_protected_end = state.protected_end
     was_in_external_link = state.in_external_link
     state.protected_end = state.text_end
     state.last_hole = -1
     state.in_external_link = False
-    state.is_unpiped = not is_piped
+    state.is_unpiped = not is_piped  # a target that is shown has its %XX decoded, and its apostrophes kept as text
     write_inline(syntax.names, work, text, state, label_start, close, True)  # True is `is_label`
     state.protected_end = outer_protected_end
     state.in_external_link = was_in_external_link

@@ -58,7 +58,9 @@ class EntityEmbedding(nn.Module):
 class MBoE(nn.Module):
     """The network. `read` encodes the text, and `forward` adds the bag of entities and classifies.
 
-    `recipe` selects the variant. `labels` is the number of classes. Without `entities`, only the text is used.
+    `recipe` selects the variant. Its `text` is "first" (fine-tuning), "frozen" or "words", its `features` name the
+    attention's inputs, and its `combine` says whether h and z are added or concatenated. `pooling` turns the encoder's
+    token states into h. `labels` is the number of classes. Without `entities`, only the text is used.
     """
 
     def __init__(

@@ -41,6 +41,7 @@ def fetch_if_needed(folder: DataFolder, task: str, source: str, needs_build: boo
         )
     if not built_targets:
         warn(f"{task} scores only the built languages. To score others, run a command such as {command}.")
+    # `writing_to` turns a full disk into a readable error, and `locked` waits for any other process that is fetching.
     with writing_to(task_folder), locked(task_folder):
         fetched = set(record.read_text("utf-8").split()) if record.exists() else set()
         wanted = (built | {source}) - fetched

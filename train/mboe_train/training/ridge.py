@@ -70,7 +70,8 @@ def fit_ridge(
         weights[:, block] = np.atleast_2d(model.coef_).T
         predictions[:, block] = model.cv_results_[:scored_count, :, 0]
 
-    # Stacking supplies the bias. So take out of each prediction the mean target of all the other documents.
+    # RidgeCV's predictions include an intercept, but stacking supplies the bias. With centred features, a document's
+    # intercept is about the weighted mean target of all the other documents, so that is taken out.
     document_weights = np.ones(document_count) if sample_weights is None else sample_weights
     own_weights = document_weights[:scored_count, None]
     mean_of_others = (document_weights @ targets - own_weights * scored_targets) / (document_count - own_weights)
@@ -84,6 +85,9 @@ def fit_stacking(
 
     This is a logistic regression on the standardised scores, with one non-negative, L2-penalised weight for each model.
     The bias is the classes' smoothed log prior, plus one learned offset. `targets` is [documents, classes].
+
+    `labels` turns logits into probabilities by a softmax, or by a sigmoid if the task is multi-label. The offset is
+    the same for every class, so it matters only with the sigmoid.
     """
     scores = np.stack([model.scores for model in models], axis=-1)  # [documents, classes, models]
     deviations = np.maximum(scores.std((0, 1)), 1e-9)
@@ -106,7 +110,8 @@ def fit_stacking(
     unbounded = (None, None)
     bounds = [*[non_negative] * len(models), unbounded]
     parameters = minimize(loss_and_gradient, np.full(len(models) + 1, INITIAL_VALUE), jac=True, bounds=bounds).x
-    return parameters[:-1] / deviations, prior + parameters[-1]
+    stacking_weights = parameters[:-1] / deviations  # so that they apply to scores that are not standardised
+    return stacking_weights, prior + parameters[-1]
 
 
 def stacked(models: Sequence[BaseModel], stacking_weights: Array) -> BaseModel:
