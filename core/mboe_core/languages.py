@@ -88,6 +88,7 @@ def _language_of_tag(tag: str) -> str | None:
     subtag = tag.split("-")[0]
     if subtag not in NOT_ISO and (subtag in ALIASES or subtag in language_prefixes()):
         return subtag
+    # Standardising turns `jpn` into `ja`. With `macro`, a macrolanguage replaces its main member, as `ar` does `arb`.
     standard = langcodes.standardize_tag(tag, macro=False).split("-")[0]
     macrolanguage = langcodes.standardize_tag(tag, macro=True).split("-")[0]
     has_own_wiki = standard in language_prefixes() and standard not in NOT_ISO

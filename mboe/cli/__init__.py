@@ -119,6 +119,7 @@ def command_line(commands: Sequence[Command] = COMMANDS) -> typer.Typer:
         context_settings={"help_option_names": ["-h", "--help"]},
     )
     for command in commands:
+        # `for_typer` wraps the command in a function whose name, signature and docstring give typer its flags and help.
         app.command(cls=_Command)(command.for_typer())
     return app
 
@@ -140,10 +141,11 @@ def main() -> None:
     if sys.argv[1:2] == ["build"] and not any(word.startswith("--scheduler") for word in sys.argv):
         sys.meta_path.insert(0, _NoPandas())
     # Importing the numeric libraries makes a million objects that live to the end. The garbage collector would keep
-    # walking them, and walk them again at exit.
+    # walking them, so it is made to run rarely. Freezing them saves its last walk at exit.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
-    # The numeric libraries count the host's cores, even if a container's CPU quota allows fewer.
+    # The numeric libraries count the host's cores, even if a container's CPU quota allows fewer. `thread_limit` gives
+    # that quota, or None if there is none or the user has set OMP_NUM_THREADS.
     if threads := thread_limit():
         os.environ["OMP_NUM_THREADS"] = str(threads)
     # DuckDB and numba turn KeyboardInterrupt into errors of their own, so Ctrl-C is noted here as it arrives.

@@ -79,6 +79,8 @@ def _read_task(
     return read_user_task(path, layout, user_path(dev) if dev else None, test)
 
 
+# `with_reference` adds the flags' help to the docstring. `with_groups` lets callers pass the fields of the dataclass
+# `reading`, such as `text_column`, as keyword arguments.
 @with_reference
 @with_groups
 def train(
@@ -145,6 +147,7 @@ def train(
 
     if labels is not None:
         recipes = [WITHOUT_EXAMPLES]  # the zero-shot recipe
+    # Paths become strings. With --labels there is no task, and "" stands for it.
     task = path_text("" if task is None else task)
     dev = None if dev is None else path_text(dev)
     tests = path_texts(test)
@@ -174,6 +177,7 @@ def train(
     folder = DataFolder.at(data)
     # Repair the data folder's DuckDB file of views if need be, as after the folder has been moved.
     mend_catalog(folder)
+    # The layout says how to read a user's files: their language, their encoding and the names of their columns.
     layout = replace(reading.labelled_layout(lang), weight_column=weight_column)
     # The baselines and the recipes that read entities need the language to be built.
     needs_build = any(recipe in UNSAVED or recipe_named(recipe).entities for recipe in chosen)
@@ -189,13 +193,14 @@ def train(
         # The default name would include the recipe, and so differ between machines. Use the task's name alone.
         name = task_data.name if name is None else name
 
-    # One model is simply trained. Several recipes or seeds, or a baseline, make a grid with a report.
+    # One model is simply trained. Several recipes or seeds, or a baseline, make a grid: a run for each recipe and seed,
+    # with a report.
     variants = [replace(base, recipe=recipe) for recipe in chosen if recipe not in UNSAVED]
     baselines = [recipe for recipe in chosen if recipe in UNSAVED]
     if len(variants) == seeds == 1 and not baselines:
         from mboe_train.training.runs import train_model
 
         return train_model(folder, task_data, variants[0], name, force, device)
-    with needs_extra("train"):
+    with needs_extra("train"):  # If the import fails, this says what to install.
         run_grid: Callable[..., pl.DataFrame] = resolve_name(papers.GRID)
     return run_grid(folder, task_data, variants, baselines, range(base.seed, base.seed + seeds), name, force, device)

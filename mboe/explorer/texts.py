@@ -69,6 +69,7 @@ def _linking(state: ServerState, request: AnnotateRequest) -> Linking:
     method = method_to_annotate(request.method)
     # If the method cannot use own names, the server's are ignored. A request's own names are still passed on, so that
     # `Linking` refuses them with an error.
+    # `request.names` is CSV text, and `state.own_names` merges it with the server's names.
     names = state.own_names(request.names) if method.reads_own_names or request.names.strip() else None
     linking = Linking.of(method.name, threshold=request.threshold, types=request.types, names=names)
     return replace(linking, explain=request.explain, keeps_phrases=True)
@@ -147,6 +148,7 @@ def classify(state: ServerState, request: ClassifyRequest) -> dict[str, Any]:
         predictor = state.model(request.model)
         # `keep_rows` keeps each entity's title and mention, which the response shows.
         outcome = predictor.classify(documents, keep_rows=True)
+        # A row has the predicted label or labels, the scores, and the entities with the most attention.
         rows = predictor.rows(documents, outcome, ATTENDED_ENTITIES, request.min_confidence).to_dicts()
     for row, document, bag in zip(rows, documents, outcome.bags, strict=True):
         if row["reason"]:  # the model abstains
@@ -156,7 +158,8 @@ def classify(state: ServerState, request: ClassifyRequest) -> dict[str, Any]:
         else:
             labels = [row["label"]]
         row["labels"] = list(map(str, labels))
-        row["entity_count"] = len(np.unique(bag.items))  # `items` repeats an entity for each of its mentions
+        row["entity_count"] = len(np.unique(bag.items))  # A bag lists an entity once for each of its mentions.
+        # An adapter is an n-gram model for one language, whose logits are added to the classifier's.
         row["is_adapted"] = document.lang in predictor.adapters
         row["part_read"] = predictor.reader.part_read(document)  # the share of the text that the encoder read
     # These warn of texts that the model reads poorly, as in a language with no dictionary. A loaded model gives each

@@ -168,10 +168,10 @@ def read_mldoc(folder: Path, lang: str) -> Task:
             train, dev = hold_out(train)
         codes = [code for code in dict.fromkeys([lang, *LANGUAGES.values()]) if ("test", code) in files]
         tests = {("test", code): read(files["test", code], code) for code in codes}
-        return Task("mldoc", lang, train, dev, tests)
+        return Task(name="mldoc", lang=lang, train=train, dev=dev, tests=tests)
 
-    # A task's `sources` has functions that read it again with given entities. "linker" serves the recipe of that name,
-    # and takes a data folder, which is not needed here. Without it, the recipe runs mboe's own linker.
+    # A task's `sources` has functions that read it again with given entities. Each is passed the data folder, which is
+    # not needed here. The recipe `linker` calls the one under its name, or runs mboe's own linker if there is none.
     has_linker_files = any(path.with_name(path.name + LINKER_SUFFIX).exists() for path in files.values())
     return replace(
         task(_read_documents), sources={"linker": lambda _: task(_read_with_entities)} if has_linker_files else {}

@@ -90,6 +90,7 @@ def assign_kinds(
     assignment = TypeAssignment(
         np.full(count, k.UNKNOWN, np.int8), np.zeros(count, np.int8), np.zeros(count, np.float32)
     )
+    # `of_items` looks up each item in one of the teacher's arrays, and gives `missing` if that wiki has no page for it.
     teacher_kinds = teacher.of_items("kinds", items, missing=k.UNKNOWN) if teacher else np.full(count, k.UNKNOWN)
     teacher_confidence = teacher.of_items("confidence", items, missing=0) if teacher else np.zeros(count)
 
@@ -105,12 +106,14 @@ def assign_kinds(
     takes_teachers_label = (assignment.kinds == k.UNKNOWN) & (teacher_confidence >= RELIABLE_CONFIDENCE)
     labels = np.where(takes_teachers_label, teacher_kinds, assignment.kinds)
     in_sample = _training_sample(labels, link_counts)
+    # A view is a matrix of one family of features, with a row for each entity in the mask. `feature_views` takes all
+    # the `labels` because one view holds the kinds of the entities that are linked next to each entity.
     views_by_batch = [
         feature_views(batch, labels, in_sample[batch.entities])
         for batch in read_batches("collecting examples of types")
     ]
     with progress(f"{lang}: learning types", None, "entities"):
-        # A view is a matrix of one family of features. Each view's rows from all the batches are stacked.
+        # Each view's rows from all the batches are stacked. The constructor trains the classifier.
         classifier = TypeClassifier(
             [sparse.vstack(view, "csr") for view in zip(*views_by_batch, strict=True)], labels[in_sample]
         )

@@ -37,8 +37,11 @@ def _add(corpus: Corpus, lang: str, doc_id: str, content: str | Path, source: Pa
 
 
 def _checked_records(path: Path, layout: Layout) -> Iterator[Record]:
-    """Yield a table's (location, row) records, refusing a row that has no id or no language."""
-    for where, row in read_records(path, layout.encoding, layout.text_column):
+    """Yield a table's (location, row) records, refusing a row that has no id or no language.
+
+    `read_records` itself refuses a table that lacks the `wanted` column.
+    """
+    for where, row in read_records(path, layout.encoding, wanted=layout.text_column):
         if missing := [name for name in ("id", "lang") if not as_text(row.get(name)).strip()]:
             raise MboeError(f"{where} has no {missing[0]}. A document and its translations share an id. {_LAYOUTS}")
         yield where, row
@@ -124,7 +127,7 @@ def _file_of_each_language(files: list[Path]) -> dict[str, Path]:
 
 
 def _read_lines(path: Path, encoding: str | None) -> list[str]:
-    with reading(path, encoding) as file:
+    with reading(path, encoding) as file:  # Like `open`, but a binary file or a wrong encoding is a clear error.
         return [line.rstrip("\n") for line in file]
 
 
@@ -164,7 +167,7 @@ def _read_aligned_files(folder: Path, files: list[Path], encoding: str | None) -
 
 def read_corpus(path: Path, layout: Layout) -> Corpus:
     """Read a file as a table, a folder with XML files as JRC-Acquis, and any other folder as aligned files."""
-    if existing(path).is_file():
+    if existing(path).is_file():  # `existing` raises an error if there is no such path.
         return _read_table(path, layout)
     files = visible_files(path)
     if xml := [file for file in files if file.suffix.lower() == ".xml"]:

@@ -57,8 +57,10 @@ def entity_scores(tagger: Tagger, sentences: Sequence[Sentence]) -> Rows:
 def _sentences_from_wiki(folder: DataFolder, lang: str) -> list[Sentence]:
     """Return sentences that are tagged by the types of their links. The language's entity types must be fitted."""
     types = EntityTypes.of(open_saved(folder, lang, "types"))
+    # The path goes through a symbolic link to the current build. Resolving it keeps every read within one build.
     tables = folder.tables(lang).resolve()
     with progress(f"{lang}: tagging sentences by their links", None, "sentences"):
+        # This samples the articles' texts, from a random few of their table's Parquet row groups.
         sentences = wiki_sentences(open_lexicon(folder, lang), types, tables, row_groups(tables / "texts"))
     if not any(sentence.names for sentence in sentences):
         raise MboeError(
@@ -80,9 +82,9 @@ def _write(job: Job, algorithm: str, from_files: list[Sentence], draft: Draft, _
     lang = job.lang
     earlier = job.earlier()
     sentences = from_files or _sentences_from_wiki(job.folder, job.lang)
-    opening = " ".join(sentence.text for sentence in from_files[:20])
+    first_sentences = " ".join(sentence.text for sentence in from_files[:20])
     # The language that the user's sentences are plainly in, if that is not `lang`.
-    other_lang = other_language(opening, lang) if from_files else None
+    other_lang = other_language(first_sentences, lang) if from_files else None
     if other_lang:
         warn(f"The sentences look like '{other_lang}', and the tagger is for '{lang}'. Check --lang.")
     if not from_files and earlier and earlier["inputs"]:
@@ -96,7 +98,7 @@ def _write(job: Job, algorithm: str, from_files: list[Sentence], draft: Draft, _
         "inputs": list(map(file_record, job.options.files)),
         "summary": [{"sentences": len(sentences), "names": sum(len(sentence.names) for sentence in sentences)}],
         "algorithm": algorithm,
-        "written_in": other_lang or lang,
+        "written_in": other_lang or lang,  # the language of the training sentences
     }
 
 
@@ -116,7 +118,8 @@ def fit_tagger(job: Job) -> Rows:
     held_out = read_sentences(options.test, options.encoding) if options.test else None
     # A build's manifest counts the articles that have text.
     has_prose = folder.is_built(lang) and BUILD.read(folder.current(lang))["totals"]["texts"]
-    # Training on the wiki needs its entity types. Linking uses them too, so they are fitted whenever they can be.
+    # Training on the wiki needs its entity types. Linking uses them too, so even with files to train on, they are
+    # fitted if the wiki has text.
     types_identity = job.needs("types", lang)["identity"] if has_prose or not inputs else None
     # For a tagger that learns from the wiki, the identity of the types stands for the training data.
     training_data = [(sentence.text, sentence.names) for sentence in sentences] if sentences else types_identity

@@ -128,7 +128,7 @@ def _label_column(row: Mapping[str, Any], layout: Layout, where: str) -> str:
     for name in names:
         if name in row:
             return name
-    # A data set with a fixed format has no encoding set, and no flag applies to it.
+    # An encoding of None marks a data set with a fixed format, to which no flag applies.
     if layout.encoding:
         fix = "Call it `label`, or `labels` for a list, or name it with --label-column."
     else:
@@ -198,7 +198,8 @@ def language(given: Any, layout: Layout, where: object) -> str:
 def _kept_value(value: Any) -> str | None:
     """Return a cell that is copied into the results as text, or None if it is missing or NaN.
 
-    All such columns are text, since a later row may have a value of another type. NaN is found by `value != value`.
+    Every kept column is text, since its type may change from row to row. A list, a dictionary or a boolean is written
+    as JSON. NaN is found by `value != value`.
     """
     if isinstance(value, list | dict | bool):
         return json.dumps(value, ensure_ascii=False, default=str)

@@ -22,7 +22,8 @@ FULL_LINE_SHARE = 0.65
 _INVISIBLE = re.compile("\u00ad(?:\r?\n)?|\r\r(?!\n)|[\u200b\u200e\u200f\u2028-\u202e\u2060\u2066-\u2069\ufeff]")
 _LINE_SEPARATORS = {"\u2028": "\n", "\u2029": "\n\n", "\r\r": "\n\n"}
 _HYPHENATED_LAST_WORD = re.compile(r"[^\W\d_][\w-]*-$")
-# A quick test of a paragraph: a line ends in a hyphen, or starts with a letter that is no Latin or Cyrillic capital.
+# A paragraph can have lines to join only if this quick test matches: a line ends in a hyphen, or a line after the first
+# starts with a letter other than the capitals A-Z and А-Я.
 _MAY_RUN_ON = re.compile(r"\n(?:(?<=-\n)|(?<=-\r\n)|[ \t]*+[^\W\d_A-ZА-Я])")
 _SENTENCE_ENDS = (*".!?:;。！？", BREAK.strip())
 _MAX_WORD_CHARACTERS = 100  # how much of each line is read for a word that is broken between two
@@ -41,20 +42,20 @@ def _runs_on(line: str, following: str) -> bool:
 
 def unwrapped(text: str, is_name: Callable[[str], bool]) -> Iterator[tuple[int, int, str]]:
     """Yield edits that undo hard wrapping in each paragraph, joining its lines and the words that are broken."""
-    start = 0
+    paragraph_start = 0
     # The split keeps the blank lines as parts too, so the parts' lengths add up to offsets.
     for paragraph in re.split(r"(\n\s*\n)", text):
         if "\n" in paragraph.strip() and _MAY_RUN_ON.search(paragraph):
-            for first, last, replacement in _line_joins(paragraph, is_name):
-                yield start + first, start + last, replacement
-        start += len(paragraph)
+            for start, stop, replacement in _line_joins(paragraph, is_name):
+                yield paragraph_start + start, paragraph_start + stop, replacement
+        paragraph_start += len(paragraph)
 
 
 def _line_joins(paragraph: str, is_name: Callable[[str], bool]) -> Iterator[tuple[int, int, str]]:
     """Yield the edits that join one paragraph's lines, with offsets into the paragraph.
 
-    A word that is broken at a hyphen is always joined. Other lines are joined only if they are full, and if some full
-    line plainly runs on, which shows that the paragraph is wrapped and is not a list.
+    A word that is broken at a hyphen is always joined. Any other line is joined to the next only if it is full and ends
+    no sentence, and if some full line plainly runs on, which shows that the paragraph is wrapped and is not a list.
     """
     # Each match is a line without the white space around it, and `line[0]` is its text.
     lines = list(re.finditer(r"\S(?:.*\S)?", paragraph))
@@ -108,7 +109,8 @@ _DECLARES_QUOTED_PRINTABLE = re.compile(r"(?mi)^Content-Transfer-Encoding:\s*+qu
 # Quoted-printable fills a line with up to 76 characters, the last of which is "=".
 _FULL_ENCODED_LINE = re.compile(r"(?m)^.{69,75}=\r?$")
 FEWEST_ENCODED_LINES = 2
-# Encoders escape only these bytes. So "n=40" is safe in a body that was decoded and has kept its header.
+# A run of soft line breaks and escapes. Only the bytes that encoders escape are matched: those above 127, "=" and white
+# space. So "n=40" is left alone in a body that was already decoded but has kept its header.
 _ENCODED = re.compile(r"(?:=(?:[89A-F][0-9A-F]|3D|20|0[9AD]|\r?\n))++")
 
 
@@ -138,7 +140,7 @@ def without_headers(text: str) -> Iterator[tuple[int, int, str]]:
 
     A line such as "X-Men: the film" looks like one. So a header is removed only from a block that is clearly from mail.
     """
-    if not (_HEADER.match(text) or _LATER_HEADER.search(text)):
+    if not (_HEADER.match(text) or _LATER_HEADER.search(text)):  # a quick way out, if no line looks like a header
         return
     for block in _HEADER_BLOCK.finditer(text):
         if _is_mail_header(block[0]):

@@ -26,7 +26,10 @@ LAST_WHITE_SPACE = 0x3000  # the ideographic space
 
 @cache
 def _fold_table(lang: str) -> Array:
-    """Return the code point that each code point folds to, or NEEDS_PYTHON. All white space folds to SPACE."""
+    """Return the code point that each code point folds to, or NEEDS_PYTHON. All white space folds to SPACE.
+
+    The table has CHARACTERS entries. It leaves out the higher code points, among which there are no letters.
+    """
     # These are the characters that NFKC may change, alone or together with a neighbour.
     is_unstable = unstable_under("NFKC")
     table = np.where(is_unstable, NEEDS_PYTHON, np.arange(CHARACTERS)).astype(np.int32)
@@ -49,7 +52,11 @@ def _fold_table(lang: str) -> Array:
 
 @kernel
 def _fold_by_table(fold_table: Array, texts: Strings, out: Strings, needs_python: Array) -> None:
-    """Write each text's mention key to `out`, or else set its `needs_python` and leave its key unfinished."""
+    """Write each text's mention key to `out`, or else set its `needs_python` and leave its key unfinished.
+
+    A `Strings` holds UTF-8 bytes in `data`, where string i runs from `offsets[i]` to `offsets[i + 1]`. `decode` reads a
+    code point and `encode` writes one, and each returns the position after it.
+    """
     for row in range(len(needs_python)):
         offset = texts.offsets[row]
         key_start = out.offsets[row]
@@ -72,4 +79,5 @@ def mention_keys(texts: pa.Array | pa.ChunkedArray, lang: str) -> pa.Array:
     out = strings.allocate(len(texts), 2 * len(packed.data))
     needs_python = np.zeros(len(texts), np.bool_)
     _fold_by_table(_fold_table(lang), packed, out, needs_python)
+    # Replace the unfinished key of each text in `needs_python` with the result of `mention_key`.
     return strings.recompute_flagged(strings.to_arrow(out), needs_python, texts, lambda text: mention_key(text, lang))

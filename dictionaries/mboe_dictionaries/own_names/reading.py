@@ -117,6 +117,7 @@ def _was_saved_by_mboe(path: Path, row: Mapping[str, Any]) -> bool:
 
 def _records(path: Path) -> Iterator[Record]:
     """Yield the place and the values of each row of a table. Warn if its first row has a column that is not used."""
+    # The table must have the column `name`. An encoding of None is UTF-8, with no advice on --encoding in errors.
     for number, (where, row) in enumerate(read_records(path, encoding=None, wanted="name")):
         if number == 0:
             unknown = [column for column in row if column and column not in COLUMNS]
@@ -137,6 +138,7 @@ def names_in(paths: list[Path]) -> Iterator[OwnName]:
         if not _was_saved_by_mboe(path, row):
             _check_lengths(name, where)
         blocks_whole_name = name.action == BLOCK and not name.id and not name.title
+        # Only these rows settle what a name is. A fallback or the block of one sense may stand beside any other row.
         if name.action == LINK or blocks_whole_name:
             earlier_id, earlier_where = first_meanings.setdefault((name.name, name.lang), (name.id, where))
             if earlier_id != name.id:
@@ -166,6 +168,7 @@ class OwnNames:
         """
         if isinstance(files, OwnNames):
             return files
+        # `path_texts` makes a list of one path, several or None, and `user_path` expands `~`.
         paths = [user_path(file).resolve() for file in path_texts(files)]
         if missing := [path for path in paths if not path.is_file()]:
             raise MboeError(f"{str(missing[0])[:200]} is not a file. --names takes the path of a table of names.")

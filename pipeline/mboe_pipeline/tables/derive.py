@@ -10,6 +10,7 @@
 The steps hand on their results in these DuckDB tables:
 
     page, interlanguage   the inputs: every page, and the Wikidata item (`qid`) of each title that has one
+    item, redirect        each page's `qid`, and the article at which each redirect ends (`pages.py`)
     target, entity        where each title leads, and the pages that may be candidates (`pages.py`)
     name, candidate       the entities' names, and a row for each mention and candidate (`mentions.py`)
     key                   a row for each mention. Its `rowid` is the key's number in the store (`mentions.py`)
@@ -60,7 +61,7 @@ def derive(
     tables = build / "tables"
     lang = provenance["lang"]
 
-    # Follow redirects, and give each link the page that it leads to.
+    # Save `interlanguage` as Parquet. Then follow redirects, and give each link the page that it leads to.
     database.write(tables, "interlanguage", "from interlanguage order by qid, title")
     unused = pages.resolve_titles(database, tables)
     database.connection.execute("drop table item; drop table interlanguage; drop table redirect")
@@ -87,7 +88,7 @@ def derive(
     # Write the store and the index.
     compiler.add_casing(learn_truecasing(lang, tables, scratch, workers))
     compile_store(database, compiler, build / STORE_FILE, provenance)
-    for table in ("stored", "key", "probability", "candidate", "name"):
+    for table in ("stored", "key", "probability", "candidate", "name"):  # `compile_store` made `stored` from `entity`.
         database.connection.execute(f"drop table {table}")
     Indexer(database, lang, tables, build / INDEX_FOLDER).write(workers)
     return count_rows(database, tables), unused
@@ -118,6 +119,7 @@ def compile_store(database: Database, compiler: Compiler, path: Path, provenance
     database.run("compiling the store", "create table stored as from entity order by page_id; drop table entity")
     compiler.add_entities(database.batches("select page_id, coalesce(qid, '') as qid, title from stored"))
     # A positional join pairs the rows of two tables in order. The store has NaN for a key never seen in capitals.
+    # `candidates` is how many the key has, by which the compiler divides the next query's rows among the keys.
     compiler.add_keys(
         database.batches("""
             select link_probability, coalesce(link_probability_caps, 'nan') as link_probability_caps,

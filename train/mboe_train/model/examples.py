@@ -1,7 +1,11 @@
 """Turn documents into examples, the model's input: token ids and a bag of entities.
 
+A `Bag` has an entry for each candidate of each mention: its Wikidata item in `items`, and p(entity | mention) in
+`commonness`.
+
 A `Split` of a data set is either a list of documents or a `Stream`, which is too large for memory. A stream's examples
-are cached in an Arrow file.
+each have a list of labels, and are cached in an Arrow file. `detected_langs` gives the languages of those documents in
+a split that come without entities.
 """
 
 from bisect import bisect_right
@@ -129,10 +133,10 @@ class Reader:
         if self.words:
             warnings += self.words.warnings({document.lang for document in documents})
         if self._recipe.entities and self.detector.names:
-            custom_ids = sum(not is_qid(id) for id in self.detector.names.ids)
-            if custom_ids:
+            own_id_count = sum(not is_qid(id) for id in self.detector.names.ids)
+            if own_id_count:
                 warnings.append(
-                    f"Ids of your own have no vector, so their names count as no entity: {custom_ids:,} ids."
+                    f"Ids of your own have no vector, so their names count as no entity: {own_id_count:,} ids."
                 )
         return warnings
 
@@ -149,12 +153,12 @@ class Reader:
                 return [np.empty(0, np.int32)] * len(documents)
             return self.words.encoder.tokenise(texts_to_read(documents))
         windows = self._settings.windows
-        tokens, truncated = self._encoder.in_windows(texts_to_read(documents), windows)
-        if truncated and windows and not self._has_reported_truncation:
+        tokens, truncated_count = self._encoder.in_windows(texts_to_read(documents), windows)
+        if truncated_count and windows and not self._has_reported_truncation:
             entities_note = "Their entities are read whole. " if self._recipe.entities else ""
             inform(
                 f"The encoder reads only the first {windows * self._encoder.length:,} tokens of some "
-                f"documents: {truncated:,} of the {len(documents):,} just read. {entities_note}"
+                f"documents: {truncated_count:,} of the {len(documents):,} just read. {entities_note}"
                 "A model that is trained without --windows reads all."
             )
             self._has_reported_truncation = True

@@ -50,6 +50,7 @@ def shared_manifest(manifest: dict[str, Any]) -> dict[str, Any]:
     # not claim that the default was used. Only the recipe `frozen` still reads its text with that default, MINILM.
     if settings["encoder"] == LOCAL and settings["sentence_encoder"] == MINILM:
         settings["sentence_encoder"] = MINILM if manifest["recipe"]["text"] == "frozen" else LOCAL
+    # `data` is the path of the data folder in which the model was trained.
     return manifest | {"settings": settings, "data": None, "local_encoders": []}
 
 
@@ -77,6 +78,7 @@ def copy_encoder(source: Path, target: Path, half: bool) -> None:
         elif half and file.suffix == ".safetensors":
             from safetensors.numpy import load_file, save_file
 
+            # Transformers expects this metadata, which marks the weights as PyTorch's.
             save_file(in_half_precision(load_file(file)), target / file.name, metadata={"format": "pt"})
         elif file.is_dir():
             copy_encoder(file, target / file.name, half)

@@ -76,11 +76,15 @@ def fit(
     device: Any,
     checkpoint: Checkpoint | None = None,
 ) -> Predictor:
-    """Train a predictor with the recipe's trainer. Add the training languages and any warnings to its record."""
+    """Train a predictor with the recipe's trainer. Add the training languages and any warnings to its record.
+
+    `checkpoint` is where the trainer may keep its state, so that an interrupted run can resume.
+    """
     # The recipe names its trainer as "module:function". If the import fails, `needs_extra` says what to install.
     with needs_extra("train"):
         train = resolve_name(recipe_named(settings.recipe).method.trainer)
     predictor: Predictor = train(folder, task, labels, settings, device, checkpoint)
+    # Training data that is not a list is a stream, in the task's one language. A zero-shot task has no documents.
     if isinstance(task.train, list) and task.train:
         predictor.record["langs"] = sorted({document.lang for document in task.train})
     predictor.record["warnings"] = training_warnings(task, predictor)
