@@ -1,7 +1,7 @@
 """`Dictionary`, the public class for detection: finding mentions in texts, and listing their candidate entities.
 
 It is a thin wrapper. A *store* is the file that holds one language's dictionary, `Lexicon` reads a store, and
-`NameFinder` does the work.
+`NameFinder` searches texts for the store's phrases, and for any `OwnNames` from the user's files.
 """
 
 import os

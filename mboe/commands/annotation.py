@@ -91,6 +91,7 @@ def _batches(
     if not is_feed(path):
         return in_batches(flags.documents(folder, input, layout)), lambda: None
     feed = Feed(layout, path)
+    # `identified` detects each document's language under `--lang auto`, as `flags.documents` does for a file.
     return as_they_come(identified(feed, folder, layout.lang)), feed.fail_if_any_was_bad
 
 
@@ -152,9 +153,9 @@ def track(
 
     engine = linker.engine(lang, unlinked=unlinked)
     layout = reading.layout(lang, keep)
-    wanted_ids = entities_named(engine, entity, lang)
+    wanted_ids = entities_named(engine, entity, lang)  # usually QIDs, with titles looked up in `lang` first
     batches, afterwards = _batches(engine.folder, input, layout)
-    path = inputs.input_path(input)
+    path = inputs.input_path(input)  # None for standard input
     is_redirected_file = path is None and stat.S_ISREG(os.fstat(0).st_mode)  # as in `mboe track < news.jsonl`
     # A live input may never end, so its rows are written out at once. `is_feed` is true of any standard input.
     is_live = is_feed(path) and not is_redirected_file

@@ -285,8 +285,8 @@ def wikifier_checks(wikifier: Artifact, store: Mapping[str, Array]) -> Checks:
     yield from _vector_checks(arrays, "<i4", "links", "capitalised", length=candidate_count)
     yield from _vector_checks(arrays, "?", "is_name", length=candidate_count)
 
-    # The link graph has the articles that link to each entity, in CSR form. `hidden` marks those that were held out,
-    # and `degree` counts each entity's inlinks.
+    # The link graph's `inlinks` are the articles that link to each entity, in CSR form, cut short if there are many.
+    # `degree` is their full count. `hidden` marks the articles that were held out. `words` is explained below.
     yield from _vector_checks(arrays, "<i4", "degree", length=entity_count)
     yield from _vector_checks(arrays, "<i8", "inlink_starts", length=entity_count + 1)
     yield from _vector_checks(arrays, "<i4", "words", "inlinks")

@@ -4,7 +4,7 @@ A recipe is a named variant of the classifier, and BASELINE is that of the text 
 other than that of training. `write_report` builds the dict `report`, which is saved as JSON. Its "recipes" has a
 summary of each recipe (see `Results.summary`), and a summary's "languages" has a row of scores for each split and
 language. Each function for a section yields paragraphs of Markdown, or none if it has nothing to show. "The paper" is
-the M-BoE paper.
+the M-BoE paper. `number` formats a value, with any interval after a ±, and gives an empty cell for None.
 """
 
 import json
@@ -162,6 +162,7 @@ def write_report(path: Path, runs: Sequence[Run], results: Results, examples: li
         "examples": examples,
         "runs": json.loads(results.scores.write_json()),
     }
+    # PLOTS has a function for each figure's file name. It returns None if the grid has nothing for it to show.
     figures = {}
     for name, plot in PLOTS.items():
         if figure := plot(report["recipes"], report["metric"]):

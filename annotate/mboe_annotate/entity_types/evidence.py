@@ -45,7 +45,7 @@ LINK_CONTEXT = np.dtype(
         ("entity", np.int32),  # the link's target
         ("previous", np.int32),  # the target of the link just before, or -1 if none is near
         ("next", np.int32),
-        ("anchor", np.uint8),  # one of the forms above
+        ("anchor", np.uint8),  # one of the forms above, or OTHER outside prose
         ("in_prose", np.bool_),
         *((name, np.uint32) for name in WORDS),  # hashes of the words on either side, or 0 outside prose
     ]
@@ -104,7 +104,10 @@ def _tokens_reaching(tokens: Tokens, docs: Array, offsets: Array) -> Array:
 
 
 def _link_contexts(lexicon: Lexicon, texts: pa.Table, link_table: pa.Table) -> Array:
-    """Return a LINK_CONTEXT record for each link to an entity, given some articles' texts and their links in order."""
+    """Return a LINK_CONTEXT record for each link to an entity, given some articles' texts and their links.
+
+    Both tables are in order of page id, and an article's links are in its own order.
+    """
     links = pl.DataFrame(link_table)
     page, start, stop = (links[name].fill_null(-1).to_numpy() for name in ("source_id", "start", "stop"))
     contexts = np.zeros(len(links), LINK_CONTEXT)
@@ -145,6 +148,7 @@ class LinkContexts:
 
     def collect(self, lexicon: Lexicon, tables: Path, groups: list[RowGroup], workers: int) -> None:
         """Fill the folder in one pass over a wiki's tables. `groups` is the Parquet row groups of its texts."""
+        # Each job is a few articles: their size in bytes, their texts, and their links, here with `target` too.
         jobs = with_links(tables, groups, extra_columns=["target"])
         waiting = []  # arrays of contexts that are not yet written
 
@@ -199,7 +203,7 @@ class LinkContexts:
         # `collect` wrote the source entity and the target entity of each link in a lead.
         pairs = mapped(self._folder / "in-leads", np.int32).reshape(-1, 2)
         counts = np.zeros(len(self.link_counts), np.int32)
-        for start in range(0, len(pairs), ROWS_TO_FLUSH):
+        for start in range(0, len(pairs), ROWS_TO_FLUSH):  # in chunks, to limit the memory used
             sources, targets = pairs[start : start + ROWS_TO_FLUSH].T
             np.add.at(counts, targets[is_subject[sources]], 1)
         shares = counts / (self.link_counts + PSEUDO_LINKS)
@@ -238,7 +242,8 @@ def entity_batches(lexicon: Lexicon, tables: Path, contexts: LinkContexts, step:
     all_infoboxes = by_page(tables / "infoboxes", "infobox")
     with progress(f"{lexicon.lang}: {step}", count, "entities") as advance:
         for first in range(0, count, BATCH_ENTITIES):
-            pages = lexicon.describe(np.arange(first, min(first + BATCH_ENTITIES, count)))
+            entities = np.arange(first, min(first + BATCH_ENTITIES, count))
+            pages = lexicon.describe(entities)  # a row of qid, title and page_id for each
             last_page_id = pages["page_id"][-1]
             infoboxes = pl.DataFrame(all_infoboxes.through(last_page_id)).unique("page_id", keep="first")
             categories = pl.DataFrame(all_categories.through(last_page_id))

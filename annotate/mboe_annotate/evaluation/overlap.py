@@ -65,6 +65,7 @@ def _link_sets(
     sets = dict.fromkeys(ids, frozenset[str]())
     with progress(f"{engine.linking.method}: {lang}", len(ids), "documents") as advance:
         for batch in in_batches(documents_of(corpus, lang, ids)):
+            # Each row is a link. `doc` is a position in `batch`, and `hub_title` is null if the hub has no such page.
             rows = engine.annotate(batch, shared).drop_nulls("hub_title")
             rows = rows.unique(["doc", "hub_title"], keep="first", maintain_order=True)
             if judging:

@@ -196,8 +196,8 @@ def bio_tagged(sentence: Sentence) -> tuple[list[str], list[str]]:
     tags = ["O"] * len(tokens)
     for start, stop, entity_type in sentence.names:
         first = bisect_left(token_starts, start)
-        last = bisect_left(token_starts, stop)
-        for i in range(first, last):
+        after_last = bisect_left(token_starts, stop)
+        for i in range(first, after_last):
             tags[i] = f"B-{entity_type}" if i == first else f"I-{entity_type}"
     return tokens, tags
 

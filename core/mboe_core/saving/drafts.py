@@ -84,7 +84,7 @@ class Draft:
 
         Files that are links to those of the `earlier` artifact keep their checksums, and are not read again.
         """
-        sizes = record_checksums(self.path, earlier)
+        sizes = record_checksums(self.path, earlier)  # each file's size in bytes, by its relative path
         # Sorting makes the manifest independent of the order in which the arrays were written.
         layout = {part: dict(sorted(self.manifest[part].items())) for part in ("arrays", "shapes")}
         self.manifest |= {**(fields or {}), **layout, "sizes": sizes}

@@ -48,9 +48,8 @@ class EntityIndex:
         self.lang = lexicon.lang
         self._lexicon = lexicon
         self.alphabet = lexicon.matcher.keys.exact  # the matcher's table of characters
-        self.linked_languages: list[str] = self.arrays.manifest[
-            "languages"
-        ]  # those that its interlanguage links lead to
+        # The languages that its interlanguage links lead to.
+        self.linked_languages: list[str] = self.arrays.manifest["languages"]
         # A hash table from a title to its row.
         self._titles = TitleTable(self.arrays["title_slots"], string_column(self.arrays, "title"))
 
@@ -119,15 +118,15 @@ class EntityIndex:
         `links` is the number of links from the phrase to the page, and `commonness` their share of all the phrase's
         links. A phrase's most common sense is first, and `most` limits how many it gets.
         """
-        mentions = mention_keys(phrases.to_arrow(), self.lang)
+        normalised_phrases = mention_keys(phrases.to_arrow(), self.lang)  # in the form that pages' names have
         stored = self._lexicon.candidates
-        keys = self._lexicon.keys_of(phrases)  # each phrase's number in the dictionary, or -1
+        phrase_numbers = self._lexicon.keys_of(phrases)  # each phrase's number in the dictionary, or -1
         # Each phrase has a range of the dictionary's candidates, which is empty if the dictionary lacks the phrase.
-        first = stored.starts[keys]
-        last = np.where(keys < 0, first, stored.starts[keys + 1])
+        starts = stored.starts[phrase_numbers]
+        stops = np.where(phrase_numbers < 0, starts, stored.starts[phrase_numbers + 1])
         if most is not None:
-            last = np.minimum(last, first + most)
-        phrase_positions, candidates = expand_ranges(first, last)
+            stops = np.minimum(stops, starts + most)
+        phrase_positions, candidates = expand_ranges(starts, stops)
         # A candidate names its page by the dictionary's own number for it, which is turned into a page id and a row.
         rows = self.by_page_id(self._lexicon.page_ids[stored.entity[candidates]])
 
@@ -138,7 +137,7 @@ class EntityIndex:
             string_column(self.arrays, "name"),
             self.arrays["name_starts"],
             readonly(rows),
-            strings.from_arrow(mentions),
+            strings.from_arrow(normalised_phrases),
             readonly(phrase_positions),
             name_entries,
         )
@@ -168,8 +167,9 @@ class EntityIndex:
     def outlinks(self, row: int) -> Array:
         """Return the rows of the other articles that an article links to most, after redirects and without repeats."""
         _, entries = self._entries_of("outlink", np.array([row]))
-        target_ids = self.arrays["outlink"][entries]
-        articles = follow(self.arrays["next_page"], self.by_page_id(target_ids))
+        target_page_ids = self.arrays["outlink"][entries]
+        # Go to the end of each target's chain of redirects, which may lead back to this article.
+        articles = follow(self.arrays["next_page"], self.by_page_id(target_page_ids))
         return np.array([article for article in dict.fromkeys(articles.tolist()) if article != row], np.int64)
 
     def langlinks(self, rows: Array, lang: str | None = None) -> pl.DataFrame:

@@ -35,7 +35,7 @@ def word_table(lang: str, values: Mapping[str, int]) -> Array:
     slot_count = 1 << (SLOTS_PER_PIECE * len(values)).bit_length()
     table = [0, ABSENT] * slot_count
     pieces = pa.array(values, pa.string())  # the mapping's keys
-    hashes = hashes_of(lang, pieces).tolist()
+    hashes = hashes_of(lang, pieces).tolist()  # as the tokeniser would hash them, after folding for this language
     for piece_hash, value in zip(hashes, values.values(), strict=True):
         slot = ((piece_hash * int(MULTIPLIER)) >> SLOT_SHIFT) % slot_count
         while table[2 * slot + 1] != ABSENT and table[2 * slot] != piece_hash:
@@ -72,7 +72,7 @@ def _write_words(alphabet: Array, texts: Strings, tokens: Array, words: HashedWo
         token_count = tokenise(alphabet, texts.data, text_offset, texts.offsets[row + 1], tokens)
         for token in tokens[:token_count]:
             first_point = decode(texts.data, text_offset + token.first_byte)[0]
-            # A *unit* is a folded character, packed with its kind, such as PUNCTUATION.
+            # A *unit* is a folded character, packed with its kind, such as PUNCTUATION. Folding may give several.
             unit = first_unit(alphabet, first_point)[0]
             if kind_of(unit) != PUNCTUATION:
                 words.hashes[total] = scramble(token.hash)

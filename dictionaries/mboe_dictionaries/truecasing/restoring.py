@@ -4,7 +4,9 @@ Each line has a *style*. One that is all in lower case, all in capitals, or a he
 any other is left AS_WRITTEN. No character is added or lost, so offsets in code points stay valid.
 
 `Casing` is the model (see `case_tables.py`). It has each word's log odds of a capital, and what a neighbour on either
-side adds to them, in units of 1 / STEPS of a nat. `letters` is its table of characters, and `data` is UTF-8 bytes.
+side adds to them, in units of 1 / STEPS of a nat. `data` is UTF-8 bytes. `letters` is the model's table of
+characters, flattened from [3, LETTERS]. It has each code point's kind (a SMALL letter, a CAPITAL and so on), its folded
+form, and, in the row OTHER_CASE, the same letter in the other case.
 
 `next_word` returns a word's start, end, hash, case, number of cased letters (0 for a sign, -1 in a script without
 case), and the hash of its last three letters. `look_up` returns whether a table has a key, and the key's two values.
@@ -121,6 +123,7 @@ def write_word(letters: Array, data: Array, offset: int, stop: int, case: int, o
         needs_capital = case == IN_CAPITALS or (case == CAPITALISED and is_first)
         wrong_kind = SMALL if needs_capital else CAPITAL
         if kind_of(letters, point) == wrong_kind:
+            # Every cased letter is below LETTERS, so the modulo only keeps the index in range if the table is damaged.
             other_case = signed(letters[OTHER_CASE * LETTERS + point % LETTERS])
             point = other_case or point  # never write a NUL, whatever the table holds
         out_offset = encode(point, out, out_offset)
@@ -146,7 +149,7 @@ def _recase(casing: Casing, texts: Strings, out: Strings, is_changed: Array) -> 
     """Write the truecased texts to `out`, mark those that changed in `is_changed`, and return whether any did.
 
     Unchanged bytes are copied only when a changed word follows them, or at the end. So if nothing changes, `out.data`
-    is left unwritten.
+    is left unwritten. `copy` returns the position in `out.data` after the bytes that it wrote.
     """
     letters = casing.case_letters
     data = texts.data
@@ -182,6 +185,7 @@ def _recase(casing: Casing, texts: Strings, out: Strings, is_changed: Array) -> 
                         out_offset = write_word(letters, data, start, end, new_case, out.data, out_offset)
                         copied = end
                         is_changed[doc - 1] = True
+                # Signs and numbers have no letters, so both flags last through them, as through an opening quote.
                 after_full_stop = not letter_count and (after_full_stop or data[start] in SENTENCE_ENDS)
                 previous_word = word
                 opens_sentence = opens_sentence and not letter_count
@@ -201,7 +205,9 @@ def truecase(casing: Casing, texts: Strings, is_changed: Array | None = None) ->
     """
     if not len(casing.case_letters) or _are_as_written(casing.case_letters, texts):
         return None
-    # A letter's other case may take more bytes, as İ does.
-    out = strings.allocate(len(texts.offsets) - 1, 3 * int(texts.offsets[-1] - texts.offsets[0]))
+    # A letter's other case may take more bytes, as İ does, but never more than three.
+    text_count = len(texts.offsets) - 1
+    byte_count = int(texts.offsets[-1] - texts.offsets[0])
+    out = strings.allocate(text_count, 3 * byte_count)
     is_changed = np.zeros(len(texts.offsets), np.bool_) if is_changed is None else is_changed
     return strings.to_arrow(out) if _recase(casing, texts, out, is_changed) else None

@@ -71,7 +71,7 @@ def lines(part: Range, advance: Advance = files.ignore) -> Iterator[Lines]:
     """
     unfinished: list[bytes] = []  # the pieces of the line that has not ended yet
     has_started = part.start == 0  # whether that line belongs to this range
-    is_in_range = True
+    is_in_range = True  # false once the reading has gone past the range's end
     last_nonblank_byte = b"]"  # so that a range with no data is not taken to be cut off
     # This yields decompressed chunks up to the end of the file, with one None where the range ends.
     for chunk in files.read_range(part, advance):
@@ -93,7 +93,7 @@ def lines(part: Range, advance: Advance = files.ignore) -> Iterator[Lines]:
         unfinished.append(rest)
         if sum(map(len, unfinished)) > MAX_LINE_BYTES:
             raise files.damaged(part.path, f"a line is over the limit of {MAX_LINE_BYTES >> 20} MiB")
-    if has_started:
+    if has_started:  # the file's last line, which has no newline and may be empty
         yield [b"".join(unfinished)]
     # A dump that was cut between two lines lacks only the bracket that closes its array.
     is_last_range = part.stop == part.path.stat().st_size

@@ -85,8 +85,9 @@ class LinkResolver:
         """
         id_ranges = []
         is_sorted = True
-        # `context` has few values, so it is dictionary-encoded. Statistics let readers skip row groups by page id.
+        # `context` has few values, so it is dictionary-encoded. `binary_type` reads strings as large ones, like TEXT.
         file = pq.ParquetFile(source, pre_buffer=False, read_dictionary=["context"], binary_type=pa.large_binary())
+        # Statistics let readers skip row groups by page id. Without a stored schema, `context` reads back as strings.
         options = {"use_dictionary": ["context"], "write_statistics": ["source_id", "target_id"], "store_schema": False}
         with pq.ParquetWriter(path, SCHEMA, compression="zstd", **options) as writer:
             for batch in file.iter_batches(GROUP_ROWS, use_threads=False):
@@ -124,6 +125,7 @@ def write_links(database: Database, tables: Path, scratch: Path, sources: Sequen
     is_sorted = resolve_files(database, scratch, files, workers)
     # Wikimedia's dumps are in the order of their page ids. Any other is sorted here, keeping each page's own order.
     if not is_sorted:
-        unsorted = parquet(folder.rename(scratch / "unsorted"))
+        unsorted = parquet(folder.rename(scratch / "unsorted"))  # an SQL expression that reads the moved files
+        # DuckDB itself supplies the columns `filename` and `file_row_number`.
         database.write(tables, "links", f"from {unsorted} order by source_id, filename, file_row_number")
         remove(scratch / "unsorted")

@@ -100,6 +100,7 @@ class NeuralPredictor(Predictor):
 
     def encode(self, examples: Sequence[Example]) -> Array:
         """Return h for each example, [examples, width]."""
+        # `model.read` encodes a batch of windows as the recipe says, and `vectors` averages each example's windows.
         return self.encoder.vectors([example.tokens for example in examples], self.device, read=self.model.read)
 
     def random_window(self, example: Example, random: np.random.Generator) -> Array:
@@ -109,13 +110,13 @@ class NeuralPredictor(Predictor):
         start = token - token % self.encoder.length
         return example.tokens[start : start + self.encoder.length]
 
-    def in_batches(self, examples: Sequence[Example], texts: Array) -> Iterator[tuple[slice, Tensor, Bags]]:
-        """Yield each batch's slice of the examples, its rows of the text vectors `texts`, and its bags."""
+    def in_batches(self, examples: Sequence[Example], text_vectors: Array) -> Iterator[tuple[slice, Tensor, Bags]]:
+        """Yield each batch's slice of the examples, its rows of `text_vectors`, and its bags."""
         # Use the size of one pass in training, where `accumulate` splits a batch to save memory.
         size = self.settings.batch_size // self.settings.accumulate
         for start in range(0, len(examples), size):
             part = slice(start, start + size)
-            yield part, torch.from_numpy(texts[part]).to(self.device), self.bags(examples[part])
+            yield part, torch.from_numpy(text_vectors[part]).to(self.device), self.bags(examples[part])
 
     def _subtract_language_shifts(self, logits: Array, examples: Sequence[Example]) -> None:
         """Correct the logits, in place, for how each language's mean bag differs from the training language's.
@@ -139,12 +140,12 @@ class NeuralPredictor(Predictor):
 
     def logits(self, examples: Sequence[Example], advance: Callable[[float], None]) -> tuple[Array, list[Array]]:
         """Return the temperature-scaled logits [examples, labels], and for each bag the attention on its entries."""
-        texts = self.text_vectors(examples, advance)
+        text_vectors = self.text_vectors(examples, advance)  # h for each example, from `encode` or a cache
         logits = np.empty((len(examples), len(self.labels.names)))
         attention = list[Array]()
         self.model.eval()
         with torch.inference_mode(), within_memory(self.device, "Use --device cpu, or train with more --accumulate."):
-            for part, h, bags in self.in_batches(examples, texts):
+            for part, h, bags in self.in_batches(examples, text_vectors):
                 batch_logits, batch_attention = self.model(h, bags)
                 logits[part] = batch_logits.cpu().double().numpy()
                 rows = zip(batch_attention.cpu().numpy(), examples[part], strict=True)
@@ -152,4 +153,4 @@ class NeuralPredictor(Predictor):
         if self.centres_bags:
             self._subtract_language_shifts(logits, examples)
         # Temperature scaling: lower the confidence for texts that are far from the training data.
-        return self.distance.faded(logits, texts), attention
+        return self.distance.faded(logits, text_vectors), attention

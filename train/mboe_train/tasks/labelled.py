@@ -3,6 +3,9 @@
 People, spreadsheets and other libraries write labels in many ways. This module deals with markers of a missing label
 ("NaN"), several labels joined into one ("sport|politics"), different spellings of one label ("1" and "1.0"), and
 multi-hot indicator rows ([1, 0, 0]). A name is one class's name, and a document's label is a name or a list of names.
+
+`class_sizes` counts the documents that have each name. `whole_number` gives the string "12" for "12" or "12.0", and
+None for text that is not a whole number.
 """
 
 import re

@@ -54,6 +54,7 @@ class Run:
         """Return values that change whenever the splits do, or the dictionaries that detect entities in them."""
         # `vectors` is None for a recipe without entities, which depends on no dictionary.
         langs = set().union(*map(detected_langs, splits)) if self.settings.vectors else set()
+        # If the recipe takes its entities from a fitted entity linker, the identity of that linker counts too.
         prefers_links = recipe_named(self.settings.recipe).entities == "linker"
         detector = BagDetector(self.folder, self.task.names, self.settings.detection, prefers_links)
         return [list(map(split_identity, splits)), detector.identity(langs)]
@@ -67,6 +68,7 @@ class Run:
         settings = self.settings
         vectors: Any = settings.vectors  # the name of the entity vectors, or None
         if vectors:
+            # Identify the table that the name stands for. This replaces the setting `embeddings` below.
             vectors = vectors_identity(self.folder, vectors, settings.entity_encoder)
         return fingerprint(
             settings.in_use() | {"accumulate": None, "embeddings": vectors},
@@ -127,6 +129,7 @@ class Run:
     def reuse(self, device: Any) -> None:
         """Keep the saved model, and score it again only if the test sets or their dictionaries have changed."""
         inform(f"{self.path} is already trained, on the same data with the same settings.")
+        # The manifest lists the languages to which the model was adapted after training.
         if adapted := saving.MODEL.read(self.path).get("adapted"):
             inform(f"These scores leave out its adapting to {', '.join(adapted)}. `mboe evaluate` counts that too.")
         if self.record().get("scoring_identity") != self.scoring_identity:
@@ -167,7 +170,7 @@ class Run:
         if self.task.train and not self.task.dev:
             rows.append(self._leave_one_out_row(predictor))
         for (split, lang), documents in self.task.scored().items():
-            examples = predictor.reader.split(documents)
+            examples = predictor.reader.split(documents)  # the whole split as the model's inputs: tokens and entities
             totals = score_split(predictor, examples, processes, f"{split} ({lang})")
             note = self._missing_entities_note(predictor, documents)
             if totals.unknown_labels:
@@ -269,7 +272,9 @@ def train_model(
     folder: DataFolder, task: Task, settings: Settings, name: str | None, force: bool, device_name: str | None
 ) -> pl.DataFrame:
     """Train and save one model, and return its scores, in percent. An identical saved model is reused."""
-    device = device_for([settings], device_name)
-    labels = checked_labels(task)
+    device = device_for([settings], device_name)  # None if torch is not needed
+    labels = checked_labels(task)  # this also prints the first labels, for the user to check
+    # `task_for_recipe` gives the task the recipe's source of entities, and drops duplicates. It returns held-out
+    # documents to training if the recipe needs no development data.
     run = Run(folder, model_name(task, settings, name), task_for_recipe(task, settings, folder), settings)
     return ScoreTable.of(task.lang, execute_runs([run], labels, force, device)).table()
