@@ -132,7 +132,7 @@ class Classifier(TakesText, ClassifierMixin, BaseEstimator):  # type: ignore[mis
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """Restore a pickle, with defaults for any arguments that were added after its release."""
-        state = classifier_state(state)
+        state = classifier_state(state)  # adds those defaults
         if "_saved" in state:
             state["_predictor"] = saving.unpacked(state.pop("_saved"), state["device"])
         super().__setstate__(state)
@@ -178,6 +178,7 @@ class Classifier(TakesText, ClassifierMixin, BaseEstimator):  # type: ignore[mis
         train = [replace(document, weight=weight) for document, weight in zip(train, weights, strict=True)]
 
         if "recipe" not in given:
+            # The choice depends on which settings were given, the amount of data and the device, and is printed.
             given["recipe"] = chosen_recipe(given, len(train), self.device)
         settings = Settings(**given)
         # An estimator cannot always tell whether a value was passed, so only one that differs from its default counts.
@@ -196,7 +197,7 @@ class Classifier(TakesText, ClassifierMixin, BaseEstimator):  # type: ignore[mis
             train, development = hold_out(train)
         # "this data" is the task's name, which messages show.
         task = Task("this data", source_lang, train, development, is_held_out=not dev, names=OwnNames.read(self.names))
-        label_set = checked_labels(task)
+        label_set = checked_labels(task)  # also prints the first labels, for the user to check
         # This removes duplicates, and trains on the held-out texts too if the recipe needs no development data.
         task = task_for_recipe(task, settings, folder)
         device = device_for([settings], self.device)  # None if torch is not needed

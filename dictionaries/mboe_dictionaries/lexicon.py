@@ -54,7 +54,7 @@ class Scan(NamedTuple):
         return string_views(self.data, self.tokens.first_byte[first], self.tokens.last_byte[last - 1])
 
     def spans(self, first: Array, last: Array) -> pl.DataFrame:
-        """Return a row of start, stop and text for each run of tokens. Offsets count code points in the run's text."""
+        """Return a row of start, stop and text for each run of tokens. Offsets count code points in its document."""
         start = self.tokens.start[first]
         stop = self.tokens.stop[last - 1]
         return frame({"start": start, "stop": stop, "text": self.texts(first, last)})
@@ -131,7 +131,8 @@ class Lexicon:
     def hashes_of(self, phrases: pl.Series | pa.Array) -> Array:
         """Return a hash of each phrase, which its spelling variants and casings share.
 
-        The hash of a one-token phrase equals that token's `word` in a scan.
+        The hash of a one-token phrase equals that token's `word` in a scan, since both get the final mixing of bits
+        that `is_scrambled` asks for.
         """
         return hashes_in(self.matcher.keys.alphabet, _packed(phrases), is_scrambled=True)
 
@@ -144,8 +145,9 @@ class Lexicon:
         """Return the entity of each page id, or -1 for a page that no key refers to."""
         if not len(self.page_ids):
             return np.full(len(page_ids), -1, np.int32)
-        nearest = clipped_searchsorted(self.page_ids, page_ids)
-        return np.where(self.page_ids[nearest] == page_ids, nearest, -1).astype(np.int32)
+        # This is `np.searchsorted`, except that an id past the end gets the last position.
+        positions = clipped_searchsorted(self.page_ids, page_ids)
+        return np.where(self.page_ids[positions] == page_ids, positions, -1).astype(np.int32)
 
     def candidates_of(self, keys: Array, entities: Array) -> Array:
         """Return the number of the candidate that pairs `keys[i]` with `entities[i]`, or -1 where there is none."""
@@ -179,7 +181,7 @@ class Lexicon:
         # Gather the bytes of these titles into a column of their own.
         new_offsets = np.zeros(len(entities) + 1, np.int64)
         np.cumsum(last - first, out=new_offsets[1:])
-        _, byte_positions = expand_ranges(first, last)
+        _title_of_byte, byte_positions = expand_ranges(first, last)  # every position in each range `first:last`
         titles = strings.Strings(strings.readonly(data[byte_positions]), strings.readonly(new_offsets))
         # This matcher has no keys, so the scan only tokenises, and never reads the probabilities.
         tokens, _ = scan(self._tokeniser, self.candidates.link_probability_inexact, titles)

@@ -31,7 +31,7 @@ METHODS: dict[str, dict[str, Any]] = {
     "complex": {"width": 768, "epochs": 10},
     "import": {},
 }
-MAX_WIDTH = 8192  # the limit on `epochs` too
+MAX_WIDTH_OR_EPOCHS = 8192
 
 
 def _settings(method: str, given: dict[str, Any]) -> dict[str, Any]:
@@ -44,8 +44,8 @@ def _settings(method: str, given: dict[str, Any]) -> dict[str, Any]:
         if name not in METHODS[method]:
             takers = " or ".join(other for other, defaults in METHODS.items() if name in defaults)
             raise MboeError(f"{flag} does not apply to the method {method}. Leave it out, or use --method {takers}.")
-        if name in ("width", "epochs") and not 0 < value <= MAX_WIDTH:
-            raise MboeError(f"{flag} is {value}. Give a number from 1 to {MAX_WIDTH}.")
+        if name in ("width", "epochs") and not 0 < value <= MAX_WIDTH_OR_EPOCHS:
+            raise MboeError(f"{flag} is {value}. Give a number from 1 to {MAX_WIDTH_OR_EPOCHS}.")
     return {"method": method} | METHODS[method] | given
 
 
@@ -124,6 +124,7 @@ def embed(
     folder = DataFolder.at(data)
     given = {"encoder": encoder, "min_links": min_links, "width": width, "epochs": epochs}
     if export:
+        # A `Named` is a path, together with what an error message calls it.
         sources = [Named(str(path), user_path(path)) for path in (import_file, triples) if path]
         # Refuse an export that would overwrite an input file.
         check_outputs([Named(f"--export {export}", user_path(export))], sources)
@@ -176,7 +177,7 @@ def _make(
         raise MboeError(
             f"{name!r} is a method, so --embeddings could not tell it from this table. Choose another --name."
         )
-    source = user_path(import_file or triples or "")
+    source = user_path(import_file or triples or "")  # unused by a method that reads no file
     # `inputs` identifies the imported file and the languages' builds. A table is made again only if those or its
     # settings change.
     inputs = {"file": file_record(source)} if import_file else {}
@@ -205,8 +206,9 @@ def _make(
         make = partial(train_wikipedia2vec, folder, codes, settings, workers=worker_count(workers))
     else:
         with needs_extra("train"):
-            # Import the ComplEx code by name, and let it supply all three.
-            inputs, make, rank = resolve_name(papers.COMPLEX)(source, settings, device)
+            # ComplEx reads no build: its inputs are the files of triples, and it ranks entities by frequency in those.
+            complex_table = resolve_name(papers.COMPLEX)  # imports the function that is named as "module:function"
+            inputs, make, rank = complex_table(source, settings, device)
     make_table(path, settings, inputs, make, rank)
     return name
 

@@ -30,7 +30,8 @@ Languages = str | Iterable[str | None] | None  # one for all keys, or one for ea
 
 # When a list of keys is filtered by type, a mention's best match is sought among this many of its senses.
 SENSES_TRIED = 20
-# The result's columns. `match` is the reading that found the page, and `lead` is the article's first sentence.
+# The result's columns. `match` is the reading that found the page, or "disambiguation" for such a page. For a mention,
+# `links` counts its links to the page, and `commonness` is p(page | mention). `lead` is the article's first sentence.
 SCHEMA = pl.Schema(
     {"lang": pl.String, "match": pl.String, "page_id": pl.Int64, "title": pl.String, "qid": pl.String}
     | {"commonness": pl.Float64, "links": pl.Int64, "lead": pl.String, "type": pl.String, "type_source": pl.String}
@@ -68,6 +69,7 @@ def _with_page_columns(
 
 def look_up(folder: DataFolder, key: str, lang: str | None, types: tuple[str, ...] = ()) -> pl.DataFrame:
     """Return a row of SCHEMA for every page that one key may stand for, in `lang` or else in every built language."""
+    # `read_keys` makes the frame of keys, and parses URLs. With `strict`, a URL that it cannot read is an error.
     keys = read_keys(pl.Series(text_column([key])), _language_column(lang, count=1), strict=True)
     key_lang = keys["lang"].item()  # a URL has a language of its own
     if lang and key_lang != lang:
@@ -102,6 +104,7 @@ def _read_key_list(given: Sequence[Any], lang: Languages) -> tuple[pl.Series, pl
     # A subclass of `str` needed converting too, but it is still a string.
     page_id_positions = [position for position in to_convert if not isinstance(given[position], str)]
     is_page_id = pl.col("position").is_in(page_id_positions)
+    # Without `strict`, a URL that cannot be read is no error, and matches nothing.
     keys = read_keys(key_column, _language_column(lang, len(key_column)), strict=False)
     return key_column, keys.with_columns(kind=pl.when(is_page_id).then(pl.lit("page_id")).otherwise("kind"))
 

@@ -100,7 +100,7 @@ def _fetch_and_verify(source: Source, pack: Pack, with_tables: bool) -> dict[str
         for name, file in wanted.items():
             path = paths[name]
             if not path.is_file() or path.stat().st_size != file.size or checksum(path, "sha256") != file.sha256:
-                source.discard(path, is_damaged=True)
+                source.discard(path, is_damaged=True)  # deletes a download, so that the next pull fetches it again
                 raise MboeError(
                     f"{name} of {source.name} is missing, or is not what was packed. Nothing has changed. "
                     "Pull it again, and if that fails too, ask its maker for a new copy."
@@ -131,6 +131,7 @@ def _install(folder: DataFolder, pack: Pack, files: dict[str, Path], pulled: dic
     so the language works between any two steps.
     """
     lang = pack.lang
+    # `drafting` makes two empty folders. Afterwards it removes `scratch`, and every build but the current one.
     with publishing.drafting(folder.builds(lang)) as (build, scratch):
         # This fills `build`, and leaves each fit in `scratch/<name>`.
         unpack(pack, files, build, scratch, pulled, copy=shutil.copyfile)
@@ -183,7 +184,7 @@ def pull_pack(folder: DataFolder, source: Source, expected: str | None, with_tab
                 _install(folder, pack, files, pulled)
         except TooNewError:
             raise  # The pack is from a later release of mboe, and this error says so.
-        except ValueError as error:
+        except ValueError as error:  # The pack's contents failed a check as they were unpacked.
             raise UnsoundPackError(source.name, str(error)) from error
         # The table of entity types, if it was fetched, is in the fit's folder, so it needs a link of its own.
         types_table = folder.annotator(lang, "types") / TABLE
@@ -192,6 +193,7 @@ def pull_pack(folder: DataFolder, source: Source, expected: str | None, with_tab
         publishing.link_current_build(folder, lang)  # into the data folder's `tables/` and `stores/`
         # Remove the earlier build, but keep the scanned pieces (shards) from which an interrupted build would resume.
         publishing.tidy(folder.builds(lang), publishing.SHARDS)
+    # Delete the downloads, now that they are installed. A local pack's files stay, and so does Hugging Face's cache.
     for path in files.values():
         source.discard(path, is_damaged=False)
 

@@ -114,7 +114,8 @@ def shapes_of(kind: str, name: str, parts: list[NamePart]) -> tuple[str, ...]:
 def stems_of(word: str, is_inflected: bool) -> list[str]:
     """Return the case-folded word, and then each stem that it would have without an ending, the longest first.
 
-    Stems are only made in an inflected language, and never for a word in capitals.
+    Stems are only made in an inflected language, and never for a word in capitals. `word` may also be a phrase, of
+    which only the last word is cut.
     """
     folded = word.casefold()
     if not is_inflected or word.isupper():

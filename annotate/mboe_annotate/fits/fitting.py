@@ -5,7 +5,8 @@ all that the result depends on, and gives `Job.save` a function that writes the 
 already done, takes the lock, keeps finished stages for a later run, and switches the new fit in.
 
 A *draft* is a fit's folder while it is being written. A *store* is a language's compiled dictionary, which `Lexicon`
-opens. A *pack* is a language's files as `mboe pack` shares them, which may include fits.
+opens. A *pack* is a language's files as `mboe pack` shares them, which may include fits. A fit `is_shared` if other
+fits need it. Such a fit is reused without a message, and waited for while another process is making it.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -81,7 +82,7 @@ class Job:
             if not self.fit.is_shared:
                 inform(f"{self.path} is already fitted, on the same data with the same settings.")
             return self.earlier()
-        kind = kind_of(self.fit.name)
+        kind = kind_of(self.fit.name)  # the fit's saved format, which writes its folder and has a version number
         work_folder = self.path.with_name(f".{self.fit.name}")
         with self._holding_lock(work_folder):
             # A process that this one waited for may have done the work.
@@ -130,8 +131,8 @@ def wiki_identity(rules_version: int, lexicons: Sequence[Lexicon]) -> str:
 def keep_store(wiki: Wiki, draft: Draft) -> Lexicon:
     """Hard-link the wiki's store into the draft, and return its lexicon.
 
-    This is for a fit whose arrays are indexed by the store's numbers for phrases or entities, which a rebuild changes.
-    `open_fitted` opens the fit together with that store.
+    `wiki` is the build that the fit learns from. This is for a fit whose arrays are indexed by the store's numbers for
+    phrases or entities, which a rebuild changes. `open_fitted` opens the fit together with that store.
     """
     share(wiki.path / STORE_FILE, draft.path / STORE_FILE)
     lexicon = Lexicon(wiki.path / STORE_FILE)
@@ -155,6 +156,6 @@ def fit(folder: DataFolder, name: str, lang: str, options: FitOptions) -> Rows:
         )
         manifest = manifest_of(folder, lang, fit_entry.name)
         return list(manifest.get("scores") or manifest["summary"])
-    fitter = resolve_name(fit_entry.fitter)
+    fitter = resolve_name(fit_entry.fitter)  # imports the function that is named as "module:function"
     rows: Rows = fitter(Job(folder, fit_entry, lang, options))
     return rows

@@ -33,10 +33,10 @@ def vectors(engine: Engine, batches: Iterable[list[Document]]) -> tuple[pl.DataF
     document_count = 0
     document_parts = []
     weight_parts = []
-    # If a hub language is set, prefer its titles, so that all languages name an entity alike.
+    # The user may choose a hub language. Its titles are then preferred, so that all languages name an entity alike.
     title = pl.coalesce("hub_title", "title") if engine.linking.hub else pl.col("title")
     for batch, rows in engine.stream(batches, THRESHOLD):
-        # In the engine's rows, `doc` is a position in the batch.
+        # The engine gives a row for each link, in which `doc` is the document's position in the batch.
         position = (pl.col("doc") + document_count).alias("at")
         # ENTITY adds the column `entity`: the QID, or "LANG:PAGE_ID" for a page that has none.
         by_entity = rows.with_columns(ENTITY).drop_nulls("entity").group_by(position, "entity", maintain_order=True)
@@ -45,7 +45,8 @@ def vectors(engine: Engine, batches: Iterable[list[Document]]) -> tuple[pl.DataF
         # `with_ids` turns positions into the user's ids, and adds any columns that the user asked to keep.
         document_parts.append(with_ids(pl.select(doc=pl.int_range(len(batch)), lang=langs), batch))
         document_count += len(batch)
-    idf = np.log(document_count + 1) - pl.len().over("entity").log()
+    document_frequency = pl.len().over("entity")  # the weights have one row for each entity of each document
+    idf = np.log(document_count + 1) - document_frequency.log()
     weights = pl.concat(weight_parts).with_columns(weight=pl.col("weight").sqrt() * idf)
     norm = pl.col("weight").pow(2).sum().over("at").sqrt()
     weights = weights.with_columns(pl.col("weight") / norm)

@@ -108,8 +108,11 @@ class Feed:
         self._layout = layout
         self._pipe = pipe
         self._where = str(pipe or "Standard input")
+        # A pipe with a table's suffix is JSON Lines, since `is_feed` admits no other kind of table. Standard input is
+        # JSON Lines if the user gave no language or asked to keep columns, unless it is a terminal.
         is_json = is_table(pipe) if pipe else is_json_input(layout)
-        # The language of plain text. None means that the input is JSON Lines, where each row may have its own.
+        # Plain text is in the layout's language, and `language` raises an error if there is none. None here means that
+        # the input is JSON Lines, where each row may have its own.
         self._lang = None if is_json else language(given=None, layout=layout, where=self._where)
         self.good = self.bad = 0
 
@@ -142,9 +145,11 @@ class Feed:
             raise MboeError(f"{where} is not {layout.encoding} text. Send UTF-8, or name another with --encoding.")
         if self._lang:
             if position == 0:
+                # This warns only if the line looks like JSON or a table's header, which would be misread as text.
                 warn_of_table(line, layout, self._where, unit="document")
             document = Document(id=str(position), text=line.rstrip("\n"), lang=self._lang)
         else:
+            # The line must be an object with the text's column. `may_be_text` only adds a hint to the error.
             record = json_record(line, where, column_name(layout.text_column), layout.encoding, may_be_text=True)
             # Until one row has passed, check that it has the columns that are to be copied into the results.
             if not self.good:

@@ -10,7 +10,8 @@ The arrays, as far as the checks need them:
   `forms`, and `filter` a Bloom filter of the hashes. `spellings` and `letters` have two stricter hashes of each key.
 - `starts` has CSR offsets from each key to its *candidates*, which are rows of `entity` and `commonness`. `entity`
   indexes `page_id`, and the string columns `qid` and `title`.
-- The `stem_` arrays are a second such index, of the keys' stems, which finds inflected *word forms*.
+- The `stem_` arrays are a second such index, of the keys' stems, which finds inflected *word forms*. `stem_keys` has
+  the number of the key that each stem came from.
 - A *word table* is a hash table with linear probing, flattened as `[hash, value, hash, value, ...]`. `prefixes`
   and `endings` hold a language's affixes, and `particles` what may follow a name inside a Korean word.
 - An *alphabet* says what each character folds to. Its first `_CHARACTERS` entries are indexed by code point. Each is
@@ -99,6 +100,7 @@ def _checks(arrays: Arrays) -> Iterator[tuple[str, bool]]:
         yield name, _is_word_table(arrays[name])
     for name in ("qid", "title"):
         yield name, are_strings(arrays[name], arrays[f"{name}_offsets"], entity_count)
+    # For truecasing, this has each character's kind, folded form and other case. Every value is below _CASED_LETTERS.
     case_letters = arrays["case_letters"]
     yield "case_letters", len(case_letters) in (0, 3 * _CASED_LETTERS) and is_within(case_letters, _CASED_LETTERS)
     yield "filter", len(arrays["filter"]) > 0
@@ -127,12 +129,12 @@ def _checks_of_word_forms(arrays: Arrays) -> Iterator[tuple[str, bool]]:
     yield "ending_counts", len(arrays["ending_counts"]) == 2
     # `allowed` is a flattened matrix [endings of keys, endings of words in a text], and `ending_counts` is its shape.
     # It says where the column's ending may replace the row's.
-    key_endings, text_endings = arrays["ending_counts"].tolist()
-    yield "allowed", text_endings > 0 and len(arrays["allowed"]) == key_endings * text_endings
+    key_ending_count, text_ending_count = arrays["ending_counts"].tolist()
+    yield "allowed", text_ending_count > 0 and len(arrays["allowed"]) == key_ending_count * text_ending_count
     # Each entry packs the numbers of four endings, in 16 bits each.
-    yield "stem_endings", is_within(arrays["stem_endings"].view("<u2"), key_endings)
+    yield "stem_endings", is_within(arrays["stem_endings"].view("<u2"), key_ending_count)
     ending_numbers = arrays["endings"][1::2]  # the values of this word table
-    yield "endings", is_within(ending_numbers[ending_numbers != _PART_OF_ENDING], text_endings)
+    yield "endings", is_within(ending_numbers[ending_numbers != _PART_OF_ENDING], text_ending_count)
 
 
 def is_within(values: Array, stop: int) -> bool:

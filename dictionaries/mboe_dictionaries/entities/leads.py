@@ -2,7 +2,7 @@
 
 Texts are arrays of UTF-8 bytes, and positions count bytes. `alphabet` is the matcher's table of characters, in which a
 character's first *unit* has the flag UPPER or LOWER if it is a letter with a case. A *terminator* is a mark that may
-end a sentence, such as a full stop.
+end a sentence, such as a full stop. `decode` returns the code point at a position, and the position after it.
 """
 
 import numpy as np
@@ -71,7 +71,8 @@ def sentence_end(alphabet: Array, title: Array, prose: Array) -> int:
     """Return the position after the first sentence, or the end of the first paragraph if that comes earlier.
 
     A terminator ends the sentence unless it is in brackets, is part of the title, ends an abbreviation, or precedes
-    lower case or a bracket. A short word is an honorific if no word in lower case precedes it and the title lacks it.
+    lower case or a bracket. An abbreviation is a short capitalised word. It may be longer if it could be an honorific,
+    which it could if no word in lower case precedes it and the title lacks it.
     """
     offset = word_start = bracket_depth = word_letters = 0
     is_capitalised = has_lower_case_word = False
@@ -84,7 +85,7 @@ def sentence_end(alphabet: Array, title: Array, prose: Array) -> int:
                 break
         point_start = offset
         point, offset = decode(prose, offset)
-        unit = first_unit(alphabet, point)[0]
+        unit = first_unit(alphabet, point)[0]  # the second result is the unit's position in the alphabet
         if unit & (UPPER | LOWER):
             if not word_letters:
                 word_start = point_start
@@ -128,7 +129,10 @@ def _narrow_to_first_sentences(
 
 
 def first_sentences(alphabet: Array, leads: Strings, titles: Strings, rows: Array) -> pa.Array:
-    """Return the first sentence of each of these rows' leads, or null for a page with no prose."""
+    """Return the first sentence of the lead of each page in `rows`, or null for a page with no prose.
+
+    `leads` and `titles` have a row for each page. The row -1 stands for no page, and gives null too.
+    """
     starts = leads.offsets[rows]
     stops = leads.offsets[1:][rows]  # unlike `offsets[rows + 1]`, this gives the row -1 an empty range
     _narrow_to_first_sentences(alphabet, leads.data, titles, readonly(rows.astype(np.int64)), starts, stops)

@@ -75,9 +75,10 @@ _OCCURRENCE_TYPES = (np.int32, np.int32, np.int32, np.uint8, np.uint8)
 
 @routine
 def write_tokens(alphabet: Array, data: Array, text_offset: int, tokens: Array, out: Tokens, first_row: int) -> None:
-    """Copy one text's TOKEN records to the columns of `out`, from `first_row` on, and work out their shapes.
+    """Copy one text's `tokens` to the columns of `out`, from `first_row` on, and work out their shapes.
 
-    The text begins at byte `text_offset` of `data`.
+    The text begins at byte `text_offset` of `data`. `tokens` has the tokeniser's records, whose offsets count from the
+    start of that text. `alphabet` is the table of how each character folds.
     """
     opens_sentence = True
     previous_end = text_offset
@@ -103,7 +104,7 @@ def write_tokens(alphabet: Array, data: Array, text_offset: int, tokens: Array, 
         # The next token opens a sentence if this one ends a sentence, or is punctuation at the start of one.
         opens_sentence = point in _SENTENCE_ENDS or (opens_sentence and kind == PUNCTUATION)
         previous_end = text_offset + token.last_byte
-        out.word[row] = scramble(token.hash)
+        out.word[row] = scramble(token.hash)  # mixes the bits, so that any of them can index a table
         out.shape[row] = shape
         out.start[row] = token.start
         out.stop[row] = token.stop
@@ -148,11 +149,13 @@ def _scan(
         if first_row + token_count < len(out_tokens.doc):
             out_tokens.doc[first_row : first_row + token_count + 1] = doc  # with the empty token after the text
             write_tokens(index.alphabet, texts.data, text_offset, tokens[:token_count], out_tokens, first_row)
+            # Each round fills `buffers.matches` with the matches that begin in the next WINDOW tokens.
             for window_start in range(0, token_count, WINDOW):
                 match_count = find_matches(matcher, text, buffers, token_count, window_start)
                 for match in buffers.matches[:match_count]:
                     if match.kind != EXACT and inexact_probability(inexact_probabilities, match) < MIN_LINK_PROBABILITY:
                         continue
+                    # Cast the token numbers, since numba makes a float of a signed plus an unsigned integer.
                     first = signed(match.first)
                     last = signed(match.last)
                     # Of keys that differ only in spaces or punctuation, take the one that is spelled like the text.

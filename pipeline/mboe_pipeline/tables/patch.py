@@ -15,7 +15,14 @@ Only the Parquet files that hold a changed row are rewritten. The new build shar
   `commonness`. A patch keeps the keys and their link probabilities.
 
 The DuckDB tables `page`, `target`, `entity`, `phrase` and `candidate` are as in a full build (see `pages.py` and
-`mentions.py`), but cover only the affected families. These are the patch's own:
+`mentions.py`), but cover only the affected families:
+
+    target                   title, article_id, target_id, qid (the target's): each title that leads to an article
+    entity                   page_id, title, qid
+    phrase                   mention, target_id, links (a count), is_name (whether the mention is a name of the page)
+    candidate                mention, page_id, links, is_name, commonness
+
+These are the patch's own:
 
     changed_title            title: each title whose item may differ
     changed                  page_id, family, qid (the new one): each page whose item does differ
@@ -97,6 +104,8 @@ class Patch:
 
     def _resolve_titles(self, lang: str, items: str) -> None:
         """Make `target` and `entity` for the affected families. `items` is a query for their titles' items."""
+        # RESOLVE_TITLES_SQL reads `page` and `interlanguage`. It also makes `item` and `redirect`, which are dropped,
+        # along with `interlanguage`, so that it can run again.
         self._database.connection.execute(f"create table interlanguage as {items}; {pages.RESOLVE_TITLES_SQL}")
         self._database.connection.execute("drop table interlanguage; drop table item; drop table redirect")
         # As in a full build, add the titles by which links name these pages in another script.
@@ -122,6 +131,7 @@ class Patch:
         self._rewrite("pages", has_new_item, rows_of=lambda source: f"from {parquet_files([source])}", order="page_id")
 
         # Rewrite the files that have a link to a retargeted title, taking `target_id` and `qid` from the new `target`.
+        # In `links`, the column `target` is the title that the link names, and `target_id` is that title's old target.
         is_retargeted = "target_id in (select old_id from retargeted) and target in (select title from retargeted)"
         resolve_files(self._database, scratch, self._share_unchanged_files("links", is_retargeted), workers)
 
@@ -196,6 +206,7 @@ class Patch:
             create table earlier as
             select *, parse_filename(filename) as file from {old_candidates}
             where mention in (select mention from phrase);
+            -- If a mention's old rows span several files, all its new rows go into the first.
             create table recounted as select mention, min(file) as file from earlier group by all;
 
             -- Add the old candidates in other families to the new counts, and make `candidate` as a full build does.

@@ -92,8 +92,10 @@ def read_aside_links(rules: Syntax, buffers: Buffers, links: Links, text: Array,
         context = buffers.asides[aside, 2]
         link_start = find_word(buffers.work, OPEN_LINK, unread_start, stop)
         while link_start < stop:  # `find_word` returns `stop` when no "[[" is left
-            # Each anchor overwrites the one before, which `read_link` has copied to `links` by then.
+            # Each anchor overwrites the one before, which `read_link` has copied to `links` by then. The anchor
+            # counts as a new line, and `protected_end` keeps its tidying from deleting any of the prose.
             state.line_start = state.protected_end = state.text_end = prose_end
+            # On a few wikis the letters before "[[" join the anchor. They are sought back as far as `unread_start`.
             link_end = read_link(rules, buffers, links, text, state, (unread_start, link_start, stop), context)
             unread_start = max(link_end, link_start + 2)  # `link_end` is -1 if the "[[" opens no link
             link_start = find_word(buffers.work, OPEN_LINK, unread_start, stop)
@@ -119,10 +121,11 @@ def scan_pages(
         # Reset all that belongs to one page. The text, the links and the categories run on through the batch.
         state.page = row
         state.line_start = text_start
-        state.protected_end = text_start
-        state.last_hole = -1
+        state.protected_end = text_start  # tidying deletes no text before this, since links' offsets point there
+        state.last_hole = -1  # the latest place in the text where something was removed
+        # `depth` counts the open brackets and tags, and `open_refs` the references among them.
         state.work_end = state.aside_count = state.depth = state.open_refs = state.is_disambiguation = 0
-        state.infobox_bytes = state.infobox_settled = 0
+        state.infobox_bytes = state.infobox_settled = 0  # an infobox is settled once no later template can replace it
         # Asides are copied to beyond the furthest point that the preprocessed page can reach.
         state.asides_end = MAX_GROWTH * (stop - start) + page.EXPANSION_SLACK + 1
         # The number of bytes that the expansion of templates may write.
@@ -203,7 +206,7 @@ class Scanner:
         max_sizes = np.where(is_scanned, MAX_GROWTH * sizes + page.EXPANSION_SLACK + 1, 0)
         max_page_bytes = int(max_sizes.max(initial=0)) + 1
         max_batch_bytes = int(max_sizes.sum()) + 1
-        # An entity can be a fifth longer in UTF-8 than it was as markup.
+        # An HTML entity can be a fifth longer in UTF-8 than it was as markup.
         max_text_bytes = max_batch_bytes * 5 // 4 + 8
         buffers = _allocate_buffers(page_count, max_page_bytes)
         texts = strings.allocate(page_count, max_text_bytes)
@@ -234,7 +237,7 @@ class Scanner:
         matches = pc.struct_field(pc.extract_regex(wikitexts, self._redirect_regex), "target")
         targets = strings.from_arrow(matches.fill_null(""))
         longest = strings.longest(targets)  # in bytes
-        # Decoding entities and capitalising can lengthen a title, so these have space to spare.
+        # Decoding HTML entities and capitalising can lengthen a title, so these have space to spare.
         titles = strings.allocate(len(matches), 2 * len(targets.data) + 4 * len(matches))
         source_buffer = np.empty(longest, np.uint8)
         title_buffer = np.empty(3 * longest + 8, np.uint8)

@@ -120,6 +120,7 @@ def _make_unless_saved(
         try:
             contents = make(work)
             manifest = {"settings": settings | {"width": contents.width}, "inputs": inputs, "totals": contents.totals}
+            # A model records its table's random `identity`, and so can tell on loading if the table was made anew.
             with EMBEDDINGS.writing(path) as draft:
                 VectorTable.write(draft, {"identity": uuid.uuid4().hex, **manifest}, _checked_batches(contents.batches))
         finally:
@@ -164,6 +165,7 @@ def items_by_link_count(
             "union all select page.qid, count(*) from links join pages as page on page.lang = links.lang "
             "and page_id = source_id where list_contains($langs, links.lang) and not is_disambiguation group by all"
         )
+    # ITEM_IN_SQL is the number in the column `qid`.
     with connect(folder) as connection:
         items: Array = connection.sql(
             f"""

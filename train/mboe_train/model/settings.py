@@ -6,7 +6,8 @@ and `refuse_unused` rejects a setting that a run would silently ignore.
 A recipe's `text` says where a document's vector comes from. "first" is the [CLS] state of a fine-tuned encoder, and
 "words" is the mean of its fine-tuned token embeddings. "frozen" and "sentence" are a frozen sentence encoder, "tokens"
 is that encoder's token embeddings alone, and "none" reads no text. A recipe's `entities` is "detected" if they come
-from the dictionaries, and None if it uses none. Its `embeddings`, if set, overrides the setting of that name.
+from the dictionaries, "linker" or "oracle" if they are a linker's or gold, and None if it uses none. Its `embeddings`,
+if set, overrides the setting of that name.
 """
 
 from collections.abc import Iterable, Sequence
@@ -90,7 +91,7 @@ class Settings(Detection):
         text = recipe_named(self.recipe).text
         if text in ("first", "words"):  # the recipes that train some of the encoder
             return self.encoder
-        # The other recipes are linear models, which use one encoder for both the text and the entities.
+        # Apart from "frozen", the rest are linear models, which use one encoder for both the text and the entities.
         return self.sentence_encoder if text == "frozen" else self.entity_encoder
 
     def load_encoder(self, name: str | Path | None = None) -> Any:
@@ -155,7 +156,7 @@ def used_by(name: str, settings: Settings) -> set[str]:
     recipe = recipe_named(name)
     # `method.settings` are those of the recipe's way of training, such as `epochs`.
     used = {"recipe", "seed", "seeds", "class_weight", *recipe.method.settings}
-    if recipe.has_encoder:
+    if recipe.has_encoder:  # its `text` is neither "tokens" nor "none"
         used |= {"max_length", "windows", "encoder" if recipe.text in ("first", "words") else "sentence_encoder"}
     if recipe.entities == "detected":
         used |= set(DETECTION_SETTINGS)

@@ -220,10 +220,12 @@ def read_ted(folder: Path, lang: str, built: Collection[str] = ()) -> Task:
     inform(f"Read {'TED-CLDC' if pairs else 'WIT3'} in {', '.join(sorted(talks))}.")
     trainable = [code for code, splits in talks.items() if splits["train"]]
     if lang not in trainable:
+        # The error suggests other languages. Of the full release, the training talks were read only in `lang`, so there
+        # it suggests every language that has a zip.
         raise missing_source_error(folder, lang, trainable or list(zips))
     train = list(talks[lang]["train"].values())
     dev = list(talks[lang]["dev"].values())
-    if not dev:
+    if not dev:  # Only a TED-CLDC folder can have a split of that name.
         dev_share = max(DEV_SHARE, min(MIN_DEV_TALKS / len(train), MAX_DEV_SHARE))
         train, dev = hold_out(train, dev_share)
     order = sorted(talks, key=lambda code: (code != lang, code))  # the source language first

@@ -89,7 +89,8 @@ class Objective(nn.Module):
         labels].
         """
         text_vectors = self.model.read(*text) if len(text) > 1 else text[0]
-        logits = self.model(text_vectors, bags)[0].float()
+        logits, _attention = self.model(text_vectors, bags)
+        logits = logits.float()  # the loss is computed in full precision
         if self.multi_label:
             return (binary_cross_entropy_with_logits(logits, targets, reduction="none").mean(1) * weights).sum()
         return (cross_entropy(logits, targets, reduction="none") * weights).sum()
@@ -156,6 +157,7 @@ class Trainer:
             Objective(model, predictor.labels.multi_label), optimiser
         )
         self._weight_by_class = class_weights(examples, predictor.labels, settings)
+        # Each example's own weight times its class's, scaled to a mean of 1.
         self._sample_weights = sample_weights_of(examples, self._weight_by_class).astype(np.float32)
         self._average = WeightAverage(self._weights)
         self._best_weights: dict[str, Tensor] = {}  # a copy, on the CPU, of the best epoch's averaged weights
@@ -173,7 +175,8 @@ class Trainer:
         """
         predictor = self._predictor
         if predictor.recipe.text == "frozen":
-            return (torch.from_numpy(predictor.text_vectors(examples, advance=lambda _: None)).to(predictor.device),)
+            vectors = predictor.text_vectors(examples, advance=lambda _: None)  # there is no progress bar to advance
+            return (torch.from_numpy(vectors).to(predictor.device),)
         seed = predictor.settings.seed
         generators = (np.random.default_rng([seed, self._position.steps, index]) for index in indexes)
         return predictor.encoder.pad(list(map(predictor.random_window, examples, generators)), predictor.device)
@@ -214,7 +217,8 @@ class Trainer:
             text = self._text_inputs(examples, indexes)
             inputs = text, predictor.bags(examples), targets.to(predictor.device), weights.to(predictor.device)
             self._objective.train()
-            # The processes exchange gradients only after the last micro-batch.
+            # The processes exchange gradients only after the last micro-batch. cuDNN's attention is turned off because
+            # it builds a new plan for each input shape, and these batches have hundreds of shapes.
             with (
                 accelerator.no_sync(self._objective) if number < len(micro_batches) else nullcontext(),
                 without_cudnn_attention(predictor.device),
@@ -278,13 +282,15 @@ class Trainer:
         history = self._position.history
         with self._average.applied():
             weights = sample_weights_of(dev, self._weight_by_class)
+            # The processes share the work. Each gets the summed loss and the label counts of all the documents.
             totals = score_split(self._predictor, dev, Processes(self._accelerator), "development data", weights)
             loss = self._epoch_loss.item() / len(self._examples)
             if self._predictor.labels.multi_label:
+                # Take the probability threshold with the best micro-F1, from the counts at each one that was tried.
                 threshold, score = best_threshold(totals.by_threshold)
             else:
-                threshold = THRESHOLD
-                score = totals.score
+                threshold = THRESHOLD  # the default, which a single-label task records but does not use
+                score = totals.score  # the accuracy
             history.append(
                 {"loss": loss, "dev_score": score, "dev_loss": totals.loss / len(dev), "threshold": threshold}
             )
