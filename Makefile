@@ -57,8 +57,9 @@ train: .venv/.train
 	@$(if $(call given,TASK),,$(error Name the task, as in: make train TASK=ted))
 	@$(BIN)/mboe train $(call flag,,TASK) $(call flag,--dataset,DATASET) $(call flag,--lang,LANG) $(data) $(call given,ARGS)
 
+# Ctrl-C is how the server stops, so its status, 130, is no failure.
 serve: .venv/.serve
-	@$(BIN)/mboe serve $(data) $(call given,ARGS)
+	@trap : INT; $(BIN)/mboe serve $(data) $(call given,ARGS) || [ $$? -eq 130 ]
 
 test: .venv/.dev
 	$(PYTEST) -m 'not system' $(call given,ARGS)

@@ -1,7 +1,7 @@
 """Results as a table for people to read.
 
 A terminal is often too narrow for every column. The table then leaves out the least useful columns, and says which.
-Headers and numbers are never broken over two lines. Prose is wrapped.
+Headers, numbers and URLs are never broken over two lines. Prose is wrapped.
 """
 
 import re
@@ -21,7 +21,7 @@ from mboe_core.runtime.progress import inform
 MAX_ROWS = 1000
 # Widths count the terminal's character positions, as `cell_len` does. A Chinese character takes two.
 COLUMN_GAP = 2  # one space of padding, and the table's blank divider
-MAX_WORD_WIDTH = 24  # a longer word, such as a URL, may be folded
+MAX_WORD_WIDTH = 24  # a longer word in prose may be folded
 MIN_PROSE_WIDTH = 16
 MIN_LIST_WIDTH = 28  # for a list with an entity on each line
 WIDTH_IN_A_PIPE = 200
@@ -110,7 +110,7 @@ class _Column:
         widest_line = max((cell_len(line) for cell in cells for line in cell.splitlines()), default=0)
         widest_word = max((cell_len(word) for cell in cells for word in cell.split()), default=0)
         is_numeric = values.dtype.is_numeric()
-        if is_numeric:
+        if is_numeric or values.name.endswith("url"):
             readable = widest_line
         else:
             readable = max(min(widest_word, MAX_WORD_WIDTH), MIN_LIST_WIDTH if score_field else MIN_PROSE_WIDTH)

@@ -83,3 +83,4 @@ def demo(
         title = "5. Classify Japanese with that model: Pictures of Mars have arrived."
         _announce(title, "predict", "demo", "--lang", "ja", "--explain", piped=TO_CLASSIFY)
         show(predict("demo", _as_file(TO_CLASSIFY, scratch), lang="ja", explain=True, data=data))
+    print("\nNext, follow docs/tutorial.md, or build a real wiki with `mboe build LANG`.")

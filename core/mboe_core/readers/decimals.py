@@ -45,7 +45,7 @@ def _decimal_mark(values: list[Any], readings: list[dict[str, float]]) -> str | 
     if marks_shown:
         return marks_shown.pop() if len(marks_shown) == 1 else None
     # Every number fits both marks, as 1,250 does. So if the column has a comma, nothing shows what it means.
-    texts = [value.strip() for value in values if isinstance(value, str)]
+    texts = [unicodedata.normalize("NFKC", value).strip() for value in values if isinstance(value, str)]
     if any(COMMA in text for text in texts):
         return None
     # Points are taken as decimal, with one exception. A program writes either 1.25 and 3, or 1.250 and 3.000. So in a

@@ -38,6 +38,11 @@ def test_an_ambiguous_weight_is_refused_with_both_readings(tmp_path, cells):
         weights_of(tmp_path, cells)
 
 
+def test_a_full_width_comma_is_as_ambiguous_as_a_plain_one(tmp_path):
+    with pytest.raises(MboeError, match=r"may be 1\.25 or 1250"):
+        weights_of(tmp_path, ["２", "１，２５０"])
+
+
 @pytest.mark.parametrize("cell", ["", "1,2,3", "-0,5", "nan", "heavy"])
 def test_what_is_no_weight_is_refused_with_its_line(tmp_path, cell):
     with pytest.raises(MboeError, match=r"line 3: .* is not a weight"):

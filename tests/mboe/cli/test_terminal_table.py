@@ -53,6 +53,13 @@ def test_an_empty_column_is_left_out_first_and_needs_no_message(monkeypatch, cap
     assert capsys.readouterr().err == ""
 
 
+def test_a_url_is_left_out_and_not_folded(monkeypatch, capsys):
+    monkeypatch.setenv("COLUMNS", "36")
+    lines = drawn(Terminal(), pl.DataFrame({"title": ["Japan"], "hub_url": ["https://en.wikipedia.org/wiki/Japan"]}))
+    assert [line.strip() for line in lines[::2]] == ["title", "Japan"]
+    assert "No room for hub_url." in capsys.readouterr().err
+
+
 def test_a_table_in_a_pipe_has_every_column(monkeypatch):
     monkeypatch.setenv("COLUMNS", "40")
     assert re.findall(r"\w+", drawn(io.BytesIO())[0]) == [*ROWS.columns, "by", "certainty"]

@@ -23,6 +23,8 @@ from mboe_train.model.recipes import OF_FINE_TUNING, RECIPES, UNSAVED, recipe_na
 
 MINILM = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 RECIPE_HELP = (
+    "How to train. Most users want quick (a linear model over a frozen encoder), static (the same with no torch) or "
+    "paper (fine-tuning). docs/recipes.md and docs/experiments.md describe them all: "
     f"{', '.join([*RECIPES, *UNSAVED])}. NAME-minus-N removes N% of the entities. "
     "[default: paper for a task, and what suits a file]"
 )

@@ -195,4 +195,7 @@ def _export(path: Path, folder: DataFolder | None, target: Path, langs: Sequence
     if sources and manifest["lang"] not in sources:
         lang = manifest["lang"]
         # The training language's dictionary was left out. `without_dictionary` is a phrase, as in "read as text alone".
-        inform(f"There, '{lang}' is {recipe.without_dictionary}. For its entities, add --lang {lang}.")
+        inform(
+            f"The export has no dictionary for the training language, so '{lang}' is {recipe.without_dictionary}. "
+            f"To include that dictionary, export with --lang {lang} too."
+        )
