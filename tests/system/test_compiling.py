@@ -16,7 +16,7 @@ kernels = [one for one in gc.get_objects() if type(one) is numba.core.registry.C
 kernels = [one for one in kernels if one.targetoptions.get("nogil") and one.__module__.startswith("mboe")]
 print(len(kernels) > 50, [one.__name__ for one in kernels if not one.signatures])
 from mboe_dictionaries.matcher import counting, detection, occurrences
-print([len(one.signatures) for one in (counting._sight_in_prose, detection._detect, occurrences._scan)])
+print([len(one.signatures) for one in (counting._observe_prose, detection._detect, occurrences._scan)])
 """
 
 
