@@ -58,7 +58,7 @@ def run_page(name, options):
 
 def test_the_readme(options):
     printed = run_page("README.md", options)
-    for part in ("5. Classify", "Q312", '"hub_title":"France"', '"scores":{', '"models":["topics"]'):
+    for part in ("5. Classify", '"qid":"Q312"', '"hub_title":"France"', '"scores":{', '"models":["topics"]'):
         assert part in printed
 
 
