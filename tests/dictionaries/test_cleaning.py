@@ -41,6 +41,7 @@ def test_cleaned_text_is_matched_and_the_offsets_are_the_users(newsroom, method)
     [
         ("Mail france.sales@example.com or follow @japan_fan at https://example.com/Germany", {}),
         ("See WWW.FRANCE.COM or Www.Japan.org", {}),
+        ("See wWw.Japan.org", {}),
         ("See www.example.org/France, example.org/Japan, /srv/Germany/x and C:\\France\\a.txt", {}),
         ("France/Germany on Amazon.com.", {name: name for name in ("France", "Germany", "Amazon.com")}),
         ('<p style="font-family: Times New Roman">Rain in New&nbsp;Mexico</p>', {"New&nbsp;Mexico": "New Mexico"}),

@@ -46,8 +46,9 @@ _ADDRESS = re.compile(
     """
 )
 Edits = list[tuple[int, int, str]]
-# `_ADDRESS` is tried only on the words that have one of these.
-_ADDRESS_SIGNS = [re.compile(re.escape(sign)) for sign in ("@", "#", "/", "\\", "www.", "WWW.", "Www.")]
+# `_ADDRESS` is tried only on the words that have one of these. The last is the dot of "www.", in any case. Each starts
+# with a fixed character, which `re` finds quickly.
+_ADDRESS_SIGNS = [re.compile(sign) for sign in ("@", "#", "/", r"\\", r"\.(?<=[wW]{3}\.)")]
 
 
 def _hashtag_splits(tag: str, is_name: Callable[[str], bool]) -> Edits:

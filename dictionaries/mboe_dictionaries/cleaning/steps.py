@@ -48,8 +48,7 @@ def _hint_table() -> Array:
         (LAYOUT, b"=", b"\r\n"),  # a soft line break of quoted-printable
         (LAYOUT, b"-", b"TIV\r\n"),  # Content-Type, Message-ID, MIME-Version, or a hyphen that ends a line
         (ADDRESSES, b"@#/\\", ascii_letters + non_ascii + b"0123456789_"),
-        (ADDRESSES, b"w", b"w"),  # www
-        (ADDRESSES, b"W", b"W"),  # WWW
+        (ADDRESSES, b"wW", b"wW"),  # www, in any case
         (INVISIBLES, b"\r", b"\r"),  # two carriage returns, which stand for a paragraph break
         # Pairs in the UTF-8 of U+00AD, U+200B, U+200E, U+200F, U+2028 to U+202E, U+2060 to U+2069, and U+FEFF.
         (INVISIBLES, b"\xc2", b"\xad"),
