@@ -7,7 +7,7 @@ learns for it. `types` has only a fit.
 The command line imports this module when it starts, so entries name their code as "module:name" and import none of it.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
@@ -54,6 +54,7 @@ class Fit:
     kind: str  # what its manifest calls this kind of saved folder
     version: int  # of the saved format
     is_shared: bool = False  # other fits need it, so it is reused in silence, and waited for while it is being made
+    help: str = ""  # what `--help` says of it, if its name is not the method's
 
 
 @dataclass(frozen=True)
@@ -72,6 +73,7 @@ class AnnotationMethod:
     chooses_sense: bool = True  # or else a mention has a link for each of its candidates
     links_any_page: bool = True  # or else only the `items` of its linker
     finds_types: bool = False  # whether a tagger gives the links their types, which need not be among TYPES
+    help: str = ""  # what `--help` says of it in place of `about`, to spell out an abbreviated name
 
     @property
     def names(self) -> set[str]:
@@ -94,14 +96,22 @@ METHODS = [
         Fit("wifi", "mboe_annotate.wifi.learning:fit_wikifier", "wikifier", 4),
         options=("pool", "unlinked", "explain"),
         tunes_threshold=True,
+        help="wikification, which links each mention to one entity",
     ),
     AnnotationMethod(
         "nea",
         "named entities",
         "mboe_annotate.nea.names:NameLinker",
-        Fit("ner", "mboe_annotate.nea.learning:fit_tagger", "tagger", 3),
+        Fit(
+            "ner",
+            "mboe_annotate.nea.learning:fit_tagger",
+            "tagger",
+            3,
+            help="named-entity recognition, the tagger for nea",
+        ),
         options=("files", "test", "algorithm", "tagger", "unlinked"),
         finds_types=True,
+        help="named-entity annotation, which links only the names that a tagger finds",
     ),
     AnnotationMethod(
         "esa",
@@ -111,6 +121,7 @@ METHODS = [
         reads_own_names=False,
         has_places=False,
         links_any_page=False,
+        help="explicit semantic analysis, which gives the concepts of a whole text",
     ),
     AnnotationMethod(
         "types",
@@ -119,6 +130,13 @@ METHODS = [
         Fit("types", "mboe_annotate.entity_types.learning:fit_types", "types", 2, is_shared=True),
     ),
 ]
+
+
+def explained(names: Iterable[str]) -> str:
+    """Return methods or their fits as a flag's help lists them, each with its explanation in brackets."""
+    explanations = {name: method.help or method.about for method in METHODS for name in method.names}
+    explanations |= {method.fit.name: method.fit.help for method in METHODS if method.fit and method.fit.help}
+    return ", ".join(f"{name} ({explanations[name]})" for name in names)
 
 
 def annotating_names() -> list[str]:

@@ -164,7 +164,7 @@ class Lexicon:
         """
         keys = self.keys_of(phrases)
         stored = self.candidates
-        # The key -1 gets a meaningless range here, which the next line drops.
+        # The key -1 gets a meaningless range here, which the filter drops.
         ranges = pl.DataFrame({"text": phrases, "first": stored.starts[keys], "last": stored.starts[keys + 1]})
         ranges = ranges.filter(keys >= 0)
         rows = ranges.select("text", candidate=pl.int_ranges("first", "last")).explode("candidate").drop_nulls()

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from mboe.commands import flags, inputs
 from mboe.commands.output import Stream
-from mboe_annotate.methods import SIMILAR, TOPICS, Algorithm, FitOptions, Period, fitting_names
+from mboe_annotate.methods import SIMILAR, TOPICS, Algorithm, FitOptions, Period, explained, fitting_names
 from mboe_core.flags import Flag, with_groups, with_reference
 from mboe_core.folder import DataFolder, StrPath, user_path
 from mboe_core.languages import split_language, wiki_code
@@ -31,7 +31,7 @@ Unlinked = Annotated[bool, Flag("Add the names that have no page, with a type an
 
 @with_reference
 def fit(
-    method: Annotated[str, Flag(f"What to fit: {flags.explained(fitting_names())}.", "METHOD")],
+    method: Annotated[str, Flag(f"What to fit: {explained(fitting_names())}.", "METHOD")],
     *files: Annotated[StrPath, Flag("For ner: CoNLL files to train on. [default: the wiki's links]", "FILE")],
     lang: Annotated[str, Flag("The built language to fit it for.", "L")],
     pool: Annotated[

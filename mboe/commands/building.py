@@ -165,10 +165,10 @@ def wikidata(
     # Give the built languages' pages the QIDs that the new sitelinks provide.
     update_items(folder, folder.languages(), resources)
     if classes:
-        from mboe_annotate.fits.fitting import fit
-
         # The classes are a better source of types, so the languages that have types are typed again.
         for lang in folder.languages():
             if folder.annotator(lang, "types").exists():
+                from mboe_annotate.fits.fitting import fit
+
                 fit(folder, "types", lang, FitOptions(resources=resources))
     return KnowledgeBase(folder.root)

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from mboe.commands import flags, inputs
-from mboe_annotate.methods import DEFAULT_METHOD, SAMPLE_SIZE, method_to_annotate, names_taking, names_with
+from mboe_annotate.methods import DEFAULT_METHOD, SAMPLE_SIZE, explained, method_to_annotate, names_taking, names_with
 from mboe_core.errors import MboeError
 from mboe_core.flags import Flag, with_groups, with_reference
 from mboe_core.folder import DataFolder, StrPath, user_path
@@ -46,7 +46,7 @@ def compare(
     methods: Annotated[
         Sequence[str],
         Flag(
-            f"A method to compare: {flags.explained(names_with('chooses_sense'))}. [default: all]",
+            f"A method to compare: {explained(names_with('chooses_sense'))}. [default: all]",
             name="method",
             repeats=True,
         ),

@@ -5,7 +5,7 @@ each command that takes it. A `Layout` says how to read an input file. A `Linkin
 and an `Engine` runs it.
 """
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -57,25 +57,7 @@ Device = Annotated[
 ]
 Hub = Annotated[str | None, Flag("Add each entity's title and URL in this language.", "L")]
 Top = Annotated[int, Flag("How many rows to give.")]
-
-# What the abbreviated methods stand for. The tagger is `nea` when it annotates, and `ner` when it is fitted.
-_FULL_NAMES = {
-    "wifi": "wikification, which links each mention to one entity",
-    "nea": "named-entity annotation, which links only the names that a tagger finds",
-    "ner": "named-entity recognition, the tagger for nea",
-    "esa": "explicit semantic analysis, which gives the concepts of a whole text",
-}
-
-
-def explained(names: Iterable[str]) -> str:
-    """Return methods as a flag's help lists them, each with its explanation in brackets."""
-    # Every method has a short description, `about`. A longer one in `_FULL_NAMES` takes its place.
-    registered = {name: method.about for method in methods.METHODS for name in method.names}
-    explanations = registered | _FULL_NAMES
-    return ", ".join(f"{name} ({explanations[name]})" for name in names)
-
-
-Method = Annotated[str, Flag(f"How to link: {explained(methods.annotating_names())}.")]
+Method = Annotated[str, Flag(f"How to link: {methods.explained(methods.annotating_names())}.")]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -76,7 +76,7 @@ def _entities_as_text(entities: list[dict[str, Any]], score_field: str, limit: i
         words = [
             None if score is None else f"{score:.2f}",
             entity["title"],
-            entity["qid"] and f"({entity['qid']})",
+            f"({entity['qid']})" if entity["qid"] else None,
             "blocked" if entity.get("is_blocked") else None,  # ruled out by the user's own names
         ]
         lines.append(" ".join(map(_as_text, filter(None, words))))
@@ -136,13 +136,13 @@ def _order_of_leaving_out(columns: list[_Column]) -> list[str]:
 
 
 def _columns_that_fit(columns: list[_Column], width: int) -> list[_Column]:
-    """Take the columns from the most useful down, until one does not fit. The most useful one is always taken."""
-    most_useful_first = _order_of_leaving_out(columns)[::-1]
-    for count in range(len(columns), 0, -1):
-        chosen = [column for column in columns if column.name in most_useful_first[:count]]
-        if count == 1 or _total_width(chosen) <= width:
-            return chosen
-    return []
+    """Leave out the least useful columns, one at a time, until the rest fit. The most useful one always stays."""
+    shown = columns
+    for name in _order_of_leaving_out(columns)[:-1]:
+        if _total_width(shown) <= width:
+            break
+        shown = [column for column in shown if column.name != name]
+    return shown
 
 
 def _widen(columns: list[_Column], width: int) -> None:

@@ -7,7 +7,7 @@ made from the pack's manifest alone, which includes the manifests of the diction
 import json
 from typing import Any
 
-from mboe.packs.layout import Pack
+from mboe.packs.layout import Pack, table_of
 from mboe_core.tables.catalog import RULES
 from mboe_train.markdown import escaped, number, table
 
@@ -60,8 +60,7 @@ def pack_card(pack: Pack) -> str:
     """Return the README, in Markdown: how to use the pack, what it holds, its test scores, and its licence."""
     build = pack.build
     wikifier = pack.parts["wifi"].manifest
-    # A table's files are named "tables/<table>/lang=<code>/<file>".
-    tables = sorted({name.split("/")[1] for name in pack.files if name.startswith("tables/")})
+    tables = sorted({name for name in map(table_of, pack.files) if name})
     facts = _facts(pack)
     scores = [_score_row(row) for row in wikifier["scores"] if row["split"] == "test"]
     header = ("System", "Links", "Right sense", "Of ambiguous links", "Precision", "Recall", "F1")

@@ -136,7 +136,7 @@ def _install(folder: DataFolder, pack: Pack, files: dict[str, Path], pulled: dic
         # This fills `build`, and leaves each fit in `scratch/<name>`.
         unpack(pack, files, build, scratch, pulled, copy=shutil.copyfile)
         # The new manifest gets these fields from the code that writes it, and not from the pack.
-        reserved = ("kind", "format", "arrays", "shapes")
+        reserved = {*BUILD.stamp({}), "arrays", "shapes"}
         fields = {key: value for key, value in pack.build.items() if key not in reserved}
         # Write the build's manifest and checksums. It is not yet the current one.
         publishing.finish(build, BUILD, fields | {"pulled": pulled})

@@ -19,11 +19,10 @@ from typing import Any
 
 from mboe.packs import checking
 from mboe.packs.archive import ArchiveReader, unpacked_size
-from mboe.packs.layout import Pack, PartName
+from mboe.packs.layout import Pack, PartName, table_of
 from mboe_annotate.entity_types.learning import TABLE
 from mboe_annotate.fits.saved import kind_of
 from mboe_core.arrays import Array
-from mboe_core.folder import PARAGRAPHS
 from mboe_core.runtime.progress import progress
 from mboe_core.saving.artifacts import Artifact, Kind
 from mboe_core.saving.drafts import Draft, manifest_text
@@ -80,9 +79,9 @@ class _Unpacker:
 
 def _folder_for(file_name: str, build: Path, scratch: Path) -> Path:
     """Return the folder that one of a pack's Parquet files goes to."""
-    if file_name == PARAGRAPHS:  # the pack's sample of the wiki's paragraphs, which is not one of the tables
+    table = table_of(file_name)
+    if table is None:  # the pack's sample of the wiki's paragraphs
         return build
-    table = file_name.split("/")[1]  # from "tables/<table>/lang=<code>/<file>"
     # The table of entity types is kept in the subfolder TABLE of the fit `types`, and not in the build.
     if table == "types":
         return scratch / "types" / TABLE

@@ -8,6 +8,7 @@ tokens from `first` up to, but not including, `last`. `data` is the texts' UTF-8
 import numpy as np
 
 from mboe_core.arrays import Array
+from mboe_core.native.hashing import MULTIPLIER
 from mboe_dictionaries.matcher.occurrences import Tokens
 
 # The columns of `words_beside`: the word before a span, the bigram before it, and the same after it.
@@ -18,7 +19,6 @@ BEFORE, TWO_BEFORE, AFTER, TWO_AFTER = _COLUMN_NUMBERS
 _LAST_FOUR_BYTES = np.arange(1, 5)  # as distances back from a span's end
 # These give the same value a different hash in each column of `words_inside`.
 _SALTS = np.arange(4, dtype=np.uint64) << np.uint64(40)
-_FIBONACCI_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 
 def words_beside(tokens: Tokens, first: Array, last: Array) -> Array:
@@ -62,4 +62,4 @@ def words_inside(tokens: Tokens, data: Array, first: Array, last: Array) -> Arra
     features[:, 2] = _endings(tokens, data, last)
     features[:, 3] = last - first
     # Fibonacci hashing: the product wraps around, and its top 32 bits are the hash.
-    return np.asarray((features + _SALTS) * _FIBONACCI_MULTIPLIER >> np.uint64(32))
+    return np.asarray((features + _SALTS) * MULTIPLIER >> np.uint64(32))

@@ -75,7 +75,7 @@ class EntityTypes:
         return names_of(self.kinds(page_ids.fill_null(-1).to_numpy()))
 
     def confidence(self, page_ids: Array) -> Array:
-        """Return the probability that each page's kind is right, or 0 for a page that the fit lacks."""
+        """Return the confidence in each page's kind, or 0 for a page that the fit lacks."""
         return take_or(self._arrays["confidence"], positions(self._arrays["page_ids"], page_ids), 0)
 
     def describes_people(self, page_ids: Array) -> Array:

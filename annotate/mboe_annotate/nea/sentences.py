@@ -110,9 +110,9 @@ def read_sentences(path: Path, encoding: str) -> list[Sentence]:
     blocks = [rows for rows in _blocks(path, encoding) if rows]
     # The lines count as numbered if most in the whole file are, since one sentence's tokens may all be numbers.
     # `whole_number` also accepts a spreadsheet's 1.0.
-    all_rows = [row for rows in blocks for row in rows]
-    numbered_rows = [row for row in all_rows if len(row) > 2 and (row[0].isdigit() or whole_number(row[0]))]
-    is_indexed = 2 * len(numbered_rows) > len(all_rows)
+    first_cells = (row[0] for rows in blocks for row in rows if len(row) > 2)
+    numbered_count = sum(1 for cell in first_cells if cell.isdigit() or whole_number(cell))
+    is_indexed = 2 * numbered_count > sum(map(len, blocks))
     sentences = [_sentence(rows, is_indexed) for rows in blocks]
     if not any(sentence.names for sentence in sentences):
         raise MboeError(f"{path} has no named entities. {_LAYOUT}")

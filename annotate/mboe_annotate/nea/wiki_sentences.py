@@ -133,9 +133,10 @@ def _tagged_sentence(
             names.append((word.start(), word.end(), "PER"))
             continue
         capital_is_explained = word.start() == start or word.end() in honorific_stops
-        is_common_word = capital_is_explained and word[0].lower() in common_words
+        if capital_is_explained and word[0].lower() in common_words:
+            continue
         is_labelled_concept = any(word.span() == (first, last) for first, last, _ in in_sentence)
-        if not is_common_word and not is_labelled_concept:
+        if not is_labelled_concept:
             return None
 
     names.sort()

@@ -1,6 +1,6 @@
 """Count, in one pass over a wiki, the statistics that the wikifier's features use.
 
-Each array of counts is a memory-mapped file, and `counts.py` describes them. A key is a normalised phrase in the
+Each array of counts is saved as a raw file, and `counts.py` describes them. A key is a normalised phrase in the
 dictionary, and a candidate pairs a key with an entity that it may mean. All three go by their numbers in the lexicon,
 the language's dictionary.
 """
@@ -81,7 +81,7 @@ def count_wiki(
     kept = []
     text_bytes = sum(group.size for group in groups)
 
-    # A job is a row group's size in bytes, its texts and its links. This runs in the worker threads.
+    # A job is a few articles: their size in bytes, their texts and their links. This runs in the worker threads.
     def read(job: tuple[float, pa.Table, pa.Table]) -> tuple[float, Tally, Articles]:
         size, texts, linked = job
         articles = Articles.of(index, texts, linked)

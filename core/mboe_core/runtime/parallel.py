@@ -49,14 +49,14 @@ class _Backlog:
     def __init__(self, workers: int) -> None:
         self._workers = workers
         self._changed = threading.Condition()
-        self._batches = self._character_count = 0
+        self._batches = self._characters = 0
         self._is_closed = False
 
     def change(self, batches: int, characters: int) -> None:
         """Add to the counts, or with negative numbers subtract from them, and wake the reader."""
         with self._changed:
             self._batches += batches
-            self._character_count += characters
+            self._characters += characters
             self._changed.notify()
 
     def close(self) -> None:
@@ -67,7 +67,7 @@ class _Backlog:
 
     def _is_under_limits(self) -> bool:
         """Return whether the backlog has at most two batches for each worker, and not too much text."""
-        return self._batches <= 2 * self._workers and self._character_count < self._workers * CHARACTERS_PER_WORKER
+        return self._batches <= 2 * self._workers and self._characters < self._workers * CHARACTERS_PER_WORKER
 
     def wait_for_room(self) -> bool:
         """Block until another batch may be read, and return True. Return False if the backlog has been closed."""

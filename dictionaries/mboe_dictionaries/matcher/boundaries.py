@@ -123,8 +123,8 @@ def rest_is_particles(particles: Array, tokens: Array, first: int) -> bool:
     """Return whether the rest of a Korean word, from token `first` on, is a sequence of particles.
 
     The word's later boundaries must have been marked already. Then it is enough to find one particle that ends where a
-    mention may end, since that is either the end of the word or the start of more particles. `tokens` has
-    one more record after the text's last token. It has no flags, so the search stops there.
+    mention may end, since that is either the end of the word or the start of more particles. `tokens` has one more
+    record after the text's last token. That record has no flags, so the search stops there.
     """
     state = np.uint64(0)  # the rolling hash of `tokens[first:last]`, by which the table knows a particle
     for last in range(first + 1, first + LONGEST_PARTICLE + 1):

@@ -3,7 +3,7 @@
 A key is a folded phrase that the dictionary has candidates for. Its text is not stored, only three hashes of it (see
 `tokens.py`). The *loose hash* is shared by spelling variants, the *letters hash* by phrases that differ only in spaces
 and punctuation, and the *spelling hash* by none. Keys are numbered in the order of their loose hashes, so keys that
-share one are neighbours, with the preferred key first. Stored names call the loose hash a "form".
+share one are neighbours, with the preferred key first. The names of arrays call the loose hash a "form".
 
 A look-up has two steps:
 

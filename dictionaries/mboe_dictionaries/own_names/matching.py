@@ -106,7 +106,7 @@ class NameMatcher:
 
         Otherwise a fallback `Nas` would take NASA, which looks like one of its word forms.
         """
-        is_fallback = (rows["action"] == FALLBACK).to_numpy(writable=True)
+        is_fallback = (rows["action"] == FALLBACK).to_numpy()
         if not is_fallback.any():
             return rows
         is_needless = np.zeros(len(rows), np.bool_)

@@ -158,7 +158,7 @@ def _column_positions(path: Path, table: str, wanted: Sequence[str]) -> list[int
 
 
 def _line_batches(path: Path, advance: files.Advance) -> Iterator[bytearray]:
-    """Yield a file's decompressed bytes in batches of about BATCH_BYTES, each of which ends where a line does."""
+    """Yield a file's decompressed bytes in batches of about BATCH_BYTES, all but the last ending in a newline."""
     pending = bytearray()
     for chunk in files.read_whole(path, advance):
         pending += chunk

@@ -73,7 +73,7 @@ def _update_language(folder: DataFolder, lang: str, resources: Resources) -> Non
             _share_tables(earlier, draft, "texts", "langlinks", "categories", "infoboxes")
             is_patched = _try_to_patch(database, lang, earlier, draft, scratch, resources.workers)
             counts = {"totals": count_rows(database, draft / "tables")} if is_patched else None
-        # A patch was not possible. The database above is closed first, since deriving opens its own.
+        # If a patch was not possible, derive. That opens its own database, so the one above is closed first.
         if counts is None:
             counts = _derive_again(manifest, earlier, draft, scratch, resources)
         # This writes the manifest and makes the draft current. Files shared with `earlier` keep their checksums.

@@ -18,7 +18,7 @@ import numpy as np
 
 from mboe_core.native.jit import Array, inlined, routine
 from mboe_core.native.strings import Strings
-from mboe_core.native.utf8 import ascii_array, copy, find_word
+from mboe_core.native.utf8 import LOWER_CASE_BIT, ascii_array, copy, find_word
 
 CONTEXTS = ("prose", "template", "table", "caption", "ref")
 PROSE, TEMPLATE, TABLE, CAPTION, REF = range(5)
@@ -33,7 +33,6 @@ NEWLINE = ord("\n")
 CARRIAGE_RETURN = ord("\r")
 SPACE = ord(" ")  # every smaller byte is a control character
 FIRST_NON_ASCII = 0x80
-LOWER_CASE_BIT = 0x20  # setting it makes an ASCII letter lower case
 # The bytes that continue a character in UTF-8 are 10xxxxxx.
 TOP_TWO_BITS = 0xC0
 CONTINUATION = 0x80

@@ -90,7 +90,7 @@ def make_table(
     """
     contents = _make_unless_saved(path, settings, inputs, make)
     table = VectorTable(path)
-    if table.lacks_prominent:  # it is too large to search whole, and its possible neighbours are not chosen yet
+    if table.lacks_prominent:
         table.choose_prominent(rank())
     if contents and contents.score:
         inform(f"Saved the embeddings '{path.name}'. Scoring them can be interrupted.")

@@ -106,14 +106,13 @@ class WikiStatistics:
 
     def _load_or_compute(self, lang: str) -> Arrays:
         """Read the language's arrays from disk, or else compute and save them."""
-        # The second argument of `open` is the advice to give if the files are damaged.
         if not self.folder.is_built(lang):
             # This is an export, which comes with the arrays.
-            return STATISTICS.open(self.home / lang, "Copy the model again.").arrays
+            return STATISTICS.open(self.home / lang, fix="Copy the model again.").arrays
         build_identity = BUILD.read(self.folder.current(lang))["identity"]
         path = self.home / f"{lang}-{fingerprint(build_identity, self.other_inputs(lang))}"
         if STATISTICS.is_whole(path):
-            return STATISTICS.open(path, "Delete it.").arrays
+            return STATISTICS.open(path, fix="Delete it.").arrays
         arrays = self.compute(lang)
         # If the folder is read-only, each process computes the arrays again.
         with suppress(MboeError, OSError):
