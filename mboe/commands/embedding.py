@@ -1,7 +1,8 @@
 """The command `embed`: making, importing or exporting a table of entity vectors.
 
 A *table* is a saved set of vectors, one for each entity. An *item* is the number of an entity's Wikidata id. The method
-"complex" is ComplEx, which learns from a knowledge graph's triples, and "encoder" encodes each entity's title and lead.
+"complex" is ComplEx, which learns from a knowledge graph's triples. "contexts" reads the prose around the links to each
+entity, and "encoder" its title and lead.
 """
 
 import re
@@ -25,6 +26,7 @@ from mboe_train.model.settings import Settings
 
 # The settings that each method takes, with their defaults.
 METHODS: dict[str, dict[str, Any]] = {
+    "contexts": {"encoder": Settings.sentence_encoder, "min_links": 0},
     "encoder": {"encoder": Settings.sentence_encoder, "min_links": 0},
     "random": {"min_links": 0},
     "wikipedia2vec": {"width": 768, "epochs": 5, "min_links": 5},
@@ -50,10 +52,10 @@ def _settings(method: str, given: dict[str, Any]) -> dict[str, Any]:
 
 
 def _default_method(import_file: StrPath | None, triples: StrPath | None) -> str:
-    """Return the method to use without `--method`: the one that reads the given file, or else "encoder"."""
+    """Return the method to use without `--method`: the one that reads the given file, or else "contexts"."""
     if import_file:
         return "import"
-    return "complex" if triples else "encoder"
+    return "complex" if triples else "contexts"
 
 
 def _defaults(setting: str) -> str:
@@ -85,14 +87,15 @@ class TableSummary(Output):
 def embed(
     *langs: Annotated[str, Flag("The built languages to read. `complex` needs none.", "LANG")],
     method: Annotated[
-        str | None, Flag("How to make them: wikipedia2vec, encoder, complex or random. [default: encoder]")
+        str | None, Flag("How to make them: contexts, encoder, wikipedia2vec, complex or random. [default: contexts]")
     ] = None,
     import_file: Annotated[
         StrPath | None, Flag("Import vectors in Wikipedia2Vec's or word2vec's text format.", "FILE", name="import")
     ] = None,
     triples: Annotated[StrPath | None, Flag("For `complex`: lines of QID, PID and QID.", "FILE")] = None,
     encoder: Annotated[
-        str | None, Flag(f"The encoder of titles and leads. {_defaults('encoder')}", reads=plain_path)
+        str | None,
+        Flag(f"The encoder whose token embeddings are used. [default: {Settings.sentence_encoder}]", reads=plain_path),
     ] = None,
     min_links: Annotated[int | None, Flag(f"Leave out entities with fewer links. {_defaults('min_links')}")] = None,
     width: Annotated[int | None, Flag(f"The number of dimensions. {_defaults('width')}")] = None,
@@ -163,6 +166,7 @@ def _make(
     device: str | None,
 ) -> str:
     """Make a table of vectors by the method that `settings` names, and return the table's name."""
+    from mboe_train.embeddings import on_demand
     from mboe_train.embeddings.tables import builds, items_by_link_count, make_table
 
     method = settings["method"]
@@ -173,7 +177,7 @@ def _make(
         wanted = "the one language that the titles are in" if method == "import" else "at least one language"
         raise MboeError(f"Name {wanted}, as in {folder.command('embed en')}.")
     # These names are reserved, except that the random table may be called "random", which is its default name.
-    if name in ("encoder", "random") and (name, method) != ("random", "random"):
+    if name in on_demand.METHODS and (name, method) != ("random", "random"):
         raise MboeError(
             f"{name!r} is a method, so --embeddings could not tell it from this table. Choose another --name."
         )
@@ -184,7 +188,7 @@ def _make(
     if method != "complex":
         inputs |= builds(folder, codes)
 
-    if method in ("encoder", "random"):
+    if method in on_demand.METHODS:
         return _on_demand(folder, codes, settings, name, device)
     if not name and import_file:
         file_stem = source.name.partition(".")[0]
@@ -216,7 +220,7 @@ def _make(
 def _on_demand(
     folder: DataFolder, langs: list[str], settings: dict[str, Any], name: str | None, device: str | None
 ) -> str:
-    """Fill a table of the method `encoder` or `random` now, and return its name.
+    """Fill a table of a method that makes its vectors on demand now, and return its name.
 
     A classifier would otherwise add each entity's vector to such a table when it first meets the entity.
     """

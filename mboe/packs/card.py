@@ -84,8 +84,8 @@ mboe annotate news.txt --lang {pack.lang} --hub en
 
 ## Contents
 
-It has the dictionary, the index of entities with their leads and English titles, the types, the wikifier, and a
-sample of paragraphs from which a classifier weighs words.
+It has the dictionary, the index of entities with their leads and English titles, the types, and the wikifier.
+For classifiers, it has the words around the links to each entity, and a sample of paragraphs.
 `manifest.json` has every setting, and each file's SHA-256.
 
 DuckDB reads the tables where they lie, as in `from 'tables/interlanguage/*/*.parquet'`.

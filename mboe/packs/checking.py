@@ -42,6 +42,7 @@ Count = Annotated[int, Meta(ge=0)]
 # Each round of pointer jumping doubles the steps taken, so this many reach the end of any chain of 32-bit positions.
 _MAX_DOUBLINGS = 32
 _TABLE_BATCH_ROWS = 1 << 12
+_MAX_IDF = 50  # far above the logarithm of any number of paragraphs
 
 # The structs below list the fields that mboe reads from each part's manifest. Any other fields are ignored.
 
@@ -204,6 +205,20 @@ def title_checks(titles: Artifact) -> Checks:
     """Check the English titles, which are a `title` for each Wikidata `item`."""
     yield from _vector_checks(titles.arrays, "<i8", "item")
     yield from _string_checks(titles.arrays, "title", len(titles["item"]))
+
+
+def context_checks(contexts: Artifact, page_count: int) -> Checks:
+    """Check the link contexts, which are a CSR matrix of counts, with a row for each of the index's pages."""
+    arrays = contexts.arrays
+    yield from _vector_checks(arrays, "<f4", "idf")
+    yield "idf", bool(((arrays["idf"] >= 0) & (arrays["idf"] < _MAX_IDF)).all())
+    yield from _string_checks(arrays, "term", len(arrays["idf"]))
+    yield from _vector_checks(arrays, "<u2", "entries")
+    yield "entries", is_within(arrays["entries"], len(arrays["idf"]))
+    yield from _vector_checks(arrays, "u1", "counts", length=len(arrays["entries"]))
+    yield from _vector_checks(arrays, "u1", "contexts", length=page_count)
+    yield from _vector_checks(arrays, "<i8", "starts", length=page_count + 1)
+    yield "starts", are_starts(arrays["starts"], len(arrays["entries"]))
 
 
 def types_checks(types: Artifact) -> Checks:

@@ -4,7 +4,7 @@ A pack is a folder with a manifest, a README (its *card*), some Parquet tables, 
 (see `layout.py`). The arrays belong to its *parts*, each of which also has a manifest of its own:
 
 - From the language's *build*: the *store* (the compiled dictionary) and the *index* of entities, with their English
-  titles.
+  titles and their link contexts.
 - Two *fits*, which are what `mboe fit` trains: `types` (the entity types) and `wifi` (the wikifier, or entity linker).
   The wikifier keeps the store that it was trained with. If that differs from the build's, it is the part `wifi store`.
 
@@ -39,7 +39,8 @@ from mboe_dictionaries.entities.opening import open_index
 from mboe_dictionaries.entities.translations import write_english_titles
 from mboe_dictionaries.store import open_store
 from mboe_pipeline.sources.mirror import checksum
-from mboe_train.model.wiki_statistics import sampled_paragraphs
+from mboe_train.embeddings.link_contexts import open_link_contexts
+from mboe_train.wiki_statistics import sampled_paragraphs
 
 # The fields of a manifest that describe this copy's files, and where this copy came from. A pull writes its own.
 _LOCAL_FIELDS = ("arrays", "shapes", "sizes", "checksums", "pulled")
@@ -116,10 +117,12 @@ def _open_parts(folder: DataFolder, lang: str, scratch: Path) -> dict[PartName, 
     # `placed_item` has every Wikidata item that has a title in this wiki.
     titles = write_english_titles(folder, np.unique(index.arrays["placed_item"]), scratch)
     types = open_saved(folder, lang, "types")
+    contexts = open_link_contexts(folder, lang)
     # `index.arrays` is a saved folder like the others, with its own `manifest` and `arrays`.
     parts: dict[PartName, _PartContents] = {
         "index": _PartContents(index.arrays.manifest, index.arrays.arrays),
         "english titles": _PartContents(titles.manifest, titles.arrays),
+        "contexts": _PartContents(contexts.manifest, contexts.arrays),
         "types": _PartContents(types.manifest, types.arrays),
         "wifi": _PartContents(wikifier.manifest, wikifier.arrays),
         "store": _PartContents(store.manifest, store.arrays),

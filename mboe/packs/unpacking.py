@@ -5,7 +5,7 @@ their checksums, but its maker is not trusted, so `checking.py` examines the con
 *parts* whose arrays are compressed in an *archive*. They become:
 
 - A *build*: a folder with the *store* (the compiled dictionary, as one LMDB file), the *index* of entities, their
-  English titles, and the tables.
+  English titles and link contexts, and the tables.
 - Two *fits*, which are trained models: `types` (the entity types) and `wifi` (the wikifier, or entity linker).
 
 Each part but a store is saved as an *artifact*: a folder with a manifest and a file for each array. A `Draft` is an
@@ -32,6 +32,7 @@ from mboe_core.tables.catalog import STORE_FILE
 from mboe_dictionaries.entities.indexing import INDEX, INDEX_FOLDER
 from mboe_dictionaries.entities.translations import ENGLISH_TITLES, ENGLISH_TITLES_FOLDER
 from mboe_dictionaries.store import STORE, write_store
+from mboe_train.embeddings import link_contexts
 
 
 @dataclass(frozen=True)
@@ -126,6 +127,9 @@ def unpack(
         checking.require("index", checking.index_checks(index, store))
         titles = unpacker.artifact("english titles", ENGLISH_TITLES, build / ENGLISH_TITLES_FOLDER)
         checking.require("English titles", checking.title_checks(titles))
+        if "contexts" in pack.parts:
+            contexts = unpacker.artifact("contexts", link_contexts.LINK_CONTEXTS, build / link_contexts.FOLDER)
+            checking.require("link contexts", checking.context_checks(contexts, len(index["page_id"])))
         types = unpacker.artifact("types", kind_of("types"), scratch / "types", {"pulled": pulled})
         checking.require("types", checking.types_checks(types))
 

@@ -95,7 +95,7 @@ def make():
     mboe.train("sides.csv", lang="en", encoder=encoder, embeddings="fixed", name="fixed", epochs=3)
     mboe.export("sides-paper", "export", langs=["ja"])
     mboe.train("sides.csv", lang="en", sentence_encoder=encoder, recipes=["quick"], name="quick")
-    with patch("mboe_train.model.wiki_statistics.SHORTEST", 1):
+    with patch("mboe_train.wiki_statistics.SHORTEST", 1):
         mboe.adapt("quick", "ja")
     mboe.train("sides.csv", lang="en", sentence_encoder=encoder, recipes=["entities"], name="entities", names="own.csv")
     state = mboe.Classifier.load("entities").__getstate__()
@@ -104,7 +104,7 @@ def make():
     with patch.object(mboe.Classifier, "__getstate__", lambda _: state | {"kb": "data"}):
         Path("data/classifier.pickle").write_bytes(pickle.dumps(mboe.Classifier()))
     mboe.export("entities", "data/exported", langs=["ja"])
-    with patch("mboe_train.model.wiki_statistics.SHORTEST", 1):
+    with patch("mboe_train.wiki_statistics.SHORTEST", 1):
         mboe.train("sides.csv", lang="en", sentence_encoder=encoder, recipes=["static"], name="static")
         mboe.export("static", "data/exported-static", langs=["ja"])
     mboe.pull(mboe.pack("en", to="pack", tables=True), data="pulled")

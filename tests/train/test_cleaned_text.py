@@ -23,7 +23,7 @@ def wrapped(texts):
 @pytest.fixture(scope="module")
 def static(towns, encoder):
     # The towns' pages are a few words each.
-    with patch("mboe_train.model.wiki_statistics.SHORTEST", 1):
+    with patch("mboe_train.wiki_statistics.SHORTEST", 1):
         return Classifier(towns, recipe="static", sentence_encoder=encoder).fit(TEXTS, LABELS)
 
 
@@ -66,5 +66,5 @@ def test_a_page_is_in_the_language_of_its_text(static):
     page = (
         f"<html><style>{'body { font-family: serif; color: black } ' * 40}</style><p>山の上に雪があります。</p></html>"
     )
-    with patch("mboe_train.model.wiki_statistics.SHORTEST", 1):
+    with patch("mboe_train.wiki_statistics.SHORTEST", 1):
         assert static.explain([page], "auto")["lang"].to_list() == ["ja"]

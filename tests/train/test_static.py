@@ -18,7 +18,7 @@ LABELS = [made.CLASSES[n % 3] for n in range(36)]
 @pytest.fixture(scope="module")
 def model(towns, encoder):
     # The towns' pages are a few words each.
-    with patch("mboe_train.model.wiki_statistics.SHORTEST", 1):
+    with patch("mboe_train.wiki_statistics.SHORTEST", 1):
         return Classifier(towns, recipe="static", sentence_encoder=encoder).fit(TEXTS, LABELS)
 
 
@@ -68,7 +68,7 @@ print(scores["recipe"][0], model.explain(["Mars et Jupiter"], "fr")["entities"].
 
 
 def test_a_loaded_model_follows_a_rebuild(encoder, tmp_path, monkeypatch):
-    monkeypatch.setattr("mboe_train.model.wiki_statistics.SHORTEST", 1)
+    monkeypatch.setattr("mboe_train.wiki_statistics.SHORTEST", 1)
     kb = made.build(tmp_path)
     running = Classifier(kb, recipe="static", sentence_encoder=encoder).fit(TEXTS, LABELS)
     saved = running.save("model")

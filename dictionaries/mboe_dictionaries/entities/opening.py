@@ -29,22 +29,23 @@ from mboe_dictionaries.lexicon import Lexicon
 Opened = TypeVar("Opened")
 
 
-def _index_of(
-    version: Path, kind: Kind, index_kind: Kind, label: str, fix: str, make: Callable[[Database, Path, int], None]
-) -> Artifact:
-    """Return the index of a version: the one inside it, else the one in the user's cache, else a new one.
+# A function of (database, folder, workers) that writes a part of a version, such as its index, in a new folder.
+Make = Callable[[Database, Path, int], None]
 
-    `kind` reads the version's folder, and `index_kind` the index's. `label` names the version in messages.
-    `make(database, folder, workers)` writes a new index, which goes inside the version if the version is writable, and
-    otherwise into the cache.
+
+def _part_of(version: Path, kind: Kind, part_kind: Kind, name: str, label: str, fix: str, make: Make) -> Artifact:
+    """Return a part that is derived from a version: the one inside it, else the one in the user's cache, else a new one.
+
+    `kind` reads the version's folder, and `part_kind` the part's, which is called `name`. `label` names the version in
+    messages. A new part goes inside the version if the version is writable, and otherwise into the cache.
     """
     manifest = kind.read(version)
-    inside = version / INDEX_FOLDER
-    # The cached index is named by a hash of what identifies the version and its files.
-    cached = user_cache() / "indexes" / fingerprint(version.name, manifest["identity"], manifest["sizes"])
+    inside = version / name
+    # The cached part is named by a hash of what identifies the version and its files.
+    cached = user_cache() / "indexes" / fingerprint(version.name, manifest["identity"], manifest["sizes"], name)
     for path in (inside, cached):
-        if index_kind.is_whole(path):
-            return index_kind.open(path, fix)
+        if part_kind.is_whole(path):
+            return part_kind.open(path, fix)
     # Opening the version checks its tables. A version in an older format that could not be upgraded in place opens as
     # a copy in the cache, at another path. Such a version's own folder counts as not writable.
     is_writable = kind.open(version, fix).path == version and os.access(version, os.W_OK)
@@ -52,25 +53,30 @@ def _index_of(
     resources = Resources.of(workers=None, memory=None)  # the machine's defaults
     work = path.with_name(f".{path.name}")  # a hidden folder for the lock, and for what the database spills
     with writing_to(path.parent), locked(work):  # `writing_to` explains a full disk to the user
-        # Another process may have made the index while this one waited for the lock.
-        if not index_kind.is_whole(path):
-            inform(f"{label}: making its index of entities from the tables, once, in {path}.")
+        # Another process may have made the part while this one waited for the lock.
+        if not part_kind.is_whole(path):
+            inform(f"{label}: making its {part_kind.name}, once, in {path}.")
             # Remove the unfinished drafts of processes that were killed.
             for abandoned in path.parent.glob(f".{path.name}.*"):
                 remove(abandoned)
             # `draft` is a temporary path, which becomes `path` if the block succeeds.
             with replacing(path) as draft, open_database(label, resources, work) as database:
                 make(database, draft, resources.workers)
-    return index_kind.open(path, fix)
+    return part_kind.open(path, fix)
 
 
-def _from_current(current: Path, open_it: Callable[[Path], Opened]) -> Opened:
+def _how_to_repair(folder: DataFolder, lang: str) -> str:
+    """Return the advice for an error about a damaged build."""
+    return f"Run {folder.command('pull PACK' if folder.is_pulled(lang) else f'build {lang}')} again."
+
+
+def _from_current(current: Path, open_it: Callable[[Path], Opened], *other_files: Path) -> Opened:
     """Call `open_it` on the version that the link `current` leads to, and return the result.
 
-    `kept_open` caches the result until the manifest behind the link changes.
+    `kept_open` caches the result until the manifest behind the link, or one of the `other_files`, changes.
     """
     # If opening fails in any way because a new version was published meanwhile, `through_link` opens the new one.
-    return kept_open(lambda: through_link(current, open_it, failure=Exception), current / MANIFEST)
+    return kept_open(lambda: through_link(current, open_it, failure=Exception), current / MANIFEST, *other_files)
 
 
 def open_index(folder: DataFolder, lang: str) -> EntityIndex:
@@ -82,16 +88,26 @@ def open_index(folder: DataFolder, lang: str) -> EntityIndex:
         def make(database: Database, draft: Path, workers: int) -> None:
             Indexer(database, lang, build / "tables", draft).write(workers)
 
-        fix = f"Run {folder.command('pull PACK' if folder.is_pulled(lang) else f'build {lang}')} again."
+        fix = _how_to_repair(folder, lang)
         # A *pack* is a build that someone else made, and that `mboe pull` installed. It may have no tables, and then
         # its index cannot be made again.
         if not folder.has_tables(lang):
             return EntityIndex(INDEX.open(build / INDEX_FOLDER, fix), Lexicon(build / STORE_FILE))
-        return EntityIndex(_index_of(build, BUILD, INDEX, lang, fix, make), Lexicon(build / STORE_FILE))
+        return EntityIndex(_part_of(build, BUILD, INDEX, INDEX_FOLDER, lang, fix, make), Lexicon(build / STORE_FILE))
 
     if not folder.is_built(lang):
         raise folder.not_built(lang, "build")
     return _from_current(folder.current(lang), open_it)
+
+
+def open_part_of_build(folder: DataFolder, lang: str, kind: Kind, name: str, make: Make) -> Artifact:
+    """Return the subfolder `name` of a language's current build. If it is missing or damaged, `make` writes it."""
+
+    def open_it(build: Path) -> Artifact:
+        return _part_of(build, BUILD, kind, name, lang, _how_to_repair(folder, lang), make)
+
+    current = folder.current(lang)
+    return _from_current(current, open_it, current / name / MANIFEST)
 
 
 def open_sitelinks(folder: DataFolder) -> Artifact | None:
@@ -104,7 +120,7 @@ def open_sitelinks(folder: DataFolder) -> Artifact | None:
             index_sitelinks(database, load / "tables", draft)
 
         fix = f"Run {folder.command('wikidata')} again."
-        return _index_of(load, SITELINKS, SITELINK_INDEX, "wikidata", fix, make)
+        return _part_of(load, SITELINKS, SITELINK_INDEX, INDEX_FOLDER, "wikidata", fix, make)
 
     current = folder.wikidata / "current"
     return _from_current(current, open_it) if current.exists() else None

@@ -177,7 +177,7 @@ def test_trained_models_of_every_kind_classify_with_labels_that_are_keys_of_the_
     options = {"encoder": encoder, "epochs": 1}
     mboe.Classifier(copy, recipe="text", **options).fit(texts, [True, False] * 6).save("text")
     several = mboe.Classifier(copy, recipe="quick", encoder=encoder).fit(texts, [["space", "far"], ["sport"]] * 6)
-    with patch("mboe_train.model.wiki_statistics.SHORTEST", 1):
+    with patch("mboe_train.wiki_statistics.SHORTEST", 1):
         several.adapt("ja").save("several")
     mboe.export("several", copy / "models/exported", data=copy)
     client = TestClient(make_app(DataFolder.at(copy), ["localhost"]), "http://localhost")
@@ -273,7 +273,7 @@ def test_classifying_takes_the_servers_names_and_a_mistake_in_them_leaves_the_re
 
 
 def test_a_static_model_answers_as_predict_does_with_its_words_and_after_a_rebuild(encoder, tmp_path, monkeypatch):
-    monkeypatch.setattr("mboe_train.model.wiki_statistics.SHORTEST", 1)
+    monkeypatch.setattr("mboe_train.wiki_statistics.SHORTEST", 1)
     pages = {"Oak": "A tall tree.", "Fox": "A red animal.", "Elm": "A plant.", "Wood": "[[Oak]], [[Fox]], [[Elm]]."}
     items = {"Oak": "Q1", "Fox": "Q2", "Elm": "Q3"}
     kb = wikis.build(tmp_path, pages, items)

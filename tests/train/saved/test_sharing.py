@@ -60,7 +60,7 @@ def test_an_export_lacks_the_entities_of_other_languages_documents(kb, encoder, 
     model = Classifier(data, encoder=encoder, recipe="entities").fit(
         [f"{name} {n}" for n in range(3) for name in ("Japan", "Mars")], ["a", "b"] * 3
     )
-    with patch("mboe_train.model.wiki_statistics.SHORTEST", 1):
+    with patch("mboe_train.wiki_statistics.SHORTEST", 1):
         saved = model.adapt("ja").save(tmp_path / "model")
     first = contents(mboe.export(saved, tmp_path / "first", langs=["ja"]))
     model.predict(["any"], entities=[kb.sql("select qid from pages where qid is not null")["qid"].to_list()])

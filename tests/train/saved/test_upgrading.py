@@ -59,7 +59,7 @@ def test_a_table_goes_on_making_the_vectors_that_it_made(release):
 
 def test_an_old_model_is_adapted_and_exported_over_its_old_export(release):
     model = release / "data/models/sides-paper"
-    with patch("mboe_train.model.wiki_statistics.SHORTEST", 1):
+    with patch("mboe_train.wiki_statistics.SHORTEST", 1):
         assert scores(model) == answer(release, "model")
         mboe.adapt(model, "ja")
     export = mboe.export(model, release / "export", langs=["ja"], force=True)
@@ -93,7 +93,7 @@ def test_a_table_that_opened_from_the_cache_is_never_appended_to(release, monkey
 
 def test_a_model_that_opened_from_the_cache_is_never_changed(first, monkeypatch):
     monkeypatch.chdir(path := first / "data/models/fixed")
-    with patch("mboe_train.model.wiki_statistics.SHORTEST", 1), pytest.raises(MboeError, match="from outside it"):
+    with patch("mboe_train.wiki_statistics.SHORTEST", 1), pytest.raises(MboeError, match="from outside it"):
         mboe.adapt(path, "ja")
     assert json.loads((path / "manifest.json").read_bytes())["format"] == 1
 

@@ -4,9 +4,10 @@ An entity is identified by its item, the number of its Wikidata QID (17 for Q17)
 half-precision vector for each item, and its `rows` gives -1 for an item that it lacks. The `method` in a table's
 settings decides what happens to such an item:
 
-- `encoder`: a vector is made from the item's description (its page's title and lead), and added to the table.
+- `contexts`: a vector is made from the prose around the links to the item, and added to the table.
+- `encoder`: the same, but from the item's description alone (its page's title and lead).
 - `random`: a random vector, seeded by the item, is added to the table.
-- `scores`, in an exported linear model: the item is left out of its documents.
+- `scores` or `exported`, in an exported model: the item is left out of its documents.
 - Any other method made a finished table, which never grows. The item gets a random stand-in vector, which is not saved.
 
 `Embeddings` is the class that models use. A table's identity is a string that a model saves, to check later that it
@@ -29,14 +30,19 @@ from mboe_core.runtime.progress import inform, progress, warn
 from mboe_core.saving.files import fingerprint, locked
 from mboe_core.saving.migrations.network_vectors import NetworkEncoder, network_encoder
 from mboe_core.saving.open_files import FileVersion, file_version
-from mboe_dictionaries.vectors import EMBEDDINGS, VectorTable
+from mboe_dictionaries.vectors import EMBEDDINGS, PROMINENT, PROMINENT_ROWS, VectorTable
+from mboe_train.embeddings.context_vectors import ContextEncoder
 from mboe_train.embeddings.descriptions import describe
 from mboe_train.embeddings.static import StaticEncoder, save_tokens
-from mboe_train.embeddings.tables import builds, encoder_identity, is_up_to_date
+from mboe_train.embeddings.tables import builds, encoder_identity, is_up_to_date, most_linked_items
 
-METHODS = ("encoder", "random")  # the methods whose tables grow
+CONTEXTS = "contexts"
+FROM_TOKENS = (CONTEXTS, "encoder")  # the methods that use an encoder's token embeddings
+METHODS = (*FROM_TOKENS, "random")  # the methods whose tables grow
 # The method of an exported linear model's table, whose rows are normally each entity's scores for the labels.
 SCORES = "scores"
+# The method of an exported network's table, if that has the vector of every entity that the export can detect.
+EXPORTED = "exported"
 RANDOM_WIDTH = 768
 MAX_TOKENS = 64  # how much of a description is encoded
 # The setting of an `encoder` table that is made from token embeddings. Tables in an older format run a whole network.
@@ -94,7 +100,7 @@ def fillable(table: VectorTable) -> VectorTable:
 
 
 def _table_settings(method: str, encoder: str) -> dict[str, Any]:
-    """Return the settings that decide the vectors of a `random` or `encoder` table, for its manifest."""
+    """Return the settings that decide the vectors of a table that grows, for its manifest."""
     if method == "random":
         return {"method": method, "width": RANDOM_WIDTH}
     files = fingerprint(encoder_identity(encoder))  # a hash that changes if a local encoder's files do
@@ -104,8 +110,8 @@ def _table_settings(method: str, encoder: str) -> dict[str, Any]:
 def _table_inputs(folder: DataFolder, method: str) -> dict[str, Any]:
     """Return the record of the wikis that a table's vectors depend on, for its manifest.
 
-    An item's description comes from English if it can. So once English is built, only its wiki is recorded: building
-    another language can then add items, but changes no English description.
+    Once English is built, only its wiki is recorded. Building another language can then add items to a table, but
+    changes none of its vectors.
     """
     if method == "random":
         return {}
@@ -114,30 +120,39 @@ def _table_inputs(folder: DataFolder, method: str) -> dict[str, Any]:
     return builds(folder, ["en"] if "en" in built else built)
 
 
-def default_name(folder: DataFolder, method: str, encoder: str) -> str:
-    """Return the table's name. It changes with the encoder and the dump, so that only the same vectors are reused."""
+def _table_name(method: str, encoder: str, inputs: dict[str, Any]) -> str:
     if method == "random":
         return "random"
-    digest = fingerprint(_table_settings(method, encoder) | STATIC_SETTINGS, _table_inputs(folder, method))
-    return f"encoder-{digest[:8]}"
+    return f"{method}-{fingerprint(_table_settings(method, encoder) | STATIC_SETTINGS, inputs)[:8]}"
+
+
+def default_name(folder: DataFolder, method: str, encoder: str) -> str:
+    """Return the table's name. It changes with the encoder and the dumps, so that only the same vectors are reused."""
+    # Link contexts come from every wiki, so new models get a new table when a language has been added.
+    inputs = builds(folder, folder.languages()) if method == CONTEXTS else _table_inputs(folder, method)
+    return _table_name(method, encoder, inputs)
 
 
 def create(folder: DataFolder, name: str, method: str, encoder: str) -> None:
-    """Create an empty `random` or `encoder` table, unless one with this name, settings and inputs exists.
+    """Create an empty table of a method that grows, unless one with this name, settings and inputs exists.
 
-    An `encoder` table keeps a copy of the encoder's token embeddings, so that all its rows are made in the same way.
+    The table keeps a copy of the encoder's token embeddings, so that all its rows are made in the same way.
     If a table of this name has other settings or inputs, `is_up_to_date` raises an error, since models may need it.
     """
     path = folder.embeddings(name)
     settings = _table_settings(method, encoder)
     inputs = _table_inputs(folder, method)
+    if is_up_to_date(path, settings, inputs):  # without the lock, which a read-only folder cannot give
+        return
     with writing_to(folder.root), locked(path.parent):
         if is_up_to_date(path, settings, inputs):
             return
         with EMBEDDINGS.writing(path) as draft:
-            if method == "encoder":
+            if method in FROM_TOKENS:
                 width = save_tokens(encoder, draft.path / TOKENS_FOLDER)
                 settings |= STATIC_SETTINGS | {"width": width}
+            if method == CONTEXTS:
+                settings["langs"] = folder.languages()
             # Every `random` table has the same vectors, and so the same identity.
             identity = "random" if method == "random" else uuid.uuid4().hex
             VectorTable.write(draft, {"identity": identity, "settings": settings, "inputs": inputs})
@@ -158,9 +173,12 @@ def open_table(folder: DataFolder, name: str, read_only: bool = False) -> Vector
 
 
 def vectors_identity(folder: DataFolder, choice: str, encoder: str) -> str:
-    """Return a string that identifies the vectors that `--embeddings CHOICE` would use, without making them."""
+    """Return a string that identifies the vectors that `--embeddings CHOICE` would use, without making them.
+
+    Building a further language does not change it, so that a saved model is kept and scored in that language too.
+    """
     if choice in METHODS:
-        return default_name(folder, choice, encoder)
+        return _table_name(choice, encoder, _table_inputs(folder, choice))
     identity: str = open_table(folder, choice).manifest["identity"]
     return identity
 
@@ -183,15 +201,18 @@ class Embeddings:
         self._builds_when_pageless: list[FileVersion] = []
         self._has_reported_stand_ins = False
         self._folder = folder
-        self.encoder: StaticEncoder | NetworkEncoder | None = None  # what makes vectors from descriptions
+        self.encoder: StaticEncoder | NetworkEncoder | None = None  # what turns text into vectors
         if self._settings["method"] == "encoder":
             static = StaticEncoder(table.path / TOKENS_FOLDER, self._settings["max_tokens"])
             # `network_encoder` gives None, except for a table in the older format, whose vectors a whole network makes.
             self.encoder = network_encoder(table.path, self._settings, device) or static
         elif (table.path / TOKENS_FOLDER).exists():
-            # An exported static model keeps its tokenizer here, to read documents. Its matrix normally has each token's
-            # scores for the labels, just as its table has each entity's.
+            # In an exported static model, the matrix normally has each token's scores for the labels, just as the
+            # table has each entity's.
             self.encoder = StaticEncoder(table.path / TOKENS_FOLDER, MAX_TOKENS)
+        self._from_contexts = None
+        if self._settings["method"] == CONTEXTS and self.static:
+            self._from_contexts = ContextEncoder(folder, table.given_path, self.static, self._settings["langs"])
 
     @classmethod
     def chosen(cls, folder: DataFolder, choice: str, encoder: str, device: Any) -> "Embeddings":
@@ -200,13 +221,22 @@ class Embeddings:
         if choice in METHODS:
             name = default_name(folder, choice, encoder)
             create(folder, name, choice, encoder)
-        return cls(folder, fillable(open_table(folder, name)), device)
+        embeddings = cls(folder, fillable(open_table(folder, name)), device)
+        if choice == CONTEXTS:
+            embeddings.cover_prominent()
+        return embeddings
+
+    def cover_prominent(self) -> None:
+        """Make the vectors of the most linked entities, once, since nearest neighbours are sought among those."""
+        if self.table.is_writable and not (self.table.path / PROMINENT).exists():
+            items = most_linked_items(self._folder, PROMINENT_ROWS)
+            self.cover(items)
+            self.table.choose_prominent(items)
 
     def cover(self, items: Array) -> None:
         """Make and store the vectors that these items lack, if the table grows. Record the items that can have none.
 
-        With the method `encoder`, those are the items that have no page in any built language. With `scores`, they are
-        all the items that the table lacks.
+        Those are the items that have no page in any built language or, in an export, all that the table lacks.
         """
         if len(self._pageless) and self._builds_when_pageless != self._build_versions():
             # A new build may have the pages that were missing.
@@ -215,7 +245,7 @@ class Embeddings:
         missing = np.setdiff1d(items[self.table.rows(items) < 0], self._pageless, assume_unique=True)
         if not len(missing):
             return
-        if self._settings["method"] == SCORES:
+        if self._settings["method"] in (SCORES, EXPORTED):
             self._leave_out(missing)
             return
         if not self.grows:
@@ -300,6 +330,8 @@ class Embeddings:
 
     def make(self, items: Array) -> tuple[Array, Array]:
         """Make vectors without saving them. Return the items that can have one, and their vectors, [items, width]."""
+        if self._from_contexts:
+            return self._from_contexts.encode(items)
         if self.encoder is None:  # the method `random`
             return items, np.stack([self._random_vector(item) for item in items.tolist()])
         # The text of each item that has a page: its title and the start of its lead. The texts come from the table's

@@ -16,6 +16,7 @@ from scipy import sparse
 from mboe_core.arrays import Array
 from mboe_core.errors import needs_extra
 from mboe_core.saving.artifacts import Artifact, Kind
+from mboe_core.saving.open_files import kept_open
 from mboe_train.hub import encoder_file, loading
 from mboe_train.tokenising import token_ids
 
@@ -73,6 +74,11 @@ def save_tokens(encoder_name: str, path: Path) -> int:
     return int(matrix.shape[1])
 
 
+def unit_length(vectors: Array) -> Array:
+    """Scale each vector to an L2 norm of 1. A zero vector stays zero."""
+    return np.asarray(vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-9))
+
+
 def token_counts(tokens: Sequence[Array], vocabulary_size: int) -> Any:
     """Count each text's token ids, as a CSR matrix [texts, vocabulary_size]."""
     ids = np.concatenate([np.empty(0, np.int32), *tokens])  # the empty array allows for there being no texts
@@ -87,9 +93,20 @@ def weighted_sums(weights: Any, matrix: Array) -> Array:
 
     Only the rows of `matrix` that the texts use are converted from half precision.
     """
-    used_tokens, columns = np.unique(weights.indices, return_inverse=True)
+    is_used = np.bincount(weights.indices, minlength=len(matrix)) > 0
+    used_tokens = np.flatnonzero(is_used)
+    columns = (is_used.cumsum() - 1)[weights.indices]  # each entry's position among the used tokens
     used_weights = sparse.csr_array((weights.data, columns, weights.indptr), (weights.shape[0], len(used_tokens)))
     return np.asarray(used_weights @ matrix[used_tokens].astype(np.float32))
+
+
+def _load_tokenizer(file: Path) -> Any:
+    from tokenizers import Tokenizer
+
+    tokenizer = Tokenizer.from_file(str(file))
+    tokenizer.no_padding()
+    tokenizer.no_truncation()
+    return tokenizer
 
 
 @dataclass
@@ -112,12 +129,8 @@ class StaticEncoder:
     @cached_property
     def tokenizer(self) -> Any:
         """The `tokenizers.Tokenizer`, set to neither pad nor truncate."""
-        from tokenizers import Tokenizer
-
-        tokenizer = Tokenizer.from_file(str(self.saved.path / TOKENIZER))
-        tokenizer.no_padding()
-        tokenizer.no_truncation()
-        return tokenizer
+        file = self.saved.path / TOKENIZER
+        return kept_open(lambda: _load_tokenizer(file), file)  # loading takes most of a second
 
     def tokenise(self, texts: Sequence[str]) -> list[Array]:
         """Return all of each text's token ids, without special tokens."""
@@ -130,5 +143,5 @@ class StaticEncoder:
             tokens = [ids[: self.max_tokens] for ids in self.tokenise(texts[start : start + TEXTS_AT_ONCE])]
             counts = token_counts(tokens, len(self.matrix))
             vectors[start : start + len(tokens)] = weighted_sums(counts, self.matrix)
-        # The rows are sums, which give the same unit vectors as means. The floor keeps an empty text's vector at 0.
-        return np.asarray(vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-9))
+        # The rows are sums, which give the same unit vectors as means.
+        return unit_length(vectors)

@@ -25,6 +25,7 @@ from mboe_core.runtime.progress import inform
 from mboe_core.saving.files import file_record, fingerprint, locked, remove
 from mboe_core.tables.catalog import BUILD, connect
 from mboe_dictionaries.entities.index import EntityIndex
+from mboe_dictionaries.entities.opening import open_index
 from mboe_dictionaries.vectors import EMBEDDINGS, VectorTable
 
 ROWS_AT_ONCE = 1 << 16
@@ -176,6 +177,16 @@ def items_by_link_count(
             params={"langs": langs, "min_links": min_links},
         ).fetchnumpy()["item"]
     return items
+
+
+def most_linked_items(folder: DataFolder, count: int) -> Array:
+    """Return up to `count` items, the most linked first, from the indexes of all the built and pulled languages."""
+    tops = [pl.DataFrame(schema={"item": pl.Int64, "links": pl.Int64})]
+    for lang in folder.languages():
+        arrays = open_index(folder, lang).arrays
+        pages = pl.DataFrame({"item": arrays["item"], "links": arrays["popularity"]}).cast(pl.Int64)
+        tops.append(pages.filter(pl.col("item") > 0).top_k(count, by=["links", "item"]))
+    return pl.concat(tops).group_by("item").sum().sort("links", "item", descending=True)["item"][:count].to_numpy()
 
 
 def linked_items(folder: DataFolder, langs: list[str], min_links: int, count_outgoing: bool = False) -> Array:

@@ -16,6 +16,7 @@ from scipy import sparse
 
 from mboe_core.arrays import Array
 from mboe_core.readers.documents import Document
+from mboe_train.embeddings.static import unit_length
 from mboe_train.model.bags import EMPTY, Bag
 from mboe_train.model.distance import Distance
 from mboe_train.model.examples import Example
@@ -88,11 +89,6 @@ class Head(NamedTuple):
     def entity_scores(self, vectors: Array) -> Array:
         """Return each entity's scores for the labels, [entities, L], from its vector, [entities, W]."""
         return np.asarray((vectors.astype(np.float32) - self.centre) @ self.entities)
-
-
-def unit_length(vectors: Array) -> Array:
-    """Scale each vector to an L2 norm of 1. A zero vector stays zero."""
-    return np.asarray(vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-9))
 
 
 def bag_weights(bags: Sequence[Bag]) -> tuple[Any, Array]:

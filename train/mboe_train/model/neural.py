@@ -18,9 +18,9 @@ from mboe_train.devices import within_memory
 from mboe_train.encoders import Encoder
 from mboe_train.model.distance import Distance
 from mboe_train.model.examples import Example
+from mboe_train.model.mean_bags import MeanBags
 from mboe_train.model.network import Bags, EntityEmbedding, MBoE
 from mboe_train.model.predictor import Predictor
-from mboe_train.model.wiki_statistics import MeanBags
 
 # Entries of the model's state dict that have these prefixes are saved with the encoder, and not in `arrays`.
 _ENCODER_PREFIXES = ("encoder.", "pooling.")

@@ -88,7 +88,7 @@ RECIPES = {
     BASELINE: Recipe(entities=None),
     "quick": Recipe(CLOSED_FORM, text="sentence"),
     WITHOUT_EXAMPLES: Recipe(CLOSED_FORM, text="sentence", entities=None),
-    "static": Recipe(CLOSED_FORM, text="tokens", embeddings="encoder"),
+    "static": Recipe(CLOSED_FORM, text="tokens", embeddings="contexts"),
     "entities": Recipe(CLOSED_FORM, text="none"),
     "frozen": Recipe(HEAD_TUNING, text="frozen", entities=None),
     "naboe": Recipe(HEAD_TUNING, text="words"),

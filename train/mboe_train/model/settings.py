@@ -47,7 +47,9 @@ class Settings(Detection):
         str, Flag("The encoder for `quick`, `static` and `frozen`, and for entity vectors.", reads=plain_path)
     ] = MINILM
     recipe: Annotated[str, Flag(RECIPE_HELP)] = "paper"
-    embeddings: Annotated[str, Flag("The entity vectors: encoder, random, or a name from `mboe embed`.")] = "encoder"
+    embeddings: Annotated[str, Flag("The entity vectors: contexts, encoder, random, or a name from `mboe embed`.")] = (
+        "contexts"
+    )
     epochs: Annotated[int, Flag("The maximum number of epochs.")] = 20
     patience: Annotated[int, Flag("Stop after this many epochs without improvement.")] = 3
     batch_size: Annotated[int, Flag("Documents per update, in total over all processes and passes.")] = 16
@@ -108,7 +110,7 @@ class Settings(Detection):
 
     @property
     def entity_encoder(self) -> str:
-        """The encoder whose token embeddings make the entity vectors, with `--embeddings encoder`.
+        """The encoder whose token embeddings make the entity vectors.
 
         That is the sentence encoder. But if it is left at its default and `encoder` is a local folder, the user may be
         offline, so the folder is used instead.
@@ -164,7 +166,7 @@ def used_by(name: str, settings: Settings) -> set[str]:
         used |= set(DETECTION_SETTINGS)
     if recipe.entities:
         used |= {"names"} if recipe.embeddings else {"names", "embeddings"}
-    encodes_entities = recipe.entities and (recipe.embeddings or settings.embeddings) == "encoder"
+    encodes_entities = recipe.entities and (recipe.embeddings or settings.embeddings) in ("contexts", "encoder")
     if encodes_entities or recipe.text == "sentence":
         used.add("sentence_encoder")
         # A local `encoder` stands in for the default sentence encoder: see `Settings.entity_encoder`.

@@ -24,7 +24,7 @@ from mboe_train.embeddings.on_demand import Embeddings
 from mboe_train.embeddings.static import TOKENIZER, StaticEncoder, token_counts, weighted_sums, write_tokens
 from mboe_train.model.recipes import Recipe
 from mboe_train.model.splits import texts_to_read
-from mboe_train.model.wiki_statistics import Arrays, WikiStatistics, sampled_paragraphs, save_statistics
+from mboe_train.wiki_statistics import Arrays, WikiStatistics, sampled_paragraphs, save_statistics
 
 FOLDER = "statistics"  # beside the token embeddings; it has each language's `Statistics`
 ROWS_AT_ONCE = 1 << 14

@@ -1,7 +1,7 @@
 """Write the table of entity vectors for an export, which is a self-contained copy of a model.
 
 An entity is identified by its item, the number of its Wikidata QID. A table is either finished, or it grows: its
-vectors are made from the entities' descriptions (title and lead), or at random, when they are first met. A table that
+vectors are made from the wikis, or at random, when their entities are first met. A table that
 grows has the entities of every document that was ever classified in its data folder, in the order in which they were
 met. That is private, so such a table is never copied. The export's rows are chosen by the model and the dictionaries,
 and sorted.
@@ -21,7 +21,7 @@ from mboe_core.runtime.progress import progress
 from mboe_core.saving.drafts import Draft
 from mboe_dictionaries.vectors import VectorTable
 from mboe_train.embeddings.descriptions import write_descriptions
-from mboe_train.embeddings.on_demand import ITEMS_AT_ONCE, SCORES, STATIC_SETTINGS, Embeddings
+from mboe_train.embeddings.on_demand import CONTEXTS, EXPORTED, ITEMS_AT_ONCE, SCORES, STATIC_SETTINGS, Embeddings
 from mboe_train.model.linear import Head
 from mboe_train.model.static_text import StaticTextEncoder
 from mboe_train.saved.sharing import copy_encoder
@@ -129,6 +129,11 @@ def write_vectors(
     if encoder is None:
         # Random vectors need no rows, since they can be made again from the items.
         _write_table(draft, table, settings, [])
+        return
+    if settings["method"] == CONTEXTS:
+        # Making these vectors takes the link contexts of every wiki, which are larger than the vectors that are needed.
+        all_vectors = _vector_batches(embeddings, np.union1d(items, trained_items))
+        _write_table(draft, table, {"method": EXPORTED, "width": table.width}, all_vectors)
         return
     untrained_items = np.setdiff1d(items, trained_items)
     vector_bytes = 2 * table.width  # in float16

@@ -28,10 +28,10 @@ from mboe_dictionaries.vectors import EMBEDDINGS, VectorTable
 from mboe_train.embeddings import descriptions
 from mboe_train.embeddings.on_demand import Embeddings
 from mboe_train.model.linear import Head
+from mboe_train.model.mean_bags import MeanBags
 from mboe_train.model.recipes import CLOSED_FORM, recipe_named
 from mboe_train.model.settings import Settings
 from mboe_train.model.static_text import FOLDER as TOKEN_STATISTICS, static_encoder_for
-from mboe_train.model.wiki_statistics import MeanBags
 from mboe_train.saved import saving
 from mboe_train.saved.exported_vectors import size_of, write_entity_scores, write_token_scores, write_vectors
 from mboe_train.saved.saving import ADAPTED, ENCODER, HASHED_NAMES, HEAD, MODEL

@@ -31,7 +31,7 @@ from mboe_train.model.adapter import FEATURES, Adapter, count_ngrams
 from mboe_train.model.bags import Bag
 from mboe_train.model.linear import bag_weights
 from mboe_train.model.predictor import Predictor
-from mboe_train.model.wiki_statistics import sampled_paragraphs
+from mboe_train.wiki_statistics import sampled_paragraphs
 
 MAX_ENTITIES = 4000  # pseudo-labels come from this many entities: those that occur in the most paragraphs
 DESCRIPTION_CHARACTERS = 80  # how much of an entity's description the classifier reads
