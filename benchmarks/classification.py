@@ -26,10 +26,10 @@ import mboe
 from benchmarks.classification_data import RESAMPLES, resampled, show, splits, with_interval
 from mboe_core.folder import DataFolder
 from mboe_core.readers.documents import Document
+from mboe_train.embeddings.static import unit_length
 from mboe_train.encoders import Encoder
 from mboe_train.error_analysis import calibration_error
 from mboe_train.model.labels import overlap
-from mboe_train.model.linear import unit_length
 from mboe_train.model.settings import MINILM
 from mboe_train.saved.exported_vectors import size_of
 from mboe_train.tasks.ted import read_ted

@@ -12,8 +12,8 @@ RESAMPLES = 2000
 
 def splits(sets: Path, task: str, langs: list[str]) -> dict[str, pl.DataFrame]:
     """Rows of lang, label and text: English to train and develop on, the targets' development sets, and the tests."""
-    if task == "news":
-        found = {name: pl.read_csv(sets / "news" / f"{name}.csv") for name in ("train", "dev", "dev-targets", "test")}
+    if task in ("news", "vital"):
+        found = {name: pl.read_csv(sets / task / f"{name}.csv") for name in ("train", "dev", "dev-targets", "test")}
     else:
         patterns = {"train": "eng_Latn/train", "dev": "eng_Latn/dev", "dev-targets": "[!e]*/dev", "test": "*/test"}
         found = {

@@ -387,7 +387,7 @@ class Classifier(TakesText, ClassifierMixin, BaseEstimator):  # type: ignore[mis
     def _set_predictor(self, predictor: Predictor) -> Self:
         """Keep a trained model, and set the attributes of a fitted estimator."""
         # Free the text vectors that training cached.
-        predictor.remembered.clear()
+        predictor.reader.text.forget()
         self._predictor = predictor
         self._lang_when_fitted = self.lang  # by which `_read` tells whether `lang` has been changed since
         self.classes_ = np.array(predictor.labels.names)

@@ -15,6 +15,7 @@ from mboe_core.languages import wiki_code
 from mboe_core.runtime.machine import refuse_if_forked
 
 if TYPE_CHECKING:
+    import numpy as np
     import polars as pl
 
     from mboe_dictionaries.dictionary import Dictionary
@@ -154,7 +155,7 @@ class KnowledgeBase:
             >>> kb.lookup(["Red fox", "Q17"], "en", hub="ja")
         """
         from mboe.entities.lookup import look_up, look_up_each
-        from mboe.entities.profile import with_neighbours
+        from mboe.entities.vectors import with_neighbours
         from mboe_annotate.entity_types.saved import parse_types
 
         refuse_if_forked()
@@ -194,6 +195,32 @@ class KnowledgeBase:
 
         refuse_if_forked()
         return search_entities(self._folder, as_text(text), wiki_code(lang) if lang else None, top)
+
+    def vectors(self, qids: Iterable[str], lang: str | None = None, *, embeddings: str = "contexts") -> "np.ndarray":
+        """Return entities' vectors, which all languages share. These are the ones that the classifier uses.
+
+        The first call in a data folder makes the vectors of the most linked entities. Any other entity's vector is
+        made when it is first asked for, and kept.
+
+        Args:
+            qids: Wikidata ids, such as "Q17". A null counts as an entity with no page.
+            lang: The wiki to fall back on for an entity that has no vector yet. It must be built. Every other built
+                wiki is read too, so an entity has one vector, whatever the language.
+            embeddings: The entity vectors: "contexts", or another choice of `mboe train --embeddings`.
+
+        Returns:
+            An array of float32, with a row for each QID. The row is zero, with a warning, for an entity that has no
+            page in any built wiki.
+
+        Example:
+            >>> kb.vectors(["Q17", "Q142"], "en").shape
+            (2, 384)
+        """
+        from mboe.entities.vectors import entity_vectors
+
+        if lang is not None and wiki_code(lang) not in self.languages:
+            raise self._folder.not_built(wiki_code(lang), missing="build")
+        return entity_vectors(self._folder, qids, embeddings)
 
     def info(self, *, verify: bool = False) -> "pl.DataFrame":
         """List what the data folder holds.

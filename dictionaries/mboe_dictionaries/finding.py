@@ -14,18 +14,21 @@ from functools import lru_cache, partial
 import polars as pl
 import pyarrow as pa
 
+from mboe_core.arrays import Array
 from mboe_core.errors import MboeError
 from mboe_core.folder import DataFolder
 from mboe_core.native import strings
 from mboe_core.native.frames import arrow_strings, constant, frame
 from mboe_core.native.string_views import string_views, taken_views
+from mboe_core.qids import items_of
 from mboe_core.readers.columns import text_column
 from mboe_core.readers.documents import MAX_DOCUMENT_BYTES, Document
 from mboe_core.results.rows import across_languages
 from mboe_core.runtime.machine import refuse_if_forked
+from mboe_dictionaries.cleaning.edits import Cleaned
 from mboe_dictionaries.cleaning.steps import cleaned
 from mboe_dictionaries.lexicon import Lexicon, open_lexicon
-from mboe_dictionaries.matcher.detection import Selection, detect
+from mboe_dictionaries.matcher.detection import Detected, Selection, detect
 from mboe_dictionaries.own_names.matching import AnyNames, NameMatcher, name_matcher, with_own_names
 from mboe_dictionaries.thresholds import Detection
 
@@ -80,29 +83,46 @@ class NameFinder:
         The rows of `match` must have `doc`, a position among the texts. Their `start`, `stop` and `text`, if they have
         those columns, are restored. A text that is not a string, or is over the limit on size, is refused.
         """
+        clean = self._cleaned(texts)
+        return clean.restore(match(clean.texts))
+
+    def _cleaned(self, texts: Iterable[str]) -> Cleaned:
         column = text_column(texts)
         check_size(strings.longest(strings.from_arrow(column)))
-        clean = cleaned(self.lexicon, self.own_names, column)
-        return clean.restore(match(clean.texts))
+        return cleaned(self.lexicon, self.own_names, column)
 
     def candidates(self, texts: Iterable[str], detection: Detection) -> pl.DataFrame:
         """Return rows of CANDIDATES, in the order of the text. A mention's most common candidate is first."""
         return self.find(texts, partial(self.match_candidates, detection))
 
+    def candidate_items(self, texts: Iterable[str], detection: Detection) -> tuple[Array, Array, Array]:
+        """Return the `doc`, the item and the commonness of each row of `candidates`. Without a QID, the item is 0.
+
+        An item is the number of a QID. Unless there are own names, no polars runs, so a forked process can call this.
+        """
+        if self.own_names:
+            rows = self.candidates(texts, detection)
+            docs = rows["doc"].cast(pl.Int64)
+            return docs.to_numpy(), items_of(rows["qid"]).to_numpy(), rows["commonness"].to_numpy()
+        found = self._detect(detection, strings.from_arrow(self._cleaned(texts).texts))
+        return found.doc, self.lexicon.items_at(found.entity), found.commonness
+
+    def _detect(self, detection: Detection, texts: strings.Strings) -> Detected:
+        """Look up the cleaned texts' phrases, and return arrays with an entry for each candidate of each mention."""
+        # The thresholds are made floats, since numba would compile the kernel again for an integer.
+        selection = Selection(
+            longest=detection.overlap != "all",
+            min_commonness=float(detection.min_commonness),
+            min_link_probability=float(detection.min_link_probability),
+        )
+        matcher = self.lexicon.matcher if detection.word_forms else self.lexicon.matcher.without_word_forms()
+        return detect(matcher, self.lexicon.candidates, selection, texts)
+
     def match_candidates(self, detection: Detection, texts: pa.Array) -> pl.DataFrame:
         """Return rows of CANDIDATES for texts that are already cleaned. The offsets refer to those cleaned texts."""
         lexicon = self.lexicon
         packed = strings.from_arrow(texts)
-        may_overlap = detection.overlap == "all"
-        # The thresholds are made floats, since numba would compile the kernel again for an integer.
-        selection = Selection(
-            longest=not may_overlap,
-            min_commonness=float(detection.min_commonness),
-            min_link_probability=float(detection.min_link_probability),
-        )
-        matcher = lexicon.matcher if detection.word_forms else lexicon.matcher.without_word_forms()
-        # `detect` looks up the texts' phrases, and returns arrays with an entry for each candidate of each mention.
-        found = detect(matcher, lexicon.candidates, selection, packed)
+        found = self._detect(detection, packed)
         rows = frame(
             {
                 # Each text's position, as a string.
@@ -119,7 +139,7 @@ class NameFinder:
         )
         if self.own_names:
             # Drop the rows that the user's names block or replace, and add the rows that they link.
-            rows = with_own_names(rows, texts, self.own_names, may_overlap)
+            rows = with_own_names(rows, texts, self.own_names, may_overlap=detection.overlap == "all")
         return rows.hstack([constant("lang", lexicon.lang, len(rows))], in_place=True)
 
 

@@ -215,6 +215,13 @@ class Lexicon:
             return np.where(source_entities >= 0, self._items_from.items[source_entities], 0)
         return np.asarray(items_of(pl.Series(strings.to_arrow(self._strings("qid")))))
 
+    def items_at(self, entities: Array) -> Array:
+        """Return the number in each of these entities' QIDs, or 0. This avoids polars, for forked processes."""
+        import pyarrow.compute as pc
+
+        qids = self.columns(entities)["qid"].cast(pa.large_string())
+        return np.asarray(pc.utf8_slice_codeunits(qids, 1).cast(pa.int64()).fill_null(0))
+
     def item_checksum(self) -> int:
         """Return a checksum of which page has which item. This reads every QID in the store."""
         return zlib.crc32(np.column_stack([self.page_ids, self.items]).data)

@@ -20,7 +20,7 @@ from mboe_core.languages import wiki_code
 from mboe_core.readers.documents import Layout
 from mboe_core.runtime.progress import inform
 from mboe_train import tasks
-from mboe_train.model.recipes import UNSAVED, WITHOUT_EXAMPLES, chosen_recipe, recipe_named
+from mboe_train.model.recipes import FINE_TUNING, UNSAVED, WITHOUT_EXAMPLES, chosen_recipe, recipe_named
 from mboe_train.model.settings import RECIPE_HELP, Settings, refuse_unused
 
 if TYPE_CHECKING:
@@ -36,6 +36,15 @@ TASKS = papers.TASKS | tasks.TASKS
 def _paths_of_task(task: str, folder: DataFolder) -> list[Path]:
     """Return the default folder of a named task, or else the user's file."""
     return [folder.dataset(task.lower()) if task.lower() in TASKS else user_path(task)]
+
+
+def _is_slow_to_fine_tune(task: "Task", recipes: Sequence[str], settings: Settings, device: str | None) -> bool:
+    """Return whether one of the recipes would fine-tune an encoder on long documents, on a CPU."""
+    from mboe_train.training.from_task import device_for
+
+    variants = [replace(settings, recipe=name) for name in recipes if name not in UNSAVED]
+    fine_tuned = [variant for variant in variants if recipe_named(variant.recipe).method == FINE_TUNING]
+    return bool(fine_tuned) and task.has_long_documents and device_for(fine_tuned, device).type == "cpu"
 
 
 def _read_task(
@@ -170,7 +179,7 @@ def train(
     is_named_task = task.lower() in TASKS
     if is_named_task and not chosen:
         chosen = [base.recipe]
-        inform(f"The recipe is '{base.recipe}', as for every named task. On a CPU, --recipe quick takes far less time.")
+        inform(f"The recipe is '{base.recipe}', as for every named task. On a CPU, --recipe quick takes less time.")
     if chosen:
         refuse_unused(flags_given, chosen, base)
 
@@ -192,6 +201,14 @@ def train(
         refuse_unused(flags_given, chosen, base)
         # The default name would include the recipe, and so differ between machines. Use the task's name alone.
         name = task_data.name if name is None else name
+
+    if is_named_task and "encoder" not in given and _is_slow_to_fine_tune(task_data, chosen, base, device):
+        encoder = base.sentence_encoder
+        inform(
+            f"The encoder is {encoder}, since the documents are long and there is no GPU. "
+            f"--encoder {base.encoder} would take many times as long."
+        )
+        base = replace(base, encoder=encoder)
 
     # One model is simply trained. Several recipes or seeds, or a baseline, make a grid: a run for each recipe and seed,
     # with a report.

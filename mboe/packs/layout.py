@@ -36,7 +36,7 @@ BLOCK_BYTES = 32 << 20  # an array is compressed in blocks of this size
 #   store            the compiled dictionary of mentions and their candidates
 #   index            the look-up of entities by title, id or search
 #   english titles   the English title of each entity
-#   contexts         the terms around the links to each entity, from which entity vectors are made. An older pack has none
+#   contexts         the terms around the links to each entity, which make entity vectors. An older pack has none
 #   types            the entity types, such as person and place
 #   wifi             the wikifier, which is the entity linker
 #   wifi store       the store that the wikifier was trained with. It is there only if it differs from `store`

@@ -23,9 +23,9 @@ from mboe_core.saving.files import fingerprint, locked, remove
 from mboe_core.tables.catalog import connect
 from mboe_dictionaries.matcher.alphabet import build_alphabet
 from mboe_dictionaries.matcher.hashed_words import split_words
+from mboe_train.embeddings.static import unit_length
 from mboe_train.embeddings.tables import builds
 from mboe_train.embeddings.wikipedia2vec.training import train_vectors
-from mboe_train.model.linear import unit_length
 
 WORD_VECTORS = Kind("word vectors", 1)
 SETTINGS = {"width": 100, "epochs": 5}

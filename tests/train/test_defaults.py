@@ -20,8 +20,7 @@ from mboe_dictionaries.thresholds import Detection
 from mboe_train import tokenising
 from mboe_train.encoders import Encoder
 from mboe_train.error_analysis import calibration_error
-from mboe_train.model import recipes, wiki_statistics
-from mboe_train.model.distance import Distance
+from mboe_train.model import mean_bags, recipes
 from mboe_train.model.neural import NeuralPredictor
 from mboe_train.tasks.duplicates import near_duplicate_groups
 from mboe_train.tasks.task import Task, hold_out
@@ -97,17 +96,17 @@ def test_on_long_documents_one_epoch_of_the_network_is_as_good_as_its_bag(towns,
     kb = wikis.build(towns.path.parent, pages, items, "gd")
     texts = [text + " ann" * 375 for text in talks("en", 30)[0]]
     assert network.score(texts, labels, "gd") < 0.5
-    monkeypatch.setattr(wiki_statistics, "MIN_MENTIONS", 1)
+    monkeypatch.setattr(mean_bags, "MIN_MENTIONS", 1)
     vectors = network._predictor.embeddings.read(np.arange(1, 13)).astype(np.float32)
-    usual = wiki_statistics.MeanBags(DataFolder(kb.path), network._predictor.embeddings, Detection(), "en")
+    usual = mean_bags.MeanBags(DataFolder(kb.path), network._predictor.embeddings, Detection(), "en")
     assert usual._compute_mean("gd")["mean"] == pytest.approx((vectors.sum(0) + 30 * vectors[0]) / 42, abs=1e-3)
     saved = network.save(tmp_path / "saved")
     monkeypatch.setattr(
-        wiki_statistics.MeanBags,
+        mean_bags.MeanBags,
         "_compute_mean",
         lambda _, lang: {"mean": vectors[: 1 if lang == "gd" else 12].mean(0)},
     )
-    shutil.rmtree(network._predictor.embeddings.table.path / wiki_statistics.FOLDER)
+    shutil.rmtree(network._predictor.embeddings.table.path / mean_bags.FOLDER)
     at_home = Classifier.load(saved).predict_proba(texts, "gd")
     assert at_home[:, 2].mean() < network.predict_proba(texts, "gd")[:, 2].mean()
     exported = Classifier.load(mboe.export(saved, tmp_path / "export", langs=["gd"]))

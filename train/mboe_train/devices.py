@@ -49,7 +49,7 @@ def without_cudnn_attention(device: torch.device) -> AbstractContextManager[Any]
 
 
 @contextmanager
-def _on_cuda(device: torch.device) -> Iterator[None]:
+def _in_mixed_precision(device: torch.device) -> Iterator[None]:
     """Run the block in mixed precision, and without cuDNN's attention."""
     with torch.autocast(device.type, precision(device)), without_cudnn_attention(device):
         yield
@@ -71,14 +71,15 @@ class _LinearByOneDnn(TorchFunctionMode):
         return func(*args, **kwargs)
 
 
-def for_prediction(device: torch.device) -> AbstractContextManager[Any]:
+def for_inference(device: torch.device, is_exact: bool = True) -> AbstractContextManager[Any]:
     """Return the context in which to run inference on this device.
 
-    A CPU keeps full precision, so that a document's scores do not depend on the others in its batch. CUDA uses mixed
-    precision, which is faster. An AMD CPU with AVX-512 runs its linear layers on oneDNN, which is faster there.
+    CUDA uses mixed precision. A CPU keeps full precision, so that a document's scores do not depend on the others in
+    its batch, unless it has bfloat16 instructions and `is_exact` is false. In full precision, an AMD CPU with AVX-512
+    runs its linear layers on oneDNN, which is faster there.
     """
-    if device.type == "cuda":
-        return _on_cuda(device)
+    if device.type == "cuda" or (precision(device) and not is_exact):
+        return _in_mixed_precision(device)
     cpu = torch.cpu.get_capabilities()
     is_amd_avx512 = device.type == "cpu" and "AMD" in cpu.get("cpu_name", "") and cpu.get("avx512_f")
     return _LinearByOneDnn() if is_amd_avx512 and torch.backends.mkldnn.is_available() else nullcontext()

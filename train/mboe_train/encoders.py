@@ -19,7 +19,7 @@ from torch import Tensor
 
 from mboe_core.arrays import Array
 from mboe_core.errors import MboeError
-from mboe_train.devices import for_prediction, within_memory
+from mboe_train.devices import for_inference, within_memory
 from mboe_train.hub import loading
 from mboe_train.pooling import Pooling, SentenceConfig
 from mboe_train.tokenising import token_ids
@@ -179,6 +179,24 @@ class Encoder:
         """Split one document's array from `in_windows` into its windows."""
         return [tokens[start : start + self.length] for start in range(0, max(len(tokens), 1), self.length)]
 
+    def spread_windows(self, tokens: Array, count: int) -> Array:
+        """Cut one document's array from `in_windows` down to `count` windows that are spread evenly over it."""
+        windows = self.windows_of(tokens)
+        if len(windows) <= count:
+            return tokens
+        # Divide the document into equal parts, and take the window in the middle of each. The last window, which may be
+        # short, is left out.
+        middles = ((np.arange(count) + 0.5) * (len(windows) - 1) / count).astype(int)
+        return np.concatenate([windows[index] for index in middles])
+
+    def scrambled(self, tokens: Array, random: np.random.Generator) -> Array:
+        """Return a document's first window, with tokens drawn evenly from the vocabulary in place of its text."""
+        prefix, suffix = self._prefix_and_suffix
+        window = tokens[: self.length].copy()
+        text = slice(len(prefix), len(window) - len(suffix))
+        window[text] = random.integers(self.tokenizer.vocab_size, size=len(window[text]))
+        return window
+
     def _encode_batch(self, ids: Tensor, mask: Tensor) -> Tensor:
         """Run the network and the pooling on a padded batch [windows, tokens], giving [windows, width]."""
         states = self.network(input_ids=ids, attention_mask=mask).last_hidden_state
@@ -186,8 +204,10 @@ class Encoder:
         return vectors
 
     @torch.inference_mode()
-    def window_vectors(self, windows: Sequence[Array], device: torch.device, read: EncodeBatch | None = None) -> Array:
-        """Return each window's vector, [windows, width]. `read` replaces the encoder's own forward pass and pooling.
+    def window_vectors(
+        self, windows: Sequence[Array], device: torch.device, read: EncodeBatch | None, is_exact: bool
+    ) -> Array:
+        """Return each window's vector, [windows, width].
 
         Windows of similar length are batched together, so that little padding is needed. The network and the pooling
         must already be on `device`.
@@ -202,17 +222,20 @@ class Encoder:
             batch_size = max(token_budget // padded_length, 1)
             batch = longest_first[done : done + batch_size]
             ids, mask = self.pad([windows[index] for index in batch], device)
-            # `within_memory` adds this advice to an out-of-memory error. `for_prediction` uses mixed precision on CUDA.
-            with within_memory(device, "Use --device cpu."), for_prediction(device):
+            # `within_memory` adds this advice to an out-of-memory error. `for_inference` chooses the precision.
+            with within_memory(device, "Use --device cpu."), for_inference(device, is_exact):
                 vectors[batch] = encode_batch(ids, mask).float().cpu().numpy()
             done += len(batch)
         return vectors
 
-    def vectors(self, tokens: Sequence[Array], device: torch.device, read: EncodeBatch | None = None) -> Array:
+    def vectors(
+        self, tokens: Sequence[Array], device: torch.device, read: EncodeBatch | None = None, is_exact: bool = True
+    ) -> Array:
         """Return each document's vector, [documents, width]: the mean of its windows' vectors, weighted by length.
 
-        `tokens` has an array from `in_windows` for each document. `read` is as in `window_vectors`. This moves the
-        network to `device`, and leaves it in evaluation mode.
+        `tokens` has an array from `in_windows` for each document. `read` replaces the encoder's own forward pass and
+        pooling. Unless `is_exact`, a CPU may use bfloat16. This moves the network to `device`, and leaves it in
+        evaluation mode.
         """
         self.network.to(device).eval()
         self.pooling.to(device)
@@ -221,7 +244,7 @@ class Encoder:
         first_windows = np.cumsum([0, *map(len, by_document)])[:-1]  # where each document starts in `windows`
         lengths = np.array([max(len(window), 1) for window in windows], np.float32)[:, None]
         # `reduceat` sums the rows from each of those starts to the next, which gives a row for each document.
-        sums = np.add.reduceat(lengths * self.window_vectors(windows, device, read), first_windows)
+        sums = np.add.reduceat(lengths * self.window_vectors(windows, device, read, is_exact), first_windows)
         return np.asarray(sums / np.add.reduceat(lengths, first_windows))
 
     def pad(self, windows: Sequence[Array], device: torch.device) -> tuple[Tensor, Tensor]:

@@ -131,6 +131,10 @@ def pace(done: float, total: float | None, seconds: float, unit: str) -> str:
     return f"{amount} {unit}, {rate / scale:,.1f} {unit}/s{time_left}"
 
 
+def unreported(amount: float) -> None:
+    """Stand in for the `advance` of `progress`, in work that shows none."""
+
+
 @contextmanager
 def progress(
     step: str, total: float | None, unit: str, poll: Callable[[], float] | None = None
@@ -144,7 +148,7 @@ def progress(
     # All long work passes through here, so this is the place to catch a forked process before it hangs.
     refuse_if_forked()
     if _open_quiet_blocks:
-        yield lambda _: None  # Inside `quiet`, `advance` does nothing.
+        yield unreported
         return
     done = 0.0
     began = time.monotonic()

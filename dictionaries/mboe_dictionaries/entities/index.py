@@ -62,9 +62,10 @@ class EntityIndex:
         return positions(self.arrays["page_id"], page_ids)
 
     def by_item(self, items: Array) -> Array:
-        """Return the row of each item's page, or -1."""
+        """Return the row of each item's page, or -1. This avoids polars, so that a forked process can call it."""
         # An item with no title is looked up as the empty title, which no page has.
-        return self.by_title(self.item_titles(items).fill_null(""))
+        entries = positions(self.arrays["placed_item"], items)
+        return self._titles.rows(taken_views(string_column(self.arrays, "placed_title"), entries))
 
     def item_titles(self, items: Array) -> pl.Series:
         """Return each item's title in this language, or null. Wikidata may know one that the dump has no page for."""

@@ -34,7 +34,7 @@ Make = Callable[[Database, Path, int], None]
 
 
 def _part_of(version: Path, kind: Kind, part_kind: Kind, name: str, label: str, fix: str, make: Make) -> Artifact:
-    """Return a part that is derived from a version: the one inside it, else the one in the user's cache, else a new one.
+    """Return a part that is derived from a version: the one inside it or in the user's cache, or else a new one.
 
     `kind` reads the version's folder, and `part_kind` the part's, which is called `name`. `label` names the version in
     messages. A new part goes inside the version if the version is writable, and otherwise into the cache.

@@ -21,6 +21,7 @@ from scipy import sparse
 from mboe_core.arrays import Array, expand_ranges
 from mboe_core.folder import DataFolder
 from mboe_core.native import strings
+from mboe_core.native.string_views import taken_views
 from mboe_dictionaries.entities.arrays import string_column
 from mboe_dictionaries.entities.opening import open_index
 from mboe_train.embeddings.link_contexts import open_link_contexts
@@ -52,6 +53,11 @@ class ContextEncoder:
         centre = weights @ vectors / max(weights.sum(), 1e-9)
         return {"vectors": unit_length(vectors - centre).astype(np.float16), "centre": centre}
 
+    def prepare(self) -> None:
+        """Count the contexts of every built wiki that has none yet. After that, `encode` needs no DuckDB or polars."""
+        for lang in self._folder.languages():
+            self._terms.of(lang)
+
     def _add_wiki(self, lang: str, items: Array, sums: Array, is_wanted: Array) -> Array:
         """Add one wiki's part of the formula to `sums` [items, width], and return a mask of the items that it has.
 
@@ -71,7 +77,8 @@ class ContextEncoder:
         tf_idf = contexts["counts"][entries] * contexts["idf"][columns]
         weights = sparse.csr_array((tf_idf, (owners, columns)), (len(pages), len(contexts["idf"])))
         topics = unit_length(weighted_sums(weights, terms["vectors"]))  # [pages, width]
-        titles = unit_length(self._tokens.encode(index.titles(pages).to_list()) - terms["centre"])
+        title_texts = taken_views(string_column(index.arrays, "title"), pages).to_pylist()
+        titles = unit_length(self._tokens.encode(title_texts) - terms["centre"])
         sums[has_page] += np.sqrt(contexts["contexts"][pages, None], dtype=np.float32) * topics + titles
         return has_page
 

@@ -17,6 +17,7 @@ has the vectors that it was trained with.
 import tempfile
 import uuid
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -26,7 +27,8 @@ import numpy as np
 from mboe_core.arrays import Array
 from mboe_core.errors import MboeError, writing_to
 from mboe_core.folder import MANIFEST, DataFolder
-from mboe_core.runtime.progress import inform, progress, warn
+from mboe_core.runtime.machine import refuse_if_forked
+from mboe_core.runtime.progress import inform, progress, unreported, warn
 from mboe_core.saving.files import fingerprint, locked
 from mboe_core.saving.migrations.network_vectors import NetworkEncoder, network_encoder
 from mboe_core.saving.open_files import FileVersion, file_version
@@ -233,7 +235,12 @@ class Embeddings:
             self.cover(items)
             self.table.choose_prominent(items)
 
-    def cover(self, items: Array) -> None:
+    def prepare_for_forks(self) -> None:
+        """Do now whatever a forked process could not do, when it makes vectors with no progress bar."""
+        if self._from_contexts:
+            self._from_contexts.prepare()
+
+    def cover(self, items: Array, shows_progress: bool = True) -> None:
         """Make and store the vectors that these items lack, if the table grows. Record the items that can have none.
 
         Those are the items that have no page in any built language or, in an export, all that the table lacks.
@@ -258,7 +265,9 @@ class Embeddings:
             self._has_reported_stand_ins = True
             return
         batch_size = SLOW_ITEMS_AT_ONCE if self.is_slow else ITEMS_AT_ONCE
-        with progress("making entity vectors", len(missing), "entities") as advance:
+        # A progress bar refuses to start in a forked process, since most long work would hang there.
+        bar = progress("making entity vectors", len(missing), "entities") if shows_progress else nullcontext(unreported)
+        with bar as advance:
             for start in range(0, len(missing), batch_size):
                 batch = missing[start : start + batch_size]
                 self.table.fill(batch, self.make)
@@ -291,6 +300,14 @@ class Embeddings:
             if is_missing.any():
                 vectors[is_missing] = self._stand_ins(items[is_missing])
         return vectors
+
+    def vectors_or_zeros(self, items: Array, shows_progress: bool = True) -> tuple[Array, Array]:
+        """Return the items' vectors in float32, with zeros for any that can have none, and a mask of the others."""
+        self.cover(items, shows_progress)
+        has_vector = self.has(items)
+        vectors = np.zeros((len(items), self.table.width), np.float32)
+        vectors[has_vector] = self.read(items[has_vector])
+        return vectors, has_vector
 
     def _stand_ins(self, items: Array) -> Array:
         """Return a pseudo-random vector for each item, [items, width]: the sum of one from each of two pools.
@@ -336,6 +353,7 @@ class Embeddings:
             return items, np.stack([self._random_vector(item) for item in items.tolist()])
         # The text of each item that has a page: its title and the start of its lead. The texts come from the table's
         # own folder if an export saved them there, and else from the built wikis.
+        refuse_if_forked()  # reading them uses polars
         descriptions = describe(self._folder, self.table.path, items)
         described = np.array(list(descriptions), np.int64)
         texts = list(descriptions.values())

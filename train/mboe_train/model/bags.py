@@ -21,7 +21,7 @@ from mboe_core.qids import item_of, items_of
 from mboe_core.readers.documents import Document
 from mboe_core.readers.streams import in_batches
 from mboe_core.saving.files import fingerprint
-from mboe_dictionaries.finding import candidates_in
+from mboe_dictionaries.finding import NameFinder, candidates_in
 from mboe_dictionaries.lexicon import Lexicon, open_lexicon
 from mboe_dictionaries.own_names.matching import AnyNames
 from mboe_dictionaries.thresholds import Detection
@@ -114,19 +114,30 @@ class BagDetector:
 
     def _detect(self, documents: list[Document], keep_rows: bool) -> list[Bag]:
         """Detect the bags of a batch of documents that are all in one language."""
-        # Both give a row for each candidate of each mention. The wikifier keeps one candidate, with a commonness of 1.
-        if self.uses_wikifier(documents[0].lang):
-            rows = resolve_name(_WIKIFIER)(self.folder, documents, self.names)
-        else:
+        lang = documents[0].lang
+        rows = None
+        if self.uses_wikifier(lang):
+            rows = resolve_name(_WIKIFIER)(self.folder, documents, self.names)  # each link has a commonness of 1
+        elif keep_rows:
             rows = candidates_in(self.folder, documents, self.detection, self.names)
-        # Drop the candidates that have no QID or have an id of the user's own. `items_of` gives 0 for both.
-        rows = rows.filter(items_of(pl.col("qid")) > 0)
-        items = items_of(rows["qid"]).to_numpy()
-        commonness = rows["commonness"].cast(pl.Float32).to_numpy()
-        # The rows are sorted by `doc`, the document's position in the batch, so each bag is a slice of them.
-        offsets = np.searchsorted(rows["doc"].to_numpy(), np.arange(len(documents) + 1)).tolist()
+
+        # Each array has an entry for each candidate of each mention. `docs` are ascending positions in the batch.
+        if rows is None:
+            finder = NameFinder.of(open_lexicon(self.folder, lang), self.names)
+            docs, items, commonness = finder.candidate_items([one.text for one in documents], self.detection)
+        else:
+            docs = rows["doc"].to_numpy()
+            items = items_of(rows["qid"]).to_numpy()
+            commonness = rows["commonness"].to_numpy()
+
+        # Drop the candidates that have no QID or have an id of the user's own. Their item is 0.
+        has_item = items > 0
+        items = items[has_item]
+        commonness = commonness[has_item].astype(np.float32)
+        mentions = rows.filter(has_item) if keep_rows and rows is not None else None
+        offsets = np.searchsorted(docs[has_item], np.arange(len(documents) + 1)).tolist()
         return [
-            Bag(items[start:stop], commonness[start:stop], rows[start:stop] if keep_rows else None)
+            Bag(items[start:stop], commonness[start:stop], None if mentions is None else mentions[start:stop])
             for start, stop in pairwise(offsets)
         ]
 

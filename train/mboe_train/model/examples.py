@@ -13,9 +13,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
 from mboe_core.arrays import Array
@@ -24,18 +23,17 @@ from mboe_core.folder import DataFolder
 from mboe_core.qids import is_qid
 from mboe_core.readers.documents import Document, Label
 from mboe_core.readers.streams import in_batches
-from mboe_core.runtime.progress import inform, progress, warn
+from mboe_core.runtime.progress import progress, warn
 from mboe_core.saving.files import fingerprint, locked, remove, replacing
 from mboe_dictionaries.own_names.matching import AnyNames
+from mboe_train.embeddings.on_demand import Embeddings
 from mboe_train.embeddings.tables import encoder_identity
 from mboe_train.model.bags import EMPTY, Bag, BagDetector
 from mboe_train.model.recipes import Recipe
 from mboe_train.model.settings import Settings
 from mboe_train.model.splits import Split, Stream, detected_langs, split_identity, texts_to_read
 from mboe_train.model.static_text import StaticTextEncoder
-
-if TYPE_CHECKING:
-    from mboe_train.encoders import Encoder
+from mboe_train.model.text_encoders import TextEncoder, TransformerText
 
 # Part of every cache file's name. Raise it when the same documents would give other examples.
 CACHE_VERSION = 4
@@ -86,34 +84,45 @@ class CachedExamples(Sequence[Example]):
         return Example(tokens.values.to_numpy(), bag, labels.as_py(), self._lang)
 
 
+def text_side(
+    settings: Settings,
+    recipe: Recipe,
+    folder: DataFolder,
+    lang: str,
+    embeddings: Embeddings | None,
+    device: Any,
+    saved_encoder: Path | None = None,
+) -> TextEncoder:
+    """Return what reads the text in a model of this recipe, which is trained in the language `lang`.
+
+    A transformer is loaded from `saved_encoder`, or else by its name in the settings. A static model uses the token
+    embeddings from which its entity vectors were made.
+    """
+    if recipe.has_encoder:
+        encoder = settings.load_encoder(saved_encoder)
+        return TransformerText(encoder, device, settings.windows, has_unit_length=recipe.text == "sentence")
+    if recipe.text == "tokens" and embeddings and embeddings.static:
+        return StaticTextEncoder(folder, embeddings.static, lang)
+    return TextEncoder()
+
+
 class Reader:
-    """Makes examples for one model: it tokenises documents, and detects their entities.
+    """Makes examples for one model: `text` tokenises documents, and `detector` finds their entities.
 
-    The tokens are those of `encoder`, a transformer, or else of `words`, a static model's text encoder. A model that
-    reads only entities has neither. `names` are the user's own names for entities.
-
-    `recipe` is the model's variant. Its `entities` says what a bag holds: "detected" for every candidate in the
-    dictionary, "linker" for an entity linker's links, "oracle" for gold entities, or None if the model uses no bag.
-    A window is one input of the transformer, and `settings.windows` limits how many are read of a document.
+    `names` are the user's own names for entities. `recipe` is the model's variant. Its `entities` says what a bag
+    holds: "detected" for every candidate in the dictionary, "linker" for an entity linker's links, "oracle" for gold
+    entities, or None if the model uses no bag.
     """
 
     def __init__(
-        self,
-        folder: DataFolder,
-        encoder: "Encoder | None",
-        settings: Settings,
-        recipe: Recipe,
-        names: AnyNames | None,
-        words: StaticTextEncoder | None = None,
+        self, folder: DataFolder, text: TextEncoder, settings: Settings, recipe: Recipe, names: AnyNames | None
     ) -> None:
-        self.words = words
+        self.text = text
         self.detector = BagDetector(folder, names, settings.detection, prefers_links=recipe.entities == "linker")
         self._folder = folder
-        self._encoder = encoder
         self._settings = settings
         self._recipe = recipe
         self._warned: set[str] = set()  # the warnings that have been printed
-        self._has_reported_truncation = False
 
     def shortfalls(self, split: Split) -> dict[str, str]:
         """Return the split's languages in which entities are needed and cannot be detected.
@@ -130,8 +139,7 @@ class Reader:
         expects_linked_entities = self._recipe.entities in ("linker", "oracle")
         if expects_linked_entities and not all(map(self.detector.uses_wikifier, detected_langs(documents))):
             warnings.append("This model was trained on given entities. Without `entities`, it gets detected ones.")
-        if self.words:
-            warnings += self.words.warnings({document.lang for document in documents})
+        warnings += self.text.warnings({document.lang for document in documents})
         if self._recipe.entities and self.detector.names:
             own_id_count = sum(not is_qid(id) for id in self.detector.names.ids)
             if own_id_count:
@@ -146,34 +154,13 @@ class Reader:
             warn(warning)
             self._warned.add(warning)
 
-    def tokens(self, documents: Sequence[Document]) -> list[Array]:
-        """Tokenise each document's cleaned text. The first time that --windows truncates a text, tell the user."""
-        if self._encoder is None:
-            if self.words is None:
-                return [np.empty(0, np.int32)] * len(documents)
-            return self.words.encoder.tokenise(texts_to_read(documents))
-        windows = self._settings.windows
-        tokens, truncated_count = self._encoder.in_windows(texts_to_read(documents), windows)
-        if truncated_count and windows and not self._has_reported_truncation:
-            entities_note = "Their entities are read whole. " if self._recipe.entities else ""
-            inform(
-                f"The encoder reads only the first {windows * self._encoder.length:,} tokens of some "
-                f"documents: {truncated_count:,} of the {len(documents):,} just read. {entities_note}"
-                "A model that is trained without --windows reads all."
-            )
-            self._has_reported_truncation = True
-        return tokens
-
     def part_read(self, document: Document) -> float:
         """Estimate the share of the document's text, from 0 to 1, that the text encoder reads."""
-        if self._encoder is None:
-            # A static model reads every token, and a model of entities alone reads none.
-            return 0.0 if self.words is None else 1.0
-        return self._encoder.part_read(texts_to_read([document])[0], self._settings.windows)
+        return self.text.part_read(texts_to_read([document])[0])
 
     def examples(self, documents: Sequence[Document], keep_rows: bool = False) -> list[Example]:
         """Return an example for each document. With `keep_rows`, the bags keep their mentions, for explanations."""
-        tokens = self.tokens(documents)
+        tokens = self.text.tokenise(texts_to_read(documents) if self.text.reads_text else [""] * len(documents))
         bags = self.detector.bags(documents, keep_rows) if self._recipe.entities else [EMPTY] * len(documents)
         return [
             Example(ids, bag, document.label, document.lang, document.weight)
@@ -201,7 +188,7 @@ class Reader:
     def _cache_path(self, stream: Stream) -> Path:
         """Return the stream's cache file, which is named by a hash of everything that its examples depend on."""
         dictionaries = self.detector.identity(detected_langs(stream)) if self._recipe.entities else None
-        encoder = encoder_identity(self._settings.text_encoder) if self._encoder or self.words else None
+        encoder = encoder_identity(self._settings.text_encoder) if self.text.reads_text else None
         reader_identity = (encoder, self._settings.max_length, self._settings.windows, dictionaries)
         key = fingerprint(CACHE_VERSION, split_identity(stream), reader_identity)
         return self._folder.cache / f"{stream.lang}-{key}.arrow"

@@ -1,12 +1,11 @@
 """The linear model: one linear classifier of the text's vector and one of the bag's mean entity vector, stacked.
 
-The text's vector comes from a frozen sentence encoder, or in a static model from token embeddings alone, which need no
-torch. A bag holds a document's candidate entities. Each has an item (17 for Q17) and a commonness, the share of its
-mention's links in Wikipedia that lead to it. `training/closed_form.py` fits the weights, and the stacking weights that
-combine the two classifiers.
+The text's vector comes from any of the text sides in `text_encoders.py`. A bag holds a document's candidate entities.
+Each has an item (17 for Q17) and a commonness, the share of its mention's links in Wikipedia that lead to it.
+`training/closed_form.py` fits the two classifiers, and the predictor's calibrator stacks their scores.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
@@ -16,75 +15,28 @@ from scipy import sparse
 
 from mboe_core.arrays import Array
 from mboe_core.readers.documents import Document
-from mboe_train.embeddings.static import unit_length
 from mboe_train.model.bags import EMPTY, Bag
-from mboe_train.model.distance import Distance
+from mboe_train.model.calibration import Scores
 from mboe_train.model.examples import Example
 from mboe_train.model.predictor import Outcome, Predictor
 
 # A bag's mean is shrunk towards the average entity, which gets this weight as a pseudo-count. So a bag with few
 # entities (from a short text or a small wiki) has little effect, and a long document's bag has its full effect.
 PRIOR_ENTITIES = 3
-# The text has its full weight up to a squared Mahalanobis distance of USUAL_DISTANCE from the training set, and half
-# of its weight at HALF_TRUST_BEYOND past that.
-USUAL_DISTANCE = 1.1
-HALF_TRUST_BEYOND = 0.3
-# A static model's temperature scaling uses the text's projection on `Head.common`, which is 0 for the wiki's average
-# text. As the projection falls from 0 to STRANGE, the factor on the logits falls linearly from 1 to LEAST_CONFIDENCE.
-STRANGE = -0.3
-LEAST_CONFIDENCE = 0.4
 # The most entity scores (entities times labels) that are held in memory at a time.
 SCORES_AT_ONCE = 1 << 24
 
 
 class Head(NamedTuple):
-    """The model's weights, for d dimensions of text, W dimensions of entities and L labels. Either d or W may be 0."""
+    """The two classifiers' weights, for d dimensions of text, W dimensions of entities and L labels."""
 
-    text: Array  # [d, L], the weights of the text's classifier
-    text_centre: Array  # [d], the mean of the training texts' vectors
-    whitening: Array  # [d, d], for the Mahalanobis distance, scaled so that a typical new text is at a distance of 1
+    text: Array  # [d, L]
     centre: Array  # [W], the average entity's vector
-    entities: Array  # [W, L], the weights of the bag's classifier
-    bag_bias: Array  # [L], the bias of the bag's classifier when it is used alone
-    bag_share: Array  # a scalar: the stacking weight of the bag's scores when they are added to the text's
-    bias: Array  # [L], the bias of the stacked model
-    fading: Array  # a scalar: how steeply the temperature rises with the distance, or 0 for no temperature scaling
-    common: Array  # [d, 1]: the training texts' centroid, scaled so that the median text scores 1; [d, 0] if unused
-
-    def logits(self, texts: Array, bags: Array | None) -> Array:
-        """Return the logits [documents, L], from text vectors [documents, d] and bags' mean scores [documents, L].
-
-        The result mixes the stacked model with the bag's classifier alone. The stacked model's share, `trust`, falls
-        with the text's Mahalanobis distance from the training set, because the vectors of a language that the encoder
-        hardly knows lie far from the training ones. Temperature scaling then lowers the confidence for unusual texts.
-        """
-        distance = Distance(self.text_centre, self.whitening, self.fading)
-        logits = (texts - self.text_centre) @ self.text + self.bias
-        if bags is not None:
-            trust = 1 / (1 + (np.maximum(distance.of(texts) - USUAL_DISTANCE, 0) / HALF_TRUST_BEYOND) ** 2)
-            logits = trust * (logits + self.bag_share * bags) + (1 - trust) * (bags + self.bag_bias)
-        if self.common.size:
-            logits *= np.interp(texts @ self.common, [STRANGE, 0], [LEAST_CONFIDENCE, 1])
-        return distance.faded(logits, texts)
+    entities: Array  # [W, L]
 
     @property
-    def text_weights(self) -> Array:
-        """The columns of `text` and `common` side by side: every projection that a static model takes of a text."""
-        return np.hstack([self.text, self.common])
-
-    def folded(self) -> "Head":
-        """Return the equivalent head for token embeddings that have already been multiplied by `text_weights`.
-
-        The text vectors then hold the projections themselves, so the new weights only select columns.
-        """
-        labels = len(self.bias)
-        identity = np.eye(self.text_weights.shape[1], dtype=np.float32)
-        return self._replace(
-            text=identity[:, :labels],
-            text_centre=self.text_centre @ self.text_weights,
-            whitening=identity[:, :0],
-            common=identity[:, labels:],
-        )
+    def label_count(self) -> int:
+        return int(self.text.shape[1])
 
     def entity_scores(self, vectors: Array) -> Array:
         """Return each entity's scores for the labels, [entities, L], from its vector, [entities, W]."""
@@ -102,9 +54,9 @@ def bag_weights(bags: Sequence[Bag]) -> tuple[Any, Array]:
     return sparse.csr_array((commonness, (rows, columns)), (len(bags), len(items))).sqrt(), items
 
 
-def shrunk_mean(weights: Any, values: Array) -> Array:
-    """Return each bag's weighted mean of `values` [entities, n], shrunk towards 0. `weights` are from `bag_weights`."""
-    return np.asarray(weights @ values / (weights.sum(1)[:, None] + PRIOR_ENTITIES))
+def shrunk_mean(sums: Array, weights: Any) -> Array:
+    """Turn each bag's weighted sums [bags, n] into means that are shrunk towards 0. `bag_weights` gave `weights`."""
+    return np.asarray(sums / (weights.sum(1)[:, None] + PRIOR_ENTITIES))
 
 
 def _attention(bags: Sequence[Bag], weights: Any, items: Array, strength: Array) -> list[Array]:
@@ -133,45 +85,29 @@ class LinearPredictor(Predictor):
 
     @classmethod
     def from_arrays(cls, arrays: dict[str, Array], **parts: Any) -> Self:
-        return cls(**parts, head=Head(**arrays))
-
-    def encode(self, examples: Sequence[Example]) -> Array:
-        assert self.encoder
-        return unit_length(self.encoder.vectors([example.tokens for example in examples], self.device))
-
-    def text_vectors(
-        self, examples: Sequence[Example], advance: Callable[[float], None], remember: bool = False
-    ) -> Array:
-        """Return text vectors [examples, d] from the sentence encoder or token embeddings. With neither, d is 0."""
-        if self.encoder:
-            return super().text_vectors(examples, advance, remember)
-        advance(len(examples))
-        if words := self.reader.words:
-            return words.vectors([example.tokens for example in examples], [example.lang for example in examples])
-        return np.empty((len(examples), 0), np.float32)
+        return cls(**parts, head=Head._make(arrays[name] for name in Head._fields))
 
     def explanations(self, documents: list[Document], outcome: Outcome, top: int) -> list[pl.Series]:
-        """Return the explaining columns. A static model adds `words`, the tokens that most favour the top label."""
-        columns = super().explanations(documents, outcome, top)
-        if words := self.reader.words:
-            toward = self.head.text.T[outcome.logits.argmax(1)]
-            strongest = [words.strongest(*pair, top) for pair in zip(documents, toward, strict=True)]
-            columns.append(pl.Series("words", strongest, pl.List(pl.String)))
-        return columns
+        """Return the explaining columns, with any that say which parts of the text most favour the top label."""
+        directions = self.head.text.T[outcome.logits.argmax(1)]
+        of_text = self.reader.text.explanations(documents, directions, top)
+        return [*super().explanations(documents, outcome, top), *of_text]
 
-    def logits(self, examples: Sequence[Example], advance: Callable[[float], None]) -> tuple[Array, list[Array]]:
-        """Return the logits [examples, L], and each bag's attention: each entry's share in its effect on the scores."""
-        texts = self.text_vectors(examples, advance).astype(np.float64)
-        if self.embeddings is None:
-            return self.head.logits(texts, None), [np.empty(0)] * len(examples)
-        weights, items = bag_weights([example.bag for example in examples])
-        bags = np.zeros((len(examples), len(self.head.bias)))
+    def scores(self, examples: Sequence[Example], text_vectors: Array) -> tuple[Scores, list[Array]]:
+        """Return the scores, and each bag's attention: each entry's share in the bag's effect on the scores."""
+        text_scores = text_vectors.astype(np.float64) @ self.head.text  # [examples, L]
+        bags = [example.bag for example in examples]
+        weights, items = bag_weights(bags)  # [examples, entities] and [entities]
+
+        # Sum the entities' scores over each bag, a block of entities at a time.
+        sums = np.zeros_like(text_scores)
         strength = np.empty(len(items))
         columns = weights.tocsc()
-        step = SCORES_AT_ONCE // len(self.head.bias)
+        step = SCORES_AT_ONCE // self.head.label_count
         for part in (slice(start, start + step) for start in range(0, len(items), step)):
-            scores = self.head.entity_scores(self.embeddings.read(items[part]))
-            bags += columns[:, part] @ scores
-            strength[part] = scores.std(1)
-        attention = _attention([example.bag for example in examples], weights, items, strength)
-        return self.head.logits(texts, bags / (weights.sum(1)[:, None] + PRIOR_ENTITIES)), attention
+            assert self.embeddings  # a model without them has empty bags
+            entity_scores = self.head.entity_scores(self.embeddings.read(items[part]))
+            sums += columns[:, part] @ entity_scores
+            strength[part] = entity_scores.std(1)
+        scores = Scores(text_scores, shrunk_mean(sums, weights), text_vectors)
+        return scores, _attention(bags, weights, items, strength)

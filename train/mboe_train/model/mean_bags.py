@@ -60,6 +60,8 @@ class MeanBags:
         weights = np.bincount(item_indexes, weights=np.exp(commonness))  # summed for each distinct item
         self._embeddings.cover(items)  # makes the vectors that are missing, where it can
         has_vector = self._embeddings.has(items)
+        if not has_vector.any():
+            return {"mean": np.empty(0, np.float32)}
         vectors = self._embeddings.read(items[has_vector]).astype(np.float32)
         return {"mean": np.average(vectors, axis=0, weights=weights[has_vector]).astype(np.float32)}
 

@@ -1,11 +1,13 @@
-"""The predictor for recipes that train a torch network. It batches examples for `MBoE`, and corrects its logits.
+"""The predictor for recipes that train a torch network. It batches examples for `MBoE`, and splits its logits.
+
+The calibrator needs the text's and the bag's parts of the logits apart. The text's part is the logits with z = 0.
 
 As in the paper, h is a document's text vector, and z is the attention-weighted mean of its bag's entity vectors. An
 entity is identified by its item, the number of its Wikidata QID.
 """
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
 
@@ -16,11 +18,13 @@ from torch import Tensor
 from mboe_core.arrays import Array
 from mboe_train.devices import within_memory
 from mboe_train.encoders import Encoder
-from mboe_train.model.distance import Distance
+from mboe_train.model.bag_of_entities import BagOfEntities, PaddedBags, pad_bags
+from mboe_train.model.calibration import Scores
 from mboe_train.model.examples import Example
 from mboe_train.model.mean_bags import MeanBags
-from mboe_train.model.network import Bags, EntityEmbedding, MBoE
+from mboe_train.model.network import Bags, MBoE
 from mboe_train.model.predictor import Predictor
+from mboe_train.model.text_encoders import TransformerText
 
 # Entries of the model's state dict that have these prefixes are saved with the encoder, and not in `arrays`.
 _ENCODER_PREFIXES = ("encoder.", "pooling.")
@@ -30,11 +34,22 @@ _ENCODER_PREFIXES = ("encoder.", "pooling.")
 class NeuralPredictor(Predictor):
     """A `Predictor` whose logits come from the M-BoE network."""
 
-    encoder: Encoder
     model: MBoE
     trained_items: Array  # the fine-tuned entities, sorted; entry i has row i + 1 of the model's offsets
-    distance: Distance = field(default_factory=Distance.none)  # for temperature scaling of unusual texts
     centres_bags: bool = False  # whether to correct for each language's mean bag
+
+    def __post_init__(self) -> None:
+        """Have the text side encode windows as the network does, which depends on the recipe."""
+        self.text.read = self.model.read
+
+    @property
+    def text(self) -> TransformerText:
+        assert isinstance(self.reader.text, TransformerText)
+        return self.reader.text
+
+    @property
+    def encoder(self) -> Encoder:
+        return self.text.encoder
 
     @cached_property
     def _mean_bags(self) -> MeanBags:
@@ -46,48 +61,28 @@ class NeuralPredictor(Predictor):
         """Return the network's weights other than the encoder's, and this class's own fields, by name."""
         state = self.model.state_dict()
         head = {name: value.cpu().numpy() for name, value in state.items() if not name.startswith(_ENCODER_PREFIXES)}
-        return (
-            head
-            | self.distance._asdict()
-            | {"trained_items": self.trained_items, "centres_bags": np.array(self.centres_bags)}
-        )
+        return head | {"trained_items": self.trained_items, "centres_bags": np.array(self.centres_bags)}
 
     @classmethod
     def from_arrays(cls, arrays: dict[str, Array], **parts: Any) -> Self:
-        """Rebuild the network around `parts["encoder"]`, which is already loaded, from the result of `arrays`."""
-        encoder = parts["encoder"]
+        """Rebuild the network around the reader's encoder, which is already loaded, from the result of `arrays`."""
+        encoder = parts["reader"].text.encoder
         embeddings = parts["embeddings"]
+        recipe = parts["recipe"]
         trained_items = arrays["trained_items"]
-        entities = EntityEmbedding(embeddings.table.width, encoder.width, len(trained_items)) if embeddings else None
-        model = MBoE(parts["recipe"], encoder.network, encoder.pooling, len(parts["labels"].names), entities)
+        entities = BagOfEntities(encoder.width, embeddings.table.width, recipe.features) if embeddings else None
+        label_count = len(parts["labels"].names)
+        model = MBoE(recipe, encoder.network, encoder.pooling, label_count, entities, len(trained_items))
 
-        not_weights = ("trained_items", "centres_bags", *Distance._fields)
-        head_state = {name: torch.tensor(array) for name, array in arrays.items() if name not in not_weights}
-        encoder_state = {
-            name: value for name, value in model.state_dict().items() if name.startswith(_ENCODER_PREFIXES)
-        }
-        model.load_state_dict(encoder_state | head_state)
-
-        distance = Distance._make(arrays[name] for name in Distance._fields)
-        return cls(
-            **parts,
-            model=model.to(parts["device"]),
-            trained_items=trained_items,
-            distance=distance,
-            centres_bags=bool(arrays["centres_bags"]),
-        )
+        state = model.state_dict()
+        state |= {name: torch.tensor(arrays[name]) for name in state if not name.startswith(_ENCODER_PREFIXES)}
+        model.load_state_dict(state)
+        centres_bags = bool(arrays["centres_bags"])
+        return cls(**parts, model=model.to(parts["device"]), trained_items=trained_items, centres_bags=centres_bags)
 
     def bags(self, examples: Sequence[Example]) -> Bags:
         """Collate the examples' bags into padded tensors on the device. Only this batch's entity vectors are read."""
-        all_items = np.concatenate([example.bag.items for example in examples])
-        items, item_indexes = np.unique(all_items, return_inverse=True)
-        sizes = np.array([len(example.bag.items) for example in examples])
-        mask = np.arange(sizes.max()) < sizes[:, None]  # [examples, largest bag], False for padding
-        entities = np.zeros(mask.shape, np.int64)
-        commonness = np.zeros(mask.shape, np.float32)
-        entities[mask] = item_indexes
-        commonness[mask] = np.concatenate([example.bag.commonness for example in examples])
-
+        items, padded = pad_bags([example.bag for example in examples])
         vectors = self.embeddings.read(items) if self.embeddings else np.empty((0, 0), np.float16)
         # Find each item's row of the model's offsets, the learned changes to the fine-tuned entities' vectors.
         # For the item at index i of `trained_items`, `left` is i and `right` is i + 1, which is its row.
@@ -95,13 +90,11 @@ class NeuralPredictor(Predictor):
         left = np.searchsorted(self.trained_items, items, "left")
         right = np.searchsorted(self.trained_items, items, "right")
         trained_rows = np.where(right > left, right, 0)
-        arrays = (vectors, trained_rows, entities, commonness, mask)
-        return Bags._make(torch.from_numpy(array).to(self.device) for array in arrays)
-
-    def encode(self, examples: Sequence[Example]) -> Array:
-        """Return h for each example, [examples, width]."""
-        # `model.read` encodes a batch of windows as the recipe says, and `vectors` averages each example's windows.
-        return self.encoder.vectors([example.tokens for example in examples], self.device, read=self.model.read)
+        return Bags(
+            padded=PaddedBags._make(tensor.to(self.device) for tensor in padded),
+            vectors=torch.from_numpy(vectors).to(self.device),
+            trained_rows=torch.from_numpy(trained_rows).to(self.device),
+        )
 
     def random_window(self, example: Example, random: np.random.Generator) -> Array:
         """Return the tokens of one of the example's windows (encoder inputs), drawn in proportion to its length."""
@@ -118,8 +111,8 @@ class NeuralPredictor(Predictor):
             part = slice(start, start + size)
             yield part, torch.from_numpy(text_vectors[part]).to(self.device), self.bags(examples[part])
 
-    def _subtract_language_shifts(self, logits: Array, examples: Sequence[Example]) -> None:
-        """Correct the logits, in place, for how each language's mean bag differs from the training language's.
+    def _subtract_language_shifts(self, bag_scores: Array, examples: Sequence[Example]) -> None:
+        """Correct the bags' scores, in place, for how each language's mean bag differs from the training language's.
 
         Shifting every entity's vector shifts z, and so the logits, by a constant. So the correction can be applied
         after the network has run.
@@ -136,11 +129,15 @@ class NeuralPredictor(Predictor):
         )
         for lang in set(langs.tolist()):
             if (shift := self._mean_bags.shift(lang)) is not None:
-                logits[langs == lang] -= to_logits.detach().cpu().numpy() @ shift
+                bag_scores[langs == lang] -= to_logits.detach().cpu().numpy() @ shift
 
-    def logits(self, examples: Sequence[Example], advance: Callable[[float], None]) -> tuple[Array, list[Array]]:
-        """Return the temperature-scaled logits [examples, labels], and for each bag the attention on its entries."""
-        text_vectors = self.text_vectors(examples, advance)  # h for each example, from `encode` or a cache
+    @torch.inference_mode()
+    def text_scores(self, text_vectors: Array) -> Array:
+        """Return the logits [documents, labels] of documents with these h and no entities."""
+        h = torch.from_numpy(text_vectors).to(self.device)
+        return np.asarray(self.model.eval().classify(h, torch.zeros_like(h)).cpu().double().numpy())
+
+    def scores(self, examples: Sequence[Example], text_vectors: Array) -> tuple[Scores, list[Array]]:
         logits = np.empty((len(examples), len(self.labels.names)))
         attention = list[Array]()
         self.model.eval()
@@ -150,7 +147,10 @@ class NeuralPredictor(Predictor):
                 logits[part] = batch_logits.cpu().double().numpy()
                 rows = zip(batch_attention.cpu().numpy(), examples[part], strict=True)
                 attention += [row[: len(example.bag.items)] for row, example in rows]  # without the padding
+        # Without entities, the difference of two runs would be rounding errors, which stacking might magnify.
+        has_entities = np.array([len(example.bag.items) > 0 for example in examples], bool)
+        text_scores = np.where(has_entities[:, None], self.text_scores(text_vectors), logits)
+        bag_scores = logits - text_scores
         if self.centres_bags:
-            self._subtract_language_shifts(logits, examples)
-        # Temperature scaling: lower the confidence for texts that are far from the training data.
-        return self.distance.faded(logits, text_vectors), attention
+            self._subtract_language_shifts(bag_scores, examples)
+        return Scores(text_scores, bag_scores, text_vectors), attention

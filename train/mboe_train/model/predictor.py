@@ -1,15 +1,14 @@
 """The prediction pipeline that every kind of classifier shares: from documents to labels, scores and explanations.
 
 The steps are `Reader.examples` (tokenise, and detect each document's bag of candidate entities), `Predictor.run`
-(logits and probabilities), any language's adapter, and `Predictor.rows` (the output frame). An entity is identified by
-its item, the number of its Wikidata QID. A parameter `advance` is a progress callback, which takes a number of
-documents. `texts_to_read` gives documents' texts without their markup, addresses and layout.
+(scores, calibrated logits and probabilities), any language's adapter, and `Predictor.rows` (the output frame). An
+entity is identified by its item, the number of its Wikidata QID. A parameter `advance` is a progress callback, which
+takes a number of documents. `texts_to_read` gives documents' texts without their markup, addresses and layout.
 """
 
-import hashlib
 import re
 import zlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
@@ -22,26 +21,23 @@ from mboe_core.folder import DataFolder
 from mboe_core.readers.documents import Document, Label
 from mboe_core.results.rows import kept_columns
 from mboe_core.runtime.parallel import map_batches
-from mboe_core.runtime.progress import progress
+from mboe_core.runtime.progress import progress, unreported
 from mboe_train.embeddings.on_demand import Embeddings
 from mboe_train.model.adapter import Adapter
 from mboe_train.model.bags import EMPTY, Bag
+from mboe_train.model.calibration import Calibrator, Scores
 from mboe_train.model.examples import Example, Reader
 from mboe_train.model.labels import LabelSet
 from mboe_train.model.recipes import Recipe
 from mboe_train.model.settings import Settings
 from mboe_train.model.splits import texts_to_read
+from mboe_train.model.text_encoders import Advance, TransformerText
 
 if TYPE_CHECKING:
     from mboe_train.encoders import Encoder
 
 # The fields of each entity in the output's column `entities`.
 EXPLANATION = {"qid": pl.String, "title": pl.String, "mention": pl.String, "attention": pl.Float64}
-# A batch for the text encoder ends when it reaches either of these sizes.
-DOCUMENTS_AT_ONCE = 256
-TOKENS_AT_ONCE = 1 << 15
-# The cache of text vectors stops growing at this size.
-MAX_CACHED_VECTORS = 200_000
 _CONTENT_CHARACTER = re.compile(r"[^\W_]|[\U0001F300-\U0001FAFF]")  # a letter, a digit or an emoji
 # The reasons for giving a document no label.
 NO_TEXT = "it has no text"
@@ -62,7 +58,7 @@ class Outcome(NamedTuple):
 class Predictor:
     """A trained classifier, with all that it needs to read documents. This base class needs no torch.
 
-    The network and the linear model each implement `arrays`, `from_arrays`, `encode` and `logits`.
+    The network and the linear model each implement `arrays`, `from_arrays` and `scores`.
     """
 
     folder: DataFolder
@@ -70,16 +66,21 @@ class Predictor:
     recipe: Recipe
     lang: str  # the language of training
     labels: LabelSet
-    encoder: "Encoder | None"  # None if the recipe runs no transformer
     reader: Reader
     embeddings: Embeddings | None  # the entity vectors, or None if the recipe uses no entities
+    calibrator: Calibrator
     device: Any = None  # torch's, if there is an encoder
     record: dict[str, Any] = field(default_factory=dict)  # how it was trained, for the manifest
     adapters: dict[str, Adapter] = field(default_factory=dict)  # by language
-    remembered: dict[bytes, Array] = field(default_factory=dict)  # a cache of text vectors, by a hash of the tokens
+
+    @property
+    def encoder(self) -> "Encoder | None":
+        """The transformer that reads the text, if there is one."""
+        text = self.reader.text
+        return text.encoder if isinstance(text, TransformerText) else None
 
     def arrays(self) -> dict[str, Array]:
-        """Return the weights to save, by name. The encoder is saved separately."""
+        """Return the weights to save, by name. The encoder and the calibrator are saved separately."""
         raise NotImplementedError
 
     @classmethod
@@ -87,37 +88,10 @@ class Predictor:
         """Rebuild a predictor from the result of `arrays`. `parts` are the values of this base class's fields."""
         raise NotImplementedError
 
-    def encode(self, examples: Sequence[Example]) -> Array:
-        """Run the text encoder on a batch, and return its vectors, [examples, width]."""
-        raise NotImplementedError
-
-    def text_vectors(
-        self, examples: Sequence[Example], advance: Callable[[float], None], remember: bool = False
-    ) -> Array:
-        """Return each example's text vector, [examples, width], from the cache or else from the encoder.
-
-        `remember` adds new vectors to the cache. Training sets it for texts that it will need again, once the
-        encoder no longer changes.
-        """
-        assert self.encoder
-        vectors = np.empty((len(examples), self.encoder.width), np.float32)
-        cache_keys = {}  # by index; nothing is hashed if the cache is neither read nor written
-        to_encode = []  # (number of tokens, index) for each example that is not in the cache
-        for index, example in enumerate(examples):
-            if remember or self.remembered:
-                cache_keys[index] = hashlib.blake2b(example.tokens.tobytes(), digest_size=16).digest()
-            if cache_keys.get(index) in self.remembered:
-                vectors[index] = self.remembered[cache_keys[index]]
-            else:
-                to_encode.append((len(example.tokens), index))
-        advance(len(examples) - len(to_encode))
-
-        for batch in _batches_by_length(to_encode):
-            vectors[batch] = self.encode([examples[index] for index in batch])
-            advance(len(batch))
-            if remember and len(self.remembered) < MAX_CACHED_VECTORS:
-                self.remembered |= {cache_keys[index]: vectors[index].copy() for index in batch}
-        return vectors
+    def text_vectors(self, examples: Sequence[Example], advance: Advance = unreported) -> Array:
+        """Return each example's text vector, [examples, width]."""
+        tokens = [example.tokens for example in examples]
+        return self.reader.text.vectors(tokens, [example.lang for example in examples], advance)
 
     def visible(self, example: Example) -> Example:
         """Return the example as the model sees it: without entities that lack a vector or that an ablation removes.
@@ -134,20 +108,22 @@ class Predictor:
             keep &= random.random(len(keep)) * 100 >= percent_removed
         return example if keep.all() else replace(example, bag=example.bag.only(keep))
 
-    def logits(self, examples: Sequence[Example], advance: Callable[[float], None]) -> tuple[Array, list[Array]]:
-        """Return the logits [examples, labels], and for each bag the attention on its entries.
-
-        The examples must have been through `visible`.
-        """
-        raise NotImplementedError
-
-    def run(self, examples: Sequence[Example], advance: Callable[[float], None]) -> Outcome:
-        """Run the model on examples, after making any entity vectors that are missing. No adapter is applied."""
+    def prepared(self, examples: Sequence[Example]) -> list[Example]:
+        """Make any entity vectors that are missing, and return the examples as `visible` gives them."""
         if self.embeddings:
             # The empty bag gives `np.concatenate` an array even if there are no examples.
             self.embeddings.cover(np.concatenate([EMPTY.items, *(example.bag.items for example in examples)]))
-        examples = [self.visible(example) for example in examples]
-        logits, attention = self.logits(examples, advance)
+        return [self.visible(example) for example in examples]
+
+    def scores(self, examples: Sequence[Example], text_vectors: Array) -> tuple[Scores, list[Array]]:
+        """Return the scores of `prepared` examples, and for each bag the attention on its entries."""
+        raise NotImplementedError
+
+    def run(self, examples: Sequence[Example], advance: Advance = unreported) -> Outcome:
+        """Run the model on examples. No adapter is applied."""
+        examples = self.prepared(examples)
+        scores, attention = self.scores(examples, self.text_vectors(examples, advance))
+        logits = self.calibrator.logits(scores)
         if np.isnan(logits).any() or np.isposinf(logits).any():
             raise MboeError(
                 "The model gives scores that are not numbers. If it was saved, its files or its vectors are damaged: "
@@ -195,7 +171,7 @@ class Predictor:
     def _unreadable_reasons(self, documents: list[Document], bags: list[Bag]) -> list[str | None]:
         """Return, for each document, why there was nothing to read in it, or None."""
         reasons: list[str | None] = [None] * len(documents)
-        reads_only_entities = self.recipe.entities and self.recipe.text == "none"
+        reads_only_entities = self.embeddings is not None and not self.reader.text.reads_text
         without_entities = [index for index, bag in enumerate(bags) if not len(bag.items)]
         texts = texts_to_read([documents[index] for index in without_entities])
         for index, text in zip(without_entities, texts, strict=True):
@@ -259,21 +235,6 @@ class Predictor:
             columns += self.explanations(documents, outcome, top)
         langs = pl.Series("lang", [document.lang for document in documents], pl.String)
         return pl.DataFrame([*columns, langs, pl.Series("reason", reasons, pl.String), *kept_columns(documents)])
-
-
-def _batches_by_length(lengths_and_indices: list[tuple[int, int]]) -> Iterator[list[int]]:
-    """Group examples of similar length. Take a (number of tokens, index) pair for each, and yield lists of indices."""
-    batch = list[int]()
-    tokens = 0
-    for length, index in sorted(lengths_and_indices):
-        batch.append(index)
-        tokens += length
-        if len(batch) == DOCUMENTS_AT_ONCE or tokens >= TOKENS_AT_ONCE:
-            yield batch
-            batch = []
-            tokens = 0
-    if batch:
-        yield batch
 
 
 def _most_attended(bag: Bag, attention: Array, top: int) -> list[dict[str, Any]]:

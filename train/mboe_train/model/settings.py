@@ -47,9 +47,9 @@ class Settings(Detection):
         str, Flag("The encoder for `quick`, `static` and `frozen`, and for entity vectors.", reads=plain_path)
     ] = MINILM
     recipe: Annotated[str, Flag(RECIPE_HELP)] = "paper"
-    embeddings: Annotated[str, Flag("The entity vectors: contexts, encoder, random, or a name from `mboe embed`.")] = (
-        "contexts"
-    )
+    embeddings: Annotated[
+        str, Flag("The entity vectors: contexts (from the text around links), random, or a name from `mboe embed`.")
+    ] = "contexts"
     epochs: Annotated[int, Flag("The maximum number of epochs.")] = 20
     patience: Annotated[int, Flag("Stop after this many epochs without improvement.")] = 3
     batch_size: Annotated[int, Flag("Documents per update, in total over all processes and passes.")] = 16

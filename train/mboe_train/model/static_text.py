@@ -15,15 +15,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 
 from mboe_core.arrays import Array
 from mboe_core.folder import DataFolder
 from mboe_core.readers.documents import Document
-from mboe_core.runtime.progress import progress
-from mboe_train.embeddings.on_demand import Embeddings
+from mboe_core.runtime.progress import progress, unreported
 from mboe_train.embeddings.static import TOKENIZER, StaticEncoder, token_counts, weighted_sums, write_tokens
-from mboe_train.model.recipes import Recipe
 from mboe_train.model.splits import texts_to_read
+from mboe_train.model.text_encoders import Advance, TextEncoder
 from mboe_train.wiki_statistics import Arrays, WikiStatistics, sampled_paragraphs, save_statistics
 
 FOLDER = "statistics"  # beside the token embeddings; it has each language's `Statistics`
@@ -63,11 +63,13 @@ def _compute_statistics(folder: DataFolder, encoder: StaticEncoder, lang: str) -
     return Statistics(idf.astype(np.float16), centre, distance.astype(np.float16))._asdict()
 
 
-class StaticTextEncoder:
+class StaticTextEncoder(TextEncoder):
     """Computes the module's formula, with each document's own language's statistics.
 
     A language whose wiki is not in the data folder uses the statistics of `source`, the language of training.
     """
+
+    reads_text = True
 
     def __init__(self, folder: DataFolder, encoder: StaticEncoder, source: str) -> None:
         self.encoder = encoder
@@ -77,6 +79,9 @@ class StaticTextEncoder:
         self._statistics = WikiStatistics(
             folder, home=encoder.path.with_name(FOLDER), compute=partial(_compute_statistics, folder, encoder)
         )
+
+    def tokenise(self, texts: Sequence[str]) -> list[Array]:
+        return self.encoder.tokenise(texts)
 
     def warnings(self, langs: Iterable[str]) -> list[str]:
         """Return a message for each of these languages that has no statistics of its own."""
@@ -93,8 +98,7 @@ class StaticTextEncoder:
             raise self._folder.not_built(code, missing="build")
         return Statistics(**self._statistics.of(code))
 
-    def vectors(self, tokens: Sequence[Array], langs: Sequence[str]) -> Array:
-        """Return each document's vector, [documents, d], given its token ids and its language."""
+    def vectors(self, tokens: Sequence[Array], langs: Sequence[str], advance: Advance = unreported) -> Array:
         matrix = self.encoder.matrix  # the token embeddings, [V, d]
         vectors = np.empty((len(tokens), matrix.shape[1]), np.float32)
         for lang in set(langs):
@@ -110,9 +114,19 @@ class StaticTextEncoder:
                 weights.data = (weights.data * distance[weights.indices]) ** 2
                 lengths = np.maximum(np.sqrt(weights.sum(1)), 1e-9)
                 vectors[batch] = centred_sums / lengths[:, None]
+                advance(len(batch))
         return vectors
 
-    def strongest(self, document: Document, direction: Array, top: int) -> list[str]:
+    def label_vectors(self, names: Sequence[str], templates: Sequence[str]) -> Array:
+        """Return the vectors of the bare names, since a template's words would add the same to each."""
+        return self.encoder.encode(names)
+
+    def explanations(self, documents: Sequence[Document], directions: Array, top: int) -> list[pl.Series]:
+        """Return the column `words`."""
+        words = [self._strongest(*pair, top) for pair in zip(documents, directions, strict=True)]
+        return [pl.Series("words", words, pl.List(pl.String))]
+
+    def _strongest(self, document: Document, direction: Array, top: int) -> list[str]:
         """Return up to `top` tokens, as text, that add most to the document's vector along `direction` [d]."""
         (ids,) = self.encoder.tokenise(texts_to_read([document]))  # its text, cleaned of markup and addresses
         tokens, counts = np.unique(ids, return_counts=True)
@@ -139,15 +153,3 @@ class StaticTextEncoder:
             statistics = self.statistics(lang)
             centre = statistics.centre if weights is None else statistics.centre @ weights
             save_statistics(table / FOLDER / lang, statistics._replace(centre=centre)._asdict())
-
-
-def static_encoder_for(
-    recipe: Recipe, folder: DataFolder, embeddings: Embeddings | None, source: str
-) -> StaticTextEncoder | None:
-    """Return the text encoder of a static recipe, or None for any other. `source` is the language of training.
-
-    A recipe (the model's variant) is static if its `text` is "tokens". The text encoder uses the token embeddings from
-    which the entity vectors were made, `embeddings.static`.
-    """
-    encoder = embeddings.static if embeddings and recipe.text == "tokens" else None
-    return StaticTextEncoder(folder, encoder, source) if encoder else None

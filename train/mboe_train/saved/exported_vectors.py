@@ -76,7 +76,7 @@ def write_entity_scores(embeddings: Embeddings, items: Array, head: Head, draft:
     there are more labels than dimensions. `items` are the entities that the export can detect.
     """
     table = embeddings.table
-    label_count = len(head.bias)
+    label_count = head.label_count
     if not embeddings.grows:
         # Documents may come with entities of their own, so the whole of a finished table is exported.
         items = np.union1d(items, table.items)
@@ -93,7 +93,7 @@ def write_entity_scores(embeddings: Embeddings, items: Array, head: Head, draft:
     scores = ((found, head.entity_scores(vectors)) for found, vectors in batches)
     _write_table(draft, table, {"method": SCORES, "width": label_count}, scores)
     # The rows are already centred and projected, so the new head has a zero centre and an identity matrix.
-    return head._replace(centre=0 * head.bias, entities=np.eye(label_count, dtype=np.float32))
+    return head._replace(centre=np.zeros(label_count, np.float32), entities=np.eye(label_count, dtype=np.float32))
 
 
 def write_token_scores(words: StaticTextEncoder, langs: list[str], head: Head, draft: Draft) -> Head:
@@ -102,12 +102,12 @@ def write_token_scores(words: StaticTextEncoder, langs: list[str], head: Head, d
     A static model reads text by token embeddings alone. Each token's embedding is multiplied by the head's weights in
     advance, unless the product would have more dimensions than the embedding.
     """
-    width, score_count = head.text_weights.shape
-    if score_count > width:
+    width, label_count = head.text.shape
+    if label_count > width:
         words.export(draft.path, langs, weights=None)
         return head
-    words.export(draft.path, langs, head.text_weights)
-    return head.folded()  # the equivalent head for embeddings that are already multiplied
+    words.export(draft.path, langs, head.text)
+    return head._replace(text=np.eye(label_count, dtype=np.float32))  # a text's vector is now its scores
 
 
 def write_vectors(

@@ -31,7 +31,7 @@ from mboe_train.model.linear import Head
 from mboe_train.model.mean_bags import MeanBags
 from mboe_train.model.recipes import CLOSED_FORM, recipe_named
 from mboe_train.model.settings import Settings
-from mboe_train.model.static_text import FOLDER as TOKEN_STATISTICS, static_encoder_for
+from mboe_train.model.static_text import FOLDER as TOKEN_STATISTICS, StaticTextEncoder
 from mboe_train.saved import saving
 from mboe_train.saved.exported_vectors import size_of, write_entity_scores, write_token_scores, write_vectors
 from mboe_train.saved.saving import ADAPTED, ENCODER, HASHED_NAMES, HEAD, MODEL
@@ -165,11 +165,12 @@ def _export(path: Path, folder: DataFolder | None, target: Path, langs: Sequence
             vectors = EMBEDDINGS.draft(export.embeddings(embeddings.name))  # the new table, being written
             if recipe.method == CLOSED_FORM:
                 # A linear model's weights are multiplied into the table's rows, so its head changes too.
-                linear_head = Head(**head)
+                linear_head = Head._make(head[name] for name in Head._fields)
                 # A static model reads text by token embeddings alone, and those are exported too.
-                if static_encoder := static_encoder_for(recipe, folder, embeddings, manifest["lang"]):
-                    linear_head = write_token_scores(static_encoder, list(sources), linear_head, vectors)
-                head = write_entity_scores(embeddings, items, linear_head, vectors)._asdict()
+                if recipe.text == "tokens" and embeddings.static:
+                    words = StaticTextEncoder(folder, embeddings.static, manifest["lang"])
+                    linear_head = write_token_scores(words, list(sources), linear_head, vectors)
+                head |= write_entity_scores(embeddings, items, linear_head, vectors)._asdict()
             else:
                 # The entities whose vectors were fine-tuned, or an empty array.
                 trained_items = head.get("trained_items", items[:0])

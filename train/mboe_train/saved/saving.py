@@ -3,7 +3,7 @@
     manifest.json  the settings, the labels, the record of training, and which entity vectors the model needs
     README.md      the model card
     encoder/       the text encoder, as Hugging Face saves it, if the model has one
-    head/          the other weights, as arrays
+    head/          the other weights and the calibrator, as arrays
     adapted/LANG/  an adapter: a small model whose logits are added for documents in one language
     names.jsonl    the user's own names for entities, if any; an export has `names/`, with their hashes, instead
 
@@ -34,16 +34,16 @@ from mboe_dictionaries.own_names.reading import Files, OwnNames
 from mboe_dictionaries.vectors import VectorTable
 from mboe_train.embeddings.on_demand import Embeddings, create, fillable, open_table
 from mboe_train.model.adapter import Adapter
-from mboe_train.model.examples import Reader
+from mboe_train.model.calibration import Calibrator
+from mboe_train.model.examples import Reader, text_side
 from mboe_train.model.labels import LabelSet
 from mboe_train.model.predictor import Predictor
 from mboe_train.model.recipes import saved_recipe
 from mboe_train.model.settings import Settings
-from mboe_train.model.static_text import static_encoder_for
 from mboe_train.saved.card import model_card
 from mboe_train.saved.sharing import ENCODER_SETTINGS, is_local
 
-MODEL = Kind("model", 3)
+MODEL = Kind("model", 4)
 ADAPTER = Kind("adapter", 1)
 ENCODER = "encoder"
 HEAD = "head"
@@ -119,7 +119,7 @@ def save(predictor: Predictor, path: Path, force: bool) -> None:
     with MODEL.writing(path) as draft:
         if predictor.encoder:
             predictor.encoder.save(draft.path / ENCODER)
-        write_head(draft, predictor.arrays())
+        write_head(draft, predictor.arrays() | predictor.calibrator.arrays())
         for lang, adapter in predictor.adapters.items():
             write_adapter(draft.path, lang, adapter)
         write_names(draft.path, predictor.reader.detector.names)
@@ -260,28 +260,26 @@ def load(path: Path, folder: DataFolder | None, device: Any, read_only: bool = F
     recipe = saved_recipe(manifest["settings"]["recipe"], manifest["recipe"])
     settings = Settings(**manifest["settings"])
     table = table_of(path, manifest, folder, read_only)
-    encoder = None
     if recipe.has_encoder:
         with needs_extra("train"):
             from mboe_core.runtime.devices import choose_device
 
         device = choose_device(device)
-        encoder = settings.load_encoder(model.path / ENCODER)
     own_names = OwnNames.read(names) if names else names_of(model)
     # `Embeddings` wraps the table with the means to make the vectors that it lacks.
     embeddings = None if table is None else Embeddings(folder, table, device)
-    # None unless the model is static, and so reads text by token embeddings alone.
-    static_encoder = static_encoder_for(recipe, folder, embeddings, manifest["lang"])
+    text = text_side(settings, recipe, folder, manifest["lang"], embeddings, device, model.path / ENCODER)
+    head = head_of(model)
     predictor_class: type[Predictor] = pkgutil.resolve_name(recipe.method.predictor)  # from "module:Class"
     return predictor_class.from_arrays(
-        head_of(model),
+        head,
         folder=folder,
         settings=settings,
         recipe=recipe,
         lang=manifest["lang"],
         labels=LabelSet(**manifest["labels"]),
-        encoder=encoder,
-        reader=Reader(folder, encoder, settings, recipe, own_names, static_encoder),  # tokenises, and detects entities
+        reader=Reader(folder, text, settings, recipe, own_names),  # tokenises, and detects entities
+        calibrator=Calibrator.from_arrays(head),
         embeddings=embeddings,
         record=manifest["training"],
         adapters=adapters_of(model),

@@ -8,7 +8,7 @@ Its `label` is one class or a list of classes, and `names_in` gives either as a 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import compress
+from itertools import compress, islice
 from pathlib import Path
 
 import numpy as np
@@ -26,6 +26,8 @@ from mboe_train.tasks.duplicates import merge_exact_duplicates, near_duplicate_g
 
 # Every document gets a score for every class, so memory limits their number.
 MAX_LABELS = 5000
+LONG_DOCUMENT_CHARACTERS = 2000  # about as much as an encoder reads at once
+MEASURED_DOCUMENTS = 200
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,12 @@ class Task:
         """The number of training documents that the user gave, including any held out. A stream counts as 0."""
         splits = [self.train, self.dev] if self.is_held_out else [self.train]
         return sum(len(split) for split in splits if isinstance(split, list))
+
+    @property
+    def has_long_documents(self) -> bool:
+        """Whether most of the first training documents are long."""
+        lengths = [len(document.text) for document in islice(self.train, MEASURED_DOCUMENTS)]
+        return 2 * sum(length > LONG_DOCUMENT_CHARACTERS for length in lengths) > len(lengths)
 
     def label_set(self) -> LabelSet:
         """Return the task's classes. Raise an `MboeError` if there are more than MAX_LABELS."""

@@ -22,17 +22,20 @@ from mboe_core.folder import DataFolder
 from mboe_core.runtime.progress import inform, progress, warn
 from mboe_train.devices import within_memory
 from mboe_train.embeddings.on_demand import Embeddings
+from mboe_train.model.bag_of_entities import ENTITY_SCALE, BagOfEntities
 from mboe_train.model.bags import EMPTY
-from mboe_train.model.distance import Distance
+from mboe_train.model.calibration import Calibrator
 from mboe_train.model.examples import Example, Reader
 from mboe_train.model.labels import LabelSet, score
-from mboe_train.model.network import EntityEmbedding, MBoE
+from mboe_train.model.network import MBoE
 from mboe_train.model.neural import NeuralPredictor
 from mboe_train.model.recipes import recipe_named
 from mboe_train.model.settings import Settings
 from mboe_train.model.splits import detected_langs
+from mboe_train.model.text_encoders import TransformerText
 from mboe_train.tasks.task import Task
 from mboe_train.training import solving
+from mboe_train.training.calibrating import HeldOut, fit_calibrator
 from mboe_train.training.checkpoints import Checkpoint
 from mboe_train.training.forecast import print_time_estimate
 from mboe_train.training.processes import accelerator_for
@@ -43,9 +46,8 @@ from mboe_train.training.weighting import class_weights, sample_weights_of
 MAX_TRAINED_ENTITIES = 50_000
 BAGS_AT_ONCE = 8192
 SAMPLED_BAGS = 2000
-# The initial standard deviation, in each dimension, of an entity's vector and of z in the longest documents. That of h
-# is about 1. For bags of HALF_SCALE_ENTITIES, the target for z is half of LONG_BAG_SCALE.
-ENTITY_SCALE = 0.5
+# The initial standard deviation, in each dimension, of z in the longest documents. That of h is about 1. For bags of
+# HALF_SCALE_ENTITIES, the target is half of it.
 LONG_BAG_SCALE = 1.5
 HALF_SCALE_ENTITIES = 500
 # On a CPU, attention dropout is turned off if the median text has at least this many tokens.
@@ -108,20 +110,19 @@ def _entity_counts(examples: Sequence[Example]) -> pl.DataFrame:
     return counts.sort("count", "item", descending=[True, False])
 
 
-def _entity_embedding(
-    embeddings: Embeddings, examples: Sequence[Example], trained_items: Array, width: int
-) -> EntityEmbedding:
-    """Return the layer that maps stored entity vectors to h's `width`, with its standardisation fitted to the examples.
+def _standardise(
+    layer: BagOfEntities, embeddings: Embeddings, examples: Sequence[Example], trained_items: Array
+) -> None:
+    """Fit the layer's standardisation of entity vectors to the examples, in place.
 
     The layer subtracts a `centre` and divides by a `spread`. The spread is the smaller of two: one that gives single
     entities a scale of ENTITY_SCALE, and one that gives the bags' means their target scale. The second matters for long
     documents. Their bags are the most reliable, but the means differ so little that they would take many epochs to
     have an effect, unless the vectors start larger.
 
-    `trained_items` are the entities whose vectors will be fine-tuned. With under two bags to measure, the layer keeps a
-    centre of 0 and a spread of 1.
+    `trained_items` are the entities whose vectors will be fine-tuned. With under two bags to measure, the layer is left
+    as it is.
     """
-    layer = EntityEmbedding(embeddings.table.width, width, len(trained_items))
     bags = []
     for index in range(0, len(examples), len(examples) // SAMPLED_BAGS + 1):
         items = examples[index].bag.items
@@ -136,12 +137,11 @@ def _entity_embedding(
         spread_for_bags = (bag_means - centre).std() / bag_scale
         spread_for_entities = (embeddings.read(trained_items).astype(np.float32) - centre).std() / ENTITY_SCALE
         # The projection keeps a vector's length, so projecting to more dimensions makes each of them smaller.
-        width_correction = np.sqrt(min(embeddings.table.width / width, 1))
+        width_correction = np.sqrt(min(embeddings.table.width / layer.projection.out_features, 1))
         # Identical vectors give a spread of 0, which cannot be divided by. The two `or`s below replace it.
         spread = min(spread_for_bags or np.inf, spread_for_entities) * width_correction
         layer.centre.copy_(torch.from_numpy(centre))
         layer.spread.fill_(float(spread) or 1.0)
-    return layer
 
 
 def _prior_logits(labels: LabelSet, examples: Sequence[Example]) -> torch.Tensor:
@@ -158,7 +158,8 @@ def untrained_predictor(
     """Return a newly initialised predictor, and the task's training examples as that predictor reads them."""
     recipe = recipe_named(settings.recipe)
     encoder = settings.load_encoder()
-    reader = Reader(folder, encoder, settings, recipe, task.names)
+    text = TransformerText(encoder, device, settings.windows, has_unit_length=False)
+    reader = Reader(folder, text, settings, recipe, task.names)
     examples = reader.split(task.train)
     embeddings = None
     trained_items = EMPTY.items
@@ -171,8 +172,11 @@ def untrained_predictor(
             info = folder.command("info")
             warn(f"No entity with a QID was found in the training data, so only its text counts. Check {info}.")
     torch.manual_seed(settings.seed)
-    entities = _entity_embedding(embeddings, examples, trained_items, encoder.width) if embeddings else None
-    model = MBoE(recipe, encoder.network, encoder.pooling, len(labels.names), entities)
+    entities = None
+    if embeddings:
+        entities = BagOfEntities(encoder.width, embeddings.table.width, recipe.features)
+        _standardise(entities, embeddings, examples, trained_items)
+    model = MBoE(recipe, encoder.network, encoder.pooling, len(labels.names), entities, len(trained_items))
     if labels.multi_label:
         # Most labels are rare. Starting the bias at the prior spares the encoder the steps that would only learn that.
         model.classifier.bias.data.copy_(_prior_logits(labels, examples))
@@ -182,8 +186,8 @@ def untrained_predictor(
         recipe=recipe,
         lang=task.lang,
         labels=labels,
-        encoder=encoder,
         reader=reader,
+        calibrator=Calibrator.plain_sum(len(labels.names)),
         embeddings=embeddings,
         model=model.to(device),
         trained_items=trained_items,
@@ -204,13 +208,9 @@ def _disable_attention_dropout(network: torch.nn.Module) -> None:
 
 def _shortened_for_validation(predictor: NeuralPredictor, example: Example) -> Example:
     """Return the example cut to DEV_WINDOWS evenly spaced windows, if the encoder is fine-tuned, to save time."""
-    windows = predictor.encoder.windows_of(example.tokens)
-    if len(windows) <= DEV_WINDOWS or predictor.recipe.text != "first":
+    if predictor.recipe.text != "first":
         return example
-    # Divide the document into equal parts, and take the window in the middle of each. The last window, which may be
-    # short, is left out.
-    middles = ((np.arange(DEV_WINDOWS) + 0.5) * (len(windows) - 1) / DEV_WINDOWS).astype(int)
-    return replace(example, tokens=np.concatenate([windows[index] for index in middles]))
+    return replace(example, tokens=predictor.encoder.spread_windows(example.tokens, DEV_WINDOWS))
 
 
 def _print_training_time(
@@ -231,29 +231,28 @@ def _print_training_time(
     print_time_estimate(predictor, task, train, epochs * epoch_cost, caveat)
 
 
-def _calibrate(
-    predictor: NeuralPredictor, dev: Sequence[Example], weight_by_class: dict[str, float], has_long_documents: bool
-) -> None:
-    """Calibrate the trained predictor in place, on a sample of whole development documents, if there are enough.
+def _calibrate(predictor: NeuralPredictor, dev: Sequence[Example], weight_by_class: dict[str, float]) -> None:
+    """Fit the predictor's calibrator on a sample of whole development documents, if there are enough.
 
-    A single-label model gets temperature scaling by the Mahalanobis distance from these documents' h. With long
-    documents, the text and the bag are also rebalanced by stacking, and the threshold and the score are then updated.
+    The multi-label threshold and the recorded score are then updated. A training step reads one window of a document,
+    so with long documents this is also where the text is first weighed against the bag as prediction will read it.
     """
-    sample = [dev[index] for index in solving.sample_indexes(len(dev))]
-    labels = predictor.labels
-    if len(sample) < solving.MIN_DOCUMENTS:
+    chosen = np.random.default_rng(0).permutation(len(dev))[: solving.MAX_DOCUMENTS].tolist()
+    if len(chosen) < solving.MIN_DOCUMENTS:
         return
-    with progress("reading development data", len(sample), "documents") as advance:
-        # `remember` caches the vectors, so that these documents are not encoded again.
-        h = predictor.text_vectors(sample, advance, remember=True)
-    if not labels.multi_label:
-        predictor.distance = Distance.fitted(h, fades=True)  # `fades` turns on temperature scaling
-    if has_long_documents:
-        solving.rebalance_text_and_bag(predictor, sample, h, sample_weights_of(sample, weight_by_class))
-        probabilities = predictor.run(sample, advance=lambda _: None).probabilities
-        gold = [example.label for example in sample]
-        predictor.labels = labels.tuned(probabilities, gold)  # with the best threshold, if the task is multi-label
-        predictor.record["dev_score"] = score(gold, predictor.labels.decide(probabilities))
+    sample = predictor.prepared([dev[index] for index in chosen])
+    # The vectors are cached, since the development data is scored again once the model is saved.
+    with progress("reading development data", len(sample), "documents") as advance, predictor.text.remembering():
+        h = predictor.text_vectors(sample, advance)
+    scores, _attention = predictor.scores(sample, h)
+    held_out = HeldOut(sample, scores, sample_weights_of(sample, weight_by_class))
+    usual_logits = (scores.text + scores.bag).mean(0)
+    predictor.calibrator = fit_calibrator(predictor, held_out, predictor.text_scores, h, usual_logits)
+
+    probabilities = predictor.labels.probabilities(predictor.calibrator.logits(scores))
+    gold = [example.label for example in sample]
+    predictor.labels = predictor.labels.tuned(probabilities, gold)  # with the best threshold, if it is multi-label
+    predictor.record["dev_score"] = score(gold, predictor.labels.decide(probabilities))
 
 
 def _used_tokens(predictor: NeuralPredictor, examples: Iterable[Example]) -> list[int]:
@@ -290,16 +289,17 @@ def _train(predictor: NeuralPredictor, train: Sequence[Example], task: Task, che
         solving.start_from_ridge(predictor, train, sample_weights_of(train, weight_by_class))
     if predictor.recipe.text == "frozen":
         # The text vectors never change, so they are computed once and cached.
-        with progress("reading", len(train) + len(dev), "documents") as advance:
-            for split in (train, dev):
-                predictor.text_vectors(split, advance, remember=True)
+        with progress("reading", len(train) + len(dev), "documents") as advance, predictor.text.remembering():
+            with predictor.text.for_training():
+                predictor.text_vectors(train, advance)
+            predictor.text_vectors(dev, advance)
     shortened_dev = [_shortened_for_validation(predictor, example) for example in dev]
     try:
         with only_tokens(encoder.network, used_tokens):
             predictor.record = Trainer(predictor, train, accelerator).train(shortened_dev, checkpoint)
     finally:
         accelerator.free_memory()
-    _calibrate(predictor, dev, weight_by_class, has_long_documents)
+    _calibrate(predictor, dev, weight_by_class)
 
     # `centres_bags` makes prediction correct for how each language's mean bag differs from the training language's.
     # A model that was trained in several languages has seen those differences, and needs no correction.

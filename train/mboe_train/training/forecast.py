@@ -2,13 +2,16 @@
 
 import time
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
+from mboe_core.arrays import Array
 from mboe_core.runtime.progress import inform
 from mboe_train.model.examples import Example
 from mboe_train.model.predictor import Predictor
 from mboe_train.model.splits import Stream, texts_to_read
+from mboe_train.model.text_encoders import TransformerText
 from mboe_train.tasks.task import Task
 
 SAMPLED_DOCUMENTS = 30  # how many of a split's documents are tokenised to estimate its size
@@ -27,24 +30,22 @@ def describe_duration(seconds: float) -> str:
     return f"about {seconds / 3600:,.1f} hours"
 
 
-def _seconds_per_token(predictor: Predictor, examples: Sequence[Example]) -> float:
+def _seconds_per_token(text: TransformerText, device: Any, examples: Sequence[Example]) -> float:
     """Return the encoder's time per token, in seconds. The first few examples are timed, on one window each.
 
-    A window is one input of the encoder, of at most `encoder.length` tokens. An example's `bag` is its entities.
+    A window is one input of the encoder, of at most `encoder.length` tokens.
     """
-    encoder = predictor.encoder
-    assert encoder
-    windows = list[Example]()
-    tokens_wanted = TIMED_TOKENS_ON_CPU if predictor.device.type == "cpu" else TIMED_TOKENS_ON_GPU
+    windows = list[Array]()
+    tokens_wanted = TIMED_TOKENS_ON_CPU if device.type == "cpu" else TIMED_TOKENS_ON_GPU
     for example in examples:
-        windows.append(Example(example.tokens[: encoder.length], example.bag))
-        tokens_wanted -= len(windows[-1].tokens)
+        windows.append(example.tokens[: text.encoder.length])
+        tokens_wanted -= len(windows[-1])
         if tokens_wanted <= 0:
             break
-    predictor.encode(windows[:1])  # Warm up, so that the timed pass has no start-up costs.
+    text.encode(windows[:1])  # Warm up, so that the timed pass has no start-up costs.
     began = time.monotonic()
-    predictor.encode(windows)
-    return (time.monotonic() - began) / sum(len(window.tokens) for window in windows)
+    text.encode(windows)
+    return (time.monotonic() - began) / sum(map(len, windows))
 
 
 def print_time_estimate(
@@ -56,9 +57,12 @@ def print_time_estimate(
     development and test split once, though a streamed split has no known size and is left out. `examples` are used to
     time the encoder, and `caveat` ends the message.
     """
-    if predictor.encoder is None:
+    text = predictor.reader.text
+    if not isinstance(text, TransformerText):
         return
-    tokens = training_tokens
+    with text.for_training():
+        seconds = training_tokens * _seconds_per_token(text, predictor.device, examples)
+    tokens = 0.0
     splits = task.scored().values()  # the development and test splits
     for split in splits:
         if not isinstance(split, Stream):
@@ -66,8 +70,9 @@ def print_time_estimate(
             stride = len(split) // SAMPLED_DOCUMENTS + 1
             cleaned_texts = texts_to_read(split[::stride])
             # Each text gives one array, with the tokens of as many encoder inputs as the model reads of it.
-            tokenised, _truncated_count = predictor.encoder.in_windows(cleaned_texts, predictor.settings.windows)
+            tokenised, _truncated_count = text.encoder.in_windows(cleaned_texts, predictor.settings.windows)
             tokens += len(split) * np.mean(list(map(len, tokenised)))
+    seconds += tokens * _seconds_per_token(text, predictor.device, examples)
     includes_scoring = bool(splits) and not any(isinstance(split, Stream) for split in splits)
     activity = "Training and scoring" if includes_scoring else "Training"
-    inform(f"{activity} will take {describe_duration(tokens * _seconds_per_token(predictor, examples))}{caveat}.")
+    inform(f"{activity} will take {describe_duration(seconds)}{caveat}.")

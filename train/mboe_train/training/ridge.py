@@ -19,8 +19,8 @@ from mboe_train.model.labels import LabelSet
 PENALTIES = (0.1, 0.3, 1, 3, 10, 30)
 # The most targets (documents times classes) that are held as a dense array while a regression is fitted.
 TARGETS_AT_ONCE = 1 << 22
-# Where the optimiser starts every stacking weight, and the offset.
-INITIAL_VALUE = 0.3
+# Where the optimiser starts every stacking weight.
+INITIAL_WEIGHT = 0.3
 
 
 class BaseModel(NamedTuple):
@@ -79,39 +79,53 @@ def fit_ridge(
 
 
 def fit_stacking(
-    models: Sequence[BaseModel], targets: Array, labels: LabelSet, sample_weights: Array | None = None
+    scores: Sequence[Array],
+    targets: Array,
+    labels: LabelSet,
+    sample_weights: Array | None = None,
+    usual_logits: Array | None = None,
 ) -> tuple[Array, Array]:
-    """Return the stacking weights [models] and the bias [classes] that best turn the models' scores into logits.
+    """Return the stacking weights [models] and the bias [classes] that best turn some models' scores into logits.
 
     This is a logistic regression on the standardised scores, with one non-negative, L2-penalised weight for each model.
-    The bias is the classes' smoothed log prior, plus one learned offset. `targets` is [documents, classes].
+    Each model's `scores` are centred. They and the `targets` are [documents, classes].
 
-    `labels` turns logits into probabilities by a softmax, or by a sigmoid if the task is multi-label. The offset is
-    the same for every class, so it matters only with the sigmoid.
+    The bias is a learned multiple of `usual_logits`, plus one learned offset. By default, `usual_logits` is the
+    classes' smoothed log prior. The offset is the same for every class, so it matters only in a multi-label task,
+    where `labels` turns logits into probabilities by a sigmoid and not by a softmax.
     """
-    scores = np.stack([model.scores for model in models], axis=-1)  # [documents, classes, models]
-    deviations = np.maximum(scores.std((0, 1)), 1e-9)
-    scores = scores / deviations
     document_weights = np.ones(len(targets)) if sample_weights is None else sample_weights
-    class_shares = (document_weights @ targets + 1) / (document_weights.sum() + 2)
-    prior = np.log(class_shares / (1 - class_shares) if labels.multi_label else class_shares)
+    if usual_logits is None:
+        class_shares = (document_weights @ targets + 1) / (document_weights.sum() + 2)
+        usual_logits = np.log(class_shares / (1 - class_shares) if labels.multi_label else class_shares)
+    features = np.stack(scores, axis=-1)  # [documents, classes, models]
+    deviations = features.std((0, 1))
+    # A model whose scores never vary gets a weight of 0.
+    scales = np.divide(1, deviations, out=np.zeros_like(deviations), where=deviations > 1e-9)
+    features = features * scales
+
+    def bias_of(parameters: Array) -> Array:
+        stretch, offset = parameters[-2:]
+        return np.asarray((1 + stretch) * usual_logits + offset)
 
     def loss_and_gradient(parameters: Array) -> tuple[float, Array]:
-        """Return the penalised cross-entropy and its gradient. `parameters` is the weights, and then the offset."""
-        weights = parameters[:-1]
-        offset = parameters[-1]
-        probabilities = labels.probabilities(scores @ weights + prior + offset)
+        """Return the penalised cross-entropy and its gradient. `parameters` is the weights, then the bias's two."""
+        probabilities = labels.probabilities(features @ parameters[:-2] + bias_of(parameters))
         errors = document_weights[:, None] * (probabilities - targets)
-        # The subscripts are d for documents, l for classes and v for models. `+ weights` is the L2 penalty's part.
-        gradient = np.append(np.einsum("dl,dlv->v", errors, scores) + weights, errors.sum())
-        return labels.loss(probabilities, targets, document_weights) + float(weights @ weights) / 2, gradient
+        # The subscripts are d for documents, l for classes and v for models.
+        of_weights = np.einsum("dl,dlv->v", errors, features)
+        gradient = np.array([*of_weights, errors.sum(0) @ usual_logits, errors.sum()])
+        penalised = np.append(parameters[:-1], 0)  # all but the offset
+        loss = labels.loss(probabilities, targets, document_weights)
+        return loss + float(penalised @ penalised) / 2, gradient + penalised
 
     non_negative = (0, None)
+    stretch_bounds = (-1, None)
     unbounded = (None, None)
-    bounds = [*[non_negative] * len(models), unbounded]
-    parameters = minimize(loss_and_gradient, np.full(len(models) + 1, INITIAL_VALUE), jac=True, bounds=bounds).x
-    stacking_weights = parameters[:-1] / deviations  # so that they apply to scores that are not standardised
-    return stacking_weights, prior + parameters[-1]
+    bounds = [*[non_negative] * len(scores), stretch_bounds, unbounded]
+    start = np.array([*[INITIAL_WEIGHT] * len(scores), 0, 0])
+    parameters = minimize(loss_and_gradient, start, jac=True, bounds=bounds).x
+    return parameters[:-2] * scales, bias_of(parameters)
 
 
 def stacked(models: Sequence[BaseModel], stacking_weights: Array) -> BaseModel:

@@ -159,7 +159,7 @@ class Run:
             # The cause suggests a command. Drop its flag for the data folder, because the note goes into the model card
             # and into exports, which must not reveal the user's paths.
             cause = cause.replace(f" {self.folder.flag}", "")
-        consequence = "not read" if predictor.recipe.text == "none" else "text alone"  # "none" reads only entities
+        consequence = "text alone" if predictor.reader.text.reads_text else "not read"
         return f"{consequence}: {cause}"
 
     def _score(self, predictor: Predictor, device: Any) -> None:

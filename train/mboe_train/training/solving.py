@@ -108,7 +108,8 @@ def start_from_ridge(predictor: NeuralPredictor, examples: Sequence[Example], sa
     text_features = h if is_sentence_encoder else np.zeros_like(h)
     text_model = fit_ridge(text_features - text_features.mean(0), targets, sample_weights=sample_weights)
     bag_model = fit_ridge(z - z.mean(0), targets, sample_weights=sample_weights)
-    (text_weight, bag_weight), bias = fit_stacking([text_model, bag_model], targets, labels, sample_weights)
+    both_scores = [text_model.scores, bag_model.scores]
+    (text_weight, bag_weight), bias = fit_stacking(both_scores, targets, labels, sample_weights)
     if is_sentence_encoder:
         _overwrite(model.classifier.weight, _floored(text_weight, text_model) * text_model.weights.T)
     classifier = _to_array(model.classifier.weight)  # [labels, width]
@@ -122,30 +123,3 @@ def start_from_ridge(predictor: NeuralPredictor, examples: Sequence[Example], sa
         z = z @ bag_map.T
     # The regressions were fitted on centred vectors, and the network's are not centred.
     _overwrite(model.classifier.bias, bias - classifier @ (h + z).mean(0))
-
-
-def rebalance_text_and_bag(
-    predictor: NeuralPredictor, dev: Sequence[Example], text_vectors: Array, sample_weights: Array
-) -> None:
-    """Rescale the text's and the bag's parts of the logits in place, by stacking them on whole development documents.
-
-    `text_vectors` has the documents' h, [documents, width], from all their windows.
-    """
-    model = predictor.model
-    labels = predictor.labels
-    classifier = _to_array(model.classifier.weight)
-    targets = labels.targets([example.label for example in dev])
-    text_scores = text_vectors @ classifier.T
-    bag_scores = _bag_vectors(predictor, dev, text_vectors) @ classifier.T
-    # Stacking takes centred scores. The means are taken out of the new bias below.
-    text_model = BaseModel(classifier.T, text_scores - text_scores.mean(0))
-    bag_model = BaseModel(classifier.T, bag_scores - bag_scores.mean(0))
-    (text_weight, bag_weight), bias = fit_stacking([text_model, bag_model], targets, labels, sample_weights)
-    text_weight = _floored(text_weight, text_model)
-    _overwrite(model.classifier.weight, text_weight * classifier)
-    _overwrite(model.classifier.bias, bias - text_weight * text_scores.mean(0) - bag_weight * bag_scores.mean(0))
-    if model.entities is not None:
-        # Scaling the classifier has scaled the bag's scores by `text_weight` too, so z is scaled by the ratio.
-        # An entity's vector is the sum of these two layers' outputs.
-        for layer in (model.entities.projection, model.entities.offsets):
-            layer.weight.data.mul_(bag_weight / text_weight)

@@ -116,7 +116,7 @@ def _parameter_groups(model: MBoE, settings: Settings) -> list[dict[str, Any]]:
     for name, weight in model.named_parameters():
         if not weight.requires_grad:
             continue
-        if name.startswith(("encoder.", "entities.")) and model.recipe.text != "words":
+        if name.startswith(("encoder.", "entities.projection.", "offsets.")) and model.recipe.text != "words":
             body.append(weight)
         else:
             head.append(weight)
@@ -175,7 +175,7 @@ class Trainer:
         """
         predictor = self._predictor
         if predictor.recipe.text == "frozen":
-            vectors = predictor.text_vectors(examples, advance=lambda _: None)  # there is no progress bar to advance
+            vectors = predictor.text_vectors(examples)
             return (torch.from_numpy(vectors).to(predictor.device),)
         seed = predictor.settings.seed
         generators = (np.random.default_rng([seed, self._position.steps, index]) for index in indexes)
@@ -280,7 +280,7 @@ class Trainer:
         if not self._epoch_loss.isfinite():
             raise MboeError(f"Training diverged in epoch {epoch}. Use a smaller --learning-rate.")
         history = self._position.history
-        with self._average.applied():
+        with self._average.applied(), self._predictor.text.for_training():
             weights = sample_weights_of(dev, self._weight_by_class)
             # The processes share the work. Each gets the summed loss and the label counts of all the documents.
             totals = score_split(self._predictor, dev, Processes(self._accelerator), "development data", weights)

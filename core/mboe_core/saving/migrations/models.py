@@ -40,6 +40,12 @@ _LATER_SETTINGS = {
     "class_weight": None,
 }
 _DESCRIPTIONS_IN_BLOCK = 64
+# A network's weights that format 4 renamed, and the arrays that it moved to the calibrator.
+_RENAMED = {"attention": "entities.attention", "entities.offsets.weight": "offsets.weight"}
+_DISTANCE_ARRAYS = ("text_centre", "whitening", "fading")
+# Format 3 halved its trust in the text at a distance of about 1.4. This intercept and slope follow that curve.
+_GATE = (11.5, 8.0)
+_FALLBACK_TEMPERATURE = 10
 
 
 def classifier_state(state: dict[str, Any]) -> dict[str, Any]:
@@ -124,6 +130,45 @@ def _upgrade_model(draft: Draft) -> None:
         adapter = _inner_draft(draft.path / "adapted" / lang, "adapter")
         adapter.add(_read_npz(draft.path / "adapted" / f"{lang}.npz"))
         adapter.finish()
+
+
+def _old_linear_calibrator(head: dict[str, Any], has_entities: bool) -> dict[str, Any]:
+    """Return the calibrator that stacks a format 3 linear model's scores as its own head did."""
+    calibrator = {
+        "weights": np.array([1, head["bag_share"]]),
+        "bias": head["bias"] - head["text_centre"].astype(np.float64) @ head["text"],
+    }
+    if has_entities and head["whitening"].size:
+        # Far from the training set, the head moved to the bag's classifier alone.
+        calibrator |= {"fallback_weights": np.array([0.0, 1.0]), "fallback_bias": head["bag_bias"]}
+    return calibrator
+
+
+def _move_to_calibrator(draft: Draft) -> None:
+    """Upgrade a classifier to format 4, in which a calibrator replaces each kind of head's own corrections.
+
+    The calibrator stacks the scores of the text and of the entities. By a logistic `gate` on the text's Mahalanobis
+    distance from the training set, it mixes in a second stacking, the fallback.
+    """
+    manifest = draft.manifest
+    head = {name.removeprefix("head/"): np.array(draft[name]) for name in manifest["arrays"]}
+    for name in manifest["arrays"]:
+        (draft.path / name).unlink()
+    manifest |= {"arrays": {}, "shapes": {}}
+
+    if "bag_share" in head:  # only a linear model has this
+        calibrator = _old_linear_calibrator(head, has_entities=bool(manifest["embeddings"]))
+        weights = {name: head[name] for name in ("text", "centre", "entities")}
+    else:
+        calibrator = {"weights": np.ones(2), "bias": np.zeros(len(manifest["labels"]["names"]))}
+        weights = {_RENAMED.get(name, name): array for name, array in head.items() if name not in _DISTANCE_ARRAYS}
+    if head["fading"] and "fallback_bias" not in calibrator:
+        # Far from the training set, the head raised the temperature, which never changes the likeliest label.
+        calibrator |= {f"fallback_{name}": array / _FALLBACK_TEMPERATURE for name, array in calibrator.items()}
+    if "fallback_bias" in calibrator:
+        calibrator |= {"centre": head["text_centre"], "whitening": head["whitening"], "gate": np.array(_GATE)}
+    weights |= {f"calibrator.{name}": array for name, array in calibrator.items()}
+    draft.add({f"head/{name}": array for name, array in weights.items()})
     if "exported" in manifest:
         # An export's stores and vectors are opened from its original folder, and are upgraded separately.
         remove(draft.path / "stores")
@@ -220,6 +265,7 @@ def _upgrade_embeddings(draft: Draft) -> None:
 STEPS: dict[tuple[str, int], Callable[[Draft], None]] = {
     ("model", 1): lambda _: None,
     ("model", 2): _upgrade_model,
+    ("model", 3): _move_to_calibrator,
     ("embeddings", 1): lambda _: None,
     ("embeddings", 2): _upgrade_embeddings,
 }
