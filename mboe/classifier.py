@@ -31,7 +31,7 @@ from mboe_core.readers.columns import as_documents, listed, one_each, plain
 from mboe_core.readers.documents import Document, Label, checked_entities, checked_weight
 from mboe_core.runtime.machine import is_main_process
 from mboe_core.runtime.progress import warn
-from mboe_core.saving.migrations.models import classifier_state
+from mboe_core.saving.migrations.models import CLASSIFIER_VERSION, classifier_state
 from mboe_core.tables.catalog import mend_catalog
 from mboe_dictionaries.own_names.reading import Files, OwnNames
 from mboe_dictionaries.thresholds import Overlap
@@ -61,7 +61,7 @@ class Classifier(TakesText, ClassifierMixin, BaseEstimator):  # type: ignore[mis
         encoder: The BERT-like Hugging Face model to fine-tune, by id or folder. The default is xlm-roberta-base.
         sentence_encoder: The encoder of the recipes "quick", "static" and "frozen", and of the entity vectors.
         recipe: The variant of the model, such as "static", "quick" or "paper". The default is what suits the data.
-        embeddings: The entity vectors: "encoder", "random", or a name from `mboe.embed`.
+        embeddings: The entity vectors: "contexts", "random", or a name from `mboe.embed`.
         epochs: The maximum number of epochs. The default is 20.
         patience: Stop after this many epochs with no gain on the development data. The default is 3.
         batch_size: Documents per update. The default is 16.
@@ -125,7 +125,7 @@ class Classifier(TakesText, ClassifierMixin, BaseEstimator):  # type: ignore[mis
 
     def __getstate__(self) -> dict[str, Any]:
         """Pickle a trained model as the files that `save` writes, because every later release can open those."""
-        state = dict(super().__getstate__())
+        state = {**super().__getstate__(), CLASSIFIER_VERSION: 2}
         if "_predictor" in state:
             state["_saved"] = saving.packed(state.pop("_predictor"))
         return state

@@ -13,7 +13,8 @@ from mboe_core.folder import DataFolder
 from mboe_core.languages import wiki_code
 from mboe_core.readers.columns import one_each, text_column
 from mboe_core.readers.documents import Document
-from mboe_train.embeddings.on_demand import CONTEXTS, Embeddings
+from mboe_train.embeddings import CONTEXTS
+from mboe_train.embeddings.on_demand import Embeddings
 from mboe_train.model.bags import BagDetector
 from mboe_train.model.settings import MINILM
 

@@ -10,6 +10,7 @@ from pathlib import Path
 import httpx
 import pytest
 
+import mboe
 from mboe.demo.mirror import write_mirror
 from mboe_train.model.settings import MINILM, Settings
 from tests import wikis
@@ -81,3 +82,9 @@ def test_following_the_news(options):
     assert '"qid":"Q90"' not in printed
     assert "4,de,,,,,,,,,,,2026-03-11,Kurier" in (options["cwd"] / "links.csv").read_text()
     assert (options["cwd"] / "places.png").exists()
+
+
+def test_training_under_hugging_faces_trainer(options):
+    mboe.build("en", "ja", data=options["cwd"] / "data", mirror=options["env"]["MBOE_MIRROR"])
+    assert re.search(r"label \[[01]\]", run_page("docs/pytorch.md", options))
+    assert list((options["cwd"] / "runs").glob("*/model.safetensors"))

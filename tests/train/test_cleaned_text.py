@@ -8,7 +8,7 @@ import pytest
 from mboe import Classifier
 from mboe_core.readers.documents import Document
 from mboe_train.model.adapter import FEATURES, Adapter
-from mboe_train.model.examples import Reader
+from mboe_train.model.examples import Reader, text_side
 from mboe_train.model.recipes import RECIPES
 from mboe_train.model.settings import Settings
 from tests import towns as made
@@ -31,9 +31,10 @@ def static(towns, encoder):
 def test_every_recipe_reads_the_same_cleaned_text(static, encoder, name):
     recipe = RECIPES[name]
     settings = Settings(recipe=name, encoder=encoder, sentence_encoder=encoder)
-    words = static._predictor.reader.words
-    text_encoder = settings.load_encoder() if recipe.has_encoder else None
-    reader = Reader(static._predictor.folder, text_encoder, settings, recipe, None, words)
+    static_predictor = static._predictor
+    words = static_predictor.reader.text
+    text = text_side(settings, recipe, static_predictor.folder, "en", static_predictor.embeddings, device=None)
+    reader = Reader(static_predictor.folder, text, settings, recipe, None)
     (example,) = reader.examples([Document("0", *wrapped(["Rain in <b>A</b>town&nbsp;today"]), "en")])
     assert words.encoder.tokenizer.decode(example.tokens.tolist()) == "rain in atown today"
 

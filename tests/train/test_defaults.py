@@ -21,7 +21,7 @@ from mboe_train import tokenising
 from mboe_train.encoders import Encoder
 from mboe_train.error_analysis import calibration_error
 from mboe_train.model import mean_bags, recipes
-from mboe_train.model.neural import NeuralPredictor
+from mboe_train.model.text_encoders import TransformerText
 from mboe_train.tasks.duplicates import near_duplicate_groups
 from mboe_train.tasks.task import Task, hold_out
 from tests import towns as made, wikis
@@ -68,8 +68,8 @@ def test_the_end_of_a_long_document_counts_unless_windows_are_limited(towns, enc
 
 def test_a_frozen_encoder_reads_each_document_once(towns, encoder, monkeypatch):
     read = []
-    encode = NeuralPredictor.encode
-    monkeypatch.setattr(NeuralPredictor, "encode", lambda self, some: read.append(len(some)) or encode(self, some))
+    encode = TransformerText.encode
+    monkeypatch.setattr(TransformerText, "encode", lambda self, some: read.append(len(some)) or encode(self, some))
     counts = []
     for epochs in (1, 4):
         Classifier(towns, recipe="frozen", sentence_encoder=encoder, epochs=epochs).fit(*made.examples("en", 40))
@@ -203,13 +203,6 @@ def test_a_model_says_when_it_cannot_tell_and_an_estimator_only_when_asked(towns
     assert rows["reason"].str.head(14).to_list() == [None, "it has no text", "it has no enti"]
     assert set(model.predict(texts)) <= set(made.CLASSES)
     assert model.predict(["atown"], min_confidence=1).tolist() == [None]
-
-
-def test_confidence_fades_far_from_the_training_data():
-    texts = np.random.default_rng(0).normal(size=(300, 50))
-    logits = np.array([[4.0, 0]] * 2)
-    near, far = Distance.fitted(texts, fades=True).faded(logits, np.stack([texts[0] * 0.9, texts[0] * 2]))
-    assert (near[0] > 3.5, 0 < far[0] < 1) == (True, True)
 
 
 def test_evaluate_reports_calibration_and_coverage(towns, encoder, tmp_path):

@@ -23,7 +23,7 @@ def model(towns, encoder):
 
 
 def test_a_text_is_the_centred_idf_weighted_sum_of_its_tokens(model):
-    words = model._predictor.reader.words
+    words = model._predictor.reader.text
     (tokens,) = words.encoder.tokenise(["red red xyz"])
     matrix = words.encoder.matrix.astype(float)
     idf, centre, _ = words.statistics("en")
@@ -44,7 +44,7 @@ def test_words_and_entities_each_decide_and_explain(model):
 def test_its_export_has_scores_for_tokens_and_predicts_the_same(model, tmp_path, lang):
     texts = [*TEXTS[:5], *made.NAMES["ja"][:3], ""]
     exported = Classifier.load(mboe.export(model.save(tmp_path / "saved"), tmp_path / "out"))
-    assert exported._predictor.reader.words.encoder.matrix.shape[1] <= len(made.CLASSES) + 1
+    assert exported._predictor.reader.text.encoder.matrix.shape[1] == len(made.CLASSES)
     assert exported.predict_proba(texts, lang) == pytest.approx(model.predict_proba(texts, lang), abs=0.01)
 
 

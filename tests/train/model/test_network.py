@@ -5,7 +5,8 @@ import pytest
 import torch
 
 from mboe_train.encoders import Encoder
-from mboe_train.model.network import Bags, EntityEmbedding, MBoE
+from mboe_train.model.bag_of_entities import BagOfEntities, PaddedBags
+from mboe_train.model.network import Bags, MBoE
 from mboe_train.model.recipes import recipe_named
 from mboe_train.pooling import Pooling
 from mboe_train.training.fine_tuning import only_tokens
@@ -32,16 +33,18 @@ def test_the_forward_pass_is_equations_1_to_4(recipe, of_cosine, of_commonness):
     states = torch.randn(3, 2, 4)
     vectors = torch.randn(3, 5)
     rows = torch.tensor([1, 0, 2])
-    model = MBoE(recipe_named(recipe), Fixed(states), Pooling(["cls"]), 2, EntityEmbedding(5, 4, 2)).eval()
+    entities = BagOfEntities(4, 5, recipe_named(recipe).features)
+    entities.spread.fill_(1)
+    model = MBoE(recipe_named(recipe), Fixed(states), Pooling(["cls"]), 2, entities, trained=2).eval()
     if of_cosine or of_commonness:
-        model.attention.copy_(torch.tensor([weight for weight in (of_cosine, of_commonness) if weight]))
-    model.entities.offsets.weight[1:] = torch.randn(2, 4)
+        entities.attention.copy_(torch.tensor([weight for weight in (of_cosine, of_commonness) if weight]))
+    model.offsets.weight[1:] = torch.randn(2, 4)
     bags = [[(0, 0.9), (2, 0.1), (0, 0.5)], [(1, 1.0)], []]
     padded = torch.tensor([bag + [(0, 0.0)] * (3 - len(bag)) for bag in bags])
-    given = Bags(vectors, rows, padded[..., 0].long(), padded[..., 1], padded[..., 1] > 0)
+    given = Bags(PaddedBags(padded[..., 0].long(), padded[..., 1], padded[..., 1] > 0), vectors, rows)
     logits, attention = model(model.read(None, torch.ones(3, 2)), given)
 
-    v = vectors.numpy() @ model.entities.projection.weight.numpy().T + model.entities.offsets.weight.numpy()[rows]
+    v = vectors.numpy() @ model.entities.projection.weight.numpy().T + model.offsets.weight.numpy()[rows]
     for h, bag, ours, weights in zip(states[:, 0].numpy(), bags, logits, attention, strict=True):
         scores = np.exp(
             [of_cosine * h @ v[e] / np.linalg.norm(h) / np.linalg.norm(v[e]) + of_commonness * p for e, p in bag]

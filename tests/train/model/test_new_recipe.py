@@ -6,9 +6,11 @@ import numpy as np
 import pytest
 
 from mboe import Classifier, MboeError
+from mboe_train.model.calibration import Calibrator, Scores
 from mboe_train.model.examples import Reader
 from mboe_train.model.predictor import Predictor
 from mboe_train.model.recipes import RECIPES, Recipe, TrainingMethod
+from mboe_train.model.text_encoders import TextEncoder
 from tests.towns import examples
 
 PRIOR = Recipe(TrainingMethod(f"{__name__}:fit_prior", f"{__name__}:PriorPredictor"), text="none", entities=None)
@@ -18,15 +20,16 @@ PRIOR = Recipe(TrainingMethod(f"{__name__}:fit_prior", f"{__name__}:PriorPredict
 class PriorPredictor(Predictor):
     shares: np.ndarray
 
-    def logits(self, examples, advance):
-        return np.tile(np.log(self.shares), (len(examples), 1)), [np.empty(0)] * len(examples)
+    def scores(self, examples, text_vectors):
+        scores = np.tile(np.log(self.shares), (len(examples), 1))
+        return Scores(scores, 0 * scores, text_vectors), [np.empty(0)] * len(examples)
 
     def arrays(self):
         return {"shares": self.shares}
 
     @classmethod
     def from_arrays(cls, arrays, device, **parts):
-        return cls(**parts, **arrays)
+        return cls(**parts, shares=arrays["shares"])
 
 
 def fit_prior(folder, task, labels, settings, device, checkpoint):
@@ -37,8 +40,8 @@ def fit_prior(folder, task, labels, settings, device, checkpoint):
         recipe=PRIOR,
         lang=task.lang,
         labels=labels,
-        encoder=None,
-        reader=Reader(folder, None, settings, PRIOR, None),
+        calibrator=Calibrator.plain_sum(len(labels.names)),
+        reader=Reader(folder, TextEncoder(), settings, PRIOR, None),
         embeddings=None,
         record={"documents": len(task.train), "dev_score": float(shares.max())},
         shares=shares,

@@ -7,3 +7,6 @@
 - `tables.py`: publishing a table that is made whole, before any classifier is trained.
 - `wikipedia2vec/` and `word2vec.py`: training such a table, or importing and exporting one.
 """
+
+CONTEXTS = "contexts"  # the default method
+FROM_TOKENS = (CONTEXTS, "encoder")  # the methods that make vectors from an encoder's token embeddings

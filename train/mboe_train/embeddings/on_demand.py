@@ -33,13 +33,12 @@ from mboe_core.saving.files import fingerprint, locked
 from mboe_core.saving.migrations.network_vectors import NetworkEncoder, network_encoder
 from mboe_core.saving.open_files import FileVersion, file_version
 from mboe_dictionaries.vectors import EMBEDDINGS, PROMINENT, PROMINENT_ROWS, VectorTable
+from mboe_train.embeddings import CONTEXTS, FROM_TOKENS
 from mboe_train.embeddings.context_vectors import ContextEncoder
 from mboe_train.embeddings.descriptions import describe
 from mboe_train.embeddings.static import StaticEncoder, save_tokens
 from mboe_train.embeddings.tables import builds, encoder_identity, is_up_to_date, most_linked_items
 
-CONTEXTS = "contexts"
-FROM_TOKENS = (CONTEXTS, "encoder")  # the methods that use an encoder's token embeddings
 METHODS = (*FROM_TOKENS, "random")  # the methods whose tables grow
 # The method of an exported linear model's table, whose rows are normally each entity's scores for the labels.
 SCORES = "scores"

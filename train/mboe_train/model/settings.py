@@ -11,7 +11,7 @@ if set, overrides the setting of that name.
 """
 
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -19,6 +19,7 @@ from mboe_core.errors import MboeError, needs_extra
 from mboe_core.flags import Flag, plain_path
 from mboe_core.readers.documents import as_text, checked_weight
 from mboe_dictionaries.thresholds import Detection
+from mboe_train.embeddings import CONTEXTS, FROM_TOKENS
 from mboe_train.model.recipes import OF_FINE_TUNING, RECIPES, UNSAVED, recipe_named
 
 MINILM = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
@@ -49,7 +50,7 @@ class Settings(Detection):
     recipe: Annotated[str, Flag(RECIPE_HELP)] = "paper"
     embeddings: Annotated[
         str, Flag("The entity vectors: contexts (from the text around links), random, or a name from `mboe embed`.")
-    ] = "contexts"
+    ] = CONTEXTS
     epochs: Annotated[int, Flag("The maximum number of epochs.")] = 20
     patience: Annotated[int, Flag("Stop after this many epochs without improvement.")] = 3
     batch_size: Annotated[int, Flag("Documents per update, in total over all processes and passes.")] = 16
@@ -125,6 +126,9 @@ class Settings(Detection):
         recipe = recipe_named(self.recipe)
         if not recipe.entities:
             return None
+        # A static model reads its text with the token embeddings behind its entity vectors, so it needs such vectors.
+        if recipe.text == "tokens" and self.embeddings in FROM_TOKENS:
+            return self.embeddings
         return recipe.embeddings or self.embeddings
 
     @property
@@ -164,10 +168,12 @@ def used_by(name: str, settings: Settings) -> set[str]:
         used |= {"max_length", "windows", "encoder" if recipe.text in ("first", "words") else "sentence_encoder"}
     if recipe.entities == "detected":
         used |= set(DETECTION_SETTINGS)
-    if recipe.entities:
-        used |= {"names"} if recipe.embeddings else {"names", "embeddings"}
-    encodes_entities = recipe.entities and (recipe.embeddings or settings.embeddings) in ("contexts", "encoder")
-    if encodes_entities or recipe.text == "sentence":
+    vectors = replace(settings, recipe=name).vectors
+    if vectors:
+        used.add("names")
+    if vectors == settings.embeddings:  # so the recipe has not overridden it
+        used.add("embeddings")
+    if vectors in FROM_TOKENS or recipe.text == "sentence":
         used.add("sentence_encoder")
         # A local `encoder` stands in for the default sentence encoder: see `Settings.entity_encoder`.
         if settings.sentence_encoder == MINILM and Path(settings.encoder).is_dir():

@@ -20,8 +20,9 @@ from mboe_core.folder import DataFolder
 from mboe_core.runtime.progress import progress
 from mboe_core.saving.drafts import Draft
 from mboe_dictionaries.vectors import VectorTable
+from mboe_train.embeddings import CONTEXTS
 from mboe_train.embeddings.descriptions import write_descriptions
-from mboe_train.embeddings.on_demand import CONTEXTS, EXPORTED, ITEMS_AT_ONCE, SCORES, STATIC_SETTINGS, Embeddings
+from mboe_train.embeddings.on_demand import EXPORTED, ITEMS_AT_ONCE, SCORES, STATIC_SETTINGS, Embeddings
 from mboe_train.model.linear import Head
 from mboe_train.model.static_text import StaticTextEncoder
 from mboe_train.saved.sharing import copy_encoder

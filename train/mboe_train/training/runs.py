@@ -115,7 +115,9 @@ class Run:
 
     def train(self, labels: LabelSet, device: Any) -> None:
         """Train, save and score the model. It is saved first, since scoring can take as long as training."""
-        checkpoint = Checkpoint(self.path.with_name(f".{self.name}.checkpoint"), self.training_identity)
+        # The weights' names change with the model's format, so an earlier release's checkpoint is not resumed.
+        identity = fingerprint(self.training_identity, saving.MODEL.version)
+        checkpoint = Checkpoint(self.path.with_name(f".{self.name}.checkpoint"), identity)
         predictor = fit(self.folder, self.task, labels, self.settings, device, checkpoint)
         predictor.record |= {"task": self.task.name, "identity": self.training_identity}
         if Processes.on(device).is_main:

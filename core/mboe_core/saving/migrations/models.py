@@ -30,6 +30,7 @@ from mboe_core.saving.files import remove, replacing
 NETWORK_HEAD = "head.safetensors"
 LINEAR_HEAD = "head.npz"
 OLD_HEADS = (NETWORK_HEAD, LINEAR_HEAD)
+CLASSIFIER_VERSION = "_version"  # the key of a pickled `Classifier`'s version, which the first ones lack
 # Settings that were added later, each with the value that gives the earlier behaviour.
 _LATER_SETTINGS = {
     "windows": 1,
@@ -51,7 +52,11 @@ _FALLBACK_TEMPERATURE = 10
 def classifier_state(state: dict[str, Any]) -> dict[str, Any]:
     """Return the attributes of a pickled `Classifier`, with values for any that were added after it was pickled."""
     # `names` is the user's own list of names to link, if there is one.
-    return {**_LATER_SETTINGS, "names": None, **state}
+    state = {**_LATER_SETTINGS, "names": None, **state}
+    # Before version 2, these vectors were the default, which is the only value that a recipe without entities accepts.
+    if state.pop(CLASSIFIER_VERSION, 1) < 2 and state["embeddings"] == "encoder":
+        state["embeddings"] = "contexts"
+    return state
 
 
 @contextmanager
