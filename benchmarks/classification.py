@@ -1,6 +1,7 @@
-"""The recipes on real data. SETS is a folder that holds sib200, sib200-small, news and ted.
+"""The recipes on real data. SETS is a folder that holds sib200, sib200-small, news, vital and ted.
 
-    python -m benchmarks.classification sib200|news|sib200-small SETS --recipe quick --recipe static
+    python -m benchmarks.classification sib200|news|vital|sib200-small SETS --recipe quick --recipe static
+    python -m benchmarks.classification gain SETS --model quick-text --model quick     # after `news` and `vital`
     python -m benchmarks.classification adapt SETS --model NAME     # sib200-small, before and after `mboe adapt`
     python -m benchmarks.classification few SETS                    # ten examples a label, and none
     python -m benchmarks.classification rows SETS --recipe R…       # repeated rows, and classes of unequal size
@@ -8,7 +9,8 @@
     python -m benchmarks.classification export SETS                 # the size and speed of `static`, beside `quick`
     python -m benchmarks.classification talks SETS --model NAME…    # models of `mboe train ted`, with intervals
 
-The first three save a model for each recipe, named like news-quick. Averages cover the target languages that are built.
+The first line saves a model for each recipe, named like news-quick, or with --name N like news-quick-N.
+Averages cover the target languages that are built.
 """
 
 import argparse
@@ -45,17 +47,41 @@ def is_right(model: mboe.Classifier, test: pl.DataFrame) -> np.ndarray:
     return model.predict(test["text"], test["lang"]) == test["label"].to_numpy()
 
 
+def marks_file(kb: mboe.KnowledgeBase, name: str) -> Path:
+    """Which test documents a model got right."""
+    (kb.path / "marks").mkdir(exist_ok=True)
+    return kb.path / "marks" / f"{name}.npy"
+
+
+def gain(arguments: argparse.Namespace, kb: mboe.KnowledgeBase, _: Path) -> None:
+    """The second model's gain over the first, paired by document. A name with a * stands for the mean of several runs."""
+    gains = {}
+    for task in ("news", "vital", "sib200"):
+        runs = [list((kb.path / "marks").glob(f"{task}-{name}.npy")) for name in arguments.model]
+        if all(runs):
+            first, second = (np.mean([np.load(file) for file in files], 0) for files in runs)
+            test = splits(arguments.sets, task, built(kb))["test"]
+            show(f"{task}, {arguments.model[0]}", first, test)
+            show(f"{task}, {arguments.model[1]}", second, test)
+            gains[task] = resampled(second - first, test)["targets"]
+            print(f"{task}, gain: {with_interval(gains[task])}")
+    print(f"news and vital, gain: {with_interval((gains['news'] + gains['vital']) / 2)}")
+
+
 def as_own_files(arguments: argparse.Namespace, kb: mboe.KnowledgeBase, work: Path) -> None:
     train, dev, _, test = splits(arguments.sets, arguments.what, built(kb)).values()
     for name, rows in {"train": train, "dev": dev}.items():
         rows.write_csv(work / f"{name}.csv")
-    settings = {name: getattr(arguments, name) for name in ("seed", "epochs", "encoder", "sentence_encoder")}
+    settings = {
+        name: getattr(arguments, name) for name in ("seed", "epochs", "encoder", "sentence_encoder", "embeddings")
+    }
     for recipe in arguments.recipe:
-        name = arguments.name or f"{arguments.what}-{recipe}"
+        name = "-".join(filter(None, (arguments.what, recipe, arguments.name)))
         mboe.train(work / "train.csv", dev=work / "dev.csv", recipes=[recipe], name=name, data=kb, **settings)
         model = mboe.Classifier.load(name, kb)
         probabilities = model.predict_proba(test["text"], test["lang"])
         right = model.classes_[probabilities.argmax(1)] == test["label"].to_numpy()
+        np.save(marks_file(kb, name), right)
         show(name, right, test)
         targets = [(test["lang"] == lang).to_numpy() for lang in set(test["lang"]) - {"en"}]
         error = np.mean([calibration_error(probabilities[chosen].max(1), right[chosen]) for chosen in targets])
@@ -210,15 +236,15 @@ def built(kb: mboe.KnowledgeBase) -> list[str]:
 
 
 if __name__ == "__main__":
-    jobs = dict.fromkeys(("sib200", "news", "sib200-small"), as_own_files) | {
-        job.__name__: job for job in (adapt, few, rows, markup, export, talks)
+    jobs = dict.fromkeys(("sib200", "news", "vital", "sib200-small"), as_own_files) | {
+        job.__name__: job for job in (gain, adapt, few, rows, markup, export, talks)
     }
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("what", choices=jobs)
     parser.add_argument("sets", type=Path)
     for flag in ("--recipe", "--model"):
         parser.add_argument(flag, action="append", default=[])
-    for flag in ("--data", "--name", "--encoder", "--sentence-encoder"):
+    for flag in ("--data", "--name", "--encoder", "--sentence-encoder", "--embeddings"):
         parser.add_argument(flag)
     parser.add_argument("--seed", type=int)
     parser.add_argument("--epochs", type=int)

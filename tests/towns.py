@@ -11,7 +11,7 @@ CLASSES = ["red", "green", "blue"]
 
 def build(folder):
     for lang, names in NAMES.items():
-        pages = {name.capitalize(): f"{CLASSES[number % 3]} " * 10 for number, name in enumerate(names)}
+        pages = {name.capitalize(): f"{CLASSES[number % 3]} " * 20 for number, name in enumerate(names)}
         kb = wikis.build(folder, pages, {title: f"Q{number}" for number, title in enumerate(pages, 1)}, lang)
     return kb
 

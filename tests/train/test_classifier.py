@@ -18,7 +18,7 @@ def model(towns, encoder):
     return Classifier(towns, encoder=encoder).fit(*examples("en", 200, range(9)))
 
 
-@pytest.mark.parametrize("embeddings", ["encoder", "random"])
+@pytest.mark.parametrize("embeddings", ["contexts", "encoder", "random"])
 def test_entities_carry_the_label_across_languages(towns, encoder, embeddings):
     fitted = Classifier(towns, encoder=encoder, recipe="paper", embeddings=embeddings).fit(*examples("en", 200))
     assert fitted.score(*examples("ja", 300), lang="ja") > 0.9
@@ -79,7 +79,7 @@ def test_a_saved_model_predicts_the_same_in_a_new_process_after_a_move(model, to
     assert [row["label"] for row in rows] == model.predict(texts, "ja").tolist()
     assert rows[0]["entities"][0]["mention"] in texts[0]
 
-    manifest = next(moved.glob("embeddings/encoder-*/manifest.json"))
+    manifest = next(moved.glob("embeddings/contexts-*/manifest.json"))
     EMBEDDINGS.update(manifest.parent, {"identity": "other"})
     with pytest.raises(MboeError, match="not those that"):
         Classifier.load("towns", moved)

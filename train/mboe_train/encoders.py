@@ -109,6 +109,11 @@ class Encoder:
         return Pooling(self.config.modes or [self.default_pooling], self.config.dense, skipped)
 
     @property
+    def is_sentence_encoder(self) -> bool:
+        """Whether its vectors are useful before fine-tuning. Only such encoders come with pooling modes."""
+        return bool(self.config.modes)
+
+    @property
     def width(self) -> int:
         """The number of dimensions of a document's vector."""
         return self.pooling.width(self.network.config.hidden_size)

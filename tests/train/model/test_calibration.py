@@ -1,14 +1,10 @@
-from types import SimpleNamespace
-
 import numpy as np
 import pytest
 
 from mboe_train.error_analysis import calibration_error
-from mboe_train.model.bags import EMPTY
 from mboe_train.model.calibration import Calibrator, Scores
-from mboe_train.model.examples import Example
 from mboe_train.model.labels import LabelSet
-from mboe_train.training.calibrating import HeldOut, fit_calibrator, fit_distance
+from mboe_train.training.calibrating import HeldOut, calibrated_stacking, fit_distance, fit_fallback
 
 LABELS = LabelSet([0, 1, 2], multi_label=False)
 WIDTH = 20
@@ -32,10 +28,11 @@ def documents(random, count, is_readable=True):
 def calibrator():
     random = np.random.default_rng(0)
     gold, scores = documents(random, 600)
-    text = SimpleNamespace(scrambled_vectors=lambda tokens: documents(random, len(tokens), False)[1].text_vectors)
-    predictor = SimpleNamespace(labels=LABELS, reader=SimpleNamespace(text=text))
-    held_out = HeldOut([Example(np.empty(0), EMPTY, label) for label in gold.tolist()], scores, np.ones(600))
-    return Calibrator.from_arrays(fit_calibrator(predictor, held_out, text_scores, scores.text_vectors).arrays())
+    held_out = HeldOut(LABELS, scores, np.eye(3)[gold], np.ones(600))
+    scrambled = documents(random, 100, is_readable=False)[1]._replace(bag=scores.bag[:100])
+    stacking = calibrated_stacking(held_out)
+    fallback = fit_fallback(held_out, stacking, scrambled, scores.text_vectors)
+    return Calibrator.from_arrays(Calibrator(stacking, fallback).arrays())
 
 
 @pytest.mark.parametrize("is_readable", [True, False])
@@ -53,3 +50,13 @@ def test_new_vectors_are_at_a_distance_of_one_even_with_fewer_documents_than_dim
     distance, leave_one_out = fit_distance(random.normal(size=(60, 100)))
     assert leave_one_out.mean() == pytest.approx(1)
     assert distance.of(random.normal(size=(500, 100))).mean() == pytest.approx(1, abs=0.1)
+
+
+def test_calibrating_a_network_of_text_alone_changes_its_confidence_and_no_label():
+    gold, scores = documents(np.random.default_rng(0), 600)
+    scores = scores._replace(text=scores.text + np.array([3, 0, 0]), bag=0 * scores.bag)
+    logits = calibrated_stacking(HeldOut(LABELS, scores, np.eye(3)[gold], np.ones(600)), refits_bias=False).logits(
+        scores
+    )
+    assert np.array_equal(logits.argmax(1), scores.text.argmax(1))
+    assert calibration_error(LABELS.probabilities(logits).max(1), logits.argmax(1) == gold) < 0.06

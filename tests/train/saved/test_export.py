@@ -109,7 +109,7 @@ def test_scikit_learn_cross_validates_and_searches(towns, encoder):
 def test_an_export_has_one_encoder_and_may_halve_it(built_towns, encoder, tmp_path, monkeypatch, description_bytes):
     monkeypatch.setattr("mboe_train.saved.exported_vectors.DESCRIPTION_BYTES", description_bytes * 100)
     towns = shutil.copytree(built_towns.path, tmp_path / "data", symlinks=True)
-    model = Classifier(towns, encoder=encoder, epochs=2).fit(*examples("en", 40, range(6)))
+    model = Classifier(towns, encoder=encoder, embeddings="encoder", epochs=2).fit(*examples("en", 40, range(6)))
     saved = model.save(tmp_path / "model")
     path = mboe.export(saved, tmp_path / "export", data=towns, half=True)
     [weights] = path.rglob("model.safetensors")

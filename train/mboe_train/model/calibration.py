@@ -1,12 +1,13 @@
 """Turn the scores of a document's text and of its bag of entities into calibrated logits. Every recipe does it here.
 
-The two sets of scores are *stacked*: each gets a weight, and a bias is added. A transformer also gives confident
-scores to a text that it cannot read, such as one in a language that it does not know. Such a text's vector lies far
-from those of the training set. So a model with a transformer has a second stacking to fall back on, and mixes the two:
+The two sets of scores are *stacked*: each gets a weight, and a bias is added. A frozen sentence encoder also gives
+confident scores to a text in a language that it does not know. Such a text's vector lies far from those of the training
+set. So a linear model over such an encoder has a second stacking to fall back on, and mixes the two:
 
     trust  = sigmoid(intercept - slope * the text's squared Mahalanobis distance)
     logits = trust * stacking + (1 - trust) * fallback
 
+A fine-tuned encoder has no fallback, because it puts every other language far away, even those that it reads well.
 `training/calibrating.py` fits all of these numbers on held-out scores.
 """
 

@@ -132,7 +132,7 @@ class NeuralPredictor(Predictor):
                 bag_scores[langs == lang] -= to_logits.detach().cpu().numpy() @ shift
 
     @torch.inference_mode()
-    def text_scores(self, text_vectors: Array) -> Array:
+    def _text_scores(self, text_vectors: Array) -> Array:
         """Return the logits [documents, labels] of documents with these h and no entities."""
         h = torch.from_numpy(text_vectors).to(self.device)
         return np.asarray(self.model.eval().classify(h, torch.zeros_like(h)).cpu().double().numpy())
@@ -149,7 +149,7 @@ class NeuralPredictor(Predictor):
                 attention += [row[: len(example.bag.items)] for row, example in rows]  # without the padding
         # Without entities, the difference of two runs would be rounding errors, which stacking might magnify.
         has_entities = np.array([len(example.bag.items) > 0 for example in examples], bool)
-        text_scores = np.where(has_entities[:, None], self.text_scores(text_vectors), logits)
+        text_scores = np.where(has_entities[:, None], self._text_scores(text_vectors), logits)
         bag_scores = logits - text_scores
         if self.centres_bags:
             self._subtract_language_shifts(bag_scores, examples)

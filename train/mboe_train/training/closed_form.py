@@ -34,7 +34,7 @@ from mboe_train.model.settings import Settings
 from mboe_train.model.splits import Split, Stream
 from mboe_train.tasks.duplicates import MergedRows, merge_rows, near_duplicate_groups
 from mboe_train.tasks.task import Task
-from mboe_train.training.calibrating import HeldOut, fit_calibrator
+from mboe_train.training.calibrating import HeldOut, calibrated_stacking, fit_fallback
 from mboe_train.training.checkpoints import Checkpoint
 from mboe_train.training.forecast import print_time_estimate
 from mboe_train.training.ridge import BaseModel, fit_ridge, fit_stacking, stacked
@@ -45,6 +45,7 @@ MAX_SCORED_DOCUMENTS = 5000  # the most documents that stacking, or validation, 
 # With over 1,000 classes, stacking uses fewer documents, so that their scores fit in memory.
 MAX_STACKING_SCORES = 5_000_000
 TARGET_ROWS_AT_ONCE = 1000
+SCRAMBLED_TEXTS = 100  # how many texts show the calibrator what the encoder makes of a language that it does not know
 # The prompt templates for a label's name. Their vectors are averaged.
 TEMPLATES = ("{}", "This text is about {}.", "{} news", "Topic: {}")
 # The inverse temperature of a model with no examples: a cosine is multiplied by this to make a logit.
@@ -128,6 +129,17 @@ def _sparse_targets(examples: Sequence[Example], labels: LabelSet) -> Any:
     return sparse.vstack(blocks, format="csr", dtype=np.float64)
 
 
+def _calibrate(predictor: LinearPredictor, examples: Sequence[Example], held_out: HeldOut, texts: Array) -> None:
+    """Fit the predictor's calibrator to the examples' leave-one-out scores. `texts` has all the training vectors."""
+    stacking = calibrated_stacking(held_out)
+    vectors = predictor.reader.text.scrambled_vectors([example.tokens for example in examples[:SCRAMBLED_TEXTS]])
+    if vectors is None:
+        predictor.calibrator = Calibrator(stacking)
+        return
+    scrambled = Scores(vectors @ predictor.head.text, held_out.scores.bag[: len(vectors)], vectors)
+    predictor.calibrator = Calibrator(stacking, fit_fallback(held_out, stacking, scrambled, texts))
+
+
 def _fit_head(
     predictor: LinearPredictor, examples: Sequence[Example], merged: list[MergedRows], names: list[str]
 ) -> tuple[Sequence[Example], Array]:
@@ -176,9 +188,9 @@ def _fit_head(
         bag=bag_model.scores + sample_weights @ bags / len(bags) @ head.entities,
         text_vectors=texts[:scored_count],
     )
-    held_out = HeldOut(examples[:scored_count], scores, scored_weights)
-    predictor.calibrator = fit_calibrator(predictor, held_out, lambda vectors: vectors @ head.text, texts)
-    return held_out.examples, labels.probabilities(predictor.calibrator.stacking.logits(scores))
+    scored_examples = examples[:scored_count]
+    _calibrate(predictor, scored_examples, HeldOut(labels, scores, scored_targets, scored_weights), texts)
+    return scored_examples, labels.probabilities(predictor.calibrator.stacking.logits(scores))
 
 
 def _validate(

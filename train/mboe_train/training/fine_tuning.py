@@ -35,7 +35,7 @@ from mboe_train.model.splits import detected_langs
 from mboe_train.model.text_encoders import TransformerText
 from mboe_train.tasks.task import Task
 from mboe_train.training import solving
-from mboe_train.training.calibrating import HeldOut, fit_calibrator
+from mboe_train.training.calibrating import HeldOut, calibrated_stacking
 from mboe_train.training.checkpoints import Checkpoint
 from mboe_train.training.forecast import print_time_estimate
 from mboe_train.training.processes import accelerator_for
@@ -214,7 +214,7 @@ def _shortened_for_validation(predictor: NeuralPredictor, example: Example) -> E
 
 
 def _print_training_time(
-    predictor: NeuralPredictor, task: Task, train: Sequence[Example], dev: Sequence[Example]
+    predictor: NeuralPredictor, task: Task, train: Sequence[Example], dev: Sequence[Example], starts_from_ridge: bool
 ) -> None:
     """Work out the cost of training, as a number of tokens to encode once, and print how long that will take."""
     window_length = predictor.encoder.length
@@ -227,17 +227,20 @@ def _print_training_time(
     # An epoch trains on one window of each document, and then reads DEV_WINDOWS of each development document.
     dev_tokens = sum(min(len(example.tokens), DEV_WINDOWS * window_length) for example in dev)
     epoch_cost = STEP_COST * lengths.clip(max=window_length).sum() + dev_tokens
+    start_cost = solving.tokens_read(predictor, train) if starts_from_ridge else 0
     caveat = f", unless it stops before epoch {epochs}" if epochs > 1 else ""
-    print_time_estimate(predictor, task, train, epochs * epoch_cost, caveat)
+    print_time_estimate(predictor, task, train, start_cost + epochs * epoch_cost, caveat)
 
 
-def _calibrate(predictor: NeuralPredictor, dev: Sequence[Example], weight_by_class: dict[str, float]) -> None:
+def _calibrate(
+    predictor: NeuralPredictor, dev: Sequence[Example], weight_by_class: dict[str, float], has_long_documents: bool
+) -> None:
     """Fit the predictor's calibrator on a sample of whole development documents, if there are enough.
 
     The multi-label threshold and the recorded score are then updated. A training step reads one window of a document,
-    so with long documents this is also where the text is first weighed against the bag as prediction will read it.
+    so with long documents the network's own bias does not suit whole ones, and is fitted again.
     """
-    chosen = np.random.default_rng(0).permutation(len(dev))[: solving.MAX_DOCUMENTS].tolist()
+    chosen = solving.sample_indexes(len(dev))
     if len(chosen) < solving.MIN_DOCUMENTS:
         return
     sample = predictor.prepared([dev[index] for index in chosen])
@@ -245,13 +248,13 @@ def _calibrate(predictor: NeuralPredictor, dev: Sequence[Example], weight_by_cla
     with progress("reading development data", len(sample), "documents") as advance, predictor.text.remembering():
         h = predictor.text_vectors(sample, advance)
     scores, _attention = predictor.scores(sample, h)
-    held_out = HeldOut(sample, scores, sample_weights_of(sample, weight_by_class))
-    usual_logits = (scores.text + scores.bag).mean(0)
-    predictor.calibrator = fit_calibrator(predictor, held_out, predictor.text_scores, h, usual_logits)
-
-    probabilities = predictor.labels.probabilities(predictor.calibrator.logits(scores))
     gold = [example.label for example in sample]
-    predictor.labels = predictor.labels.tuned(probabilities, gold)  # with the best threshold, if it is multi-label
+    labels = predictor.labels
+    held_out = HeldOut(labels, scores, labels.targets(gold), sample_weights_of(sample, weight_by_class))
+    predictor.calibrator = Calibrator(calibrated_stacking(held_out, refits_bias=has_long_documents))
+
+    probabilities = labels.probabilities(predictor.calibrator.logits(scores))
+    predictor.labels = labels.tuned(probabilities, gold)  # with the best threshold, if it is multi-label
     predictor.record["dev_score"] = score(gold, predictor.labels.decide(probabilities))
 
 
@@ -279,11 +282,11 @@ def _train(predictor: NeuralPredictor, train: Sequence[Example], task: Task, che
         hardware += f", in {accelerator.num_processes} processes"
     sizes = f"{len(train):,} documents, with {len(dev):,} for development"
     inform(f"Training '{predictor.settings.recipe}' on {sizes}, on {hardware}.")
-    _print_training_time(predictor, task, train, dev)
-
-    weight_by_class = class_weights(train, predictor.labels, predictor.settings)
     # This is true only if most documents are long, and the recipe and the number of examples allow a ridge start.
     has_long_documents = solving.suits_closed_form(predictor, train)
+    _print_training_time(predictor, task, train, dev, has_long_documents)
+
+    weight_by_class = class_weights(train, predictor.labels, predictor.settings)
     if has_long_documents:
         # Set the weights so that the logits start as those of two stacked ridge regressions, one on h and one on z.
         solving.start_from_ridge(predictor, train, sample_weights_of(train, weight_by_class))
@@ -299,7 +302,7 @@ def _train(predictor: NeuralPredictor, train: Sequence[Example], task: Task, che
             predictor.record = Trainer(predictor, train, accelerator).train(shortened_dev, checkpoint)
     finally:
         accelerator.free_memory()
-    _calibrate(predictor, dev, weight_by_class)
+    _calibrate(predictor, dev, weight_by_class, has_long_documents)
 
     # `centres_bags` makes prediction correct for how each language's mean bag differs from the training language's.
     # A model that was trained in several languages has seen those differences, and needs no correction.

@@ -79,53 +79,43 @@ def fit_ridge(
 
 
 def fit_stacking(
-    scores: Sequence[Array],
-    targets: Array,
-    labels: LabelSet,
-    sample_weights: Array | None = None,
-    usual_logits: Array | None = None,
+    scores: Sequence[Array], targets: Array, labels: LabelSet, sample_weights: Array | None = None, prior: bool = True
 ) -> tuple[Array, Array]:
     """Return the stacking weights [models] and the bias [classes] that best turn some models' scores into logits.
 
     This is a logistic regression on the standardised scores, with one non-negative, L2-penalised weight for each model.
-    Each model's `scores` are centred. They and the `targets` are [documents, classes].
+    Each model's `scores` are [documents, classes], as `targets` is. The bias is one learned offset. With `prior`, which
+    suits centred scores, it also has the classes' smoothed log prior.
 
-    The bias is a learned multiple of `usual_logits`, plus one learned offset. By default, `usual_logits` is the
-    classes' smoothed log prior. The offset is the same for every class, so it matters only in a multi-label task,
-    where `labels` turns logits into probabilities by a sigmoid and not by a softmax.
+    `labels` turns logits into probabilities by a softmax, or by a sigmoid if the task is multi-label. The offset is
+    the same for every class, so it matters only with the sigmoid.
     """
-    document_weights = np.ones(len(targets)) if sample_weights is None else sample_weights
-    if usual_logits is None:
-        class_shares = (document_weights @ targets + 1) / (document_weights.sum() + 2)
-        usual_logits = np.log(class_shares / (1 - class_shares) if labels.multi_label else class_shares)
     features = np.stack(scores, axis=-1)  # [documents, classes, models]
     deviations = features.std((0, 1))
     # A model whose scores never vary gets a weight of 0.
     scales = np.divide(1, deviations, out=np.zeros_like(deviations), where=deviations > 1e-9)
     features = features * scales
-
-    def bias_of(parameters: Array) -> Array:
-        stretch, offset = parameters[-2:]
-        return np.asarray((1 + stretch) * usual_logits + offset)
+    document_weights = np.ones(len(targets)) if sample_weights is None else sample_weights
+    class_shares = (document_weights @ targets + 1) / (document_weights.sum() + 2)
+    log_prior = np.log(class_shares / (1 - class_shares) if labels.multi_label else class_shares)
+    fixed_bias = log_prior if prior else np.zeros_like(log_prior)
 
     def loss_and_gradient(parameters: Array) -> tuple[float, Array]:
-        """Return the penalised cross-entropy and its gradient. `parameters` is the weights, then the bias's two."""
-        probabilities = labels.probabilities(features @ parameters[:-2] + bias_of(parameters))
+        """Return the penalised cross-entropy and its gradient. `parameters` is the weights, and then the offset."""
+        weights = parameters[:-1]
+        offset = parameters[-1]
+        probabilities = labels.probabilities(features @ weights + fixed_bias + offset)
         errors = document_weights[:, None] * (probabilities - targets)
-        # The subscripts are d for documents, l for classes and v for models.
-        of_weights = np.einsum("dl,dlv->v", errors, features)
-        gradient = np.array([*of_weights, errors.sum(0) @ usual_logits, errors.sum()])
-        penalised = np.append(parameters[:-1], 0)  # all but the offset
-        loss = labels.loss(probabilities, targets, document_weights)
-        return loss + float(penalised @ penalised) / 2, gradient + penalised
+        # The subscripts are d for documents, l for classes and v for models. `+ weights` is the L2 penalty's part.
+        gradient = np.append(np.einsum("dl,dlv->v", errors, features) + weights, errors.sum())
+        return labels.loss(probabilities, targets, document_weights) + float(weights @ weights) / 2, gradient
 
     non_negative = (0, None)
-    stretch_bounds = (-1, None)
     unbounded = (None, None)
-    bounds = [*[non_negative] * len(scores), stretch_bounds, unbounded]
-    start = np.array([*[INITIAL_WEIGHT] * len(scores), 0, 0])
+    bounds = [*[non_negative] * len(scores), unbounded]
+    start = np.array([*[INITIAL_WEIGHT] * len(scores), 0])
     parameters = minimize(loss_and_gradient, start, jac=True, bounds=bounds).x
-    return parameters[:-2] * scales, bias_of(parameters)
+    return parameters[:-1] * scales, fixed_bias + parameters[-1]
 
 
 def stacked(models: Sequence[BaseModel], stacking_weights: Array) -> BaseModel:

@@ -3,12 +3,9 @@
 As in the M-BoE paper, h is a document's text vector, z is the attention-weighted mean vector of its bag (the entities
 detected in it), and the logits are `classifier(h + z)`. A window is as many tokens as the encoder takes at once.
 
-Gradient descent alone does badly on long documents, for two reasons:
-
-- Their z differ so little that it would take many epochs to find what ridge regression gives at once.
-  `start_from_ridge` therefore initialises the weights before training.
-- A training step reads one window, while prediction reads all of them, so training misjudges what the text is worth.
-  `rebalance_text_and_bag` corrects that afterwards, by stacking.
+Gradient descent alone does badly on long documents. Their z differ so little that it would take many epochs to find
+what ridge regression gives at once, and a training step sees only one window of the text. `start_from_ridge` therefore
+initialises the weights before training, much as the recipe `quick` would set them.
 
 *Stacking* is a logistic regression on the scores of several base models. `fit_stacking` returns a non-negative weight
 for each model, and a bias for each class. A `BaseModel` has its `weights` [width, labels] and its `scores` [documents,
@@ -19,6 +16,7 @@ Only the weights are set. The network's equations stay as they are.
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import torch
@@ -33,6 +31,7 @@ from mboe_train.training.ridge import BaseModel, fit_ridge, fit_stacking
 MAX_DOCUMENTS = 2000
 MIN_DOCUMENTS = 30
 LONG_BAG_ENTITIES = 100
+START_WINDOWS = 8  # a sentence encoder's regression reads this many windows of a document
 # The least standard deviation that a base model's scores keep in the logits. The text's must not fall to 0, since
 # that would zero the classifier, which the bag's scores pass through too.
 MIN_LOGIT_DEVIATION = 0.05
@@ -57,6 +56,17 @@ def suits_closed_form(predictor: NeuralPredictor, examples: Sequence[Example]) -
     )
     is_mostly_long = 2 * long_count > len(sample)
     return recipe.text == "first" and recipe.combine == "sum" and len(sample) >= MIN_DOCUMENTS and is_mostly_long
+
+
+def _start_windows(predictor: NeuralPredictor) -> int:
+    """Return how many windows of a document the start reads. A plain encoder's h serves only the attention."""
+    return START_WINDOWS if predictor.encoder.is_sentence_encoder else 1
+
+
+def tokens_read(predictor: NeuralPredictor, examples: Sequence[Example]) -> int:
+    """Return about how many tokens `start_from_ridge` will encode."""
+    limit = _start_windows(predictor) * predictor.encoder.length
+    return sum(min(len(examples[index].tokens), limit) for index in sample_indexes(len(examples)))
 
 
 def _to_array(tensor: torch.Tensor) -> Array:
@@ -92,18 +102,17 @@ def start_from_ridge(predictor: NeuralPredictor, examples: Sequence[Example], sa
     model = predictor.model
     labels = predictor.labels
     indexes = sample_indexes(len(examples))
-    random = np.random.default_rng(predictor.settings.seed)
     sample = [examples[index] for index in indexes]
     sample_weights = sample_weights[indexes] / sample_weights[indexes].mean()
     targets = labels.targets([example.label for example in sample]).astype(np.float64)
-    # Encode one random window of each document, as a training step does.
-    windows = [replace(example, tokens=predictor.random_window(example, random)) for example in sample]
-    with progress("solving for a start", len(sample), "documents") as advance:
+    spread = partial(predictor.encoder.spread_windows, count=_start_windows(predictor))
+    windows = [replace(example, tokens=spread(example.tokens)) for example in sample]
+    with progress("solving for a start", len(sample), "documents") as advance, predictor.text.for_training():
         text_vectors = predictor.text_vectors(windows, advance)
     h = text_vectors.astype(np.float64)
     z = _bag_vectors(predictor, sample, text_vectors)
 
-    is_sentence_encoder = bool(predictor.encoder.config.modes)  # only those come with pooling modes
+    is_sentence_encoder = predictor.encoder.is_sentence_encoder
     # For a plain encoder, a regression on zeros stands in. It scores nothing, so stacking fits the bag's alone.
     text_features = h if is_sentence_encoder else np.zeros_like(h)
     text_model = fit_ridge(text_features - text_features.mean(0), targets, sample_weights=sample_weights)

@@ -41,7 +41,7 @@ _LATER_SETTINGS = {
     "class_weight": None,
 }
 _DESCRIPTIONS_IN_BLOCK = 64
-# A network's weights that format 4 renamed, and the arrays that it moved to the calibrator.
+# A network's weights that format 4 renamed, and the arrays of the temperature that it dropped.
 _RENAMED = {"attention": "entities.attention", "entities.offsets.weight": "offsets.weight"}
 _DISTANCE_ARRAYS = ("text_centre", "whitening", "fading")
 # Format 3 halved its trust in the text at a distance of about 1.4. This intercept and slope follow that curve.
@@ -139,14 +139,18 @@ def _upgrade_model(draft: Draft) -> None:
 
 def _old_linear_calibrator(head: dict[str, Any], has_entities: bool) -> dict[str, Any]:
     """Return the calibrator that stacks a format 3 linear model's scores as its own head did."""
-    calibrator = {
-        "weights": np.array([1, head["bag_share"]]),
-        "bias": head["bias"] - head["text_centre"].astype(np.float64) @ head["text"],
-    }
+    weights = np.array([1, head["bag_share"]])
+    bias = head["bias"] - head["text_centre"].astype(np.float64) @ head["text"]
     if has_entities and head["whitening"].size:
         # Far from the training set, the head moved to the bag's classifier alone.
-        calibrator |= {"fallback_weights": np.array([0.0, 1.0]), "fallback_bias": head["bag_bias"]}
-    return calibrator
+        fallback = {"fallback_weights": np.array([0.0, 1.0]), "fallback_bias": head["bag_bias"]}
+    elif head["fading"]:
+        # With no bag, it raised the temperature there, which never changes the likeliest label.
+        fallback = {"fallback_weights": weights / _FALLBACK_TEMPERATURE, "fallback_bias": bias / _FALLBACK_TEMPERATURE}
+    else:
+        return {"weights": weights, "bias": bias}
+    gate = {"centre": head["text_centre"], "whitening": head["whitening"], "gate": np.array(_GATE)}
+    return {"weights": weights, "bias": bias, **fallback, **gate}
 
 
 def _move_to_calibrator(draft: Draft) -> None:
@@ -167,11 +171,6 @@ def _move_to_calibrator(draft: Draft) -> None:
     else:
         calibrator = {"weights": np.ones(2), "bias": np.zeros(len(manifest["labels"]["names"]))}
         weights = {_RENAMED.get(name, name): array for name, array in head.items() if name not in _DISTANCE_ARRAYS}
-    if head["fading"] and "fallback_bias" not in calibrator:
-        # Far from the training set, the head raised the temperature, which never changes the likeliest label.
-        calibrator |= {f"fallback_{name}": array / _FALLBACK_TEMPERATURE for name, array in calibrator.items()}
-    if "fallback_bias" in calibrator:
-        calibrator |= {"centre": head["text_centre"], "whitening": head["whitening"], "gate": np.array(_GATE)}
     weights |= {f"calibrator.{name}": array for name, array in calibrator.items()}
     draft.add({f"head/{name}": array for name, array in weights.items()})
     if "exported" in manifest:
