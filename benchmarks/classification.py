@@ -36,6 +36,7 @@ from mboe_train.model.settings import MINILM
 from mboe_train.saved.exported_vectors import size_of
 from mboe_train.tasks.ted import read_ted
 
+SETTINGS = ("seed", "epochs", "encoder", "sentence_encoder", "embeddings")
 SHOTS = 10
 DRAWS = 3
 TIMED_TEXTS = 100
@@ -54,7 +55,7 @@ def marks_file(kb: mboe.KnowledgeBase, name: str) -> Path:
 
 
 def gain(arguments: argparse.Namespace, kb: mboe.KnowledgeBase, _: Path) -> None:
-    """The second model's gain over the first, paired by document. A name with a * stands for the mean of several runs."""
+    """The second model's gain over the first, paired by document. A name with * is the mean of several runs."""
     gains = {}
     for task in ("news", "vital", "sib200"):
         runs = [list((kb.path / "marks").glob(f"{task}-{name}.npy")) for name in arguments.model]
