@@ -1,6 +1,6 @@
 """Each of a user's steps on a generated wiki, with its time, memory and disk. It needs Linux, and the extra `dev`.
 
-python -m benchmarks.rehearsal.steps ja MIRROR DATA build types wifi quick static pack pull annotate-pulled \\
+python -m benchmarks.rehearsal.steps ja MIRROR DATA build types wifi vectors quick static pack pull annotate-pulled \\
     --sib200 DIR --texts FILE
 python -m benchmarks.rehearsal.steps ja MIRROR DATA esa annotate paper predict export serve --sib200 DIR --texts FILE
 python -m benchmarks.rehearsal.steps en MIRROR DATA build
@@ -110,6 +110,7 @@ def main(
         "annotate": annotating,
         "wifi": ["fit", "wifi", "--lang", lang, *limit],
         "esa": ["fit", "esa", "--lang", lang, *limit],
+        "vectors": ["embed", lang, "--min-links", 20],
         "paper": [*training, "--encoder", MINILM, "--epochs", 1],
         "quick": [*training, "--recipe", "quick"],
         "static": [*training, "--recipe", "static"],

@@ -3,6 +3,7 @@
 import json
 import random
 import shutil
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -21,6 +22,7 @@ from mboe_train import tokenising
 from mboe_train.encoders import Encoder
 from mboe_train.error_analysis import calibration_error
 from mboe_train.model import mean_bags, recipes
+from mboe_train.model.settings import MINILM, Settings
 from mboe_train.model.text_encoders import TransformerText
 from mboe_train.tasks.duplicates import near_duplicate_groups
 from mboe_train.tasks.task import Task, hold_out
@@ -224,3 +226,25 @@ def test_training_takes_a_language_for_each_text_and_the_card_names_them(towns, 
     with pytest.raises(MboeError, match="A language is missing"):
         model.predict(["a", "b"], pd.Series(["en", None]))
     assert model.score(["atown", "atown"], ["red", "blue"], sample_weight=[3, 1]) == 0.75
+
+
+@pytest.mark.parametrize(("words", "given", "is_small"), [(500, False, True), (5, False, False), (500, True, False)])
+def test_on_a_cpu_a_named_task_of_long_documents_takes_the_small_encoder(
+    towns, tmp_path, words, given, is_small, capsys
+):
+    (tmp_path / "eng_Latn").mkdir()
+    rows = pl.DataFrame({"text": [gibberish(seed, words) for seed in range(20)], "category": ["a", "b"] * 10})
+    rows.write_csv(tmp_path / "eng_Latn/train.tsv", separator="\t")
+    with patch("mboe_train.training.runs.train_model") as train_model:
+        mboe.train("sib200", dataset=tmp_path, data=towns, device="cpu", encoder=Settings.encoder if given else None)
+    settings = train_model.call_args.args[2]
+    assert (settings.recipe, settings.encoder) == ("paper", MINILM if is_small else Settings.encoder)
+    assert (f"The encoder is {MINILM}" in capsys.readouterr().err) == is_small
+
+
+def test_a_pickle_from_when_the_default_vectors_were_others_can_be_fitted(towns):
+    state = Classifier(towns, recipe="text", embeddings="encoder").__getstate__()
+    for has_version, expected in ((True, "encoder"), (False, "contexts")):
+        restored = Classifier.__new__(Classifier)
+        restored.__setstate__({name: value for name, value in state.items() if has_version or name != "_version"})
+        assert restored.embeddings == expected

@@ -52,6 +52,7 @@ def refused(pack, data, message):
         ("index", "next_page", 0),
         ("index", "lead_offsets", 10**6),
         ("english titles", "title_offsets", -5),
+        ("contexts", "starts", 10**6),
         ("types", "kinds", 99),
         ("wifi", "inlinks", 10**6),
         ("wifi", "inlink_starts", -1),
@@ -98,6 +99,15 @@ def test_a_position_out_of_range_is_refused_though_the_checksums_hold(pack, tmp_
 def test_a_manifest_cannot_lead_outside_or_understate_its_size(pack, tmp_path, change, message):
     edit(pack, change)
     refused(pack, tmp_path / "data", message)
+
+
+def test_a_pack_from_before_link_contexts_still_trains(pack, encoder, tmp_path):
+    edit(pack, lambda manifest: manifest["parts"].pop("contexts"))
+    kb = mboe.pull(pack, data=tmp_path / "data")
+    first, second = kb.sql("select title from interlanguage where lang = 'ja' order by qid limit 2")["title"]
+    texts = [f"{title}{end}" for end in "はがを" for title in (first, second)]
+    model = mboe.Classifier(kb, "ja", recipe="entities", sentence_encoder=encoder).fit(texts, ["a", "b"] * 3)
+    assert model.predict([first, second]).tolist() == ["a", "b"]
 
 
 def test_a_damaged_update_leaves_the_earlier_language(packs, pack, tmp_path):
