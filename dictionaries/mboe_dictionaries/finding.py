@@ -10,7 +10,9 @@ addresses and truecases the text, so offsets in a cleaned text must be mapped ba
 from collections.abc import Callable, Container, Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
+from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 import pyarrow as pa
 
@@ -48,6 +50,23 @@ CANDIDATES = pl.Schema(
         "lang": pl.String,
     }
 )
+
+
+class CandidateArrays(NamedTuple):
+    """What a classifier needs of the rows of detection."""
+
+    doc: Array  # the text's position
+    item: Array  # the number of the QID, or 0 if there is none
+    commonness: Array
+    link_probability: Array  # 1 for a row that has none, such as that of an own name
+
+    @classmethod
+    def of(cls, rows: pl.DataFrame) -> "CandidateArrays":
+        """Take the arrays from rows of detection, or from a linker's rows, which lack a link probability."""
+        unknown = pl.Series(np.ones(len(rows)))
+        link_probability = rows.get_column("link_probability", default=unknown).fill_null(1)
+        columns = (rows["doc"].cast(pl.Int64), items_of(rows["qid"]), rows["commonness"], link_probability)
+        return cls._make(column.to_numpy() for column in columns)
 
 
 def check_size(document_bytes: int) -> None:
@@ -95,17 +114,13 @@ class NameFinder:
         """Return rows of CANDIDATES, in the order of the text. A mention's most common candidate is first."""
         return self.find(texts, partial(self.match_candidates, detection))
 
-    def candidate_items(self, texts: Iterable[str], detection: Detection) -> tuple[Array, Array, Array]:
-        """Return the `doc`, the item and the commonness of each row of `candidates`. Without a QID, the item is 0.
-
-        An item is the number of a QID. Unless there are own names, no polars runs, so a forked process can call this.
-        """
+    def candidate_arrays(self, texts: Iterable[str], detection: Detection) -> CandidateArrays:
+        """Return the numbers of `candidates`. Without own names no polars runs, so a forked process can call this."""
         if self.own_names:
-            rows = self.candidates(texts, detection)
-            docs = rows["doc"].cast(pl.Int64)
-            return docs.to_numpy(), items_of(rows["qid"]).to_numpy(), rows["commonness"].to_numpy()
+            return CandidateArrays.of(self.candidates(texts, detection))
         found = self._detect(detection, strings.from_arrow(self._cleaned(texts).texts))
-        return found.doc, self.lexicon.items_at(found.entity), found.commonness
+        items = self.lexicon.items_at(found.entity)
+        return CandidateArrays(found.doc, items, found.commonness, found.link_probability)
 
     def _detect(self, detection: Detection, texts: strings.Strings) -> Detected:
         """Look up the cleaned texts' phrases, and return arrays with an entry for each candidate of each mention."""

@@ -163,8 +163,8 @@ def train(
 
     # The user's settings override the paper's hyperparameters for the task, if it has any.
     given = {key: value for key, value in settings.items() if value is not None}
-    settings = {key: os.fspath(value) if isinstance(value, os.PathLike) else value for key, value in given.items()}
-    settings = papers.task_settings(task.lower(), settings.get("encoder", Settings.encoder)) | settings
+    given = {key: os.fspath(value) if isinstance(value, os.PathLike) else value for key, value in given.items()}
+    settings = papers.task_settings(task.lower(), given.get("encoder", Settings.encoder)) | given
 
     # If the recipes are known before the data is read, a setting that none of them uses is refused now.
     chosen = [recipes] if isinstance(recipes, str) else list(dict.fromkeys(recipes))
@@ -208,7 +208,7 @@ def train(
             f"The encoder is {encoder}, since the documents are long and there is no GPU. "
             f"--encoder {base.encoder} would take many times as long."
         )
-        base = replace(base, encoder=encoder)
+        base = Settings(**papers.task_settings(task.lower(), encoder) | given | {"encoder": encoder})
 
     # One model is simply trained. Several recipes or seeds, or a baseline, make a grid: a run for each recipe and seed,
     # with a report.

@@ -17,11 +17,11 @@ import polars as pl
 
 from mboe_core.arrays import Array
 from mboe_core.folder import MANIFEST, DataFolder
-from mboe_core.qids import item_of, items_of
+from mboe_core.qids import item_of
 from mboe_core.readers.documents import Document
 from mboe_core.readers.streams import in_batches
 from mboe_core.saving.files import fingerprint
-from mboe_dictionaries.finding import NameFinder, candidates_in
+from mboe_dictionaries.finding import CandidateArrays, NameFinder, candidates_in
 from mboe_dictionaries.lexicon import Lexicon, open_lexicon
 from mboe_dictionaries.own_names.matching import AnyNames
 from mboe_dictionaries.thresholds import Detection
@@ -37,16 +37,17 @@ class Bag:
 
     items: Array  # [entries]
     commonness: Array  # [entries]
+    link_probability: Array  # [entries], how often the mention is a link in Wikipedia; 1 if that is unknown
     mentions: pl.DataFrame | None = None  # each entry's row from detection (text, title, ...), kept for explanations
     is_given: bool = False  # whether the user gave the entities, so that none were detected
 
     def only(self, keep: Array) -> "Bag":
         """Return a bag of the entries for which the boolean mask `keep` is true."""
         mentions = None if self.mentions is None else self.mentions.filter(keep)
-        return Bag(self.items[keep], self.commonness[keep], mentions, self.is_given)
+        return Bag(self.items[keep], self.commonness[keep], self.link_probability[keep], mentions, self.is_given)
 
 
-EMPTY = Bag(np.empty(0, np.int64), np.empty(0, np.float32))
+EMPTY = Bag(np.empty(0, np.int64), np.empty(0, np.float32), np.empty(0, np.float32))
 
 
 def wikifier_manifest(folder: DataFolder, lang: str) -> Path:
@@ -121,27 +122,30 @@ class BagDetector:
         elif keep_rows:
             rows = candidates_in(self.folder, documents, self.detection, self.names)
 
-        # Each array has an entry for each candidate of each mention. `docs` are ascending positions in the batch.
         if rows is None:
             finder = NameFinder.of(open_lexicon(self.folder, lang), self.names)
-            docs, items, commonness = finder.candidate_items([one.text for one in documents], self.detection)
+            found = finder.candidate_arrays([document.text for document in documents], self.detection)
         else:
-            docs = rows["doc"].to_numpy()
-            items = items_of(rows["qid"]).to_numpy()
-            commonness = rows["commonness"].to_numpy()
+            found = CandidateArrays.of(rows)
 
         # Drop the candidates that have no QID or have an id of the user's own. Their item is 0.
-        has_item = items > 0
-        items = items[has_item]
-        commonness = commonness[has_item].astype(np.float32)
+        has_item = found.item > 0
+        columns = (
+            found.item[has_item],
+            found.commonness[has_item].astype(np.float32),
+            found.link_probability[has_item].astype(np.float32),
+        )
         mentions = rows.filter(has_item) if keep_rows and rows is not None else None
-        offsets = np.searchsorted(docs[has_item], np.arange(len(documents) + 1)).tolist()
-        return [
-            Bag(items[start:stop], commonness[start:stop], None if mentions is None else mentions[start:stop])
-            for start, stop in pairwise(offsets)
-        ]
+        # The candidates are sorted by `doc`, the document's position in the batch, so each bag is a slice of them.
+        offsets = np.searchsorted(found.doc[has_item], np.arange(len(documents) + 1)).tolist()
+        bags = []
+        for start, stop in pairwise(offsets):
+            items, commonness, link_probability = (column[start:stop] for column in columns)
+            bags.append(Bag(items, commonness, link_probability, None if mentions is None else mentions[start:stop]))
+        return bags
 
 
 def _bag_from_qids(qids: list[str]) -> Bag:
-    """Make a bag of entities that the user gave. Each has a commonness of 1."""
-    return Bag(np.array(list(map(item_of, qids)), np.int64), np.ones(len(qids), np.float32), is_given=True)
+    """Make a bag of entities that the user gave. Each has a commonness and a link probability of 1."""
+    ones = np.ones(len(qids), np.float32)
+    return Bag(np.array(list(map(item_of, qids)), np.int64), ones, ones, is_given=True)

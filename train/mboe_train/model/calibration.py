@@ -30,15 +30,27 @@ class Scores(NamedTuple):
     text_vectors: Array  # [documents, d]
 
 
+def compressed(scores: Array, compression: Array | float) -> Array:
+    """Divide each row of `scores` [documents, labels] by its standard deviation to the power `compression`."""
+    return np.asarray(scores / np.maximum(scores.std(1, keepdims=True), 1e-9) ** compression)
+
+
 class Stacking(NamedTuple):
-    """A weighted sum of the text's scores and the bag's."""
+    """A weighted sum of the text's scores and the bag's, with a temperature for each document.
+
+    Scores shrink in another language more than accuracy does. So a `compression` above 0 lets the confidence depend
+    more on which labels lead, and less on the size of the scores.
+    """
 
     weights: Array  # [2], for the text and for the bag
+    usual: Array  # [labels], which is subtracted from the sum
+    compression: Array  # a scalar, from 0 to 1
     bias: Array  # [labels]
 
     def logits(self, scores: Scores) -> Array:
         text_weight, bag_weight = self.weights
-        return np.asarray(text_weight * scores.text + bag_weight * scores.bag + self.bias)
+        total = text_weight * scores.text + bag_weight * scores.bag - self.usual
+        return np.asarray(compressed(total, self.compression) + self.bias)
 
 
 class Distance(NamedTuple):
@@ -77,7 +89,7 @@ class Calibrator:
     @classmethod
     def plain_sum(cls, label_count: int) -> "Calibrator":
         """Return a calibrator that only adds the two sets of scores, for a model with nothing to fit one on."""
-        return cls(Stacking(np.ones(2), np.zeros(label_count)))
+        return cls(Stacking(np.ones(2), np.zeros(label_count), np.zeros(()), np.zeros(label_count)))
 
     def logits(self, scores: Scores) -> Array:
         """Return the calibrated logits, [documents, labels]."""
@@ -99,9 +111,9 @@ class Calibrator:
     def from_arrays(cls, saved: Mapping[str, Array]) -> "Calibrator":
         """Rebuild a calibrator from a model's saved arrays, which include those that `arrays` returned."""
         arrays = {name.removeprefix(PREFIX): array for name, array in saved.items() if name.startswith(PREFIX)}
-        calibrator = cls(Stacking(arrays["weights"], arrays["bias"]))
+        calibrator = cls(Stacking._make(arrays[name] for name in Stacking._fields))
         if "gate" not in arrays:
             return calibrator
-        stacking = Stacking(arrays["fallback_weights"], arrays["fallback_bias"])
+        stacking = Stacking._make(arrays[f"fallback_{name}"] for name in Stacking._fields)
         distance = Distance(arrays["centre"], arrays["whitening"])
         return replace(calibrator, fallback=Fallback(stacking, distance, arrays["gate"]))

@@ -36,8 +36,14 @@ from mboe_train.model.static_text import StaticTextEncoder
 from mboe_train.model.text_encoders import TextEncoder, TransformerText
 
 # Part of every cache file's name. Raise it when the same documents would give other examples.
-CACHE_VERSION = 4
-_COLUMNS = {"tokens": pa.int32(), "items": pa.int64(), "commonness": pa.float32(), "labels": pa.string()}
+CACHE_VERSION = 5
+_COLUMNS = {
+    "tokens": pa.int32(),
+    "items": pa.int64(),
+    "commonness": pa.float32(),
+    "link_probability": pa.float32(),
+    "labels": pa.string(),
+}
 _SCHEMA = pa.schema({name: pa.list_(kind) for name, kind in _COLUMNS.items()})
 
 
@@ -69,7 +75,10 @@ class CachedExamples(Sequence[Example]):
         """Write the examples to `path`, as one Arrow record batch for each list."""
         with pa.ipc.new_file(path, _SCHEMA) as file:
             for batch in batches:
-                rows = ((example.tokens, example.bag.items, example.bag.commonness, example.label) for example in batch)
+                rows = (
+                    (one.tokens, one.bag.items, one.bag.commonness, one.bag.link_probability, one.label)
+                    for one in batch
+                )
                 columns = [list(column) for column in zip(*rows, strict=True)]
                 file.write_batch(pa.record_batch(columns, schema=_SCHEMA))
 
@@ -79,8 +88,8 @@ class CachedExamples(Sequence[Example]):
     def __getitem__(self, index: Any) -> Any:
         batch = bisect_right(self._starts, index) - 1
         row = index - self._starts[batch]
-        tokens, items, commonness, labels = (column[row] for column in self._batches[batch].columns)
-        bag = Bag(items.values.to_numpy(), commonness.values.to_numpy())
+        tokens, items, commonness, link_probability, labels = (column[row] for column in self._batches[batch].columns)
+        bag = Bag(items.values.to_numpy(), commonness.values.to_numpy(), link_probability.values.to_numpy())
         return Example(tokens.values.to_numpy(), bag, labels.as_py(), self._lang)
 
 

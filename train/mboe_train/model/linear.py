@@ -11,18 +11,14 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 import polars as pl
-from scipy import sparse
 
 from mboe_core.arrays import Array
 from mboe_core.readers.documents import Document
-from mboe_train.model.bags import EMPTY, Bag
+from mboe_train.model.bag_weighting import BagWeighting
 from mboe_train.model.calibration import Scores
 from mboe_train.model.examples import Example
 from mboe_train.model.predictor import Outcome, Predictor
 
-# A bag's mean is shrunk towards the average entity, which gets this weight as a pseudo-count. So a bag with few
-# entities (from a short text or a small wiki) has little effect, and a long document's bag has its full effect.
-PRIOR_ENTITIES = 3
 # The most entity scores (entities times labels) that are held in memory at a time.
 SCORES_AT_ONCE = 1 << 24
 
@@ -33,6 +29,7 @@ class Head(NamedTuple):
     text: Array  # [d, L]
     centre: Array  # [W], the average entity's vector
     entities: Array  # [W, L]
+    weighting: Array  # the fields of the `BagWeighting` by which the entities are averaged
 
     @property
     def label_count(self) -> int:
@@ -41,37 +38,6 @@ class Head(NamedTuple):
     def entity_scores(self, vectors: Array) -> Array:
         """Return each entity's scores for the labels, [entities, L], from its vector, [entities, W]."""
         return np.asarray((vectors.astype(np.float32) - self.centre) @ self.entities)
-
-
-def bag_weights(bags: Sequence[Bag]) -> tuple[Any, Array]:
-    """Return a CSR matrix of weights [bags, distinct entities], and the item of each column, in ascending order.
-
-    An entity's weight is the square root of its commonness, summed over its mentions in the bag.
-    """
-    items, columns = np.unique(np.concatenate([bag.items for bag in (EMPTY, *bags)]), return_inverse=True)
-    rows = np.repeat(np.arange(len(bags)), [len(bag.items) for bag in bags])
-    commonness = np.concatenate([bag.commonness for bag in (EMPTY, *bags)])
-    return sparse.csr_array((commonness, (rows, columns)), (len(bags), len(items))).sqrt(), items
-
-
-def shrunk_mean(sums: Array, weights: Any) -> Array:
-    """Turn each bag's weighted sums [bags, n] into means that are shrunk towards 0. `bag_weights` gave `weights`."""
-    return np.asarray(sums / (weights.sum(1)[:, None] + PRIOR_ENTITIES))
-
-
-def _attention(bags: Sequence[Bag], weights: Any, items: Array, strength: Array) -> list[Array]:
-    """Return, for each bag, each entry's share in the bag's effect on the scores. A bag's shares add up to 1.
-
-    An entity's effect is its weight times its `strength`, the standard deviation of its scores over the labels. That is
-    divided among its mentions in proportion to their commonness. `weights` and `items` are from `bag_weights`.
-    """
-    sizes = [len(bag.items) for bag in bags]
-    rows = np.repeat(np.arange(len(bags)), sizes)
-    if not len(rows):
-        return [np.empty(0)] * len(bags)
-    columns = np.searchsorted(items, np.concatenate([bag.items for bag in bags]))
-    pull = strength[columns] * np.concatenate([bag.commonness for bag in bags]) / weights[rows, columns]
-    return np.split(pull / np.maximum(np.bincount(rows, pull), 1e-12)[rows], np.cumsum(sizes)[:-1])
 
 
 @dataclass(kw_only=True)
@@ -96,18 +62,17 @@ class LinearPredictor(Predictor):
     def scores(self, examples: Sequence[Example], text_vectors: Array) -> tuple[Scores, list[Array]]:
         """Return the scores, and each bag's attention: each entry's share in the bag's effect on the scores."""
         text_scores = text_vectors.astype(np.float64) @ self.head.text  # [examples, L]
-        bags = [example.bag for example in examples]
-        weights, items = bag_weights(bags)  # [examples, entities] and [entities]
+        bags = BagWeighting(*self.head.weighting.tolist()).of([example.bag for example in examples])
+        items = bags.items
 
         # Sum the entities' scores over each bag, a block of entities at a time.
         sums = np.zeros_like(text_scores)
         strength = np.empty(len(items))
-        columns = weights.tocsc()
+        columns = bags.weights.tocsc()
         step = SCORES_AT_ONCE // self.head.label_count
         for part in (slice(start, start + step) for start in range(0, len(items), step)):
             assert self.embeddings  # a model without them has empty bags
             entity_scores = self.head.entity_scores(self.embeddings.read(items[part]))
             sums += columns[:, part] @ entity_scores
             strength[part] = entity_scores.std(1)
-        scores = Scores(text_scores, shrunk_mean(sums, weights), text_vectors)
-        return scores, _attention(bags, weights, items, strength)
+        return Scores(text_scores, sums / bags.totals, text_vectors), bags.attention(strength)

@@ -36,7 +36,7 @@ class NeuralPredictor(Predictor):
 
     model: MBoE
     trained_items: Array  # the fine-tuned entities, sorted; entry i has row i + 1 of the model's offsets
-    centres_bags: bool = False  # whether to correct for each language's mean bag
+    bag_centring: float = 0  # the share of each language's difference in its mean bag that is taken out
 
     def __post_init__(self) -> None:
         """Have the text side encode windows as the network does, which depends on the recipe."""
@@ -61,7 +61,7 @@ class NeuralPredictor(Predictor):
         """Return the network's weights other than the encoder's, and this class's own fields, by name."""
         state = self.model.state_dict()
         head = {name: value.cpu().numpy() for name, value in state.items() if not name.startswith(_ENCODER_PREFIXES)}
-        return head | {"trained_items": self.trained_items, "centres_bags": np.array(self.centres_bags)}
+        return head | {"trained_items": self.trained_items, "bag_centring": np.array(self.bag_centring)}
 
     @classmethod
     def from_arrays(cls, arrays: dict[str, Array], **parts: Any) -> Self:
@@ -77,8 +77,8 @@ class NeuralPredictor(Predictor):
         state = model.state_dict()
         state |= {name: torch.tensor(arrays[name]) for name in state if not name.startswith(_ENCODER_PREFIXES)}
         model.load_state_dict(state)
-        centres_bags = bool(arrays["centres_bags"])
-        return cls(**parts, model=model.to(parts["device"]), trained_items=trained_items, centres_bags=centres_bags)
+        bag_centring = float(arrays["bag_centring"])
+        return cls(**parts, model=model.to(parts["device"]), trained_items=trained_items, bag_centring=bag_centring)
 
     def bags(self, examples: Sequence[Example]) -> Bags:
         """Collate the examples' bags into padded tensors on the device. Only this batch's entity vectors are read."""
@@ -129,7 +129,7 @@ class NeuralPredictor(Predictor):
         )
         for lang in set(langs.tolist()):
             if (shift := self._mean_bags.shift(lang)) is not None:
-                bag_scores[langs == lang] -= to_logits.detach().cpu().numpy() @ shift
+                bag_scores[langs == lang] -= self.bag_centring * to_logits.detach().cpu().numpy() @ shift
 
     @torch.inference_mode()
     def _text_scores(self, text_vectors: Array) -> Array:
@@ -151,6 +151,6 @@ class NeuralPredictor(Predictor):
         has_entities = np.array([len(example.bag.items) > 0 for example in examples], bool)
         text_scores = np.where(has_entities[:, None], self._text_scores(text_vectors), logits)
         bag_scores = logits - text_scores
-        if self.centres_bags:
+        if self.bag_centring:
             self._subtract_language_shifts(bag_scores, examples)
         return Scores(text_scores, bag_scores, text_vectors), attention

@@ -175,7 +175,7 @@ def _export(path: Path, folder: DataFolder | None, target: Path, langs: Sequence
                 # The entities whose vectors were fine-tuned, or an empty array.
                 trained_items = head.get("trained_items", items[:0])
                 write_vectors(embeddings, items, trained_items, folder, vectors, half)
-                if head.get("centres_bags"):
+                if head.get("bag_centring"):
                     # The model subtracts each language's mean bag of entities, which cannot be computed without wikis.
                     detection = Settings(**manifest["settings"]).detection
                     MeanBags(folder, embeddings, detection, manifest["lang"]).export(vectors.path, list(sources))

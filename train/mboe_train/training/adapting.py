@@ -28,8 +28,8 @@ from mboe_core.runtime.progress import inform, progress
 from mboe_dictionaries.entities.opening import open_index
 from mboe_train.embeddings.descriptions import describe_from_wikis
 from mboe_train.model.adapter import FEATURES, Adapter, count_ngrams
+from mboe_train.model.bag_weighting import BagWeighting
 from mboe_train.model.bags import Bag
-from mboe_train.model.linear import bag_weights
 from mboe_train.model.predictor import Predictor
 from mboe_train.wiki_statistics import sampled_paragraphs
 
@@ -55,6 +55,15 @@ AGREEMENT_PARAGRAPHS = 100  # the sample on which the classifier is compared wit
 SPREAD_PARAGRAPHS = 1000  # the sample on which the standard deviation of the adapter's logits is measured
 
 
+def _with_subject(bag: Bag, subject: int) -> Bag:
+    """Add the item of an article's subject, unless it is 0, to the bag of one of the article's paragraphs."""
+    if not subject:
+        return bag
+    # An entity's weight is the square root of its summed commonness.
+    commonness = np.append(bag.commonness, SUBJECT_WEIGHT**2)
+    return Bag(np.append(bag.items, subject), commonness, np.append(bag.link_probability, 1))
+
+
 def _entity_weights(predictor: Predictor, lang: str, paragraphs: pl.DataFrame) -> tuple[Any, Array]:
     """Return each entity's weight in each paragraph, as a CSR matrix [paragraphs, entities], and each column's item.
 
@@ -63,18 +72,12 @@ def _entity_weights(predictor: Predictor, lang: str, paragraphs: pl.DataFrame) -
     index = open_index(predictor.folder, lang)  # the wiki's pages, with their items
     subjects = index.items(index.by_page_id(paragraphs["page_id"].to_numpy()))  # 0 for an article with no QID
     bags = predictor.reader.detector.bags([Document(id="", text=text, lang=lang) for text in paragraphs["text"]])
-    # Add each article's subject to its paragraphs' bags. An entity's weight is the square root of its summed
-    # commonness, so the subject is given a commonness of SUBJECT_WEIGHT squared.
-    weights, items = bag_weights(
-        [
-            Bag(np.append(bag.items, subject), np.append(bag.commonness, SUBJECT_WEIGHT**2)) if subject else bag
-            for bag, subject in zip(bags, subjects.tolist(), strict=True)
-        ]
-    )
+    weighted = BagWeighting().of(list(map(_with_subject, bags, subjects.tolist())))
+    weights = weighted.weights
     paragraph_counts = (weights > 0).sum(0)
     kept = np.argsort(-paragraph_counts, kind="stable")[:MAX_ENTITIES]
     damping = np.sqrt(1 + paragraph_counts[kept] / COMMON_ENTITY_PARAGRAPHS)
-    return sparse.csr_array(weights[:, kept] / damping), items[kept]
+    return sparse.csr_array(weights[:, kept] / damping), weighted.items[kept]
 
 
 def _pseudo_labels(entity_weights: Any, entity_scores: Array, page_ids: Array) -> tuple[Array, Array]:

@@ -15,10 +15,11 @@ import numpy as np
 from scipy.optimize import minimize
 
 from mboe_core.arrays import Array
-from mboe_train.model.calibration import Distance, Fallback, Scores, Stacking, trust_at
+from mboe_train.model.calibration import Distance, Fallback, Scores, Stacking, compressed, trust_at
 from mboe_train.model.labels import LabelSet
 from mboe_train.training.ridge import fit_stacking
 
+COMPRESSIONS = (0.0, 0.25, 0.5)  # the values that are tried
 # The scrambled texts together weigh this much of the held-out ones. On the development sets of the news, of Vital and
 # of SIB-200 in eleven languages, accuracy is within a point for any weight from 0.05 to 0.2.
 SCRAMBLED_WEIGHT = 0.1
@@ -62,7 +63,7 @@ def fit_distance(vectors: Array) -> tuple[Distance, Array]:
 
 
 def calibrated_stacking(held_out: HeldOut, refits_bias: bool = True) -> Stacking:
-    """Fit the weights of the text's and the bag's scores, and the bias.
+    """Fit the weights of the text's and the bag's scores, the compression and the bias.
 
     With `refits_bias`, each class's mean score is replaced by its log prior. Without it, the scores are only rescaled,
     which for the text alone is temperature scaling.
@@ -70,8 +71,22 @@ def calibrated_stacking(held_out: HeldOut, refits_bias: bool = True) -> Stacking
     labels, scores, targets, sample_weights = held_out
     both = np.stack([scores.text, scores.bag])  # [2, documents, labels]
     means = np.average(both, axis=1, weights=sample_weights) * refits_bias  # [2, labels]
-    weights, bias = fit_stacking(list(both - means[:, None]), targets, labels, sample_weights, prior=refits_bias)
-    return Stacking(weights, bias - weights @ means)
+    centred = both - means[:, None]
+    weights, _bias = fit_stacking(list(centred), targets, labels, sample_weights, prior=refits_bias)
+    total = np.tensordot(weights, centred, 1)  # [documents, labels]
+
+    def with_compression(compression: float) -> Stacking:
+        """Fit the overall scale, and the bias, for this compression."""
+        (scale,), bias = fit_stacking([compressed(total, compression)], targets, labels, sample_weights, refits_bias)
+        # The scale is applied before the compression, which leaves only the power 1 - compression of it.
+        scaled = weights * scale ** (1 / (1 - compression))
+        return Stacking(scaled, scaled @ means, np.array(compression), bias)
+
+    def loss(stacking: Stacking) -> float:
+        return labels.loss(labels.probabilities(stacking.logits(scores)), targets, sample_weights)
+
+    # In a multi-label task, each label's score stands alone.
+    return min(map(with_compression, COMPRESSIONS[:1] if labels.multi_label else COMPRESSIONS), key=loss)
 
 
 def _fit_gate(trusted: Array, fallback: Array, distances: Array, loss: Callable[[Array], float]) -> Array:

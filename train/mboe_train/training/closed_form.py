@@ -25,10 +25,12 @@ from mboe_core.folder import DataFolder
 from mboe_core.runtime.progress import inform, progress, warn
 from mboe_train.embeddings.on_demand import Embeddings
 from mboe_train.embeddings.static import unit_length
+from mboe_train.model.bag_weighting import WEIGHTINGS, BagWeighting
+from mboe_train.model.bags import Bag
 from mboe_train.model.calibration import Calibrator, Scores
 from mboe_train.model.examples import Example, Reader, text_side
 from mboe_train.model.labels import LabelSet, class_counts, class_scores, score
-from mboe_train.model.linear import Head, LinearPredictor, bag_weights, shrunk_mean
+from mboe_train.model.linear import Head, LinearPredictor
 from mboe_train.model.recipes import recipe_named
 from mboe_train.model.settings import Settings
 from mboe_train.model.splits import Split, Stream
@@ -58,25 +60,43 @@ def _similarity_weights(label_vectors: Array) -> Array:
     return np.asarray((directions - directions.mean(0)).T)
 
 
-def _bag_vectors(predictor: LinearPredictor, examples: Sequence[Example]) -> tuple[Array, Array]:
-    """Return the bags' mean entity vectors [examples, W], and the average entity's vector [W] that centres them."""
-    if predictor.embeddings is None:
-        return np.empty((len(examples), 0)), np.empty(0)
-    # `items` are the distinct entities, and `weights` is a sparse matrix [examples, items]. An entity's weight in a bag
-    # is the square root of the summed commonness of its mentions.
-    weights, items = bag_weights([example.bag for example in predictor.prepared(examples)])
-    if not len(items):
+def _training_bags(predictor: LinearPredictor, examples: Sequence[Example]) -> list[Bag]:
+    """Return the examples' bags, with only the entities that have a vector. Say so if that leaves none at all."""
+    bags = [example.bag for example in predictor.prepared(examples)]
+    if predictor.embeddings and not any(len(bag.items) for bag in bags):
         problem = "No entity with a QID was found in the training data"
         info = predictor.folder.command("info")
         if not predictor.reader.text.reads_text:
             raise MboeError(f"{problem}, and this recipe reads nothing else. Check --lang and {info}.")
         warn(f"{problem}, so only its text counts. Check {info}.")
-    vectors = predictor.embeddings.read(items).astype(np.float32)
+    return bags
+
+
+def _bag_vectors(embeddings: Embeddings | None, bags: Sequence[Bag], weighting: BagWeighting) -> tuple[Array, Array]:
+    """Return the bags' mean entity vectors [bags, W], and the average entity's vector [W] that centres them."""
+    if embeddings is None:
+        return np.empty((len(bags), 0)), np.empty(0)
+    weighted = weighting.of(bags)
+    vectors = embeddings.read(weighted.items).astype(np.float32)
     # The average entity is the weighted mean over all the bags. The floor of 1 avoids dividing by 0 if they are empty.
-    centre = weights.sum(0) @ vectors / max(weights.sum(), 1)
+    centre = weighted.weights.sum(0) @ vectors / max(weighted.weights.sum(), 1)
     vectors -= centre
     # The mean of a bag with few entities is shrunk towards 0, which is now the average entity.
-    return shrunk_mean(weights @ vectors, weights), centre
+    return weighted.weights @ vectors / weighted.totals, centre
+
+
+def _best_weighting(embeddings: Embeddings | None, bags: Sequence[Bag], targets: Array, weights: Array) -> BagWeighting:
+    """Return the weighting under which ridge regression on these bags has the least leave-one-out error."""
+    weights = weights / weights.mean()
+    centred_targets = targets - weights @ targets / len(targets)
+
+    def error(weighting: BagWeighting) -> float:
+        vectors, _centre = _bag_vectors(embeddings, bags, weighting)
+        centred = vectors.astype(np.float64) - weights @ vectors / len(vectors)
+        predictions = fit_ridge(centred, targets, sample_weights=weights).scores
+        return float(weights @ ((predictions - centred_targets) ** 2).sum(1))
+
+    return min(WEIGHTINGS, key=error)
 
 
 def _base_models(
@@ -94,7 +114,8 @@ def _base_models(
 
 def _text_only_head(text_weights: Array) -> Head:
     """Return a head that scores only the text, by the weights [d, L]."""
-    return Head(text_weights, centre=np.zeros(0), entities=np.zeros((0, text_weights.shape[1])))
+    entities = np.zeros((0, text_weights.shape[1]))
+    return Head(text_weights, centre=np.zeros(0), entities=entities, weighting=np.array(WEIGHTINGS[0]))
 
 
 def _merge_near_duplicates(train: Split, chosen: list[int]) -> list[MergedRows]:
@@ -151,11 +172,10 @@ def _fit_head(
     # Encode the documents. Each group of near-duplicates then becomes one example, with the group's mean vectors.
     with progress("reading", len(examples), "documents") as advance, predictor.reader.text.for_training():
         texts = predictor.text_vectors(examples, advance)
-    bags, entity_centre = _bag_vectors(predictor, examples)
+    all_bags = _training_bags(predictor, examples)
     averaging = _averaging_matrix(merged)
     examples = [replace(examples[rows.positions[0]], weight=rows.weight) for rows in merged]
     texts = averaging @ texts  # [examples, d]
-    bags = averaging @ bags  # [examples, W]
 
     labels = predictor.labels
     sample_weights = sample_weights_of(examples, class_weights(examples, labels, predictor.settings))
@@ -164,6 +184,11 @@ def _fit_head(
     scored_count = min(MAX_SCORED_DOCUMENTS, MAX_STACKING_SCORES // len(names))
     scored_targets = targets[:scored_count].toarray()
     scored_weights = sample_weights[:scored_count]
+
+    scored_bags = [all_bags[rows.positions[0]] for rows in merged[:scored_count]]
+    weighting = _best_weighting(predictor.embeddings, scored_bags, scored_targets, scored_weights)
+    bags, entity_centre = _bag_vectors(predictor.embeddings, all_bags, weighting)
+    bags = averaging @ bags  # [examples, W]
 
     def stacking_weights(models: list[BaseModel]) -> Array:
         weights, _bias = fit_stacking([model.scores for model in models], scored_targets, labels, scored_weights)
@@ -179,7 +204,7 @@ def _fit_head(
     text_labels = predictor.reader.text.label_vectors(names, TEMPLATES)
     text_models = _base_models(texts, text_labels, targets, scored_count, sample_weights)
     text_model = stacked(text_models, stacking_weights([*text_models, bag_model])[:-1])
-    head = Head(text_model.weights, entity_centre, bag_model.weights)
+    head = Head(text_model.weights, entity_centre, bag_model.weights, np.array(weighting))
     predictor.head = Head._make(array.astype(np.float32) for array in head)
 
     # The base models scored centred vectors, and the head does not centre them. So add the mean vectors' scores.

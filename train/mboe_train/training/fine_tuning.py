@@ -54,6 +54,12 @@ HALF_SCALE_ENTITIES = 500
 LONG_TEXT_TOKENS = 128
 # After each epoch, a development document is read in this many windows, spread over its length.
 DEV_WINDOWS = 2
+# Only part of the difference between two wikis' mean bags comes from false matches, and the rest from their topics.
+# On NTREX's parallel news, taking out this share brings French, Russian and Japanese scores nearest to the English.
+BAG_CENTRING = 0.25
+# With long documents, a step sees the whole bag but one window of the text. This share of them is shown no bag, or the
+# encoder would learn only to correct the bag's errors.
+BAG_DROPOUT = 0.5
 # Training on a token takes this many times as long as encoding it.
 STEP_COST = 3.3
 
@@ -299,15 +305,17 @@ def _train(predictor: NeuralPredictor, train: Sequence[Example], task: Task, che
     shortened_dev = [_shortened_for_validation(predictor, example) for example in dev]
     try:
         with only_tokens(encoder.network, used_tokens):
-            predictor.record = Trainer(predictor, train, accelerator).train(shortened_dev, checkpoint)
+            trainer = Trainer(predictor, train, accelerator, bag_dropout=BAG_DROPOUT if has_long_documents else 0)
+            predictor.record = trainer.train(shortened_dev, checkpoint)
     finally:
         accelerator.free_memory()
     _calibrate(predictor, dev, weight_by_class, has_long_documents)
 
-    # `centres_bags` makes prediction correct for how each language's mean bag differs from the training language's.
+    # `bag_centring` makes prediction correct for how each language's mean bag differs from the training language's.
     # A model that was trained in several languages has seen those differences, and needs no correction.
     detects_entities = predictor.recipe.entities == "detected"
-    predictor.centres_bags = has_long_documents and detects_entities and detected_langs(task.train) == {task.lang}
+    if has_long_documents and detects_entities and detected_langs(task.train) == {task.lang}:
+        predictor.bag_centring = BAG_CENTRING
 
 
 def fine_tune(

@@ -26,6 +26,7 @@ from mboe_core.arrays import Array
 from mboe_core.errors import MboeError
 from mboe_core.runtime.progress import inform, progress
 from mboe_train.devices import without_cudnn_attention
+from mboe_train.model.bags import EMPTY
 from mboe_train.model.examples import Example
 from mboe_train.model.labels import THRESHOLD, best_threshold
 from mboe_train.model.network import Bags, MBoE
@@ -142,7 +143,11 @@ def batches(lengths: Sequence[int], size: int, random: np.random.Generator) -> l
 class Trainer:
     """Trains a predictor's network in place, in one process or in several."""
 
-    def __init__(self, predictor: NeuralPredictor, examples: Sequence[Example], accelerator: Accelerator) -> None:
+    def __init__(
+        self, predictor: NeuralPredictor, examples: Sequence[Example], accelerator: Accelerator, bag_dropout: float = 0
+    ) -> None:
+        """`bag_dropout` is the probability that a step shows the model a document without its entities."""
+        self._bag_dropout = bag_dropout
         self._predictor = predictor
         self._examples = examples
         self._accelerator = accelerator
@@ -166,6 +171,15 @@ class Trainer:
         self._epoch_steps = math.ceil(len(examples) / settings.batch_size)
         # The warm-up lasts one epoch, or a tenth of all the steps if that is less.
         self._warm_up_steps = max(min(self._epoch_steps, self._epoch_steps * settings.epochs // 10), 1)
+
+    def _example(self, index: int) -> Example:
+        """Return a training example as this step sees it. The draw depends on the seed, the step and `index` alone."""
+        example = self._examples[index]
+        seed = [index, self._position.steps, self._predictor.settings.seed, 1]  # the 1 differs from the window's draw
+        if self._bag_dropout and np.random.default_rng(seed).random() < self._bag_dropout:
+            return replace(example, bag=EMPTY)
+        # `visible` drops the entities that have no vector, or that an ablation removes.
+        return self._predictor.visible(example)
 
     def _text_inputs(self, examples: Sequence[Example], indexes: Array) -> tuple[Tensor, ...]:
         """Return the `text` argument of `Objective` for the examples, whose `indexes` are those in the training set.
@@ -210,8 +224,7 @@ class Trainer:
             micro_batches = [np.array(batch[:1])]
             loss_factor = 0
         for number, indexes in enumerate(micro_batches, 1):
-            # `visible` drops the entities that have no vector, or that an ablation removes.
-            examples = [predictor.visible(self._examples[index]) for index in indexes.tolist()]
+            examples = list(map(self._example, indexes.tolist()))
             targets = torch.from_numpy(predictor.labels.targets([example.label for example in examples]))
             weights = torch.from_numpy(self._sample_weights[indexes])
             text = self._text_inputs(examples, indexes)

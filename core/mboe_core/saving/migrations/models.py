@@ -47,6 +47,8 @@ _DISTANCE_ARRAYS = ("text_centre", "whitening", "fading")
 # Format 3 halved its trust in the text at a distance of about 1.4. This intercept and slope follow that curve.
 _GATE = (11.5, 8.0)
 _FALLBACK_TEMPERATURE = 10
+# Format 3 weighted a bag's entities by neither link probability nor position, and shrank their mean by a count of 3.
+_BAG_WEIGHTING = (0, np.inf, 3)
 
 
 def classifier_state(state: dict[str, Any]) -> dict[str, Any]:
@@ -137,20 +139,27 @@ def _upgrade_model(draft: Draft) -> None:
         adapter.finish()
 
 
+def _plain_stacking(weights: Any, bias: Any, prefix: str = "") -> dict[str, Any]:
+    """Return the arrays of a stacking that is only a weighted sum of the text's and the bag's scores, plus a bias."""
+    arrays = {"weights": weights, "usual": np.zeros(len(bias)), "compression": 0, "bias": bias}
+    return {prefix + name: np.array(values, np.float64) for name, values in arrays.items()}
+
+
 def _old_linear_calibrator(head: dict[str, Any], has_entities: bool) -> dict[str, Any]:
     """Return the calibrator that stacks a format 3 linear model's scores as its own head did."""
     weights = np.array([1, head["bag_share"]])
     bias = head["bias"] - head["text_centre"].astype(np.float64) @ head["text"]
+    stacking = _plain_stacking(weights, bias)
     if has_entities and head["whitening"].size:
         # Far from the training set, the head moved to the bag's classifier alone.
-        fallback = {"fallback_weights": np.array([0.0, 1.0]), "fallback_bias": head["bag_bias"]}
+        fallback = _plain_stacking([0, 1], head["bag_bias"], "fallback_")
     elif head["fading"]:
         # With no bag, it raised the temperature there, which never changes the likeliest label.
-        fallback = {"fallback_weights": weights / _FALLBACK_TEMPERATURE, "fallback_bias": bias / _FALLBACK_TEMPERATURE}
+        fallback = _plain_stacking(weights / _FALLBACK_TEMPERATURE, bias / _FALLBACK_TEMPERATURE, "fallback_")
     else:
-        return {"weights": weights, "bias": bias}
+        return stacking
     gate = {"centre": head["text_centre"], "whitening": head["whitening"], "gate": np.array(_GATE)}
-    return {"weights": weights, "bias": bias, **fallback, **gate}
+    return stacking | fallback | gate
 
 
 def _move_to_calibrator(draft: Draft) -> None:
@@ -168,9 +177,11 @@ def _move_to_calibrator(draft: Draft) -> None:
     if "bag_share" in head:  # only a linear model has this
         calibrator = _old_linear_calibrator(head, has_entities=bool(manifest["embeddings"]))
         weights = {name: head[name] for name in ("text", "centre", "entities")}
+        weights["weighting"] = np.array(_BAG_WEIGHTING)
     else:
-        calibrator = {"weights": np.ones(2), "bias": np.zeros(len(manifest["labels"]["names"]))}
+        calibrator = _plain_stacking([1, 1], np.zeros(len(manifest["labels"]["names"])))
         weights = {_RENAMED.get(name, name): array for name, array in head.items() if name not in _DISTANCE_ARRAYS}
+        weights["bag_centring"] = weights.pop("centres_bags").astype(np.float64)  # all or nothing, as a share
     weights |= {f"calibrator.{name}": array for name, array in calibrator.items()}
     draft.add({f"head/{name}": array for name, array in weights.items()})
     if "exported" in manifest:
