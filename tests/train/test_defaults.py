@@ -63,8 +63,9 @@ def test_a_model_whose_recipe_was_chosen_keeps_the_files_name(train, towns, enco
 def test_the_end_of_a_long_document_counts_unless_windows_are_limited(towns, encoder, recipe):
     settings = {"encoder": encoder, "epochs": 1} if recipe == "text" else {"sentence_encoder": encoder}
     texts = [f"{gibberish(0, 30)} {end * 40}" for end in ("a", "b")]
+    examples = [f"{gibberish(n, 1)} {'ab'[n % 2] * 5}" for n in range(30)]
     for windows, differs in ((None, True), (1, False)):
-        model = Classifier(towns, recipe=recipe, windows=windows, **settings).fit(*made.examples("en", 30))
+        model = Classifier(towns, recipe=recipe, windows=windows, **settings).fit(examples, list("ab" * 15))
         assert (np.ptp(model.predict_proba(texts), axis=0).max() > 1e-7) == differs
 
 
@@ -234,7 +235,8 @@ def test_on_a_cpu_a_named_task_of_long_documents_takes_the_small_encoder(
 ):
     (tmp_path / "eng_Latn").mkdir()
     rows = pl.DataFrame({"text": [gibberish(seed, words) for seed in range(20)], "category": ["a", "b"] * 10})
-    rows.write_csv(tmp_path / "eng_Latn/train.tsv", separator="\t")
+    for split in ("train", "test"):
+        rows.write_csv(tmp_path / f"eng_Latn/{split}.tsv", separator="\t")
     with patch("mboe_train.training.runs.train_model") as train_model:
         mboe.train("sib200", dataset=tmp_path, data=towns, device="cpu", encoder=Settings.encoder if given else None)
     settings = train_model.call_args.args[2]

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import shutil
 import subprocess
 import sys
 
@@ -101,13 +102,14 @@ def test_a_manifest_cannot_lead_outside_or_understate_its_size(pack, tmp_path, c
     refused(pack, tmp_path / "data", message)
 
 
-def test_a_pack_from_before_link_contexts_still_trains(pack, encoder, tmp_path):
+def test_a_pack_from_before_link_contexts_still_trains(packs, encoder, tmp_path):
+    pack = shutil.copytree(packs / "en", tmp_path / "pack")
     edit(pack, lambda manifest: manifest["parts"].pop("contexts"))
     kb = mboe.pull(pack, data=tmp_path / "data")
-    first, second = kb.sql("select title from interlanguage where lang = 'ja' order by qid limit 2")["title"]
-    texts = [f"{title}{end}" for end in "はがを" for title in (first, second)]
-    model = mboe.Classifier(kb, "ja", recipe="entities", sentence_encoder=encoder).fit(texts, ["a", "b"] * 3)
-    assert model.predict([first, second]).tolist() == ["a", "b"]
+    names = ["Donald Trump", "Japan"]
+    texts = [f"{name} {end}" for end in ("was there", "is far away", "changed", "did not") for name in names]
+    model = mboe.Classifier(kb, recipe="entities", sentence_encoder=encoder).fit(texts, ["who", "where"] * 4)
+    assert model.predict(names).tolist() == ["who", "where"]
 
 
 def test_a_damaged_update_leaves_the_earlier_language(packs, pack, tmp_path):

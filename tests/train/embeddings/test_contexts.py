@@ -52,10 +52,10 @@ def test_a_term_counts_once_for_each_link_that_it_is_near(kb):
 
 
 def test_entities_that_are_linked_among_the_same_words_are_neighbours(kb, encoder):
-    mboe.embed("en", encoder=encoder, min_links=2, data=kb)  # so only Q1 has a vector yet
+    table = mboe.embed("en", encoder=encoder, min_links=2, data=kb)
+    kb.vectors(["Q3"], embeddings=table)  # now only Q1 and Q3 have vectors
     assert kb.lookup("Q2", "en")["neighbours"][0][0]["qid"] == "Q1"
-    mboe.embed("en", encoder=encoder, min_links=1, data=kb)
-    assert kb.lookup("Q3", "en", embeddings="contexts")["neighbours"][0][0]["qid"] == "Q4"
+    assert kb.lookup("Q4", "en", embeddings="contexts")["neighbours"][0][0]["qid"] == "Q3"
 
 
 def test_an_entity_with_no_links_has_the_vector_of_its_title(kb, encoder):

@@ -23,9 +23,10 @@ COMPRESSIONS = (0.0, 0.25, 0.5)  # the values that are tried
 # The scrambled texts together weigh this much of the held-out ones. On the development sets of the news, of Vital and
 # of SIB-200 in eleven languages, accuracy is within a point for any weight from 0.05 to 0.2.
 SCRAMBLED_WEIGHT = 0.1
-# Where the optimiser starts the gate: the trust is 0.95 at a distance of 1, and 0.5 at 1.5.
-INITIAL_GATE = (9.0, 6.0)
-# A weak L2 penalty holds the gate near that start, which matters only if there are few texts.
+# The optimiser starts from a gate of this slope, whose trust is 0.5 at this margin beyond some usual distance.
+INITIAL_SLOPE = 6.0
+INITIAL_MARGIN = 0.5
+# A weak L2 penalty holds the gate near its start, which matters only if there are few texts.
 GATE_PENALTY = 0.001
 # A bound on the squared error that bfloat16 causes in a text's vector, as a share of its squared length.
 ROUNDING = 1e-3
@@ -92,12 +93,14 @@ def calibrated_stacking(held_out: HeldOut, refits_bias: bool = True) -> Stacking
 def _fit_gate(trusted: Array, fallback: Array, distances: Array, loss: Callable[[Array], float]) -> Array:
     """Return the gate whose mix of the logits `trusted` and `fallback` [documents, labels] has the least `loss`."""
 
-    def penalised_loss(gate: Array) -> float:
+    def penalised_loss(gate: Array, start: Array) -> float:
         trust = trust_at(distances, gate)
-        penalty = GATE_PENALTY * float(((gate - INITIAL_GATE) ** 2).sum())
-        return loss(trust * trusted + (1 - trust) * fallback) + penalty
+        return loss(trust * trusted + (1 - trust) * fallback) + GATE_PENALTY * float(((gate - start) ** 2).sum())
 
-    return np.asarray(minimize(penalised_loss, INITIAL_GATE, bounds=[(None, None), (0, None)]).x)
+    # A rare class may lie so far out that the usual start has no gradient there. So another start trusts every text.
+    starts = [INITIAL_SLOPE * np.array([usual + INITIAL_MARGIN, 1]) for usual in (1, distances.max())]
+    fits = [minimize(penalised_loss, start, args=(start,), bounds=[(None, None), (0, None)]) for start in starts]
+    return np.asarray(min(fits, key=lambda fit: fit.fun).x)
 
 
 def fit_fallback(held_out: HeldOut, trusted: Stacking, scrambled: Scores, training_vectors: Array) -> Fallback:
