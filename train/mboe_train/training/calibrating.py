@@ -90,15 +90,20 @@ def calibrated_stacking(held_out: HeldOut, refits_bias: bool = True) -> Stacking
     return min(map(with_compression, COMPRESSIONS[:1] if labels.multi_label else COMPRESSIONS), key=loss)
 
 
-def _fit_gate(trusted: Array, fallback: Array, distances: Array, loss: Callable[[Array], float]) -> Array:
-    """Return the gate whose mix of the logits `trusted` and `fallback` [documents, labels] has the least `loss`."""
+def _fit_gate(
+    trusted: Array, fallback: Array, distances: Array, furthest: float, loss: Callable[[Array], float]
+) -> Array:
+    """Return the gate whose mix of the logits `trusted` and `fallback` [documents, labels] has the least `loss`.
+
+    `furthest` is the greatest of the `distances` that belongs to a real text.
+    """
 
     def penalised_loss(gate: Array, start: Array) -> float:
         trust = trust_at(distances, gate)
         return loss(trust * trusted + (1 - trust) * fallback) + GATE_PENALTY * float(((gate - start) ** 2).sum())
 
-    # A rare class may lie so far out that the usual start has no gradient there. So another start trusts every text.
-    starts = [INITIAL_SLOPE * np.array([usual + INITIAL_MARGIN, 1]) for usual in (1, distances.max())]
+    # A rare class may lie so far out that the usual start has no gradient there. So another start lies beyond it.
+    starts = [INITIAL_SLOPE * np.array([usual + INITIAL_MARGIN, 1]) for usual in (1, furthest)]
     fits = [minimize(penalised_loss, start, args=(start,), bounds=[(None, None), (0, None)]) for start in starts]
     return np.asarray(min(fits, key=lambda fit: fit.fun).x)
 
@@ -127,6 +132,7 @@ def fit_fallback(held_out: HeldOut, trusted: Stacking, scrambled: Scores, traini
         trusted=trusted.logits(both),
         fallback=bag_alone.logits(both),
         distances=np.concatenate([leave_one_out_distances[:count], distance.of(scrambled.text_vectors)]),
+        furthest=leave_one_out_distances[:count].max(),
         loss=lambda logits: labels.loss(labels.probabilities(logits), both_targets, weights),
     )
     return Fallback(bag_alone, distance, gate)
