@@ -206,7 +206,8 @@ class KnowledgeBase:
             qids: Wikidata ids, such as "Q17". A null counts as an entity with no page.
             lang: The wiki to fall back on for an entity that has no vector yet. It must be built. Every other built
                 wiki is read too, so an entity has one vector, whatever the language.
-            embeddings: The entity vectors: "contexts", or another choice of `mboe train --embeddings`.
+            embeddings: The entity vectors: "contexts", or another choice of `mboe train --embeddings`. Building a
+                further language changes "contexts". To keep to one table, give its name, which `info` lists.
 
         Returns:
             An array of float32, with a row for each QID. The row is zero, with a warning, for an entity that has no

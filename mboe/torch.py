@@ -15,6 +15,7 @@ from mboe_core.readers.columns import one_each, text_column
 from mboe_core.readers.documents import Document
 from mboe_train.embeddings import CONTEXTS
 from mboe_train.embeddings.on_demand import Embeddings
+from mboe_train.embeddings.static import unit_length
 from mboe_train.model.bags import BagDetector
 from mboe_train.model.settings import MINILM
 
@@ -80,7 +81,7 @@ class EntityCollator:
         Returns:
             A dictionary with an entry for each candidate of each mention, in the order of the text:
 
-            - `entity_vectors`, [texts, entries, width], which is zero for padding.
+            - `entity_vectors`, [texts, entries, width]. Each has a length of 1, or is zero for padding.
             - `commonness`, [texts, entries]: p(entity | mention).
             - `entity_mask`, [texts, entries], which is false for padding.
 
@@ -98,7 +99,7 @@ class EntityCollator:
         vectors, has_vector = self._embeddings.vectors_or_zeros(items, shows_progress=False)
         mask = padded.mask & torch.from_numpy(has_vector)[padded.entities]
         return {
-            "entity_vectors": torch.from_numpy(vectors)[padded.entities] * mask[..., None],
+            "entity_vectors": torch.from_numpy(unit_length(vectors))[padded.entities] * mask[..., None],
             "commonness": padded.commonness * mask,
             "entity_mask": mask,
         }

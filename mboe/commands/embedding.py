@@ -85,7 +85,7 @@ class TableSummary(Output):
 
 @with_reference
 def embed(
-    *langs: Annotated[str, Flag("The built languages to read. `complex` needs none.", "LANG")],
+    *langs: Annotated[str, Flag("The built languages whose entities get vectors. `complex` needs none.", "LANG")],
     method: Annotated[
         str | None, Flag("How to make them: contexts, encoder, wikipedia2vec, complex or random. [default: contexts]")
     ] = None,

@@ -208,7 +208,7 @@ def train(
             f"The encoder is {encoder}, since the documents are long and there is no GPU. "
             f"--encoder {base.encoder} would take many times as long."
         )
-        base = Settings(**papers.task_settings(task.lower(), encoder) | given | {"encoder": encoder})
+        base = Settings(encoder=encoder, **papers.task_settings(task.lower(), encoder) | given)
 
     # One model is simply trained. Several recipes or seeds, or a baseline, make a grid: a run for each recipe and seed,
     # with a report.

@@ -19,11 +19,13 @@ from mboe_core.readers.columns import listed
 from mboe_core.runtime.progress import warn
 from mboe_dictionaries.entities.translations import best_titles
 from mboe_dictionaries.vectors import EMBEDDINGS, VectorTable
+from mboe_train.embeddings import CONTEXTS
 
 NEIGHBOURS_DTYPE = pl.List(pl.Struct({"qid": pl.String, "title": pl.String, "cosine": pl.Float64}))
 MAX_NEIGHBOURS = 1000
 # The methods whose tables grow, each named METHOD-HASH, from the least preferred to the most.
-_GROWING_METHODS = ("encoder", "contexts")
+_GROWING_METHODS = ("encoder", CONTEXTS)
+_NULLS = ("None", "nan", "<NA>")  # how Python, NumPy and pandas print a missing value
 
 
 def entity_vectors(folder: DataFolder, qids: Iterable[str], embeddings: str) -> Array:
@@ -32,7 +34,7 @@ def entity_vectors(folder: DataFolder, qids: Iterable[str], embeddings: str) -> 
     from mboe_train.model.settings import MINILM
 
     given = listed(qids, "QIDs")
-    is_given = np.array([qid is not None and qid == qid for qid in given], bool)  # pandas' null is NaN
+    is_given = np.array([isinstance(qid, str) or str(qid) not in _NULLS for qid in given], bool)
     names = [str(qid).strip().upper() for qid, present in zip(given, is_given, strict=True) if present]
     for name in names:
         if not is_qid(name):
@@ -77,9 +79,15 @@ def _vector_table(folder: DataFolder, name: str | None) -> VectorTable | None:
 
 
 def _with_missing_vectors(folder: DataFolder, table: VectorTable, items: Array) -> VectorTable:
-    """Return a growing table with the vectors of these items made. They are not saved, as a query changes no file."""
+    """Return a table of link contexts with the vectors of these items made, but not saved.
+
+    If some wiki's contexts have not been counted yet, which is too slow for a query, the table is left as it is.
+    """
+    from mboe_train.embeddings.link_contexts import FOLDER
     from mboe_train.embeddings.on_demand import Embeddings, OverlayTable
 
+    if not all((folder.current(lang) / FOLDER).exists() for lang in folder.languages()):
+        return table
     overlay = OverlayTable(table.given_path)
     Embeddings(folder, overlay, device=None).cover(items)
     return overlay
@@ -97,7 +105,7 @@ def with_neighbours(folder: DataFolder, found: pl.DataFrame, embeddings: str | N
     if table is None:
         return found
     items = items_of(found["qid"].drop_nulls()).unique().to_numpy()
-    if table.manifest["settings"]["method"] == "contexts" and (table.rows(items) < 0).any():
+    if table.manifest["settings"]["method"] == CONTEXTS and (table.rows(items) < 0).any():
         table = _with_missing_vectors(folder, table, items)
     items = items[table.rows(items) >= 0]  # those that have a vector
     # Both arrays are [items, neighbours].

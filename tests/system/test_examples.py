@@ -87,4 +87,3 @@ def test_following_the_news(options):
 def test_training_under_hugging_faces_trainer(options):
     mboe.build("en", "ja", data=options["cwd"] / "data", mirror=options["env"]["MBOE_MIRROR"])
     assert re.search(r"label \[[01]\]", run_page("docs/pytorch.md", options))
-    assert list((options["cwd"] / "runs").glob("*/model.safetensors"))

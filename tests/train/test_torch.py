@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 
@@ -21,7 +22,7 @@ def table(towns, encoder):
 
 
 def test_vectors_have_a_row_for_each_qid_and_zeros_for_one_with_no_page(towns, table, capsys):
-    vectors = towns.vectors(["Q2", "Q999", " q2", None, "Q1"], "ja", embeddings=table)
+    vectors = towns.vectors(pd.Series(["Q2", "Q999", " q2", None, "Q1"], dtype="string"), "ja", embeddings=table)
     assert np.linalg.norm(vectors, axis=1) == pytest.approx([1, 0, 1, 0, 1], abs=1e-3)
     assert np.array_equal(vectors[0], vectors[2])
     assert not np.array_equal(vectors[0], vectors[4])
@@ -43,7 +44,7 @@ def test_the_collator_pads_what_detection_finds(towns, table):
     first, second = towns.vectors(["Q1", "Q2"], embeddings=table)
     third = towns.vectors(["Q3"], embeddings=table)[0]
     none = np.zeros(collator.width)
-    assert np.array_equal(batch["entity_vectors"], [[second, first], [none, none], [third, none]])
+    np.testing.assert_allclose(batch["entity_vectors"], [[second, first], [none, none], [third, none]], atol=1e-3)
     assert batch["entity_mask"].tolist() == [[True, True], [False, False], [True, False]]
     assert batch["commonness"].tolist() == [[1, 1], [0, 0], [1, 0]]
     with pytest.raises(MboeError, match="build de"):
@@ -55,6 +56,18 @@ def test_a_text_with_no_entities_gets_a_zero_vector(towns, table, texts):
     collator = EntityCollator(towns, table)
     z = BagOfEntities(8, collator.width)(torch.randn(len(texts), 8), **collator(texts, "en"))
     assert z.any(1).tolist() == [text == "atown" for text in texts]
+
+
+def test_the_bag_starts_at_the_same_scale_with_any_table_and_has_the_type_of_the_text(towns):
+    collator = EntityCollator(towns, "random")
+    z = BagOfEntities(768, collator.width)(torch.randn(1, 768, dtype=torch.bfloat16), **collator(["atown"], "en"))
+    assert (z.dtype, z.std().item()) == (torch.bfloat16, pytest.approx(0.5, abs=0.05))
+
+
+def test_a_mistyped_data_folder_is_refused_and_not_made(tmp_path):
+    with pytest.raises(MboeError, match="No language is built"):
+        EntityCollator(tmp_path / "dtaa")
+    assert not (tmp_path / "dtaa").exists()
 
 
 def test_the_public_module_pools_as_the_trainer_does():

@@ -58,6 +58,13 @@ def test_entities_that_are_linked_among_the_same_words_are_neighbours(kb, encode
     assert kb.lookup("Q4", "en", embeddings="contexts")["neighbours"][0][0]["qid"] == "Q3"
 
 
+def test_a_lookup_never_waits_for_a_wikis_contexts_to_be_counted(kb, encoder):
+    mboe.embed("en", encoder=encoder, min_links=1, data=kb)
+    wikis.build(kb.path.parent, {"New": ""}, {"New": "Q9"}, "gd")
+    assert kb.lookup("Q9", "gd")["neighbours"].to_list() == [None]
+    assert not (DataFolder.at(kb).current("gd") / "contexts").exists()
+
+
 def test_an_entity_with_no_links_has_the_vector_of_its_title(kb, encoder):
     name = mboe.embed("en", encoder=encoder, data=kb, min_links=1)
     table = kb.path / "embeddings" / name
@@ -74,6 +81,8 @@ def test_a_later_language_changes_no_vector_of_a_table_and_joins_the_next_one(kb
     wikis.build(kb.path.parent, pages, {"Cd": "Q2", "New": "Q9"}, "gd")
     assert np.array_equal(kb.vectors(["Q2"], "gd", embeddings=first), before)
     assert kb.vectors(["Q9"], "gd", embeddings=first).any()
+    with pytest.raises(mboe.MboeError, match="--name"):
+        mboe.embed("en", "gd", encoder=encoder, min_links=1, name="whole", data=kb)
     second = mboe.embed("en", encoder=encoder, min_links=1, data=kb)
     assert not np.allclose(kb.vectors(["Q2"], embeddings=second), before, atol=0.01)
 

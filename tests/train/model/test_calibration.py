@@ -60,3 +60,10 @@ def test_calibrating_a_network_of_text_alone_changes_its_confidence_and_no_label
     )
     assert np.array_equal(logits.argmax(1), scores.text.argmax(1))
     assert calibration_error(LABELS.probabilities(logits).max(1), logits.argmax(1) == gold) < 0.06
+
+
+def test_the_text_keeps_a_say_though_the_bag_explains_every_held_out_label():
+    gold, scores = documents(np.random.default_rng(0), 30)
+    scores = scores._replace(text=-scores.text, bag=np.eye(3)[gold])
+    stacking = calibrated_stacking(HeldOut(LABELS, scores, np.eye(3)[gold], np.ones(30)), refits_bias=False)
+    assert np.array_equal(stacking.logits(scores._replace(bag=0 * scores.bag)).argmax(1), scores.text.argmax(1))

@@ -29,7 +29,7 @@ from mboe_core.errors import MboeError, writing_to
 from mboe_core.folder import MANIFEST, DataFolder
 from mboe_core.runtime.machine import refuse_if_forked
 from mboe_core.runtime.progress import inform, progress, unreported, warn
-from mboe_core.saving.files import fingerprint, locked
+from mboe_core.saving.files import fingerprint, is_writable, locked
 from mboe_core.saving.migrations.network_vectors import NetworkEncoder, network_encoder
 from mboe_core.saving.open_files import FileVersion, file_version
 from mboe_dictionaries.vectors import EMBEDDINGS, PROMINENT, PROMINENT_ROWS, VectorTable
@@ -108,17 +108,22 @@ def _table_settings(method: str, encoder: str) -> dict[str, Any]:
     return {"method": method, "encoder": encoder, "encoder_files": files, "max_tokens": MAX_TOKENS}
 
 
-def _table_inputs(folder: DataFolder, method: str) -> dict[str, Any]:
-    """Return the record of the wikis that a table's vectors depend on, for its manifest.
-
-    Once English is built, only its wiki is recorded. Building another language can then add items to a table, but
-    changes none of its vectors.
-    """
+def _main_inputs(folder: DataFolder, method: str) -> dict[str, Any]:
+    """Return the record of English's wiki if that is built, or else of all the built ones. `random` depends on none."""
     if method == "random":
         return {}
     built = folder.languages()
     # `builds` gives the wiki, the date and the input files of each of these languages' builds.
     return builds(folder, ["en"] if "en" in built else built)
+
+
+def _table_inputs(folder: DataFolder, method: str) -> dict[str, Any]:
+    """Return the record of the wikis that a new table's vectors would depend on, for its name and its manifest.
+
+    Link contexts come from every wiki. Descriptions are English wherever they can be, so building another language
+    only adds items to such a table.
+    """
+    return builds(folder, folder.languages()) if method == CONTEXTS else _main_inputs(folder, method)
 
 
 def _table_name(method: str, encoder: str, inputs: dict[str, Any]) -> str:
@@ -129,9 +134,7 @@ def _table_name(method: str, encoder: str, inputs: dict[str, Any]) -> str:
 
 def default_name(folder: DataFolder, method: str, encoder: str) -> str:
     """Return the table's name. It changes with the encoder and the dumps, so that only the same vectors are reused."""
-    # Link contexts come from every wiki, so new models get a new table when a language has been added.
-    inputs = builds(folder, folder.languages()) if method == CONTEXTS else _table_inputs(folder, method)
-    return _table_name(method, encoder, inputs)
+    return _table_name(method, encoder, _table_inputs(folder, method))
 
 
 def create(folder: DataFolder, name: str, method: str, encoder: str) -> None:
@@ -145,6 +148,13 @@ def create(folder: DataFolder, name: str, method: str, encoder: str) -> None:
     inputs = _table_inputs(folder, method)
     if is_up_to_date(path, settings, inputs):  # without the lock, which a read-only folder cannot give
         return
+    if method == CONTEXTS and not inputs:
+        raise MboeError(f"No language is built in {folder.root}. Run {folder.command('build en')}, or check the path.")
+    if folder.root.exists() and not is_writable(folder.root):
+        raise MboeError(
+            f"The entity vectors '{name}' are not made yet, and {folder.root} cannot be written to. "
+            f"Have its owner run {folder.command('embed en')}, or name a table that is there."
+        )
     with writing_to(folder.root), locked(path.parent):
         if is_up_to_date(path, settings, inputs):
             return
@@ -179,7 +189,7 @@ def vectors_identity(folder: DataFolder, choice: str, encoder: str) -> str:
     Building a further language does not change it, so that a saved model is kept and scored in that language too.
     """
     if choice in METHODS:
-        return _table_name(choice, encoder, _table_inputs(folder, choice))
+        return _table_name(choice, encoder, _main_inputs(folder, choice))
     identity: str = open_table(folder, choice).manifest["identity"]
     return identity
 

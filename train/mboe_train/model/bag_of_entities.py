@@ -48,7 +48,7 @@ class BagOfEntities(nn.Module):
     """Pools a document's candidate entities into one vector, by attention. These are equations 1 to 3 of M-BoE.
 
     Add the result to your encoder's vector for the text, and classify the sum. A learned projection takes the entities'
-    vectors to your encoder's width. Its initial scale suits vectors of length 1, as mboe's default ones are.
+    vectors to your encoder's width. Its initial scale suits vectors of length 1, as `EntityCollator` gives them.
 
     Args:
         width: The number of dimensions of your encoder's vector for a text.
@@ -116,5 +116,5 @@ class BagOfEntities(nn.Module):
         mask = entity_mask.bool()
         v = self.project(entity_vectors.to(self.centre.dtype)).flatten(0, 1)
         entities = torch.arange(mask.numel(), device=mask.device).view(mask.shape)
-        z, _attention = self.attend(h, v, PaddedBags(entities, commonness, mask))
-        return z
+        z, _attention = self.attend(h.to(v.dtype), v, PaddedBags(entities, commonness, mask))
+        return z.to(h.dtype)

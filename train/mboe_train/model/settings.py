@@ -49,7 +49,7 @@ class Settings(Detection):
     ] = MINILM
     recipe: Annotated[str, Flag(RECIPE_HELP)] = "paper"
     embeddings: Annotated[
-        str, Flag("The entity vectors: contexts (from the text around links), random, or a name from `mboe embed`.")
+        str, Flag("The entity vectors: contexts (from around links), encoder, random, or a name from `mboe embed`.")
     ] = CONTEXTS
     epochs: Annotated[int, Flag("The maximum number of epochs.")] = 20
     patience: Annotated[int, Flag("Stop after this many epochs without improvement.")] = 3

@@ -17,7 +17,7 @@ from scipy.optimize import minimize
 from mboe_core.arrays import Array
 from mboe_train.model.calibration import Distance, Fallback, Scores, Stacking, compressed, trust_at
 from mboe_train.model.labels import LabelSet
-from mboe_train.training.ridge import fit_stacking
+from mboe_train.training.ridge import fit_stacking, floored
 
 COMPRESSIONS = (0.0, 0.25, 0.5)  # the values that are tried
 # The scrambled texts together weigh this much of the held-out ones. On the development sets of the news, of Vital and
@@ -74,6 +74,8 @@ def calibrated_stacking(held_out: HeldOut, refits_bias: bool = True) -> Stacking
     means = np.average(both, axis=1, weights=sample_weights) * refits_bias  # [2, labels]
     centred = both - means[:, None]
     weights, _bias = fit_stacking(list(centred), targets, labels, sample_weights, prior=refits_bias)
+    # Even if the bag explains all the held-out labels, the text must decide for a document that has no entities.
+    weights[0] = floored(weights[0], centred[0])
     total = np.tensordot(weights, centred, 1)  # [documents, labels]
 
     def with_compression(compression: float) -> Stacking:

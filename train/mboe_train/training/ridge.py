@@ -21,6 +21,8 @@ PENALTIES = (0.1, 0.3, 1, 3, 10, 30)
 TARGETS_AT_ONCE = 1 << 22
 # Where the optimiser starts every stacking weight.
 INITIAL_WEIGHT = 0.3
+# The least standard deviation that `floored` leaves to a model's scores in the logits.
+MIN_LOGIT_DEVIATION = 0.05
 
 
 class BaseModel(NamedTuple):
@@ -116,6 +118,12 @@ def fit_stacking(
     start = np.array([*[INITIAL_WEIGHT] * len(scores), 0])
     parameters = minimize(loss_and_gradient, start, jac=True, bounds=bounds).x
     return parameters[:-1] * scales, fixed_bias + parameters[-1]
+
+
+def floored(stacking_weight: float, scores: Array) -> float:
+    """Return the stacking weight of a model's scores, raised if need be so that they keep a small say in the logits."""
+    deviation = scores.std()
+    return float(max(stacking_weight, MIN_LOGIT_DEVIATION / deviation) if deviation > 1e-9 else stacking_weight)
 
 
 def stacked(models: Sequence[BaseModel], stacking_weights: Array) -> BaseModel:

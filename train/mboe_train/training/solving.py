@@ -25,16 +25,13 @@ from mboe_core.arrays import Array
 from mboe_core.runtime.progress import progress
 from mboe_train.model.examples import Example
 from mboe_train.model.neural import NeuralPredictor
-from mboe_train.training.ridge import BaseModel, fit_ridge, fit_stacking
+from mboe_train.training.ridge import fit_ridge, fit_stacking, floored
 
 # The closed-form steps use a sample of at most MAX_DOCUMENTS, and are skipped with fewer than MIN_DOCUMENTS.
 MAX_DOCUMENTS = 2000
 MIN_DOCUMENTS = 30
 LONG_BAG_ENTITIES = 100
 START_WINDOWS = 8  # a sentence encoder's regression reads this many windows of a document
-# The least standard deviation that a base model's scores keep in the logits. The text's must not fall to 0, since
-# that would zero the classifier, which the bag's scores pass through too.
-MIN_LOGIT_DEVIATION = 0.05
 
 
 def sample_indexes(count: int) -> range:
@@ -85,14 +82,6 @@ def _bag_vectors(predictor: NeuralPredictor, examples: Sequence[Example], text_v
     return np.concatenate([_to_array(predictor.model.bag(h, bags)[0]) for _slice, h, bags in batches])
 
 
-def _floored(stacking_weight: float, model: BaseModel) -> float:
-    """Return the stacking weight, raised if need be to a floor.
-
-    At the floor, the model's weighted scores have a standard deviation of MIN_LOGIT_DEVIATION.
-    """
-    return float(max(stacking_weight, MIN_LOGIT_DEVIATION / max(model.scores.std(), 1e-9)))
-
-
 def start_from_ridge(predictor: NeuralPredictor, examples: Sequence[Example], sample_weights: Array) -> None:
     """Initialise the network so that its logits are those of two stacked ridge regressions, one on h and one on z.
 
@@ -120,12 +109,13 @@ def start_from_ridge(predictor: NeuralPredictor, examples: Sequence[Example], sa
     both_scores = [text_model.scores, bag_model.scores]
     (text_weight, bag_weight), bias = fit_stacking(both_scores, targets, labels, sample_weights)
     if is_sentence_encoder:
-        _overwrite(model.classifier.weight, _floored(text_weight, text_model) * text_model.weights.T)
+        # The text's weight must not be 0. That would zero the classifier, which the bag's scores pass through too.
+        _overwrite(model.classifier.weight, floored(text_weight, text_model.scores) * text_model.weights.T)
     classifier = _to_array(model.classifier.weight)  # [labels, width]
     if model.entities is not None and bag_model.weights.any():
         # z shares the text's classifier. So find the map for which `classifier @ bag_map` equals the bag's regression,
         # and compose it with the entities' projection.
-        bag_map = np.linalg.pinv(classifier, rcond=1e-4) @ (_floored(bag_weight, bag_model) * bag_model.weights.T)
+        bag_map = np.linalg.pinv(classifier, rcond=1e-4) @ (floored(bag_weight, bag_model.scores) * bag_model.weights.T)
         _overwrite(model.entities.projection.weight, bag_map @ _to_array(model.entities.projection.weight))
         # Before training, an entity's vector is just the projection's output, so its mean z is mapped in the same way.
         # Any change that the new vectors make to the attention is ignored.

@@ -40,6 +40,7 @@ _LATER_SETTINGS = {
     "word_forms": True,
     "class_weight": None,
 }
+_WITHOUT_CHOICE_OF_VECTORS = ("text", "quick-text", "frozen", "random", "complex")
 _DESCRIPTIONS_IN_BLOCK = 64
 # A network's weights that format 4 renamed, and the arrays of the temperature that it dropped.
 _RENAMED = {"attention": "entities.attention", "entities.offsets.weight": "offsets.weight"}
@@ -55,8 +56,9 @@ def classifier_state(state: dict[str, Any]) -> dict[str, Any]:
     """Return the attributes of a pickled `Classifier`, with values for any that were added after it was pickled."""
     # `names` is the user's own list of names to link, if there is one.
     state = {**_LATER_SETTINGS, "names": None, **state}
-    # Before version 2, these vectors were the default, which is the only value that a recipe without entities accepts.
-    if state.pop(CLASSIFIER_VERSION, 1) < 2 and state["embeddings"] == "encoder":
+    # Before version 2, `embeddings` defaulted to "encoder". A recipe that ignores the setting accepts only its default.
+    is_old = state.pop(CLASSIFIER_VERSION, 1) < 2
+    if is_old and state["embeddings"] == "encoder" and state["recipe"] in _WITHOUT_CHOICE_OF_VECTORS:
         state["embeddings"] = "contexts"
     return state
 
