@@ -31,6 +31,8 @@ if TYPE_CHECKING:
 
 # For each named task, its reader as "module:function", which `resolve_name` imports.
 TASKS = papers.TASKS | tasks.TASKS
+# The most epochs for long documents on a CPU. They start from a closed-form solution, to which more epochs add little.
+EPOCHS_ON_CPU = 4
 
 
 def _paths_of_task(task: str, folder: DataFolder) -> list[Path]:
@@ -204,11 +206,12 @@ def train(
 
     if is_named_task and "encoder" not in given and _is_slow_to_fine_tune(task_data, chosen, base, device):
         encoder = base.sentence_encoder
+        small_settings = papers.task_settings(task.lower(), encoder) | {"encoder": encoder, "epochs": EPOCHS_ON_CPU}
+        base = Settings(**small_settings | given)
         inform(
-            f"The encoder is {encoder}, since the documents are long and there is no GPU. "
-            f"--encoder {base.encoder} would take many times as long."
+            f"The documents are long and there is no GPU, so the encoder is {encoder}, for at most {base.epochs} "
+            f"epochs. --encoder {Settings.encoder} would take many times as long."
         )
-        base = Settings(encoder=encoder, **papers.task_settings(task.lower(), encoder) | given)
 
     # One model is simply trained. Several recipes or seeds, or a baseline, make a grid: a run for each recipe and seed,
     # with a report.

@@ -241,7 +241,7 @@ def test_on_a_cpu_a_named_task_of_long_documents_takes_the_small_encoder(
         mboe.train("sib200", dataset=tmp_path, data=towns, device="cpu", encoder=Settings.encoder if given else None)
     settings = train_model.call_args.args[2]
     assert (settings.recipe, settings.encoder) == ("paper", MINILM if is_small else Settings.encoder)
-    assert (f"The encoder is {MINILM}" in capsys.readouterr().err) == is_small
+    assert (f"the encoder is {MINILM}, for at most 4 epochs" in capsys.readouterr().err) == is_small
 
 
 def test_a_pickle_from_when_the_default_vectors_were_others_can_be_fitted(towns):
