@@ -206,8 +206,11 @@ def train(
 
     if is_named_task and "encoder" not in given and _is_slow_to_fine_tune(task_data, chosen, base, device):
         encoder = base.sentence_encoder
-        small_settings = papers.task_settings(task.lower(), encoder) | {"encoder": encoder, "epochs": EPOCHS_ON_CPU}
-        base = Settings(**small_settings | given)
+        small_settings: dict[str, Any] = papers.task_settings(task.lower(), encoder) | {
+            "encoder": encoder,
+            "epochs": EPOCHS_ON_CPU,
+        }
+        base = replace(base, **small_settings | given)
         inform(
             f"The documents are long and there is no GPU, so the encoder is {encoder}, for at most {base.epochs} "
             f"epochs. --encoder {Settings.encoder} would take many times as long."
