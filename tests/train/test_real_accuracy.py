@@ -29,7 +29,9 @@ def minilm(monkeypatch):
 def published_accuracy():
     """The column `News` of the README's row for `static`."""
     readme = (Path(__file__).parents[2] / "README.md").read_text("utf-8")
-    header, row = (re.search(rf"(?m)^\|.*{part}.*", readme)[0].split("|") for part in ("SIB-200, accuracy", "--recipe static"))
+    header, row = (
+        re.search(rf"(?m)^\|.*{part}.*", readme)[0].split("|") for part in ("SIB-200, accuracy", "--recipe static")
+    )
     (cell,) = (cell for name, cell in zip(header, row, strict=True) if "News" in name)
     return float(cell.strip(" %"))
 
