@@ -61,7 +61,7 @@ def test_training_again_says_that_its_scores_leave_out_the_adapting(gaelic, enco
 
 
 @pytest.mark.parametrize(
-    ("lang", "cause"), [("en", "trained in 'en'"), ("de", "mboe build de"), ("ja", "Only 0 paragraphs")]
+    ("lang", "cause"), [("en", "trained in 'en'"), ("de", "mboe build de"), ("ja", "Only 3 paragraphs")]
 )
 def test_a_language_that_cannot_be_adapted_to_is_explained(towns, encoder, lang, cause):
     model = Classifier(towns, encoder=encoder, recipe="entities").fit(*made.examples("en", 30))

@@ -45,7 +45,7 @@ def test_no_question_about_an_entity_reads_a_table(copy, encoder, tmp_path):
     for key in ("Q17", "Japan", "JAPAN", page_id, "https://en.wikipedia.org/wiki/Japan"):
         row = data.lookup(key, "en", hub="ko").row(0, named=True)
         assert (row["qid"], row["hub_title"]) == ("Q17", "일본")
-        assert "Mars" in [neighbour["title"] for neighbour in row["neighbours"]]
+        assert "Tokyo" in [neighbour["title"] for neighbour in row["neighbours"]]
     assert data.lookup(["Japan"], "en")["qid"].item() == data.search("Japa", "en")["qid"][0] == "Q17"
     annotator = mboe.Annotator(data, hub="fr", threshold=0)
     assert annotator.track(["Japan"], "en", ["Japan"])["hub_title"].to_list() == ["Japon"]

@@ -27,7 +27,7 @@ def test_a_pulled_language_answers_as_it_did_at_home(newsroom, packs, tmp_path):
 
 
 def test_static_trains_from_pulled_languages_as_from_built_ones(newsroom, packs, encoder, tmp_path):
-    for lang in ("en", "ja"):
+    for lang in newsroom.languages:
         pulled = mboe.pull(packs / lang, data=tmp_path / "pulled")
     home = mboe.KnowledgeBase(shutil.copytree(newsroom.path, tmp_path / "home", symlinks=True))
     texts = ["Then Donald Trump said so.", "She lives in Japan now.", "Then Shinzo Abe said so.", "It was in Norton."]
