@@ -187,20 +187,24 @@ class Lexicon:
         tokens, _ = scan(self._tokeniser, self.candidates.link_probability_inexact, titles)
         return tokens
 
+    def _page_ids_at(self, entities: Array) -> Array:
+        """Return each entity's page id. The entity -1 gets an arbitrary one, which the caller must mask."""
+        return self.page_ids.take(entities, mode="clip") if len(self.page_ids) else entities.astype(np.int64)
+
+    def _qids_at(self, entities: Array) -> pa.Array:
+        """Return each entity's QID, which is null if it has none or the entity is -1."""
+        if self._items_from is None:
+            return taken_views(self._strings("qid"), entities, empty_is_null=True)
+        # After `with_items_from`, the QIDs are those of the same pages in the other lexicon.
+        source_entities = np.where(entities >= 0, self._items_from.entities_of(self._page_ids_at(entities)), -1)
+        return taken_views(self._items_from._strings("qid"), source_entities, empty_is_null=True)
+
     def columns(self, entities: Array) -> dict[str, pa.Array]:
         """Return the columns qid, title and page_id of some entities. All three are null for the entity -1."""
-        # The entity -1 gets an arbitrary page id here, which is masked below.
-        page_ids = self.page_ids.take(entities, mode="clip") if len(self.page_ids) else entities.astype(np.int64)
-        qid_source = self
-        source_entities = entities
-        if self._items_from is not None:
-            # After `with_items_from`, the QIDs are those of the same pages in the other lexicon.
-            qid_source = self._items_from
-            source_entities = np.where(entities >= 0, self._items_from.entities_of(page_ids), -1)
         return {
-            "qid": taken_views(qid_source._strings("qid"), source_entities, empty_is_null=True),
+            "qid": self._qids_at(entities),
             "title": taken_views(self._strings("title"), entities, empty_is_null=True),
-            "page_id": as_arrow(page_ids, present=entities >= 0),
+            "page_id": as_arrow(self._page_ids_at(entities), present=entities >= 0),
         }
 
     def describe(self, entities: Array) -> pl.DataFrame:
@@ -219,7 +223,7 @@ class Lexicon:
         """Return the number in each of these entities' QIDs, or 0. This avoids polars, for forked processes."""
         import pyarrow.compute as pc
 
-        qids = self.columns(entities)["qid"].cast(pa.large_string())
+        qids = self._qids_at(entities).cast(pa.large_string())
         return np.asarray(pc.utf8_slice_codeunits(qids, 1).cast(pa.int64()).fill_null(0))
 
     def item_checksum(self) -> int:
