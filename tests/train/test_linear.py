@@ -7,6 +7,7 @@ from sklearn.linear_model import Ridge
 
 import mboe
 from mboe import Classifier, MboeError
+from mboe_train.model.labels import LabelSet
 from mboe_train.training import ridge
 from tests import towns as made, wikis
 
@@ -17,11 +18,26 @@ def test_leave_one_out_scores_equal_those_of_fitting_without_each_row(monkeypatc
     random = np.random.default_rng(0)
     features = random.normal(size=(12, 20))
     targets = random.integers(2, size=(12, 3)).astype(float)
-    view = ridge.fit_ridge(features - features.mean(0), targets)
+    view = ridge.fit_ridge(features - features.mean(0), targets, np.ones(12))
+    shares = (targets.sum(0) + 1) / 14
+    changes = view.scores * np.sqrt(shares * (1 - shares))  # in the targets' own units
     for row in range(12):
         others = np.arange(12) != row
         fit = Ridge(2 * features.var(0).sum()).fit(features[others], targets[others])
-        assert view.scores[row] + targets[others].mean(0) == pytest.approx(fit.predict(features[[row]])[0])
+        assert changes[row] + targets[others].mean(0) == pytest.approx(fit.predict(features[[row]])[0])
+
+
+def test_a_rare_class_is_found_as_often_as_by_the_optimal_rule():
+    random = np.random.default_rng(0)
+    shares = np.array([0.47, 0.47, 0.06])
+    classes = random.choice(3, size=4000, p=shares)
+    targets = np.eye(3)[classes]
+    features = random.normal(size=(4000, 3)) + 1.5 * targets
+    scores = ridge.fit_ridge(features - features.mean(0), targets, np.ones(4000)).scores
+    (weight,), bias = ridge.fit_stacking([scores], targets, LabelSet([0, 1, 2], multi_label=False))
+    optimal = (1.5 * features + np.log(shares)).argmax(1)
+    found = (weight * scores + bias).argmax(1)
+    assert np.mean(found[classes == 2] == 2) > 0.6 * np.mean(optimal[classes == 2] == 2)
 
 
 @pytest.mark.parametrize("recipe", ["quick", "entities"])

@@ -11,6 +11,7 @@ import threading
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
+from typing import TypeVar
 
 from mboe_core.errors import MboeError
 from mboe_core.readers.documents import (
@@ -38,22 +39,31 @@ from mboe_core.runtime.progress import warn
 BATCH_DOCUMENTS = 4096
 BATCH_CHARACTERS = 2 << 20
 
+T = TypeVar("T")
 
-def in_batches(
-    documents: Iterable[Document], count: int = BATCH_DOCUMENTS, characters: int = BATCH_CHARACTERS
-) -> Iterator[list[Document]]:
-    """Yield the documents in batches. A batch ends once it has `count` documents or `characters` of text."""
-    batch: list[Document] = []
+
+def in_batches_of_size(
+    members: Iterable[T], size_of: Callable[[T], int], max_count: int, max_size: int
+) -> Iterator[list[T]]:
+    """Yield the members in batches. A batch ends once it has `max_count` members, or their sizes reach `max_size`."""
+    batch: list[T] = []
     size = 0
-    for document in documents:
-        batch.append(document)
-        size += len(document.text)
-        if len(batch) == count or size >= characters:
+    for member in members:
+        batch.append(member)
+        size += size_of(member)
+        if len(batch) == max_count or size >= max_size:
             yield batch
             batch = []
             size = 0
     if batch:
         yield batch
+
+
+def in_batches(
+    documents: Iterable[Document], count: int = BATCH_DOCUMENTS, characters: int = BATCH_CHARACTERS
+) -> Iterator[list[Document]]:
+    """Yield the documents in batches. A batch ends once it has `count` documents or `characters` of text."""
+    return in_batches_of_size(documents, lambda document: len(document.text), count, characters)
 
 
 def as_they_come(documents: Iterable[Document]) -> Iterator[list[Document]]:

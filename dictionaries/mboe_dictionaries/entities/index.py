@@ -10,6 +10,7 @@ result, the column `at` is the position, among the arguments, of the page or phr
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 
 from mboe_core.arrays import Array, expand_ranges
 from mboe_core.native import strings
@@ -61,21 +62,19 @@ class EntityIndex:
         """Return the row of the page that has each id, or -1."""
         return positions(self.arrays["page_id"], page_ids)
 
+    def _titles_of(self, items: Array) -> pa.Array:
+        """Return each item's title in this language, or the empty string, which is no page's title."""
+        # `placed_item` lists the items that have a title here, sorted, and `placed_title` has those titles.
+        entries = positions(self.arrays["placed_item"], items)
+        return taken_views(string_column(self.arrays, "placed_title"), entries)
+
     def by_item(self, items: Array) -> Array:
         """Return the row of each item's page, or -1. This avoids polars, so that a forked process can call it."""
-        # An item with no title is looked up as the empty title, which no page has.
-        entries = positions(self.arrays["placed_item"], items)
-        return self._titles.rows(taken_views(string_column(self.arrays, "placed_title"), entries))
+        return self._titles.rows(self._titles_of(items))
 
     def item_titles(self, items: Array) -> pl.Series:
         """Return each item's title in this language, or null. Wikidata may know one that the dump has no page for."""
-        # `placed_item` lists the items that have a title here, sorted, and `placed_title` has those titles.
-        entries = positions(self.arrays["placed_item"], items)
-        is_found = entries >= 0
-        titles = _strings_at(self.arrays, "placed_title", entries[is_found])
-        # Spread the titles out to their items' positions. A null index gathers a null.
-        rank_among_found = pl.Series(is_found.cumsum() - 1)
-        return titles.gather(rank_among_found.set(pl.Series(~is_found), None))
+        return pl.Series("placed_title", self._titles_of(items)).replace("", None)
 
     def candidates(self, rows: Array) -> Array:
         """Return the row of the entity that a link to each page stands for. The row -1 stays -1.

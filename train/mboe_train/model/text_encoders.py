@@ -17,6 +17,7 @@ import polars as pl
 
 from mboe_core.arrays import Array
 from mboe_core.readers.documents import Document
+from mboe_core.readers.streams import in_batches_of_size
 from mboe_core.runtime.progress import inform, unreported
 from mboe_train.embeddings.static import unit_length
 
@@ -123,17 +124,21 @@ class TransformerText(TextEncoder):
     def vectors(self, tokens: Sequence[Array], langs: Sequence[str], advance: Advance = unreported) -> Array:
         vectors = np.empty((len(tokens), self.encoder.width), np.float32)
         cache_keys = {}  # by index; nothing is hashed if the cache is neither read nor written
-        to_encode = []  # (number of tokens, index) for each document that is not in the cache
+        to_encode = []  # the indexes of the documents that are not in the cache
         for index, ids in enumerate(tokens):
             if self._is_remembering or self._remembered:
                 cache_keys[index] = hashlib.blake2b(ids.tobytes(), digest_size=16).digest()
             if cache_keys.get(index) in self._remembered:
                 vectors[index] = self._remembered[cache_keys[index]]
             else:
-                to_encode.append((len(ids), index))
+                to_encode.append(index)
         advance(len(tokens) - len(to_encode))
 
-        for batch in _batches_by_length(to_encode):
+        def length(index: int) -> int:
+            return len(tokens[index])
+
+        # Documents of similar length share a batch, which saves padding.
+        for batch in in_batches_of_size(sorted(to_encode, key=length), length, DOCUMENTS_AT_ONCE, TOKENS_AT_ONCE):
             vectors[batch] = self.encode([tokens[index] for index in batch])
             advance(len(batch))
             if self._is_remembering and len(self._remembered) < MAX_CACHED_VECTORS:
@@ -171,18 +176,3 @@ class TransformerText(TextEncoder):
 
     def forget(self) -> None:
         self._remembered.clear()
-
-
-def _batches_by_length(lengths_and_indices: list[tuple[int, int]]) -> Iterator[list[int]]:
-    """Group documents of similar length. Take a (number of tokens, index) pair for each, and yield lists of indices."""
-    batch = list[int]()
-    tokens = 0
-    for length, index in sorted(lengths_and_indices):
-        batch.append(index)
-        tokens += length
-        if len(batch) == DOCUMENTS_AT_ONCE or tokens >= TOKENS_AT_ONCE:
-            yield batch
-            batch = []
-            tokens = 0
-    if batch:
-        yield batch

@@ -88,8 +88,7 @@ def calibrated_stacking(held_out: HeldOut, refits_bias: bool = True) -> Stacking
     def loss(stacking: Stacking) -> float:
         return labels.loss(labels.probabilities(stacking.logits(scores)), targets, sample_weights)
 
-    # In a multi-label task, each label's score stands alone.
-    return min(map(with_compression, COMPRESSIONS[:1] if labels.multi_label else COMPRESSIONS), key=loss)
+    return min(map(with_compression, COMPRESSIONS), key=loss)
 
 
 def _fit_gate(

@@ -39,7 +39,7 @@ from mboe_train.tasks.task import Task
 from mboe_train.training.calibrating import HeldOut, calibrated_stacking, fit_fallback
 from mboe_train.training.checkpoints import Checkpoint
 from mboe_train.training.forecast import print_time_estimate
-from mboe_train.training.ridge import BaseModel, fit_ridge, fit_stacking, stacked
+from mboe_train.training.ridge import BaseModel, fit_ridge, fit_stacking, leave_one_out_errors, stacked
 from mboe_train.training.weighting import class_weights, sample_weights_of
 
 MAX_DOCUMENTS = 50_000  # a larger training set is sampled
@@ -87,14 +87,14 @@ def _bag_vectors(embeddings: Embeddings | None, bags: Sequence[Bag], weighting: 
 
 def _best_weighting(embeddings: Embeddings | None, bags: Sequence[Bag], targets: Array, weights: Array) -> BagWeighting:
     """Return the weighting under which ridge regression on these bags has the least leave-one-out error."""
+    if embeddings is None:
+        return WEIGHTINGS[0]
     weights = weights / weights.mean()
-    centred_targets = targets - weights @ targets / len(targets)
 
     def error(weighting: BagWeighting) -> float:
         vectors, _centre = _bag_vectors(embeddings, bags, weighting)
         centred = vectors.astype(np.float64) - weights @ vectors / len(vectors)
-        predictions = fit_ridge(centred, targets, sample_weights=weights).scores
-        return float(weights @ ((predictions - centred_targets) ** 2).sum(1))
+        return min(leave_one_out_errors(centred, targets, weights).values())
 
     return min(WEIGHTINGS, key=error)
 
@@ -107,7 +107,7 @@ def _base_models(
     `label_vectors` are those of the labels' names. Each model has scores for the first `scored_count` documents.
     """
     centred = vectors.astype(np.float64) - sample_weights @ vectors / len(vectors)  # the weights average 1
-    regression = fit_ridge(centred, targets, scored_count, sample_weights)
+    regression = fit_ridge(centred, targets, sample_weights, scored_count)
     zero_shot_weights = _similarity_weights(label_vectors)
     return [regression, BaseModel(zero_shot_weights, centred[:scored_count] @ zero_shot_weights)]
 

@@ -4,7 +4,7 @@ Stacking (Wolpert, 1992) learns how to combine base models from their scores on 
 on. Ridge regression gives such scores for every training document in closed form, so no data need be held out.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -32,52 +32,67 @@ class BaseModel(NamedTuple):
     scores: Array  # [documents, classes], each document's scores from a model that was not fitted on it
 
 
-def fit_ridge(
-    centred: Array, targets: Any, scored_count: int | None = None, sample_weights: Array | None = None
-) -> BaseModel:
-    """Fit a ridge regression, and return its weights and its leave-one-out scores.
+def _class_shares(targets: Any, sample_weights: Array) -> Array:
+    """Return the weighted share of the documents that have each class, with add-one smoothing."""
+    return np.asarray((sample_weights @ targets + 1) / (sample_weights.sum() + 2))
 
-    All the classes share one penalty: the one with the least leave-one-out error.
+
+def _fit_in_blocks(
+    model: RidgeCV, centred: Array, targets: Any, sample_weights: Array
+) -> Iterator[tuple[slice, RidgeCV]]:
+    """Fit the model to a few classes at a time, so that many classes take little memory. Yield it for each block."""
+    document_count, class_count = targets.shape
+    classes_at_once = TARGETS_AT_ONCE // document_count
+    for start in range(0, class_count, classes_at_once):
+        block = slice(start, start + classes_at_once)
+        yield block, model.fit(centred, sparse.csr_array(targets)[:, block].toarray(), sample_weight=sample_weights)
+
+
+def leave_one_out_errors(centred: Array, targets: Any, sample_weights: Array) -> dict[float, float]:
+    """Return ridge regression's squared error with each penalty that is tried. `fit_ridge` explains the arguments."""
+    penalties = np.array(PENALTIES) * centred.var(0).sum() + 1e-12
+    fits = _fit_in_blocks(RidgeCV(penalties, store_cv_results=True), centred, targets, sample_weights)
+    # Without a scorer, `cv_results_` holds the squared errors, as [documents, classes, penalties].
+    errors = sum(model.cv_results_.sum((0, 1)) for _block, model in fits)
+    return dict(zip(penalties, errors, strict=True))
+
+
+def fit_ridge(centred: Array, targets: Any, sample_weights: Array, scored_count: int | None = None) -> BaseModel:
+    """Fit a ridge regression to the standardised targets, and return its weights and its leave-one-out scores.
+
+    All the classes share one penalty: the one with the least leave-one-out error. A regression estimates the change in
+    a class's probability, and the same change means more in log-odds to a rare class. Without the standardising, one
+    stacking weight for all the classes would leave the rare ones almost never chosen.
 
     Args:
         centred: The features [documents, features], with a mean of 0.
-        targets: One-hot or multi-hot labels [documents, classes], which may be sparse. They are made dense a few
-            classes at a time, so that many classes take little memory.
-        scored_count: If given, only this many of the first documents get scores, which also saves memory.
+        targets: One-hot or multi-hot labels [documents, classes], which may be sparse.
         sample_weights: Each document's weight, with a mean of 1.
+        scored_count: If given, only this many of the first documents get scores, which also saves memory.
     """
-    targets = sparse.csr_array(targets)
-    document_count, class_count = targets.shape
-    scored_targets = targets[:scored_count].toarray()
-    weights = np.zeros((centred.shape[1], class_count))
+    scored_targets = sparse.csr_array(targets)[:scored_count].toarray()
+    weights = np.zeros((centred.shape[1], targets.shape[1]))
     predictions = np.zeros_like(scored_targets)
     if not centred.any():  # there are no features, or they are all constant
         return BaseModel(weights, predictions)
-    penalties = np.array(PENALTIES) * centred.var(0).sum() + 1e-12
-    classes_at_once = TARGETS_AT_ONCE // document_count
-    class_blocks = [slice(start, start + classes_at_once) for start in range(0, class_count, classes_at_once)]
 
-    def fitted(model: RidgeCV, block: slice) -> RidgeCV:
-        """Fit the model to one block of the classes."""
-        return model.fit(centred, targets[:, block].toarray(), sample_weight=sample_weights)
-
-    # RidgeCV's `cv_results_` is [documents, classes, penalties]. It holds the leave-one-out squared errors or, when a
-    # scorer is given, the leave-one-out predictions. So one pass chooses the penalty, and a second predicts.
-    errors = sum(
-        fitted(RidgeCV(penalties, store_cv_results=True), block).cv_results_.sum((0, 1)) for block in class_blocks
-    )
-    best_penalty = penalties[np.argmin(errors)]
-    for block in class_blocks:
-        model = fitted(RidgeCV([best_penalty], scoring="neg_mean_squared_error", store_cv_results=True), block)
+    errors = leave_one_out_errors(centred, targets, sample_weights)
+    best_penalty = min(errors, key=errors.__getitem__)
+    # With a scorer, `cv_results_` holds the leave-one-out predictions.
+    regression = RidgeCV([best_penalty], scoring="neg_mean_squared_error", store_cv_results=True)
+    for block, model in _fit_in_blocks(regression, centred, targets, sample_weights):
         weights[:, block] = np.atleast_2d(model.coef_).T
         predictions[:, block] = model.cv_results_[:scored_count, :, 0]
 
     # RidgeCV's predictions include an intercept, but stacking supplies the bias. With centred features, a document's
     # intercept is about the weighted mean target of all the other documents, so that is taken out.
-    document_weights = np.ones(document_count) if sample_weights is None else sample_weights
-    own_weights = document_weights[:scored_count, None]
-    mean_of_others = (document_weights @ targets - own_weights * scored_targets) / (document_count - own_weights)
-    return BaseModel(weights, predictions - mean_of_others)
+    own_weights = sample_weights[:scored_count, None]
+    mean_of_others = (sample_weights @ targets - own_weights * scored_targets) / (len(centred) - own_weights)
+
+    # The regression is linear in its targets, so they can be standardised afterwards.
+    shares = _class_shares(targets, sample_weights)
+    deviations = np.sqrt(shares * (1 - shares))
+    return BaseModel(weights / deviations, (predictions - mean_of_others) / deviations)
 
 
 def fit_stacking(
@@ -98,7 +113,7 @@ def fit_stacking(
     scales = np.divide(1, deviations, out=np.zeros_like(deviations), where=deviations > 1e-9)
     features = features * scales
     document_weights = np.ones(len(targets)) if sample_weights is None else sample_weights
-    class_shares = (document_weights @ targets + 1) / (document_weights.sum() + 2)
+    class_shares = _class_shares(targets, document_weights)
     log_prior = np.log(class_shares / (1 - class_shares) if labels.multi_label else class_shares)
     fixed_bias = log_prior if prior else np.zeros_like(log_prior)
 

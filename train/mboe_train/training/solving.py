@@ -104,8 +104,8 @@ def start_from_ridge(predictor: NeuralPredictor, examples: Sequence[Example], sa
     is_sentence_encoder = predictor.encoder.is_sentence_encoder
     # For a plain encoder, a regression on zeros stands in. It scores nothing, so stacking fits the bag's alone.
     text_features = h if is_sentence_encoder else np.zeros_like(h)
-    text_model = fit_ridge(text_features - text_features.mean(0), targets, sample_weights=sample_weights)
-    bag_model = fit_ridge(z - z.mean(0), targets, sample_weights=sample_weights)
+    text_model = fit_ridge(text_features - text_features.mean(0), targets, sample_weights)
+    bag_model = fit_ridge(z - z.mean(0), targets, sample_weights)
     both_scores = [text_model.scores, bag_model.scores]
     (text_weight, bag_weight), bias = fit_stacking(both_scores, targets, labels, sample_weights)
     if is_sentence_encoder:
