@@ -20,8 +20,8 @@ from mboe_train.model.labels import LabelSet
 from mboe_train.training.ridge import fit_stacking, floored
 
 COMPRESSIONS = (0.0, 0.25, 0.5)  # the values that are tried
-# The scrambled texts together weigh this much of the held-out ones. On the development sets of the news, of Vital and
-# of SIB-200 in eleven languages, accuracy is within a point for any weight from 0.05 to 0.2.
+# The scrambled texts together weigh this much of the held-out ones. It was chosen on the development sets of the news,
+# of Vital and of SIB-200 in eleven languages.
 SCRAMBLED_WEIGHT = 0.1
 # The optimiser starts from a gate of this slope, whose trust is 0.5 at this margin beyond some usual distance.
 INITIAL_SLOPE = 6.0
