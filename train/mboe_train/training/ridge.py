@@ -53,7 +53,7 @@ def leave_one_out_errors(centred: Array, targets: Any, sample_weights: Array) ->
     penalties = np.array(PENALTIES) * centred.var(0).sum() + 1e-12
     fits = _fit_in_blocks(RidgeCV(penalties, store_cv_results=True), centred, targets, sample_weights)
     # Without a scorer, `cv_results_` holds the squared errors, as [documents, classes, penalties].
-    errors = sum(model.cv_results_.sum((0, 1)) for _block, model in fits)
+    errors = np.sum([model.cv_results_.sum((0, 1)) for _block, model in fits], axis=0)
     return dict(zip(penalties, errors, strict=True))
 
 
