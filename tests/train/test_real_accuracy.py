@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-import huggingface_hub
+import huggingface_hub.constants
 import numpy as np
 import polars as pl
 import pytest
