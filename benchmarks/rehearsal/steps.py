@@ -22,6 +22,8 @@ import httpx
 import psutil
 
 from benchmarks.measuring import MBOE
+from mboe.packs.layout import read_pack
+from mboe_core.folder import MANIFEST
 from mboe_train.model.settings import MINILM
 
 MODEL = "rehearsal"
@@ -74,6 +76,14 @@ def run(name: str, command: list, data: Path, then: Callable[[], None] | None = 
     )
 
 
+def print_pack_sizes(path: Path) -> None:
+    """The compressed size of each part, and of the leads, which are in the index."""
+    parts = read_pack((path / MANIFEST).read_bytes(), str(path)).parts
+    sizes = {name: sum(sum(array.blocks) for array in part.arrays.values()) for name, part in parts.items()}
+    sizes["leads"] = sum(sum(parts["index"].arrays[name].blocks) for name in ("lead", "lead_offsets"))
+    print("pack:", ", ".join(f"{name} {size / 1e6:,.1f} MB" for name, size in sizes.items()), flush=True)
+
+
 def visit(port: int, lang: str, texts: list[str]) -> None:
     """Twenty requests of each kind."""
     transport = httpx.HTTPTransport(retries=8)
@@ -124,6 +134,8 @@ def main(
     for step in steps:
         then = (lambda: visit(port, lang, texts.read_text().splitlines())) if step == "serve" else None
         run(step, [*MBOE, *commands[step], "--data", data / "pulled" if "pull" in step else data], data, then)
+        if step == "pack":
+            print_pack_sizes(data / "pack")
 
 
 if __name__ == "__main__":

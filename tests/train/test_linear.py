@@ -27,7 +27,7 @@ def test_leave_one_out_scores_equal_those_of_fitting_without_each_row(monkeypatc
         assert changes[row] + targets[others].mean(0) == pytest.approx(fit.predict(features[[row]])[0])
 
 
-def test_a_rare_class_is_found_as_often_as_by_the_optimal_rule():
+def test_a_rare_class_keeps_most_of_the_recall_that_the_optimal_rule_gives_it():
     random = np.random.default_rng(0)
     shares = np.array([0.47, 0.47, 0.06])
     classes = random.choice(3, size=4000, p=shares)

@@ -41,11 +41,12 @@ def _fit_in_blocks(
     model: RidgeCV, centred: Array, targets: Any, sample_weights: Array
 ) -> Iterator[tuple[slice, RidgeCV]]:
     """Fit the model to a few classes at a time, so that many classes take little memory. Yield it for each block."""
+    targets = sparse.csr_array(targets)
     document_count, class_count = targets.shape
     classes_at_once = TARGETS_AT_ONCE // document_count
     for start in range(0, class_count, classes_at_once):
         block = slice(start, start + classes_at_once)
-        yield block, model.fit(centred, sparse.csr_array(targets)[:, block].toarray(), sample_weight=sample_weights)
+        yield block, model.fit(centred, targets[:, block].toarray(), sample_weight=sample_weights)
 
 
 def leave_one_out_errors(centred: Array, targets: Any, sample_weights: Array) -> dict[float, float]:
