@@ -1,15 +1,16 @@
-"""The wikifier beside REL and ReFinED on News-Fair and Wiki-Fair, on the gold entities that the sample holds.
+"""The linker beside REL and ReFinED on six sets of gold links, on the gold entities that the sample holds.
 
-python -m benchmarks.fair LINKING wiki-fair news-fair --data DIR
+python -m benchmarks.fair LINKING --data DIR [--sets news-fair nerel]
 
 LINKING holds the gold files and peer-links.csv. The sample's made-up QIDs are not held, since no other linker could
 give them. So a link on a span that has no gold entity is an error only if its entity is held under a real QID.
 """
 
 import argparse
+from collections import defaultdict
 from pathlib import Path
-
-import polars as pl
+from statistics import mean
+from typing import Any
 
 from mboe_annotate.engine import Engine, Linking
 from mboe_annotate.evaluation.gold import read_gold, read_links
@@ -18,24 +19,34 @@ from mboe_core.folder import DataFolder
 from mboe_core.readers.documents import Document
 
 FIRST_MADE_UP = 900_000_000
+# The language of each set. A set's name is the start of its file's name.
+SETS = {"wiki-fair": "en", "news-fair": "en", "reuters-128": "en", "oke-2016": "en", "spotlight": "en", "nerel": "ru"}
+
+
+def scores(engine: Engine, linking: Path, name: str) -> dict[str, dict[str, Any]]:
+    """Return each system's precision, recall and F1 on one set. The peers were run only on English."""
+    lang = SETS[name]
+    held = {f"Q{item}" for item in engine.linker(lang).items() if 0 < item < FIRST_MADE_UP}
+    (path,) = linking.glob(f"{name}*.jsonl")
+    documents = read_gold(path, "utf-8")
+    systems = {"mboe": links_of(engine.annotate([Document("", gold.text, lang) for gold in documents]))}
+    if lang == "en":
+        systems |= read_links(linking / "peer-links.csv", "utf-8", path, documents)
+    return {system: score_row(documents, links, held) for system, links in systems.items()}
+
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("linking", type=Path)
-    parser.add_argument("sets", nargs="+", choices=["wiki-fair", "news-fair"])
+    parser.add_argument("--sets", nargs="+", choices=SETS, default=list(SETS))
     parser.add_argument("--data", type=Path)
-    parser.add_argument("--same", metavar="TITLE=QID", help="give a page the QID that the sample has put on another")
     given = parser.parse_args()
-    engine = Engine(DataFolder.at(given.data), Linking())
-    held = {f"Q{item}" for item in engine.linker("en").items() if 0 < item < FIRST_MADE_UP}
+    wikifier = Engine(DataFolder.at(given.data), Linking())
+    english = defaultdict(list)
     for name in given.sets:
-        path = given.linking / f"{name}-v2-no-coref.benchmark.jsonl"
-        documents = read_gold(path, "utf-8")
-        rows = engine.annotate([Document("", gold.text, "en") for gold in documents])
-        if given.same:
-            title, qid = given.same.split("=")
-            rows = rows.with_columns(qid=pl.when(pl.col("title") == title).then(pl.lit(qid)).otherwise("qid"))
-        systems = {"mboe": links_of(rows), **read_links(given.linking / "peer-links.csv", "utf-8", path, documents)}
-        for system, links in systems.items():
-            row = score_row(documents, links, held)
+        for system, row in scores(wikifier, given.linking, name).items():
             print(name, system, *(f"{row[key]:.1f}" for key in ("precision", "recall", "f1")), f"of {row['gold']}")
+            if SETS[name] == "en":
+                english[system].append(row["f1"])
+    for system, f1_scores in english.items():
+        print("mean of the English sets", system, f"{mean(f1_scores):.1f}")
