@@ -5,11 +5,11 @@ names* are the entries of a user's own dictionary (`--names`). Each one either a
 """
 
 import polars as pl
-import pyarrow as pa
 
 from mboe_annotate.engine import Engine
 from mboe_annotate.linking.linker import Linker
 from mboe_core.arrays import Array
+from mboe_dictionaries.cleaning.edits import Cleaned
 from mboe_dictionaries.lexicon import open_lexicon
 from mboe_dictionaries.own_names.reading import BLOCK
 from mboe_dictionaries.thresholds import MIN_COMMONNESS, Detection
@@ -27,7 +27,7 @@ class Detector(Linker):
             added_names = own_names.names.filter(pl.col("action") != BLOCK)
             self._own_types = dict(added_names["qid", "type"].rows())
 
-    def link(self, texts: pa.Array, threshold: float | None, allowed: Array | None) -> pl.DataFrame:
+    def link(self, clean: Cleaned, threshold: float | None, allowed: Array | None) -> pl.DataFrame:
         """Return a row for each candidate whose commonness reaches `threshold`.
 
         `allowed` is a mask over the lexicon's entities. The entities that own names add are kept whatever it says, and
@@ -35,7 +35,7 @@ class Detector(Linker):
         """
         min_commonness = MIN_COMMONNESS if threshold is None else threshold
         detection = Detection(min_commonness=min_commonness, min_link_probability=self._min_link_probability)
-        rows = self.finder.match_candidates(detection, texts)
+        rows = self.finder.match_candidates(detection, clean.texts)
         if allowed is not None:
             entities = self.lexicon.entities_of(rows["page_id"].fill_null(-1).to_numpy())  # -1 where there is no page
             is_allowed = pl.Series(allowed[entities] & (entities >= 0))

@@ -52,6 +52,7 @@ from mboe_core.runtime.machine import refuse_if_forked
 from mboe_core.runtime.parallel import map_batches
 from mboe_core.runtime.progress import progress
 from mboe_core.saving.open_files import FileVersion, file_version
+from mboe_dictionaries.cleaning.edits import Cleaned
 from mboe_dictionaries.finding import NameFinder
 from mboe_dictionaries.lexicon import Lexicon, open_lexicon
 from mboe_dictionaries.own_names.matching import name_matcher
@@ -259,17 +260,12 @@ class Engine:
         linker = self.linker(lang)
         allowed = self._shared_masks.get((lang, shared))  # None allows every entity
 
-        def link(cleaned: pa.Array) -> pl.DataFrame:
-            rows = linker.link(cleaned, threshold, allowed)
-            if self.linking.keeps_phrases:
-                # Copy the column `text` while it is still the cleaned one. A method that gives its links no start and
-                # stop (`has_places` is false) has no phrases.
-                return rows.with_columns(phrase="text" if self.method.has_places else pl.lit(None, pl.String))
-            return rows
-
         try:
-            # `find` cleans the texts, calls `link` on them, and maps the rows' offsets back to the user's strings.
-            rows = link(arrow_strings(texts)) if self.linking.reads_phrases else linker.finder.find(texts, link)
+            clean = Cleaned.as_given(arrow_strings(texts)) if self.linking.reads_phrases else linker.finder.cleaned(texts)
+            rows = linker.link(clean, threshold, allowed)
+            if self.linking.keeps_phrases:
+                rows = rows.with_columns(phrase="text" if self.method.has_places else pl.lit(None, pl.String))
+            rows = clean.restore(rows)
             if not np.isfinite(rows["confidence"].to_numpy()).all():
                 raise FloatingPointError(f"{self.method.name} gave a confidence that is not a number.")
         except (IndexError, FloatingPointError):

@@ -93,7 +93,7 @@ METHODS = [
         "wifi",
         "one link for each mention",
         "mboe_annotate.wifi.wikifier:Wikifier",
-        Fit("wifi", "mboe_annotate.wifi.learning:fit_wikifier", "wikifier", 4),
+        Fit("wifi", "mboe_annotate.wifi.learning:fit_wikifier", "wikifier", 5),
         options=("pool", "unlinked", "explain"),
         tunes_threshold=True,
         help="wikification, which links each mention to one entity",
@@ -127,7 +127,7 @@ METHODS = [
         "types",
         "what kind of thing each entity is",
         None,
-        Fit("types", "mboe_annotate.entity_types.learning:fit_types", "types", 2, is_shared=True),
+        Fit("types", "mboe_annotate.entity_types.learning:fit_types", "types", 3, is_shared=True),
     ),
 ]
 

@@ -1,15 +1,15 @@
 """The one path from a user's text to names: check it, clean it, match, apply the own names, and restore the offsets.
 
-Detection, the annotators, the classifier, the vectorizer and the explorer all come through `NameFinder.find`.
+Detection, the annotators, the classifier, the vectorizer and the explorer all come through `NameFinder.cleaned`.
 
 A `Lexicon` is one language's dictionary, which gives each known phrase its *candidates*: the entities that the phrase
 may refer to. *Own names* are those that a user adds, fixes or blocks with `--names`. *Cleaning* removes markup and
 addresses and truecases the text, so offsets in a cleaned text must be mapped back to the user's string.
 """
 
-from collections.abc import Callable, Container, Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -96,29 +96,22 @@ class NameFinder:
             refuse_if_forked()
         return cls(lexicon, name_matcher(names, lexicon) if names else None)
 
-    def find(self, texts: Iterable[str], match: Callable[[pa.Array], pl.DataFrame]) -> pl.DataFrame:
-        """Clean the texts, call `match` on them, and return its rows with their spans mapped back to the user's texts.
-
-        The rows of `match` must have `doc`, a position among the texts. Their `start`, `stop` and `text`, if they have
-        those columns, are restored. A text that is not a string, or is over the limit on size, is refused.
-        """
-        clean = self._cleaned(texts)
-        return clean.restore(match(clean.texts))
-
-    def _cleaned(self, texts: Iterable[str]) -> Cleaned:
+    def cleaned(self, texts: Iterable[str]) -> Cleaned:
+        """Clean the texts for matching. A text that is not a string, or is over the limit on size, is refused."""
         column = text_column(texts)
         check_size(strings.longest(strings.from_arrow(column)))
         return cleaned(self.lexicon, self.own_names, column)
 
     def candidates(self, texts: Iterable[str], detection: Detection) -> pl.DataFrame:
         """Return rows of CANDIDATES, in the order of the text. A mention's most common candidate is first."""
-        return self.find(texts, partial(self.match_candidates, detection))
+        clean = self.cleaned(texts)
+        return clean.restore(self.match_candidates(detection, clean.texts))
 
     def candidate_arrays(self, texts: Iterable[str], detection: Detection) -> CandidateArrays:
         """Return the numbers of `candidates`. Without own names no polars runs, so a forked process can call this."""
         if self.own_names:
             return CandidateArrays.of(self.candidates(texts, detection))
-        found = self._detect(detection, strings.from_arrow(self._cleaned(texts).texts))
+        found = self._detect(detection, strings.from_arrow(self.cleaned(texts).texts))
         items = self.lexicon.items_at(found.entity)
         return CandidateArrays(found.doc, items, found.commonness, found.link_probability)
 

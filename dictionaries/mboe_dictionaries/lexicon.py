@@ -21,7 +21,6 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from mboe_core.arrays import expand_ranges
 from mboe_core.errors import MboeError
 from mboe_core.folder import DataFolder
 from mboe_core.native import strings
@@ -173,19 +172,10 @@ class Lexicon:
         rows = rows.drop("candidate").with_columns(entity=entities, commonness=stored.commonness[candidates])
         return rows.hstack(self.describe(entities))
 
-    def title_tokens(self, entities: Array) -> Tokens:
-        """Tokenise the titles of some entities. A token's `doc` is the position of its entity in `entities`."""
-        data, offsets = self._strings("title")
-        first = offsets[entities]
-        last = offsets[entities + 1]
-        # Gather the bytes of these titles into a column of their own.
-        new_offsets = np.zeros(len(entities) + 1, np.int64)
-        np.cumsum(last - first, out=new_offsets[1:])
-        _title_of_byte, byte_positions = expand_ranges(first, last)  # every position in each range `first:last`
-        titles = strings.Strings(strings.readonly(data[byte_positions]), strings.readonly(new_offsets))
-        # This matcher has no keys, so the scan only tokenises, and never reads the probabilities.
-        tokens, _ = scan(self._tokeniser, self.candidates.link_probability_inexact, titles)
-        return tokens
+    @property
+    def titles(self) -> strings.Strings:
+        """The title of each entity."""
+        return self._strings("title")
 
     def _page_ids_at(self, entities: Array) -> Array:
         """Return each entity's page id. The entity -1 gets an arbitrary one, which the caller must mask."""

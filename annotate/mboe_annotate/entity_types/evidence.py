@@ -19,7 +19,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from mboe_annotate.entity_types.context_words import WORDS, words_beside
+from mboe_annotate.entity_types.context_words import WORDS, token_spans, words_beside
 from mboe_annotate.entity_types.rules import BRACKETS
 from mboe_annotate.fits.stages import with_links
 from mboe_core.arrays import Array, mapped
@@ -27,7 +27,7 @@ from mboe_core.native import strings
 from mboe_core.runtime.progress import progress
 from mboe_core.tables.row_groups import ByPage, RowGroup, in_threads, table_batches
 from mboe_dictionaries.lexicon import Lexicon
-from mboe_dictionaries.matcher.occurrences import OPENS_SENTENCE, Tokens
+from mboe_dictionaries.matcher.occurrences import OPENS_SENTENCE
 from mboe_dictionaries.truecasing.restoring import truecase
 
 # Entities are read in batches of this many, and each batch's contexts have a file.
@@ -93,16 +93,6 @@ def _links_in_leads(lexicon: Lexicon, links: pa.Table) -> Array:
     return np.asarray(pairs[(sources >= 0) & (targets >= 0)])
 
 
-def _tokens_reaching(tokens: Tokens, docs: Array, offsets: Array) -> Array:
-    """Return, for each pair of a text's number and a character offset, the first token that ends at or after it."""
-    real_tokens = np.flatnonzero(tokens.stop > 0)  # the others are the empty tokens between texts
-    # A text's number and an offset in it are packed into one key, which grows along the tokens.
-    token_keys = (tokens.doc[real_tokens].astype(np.int64) << 32) | tokens.stop[real_tokens]
-    found = np.searchsorted(token_keys, (docs << 32) | offsets)
-    # An offset beyond the last token gets token 0, which is empty.
-    return np.asarray(np.append(real_tokens, 0)[found])
-
-
 def _link_contexts(lexicon: Lexicon, texts: pa.Table, link_table: pa.Table) -> Array:
     """Return a LINK_CONTEXT record for each link to an entity, given some articles' texts and their links.
 
@@ -127,10 +117,8 @@ def _link_contexts(lexicon: Lexicon, texts: pa.Table, link_table: pa.Table) -> A
     if len(prose_links):
         tokens = lexicon.scan(texts["text"], with_keys=False).tokens  # tokenise only, with no search for phrases
         docs = np.searchsorted(texts["page_id"].to_numpy(), page[prose_links])
-        # Both ends are found in one call, as [2, links]: the tokens that hold the first and the last character.
-        first, last = _tokens_reaching(tokens, docs, np.stack([start[prose_links] + 1, stop[prose_links]]))
-        # `words_beside` takes an exclusive end, and gives a column of hashes for each of WORDS.
-        for name, hashes in zip(WORDS, words_beside(tokens, first, last + 1).T, strict=True):
+        first, last = token_spans(tokens, docs, start[prose_links], stop[prose_links])
+        for name, hashes in zip(WORDS, words_beside(tokens, first, last).T, strict=True):
             contexts[name][prose_links] = hashes
         opens_sentence = (tokens.shape[first] & OPENS_SENTENCE) > 0  # `shape` has each token's flags
         contexts["anchor"][prose_links] = _anchor_forms(links[prose_links], opens_sentence)
@@ -251,9 +239,9 @@ def entity_batches(lexicon: Lexicon, tables: Path, contexts: LinkContexts, step:
             pages = pages.join(infoboxes, "page_id", "left", maintain_order="left")
             pages = pages.join(leads, "page_id", "left", maintain_order="left")
             # Every title starts with a capital. Truecasing it from lower case shows how prose writes it.
-            # `truecase` returns None if it changes nothing.
+            # `truecase` gives no texts if it changes nothing.
             lowered = pages["title"].str.to_lowercase().to_arrow()
-            in_prose = truecase(lexicon.casing, strings.from_arrow(lowered)) or lowered
+            in_prose = truecase(lexicon.casing, strings.from_arrow(lowered)).texts or lowered
             yield EntityBatch(
                 slice(first, first + len(pages)),
                 pages.with_columns(in_prose=pl.Series(in_prose)),

@@ -135,7 +135,7 @@ def _write(job: Job, teacher: EntityTypes | None, draft: Draft, stages: Stages) 
     # `vars(assignment)` is the arrays `kinds`, `sources` and `confidence`.
     draft.add(arrays | vars(assignment) | people.arrays() | naive_bayes.arrays())
     # `lexicon.source` names the wiki, the date and the files of its dump.
-    return lexicon.source | {"summary": _summary(assignment), "short_names": patterns}
+    return lexicon.source | {"summary": _summary(assignment)}
 
 
 def fit_types(job: Job) -> Rows:

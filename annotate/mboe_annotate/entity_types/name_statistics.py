@@ -254,6 +254,12 @@ class PersonNameCounts:
         }
 
 
+# A single count may come from another feature with the same hash. Bigrams need more, because most of them are rare:
+# the linker trains on these same links, and would learn to trust a bigram that only repeats its label.
+MIN_WORD_COUNT = 2
+MIN_BIGRAM_COUNT = 6
+
+
 def _count_features(table: Array, hashes: Array, kinds: Array) -> None:
     """Add to a [slots, kinds] table of counts. `hashes` is [examples, features], and `kinds` has each example's."""
     # The tables have no column for calendar pages, such as Monday, which count as common concepts.
@@ -272,6 +278,7 @@ class NaiveBayesCounts:
         slots = 1 << min(len(lexicon.page_ids).bit_length() + 3, 21)  # 8 to 16 for each entity, up to a cap
         self._inside = np.zeros((slots, PREDICTED_KIND_COUNT), np.int32)  # features of the titles' own words
         self._beside = np.zeros((slots, PREDICTED_KIND_COUNT), np.int32)  # the words just before and after links
+        self._bigrams = np.zeros((slots, PREDICTED_KIND_COUNT), np.int32)  # the bigrams there
 
     def add(self, batch: EntityBatch, kinds: Array) -> None:
         """Count the features of a batch's titles, and the words beside the links in prose to its entities."""
@@ -290,21 +297,26 @@ class NaiveBayesCounts:
         contexts = batch.link_contexts[batch.link_contexts["in_prose"]]
         beside = np.column_stack([contexts["before"], contexts["after"]])
         _count_features(self._beside, beside, kinds[contexts["entity"]])
+        bigrams = np.column_stack([contexts["two_before"], contexts["two_after"]])
+        _count_features(self._bigrams, bigrams, kinds[contexts["entity"]])
 
     def arrays(self) -> dict[str, Array]:
-        """Return the two tables to save."""
-        return {"kinds_inside": _log_ratios(self._inside), "kinds_beside": _log_ratios(self._beside)}
+        """Return the tables to save."""
+        return {
+            "kinds_inside": _log_ratios(self._inside, MIN_WORD_COUNT),
+            "kinds_beside": _log_ratios(self._beside, MIN_WORD_COUNT),
+            "kinds_beside_bigrams": _log_ratios(self._bigrams, MIN_BIGRAM_COUNT),
+        }
 
 
-def _log_ratios(counts: Array) -> Array:
+def _log_ratios(counts: Array, min_count: int) -> Array:
     """Turn [slots, kinds] counts into log(P(kind | feature) / P(kind)), which is their pointwise mutual information.
 
-    The result is flattened, and quantised to int8 in steps of 1 / ODDS_STEPS. A slot that was seen only once gets 0,
-    since that count may come from another feature with the same hash.
+    The result is flattened, and quantised to int8 in steps of 1 / ODDS_STEPS. A slot under `min_count` gets 0.
     """
     totals = counts.sum(1)
     prior = (counts.sum(0) + 1) / (counts.sum() + PREDICTED_KIND_COUNT)
-    seen = np.flatnonzero(totals > 1)
+    seen = np.flatnonzero(totals >= min_count)
     # Dirichlet smoothing towards the prior, with the weight of one observation for each kind.
     posterior = (counts[seen] + PREDICTED_KIND_COUNT * prior) / (totals[seen, None] + PREDICTED_KIND_COUNT)
     ratios = np.zeros(counts.shape, np.int8)

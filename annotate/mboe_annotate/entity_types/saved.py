@@ -15,24 +15,24 @@ missing one. The saved arrays are:
                                 links, and the number of links to their page
     given_names, honorifics     sorted hashes of words
     beside_people               a bit for each slot of hashed context words: whether they mostly stand beside people
-    kinds_inside, kinds_beside  naive Bayes tables for the words in a name and beside it. Each is [slots, kinds],
-                                flattened, and holds ODDS_STEPS * log(P(kind | feature) / P(kind))
+    kinds_inside, kinds_beside, kinds_beside_bigrams
+                                naive Bayes tables for the words in a name, and the words and bigrams beside it. Each is
+                                [slots, kinds], flattened, and holds ODDS_STEPS * log(P(kind | feature) / P(kind))
 """
 
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from mboe_annotate.entity_types.context_words import AFTER, BEFORE
-from mboe_annotate.entity_types.kinds import COMMON, NAMES, ODDS_STEPS, PER, PREDICTED_KIND_COUNT, SOURCES, UNKNOWN
-from mboe_annotate.entity_types.name_parts import Patterns, ShortNames
+from mboe_annotate.entity_types.kinds import COMMON, NAMES, PREDICTED_KIND_COUNT, SOURCES, UNKNOWN
 from mboe_annotate.fits.saved import NotFitted, is_fitted, open_saved
 from mboe_annotate.methods import NO_TYPE, TYPES
 from mboe_core.arrays import Array
 from mboe_core.errors import MboeError
 from mboe_core.folder import MANIFEST, DataFolder
+from mboe_core.native.strings import readonly
 from mboe_core.qids import items_of
 from mboe_core.saving.artifacts import Artifact
 from mboe_core.saving.open_files import kept_open
@@ -51,24 +51,50 @@ def take_or(values: Array, rows: Array, missing: float) -> Array:
     return np.where(rows >= 0, values[rows], missing) if len(values) else np.full(len(rows), missing)
 
 
+class NameStatistics(NamedTuple):
+    """The saved arrays from which the linker's kernels tell what a name is, by its words and those beside it."""
+
+    surnames: Array
+    bearers: Array
+    bearer_shares: Array
+    bearer_links: Array
+    given_names: Array
+    honorifics: Array
+    beside_people: Array
+    kinds_inside: Array
+    kinds_beside: Array
+    kinds_beside_bigrams: Array
+
+
 class EntityTypes:
     """One language's entity types and statistics of names."""
 
-    def __init__(self, arrays: Mapping[str, Array], patterns: Patterns) -> None:
-        """`arrays` is as listed above. `patterns` says how this wiki shortens names, as "Marie Curie" to "Curie"."""
+    def __init__(self, arrays: Mapping[str, Array]) -> None:
+        """`arrays` is as listed above."""
         self._arrays = arrays
-        self.short_names = ShortNames(patterns)
 
     @classmethod
     def of(cls, saved: Artifact) -> "EntityTypes":
         """Wrap an opened fit of types."""
-        return cls(saved.arrays, saved.manifest["short_names"])
+        return cls(saved.arrays)
+
+    @property
+    def name_statistics(self) -> NameStatistics:
+        return NameStatistics._make(readonly(self._arrays[name]) for name in NameStatistics._fields)
+
+    def by_entity(self, array: str, page_ids: Array, missing: int) -> Array:
+        """Return the array "kinds" or "describes_people" with an entry for each of a lexicon's `page_ids`.
+
+        That is the saved array itself, unless the types were fitted on another build.
+        """
+        values = self._arrays[array]
+        if not np.array_equal(page_ids, self._arrays["page_ids"]):
+            values = take_or(values, positions(self._arrays["page_ids"], page_ids), missing).astype(values.dtype)
+        return readonly(values)
 
     def kinds(self, page_ids: Array) -> Array:
-        """Return each page's kind. A page that the fit lacks is COMMON, or UNKNOWN if there are no types at all."""
-        known = self._arrays["page_ids"]
-        missing = COMMON if len(known) else UNKNOWN
-        return take_or(self._arrays["kinds"], positions(known, page_ids), missing).astype(np.int8)
+        """Return each page's kind. A page that the fit lacks is COMMON."""
+        return take_or(self._arrays["kinds"], positions(self._arrays["page_ids"], page_ids), COMMON).astype(np.int8)
 
     def names(self, page_ids: pl.Series) -> pl.Series:
         """Return each page's type, such as "PER", or null."""
@@ -77,13 +103,6 @@ class EntityTypes:
     def confidence(self, page_ids: Array) -> Array:
         """Return the confidence in each page's kind, or 0 for a page that the fit lacks."""
         return take_or(self._arrays["confidence"], positions(self._arrays["page_ids"], page_ids), 0)
-
-    def describes_people(self, page_ids: Array) -> Array:
-        """Return the share of the links to each page that are in the openings of people's articles.
-
-        The share is high for a concept that says what people are, such as "composer".
-        """
-        return take_or(self._arrays["describes_people"], positions(self._arrays["page_ids"], page_ids), 0) / 255
 
     def sources(self, page_ids: pl.Series) -> pl.Series:
         """Return where each page's type came from, such as "infobox", or null for a page that the fit lacks."""
@@ -95,73 +114,15 @@ class EntityTypes:
         rows = take_or(self._arrays["item_rows"], positions(self._arrays["items"], items), -1)
         return take_or(self._arrays[array], rows, missing)
 
-    def likeliest_people(self, hashes: Array) -> tuple[Array, Array, Array]:
-        """Look up the hashes of short names, such as "Curie", and return the person whom each most often means.
 
-        The three arrays are that person's page id (or -1), the person's share of the name's links, and the number of
-        links to the person's page.
-        """
-        rows = positions(self._arrays["surnames"], hashes)
-        arrays = self._arrays
-        return (
-            take_or(arrays["bearers"], rows, -1),
-            take_or(arrays["bearer_shares"], rows, 0),
-            take_or(arrays["bearer_links"], rows, 0),
-        )
-
-    def is_given_name(self, hashes: Array) -> Array:
-        """Return whether each word, given by its hash, is one that opens people's names."""
-        return np.asarray(positions(self._arrays["given_names"], hashes) >= 0)
-
-    def is_honorific(self, hashes: Array) -> Array:
-        """Return whether each word, given by its hash, is among the honorifics that `rules.toml` lists."""
-        return np.asarray(positions(self._arrays["honorifics"], hashes) >= 0)
-
-    def is_person_cue(self, words: Array) -> Array:
-        """Return whether each context word or bigram, given by its hash, mostly stands beside people's names."""
-        bits = self._arrays["beside_people"]  # packed eight to a byte, the highest bit first
-        # A hash's three lowest bits choose the bit, and the rest choose the byte.
-        byte = bits[(words >> 3) % len(bits)]
-        bit = (byte << (words & 7)) & 0b10000000
-        return np.asarray(bit > 0)
-
-    def _summed_log_ratios(self, table_name: str, hashes: Array) -> Array:
-        """Look [spans, features] hashes up in a naive Bayes table, and return the sum over features: [spans, kinds]."""
-        table = self._arrays[table_name].reshape(-1, PREDICTED_KIND_COUNT)
-        by_feature = table.take(hashes % len(table), axis=0)
-        return np.asarray(np.add.reduce(by_feature, axis=1, dtype=np.float32) / ODDS_STEPS)
-
-    def context_log_ratios(self, words: Array) -> Array:
-        """Return [spans, kinds]: the log of how much likelier the words just before and after a span make each kind.
-
-        `words` [spans, 4] has the hashes of the word before each span, the bigram before it, and the same two after it.
-        """
-        # BEFORE is 0 and AFTER is 2, so this slice is a view of the two single words, without the bigrams.
-        adjacent_words = words[:, BEFORE : AFTER + 1 : AFTER]
-        return self._summed_log_ratios("kinds_beside", adjacent_words)
-
-    def kind_probabilities(self, inside: Array, context_log_ratios: Array | int, is_person: Array | bool) -> Array:
-        """Return [spans, kinds]: the probability of each kind for each name, by naive Bayes with a uniform prior.
-
-        `inside` [spans, 4] has the hashes of each name's first token, last token, last four bytes and token count.
-        `context_log_ratios` is from the method of that name, or is 0 to ignore the context. The spans that `is_person`
-        marks are certain to be PER.
-        """
-        # The features of a name are far from independent: its last word and its ending say much the same, and a name of
-        # one word has that word as both its first and its last. So each counts for half.
-        odds = np.exp(self._summed_log_ratios("kinds_inside", inside) / 2 + context_log_ratios)
-        odds[is_person] = np.arange(PREDICTED_KIND_COUNT) == PER  # one-hot
-        return np.asarray(odds / np.add.reduce(odds, 1, keepdims=True))
-
-
-# Hashed tables need at least one slot. These have one, which gives no evidence.
-_NEUTRAL_TABLES = {
-    "beside_people": np.zeros(1, np.uint8),
-    "kinds_inside": np.zeros(PREDICTED_KIND_COUNT, np.int8),
-    "kinds_beside": np.zeros(PREDICTED_KIND_COUNT, np.int8),
-}
-# A stand-in for types that are not fitted. Every other array of it is empty.
-NO_TYPES = EntityTypes(defaultdict(lambda: np.empty(0, np.int64), _NEUTRAL_TABLES), {})
+# A stand-in for types that are not fitted. Its hashed tables need one slot, which gives no evidence.
+NO_TYPES = EntityTypes(
+    dict.fromkeys(("page_ids", "bearers"), np.zeros(0, np.int64))
+    | dict.fromkeys(("surnames", "given_names", "honorifics"), np.zeros(0, np.uint64))
+    | dict.fromkeys(("kinds_inside", "kinds_beside", "kinds_beside_bigrams"), np.zeros(PREDICTED_KIND_COUNT, np.int8))
+    | {"kinds": np.zeros(0, np.int8), "describes_people": np.zeros(0, np.uint8), "beside_people": np.zeros(1, np.uint8)}
+    | {"bearer_shares": np.zeros(0, np.float32), "bearer_links": np.zeros(0, np.int32)}
+)
 
 
 def open_types(folder: DataFolder, lang: str) -> EntityTypes | None:

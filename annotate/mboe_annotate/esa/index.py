@@ -14,7 +14,6 @@ dictionary). `indexing.py` builds the inverted index, which has these arrays:
 
 import numpy as np
 import polars as pl
-import pyarrow as pa
 
 from mboe_annotate.batches.counters import borrowed_zeros
 from mboe_annotate.batches.sections import in_batches
@@ -23,6 +22,7 @@ from mboe_annotate.esa.terms import Terms, term_counts, tfidf_weights
 from mboe_annotate.fits.saved import open_fitted
 from mboe_annotate.linking.linker import Linker
 from mboe_core.native.jit import Array, kernel
+from mboe_dictionaries.cleaning.edits import Cleaned
 
 # `kernel` reads this flag. The indexes here come from a saved file, which may be damaged.
 CHECKS_BOUNDS = True
@@ -96,12 +96,13 @@ class ConceptIndex(Linker):
         terms = Terms(starts, hashes[is_indexed], counts[is_indexed])
         return starts, term_rows, tfidf_weights(terms, self._arrays["idf"][term_rows])
 
-    def link(self, texts: pa.Array, threshold: float | None, allowed: Array | None) -> pl.DataFrame:
+    def link(self, clean: Cleaned, threshold: float | None, allowed: Array | None) -> pl.DataFrame:
         """Return each text's top concepts, with the cosine as the confidence, leaving out those under `threshold`.
 
         `allowed` is a boolean mask over the lexicon's entities, or None to allow all.
         """
-        text_starts, term_rows, weights = self._tfidf_vectors(texts.to_pylist())
+        texts = clean.texts.to_pylist()
+        text_starts, term_rows, weights = self._tfidf_vectors(texts)
         posting_starts = self._arrays["starts"]
         postings = (posting_starts, self._arrays["entity"], self._arrays["weight"])
         # Each part has the columns doc, entity and confidence. The empty one gives the types if there are no texts.

@@ -127,9 +127,10 @@ def score_method(engine: Engine, lang: str, documents: Sequence[Gold]) -> pl.Dat
     rows = engine.annotate([Document(id="", text=text, lang=lang) for text in texts])
     systems = {engine.linking.method: links_of(rows)}
     try:
-        # The baseline is part of the wikifier. `find` cleans the texts, links them, and maps the offsets back.
+        # The baseline is part of the wikifier. 
         baseline = Wikifier(Engine(engine.folder, Linking(WIKIFIER)), lang)
-        systems[BASELINE] = links_of(baseline.finder.find(texts, baseline.link_most_common_senses))
+        clean = baseline.finder.cleaned(texts)
+        systems[BASELINE] = links_of(clean.restore(baseline.link_most_common_senses(clean)))
     except NotFitted as error:
         warn(f"There is no baseline, since its threshold is tuned by {error.command}.")
     linkable_items = engine.linker(lang).items()  # the QID numbers of the entities that the method can link

@@ -1,79 +1,67 @@
-"""Applying a user's own dictionary (`--names`) to the links that a method has made.
+"""Applying a user's own dictionary (`--names`) to a method's candidates and links.
 
 Each entry of that dictionary, an *own name*, adds a name, blocks a name altogether, or blocks one *sense* of a name
-(one entity that it may refer to). Throughout, `matches` says where the own names occur in a batch of texts, and
-`links` has a list of links for each of those texts.
+(one entity that it may refer to).
 """
-
-from itertools import chain
 
 import numpy as np
 import polars as pl
 
-from mboe_annotate.linking.linker import NO_ENTITY, Link, Reason
+from mboe_annotate.linking.linker import Links, own_entities
 from mboe_core.arrays import Array
+from mboe_core.native.frames import arrow_strings, frame
+from mboe_dictionaries.cleaning.edits import Cleaned
 from mboe_dictionaries.lexicon import Lexicon
-from mboe_dictionaries.own_names.matching import NameMatcher, NameMatches
+from mboe_dictionaries.own_names.matching import NameMatcher
 
-_LINK_COLUMNS = dict.fromkeys(("doc", "start", "stop", "entity"), pl.Int64) | {"text": pl.String}
-
-
-def is_blocked(lexicon: Lexicon, rows: pl.DataFrame, matches: NameMatches) -> Array:
-    """Return a mask of the rows whose entity is a blocked sense of their span. Rows have doc, start, stop, entity."""
-    blocked = np.zeros(len(rows), np.bool_)
-    entities = rows["entity"].to_numpy()
-    # The full test needs QIDs and titles, which `describe` looks up. A cheap test first narrows the rows down.
-    suspects = np.flatnonzero(matches.may_be_blocked(rows) & (entities != NO_ENTITY))
-    described = rows[suspects].select("doc", "start", "stop").hstack(lexicon.describe(entities[suspects]))
-    blocked[suspects] = matches.is_blocked(described)
-    return blocked
+_SPAN = ("doc", "start", "stop")
+_NO_ROWS = pl.DataFrame(schema=dict.fromkeys(_SPAN, pl.Int64) | {"text": pl.String})
 
 
-def _unblocked_rows(lexicon: Lexicon, texts: list[str], links: list[list[Link]], matches: NameMatches) -> pl.DataFrame:
-    """Return a row for each link whose sense is not blocked. `row` is the link's position among all texts' links."""
-    records = [
-        (doc, link.start, link.stop, link.entity, texts[doc][link.start : link.stop])
-        for doc, in_text in enumerate(links)
-        for link in in_text
-    ]
-    rows = pl.DataFrame(records, _LINK_COLUMNS, orient="row").with_row_index("row")
-    return rows.filter(~is_blocked(lexicon, rows, matches))
+def _numbered(links: Links) -> pl.DataFrame:
+    """Return each link's doc, start and stop, and its position as `row`."""
+    spans = {name: getattr(links, name).astype(np.int64) for name in _SPAN}
+    return frame(spans | {"row": np.arange(len(links.doc))})
 
 
-def _links_in_rows(links: list[list[Link]], rows: pl.DataFrame) -> list[list[Link]]:
-    """Keep only the links that are still among `rows`, which is a subset of the result of `_unblocked_rows`."""
-    all_links = list(chain(*links))
-    kept = [list[Link]() for _ in links]
-    for doc, row in rows["doc", "row"].iter_rows():
-        kept[doc].append(all_links[row])
-    return kept
+class OwnLinks:
+    """The own names in one batch of cleaned texts."""
 
+    def __init__(self, lexicon: Lexicon, own_names: NameMatcher, clean: Cleaned) -> None:
+        self._lexicon = lexicon
+        self._types = own_names.names["type"]
+        self._clean = clean
+        self._matches = own_names.find(clean.texts)
 
-def with_own_links(
-    lexicon: Lexicon, texts: list[str], links: list[list[Link]], own_names: NameMatcher, matches: NameMatches
-) -> list[list[Link]]:
-    """Return each text's links in order, without the blocked ones, and with links for the own names.
+    def is_blocked(self, links: Links) -> Array:
+        """Return whether each span is a blocked name, or has a blocked sense."""
+        rows = _numbered(links)
+        is_blocked = np.ones(len(rows), np.bool_)
+        is_blocked[self._matches.without_blocked_names(rows)["row"].to_numpy()] = False
+        # The test of senses needs QIDs and titles, which `describe` looks up. A cheap test first narrows the rows down.
+        suspects = np.flatnonzero(self._matches.may_be_blocked(rows) & (links.entity >= 0))
+        described = rows[suspects].hstack(self._lexicon.describe(links.entity[suspects]))
+        is_blocked[suspects] |= self._matches.is_blocked(described)
+        return is_blocked
 
-    An own name has confidence 1. It replaces the links that it overlaps, unless it is only part of a longer name.
-    """
-    # `over` settles the overlaps, and drops any row with exactly the span of an own name, even a blocked one.
-    # It returns the rows that remain, and a row for each own name that is to be linked.
-    kept, added = matches.over(_unblocked_rows(lexicon, texts, links, matches))
-    links = _links_in_rows(links, kept)
-    added = added.with_columns(own_names.names["type"].gather(added["own"]))  # `own` is a row of `own_names.names`
-    for doc, start, stop, entity_type, own_row in added["doc", "start", "stop", "type", "own"].iter_rows():
-        # The link has no entity of the lexicon. Its row among the own names says what it refers to.
-        link = Link(start, stop, NO_ENTITY, entity_type, confidence=1.0, reason=Reason.OWN_NAME, own=own_row)
-        links[doc].append(link)
-    return [sorted(in_text, key=lambda link: link.start) for in_text in links]
+    def _as_links(self, added: pl.DataFrame) -> Links:
+        """Convert rows of doc, start, stop and `own`, which is a row of the own names. Their confidence is 1."""
+        doc, start, stop = (added[name].to_numpy() for name in _SPAN)
+        types = np.array(self._types.gather(added["own"]).to_list(), object)
+        return Links(doc, start, stop, own_entities(added["own"].to_numpy()), types, np.ones(len(added)))
 
+    def alone(self) -> Links:
+        """Return the links that the own names make where nothing else is linked."""
+        _kept, added = self._matches.over(_NO_ROWS)
+        return self._as_links(added)
 
-def without_blocked(
-    lexicon: Lexicon, texts: list[str], links: list[list[Link]], matches: NameMatches
-) -> list[list[Link]]:
-    """Drop the links on blocked names and to blocked senses.
+    def laid_over(self, links: Links) -> Links:
+        """Return the links in order, with those of the own names.
 
-    Call this after coreference, which may have linked a blocked name as the short form of a fuller one.
-    """
-    rows = _unblocked_rows(lexicon, texts, links, matches)
-    return _links_in_rows(links, matches.without_blocked_names(rows))
+        An own name replaces the links that it overlaps, unless it is only part of a longer name.
+        """
+        texts = pl.Series("text", arrow_strings(links.texts(self._clean.texts.to_pylist())))
+        kept, added = self._matches.over(_numbered(links).with_columns(texts))
+        parts = zip(links.take(kept["row"].to_numpy()), self._as_links(added), strict=True)
+        both = Links._make(map(np.concatenate, parts))
+        return both.take(np.lexsort((both.start, both.doc)))

@@ -1,47 +1,56 @@
-"""Train gradient-boosted trees with LightGBM, in a separate process.
+"""Train the wikifier's trees with LightGBM, in a separate process that imports nothing else of the linker.
 
-LightGBM and torch each bring their own OpenMP, and on macOS the two crash when they are in one process. The softmax
-objective here is for choosing among a mention's senses, the entities that it may mean.
+LightGBM and torch each bring their own OpenMP, and on macOS the two crash when they are in one process.
 """
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-import numpy.typing as npt
 
+from mboe_core.arrays import Array
 from mboe_core.errors import MboeError
 from mboe_core.runtime.parallel import in_another_process
 
-Array = npt.NDArray[Any]
+# OpenMP's threads spin while they wait for each other. On a busy machine that costs many times the work itself.
+_LIGHTGBM = {"num_threads": 1, "verbosity": -1, "deterministic": True, "force_col_wise": True, "use_missing": False}
+_LIGHTGBM |= {"max_bin": 63, "feature_fraction": 0.5, "lambda_l2": 10, "min_data_in_leaf": 50, "max_delta_step": 3}
 
 
 class Examples(NamedTuple):
-    """LightGBM's training data: `features` is [rows, features], and `prior` is each row's initial score."""
+    """Candidates to learn from, with an entry in each array for each. Those of one span are adjacent."""
 
-    features: Array
-    labels: Array
-    weights: Array | None
+    features: Array  # [candidates, features]
     prior: Array
+    opens_span: Array  # whether it is the first candidate of its span
+    is_right: Array  # true of at most one candidate of a span
+    link_rate: Array  # the probability that editors would have labelled it if it were right; 1 on a labelled span
+    weight: Array  # the same for all the candidates of a span
+
+    @classmethod
+    def joined(cls, parts: "list[Examples]") -> "Examples":
+        return cls._make(map(np.concatenate, zip(*parts, strict=True)))
 
 
-def softmax(scores: Array, rank: Array) -> Array:
-    """Return the softmax of the scores within each mention.
+def _softmax(odds: Array, span: Array) -> Array:
+    """Normalise the odds within each span, which also has the choice of no link, with odds of 1."""
+    return np.asarray(odds / (1 + np.bincount(span, odds))[span])
 
-    There is a row for each sense. A mention's rows are adjacent, and the first of them has a `rank` of 0.
+
+def gradients(examples: Examples, span: Array, scores: Array, _: object) -> tuple[Array, Array]:
+    """Return the gradient and a diagonal Hessian of the negative log-likelihood, as an objective for LightGBM.
+
+    This is positive-unlabelled learning with known propensities (Bekker et al., 2019). A span without a label either
+    is no link, or is one that editors left unmade. Its target is the posterior of each of these, as in the EM
+    algorithm. `span` numbers each candidate's span.
     """
-    weights = np.exp(np.minimum(np.maximum(scores, -50), 50))
-    mention = (rank == 0).cumsum() - 1
-    return np.asarray(weights / np.bincount(mention, weights)[mention])
+    odds = np.exp(scores)
+    probabilities = _softmax(odds, span)
+    targets = examples.is_right + _softmax(odds * (1 - examples.link_rate), span)
+    return examples.weight * (probabilities - targets), examples.weight * probabilities * (1 - probabilities)
 
 
-def softmax_gradients(labels: Array, rank: Array, scores: Array, _: object) -> tuple[Array, Array]:
-    """Return the gradient and the diagonal Hessian of the softmax cross-entropy, as a custom LightGBM objective."""
-    probabilities = softmax(scores, rank)
-    return probabilities - labels, 2 * probabilities * (1 - probabilities)
-
-
-def _boosted(examples: Examples, rounds: int, settings: dict[str, Any]) -> Any:
-    """Train for `rounds` in this process, and return the trees as LightGBM dumps them."""
+def _train(examples: Examples, scores: Array, rounds: int, settings: dict[str, Any]) -> Any:
     try:
         import lightgbm
     except OSError as error:
@@ -49,10 +58,11 @@ def _boosted(examples: Examples, rounds: int, settings: dict[str, Any]) -> Any:
             f"LightGBM cannot be loaded, most likely for want of OpenMP: {str(error).splitlines()[0]} "
             "On macOS, run `brew install libomp`. On Debian or Ubuntu, run `apt install libgomp1`."
         ) from error
-    data = lightgbm.Dataset(examples.features, examples.labels, weight=examples.weights, init_score=examples.prior)
-    return lightgbm.train(settings, data, rounds).dump_model()["tree_info"]
+    data = lightgbm.Dataset(examples.features, examples.is_right, init_score=scores)
+    objective = partial(gradients, examples, examples.opens_span.cumsum() - 1)
+    return lightgbm.train(settings | {"objective": objective}, data, rounds).dump_model()["tree_info"]
 
 
-def boosted_apart(examples: Examples, rounds: int, settings: dict[str, Any]) -> Any:
-    """Train in a separate process, and return the `tree_info` of LightGBM's `dump_model`."""
-    return in_another_process(_boosted, examples, rounds, settings)
+def boosted_trees(examples: Examples, scores: Array, rounds: int, learning_rate: float, leaves: int) -> Any:
+    """Train trees that correct the `scores`, and return the `tree_info` of LightGBM's `dump_model`."""
+    return in_another_process(_train, examples, scores, rounds, _LIGHTGBM | {"learning_rate": learning_rate, "num_leaves": leaves})

@@ -1,66 +1,228 @@
-"""Look up the candidate for a key and an entity by binary search, since a key may have thousands of candidates.
+"""The record that passes between the wikifier's steps: a *candidate*, which is a span with one thing that it may mean.
 
-A key is a normalised phrase in the dictionary, and a candidate pairs a key with an entity that it may mean. All three
-go by their numbers in the lexicon, the language's dictionary. The candidates of key `k` are those from `starts[k]` to
-`starts[k + 1]`, the most common first.
+Generators propose candidates, `merged` joins them, the model scores them, and one pass selects among them. A span is
+the tokens from `first` up to `last`. After `merged`, candidates are sorted by span, and those of one span are a *group*.
 """
 
-from pathlib import Path
+from collections.abc import Sequence
+from enum import IntEnum, auto
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from mboe_core import arrays
-from mboe_core.native.jit import Array, kernel
-from mboe_core.native.strings import readonly
-from mboe_dictionaries.lexicon import Lexicon
+from mboe_annotate.batches.columns import groups_of, hash_pairs
+from mboe_annotate.entity_types.context_words import token_spans
+from mboe_annotate.entity_types.kinds import MISC, NAMES
+from mboe_annotate.linking.linker import Links
+from mboe_core.native.hashing import MULTIPLIER
+from mboe_core.native.jit import Array, inlined, kernel
+from mboe_dictionaries.matcher.occurrences import Tokens
 
-KEYS_AT_ONCE = 1 << 18
+
+class Evidence(IntEnum):
+    """What the generators say of a candidate. Each value is at least 0, is 0 if nothing is said, and is a feature."""
+
+    # The prior that each generator gives it.
+    DICTIONARY = 0
+    RESPELLING = auto()
+    SUFFIX = auto()
+    SURNAME = auto()
+    NEW_NAME = auto()
+    SHORT_FORM = auto()
+    ACRONYM = auto()
+    # From the dictionary, of the phrase.
+    LINK_PROBABILITY = auto()  # the share of the articles with the phrase that link it
+    CASE_LINK_PROBABILITY = auto()  # the same for the phrase in this letter case
+    CASE_SEEN = auto()  # the articles that have it in this case
+    LOWER_CASE_SHARE = auto()  # the share of the articles with it that have it in lower case
+    PHRASE_LINKS = auto()
+    IS_EXACT = auto()  # whether it is neither a spelling variant nor a word form
+    # From the dictionary, of the sense.
+    COMMONNESS = auto()  # its share of the phrase's links
+    LINKS = auto()
+    IS_TITLE = auto()  # whether the phrase is the entity's title or one of its redirects
+    CAPITALISED_SHARE = auto()  # the share of its links that are capitalised in prose
+    SHARE_IN_PROSE = auto()  # its share of the phrase's capitalised links in prose; in tables, "US" leads to a music chart
+    # Of a surname.
+    BEARER_LINKS = auto()  # the links to the person's page
+    # From coreference.
+    CLOSENESS = auto()  # one over the distance to the full name, in tokens
+    FOLLOWS_FULL_NAME = auto()
+    TOKENS_BEFORE = auto()  # how much of the full name is left out on each side
+    TOKENS_AFTER = auto()
+    CHANGED_LETTERS = auto()  # in the endings of an inflected name
+    # From the rest of the document.
+    ELSEWHERE = auto()  # the highest prior with which another phrase of the dictionary names the entity
+
+
+GENERATORS = tuple(Evidence)[: Evidence.ACRONYM + 1]
+EVIDENCE_COUNT = len(Evidence)
+
+CANDIDATE = np.dtype(
+    [
+        ("first", np.int32),
+        ("last", np.int32),
+        ("entity", np.int32),  # as in `linker.Links`: a number of the lexicon's, NO_ENTITY, or one of the user's own
+        ("antecedent", np.int32),  # for a short form, the first token of its full name
+        ("prior", np.float32),  # the highest of its generators'
+        ("kind", np.int8),  # the entity's type. Numbers and dates are CALENDAR, and are never linked
+        ("skipped", np.uint8),  # the characters of a prefix that is in the first token but is no part of the mention
+        ("evidence", np.float32, EVIDENCE_COUNT),
+    ],
+    align=True,
+)
+Candidate = Any  # one CANDIDATE record
+_TYPES = np.array(NAMES, object)
+_LEADER = np.dtype([("phrase", np.uint64), ("prior", np.float32), ("runner_up", np.float32)])
+
+
+@inlined
+def start_candidate(candidate: Candidate, first: int, last: int, entity: int, kind: int) -> None:
+    """Write a candidate with no evidence into an uninitialised record."""
+    candidate.first = first
+    candidate.last = last
+    candidate.entity = entity
+    candidate.kind = kind
+    candidate.antecedent = 0
+    candidate.skipped = 0
+    candidate.prior = 0
+    candidate.evidence[:] = 0
+
+
+@inlined
+def set_prior(candidate: Candidate, generator: Evidence, prior: float) -> None:
+    """Record that a generator proposes the candidate, with this prior."""
+    candidate.evidence[generator] = prior
+    candidate.prior = prior
+
+
+@inlined
+def group_end(candidates: Array, start: int) -> int:
+    """Return the end of the group that starts at `start`."""
+    opening = candidates[start]
+    stop = start + 1
+    while stop < len(candidates) and candidates[stop].first == opening.first and candidates[stop].last == opening.last:
+        stop += 1
+    return stop
 
 
 @kernel
-def _bisect(starts: Array, entity: Array, order: Array, keys: Array, entities: Array, out: Array) -> None:
-    """Write to `out[i]` the candidate that pairs `keys[i]` with `entities[i]`, or -1.
+def _merge(proposed: Array, order: Array, out: Array) -> int:
+    """Copy the candidates to `out` in `order`, joining those with the same span and entity. Return their number."""
+    count = 0
+    group = 0  # where the current span's candidates start in `out`
+    for index in order:
+        new = proposed[index]
+        if count and (new.first != out[group].first or new.last != out[group].last):
+            group = count
+        same = group
+        while same < count and out[same].entity != new.entity:
+            same += 1
+        if same == count:
+            out[count] = new
+            count += 1
+        else:
+            kept = out[same]
+            kept.prior = max(kept.prior, new.prior)
+            kept.antecedent = kept.antecedent or new.antecedent
+            for column in range(EVIDENCE_COUNT):
+                kept.evidence[column] = max(kept.evidence[column], new.evidence[column])
+    return count
 
-    `entity` has each candidate's entity, and `order` lists each key's candidates sorted by entity.
+
+def merged(parts: Sequence[Array]) -> Array:
+    """Sort candidates by span. Those with the same span and entity become one, with the evidence of them all."""
+    # NumPy copies records a field at a time, which is far slower than copying their bytes.
+    proposed = np.concatenate([part.view(np.uint8) for part in parts]).view(CANDIDATE)
+    order = (proposed["first"].astype(np.int64) << 32 | proposed["last"]).argsort(kind="stable")
+    out = np.empty(len(proposed), CANDIDATE)
+    return out[: _merge(proposed, order, out)]
+
+
+def group_starts(candidates: Array) -> Array:
+    """Return the index of each group's first candidate."""
+    opens_group = np.ones(len(candidates), np.bool_)
+    opens_group[1:] = candidates["first"][1:] != candidates["first"][:-1]
+    opens_group[1:] |= candidates["last"][1:] != candidates["last"][:-1]
+    return opens_group.nonzero()[0]
+
+
+@inlined
+def phrase_hash(tokens: Tokens, candidate: Candidate) -> np.uint64:
+    """Return a hash of a candidate's words, in any letter case."""
+    state = np.uint64(0)
+    for token in range(candidate.first, candidate.last):
+        state = state * MULTIPLIER + tokens.word[token]
+    return state
+
+
+@kernel
+def _list_phrases(tokens: Tokens, candidates: Array, out: Array) -> None:
+    for row, candidate in enumerate(candidates):
+        out[row] = phrase_hash(tokens, candidate)
+
+
+def phrase_hashes(tokens: Tokens, candidates: Array) -> Array:
+    """Return each candidate's `phrase_hash`."""
+    out = np.empty(len(candidates), np.uint64)
+    _list_phrases(tokens, candidates, out)
+    return out
+
+
+@kernel
+def _add_elsewhere(tokens: Tokens, candidates: Array, groups: Array, leaders: Array) -> None:
+    """Set each candidate's ELSEWHERE. `groups` numbers the pairs of a document and an entity.
+
+    `leaders` starts as zeros, and gets each group's likeliest phrase, its prior, and the best prior of another phrase.
     """
-    # Most links are to the key's most common candidate, so try that first. These two loops have no branches, which lets
-    # their cache misses overlap.
-    for row, key in enumerate(keys):
-        out[row] = starts[max(key, 0)]
-    for row in range(len(keys)):
-        out[row] = out[row] if entity[out[row]] == entities[row] else -1
-    for row, key in enumerate(keys):
-        if key < 0:
-            out[row] = -1
-        elif out[row] < 0:
-            low = starts[key]
-            high = starts[key + 1] - 1
-            while low < high:
-                middle = (low + high) // 2
-                low, high = (middle + 1, high) if entity[order[middle]] < entities[row] else (low, middle)
-            if entity[order[low]] == entities[row]:
-                out[row] = order[low]
+    for row, candidate in enumerate(candidates):
+        leader = leaders[groups[row]]
+        prior = candidate.evidence[Evidence.DICTIONARY]
+        phrase = phrase_hash(tokens, candidate)
+        if phrase != leader.phrase:
+            leader.runner_up = max(leader.runner_up, min(prior, leader.prior))
+        if prior > leader.prior:
+            leader.phrase = phrase
+            leader.prior = prior
+    for row, candidate in enumerate(candidates):
+        leader = leaders[groups[row]]
+        is_leader = phrase_hash(tokens, candidate) == leader.phrase
+        candidate.evidence[Evidence.ELSEWHERE] = leader.runner_up if is_leader else leader.prior
 
 
-class CandidateIndex:
-    """An index of each key's candidates sorted by entity, kept in a file in the folder `scratch`."""
+def add_document_evidence(tokens: Tokens, candidates: Array) -> None:
+    """Tell each candidate how firmly other phrases of its document name the same entity."""
+    groups = groups_of(hash_pairs(tokens.doc[candidates["first"]], candidates["entity"]))
+    _add_elsewhere(tokens, candidates, groups, np.zeros(len(candidates), _LEADER))
 
-    def __init__(self, lexicon: Lexicon, scratch: Path) -> None:
-        self.lexicon = lexicon
-        stored = lexicon.candidates
 
-        # Sort the candidates of KEYS_AT_ONCE keys, from key `first` on, by key and then by entity.
-        def ordered(first: int) -> dict[str, Array]:
-            starts = stored.starts[first : first + KEYS_AT_ONCE + 1]
-            keys = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
-            return {"order": starts[0] + np.argsort(keys << 32 | stored.entity[starts[0] : starts[-1]], kind="stable")}
+def as_links(tokens: Tokens, candidates: Array, confidence: Array) -> Links:
+    """Return the candidates' spans in characters, with their entities and types."""
+    first = candidates["first"]
+    start = tokens.start[first] + candidates["skipped"]
+    stop = tokens.stop[candidates["last"] - 1]
+    return Links(tokens.doc[first], start, stop, candidates["entity"], _TYPES[candidates["kind"]], confidence)
 
-        parts = map(ordered, range(0, len(stored.starts) - 1, KEYS_AT_ONCE))
-        self._order = arrays.spill(scratch, parts, {"order": np.int32})["order"]
 
-    def find(self, keys: Array, entities: Array) -> Array:
-        """Return the candidate that pairs `keys[i]` with `entities[i]`, or -1, as `Lexicon.candidates_of` does."""
-        out = np.empty(len(keys), np.int32)
-        stored = self.lexicon.candidates
-        _bisect(stored.starts, stored.entity, self._order, readonly(keys), readonly(entities), out)
-        return out
+def of_links(tokens: Tokens, links: Links) -> Array:
+    """Return a candidate for each link, on the tokens that it touches, with its confidence as the prior.
+
+    A link whose type is not a standard one is MISC.
+    """
+    candidates = np.zeros(len(links.doc), CANDIDATE)
+    candidates["first"], candidates["last"] = token_spans(tokens, links.doc, links.start, links.stop)
+    candidates["entity"] = links.entity
+    candidates["kind"] = [NAMES.index(name) if name in NAMES else MISC for name in links.type]
+    candidates["prior"] = links.confidence
+    return candidates
+
+
+class Decision(NamedTuple):
+    """All that the three steps produced for a batch of texts."""
+
+    tokens: Tokens
+    candidates: Array
+    confidence: Array  # of each candidate
+    is_blocked: Array  # whether the user's own names block each candidate
+    threshold: float
+    links: Links  # the selected candidates, including names without a page, and the user's own names

@@ -1,27 +1,20 @@
-"""The wikifier's statistics of how the wiki's editors use and link each phrase and word.
+"""The wikifier's statistics of how the wiki's editors use and link each phrase and word, and how to read them.
 
-An article's contribution can be subtracted again, to hold the article out. A key is a normalised phrase in the
-dictionary, and a candidate pairs a key with an entity that it may mean. All three go by their numbers in the lexicon,
-the language's dictionary. The arrays are:
-
-- `seen` and `linked`, [keys * cases]: the articles that have a key in each letter case, and those that link it.
-- `links`, [candidates]: the links from the key to the entity.
-- `capitalised`, [candidates]: those of them that are in prose and not in lower case.
-- `is_name`, [candidates]: whether the key is the entity's title or one of its redirects.
-- `words`: a hash table of several kinds of counts about words. It does not resolve collisions.
-
-A word is given by its 64-bit hash. A bridge is a gap of one or two tokens between capitalised words, such as "de" in
-"Charles de Gaulle".
+A *key* is a normalised phrase in the dictionary, and a *sense* pairs a key with an entity that it may mean. All three
+go by their numbers in the lexicon. A word is given by its 64-bit hash. A *bridge* is a gap of one or two tokens between
+capitalised words, such as "de" in "Charles de Gaulle". `counting.py` makes the counts.
 """
 
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 
-from mboe_annotate.batches.counters import add_at
+from mboe_annotate.entity_types.kinds import COMMON
 from mboe_annotate.entity_types.saved import EntityTypes
-from mboe_annotate.wifi import neighbours
+from mboe_core.native.hashing import MULTIPLIER, signed
 from mboe_core.native.jit import Array, inlined
+from mboe_core.native.strings import readonly
 from mboe_dictionaries.lexicon import Lexicon
 from mboe_dictionaries.matcher.occurrences import HAS_CAPITAL, OPENS_SENTENCE, Tokens
 
@@ -29,109 +22,142 @@ from mboe_dictionaries.matcher.occurrences import HAS_CAPITAL, OPENS_SENTENCE, T
 # a link to a given entity. The next two count a word's uses inside a sentence, by case. The last two count the bridges
 # beside or in a link, and those in a link.
 BESIDE_PHRASE, BESIDE_LINK, BESIDE_ENTITY, WORD_IN_LOWER_CASE, WORD_CAPITALISED, BRIDGE, BRIDGE_IN_LINK = range(7)
-# The name of an extra array that a large wiki has, which holds the BESIDE_ENTITY counts in place of `words`.
-NEIGHBOURS = "neighbours"
-# Some articles' contribution: arrays' names, each with the indexes to add 1 at. For NEIGHBOURS, they are hashes.
-Tally = list[tuple[str, Array]]
-_SALT = np.uint64(0x9E3779B97F4A7C15)
+# The kinds of count in `suffixes`: the links in which a word follows an organisation's name, and those of them that lead to
+# that name's entity, as "Microsoft Corporation" does.
+AFTER_NAME, AFTER_SAME_NAME = range(2)
+LEFT, RIGHT = range(2)  # the sides of a phrase
+# An entry of `neighbours` has the top 40 bits of a hash, and then a count in these bits.
+NEIGHBOUR_COUNT = np.uint64((1 << 24) - 1)
 _MIXER = np.uint64(0xD6E8FEB86659FD93)
+
+
+class Counts(NamedTuple):
+    """The arrays of counts, which are saved under these names. The hash tables do not resolve collisions."""
+
+    seen: Array  # [keys * cases]: the articles that have a key in each letter case
+    linked: Array  # [keys * cases]: those of them that link it
+    links: Array  # [senses]: the links from the key to the entity
+    capitalised: Array  # [senses]: those of them that are in prose and not in lower case
+    is_name: Array  # [senses]: whether the key is the entity's title or one of its redirects
+    words: Array  # a hash table of several kinds of counts about words
+    suffixes: Array  # a hash table of the words that follow names inside links
+    neighbours: Array  # a large wiki's BESIDE_ENTITY counts, sorted by hash, which would crowd `words`; else empty
+
+    @classmethod
+    def of(cls, arrays: Mapping[str, Array]) -> "Counts":
+        """Return read-only views of the arrays."""
+        return cls._make(readonly(arrays[name]) for name in cls._fields)
+
+
+COUNT_TYPES = dict.fromkeys(Counts._fields, np.int32) | {"is_name": np.bool_, "neighbours": np.uint64}
+
+
+class Senses(NamedTuple):
+    """The dictionary's senses, and what is known of their entities.
+
+    Key `k` has the senses from `starts[k]` to `starts[k + 1]`, the most common first.
+    """
+
+    starts: Array  # [keys + 1]
+    entity: Array  # [senses]
+    kinds: Array  # [entities]: each one's type, such as PER
+    describes_people: Array  # [entities]: the share of its links that are in the leads of biographies, in 255ths
+
+    @classmethod
+    def of(cls, lexicon: Lexicon, types: EntityTypes) -> "Senses":
+        kinds = types.by_entity("kinds", lexicon.page_ids, missing=COMMON)
+        describes_people = types.by_entity("describes_people", lexicon.page_ids, missing=0)
+        return cls(lexicon.candidates.starts, lexicon.candidates.entity, kinds, describes_people)
 
 
 @inlined
 def word_hash(what: int, word: np.uint64, side: int, detail: int) -> np.uint64:
-    """Return the hash of one counter in the table `words`.
+    """Return the hash of one counter.
 
-    `what` is the kind of count, such as BESIDE_LINK. `side` is 0 before a phrase and 1 after it. `detail` divides the
-    count further: by entity, or by whether the phrase is in lower case.
+    `what` is the kind of count, such as BESIDE_LINK, and `side` is LEFT or RIGHT. `detail` divides the count further:
+    by entity, or by whether the phrase is in lower case.
     """
-    return (word ^ (np.uint64(detail) << np.uint64(4) | np.uint64(2 * what + side)) * _SALT) * _MIXER
+    return (word ^ (np.uint64(detail) << np.uint64(4) | np.uint64(2 * what + side)) * MULTIPLIER) * _MIXER
 
 
-def word_hashes(what: int, words: Array, side: int = 0, detail: Array | None = None) -> Array:
-    """Return the `word_hash` of each word in an array. No `detail` is the same as a detail of 0."""
-    if detail is None:
-        return np.asarray((words ^ np.uint64((2 * what + side) * int(_SALT) % (1 << 64))) * _MIXER)
-    return np.asarray((words ^ (detail.astype(np.uint64) << 4 | 2 * what + side) * _SALT) * _MIXER)
+@inlined
+def slot_of(table: Array, hashed: np.uint64) -> int:
+    """Return a hash's slot in a table. If the table's length is a power of two, that is the hash's top bits."""
+    return signed((hashed >> np.uint64(32)) * np.uint64(len(table)) >> np.uint64(32))
 
 
-def bridges(tokens: Tokens) -> tuple[Array, Array]:
-    """Return the indexes of the tokens that are in bridges, and their hashes, [2, those tokens].
+@inlined
+def count_of(table: Array, what: int, word: np.uint64, side: int, detail: int) -> float:
+    """Return one counter of a hash table. The other arguments are those of `word_hash`."""
+    return float(table[slot_of(table, word_hash(what, word, side, detail))])
 
-    The first row hashes the bridge alone, and the second hashes it together with the word before it. A one-token bridge
-    gets a different hash after a single letter, so that an initial's full stop is counted apart from other stops.
+
+@inlined
+def first_not_below(ordered: Array, value: np.uint64 | int) -> int:
+    """Return the position of the first element of a sorted array that is at least `value`, by binary search."""
+    low = 0
+    remaining = len(ordered)
+    while remaining > 1:
+        half = remaining // 2
+        low += half * (ordered[low + half - 1] < value)
+        remaining -= half
+    return low + (remaining > 0 and ordered[low] < value)
+
+
+@inlined
+def links_beside(counts: Counts, word: np.uint64, side: int, entity: int) -> float:
+    """Return how many links to an entity have a word on one side."""
+    if not len(counts.neighbours):
+        return count_of(counts.words, BESIDE_ENTITY, word, side, entity)
+    hashed = word_hash(BESIDE_ENTITY, word, side, entity)
+    found = counts.neighbours[min(first_not_below(counts.neighbours, hashed & ~NEIGHBOUR_COUNT), len(counts.neighbours) - 1)]
+    # The XOR fits in the count's bits only if the top 40 bits match.
+    return float(found & NEIGHBOUR_COUNT) if found ^ hashed <= NEIGHBOUR_COUNT else 0.0
+
+
+@inlined
+def capitalised_share(words: Array, word: np.uint64) -> float:
+    """Return the share of a word's uses inside a sentence that have a capital. A word that the wiki lacks gets 1."""
+    upper = count_of(words, WORD_CAPITALISED, word, LEFT, 0) + 1
+    return upper / (upper + count_of(words, WORD_IN_LOWER_CASE, word, LEFT, 0))
+
+
+@inlined
+def bridge_after(tokens: Tokens, capital: int) -> tuple[int, np.uint64, np.uint64]:
+    """Return the length of the bridge that follows a capitalised token, or 0, and two hashes of that bridge.
+
+    The first is of the bridge alone, and the second takes in the word before it. A one-token bridge gets a different
+    hash after a single letter, so that an initial's full stop is counted apart from other stops.
     """
-    is_capital = tokens.shape & HAS_CAPITAL > 0
-    word = tokens.word
-    is_gap = ~is_capital & (tokens.stop > 0)
-    opens = is_capital[:-2] & is_gap[1:-1]
-    # A two-token gap before the start of a sentence is no bridge: it is the end of the previous sentence.
-    is_inner = tokens.shape & (HAS_CAPITAL | OPENS_SENTENCE) == HAS_CAPITAL
-    ones = (opens & is_capital[2:]).nonzero()[0] + 1
-    twos = (opens[:-1] & is_gap[2:-1] & is_inner[3:]).nonzero()[0] + 1
-    of_ones = word[ones] + (tokens.stop[ones - 1] - tokens.start[ones - 1] == 1)
-    of_twos = word[twos] * _SALT + word[twos + 1]
-    gaps = np.concatenate([of_ones, of_twos, of_twos])
-    before = word[np.concatenate([ones, twos, twos]) - 1]
-    return np.concatenate([ones, twos, twos + 1]), np.array([gaps, gaps + before * _MIXER])
+    gap = capital + 1
+    length = 0
+    alone = np.uint64(0)
+    if tokens.stop[gap] > 0 and not tokens.shape[gap] & HAS_CAPITAL:
+        if tokens.shape[gap + 1] & HAS_CAPITAL:
+            length = 1
+            alone = tokens.word[gap] + np.uint64(tokens.stop[capital] - tokens.start[capital] == 1)
+        # A two-token gap before the start of a sentence is no bridge: it is the end of the previous sentence.
+        elif tokens.stop[gap + 1] > 0 and tokens.shape[gap + 2] & (HAS_CAPITAL | OPENS_SENTENCE) == HAS_CAPITAL:
+            length = 2
+            alone = tokens.word[gap] * MULTIPLIER + tokens.word[gap + 1]
+    return length, alone, alone + tokens.word[capital] * _MIXER
 
 
-class Counts:
-    """A language's arrays of counts, with its lexicon and its entity types."""
+@inlined
+def bridging_probability(words: Array, alone: np.uint64, after_word: np.uint64) -> float:
+    """Return the probability that a link runs across a bridge, given its hashes. It is high for "de", low for "and"."""
+    seen = count_of(words, BRIDGE, alone, LEFT, 0)
+    seen_here = count_of(words, BRIDGE, after_word, LEFT, 0)
+    # A hash collision can inflate a count, so the linked count is capped at the total.
+    in_link = min(count_of(words, BRIDGE_IN_LINK, alone, LEFT, 0), seen)
+    in_link_here = min(count_of(words, BRIDGE_IN_LINK, after_word, LEFT, 0), seen_here)
+    # The rate after this word is smoothed towards the square of the bridge's overall rate. The square lowers that
+    # prior, because "of" owes its overall rate to a few words such as "University".
+    return (in_link_here + (in_link / (seen + 1)) ** 2) / (seen_here + 1)
 
-    def __init__(self, lexicon: Lexicon, arrays: Mapping[str, Array], types: EntityTypes) -> None:
-        self.lexicon = lexicon
-        self.arrays = arrays
-        self.types = types
-        self.shift = np.uint64(65 - len(arrays["words"]).bit_length())
 
-    def kinds(self, entities: Array) -> Array:
-        """Return each entity's type, as a number of `entity_types.kinds` such as PER."""
-        return self.types.kinds(self.lexicon.page_ids[entities])
-
-    def weights(self, candidates: Array) -> Array:
-        """Return each candidate's links, plus 1 if its key is a name of the entity. Commonness is the share of this."""
-        return np.asarray(self.arrays["links"][candidates] + self.arrays["is_name"][candidates])
-
-    def slots(self, hashes: Array) -> Array:
-        """Return each hash's slot in the table `words`, which is its top bits."""
-        return (hashes >> self.shift).astype(np.int32)
-
-    def of_words(self, what: int, words: Array, side: int = 0, detail: Array | None = None) -> Array:
-        """Return each word's count of the kind `what`. The arguments are those of `word_hash`."""
-        hashes = word_hashes(what, words, side, detail)
-        if what == BESIDE_ENTITY and NEIGHBOURS in self.arrays:
-            return neighbours.counts_of(self.arrays[NEIGHBOURS], hashes).astype(np.float32)
-        return self.arrays["words"].take((hashes >> self.shift).view(np.int64)).astype(np.float32)
-
-    def capitalised_share(self, words: Array) -> Array:
-        """Return the share of each word's uses inside a sentence that have a capital.
-
-        A word that the wiki lacks gets 1, so it is taken for a name.
-        """
-        upper = self.of_words(WORD_CAPITALISED, words) + 1
-        return np.asarray(upper / (upper + self.of_words(WORD_IN_LOWER_CASE, words)))
-
-    def bridging(self, tokens: Tokens) -> Array:
-        """Return, for each token in a bridge, the probability that a link runs across it. Other tokens get 0.
-
-        It is high for "de" and low for "and".
-        """
-        shares = np.zeros(len(tokens.word), np.float32)
-        (places, gaps) = bridges(tokens)
-        if len(places):
-            # A hash collision can inflate a count, so the linked count is capped at the total.
-            in_link = np.minimum(self.of_words(BRIDGE_IN_LINK, gaps), seen := self.of_words(BRIDGE, gaps))
-            # The rate after this word is smoothed towards the square of the bridge's overall rate. The square lowers
-            # that prior, because "of" owes its overall rate to a few words such as "University".
-            shares[places] = (in_link[1] + ((in_link[0] + 0.2) / (seen[0] + 2)) ** 2) / (seen[1] + 1)
-        return shares
-
-    def add(self, tally: Tally, times: int = 1) -> None:
-        """Add some articles' contribution to the counts. With `times=-1`, subtract it."""
-        for name, places in tally:
-            if name != NEIGHBOURS:
-                add_at(self.arrays[name], places, times)
-            elif NEIGHBOURS in self.arrays:
-                neighbours.add(self.arrays[NEIGHBOURS], places, times)
-            else:
-                add_at(self.arrays["words"], self.slots(places), times)
+@inlined
+def suffix_probability(suffixes: Array, word: np.uint64) -> float:
+    """Return the probability that a name with this word after it still means the same, as with "Inc"."""
+    seen = count_of(suffixes, AFTER_NAME, word, RIGHT, 0)
+    return min(count_of(suffixes, AFTER_SAME_NAME, word, RIGHT, 0), seen) / (seen + 1)

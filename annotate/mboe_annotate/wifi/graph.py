@@ -1,11 +1,11 @@
 """Build the link graph: for each entity, its inlinks, the articles that link to it. Relatedness is computed from these.
 
 Several wikis can be pooled. Articles that have the same Wikidata QID are then one node. Nodes are numbered in a random
-order, so the start of an entity's sorted inlinks is a fair sample of them all, and only MAX_INLINKS are stored.
+order, so the start of an entity's sorted inlinks is a fair sample of them all, and only that start is stored.
 Entities go by their numbers in the lexicon, the dictionary of the language that is being fitted.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,14 +14,17 @@ import polars as pl
 import pyarrow as pa
 
 from mboe_annotate.fits.stages import Wiki
+from mboe_annotate.wifi.settings import SETTINGS
 from mboe_core import arrays
 from mboe_core.native.jit import Array, kernel
+from mboe_core.native.strings import readonly
 from mboe_core.runtime.progress import progress
 from mboe_core.tables.catalog import literal, parquet
 from mboe_core.tables.database import BATCH_ROWS, Database
 from mboe_dictionaries.lexicon import Lexicon
 
-MAX_INLINKS = 2048
+# The saved arrays. `hidden` is all false, and has an entry for each node.
+GRAPH_TYPES = {"inlinks": np.int32, "inlink_starts": np.int64, "degree": np.int32, "hidden": np.bool_}
 
 
 class Graph(NamedTuple):
@@ -33,14 +36,14 @@ class Graph(NamedTuple):
     inlinks: Array
     inlink_starts: Array
     degree: Array
-    hidden: Array  # for each node, whether it is held out
+    node_count: int
+    hidden: Array  # in training, whether each node is held out; else empty
 
-
-_TYPES = {"inlinks": np.int32, "inlink_starts": np.int64, "degree": np.int32, "hidden": np.bool_}
-
-
-def open_graph(folder: Path) -> Graph:
-    return Graph(**{name: arrays.mapped(folder / name, dtype, writable=False) for name, dtype in _TYPES.items()})
+    @classmethod
+    def of(cls, saved: Mapping[str, Array]) -> "Graph":
+        """Return read-only views of the saved arrays, with no node held out."""
+        inlinks, inlink_starts, degree, hidden = (readonly(saved[name]) for name in GRAPH_TYPES)
+        return cls(inlinks, inlink_starts, degree, len(hidden), hidden[:0])
 
 
 def sample_nodes(folder: Path) -> dict[int, int]:
@@ -142,8 +145,8 @@ def build_graph(database: Database, lexicon: Lexicon, wikis: Sequence[Wiki], sam
     degree = arrays.mapped_zeros(folder / "degree", len(lexicon.page_ids), np.int32)
     with progress(f"{lexicon.lang}: sorting inlinks", None, "links"):
         edges.sort()
-        heads = edges[: _keep_heads(edges, MAX_INLINKS, degree)]
+        heads = edges[: _keep_heads(edges, SETTINGS.context_inlinks, degree)]
         parts = ({"inlinks": heads[start : start + BATCH_ROWS]} for start in range(0, len(heads), BATCH_ROWS))
         arrays.spill(folder, parts, {"inlinks": np.int32})
-    arrays.running_total(folder / "inlink_starts", degree.clip(max=MAX_INLINKS), np.int64)
+    arrays.running_total(folder / "inlink_starts", degree.clip(max=SETTINGS.context_inlinks), np.int64)
     (folder / "edge").unlink()

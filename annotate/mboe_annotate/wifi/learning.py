@@ -1,162 +1,167 @@
-"""Fitting a wikifier: count the whole wiki, then learn from a sample of its articles, each held out in turn."""
+"""Fit a wikifier: count the whole wiki, then learn from a sample of its articles, each held out in turn."""
 
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
-from operator import itemgetter
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
-from mboe_annotate.batches.columns import Columns
 from mboe_annotate.entity_types.saved import EntityTypes
 from mboe_annotate.fits.fitting import Job, Manifest, Rows, keep_store, wiki_identity
 from mboe_annotate.fits.saved import open_saved
-from mboe_annotate.fits.stages import Stages
-from mboe_annotate.wifi import features, models
-from mboe_annotate.wifi.articles import Articles
-from mboe_annotate.wifi.candidates import CandidateIndex
-from mboe_annotate.wifi.counting import count_bytes, count_wiki, open_counts
-from mboe_annotate.wifi.counts import Counts
-from mboe_annotate.wifi.graph import build_graph, count_links, open_graph, sample_nodes
-from mboe_annotate.wifi.holding_out import Examples, Sample, split
-from mboe_annotate.wifi.trees import Trees
-from mboe_annotate.wifi.validation import is_sense_example, judged_links, validate
-from mboe_annotate.wifi.wikifier import DETECTOR, DISAMBIGUATOR
-from mboe_core.arrays import Array
+from mboe_annotate.fits.stages import Stages, Wiki
+from mboe_annotate.wifi.articles import Articles, SenseIndex
+from mboe_annotate.wifi.boosting import Examples
+from mboe_annotate.wifi.counting import count_bytes, count_wiki
+from mboe_annotate.wifi.counts import COUNT_TYPES, Counts, Senses
+from mboe_annotate.wifi.examples import Sample, examples_of
+from mboe_annotate.wifi.graph import GRAPH_TYPES, Graph, build_graph, count_links, sample_nodes
+from mboe_annotate.wifi.model import general_model, model_of
+from mboe_annotate.wifi.settings import SETTINGS
+from mboe_annotate.wifi.validation import validate
+from mboe_annotate.wifi.words import Knowledge
+from mboe_core.arrays import Array, mapped
 from mboe_core.errors import MboeError
 from mboe_core.languages import wiki_codes
+from mboe_core.native.strings import readonly
+from mboe_core.runtime.machine import Resources
 from mboe_core.runtime.progress import inform, progress
 from mboe_core.saving.artifacts import Kind
 from mboe_core.saving.drafts import Draft
 from mboe_core.tables.database import open_database
 from mboe_dictionaries.lexicon import Lexicon
 
-RULES = 4
+RULES = 5
 NO_POOL = "none"
-MAX_TRAINING_ROWS = 1_000_000
-_TREES = Kind("trees", 1)
+_MODEL = Kind("trees", 2)
 _GRAPH_BYTES_PER_LINK = 12
+# The development articles, and the test articles, are each at most this share of the wiki and this much text.
+_HELD_OUT_SHARE = 0.1
+_HELD_OUT_CHARACTERS = 3_000_000
+# A fold is at most this share of the wiki, so that holding it out changes the counts little.
+_FOLD_SHARE = 0.05
 
 
-def _examples(
-    sample: Sample,
-    folds: list[Array],
-    step: str,
-    wanted: Callable[[Columns], Array],
-    pick: Callable[[Examples], Columns],
-) -> Columns:
-    """Every other fold is read as if the wiki had no pages for its rarest names."""
-    rows: list[Columns] = []
-    with progress(f"{sample.counts.lexicon.lang}: {step}", sum(map(len, folds)), "articles") as advance:
-        for number, fold in enumerate(folds):
-            with sample.without(fold), sample.forgetting(fold[: len(fold) * (number % 2)]):
-                rows += map(pick, sample.examples(fold, True, wanted, advance))
-            if sum(part.size for part in rows) > MAX_TRAINING_ROWS:
-                break
-    return Columns.joined(rows)
+class Split(NamedTuple):
+    """The page ids of the sampled articles."""
+
+    folds: list[Array]  # to train on
+    dev: Array
+    test: Array
+
+    @classmethod
+    def of(cls, wiki: Wiki, training_characters: int) -> "Split":
+        """Sample a wiki's articles at random."""
+        groups = wiki.texts()
+        page_ids = np.concatenate([group.read(["page_id"])["page_id"].to_numpy() for group in groups])
+        shuffled = np.random.default_rng(0).permutation(page_ids)
+        articles_per_character = len(page_ids) / sum(group.size for group in groups)
+        held = int(min(_HELD_OUT_SHARE * len(page_ids), _HELD_OUT_CHARACTERS * articles_per_character))
+        train = shuffled[2 * held :][: int(training_characters * articles_per_character) + 1]
+        fold_count = min(int(len(train) / len(page_ids) / _FOLD_SHARE) + 1, len(train))
+        return cls(np.array_split(train, fold_count), shuffled[:held], shuffled[held : 2 * held])
+
+    @property
+    def page_ids(self) -> Array:
+        return np.concatenate([*self.folds, self.dev, self.test])
 
 
-def _trees(stages: Stages, model: str, learn: Callable[[], Trees]) -> Trees:
-    def save(folder: Path) -> None:
-        draft = _TREES.draft(folder)
-        learn().save(draft, model)
-        draft.finish()
-
-    return Trees.load(_TREES.open(stages.run(model, save), "Remove its folder, and fit again."), model)
-
-
-def _train(sample: Sample, folds: list[Array], stages: Stages) -> tuple[Trees, Trees]:
-    def compact(rows: Columns, names: Sequence[str], kept: Array) -> Columns:
-        return Columns({name: rows[name][kept].astype(np.float32) for name in names}, is_right=rows["is_right"][kept])
-
-    def ambiguous(examples: Examples) -> Columns:
-        senses = examples.senses
-        mention = examples.senses["mention"]
-        senses["is_right"] = senses["entity"] == examples.mentions.rows["gold"][mention]
-        has_gold = np.bincount(mention, senses["is_right"])[mention] > 0
-        return compact(senses, features.OF_SENSE, (senses["senses"] > 1) & has_gold)
-
-    def winners(examples: Examples) -> Columns:
-        rows = judged_links(sample.counts, examples, models.with_certainty(disambiguator, examples.senses))
-        return compact(rows, [*features.OF_LINK, "say"], rows["say"] > 0)
-
-    def learn_senses() -> Trees:
-        rows = _examples(sample, folds, "learning senses", is_sense_example, ambiguous)
-        return models.fit_disambiguator(rows, stages.lang)
-
-    def learn_links() -> Trees:
-        rows = _examples(sample, folds, "learning what to link", itemgetter("is_linkable"), winners)
-        return models.fit_detector(rows, stages.lang)
-
-    disambiguator = _trees(stages, DISAMBIGUATOR, learn_senses)
-    return disambiguator, _trees(stages, DETECTOR, learn_links)
+def training_examples(sample: Sample, folds: list[Array]) -> Examples:
+    """Return the examples in the folds, each of which is held out in turn."""
+    parts = []
+    article_count = 0
+    with progress(f"{sample.wiki.lexicon.lang}: collecting examples", sum(map(len, folds)), "articles") as advance:
+        for fold in folds:
+            with sample.holding_out(fold) as groups:
+                for articles in groups:
+                    parts.append(examples_of(sample.wiki, articles, first_view=article_count))
+                    article_count += len(articles.texts)
+                    advance(len(articles.texts))
+    return Examples.joined(parts)
 
 
-def _is_scored(mentions: Columns) -> Array:
-    return np.asarray(is_sense_example(mentions) | mentions["is_linkable"])
+def _train(sample: Sample, folds: list[Array], folder: Path) -> None:
+    """Save the wiki's own trees in `folder`, or no trees if it has too few links."""
+    draft = _MODEL.draft(folder)
+    examples = training_examples(sample, folds)
+    if examples.is_right.sum() >= SETTINGS.min_labelled_spans:
+        with progress(f"{sample.wiki.lexicon.lang}: boosting", None, "trees"):
+            general_model().boosted(examples, SETTINGS.trees).save(draft)
+    draft.finish()
 
 
-def _working_copy(lexicon: Lexicon, types: EntityTypes, counted: Path, linked: Path, scratch: Path) -> Sample:
-    """Holding out changes the counts, and a run that is stopped must leave its stages as they were."""
-    with progress(f"{lexicon.lang}: copying the counts", None, "B"):
-        shutil.copytree(counted, scratch, dirs_exist_ok=True)
-    graph = open_graph(linked)
-    graph = graph._replace(hidden=graph.hidden.copy())
-    return Sample(Counts(lexicon, open_counts(scratch), types), graph, Articles.load(counted), sample_nodes(linked))
+class Counted(NamedTuple):
+    """The folders of the finished stages that cover the whole wiki."""
+
+    counts: Path
+    graph: Path
 
 
-def _write(job: Job, pool: list[str], draft: Draft, stages: Stages) -> Manifest:
-    wikis = [stages.pin(lang) for lang in (job.lang, *pool)]
-    resources = job.options.resources
-    groups = wikis[0].texts()
-    lexicon = keep_store(wikis[0], draft)
-    job.needs("types", job.lang)
-    types = EntityTypes.of(open_saved(job.folder, job.lang, "types"))
-    text_bytes = sum(group.size for group in groups)
-    stages.check_space(
-        2 * count_bytes(lexicon, count_links(wikis[:1]), text_bytes) + _GRAPH_BYTES_PER_LINK * count_links(wikis)
-    )
-    page_ids = np.concatenate([group.read(["page_id"])["page_id"].to_numpy() for group in groups])
-    folds, dev, test = split(page_ids, text_bytes / len(page_ids))
-    chosen = np.concatenate([*folds, dev, test])
+def count(lexicon: Lexicon, types: EntityTypes, wikis: list[Wiki], split: Split, stages: Stages, resources: Resources) -> Counted:
+    """Build the link graph of all the wikis, and count the phrases and words of the first."""
 
     def link(folder: Path) -> None:
         enough = resources.for_wiki(sum(wiki.manifest["totals"]["pages"] for wiki in wikis))
         with stages.scratch() as scratch, open_database(lexicon.lang, enough, scratch) as database:
-            build_graph(database, lexicon, wikis, chosen, folder)
+            build_graph(database, lexicon, wikis, split.page_ids, folder)
 
-    def count(folder: Path) -> None:
+    def count_phrases(folder: Path) -> None:
         with stages.scratch() as scratch:
-            count_wiki(CandidateIndex(lexicon, scratch), wikis[0], groups, chosen, folder, resources)
+            count_wiki(SenseIndex(lexicon, scratch), Senses.of(lexicon, types), wikis[0], split.page_ids, folder, resources)
 
-    linked = stages.run("graph", link)
-    counted = stages.run("counts", count)
+    graph = stages.run("graph", link)
+    return Counted(stages.run("counts", count_phrases), graph)
+
+
+@contextmanager
+def working_copy(lexicon: Lexicon, types: EntityTypes, counted: Counted, stages: Stages) -> Iterator[Sample]:
+    """Yield the sample with a copy of the counts, since holding out changes them and a stage must stay as it is."""
     with stages.scratch() as scratch:
-        sample = _working_copy(lexicon, types, counted, linked, scratch)
-        with sample.without(np.concatenate([dev, test])):
-            disambiguator, detector = _train(sample, folds, stages)
-            with progress(f"{lexicon.lang}: scoring held-out articles", len(dev) + len(test), "articles") as advance:
-                on_dev, on_test = (
-                    validate(sample.counts, sample.examples(ids, False, _is_scored, advance), disambiguator, detector)
-                    for ids in (dev, test)
-                )
-    if disambiguator.is_empty or detector.is_empty:
-        inform(
-            f"{lexicon.lang}: this wiki has few links to learn from, so mboe links by commonness and link probability."
-        )
-    disambiguator.save(draft, DISAMBIGUATOR)
-    detector.save(draft, DETECTOR)
-    for stage, arrays in ((counted, sample.counts.arrays), (linked, sample.graph._asdict())):
-        for name, array in arrays.items():
-            draft.share(stage / name, array.dtype)
-    thresholds = on_dev.best_thresholds()
+        with progress(f"{lexicon.lang}: copying the counts", None, "B"):
+            shutil.copytree(counted.counts, scratch, dirs_exist_ok=True)
+        counts = {name: mapped(scratch / name, dtype) for name, dtype in COUNT_TYPES.items()}
+        graph = Graph.of({name: mapped(counted.graph / name, dtype, writable=False) for name, dtype in GRAPH_TYPES.items()})
+        hidden = np.zeros(graph.node_count, np.bool_)
+        wiki = Knowledge.of(lexicon, Counts.of(counts), graph._replace(hidden=readonly(hidden)), types)
+        yield Sample(wiki, counts, hidden, Articles.load(counted.counts), sample_nodes(counted.graph))
+
+
+def _write(job: Job, pool: list[str], draft: Draft, stages: Stages) -> Manifest:
+    wikis = [stages.pin(lang) for lang in (job.lang, *pool)]
+    split = Split.of(wikis[0], SETTINGS.training_characters)
+    lexicon = keep_store(wikis[0], draft)
+    job.needs("types", job.lang)
+    types = EntityTypes.of(open_saved(job.folder, job.lang, "types"))
+    text_bytes = sum(group.size for group in wikis[0].texts())
+    stages.check_space(
+        2 * count_bytes(lexicon, count_links(wikis[:1]), text_bytes) + _GRAPH_BYTES_PER_LINK * count_links(wikis)
+    )
+    counted = count(lexicon, types, wikis, split, stages, job.options.resources)
+    with (
+        working_copy(lexicon, types, counted, stages) as sample,
+        sample.holding_out(split.dev) as dev,
+        sample.holding_out(split.test) as test,
+    ):
+        trained = _MODEL.open(stages.run("model", partial(_train, sample, split.folds)), "Remove it, and fit again.")
+        model = model_of(trained)
+        thresholds, scores = validate(sample.wiki, model, dev, test)
+    if model is general_model():
+        inform(f"{lexicon.lang}: this wiki has few links to learn from, so it uses mboe's general model.")
+    else:
+        model.save(draft)
+    for folder, dtypes in ((counted.counts, COUNT_TYPES), (counted.graph, GRAPH_TYPES)):
+        for name, dtype in dtypes.items():
+            draft.share(folder / name, dtype)
+    article_counts = {"sampled": sum(map(len, split.folds)), "dev": len(split.dev), "test": len(split.test)}
     return {
         "pool": pool,
         "uses_types": True,
-        "articles": {"all": len(page_ids), "sampled": sum(map(len, folds)), "dev": len(dev), "test": len(test)},
+        "articles": {"all": wikis[0].manifest["totals"]["texts"], **article_counts},
         "thresholds": thresholds,
-        "scores": [*on_dev.rows("dev", thresholds), *on_test.rows("test", thresholds)],
+        "scores": scores,
     }
 
 

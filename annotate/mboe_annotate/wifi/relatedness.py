@@ -1,60 +1,45 @@
-"""Measure how well each sense of a mention fits its context, by Milne and Witten's (2008) link-based relatedness.
+"""Measure how well each candidate fits its context, by Milne and Witten's (2008) link-based relatedness.
 
-Two entities are related if the same articles link to both. A sense is an entity that a mention may mean. It is compared
-with the context terms of its passage: up to 64 entities that the passage almost certainly mentions.
-
-Each term gets one bit, and `marks` has, for each article, the bits of the terms that it links to. One walk through a
-sense's inlinks then gives its overlap with all the terms at once.
+Two entities are related if the same articles link to both. A candidate is compared with the *terms* of its passage: up
+to 64 entities that the passage almost certainly mentions. Each term gets one bit, and `marks` has, for each article,
+the bits of the terms that it links to. One walk through a candidate's inlinks then gives its overlap with all the terms.
 
 Articles are numbered at random, and only the start of a long list of inlinks is read, so overlaps are estimated from
-that sample. An entity's degree is its number of inlinks, and its horizon is the article number up to which its list is
-complete. Hidden articles are held out, and do not count.
+that sample. An entity's *degree* is its number of inlinks, and its *horizon* is the article number up to which its list
+is complete. Hidden articles are held out, and do not count.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 
-from mboe_annotate.batches.columns import Columns
 from mboe_annotate.batches.counters import borrowed_zeros
+from mboe_annotate.wifi.candidates import Evidence, phrase_hash
 from mboe_annotate.wifi.graph import Graph
+from mboe_annotate.wifi.settings import SETTINGS
+from mboe_annotate.wifi.words import Text
+from mboe_core.native.hashing import signed
 from mboe_core.native.jit import Array, inlined, kernel, routine
-from mboe_core.native.strings import readonly
 
 CHECKS_BOUNDS = True  # makes `kernel` compile this module's kernels with bounds checks
-MAX_TERMS = 64
-BEFORE, AFTER = range(2)
-# Only this many of a sense's inlinks are read, so that the cost of a mention does not grow with the wiki.
-CANDIDATE_INLINKS = 256
-FEATURES = (
-    "relatedness",  # the weighted mean of the sense's relatedness to the terms
+RELATEDNESS_FEATURES = (
+    "relatedness",  # the weighted mean of the entity's relatedness to the terms
     "most_related",  # the highest relatedness to any term
-    "related_before",  # the relatedness to the nearest term on each side
-    "related_after",
-    "given_terms",  # the weighted mean share of a term's inlinks that also link to the sense
-    "best_article",  # the largest share of the terms' weight that one of the sense's inlinks also links to
-    "mean_article",  # the mean of that share over the inlinks
+    "related_beside",  # the higher relatedness to the nearest term on each side
+    "given_terms",  # the weighted mean share of a term's inlinks that also link to the entity
+    "best_article",  # the largest share of the terms' weight that one of the entity's inlinks also links to
     "context_quality",  # the sum of the terms' weights
-    "generality",  # the sense's number of inlinks
+    "generality",  # the entity's degree
 )
-_ROW = np.dtype([(name, np.float32) for name in FEATURES])
-# De Bruijn multiplication finds the position of a single set bit: it is `_BIT_AT[bit * _DE_BRUIJN >> 58]`.
-_DE_BRUIJN = np.uint64(0x03F79D71B4CB0A89)
-_BIT_AT = np.argsort([(int(_DE_BRUIJN) << bit) % (1 << 64) >> 58 for bit in range(64)])
-# A context term. `shared` (the inlinks in common) and `related` refer to the entity that `relate` last compared.
-_TERM = np.dtype([(name, np.float64) for name in ("degree", "horizon", "weight", "shared", "related")])
-
-
-class Rows(NamedTuple):
-    """Senses or context terms, grouped by passage, each with its entity and its phrase's key in the dictionary.
-
-    Passage `p` has the senses from `starts[p]` to `starts[p + 1]`, or the terms from `starts[0, p]` to `starts[1, p]`.
-    """
-
-    starts: Array
-    entity: Array
-    key: Array
+_MOST_TERMS = 64  # the bits of a mark
+# `shared` (the inlinks in common) and `related` refer to the entity that `_relate` last compared.
+_TERM = np.dtype(
+    [("entity", np.int64), ("phrase", np.uint64)]
+    + [(name, np.float64) for name in ("prior", "degree", "horizon", "weight", "shared", "related")]
+)
+_NO_TERM = -1
 
 
 @inlined
@@ -69,163 +54,172 @@ def milne_witten(first: float, second: float, both: float, articles: float) -> f
 
 
 @inlined
-def inlinks_of(graph: Graph, entity: int) -> slice:
-    """Return the entity's slice of `graph.inlinks`."""
-    return slice(graph.inlink_starts[entity], graph.inlink_starts[entity + 1])
+def _inlinks(graph: Graph, entity: int, limit: int) -> slice:
+    """Return the slice of `graph.inlinks` that has an entity's first `limit` inlinks."""
+    start = graph.inlink_starts[entity]
+    return slice(start, min(graph.inlink_starts[entity + 1], start + limit))
 
 
-@routine
-def extent(graph: Graph, entity: int, nodes: Array) -> tuple[float, float]:
+@inlined
+def _extent(graph: Graph, entity: int, nodes: Array) -> tuple[float, float]:
     """Return the entity's degree without the hidden articles, and its horizon.
 
     `nodes` is the start of its inlinks. If that is not all of them, the degree is an estimate.
     """
-    visible = 0
-    for node in nodes:
-        visible += not graph.hidden[node]
-    if len(nodes) == graph.degree[entity]:
-        return float(visible), float(len(graph.hidden))
+    visible = len(nodes)
+    if len(graph.hidden):
+        for node in nodes:
+            visible -= graph.hidden[node]
+    if not len(nodes) or len(nodes) == graph.degree[entity]:
+        return float(visible), float(graph.node_count)
     return visible * graph.degree[entity] / len(nodes), float(nodes[-1] + 1)
 
 
 @routine
-def relate(
-    graph: Graph, limit: int, marks: Array, entity: int, mask: np.uint64, terms: Array
-) -> tuple[float, float, float]:
+def _relate(graph: Graph, marks: Array, entity: int, mask: np.uint64, terms: Array) -> tuple[float, float]:
     """Compare an entity with the terms whose bits are in `mask`, and set each term's `shared` and `related`.
 
-    At most `limit` of the entity's inlinks are read. Each of those articles scores the summed weight of the terms that
-    it links to. Return the entity's degree, the best of those scores, and their mean.
+    Return the entity's degree, and the highest summed weight of the terms that one of its inlinks also links to.
     """
-    nodes = graph.inlinks[inlinks_of(graph, entity)][:limit]
-    articles = float(len(graph.hidden))
-    degree, horizon = extent(graph, entity, nodes)
+    nodes = graph.inlinks[_inlinks(graph, entity, SETTINGS.candidate_inlinks)]
+    degree, horizon = _extent(graph, entity, nodes)
     for term in terms:
         term.shared = term.related = 0.0
-    best = total = visible = 0.0
+    best = 0.0
     for node in nodes:
-        if not graph.hidden[node]:
-            bits = marks[node] & mask
-            weight = 0.0
-            while bits:
-                lowest = bits & (~bits + np.uint64(1))
-                term = terms[_BIT_AT[lowest * _DE_BRUIJN >> np.uint64(58)]]
-                term.shared += 1
-                bits = bits ^ lowest
-                weight = weight + term.weight
-            best = max(best, weight)
-            total = total + weight
-            visible = visible + 1
+        bits = marks[np.uint32(node)] & mask
+        weight = 0.0
+        while bits:
+            term = terms[trailing_zeros(bits)]
+            term.shared += 1
+            weight += term.weight
+            bits &= bits - np.uint64(1)
+        best = max(best, weight)
     for term in terms:
         if term.shared:
             # Scale the overlap up from the articles below both horizons to the whole graph.
-            term.shared = min(term.shared * articles / min(horizon, term.horizon), degree, term.degree)
-            term.related = milne_witten(degree, term.degree, term.shared, articles)
-    return degree, best, total / max(visible, 1)
+            term.shared = min(term.shared * graph.node_count / min(horizon, term.horizon), degree, term.degree)
+            term.related = milne_witten(degree, term.degree, term.shared, graph.node_count)
+    return degree, best
 
 
 @routine
-def enter_passage(
-    graph: Graph, limit: int, marks: Array, entities: Array, priors: Array, terms: Array, weights: Array
-) -> None:
-    """Set up a passage's context terms, which are `entities`: mark their inlinks, and fill in the records `terms`.
+def _choose_terms(text: Text, candidates: Array, terms: Array, term_of: Array) -> int:
+    """Fill in a passage's terms, and return their number. `term_of` gets each candidate's term, or _NO_TERM.
 
-    As in Milne and Witten, a term's weight comes from its prior, which reflects its link probability, and from its mean
-    relatedness to the other terms. `weights` is scratch space.
+    A term is an entity that is likely to be both a link and its phrase's meaning, and is inside no longer such phrase.
     """
-    for bit, entity in enumerate(entities):
-        nodes = graph.inlinks[inlinks_of(graph, entity)]
-        terms[bit].degree, terms[bit].horizon = extent(graph, entity, nodes)
-        for node in nodes:
-            marks[node] |= np.uint64(1) << np.uint64(bit)
-    for bit, entity in enumerate(entities):
-        relate(graph, limit, marks, entity, ~(np.uint64(1) << np.uint64(bit)), terms)
-        related = 0.0
-        for term in terms:
-            related += term.related
-        weights[bit] = priors[bit] * (0.1 + related / max(len(terms) - 1, 1))
+    count = 0
+    covered = 0  # the end of the firm candidates so far
+    for row, candidate in enumerate(candidates):
+        term_of[row] = _NO_TERM
+        prior = candidate.evidence[Evidence.DICTIONARY] * candidate.evidence[Evidence.COMMONNESS]
+        prior = max(prior, candidate.evidence[Evidence.SHORT_FORM] / 2)
+        if candidate.entity < 0 or prior < SETTINGS.firm_prior or candidate.last < covered:
+            continue
+        is_inside = False
+        for later in candidates[row + 1 :]:
+            if later.first != candidate.first:
+                break
+            is_inside |= later.last > candidate.last and later.evidence[Evidence.DICTIONARY] >= SETTINGS.firm_prior
+        if is_inside:
+            continue
+        covered = candidate.last
+        bit = 0
+        while bit < count and terms[bit].entity != candidate.entity:
+            bit += 1
+        if bit == count and count < _MOST_TERMS:
+            terms[bit].entity = candidate.entity
+            terms[bit].phrase = phrase_hash(text.tokens, candidate)
+            terms[bit].prior = 0
+            count += 1
+        if bit < count:
+            terms[bit].prior = max(terms[bit].prior, prior)
+            term_of[row] = bit
+    return count
+
+
+@routine
+def _enter_passage(graph: Graph, marks: Array, terms: Array) -> None:
+    """Mark the terms' inlinks, and weigh each term by its prior and by its mean relatedness to the others."""
     for bit, term in enumerate(terms):
-        term.weight = weights[bit]
+        nodes = graph.inlinks[_inlinks(graph, term.entity, SETTINGS.context_inlinks)]
+        term.degree, term.horizon = _extent(graph, term.entity, nodes)
+        for node in nodes:
+            if not len(graph.hidden) or not graph.hidden[node]:
+                marks[np.uint32(node)] |= np.uint64(1) << np.uint64(bit)
+    for bit, term in enumerate(terms):
+        _relate(graph, marks, term.entity, ~(np.uint64(1) << np.uint64(bit)), terms)
+        related = 0.0
+        for other in terms:
+            related += other.related
+        term.weight = term.prior * (0.1 + related / max(len(terms) - 1, 1))
+
+
+@routine
+def _describe(graph: Graph, marks: Array, terms: Array, entity: int, phrase: np.uint64, features: Any) -> None:
+    """Write an entity's features, all but `related_beside`."""
+    mask = np.uint64(0)
+    quality = 0.0
+    for bit, term in enumerate(terms):
+        # Leave out the terms that are this entity or come from this phrase: a mention is no evidence for itself.
+        if term.entity != entity and term.phrase != phrase:
+            mask |= np.uint64(1) << np.uint64(bit)
+            quality += term.weight
+    degree, best = _relate(graph, marks, entity, mask, terms)
+    related = most = given = 0.0
+    for term in terms:
+        related += term.weight * term.related
+        most = max(most, term.related)
+        given += term.weight * term.shared / (term.degree + 1)
+    scale = 1 / max(quality, 1e-9)
+    features.relatedness = related * scale
+    features.given_terms = given * scale
+    features.best_article = best * scale
+    features.most_related = most
+    features.context_quality = quality
+    features.generality = degree
+
+
+@inlined
+def _related_beside(candidates: Array, term_of: Array, terms: Array, row: int) -> float:
+    """Return the higher `related` of the nearest terms before and after a candidate."""
+    related = 0.0
+    for step in (-1, 1):
+        other = row + step
+        while 0 <= other < len(candidates):
+            is_apart = candidates[other].last <= candidates[row].first or candidates[other].first >= candidates[row].last
+            if term_of[other] != _NO_TERM and is_apart:
+                related = max(related, terms[term_of[other]].related)
+                break
+            other += step
+    return related
 
 
 @kernel
-def _measure(
-    graph: Graph,
-    limit: int,
-    context: Rows,
-    priors: Array,
-    senses: Rows,
-    beside: Array,
-    room: tuple[Array, ...],
-    out: Array,
-) -> None:
-    """Write each sense's FEATURES to `out`, a passage at a time.
-
-    `beside` is as for `relatedness`. `room` is scratch space: the marks, which must be zero and are left so, the terms'
-    records, and their weights.
-    """
-    marks, all_terms, weights = room
-    for passage in range(len(senses.starts) - 1):
-        first = context.starts[0, passage]
-        last = context.starts[1, passage]
-        entities = context.entity[first:last]
-        terms = all_terms[: last - first]
-        enter_passage(graph, limit, marks, entities, priors[first:last], terms, weights)
-        for row in range(senses.starts[passage], senses.starts[passage + 1]):
-            entity = senses.entity[row]
-            mask = np.uint64(0)
-            quality = 0.0
-            for bit, term in enumerate(terms):
-                # Leave out the terms that are this entity or come from this phrase: a mention is no evidence for its
-                # own most common sense.
-                if entities[bit] != entity and context.key[first + bit] != senses.key[row]:
-                    mask = mask | np.uint64(1) << np.uint64(bit)
-                    quality = quality + term.weight
-            degree, best, mean = relate(graph, limit, marks, entity, mask, terms)
-            features = out[row]
-            related = 0.0
-            most = 0.0
-            given = 0.0
-            for bit, term in enumerate(terms):
-                if term.shared:
-                    related = related + term.weight * term.related
-                    most = max(most, term.related)
-                    given += term.weight * term.shared / (term.degree + 1)
-                if entities[bit] == beside[row, BEFORE]:
-                    features.related_before = term.related
-                if entities[bit] == beside[row, AFTER]:
-                    features.related_after = term.related
-            scale = 1 / max(quality, 1e-9)
-            features.relatedness = related * scale
-            features.given_terms = given * scale
-            features.best_article = best * scale
-            features.mean_article = mean * scale
-            features.most_related = most
-            features.context_quality = quality
-            features.generality = degree
-        for entity in entities:
-            for node in graph.inlinks[inlinks_of(graph, entity)]:
-                marks[node] = 0
+def _measure(graph: Graph, text: Text, candidates: Array, marks: Array, all_terms: Array, term_of: Array, out: Array) -> None:
+    """Write the features to `out`, a passage at a time. `marks` must be zeros, and is left so."""
+    start = 0
+    while start < len(candidates):
+        stop = start + 1
+        passage = text.words[candidates[start].first].passage
+        while stop < len(candidates) and text.words[candidates[stop].first].passage == passage:
+            stop += 1
+        in_passage = candidates[start:stop]
+        terms = all_terms[: _choose_terms(text, in_passage, all_terms, term_of)]
+        _enter_passage(graph, marks, terms)
+        for row, candidate in enumerate(in_passage):
+            if candidate.entity >= 0:
+                features = out[start + row]
+                _describe(graph, marks, terms, candidate.entity, phrase_hash(text.tokens, candidate), features)
+                features.related_beside = _related_beside(in_passage, term_of, terms, row)
+        for term in terms:
+            for node in graph.inlinks[_inlinks(graph, term.entity, SETTINGS.context_inlinks)]:
+                marks[np.uint32(node)] = 0
+        start = stop
 
 
-def relatedness(graph: Graph, terms: Columns, senses: Columns, beside: Array) -> dict[str, Array]:
-    """Return the FEATURES of each of the `senses`, by name.
-
-    Both tables have `passage`, `entity` and `key`, and are sorted by passage. The terms also have a `prior` weight.
-    `beside` is [senses, 2]: the entities of the nearest terms BEFORE and AFTER each sense's mention, or -1.
-    """
-    passage = senses["passage"]
-    is_first = np.ones(senses.size + 1, np.bool_)
-    is_first[1:-1] = passage[1:] != passage[:-1]
-    starts = is_first.nonzero()[0]
-    bounds = np.array([terms["passage"].searchsorted(passage[starts[:-1]], side) for side in ("left", "right")])
-    context = Rows(readonly(bounds), readonly(terms["entity"]), readonly(terms["key"]))
-    judged = Rows(readonly(starts), readonly(senses["entity"]), readonly(senses["key"]))
-    out = np.zeros(senses.size, _ROW)
-    priors = readonly(terms["prior"].astype(np.float32))
-    with borrowed_zeros(len(graph.hidden), np.uint64) as marks:
-        room = marks, np.zeros(MAX_TERMS, _TERM), np.zeros(MAX_TERMS)
-        _measure(
-            Graph._make(map(readonly, graph)), CANDIDATE_INLINKS, context, priors, judged, readonly(beside), room, out
-        )
-    return {name: out[name] for name in FEATURES}
+def add_relatedness(graph: Graph, text: Text, candidates: Array, out: Array) -> None:
+    """Write the RELATEDNESS_FEATURES of the merged candidates of some whole passages to the records `out`."""
+    with borrowed_zeros(graph.node_count, np.uint64) as marks:
+        _measure(graph, text, candidates, marks, np.zeros(_MOST_TERMS, _TERM), np.empty(len(candidates), np.int8), out)

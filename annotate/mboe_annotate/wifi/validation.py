@@ -1,128 +1,147 @@
-"""Scores on held-out articles, for the wikifier and for the most common sense."""
+"""Score the wikifier, and the baseline of the most common sense, against editors' own links in held-out articles.
+
+Editors leave out many right links, so a link where they made none is not judged. The scores count it as `unlabelled`.
+An *anchor* is a span that an editor linked. Numbers and dates are not scored.
+"""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+import polars as pl
 
-from mboe_annotate.batches.columns import Columns
 from mboe_annotate.entity_types.kinds import CALENDAR
 from mboe_annotate.fits.measures import percent, percentages
-from mboe_annotate.wifi import features, selection
-from mboe_annotate.wifi.articles import MISSING
-from mboe_annotate.wifi.counts import Counts
-from mboe_annotate.wifi.dates import is_date
-from mboe_annotate.wifi.holding_out import Examples
-from mboe_annotate.wifi.models import likeliest, with_certainty, with_confidence
-from mboe_annotate.wifi.trees import Trees
-from mboe_annotate.wifi.verdicts import verdicts
-from mboe_annotate.wifi.wikifier import BASELINE, WIKIFIER
+from mboe_annotate.wifi.articles import MISSING, Articles
+from mboe_annotate.wifi.candidates import Evidence
+from mboe_annotate.wifi.examples import UNLABELLED, Proposed, anchors_of, link_rates
+from mboe_annotate.wifi.model import Forest
+from mboe_annotate.wifi.settings import SETTINGS
+from mboe_annotate.wifi.wikifier import BASELINE, WIKIFIER, score, select, select_most_common_senses
+from mboe_annotate.wifi.words import Knowledge
 from mboe_core.arrays import Array
+from mboe_core.runtime.progress import progress
 
-THRESHOLDS = np.arange(1, 46) / 50
-# For a wiki that is too small to choose on. The sample's wikis choose from 0.2 to 0.3.
-DEFAULT_THRESHOLD = 0.2
-MIN_LINKS_TO_TUNE = 200
-# A tiny wiki holds out only a handful of links. Precision, recall and F1 on fewer than this are given as null.
-MIN_LINKS_TO_SCORE = 5
-# Editors leave out more right links than the verdicts can restore. So of the thresholds whose F1 is this near the best,
-# the lowest is taken. It was chosen on Wiki-Fair, where twice as much brings precision under 74.
-NEAR_THE_BEST = 0.005
-_SELECTION = {WIKIFIER: selection.most_confident, BASELINE: selection.longest}
+_BASELINE_THRESHOLDS = np.arange(1, 26) / 50
+# A tiny wiki holds out only a handful of links. With fewer than this, the scores of linking are given as null.
+_MIN_LINKS_TO_SCORE = 5
+_CALIBRATION_BINS = 10
 
 
-def is_sense_example(mentions: Columns) -> Array:
-    """Bare numbers are half of some wikis' links, and are never linked in a user's text."""
-    return np.asarray(mentions["is_anchor"] & ~mentions["is_date"])
+class _Judged(NamedTuple):
+    """The candidates of some held-out articles, beside the editors' links."""
 
+    candidates: Array
+    confidence: Array
+    span: Array  # a number that is the same for the candidates of one span
+    target: Array  # the entity of the anchor that has exactly the candidate's span, or UNLABELLED
+    touches_anchor: Array
+    link_rate: Array  # the probability that editors would have made the link, if it were right
+    anchor_count: int  # of those that lead to a page
 
-def judged_links(counts: Counts, examples: Examples, senses: Columns) -> Columns:
-    """Each linkable mention with its likeliest sense, that link's features, whether it `is_right`, and its `say`."""
-    chosen = likeliest(senses, examples.mentions.rows["is_linkable"][senses["mention"]])
-    rows = features.of_links(counts, examples.mentions, chosen)
-    rows["is_right"], rows["say"] = verdicts(rows, examples.linked)
-    return rows
+    @classmethod
+    def of(cls, wiki: Knowledge, model: Forest, articles: Articles) -> "_Judged":
+        whole = Proposed.of_whole(wiki, articles)
+        candidates = whole.candidates
+        anchors = anchors_of(articles)
+        has_page = anchors.entity != MISSING
+        is_date = np.isin(anchors.start, whole.start[candidates["kind"] == CALENDAR])
+        is_date[has_page] |= wiki.senses.kinds[anchors.entity[has_page]] == CALENDAR
+        return cls(
+            candidates,
+            score(model, whole.reading, candidates),
+            whole.spans,
+            anchors.entities_at(whole.start, whole.stop),
+            anchors.overlap(whole.start, whole.stop),
+            link_rates(whole),
+            int(np.count_nonzero(has_page & ~is_date)),
+        )
 
-
-@dataclass(frozen=True)
-class Validation:
-    anchors: Columns  # a row for each link whose target is a candidate, and whether each system chose it
-    by_threshold: dict[
-        str, np.ndarray
-    ]  # for each system and threshold, the links that are right, and all of them by their say
-    gold: dict[str, float]
-
-    def _f1(self, system: str) -> np.ndarray:
-        right, made = self.by_threshold[system].T
-        return np.asarray(2 * right / np.maximum(made + self.gold[system], 1))
-
-    def best_thresholds(self) -> dict[str, float]:
-        if self.gold[WIKIFIER] < MIN_LINKS_TO_TUNE:
-            return dict.fromkeys(_SELECTION, DEFAULT_THRESHOLD)
-        scores = {system: self._f1(system) for system in _SELECTION}
-        return {system: float(THRESHOLDS[f1 >= f1.max() - NEAR_THE_BEST][0]) for system, f1 in scores.items()}
-
-    def rows(self, split: str, thresholds: dict[str, float]) -> list[dict[str, Any]]:
-        ambiguous = self.anchors.take(self.anchors["is_ambiguous"])
-        rows = []
-        for system, threshold in thresholds.items():
-            at = int(np.abs(THRESHOLDS - threshold).argmin())
-            right, made = self.by_threshold[system][at].round().astype(int).tolist()
-            senses = {
-                "links": self.anchors.size,
-                "accuracy": percent(int(self.anchors[system].sum()), self.anchors.size),
-                "ambiguous": ambiguous.size,
-                "ambiguous_accuracy": percent(int(ambiguous[system].sum()), ambiguous.size),
+    def links(self, system: str, threshold: float) -> pl.DataFrame:
+        """Return a row for each link that a system makes."""
+        if system == WIKIFIER:
+            rows = select(self.candidates, self.confidence, self.confidence >= threshold)
+            rows = rows[self.candidates["entity"][rows] >= 0]
+            confidence = self.confidence[rows]
+        else:
+            rows = select_most_common_senses(self.candidates, threshold)
+            confidence = self.candidates["evidence"][rows, Evidence.LINK_PROBABILITY].astype(np.float64)
+        return pl.DataFrame(
+            {
+                "confidence": confidence,
+                "is_right": self.candidates["entity"][rows] == self.target[rows],
+                "is_on_anchor": self.target[rows] != UNLABELLED,
+                "touches_anchor": self.touches_anchor[rows],
+                "link_rate": self.link_rate[rows],
             }
-            linking = percentages(right, made, round(self.gold[system]))
-            if self.gold[system] < MIN_LINKS_TO_SCORE:
-                linking = dict.fromkeys(linking)
-            rows.append({"split": split, "system": system, **senses, "threshold": threshold, **linking})
-        return rows
+        )
+
+    def senses(self, system: str) -> pl.DataFrame:
+        """Return a row for each anchor whose target is among the dictionary's candidates, with the system's choice."""
+        commonness = self.candidates["evidence"][:, Evidence.COMMONNESS]
+        is_sense = (commonness > 0) & (self.candidates["kind"] != CALENDAR)
+        senses = pl.DataFrame(
+            {
+                "span": self.span,
+                "score": self.confidence if system == WIKIFIER else commonness,
+                "is_target": self.candidates["entity"] == self.target,
+            }
+        ).filter(is_sense)
+        is_target = pl.col("is_target")
+        chosen = is_target.get(pl.col("score").arg_max())
+        return senses.group_by("span").agg(is_known=is_target.any(), is_right=chosen, senses=pl.len()).filter("is_known")
 
 
-def _anchors(counts: Counts, batch: Examples, senses: Columns) -> Columns:
-    mentions = batch.mentions.rows
-    chosen = likeliest(senses, is_sense_example(mentions)[senses["mention"]])
-    chosen = chosen.take(mentions["gold"][chosen["mention"]] != MISSING)
-    rows = mentions.take(chosen["mention"])
-    gold = rows["gold"]
-    candidates = counts.lexicon.candidates_of(rows["key"], rows["gold"])
-    is_known = (candidates >= 0) & (counts.weights(candidates) > 0) & (counts.kinds(gold) != CALENDAR)
-    verdict = {WIKIFIER: chosen["entity"] == gold, BASELINE: rows["entity"] == gold}
-    return Columns(verdict, is_ambiguous=rows["senses"] > 1).take(is_known)
+def calibration_error(confidence: Array, is_right: Array) -> float:
+    """Return the expected calibration error: the mean gap between confidence and accuracy, over bins of confidence."""
+    bins = np.minimum(confidence * _CALIBRATION_BINS, _CALIBRATION_BINS - 1).astype(np.int64)
+    return float(np.abs(np.bincount(bins, confidence - is_right)).sum() / len(bins))
 
 
-def _wanted(counts: Counts, batch: Examples) -> Array:
-    """For each occurrence, whether it is an editor's link or a repeat of one, and no date."""
-    scan = batch.mentions.words.scan
-    gold = batch.occurrences["gold"]
-    found = scan.occurrences
-    at = np.flatnonzero((gold >= 0) & (gold != MISSING))
-    wanted = np.zeros(len(gold))
-    dates = is_date(counts.lexicon, scan, found.first[at], found.last[at], found.case[at])
-    wanted[at] = ~dates & (counts.kinds(gold[at]) != CALENDAR)
-    return wanted
+def _best_baseline_threshold(judged: list[_Judged]) -> float:
+    """Return the link probability with the best F1, where an unlabelled link counts against it by its link rate."""
+
+    def f1(threshold: float) -> float:
+        links = pl.concat(part.links(BASELINE, threshold) for part in judged)
+        made = np.where(links["touches_anchor"], 1, links["link_rate"]).sum()
+        return float(links["is_right"].sum() / (made + sum(part.anchor_count for part in judged) + 1))
+
+    return float(max(_BASELINE_THRESHOLDS, key=f1))
 
 
-def validate(counts: Counts, batches: Iterable[Examples], disambiguator: Trees, detector: Trees) -> Validation:
-    anchors = [Columns(dict.fromkeys(("is_ambiguous", *_SELECTION), np.empty(0, np.bool_)))]
-    totals = {system: np.zeros((len(THRESHOLDS), 2)) for system in _SELECTION}
-    gold = dict.fromkeys(_SELECTION, 0.0)
-    for batch in batches:
-        senses = with_certainty(disambiguator, batch.senses)
-        wanted = _wanted(counts, batch)
-        anchors.append(_anchors(counts, batch, senses))
-        common = judged_links(counts, batch, Columns(senses, certainty=1.0 * (senses["rank"] == 0)))
-        for system, rows in (
-            (WIKIFIER, with_confidence(detector, judged_links(counts, batch, senses))),
-            (BASELINE, Columns(common, confidence=common["link_probability"])),
-        ):
-            labelled = wanted[rows["occurrence"]]
-            right = rows["is_right"] * rows["say"] * (rows["kind"] != CALENDAR)
-            gold[system] += wanted.sum() + (right - labelled)[rows["is_right"]].sum()
-            for at, threshold in enumerate(THRESHOLDS):
-                made = _SELECTION[system](rows, threshold)
-                totals[system][at] += right[made].sum(), rows["say"][made].sum()
-    return Validation(Columns.joined(anchors), totals, gold)
+def _scores(judged: list[_Judged], system: str, threshold: float) -> dict[str, Any]:
+    """Return a system's accuracy in choosing senses, and its scores in linking from end to end."""
+    senses = pl.concat(part.senses(system) for part in judged)
+    ambiguous = senses.filter(pl.col("senses") > 1)
+    links = pl.concat(part.links(system, threshold) for part in judged)
+    labelled = links.filter("touches_anchor")
+    on_anchors = links.filter("is_on_anchor")
+    anchor_count = sum(part.anchor_count for part in judged)
+    linking: dict[str, Any] = percentages(int(labelled["is_right"].sum()), len(labelled), anchor_count)
+    linking["unlabelled"] = percent(len(links) - len(labelled), len(links))
+    linking["calibration_error"] = None
+    if len(on_anchors):
+        linking["calibration_error"] = calibration_error(*(on_anchors[name].to_numpy() for name in ("confidence", "is_right")))
+    return {
+        "links": len(senses),
+        "accuracy": percent(int(senses["is_right"].sum()), len(senses)),
+        "ambiguous": len(ambiguous),
+        "ambiguous_accuracy": percent(int(ambiguous["is_right"].sum()), len(ambiguous)),
+        "threshold": threshold,
+        **(linking if anchor_count >= _MIN_LINKS_TO_SCORE else dict.fromkeys(linking)),
+    }
+
+
+def validate(
+    wiki: Knowledge, model: Forest, dev: Iterable[Articles], test: Iterable[Articles]
+) -> tuple[dict[str, float], list[dict[str, Any]]]:
+    """Return each system's threshold, and a row of scores for each system on the development and the test articles."""
+    with progress(f"{wiki.lexicon.lang}: scoring held-out articles", None, "articles"):
+        splits = {"dev": dev, "test": test}
+        judged = {name: [_Judged.of(wiki, model, articles) for articles in groups] for name, groups in splits.items()}
+    thresholds = {WIKIFIER: SETTINGS.threshold, BASELINE: _best_baseline_threshold(judged["dev"])}
+    return thresholds, [
+        {"split": name, "system": system, **_scores(parts, system, threshold)}
+        for name, parts in judged.items()
+        for system, threshold in thresholds.items()
+    ]

@@ -1,149 +1,137 @@
-"""Link texts with a fitted wikifier.
+"""Link texts with a fitted wikifier: propose candidates, score them with one model, and select among them.
 
-The steps are:
-
-1. Two models score the mentions, the phrases that could be links: one chooses each one's entity, and the other gives a
-   confidence in linking it.
-2. The most confident mentions that do not overlap become links.
-3. The user's own names override those links, and rules add names with initials and unlinked full names.
-4. Coreference links short forms, such as "Curie" after "Marie Curie".
-
-Long texts are cut into sections, which are processed in batches. `allowed` is a mask of the entities that may be
-linked, and `found` has the matches of the user's own names.
+`Wikifier.decide` has the three steps. A user's own names block candidates before the selection, and are laid over the
+links after it. Nothing else changes what the model decides.
 """
 
-from collections.abc import Iterable
-from itertools import pairwise
-from typing import Any
+from collections.abc import Iterator
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
-import pyarrow as pa
 
-from mboe_annotate.batches.columns import Columns
-from mboe_annotate.batches.sections import Batch, in_batches
 from mboe_annotate.engine import Engine
-from mboe_annotate.entity_types.kinds import NAMES
+from mboe_annotate.entity_types.kinds import CALENDAR
 from mboe_annotate.entity_types.saved import NO_TYPES, types_missing_error
-from mboe_annotate.fits.saved import manifest_of, open_fitted
-from mboe_annotate.linking.linker import Link, Linker, only_allowed
-from mboe_annotate.linking.own_links import with_own_links, without_blocked
-from mboe_annotate.linking.short_forms import Document, WrittenName
-from mboe_annotate.wifi import explaining, selection
+from mboe_annotate.fits.saved import open_fitted
+from mboe_annotate.linking.linker import NO_ENTITY, Links, SpanLinker
+from mboe_annotate.linking.own_links import OwnLinks
+from mboe_annotate.wifi.candidates import Decision, Evidence, as_links, group_starts, merged, of_links
 from mboe_annotate.wifi.counts import Counts
+from mboe_annotate.wifi.explaining import explained
+from mboe_annotate.wifi.features import features_of
+from mboe_annotate.wifi.generators import propose
 from mboe_annotate.wifi.graph import Graph
-from mboe_annotate.wifi.initials import link_initials
-from mboe_annotate.wifi.judging import Judge, Judged, places_of
-from mboe_annotate.wifi.mentions import find_mentions
-from mboe_annotate.wifi.trees import Trees
-from mboe_annotate.wifi.words import TokenTraits
-from mboe_annotate.wifi.written_names import written_names
+from mboe_annotate.wifi.model import Forest, confidences, model_of, span_probabilities
+from mboe_annotate.wifi.words import Knowledge, Reading, read
 from mboe_core.arrays import Array
-from mboe_core.saving.migrations.fits import check_can_type_new_names, runs_without_types
-from mboe_dictionaries.own_names.matching import NameMatches
+from mboe_core.native.spans import select_greedily
+from mboe_core.saving.migrations.fits import runs_without_types
+from mboe_dictionaries.cleaning.edits import Cleaned
+from mboe_dictionaries.matcher.occurrences import Tokens
 
-DISAMBIGUATOR = "disambiguator"
-DETECTOR = "detector"
 WIKIFIER = "wifi"
 BASELINE = "most common sense"
-# The name of each entity type, by its number. UNKNOWN is -1, so it gets the last entry.
-_TYPES = np.array([*NAMES, None])
+# Features are computed for about this many candidates at a time, which bounds their memory.
+_SLICE_CANDIDATES = 4096
 
 
-def _by_document(count: int, parts: list[Columns], make: Any) -> list[list[Any]]:
-    """Turn tables into one list of records for each of `count` documents.
+def _whole_passages(reading: Reading, candidates: Array) -> Iterator[Array]:
+    """Yield the merged candidates in slices of whole passages. There is at least one slice."""
+    if len(candidates) <= _SLICE_CANDIDATES:
+        yield candidates
+        return
+    passages = reading.text.words["passage"][candidates["first"]]
+    starts = np.unique(passages.searchsorted(passages[::_SLICE_CANDIDATES]))
+    yield from np.split(candidates, starts[1:])
 
-    The first column is `doc`, in ascending order. `make` builds a record from a row's other columns.
+
+def score(model: Forest, reading: Reading, candidates: Array) -> Array:
+    """Return the probability that each of the merged candidates is right and wanted."""
+    slices = _whole_passages(reading, candidates)
+    probabilities = np.concatenate([span_probabilities(model, part, features_of(reading, part)) for part in slices])
+    return confidences(candidates, probabilities, len(reading.text.words))
+
+
+def _without_overlaps(candidates: Array, order: Array) -> Array:
+    """Take some candidates in `order`, and return the sorted indexes of those that overlap none already taken.
+
+    Numbers and dates are never taken.
     """
-    docs, *columns = Columns.joined(parts).values()
-    rows = list(map(make, *(column.tolist() for column in columns)))
-    return [rows[start:stop] for start, stop in pairwise(docs.searchsorted(np.arange(count + 1)).tolist())]
+    order = order[candidates["kind"][order] != CALENDAR]
+    return np.sort(order[select_greedily(candidates["first"][order], candidates["last"][order])])
 
 
-def _links(batch: Batch, words: TokenTraits, rows: Columns, chosen: Array) -> Columns:
-    """Return the `chosen` rows as `doc` and the first fields of `Link`, with offsets in the whole texts."""
-    links = Columns({name: rows[name][chosen] for name in ("first", "last", "skipped", "entity", "kind", "confidence")})
-    meaning = {"entity": links["entity"], "type": _TYPES[links["kind"]], "confidence": links["confidence"]}
-    return Columns(places_of(batch, words, links) | meaning)
+def select(candidates: Array, confidence: Array, is_open: Array) -> Array:
+    """Return the indexes of the most confident candidates that do not overlap, among those that `is_open` marks."""
+    rows = is_open.nonzero()[0]
+    return _without_overlaps(candidates, rows[(-confidence[rows]).argsort(kind="stable")])
 
 
-class Wikifier(Linker):
+def select_most_common_senses(candidates: Array, threshold: float) -> Array:
+    """Select as the baseline does: the leftmost longest phrases over a link probability, in their most common sense."""
+    evidence = candidates["evidence"]
+    is_plain = (evidence[:, Evidence.RESPELLING] == 0) & (evidence[:, Evidence.SUFFIX] == 0)
+    rows = (is_plain & (evidence[:, Evidence.LINK_PROBABILITY] >= threshold)).nonzero()[0]
+    order = np.lexsort((-evidence[rows, Evidence.COMMONNESS], -candidates["last"][rows], candidates["first"][rows]))
+    return _without_overlaps(candidates, rows[order])
+
+
+def _with_own_antecedents(tokens: Tokens, own: OwnLinks, candidates: Array) -> Array:
+    """Return the candidates that short forms may refer to: those that the user allows, and the user's own names."""
+    own_links = own.alone()
+    added = of_links(tokens, own_links)
+    is_replaced = np.isin(candidates["first"].astype(np.int64) << 32 | candidates["last"], added["first"].astype(np.int64) << 32 | added["last"])
+    is_blocked = own.is_blocked(as_links(tokens, candidates, candidates["prior"]))
+    return merged([candidates[~is_replaced & ~is_blocked], added])
+
+
+class Wikifier(SpanLinker):
     """The `Linker` of the method `wifi`, for one language."""
 
     def __init__(self, engine: Engine, lang: str) -> None:
         fitted = open_fitted(engine.folder, lang, WIKIFIER)
         super().__init__(engine.finder(fitted.lexicon))
-        types = NO_TYPES if runs_without_types(fitted.manifest) else engine.types(lang)
+        types = engine.types(lang) or (NO_TYPES if runs_without_types(fitted.manifest) else None)
         if not types:
             raise types_missing_error(engine.folder, lang)
-        self.thresholds = fitted.manifest["thresholds"]
-        self.counts = Counts(fitted.lexicon, fitted.arrays, types)
-        graph = Graph._make(fitted[name] for name in Graph._fields)
-        self.judge = Judge(self.counts, graph, Trees.load(fitted, DISAMBIGUATOR), Trees.load(fitted, DETECTOR))
+        self.wiki = Knowledge.of(fitted.lexicon, Counts.of(fitted.arrays), Graph.of(fitted.arrays), types)
+        self.model = model_of(fitted)
+        self._thresholds = fitted.manifest["thresholds"]
         self._linking = engine.linking
-        if engine.linking.unlinked:
-            command = engine.folder.command(f"fit wifi --lang {lang}")
-            check_can_type_new_names(fitted.manifest, manifest_of(engine.folder, lang, "types"), lang, command)
 
-    def link(self, texts: pa.Array, threshold: float | None, allowed: Array | None) -> pl.DataFrame:
-        """Return a row for each link in the texts. With no `threshold` for the confidence, the fitted one is used."""
-        strings = texts.to_pylist()
-        found = self.finder.own_names.find(texts) if self.finder.own_names else None
-        least = self.thresholds[WIKIFIER] if threshold is None else threshold
-        if self._linking.explain:
-            return self._explained(strings, found, least, allowed)
-        links = self.links(strings, self.judge.judged(strings, found), found, least)
-        if not self._linking.unlinked:
-            links = [[link for link in some if not link.is_unlinked] for some in links]
-        return self.as_rows(strings, only_allowed(links, allowed))
+    def decide(self, clean: Cleaned, threshold: float | None) -> Decision:
+        """Propose, score and select. With no `threshold` for the confidence, the default is used."""
+        threshold = self._thresholds[WIKIFIER] if threshold is None else threshold
+        own = OwnLinks(self.lexicon, self.finder.own_names, clean) if self.finder.own_names else None
+        reading = read(self.wiki, clean)
+        tokens = reading.text.tokens
 
-    def _explained(
-        self, texts: list[str], found: NameMatches | None, least: float, allowed: Array | None
-    ) -> pl.DataFrame:
-        """Link the texts at the threshold `least`, and return rows that also explain the mentions left unlinked."""
-        mentions: dict[explaining.Place, explaining.Weighed] = {}
+        candidates = propose(reading, partial(_with_own_antecedents, tokens, own) if own else None)
+        confidence = score(self.model, reading, candidates)
+        # Blocking comes after scoring, so that blocking one sense does not make the next one more confident.
+        is_blocked = own.is_blocked(as_links(tokens, candidates, confidence)) if own else np.zeros(len(candidates), np.bool_)
+        chosen = select(candidates, confidence, (confidence >= threshold) & ~is_blocked)
 
-        def noted(batch: Judged) -> Judged:
-            mentions.update(explaining.weighed(batch, least))
-            return batch
+        links = as_links(tokens, candidates.take(chosen), confidence[chosen])
+        return Decision(tokens, candidates, confidence, is_blocked, threshold, own.laid_over(links) if own else links)
 
-        links = self.links(texts, map(noted, self.judge.judged(texts, found)), found, least)
-        return explaining.explained(
-            self, texts, links, mentions, found.blocked_names() if found else (), least, allowed
-        )
+    def links(self, clean: Cleaned, threshold: float | None, allowed: Array | None) -> Links:
+        links = self.decide(clean, threshold).links
+        if allowed is not None:
+            return links.take(links.is_allowed(allowed))
+        return links if self._linking.unlinked else links.take(links.entity != NO_ENTITY)
 
-    def links(
-        self, texts: list[str], batches: Iterable[Judged], found: NameMatches | None, threshold: float
-    ) -> list[list[Link]]:
-        """Return each text's links, from the models' output `batches`. A name with no page is a link with no entity."""
-        chosen = []
-        written = []
-        for batch, mentions, _, scored in batches:
-            chosen.append(_links(batch, mentions.words, scored, selection.most_confident(scored, threshold)))
-            part = written_names(self.counts, mentions.words, scored)
-            doc = part["doc"]
-            part |= {name: part[name] + batch.offsets[doc] for name in ("start", "core", "stop")}
-            written.append(Columns(part, doc=batch.sources[doc]))
-        links = _by_document(len(texts), chosen, Link)
-        names = _by_document(len(texts), written, WrittenName)
-        if found and self.finder.own_names:
-            links = with_own_links(self.lexicon, texts, links, self.finder.own_names, found)
-        settings = self.counts.types.short_names, self.lexicon.is_inflected
-        # Each document edits its list of `links` in place.
-        documents = [Document(text, some, *settings) for text, some in zip(texts, links, strict=True)]
-        link_initials(self.counts, documents, names, threshold)
-        for document, some in zip(documents, names, strict=True):
-            if some:
-                document.add_full_names(some, threshold)
-                document.add_short_forms(some, threshold, self._linking.unlinked or self._linking.explain)
-        return without_blocked(self.lexicon, texts, links, found) if found else links
+    def link(self, clean: Cleaned, threshold: float | None, allowed: Array | None) -> pl.DataFrame:
+        if not self._linking.explain:
+            return super().link(clean, threshold, allowed)
+        return explained(self, clean, self.decide(clean, threshold), allowed, self._linking.types)
 
-    def link_most_common_senses(self, texts: pa.Array) -> pl.DataFrame:
-        """Link by the baseline: the longest phrases over a link probability, each to its most common sense."""
-        strings = texts.to_pylist()
-        parts = []
-        for batch in in_batches(strings):
-            words = TokenTraits(self.counts, self.lexicon.scan(batch.texts))
-            rows = selection.most_common_senses(self.counts, find_mentions(self.counts, words))
-            parts.append(_links(batch, words, rows, selection.longest(rows, self.thresholds[BASELINE])))
-        return self.as_rows(strings, _by_document(len(strings), parts, Link))
+    def link_most_common_senses(self, clean: Cleaned) -> pl.DataFrame:
+        """Link by the baseline, whose confidence is the phrase's link probability."""
+        reading = read(self.wiki, clean)
+        candidates = propose(reading)
+        chosen = candidates[select_most_common_senses(candidates, self._thresholds[BASELINE])]
+        link_probability = chosen["evidence"][:, Evidence.LINK_PROBABILITY]
+        return self.as_rows(clean, as_links(reading.text.tokens, chosen, link_probability))

@@ -1,136 +1,351 @@
-"""Describe each token of a batch of texts: its line, its passage, and whether it looks like a part of a name.
+"""Read a batch of texts for the wikifier: what each token is like, and which runs of tokens are written as names.
 
-A scan holds the texts' tokens, and the occurrences of dictionary phrases among them. Tokens are numbered across all the
-texts that were scanned together, and a span from token `first` to `last` excludes `last`. A bridge is a gap of one or
-two tokens between capitalised words, such as "de" in "Charles de Gaulle".
+Tokens are numbered across the whole batch, with an empty token before each text and after the last. A span from token
+`first` to `last` excludes `last`. A *run* is a sequence of tokens that looks like one name: capitalised words with their
+bridges ("de" in "Charles de Gaulle"), or katakana, or in a caseless script a given name and the next word.
 """
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from mboe_annotate.entity_types.context_words import BEFORE, WORDS
-from mboe_annotate.entity_types.kinds import CALENDAR
-from mboe_annotate.wifi.counts import Counts
-from mboe_annotate.wifi.scripts import CASELESS, KATAKANA, MIDDLE_DOT, code_points, scripts_of
-from mboe_core.arrays import Array
-from mboe_dictionaries.lexicon import Scan
-from mboe_dictionaries.matcher.occurrences import HAS_CAPITAL, OPENS_SENTENCE
+from mboe_annotate.entity_types.context_words import (
+    AFTER,
+    BEFORE,
+    FEATURE_COUNT,
+    TWO_AFTER,
+    TWO_BEFORE,
+    word_beside,
+    word_inside,
+)
+from mboe_annotate.entity_types.kinds import CALENDAR, COMMON, ODDS_STEPS, PREDICTED_KIND_COUNT
+from mboe_annotate.entity_types.saved import EntityTypes, NameStatistics
+from mboe_annotate.wifi.counts import Counts, Senses, bridge_after, bridging_probability, capitalised_share, first_not_below
+from mboe_annotate.wifi.graph import Graph
+from mboe_annotate.wifi.settings import SETTINGS
+from mboe_core.native.hashing import signed
+from mboe_core.native.jit import Array, inlined, kernel, routine
+from mboe_core.native.utf8 import decode
+from mboe_dictionaries.cleaning.edits import Cleaned
+from mboe_dictionaries.lexicon import Lexicon, Scan
+from mboe_dictionaries.matcher.alphabet import UPPER, first_unit
+from mboe_dictionaries.matcher.occurrences import (
+    HAS_CAPITAL,
+    IS_CHARACTER,
+    IS_WORD,
+    LOWER_CASE,
+    OPENS_SENTENCE,
+    Occurrences,
+    Tokens,
+)
+from mboe_dictionaries.matcher.tokens import LINE_FEED
 
-# About as many tokens as give a passage the 44 context terms that `context.LOCAL_TERMS` allows.
-PASSAGE_TOKENS = 400
+# The scripts that have no capitals. CASELESS covers the blocks from Hebrew onwards, which include Arabic, the Indic
+# scripts and Thai. PLAIN is all the rest: scripts with capitals, digits, punctuation, and hiragana, which seldom spells
+# a name.
+PLAIN, KATAKANA, HAN, HANGUL, CASELESS = range(5)
+FULL_STOP = ord(".")
+_MIDDLE_DOT = 0x30FB  # ・, which separates the parts of a foreign name in Japanese
+
+WORD = np.dtype(
+    [
+        ("passage", np.int32),  # the first token of its passage, the stretch of text that shares one context
+        ("run_first", np.int32),  # the span of its run, or of the token alone if it is in none
+        ("run_last", np.int32),
+        ("name_like", np.float32),  # for a capitalised word, the share of its uses inside a sentence that are so
+        ("bridging", np.float32),  # for a token in a bridge, the probability that a link runs across it
+        ("script", np.uint8),
+        ("is_calendar", np.bool_),  # a weekday or a month, which always has a capital
+        ("is_capital", np.bool_),  # whether it has a capital that may be a name's
+        ("is_inner", np.bool_),  # whether it is inside a sentence, where a capital is evidence of a name
+        ("is_given", np.bool_),  # a given name
+        ("is_title", np.bool_),  # a word such as "Mr" or "Senator"
+        ("is_ordinary", np.bool_),  # a capitalised word that mostly has no capital
+        ("follows_honorific", np.bool_),
+    ],
+    align=True,
+)
+# A span that is written as a name. `core` is its token after any title or ordinary word: "Curie" in "Senator Curie".
+NAME = np.dtype([("first", np.int32), ("core", np.int32), ("last", np.int32)])
 
 
-class TokenTraits:
-    """Arrays with an entry for each token of a scan. The less obvious ones are:
+@dataclass(frozen=True)
+class Knowledge:
+    """All that the wikifier knows of one wiki, apart from its model."""
 
-    - `origin` and `doc_tokens`: the first token of its text, and that text's length.
-    - `passage`: an id of its passage, a stretch of at most about PASSAGE_TOKENS that shares one context.
-    - `is_inner`: whether it is inside a sentence, where a capital is evidence of a name.
-    - `name_like`: the share of the word's uses inside a sentence that have a capital.
-    - `bridging`: for a token in a bridge, the probability that a link runs across it.
-    - `is_given`: whether it is a given name.
-    - `points` and `script`: its first code point and its script, for scripts without capitals.
-    - `is_part`, `run_first` and `run_last`: see `_find_runs`.
+    lexicon: Lexicon
+    counts: Counts
+    graph: Graph
+    senses: Senses
+    names: NameStatistics
+
+    @classmethod
+    def of(cls, lexicon: Lexicon, counts: Counts, graph: Graph, types: EntityTypes) -> "Knowledge":
+        return cls(lexicon, counts, graph, Senses.of(lexicon, types), types.name_statistics)
+
+
+class Text(NamedTuple):
+    """A batch of texts as the kernels take it."""
+
+    data: Array  # the UTF-8 of all the texts
+    tokens: Tokens
+    words: Array  # a WORD for each token
+
+
+class Reading(NamedTuple):
+    """A batch of texts that has been read with one wiki's knowledge."""
+
+    wiki: Knowledge
+    text: Text
+    occurrences: Occurrences  # of the dictionary's keys
+    names: Array  # NAME records, in the order of the text
+    guesses: Array  # the truecaser's GUESS at each byte, or none if every line has its writer's own case
+
+
+@inlined
+def script_at(data: Array, tokens: Tokens, token: int) -> int:
+    """Return a token's script, such as HAN."""
+    if not tokens.shape[token] & (IS_WORD | IS_CHARACTER):
+        return PLAIN
+    point = decode(data, tokens.first_byte[token])[0]
+    if point < 0x0590:
+        return PLAIN
+    if point <= 0x1DFF:
+        return CASELESS
+    if 0x30A1 <= point <= 0x30FF:
+        return KATAKANA
+    if 0x3400 <= point <= 0x9FFF:
+        return HAN
+    return HANGUL if 0xAC00 <= point <= 0xD7A3 else PLAIN
+
+
+@inlined
+def touches_previous(tokens: Tokens, token: int) -> bool:
+    """Return whether a token follows the one before it with no gap."""
+    return bool(tokens.stop[token] > 0 and 0 < tokens.stop[token - 1] == tokens.start[token])
+
+
+@inlined
+def is_sign(data: Array, tokens: Tokens, token: int, sign: int) -> bool:
+    """Return whether a token is the ASCII character `sign`."""
+    return bool(tokens.stop[token] > 0 and data[tokens.first_byte[token]] == sign)
+
+
+@inlined
+def is_in_capitals(alphabet: Array, text: Text, token: int) -> bool:
+    """Return whether all of a token's characters are capitals."""
+    offset = text.tokens.first_byte[token]
+    while offset < text.tokens.last_byte[token]:
+        point, offset = decode(text.data, offset)
+        if not first_unit(alphabet, point)[0] & UPPER:
+            return False
+    return True
+
+
+@inlined
+def opens_line(data: Array, tokens: Tokens, token: int) -> bool:
+    """Return whether a token is the first of its line, or is the empty token after a text."""
+    if tokens.stop[token] == 0 or tokens.stop[token - 1] == 0:
+        return True
+    has_line_feed = False
+    for offset in range(tokens.last_byte[token - 1], tokens.first_byte[token]):
+        has_line_feed |= data[offset] == LINE_FEED
+    return has_line_feed
+
+
+@inlined
+def position_in(ordered: Array, value: np.uint64 | int) -> int:
+    """Return the position of a value in a sorted array, or -1."""
+    position = first_not_below(ordered, value)
+    return position if position < len(ordered) and ordered[position] == value else -1
+
+
+@inlined
+def is_person_cue(beside_people: Array, hashed: np.uint32) -> bool:
+    """Return whether a `word_beside` a span mostly stands beside people's names."""
+    # A hash's three lowest bits choose the bit, the highest first, and the rest choose the byte.
+    byte = signed(beside_people[(signed(hashed) >> 3) % len(beside_people)])
+    return bool(byte << (signed(hashed) & 7) & 0b10000000)
+
+
+@inlined
+def _add_log_ratios(table: Array, hashed: np.uint32, weight: float, out: Array) -> None:
+    """Add a feature's row of a naive Bayes table to `out`, which has an entry for each kind."""
+    row = signed(hashed) % (len(table) // PREDICTED_KIND_COUNT) * PREDICTED_KIND_COUNT
+    for kind in range(PREDICTED_KIND_COUNT):
+        out[kind] += table[row + kind] * weight / ODDS_STEPS
+
+
+@inlined
+def kinds_by_context(names: NameStatistics, tokens: Tokens, first: int, last: int, out: Array) -> None:
+    """Write to `out[kind]` the log of how much likelier the words beside a span make each kind.
+
+    A word and the bigram that has it say much the same, so each counts for half.
     """
+    out[:] = 0
+    for feature in (BEFORE, AFTER):
+        _add_log_ratios(names.kinds_beside, word_beside(tokens, first, last, feature), 0.5, out)
+    for feature in (TWO_BEFORE, TWO_AFTER):
+        _add_log_ratios(names.kinds_beside_bigrams, word_beside(tokens, first, last, feature), 0.5, out)
 
-    def __init__(self, counts: Counts, scan: Scan) -> None:
-        self.scan = scan
-        tokens = scan.tokens
-        types = counts.types
-        self.numbers = np.arange(len(tokens.doc), dtype=np.int32)
-        is_real = tokens.stop > 0
-        breaks = (scan.data == ord("\n")).nonzero()[0].searchsorted(tokens.first_byte)
-        # A number that is unique to each line. The empty tokens between texts have -1.
-        self.line = np.where(is_real, breaks + tokens.doc, -1)
 
-        # An empty token stands before each text and after the last.
-        edges = (~is_real).nonzero()[0].astype(np.int32)
-        doc = tokens.doc
-        self.origin = edges[doc] + 1
-        self.doc_tokens = np.maximum(edges.take(doc + 1, mode="clip") + 1 - self.origin, 1)
-        # A document's passages are of equal length, so that its last is not a few words with no context.
-        length = self.doc_tokens / np.ceil(self.doc_tokens / PASSAGE_TOKENS)
-        self.passage = (self.origin + (self.numbers - self.origin) // length).astype(np.int32)
+@routine
+def kind_probabilities(names: NameStatistics, text: Text, first: int, last: int, out: Array) -> None:
+    """Write to `out[kind]` the probability of each kind for a name, by naive Bayes on its words and those beside it."""
+    kinds_by_context(names, text.tokens, first, last, out)
+    # A name's last word and its ending say much the same, and so do the first and last of a single word.
+    for feature in range(FEATURE_COUNT):
+        _add_log_ratios(names.kinds_inside, word_inside(text.tokens, text.data, first, last, feature), 0.5, out)
+    total = 0.0
+    for kind in range(PREDICTED_KIND_COUNT):
+        out[kind] = math.exp(out[kind])
+        total += out[kind]
+    for kind in range(PREDICTED_KIND_COUNT):
+        out[kind] /= total
 
-        self.is_capital = tokens.shape & HAS_CAPITAL > 0
-        self.is_inner = tokens.shape & OPENS_SENTENCE == 0
-        self.name_like = counts.capitalised_share(tokens.word)
-        self.bridging = counts.bridging(tokens)
-        # A full stop after an initial may still end the sentence. So it is no bridge if the next word opens a sentence
-        # and usually has no capital.
-        self.bridging[:-1] *= self.is_inner[1:] | (self.name_like[1:] >= 0.5) | ~self.is_capital[1:]
-        self.is_honorific = types.is_honorific(tokens.word)
-        self.is_given = types.is_given_name(tokens.word)
-        nameless = self._nameless_capitals(counts)
-        self.shape = tokens.shape.copy()
-        self.is_capital[nameless] = False
-        self.name_like[nameless] = 0
-        self.shape[nameless] -= HAS_CAPITAL
-        self.is_honorific &= self.is_capital
-        # "Will" and "The" start some people's names, but far more sentences. So at the start of a sentence, a given
-        # name counts only if it usually has a capital.
-        self.is_given &= ~self.is_capital | self.is_inner | (self.name_like >= 0.5)
-        # Each word's hash in the role of the word before a name, which is how `is_person_cue` looks it up.
-        as_before = (tokens.word >> np.uint64(32)).astype(np.uint32) * np.uint32(len(WORDS)) + BEFORE
-        # A title is "Mr" or "Senator". An ordinary word is one that mostly has no capital.
-        self.is_title = types.is_person_cue(as_before) & ~self.is_given | self.is_honorific
-        self.is_ordinary = (self.name_like <= 0.5) & ~self.is_given
-        self.follows_honorific = np.zeros(len(doc), np.bool_)
-        if self.is_honorific.any():
-            honorifics = self.is_honorific.nonzero()[0]
-            # The empty token after a text has no byte of its own.
-            has_dot = is_real[honorifics + 1] & (scan.data[tokens.first_byte[honorifics + 1]] == ord("."))
-            self.follows_honorific[np.minimum(honorifics + 1 + has_dot, len(doc) - 1)] = True
-            self.is_inner |= self.follows_honorific
-        self.points = code_points(scan)
-        self.script = scripts_of(scan, self.points)
-        self._find_runs()
 
-    def _nameless_capitals(self, counts: Counts) -> Array:
-        """Return the indexes of capitalised tokens that should not join the name beside them.
+@routine
+def _mark_calendar_words(senses: Senses, found: Occurrences, words: Array) -> None:
+    """Mark the capitalised words whose most common sense is a weekday or the like."""
+    for at in range(len(found.key)):
+        if found.case[at] != LOWER_CASE and found.last[at] - found.first[at] == 1 and found.is_exact[at]:
+            words[found.first[at]].is_calendar = senses.kinds[senses.entity[senses.starts[found.key[at]]]] == CALENDAR
 
-        They are weekdays, months and the pronoun "I", which an encyclopaedia cannot teach. These always have a capital,
-        so it is no evidence. A token is exempt if the dictionary has it together with its neighbour.
-        """
-        scan = self.scan
-        found = self.scan.occurrences
-        stored = counts.lexicon.candidates
-        has_neighbour = np.zeros(len(self.numbers), np.bool_)
-        has_neighbour[1:-1] = self.is_capital[1:-1] & (self.is_capital[:-2] | self.is_capital[2:])
-        is_long = found.last - found.first > 1
-        has_neighbour[found.last[is_long] - 1] = False
-        has_neighbour[found.first[is_long][self.is_capital[found.first[is_long] + 1]]] = False
-        if not len(at := has_neighbour.nonzero()[0]):
-            return at
-        is_i = (scan.data[scan.tokens.first_byte[at]] == ord("I")) & (scan.tokens.stop[at] - scan.tokens.start[at] == 1)
-        is_initial = self.is_capital[at + 1] | (self.bridging[at + 1] >= 0.5)
-        has_neighbour[1:] &= ~self.is_given[1:] & ~(self.is_given & self.is_capital)[:-1]
-        words = (~is_long & has_neighbour[found.first]).nonzero()[0]
-        is_date = counts.kinds(stored.entity[stored.starts[found.key[words]]]) == CALENDAR
-        return np.union1d(at[is_i & ~is_initial], found.first[words[is_date]])
 
-    def _find_runs(self) -> None:
-        """Find the runs, which are sequences of tokens that look like one name.
+@inlined
+def _describe_capital(word_counts: Array, names: NameStatistics, text: Text, token: int) -> None:
+    """Fill in the WORD of a token that starts with a capital."""
+    tokens = text.tokens
+    word = text.words[token]
+    word.name_like = capitalised_share(word_counts, tokens.word[token])
+    # The first stop of "U.S" ends no sentence.
+    word.is_inner |= touches_previous(tokens, token) and is_sign(text.data, tokens, token - 1, FULL_STOP)
+    is_usual = word.name_like > 0.5
+    # "Will" and "The" start some people's names, but far more sentences.
+    word.is_given = (word.is_inner or is_usual) and position_in(names.given_names, tokens.word[token]) >= 0
+    is_letter = tokens.stop[token] - tokens.start[token] == 1
+    has_stop = is_sign(text.data, tokens, token + 1, FULL_STOP)
+    is_initial = is_letter and (has_stop or touches_previous(tokens, token))
+    word.is_ordinary = not (is_usual or word.is_given or is_initial)
+    # A capital is no sign of a name in a word that always has one: a weekday, or a lone letter such as the pronoun I.
+    precedes_capital = tokens.shape[token + 1] & HAS_CAPITAL > 0
+    if is_letter:
+        word.is_capital = is_initial or precedes_capital
+    else:
+        word.is_capital = not word.is_calendar or (word.is_given and precedes_capital)
+    word.is_title = not word.is_given and is_person_cue(names.beside_people, word_beside(tokens, token + 1, 0, BEFORE))
+    if position_in(names.honorifics, tokens.word[token]) >= 0:
+        word.is_title = True
+        following = text.words[token + 1 + has_stop]
+        following.follows_honorific = True
+        following.is_inner = True
 
-        A run is capitalised words with their bridges, or katakana, or in a caseless script a given name and the next
-        word. `is_part` marks the tokens that may be in one. `run_first` and `run_last` give the span of each token's
-        run, or of the token alone if it is in none.
-        """
-        tokens = self.scan.tokens
-        is_part = self.is_capital | (self.bridging >= 0.5)
-        joins = is_part[:-1] & is_part[1:]
-        if self.script.any():
-            is_katakana = self.script == KATAKANA
-            is_caseless = self.script == CASELESS
-            is_katakana[1:-1] |= (self.points[1:-1] == MIDDLE_DOT) & is_katakana[:-2] & is_katakana[2:]
-            joins |= is_katakana[:-1] & is_katakana[1:] & (tokens.stop[:-1] == tokens.start[1:])
-            joins |= is_caseless[:-1] & is_caseless[1:] & self.is_given[:-1]
-            is_part |= is_katakana | is_caseless
-        joins &= self.line[:-1] == self.line[1:]
-        self.is_part = is_part
-        self.run_first = self.numbers.copy()
-        self.run_last = self.numbers + 1
-        # Blank out the bounds inside runs, so that a running maximum and minimum carry each run's ends across it.
-        self.run_first[1:][joins] = 0
-        self.run_last[:-1][joins] = len(is_part)
-        np.maximum.accumulate(self.run_first, out=self.run_first)
-        np.minimum.accumulate(self.run_last[::-1], out=self.run_last[::-1])
+
+@routine
+def _describe_tokens(word_counts: Array, names: NameStatistics, text: Text) -> None:
+    """Fill in what each token's WORD says of the token itself."""
+    tokens = text.tokens
+    for token in range(1, len(text.words) - 1):
+        word = text.words[token]
+        word.is_inner |= not tokens.shape[token] & OPENS_SENTENCE
+        if tokens.shape[token] & HAS_CAPITAL:
+            _describe_capital(word_counts, names, text, token)
+        else:
+            word.script = script_at(text.data, tokens, token)
+            word.is_given = word.script == CASELESS and position_in(names.given_names, tokens.word[token]) >= 0
+
+
+@inlined
+def _next_in_run(word_counts: Array, text: Text, token: int) -> int:
+    """Return the word that continues the run of `token`, or 0 if the run ends there. Any bridge gets its `bridging`."""
+    tokens = text.tokens
+    word = text.words[token]
+    following = token + 1
+    if word.is_capital:
+        length, alone, after_word = bridge_after(tokens, token)
+        following += length
+        bridging = bridging_probability(word_counts, alone, after_word) if length else 1.0
+        for gap in range(token + 1, following):
+            text.words[gap].bridging = bridging
+        # An ordinary word that opens a sentence is part of no run, like "Later" in "Later Curie left".
+        is_opener = word.is_ordinary and not word.is_inner
+        precedes_opener = text.words[following].is_ordinary and not text.words[following].is_inner
+        goes_on = text.words[following].is_capital and bridging >= 0.5 and not is_opener and not precedes_opener
+    elif word.script == KATAKANA:
+        goes_on = text.words[following].script == KATAKANA
+        if goes_on and not touches_previous(tokens, following):
+            goes_on = decode(text.data, tokens.last_byte[token])[0] == _MIDDLE_DOT
+    else:
+        goes_on = word.is_given and text.words[following].script == CASELESS
+    for later in range(token + 1, following + 1):
+        goes_on = goes_on and not opens_line(text.data, tokens, later)
+    return following if goes_on else 0
+
+
+@routine
+def _find_runs(word_counts: Array, text: Text, out: Array) -> int:
+    """Give each WORD its run. Write a NAME to `out` for each run that may be one, and return their number."""
+    words = text.words
+    count = 0
+    first = 0
+    while first < len(words):
+        opening = words[first]
+        end = core = first
+        if opening.is_capital or opening.script == KATAKANA or opening.is_given:
+            following = _next_in_run(word_counts, text, end)
+            while following:
+                if words[end].is_title or words[end].is_ordinary:
+                    core = following
+                end = following
+                following = _next_in_run(word_counts, text, end)
+            is_marked = opening.is_capital and (opening.is_inner or not opening.is_ordinary)
+            if (is_marked or end > first) and end - first < SETTINGS.longest_name:
+                out[count].first = first
+                out[count].core = core
+                out[count].last = end + 1
+                count += 1
+        for token in range(first, end + 1):
+            words[token].run_first = first
+            words[token].run_last = end + 1
+        first = end + 1
+    return count
+
+
+@routine
+def _cut_passages(tokens: Tokens, words: Array) -> None:
+    """Cut each text into passages of equal length, so that its last is not a few words with no context."""
+    first = 1
+    for token in range(1, len(words)):
+        if tokens.stop[token] == 0:
+            length = token - first
+            count = -(-length // SETTINGS.passage_tokens)
+            for passage in range(count):
+                opening = first + length * passage // count
+                for inside in range(opening, first + length * (passage + 1) // count):
+                    words[inside].passage = opening
+            first = token + 1
+
+
+@kernel
+def _read(word_counts: Array, senses: Senses, names: NameStatistics, found: Occurrences, text: Text, out: Array) -> int:
+    """Fill in `text.words`, which starts as zeros. Write the NAME records to `out`, and return their number."""
+    _mark_calendar_words(senses, found, text.words)
+    _describe_tokens(word_counts, names, text)
+    _cut_passages(text.tokens, text.words)
+    return _find_runs(word_counts, text, out)
+
+
+def blank_text(scan: Scan) -> Text:
+    """Return a scan's tokens with WORD records that are not filled in."""
+    return Text(scan.data, scan.tokens, np.zeros(len(scan.tokens.doc), WORD))
+
+
+def read(wiki: Knowledge, clean: Cleaned) -> Reading:
+    """Tokenise the cleaned texts, and find the dictionary's phrases and the names in them."""
+    scan = wiki.lexicon.scan(clean.texts)
+    text = blank_text(scan)
+    names = np.empty(len(text.words), NAME)
+    count = _read(wiki.counts.words, wiki.senses, wiki.names, scan.occurrences, text, names)
+    return Reading(wiki, text, scan.occurrences, names[:count], clean.guesses)

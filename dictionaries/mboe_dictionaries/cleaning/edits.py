@@ -18,6 +18,7 @@ from mboe_core.arrays import Array
 from mboe_core.native import strings
 from mboe_core.native.frames import arrow_strings, as_arrow
 from mboe_core.native.string_views import string_views
+from mboe_dictionaries.truecasing.restoring import NO_GUESSES
 
 
 class Edit(NamedTuple):
@@ -85,15 +86,19 @@ def _spans_before(edits: Sequence[Edit], docs: Array, starts: Array, stops: Arra
     return old_offsets(starts, old_start), old_offsets(stops - 1, old_stop - 1) + 1
 
 
+def first_bytes(data: Array) -> Array:
+    """Return the byte at which each character of some UTF-8 starts, and then the end of the data."""
+    begins_character = data & 0xC0 != 0x80  # every byte but 10xxxxxx
+    return np.flatnonzero(np.append(begins_character, True))
+
+
 def _substrings(texts: pa.Array, docs: Array, starts: Array, stops: Array) -> pa.Array:
     """Return `texts[doc][start:stop]` for each span."""
     data, offsets = strings.from_arrow(texts)  # the UTF-8 of all the texts, and the byte at which each text starts
-    # In UTF-8, a character begins at every byte that is not 10xxxxxx. One more entry marks the end of the data.
-    begins_character = data & 0xC0 != 0x80
-    first_bytes = np.flatnonzero(np.append(begins_character, True))
-    characters_before_text = np.searchsorted(first_bytes, offsets)[docs]
-    byte_starts = first_bytes[characters_before_text + starts]
-    byte_stops = first_bytes[characters_before_text + stops]
+    character_starts = first_bytes(data)
+    characters_before_text = np.searchsorted(character_starts, offsets)[docs]
+    byte_starts = character_starts[characters_before_text + starts]
+    byte_stops = character_starts[characters_before_text + stops]
     return string_views(data, byte_starts, byte_stops)  # copies each range of bytes into an Arrow array of strings
 
 
@@ -105,6 +110,18 @@ class Cleaned:
     originals: pa.Array
     rounds: Sequence[Sequence[Edit]]  # truecasing moves no offsets, so it has no round
     is_changed: Array  # [texts]: whether an edit or truecasing changed the text
+    guesses: Array  # how sure the truecaser is of each word, as in `Truecased`
+
+    @classmethod
+    def as_given(cls, texts: pa.Array) -> "Cleaned":
+        """Wrap texts that need no cleaning."""
+        return cls(texts, texts, (), np.zeros(len(texts), np.bool_), NO_GUESSES)
+
+    def original_spans(self, docs: Array, starts: Array, stops: Array) -> tuple[Array, Array]:
+        """Return the starts and stops that some spans of the cleaned texts have in the originals."""
+        for edits in reversed(self.rounds):
+            starts, stops = _spans_before(edits, docs.astype(np.int64), starts, stops)
+        return starts, stops
 
     def restore(self, rows: pl.DataFrame) -> pl.DataFrame:
         """Give rows about the cleaned texts the start, stop and text that they have in the originals.
@@ -117,8 +134,7 @@ class Cleaned:
         affected = self.is_changed[docs].nonzero()[0]  # the rows of changed texts
         starts = rows["start"].to_numpy().astype(np.int64)
         stops = rows["stop"].to_numpy().astype(np.int64)
-        for edits in reversed(self.rounds):
-            starts[affected], stops[affected] = _spans_before(edits, docs[affected], starts[affected], stops[affected])
+        starts[affected], stops[affected] = self.original_spans(docs[affected], starts[affected], stops[affected])
 
         # Cut those rows' texts out again, reading only the originals that were changed.
         changed_originals = self.originals.take(as_arrow(self.is_changed.nonzero()[0]))

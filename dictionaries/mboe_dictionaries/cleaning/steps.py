@@ -20,10 +20,10 @@ from mboe_core.native.frames import arrow_strings
 from mboe_core.native.jit import Array, kernel
 from mboe_core.native.strings import Strings
 from mboe_core.native.utf8 import byte_at
-from mboe_dictionaries.cleaning.edits import Cleaned, Edit, applied, edited, replaced
+from mboe_dictionaries.cleaning.edits import Cleaned, Edit, applied, edited, first_bytes, replaced
 from mboe_dictionaries.lexicon import Lexicon
 from mboe_dictionaries.own_names.matching import NameMatcher
-from mboe_dictionaries.truecasing.restoring import truecase
+from mboe_dictionaries.truecasing.restoring import GUESS, Truecased, truecase
 
 # The hints, as bit flags.
 MARKUP = 1  # HTML, Markdown or a forum's tags
@@ -106,8 +106,8 @@ def _vocabulary_of(lexicon: Lexicon, own_names: NameMatcher | None) -> Vocabular
 
     @cache
     def in_usual_case(words: str) -> str:
-        """Return the words truecased. `truecase` takes a column of texts, and gives None if it changes nothing."""
-        changed = truecase(lexicon.casing, strings.from_arrow(arrow_strings([words])))
+        """Return the words truecased. `truecase` takes a column of texts, and gives none if it changes nothing."""
+        changed = truecase(lexicon.casing, strings.from_arrow(arrow_strings([words]))).texts
         return words if changed is None else str(changed[0].as_py())
 
     return Vocabulary(is_name, is_own_name, in_usual_case)
@@ -164,10 +164,10 @@ def _run_steps(texts: pa.Array, make_vocabulary: Callable[[], Vocabulary]) -> tu
     return {doc: text for doc, text in current.items() if is_changed[doc]}, rounds
 
 
-def _with_own_capitals(own_names: NameMatcher, before: pa.Array, after: pa.Array) -> pa.Array:
+def _with_own_capitals(own_names: NameMatcher, before: pa.Array, after: pa.Array, guesses: Array) -> Truecased:
     """Undo truecasing wherever one of the user's names had a capital, since the wiki does not know how it is written.
 
-    `before` and `after` are the texts before and after truecasing, which have the same offsets.
+    `before` and `after` are the texts before and after truecasing, which have the same offsets in characters.
     """
     edits = []
     previous_end = (0, 0)  # the text and the offset at which the latest edit ends
@@ -176,7 +176,14 @@ def _with_own_capitals(own_names: NameMatcher, before: pa.Array, after: pa.Array
         if (doc, start) >= previous_end:
             edits.append(Edit(doc, start, stop, text))
             previous_end = (doc, stop)
-    return edited(after, edits) if edits else after
+    if not edits:
+        return Truecased(after, guesses)
+    texts = edited(after, edits)
+    # A letter's two cases may differ in bytes, so each guess is moved to where its character now starts.
+    old_starts, new_starts = (first_bytes(strings.from_arrow(column).data) for column in (after, texts))
+    moved = np.zeros(new_starts[-1], GUESS)
+    moved[new_starts[:-1]] = guesses[old_starts[:-1]]
+    return Truecased(texts, moved)
 
 
 def cleaned(lexicon: Lexicon, own_names: NameMatcher | None, originals: pa.Array) -> Cleaned:
@@ -185,11 +192,11 @@ def cleaned(lexicon: Lexicon, own_names: NameMatcher | None, originals: pa.Array
     texts = replaced(originals, changed) if changed else originals
     is_changed = np.zeros(len(originals), np.bool_)
     is_changed[list(changed)] = True
-    # `truecase` marks the texts that it changes in `is_changed`. It returns all the texts, or None if it changed none.
+    # `truecase` marks the texts that it changes in `is_changed`.
     truecased = truecase(lexicon.casing, strings.from_arrow(texts), is_changed)
-    if truecased is not None:
-        texts = _with_own_capitals(own_names, texts, truecased) if own_names else truecased
-    return Cleaned(texts, originals, rounds, is_changed)
+    if own_names and truecased.texts is not None:
+        truecased = _with_own_capitals(own_names, texts, truecased.texts, truecased.guesses)
+    return Cleaned(truecased.texts or texts, originals, rounds, is_changed, truecased.guesses)
 
 
 def plain_texts(texts: Sequence[str]) -> list[str]:

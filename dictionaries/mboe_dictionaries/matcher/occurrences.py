@@ -66,11 +66,12 @@ class Occurrences(NamedTuple):
     key: Array
     case: Array  # one of CASES
     skipped: Array  # the characters of a word form's prefix, which is in the first token but no part of the mention
+    is_exact: Array  # whether the text has the key's letters, and is no spelling variant or word form
 
 
 # The dtypes of the columns above, in order.
 _TOKEN_TYPES = (np.int32, np.uint64, np.uint8, np.int32, np.int32, np.int64, np.int64)
-_OCCURRENCE_TYPES = (np.int32, np.int32, np.int32, np.uint8, np.uint8)
+_OCCURRENCE_TYPES = (np.int32, np.int32, np.int32, np.uint8, np.uint8, np.bool_)
 
 
 @routine
@@ -167,6 +168,7 @@ def _scan(
                         shapes = out_tokens.shape[first_row + first : first_row + last]
                         occurrences.case[occurrence_count] = case_of(shapes, in_capitals(tokens, first, last))
                         occurrences.skipped[occurrence_count] = match.prefix_characters
+                        occurrences.is_exact[occurrence_count] = match.kind == EXACT
                     occurrence_count += 1
         first_row += token_count + 1
     return first_row, occurrence_count
@@ -194,20 +196,24 @@ def scan(matcher: Matcher, inexact_probabilities: Array, texts: Strings) -> tupl
         occurrence_room = max(occurrence_room, occurrence_count)
 
 
+@routine
+def key_of_phrase(index: Index, data: Array, start: int, stop: int, tokens: Array) -> int:
+    """Return the key of the UTF-8 phrase `data[start:stop]`, as `look_up` describes. `tokens` is scratch space."""
+    token_count = tokenise(index.alphabet, data, start, stop, tokens)
+    # Spelling variants share a loose hash. Start from the first of the keys that have the phrase's.
+    key = first_key(index, loose_hash_of(tokens, token_count))
+    if key >= 0:
+        # Each stricter look-up gives a key that is no less than `key`, or else -1, which `max` ignores.
+        key = max(key, key_with_letters_of(index, key, data, start, stop))
+        key = max(key, key_spelled_like(index, key, data, start, stop))
+    return key
+
+
 @kernel
 def _look_up(index: Index, phrases: Strings, tokens: Array, keys: Array) -> None:
-    """Write the key of each phrase to `keys`, as `look_up` describes. `tokens` is scratch space."""
+    """Write the key of each phrase to `keys`. `tokens` is scratch space."""
     for row in range(len(keys)):
-        start = phrases.offsets[row]
-        stop = phrases.offsets[row + 1]
-        token_count = tokenise(index.alphabet, phrases.data, start, stop, tokens)
-        # Spelling variants share a loose hash. Start from the first of the keys that have the phrase's.
-        key = first_key(index, loose_hash_of(tokens, token_count))
-        if key >= 0:
-            # Each stricter look-up gives a key that is no less than `key`, or else -1, which `max` ignores.
-            key = max(key, key_with_letters_of(index, key, phrases.data, start, stop))
-            key = max(key, key_spelled_like(index, key, phrases.data, start, stop))
-        keys[row] = key
+        keys[row] = key_of_phrase(index, phrases.data, phrases.offsets[row], phrases.offsets[row + 1], tokens)
 
 
 def look_up(index: Index, phrases: Strings) -> Array:

@@ -13,6 +13,8 @@ case), and the hash of its last three letters. `look_up` returns whether a table
 `key_of(word, previous_word)` is the key of a pair, and `key_of(word, 0)` that of a word or an ending alone.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 import pyarrow as pa
 
@@ -53,6 +55,17 @@ FEWEST_IN_TITLE = 3
 # A word that the wiki lacks has the log odds of its ending, and this much more, since a missed name costs more than
 # a needless capital.
 UNKNOWN_WORD_BONUS = 1 * STEPS
+# The truecaser's guess at one word: the style of its line, and the log odds that the word has a capital. A word whose
+# case is the writer's own has zeros.
+GUESS = np.dtype([("style", np.uint8), ("log_odds", np.int8)])
+NO_GUESSES = np.zeros(0, GUESS)
+
+
+class Truecased(NamedTuple):
+    """The result of truecasing some texts."""
+
+    texts: pa.Array | None  # None if no text has changed
+    guesses: Array  # a GUESS for each byte of the truecased texts, set where a word starts; or else NO_GUESSES
 
 
 @routine
@@ -99,8 +112,11 @@ def is_headline(casing: Casing, data: Array, offset: int, stop: int) -> bool:
 
 
 @routine
-def usual_case(casing: Casing, previous_word: int, word: int, ending: int, following_word: int) -> int:
-    """Return the most likely case of a word inside a sentence, given its hash, its ending's and its neighbours'."""
+def usual_case(casing: Casing, previous_word: int, word: int, ending: int, following_word: int) -> tuple[int, int]:
+    """Return the most likely case of a word inside a sentence, and the log odds that it has a capital.
+
+    The word, its ending and its neighbours are given by their hashes.
+    """
     is_known, log_odds, is_acronym = look_up(casing.case_words, key_of(word, 0))
     if not is_known:
         _, ending_log_odds, _ = look_up(casing.case_words, key_of(ending, 0))
@@ -110,8 +126,8 @@ def usual_case(casing: Casing, previous_word: int, word: int, ending: int, follo
     _, shift_from_following, _ = look_up(casing.case_pairs, key_of(following_word, word))
     log_odds += shift_from_previous + shift_from_following
     if log_odds <= 0:
-        return LOWER_CASE
-    return IN_CAPITALS if is_acronym else CAPITALISED
+        return LOWER_CASE, log_odds
+    return (IN_CAPITALS if is_acronym else CAPITALISED), log_odds
 
 
 @routine
@@ -145,8 +161,10 @@ def _are_as_written(letters: Array, texts: Strings) -> bool:
 
 
 @kernel
-def _recase(casing: Casing, texts: Strings, out: Strings, is_changed: Array) -> bool:
+def _recase(casing: Casing, texts: Strings, out: Strings, guesses: Array, is_changed: Array) -> bool:
     """Write the truecased texts to `out`, mark those that changed in `is_changed`, and return whether any did.
+
+    `guesses` gets a GUESS at the byte of `out.data` where each guessed word starts.
 
     Unchanged bytes are copied only when a changed word follows them, or at the end. So if nothing changes, `out.data`
     is left unwritten. `copy` returns the position in `out.data` after the bytes that it wrote.
@@ -175,7 +193,10 @@ def _recase(casing: Casing, texts: Strings, out: Strings, is_changed: Array) -> 
                 opens_sentence |= after_full_stop and follows_space
                 # In Title Case, a word in lower case or in capitals was written so on purpose.
                 if case != NO_CASE and (style != TITLE_CASE or case == CAPITALISED):
-                    new_case = usual_case(casing, previous_word, word, ending, following_word)
+                    new_case, log_odds = usual_case(casing, previous_word, word, ending, following_word)
+                    guess = guesses[out_offset + start - copied]
+                    guess.style = style
+                    guess.log_odds = max(-127, min(log_odds, 127))
                     # The first word of a sentence keeps its capital.
                     if opens_sentence and new_case == LOWER_CASE and case != LOWER_CASE:
                         new_case = CAPITALISED
@@ -198,16 +219,18 @@ def _recase(casing: Casing, texts: Strings, out: Strings, is_changed: Array) -> 
     return out_offset > 0
 
 
-def truecase(casing: Casing, texts: Strings, is_changed: Array | None = None) -> pa.Array | None:
-    """Return the truecased texts, or None if none of them changes, or the model is empty.
+def truecase(casing: Casing, texts: Strings, is_changed: Array | None = None) -> Truecased:
+    """Truecase the texts. An empty model changes nothing.
 
     If `is_changed` is given, its entry is set for each text that changes.
     """
     if not len(casing.case_letters) or _are_as_written(casing.case_letters, texts):
-        return None
+        return Truecased(None, NO_GUESSES)
     # A letter's other case may take more bytes, as İ does, but never more than three.
     text_count = len(texts.offsets) - 1
-    byte_count = int(texts.offsets[-1] - texts.offsets[0])
-    out = strings.allocate(text_count, 3 * byte_count)
+    most_bytes = 3 * int(texts.offsets[-1] - texts.offsets[0])
+    out = strings.allocate(text_count, most_bytes)
+    guesses = np.zeros(most_bytes, GUESS)
     is_changed = np.zeros(len(texts.offsets), np.bool_) if is_changed is None else is_changed
-    return strings.to_arrow(out) if _recase(casing, texts, out, is_changed) else None
+    has_changed = _recase(casing, texts, out, guesses, is_changed)
+    return Truecased(strings.to_arrow(out) if has_changed else None, guesses[: out.offsets[-1]])

@@ -1,0 +1,370 @@
+"""Make the model's training examples from articles that are held out, with labels that come from editors' links alone.
+
+An article is *held out* by subtracting it from the counts and hiding it in the link graph, so that its own links do not
+leak into its features. Its *labels* are spans with the entities that editors' links give them. A span that has no label
+and overlaps none is *unlabelled*: editors say nothing of it, so it is only weak evidence against a link.
+
+Each article is labelled whole. It is then shown to the model as users' texts come: in short pieces, and in other cases.
+A *place* is a position in one of several articles: the article's number in the high 32 bits, and the offset in the low.
+"""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from mboe_annotate.batches.columns import hash_pairs, indexes_in
+from mboe_annotate.batches.sections import Section, sections
+from mboe_annotate.entity_types.kinds import CALENDAR, COMMON, LOC, ORG, PER
+from mboe_annotate.linking.linker import NO_ENTITY
+from mboe_annotate.wifi.articles import MISSING, Articles
+from mboe_annotate.wifi.boosting import Examples
+from mboe_annotate.wifi.candidates import Evidence, as_links, group_starts, phrase_hashes
+from mboe_annotate.wifi.counting import add_tally, tally
+from mboe_annotate.wifi.features import features_of
+from mboe_annotate.wifi.generators import propose
+from mboe_annotate.wifi.settings import SETTINGS
+from mboe_annotate.wifi.words import Knowledge, Reading, read
+from mboe_core.arrays import Array
+from mboe_core.native import strings
+from mboe_core.native.frames import arrow_strings
+from mboe_core.native.spans import lies_inside_any, select_greedily
+from mboe_dictionaries.cleaning.edits import Cleaned
+from mboe_dictionaries.matcher.occurrences import HAS_CAPITAL
+from mboe_dictionaries.truecasing.restoring import truecase
+
+_GROUP_CHARACTERS = 400_000  # articles are read about this many characters at a time
+# In place of an entity: editors say nothing of the span, or what they say points two ways.
+UNLABELLED = -2
+DISPUTED = -3
+
+
+class View(NamedTuple):
+    """One way to show an article to the model."""
+
+    characters: int  # the most in one piece
+    recase: Callable[[str], str] | None = None
+
+
+# The articles take these in turn: as news reports, as paragraphs and as sentences, some of them in another case.
+VIEWS = (
+    View(4000),
+    View(800),
+    View(250, str.lower),
+    View(4000),
+    View(250),
+    View(800),
+    View(4000),
+    View(800, str.lower),
+    View(250),
+    View(250, str.upper),
+)
+
+
+class Labels(NamedTuple):
+    """Spans that do not overlap, as places, with their entities. MISSING is the entity of a link to no page."""
+
+    start: Array
+    stop: Array
+    entity: Array
+
+    def entities_at(self, start: Array, stop: Array) -> Array:
+        """Return the entity of each span that is exactly a label, and UNLABELLED for any other."""
+        rows = indexes_in(hash_pairs(self.start, self.stop), hash_pairs(start, stop))
+        return np.asarray(np.append(self.entity, UNLABELLED)[rows])
+
+    def over(self, start: Array, stop: Array) -> Array:
+        """Return the row of the last label that overlaps each span, or -1."""
+        order = np.append(self.start.argsort(), -1)
+        rows = order[self.start[order[:-1]].searchsorted(stop) - 1]
+        return np.where(np.append(self.stop, 0)[rows] > start, rows, -1)
+
+    def overlap(self, start: Array, stop: Array) -> Array:
+        """Return whether each span overlaps a label."""
+        return self.over(start, stop) >= 0
+
+    def with_implied(self, start: Array, stop: Array, entity: Array) -> "Labels":
+        """Add the spans that overlap no label. Where they overlap each other, the longest wins, and then the first."""
+        rows = np.flatnonzero(~self.overlap(start, stop))
+        rows = rows[(start[rows] - stop[rows]).argsort(kind="stable")]
+        # `select_greedily` needs small numbers. The ranks of the places leave the same spans overlapping.
+        ranks = np.unique(np.concatenate([start[rows], stop[rows]]), return_inverse=True)[1]
+        rows = rows[select_greedily(ranks[: len(rows)], ranks[len(rows) :])]
+        added = (start[rows], stop[rows], entity[rows])
+        return self._make(map(np.concatenate, zip(self, added, strict=True)))
+
+
+class Proposed(NamedTuple):
+    """The candidates in some pieces of articles, with the span of each as places in the whole articles."""
+
+    reading: Reading
+    candidates: Array
+    start: Array
+    stop: Array
+
+    @classmethod
+    def of(cls, wiki: Knowledge, pieces: list[Section]) -> "Proposed":
+        texts = arrow_strings([piece.text for piece in pieces])
+        truecased = truecase(wiki.lexicon.casing, strings.from_arrow(texts))
+        reading = read(wiki, Cleaned(truecased.texts or texts, texts, (), np.empty(0), truecased.guesses))
+        candidates = propose(reading)
+        spans = as_links(reading.text.tokens, candidates, candidates["prior"])
+        origins = np.array([piece.source << 32 | piece.offset for piece in pieces], np.int64)[spans.doc]
+        return cls(reading, candidates, origins + spans.start, origins + spans.stop)
+
+    @classmethod
+    def of_whole(cls, wiki: Knowledge, articles: Articles) -> "Proposed":
+        return cls.of(wiki, [Section(text, number, 0) for number, text in enumerate(articles.texts["text"])])
+
+    @property
+    def spans(self) -> Array:
+        """A hash of each candidate's span."""
+        return hash_pairs(self.start, self.stop)
+
+    @property
+    def is_lower_case(self) -> Array:
+        """Whether each candidate's first and last words both lack a capital, in a script that has capitals."""
+        shape = self.reading.text.tokens.shape
+        first = self.candidates["first"]
+        has_capital = (shape[first] | shape[self.candidates["last"] - 1]) & HAS_CAPITAL > 0
+        return np.asarray(~has_capital & (self.reading.text.words["script"][first] == 0))
+
+
+def anchors_of(articles: Articles) -> Labels:
+    """Return the labels of the links in prose."""
+    links = articles.links.filter(pl.col("stop") > pl.col("start"))
+    origins = articles.texts["page_id"].to_numpy().searchsorted(links["page_id"].to_numpy()) << 32
+    start = origins + links["start"].to_numpy()
+    stop = origins + links["stop"].to_numpy()
+    return Labels(start, stop, links["entity"].to_numpy())
+
+
+def _stands_alone(whole: Proposed) -> Array:
+    """Return whether each candidate's span is clear of any longer name or phrase that editors' links do not explain."""
+    words = whole.reading.text.words
+    candidates = whole.candidates
+    first = candidates["first"]
+    last = candidates["last"]
+    opens_name = (words["run_first"][first] >= first) | words["is_title"][first - 1]
+    closes_name = words["run_last"][last - 1] <= last
+    is_firm = candidates["evidence"][:, Evidence.DICTIONARY] >= SETTINGS.firm_prior
+    return np.asarray(opens_name & closes_name & ~lies_inside_any((first, last), (first[is_firm], last[is_firm])))
+
+
+def _repeats(whole: Proposed, anchors: Labels) -> Array:
+    """Return, for each candidate, the entity that its phrase is first linked to in its article, in the same case."""
+    phrases = phrase_hashes(whole.reading.text.tokens, whole.candidates).view(np.int64)
+    phrases = hash_pairs(whole.start >> 32, phrases + whole.is_lower_case)
+    linked = anchors.entities_at(whole.start, whole.stop)
+    is_anchor = linked != UNLABELLED
+    return np.asarray(np.append(linked[is_anchor], UNLABELLED)[indexes_in(phrases[is_anchor], phrases)])
+
+
+def _titles(whole: Proposed, articles: Articles) -> Array:
+    """Return the entity of each candidate that is a title of what its article links or is about, else UNLABELLED.
+
+    A name that opens a person's article is that person's, however fully it is written.
+    """
+    candidates = whole.candidates
+    wiki = whole.reading.wiki
+    page_ids = articles.texts["page_id"].to_numpy()
+    subjects = wiki.lexicon.entities_of(page_ids)
+    linked = hash_pairs(articles.links["page_id"].to_numpy(), articles.links["entity"].to_numpy())
+    linked = np.concatenate([linked, hash_pairs(page_ids, subjects)])
+    article = whole.start >> 32
+    is_linked = indexes_in(linked, hash_pairs(page_ids[article], candidates["entity"])) < len(linked)
+    is_title = (candidates["evidence"][:, Evidence.IS_TITLE] > 0) & (candidates["kind"] != COMMON) & ~whole.is_lower_case
+    subject = subjects[article]
+    opens_biography = (whole.start == article << 32) & (subject >= 0) & (wiki.senses.kinds[subject] == PER)
+    opens_biography &= candidates["evidence"][:, Evidence.NEW_NAME] > 0
+    return np.select([is_linked & is_title, opens_biography], [candidates["entity"], subject], UNLABELLED)
+
+
+def _short_forms(whole: Proposed, labels: Labels) -> Array:
+    """Return the entity of each candidate that is a short form or acronym of a labelled full name, else UNLABELLED.
+
+    A person's name labels any part of it, unless a name that editors left alone is nearer. Another name labels a part
+    only if editors somewhere link that part to it, or if the part means nothing else.
+    """
+    candidates = whole.candidates
+    evidence = candidates["evidence"]
+    wiki = whole.reading.wiki
+    labelled = labels.entities_at(whole.start, whole.stop)
+    is_labelled = labelled != UNLABELLED
+    entity_at = np.full(len(whole.reading.text.words), UNLABELLED)  # by the first token of a label
+    entity_at[candidates["first"][is_labelled]] = labelled[is_labelled]
+    full_name = entity_at[candidates["antecedent"]]
+    has_page = (full_name >= 0) & (full_name != MISSING)
+    is_sound = np.where(candidates["entity"] == NO_ENTITY, full_name != UNLABELLED, candidates["entity"] == full_name)
+    kind = np.where(has_page, wiki.senses.kinds[full_name * has_page], candidates["kind"])
+
+    spans = whole.spans
+    has_senses = np.isin(spans, spans[evidence[:, Evidence.DICTIONARY] > 0])
+    is_ordinary = whole.reading.text.words["is_ordinary"][candidates["first"]]
+    is_own_word = ~has_senses & ~is_ordinary & (evidence[:, Evidence.TOKENS_BEFORE] == 0)
+    is_organisation = (kind == ORG) & ((evidence[:, Evidence.DICTIONARY] > 0) | is_own_word)
+    refers = (evidence[:, Evidence.ACRONYM] > 0) | (kind == PER) | is_organisation
+    follows_stranger = (candidates["antecedent"] > 0) & (full_name == UNLABELLED) & (kind == PER)
+    return np.select([is_sound & refers, follows_stranger], [full_name, DISPUTED], UNLABELLED)
+
+
+def _with_suffixes(whole: Proposed, labels: Labels) -> Labels:
+    """Extend each label over a suffix that follows it. Editors write "[[Microsoft]] Corp.", and mean the whole name."""
+    suffixed = np.flatnonzero(whole.candidates["evidence"][:, Evidence.SUFFIX] > 0)
+    rows = indexes_in(
+        hash_pairs(whole.start[suffixed], whole.candidates["entity"][suffixed]), hash_pairs(labels.start, labels.entity)
+    )
+    stop = np.append(whole.stop[suffixed], 0)[rows]
+    is_extended = (stop > labels.stop) & ~labels.overlap(labels.stop, stop)
+    return labels._replace(stop=np.where(is_extended, stop, labels.stop))
+
+
+def _without_titles(whole: Proposed, labels: Labels) -> Labels:
+    """Take a title off the start of each label whose entity is also proposed without it, as in "President Reagan"."""
+    candidates = whole.candidates
+    titled = np.flatnonzero(whole.reading.text.words["is_title"][candidates["first"] - 1] & (candidates["kind"] == PER))
+    rows = indexes_in(hash_pairs(whole.stop[titled], candidates["entity"][titled]), hash_pairs(labels.stop, labels.entity))
+    return labels._replace(start=np.maximum(labels.start, np.append(whole.start[titled], 0)[rows]))
+
+
+def labels_of(whole: Proposed, articles: Articles) -> Labels:
+    """Label whole articles. Editors link a thing once, so a link also labels its repeats, titles and short forms."""
+    anchors = _without_titles(whole, _with_suffixes(whole, anchors_of(articles)))
+    stands_alone = _stands_alone(whole)
+    named = _repeats(whole, anchors)
+    named = np.where(named == UNLABELLED, _titles(whole, articles), named)
+    is_named = (named != UNLABELLED) & stands_alone
+    full_names = anchors.with_implied(whole.start[is_named], whole.stop[is_named], named[is_named])
+
+    short = _short_forms(whole, full_names)
+    is_short = (short != UNLABELLED) & stands_alone
+    # An article that links both Michael Jordan and Jordan says nothing of an unlinked "Jordan".
+    as_named = full_names.entities_at(whole.start, whole.stop)
+    short = np.where((as_named == UNLABELLED) | (as_named == short), short, DISPUTED)
+    # Of the labels for one span, the first is taken: a person's before an organisation's, and a short form's before a name's.
+    of_short = np.flatnonzero(is_short)
+    of_short = of_short[np.lexsort((short[of_short] == DISPUTED, whole.candidates["kind"][of_short] != PER))]
+    rows = np.concatenate([of_short, np.flatnonzero(is_named)])
+    return anchors.with_implied(whole.start[rows], whole.stop[rows], np.concatenate([short[of_short], named[is_named]]))
+
+
+def _pieces(articles: Articles, first_view: int) -> list[Section]:
+    """Cut the articles into pieces, each article by the next of VIEWS."""
+    pieces = []
+    for number, text in enumerate(articles.texts["text"]):
+        view = VIEWS[(first_view + number) % len(VIEWS)]
+        for piece in sections([text], view.characters):
+            recased = view.recase(piece.text) if view.recase else piece.text
+            # A letter such as ß changes its length with its case, which would move the labels.
+            pieces.append(Section(recased if len(recased) == len(piece.text) else piece.text, number, piece.offset))
+    return pieces
+
+
+def _fame(wiki: Knowledge, entities: Array) -> Array:
+    """Return how well known each person, organisation or place is, which is 1 for one that is just famous. Else 0."""
+    has_page = (entities >= 0) & (entities != MISSING)
+    entities = entities * has_page
+    is_name = has_page & np.isin(wiki.senses.kinds[entities], (PER, ORG, LOC))
+    return np.asarray(is_name * wiki.graph.degree[entities] / (SETTINGS.famous_share * max(wiki.graph.node_count, 1)))
+
+
+def link_rates(proposed: Proposed) -> Array:
+    """Return the probability that editors would link each candidate, if it were right and wanted."""
+    wiki = proposed.reading.wiki
+    candidates = proposed.candidates
+    kind = candidates["kind"]
+    evidence = candidates["evidence"]
+    # A place's adjective is in lower case in most languages.
+    is_name = (kind != COMMON) & (kind != CALENDAR) & (~proposed.is_lower_case | (kind == LOC))
+    # Editors take a name as known if it is famous, and has its usual meaning.
+    fame = _fame(wiki, candidates["entity"])
+    usualness = evidence[:, [Evidence.COMMONNESS, Evidence.SHARE_IN_PROSE, Evidence.SURNAME]].max(1)
+    familiarity = np.sqrt(usualness * fame / (1 + fame))
+    of_names = SETTINGS.famous_link_rate**familiarity * SETTINGS.name_link_rate ** (1 - familiarity)
+    # A phrase that is not the profession's title counts for half, since it may be a verb such as "directed".
+    describes_people = wiki.senses.describes_people[candidates["entity"]] / 255 * (1 + evidence[:, Evidence.IS_TITLE]) / 2
+    of_words = 1 / (1 + (describes_people / SETTINGS.role_share) ** 2)
+    return np.where(is_name, of_names, of_words)
+
+
+def right_candidates(proposed: Proposed, labels: Labels) -> Array:
+    """Return whether each candidate is right. A labelled name whose entity is not proposed is one that the wiki lacks."""
+    candidates = proposed.candidates
+    labelled = labels.entities_at(proposed.start, proposed.stop)
+    is_right = (candidates["entity"] == labelled) & (candidates["kind"] != CALENDAR)
+    spans = proposed.spans
+    is_new_name = (labelled != UNLABELLED) & ~np.isin(spans, spans[candidates["entity"] == labelled])
+    return np.asarray(is_right | is_new_name & (candidates["entity"] == NO_ENTITY))
+
+
+def _sampling_rates(proposed: Proposed, span: Array, is_right: Array) -> Array:
+    """Return the probability of keeping each candidate's span. Most spans are no link, and teach little if unlikely."""
+    starts = group_starts(proposed.candidates)
+    prior = proposed.candidates["prior"] * (proposed.candidates["kind"] != CALENDAR)
+    rates = np.sqrt(np.maximum.reduceat(prior, starts)).clip(min=SETTINGS.firm_prior) / 2
+    return np.where(np.maximum.reduceat(is_right, starts), 1, rates)[span]
+
+
+def examples_of(wiki: Knowledge, articles: Articles, first_view: int) -> Examples:
+    """Return the examples in some articles that are held out. The first article is shown in the view `first_view`."""
+    labels = labels_of(Proposed.of_whole(wiki, articles), articles)
+    shown = Proposed.of(wiki, _pieces(articles, first_view))
+    candidates = shown.candidates
+    opens_span = np.zeros(len(candidates), np.bool_)
+    opens_span[group_starts(candidates)] = True
+    span = opens_span.cumsum() - 1
+    is_right = right_candidates(shown, labels)
+    label = labels.over(shown.start, shown.stop)
+    is_labelled = label >= 0
+    entity = np.append(labels.entity, UNLABELLED)[label]
+
+    # The model scores a span on the condition that no longer candidate over it is right.
+    is_found = np.isin(hash_pairs(labels.start, labels.stop), shown.spans[is_right])
+    found_length = np.append((labels.stop - labels.start) * is_found, 0)[label]
+    is_example = (shown.stop - shown.start >= found_length) & (entity != DISPUTED)
+    sampling_rate = _sampling_rates(shown, span, is_right)
+    draws = np.random.default_rng(first_view).random(len(candidates))
+    kept = is_example & (draws[span] < sampling_rate)
+    return Examples(
+        features=features_of(shown.reading, candidates)[kept],
+        prior=candidates["prior"][kept],
+        opens_span=opens_span[kept],
+        is_right=is_right[kept],
+        link_rate=np.where(is_labelled, 1, link_rates(shown))[kept],
+        weight=(1 / sampling_rate)[kept],
+    )
+
+
+def in_groups(articles: Articles) -> Iterator[Articles]:
+    """Yield whole articles in order, a few at a time."""
+    group = pl.col("text").str.len_chars().cast(pl.Int64).add(1).cum_sum() // _GROUP_CHARACTERS
+    for part in articles.texts.with_columns(group=group).partition_by("group"):
+        yield articles.only(part["page_id"].to_numpy())
+
+
+@dataclass(frozen=True)
+class Sample:
+    """The articles that are sampled for training and testing, with a working copy of the wiki to hold them out from."""
+
+    wiki: Knowledge
+    counts: Mapping[str, Array]  # the writable arrays behind `wiki.counts`
+    hidden: Array  # and that behind `wiki.graph.hidden`
+    articles: Articles
+    nodes: dict[int, int]  # each page id's node in the graph
+
+    @contextmanager
+    def holding_out(self, page_ids: Array) -> Iterator[list[Articles]]:
+        """Yield some articles in groups, held out inside the block. Pooled wikis' translations go too."""
+        groups = list(in_groups(self.articles.only(page_ids)))
+        tallies = [tally(self.wiki.lexicon, self.wiki.senses, self.counts, articles) for articles in groups]
+        nodes = [self.nodes[page_id] for page_id in page_ids.tolist() if page_id in self.nodes]
+        for part in tallies:
+            add_tally(self.counts, part, -1)
+        self.hidden[nodes] = True
+        yield groups
+        self.hidden[nodes] = False
+        for part in tallies:
+            add_tally(self.counts, part)

@@ -1,0 +1,209 @@
+"""The wikifier's one model: gradient-boosted trees that give each candidate the probability that it is a wanted link.
+
+That probability is a product of three, which is then calibrated:
+
+1. No longer span over this one is a link or a name.
+2. The span's capitals are real, if the truecaser guessed them in a line of lower case.
+3. Given those, the candidate is the span's link. Its score is the logarithm of its prior, plus a leaf's value from each
+   tree. The probabilities are the softmax of the span's scores and of one more choice, no link, whose score is 0.
+
+A wiki's model is the *general model*, which ships with mboe, and a few more trees that are trained on that wiki.
+
+The trees are evaluated as QuickScorer does (Lucchese et al., 2015), several times as fast as by LightGBM. A tree's
+leaves are numbered from the left, and each row has a bit vector of the leaves that it may still reach. Every test that
+sends the row to the right clears the leaves of that test's left subtree. After all the tests, in any order, the row's
+leaf is the first that remains. So there is no branching, and many rows are tested at once.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from functools import cache
+from importlib.resources import as_file, files
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
+
+from mboe_annotate.entity_types.kinds import COMMON
+from mboe_annotate.wifi.boosting import Examples, boosted_trees
+from mboe_annotate.wifi.candidates import group_end
+from mboe_annotate.wifi.features import FEATURES
+from mboe_annotate.wifi.settings import SETTINGS
+from mboe_core.native.jit import Array, kernel, routine
+from mboe_core.native.strings import readonly
+from mboe_core.saving.artifacts import Artifact
+from mboe_core.saving.drafts import Draft
+from mboe_dictionaries.truecasing.restoring import ALL_LOWER
+
+MAX_LEAVES = 32
+# `benchmarks/general_model.py` makes this file.
+GENERAL_MODEL = "general_model.npz"
+_BLOCK = 256  # the rows that are tested at once
+_CAPITAL_LOG_ODDS = FEATURES.index("capital_log_odds")
+_LINE_STYLE = FEATURES.index("line_style")
+_ALL_LEAVES = (1 << MAX_LEAVES) - 1
+
+
+class Forest(NamedTuple):
+    """The trees as arrays. `value` is [trees, leaves], and the others are [trees, tests].
+
+    A test sends a row right if its `feature` is over the `threshold`. `remaining` is the mask of the leaves that are
+    still possible then. An unused test has all its bits set.
+    """
+
+    feature: Array  # a position in FEATURES
+    threshold: Array
+    remaining: Array
+    value: Array
+
+    def boosted(self, examples: Examples, trees: int) -> "Forest":
+        """Return this forest with more trees, which learn what it gets wrong in the examples."""
+        scores = np.log(examples.prior) + tree_scores(self, examples.features)
+        added = self.of_dump(boosted_trees(examples, scores, trees, SETTINGS.learning_rate, MAX_LEAVES))
+        return self._make(readonly(np.concatenate(pair)) for pair in zip(self, added, strict=True))
+
+    @classmethod
+    def of_dump(cls, trees: Sequence[dict[str, Any]]) -> "Forest":
+        """Convert the `tree_info` of LightGBM's `dump_model`."""
+        tests = (len(trees), MAX_LEAVES - 1)
+        leaves = np.zeros((len(trees), MAX_LEAVES))
+        forest = cls(np.zeros(tests, np.int32), np.zeros(tests, np.float32), np.full(tests, _ALL_LEAVES, np.uint32), leaves)
+        for number, tree in enumerate(trees):
+            _add_subtree(forest, number, tree["tree_structure"], 0)
+        return cls._make(map(readonly, forest))
+
+    @classmethod
+    def of_saved(cls, features: Sequence[str], arrays: Mapping[str, Array]) -> "Forest":
+        """Take saved trees, whose tests refer to positions in `features`."""
+        positions = np.array([FEATURES.index(name) for name in features], np.int32)
+        forest = cls._make(arrays[f"tree_{name}"] for name in cls._fields)
+        return cls._make(map(readonly, forest._replace(feature=positions[forest.feature])))
+
+    def arrays(self) -> dict[str, Array]:
+        """Return the arrays to save, beside the names of FEATURES."""
+        return {f"tree_{name}": array for name, array in self._asdict().items()}
+
+    def save(self, draft: Draft) -> None:
+        draft.manifest["features"] = FEATURES
+        draft.add(self.arrays())
+
+
+def _add_subtree(forest: Forest, tree: int, node: dict[str, Any], first: int) -> int:
+    """Write a subtree of LightGBM's dump into the forest's tree number `tree`.
+
+    Its leaves are numbered from `first`. Return the number after that of its last leaf.
+    """
+    if "leaf_value" in node:
+        forest.value[tree, first] = node["leaf_value"]
+        return first + 1
+    middle = _add_subtree(forest, tree, node["left_child"], first)
+    at = (tree, node["split_index"])
+    rounded = np.float32(node["threshold"])
+    # Round the threshold down to float32. Rounding up would send a value that is just over it to the left.
+    forest.threshold[at] = rounded if float(rounded) <= node["threshold"] else np.nextafter(rounded, -np.inf)
+    left_leaves = (1 << middle) - (1 << first)
+    forest.feature[at] = node["split_feature"]
+    forest.remaining[at] = _ALL_LEAVES & ~left_leaves
+    return _add_subtree(forest, tree, node["right_child"], middle)
+
+
+@cache
+def general_model() -> Forest:
+    """Return the trees that ship with mboe."""
+    with as_file(files(__package__) / GENERAL_MODEL) as path, np.load(path) as saved:
+        return Forest.of_saved(saved["features"].tolist(), saved)
+
+
+def model_of(fit: Artifact) -> Forest:
+    """Return a fit's own trees, or the general model if it has none."""
+    return Forest.of_saved(fit.manifest["features"], fit.arrays) if "features" in fit.manifest else general_model()
+
+
+@routine
+def _add_leaves(forest: Forest, columns: Array, leaves: Array, sums: Array) -> None:
+    """Add each row's leaf values to `sums`. `columns` is [features, _BLOCK], and `leaves` is scratch space."""
+    rows = np.uint64(len(sums))
+    for tree in range(len(forest.value)):
+        for row in range(rows):
+            leaves[row] = _ALL_LEAVES
+        for test in range(MAX_LEAVES - 1):
+            values = columns[np.uint32(forest.feature[tree, test])]
+            threshold = forest.threshold[tree, test]
+            remaining = forest.remaining[tree, test]
+            for row in range(rows):
+                leaves[row] &= remaining if values[row] > threshold else np.uint32(_ALL_LEAVES)
+        for row in range(rows):
+            # The last leaf always remains in a sound tree. Setting its bit keeps a damaged one in range.
+            sums[row] += forest.value[tree, trailing_zeros(leaves[row] | np.uint32(1 << MAX_LEAVES - 1))]
+
+
+@kernel
+def _score(forest: Forest, features: Array, columns: Array, leaves: Array, out: Array) -> None:
+    """Add the trees' values for each row of `features` to `out`, a block of rows at a time."""
+    for start in range(0, len(out), _BLOCK):
+        block = features[start : start + _BLOCK]
+        for row in range(len(block)):
+            for column in range(block.shape[1]):
+                columns[column, row] = block[row, column]
+        _add_leaves(forest, columns, leaves, out[start : start + _BLOCK])
+
+
+def tree_scores(forest: Forest, features: Array) -> Array:
+    """Return the sum of the leaves' values for each row of [rows, features]."""
+    out = np.zeros(len(features))
+    _score(forest, features, np.empty((features.shape[1], _BLOCK), np.float32), np.empty(_BLOCK, np.uint32), out)
+    return out
+
+
+@kernel
+def _normalise(candidates: Array, features: Array, scores: Array) -> None:
+    """Turn the trees' scores into `span_probabilities`, in place."""
+    start = 0
+    while start < len(candidates):
+        stop = group_end(candidates, start)
+        total = 1.0  # for no link
+        for row in range(start, stop):
+            scores[row] = candidates[row].prior * math.exp(scores[row])
+            total += scores[row]
+        for row in range(start, stop):
+            scores[row] /= total
+            if features[row, _LINE_STYLE] == ALL_LOWER and candidates[row].kind != COMMON:
+                scores[row] /= 1 + math.exp(SETTINGS.chat_log_odds - features[row, _CAPITAL_LOG_ODDS])
+        start = stop
+
+
+def span_probabilities(forest: Forest, candidates: Array, features: Array) -> Array:
+    """Return the probability of each of the merged candidates, supposing that no longer span over it is a name."""
+    scores = tree_scores(forest, features)
+    _normalise(candidates, features, scores)
+    return scores
+
+
+@kernel
+def _yield_to_longer(candidates: Array, longest_first: Array, taken: Array, probabilities: Array) -> None:
+    """Apply the chain rule in place. `taken` starts as zeros, and gets the probability that each token is in a link."""
+    start = 0
+    while start < len(longest_first):
+        length = candidates[longest_first[start]].last - candidates[longest_first[start]].first
+        stop = start
+        while stop < len(longest_first):
+            candidate = candidates[longest_first[stop]]
+            if candidate.last - candidate.first < length:
+                break
+            most_taken = 0.0
+            for token in range(candidate.first, candidate.last):
+                most_taken = max(most_taken, taken[token])
+            probabilities[longest_first[stop]] *= max(1 - most_taken, 0.0)
+            stop += 1
+        for row in longest_first[start:stop]:
+            for token in range(candidates[row].first, candidates[row].last):
+                taken[token] += probabilities[row]
+        start = stop
+
+
+def confidences(candidates: Array, probabilities: Array, token_count: int) -> Array:
+    """Return the calibrated probability that each candidate is right and wanted, from all the `span_probabilities`."""
+    longest_first = (candidates["first"] - candidates["last"]).astype(np.int16).argsort(kind="stable")
+    _yield_to_longer(candidates, longest_first, np.zeros(token_count), probabilities)
+    scaled = SETTINGS.calibration * probabilities
+    return np.asarray(scaled / (scaled + 1 - probabilities))
