@@ -16,16 +16,16 @@ from mboe_annotate.entity_types.saved import EntityTypes
 from mboe_annotate.fits.saved import open_saved
 from mboe_annotate.fits.stages import Stages
 from mboe_annotate.wifi import model
-from mboe_annotate.wifi.boosting import Examples
 from mboe_annotate.wifi.features import FEATURES
-from mboe_annotate.wifi.learning import Split, count, training_examples, working_copy
+from mboe_annotate.wifi.training.boosting import Examples
+from mboe_annotate.wifi.training.learning import Split, boosted, count, training_examples, working_copy
 from mboe_core.folder import DataFolder
 from mboe_core.runtime.machine import Resources
 from mboe_dictionaries.lexicon import open_lexicon
 
 # The most text to take from each wiki. The small ones teach the model what to do with few counts.
-CHARACTERS = {"en": 24_000_000, "fr": 5_000_000, "ru": 8_000_000, "ja": 4_000_000, "ka": 2_000_000, "gd": 1_000_000}
-TREES = 140
+CHARACTERS = {"en": 24_000_000, "ru": 8_000_000, "fr": 2_500_000, "ja": 2_000_000, "ka": 1_000_000, "gd": 500_000}
+TREES = 150
 
 
 def examples_in(folder: DataFolder, lang: str) -> Examples:
@@ -45,7 +45,7 @@ if __name__ == "__main__":
     parser.add_argument("--data", type=Path)
     data = DataFolder.at(parser.parse_args().data)
     examples = Examples.joined([examples_in(data, lang) for lang in CHARACTERS])
-    forest = model.Forest.of_dump([]).boosted(examples, TREES)
+    forest = boosted(model.Forest.of_dump([]), examples, TREES)
     path = Path(model.__file__).with_name(model.GENERAL_MODEL)
     np.savez_compressed(path, features=np.array(FEATURES), **forest.arrays())
     print(f"{path}: {TREES} trees from {len(examples.prior):,} candidates, in {path.stat().st_size:,} bytes")

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from mboe.explorer.server import serve as serve
     from mboe.knowledge_base import KnowledgeBase as KnowledgeBase
     from mboe.vectorizer import EntityVectorizer as EntityVectorizer
+    from mboe_annotate.linking.linker import Link as Link
     from mboe_core.errors import MboeError as MboeError
     from mboe_core.runtime.progress import quiet as quiet
     from mboe_dictionaries.dictionary import Dictionary as Dictionary
@@ -35,6 +36,7 @@ _HOMES = {
     "Dictionary": "mboe_dictionaries.dictionary",
     "EntityVectorizer": "mboe.vectorizer",
     "KnowledgeBase": "mboe.knowledge_base",
+    "Link": "mboe_annotate.linking.linker",
     "MboeError": "mboe_core.errors",
     "adapt": "mboe.commands.classification",
     "build": "mboe.commands.building",

@@ -13,11 +13,12 @@ import polars as pl
 
 from mboe.entities.searching import entities_named
 from mboe_annotate.engine import Engine, Linking
+from mboe_annotate.linking.linker import Link
 from mboe_annotate.methods import DEFAULT_METHOD, SIMILAR, TOPICS, Period, annotating_names
 from mboe_annotate.uses import similarity, topics, tracking
 from mboe_core.errors import MboeError
 from mboe_core.folder import DataFolder, StrPath, user_path
-from mboe_core.readers.columns import as_documents, listed, one_each
+from mboe_core.readers.columns import as_documents, is_null, listed, numbered_documents, one_each
 from mboe_core.readers.documents import Document, as_text
 from mboe_core.readers.streams import in_batches
 from mboe_core.results.rows import with_ids
@@ -101,6 +102,28 @@ class Annotator:
             # One text is not worth starting the threads that `stream` uses.
             return with_ids(self._annotating.annotate_one(documents[0]), documents)
         return pl.concat(with_ids(rows, batch) for batch, rows in self._annotating.stream(in_batches(documents)))
+
+    def link(self, texts: Iterable[str | None], lang: str | Iterable[str]) -> list[list[Link]]:
+        """Link the mentions in each text, as `annotate` does, and return plain records.
+
+        This is the fastest way to link one short text. With "wifi" and no `names` it uses no polars, so it also works
+        in forked processes, such as those of `datasets.map(num_proc=2)`.
+
+        Args:
+            texts: The documents, as a list or a column of strings. A null text has no links.
+            lang: One language for all the texts, one for each text, or "auto" to identify it.
+
+        Returns:
+            A list for each text, with a `Link` for each of its rows in `annotate`.
+
+        Example:
+            >>> for link in annotator.link(["Japan beat France."], "en")[0]:
+            ...     print(link.start, link.stop, link.qid, link.confidence)
+        """
+        strings = ["" if is_null(text) else text for text in listed(texts, "texts")]
+        documents = numbered_documents(strings, lang, self._engine.folder)
+        self._engine = self._engine.refreshed()
+        return self._engine.records(documents)
 
     def track(self, texts: Iterable[str], lang: str | Iterable[str], entities: Iterable[str] = ()) -> pl.DataFrame:
         """Find the texts that mention the given entities.

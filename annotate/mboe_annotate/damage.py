@@ -31,7 +31,7 @@ def wikifier_value_checks(fit: Artifact) -> Checks:
     yield "inlinks", is_within(fit["inlinks"], len(fit["hidden"]))
     # These count the articles that have a phrase and those that link it, a candidate's links and its capitalised ones,
     # an entity's inlinks, and the uses of words.
-    for name in ("seen", "linked", "links", "capitalised", "degree", "words"):
+    for name in ("seen", "linked", "links", "capitalised", "degree", "words", "suffixes"):
         yield name, fit[name].min(initial=0) >= 0
 
 

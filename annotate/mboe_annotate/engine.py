@@ -16,30 +16,32 @@ Terms:
 import os
 import threading
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from copy import copy
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import polars as pl
-import pyarrow as pa
 
 from mboe_annotate import methods
 from mboe_annotate.damage import check_fit
 from mboe_annotate.entity_types.saved import (
     EntityTypes,
     filter_by_type,
+    has_chosen_type,
     open_types,
     parse_types,
     types_by_qid,
     types_missing_error,
 )
 from mboe_annotate.fits.saved import NotFitted
-from mboe_annotate.linking.hub import check_hub, with_hub
-from mboe_annotate.linking.linker import EXPLANATIONS, LINKS, Linker
+from mboe_annotate.linking.hub import check_hub, hub_pages, with_hub
+from mboe_annotate.linking.linker import EXPLANATIONS, LINKS, Link, Linker, SpanLinker
 from mboe_core.arrays import Array
 from mboe_core.errors import MboeError
 from mboe_core.folder import MANIFEST, DataFolder
@@ -47,7 +49,7 @@ from mboe_core.languages import wiki_code, wiki_codes
 from mboe_core.native.frames import arrow_strings, constant
 from mboe_core.readers.documents import Document
 from mboe_core.readers.streams import LanguageSkipper, in_batches
-from mboe_core.results.rows import across_languages
+from mboe_core.results.rows import across_languages, with_ids
 from mboe_core.runtime.machine import refuse_if_forked
 from mboe_core.runtime.parallel import map_batches
 from mboe_core.runtime.progress import progress
@@ -249,37 +251,48 @@ class Engine:
             mask &= np.isin(items, other_items)
         return np.asarray(mask)
 
-    def _link(self, lang: str, texts: list[str], shared: tuple[str, ...], threshold: float | None) -> pl.DataFrame:
-        """Link texts of one language, and return rows of ANNOTATIONS whose `doc` is a position among `texts`.
-
-        If `shared` names any languages, only the entities that all of them have are linked.
-        """
+    def _allowed(self, lang: str, shared: tuple[str, ...]) -> Array | None:
+        """Return the cached `_shared_entities`, or None, which allows every entity, if `shared` is empty."""
         with self._lock:
             if shared and (lang, shared) not in self._shared_masks:
                 self._shared_masks[lang, shared] = self._shared_entities(lang, shared)
-        linker = self.linker(lang)
-        allowed = self._shared_masks.get((lang, shared))  # None allows every entity
+        return self._shared_masks.get((lang, shared))
 
+    @contextmanager
+    def _blaming_damage(self, lang: str) -> Iterator[None]:
+        """Turn a failure inside the block into a user's error, if one of the language's fits is damaged."""
         try:
-            clean = Cleaned.as_given(arrow_strings(texts)) if self.linking.reads_phrases else linker.finder.cleaned(texts)
-            rows = linker.link(clean, threshold, allowed)
-            if self.linking.keeps_phrases:
-                rows = rows.with_columns(phrase="text" if self.method.has_places else pl.lit(None, pl.String))
-            rows = clean.restore(rows)
-            if not np.isfinite(rows["confidence"].to_numpy()).all():
-                raise FloatingPointError(f"{self.method.name} gave a confidence that is not a number.")
+            yield
         except (IndexError, FloatingPointError):
             # Damaged data fails in these ways, but so does a bug. `check_fit` raises a user's error if it finds
             # damage. Otherwise the original error goes on, with its traceback.
             for name in self._fit_names:
                 check_fit(self.folder, lang, name)
             raise
+
+    def _link(self, lang: str, texts: list[str], shared: tuple[str, ...], threshold: float | None) -> pl.DataFrame:
+        """Link texts of one language, and return rows of ANNOTATIONS whose `doc` is a position among `texts`.
+
+        If `shared` names any languages, only the entities that all of them have are linked.
+        """
+        linker = self.linker(lang)
+        clean = Cleaned.as_given(arrow_strings(texts)) if self.linking.reads_phrases else linker.finder.cleaned(texts)
+        with self._blaming_damage(lang):
+            rows = linker.link(clean, threshold, self._allowed(lang, shared))
+            if not np.isfinite(rows["confidence"].to_numpy()).all():
+                raise FloatingPointError(f"{self.method.name} gave a confidence that is not a number.")
+        if self.linking.keeps_phrases:
+            # Copy the column `text` while it is still the cleaned one. A method that gives its links no start and stop
+            # has no phrases.
+            rows = rows.with_columns(phrase="text" if self.method.has_places else pl.lit(None, pl.String))
+        rows = clean.restore(rows)
         # LINKS is the schema of a link. Some linkers give all its columns, and others only those that they know.
         has_all_columns = rows.columns[: len(LINKS)] == LINKS.names()
         if not has_all_columns:
             rows = self._with_all_columns(lang, rows)
         rows = rows.insert_column(1, constant("lang", lang, len(rows)))
-        return filter_by_type(rows, self.linking.types)
+        # An explanation keeps the mentions of other types, and gives their type as the reason.
+        return rows if self.linking.explain else filter_by_type(rows, self.linking.types)
 
     def _with_all_columns(self, lang: str, rows: pl.DataFrame) -> pl.DataFrame:
         """Give a linker's rows the columns of LINKS, in order. Missing ones are null, but fitted types fill `type`."""
@@ -336,6 +349,50 @@ class Engine:
             parts.append(rows)
             batch_start += len(batch)
         return pl.concat(parts or [self.annotate([])])  # with no documents, an empty table that has the columns
+
+    def _records_in(self, lang: str, documents: list[Document]) -> list[Link]:
+        """Link documents of one language. The wikifier does so without polars, unless there are own names."""
+        if self.linking.names or not self.method.avoids_polars:
+            return [Link(*row) for row in with_ids(self.annotate(documents), documents).rows()]
+        linker = cast(SpanLinker, self.linker(lang))
+        clean = linker.finder.cleaned([document.text for document in documents])
+        with self._blaming_damage(lang):
+            links = linker.links(clean, self.linking.threshold, self._allowed(lang, self.linking.shared))
+        if self.linking.types:
+            links = links.take(has_chosen_type(links.type, self.linking.types))
+        records = linker.as_records(clean, links, documents)
+        if not self.linking.hub:
+            return records
+        in_hub = hub_pages(
+            self.folder, lang, {(link.qid, link.title) for link in records if link.title}, self.linking.hub
+        )
+        return [
+            link._replace(hub_title=in_hub[link.title][0], hub_url=in_hub[link.title][1])
+            if link.title in in_hub
+            else link
+            for link in records
+        ]
+
+    def records(self, documents: list[Document]) -> list[list[Link]]:
+        """Return each document's links. Its id must be its position. One whose language cannot be opened has none."""
+        if self.linking.names:
+            refuse_if_forked()  # before a linker is opened, since that indexes the names with polars
+        skipping = LanguageSkipper(self.linker)
+
+        def link(batch: list[Document]) -> list[Link]:
+            langs = [
+                lang for lang in dict.fromkeys(document.lang for document in batch) if lang not in skipping.refusals
+            ]
+            in_langs = (self._records_in(lang, [each for each in batch if each.lang == lang]) for lang in langs)
+            return list(chain.from_iterable(in_langs))
+
+        batches = list(skipping.watched(in_batches(documents)))
+        # One batch is not worth starting threads for.
+        found = map(link, batches) if len(batches) < 2 else (records for _, records in map_batches(link, batches))
+        by_document: list[list[Link]] = [[] for _ in documents]
+        for record in chain.from_iterable(found):
+            by_document[int(record.doc)].append(record)
+        return by_document
 
     def stream(
         self, batches: Iterable[list[Document]], threshold: float | None = None

@@ -66,8 +66,9 @@ class AnnotationMethod:
     linker: str | None  # module:class, a `linker.Linker` that is made from an `Engine` and a language
     fit: Fit | None = None
     options: tuple[str, ...] = ()  # those that apply, of files, pool, test, algorithm, tagger, unlinked and explain
-    threshold: float = 0.0  # the default least confidence of a link, unless the fit tunes one
-    tunes_threshold: bool = False  # whether the fit's manifest has a tuned one, at `thresholds[name]`
+    threshold: float = 0.0  # the default least confidence of a link, unless the fit has one
+    saves_threshold: bool = False  # whether the fit's manifest has its own, at `thresholds[name]`
+    avoids_polars: bool = False  # whether its linker is a `SpanLinker` whose `links` work in a forked process
     reads_own_names: bool = True  # whether a user's own dictionary (`--names`) applies
     has_places: bool = True  # whether its links have a start and a stop
     chooses_sense: bool = True  # or else a mention has a link for each of its candidates
@@ -93,9 +94,10 @@ METHODS = [
         "wifi",
         "one link for each mention",
         "mboe_annotate.wifi.wikifier:Wikifier",
-        Fit("wifi", "mboe_annotate.wifi.learning:fit_wikifier", "wikifier", 5),
+        Fit("wifi", "mboe_annotate.wifi.training.learning:fit_wikifier", "wikifier", 5),
         options=("pool", "unlinked", "explain"),
-        tunes_threshold=True,
+        saves_threshold=True,
+        avoids_polars=True,
         help="wikification, which links each mention to one entity",
     ),
     AnnotationMethod(

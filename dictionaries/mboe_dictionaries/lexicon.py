@@ -28,7 +28,6 @@ from mboe_core.native.frames import as_arrow, frame
 from mboe_core.native.jit import Array, kernel
 from mboe_core.native.random_access import clipped_searchsorted
 from mboe_core.native.string_views import string_views, taken_views
-from mboe_core.qids import items_of
 from mboe_core.saving.open_files import kept_open
 from mboe_dictionaries.matcher.detection import Candidates
 from mboe_dictionaries.matcher.index import hashes_in
@@ -197,6 +196,21 @@ class Lexicon:
             "page_id": as_arrow(self._page_ids_at(entities), present=entities >= 0),
         }
 
+    def page_of(self, entity: int) -> tuple[str | None, str | None, int | None]:
+        """Return one row of `columns` as plain values, which for a few entities is much faster."""
+        if entity < 0:
+            return None, None, None
+        page_id = int(self.page_ids[entity])
+        if self._items_from is None:
+            qid = self._string_at("qid", entity)
+        else:
+            qid = self._items_from.page_of(self._items_from.entities_of(np.array([page_id]))[0])[0]
+        return qid, self._string_at("title", entity), page_id
+
+    def _string_at(self, name: str, entity: int) -> str | None:
+        data, offsets = self._strings(name)
+        return data[offsets[entity] : offsets[entity + 1]].tobytes().decode() or None
+
     def describe(self, entities: Array) -> pl.DataFrame:
         """Return a row of qid, title and page_id for each entity, with nulls for -1."""
         return frame(self.columns(entities))
@@ -204,10 +218,7 @@ class Lexicon:
     @cached_property
     def items(self) -> Array:
         """[entities]: the number in each entity's QID, or 0 if it has none."""
-        if self._items_from is not None:
-            source_entities = self._items_from.entities_of(self.page_ids)
-            return np.where(source_entities >= 0, self._items_from.items[source_entities], 0)
-        return np.asarray(items_of(pl.Series(strings.to_arrow(self._strings("qid")))))
+        return self.items_at(np.arange(len(self.page_ids)))
 
     def items_at(self, entities: Array) -> Array:
         """Return the number in each of these entities' QIDs, or 0. This avoids polars, for forked processes."""

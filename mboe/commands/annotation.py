@@ -123,8 +123,8 @@ def annotate(
         for batch, rows in engine.stream(batches):
             link_count += len(rows)
             yield with_ids(rows, batch)
-        # A tuned threshold is to blame only if the user has neither set it to 0 nor filtered by type.
-        may_be_the_threshold = engine.method.tunes_threshold and linker.threshold != 0 and not linker.types
+        # A fit's threshold is to blame only if the user has neither set it to 0 nor filtered by type.
+        may_be_the_threshold = engine.method.saves_threshold and linker.threshold != 0 and not linker.types
         if not link_count and may_be_the_threshold and not explain:
             inform("No link was confident enough. --explain says why, and --threshold 0 shows the doubtful ones.")
 

@@ -75,7 +75,7 @@ def _entities_as_text(entities: list[dict[str, Any]], score_field: str, limit: i
         score = entity[score_field]
         words = [
             None if score is None else f"{score:.2f}",
-            entity["title"],
+            entity["title"] or (None if entity["qid"] else "no page"),
             f"({entity['qid']})" if entity["qid"] else None,
             "blocked" if entity.get("is_blocked") else None,  # ruled out by the user's own names
         ]

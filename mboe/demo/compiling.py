@@ -51,7 +51,7 @@ def _use(kb: "mboe.KnowledgeBase", lang: str, names: Path) -> None:
 
 def _count_as_for_a_large_wiki(folder: Path) -> None:
     """Run the kernel that a wikifier's fit needs only on a large wiki, on a file of one word-entity pair."""
-    from mboe_annotate.wifi.neighbours import count_pairs
+    from mboe_annotate.wifi.training.counting import count_pairs
 
     (folder / "pairs").write_bytes(bytes(8))  # a pair is stored as a 64-bit hash
     count_pairs(folder / "pairs")

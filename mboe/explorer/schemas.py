@@ -87,10 +87,15 @@ class Candidate(Page):
 
 
 class Sense(Page):
-    """A candidate as the wikifier scored it in context. It is blocked if your own names rule it out."""
+    """A candidate as the wikifier scored it in context. A name that the wiki lacks has no title.
 
+    It is blocked if your own names rule it out.
+    """
+
+    source: str = Field(description="What proposed it, such as the dictionary or a full name in the document.")
     commonness: float
-    certainty: float = Field(description="Its probability in this context, among the mention's senses.")
+    certainty: float = Field(description="Its share of the confidence of all the mention's candidates.")
+    confidence: float = Field(description="The probability that linking it here is right and wanted.")
     is_blocked: bool
 
 

@@ -130,7 +130,7 @@ def _describe_language(folder: DataFolder, lang: str) -> dict[str, Any]:
         is_ready = not method.fit or is_fitted(folder, lang, method.fit.name)
         if is_ready:
             thresholds[method.name] = method.threshold
-        if method.fit and method.tunes_threshold:
+        if method.fit and method.saves_threshold:
             # The threshold that the fit has tuned replaces the default. A missing or damaged fit is reported only when
             # it is used, so that the rest of the page works.
             with suppress(MboeError, KeyError):

@@ -30,9 +30,8 @@ from msgspec import Meta, Struct
 
 from mboe_annotate.damage import Checks, wikifier_value_checks
 from mboe_annotate.entity_types.kinds import CALENDAR, KINDS, SOURCES
-from mboe_annotate.entity_types.name_parts import is_sound
-from mboe_annotate.wifi.features import OF_LINK, OF_SENSE
-from mboe_annotate.wifi.trees import MAX_LEAVES
+from mboe_annotate.wifi.features import FEATURES
+from mboe_annotate.wifi.model import MAX_LEAVES
 from mboe_core.arrays import Array
 from mboe_core.saving.artifacts import Artifact
 from mboe_core.saving.store_checks import are_starts, are_strings, is_sorted, is_within
@@ -88,14 +87,12 @@ class WikifierManifest(Origin):
     uses_types: bool
     thresholds: dict[str, Annotated[float, Meta(ge=0, le=1)]]
     scores: list[dict[str, Any]]
-    disambiguator_features: list[str]
-    detector_features: list[str]
+    features: list[str] = []  # those of its trees, if it has its own
 
 
 class TypesManifest(Struct):
     identity: str
     summary: list[dict[str, Any]]
-    short_names: dict[str, dict[str, Annotated[float, Meta(gt=0)]]]  # how names are shortened, for coreference
 
 
 class IndexManifest(Struct):
@@ -225,8 +222,6 @@ def types_checks(types: Artifact) -> Checks:
     """Check the entity types (*kinds*, such as person and place), and the statistics of names saved with them."""
     check_fields("types", types.manifest, TypesManifest)
     arrays = types.arrays
-    # These patterns pick the parts of a name that make a short form. Each must refer only to parts that exist.
-    yield "short_names", is_sound(types.manifest["short_names"])
     yield from _vector_checks(arrays, "<i8", "page_ids", "items", "bearers")
 
     # A row for each entity: its kind, a number for where that came from, the kind's probability, the links to it, and
@@ -250,10 +245,10 @@ def types_checks(types: Artifact) -> Checks:
     # so it must not be empty.
     yield from _vector_checks(arrays, "<u8", "given_names", "honorifics")
     yield from _vector_checks(arrays, "u1", "beside_people")
-    yield from _vector_checks(arrays, "i1", "kinds_inside", "kinds_beside")
-    # These two are flattened matrices, with a column for each kind but the last. The last kind's number is CALENDAR.
+    yield from _vector_checks(arrays, "i1", "kinds_inside", "kinds_beside", "kinds_beside_bigrams")
+    # These are flattened matrices, with a column for each kind but the last. The last kind's number is CALENDAR.
     column_count = CALENDAR
-    for name in ("kinds_inside", "kinds_beside"):
+    for name in ("kinds_inside", "kinds_beside", "kinds_beside_bigrams"):
         yield name, len(arrays[name]) > 0 and len(arrays[name]) % column_count == 0
     yield "beside_people", len(arrays["beside_people"]) > 0
 
@@ -263,28 +258,27 @@ def types_checks(types: Artifact) -> Checks:
     yield "item_rows", is_within(arrays["item_rows"], entity_count)
 
 
-def _tree_checks(wikifier: Artifact, model: str, known_features: tuple[str, ...]) -> Checks:
-    """Check one of the wikifier's two models of boosted trees, whose arrays' names start with `model`.
+def _tree_checks(wikifier: Artifact) -> Checks:
+    """Check the wikifier's boosted trees. The manifest may name only features that mboe can compute.
 
     The trees are in QuickScorer's layout. `feature`, `threshold` and `remaining` (a bit mask of leaves) have the shape
-    [trees, splits], and `value` has [trees, leaves]. The manifest may name only features among `known_features`.
+    [trees, splits], and `value` has [trees, leaves].
     """
-    features = wikifier.manifest[f"{model}_features"]
+    features = wikifier.manifest["features"]
     arrays = wikifier.arrays
-    yield f"{model}_features", bool(features) and set(features) <= set(known_features)
-    tree_count = len(arrays.get(f"{model}_value", ()))
+    yield "features", bool(features) and set(features) <= set(FEATURES)
+    tree_count = len(arrays.get("tree_value", ()))
     for suffix, dtype in (("feature", "<i4"), ("threshold", "<f4"), ("remaining", "<u4"), ("value", "<f8")):
-        name = f"{model}_{suffix}"
+        name = f"tree_{suffix}"
         width = MAX_LEAVES if suffix == "value" else MAX_LEAVES - 1
         yield name, name in arrays and arrays[name].dtype == dtype and arrays[name].shape == (tree_count, width)
-    yield f"{model}_feature", is_within(arrays[f"{model}_feature"], len(features))
+    yield "tree_feature", is_within(arrays["tree_feature"], len(features))
 
 
 def wikifier_checks(wikifier: Artifact, store: Mapping[str, Array]) -> Checks:
     """Check the wikifier (the entity linker) against the store whose keys, candidates and entities number its rows.
 
-    It has counts from the wiki, a link graph, and two models: the disambiguator chooses a mention's entity, and the
-    detector decides whether to link the mention.
+    It has counts from the wiki, a link graph, and perhaps trees of its own.
     """
     check_fields("wikifier", wikifier.manifest, WikifierManifest)
     arrays = wikifier.arrays
@@ -304,20 +298,16 @@ def wikifier_checks(wikifier: Artifact, store: Mapping[str, Array]) -> Checks:
     # `degree` is their full count. `hidden` marks the articles that were held out. `words` is explained below.
     yield from _vector_checks(arrays, "<i4", "degree", length=entity_count)
     yield from _vector_checks(arrays, "<i8", "inlink_starts", length=entity_count + 1)
-    yield from _vector_checks(arrays, "<i4", "words", "inlinks")
+    yield from _vector_checks(arrays, "<i4", "words", "suffixes", "inlinks")
     yield from _vector_checks(arrays, "?", "hidden")
     yield from wikifier_value_checks(wikifier)  # The graph's positions are in range, and no count is negative.
 
     # `words` has counts of context words, indexed by the top bits of a hash. So its length is a power of two.
     yield "words", len(arrays["words"]) > 1 and len(arrays["words"]).bit_count() == 1
-    # Only a large wiki has this second table of context words.
-    if "neighbours" in arrays:
-        yield from _vector_checks(arrays, "<u8", "neighbours")
-        yield "neighbours", len(arrays["neighbours"]) > 0
-
-    # OF_SENSE and OF_LINK name the features that mboe can compute for each model.
-    yield from _tree_checks(wikifier, "disambiguator", known_features=OF_SENSE)
-    yield from _tree_checks(wikifier, "detector", known_features=OF_LINK)
+    yield "suffixes", len(arrays["suffixes"]) > 0
+    yield from _vector_checks(arrays, "<u8", "neighbours")  # empty, unless the wiki is large
+    if "features" in wikifier.manifest:
+        yield from _tree_checks(wikifier)
 
 
 def check_table(path: Path, name: str) -> None:

@@ -8,15 +8,15 @@ import lightgbm
 import numpy as np
 import polars as pl
 import pytest
+from mboe_annotate.wifi.labels import labelled
+from mboe_annotate.wifi.trees import MAX_LEAVES, Trees
 
 import mboe
 from mboe import Annotator, MboeError
 from mboe_annotate.batches.columns import Columns
 from mboe_annotate.wifi import judging
-from mboe_annotate.wifi.graph import Graph
-from mboe_annotate.wifi.labels import labelled
 from mboe_annotate.wifi.relatedness import relatedness
-from mboe_annotate.wifi.trees import MAX_LEAVES, Trees
+from mboe_annotate.wifi.training.graph import Graph
 from mboe_dictionaries.lexicon import Lexicon
 from tests import senses, wikis
 

@@ -29,7 +29,9 @@ def restore(tmp_path_factory):
         ).casing
 
     def restored(texts, lang="en"):
-        return (truecase(casing(lang), strings.from_arrow(arrow_strings(texts))).texts or arrow_strings(texts)).to_pylist()
+        return (
+            truecase(casing(lang), strings.from_arrow(arrow_strings(texts))).texts or arrow_strings(texts)
+        ).to_pylist()
 
     return restored
 

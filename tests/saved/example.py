@@ -81,7 +81,7 @@ def make():
     mboe.wikidata("items.json", classes=True, labels=["de"])
     Path("own.csv").write_text("name,qid\n明星,Q1\nmorning star,Q1\n")
     # As a large wiki is fitted. The first archive has a small one's.
-    with patch("mboe_annotate.wifi.counting.MAX_HASHED_LINKS", 0):
+    with patch("mboe_annotate.wifi.training.counting.MAX_HASHED_LINKS", 0):
         mboe.fit("wifi", lang="en")
     mboe.fit("esa", lang="en")
     mboe.fit("ner", senses.write_names(Path("names.txt")), lang="en")

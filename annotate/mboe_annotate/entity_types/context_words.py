@@ -115,7 +115,7 @@ def _find_token_spans(tokens: Tokens, docs: Array, starts: Array, stops: Array, 
 
 
 def token_spans(tokens: Tokens, docs: Array, starts: Array, stops: Array) -> tuple[Array, Array]:
-    """Return `first` and `last` for the tokens that some spans of characters touch. They are equal if there are none."""
+    """Return `first` and `last` for the tokens that each span of characters touches. With none, they are equal."""
     out = np.empty((2, len(docs)), np.int32)
-    _find_token_spans(tokens, *(column.astype(np.int64) for column in (docs, starts, stops)), out)
+    _find_token_spans(tokens, docs.astype(np.int64), starts.astype(np.int64), stops.astype(np.int64), out)
     return out[0], out[1]

@@ -125,24 +125,6 @@ def stems_of(word: str, is_inflected: bool) -> list[str]:
     return [folded, *(folded[:-cut] for cut in range(1, longest_cut + 1))]
 
 
-def is_sound(patterns: Patterns) -> bool:
-    """Return whether every pattern is well formed and within its shape's length.
-
-    Patterns that are read from someone else's file need this check.
-    """
-    for shape, counts in patterns.items():
-        parsed = re.match(r"[A-Z]{3} (?P<length>\d+)(?P<unspaced> characters$)?", shape)
-        if not parsed:
-            return False
-        syntax = r":[1-9]" if parsed["unspaced"] else r"\d+( \d+)?"  # such as ":2", or else "1" or "1 0"
-        if not all(re.fullmatch(syntax, pattern) for pattern in counts):
-            return False
-        for pattern in counts:
-            if any(int(number) >= int(parsed["length"]) for number in pattern.lstrip(":").split()):
-                return False
-    return True
-
-
 def _default_shares(shape: str, part_count: int) -> dict[str, float]:
     """Return the prior share of each pattern for a general shape, before any links are counted.
 

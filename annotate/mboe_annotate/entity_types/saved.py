@@ -20,7 +20,7 @@ missing one. The saved arrays are:
                                 [slots, kinds], flattened, and holds ODDS_STEPS * log(P(kind | feature) / P(kind))
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -175,6 +175,11 @@ def parse_types(
         if unknown:
             raise MboeError(f"Unknown type {unknown[0][:60]!r}. Use {', '.join(known[:20])}.")
     return chosen
+
+
+def has_chosen_type(types: Iterable[str | None], chosen: tuple[str, ...]) -> Array:
+    """Return whether each type is among the result of `parse_types`. If that is empty, all are."""
+    return np.array([not chosen or (name or NO_TYPE).upper() in chosen for name in types], np.bool_)
 
 
 def filter_by_type(rows: pl.DataFrame, chosen: tuple[str, ...]) -> pl.DataFrame:

@@ -127,7 +127,7 @@ def score_method(engine: Engine, lang: str, documents: Sequence[Gold]) -> pl.Dat
     rows = engine.annotate([Document(id="", text=text, lang=lang) for text in texts])
     systems = {engine.linking.method: links_of(rows)}
     try:
-        # The baseline is part of the wikifier. 
+        # The baseline is part of the wikifier.
         baseline = Wikifier(Engine(engine.folder, Linking(WIKIFIER)), lang)
         clean = baseline.finder.cleaned(texts)
         systems[BASELINE] = links_of(clean.restore(baseline.link_most_common_senses(clean)))

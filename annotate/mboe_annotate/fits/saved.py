@@ -90,8 +90,8 @@ def open_fitted(folder: DataFolder, lang: str, name: str) -> Fitted:
         lexicon = Lexicon(saved.path / STORE_FILE)
         current = open_lexicon(folder, lang) if folder.store(lang).exists() else lexicon
         is_current = current.origin == lexicon.origin  # the same dump and build settings
-        if is_current:
-            # The current store may have newer QIDs for the same pages.
+        if is_current and current.identity != lexicon.identity:
+            # The current store has newer QIDs for the same pages.
             lexicon = lexicon.with_items_from(current)
         return Fitted(saved.path, saved.manifest, saved.arrays, lexicon, is_current)
 

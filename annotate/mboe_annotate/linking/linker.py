@@ -8,6 +8,7 @@ entries of a user's own dictionary (`--names`), whose entities need not be in th
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ import pyarrow as pa
 
 from mboe_core.arrays import Array
 from mboe_core.native.frames import arrow_strings, frame
+from mboe_core.readers.documents import Document
 from mboe_dictionaries.cleaning.edits import Cleaned
 from mboe_dictionaries.finding import NameFinder
 
@@ -37,6 +39,42 @@ CANDIDATE_COLUMNS = {
 EXPLANATIONS = pl.Schema({"is_linked": pl.Boolean, "reason": pl.String, "threshold": pl.Float64})
 EXPLANATIONS["candidates"] = pl.List(pl.Struct(CANDIDATE_COLUMNS))
 
+
+class Link(NamedTuple):
+    """One link of `Annotator.link`. Its fields are the columns of `Annotator.annotate`.
+
+    Args:
+        doc: The text's position from 0, as a string.
+        lang: The text's language.
+        start: The offset of the mention's first character in the text. It is None with "esa".
+        stop: The offset after its last character.
+        text: The mention.
+        qid: The entity's Wikidata id, or None if its page has none.
+        title: The title of the entity's page. It is None for a name that has no page.
+        page_id: That page's id.
+        type: "PER", "ORG", "LOC", "MISC", a type of your own names, or None for a common concept.
+        confidence: With "wifi", the probability that the link is right and wanted.
+        hub_title: The entity's title in the annotator's `hub`, if there is one.
+        hub_url: The URL of that page.
+
+    Example:
+        >>> [link.qid for link in annotator.link(["Japan beat France."], "en")[0]]
+    """
+
+    doc: str
+    lang: str
+    start: int | None
+    stop: int | None
+    text: str | None
+    qid: str | None
+    title: str | None
+    page_id: int | None
+    type: str | None
+    confidence: float
+    hub_title: str | None = None
+    hub_url: str | None = None
+
+
 NO_ENTITY = -1  # the entity of a name that has no page
 
 
@@ -57,7 +95,7 @@ class Links(NamedTuple):
 
     def take(self, rows: Array) -> "Links":
         """Return the spans that an array of indexes, or a mask, selects."""
-        return self._make(column[rows] for column in self)
+        return Links._make(column[rows] for column in self)
 
     def texts(self, strings: list[str]) -> list[str]:
         """Cut each span out of its text."""
@@ -65,7 +103,7 @@ class Links(NamedTuple):
         return [strings[doc][start:stop] for doc, start, stop in spans]
 
     def is_allowed(self, allowed: Array) -> Array:
-        """Return which spans a mask of the lexicon's entities keeps. It keeps own names, and no other without a page."""
+        """Return which spans a mask of the lexicon's entities keeps. Of those without a page, it keeps own names."""
         return np.asarray(np.where(self.entity >= 0, allowed[self.entity.clip(min=0)], self.entity < NO_ENTITY))
 
 
@@ -111,8 +149,22 @@ class SpanLinker(Linker):
         if self.finder.own_names and is_own.any():
             rows = pl.Series(own_entities(entities)).set(pl.Series(~is_own), None)
             own_pages = self.finder.own_names.names
-            columns = {name: pl.Series(columns[name]).fill_null(own_pages[name].gather(rows)).to_arrow() for name in columns}
+            columns = {
+                name: pl.Series(columns[name]).fill_null(own_pages[name].gather(rows)).to_arrow() for name in columns
+            }
         return columns
+
+    def as_records(self, clean: Cleaned, links: Links, documents: Sequence[Document]) -> list[Link]:
+        """Turn links without own names into records, with offsets in the `documents` that were cleaned."""
+        starts, stops = clean.original_spans(links.doc, links.start, links.stop)
+        columns = (links.doc, starts, stops, links.entity, links.type, links.confidence)
+        records = []
+        for doc, start, stop, entity, kind, confidence in zip(*(column.tolist() for column in columns), strict=True):
+            document = documents[doc]
+            mention = document.text[start:stop]
+            page = self.lexicon.page_of(entity)
+            records.append(Link(document.id, document.lang, start, stop, mention, *page, kind, confidence))
+        return records
 
     def as_rows(self, clean: Cleaned, links: Links) -> pl.DataFrame:
         """Turn links into a table with the columns of LINKS."""

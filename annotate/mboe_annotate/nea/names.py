@@ -10,25 +10,28 @@ from pkgutil import resolve_name
 from typing import Any, Protocol
 from weakref import WeakValueDictionary
 
+import numpy as np
 import polars as pl
-import pyarrow as pa
 
+from mboe_annotate.batches.columns import indexes_in
 from mboe_annotate.batches.sections import sections
 from mboe_annotate.engine import Engine
-from mboe_annotate.entity_types.name_parts import parts_of
+from mboe_annotate.entity_types.kinds import LOC, PER
 from mboe_annotate.entity_types.saved import EntityTypes
 from mboe_annotate.fits.saved import NotFitted, is_fitted, open_saved
-from mboe_annotate.linking import short_forms
-from mboe_annotate.linking.linker import LINKS, NO_ENTITY, Link, Linker, only_allowed
-from mboe_annotate.linking.own_links import is_blocked, with_own_links, without_blocked
+from mboe_annotate.linking.linker import LINKS, NO_ENTITY, Links, SpanLinker
+from mboe_annotate.linking.own_links import OwnLinks
 from mboe_annotate.methods import ADABOOST_TAGGER
 from mboe_annotate.nea.crf import MODEL_FILE, CrfTagger
 from mboe_annotate.nea.sentences import TaggedName
+from mboe_annotate.wifi.candidates import Evidence, of_links, span_keys
+from mboe_annotate.wifi.coreference import referring_back
+from mboe_annotate.wifi.words import blank_text
 from mboe_core.arrays import Array
 from mboe_core.folder import DataFolder
 from mboe_core.runtime.progress import warn_once
+from mboe_dictionaries.cleaning.edits import Cleaned
 from mboe_dictionaries.lexicon import open_lexicon
-from mboe_dictionaries.own_names.matching import NameMatches
 
 _NAME_COLUMNS = {name: LINKS[name] for name in ("doc", "text", "start", "stop", "type", "confidence")}
 # What other schemes of tags call the types.
@@ -91,7 +94,7 @@ def _chosen_tagger(engine: Engine, lang: str) -> Tagger:
     return tagger
 
 
-class NameLinker(Linker):
+class NameLinker(SpanLinker):
     """The linker of the method `nea`, in one language.
 
     If the language's entity types are not fitted, a name may take a page of any type, and its confidence is the
@@ -135,60 +138,57 @@ class NameLinker(Linker):
         weight = pl.col("commonness") * pl.when("is_compatible").then(1).otherwise(INCOMPATIBLE_WEIGHT)
         return senses.with_columns(share=weight / weight.sum().over("name")).filter("is_compatible")
 
-    def _disambiguate(self, names: pl.DataFrame, text_count: int, own_matches: NameMatches | None) -> list[list[Link]]:
-        """Return each text's links, one for every row of `_tag_names`. A name with no usable sense gets NO_ENTITY.
+    def _disambiguate(self, names: pl.DataFrame, own: OwnLinks | None) -> Links:
+        """Return a link for every row of `_tag_names`. A name with no usable sense gets NO_ENTITY.
 
         A name takes the page that has it as its title, or else its most common sense. The confidence is the tagger's,
-        times the share of that sense. `own_matches` says where the own names occur, for those that block a sense.
+        times the share of that sense.
         """
         # Each name gets a row for each sense, with its entity, title, page_id and commonness, the most common first.
         senses = names.join(self.lexicon.senses(names["text"].unique()), "text", maintain_order="left_right")
         senses = self._compatible_senses(senses, self._types) if self._types else senses.with_columns(share=1.0)
-        if own_matches:
+        if own:
             # The shares are not renormalised, so blocking a sense makes the next one no more confident.
-            senses = senses.filter(~is_blocked(self.lexicon, senses, own_matches))
+            senses = senses.filter(~own.is_blocked(_as_links(senses)))
         exact_titles_first = senses.sort(pl.col("title") != pl.col("text"), maintain_order=True)
         chosen = exact_titles_first.unique("name", keep="first")
         rows = names.join(chosen.select("name", "entity", "share"), "name", "left", maintain_order="left")
         entity = pl.col("entity").fill_null(NO_ENTITY)
         confidence = pl.col("confidence") * pl.col("share").fill_null(1)
-        links: list[list[Link]] = [[] for _ in range(text_count)]
-        for doc, *fields in rows.select("doc", "start", "stop", entity, "type", confidence).iter_rows():
-            links[doc].append(Link(*fields))
-        return links
+        return _as_links(rows.with_columns(entity, confidence))
 
-    def link(self, texts: pa.Array, threshold: float | None, allowed: Array | None) -> pl.DataFrame:
-        """Tag the names, choose each one's sense, apply the user's own names, and resolve coreference.
+    def _with_short_forms(self, clean: Cleaned, links: Links) -> Links:
+        """Give each name that is a short form of a fuller one the meaning of that one, as the generators propose it.
 
-        Only the links that reach `threshold`, and whose entities are in the mask `allowed`, are returned. The mask
-        keeps every own name, and drops any other name that has no page. The table has the columns of LINKS.
+        A person's name and an acronym replace any sense of the name's own, unless it is tagged as a place. Another
+        short form only fills in for a name that has no page.
         """
-        own_names = self.finder.own_names
-        strings = texts.to_pylist()
-        names = self._tag_names(strings)
-        own_matches = own_names.find(texts) if own_names else None
-        links = self._disambiguate(names, len(strings), own_matches)
-        if own_names and own_matches:
-            # Each own name gets a link, which replaces those that it overlaps, unless it is only part of a longer name.
-            links = with_own_links(self.lexicon, strings, links, own_names, own_matches)
-        if self._types:
-            # Link "Curie" to the entity of the document's "Marie Curie". This changes each list of links in place.
-            # `short_names` gives the short forms of a full name, and `is_inflected` says whether names take endings.
-            # `threshold=1` has no effect. It applies to a `WrittenName`'s guess at a person, which is left unset here.
-            for text, in_text in zip(strings, links, strict=True):
-                document = short_forms.Document(text, in_text, self._types.short_names, self.lexicon.is_inflected)
-                document.add_short_forms(_one_word_names(text, in_text), threshold=1)
-        if own_matches:
-            # Coreference may have linked a blocked name again.
-            links = without_blocked(self.lexicon, strings, links, own_matches)
-        min_confidence = threshold or 0
-        links = [[link for link in in_text if link.confidence >= min_confidence] for in_text in links]
-        return self.as_rows(strings, only_allowed(links, allowed))
+        text = blank_text(self.lexicon.scan(clean.texts, with_keys=False))
+        standard_types = [_TAG_ALIASES.get(str(tag).upper(), tag) for tag in links.type]
+        names = of_links(text.tokens, links._replace(type=np.array(standard_types, object)))
+        proposed = referring_back(self.lexicon, text, names)
+        proposed = proposed[(proposed["kind"] != PER).argsort(kind="stable")]
+        rows = indexes_in(span_keys(proposed), span_keys(names))
+        is_open = (rows < len(proposed)) & (links.entity >= NO_ENTITY) & (names["kind"] != LOC)
+        short = np.flatnonzero(is_open)
+        proposed = proposed[rows[short]]
+        is_strong = (proposed["kind"] == PER) | (proposed["evidence"][:, Evidence.ACRONYM] > 0)
+        is_taken = is_strong | (links.entity[short] == NO_ENTITY)
+        sources = np.arange(len(names))
+        sources[short[is_taken]] = names["first"].searchsorted(proposed["antecedent"][is_taken])
+        return links.take(sources)._replace(doc=links.doc, start=links.start, stop=links.stop)
+
+    def links(self, clean: Cleaned, threshold: float | None, allowed: Array | None) -> Links:
+        """Tag the names, choose each one's sense, apply the user's own names, and resolve short forms."""
+        own = OwnLinks(self.lexicon, self.finder.own_names, clean) if self.finder.own_names else None
+        links = self._disambiguate(self._tag_names(clean.texts.to_pylist()), own)
+        links = self._with_short_forms(clean, own.laid_over(links) if own else links)
+        if own:
+            # A short form may have taken a sense that is blocked for it.
+            links = links.take(~own.is_blocked(links))
+        links = links.take(links.confidence >= (threshold or 0))
+        return links if allowed is None else links.take(links.is_allowed(allowed))
 
 
-def _one_word_names(text: str, links: list[Link]) -> list[short_forms.WrittenName]:
-    """Return the one-word names, which may be short for a fuller name. Those tagged as places are left out."""
-    # `parts_of` splits a name into words, but counts a particle with the next word, as in "Ludwig", "van Beethoven".
-    words = (link for link in links if link.type != "LOC" and len(parts_of(text[link.start : link.stop])) == 1)
-    # A name's `core` is where it begins after any title such as "Senator". These have no title.
-    return [short_forms.WrittenName(start=word.start, core=word.start, stop=word.stop) for word in words]
+def _as_links(rows: pl.DataFrame) -> Links:
+    return Links._make(rows[name].to_numpy() for name in Links._fields)

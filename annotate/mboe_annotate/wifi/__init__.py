@@ -1,6 +1,7 @@
 """CL-WIFI: an entity linker after Milne and Witten (2008), trained on the links of the wiki itself.
 
-It finds the mentions in a text, which are phrases that could be links. One boosted model, the disambiguator, chooses
-each mention's sense. A second, the detector, decides whether to link it. `wikifier.py` runs these steps, and
-`learning.py` fits them.
+    text ──words──► Reading ──generators──► candidates ──features, model──► confidences ──wikifier──► Links
+
+`wikifier.py` runs these steps: it proposes, scores and selects. `settings.py` has the constants that they use, and
+`training/` fits a wiki.
 """

@@ -1,7 +1,7 @@
 """The record that passes between the wikifier's steps: a *candidate*, which is a span with one thing that it may mean.
 
 Generators propose candidates, `merged` joins them, the model scores them, and one pass selects among them. A span is
-the tokens from `first` up to `last`. After `merged`, candidates are sorted by span, and those of one span are a *group*.
+the tokens from `first` up to `last`. Merged candidates are sorted by span, and those of one span are a *group*.
 """
 
 from collections.abc import Sequence
@@ -42,7 +42,9 @@ class Evidence(IntEnum):
     LINKS = auto()
     IS_TITLE = auto()  # whether the phrase is the entity's title or one of its redirects
     CAPITALISED_SHARE = auto()  # the share of its links that are capitalised in prose
-    SHARE_IN_PROSE = auto()  # its share of the phrase's capitalised links in prose; in tables, "US" leads to a music chart
+    SHARE_IN_PROSE = (
+        auto()
+    )  # its share of the phrase's capitalised links in prose; in tables, "US" leads to a music chart
     # Of a surname.
     BEARER_LINKS = auto()  # the links to the person's page
     # From coreference.
@@ -130,11 +132,16 @@ def _merge(proposed: Array, order: Array, out: Array) -> int:
     return count
 
 
+def span_keys(candidates: Array) -> Array:
+    """Return each candidate's span as one number, which sorts by `first` and then by `last`."""
+    return np.asarray(candidates["first"].astype(np.int64) << 32 | candidates["last"])
+
+
 def merged(parts: Sequence[Array]) -> Array:
     """Sort candidates by span. Those with the same span and entity become one, with the evidence of them all."""
     # NumPy copies records a field at a time, which is far slower than copying their bytes.
     proposed = np.concatenate([part.view(np.uint8) for part in parts]).view(CANDIDATE)
-    order = (proposed["first"].astype(np.int64) << 32 | proposed["last"]).argsort(kind="stable")
+    order = span_keys(proposed).argsort(kind="stable")
     out = np.empty(len(proposed), CANDIDATE)
     return out[: _merge(proposed, order, out)]
 

@@ -1,8 +1,8 @@
 """The generators that refer back to a full name in the same document: by a part of it, or by its acronym.
 
-"Curie" after "Marie Curie" gets the candidates of that full name, its *antecedent*. A document's nearest antecedent of
-each of three sorts is proposed, so that the model can choose between a known person, a namesake that the wiki lacks, and
-an organisation or place. The method `nea` uses these generators too, so they read only a text's tokens.
+"Curie" after "Marie Curie" gets the candidates of that full name, its *antecedent*. Two antecedents may be proposed for
+a span: the nearest person's name that has it as a part, and the nearest other name. An antecedent may be a name that
+the wiki lacks. The method `nea` uses these generators too, so they need no counts from a wiki.
 """
 
 from typing import Any
@@ -24,6 +24,7 @@ from mboe_dictionaries.lexicon import Lexicon
 from mboe_dictionaries.matcher.alphabet import POINT_MASK, first_unit
 from mboe_dictionaries.matcher.occurrences import HAS_CAPITAL, IS_CHARACTER, IS_WORD
 
+# The sorts of antecedent.
 PERSON, THING = _SORTS = range(2)
 _SORT_COUNT = len(_SORTS)
 _NONE = -1
@@ -112,7 +113,7 @@ def _stem_hash(alphabet: Array, text: Text, token: int) -> np.uint64:
     tokens = text.tokens
     state = extend(np.uint64(0), tokens.doc[token])
     if tokens.shape[token] & IS_CHARACTER:
-        return extend(state + tokens.word[token], 0) + tokens.word[token + 1]
+        return np.uint64(extend(state + tokens.word[token], 0) + tokens.word[token + 1])
     offset = tokens.first_byte[token]
     for _ in range(min(SHORTEST_STEM, tokens.stop[token] - tokens.start[token])):
         point, offset = decode(text.data, offset)
@@ -152,7 +153,13 @@ def _initials_hash(alphabet: Array, text: Text, antecedent: Antecedent) -> np.ui
 
 @kernel
 def _index_names(
-    alphabet: Array, text: Text, candidates: Array, antecedents: Array, antecedent_of: Array, parts: Array, hashes: Array
+    alphabet: Array,
+    text: Text,
+    candidates: Array,
+    antecedents: Array,
+    antecedent_of: Array,
+    parts: Array,
+    hashes: Array,
 ) -> tuple[int, int]:
     """List the antecedents, and the tokens that start `parts` of names. Return the numbers of both.
 
@@ -213,7 +220,9 @@ def _add_senses(
 
 
 @routine
-def _shared_span(text: Text, token: int, part: int, antecedent: Antecedent, longest_ending: int) -> tuple[int, int, int]:
+def _shared_span(
+    text: Text, token: int, part: int, antecedent: Antecedent, longest_ending: int
+) -> tuple[int, int, int]:
     """Return the longest span around `token` that matches the antecedent around its `part`, and the changed letters.
 
     The span takes in a particle, such as "de" in "de Gaulle". It is empty if the two do not match.
@@ -233,7 +242,9 @@ def _shared_span(text: Text, token: int, part: int, antecedent: Antecedent, long
             changed += letters
         scanned += 1
     first = token
-    while first + shift > antecedent.first and _changed_letters(text, first - 1, first + shift - 1, longest_ending) >= 0:
+    while (
+        first + shift > antecedent.first and _changed_letters(text, first - 1, first + shift - 1, longest_ending) >= 0
+    ):
         first -= 1
     while first < token and not tokens.shape[first] & (IS_WORD | IS_CHARACTER):
         first += 1

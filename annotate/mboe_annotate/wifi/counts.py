@@ -1,8 +1,8 @@
-"""The wikifier's statistics of how the wiki's editors use and link each phrase and word, and how to read them.
+"""The wikifier's statistics of how the wiki's editors use and link each phrase, word and entity.
 
 A *key* is a normalised phrase in the dictionary, and a *sense* pairs a key with an entity that it may mean. All three
 go by their numbers in the lexicon. A word is given by its 64-bit hash. A *bridge* is a gap of one or two tokens between
-capitalised words, such as "de" in "Charles de Gaulle". `counting.py` makes the counts.
+capitalised words, such as "de" in "Charles de Gaulle". `training/` makes the counts.
 """
 
 from collections.abc import Mapping
@@ -22,8 +22,8 @@ from mboe_dictionaries.matcher.occurrences import HAS_CAPITAL, OPENS_SENTENCE, T
 # a link to a given entity. The next two count a word's uses inside a sentence, by case. The last two count the bridges
 # beside or in a link, and those in a link.
 BESIDE_PHRASE, BESIDE_LINK, BESIDE_ENTITY, WORD_IN_LOWER_CASE, WORD_CAPITALISED, BRIDGE, BRIDGE_IN_LINK = range(7)
-# The kinds of count in `suffixes`: the links in which a word follows an organisation's name, and those of them that lead to
-# that name's entity, as "Microsoft Corporation" does.
+# The kinds of count in `suffixes`: the links in which a word follows an organisation's name, and those of them that
+# lead to that organisation, as "Microsoft Corporation" does.
 AFTER_NAME, AFTER_SAME_NAME = range(2)
 LEFT, RIGHT = range(2)  # the sides of a phrase
 # An entry of `neighbours` has the top 40 bits of a hash, and then a count in these bits.
@@ -50,6 +50,29 @@ class Counts(NamedTuple):
 
 
 COUNT_TYPES = dict.fromkeys(Counts._fields, np.int32) | {"is_name": np.bool_, "neighbours": np.uint64}
+
+
+class Graph(NamedTuple):
+    """The link graph: for each entity its *inlinks*, the articles that link to it, which are numbered at random.
+
+    Entity `e` has `degree[e]` inlinks, of which the first are `inlinks[inlink_starts[e]:inlink_starts[e + 1]]`.
+    """
+
+    inlinks: Array
+    inlink_starts: Array
+    degree: Array
+    node_count: int
+    hidden: Array  # in training, whether each node is held out; else empty
+
+    @classmethod
+    def of(cls, saved: Mapping[str, Array]) -> "Graph":
+        """Return read-only views of the saved arrays, with no node held out."""
+        inlinks, inlink_starts, degree, hidden = (readonly(saved[name]) for name in GRAPH_TYPES)
+        return cls(inlinks, inlink_starts, degree, len(hidden), hidden[:0])
+
+
+# The saved arrays. `hidden` is all false, and has an entry for each node.
+GRAPH_TYPES = {"inlinks": np.int32, "inlink_starts": np.int64, "degree": np.int32, "hidden": np.bool_}
 
 
 class Senses(NamedTuple):
@@ -110,7 +133,9 @@ def links_beside(counts: Counts, word: np.uint64, side: int, entity: int) -> flo
     if not len(counts.neighbours):
         return count_of(counts.words, BESIDE_ENTITY, word, side, entity)
     hashed = word_hash(BESIDE_ENTITY, word, side, entity)
-    found = counts.neighbours[min(first_not_below(counts.neighbours, hashed & ~NEIGHBOUR_COUNT), len(counts.neighbours) - 1)]
+    found = counts.neighbours[
+        min(first_not_below(counts.neighbours, hashed & ~NEIGHBOUR_COUNT), len(counts.neighbours) - 1)
+    ]
     # The XOR fits in the count's bits only if the top 40 bits match.
     return float(found & NEIGHBOUR_COUNT) if found ^ hashed <= NEIGHBOUR_COUNT else 0.0
 

@@ -9,8 +9,7 @@ import math
 
 import numpy as np
 
-from mboe_annotate.batches.columns import first_indexes
-from mboe_annotate.entity_types.context_words import BEFORE, FEATURE_COUNT, word_beside
+from mboe_annotate.entity_types.context_words import FEATURE_COUNT, word_beside
 from mboe_annotate.entity_types.kinds import CALENDAR, COMMON, LOC, MISC, ORG, PER, PREDICTED_KIND_COUNT
 from mboe_annotate.entity_types.saved import NameStatistics
 from mboe_annotate.linking.linker import NO_ENTITY
@@ -22,13 +21,13 @@ from mboe_annotate.wifi.counts import (
     RIGHT,
     WORD_CAPITALISED,
     Counts,
+    Graph,
     Senses,
     capitalised_share,
     count_of,
     links_beside,
     suffix_probability,
 )
-from mboe_annotate.wifi.graph import Graph
 from mboe_annotate.wifi.relatedness import RELATEDNESS_FEATURES, add_relatedness
 from mboe_annotate.wifi.words import (
     FULL_STOP,
@@ -41,14 +40,15 @@ from mboe_annotate.wifi.words import (
     opens_line,
     touches_previous,
 )
-from mboe_core.native.hashing import MULTIPLIER, scramble, signed
+from mboe_core.native.hashing import scramble
 from mboe_core.native.jit import Array, inlined, kernel, routine
 from mboe_core.native.strings import Strings
 from mboe_core.native.utf8 import decode
 from mboe_dictionaries.matcher.alphabet import POINT_MASK, UPPER, first_unit
-from mboe_dictionaries.matcher.occurrences import HAS_CAPITAL, IS_CHARACTER, IS_NUMBER, IS_WORD, OPENS_SENTENCE
+from mboe_dictionaries.matcher.occurrences import HAS_CAPITAL, IS_CHARACTER, IS_NUMBER, IS_WORD
 from mboe_dictionaries.matcher.tokens import token_buffer, tokenise
 from mboe_dictionaries.truecasing.case_tables import STEPS
+from mboe_dictionaries.truecasing.restoring import ALL_LOWER
 
 _ENTITY_FEATURES = (
     "prior",
@@ -84,6 +84,7 @@ _CONTEXT_FEATURES = (
 _CASE_FEATURES = (
     "capital_log_odds",  # how sure it is that the span has a capital, by the truecaser and by the words beside it
     "line_style",  # where that is in doubt, whether its line was in lower case, in capitals or in Title Case
+    "chat_doubt",  # in lower case, the log odds that the neighbours give for a common word and against this name
 )
 _TITLE_FEATURES = (
     "title_case_differs",  # the span's words that the title writes in another case, as in "Islamic State"
@@ -289,17 +290,25 @@ def _case_features(text: Text, guesses: Array, candidates: Array, out: Array) ->
     for row, candidate in enumerate(candidates):
         features = out[row]
         features.capital_log_odds = _WRITTEN_CASE
-        # A phrase that the wiki never has in lower case is in no doubt.
-        is_only_capitalised = candidate.evidence[Evidence.DICTIONARY] and not candidate.evidence[Evidence.LOWER_CASE_SHARE]
-        if len(guesses) and tokens.shape[candidate.first] & HAS_CAPITAL and not is_only_capitalised:
-            log_odds = -np.inf
-            for token in range(candidate.first, candidate.last):
-                log_odds = max(log_odds, guesses[tokens.first_byte[token]].log_odds / STEPS)
-            log_odds += features.kind_fit - features.common_fit
-            style = guesses[tokens.first_byte[candidate.first]].style
-            if style and log_odds < _WRITTEN_CASE:
-                features.capital_log_odds = log_odds
-                features.line_style = style
+        features.chat_doubt = -_WRITTEN_CASE
+        if not len(guesses) or not tokens.shape[candidate.first] & HAS_CAPITAL:
+            continue
+        guess = guesses[tokens.first_byte[candidate.first]]
+        name_fit = features.kind_fit - features.common_fit
+        log_odds = guess.log_odds / STEPS + name_fit
+        # A word that the wiki never has in lower case is in no doubt.
+        is_word = candidate.last - candidate.first == 1
+        has_lower_case = candidate.evidence[Evidence.LOWER_CASE_SHARE] > 0
+        is_only_capitalised = is_word and candidate.evidence[Evidence.DICTIONARY] and not has_lower_case
+        if guess.style and log_odds < _WRITTEN_CASE and not is_only_capitalised:
+            features.capital_log_odds = log_odds
+            features.line_style = guess.style
+            if guess.style == ALL_LOWER and candidate.kind != COMMON:
+                if has_lower_case:
+                    features.chat_doubt = -name_fit
+                elif text.words[candidate.first + 1].bridging:
+                    # The first word of "president of turkey" may be a common one before a name.
+                    features.chat_doubt = 2 - log_odds
 
 
 @inlined
@@ -372,7 +381,9 @@ def _title_features(
                 is_in_passage = passage_of_word[word % np.uint64(_WORD_SLOTS)] == passage
                 found += is_in_passage
                 features.title_numbers_missing += not is_in_passage and 0x30 <= lead_byte <= 0x39
-                is_long_name = tokens.shape[following] & HAS_CAPITAL and tokens.stop[following] - tokens.start[following] > 1
+                is_long_name = (
+                    tokens.shape[following] & HAS_CAPITAL and tokens.stop[following] - tokens.start[following] > 1
+                )
                 if is_long_name and _is_short_for(
                     alphabet, text, following, titles.data, start + part.first_byte, start + part.last_byte
                 ):
@@ -429,8 +440,12 @@ def _rival_features(candidates: Array, out: Array) -> None:
                         features.rival_person = max(features.rival_person, full_name)
                     else:
                         features.rival_thing = max(features.rival_thing, full_name)
-                    features.relatedness_behind = max(features.relatedness_behind, other.relatedness - features.relatedness)
-                    features.given_terms_behind = max(features.given_terms_behind, other.given_terms - features.given_terms)
+                    features.relatedness_behind = max(
+                        features.relatedness_behind, other.relatedness - features.relatedness
+                    )
+                    features.given_terms_behind = max(
+                        features.given_terms_behind, other.given_terms - features.given_terms
+                    )
                     features.best_article_behind = max(
                         features.best_article_behind, other.best_article - features.best_article
                     )
@@ -469,6 +484,8 @@ def features_of(reading: Reading, candidates: Array) -> Array:
     _local_features(wiki.counts, wiki.graph, wiki.senses, wiki.names, text, reading.guesses, candidates, by_kind, out)
     title = token_buffer(_LONGEST_TITLE_BYTES)
     passage_of_word = np.zeros(_WORD_SLOTS, np.int32)
-    _title_features(wiki.lexicon.matcher.keys.alphabet, wiki.lexicon.titles, text, candidates, title, passage_of_word, out)
+    _title_features(
+        wiki.lexicon.matcher.keys.alphabet, wiki.lexicon.titles, text, candidates, title, passage_of_word, out
+    )
     _rival_features(candidates, out)
     return out.view(np.float32).reshape(len(candidates), len(FEATURES))

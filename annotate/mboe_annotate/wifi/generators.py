@@ -92,14 +92,14 @@ _RANKING = np.dtype(
 class Speller(NamedTuple):
     """What a kernel needs to spell a phrase anew and look it up."""
 
-    index: Index  # of the dictionary's keys
+    keys: Index  # of the dictionary
     data: Array  # scratch space for the phrase's UTF-8
     tokens: Array  # and for its tokens
 
     @classmethod
-    def of(cls, index: Index) -> "Speller":
+    def of(cls, keys: Index) -> "Speller":
         most_bytes = 2 * _LONGEST_PHRASE_BYTES  # with a stop after every letter
-        return cls(index, np.empty(most_bytes + 1, np.uint8), token_buffer(most_bytes))
+        return cls(keys, np.empty(most_bytes + 1, np.uint8), token_buffer(most_bytes))
 
 
 @inlined
@@ -133,7 +133,7 @@ def _key_with_day(speller: Speller, text: Text, first: int, last: int, number: i
     length = copy(text.data, tokens.first_byte[first], tokens.first_byte[number], speller.data, 0)
     length = copy(day, 0, len(day), speller.data, length)
     length = copy(text.data, tokens.last_byte[number], tokens.last_byte[last - 1], speller.data, length)
-    return key_of_phrase(speller.index, speller.data, 0, length, speller.tokens)
+    return key_of_phrase(speller.keys, speller.data, 0, length, speller.tokens)
 
 
 @inlined
@@ -194,7 +194,7 @@ def _list_mentions(counts: Counts, speller: Speller, text: Text, found: Occurren
             mention.skipped = found.skipped[at]
             mention.is_exact = found.is_exact[at]
             mention.is_date = _is_date(speller, text, first, last, mention.case)
-            mention.is_padded_acronym = _is_padded_acronym(counts, speller.index.alphabet, text, first, last)
+            mention.is_padded_acronym = _is_padded_acronym(counts, speller.keys.alphabet, text, first, last)
             count += 1
     return count
 
@@ -242,7 +242,11 @@ def _list_senses(counts: Counts, senses: Senses, mentions: Array, rankings: Arra
             if in_case * commonness < SETTINGS.min_prior:
                 break
             entity = senses.entity[sense]
-            if mention.is_padded_acronym and senses.kinds[entity] != COMMON:
+            if senses.kinds[entity] == COMMON:
+                is_role = senses.describes_people[entity] >= 255 * SETTINGS.role_share
+                if in_case * commonness < SETTINGS.firm_prior and mention.case == LOWER_CASE and not is_role:
+                    continue
+            elif mention.is_padded_acronym:
                 continue
             candidate = out[count]
             count += 1
@@ -286,7 +290,9 @@ def dictionary(reading: Reading, speller: Speller) -> Array:
 def _are_initials(alphabet: Array, text: Text, token: int) -> bool:
     """Return whether a token is a few capitals, with no stop after them."""
     is_short = text.tokens.stop[token] - text.tokens.start[token] <= _MOST_INITIALS
-    return bool(is_short and is_in_capitals(alphabet, text, token) and not is_sign(text.data, text.tokens, token + 1, FULL_STOP))
+    return bool(
+        is_short and is_in_capitals(alphabet, text, token) and not is_sign(text.data, text.tokens, token + 1, FULL_STOP)
+    )
 
 
 @routine
@@ -299,7 +305,7 @@ def _key_with_stops(speller: Speller, text: Text, first: int, last: int, at_end:
     length = 0
     copied = tokens.first_byte[first]
     for token in range(first, last - 1):
-        if _are_initials(speller.index.alphabet, text, token):
+        if _are_initials(speller.keys.alphabet, text, token):
             offset = tokens.first_byte[token]
             while offset < tokens.last_byte[token]:
                 offset = decode(text.data, offset)[1]
@@ -311,7 +317,7 @@ def _key_with_stops(speller: Speller, text: Text, first: int, last: int, at_end:
     length = copy(text.data, copied, tokens.last_byte[last - 1], speller.data, length)
     if at_end:
         length = encode(FULL_STOP, speller.data, length)
-    return key_of_phrase(speller.index, speller.data, 0, length, speller.tokens)
+    return key_of_phrase(speller.keys, speller.data, 0, length, speller.tokens)
 
 
 @routine
@@ -323,8 +329,10 @@ def _key_with_hyphen(speller: Speller, text: Text, first: int, last: int) -> int
         if is_hyphen or tokens.shape[token - 1] & tokens.shape[token] & HAS_CAPITAL:
             length = copy(text.data, tokens.first_byte[first], tokens.last_byte[token - 1], speller.data, 0)
             length = encode(_SPACE if is_hyphen else _HYPHEN, speller.data, length)
-            length = copy(text.data, tokens.first_byte[token + is_hyphen], tokens.last_byte[last - 1], speller.data, length)
-            key = key_of_phrase(speller.index, speller.data, 0, length, speller.tokens)
+            length = copy(
+                text.data, tokens.first_byte[token + is_hyphen], tokens.last_byte[last - 1], speller.data, length
+            )
+            key = key_of_phrase(speller.keys, speller.data, 0, length, speller.tokens)
             if key >= 0:
                 return key
     return -1
@@ -332,7 +340,7 @@ def _key_with_hyphen(speller: Speller, text: Text, first: int, last: int) -> int
 
 @kernel
 def _list_respellings(speller: Speller, text: Text, names: Array, out: Array) -> int:
-    """Write a MENTION for each name, or core of a name, that is a key with other stops or hyphens. Return their number."""
+    """Write a MENTION for each name or core that is a key with other stops or hyphens, and return their number."""
     count = 0
     for name in names:
         if not text.words[name.first].is_capital or not _can_respell(text, name.first, name.last):
@@ -360,7 +368,7 @@ def _list_respellings(speller: Speller, text: Text, names: Array, out: Array) ->
 
 
 def respellings(reading: Reading, speller: Speller) -> Array:
-    """Propose the senses of names with other stops or hyphens than the wiki's, as in "U.S", "JK Rowling" and "Jay Z"."""
+    """Propose the senses of names whose stops or hyphens are not the wiki's: "U.S", "JK Rowling" and "Jay Z"."""
     mentions = np.empty(2 * len(reading.names), MENTION)
     count = _list_respellings(speller, reading.text, reading.names, mentions)
     if not count:
@@ -409,7 +417,12 @@ def _list_suffixed(suffixes: Array, text: Text, known: Array, out: Array) -> int
                 has_stop = is_sign(text.data, tokens, last, FULL_STOP)
                 has_stop = has_stop and tokens.stop[last + 1] > 0 and not tokens.shape[last + 1] & HAS_CAPITAL
                 candidate.last = last + has_stop
-                set_prior(candidate, Evidence.SUFFIX, probability * name.evidence[Evidence.COMMONNESS])
+                # With a suffix the phrase is surely a name, however seldom editors link it alone.
+                evidence = candidate.evidence
+                evidence[Evidence.LINK_PROBABILITY] = evidence[Evidence.CASE_LINK_PROBABILITY] = probability
+                evidence[Evidence.LOWER_CASE_SHARE] = 0
+                set_prior(candidate, Evidence.DICTIONARY, probability * evidence[Evidence.COMMONNESS])
+                set_prior(candidate, Evidence.SUFFIX, candidate.prior)
     return count
 
 
@@ -445,7 +458,7 @@ def _find_surname(surnames: Array, speller: Speller, text: Text, first: int, las
                 length = _copy_stem(text, first, start_cut, speller.data, length)
                 length = copy(text.data, tokens.last_byte[first], tokens.first_byte[end], speller.data, length)
             length = _copy_stem(text, end, end_cut, speller.data, length)
-            token_count = tokenise(speller.index.alphabet, speller.data, 0, length, speller.tokens)
+            token_count = tokenise(speller.keys.alphabet, speller.data, 0, length, speller.tokens)
             position = position_in(surnames, loose_hash_of(speller.tokens, token_count))
             if position >= 0:
                 return position
@@ -488,7 +501,9 @@ def _list_surnames(bearers: Bearers, speller: Speller, text: Text, names: Array,
         script = words[token].script
         if script == CASELESS:
             count = _add_bearer(bearers, speller, text, token, token + 1, out, count)
-        elif script in (HAN, HANGUL) and not (words[token - 1].script == script and touches_previous(text.tokens, token)):
+        elif script in (HAN, HANGUL) and not (
+            words[token - 1].script == script and touches_previous(text.tokens, token)
+        ):
             for end in range(token + 1, token + _LONGEST_UNSPACED_SURNAME):
                 if words[end].script != script or not touches_previous(text.tokens, end):
                     break

@@ -3,7 +3,7 @@
 That probability is a product of three, which is then calibrated:
 
 1. No longer span over this one is a link or a name.
-2. The span's capitals are real, if the truecaser guessed them in a line of lower case.
+2. The span is a name at all, if it is a word such as "turkey" that the truecaser capitalised in lower-case text.
 3. Given those, the candidate is the span's link. Its score is the logarithm of its prior, plus a leaf's value from each
    tree. The probabilities are the softmax of the span's scores and of one more choice, no link, whose score is 0.
 
@@ -24,8 +24,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from mboe_annotate.entity_types.kinds import COMMON
-from mboe_annotate.wifi.boosting import Examples, boosted_trees
 from mboe_annotate.wifi.candidates import group_end
 from mboe_annotate.wifi.features import FEATURES
 from mboe_annotate.wifi.settings import SETTINGS
@@ -33,14 +31,13 @@ from mboe_core.native.jit import Array, kernel, routine
 from mboe_core.native.strings import readonly
 from mboe_core.saving.artifacts import Artifact
 from mboe_core.saving.drafts import Draft
-from mboe_dictionaries.truecasing.restoring import ALL_LOWER
 
 MAX_LEAVES = 32
 # `benchmarks/general_model.py` makes this file.
 GENERAL_MODEL = "general_model.npz"
-_BLOCK = 256  # the rows that are tested at once
-_CAPITAL_LOG_ODDS = FEATURES.index("capital_log_odds")
-_LINE_STYLE = FEATURES.index("line_style")
+_BLOCK = 128  # the rows that are tested at once
+_VECTOR = 32
+_CHAT_DOUBT = FEATURES.index("chat_doubt")
 _ALL_LEAVES = (1 << MAX_LEAVES) - 1
 
 
@@ -56,18 +53,14 @@ class Forest(NamedTuple):
     remaining: Array
     value: Array
 
-    def boosted(self, examples: Examples, trees: int) -> "Forest":
-        """Return this forest with more trees, which learn what it gets wrong in the examples."""
-        scores = np.log(examples.prior) + tree_scores(self, examples.features)
-        added = self.of_dump(boosted_trees(examples, scores, trees, SETTINGS.learning_rate, MAX_LEAVES))
-        return self._make(readonly(np.concatenate(pair)) for pair in zip(self, added, strict=True))
-
     @classmethod
     def of_dump(cls, trees: Sequence[dict[str, Any]]) -> "Forest":
         """Convert the `tree_info` of LightGBM's `dump_model`."""
         tests = (len(trees), MAX_LEAVES - 1)
         leaves = np.zeros((len(trees), MAX_LEAVES))
-        forest = cls(np.zeros(tests, np.int32), np.zeros(tests, np.float32), np.full(tests, _ALL_LEAVES, np.uint32), leaves)
+        forest = cls(
+            np.zeros(tests, np.int32), np.zeros(tests, np.float32), np.full(tests, _ALL_LEAVES, np.uint32), leaves
+        )
         for number, tree in enumerate(trees):
             _add_subtree(forest, number, tree["tree_structure"], 0)
         return cls._make(map(readonly, forest))
@@ -122,17 +115,30 @@ def model_of(fit: Artifact) -> Forest:
 @routine
 def _add_leaves(forest: Forest, columns: Array, leaves: Array, sums: Array) -> None:
     """Add each row's leaf values to `sums`. `columns` is [features, _BLOCK], and `leaves` is scratch space."""
-    rows = np.uint64(len(sums))
+    # Whole vectors of rows are tested, since the processor takes longer over a few rows that are left over.
+    rows = np.uint64(-(-len(sums) // _VECTOR) * _VECTOR)
     for tree in range(len(forest.value)):
         for row in range(rows):
             leaves[row] = _ALL_LEAVES
-        for test in range(MAX_LEAVES - 1):
-            values = columns[np.uint32(forest.feature[tree, test])]
-            threshold = forest.threshold[tree, test]
-            remaining = forest.remaining[tree, test]
+        # Four tests share each load and store of `leaves`. The last test is made twice, which changes nothing.
+        for test in range(0, MAX_LEAVES, 4):
+            fourth = min(test + 3, MAX_LEAVES - 2)
+            values = (
+                columns[forest.feature[tree, test]],
+                columns[forest.feature[tree, test + 1]],
+                columns[forest.feature[tree, test + 2]],
+                columns[forest.feature[tree, fourth]],
+            )
+            thresholds = forest.threshold[tree]
+            masks = forest.remaining[tree]
+            limits = thresholds[test], thresholds[test + 1], thresholds[test + 2], thresholds[fourth]
+            kept = masks[test], masks[test + 1], masks[test + 2], masks[fourth]
             for row in range(rows):
-                leaves[row] &= remaining if values[row] > threshold else np.uint32(_ALL_LEAVES)
-        for row in range(rows):
+                possible = leaves[row]
+                for at in range(4):
+                    possible &= kept[at] if values[at][row] > limits[at] else np.uint32(_ALL_LEAVES)
+                leaves[row] = possible
+        for row in range(np.uint64(len(sums))):
             # The last leaf always remains in a sound tree. Setting its bit keeps a damaged one in range.
             sums[row] += forest.value[tree, trailing_zeros(leaves[row] | np.uint32(1 << MAX_LEAVES - 1))]
 
@@ -167,8 +173,7 @@ def _normalise(candidates: Array, features: Array, scores: Array) -> None:
             total += scores[row]
         for row in range(start, stop):
             scores[row] /= total
-            if features[row, _LINE_STYLE] == ALL_LOWER and candidates[row].kind != COMMON:
-                scores[row] /= 1 + math.exp(SETTINGS.chat_log_odds - features[row, _CAPITAL_LOG_ODDS])
+            scores[row] /= 1 + math.exp(SETTINGS.chat_steepness * (features[row, _CHAT_DOUBT] - 1))
         start = stop
 
 
@@ -205,5 +210,7 @@ def confidences(candidates: Array, probabilities: Array, token_count: int) -> Ar
     """Return the calibrated probability that each candidate is right and wanted, from all the `span_probabilities`."""
     longest_first = (candidates["first"] - candidates["last"]).astype(np.int16).argsort(kind="stable")
     _yield_to_longer(candidates, longest_first, np.zeros(token_count), probabilities)
+    if not np.isfinite(probabilities.sum()):
+        raise FloatingPointError("The wikifier gave a confidence that is not a number.")
     scaled = SETTINGS.calibration * probabilities
     return np.asarray(scaled / (scaled + 1 - probabilities))

@@ -2,7 +2,7 @@
 
 Two entities are related if the same articles link to both. A candidate is compared with the *terms* of its passage: up
 to 64 entities that the passage almost certainly mentions. Each term gets one bit, and `marks` has, for each article,
-the bits of the terms that it links to. One walk through a candidate's inlinks then gives its overlap with all the terms.
+the bits of the terms that it links to. One walk through a candidate's inlinks then gives all its overlaps.
 
 Articles are numbered at random, and only the start of a long list of inlinks is read, so overlaps are estimated from
 that sample. An entity's *degree* is its number of inlinks, and its *horizon* is the article number up to which its list
@@ -17,10 +17,9 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 
 from mboe_annotate.batches.counters import borrowed_zeros
 from mboe_annotate.wifi.candidates import Evidence, phrase_hash
-from mboe_annotate.wifi.graph import Graph
+from mboe_annotate.wifi.counts import Graph
 from mboe_annotate.wifi.settings import SETTINGS
 from mboe_annotate.wifi.words import Text
-from mboe_core.native.hashing import signed
 from mboe_core.native.jit import Array, inlined, kernel, routine
 
 CHECKS_BOUNDS = True  # makes `kernel` compile this module's kernels with bounds checks
@@ -188,7 +187,9 @@ def _related_beside(candidates: Array, term_of: Array, terms: Array, row: int) -
     for step in (-1, 1):
         other = row + step
         while 0 <= other < len(candidates):
-            is_apart = candidates[other].last <= candidates[row].first or candidates[other].first >= candidates[row].last
+            is_apart = (
+                candidates[other].last <= candidates[row].first or candidates[other].first >= candidates[row].last
+            )
             if term_of[other] != _NO_TERM and is_apart:
                 related = max(related, terms[term_of[other]].related)
                 break
@@ -197,7 +198,9 @@ def _related_beside(candidates: Array, term_of: Array, terms: Array, row: int) -
 
 
 @kernel
-def _measure(graph: Graph, text: Text, candidates: Array, marks: Array, all_terms: Array, term_of: Array, out: Array) -> None:
+def _measure(
+    graph: Graph, text: Text, candidates: Array, marks: Array, all_terms: Array, term_of: Array, out: Array
+) -> None:
     """Write the features to `out`, a passage at a time. `marks` must be zeros, and is left so."""
     start = 0
     while start < len(candidates):

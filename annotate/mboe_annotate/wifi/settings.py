@@ -9,10 +9,11 @@ class Settings(NamedTuple):
     # Proposing. A candidate's *prior* is its generator's own rough estimate that it is a link.
 
     # Under this prior a candidate is hopeless, and dropping it before its features are computed saves most of the time.
-    min_prior: float = 0.004
+    min_prior: float = 0.007
     # The senses of one phrase that are proposed. This bounds the work for each span.
     max_senses: int = 8
-    # Only a candidate with this prior supports others: as a full name, as a name with a suffix, or as context.
+    # Only a candidate with this prior supports others: as a full name, or as context. A common word needs it to
+    # be proposed at all, unless it is a profession.
     firm_prior: float = 0.05
     # A longer run of capitalised words is a list or a heading. This also bounds the work for each span.
     longest_name: int = 16
@@ -32,33 +33,35 @@ class Settings(NamedTuple):
     # *link rate* is the share of a kind of wanted mention that they do link. It is 1 for a common word.
 
     # They link most names, though not in every place.
-    name_link_rate: float = 0.6
+    name_link_rate: float = 0.5
     # They are told not to link well-known people, organisations and places.
     famous_link_rate: float = 0.02
     # They seldom link professions, which users do want. The rate is a half for a word that has this share of its links
     # in the leads of biographies, and falls with the square of that share.
-    role_share: float = 0.04
+    role_share: float = 0.035
+    # EM is slow to raise such rare labels, so they also weigh more: one over their link rate, to this power.
+    role_weight_power: float = 0.3
     # An entity is famous if this share of all articles link to it. Its labels then also weigh more, since a name is
     # linked more often in a rare sense than in its famous one.
-    famous_share: float = 0.002
+    famous_share: float = 0.0015
     # More text than this makes the fit slower, and the model no better.
     training_characters: int = 6_000_000
     # With fewer labelled spans than this, the wiki's own trees would only learn noise.
     min_labelled_spans: int = 10_000
     # The trees that a wiki adds to the general model. Linking slows with each tree, so they are few and learn fast.
     trees: int = 40
-    learning_rate: float = 0.2
+    learning_rate: float = 0.25
 
     # Scoring.
 
     # Text in lower case is mostly chat, with far fewer names than the lower-cased articles that the model learns from.
-    # So a capital that is guessed there is as likely as not at these log odds.
-    chat_log_odds: float = 2.5
+    # So a word that may be common there is a name only if its neighbours allow. This is the slope of that sigmoid.
+    chat_steepness: float = 3.0
     # Platt scaling multiplies the odds by this, which calibrates them on the spans that editors link.
     calibration: float = 2.5
 
     # Selecting. F1 on gold links is highest here.
-    threshold: float = 0.55
+    threshold: float = 0.6
 
 
 SETTINGS = Settings()

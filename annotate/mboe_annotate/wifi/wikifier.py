@@ -6,7 +6,6 @@ links after it. Nothing else changes what the model decides.
 
 from collections.abc import Iterator
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -17,12 +16,11 @@ from mboe_annotate.entity_types.saved import NO_TYPES, types_missing_error
 from mboe_annotate.fits.saved import open_fitted
 from mboe_annotate.linking.linker import NO_ENTITY, Links, SpanLinker
 from mboe_annotate.linking.own_links import OwnLinks
-from mboe_annotate.wifi.candidates import Decision, Evidence, as_links, group_starts, merged, of_links
-from mboe_annotate.wifi.counts import Counts
+from mboe_annotate.wifi.candidates import Decision, Evidence, as_links, merged, of_links, span_keys
+from mboe_annotate.wifi.counts import Counts, Graph
 from mboe_annotate.wifi.explaining import explained
 from mboe_annotate.wifi.features import features_of
 from mboe_annotate.wifi.generators import propose
-from mboe_annotate.wifi.graph import Graph
 from mboe_annotate.wifi.model import Forest, confidences, model_of, span_probabilities
 from mboe_annotate.wifi.words import Knowledge, Reading, read
 from mboe_core.arrays import Array
@@ -80,9 +78,8 @@ def select_most_common_senses(candidates: Array, threshold: float) -> Array:
 
 def _with_own_antecedents(tokens: Tokens, own: OwnLinks, candidates: Array) -> Array:
     """Return the candidates that short forms may refer to: those that the user allows, and the user's own names."""
-    own_links = own.alone()
-    added = of_links(tokens, own_links)
-    is_replaced = np.isin(candidates["first"].astype(np.int64) << 32 | candidates["last"], added["first"].astype(np.int64) << 32 | added["last"])
+    added = of_links(tokens, own.alone())
+    is_replaced = np.isin(span_keys(candidates), span_keys(added))
     is_blocked = own.is_blocked(as_links(tokens, candidates, candidates["prior"]))
     return merged([candidates[~is_replaced & ~is_blocked], added])
 
@@ -111,7 +108,9 @@ class Wikifier(SpanLinker):
         candidates = propose(reading, partial(_with_own_antecedents, tokens, own) if own else None)
         confidence = score(self.model, reading, candidates)
         # Blocking comes after scoring, so that blocking one sense does not make the next one more confident.
-        is_blocked = own.is_blocked(as_links(tokens, candidates, confidence)) if own else np.zeros(len(candidates), np.bool_)
+        is_blocked = (
+            own.is_blocked(as_links(tokens, candidates, confidence)) if own else np.zeros(len(candidates), np.bool_)
+        )
         chosen = select(candidates, confidence, (confidence >= threshold) & ~is_blocked)
 
         links = as_links(tokens, candidates.take(chosen), confidence[chosen])

@@ -1,8 +1,8 @@
 """Read a batch of texts for the wikifier: what each token is like, and which runs of tokens are written as names.
 
 Tokens are numbered across the whole batch, with an empty token before each text and after the last. A span from token
-`first` to `last` excludes `last`. A *run* is a sequence of tokens that looks like one name: capitalised words with their
-bridges ("de" in "Charles de Gaulle"), or katakana, or in a caseless script a given name and the next word.
+`first` to `last` excludes `last`. A *run* is a sequence of tokens that looks like one name: capitalised words with
+their bridges ("de" in "Charles de Gaulle"), or katakana, or in a caseless script a given name and the next word.
 """
 
 import math
@@ -20,10 +20,17 @@ from mboe_annotate.entity_types.context_words import (
     word_beside,
     word_inside,
 )
-from mboe_annotate.entity_types.kinds import CALENDAR, COMMON, ODDS_STEPS, PREDICTED_KIND_COUNT
+from mboe_annotate.entity_types.kinds import CALENDAR, ODDS_STEPS, PREDICTED_KIND_COUNT
 from mboe_annotate.entity_types.saved import EntityTypes, NameStatistics
-from mboe_annotate.wifi.counts import Counts, Senses, bridge_after, bridging_probability, capitalised_share, first_not_below
-from mboe_annotate.wifi.graph import Graph
+from mboe_annotate.wifi.counts import (
+    Counts,
+    Graph,
+    Senses,
+    bridge_after,
+    bridging_probability,
+    capitalised_share,
+    first_not_below,
+)
 from mboe_annotate.wifi.settings import SETTINGS
 from mboe_core.native.hashing import signed
 from mboe_core.native.jit import Array, inlined, kernel, routine

@@ -51,7 +51,8 @@ def _checksum_and_origins(module: str) -> tuple[int, list[str]]:
     checksum = zlib.crc32(Path(str(sys.modules[module].__file__)).read_bytes())
     origins = []
     for value in vars(sys.modules[module]).values():
-        if isinstance(value, np.ndarray):
+        # The bytes of an array of objects are addresses, which differ in every process.
+        if isinstance(value, np.ndarray) and not value.dtype.hasobject:
             checksum = zlib.crc32(value.tobytes(), checksum)
         elif isinstance(value, int | float | np.number):
             checksum = zlib.crc32(str(value).encode(), checksum)

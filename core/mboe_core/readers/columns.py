@@ -3,6 +3,7 @@
 Throughout, `what` is a plural noun for the values, such as "texts", which error messages use.
 """
 
+import math
 import os
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -70,14 +71,24 @@ def one_each(column: Iterable[Any], what: str, count: int, of: str = "text") -> 
     return values
 
 
+def is_null(value: Any) -> bool:
+    """Return whether a value is None, or one of the nulls of NumPy and pandas."""
+    return value is None or type(value).__name__ == "NAType" or (isinstance(value, float) and math.isnan(value))
+
+
 def as_documents(texts: Iterable[str], lang: str | Iterable[str], folder: DataFolder | None = None) -> list[Document]:
+    """Return `numbered_documents`, for work that uses polars. A forked process is refused, since it can hang."""
+    refuse_if_forked()
+    return numbered_documents(texts, lang, folder)
+
+
+def numbered_documents(texts: Iterable[str], lang: str | Iterable[str], folder: DataFolder | None) -> list[Document]:
     """Make a `Document` of each text, with its position as its id.
 
     `lang` is one language, or one for each text. If a data `folder` is given, a language may be "auto", and is then
     identified from the text, with a preference for the languages that are built in that folder. A single
     named language is then checked against a sample of the texts, with a warning if it looks wrong.
     """
-    refuse_if_forked()  # The work that follows uses polars, which can hang in a forked process.
     strings = text_column(texts).to_pylist()
     # Both turn a tag such as "pt-BR" into its Wikipedia's code. Only the first accepts "auto".
     to_code = code_or_auto if folder else wiki_code

@@ -8,6 +8,8 @@ What a page has several of, such as names, is in CSR layout: its *entries* run f
 result, the column `at` is the position, among the arguments, of the page or phrase that a row is about.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 import polars as pl
 import pyarrow as pa
@@ -41,6 +43,18 @@ def _strings_at(arrays: Artifact, name: str, rows: Array) -> pl.Series:
     return pl.Series(name, taken_views(string_column(arrays, name), rows))
 
 
+class Title(NamedTuple):
+    """A page's or an item's title in one language. These are plain records, so a forked process needs no polars."""
+
+    at: int  # the position of the page or item among those that were asked about
+    lang: str
+    title: str
+
+
+def title_frame(titles: list[Title]) -> pl.DataFrame:
+    return pl.DataFrame(titles, {"at": pl.Int64, "lang": pl.String, "title": pl.String}, orient="row")
+
+
 class EntityIndex:
     """One language's pages: their titles, items, names, leads and links. `lexicon` is the same build's dictionary."""
 
@@ -54,9 +68,9 @@ class EntityIndex:
         # A hash table from a title to its row.
         self._titles = TitleTable(self.arrays["title_slots"], string_column(self.arrays, "title"))
 
-    def by_title(self, titles: pl.Series) -> Array:
+    def by_title(self, titles: pl.Series | pa.Array) -> Array:
         """Return the row of the page that has exactly each title, or -1."""
-        return self._titles.rows(titles.to_arrow())
+        return self._titles.rows(titles.to_arrow() if isinstance(titles, pl.Series) else titles)
 
     def by_page_id(self, page_ids: Array) -> Array:
         """Return the row of the page that has each id, or -1."""
@@ -72,9 +86,9 @@ class EntityIndex:
         """Return the row of each item's page, or -1. This avoids polars, so that a forked process can call it."""
         return self._titles.rows(self._titles_of(items))
 
-    def item_titles(self, items: Array) -> pl.Series:
-        """Return each item's title in this language, or null. Wikidata may know one that the dump has no page for."""
-        return pl.Series("placed_title", self._titles_of(items)).replace("", None)
+    def item_titles(self, items: Array) -> list[str]:
+        """Return each item's title in this language, or "". Wikidata may know one that the dump has no page for."""
+        return list(self._titles_of(items).to_pylist())
 
     def candidates(self, rows: Array) -> Array:
         """Return the row of the entity that a link to each page stands for. The row -1 stays -1.
@@ -172,23 +186,18 @@ class EntityIndex:
         articles = follow(self.arrays["next_page"], self.by_page_id(target_page_ids))
         return np.array([article for article in dict.fromkeys(articles.tolist()) if article != row], np.int64)
 
-    def langlinks(self, rows: Array, lang: str | None = None) -> pl.DataFrame:
-        """Return the pages' interlanguage links as rows of at, lang and title, to one language or, if None, all."""
+    def langlinks(self, rows: Array, lang: str | None = None) -> list[Title]:
+        """Return the pages' interlanguage links to one language or, if None, to all."""
         page_positions, entries = self._entries_of("langlink", rows)
         return titles_by_language(self.arrays, "langlink", page_positions, entries, lang)
 
 
-def titles_by_language(arrays: Artifact, prefix: str, owners: Array, entries: Array, lang: str | None) -> pl.DataFrame:
-    """Return rows of at, lang and title for some entries of "langlink" or "sitelink", which is the arrays' `prefix`.
+def titles_by_language(arrays: Artifact, prefix: str, owners: Array, entries: Array, lang: str | None) -> list[Title]:
+    """Return the titles at some entries of "langlink" or "sitelink", which is the arrays' `prefix`.
 
     `owners` has the value of `at` for each entry. With `lang`, only the entries in that language are kept.
     """
-    languages = pl.Series(arrays.manifest["languages"], dtype=pl.String)
-    language_numbers = arrays[f"{prefix}_language"][entries]
-    if lang:
-        is_wanted = (languages == lang).to_numpy()[language_numbers]
-        owners = owners[is_wanted]
-        entries = entries[is_wanted]
-        language_numbers = language_numbers[is_wanted]
-    titles = _strings_at(arrays, f"{prefix}_title", entries)
-    return pl.DataFrame({"at": owners, "lang": languages.gather(language_numbers), "title": titles})
+    languages = np.array(arrays.manifest["languages"], object)[arrays[f"{prefix}_language"][entries]]
+    is_wanted = languages == lang if lang else slice(None)
+    titles = taken_views(string_column(arrays, f"{prefix}_title"), entries[is_wanted]).to_pylist()
+    return list(map(Title, owners[is_wanted].tolist(), languages[is_wanted], titles))

@@ -10,6 +10,8 @@ An entity is given as an *item*: the number in its Wikidata QID (17 for Q17). Ti
 In the frames here, the column `at` is an item's position in the array that was asked about.
 """
 
+from itertools import groupby
+from operator import attrgetter
 from pathlib import Path
 
 import numpy as np
@@ -21,14 +23,13 @@ from mboe_core.native.string_views import taken_views
 from mboe_core.saving.artifacts import Artifact, Kind
 from mboe_core.saving.open_files import kept_open
 from mboe_dictionaries.entities.arrays import append_columns, positions, start_columns, string_column
-from mboe_dictionaries.entities.index import titles_by_language
+from mboe_dictionaries.entities.index import Title, title_frame, titles_by_language
 from mboe_dictionaries.entities.opening import open_index, open_sitelinks
 
 # A pack has the English titles that its maker's data folder knew, from English itself or from Wikidata.
 ENGLISH_TITLES = Kind("english titles", 1)
 ENGLISH_TITLES_FOLDER = "english"
 _ITEMS_AT_ONCE = 1 << 18
-_TITLES = pl.Schema({"at": pl.Int64, "lang": pl.String, "title": pl.String})
 
 
 def _english_titles_of_packs(folder: DataFolder) -> list[Artifact]:
@@ -44,12 +45,9 @@ def _english_titles_of_packs(folder: DataFolder) -> list[Artifact]:
     ]
 
 
-def _from_pack(titles: Artifact, items: Array) -> pl.DataFrame:
-    """Return a row of at, lang and title for each item. The title is null if this pack lacks it."""
-    rows = positions(titles["item"], items)  # -1 for an item that the pack lacks
-    # Copy the titles at those rows. Row -1 gives an empty string, which becomes null.
-    found = pl.Series(taken_views(string_column(titles, "title"), rows, empty_is_null=True))
-    return pl.select(at=pl.int_range(len(items)), lang=pl.lit("en"), title=found)
+def _from_pack(titles: Artifact, items: Array) -> list[str]:
+    """Return each item's English title, or "" if this pack lacks it."""
+    return list(taken_views(string_column(titles, "title"), positions(titles["item"], items)).to_pylist())
 
 
 def write_english_titles(folder: DataFolder, items: Array, path: Path) -> Artifact:
@@ -75,11 +73,11 @@ def knows_titles_in(folder: DataFolder, lang: str) -> bool:
     return any(lang in open_index(folder, built).linked_languages for built in folder.languages())
 
 
-def _from_sitelinks(folder: DataFolder, items: Array, lang: str | None) -> pl.DataFrame:
-    """Return a row of at, lang and title for each of the items' sitelinks, to one language or, with None, to all."""
+def _from_sitelinks(folder: DataFolder, items: Array, lang: str | None) -> list[Title]:
+    """Return the titles of the items' sitelinks, to one language or, with None, to all."""
     sitelinks = open_sitelinks(folder)
     if sitelinks is None:
-        return _TITLES.to_frame()
+        return []
     # The sitelinks are sorted by item, so each item has one range of them. `expand_ranges` lists those entries.
     first = np.searchsorted(sitelinks["item"], items, "left")
     last = np.searchsorted(sitelinks["item"], items, "right")
@@ -88,28 +86,26 @@ def _from_sitelinks(folder: DataFolder, items: Array, lang: str | None) -> pl.Da
     return titles_by_language(sitelinks, prefix="sitelink", owners=item_positions, entries=entries, lang=lang)
 
 
-def titles_of(folder: DataFolder, items: Array, lang: str | None = None) -> pl.DataFrame:
-    """Return rows of at, lang and title for the items' titles in one language or, with None, in all.
+def known_titles(folder: DataFolder, items: Array, lang: str | None = None) -> list[Title]:
+    """Return the items' titles in one language or, with None, in all.
 
     A built language's titles come from its own index, and the others from the sitelinks and the packs. An item has at
     most one row for each language: if sources disagree, the title that sorts first. Rows are sorted by `at`, and then
     by language.
     """
     built = [code for code in ([lang] if lang else folder.languages()) if folder.is_built(code)]
-    parts = [
-        pl.select(at=pl.int_range(len(items)), lang=pl.lit(code), title=open_index(folder, code).item_titles(items))
-        for code in built
-    ]
-    if lang not in built:  # also true when `lang` is None
-        parts.append(_from_sitelinks(folder, items, lang).filter(~pl.col("lang").is_in(built)))
+    columns = [(code, open_index(folder, code).item_titles(items)) for code in built]
     if lang in (None, "en") and "en" not in built:
-        parts += (_from_pack(titles, items) for titles in _english_titles_of_packs(folder))
-    return (
-        pl.concat(parts)
-        .drop_nulls()
-        .sort("at", "lang", "title")
-        .unique(["at", "lang"], keep="first", maintain_order=True)
-    )
+        columns += [("en", _from_pack(titles, items)) for titles in _english_titles_of_packs(folder)]
+    found = [Title(at, code, title) for code, column in columns for at, title in enumerate(column) if title]
+    if lang not in built:  # also true when `lang` is None
+        found += [title for title in _from_sitelinks(folder, items, lang) if title.lang not in built]
+    return [next(alike) for _, alike in groupby(sorted(found), attrgetter("at", "lang"))]
+
+
+def titles_of(folder: DataFolder, items: Array, lang: str | None = None) -> pl.DataFrame:
+    """Return the `known_titles` as rows of at, lang and title."""
+    return title_frame(known_titles(folder, items, lang))
 
 
 def best_titles(folder: DataFolder, items: Array, lang: str) -> dict[int, str]:

@@ -182,10 +182,6 @@ class NameMatches:
         spans = rows[same_start].select(pl.col(_SPAN).cast(pl.Int64)).with_columns(row=same_start)
         return np.isin(np.arange(len(rows)), spans.join(names, on=_SPAN, how="semi")["row"].to_numpy())
 
-    def blocked_names(self) -> list[tuple[int, int, int]]:
-        """Return the doc, start and stop of each occurrence of a name that is blocked in all its senses."""
-        return self._names.filter(action=BLOCK).select(_SPAN).rows()
-
     def without_blocked_names(self, rows: pl.DataFrame) -> pl.DataFrame:
         """Drop the rows that have exactly the span of a name that is blocked in all its senses."""
         return rows.filter(~self._has_span_of(rows, self._names.filter(action=BLOCK)))

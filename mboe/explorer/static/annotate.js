@@ -7,30 +7,77 @@ import { bars, call, card, element, entityLink, hint, isolated, percent, problem
 const TYPES = { PER: "PER: people", ORG: "ORG: organisations", LOC: "LOC: places", MISC: "MISC: other names" };
 const CONCEPTS = 100;
 const SENSES = 5;
-const PASSED_OVER = 300;
+// The list of mentions that are not linked grows by this many at a time.
+const PAGE = 300;
+const WORDS = new Intl.Segmenter(undefined, { granularity: "word" });
 
 // The text in which the user last chose a mention, and where that mention starts. It outlasts a change of the choices.
 let selection = null;
 
-// Why a mention was linked or not, with the wikifier's scores of its senses.
+// Why a mention was linked or not, with the wikifier's scores of its candidates. The threshold is cited only where it decided.
 function why({ reason, confidence, threshold, candidates }, lang) {
-  const row = (sense) => ({ label: [entityLink(sense, lang), sense.is_blocked && " (blocked)"], share: sense.certainty });
+  const name = (sense) => (sense.title ? entityLink(sense, lang) : "A name with no page");
+  const note = (sense) => element("small", {}, ` ${sense.is_blocked ? "blocked" : sense.source}`);
+  const row = (sense) => ({ label: [name(sense), note(sense)], share: sense.confidence });
+  const figures = reason.includes("threshold") ? ` It has ${percent(confidence)}, and the threshold is ${percent(threshold)}.` : "";
   return [
-    hint(`Why: ${reason}. It has ${percent(confidence)}, and the threshold is ${percent(threshold)}.`),
-    candidates.length > 1 && element("div", { className: "senses" }, element("h4", {}, "Senses, by their chance here"), bars(candidates.slice(0, SENSES).map(row))),
+    hint(`Why: ${reason}.${figures}`),
+    element("div", { className: "senses" }, element("h4", {}, "Senses, by their confidence here"), bars(candidates.slice(0, SENSES).map(row))),
   ];
 }
 
-function passedOver(explanations, lang) {
-  const others = explanations.filter((mention) => !mention.is_linked);
+// The explanations that are no part of a longer link, or of a longer mention that is listed itself.
+function outermost(explanations) {
+  const ordered = explanations.toSorted((first, second) => first.start - second.start || second.stop - first.stop);
+  const links = ordered.filter((entry) => entry.is_linked);
+  let reached = 0;
+  let next = 0;
+  return ordered.filter((entry) => {
+    while (links[next]?.stop <= entry.start) next += 1;
+    if (links[next]?.start < entry.stop || entry.stop <= reached) return false;
+    reached = entry.stop;
+    return true;
+  });
+}
+
+function passedOver(others, lang) {
   const entry = (mention) => {
     const best = mention.candidates[0]?.title;
     const item = element("details", {}, element("summary", {}, isolated(mention.text), best && element("small", {}, " ", isolated(best))));
     item.addEventListener("toggle", () => item.append(element("div", {}, why(mention, lang))), { once: true });
     return item;
   };
-  const count = others.length > PASSED_OVER ? `the first ${PASSED_OVER} of ${others.length}` : others.length;
-  return others.length > 0 && element("details", { className: "card passed-over" }, element("summary", {}, `Not linked (${count})`), others.slice(0, PASSED_OVER).map(entry));
+  const more = element("button", { type: "button" }, "Show more");
+  const list = element("details", { className: "card passed-over" }, element("summary", {}, `Not linked (${others.length})`), more);
+  let shown = 0;
+  more.onclick = () => {
+    more.before(...others.slice(shown, shown + PAGE).map(entry));
+    shown += PAGE;
+    more.hidden = shown >= others.length;
+  };
+  more.onclick();
+  return others.length > 0 && list;
+}
+
+// The word of a text node that a click fell on, with its offset there in code points. It is null between words.
+function wordAt({ clientX, clientY }) {
+  const caret = document.caretPositionFromPoint?.(clientX, clientY) ?? document.caretRangeFromPoint(clientX, clientY);
+  const node = caret?.offsetNode ?? caret?.startContainer;
+  if (node?.nodeType !== Node.TEXT_NODE) return null;
+  const offset = caret.offset ?? caret.startOffset;
+  // The caret is at the nearer edge of the letter, which may be the end of the word.
+  const segments = WORDS.segment(node.data);
+  const word = [segments.containing(offset), segments.containing(offset - 1)].find((found) => found?.isWordLike);
+  return word && { node, text: word.segment, offset: Array.from(node.data.slice(0, word.index)).length };
+}
+
+// Why a word that is in no link has none.
+function unlinkedWord(text, start, explanations, lang) {
+  const stop = start + Array.from(text).length;
+  const over = explanations.filter((entry) => entry.start < stop && start < entry.stop && !entry.is_linked);
+  const mention = over.toSorted((first, second) => second.confidence - first.confidence)[0];
+  const reason = mention ? why(mention, lang) : hint("Why: it is no candidate, since the wiki hardly ever links it.");
+  return card(isolated(mention?.text ?? text), element("p", {}, "Not linked."), reason);
 }
 
 function details(mention, lang, method) {
@@ -59,7 +106,7 @@ function withKeys(passage, panel) {
     target?.focus();
   };
   panel.addEventListener("keydown", (event) => {
-    if (event.key === "Escape") passage.querySelector(".selected").focus();
+    if (event.key === "Escape") passage.querySelector(".selected")?.focus();
   });
 }
 
@@ -74,7 +121,7 @@ function legend(mentions) {
   return types.some(Boolean) && element("ul", { className: "inline legend", ariaLabel: "Colours of the types" }, types.map(entry));
 }
 
-function highlighted(text, mentions, lang, method) {
+function highlighted(text, mentions, explanations, lang, method) {
   // The server counts code points, where JavaScript's own indexes count an emoji twice.
   const points = Array.from(text);
   const passage = element("div", { className: "card passage", dir: "auto", lang });
@@ -83,6 +130,9 @@ function highlighted(text, mentions, lang, method) {
   // While the chosen mention is not linked, the next one stands in for it.
   const chosenStart = selection?.text === text ? selection.start : 0;
   const chosen = shown.find((mention) => mention.stop > chosenStart) ?? shown.at(-1);
+  // Where each stretch of text between the mentions starts.
+  const starts = new Map();
+  const appendText = (start, stop) => starts.set(passage.appendChild(new Text(points.slice(start, stop).join(""))), start);
   let done = 0;
   for (const mention of shown) {
     // A button would be laid out as one block, which breaks the order and the joining of right-to-left text.
@@ -101,13 +151,19 @@ function highlighted(text, mentions, lang, method) {
       if (mark === document.activeElement) mark.scrollIntoView({ block: "nearest" });
     };
     if (mention === chosen) select();
-    passage.append(points.slice(done, mention.start).join(""), mark);
+    appendText(done, mention.start);
+    passage.append(mark);
     done = mention.stop;
   }
-  passage.append(points.slice(done).join(""));
+  appendText(done);
+  passage.onclick = (event) => {
+    const word = method.explains && event.target === passage && wordAt(event);
+    if (word && starts.has(word.node)) panel.replaceChildren(unlinkedWord(word.text, starts.get(word.node) + word.offset, explanations, lang));
+  };
   withKeys(passage, panel);
-  const count = mentions.length === 1 ? "1 mention." : `${mentions.length} mentions. Choose one, by a click or the arrow keys.`;
-  return [hint(count), legend(mentions), element("div", { className: "split" }, passage, panel)];
+  const count = ["No mentions.", "1 mention."][mentions.length] ?? `${mentions.length} mentions. Choose one, by a click or the arrow keys.`;
+  const asking = method.explains ? " Click any other word to ask why it is not linked." : "";
+  return [hint(count + asking), legend(mentions), element("div", { className: "split" }, passage, panel)];
 }
 
 function concepts(mentions, lang) {
@@ -137,8 +193,10 @@ async function annotate({ text, lang, method, threshold, type, names }, types, s
   offer(types, mentions);
   const doubtful = request.threshold !== 0 && method.chooses_sense ? " A threshold of 0 shows doubtful links too." : "";
   const nothing = hint(`Nothing${type ? " of that type" : ""} was found. Is the text in '${read}'?${doubtful}`);
-  const found = mentions.length > 0 && (method.has_places ? highlighted(text, mentions, read, method) : concepts(mentions, read));
-  return [warnings.map(warning), lang === "auto" && hint(`Read as '${read}'.`), found || nothing, passedOver(explanations, read)];
+  const isShown = mentions.length > 0 || method.explains;
+  const found = isShown && (method.has_places ? highlighted(text, mentions, explanations, read, method) : concepts(mentions, read));
+  const notes = [warnings.map(warning), lang === "auto" && hint(`Read as '${read}'.`), mentions.length === 0 && nothing];
+  return [notes, found, passedOver(outermost(explanations), read)];
 }
 
 export function setUp(section, info) {

@@ -75,7 +75,7 @@ def _wikifier_with_general_model(draft: Draft) -> None:
     if "neighbours" not in manifest["arrays"]:
         draft.add({"neighbours": np.zeros(0, np.uint64)})
     manifest.setdefault("uses_types", True)
-    manifest["thresholds"]["wifi"] = 0.4  # that of the general model
+    manifest["thresholds"]["wifi"] = 0.6  # that of the general model
     # The scores were those of the old trees.
     manifest |= {"scores": [], "identity": None, "refit_adds": "a model of its own wiki, and suffixes such as Inc"}
 

@@ -12,11 +12,12 @@ import polars as pl
 
 from mboe_annotate.entity_types.kinds import CALENDAR
 from mboe_annotate.fits.measures import percent, percentages
-from mboe_annotate.wifi.articles import MISSING, Articles
 from mboe_annotate.wifi.candidates import Evidence
-from mboe_annotate.wifi.examples import UNLABELLED, Proposed, anchors_of, link_rates
 from mboe_annotate.wifi.model import Forest
 from mboe_annotate.wifi.settings import SETTINGS
+from mboe_annotate.wifi.training.articles import MISSING, Articles
+from mboe_annotate.wifi.training.examples import link_rates
+from mboe_annotate.wifi.training.labels import UNLABELLED, Proposed, anchors_of
 from mboe_annotate.wifi.wikifier import BASELINE, WIKIFIER, score, select, select_most_common_senses
 from mboe_annotate.wifi.words import Knowledge
 from mboe_core.arrays import Array
@@ -89,7 +90,9 @@ class _Judged(NamedTuple):
         ).filter(is_sense)
         is_target = pl.col("is_target")
         chosen = is_target.get(pl.col("score").arg_max())
-        return senses.group_by("span").agg(is_known=is_target.any(), is_right=chosen, senses=pl.len()).filter("is_known")
+        return (
+            senses.group_by("span").agg(is_known=is_target.any(), is_right=chosen, senses=pl.len()).filter("is_known")
+        )
 
 
 def calibration_error(confidence: Array, is_right: Array) -> float:
@@ -121,7 +124,9 @@ def _scores(judged: list[_Judged], system: str, threshold: float) -> dict[str, A
     linking["unlabelled"] = percent(len(links) - len(labelled), len(links))
     linking["calibration_error"] = None
     if len(on_anchors):
-        linking["calibration_error"] = calibration_error(*(on_anchors[name].to_numpy() for name in ("confidence", "is_right")))
+        linking["calibration_error"] = calibration_error(
+            *(on_anchors[name].to_numpy() for name in ("confidence", "is_right"))
+        )
     return {
         "links": len(senses),
         "accuracy": percent(int(senses["is_right"].sum()), len(senses)),

@@ -13,15 +13,15 @@ from mboe_annotate.entity_types.saved import EntityTypes
 from mboe_annotate.fits.fitting import Job, Manifest, Rows, keep_store, wiki_identity
 from mboe_annotate.fits.saved import open_saved
 from mboe_annotate.fits.stages import Stages, Wiki
-from mboe_annotate.wifi.articles import Articles, SenseIndex
-from mboe_annotate.wifi.boosting import Examples
-from mboe_annotate.wifi.counting import count_bytes, count_wiki
-from mboe_annotate.wifi.counts import COUNT_TYPES, Counts, Senses
-from mboe_annotate.wifi.examples import Sample, examples_of
-from mboe_annotate.wifi.graph import GRAPH_TYPES, Graph, build_graph, count_links, sample_nodes
-from mboe_annotate.wifi.model import general_model, model_of
+from mboe_annotate.wifi.counts import COUNT_TYPES, GRAPH_TYPES, Counts, Graph, Senses
+from mboe_annotate.wifi.model import MAX_LEAVES, Forest, general_model, model_of, tree_scores
 from mboe_annotate.wifi.settings import SETTINGS
-from mboe_annotate.wifi.validation import validate
+from mboe_annotate.wifi.training.articles import Articles, SenseIndex
+from mboe_annotate.wifi.training.boosting import Examples, boosted_trees
+from mboe_annotate.wifi.training.counting import count_bytes, count_wiki
+from mboe_annotate.wifi.training.examples import Sample, examples_of
+from mboe_annotate.wifi.training.graph import build_graph, count_links, sample_nodes
+from mboe_annotate.wifi.training.validation import validate
 from mboe_annotate.wifi.words import Knowledge
 from mboe_core.arrays import Array, mapped
 from mboe_core.errors import MboeError
@@ -83,13 +83,20 @@ def training_examples(sample: Sample, folds: list[Array]) -> Examples:
     return Examples.joined(parts)
 
 
+def boosted(forest: Forest, examples: Examples, trees: int) -> Forest:
+    """Return a forest with more trees, which learn what it gets wrong in the examples."""
+    scores = np.log(examples.prior) + tree_scores(forest, examples.features)
+    added = Forest.of_dump(boosted_trees(examples, scores, trees, SETTINGS.learning_rate, MAX_LEAVES))
+    return Forest._make(readonly(np.concatenate(pair)) for pair in zip(forest, added, strict=True))
+
+
 def _train(sample: Sample, folds: list[Array], folder: Path) -> None:
-    """Save the wiki's own trees in `folder`, or no trees if it has too few links."""
+    """Save the general model with the wiki's own trees in `folder`, or nothing if the wiki has too few links."""
     draft = _MODEL.draft(folder)
     examples = training_examples(sample, folds)
     if examples.is_right.sum() >= SETTINGS.min_labelled_spans:
         with progress(f"{sample.wiki.lexicon.lang}: boosting", None, "trees"):
-            general_model().boosted(examples, SETTINGS.trees).save(draft)
+            boosted(general_model(), examples, SETTINGS.trees).save(draft)
     draft.finish()
 
 
@@ -100,7 +107,9 @@ class Counted(NamedTuple):
     graph: Path
 
 
-def count(lexicon: Lexicon, types: EntityTypes, wikis: list[Wiki], split: Split, stages: Stages, resources: Resources) -> Counted:
+def count(
+    lexicon: Lexicon, types: EntityTypes, wikis: list[Wiki], split: Split, stages: Stages, resources: Resources
+) -> Counted:
     """Build the link graph of all the wikis, and count the phrases and words of the first."""
 
     def link(folder: Path) -> None:
@@ -110,7 +119,9 @@ def count(lexicon: Lexicon, types: EntityTypes, wikis: list[Wiki], split: Split,
 
     def count_phrases(folder: Path) -> None:
         with stages.scratch() as scratch:
-            count_wiki(SenseIndex(lexicon, scratch), Senses.of(lexicon, types), wikis[0], split.page_ids, folder, resources)
+            count_wiki(
+                SenseIndex(lexicon, scratch), Senses.of(lexicon, types), wikis[0], split.page_ids, folder, resources
+            )
 
     graph = stages.run("graph", link)
     return Counted(stages.run("counts", count_phrases), graph)
@@ -123,7 +134,9 @@ def working_copy(lexicon: Lexicon, types: EntityTypes, counted: Counted, stages:
         with progress(f"{lexicon.lang}: copying the counts", None, "B"):
             shutil.copytree(counted.counts, scratch, dirs_exist_ok=True)
         counts = {name: mapped(scratch / name, dtype) for name, dtype in COUNT_TYPES.items()}
-        graph = Graph.of({name: mapped(counted.graph / name, dtype, writable=False) for name, dtype in GRAPH_TYPES.items()})
+        graph = Graph.of(
+            {name: mapped(counted.graph / name, dtype, writable=False) for name, dtype in GRAPH_TYPES.items()}
+        )
         hidden = np.zeros(graph.node_count, np.bool_)
         wiki = Knowledge.of(lexicon, Counts.of(counts), graph._replace(hidden=readonly(hidden)), types)
         yield Sample(wiki, counts, hidden, Articles.load(counted.counts), sample_nodes(counted.graph))

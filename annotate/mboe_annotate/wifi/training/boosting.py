@@ -13,8 +13,14 @@ from mboe_core.errors import MboeError
 from mboe_core.runtime.parallel import in_another_process
 
 # OpenMP's threads spin while they wait for each other. On a busy machine that costs many times the work itself.
-_LIGHTGBM = {"num_threads": 1, "verbosity": -1, "deterministic": True, "force_col_wise": True, "use_missing": False}
-_LIGHTGBM |= {"max_bin": 63, "feature_fraction": 0.5, "lambda_l2": 10, "min_data_in_leaf": 50, "max_delta_step": 3}
+_LIGHTGBM: dict[str, Any] = {
+    "num_threads": 1,
+    "verbosity": -1,
+    "deterministic": True,
+    "force_col_wise": True,
+    "use_missing": False,
+}
+_LIGHTGBM |= {"max_bin": 63, "feature_fraction": 0.35, "lambda_l2": 60, "min_data_in_leaf": 200, "max_delta_step": 3}
 
 
 class Examples(NamedTuple):
@@ -65,4 +71,6 @@ def _train(examples: Examples, scores: Array, rounds: int, settings: dict[str, A
 
 def boosted_trees(examples: Examples, scores: Array, rounds: int, learning_rate: float, leaves: int) -> Any:
     """Train trees that correct the `scores`, and return the `tree_info` of LightGBM's `dump_model`."""
-    return in_another_process(_train, examples, scores, rounds, _LIGHTGBM | {"learning_rate": learning_rate, "num_leaves": leaves})
+    return in_another_process(
+        _train, examples, scores, rounds, _LIGHTGBM | {"learning_rate": learning_rate, "num_leaves": leaves}
+    )

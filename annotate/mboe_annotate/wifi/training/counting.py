@@ -15,7 +15,6 @@ import pyarrow as pa
 from mboe_annotate.batches.counters import add_at, counting_into
 from mboe_annotate.entity_types.kinds import ORG
 from mboe_annotate.fits.stages import Wiki, with_links
-from mboe_annotate.wifi.articles import MISSING, Articles, Labels, SenseIndex, label
 from mboe_annotate.wifi.counts import (
     AFTER_NAME,
     AFTER_SAME_NAME,
@@ -34,14 +33,14 @@ from mboe_annotate.wifi.counts import (
     slot_of,
     word_hash,
 )
-from mboe_core.arrays import mapped, mapped_zeros, scratch_array
+from mboe_annotate.wifi.training.articles import MISSING, Articles, Labels, SenseIndex, label
+from mboe_core.arrays import mapped, mapped_zeros
 from mboe_core.native.jit import Array, inlined, kernel, routine
 from mboe_core.native.random_access import clipped_searchsorted
 from mboe_core.runtime.machine import Resources
 from mboe_core.runtime.progress import progress
-from mboe_core.tables.row_groups import RowGroup, in_threads, table_batches
+from mboe_core.tables.row_groups import in_threads, table_batches
 from mboe_dictionaries.lexicon import Lexicon, Scan
-from mboe_dictionaries.matcher.detection import Candidates
 from mboe_dictionaries.matcher.occurrences import (
     CASES,
     HAS_CAPITAL,
@@ -140,9 +139,15 @@ def _list_bridges(table: Array, tokens: Tokens, is_in_link: Array, out: Array, t
 
 @kernel
 def _list_words(
-    table: Array, link_probability: Array, tokens: Tokens, found: Occurrences, gold: Array, is_in_link: Array, out: Array
+    table: Array,
+    link_probability: Array,
+    tokens: Tokens,
+    found: Occurrences,
+    gold: Array,
+    is_in_link: Array,
+    out: Array,
 ) -> int:
-    """List the slots of the words beside phrases and links, of each word's case, and of bridges. Return their number."""
+    """List the slots of the words beside phrases and links, of words' cases, and of bridges. Return their number."""
     total = 0
     for at, key in enumerate(found.key):
         is_lower = found.case[at] == LOWER_CASE
@@ -185,7 +190,9 @@ def _list_suffixes(
     return total
 
 
-def _of_words(lexicon: Lexicon, senses: Senses, counts: Mapping[str, Array], scan: Scan, labels: Labels) -> Iterator[tuple[str, Array]]:
+def _of_words(
+    lexicon: Lexicon, senses: Senses, counts: Mapping[str, Array], scan: Scan, labels: Labels
+) -> Iterator[tuple[str, Array]]:
     """Yield the tallies of `neighbours`, `words` and `suffixes`."""
     tokens = scan.tokens
     found = scan.occurrences

@@ -5,9 +5,8 @@ order, so the start of an entity's sorted inlinks is a fair sample of them all, 
 Entities go by their numbers in the lexicon, the dictionary of the language that is being fitted.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -17,33 +16,10 @@ from mboe_annotate.fits.stages import Wiki
 from mboe_annotate.wifi.settings import SETTINGS
 from mboe_core import arrays
 from mboe_core.native.jit import Array, kernel
-from mboe_core.native.strings import readonly
 from mboe_core.runtime.progress import progress
 from mboe_core.tables.catalog import literal, parquet
 from mboe_core.tables.database import BATCH_ROWS, Database
 from mboe_dictionaries.lexicon import Lexicon
-
-# The saved arrays. `hidden` is all false, and has an entry for each node.
-GRAPH_TYPES = {"inlinks": np.int32, "inlink_starts": np.int64, "degree": np.int32, "hidden": np.bool_}
-
-
-class Graph(NamedTuple):
-    """The inlinks in CSR form.
-
-    Entity `e` has `degree[e]` inlinks, of which the first are `inlinks[inlink_starts[e]:inlink_starts[e + 1]]`.
-    """
-
-    inlinks: Array
-    inlink_starts: Array
-    degree: Array
-    node_count: int
-    hidden: Array  # in training, whether each node is held out; else empty
-
-    @classmethod
-    def of(cls, saved: Mapping[str, Array]) -> "Graph":
-        """Return read-only views of the saved arrays, with no node held out."""
-        inlinks, inlink_starts, degree, hidden = (readonly(saved[name]) for name in GRAPH_TYPES)
-        return cls(inlinks, inlink_starts, degree, len(hidden), hidden[:0])
 
 
 def sample_nodes(folder: Path) -> dict[int, int]:

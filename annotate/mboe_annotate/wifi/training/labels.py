@@ -1,32 +1,24 @@
-"""Make the model's training examples from articles that are held out, with labels that come from editors' links alone.
+"""Label the spans of articles from editors' links, which are all that the wikifier learns from.
 
-An article is *held out* by subtracting it from the counts and hiding it in the link graph, so that its own links do not
-leak into its features. Its *labels* are spans with the entities that editors' links give them. A span that has no label
-and overlaps none is *unlabelled*: editors say nothing of it, so it is only weak evidence against a link.
-
-Each article is labelled whole. It is then shown to the model as users' texts come: in short pieces, and in other cases.
-A *place* is a position in one of several articles: the article's number in the high 32 bits, and the offset in the low.
+An *anchor* is a span that an editor linked. Editors link a thing once, so an anchor also implies labels for its
+repeats, its entity's titles and its short forms. A span that overlaps no label is *unlabelled*: editors say nothing of
+it. A *place* is a position in one of several articles: the article's number in the high 32 bits, and the offset in the
+low.
 """
 
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from mboe_annotate.batches.columns import hash_pairs, indexes_in
-from mboe_annotate.batches.sections import Section, sections
+from mboe_annotate.batches.sections import Section
 from mboe_annotate.entity_types.kinds import CALENDAR, COMMON, LOC, ORG, PER
 from mboe_annotate.linking.linker import NO_ENTITY
-from mboe_annotate.wifi.articles import MISSING, Articles
-from mboe_annotate.wifi.boosting import Examples
-from mboe_annotate.wifi.candidates import Evidence, as_links, group_starts, phrase_hashes
-from mboe_annotate.wifi.counting import add_tally, tally
-from mboe_annotate.wifi.features import features_of
+from mboe_annotate.wifi.candidates import Evidence, as_links, phrase_hashes
 from mboe_annotate.wifi.generators import propose
 from mboe_annotate.wifi.settings import SETTINGS
+from mboe_annotate.wifi.training.articles import MISSING, Articles
 from mboe_annotate.wifi.words import Knowledge, Reading, read
 from mboe_core.arrays import Array
 from mboe_core.native import strings
@@ -36,32 +28,9 @@ from mboe_dictionaries.cleaning.edits import Cleaned
 from mboe_dictionaries.matcher.occurrences import HAS_CAPITAL
 from mboe_dictionaries.truecasing.restoring import truecase
 
-_GROUP_CHARACTERS = 400_000  # articles are read about this many characters at a time
 # In place of an entity: editors say nothing of the span, or what they say points two ways.
 UNLABELLED = -2
 DISPUTED = -3
-
-
-class View(NamedTuple):
-    """One way to show an article to the model."""
-
-    characters: int  # the most in one piece
-    recase: Callable[[str], str] | None = None
-
-
-# The articles take these in turn: as news reports, as paragraphs and as sentences, some of them in another case.
-VIEWS = (
-    View(4000),
-    View(800),
-    View(250, str.lower),
-    View(4000),
-    View(250),
-    View(800),
-    View(4000),
-    View(800, str.lower),
-    View(250),
-    View(250, str.upper),
-)
 
 
 class Labels(NamedTuple):
@@ -94,7 +63,7 @@ class Labels(NamedTuple):
         ranks = np.unique(np.concatenate([start[rows], stop[rows]]), return_inverse=True)[1]
         rows = rows[select_greedily(ranks[: len(rows)], ranks[len(rows) :])]
         added = (start[rows], stop[rows], entity[rows])
-        return self._make(map(np.concatenate, zip(self, added, strict=True)))
+        return Labels._make(map(np.concatenate, zip(self, added, strict=True)))
 
 
 class Proposed(NamedTuple):
@@ -132,6 +101,22 @@ class Proposed(NamedTuple):
         has_capital = (shape[first] | shape[self.candidates["last"] - 1]) & HAS_CAPITAL > 0
         return np.asarray(~has_capital & (self.reading.text.words["script"][first] == 0))
 
+    @property
+    def is_name(self) -> Array:
+        """Whether each candidate is a named entity, written as a name or as a place's adjective in lower case."""
+        kind = self.candidates["kind"]
+        is_adjective = (kind == LOC) & (self.candidates["evidence"][:, Evidence.IS_TITLE] == 0)
+        return np.asarray((kind != COMMON) & (kind != CALENDAR) & (~self.is_lower_case | is_adjective))
+
+    @property
+    def is_whole(self) -> Array:
+        """Whether each candidate's span is no part of a longer run of names, apart from a title before it."""
+        words = self.reading.text.words
+        first = self.candidates["first"]
+        last = self.candidates["last"]
+        opens_name = (words["run_first"][first] >= first) | words["is_title"][first - 1]
+        return np.asarray(opens_name & (words["run_last"][last - 1] <= last))
+
 
 def anchors_of(articles: Articles) -> Labels:
     """Return the labels of the links in prose."""
@@ -144,14 +129,11 @@ def anchors_of(articles: Articles) -> Labels:
 
 def _stands_alone(whole: Proposed) -> Array:
     """Return whether each candidate's span is clear of any longer name or phrase that editors' links do not explain."""
-    words = whole.reading.text.words
     candidates = whole.candidates
     first = candidates["first"]
     last = candidates["last"]
-    opens_name = (words["run_first"][first] >= first) | words["is_title"][first - 1]
-    closes_name = words["run_last"][last - 1] <= last
     is_firm = candidates["evidence"][:, Evidence.DICTIONARY] >= SETTINGS.firm_prior
-    return np.asarray(opens_name & closes_name & ~lies_inside_any((first, last), (first[is_firm], last[is_firm])))
+    return np.asarray(whole.is_whole & ~lies_inside_any((first, last), (first[is_firm], last[is_firm])))
 
 
 def _repeats(whole: Proposed, anchors: Labels) -> Array:
@@ -176,7 +158,9 @@ def _titles(whole: Proposed, articles: Articles) -> Array:
     linked = np.concatenate([linked, hash_pairs(page_ids, subjects)])
     article = whole.start >> 32
     is_linked = indexes_in(linked, hash_pairs(page_ids[article], candidates["entity"])) < len(linked)
-    is_title = (candidates["evidence"][:, Evidence.IS_TITLE] > 0) & (candidates["kind"] != COMMON) & ~whole.is_lower_case
+    is_title = (
+        (candidates["evidence"][:, Evidence.IS_TITLE] > 0) & (candidates["kind"] != COMMON) & ~whole.is_lower_case
+    )
     subject = subjects[article]
     opens_biography = (whole.start == article << 32) & (subject >= 0) & (wiki.senses.kinds[subject] == PER)
     opens_biography &= candidates["evidence"][:, Evidence.NEW_NAME] > 0
@@ -226,7 +210,9 @@ def _without_titles(whole: Proposed, labels: Labels) -> Labels:
     """Take a title off the start of each label whose entity is also proposed without it, as in "President Reagan"."""
     candidates = whole.candidates
     titled = np.flatnonzero(whole.reading.text.words["is_title"][candidates["first"] - 1] & (candidates["kind"] == PER))
-    rows = indexes_in(hash_pairs(whole.stop[titled], candidates["entity"][titled]), hash_pairs(labels.stop, labels.entity))
+    rows = indexes_in(
+        hash_pairs(whole.stop[titled], candidates["entity"][titled]), hash_pairs(labels.stop, labels.entity)
+    )
     return labels._replace(start=np.maximum(labels.start, np.append(whole.start[titled], 0)[rows]))
 
 
@@ -244,127 +230,8 @@ def labels_of(whole: Proposed, articles: Articles) -> Labels:
     # An article that links both Michael Jordan and Jordan says nothing of an unlinked "Jordan".
     as_named = full_names.entities_at(whole.start, whole.stop)
     short = np.where((as_named == UNLABELLED) | (as_named == short), short, DISPUTED)
-    # Of the labels for one span, the first is taken: a person's before an organisation's, and a short form's before a name's.
+    # A span takes its first label: a person's before an organisation's, and a short form's before a name's.
     of_short = np.flatnonzero(is_short)
     of_short = of_short[np.lexsort((short[of_short] == DISPUTED, whole.candidates["kind"][of_short] != PER))]
     rows = np.concatenate([of_short, np.flatnonzero(is_named)])
     return anchors.with_implied(whole.start[rows], whole.stop[rows], np.concatenate([short[of_short], named[is_named]]))
-
-
-def _pieces(articles: Articles, first_view: int) -> list[Section]:
-    """Cut the articles into pieces, each article by the next of VIEWS."""
-    pieces = []
-    for number, text in enumerate(articles.texts["text"]):
-        view = VIEWS[(first_view + number) % len(VIEWS)]
-        for piece in sections([text], view.characters):
-            recased = view.recase(piece.text) if view.recase else piece.text
-            # A letter such as ß changes its length with its case, which would move the labels.
-            pieces.append(Section(recased if len(recased) == len(piece.text) else piece.text, number, piece.offset))
-    return pieces
-
-
-def _fame(wiki: Knowledge, entities: Array) -> Array:
-    """Return how well known each person, organisation or place is, which is 1 for one that is just famous. Else 0."""
-    has_page = (entities >= 0) & (entities != MISSING)
-    entities = entities * has_page
-    is_name = has_page & np.isin(wiki.senses.kinds[entities], (PER, ORG, LOC))
-    return np.asarray(is_name * wiki.graph.degree[entities] / (SETTINGS.famous_share * max(wiki.graph.node_count, 1)))
-
-
-def link_rates(proposed: Proposed) -> Array:
-    """Return the probability that editors would link each candidate, if it were right and wanted."""
-    wiki = proposed.reading.wiki
-    candidates = proposed.candidates
-    kind = candidates["kind"]
-    evidence = candidates["evidence"]
-    # A place's adjective is in lower case in most languages.
-    is_name = (kind != COMMON) & (kind != CALENDAR) & (~proposed.is_lower_case | (kind == LOC))
-    # Editors take a name as known if it is famous, and has its usual meaning.
-    fame = _fame(wiki, candidates["entity"])
-    usualness = evidence[:, [Evidence.COMMONNESS, Evidence.SHARE_IN_PROSE, Evidence.SURNAME]].max(1)
-    familiarity = np.sqrt(usualness * fame / (1 + fame))
-    of_names = SETTINGS.famous_link_rate**familiarity * SETTINGS.name_link_rate ** (1 - familiarity)
-    # A phrase that is not the profession's title counts for half, since it may be a verb such as "directed".
-    describes_people = wiki.senses.describes_people[candidates["entity"]] / 255 * (1 + evidence[:, Evidence.IS_TITLE]) / 2
-    of_words = 1 / (1 + (describes_people / SETTINGS.role_share) ** 2)
-    return np.where(is_name, of_names, of_words)
-
-
-def right_candidates(proposed: Proposed, labels: Labels) -> Array:
-    """Return whether each candidate is right. A labelled name whose entity is not proposed is one that the wiki lacks."""
-    candidates = proposed.candidates
-    labelled = labels.entities_at(proposed.start, proposed.stop)
-    is_right = (candidates["entity"] == labelled) & (candidates["kind"] != CALENDAR)
-    spans = proposed.spans
-    is_new_name = (labelled != UNLABELLED) & ~np.isin(spans, spans[candidates["entity"] == labelled])
-    return np.asarray(is_right | is_new_name & (candidates["entity"] == NO_ENTITY))
-
-
-def _sampling_rates(proposed: Proposed, span: Array, is_right: Array) -> Array:
-    """Return the probability of keeping each candidate's span. Most spans are no link, and teach little if unlikely."""
-    starts = group_starts(proposed.candidates)
-    prior = proposed.candidates["prior"] * (proposed.candidates["kind"] != CALENDAR)
-    rates = np.sqrt(np.maximum.reduceat(prior, starts)).clip(min=SETTINGS.firm_prior) / 2
-    return np.where(np.maximum.reduceat(is_right, starts), 1, rates)[span]
-
-
-def examples_of(wiki: Knowledge, articles: Articles, first_view: int) -> Examples:
-    """Return the examples in some articles that are held out. The first article is shown in the view `first_view`."""
-    labels = labels_of(Proposed.of_whole(wiki, articles), articles)
-    shown = Proposed.of(wiki, _pieces(articles, first_view))
-    candidates = shown.candidates
-    opens_span = np.zeros(len(candidates), np.bool_)
-    opens_span[group_starts(candidates)] = True
-    span = opens_span.cumsum() - 1
-    is_right = right_candidates(shown, labels)
-    label = labels.over(shown.start, shown.stop)
-    is_labelled = label >= 0
-    entity = np.append(labels.entity, UNLABELLED)[label]
-
-    # The model scores a span on the condition that no longer candidate over it is right.
-    is_found = np.isin(hash_pairs(labels.start, labels.stop), shown.spans[is_right])
-    found_length = np.append((labels.stop - labels.start) * is_found, 0)[label]
-    is_example = (shown.stop - shown.start >= found_length) & (entity != DISPUTED)
-    sampling_rate = _sampling_rates(shown, span, is_right)
-    draws = np.random.default_rng(first_view).random(len(candidates))
-    kept = is_example & (draws[span] < sampling_rate)
-    return Examples(
-        features=features_of(shown.reading, candidates)[kept],
-        prior=candidates["prior"][kept],
-        opens_span=opens_span[kept],
-        is_right=is_right[kept],
-        link_rate=np.where(is_labelled, 1, link_rates(shown))[kept],
-        weight=(1 / sampling_rate)[kept],
-    )
-
-
-def in_groups(articles: Articles) -> Iterator[Articles]:
-    """Yield whole articles in order, a few at a time."""
-    group = pl.col("text").str.len_chars().cast(pl.Int64).add(1).cum_sum() // _GROUP_CHARACTERS
-    for part in articles.texts.with_columns(group=group).partition_by("group"):
-        yield articles.only(part["page_id"].to_numpy())
-
-
-@dataclass(frozen=True)
-class Sample:
-    """The articles that are sampled for training and testing, with a working copy of the wiki to hold them out from."""
-
-    wiki: Knowledge
-    counts: Mapping[str, Array]  # the writable arrays behind `wiki.counts`
-    hidden: Array  # and that behind `wiki.graph.hidden`
-    articles: Articles
-    nodes: dict[int, int]  # each page id's node in the graph
-
-    @contextmanager
-    def holding_out(self, page_ids: Array) -> Iterator[list[Articles]]:
-        """Yield some articles in groups, held out inside the block. Pooled wikis' translations go too."""
-        groups = list(in_groups(self.articles.only(page_ids)))
-        tallies = [tally(self.wiki.lexicon, self.wiki.senses, self.counts, articles) for articles in groups]
-        nodes = [self.nodes[page_id] for page_id in page_ids.tolist() if page_id in self.nodes]
-        for part in tallies:
-            add_tally(self.counts, part, -1)
-        self.hidden[nodes] = True
-        yield groups
-        self.hidden[nodes] = False
-        for part in tallies:
-            add_tally(self.counts, part)

@@ -219,5 +219,3 @@ def label(scan: Scan, page_ids: Array, links: pl.DataFrame) -> Labels:
     room = *np.full((2, count), -1, np.int32), np.zeros(len(tokens.doc), np.int32)
     _spread(found, readonly(links["entity"].to_numpy()), room, labels)
     return labels
-
-

@@ -1,0 +1,181 @@
+"""Make the model's training examples from labelled articles that are held out.
+
+An article is *held out* by subtracting it from the counts and hiding it in the link graph, so that its own links do not
+leak into its features. It is labelled whole, and then shown to the model as users' texts come: in short pieces, and in
+other letter cases.
+"""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from mboe_annotate.batches.columns import hash_pairs
+from mboe_annotate.batches.sections import Section, sections
+from mboe_annotate.entity_types.kinds import CALENDAR, LOC, ORG, PER
+from mboe_annotate.linking.linker import NO_ENTITY
+from mboe_annotate.wifi.candidates import Evidence, group_starts
+from mboe_annotate.wifi.features import features_of
+from mboe_annotate.wifi.settings import SETTINGS
+from mboe_annotate.wifi.training.articles import MISSING, Articles
+from mboe_annotate.wifi.training.boosting import Examples
+from mboe_annotate.wifi.training.counting import add_tally, tally
+from mboe_annotate.wifi.training.labels import DISPUTED, UNLABELLED, Labels, Proposed, labels_of
+from mboe_annotate.wifi.words import Knowledge
+from mboe_core.arrays import Array
+
+_GROUP_CHARACTERS = 400_000  # articles are read about this many characters at a time
+
+
+class View(NamedTuple):
+    """One way to show an article to the model."""
+
+    characters: int  # the most in one piece
+    recase: Callable[[str], str] | None = None
+
+
+# The articles take these in turn: as news reports, as paragraphs and as sentences, some of them in another case.
+VIEWS = (
+    View(4000),
+    View(800),
+    View(250, str.lower),
+    View(4000),
+    View(250),
+    View(800),
+    View(4000),
+    View(800, str.lower),
+    View(250),
+    View(250, str.upper),
+)
+
+
+def _pieces(articles: Articles, first_view: int) -> list[Section]:
+    """Cut the articles into pieces, each article by the next of VIEWS."""
+    pieces = []
+    for number, text in enumerate(articles.texts["text"]):
+        view = VIEWS[(first_view + number) % len(VIEWS)]
+        for piece in sections([text], view.characters):
+            recased = view.recase(piece.text) if view.recase else piece.text
+            # A letter such as ß changes its length with its case, which would move the labels.
+            pieces.append(Section(recased if len(recased) == len(piece.text) else piece.text, number, piece.offset))
+    return pieces
+
+
+def _fame(wiki: Knowledge, entities: Array) -> Array:
+    """Return how well known each person, organisation or place is, which is 1 for one that is just famous. Else 0."""
+    has_page = (entities >= 0) & (entities != MISSING)
+    entities = entities * has_page
+    is_name = has_page & np.isin(wiki.senses.kinds[entities], (PER, ORG, LOC))
+    return np.asarray(is_name * wiki.graph.degree[entities] / (SETTINGS.famous_share * max(wiki.graph.node_count, 1)))
+
+
+def link_rates(proposed: Proposed) -> Array:
+    """Return the probability that editors would link each candidate, if it were right and wanted."""
+    wiki = proposed.reading.wiki
+    candidates = proposed.candidates
+    evidence = candidates["evidence"]
+    # Editors take a name as known if it is famous, and has its usual meaning.
+    fame = _fame(wiki, candidates["entity"])
+    usualness = evidence[:, [Evidence.COMMONNESS, Evidence.SHARE_IN_PROSE, Evidence.SURNAME]].max(1)
+    familiarity = np.sqrt(usualness * fame / (1 + fame))
+    of_names = SETTINGS.famous_link_rate**familiarity * SETTINGS.name_link_rate ** (1 - familiarity)
+    # A phrase that is not the profession's title counts for half, since it may be a verb such as "directed".
+    describes_people = (
+        wiki.senses.describes_people[candidates["entity"]] / 255 * (1 + evidence[:, Evidence.IS_TITLE]) / 2
+    )
+    of_words = 1 / (1 + (describes_people / SETTINGS.role_share) ** 2)
+    return np.where(proposed.is_name, of_names, of_words)
+
+
+def _weights(proposed: Proposed) -> Array:
+    """Return the weight of each candidate's span, if the candidate is its label.
+
+    Editors' labels are short of famous names and of professions, so those count for more. A famous name that is only a
+    part of a longer one does not, since users want the whole.
+    """
+    of_names = np.sqrt(1 + proposed.is_whole * _fame(proposed.reading.wiki, proposed.candidates["entity"]))
+    return np.where(proposed.is_name, of_names, link_rates(proposed) ** -SETTINGS.role_weight_power)
+
+
+def right_candidates(proposed: Proposed, labels: Labels) -> Array:
+    """Return whether each candidate is right. A labelled name whose entity is not proposed counts as a new name."""
+    candidates = proposed.candidates
+    labelled = labels.entities_at(proposed.start, proposed.stop)
+    is_right = (candidates["entity"] == labelled) & (candidates["kind"] != CALENDAR)
+    spans = proposed.spans
+    is_new_name = (labelled != UNLABELLED) & ~np.isin(spans, spans[candidates["entity"] == labelled])
+    return np.asarray(is_right | is_new_name & (candidates["entity"] == NO_ENTITY))
+
+
+def _sampling_rates(proposed: Proposed, span: Array, is_right: Array) -> Array:
+    """Return the probability of keeping each candidate's span. Most spans are no link, and teach little if unlikely."""
+    starts = group_starts(proposed.candidates)
+    prior = proposed.candidates["prior"] * (proposed.candidates["kind"] != CALENDAR)
+    rates = np.sqrt(np.maximum.reduceat(prior, starts)).clip(min=SETTINGS.firm_prior) / 2
+    return np.asarray(np.where(np.maximum.reduceat(is_right, starts), 1, rates)[span])
+
+
+def examples_of(wiki: Knowledge, articles: Articles, first_view: int) -> Examples:
+    """Return the examples in some articles that are held out. The first article is shown in the view `first_view`."""
+    labels = labels_of(Proposed.of_whole(wiki, articles), articles)
+    shown = Proposed.of(wiki, _pieces(articles, first_view))
+    candidates = shown.candidates
+    opens_span = np.zeros(len(candidates), np.bool_)
+    starts = group_starts(candidates)
+    opens_span[starts] = True
+    span = opens_span.cumsum() - 1
+    is_right = right_candidates(shown, labels)
+    label = labels.over(shown.start, shown.stop)
+    is_labelled = label >= 0
+    entity = np.append(labels.entity, UNLABELLED)[label]
+
+    # The model scores a span on the condition that no longer candidate over it is right.
+    is_found = np.isin(hash_pairs(labels.start, labels.stop), shown.spans[is_right])
+    found_length = np.append((labels.stop - labels.start) * is_found, 0)[label]
+    is_example = (shown.stop - shown.start >= found_length) & (entity != DISPUTED)
+    sampling_rate = _sampling_rates(shown, span, is_right)
+    draws = np.random.default_rng(first_view).random(len(candidates))
+    kept = is_example & (draws[span] < sampling_rate)
+    return Examples(
+        features=features_of(shown.reading, candidates)[kept],
+        prior=candidates["prior"][kept],
+        opens_span=opens_span[kept],
+        is_right=is_right[kept],
+        link_rate=np.where(is_labelled, 1, link_rates(shown))[kept],
+        weight=(np.maximum.reduceat(_weights(shown) * is_right, starts).clip(min=1)[span] / sampling_rate)[kept],
+    )
+
+
+def in_groups(articles: Articles) -> Iterator[Articles]:
+    """Yield whole articles in order, a few at a time. There is at least one group."""
+    group = pl.col("text").str.len_chars().cast(pl.Int64).add(1).cum_sum() // _GROUP_CHARACTERS
+    for part in articles.texts.with_columns(group=group).partition_by("group") or [articles.texts]:
+        yield articles.only(part["page_id"].to_numpy())
+
+
+@dataclass(frozen=True)
+class Sample:
+    """The articles that are sampled for training and testing, with a working copy of the wiki to hold them out from."""
+
+    wiki: Knowledge
+    counts: Mapping[str, Array]  # the writable arrays behind `wiki.counts`
+    hidden: Array  # and that behind `wiki.graph.hidden`
+    articles: Articles
+    nodes: dict[int, int]  # each page id's node in the graph
+
+    @contextmanager
+    def holding_out(self, page_ids: Array) -> Iterator[list[Articles]]:
+        """Yield some articles in groups, held out inside the block. Pooled wikis' translations go too."""
+        groups = list(in_groups(self.articles.only(page_ids)))
+        tallies = [tally(self.wiki.lexicon, self.wiki.senses, self.counts, articles) for articles in groups]
+        nodes = [self.nodes[page_id] for page_id in page_ids.tolist() if page_id in self.nodes]
+        for part in tallies:
+            add_tally(self.counts, part, -1)
+        self.hidden[nodes] = True
+        yield groups
+        self.hidden[nodes] = False
+        for part in tallies:
+            add_tally(self.counts, part)
