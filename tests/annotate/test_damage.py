@@ -6,16 +6,20 @@ import polars as pl
 import pytest
 
 from mboe import Annotator, MboeError
+from mboe_annotate.engine import Engine
 from mboe_annotate.linking.linker import Linker
 from mboe_core.saving.checksums import record_checksums
-from mboe_dictionaries.finding import NameFinder
 
 TEXTS = ["Then Marie Curie saw Mercury and Venus there."]
 
 
+def fail_with_an_index_error(monkeypatch):
+    monkeypatch.setattr(Engine, "_allowed", lambda *_: [][0])
+
+
 @pytest.mark.parametrize("method", ["wifi", "nea", "esa"])
 def test_an_index_error_is_not_blamed_on_a_sound_fit(wiki, monkeypatch, method):
-    monkeypatch.setattr(NameFinder, "find", lambda *_: [][0])
+    fail_with_an_index_error(monkeypatch)
     with pytest.raises(IndexError, match="list index out of range"):
         Annotator(wiki, method).annotate(TEXTS, "en")
 
@@ -48,6 +52,6 @@ def test_after_a_failure_values_that_are_no_numbers_count_as_damage(wiki, tmp_pa
     path = data / "annotators/en/esa/weight"
     path.write_bytes(b"\xff" * path.stat().st_size)
     record_checksums(path.parent)
-    monkeypatch.setattr(NameFinder, "find", lambda *_: [][0])
+    fail_with_an_index_error(monkeypatch)
     with pytest.raises(MboeError, match="esa/weight seems to be damaged"):
         Annotator(data, "esa").annotate(TEXTS, "en")

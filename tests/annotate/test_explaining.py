@@ -6,7 +6,7 @@ import pytest
 
 import mboe
 from mboe import Annotator, MboeError
-from mboe_annotate.linking.linker import Reason
+from mboe_annotate.wifi.explaining import Reason
 from tests import newsroom as news, senses, wikis
 
 NAMESAKES = "Then Omar Diaz said so in Norton. Then Anna Zork Diaz, a nurse, listened. Then Diaz said so."
@@ -43,12 +43,31 @@ def test_every_mention_has_its_reason_and_the_links_are_the_same(newsroom, tmp_p
     assert rows.filter("is_linked").select(plain.columns).equals(plain)
     assert dict(rows["text", "reason"].rows()).items() >= {
         ("Anna Berg", Reason.CONFIDENT),
-        ("Berg", Reason.SHORT_FORM),
+        ("Berg", Reason.CONFIDENT),
         ("Anna Zork Diaz", Reason.NO_PAGE),
         ("Diaz", Reason.NAMESAKE),
         ("Monday", Reason.DATE),
         ("Acme", Reason.OWN_NAME),
         ("Japan", Reason.BLOCKED),
+    }
+
+
+def test_the_winner_is_the_first_candidate_whichever_generator_proposed_it(newsroom):
+    rows = Annotator(newsroom, explain=True).annotate(["Then Donald Trump said so. Then Trump said so."], "en")
+    row = rows.filter("is_linked", text="Trump").row(0, named=True)
+    winner, *others = row["candidates"]
+    assert (winner["qid"], winner["confidence"]) == (news.TRUMP, row["confidence"])
+    assert winner["source"] in ("short form", "surname")
+    assert (news.CARDS, "dictionary") in [(other["qid"], other["source"]) for other in others]
+
+
+def test_a_link_that_a_filter_removes_says_so_and_a_part_of_a_name_gives_way(newsroom):
+    text = "Then Donald Trump said so. She lives in Norton now."
+    rows = Annotator(newsroom, types=["PER"], explain=True).annotate([text], "en")
+    assert dict(rows["text", "reason"].rows()).items() >= {
+        ("Donald Trump", Reason.CONFIDENT),
+        ("Trump", Reason.OVERLAPPED),
+        ("Norton", Reason.FILTERED),
     }
 
 
@@ -58,7 +77,7 @@ def test_a_doubtful_mention_shows_its_senses_and_the_threshold(wiki):
     )
     (row,) = wikis.json_rows(result)
     assert (row["qid"], row["is_linked"], row["reason"], row["threshold"]) == (None, False, Reason.DOUBTFUL, 1)
-    assert {sense["qid"] for sense in row["candidates"]} == {senses.PLANET, senses.SINGER}
+    assert {sense["qid"] for sense in row["candidates"]} == {senses.PLANET, senses.SINGER, None}
     assert sum(sense["certainty"] for sense in row["candidates"]) == pytest.approx(1)
     with pytest.raises(MboeError, match="--explain goes with --method wifi"):
         Annotator(wiki, "esa", explain=True)

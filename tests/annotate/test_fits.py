@@ -13,7 +13,7 @@ from mboe import Annotator, MboeError
 from mboe_annotate.entity_types import learning as learning_types
 from mboe_annotate.esa import indexing
 from mboe_annotate.fits import fitting, stages
-from mboe_annotate.wifi import learning, models
+from mboe_annotate.wifi.training import learning
 from mboe_dictionaries.lexicon import Lexicon
 from mboe_pipeline import build
 from tests import senses, wikis
@@ -130,7 +130,7 @@ def test_a_fit_finishes_on_the_build_that_it_began_with(tmp_path, monkeypatch, m
 @pytest.mark.parametrize(
     ("method", "stopped_in", "finished"),
     [
-        ("wifi", (models, "fit_detector"), [(learning, "build_graph"), (learning, "count_wiki")]),
+        ("wifi", (learning, "training_examples"), [(learning, "build_graph"), (learning, "count_wiki")]),
         ("esa", (indexing, "index_arrays"), [(indexing, "_map_articles")]),
     ],
 )

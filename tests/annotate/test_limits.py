@@ -2,6 +2,7 @@
 
 import shutil
 from collections import Counter
+from itertools import product
 
 import numpy as np
 import polars as pl
@@ -9,14 +10,14 @@ import pytest
 
 import mboe
 from mboe_annotate.batches import sections
-from mboe_annotate.batches.columns import Columns, first_indexes
+from mboe_annotate.batches.columns import first_indexes
 from mboe_annotate.batches.counters import borrowed_zeros
-from mboe_annotate.entity_types.saved import NO_TYPES
 from mboe_annotate.esa import indexing, postings
 from mboe_annotate.fits.saved import open_fitted
-from mboe_annotate.wifi import candidates, counting, graph, holding_out, learning, models, neighbours, relatedness
-from mboe_annotate.wifi.counts import BESIDE_ENTITY, NEIGHBOURS, Counts
-from mboe_annotate.wifi.mentions import MAX_SENSES, ranked
+from mboe_annotate.fits.stages import Stages
+from mboe_annotate.wifi.counts import LEFT, NEIGHBOUR_COUNT, RIGHT, Counts, links_beside
+from mboe_annotate.wifi.settings import SETTINGS
+from mboe_annotate.wifi.training import articles, counting, graph, learning
 from mboe_core.folder import DataFolder
 from mboe_core.native.random_access import clipped_searchsorted
 from tests import wikis
@@ -41,7 +42,7 @@ def lists(starts, values):
 @pytest.mark.parametrize("method", ["wifi", "esa"])
 def test_small_batches_and_mapped_counters_give_the_same_fit(refit, monkeypatch, method):
     monkeypatch.setattr(sections, "SLICE_BYTES", 300)
-    monkeypatch.setattr(candidates, "KEYS_AT_ONCE", 3)
+    monkeypatch.setattr(articles, "KEYS_AT_ONCE", 3)
     monkeypatch.setattr(graph, "BATCH_ROWS", 7)
     monkeypatch.setattr(postings, "TEXT_BYTES_PER_FILE", 200)
     monkeypatch.setattr(postings, "BUFFERED_POSTINGS", 20)
@@ -55,7 +56,7 @@ def test_small_batches_and_mapped_counters_give_the_same_fit(refit, monkeypatch,
 
 
 def test_a_hub_keeps_the_head_of_its_inlinks_and_its_whole_degree(refit, monkeypatch):
-    monkeypatch.setattr(graph, "MAX_INLINKS", 5)
+    monkeypatch.setattr(graph, "SETTINGS", SETTINGS._replace(context_inlinks=5))
     plain, lowered = (fit.arrays for fit in refit("wifi"))
     assert plain["degree"].max() > 5
     assert np.array_equal(lowered["degree"], plain["degree"])
@@ -63,59 +64,29 @@ def test_a_hub_keeps_the_head_of_its_inlinks_and_its_whole_degree(refit, monkeyp
     assert lists(lowered["inlink_starts"], lowered["inlinks"]) == heads
 
 
-@pytest.mark.parametrize(("kept", "judged"), [(600, 4000), (4000, 400), (600, 400)])
-def test_relatedness_from_the_heads_of_inlinks_is_near_that_from_all(monkeypatch, kept, judged):
-    random = np.random.default_rng(0)
-    articles = 20_000
-    topic = random.random(articles) < 0.1
-    hidden = random.random(articles) < 0.05
-    inlinks = [np.flatnonzero(random.random(articles) < np.where(topic, share, 0.02)) for share in (0.9, 0.8, 0.7, 0.4)]
-    numbers = np.arange(4, dtype=np.int32)
-    rows = Columns(entity=numbers, key=numbers, passage=0 * numbers, prior=np.ones(4))
-
-    def measured(kept, judged):
-        monkeypatch.setattr(relatedness, "CANDIDATE_INLINKS", judged)
-        degree = np.array(list(map(len, inlinks)), np.int32)
-        heads = np.concatenate([nodes[:kept] for nodes in inlinks]).astype(np.int32)
-        sampled = graph.Graph(heads, np.append(0, degree.clip(max=kept).cumsum()), degree, hidden)
-        features = relatedness.relatedness(
-            sampled, rows.take(numbers[:2]), rows.take(numbers[2:]), np.int32([[0, 1]] * 2)
-        )
-        return np.array([features[name] for name in ("related_before", "related_after", "generality")])
-
-    plain = measured(articles, articles)
-    lowered = measured(kept, judged)
-    assert not np.array_equal(lowered, plain)
-    assert lowered == pytest.approx(plain, rel=0.1)
-
-
 def test_words_beside_links_count_the_same_in_their_own_array(refit, monkeypatch):
     monkeypatch.setattr(counting, "SLOTS_PER_LINK", 1 << 14)  # so that no two pairs share a slot
     _, hashed = refit("wifi")
     monkeypatch.setattr(counting, "MAX_HASHED_LINKS", 0)
     _, apart = refit("wifi")
-    assert apart.arrays.keys() - hashed.arrays.keys() == {NEIGHBOURS}
+    assert len(apart["neighbours"]) > len(hashed["neighbours"]) == 0
     assert apart.manifest["scores"] == hashed.manifest["scores"]
     words = hashed.lexicon.scan(pl.Series(["et avec de inconnu"])).tokens.word
-    words, entities = (grid.ravel() for grid in np.meshgrid(words, range(len(hashed.lexicon.page_ids))))
-    for side in (0, 1):
-        plain, exact = (
-            Counts(fit.lexicon, fit.arrays, NO_TYPES).of_words(BESIDE_ENTITY, words, side, entities)
-            for fit in (hashed, apart)
-        )
-        assert plain.sum() > 100
-        assert np.array_equal(exact, plain)
+    pairs = list(product(words, (LEFT, RIGHT), range(len(hashed.lexicon.page_ids))))
+    plain, exact = ([links_beside(Counts.of(fit.arrays), *pair) for pair in pairs] for fit in (hashed, apart))
+    assert sum(plain) > 100
+    assert exact == plain
 
 
 def test_pairs_are_counted_and_taken_out_again(tmp_path):
-    distinct = np.random.default_rng(0).integers(0, 1 << 64, 50, np.uint64)
-    times = np.arange(50) % 4
+    distinct = np.sort(np.random.default_rng(0).integers(0, 1 << 64, 50, np.uint64))
+    times = np.arange(50) % 4 + 1
     np.repeat(distinct, times).tofile(tmp_path / "pairs")
-    neighbours.count_pairs(tmp_path / "pairs")
+    counting.count_pairs(tmp_path / "pairs")
     pairs = np.fromfile(tmp_path / "pairs", np.uint64)
-    assert np.array_equal(neighbours.counts_of(pairs, distinct), times)
-    neighbours.add(pairs, np.repeat(distinct, times // 2), -1)
-    assert np.array_equal(neighbours.counts_of(pairs, distinct), times - times // 2)
+    assert np.array_equal(pairs[:-1] & NEIGHBOUR_COUNT, times)
+    counting.add_tally({"neighbours": pairs}, [("neighbours", np.repeat(distinct, times // 2))], -1)
+    assert np.array_equal(pairs[:-1] & NEIGHBOUR_COUNT, times - times // 2)
 
 
 def test_a_capped_word_table_is_the_plain_one_folded(refit, monkeypatch):
@@ -124,41 +95,31 @@ def test_a_capped_word_table_is_the_plain_one_folded(refit, monkeypatch):
     assert np.array_equal(capped, plain.reshape(64, -1).sum(1))
 
 
-def test_training_stops_after_the_fold_that_fills_it(refit, monkeypatch):
-    seen = []
-    fit_detector = models.fit_detector
-    monkeypatch.setattr(models, "fit_detector", lambda rows, lang: seen.append(rows) or fit_detector(rows, lang))
-    refit("wifi")
-    monkeypatch.setattr(learning, "MAX_TRAINING_ROWS", 30)
-    refit("wifi")
-    plain, lowered = seen
-    assert 30 < lowered.size < plain.size
-    assert all(np.array_equal(lowered[name], plain[name][: lowered.size]) for name in plain)
-
-
-def test_a_large_wiki_gives_a_bounded_part_of_the_same_order(monkeypatch):
-    plain_folds, *plain_held = holding_out.split(np.arange(1000), 100)
-    monkeypatch.setattr(holding_out, "MAX_HELD_OUT", 20)
-    monkeypatch.setattr(holding_out, "MAX_TRAINING_CHARACTERS", 10_000)
-    folds, *held = holding_out.split(np.arange(1000), 100)
-    assert [len(part) for part in (*held, *folds)] == [20, 20, 25, 25, 25, 25]
-    assert np.array_equal(np.concatenate([*held, *folds]), np.concatenate([*plain_held, *plain_folds])[:140])
+def test_a_large_wiki_is_trained_on_a_bounded_part_of_the_same_order(wiki, tmp_path):
+    english = Stages(DataFolder.at(wiki), "en", tmp_path).pin("en")
+    plain = learning.Split.of(english, SETTINGS.training_characters)
+    lowered = learning.Split.of(english, 10_000)
+    assert len(set(plain.page_ids)) == len(plain.page_ids) == english.manifest["totals"]["texts"]
+    assert np.array_equal([lowered.dev, lowered.test], [plain.dev, plain.test])
+    all_folds, some_folds = (np.concatenate(split.folds) for split in (plain, lowered))
+    assert 10 < len(some_folds) < len(all_folds) / 2
+    assert np.array_equal(some_folds, all_folds[: len(some_folds)])
 
 
 def test_a_phrase_with_many_candidates_counts_all_and_offers_the_heaviest(tmp_path):
-    links = {number: number * 7 % 23 + 1 for number in range(2 * MAX_SENSES)}
+    links = {number: number * 7 % 23 + 1 for number in range(2 * SETTINGS.max_senses)}
     pages = {f"Sense {number}": "" for number in links}
-    pages["Page"] = " ".join(f"[[Sense {number}|thing]]" for number in Counter(links).elements())
+    pages["Page"] = " ".join(f"see [[Sense {number}|Thing]]" for number in Counter(links).elements())
     mboe.fit("wifi", lang="en", data=(kb := wikis.build(tmp_path, pages)))
-    fit = open_fitted(DataFolder.at(kb), "en", "wifi")
-    best, totals = ranked(Counts(fit.lexicon, fit.arrays, NO_TYPES), fit.lexicon.keys_of(pl.Series(["thing"])))
-    offered = zip(fit.lexicon.candidates.entity[best[0]], fit["links"][best[0]], strict=True)
-    assert list(offered)[:MAX_SENSES] == Counter(links).most_common(MAX_SENSES)
-    assert totals.tolist() == [[sum(links.values()), len(links)]]
+    (offered,) = mboe.Annotator(kb, explain=True).annotate(["see Thing"], "en")["candidates"]
+    commonness = {sense["title"]: sense["commonness"] for sense in offered if sense["source"] == "dictionary"}
+    heaviest = Counter(links).most_common(SETTINGS.max_senses)
+    assert commonness == pytest.approx({f"Sense {number}": count / sum(links.values()) for number, count in heaviest})
 
+    lexicon = open_fitted(DataFolder.at(kb), "en", "wifi").lexicon
     keys, entities = (grid.ravel().astype(np.int32) for grid in np.mgrid[-1 : len(pages) + 1, -1 : len(pages)])
-    found = candidates.CandidateIndex(fit.lexicon, tmp_path).find(keys, entities)
-    assert np.array_equal(found, fit.lexicon.candidates_of(keys, entities))
+    found = articles.SenseIndex(lexicon, tmp_path).find(keys, entities)
+    assert np.array_equal(found, lexicon.candidates_of(keys, entities))
 
 
 def weights(fit):

@@ -1,23 +1,19 @@
 import json
-import math
 import multiprocessing
 import pickle
 import shutil
+import tracemalloc
 
-import lightgbm
 import numpy as np
 import polars as pl
 import pytest
-from mboe_annotate.wifi.labels import labelled
-from mboe_annotate.wifi.trees import MAX_LEAVES, Trees
 
 import mboe
-from mboe import Annotator, MboeError
-from mboe_annotate.batches.columns import Columns
-from mboe_annotate.wifi import judging
-from mboe_annotate.wifi.relatedness import relatedness
-from mboe_annotate.wifi.training.graph import Graph
-from mboe_dictionaries.lexicon import Lexicon
+from mboe import Annotator, Link, MboeError
+from mboe_annotate.fits.saved import open_fitted
+from mboe_annotate.wifi.model import general_model, model_of
+from mboe_annotate.wifi.settings import SETTINGS
+from mboe_core.folder import DataFolder
 from tests import senses, wikis
 
 SPACE = "with Venus and Mercury of Saturn and Pluto."
@@ -34,12 +30,17 @@ def test_the_context_chooses_the_sense(wiki):
 
 
 @pytest.mark.parametrize("line", ["Japan\n", "Norton\nJapan\n", "in Japan now.\n"])
-def test_lines_of_boilerplate_count_once_and_leave_a_name_whole(newsroom, monkeypatch, line):
-    score = judging.with_confidence
-    seen = []
-    monkeypatch.setattr(judging, "with_confidence", lambda trees, rows: seen.append(rows) or score(trees, rows))
+def test_lines_of_boilerplate_leave_a_name_whole(newsroom, line):
     assert links(Annotator(newsroom), "She lives in Japan now.\n" + line * 150)[0] == ("Japan", "Q17")
-    assert [seen[0][name][0] for name in ("frequency", "entity_frequency", "is_whole_name")] == [2, 2, True]
+
+
+def test_a_wiki_adds_its_own_trees_to_the_general_model_if_it_has_enough_links(wiki):
+    english, french = (model_of(open_fitted(DataFolder.at(wiki), lang, "wifi")) for lang in ("en", "fr"))
+    general = general_model()
+    assert french is general
+    assert len(general.value) >= 100
+    assert len(english.value) == len(general.value) + SETTINGS.trees
+    assert np.array_equal(english.value[: len(general.value)], general.value)
 
 
 def test_it_beats_the_most_common_sense_on_held_out_articles(wiki):
@@ -55,29 +56,6 @@ def test_an_articles_own_links_do_not_leak_into_its_features(tmp_path):
     scores = mboe.fit("wifi", lang="en", data=wikis.build(tmp_path, pages), workers=1)
     assert scores["links"].to_list() == [0] * 4
     assert scores["recall"].to_list() == [0] * 4
-
-
-def test_a_link_labels_its_repeats_in_its_own_article_and_case(tmp_path):
-    lexicon = Lexicon(wikis.build(tmp_path, {"Apple": "", "Apple pie": "", "Pie": ""}).dictionary("en").path)
-    texts = ["an apple, a pie", "Apple pie. Apple and apple and Apple", "an apple"]
-    parts = pl.DataFrame({"page_id": [7, 7, 3], "offset": [0, 100, 0]})
-    made = [(3, None, None, 9), (7, 3, 8, 0), (7, 12, 15, 2), (7, 100, 109, 1)]
-    linked = pl.DataFrame(made, ["page_id", "start", "stop", "entity"], orient="row").cast({"entity": pl.Int32})
-    scan = lexicon.scan(pl.Series(texts))
-    rows = pl.DataFrame(dict(labelled(scan, parts, linked))).hstack(scan.spans(*scan.occurrences[:2]))
-    assert rows.with_columns(first=scan.occurrences.first).sort("first", "stop")[
-        "text", "gold", "is_anchor", "is_overlapped"
-    ].rows() == [
-        ("apple", 0, True, False),
-        ("pie", 2, True, False),
-        ("Apple", -1, False, True),
-        ("Apple pie", 1, True, False),
-        ("pie", -1, False, True),
-        ("Apple", 0, False, False),  # its capital only opens a sentence
-        ("apple", 0, False, False),
-        ("Apple", -1, False, False),
-        ("apple", -1, False, False),
-    ]
 
 
 def test_offsets_count_code_points_in_long_and_empty_documents(wiki):
@@ -165,34 +143,46 @@ def test_errors_give_the_fix(wiki, settings, lang, message):
         Annotator(wiki, **settings).annotate(["text"], lang)
 
 
-def test_trees_predict_what_lightgbm_does():
-    random = np.random.default_rng(0)
-    matrix = np.column_stack([random.normal(size=(3000, 3)), random.integers(0, 3, 3000)]).astype(np.float32)
-    target = np.sin(3 * matrix[:, 0]) * matrix[:, 1] + matrix[:, 3]
-    booster = lightgbm.train({"num_leaves": MAX_LEAVES, "verbosity": -1}, lightgbm.Dataset(matrix, target), 20)
-    trees = Trees.of(list("abcd"), booster.dump_model()["tree_info"])
-    assert trees.predict(matrix.T.copy()) == pytest.approx(booster.predict(matrix))
+@pytest.mark.parametrize(
+    "settings", [{}, {"hub": "en"}, {"unlinked": True}, {"types": ["MISC"]}, {"shared": ["fr"]}, {"method": "esa"}]
+)
+def test_link_gives_the_rows_of_annotate_as_records(wiki, settings):
+    texts = [f"<b>{SPACE}</b> 😀 Then Anna Zork saw Pluto.", None, "de Vénus et Camembert.", "", f"{MUSIC} orbit"]
+    langs = ["en", "en", "fr", "en", "en"]
+    annotator = Annotator(wiki, **settings)
+    records = annotator.link(texts, langs)
+    rows = annotator.annotate([text or "" for text in texts], langs)
+    assert len(rows) > 0
+    assert records == [[Link(**row) for row in rows.filter(doc=str(doc)).to_dicts()] for doc in range(len(texts))]
 
 
-def test_relatedness_is_milne_and_wittens_without_the_hidden_articles():
-    random = np.random.default_rng(1)
-    articles = 200
-    lists = [np.sort(random.choice(articles, random.integers(5, 60), replace=False)) for _ in range(12)]
-    hidden = random.random(articles) < 0.2
-    sizes = np.array(list(map(len, lists)), np.int32)
-    graph = Graph(np.concatenate(lists).astype(np.int32), np.append(0, sizes.cumsum()), sizes, hidden)
+def test_link_takes_a_column_with_nulls_and_own_names(wiki, tmp_path):
+    (names := tmp_path / "names.csv").write_text("name,id\nZorp,thing-1\n")
+    linked, null = Annotator(wiki, names=names).link(pl.Series(["with Zorp of Venus", None]), "en")
+    assert [(link.start, link.stop, link.qid) for link in linked] == [(5, 9, "thing-1"), (13, 18, "Q1")]
+    assert null == []
 
-    def rows(first, last):
-        numbers = np.arange(first, last, dtype=np.int32)
-        return Columns(entity=numbers, key=numbers, passage=0 * numbers, prior=np.ones(len(numbers)))
 
-    def naive(a, b):
-        first, second = (set(lists[n][~hidden[lists[n]]]) for n in (a, b))
-        small, large = sorted((len(first), len(second)))
-        both = len(first & second)
-        return max(1 - math.log(large / both) / math.log(articles / small), 0) if both else 0
+def test_link_works_in_a_forked_worker(wiki):
+    annotator = Annotator(wiki, hub="en")
+    links(annotator, SPACE)
+    arguments = ([SPACE, None, "de Vénus."], ["en", "en", "fr"])
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        forked = pool.apply_async(annotator.link, arguments).get(60)
+    assert forked == annotator.link(*arguments)
+    assert forked[2][0].hub_title == "Venus"
 
-    found = relatedness(graph, rows(0, 4), rows(4, 12), np.int32([[0, -1]] * 8))
-    assert found["related_before"].tolist() == pytest.approx([naive(n, 0) for n in range(4, 12)], abs=1e-6)
-    most = [max(naive(n, term) for term in range(4)) for n in range(4, 12)]
-    assert found["most_related"].tolist() == pytest.approx(most, abs=1e-6)
+
+@pytest.mark.parametrize("unit", ["A,C,B,", "A C B ", "A.C.B.", "Anna Berg Omar Diaz "])
+def test_a_long_list_of_letters_or_names_takes_bounded_memory(tmp_path, unit):
+    pages = {f"{letter} ({number})": "" for letter in "ABC" for number in range(30)} | {"Anna Berg": ""}
+    pages["Page"] = " ".join(f"see [[{title}|{title.split(' (')[0]}]]" for title in pages)
+    mboe.fit("wifi", lang="en", data=(kb := wikis.build(tmp_path, pages)), workers=1)
+    annotator = Annotator(kb)
+    annotator.link([unit], "en")
+    text = unit * (100_000 // len(unit))
+    tracemalloc.start()
+    annotator.link([text], "en")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert len(text) < peak < 1500 * len(text)

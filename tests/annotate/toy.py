@@ -24,6 +24,6 @@ class Longest(Linker):
         super().__init__(engine.finder(fitted.lexicon))
         self._entity = fitted["lengths"].argmax()
 
-    def link(self, texts, threshold, allowed):
-        links = pl.select(doc=pl.int_range(len(texts)), entity=self._entity, confidence=1.0)
+    def link(self, clean, threshold, allowed):
+        links = pl.select(doc=pl.int_range(len(clean.texts)), entity=self._entity, confidence=1.0)
         return self.described(links if allowed is None or allowed[self._entity] else links.clear())

@@ -21,7 +21,6 @@ THIRD = "format-5"
 EXPORTS = ("export", "data/exported")
 
 each_release = pytest.mark.parametrize("release", [FIRST, SECOND, THIRD])
-each_older_format = pytest.mark.parametrize("release", [FIRST, SECOND])
 
 
 def unpack(release, root):
@@ -42,13 +41,13 @@ def make_read_only(tmp_path):
     subprocess.run(["chmod", "-R", "u+w", tmp_path], check=True)
 
 
-def assert_opens_whole(root, release):
+def assert_opens_whole(root):
     expected = json.loads((root / "answers.json").read_text("utf-8"))
     found = example.answers(root)
-    if release == FIRST:
-        # Its wikifier now follows today's rules, so it need only link. spaCy's spans are that wikifier's too.
-        for kind in ("wifi", "spacy"):
-            assert {row["qid"] for row in found[kind]} & {row["qid"] for row in expected.pop(kind)}, kind
+    # A wikifier keeps its counts and gets the general model, so its confidences change, and some of its links may.
+    for kind in ("wifi", "spacy", "pack", "pulled"):
+        entities = {row["qid"] for row in expected.pop(kind, ())}
+        assert len(entities & {row["qid"] for row in found.get(kind, ())}) >= 0.75 * len(entities), kind
     for kind, rows in expected.items():
         assert len(found[kind]) == len(rows) > 0, kind
         for row, now in zip(rows, found[kind], strict=True):
@@ -80,7 +79,7 @@ def test_what_a_release_saved_answers_as_it_did_and_its_exports_are_not_written_
     unpack(release, tmp_path)
     exports = [tmp_path / name for name in EXPORTS]
     before = state(*exports)
-    assert_opens_whole(tmp_path, release)
+    assert_opens_whole(tmp_path)
     assert state(*exports) == before
 
 
@@ -88,7 +87,7 @@ def test_what_a_release_saved_answers_as_it_did_and_its_exports_are_not_written_
 def test_what_a_release_saved_opens_whole_when_it_is_read_only(release, tmp_path, make_read_only):
     make_read_only(root := unpack(release, tmp_path / "saved"))
     before = state(root)
-    assert_opens_whole(root, release)
+    assert_opens_whole(root)
     assert state(root) == before
 
 
@@ -122,19 +121,19 @@ def run_upgraders(how, release, root, scratch):
     assert result.returncode == 0, result.stderr[-3000:]
 
 
-@each_older_format
+@each_release
 @pytest.mark.system
 def test_an_upgrade_that_is_killed_at_any_write_loses_nothing(release, tmp_path):
     root = unpack(release, tmp_path / "saved")
     run_upgraders("kill", release, root, tmp_path / "scratch")
-    assert_opens_whole(root, release)
+    assert_opens_whole(root)
 
 
-@each_older_format
+@each_release
 def test_two_processes_may_upgrade_at_once(release, tmp_path):
     root = unpack(release, tmp_path / "saved")
     run_upgraders("race", release, root, tmp_path / "scratch")
-    assert_opens_whole(root, release)
+    assert_opens_whole(root)
 
 
 def link(data):
@@ -153,12 +152,11 @@ def look_up(data):
     ("release", "name", "use"),
     [
         (FIRST, "annotators/en/wifi/hidden", link),
-        (FIRST, "annotators/en/wifi/disambiguator.npz", link),
         (FIRST, "builds/en/current/store.lmdb", look_up),
         (FIRST, "models/fixed/head.safetensors", classify),
         (FIRST, "embeddings/fixed/vectors.f16", classify),
         (SECOND, "annotators/en/wifi/hidden", link),
-        (SECOND, "annotators/en/wifi/disambiguator.npz", link),
+        (THIRD, "annotators/en/wifi/links", link),
         (SECOND, "models/fixed/head.safetensors", classify),
         (SECOND, "embeddings/fixed/vectors.f16", classify),
     ],

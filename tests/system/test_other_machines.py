@@ -68,11 +68,11 @@ def test_a_forked_child_detects_and_refuses_what_would_hang(newsroom):
 
 
 def test_fitting_never_loads_lightgbm_into_the_users_process(tmp_path):
-    kb = wikis.build(tmp_path, *senses.pages("en", 900))
+    kb = wikis.build(tmp_path, *senses.pages("en", 3000))
     script = "import mboe, sys; mboe.fit('wifi', lang='en', data=sys.argv[1]); print('lightgbm' in sys.modules)"
     result = subprocess.run([sys.executable, "-c", script, kb.path], capture_output=True, text=True, check=True)
     assert result.stdout == "False\n"
-    assert (kb.path / "annotators/en/wifi/disambiguator_value").stat().st_size > 50_000
+    assert (kb.path / "annotators/en/wifi/tree_value").exists()
 
 
 def test_compiling_says_what_the_wait_is(tmp_path):

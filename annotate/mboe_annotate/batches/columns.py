@@ -1,6 +1,6 @@
-"""Tables as plain numpy arrays, with group-by and look-up.
+"""Group and look up the values of plain numpy columns.
 
-The wikifier uses these in place of polars, in which one operation costs more than linking a whole sentence should.
+The linkers use these in place of polars, in which one operation costs more than linking a whole sentence should.
 Everything rests on `first_indexes`, which finds equal values with a hash table and so needs no sort.
 
 A *group* is a set of rows with equal values. Its id is the index of its first row, so `[7, 3, 7]` has the groups
@@ -57,27 +57,6 @@ def first_indexes(values: Array, bounds: Array) -> Array:
 _PAIR_MULTIPLIER = np.int64(0x1E3779B97F4A7C15)
 
 
-class Columns(dict[str, Array]):
-    """A table: arrays of the same length, by name."""
-
-    @property
-    def size(self) -> int:
-        """The number of rows."""
-        return len(next(iter(self.values())))
-
-    def take(self, rows: Array) -> "Columns":
-        """Return the rows that an array of indexes, or a boolean mask, selects."""
-        rows = rows.nonzero()[0] if rows.dtype == np.bool_ else rows  # scan a mask once, and not for each column
-        return Columns({name: column[rows] for name, column in self.items()})
-
-    @classmethod
-    def joined(cls, parts: "list[Columns]") -> "Columns":
-        """Concatenate the rows of tables that have the same columns."""
-        if len(parts) == 1:
-            return parts[0]
-        return cls({name: np.concatenate([part[name] for part in parts]) for name in parts[0]})
-
-
 def hash_pairs(first: Array, second: Array) -> Array:
     """Return one int64 hash for each pair of integers `(first[i], second[i])`, to group or look up by both."""
     return np.asarray(first.astype(np.int64) * _PAIR_MULTIPLIER + second.astype(np.int64, copy=False))
@@ -88,31 +67,8 @@ def groups_of(values: Array) -> Array:
     return first_indexes(values.astype(np.int64, copy=False), np.array([0, len(values)]))
 
 
-def heads(groups: Array) -> Array:
-    """Return the index of each group's first row, given every row's group id."""
-    return np.asarray((groups == np.arange(len(groups))).nonzero()[0])
-
-
 def indexes_in(known: Array, wanted: Array) -> Array:
     """Return the first index of each `wanted` value in `known`, or `len(known)` if it is missing."""
     groups = groups_of(np.concatenate([known, wanted]))
     # A value that `known` lacks first occurs among `wanted`, so its group id is at least `len(known)`.
     return np.asarray(np.minimum(groups[len(known) :], len(known)))
-
-
-def looked_up(known: Array, values: Array, wanted: Array) -> Array:
-    """Look each `wanted` key up in the mapping from `known[i]` to `values[i]`. A missing key gives 0."""
-    values_then_zero = np.concatenate([values, np.zeros(1, values.dtype)])
-    return np.asarray(values_then_zero[indexes_in(known, wanted)])
-
-
-def sum_over(groups: Array, values: Array) -> Array:
-    """Return, for each row, the sum of `values` over the row's group."""
-    return np.asarray(np.bincount(groups, values)[groups])
-
-
-def max_over(groups: Array, values: Array) -> Array:
-    """Return, for each row, the maximum of `values` over the row's group."""
-    greatest = values.copy()
-    np.maximum.at(greatest, groups, values)
-    return np.asarray(greatest[groups])

@@ -1,7 +1,7 @@
 """Splitting a name into parts, and generating the short forms that may stand for it, such as "Curie" for "Marie Curie".
 
-Coreference uses these forms. Which parts are used alone differs by language, so it is learned from each wiki's links
-(see `name_statistics.py`).
+The wikifier's table of surnames is made from these forms. Which parts are used alone differs by language, so it is
+learned from each wiki's links (see `name_statistics.py`).
 
 - A *part* is a capitalised word, with any *particle* that comes before it: "van Beethoven".
 - A *shape* is a class of names. "PER 2" is a person's name of two parts, and "PER 2," one with a comma after the first.
@@ -157,14 +157,6 @@ class ShortNames:
         self.patterns = patterns
         self.forms = lru_cache(1 << 14)(self._forms)
         self._likely_patterns = lru_cache(1 << 10)(self._find_likely_patterns)
-        # The numbers of characters that a person's name without spaces is usually cut to.
-        lengths = set[int]()
-        for shape in patterns:
-            if re.fullmatch(r"PER \d characters", shape):
-                # Such a name has only this one shape, and one part. Its patterns are like ":2".
-                likely = self._likely_patterns((shape,), 1)
-                lengths.update(int(pattern[1:]) for pattern, _, is_usual in likely if is_usual)
-        self.lengths = sorted(lengths)
 
     def _find_likely_patterns(self, shapes: tuple[str, ...], part_count: int) -> list[tuple[str, float, bool]]:
         """Return (pattern, share, whether it is the most common of its size) for the patterns of a name's shapes.

@@ -42,9 +42,8 @@ class Evidence(IntEnum):
     LINKS = auto()
     IS_TITLE = auto()  # whether the phrase is the entity's title or one of its redirects
     CAPITALISED_SHARE = auto()  # the share of its links that are capitalised in prose
-    SHARE_IN_PROSE = (
-        auto()
-    )  # its share of the phrase's capitalised links in prose; in tables, "US" leads to a music chart
+    # Its share of the phrase's capitalised links in prose. In tables, "US" mostly leads to a music chart.
+    SHARE_IN_PROSE = auto()
     # Of a surname.
     BEARER_LINKS = auto()  # the links to the person's page
     # From coreference.

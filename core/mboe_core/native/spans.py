@@ -37,28 +37,6 @@ def lies_inside_any(spans: Spans, others: Spans) -> Array:
 
 
 @kernel
-def _max_over_overlapping(start: Array, stop: Array, values: Array, by_position: Array, out: Array) -> None:
-    """Write each position's greatest value into `by_position`, and then each span's greatest of those into `out`."""
-    for span in range(len(start)):
-        for position in range(start[span], stop[span]):
-            by_position[position] = max(by_position[position], values[span])
-    for span in range(len(start)):
-        for position in range(start[span], stop[span]):
-            out[span] = max(out[span], by_position[position])
-
-
-def max_over_overlapping(start: Array, stop: Array, values: Array) -> Array:
-    """For each span, return the greatest value of the spans that overlap it, itself included.
-
-    Values must not be negative. The memory needed is proportional to the greatest stop.
-    """
-    by_position = np.zeros(stop.max(initial=0), np.float32)
-    out = np.zeros(len(start), np.float32)
-    _max_over_overlapping(readonly(start), readonly(stop), readonly(values.astype(np.float32)), by_position, out)
-    return out
-
-
-@kernel
 def _select_greedily(start: Array, stop: Array, is_taken: Array, is_kept: Array) -> None:
     """Take the spans in order. Drop one if any of its positions is taken, and otherwise mark them all as taken.
 

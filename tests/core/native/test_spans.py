@@ -1,7 +1,7 @@
 import numpy as np
 from hypothesis import given, settings, strategies as st
 
-from mboe_core.native.spans import lies_inside_any, max_over_overlapping, overlaps_any, select_greedily
+from mboe_core.native.spans import lies_inside_any, overlaps_any, select_greedily
 
 SPANS = st.lists(st.tuples(st.integers(0, 12), st.integers(1, 4)).map(lambda span: (span[0], sum(span))), max_size=8)
 
@@ -21,13 +21,6 @@ def test_spans_are_compared_as_a_loop_over_every_pair_would(spans, others):
     inside = [any(other != span and other[0] <= span[0] and span[1] <= other[1] for other in others) for span in spans]
     assert overlaps_any(as_arrays(spans), as_arrays(others)).tolist() == overlapping
     assert lies_inside_any(as_arrays(spans), as_arrays(others)).tolist() == inside
-
-
-@settings(derandomize=True, deadline=None)
-@given(SPANS)
-def test_each_span_gets_the_greatest_value_of_those_that_it_overlaps(spans):
-    expected = [max(value for value, other in enumerate(spans) if overlap(span, other)) for span in spans]
-    assert max_over_overlapping(*as_arrays(spans), np.arange(len(spans))).tolist() == expected
 
 
 @settings(derandomize=True, deadline=None)

@@ -87,7 +87,7 @@ def link_rates(proposed: Proposed) -> Array:
         wiki.senses.describes_people[candidates["entity"]] / 255 * (1 + evidence[:, Evidence.IS_TITLE]) / 2
     )
     of_words = 1 / (1 + (describes_people / SETTINGS.role_share) ** 2)
-    return np.where(proposed.is_name, of_names, of_words)
+    return np.asarray(np.where(proposed.is_name, of_names, of_words))
 
 
 def _weights(proposed: Proposed) -> Array:

@@ -164,7 +164,7 @@ def _titles(whole: Proposed, articles: Articles) -> Array:
     subject = subjects[article]
     opens_biography = (whole.start == article << 32) & (subject >= 0) & (wiki.senses.kinds[subject] == PER)
     opens_biography &= candidates["evidence"][:, Evidence.NEW_NAME] > 0
-    return np.select([is_linked & is_title, opens_biography], [candidates["entity"], subject], UNLABELLED)
+    return np.asarray(np.select([is_linked & is_title, opens_biography], [candidates["entity"], subject], UNLABELLED))
 
 
 def _short_forms(whole: Proposed, labels: Labels) -> Array:
