@@ -93,7 +93,8 @@ They are {", ".join(tables)}.{note_on_tables}
 
 ## Scores
 
-They are in percent, on {wikifier["articles"]["test"]:,} of the wiki's own articles that the fit held out.
+They are in percent, against editors' links in {wikifier["articles"]["test"]:,} articles that the fit held out.
+Editors leave many right links unmade, so a link where they made none is not judged.
 
 {table(header, scores).strip()}
 

@@ -82,7 +82,7 @@ class StoreManifest(Origin):
 
 
 class WikifierManifest(Origin):
-    identity: str
+    identity: str | None  # None in an upgraded fit
     pool: list[str]  # the other languages whose links are in the link graph
     uses_types: bool
     thresholds: dict[str, Annotated[float, Meta(ge=0, le=1)]]
@@ -91,7 +91,7 @@ class WikifierManifest(Origin):
 
 
 class TypesManifest(Struct):
-    identity: str
+    identity: str | None
     summary: list[dict[str, Any]]
 
 
@@ -237,6 +237,7 @@ def types_checks(types: Artifact) -> Checks:
     yield from _vector_checks(arrays, "<u8", "surnames", length=surname_count)
     yield from _vector_checks(arrays, "<f4", "bearer_shares", length=surname_count)
     yield from _vector_checks(arrays, "<i4", "bearer_links", length=surname_count)
+    yield from _vector_checks(arrays, "<i4", "shortened_lengths")
 
     # For each Wikidata item, its entity's row.
     yield from _vector_checks(arrays, "<i4", "item_rows", length=len(arrays["items"]))

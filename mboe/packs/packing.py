@@ -98,8 +98,11 @@ def _fits_are_ready(folder: DataFolder, lang: str) -> bool:
     # `is_current` says that the fit's store was built from the same data as the language's current one.
     if not is_fitted(folder, lang, "wifi") or not open_fitted(folder, lang, "wifi").is_current:
         return False
-    # Types that were upgraded from an older format may lack something, which `what_a_refit_adds` then names.
-    return is_fitted(folder, lang, "types") and not what_a_refit_adds(manifest_of(folder, lang, "types"))
+    # A fit that was upgraded from an older format may lack something, which `what_a_refit_adds` then names.
+    fits = ("types", "wifi")
+    return is_fitted(folder, lang, "types") and not any(
+        what_a_refit_adds(manifest_of(folder, lang, fit)) for fit in fits
+    )
 
 
 def _fit_if_needed(folder: DataFolder, lang: str, resources: Resources) -> None:

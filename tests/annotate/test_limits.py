@@ -4,6 +4,7 @@ import shutil
 from collections import Counter
 from itertools import product
 
+import numba
 import numpy as np
 import polars as pl
 import pytest
@@ -73,7 +74,8 @@ def test_words_beside_links_count_the_same_in_their_own_array(refit, monkeypatch
     assert apart.manifest["scores"] == hashed.manifest["scores"]
     words = hashed.lexicon.scan(pl.Series(["et avec de inconnu"])).tokens.word
     pairs = list(product(words, (LEFT, RIGHT), range(len(hashed.lexicon.page_ids))))
-    plain, exact = ([links_beside(Counts.of(fit.arrays), *pair) for pair in pairs] for fit in (hashed, apart))
+    compiled = numba.njit(lambda counts, word, side, entity: links_beside(counts, word, side, entity))
+    plain, exact = ([compiled(Counts.of(fit.arrays), *pair) for pair in pairs] for fit in (hashed, apart))
     assert sum(plain) > 100
     assert exact == plain
 

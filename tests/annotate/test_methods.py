@@ -82,15 +82,13 @@ def test_a_wikifier_without_types_answers_until_a_refit_replaces_it(tmp_path):
     assert Annotator(kb).annotate(["zzz"], "en").is_empty()
     assert Annotator(kb).annotate([""], "en").is_empty()
     assert "Marie Curie" in Annotator(kb).annotate([text], "en")["text"]
-    assert "adds types and short forms" in kb.info().filter(method="wifi")["note"].item()
+    assert "adds trees of its own wiki" in kb.info().filter(method="wifi")["note"].item()
     mboe.fit("wifi", lang="en", data=kb, workers=1)
     assert kb.info().filter(method="wifi")["note"].item() is None
 
 
 def test_an_upgraded_fit_is_still_current(tmp_path, capsys):
     kb = released(tmp_path, "format-4")
-    with pytest.raises(MboeError, match=r"could not type new names.*mboe fit wifi --lang en"):
-        Annotator(kb, unlinked=True).annotate(["Venus"], "en")
     mboe.fit("esa", lang="en", data=kb, workers=1)
     assert "Saved" not in capsys.readouterr().err
     Annotator(kb, "nea").annotate(["Then Marie Curie saw Venus there."], "ja")

@@ -144,7 +144,8 @@ def test_errors_give_the_fix(wiki, settings, lang, message):
 
 
 @pytest.mark.parametrize(
-    "settings", [{}, {"hub": "en"}, {"unlinked": True}, {"types": ["MISC"]}, {"shared": ["fr"]}, {"method": "esa"}]
+    "settings",
+    [{}, {"hub": "en"}, {"unlinked": True}, {"types": ["MISC", "none"]}, {"shared": ["fr"]}, {"method": "esa"}],
 )
 def test_link_gives_the_rows_of_annotate_as_records(wiki, settings):
     texts = [f"<b>{SPACE}</b> 😀 Then Anna Zork saw Pluto.", None, "de Vénus et Camembert.", "", f"{MUSIC} orbit"]
@@ -180,9 +181,12 @@ def test_a_long_list_of_letters_or_names_takes_bounded_memory(tmp_path, unit):
     mboe.fit("wifi", lang="en", data=(kb := wikis.build(tmp_path, pages)), workers=1)
     annotator = Annotator(kb)
     annotator.link([unit], "en")
-    text = unit * (100_000 // len(unit))
-    tracemalloc.start()
-    annotator.link([text], "en")
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert len(text) < peak < 1500 * len(text)
+    peaks = []
+    for length in (25_000, 100_000):
+        tracemalloc.start()
+        annotator.link([unit * (length // len(unit))], "en")
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert peaks[0] < peaks[1] < 4.2 * peaks[0]
+    # This counts the buffers for the worst case, most of which are never touched.
+    assert peaks[1] < 300e6

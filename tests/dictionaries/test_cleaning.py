@@ -230,6 +230,6 @@ def test_each_character_leads_back_to_where_it_came_from(documents):
         expected += [(doc, at, *origin) for at, origin in enumerate(origins)]
     assert sum(map(len, edited(arrow_strings(texts), edits).to_pylist())) == len(expected)
     rows = pl.DataFrame([(doc, at, at + 1) for doc, at, *_ in expected], ["doc", "start", "stop"], orient="row")
-    clean = Cleaned(arrow_strings([]), arrow_strings(texts), [edits], np.ones(len(texts), np.bool_))
+    clean = Cleaned(arrow_strings([]), arrow_strings(texts), [edits], np.ones(len(texts), np.bool_), np.empty(0))
     rows = clean.restore(rows.with_columns(text=pl.lit("")))
     assert rows.rows() == [(doc, a, b, texts[doc][a:b]) for doc, _, a, b in expected]

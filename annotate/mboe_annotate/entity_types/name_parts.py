@@ -30,6 +30,7 @@ PRIOR_WEIGHTS = (1, 5)
 _NO_SHORT_FORM = "none"  # a pseudo-pattern
 _WORD = re.compile(r"[^\s・·,]+")
 _UNSPACED = re.compile("[\u3400-\u9fff\uac00-\ud7a3々ノヶ]{3,6}")  # a name in Chinese characters or Hangul
+UNSPACED_LENGTHS = range(3, 7)  # of such a name
 _JOINED_PARTICLE = re.compile(r"[^\W\d_]+[-'’](?=.)")  # such as "al-" or "d'"
 
 
@@ -157,6 +158,14 @@ class ShortNames:
         self.patterns = patterns
         self.forms = lru_cache(1 << 14)(self._forms)
         self._likely_patterns = lru_cache(1 << 10)(self._find_likely_patterns)
+
+    def shortened_lengths(self) -> list[int]:
+        """Return the lengths of the people's names without spaces that have a short form: 4 in Japanese, for one."""
+        return [
+            length
+            for length in UNSPACED_LENGTHS
+            if any(is_usual for *_, is_usual in self._likely_patterns((f"PER {length} characters",), 1))
+        ]
 
     def _find_likely_patterns(self, shapes: tuple[str, ...], part_count: int) -> list[tuple[str, float, bool]]:
         """Return (pattern, share, whether it is the most common of its size) for the patterns of a name's shapes.

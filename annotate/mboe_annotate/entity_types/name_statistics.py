@@ -248,6 +248,7 @@ class PersonNameCounts:
             "bearers": best["page_id"].to_numpy(),
             "bearer_shares": best["share"].cast(pl.Float32).to_numpy(),
             "bearer_links": best["links"].to_numpy(),
+            "shortened_lengths": np.array(self._short_names.shortened_lengths(), np.int32),
             "given_names": given_names[people_counts > 1],  # a word must open the names of two people
             "honorifics": honorifics,
             "beside_people": np.packbits(is_cue),

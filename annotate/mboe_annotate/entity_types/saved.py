@@ -13,6 +13,7 @@ missing one. The saved arrays are:
     bearers, bearer_shares, bearer_links
                                 the person whom the name most often means: their page id, their share of the name's
                                 links, and the number of links to their page
+    shortened_lengths           sorted: the lengths of the people's names without spaces that this wiki shortens
     given_names, honorifics     sorted hashes of words
     beside_people               a bit for each slot of hashed context words: whether they mostly stand beside people
     kinds_inside, kinds_beside, kinds_beside_bigrams
@@ -58,6 +59,7 @@ class NameStatistics(NamedTuple):
     bearers: Array
     bearer_shares: Array
     bearer_links: Array
+    shortened_lengths: Array
     given_names: Array
     honorifics: Array
     beside_people: Array
@@ -121,7 +123,8 @@ NO_TYPES = EntityTypes(
     | dict.fromkeys(("surnames", "given_names", "honorifics"), np.zeros(0, np.uint64))
     | dict.fromkeys(("kinds_inside", "kinds_beside", "kinds_beside_bigrams"), np.zeros(PREDICTED_KIND_COUNT, np.int8))
     | {"kinds": np.zeros(0, np.int8), "describes_people": np.zeros(0, np.uint8), "beside_people": np.zeros(1, np.uint8)}
-    | {"bearer_shares": np.zeros(0, np.float32), "bearer_links": np.zeros(0, np.int32)}
+    | dict.fromkeys(("bearer_links", "shortened_lengths"), np.zeros(0, np.int32))
+    | {"bearer_shares": np.zeros(0, np.float32)}
 )
 
 

@@ -54,7 +54,9 @@ def track(engine: Engine, batches: Iterable[list[Document]], entities: Collectio
         if entities:
             rows = rows.filter(pl.col("entity").is_in(list(entities)))
         rows = rows.with_columns(mentions=pl.len().over("doc", "entity").cast(pl.Int64))
-        is_most_confident = pl.int_range(pl.len()) == pl.col("confidence").arg_max()
+        # A name without a page is shown in full, since nothing else says who it is.
+        rank = pl.col("confidence") + (pl.col("text") == pl.col("entity")).fill_null(False)
+        is_most_confident = pl.int_range(pl.len()) == rank.arg_max()
         rows = rows.filter(is_most_confident.over("doc", "entity"))
         # `entity` was needed only for grouping. `type` is dropped and added again to make it the last column.
         rows = rows.drop("entity", "type").with_columns(excerpts(rows, batch), rows["type"])

@@ -11,14 +11,26 @@ import numpy as np
 
 from mboe_annotate.batches.columns import groups_of
 from mboe_annotate.entity_types.kinds import CALENDAR, COMMON, PER
-from mboe_annotate.entity_types.name_parts import LONGEST_ENDING, SHORTEST_STEM
+from mboe_annotate.entity_types.name_parts import LONGEST_ENDING, SHORTEST_STEM, UNSPACED_LENGTHS
 from mboe_annotate.linking.linker import NO_ENTITY
 from mboe_annotate.wifi.candidates import CANDIDATE, Candidate, Evidence, group_end, set_prior, start_candidate
 from mboe_annotate.wifi.settings import SETTINGS
-from mboe_annotate.wifi.words import KATAKANA, PLAIN, Text, is_in_capitals, is_sign, script_at, touches_previous
+from mboe_annotate.wifi.words import (
+    HAN,
+    HANGUL,
+    KATAKANA,
+    PLAIN,
+    Text,
+    is_in_capitals,
+    is_sign,
+    position_in,
+    script_at,
+    touches_previous,
+)
 from mboe_core.arrays import scratch_array
 from mboe_core.native.hashing import extend
 from mboe_core.native.jit import Array, inlined, kernel, routine
+from mboe_core.native.strings import readonly
 from mboe_core.native.utf8 import decode
 from mboe_dictionaries.lexicon import Lexicon
 from mboe_dictionaries.matcher.alphabet import POINT_MASK, first_unit
@@ -30,6 +42,8 @@ _SORT_COUNT = len(_SORTS)
 _NONE = -1
 _FEWEST_INITIALS = 3  # two would match too much by chance
 _MOST_SENSES = 3  # of an antecedent, which bounds the work for each span
+_SHORTEST_UNSPACED = UNSPACED_LENGTHS[0]
+_ALL_LENGTHS = readonly(np.array(UNSPACED_LENGTHS, np.int32))
 _OPENING_BRACKET = ord("(")
 
 # A full name, whose candidates are the rows from `start` to `stop`.
@@ -68,9 +82,25 @@ def _is_word_part(text: Text, token: int) -> bool:
     return opens and touches_previous(tokens, token + 1)
 
 
+@inlined
+def _has_parts(shortened_lengths: Array, text: Text, name: Candidate) -> bool:
+    """Return whether a name is more than one word. In a script without spaces, each character is a token."""
+    script = script_at(text.data, text.tokens, name.first)
+    for token in range(name.first + 1, name.last):
+        is_character = text.tokens.shape[token] & IS_CHARACTER
+        if not (is_character and touches_previous(text.tokens, token)):
+            return True
+        if script_at(text.data, text.tokens, token) != script:
+            return True
+    if script not in (HAN, HANGUL) or name.last - name.first < _SHORTEST_UNSPACED:
+        return False
+    # Nothing marks the parts there. Japanese uses a surname of two characters alone, and Chinese has few such.
+    return position_in(shortened_lengths, name.last - name.first) >= 0 if name.kind == PER else True
+
+
 @routine
-def _list_antecedents(candidates: Array, out: Array, antecedent_of: Array) -> int:
-    """Write an _ANTECEDENT for each span of several tokens that is firmly a name, and return their number.
+def _list_antecedents(shortened_lengths: Array, text: Text, candidates: Array, out: Array, antecedent_of: Array) -> int:
+    """Write an _ANTECEDENT for each span of several words that is firmly a name, and return their number.
 
     `antecedent_of` gets the one that each token is in. A known name comes before an unknown one, and then the longest.
     """
@@ -84,7 +114,7 @@ def _list_antecedents(candidates: Array, out: Array, antecedent_of: Array) -> in
         for row in range(start, stop if 1 < last - first <= SETTINGS.longest_name else start):
             if _is_firm_name(candidates[row]) and (best == _NONE or _rank(candidates[row]) > _rank(candidates[best])):
                 best = row
-        if best != _NONE:
+        if best != _NONE and _has_parts(shortened_lengths, text, candidates[best]):
             antecedent = out[count]
             antecedent.first = first
             antecedent.last = last
@@ -154,6 +184,7 @@ def _initials_hash(alphabet: Array, text: Text, antecedent: Antecedent) -> np.ui
 @kernel
 def _index_names(
     alphabet: Array,
+    shortened_lengths: Array,
     text: Text,
     candidates: Array,
     antecedents: Array,
@@ -165,7 +196,7 @@ def _index_names(
 
     `hashes` gets the acronym of each antecedent, and then the stem and the acronym of each part, by turns.
     """
-    antecedent_count = _list_antecedents(candidates, antecedents, antecedent_of)
+    antecedent_count = _list_antecedents(shortened_lengths, text, candidates, antecedents, antecedent_of)
     for row in range(antecedent_count):
         is_person = antecedents[row].sort == PERSON and antecedents[row].is_known
         hashes[row] = np.uint64(0) if is_person else _initials_hash(alphabet, text, antecedents[row])
@@ -329,15 +360,20 @@ def _list_references(
     return count
 
 
-def referring_back(lexicon: Lexicon, text: Text, candidates: Array) -> Array:
-    """Propose the spans that are a part or the acronym of a full name among the merged `candidates`."""
+def referring_back(lexicon: Lexicon, text: Text, candidates: Array, shortened_lengths: Array = _ALL_LENGTHS) -> Array:
+    """Propose the spans that are a part or the acronym of a full name among the merged `candidates`.
+
+    A person's name without spaces has parts only if its length is among the `shortened_lengths`.
+    """
     token_count = len(text.tokens.doc)
     antecedents = np.empty(len(candidates), _ANTECEDENT)
     antecedent_of = np.full(token_count, _NONE, np.int32)
     parts = np.empty(token_count, np.int32)
     hashes = np.empty(len(candidates) + 2 * token_count, np.uint64)
     alphabet = lexicon.matcher.keys.alphabet
-    antecedent_count, part_count = _index_names(alphabet, text, candidates, antecedents, antecedent_of, parts, hashes)
+    antecedent_count, part_count = _index_names(
+        alphabet, shortened_lengths, text, candidates, antecedents, antecedent_of, parts, hashes
+    )
     if not antecedent_count:
         return np.empty(0, CANDIDATE)
     hashes = hashes[: antecedent_count + 2 * part_count]

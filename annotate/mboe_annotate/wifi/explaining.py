@@ -48,7 +48,8 @@ def _candidate_rows(decision: Decision) -> pl.DataFrame:
     candidates = decision.candidates
     scored = as_links(decision.tokens, candidates, decision.confidence)
     # The source is the generator with the highest prior. One that repeats the dictionary's prior is more exact.
-    priors = candidates["evidence"][:, : len(GENERATORS)]
+    priors = candidates["evidence"][:, : len(GENERATORS)].copy()
+    priors[candidates["antecedent"] > 0, Evidence.NEW_NAME] = 0  # a short form of a new name is not itself new
     rows = _spans(scored).with_columns(
         source=_SOURCES[len(GENERATORS) - 1 - priors[:, ::-1].argmax(1)],
         commonness=candidates["evidence"][:, Evidence.COMMONNESS].astype(np.float64),

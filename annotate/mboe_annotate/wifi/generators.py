@@ -573,7 +573,8 @@ def propose(reading: Reading, as_antecedents: Callable[[Array], Array] | None = 
     names = merged(
         [known, respellings(reading, speller), suffixed(reading, known), surnames(reading, speller), new_names(reading)]
     )
-    short_forms = referring_back(lexicon, reading.text, as_antecedents(names) if as_antecedents else names)
+    antecedents = as_antecedents(names) if as_antecedents else names
+    short_forms = referring_back(lexicon, reading.text, antecedents, reading.wiki.names.shortened_lengths)
     candidates = merged([names, short_forms]) if len(short_forms) else names
     add_document_evidence(reading.text.tokens, candidates)
     return candidates

@@ -97,7 +97,7 @@ def test_a_pulled_language_keeps_its_items_and_lends_them_and_its_types(packs, t
     (tmp_path / "all.json").write_text(json.dumps({"id": "Q9", "sitelinks": {"enwiki": {"title": "Words"}}}) + "\n")
     mboe.wikidata(tmp_path / "all.json", data=kb)
     mboe.fit("wifi", lang="gd", data=kb)
-    assert Annotator(kb).annotate(["Tha Dòmhnall ann."], "gd")["qid", "type"].rows() == [(news.TRUMP, "PER")]
+    assert Annotator(kb).annotate(["tha Dòmhnall ann."], "gd")["qid", "type"].rows() == [(news.TRUMP, "PER")]
     assert Annotator(kb).annotate(["Then Donald Trump said so."], "en").equals(before)
 
 

@@ -52,10 +52,17 @@ def _types_with_rules_for_names(draft: Draft) -> None:
     draft.add(log_odds | {"describes_people": np.zeros(entity_count, np.uint8)})
 
 
-def _types_with_bigrams(draft: Draft) -> None:
-    """Give a `types` fit a table for the bigrams beside names, with one slot that gives no evidence for any type."""
-    draft.add({"kinds_beside_bigrams": np.zeros(5, np.int8)})
-    draft.manifest.pop("short_names", None)  # the patterns by which rules shortened names
+def _types_for_generators(draft: Draft) -> None:
+    """Give a `types` fit the arrays that the wikifier's generators read, in place of its patterns of short names."""
+    patterns = draft.manifest.pop("short_names", {})
+    lengths = []
+    for length in range(3, 7):
+        # For a name without spaces, the pattern ":2" keeps two characters. ":1" was never used.
+        counts = {"none": 1} | patterns.get(f"PER {length} characters", {})
+        if max(counts, key=counts.__getitem__) not in ("none", ":1"):
+            lengths.append(length)
+    # The table of bigrams has one slot, which gives no evidence for any type.
+    draft.add({"shortened_lengths": np.array(lengths, np.int32), "kinds_beside_bigrams": np.zeros(5, np.int8)})
     draft.manifest["identity"] = None
 
 
@@ -77,7 +84,7 @@ def _wikifier_with_general_model(draft: Draft) -> None:
     manifest.setdefault("uses_types", True)
     manifest["thresholds"]["wifi"] = 0.6  # that of the general model
     # The scores were those of the old trees.
-    manifest |= {"scores": [], "identity": None, "refit_adds": "a model of its own wiki, and suffixes such as Inc"}
+    manifest |= {"scores": [], "identity": None, "refit_adds": "trees of its own wiki, and scores"}
 
 
 def _tagger_with_flat_trees(draft: Draft) -> None:
@@ -98,7 +105,7 @@ STEPS: dict[tuple[str, int], Callable[[Draft], None]] = {
     ("wikifier", 3): lambda _: None,  # its trees were in other files, which the next step removes too
     ("wikifier", 4): _wikifier_with_general_model,
     ("types", 1): _types_with_rules_for_names,
-    ("types", 2): _types_with_bigrams,
+    ("types", 2): _types_for_generators,
     ("tagger", 1): lambda draft: draft.manifest.update(algorithm="crf"),  # the only algorithm of that format
     ("tagger", 2): _tagger_with_flat_trees,
     # `names` is the component's setting for a file of the user's own names, which this format did not record.
