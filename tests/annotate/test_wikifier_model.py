@@ -52,8 +52,10 @@ def test_two_generators_give_one_candidate_with_the_evidence_of_both():
 def test_a_span_is_a_link_only_so_far_as_no_longer_one_over_it_is():
     candidates = candidates_on([(1, 2), (1, 3), (1, 3), (2, 3), (4, 5)], range(5))
     calibrated = confidences(candidates, np.array([0.5, 0.6, 0.2, 1, 0.5]), 6)
-    odds = calibrated / (1 - calibrated) / SETTINGS.calibration
-    assert odds / (1 + odds) == pytest.approx([0.1, 0.6, 0.2, 0.2, 0.5])
+    best = calibrated[[0, 1, 3, 4]]
+    odds = best / (1 - best) / SETTINGS.calibration
+    assert odds / (1 + odds) == pytest.approx([0.1, 0.6, 0.2, 0.5])
+    assert calibrated[2] == pytest.approx((1 - calibrated[1]) / 2)
 
 
 def test_the_gradient_is_that_of_the_likelihood_of_the_editors_labels():

@@ -175,7 +175,7 @@ def bridging_probability(words: Array, alone: np.uint64, after_word: np.uint64) 
     seen_here = count_of(words, BRIDGE, after_word, LEFT, 0)
     # A hash collision can inflate a count, so the linked count is capped at the total.
     in_link = min(count_of(words, BRIDGE_IN_LINK, alone, LEFT, 0), seen)
-    in_link_here = min(count_of(words, BRIDGE_IN_LINK, after_word, LEFT, 0), seen_here)
+    in_link_here = min(count_of(words, BRIDGE_IN_LINK, after_word, LEFT, 0), seen_here, in_link)
     # The rate after this word is smoothed towards the square of the bridge's overall rate. The square lowers that
     # prior, because "of" owes its overall rate to a few words such as "University".
     return (in_link_here + (in_link / (seen + 1)) ** 2) / (seen_here + 1)

@@ -206,11 +206,25 @@ def _yield_to_longer(candidates: Array, longest_first: Array, taken: Array, prob
         start = stop
 
 
+@kernel
+def _calibrate(candidates: Array, probabilities: Array) -> None:
+    """Scale the odds of each span's likeliest candidate, in place. The others share what is left, as they did."""
+    start = 0
+    while start < len(candidates):
+        stop = group_end(candidates, start)
+        best = start + probabilities[start:stop].argmax()
+        total = 1 + (SETTINGS.calibration - 1) * probabilities[best]
+        probabilities[best] *= SETTINGS.calibration
+        for row in range(start, stop):
+            probabilities[row] /= total
+        start = stop
+
+
 def confidences(candidates: Array, probabilities: Array, token_count: int) -> Array:
-    """Return the calibrated probability that each candidate is right and wanted, from all the `span_probabilities`."""
+    """Turn all the `span_probabilities` into the calibrated probability that each candidate is right and wanted."""
     longest_first = (candidates["first"] - candidates["last"]).astype(np.int16).argsort(kind="stable")
     _yield_to_longer(candidates, longest_first, np.zeros(token_count), probabilities)
+    _calibrate(candidates, probabilities)
     if not np.isfinite(probabilities.sum()):
         raise FloatingPointError("The wikifier gave a confidence that is not a number.")
-    scaled = SETTINGS.calibration * probabilities
-    return np.asarray(scaled / (scaled + 1 - probabilities))
+    return probabilities

@@ -48,19 +48,20 @@ class Settings(NamedTuple):
     training_characters: int = 6_000_000
     # With fewer labelled spans than this, the wiki's own trees would only learn noise.
     min_labelled_spans: int = 10_000
-    # The trees that a wiki adds to the general model. Linking slows with each tree, so they are few and learn fast.
+    # The trees that a wiki adds to the general model. Linking slows with each tree, so they are few.
     trees: int = 40
-    learning_rate: float = 0.25
+    # At a higher rate they also learn the noise in that wiki's sample.
+    learning_rate: float = 0.15
 
     # Scoring.
 
     # Text in lower case is mostly chat, with far fewer names than the lower-cased articles that the model learns from.
     # So a word that may be common there is a name only if its neighbours allow. This is the slope of that sigmoid.
     chat_steepness: float = 3.0
-    # Platt scaling multiplies the odds by this, which calibrates them on the spans that editors link.
+    # Top-label calibration multiplies the odds of a span's best candidate by this, which fits editors' own links.
     calibration: float = 2.5
 
-    # Selecting. F1 on gold links is highest here.
+    # Selecting. F1 on gold links is flat from 0.5 to here, where fewer of the links are wrong.
     threshold: float = 0.6
 
 

@@ -20,7 +20,7 @@ _LIGHTGBM: dict[str, Any] = {
     "force_col_wise": True,
     "use_missing": False,
 }
-_LIGHTGBM |= {"max_bin": 63, "feature_fraction": 0.35, "lambda_l2": 60, "min_data_in_leaf": 200, "max_delta_step": 3}
+_LIGHTGBM |= {"max_bin": 63, "feature_fraction": 0.35, "lambda_l2": 150, "min_data_in_leaf": 200, "max_delta_step": 3}
 
 
 class Examples(NamedTuple):

@@ -83,10 +83,10 @@ def training_examples(sample: Sample, folds: list[Array]) -> Examples:
     return Examples.joined(parts)
 
 
-def boosted(forest: Forest, examples: Examples, trees: int) -> Forest:
+def boosted(forest: Forest, examples: Examples, trees: int, learning_rate: float) -> Forest:
     """Return a forest with more trees, which learn what it gets wrong in the examples."""
     scores = np.log(examples.prior) + tree_scores(forest, examples.features)
-    added = Forest.of_dump(boosted_trees(examples, scores, trees, SETTINGS.learning_rate, MAX_LEAVES))
+    added = Forest.of_dump(boosted_trees(examples, scores, trees, learning_rate, MAX_LEAVES))
     return Forest._make(readonly(np.concatenate(pair)) for pair in zip(forest, added, strict=True))
 
 
@@ -96,7 +96,7 @@ def _train(sample: Sample, folds: list[Array], folder: Path) -> None:
     examples = training_examples(sample, folds)
     if examples.is_right.sum() >= SETTINGS.min_labelled_spans:
         with progress(f"{sample.wiki.lexicon.lang}: boosting", None, "trees"):
-            boosted(general_model(), examples, SETTINGS.trees).save(draft)
+            boosted(general_model(), examples, SETTINGS.trees, SETTINGS.learning_rate).save(draft)
     draft.finish()
 
 
