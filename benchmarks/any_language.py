@@ -8,7 +8,6 @@ import argparse
 import tempfile
 from pathlib import Path
 
-import numpy as np
 import polars as pl
 
 import mboe
@@ -46,19 +45,6 @@ def cases(kb: mboe.KnowledgeBase, lang: str) -> pl.DataFrame:
     return links.filter([is_shortened(*pair) for pair in links["anchor", "name"].rows()])
 
 
-def without_odd_articles(kb: mboe.KnowledgeBase, annotator: mboe.Annotator, lang: str, scratch: Path) -> None:
-    """Learn the patterns of short forms again, from the other articles."""
-    from mboe_annotate.entity_types.name_parts import ShortNames
-    from mboe_annotate.entity_types.name_statistics import learn_patterns
-
-    counts = annotator._engine.linker(lang).counts
-    (scratch / "links").mkdir()
-    links = kb.sql(f"select anchor, target_id from links where lang = '{lang}' and source_id % 2 = 0")
-    links.write_parquet(scratch / "links" / "even.parquet")
-    kinds = counts.kinds(np.arange(len(counts.lexicon.page_ids)))
-    counts.types.short_names = ShortNames(learn_patterns(counts.lexicon, scratch, kinds))
-
-
 def short_forms(kb: mboe.KnowledgeBase, lang: str) -> str:
     """The full name is put before each link's words. The link itself is in the dictionary, so that sense is blocked,
     and the full name is given as an own name, so that only a short form can lead to it."""
@@ -67,9 +53,7 @@ def short_forms(kb: mboe.KnowledgeBase, lang: str) -> str:
     with tempfile.TemporaryDirectory() as scratch:
         names = Path(scratch) / "names.csv"
         pl.concat([rows.select("name", "id", "type").unique("name"), blocks], how="diagonal").write_csv(names)
-        annotator = mboe.Annotator(kb, names=names)
-        without_odd_articles(kb, annotator, lang, Path(scratch))
-        links = annotator.annotate((rows["name"] + "\n" + rows["excerpt"]).to_list(), lang)
+        links = mboe.Annotator(kb, names=names).annotate((rows["name"] + "\n" + rows["excerpt"]).to_list(), lang)
     start = pl.col("name").str.len_chars().cast(pl.Int64) + 1 + pl.col("place")
     rows = rows.with_columns(doc=pl.int_range(pl.len()).cast(pl.String), start=start)
     rows = rows.join(links.select("doc", "start", "qid"), ["doc", "start"], "left")

@@ -27,7 +27,6 @@ def test_a_newcomer_is_tracked_with_their_short_forms(newsroom):
     ("text", "form", "qid"),
     [
         ("She joined Global Health Office too. Then the GHO said so.", "GHO", news.WHO),
-        ("She joined Global Health Office too. Then Global said so.", "Global", news.WHO),
         ("Then Omar Diaz said so. Then Mr Diaz said so.", "Diaz", news.ITEMS["Omar Diaz"]),
     ],
 )

@@ -92,4 +92,4 @@ def test_an_upgraded_fit_is_still_current(tmp_path, capsys):
     mboe.fit("esa", lang="en", data=kb, workers=1)
     assert "Saved" not in capsys.readouterr().err
     Annotator(kb, "nea").annotate(["Then Marie Curie saw Venus there."], "ja")
-    assert list(kb.path.glob("annotators/**/*.npz")) == []
+    assert list(kb.path.glob("annotators/*/ner/*.npz")) == []

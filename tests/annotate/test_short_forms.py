@@ -100,6 +100,13 @@ def test_a_title_that_ends_in_an_exclamation_mark_does_not_claim_the_bare_word(n
     assert rows["text", "qid"].rows() == [("Zorp!", "album-1")]
 
 
+def test_an_own_name_is_linked_inside_a_longer_name_that_has_no_page(newsroom, tmp_path):
+    (names := tmp_path / "names.csv").write_text("name,id,type\nZorp,firm-1,ORG\n")
+    text = "Then Anna Zorp said so."
+    assert Annotator(newsroom, unlinked=True).annotate([text], "en")["text"].to_list() == ["Anna Zorp"]
+    assert Annotator(newsroom, names=names).annotate([text], "en")["text", "qid"].rows() == [("Zorp", "firm-1")]
+
+
 def temporary_bytes(work):
     """Return about how many bytes `work` allocates and frees again. Unlike its time, that is the same on every run."""
     total = 0

@@ -145,7 +145,14 @@ def test_errors_give_the_fix(wiki, settings, lang, message):
 
 @pytest.mark.parametrize(
     "settings",
-    [{}, {"hub": "en"}, {"unlinked": True}, {"types": ["MISC", "none"]}, {"shared": ["fr"]}, {"method": "esa"}],
+    [
+        {},
+        {"hub": "en"},
+        {"unlinked": True},
+        {"types": ["PER", "none"], "unlinked": True},
+        {"shared": ["fr"]},
+        {"method": "esa"},
+    ],
 )
 def test_link_gives_the_rows_of_annotate_as_records(wiki, settings):
     texts = [f"<b>{SPACE}</b> 😀 Then Anna Zork saw Pluto.", None, "de Vénus et Camembert.", "", f"{MUSIC} orbit"]

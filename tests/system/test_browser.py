@@ -93,6 +93,47 @@ def test_the_threshold_is_sent_and_an_empty_result_points_to_it(page):
     expect(submit(page, "annotate", "in Japan")).to_contain_text("A threshold of 0 shows")
 
 
+def click_word(page, word):
+    """Click the middle of a word of the passage that is in no link."""
+    page.locator(".passage").scroll_into_view_if_needed()
+    place = page.evaluate(
+        """word => {
+            const node = [...document.querySelector(".passage").childNodes].find((child) => child.data?.includes(word));
+            const range = new Range();
+            range.setStart(node, node.data.indexOf(word));
+            range.setEnd(node, node.data.indexOf(word) + word.length);
+            const box = range.getBoundingClientRect();
+            return [box.x + box.width / 2, box.y + box.height / 2];
+        }""",
+        word,
+    )
+    page.mouse.click(*place)
+
+
+def test_a_click_on_any_word_gives_the_one_reason_why_it_is_not_linked(page):
+    result = submit(page, "annotate", "😀 zzz in Japan", lang="en", method="wifi")
+    expect(result.locator("mark")).to_have_count(1)
+    page.locator("[name=threshold]").fill("1")
+    page.locator("[name=threshold]").press("Enter")
+    expect(result).to_contain_text("No mentions.")
+    click_word(page, "Japan")
+    expect(result.locator("aside")).to_contain_text("under the threshold")
+    click_word(page, "zzz")
+    expect(result.locator("aside")).to_contain_text("it is no candidate")
+
+
+def test_not_linked_has_what_a_type_filter_removed_and_has_no_end(page):
+    expect(submit(page, "annotate", "in Japan, " * 310, lang="en", method="wifi").locator("mark")).to_have_count(310)
+    page.locator("#annotate select[name=type]").select_option("PER")
+    listed = page.locator(".passed-over")
+    listed.get_by_text("Not linked (310)").click()
+    listed.get_by_role("button", name="Show more").click()
+    expect(listed.locator("details")).to_have_count(310)
+    listed.locator("details summary").last.click()
+    expect(listed.locator("details").last).to_contain_text("not among those that you keep to")
+    expect(listed.locator("details").last).not_to_contain_text("threshold")
+
+
 def test_an_entity_has_names_titles_and_neighbours(page):
     result = submit(page, "entity", "日本", lang="en")
     expect(result.locator("h2")).to_have_text("日本 Q17")

@@ -44,14 +44,15 @@ class Settings(NamedTuple):
     # An entity is famous if this share of all articles link to it. Its labels then also weigh more, since a name is
     # linked more often in a rare sense than in its famous one.
     famous_share: float = 0.0015
+    # News shortens a company's name to a word of its own, as "Merrill" for Merrill Lynch, far more often than the wiki.
+    # Such labels have this weight, so that the trees do not take that word for a surname.
+    short_form_weight: float = 30.0
     # More text than this makes the fit slower, and the model no better.
     training_characters: int = 6_000_000
     # With fewer labelled spans than this, the wiki's own trees would only learn noise.
     min_labelled_spans: int = 10_000
     # The trees that a wiki adds to the general model. Linking slows with each tree, so they are few.
     trees: int = 40
-    # At a higher rate they also learn the noise in that wiki's sample.
-    learning_rate: float = 0.15
 
     # Scoring.
 

@@ -24,7 +24,7 @@ from mboe_annotate.wifi.generators import propose
 from mboe_annotate.wifi.model import Forest, confidences, model_of, span_probabilities
 from mboe_annotate.wifi.words import Knowledge, Reading, read
 from mboe_core.arrays import Array
-from mboe_core.native.spans import select_greedily
+from mboe_core.native.spans import overlaps_any, select_greedily
 from mboe_core.saving.migrations.fits import runs_without_types
 from mboe_dictionaries.cleaning.edits import Cleaned
 from mboe_dictionaries.matcher.occurrences import Tokens
@@ -84,6 +84,13 @@ def _with_own_antecedents(tokens: Tokens, own: OwnLinks, candidates: Array) -> A
     return merged([candidates[~is_replaced & ~is_blocked], added])
 
 
+def _hides_own_name(tokens: Tokens, own: OwnLinks, candidates: Array) -> Array:
+    """Return whether each candidate is a name without a page that overlaps one of the user's own names."""
+    names = of_links(tokens, own.alone())
+    overlaps = overlaps_any((candidates["first"], candidates["last"]), (names["first"], names["last"]))
+    return np.asarray(overlaps & (candidates["entity"] == NO_ENTITY))
+
+
 class Wikifier(SpanLinker):
     """The `Linker` of the method `wifi`, for one language."""
 
@@ -111,7 +118,10 @@ class Wikifier(SpanLinker):
         is_blocked = (
             own.is_blocked(as_links(tokens, candidates, confidence)) if own else np.zeros(len(candidates), np.bool_)
         )
-        chosen = select(candidates, confidence, (confidence >= threshold) & ~is_blocked)
+        is_open = (confidence >= threshold) & ~is_blocked
+        if own:
+            is_open &= ~_hides_own_name(tokens, own, candidates)
+        chosen = select(candidates, confidence, is_open)
 
         links = as_links(tokens, candidates.take(chosen), confidence[chosen])
         return Decision(tokens, candidates, confidence, is_blocked, threshold, own.laid_over(links) if own else links)

@@ -88,7 +88,10 @@ def test_a_wiki_that_defines_templates_is_built_packed_pulled_and_annotated(tmp_
     pack = mboe.pack("lv", to=tmp_path / "pack", tables=True, data=home, workers=1)
     pulled = mboe.pull(pack, tables=True, data=tmp_path / "pulled")
     assert pulled.sql("select text from texts where page_id = 1").item() == "Riga (Latvian: Rīga) lies on the Daugava."
-    assert Annotator(pulled).annotate(["from Riga up the Daugava."], "lv")["qid"].to_list() == ["Q1773", "Q8197"]
+    assert Annotator(pulled).annotate(["The river Daugava flows through Riga."], "lv")["qid"].to_list() == [
+        "Q8197",
+        "Q1773",
+    ]
 
 
 @pytest.mark.parametrize(

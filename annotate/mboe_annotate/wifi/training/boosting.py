@@ -21,6 +21,8 @@ _LIGHTGBM: dict[str, Any] = {
     "use_missing": False,
 }
 _LIGHTGBM |= {"max_bin": 63, "feature_fraction": 0.35, "lambda_l2": 150, "min_data_in_leaf": 200, "max_delta_step": 3}
+# That of a wiki's own trees. At a higher rate they also learn the noise in its sample.
+LEARNING_RATE = 0.15
 
 
 class Examples(NamedTuple):

@@ -93,10 +93,15 @@ def link_rates(proposed: Proposed) -> Array:
 def _weights(proposed: Proposed) -> Array:
     """Return the weight of each candidate's span, if the candidate is its label.
 
-    Editors' labels are short of famous names and of professions, so those count for more. A famous name that is only a
-    part of a longer one does not, since users want the whole.
+    Editors' labels are short of famous names, of professions and of companies' short forms, so those count for more.
+    A famous name that is only a part of a longer one does not, since users want the whole.
     """
-    of_names = np.sqrt(1 + proposed.is_whole * _fame(proposed.reading.wiki, proposed.candidates["entity"]))
+    candidates = proposed.candidates
+    of_names = np.sqrt(1 + proposed.is_whole * _fame(proposed.reading.wiki, candidates["entity"]))
+    is_short_form = (candidates["evidence"][:, Evidence.SHORT_FORM] > 0) & ~proposed.has_senses
+    of_names[is_short_form & (candidates["kind"] == ORG) & (candidates["entity"] != NO_ENTITY)] = (
+        SETTINGS.short_form_weight
+    )
     return np.where(proposed.is_name, of_names, link_rates(proposed) ** -SETTINGS.role_weight_power)
 
 

@@ -109,6 +109,12 @@ class Proposed(NamedTuple):
         return np.asarray((kind != COMMON) & (kind != CALENDAR) & (~self.is_lower_case | is_adjective))
 
     @property
+    def has_senses(self) -> Array:
+        """Whether the dictionary proposes anything for each candidate's span."""
+        spans = self.spans
+        return np.isin(spans, spans[self.candidates["evidence"][:, Evidence.DICTIONARY] > 0])
+
+    @property
     def is_whole(self) -> Array:
         """Whether each candidate's span is no part of a longer run of names, apart from a title before it."""
         words = self.reading.text.words
@@ -185,10 +191,8 @@ def _short_forms(whole: Proposed, labels: Labels) -> Array:
     is_sound = np.where(candidates["entity"] == NO_ENTITY, full_name != UNLABELLED, candidates["entity"] == full_name)
     kind = np.where(has_page, wiki.senses.kinds[full_name * has_page], candidates["kind"])
 
-    spans = whole.spans
-    has_senses = np.isin(spans, spans[evidence[:, Evidence.DICTIONARY] > 0])
     is_ordinary = whole.reading.text.words["is_ordinary"][candidates["first"]]
-    is_own_word = ~has_senses & ~is_ordinary & (evidence[:, Evidence.TOKENS_BEFORE] == 0)
+    is_own_word = ~whole.has_senses & ~is_ordinary & (evidence[:, Evidence.TOKENS_BEFORE] == 0)
     is_organisation = (kind == ORG) & ((evidence[:, Evidence.DICTIONARY] > 0) | is_own_word)
     refers = (evidence[:, Evidence.ACRONYM] > 0) | (kind == PER) | is_organisation
     follows_stranger = (candidates["antecedent"] > 0) & (full_name == UNLABELLED) & (kind == PER)

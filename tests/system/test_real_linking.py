@@ -1,0 +1,81 @@
+"""The wikifier on the real samples: its published F1, and texts that stand for kinds of fault."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+import mboe
+from benchmarks import fair
+from mboe_annotate.engine import Engine, Linking
+from mboe_core.folder import DataFolder
+from tests.wikis import SHARED, needs_real_data
+
+pytestmark = needs_real_data
+
+HERE = Path(__file__).parent
+
+
+@pytest.fixture(scope="module")
+def sample(tmp_path_factory):
+    """The data folder, with the wikifier's scores on each language's test articles."""
+    kb = mboe.build("en", "ru", data=tmp_path_factory.mktemp("sample"), mirror=SHARED / "mirror")
+    scores = {lang: mboe.fit("wifi", lang=lang, data=kb).filter(split="test", system="wifi") for lang in kb.languages}
+    return kb, scores
+
+
+def published_f1(name):
+    """The figure in bold in the results page's row for a set."""
+    page = (HERE.parents[1] / "docs/results.md").read_text("utf-8")
+    return float(re.search(rf"(?im)^\| {name.replace('-', '.')}\b.*?\*\*([\d.]+)\*\*", page)[1])
+
+
+@pytest.mark.parametrize("name", fair.SETS)
+def test_f1_is_within_two_points_of_the_published_figure(sample, name):
+    engine = Engine(DataFolder.at(sample[0]), Linking())
+    assert fair.scores(engine, SHARED / "linking", name)["mboe"]["f1"] == pytest.approx(published_f1(name), abs=2)
+
+
+def test_confidence_is_calibrated_on_the_editors_links(sample):
+    assert max(scores["calibration_error"].item() for scores in sample[1].values()) < 0.05
+
+
+@pytest.mark.parametrize(
+    ("text", "titles"),
+    [
+        ("we had turkey for dinner and used the good china", []),
+        ("did you polish your shoes", []),
+        ("the president of turkey flew to china", ["Turkey", "China"]),
+        ("The U.S and the U.K signed a deal with China.", ["United States", "United Kingdom", "China"]),
+        ("Target Corp. and Microsoft Corp. rose.", ["Target Corporation", "Microsoft"]),
+        ("We opened a shop in Birmingham, AL.", ["Birmingham, Alabama"]),
+        ("The Italian prime minister met the Spanish king.", ["Italy", "Spain"]),
+        ("RT the talks in Oslo cost $40 and were ok", ["Oslo"]),
+        ("Anton said that he would come. We met Anton in Berlin.", ["Berlin"]),
+        ("Trump said so.", ["Donald Trump"]),
+        ("The World Health Organization met. The WHO said so.", ["World Health Organization"] * 2),
+    ],
+)
+def test_a_text_has_exactly_these_links(sample, text, titles):
+    assert [link.title for link in mboe.Annotator(sample[0]).link([text], "en")[0]] == titles
+
+
+@pytest.mark.parametrize(
+    ("text", "title", "mentions"),
+    [
+        ("Whitney Houston sang. The mayor of Houston spoke.", "Whitney Houston", 1),
+        ("Barack Obama was in New York. Obama left York on Tuesday.", "New York", 1),
+        ("Barack Obama was in New York. Obama left York on Tuesday.", "Barack Obama", 2),
+        ("George Washington University is in Washington.", "George Washington University", 1),
+        ("Tony Blair spoke in London. Nora Blair, a nurse, listened. Blair said her ward was full.", "Tony Blair", 1),
+        ("Goldman Sachs Group said profits rose. Goldman will hire in London.", "Goldman Sachs", 2),
+    ],
+)
+def test_a_part_of_a_name_stands_for_it_only_where_that_fits(sample, text, title, mentions):
+    assert [link.title for link in mboe.Annotator(sample[0]).link([text], "en")[0]].count(title) == mentions
+
+
+def test_everyday_chat_has_almost_no_names(sample):
+    lines = (HERE / "chat.txt").read_text("utf-8").splitlines()
+    assert len(lines) == 100
+    assert sum(map(bool, mboe.Annotator(sample[0], types=["PER", "ORG", "LOC"]).link(lines, "en"))) <= 3
