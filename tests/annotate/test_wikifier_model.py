@@ -58,6 +58,13 @@ def test_a_span_is_a_link_only_so_far_as_no_longer_one_over_it_is():
     assert calibrated[2] == pytest.approx((1 - calibrated[1]) / 2)
 
 
+def test_a_short_form_has_the_sense_that_its_full_name_has():
+    candidates = candidates_on([(1, 3), (1, 3), (5, 6), (5, 6), (5, 6)], [7, 8, 7, 8, 9])
+    candidates["antecedent"][2:4] = 1
+    calibrated = confidences(candidates, np.array([0.1, 0.3, 0.5, 0.3, 0.1]), 7)
+    assert calibrated[2:] / calibrated[4] == pytest.approx([2, 6 * SETTINGS.calibration, 1])
+
+
 def test_the_gradient_is_that_of_the_likelihood_of_the_editors_labels():
     span = np.array([0, 0, 1, 1, 1])
     is_right = np.array([False, True, False, False, False])

@@ -52,6 +52,7 @@ def test_confidence_is_calibrated_on_the_editors_links(sample):
         ("The Italian prime minister met the Spanish king.", ["Italy", "Spain"]),
         ("RT the talks in Oslo cost $40 and were ok", ["Oslo"]),
         ("Anton said that he would come. We met Anton in Berlin.", ["Berlin"]),
+        ("Morgan Stanley said profits rose. Morgan will hire.", ["Morgan Stanley"] * 2),
         ("Trump said so.", ["Donald Trump"]),
         ("The World Health Organization met. The WHO said so.", ["World Health Organization"] * 2),
     ],

@@ -7,6 +7,8 @@ That probability is a product of three, which is then calibrated:
 3. Given those, the candidate is the span's link. Its score is the logarithm of its prior, plus a leaf's value from each
    tree. The probabilities are the softmax of the span's scores and of one more choice, no link, whose score is 0.
 
+The trees judge whether a short form refers to a full name. Which sense it then has is left to that name.
+
 A wiki's model is the *general model*, which ships with mboe, and a few more trees that are trained on that wiki.
 
 The trees are evaluated as QuickScorer does (Lucchese et al., 2015), several times as fast as by LightGBM. A tree's
@@ -24,10 +26,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from mboe_annotate.wifi.candidates import group_end
+from mboe_annotate.wifi.candidates import Candidate, group_end
+from mboe_annotate.wifi.counts import first_not_below
 from mboe_annotate.wifi.features import FEATURES
 from mboe_annotate.wifi.settings import SETTINGS
-from mboe_core.native.jit import Array, kernel, routine
+from mboe_core.native.jit import Array, inlined, kernel, routine
 from mboe_core.native.strings import readonly
 from mboe_core.saving.artifacts import Artifact
 from mboe_core.saving.drafts import Draft
@@ -206,6 +209,37 @@ def _yield_to_longer(candidates: Array, longest_first: Array, taken: Array, prob
         start = stop
 
 
+@inlined
+def _of_full_name(candidates: Array, probabilities: Array, short_form: Candidate) -> float:
+    """Return the probability that a short form's full name has the short form's entity."""
+    probability = 0.0
+    row = first_not_below(candidates["first"], short_form.antecedent)
+    while row < len(candidates) and candidates[row].first == short_form.antecedent:
+        if candidates[row].entity == short_form.entity:
+            probability += probabilities[row]
+        row += 1
+    return probability
+
+
+@kernel
+def _follow_full_names(candidates: Array, probabilities: Array) -> None:
+    """Share the probability that a span refers to a full name among the senses as that name's own is, in place."""
+    start = 0
+    while start < len(candidates):
+        stop = group_end(candidates, start)
+        for short_form in candidates[start:stop]:
+            refers = 0.0
+            total = 0.0
+            for row in range(start, stop if short_form.antecedent else start):
+                if candidates[row].antecedent == short_form.antecedent:
+                    refers += probabilities[row]
+                    total += _of_full_name(candidates, probabilities, candidates[row])
+            for row in range(start, stop if total > 0 else start):
+                if candidates[row].antecedent == short_form.antecedent:
+                    probabilities[row] = refers * _of_full_name(candidates, probabilities, candidates[row]) / total
+        start = stop
+
+
 @kernel
 def _calibrate(candidates: Array, probabilities: Array) -> None:
     """Scale the odds of each span's likeliest candidate, in place. The others share what is left, as they did."""
@@ -224,6 +258,7 @@ def confidences(candidates: Array, probabilities: Array, token_count: int) -> Ar
     """Turn all the `span_probabilities` into the calibrated probability that each candidate is right and wanted."""
     longest_first = (candidates["first"] - candidates["last"]).astype(np.int16).argsort(kind="stable")
     _yield_to_longer(candidates, longest_first, np.zeros(token_count), probabilities)
+    _follow_full_names(candidates, probabilities)
     _calibrate(candidates, probabilities)
     if not np.isfinite(probabilities.sum()):
         raise FloatingPointError("The wikifier gave a confidence that is not a number.")
