@@ -18,6 +18,7 @@ from mboe_annotate.methods import DEFAULT_METHOD, SIMILAR, TOPICS, Period, annot
 from mboe_annotate.uses import similarity, topics, tracking
 from mboe_core.errors import MboeError
 from mboe_core.folder import DataFolder, StrPath, user_path
+from mboe_core.languages import AUTO
 from mboe_core.readers.columns import as_documents, is_null, listed, numbered_documents, one_each
 from mboe_core.readers.documents import Document, as_text
 from mboe_core.readers.streams import in_batches
@@ -121,6 +122,11 @@ class Annotator:
             ...     print(link.start, link.stop, link.qid, link.confidence)
         """
         strings = ["" if is_null(text) else text for text in listed(texts, "texts")]
+        if not isinstance(lang, str):
+            # A row without a text often has no language either, and any other will do for it.
+            codes = one_each(lang, "languages", len(strings))
+            other = next((code for code in codes if not is_null(code)), AUTO)
+            lang = [other if is_null(code) and not text else code for text, code in zip(strings, codes, strict=True)]
         documents = numbered_documents(strings, lang, self._engine.folder)
         self._engine = self._engine.refreshed()
         return self._engine.records(documents)

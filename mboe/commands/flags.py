@@ -96,7 +96,7 @@ def documents(folder: DataFolder, given: str | None, layout: Layout) -> Iterator
 class LinkerOptions:
     """The flags of a linker that every command takes, `compare` and `score` included."""
 
-    threshold: Annotated[float | None, Flag("The least confidence of a link. [default: the tuned one, or 0]")] = None
+    threshold: Annotated[float | None, Flag("The least confidence of a link. [default: 0.6 for wifi, else 0]")] = None
     tagger: Annotated[
         str | Sequence[str] | Mapping[str, str] | None,
         Flag(

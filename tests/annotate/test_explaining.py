@@ -70,6 +70,19 @@ def test_a_link_that_a_filter_removes_says_so_and_a_part_of_a_name_gives_way(new
     }
 
 
+def test_a_short_form_of_an_own_name_keeps_the_models_confidence(newsroom, tmp_path):
+    (names := tmp_path / "names.csv").write_text("name,id,type\nAnna Zorp,person-1,PER\n")
+    texts = ["Then Anna Zorp said so. Then Zorp said so."]
+    linked = Annotator(newsroom, names=names, explain=True).annotate(texts, "en").filter("is_linked")
+    assert linked["reason"].to_list() == [Reason.OWN_NAME, Reason.CONFIDENT]
+    assert linked["confidence"].equals(Annotator(newsroom, names=names).annotate(texts, "en")["confidence"])
+
+
+def test_a_name_without_a_page_that_a_filter_removes_says_so(newsroom):
+    rows = Annotator(newsroom, types=["LOC"], unlinked=True, explain=True).annotate([NAMESAKES], "en")
+    assert rows.filter(text="Anna Zork Diaz")["reason"].item() == Reason.FILTERED
+
+
 def test_a_doubtful_mention_shows_its_senses_and_the_threshold(wiki):
     result = wikis.run(
         "annotate", "--lang", "en", "--explain", "--threshold", 1, "--data", wiki.path, stdin="of Mercury."

@@ -83,6 +83,12 @@ def test_dates_are_not_linked_and_numbered_names_are(wiki):
     assert [text for text, _ in links(Annotator(wiki), "of May 13 and 1998 with Apollo 13.")] == ["Apollo 13"]
 
 
+def test_a_name_may_start_with_a_digit(tmp_path):
+    pages = {"3M": "", "1990s": ""} | {f"Page {number}": "It joined [[3M]] in the [[1990s]]." for number in range(20)}
+    mboe.fit("wifi", lang="en", data=(kb := wikis.build(tmp_path, pages)))
+    assert [text for text, _ in links(Annotator(kb), "It joined 3M in the 1990s.")] == ["3M"]
+
+
 def test_the_hub_adds_titles_and_an_entity_without_one_keeps_its_qid(wiki):
     rows = Annotator(wiki, hub="en").annotate(["de Vénus et Camembert."], "fr")
     assert rows["qid", "title", "hub_title", "hub_url"].rows() == [
@@ -156,10 +162,10 @@ def test_errors_give_the_fix(wiki, settings, lang, message):
 )
 def test_link_gives_the_rows_of_annotate_as_records(wiki, settings):
     texts = [f"<b>{SPACE}</b> 😀 Then Anna Zork saw Pluto.", None, "de Vénus et Camembert.", "", f"{MUSIC} orbit"]
-    langs = ["en", "en", "fr", "en", "en"]
+    langs = ["en", None, "fr", "en", "en"]
     annotator = Annotator(wiki, **settings)
     records = annotator.link(texts, langs)
-    rows = annotator.annotate([text or "" for text in texts], langs)
+    rows = annotator.annotate([text or "" for text in texts], [lang or "en" for lang in langs])
     assert len(rows) > 0
     assert records == [[Link(**row) for row in rows.filter(doc=str(doc)).to_dicts()] for doc in range(len(texts))]
 

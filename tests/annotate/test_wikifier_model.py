@@ -65,6 +65,13 @@ def test_a_short_form_has_the_sense_that_its_full_name_has():
     assert calibrated[2:] / calibrated[4] == pytest.approx([2, 6 * SETTINGS.calibration, 1])
 
 
+def test_a_short_form_is_no_link_so_far_as_its_full_name_has_no_page():
+    candidates = candidates_on([(1, 3), (1, 3), (5, 6), (7, 8)], [7, -1, 7, 8])
+    candidates["antecedent"][2] = 1
+    calibrated = confidences(candidates, np.array([0.2, 0.6, 0.8, 0.2]), 9)
+    assert calibrated[2] == pytest.approx(calibrated[3])
+
+
 def test_the_gradient_is_that_of_the_likelihood_of_the_editors_labels():
     span = np.array([0, 0, 1, 1, 1])
     is_right = np.array([False, True, False, False, False])

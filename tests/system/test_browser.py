@@ -119,7 +119,7 @@ def test_a_click_on_any_word_gives_the_one_reason_why_it_is_not_linked(page):
     click_word(page, "Japan")
     expect(result.locator("aside")).to_contain_text("under the threshold")
     click_word(page, "zzz")
-    expect(result.locator("aside")).to_contain_text("it is no candidate")
+    expect(result.locator("aside")).to_contain_text("it has no candidate")
 
 
 def test_not_linked_has_what_a_type_filter_removed_and_has_no_end(page):
@@ -130,7 +130,7 @@ def test_not_linked_has_what_a_type_filter_removed_and_has_no_end(page):
     listed.get_by_role("button", name="Show more").click()
     expect(listed.locator("details")).to_have_count(310)
     listed.locator("details summary").last.click()
-    expect(listed.locator("details").last).to_contain_text("not among those that you keep to")
+    expect(listed.locator("details").last).to_contain_text("your filter by type")
     expect(listed.locator("details").last).not_to_contain_text("threshold")
 
 

@@ -53,6 +53,8 @@ def test_confidence_is_calibrated_on_the_editors_links(sample):
         ("RT the talks in Oslo cost $40 and were ok", ["Oslo"]),
         ("Anton said that he would come. We met Anton in Berlin.", ["Berlin"]),
         ("Morgan Stanley said profits rose. Morgan will hire.", ["Morgan Stanley"] * 2),
+        ("He left the U.S for China.", ["United States", "China"]),
+        ("Arsenal, Chelsea and Liverpool all won the league.", ["Arsenal F.C.", "Chelsea F.C.", "Liverpool F.C."]),
         ("Trump said so.", ["Donald Trump"]),
         ("The World Health Organization met. The WHO said so.", ["World Health Organization"] * 2),
     ],

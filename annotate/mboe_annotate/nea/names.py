@@ -164,7 +164,7 @@ class NameLinker(SpanLinker):
         short form only fills in for a name that has no page.
         """
         text = blank_text(self.lexicon.scan(clean.texts, with_keys=False))
-        standard_types = [_TAG_ALIASES.get(str(tag).upper(), tag) for tag in links.type]
+        standard_types = [tag and _TAG_ALIASES.get(tag.upper(), tag.upper()) for tag in links.type]
         names = of_links(text.tokens, links._replace(type=np.array(standard_types, object)))
         proposed = referring_back(self.lexicon, text, names)
         proposed = proposed[(proposed["kind"] != PER).argsort(kind="stable")]

@@ -213,7 +213,7 @@ def as_links(tokens: Tokens, candidates: Array, confidence: Array) -> Links:
 def of_links(tokens: Tokens, links: Links) -> Array:
     """Return a candidate for each link, on the tokens that it touches, with its confidence as the prior.
 
-    A link whose type is not a standard one is MISC.
+    A link without a type is COMMON, and one whose type is not a standard one is MISC.
     """
     candidates = np.zeros(len(links.doc), CANDIDATE)
     candidates["first"], candidates["last"] = token_spans(tokens, links.doc, links.start, links.stop)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from mboe_annotate.batches.columns import groups_of
-from mboe_annotate.entity_types.kinds import CALENDAR, COMMON, PER
+from mboe_annotate.entity_types.kinds import CALENDAR, COMMON, LOC, PER
 from mboe_annotate.entity_types.name_parts import LONGEST_ENDING, SHORTEST_STEM, UNSPACED_LENGTHS
 from mboe_annotate.linking.linker import NO_ENTITY
 from mboe_annotate.wifi.candidates import CANDIDATE, Candidate, Evidence, group_end, set_prior, start_candidate
@@ -19,6 +19,7 @@ from mboe_annotate.wifi.words import (
     HAN,
     HANGUL,
     KATAKANA,
+    MAX_PLAIN_SHARE,
     PLAIN,
     Text,
     is_in_capitals,
@@ -48,7 +49,8 @@ _OPENING_BRACKET = ord("(")
 
 # A full name, whose candidates are the rows from `start` to `stop`.
 _ANTECEDENT = np.dtype(
-    [(name, np.int32) for name in ("first", "last", "start", "stop")] + [("sort", np.int16), ("is_known", np.bool_)],
+    [(name, np.int32) for name in ("first", "last", "start", "stop")]
+    + [("sort", np.int16), ("kind", np.int8), ("is_known", np.bool_)],
     align=True,
 )
 Antecedent = Any  # one such record
@@ -61,7 +63,7 @@ def _is_firm_name(candidate: Candidate) -> bool:
 
 @inlined
 def _rank(candidate: Candidate) -> float:
-    """Return a candidate's prior, raised above that of any name without a page if it has one."""
+    """Return a sort key, by which candidates with a page come first, and then those with a higher prior."""
     return float(candidate.prior + (candidate.entity != NO_ENTITY))
 
 
@@ -72,7 +74,7 @@ def _is_word_part(text: Text, token: int) -> bool:
     if tokens.shape[token] & HAS_CAPITAL:
         # An initial is none, and neither is a word that has a capital only to open a sentence, such as "The".
         word = text.words[token]
-        is_plain_word = word.is_ordinary and not word.is_inner and word.name_like < SETTINGS.firm_prior
+        is_plain_word = word.is_ordinary and not word.is_inner and word.name_like < MAX_PLAIN_SHARE
         return bool(tokens.stop[token] - tokens.start[token] > 1 and not is_plain_word)
     script = script_at(text.data, tokens, token)
     if script == PLAIN or tokens.shape[token] & IS_WORD:
@@ -111,15 +113,17 @@ def _list_antecedents(shortened_lengths: Array, text: Text, candidates: Array, o
         first = candidates[start].first
         last = candidates[start].last
         best = _NONE
-        for row in range(start, stop if 1 < last - first <= SETTINGS.longest_name else start):
+        for row in range(start, stop):
             if _is_firm_name(candidates[row]) and (best == _NONE or _rank(candidates[row]) > _rank(candidates[best])):
                 best = row
-        if best != _NONE and _has_parts(shortened_lengths, text, candidates[best]):
+        is_name = best != _NONE and last - first <= SETTINGS.longest_name
+        if is_name and _has_parts(shortened_lengths, text, candidates[best]):
             antecedent = out[count]
             antecedent.first = first
             antecedent.last = last
             antecedent.start = start
             antecedent.stop = stop
+            antecedent.kind = candidates[best].kind
             antecedent.sort = PERSON if candidates[best].kind == PER else THING
             antecedent.is_known = candidates[best].entity != NO_ENTITY
             for token in range(first, last):
@@ -168,7 +172,9 @@ def _acronym_hash(alphabet: Array, text: Text, token: int) -> np.uint64:
 def _initials_hash(alphabet: Array, text: Text, antecedent: Antecedent) -> np.uint64:
     """Return the `_acronym_hash` of a full name: of the acronym in brackets after it, or else of its initials, or 0."""
     tokens = text.tokens
-    if is_sign(text.data, tokens, antecedent.last, _OPENING_BRACKET) and _is_word_part(text, antecedent.last + 1):
+    # Brackets after a place mostly hold something else, as in "New York (AP)".
+    has_bracket = antecedent.kind != LOC and is_sign(text.data, tokens, antecedent.last, _OPENING_BRACKET)
+    if has_bracket and _is_word_part(text, antecedent.last + 1):
         defined = _acronym_hash(alphabet, text, antecedent.last + 1)
         if defined:
             return defined
@@ -194,14 +200,16 @@ def _index_names(
 ) -> tuple[int, int]:
     """List the antecedents, and the tokens that start `parts` of names. Return the numbers of both.
 
-    `hashes` gets the acronym of each antecedent, and then the stem and the acronym of each part, by turns.
+    `hashes[a]` gets antecedent a's acronym. After the n antecedents, part p has its stem at n + 2p, then its acronym.
     """
     antecedent_count = _list_antecedents(shortened_lengths, text, candidates, antecedents, antecedent_of)
     for row in range(antecedent_count):
         is_person = antecedents[row].sort == PERSON and antecedents[row].is_known
         hashes[row] = np.uint64(0) if is_person else _initials_hash(alphabet, text, antecedents[row])
     part_count = 0
-    for token in range(1, len(antecedent_of) - 1 if antecedent_count else 0):
+    if not antecedent_count:
+        return 0, 0
+    for token in range(1, len(antecedent_of) - 1):
         if _is_word_part(text, token):
             parts[part_count] = token
             # Adding 1 keeps a stem apart from an acronym with the same letters.
@@ -310,8 +318,10 @@ def _list_short_forms(
         own = antecedent_of[token]
         nearest = latest[stems[row]]
         is_repeated = False  # whether the token's own name is another form of a known one, which stays the antecedent
-        # A word of a known full name is no short form.
-        for sort in range(0 if own != _NONE and antecedents[own].is_known else _SORT_COUNT):
+        if own != _NONE and antecedents[own].is_known:  # a word of a known full name is no short form
+            nearest[antecedents[own].sort] = token
+            continue
+        for sort in range(_SORT_COUNT):
             part = nearest[sort]
             if not part:
                 continue
@@ -327,7 +337,7 @@ def _list_short_forms(
                     candidate.evidence[Evidence.TOKENS_BEFORE] = part - antecedent.first - (token - first)
                     candidate.evidence[Evidence.TOKENS_AFTER] = antecedent.last - part - (last - token)
                     candidate.evidence[Evidence.CHANGED_LETTERS] = changed
-        if own != _NONE and (antecedents[own].is_known or not is_repeated):
+        if own != _NONE and not is_repeated:
             nearest[antecedents[own].sort] = token
     return count
 

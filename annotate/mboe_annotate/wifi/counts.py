@@ -182,7 +182,10 @@ def bridging_probability(words: Array, alone: np.uint64, after_word: np.uint64) 
 
 
 @inlined
-def suffix_probability(suffixes: Array, word: np.uint64) -> float:
-    """Return the probability that a name with this word after it still means the same, as with "Inc"."""
+def suffix_probability(suffixes: Array, word: np.uint64, own_links: float) -> float:
+    """Return the probability that a name with this word after it still means the same, as with "Inc".
+
+    `own_links` counts the links that have the word alone as a name, which it may be here too: "Arsenal, Chelsea".
+    """
     seen = count_of(suffixes, AFTER_NAME, word, RIGHT, 0)
-    return min(count_of(suffixes, AFTER_SAME_NAME, word, RIGHT, 0), seen) / (seen + 1)
+    return min(count_of(suffixes, AFTER_SAME_NAME, word, RIGHT, 0), seen) / (seen + own_links + 2)

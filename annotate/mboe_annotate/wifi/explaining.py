@@ -8,13 +8,14 @@ from enum import StrEnum
 import numpy as np
 import polars as pl
 
+from mboe_annotate.engine import Linking
 from mboe_annotate.entity_types.kinds import CALENDAR
 from mboe_annotate.entity_types.saved import has_chosen_type
 from mboe_annotate.linking.linker import CANDIDATE_COLUMNS, EXPLANATIONS, NO_ENTITY, Links, SpanLinker
 from mboe_annotate.wifi.candidates import GENERATORS, Decision, Evidence, as_links
 from mboe_core.arrays import Array
 from mboe_core.native.frames import frame
-from mboe_core.native.spans import lies_inside_any, overlaps_any
+from mboe_core.native.spans import lies_inside_any
 from mboe_core.results.rows import spans_of
 from mboe_dictionaries.cleaning.edits import Cleaned
 
@@ -27,9 +28,9 @@ class Reason(StrEnum):
 
     NO_PAGE = "it looks like a name, and the wiki has no page that fits"
     NAMESAKE = "it stands for a fuller name in the document, which has no page"
-    FILTERED = "its entity is not among those that you keep to"
+    FILTERED = "your filter by type or by shared languages removes it"
     BLOCKED = "your own names block it"
-    DATE = "numbers, signs and dates are never linked"
+    DATE = "the wiki uses it for a number, a sign or a date, and those are never linked"
     OVERLAPPED = "another link or name takes its place"
     DOUBTFUL = "its confidence is under the threshold"
 
@@ -47,7 +48,7 @@ def _candidate_rows(decision: Decision) -> pl.DataFrame:
     """Return a row for each candidate, and for each link of the user's own names."""
     candidates = decision.candidates
     scored = as_links(decision.tokens, candidates, decision.confidence)
-    # The source is the generator with the highest prior. One that repeats the dictionary's prior is more exact.
+    # The source is the generator with the highest prior. Ties go to the later, since some copy the dictionary's.
     priors = candidates["evidence"][:, : len(GENERATORS)].copy()
     priors[candidates["antecedent"] > 0, Evidence.NEW_NAME] = 0  # a short form of a new name is not itself new
     rows = _spans(scored).with_columns(
@@ -59,7 +60,8 @@ def _candidate_rows(decision: Decision) -> pl.DataFrame:
         type=pl.Series(scored.type.tolist(), dtype=pl.String),
         prior=candidates["prior"],
     )
-    own = decision.links.take(decision.links.entity < NO_ENTITY)
+    # A short form of an own name has that entity too, but the model's confidence.
+    own = decision.links.take((decision.links.entity < NO_ENTITY) & (decision.links.confidence == 1))
     own_rows = _spans(own).with_columns(
         source=pl.lit(_OWN_SOURCE),
         commonness=0.0,
@@ -73,14 +75,14 @@ def _candidate_rows(decision: Decision) -> pl.DataFrame:
 
 
 def explained(
-    linker: SpanLinker, clean: Cleaned, decision: Decision, allowed: Array | None, types: tuple[str, ...]
+    linker: SpanLinker, clean: Cleaned, decision: Decision, allowed: Array | None, linking: Linking
 ) -> pl.DataFrame:
     """Return a row for each span, with the columns of LINKS and EXPLANATIONS. Only a linked row has an entity.
 
-    `allowed` is a mask of the entities that the user keeps to, if any, and `types` has the types that they keep.
+    `allowed` is a mask of the entities that the user keeps to, if any.
     """
     links = decision.links
-    is_kept = has_chosen_type(links.type, types) & (True if allowed is None else links.is_allowed(allowed))
+    is_kept = has_chosen_type(links.type, linking.types) & (True if allowed is None else links.is_allowed(allowed))
     rows = _candidate_rows(decision).join(_spans(links).with_columns(is_kept=is_kept), [*_SPAN, "entity"], "left")
     rows = rows.hstack(frame(linker.pages(rows["entity"].to_numpy())))
     is_chosen = pl.col("is_kept").is_not_null()
@@ -88,28 +90,26 @@ def explained(
     rows = rows.with_columns(certainty=(confidence / confidence.sum()).fill_nan(1 / pl.len()).over(_SPAN))
     rows = rows.sort(*_SPAN, ~is_chosen, -confidence, "entity")
 
-    # A span takes its outcome from its winner, or else from its likeliest candidate that is not blocked.
-    leading = pl.col("is_blocked").arg_min()
+    # A span takes its outcome from its winner, or else from its likeliest candidate.
     is_confident = confidence >= decision.threshold
     spans = rows.group_by(_SPAN, maintain_order=True).agg(
-        pl.col("entity", "type", "source", "confidence", "is_kept").get(leading),
+        pl.col("entity", "type", "source", "confidence", "is_kept", "is_date").first(),
         is_blocked=(pl.col("is_blocked") & is_confident).any() | pl.col("is_blocked").all(),
-        is_date=pl.col("is_date").get(pl.col("prior").arg_max().fill_null(0)),
+        is_usually_date=pl.col("is_date").get(pl.col("prior").arg_max().fill_null(0)),
         candidates=pl.struct(*CANDIDATE_COLUMNS),
     )
     chosen = spans.filter(is_chosen)
     is_nested = pl.Series(lies_inside_any(spans_of(spans), spans_of(chosen)))
-    is_overlapped = pl.Series(overlaps_any(spans_of(spans), spans_of(chosen)))
     is_new_name = is_chosen & (pl.col("entity") == NO_ENTITY)
     reasons = {
+        Reason.FILTERED: ~pl.col("is_kept") & (~is_new_name | linking.unlinked),
         Reason.NAMESAKE: is_new_name & (pl.col("source") != _SOURCES[Evidence.NEW_NAME]),
         Reason.NO_PAGE: is_new_name,
-        Reason.FILTERED: ~pl.col("is_kept"),
         Reason.OWN_NAME: pl.col("source") == _OWN_SOURCE,
         Reason.CONFIDENT: is_chosen,
         Reason.BLOCKED: pl.col("is_blocked"),
-        Reason.OVERLAPPED: pl.lit(is_nested) | (pl.lit(is_overlapped) & is_confident),
-        Reason.DATE: pl.col("is_date") | is_confident,
+        Reason.OVERLAPPED: pl.lit(is_nested) | (is_confident & ~pl.col("is_date")),
+        Reason.DATE: pl.col("is_date") | pl.col("is_usually_date"),
         Reason.DOUBTFUL: pl.lit(True),
     }
     spans = spans.with_columns(

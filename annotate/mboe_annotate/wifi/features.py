@@ -26,7 +26,6 @@ from mboe_annotate.wifi.counts import (
     capitalised_share,
     count_of,
     links_beside,
-    suffix_probability,
 )
 from mboe_annotate.wifi.relatedness import RELATEDNESS_FEATURES, add_relatedness
 from mboe_annotate.wifi.words import (
@@ -77,7 +76,8 @@ _CONTEXT_FEATURES = (
     *("word_before", "word_after"),  # the share of the entity's links that have the same neighbour
     "words_fit",  # the log of how much more often than by chance they have these neighbours
     "kind_fit",  # the log of how much likelier the neighbours make the entity's kind
-    *("kind_lead", "person_fit", "common_fit"),  # that beside the best other kind's, and that of two fixed kinds
+    "kind_lead",  # kind_fit minus that of the best other kind
+    *("person_fit", "common_fit"),  # the same log ratio for PER and for COMMON
     "beside_person",  # whether a neighbour mostly stands beside people's names
     "kind_probability",  # that of the entity's kind, by the span's own words and its neighbours
 )
@@ -97,7 +97,7 @@ _TITLE_FEATURES = (
 )
 _RIVAL_FEATURES = (
     "longer_new_name",  # the highest prior of a name that the wiki lacks, on a longer span that overlaps this one
-    "shorter_prior",  # the same for a known entity on a shorter span
+    "shorter_prior",  # the highest dictionary prior on an overlapping span that is no longer
     "shorter_reference",  # and for a short form or an acronym there
     *("rival_prior", "rival_links"),  # the highest prior and the most links of the span's other dictionary senses
     *("rival_person", "rival_thing"),  # the highest prior of a full name that gives the span another meaning
@@ -221,8 +221,7 @@ def _boundary_features(counts: Counts, text: Text, candidates: Array, out: Array
         if not opens_line(text.data, tokens, last):
             features.shape_after = _shape_of(text, last)
             features.name_like_after = max(after.name_like * after.is_capital, after.bridging)
-            if after.is_capital:
-                features.suffix_after = suffix_probability(counts.suffixes, tokens.word[last])
+            features.suffix_after = after.suffix
         features.touches_before = touches_previous(tokens, first)
         features.touches_after = touches_previous(tokens, last)
         features.run_before = first - opening.run_first
@@ -270,7 +269,7 @@ def _kind_features(names: NameStatistics, text: Text, candidates: Array, by_kind
             cues += is_person_cue(names.beside_people, word_beside(tokens, first, last, feature))
         for row in range(start, stop):
             features = out[row]
-            kind = candidates[row].kind % CALENDAR
+            kind = COMMON if candidates[row].kind == CALENDAR else candidates[row].kind  # dates have no column
             best_other = -np.inf
             for other in range(PREDICTED_KIND_COUNT):
                 best_other = best_other if other == kind else max(best_other, log_ratios[other])
@@ -464,7 +463,7 @@ def _local_features(
     by_kind: Array,
     out: Array,
 ) -> None:
-    """Compute the groups of features that read only a span and its neighbours. One call costs less than six."""
+    """Compute the groups of features that read only a span and its neighbours. One kernel saves calls from Python."""
     _entity_features(senses, candidates, out)
     _span_features(counts, text, candidates, out)
     _boundary_features(counts, text, candidates, out)

@@ -16,13 +16,14 @@ from mboe_annotate.entity_types.saved import NameStatistics
 from mboe_annotate.linking.linker import NO_ENTITY
 from mboe_annotate.wifi.candidates import CANDIDATE, Evidence, add_document_evidence, merged, set_prior, start_candidate
 from mboe_annotate.wifi.coreference import referring_back
-from mboe_annotate.wifi.counts import Counts, Senses, capitalised_share, suffix_probability
+from mboe_annotate.wifi.counts import Counts, Senses, capitalised_share
 from mboe_annotate.wifi.settings import SETTINGS
 from mboe_annotate.wifi.words import (
     CASELESS,
     FULL_STOP,
     HAN,
     HANGUL,
+    MAX_PLAIN_SHARE,
     Reading,
     Text,
     is_in_capitals,
@@ -35,6 +36,7 @@ from mboe_annotate.wifi.words import (
 from mboe_core.arrays import scratch_array
 from mboe_core.native.jit import Array, inlined, kernel, routine
 from mboe_core.native.utf8 import ascii_array, character_before, copy, decode, encode
+from mboe_dictionaries.matcher.alphabet import UPPER, first_unit
 from mboe_dictionaries.matcher.index import Index, loose_hash_of
 from mboe_dictionaries.matcher.occurrences import (
     CAPITALISED,
@@ -137,21 +139,31 @@ def _key_with_day(speller: Speller, text: Text, first: int, last: int, number: i
 
 
 @inlined
+def _has_any_capital(alphabet: Array, text: Text, token: int) -> bool:
+    offset = text.tokens.first_byte[token]
+    while offset < text.tokens.last_byte[token]:
+        point, offset = decode(text.data, offset)
+        if first_unit(alphabet, point)[0] & UPPER:
+            return True
+    return False
+
+
+@inlined
 def _is_date(speller: Speller, text: Text, first: int, last: int, case: int) -> bool:
-    """Return whether a span has no letter, is a number with one lower-case word after it, or is a day of a month.
+    """Return whether a span has no word, is a number with one lower-case word after it, or is a day of a month.
 
     It is a day if the dictionary has the same phrase with the number 28, and not with 32. So "May 13" is one in any
-    language, and "Apollo 13" is not.
+    language, and "Apollo 13" is not. "1990s" is a number, and "3M" is a word.
     """
     shape = text.tokens.shape
-    has_letter = False
+    has_word = False
     number = 0  # the last token that is one
     for token in range(first, last):
-        if shape[token] & IS_NUMBER:
+        if shape[token] & IS_NUMBER and not _has_any_capital(speller.keys.alphabet, text, token):
             number = token
-        elif shape[token] & (IS_WORD | IS_CHARACTER):
-            has_letter = True
-    if not has_letter or (number == first and last - first <= 2 and case == LOWER_CASE):
+        elif shape[token] & (IS_WORD | IS_CHARACTER | IS_NUMBER):
+            has_word = True
+    if not has_word or (number == first and last - first <= 2 and case == LOWER_CASE):
         return True
     if not number or last - first > _LONGEST_DAY or not _can_respell(text, first, last):
         return False
@@ -174,7 +186,7 @@ def _is_padded_acronym(counts: Counts, alphabet: Array, text: Text, first: int, 
     if last - first != 2 or text.tokens.stop[first + 1] - text.tokens.start[first + 1] < 2:
         return False
     is_acronym = is_in_capitals(alphabet, text, first + 1) and not is_in_capitals(alphabet, text, first)
-    return is_acronym and capitalised_share(counts.words, text.tokens.word[first]) < SETTINGS.firm_prior
+    return is_acronym and capitalised_share(counts.words, text.tokens.word[first]) < MAX_PLAIN_SHARE
 
 
 @kernel
@@ -338,38 +350,51 @@ def _key_with_hyphen(speller: Speller, text: Text, first: int, last: int) -> int
     return -1
 
 
+@routine
+def _add_respelling(speller: Speller, text: Text, first: int, last: int, out: Array, count: int) -> int:
+    """Append a MENTION if a span is a key with other stops or hyphens, and return the new count."""
+    key = _key_with_stops(speller, text, first, last, False)
+    if key < 0 and not is_sign(text.data, text.tokens, last, FULL_STOP):
+        key = _key_with_stops(speller, text, first, last, True)
+    if key < 0:
+        key = _key_with_hyphen(speller, text, first, last)
+    if key < 0:
+        return count
+    mention = out[count]
+    mention.first = first
+    mention.last = last
+    mention.key = key
+    is_abbreviation = text.tokens.stop[last - 1] - text.tokens.start[last - 1] == 1
+    mention.case = IN_CAPITALS if is_abbreviation else CAPITALISED
+    mention.skipped = 0
+    mention.is_exact = True
+    mention.is_date = mention.is_padded_acronym = False
+    return count + 1
+
+
 @kernel
 def _list_respellings(speller: Speller, text: Text, names: Array, out: Array) -> int:
-    """Write a MENTION for each name or core that is a key with other stops or hyphens, and return their number."""
+    """Write a MENTION for each name, core or side of a bridge that can be respelled, and return their number."""
     count = 0
     for name in names:
         if not text.words[name.first].is_capital or not _can_respell(text, name.first, name.last):
             continue
-        lacks_stop = not is_sign(text.data, text.tokens, name.last, FULL_STOP)
-        for variant in range(2 if name.core > name.first else 1):
-            first = name.core if variant else name.first
-            key = _key_with_stops(speller, text, first, name.last, False)
-            if key < 0 and lacks_stop:
-                key = _key_with_stops(speller, text, first, name.last, True)
-            if key < 0:
-                key = _key_with_hyphen(speller, text, first, name.last)
-            if key >= 0:
-                mention = out[count]
-                mention.first = first
-                mention.last = name.last
-                mention.key = key
-                is_abbreviation = text.tokens.stop[name.last - 1] - text.tokens.start[name.last - 1] == 1
-                mention.case = IN_CAPITALS if is_abbreviation else CAPITALISED
-                mention.skipped = 0
-                mention.is_exact = True
-                mention.is_date = mention.is_padded_acronym = False
-                count += 1
+        count = _add_respelling(speller, text, name.first, name.last, out, count)
+        if name.core > name.first:
+            count = _add_respelling(speller, text, name.core, name.last, out, count)
+        # A word in lower case may stand between two names, as in "U.S for China".
+        first = name.first
+        for token in range(name.first + 1, name.last + 1):
+            if token == name.last or text.tokens.shape[token] & (IS_WORD | HAS_CAPITAL) == IS_WORD:
+                if 1 < token - first < name.last - name.first:
+                    count = _add_respelling(speller, text, first, token, out, count)
+                first = token + 1
     return count
 
 
 def respellings(reading: Reading, speller: Speller) -> Array:
     """Propose the senses of names whose stops or hyphens are not the wiki's: "U.S", "JK Rowling" and "Jay Z"."""
-    mentions = np.empty(2 * len(reading.names), MENTION)
+    mentions = np.empty(len(reading.names) + len(reading.text.words), MENTION)
     count = _list_respellings(speller, reading.text, reading.names, mentions)
     if not count:
         return np.empty(0, CANDIDATE)
@@ -382,7 +407,7 @@ def respellings(reading: Reading, speller: Speller) -> Array:
 
 
 @inlined
-def _suffix_after(suffixes: Array, text: Text, last: int) -> tuple[int, float]:
+def _suffix_after(text: Text, last: int) -> tuple[int, float]:
     """Return the end of the suffix that follows a name, or else `last`, and the least probability of its words."""
     tokens = text.tokens
     end = last
@@ -391,7 +416,7 @@ def _suffix_after(suffixes: Array, text: Text, last: int) -> tuple[int, float]:
         if opens_line(text.data, tokens, token):
             break
         if tokens.shape[token] & HAS_CAPITAL:
-            probability = suffix_probability(suffixes, tokens.word[token])
+            probability = text.words[token].suffix
             if probability < SETTINGS.suffix_probability or not text.words[token].is_inner:
                 break
             end = token + 1
@@ -402,13 +427,13 @@ def _suffix_after(suffixes: Array, text: Text, last: int) -> tuple[int, float]:
 
 
 @kernel
-def _list_suffixed(suffixes: Array, text: Text, known: Array, out: Array) -> int:
+def _list_suffixed(text: Text, known: Array, out: Array) -> int:
     """Copy to `out` each known organisation that has a suffix, extended over it, and return their number."""
     tokens = text.tokens
     count = 0
     for name in known:
         if name.kind == ORG and tokens.shape[name.first] & HAS_CAPITAL:
-            last, probability = _suffix_after(suffixes, text, name.last)
+            last, probability = _suffix_after(text, name.last)
             if last > name.last:
                 out[count] = name
                 candidate = out[count]
@@ -429,7 +454,7 @@ def _list_suffixed(suffixes: Array, text: Text, known: Array, out: Array) -> int
 def suffixed(reading: Reading, known: Array) -> Array:
     """Propose the `known` names again with the words after them that editors' links show to add nothing, as "Corp"."""
     out = scratch_array(len(known), CANDIDATE)
-    return out[: _list_suffixed(reading.wiki.counts.suffixes, reading.text, known, out)]
+    return out[: _list_suffixed(reading.text, known, out)]
 
 
 # Surnames.
@@ -560,6 +585,11 @@ def new_names(reading: Reading) -> Array:
     out = scratch_array(2 * len(reading.names), CANDIDATE)
     probabilities = np.empty(PREDICTED_KIND_COUNT)
     return out[: _list_new_names(reading.wiki.names, reading.text, reading.names, probabilities, out)]
+
+
+def known_phrases(reading: Reading) -> Array:
+    """Return the merged candidates of the dictionary alone, for the baseline."""
+    return merged([dictionary(reading, Speller.of(reading.wiki.lexicon.matcher.keys))])
 
 
 def propose(reading: Reading, as_antecedents: Callable[[Array], Array] | None = None) -> Array:

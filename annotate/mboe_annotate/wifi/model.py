@@ -26,7 +26,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from mboe_annotate.wifi.candidates import Candidate, group_end
+from mboe_annotate.linking.linker import NO_ENTITY
+from mboe_annotate.wifi.candidates import group_end
 from mboe_annotate.wifi.counts import first_not_below
 from mboe_annotate.wifi.features import FEATURES
 from mboe_annotate.wifi.settings import SETTINGS
@@ -189,7 +190,10 @@ def span_probabilities(forest: Forest, candidates: Array, features: Array) -> Ar
 
 @kernel
 def _yield_to_longer(candidates: Array, longest_first: Array, taken: Array, probabilities: Array) -> None:
-    """Apply the chain rule in place. `taken` starts as zeros, and gets the probability that each token is in a link."""
+    """Multiply each probability, in place, by the probability that no longer span over it is a link.
+
+    `taken` starts as zeros, and accumulates each token's probability of being in a link.
+    """
     start = 0
     while start < len(longest_first):
         length = candidates[longest_first[start]].last - candidates[longest_first[start]].first
@@ -210,33 +214,46 @@ def _yield_to_longer(candidates: Array, longest_first: Array, taken: Array, prob
 
 
 @inlined
-def _of_full_name(candidates: Array, probabilities: Array, short_form: Candidate) -> float:
-    """Return the probability that a short form's full name has the short form's entity."""
+def _at_full_name(candidates: Array, probabilities: Array, antecedent: int, entity: int) -> float:
+    """Return the probability that the full name which starts at the token `antecedent` means an entity."""
     probability = 0.0
-    row = first_not_below(candidates["first"], short_form.antecedent)
-    while row < len(candidates) and candidates[row].first == short_form.antecedent:
-        if candidates[row].entity == short_form.entity:
+    row = first_not_below(candidates["first"], antecedent)
+    while row < len(candidates) and candidates[row].first == antecedent:
+        if candidates[row].entity == entity:
             probability += probabilities[row]
         row += 1
     return probability
 
 
+@routine
+def _follow_full_name(candidates: Array, rows: range, antecedent: int, probabilities: Array) -> None:
+    """Share the probability that one span refers to a full name among its senses, as they share it at that name."""
+    refers = 0.0
+    total = _at_full_name(candidates, probabilities, antecedent, NO_ENTITY)
+    for row in rows:
+        if candidates[row].antecedent == antecedent:
+            refers += probabilities[row]
+            total += _at_full_name(candidates, probabilities, antecedent, candidates[row].entity)
+    if total > 0:
+        for row in rows:
+            if candidates[row].antecedent == antecedent:
+                share = _at_full_name(candidates, probabilities, antecedent, candidates[row].entity) / total
+                probabilities[row] = refers * share
+
+
 @kernel
 def _follow_full_names(candidates: Array, probabilities: Array) -> None:
-    """Share the probability that a span refers to a full name among the senses as that name's own is, in place."""
+    """Let each short form of a full name that has pages take its sense from that name, in place."""
     start = 0
     while start < len(candidates):
         stop = group_end(candidates, start)
-        for short_form in candidates[start:stop]:
-            refers = 0.0
-            total = 0.0
-            for row in range(start, stop if short_form.antecedent else start):
-                if candidates[row].antecedent == short_form.antecedent:
-                    refers += probabilities[row]
-                    total += _of_full_name(candidates, probabilities, candidates[row])
-            for row in range(start, stop if total > 0 else start):
-                if candidates[row].antecedent == short_form.antecedent:
-                    probabilities[row] = refers * _of_full_name(candidates, probabilities, candidates[row]) / total
+        for row in range(start, stop):
+            antecedent = candidates[row].antecedent
+            is_first_sense = antecedent > 0 and candidates[row].entity >= 0
+            for earlier in range(start, row):
+                is_first_sense &= candidates[earlier].antecedent != antecedent
+            if is_first_sense:
+                _follow_full_name(candidates, range(start, stop), antecedent, probabilities)
         start = stop
 
 

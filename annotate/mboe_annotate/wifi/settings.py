@@ -1,4 +1,7 @@
-"""The constants that affect which links the wikifier makes, each with its reason."""
+"""The wikifier's tuned constants, each with its reason.
+
+Facts of spelling, such as the most letters that are read as initials, stay beside the code that uses them.
+"""
 
 from typing import NamedTuple
 
@@ -17,8 +20,9 @@ class Settings(NamedTuple):
     firm_prior: float = 0.05
     # A longer run of capitalised words is a list or a heading. This also bounds the work for each span.
     longest_name: int = 16
-    # A word is a suffix, as "Inc" is, if this share of the links with it mean the same as the name before it.
-    suffix_probability: float = 0.4
+    # A word may be a suffix if this share of the links with it mean the same as the name before it. In the English
+    # sample, "Inc" and "Corporation" are over this, and "Records" and "University" are far under it.
+    suffix_probability: float = 0.12
 
     # Features.
 
@@ -57,7 +61,7 @@ class Settings(NamedTuple):
     # Scoring.
 
     # Text in lower case is mostly chat, with far fewer names than the lower-cased articles that the model learns from.
-    # So a word that may be common there is a name only if its neighbours allow. This is the slope of that sigmoid.
+    # So a truecased name's probability is multiplied by sigmoid(chat_steepness * (1 - its feature `chat_doubt`)).
     chat_steepness: float = 3.0
     # Top-label calibration multiplies the odds of a span's best candidate by this, which fits editors' own links.
     calibration: float = 2.5

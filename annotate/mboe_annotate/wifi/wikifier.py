@@ -20,7 +20,7 @@ from mboe_annotate.wifi.candidates import Decision, Evidence, as_links, merged, 
 from mboe_annotate.wifi.counts import Counts, Graph
 from mboe_annotate.wifi.explaining import explained
 from mboe_annotate.wifi.features import features_of
-from mboe_annotate.wifi.generators import propose
+from mboe_annotate.wifi.generators import known_phrases, propose
 from mboe_annotate.wifi.model import Forest, confidences, model_of, span_probabilities
 from mboe_annotate.wifi.words import Knowledge, Reading, read
 from mboe_core.arrays import Array
@@ -70,8 +70,7 @@ def select(candidates: Array, confidence: Array, is_open: Array) -> Array:
 def select_most_common_senses(candidates: Array, threshold: float) -> Array:
     """Select as the baseline does: the leftmost longest phrases over a link probability, in their most common sense."""
     evidence = candidates["evidence"]
-    is_plain = (evidence[:, Evidence.RESPELLING] == 0) & (evidence[:, Evidence.SUFFIX] == 0)
-    rows = (is_plain & (evidence[:, Evidence.LINK_PROBABILITY] >= threshold)).nonzero()[0]
+    rows = (evidence[:, Evidence.LINK_PROBABILITY] >= threshold).nonzero()[0]
     order = np.lexsort((-evidence[rows, Evidence.COMMONNESS], -candidates["last"][rows], candidates["first"][rows]))
     return _without_overlaps(candidates, rows[order])
 
@@ -135,12 +134,12 @@ class Wikifier(SpanLinker):
     def link(self, clean: Cleaned, threshold: float | None, allowed: Array | None) -> pl.DataFrame:
         if not self._linking.explain:
             return super().link(clean, threshold, allowed)
-        return explained(self, clean, self.decide(clean, threshold), allowed, self._linking.types)
+        return explained(self, clean, self.decide(clean, threshold), allowed, self._linking)
 
     def link_most_common_senses(self, clean: Cleaned) -> pl.DataFrame:
         """Link by the baseline, whose confidence is the phrase's link probability."""
         reading = read(self.wiki, clean)
-        candidates = propose(reading)
+        candidates = known_phrases(reading)
         chosen = candidates[select_most_common_senses(candidates, self._thresholds[BASELINE])]
         link_probability = chosen["evidence"][:, Evidence.LINK_PROBABILITY]
         return self.as_rows(clean, as_links(reading.text.tokens, chosen, link_probability))

@@ -20,7 +20,7 @@ from mboe_annotate.entity_types.context_words import (
     word_beside,
     word_inside,
 )
-from mboe_annotate.entity_types.kinds import CALENDAR, ODDS_STEPS, PREDICTED_KIND_COUNT
+from mboe_annotate.entity_types.kinds import CALENDAR, COMMON, ODDS_STEPS, PREDICTED_KIND_COUNT
 from mboe_annotate.entity_types.saved import EntityTypes, NameStatistics
 from mboe_annotate.wifi.counts import (
     Counts,
@@ -30,6 +30,7 @@ from mboe_annotate.wifi.counts import (
     bridging_probability,
     capitalised_share,
     first_not_below,
+    suffix_probability,
 )
 from mboe_annotate.wifi.settings import SETTINGS
 from mboe_core.native.hashing import signed
@@ -54,6 +55,8 @@ from mboe_dictionaries.matcher.tokens import LINE_FEED
 # a name.
 PLAIN, KATAKANA, HAN, HANGUL, CASELESS = range(5)
 FULL_STOP = ord(".")
+# A word with a capital in less than this share of its mid-sentence uses is a plain one, such as "the".
+MAX_PLAIN_SHARE = 0.05
 _MIDDLE_DOT = 0x30FB  # ・, which separates the parts of a foreign name in Japanese
 
 WORD = np.dtype(
@@ -61,7 +64,9 @@ WORD = np.dtype(
         ("passage", np.int32),  # the first token of its passage, the stretch of text that shares one context
         ("run_first", np.int32),  # the span of its run, or of the token alone if it is in none
         ("run_last", np.int32),
-        ("name_like", np.float32),  # for a capitalised word, the share of its uses inside a sentence that are so
+        ("name_like", np.float32),  # for a capitalised word, the share of its mid-sentence uses with a capital
+        ("suffix", np.float32),  # for a capitalised word, the probability that it adds nothing to a name before it
+        ("own_links", np.int32),  # the links that have this word alone, if its most common sense is a name
         ("bridging", np.float32),  # for a token in a bridge, the probability that a link runs across it
         ("script", np.uint8),
         ("is_calendar", np.bool_),  # a weekday or a month, which always has a capital
@@ -214,19 +219,25 @@ def kind_probabilities(names: NameStatistics, text: Text, first: int, last: int,
 
 
 @routine
-def _mark_calendar_words(senses: Senses, found: Occurrences, words: Array) -> None:
-    """Mark the capitalised words whose most common sense is a weekday or the like."""
+def _look_up_words(counts: Counts, senses: Senses, found: Occurrences, words: Array) -> None:
+    """Describe the capitalised words that are keys, by their most common sense: a weekday or the like, or a name."""
     for at in range(len(found.key)):
-        if found.case[at] != LOWER_CASE and found.last[at] - found.first[at] == 1 and found.is_exact[at]:
-            words[found.first[at]].is_calendar = senses.kinds[senses.entity[senses.starts[found.key[at]]]] == CALENDAR
+        if found.case[at] != LOWER_CASE and found.last[at] - found.first[at] == 1:
+            word = words[found.first[at]]
+            sense = senses.starts[found.key[at]]
+            kind = senses.kinds[senses.entity[sense]]
+            word.is_calendar |= kind == CALENDAR and found.is_exact[at]
+            if kind != COMMON:
+                word.own_links = max(word.own_links, counts.links[sense])
 
 
 @inlined
-def _describe_capital(word_counts: Array, names: NameStatistics, text: Text, token: int) -> None:
+def _describe_capital(counts: Counts, names: NameStatistics, text: Text, token: int) -> None:
     """Fill in the WORD of a token that starts with a capital."""
     tokens = text.tokens
     word = text.words[token]
-    word.name_like = capitalised_share(word_counts, tokens.word[token])
+    word.name_like = capitalised_share(counts.words, tokens.word[token])
+    word.suffix = suffix_probability(counts.suffixes, tokens.word[token], word.own_links)
     # The first stop of "U.S" ends no sentence.
     word.is_inner |= touches_previous(tokens, token) and is_sign(text.data, tokens, token - 1, FULL_STOP)
     is_usual = word.name_like > 0.5
@@ -251,14 +262,14 @@ def _describe_capital(word_counts: Array, names: NameStatistics, text: Text, tok
 
 
 @routine
-def _describe_tokens(word_counts: Array, names: NameStatistics, text: Text) -> None:
+def _describe_tokens(counts: Counts, names: NameStatistics, text: Text) -> None:
     """Fill in what each token's WORD says of the token itself."""
     tokens = text.tokens
     for token in range(1, len(text.words) - 1):
         word = text.words[token]
         word.is_inner |= not tokens.shape[token] & OPENS_SENTENCE
         if tokens.shape[token] & HAS_CAPITAL:
-            _describe_capital(word_counts, names, text, token)
+            _describe_capital(counts, names, text, token)
         else:
             word.script = script_at(text.data, tokens, token)
             word.is_given = word.script == CASELESS and position_in(names.given_names, tokens.word[token]) >= 0
@@ -336,12 +347,12 @@ def _cut_passages(tokens: Tokens, words: Array) -> None:
 
 
 @kernel
-def _read(word_counts: Array, senses: Senses, names: NameStatistics, found: Occurrences, text: Text, out: Array) -> int:
+def _read(counts: Counts, senses: Senses, names: NameStatistics, found: Occurrences, text: Text, out: Array) -> int:
     """Fill in `text.words`, which starts as zeros. Write the NAME records to `out`, and return their number."""
-    _mark_calendar_words(senses, found, text.words)
-    _describe_tokens(word_counts, names, text)
+    _look_up_words(counts, senses, found, text.words)
+    _describe_tokens(counts, names, text)
     _cut_passages(text.tokens, text.words)
-    return _find_runs(word_counts, text, out)
+    return _find_runs(counts.words, text, out)
 
 
 def blank_text(scan: Scan) -> Text:
@@ -354,5 +365,5 @@ def read(wiki: Knowledge, clean: Cleaned) -> Reading:
     scan = wiki.lexicon.scan(clean.texts)
     text = blank_text(scan)
     names = np.empty(len(text.words), NAME)
-    count = _read(wiki.counts.words, wiki.senses, wiki.names, scan.occurrences, text, names)
+    count = _read(wiki.counts, wiki.senses, wiki.names, scan.occurrences, text, names)
     return Reading(wiki, text, scan.occurrences, names[:count], clean.guesses)

@@ -43,7 +43,7 @@ function outermost(explanations) {
 function passedOver(others, lang) {
   const entry = (mention) => {
     const best = mention.candidates[0]?.title;
-    const item = element("details", {}, element("summary", {}, isolated(mention.text), best && element("small", {}, " ", isolated(best))));
+    const item = element("details", {}, element("summary", {}, isolated(mention.text), best && element("small", {}, " nearest: ", isolated(best))));
     item.addEventListener("toggle", () => item.append(element("div", {}, why(mention, lang))), { once: true });
     return item;
   };
@@ -76,7 +76,7 @@ function unlinkedWord(text, start, explanations, lang) {
   const stop = start + Array.from(text).length;
   const over = explanations.filter((entry) => entry.start < stop && start < entry.stop && !entry.is_linked);
   const mention = over.toSorted((first, second) => second.confidence - first.confidence)[0];
-  const reason = mention ? why(mention, lang) : hint("Why: it is no candidate, since the wiki hardly ever links it.");
+  const reason = mention ? why(mention, lang) : hint("Why: it has no candidate. Only words that the wiki links get one, and never in an address or in markup.");
   return card(isolated(mention?.text ?? text), element("p", {}, "Not linked."), reason);
 }
 

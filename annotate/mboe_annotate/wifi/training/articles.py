@@ -123,7 +123,7 @@ class Articles:
         )
 
 
-class Labels(NamedTuple):
+class OccurrenceLabels(NamedTuple):
     """The labels of a scan's occurrences, with an entry in each array for each occurrence."""
 
     gold: Array  # an entity, or -1
@@ -170,7 +170,7 @@ def _find_anchors(
 
 
 @kernel
-def _spread(found: Occurrences, entities: Array, room: tuple[Array, ...], labels: Labels) -> None:
+def _spread(found: Occurrences, entities: Array, room: tuple[Array, ...], labels: OccurrenceLabels) -> None:
     """Label the anchors and their repeats, and then unlabel the repeats that overlap a longer labelled phrase.
 
     `entities` has each link's target. `room` is scratch space. Its first two arrays hold the entity that a key is first
@@ -202,7 +202,7 @@ def _spread(found: Occurrences, entities: Array, room: tuple[Array, ...], labels
         labels.gold[at] = -1 if is_inside else labels.gold[at]
 
 
-def label(scan: Scan, page_ids: Array, links: pl.DataFrame) -> Labels:
+def label(scan: Scan, page_ids: Array, links: pl.DataFrame) -> OccurrenceLabels:
     """Label the occurrences in a scan of the articles with these `page_ids`, from their `links`."""
     tokens = scan.tokens
     found = scan.occurrences
@@ -213,7 +213,7 @@ def label(scan: Scan, page_ids: Array, links: pl.DataFrame) -> Labels:
     spans = _PageLinks(*rows, *(readonly(links[name].fill_null(-1).to_numpy()) for name in ("start", "stop")))
 
     gold, link = np.empty((2, count), np.int32)
-    labels = Labels(gold, link, np.empty(count, np.bool_), first_indexes(found.key, bounds))
+    labels = OccurrenceLabels(gold, link, np.empty(count, np.bool_), first_indexes(found.key, bounds))
     by_place = np.full(spans.start.max(initial=0) + 2, -1, np.int32), np.empty(len(links), np.int32)
     _find_anchors(tokens, found, bounds, spans, by_place, labels.link)
     room = *np.full((2, count), -1, np.int32), np.zeros(len(tokens.doc), np.int32)

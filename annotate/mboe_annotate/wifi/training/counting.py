@@ -33,10 +33,11 @@ from mboe_annotate.wifi.counts import (
     slot_of,
     word_hash,
 )
-from mboe_annotate.wifi.training.articles import MISSING, Articles, Labels, SenseIndex, label
+from mboe_annotate.wifi.training.articles import MISSING, Articles, OccurrenceLabels, SenseIndex, label
 from mboe_core.arrays import mapped, mapped_zeros
 from mboe_core.native.jit import Array, inlined, kernel, routine
 from mboe_core.native.random_access import clipped_searchsorted
+from mboe_core.native.strings import Strings
 from mboe_core.runtime.machine import Resources
 from mboe_core.runtime.progress import progress
 from mboe_core.tables.row_groups import in_threads, table_batches
@@ -80,7 +81,7 @@ def _once_an_article(found: Occurrences, earliest: Array, chosen: Array, cases: 
     return total
 
 
-def _of_keys(scan: Scan, labels: Labels) -> Iterator[tuple[str, Array]]:
+def _of_keys(scan: Scan, labels: OccurrenceLabels) -> Iterator[tuple[str, Array]]:
     """Yield the tallies of `seen` and `linked`: the articles that have each key, and those that link it."""
     for name, chosen in (("seen", ~labels.is_inside), ("linked", labels.gold >= 0)):
         cases = np.zeros(len(chosen), np.uint8)
@@ -88,7 +89,9 @@ def _of_keys(scan: Scan, labels: Labels) -> Iterator[tuple[str, Array]]:
         yield name, places[: _once_an_article(scan.occurrences, labels.earliest, chosen, cases, places)]
 
 
-def _of_senses(lexicon: Lexicon, scan: Scan, labels: Labels, links: pl.DataFrame) -> Iterator[tuple[str, Array]]:
+def _of_senses(
+    lexicon: Lexicon, scan: Scan, labels: OccurrenceLabels, links: pl.DataFrame
+) -> Iterator[tuple[str, Array]]:
     """Yield the tallies of each sense's links, and of its capitalised anchors."""
     senses = links["sense"].to_numpy()
     yield "links", senses[senses >= 0]
@@ -103,7 +106,7 @@ def _of_senses(lexicon: Lexicon, scan: Scan, labels: Labels, links: pl.DataFrame
 
 
 @kernel
-def _list_neighbours(words: Array, found: Occurrences, labels: Labels, out: Array) -> int:
+def _list_neighbours(words: Array, found: Occurrences, labels: OccurrenceLabels, out: Array) -> int:
     """List the hashes of the word on each side of each anchor with the anchor's entity, and return their number."""
     total = 0
     for at, entity in enumerate(labels.gold):
@@ -154,9 +157,11 @@ def _list_words(
         before = tokens.word[found.first[at] - 1]
         after = tokens.word[found.last[at]]
         if link_probability[key] >= MIN_LINK_PROBABILITY:
-            for what in range(BESIDE_PHRASE, (BESIDE_LINK if gold[at] >= 0 else BESIDE_PHRASE) + 1):
-                total = _append(table, what, before, LEFT, is_lower, out, total)
-                total = _append(table, what, after, RIGHT, is_lower, out, total)
+            total = _append(table, BESIDE_PHRASE, before, LEFT, is_lower, out, total)
+            total = _append(table, BESIDE_PHRASE, after, RIGHT, is_lower, out, total)
+            if gold[at] >= 0:
+                total = _append(table, BESIDE_LINK, before, LEFT, is_lower, out, total)
+                total = _append(table, BESIDE_LINK, after, RIGHT, is_lower, out, total)
         if gold[at] >= 0:
             is_in_link[found.first[at] : found.last[at]] = True
     for token, shape in enumerate(tokens.shape):
@@ -168,7 +173,14 @@ def _list_words(
 
 @kernel
 def _list_suffixes(
-    table: Array, senses: Senses, tokens: Tokens, found: Occurrences, labels: Labels, anchor_at: Array, out: Array
+    table: Array,
+    senses: Senses,
+    titles: Strings,
+    tokens: Tokens,
+    found: Occurrences,
+    labels: OccurrenceLabels,
+    anchor_at: Array,
+    out: Array,
 ) -> int:
     """List the slots of the capitalised last word of each anchor that is one word longer than an organisation's name.
 
@@ -184,14 +196,20 @@ def _list_suffixes(
             suffix = found.last[at] + (tokens.shape[found.last[at]] & IS_WORD == 0)  # after any comma
             end = found.last[anchor] - (tokens.shape[found.last[anchor] - 1] & IS_WORD == 0)  # before any stop
             if suffix + 1 == end and tokens.shape[suffix] & HAS_CAPITAL:
+                entity = labels.gold[anchor]
+                is_same = senses.entity[senses.starts[key]] == entity
+                name_bytes = tokens.last_byte[found.last[at] - 1] - tokens.first_byte[found.first[at]]
+                # "Harvard" is only short for the title Harvard University, which says nothing of "University".
+                if is_same and titles.offsets[entity + 1] - titles.offsets[entity] > name_bytes:
+                    continue
                 total = _append(table, AFTER_NAME, tokens.word[suffix], RIGHT, 0, out, total)
-                if senses.entity[senses.starts[key]] == labels.gold[anchor]:
+                if is_same:
                     total = _append(table, AFTER_SAME_NAME, tokens.word[suffix], RIGHT, 0, out, total)
     return total
 
 
 def _of_words(
-    lexicon: Lexicon, senses: Senses, counts: Mapping[str, Array], scan: Scan, labels: Labels
+    lexicon: Lexicon, senses: Senses, counts: Mapping[str, Array], scan: Scan, labels: OccurrenceLabels
 ) -> Iterator[tuple[str, Array]]:
     """Yield the tallies of `neighbours`, `words` and `suffixes`."""
     tokens = scan.tokens
@@ -205,7 +223,8 @@ def _of_words(
     yield "words", slots[: _list_words(counts["words"], probabilities, tokens, found, labels.gold, is_in_link, slots)]
     slots = np.empty(2 * len(found.key), np.int32)
     anchor_at = np.full(len(tokens.word), -1, np.int32)
-    yield "suffixes", slots[: _list_suffixes(counts["suffixes"], senses, tokens, found, labels, anchor_at, slots)]
+    count = _list_suffixes(counts["suffixes"], senses, lexicon.titles, tokens, found, labels, anchor_at, slots)
+    yield "suffixes", slots[:count]
 
 
 def tally(lexicon: Lexicon, senses: Senses, counts: Mapping[str, Array], articles: Articles) -> Tally:

@@ -65,7 +65,7 @@ def _pieces(articles: Articles, first_view: int) -> list[Section]:
 
 
 def _fame(wiki: Knowledge, entities: Array) -> Array:
-    """Return how well known each person, organisation or place is, which is 1 for one that is just famous. Else 0."""
+    """Return each person's, organisation's or place's degree as a multiple of that which counts as famous, else 0."""
     has_page = (entities >= 0) & (entities != MISSING)
     entities = entities * has_page
     is_name = has_page & np.isin(wiki.senses.kinds[entities], (PER, ORG, LOC))
@@ -119,7 +119,7 @@ def _sampling_rates(proposed: Proposed, span: Array, is_right: Array) -> Array:
     """Return the probability of keeping each candidate's span. Most spans are no link, and teach little if unlikely."""
     starts = group_starts(proposed.candidates)
     prior = proposed.candidates["prior"] * (proposed.candidates["kind"] != CALENDAR)
-    rates = np.sqrt(np.maximum.reduceat(prior, starts)).clip(min=SETTINGS.firm_prior) / 2
+    rates = np.sqrt(np.maximum.reduceat(prior, starts)).clip(min=0.05) / 2
     return np.asarray(np.where(np.maximum.reduceat(is_right, starts), 1, rates)[span])
 
 

@@ -6,6 +6,7 @@ it. A *place* is a position in one of several articles: the article's number in 
 low.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +20,7 @@ from mboe_annotate.wifi.candidates import Evidence, as_links, phrase_hashes
 from mboe_annotate.wifi.generators import propose
 from mboe_annotate.wifi.settings import SETTINGS
 from mboe_annotate.wifi.training.articles import MISSING, Articles
-from mboe_annotate.wifi.words import Knowledge, Reading, read
+from mboe_annotate.wifi.words import PLAIN, Knowledge, Reading, read
 from mboe_core.arrays import Array
 from mboe_core.native import strings
 from mboe_core.native.frames import arrow_strings
@@ -31,6 +32,7 @@ from mboe_dictionaries.truecasing.restoring import truecase
 # In place of an entity: editors say nothing of the span, or what they say points two ways.
 UNLABELLED = -2
 DISPUTED = -3
+Generator = Callable[[Reading], Array]
 
 
 class Labels(NamedTuple):
@@ -75,18 +77,18 @@ class Proposed(NamedTuple):
     stop: Array
 
     @classmethod
-    def of(cls, wiki: Knowledge, pieces: list[Section]) -> "Proposed":
+    def of(cls, wiki: Knowledge, pieces: list[Section], generate: Generator = propose) -> "Proposed":
         texts = arrow_strings([piece.text for piece in pieces])
         truecased = truecase(wiki.lexicon.casing, strings.from_arrow(texts))
         reading = read(wiki, Cleaned(truecased.texts or texts, texts, (), np.empty(0), truecased.guesses))
-        candidates = propose(reading)
+        candidates = generate(reading)
         spans = as_links(reading.text.tokens, candidates, candidates["prior"])
         origins = np.array([piece.source << 32 | piece.offset for piece in pieces], np.int64)[spans.doc]
         return cls(reading, candidates, origins + spans.start, origins + spans.stop)
 
     @classmethod
-    def of_whole(cls, wiki: Knowledge, articles: Articles) -> "Proposed":
-        return cls.of(wiki, [Section(text, number, 0) for number, text in enumerate(articles.texts["text"])])
+    def of_whole(cls, wiki: Knowledge, articles: Articles, generate: Generator = propose) -> "Proposed":
+        return cls.of(wiki, [Section(text, number, 0) for number, text in enumerate(articles.texts["text"])], generate)
 
     @property
     def spans(self) -> Array:
@@ -99,7 +101,7 @@ class Proposed(NamedTuple):
         shape = self.reading.text.tokens.shape
         first = self.candidates["first"]
         has_capital = (shape[first] | shape[self.candidates["last"] - 1]) & HAS_CAPITAL > 0
-        return np.asarray(~has_capital & (self.reading.text.words["script"][first] == 0))
+        return np.asarray(~has_capital & (self.reading.text.words["script"][first] == PLAIN))
 
     @property
     def is_name(self) -> Array:

@@ -4,7 +4,6 @@ Editors leave out many right links, so a link where they made none is not judged
 An *anchor* is a span that an editor linked. Numbers and dates are not scored.
 """
 
-from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +12,7 @@ import polars as pl
 from mboe_annotate.entity_types.kinds import CALENDAR
 from mboe_annotate.fits.measures import percent, percentages
 from mboe_annotate.wifi.candidates import Evidence
+from mboe_annotate.wifi.generators import known_phrases, propose
 from mboe_annotate.wifi.model import Forest
 from mboe_annotate.wifi.settings import SETTINGS
 from mboe_annotate.wifi.training.articles import MISSING, Articles
@@ -30,8 +30,9 @@ _CALIBRATION_BINS = 10
 
 
 class _Judged(NamedTuple):
-    """The candidates of some held-out articles, beside the editors' links."""
+    """One system's candidates in some held-out articles, beside the editors' links."""
 
+    system: str
     candidates: Array
     confidence: Array
     span: Array  # a number that is the same for the candidates of one span
@@ -41,16 +42,21 @@ class _Judged(NamedTuple):
     anchor_count: int  # of those that lead to a page
 
     @classmethod
-    def of(cls, wiki: Knowledge, model: Forest, articles: Articles) -> "_Judged":
-        whole = Proposed.of_whole(wiki, articles)
+    def of(cls, wiki: Knowledge, model: Forest, articles: Articles, system: str) -> "_Judged":
+        whole = Proposed.of_whole(wiki, articles, propose if system == WIKIFIER else known_phrases)
         candidates = whole.candidates
         anchors = anchors_of(articles)
         has_page = anchors.entity != MISSING
         is_date = np.isin(anchors.start, whole.start[candidates["kind"] == CALENDAR])
         is_date[has_page] |= wiki.senses.kinds[anchors.entity[has_page]] == CALENDAR
+        if system == WIKIFIER:
+            confidence = score(model, whole.reading, candidates)
+        else:
+            confidence = candidates["evidence"][:, Evidence.LINK_PROBABILITY].astype(np.float64)
         return cls(
+            system,
             candidates,
-            score(model, whole.reading, candidates),
+            confidence,
             whole.spans,
             anchors.entities_at(whole.start, whole.stop),
             anchors.overlap(whole.start, whole.stop),
@@ -58,18 +64,16 @@ class _Judged(NamedTuple):
             int(np.count_nonzero(has_page & ~is_date)),
         )
 
-    def links(self, system: str, threshold: float) -> pl.DataFrame:
-        """Return a row for each link that a system makes."""
-        if system == WIKIFIER:
+    def links(self, threshold: float) -> pl.DataFrame:
+        """Return a row for each link that the system makes."""
+        if self.system == WIKIFIER:
             rows = select(self.candidates, self.confidence, self.confidence >= threshold)
             rows = rows[self.candidates["entity"][rows] >= 0]
-            confidence = self.confidence[rows]
         else:
             rows = select_most_common_senses(self.candidates, threshold)
-            confidence = self.candidates["evidence"][rows, Evidence.LINK_PROBABILITY].astype(np.float64)
         return pl.DataFrame(
             {
-                "confidence": confidence,
+                "confidence": self.confidence[rows],
                 "is_right": self.candidates["entity"][rows] == self.target[rows],
                 "is_on_anchor": self.target[rows] != UNLABELLED,
                 "touches_anchor": self.touches_anchor[rows],
@@ -77,14 +81,14 @@ class _Judged(NamedTuple):
             }
         )
 
-    def senses(self, system: str) -> pl.DataFrame:
+    def senses(self) -> pl.DataFrame:
         """Return a row for each anchor whose target is among the dictionary's candidates, with the system's choice."""
         commonness = self.candidates["evidence"][:, Evidence.COMMONNESS]
         is_sense = (commonness > 0) & (self.candidates["kind"] != CALENDAR)
         senses = pl.DataFrame(
             {
                 "span": self.span,
-                "score": self.confidence if system == WIKIFIER else commonness,
+                "score": self.confidence if self.system == WIKIFIER else commonness,
                 "is_target": self.candidates["entity"] == self.target,
             }
         ).filter(is_sense)
@@ -105,18 +109,18 @@ def _best_baseline_threshold(judged: list[_Judged]) -> float:
     """Return the link probability with the best F1, where an unlabelled link counts against it by its link rate."""
 
     def f1(threshold: float) -> float:
-        links = pl.concat(part.links(BASELINE, threshold) for part in judged)
+        links = pl.concat(part.links(threshold) for part in judged)
         made = np.where(links["touches_anchor"], 1, links["link_rate"]).sum()
         return float(links["is_right"].sum() / (made + sum(part.anchor_count for part in judged) + 1))
 
     return float(max(_BASELINE_THRESHOLDS, key=f1))
 
 
-def _scores(judged: list[_Judged], system: str, threshold: float) -> dict[str, Any]:
+def _scores(judged: list[_Judged], threshold: float) -> dict[str, Any]:
     """Return a system's accuracy in choosing senses, and its scores in linking from end to end."""
-    senses = pl.concat(part.senses(system) for part in judged)
+    senses = pl.concat(part.senses() for part in judged)
     ambiguous = senses.filter(pl.col("senses") > 1)
-    links = pl.concat(part.links(system, threshold) for part in judged)
+    links = pl.concat(part.links(threshold) for part in judged)
     labelled = links.filter("touches_anchor")
     on_anchors = links.filter("is_on_anchor")
     anchor_count = sum(part.anchor_count for part in judged)
@@ -138,15 +142,17 @@ def _scores(judged: list[_Judged], system: str, threshold: float) -> dict[str, A
 
 
 def validate(
-    wiki: Knowledge, model: Forest, dev: Iterable[Articles], test: Iterable[Articles]
+    wiki: Knowledge, model: Forest, dev: list[Articles], test: list[Articles]
 ) -> tuple[dict[str, float], list[dict[str, Any]]]:
     """Return each system's threshold, and a row of scores for each system on the development and the test articles."""
     with progress(f"{wiki.lexicon.lang}: scoring held-out articles", None, "articles"):
-        splits = {"dev": dev, "test": test}
-        judged = {name: [_Judged.of(wiki, model, articles) for articles in groups] for name, groups in splits.items()}
-    thresholds = {WIKIFIER: SETTINGS.threshold, BASELINE: _best_baseline_threshold(judged["dev"])}
+        judged = {
+            (split, system): [_Judged.of(wiki, model, articles, system) for articles in groups]
+            for split, groups in (("dev", dev), ("test", test))
+            for system in (WIKIFIER, BASELINE)
+        }
+    thresholds = {WIKIFIER: SETTINGS.threshold, BASELINE: _best_baseline_threshold(judged["dev", BASELINE])}
     return thresholds, [
-        {"split": name, "system": system, **_scores(parts, system, threshold)}
-        for name, parts in judged.items()
-        for system, threshold in thresholds.items()
+        {"split": split, "system": system, **_scores(parts, thresholds[system])}
+        for (split, system), parts in judged.items()
     ]
