@@ -26,7 +26,6 @@ from mboe_dictionaries.lexicon import open_lexicon
 # The most text to take from each wiki. The small ones teach the model what to do with few counts.
 CHARACTERS = {"en": 24_000_000, "ru": 8_000_000, "fr": 2_500_000, "ja": 2_000_000, "ka": 1_000_000, "gd": 500_000}
 TREES = 150
-LEARNING_RATE = 0.25
 
 
 def examples_in(folder: DataFolder, lang: str) -> Examples:
@@ -46,7 +45,7 @@ if __name__ == "__main__":
     parser.add_argument("--data", type=Path)
     data = DataFolder.at(parser.parse_args().data)
     examples = Examples.joined([examples_in(data, lang) for lang in CHARACTERS])
-    forest = boosted(model.Forest.of_dump([]), examples, TREES, LEARNING_RATE)
+    forest = boosted(model.Forest.of_dump([]), examples, TREES)
     path = Path(model.__file__).with_name(model.GENERAL_MODEL)
     np.savez_compressed(path, features=np.array(FEATURES), **forest.arrays())
     print(f"{path}: {TREES} trees from {len(examples.prior):,} candidates, in {path.stat().st_size:,} bytes")

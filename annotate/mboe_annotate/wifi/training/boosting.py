@@ -19,10 +19,14 @@ _LIGHTGBM: dict[str, Any] = {
     "deterministic": True,
     "force_col_wise": True,
     "use_missing": False,
+    # Linking slows with each tree, so they are few and learn fast. The other settings keep them from learning noise.
+    "learning_rate": 0.25,
+    "max_bin": 63,
+    "feature_fraction": 0.35,
+    "lambda_l2": 400,
+    "min_data_in_leaf": 200,
+    "max_delta_step": 3,
 }
-_LIGHTGBM |= {"max_bin": 63, "feature_fraction": 0.35, "lambda_l2": 150, "min_data_in_leaf": 200, "max_delta_step": 3}
-# That of a wiki's own trees. At a higher rate they also learn the noise in its sample.
-LEARNING_RATE = 0.15
 
 
 class Examples(NamedTuple):
@@ -71,8 +75,6 @@ def _train(examples: Examples, scores: Array, rounds: int, settings: dict[str, A
     return lightgbm.train(settings | {"objective": objective}, data, rounds).dump_model()["tree_info"]
 
 
-def boosted_trees(examples: Examples, scores: Array, rounds: int, learning_rate: float, leaves: int) -> Any:
+def boosted_trees(examples: Examples, scores: Array, rounds: int, leaves: int) -> Any:
     """Train trees that correct the `scores`, and return the `tree_info` of LightGBM's `dump_model`."""
-    return in_another_process(
-        _train, examples, scores, rounds, _LIGHTGBM | {"learning_rate": learning_rate, "num_leaves": leaves}
-    )
+    return in_another_process(_train, examples, scores, rounds, _LIGHTGBM | {"num_leaves": leaves})

@@ -17,7 +17,7 @@ from mboe_annotate.wifi.counts import COUNT_TYPES, GRAPH_TYPES, Counts, Graph, S
 from mboe_annotate.wifi.model import MAX_LEAVES, Forest, general_model, model_of, tree_scores
 from mboe_annotate.wifi.settings import SETTINGS
 from mboe_annotate.wifi.training.articles import Articles, SenseIndex
-from mboe_annotate.wifi.training.boosting import LEARNING_RATE, Examples, boosted_trees
+from mboe_annotate.wifi.training.boosting import Examples, boosted_trees
 from mboe_annotate.wifi.training.counting import count_bytes, count_wiki
 from mboe_annotate.wifi.training.examples import Sample, examples_of
 from mboe_annotate.wifi.training.graph import build_graph, count_links, sample_nodes
@@ -83,10 +83,10 @@ def training_examples(sample: Sample, folds: list[Array]) -> Examples:
     return Examples.joined(parts)
 
 
-def boosted(forest: Forest, examples: Examples, trees: int, learning_rate: float) -> Forest:
+def boosted(forest: Forest, examples: Examples, trees: int) -> Forest:
     """Return a forest with more trees, which learn what it gets wrong in the examples."""
     scores = np.log(examples.prior) + tree_scores(forest, examples.features)
-    added = Forest.of_dump(boosted_trees(examples, scores, trees, learning_rate, MAX_LEAVES))
+    added = Forest.of_dump(boosted_trees(examples, scores, trees, MAX_LEAVES))
     return Forest._make(readonly(np.concatenate(pair)) for pair in zip(forest, added, strict=True))
 
 
@@ -96,7 +96,7 @@ def _train(sample: Sample, folds: list[Array], folder: Path) -> None:
     examples = training_examples(sample, folds)
     if examples.is_right.sum() >= SETTINGS.min_labelled_spans:
         with progress(f"{sample.wiki.lexicon.lang}: boosting", None, "trees"):
-            boosted(general_model(), examples, SETTINGS.trees, LEARNING_RATE).save(draft)
+            boosted(general_model(), examples, SETTINGS.trees).save(draft)
     draft.finish()
 
 
