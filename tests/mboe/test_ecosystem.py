@@ -96,10 +96,10 @@ def test_the_vectorizer_needs_no_torch(kb):
 def test_spacy_spans_have_qids_and_earlier_entities_keep_their_labels(fitted):
     nlp = spacy.blank("en")
     nlp.add_pipe("entity_ruler").add_patterns(
-        [{"label": "GPE", "pattern": "Japan"}, {"label": "X", "pattern": "Paris Hilton"}]
+        [{"label": "GPE", "pattern": "Japan"}, {"label": "X", "pattern": "to Paris"}]
     )
     nlp.add_pipe("mboe", config={"data": str(fitted)})
-    empty, doc = nlp.pipe(["", "😀 Japan met France and Paris Hilton."])
+    empty, doc = nlp.pipe(["", "😀 Japan met France and went to Paris."])
     assert [(span.text, span.kb_id_, span.id_) for span in doc.spans["mboe"]] == [
         ("Japan", "Q17", "Japan"),
         ("France", "Q142", "France"),
