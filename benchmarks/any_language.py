@@ -46,18 +46,22 @@ def cases(kb: mboe.KnowledgeBase, lang: str) -> pl.DataFrame:
 
 
 def short_forms(kb: mboe.KnowledgeBase, lang: str) -> str:
-    """The full name is put before each link's words. The link itself is in the dictionary, so that sense is blocked,
-    and the full name is given as an own name, so that only a short form can lead to it."""
+    """The full name is put before each link's words, as an own name, so that only coreference can propose its id.
+
+    The model's choice is not scored, because the link itself is in the dictionary.
+    """
     rows = cases(kb, lang).with_columns(id=pl.format("own-{}", pl.col("name").rank("dense")))
-    blocks = rows.select("title", name="anchor", action=pl.lit("block"))
     with tempfile.TemporaryDirectory() as scratch:
         names = Path(scratch) / "names.csv"
-        pl.concat([rows.select("name", "id", "type").unique("name"), blocks], how="diagonal").write_csv(names)
-        links = mboe.Annotator(kb, names=names).annotate((rows["name"] + "\n" + rows["excerpt"]).to_list(), lang)
+        rows.select("name", "id", "type").unique("name").write_csv(names)
+        annotator = mboe.Annotator(kb, names=names, explain=True)
+        spans = annotator.annotate((rows["name"] + "\n" + rows["excerpt"]).to_list(), lang)
+    candidates = spans.select("doc", "start", "candidates").explode("candidates")
+    proposed = candidates.select("doc", "start", id=pl.col("candidates").struct["qid"], is_found=True).unique()
     start = pl.col("name").str.len_chars().cast(pl.Int64) + 1 + pl.col("place")
     rows = rows.with_columns(doc=pl.int_range(pl.len()).cast(pl.String), start=start)
-    rows = rows.join(links.select("doc", "start", "qid"), ["doc", "start"], "left")
-    found = rows.group_by(pl.col("type") == "PER").agg((pl.col("qid") == pl.col("id")).sum(), pl.len()).sort("type")
+    rows = rows.join(proposed, ["doc", "start", "id"], "left")
+    found = rows.group_by(pl.col("type") == "PER").agg(pl.col("is_found").sum(), pl.len()).sort("type")
     return ", ".join(
         f"{right} of {count} {'people' if is_person else 'others'}" for is_person, right, count in found.rows()
     )

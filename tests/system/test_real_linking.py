@@ -78,6 +78,20 @@ def test_a_part_of_a_name_stands_for_it_only_where_that_fits(sample, text, title
     assert [link.title for link in mboe.Annotator(sample[0]).link([text], "en")[0]].count(title) == mentions
 
 
+@pytest.mark.parametrize(
+    ("name", "text", "mentions"),
+    [
+        ("Zorbix Dynamics", "Zorbix Dynamics made a loss on Monday. Zorbix said that the plan would work.", 2),
+        ("World Health Organization", "The World Health Organization met. The WHO said no.", 2),
+        ("Boston Widgets", "Boston Widgets made a loss. It has 200 workers in Boston.", 1),
+    ],
+)
+def test_a_short_form_of_an_own_name_gets_its_id(sample, tmp_path, name, text, mentions):
+    (tmp_path / "names.csv").write_text(f"name,id,type\n{name},ours,ORG\n")
+    links = mboe.Annotator(sample[0], names=tmp_path / "names.csv").link([text], "en")[0]
+    assert [link.qid for link in links].count("ours") == mentions
+
+
 def test_everyday_chat_has_almost_no_names(sample):
     lines = (HERE / "chat.txt").read_text("utf-8").splitlines()
     assert len(lines) == 100

@@ -1,7 +1,7 @@
 """Link texts with a fitted wikifier: propose candidates, score them with one model, and select among them.
 
-`Wikifier.decide` has the three steps. A user's own names block candidates before the selection, and are laid over the
-links after it. Nothing else changes what the model decides.
+`Wikifier.decide` has the three steps. A user's own names claim their short forms and block candidates before the
+selection, and are laid over the links after it. Nothing else changes what the model decides.
 """
 
 from collections.abc import Iterator
@@ -10,6 +10,7 @@ from functools import partial
 import numpy as np
 import polars as pl
 
+from mboe_annotate.batches.columns import hash_pairs, indexes_in
 from mboe_annotate.engine import Engine
 from mboe_annotate.entity_types.kinds import CALENDAR
 from mboe_annotate.entity_types.saved import NO_TYPES, types_missing_error
@@ -83,6 +84,29 @@ def _with_own_antecedents(tokens: Tokens, own: OwnLinks, candidates: Array) -> A
     return merged([candidates[~is_replaced & ~is_blocked], added])
 
 
+def _pooled_for_own_names(tokens: Tokens, own: OwnLinks, candidates: Array, confidence: Array) -> Array:
+    """Return the confidences, with each short form of an own name given those of its span's candidates that agree.
+
+    A candidate agrees if it says that the wiki lacks the name, or if it is an entity that the own name replaces.
+    """
+    spans = span_keys(candidates)
+    entity = candidates["entity"]
+    short_forms = np.flatnonzero(entity < NO_ENTITY)
+    short_forms = short_forms[(-confidence[short_forms]).argsort(kind="stable")]
+    rows = np.flatnonzero(np.isin(spans, spans[short_forms]) & (entity >= NO_ENTITY))
+    owners = short_forms[indexes_in(spans[short_forms], spans[rows])]
+
+    replaced = candidates[np.isin(spans, span_keys(of_links(tokens, own.alone())))]
+    is_replaced = np.isin(
+        hash_pairs(candidates["antecedent"][owners], entity[rows]), hash_pairs(replaced["first"], replaced["entity"])
+    )
+    agrees = is_replaced | (entity[rows] == NO_ENTITY)
+    pooled = confidence.copy()
+    np.add.at(pooled, owners[agrees], confidence[rows[agrees]])
+    pooled[rows[agrees]] = 0
+    return pooled
+
+
 def _hides_own_name(tokens: Tokens, own: OwnLinks, candidates: Array) -> Array:
     """Return whether each candidate is a name without a page that overlaps one of the user's own names."""
     names = of_links(tokens, own.alone())
@@ -113,10 +137,11 @@ class Wikifier(SpanLinker):
 
         candidates = propose(reading, partial(_with_own_antecedents, tokens, own) if own else None)
         confidence = score(self.model, reading, candidates)
-        # Blocking comes after scoring, so that blocking one sense does not make the next one more confident.
-        is_blocked = (
-            own.is_blocked(as_links(tokens, candidates, confidence)) if own else np.zeros(len(candidates), np.bool_)
-        )
+        is_blocked = np.zeros(len(candidates), np.bool_)
+        if own:
+            confidence = _pooled_for_own_names(tokens, own, candidates, confidence)
+            # Blocking comes after scoring, so that blocking one sense does not make the next one more confident.
+            is_blocked = own.is_blocked(as_links(tokens, candidates, confidence))
         is_open = (confidence >= threshold) & ~is_blocked
         if own:
             is_open &= ~_hides_own_name(tokens, own, candidates)
