@@ -45,6 +45,7 @@ def test_confidence_is_calibrated_on_the_editors_links(sample):
     [
         ("we had turkey for dinner and used the good china", []),
         ("did you polish your shoes", []),
+        ("argentina is well known for its polo teams", ["Argentina"]),
         ("the president of turkey flew to china", ["Turkey", "China"]),
         ("The U.S and the U.K signed a deal with China.", ["United States", "United Kingdom", "China"]),
         ("Target Corp. and Microsoft Corp. rose.", ["Target Corporation", "Microsoft"]),

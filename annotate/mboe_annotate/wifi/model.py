@@ -27,7 +27,7 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from mboe_annotate.linking.linker import NO_ENTITY
-from mboe_annotate.wifi.candidates import group_end
+from mboe_annotate.wifi.candidates import Candidate, Evidence, group_end
 from mboe_annotate.wifi.counts import first_not_below
 from mboe_annotate.wifi.features import FEATURES
 from mboe_annotate.wifi.settings import SETTINGS
@@ -165,6 +165,16 @@ def tree_scores(forest: Forest, features: Array) -> Array:
     return out
 
 
+@inlined
+def _chat_factor(candidate: Candidate, doubt: float) -> float:
+    """Return the probability that a truecased name is not an everyday phrase, given its feature `chat_doubt`."""
+    # A word's lower-case reading is as hopeless as any other under `min_prior`. "argentina" is then only a slip.
+    is_word = candidate.last - candidate.first == 1
+    if is_word and candidate.evidence[Evidence.LOWER_CASE_SHARE] < SETTINGS.min_prior:
+        return 1.0
+    return 1 / (1 + math.exp(SETTINGS.chat_steepness * (doubt - 1)))
+
+
 @kernel
 def _normalise(candidates: Array, features: Array, scores: Array) -> None:
     """Turn the trees' scores into `span_probabilities`, in place."""
@@ -176,8 +186,7 @@ def _normalise(candidates: Array, features: Array, scores: Array) -> None:
             scores[row] = candidates[row].prior * math.exp(scores[row])
             total += scores[row]
         for row in range(start, stop):
-            scores[row] /= total
-            scores[row] /= 1 + math.exp(SETTINGS.chat_steepness * (features[row, _CHAT_DOUBT] - 1))
+            scores[row] *= _chat_factor(candidates[row], features[row, _CHAT_DOUBT]) / total
         start = stop
 
 

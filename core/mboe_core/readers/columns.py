@@ -48,12 +48,18 @@ def plain(value: Any) -> Any:
     return value
 
 
-def text_column(texts: Iterable[str]) -> pa.Array:
-    """Check a list or column of documents, and return it as Arrow strings."""
+def _listed_texts(texts: Iterable[str]) -> list[str]:
+    """Return a list or column of documents as a list, after checking that each is a string."""
     values = listed(texts, "texts")
     for position, value in enumerate(values):
         if not isinstance(value, str):
             raise MboeError(f"Text {position} is {value!r:.60}, not a string. Use '' for a document that has no text.")
+    return values
+
+
+def text_column(texts: Iterable[str]) -> pa.Array:
+    """Check a list or column of documents, and return it as Arrow strings."""
+    values = _listed_texts(texts)
     try:
         return arrow_strings(values)
     except UnicodeError:  # Some text has a lone surrogate, which UTF-8 cannot encode, so replace those.
@@ -89,7 +95,7 @@ def numbered_documents(texts: Iterable[str], lang: str | Iterable[str], folder: 
     identified from the text, with a preference for the languages that are built in that folder. A single
     named language is then checked against a sample of the texts, with a warning if it looks wrong.
     """
-    strings = text_column(texts).to_pylist()
+    strings = list(map(without_surrogates, _listed_texts(texts)))
     # Both turn a tag such as "pt-BR" into its Wikipedia's code. Only the first accepts "auto".
     to_code = code_or_auto if folder else wiki_code
     if isinstance(lang, str):

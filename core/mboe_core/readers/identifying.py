@@ -70,7 +70,7 @@ def _likeliest_languages(text: str, count: int, min_probability: float = 0.0) ->
     A `count` of -1 means no limit.
     """
     # Web addresses say nothing of the language, and fastText refuses line breaks.
-    start = re.sub(r"https?://\S+|\s+", " ", _visible_start(text, MAX_CHARACTERS))
+    start = " ".join(re.sub(r"https?://\S+", " ", _visible_start(text, MAX_CHARACTERS)).split())
     # The model has seen little text in capitals.
     if start.isupper():
         start = start.lower()
