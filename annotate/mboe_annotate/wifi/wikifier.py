@@ -12,7 +12,7 @@ import polars as pl
 
 from mboe_annotate.batches.columns import hash_pairs, indexes_in
 from mboe_annotate.engine import Engine
-from mboe_annotate.entity_types.kinds import CALENDAR
+from mboe_annotate.entity_types.kinds import CALENDAR, MISC
 from mboe_annotate.entity_types.saved import NO_TYPES, types_missing_error
 from mboe_annotate.fits.saved import open_fitted
 from mboe_annotate.linking.linker import NO_ENTITY, Links, SpanLinker
@@ -91,7 +91,9 @@ def _pooled_for_own_names(tokens: Tokens, own: OwnLinks, candidates: Array, conf
     """
     spans = span_keys(candidates)
     entity = candidates["entity"]
-    short_forms = np.flatnonzero(entity < NO_ENTITY)
+    # A word from the name of a work or a product mostly names something else, such as its maker.
+    may_claim = (candidates["kind"] != MISC) | (candidates["evidence"][:, Evidence.ACRONYM] > 0)
+    short_forms = np.flatnonzero((entity < NO_ENTITY) & may_claim)
     short_forms = short_forms[(-confidence[short_forms]).argsort(kind="stable")]
     rows = np.flatnonzero(np.isin(spans, spans[short_forms]) & (entity >= NO_ENTITY))
     owners = short_forms[indexes_in(spans[short_forms], spans[rows])]
