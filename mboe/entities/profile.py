@@ -19,7 +19,7 @@ from mboe_core.arrays import Array
 from mboe_core.folder import DataFolder
 from mboe_core.languages import wiki_code
 from mboe_core.qids import item_of
-from mboe_dictionaries.entities.index import EntityIndex, title_frame
+from mboe_dictionaries.entities.index import EntityIndex
 from mboe_dictionaries.entities.indexing import LEAD_CHARACTERS, MAX_OUTLINKS
 from mboe_dictionaries.entities.opening import open_index
 from mboe_dictionaries.entities.translations import known_titles
@@ -63,8 +63,7 @@ def describe_entity(folder: DataFolder, key: str, lang: str | None) -> dict[str,
 
     # Titles come from the page's interlanguage links, then from the pages that share its item, then from the page
     # itself. A later source overrides an earlier one.
-    translations = title_frame([*index.langlinks(rows), *known_titles(folder, items)])
-    titles = dict(translations["lang", "title"].rows())
+    titles = {known.lang: known.title for known in (*index.langlinks(rows), *known_titles(folder, items))}
     titles[index.lang] = entity["title"]
     other_meanings = found.filter(pl.col("page_id") != entity["page_id"], lang=entity["lang"])
     names = _names_by_language(folder, index, rows[0], items)

@@ -131,7 +131,7 @@ def _describe_language(folder: DataFolder, lang: str) -> dict[str, Any]:
         if is_ready:
             thresholds[method.name] = method.threshold
         if method.fit and method.saves_threshold:
-            # The threshold that the fit has tuned replaces the default. A missing or damaged fit is reported only when
+            # The threshold that the fit has saved replaces the default. A missing or damaged fit is reported only when
             # it is used, so that the rest of the page works.
             with suppress(MboeError, KeyError):
                 thresholds[method.name] = manifest_of(folder, lang, method.fit.name)["thresholds"][method.name]

@@ -42,10 +42,8 @@ class NamePart(NamedTuple):
 class Form(NamedTuple):
     """A short form of a name."""
 
-    text: str
-    particle: str  # that of its first part, which `text` leaves out
-    share: float  # the probability of its pattern, among the patterns of that size
-    is_usual: bool  # whether no pattern of that size is more common
+    text: str  # without the particle of its first part
+    is_usual: bool  # whether no pattern of its size is more common
 
 
 def is_lower_case(letter: str) -> bool:
@@ -152,11 +150,10 @@ def _of_size(values: Mapping[str, float], size: int) -> list[float]:
 
 
 class ShortNames:
-    """Generates the short forms of names from one wiki's patterns. Call `forms(kind, name)`, which is cached."""
+    """Generates the short forms of people's names from one wiki's patterns."""
 
     def __init__(self, patterns: Patterns) -> None:
         self.patterns = patterns
-        self.forms = lru_cache(1 << 14)(self._forms)
         self._likely_patterns = lru_cache(1 << 10)(self._find_likely_patterns)
 
     def shortened_lengths(self) -> list[int]:
@@ -164,11 +161,11 @@ class ShortNames:
         return [
             length
             for length in UNSPACED_LENGTHS
-            if any(is_usual for *_, is_usual in self._likely_patterns((f"PER {length} characters",), 1))
+            if any(is_usual for _, is_usual in self._likely_patterns((f"PER {length} characters",), 1))
         ]
 
-    def _find_likely_patterns(self, shapes: tuple[str, ...], part_count: int) -> list[tuple[str, float, bool]]:
-        """Return (pattern, share, whether it is the most common of its size) for the patterns of a name's shapes.
+    def _find_likely_patterns(self, shapes: tuple[str, ...], part_count: int) -> list[tuple[str, bool]]:
+        """Return (pattern, whether it is the most common of its size) for the patterns of a name's shapes.
 
         The shares are smoothed by backing off: the defaults are the prior of the general shape, and the result is the
         prior of the particular one. The shares of each size add up to 1, before the rare patterns are dropped.
@@ -185,28 +182,28 @@ class ShortNames:
         top_shares = {size: max(_of_size(shares, size), default=0) for size in (1, 2)}
         # ":1" is left out because one character is too often part of another word.
         return [
-            (pattern, share, share == top_shares[_size(pattern)])
+            (pattern, share == top_shares[_size(pattern)])
             for pattern, share in sorted(shares.items())
             if share >= MIN_SHARE and pattern not in (_NO_SHORT_FORM, ":1")
         ]
 
-    def _forms(self, kind: str, name: str) -> list[Form]:
-        """Return the short forms of a name of type `kind`. Only people, organisations and places have any."""
+    def forms(self, name: str) -> list[Form]:
+        """Return the short forms of a person's name."""
         parts = parts_of(name)
-        shapes = shapes_of(kind, name, parts) if kind in ("PER", "ORG", "LOC") else ()
+        shapes = shapes_of("PER", name, parts)
         if not shapes:
             return []
         forms = []
-        for pattern, share, is_usual in self._likely_patterns(shapes, len(parts)):
+        for pattern, is_usual in self._likely_patterns(shapes, len(parts)):
             if pattern.startswith(":"):
                 # A name without spaces is cut only to its usual number of characters.
                 if is_usual:
-                    forms.append(Form(name[: int(pattern[1:])], particle="", share=share, is_usual=True))
+                    forms.append(Form(name[: int(pattern[1:])], is_usual=True))
                 continue
             first, *rest = (parts[int(position)] for position in pattern.split())
             separator = "・" if "・" in name else " "  # Japanese writes ・ between the parts of a foreign name
             text = separator.join([first.word, *(particle + word for word, particle in rest)])
             # An initial, or a word in lower case, cannot stand for a name.
             if len(text.rstrip(".")) > 1 and not is_lower_case(text[0]):
-                forms.append(Form(text, first.particle, share, is_usual))
+                forms.append(Form(text, is_usual))
         return forms

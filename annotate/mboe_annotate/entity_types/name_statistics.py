@@ -195,7 +195,7 @@ class PersonNameCounts:
         """
         rows: list[tuple[int, int, int, float, str, bool]] = []  # in the order of _FORM_COLUMNS
         for page_id, name, links, popularity, is_surely_a_person in people.iter_rows():
-            for form in self._short_names.forms("PER", name):
+            for form in self._short_names.forms(name):
                 if len(parts_of(form.text)) == 1:
                     if form.is_usual:
                         rows.append(

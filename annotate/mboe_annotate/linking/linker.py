@@ -97,6 +97,10 @@ class Links(NamedTuple):
         """Return the spans that an array of indexes, or a mask, selects."""
         return Links._make(column[rows] for column in self)
 
+    def spans(self) -> pl.DataFrame:
+        """Return a row of doc, start, stop and entity for each span."""
+        return frame({name: getattr(self, name).astype(np.int64) for name in ("doc", "start", "stop", "entity")})
+
     def texts(self, strings: list[str]) -> list[str]:
         """Cut each span out of its text."""
         spans = zip(self.doc.tolist(), self.start.tolist(), self.stop.tolist(), strict=True)

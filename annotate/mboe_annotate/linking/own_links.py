@@ -9,7 +9,7 @@ import polars as pl
 
 from mboe_annotate.linking.linker import Links, own_entities
 from mboe_core.arrays import Array
-from mboe_core.native.frames import arrow_strings, frame
+from mboe_core.native.frames import arrow_strings
 from mboe_dictionaries.cleaning.edits import Cleaned
 from mboe_dictionaries.lexicon import Lexicon
 from mboe_dictionaries.own_names.matching import NameMatcher
@@ -20,8 +20,7 @@ _NO_ROWS = pl.DataFrame(schema=dict.fromkeys(_SPAN, pl.Int64) | {"text": pl.Stri
 
 def _numbered(links: Links) -> pl.DataFrame:
     """Return each link's doc, start and stop, and its position as `row`."""
-    spans = {name: getattr(links, name).astype(np.int64) for name in _SPAN}
-    return frame(spans | {"row": np.arange(len(links.doc))})
+    return links.spans().drop("entity").with_row_index("row")
 
 
 class OwnLinks:

@@ -40,10 +40,6 @@ _SOURCES = np.array([generator.name.lower().replace("_", " ") for generator in G
 _SPAN = ["doc", "start", "stop"]
 
 
-def _spans(links: Links) -> pl.DataFrame:
-    return frame({name: getattr(links, name).astype(np.int64) for name in (*_SPAN, "entity")})
-
-
 def _candidate_rows(decision: Decision) -> pl.DataFrame:
     """Return a row for each candidate, and for each link of the user's own names."""
     candidates = decision.candidates
@@ -51,7 +47,7 @@ def _candidate_rows(decision: Decision) -> pl.DataFrame:
     # The source is the generator with the highest prior. Ties go to the later, since some copy the dictionary's.
     priors = candidates["evidence"][:, : len(GENERATORS)].copy()
     priors[candidates["antecedent"] > 0, Evidence.NEW_NAME] = 0  # a short form of a new name is not itself new
-    rows = _spans(scored).with_columns(
+    rows = scored.spans().with_columns(
         source=_SOURCES[len(GENERATORS) - 1 - priors[:, ::-1].argmax(1)],
         commonness=candidates["evidence"][:, Evidence.COMMONNESS].astype(np.float64),
         confidence=decision.confidence,
@@ -62,7 +58,7 @@ def _candidate_rows(decision: Decision) -> pl.DataFrame:
     )
     # A short form of an own name has that entity too, but the model's confidence.
     own = decision.links.take((decision.links.entity < NO_ENTITY) & (decision.links.confidence == 1))
-    own_rows = _spans(own).with_columns(
+    own_rows = own.spans().with_columns(
         source=pl.lit(_OWN_SOURCE),
         commonness=0.0,
         confidence=1.0,
@@ -83,7 +79,7 @@ def explained(
     """
     links = decision.links
     is_kept = has_chosen_type(links.type, linking.types) & (True if allowed is None else links.is_allowed(allowed))
-    rows = _candidate_rows(decision).join(_spans(links).with_columns(is_kept=is_kept), [*_SPAN, "entity"], "left")
+    rows = _candidate_rows(decision).join(links.spans().with_columns(is_kept=is_kept), [*_SPAN, "entity"], "left")
     rows = rows.hstack(frame(linker.pages(rows["entity"].to_numpy())))
     is_chosen = pl.col("is_kept").is_not_null()
     confidence = pl.col("confidence")

@@ -12,6 +12,7 @@ class Settings(NamedTuple):
     # Proposing. A candidate's *prior* is its generator's own rough estimate that it is a link.
 
     # Under this prior a candidate is hopeless, and dropping it before its features are computed saves most of the time.
+    # A word's reading in lower case is hopeless too, if it has under this share of the word's uses.
     min_prior: float = 0.007
     # The senses of one phrase that are proposed. This bounds the work for each span.
     max_senses: int = 8

@@ -68,6 +68,11 @@ def select(candidates: Array, confidence: Array, is_open: Array) -> Array:
     return _without_overlaps(candidates, rows[(-confidence[rows]).argsort(kind="stable")])
 
 
+def _selected_links(tokens: Tokens, candidates: Array, confidence: Array, is_open: Array) -> Links:
+    chosen = select(candidates, confidence, is_open)
+    return as_links(tokens, candidates.take(chosen), confidence[chosen])
+
+
 def select_most_common_senses(candidates: Array, threshold: float) -> Array:
     """Select as the baseline does: the leftmost longest phrases over a link probability, in their most common sense."""
     evidence = candidates["evidence"]
@@ -76,15 +81,14 @@ def select_most_common_senses(candidates: Array, threshold: float) -> Array:
     return _without_overlaps(candidates, rows[order])
 
 
-def _with_own_antecedents(tokens: Tokens, own: OwnLinks, candidates: Array) -> Array:
-    """Return the candidates that short forms may refer to: those that the user allows, and the user's own names."""
-    added = of_links(tokens, own.alone())
-    is_replaced = np.isin(span_keys(candidates), span_keys(added))
+def _with_own_antecedents(tokens: Tokens, own: OwnLinks, own_names: Array, candidates: Array) -> Array:
+    """Return the candidates that short forms may refer to: those that the user allows, and the `own_names`."""
+    is_replaced = np.isin(span_keys(candidates), span_keys(own_names))
     is_blocked = own.is_blocked(as_links(tokens, candidates, candidates["prior"]))
-    return merged([candidates[~is_replaced & ~is_blocked], added])
+    return merged([candidates[~is_replaced & ~is_blocked], own_names])
 
 
-def _pooled_for_own_names(tokens: Tokens, own: OwnLinks, candidates: Array, confidence: Array) -> Array:
+def _pooled_for_own_names(own_names: Array, candidates: Array, confidence: Array) -> Array:
     """Return the confidences, with each short form of an own name given those of its span's candidates that agree.
 
     A candidate agrees if it says that the wiki lacks the name, or if it is an entity that the own name replaces.
@@ -98,7 +102,7 @@ def _pooled_for_own_names(tokens: Tokens, own: OwnLinks, candidates: Array, conf
     rows = np.flatnonzero(np.isin(spans, spans[short_forms]) & (entity >= NO_ENTITY))
     owners = short_forms[indexes_in(spans[short_forms], spans[rows])]
 
-    replaced = candidates[np.isin(spans, span_keys(of_links(tokens, own.alone())))]
+    replaced = candidates[np.isin(spans, span_keys(own_names))]
     is_replaced = np.isin(
         hash_pairs(candidates["antecedent"][owners], entity[rows]), hash_pairs(replaced["first"], replaced["entity"])
     )
@@ -109,10 +113,9 @@ def _pooled_for_own_names(tokens: Tokens, own: OwnLinks, candidates: Array, conf
     return pooled
 
 
-def _hides_own_name(tokens: Tokens, own: OwnLinks, candidates: Array) -> Array:
-    """Return whether each candidate is a name without a page that overlaps one of the user's own names."""
-    names = of_links(tokens, own.alone())
-    overlaps = overlaps_any((candidates["first"], candidates["last"]), (names["first"], names["last"]))
+def _hides_own_name(own_names: Array, candidates: Array) -> Array:
+    """Return whether each candidate is a name without a page that overlaps one of the `own_names`."""
+    overlaps = overlaps_any((candidates["first"], candidates["last"]), (own_names["first"], own_names["last"]))
     return np.asarray(overlaps & (candidates["entity"] == NO_ENTITY))
 
 
@@ -133,24 +136,26 @@ class Wikifier(SpanLinker):
     def decide(self, clean: Cleaned, threshold: float | None) -> Decision:
         """Propose, score and select. With no `threshold` for the confidence, the default is used."""
         threshold = self._thresholds[WIKIFIER] if threshold is None else threshold
-        own = OwnLinks(self.lexicon, self.finder.own_names, clean) if self.finder.own_names else None
         reading = read(self.wiki, clean)
+        if self.finder.own_names:
+            return self._decide_with(OwnLinks(self.lexicon, self.finder.own_names, clean), reading, threshold)
         tokens = reading.text.tokens
-
-        candidates = propose(reading, partial(_with_own_antecedents, tokens, own) if own else None)
+        candidates = propose(reading)
         confidence = score(self.model, reading, candidates)
-        is_blocked = np.zeros(len(candidates), np.bool_)
-        if own:
-            confidence = _pooled_for_own_names(tokens, own, candidates, confidence)
-            # Blocking comes after scoring, so that blocking one sense does not make the next one more confident.
-            is_blocked = own.is_blocked(as_links(tokens, candidates, confidence))
-        is_open = (confidence >= threshold) & ~is_blocked
-        if own:
-            is_open &= ~_hides_own_name(tokens, own, candidates)
-        chosen = select(candidates, confidence, is_open)
+        links = _selected_links(tokens, candidates, confidence, confidence >= threshold)
+        return Decision(tokens, candidates, confidence, np.zeros(len(candidates), np.bool_), threshold, links)
 
-        links = as_links(tokens, candidates.take(chosen), confidence[chosen])
-        return Decision(tokens, candidates, confidence, is_blocked, threshold, own.laid_over(links) if own else links)
+    def _decide_with(self, own: OwnLinks, reading: Reading, threshold: float) -> Decision:
+        """Take the same three steps for texts in which the user's own names apply."""
+        tokens = reading.text.tokens
+        own_names = of_links(tokens, own.alone())  # as candidates
+        candidates = propose(reading, partial(_with_own_antecedents, tokens, own, own_names))
+        confidence = _pooled_for_own_names(own_names, candidates, score(self.model, reading, candidates))
+        # Blocking comes after scoring, so that blocking one sense does not make the next one more confident.
+        is_blocked = own.is_blocked(as_links(tokens, candidates, confidence))
+        is_open = (confidence >= threshold) & ~is_blocked & ~_hides_own_name(own_names, candidates)
+        links = own.laid_over(_selected_links(tokens, candidates, confidence, is_open))
+        return Decision(tokens, candidates, confidence, is_blocked, threshold, links)
 
     def links(self, clean: Cleaned, threshold: float | None, allowed: Array | None) -> Links:
         links = self.decide(clean, threshold).links

@@ -51,10 +51,6 @@ class Title(NamedTuple):
     title: str
 
 
-def title_frame(titles: list[Title]) -> pl.DataFrame:
-    return pl.DataFrame(titles, {"at": pl.Int64, "lang": pl.String, "title": pl.String}, orient="row")
-
-
 class EntityIndex:
     """One language's pages: their titles, items, names, leads and links. `lexicon` is the same build's dictionary."""
 

@@ -23,7 +23,7 @@ from mboe_core.native.string_views import taken_views
 from mboe_core.saving.artifacts import Artifact, Kind
 from mboe_core.saving.open_files import kept_open
 from mboe_dictionaries.entities.arrays import append_columns, positions, start_columns, string_column
-from mboe_dictionaries.entities.index import Title, title_frame, titles_by_language
+from mboe_dictionaries.entities.index import Title, titles_by_language
 from mboe_dictionaries.entities.opening import open_index, open_sitelinks
 
 # A pack has the English titles that its maker's data folder knew, from English itself or from Wikidata.
@@ -105,7 +105,8 @@ def known_titles(folder: DataFolder, items: Array, lang: str | None = None) -> l
 
 def titles_of(folder: DataFolder, items: Array, lang: str | None = None) -> pl.DataFrame:
     """Return the `known_titles` as rows of at, lang and title."""
-    return title_frame(known_titles(folder, items, lang))
+    schema = {"at": pl.Int64, "lang": pl.String, "title": pl.String}
+    return pl.DataFrame(known_titles(folder, items, lang), schema, orient="row")
 
 
 def best_titles(folder: DataFolder, items: Array, lang: str) -> dict[int, str]:
