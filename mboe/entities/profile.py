@@ -34,14 +34,14 @@ def _names_by_language(folder: DataFolder, own_index: EntityIndex, row: int, ite
     The entity is the page `row` of `own_index`. `items` holds its item, or is empty if it has none. One name more than
     is shown is fetched, so that the caller can tell whether the list goes on.
     """
-    names = {own_index.lang: own_index.names(row, MAX_SHOWN + 1)}
+    names = {own_index.lang: own_index.names(np.array([row]), MAX_SHOWN + 1).drop("at")}
     for lang in folder.languages():
         if lang == own_index.lang:
             continue
         index = open_index(folder, lang)
         for other_row in index.by_item(items):
             if other_row >= 0:
-                names[index.lang] = index.names(other_row, MAX_SHOWN + 1)
+                names[index.lang] = index.names(np.array([other_row]), MAX_SHOWN + 1).drop("at")
     return names
 
 

@@ -50,8 +50,8 @@ class Link(NamedTuple):
         stop: The offset after its last character.
         text: The mention.
         qid: The entity's Wikidata id, or None if its page has none.
-        title: The title of the entity's page. It is None for a name that has no page.
-        page_id: That page's id.
+        title: The title of the entity's page. A borrowed entity has the lending wiki's, and a name without a page None.
+        page_id: That page's id. It is None for a borrowed entity.
         type: "PER", "ORG", "LOC", "MISC", a type of your own names, or None for a common concept.
         confidence: With "wifi", the probability that the link is right and wanted.
         hub_title: The entity's title in the annotator's `hub`, if there is one.
@@ -76,6 +76,19 @@ class Link(NamedTuple):
 
 
 NO_ENTITY = -1  # the entity of a name that has no page
+# The entities that are borrowed from another wiki are numbered upwards from the first of these, and stay under the last.
+FIRST_BORROWED = -(1 << 30)
+LAST_BORROWED = -(1 << 29)
+
+
+def is_borrowed(entities: Array) -> Array:
+    """Return whether each entity is another wiki's."""
+    return np.asarray(entities < LAST_BORROWED)
+
+
+def is_own(entities: Array) -> Array:
+    """Return whether each entity is one of the `own_entities`."""
+    return np.asarray((entities < NO_ENTITY) & ~is_borrowed(entities))
 
 
 def own_entities(rows: Array) -> Array:
@@ -89,7 +102,7 @@ class Links(NamedTuple):
     doc: Array  # the position of its text
     start: Array  # in characters
     stop: Array
-    entity: Array  # its number in the lexicon, NO_ENTITY, or one of the `own_entities`
+    entity: Array  # its number in the lexicon, NO_ENTITY, a borrowed one, or one of the `own_entities`
     type: Array  # objects: a string such as "PER", or None
     confidence: Array
 
@@ -108,7 +121,7 @@ class Links(NamedTuple):
 
     def is_allowed(self, allowed: Array) -> Array:
         """Return which spans a mask of the lexicon's entities keeps. Of those without a page, it keeps own names."""
-        return np.asarray(np.where(self.entity >= 0, allowed[self.entity.clip(min=0)], self.entity < NO_ENTITY))
+        return np.asarray(np.where(self.entity >= 0, allowed[self.entity.clip(min=0)], is_own(self.entity)))
 
 
 class Linker(ABC):
@@ -122,6 +135,10 @@ class Linker(ABC):
     def items(self) -> Array:
         """Return the QID numbers of the entities that this linker can link, with 0 for a page that has no QID."""
         return self.lexicon.items
+
+    def borrowed_items(self) -> Array:
+        """Return the QID numbers of the entities that it can link by another wiki's names."""
+        return np.empty(0, np.int64)
 
     @abstractmethod
     def link(self, clean: Cleaned, threshold: float | None, allowed: Array | None) -> pl.DataFrame:
@@ -149,14 +166,17 @@ class SpanLinker(Linker):
     def pages(self, entities: Array) -> dict[str, pa.Array]:
         """Return the columns qid, title and page_id for entities as `Links` has them."""
         columns = self.lexicon.columns(entities.clip(min=NO_ENTITY))
-        is_own = entities < NO_ENTITY
-        if self.finder.own_names and is_own.any():
-            rows = pl.Series(own_entities(entities)).set(pl.Series(~is_own), None)
+        if self.finder.own_names and is_own(entities).any():
+            rows = pl.Series(own_entities(entities)).set(pl.Series(~is_own(entities)), None)
             own_pages = self.finder.own_names.names
             columns = {
                 name: pl.Series(columns[name]).fill_null(own_pages[name].gather(rows)).to_arrow() for name in columns
             }
         return columns
+
+    def page_of(self, entity: int) -> tuple[str | None, str | None, int | None]:
+        """Return one row of `pages` as plain values, for an entity that is not an own name's."""
+        return self.lexicon.page_of(entity)
 
     def as_records(self, clean: Cleaned, links: Links, documents: Sequence[Document]) -> list[Link]:
         """Turn links without own names into records, with offsets in the `documents` that were cleaned."""
@@ -166,7 +186,7 @@ class SpanLinker(Linker):
         for doc, start, stop, entity, kind, confidence in zip(*(column.tolist() for column in columns), strict=True):
             document = documents[doc]
             mention = document.text[start:stop]
-            page = self.lexicon.page_of(entity)
+            page = self.page_of(entity)
             records.append(Link(document.id, document.lang, start, stop, mention, *page, kind, confidence))
         return records
 

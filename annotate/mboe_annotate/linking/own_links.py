@@ -7,11 +7,10 @@ Each entry of that dictionary, an *own name*, adds a name, blocks a name altoget
 import numpy as np
 import polars as pl
 
-from mboe_annotate.linking.linker import Links, own_entities
+from mboe_annotate.linking.linker import NO_ENTITY, Links, SpanLinker, is_own, own_entities
 from mboe_core.arrays import Array
-from mboe_core.native.frames import arrow_strings
+from mboe_core.native.frames import arrow_strings, frame
 from mboe_dictionaries.cleaning.edits import Cleaned
-from mboe_dictionaries.lexicon import Lexicon
 from mboe_dictionaries.own_names.matching import NameMatcher
 
 _SPAN = ("doc", "start", "stop")
@@ -26,8 +25,8 @@ def _numbered(links: Links) -> pl.DataFrame:
 class OwnLinks:
     """The own names in one batch of cleaned texts."""
 
-    def __init__(self, lexicon: Lexicon, own_names: NameMatcher, clean: Cleaned) -> None:
-        self._lexicon = lexicon
+    def __init__(self, linker: SpanLinker, own_names: NameMatcher, clean: Cleaned) -> None:
+        self._linker = linker
         self._types = own_names.names["type"]
         self._clean = clean
         self._matches = own_names.find(clean.texts)
@@ -37,9 +36,10 @@ class OwnLinks:
         rows = _numbered(links)
         is_blocked = np.ones(len(rows), np.bool_)
         is_blocked[self._matches.without_blocked_names(rows)["row"].to_numpy()] = False
-        # The test of senses needs QIDs and titles, which `describe` looks up. A cheap test first narrows the rows down.
-        suspects = np.flatnonzero(self._matches.may_be_blocked(rows) & (links.entity >= 0))
-        described = rows[suspects].hstack(self._lexicon.describe(links.entity[suspects]))
+        # The test of senses needs QIDs and titles, which `pages` looks up. A cheap test first narrows the rows down.
+        has_page = (links.entity != NO_ENTITY) & ~is_own(links.entity)
+        suspects = np.flatnonzero(self._matches.may_be_blocked(rows) & has_page)
+        described = rows[suspects].hstack(frame(self._linker.pages(links.entity[suspects])))
         is_blocked[suspects] |= self._matches.is_blocked(described)
         return is_blocked
 

@@ -180,7 +180,7 @@ class NameLinker(SpanLinker):
 
     def links(self, clean: Cleaned, threshold: float | None, allowed: Array | None) -> Links:
         """Tag the names, choose each one's sense, apply the user's own names, and resolve short forms."""
-        own = OwnLinks(self.lexicon, self.finder.own_names, clean) if self.finder.own_names else None
+        own = OwnLinks(self, self.finder.own_names, clean) if self.finder.own_names else None
         links = self._disambiguate(self._tag_names(clean.texts.to_pylist()), own)
         links = self._with_short_forms(clean, own.laid_over(links) if own else links)
         if own:

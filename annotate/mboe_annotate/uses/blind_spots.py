@@ -37,9 +37,11 @@ def _linkable_qids(engine: Engine, lang: str, items: Array) -> list[str]:
 
 
 def blind_spots(engine: Engine, lang: str, entities: Collection[str]) -> set[str]:
-    """Return the ids among `entities` that have neither a linkable page in the language nor an own name there."""
+    """Return the ids among `entities` that have no linkable page, borrowed name or own name in the language."""
     items = items_of(pl.Series(list(entities), dtype=pl.String)).to_numpy()
     known = set(_linkable_qids(engine, lang, items[items > 0]))  # an id that is not a QID has the item 0
+    if not engine.linking.shared:
+        known.update(f"Q{item}" for item in items[np.isin(items, engine.linker(lang).borrowed_items())])
     if own_names := engine.linker(lang).finder.own_names:
         # An own name either adds an entity or blocks a name.
         known.update(own_names.names.filter(pl.col("action") != BLOCK)["qid"])

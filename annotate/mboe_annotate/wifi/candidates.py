@@ -28,6 +28,7 @@ class Evidence(IntEnum):
     SUFFIX = auto()
     SURNAME = auto()
     NEW_NAME = auto()
+    BORROWED = auto()
     SHORT_FORM = auto()
     ACRONYM = auto()
     # From the dictionary, of the phrase.
@@ -46,6 +47,16 @@ class Evidence(IntEnum):
     SHARE_IN_PROSE = auto()
     # Of a surname.
     BEARER_LINKS = auto()  # the links to the person's page
+    # Of a borrowed name. The first five are the lending wiki's.
+    LENDER_SHARE = auto()  # the entity's share of the links
+    LENDER_COMMONNESS = auto()
+    LENDER_LINK_PROBABILITY = auto()
+    LENDER_FORM_SHARE = auto()  # the share of the links that are from this form of the name to the entity
+    IS_LENDER_TITLE = auto()  # whether the name is the entity's whole title, which then needs no qualifier
+    NAME_ODDS = auto()  # that the span's words are this name, and not words that meet by chance
+    SPELLING_COST = auto()  # the negative log probability of the least likely spelling among its words
+    IS_TRANSLATED = auto()  # whether a word is read by the titles that the wikis share, and not letter by letter
+    COMMON_USES = auto()  # how often this wiki has the rarest of its words without a capital
     # From coreference.
     CLOSENESS = auto()  # one over the distance to the full name, in tokens
     FOLLOWS_FULL_NAME = auto()
@@ -63,7 +74,7 @@ CANDIDATE = np.dtype(
     [
         ("first", np.int32),
         ("last", np.int32),
-        ("entity", np.int32),  # as in `linker.Links`: a number of the lexicon's, NO_ENTITY, or one of the user's own
+        ("entity", np.int32),  # as in `linker.Links`: the lexicon's number, NO_ENTITY, a borrowed one or an own name's
         ("antecedent", np.int32),  # for a short form, the first token of its full name
         ("prior", np.float32),  # the highest of its generators'
         ("kind", np.int8),  # the entity's type. Numbers and dates are CALENDAR, and are never linked

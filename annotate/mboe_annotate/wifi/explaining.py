@@ -11,7 +11,7 @@ import polars as pl
 from mboe_annotate.engine import Linking
 from mboe_annotate.entity_types.kinds import CALENDAR
 from mboe_annotate.entity_types.saved import has_chosen_type
-from mboe_annotate.linking.linker import CANDIDATE_COLUMNS, EXPLANATIONS, NO_ENTITY, Links, SpanLinker
+from mboe_annotate.linking.linker import CANDIDATE_COLUMNS, EXPLANATIONS, NO_ENTITY, Links, SpanLinker, is_own
 from mboe_annotate.wifi.candidates import GENERATORS, Decision, Evidence, as_links
 from mboe_core.arrays import Array
 from mboe_core.native.frames import frame
@@ -57,7 +57,7 @@ def _candidate_rows(decision: Decision) -> pl.DataFrame:
         prior=candidates["prior"],
     )
     # A short form of an own name has that entity too, but the model's confidence.
-    own = decision.links.take((decision.links.entity < NO_ENTITY) & (decision.links.confidence == 1))
+    own = decision.links.take(is_own(decision.links.entity) & (decision.links.confidence == 1))
     own_rows = own.spans().with_columns(
         source=pl.lit(_OWN_SOURCE),
         commonness=0.0,

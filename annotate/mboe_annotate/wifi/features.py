@@ -97,10 +97,11 @@ _TITLE_FEATURES = (
 )
 _RIVAL_FEATURES = (
     "longer_new_name",  # the highest prior of a name that the wiki lacks, on a longer span that overlaps this one
-    "shorter_prior",  # the highest dictionary prior on an overlapping span that is no longer
+    "shorter_prior",  # the highest prior from either wiki's dictionary on an overlapping span that is no longer
     "shorter_reference",  # and for a short form or an acronym there
     *("rival_prior", "rival_links"),  # the highest prior and the most links of the span's other dictionary senses
     *("rival_person", "rival_thing"),  # the highest prior of a full name that gives the span another meaning
+    "rival_borrowed",  # the highest prior of the span's other borrowed senses
     "rival_title_goes_on",
     *("relatedness_behind", "given_terms_behind", "best_article_behind"),  # how far under the span's best it is
 )
@@ -417,7 +418,8 @@ def _add_overlap(features: np.record, length: int, other: np.record) -> None:
     elif not is_longer and other.entity != NO_ENTITY:
         reference = max(other.evidence[Evidence.SHORT_FORM], other.evidence[Evidence.ACRONYM])
         features.shorter_reference = max(features.shorter_reference, reference)
-        features.shorter_prior = max(features.shorter_prior, other.evidence[Evidence.DICTIONARY])
+        prior = max(other.evidence[Evidence.DICTIONARY], other.evidence[Evidence.BORROWED])
+        features.shorter_prior = max(features.shorter_prior, prior)
 
 
 @kernel
@@ -433,6 +435,7 @@ def _rival_features(candidates: Array, out: Array) -> None:
                     other = out[other_row]
                     features.rival_prior = max(features.rival_prior, other.evidence[Evidence.DICTIONARY])
                     features.rival_links = max(features.rival_links, other.evidence[Evidence.LINKS])
+                    features.rival_borrowed = max(features.rival_borrowed, other.evidence[Evidence.BORROWED])
                     features.rival_title_goes_on = max(features.rival_title_goes_on, other.title_goes_on)
                     full_name = max(other.evidence[Evidence.SHORT_FORM], other.evidence[Evidence.ACRONYM])
                     if other.is_person:

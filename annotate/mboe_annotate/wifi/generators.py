@@ -2,7 +2,9 @@
 
 A generator is a function from a `Reading` to CANDIDATE records, with a prior and any other evidence that it has. To add
 one, give it a member of `Evidence`, and call it in `propose`. Those that look for full names in the document are in
-`coreference.py`. A *key* is a phrase of the dictionary, and a *sense* pairs a key with an entity that it may mean.
+`coreference.py`, and that of another wiki's names is in `borrowing/`.
+
+A *key* is a phrase of the dictionary, and a *sense* pairs a key with an entity that it may mean.
 """
 
 from collections.abc import Callable
@@ -14,6 +16,7 @@ from mboe_annotate.entity_types.kinds import CALENDAR, COMMON, ORG, PER, PREDICT
 from mboe_annotate.entity_types.name_parts import LONGEST_ENDING, SHORTEST_STEM
 from mboe_annotate.entity_types.saved import NameStatistics
 from mboe_annotate.linking.linker import NO_ENTITY
+from mboe_annotate.wifi.borrowing.generator import borrowed
 from mboe_annotate.wifi.candidates import CANDIDATE, Evidence, add_document_evidence, merged, set_prior, start_candidate
 from mboe_annotate.wifi.coreference import referring_back
 from mboe_annotate.wifi.counts import Counts, Senses, capitalised_share
@@ -600,9 +603,8 @@ def propose(reading: Reading, as_antecedents: Callable[[Array], Array] | None = 
     lexicon = reading.wiki.lexicon
     speller = Speller.of(lexicon.matcher.keys)
     known = dictionary(reading, speller)
-    names = merged(
-        [known, respellings(reading, speller), suffixed(reading, known), surnames(reading, speller), new_names(reading)]
-    )
+    variants = [respellings(reading, speller), suffixed(reading, known), surnames(reading, speller)]
+    names = merged([known, *variants, new_names(reading), borrowed(reading, known)])
     antecedents = as_antecedents(names) if as_antecedents else names
     short_forms = referring_back(lexicon, reading.text, antecedents, reading.wiki.names.shortened_lengths)
     candidates = merged([names, short_forms]) if len(short_forms) else names

@@ -26,7 +26,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from mboe_annotate.linking.linker import NO_ENTITY
+from mboe_annotate.linking.linker import LAST_BORROWED, NO_ENTITY
 from mboe_annotate.wifi.candidates import Candidate, Evidence, group_end
 from mboe_annotate.wifi.counts import first_not_below
 from mboe_annotate.wifi.features import FEATURES
@@ -39,6 +39,9 @@ from mboe_core.saving.drafts import Draft
 MAX_LEAVES = 32
 # `benchmarks/general_model.py` makes this file.
 GENERAL_MODEL = "general_model.npz"
+# Its parts. The trees of each later one are added to those of the first, where they are needed.
+LINKS = "links"
+BORROWED_NAMES = "borrowed names"
 _BLOCK = 128  # the rows that are tested at once
 _VECTOR = 32
 _CHAT_DOUBT = FEATURES.index("chat_doubt")
@@ -76,6 +79,10 @@ class Forest(NamedTuple):
         forest = cls._make(arrays[f"tree_{name}"] for name in cls._fields)
         return cls._make(map(readonly, forest._replace(feature=positions[forest.feature])))
 
+    def then(self, more: "Forest") -> "Forest":
+        """Return a forest with the trees of both."""
+        return Forest._make(readonly(np.concatenate(pair)) for pair in zip(self, more, strict=True))
+
     def arrays(self) -> dict[str, Array]:
         """Return the arrays to save, beside the names of FEATURES."""
         return {f"tree_{name}": array for name, array in self._asdict().items()}
@@ -105,15 +112,23 @@ def _add_subtree(forest: Forest, tree: int, node: dict[str, Any], first: int) ->
 
 
 @cache
-def general_model() -> Forest:
-    """Return the trees that ship with mboe."""
+def general_model(part: str = LINKS) -> Forest:
+    """Return one part of the trees that ship with mboe."""
     with as_file(files(__package__) / GENERAL_MODEL) as path, np.load(path) as saved:
-        return Forest.of_saved(saved["features"].tolist(), saved)
+        forest = Forest.of_saved(saved["features"].tolist(), saved)
+        return Forest._make(readonly(array[saved["parts"] == part]) for array in forest)
 
 
-def model_of(fit: Artifact) -> Forest:
+def general_model_for(borrows: bool) -> Forest:
+    """Return the general model of a wiki that `borrows` names, or does not."""
+    return general_model().then(general_model(BORROWED_NAMES)) if borrows else general_model()
+
+
+def model_of(fit: Artifact, borrows: bool) -> Forest:
     """Return a fit's own trees, or the general model if it has none."""
-    return Forest.of_saved(fit.manifest["features"], fit.arrays) if "features" in fit.manifest else general_model()
+    if "features" in fit.manifest:
+        return Forest.of_saved(fit.manifest["features"], fit.arrays)
+    return general_model_for(borrows)
 
 
 @routine
@@ -258,7 +273,7 @@ def _follow_full_names(candidates: Array, probabilities: Array) -> None:
         stop = group_end(candidates, start)
         for row in range(start, stop):
             antecedent = candidates[row].antecedent
-            is_first_sense = antecedent > 0 and candidates[row].entity >= 0
+            is_first_sense = antecedent > 0 and not LAST_BORROWED <= candidates[row].entity < 0
             for earlier in range(start, row):
                 is_first_sense &= candidates[earlier].antecedent != antecedent
             if is_first_sense:

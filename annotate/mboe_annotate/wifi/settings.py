@@ -72,3 +72,36 @@ class Settings(NamedTuple):
 
 
 SETTINGS = Settings()
+
+
+class Borrowing(NamedTuple):
+    """The constants of borrowed names."""
+
+    # The lender's most linked names that are kept. This many add under 100 MB to a pack.
+    most_names: int = 1_000_000
+    # Longer names are titles of works, which are seldom written word for word in another language.
+    longest_name: int = 5
+    # The senses that are kept for each form of a name.
+    max_senses: int = 3
+    # Only a name with this many links is also read as one word, as "Cape Town" is in "Кейптаун".
+    min_joined_links: int = 3
+    # The probability that a text writes one of the lender's words unchanged.
+    same_word_probability: float = 0.3
+    # A chain of letters underrates real words, so the odds that a word is none of the lender's are this for each letter.
+    unknown_letter_odds: float = 1.25
+    # The odds that a word is a common one and no name: if it has a capital inside a sentence, and if nothing marks it.
+    marked_common_odds: float = 0.3
+    unmarked_common_odds: float = 20.0
+    # Under this prior a borrowed name is hopeless.
+    min_prior: float = 0.04
+    # The lender is not asked about a name that this wiki has linked so often, in the same sense. That halves the work.
+    settled_links: int = 3
+    # A word between two others is left out of a name if this share of links run across it.
+    min_bridging: float = 0.2
+    # Training hides this share of the pages that both wikis have, so that editors' links label borrowed names. It
+    # also hides this share of those, and of rare words, from the lender, to show it names that neither wiki has.
+    hidden_pages: float = 0.4
+    hidden_from_lender: float = 0.25
+
+
+BORROWING = Borrowing()

@@ -9,14 +9,16 @@ from functools import partial
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 
 from mboe_annotate.batches.columns import hash_pairs, indexes_in
 from mboe_annotate.engine import Engine
 from mboe_annotate.entity_types.kinds import CALENDAR, MISC
 from mboe_annotate.entity_types.saved import NO_TYPES, types_missing_error
 from mboe_annotate.fits.saved import open_fitted
-from mboe_annotate.linking.linker import NO_ENTITY, Links, SpanLinker
+from mboe_annotate.linking.linker import LAST_BORROWED, NO_ENTITY, Links, SpanLinker, is_own
 from mboe_annotate.linking.own_links import OwnLinks
+from mboe_annotate.wifi.borrowing.loan import Loan
 from mboe_annotate.wifi.candidates import Decision, Evidence, as_links, merged, of_links, span_keys
 from mboe_annotate.wifi.counts import Counts, Graph
 from mboe_annotate.wifi.explaining import explained
@@ -97,9 +99,9 @@ def _pooled_for_own_names(own_names: Array, candidates: Array, confidence: Array
     entity = candidates["entity"]
     # A word from the name of a work or a product mostly names something else, such as its maker.
     may_claim = (candidates["kind"] != MISC) | (candidates["evidence"][:, Evidence.ACRONYM] > 0)
-    short_forms = np.flatnonzero((entity < NO_ENTITY) & may_claim)
+    short_forms = np.flatnonzero(is_own(entity) & may_claim)
     short_forms = short_forms[(-confidence[short_forms]).argsort(kind="stable")]
-    rows = np.flatnonzero(np.isin(spans, spans[short_forms]) & (entity >= NO_ENTITY))
+    rows = np.flatnonzero(np.isin(spans, spans[short_forms]) & ~is_own(entity))
     owners = short_forms[indexes_in(spans[short_forms], spans[rows])]
 
     replaced = candidates[np.isin(spans, span_keys(own_names))]
@@ -128,17 +130,28 @@ class Wikifier(SpanLinker):
         types = engine.types(lang) or (NO_TYPES if runs_without_types(fitted.manifest) else None)
         if not types:
             raise types_missing_error(engine.folder, lang)
-        self.wiki = Knowledge.of(fitted.lexicon, Counts.of(fitted.arrays), Graph.of(fitted.arrays), types)
-        self.model = model_of(fitted)
+        counts = Counts.of(fitted.arrays)
+        self.wiki = Knowledge.of(fitted.lexicon, counts, Graph.of(fitted.arrays), types, Loan.of(fitted))
+        self.model = model_of(fitted, borrows=bool(self.wiki.loan))
         self._thresholds = fitted.manifest["thresholds"]
         self._linking = engine.linking
+
+    def borrowed_items(self) -> Array:
+        return self.wiki.loan.entities.item if self.wiki.loan else super().borrowed_items()
+
+    def pages(self, entities: Array) -> dict[str, pa.Array]:
+        columns = super().pages(entities)
+        return self.wiki.loan.with_pages(columns, entities) if self.wiki.loan else columns
+
+    def page_of(self, entity: int) -> tuple[str | None, str | None, int | None]:
+        return self.wiki.loan.page_of(entity) if self.wiki.loan and entity < LAST_BORROWED else super().page_of(entity)
 
     def decide(self, clean: Cleaned, threshold: float | None) -> Decision:
         """Propose, score and select. With no `threshold` for the confidence, the default is used."""
         threshold = self._thresholds[WIKIFIER] if threshold is None else threshold
         reading = read(self.wiki, clean)
         if self.finder.own_names:
-            return self._decide_with(OwnLinks(self.lexicon, self.finder.own_names, clean), reading, threshold)
+            return self._decide_with(OwnLinks(self, self.finder.own_names, clean), reading, threshold)
         tokens = reading.text.tokens
         candidates = propose(reading)
         confidence = score(self.model, reading, candidates)

@@ -22,6 +22,7 @@ from mboe_annotate.entity_types.context_words import (
 )
 from mboe_annotate.entity_types.kinds import CALENDAR, COMMON, ODDS_STEPS, PREDICTED_KIND_COUNT
 from mboe_annotate.entity_types.saved import EntityTypes, NameStatistics
+from mboe_annotate.wifi.borrowing.loan import Loan
 from mboe_annotate.wifi.counts import (
     Counts,
     Graph,
@@ -92,10 +93,11 @@ class Knowledge:
     graph: Graph
     senses: Senses
     names: NameStatistics
+    loan: Loan | None  # the names that it borrows from another wiki
 
     @classmethod
-    def of(cls, lexicon: Lexicon, counts: Counts, graph: Graph, types: EntityTypes) -> "Knowledge":
-        return cls(lexicon, counts, graph, Senses.of(lexicon, types), types.name_statistics)
+    def of(cls, lexicon: Lexicon, counts: Counts, graph: Graph, types: EntityTypes, loan: Loan | None) -> "Knowledge":
+        return cls(lexicon, counts, graph, Senses.of(lexicon, types), types.name_statistics, loan)
 
 
 class Text(NamedTuple):

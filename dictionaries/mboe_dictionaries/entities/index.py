@@ -167,12 +167,12 @@ class EntityIndex:
         starts = self.arrays[f"{prefix}_starts"]
         return expand_ranges(starts[rows], starts[rows + 1])
 
-    def names(self, row: int, most: int) -> pl.DataFrame:
-        """Return up to `most` of a page's names, the most linked first, as rows of mention and links."""
-        _, entries = self._entries_of("name", np.array([row]))
-        entries = entries[:most]
+    def names(self, rows: Array, most: int) -> pl.DataFrame:
+        """Return up to `most` of each page's names, the most linked first, as rows of at, mention and links."""
+        starts = self.arrays["name_starts"]
+        page_positions, entries = expand_ranges(starts[rows], np.minimum(starts[rows + 1], starts[rows] + most))
         mentions = _strings_at(self.arrays, "name", entries)
-        return pl.DataFrame({"mention": mentions, "links": self.arrays["name_links"][entries]})
+        return pl.DataFrame({"at": page_positions, "mention": mentions, "links": self.arrays["name_links"][entries]})
 
     def outlinks(self, row: int) -> Array:
         """Return the rows of the other articles that an article links to most, after redirects and without repeats."""

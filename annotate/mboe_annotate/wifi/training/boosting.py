@@ -35,7 +35,7 @@ class Examples(NamedTuple):
     features: Array  # [candidates, features]
     prior: Array
     opens_span: Array  # whether it is the first candidate of its span
-    is_right: Array  # true of at most one candidate of a span
+    is_right: Array  # if that is true of several candidates of a span, then one of them is right
     link_rate: Array  # the probability that editors would have labelled it if it were right; 1 on a labelled span
     weight: Array  # the same for all the candidates of a span
 
@@ -58,7 +58,8 @@ def gradients(examples: Examples, span: Array, scores: Array, _: object) -> tupl
     """
     odds = np.exp(scores)
     probabilities = _softmax(odds, span)
-    targets = examples.is_right + _softmax(odds * (1 - examples.link_rate), span)
+    of_labelled = odds * examples.is_right / np.bincount(span, odds * examples.is_right).clip(min=1e-300)[span]
+    targets = of_labelled + _softmax(odds * (1 - examples.link_rate), span)
     return examples.weight * (probabilities - targets), examples.weight * probabilities * (1 - probabilities)
 
 

@@ -7,7 +7,7 @@ other letter cases.
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -16,16 +16,17 @@ import polars as pl
 from mboe_annotate.batches.columns import hash_pairs
 from mboe_annotate.batches.sections import Section, sections
 from mboe_annotate.entity_types.kinds import CALENDAR, LOC, ORG, PER
-from mboe_annotate.linking.linker import NO_ENTITY
+from mboe_annotate.linking.linker import NO_ENTITY, is_borrowed
 from mboe_annotate.wifi.candidates import Evidence, group_starts
 from mboe_annotate.wifi.features import features_of
-from mboe_annotate.wifi.settings import SETTINGS
+from mboe_annotate.wifi.settings import BORROWING, SETTINGS
 from mboe_annotate.wifi.training.articles import MISSING, Articles
 from mboe_annotate.wifi.training.boosting import Examples
 from mboe_annotate.wifi.training.counting import add_tally, tally
 from mboe_annotate.wifi.training.labels import DISPUTED, UNLABELLED, Labels, Proposed, labels_of
 from mboe_annotate.wifi.words import Knowledge
 from mboe_core.arrays import Array
+from mboe_core.native.strings import readonly
 
 _GROUP_CHARACTERS = 400_000  # articles are read about this many characters at a time
 
@@ -64,6 +65,37 @@ def _pieces(articles: Articles, first_view: int) -> list[Section]:
     return pieces
 
 
+def _with_hidden_pages(wiki: Knowledge, seed: int) -> Knowledge:
+    """Return a wiki that lacks some of the pages that it shares with its lender, so that it must borrow their names."""
+    loan = wiki.loan
+    if not loan:
+        return wiki
+    random = np.random.default_rng(seed)
+    local = loan.entities.local
+    is_hidden = (local >= 0) & (random.random(len(local)) < BORROWING.hidden_pages)
+    is_kept = ~np.isin(wiki.senses.entity, local[is_hidden])  # for each sense of the dictionary
+    counts = wiki.counts._replace(
+        links=readonly(wiki.counts.links * is_kept), is_name=readonly(wiki.counts.is_name & is_kept)
+    )
+    bearers = np.where(np.isin(wiki.names.bearers, wiki.lexicon.page_ids[local[is_hidden]]), -1, wiki.names.bearers)
+
+    # A hidden page's title has taught nothing. Some hidden pages, and some rare words, are unknown to the lender too.
+    is_unknown = is_hidden & (random.random(len(local)) < BORROWING.hidden_from_lender)
+    commonness = loan.forms.commonness * ~is_unknown[loan.forms.entity]
+    origin = loan.spellings.origin
+    is_known = ~np.isin(origin, np.flatnonzero(is_hidden))
+    frequency = loan.words.frequency
+    is_rare = frequency <= np.quantile(frequency, 0.99)
+    is_lent = ~is_rare | (random.random(len(frequency)) >= BORROWING.hidden_from_lender)
+    loan = loan._replace(
+        entities=loan.entities._replace(local=readonly(np.where(is_hidden, NO_ENTITY, local))),
+        forms=loan.forms._replace(commonness=readonly(commonness)),
+        spellings=loan.spellings._replace(probability=readonly(loan.spellings.probability * is_known)),
+        words=loan.words._replace(frequency=readonly(frequency * is_lent)),
+    )
+    return replace(wiki, counts=counts, names=wiki.names._replace(bearers=readonly(bearers)), loan=loan)
+
+
 def _fame(wiki: Knowledge, entities: Array) -> Array:
     """Return each person's, organisation's or place's degree as a multiple of that which counts as famous, else 0."""
     has_page = (entities >= 0) & (entities != MISSING)
@@ -80,12 +112,12 @@ def link_rates(proposed: Proposed) -> Array:
     # Editors take a name as known if it is famous, and has its usual meaning.
     fame = _fame(wiki, candidates["entity"])
     usualness = evidence[:, [Evidence.COMMONNESS, Evidence.SHARE_IN_PROSE, Evidence.SURNAME]].max(1)
+    usualness = np.maximum(usualness, evidence[:, Evidence.BORROWED] ** 2)
     familiarity = np.sqrt(usualness * fame / (1 + fame))
     of_names = SETTINGS.famous_link_rate**familiarity * SETTINGS.name_link_rate ** (1 - familiarity)
     # A phrase that is not the profession's title counts for half, since it may be a verb such as "directed".
-    describes_people = (
-        wiki.senses.describes_people[candidates["entity"]] / 255 * (1 + evidence[:, Evidence.IS_TITLE]) / 2
-    )
+    entities = candidates["entity"].clip(min=NO_ENTITY)
+    describes_people = wiki.senses.describes_people[entities] / 255 * (1 + evidence[:, Evidence.IS_TITLE]) / 2
     of_words = 1 / (1 + (describes_people / SETTINGS.role_share) ** 2)
     return np.asarray(np.where(proposed.is_name, of_names, of_words))
 
@@ -106,13 +138,20 @@ def _weights(proposed: Proposed) -> Array:
 
 
 def right_candidates(proposed: Proposed, labels: Labels) -> Array:
-    """Return whether each candidate is right. A labelled name whose entity is not proposed counts as a new name."""
+    """Return whether each candidate may be right. A labelled name whose entity is not proposed counts as a new name.
+
+    A link to no page, or to one without an item, may also mean any of the borrowed entities that the wiki lacks.
+    """
     candidates = proposed.candidates
     labelled = labels.entities_at(proposed.start, proposed.stop)
     is_right = (candidates["entity"] == labelled) & (candidates["kind"] != CALENDAR)
     spans = proposed.spans
     is_new_name = (labelled != UNLABELLED) & ~np.isin(spans, spans[candidates["entity"] == labelled])
-    return np.asarray(is_right | is_new_name & (candidates["entity"] == NO_ENTITY))
+    may_be_borrowed = is_borrowed(candidates["entity"]) & (labelled >= 0)
+    if may_be_borrowed.any():
+        pages = np.where(may_be_borrowed & (labelled != MISSING), labelled, NO_ENTITY)
+        may_be_borrowed &= proposed.reading.wiki.lexicon.items_at(pages) == 0
+    return np.asarray(is_right | may_be_borrowed | is_new_name & (candidates["entity"] == NO_ENTITY))
 
 
 def _sampling_rates(proposed: Proposed, span: Array, is_right: Array) -> Array:
@@ -126,8 +165,13 @@ def _sampling_rates(proposed: Proposed, span: Array, is_right: Array) -> Array:
 def examples_of(wiki: Knowledge, articles: Articles, first_view: int) -> Examples:
     """Return the examples in some articles that are held out. The first article is shown in the view `first_view`."""
     labels = labels_of(Proposed.of_whole(wiki, articles), articles)
-    shown = Proposed.of(wiki, _pieces(articles, first_view))
+    shown = Proposed.of(_with_hidden_pages(wiki, seed=first_view), _pieces(articles, first_view))
     candidates = shown.candidates
+    features = features_of(shown.reading, candidates)
+    if wiki.loan:
+        # The labels know a hidden page by its own number.
+        local = wiki.loan.local_entities(candidates["entity"])
+        candidates["entity"][local >= 0] = local[local >= 0]
     opens_span = np.zeros(len(candidates), np.bool_)
     starts = group_starts(candidates)
     opens_span[starts] = True
@@ -145,7 +189,7 @@ def examples_of(wiki: Knowledge, articles: Articles, first_view: int) -> Example
     draws = np.random.default_rng(first_view).random(len(candidates))
     kept = is_example & (draws[span] < sampling_rate)
     return Examples(
-        features=features_of(shown.reading, candidates)[kept],
+        features=features[kept],
         prior=candidates["prior"][kept],
         opens_span=opens_span[kept],
         is_right=is_right[kept],

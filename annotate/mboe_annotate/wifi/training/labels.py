@@ -32,6 +32,7 @@ from mboe_dictionaries.truecasing.restoring import truecase
 # In place of an entity: editors say nothing of the span, or what they say points two ways.
 UNLABELLED = -2
 DISPUTED = -3
+_SURE_SPELLING = 0.2  # the prior from which a borrowed name counts as a title
 Generator = Callable[[Reading], Array]
 
 
@@ -156,7 +157,8 @@ def _repeats(whole: Proposed, anchors: Labels) -> Array:
 def _titles(whole: Proposed, articles: Articles) -> Array:
     """Return the entity of each candidate that is a title of what its article links or is about, else UNLABELLED.
 
-    A name that opens a person's article is that person's, however fully it is written.
+    The lender's names count as titles, since they find the forms that editors never linked. A name that opens a
+    person's article is that person's, however fully it is written.
     """
     candidates = whole.candidates
     wiki = whole.reading.wiki
@@ -166,12 +168,12 @@ def _titles(whole: Proposed, articles: Articles) -> Array:
     linked = np.concatenate([linked, hash_pairs(page_ids, subjects)])
     article = whole.start >> 32
     is_linked = indexes_in(linked, hash_pairs(page_ids[article], candidates["entity"])) < len(linked)
-    is_title = (
-        (candidates["evidence"][:, Evidence.IS_TITLE] > 0) & (candidates["kind"] != COMMON) & ~whole.is_lower_case
-    )
+    evidence = candidates["evidence"]
+    is_title = (evidence[:, Evidence.IS_TITLE] > 0) | (evidence[:, Evidence.BORROWED] >= _SURE_SPELLING)
+    is_title &= (candidates["kind"] != COMMON) & ~whole.is_lower_case
     subject = subjects[article]
     opens_biography = (whole.start == article << 32) & (subject >= 0) & (wiki.senses.kinds[subject] == PER)
-    opens_biography &= candidates["evidence"][:, Evidence.NEW_NAME] > 0
+    opens_biography &= evidence[:, Evidence.NEW_NAME] > 0
     return np.asarray(np.select([is_linked & is_title, opens_biography], [candidates["entity"], subject], UNLABELLED))
 
 

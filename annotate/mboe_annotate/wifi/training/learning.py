@@ -11,10 +11,10 @@ import numpy as np
 
 from mboe_annotate.entity_types.saved import EntityTypes
 from mboe_annotate.fits.fitting import Job, Manifest, Rows, keep_store, wiki_identity
-from mboe_annotate.fits.saved import open_saved
+from mboe_annotate.fits.saved import kind_of, open_saved
 from mboe_annotate.fits.stages import Stages, Wiki
 from mboe_annotate.wifi.counts import COUNT_TYPES, GRAPH_TYPES, Counts, Graph, Senses
-from mboe_annotate.wifi.model import MAX_LEAVES, Forest, general_model, model_of, tree_scores
+from mboe_annotate.wifi.model import MAX_LEAVES, Forest, general_model_for, model_of, tree_scores
 from mboe_annotate.wifi.settings import SETTINGS
 from mboe_annotate.wifi.training.articles import Articles, SenseIndex
 from mboe_annotate.wifi.training.boosting import Examples, boosted_trees
@@ -24,18 +24,22 @@ from mboe_annotate.wifi.training.graph import build_graph, count_links, sample_n
 from mboe_annotate.wifi.training.validation import validate
 from mboe_annotate.wifi.words import Knowledge
 from mboe_core.arrays import Array, mapped
-from mboe_core.errors import MboeError
-from mboe_core.languages import wiki_codes
+from mboe_core.folder import DataFolder
+from mboe_core.saving.files import fingerprint
+from mboe_dictionaries.entities.opening import open_index
+from mboe_annotate.wifi.borrowing.loan import Loan
+from mboe_annotate.wifi.training.lending import Lender, lend
+from mboe_annotate.wifi.training.pooling import Pool
 from mboe_core.native.strings import readonly
 from mboe_core.runtime.machine import Resources
 from mboe_core.runtime.progress import inform, progress
 from mboe_core.saving.artifacts import Kind
 from mboe_core.saving.drafts import Draft
+from mboe_core.tables.catalog import STORE_FILE
 from mboe_core.tables.database import open_database
-from mboe_dictionaries.lexicon import Lexicon
+from mboe_dictionaries.lexicon import Lexicon, open_lexicon
 
-RULES = 5
-NO_POOL = "none"
+RULES = 6
 _MODEL = Kind("trees", 2)
 _GRAPH_BYTES_PER_LINK = 12
 # The development articles, and the test articles, are each at most this share of the wiki and this much text.
@@ -84,19 +88,19 @@ def training_examples(sample: Sample, folds: list[Array]) -> Examples:
 
 
 def boosted(forest: Forest, examples: Examples, trees: int) -> Forest:
-    """Return a forest with more trees, which learn what it gets wrong in the examples."""
+    """Return trees to add to a forest, which learn what it gets wrong in the examples."""
     scores = np.log(examples.prior) + tree_scores(forest, examples.features)
-    added = Forest.of_dump(boosted_trees(examples, scores, trees, MAX_LEAVES))
-    return Forest._make(readonly(np.concatenate(pair)) for pair in zip(forest, added, strict=True))
+    return Forest.of_dump(boosted_trees(examples, scores, trees, MAX_LEAVES))
 
 
 def _train(sample: Sample, folds: list[Array], folder: Path) -> None:
     """Save the general model with the wiki's own trees in `folder`, or nothing if the wiki has too few links."""
     draft = _MODEL.draft(folder)
+    general = general_model_for(borrows=bool(sample.wiki.loan))
     examples = training_examples(sample, folds)
     if examples.is_right.sum() >= SETTINGS.min_labelled_spans:
         with progress(f"{sample.wiki.lexicon.lang}: boosting", None, "trees"):
-            boosted(general_model(), examples, SETTINGS.trees).save(draft)
+            general.then(boosted(general, examples, SETTINGS.trees)).save(draft)
     draft.finish()
 
 
@@ -128,7 +132,9 @@ def count(
 
 
 @contextmanager
-def working_copy(lexicon: Lexicon, types: EntityTypes, counted: Counted, stages: Stages) -> Iterator[Sample]:
+def working_copy(
+    lexicon: Lexicon, types: EntityTypes, loan: Loan | None, counted: Counted, stages: Stages
+) -> Iterator[Sample]:
     """Yield the sample with a copy of the counts, since holding out changes them and a stage must stay as it is."""
     with stages.scratch() as scratch:
         with progress(f"{lexicon.lang}: copying the counts", None, "B"):
@@ -138,12 +144,23 @@ def working_copy(lexicon: Lexicon, types: EntityTypes, counted: Counted, stages:
             {name: mapped(counted.graph / name, dtype, writable=False) for name, dtype in GRAPH_TYPES.items()}
         )
         hidden = np.zeros(graph.node_count, np.bool_)
-        wiki = Knowledge.of(lexicon, Counts.of(counts), graph._replace(hidden=readonly(hidden)), types)
+        wiki = Knowledge.of(lexicon, Counts.of(counts), graph._replace(hidden=readonly(hidden)), types, loan)
         yield Sample(wiki, counts, hidden, Articles.load(counted.counts), sample_nodes(counted.graph))
 
 
-def _write(job: Job, pool: list[str], draft: Draft, stages: Stages) -> Manifest:
-    wikis = [stages.pin(lang) for lang in (job.lang, *pool)]
+def borrow(folder: DataFolder, lender: str, wiki: Wiki, types: EntityTypes, counted: Counted) -> Loan:
+    """Return the names that a wiki borrows from the `lender`, whose types must be fitted."""
+    lent = Lender(
+        open_index(folder, lender), open_lexicon(folder, lender), EntityTypes.of(open_saved(folder, lender, "types"))
+    )
+    lexicon = Lexicon(wiki.path / STORE_FILE)
+    texts = Articles.load(counted.counts).texts["text"]
+    with progress(f"{lexicon.lang}: borrowing the names of '{lender}'", None, "names"):
+        return Loan.of_arrays(lend(lent, lexicon, types, texts, wiki.manifest["totals"]["texts"]).arrays())
+
+
+def _write(job: Job, pool: Pool, draft: Draft, stages: Stages) -> Manifest:
+    wikis = [stages.pin(lang) for lang in (job.lang, *pool.graphs)]
     split = Split.of(wikis[0], SETTINGS.training_characters)
     lexicon = keep_store(wikis[0], draft)
     job.needs("types", job.lang)
@@ -153,24 +170,29 @@ def _write(job: Job, pool: list[str], draft: Draft, stages: Stages) -> Manifest:
         2 * count_bytes(lexicon, count_links(wikis[:1]), text_bytes) + _GRAPH_BYTES_PER_LINK * count_links(wikis)
     )
     counted = count(lexicon, types, wikis, split, stages, job.options.resources)
+    loan = borrow(job.folder, pool.lender, wikis[0], types, counted) if pool.lender else None
     with (
-        working_copy(lexicon, types, counted, stages) as sample,
+        working_copy(lexicon, types, loan, counted, stages) as sample,
         sample.holding_out(split.dev) as dev,
         sample.holding_out(split.test) as test,
     ):
         trained = _MODEL.open(stages.run("model", partial(_train, sample, split.folds)), "Remove it, and fit again.")
-        model = model_of(trained)
+        model = model_of(trained, borrows=bool(loan))
         thresholds, scores = validate(sample.wiki, model, dev, test)
-    if model is general_model():
-        inform(f"{lexicon.lang}: this wiki has few links to learn from, so it uses mboe's general model.")
-    else:
+    if "features" in trained.manifest:
         model.save(draft)
+    else:
+        inform(f"{lexicon.lang}: this wiki has few links to learn from, so it uses mboe's general model.")
+    if loan:
+        draft.add(loan.arrays())
     for folder, dtypes in ((counted.counts, COUNT_TYPES), (counted.graph, GRAPH_TYPES)):
         for name, dtype in dtypes.items():
             draft.share(folder / name, dtype)
     article_counts = {"sampled": sum(map(len, split.folds)), "dev": len(split.dev), "test": len(split.test)}
     return {
-        "pool": pool,
+        "pool": pool.langs,
+        "chosen_pool": pool.chosen,
+        "lender": pool.lender,
         "uses_types": True,
         "articles": {"all": wikis[0].manifest["totals"]["texts"], **article_counts},
         "thresholds": thresholds,
@@ -178,30 +200,18 @@ def _write(job: Job, pool: list[str], draft: Draft, stages: Stages) -> Manifest:
     }
 
 
-def _pool(job: Job) -> list[str]:
-    """The languages to borrow from: those that are given, or else those of the earlier fit."""
-    if given := job.options.pool:
-        return [] if given in (NO_POOL, [NO_POOL], (NO_POOL,)) else sorted(set(wiki_codes(given)) - {job.lang})
-    kept: list[str] = earlier["pool"] if (earlier := job.earlier()) else []
-    if gone := [lang for lang in kept if not job.folder.is_built(lang)]:
-        raise MboeError(
-            f"The earlier fit of '{job.lang}' pools '{gone[0]}', which is no longer built. "
-            f"Run {job.folder.command(f'build {gone[0]}')}, or fit without it: --pool {NO_POOL}."
-        )
-    if kept:
-        inform(f"{job.lang}: pooling {', '.join(kept)}, as the earlier fit did. To stop, give --pool {NO_POOL}.")
-    return kept
-
-
 def fit_wikifier(job: Job) -> Rows:
-    pool = _pool(job)
-    lexicons = [job.lexicon(lang) for lang in (job.lang, *pool)]
-    if pool and not lexicons[0].has_items:
-        raise MboeError(
-            f"--pool joins wikis by QID, and '{job.lang}' has none. Build it with its page_props, or give --pool none."
-        )
+    """Fit a language's wikifier unless it is up to date, and return its scores on held-out articles."""
+    lexicon = job.lexicon(job.lang)
+    pool = Pool.of(job, lexicon)
+    lexicons = [lexicon, *(open_lexicon(job.folder, lang) for lang in pool.langs)]
+    lender_types = job.needs("types", pool.lender)["identity"] if pool.lender else None
     identity = wiki_identity(RULES, lexicons)
-    # Types follow the items, so they may be out of date when the rest is not.
+    if pool.langs:
+        identity = fingerprint(identity, pool.graphs, lender_types)
     if job.is_done(identity):
+        # Types follow the items, so they may be out of date when the rest is not.
         job.needs("types", job.lang)
+        if job.earlier()["chosen_pool"] != pool.chosen:
+            kind_of(job.fit.name).update(job.path, {"chosen_pool": pool.chosen})
     return list(job.save(identity, partial(_write, job, pool))["scores"])

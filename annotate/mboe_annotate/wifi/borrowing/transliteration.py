@@ -1,0 +1,160 @@
+"""A model of how a language spells the lender's words: a stochastic edit distance (Ristad and Yianilos, 1998).
+
+The *source* is a word of the lender, and the *target* is a word of this language. The target is made by a sequence of
+*edits*, each of which turns up to two source letters into up to two target letters, and then by an *ending*, which is a
+Markov chain of letters. `training/aligning.py` learns all this from titles, so nothing here knows any script.
+
+A *ratio* is the probability of some target letters, divided by their probability if each were drawn by its frequency
+alone. Each side's letters are numbered from 1. The number 0 is the edge of a word, or no letter, and the last number
+stands for every rare letter.
+
+A word's *sound* is a learned Soundex code: its consonants, each replaced by the lender's consonant that it mostly
+spells. The lender's words are indexed by their likely sounds, so that only a few are compared with each target.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mboe_core.native.jit import Array, inlined, routine
+from mboe_core.native.utf8 import decode
+from mboe_dictionaries.matcher.alphabet import HAS_NEXT, IGNORABLE, POINT_MASK, first_unit, kind_of
+
+LONGEST_WORD = 24  # in letters
+LONGEST_ENDING = 7
+SHORTEST_STEM = 3
+# The ratio of a true spelling grows about fivefold with each letter, so it easily keeps ahead of this.
+_FLOOR_GROWTH = 4.0
+SOURCE_BITS = 5
+SOURCE_LETTERS = 1 << SOURCE_BITS
+TARGET_LETTERS = 128
+# The numbers of source letters and of target letters in each kind of edit.
+STEPS = ((1, 1), (1, 0), (0, 1), (2, 1), (1, 2))
+# The edits are one array: [source, source, target] for those with up to one target letter, and then from here on
+# [source, target, target].
+FIRST_SPLIT = SOURCE_LETTERS * SOURCE_LETTERS * TARGET_LETTERS
+EDIT_COUNT = FIRST_SPLIT + SOURCE_LETTERS * TARGET_LETTERS * TARGET_LETTERS
+
+
+class Transliteration(NamedTuple):
+    """The arrays of the model, which are saved under these names."""
+
+    letter_of: Array  # the target letter of each code point. The last entry is for all the higher ones too
+    letter_frequency: Array  # [TARGET_LETTERS]
+    letter_sound: Array  # [TARGET_LETTERS]: the source consonant that the letter mostly spells, or 0
+    edit_ratio: Array  # [EDIT_COUNT]
+    # Two Markov chains, each [TARGET_LETTERS * TARGET_LETTERS], with the ratio of a letter after another.
+    ending_chain: Array  # of the letters of endings
+    word_chain: Array  # of the letters of whole words, which models a name that the lender lacks
+
+
+@inlined
+def fold_word(alphabet: Array, data: Array, start: int, stop: int, out: Array) -> int:
+    """Write the code points of `data[start:stop]` as the matcher folds them, and return their number.
+
+    A word of more than LONGEST_WORD gives 0.
+    """
+    length = 0
+    while start < stop:
+        point, start = decode(data, start)
+        unit, position = first_unit(alphabet, point)
+        while kind_of(unit) != IGNORABLE:
+            if length == LONGEST_WORD:
+                return 0
+            out[length] = unit & POINT_MASK
+            length += 1
+            if not unit & HAS_NEXT:
+                break
+            position += 1
+            unit = alphabet[position]
+    return length
+
+
+@inlined
+def edit_at(source: Array, row: int, target: Array, column: int, step: tuple[int, int]) -> np.uint64:
+    """Return the number of the edit that takes one of the STEPS to the ends of `source[:row]` and `target[:column]`."""
+    source_count, target_count = step
+    last_source = np.int64(source[np.uint64(row - 1)]) if source_count else 0
+    last_target = np.int64(target[np.uint64(column - 1)]) if target_count else 0
+    if target_count == 2:
+        first_target = np.int64(target[np.uint64(column - 2)])
+        return np.uint64(FIRST_SPLIT + (last_source * TARGET_LETTERS + first_target) * TARGET_LETTERS + last_target)
+    first_source = np.int64(source[np.uint64(row - 2)]) if source_count == 2 else 0
+    return np.uint64((first_source * SOURCE_LETTERS + last_source) * TARGET_LETTERS + last_target)
+
+
+@inlined
+def chain_ratio(chain: Array, letters: Array) -> float:
+    """Return the ratio of some letters under a Markov chain, which starts and ends at the letter 0."""
+    ratio = 1.0
+    previous = 0
+    for letter in letters:
+        ratio *= chain[previous * TARGET_LETTERS + letter]
+        previous = np.int64(letter)
+    return float(ratio * chain[previous * TARGET_LETTERS])
+
+
+@inlined
+def ending_ratios(chain: Array, target: Array, out: Array) -> None:
+    """Write to `out[j]` the ratio of `target[j:]` as an ending, which is 0 if it cannot be one."""
+    out[: len(target)] = 0
+    out[len(target)] = chain[0]
+    rest = 1.0  # the ratio of what follows the ending's first letter
+    following = 0
+    for stem in range(len(target) - 1, max(SHORTEST_STEM, len(target) - LONGEST_ENDING) - 1, -1):
+        rest *= chain[target[stem] * TARGET_LETTERS + following]
+        following = np.int64(target[stem])
+        out[stem] = chain[following] * rest
+
+
+@routine
+def spelling_ratio(edits: Array, source: Array, target: Array, endings: Array, floor: float, grid: Array) -> float:
+    """Return the ratio of the target as a spelling of the source, summed over the alignments by the forward algorithm.
+
+    `endings` has the target's `ending_ratios`. `grid[i, j]` gets the ratio of `target[:j]` as a spelling of
+    `source[:i]`. An alignment is given up where that is under the `floor`, which rises with each letter of the source.
+    So only a narrow band of the grid is filled, and only the first rows for most wrong sources.
+    """
+    # The columns that are over the floor in the last row, and in the row before it.
+    low = earlier_low = 0
+    high = earlier_high = -1
+    for row in range(len(source) + 1):
+        column = min(low, earlier_low)
+        reach = max(high + 2, earlier_high + 1)
+        earlier_low = low
+        earlier_high = high
+        low = LONGEST_WORD + 1
+        high = -2
+        for cell in range(LONGEST_WORD + 1):
+            grid[row, cell] = 0
+        while column <= min(max(reach, high + 1), len(target)):
+            ratio = 1.0 if row == column == 0 else 0.0
+            for step in STEPS:
+                if row >= step[0] and column >= step[1]:
+                    before = grid[np.uint64(row - step[0]), np.uint64(column - step[1])]
+                    ratio += before * edits[edit_at(source, row, target, column, step)]
+            grid[row, column] = ratio
+            if ratio > floor:
+                low = min(low, column)
+                high = column
+            column += 1
+        if high < 0 and earlier_high < 0:
+            return 0.0
+        floor *= _FLOOR_GROWTH
+    total = 0.0
+    for stem in range(len(target) + 1):
+        total += grid[len(source), stem] * endings[stem]
+    return total
+
+
+def alignment_grid() -> Array:
+    """Return scratch space for `spelling_ratio`."""
+    return np.empty((LONGEST_WORD + 1, LONGEST_WORD + 1))
+
+
+@inlined
+def with_sound(sound: np.uint64, consonant: int) -> np.uint64:
+    """Return a sound with one more consonant. A repeated one, or 0 for a vowel, changes nothing."""
+    if not consonant or sound % np.uint64(SOURCE_LETTERS) == np.uint64(consonant):
+        return sound
+    return sound << np.uint64(SOURCE_BITS) | np.uint64(consonant)
