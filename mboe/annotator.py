@@ -1,4 +1,4 @@
-"""The public class `Annotator`: entity linking, and three uses of the links (`track`, `topics` and `similar`).
+"""The public class `Annotator`: entity linking, and its uses (`reconcile`, `track`, `topics` and `similar`).
 
 The class checks a Python caller's arguments, and hands the work to an `Engine`, which runs one linking method with the
 options in a `Linking`. A *QID* is a Wikidata id such as Q17. A *store* is one language's dictionary of mentions, and a
@@ -15,14 +15,15 @@ from mboe.entities.searching import entities_named
 from mboe_annotate.engine import Engine, Linking
 from mboe_annotate.linking.linker import Link
 from mboe_annotate.methods import DEFAULT_METHOD, SIMILAR, TOPICS, Period, annotating_names
-from mboe_annotate.uses import similarity, topics, tracking
+from mboe_annotate.uses import reconciling, similarity, topics, tracking
 from mboe_core.errors import MboeError
 from mboe_core.folder import DataFolder, StrPath, user_path
 from mboe_core.languages import AUTO
-from mboe_core.readers.columns import as_documents, is_null, listed, numbered_documents, one_each
+from mboe_core.readers.columns import as_documents, is_null, listed, numbered_documents, one_each, with_spans
 from mboe_core.readers.documents import Document, as_text
 from mboe_core.readers.streams import in_batches
 from mboe_core.results.rows import with_ids
+from mboe_core.runtime.machine import refuse_if_forked
 from mboe_dictionaries.own_names.reading import Files
 
 
@@ -45,6 +46,8 @@ class Annotator:
         device: Where the `tagger` runs. The default is CUDA or MPS if there is one, or else the CPU.
         unlinked: Also return the names that have no Wikipedia page, with a type and no QID.
         explain: For "wifi", make `annotate` return every mention, with the reason why it is linked or not.
+        fit: For "wifi", the name of a fit on your own gold links.
+        alternatives: For "wifi", how many runners-up `annotate`, `link` and `reconcile` list for each link.
 
     Example:
         >>> annotator = mboe.Annotator("data", "wifi", hub="en")
@@ -65,12 +68,25 @@ class Annotator:
         device: str | None = None,
         unlinked: bool = False,
         explain: bool = False,
+        fit: str | None = None,
+        alternatives: int = 0,
     ) -> None:
         # Catch Annotator("wifi"), which would otherwise look for a data folder of that name.
         if kb in annotating_names() and not DataFolder.at(kb).root.exists():
             raise MboeError(f"The first argument is the data folder. Write Annotator(method={kb!r}).")
         linking = Linking.of(
-            method, hub, threshold, tagger, shared, types, names, device, unlinked=unlinked, explain=explain
+            method,
+            hub,
+            threshold,
+            tagger,
+            shared,
+            types,
+            names,
+            device,
+            unlinked=unlinked,
+            explain=explain,
+            fit=fit,
+            alternatives=alternatives,
         )
         # An engine that explains also returns the mentions that it did not link. Only `annotate` wants those, so it
         # uses `_annotating`, and the other methods use `_engine`. Pickles store both attributes by name.
@@ -80,39 +96,49 @@ class Annotator:
     def __repr__(self) -> str:
         return f"Annotator({str(self._engine.folder.root)!r}, {self._engine.linking.method!r})"
 
-    def annotate(self, texts: Iterable[str], lang: str | Iterable[str]) -> pl.DataFrame:
+    def annotate(
+        self, texts: Iterable[str], lang: str | Iterable[str], *, spans: Iterable[Any] | None = None
+    ) -> pl.DataFrame:
         """Link the mentions in each text to entities.
 
         Args:
             texts: The documents, as a list or a column of strings.
             lang: One language for all the texts, one for each text, or "auto" to identify it.
+            spans: For "wifi", a list for each text of the spans to link, in place of those that it would find. A span
+                is `(start, stop)`, `(start, stop, type)`, or a dictionary with those keys. Each gets exactly one row,
+                in the order given, whose `qid` and `confidence` are null if it has no link.
 
         Returns:
             A row for each link, in the order of the text, with the columns `doc`, `lang`, `start`, `stop`, `text`,
             `qid`, `title`, `page_id`, `type` and `confidence`. `start` and `stop` are character offsets. With "esa"
             they are null, since a link describes the whole text, and the strongest link comes first. `hub` adds
             `hub_title` and `hub_url`. `explain` adds `is_linked`, `reason`, `threshold` and `candidates`.
+            `alternatives` adds a list of that name, whose items have a `qid`, `title`, `type` and `confidence`.
 
         Example:
             >>> links = annotator.annotate(["Japan beat France.", "日本はフランスに勝った。"], ["en", "ja"])
             >>> links.select("doc", "text", "qid", "confidence")
+            >>> annotator.annotate(["Mr Blair met Paris."], "en", spans=[[(0, 8), (13, 18, "PER")]])
         """
-        documents = self._begin_call(texts, lang)
+        documents = with_spans(self._begin_call(texts, lang), spans)
         # `with_ids` replaces each row's `doc`, a position in its batch, by the document's id.
         if len(documents) == 1:
             # One text is not worth starting the threads that `stream` uses.
             return with_ids(self._annotating.annotate_one(documents[0]), documents)
         return pl.concat(with_ids(rows, batch) for batch, rows in self._annotating.stream(in_batches(documents)))
 
-    def link(self, texts: Iterable[str | None], lang: str | Iterable[str]) -> list[list[Link]]:
+    def link(
+        self, texts: Iterable[str | None], lang: str | Iterable[str], *, spans: Iterable[Any] | None = None
+    ) -> list[list[Link]]:
         """Link the mentions in each text, as `annotate` does, and return plain records.
 
-        This is the fastest way to link one short text. With "wifi" and no `names` it uses no polars, so it also works
-        in forked processes, such as those of `datasets.map(num_proc=2)`.
+        This is the fastest way to link one short text. With "wifi", and with neither `names` nor `alternatives`, it
+        uses no polars, so it also works in forked processes, such as those of `datasets.map(num_proc=2)`.
 
         Args:
             texts: The documents, as a list or a column of strings. A null text has no links.
             lang: One language for all the texts, one for each text, or "auto" to identify it.
+            spans: For "wifi", a list for each text of the spans to link, as `annotate` takes them.
 
         Returns:
             A list for each text, with a `Link` for each of its rows in `annotate`.
@@ -129,7 +155,26 @@ class Annotator:
             lang = [other if is_null(code) and not text else code for text, code in zip(strings, codes, strict=True)]
         documents = numbered_documents(strings, lang, self._engine.folder)
         self._engine = self._engine.refreshed()
-        return self._engine.records(documents)
+        return self._engine.records(with_spans(documents, spans))
+
+    def reconcile(self, names: Iterable[str | None], lang: str | Iterable[str]) -> pl.DataFrame:
+        """Link a column of names, which are each other's context. This needs the method "wifi".
+
+        Args:
+            names: The cells, as a list or a column. A null one has no link, and a number is read as text.
+            lang: One language for all the names, or one for each.
+
+        Returns:
+            A row for each name, in order, with the columns of `annotate` apart from `start` and `stop`. Where a name has
+            no link, `qid`, `title` and `confidence` are null. The annotator's `types` limit what it is linked to.
+
+        Example:
+            >>> annotator.reconcile(["Apple", "Microsoft Corp.", "Nestle"], "en")
+        """
+        refuse_if_forked()
+        cells = ["" if is_null(name) else as_text(name) for name in listed(names, "names")]
+        self._engine = self._engine.refreshed()
+        return pl.concat(reconciling.reconcile(self._engine, numbered_documents(cells, lang, folder=None)))
 
     def track(self, texts: Iterable[str], lang: str | Iterable[str], entities: Iterable[str] = ()) -> pl.DataFrame:
         """Find the texts that mention the given entities.

@@ -20,7 +20,7 @@ import duckdb
 import polars as pl
 
 from mboe_annotate.fits.saved import kind_of, manifest_of
-from mboe_annotate.methods import fitting_names
+from mboe_annotate.methods import NAMED_FIT_PREFIX, fitting_names
 from mboe_core.errors import MboeError
 from mboe_core.folder import MANIFEST, DataFolder
 from mboe_core.runtime.progress import warn
@@ -149,7 +149,7 @@ def _entries(folder: DataFolder) -> Iterator[_Entry]:
     # A fit is in annotators/LANG/METHOD. A folder whose name starts with a dot is unfinished.
     for manifest in sorted(folder.root.glob(f"annotators/*/[!.]*/{MANIFEST}")):
         fit = manifest.parent
-        if fit.name in fitting_names():  # the methods that `mboe fit` knows
+        if fit.name in fitting_names() or fit.name.startswith(NAMED_FIT_PREFIX):  # those that `mboe fit` makes
             yield _Entry("annotator", fit.parent.name, fit, _describe_annotator)
     for name in folder.names("embeddings"):
         yield _Entry("embeddings", name, folder.embeddings(name), _describe_embeddings)

@@ -41,7 +41,7 @@ from mboe_annotate.entity_types.saved import (
 )
 from mboe_annotate.fits.saved import NotFitted
 from mboe_annotate.linking.hub import check_hub, hub_pages, with_hub
-from mboe_annotate.linking.linker import EXPLANATIONS, LINKS, Link, Linker, SpanLinker
+from mboe_annotate.linking.linker import ALTERNATIVE, EXPLANATIONS, LINKS, Link, Linker, Resolved, SpanLinker
 from mboe_core.arrays import Array
 from mboe_core.errors import MboeError
 from mboe_core.folder import MANIFEST, DataFolder
@@ -62,6 +62,7 @@ from mboe_dictionaries.own_names.reading import Files, OwnNames
 from mboe_dictionaries.thresholds import MIN_LINK_PROBABILITY
 
 ANNOTATIONS = pl.Schema({"doc": pl.Int64, "lang": pl.String} | LINKS)
+MAX_ALTERNATIVES = 100
 # An entity's id across languages: its QID, or "LANG:PAGE_ID" for a page that has none.
 ENTITY = pl.coalesce("qid", pl.format("{}:{}", "lang", "page_id")).alias("entity")
 
@@ -91,6 +92,8 @@ class Linking:
     device: str | None = None  # of the taggers; None is the best that there is
     unlinked: bool = False  # whether to keep the names that have no page
     explain: bool = False  # whether to give the rejected mentions too, with reasons and candidates
+    fit: str | None = None  # the name of a fit on the user's gold links
+    alternatives: int = 0  # how many runners-up to list for each link
     min_link_probability: float = MIN_LINK_PROBABILITY  # only for the method `detect`
     keeps_phrases: bool = False  # whether rows end with `phrase`, which is their `text` as cleaning left it
     reads_phrases: bool = False  # whether the texts are such phrases, which must not be cleaned twice
@@ -106,11 +109,11 @@ class Linking:
         types: str | Sequence[str] = (),
         names: Files | OwnNames = None,
         device: str | None = None,
-        **switches: bool,
+        **others: Any,
     ) -> "Linking":
         """Make the settings from a user's arguments: normalise languages and types, and read the own names.
 
-        `switches` sets the boolean fields, such as `explain`.
+        `others` sets the remaining fields, such as `explain`.
         """
         taggers = _taggers_by_language(tagger)
         entry = methods.method_to_annotate(method)  # the method's entry in the registry
@@ -119,17 +122,21 @@ class Linking:
         kept_types = parse_types(types, own_names, accepts_any=entry.finds_types)
         if hub:
             hub = wiki_code(hub)
-        return cls(entry.name, hub, threshold, taggers, wiki_codes(shared), kept_types, own_names, device, **switches)
+        return cls(entry.name, hub, threshold, taggers, wiki_codes(shared), kept_types, own_names, device, **others)
 
     def __post_init__(self) -> None:
         """Refuse a threshold that is out of range, and any option that the method does not take."""
         entry = methods.method_to_annotate(self.method)  # the method's entry in the registry
         if self.threshold is not None and not 0 <= self.threshold <= 1:
             raise MboeError(f"The threshold is {self.threshold}. It is a confidence, so give one from 0 to 1.")
-        for option, is_given in (("tagger", self.taggers), ("unlinked", self.unlinked), ("explain", self.explain)):
-            if is_given and option not in entry.options:
-                suitable = " or ".join(methods.names_taking(option))
-                raise MboeError(f"--{option} goes with --method {suitable}, and the method is {self.method}.")
+        if type(self.alternatives) is not int or not 0 <= self.alternatives <= MAX_ALTERNATIVES:
+            raise MboeError(f"--alternatives is {self.alternatives!r}. Give a number from 0 to {MAX_ALTERNATIVES}.")
+        given = {"tagger": self.taggers, "unlinked": self.unlinked, "explain": self.explain}
+        for option, is_given in (given | {"fit": self.fit, "alternatives": self.alternatives}).items():
+            if is_given:
+                self._check_option(option, f"--{option}")
+        if self.explain and self.alternatives:
+            raise MboeError("--explain lists every candidate already. Leave out --alternatives.")
         if self.device and not self.taggers:
             raise MboeError("--device goes with --tagger, since nothing else here runs on a GPU. Leave it out.")
         if self.names and not entry.reads_own_names:
@@ -137,6 +144,20 @@ class Linking:
             suitable = " or ".join(methods.names_with("reads_own_names", "chooses_sense"))
             raise MboeError(
                 f"{self.method} reads a text's words and no names, so --names cannot apply. Use {suitable}."
+            )
+
+    def _check_option(self, option: str, subject: str) -> None:
+        """Refuse an option that the method does not take. `subject` opens the message."""
+        if option not in methods.method_to_annotate(self.method).options:
+            suitable = " or ".join(methods.names_taking(option))
+            raise MboeError(f"{subject} goes with --method {suitable}, and the method is {self.method}.")
+
+    def check_given_spans(self) -> None:
+        """Refuse the settings that do not go with given spans, or with the cells of a column."""
+        self._check_option("spans", "Linking your own spans or cells")
+        if self.explain:
+            raise MboeError(
+                "--explain is for the spans that mboe finds. For your own, --alternatives lists the candidates."
             )
 
 
@@ -156,10 +177,14 @@ class Engine:
         self._shared_masks: dict[tuple[str, tuple[str, ...]], Array] = {}  # by language and shared languages
         self.method = methods.method_to_annotate(linking.method)
         self._schema = pl.Schema(ANNOTATIONS | EXPLANATIONS) if linking.explain else ANNOTATIONS
+        if linking.alternatives:
+            self._schema = pl.Schema(self._schema | {"alternatives": pl.List(ALTERNATIVE)})
         if linking.keeps_phrases:
             self._schema = pl.Schema(self._schema | {"phrase": pl.String})
         # The fits that the method may read.
         self._fit_names = [self.method.fit.name, "types"] if self.method.fit else ["types"]
+        if linking.fit:
+            self._fit_names.append(methods.named_fit(linking.fit).name)
         self._types: dict[str, EntityTypes | None] = {}  # by language
         if linking.hub:
             check_hub(folder, linking.hub)  # raises an error if no titles are known in that language
@@ -270,12 +295,44 @@ class Engine:
                 check_fit(self.folder, lang, name)
             raise
 
-    def _link(self, lang: str, texts: list[str], shared: tuple[str, ...], threshold: float | None) -> pl.DataFrame:
-        """Link texts of one language, and return rows of ANNOTATIONS whose `doc` is a position among `texts`.
+    def _resolve(
+        self, lang: str, documents: Sequence[Document], threshold: float | None, allowed: Array | None
+    ) -> tuple[Cleaned, Resolved]:
+        """Link the given spans of documents in one language, or else the documents themselves, as cells of a column."""
+        self.linking.check_given_spans()
+        linker: Any = self.linker(lang)
+        texts = [document.text for document in documents]
+        with self._blaming_damage(lang):
+            if documents[0].is_cell:
+                resolved = linker.reconcile(texts, threshold, allowed)
+            else:
+                resolved = linker.resolve(texts, [document.spans for document in documents], threshold, allowed)
+        return Cleaned.as_given(arrow_strings(texts)), resolved
+
+    def _given_rows(
+        self, lang: str, documents: Sequence[Document], threshold: float | None, allowed: Array | None
+    ) -> pl.DataFrame:
+        """Return a row for each given span or cell, as `_link` does."""
+        linker = cast(SpanLinker, self.linker(lang))
+        texts, (links, runners_up) = self._resolve(lang, documents, threshold, allowed)
+        rows = linker.as_rows(texts, links).with_columns(pl.col("confidence").fill_nan(None))
+        if self.linking.alternatives:
+            rows = rows.with_columns(linker.alternatives(runners_up, len(rows), self.linking.alternatives))
+        if self.linking.keeps_phrases:
+            rows = rows.with_columns(phrase="text")
+        return rows.insert_column(1, constant("lang", lang, len(rows)))
+
+    def _link(
+        self, lang: str, documents: Sequence[Document], shared: tuple[str, ...], threshold: float | None
+    ) -> pl.DataFrame:
+        """Link documents of one language, and return rows of ANNOTATIONS whose `doc` is a position among them.
 
         If `shared` names any languages, only the entities that all of them have are linked.
         """
         linker = self.linker(lang)
+        if documents[0].has_given_spans:
+            return self._given_rows(lang, documents, threshold, self._allowed(lang, shared))
+        texts = [document.text for document in documents]
         clean = Cleaned.as_given(arrow_strings(texts)) if self.linking.reads_phrases else linker.finder.cleaned(texts)
         with self._blaming_damage(lang):
             rows = linker.link(clean, threshold, self._allowed(lang, shared))
@@ -318,7 +375,7 @@ class Engine:
         shared = self.linking.shared or shared
         threshold = threshold if self.linking.threshold is None else self.linking.threshold
         link = partial(self._link, shared=shared, threshold=threshold)
-        # This calls `link(lang, texts)` once for each language, and restores the order of the documents.
+        # This calls `link(lang, documents)` once for each language, and restores the order of the documents.
         rows = across_languages(documents, link, self._schema, skipped)
         return with_hub(self.folder, rows, self.linking.hub) if self.linking.hub else rows
 
@@ -343,7 +400,7 @@ class Engine:
         for batch in skipping.watched(in_batches(documents)):
             rows = self.annotate(batch, threshold=threshold, skipped=skipping.refusals)
             if skipping.refusals:
-                rows = rows.drop_nulls("confidence")  # the placeholder rows of skipped documents
+                rows = rows.filter(~pl.col("lang").is_in(list(skipping.refusals)))  # their placeholder rows
             if batch_start:
                 rows = rows.with_columns(pl.col("doc") + batch_start)
             parts.append(rows)
@@ -351,15 +408,19 @@ class Engine:
         return pl.concat(parts or [self.annotate([])])  # with no documents, an empty table that has the columns
 
     def _records_in(self, lang: str, documents: list[Document]) -> list[Link]:
-        """Link documents of one language. The wikifier does so without polars, unless there are own names."""
-        if self.linking.names or not self.method.avoids_polars:
-            return [Link(*row) for row in with_ids(self.annotate(documents), documents).rows()]
+        """Link documents of one language. The wikifier needs no polars for that, without own names or alternatives."""
+        if self.linking.names or self.linking.alternatives or not self.method.avoids_polars:
+            return [Link(**row) for row in with_ids(self.annotate(documents), documents).iter_rows(named=True)]
         linker = cast(SpanLinker, self.linker(lang))
-        clean = linker.finder.cleaned([document.text for document in documents])
-        with self._blaming_damage(lang):
-            links = linker.links(clean, self.linking.threshold, self._allowed(lang, self.linking.shared))
-        if self.linking.types:
-            links = links.take(has_chosen_type(links.type, self.linking.types))
+        allowed = self._allowed(lang, self.linking.shared)
+        if documents[0].has_given_spans:
+            clean, (links, _) = self._resolve(lang, documents, self.linking.threshold, allowed)
+        else:
+            clean = linker.finder.cleaned([document.text for document in documents])
+            with self._blaming_damage(lang):
+                links = linker.links(clean, self.linking.threshold, allowed)
+            if self.linking.types:
+                links = links.take(has_chosen_type(links.type, self.linking.types))
         records = linker.as_records(clean, links, documents)
         if not self.linking.hub:
             return records

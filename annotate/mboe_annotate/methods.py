@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Literal
 
 from mboe_core.errors import MboeError
+from mboe_core.folder import checked_name
 from mboe_core.runtime.machine import Resources
 from mboe_dictionaries.thresholds import MIN_COMMONNESS
 
@@ -33,9 +34,10 @@ ADABOOST_TAGGER = "mboe.papers.adaboost:AdaBoostTagger"
 
 @dataclass(frozen=True)
 class FitOptions:
-    """The options of `mboe fit`. A method takes the first four only if its `options` name them."""
+    """The options of `mboe fit`. A method takes the first five only if its `options` name them."""
 
-    files: Sequence[Path] = ()  # tagged sentences to train a tagger on
+    files: Sequence[Path] = ()  # tagged sentences to train a tagger on, or gold links to adapt the wikifier to
+    name: str | None = None  # under which the adapted wikifier is saved
     pool: Sequence[str] = ()  # other languages whose links join the wikifier's link graph
     test: Path | None = None  # tagged sentences to score the tagger on
     algorithm: str | None = None  # a key of TAGGER_TRAINERS
@@ -65,7 +67,7 @@ class AnnotationMethod:
     about: str
     linker: str | None  # module:class, a `linker.Linker` that is made from an `Engine` and a language
     fit: Fit | None = None
-    options: tuple[str, ...] = ()  # those that apply, of files, pool, test, algorithm, tagger, unlinked and explain
+    options: tuple[str, ...] = ()  # the fields of `FitOptions` and of `Linking` that apply, and "spans" if they do
     threshold: float = 0.0  # the default least confidence of a link, unless the fit has one
     saves_threshold: bool = False  # whether the fit's manifest has its own, at `thresholds[name]`
     avoids_polars: bool = False  # whether its linker is a `SpanLinker` whose `links` work in a forked process
@@ -95,7 +97,7 @@ METHODS = [
         "one link for each mention",
         "mboe_annotate.wifi.wikifier:Wikifier",
         Fit("wifi", "mboe_annotate.wifi.training.learning:fit_wikifier", "wikifier", 5),
-        options=("pool", "unlinked", "explain"),
+        options=("files", "name", "pool", "unlinked", "explain", "fit", "alternatives", "spans"),
         saves_threshold=True,
         avoids_polars=True,
         help="wikification, which links each mention to one entity",
@@ -132,6 +134,14 @@ METHODS = [
         Fit("types", "mboe_annotate.entity_types.learning:fit_types", "types", 3, is_shared=True),
     ),
 ]
+
+
+NAMED_FIT_PREFIX = "wifi-"  # of the folder of a wikifier that is adapted to a user's gold links
+
+
+def named_fit(name: str) -> Fit:
+    """Return how the wikifier that a user adapts under a name is learned and saved."""
+    return Fit(NAMED_FIT_PREFIX + checked_name(name), "mboe_annotate.adapting:adapt_wikifier", "adapted wikifier", 1)
 
 
 def explained(names: Iterable[str]) -> str:

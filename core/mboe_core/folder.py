@@ -130,13 +130,13 @@ class DataFolder:
 
     def embeddings(self, name: str) -> Path:
         """Return the folder of a named table of entity vectors."""
-        return self.root / "embeddings" / _checked_name(name)
+        return self.root / "embeddings" / checked_name(name)
 
     def model(self, name: str) -> Path:
-        return self.root / "models" / _checked_name(name)
+        return self.root / "models" / checked_name(name)
 
     def report(self, name: str) -> Path:
-        return self.root / "reports" / _checked_name(name)
+        return self.root / "reports" / checked_name(name)
 
     def model_at(self, name: str | os.PathLike[str]) -> Path:
         """Return the folder for a model's name or path. A path object, or a string with a slash, counts as a path."""
@@ -216,8 +216,8 @@ class DataFolder:
         )
 
 
-def _checked_name(name: str) -> str:
-    """Return a user's name for a model, a report or embeddings, and refuse one that is not a plain folder name."""
+def checked_name(name: str) -> str:
+    """Return a user's name for something that is saved, and refuse one that is not a plain folder name."""
     if not re.fullmatch(r"\w[\w.+-]{0,199}", name):
         raise MboeError(f"{name!r} cannot be a name. Use up to 200 letters, digits, dots, hyphens and underscores.")
     return name

@@ -163,8 +163,9 @@ def candidates_in(
     A document in one of the `skipped` languages gets one row, with only `doc` and `lang`.
     """
 
-    def find(lang: str, texts: list[str]) -> pl.DataFrame:
+    def find(lang: str, in_language: Sequence[Document]) -> pl.DataFrame:
         """Return the rows for those of the batch's texts that are in one language."""
+        texts = [document.text for document in in_language]
         return NameFinder.of(open_lexicon(folder, lang), names).candidates(texts, detection)
 
     # Call `find` once for each language, and merge its rows back into the order of the documents.

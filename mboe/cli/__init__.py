@@ -42,6 +42,7 @@ COMMAND_GROUPS = {
     "Linking": (
         Command(annotation.fit, Output),
         Command(annotation.annotate, Output),
+        Command(annotation.reconcile, Output),
         Command(annotation.track, Output),
         Command(annotation.topics, Output),
         Command(annotation.similar, Output),

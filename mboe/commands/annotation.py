@@ -8,6 +8,7 @@ into the rows. A `Stream` is a result that is written as its frames come. The me
 import os
 import stat
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated
 
 from mboe.commands import flags, inputs
@@ -18,6 +19,7 @@ from mboe_core.folder import DataFolder, StrPath, user_path
 from mboe_core.languages import split_language, wiki_code
 from mboe_core.readers.documents import Document, Layout
 from mboe_core.readers.identifying import identified
+from mboe_core.readers.sources import read_documents
 from mboe_core.readers.streams import Feed, as_they_come, in_batches, is_feed
 from mboe_core.runtime.machine import Resources
 from mboe_core.runtime.progress import inform
@@ -32,12 +34,19 @@ Unlinked = Annotated[bool, Flag("Add the names that have no page, with a type an
 @with_reference
 def fit(
     method: Annotated[str, Flag(f"What to fit: {explained(fitting_names())}.", "METHOD")],
-    *files: Annotated[StrPath, Flag("For ner: CoNLL files to train on. [default: the wiki's links]", "FILE")],
+    *files: Annotated[
+        StrPath,
+        Flag("For wifi: gold links, as `score` takes. For ner: CoNLL files. [default: the wiki's links]", "FILE"),
+    ],
     lang: Annotated[str, Flag("The built language to fit it for.", "L")],
+    name: Annotated[
+        str | None, Flag("For wifi: the name of a fit on gold links, by which --fit finds it.", "NAME")
+    ] = None,
     pool: Annotated[
         Sequence[str],
         Flag(
-            "For wifi: also use this language's link graph. `none` stops that. [default: the earlier fit's]",
+            "For wifi: borrow this language's names and links. `none` stops that. "
+            "[default: your earlier choice, else English if it is there and larger]",
             "L",
             repeats=True,
         ),
@@ -46,7 +55,7 @@ def fit(
     algorithm: Annotated[
         Algorithm | None, Flag("For ner: the kind of tagger. [default: the earlier tagger's, else crf]")
     ] = None,
-    force: Annotated[bool, Flag("Fit again even if the fit is up to date, or replace a tagger.")] = False,
+    force: Annotated[bool, Flag("Fit again even if the fit is up to date, or replace one on your own data.")] = False,
     workers: flags.Workers = None,
     memory: flags.Memory = None,
     encoding: flags.Encoding = "utf-8",
@@ -54,13 +63,15 @@ def fit(
 ) -> "pl.DataFrame":
     """Learn an entity linker, a tagger or types for a language.
 
-    The language's own Wikipedia is the training data. Most users need only wifi, which fits the types too.
+    The language's own Wikipedia is the training data. Most users need only wifi, which fits the types too. With
+    a file of your own gold links and a name, wifi is adapted to those, and the default fit is left alone.
 
     Returns:
         A polars frame. It has the scores on held-out data if there are any, and otherwise the size of the fit.
 
     Example:
         >>> mboe.fit("wifi", lang="ja")
+        >>> mboe.fit("wifi", "gold.jsonl", lang="en", name="desk")
         >>> mboe.fit("ner", "train.conll", lang="fr", test="test.conll")
     """
     import polars as pl
@@ -69,6 +80,7 @@ def fit(
 
     options = FitOptions(
         files=list(map(user_path, files)),
+        name=name,
         pool=pool,
         test=user_path(test) if test else None,
         algorithm=algorithm,
@@ -103,6 +115,14 @@ def annotate(
     linker: flags.Linker,
     shared: Shared = (),
     unlinked: Unlinked = False,
+    spans: Annotated[
+        str | None,
+        Flag(
+            "For wifi: link the spans in this column, each [start, stop] or [start, stop, type], and no others.",
+            "COLUMN",
+        ),
+    ] = None,
+    alternatives: flags.Alternatives = 0,
     explain: Annotated[bool, Flag("Give every mention, with its candidates and why it is linked or not.")] = False,
     keep: flags.Keep = (),
     reading: flags.Reading,
@@ -113,8 +133,10 @@ def annotate(
     """
     from mboe_core.results.rows import with_ids
 
-    engine = linker.engine(lang, shared, unlinked=unlinked, explain=explain)
-    layout = reading.layout(lang, keep)
+    engine = linker.engine(lang, shared, unlinked=unlinked, explain=explain, alternatives=alternatives)
+    if spans:
+        engine.linking.check_given_spans()
+    layout = reading.layout(lang, keep, spans)
     batches, afterwards = _batches(engine.folder, input, layout)
 
     def frames() -> "Iterator[pl.DataFrame]":
@@ -125,10 +147,42 @@ def annotate(
             yield with_ids(rows, batch)
         # A fit's threshold is to blame only if the user has neither set it to 0 nor filtered by type.
         may_be_the_threshold = engine.method.saves_threshold and linker.threshold != 0 and not linker.types
-        if not link_count and may_be_the_threshold and not explain:
+        if not link_count and may_be_the_threshold and not explain and not spans:
             inform("No link was confident enough. --explain says why, and --threshold 0 shows the doubtful ones.")
 
     return Stream(frames(), layout.keep, afterwards=afterwards)
+
+
+@with_groups
+def reconcile(
+    input: flags.Input = None,
+    *,
+    lang: Annotated[str | None, Flag("The language of the names, unless the input has a `lang` column.", "L")] = None,
+    types: Annotated[
+        Sequence[str],
+        Flag("Link only to entities of this type: PER, ORG, LOC, MISC or none.", "TYPE", name="type", repeats=True),
+    ] = (),
+    alternatives: Annotated[int, Flag("List this many runners-up for each name, with their confidences.", "N")] = 0,
+    threshold: Annotated[float | None, Flag("The least confidence of a link. [default: 0.57]")] = None,
+    names: flags.Names = None,
+    fit: flags.NamedFit = None,
+    hub: flags.Hub = None,
+    keep: flags.Keep = (),
+    reading: flags.Reading,
+    data: flags.Data = None,
+) -> Stream:
+    """Link a column of names to Wikidata.
+
+    Each row gets one row, with its entity or none. The names are each other's context, so Apple among companies is
+    the company. This needs `mboe fit wifi`.
+    """
+    from mboe_annotate.uses import reconciling
+
+    linker = flags.Linker(threshold=threshold, names=names, fit=fit, hub=hub, types=types, data=data)
+    engine = linker.engine(lang, alternatives=alternatives)
+    # Names are too short to tell their language by.
+    layout = replace(reading.layout(lang, keep), may_be_auto=False)
+    return Stream(reconciling.reconcile(engine, read_documents(inputs.input_path(input), layout)), layout.keep)
 
 
 @with_groups

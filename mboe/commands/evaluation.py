@@ -139,6 +139,7 @@ def _linkings(
             types=types,
             names=options.names if method.reads_own_names else None,
             device=options.device if "tagger" in method.options else None,
+            fit=options.fit if "fit" in method.options else None,
         )
         for method in chosen
     ]
@@ -162,6 +163,9 @@ def score(
     *,
     lang: Annotated[str, Flag("The language of the texts.", "L")] = "en",
     links: Annotated[StrPath | None, Flag("Score another linker's rows of doc, start, stop and qid.", "FILE")] = None,
+    given_spans: Annotated[
+        bool, Flag("For wifi: give it the gold spans, and score only its choice of entities.")
+    ] = False,
     method: flags.Method = DEFAULT_METHOD,
     options: flags.LinkerOptions,
     encoding: flags.Encoding = "utf-8",
@@ -170,6 +174,7 @@ def score(
     """Score a linker on gold links.
 
     Precision, recall and F1 are in percent. The baseline beside them links each mention to its most common sense.
+    With given spans, the score is accuracy.
 
     Returns:
         A polars frame of the scores.
@@ -184,7 +189,7 @@ def score(
             f"Use {' or '.join(scorable)}."
         )
     from mboe_annotate.evaluation.gold import read_gold, read_links
-    from mboe_annotate.evaluation.scoring import score_method, score_systems
+    from mboe_annotate.evaluation.scoring import score_given_spans, score_method, score_systems
     from mboe_dictionaries.lexicon import open_lexicon
 
     folder = DataFolder.at(data)
@@ -192,9 +197,9 @@ def score(
     if links is None:
         # `Linker` is all of a linker's flags. With `lang=None`, its engine loads no language's model until it is used.
         engine = flags.Linker(**vars(options), method=method, data=data).engine(lang=None)
-        return score_method(engine, code, read_gold(user_path(gold), encoding))
+        return (score_given_spans if given_spans else score_method)(engine, code, read_gold(user_path(gold), encoding))
     # Refuse any option that was given. The threshold has a test of its own, because `any` would miss a threshold of 0.
-    if method != DEFAULT_METHOD or options.threshold is not None or any(vars(options).values()):
+    if given_spans or method != DEFAULT_METHOD or options.threshold is not None or any(vars(options).values()):
         raise MboeError(
             "--links scores a file's links as they are, so a method and its settings cannot apply. Leave them out."
         )

@@ -56,6 +56,8 @@ Device = Annotated[
     str | None, Flag("The torch device that runs a neural network. [default: cuda or mps if there is one, else cpu]")
 ]
 Hub = Annotated[str | None, Flag("Add each entity's title and URL in this language.", "L")]
+NamedFit = Annotated[str | None, Flag("For wifi: use the fit on your own gold links that has this name.", "NAME")]
+Alternatives = Annotated[int, Flag("For wifi: list this many runners-up for each link, with their confidences.", "N")]
 Top = Annotated[int, Flag("How many rows to give.")]
 Method = Annotated[str, Flag(f"How to link: {methods.explained(methods.annotating_names())}.")]
 
@@ -67,10 +69,18 @@ class Reading:
     text_column: Annotated[str, Flag("The column that holds the text.")] = "text"
     encoding: Encoding = "utf-8"
 
-    def layout(self, lang: str | None, keep: Sequence[str] = ()) -> Layout:
+    def layout(self, lang: str | None, keep: Sequence[str] = (), spans: str | None = None) -> Layout:
         """Return how to read unlabelled documents. An `entities` column is ignored, as the command finds its own."""
         kept = tuple(dict.fromkeys(keep))  # the columns to copy into the results, without repeats
-        return Layout(lang, self.text_column, encoding=self.encoding, keep=kept, has_entities=False, may_be_auto=True)
+        return Layout(
+            lang,
+            self.text_column,
+            encoding=self.encoding,
+            keep=kept,
+            has_entities=False,
+            may_be_auto=True,
+            spans_column=spans,
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -96,7 +106,9 @@ def documents(folder: DataFolder, given: str | None, layout: Layout) -> Iterator
 class LinkerOptions:
     """The flags of a linker that every command takes, `compare` and `score` included."""
 
-    threshold: Annotated[float | None, Flag("The least confidence of a link. [default: 0.6 for wifi, else 0]")] = None
+    threshold: Annotated[
+        float | None, Flag("The least confidence of a link. [default: 0.6 for wifi, 0.1 for given spans, else 0]")
+    ] = None
     tagger: Annotated[
         str | Sequence[str] | Mapping[str, str] | None,
         Flag(
@@ -109,6 +121,7 @@ class LinkerOptions:
     ] = None
     device: Device = None
     names: Names = None
+    fit: NamedFit = None
 
     @property
     def taggers(self) -> str | Mapping[Any, str] | None:
@@ -130,16 +143,25 @@ class Linker(LinkerOptions):
     types: Types = ()
     data: Data = None
 
-    def engine(self, lang: str | None, shared: Sequence[str] = (), **switches: bool) -> "Engine":
+    def engine(self, lang: str | None, shared: Sequence[str] = (), **others: Any) -> "Engine":
         """Return the engine that links as these flags say, and load its model for `lang` if that names a language.
 
-        The engine links only the entities that the `shared` languages have too. `switches` are `unlinked`, which adds
-        the names that have no page, and `explain`, which adds every mention with the reason why it is linked or not.
+        The engine links only the entities that the `shared` languages have too. `others` are more fields of
+        `Linking`, such as `explain`.
         """
         from mboe_annotate.engine import Engine, Linking
 
         linking = Linking.of(
-            self.method, self.hub, self.threshold, self.taggers, shared, self.types, self.names, self.device, **switches
+            self.method,
+            self.hub,
+            self.threshold,
+            self.taggers,
+            shared,
+            self.types,
+            self.names,
+            self.device,
+            fit=self.fit,
+            **others,
         )
         engine = Engine(DataFolder.at(self.data), linking)
         code = named_language(lang)  # None for "auto"

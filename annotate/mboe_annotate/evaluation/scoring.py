@@ -12,7 +12,7 @@ labels that were skipped. A `Label` has no `qid` if it is a quantity, a date or 
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Container, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,25 +20,26 @@ import polars as pl
 
 from mboe_annotate.engine import Engine, Linking
 from mboe_annotate.evaluation.gold import Gold, Label, Links, Span
-from mboe_annotate.fits.measures import percentages
+from mboe_annotate.fits.measures import percent, percentages
 from mboe_annotate.fits.saved import NotFitted
 from mboe_annotate.wifi.wikifier import BASELINE, WIKIFIER, Wikifier
 from mboe_core.arrays import Array
 from mboe_core.qids import is_qid, item_of
 from mboe_core.readers.documents import Document
+from mboe_core.readers.spans import GivenSpan
 from mboe_core.runtime.progress import warn
 
 COUNTS = ("gold", "correct", "missed", "spurious", "wrong_entity")
 
 
-def _is_required(label: Label) -> bool:
+def is_required(label: Label) -> bool:
     """Return whether a linker must find this label: it, or one of its descendants, has a QID and is not optional."""
-    return (label.qid is not None and not label.is_optional) or any(map(_is_required, label.children))
+    return (label.qid is not None and not label.is_optional) or any(map(is_required, label.children))
 
 
 def _is_satisfied(label: Label, test: Callable[[Label], bool]) -> bool:
     """Return whether a label passes `test`, or else has required children that are all satisfied in the same way."""
-    required = list(filter(_is_required, label.children))
+    required = list(filter(is_required, label.children))
     return test(label) or (bool(required) and all(_is_satisfied(child, test) for child in required))
 
 
@@ -77,7 +78,7 @@ def judge(gold: Gold, links: Mapping[Span, str], in_scope: Container[str]) -> Co
 
     # Then the gold trees, each of which is correct, missed, or already counted as a wrong entity.
     for root in gold.labels:
-        if _is_required(root) and _is_satisfied(root, is_in_scope):
+        if is_required(root) and _is_satisfied(root, is_in_scope):
             counts["gold"] += 1
             if _is_satisfied(root, is_linked):
                 counts["correct"] += 1
@@ -101,19 +102,27 @@ def score_row(documents: Sequence[Gold], links: Links, in_scope: Container[str])
     return percentages(counts["correct"], predicted, counts["gold"]) | {name: counts[name] for name in COUNTS}
 
 
+def qids_in(documents: Sequence[Gold], systems: Iterable[Links]) -> set[str]:
+    """Return the QIDs of the gold labels, and those that any of the systems links."""
+    qids = {label.qid for gold in documents for root in gold.labels for label in root.subtree() if label.qid}
+    return qids | {qid for links in systems for found in links.values() for qid in found.values()}
+
+
+def held(qids: set[str], items: Array) -> set[str]:
+    """Return the QIDs whose numbers are among `items`. An id from the user's own names (`--names`) is held too."""
+    known = np.intersect1d(items, [item_of(qid) for qid in qids if is_qid(qid)])
+    return {f"Q{item}" for item in known} | {qid for qid in qids if not is_qid(qid)}
+
+
 def score_systems(documents: Sequence[Gold], systems: Mapping[str, Links], items: Array | None) -> pl.DataFrame:
     """Return a row of scores for each system in each scope.
 
     The scope "all" has every entity. If `items` gives the QID numbers that a dictionary holds, the scope "held" has
     only those.
     """
-    qids = {label.qid for gold in documents for root in gold.labels for label in root.subtree() if label.qid}
-    qids |= {qid for links in systems.values() for found in links.values() for qid in found.values()}
-    scopes = {"all": qids}
+    scopes = {"all": qids_in(documents, systems.values())}
     if items is not None:
-        scopes["held"] = {f"Q{item}" for item in np.intersect1d(items, [item_of(qid) for qid in qids if is_qid(qid)])}
-        # An id that is not a QID comes from the user's own dictionary (`--names`), and so counts as held.
-        scopes["held"] |= {qid for qid in qids if not is_qid(qid)}
+        scopes["held"] = held(scopes["all"], items)
     return pl.DataFrame(
         {"entities": scope, "system": system, **score_row(documents, links, in_scope)}
         for scope, in_scope in scopes.items()
@@ -133,5 +142,41 @@ def score_method(engine: Engine, lang: str, documents: Sequence[Gold]) -> pl.Dat
         systems[BASELINE] = links_of(clean.restore(baseline.link_most_common_senses(clean)))
     except NotFitted as error:
         warn(f"There is no baseline, since its threshold is tuned by {error.command}.")
-    linkable_items = engine.linker(lang).items()  # the QID numbers of the entities that the method can link
-    return score_systems(documents, systems, linkable_items)
+    linker = engine.linker(lang)
+    return score_systems(documents, systems, np.append(linker.items(), linker.borrowed_items()))
+
+
+def given_span_answers(engine: Engine, lang: str, documents: Sequence[Gold]) -> pl.DataFrame:
+    """Link the spans of the outermost labels that must be linked. Return a row of `gold`, `qid` and `text` for each."""
+    labels = [
+        [label for label in gold.labels if label.qid and not label.is_optional and label.span[0] < label.span[1]]
+        for gold in documents
+    ]
+    spans = (tuple(GivenSpan(*label.span, None) for label in of_document) for of_document in labels)
+    given = [Document("", gold.text, lang, spans=of_text) for gold, of_text in zip(documents, spans, strict=True)]
+    gold_qids = pl.Series([label.qid for of_document in labels for label in of_document], dtype=pl.String)
+    return engine.links(given).select("qid", "text", gold=gold_qids)
+
+
+def score_given_spans(engine: Engine, lang: str, documents: Sequence[Gold]) -> pl.DataFrame:
+    """Score the wikifier on the gold spans, beside a baseline that takes each one's most common sense."""
+    linker = engine.linker(lang)
+    answers = given_span_answers(engine, lang, documents)
+    senses = linker.lexicon.senses(answers["text"].unique()).unique("text", keep="first")
+    answers = answers.join(senses.select("text", baseline="qid"), "text", "left")
+    scopes = {"all": set(answers["gold"])}
+    scopes["held"] = held(scopes["all"], np.append(linker.items(), linker.borrowed_items()))
+    rows = []
+    for scope, in_scope in scopes.items():
+        scored = answers.filter(pl.col("gold").is_in(list(in_scope)))
+        for system, column in ((engine.linking.method, "qid"), (BASELINE, "baseline")):
+            correct = int((scored[column] == scored["gold"]).sum())
+            unlinked = scored[column].null_count()
+            counts = {
+                "gold": len(scored),
+                "correct": correct,
+                "missed": unlinked,
+                "wrong_entity": len(scored) - correct - unlinked,
+            }
+            rows.append({"entities": scope, "system": system, "accuracy": percent(correct, len(scored)), **counts})
+    return pl.DataFrame(rows)

@@ -32,7 +32,7 @@ from mboe_dictionaries.lexicon import Lexicon, open_lexicon
 Manifest = dict[str, Any]
 Rows = list[dict[str, Any]]  # the table that `mboe fit` prints
 # The fields of FitOptions that only some methods take, as an error names them.
-_FLAGS = {"files": "A file", "pool": "--pool", "test": "--test", "algorithm": "--algorithm"}
+_FLAGS = {"files": "A file", "name": "--name", "pool": "--pool", "test": "--test", "algorithm": "--algorithm"}
 
 
 @dataclass(frozen=True)
@@ -140,6 +140,17 @@ def keep_store(wiki: Wiki, draft: Draft) -> Lexicon:
     return lexicon
 
 
+def _named_fit(options: FitOptions) -> Fit:
+    """Return the entry of a fit on a user's gold links, after checking that the options go together."""
+    if not options.files:
+        raise MboeError("--name is for a fit on your own gold links. Give their file too, or leave it out.")
+    if options.name is None:
+        raise MboeError("A fit on your own gold links is saved beside the default one. Name it, as in --name desk.")
+    if options.pool:
+        raise MboeError("--pool belongs to the default fit, which this one builds on. Fit that with --pool first.")
+    return methods.named_fit(options.name)
+
+
 def fit(folder: DataFolder, name: str, lang: str, options: FitOptions) -> Rows:
     """Fit the method `name`, unless it is already fitted. Return its scores, or if it has none, its size."""
     method, fit_entry = methods.method_to_fit(name)
@@ -147,6 +158,8 @@ def fit(folder: DataFolder, name: str, lang: str, options: FitOptions) -> Rows:
         if getattr(options, option) and option not in method.options:
             suitable = " or ".join(methods.names_taking(option))
             raise MboeError(f"{flag} goes with {suitable}, and the method is {name}. Leave it out.")
+    if "name" in method.options and (options.files or options.name is not None):
+        fit_entry = _named_fit(options)
     # Every command that writes to a data folder also repairs its catalog of SQL tables, if that has a fault.
     mend_catalog(folder)
     # Keep a pack's fit, unless the user forces a new one or asks to pool other languages into it.

@@ -33,6 +33,9 @@ class NotFitted(MboeError):
 
 def kind_of(name: str) -> Kind:
     """Return the saved format of the fit called `name`, through which its folder is read, written and checked."""
+    if name.startswith(methods.NAMED_FIT_PREFIX):
+        named = methods.named_fit(name.removeprefix(methods.NAMED_FIT_PREFIX))
+        return Kind(named.kind, named.version)
     # Look the name up in the registry of methods, which raises an error if no method with a fit has it. The entry
     # declares the `kind` that the fit's manifest must state, and the current `version` of its format.
     _method, declared = methods.method_to_fit(name)
@@ -53,12 +56,19 @@ def is_from_pack(folder: DataFolder, lang: str, name: str) -> bool:
     return folder.is_pulled(lang) and "pulled" in manifest_of(folder, lang, name)
 
 
+def _command_to_fit(lang: str, name: str) -> str:
+    """Return the words of the command that makes a fit."""
+    if name.startswith(methods.NAMED_FIT_PREFIX):
+        return f"fit wifi GOLD --lang {lang} --name {name.removeprefix(methods.NAMED_FIT_PREFIX)}"
+    return f"fit {name} --lang {lang}"
+
+
 def how_to_mend(folder: DataFolder, lang: str, name: str) -> str:
     """Return a sentence that tells the user how to replace a damaged fit."""
-    if folder.is_pulled(lang) and not folder.has_tables(lang):
+    if folder.is_pulled(lang) and not folder.has_tables(lang) and not name.startswith(methods.NAMED_FIT_PREFIX):
         # A pack that was pulled without its tables has nothing to fit from.
         return f"Run {folder.command('pull PACK')} again."
-    return f"Copy it again, or run {folder.command(f'fit {name} --lang {lang} --force')}."
+    return f"Copy it again, or run {folder.command(f'{_command_to_fit(lang, name)} --force')}."
 
 
 def open_saved(folder: DataFolder, lang: str, name: str) -> Artifact:
@@ -66,7 +76,7 @@ def open_saved(folder: DataFolder, lang: str, name: str) -> Artifact:
     if not is_fitted(folder, lang, name):
         if not folder.store(lang).exists():
             raise folder.not_built(lang, missing="build")
-        command = folder.command(f"fit {name} --lang {lang}")
+        command = folder.command(_command_to_fit(lang, name))
         raise NotFitted(f"{name} has not been fitted for '{lang}' in {folder.root}. Run {command}.", command)
     return kind_of(name).open(folder.annotator(lang, name), how_to_mend(folder, lang, name))
 

@@ -7,9 +7,10 @@ The *lexicon* is a language's dictionary of phrases and entities, which numbers 
 entries of a user's own dictionary (`--names`), whose entities need not be in the lexicon.
 """
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -35,6 +36,8 @@ CANDIDATE_COLUMNS = {
     "confidence": pl.Float64,
     "is_blocked": pl.Boolean,
 }
+# One of a link's runners-up, as `--alternatives` lists it.
+ALTERNATIVE = pl.Struct({"qid": pl.String, "title": pl.String, "type": pl.String, "confidence": pl.Float64})
 # The columns that `--explain` adds.
 EXPLANATIONS = pl.Schema({"is_linked": pl.Boolean, "reason": pl.String, "threshold": pl.Float64})
 EXPLANATIONS["candidates"] = pl.List(pl.Struct(CANDIDATE_COLUMNS))
@@ -53,9 +56,11 @@ class Link(NamedTuple):
         title: The title of the entity's page. A borrowed entity has the lending wiki's, and a name without a page None.
         page_id: That page's id. It is None for a borrowed entity.
         type: "PER", "ORG", "LOC", "MISC", a type of your own names, or None for a common concept.
-        confidence: With "wifi", the probability that the link is right and wanted.
+        confidence: With "wifi", the probability that the link is right and wanted. It is None for a given span that
+            has no link.
         hub_title: The entity's title in the annotator's `hub`, if there is one.
         hub_url: The URL of that page.
+        alternatives: The runners-up, if the annotator is asked for any. Each has a qid, title, type and confidence.
 
     Example:
         >>> [link.qid for link in annotator.link(["Japan beat France."], "en")[0]]
@@ -70,9 +75,10 @@ class Link(NamedTuple):
     title: str | None
     page_id: int | None
     type: str | None
-    confidence: float
+    confidence: float | None
     hub_title: str | None = None
     hub_url: str | None = None
+    alternatives: list[dict[str, Any]] | None = None
 
 
 NO_ENTITY = -1  # the entity of a name that has no page
@@ -104,7 +110,7 @@ class Links(NamedTuple):
     stop: Array
     entity: Array  # its number in the lexicon, NO_ENTITY, a borrowed one, or one of the `own_entities`
     type: Array  # objects: a string such as "PER", or None
-    confidence: Array
+    confidence: Array  # NaN for a given span that has no link
 
     def take(self, rows: Array) -> "Links":
         """Return the spans that an array of indexes, or a mask, selects."""
@@ -122,6 +128,13 @@ class Links(NamedTuple):
     def is_allowed(self, allowed: Array) -> Array:
         """Return which spans a mask of the lexicon's entities keeps. Of those without a page, it keeps own names."""
         return np.asarray(np.where(self.entity >= 0, allowed[self.entity.clip(min=0)], is_own(self.entity)))
+
+
+class Resolved(NamedTuple):
+    """The answers for some given spans."""
+
+    links: Links  # one for each span. One without an entity has NO_ENTITY
+    runners_up: Links  # as `SpanLinker.alternatives` takes them
 
 
 class Linker(ABC):
@@ -187,8 +200,25 @@ class SpanLinker(Linker):
             document = documents[doc]
             mention = document.text[start:stop]
             page = self.page_of(entity)
-            records.append(Link(document.id, document.lang, start, stop, mention, *page, kind, confidence))
+            is_unlinked = math.isnan(confidence) and entity == NO_ENTITY
+            records.append(
+                Link(document.id, document.lang, start, stop, mention, *page, kind, None if is_unlinked else confidence)
+            )
         return records
+
+    def alternatives(self, runners_up: Links, link_count: int, most: int) -> pl.Series:
+        """Return the column `alternatives`. The `doc` of each of the `runners_up` is the row of its link, in order."""
+        is_listed = np.arange(len(runners_up.doc)) - runners_up.doc.searchsorted(runners_up.doc) < most
+        runners_up = runners_up.take(is_listed)
+        columns = {
+            "type": arrow_strings(runners_up.type.tolist()),
+            "confidence": runners_up.confidence.astype(np.float64),
+        }
+        listed = frame(self.pages(runners_up.entity) | columns).drop("page_id").to_struct()
+        offsets = runners_up.doc.searchsorted(np.arange(link_count + 1))
+        return pl.Series("alternatives", pa.LargeListArray.from_arrays(offsets, listed.to_arrow())).cast(
+            pl.List(ALTERNATIVE)
+        )
 
     def as_rows(self, clean: Cleaned, links: Links) -> pl.DataFrame:
         """Turn links into a table with the columns of LINKS."""

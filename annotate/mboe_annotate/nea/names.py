@@ -16,7 +16,7 @@ import polars as pl
 from mboe_annotate.batches.columns import indexes_in
 from mboe_annotate.batches.sections import sections
 from mboe_annotate.engine import Engine
-from mboe_annotate.entity_types.kinds import LOC, PER
+from mboe_annotate.entity_types.kinds import LOC, PER, TAG_ALIASES, standard_type
 from mboe_annotate.entity_types.saved import EntityTypes
 from mboe_annotate.fits.saved import NotFitted, is_fitted, open_saved
 from mboe_annotate.linking.linker import LINKS, NO_ENTITY, Links, SpanLinker
@@ -34,8 +34,6 @@ from mboe_dictionaries.cleaning.edits import Cleaned
 from mboe_dictionaries.lexicon import open_lexicon
 
 _NAME_COLUMNS = {name: LINKS[name] for name in ("doc", "text", "start", "stop", "type", "confidence")}
-# What other schemes of tags call the types.
-_TAG_ALIASES = {"PERSON": "PER", "PERS": "PER", "ORGANIZATION": "ORG", "LOCATION": "LOC", "GPE": "LOC", "FAC": "LOC"}
 # The types of page that each tag allows. A place's name may stand for its team, and "French" is a name of France.
 _COMPATIBLE_TYPES = {
     "PER": ["PER"],
@@ -129,7 +127,7 @@ class NameLinker(SpanLinker):
         `senses` has a row for each name and sense, with the name's number in `name` and its tag in `type`.
         Each gains a `share`: its commonness, renormalised with the incompatible senses at INCOMPATIBLE_WEIGHT.
         """
-        tag = pl.col("type").str.to_uppercase().replace(_TAG_ALIASES)
+        tag = pl.col("type").str.to_uppercase().replace(TAG_ALIASES)
         page_types = types.names(senses["page_id"]).fill_null("none")
         allowed_types = tag.replace_strict(_COMPATIBLE_TYPES, default=None)
         is_allowed = allowed_types.list.contains(page_types).fill_null(True)  # an unknown tag allows any type
@@ -164,7 +162,7 @@ class NameLinker(SpanLinker):
         short form only fills in for a name that has no page.
         """
         text = blank_text(self.lexicon.scan(clean.texts, with_keys=False))
-        standard_types = [tag and _TAG_ALIASES.get(tag.upper(), tag.upper()) for tag in links.type]
+        standard_types = [tag and standard_type(tag) for tag in links.type]
         names = of_links(text.tokens, links._replace(type=np.array(standard_types, object)))
         proposed = referring_back(self.lexicon, text, names)
         proposed = proposed[(proposed["kind"] != PER).argsort(kind="stable")]

@@ -29,6 +29,7 @@ class Evidence(IntEnum):
     SURNAME = auto()
     NEW_NAME = auto()
     BORROWED = auto()
+    GOLD_LINKS = auto()
     SHORT_FORM = auto()
     ACRONYM = auto()
     # From the dictionary, of the phrase.
@@ -70,6 +71,7 @@ class Evidence(IntEnum):
 GENERATORS = tuple(Evidence)[: Evidence.ACRONYM + 1]
 EVIDENCE_COUNT = len(Evidence)
 
+SPAN = np.dtype([("first", np.int32), ("last", np.int32)])
 CANDIDATE = np.dtype(
     [
         ("first", np.int32),
@@ -147,21 +149,35 @@ def span_keys(candidates: Array) -> Array:
     return np.asarray(candidates["first"].astype(np.int64) << 32 | candidates["last"])
 
 
+def concatenated(parts: Sequence[Array]) -> Array:
+    """Join arrays of candidates. NumPy would copy records a field at a time, which is far slower than their bytes."""
+    return np.concatenate([part.view(np.uint8) for part in parts]).view(CANDIDATE)
+
+
 def merged(parts: Sequence[Array]) -> Array:
     """Sort candidates by span. Those with the same span and entity become one, with the evidence of them all."""
-    # NumPy copies records a field at a time, which is far slower than copying their bytes.
-    proposed = np.concatenate([part.view(np.uint8) for part in parts]).view(CANDIDATE)
+    proposed = concatenated(parts)
     order = span_keys(proposed).argsort(kind="stable")
     out = np.empty(len(proposed), CANDIDATE)
     return out[: _merge(proposed, order, out)]
 
 
+def opens_span(candidates: Array) -> Array:
+    """Return whether each candidate is the first of its group."""
+    is_first = np.ones(len(candidates), np.bool_)
+    is_first[1:] = candidates["first"][1:] != candidates["first"][:-1]
+    is_first[1:] |= candidates["last"][1:] != candidates["last"][:-1]
+    return is_first
+
+
 def group_starts(candidates: Array) -> Array:
     """Return the index of each group's first candidate."""
-    opens_group = np.ones(len(candidates), np.bool_)
-    opens_group[1:] = candidates["first"][1:] != candidates["first"][:-1]
-    opens_group[1:] |= candidates["last"][1:] != candidates["last"][:-1]
-    return opens_group.nonzero()[0]
+    return opens_span(candidates).nonzero()[0]
+
+
+def group_numbers(candidates: Array) -> Array:
+    """Return the number of each candidate's group."""
+    return np.asarray(opens_span(candidates).cumsum() - 1)
 
 
 @inlined

@@ -6,6 +6,7 @@ across the batch, and a span from token `first` to `last` excludes `last`. A mod
 """
 
 import math
+from itertools import pairwise
 
 import numpy as np
 
@@ -124,7 +125,8 @@ _COMMA_BYTE = ord(",")
 _CLOSING_BRACKET = ord(")")
 # The log odds of a capital that the writer put there. A guess that is as sure gets the very same features.
 _WRITTEN_CASE = 5.0
-_LONGEST_TITLE_BYTES = 255  # MediaWiki's limit
+LONGEST_TITLE_BYTES = 255  # MediaWiki's limit
+_SLICE_CANDIDATES = 4096
 _WORD_SLOTS = 1 << 13  # of the table of a passage's words
 
 
@@ -359,7 +361,7 @@ def _title_features(
         features = out[row]
         start = titles.offsets[candidate.entity]
         stop = titles.offsets[candidate.entity + 1]
-        if not 0 < stop - start <= _LONGEST_TITLE_BYTES:
+        if not 0 < stop - start <= LONGEST_TITLE_BYTES:
             continue
         features.has_qualifier = titles.data[stop - 1] == _CLOSING_BRACKET
         following = candidate.last + is_sign(text.data, tokens, candidate.last, _COMMA_BYTE)
@@ -476,6 +478,15 @@ def _local_features(
     _overlap_features(text, candidates, out)
 
 
+def whole_passages(reading: Reading, candidates: Array) -> list[slice]:
+    """Cut merged candidates into slices of whole passages, which bounds their features' memory. There is at least one."""
+    if len(candidates) <= _SLICE_CANDIDATES:
+        return [slice(None)]
+    passages = reading.text.words["passage"][candidates["first"]]
+    starts = np.unique(passages.searchsorted(passages[::_SLICE_CANDIDATES])).tolist()
+    return [slice(start, stop) for start, stop in pairwise([*starts, len(candidates)])]
+
+
 def features_of(reading: Reading, candidates: Array) -> Array:
     """Return [candidates, FEATURES] for the merged candidates of some whole passages."""
     wiki = reading.wiki
@@ -484,7 +495,7 @@ def features_of(reading: Reading, candidates: Array) -> Array:
     add_relatedness(wiki.graph, text, candidates, out)
     by_kind = np.empty(2 * PREDICTED_KIND_COUNT)
     _local_features(wiki.counts, wiki.graph, wiki.senses, wiki.names, text, reading.guesses, candidates, by_kind, out)
-    title = token_buffer(_LONGEST_TITLE_BYTES)
+    title = token_buffer(LONGEST_TITLE_BYTES)
     passage_of_word = np.zeros(_WORD_SLOTS, np.int32)
     _title_features(
         wiki.lexicon.matcher.keys.alphabet, wiki.lexicon.titles, text, candidates, title, passage_of_word, out

@@ -20,7 +20,8 @@ from mboe_annotate.wifi.borrowing.generator import borrowed
 from mboe_annotate.wifi.candidates import CANDIDATE, Evidence, add_document_evidence, merged, set_prior, start_candidate
 from mboe_annotate.wifi.coreference import referring_back
 from mboe_annotate.wifi.counts import Counts, Senses, capitalised_share
-from mboe_annotate.wifi.settings import SETTINGS
+from mboe_annotate.wifi.preferences import Preferences
+from mboe_annotate.wifi.settings import GIVEN, SETTINGS
 from mboe_annotate.wifi.words import (
     CASELESS,
     FULL_STOP,
@@ -82,16 +83,17 @@ MENTION = np.dtype(
     align=True,
 )
 Mention = Any  # one MENTION record
-# The counts of one key's senses: their summed weight, their capitalised links, and the heaviest of them in order.
-_RANKING = np.dtype(
-    [
-        ("key", np.int32),  # plus one, so that zeros are a ranking of no key
-        ("weight", np.int32),
-        ("capitalised", np.int32),
-        ("count", np.int32),
-        ("best", np.int32, SETTINGS.max_senses + 1),  # the last is scratch space
-    ]
-)
+
+
+def _ranking_type(senses: int) -> np.dtype[Any]:
+    """Return a record of one key's senses: their summed weight, their capitalised links, and the heaviest in order."""
+    # The key is plus one, so that zeros are a ranking of no key. The last of `best` is scratch space.
+    counts = [(name, np.int32) for name in ("key", "weight", "capitalised", "count")]
+    return np.dtype([*counts, ("best", np.int32, senses + 1)])
+
+
+_RANKING = _ranking_type(SETTINGS.max_senses)
+_GIVEN_RANKING = _ranking_type(GIVEN.max_senses)
 
 
 class Speller(NamedTuple):
@@ -108,7 +110,8 @@ class Speller(NamedTuple):
 
 
 @inlined
-def _can_respell(text: Text, first: int, last: int) -> bool:
+def can_respell(text: Text, first: int, last: int) -> bool:
+    """Return whether a span fits in a `Speller`."""
     return bool(text.tokens.last_byte[last - 1] - text.tokens.first_byte[first] <= _LONGEST_PHRASE_BYTES)
 
 
@@ -168,7 +171,7 @@ def _is_date(speller: Speller, text: Text, first: int, last: int, case: int) -> 
             has_word = True
     if not has_word or (number == first and last - first <= 2 and case == LOWER_CASE):
         return True
-    if not number or last - first > _LONGEST_DAY or not _can_respell(text, first, last):
+    if not number or last - first > _LONGEST_DAY or not can_respell(text, first, last):
         return False
     has_twenty_eighth = _key_with_day(speller, text, first, last, number, _TWENTY_EIGHTH) >= 0
     return has_twenty_eighth and _key_with_day(speller, text, first, last, number, _THIRTY_SECOND) < 0
@@ -228,7 +231,7 @@ def _rank_senses(counts: Counts, senses: Senses, key: int, ranking: Any) -> None
             ranking.weight += weight
             ranking.capitalised += counts.capitalised[sense]
             place = ranking.count
-            ranking.count = min(ranking.count + 1, SETTINGS.max_senses)
+            ranking.count = min(ranking.count + 1, len(ranking.best) - 1)
             while place:
                 other = ranking.best[place - 1]
                 lead = counts.links[other] + counts.is_name[other] - weight
@@ -240,9 +243,10 @@ def _rank_senses(counts: Counts, senses: Senses, key: int, ranking: Any) -> None
 
 
 @kernel
-def _list_senses(counts: Counts, senses: Senses, mentions: Array, rankings: Array, out: Array) -> int:
-    """Write a candidate for each likely sense of each mention, and return their number.
+def _list_senses(counts: Counts, senses: Senses, mentions: Array, is_given: bool, rankings: Array, out: Array) -> int:
+    """Write a candidate for each likely sense of each mention, or for every ranked one if it `is_given`.
 
+    Return their number.
     `rankings` starts as zeros. It caches the rankings, since a common phrase may have thousands of senses.
     """
     count = 0
@@ -254,12 +258,12 @@ def _list_senses(counts: Counts, senses: Senses, mentions: Array, rankings: Arra
         for place in range(min(ranking.count, 1) if mention.is_date else ranking.count):
             sense = ranking.best[place]
             commonness = (counts.links[sense] + counts.is_name[sense]) / ranking.weight
-            if in_case * commonness < SETTINGS.min_prior:
+            if in_case * commonness < SETTINGS.min_prior and not is_given:
                 break
             entity = senses.entity[sense]
             if senses.kinds[entity] == COMMON:
-                is_role = senses.describes_people[entity] >= 255 * SETTINGS.role_share
-                if in_case * commonness < SETTINGS.firm_prior and mention.case == LOWER_CASE and not is_role:
+                is_wanted = is_given or senses.describes_people[entity] >= 255 * SETTINGS.role_share
+                if in_case * commonness < SETTINGS.firm_prior and mention.case == LOWER_CASE and not is_wanted:
                     continue
             elif mention.is_padded_acronym:
                 continue
@@ -284,11 +288,16 @@ def _list_senses(counts: Counts, senses: Senses, mentions: Array, rankings: Arra
     return count
 
 
-def _senses_of(reading: Reading, mentions: Array) -> Array:
+def _senses_of(reading: Reading, mentions: Array, is_given: bool = False) -> Array:
     """Return the candidates of some MENTION records."""
-    out = scratch_array(len(mentions) * SETTINGS.max_senses, CANDIDATE)
-    rankings = np.zeros(min(len(mentions), 1 << 14), _RANKING)
-    return out[: _list_senses(reading.wiki.counts, reading.wiki.senses, mentions, rankings, out)]
+    rankings = np.zeros(min(len(mentions), 1 << 14), _GIVEN_RANKING if is_given else _RANKING)
+    out = scratch_array(len(mentions) * (GIVEN if is_given else SETTINGS).max_senses, CANDIDATE)
+    return out[: _list_senses(reading.wiki.counts, reading.wiki.senses, mentions, is_given, rankings, out)]
+
+
+def every_sense(reading: Reading, mentions: Array) -> Array:
+    """Return the candidates of the MENTION records of given spans, which need not be likely links."""
+    return _senses_of(reading, mentions, is_given=True)
 
 
 def dictionary(reading: Reading, speller: Speller) -> Array:
@@ -380,7 +389,7 @@ def _list_respellings(speller: Speller, text: Text, names: Array, out: Array) ->
     """Write a MENTION for each name, core or side of a bridge that can be respelled, and return their number."""
     count = 0
     for name in names:
-        if not text.words[name.first].is_capital or not _can_respell(text, name.first, name.last):
+        if not text.words[name.first].is_capital or not can_respell(text, name.first, name.last):
             continue
         count = _add_respelling(speller, text, name.first, name.last, out, count)
         if name.core > name.first:
@@ -397,7 +406,7 @@ def _list_respellings(speller: Speller, text: Text, names: Array, out: Array) ->
 
 def respellings(reading: Reading, speller: Speller) -> Array:
     """Propose the senses of names whose stops or hyphens are not the wiki's: "U.S", "JK Rowling" and "Jay Z"."""
-    mentions = np.empty(len(reading.names) + len(reading.text.words), MENTION)
+    mentions = scratch_array(len(reading.names) * (2 + SETTINGS.longest_name // 2), MENTION)
     count = _list_respellings(speller, reading.text, reading.names, mentions)
     if not count:
         return np.empty(0, CANDIDATE)
@@ -504,7 +513,7 @@ class Bearers(NamedTuple):
 @routine
 def _add_bearer(bearers: Bearers, speller: Speller, text: Text, first: int, last: int, out: Array, count: int) -> int:
     """Append a candidate for the person whom a span most often means, if there is one, and return the new count."""
-    if not _can_respell(text, first, last):
+    if not can_respell(text, first, last):
         return count
     names = bearers.names
     position = _find_surname(names.surnames, speller, text, first, last, bearers.longest_cut)
@@ -595,10 +604,13 @@ def known_phrases(reading: Reading) -> Array:
     return merged([dictionary(reading, Speller.of(reading.wiki.lexicon.matcher.keys))])
 
 
-def propose(reading: Reading, as_antecedents: Callable[[Array], Array] | None = None) -> Array:
+def propose(
+    reading: Reading, as_antecedents: Callable[[Array], Array] | None = None, preferences: Preferences | None = None
+) -> Array:
     """Return the merged candidates of all the generators.
 
-    `as_antecedents` changes the candidates that short forms may refer back to, as a user's own names do.
+    `as_antecedents` changes the candidates that short forms may refer back to, as a user's own names do. `preferences`
+    are those of a user's gold links.
     """
     lexicon = reading.wiki.lexicon
     speller = Speller.of(lexicon.matcher.keys)
@@ -608,5 +620,7 @@ def propose(reading: Reading, as_antecedents: Callable[[Array], Array] | None = 
     antecedents = as_antecedents(names) if as_antecedents else names
     short_forms = referring_back(lexicon, reading.text, antecedents, reading.wiki.names.shortened_lengths)
     candidates = merged([names, short_forms]) if len(short_forms) else names
+    if preferences:
+        candidates = merged([candidates, preferences.propose(reading, candidates)])
     add_document_evidence(reading.text.tokens, candidates)
     return candidates

@@ -30,6 +30,7 @@ from mboe_annotate.linking.linker import LAST_BORROWED, NO_ENTITY
 from mboe_annotate.wifi.candidates import Candidate, Evidence, group_end
 from mboe_annotate.wifi.counts import first_not_below
 from mboe_annotate.wifi.features import FEATURES
+from mboe_annotate.wifi.given.features import GIVEN_FEATURES
 from mboe_annotate.wifi.settings import SETTINGS
 from mboe_core.native.jit import Array, inlined, kernel, routine
 from mboe_core.native.strings import readonly
@@ -42,6 +43,9 @@ GENERAL_MODEL = "general_model.npz"
 # Its parts. The trees of each later one are added to those of the first, where they are needed.
 LINKS = "links"
 BORROWED_NAMES = "borrowed names"
+GIVEN_SPANS = "given spans"
+COLUMNS = "columns"
+ALL_FEATURES = (*FEATURES, *GIVEN_FEATURES)
 _BLOCK = 128  # the rows that are tested at once
 _VECTOR = 32
 _CHAT_DOUBT = FEATURES.index("chat_doubt")
@@ -75,7 +79,7 @@ class Forest(NamedTuple):
     @classmethod
     def of_saved(cls, features: Sequence[str], arrays: Mapping[str, Array]) -> "Forest":
         """Take saved trees, whose tests refer to positions in `features`."""
-        positions = np.array([FEATURES.index(name) for name in features], np.int32)
+        positions = np.array([ALL_FEATURES.index(name) for name in features], np.int32)
         forest = cls._make(arrays[f"tree_{name}"] for name in cls._fields)
         return cls._make(map(readonly, forest._replace(feature=positions[forest.feature])))
 

@@ -53,7 +53,7 @@ def milne_witten(first: float, second: float, both: float, articles: float) -> f
 
 
 @inlined
-def _inlinks(graph: Graph, entity: int, limit: int) -> slice:
+def inlinks_of(graph: Graph, entity: int, limit: int) -> slice:
     """Return the slice of `graph.inlinks` that has an entity's first `limit` inlinks."""
     start = graph.inlink_starts[entity]
     return slice(start, min(graph.inlink_starts[entity + 1], start + limit))
@@ -80,7 +80,7 @@ def _relate(graph: Graph, marks: Array, entity: int, mask: np.uint64, terms: Arr
 
     Return the entity's degree, and the highest summed weight of the terms that one of its inlinks also links to.
     """
-    nodes = graph.inlinks[_inlinks(graph, entity, SETTINGS.candidate_inlinks)]
+    nodes = graph.inlinks[inlinks_of(graph, entity, SETTINGS.candidate_inlinks)]
     degree, horizon = _extent(graph, entity, nodes)
     for term in terms:
         term.shared = term.related = 0.0
@@ -142,7 +142,7 @@ def _choose_terms(text: Text, candidates: Array, terms: Array, term_of: Array) -
 def _enter_passage(graph: Graph, marks: Array, terms: Array) -> None:
     """Mark the terms' inlinks, and weigh each term by its prior and by its mean relatedness to the others."""
     for bit, term in enumerate(terms):
-        nodes = graph.inlinks[_inlinks(graph, term.entity, SETTINGS.context_inlinks)]
+        nodes = graph.inlinks[inlinks_of(graph, term.entity, SETTINGS.context_inlinks)]
         term.degree, term.horizon = _extent(graph, term.entity, nodes)
         for node in nodes:
             if not len(graph.hidden) or not graph.hidden[node]:
@@ -217,7 +217,7 @@ def _measure(
                 _describe(graph, marks, terms, candidate.entity, phrase_hash(text.tokens, candidate), features)
                 features.related_beside = _related_beside(in_passage, term_of, terms, row)
         for term in terms:
-            for node in graph.inlinks[_inlinks(graph, term.entity, SETTINGS.context_inlinks)]:
+            for node in graph.inlinks[inlinks_of(graph, term.entity, SETTINGS.context_inlinks)]:
                 marks[np.uint32(node)] = 0
         start = stop
 

@@ -105,3 +105,51 @@ class Borrowing(NamedTuple):
 
 
 BORROWING = Borrowing()
+
+
+class Given(NamedTuple):
+    """The constants of given spans and of columns."""
+
+    # A given span wants a link, so even its rare senses are proposed, up to this many and down to this prior.
+    max_senses: int = 24
+    min_prior: float = 1e-4
+    # A span of more tokens is a clause, and gets no link. This also bounds the work for each span.
+    longest_span: int = 32
+    # The rough probability that a word outside a span's core adds nothing: a plain word or a title, and any other. The
+    # last is for all that follows a comma or a bracket. The trees correct these.
+    plain_word_coverage: float = 0.3
+    other_word_coverage: float = 0.03
+    aside_coverage: float = 0.1
+    # The same for a span that is misspelt, or that is only a part of a title.
+    respelt_coverage: float = 0.1
+    # Such a title is proposed if it has this share of the links to all of them.
+    min_title_share: float = 0.02
+    # The likelihood of the user's type for an entity that has another. Taggers confuse the types of things, and a
+    # concept may have none, but a person is seldom taken for anything else.
+    other_type: float = 0.1
+    other_type_than_person: float = 1e-4
+    # The least probability of a span's link, and of a cell's. Most given spans have a page, and more cells lack one.
+    threshold: float = 0.1
+    column_threshold: float = 0.57
+
+
+GIVEN = Given()
+
+
+class Adapting(NamedTuple):
+    """The constants of a fit on a user's gold links."""
+
+    # The trees that it adds. A few hundred links support no more.
+    trees: int = 30
+    # With fewer distinct candidates than this, it adds none.
+    min_examples: int = 100
+    # The model's own probabilities count as this many of the user's documents, against their counts of each cue.
+    phrase_weight: float = 1.0
+    usual_entity_weight: float = 4.0
+    # A span that is no link teaches nothing if the model gives it less than this.
+    min_probability: float = 0.002
+    # The adapted model is kept if it wins in this share of bootstrap samples of the cross-validated documents.
+    min_chance_of_gain: float = 0.9
+
+
+ADAPTING = Adapting()

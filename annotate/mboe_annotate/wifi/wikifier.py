@@ -4,7 +4,8 @@
 selection, and are laid over the links after it. Nothing else changes what the model decides.
 """
 
-from collections.abc import Iterator
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -14,44 +15,50 @@ import pyarrow as pa
 from mboe_annotate.batches.columns import hash_pairs, indexes_in
 from mboe_annotate.engine import Engine
 from mboe_annotate.entity_types.kinds import CALENDAR, MISC
-from mboe_annotate.entity_types.saved import NO_TYPES, types_missing_error
-from mboe_annotate.fits.saved import open_fitted
-from mboe_annotate.linking.linker import LAST_BORROWED, NO_ENTITY, Links, SpanLinker, is_own
+from mboe_annotate.entity_types.saved import NO_TYPES, has_chosen_type, types_missing_error
+from mboe_annotate.fits.saved import open_fitted, open_saved
+from mboe_annotate.linking.linker import LAST_BORROWED, NO_ENTITY, Links, Resolved, SpanLinker, is_own
 from mboe_annotate.linking.own_links import OwnLinks
+from mboe_annotate.methods import named_fit
 from mboe_annotate.wifi.borrowing.loan import Loan
 from mboe_annotate.wifi.candidates import Decision, Evidence, as_links, merged, of_links, span_keys
 from mboe_annotate.wifi.counts import Counts, Graph
 from mboe_annotate.wifi.explaining import explained
-from mboe_annotate.wifi.features import features_of
+from mboe_annotate.wifi.features import features_of, whole_passages
 from mboe_annotate.wifi.generators import known_phrases, propose
-from mboe_annotate.wifi.model import Forest, confidences, model_of, span_probabilities
+from mboe_annotate.wifi.given.placing import Placed, placed_cells, placed_spans
+from mboe_annotate.wifi.given.proposing import propose_for
+from mboe_annotate.wifi.given.resolving import odds_of, scored, select_for_spans, with_own_names
+from mboe_annotate.wifi.model import (
+    COLUMNS,
+    GIVEN_SPANS,
+    Forest,
+    confidences,
+    general_model,
+    model_of,
+    span_probabilities,
+)
+from mboe_annotate.wifi.preferences import Preferences
+from mboe_annotate.wifi.settings import GIVEN
 from mboe_annotate.wifi.words import Knowledge, Reading, read
-from mboe_core.arrays import Array
+from mboe_core.arrays import Array, expand_ranges
 from mboe_core.native.spans import overlaps_any, select_greedily
+from mboe_core.readers.spans import GivenSpan
 from mboe_core.saving.migrations.fits import runs_without_types
 from mboe_dictionaries.cleaning.edits import Cleaned
+from mboe_dictionaries.entities.opening import open_index
 from mboe_dictionaries.matcher.occurrences import Tokens
 
 WIKIFIER = "wifi"
 BASELINE = "most common sense"
-# Features are computed for about this many candidates at a time, which bounds their memory.
-_SLICE_CANDIDATES = 4096
 
 
-def _whole_passages(reading: Reading, candidates: Array) -> Iterator[Array]:
-    """Yield the merged candidates in slices of whole passages. There is at least one slice."""
-    if len(candidates) <= _SLICE_CANDIDATES:
-        yield candidates
-        return
-    passages = reading.text.words["passage"][candidates["first"]]
-    starts = np.unique(passages.searchsorted(passages[::_SLICE_CANDIDATES]))
-    yield from np.split(candidates, starts[1:])
-
-
-def score(model: Forest, reading: Reading, candidates: Array) -> Array:
+def score(model: Forest, reading: Reading, candidates: Array, preferences: Preferences | None = None) -> Array:
     """Return the probability that each of the merged candidates is right and wanted."""
-    slices = _whole_passages(reading, candidates)
+    slices = (candidates[part] for part in whole_passages(reading, candidates))
     probabilities = np.concatenate([span_probabilities(model, part, features_of(reading, part)) for part in slices])
+    if preferences:
+        probabilities = preferences.updated(reading, candidates, probabilities)
     return confidences(candidates, probabilities, len(reading.text.words))
 
 
@@ -70,7 +77,8 @@ def select(candidates: Array, confidence: Array, is_open: Array) -> Array:
     return _without_overlaps(candidates, rows[(-confidence[rows]).argsort(kind="stable")])
 
 
-def _selected_links(tokens: Tokens, candidates: Array, confidence: Array, is_open: Array) -> Links:
+def selected_links(tokens: Tokens, candidates: Array, confidence: Array, is_open: Array) -> Links:
+    """Return the links that `select` chooses."""
     chosen = select(candidates, confidence, is_open)
     return as_links(tokens, candidates.take(chosen), confidence[chosen])
 
@@ -121,6 +129,16 @@ def _hides_own_name(own_names: Array, candidates: Array) -> Array:
     return np.asarray(overlaps & (candidates["entity"] == NO_ENTITY))
 
 
+def _runners_up(decision: Decision, links: Links) -> Links:
+    """Return the other pages that were proposed for the links' spans, as `SpanLinker.alternatives` takes them."""
+    senses = as_links(decision.tokens, decision.candidates, decision.confidence)
+    spans = (hash_pairs(hash_pairs(each.doc, each.start), each.stop) for each in (links, senses))
+    rows = indexes_in(*spans)
+    is_other = (rows < len(links.doc)) & (senses.entity != np.append(links.entity, NO_ENTITY)[rows])
+    senses = senses._replace(doc=rows).take(is_other & (senses.entity != NO_ENTITY) & ~decision.is_blocked)
+    return senses.take(np.lexsort((-senses.confidence, senses.doc)))
+
+
 class Wikifier(SpanLinker):
     """The `Linker` of the method `wifi`, for one language."""
 
@@ -134,7 +152,18 @@ class Wikifier(SpanLinker):
         self.wiki = Knowledge.of(fitted.lexicon, counts, Graph.of(fitted.arrays), types, Loan.of(fitted))
         self.model = model_of(fitted, borrows=bool(self.wiki.loan))
         self._thresholds = fitted.manifest["thresholds"]
+        self.threshold: float = self._thresholds[WIKIFIER]
+        self.preferences: Preferences | None = None
         self._linking = engine.linking
+        self._folder = engine.folder
+        # Given spans need no more trees on what deserves a link, so they take only a named fit's priors.
+        self._span_model = self.model.then(general_model(GIVEN_SPANS))
+        self._column_model = self._span_model.then(general_model(COLUMNS))
+        named = open_saved(engine.folder, lang, named_fit(engine.linking.fit).name) if engine.linking.fit else None
+        if named and named.manifest["is_adapted"]:
+            self.model = self.model.then(Forest.of_saved(named.manifest["features"], named.arrays))
+            self.threshold = named.manifest["threshold"]
+            self.preferences = Preferences.of(self.wiki, named.arrays)
 
     def borrowed_items(self) -> Array:
         return self.wiki.loan.entities.item if self.wiki.loan else super().borrowed_items()
@@ -148,38 +177,94 @@ class Wikifier(SpanLinker):
 
     def decide(self, clean: Cleaned, threshold: float | None) -> Decision:
         """Propose, score and select. With no `threshold` for the confidence, the default is used."""
-        threshold = self._thresholds[WIKIFIER] if threshold is None else threshold
+        threshold = self.threshold if threshold is None else threshold
         reading = read(self.wiki, clean)
         if self.finder.own_names:
             return self._decide_with(OwnLinks(self, self.finder.own_names, clean), reading, threshold)
         tokens = reading.text.tokens
-        candidates = propose(reading)
-        confidence = score(self.model, reading, candidates)
-        links = _selected_links(tokens, candidates, confidence, confidence >= threshold)
+        candidates = propose(reading, preferences=self.preferences)
+        confidence = score(self.model, reading, candidates, self.preferences)
+        links = selected_links(tokens, candidates, confidence, confidence >= threshold)
         return Decision(tokens, candidates, confidence, np.zeros(len(candidates), np.bool_), threshold, links)
 
     def _decide_with(self, own: OwnLinks, reading: Reading, threshold: float) -> Decision:
         """Take the same three steps for texts in which the user's own names apply."""
         tokens = reading.text.tokens
         own_names = of_links(tokens, own.alone())  # as candidates
-        candidates = propose(reading, partial(_with_own_antecedents, tokens, own, own_names))
-        confidence = _pooled_for_own_names(own_names, candidates, score(self.model, reading, candidates))
+        candidates = propose(reading, partial(_with_own_antecedents, tokens, own, own_names), self.preferences)
+        confidence = score(self.model, reading, candidates, self.preferences)
+        confidence = _pooled_for_own_names(own_names, candidates, confidence)
         # Blocking comes after scoring, so that blocking one sense does not make the next one more confident.
         is_blocked = own.is_blocked(as_links(tokens, candidates, confidence))
         is_open = (confidence >= threshold) & ~is_blocked & ~_hides_own_name(own_names, candidates)
-        links = own.laid_over(_selected_links(tokens, candidates, confidence, is_open))
+        links = own.laid_over(selected_links(tokens, candidates, confidence, is_open))
         return Decision(tokens, candidates, confidence, is_blocked, threshold, links)
 
-    def links(self, clean: Cleaned, threshold: float | None, allowed: Array | None) -> Links:
-        links = self.decide(clean, threshold).links
+    def _kept(self, links: Links, allowed: Array | None) -> Links:
         if allowed is not None:
             return links.take(links.is_allowed(allowed))
         return links if self._linking.unlinked else links.take(links.entity != NO_ENTITY)
 
+    def links(self, clean: Cleaned, threshold: float | None, allowed: Array | None) -> Links:
+        return self._kept(self.decide(clean, threshold).links, allowed)
+
     def link(self, clean: Cleaned, threshold: float | None, allowed: Array | None) -> pl.DataFrame:
-        if not self._linking.explain:
-            return super().link(clean, threshold, allowed)
-        return explained(self, clean, self.decide(clean, threshold), allowed, self._linking)
+        decision = self.decide(clean, threshold)
+        if self._linking.explain:
+            return explained(self, clean, decision, allowed, self._linking)
+        links = self._kept(decision.links, allowed)
+        rows = self.as_rows(clean, links)
+        if self._linking.alternatives:
+            runners_up = self._kept(_runners_up(decision, links), allowed)
+            runners_up = runners_up.take(has_chosen_type(runners_up.type, self._linking.types))
+            rows = rows.with_columns(self.alternatives(runners_up, len(rows), self._linking.alternatives))
+        return rows
+
+    def _decide_given(
+        self, placed: Placed, tags: Sequence[str | None], is_column: bool, threshold: float, allowed: Array | None
+    ) -> Resolved:
+        """Propose, score and select for given spans. The links have the spans' places in the cleaned texts."""
+        # A store that was copied alone has no index.
+        lang = self.lexicon.lang
+        index = open_index(self._folder, lang) if self._folder.is_built(lang) else None
+        reading = read(replace(self.wiki, index=index), placed.clean)
+        tokens = reading.text.tokens
+        own = OwnLinks(self, self.finder.own_names, placed.clean) if self.finder.own_names else None
+        as_antecedents = partial(_with_own_antecedents, tokens, own, of_links(tokens, own.alone())) if own else None
+        spans = placed.in_tokens(tokens)
+        generate = partial(propose, as_antecedents=as_antecedents, preferences=self.preferences)
+        proposal = propose_for(reading, spans, is_column, generate)
+        odds = odds_of(self._column_model if is_column else self._span_model, self.preferences, reading, proposal)
+        found = scored(spans, tags, self._linking.types, proposal.candidates, odds)
+        senses = as_links(tokens, found.candidates, found.probability)
+        is_open = ~own.is_blocked(senses) if own else np.ones(len(found.span), np.bool_)
+        if allowed is not None:
+            is_open &= senses.is_allowed(allowed)
+        resolved = select_for_spans(placed, tags, senses._replace(doc=found.span).take(is_open), threshold)
+        return with_own_names(resolved, own, self._linking.types) if own else resolved
+
+    def resolve(
+        self, texts: Sequence[str], spans: Sequence[Sequence[GivenSpan]], threshold: float | None, allowed: Array | None
+    ) -> Resolved:
+        """Link each text's given spans, and return a link for each, in their order and with the user's own offsets."""
+        given = [span for of_text in spans for span in of_text]
+        placed = placed_spans(self.finder, texts, spans)
+        threshold = GIVEN.threshold if threshold is None else threshold
+        links, runners_up = self._decide_given(placed, [span.type for span in given], False, threshold, allowed)
+        start, stop = np.array([span[:2] for span in given], np.int64).reshape(-1, 2).T
+        return Resolved(links._replace(start=start, stop=stop), runners_up)
+
+    def reconcile(self, cells: Sequence[str], threshold: float | None, allowed: Array | None) -> Resolved:
+        """Link the cells of a column, and return a link for each, as if it were a text. Equal cells are linked once."""
+        numbers = {cell: number for number, cell in enumerate(dict.fromkeys(cells))}
+        threshold = GIVEN.column_threshold if threshold is None else threshold
+        placed = placed_cells(self.finder, list(numbers))
+        links, runners_up = self._decide_given(placed, [None] * len(numbers), True, threshold, allowed)
+        rows = np.array([numbers[cell] for cell in cells], np.int64)
+        docs, repeated = expand_ranges(runners_up.doc.searchsorted(rows), runners_up.doc.searchsorted(rows, "right"))
+        stop = np.array([len(cell) for cell in cells], np.int64)
+        links = links.take(rows)._replace(doc=np.arange(len(cells)), start=np.zeros_like(stop), stop=stop)
+        return Resolved(links, runners_up.take(repeated)._replace(doc=docs))
 
     def link_most_common_senses(self, clean: Cleaned) -> pl.DataFrame:
         """Link by the baseline, whose confidence is the phrase's link probability."""

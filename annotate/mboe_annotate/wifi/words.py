@@ -38,6 +38,7 @@ from mboe_core.native.hashing import signed
 from mboe_core.native.jit import Array, inlined, kernel, routine
 from mboe_core.native.utf8 import decode
 from mboe_dictionaries.cleaning.edits import Cleaned
+from mboe_dictionaries.entities.index import EntityIndex
 from mboe_dictionaries.lexicon import Lexicon, Scan
 from mboe_dictionaries.matcher.alphabet import UPPER, first_unit
 from mboe_dictionaries.matcher.occurrences import (
@@ -94,6 +95,7 @@ class Knowledge:
     senses: Senses
     names: NameStatistics
     loan: Loan | None  # the names that it borrows from another wiki
+    index: EntityIndex | None = None  # of its titles, which only given spans are searched for
 
     @classmethod
     def of(cls, lexicon: Lexicon, counts: Counts, graph: Graph, types: EntityTypes, loan: Loan | None) -> "Knowledge":

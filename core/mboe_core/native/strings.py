@@ -93,7 +93,7 @@ def recompute_flagged(results: pa.Array, flags: Array, inputs: pa.Array, functio
     if not flags.any():
         return results
     rows = np.flatnonzero(flags)
-    redone = pa.array([function(text) for text in inputs.take(rows).to_pylist()], results.type)
+    redone = pa.array([function(text) for text in inputs.cast(pa.large_string()).take(rows).to_pylist()], results.type)
     # Arrow arrays are immutable, so the new values are appended, and then taken in place of the flagged rows.
     order = np.arange(len(results))
     order[rows] = len(results) + np.arange(len(rows))

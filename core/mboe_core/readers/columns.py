@@ -6,6 +6,7 @@ Throughout, `what` is a plural noun for the values, such as "texts", which error
 import math
 import os
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from mboe_core.languages import code_or_auto, wiki_code
 from mboe_core.native.frames import arrow_strings
 from mboe_core.readers.documents import Document, without_surrogates
 from mboe_core.readers.identifying import identified
+from mboe_core.readers.spans import checked_spans
 from mboe_core.runtime.machine import refuse_if_forked
 
 
@@ -104,3 +106,14 @@ def numbered_documents(texts: Iterable[str], lang: str | Iterable[str], folder: 
         codes = list(map(to_code, one_each(lang, "languages", len(strings))))
     documents = [Document(str(position), text, codes[position]) for position, text in enumerate(strings)]
     return list(identified(documents, folder, lang)) if folder else documents
+
+
+def with_spans(documents: list[Document], spans: Iterable[Any] | None) -> list[Document]:
+    """Give each document its list of `spans`, after checking them. With None, the documents are returned as they are."""
+    if spans is None:
+        return documents
+    lists = one_each(spans, "lists of spans", len(documents))
+    return [
+        replace(document, spans=checked_spans(None if is_null(given) else given, document.text, f"Text {position}"))
+        for position, (document, given) in enumerate(zip(documents, lists, strict=True))
+    ]

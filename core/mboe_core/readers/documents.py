@@ -19,6 +19,7 @@ from mboe_core.languages import AUTO, wiki_code
 from mboe_core.qids import is_qid
 from mboe_core.readers.decimals import with_numbers
 from mboe_core.readers.records import Record, column_name
+from mboe_core.readers.spans import GivenSpan, checked_spans
 from mboe_core.runtime.progress import warn_once
 
 Label = Any  # one label, or a list of them
@@ -45,6 +46,13 @@ class Document:
     is_identified: bool = False  # whether `lang` was guessed from the text
     weight: float = 1.0  # the sample weight in training
     votes: float | None = None  # if duplicate training rows were merged into this one, the sum of their weights
+    spans: tuple[GivenSpan, ...] | None = None  # those that the user gives, which are linked instead of any others
+    is_cell: bool = False  # whether the text is one name in a column, whose other cells are its context
+
+    @property
+    def has_given_spans(self) -> bool:
+        """Whether the user says what to link in it."""
+        return self.is_cell or self.spans is not None
 
 
 @dataclass(frozen=True)
@@ -59,6 +67,12 @@ class Layout:
     has_entities: bool = True  # whether the column `entities` is used
     may_be_auto: bool = False  # whether the language may be AUTO, which `identifying.py` then resolves
     weight_column: str | None = None
+    spans_column: str | None = None
+
+    @property
+    def needed_columns(self) -> list[str]:
+        """The columns that the flags name, beside the text's and the label's."""
+        return [name for name in (*self.keep, self.weight_column, self.spans_column) if name]
 
 
 def as_text(value: Any) -> str:
@@ -215,9 +229,9 @@ def without_surrogates(text: str) -> str:
 
 
 def check_kept(record: Record, layout: Layout) -> None:
-    """Raise an error if a row lacks one of the columns in `layout.keep`, or the layout's column of weights."""
+    """Raise an error if a row lacks one of the layout's `needed_columns`."""
     where, row = record
-    needed = [column_name(name) for name in (*layout.keep, layout.weight_column) if name]
+    needed = [column_name(name) for name in layout.needed_columns]
     missing = [name for name in needed if name not in row]
     if missing:
         raise MboeError(f"{where} has no column '{missing[0]}', only {', '.join(map(repr, row))}. Name one of those.")
@@ -244,6 +258,9 @@ def as_document(record: Record, default_id: str, layout: Layout, labelled: bool)
     if isinstance(text, list | dict | bytes):
         raise MboeError(f"{where}: the text is a {type(text).__name__}. Give each document as one string.")
     qids = _entities_cell(row, layout)
+    spans = (
+        checked_spans(row.get(column_name(layout.spans_column)), as_text(text), where) if layout.spans_column else None
+    )
     return Document(
         id=as_text(row.get("id")).strip() or default_id,
         text=as_text(text),
@@ -251,6 +268,7 @@ def as_document(record: Record, default_id: str, layout: Layout, labelled: bool)
         label=_read_label(row, layout, where) if labelled else None,
         entities=None if qids is None else checked_entities(_as_list(qids, where, separators=r",;|\s"), where),
         kept=tuple(_kept_value(row.get(column_name(name))) for name in layout.keep),
+        spans=spans,
     )
 
 

@@ -88,21 +88,21 @@ def lines_of(path: Path | None, layout: Layout, unit: str) -> Iterator[str]:
 def is_json_input(layout: Layout) -> bool:
     """Return whether to read standard input as JSON Lines.
 
-    It is read as plain text instead if it is a terminal, or if its language is given and no column is to be kept.
+    It is read as plain text instead if it is a terminal, or if its language is given and no flag names a column.
     """
-    return bool(layout.keep or not layout.lang) and not os.isatty(STANDARD_INPUT)
+    return bool(layout.needed_columns or not layout.lang) and not os.isatty(STANDARD_INPUT)
 
 
 def _language_of_plain_text(path: Path | None, layout: Layout) -> str:
     """Return the language for plain-text input, which only the layout can give. `path` is None for standard input.
 
-    Raise an error if the file is in a binary format, if the layout keeps columns, or if it has no language.
+    Raise an error if the file is in a binary format, if the layout needs columns, or if it has no language.
     """
     if path:
         # A binary format is refused first. The errors below ask for columns, which a workbook may well have.
         refuse_by_suffix(path, file_kind(path))
-    if layout.keep:
-        raise MboeError(f"{path or 'The input'} is plain text, so it has no column '{layout.keep[0]}'. Give a table.")
+    if needed := layout.needed_columns:
+        raise MboeError(f"{path or 'The input'} is plain text, so it has no column '{needed[0]}'. Give a table.")
     # Plain text has no `lang` cell to pass as `given`, so this returns the layout's language as a Wikipedia code.
     return language(given=None, layout=layout, where=path or "Standard input")
 

@@ -19,20 +19,20 @@ _KEPT_PREFIX = "kept "
 
 def across_languages(
     documents: Sequence[Document],
-    find: Callable[[str, list[str]], pl.DataFrame],
+    find: Callable[[str, Sequence[Document]], pl.DataFrame],
     schema: pl.Schema,
     skipped: Container[str] = (),
 ) -> pl.DataFrame:
-    """Call `find(lang, texts)` for each language in a batch, and return all the rows in the order of the documents.
+    """Call `find` with each language and its documents, and return all the rows in the order of the documents.
 
-    `find` returns a frame with this `schema`, whose first column, `doc`, indexes `texts`. In the result, `doc` indexes
-    `documents`. A document in one of the `skipped` languages gets one row, which is null except for `doc` and `lang`.
+    `find` returns a frame with this `schema`, whose first column, `doc`, indexes those that it was given. In the
+    result, `doc` indexes `documents`. A document in one of the `skipped` languages gets one row, which is null except for `doc` and `lang`.
     """
     parts = []
     langs = list(dict.fromkeys(document.lang for document in documents))
     # With one language, which is the usual case, the positions are right already.
     if len(langs) == 1 and langs[0] not in skipped:
-        rows = find(langs[0], [document.text for document in documents])
+        rows = find(langs[0], documents)
         return rows.replace_column(0, rows["doc"].cast(pl.Int64))
     for lang in langs:
         positions = pl.Series([position for position, document in enumerate(documents) if document.lang == lang])
@@ -40,7 +40,7 @@ def across_languages(
             null_rows = schema.to_frame().clear(len(positions))  # `clear(n)` gives n rows of nulls
             parts.append(null_rows.with_columns(doc=positions, lang=pl.lit(lang)))
         else:
-            rows = find(lang, [documents[position].text for position in positions])
+            rows = find(lang, [documents[position] for position in positions])
             parts.append(rows.with_columns(doc=positions.gather(rows["doc"].cast(pl.Int64))))
     if len(parts) > 1:
         return pl.concat(parts).sort("doc", maintain_order=True)

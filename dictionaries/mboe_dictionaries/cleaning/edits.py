@@ -17,6 +17,7 @@ import pyarrow as pa
 from mboe_core.arrays import Array
 from mboe_core.native import strings
 from mboe_core.native.frames import arrow_strings, as_arrow
+from mboe_core.native.spans import Spans
 from mboe_core.native.string_views import string_views
 from mboe_dictionaries.truecasing.restoring import NO_GUESSES
 
@@ -56,12 +57,8 @@ def edited(texts: pa.Array, edits: Sequence[Edit]) -> pa.Array:
     return replaced(texts, {doc: applied(texts[doc].as_py(), of_doc) for doc, of_doc in by_doc})
 
 
-def _spans_before(edits: Sequence[Edit], docs: Array, starts: Array, stops: Array) -> tuple[Array, Array]:
-    """Return the starts and stops that some spans had before one round of edits, which must not be empty.
-
-    A span that begins or ends inside a replacement is widened to all of the text that was replaced.
-    """
-    # Each of these arrays has an entry for each edit.
+def _extents(edits: Sequence[Edit]) -> tuple[Array, Spans, Spans]:
+    """Return each edit's text, its start and stop before the round, and the start and stop of its replacement."""
     columns = np.array([(edit.doc, edit.start, edit.stop, len(edit.replacement)) for edit in edits], np.int64).T
     edit_docs, old_start, old_stop, new_length = columns
     growth = new_length - (old_stop - old_start)
@@ -69,21 +66,32 @@ def _spans_before(edits: Sequence[Edit], docs: Array, starts: Array, stops: Arra
     total_growth = growth.cumsum()
     first_edit_of_doc = np.searchsorted(edit_docs, edit_docs)
     shift = total_growth - (total_growth - growth)[first_edit_of_doc]
-    new_start = old_start + shift - growth
-    new_stop = old_stop + shift
+    return edit_docs, (old_start, old_stop), (old_start + shift - growth, old_stop + shift)
 
-    def old_offsets(offsets: Array, if_replaced: Array) -> Array:
-        """Return where each character was. For one inside an edit's replacement, return that edit's `if_replaced`."""
+
+def _moved(
+    edit_docs: Array, source: Spans, target: Spans, docs: Array, starts: Array, stops: Array
+) -> tuple[Array, Array]:
+    """Move spans across one round of edits, which must not be empty, in either direction.
+
+    `source` has the edits' starts and stops in the texts that the spans are in, and `target` those in the other texts.
+    A span that begins or ends inside an edit is widened to all of it.
+    """
+    source_start, source_stop = source
+    target_start, target_stop = target
+
+    def moved_offsets(offsets: Array, if_edited: Array) -> Array:
+        """Return where each character goes. For one inside an edit, return that edit's `if_edited`."""
         # Find the last edit that starts at or before each character, with the text and the offset as one sort key.
-        last_edit = np.searchsorted(edit_docs << 32 | new_start, docs << 32 | offsets, "right") - 1
-        is_inside_edit = offsets < new_stop[last_edit]
-        moved = np.where(is_inside_edit, if_replaced[last_edit], offsets - shift[last_edit])
+        last_edit = np.searchsorted(edit_docs << 32 | source_start, docs << 32 | offsets, "right") - 1
+        is_inside_edit = offsets < source_stop[last_edit]
+        moved = np.where(is_inside_edit, if_edited[last_edit], offsets + (target_stop - source_stop)[last_edit])
         # The edit that was found may be in an earlier text, or be -1 for none. The character has then not moved.
         has_earlier_edit = (last_edit >= 0) & (edit_docs[last_edit] == docs)
         return np.where(has_earlier_edit, moved, offsets)
 
     # A stop is mapped through the last character of its span.
-    return old_offsets(starts, old_start), old_offsets(stops - 1, old_stop - 1) + 1
+    return moved_offsets(starts, target_start), moved_offsets(stops - 1, target_stop - 1) + 1
 
 
 def first_bytes(data: Array) -> Array:
@@ -120,7 +128,14 @@ class Cleaned:
     def original_spans(self, docs: Array, starts: Array, stops: Array) -> tuple[Array, Array]:
         """Return the starts and stops that some spans of the cleaned texts have in the originals."""
         for edits in reversed(self.rounds):
-            starts, stops = _spans_before(edits, docs.astype(np.int64), starts, stops)
+            edit_docs, before, after = _extents(edits)
+            starts, stops = _moved(edit_docs, after, before, docs.astype(np.int64), starts, stops)
+        return starts, stops
+
+    def cleaned_spans(self, docs: Array, starts: Array, stops: Array) -> tuple[Array, Array]:
+        """Return the starts and stops that some spans of the originals have in the cleaned texts. They may be empty."""
+        for edits in self.rounds:
+            starts, stops = _moved(*_extents(edits), docs.astype(np.int64), starts, stops)
         return starts, stops
 
     def restore(self, rows: pl.DataFrame) -> pl.DataFrame:

@@ -8,8 +8,11 @@ its `next_page` is -1 unless it is a redirect.
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 
-from mboe_core.arrays import Array
+from mboe_core.arrays import Array, expand_ranges
+from mboe_core.native import strings
+from mboe_core.native.string_views import taken_views
 from mboe_dictionaries.entities.arrays import string_column
 from mboe_dictionaries.entities.index import EntityIndex
 from mboe_dictionaries.entities.terms import UNSPACED_TERM, is_unspaced_term, term_ranges, terms_of
@@ -142,3 +145,34 @@ def search(index: EntityIndex, text: str, top: int) -> pl.DataFrame:
     matched = found["matched"].to_numpy()
     links = pl.Series(index.arrays["popularity"][matched], dtype=pl.Int64)
     return found.select("row", "is_near", name=index.titles(matched), links=links)
+
+
+def titles_with_words(index: EntityIndex, names: pa.Array, most_titles: int) -> tuple[Array, Array]:
+    """Find the titles that have all the words of each name, as "Dario Fo" has "Fo". This is `search` in bulk.
+
+    Return the position of the name and the row of the title, for each match. Initials are ignored, and the last of
+    several words may be cut short. A name whose every word is in over `most_titles` is too vague, and matches none.
+    """
+    vocabulary = string_column(index.arrays, "term")
+    terms, owners = terms_of(index.alphabet, index.lang, names, is_title=False)
+    is_word = np.diff(strings.from_arrow(terms).offsets) > 1
+    first, last = (edge[is_word] for edge in term_ranges(vocabulary, terms, is_prefix=False))
+    owners = owners[is_word].astype(np.int64)
+    is_cut_short = (np.diff(owners, append=-1) != 0) & (np.diff(owners, prepend=-1) == 0)
+    last = np.where(is_cut_short, term_ranges(vocabulary, terms, is_prefix=True)[1][is_word], last)
+
+    # The titles of each name's rarest word are then read, to see whether they have the others.
+    starts = index.arrays["term_starts"]
+    sizes = starts[last] - starts[first]
+    rarest = np.lexsort((sizes, owners))[np.diff(owners, prepend=-1) != 0]
+    rarest = rarest[sizes[rarest] <= most_titles]
+    found, entries = expand_ranges(starts[first[rarest]], starts[last[rarest]])
+    positions = owners[rarest][found]
+    rows = index.arrays["posting"][entries].astype(np.int64)
+    titles = taken_views(string_column(index.arrays, "title"), rows)
+    title_terms, matches = terms_of(index.alphabet, index.lang, titles, is_title=True)
+    held = np.sort(matches.astype(np.int64) << 32 | term_ranges(vocabulary, title_terms, is_prefix=False)[0])
+    match, wanted = expand_ranges(owners.searchsorted(positions), owners.searchsorted(positions, "right"))
+    is_missing = held.searchsorted(match << 32 | first[wanted]) == held.searchsorted(match << 32 | last[wanted])
+    has_all = np.bincount(match, is_missing, len(rows)) == 0
+    return positions[has_all], rows[has_all]

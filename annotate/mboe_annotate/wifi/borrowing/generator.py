@@ -21,7 +21,7 @@ from mboe_annotate.wifi.borrowing.readings import (
     list_readings,
 )
 from mboe_annotate.wifi.borrowing.transliteration import fold_word
-from mboe_annotate.wifi.candidates import CANDIDATE, Evidence, set_prior, start_candidate
+from mboe_annotate.wifi.candidates import CANDIDATE, Evidence, concatenated, set_prior, start_candidate
 from mboe_annotate.wifi.settings import BORROWING, SETTINGS
 from mboe_annotate.wifi.words import (
     CASELESS,
@@ -241,4 +241,4 @@ def borrowed(reading: Reading, known: Array) -> Array:
         out = scratch_array(token_count + _MOST_AT_ONE_TOKEN, CANDIDATE)
         count, first = _list_borrowed(wiki.loan, reading.text, is_settled, first, reader, out)
         parts.append(out[:count])
-    return parts[0] if len(parts) == 1 else np.concatenate(parts)
+    return parts[0] if len(parts) == 1 else concatenated(parts)

@@ -24,7 +24,7 @@ LONGEST_WORD = 24  # in letters
 LONGEST_ENDING = 7
 SHORTEST_STEM = 3
 # The ratio of a true spelling grows about fivefold with each letter, so it easily keeps ahead of this.
-_FLOOR_GROWTH = 4.0
+_FLOOR_GROWTH = 3.0
 SOURCE_BITS = 5
 SOURCE_LETTERS = 1 << SOURCE_BITS
 TARGET_LETTERS = 128

@@ -27,6 +27,8 @@ _LIGHTGBM: dict[str, Any] = {
     "min_data_in_leaf": 200,
     "max_delta_step": 3,
 }
+# These replace some of the above for the few hundred links of a user, or the few thousand cells of some columns.
+FOR_FEW_EXAMPLES = {"learning_rate": 0.2, "lambda_l2": 10, "min_data_in_leaf": 10, "num_leaves": 8}
 
 
 class Examples(NamedTuple):
@@ -76,6 +78,9 @@ def _train(examples: Examples, scores: Array, rounds: int, settings: dict[str, A
     return lightgbm.train(settings | {"objective": objective}, data, rounds).dump_model()["tree_info"]
 
 
-def boosted_trees(examples: Examples, scores: Array, rounds: int, leaves: int) -> Any:
-    """Train trees that correct the `scores`, and return the `tree_info` of LightGBM's `dump_model`."""
-    return in_another_process(_train, examples, scores, rounds, _LIGHTGBM | {"num_leaves": leaves})
+def boosted_trees(examples: Examples, scores: Array, rounds: int, settings: dict[str, Any]) -> Any:
+    """Train trees that correct the `scores`, and return the `tree_info` of LightGBM's `dump_model`.
+
+    `settings` are LightGBM's, and replace the usual ones.
+    """
+    return in_another_process(_train, examples, scores, rounds, _LIGHTGBM | settings)

@@ -17,7 +17,7 @@ from mboe_annotate.batches.columns import hash_pairs
 from mboe_annotate.batches.sections import Section, sections
 from mboe_annotate.entity_types.kinds import CALENDAR, LOC, ORG, PER
 from mboe_annotate.linking.linker import NO_ENTITY, is_borrowed
-from mboe_annotate.wifi.candidates import Evidence, group_starts
+from mboe_annotate.wifi.candidates import Evidence, group_numbers, group_starts, opens_span
 from mboe_annotate.wifi.features import features_of
 from mboe_annotate.wifi.settings import BORROWING, SETTINGS
 from mboe_annotate.wifi.training.articles import MISSING, Articles
@@ -53,7 +53,7 @@ VIEWS = (
 )
 
 
-def _pieces(articles: Articles, first_view: int) -> list[Section]:
+def pieces_of(articles: Articles, first_view: int) -> list[Section]:
     """Cut the articles into pieces, each article by the next of VIEWS."""
     pieces = []
     for number, text in enumerate(articles.texts["text"]):
@@ -65,7 +65,17 @@ def _pieces(articles: Articles, first_view: int) -> list[Section]:
     return pieces
 
 
-def _with_hidden_pages(wiki: Knowledge, seed: int) -> Knowledge:
+def without_pages(wiki: Knowledge, entities: Array) -> Knowledge:
+    """Return a wiki whose dictionary and surnames never propose some entities."""
+    is_kept = ~np.isin(wiki.senses.entity, entities)  # for each sense
+    counts = wiki.counts._replace(
+        links=readonly(wiki.counts.links * is_kept), is_name=readonly(wiki.counts.is_name & is_kept)
+    )
+    bearers = np.where(np.isin(wiki.names.bearers, wiki.lexicon.page_ids[entities]), -1, wiki.names.bearers)
+    return replace(wiki, counts=counts, names=wiki.names._replace(bearers=readonly(bearers)))
+
+
+def with_hidden_pages(wiki: Knowledge, seed: int) -> Knowledge:
     """Return a wiki that lacks some of the pages that it shares with its lender, so that it must borrow their names."""
     loan = wiki.loan
     if not loan:
@@ -73,11 +83,6 @@ def _with_hidden_pages(wiki: Knowledge, seed: int) -> Knowledge:
     random = np.random.default_rng(seed)
     local = loan.entities.local
     is_hidden = (local >= 0) & (random.random(len(local)) < BORROWING.hidden_pages)
-    is_kept = ~np.isin(wiki.senses.entity, local[is_hidden])  # for each sense of the dictionary
-    counts = wiki.counts._replace(
-        links=readonly(wiki.counts.links * is_kept), is_name=readonly(wiki.counts.is_name & is_kept)
-    )
-    bearers = np.where(np.isin(wiki.names.bearers, wiki.lexicon.page_ids[local[is_hidden]]), -1, wiki.names.bearers)
 
     # A hidden page's title has taught nothing. Some hidden pages, and some rare words, are unknown to the lender too.
     is_unknown = is_hidden & (random.random(len(local)) < BORROWING.hidden_from_lender)
@@ -93,7 +98,7 @@ def _with_hidden_pages(wiki: Knowledge, seed: int) -> Knowledge:
         spellings=loan.spellings._replace(probability=readonly(loan.spellings.probability * is_known)),
         words=loan.words._replace(frequency=readonly(frequency * is_lent)),
     )
-    return replace(wiki, counts=counts, names=wiki.names._replace(bearers=readonly(bearers)), loan=loan)
+    return replace(without_pages(wiki, local[is_hidden]), loan=loan)
 
 
 def _fame(wiki: Knowledge, entities: Array) -> Array:
@@ -122,7 +127,7 @@ def link_rates(proposed: Proposed) -> Array:
     return np.asarray(np.where(proposed.is_name, of_names, of_words))
 
 
-def _weights(proposed: Proposed) -> Array:
+def span_weights(proposed: Proposed) -> Array:
     """Return the weight of each candidate's span, if the candidate is its label.
 
     Editors' labels are short of famous names, of professions and of companies' short forms, so those count for more.
@@ -162,39 +167,42 @@ def _sampling_rates(proposed: Proposed, span: Array, is_right: Array) -> Array:
     return np.asarray(np.where(np.maximum.reduceat(is_right, starts), 1, rates)[span])
 
 
+def are_examples(shown: Proposed, labels: Labels, is_right: Array) -> Array:
+    """Return which candidates to learn from. The model scores a span given that no longer candidate over it is right."""
+    label = labels.over(shown.start, shown.stop)
+    is_found = np.isin(hash_pairs(labels.start, labels.stop), shown.spans[is_right])
+    found_length = np.append((labels.stop - labels.start) * is_found, 0)[label]
+    is_disputed = np.append(labels.entity, UNLABELLED)[label] == DISPUTED
+    return np.asarray((shown.stop - shown.start >= found_length) & ~is_disputed)
+
+
+def unhide(wiki: Knowledge, candidates: Array) -> None:
+    """Give the borrowed candidates that are hidden pages their own numbers, by which the labels know them."""
+    if wiki.loan:
+        local = wiki.loan.local_entities(candidates["entity"])
+        candidates["entity"][local >= 0] = local[local >= 0]
+
+
 def examples_of(wiki: Knowledge, articles: Articles, first_view: int) -> Examples:
     """Return the examples in some articles that are held out. The first article is shown in the view `first_view`."""
     labels = labels_of(Proposed.of_whole(wiki, articles), articles)
-    shown = Proposed.of(_with_hidden_pages(wiki, seed=first_view), _pieces(articles, first_view))
+    shown = Proposed.of(with_hidden_pages(wiki, seed=first_view), pieces_of(articles, first_view))
     candidates = shown.candidates
     features = features_of(shown.reading, candidates)
-    if wiki.loan:
-        # The labels know a hidden page by its own number.
-        local = wiki.loan.local_entities(candidates["entity"])
-        candidates["entity"][local >= 0] = local[local >= 0]
-    opens_span = np.zeros(len(candidates), np.bool_)
+    unhide(wiki, candidates)
     starts = group_starts(candidates)
-    opens_span[starts] = True
-    span = opens_span.cumsum() - 1
+    span = group_numbers(candidates)
     is_right = right_candidates(shown, labels)
-    label = labels.over(shown.start, shown.stop)
-    is_labelled = label >= 0
-    entity = np.append(labels.entity, UNLABELLED)[label]
-
-    # The model scores a span on the condition that no longer candidate over it is right.
-    is_found = np.isin(hash_pairs(labels.start, labels.stop), shown.spans[is_right])
-    found_length = np.append((labels.stop - labels.start) * is_found, 0)[label]
-    is_example = (shown.stop - shown.start >= found_length) & (entity != DISPUTED)
     sampling_rate = _sampling_rates(shown, span, is_right)
     draws = np.random.default_rng(first_view).random(len(candidates))
-    kept = is_example & (draws[span] < sampling_rate)
+    kept = are_examples(shown, labels, is_right) & (draws[span] < sampling_rate)
     return Examples(
         features=features[kept],
         prior=candidates["prior"][kept],
-        opens_span=opens_span[kept],
+        opens_span=opens_span(candidates)[kept],
         is_right=is_right[kept],
-        link_rate=np.where(is_labelled, 1, link_rates(shown))[kept],
-        weight=(np.maximum.reduceat(_weights(shown) * is_right, starts).clip(min=1)[span] / sampling_rate)[kept],
+        link_rate=np.where(labels.overlap(shown.start, shown.stop), 1, link_rates(shown))[kept],
+        weight=(np.maximum.reduceat(span_weights(shown) * is_right, starts).clip(min=1)[span] / sampling_rate)[kept],
     )
 
 

@@ -69,6 +69,13 @@ class Labels(NamedTuple):
         return Labels._make(map(np.concatenate, zip(self, added, strict=True)))
 
 
+def read_pieces(wiki: Knowledge, pieces: list[Section]) -> Reading:
+    """Read some pieces of articles, which need truecasing but no other cleaning."""
+    texts = arrow_strings([piece.text for piece in pieces])
+    truecased = truecase(wiki.lexicon.casing, strings.from_arrow(texts))
+    return read(wiki, Cleaned(truecased.texts or texts, texts, (), np.empty(0), truecased.guesses))
+
+
 class Proposed(NamedTuple):
     """The candidates in some pieces of articles, with the span of each as places in the whole articles."""
 
@@ -79,9 +86,7 @@ class Proposed(NamedTuple):
 
     @classmethod
     def of(cls, wiki: Knowledge, pieces: list[Section], generate: Generator = propose) -> "Proposed":
-        texts = arrow_strings([piece.text for piece in pieces])
-        truecased = truecase(wiki.lexicon.casing, strings.from_arrow(texts))
-        reading = read(wiki, Cleaned(truecased.texts or texts, texts, (), np.empty(0), truecased.guesses))
+        reading = read_pieces(wiki, pieces)
         candidates = generate(reading)
         spans = as_links(reading.text.tokens, candidates, candidates["prior"])
         origins = np.array([piece.source << 32 | piece.offset for piece in pieces], np.int64)[spans.doc]

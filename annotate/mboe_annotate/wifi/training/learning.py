@@ -1,11 +1,11 @@
 """Fit a wikifier: count the whole wiki, then learn from a sample of its articles, each held out in turn."""
 
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from mboe_annotate.entity_types.saved import EntityTypes
 from mboe_annotate.fits.fitting import Job, Manifest, Rows, keep_store, wiki_identity
 from mboe_annotate.fits.saved import kind_of, open_saved
 from mboe_annotate.fits.stages import Stages, Wiki
+from mboe_annotate.wifi.borrowing.loan import Loan
 from mboe_annotate.wifi.counts import COUNT_TYPES, GRAPH_TYPES, Counts, Graph, Senses
 from mboe_annotate.wifi.model import MAX_LEAVES, Forest, general_model_for, model_of, tree_scores
 from mboe_annotate.wifi.settings import SETTINGS
@@ -21,22 +22,21 @@ from mboe_annotate.wifi.training.boosting import Examples, boosted_trees
 from mboe_annotate.wifi.training.counting import count_bytes, count_wiki
 from mboe_annotate.wifi.training.examples import Sample, examples_of
 from mboe_annotate.wifi.training.graph import build_graph, count_links, sample_nodes
+from mboe_annotate.wifi.training.lending import Lender, lend
+from mboe_annotate.wifi.training.pooling import Pool
 from mboe_annotate.wifi.training.validation import validate
 from mboe_annotate.wifi.words import Knowledge
 from mboe_core.arrays import Array, mapped
 from mboe_core.folder import DataFolder
-from mboe_core.saving.files import fingerprint
-from mboe_dictionaries.entities.opening import open_index
-from mboe_annotate.wifi.borrowing.loan import Loan
-from mboe_annotate.wifi.training.lending import Lender, lend
-from mboe_annotate.wifi.training.pooling import Pool
 from mboe_core.native.strings import readonly
 from mboe_core.runtime.machine import Resources
 from mboe_core.runtime.progress import inform, progress
 from mboe_core.saving.artifacts import Kind
 from mboe_core.saving.drafts import Draft
+from mboe_core.saving.files import fingerprint
 from mboe_core.tables.catalog import STORE_FILE
 from mboe_core.tables.database import open_database
+from mboe_dictionaries.entities.opening import open_index
 from mboe_dictionaries.lexicon import Lexicon, open_lexicon
 
 RULES = 6
@@ -73,7 +73,9 @@ class Split(NamedTuple):
         return np.concatenate([*self.folds, self.dev, self.test])
 
 
-def training_examples(sample: Sample, folds: list[Array]) -> Examples:
+def training_examples(
+    sample: Sample, folds: list[Array], collect: Callable[[Knowledge, Articles, int], Examples] = examples_of
+) -> Examples:
     """Return the examples in the folds, each of which is held out in turn."""
     parts = []
     article_count = 0
@@ -81,16 +83,16 @@ def training_examples(sample: Sample, folds: list[Array]) -> Examples:
         for fold in folds:
             with sample.holding_out(fold) as groups:
                 for articles in groups:
-                    parts.append(examples_of(sample.wiki, articles, first_view=article_count))
+                    parts.append(collect(sample.wiki, articles, article_count))
                     article_count += len(articles.texts)
                     advance(len(articles.texts))
     return Examples.joined(parts)
 
 
-def boosted(forest: Forest, examples: Examples, trees: int) -> Forest:
+def boosted(forest: Forest, examples: Examples, trees: int, settings: dict[str, Any] | None = None) -> Forest:
     """Return trees to add to a forest, which learn what it gets wrong in the examples."""
     scores = np.log(examples.prior) + tree_scores(forest, examples.features)
-    return Forest.of_dump(boosted_trees(examples, scores, trees, MAX_LEAVES))
+    return Forest.of_dump(boosted_trees(examples, scores, trees, {"num_leaves": MAX_LEAVES} | (settings or {})))
 
 
 def _train(sample: Sample, folds: list[Array], folder: Path) -> None:

@@ -1,0 +1,100 @@
+"""Score the candidates of given spans with the wikifier's model, and select at most one for each span."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from mboe_annotate.entity_types.kinds import CALENDAR, KINDS, NAMES, PER, UNKNOWN, kind_of_label, standard_type
+from mboe_annotate.entity_types.saved import has_chosen_type
+from mboe_annotate.linking.linker import NO_ENTITY, Links, Resolved, is_own
+from mboe_annotate.linking.own_links import OwnLinks
+from mboe_annotate.wifi.candidates import group_numbers, span_keys
+from mboe_annotate.wifi.given.features import given_features
+from mboe_annotate.wifi.given.placing import Placed
+from mboe_annotate.wifi.given.proposing import Proposal
+from mboe_annotate.wifi.model import Forest, tree_scores
+from mboe_annotate.wifi.preferences import Preferences
+from mboe_annotate.wifi.settings import GIVEN
+from mboe_annotate.wifi.words import Reading
+from mboe_core.arrays import Array, expand_ranges
+
+
+def _type_likelihoods() -> Array:
+    """Return [given kind, entity's kind]: the likelihood of the user's type. The last row, UNKNOWN, is for no type."""
+    table = np.full((len(KINDS) + 1, len(KINDS)), GIVEN.other_type)
+    table[PER] = table[:, PER] = GIVEN.other_type_than_person
+    np.fill_diagonal(table, 1)
+    table[CALENDAR] = 0  # a number or a date is no entity
+    table[UNKNOWN] = 1
+    return table
+
+
+class Scored(NamedTuple):
+    """The candidates that have pages, for each given span in turn. A span that is repeated has them again."""
+
+    span: Array  # the given span's position
+    candidates: Array
+    probability: Array  # what a span's probabilities leave of 1 is for a name that has no page
+
+
+def odds_of(model: Forest, preferences: Preferences | None, reading: Reading, proposal: Proposal) -> Array:
+    """Return the odds of each candidate against none of its span's being right."""
+    candidates = proposal.candidates
+    scores = [tree_scores(model, features) for features in given_features(reading, proposal)]
+    odds = candidates["prior"] * np.exp(np.concatenate([np.empty(0), *scores]))
+    if not preferences:
+        return np.asarray(odds)
+    span = group_numbers(candidates)
+    probability = preferences.updated(reading, candidates, odds / (1 + np.bincount(span, odds))[span], is_wanted=True)
+    return np.asarray(probability / (1 - np.bincount(span, probability)).clip(min=1e-6)[span])
+
+
+def scored(spans: Array, tags: Sequence[str | None], types: tuple[str, ...], candidates: Array, odds: Array) -> Scored:
+    """Give each SPAN its candidates, the likeliest first. Its tag is evidence, and only the `types` are kept."""
+    keys = span_keys(candidates)
+    span, rows = expand_ranges(keys.searchsorted(span_keys(spans)), keys.searchsorted(span_keys(spans), "right"))
+    kinds = candidates["kind"][rows]
+    given_kinds = np.array([kind_of_label(tag) for tag in tags], np.int64)
+    likelihood = _type_likelihoods()[given_kinds[span], kinds] * has_chosen_type(NAMES, types)[kinds]
+    # A name without a page may be of any type.
+    has_page = candidates["entity"][rows] != NO_ENTITY
+    odds = odds[rows] * np.where(has_page, likelihood, 1)
+    probability = odds / (1 + np.bincount(span, odds))[span]
+    order = np.lexsort((-probability, span))
+    order = order[(has_page & (probability > 0))[order]]
+    return Scored(span[order], candidates.take(rows[order]), probability[order])
+
+
+def select_for_spans(placed: Placed, tags: Sequence[str | None], senses: Links, threshold: float) -> Resolved:
+    """Link each span to its first sense, if that reaches the threshold. The `doc` of a sense is its span's position."""
+    is_chosen = (np.diff(senses.doc, prepend=-1) > 0) & (senses.confidence >= threshold)
+    chosen = senses.take(is_chosen)
+    count = len(tags)
+    # A span without a link keeps the type that the user gave it.
+    types = np.array([tag and standard_type(tag) for tag in tags], object)
+    links = Links(
+        placed.doc, placed.start, placed.stop, np.full(count, NO_ENTITY, np.int32), types, np.full(count, np.nan)
+    )
+    _assign(links, chosen.doc, chosen)
+    return Resolved(links, senses.take(~is_chosen))
+
+
+def _assign(links: Links, rows: Array, meanings: Links) -> None:
+    """Give some rows of the links the entities, types and confidences of the `meanings`."""
+    for name in ("entity", "type", "confidence"):
+        getattr(links, name)[rows] = getattr(meanings, name)
+
+
+def with_own_names(resolved: Resolved, own: OwnLinks, types: tuple[str, ...]) -> Resolved:
+    """Give each span the user's own name that it has, if that is over half of it and is of one of the `types`."""
+    links = resolved.links
+    laid = own.laid_over(links.take(links.entity != NO_ENTITY))
+    names = laid.take(is_own(laid.entity) & (laid.confidence == 1) & has_chosen_type(laid.type, types))
+    starts = names.doc.astype(np.int64) << 32 | names.start
+    origins = links.doc << 32
+    span, rows = expand_ranges(starts.searchsorted(origins | links.start), starts.searchsorted(origins | links.stop))
+    lengths = (links.stop - links.start)[span]
+    is_most = (names.stop[rows] <= links.stop[span]) & (2 * (names.stop - names.start)[rows] > lengths)
+    _assign(links, span[is_most], names.take(rows[is_most]))
+    return resolved
