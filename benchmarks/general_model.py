@@ -1,42 +1,44 @@
 """Train the linker's general model, which ships with mboe, and write it into the package.
 
-python -m benchmarks.general_model COLUMNS --data DIR [--parts PART ...]
+python -m benchmarks.general_model SHARED --data DIR [--parts PART ...]
 
 DIR must have the sample's wikis, built and with their types fitted, and English's wikifier. The articles that
-`mboe fit wifi` scores itself on are not trained on. COLUMNS is columns.csv, of which only the even columns are.
+`mboe fit wifi` scores itself on are not trained on. SHARED has `mirror` and `linking/columns.csv`.
 
 Run this again whenever the linker's features or labels change. A part corrects earlier ones, so train it again too.
 """
 
 import argparse
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
 from benchmarks.own_data import read_columns
+from benchmarks.wiki_tables import wiki_columns
 from mboe_annotate.engine import Engine, Linking
 from mboe_annotate.entity_types.saved import EntityTypes
 from mboe_annotate.fits.saved import open_saved
-from mboe_annotate.fits.stages import Stages
+from mboe_annotate.fits.stages import Stages, Wiki
 from mboe_annotate.wifi import model
 from mboe_annotate.wifi.given.placing import placed_cells
 from mboe_annotate.wifi.given.proposing import propose_for
 from mboe_annotate.wifi.training.articles import MISSING
 from mboe_annotate.wifi.training.boosting import FOR_FEW_EXAMPLES, Examples
-from mboe_annotate.wifi.training.examples import Sample, examples_of
+from mboe_annotate.wifi.training.examples import Sample, examples_of, without_pages
 from mboe_annotate.wifi.training.given_examples import examples_on, given_examples_of
 from mboe_annotate.wifi.training.learning import Split, boosted, borrow, count, training_examples, working_copy
 from mboe_annotate.wifi.wikifier import Wikifier
-from mboe_annotate.wifi.words import read
+from mboe_annotate.wifi.words import Knowledge, read
 from mboe_core.folder import DataFolder
 from mboe_core.runtime.machine import Resources
 from mboe_dictionaries.entities.opening import open_index
+from mboe_dictionaries.finding import NameFinder
 from mboe_dictionaries.lexicon import open_lexicon
 
 # For each part, the most text to take from each wiki. The small ones teach the model what to do with few counts.
@@ -53,19 +55,26 @@ CHARACTERS = {
         "gd": 500_000,
     },
 }
-TREES = {model.LINKS: 150, model.BORROWED_NAMES: 40, model.GIVEN_SPANS: 150, model.COLUMNS: 100}
-BEFORE = {model.LINKS: [], model.COLUMNS: [model.LINKS, model.GIVEN_SPANS]}  # what a part corrects, if not LINKS alone
+TREES = {model.LINKS: 150, model.BORROWED_NAMES: 40, model.GIVEN_SPANS: 150, model.COLUMNS: 200}
+EVEN_TREES = 30
+FOR_TABLES = {"learning_rate": 0.2, "lambda_l2": 50, "min_data_in_leaf": 50}
+FOR_EVEN_COLUMNS = FOR_FEW_EXAMPLES | {"lambda_l2": 30, "min_data_in_leaf": 20}
+TABLE_FOLDS = 8
+HIDDEN_LEAVES = 0.6
+HIDDEN_OTHERS = 0.06
 
 
 @contextmanager
-def sample_of(folder: DataFolder, lang: str, characters: int, borrows: bool) -> Iterator[tuple[Sample, Split]]:
+def sample_of(
+    folder: DataFolder, lang: str, borrows: bool, split_of: Callable[[Wiki], Split]
+) -> Iterator[tuple[Sample, Split]]:
     """Yield a wiki as `mboe fit wifi` trains on it, with English pooled if it `borrows`."""
     lexicon = open_lexicon(folder, lang)
     types = EntityTypes.of(open_saved(folder, lang, "types"))
     with tempfile.TemporaryDirectory(dir=folder.root) as work:
         stages = Stages(folder, lang, Path(work))
         wikis = [stages.pin(code) for code in ((lang, "en") if borrows else (lang,))]
-        split = Split.of(wikis[0], characters)
+        split = split_of(wikis[0])
         counted = count(lexicon, types, wikis, split, stages, Resources.of(None, None))
         loan = borrow(folder, "en", wikis[0], types, counted) if borrows else None
         with working_copy(lexicon, types, loan, counted, stages) as sample:
@@ -76,36 +85,73 @@ def article_examples(folder: DataFolder, part: str) -> Examples:
     collect = given_examples_of if part == model.GIVEN_SPANS else examples_of
     examples = []
     for lang, characters in CHARACTERS[part].items():
-        with sample_of(folder, lang, characters, borrows=part != model.LINKS and lang != "en") as (sample, split):
+        borrows = part != model.LINKS and lang != "en"
+        with sample_of(folder, lang, borrows, partial(Split.of, training_characters=characters)) as (sample, split):
             examples.append(training_examples(sample, split.folds, collect))
     return Examples.joined(examples)
 
 
-def column_examples(folder: DataFolder, cells: pl.DataFrame) -> Examples:
-    """Return the examples in some rows of columns.csv. A cell without a title has no page."""
-    wikifier = Wikifier(Engine(folder, Linking()), "en")
-    index = open_index(folder, "en")
+def with_entities(wiki: Knowledge, cells: pl.DataFrame) -> pl.DataFrame:
+    """Add the `entity` of each cell's `title`, or MISSING."""
+    rows = wiki.index.candidates(wiki.index.by_title(cells["title"].fill_null("")))
+    entities = np.where(rows >= 0, wiki.lexicon.entities_of(wiki.index.arrays["page_id"][rows]), -1)
+    return cells.with_columns(entity=np.where(entities >= 0, entities, MISSING))
+
+
+def column_examples(wiki: Knowledge, cells: pl.DataFrame, hidden: np.ndarray, base: model.Forest) -> Examples:
+    """Return the examples in rows of column, name and entity, for a wiki that lacks the `hidden` entities."""
+    shown = without_pages(wiki, hidden)
     examples = []
     for column in cells.unique(["column", "name"], maintain_order=True).partition_by("column"):
-        placed = placed_cells(wikifier.finder, column["name"].to_list())
-        reading = read(replace(wikifier.wiki, index=index), placed.clean)
+        placed = placed_cells(NameFinder(wiki.lexicon), column["name"].to_list())
+        reading = read(shown, placed.clean)
         spans = placed.in_tokens(reading.text.tokens)
-        rows = index.candidates(index.by_title(column["title"].fill_null("")))
-        entities = np.where(rows >= 0, wikifier.lexicon.entities_of(index.arrays["page_id"][rows]), -1)
-        proposal = propose_for(reading, spans, is_column=True)
+        proposal = propose_for(reading, spans, is_column=True).without(hidden)
         if len(proposal.candidates):
-            found = examples_on(reading, proposal, spans, np.where(entities >= 0, entities, MISSING), wikifier.wiki)
+            found = examples_on(
+                reading, proposal, spans, column["entity"].to_numpy(), wiki, partial(model.tree_scores, base)
+            )
             examples.append(found._replace(weight=np.ones_like(found.weight)))
     return Examples.joined(examples)
 
 
-def trained(folder: DataFolder, part: str, forests: dict[str, model.Forest], columns: Path) -> model.Forest:
-    earlier = [forests[name] for name in BEFORE.get(part, [model.LINKS])]
-    base = reduce(model.Forest.then, earlier, model.Forest.of_dump([]))
-    if part != model.COLUMNS:
-        return boosted(base, article_examples(folder, part), TREES[part])
-    even = read_columns(columns).filter(pl.col("column") % 2 == 0)
-    return boosted(base, column_examples(folder, even), TREES[part], FOR_FEW_EXAMPLES | {"num_leaves": 16, "lambda_l2": 30})
+def table_examples(folder: DataFolder, dump: Path, base: model.Forest) -> Examples:
+    """Return the examples in the English wiki's own tables, each with its article held out.
+
+    The sample has a page for every link's target. So most pages that only the table's article links are hidden, as are
+    a few others.
+    """
+    cells = wiki_columns(dump)
+    random = np.random.default_rng(0)
+    folds = np.array_split(random.permutation(cells["page_id"].unique().sort()), TABLE_FOLDS)
+    examples = []
+    with sample_of(folder, "en", False, lambda _: Split(folds, folds[0][:0], folds[0][:0])) as (sample, _):
+        cells = with_entities(sample.wiki, cells)
+        degree = sample.wiki.graph.degree
+        for fold in folds:
+            in_fold = cells.filter(pl.col("page_id").is_in(fold.tolist()))
+            linked = np.setdiff1d(in_fold["entity"], [MISSING])
+            hidden = linked[random.random(len(linked)) < np.where(degree[linked] == 1, HIDDEN_LEAVES, HIDDEN_OTHERS)]
+            with sample.holding_out(fold):
+                examples.append(column_examples(sample.wiki, in_fold, hidden, base))
+    return Examples.joined(examples)
+
+
+def column_trees(folder: DataFolder, shared: Path, base: model.Forest) -> model.Forest:
+    """Return trees that learn from the wiki's tables, and a few more that learn from the even columns of columns.csv."""
+    (dump,) = (shared / "mirror" / "enwiki").iterdir()
+    from_wiki = boosted(base, table_examples(folder, dump, base), TREES[model.COLUMNS], FOR_TABLES)
+    wiki = replace(Wikifier(Engine(folder, Linking()), "en").wiki, index=open_index(folder, "en"))
+    even = read_columns(shared / "linking" / "columns.csv").filter(pl.col("column") % 2 == 0)
+    examples = column_examples(wiki, with_entities(wiki, even), np.zeros(0, np.int64), base)
+    return from_wiki.then(boosted(base.then(from_wiki), examples, EVEN_TREES, FOR_EVEN_COLUMNS))
+
+
+def trained(folder: DataFolder, shared: Path, part: str, forests: dict[str, model.Forest]) -> model.Forest:
+    if part == model.COLUMNS:
+        return column_trees(folder, shared, forests[model.LINKS].then(forests[model.GIVEN_SPANS]))
+    base = model.Forest.of_dump([]) if part == model.LINKS else forests[model.LINKS]
+    return boosted(base, article_examples(folder, part), TREES[part])
 
 
 def save(parts: dict[str, model.Forest]) -> None:
@@ -118,11 +164,11 @@ def save(parts: dict[str, model.Forest]) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("columns", type=Path)
+    parser.add_argument("shared", type=Path)
     parser.add_argument("--data", type=Path)
     parser.add_argument("--parts", nargs="+", choices=TREES, default=list(TREES))
     given = parser.parse_args()
     forests = {part: model.general_model(part) for part in TREES if part not in given.parts}
     for part in filter(given.parts.__contains__, TREES):
-        forests[part] = trained(DataFolder.at(given.data), part, forests, given.columns)
+        forests[part] = trained(DataFolder.at(given.data), given.shared, part, forests)
     save(forests)

@@ -163,7 +163,7 @@ def reconcile(
         Flag("Link only to entities of this type: PER, ORG, LOC, MISC or none.", "TYPE", name="type", repeats=True),
     ] = (),
     alternatives: Annotated[int, Flag("List this many runners-up for each name, with their confidences.", "N")] = 0,
-    threshold: Annotated[float | None, Flag("The least confidence of a link. [default: 0.57]")] = None,
+    threshold: Annotated[float | None, Flag("The least confidence of a link. [default: 0.5]")] = None,
     names: flags.Names = None,
     fit: flags.NamedFit = None,
     hub: flags.Hub = None,

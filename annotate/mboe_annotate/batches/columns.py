@@ -72,3 +72,8 @@ def indexes_in(known: Array, wanted: Array) -> Array:
     groups = groups_of(np.concatenate([known, wanted]))
     # A value that `known` lacks first occurs among `wanted`, so its group id is at least `len(known)`.
     return np.asarray(np.minimum(groups[len(known) :], len(known)))
+
+
+def within_spans(odds: Array, span: Array) -> Array:
+    """Turn odds into probabilities within each numbered span, which also has the choice of no link, with odds of 1."""
+    return np.asarray(odds / (1 + np.bincount(span, odds))[span])

@@ -130,7 +130,7 @@ class Given(NamedTuple):
     other_type_than_person: float = 1e-4
     # The least probability of a span's link, and of a cell's. Most given spans have a page, and more cells lack one.
     threshold: float = 0.1
-    column_threshold: float = 0.57
+    column_threshold: float = 0.5
 
 
 GIVEN = Given()

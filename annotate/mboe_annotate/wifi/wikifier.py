@@ -158,7 +158,7 @@ class Wikifier(SpanLinker):
         self._folder = engine.folder
         # Given spans need no more trees on what deserves a link, so they take only a named fit's priors.
         self._span_model = self.model.then(general_model(GIVEN_SPANS))
-        self._column_model = self._span_model.then(general_model(COLUMNS))
+        self._column_trees = general_model(COLUMNS)
         named = open_saved(engine.folder, lang, named_fit(engine.linking.fit).name) if engine.linking.fit else None
         if named and named.manifest["is_adapted"]:
             self.model = self.model.then(Forest.of_saved(named.manifest["features"], named.arrays))
@@ -234,7 +234,7 @@ class Wikifier(SpanLinker):
         spans = placed.in_tokens(tokens)
         generate = partial(propose, as_antecedents=as_antecedents, preferences=self.preferences)
         proposal = propose_for(reading, spans, is_column, generate)
-        odds = odds_of(self._column_model if is_column else self._span_model, self.preferences, reading, proposal)
+        odds = odds_of(self._span_model, self._column_trees if is_column else None, self.preferences, reading, proposal)
         found = scored(spans, tags, self._linking.types, proposal.candidates, odds)
         senses = as_links(tokens, found.candidates, found.probability)
         is_open = ~own.is_blocked(senses) if own else np.ones(len(found.span), np.bool_)

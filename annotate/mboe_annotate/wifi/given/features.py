@@ -6,14 +6,14 @@ and some article lists them. Each feature is a share of the peers. Where a peer 
 its prior which agrees, and otherwise it counts wholly if any of its candidates does.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from mboe_annotate.batches.columns import groups_of, hash_pairs
+from mboe_annotate.batches.columns import groups_of, hash_pairs, within_spans
 from mboe_annotate.batches.counters import borrowed_zeros
-from mboe_annotate.wifi.candidates import concatenated, group_numbers, group_starts, opens_span, span_keys
+from mboe_annotate.wifi.candidates import Evidence, concatenated, group_numbers, group_starts, opens_span, span_keys
 from mboe_annotate.wifi.counts import Graph
 from mboe_annotate.wifi.features import LONGEST_TITLE_BYTES, features_of, whole_passages
 from mboe_annotate.wifi.given.proposing import FIT, Proposal
@@ -40,8 +40,10 @@ _AGREEMENT_FEATURES = (
     "added_pattern",  # the highest same_pattern in the passage of a title that has one
     "known_peers",  # those that are phrases of the dictionary
 )
+# A column is scored twice, as in iterative classification. These come from the first pass, and are 0 until then.
+_SECOND_PASS_FEATURES = ("first_probability", "same_kind_at_first", "same_pattern_at_first", "linked_peers")
 # These follow the usual features. Only the general model's trees for given spans and for columns test them.
-GIVEN_FEATURES = (*(FIT.names or ()), *_AGREEMENT_FEATURES)
+GIVEN_FEATURES = (*(FIT.names or ()), "share_outside_prose", *_AGREEMENT_FEATURES, *_SECOND_PASS_FEATURES)
 _BITS = 64  # of a mark. Further spans of a passage share them
 
 
@@ -114,50 +116,100 @@ def _totals(keys: Array, weights: Array) -> Array:
     return np.asarray(np.bincount(groups, weights)[groups])
 
 
-def _agreement_features(reading: Reading, candidates: Array, fits: Array) -> Array:
-    """Return [candidates, _AGREEMENT_FEATURES] for the merged candidates of given spans, of which there is at least one."""
-    lexicon = reading.wiki.lexicon
-    starts = group_starts(candidates)
-    span = group_numbers(candidates)
-    passage = reading.text.words["passage"][candidates["first"]]
-    peers = _totals(passage, opens_span(candidates)) - 1
-    has_page = candidates["entity"] >= 0
-    prior = candidates["prior"] * has_page
-    weight = prior / _totals(span, prior).clip(min=1e-9)
-    patterns = np.zeros(len(candidates), np.uint64)
-    title = token_buffer(LONGEST_TITLE_BYTES)
-    _list_patterns(lexicon.matcher.keys.alphabet, lexicon.titles, reading.text, candidates, title, patterns)
+class _Peers:
+    """The merged candidates of the given spans of some whole passages, of which there is at least one."""
 
-    def among_peers(values: Array, weights: Array) -> Array:
-        return np.asarray(_totals(hash_pairs(passage, values), weights) - _totals(hash_pairs(span, values), weights))
+    def __init__(self, reading: Reading, candidates: Array) -> None:
+        lexicon = reading.wiki.lexicon
+        self.candidates = candidates
+        self.has_page = candidates["entity"] >= 0
+        self.span = group_numbers(candidates)
+        self.passage = reading.text.words["passage"][candidates["first"]]
+        self.count = _totals(self.passage, opens_span(candidates)) - 1
+        self.patterns = np.zeros(len(candidates), np.uint64)
+        title = token_buffer(LONGEST_TITLE_BYTES)
+        _list_patterns(lexicon.matcher.keys.alphabet, lexicon.titles, reading.text, candidates, title, self.patterns)
 
-    once = has_page / _totals(hash_pairs(span, patterns), has_page).clip(min=1)
-    counts = [among_peers(candidates["kind"], weight), among_peers(patterns, once), among_peers(patterns, weight)]
-    together = _together(reading.wiki.graph, candidates["entity"], span, passage)
-    shares = np.column_stack([*counts, together]) * (has_page / (peers + 1))[:, None]
-    compared = shares[:, [0, 1, 3, 4]]
-    behind_span = np.maximum.reduceat(compared, starts)[span] - compared
+    def share(self, weights: Array, values: Array | None = None) -> Array:
+        """Return the weight of the peers' candidates, per span. With `values`, only those with the same one count."""
+        values = np.zeros_like(self.span) if values is None else values
+        total = _totals(hash_pairs(self.passage, values), weights) - _totals(hash_pairs(self.span, values), weights)
+        return np.asarray(total / (self.count + 1))
 
-    def best_in_passage(values: Array) -> Array:
-        _, firsts, numbers = np.unique(passage, return_index=True, return_inverse=True)
+    def best_in_span(self, values: Array) -> Array:
+        return np.asarray(np.maximum.reduceat(values, group_starts(self.candidates))[self.span])
+
+    def best_in_passage(self, values: Array) -> Array:
+        _, firsts, numbers = np.unique(self.passage, return_index=True, return_inverse=True)
         return np.asarray(np.maximum.reduceat(values, firsts)[numbers])
 
-    is_plain = patterns == 0
-    is_phrase = np.maximum.reduceat((fits["coverage"] == 1) & has_page, starts)[span] & opens_span(candidates)
-    known_peers = among_peers(np.zeros_like(span), is_phrase) / (peers + 1)
-    of_passage = [best_in_passage(compared) - compared, is_plain, best_in_passage(shares[:, 1] * ~is_plain), known_peers]
-    return np.column_stack([peers, shares, behind_span, *of_passage]).astype(np.float32)
+
+def _share_outside_prose(peers: _Peers, fits: Array) -> Array:
+    """Return each sense's share of its span's links that are in tables and templates, or in lower case."""
+    links = peers.candidates["evidence"][:, Evidence.LINKS]
+    capitalised = peers.candidates["evidence"][:, Evidence.CAPITALISED_SHARE] * (links + 1) - 0.5  # without smoothing
+    outside = (links - capitalised).clip(0, links) * fits["coverage"]
+    return np.asarray(outside / (_totals(peers.span, outside) + 1))
 
 
-def given_features(reading: Reading, proposal: Proposal) -> Iterator[Array]:
-    """Yield the usual features and the GIVEN_FEATURES of a proposal's candidates, a few passages at a time."""
+def _agreement_features(graph: Graph, peers: _Peers, fits: Array) -> Array:
+    """Return [candidates, _AGREEMENT_FEATURES]."""
+    candidates = peers.candidates
+    prior = candidates["prior"] * peers.has_page
+    weight = prior / _totals(peers.span, prior).clip(min=1e-9)
+    once = peers.has_page / _totals(hash_pairs(peers.span, peers.patterns), peers.has_page).clip(min=1)
+    same_kind = peers.share(weight, candidates["kind"]) * peers.has_page
+    same_pattern = peers.share(once, peers.patterns) * peers.has_page
+    by_weight = peers.share(weight, peers.patterns) * peers.has_page
+    together = _together(graph, candidates["entity"], peers.span, peers.passage) / (peers.count + 1)[:, None]
+    compared = np.column_stack([same_kind, same_pattern, together])
+    is_plain = peers.patterns == 0
+    is_phrase = peers.best_in_span((fits["coverage"] == 1) & peers.has_page)
+    return np.column_stack(
+        [
+            *(peers.count, same_kind, same_pattern, by_weight, together),
+            *(peers.best_in_span(compared) - compared, peers.best_in_passage(compared) - compared),
+            *(
+                is_plain,
+                peers.best_in_passage(same_pattern * ~is_plain),
+                peers.share(is_phrase & opens_span(candidates)),
+            ),
+        ]
+    )
+
+
+def _second_pass_features(peers: _Peers, scores: Array) -> Array:
+    """Return [candidates, _SECOND_PASS_FEATURES], given the trees' `scores` in the first pass."""
+    probability = within_spans(peers.candidates["prior"] * np.exp(scores), peers.span) * peers.has_page
+    same = (peers.share(probability, values) for values in (peers.candidates["kind"], peers.patterns, None))
+    return np.column_stack([probability, *same])
+
+
+def given_features(
+    reading: Reading, proposal: Proposal, first_pass: Callable[[Array], Array] | None
+) -> Iterator[Array]:
+    """Yield the usual features and the GIVEN_FEATURES of a proposal's candidates, a few passages at a time.
+
+    For a column, `first_pass` gives the trees' scores of some features.
+    """
     both = concatenated([proposal.candidates, proposal.context])
     order = span_keys(both).argsort(kind="stable")
     both = both.take(order)
     for part in whole_passages(reading, both):
         is_given = order[part] < len(proposal.candidates)
-        if is_given.any():
-            rows = order[part][is_given]
-            fits = proposal.fits[rows].view(np.float32).reshape(len(rows), -1)
-            usual = features_of(reading, both[part])[is_given]
-            yield np.hstack([usual, fits, _agreement_features(reading, proposal.candidates.take(rows), proposal.fits[rows])])
+        if not is_given.any():
+            continue
+        rows = order[part][is_given]
+        fits = proposal.fits[rows]
+        peers = _Peers(reading, proposal.candidates.take(rows))
+        columns = (
+            features_of(reading, both[part])[is_given],
+            fits.view(np.float32).reshape(len(rows), -1),
+            _share_outside_prose(peers, fits),
+            _agreement_features(reading.wiki.graph, peers, fits),
+            np.zeros((len(rows), len(_SECOND_PASS_FEATURES))),
+        )
+        features = np.column_stack(columns).astype(np.float32)
+        if first_pass:
+            features[:, -len(_SECOND_PASS_FEATURES) :] = _second_pass_features(peers, first_pass(features))
+        yield features

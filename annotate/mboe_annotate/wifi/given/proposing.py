@@ -71,6 +71,11 @@ class Proposal(NamedTuple):
     fits: Array  # a FIT for each
     context: Array
 
+    def without(self, entities: Array) -> "Proposal":
+        """Remove the given spans' candidates that are some entities, which training hides."""
+        is_kept = ~np.isin(self.candidates["entity"], entities)
+        return Proposal(self.candidates[is_kept], self.fits[is_kept], self.context)
+
 
 def _mentions(text: Text, spans: Array, keys: Array) -> Array:
     """Return a MENTION for each span whose key is not -1, which the span spells in another way."""

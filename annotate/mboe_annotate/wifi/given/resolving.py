@@ -1,10 +1,12 @@
 """Score the candidates of given spans with the wikifier's model, and select at most one for each span."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from mboe_annotate.batches.columns import within_spans
 from mboe_annotate.entity_types.kinds import CALENDAR, KINDS, NAMES, PER, UNKNOWN, kind_of_label, standard_type
 from mboe_annotate.entity_types.saved import has_chosen_type
 from mboe_annotate.linking.linker import NO_ENTITY, Links, Resolved, is_own
@@ -38,15 +40,19 @@ class Scored(NamedTuple):
     probability: Array  # what a span's probabilities leave of 1 is for a name that has no page
 
 
-def odds_of(model: Forest, preferences: Preferences | None, reading: Reading, proposal: Proposal) -> Array:
-    """Return the odds of each candidate against none of its span's being right."""
+def odds_of(
+    model: Forest, for_columns: Forest | None, preferences: Preferences | None, reading: Reading, proposal: Proposal
+) -> Array:
+    """Return the odds of each candidate against none of its span's being right. A column has more trees."""
     candidates = proposal.candidates
-    scores = [tree_scores(model, features) for features in given_features(reading, proposal)]
+    first_pass = partial(tree_scores, model) if for_columns else None
+    forest = model.then(for_columns) if for_columns else model
+    scores = [tree_scores(forest, features) for features in given_features(reading, proposal, first_pass)]
     odds = candidates["prior"] * np.exp(np.concatenate([np.empty(0), *scores]))
     if not preferences:
         return np.asarray(odds)
     span = group_numbers(candidates)
-    probability = preferences.updated(reading, candidates, odds / (1 + np.bincount(span, odds))[span], is_wanted=True)
+    probability = preferences.updated(reading, candidates, within_spans(odds, span), is_wanted=True)
     return np.asarray(probability / (1 - np.bincount(span, probability)).clip(min=1e-6)[span])
 
 
@@ -60,7 +66,7 @@ def scored(spans: Array, tags: Sequence[str | None], types: tuple[str, ...], can
     # A name without a page may be of any type.
     has_page = candidates["entity"][rows] != NO_ENTITY
     odds = odds[rows] * np.where(has_page, likelihood, 1)
-    probability = odds / (1 + np.bincount(span, odds))[span]
+    probability = within_spans(odds, span)
     order = np.lexsort((-probability, span))
     order = order[(has_page & (probability > 0))[order]]
     return Scored(span[order], candidates.take(rows[order]), probability[order])

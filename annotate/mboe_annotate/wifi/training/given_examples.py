@@ -4,6 +4,8 @@ Editors' anchors are tidier than users' spans. So some are widened over a neighb
 pages of some are hidden, which leaves only their namesakes.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
 from mboe_annotate.batches.sections import Section
@@ -62,9 +64,19 @@ def _widened(text: Text, spans: Array, random: np.random.Generator) -> Array:
     return widened
 
 
-def examples_on(reading: Reading, proposal: Proposal, spans: Array, entities: Array, wiki: Knowledge) -> Examples:
-    """Return the examples of a proposal for some SPAN records, which mean these `entities` of the `wiki`, or MISSING."""
-    features = np.concatenate(list(given_features(reading, proposal)))
+def examples_on(
+    reading: Reading,
+    proposal: Proposal,
+    spans: Array,
+    entities: Array,
+    wiki: Knowledge,
+    first_pass: Callable[[Array], Array] | None = None,
+) -> Examples:
+    """Return the examples of a proposal for some SPAN records, which mean these `entities` of the `wiki`, or MISSING.
+
+    `first_pass` is as in `given_features`.
+    """
+    features = np.concatenate(list(given_features(reading, proposal, first_pass)))
     candidates = proposal.candidates
     unhide(wiki, candidates)
     # The spans' tokens serve as their places.
@@ -96,8 +108,6 @@ def given_examples_of(wiki: Knowledge, articles: Articles, first_view: int) -> E
     )
     has_tokens = spans["last"] > spans["first"]
     spans = _widened(reading.text, spans[has_tokens], random)
-    candidates, fits, context = propose_for(reading, spans, is_column=False)
-    is_shown = ~np.isin(candidates["entity"], hidden)  # the index of titles still has the hidden pages
-    return examples_on(
-        reading, Proposal(candidates[is_shown], fits[is_shown], context), spans, labels.entity[has_tokens], wiki
-    )
+    # The index of titles still has the hidden pages.
+    proposal = propose_for(reading, spans, is_column=False).without(hidden)
+    return examples_on(reading, proposal, spans, labels.entity[has_tokens], wiki)

@@ -1,0 +1,52 @@
+"""Read the columns of links in a dump's tables, from which the general model learns to reconcile columns."""
+
+import bz2
+import re
+from collections.abc import Iterator
+from itertools import zip_longest
+from pathlib import Path
+from xml.etree.ElementTree import iterparse
+
+import polars as pl
+
+FEWEST_CELLS = 6
+MOST_CELLS = 20
+TABLE = re.compile(r"^\{\|[^\n]*\n(.*?)^\|\}", re.MULTILINE | re.DOTALL)
+LINK = re.compile(r"\[\[([^\[\]|#:]+)(?:#[^\[\]|]*)?(?:\|([^\[\]]*))?\]\]")
+# Templates, tags, quotes for bold and italics, pictures, and a cell's attributes.
+MARKUP = re.compile(r"\{\{[^{}]*\}\}|<[^>]*>|'{2,}|\[\[\w+:[^\[\]]*\]\]|^[^\[\]{}|]*\|")
+
+
+def linked_cell(cell: str) -> tuple[str, str] | None:
+    """Return the text and the target of a cell that has one link."""
+    cell = MARKUP.sub("", cell)
+    links = LINK.findall(cell)
+    text = " ".join(LINK.sub(lambda link: link[2] or link[1], cell).replace("&nbsp;", " ").split())
+    if len(links) != 1 or len(text) > 80 or not re.search(r"[^\W\d]{2}", text) or re.search(r"[\[\]{}|]|\d{4}", text):
+        return None
+    target = links[0][0].replace("_", " ").strip()
+    return text, target[:1].upper() + target[1:]
+
+
+def columns_of(wikitext: str) -> Iterator[list[tuple[str, str]]]:
+    """Yield the distinct linked cells of each column that has enough. Only rows of the table's usual width are read."""
+    for table in TABLE.findall(wikitext):
+        rows = [re.split(r"\|\||!!|\n[|!]", "\n" + row.strip())[1:] for row in re.split(r"(?m)^\|-.*$", table)]
+        widths = list(map(len, rows))
+        for column in zip_longest(*(row for row in rows if len(row) == max(widths, key=widths.count))):
+            cells = dict(filter(None, map(linked_cell, column)))
+            if len(cells) >= FEWEST_CELLS:
+                yield list(cells.items())[:MOST_CELLS]
+
+
+def wiki_columns(dump: Path) -> pl.DataFrame:
+    """Return a row of column, page_id, name and title for each cell, from the folder of one wiki's dump."""
+    columns = []
+    for path in sorted(dump.glob("*pages-articles*.xml*.bz2")):
+        for _, element in iterparse(bz2.open(path)):
+            if element.tag.endswith("}page"):
+                page_id = int(element.findtext("{*}id"))
+                columns += [(page_id, cells) for cells in columns_of(element.findtext("{*}revision/{*}text"))]
+                element.clear()
+    rows = [(number, page_id, *cell) for number, (page_id, cells) in enumerate(columns) for cell in cells]
+    return pl.DataFrame(rows, ["column", "page_id", "name", "title"], orient="row")
