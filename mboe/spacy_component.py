@@ -65,9 +65,9 @@ def _helper_process(_worker_pid: int) -> Any:
     return executor
 
 
-def _links_in_helper(pickled_component: bytes, texts: list[str]) -> Any:
+def _links_in_helper(pickled_component: bytes, texts: list[str], spans: list[Any] | None) -> Any:
     """Return the result of `EntityLinker._links` for the texts. This runs in the helper process."""
-    return _cached_unpickle(pickled_component)._links(texts)
+    return _cached_unpickle(pickled_component)._links(texts, spans)
 
 
 class EntityLinker:
@@ -85,6 +85,8 @@ class EntityLinker:
         threshold: float | None,
         names: str | None,
         types: list[str],
+        spans: str | None,
+        fit: str | None,
     ) -> None:
         # Pickles store these attributes by name.
         self._name = name
@@ -95,6 +97,8 @@ class EntityLinker:
         self._folder = DataFolder.at(data)
         self._given_names = names  # the path of the own names, as the config gave it
         self._types = types
+        self._spans = spans
+        self._fit = fit
         # A path, until `_own_names` replaces it with the file's contents. The file is not read here, because a saved
         # pipeline brings its own copy, and the original may be gone.
         self._names: Any = names
@@ -116,32 +120,41 @@ class EntityLinker:
         """Add the links to each document, and yield it. The documents are linked `batch_size` at a time."""
         for batch in minibatch(docs, batch_size):
             texts = [doc.text for doc in batch]
+            spans = (
+                [[(ent.start_char, ent.end_char, ent.label_) for ent in doc.ents] for doc in batch]
+                if self._spans
+                else None
+            )
             is_forked = os.getpid() != _IMPORTING_PID
             if is_forked:
                 helper = _helper_process(os.getpid())
-                links = helper.submit(_links_in_helper, pickle.dumps(self), texts).result()
+                links = helper.submit(_links_in_helper, pickle.dumps(self), texts, spans).result()
             else:
-                links = self._links(texts)
+                links = self._links(texts, spans)
             for position, doc in enumerate(batch):
                 yield self._add_links(doc, links.get(position, []))
 
-    def _links(self, texts: list[str]) -> dict[int, list[Any]]:
+    def _links(self, texts: list[str], spans: list[Any] | None) -> dict[int, list[Any]]:
         """Link the texts, and return the links of each text that has any, by the text's position.
 
-        A link is a tuple (start, stop, qid, title, type, confidence), with offsets in characters.
+        A link is a tuple (start, stop, qid, title, type, confidence), with offsets in characters. With `spans`, a list
+        for each text, only those are linked.
         """
         from mboe_annotate.detection import most_common_senses
         from mboe_annotate.engine import Engine, Linking
-        from mboe_core.readers.columns import as_documents
+        from mboe_core.readers.columns import as_documents, with_spans
 
         if not self._engine:
-            linking = Linking.of(self._method, threshold=self._threshold, types=self._types, names=self._own_names())
+            linking = Linking.of(
+                self._method, threshold=self._threshold, types=self._types, names=self._own_names(), fit=self._fit
+            )
             self._engine = Engine(self._folder, replace(linking, min_link_probability=MIN_LINK_PROBABILITY))
         # Pick up any dictionary or model that has been replaced on disk since the last batch.
         self._engine = self._engine.refreshed()
         documents = as_documents(texts, self._lang, self._folder)  # identifies each text's language, if that is "auto"
+        rows = self._engine.links(with_spans(documents, spans))
         # The method `detect` gives every candidate of a mention, and a span can have only one.
-        rows = most_common_senses(self._engine.links(documents))
+        rows = most_common_senses(rows.drop_nulls("confidence"))
         return rows.select("doc", "start", "stop", "qid", "title", "type", "confidence").rows_by_key("doc")
 
     def _own_names(self) -> "OwnNames | None":
@@ -170,11 +183,12 @@ class EntityLinker:
 
         # An earlier component's entities are kept. One with no id gains the QID of a link that has the same span.
         # spaCy holds strings as hashes, and 0 is the empty string.
-        qid_hashes = {(span.start, span.end): span.kb_id for span in spans}
+        linked = {(span.start, span.end): span for span in spans}
         earlier_ents = []
         for ent in doc.ents:
-            kb_id = ent.kb_id or qid_hashes.get((ent.start, ent.end), 0)
-            earlier_ents.append(Span(doc, ent.start, ent.end, ent.label, kb_id=kb_id, span_id=ent.id))
+            link = linked.get((ent.start, ent.end), ent)
+            title = ent.id or (link.id if self._spans else 0)
+            earlier_ents.append(Span(doc, ent.start, ent.end, ent.label, kb_id=ent.kb_id or link.kb_id, span_id=title))
         new_ents = filter_spans(span for span in spans if not any(token.ent_type for token in span))
         doc.set_ents(earlier_ents + new_ents, default="unmodified")
         return doc
@@ -210,7 +224,16 @@ class EntityLinker:
 @Language.factory(
     "mboe",
     assigns=["doc.spans", "doc.ents", "token.ent_kb_id"],
-    default_config={"data": None, "lang": None, "method": "wifi", "threshold": None, "names": None, "types": []},
+    default_config={
+        "data": None,
+        "lang": None,
+        "method": "wifi",
+        "threshold": None,
+        "names": None,
+        "types": [],
+        "spans": None,
+        "fit": None,
+    },
 )
 def make_component(
     nlp: Language,
@@ -221,6 +244,8 @@ def make_component(
     threshold: float | None,
     names: str | None,
     types: list[str],
+    spans: str | None,
+    fit: str | None,
 ) -> EntityLinker:
     """Build the component, for `nlp.add_pipe("mboe")`. Every argument after `name` is a key of its `config`.
 
@@ -234,6 +259,9 @@ def make_component(
         threshold: The minimum confidence of a link. The default is the method's own.
         names: A file of your own names, which is saved with the pipeline.
         types: The types to keep, such as ["PER"]. An empty list keeps all.
+        spans: With "ents", link the entities that an earlier component has put in `doc.ents`, and find no others.
+            Their labels are evidence, and stay as they are.
+        fit: The name of a fit on your own gold links.
 
     Returns:
         A component that puts each link in `doc.spans[name]`, and in `doc.ents` if it overlaps no entity there. A span's
@@ -249,7 +277,11 @@ def make_component(
     if not methods.method_to_annotate(method).has_places:
         others = ", ".join(methods.names_with("has_places"))
         raise MboeError(f"{method} gives links that have no place in the text, so no spans. Use {others}.")
+    if spans not in (None, "ents"):
+        raise MboeError(f'`spans` is {spans!r}. Give "ents" to link the entities in doc.ents, or leave it out.')
+    if spans and method not in methods.names_taking("spans"):
+        raise MboeError(f'spans="ents" goes with the method wifi, and the method is {method}.')
     if not lang and nlp.lang == "xx":  # spaCy's code for a multilingual pipeline
         raise MboeError('This pipeline has no language of its own. Give one, as in config={"lang": "fr"}, or "auto".')
     wiki_code_or_auto = code_or_auto(lang or str(nlp.lang))
-    return EntityLinker(name, data, wiki_code_or_auto, method, threshold, names, types)
+    return EntityLinker(name, data, wiki_code_or_auto, method, threshold, names, types, spans, fit)

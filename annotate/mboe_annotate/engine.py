@@ -377,7 +377,8 @@ class Engine:
         link = partial(self._link, shared=shared, threshold=threshold)
         # This calls `link(lang, documents)` once for each language, and restores the order of the documents.
         rows = across_languages(documents, link, self._schema, skipped)
-        return with_hub(self.folder, rows, self.linking.hub) if self.linking.hub else rows
+        hub = self.linking.hub
+        return with_hub(self.folder, rows, hub, lambda lang: self.linker(lang).lender) if hub else rows
 
     def annotate_one(self, document: Document) -> pl.DataFrame:
         """Return the rows that `stream` would give for one document, without starting any threads."""
@@ -424,14 +425,11 @@ class Engine:
         records = linker.as_records(clean, links, documents)
         if not self.linking.hub:
             return records
-        in_hub = hub_pages(
-            self.folder, lang, {(link.qid, link.title) for link in records if link.title}, self.linking.hub
-        )
+        pages = [(link.qid, link.title or "", link.page_id) for link in records]
+        in_hub = hub_pages(self.folder, lang, {page for page in pages if page[1]}, self.linking.hub, linker.lender)
         return [
-            link._replace(hub_title=in_hub[link.title][0], hub_url=in_hub[link.title][1])
-            if link.title in in_hub
-            else link
-            for link in records
+            link._replace(hub_title=in_hub[page][0], hub_url=in_hub[page][1]) if page in in_hub else link
+            for link, page in zip(records, pages, strict=True)
         ]
 
     def records(self, documents: list[Document]) -> list[list[Link]]:

@@ -43,6 +43,8 @@ def _use(kb: "mboe.KnowledgeBase", lang: str, names: Path) -> None:
         mboe.fit(method, lang=lang, data=kb, workers=1)
         mboe.Annotator(kb, method, hub="en").annotate(_TEXTS, lang)
     mboe.Annotator(kb, names=names, explain=True).annotate(_TEXTS, lang)
+    mboe.Annotator(kb, alternatives=1).annotate(_TEXTS, lang, spans=[[(0, 9)]] * len(_TEXTS))
+    mboe.Annotator(kb).reconcile(["Japan", "Pariss"], lang)
     kb.dictionary(lang).detect(_TEXTS, names=names)
     for key in ("Japan", "Japn", "Москвы"):  # exact, misspelt and inflected
         kb.search(key, lang)
@@ -69,6 +71,8 @@ def compile() -> None:
         (folder / "names.csv").write_text("name,id,type\nAcme,acme,ORG\n")
         for lang in kb.languages:
             _use(kb, lang, folder / "names.csv")
+        mboe.fit("wifi", lang="ja", pool=["en"], data=kb, workers=1)
+        mboe.Annotator(kb).annotate(_TEXTS, "ja")
         # "ner" fits the tagger of named entities, and "nea" annotates with it. AdaBoost has a kernel of its own.
         mboe.fit("ner", lang="en", algorithm="adaboost", data=kb, workers=1)
         mboe.Annotator(kb, "nea").annotate(_TEXTS, "en")

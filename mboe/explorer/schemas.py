@@ -7,9 +7,11 @@ The annotation methods are `detect` (every candidate of every mention), `wifi` (
 names that the user adds to the dictionaries, or blocks. A *lead* is the start of an article's prose.
 """
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator
+from typing import Any, Self
 
-from mboe_annotate.methods import DETECT, annotating_names, method_to_annotate
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+
+from mboe_annotate.methods import DEFAULT_METHOD, DETECT, annotating_names, method_to_annotate
 from mboe_core.errors import MboeError
 
 MAX_REQUEST_BYTES = 1_000_000
@@ -34,11 +36,30 @@ class Texts(Request):
 class AnnotateRequest(Texts):
     """The texts to annotate, and how to link them."""
 
-    method: str = Field(DETECT, description=f"One of {', '.join(annotating_names())}. All but detect must be fitted.")
+    method: str = Field(
+        DETECT,
+        description=f"One of {', '.join(annotating_names())}. All but detect must be fitted. "
+        "With `spans`, `alternatives` or `fit`, the default is wifi.",
+    )
     threshold: float | None = Field(None, ge=0, le=1, description="The minimum confidence. Default: the method's.")
     types: list[str] = Field([], max_length=MAX_KEYS, description="Keep only these: PER, ORG, LOC, MISC or none.")
     names: str = Field("", description="Your own names, as the CSV that `--names` takes.")
     explain: bool = Field(False, description="For wifi: say why each mention is linked, and list those that are not.")
+    spans: list[list[list[int | str | None] | dict[str, Any]]] | None = Field(
+        None,
+        description="For wifi: each text's spans to link, as [start, stop], [start, stop, type] or objects with those "
+        "keys. Each gets exactly one mention.",
+        examples=[[[[0, 5], [21, 26, "LOC"]]]],
+    )
+    alternatives: int = Field(0, description="For wifi: how many runners-up to list for each mention.")
+    fit: str | None = Field(None, description="For wifi: the name of a fit on your own gold links.")
+
+    @model_validator(mode="after")
+    def _wikifier_by_default(self) -> Self:
+        """Choose the wikifier if the request needs it and names no method."""
+        if "method" not in self.model_fields_set and (self.spans is not None or self.alternatives or self.fit):
+            self.method = DEFAULT_METHOD
+        return self
 
     @field_validator("method")
     @classmethod
@@ -112,6 +133,13 @@ class Explanation(BaseModel):
     candidates: list[Sense] = Field(description="The likeliest first.")
 
 
+class Alternative(Page):
+    """A runner-up for a mention."""
+
+    type: str | None
+    confidence: float
+
+
 class Mention(Page):
     """A mention in a text, with the entity that it is linked to."""
 
@@ -119,7 +147,10 @@ class Mention(Page):
     stop: int | None
     text: str | None
     type: str | None
-    confidence: float = Field(description="For detect, the commonness of the most common candidate.")
+    confidence: float | None = Field(
+        description="For detect, the commonness of the most common candidate. It is null for a given span with no link."
+    )
+    alternatives: list[Alternative] = Field([], description="If any were asked for, the likeliest first.")
     candidates: list[Candidate] = Field(description="Those that `mboe detect` gives, the most common first.")
     rarer_candidates: int = Field(description="How many more candidates a commonness threshold of 0 would list.")
 

@@ -21,7 +21,7 @@ from mboe_annotate.engine import Engine, Linking
 from mboe_annotate.linking.linker import EXPLANATIONS
 from mboe_annotate.methods import DETECT, method_to_annotate
 from mboe_core.errors import MboeError
-from mboe_core.readers.columns import as_documents
+from mboe_core.readers.columns import as_documents, with_spans
 from mboe_core.readers.documents import Document
 from mboe_core.readers.identifying import other_language
 from mboe_core.runtime.progress import collected_warnings, warn
@@ -71,8 +71,8 @@ def _linking(state: ServerState, request: AnnotateRequest) -> Linking:
     # `Linking` refuses them with an error.
     # `request.names` is CSV text, and `state.own_names` merges it with the server's names.
     names = state.own_names(request.names) if method.reads_own_names or request.names.strip() else None
-    linking = Linking.of(method.name, threshold=request.threshold, types=request.types, names=names)
-    return replace(linking, explain=request.explain, keeps_phrases=True)
+    linking = Linking.of(method.name, threshold=request.threshold, types=request.types, names=names, fit=request.fit)
+    return replace(linking, explain=request.explain, alternatives=request.alternatives, keeps_phrases=True)
 
 
 def _mentions_with_candidates(state: ServerState, linking: Linking, links: pl.DataFrame) -> pl.DataFrame:
@@ -115,7 +115,7 @@ def _reason_to_skip(engine: Engine, lang: str) -> str | None:
 def annotate(state: ServerState, request: AnnotateRequest) -> dict[str, Any]:
     """Annotate a request's texts, and return the fields of `schemas.AnnotateResponse`."""
     with collected_warnings() as warnings:
-        documents = _documents(state, request)
+        documents = with_spans(_documents(state, request), request.spans)
         linking = _linking(state, request)
         engine = Engine(state.folder, linking)
         found = engine.links(documents)

@@ -42,7 +42,8 @@ def _facts(pack: Pack) -> list[tuple[str, str]]:
         ("Mentions", f"{totals['mentions']:,}, from {totals['links']:,} links"),
         ("Built by", f"mboe {build['mboe']}, with {len(settings.get('templates', ())):,} templates expanded"),
         ("Rules", "; ".join(rule_additions) or "the first"),
-        ("Link graph", ", ".join([pack.lang, *wikifier["pool"]])),  # the languages whose links the wikifier uses
+        ("Pooled wikis", ", ".join(wikifier["pool"]) or "none"),
+        ("Borrowed names", wikifier["lender"] or "none"),
         ("Threshold", str(wikifier["thresholds"]["wifi"])),
         ("Download", f"{download_bytes / 1e6:,.0f} MB, without `--tables`"),
         ("Unpacked", f"{pack.unpacked_bytes / 1e6:,.0f} MB"),

@@ -30,6 +30,7 @@ from msgspec import Meta, Struct
 
 from mboe_annotate.damage import Checks, wikifier_value_checks
 from mboe_annotate.entity_types.kinds import CALENDAR, KINDS, SOURCES
+from mboe_annotate.wifi.borrowing.transliteration import EDIT_COUNT, LONGEST_WORD, SOURCE_LETTERS, TARGET_LETTERS
 from mboe_annotate.wifi.features import FEATURES
 from mboe_annotate.wifi.model import MAX_LEAVES
 from mboe_core.arrays import Array
@@ -83,7 +84,9 @@ class StoreManifest(Origin):
 
 class WikifierManifest(Origin):
     identity: str | None  # None in an upgraded fit
-    pool: list[str]  # the other languages whose links are in the link graph
+    pool: list[str]  # the other languages whose links or names it uses
+    chosen_pool: list[str] | None  # the same, if the user chose them
+    lender: str | None  # the one whose names it borrows
     uses_types: bool
     thresholds: dict[str, Annotated[float, Meta(ge=0, le=1)]]
     scores: list[dict[str, Any]]
@@ -276,10 +279,56 @@ def _tree_checks(wikifier: Artifact) -> Checks:
     yield "tree_feature", is_within(arrays["tree_feature"], len(features))
 
 
+def _lookup_checks(arrays: Mapping[str, Array], name: str, columns: Mapping[str, str]) -> Checks:
+    """Check one of a loan's hash tables, and the `columns`, with their types, that have a row for each of its keys."""
+    yield from _vector_checks(arrays, "<i4", f"{name}_keys_starts")
+    yield from _vector_checks(arrays, "<u4", f"{name}_keys_checks")
+    starts = arrays[f"{name}_keys_starts"]
+    row_count = len(arrays[f"{name}_keys_checks"])
+    yield f"{name}_keys_starts", len(starts) > 1 and are_starts(starts, row_count)
+    for column, dtype in columns.items():
+        yield from _vector_checks(arrays, dtype, f"{name}_{column}", length=row_count)
+
+
+def _loan_checks(arrays: Mapping[str, Array], entity_count: int) -> Checks:
+    """Check the names that the wikifier borrows, which `wifi/borrowing/loan.py` describes."""
+    yield from _vector_checks(arrays, "u1", "loan_model_letter_of", "loan_words_letters", "loan_forms_beginnings")
+    yield from _vector_checks(arrays, "u1", "loan_model_letter_sound", length=TARGET_LETTERS)
+    yield from _vector_checks(arrays, "<f4", "loan_model_letter_frequency", length=TARGET_LETTERS)
+    yield from _vector_checks(arrays, "<f4", "loan_model_edit_ratio", length=EDIT_COUNT)
+    yield from _vector_checks(
+        arrays, "<f4", "loan_model_ending_chain", "loan_model_word_chain", length=TARGET_LETTERS**2
+    )
+    yield from _vector_checks(arrays, "<f8", "loan_prose_words", length=1)
+    yield from _vector_checks(arrays, "<f4", "loan_words_frequency", "loan_entities_share")
+    word_count = len(arrays["loan_words_frequency"])
+    lent_count = len(arrays["loan_entities_share"])
+    yield from _vector_checks(arrays, "<i4", "loan_words_starts", length=word_count + 1)
+    for column, dtype in (("item", "<i8"), ("kind", "i1"), ("local", "<i4")):
+        yield from _vector_checks(arrays, dtype, f"loan_entities_{column}", length=lent_count)
+    yield from _string_checks(arrays, "loan_entities_title", lent_count)
+    yield from _lookup_checks(arrays, "loan_spellings", {"word": "<i4", "probability": "<f4", "origin": "<i4"})
+    yield from _lookup_checks(arrays, "loan_sounds", {"word": "<i4", "frequency": "<f4"})
+    shares = dict.fromkeys(("commonness", "link_probability"), "u1")
+    yield from _lookup_checks(arrays, "loan_forms", {"entity": "<i4", "frequency": "<f4", "is_title": "?"} | shares)
+
+    # Values that are used as positions.
+    limits = {"model_letter_of": TARGET_LETTERS, "words_letters": SOURCE_LETTERS, "entities_kind": len(KINDS)}
+    limits |= {"spellings_word": word_count, "sounds_word": word_count, "forms_entity": lent_count}
+    for name, limit in limits.items():
+        yield f"loan_{name}", is_within(arrays[f"loan_{name}"], limit)
+    for name in ("loan_model_letter_of", "loan_forms_beginnings"):
+        yield name, len(arrays[name]) > 0
+    starts = arrays["loan_words_starts"]
+    yield "loan_words_starts", are_starts(starts, len(arrays["loan_words_letters"]))
+    yield "loan_words_starts", is_within(np.diff(starts), LONGEST_WORD + 1)
+    yield "loan_entities_local", _are_rows_or_none(arrays["loan_entities_local"], entity_count)
+
+
 def wikifier_checks(wikifier: Artifact, store: Mapping[str, Array]) -> Checks:
     """Check the wikifier (the entity linker) against the store whose keys, candidates and entities number its rows.
 
-    It has counts from the wiki, a link graph, and perhaps trees of its own.
+    It has counts from the wiki, a link graph, and perhaps trees of its own and borrowed names.
     """
     check_fields("wikifier", wikifier.manifest, WikifierManifest)
     arrays = wikifier.arrays
@@ -309,6 +358,8 @@ def wikifier_checks(wikifier: Artifact, store: Mapping[str, Array]) -> Checks:
     yield from _vector_checks(arrays, "<u8", "neighbours")  # empty, unless the wiki is large
     if "features" in wikifier.manifest:
         yield from _tree_checks(wikifier)
+    if wikifier.manifest["lender"]:
+        yield from _loan_checks(arrays, entity_count)
 
 
 def check_table(path: Path, name: str) -> None:

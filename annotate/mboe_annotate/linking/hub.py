@@ -3,7 +3,7 @@
 The *hub* is the language, such as English, whose titles are shown for entities that are found in other languages.
 """
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from urllib.parse import quote
 
 import numpy as np
@@ -31,34 +31,43 @@ def check_hub(folder: DataFolder, hub: str) -> None:
         )
 
 
+Page = tuple[str | None, str, int | None]  # a link's QID, title and page id
+
+
 def hub_pages(
-    folder: DataFolder, lang: str, pages: Collection[tuple[str | None, str]], hub: str
-) -> dict[str, tuple[str, str]]:
-    """Map the titles of some pages to their titles and URLs in the hub, leaving out those that the hub lacks.
+    folder: DataFolder, lang: str, pages: Collection[Page], hub: str, lender: str | None
+) -> dict[Page, tuple[str, str]]:
+    """Map some pages to their titles and URLs in the hub, leaving out those that the hub lacks.
 
-    `pages` has the QID and title of each. The hub's title comes from the page's Wikidata item, or failing that from the
-    page's own interlanguage link.
+    The hub's title comes from the page's Wikidata item, or failing that from the page's own interlanguage link. An
+    entity without a page id has the title of the `lender`, the language whose names `lang` borrows, or else the user's.
     """
-    titles = [title for _, title in pages]
-    in_hub = dict(enumerate(titles))
-    if lang != hub:
-        items = np.array([item_of(qid) if qid and is_qid(qid) else 0 for qid, _ in pages], np.int64)
-        in_hub = {found.at: found.title for found in known_titles(folder, items, hub)}
-    if len(in_hub) < len(titles) and folder.is_built(lang):
+    listed = list(pages)
+    items = np.array([item_of(qid) if qid and is_qid(qid) else 0 for qid, _, _ in listed], np.int64)
+    is_page = np.array([page_id is not None for _, _, page_id in listed], np.bool_)
+    is_hubs_own = np.where(is_page, lang == hub, lender == hub)
+    in_hub = {at: listed[at][1] for at in np.flatnonzero(is_hubs_own & (is_page | (items > 0))).tolist()}
+    asked = np.flatnonzero(~(is_hubs_own & is_page))
+    if len(asked):
+        in_hub |= {int(asked[found.at]): found.title for found in known_titles(folder, items[asked], hub)}
+    if len(in_hub) < len(listed) and folder.is_built(lang):
         index = open_index(folder, lang)
-        rows = index.by_title(arrow_strings(titles))  # -1 for a title that the index lacks
-        indexed = np.flatnonzero(rows >= 0)
+        rows = index.by_title(arrow_strings([title for _, title, _ in listed]))  # -1 for a title that the index lacks
+        indexed = np.flatnonzero((rows >= 0) & is_page)
         in_hub = {int(indexed[found.at]): found.title for found in index.langlinks(rows[indexed], hub)} | in_hub
-    return {titles[at]: (title, page_url(hub, title)) for at, title in in_hub.items() if title}
+    return {listed[at]: (title, page_url(hub, title)) for at, title in in_hub.items() if title}
 
 
-def with_hub(folder: DataFolder, rows: pl.DataFrame, hub: str) -> pl.DataFrame:
-    """Add `hub_title` and `hub_url` to rows that have lang, qid and title. Both are null if the hub has no page."""
-    pages = rows.select("lang", "qid", "title").drop_nulls("title").unique(["lang", "title"])
+def with_hub(
+    folder: DataFolder, rows: pl.DataFrame, hub: str, lender_of: Callable[[str], str | None] = lambda _: None
+) -> pl.DataFrame:
+    """Add `hub_title` and `hub_url` to rows of lang, qid, title and page_id. Both are null if the hub has no page."""
+    keys = {"lang": pl.String, "qid": pl.String, "title": pl.String, "page_id": pl.Int64}
+    pages = rows.select(*keys).drop_nulls("title").unique()
     found = [
-        (lang, title, *in_hub)
+        (lang, *page, *in_hub)
         for (lang,), in_language in pages.partition_by("lang", as_dict=True).items()
-        for title, in_hub in hub_pages(folder, lang, in_language["qid", "title"].rows(), hub).items()
+        for page, in_hub in hub_pages(folder, lang, in_language.drop("lang").rows(), hub, lender_of(lang)).items()
     ]
-    titles = pl.DataFrame(found, dict.fromkeys(("lang", "title", "hub_title", "hub_url"), pl.String), orient="row")
-    return rows.join(titles, ["lang", "title"], "left", maintain_order="left")
+    titles = pl.DataFrame(found, keys | {"hub_title": pl.String, "hub_url": pl.String}, orient="row")
+    return rows.join(titles, list(keys), "left", maintain_order="left", nulls_equal=True)

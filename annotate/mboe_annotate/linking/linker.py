@@ -140,6 +140,8 @@ class Resolved(NamedTuple):
 class Linker(ABC):
     """One linking method in one language. Threads may share it."""
 
+    lender: str | None = None  # the language whose names it borrows
+
     def __init__(self, finder: NameFinder) -> None:
         """`finder` cleans texts, and finds the lexicon's phrases and the user's own names in them."""
         self.finder = finder

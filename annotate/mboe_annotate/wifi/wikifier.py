@@ -151,6 +151,7 @@ class Wikifier(SpanLinker):
         counts = Counts.of(fitted.arrays)
         self.wiki = Knowledge.of(fitted.lexicon, counts, Graph.of(fitted.arrays), types, Loan.of(fitted))
         self.model = model_of(fitted, borrows=bool(self.wiki.loan))
+        self.lender = fitted.manifest["lender"]
         self._thresholds = fitted.manifest["thresholds"]
         self.threshold: float = self._thresholds[WIKIFIER]
         self.preferences: Preferences | None = None

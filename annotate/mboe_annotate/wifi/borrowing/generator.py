@@ -125,7 +125,8 @@ def _next_word(alphabet: Array, text: Text, last: int) -> int:
 def _add_senses(loan: Loan, name: Any, word_count: int, first: int, last: int, out: Array, count: int) -> int:
     """Append a candidate for each likely sense of a reading that is a whole form, and return the new count."""
     forms = loan.forms
-    for row in rows_of(forms.keys, name.state):
+    rows = rows_of(forms.keys, name.state)
+    for row in range(rows.start, min(rows.stop, rows.start + BORROWING.max_senses)):
         # Several words are evidence for each other. These odds are their pointwise mutual information as a name.
         odds = forms.frequency[row] * name.lift
         commonness = forms.commonness[row] / 255

@@ -17,5 +17,5 @@ def spacy_component(state: dict[str, Any]) -> dict[str, Any]:
     """Return a pickled spaCy component's attributes, with defaults for newer ones, and without the obsolete one."""
     # The first two are the user's own names to link, as now used and as the config gave them. `_types` is the config's
     # `types`. `_engine` finds the links, as `_finder` once did, and is created on first use.
-    added = {"_names": None, "_given_names": None, "_types": (), "_engine": None}
+    added = {"_names": None, "_given_names": None, "_types": (), "_engine": None, "_spans": None, "_fit": None}
     return added | {name: value for name, value in state.items() if name != "_finder"}

@@ -1,0 +1,182 @@
+"""Borrowed names, in the eight small wikis. SETS is a folder that holds sib200-small and ntrex.
+
+python -m benchmarks.borrowing names SETS --data DIR [--split dev]   # English's names that each wiki finds
+python -m benchmarks.borrowing sample SETS --data DIR                # borrowed links to judge, as CSV
+python -m benchmarks.borrowing precision SETS --data DIR             # by model_labelled_borrowed_links.csv
+python -m benchmarks.borrowing speed SETS --data DIR --alone DIR     # beside wikis fitted with `--pool none`
+python -m benchmarks.borrowing bags SETS --data DIR [--split dev]    # classifiers with other bags of entities
+python -m benchmarks.borrowing size SETS --data DIR                  # what a pack gains from a million names
+
+Run `names` on a folder whose wikis are fitted with `--pool none` for what they find alone.
+"""
+
+import argparse
+import sys
+import time
+from pathlib import Path
+from statistics import mean
+from unittest import mock
+
+import numpy as np
+import polars as pl
+
+import mboe
+from benchmarks.classification_data import resampled, splits, with_interval
+from mboe_annotate.engine import Engine, Linking
+from mboe_annotate.evaluation.corpus import read_corpus
+from mboe_annotate.linking.linker import NO_ENTITY
+from mboe_annotate.wifi.candidates import Evidence, as_links
+from mboe_core.folder import DataFolder
+from mboe_core.readers.documents import Layout
+from mboe_dictionaries.finding import CandidateArrays, NameFinder
+
+SMALL = {"gd": "gla_Latn", "kab": "kab_Latn", "ln": "lin_Latn", "pap": "pap_Latn"}
+SMALL |= {"crh": "crh_Latn", "ltg": "ltg_Latn", "kk": "kaz_Cyrl", "ka": "kat_Geor"}
+LABELLED = Path(__file__).with_name("model_labelled_borrowed_links.csv")
+SAMPLE = 100
+RUNS = 15
+
+
+def sentences(sets: Path, lang: str, split: str) -> pl.DataFrame:
+    return pl.read_csv(sets / "sib200-small" / SMALL[lang] / f"{split}.tsv", separator="\t")
+
+
+def links_in(given: argparse.Namespace, lang: str) -> pl.DataFrame:
+    rows = sentences(given.sets, lang, given.split)
+    with mboe.quiet():
+        links = mboe.Annotator(given.data).annotate(rows["text"], lang)
+    docs = links["doc"].cast(pl.Int64)
+    return links.with_columns(index_id=rows["index_id"].gather(docs), sentence=rows["text"].gather(docs))
+
+
+def names(given: argparse.Namespace) -> None:
+    english = pl.read_csv(given.sets / "sib200-small" / "english-links.csv")
+    english = (
+        english.filter(pl.col("type").is_in(["PER", "ORG", "LOC"])).select("index_id", "qid").drop_nulls().unique()
+    )
+    shares = []
+    for lang in SMALL:
+        wanted = english.join(sentences(given.sets, lang, given.split), "index_id", "semi")
+        shares.append(100 * len(wanted.join(links_in(given, lang), ["index_id", "qid"], "semi")) / len(wanted))
+        print(f"{lang}: {shares[-1]:.0f}% of {len(wanted)}")
+    print(f"mean: {mean(shares):.1f}%")
+
+
+def sampled(given: argparse.Namespace) -> pl.DataFrame:
+    """Return a random sample of the links that have a QID and no page."""
+    links = pl.concat(links_in(given, lang) for lang in SMALL).filter(pl.col("page_id").is_null())
+    print(f"{len(links)} borrowed links", file=sys.stderr)
+    return links[np.random.default_rng(0).permutation(len(links))[:SAMPLE]].select(
+        "lang", "index_id", "text", "title", "sentence"
+    )
+
+
+def sample(given: argparse.Namespace) -> None:
+    print(sampled(given).write_csv(), end="")
+
+
+def precision(given: argparse.Namespace) -> None:
+    judged = sampled(given).join(pl.read_csv(LABELLED), ["lang", "index_id", "text", "title"], "left")
+    print(
+        f"{judged['is_right'].sum()} of {len(judged)} are right, and {judged['is_right'].null_count()} are not judged"
+    )
+
+
+def speed(given: argparse.Namespace) -> None:
+    """Time each folder in turn on the same distinct texts, all at once and one at a time."""
+    news = read_corpus(given.sets / "ntrex", Layout())
+    texts = {lang: [str(text) for text in news[lang].values()] for lang in ("fr", "ru", "ja")}
+    texts |= {
+        lang: pl.concat(sentences(given.sets, lang, split) for split in ("dev", "test"))["text"].to_list()
+        for lang in SMALL
+    }
+    annotators = [mboe.Annotator(folder) for folder in (given.alone, given.data)]
+    for lang, documents in texts.items():
+        lines = "\n".join(documents).split("\n")[:300]
+        seconds = np.empty((RUNS, len(annotators), 2))
+        for run, number in np.ndindex(RUNS, len(annotators)):
+            began = time.process_time()
+            with mboe.quiet():
+                annotators[number].annotate(documents, lang)
+            middle = time.process_time()
+            for line in lines:
+                annotators[number].link([line], lang)
+            seconds[run, number] = middle - began, time.process_time() - middle
+        alone, borrowing = np.median(seconds, 0)
+        print("{}: {:.2f} times as long in bulk, and {:.2f} for one sentence".format(lang, *borrowing / alone))
+
+
+def _wikifier_rows(engine: Engine, lang: str, texts: list[str]) -> pl.DataFrame:
+    """Return a row of detection's for each of the wikifier's candidates, with its confidence as the commonness."""
+    linker = engine.linker(lang)
+    decision = linker.decide(linker.finder.cleaned(texts), None)
+    rows = linker.as_rows(
+        linker.finder.cleaned(texts), as_links(decision.tokens, decision.candidates, decision.confidence)
+    )
+    evidence = decision.candidates["evidence"]
+    is_borrowed = (evidence[:, Evidence.BORROWED] > 0) & (evidence[:, Evidence.DICTIONARY] == 0)
+    rows = rows.with_columns(
+        commonness="confidence", link_probability=pl.lit(None, pl.Float64), is_borrowed=is_borrowed
+    )
+    return rows.filter(decision.candidates["entity"] != NO_ENTITY)
+
+
+def bags(given: argparse.Namespace) -> None:
+    """Train on English with each sort of bag, and score the small languages. A gain is over detection's own bag."""
+    engine = Engine(DataFolder.at(given.data), Linking())
+    columns = ("doc", "qid", "commonness", "link_probability")
+
+    def bag_of(sort: str):
+        def candidate_arrays(finder: NameFinder, texts: list[str], detection) -> CandidateArrays:
+            rows = finder.candidates(texts, detection).with_columns(pl.col("doc").cast(pl.Int64))
+            scored = _wikifier_rows(engine, finder.lexicon.lang, texts)
+            if sort == "with borrowed names":
+                rows = pl.concat(
+                    [rows.select(columns), scored.filter("is_borrowed", pl.col("confidence") >= 0.3).select(columns)]
+                )
+            elif sort == "the linker's probabilities":
+                rows = scored.filter(pl.col("confidence") >= 0.003)
+            elif sort == "its probabilities within each span":
+                share = (pl.col("confidence") / pl.col("confidence").sum()).over("doc", "start", "stop")
+                scored = (
+                    scored.select("doc", "start", "stop", "qid", share=share)
+                    .drop_nulls()
+                    .unique(["doc", "start", "stop", "qid"])
+                )
+                rows = rows.join(scored, ["doc", "start", "stop", "qid"], "left").with_columns(
+                    commonness=pl.coalesce("share", "commonness")
+                )
+            return CandidateArrays.of(rows.sort("doc", maintain_order=True))
+
+        return mock.patch.object(NameFinder, "candidate_arrays", candidate_arrays)
+
+    data = splits(given.sets, "sib200-small", ["en", *SMALL])
+    train = data["train"]
+    scored = pl.concat(
+        sentences(given.sets, lang, given.split).select("text", label="category", lang=pl.lit(lang)) for lang in SMALL
+    )
+    for recipe in ("static", "quick"):
+        marks = {}
+        for sort in (
+            "detection",
+            "with borrowed names",
+            "the linker's probabilities",
+            "its probabilities within each span",
+        ):
+            with bag_of(sort), mboe.quiet():
+                model = mboe.Classifier(given.data, recipe=recipe).fit(train["text"], train["label"])
+                marks[sort] = (model.predict(scored["text"], scored["lang"]) == scored["label"].to_numpy()).astype(int)
+            gain = resampled(marks[sort] - marks["detection"], scored)["targets"]
+            print(f"{recipe}, {sort}: {100 * marks[sort].mean():.1f}, gain {with_interval(gain)}", flush=True)
+
+
+if __name__ == "__main__":
+    tasks = {task.__name__: task for task in (names, sample, precision, speed, bags)}
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("task", choices=tasks)
+    parser.add_argument("sets", type=Path)
+    parser.add_argument("--split", choices=("dev", "test"), default="test")
+    parser.add_argument("--data", type=Path)
+    parser.add_argument("--alone", type=Path)
+    arguments = parser.parse_args()
+    tasks[arguments.task](arguments)
