@@ -138,7 +138,7 @@ def table_examples(folder: DataFolder, dump: Path, base: model.Forest) -> Exampl
 
 
 def column_trees(folder: DataFolder, shared: Path, base: model.Forest) -> model.Forest:
-    """Return trees that learn from the wiki's tables, and a few more that learn from the even columns of columns.csv."""
+    """Return trees that learn from the wiki's tables, and a few more from the even columns of columns.csv."""
     (dump,) = (shared / "mirror" / "enwiki").iterdir()
     from_wiki = boosted(base, table_examples(folder, dump, base), TREES[model.COLUMNS], FOR_TABLES)
     wiki = replace(Wikifier(Engine(folder, Linking()), "en").wiki, index=open_index(folder, "en"))

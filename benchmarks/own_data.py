@@ -4,8 +4,8 @@ python -m benchmarks.own_data spans LINKING --data DIR
 python -m benchmarks.own_data columns LINKING --data DIR
 python -m benchmarks.own_data gold LINKING --data DIR [--sets reuters-128 nerel]
 
-LINKING holds the gold files and columns.csv. As in `benchmarks.fair`, only the gold entities that the sample holds under
-a real QID are scored. `gold` writes and removes the named fit `benchmark` in DIR.
+LINKING holds the gold files and columns.csv. As in `benchmarks.fair`, only the gold entities that the sample holds
+under a real QID are scored. `gold` writes and removes the named fit `benchmark` in DIR.
 """
 
 import argparse
@@ -58,9 +58,8 @@ def spans(folder: DataFolder, linking: Path, _: list[str]) -> None:
     rows = {name: span_accuracy(engine, linking, name) for name in SETS}
     for name, (ours, baseline, count) in rows.items():
         print(f"{name}: {ours:.1f}, most common sense {baseline:.1f}, of {count}")
-    print(
-        f"mean: {mean(row[0] for row in rows.values()):.1f}, most common sense {mean(row[1] for row in rows.values()):.1f}"
-    )
+    ours, baseline, _count = map(mean, zip(*rows.values(), strict=True))
+    print(f"mean: {ours:.1f}, most common sense {baseline:.1f}")
 
 
 def read_columns(path: Path) -> pl.DataFrame:

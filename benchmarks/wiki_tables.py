@@ -43,10 +43,10 @@ def wiki_columns(dump: Path) -> pl.DataFrame:
     """Return a row of column, page_id, name and title for each cell, from the folder of one wiki's dump."""
     columns = []
     for path in sorted(dump.glob("*pages-articles*.xml*.bz2")):
-        for _, element in iterparse(bz2.open(path)):
-            if element.tag.endswith("}page"):
-                page_id = int(element.findtext("{*}id"))
-                columns += [(page_id, cells) for cells in columns_of(element.findtext("{*}revision/{*}text"))]
-                element.clear()
+        with bz2.open(path) as file:
+            for page in (element for _, element in iterparse(file) if element.tag.endswith("}page")):
+                page_id = int(page.findtext("{*}id"))
+                columns += [(page_id, cells) for cells in columns_of(page.findtext("{*}revision/{*}text"))]
+                page.clear()
     rows = [(number, page_id, *cell) for number, (page_id, cells) in enumerate(columns) for cell in cells]
     return pl.DataFrame(rows, ["column", "page_id", "name", "title"], orient="row")

@@ -165,8 +165,8 @@ class Annotator:
             lang: One language for all the names, or one for each.
 
         Returns:
-            A row for each name, in order, with the columns of `annotate` apart from `start` and `stop`. Where a name has
-            no link, `qid`, `title` and `confidence` are null. The annotator's `types` limit what it is linked to.
+            A row for each name, in order, with the columns of `annotate` apart from `start` and `stop`. Where a name
+            has no link, `qid`, `title` and `confidence` are null. The annotator's `types` limit what it is linked to.
 
         Example:
             >>> annotator.reconcile(["Apple", "Microsoft Corp.", "Nestle"], "en")

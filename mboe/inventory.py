@@ -105,7 +105,7 @@ def _describe_wikidata(folder: DataFolder, path: Path) -> Row:
 
 
 def _describe_annotator(folder: DataFolder, path: Path) -> Row:
-    """Return the columns of the fit at `annotators/LANG/METHOD`. `pool` lists the other wikis whose links or names it uses."""
+    """Return the columns of the fit at `annotators/LANG/METHOD`. `pool` lists the other wikis that it uses."""
     lang = path.parent.name
     method = path.name
     manifest = manifest_of(folder, lang, method)

@@ -1,8 +1,8 @@
 """`mboe fit wifi GOLD --name NAME`: adapt a language's wikifier to a user's gold links.
 
 The result is a *named fit*, which holds only what it adds to the default fit: a few boosted trees, the user's priors
-(see `wifi/preferences.py`) and a threshold. Cross-validation chooses the threshold, and decides whether to keep any of it.
-Nothing here reads the wiki's tables, so it works for a language that was pulled.
+(see `wifi/preferences.py`) and a threshold. Cross-validation chooses the threshold, and decides whether to keep any
+of it. Nothing here reads the wiki's tables, so it works for a language that was pulled.
 """
 
 from collections.abc import Iterator, Sequence
@@ -102,7 +102,7 @@ class _Judged(NamedTuple):
 
 
 def _examples(wikifier: Wikifier, documents: Sequence[Gold]) -> Examples:
-    """Return the examples for the trees. A span that is no link, and that the model never takes for one, is left out."""
+    """Return the examples for the trees. A span that the model rightly never takes for a link is left out."""
     shown, is_right, is_example = _Judged.of(wikifier, documents, _labels_of(wikifier, documents)[0])
     candidates = shown.candidates
     features = features_of(shown.reading, candidates)

@@ -36,7 +36,7 @@ def standard_type(tag: str) -> str:
 
 
 def kind_of_label(tag: str | None) -> int:
-    """Return the kind that a tag stands for. That is CALENDAR for a number or a date, and UNKNOWN if it says nothing."""
+    """Return the kind that a tag stands for: CALENDAR for a number or a date, and UNKNOWN if it says nothing."""
     name = tag and standard_type(tag)
     if name in _NUMERIC_TAGS:
         return CALENDAR

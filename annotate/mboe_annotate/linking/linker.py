@@ -82,7 +82,7 @@ class Link(NamedTuple):
 
 
 NO_ENTITY = -1  # the entity of a name that has no page
-# The entities that are borrowed from another wiki are numbered upwards from the first of these, and stay under the last.
+# Entities that are borrowed from another wiki are numbered upwards from the first of these, and stay under the last.
 FIRST_BORROWED = -(1 << 30)
 LAST_BORROWED = -(1 << 29)
 

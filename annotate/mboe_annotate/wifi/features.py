@@ -479,7 +479,7 @@ def _local_features(
 
 
 def whole_passages(reading: Reading, candidates: Array) -> list[slice]:
-    """Cut merged candidates into slices of whole passages, which bounds their features' memory. There is at least one."""
+    """Cut merged candidates into slices of whole passages, to bound their features' memory. There is at least one."""
     if len(candidates) <= _SLICE_CANDIDATES:
         return [slice(None)]
     passages = reading.text.words["passage"][candidates["first"]]

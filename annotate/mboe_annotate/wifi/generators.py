@@ -2,7 +2,7 @@
 
 A generator is a function from a `Reading` to CANDIDATE records, with a prior and any other evidence that it has. To add
 one, give it a member of `Evidence`, and call it in `propose`. Those that look for full names in the document are in
-`coreference.py`, and that of another wiki's names is in `borrowing/`.
+`coreference.py`, and that of another wiki's names is in `borrowed_names.py`.
 
 A *key* is a phrase of the dictionary, and a *sense* pairs a key with an entity that it may mean.
 """
@@ -16,7 +16,7 @@ from mboe_annotate.entity_types.kinds import CALENDAR, COMMON, ORG, PER, PREDICT
 from mboe_annotate.entity_types.name_parts import LONGEST_ENDING, SHORTEST_STEM
 from mboe_annotate.entity_types.saved import NameStatistics
 from mboe_annotate.linking.linker import NO_ENTITY
-from mboe_annotate.wifi.borrowing.generator import borrowed
+from mboe_annotate.wifi.borrowed_names import borrowed
 from mboe_annotate.wifi.candidates import CANDIDATE, Evidence, add_document_evidence, merged, set_prior, start_candidate
 from mboe_annotate.wifi.coreference import referring_back
 from mboe_annotate.wifi.counts import Counts, Senses, capitalised_share

@@ -1,4 +1,4 @@
-"""What a user's gold links add to the wikifier: a few trees, a threshold, and their own priors. `adapting.py` fits these.
+"""The priors that a user's gold links add to the wikifier. `adapting.py` fits them, with a few trees and a threshold.
 
 The priors are counts of how the user's documents link each *cue*. A span has two cues. One is its phrase. The other is
 its *usual entity*, the page with the highest prior, which carries a choice over to other forms of the name. For each

@@ -87,7 +87,7 @@ class Borrowing(NamedTuple):
     min_joined_links: int = 3
     # The probability that a text writes one of the lender's words unchanged.
     same_word_probability: float = 0.3
-    # A chain of letters underrates real words, so the odds that a word is none of the lender's are this for each letter.
+    # A chain of letters underrates real words, so each letter multiplies the odds of an unknown word by this.
     unknown_letter_odds: float = 1.25
     # The odds that a word is a common one and no name: if it has a capital inside a sentence, and if nothing marks it.
     marked_common_odds: float = 0.3

@@ -28,7 +28,6 @@ from mboe_annotate.wifi.features import features_of, whole_passages
 from mboe_annotate.wifi.generators import known_phrases, propose
 from mboe_annotate.wifi.given.placing import Placed, placed_cells, placed_spans
 from mboe_annotate.wifi.given.proposing import propose_for
-from mboe_annotate.wifi.given.resolving import odds_of, scored, select_for_spans, with_own_names
 from mboe_annotate.wifi.model import (
     COLUMNS,
     GIVEN_SPANS,
@@ -39,6 +38,7 @@ from mboe_annotate.wifi.model import (
     span_probabilities,
 )
 from mboe_annotate.wifi.preferences import Preferences
+from mboe_annotate.wifi.resolving import odds_of, scored, select_for_spans, with_own_names
 from mboe_annotate.wifi.settings import GIVEN
 from mboe_annotate.wifi.words import Knowledge, Reading, read
 from mboe_core.arrays import Array, expand_ranges

@@ -109,7 +109,7 @@ def numbered_documents(texts: Iterable[str], lang: str | Iterable[str], folder: 
 
 
 def with_spans(documents: list[Document], spans: Iterable[Any] | None) -> list[Document]:
-    """Give each document its list of `spans`, after checking them. With None, the documents are returned as they are."""
+    """Give each document its list of `spans`, after checking them. With None, return the documents as they are."""
     if spans is None:
         return documents
     lists = one_each(spans, "lists of spans", len(documents))

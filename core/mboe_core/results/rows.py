@@ -26,7 +26,8 @@ def across_languages(
     """Call `find` with each language and its documents, and return all the rows in the order of the documents.
 
     `find` returns a frame with this `schema`, whose first column, `doc`, indexes those that it was given. In the
-    result, `doc` indexes `documents`. A document in one of the `skipped` languages gets one row, which is null except for `doc` and `lang`.
+    result, `doc` indexes `documents`. A document in one of the `skipped` languages gets one row, which is null
+    except for `doc` and `lang`.
     """
     parts = []
     langs = list(dict.fromkeys(document.lang for document in documents))

@@ -15,7 +15,7 @@ import pyarrow as pa
 
 from mboe_annotate.linking.linker import FIRST_BORROWED, is_borrowed
 from mboe_annotate.wifi.borrowing.transliteration import Transliteration
-from mboe_core.native.hashing import scramble
+from mboe_core.native.hashing import scramble, signed
 from mboe_core.native.jit import Array, inlined, kernel
 from mboe_core.native.string_views import taken_views
 from mboe_core.native.strings import Strings, readonly
@@ -30,7 +30,8 @@ MANY_TITLES = -1
 class HashIndex(NamedTuple):
     """A hash table of the rows of some columns, in which several rows may have one key.
 
-    A hash's top bits choose a bucket, whose rows start at `starts[bucket]` and are sorted by its low bits, the `checks`.
+    A hash's top bits choose a bucket, whose rows start at `starts[bucket]`. They are sorted by the `checks`, which are
+    the low bits.
     """
 
     starts: Array
@@ -120,7 +121,7 @@ class Entities(NamedTuple):
 def beginning_bit(beginnings: Array, state: np.uint64) -> tuple[int, int]:
     """Return the byte of the Bloom filter that holds a hash, and the mask of its bit."""
     hashed = scramble(state)
-    return bucket(hashed, len(beginnings)), 1 << np.int64(hashed & np.uint64(7))
+    return bucket(hashed, len(beginnings)), 1 << signed(hashed & np.uint64(7))
 
 
 class Loan(NamedTuple):

@@ -66,13 +66,20 @@ class Word(NamedTuple):
     @classmethod
     def empty(cls) -> "Word":
         stems = LONGEST_WORD + 1
-        letters = np.empty(LONGEST_WORD, np.int32), np.empty(LONGEST_WORD, np.uint8)
-        return cls(*letters, alignment_grid(), *np.zeros((2, stems), np.uint64), np.ones(stems), np.empty(stems))
+        return cls(
+            points=np.empty(LONGEST_WORD, np.int32),
+            letters=np.empty(LONGEST_WORD, np.uint8),
+            grid=alignment_grid(),
+            hashes=np.zeros(stems, np.uint64),
+            sounds=np.zeros(stems, np.uint64),
+            by_frequency=np.ones(stems),
+            endings=np.empty(stems),
+        )
 
 
 @inlined
 def _add_reading(loan: Loan, source: int, ratio: float, is_translated: bool, out: Array, count: int) -> int:
-    """Insert a reading in order, and return the new count. For now its `posterior` is its weight, and `lift` its ratio."""
+    """Insert a reading in order, and return the new count. For now `posterior` has its weight, and `lift` its ratio."""
     weight = ratio * loan.words.frequency[source]
     place = count
     for row in range(count):
@@ -93,7 +100,7 @@ def _add_reading(loan: Loan, source: int, ratio: float, is_translated: bool, out
 
 @inlined
 def _list_known_spellings(loan: Loan, word: Word, length: int, out: Array) -> int:
-    """Write the readings of a word that is one of the loan's spellings, with or without an ending. Return their number."""
+    """Write the readings of a word that is a known spelling, with or without an ending. Return their number."""
     spellings = loan.spellings
     count = 0
     for stem in range(1, length + 1):

@@ -16,6 +16,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mboe_core.native.hashing import signed
 from mboe_core.native.jit import Array, inlined, routine
 from mboe_core.native.utf8 import decode
 from mboe_dictionaries.matcher.alphabet import HAS_NEXT, IGNORABLE, POINT_MASK, first_unit, kind_of
@@ -90,7 +91,7 @@ def chain_ratio(chain: Array, letters: Array) -> float:
     previous = 0
     for letter in letters:
         ratio *= chain[previous * TARGET_LETTERS + letter]
-        previous = np.int64(letter)
+        previous = signed(letter)
     return float(ratio * chain[previous * TARGET_LETTERS])
 
 
@@ -103,7 +104,7 @@ def ending_ratios(chain: Array, target: Array, out: Array) -> None:
     following = 0
     for stem in range(len(target) - 1, max(SHORTEST_STEM, len(target) - LONGEST_ENDING) - 1, -1):
         rest *= chain[target[stem] * TARGET_LETTERS + following]
-        following = np.int64(target[stem])
+        following = signed(target[stem])
         out[stem] = chain[following] * rest
 
 

@@ -243,7 +243,7 @@ def _add_to_beam(beam: Array, sound: np.uint64, probability: float) -> None:
 
 @kernel
 def _list_sounds(emissions: Array, words: Array, beams: Array, out: Array) -> None:
-    """Write each word's likeliest sounds to its row of `out`, by a beam search with a row of `beams` for each letter."""
+    """Write each word's likeliest sounds to its row of `out`, by a beam search with one of `beams` for each letter."""
     for row in range(len(words)):
         word = words[row, : _length(words[row])]
         for end in range(len(word) + 1):

@@ -168,7 +168,7 @@ def _sampling_rates(proposed: Proposed, span: Array, is_right: Array) -> Array:
 
 
 def are_examples(shown: Proposed, labels: Labels, is_right: Array) -> Array:
-    """Return which candidates to learn from. The model scores a span given that no longer candidate over it is right."""
+    """Return which candidates to learn from. The model scores a span given that no longer one over it is right."""
     label = labels.over(shown.start, shown.stop)
     is_found = np.isin(hash_pairs(labels.start, labels.stop), shown.spans[is_right])
     found_length = np.append((labels.stop - labels.start) * is_found, 0)[label]

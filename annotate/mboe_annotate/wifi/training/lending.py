@@ -58,7 +58,7 @@ _BLOOM_BYTES_PER_FORM = 2
 class Lender(NamedTuple):
     """What is read of the lending wiki."""
 
-    index: EntityIndex
+    pages: EntityIndex
     lexicon: Lexicon
     types: EntityTypes
 
@@ -80,7 +80,7 @@ def _hashes(points: Array) -> Array:
 
 def _lent_entities(lender: Lender, lexicon: Lexicon, types: EntityTypes) -> pl.DataFrame:
     """Return the lender's most linked named entities, with their `row` in its index and the columns of `Entities`."""
-    pages = lender.index.arrays
+    pages = lender.pages.arrays
     kinds = lender.types.kinds(pages["page_id"])
     is_article = (pages["next_page"] < 0) & ~pages["is_disambiguation"]
     rows = np.flatnonzero(is_article & (pages["item"] > 0) & (kinds != COMMON) & (kinds != CALENDAR))
@@ -109,10 +109,10 @@ def _names_of(lender: Lender, entities: pl.DataFrame) -> pl.DataFrame:
     """Return a row of entity, name, links, commonness and link_probability for the usual names of some entities."""
     rows = entities["row"].to_numpy()
     entities = entities.with_columns(
-        name=lender.index.titles(rows).str.replace(_QUALIFIER, "").str.to_lowercase(),
-        page_id=lender.index.arrays["page_id"][rows],
+        name=lender.pages.titles(rows).str.replace(_QUALIFIER, "").str.to_lowercase(),
+        page_id=lender.pages.arrays["page_id"][rows],
     )
-    anchors = lender.index.names(rows, _NAMES_PER_ENTITY)
+    anchors = lender.pages.names(rows, _NAMES_PER_ENTITY)
     anchors = entities[anchors["at"]].select("entity", "page_id").hstack(anchors.select("links", name="mention"))
     titles = entities.select("entity", "page_id", links=pl.lit(1, pl.Int32), name="name")
     names = pl.concat([anchors, titles]).group_by("entity", "page_id", "name", maintain_order=True).sum()
@@ -170,7 +170,7 @@ def _forms(names: pl.DataFrame, particles: pl.Series) -> pl.DataFrame:
 
 
 def _words_of(titles: pl.Series, alphabet: Array, name: str) -> pl.DataFrame:
-    """Return a row for each word of each short title, with the `title`'s position, and the word as `name` and as text."""
+    """Return a row for each word of each short title, with its `title`'s position, its hash and its text."""
     words = titles.str.replace(_QUALIFIER, "").str.to_lowercase().str.extract_all(_WORD).rename(f"{name}_text")
     rows = words.to_frame().with_row_index("title").filter(words.list.len().is_between(1, _LONGEST_TITLE))
     rows = rows.explode(words.name)
@@ -181,11 +181,11 @@ def _words_of(titles: pl.Series, alphabet: Array, name: str) -> pl.DataFrame:
 def _title_pairs(lender: Lender, lexicon: Lexicon) -> pl.DataFrame:
     """Return every pair of a `source` word and a `target` word in the two titles of the most linked shared pages."""
     shared = np.flatnonzero(lexicon.items > 0)
-    rows = lender.index.by_item(lexicon.items[shared])
-    popularity = np.where(rows >= 0, lender.index.arrays["popularity"][rows], -1)
+    rows = lender.pages.by_item(lexicon.items[shared])
+    popularity = np.where(rows >= 0, lender.pages.arrays["popularity"][rows], -1)
     chosen = (-popularity).argsort(kind="stable")[: min(np.count_nonzero(rows >= 0), _MOST_TITLES)]
     alphabet = lexicon.matcher.keys.alphabet
-    sources = _words_of(lender.index.titles(rows[chosen]), alphabet, "source")
+    sources = _words_of(lender.pages.titles(rows[chosen]), alphabet, "source")
     targets = _words_of(lexicon.describe(shared[chosen])["title"], alphabet, "target")
     pairs = sources.join(targets, "title", maintain_order="left_right")
     return pairs.with_columns(item=lexicon.items[shared[chosen]][pairs["title"].to_numpy()])
@@ -329,7 +329,7 @@ def lend(lender: Lender, lexicon: Lexicon, types: EntityTypes, texts: pl.Series,
     entities = entities.filter(pl.col("entity").is_in(names["entity"].implode()))
     names = names.with_columns(entity=entities["entity"].search_sorted(names["entity"]).cast(pl.Int32))
     entities = entities.with_columns(entity=pl.int_range(pl.len(), dtype=pl.Int32))
-    titles = lender.index.titles(entities["row"].to_numpy())
+    titles = lender.pages.titles(entities["row"].to_numpy())
 
     is_title = pl.col("name") == titles.str.to_lowercase().gather(names["entity"])
     names = names.with_columns(kind=entities["kind"].gather(names["entity"]), is_title=is_title)

@@ -35,7 +35,7 @@ from mboe_annotate.wifi.words import (
     touches_previous,
 )
 from mboe_core.arrays import scratch_array
-from mboe_core.native.hashing import MULTIPLIER, extend
+from mboe_core.native.hashing import MULTIPLIER, extend, signed
 from mboe_core.native.jit import Array, inlined, kernel
 from mboe_core.native.utf8 import decode
 from mboe_dictionaries.matcher.alphabet import POINT_MASK, first_unit
@@ -172,7 +172,7 @@ def _list_names_at(loan: Loan, text: Text, first: int, reader: _Reader, out: Arr
         for reading in reader.readings[_readings_of(loan, reader, text, word, last)]:
             for begun in beam[:beam_size]:
                 name = longer[longer_size]
-                name.state = extend(begun.state, np.int64(reading.state))
+                name.state = extend(begun.state, signed(reading.state))
                 name.posterior = begun.posterior * reading.posterior
                 name.lift = begun.lift * reading.lift
                 name.cost = max(begun.cost, reading.cost)
@@ -198,7 +198,7 @@ def _list_names_at(loan: Loan, text: Text, first: int, reader: _Reader, out: Arr
 
 @kernel
 def _mark_settled(text: Text, known: Array, is_settled: Array) -> None:
-    """Mark the tokens of the whole names that this wiki's dictionary is sure of, where the lender has nothing to add."""
+    """Mark the tokens of the whole names that the dictionary is sure of, where the lender has nothing to add."""
     for name in known:
         is_sure = name.evidence[Evidence.LINKS] >= BORROWING.settled_links and name.prior >= SETTINGS.firm_prior
         if is_sure and name.evidence[Evidence.COMMONNESS] > 0.5 and text.words[name.last - 1].run_last <= name.last:
@@ -236,7 +236,7 @@ def borrowed(reading: Reading, known: Array) -> Array:
     )
     is_settled = np.zeros(token_count, np.bool_)
     _mark_settled(reading.text, known, is_settled)
-    parts = []
+    parts: list[Array] = []
     first = 1
     while not parts or first < token_count - 1:
         out = scratch_array(token_count + _MOST_AT_ONE_TOKEN, CANDIDATE)
