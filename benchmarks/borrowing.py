@@ -12,7 +12,9 @@ Run `names` on a folder whose wikis are fitted with `--pool none` for what they 
 
 import argparse
 import sys
+import tempfile
 import time
+from contextlib import ExitStack
 from pathlib import Path
 from statistics import mean
 from unittest import mock
@@ -25,16 +27,24 @@ from benchmarks.classification_data import resampled, splits, with_interval
 from mboe_annotate.engine import Engine, Linking
 from mboe_annotate.evaluation.corpus import read_corpus
 from mboe_annotate.linking.linker import NO_ENTITY
-from mboe_annotate.wifi.candidates import Evidence, as_links
+from mboe_annotate.wifi.candidates import as_links
+from mboe_annotate.wifi.settings import BORROWING
+from mboe_annotate.wifi.training import lending
 from mboe_core.folder import DataFolder
 from mboe_core.readers.documents import Layout
 from mboe_dictionaries.finding import CandidateArrays, NameFinder
+from mboe_dictionaries.thresholds import Detection
+from mboe_train.model.bags import BagDetector
+from mboe_train.saved.exported_vectors import size_of
 
 SMALL = {"gd": "gla_Latn", "kab": "kab_Latn", "ln": "lin_Latn", "pap": "pap_Latn"}
 SMALL |= {"crh": "crh_Latn", "ltg": "ltg_Latn", "kk": "kaz_Cyrl", "ka": "kat_Geor"}
 LABELLED = Path(__file__).with_name("model_labelled_borrowed_links.csv")
 SAMPLE = 100
 RUNS = 15
+BAGS = ("detection", "with borrowed names", "the linker's confidences", "its shares of each span as commonness")
+MIN_CONFIDENCE = 0.003
+CANDIDATE = ["doc", "start", "stop", "qid"]
 
 
 def sentences(sets: Path, lang: str, split: str) -> pl.DataFrame:
@@ -113,42 +123,31 @@ def _wikifier_rows(engine: Engine, lang: str, texts: list[str]) -> pl.DataFrame:
     rows = linker.as_rows(
         linker.finder.cleaned(texts), as_links(decision.tokens, decision.candidates, decision.confidence)
     )
-    evidence = decision.candidates["evidence"]
-    is_borrowed = (evidence[:, Evidence.BORROWED] > 0) & (evidence[:, Evidence.DICTIONARY] == 0)
-    rows = rows.with_columns(
-        commonness="confidence", link_probability=pl.lit(None, pl.Float64), is_borrowed=is_borrowed
-    )
+    rows = rows.with_columns(commonness="confidence", link_probability=pl.lit(None, pl.Float64))
     return rows.filter(decision.candidates["entity"] != NO_ENTITY)
 
 
 def bags(given: argparse.Namespace) -> None:
     """Train on English with each sort of bag, and score the small languages. A gain is over detection's own bag."""
     engine = Engine(DataFolder.at(given.data), Linking())
-    columns = ("doc", "qid", "commonness", "link_probability")
 
-    def bag_of(sort: str):
-        def candidate_arrays(finder: NameFinder, texts: list[str], detection) -> CandidateArrays:
-            rows = finder.candidates(texts, detection).with_columns(pl.col("doc").cast(pl.Int64))
+    def bag_of(sort: str) -> ExitStack:
+        def candidate_arrays(finder: NameFinder, texts: list[str], detection: Detection) -> CandidateArrays:
             scored = _wikifier_rows(engine, finder.lexicon.lang, texts)
-            if sort == "with borrowed names":
-                rows = pl.concat(
-                    [rows.select(columns), scored.filter("is_borrowed", pl.col("confidence") >= 0.3).select(columns)]
-                )
-            elif sort == "the linker's probabilities":
-                rows = scored.filter(pl.col("confidence") >= 0.003)
-            elif sort == "its probabilities within each span":
-                share = (pl.col("confidence") / pl.col("confidence").sum()).over("doc", "start", "stop")
-                scored = (
-                    scored.select("doc", "start", "stop", "qid", share=share)
-                    .drop_nulls()
-                    .unique(["doc", "start", "stop", "qid"])
-                )
-                rows = rows.join(scored, ["doc", "start", "stop", "qid"], "left").with_columns(
-                    commonness=pl.coalesce("share", "commonness")
-                )
-            return CandidateArrays.of(rows.sort("doc", maintain_order=True))
+            if sort == "the linker's confidences":
+                return CandidateArrays.of(scored.filter(pl.col("confidence") >= MIN_CONFIDENCE))
+            rows = finder.candidates(texts, detection).with_columns(pl.col("doc").cast(pl.Int64))
+            share = (pl.col("confidence") / pl.col("confidence").sum()).over(CANDIDATE[:3])
+            shares = scored.select(*CANDIDATE, share=share).drop_nulls().unique(CANDIDATE)
+            rows = rows.join(shares, CANDIDATE, "left", maintain_order="left")
+            return CandidateArrays.of(rows.with_columns(commonness=pl.coalesce("share", "commonness")))
 
-        return mock.patch.object(NameFinder, "candidate_arrays", candidate_arrays)
+        patches = ExitStack()
+        if sort != "with borrowed names":
+            patches.enter_context(mock.patch.object(BagDetector, "borrows", return_value=False))
+        if sort in BAGS[2:]:
+            patches.enter_context(mock.patch.object(NameFinder, "candidate_arrays", candidate_arrays))
+        return patches
 
     data = splits(given.sets, "sib200-small", ["en", *SMALL])
     train = data["train"]
@@ -157,12 +156,7 @@ def bags(given: argparse.Namespace) -> None:
     )
     for recipe in ("static", "quick"):
         marks = {}
-        for sort in (
-            "detection",
-            "with borrowed names",
-            "the linker's probabilities",
-            "its probabilities within each span",
-        ):
+        for sort in BAGS:
             with bag_of(sort), mboe.quiet():
                 model = mboe.Classifier(given.data, recipe=recipe).fit(train["text"], train["label"])
                 marks[sort] = (model.predict(scored["text"], scored["lang"]) == scored["label"].to_numpy()).astype(int)
@@ -170,8 +164,45 @@ def bags(given: argparse.Namespace) -> None:
             print(f"{recipe}, {sort}: {100 * marks[sort].mean():.1f}, gain {with_interval(gain)}", flush=True)
 
 
+def _at_the_limit(entities: pl.DataFrame, names: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """Add made-up entities, each with one name, until there are as many names as a loan may keep.
+
+    A name is one of the sample's, with the end of its last word taken from another's. So nearly each has a new word.
+    """
+    count = BORROWING.most_names - len(names)
+    draws = np.random.default_rng(0)
+    heads, tails = (names["name"].gather(draws.integers(len(names), size=count)) for _ in range(2))
+    number = pl.int_range(len(entities), len(entities) + count, dtype=pl.Int32)
+    made_up = names[draws.integers(len(names), size=count)].with_columns(
+        entity=number, name=heads.str.head(-2) + tails.str.tail(4).str.replace_all(" ", ""), links=pl.lit(0.5)
+    )
+    more = entities[draws.integers(len(entities), size=count)].with_columns(
+        entity=number,
+        item=draws.integers(1, 1 << 27, count),
+        local=pl.lit(-1, pl.Int32),
+        title=made_up["name"].str.to_titlecase(),
+    )
+    return pl.concat([entities, more]), pl.concat([names, made_up])
+
+
+def size(given: argparse.Namespace) -> None:
+    """Refit three wikis with a loan at its limit, so give a copy of the data folder. `speed` can then be run on it."""
+    real = lending.chosen_names
+    with mock.patch.object(lending, "chosen_names", lambda *wikis: _at_the_limit(*real(*wikis))), mboe.quiet():
+        for lang in ("ru", "ka", "gd"):
+            sizes = []
+            for pool in ("none", "en"):
+                began = time.process_time()
+                mboe.fit("wifi", lang=lang, pool=pool, force=True, data=given.data)
+                seconds = time.process_time() - began
+                with tempfile.TemporaryDirectory() as work:
+                    mboe.pack(lang, to=Path(work, "pack"), data=given.data)
+                    sizes.append(size_of(Path(work)) / 1e6)
+            print(f"{lang}: a pack of {sizes[0]:.0f} MB becomes {sizes[1]:.0f} MB. The fit takes {seconds:.0f} CPU s")
+
+
 if __name__ == "__main__":
-    tasks = {task.__name__: task for task in (names, sample, precision, speed, bags)}
+    tasks = {task.__name__: task for task in (names, sample, precision, speed, bags, size)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("task", choices=tasks)
     parser.add_argument("sets", type=Path)

@@ -87,6 +87,7 @@ class WikifierManifest(Origin):
     pool: list[str]  # the other languages whose links or names it uses
     chosen_pool: list[str] | None  # the same, if the user chose them
     lender: str | None  # the one whose names it borrows
+    is_small: bool
     uses_types: bool
     thresholds: dict[str, Annotated[float, Meta(ge=0, le=1)]]
     scores: list[dict[str, Any]]

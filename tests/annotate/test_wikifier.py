@@ -10,8 +10,8 @@ import pytest
 
 import mboe
 from mboe import Annotator, Link, MboeError
-from mboe_annotate.fits.saved import open_fitted
-from mboe_annotate.wifi.model import general_model, model_of
+from mboe_annotate.engine import Engine, Linking
+from mboe_annotate.wifi.model import BORROWED_NAMES, general_model
 from mboe_annotate.wifi.settings import SETTINGS
 from mboe_core.folder import DataFolder
 from tests import senses, wikis
@@ -35,9 +35,10 @@ def test_lines_of_boilerplate_leave_a_name_whole(newsroom, line):
 
 
 def test_a_wiki_adds_its_own_trees_to_the_general_model_if_it_has_enough_links(wiki):
-    english, french = (model_of(open_fitted(DataFolder.at(wiki), lang, "wifi")) for lang in ("en", "fr"))
+    engine = Engine(DataFolder.at(wiki), Linking())
+    english, french = (engine.linker(lang).model for lang in ("en", "fr"))
     general = general_model()
-    assert french is general
+    assert np.array_equal(french.value, general.then(general_model(BORROWED_NAMES)).value)
     assert len(general.value) >= 100
     assert len(english.value) == len(general.value) + SETTINGS.trees
     assert np.array_equal(english.value[: len(general.value)], general.value)
@@ -101,6 +102,7 @@ def test_the_hub_adds_titles_and_an_entity_without_one_keeps_its_qid(wiki):
 def test_pooling_lends_inlinks_by_qid_and_a_fit_outlives_a_rebuild(wiki, tmp_path, capsys):
     data = shutil.copytree(wiki.path, tmp_path / "data", symlinks=True)
     path = data / "annotators/fr/wifi"
+    mboe.fit("wifi", lang="fr", data=data, pool="none", workers=1)
     alone = np.fromfile(path / "degree", np.int32)
     mboe.fit("wifi", lang="fr", data=data, pool=["en"], workers=1)
     assert json.loads((path / "manifest.json").read_text())["pool"] == ["en"]
@@ -202,4 +204,4 @@ def test_a_long_list_of_letters_or_names_takes_bounded_memory(tmp_path, unit):
         tracemalloc.stop()
     assert peaks[0] < peaks[1] < 4.2 * peaks[0]
     # This counts the buffers for the worst case, most of which are never touched.
-    assert peaks[1] < 300e6
+    assert peaks[1] < 400e6

@@ -3,6 +3,8 @@
 A bag holds every candidate entity of every mention that the language's dictionary matches, with no disambiguation:
 the model's attention decides which matter. An entity is identified by its item, the number of its Wikidata QID (17
 for Q17). A candidate's commonness is the share of its mention's links in Wikipedia that lead to it.
+
+A small wiki lacks most names. If its wikifier borrows a larger wiki's, the bag also gets the links that detection missed.
 """
 
 from collections.abc import Sequence
@@ -17,7 +19,7 @@ import polars as pl
 
 from mboe_core.arrays import Array
 from mboe_core.folder import MANIFEST, DataFolder
-from mboe_core.qids import item_of
+from mboe_core.qids import is_qid, item_of
 from mboe_core.readers.documents import Document
 from mboe_core.readers.streams import in_batches
 from mboe_core.saving.files import fingerprint
@@ -26,9 +28,9 @@ from mboe_dictionaries.lexicon import Lexicon, open_lexicon
 from mboe_dictionaries.own_names.matching import AnyNames
 from mboe_dictionaries.thresholds import Detection
 
-# The function that runs the wikifier (the entity linker). It is named as a string, because this package may not import
+# The module that runs the wikifier (the entity linker). It is named as a string, because this package may not import
 # the annotators.
-_WIKIFIER = "mboe.linked_bags:links_in"
+_BRIDGE = "mboe.linked_bags"
 
 
 @dataclass(frozen=True)
@@ -67,6 +69,18 @@ class BagDetector:
     def uses_wikifier(self, lang: str) -> bool:
         return self.prefers_links and wikifier_manifest(self.folder, lang).exists()
 
+    def borrows(self, lang: str) -> bool:
+        """Return whether the language's bags get borrowed names."""
+        is_fitted = wikifier_manifest(self.folder, lang).exists()
+        return is_fitted and resolve_name(_BRIDGE).borrows_for_bags(self.folder, lang)
+
+    def export_borrowed(self, langs: Sequence[str], export: DataFolder) -> dict[str, Array]:
+        """Copy the wikifiers that these languages' bags need into an export, and return the items that each borrows."""
+        return {
+            lang: resolve_name(_BRIDGE).export_wikifier(self.folder, lang, export)
+            for lang in filter(self.borrows, langs)
+        }
+
     def dictionary(self, lang: str) -> Lexicon | None:
         """Open the language's mention dictionary, or return None if its file, the store, has not been built."""
         return open_lexicon(self.folder, lang) if self.folder.store(lang).exists() else None
@@ -75,7 +89,7 @@ class BagDetector:
         """Return JSON values for everything that the bags in these languages depend on, for use in cache keys."""
         dictionaries = {lang: self.dictionary(lang) for lang in langs}
         identity: dict[str, Any] = {lang: lexicon and lexicon.identity for lang, lexicon in dictionaries.items()}
-        for lang in filter(self.uses_wikifier, langs):
+        for lang in (lang for lang in langs if self.uses_wikifier(lang) or self.borrows(lang)):
             identity[f"{lang} wikifier"] = fingerprint(wikifier_manifest(self.folder, lang).read_text("utf-8"))
         if self.names:
             identity["own names"] = self.names.identity
@@ -118,7 +132,7 @@ class BagDetector:
         lang = documents[0].lang
         rows = None
         if self.uses_wikifier(lang):
-            rows = resolve_name(_WIKIFIER)(self.folder, documents, self.names)  # each link has a commonness of 1
+            rows = resolve_name(_BRIDGE).links_in(self.folder, documents, self.names)  # each link has a commonness of 1
         elif keep_rows:
             rows = candidates_in(self.folder, documents, self.detection, self.names)
 
@@ -127,6 +141,10 @@ class BagDetector:
             found = finder.candidate_arrays([document.text for document in documents], self.detection)
         else:
             found = CandidateArrays.of(rows)
+        if self.borrows(lang) and not self.uses_wikifier(lang):
+            found, rows = _with_links(
+                found, rows, resolve_name(_BRIDGE).likely_links(self.folder, documents, self.names)
+            )
 
         # Drop the candidates that have no QID or have an id of the user's own. Their item is 0.
         has_item = found.item > 0
@@ -143,6 +161,26 @@ class BagDetector:
             items, commonness, link_probability = (column[start:stop] for column in columns)
             bags.append(Bag(items, commonness, link_probability, None if mentions is None else mentions[start:stop]))
         return bags
+
+
+def _with_links(
+    found: CandidateArrays, rows: pl.DataFrame | None, links: list[Any]
+) -> tuple[CandidateArrays, pl.DataFrame | None]:
+    """Add the wikifier's links to entities that their documents lack, with the confidence as the commonness.
+
+    `rows` has detection's row for each candidate, if those are kept.
+    """
+    known = set(zip(found.doc.tolist(), found.item.tolist(), strict=True))
+    new = [link for link in links if is_qid(link.qid or "") and (int(link.doc), item_of(link.qid)) not in known]
+    docs, items = np.array([(int(link.doc), item_of(link.qid)) for link in new], np.int64).reshape(-1, 2).T
+    added = CandidateArrays(docs, items, np.array([link.confidence for link in new]), np.ones(len(new)))
+    order = np.concatenate([found.doc, docs]).argsort(kind="stable")
+    if rows is not None:
+        mentions = pl.DataFrame(
+            [(link.text, link.title) for link in new], dict.fromkeys(("text", "title"), pl.String), orient="row"
+        )
+        rows = pl.concat([rows, mentions], how="diagonal")[order]
+    return CandidateArrays._make(np.concatenate(pair)[order] for pair in zip(found, added, strict=True)), rows
 
 
 def _bag_from_qids(qids: list[str]) -> Bag:

@@ -27,6 +27,7 @@ from mboe_dictionaries.own_names.hashed import HashedNames
 from mboe_dictionaries.vectors import EMBEDDINGS, VectorTable
 from mboe_train.embeddings import descriptions
 from mboe_train.embeddings.on_demand import Embeddings
+from mboe_train.model.bags import BagDetector
 from mboe_train.model.linear import Head
 from mboe_train.model.mean_bags import MeanBags
 from mboe_train.model.recipes import CLOSED_FORM, recipe_named
@@ -160,7 +161,10 @@ def _export(path: Path, folder: DataFolder | None, target: Path, langs: Sequence
         if table is not None:
             export = DataFolder(draft.path)
             embeddings = Embeddings(folder, table, device=None)
-            items = _detectable_items(lexicons, names)
+            borrowed = BagDetector(folder).export_borrowed(list(sources), export)
+            items = np.union1d(
+                _detectable_items(lexicons, names), np.concatenate([np.empty(0, np.int64), *borrowed.values()])
+            )
             _copy_dictionaries(lexicons, export)
             vectors = EMBEDDINGS.draft(export.embeddings(embeddings.name))  # the new table, being written
             if recipe.method == CLOSED_FORM:
@@ -181,6 +185,10 @@ def _export(path: Path, folder: DataFolder | None, target: Path, langs: Sequence
                     MeanBags(folder, embeddings, detection, manifest["lang"]).export(vectors.path, list(sources))
             # Opening a large table also saves the index of its rows, which a read-only export could not do later.
             entity_contents = _describe_entity_files(VectorTable(vectors.path), lexicons)
+            if borrowed:
+                entity_contents.append(
+                    f"annotators/: the entity linkers of {', '.join(borrowed)}, for their borrowed names"
+                )
 
         saving.write_head(draft, in_half_precision(head) if half and recipe.method != CLOSED_FORM else head)
         contents = _describe_model_files(draft.path, head, manifest["adapted"], names) + entity_contents

@@ -195,6 +195,7 @@ def _write(job: Job, pool: Pool, draft: Draft, stages: Stages) -> Manifest:
         "pool": pool.langs,
         "chosen_pool": pool.chosen,
         "lender": pool.lender,
+        "is_small": pool.is_small,
         "uses_types": True,
         "articles": {"all": wikis[0].manifest["totals"]["texts"], **article_counts},
         "thresholds": thresholds,

@@ -314,23 +314,29 @@ def _vocabulary(forms: pl.DataFrame, alphabet: Array) -> tuple[pl.DataFrame, Arr
     """Number the words of the forms. Return a row for each, and the numbers of all the forms' words, end to end."""
     uses = forms.select("frequency", text="words").explode("text")
     texts = uses["text"].unique(maintain_order=True)
-    uses = uses.with_columns(hash=pl.col("text").replace_strict(texts, _hashes(folded(alphabet, texts))))
+    uses = uses.join(
+        texts.to_frame().with_columns(hash=_hashes(folded(alphabet, texts))), "text", maintain_order="left"
+    )
     words = uses.group_by("hash", maintain_order=True).agg(pl.first("text"), pl.sum("frequency"))
     words = words.with_columns(word=pl.int_range(pl.len(), dtype=pl.Int32))
     return words, uses.join(words.select("hash", "word"), "hash", maintain_order="left")["word"].to_numpy()
 
 
+def chosen_names(lender: Lender, lexicon: Lexicon, types: EntityTypes) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """Return the entities to lend, with their titles, and their names. Only an entity that keeps a name is lent."""
+    number = pl.int_range(pl.len(), dtype=pl.Int32)
+    entities = _lent_entities(lender, lexicon, types).with_columns(entity=number)
+    names = _lent_names(lender, entities)
+    entities = entities.filter(pl.col("entity").is_in(names["entity"].implode()))
+    names = names.with_columns(entity=entities["entity"].search_sorted(names["entity"]).cast(pl.Int32))
+    return entities.with_columns(entity=number, title=lender.pages.titles(entities["row"].to_numpy())), names
+
+
 def lend(lender: Lender, lexicon: Lexicon, types: EntityTypes, texts: pl.Series, article_count: int) -> Loan:
     """Return the loan to a wiki that has this lexicon and these types. `texts` is a sample of its articles."""
     alphabet = lexicon.matcher.keys.alphabet
-    entities = _lent_entities(lender, lexicon, types).with_columns(entity=pl.int_range(pl.len(), dtype=pl.Int32))
-    names = _lent_names(lender, entities)
-    # The entities that keep a name are numbered again.
-    entities = entities.filter(pl.col("entity").is_in(names["entity"].implode()))
-    names = names.with_columns(entity=entities["entity"].search_sorted(names["entity"]).cast(pl.Int32))
-    entities = entities.with_columns(entity=pl.int_range(pl.len(), dtype=pl.Int32))
-    titles = lender.pages.titles(entities["row"].to_numpy())
-
+    entities, names = chosen_names(lender, lexicon, types)
+    titles = entities["title"]
     is_title = pl.col("name") == titles.str.to_lowercase().gather(names["entity"])
     names = names.with_columns(kind=entities["kind"].gather(names["entity"]), is_title=is_title)
     forms = _forms(names, _particles(titles))

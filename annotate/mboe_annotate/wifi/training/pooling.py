@@ -13,6 +13,9 @@ from mboe_dictionaries.lexicon import Lexicon
 
 NO_POOL = "none"
 _DEFAULT = "en"
+# A wiki is small if its lender has this many times its articles. Linking is much slower than detection, so only such a
+# wiki's bags of entities get borrowed names.
+_SMALL = 10
 
 
 def _total(folder: DataFolder, lang: str, name: str) -> int:
@@ -53,6 +56,9 @@ class Pool(NamedTuple):
     chosen: list[str] | None  # the same if the user chose them, which later fits keep to, and None for the default
     graphs: list[str]  # those that have their tables, and so their links
     lender: str | None  # the largest, whose names are borrowed
+    is_small: (
+        bool  # whether the wiki is so much smaller than its lender that classifiers add borrowed names to their bags
+    )
 
     @classmethod
     def of(cls, job: Job, lexicon: Lexicon) -> "Pool":
@@ -75,4 +81,6 @@ class Pool(NamedTuple):
             inform(f"{job.lang}: pooling {', '.join(langs)}, {reason}. To stop, give --pool {NO_POOL}.")
         for lang in sorted(set(langs) - set(graphs)):
             inform(f"{job.lang}: '{lang}' was pulled without its tables, so its links are not pooled.")
-        return cls(langs, chosen, graphs, lender)
+        articles = _total(folder, job.lang, "articles")
+        is_small = lender is not None and _SMALL * articles <= _total(folder, lender, "articles")
+        return cls(langs, chosen, graphs, lender, is_small)

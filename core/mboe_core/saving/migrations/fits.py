@@ -83,7 +83,7 @@ def _wikifier_with_general_model(draft: Draft) -> None:
         draft.add({"neighbours": np.zeros(0, np.uint64)})
     manifest.setdefault("uses_types", True)
     # A pool was always the user's choice, but an empty one may only have been the default. No names were borrowed.
-    manifest |= {"chosen_pool": manifest["pool"] or None, "lender": None}
+    manifest |= {"chosen_pool": manifest["pool"] or None, "lender": None, "is_small": False}
     manifest["thresholds"]["wifi"] = 0.6  # that of the general model
     # The scores were those of the old trees.
     manifest |= {"scores": [], "identity": None, "refit_adds": "trees of its own wiki, and scores"}
