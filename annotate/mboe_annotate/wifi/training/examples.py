@@ -26,6 +26,7 @@ from mboe_annotate.wifi.training.counting import add_tally, tally
 from mboe_annotate.wifi.training.labels import DISPUTED, UNLABELLED, Labels, Proposed, labels_of
 from mboe_annotate.wifi.words import Knowledge
 from mboe_core.arrays import Array
+from mboe_core.native.spans import overlaps_any
 from mboe_core.native.strings import readonly
 
 _GROUP_CHARACTERS = 400_000  # articles are read about this many characters at a time
@@ -183,10 +184,30 @@ def unhide(wiki: Knowledge, candidates: Array) -> None:
         candidates["entity"][local >= 0] = local[local >= 0]
 
 
+def _touches_borrowed(candidates: Array) -> Array:
+    """Return whether each candidate's span overlaps that of a borrowed name, or of a short form of one."""
+    lent = candidates[is_borrowed(candidates["entity"]) | (candidates["evidence"][:, Evidence.BORROWED] > 0)]
+    return overlaps_any((candidates["first"], candidates["last"]), (lent["first"], lent["last"]))
+
+
 def examples_of(wiki: Knowledge, articles: Articles, first_view: int) -> Examples:
-    """Return the examples in some articles that are held out. The first article is shown in the view `first_view`."""
+    """Return the examples in some articles that are held out. The first article is shown in the view `first_view`.
+
+    If the wiki borrows, the spans that have to do with that come from a second reading, with pages hidden. The others
+    must not, or the model would learn to doubt the wiki's own dictionary.
+    """
     labels = labels_of(Proposed.of_whole(wiki, articles), articles)
-    shown = Proposed.of(with_hidden_pages(wiki, seed=first_view), pieces_of(articles, first_view))
+    pieces = pieces_of(articles, first_view)
+    as_it_is = Proposed.of(wiki, pieces)
+    parts = [_examples_in(wiki, as_it_is, labels, ~_touches_borrowed(as_it_is.candidates), first_view)]
+    if wiki.loan:
+        shown = Proposed.of(with_hidden_pages(wiki, seed=first_view), pieces)
+        parts.append(_examples_in(wiki, shown, labels, _touches_borrowed(shown.candidates), first_view))
+    return Examples.joined(parts)
+
+
+def _examples_in(wiki: Knowledge, shown: Proposed, labels: Labels, is_wanted: Array, seed: int) -> Examples:
+    """Return a sample of the examples among the candidates that `is_wanted` marks."""
     candidates = shown.candidates
     features = features_of(shown.reading, candidates)
     unhide(wiki, candidates)
@@ -194,8 +215,8 @@ def examples_of(wiki: Knowledge, articles: Articles, first_view: int) -> Example
     span = group_numbers(candidates)
     is_right = right_candidates(shown, labels)
     sampling_rate = _sampling_rates(shown, span, is_right)
-    draws = np.random.default_rng(first_view).random(len(candidates))
-    kept = are_examples(shown, labels, is_right) & (draws[span] < sampling_rate)
+    draws = np.random.default_rng(seed).random(len(candidates))
+    kept = is_wanted & are_examples(shown, labels, is_right) & (draws[span] < sampling_rate)
     return Examples(
         features=features[kept],
         prior=candidates["prior"][kept],
