@@ -17,7 +17,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mboe_core.native.hashing import signed
-from mboe_core.native.jit import Array, inlined, routine
+from mboe_core.native.jit import Array, inlined
 from mboe_core.native.utf8 import decode
 from mboe_dictionaries.matcher.alphabet import HAS_NEXT, IGNORABLE, POINT_MASK, first_unit, kind_of
 
@@ -29,8 +29,6 @@ _FLOOR_GROWTH = 3.0
 SOURCE_BITS = 5
 SOURCE_LETTERS = 1 << SOURCE_BITS
 TARGET_LETTERS = 128
-# The numbers of source letters and of target letters in each kind of edit.
-STEPS = ((1, 1), (1, 0), (0, 1), (2, 1), (1, 2))
 # The edits are one array: [source, source, target] for those with up to one target letter, and then from here on
 # [source, target, target].
 FIRST_SPLIT = SOURCE_LETTERS * SOURCE_LETTERS * TARGET_LETTERS
@@ -72,16 +70,15 @@ def fold_word(alphabet: Array, data: Array, start: int, stop: int, out: Array) -
 
 
 @inlined
-def edit_at(source: Array, row: int, target: Array, column: int, step: tuple[int, int]) -> np.uint64:
-    """Return the number of the edit that takes one of the STEPS to the ends of `source[:row]` and `target[:column]`."""
-    source_count, target_count = step
-    last_source = np.int64(source[np.uint64(row - 1)]) if source_count else 0
-    last_target = np.int64(target[np.uint64(column - 1)]) if target_count else 0
-    if target_count == 2:
-        first_target = np.int64(target[np.uint64(column - 2)])
-        return np.uint64(FIRST_SPLIT + (last_source * TARGET_LETTERS + first_target) * TARGET_LETTERS + last_target)
-    first_source = np.int64(source[np.uint64(row - 2)]) if source_count == 2 else 0
-    return np.uint64((first_source * SOURCE_LETTERS + last_source) * TARGET_LETTERS + last_target)
+def merge_at(first_source: int, second_source: int, target: int) -> np.uint64:
+    """Return the number of the edit of up to two source letters and up to one target letter. A missing one is 0."""
+    return np.uint64((first_source * SOURCE_LETTERS + second_source) * TARGET_LETTERS + target)
+
+
+@inlined
+def split_at(source: int, first_target: int, second_target: int) -> np.uint64:
+    """Return the number of the edit of one source letter and two target letters."""
+    return np.uint64(FIRST_SPLIT + (source * TARGET_LETTERS + first_target) * TARGET_LETTERS + second_target)
 
 
 @inlined
@@ -108,49 +105,60 @@ def ending_ratios(chain: Array, target: Array, out: Array) -> None:
         out[stem] = chain[following] * rest
 
 
-@routine
+@inlined
+def _fill_row(edits: Array, earlier: int, letter: int, target: Array, grid: Array, row: int) -> float:
+    """Fill in a row of the grid, and return its highest ratio. Its source `letter` follows the `earlier` one."""
+    deleted = edits[merge_at(0, letter, 0)]
+    # These are the cells before the current one: in this row, and one and two back in the row above.
+    diagonal = grid[row - 1, 1]
+    far_diagonal = 0.0
+    best = left = grid[row, 1] = diagonal * deleted
+    before = 0
+    for column in range(1, len(target) + 1):
+        spelled = signed(target[np.uint64(column - 1)])
+        above = grid[np.uint64(row - 1), np.uint64(column + 1)]
+        ratio = above * deleted + diagonal * edits[merge_at(0, letter, spelled)]
+        ratio += grid[np.uint64(row - 2), np.uint64(column)] * edits[merge_at(earlier, letter, spelled)]
+        ratio += far_diagonal * edits[split_at(letter, before, spelled)]
+        left = ratio + left * edits[merge_at(0, 0, spelled)]
+        grid[np.uint64(row), np.uint64(column + 1)] = left
+        far_diagonal = diagonal
+        diagonal = above
+        before = spelled
+        best = left if left > best else best
+    return float(best)
+
+
+@inlined
 def spelling_ratio(edits: Array, source: Array, target: Array, endings: Array, floor: float, grid: Array) -> float:
     """Return the ratio of the target as a spelling of the source, summed over the alignments by the forward algorithm.
 
-    `endings` has the target's `ending_ratios`. `grid[i, j]` gets the ratio of `target[:j]` as a spelling of
-    `source[:i]`. An alignment is given up where that is under the `floor`, which rises with each letter of the source.
-    So only a narrow band of the grid is filled, and only the first rows for most wrong sources.
+    `endings` has the target's `ending_ratios`. `grid[i + 1, j + 1]` gets the ratio of `target[:j]` as a spelling of
+    `source[:i]`. The result is 0 as soon as two rows are wholly under the `floor`, which rises with each letter of the
+    source. So most wrong sources take only their first rows.
     """
-    # The columns that are over the floor in the last row, and in the row before it.
-    low = earlier_low = 0
-    high = earlier_high = -1
-    for row in range(len(source) + 1):
-        column = min(low, earlier_low)
-        reach = max(high + 2, earlier_high + 1)
-        earlier_low = low
-        earlier_high = high
-        low = LONGEST_WORD + 1
-        high = -2
-        for cell in range(LONGEST_WORD + 1):
-            grid[row, cell] = 0
-        while column <= min(max(reach, high + 1), len(target)):
-            ratio = 1.0 if row == column == 0 else 0.0
-            for step in STEPS:
-                if row >= step[0] and column >= step[1]:
-                    before = grid[np.uint64(row - step[0]), np.uint64(column - step[1])]
-                    ratio += before * edits[edit_at(source, row, target, column, step)]
-            grid[row, column] = ratio
-            if ratio > floor:
-                low = min(low, column)
-                high = column
-            column += 1
-        if high < 0 and earlier_high < 0:
-            return 0.0
+    grid[1, 1] = 1
+    for column in range(len(target)):
+        grid[1, column + 2] = grid[1, column + 1] * edits[merge_at(0, 0, signed(target[column]))]
+    earlier = 0
+    was_over = True
+    for row in range(len(source)):
+        letter = signed(source[row])
+        best = _fill_row(edits, earlier, letter, target, grid, row + 2)
         floor *= _FLOOR_GROWTH
+        if best <= floor and not was_over:
+            return 0.0
+        was_over = best > floor
+        earlier = letter
     total = 0.0
     for stem in range(len(target) + 1):
-        total += grid[len(source), stem] * endings[stem]
+        total += grid[len(source) + 1, stem + 1] * endings[stem]
     return total
 
 
 def alignment_grid() -> Array:
-    """Return scratch space for `spelling_ratio`."""
-    return np.empty((LONGEST_WORD + 1, LONGEST_WORD + 1))
+    """Return scratch space for `spelling_ratio`. Its first row and column stay 0, which spares the tests for edges."""
+    return np.zeros((LONGEST_WORD + 2, LONGEST_WORD + 2))
 
 
 @inlined

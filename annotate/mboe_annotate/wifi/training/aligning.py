@@ -16,20 +16,23 @@ from mboe_annotate.wifi.borrowing.transliteration import (
     FIRST_SPLIT,
     LONGEST_WORD,
     SOURCE_LETTERS,
-    STEPS,
     TARGET_LETTERS,
     Transliteration,
     alignment_grid,
-    edit_at,
     ending_ratios,
     fold_word,
+    merge_at,
     spelling_ratio,
+    split_at,
     with_sound,
 )
 from mboe_core.native import strings
+from mboe_core.native.hashing import signed
 from mboe_core.native.jit import Array, inlined, kernel, routine
 from mboe_core.native.strings import Strings
 
+# The numbers of source letters and of target letters in each kind of edit.
+_STEPS = ((1, 1), (1, 0), (0, 1), (2, 1), (1, 2))
 _ROUNDS = 12
 _SIMPLE_ROUNDS = 4  # the first ones, which have no edits of two letters, since those would learn the words by heart
 _SOUNDS_PER_WORD = 16
@@ -118,14 +121,25 @@ def _length(word: Array) -> int:
     return length
 
 
+@inlined
+def _edit_at(source: Array, row: int, target: Array, column: int, step: tuple[int, int]) -> np.uint64:
+    """Return the number of the edit that takes one of the _STEPS to the ends of `source[:row]` and `target[:column]`."""
+    source_count, target_count = step
+    letter = signed(source[row - 1]) if source_count else 0
+    spelled = signed(target[column - 1]) if target_count else 0
+    if target_count == 2:
+        return split_at(letter, signed(target[column - 2]), spelled)
+    return merge_at(signed(source[row - 2]) if source_count == 2 else 0, letter, spelled)
+
+
 @routine
 def _count_edits(edits: Array, source: Array, target: Array, forward: Array, backward: Array, counts: Array) -> None:
     """Add one pair's expected edits to `counts`, by the backward algorithm. `backward` starts with its last row."""
     for row in range(len(source), -1, -1):
         for column in range(len(target), -1, -1):
-            for step in STEPS:
+            for step in _STEPS:
                 if row >= step[0] and column >= step[1]:
-                    edit = edit_at(source, row, target, column, step)
+                    edit = _edit_at(source, row, target, column, step)
                     flow = backward[row, column] * edits[edit]
                     backward[row - step[0], column - step[1]] += flow
                     counts[edit] += flow * forward[row - step[0], column - step[1]]
@@ -144,14 +158,14 @@ def _expect(
     edits: Array, ending_chain: Array, sources: Array, targets: Array, odds: float, grids: Array, out: _Expected
 ) -> None:
     """Take an E-step. `odds` are the prior ones of a transliteration, and `grids` is scratch space for three."""
-    forward = grids[0]
+    forward = grids[0, 1:, 1:]
     backward = grids[1]
     endings = grids[2, 0]
     for pair in range(len(sources)):
         source = sources[pair, : _length(sources[pair])]
         target = targets[pair, : _length(targets[pair])]
         ending_ratios(ending_chain, target, endings)
-        ratio = spelling_ratio(edits, source, target, endings, 0.0, forward)
+        ratio = spelling_ratio(edits, source, target, endings, 0.0, grids[0])
         if not ratio:  # the pair has a letter that is too rare to learn
             continue
         scale = odds / (1 + odds * ratio)
