@@ -293,7 +293,7 @@ def _lookup_checks(arrays: Mapping[str, Array], name: str, columns: Mapping[str,
 
 def _loan_checks(arrays: Mapping[str, Array], entity_count: int) -> Checks:
     """Check the names that the wikifier borrows, which `wifi/borrowing/loan.py` describes."""
-    yield from _vector_checks(arrays, "u1", "loan_model_letter_of", "loan_words_letters", "loan_forms_beginnings")
+    yield from _vector_checks(arrays, "u1", "loan_model_letter_of", "loan_sounds_letters", "loan_forms_beginnings")
     yield from _vector_checks(arrays, "u1", "loan_model_letter_sound", length=TARGET_LETTERS)
     yield from _vector_checks(arrays, "<f4", "loan_model_letter_frequency", length=TARGET_LETTERS)
     yield from _vector_checks(arrays, "<f4", "loan_model_edit_ratio", length=EDIT_COUNT)
@@ -301,28 +301,28 @@ def _loan_checks(arrays: Mapping[str, Array], entity_count: int) -> Checks:
         arrays, "<f4", "loan_model_ending_chain", "loan_model_word_chain", length=TARGET_LETTERS**2
     )
     yield from _vector_checks(arrays, "<f8", "loan_prose_words", length=1)
-    yield from _vector_checks(arrays, "<f4", "loan_words_frequency", "loan_entities_share")
-    word_count = len(arrays["loan_words_frequency"])
+    yield from _vector_checks(arrays, "<f4", "loan_word_frequency", "loan_entities_share")
+    word_count = len(arrays["loan_word_frequency"])
     lent_count = len(arrays["loan_entities_share"])
-    yield from _vector_checks(arrays, "<i4", "loan_words_starts", length=word_count + 1)
     for column, dtype in (("item", "<i8"), ("kind", "i1"), ("local", "<i4")):
         yield from _vector_checks(arrays, dtype, f"loan_entities_{column}", length=lent_count)
     yield from _string_checks(arrays, "loan_entities_title", lent_count)
     yield from _lookup_checks(arrays, "loan_spellings", {"word": "<i4", "probability": "<f4", "origin": "<i4"})
     yield from _lookup_checks(arrays, "loan_sounds", {"word": "<i4", "frequency": "<f4"})
+    yield from _vector_checks(arrays, "<i4", "loan_sounds_starts", length=len(arrays["loan_sounds_word"]) + 1)
     shares = dict.fromkeys(("commonness", "link_probability"), "u1")
     yield from _lookup_checks(arrays, "loan_forms", {"entity": "<i4", "frequency": "<f4", "is_title": "?"} | shares)
 
     # Values that are used as positions.
-    limits = {"model_letter_of": TARGET_LETTERS, "words_letters": SOURCE_LETTERS, "entities_kind": len(KINDS)}
+    limits = {"model_letter_of": TARGET_LETTERS, "sounds_letters": SOURCE_LETTERS, "entities_kind": len(KINDS)}
     limits |= {"spellings_word": word_count, "sounds_word": word_count, "forms_entity": lent_count}
     for name, limit in limits.items():
         yield f"loan_{name}", is_within(arrays[f"loan_{name}"], limit)
     for name in ("loan_model_letter_of", "loan_forms_beginnings"):
         yield name, len(arrays[name]) > 0
-    starts = arrays["loan_words_starts"]
-    yield "loan_words_starts", are_starts(starts, len(arrays["loan_words_letters"]))
-    yield "loan_words_starts", is_within(np.diff(starts), LONGEST_WORD + 1)
+    starts = arrays["loan_sounds_starts"]
+    yield "loan_sounds_starts", are_starts(starts, len(arrays["loan_sounds_letters"]))
+    yield "loan_sounds_starts", is_within(np.diff(starts), LONGEST_WORD + 1)
     yield "loan_entities_local", _are_rows_or_none(arrays["loan_entities_local"], entity_count)
 
 

@@ -167,6 +167,7 @@ def _list_names_at(loan: Loan, text: Text, first: int, reader: _Reader, out: Arr
     word = first
     for word_count in range(1, BORROWING.longest_name + 1):
         last = _word_end(text, word)
+        following = _next_word(reader.alphabet, text, last)
         longer_size = 0
         span_start = count
         for reading in reader.readings[_readings_of(loan, reader, text, word, last)]:
@@ -178,10 +179,12 @@ def _list_names_at(loan: Loan, text: Text, first: int, reader: _Reader, out: Arr
                 name.cost = max(begun.cost, reading.cost)
                 name.common_uses = min(begun.common_uses, reading.common_uses)
                 name.is_translated = begun.is_translated or reading.is_translated
-                if count - span_start < BORROWING.max_senses:
+                may_be_whole = word_count > 1 or name.posterior >= BORROWING.min_prior
+                if may_be_whole and count - span_start < BORROWING.max_senses:
                     count = _add_senses(loan, name, word_count, first, last, out, count)
-                byte, bit = beginning_bit(loan.forms.beginnings, name.state)
-                longer_size += loan.forms.beginnings[byte] & bit > 0 and longer_size < _BEAM
+                if following and longer_size < _BEAM:
+                    byte, bit = beginning_bit(loan.forms.beginnings, name.state)
+                    longer_size += loan.forms.beginnings[byte] & bit > 0
         # A particle may join two words here that the lender's name has side by side, as in "Afrika di Sur".
         if word_count > 1 and _marking(text, word) == LOWER_CASE and not longer_size and count == span_start:
             if text.words[word].bridging < BORROWING.min_bridging:
@@ -190,9 +193,9 @@ def _list_names_at(loan: Loan, text: Text, first: int, reader: _Reader, out: Arr
             for row in range(longer_size):
                 beam[row] = longer[row]
             beam_size = longer_size
-        word = _next_word(reader.alphabet, text, last) if beam_size else 0
-        if not word:
+        if not following or not beam_size:
             break
+        word = following
     return count
 
 

@@ -99,6 +99,7 @@ _TITLE_FEATURES = (
 _RIVAL_FEATURES = (
     "longer_new_name",  # the highest prior of a name that the wiki lacks, on a longer span that overlaps this one
     "shorter_prior",  # the highest prior from either wiki's dictionary on an overlapping span that is no longer
+    "shorter_name_odds",  # and the highest NAME_ODDS of a borrowed name there
     "shorter_reference",  # and for a short form or an acronym there
     *("rival_prior", "rival_links"),  # the highest prior and the most links of the span's other dictionary senses
     *("rival_person", "rival_thing"),  # the highest prior of a full name that gives the span another meaning
@@ -422,6 +423,7 @@ def _add_overlap(features: np.record, length: int, other: np.record) -> None:
         features.shorter_reference = max(features.shorter_reference, reference)
         prior = max(other.evidence[Evidence.DICTIONARY], other.evidence[Evidence.BORROWED])
         features.shorter_prior = max(features.shorter_prior, prior)
+        features.shorter_name_odds = max(features.shorter_name_odds, other.evidence[Evidence.NAME_ODDS])
 
 
 @kernel

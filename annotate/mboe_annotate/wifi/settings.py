@@ -93,7 +93,7 @@ class Borrowing(NamedTuple):
     marked_common_odds: float = 0.3
     unmarked_common_odds: float = 20.0
     # Under this prior a borrowed name is hopeless.
-    min_prior: float = 0.04
+    min_prior: float = 0.07
     # The lender is not asked about a name that this wiki has linked so often, in the same sense. That halves the work.
     settled_links: int = 3
     # A word between two others is left out of a name if this share of links run across it.

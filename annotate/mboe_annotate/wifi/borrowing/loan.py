@@ -69,14 +69,6 @@ def hash_index(keys: Array) -> tuple[HashIndex, Array]:
     return HashIndex(starts.astype(np.int32), places[order].astype(np.uint32)), order
 
 
-class Words(NamedTuple):
-    """The words of the lender's names."""
-
-    letters: Array  # word `w` has the source letters from `starts[w]` to `starts[w + 1]`
-    starts: Array
-    frequency: Array  # the share of the links to all the names that have the word
-
-
 class Spellings(NamedTuple):
     """The ways to write a word that are known whole, by the hash of their code points."""
 
@@ -87,11 +79,13 @@ class Spellings(NamedTuple):
 
 
 class Sounds(NamedTuple):
-    """The words that may have each sound, the likeliest first."""
+    """The words that may have each sound, the likeliest first. Their letters lie in that order, to be read at once."""
 
     keys: HashIndex
     word: Array
     frequency: Array  # the word's, times the probability that it has this sound
+    letters: Array  # row `r` has the source letters from `starts[r]` to `starts[r + 1]`
+    starts: Array
 
 
 class Forms(NamedTuple):
@@ -128,7 +122,7 @@ class Loan(NamedTuple):
     """All the arrays. Each is saved under its path, such as `loan_forms_keys_starts`."""
 
     model: Transliteration
-    words: Words
+    word_frequency: Array  # the share of the links to all the names that have each word
     spellings: Spellings
     sounds: Sounds
     forms: Forms

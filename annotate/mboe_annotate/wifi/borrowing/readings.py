@@ -31,7 +31,8 @@ LOWER_CASE, UNMARKED, MARKED = range(3)
 
 # These bounds only save time. An ending, and the start of a stem, must have these ratios.
 _MIN_ENDING_RATIO = 0.001
-_MIN_STEM_RATIO = 0.05
+_MIN_STEM_RATIO = 0.1
+_MIN_RATIO = 10.0  # of a whole transliteration
 # A lender's word is not compared if it would stay under this posterior, even with each letter spelled this surely.
 _MIN_POSTERIOR = 0.03
 _BEST_PROBABILITIES = 0.7 ** np.arange(LONGEST_WORD + 1)
@@ -80,7 +81,7 @@ class Word(NamedTuple):
 @inlined
 def _add_reading(loan: Loan, source: int, ratio: float, is_translated: bool, out: Array, count: int) -> int:
     """Insert a reading in order, and return the new count. For now `posterior` has its weight, and `lift` its ratio."""
-    weight = ratio * loan.words.frequency[source]
+    weight = ratio * loan.word_frequency[source]
     place = count
     for row in range(count):
         if out[row].state == source:
@@ -128,13 +129,13 @@ def _add_transliterations(loan: Loan, word: Word, length: int, rivals: float, ou
             continue
         if best_ratio * _HIGHEST_FREQUENCY >= _MIN_POSTERIOR * rivals:
             for row in rows_of(loan.sounds.keys, word.sounds[stem]):
-                source = loan.sounds.word[row]
                 best_rival = max(rivals, out[0].posterior * _SECOND_READING if count else 0)
                 if best_ratio * loan.sounds.frequency[row] < _MIN_POSTERIOR * best_rival:
                     break
-                letters = loan.words.letters[loan.words.starts[source] : loan.words.starts[source + 1]]
+                letters = loan.sounds.letters[loan.sounds.starts[row] : loan.sounds.starts[row + 1]]
                 ratio = spelling_ratio(loan.model.edit_ratio, letters, target, word.endings, _MIN_STEM_RATIO, word.grid)
-                count = _add_reading(loan, source, ratio, False, out, count)
+                if ratio >= _MIN_RATIO:
+                    count = _add_reading(loan, loan.sounds.word[row], ratio, False, out, count)
         best_ratio = 0.0
     return count
 

@@ -90,14 +90,14 @@ def with_hidden_pages(wiki: Knowledge, seed: int) -> Knowledge:
     commonness = loan.forms.commonness * ~is_unknown[loan.forms.entity]
     origin = loan.spellings.origin
     is_known = ~np.isin(origin, np.flatnonzero(is_hidden))
-    frequency = loan.words.frequency
-    is_rare = frequency <= np.quantile(frequency, 0.99)
+    frequency = loan.word_frequency
+    is_rare = frequency <= np.quantile(np.append(frequency, 0), 0.99)
     is_lent = ~is_rare | (random.random(len(frequency)) >= BORROWING.hidden_from_lender)
     loan = loan._replace(
         entities=loan.entities._replace(local=readonly(np.where(is_hidden, NO_ENTITY, local))),
         forms=loan.forms._replace(commonness=readonly(commonness)),
         spellings=loan.spellings._replace(probability=readonly(loan.spellings.probability * is_known)),
-        words=loan.words._replace(frequency=readonly(frequency * is_lent)),
+        word_frequency=readonly(frequency * is_lent),
     )
     return replace(without_pages(wiki, local[is_hidden]), loan=loan)
 

@@ -20,7 +20,6 @@ from mboe_annotate.wifi.borrowing.loan import (
     Loan,
     Sounds,
     Spellings,
-    Words,
     beginning_bit,
     hash_index,
 )
@@ -45,7 +44,7 @@ _ENTITIES_AT_ONCE = 100_000
 _MOST_TITLES = 30_000  # of the shared ones, which are enough to learn from
 _MOST_FORMS = 30_000  # of their words
 _LONGEST_TITLE = 4  # in words
-_WORDS_PER_SOUND = 16
+_WORDS_PER_SOUND = 12
 _MIN_SOUND_PROBABILITY = 0.03
 _MIN_SOUND_FREQUENCY = 1e-7
 # How much rarer than a name itself its other forms are taken to be.
@@ -272,11 +271,10 @@ def _sounds(learned: Learned, letters: Array, frequency: Array) -> Sounds:
     sounds = sounds.sort("probability", descending=True, maintain_order=True)
     sounds = sounds.filter(pl.int_range(pl.len()).over("sound") < _WORDS_PER_SOUND)
     keys, order = hash_index(sounds["sound"].to_numpy())
-    return Sounds(
-        keys,
-        sounds["word"].to_numpy()[order].astype(np.int32),
-        sounds["probability"].cast(pl.Float32).to_numpy()[order],
-    )
+    words = sounds["word"].to_numpy()[order].astype(np.int32)
+    spelled = letters[words]
+    starts = np.append(0, np.count_nonzero(spelled, 1).cumsum()).astype(np.int32)
+    return Sounds(keys, words, sounds["probability"].cast(pl.Float32).to_numpy()[order], spelled[spelled > 0], starts)
 
 
 @kernel
@@ -346,7 +344,6 @@ def lend(lender: Lender, lexicon: Lexicon, types: EntityTypes, texts: pl.Series,
     learned, pairs = _learn(_title_pairs(lender, lexicon), _name_words(texts), points, alphabet)
 
     letters = learned.source.letters(points)
-    starts = np.append(0, np.count_nonzero(letters, 1).cumsum()).astype(np.int32)
     frequency = words["frequency"].cast(pl.Float32).to_numpy()
     entities = entities.with_columns(
         share=(pl.col("links") / pl.col("links").cast(pl.Int64).sum()).fill_nan(0).cast(pl.Float32)
@@ -354,7 +351,7 @@ def lend(lender: Lender, lexicon: Lexicon, types: EntityTypes, texts: pl.Series,
     columns = (entities[name].to_numpy() for name in ("item", "kind", "share", "local"))
     return Loan(
         model=learned.model,
-        words=Words(letters[letters > 0], starts, frequency),
+        word_frequency=frequency,
         spellings=_spellings(words, _translations(pairs), entities, alphabet),
         sounds=_sounds(learned, letters, frequency),
         forms=_indexed_forms(forms, word_numbers),
