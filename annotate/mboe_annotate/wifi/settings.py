@@ -95,7 +95,7 @@ class Borrowing(NamedTuple):
     # Under this prior a borrowed name is hopeless.
     min_prior: float = 0.07
     # The lender is not asked about a name that this wiki has linked so often, in the same sense. That halves the work.
-    settled_links: int = 3
+    settled_links: int = 8
     # A word between two others is left out of a name if this share of links run across it.
     min_bridging: float = 0.2
     # Training hides this share of the pages that both wikis have, so that editors' links label borrowed names. It

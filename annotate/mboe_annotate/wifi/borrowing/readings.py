@@ -19,6 +19,7 @@ from mboe_annotate.wifi.borrowing.transliteration import (
     ending_ratios,
     spelling_ratio,
     with_sound,
+    without_last_vowel,
 )
 from mboe_annotate.wifi.counts import LEFT, WORD_IN_LOWER_CASE, count_of
 from mboe_annotate.wifi.settings import BORROWING
@@ -119,8 +120,10 @@ def _add_transliterations(loan: Loan, word: Word, length: int, rivals: float, ou
     `rivals` is the weight of the hypotheses that the word is none of the lender's.
     """
     target = word.letters[:length]
+    sound = np.uint64(0)
     for stem in range(1, length + 1):
-        word.sounds[stem] = with_sound(word.sounds[stem - 1], loan.model.letter_sound[target[stem - 1]])
+        sound = with_sound(sound, loan.model.letter_sound[target[stem - 1]])
+        word.sounds[stem] = without_last_vowel(sound)
     best_ratio = 0.0  # the most that a stem with the current sound could give
     # The longest stem comes first, since a good reading of it rules out most others.
     for stem in range(length, SHORTEST_STEM - 1, -1):

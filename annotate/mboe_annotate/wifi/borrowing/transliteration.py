@@ -8,8 +8,9 @@ A *ratio* is the probability of some target letters, divided by their probabilit
 alone. Each side's letters are numbered from 1. The number 0 is the edge of a word, or no letter, and the last number
 stands for every rare letter.
 
-A word's *sound* is a learned Soundex code: its consonants, each replaced by the lender's consonant that it mostly
-spells. The lender's words are indexed by their likely sounds, so that only a few are compared with each target.
+A word's *sound* is a learned Soundex code: each letter is replaced by the lender's consonant that it mostly spells, or
+by one sign for all vowels. The lender's words are indexed by their likely sounds, so that only a few are compared with
+each target.
 """
 
 from typing import NamedTuple
@@ -29,6 +30,7 @@ _FLOOR_GROWTH = 3.0
 SOURCE_BITS = 5
 SOURCE_LETTERS = 1 << SOURCE_BITS
 TARGET_LETTERS = 128
+VOWEL = SOURCE_LETTERS - 1  # in a sound
 # The edits are one array: [source, source, target] for those with up to one target letter, and then from here on
 # [source, target, target].
 FIRST_SPLIT = SOURCE_LETTERS * SOURCE_LETTERS * TARGET_LETTERS
@@ -40,7 +42,7 @@ class Transliteration(NamedTuple):
 
     letter_of: Array  # the target letter of each code point. The last entry is for all the higher ones too
     letter_frequency: Array  # [TARGET_LETTERS]
-    letter_sound: Array  # [TARGET_LETTERS]: the source consonant that the letter mostly spells, or 0
+    letter_sound: Array  # [TARGET_LETTERS]: the source consonant that the letter mostly spells, VOWEL, or 0
     edit_ratio: Array  # [EDIT_COUNT]
     # Two Markov chains, each [TARGET_LETTERS * TARGET_LETTERS], with the ratio of a letter after another.
     ending_chain: Array  # of the letters of endings
@@ -162,8 +164,14 @@ def alignment_grid() -> Array:
 
 
 @inlined
-def with_sound(sound: np.uint64, consonant: int) -> np.uint64:
-    """Return a sound with one more consonant. A repeated one, or 0 for a vowel, changes nothing."""
-    if not consonant or sound % np.uint64(SOURCE_LETTERS) == np.uint64(consonant):
+def with_sound(sound: np.uint64, letter_sound: int) -> np.uint64:
+    """Return a sound with one more letter's. A repeated one, or 0 for a silent letter, changes nothing."""
+    if not letter_sound or sound % np.uint64(SOURCE_LETTERS) == np.uint64(letter_sound):
         return sound
-    return sound << np.uint64(SOURCE_BITS) | np.uint64(consonant)
+    return sound << np.uint64(SOURCE_BITS) | np.uint64(letter_sound)
+
+
+@inlined
+def without_last_vowel(sound: np.uint64) -> np.uint64:
+    """Return a sound as it is indexed. A vowel at the end of a word is too often silent, or part of an ending."""
+    return sound >> np.uint64(SOURCE_BITS) if sound % np.uint64(SOURCE_LETTERS) == np.uint64(VOWEL) else sound

@@ -17,6 +17,7 @@ from mboe_annotate.wifi.borrowing.transliteration import (
     LONGEST_WORD,
     SOURCE_LETTERS,
     TARGET_LETTERS,
+    VOWEL,
     Transliteration,
     alignment_grid,
     ending_ratios,
@@ -25,6 +26,7 @@ from mboe_annotate.wifi.borrowing.transliteration import (
     spelling_ratio,
     split_at,
     with_sound,
+    without_last_vowel,
 )
 from mboe_core.native import strings
 from mboe_core.native.hashing import signed
@@ -35,8 +37,9 @@ from mboe_core.native.strings import Strings
 _STEPS = ((1, 1), (1, 0), (0, 1), (2, 1), (1, 2))
 _ROUNDS = 12
 _SIMPLE_ROUNDS = 4  # the first ones, which have no edits of two letters, since those would learn the words by heart
-_SOUNDS_PER_WORD = 16
+_SOUNDS_PER_WORD = 24
 _MIN_SOUND_PROBABILITY = 0.001
+_MIN_VOWEL_SHARE = 0.25  # of its uses, with which a letter is a vowel and not silent
 _EMISSIONS = 8  # for each run of source letters, the likeliest ways for it to sound
 _SOUND = np.dtype([("sound", np.uint64), ("probability", np.float64)])
 _EMISSION = np.dtype([("first", np.int64), ("second", np.int64), ("probability", np.float64)])
@@ -208,22 +211,25 @@ def _by_chance(source: Alphabet, target: Alphabet) -> Array:
 
 
 def _letter_sounds(probabilities: Array, is_consonant: Array) -> Array:
-    """Return the first consonant of the source letters that each target letter mostly spells, or 0 for none."""
+    """Return the first consonant of the source letters that each target letter mostly spells, or VOWEL, or 0."""
     merges, splits = _parts(probabilities)
-    consonant = np.arange(SOURCE_LETTERS) * is_consonant
-    first_consonant = np.where(consonant[:, None] > 0, consonant[:, None], consonant)
+    sound = np.where(is_consonant, np.arange(SOURCE_LETTERS), VOWEL)
+    sound[0] = 0
+    of_pairs = np.where(is_consonant[:, None], sound[:, None], sound)
     votes = np.zeros((SOURCE_LETTERS, TARGET_LETTERS))
-    np.add.at(votes, first_consonant, merges)
+    np.add.at(votes, of_pairs, merges)
     # Of two letters that spell one, the second adds no sound of its own.
-    np.add.at(votes, consonant, splits.sum(2))
+    np.add.at(votes, sound, splits.sum(2))
     votes[0] += splits.sum((0, 1))
-    is_voiced = votes[1:].sum(0) > votes[0]
-    is_voiced[0] = False
-    return np.asarray(np.where(is_voiced, votes[1:].argmax(0) + 1, 0).astype(np.uint8))
+    consonants = votes[1:VOWEL]
+    is_vowel = votes[VOWEL] > _MIN_VOWEL_SHARE * votes.sum(0)
+    sounds = np.where(consonants.sum(0) > votes[0] + votes[VOWEL], consonants.argmax(0) + 1, VOWEL * is_vowel)
+    sounds[0] = 0
+    return np.asarray(sounds.astype(np.uint8))
 
 
 def _emissions(probabilities: Array, source: Alphabet, letter_sound: Array) -> Array:
-    """Return [source, source, _EMISSIONS]: the likeliest pairs of consonants that one or two source letters give."""
+    """Return [source, source, _EMISSIONS]: the likeliest pairs of sounds that one or two source letters give."""
     merges, splits = _parts(probabilities)
     has_sound = np.eye(SOURCE_LETTERS)[letter_sound]  # [target letters, sounds]
     by_sound = np.zeros((SOURCE_LETTERS,) * 4)
@@ -274,8 +280,8 @@ def _list_sounds(emissions: Array, words: Array, beams: Array, out: Array) -> No
                         if probability > 0:
                             sound = with_sound(with_sound(begun.sound, emission.first), emission.second)
                             _add_to_beam(beams[end], sound, probability)
-        for place in range(_SOUNDS_PER_WORD):
-            out[row, place] = beams[len(word), place]
+        for whole in beams[len(word)]:
+            _add_to_beam(out[row], without_last_vowel(whole.sound), whole.probability)
 
 
 class Learned(NamedTuple):
@@ -288,7 +294,7 @@ class Learned(NamedTuple):
 
     def sounds(self, words: Array) -> pl.DataFrame:
         """Return a row of word, sound and probability for the likely sounds of each row of a matrix of letters."""
-        out = np.empty((len(words), _SOUNDS_PER_WORD), _SOUND)
+        out = np.zeros((len(words), _SOUNDS_PER_WORD), _SOUND)
         _list_sounds(self.emissions, words, np.empty((LONGEST_WORD + 1, _SOUNDS_PER_WORD), _SOUND), out)
         probability = out["probability"] / out["probability"].sum(1, keepdims=True).clip(min=1e-30)
         rows, places = np.nonzero((probability >= _MIN_SOUND_PROBABILITY) & (out["sound"] > 0))

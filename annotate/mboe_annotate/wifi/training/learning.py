@@ -158,7 +158,11 @@ def borrow(folder: DataFolder, lender: str, wiki: Wiki, types: EntityTypes, coun
     lexicon = Lexicon(wiki.path / STORE_FILE)
     texts = Articles.load(counted.counts).texts["text"]
     with progress(f"{lexicon.lang}: borrowing the names of '{lender}'", None, "names"):
-        return Loan.of_arrays(lend(lent, lexicon, types, texts, wiki.manifest["totals"]["texts"]).arrays())
+        return Loan.of_arrays(
+            lend(
+                lent, open_index(folder, lexicon.lang), lexicon, types, texts, wiki.manifest["totals"]["texts"]
+            ).arrays()
+        )
 
 
 def _write(job: Job, pool: Pool, draft: Draft, stages: Stages) -> Manifest:

@@ -41,6 +41,7 @@ _WORD = f"{_LETTER}+"
 _QUALIFIER = r"\s*[(（].*"
 _NAMES_PER_ENTITY = 8
 _ENTITIES_AT_ONCE = 100_000
+_MOST_PAGES = 300_000  # among which the shared titles are sought
 _MOST_TITLES = 30_000  # of the shared ones, which are enough to learn from
 _MOST_FORMS = 30_000  # of their words
 _LONGEST_TITLE = 4  # in words
@@ -177,17 +178,35 @@ def _words_of(titles: pl.Series, alphabet: Array, name: str) -> pl.DataFrame:
     return rows.filter(pl.col(name) > 0).unique(["title", name], keep="first", maintain_order=True)
 
 
-def _title_pairs(lender: Lender, lexicon: Lexicon) -> pl.DataFrame:
-    """Return every pair of a `source` word and a `target` word in the two titles of the most linked shared pages."""
-    shared = np.flatnonzero(lexicon.items > 0)
-    rows = lender.pages.by_item(lexicon.items[shared])
-    popularity = np.where(rows >= 0, lender.pages.arrays["popularity"][rows], -1)
-    chosen = (-popularity).argsort(kind="stable")[: min(np.count_nonzero(rows >= 0), _MOST_TITLES)]
-    alphabet = lexicon.matcher.keys.alphabet
-    sources = _words_of(lender.pages.titles(rows[chosen]), alphabet, "source")
-    targets = _words_of(lexicon.describe(shared[chosen])["title"], alphabet, "target")
+def _shared_titles(lender: Lender, own: EntityIndex) -> pl.DataFrame:
+    """Return a row of item, source and target for the most linked pages and redirects that have a title in the lender.
+
+    That title comes from the page's item, or else from its language link.
+    """
+    by_popularity = (-own.arrays["popularity"]).argsort(kind="stable")[:_MOST_PAGES]
+    articles = own.candidates(by_popularity)
+    items = own.items(articles)
+    sources = lender.pages.titles(lender.pages.by_item(items)).to_list()
+    for link in own.langlinks(articles, lender.lexicon.lang):
+        sources[link.at] = sources[link.at] or link.title
+    titles = pl.DataFrame(
+        {"item": items, "source": pl.Series(sources, dtype=pl.String), "target": own.titles(by_popularity)}
+    )
+    # A redirect may be a quite different name, whose words need not translate the title's one by one.
+    has_words = pl.any_horizontal(pl.col("source", "target").str.contains(" "))
+    titles = titles.with_columns(may_differ=has_words & (articles != by_popularity))
+    return titles.filter(pl.col("source") != "").head(_MOST_TITLES)
+
+
+def _title_pairs(titles: pl.DataFrame, alphabet: Array) -> pl.DataFrame:
+    """Return every pair of a `source` word and a `target` word in each of the `_shared_titles`."""
+    # One word may stand for several, as "Кейптаун" does for "Cape Town".
+    joined = pl.col("source").str.replace(_QUALIFIER, "").str.replace_all(r"[\s-]", "")
+    is_one_word = ~pl.col("target").str.replace(_QUALIFIER, "").str.contains(r"[\s・-]")
+    titles = titles.with_columns(source=pl.when(is_one_word).then(joined).otherwise("source"))
+    sources, targets = (_words_of(titles[name], alphabet, name) for name in ("source", "target"))
     pairs = sources.join(targets, "title", maintain_order="left_right")
-    return pairs.with_columns(item=lexicon.items[shared[chosen]][pairs["title"].to_numpy()])
+    return pairs.hstack(titles.select("item", "may_differ")[pairs["title"]])
 
 
 def _name_words(texts: pl.Series) -> pl.Series:
@@ -231,14 +250,20 @@ def _learn(
 def _translations(pairs: pl.DataFrame) -> pl.DataFrame:
     """Return the pairs of words that go together in titles, with a probability, and the item of the first such title.
 
-    In each title, two words are aligned if each is the other's only best match. The score is their Dice coefficient
-    over all the titles, plus the probability that they are a transliteration.
+    Each title's words are aligned by competitive linking (Melamed, 2000): two that are each other's only best match are
+    linked, and then the rest compete again. The score is the words' Dice coefficient over all the titles, plus the
+    probability that they are a transliteration.
     """
     titles_with = {name: pl.col("title").n_unique().over(name) for name in ("source", "target")}
     dice = 2 * pl.len().over("source", "target") / (titles_with["source"] + titles_with["target"])
     pairs = pairs.with_columns(score=dice + pl.col("posterior"), source_titles=titles_with["source"])
     is_best = [pl.col("score").rank("max", descending=True).over("title", name) == 1 for name in titles_with]
-    aligned = pairs.filter(*is_best).filter(pl.col("source") != pl.col("target"))
+    linked = []
+    for _ in range(_LONGEST_TITLE):
+        pairs = pairs.with_columns(is_linked=pl.all_horizontal(is_best))
+        linked.append(pairs.filter("is_linked"))
+        pairs = pairs.filter(~pl.any_horizontal(pl.col("is_linked").any().over("title", name) for name in titles_with))
+    aligned = pl.concat(linked).filter(pl.col("source") != pl.col("target"))
     return aligned.group_by("source", "target", maintain_order=True).agg(
         pl.first("target_text", "item"), titles=pl.len(), probability=pl.len() / (pl.first("source_titles") + 1)
     )
@@ -330,8 +355,10 @@ def chosen_names(lender: Lender, lexicon: Lexicon, types: EntityTypes) -> tuple[
     return entities.with_columns(entity=number, title=lender.pages.titles(entities["row"].to_numpy())), names
 
 
-def lend(lender: Lender, lexicon: Lexicon, types: EntityTypes, texts: pl.Series, article_count: int) -> Loan:
-    """Return the loan to a wiki that has this lexicon and these types. `texts` is a sample of its articles."""
+def lend(
+    lender: Lender, pages: EntityIndex, lexicon: Lexicon, types: EntityTypes, texts: pl.Series, article_count: int
+) -> Loan:
+    """Return the loan to a wiki that has this index, this lexicon and these types. `texts` is a sample of its articles."""
     alphabet = lexicon.matcher.keys.alphabet
     entities, names = chosen_names(lender, lexicon, types)
     titles = entities["title"]
@@ -341,7 +368,7 @@ def lend(lender: Lender, lexicon: Lexicon, types: EntityTypes, texts: pl.Series,
     forms = forms.with_columns(frequency=pl.col("links") / names["links"].sum())
     words, word_numbers = _vocabulary(forms, alphabet)
     points = folded(alphabet, words["text"])
-    learned, pairs = _learn(_title_pairs(lender, lexicon), _name_words(texts), points, alphabet)
+    learned, pairs = _learn(_title_pairs(_shared_titles(lender, pages), alphabet), _name_words(texts), points, alphabet)
 
     letters = learned.source.letters(points)
     frequency = words["frequency"].cast(pl.Float32).to_numpy()
@@ -352,7 +379,7 @@ def lend(lender: Lender, lexicon: Lexicon, types: EntityTypes, texts: pl.Series,
     return Loan(
         model=learned.model,
         word_frequency=frequency,
-        spellings=_spellings(words, _translations(pairs), entities, alphabet),
+        spellings=_spellings(words, _translations(pairs.filter(~pl.col("may_differ"))), entities, alphabet),
         sounds=_sounds(learned, letters, frequency),
         forms=_indexed_forms(forms, word_numbers),
         entities=Entities._make((*columns, *strings.from_arrow(titles.to_arrow()))),
