@@ -32,6 +32,7 @@ from mboe_annotate.wifi.settings import BORROWING
 from mboe_annotate.wifi.training import lending
 from mboe_core.folder import DataFolder
 from mboe_core.readers.documents import Layout
+from mboe_core.readers.streams import BATCH_CHARACTERS
 from mboe_dictionaries.finding import CandidateArrays, NameFinder
 from mboe_dictionaries.thresholds import Detection
 from mboe_train.model.bags import BagDetector
@@ -41,7 +42,7 @@ SMALL = {"gd": "gla_Latn", "kab": "kab_Latn", "ln": "lin_Latn", "pap": "pap_Latn
 SMALL |= {"crh": "crh_Latn", "ltg": "ltg_Latn", "kk": "kaz_Cyrl", "ka": "kat_Geor"}
 LABELLED = Path(__file__).with_name("model_labelled_borrowed_links.csv")
 SAMPLE = 100
-RUNS = 15
+RUNS = 9
 BAGS = ("detection", "with borrowed names", "the linker's confidences", "its shares of each span as commonness")
 MIN_CONFIDENCE = 0.003
 CANDIDATE = ["doc", "start", "stop", "qid"]
@@ -93,7 +94,7 @@ def precision(given: argparse.Namespace) -> None:
 
 
 def speed(given: argparse.Namespace) -> None:
-    """Time each folder in turn on the same distinct texts, all at once and one at a time."""
+    """Time each folder in turn on news or SIB-200's sentences, on a batch of articles, and on single sentences."""
     news = read_corpus(given.sets / "ntrex", Layout())
     texts = {lang: [str(text) for text in news[lang].values()] for lang in ("fr", "ru", "ja")}
     texts |= {
@@ -103,17 +104,19 @@ def speed(given: argparse.Namespace) -> None:
     annotators = [mboe.Annotator(folder) for folder in (given.alone, given.data)]
     for lang, documents in texts.items():
         lines = "\n".join(documents).split("\n")[:300]
-        seconds = np.empty((RUNS, len(annotators), 2))
-        for run, number in np.ndindex(RUNS, len(annotators)):
+        articles = pl.read_parquet(DataFolder.at(given.data).table("texts", lang) / "*.parquet")["text"].shuffle(0)
+        articles = articles.filter(articles.str.len_chars().cum_sum() < BATCH_CHARACTERS).to_list()
+        jobs = ([documents], [articles], [[line] for line in lines])
+        seconds = np.empty((RUNS, len(jobs), len(annotators)))
+        for run, job, number in np.ndindex(seconds.shape):
+            call = annotators[number].link if len(jobs[job]) > 1 else annotators[number].annotate
             began = time.process_time()
             with mboe.quiet():
-                annotators[number].annotate(documents, lang)
-            middle = time.process_time()
-            for line in lines:
-                annotators[number].link([line], lang)
-            seconds[run, number] = middle - began, time.process_time() - middle
-        alone, borrowing = np.median(seconds, 0)
-        print("{}: {:.2f} times as long in bulk, and {:.2f} for one sentence".format(lang, *borrowing / alone))
+                for batch in jobs[job]:
+                    call(batch, lang)
+            seconds[run, job, number] = time.process_time() - began
+        alone, borrowing = np.median(seconds, 0).T
+        print("{}: news {:.2f} times as long, articles {:.2f}, one sentence {:.2f}".format(lang, *borrowing / alone))
 
 
 def _wikifier_rows(engine: Engine, lang: str, texts: list[str]) -> pl.DataFrame:
