@@ -61,7 +61,9 @@ FOR_TABLES = {"learning_rate": 0.2, "lambda_l2": 50, "min_data_in_leaf": 50}
 FOR_EVEN_COLUMNS = FOR_FEW_EXAMPLES | {"lambda_l2": 30, "min_data_in_leaf": 20}
 TABLE_FOLDS = 8
 HIDDEN_LEAVES = 0.6
-HIDDEN_OTHERS = 0.06
+HIDDEN_OTHERS = 0.08
+FAMOUS_DEGREE = 50
+SHORT_COLUMN = 4
 
 
 @contextmanager
@@ -119,9 +121,12 @@ def table_examples(folder: DataFolder, dump: Path, base: model.Forest) -> Exampl
     """Return the examples in the English wiki's own tables, each with its article held out.
 
     The sample has a page for every link's target. So most pages that only the table's article links are hidden, as are
-    a few others.
+    a few others that are not famous.
     """
     cells = wiki_columns(dump)
+    # Users also give a few names, or one. So the first cells of each column are also a column by themselves.
+    is_first = pl.int_range(pl.len()).over("column") <= pl.col("column") % SHORT_COLUMN
+    cells = pl.concat([cells, cells.filter(is_first).with_columns(column=-1 - pl.col("column"))])
     random = np.random.default_rng(0)
     folds = np.array_split(random.permutation(cells["page_id"].unique().sort()), TABLE_FOLDS)
     examples = []
@@ -131,7 +136,8 @@ def table_examples(folder: DataFolder, dump: Path, base: model.Forest) -> Exampl
         for fold in folds:
             in_fold = cells.filter(pl.col("page_id").is_in(fold.tolist()))
             linked = np.setdiff1d(in_fold["entity"], [MISSING])
-            hidden = linked[random.random(len(linked)) < np.where(degree[linked] == 1, HIDDEN_LEAVES, HIDDEN_OTHERS)]
+            chance = np.where(degree[linked] == 1, HIDDEN_LEAVES, HIDDEN_OTHERS * (degree[linked] < FAMOUS_DEGREE))
+            hidden = linked[random.random(len(linked)) < chance]
             with sample.holding_out(fold):
                 examples.append(column_examples(sample.wiki, in_fold, hidden, base))
     return Examples.joined(examples)

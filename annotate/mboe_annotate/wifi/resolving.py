@@ -63,7 +63,9 @@ def scored(spans: Array, tags: Sequence[str | None], types: tuple[str, ...], can
     kinds = candidates["kind"][rows]
     given_kinds = np.array([kind_of_label(tag) for tag in tags], np.int64)
     likelihood = _type_likelihoods()[given_kinds[span], kinds] * has_chosen_type(NAMES, types)[kinds]
-    # A name without a page may be of any type.
+    # A name without a page may be of any type, so a type that fits is evidence against that too.
+    has_type = (given_kinds[span] != UNKNOWN) | bool(types)
+    likelihood /= np.where(has_type, GIVEN.type_of_new_name, 1)
     has_page = candidates["entity"][rows] != NO_ENTITY
     odds = odds[rows] * np.where(has_page, likelihood, 1)
     probability = within_spans(odds, span)

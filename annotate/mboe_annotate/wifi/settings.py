@@ -128,6 +128,8 @@ class Given(NamedTuple):
     # concept may have none, but a person is seldom taken for anything else.
     other_type: float = 0.1
     other_type_than_person: float = 1e-4
+    # And its likelihood for a name that has no page, which may have any of the four.
+    type_of_new_name: float = 0.25
     # The least probability of a span's link, and of a cell's. Most given spans have a page, and more cells lack one.
     threshold: float = 0.1
     column_threshold: float = 0.5
