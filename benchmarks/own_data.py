@@ -69,9 +69,8 @@ def read_columns(path: Path) -> pl.DataFrame:
 def column_scores(cells: pl.DataFrame, answers: pl.Series) -> tuple[float, float]:
     """Return the percent of the cells with a page that get it, and of the others that get any."""
     has_page = cells["title"].is_not_null()
-    return 100 * (answers == cells["title"]).sum() / has_page.sum(), 100 * answers.filter(
-        ~has_page
-    ).is_not_null().mean()
+    right = (answers == cells["title"]).sum() / has_page.sum()
+    return 100 * right, 100 * answers.filter(~has_page).is_not_null().mean()
 
 
 def reconciled(annotator: mboe.Annotator, cells: pl.DataFrame) -> pl.Series:

@@ -4,7 +4,8 @@ A bag holds every candidate entity of every mention that the language's dictiona
 the model's attention decides which matter. An entity is identified by its item, the number of its Wikidata QID (17
 for Q17). A candidate's commonness is the share of its mention's links in Wikipedia that lead to it.
 
-A small wiki lacks most names. If its wikifier borrows a larger wiki's, the bag also gets the links that detection missed.
+A small wiki lacks most names. If its wikifier borrows a larger wiki's, the bag also gets the links that detection
+missed.
 """
 
 from collections.abc import Sequence

@@ -126,7 +126,7 @@ def _length(word: Array) -> int:
 
 @inlined
 def _edit_at(source: Array, row: int, target: Array, column: int, step: tuple[int, int]) -> np.uint64:
-    """Return the number of the edit that takes one of the _STEPS to the ends of `source[:row]` and `target[:column]`."""
+    """Return the edit that takes one of the _STEPS to the ends of `source[:row]` and `target[:column]`."""
     source_count, target_count = step
     letter = signed(source[row - 1]) if source_count else 0
     spelled = signed(target[column - 1]) if target_count else 0

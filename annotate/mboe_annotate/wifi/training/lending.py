@@ -358,7 +358,7 @@ def chosen_names(lender: Lender, lexicon: Lexicon, types: EntityTypes) -> tuple[
 def lend(
     lender: Lender, pages: EntityIndex, lexicon: Lexicon, types: EntityTypes, texts: pl.Series, article_count: int
 ) -> Loan:
-    """Return the loan to a wiki that has this index, this lexicon and these types. `texts` is a sample of its articles."""
+    """Return the loan to a wiki that has this index, lexicon and types. `texts` is a sample of its articles."""
     alphabet = lexicon.matcher.keys.alphabet
     entities, names = chosen_names(lender, lexicon, types)
     titles = entities["title"]

@@ -56,9 +56,7 @@ class Pool(NamedTuple):
     chosen: list[str] | None  # the same if the user chose them, which later fits keep to, and None for the default
     graphs: list[str]  # those that have their tables, and so their links
     lender: str | None  # the largest, whose names are borrowed
-    is_small: (
-        bool  # whether the wiki is so much smaller than its lender that classifiers add borrowed names to their bags
-    )
+    is_small: bool  # whether the wiki is so much smaller than its lender that its bags of entities get borrowed names
 
     @classmethod
     def of(cls, job: Job, lexicon: Lexicon) -> "Pool":
