@@ -19,8 +19,9 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+import mboe
 from benchmarks.own_data import read_columns
-from benchmarks.wiki_tables import wiki_columns
+from benchmarks.wiki_tables import enumerations, table_columns
 from mboe_annotate.engine import Engine, Linking
 from mboe_annotate.entity_types.saved import EntityTypes
 from mboe_annotate.fits.saved import open_saved
@@ -57,13 +58,15 @@ CHARACTERS = {
 }
 TREES = {model.LINKS: 150, model.BORROWED_NAMES: 40, model.GIVEN_SPANS: 150, model.COLUMNS: 200}
 EVEN_TREES = 30
-FOR_TABLES = {"learning_rate": 0.2, "lambda_l2": 50, "min_data_in_leaf": 50}
+FOR_LISTS = {"learning_rate": 0.2, "lambda_l2": 200, "min_data_in_leaf": 300}
 FOR_EVEN_COLUMNS = FOR_FEW_EXAMPLES | {"lambda_l2": 30, "min_data_in_leaf": 20}
 TABLE_FOLDS = 8
 HIDDEN_LEAVES = 0.6
 HIDDEN_OTHERS = 0.08
 FAMOUS_DEGREE = 50
-SHORT_COLUMN = 4
+ENUMERATION_WEIGHT = 2
+LONG_ENUMERATION = 5
+SHORT_ENUMERATIONS = 6  # one in this many of the others is taken too
 
 
 @contextmanager
@@ -101,7 +104,7 @@ def with_entities(wiki: Knowledge, cells: pl.DataFrame) -> pl.DataFrame:
 
 
 def column_examples(wiki: Knowledge, cells: pl.DataFrame, hidden: np.ndarray, base: model.Forest) -> Examples:
-    """Return the examples in rows of column, name and entity, for a wiki that lacks the `hidden` entities."""
+    """Return the examples in rows of column, name, entity and weight, for a wiki that lacks the `hidden` entities."""
     shown = without_pages(wiki, hidden)
     examples = []
     for column in cells.unique(["column", "name"], maintain_order=True).partition_by("column"):
@@ -113,20 +116,27 @@ def column_examples(wiki: Knowledge, cells: pl.DataFrame, hidden: np.ndarray, ba
             found = examples_on(
                 reading, proposal, spans, column["entity"].to_numpy(), wiki, partial(model.tree_scores, base)
             )
-            examples.append(found._replace(weight=np.ones_like(found.weight)))
+            examples.append(found._replace(weight=np.full_like(found.weight, column["weight"][0])))
     return Examples.joined(examples)
 
 
-def table_examples(folder: DataFolder, dump: Path, base: model.Forest) -> Examples:
-    """Return the examples in the English wiki's own tables, each with its article held out.
+def wiki_columns(folder: DataFolder, dump: Path) -> pl.DataFrame:
+    """Return rows of column, page_id, name, title and weight, from English's tables and some of its enumerations."""
+    listed = enumerations(mboe.KnowledgeBase(folder.root), "en")
+    listed = listed.filter((pl.len().over("column") >= LONG_ENUMERATION) | (pl.col("column") % SHORT_ENUMERATIONS == 0))
+    listed = listed.with_columns(column=-1 - pl.col("column"), weight=ENUMERATION_WEIGHT)
+    cells = pl.concat([table_columns(dump).with_columns(weight=1), listed])
+    # Users also give two names, or one. So the first cells of some columns are also a column by themselves.
+    is_first = pl.int_range(pl.len()).over("column") < pl.col("column") % 5 - 2
+    return pl.concat([cells, cells.filter(is_first).with_columns(column=pl.col("column") + (1 << 32))])
 
-    The sample has a page for every link's target. So most pages that only the table's article links are hidden, as are
+
+def wiki_examples(folder: DataFolder, cells: pl.DataFrame, base: model.Forest) -> Examples:
+    """Return the examples in some `wiki_columns`, each with its article held out.
+
+    The sample has a page for every link's target. So most pages that only the column's article links are hidden, as are
     a few others that are not famous.
     """
-    cells = wiki_columns(dump)
-    # Users also give a few names, or one. So the first cells of each column are also a column by themselves.
-    is_first = pl.int_range(pl.len()).over("column") <= pl.col("column") % SHORT_COLUMN
-    cells = pl.concat([cells, cells.filter(is_first).with_columns(column=-1 - pl.col("column"))])
     random = np.random.default_rng(0)
     folds = np.array_split(random.permutation(cells["page_id"].unique().sort()), TABLE_FOLDS)
     examples = []
@@ -144,12 +154,12 @@ def table_examples(folder: DataFolder, dump: Path, base: model.Forest) -> Exampl
 
 
 def column_trees(folder: DataFolder, shared: Path, base: model.Forest) -> model.Forest:
-    """Return trees that learn from the wiki's tables, and a few more from the even columns of columns.csv."""
+    """Return trees that learn from the wiki's own lists, and a few more from the even columns of columns.csv."""
     (dump,) = (shared / "mirror" / "enwiki").iterdir()
-    from_wiki = boosted(base, table_examples(folder, dump, base), TREES[model.COLUMNS], FOR_TABLES)
+    from_wiki = boosted(base, wiki_examples(folder, wiki_columns(folder, dump), base), TREES[model.COLUMNS], FOR_LISTS)
     wiki = replace(Wikifier(Engine(folder, Linking()), "en").wiki, index=open_index(folder, "en"))
     even = read_columns(shared / "linking" / "columns.csv").filter(pl.col("column") % 2 == 0)
-    examples = column_examples(wiki, with_entities(wiki, even), np.zeros(0, np.int64), base)
+    examples = column_examples(wiki, with_entities(wiki, even.with_columns(weight=1)), np.zeros(0, np.int64), base)
     return from_wiki.then(boosted(base.then(from_wiki), examples, EVEN_TREES, FOR_EVEN_COLUMNS))
 
 

@@ -1,4 +1,8 @@
-"""Read the columns of links in a dump's tables, from which the general model learns to reconcile columns."""
+"""Read the lists of links from which the general model learns to reconcile columns: a wiki's tables and enumerations.
+
+In a table, "London" is often short for its diocese or its team. In an enumeration it is mostly the city, as it is in
+a user's column.
+"""
 
 import bz2
 import re
@@ -9,8 +13,12 @@ from xml.etree.ElementTree import iterparse
 
 import polars as pl
 
+import mboe
+
 FEWEST_CELLS = 6
+FEWEST_ENUMERATED = 3
 MOST_CELLS = 20
+LONGEST_GAP = len(", and the ")
 TABLE = re.compile(r"^\{\|[^\n]*\n(.*?)^\|\}", re.MULTILINE | re.DOTALL)
 LINK = re.compile(r"\[\[([^\[\]|#:]+)(?:#[^\[\]|]*)?(?:\|([^\[\]]*))?\]\]")
 # Templates, tags, quotes for bold and italics, pictures, and a cell's attributes.
@@ -39,7 +47,7 @@ def columns_of(wikitext: str) -> Iterator[list[tuple[str, str]]]:
                 yield list(cells.items())[:MOST_CELLS]
 
 
-def wiki_columns(dump: Path) -> pl.DataFrame:
+def table_columns(dump: Path) -> pl.DataFrame:
     """Return a row of column, page_id, name and title for each cell, from the folder of one wiki's dump."""
     columns = []
     for path in sorted(dump.glob("*pages-articles*.xml*.bz2")):
@@ -50,3 +58,23 @@ def wiki_columns(dump: Path) -> pl.DataFrame:
                 page.clear()
     rows = [(number, page_id, *cell) for number, (page_id, cells) in enumerate(columns) for cell in cells]
     return pl.DataFrame(rows, ["column", "page_id", "name", "title"], orient="row")
+
+
+def enumerations(kb: mboe.KnowledgeBase, lang: str) -> pl.DataFrame:
+    """Return rows as `table_columns` does, for the runs of links in prose that only commas and "and" keep apart."""
+    links = kb.sql(f"""
+        with prose as materialized (
+            select source_id as page_id, anchor as name, target as title, start,
+                lag(stop) over (partition by source_id order by start) as previous_stop
+            from links where lang = '{lang}' and context = 'prose'
+        )
+        select page_id, name, title,
+            case when start - previous_stop <= {LONGEST_GAP} then text[previous_stop + 1 : start] end as gap
+        from prose join (from texts where lang = '{lang}') using (page_id)
+        order by page_id, start
+    """)
+    goes_on = pl.col("gap").str.contains(r"^(,|,? and) (the )?$").fill_null(False)
+    links = links.with_columns(column=(~goes_on).cum_sum().cast(pl.Int64))
+    # An address, such as "Austin, Texas, United States", has no "and".
+    is_list = pl.col("gap").slice(1).str.contains("and").any() & pl.len().is_between(FEWEST_ENUMERATED, MOST_CELLS)
+    return links.filter(is_list.over("column")).select("column", "page_id", "name", "title")

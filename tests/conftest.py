@@ -6,7 +6,7 @@ from hypothesis import HealthCheck, settings
 import mboe
 from mboe.demo.mirror import LANGS, write_mirror
 from mboe_core.runtime import progress
-from tests import newsroom as news
+from tests import borrowers as borrowing, newsroom as news
 from tests.encoders import write_encoder
 
 os.environ["HF_HUB_OFFLINE"] = "1"
@@ -53,6 +53,11 @@ def encoder(tmp_path_factory):
 @pytest.fixture(scope="session")
 def newsroom(tmp_path_factory):
     return news.build(tmp_path_factory.mktemp("newsroom"))
+
+
+@pytest.fixture(scope="session")
+def borrowers(tmp_path_factory):
+    return borrowing.build(tmp_path_factory.mktemp("borrowers"))
 
 
 @pytest.fixture(autouse=True)

@@ -98,6 +98,36 @@ def test_a_name_is_respelled_where_a_word_joins_it_to_the_next(sample):
     assert best["title"] == "United States"
 
 
+def test_given_spans_resolve_though_they_are_no_keys(sample):
+    text = "Mr Blair told the United Nations that Barack Obama's visit to Microsoft Corp. in the Untied States was off."
+    titles = {"Mr Blair": "Tony Blair", "the United Nations": "United Nations", "Barack Obama's": "Barack Obama"}
+    titles |= {"Microsoft Corp.": "Microsoft", "Untied States": "United States"}
+    spans = [(text.index(name), text.index(name) + len(name)) for name in titles]
+    annotator = mboe.Annotator(sample[0])
+    assert annotator.annotate([text], "en", spans=[spans])["title"].to_list() == list(titles.values())
+    city, person = annotator.link(["Paris said hello."], "en", spans=[[(0, 5), (0, 5, "PER")]])[0]
+    assert (city.title, person.type) == ("Paris", "PER")
+
+
+@pytest.mark.parametrize(
+    "titles",
+    [
+        {"Apple": "Apple Inc.", "Microsoft Corp.": "Microsoft", "Nestle": "Nestlé", "7203": None, "SONY": "Sony"},
+        {"Apple": "Apple", "Banana": "Banana", "Orange": "Orange (fruit)"},
+        {"Georgia": "Georgia (U.S. state)", "Texas": "Texas", "Ohio": "Ohio"},
+        {"Georgia": "Georgia (country)", "Armenia": "Armenia", "Turkey": "Turkey"},
+        {city: city for city in ("Paris", "London", "Berlin", "Rome")},
+    ],
+)
+def test_a_column_is_reconciled_by_what_its_cells_share(sample, titles):
+    assert mboe.Annotator(sample[0]).reconcile(list(titles), "en")["title"].to_list() == list(titles.values())
+
+
+def test_russian_borrows_a_name_with_an_ending_from_english(sample):
+    [link] = mboe.Annotator(sample[0]).link(["Он говорил об этом с Арианой Гранде."], "ru")[0]
+    assert (link.title, link.type, link.page_id) == ("Ariana Grande", "PER", None)
+
+
 def test_everyday_chat_has_almost_no_names(sample):
     lines = (HERE / "chat.txt").read_text("utf-8").splitlines()
     assert len(lines) == 100

@@ -50,6 +50,17 @@ def test_a_batch_gets_each_texts_mentions_with_candidates(client):
     assert post(client, "annotate", texts=[], lang="en") == {"documents": [], "warnings": []}
 
 
+def test_given_spans_get_one_mention_each_and_one_outside_its_text_is_refused(client):
+    body = {"texts": ["😀 Japan's zxqv", "Japan"], "lang": "en", "alternatives": 1}
+    first, second = post(client, "annotate", **body, spans=[[[2, 9, "LOC"], {"start": 10, "stop": 14}], []])[
+        "documents"
+    ]
+    assert [(mention["text"], mention["qid"]) for mention in first["mentions"]] == [("Japan's", "Q17"), ("zxqv", None)]
+    assert second["mentions"] == []
+    refusal = client.post("/api/annotate", json=body | {"spans": [[], [[0, 6]]]})
+    assert (refusal.status_code, "outside its text" in refusal.text) == (400, True)
+
+
 @pytest.mark.parametrize(("method", "start"), [("wifi", 0), ("esa", None)])
 def test_fitted_methods_are_listed_and_answer(client, method, start):
     assert method in next(row for row in client.get("/api/info").json()["languages"] if row["lang"] == "en")["methods"]

@@ -57,6 +57,11 @@ def refused(pack, data, message):
         ("types", "kinds", 99),
         ("wifi", "inlinks", 10**6),
         ("wifi", "inlink_starts", -1),
+        ("wifi", "loan_forms_entity", 10**6),
+        ("wifi", "loan_forms_keys_starts", 10**6),
+        ("wifi", "loan_entities_local", 10**6),
+        ("wifi", "loan_sounds_starts", 10**6),
+        ("wifi", "loan_model_letter_of", 255),
     ],
 )
 def test_a_position_out_of_range_is_refused_though_the_checksums_hold(pack, tmp_path, part, name, value):
