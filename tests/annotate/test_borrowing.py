@@ -110,21 +110,25 @@ def test_a_pack_links_borrowed_names_with_no_english_beside_it(borrowers, tmp_pa
     assert "| Borrowed names | en |" in (tmp_path / "pack/README.md").read_text()
 
 
-def test_a_small_wikis_bag_gets_borrowed_names_and_so_does_its_export(data, encoder, tmp_path):
+@pytest.mark.parametrize("has_names", [False, True])
+def test_a_small_wikis_bag_gets_borrowed_names_and_so_does_its_export(data, encoder, tmp_path, has_names):
     def examples(titles):
         return [f"She lives in {title} now." for title in titles]
 
     towns = TOWNS[SHARED : SHARED + 2]
-    classifier = mboe.Classifier(data, encoder=encoder).fit(examples(towns) * 5, ["a", "b"] * 5)
+    (tmp_path / "names.csv").write_text(f"name,qid,action\nОна,Q1,\n{cyrillic(TOWNS[-1])},,block\n")
+    names = tmp_path / "names.csv" if has_names else None
+    classifier = mboe.Classifier(data, encoder=encoder, names=names).fit(examples(towns) * 5, ["a", "b"] * 5)
     mboe.export(classifier.save(tmp_path / "model"), tmp_path / "out", data=data, langs=["ru"])
-    explained = classifier.explain([TEXT], "ru")
-    expected = classifier.predict_proba([TEXT], "ru")
-    assert ITEMS[LENT] in explained["entities"].explode().struct.field("qid")
+    texts = [TEXT, f"Она живёт в {cyrillic(TOWNS[-1])} теперь."]
+    expected = classifier.predict_proba(texts, "ru")
+    bag = classifier.explain(texts, "ru")["entities"].explode().struct.field("qid")
+    assert (ITEMS[LENT] in bag, ITEMS[TOWNS[-1]] in bag) == (True, not has_names)
     shutil.rmtree(data)
     before = {path: path.stat().st_mtime_ns for path in (tmp_path / "out").rglob("*")}
     exported = mboe.Classifier.load(tmp_path / "out")
-    np.testing.assert_allclose(exported.predict_proba([TEXT], "ru"), expected, atol=1e-3)
-    assert ITEMS[LENT] in exported.explain([TEXT], "ru")["entities"].explode().struct.field("qid")
+    np.testing.assert_allclose(exported.predict_proba(texts, "ru"), expected, atol=1e-3)
+    assert set(exported.explain(texts, "ru")["entities"].explode().struct.field("qid")) == set(bag)
     assert {path: path.stat().st_mtime_ns for path in (tmp_path / "out").rglob("*")} == before
 
 
