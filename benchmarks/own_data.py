@@ -47,8 +47,6 @@ def span_accuracy(engine: Engine, linking: Path, name: str) -> tuple[float, floa
     lang = SETS[name]
     answers = given_span_answers(engine, lang, read_gold(gold_file(linking, name), "utf-8"))
     answers = answers.filter(pl.col("gold").is_in(list(held_qids(engine, lang))))
-    senses = engine.linker(lang).lexicon.senses(answers["text"].unique()).unique("text", keep="first")
-    answers = answers.join(senses.select("text", baseline="qid"), "text", "left")
     ours, baseline = (100 * (answers[column] == answers["gold"]).sum() / len(answers) for column in ("qid", "baseline"))
     return ours, baseline, len(answers)
 

@@ -25,35 +25,40 @@ from mboe_dictionaries.own_names.reading import OwnNames
 _BAG_THRESHOLD = 0.3
 
 
-def links_in(folder: DataFolder, documents: list[Document], names: OwnNames | None) -> pl.DataFrame:
-    """Run the wikifier, with the user's own `names`, and return its links in the form of detection's rows.
+class LinkedBags:
+    """Runs the wikifiers of a data folder, with the user's own `names`. It follows refits."""
 
-    Those rows have a `commonness`, the prior p(entity | mention). A linked mention has one candidate, so that is 1.
-    """
-    return Engine(folder, Linking(names=names)).annotate(documents).with_columns(commonness=1.0)
+    def __init__(self, folder: DataFolder, names: OwnNames | None) -> None:
+        self._folder = folder
+        self._linking = Engine(folder, Linking(names=names))
+        self._borrowing = Engine(folder, Linking(threshold=_BAG_THRESHOLD, names=names))
 
+    def links(self, documents: list[Document]) -> pl.DataFrame:
+        """Return the wikifier's links in the form of detection's rows.
 
-def borrows_for_bags(folder: DataFolder, lang: str) -> bool:
-    """Return whether a language, whose wikifier is fitted, is small enough for its bags to get borrowed names."""
-    return bool(manifest_of(folder, lang, DEFAULT_METHOD)["is_small"])
+        Those have a `commonness`, the prior p(entity | mention). A linked mention has one candidate, so that is 1.
+        """
+        self._linking = self._linking.refreshed()
+        return self._linking.annotate(documents).with_columns(commonness=1.0)
 
+    def borrows(self, lang: str) -> bool:
+        """Return whether a language, whose wikifier is fitted, is small enough for its bags to get borrowed names."""
+        return bool(manifest_of(self._folder, lang, DEFAULT_METHOD)["is_small"])
 
-def likely_links(folder: DataFolder, documents: list[Document], names: OwnNames | None) -> list[Link]:
-    """Return the links that are likely enough for a bag, each with its document's position as `doc`."""
-    numbered = [replace(document, id=str(position)) for position, document in enumerate(documents)]
-    by_document = Engine(folder, Linking(threshold=_BAG_THRESHOLD, names=names)).records(numbered)
-    return [link for links in by_document for link in links]
+    def likely_links(self, documents: list[Document]) -> list[Link]:
+        """Return the links that are likely enough for a bag, each with its document's position as `doc`."""
+        self._borrowing = self._borrowing.refreshed()
+        numbered = [replace(document, id=str(position)) for position, document in enumerate(documents)]
+        return [link for links in self._borrowing.records(numbered) for link in links]
 
-
-def export_wikifier(folder: DataFolder, lang: str, export: DataFolder) -> Array:
-    """Copy a language's wikifier and types into an exported model, and return the items that it borrows."""
-    for name in ("types", DEFAULT_METHOD):
-        fit = open_saved(folder, lang, name)
-        # `pulled` says where a pack came from, which may be a local path.
-        draft = Draft(
-            export.annotator(lang, name), {key: value for key, value in fit.manifest.items() if key != "pulled"}
-        )
-        for file in [*fit.arrays, *([STORE_FILE] if name == DEFAULT_METHOD else [])]:
-            copyfile(fit.path / file, draft.path / file)
-        draft.finish()
-    return Engine(folder, Linking()).linker(lang).borrowed_items()
+    def export(self, lang: str, export: DataFolder) -> Array:
+        """Copy a language's wikifier and types into an exported model, and return the items that it borrows."""
+        for name in ("types", DEFAULT_METHOD):
+            fit = open_saved(self._folder, lang, name)
+            # `pulled` says where a pack came from, which may be a local path.
+            manifest = {key: value for key, value in fit.manifest.items() if key != "pulled"}
+            draft = Draft(export.annotator(lang, name), manifest)
+            for file in [*fit.arrays, *([STORE_FILE] if name == DEFAULT_METHOD else [])]:
+                copyfile(fit.path / file, draft.path / file)
+            draft.finish()
+        return self._linking.linker(lang).borrowed_items()

@@ -13,7 +13,6 @@ import numpy as np
 import polars as pl
 
 from mboe_annotate.engine import Engine, Linking
-from mboe_annotate.entity_types.context_words import token_spans
 from mboe_annotate.entity_types.kinds import CALENDAR
 from mboe_annotate.evaluation.gold import Gold, Label, Links, read_gold
 from mboe_annotate.evaluation.scoring import held, is_required, judge, links_of, qids_in, score_row
@@ -21,7 +20,7 @@ from mboe_annotate.fits.fitting import Job, Manifest, Rows
 from mboe_annotate.fits.saved import is_fitted, manifest_of
 from mboe_annotate.fits.stages import Stages
 from mboe_annotate.linking.linker import NO_ENTITY
-from mboe_annotate.wifi.candidates import SPAN, as_links, opens_span
+from mboe_annotate.wifi.candidates import as_links, opens_span, spans_at
 from mboe_annotate.wifi.features import features_of
 from mboe_annotate.wifi.generators import propose
 from mboe_annotate.wifi.model import Forest, span_probabilities
@@ -122,10 +121,7 @@ def _linked_phrases(wikifier: Wikifier, documents: Sequence[Gold]) -> pl.DataFra
     clean = wikifier.finder.cleaned([gold.text for gold in documents])
     tokens = wikifier.lexicon.scan(clean.texts, with_keys=False).tokens
     docs, start = np.divmod(labels.start, 1 << 32)
-    spans = np.empty(len(docs), SPAN)
-    spans["first"], spans["last"] = token_spans(
-        tokens, docs, *clean.cleaned_spans(docs, start, labels.stop % (1 << 32))
-    )
+    spans = spans_at(tokens, docs, *clean.cleaned_spans(docs, start, labels.stop % (1 << 32)))
     length = spans["last"] - spans["first"]
     is_linked = (items > 0) & (labels.entity != DISPUTED) & (length > 0) & (length <= SETTINGS.longest_name)
     first_words = tokens.word[spans["first"]].view(np.int64)
@@ -177,6 +173,7 @@ def _priors(general: Wikifier, documents: Sequence[Gold]) -> dict[str, Array]:
     """
     linked = pl.concat(_linked_phrases(general, batch) for batch in _batches(documents))
     openings = {"openings": linked.select("first_word", "length").unique().sort(pl.all()).to_numpy().ravel()}
+    # These counts only make the phrases candidates. As one document with no usual entities, they are all alike.
     as_occurrences = linked.select("item", doc=0, phrase="cue", usual=pl.lit(0, pl.Int64))
     proposing = _with_priors(general, openings | _tally(as_occurrences, "phrase") | _tally(as_occurrences, "usual"))
     parts = []

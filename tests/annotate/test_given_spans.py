@@ -2,6 +2,7 @@
 
 import json
 
+import numpy as np
 import polars as pl
 import pytest
 import spacy
@@ -10,7 +11,12 @@ from hypothesis import given, settings, strategies as st
 import mboe
 from mboe import MboeError
 from mboe_annotate.uses import reconciling
+from mboe_annotate.wifi.given.placing import placed_cells
+from mboe_annotate.wifi.settings import SETTINGS
+from mboe_core.folder import DataFolder
 from mboe_core.readers.documents import Document
+from mboe_dictionaries.finding import NameFinder
+from mboe_dictionaries.lexicon import open_lexicon
 from tests import senses, wikis
 from tests.newsroom import CARDS, FIRMS, ITEMS, TRUMP, WHO
 
@@ -34,6 +40,7 @@ def linked(kb, text, phrase, *tag, **settings):
         ("Then Anna Berg said so. Then Ms Berg left.", "Ms Berg", ITEMS["Anna Berg"]),
         ("<p>😀 She lives in&nbsp;<b>Japan</b> now.</p>", "Japan", "Q17"),
         ("She loves #visitJapan now.", "Japan", "Q17"),
+        ("She loves Japan\u0940x now.", "Japan", "Q17"),
         ("SHE LIVES IN JAPAN NOW.", "JAPAN", "Q17"),
         ("Then Zxqv Wrtp said so.", "Zxqv Wrtp", None),
         ("See <b>this</b>.", "<b>", None),
@@ -52,6 +59,14 @@ def test_the_given_type_is_evidence_and_stays_on_a_span_without_a_link(newsroom)
     assert linked(newsroom, "She lives in Japan now.", "Japan", "GPE").qid == "Q17"
     as_date = linked(newsroom, "She lives in Japan now.", "Japan", "DATE")
     assert (as_date.qid, as_date.type) == (None, "DATE")
+
+
+def test_a_span_that_cuts_a_word_does_not_change_a_span_that_has_it_whole(newsroom):
+    text = "She lives in Norton now."
+    [alone], [*_, beside] = mboe.Annotator(newsroom).link(
+        [text] * 2, "en", spans=[[(13, 19)], [(13, 16), (17, 19), (13, 19)]]
+    )
+    assert (beside.doc, beside.qid, beside.confidence) == ("1", ITEMS["Norton"], alone.confidence)
 
 
 TEXT = "<i>Then</i> Donald Trump's 😀 aide &amp; ANNA BERG left Japan.\n\nIt was a trump, http://x.org/Japan"
@@ -89,6 +104,14 @@ def test_own_names_add_and_block_in_given_spans_and_cells(newsroom, tmp_path):
     assert linked(newsroom, "She joined the Zorbix too.", "the Zorbix", **settings).qid == "z1"
     assert linked(newsroom, "She lives in Japan now.", "Japan", **settings).qid is None
     assert mboe.Annotator(newsroom, **settings).reconcile(["zorbix", "Japan"], "en")["qid"].to_list() == ["z1", None]
+
+
+def test_each_span_gets_its_own_name_whatever_overlaps_it_unless_it_is_a_date(newsroom, tmp_path):
+    (tmp_path / "names.csv").write_text("name,id\nAcme,a1\nAcme Works,a2\nBerg,a3\n")
+    text = "Anna Berg saw Acme Works."
+    spans = [span_of(text, *span) for span in (["Acme"], ["Acme Works"], ["Acme", "DATE"], ["Berg"], ["Anna Berg"])]
+    rows = mboe.Annotator(newsroom, names=tmp_path / "names.csv").annotate([text], "en", spans=[spans])
+    assert rows["qid"].to_list() == ["a1", "a2", None, "a3", ITEMS["Anna Berg"]]
 
 
 @pytest.mark.parametrize(
@@ -174,3 +197,12 @@ def test_a_long_column_is_read_in_bounded_batches_and_the_last_has_context(count
     batches = list(reconciling._batches(Document(str(row), "Japan", "en") for row in range(count)))
     assert [cell.id for batch in batches for cell in batch] == list(map(str, range(count)))
     assert all(min(count, 100) <= len(batch) < 4200 for batch in batches)
+
+
+@pytest.mark.parametrize("cell", ["Norton", "国" * 16, "a " * 90])
+def test_a_group_of_cells_fits_in_one_passage(newsroom, cell):
+    lexicon = open_lexicon(DataFolder.at(newsroom), "en")
+    placed = placed_cells(NameFinder(lexicon), [cell] * 200)
+    tokens = lexicon.scan(placed.clean.texts).tokens
+    assert np.bincount(tokens.doc).max() <= SETTINGS.passage_tokens
+    assert np.bincount(placed.doc).min() > 1

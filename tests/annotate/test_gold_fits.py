@@ -8,7 +8,14 @@ import spacy
 
 import mboe
 from mboe import MboeError
+from mboe_annotate import adapting
+from mboe_annotate.engine import Engine, Linking
+from mboe_annotate.evaluation.gold import read_gold
+from mboe_annotate.linking.linker import is_borrowed
+from mboe_annotate.wifi.wikifier import Wikifier
+from mboe_core.folder import DataFolder
 from tests import wikis
+from tests.borrowers import TOWNS, cyrillic
 from tests.newsroom import FIRMS, ITEMS, PEOPLE, PLACES, WHO
 
 TEXT = "Then Anna Berg said so. She lives in Japan now. She joined the Agency too."
@@ -81,6 +88,27 @@ def test_commands_spacy_and_columns_take_the_fit(desk, gold):
     nlp = spacy.blank("en")
     nlp.add_pipe("mboe", config={"data": str(data), "fit": "desk"})
     assert nlp(TEXT).ents[-1].kb_id_ == WHO
+
+
+def test_a_gold_phrase_is_known_inside_a_given_span_and_with_the_capital_of_a_cell(desk, tmp_path):
+    mboe.fit("wifi", write_gold(tmp_path / "gold.jsonl", 20, {"joined": WHO}), lang="en", name="lower", data=desk[0])
+    assert mboe.Annotator(desk[0], fit="lower").reconcile(["joined"], "en")["qid"].item() == WHO
+    text = "She was now Agency and Zorbix Agency."
+    rows = mboe.Annotator(desk[0], fit="desk").annotate([text], "en", spans=[[(8, 18), (23, 36)]])
+    assert rows["qid"].to_list() == [WHO, None]
+
+
+def test_a_name_that_is_labelled_as_unknown_teaches_against_its_borrowed_sense(borrowers, tmp_path):
+    wikifier = Wikifier(Engine(DataFolder.at(borrowers), Linking()), "ru")
+    town = cyrillic(TOWNS[-1])
+    line = {
+        "text": f"Она живёт в {town} теперь.",
+        "labels": [{"id": 0, "span": [12, 12 + len(town)], "entity_id": "Q999999"}],
+    }
+    (tmp_path / "nil.jsonl").write_text(json.dumps(line))
+    documents = read_gold(tmp_path / "nil.jsonl", "utf-8")
+    judged = adapting._Judged.of(wikifier, documents, adapting._labels_of(wikifier, documents)[0])
+    assert judged.is_right[is_borrowed(judged.shown.candidates["entity"])].tolist() == [False]
 
 
 def test_a_named_fit_is_never_packed(newsroom, gold, tmp_path):

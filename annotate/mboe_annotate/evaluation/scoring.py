@@ -147,7 +147,7 @@ def score_method(engine: Engine, lang: str, documents: Sequence[Gold]) -> pl.Dat
 
 
 def given_span_answers(engine: Engine, lang: str, documents: Sequence[Gold]) -> pl.DataFrame:
-    """Link the spans of the outermost labels that must be linked. Return a row of `gold`, `qid` and `text` for each."""
+    """Link the spans of the outermost labels that must be linked. Return `gold`, `qid` and `baseline` for each."""
     labels = [
         [label for label in gold.labels if label.qid and not label.is_optional and label.span[0] < label.span[1]]
         for gold in documents
@@ -155,15 +155,15 @@ def given_span_answers(engine: Engine, lang: str, documents: Sequence[Gold]) -> 
     spans = (tuple(GivenSpan(*label.span, None) for label in of_document) for of_document in labels)
     given = [Document("", gold.text, lang, spans=of_text) for gold, of_text in zip(documents, spans, strict=True)]
     gold_qids = pl.Series([label.qid for of_document in labels for label in of_document], dtype=pl.String)
-    return engine.links(given).select("qid", "text", gold=gold_qids)
+    answers = engine.links(given).select("qid", "text", gold=gold_qids)
+    senses = engine.linker(lang).lexicon.senses(answers["text"].unique()).unique("text", keep="first")
+    return answers.join(senses.select("text", baseline="qid"), "text", "left")
 
 
 def score_given_spans(engine: Engine, lang: str, documents: Sequence[Gold]) -> pl.DataFrame:
     """Score the wikifier on the gold spans, beside a baseline that takes each one's most common sense."""
     linker = engine.linker(lang)
     answers = given_span_answers(engine, lang, documents)
-    senses = linker.lexicon.senses(answers["text"].unique()).unique("text", keep="first")
-    answers = answers.join(senses.select("text", baseline="qid"), "text", "left")
     scopes = {"all": set(answers["gold"])}
     scopes["held"] = held(scopes["all"], np.append(linker.items(), linker.borrowed_items()))
     rows = []

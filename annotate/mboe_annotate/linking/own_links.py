@@ -54,6 +54,11 @@ class OwnLinks:
         _kept, added = self._matches.over(_NO_ROWS)
         return self._as_links(added)
 
+    def every_link(self) -> Links:
+        """Return a link for each occurrence of an own name, though some may overlap."""
+        _kept, added = self._matches.over(_NO_ROWS, may_overlap=True)
+        return self._as_links(added)
+
     def laid_over(self, links: Links) -> Links:
         """Return the links in order, with those of the own names.
 

@@ -153,6 +153,17 @@ def _add_senses(loan: Loan, name: Any, word_count: int, first: int, last: int, o
 
 
 @inlined
+def _join(begun: Any, word: Any, out: Any) -> None:
+    """Write the READING of a name that has `begun`, and goes on with the reading of one more word."""
+    out.state = extend(begun.state, signed(word.state))
+    out.posterior = begun.posterior * word.posterior
+    out.lift = begun.lift * word.lift
+    out.cost = max(begun.cost, word.cost)
+    out.common_uses = min(begun.common_uses, word.common_uses)
+    out.is_translated = begun.is_translated or word.is_translated
+
+
+@inlined
 def _list_names_at(loan: Loan, text: Text, first: int, reader: _Reader, out: Array) -> int:
     """Write the candidates of the names that start at a token, and return their number."""
     beam = reader.beams[0]
@@ -173,12 +184,7 @@ def _list_names_at(loan: Loan, text: Text, first: int, reader: _Reader, out: Arr
         for reading in reader.readings[_readings_of(loan, reader, text, word, last)]:
             for begun in beam[:beam_size]:
                 name = longer[longer_size]
-                name.state = extend(begun.state, signed(reading.state))
-                name.posterior = begun.posterior * reading.posterior
-                name.lift = begun.lift * reading.lift
-                name.cost = max(begun.cost, reading.cost)
-                name.common_uses = min(begun.common_uses, reading.common_uses)
-                name.is_translated = begun.is_translated or reading.is_translated
+                _join(begun, reading, name)
                 may_be_whole = word_count > 1 or name.posterior >= BORROWING.min_prior
                 if may_be_whole and count - span_start < BORROWING.max_senses:
                     count = _add_senses(loan, name, word_count, first, last, out, count)
@@ -186,7 +192,9 @@ def _list_names_at(loan: Loan, text: Text, first: int, reader: _Reader, out: Arr
                     byte, bit = beginning_bit(loan.forms.beginnings, name.state)
                     longer_size += loan.forms.beginnings[byte] & bit > 0
         # A particle may join two words here that the lender's name has side by side, as in "Afrika di Sur".
-        if word_count > 1 and _marking(text, word) == LOWER_CASE and not longer_size and count == span_start:
+        adds_nothing = not longer_size and count == span_start
+        may_be_particle = word_count > 1 and adds_nothing and _marking(text, word) == LOWER_CASE
+        if may_be_particle:
             if text.words[word].bridging < BORROWING.min_bridging:
                 break
         else:

@@ -144,6 +144,23 @@ def _merge(proposed: Array, order: Array, out: Array) -> int:
     return count
 
 
+def spans_at(tokens: Tokens, docs: Array, starts: Array, stops: Array) -> Array:
+    """Return a SPAN of the tokens that each span of characters touches."""
+    spans = np.empty(len(docs), SPAN)
+    spans["first"], spans["last"] = token_spans(tokens, docs, starts, stops)
+    return spans
+
+
+def candidates_on(spans: Array, entities: Array, kinds: Array) -> Array:
+    """Return a candidate for each of some records that have a span, with no evidence yet."""
+    candidates = np.zeros(len(spans), CANDIDATE)
+    candidates["first"] = spans["first"]
+    candidates["last"] = spans["last"]
+    candidates["entity"] = entities
+    candidates["kind"] = kinds
+    return candidates
+
+
 def span_keys(candidates: Array) -> Array:
     """Return each candidate's span as one number, which sorts by `first` and then by `last`."""
     return np.asarray(candidates["first"].astype(np.int64) << 32 | candidates["last"])

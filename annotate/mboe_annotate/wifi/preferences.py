@@ -16,16 +16,16 @@ from mboe_annotate.batches.columns import hash_pairs, indexes_in
 from mboe_annotate.entity_types.kinds import COMMON
 from mboe_annotate.linking.linker import FIRST_BORROWED, NO_ENTITY, is_borrowed
 from mboe_annotate.wifi.candidates import (
-    CANDIDATE,
     SPAN,
     Evidence,
+    candidates_on,
     concatenated,
     group_numbers,
     group_starts,
     phrase_hashes,
 )
 from mboe_annotate.wifi.settings import ADAPTING, SETTINGS
-from mboe_annotate.wifi.words import Knowledge, Reading
+from mboe_annotate.wifi.words import Knowledge, Reading, Text
 from mboe_core.arrays import Array, expand_ranges
 from mboe_dictionaries.entities.arrays import positions
 from mboe_dictionaries.matcher.occurrences import HAS_CAPITAL, Tokens
@@ -33,15 +33,17 @@ from mboe_dictionaries.matcher.occurrences import HAS_CAPITAL, Tokens
 
 def entities_of_items(wiki: Knowledge, items: Array) -> Array:
     """Return the wiki's own or borrowed entity for each item, or NO_ENTITY if it has neither or the item is 0."""
-    own = wiki.lexicon.items
+    own = np.flatnonzero(np.isin(wiki.lexicon.items, items[items > 0]))
     lent = wiki.loan.entities.item if wiki.loan else own[:0]
-    entities = np.concatenate([np.arange(len(own)), FIRST_BORROWED + np.arange(len(lent)), [NO_ENTITY]])
-    return np.where(items > 0, entities[indexes_in(np.concatenate([own, lent]), items)], NO_ENTITY).astype(np.int32)
+    borrowed = np.flatnonzero(np.isin(lent, items))
+    entities = np.concatenate([own, FIRST_BORROWED + borrowed, [NO_ENTITY]]).astype(np.int32)
+    return entities[indexes_in(np.concatenate([wiki.lexicon.items[own], lent[borrowed]]), items)]
 
 
-def phrase_cues(tokens: Tokens, spans: Array) -> Array:
-    """Return the cue of each span's phrase, which tells "Bill" from "bill"."""
-    has_capital = (tokens.shape[spans["first"]] | tokens.shape[spans["last"] - 1]) & HAS_CAPITAL > 0
+def phrase_cues(tokens: Tokens, spans: Array, has_capital: Array | None = None) -> Array:
+    """Return the cue of each span's phrase, which tells "Bill" from "bill". `has_capital` overrides the text's case."""
+    if has_capital is None:
+        has_capital = (tokens.shape[spans["first"]] | tokens.shape[spans["last"] - 1]) & HAS_CAPITAL > 0
     return hash_pairs(has_capital, phrase_hashes(tokens, spans).view(np.int64))
 
 
@@ -79,11 +81,7 @@ class Priors(NamedTuple):
         owners, rows = expand_ranges(linked.searchsorted(cues), linked.searchsorted(cues, "right"))
         has_page = self.entity[rows] != NO_ENTITY
         entities = self.entity[rows[has_page]]
-        candidates = np.zeros(len(entities), CANDIDATE)
-        for edge in ("first", "last"):
-            candidates[edge] = spans[edge][owners[has_page]]
-        candidates["entity"] = entities
-        candidates["kind"] = COMMON
+        candidates = candidates_on(spans[owners[has_page]], entities, np.full(len(entities), COMMON))
         candidates["kind"][entities >= 0] = wiki.senses.kinds[entities[entities >= 0]]
         if wiki.loan:
             is_lent = is_borrowed(entities)
@@ -92,19 +90,19 @@ class Priors(NamedTuple):
         candidates["prior"] = candidates["evidence"][:, Evidence.GOLD_LINKS] = SETTINGS.min_prior
         return candidates
 
-    def updated(self, cues: Array, entities: Array, probabilities: Array, weight: float, is_wanted: bool) -> Array:
-        """Return the posterior of each candidate, where the model's `probabilities` count as `weight` documents.
+    def updated(self, cues: Array, entities: Array, probabilities: Array, weight: float, is_given: bool) -> Array:
+        """Return each candidate's posterior, (weight * probability + links) / (weight + seen).
 
-        If a link `is_wanted`, as for a given span, the documents that leave the cue unlinked do not count.
+        So the model counts as `weight` documents. For a given span, those that leave the cue unlinked do not count.
         """
         tally = self.tally
-        links = np.append(tally.links, 0)[
-            indexes_in(hash_pairs(tally.linked_cue, self.entity), hash_pairs(cues, entities))
-        ]
-        seen = np.append(tally.seen, 0)[positions(tally.cue, cues)]
-        if is_wanted:
+        rows = indexes_in(hash_pairs(tally.linked_cue, self.entity), hash_pairs(cues, entities))
+        links = np.append(tally.links, 0)[rows]
+        if is_given:
             running = np.append(0, tally.links.cumsum(dtype=np.float64))
             seen = running[tally.linked_cue.searchsorted(cues, "right")] - running[tally.linked_cue.searchsorted(cues)]
+        else:
+            seen = np.append(tally.seen, 0)[positions(tally.cue, cues)]
         return np.asarray((weight * probabilities + links) / (weight + seen))
 
 
@@ -136,22 +134,30 @@ class Preferences(NamedTuple):
         spans["last"] = last[is_in_one_text]
         return spans
 
+    def _cues_of(self, text: Text, spans: Array) -> Array:
+        """Return the cues of phrases. One that opens a sentence or a cell may be known only without its capital."""
+        cues = phrase_cues(text.tokens, spans)
+        is_unknown = positions(self.by_phrase.tally.cue, cues) < 0
+        as_lower_case = phrase_cues(text.tokens, spans, np.zeros(len(spans), np.bool_))
+        return np.where(is_unknown & ~text.words["is_inner"][spans["first"]], as_lower_case, cues)
+
     def propose(self, reading: Reading, candidates: Array) -> Array:
         """Propose what the user links the phrases to, and the usual entities of the merged `candidates`."""
         wiki = reading.wiki
         phrases = self._phrases_in(reading.text.tokens)
         starts = group_starts(candidates)
         usual = self.by_usual_entity.candidates(wiki, candidates[starts], usual_entity_cues(wiki, candidates)[starts])
-        return concatenated(
-            [self.by_phrase.candidates(wiki, phrases, phrase_cues(reading.text.tokens, phrases)), usual]
-        )
+        return concatenated([self.by_phrase.candidates(wiki, phrases, self._cues_of(reading.text, phrases)), usual])
 
-    def updated(self, reading: Reading, candidates: Array, probabilities: Array, is_wanted: bool = False) -> Array:
-        """Return the merged candidates' probabilities within their spans, updated by both sorts of cue."""
+    def updated(self, reading: Reading, candidates: Array, probabilities: Array, given: Array | None = None) -> Array:
+        """Return the merged candidates' probabilities within their spans, updated by both sorts of cue.
+
+        If the spans are the user's own, `given` has the SPAN of each candidate's phrase.
+        """
+        is_given = given is not None
         entities = candidates["entity"]
         cues = usual_entity_cues(reading.wiki, candidates)
-        probabilities = self.by_usual_entity.updated(
-            cues, entities, probabilities, ADAPTING.usual_entity_weight, is_wanted
-        )
-        cues = phrase_cues(reading.text.tokens, candidates)
-        return self.by_phrase.updated(cues, entities, probabilities, ADAPTING.phrase_weight, is_wanted)
+        weight = ADAPTING.usual_entity_weight
+        probabilities = self.by_usual_entity.updated(cues, entities, probabilities, weight, is_given)
+        cues = self._cues_of(reading.text, candidates if given is None else given)
+        return self.by_phrase.updated(cues, entities, probabilities, ADAPTING.phrase_weight, is_given)

@@ -9,8 +9,7 @@ import numpy as np
 from mboe_annotate.batches.columns import within_spans
 from mboe_annotate.entity_types.kinds import CALENDAR, KINDS, NAMES, PER, UNKNOWN, kind_of_label, standard_type
 from mboe_annotate.entity_types.saved import has_chosen_type
-from mboe_annotate.linking.linker import NO_ENTITY, Links, Resolved, is_own
-from mboe_annotate.linking.own_links import OwnLinks
+from mboe_annotate.linking.linker import NO_ENTITY, Links, Resolved
 from mboe_annotate.wifi.candidates import group_numbers, span_keys
 from mboe_annotate.wifi.given.features import given_features
 from mboe_annotate.wifi.given.placing import Placed
@@ -23,13 +22,18 @@ from mboe_core.arrays import Array, expand_ranges
 
 
 def _type_likelihoods() -> Array:
-    """Return [given kind, entity's kind]: the likelihood of the user's type. The last row, UNKNOWN, is for no type."""
+    """Return [given kind, entity's kind]: the likelihood of the user's type. UNKNOWN is -1, so it has the last row."""
+    # Each assignment overrides the earlier ones.
     table = np.full((len(KINDS) + 1, len(KINDS)), GIVEN.other_type)
     table[PER] = table[:, PER] = GIVEN.other_type_than_person
     np.fill_diagonal(table, 1)
     table[CALENDAR] = 0  # a number or a date is no entity
     table[UNKNOWN] = 1
     return table
+
+
+def _kinds_of(tags: Sequence[str | None]) -> Array:
+    return np.array([kind_of_label(tag) for tag in tags], np.int64)
 
 
 class Scored(NamedTuple):
@@ -52,7 +56,7 @@ def odds_of(
     if not preferences:
         return np.asarray(odds)
     span = group_numbers(candidates)
-    probability = preferences.updated(reading, candidates, within_spans(odds, span), is_wanted=True)
+    probability = preferences.updated(reading, candidates, within_spans(odds, span), given=proposal.gold_phrases())
     return np.asarray(probability / (1 - np.bincount(span, probability)).clip(min=1e-6)[span])
 
 
@@ -61,7 +65,7 @@ def scored(spans: Array, tags: Sequence[str | None], types: tuple[str, ...], can
     keys = span_keys(candidates)
     span, rows = expand_ranges(keys.searchsorted(span_keys(spans)), keys.searchsorted(span_keys(spans), "right"))
     kinds = candidates["kind"][rows]
-    given_kinds = np.array([kind_of_label(tag) for tag in tags], np.int64)
+    given_kinds = _kinds_of(tags)
     likelihood = _type_likelihoods()[given_kinds[span], kinds] * has_chosen_type(NAMES, types)[kinds]
     # A name without a page may be of any type, so a type that fits is evidence against that too.
     has_type = (given_kinds[span] != UNKNOWN) | bool(types)
@@ -94,15 +98,18 @@ def _assign(links: Links, rows: Array, meanings: Links) -> None:
         getattr(links, name)[rows] = getattr(meanings, name)
 
 
-def with_own_names(resolved: Resolved, own: OwnLinks, types: tuple[str, ...]) -> Resolved:
-    """Give each span the user's own name that it has, if that is over half of it and is of one of the `types`."""
+def with_own_names(resolved: Resolved, names: Links, tags: Sequence[str | None], types: tuple[str, ...]) -> Resolved:
+    """Give each span the longest of the own `names` in it that is over half of it, and has one of the `types`."""
     links = resolved.links
-    laid = own.laid_over(links.take(links.entity != NO_ENTITY))
-    names = laid.take(is_own(laid.entity) & (laid.confidence == 1) & has_chosen_type(laid.type, types))
-    starts = names.doc.astype(np.int64) << 32 | names.start
+    names = names.take(has_chosen_type(names.type, types))
+    names = names.take(np.lexsort((names.start, names.doc)))
+    starts = names.doc << 32 | names.start
     origins = links.doc << 32
     span, rows = expand_ranges(starts.searchsorted(origins | links.start), starts.searchsorted(origins | links.stop))
-    lengths = (links.stop - links.start)[span]
-    is_most = (names.stop[rows] <= links.stop[span]) & (2 * (names.stop - names.start)[rows] > lengths)
-    _assign(links, span[is_most], names.take(rows[is_most]))
+    length = (names.stop - names.start)[rows]
+    is_most = (names.stop[rows] <= links.stop[span]) & (2 * length > (links.stop - links.start)[span])
+    matches = np.flatnonzero(is_most & (_kinds_of(tags)[span] != CALENDAR))
+    matches = matches[(-length[matches]).argsort(kind="stable")]
+    longest = matches[np.unique(span[matches], return_index=True)[1]]
+    _assign(links, span[longest], names.take(rows[longest]))
     return resolved

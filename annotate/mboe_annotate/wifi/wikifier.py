@@ -242,18 +242,19 @@ class Wikifier(SpanLinker):
         if allowed is not None:
             is_open &= senses.is_allowed(allowed)
         resolved = select_for_spans(placed, tags, senses._replace(doc=found.span).take(is_open), threshold)
-        return with_own_names(resolved, own, self._linking.types) if own else resolved
+        return with_own_names(resolved, own.every_link(), tags, self._linking.types) if own else resolved
 
     def resolve(
         self, texts: Sequence[str], spans: Sequence[Sequence[GivenSpan]], threshold: float | None, allowed: Array | None
     ) -> Resolved:
         """Link each text's given spans, and return a link for each, in their order and with the user's own offsets."""
         given = [span for of_text in spans for span in of_text]
-        placed = placed_spans(self.finder, texts, spans)
+        docs = np.repeat(np.arange(len(texts)), [len(of_text) for of_text in spans])
+        start, stop = np.array([span[:2] for span in given], np.int64).reshape(-1, 2).T
+        placed = placed_spans(self.finder, texts, docs, start, stop)
         threshold = GIVEN.threshold if threshold is None else threshold
         links, runners_up = self._decide_given(placed, [span.type for span in given], False, threshold, allowed)
-        start, stop = np.array([span[:2] for span in given], np.int64).reshape(-1, 2).T
-        return Resolved(links._replace(start=start, stop=stop), runners_up)
+        return Resolved(links._replace(doc=docs, start=start, stop=stop), runners_up)
 
     def reconcile(self, cells: Sequence[str], threshold: float | None, allowed: Array | None) -> Resolved:
         """Link the cells of a column, and return a link for each, as if it were a text. Equal cells are linked once."""

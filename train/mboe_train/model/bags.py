@@ -10,6 +10,7 @@ missed.
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
+from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
 from pkgutil import resolve_name
@@ -29,9 +30,9 @@ from mboe_dictionaries.lexicon import Lexicon, open_lexicon
 from mboe_dictionaries.own_names.matching import AnyNames
 from mboe_dictionaries.thresholds import Detection
 
-# The module that runs the wikifier (the entity linker). It is named as a string, because this package may not import
+# The class that runs the wikifier (the entity linker). It is named as a string, because this package may not import
 # the annotators.
-_BRIDGE = "mboe.linked_bags"
+_BRIDGE = "mboe.linked_bags:LinkedBags"
 
 
 @dataclass(frozen=True)
@@ -67,20 +68,20 @@ class BagDetector:
     detection: Detection = field(default_factory=Detection)  # the thresholds that a candidate must pass
     prefers_links: bool = False  # use the wikifier's links instead of all candidates, in languages where it is fitted
 
+    @cached_property
+    def _wikifiers(self) -> Any:
+        return resolve_name(_BRIDGE)(self.folder, self.names)
+
     def uses_wikifier(self, lang: str) -> bool:
         return self.prefers_links and wikifier_manifest(self.folder, lang).exists()
 
     def borrows(self, lang: str) -> bool:
         """Return whether the language's bags get borrowed names."""
-        is_fitted = wikifier_manifest(self.folder, lang).exists()
-        return is_fitted and resolve_name(_BRIDGE).borrows_for_bags(self.folder, lang)
+        return wikifier_manifest(self.folder, lang).exists() and bool(self._wikifiers.borrows(lang))
 
     def export_borrowed(self, langs: Sequence[str], export: DataFolder) -> dict[str, Array]:
         """Copy the wikifiers that these languages' bags need into an export, and return the items that each borrows."""
-        return {
-            lang: resolve_name(_BRIDGE).export_wikifier(self.folder, lang, export)
-            for lang in filter(self.borrows, langs)
-        }
+        return {lang: self._wikifiers.export(lang, export) for lang in filter(self.borrows, langs)}
 
     def dictionary(self, lang: str) -> Lexicon | None:
         """Open the language's mention dictionary, or return None if its file, the store, has not been built."""
@@ -91,7 +92,8 @@ class BagDetector:
         dictionaries = {lang: self.dictionary(lang) for lang in langs}
         identity: dict[str, Any] = {lang: lexicon and lexicon.identity for lang, lexicon in dictionaries.items()}
         for lang in (lang for lang in langs if self.uses_wikifier(lang) or self.borrows(lang)):
-            identity[f"{lang} wikifier"] = fingerprint(wikifier_manifest(self.folder, lang).read_text("utf-8"))
+            manifests = [self.folder.annotator(lang, fit) / MANIFEST for fit in ("wifi", "types")]
+            identity[f"{lang} wikifier"] = fingerprint([path.read_text("utf-8") for path in manifests if path.exists()])
         if self.names:
             identity["own names"] = self.names.identity
         # The default thresholds add nothing to the key.
@@ -133,7 +135,7 @@ class BagDetector:
         lang = documents[0].lang
         rows = None
         if self.uses_wikifier(lang):
-            rows = resolve_name(_BRIDGE).links_in(self.folder, documents, self.names)  # each link has a commonness of 1
+            rows = self._wikifiers.links(documents)  # each link has a commonness of 1
         elif keep_rows:
             rows = candidates_in(self.folder, documents, self.detection, self.names)
 
@@ -143,9 +145,7 @@ class BagDetector:
         else:
             found = CandidateArrays.of(rows)
         if self.borrows(lang) and not self.uses_wikifier(lang):
-            found, rows = _with_links(
-                found, rows, resolve_name(_BRIDGE).likely_links(self.folder, documents, self.names)
-            )
+            found, rows = _with_links(found, rows, self._wikifiers.likely_links(documents))
 
         # Drop the candidates that have no QID or have an id of the user's own. Their item is 0.
         has_item = found.item > 0

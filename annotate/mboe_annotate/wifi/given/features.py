@@ -16,7 +16,7 @@ from mboe_annotate.batches.counters import borrowed_zeros
 from mboe_annotate.wifi.candidates import Evidence, concatenated, group_numbers, group_starts, opens_span, span_keys
 from mboe_annotate.wifi.counts import Graph
 from mboe_annotate.wifi.features import LONGEST_TITLE_BYTES, features_of, whole_passages
-from mboe_annotate.wifi.given.proposing import FIT, Proposal
+from mboe_annotate.wifi.given.proposing import MATCH_FEATURES, Proposal
 from mboe_annotate.wifi.relatedness import inlinks_of
 from mboe_annotate.wifi.settings import SETTINGS
 from mboe_annotate.wifi.words import Reading, Text
@@ -28,14 +28,16 @@ from mboe_dictionaries.matcher.alphabet import PUNCTUATION, first_unit, kind_of
 from mboe_dictionaries.matcher.tokens import token_buffer, tokenise
 
 CHECKS_BOUNDS = True  # makes `kernel` compile this module's kernels with bounds checks
+_COMPARED = ("same_kind", "same_pattern", "listed_together", "often_together")
 _AGREEMENT_FEATURES = (
     "peers",  # their number
     "same_kind",  # by weight
     *("same_pattern", "same_pattern_by_weight"),
     "listed_together",  # the most peers that one of the entity's inlinks also links to
     "often_together",  # the mean of that over its inlinks
-    *("same_kind_behind", "same_pattern_behind", "listed_together_behind", "often_together_behind"),  # the span's best
-    *("same_kind_short", "same_pattern_short", "listed_together_short", "often_together_short"),  # the passage's best
+    # How far each of four features is under the best of its span, and under the best of its passage.
+    *(f"{name}_gap_in_span" for name in _COMPARED),
+    *(f"{name}_gap_in_passage" for name in _COMPARED),
     "is_plain_title",  # whether the title has no word that the span lacks
     "added_pattern",  # the highest same_pattern in the passage of a title that has one
     "known_peers",  # those that are phrases of the dictionary
@@ -43,7 +45,7 @@ _AGREEMENT_FEATURES = (
 # A column is scored twice, as in iterative classification. These come from the first pass, and are 0 until then.
 _SECOND_PASS_FEATURES = ("first_probability", "same_kind_at_first", "same_pattern_at_first", "linked_peers")
 # These follow the usual features. Only the general model's trees for given spans and for columns test them.
-GIVEN_FEATURES = (*(FIT.names or ()), "share_outside_prose", *_AGREEMENT_FEATURES, *_SECOND_PASS_FEATURES)
+GIVEN_FEATURES = (*MATCH_FEATURES, "share_outside_prose", *_AGREEMENT_FEATURES, *_SECOND_PASS_FEATURES)
 _BITS = 64  # of a mark. Further spans of a passage share them
 
 
@@ -144,15 +146,15 @@ class _Peers:
         return np.asarray(np.maximum.reduceat(values, firsts)[numbers])
 
 
-def _share_outside_prose(peers: _Peers, fits: Array) -> Array:
+def _share_outside_prose(peers: _Peers, matches: Array) -> Array:
     """Return each sense's share of its span's links that are in tables and templates, or in lower case."""
     links = peers.candidates["evidence"][:, Evidence.LINKS]
     capitalised = peers.candidates["evidence"][:, Evidence.CAPITALISED_SHARE] * (links + 1) - 0.5  # without smoothing
-    outside = (links - capitalised).clip(0, links) * fits["coverage"]
+    outside = (links - capitalised).clip(0, links) * matches["coverage"]
     return np.asarray(outside / (_totals(peers.span, outside) + 1))
 
 
-def _agreement_features(graph: Graph, peers: _Peers, fits: Array) -> Array:
+def _agreement_features(graph: Graph, peers: _Peers, matches: Array) -> Array:
     """Return [candidates, _AGREEMENT_FEATURES]."""
     candidates = peers.candidates
     prior = candidates["prior"] * peers.has_page
@@ -162,20 +164,25 @@ def _agreement_features(graph: Graph, peers: _Peers, fits: Array) -> Array:
     same_pattern = peers.share(once, peers.patterns) * peers.has_page
     by_weight = peers.share(weight, peers.patterns) * peers.has_page
     together = _together(graph, candidates["entity"], peers.span, peers.passage) / (peers.count + 1)[:, None]
-    compared = np.column_stack([same_kind, same_pattern, together])
+    listed_together, often_together = together.T
     is_plain = peers.patterns == 0
-    is_phrase = peers.best_in_span((fits["coverage"] == 1) & peers.has_page)
-    return np.column_stack(
-        [
-            *(peers.count, same_kind, same_pattern, by_weight, together),
-            *(peers.best_in_span(compared) - compared, peers.best_in_passage(compared) - compared),
-            *(
-                is_plain,
-                peers.best_in_passage(same_pattern * ~is_plain),
-                peers.share(is_phrase & opens_span(candidates)),
-            ),
-        ]
-    )
+    is_phrase = peers.best_in_span((matches["coverage"] == 1) & peers.has_page)
+    features = {
+        "same_kind": same_kind,
+        "same_pattern": same_pattern,
+        "listed_together": listed_together,
+        "often_together": often_together,
+        "peers": peers.count,
+        "same_pattern_by_weight": by_weight,
+        "is_plain_title": is_plain,
+        "added_pattern": peers.best_in_passage(same_pattern * ~is_plain),
+        "known_peers": peers.share(is_phrase & opens_span(candidates)),
+    }
+    for name in _COMPARED:
+        values = features[name]
+        features[f"{name}_gap_in_span"] = peers.best_in_span(values) - values
+        features[f"{name}_gap_in_passage"] = peers.best_in_passage(values) - values
+    return np.column_stack([features[name] for name in _AGREEMENT_FEATURES])
 
 
 def _second_pass_features(peers: _Peers, scores: Array) -> Array:
@@ -200,13 +207,13 @@ def given_features(
         if not is_given.any():
             continue
         rows = order[part][is_given]
-        fits = proposal.fits[rows]
+        matches = proposal.matches[rows]
         peers = _Peers(reading, proposal.candidates.take(rows))
         columns = (
             features_of(reading, both[part])[is_given],
-            fits.view(np.float32).reshape(len(rows), -1),
-            _share_outside_prose(peers, fits),
-            _agreement_features(reading.wiki.graph, peers, fits),
+            *(matches[name] for name in MATCH_FEATURES),
+            _share_outside_prose(peers, matches),
+            _agreement_features(reading.wiki.graph, peers, matches),
             np.zeros((len(rows), len(_SECOND_PASS_FEATURES))),
         )
         features = np.column_stack(columns).astype(np.float32)

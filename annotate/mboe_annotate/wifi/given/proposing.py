@@ -17,7 +17,17 @@ import pyarrow as pa
 from mboe_annotate.batches.columns import groups_of, hash_pairs
 from mboe_annotate.entity_types.kinds import PER
 from mboe_annotate.linking.linker import NO_ENTITY
-from mboe_annotate.wifi.candidates import CANDIDATE, Candidate, Evidence, concatenated, merged, span_keys
+from mboe_annotate.wifi.candidates import (
+    SPAN,
+    Candidate,
+    Evidence,
+    candidates_on,
+    concatenated,
+    group_numbers,
+    group_starts,
+    merged,
+    span_keys,
+)
 from mboe_annotate.wifi.counts import capitalised_share
 from mboe_annotate.wifi.generators import MENTION, Speller, can_respell, every_sense, propose
 from mboe_annotate.wifi.settings import GIVEN, SETTINGS
@@ -42,18 +52,15 @@ from mboe_dictionaries.matcher.occurrences import (
     key_of_phrase,
 )
 
-# How a candidate fits its span. Each field is a feature.
-FIT = np.dtype(
-    [
-        (name, np.float32)
-        for name in (
-            "coverage",
-            *("left_out_before", "left_out_after"),  # the words of the span that the core lacks
-            "is_cut_at_sign",  # whether a sign, such as a comma, parts the core from the words after it
-            *("is_misspelt", "is_part_of_title", "is_completed"),
-        )
-    ]
+# How a candidate matches its span.
+MATCH_FEATURES = (
+    "coverage",
+    *("left_out_before", "left_out_after"),  # the words of the span that the core lacks
+    "is_cut_at_sign",  # whether a sign, such as a comma, parts the core from the words after it
+    *("is_misspelt", "is_part_of_title", "is_completed"),
 )
+# Those features, and the span of the core.
+MATCH = np.dtype([*((name, np.float32) for name in MATCH_FEATURES), *SPAN.descr])
 _WORD_SHAPES = IS_WORD | IS_CHARACTER
 _KEYS_PER_SPAN = 4  # misspelt ones
 _SHORTEST_MISSPELT = 5  # in characters. A shorter name is one edit away from too many others
@@ -68,13 +75,27 @@ class Proposal(NamedTuple):
     """The candidates of some given spans, which are merged, and those of the rest of the text."""
 
     candidates: Array
-    fits: Array  # a FIT for each
+    matches: Array  # a MATCH for each
     context: Array
 
     def without(self, entities: Array) -> "Proposal":
         """Remove the given spans' candidates that are some entities, which training hides."""
         is_kept = ~np.isin(self.candidates["entity"], entities)
-        return Proposal(self.candidates[is_kept], self.fits[is_kept], self.context)
+        return Proposal(self.candidates[is_kept], self.matches[is_kept], self.context)
+
+    def gold_phrases(self) -> Array:
+        """Return a SPAN for each candidate: the part of its span that a user's gold links know, or else all of it.
+
+        That part is the "Fed" of "the Fed", but not the "Australia" of "Bank of Australia".
+        """
+        span = group_numbers(self.candidates)
+        coverage = self.matches["coverage"] * (self.candidates["evidence"][:, Evidence.GOLD_LINKS] > 0)
+        best = np.lexsort((-coverage, span))[group_starts(self.candidates)][span]
+        has_part = coverage[best] >= np.float32(GIVEN.plain_word_coverage)
+        phrases = np.empty(len(span), SPAN)
+        for edge in ("first", "last"):
+            phrases[edge] = np.where(has_part, self.matches[edge][best], self.candidates[edge])
+        return phrases
 
 
 def _mentions(text: Text, spans: Array, keys: Array) -> Array:
@@ -180,11 +201,7 @@ def _fuller_titles(reading: Reading, index: EntityIndex, spans: Array) -> Array:
     entities = wiki.lexicon.entities_of(index.arrays["page_id"][index.candidates(rows)])
     owners = owners[entities >= 0]
     entities = entities[entities >= 0]
-    candidates = np.zeros(len(entities), CANDIDATE)
-    for edge in ("first", "last"):
-        candidates[edge] = spans[edge][owners]
-    candidates["entity"] = entities
-    candidates["kind"] = wiki.senses.kinds[entities]
+    candidates = candidates_on(spans[owners], entities, wiki.senses.kinds[entities])
     links = wiki.graph.degree[entities] + 1
     candidates["prior"] = links / np.bincount(owners, links)[owners]
     return candidates[candidates["prior"] >= GIVEN.min_title_share]
@@ -228,66 +245,76 @@ def _adds_nothing(word_counts: Array, text: Text, token: int, core: Candidate) -
 
 
 @kernel
-def _describe_cores(word_counts: Array, text: Text, spans: Array, cores: Array, fits: Array) -> None:
-    """Fill in the FIT of each core in the span of the same row."""
+def _describe_cores(word_counts: Array, text: Text, spans: Array, cores: Array, matches: Array) -> None:
+    """Fill in the MATCH of each core in the span of the same row."""
     shape = text.tokens.shape
     for row, core in enumerate(cores):
-        fit: Any = fits[row]
-        fit.coverage = 1
+        match: Any = matches[row]
+        match.coverage = 1
         for token in range(spans[row].first, core.first):
             if shape[token] & _WORD_SHAPES:
-                fit.left_out_before += 1
-                fit.coverage *= _adds_nothing(word_counts, text, token, core)
+                match.left_out_before += 1
+                match.coverage *= _adds_nothing(word_counts, text, token, core)
         after = 1.0
         for token in range(core.last, spans[row].last):
             if shape[token] & _WORD_SHAPES:
-                fit.left_out_after += 1
+                match.left_out_after += 1
                 after *= _adds_nothing(word_counts, text, token, core)
         # What follows a comma or a bracket mostly says where or what the name is, as in "Lahore, Punjab, India".
         if (
-            fit.left_out_after
+            match.left_out_after
             and not shape[core.last] & _WORD_SHAPES
             and not touches_previous(text.tokens, core.last + 1)
         ):
-            fit.is_cut_at_sign = True
+            match.is_cut_at_sign = True
             after = max(after, GIVEN.aside_coverage)
-        fit.coverage *= max(after, GIVEN.other_word_coverage**2)
+        match.coverage *= max(after, GIVEN.other_word_coverage**2)
 
 
-def _lifted(reading: Reading, spans: Array, cores: Array) -> tuple[Array, Array]:
-    """Return a candidate and a FIT for each span and each of the merged `cores` that lie in it."""
+def _matches_of(cores: Array) -> Array:
+    """Return a MATCH for each core, whose features are 0."""
+    matches = np.zeros(len(cores), MATCH)
+    matches["first"] = cores["first"]
+    matches["last"] = cores["last"]
+    return matches
+
+
+def _cores_as_spans(reading: Reading, spans: Array, cores: Array) -> tuple[Array, Array]:
+    """Return a candidate and a MATCH for each span and each of the merged `cores` that lie in it."""
     starts = cores["first"].searchsorted(spans["first"])
     owners, rows = expand_ranges(starts, cores["first"].searchsorted(spans["last"]))
     is_inside = cores["last"][rows] <= spans["last"][owners]
     spans = spans[owners[is_inside]]
     candidates = cores.take(rows[is_inside])
-    fits = np.zeros(len(candidates), FIT)
-    _describe_cores(reading.wiki.counts.words, reading.text, spans, candidates, fits)
+    matches = _matches_of(candidates)
+    _describe_cores(reading.wiki.counts.words, reading.text, spans, candidates, matches)
     candidates["first"] = spans["first"]
     candidates["last"] = spans["last"]
-    return candidates, fits
+    return candidates, matches
 
 
 def _flagged(candidates: Array, flag: str) -> tuple[Array, Array]:
-    """Return candidates that a span is only near to, with FIT records that say so."""
-    fits = np.zeros(len(candidates), FIT)
-    fits["coverage"] = GIVEN.respelt_coverage
-    fits[flag] = True
-    return candidates, fits
+    """Return candidates that a span is only near to, with MATCH records that say so."""
+    matches = _matches_of(candidates)
+    matches["coverage"] = GIVEN.respelt_coverage
+    matches[flag] = True
+    return candidates, matches
 
 
-def _likeliest(candidates: Array, fits: Array) -> tuple[Array, Array]:
+def _likeliest(candidates: Array, matches: Array) -> tuple[Array, Array]:
     """Give the candidates their priors as given spans, and keep each span's likeliest, with each entity once."""
     # The user wants a link, so the prior leaves out the link probability.
-    prior = np.maximum(candidates["prior"], candidates["evidence"][:, Evidence.COMMONNESS]) * fits["coverage"]
+    prior = np.maximum(candidates["prior"], candidates["evidence"][:, Evidence.COMMONNESS]) * matches["coverage"]
     candidates["prior"] = prior
     # That a part of the span is an unknown name says nothing of the whole.
-    rows = np.flatnonzero((prior >= GIVEN.min_prior) & ((candidates["entity"] != NO_ENTITY) | (fits["coverage"] == 1)))
+    rows = np.flatnonzero(
+        (prior >= GIVEN.min_prior) & ((candidates["entity"] != NO_ENTITY) | (matches["coverage"] == 1))
+    )
     keys = span_keys(candidates)
     rows = rows[np.lexsort((-prior[rows], keys[rows]))]
     rows = rows[groups_of(hash_pairs(keys[rows], candidates["entity"][rows])) == np.arange(len(rows))]
     rows = rows[np.arange(len(rows)) - keys[rows].searchsorted(keys[rows]) < GIVEN.max_senses]
-    return candidates.take(rows), fits[rows]
+    return candidates.take(rows), matches[rows]
 
 
 def propose_for(
@@ -306,7 +333,7 @@ def propose_for(
 
     variants, misspelt = _respelt(reading, spans)
     cores = merged([found, _phrases_inside(reading, spans), variants])
-    parts = [_lifted(reading, spans, cores), _flagged(misspelt, "is_misspelt")]
+    parts = [_cores_as_spans(reading, spans, cores), _flagged(misspelt, "is_misspelt")]
     if index := reading.wiki.index:
         for start in range(0, len(spans), _SPANS_AT_ONCE):
             parts.append(
@@ -316,4 +343,4 @@ def propose_for(
         parts.append(_flagged(_completions(reading, spans, cores), "is_completed"))
     candidates = concatenated([part for part, _ in parts])
     is_context = ~overlaps_any((found["first"], found["last"]), (spans["first"], spans["last"]))
-    return Proposal(*_likeliest(candidates, np.concatenate([fits for _, fits in parts])), found[is_context])
+    return Proposal(*_likeliest(candidates, np.concatenate([matches for _, matches in parts])), found[is_context])

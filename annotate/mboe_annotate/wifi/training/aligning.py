@@ -232,18 +232,18 @@ def _emissions(probabilities: Array, source: Alphabet, letter_sound: Array) -> A
     """Return [source, source, _EMISSIONS]: the likeliest pairs of sounds that one or two source letters give."""
     merges, splits = _parts(probabilities)
     has_sound = np.eye(SOURCE_LETTERS)[letter_sound]  # [target letters, sounds]
-    by_sound = np.zeros((SOURCE_LETTERS,) * 4)
+    by_sound = np.zeros((SOURCE_LETTERS,) * 4)  # [first source letter, second one, first sound, second sound]
     by_sound[:, :, 0] = merges @ has_sound
     by_sound[0] += has_sound.T @ splits @ has_sound
+    # A sound that is followed by silence is the same as silence that is followed by it.
     by_sound[0, :, 0] += by_sound[0, :, :, 0] * (np.arange(SOURCE_LETTERS) > 0)
     by_sound[0, :, 1:, 0] = 0
-    by_sound = (
-        by_sound.reshape(SOURCE_LETTERS, SOURCE_LETTERS, -1) / np.outer(source.frequency, source.frequency)[..., None]
-    )
-    likeliest = (-by_sound).argsort(2, kind="stable")[..., :_EMISSIONS]
+    given_letters = by_sound.reshape(SOURCE_LETTERS, SOURCE_LETTERS, -1)
+    given_letters /= np.outer(source.frequency, source.frequency)[..., None]
+    likeliest = (-given_letters).argsort(2, kind="stable")[..., :_EMISSIONS]
     out = np.empty(likeliest.shape, _EMISSION)
     out["first"], out["second"] = np.divmod(likeliest, SOURCE_LETTERS)
-    out["probability"] = np.take_along_axis(by_sound, likeliest, 2)
+    out["probability"] = np.take_along_axis(given_letters, likeliest, 2)
     return out
 
 
@@ -303,6 +303,14 @@ class Learned(NamedTuple):
         )
 
 
+def _seed_two_letter_edits(edit_ratio: Array) -> None:
+    """Give each edit of two letters the ratio of the two simple edits that it may replace."""
+    merges, splits = _parts(edit_ratio)
+    simple = merges[0].copy()  # [source letter, target letter], where 0 is no letter
+    merges[1:, 1:, 1:] = simple[1:, None, 1:] * simple[None, 1:, :1] + simple[1:, :1, None] * simple[1:, 1:]
+    splits[1:, 1:, 1:] = simple[1:, 1:, None] * simple[0, 1:] + simple[0, 1:, None] * simple[1:, None, 1:]
+
+
 def learn_transliteration(sources: Array, targets: Array, lender_words: Array, own_words: Array) -> Learned:
     """Learn from the pairs of rows of `sources` and `targets`. All four arguments are word matrices of code points.
 
@@ -315,6 +323,7 @@ def learn_transliteration(sources: Array, targets: Array, lender_words: Array, o
     grids = np.stack([alignment_grid()] * 3)
     expected = _Expected(np.zeros(EDIT_COUNT), np.zeros((TARGET_LETTERS, TARGET_LETTERS)), np.zeros(len(sources)))
     odds = 1e9  # at first every pair counts, so that the edits start from the letters that occur together
+    # This is EM. The first rounds have only edits of single letters, and no endings. The last has only its M step.
     for number in range(_ROUNDS + 1):
         probabilities = _edit_probabilities(expected.edits, source, target)
         edit_ratio = (probabilities / by_chance).astype(np.float32)
@@ -324,11 +333,7 @@ def learn_transliteration(sources: Array, targets: Array, lender_words: Array, o
         if number == _ROUNDS:
             break
         if number == _SIMPLE_ROUNDS:
-            # An edit of two letters starts with the ratio of the two simple edits that it may replace.
-            merges, splits = _parts(edit_ratio)
-            simple = merges[0].copy()
-            merges[1:, 1:, 1:] = simple[1:, None, 1:] * simple[None, 1:, :1] + simple[1:, :1, None] * simple[1:, 1:]
-            splits[1:, 1:, 1:] = simple[1:, 1:, None] * simple[0, 1:] + simple[0, 1:, None] * simple[1:, None, 1:]
+            _seed_two_letter_edits(edit_ratio)
         expected = _Expected._make(map(np.zeros_like, expected))
         _expect(edit_ratio, ending_chain, *pairs, odds, grids, expected)
         odds = (expected.posterior.sum() + 1) / ((1 - expected.posterior).sum() + 1) if number else 1.0

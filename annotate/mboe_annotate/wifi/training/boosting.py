@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from mboe_annotate.batches.columns import within_spans
 from mboe_core.arrays import Array
 from mboe_core.errors import MboeError
 from mboe_core.runtime.parallel import in_another_process
@@ -46,11 +47,6 @@ class Examples(NamedTuple):
         return cls._make(map(np.concatenate, zip(*parts, strict=True)))
 
 
-def _softmax(odds: Array, span: Array) -> Array:
-    """Normalise the odds within each span, which also has the choice of no link, with odds of 1."""
-    return np.asarray(odds / (1 + np.bincount(span, odds))[span])
-
-
 def gradients(examples: Examples, span: Array, scores: Array, _: object) -> tuple[Array, Array]:
     """Return the gradient and a diagonal Hessian of the negative log-likelihood, as an objective for LightGBM.
 
@@ -59,9 +55,9 @@ def gradients(examples: Examples, span: Array, scores: Array, _: object) -> tupl
     algorithm. `span` numbers each candidate's span.
     """
     odds = np.exp(scores)
-    probabilities = _softmax(odds, span)
+    probabilities = within_spans(odds, span)
     of_labelled = odds * examples.is_right / np.bincount(span, odds * examples.is_right).clip(min=1e-300)[span]
-    targets = of_labelled + _softmax(odds * (1 - examples.link_rate), span)
+    targets = of_labelled + within_spans(odds * (1 - examples.link_rate), span)
     return examples.weight * (probabilities - targets), examples.weight * probabilities * (1 - probabilities)
 
 

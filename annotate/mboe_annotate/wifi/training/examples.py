@@ -144,20 +144,26 @@ def span_weights(proposed: Proposed) -> Array:
 
 
 def right_candidates(proposed: Proposed, labels: Labels) -> Array:
-    """Return whether each candidate may be right. A labelled name whose entity is not proposed counts as a new name.
-
-    A link to no page, or to one without an item, may also mean any of the borrowed entities that the wiki lacks.
-    """
+    """Return whether each candidate is right. A labelled name whose entity is not proposed counts as a new name."""
     candidates = proposed.candidates
     labelled = labels.entities_at(proposed.start, proposed.stop)
     is_right = (candidates["entity"] == labelled) & (candidates["kind"] != CALENDAR)
     spans = proposed.spans
     is_new_name = (labelled != UNLABELLED) & ~np.isin(spans, spans[candidates["entity"] == labelled])
-    may_be_borrowed = is_borrowed(candidates["entity"]) & (labelled >= 0)
+    return np.asarray(is_right | is_new_name & (candidates["entity"] == NO_ENTITY))
+
+
+def right_by_editors(proposed: Proposed, labels: Labels) -> Array:
+    """Return whether each candidate may be right, if the labels are editors' links.
+
+    Their link to no page, or to one without an item, may mean any of the borrowed entities that the wiki lacks.
+    """
+    labelled = labels.entities_at(proposed.start, proposed.stop)
+    may_be_borrowed = is_borrowed(proposed.candidates["entity"]) & (labelled >= 0)
     if may_be_borrowed.any():
         pages = np.where(may_be_borrowed & (labelled != MISSING), labelled, NO_ENTITY)
         may_be_borrowed &= proposed.reading.wiki.lexicon.items_at(pages) == 0
-    return np.asarray(is_right | may_be_borrowed | is_new_name & (candidates["entity"] == NO_ENTITY))
+    return np.asarray(right_candidates(proposed, labels) | may_be_borrowed)
 
 
 def _sampling_rates(proposed: Proposed, span: Array, is_right: Array) -> Array:
@@ -213,7 +219,7 @@ def _examples_in(wiki: Knowledge, shown: Proposed, labels: Labels, is_wanted: Ar
     unhide(wiki, candidates)
     starts = group_starts(candidates)
     span = group_numbers(candidates)
-    is_right = right_candidates(shown, labels)
+    is_right = right_by_editors(shown, labels)
     sampling_rate = _sampling_rates(shown, span, is_right)
     draws = np.random.default_rng(seed).random(len(candidates))
     kept = is_wanted & are_examples(shown, labels, is_right) & (draws[span] < sampling_rate)

@@ -1,7 +1,7 @@
 """Make the examples from which the general model learns to link given spans, which are the labels of held-out articles.
 
 Editors' anchors are tidier than users' spans. So some are widened over a neighbouring word, some are misspelt, and the
-pages of some are hidden, which leaves only their namesakes.
+pages of some are hidden, which leaves only their namesakes. Only `benchmarks/general_model.py` uses this module.
 """
 
 from collections.abc import Callable
@@ -9,15 +9,14 @@ from collections.abc import Callable
 import numpy as np
 
 from mboe_annotate.batches.sections import Section
-from mboe_annotate.entity_types.context_words import token_spans
-from mboe_annotate.wifi.candidates import SPAN, group_numbers, group_starts, opens_span
+from mboe_annotate.wifi.candidates import group_numbers, group_starts, opens_span, spans_at
 from mboe_annotate.wifi.given.features import given_features
 from mboe_annotate.wifi.given.proposing import Proposal, propose_for
 from mboe_annotate.wifi.training.articles import Articles
 from mboe_annotate.wifi.training.boosting import Examples
 from mboe_annotate.wifi.training.examples import (
     pieces_of,
-    right_candidates,
+    right_by_editors,
     span_weights,
     unhide,
     with_hidden_pages,
@@ -81,7 +80,7 @@ def examples_on(
     unhide(wiki, candidates)
     # The spans' tokens serve as their places.
     shown = Proposed(reading, candidates, candidates["first"].astype(np.int64), candidates["last"].astype(np.int64))
-    is_right = right_candidates(shown, Labels(spans["first"], spans["last"], entities))
+    is_right = right_by_editors(shown, Labels(spans["first"], spans["last"], entities))
     weight = np.maximum.reduceat(span_weights(shown) * is_right, group_starts(candidates)).clip(1, 10)
     link_rate = np.ones(len(candidates))
     return Examples(
@@ -102,10 +101,7 @@ def given_examples_of(wiki: Knowledge, articles: Articles, first_view: int) -> E
 
     origins = np.array([piece.source << 32 | piece.offset for piece in pieces], np.int64)
     docs = origins.searchsorted(labels.start, "right") - 1
-    spans = np.empty(len(docs), SPAN)
-    spans["first"], spans["last"] = token_spans(
-        reading.text.tokens, docs, labels.start - origins[docs], labels.stop - origins[docs]
-    )
+    spans = spans_at(reading.text.tokens, docs, labels.start - origins[docs], labels.stop - origins[docs])
     has_tokens = spans["last"] > spans["first"]
     spans = _widened(reading.text, spans[has_tokens], random)
     # The index of titles still has the hidden pages.

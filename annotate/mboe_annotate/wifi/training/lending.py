@@ -52,6 +52,10 @@ _MIN_SOUND_FREQUENCY = 1e-7
 _SHORTENED = 0.3
 _REVERSED = 0.2
 _JOINED = 0.1
+# A surname has this share of its bearer's links, and this much of the commonness that the bearer's share suggests.
+_SURNAME_LINKS = 0.1
+_SURNAME_COMMONNESS = 0.3
+_CLIPPED = 0.2  # how much rarer a translated word is without its last letter, which an ending may replace
 _BLOOM_BYTES_PER_FORM = 2
 
 
@@ -100,9 +104,10 @@ def _surnames(lender: Lender, entities: pl.DataFrame) -> pl.DataFrame:
     people = people.drop_nulls("name")
     known = lender.types.name_statistics
     rows = positions(known.surnames, lender.lexicon.hashes_of(people["name"]))
-    people = people.with_columns(commonness=take_or(known.bearer_shares, rows, 0).astype(np.float64) * _SHORTENED)
+    bearer_share = take_or(known.bearer_shares, rows, 0).astype(np.float64)
+    people = people.with_columns(commonness=bearer_share * _SURNAME_COMMONNESS)
     people = people.filter(take_or(known.bearers, rows, -1) == people["page_id"].to_numpy())
-    return people.select("entity", "name", pl.col("links") * _JOINED, "commonness", link_probability=0.0)
+    return people.select("entity", "name", pl.col("links") * _SURNAME_LINKS, "commonness", link_probability=0.0)
 
 
 def _names_of(lender: Lender, entities: pl.DataFrame) -> pl.DataFrame:
@@ -158,14 +163,13 @@ def _forms(names: pl.DataFrame, particles: pl.Series) -> pl.DataFrame:
     short = whole.with_columns(content, length=words.list.len()).filter(words.list.len() >= 2)
     # Languages order the words of a place or an organisation in their own ways, and some write them as one.
     things = short.filter(pl.col("kind") != PER, words.list.len() <= 3)
-    variants = {
-        _SHORTENED: short.filter(words.list.len() < pl.col("length")),
-        _REVERSED: things.with_columns(words.list.reverse()),
-        _JOINED: things.filter(words.list.len() == 2, pl.col("links") >= BORROWING.min_joined_links).with_columns(
-            pl.concat_list(words.list.join(""))
-        ),
-    }
-    others = (part.drop("length").with_columns(pl.col("links") * share) for share, part in variants.items())
+    pairs = things.filter(words.list.len() == 2, pl.col("links") >= BORROWING.min_joined_links)
+    variants = [
+        (_SHORTENED, short.filter(words.list.len() < pl.col("length"))),
+        (_REVERSED, things.with_columns(words.list.reverse())),
+        (_JOINED, pairs.with_columns(pl.concat_list(words.list.join("")))),
+    ]
+    others = (part.drop("length").with_columns(pl.col("links") * share) for share, part in variants)
     return pl.concat([whole, *others]).filter(words.list.len() <= BORROWING.longest_name)
 
 
@@ -276,7 +280,7 @@ def _spellings(words: pl.DataFrame, translations: pl.DataFrame, entities: pl.Dat
     origin = pl.when(pl.col("titles") == 1).then("entity").fill_null(MANY_TITLES)
     whole = translations.select("word", "target_text", "probability", origin=origin.cast(pl.Int32))
     stems = whole.filter(pl.col("target_text").str.len_chars() > SHORTEST_STEM + 1)
-    stems = stems.with_columns(pl.col("target_text").str.head(-1), pl.col("probability") * _REVERSED)
+    stems = stems.with_columns(pl.col("target_text").str.head(-1), pl.col("probability") * _CLIPPED)
     translated = pl.concat([whole, stems])
     translated = translated.with_columns(hash=_hashes(folded(alphabet, translated["target_text"])))
     same = words.with_columns(probability=BORROWING.same_word_probability, origin=pl.lit(SAME_WORD, pl.Int32))
