@@ -35,14 +35,17 @@ def is_shortened(anchor: str, name: str) -> bool:
 def cases(kb: mboe.KnowledgeBase, lang: str) -> pl.DataFrame:
     """Editors' links to a person, organisation or place by a part of its name, one for each such pair."""
     links = kb.sql(f"""
-        select anchor, title, regexp_replace(title, ' ?\\(.*', '') as name, type, least(start, {AROUND}) as place,
-               text[greatest(start - {AROUND}, 0) + 1 : stop + {AROUND}] as excerpt
+        select anchor, title, regexp_replace(title, ' ?\\(.*', '') as name, type, source_id, start, stop
         from links join types on types.lang = links.lang and types.page_id = target_id
-                   join texts on texts.lang = links.lang and texts.page_id = source_id
         where links.lang = '{lang}' and source_id % 2 = 1 and start is not null and type in ('PER', 'ORG', 'LOC')
         order by source_id, start
     """).unique(["anchor", "title"], keep="first", maintain_order=True)
-    return links.filter([is_shortened(*pair) for pair in links["anchor", "name"].rows()])
+    links = links.filter([is_shortened(*pair) for pair in links["anchor", "name"].rows()])
+    texts = kb.sql(f"select page_id as source_id, text from texts where lang = '{lang}'")
+    place = pl.col("start").clip(upper_bound=AROUND)
+    excerpt = pl.col("text").str.slice(pl.col("start") - place, pl.col("stop") - pl.col("start") + place + AROUND)
+    links = links.join(texts, "source_id", maintain_order="left")
+    return links.select("anchor", "title", "name", "type", place=place, excerpt=excerpt)
 
 
 def short_forms(kb: mboe.KnowledgeBase, lang: str) -> str:
