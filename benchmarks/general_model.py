@@ -64,6 +64,7 @@ TABLE_FOLDS = 8
 HIDDEN_LEAVES = 0.6
 HIDDEN_OTHERS = 0.08
 FAMOUS_DEGREE = 50
+MISSPELT = 0.04
 ENUMERATION_WEIGHT = 2
 LONG_ENUMERATION = 5
 SHORT_ENUMERATIONS = 6  # one in this many of the others is taken too
@@ -120,12 +121,23 @@ def column_examples(wiki: Knowledge, cells: pl.DataFrame, hidden: np.ndarray, ba
     return Examples.joined(examples)
 
 
+def misspelt(name: str, draws: np.random.Generator) -> str:
+    """Drop, double or swap a letter, but not the first."""
+    at = draws.integers(1, max(len(name) - 1, 2))
+    one = name[at : at + 1]
+    two = name[at + 1 : at + 2]
+    return name[:at] + str(draws.choice([two, one + one + two, two + one])) + name[at + 2 :] if len(name) > 5 else name
+
+
 def wiki_columns(folder: DataFolder, dump: Path) -> pl.DataFrame:
     """Return rows of column, page_id, name, title and weight, from English's tables and some of its enumerations."""
     listed = enumerations(mboe.KnowledgeBase(folder.root), "en")
     listed = listed.filter((pl.len().over("column") >= LONG_ENUMERATION) | (pl.col("column") % SHORT_ENUMERATIONS == 0))
     listed = listed.with_columns(column=-1 - pl.col("column"), weight=ENUMERATION_WEIGHT)
     cells = pl.concat([table_columns(dump).with_columns(weight=1), listed])
+    draws = np.random.default_rng(0)
+    names = [misspelt(name, draws) if draws.random() < MISSPELT else name for name in cells["name"]]
+    cells = cells.with_columns(name=pl.Series(names))
     # Users also give two names, or one. So the first cells of some columns are also a column by themselves.
     is_first = pl.int_range(pl.len()).over("column") < pl.col("column") % 5 - 2
     return pl.concat([cells, cells.filter(is_first).with_columns(column=pl.col("column") + (1 << 32))])

@@ -25,6 +25,7 @@ from mboe_annotate import methods
 from mboe_core.errors import MboeError
 from mboe_core.folder import DataFolder
 from mboe_core.languages import code_or_auto
+from mboe_core.runtime.progress import warn_once
 from mboe_core.saving.artifacts import Kind
 from mboe_core.saving.migrations import pickles
 
@@ -68,6 +69,13 @@ def _helper_process(_worker_pid: int) -> Any:
 def _links_in_helper(pickled_component: bytes, texts: list[str], spans: list[Any] | None) -> Any:
     """Return the result of `EntityLinker._links` for the texts. This runs in the helper process."""
     return _cached_unpickle(pickled_component)._links(texts, spans)
+
+
+def _entities_of(doc: Doc) -> list[tuple[int, int, str]]:
+    """Return the spans that `spans="ents"` links."""
+    if len(doc) and not doc.has_annotation("ENT_IOB"):
+        warn_once('A document has no entities to link. With spans="ents", add mboe after a component that finds them.')
+    return [(ent.start_char, ent.end_char, ent.label_) for ent in doc.ents]
 
 
 class EntityLinker:
@@ -120,11 +128,7 @@ class EntityLinker:
         """Add the links to each document, and yield it. The documents are linked `batch_size` at a time."""
         for batch in minibatch(docs, batch_size):
             texts = [doc.text for doc in batch]
-            spans = (
-                [[(ent.start_char, ent.end_char, ent.label_) for ent in doc.ents] for doc in batch]
-                if self._spans
-                else None
-            )
+            spans = list(map(_entities_of, batch)) if self._spans else None
             is_forked = os.getpid() != _IMPORTING_PID
             if is_forked:
                 helper = _helper_process(os.getpid())

@@ -36,6 +36,8 @@ from mboe_annotate.wifi.words import read
 from mboe_core.arrays import Array
 from mboe_core.errors import MboeError
 from mboe_core.qids import item_of
+from mboe_core.readers.documents import Document
+from mboe_core.readers.identifying import identified
 from mboe_core.readers.streams import in_batches_of_size
 from mboe_core.runtime.progress import inform, progress
 from mboe_core.saving.drafts import Draft
@@ -242,7 +244,7 @@ def _write(general: Wikifier, documents: Sequence[Gold], lang: str, draft: Draft
     (unadapted,) = _links_by_threshold(general, documents, np.array([general.threshold]))
     before = dict(enumerate(unadapted))
     by_threshold = _cross_validated(general, documents, lang)
-    in_scope = held(qids_in(documents, [before, *by_threshold]), np.append(general.items(), general.borrowed_items()))
+    in_scope = held(qids_in(documents, [before, *by_threshold]), general.linkable_items())
     f1_scores = np.array([score_row(documents, links, in_scope)["f1"] or 0 for links in by_threshold])
     # The best of many thresholds is partly luck, so each is judged together with its neighbours.
     best = int(np.convolve(np.pad(f1_scores, 2, "edge"), [1, 2, 3, 2, 1], "valid").argmax())
@@ -268,6 +270,16 @@ def _write(general: Wikifier, documents: Sequence[Gold], lang: str, draft: Draft
     return {"documents": len(documents), "is_adapted": True, "threshold": float(_THRESHOLDS[best]), "scores": scores}
 
 
+def _check_entities(general: Wikifier, documents: Sequence[Gold], lang: str) -> None:
+    """Say how many of the gold entities cannot be linked, and refuse gold links that have no other."""
+    qids = qids_in(documents, [])
+    lacking = len(qids) - len(held(qids, general.linkable_items()))
+    if lacking == len(qids):
+        raise MboeError(f"'{lang}' has none of the {lacking:,} gold entities. Check --lang and the QIDs.")
+    if lacking:
+        inform(f"{lang}: this wiki lacks {lacking:,} of the {len(qids):,} gold entities, so those are not scored.")
+
+
 def adapt_wikifier(job: Job) -> Rows:
     """Make the named fit, and return the scores of the general model and, by cross-validation, of the adapted one."""
     options = job.options
@@ -276,6 +288,8 @@ def adapt_wikifier(job: Job) -> Rows:
         raise MboeError(
             "The gold links are in one document, and cross-validation needs several. Split it, or add more."
         )
+    # This warns if the texts look like another language.
+    list(identified((Document("", gold.text, job.lang) for gold in documents), job.folder, job.lang))
     # An existing default fit is left as it is, even if it is out of date.
     if not is_fitted(job.folder, job.lang, WIKIFIER):
         job.needs(WIKIFIER, job.lang)
@@ -284,6 +298,7 @@ def adapt_wikifier(job: Job) -> Rows:
     if job.earlier().get("gold", gold_identity) != gold_identity and not options.force:
         raise MboeError(f"{job.path} was fitted on other gold links. Give another --name, or replace it with --force.")
     general = Wikifier(Engine(job.folder, Linking()), job.lang)
+    _check_entities(general, documents, job.lang)
 
     def write(draft: Draft, stages: Stages) -> Manifest:
         return {"gold": gold_identity} | _write(general, documents, job.lang, draft)

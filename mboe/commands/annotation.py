@@ -181,7 +181,7 @@ def reconcile(
     linker = flags.Linker(threshold=threshold, names=names, fit=fit, hub=hub, types=types, data=data)
     engine = linker.engine(lang, alternatives=alternatives)
     # Names are too short to tell their language by.
-    layout = replace(reading.layout(lang, keep), may_be_auto=False)
+    layout = replace(reading.layout(lang, keep), may_be_auto=False, keeps_blank_cells=True)
     return Stream(reconciling.reconcile(engine, read_documents(inputs.input_path(input), layout)), layout.keep)
 
 

@@ -59,12 +59,19 @@ def suggestions(folder: DataFolder, text: str, lang: str | None) -> str:
     return f" Did you mean {' or '.join(names)}?" if names else ""
 
 
-def _entity_id(folder: DataFolder, name: str, lang: str | None) -> str:
+def _borrowed_page(engine: Engine, name: str) -> tuple[str, str] | None:
+    """Return the QID and title of an entity that some wiki borrows. Its lender may not be in the data folder."""
+    linkers = (engine.linker(lang) for lang in engine.folder.languages() if not engine.refusal(lang))
+    return next(filter(None, (linker.borrowed_page(name.strip()) for linker in linkers)), None)
+
+
+def _entity_id(engine: Engine, name: str, lang: str | None) -> str:
     """Return the id of the page that a QID, title, page id or URL names, and tell the user which page that is.
 
     The id is the QID, or `lang:page_id` for a page that has none. A page in `lang` is preferred. A name that is only a
     mention is refused, and the error lists its senses.
     """
+    folder = engine.folder
     try:
         found = look_up(folder, name, lang=None)  # every page that the name may stand for, in every built language
     except MboeError as error:  # as for the URL of a page in a language that is not built
@@ -77,6 +84,10 @@ def _entity_id(folder: DataFolder, name: str, lang: str | None) -> str:
     # `match` says how the name was read. A page has a `commonness` only if the name is one of its mentions.
     pages = found.filter(pl.col("match").is_in(["qid", "title", "page_id"]))
     senses = found.drop_nulls("commonness")
+    if pages.is_empty() and (borrowed := _borrowed_page(engine, name)):
+        qid, title = borrowed
+        inform(f"Tracking {title} ({qid}).")
+        return qid
     if pages.is_empty():
         sense_labels = ", ".join(senses["label"].unique(maintain_order=True).head(SENSES_IN_HINT))
         if sense_labels:
@@ -115,4 +126,4 @@ def entities_named(engine: Engine, names: Sequence[str], lang: str | None) -> se
                 own_ids[own_name.name] = own_name.id
         for own_id in own_names.ids:
             own_ids[own_id] = own_id
-    return {own_ids.get(name) or _entity_id(engine.folder, name, preferred_lang) for name in map(str, names)}
+    return {own_ids.get(name) or _entity_id(engine, name, preferred_lang) for name in map(str, names)}

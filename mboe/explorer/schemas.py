@@ -45,7 +45,7 @@ class AnnotateRequest(Texts):
     types: list[str] = Field([], max_length=MAX_KEYS, description="Keep only these: PER, ORG, LOC, MISC or none.")
     names: str = Field("", description="Your own names, as the CSV that `--names` takes.")
     explain: bool = Field(False, description="For wifi: say why each mention is linked, and list those that are not.")
-    spans: list[list[list[int | str | None] | dict[str, Any]]] | None = Field(
+    spans: list[list[Any] | None] | None = Field(
         None,
         description="For wifi: each text's spans to link, as [start, stop], [start, stop, type] or objects with those "
         "keys. Each gets exactly one mention.",

@@ -76,7 +76,7 @@ def test_spacy_and_given_spans_take_a_borrowed_name(borrowers):
 
 
 def test_english_is_pooled_by_default_until_the_user_says_none(data, capsys):
-    mboe.fit("wifi", lang="ru", data=data, workers=1, force=True)
+    mboe.fit("wifi", lang="ru", data=data, workers=1, force=True, pool="ru")
     assert "pooling en, the larger wiki" in capsys.readouterr().err
     mboe.fit("wifi", lang="ru", data=data, workers=1, pool="none")
     mboe.fit("wifi", lang="ru", data=data, workers=1, force=True)
@@ -107,6 +107,8 @@ def test_a_pack_links_borrowed_names_with_no_english_beside_it(borrowers, tmp_pa
     mboe.pull(tmp_path / "pack", data=tmp_path / "data")
     rows = [mboe.Annotator(data, hub="en").annotate([TEXT], "ru") for data in (borrowers, tmp_path / "data")]
     assert rows[0].equals(rows[1])
+    for name in (LENT, ITEMS[LENT]):
+        assert mboe.Annotator(tmp_path / "data").track([TEXT], "ru", [name])["qid"].to_list() == [ITEMS[LENT]]
     assert "| Borrowed names | en |" in (tmp_path / "pack/README.md").read_text()
 
 

@@ -192,6 +192,16 @@ def test_reconcile_keeps_columns_and_takes_a_type(newsroom, tmp_path):
     ]
 
 
+def test_the_rows_line_up_with_a_lone_column_that_has_missing_values(tmp_path):
+    pages = {"NULL": "A [[NULL]] in [[Japan]].", "Japan": "It is [[Japan]].", "Note": "See [[NULL]] and [[Japan]]."}
+    kb = wikis.build(tmp_path, pages, {"NULL": "Q1", "Japan": "Q17"})
+    mboe.fit("wifi", lang="en", data=kb, workers=1)
+    (tmp_path / "column.csv").write_text("text\n\nNULL\n\n\nJapan\n\n")
+    flags = ("--lang", "en", "--threshold", 0, "--data", kb.path)
+    rows = wikis.json_rows(wikis.run("reconcile", tmp_path / "column.csv", *flags))
+    assert [row["qid"] for row in rows] == [None, None, None, None, "Q17"]
+
+
 @pytest.mark.parametrize("count", [0, 1, 4096, 4100, 9000])
 def test_a_long_column_is_read_in_bounded_batches_and_the_last_has_context(count):
     batches = list(reconciling._batches(Document(str(row), "Japan", "en") for row in range(count)))

@@ -138,9 +138,11 @@ def test_the_general_model_is_kept_if_the_gold_links_agree_with_it(desk, tmp_pat
 
 def test_a_fit_is_replaced_only_with_force_and_mistakes_are_explained(desk, gold, tmp_path):
     data = desk[0]
+    (tmp_path / "unknown.jsonl").write_text(gold.read_text().replace('"Q', '"Q99'))
     for arguments, settings, message in [
         ([write_gold(tmp_path / "other.jsonl", 3, {})], {"name": "desk"}, "--force"),
         ([write_gold(tmp_path / "one.jsonl", 1, {})], {"name": "one"}, "needs several"),
+        ([tmp_path / "unknown.jsonl"], {"name": "unknown"}, "has none of the"),
         ([gold], {}, "--name"),
         ([], {"name": "desk"}, "gold"),
         ([gold], {"name": "../desk"}, "cannot be a name"),

@@ -109,6 +109,12 @@ def test_given_spans_resolve_though_they_are_no_keys(sample):
     assert (city.title, person.type) == ("Paris", "PER")
 
 
+def test_a_given_pronoun_gets_no_link(sample):
+    spans = [(18, 20, "PER"), (25, 27), (29, 32)]
+    links = mboe.Annotator(sample[0]).link(["Tony Blair spoke. He saw it. She left."], "en", spans=[spans])[0]
+    assert [link.title for link in links] == [None] * 3
+
+
 @pytest.mark.parametrize(
     "titles",
     [
@@ -116,6 +122,7 @@ def test_given_spans_resolve_though_they_are_no_keys(sample):
         {"Apple": "Apple", "Banana": "Banana", "Orange": "Orange (fruit)"},
         {"Georgia": "Georgia (U.S. state)", "Texas": "Texas", "Ohio": "Ohio"},
         {"Georgia": "Georgia (country)", "Armenia": "Armenia", "Turkey": "Turkey"},
+        {"Spain": "Spain", "Germny": "Germany", "N/A": None, "Norway": "Norway", "Japan": "Japan", "India": "India"},
         {city: city for city in ("Paris", "London", "Berlin", "Rome")},
     ],
 )

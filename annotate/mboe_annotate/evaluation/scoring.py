@@ -143,7 +143,7 @@ def score_method(engine: Engine, lang: str, documents: Sequence[Gold]) -> pl.Dat
     except NotFitted as error:
         warn(f"There is no baseline, since its threshold is tuned by {error.command}.")
     linker = engine.linker(lang)
-    return score_systems(documents, systems, np.append(linker.items(), linker.borrowed_items()))
+    return score_systems(documents, systems, linker.linkable_items())
 
 
 def given_span_answers(engine: Engine, lang: str, documents: Sequence[Gold]) -> pl.DataFrame:
@@ -165,7 +165,7 @@ def score_given_spans(engine: Engine, lang: str, documents: Sequence[Gold]) -> p
     linker = engine.linker(lang)
     answers = given_span_answers(engine, lang, documents)
     scopes = {"all": set(answers["gold"])}
-    scopes["held"] = held(scopes["all"], np.append(linker.items(), linker.borrowed_items()))
+    scopes["held"] = held(scopes["all"], linker.linkable_items())
     rows = []
     for scope, in_scope in scopes.items():
         scored = answers.filter(pl.col("gold").is_in(list(in_scope)))

@@ -155,6 +155,14 @@ class Linker(ABC):
         """Return the QID numbers of the entities that it can link by another wiki's names."""
         return np.empty(0, np.int64)
 
+    def linkable_items(self) -> Array:
+        """Return both the wiki's own items and the borrowed ones."""
+        return np.append(self.items(), self.borrowed_items())
+
+    def borrowed_page(self, name: str) -> tuple[str, str] | None:
+        """Return the QID and the lender's title of the borrowed entity that has `name` as either, if there is one."""
+        return None
+
     @abstractmethod
     def link(self, clean: Cleaned, threshold: float | None, allowed: Array | None) -> pl.DataFrame:
         """Link cleaned texts, and return rows with some of the columns of LINKS, in the order of the texts.

@@ -12,6 +12,7 @@ import numpy as np
 from mboe_annotate.linking.linker import FIRST_BORROWED
 from mboe_annotate.wifi.borrowing.loan import Loan, beginning_bit, rows_of
 from mboe_annotate.wifi.borrowing.readings import (
+    INITIALS,
     LOWER_CASE,
     MARKED,
     MOST_READINGS,
@@ -30,6 +31,7 @@ from mboe_annotate.wifi.words import (
     KATAKANA,
     Reading,
     Text,
+    is_in_capitals,
     is_sign,
     opens_line,
     touches_previous,
@@ -85,7 +87,7 @@ def _marking(text: Text, token: int) -> int:
 @inlined
 def _readings_of(loan: Loan, reader: _Reader, text: Text, first: int, last: int) -> slice:
     """Return the slice of `reader.readings` that has those of a word. It holds until the next call."""
-    marking = _marking(text, first)
+    marking = INITIALS if is_in_capitals(reader.alphabet, text, first) else _marking(text, first)
     key = np.uint64(marking)
     for token in range(first, last):
         key = key * MULTIPLIER + text.tokens.word[token]

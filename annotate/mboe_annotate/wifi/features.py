@@ -101,6 +101,9 @@ _RIVAL_FEATURES = (
     "shorter_prior",  # the highest prior from either wiki's dictionary on an overlapping span that is no longer
     "shorter_name_odds",  # and the highest NAME_ODDS of a borrowed name there
     "shorter_reference",  # and for a short form or an acronym there
+    # The same prior for a shorter span that starts or ends where this one does, and for a span right beside it. These
+    # show that a run of capitals is several names, as it often is in a language that has no prepositions.
+    *("name_at_start", "name_at_end", "name_before", "name_after"),
     *("rival_prior", "rival_links"),  # the highest prior and the most links of the span's other dictionary senses
     *("rival_person", "rival_thing"),  # the highest prior of a full name that gives the span another meaning
     "rival_borrowed",  # the highest prior of the span's other borrowed senses
@@ -397,33 +400,45 @@ def _title_features(
 
 @routine
 def _overlap_features(text: Text, candidates: Array, out: Array) -> None:
-    """Describe the candidates on other spans that overlap each candidate's, within its passage."""
+    """Describe the candidates on other spans that overlap or touch each candidate's, within its passage."""
     start = 0
     while start < len(candidates):
         stop = group_end(candidates, start)
         one = candidates[start]
         later = stop
-        while later < len(candidates) and candidates[later].first < one.last:
+        while later < len(candidates) and candidates[later].first <= one.last:
             other = candidates[later]
             if text.words[other.first].passage == text.words[one.first].passage:
                 for row in range(start, stop):
-                    _add_overlap(out[row], one.last - one.first, other)
-                    _add_overlap(out[later], other.last - other.first, candidates[row])
+                    if other.first < one.last:
+                        _add_overlap(out[row], one, other)
+                        _add_overlap(out[later], other, candidates[row])
+                    else:
+                        out[row].name_after = max(out[row].name_after, _name_prior(other))
+                        out[later].name_before = max(out[later].name_before, _name_prior(candidates[row]))
             later += 1
         start = stop
 
 
 @inlined
-def _add_overlap(features: np.record, length: int, other: np.record) -> None:
-    is_longer = other.last - other.first > length
+def _name_prior(candidate: np.record) -> float:
+    """Return a candidate's prior in either wiki's dictionary."""
+    return float(max(candidate.evidence[Evidence.DICTIONARY], candidate.evidence[Evidence.BORROWED]))
+
+
+@inlined
+def _add_overlap(features: np.record, own: np.record, other: np.record) -> None:
+    is_longer = other.last - other.first > own.last - own.first
     if is_longer and other.entity == NO_ENTITY:
         features.longer_new_name = max(features.longer_new_name, other.prior)
     elif not is_longer and other.entity != NO_ENTITY:
         reference = max(other.evidence[Evidence.SHORT_FORM], other.evidence[Evidence.ACRONYM])
         features.shorter_reference = max(features.shorter_reference, reference)
-        prior = max(other.evidence[Evidence.DICTIONARY], other.evidence[Evidence.BORROWED])
+        prior = _name_prior(other)
         features.shorter_prior = max(features.shorter_prior, prior)
         features.shorter_name_odds = max(features.shorter_name_odds, other.evidence[Evidence.NAME_ODDS])
+        features.name_at_start = max(features.name_at_start, prior * (other.first == own.first))
+        features.name_at_end = max(features.name_at_end, prior * (other.last == own.last))
 
 
 @kernel

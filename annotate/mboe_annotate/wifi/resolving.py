@@ -7,18 +7,21 @@ from typing import NamedTuple
 import numpy as np
 
 from mboe_annotate.batches.columns import within_spans
-from mboe_annotate.entity_types.kinds import CALENDAR, KINDS, NAMES, PER, UNKNOWN, kind_of_label, standard_type
+from mboe_annotate.entity_types.kinds import CALENDAR, COMMON, KINDS, NAMES, PER, UNKNOWN, kind_of_label, standard_type
 from mboe_annotate.entity_types.saved import has_chosen_type
 from mboe_annotate.linking.linker import NO_ENTITY, Links, Resolved
-from mboe_annotate.wifi.candidates import group_numbers, span_keys
+from mboe_annotate.wifi.candidates import Evidence, group_numbers, span_keys
+from mboe_annotate.wifi.counts import LEFT, WORD_IN_LOWER_CASE, count_of
 from mboe_annotate.wifi.given.features import given_features
 from mboe_annotate.wifi.given.placing import Placed
 from mboe_annotate.wifi.given.proposing import Proposal
 from mboe_annotate.wifi.model import Forest, tree_scores
 from mboe_annotate.wifi.preferences import Preferences
 from mboe_annotate.wifi.settings import GIVEN
-from mboe_annotate.wifi.words import Reading
+from mboe_annotate.wifi.words import Reading, Text
 from mboe_core.arrays import Array, expand_ranges
+from mboe_core.native.jit import kernel
+from mboe_dictionaries.matcher.occurrences import HAS_CAPITAL
 
 
 def _type_likelihoods() -> Array:
@@ -44,6 +47,25 @@ class Scored(NamedTuple):
     probability: Array  # what a span's probabilities leave of 1 is for a name that has no page
 
 
+@kernel
+def _doubt_everyday_words(word_counts: Array, text: Text, candidates: Array, odds: Array) -> None:
+    """Lower the odds on a span of one word that has far more uses than links to the entity, as "he" has.
+
+    The trees cannot learn this, since every span that they learn from is an editor's link.
+    """
+    for row, candidate in enumerate(candidates):
+        token = candidate.first
+        has_capital = text.tokens.shape[token] & HAS_CAPITAL
+        if candidate.last > token + 1 or (has_capital and text.words[token].is_inner):
+            continue
+        links = candidate.evidence[Evidence.LINKS]
+        if not has_capital:
+            links *= (1 - candidate.evidence[Evidence.CAPITALISED_SHARE]) * (candidate.kind == COMMON)
+        uses_per_link = GIVEN.uses_per_concept_link if candidate.kind == COMMON else GIVEN.uses_per_name_link
+        uses = count_of(word_counts, WORD_IN_LOWER_CASE, text.tokens.word[token], LEFT, 0)
+        odds[row] *= min(1, uses_per_link * (links + 1) / (uses + 1)) ** 2
+
+
 def odds_of(
     model: Forest, for_columns: Forest | None, preferences: Preferences | None, reading: Reading, proposal: Proposal
 ) -> Array:
@@ -53,6 +75,8 @@ def odds_of(
     forest = model.then(for_columns) if for_columns else model
     scores = [tree_scores(forest, features) for features in given_features(reading, proposal, first_pass)]
     odds = candidates["prior"] * np.exp(np.concatenate([np.empty(0), *scores]))
+    if not for_columns:
+        _doubt_everyday_words(reading.wiki.counts.words, reading.text, candidates, odds)
     if not preferences:
         return np.asarray(odds)
     span = group_numbers(candidates)

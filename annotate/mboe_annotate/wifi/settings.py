@@ -101,7 +101,10 @@ class Borrowing(NamedTuple):
     # Training hides this share of the pages that both wikis have, so that editors' links label borrowed names. It
     # also hides this share of those, and of rare words, from the lender, to show it names that neither wiki has.
     hidden_pages: float = 0.4
-    hidden_from_lender: float = 0.25
+    hidden_from_lender: float = 0.45
+    # News puts a person's name beside other capitals, as in "Texas Rick Perry", far more often than a wiki does. Such a
+    # label has this weight, and so do the spans that overlap it.
+    adjoined_person_weight: float = 25.0
 
 
 BORROWING = Borrowing()
@@ -122,7 +125,11 @@ class Given(NamedTuple):
     aside_coverage: float = 0.1
     # The same for a span that is misspelt, or that is only a part of a title.
     respelt_coverage: float = 0.1
-    # Such a title is proposed if it has this share of the links to all of them.
+    # A word that means a concept, or a name, has up to about this many uses in lower case for each link to it. A
+    # pronoun has far more.
+    uses_per_concept_link: float = 2000.0
+    uses_per_name_link: float = 300.0
+    # A title that has all of a span's words is proposed if it has this share of the links to all such titles.
     min_title_share: float = 0.02
     # The likelihood of the user's type for an entity that has another. Taggers confuse the types of things, and a
     # concept may have none, but a person is seldom taken for anything else.

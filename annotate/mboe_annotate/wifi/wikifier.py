@@ -169,6 +169,9 @@ class Wikifier(SpanLinker):
     def borrowed_items(self) -> Array:
         return self.wiki.loan.entities.item if self.wiki.loan else super().borrowed_items()
 
+    def borrowed_page(self, name: str) -> tuple[str, str] | None:
+        return self.wiki.loan.page_named(name) if self.wiki.loan else None
+
     def pages(self, entities: Array) -> dict[str, pa.Array]:
         columns = super().pages(entities)
         return self.wiki.loan.with_pages(columns, entities) if self.wiki.loan else columns

@@ -68,6 +68,7 @@ class Layout:
     may_be_auto: bool = False  # whether the language may be AUTO, which `identifying.py` then resolves
     weight_column: str | None = None
     spans_column: str | None = None
+    keeps_blank_cells: bool = False  # whether the results must line up with the rows of a table that has one column
 
     @property
     def needed_columns(self) -> list[str]:

@@ -9,7 +9,7 @@ import csv
 import io
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import chain, islice
 from pathlib import Path
@@ -200,7 +200,9 @@ def _values_by_name(row: list[str], names: list[str]) -> dict[str, str]:
     return values
 
 
-def _delimited_records(path: Path, encoding: str | None, wanted: str) -> Iterator[Record]:
+def _delimited_records(
+    path: Path, encoding: str | None, wanted: str, keeps_blank_cells: bool = False
+) -> Iterator[Record]:
     """Yield the rows of a CSV or TSV file, whose header, delimiter and quoting are found from its content.
 
     A row with more values than the header, or too few to reach `wanted`, is an error. Other short rows get one warning.
@@ -222,12 +224,16 @@ def _delimited_records(path: Path, encoding: str | None, wanted: str) -> Iterato
         try:
             names = _column_names(path, next(rows), wanted)
             has_warned = False
+            blank_cells = 0  # since the last value. Those at the end of the file are no rows
             # The number of columns, not counting unnamed ones at the end.
             width = max((position for position, name in enumerate(names, 1) if name), default=0)
             for row in rows:
                 if _is_blank_or_header(row, names, width):
+                    blank_cells += keeps_blank_cells and len(names) == 1
                     continue
                 where = f"{path}, line {lines_above + rows.line_num}"
+                yield from ((where, {wanted: ""}) for _ in range(blank_cells))
+                blank_cells = 0
                 lacks_wanted = wanted not in names[: len(row)]
                 surplus_text = "".join(row[len(names) :]).strip()
                 if lacks_wanted or surplus_text:
@@ -333,7 +339,7 @@ def _parquet_records(path: Path, encoding: str | None, wanted: str) -> Iterator[
         raise MboeError(f"{path} is not a whole Parquet file: {error} Write or copy it again.") from error
 
 
-READERS = {
+READERS: dict[str, Callable[[Path, str | None, str], Iterator[Record]]] = {
     ".csv": _delimited_records,
     ".tsv": _delimited_records,
     ".jsonl": json_lines,
@@ -348,10 +354,11 @@ def is_table(path: Path) -> bool:
     return file_kind(path) in READERS
 
 
-def read_records(path: Path, encoding: str | None, wanted: str) -> Iterator[Record]:
+def read_records(path: Path, encoding: str | None, wanted: str, keeps_blank_cells: bool = False) -> Iterator[Record]:
     """Return an iterator over the rows of a table, which must have the column `wanted`. Its suffix gives its format.
 
-    Blank rows, and lines above the header, are skipped.
+    Blank rows, and lines above the header, are skipped. With `keeps_blank_cells`, a blank row among the values of a
+    table that has one column is not.
     """
     refuse_by_suffix(path, file_kind(path))  # A known binary format gets an error that names it.
     if not is_table(path):
@@ -359,4 +366,7 @@ def read_records(path: Path, encoding: str | None, wanted: str) -> Iterator[Reco
             f"{path} is not a table that mboe reads. Save it as .csv, .tsv, .jsonl or .parquet. "
             "The first three may be compressed, as .gz, .zst or .bz2."
         )
-    return READERS[file_kind(path)](path, encoding, column_name(wanted))
+    reader = READERS[file_kind(path)]
+    if reader is _delimited_records:
+        return _delimited_records(path, encoding, column_name(wanted), keeps_blank_cells)
+    return reader(path, encoding, column_name(wanted))

@@ -55,7 +55,8 @@ def visible_files(folder: Path) -> list[Path]:
 
 def read_table(path: Path, layout: Layout, labelled: bool) -> Iterator[Document]:
     """Return an iterator over a table's rows as documents. If `labelled`, each row must also have a class label."""
-    return from_records(read_records(existing(path), layout.encoding, layout.text_column), layout, labelled)
+    records = read_records(existing(path), layout.encoding, layout.text_column, layout.keeps_blank_cells)
+    return from_records(records, layout, labelled)
 
 
 def warn_of_table(line: str, layout: Layout, where: object, unit: str) -> None:

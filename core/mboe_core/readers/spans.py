@@ -2,6 +2,8 @@
 
 import ast
 import json
+import math
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from numbers import Real
@@ -14,6 +16,7 @@ _KEYS = (("start_char", "start"), ("end_char", "stop", "end"), ("type", "label",
 _EXAMPLE = 'Write spans like [[0, 5], [9, 14, "PER"]], or like [{"start": 0, "stop": 5, "type": "PER"}].'
 # Python's parser takes about a hundred times a text's size in memory. JSON has no such limit.
 _MAX_LITERAL_CHARACTERS = 1 << 20
+_NUMPY_TYPE = re.compile(r"\bnp\.\w+(?=\()")  # NumPy prints a number as np.float32(0.99)
 
 
 class GivenSpan(NamedTuple):
@@ -30,8 +33,12 @@ def _parsed(cell: str, where: str) -> Any:
         return json.loads(cell.strip() or "[]")
     if len(cell) <= _MAX_LITERAL_CHARACTERS:
         with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-            return ast.literal_eval(cell.strip())
+            return ast.literal_eval(_NUMPY_TYPE.sub("", cell.strip()))
     raise MboeError(f"{where}: {cell[:60]!r} is not a list of spans. {_EXAMPLE}")
+
+
+def _is_nan(value: Any) -> bool:
+    return isinstance(value, float) and math.isnan(value)
 
 
 def _offset(value: Any) -> int | None:
@@ -45,7 +52,9 @@ def _offset(value: Any) -> int | None:
 def _span(item: Any, length: int, where: str) -> GivenSpan:
     """Return one span of a text that has `length` characters."""
     fields = item.tolist() if hasattr(item, "tolist") else item
-    if isinstance(item, Mapping):
+    if hasattr(item, "start_char"):  # spaCy's
+        fields = [item.start_char, item.end_char, item.label_]
+    elif isinstance(item, Mapping):
         values = {str(key).strip().lower(): value for key, value in item.items() if value is not None}
         fields = [next((values[key] for key in keys if key in values), None) for keys in _KEYS]
     if not isinstance(fields, list | tuple) or len(fields) not in (2, 3):
@@ -62,7 +71,7 @@ def _span(item: Any, length: int, where: str) -> GivenSpan:
             f"{where}: the span [{start}, {stop}] is outside its text of {length:,} characters. "
             "Count characters from 0, and not tokens or bytes, as in text[start:stop]."
         )
-    label = fields[2] if len(fields) == 3 else None
+    label = None if len(fields) == 2 or _is_nan(fields[2]) else fields[2]
     if not isinstance(label, str | None):
         raise MboeError(f"{where}: the span {item!r:.60} has a type that is not text. {_EXAMPLE}")
     return GivenSpan(start, stop, (label or "").strip() or None)
@@ -71,7 +80,7 @@ def _span(item: Any, length: int, where: str) -> GivenSpan:
 def checked_spans(value: Any, text: str, where: str) -> tuple[GivenSpan, ...]:
     """Return a text's spans, from a list or from a table's cell, or raise an error. A missing value has none."""
     items = _parsed(value, where) if isinstance(value, str) else value
-    if items is None or (isinstance(items, float) and items != items):
+    if items is None or _is_nan(items):
         return ()
     if not isinstance(items, list | tuple):
         raise MboeError(f"{where}: {value!r:.60} is not a list of spans. {_EXAMPLE}")

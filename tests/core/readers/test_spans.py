@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
@@ -21,6 +23,8 @@ TEXT = "Paris met Jordan."
         ],
         '[[0, 5, ""], [10, 16, "PER"]]',
         " [(0, 5), (10, 16, 'PER')] ",
+        "[(np.int64(0), 5), {'entity_group': 'PER', 'score': np.float32(0.99), 'start': 10, 'end': 16}]",
+        [(0, 5, np.nan), SimpleNamespace(start=2, end=3, start_char=10, end_char=16, label_="PER")],
     ],
 )
 def test_spans_are_read_as_taggers_and_tables_write_them(value):

@@ -19,6 +19,7 @@ from mboe_core.native.hashing import scramble, signed
 from mboe_core.native.jit import Array, inlined, kernel
 from mboe_core.native.string_views import taken_views
 from mboe_core.native.strings import Strings, readonly
+from mboe_core.qids import is_qid, item_of
 from mboe_core.saving.artifacts import Artifact
 from mboe_dictionaries.matcher.index import bucket
 
@@ -165,6 +166,16 @@ class Loan(NamedTuple):
         row = entity - FIRST_BORROWED
         start, stop = self.entities.title_offsets[row : row + 2]
         return f"Q{self.entities.item[row]}", self.entities.title[start:stop].tobytes().decode(), None
+
+    def page_named(self, name: str) -> tuple[str, str] | None:
+        """Return the QID and the title of the entity that has `name` as either, if there is one."""
+        entities = self.entities
+        if is_qid(name.upper()):
+            rows = np.flatnonzero(entities.item == item_of(name.upper()))
+        else:
+            titles = taken_views(Strings(entities.title, entities.title_offsets), np.arange(len(entities.item)))
+            rows = np.flatnonzero(pl.Series(titles) == name)
+        return self.page_of(FIRST_BORROWED + int(rows[0]))[:2] if len(rows) else None
 
 
 def _nested(kind: Any, path: str, arrays: Mapping[str, Array]) -> Any:

@@ -28,7 +28,8 @@ from mboe_core.native.jit import Array, inlined
 
 MOST_READINGS = 8  # of a word
 # A word is marked as a name by katakana, or by a capital inside a sentence. Nothing marks one in a caseless script.
-LOWER_CASE, UNMARKED, MARKED = range(3)
+# INITIALS are marked too, but they are not spelled by their sound: VPN is no way to write UPN.
+LOWER_CASE, UNMARKED, MARKED, INITIALS = range(4)
 
 # These bounds only save time. An ending, and the start of a stem, must have these ratios.
 _MIN_ENDING_RATIO = 0.001
@@ -163,7 +164,7 @@ def _as_common_word(loan: Loan, word_counts: Array, word: Word, length: int) -> 
 def list_readings(loan: Loan, word_counts: Array, word: Word, length: int, marking: int, out: Array) -> int:
     """Write the readings of `word.points[:length]` to `out`, the likeliest first, and return their number.
 
-    `out` needs room for one more than MOST_READINGS. A word in lower case is not taken for a transliteration.
+    `out` needs room for one more than MOST_READINGS. A word in lower case or in capitals is no transliteration.
     """
     model = loan.model
     target = word.letters[:length]
@@ -173,13 +174,13 @@ def list_readings(loan: Loan, word_counts: Array, word: Word, length: int, marki
         word.by_frequency[position + 1] = word.by_frequency[position] * model.letter_frequency[target[position]]
     ending_ratios(model.ending_chain, target, word.endings)
     count = _list_known_spellings(loan, word, length, out)
-    may_be_transliterated = marking != LOWER_CASE and length >= SHORTEST_STEM
+    may_be_transliterated = marking in (UNMARKED, MARKED) and length >= SHORTEST_STEM
     if not count and not may_be_transliterated:
         return 0
 
     as_common, common_uses = _as_common_word(loan, word_counts, word, length)
     as_unknown = BORROWING.unknown_letter_odds**length * chain_ratio(model.word_chain, target)
-    if marking == MARKED:
+    if marking in (MARKED, INITIALS):
         as_no_name = as_unknown + as_common * BORROWING.marked_common_odds
     else:
         as_no_name = (as_unknown + as_common) * BORROWING.unmarked_common_odds

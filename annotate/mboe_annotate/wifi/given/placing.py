@@ -20,6 +20,8 @@ _GROUP_CELLS = 60
 _GROUP_TOKENS = SETTINGS.passage_tokens * 3 // 4
 # A longer cell is prose, and no name.
 _LONGEST_CELL = 200
+# How spreadsheets, pandas and databases write a missing value. "NA" is left out, since it is also Namibia's code.
+_MISSING = {"#N/A", "N/A", "n/a", "<NA>", "nan", "NaN", "NULL", "null", "None", "\\N", "#REF!", "#VALUE!", "#NAME?"}
 # The sign keeps a cell from being read as the neighbouring word of the next.
 _BETWEEN_CELLS = "\n\n;\n\n"
 
@@ -78,7 +80,8 @@ def _groups(finder: NameFinder, cells: list[str]) -> list[list[str]]:
 
 def placed_cells(finder: NameFinder, cells: Sequence[str]) -> Placed:
     """Clean each cell by itself, and join the cells into a few texts. A cell opens with a capital, as a title does."""
-    names = (" ".join(cell.split()) for cell in finder.cleaned(cells).texts.to_pylist())
+    values = ["" if cell.strip() in _MISSING else cell for cell in cells]
+    names = (" ".join(cell.split()) for cell in finder.cleaned(values).texts.to_pylist())
     groups = _groups(finder, [name[:1].upper() + name[1:] if len(name) <= _LONGEST_CELL else "" for name in names])
     rows = []
     for doc, group in enumerate(groups):

@@ -342,5 +342,6 @@ def propose_for(
     if is_column:
         parts.append(_flagged(_completions(reading, spans, cores), "is_completed"))
     candidates = concatenated([part for part, _ in parts])
+    matches = np.concatenate([part for _, part in parts])
     is_context = ~overlaps_any((found["first"], found["last"]), (spans["first"], spans["last"]))
-    return Proposal(*_likeliest(candidates, np.concatenate([matches for _, matches in parts])), found[is_context])
+    return Proposal(*_likeliest(candidates, matches), found[is_context])

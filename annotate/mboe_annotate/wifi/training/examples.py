@@ -212,6 +212,14 @@ def examples_of(wiki: Knowledge, articles: Articles, first_view: int) -> Example
     return Examples.joined(parts)
 
 
+def _touches_adjoined_person(shown: Proposed, is_right: Array) -> Array:
+    """Return whether each candidate's span overlaps a person's full name that is borrowed, and is in a longer run."""
+    candidates = shown.candidates
+    is_full_name = (candidates["evidence"][:, Evidence.BORROWED] > 0) & (candidates["last"] > candidates["first"] + 1)
+    people = candidates[is_right & is_full_name & (candidates["kind"] == PER) & ~shown.is_whole]
+    return overlaps_any((candidates["first"], candidates["last"]), (people["first"], people["last"]))
+
+
 def _examples_in(wiki: Knowledge, shown: Proposed, labels: Labels, is_wanted: Array, seed: int) -> Examples:
     """Return a sample of the examples among the candidates that `is_wanted` marks."""
     candidates = shown.candidates
@@ -223,13 +231,15 @@ def _examples_in(wiki: Knowledge, shown: Proposed, labels: Labels, is_wanted: Ar
     sampling_rate = _sampling_rates(shown, span, is_right)
     draws = np.random.default_rng(seed).random(len(candidates))
     kept = is_wanted & are_examples(shown, labels, is_right) & (draws[span] < sampling_rate)
+    weight = np.maximum.reduceat(span_weights(shown) * is_right, starts).clip(min=1)[span]
+    weight[_touches_adjoined_person(shown, right_candidates(shown, labels))] = BORROWING.adjoined_person_weight
     return Examples(
         features=features[kept],
         prior=candidates["prior"][kept],
         opens_span=opens_span(candidates)[kept],
         is_right=is_right[kept],
         link_rate=np.where(labels.overlap(shown.start, shown.stop), 1, link_rates(shown))[kept],
-        weight=(np.maximum.reduceat(span_weights(shown) * is_right, starts).clip(min=1)[span] / sampling_rate)[kept],
+        weight=(weight / sampling_rate)[kept],
     )
 
 

@@ -36,10 +36,18 @@ def _by_default(job: Job, lexicon: Lexicon) -> list[str]:
     return [_DEFAULT] if _total(folder, _DEFAULT, "articles") > _total(folder, job.lang, "articles") else []
 
 
+def _given(job: Job) -> list[str]:
+    """Return the values of `--pool`, but not the language itself, since a script may give every language one pool."""
+    given = [job.options.pool] if isinstance(job.options.pool, str) else list(job.options.pool)
+    if NO_POOL in given and len(given) > 1:
+        raise MboeError(f"--pool {NO_POOL} goes with no other --pool. Give either that or some languages.")
+    return given if NO_POOL in given else sorted(set(wiki_codes(given)) - {job.lang})
+
+
 def _chosen(job: Job) -> list[str] | None:
     """Return the languages that the user gives now or gave to an earlier fit, or None if the user has not chosen."""
-    if given := job.options.pool:
-        return [] if given in (NO_POOL, [NO_POOL], (NO_POOL,)) else sorted(set(wiki_codes(given)) - {job.lang})
+    if given := _given(job):
+        return [] if given == [NO_POOL] else given
     kept: list[str] | None = job.earlier().get("chosen_pool")
     if gone := [lang for lang in kept or () if not job.folder.is_built(lang)]:
         raise MboeError(
@@ -74,7 +82,7 @@ class Pool(NamedTuple):
         graphs = [lang for lang in langs if folder.has_tables(lang)]
         lenders = [lang for lang in langs if _can_lend(folder, lang)]
         lender = max(lenders, key=lambda lang: _total(folder, lang, "articles"), default=None)
-        if langs and not job.options.pool:
+        if langs and not _given(job):
             reason = "as the earlier fit did" if chosen else "the larger wiki, for its names and links"
             inform(f"{job.lang}: pooling {', '.join(langs)}, {reason}. To stop, give --pool {NO_POOL}.")
         for lang in sorted(set(langs) - set(graphs)):
