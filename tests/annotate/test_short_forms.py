@@ -39,7 +39,8 @@ PEOPLE = news.ITEMS
     ids=range(13),
 )
 def test_a_short_form_follows_its_full_name(newsroom, lang, text, form, qid):
-    rows = Annotator(newsroom).annotate([text], lang)
+    # A link must be likelier than not. The generated Japanese has too few links to be much surer than that.
+    rows = Annotator(newsroom, threshold=0.5).annotate([text], lang)
     assert rows.filter(text=form)["qid"].to_list() == ([qid] if qid else [])
     assert [text[start:stop] for start, stop in rows["start", "stop"].rows()] == rows["text"].to_list()
     assert (rows["start"][1:] >= rows["stop"][:-1]).all()
