@@ -100,7 +100,7 @@ class Borrowing(NamedTuple):
     min_bridging: float = 0.2
     # Training hides this share of the pages that both wikis have, so that editors' links label borrowed names. It
     # also hides this share of those, and of rare words, from the lender, to show it names that neither wiki has.
-    hidden_pages: float = 0.4
+    hidden_pages: float = 0.25
     hidden_from_lender: float = 0.45
     # News puts a person's name beside other capitals, as in "Texas Rick Perry", far more often than a wiki does. Such a
     # label has this weight, and so do the spans that overlap it.

@@ -191,8 +191,8 @@ def unhide(wiki: Knowledge, candidates: Array) -> None:
 
 
 def _touches_borrowed(candidates: Array) -> Array:
-    """Return whether each candidate's span overlaps that of a borrowed name, or of a short form of one."""
-    lent = candidates[is_borrowed(candidates["entity"]) | (candidates["evidence"][:, Evidence.BORROWED] > 0)]
+    """Return whether each candidate's span overlaps that of an entity which only the lender has."""
+    lent = candidates[is_borrowed(candidates["entity"])]
     return overlaps_any((candidates["first"], candidates["last"]), (lent["first"], lent["last"]))
 
 
