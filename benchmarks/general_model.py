@@ -30,7 +30,7 @@ from mboe_annotate.wifi import model
 from mboe_annotate.wifi.given.placing import placed_cells
 from mboe_annotate.wifi.given.proposing import propose_for
 from mboe_annotate.wifi.training.articles import MISSING
-from mboe_annotate.wifi.training.boosting import FOR_FEW_EXAMPLES, Examples
+from mboe_annotate.wifi.training.boosting import Examples
 from mboe_annotate.wifi.training.examples import Sample, examples_of, without_pages
 from mboe_annotate.wifi.training.given_examples import examples_on, given_examples_of
 from mboe_annotate.wifi.training.learning import Split, boosted, borrow, count, training_examples, working_copy
@@ -59,7 +59,7 @@ CHARACTERS = {
 TREES = {model.LINKS: 150, model.BORROWED_NAMES: 40, model.GIVEN_SPANS: 150, model.COLUMNS: 200}
 EVEN_TREES = 30
 FOR_LISTS = {"learning_rate": 0.2, "lambda_l2": 200, "min_data_in_leaf": 300}
-FOR_EVEN_COLUMNS = FOR_FEW_EXAMPLES | {"lambda_l2": 30, "min_data_in_leaf": 20}
+FOR_EVEN_COLUMNS = {"learning_rate": 0.2, "lambda_l2": 30, "min_data_in_leaf": 20, "num_leaves": 8}
 TABLE_FOLDS = 8
 HIDDEN_LEAVES = 0.6
 HIDDEN_OTHERS = 0.08

@@ -148,8 +148,8 @@ GIVEN = Given()
 class Adapting(NamedTuple):
     """The constants of a fit on a user's gold links."""
 
-    # The trees that it adds. A few hundred links support no more.
-    trees: int = 30
+    # The trees that it adds. They are small, and each sees few features, since a few hundred links are soon overfitted.
+    trees: int = 100
     # With fewer distinct candidates than this, it adds none.
     min_examples: int = 100
     # The model's own probabilities count as this many of the user's documents, against their counts of each cue.

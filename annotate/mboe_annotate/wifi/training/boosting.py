@@ -28,8 +28,14 @@ _LIGHTGBM: dict[str, Any] = {
     "min_data_in_leaf": 200,
     "max_delta_step": 3,
 }
-# These replace some of the above for the few hundred links of a user, or the few thousand cells of some columns.
-FOR_FEW_EXAMPLES = {"learning_rate": 0.2, "lambda_l2": 10, "min_data_in_leaf": 10, "num_leaves": 8}
+# These replace some of the above for the few hundred links of a user.
+FOR_FEW_EXAMPLES = {
+    "learning_rate": 0.2,
+    "feature_fraction": 0.15,
+    "lambda_l2": 10,
+    "min_data_in_leaf": 30,
+    "num_leaves": 8,
+}
 
 
 class Examples(NamedTuple):
