@@ -198,10 +198,10 @@ def group_numbers(candidates: Array) -> Array:
 
 
 @inlined
-def phrase_hash(tokens: Tokens, candidate: Candidate) -> np.uint64:
-    """Return a hash of a candidate's words, in any letter case."""
+def phrase_hash(tokens: Tokens, first: int, last: int) -> np.uint64:
+    """Return a hash of a span's words, in any letter case."""
     state = np.uint64(0)
-    for token in range(candidate.first, candidate.last):
+    for token in range(first, last):
         state = state * MULTIPLIER + tokens.word[token]
     return state
 
@@ -209,7 +209,7 @@ def phrase_hash(tokens: Tokens, candidate: Candidate) -> np.uint64:
 @kernel
 def _list_phrases(tokens: Tokens, candidates: Array, out: Array) -> None:
     for row, candidate in enumerate(candidates):
-        out[row] = phrase_hash(tokens, candidate)
+        out[row] = phrase_hash(tokens, candidate.first, candidate.last)
 
 
 def phrase_hashes(tokens: Tokens, candidates: Array) -> Array:
@@ -228,7 +228,7 @@ def _add_elsewhere(tokens: Tokens, candidates: Array, groups: Array, leaders: Ar
     for row, candidate in enumerate(candidates):
         leader = leaders[groups[row]]
         prior = candidate.evidence[Evidence.DICTIONARY]
-        phrase = phrase_hash(tokens, candidate)
+        phrase = phrase_hash(tokens, candidate.first, candidate.last)
         if phrase != leader.phrase:
             leader.runner_up = max(leader.runner_up, min(prior, leader.prior))
         if prior > leader.prior:
@@ -236,7 +236,7 @@ def _add_elsewhere(tokens: Tokens, candidates: Array, groups: Array, leaders: Ar
             leader.prior = prior
     for row, candidate in enumerate(candidates):
         leader = leaders[groups[row]]
-        is_leader = phrase_hash(tokens, candidate) == leader.phrase
+        is_leader = phrase_hash(tokens, candidate.first, candidate.last) == leader.phrase
         candidate.evidence[Evidence.ELSEWHERE] = leader.runner_up if is_leader else leader.prior
 
 

@@ -129,7 +129,7 @@ def _choose_terms(text: Text, candidates: Array, terms: Array, term_of: Array) -
             bit += 1
         if bit == count and count < _MOST_TERMS:
             terms[bit].entity = candidate.entity
-            terms[bit].phrase = phrase_hash(text.tokens, candidate)
+            terms[bit].phrase = phrase_hash(text.tokens, candidate.first, candidate.last)
             terms[bit].prior = 0
             count += 1
         if bit < count:
@@ -214,7 +214,8 @@ def _measure(
         for row, candidate in enumerate(in_passage):
             if candidate.entity >= 0:
                 features = out[start + row]
-                _describe(graph, marks, terms, candidate.entity, phrase_hash(text.tokens, candidate), features)
+                phrase = phrase_hash(text.tokens, candidate.first, candidate.last)
+                _describe(graph, marks, terms, candidate.entity, phrase, features)
                 features.related_beside = _related_beside(in_passage, term_of, terms, row)
         for term in terms:
             for node in graph.inlinks[inlinks_of(graph, term.entity, SETTINGS.context_inlinks)]:
