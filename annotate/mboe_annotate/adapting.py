@@ -63,8 +63,11 @@ def _leading(labels: list[Label]) -> Iterator[Label]:
             yield label
 
 
-def _labels_of(wikifier: Wikifier, documents: Sequence[Gold]) -> tuple[Labels, Array]:
-    """Return the documents' labels, and the item of each, or 0. What is optional or is not scored is DISPUTED."""
+def _labels_of(wikifier: Wikifier, documents: Sequence[Gold], if_lacking: int = MISSING) -> tuple[Labels, Array]:
+    """Return the documents' labels, and the item of each, or 0. What is optional or is not scored is DISPUTED.
+
+    A label whose item the wiki lacks gets the entity `if_lacking`.
+    """
     rows = []
     for doc, gold in enumerate(documents):
         neutral = [(0, gold.span[0]), (gold.span[1], len(gold.text)), *gold.unscored]
@@ -75,7 +78,7 @@ def _labels_of(wikifier: Wikifier, documents: Sequence[Gold]) -> tuple[Labels, A
         ]
     docs, start, stop, items, is_neutral = np.array([row for row in rows if row[1] < row[2]], np.int64).reshape(-1, 5).T
     entities = entities_of_items(wikifier.wiki, items)
-    entities = np.select([is_neutral > 0, entities == NO_ENTITY], [DISPUTED, MISSING], entities)
+    entities = np.select([is_neutral > 0, items == 0, entities == NO_ENTITY], [DISPUTED, MISSING, if_lacking], entities)
     every = Labels(docs << 32 | start, docs << 32 | stop, entities)
     labels = Labels._make(column[:0] for column in every).with_implied(*every)
     item_of_entity = dict(zip(entities.tolist(), items.tolist(), strict=True)) | {MISSING: 0}
@@ -103,8 +106,13 @@ class _Judged(NamedTuple):
 
 
 def _examples(wikifier: Wikifier, documents: Sequence[Gold]) -> Examples:
-    """Return the examples for the trees. A span that the model rightly never takes for a link is left out."""
-    shown, is_right, is_example = _Judged.of(wikifier, documents, _labels_of(wikifier, documents)[0])
+    """Return the examples for the trees. A span that the model rightly never takes for a link is left out.
+
+    So is one whose item the wiki lacks. Its page may be here under another QID, and the trees would then learn to doubt
+    every name like it. The priors still count it, against its own phrase alone.
+    """
+    labels, _ = _labels_of(wikifier, documents, if_lacking=DISPUTED)
+    shown, is_right, is_example = _Judged.of(wikifier, documents, labels)
     candidates = shown.candidates
     features = features_of(shown.reading, candidates)
     probabilities = span_probabilities(wikifier.model, candidates, features)

@@ -111,6 +111,19 @@ def test_a_name_that_is_labelled_as_unknown_teaches_against_its_borrowed_sense(b
     assert judged.is_right[is_borrowed(judged.shown.candidates["entity"])].tolist() == [False]
 
 
+def test_an_item_that_the_wiki_lacks_counts_against_its_phrase_and_teaches_the_trees_nothing(desk, tmp_path):
+    wikifier = Wikifier(Engine(DataFolder.at(desk[0]), Linking()), "en")
+
+    def example_count(qid):
+        documents = read_gold(write_gold(tmp_path / "gold.jsonl", 1, {"Japan": qid}), "utf-8")
+        return len(adapting._examples(wikifier, documents).prior)
+
+    assert example_count("Q999999") < example_count("<NIL>") == example_count("Q17")
+    gold = write_gold(tmp_path / "gold.jsonl", 20, {"Japan": "Q999999", "Agency": WHO})
+    mboe.fit("wifi", gold, lang="en", name="lacking", data=desk[0])
+    assert [text for text, _ in links(desk[0], fit="lacking")] == ["Anna Berg", "Agency"]
+
+
 def test_a_named_fit_is_never_packed(newsroom, gold, tmp_path):
     data = shutil.copytree(newsroom.path, tmp_path / "data", symlinks=True)
     mboe.fit("wifi", gold, lang="en", name="desk", data=data)

@@ -131,8 +131,8 @@ def test_a_column_is_reconciled_by_what_its_cells_share(sample, titles):
 
 
 def test_russian_borrows_a_name_with_an_ending_from_english(sample):
-    [link] = mboe.Annotator(sample[0]).link(["Он говорил об этом с Арианой Гранде."], "ru")[0]
-    assert (link.title, link.type, link.page_id) == ("Ariana Grande", "PER", None)
+    [link] = mboe.Annotator(sample[0]).link(["Он говорил об этом с Селеной Гомес."], "ru")[0]
+    assert (link.title, link.type, link.page_id) == ("Selena Gomez", "PER", None)
 
 
 def test_everyday_chat_has_almost_no_names(sample):
