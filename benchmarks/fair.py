@@ -23,11 +23,21 @@ FIRST_MADE_UP = 900_000_000
 SETS = {"wiki-fair": "en", "news-fair": "en", "reuters-128": "en", "oke-2016": "en", "spotlight": "en", "nerel": "ru"}
 
 
+def held_qids(engine: Engine, lang: str) -> set[str]:
+    """Return the real QIDs that the sample's wiki has pages for."""
+    return {f"Q{item}" for item in engine.linker(lang).items() if 0 < item < FIRST_MADE_UP}
+
+
+def gold_file(linking: Path, name: str) -> Path:
+    (path,) = linking.glob(f"{name}*.jsonl")
+    return path
+
+
 def scores(engine: Engine, linking: Path, name: str) -> dict[str, dict[str, Any]]:
     """Return each system's precision, recall and F1 on one set. The peers were run only on English."""
     lang = SETS[name]
-    held = {f"Q{item}" for item in engine.linker(lang).items() if 0 < item < FIRST_MADE_UP}
-    (path,) = linking.glob(f"{name}*.jsonl")
+    held = held_qids(engine, lang)
+    path = gold_file(linking, name)
     documents = read_gold(path, "utf-8")
     systems = {"mboe": links_of(engine.annotate([Document("", gold.text, lang) for gold in documents]))}
     if lang == "en":

@@ -19,7 +19,7 @@ import numpy as np
 import polars as pl
 
 import mboe
-from benchmarks.fair import FIRST_MADE_UP, SETS
+from benchmarks.fair import SETS, gold_file, held_qids
 from benchmarks.measuring import MBOE, measure
 from mboe_annotate.engine import Engine, Linking
 from mboe_annotate.evaluation.gold import read_gold
@@ -31,15 +31,6 @@ from mboe_dictionaries.entities.opening import open_index
 
 FIT = "benchmark"
 LONG_COLUMN = 100_000
-
-
-def held_qids(engine: Engine, lang: str) -> set[str]:
-    return {f"Q{item}" for item in engine.linker(lang).items() if 0 < item < FIRST_MADE_UP}
-
-
-def gold_file(linking: Path, name: str) -> Path:
-    (path,) = linking.glob(f"{name}*.jsonl")
-    return path
 
 
 def span_accuracy(engine: Engine, linking: Path, name: str) -> tuple[float, float, int]:

@@ -12,8 +12,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
+from mboe_annotate.batches.sections import BATCH_CHARACTERS
 from mboe_annotate.engine import Engine, Linking
 from mboe_annotate.entity_types.kinds import CALENDAR
+from mboe_annotate.entity_types.saved import take_or
 from mboe_annotate.evaluation.gold import Gold, Label, Links, read_gold
 from mboe_annotate.evaluation.scoring import held, is_required, judge, links_of, qids_in, score_row
 from mboe_annotate.fits.fitting import Job, Manifest, Rows
@@ -46,12 +48,11 @@ from mboe_core.saving.files import fingerprint
 RULES = 1
 _FOLDS = 5
 _THRESHOLDS = np.arange(6, 19) / 20
-_BATCH_CHARACTERS = 400_000
 _RESAMPLES = 1000
 
 
 def _batches(documents: Sequence[Gold]) -> Iterator[list[Gold]]:
-    return in_batches_of_size(documents, lambda gold: len(gold.text), len(documents), _BATCH_CHARACTERS)
+    return in_batches_of_size(documents, lambda gold: len(gold.text), len(documents), BATCH_CHARACTERS)
 
 
 def _leading(labels: list[Label]) -> Iterator[Label]:
@@ -155,7 +156,7 @@ def _occurrences(wikifier: Wikifier, documents: Sequence[Gold], first_doc: int) 
             "doc": first_doc + (shown.start >> 32),
             "phrase": phrase_cues(shown.reading.text.tokens, candidates),
             "usual": usual_entity_cues(wikifier.wiki, candidates),
-            "item": np.append(items, -1)[label.clip(min=-1)],
+            "item": take_or(items, label.clip(min=-1), -1),
         }
     )
     return rows.filter(is_example & opens_span(candidates)).with_columns(pl.col("item").replace(-1, None))
@@ -168,6 +169,10 @@ def _tally(occurrences: pl.DataFrame, sort: str) -> dict[str, Array]:
     seen = rows.group_by("cue").agg(pl.n_unique("doc").cast(pl.Float64)).sort("cue")
     links = rows.drop_nulls("item").group_by("cue", "item").agg(pl.sum("weight").round(6)).sort("cue", "item")
     return {f"{sort}_{name}": column.to_numpy() for name, column in zip(Tally._fields, [*seen, *links], strict=True)}
+
+
+def _tallies(occurrences: pl.DataFrame) -> dict[str, Array]:
+    return _tally(occurrences, "phrase") | _tally(occurrences, "usual")
 
 
 def _with_priors(general: Wikifier, arrays: dict[str, Array]) -> Wikifier:
@@ -185,13 +190,13 @@ def _priors(general: Wikifier, documents: Sequence[Gold]) -> dict[str, Array]:
     openings = {"openings": linked.select("first_word", "length").unique().sort(pl.all()).to_numpy().ravel()}
     # These counts only make the phrases candidates. As one document with no usual entities, they are all alike.
     as_occurrences = linked.select("item", doc=0, phrase="cue", usual=pl.lit(0, pl.Int64))
-    proposing = _with_priors(general, openings | _tally(as_occurrences, "phrase") | _tally(as_occurrences, "usual"))
+    proposing = _with_priors(general, openings | _tallies(as_occurrences))
     parts = []
     first_doc = 0
     for batch in _batches(documents):
         parts.append(_occurrences(proposing, batch, first_doc))
         first_doc += len(batch)
-    return openings | _tally(pl.concat(parts), "phrase") | _tally(pl.concat(parts), "usual")
+    return openings | _tallies(pl.concat(parts))
 
 
 def _learn(general: Wikifier, documents: Sequence[Gold]) -> tuple[Forest, dict[str, Array]]:

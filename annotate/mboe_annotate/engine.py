@@ -131,8 +131,14 @@ class Linking:
             raise MboeError(f"The threshold is {self.threshold}. It is a confidence, so give one from 0 to 1.")
         if type(self.alternatives) is not int or not 0 <= self.alternatives <= MAX_ALTERNATIVES:
             raise MboeError(f"--alternatives is {self.alternatives!r}. Give a number from 0 to {MAX_ALTERNATIVES}.")
-        given = {"tagger": self.taggers, "unlinked": self.unlinked, "explain": self.explain}
-        for option, is_given in (given | {"fit": self.fit, "alternatives": self.alternatives}).items():
+        given = {
+            "tagger": self.taggers,
+            "unlinked": self.unlinked,
+            "explain": self.explain,
+            "fit": self.fit,
+            "alternatives": self.alternatives,
+        }
+        for option, is_given in given.items():
             if is_given:
                 self._check_option(option, f"--{option}")
         if self.explain and self.alternatives:

@@ -79,6 +79,14 @@ def expand_ranges(first: Array, last: Array) -> tuple[Array, Array]:
     return range_numbers, np.arange(len(range_numbers)) + shifts[range_numbers]
 
 
+def equal_pairs(ordered: Array, wanted: Array) -> tuple[Array, Array]:
+    """Join values to a sorted array. Return the index in `wanted`, and that in `ordered`, of each pair of equal ones.
+
+    For `ordered=[4, 4, 7]` and `wanted=[7, 5, 4]`, the result is `[0, 2, 2]` and `[2, 0, 1]`.
+    """
+    return expand_ranges(ordered.searchsorted(wanted), ordered.searchsorted(wanted, "right"))
+
+
 MIN_POOLED_BYTES = 1 << 20
 # A stack with one pool for each open `reusing_buffers` block. A pool lists the idle buffers by their size in bytes.
 _pools: list[defaultdict[int, list[mmap.mmap]]] = []

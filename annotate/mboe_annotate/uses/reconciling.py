@@ -17,14 +17,14 @@ _FEWEST_CELLS = 100
 def _batches(cells: Iterable[Document]) -> Iterator[list[Document]]:
     waiting: list[Document] = []
     for batch in in_batches(replace(cell, is_cell=True) for cell in cells):
-        if waiting and len(batch) >= _FEWEST_CELLS:
-            yield waiting
-            waiting = []
-        waiting += batch
-        # Cells that are whole documents fill a batch by their size, and must not pile up.
         if len(batch) < _FEWEST_CELLS:
-            yield waiting
+            # Cells that are whole documents make every batch short. They must not pile up, so this does not wait.
+            yield waiting + batch
             waiting = []
+        else:
+            if waiting:
+                yield waiting
+            waiting = batch
     if waiting:
         yield waiting
 

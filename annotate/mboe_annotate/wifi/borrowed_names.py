@@ -255,4 +255,4 @@ def borrowed(reading: Reading, known: Array) -> Array:
         out = scratch_array(token_count + _MOST_AT_ONE_TOKEN, CANDIDATE)
         count, first = _list_borrowed(wiki.loan, reading.text, is_settled, first, reader, out)
         parts.append(out[:count])
-    return parts[0] if len(parts) == 1 else concatenated(parts)
+    return concatenated(parts)

@@ -167,7 +167,10 @@ def span_keys(candidates: Array) -> Array:
 
 
 def concatenated(parts: Sequence[Array]) -> Array:
-    """Join arrays of candidates. NumPy would copy records a field at a time, which is far slower than their bytes."""
+    """Join arrays of candidates. A single array is returned itself, and is not copied."""
+    if len(parts) == 1:
+        return parts[0]
+    # NumPy would copy records a field at a time, which is far slower than copying their bytes.
     return np.concatenate([part.view(np.uint8) for part in parts]).view(CANDIDATE)
 
 
@@ -195,6 +198,12 @@ def group_starts(candidates: Array) -> Array:
 def group_numbers(candidates: Array) -> Array:
     """Return the number of each candidate's group."""
     return np.asarray(opens_span(candidates).cumsum() - 1)
+
+
+def best_in_group(candidates: Array, values: Array) -> Array:
+    """Return, for each candidate, the index of the one in its group that has the highest of the `values`."""
+    group = group_numbers(candidates)
+    return np.asarray(np.lexsort((-values, group))[group_starts(candidates)][group])
 
 
 @inlined

@@ -246,8 +246,7 @@ def _rank_senses(counts: Counts, senses: Senses, key: int, ranking: Any) -> None
 def _list_senses(counts: Counts, senses: Senses, mentions: Array, is_given: bool, rankings: Array, out: Array) -> int:
     """Write a candidate for each likely sense of each mention, or for every ranked one if it `is_given`.
 
-    Return their number.
-    `rankings` starts as zeros. It caches the rankings, since a common phrase may have thousands of senses.
+    Return their number. `rankings` starts as zeros, and is a cache, since a common phrase may have thousands of senses.
     """
     count = 0
     for mention in mentions:

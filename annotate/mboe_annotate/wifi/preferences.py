@@ -14,19 +14,20 @@ import numpy as np
 
 from mboe_annotate.batches.columns import hash_pairs, indexes_in
 from mboe_annotate.entity_types.kinds import COMMON
+from mboe_annotate.entity_types.saved import take_or
 from mboe_annotate.linking.linker import FIRST_BORROWED, NO_ENTITY, is_borrowed
 from mboe_annotate.wifi.candidates import (
     SPAN,
     Evidence,
+    best_in_group,
     candidates_on,
     concatenated,
-    group_numbers,
     group_starts,
     phrase_hashes,
 )
 from mboe_annotate.wifi.settings import ADAPTING, SETTINGS
 from mboe_annotate.wifi.words import Knowledge, Reading, Text
-from mboe_core.arrays import Array, expand_ranges
+from mboe_core.arrays import Array, equal_pairs
 from mboe_dictionaries.entities.arrays import positions
 from mboe_dictionaries.matcher.occurrences import HAS_CAPITAL, Tokens
 
@@ -49,10 +50,8 @@ def phrase_cues(tokens: Tokens, spans: Array, has_capital: Array | None = None) 
 
 def usual_entity_cues(wiki: Knowledge, candidates: Array) -> Array:
     """Return the cue of the usual entity of each merged candidate's span, which is its page id, or 0 if it has none."""
-    starts = group_starts(candidates)
-    span = group_numbers(candidates)
     prior = candidates["prior"] * (candidates["entity"] >= 0)
-    usual = np.lexsort((-prior, span))[starts][span]
+    usual = best_in_group(candidates, prior)
     is_firm = prior[usual] >= SETTINGS.firm_prior
     cues = np.zeros(len(candidates), np.int64)
     cues[is_firm] = wiki.lexicon.page_ids[candidates["entity"][usual[is_firm]]]
@@ -77,8 +76,7 @@ class Priors(NamedTuple):
 
     def candidates(self, wiki: Knowledge, spans: Array, cues: Array) -> Array:
         """Return a candidate on each span for each entity that its cue is linked to."""
-        linked = self.tally.linked_cue
-        owners, rows = expand_ranges(linked.searchsorted(cues), linked.searchsorted(cues, "right"))
+        owners, rows = equal_pairs(self.tally.linked_cue, cues)
         has_page = self.entity[rows] != NO_ENTITY
         entities = self.entity[rows[has_page]]
         candidates = candidates_on(spans[owners[has_page]], entities, np.full(len(entities), COMMON))
@@ -102,7 +100,7 @@ class Priors(NamedTuple):
             running = np.append(0, tally.links.cumsum(dtype=np.float64))
             seen = running[tally.linked_cue.searchsorted(cues, "right")] - running[tally.linked_cue.searchsorted(cues)]
         else:
-            seen = np.append(tally.seen, 0)[positions(tally.cue, cues)]
+            seen = take_or(tally.seen, positions(tally.cue, cues), 0)
         return np.asarray((weight * probabilities + links) / (weight + seen))
 
 
@@ -125,7 +123,7 @@ class Preferences(NamedTuple):
         """Return a SPAN for each run of tokens that starts as a linked phrase does, and is as long."""
         first_words, lengths = self.openings.T
         words = tokens.word.view(np.int64)
-        first, rows = expand_ranges(first_words.searchsorted(words), first_words.searchsorted(words, "right"))
+        first, rows = equal_pairs(first_words, words)
         last = np.minimum(first + lengths[rows], len(words))
         ends_before = np.append(0, np.cumsum(tokens.stop == 0))  # an empty token ends each text
         is_in_one_text = ends_before[last] == ends_before[first]

@@ -19,7 +19,7 @@ from mboe_annotate.wifi.model import Forest, tree_scores
 from mboe_annotate.wifi.preferences import Preferences
 from mboe_annotate.wifi.settings import GIVEN
 from mboe_annotate.wifi.words import Reading, Text
-from mboe_core.arrays import Array, expand_ranges
+from mboe_core.arrays import Array, equal_pairs, expand_ranges
 from mboe_core.native.jit import kernel
 from mboe_dictionaries.matcher.occurrences import HAS_CAPITAL
 
@@ -69,7 +69,7 @@ def _doubt_everyday_words(word_counts: Array, text: Text, candidates: Array, odd
 def odds_of(
     model: Forest, for_columns: Forest | None, preferences: Preferences | None, reading: Reading, proposal: Proposal
 ) -> Array:
-    """Return the odds of each candidate against none of its span's being right. A column has more trees."""
+    """Return the odds that each candidate is right, against no link. `for_columns` are the trees that a column adds."""
     candidates = proposal.candidates
     first_pass = partial(tree_scores, model) if for_columns else None
     forest = model.then(for_columns) if for_columns else model
@@ -86,8 +86,7 @@ def odds_of(
 
 def scored(spans: Array, tags: Sequence[str | None], types: tuple[str, ...], candidates: Array, odds: Array) -> Scored:
     """Give each SPAN its candidates, the likeliest first. Its tag is evidence, and only the `types` are kept."""
-    keys = span_keys(candidates)
-    span, rows = expand_ranges(keys.searchsorted(span_keys(spans)), keys.searchsorted(span_keys(spans), "right"))
+    span, rows = equal_pairs(span_keys(candidates), span_keys(spans))
     kinds = candidates["kind"][rows]
     given_kinds = _kinds_of(tags)
     likelihood = _type_likelihoods()[given_kinds[span], kinds] * has_chosen_type(NAMES, types)[kinds]

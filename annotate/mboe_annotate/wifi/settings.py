@@ -94,7 +94,7 @@ class Borrowing(NamedTuple):
     unmarked_common_odds: float = 20.0
     # Under this prior a borrowed name is hopeless.
     min_prior: float = 0.07
-    # The lender is not asked about a name that this wiki has linked so often, in the same sense. That halves the work.
+    # The lender is not asked about a name that this wiki has linked so often, in the same sense, which saves time.
     settled_links: int = 8
     # A word between two others is left out of a name if this share of links run across it.
     min_bridging: float = 0.2

@@ -41,7 +41,7 @@ from mboe_annotate.wifi.preferences import Preferences
 from mboe_annotate.wifi.resolving import odds_of, scored, select_for_spans, with_own_names
 from mboe_annotate.wifi.settings import GIVEN
 from mboe_annotate.wifi.words import Knowledge, Reading, read
-from mboe_core.arrays import Array, expand_ranges
+from mboe_core.arrays import Array, equal_pairs
 from mboe_core.native.spans import overlaps_any, select_greedily
 from mboe_core.readers.spans import GivenSpan
 from mboe_core.saving.migrations.fits import runs_without_types
@@ -266,7 +266,7 @@ class Wikifier(SpanLinker):
         placed = placed_cells(self.finder, list(numbers))
         links, runners_up = self._decide_given(placed, [None] * len(numbers), True, threshold, allowed)
         rows = np.array([numbers[cell] for cell in cells], np.int64)
-        docs, repeated = expand_ranges(runners_up.doc.searchsorted(rows), runners_up.doc.searchsorted(rows, "right"))
+        docs, repeated = equal_pairs(runners_up.doc, rows)
         stop = np.array([len(cell) for cell in cells], np.int64)
         links = links.take(rows)._replace(doc=np.arange(len(cells)), start=np.zeros_like(stop), stop=stop)
         return Resolved(links, runners_up.take(repeated)._replace(doc=docs))

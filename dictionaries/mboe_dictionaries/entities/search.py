@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from mboe_core.arrays import Array, expand_ranges
+from mboe_core.arrays import Array, equal_pairs, expand_ranges
 from mboe_core.native import strings
 from mboe_core.native.string_views import taken_views
 from mboe_dictionaries.entities.arrays import string_column
@@ -172,7 +172,7 @@ def titles_with_words(index: EntityIndex, names: pa.Array, most_titles: int) -> 
     titles = taken_views(string_column(index.arrays, "title"), rows)
     title_terms, matches = terms_of(index.alphabet, index.lang, titles, is_title=True)
     held = np.sort(matches.astype(np.int64) << 32 | term_ranges(vocabulary, title_terms, is_prefix=False)[0])
-    match, wanted = expand_ranges(owners.searchsorted(positions), owners.searchsorted(positions, "right"))
+    match, wanted = equal_pairs(owners, positions)
     is_missing = held.searchsorted(match << 32 | first[wanted]) == held.searchsorted(match << 32 | last[wanted])
     has_all = np.bincount(match, is_missing, len(rows)) == 0
     return positions[has_all], rows[has_all]

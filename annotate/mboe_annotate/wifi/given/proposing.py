@@ -21,10 +21,9 @@ from mboe_annotate.wifi.candidates import (
     SPAN,
     Candidate,
     Evidence,
+    best_in_group,
     candidates_on,
     concatenated,
-    group_numbers,
-    group_starts,
     merged,
     span_keys,
 )
@@ -88,11 +87,10 @@ class Proposal(NamedTuple):
 
         That part is the "Fed" of "the Fed", but not the "Australia" of "Bank of Australia".
         """
-        span = group_numbers(self.candidates)
         coverage = self.matches["coverage"] * (self.candidates["evidence"][:, Evidence.GOLD_LINKS] > 0)
-        best = np.lexsort((-coverage, span))[group_starts(self.candidates)][span]
+        best = best_in_group(self.candidates, coverage)
         has_part = coverage[best] >= np.float32(GIVEN.plain_word_coverage)
-        phrases = np.empty(len(span), SPAN)
+        phrases = np.empty(len(best), SPAN)
         for edge in ("first", "last"):
             phrases[edge] = np.where(has_part, self.matches[edge][best], self.candidates[edge])
         return phrases

@@ -157,12 +157,10 @@ def borrow(folder: DataFolder, lender: str, wiki: Wiki, types: EntityTypes, coun
     )
     lexicon = Lexicon(wiki.path / STORE_FILE)
     texts = Articles.load(counted.counts).texts["text"]
+    pages = open_index(folder, lexicon.lang)
     with progress(f"{lexicon.lang}: borrowing the names of '{lender}'", None, "names"):
-        return Loan.of_arrays(
-            lend(
-                lent, open_index(folder, lexicon.lang), lexicon, types, texts, wiki.manifest["totals"]["texts"]
-            ).arrays()
-        )
+        loan = lend(lent, pages, lexicon, types, texts, wiki.manifest["totals"]["texts"])
+        return Loan.of_arrays(loan.arrays())
 
 
 def _write(job: Job, pool: Pool, draft: Draft, stages: Stages) -> Manifest:
