@@ -187,10 +187,7 @@ class Engine:
             self._schema = pl.Schema(self._schema | {"alternatives": pl.List(ALTERNATIVE)})
         if linking.keeps_phrases:
             self._schema = pl.Schema(self._schema | {"phrase": pl.String})
-        # The fits that the method may read.
-        self._fit_names = [self.method.fit.name, "types"] if self.method.fit else ["types"]
-        if linking.fit:
-            self._fit_names.append(methods.named_fit(linking.fit).name)
+        self._fit_names = methods.fits_read(linking.method, linking.fit)
         self._types: dict[str, EntityTypes | None] = {}  # by language
         if linking.hub:
             check_hub(folder, linking.hub)  # raises an error if no titles are known in that language

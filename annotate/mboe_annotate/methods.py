@@ -185,3 +185,11 @@ def method_to_fit(name: str) -> tuple[AnnotationMethod, Fit]:
         if method.fit and name in method.names:
             return method, method.fit
     raise MboeError(f"Unknown method {name!r}. Fit {', '.join(fitting_names())}.")
+
+
+def fits_read(method: str, adapted: str | None = None) -> list[str]:
+    """Return the names of the fits that a method may read in a language. `adapted` names a fit on gold links."""
+    fit = method_to_annotate(method).fit
+    own_fit = [fit.name] if fit else []
+    adapted_fit = [named_fit(adapted).name] if adapted else []
+    return [*own_fit, "types", *adapted_fit]

@@ -96,17 +96,20 @@ def _in_pieces(
             yield _Piece(document.id, document.text[start:stop], document.lang, kept=document.kept, offset=start)
 
 
+def check_language(folder: DataFolder, lang: str | None, names: OwnNames | None) -> None:
+    """Open the dictionary that the user's `--lang` names, if it names one, so that a missing one is reported now."""
+    if code := named_language(lang):  # None if `lang` is missing or "auto"
+        NameFinder.of(open_lexicon(folder, code), names)
+
+
 def detect_documents(
-    folder: DataFolder, documents: Iterable[Document], lang: str | None, detection: Detection, names: OwnNames | None
+    folder: DataFolder, documents: Iterable[Document], detection: Detection, names: OwnNames | None
 ) -> Iterator[pl.DataFrame]:
     """Yield the rows of `Dictionary.detect` in batches, in the documents' order, with their ids as `doc`.
 
-    The first frame is empty, and only gives the schema. Each document has its own language: `lang` is the user's
-    `--lang`, which is only checked here. Documents in a language that is not built are skipped, with a warning.
+    The first frame is empty, and only gives the schema. Each document has its own language. Those in a language that is
+    not built are skipped, with a warning.
     """
-    if code := named_language(lang):  # None if `lang` is missing or "auto"
-        # Open the dictionary now, so that a missing one is reported before any input is waited for.
-        NameFinder.of(open_lexicon(folder, code), names)
     yield CANDIDATES.to_frame()
     # `skipper.watched` passes the batches on, and records in `skipper.refusals` each language that fails to open.
     skipper = LanguageSkipper(partial(open_lexicon, folder))

@@ -18,6 +18,7 @@ from typer.core import TyperCommand, TyperGroup
 
 from mboe.cli.parsing import Command
 from mboe.commands import annotation, building, classification, embedding, evaluation, questions, sharing, training
+from mboe.commands.job_output import JobOutput
 from mboe.commands.output import Output
 from mboe.demo import compiling
 from mboe.demo.tour import demo
@@ -37,11 +38,11 @@ COMMAND_GROUPS = {
         Command(questions.sql, Output),
         Command(questions.lookup, Output),
         Command(questions.search, Output),
-        Command(questions.detect, Output),
+        Command(questions.detect, JobOutput),
     ),
     "Linking": (
         Command(annotation.fit, Output),
-        Command(annotation.annotate, Output),
+        Command(annotation.annotate, JobOutput),
         Command(annotation.reconcile, Output),
         Command(annotation.track, Output),
         Command(annotation.topics, Output),
@@ -51,7 +52,7 @@ COMMAND_GROUPS = {
     ),
     "Classification": (
         Command(training.train, Output),
-        Command(classification.predict, Output),
+        Command(classification.predict, JobOutput),
         Command(classification.evaluate, classification.EvaluationOutput),
         Command(classification.adapt),
         Command(classification.export),

@@ -7,22 +7,21 @@ into the rows. A `Stream` is a result that is written as its frames come. The me
 
 import os
 import stat
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated
 
 from mboe.commands import flags, inputs
+from mboe.commands.jobs import Annotating, Job, absolute_paths
 from mboe.commands.output import Stream
 from mboe_annotate.methods import SIMILAR, TOPICS, Algorithm, FitOptions, Period, explained, fitting_names
 from mboe_core.flags import Flag, with_groups, with_reference
 from mboe_core.folder import DataFolder, StrPath, user_path
 from mboe_core.languages import split_language, wiki_code
-from mboe_core.readers.documents import Document, Layout
-from mboe_core.readers.identifying import identified
+from mboe_core.readers.documents import Document
 from mboe_core.readers.sources import read_documents
-from mboe_core.readers.streams import Feed, as_they_come, in_batches, is_feed
+from mboe_core.readers.streams import batches_of, in_batches, is_feed
 from mboe_core.runtime.machine import Resources
-from mboe_core.runtime.progress import inform
 
 if TYPE_CHECKING:
     import polars as pl
@@ -91,22 +90,6 @@ def fit(
     return pl.DataFrame(fitting.fit(DataFolder.at(data), method, wiki_code(lang), options))
 
 
-def _batches(
-    folder: DataFolder, input: str | None, layout: Layout
-) -> tuple[Iterator[list[Document]], Callable[[], None]]:
-    """Return the input's documents in batches, and a function to call once their rows are written.
-
-    A feed (standard input or a named pipe) is batched as its rows arrive, and skips any bad row. The returned function
-    then raises an error for those rows. For any other input it does nothing.
-    """
-    path = inputs.input_path(input)
-    if not is_feed(path):
-        return in_batches(flags.documents(folder, input, layout)), lambda: None
-    feed = Feed(layout, path)
-    # `identified` detects each document's language under `--lang auto`, as `flags.documents` does for a file.
-    return as_they_come(identified(feed, folder, layout.lang)), feed.fail_if_any_was_bad
-
-
 @with_groups
 def annotate(
     input: flags.Input = None,
@@ -126,31 +109,20 @@ def annotate(
     explain: Annotated[bool, Flag("Give every mention, with its candidates and why it is linked or not.")] = False,
     keep: flags.Keep = (),
     reading: flags.Reading,
-) -> Stream:
+) -> Job:
     """Link the names in text to Wikidata.
 
     Each mention gets one entity and a confidence. The method must have been fitted with `mboe fit`.
     """
-    from mboe_core.results.rows import with_ids
-
-    engine = linker.engine(lang, shared, unlinked=unlinked, explain=explain, alternatives=alternatives)
-    if spans:
-        engine.linking.check_given_spans()
-    layout = reading.layout(lang, keep, spans)
-    batches, afterwards = _batches(engine.folder, input, layout)
-
-    def frames() -> "Iterator[pl.DataFrame]":
-        """Yield each batch's links, with the documents' ids. If there were none at all, suggest why."""
-        link_count = 0
-        for batch, rows in engine.stream(batches):
-            link_count += len(rows)
-            yield with_ids(rows, batch)
-        # A fit's threshold is to blame only if the user has neither set it to 0 nor filtered by type.
-        may_be_the_threshold = engine.method.saves_threshold and linker.threshold != 0 and not linker.types
-        if not link_count and may_be_the_threshold and not explain and not spans:
-            inform("No link was confident enough. --explain says why, and --threshold 0 shows the doubtful ones.")
-
-    return Stream(frames(), layout.keep, afterwards=afterwards)
+    return Annotating(
+        input=inputs.input_path(input),
+        layout=reading.layout(lang, keep, spans),
+        folder=DataFolder.at(linker.data),
+        names=absolute_paths(linker.names),
+        linker=linker.with_absolute_taggers(),
+        shared=shared,
+        options={"unlinked": unlinked, "explain": explain, "alternatives": alternatives},
+    )
 
 
 @with_groups
@@ -208,8 +180,8 @@ def track(
     engine = linker.engine(lang, unlinked=unlinked)
     layout = reading.layout(lang, keep)
     wanted_ids = entities_named(engine, entity, lang)  # usually QIDs, with titles looked up in `lang` first
-    batches, afterwards = _batches(engine.folder, input, layout)
     path = inputs.input_path(input)  # None for standard input
+    batches, afterwards = batches_of(path, layout, engine.folder)
     is_redirected_file = path is None and stat.S_ISREG(os.fstat(0).st_mode)  # as in `mboe track < news.jsonl`
     # A live input may never end, so its rows are written out at once. `is_feed` is true of any standard input.
     is_live = is_feed(path) and not is_redirected_file

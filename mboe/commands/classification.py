@@ -9,18 +9,16 @@ for the input's columns and encoding, and makes the *layout* by which a file is 
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from mboe.commands import flags, inputs
-from mboe.commands.output import Output, Stream
+from mboe.commands.jobs import Job, Predicting, absolute_paths
+from mboe.commands.output import Output
 from mboe_core.flags import Flag, with_groups, with_reference
 from mboe_core.folder import DataFolder, StrPath, path_text, user_path
 from mboe_core.languages import wiki_codes
 from mboe_core.readers.identifying import identified
-from mboe_core.readers.sources import read_documents
-from mboe_core.readers.streams import in_batches
 from mboe_core.results.pictures import check_picture, save_picture
 from mboe_core.runtime.progress import inform
 from mboe_train.hub import locate
@@ -28,8 +26,6 @@ from mboe_train.hub import locate
 if TYPE_CHECKING:
     from mboe_train.error_analysis import Evaluation
 
-EXPLAINED_ENTITIES = 5  # how many `--explain` lists for each document
-PREDICTION_BATCH = 512
 SavedModel = Annotated[StrPath, Flag("A saved model's name or path.", "MODEL", reads=inputs.of_model)]
 AnyModel = Annotated[
     StrPath,
@@ -157,7 +153,7 @@ def predict(
     device: flags.Device = None,
     reading: flags.Reading,
     data: flags.Data = None,
-) -> Stream:
+) -> Job:
     """Classify documents in any language."""
     from mboe_train.model.labels import check_confidence
     from mboe_train.saved import saving
@@ -165,19 +161,20 @@ def predict(
     check_confidence(min_confidence)
     folder = DataFolder.at(data)
     path = locate(folder, name)
-    # A model that reads entities may be given them in a column of the input.
-    reads_entities = bool(saving.MODEL.read(path)["recipe"]["entities"])
-    layout = replace(reading.layout(lang, keep), has_entities=reads_entities)
-    documents = read_documents(inputs.input_path(input), layout)
-    # Loading a model takes seconds, so one batch is read first, to report bad input at once.
-    first_batch = list(islice(documents, PREDICTION_BATCH))
-    predictor = saving.load(path, folder if data else None, device, names=names)
-    batches = in_batches(identified(chain(first_batch, documents), predictor.folder, lang), PREDICTION_BATCH)
-    entities_to_list = EXPLAINED_ENTITIES if explain else 0
-    # With no documents, one empty batch gives the output its columns.
-    predictions = predictor.stream(batches if first_batch else [[]], entities_to_list, min_confidence)
-    # A `Stream` is written a frame at a time. `kept` names the input's columns that --keep copies into the rows.
-    return Stream(predictions, kept=layout.keep)
+    manifest = saving.MODEL.read(path)
+    recipe = saving.recipe_of(manifest)
+    return Predicting(
+        input=inputs.input_path(input),
+        # A model that reads entities may be given them in a column of the input.
+        layout=replace(reading.layout(lang, keep), has_entities=bool(recipe.entities)),
+        folder=saving.folder_to_use(path, manifest, folder if data else None),
+        names=absolute_paths(names),
+        model=path.absolute(),
+        has_encoder=recipe.has_encoder,
+        device=device,
+        explain=explain,
+        min_confidence=min_confidence,
+    )
 
 
 @with_reference

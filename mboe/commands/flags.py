@@ -6,8 +6,9 @@ and an `Engine` runs it.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated, Any
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Self
 
 from mboe.commands import inputs
 from mboe_annotate import methods
@@ -110,7 +111,7 @@ class LinkerOptions:
         float | None, Flag("The least confidence of a link. [default: 0.6 for wifi, 0.1 for given spans, else 0]")
     ] = None
     tagger: Annotated[
-        str | Sequence[str] | Mapping[str, str] | None,
+        str | Sequence[str] | Mapping[Any, str] | None,
         Flag(
             "For nea: a Hugging Face token classifier to find the names, in place of the fitted tagger.",
             "[L=]NAME",
@@ -132,6 +133,12 @@ class LinkerOptions:
         if isinstance(self.tagger, Sequence) and not isinstance(self.tagger, str):
             return dict(map(split_language, self.tagger))
         return self.tagger
+
+    def with_absolute_taggers(self) -> Self:
+        """Return these flags with `tagger` as a dictionary by language, in which a local folder has its whole path."""
+        by_language = {None: self.taggers} if isinstance(self.taggers, str) else self.taggers or {}
+        folders = {lang: str(Path(name).absolute()) for lang, name in by_language.items() if Path(name).is_dir()}
+        return replace(self, tagger={**by_language, **folders} or None)
 
 
 @dataclass(frozen=True, kw_only=True)

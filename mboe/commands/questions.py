@@ -15,6 +15,7 @@ from itertools import islice
 from typing import TYPE_CHECKING, Annotated, Any
 
 from mboe.commands import flags, inputs
+from mboe.commands.jobs import Detecting, Job, absolute_paths
 from mboe.commands.output import Output, Stream
 from mboe.knowledge_base import MATCHES, NEIGHBOURS, KnowledgeBase
 from mboe_core.errors import MboeError
@@ -56,18 +57,18 @@ def detect(
     keep: flags.Keep = (),
     reading: flags.Reading,
     data: flags.Data = None,
-) -> Stream:
+) -> Job:
     """Find every known name in text, with all its candidates.
 
     No model chooses among the candidates, so this needs only a build. For one entity for each mention, use `annotate`.
     """
-    from mboe_dictionaries.own_names.reading import OwnNames
-    from mboe_dictionaries.streaming import detect_documents
-
-    folder = DataFolder.at(data)
-    layout = reading.layout(lang, keep)
-    documents = flags.documents(folder, input, layout)
-    return Stream(detect_documents(folder, documents, lang, detection, OwnNames.read(names)), layout.keep)
+    return Detecting(
+        input=inputs.input_path(input),
+        layout=reading.layout(lang, keep),
+        folder=DataFolder.at(data),
+        names=absolute_paths(names),
+        detection=detection,
+    )
 
 
 def lookup(

@@ -52,8 +52,13 @@ def _write_csv(frames: Iterator[pl.DataFrame], file: BinaryIO) -> None:
     _write_text(chain([first], frames), file, partial(as_csv, has_header=False))
 
 
-def _write_parquet(frames: Iterator[pl.DataFrame], file: BinaryIO) -> None:
-    """Write the frames as one Parquet file, in row groups of up to about ROW_GROUP_BYTES."""
+def write_parquet(
+    frames: Iterator[pl.DataFrame], file: BinaryIO, metadata: Callable[[], dict[str, str]] = dict
+) -> None:
+    """Write the frames as one Parquet file, in row groups of up to about ROW_GROUP_BYTES.
+
+    `metadata` is called after the last frame, for entries to put in the file's footer.
+    """
     import pyarrow.parquet as pq
 
     first = next(frames)
@@ -61,6 +66,7 @@ def _write_parquet(frames: Iterator[pl.DataFrame], file: BinaryIO) -> None:
         for frame in chain([first], frames):
             for part in _slices(frame, ROW_GROUP_BYTES):
                 writer.write_table(part.to_arrow())
+        writer.add_key_value_metadata(metadata())
 
 
-WRITERS = {"jsonl": _write_jsonl, "csv": _write_csv, "parquet": _write_parquet, "table": write_table}
+WRITERS = {"jsonl": _write_jsonl, "csv": _write_csv, "parquet": write_parquet, "table": write_table}

@@ -70,7 +70,7 @@ def demo(
     with tempfile.TemporaryDirectory() as scratch:
         title = "3. Find entities in Japanese: Apple opened a new store in Tokyo."
         _announce(title, "detect", "--lang", "ja", piped=TO_DETECT)
-        show(detect(_as_file(TO_DETECT, scratch), lang="ja", data=data))
+        show(detect(_as_file(TO_DETECT, scratch), lang="ja", data=data).stream())
 
         train = Path(__file__).with_name("train.tsv")
         test = Path(__file__).with_name("test.tsv")
@@ -82,5 +82,5 @@ def demo(
 
         title = "5. Classify Japanese with that model: Pictures of Mars have arrived."
         _announce(title, "predict", "demo", "--lang", "ja", "--explain", piped=TO_CLASSIFY)
-        show(predict("demo", _as_file(TO_CLASSIFY, scratch), lang="ja", explain=True, data=data))
+        show(predict("demo", _as_file(TO_CLASSIFY, scratch), lang="ja", explain=True, data=data).stream())
     print("\nNext, follow docs/tutorial.md, or build a real wiki with `mboe build LANG`.")

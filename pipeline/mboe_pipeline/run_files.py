@@ -24,7 +24,7 @@ from mboe_core.runtime.progress import inform, warn
 from mboe_pipeline import publishing
 from mboe_pipeline.dumps import kinds, xml_dump
 from mboe_pipeline.dumps.files import Advance, Range, damaged, head, ignore
-from mboe_pipeline.executors import fetch_and_scan, scan_again, use_local_file
+from mboe_pipeline.scanning import fetch_and_scan, scan_again, use_local_file
 from mboe_pipeline.shards import ArticleShard, LanglinksShard, PagePropsShard, Shard
 from mboe_pipeline.site import Site, is_bundled
 from mboe_pipeline.sources.mirror import DumpFile, Mirror

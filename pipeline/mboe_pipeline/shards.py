@@ -2,7 +2,7 @@
 
 A *shard* reads one byte range of one dump file, and writes a Parquet file for each of its tables to a folder of its
 own. That folder appears only when it is complete, so an interrupted build can reuse finished shards. The same code runs
-on a thread, in a process or on a Dask worker (see `executors.py`).
+on a thread, in a process or on a Dask worker (see `scanning.py`).
 
 Two arguments recur. `dropped` counts what is left out of the tables, by a reason that is shown to the user. `advance`
 is called with the number of input bytes that have been read, for a progress bar.

@@ -38,7 +38,7 @@ def test_detection_on_several_threads_gives_the_rows_of_one_call(wiki, monkeypat
     monkeypatch.setattr(streaming, "in_batches", lambda documents: in_batches(documents, 5))
     plain = with_ids(candidates_in(DataFolder.at(wiki), DOCUMENTS, Detection(), None), DOCUMENTS)
     assert len(plain) > 10
-    assert pl.concat(streaming.detect_documents(DataFolder.at(wiki), DOCUMENTS, "en", Detection(), None)).equals(plain)
+    assert pl.concat(streaming.detect_documents(DataFolder.at(wiki), DOCUMENTS, Detection(), None)).equals(plain)
 
 
 def test_the_crf_finds_the_same_names_in_processes(wiki, monkeypatch):

@@ -29,7 +29,7 @@ def test_a_document_in_pieces_has_the_rows_of_the_whole(kb, monkeypatch, lang, o
     assert (
         len(list(streaming.cuts(NameFinder(open_lexicon(DataFolder.at(kb), lang)), text, Detection(**settings)))) > 10
     )
-    rows = pl.concat(streaming.detect_documents(DataFolder.at(kb), documents, lang, Detection(**settings), None))
+    rows = pl.concat(streaming.detect_documents(DataFolder.at(kb), documents, Detection(**settings), None))
     assert rows.equals(kb.dictionary(lang).detect(texts, **settings))
     assert len(rows) > 500
 
@@ -37,9 +37,7 @@ def test_a_document_in_pieces_has_the_rows_of_the_whole(kb, monkeypatch, lang, o
 def test_a_long_script_is_not_cut(kb, monkeypatch):
     monkeypatch.setattr(streaming, "PIECE_CHARACTERS", 3000)
     text = f"Japan <script defer>{'Then Japan won again. ' * 500}</script> Japan"
-    rows = pl.concat(
-        streaming.detect_documents(DataFolder.at(kb), [Document("0", text, "en")], "en", Detection(), None)
-    )
+    rows = pl.concat(streaming.detect_documents(DataFolder.at(kb), [Document("0", text, "en")], Detection(), None))
     assert set(rows["start"]) == {0, len(text) - 5}
 
 

@@ -205,7 +205,7 @@ def test_a_page_of_the_released_manual_runs(page, checkout, kb, tmp_path, monkey
     names["japanese_texts"] = JAPANESE
     names |= {tool.__name__: tool for tool in (GridSearchCV, LogisticRegression, TfidfTransformer, make_pipeline)}
     for block in blocks(released, "python"):
-        # test_dask.py runs the example that starts a cluster.
+        # test_released_dask_program.py runs the example that starts a cluster.
         if "dask.distributed" not in block:
             exec(block, names)
     # test_docs.py runs today's queries.

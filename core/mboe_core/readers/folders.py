@@ -143,16 +143,20 @@ def _refuse_stale_delta_files(listing: Listing) -> None:
             )
 
 
+def some_names(root: Path, paths: list[Path]) -> str:
+    """Return the first few paths under `root` for a message, with the number of the others."""
+    names = ", ".join(path.relative_to(root).as_posix() for path in paths[:NAMES_SHOWN])
+    return f"{names} and {len(paths) - NAMES_SHOWN:,} more" if len(paths) > NAMES_SHOWN else names
+
+
 def report_omitted(root: Path, omission: Omission, paths: list[Path]) -> None:
     """Tell the user how many paths were left out for one reason, and name the first few.
 
     This is a warning if those paths may hold documents, and otherwise a plain message.
     """
-    names = ", ".join(path.relative_to(root).as_posix() for path in paths[:NAMES_SHOWN])
-    rest = f" and {len(paths) - NAMES_SHOWN:,} more" if len(paths) > NAMES_SHOWN else ""
     holds_no_documents = omission in (Omission.HIDDEN, Omission.BOOKKEEPING)
     report = inform if holds_no_documents else warn
-    report(f"{root}: left out {len(paths):,} as {omission.value}: {names}{rest}.")
+    report(f"{root}: left out {len(paths):,} as {omission.value}: {some_names(root, paths)}.")
 
 
 def check_and_report(listing: Listing) -> None:

@@ -108,31 +108,35 @@ def _language_of_plain_text(path: Path | None, layout: Layout) -> str:
     return language(given=None, layout=layout, where=path or "Standard input")
 
 
-def _folder_documents(folder: Path, layout: Layout) -> Iterator[Document]:
-    """Yield the documents under a folder: one for each row of a table, and one for each other file.
-
-    A file's relative path is its document's id, or the prefix of the id of each row that has none.
-    """
+def document_files(folder: Path) -> list[Path]:
+    """Return the files under a folder that hold documents, in order, and report all that is left out."""
     files = visible_files(folder)
     # Jobs that write tables also leave marker files beside them, under names of their own, such as _DONE.
     marker_files = [file for file in files if file.name.startswith("_") and not is_table(file)]
     if marker_files and any(map(is_table, files)):
         report_omitted(folder, Omission.BOOKKEEPING, marker_files)
-        files = sorted(set(files) - set(marker_files))
-    for file in files:
-        # Undecodable bytes in a file's name arrive as surrogates, which UTF-8 cannot encode.
-        name = without_surrogates(file.relative_to(folder).as_posix())
-        if is_table(file):
-            records = read_records(file, layout.encoding, layout.text_column)
-            yield from from_records(records, layout, labelled=False, id_prefix=f"{name}:")
-            continue
-        lang = _language_of_plain_text(file, layout)
-        # Line ends stay as they are, so that offsets are offsets into the file.
-        with reading(file, layout.encoding, newline="") as stream:
-            text = stream.read()
-        if text.startswith('{"') and file_kind(file) != ".txt":
-            raise MboeError(f"{file} begins like JSON Lines. End its name in .jsonl, or in .txt if it is one document.")
-        yield Document(id=name, text=text, lang=lang)
+        return sorted(set(files) - set(marker_files))
+    return files
+
+
+def documents_in_file(folder: Path, file: Path, layout: Layout) -> Iterator[Document]:
+    """Yield the documents of one file under a folder: one for each row of a table, or else the whole file.
+
+    The file's relative path is its document's id, or the prefix of the id of each row that has none.
+    """
+    # Undecodable bytes in a file's name arrive as surrogates, which UTF-8 cannot encode.
+    name = without_surrogates(file.relative_to(folder).as_posix())
+    if is_table(file):
+        records = read_records(file, layout.encoding, layout.text_column)
+        yield from from_records(records, layout, labelled=False, id_prefix=f"{name}:")
+        return
+    lang = _language_of_plain_text(file, layout)
+    # Line ends stay as they are, so that offsets are offsets into the file.
+    with reading(file, layout.encoding, newline="") as stream:
+        text = stream.read()
+    if text.startswith('{"') and file_kind(file) != ".txt":
+        raise MboeError(f"{file} begins like JSON Lines. End its name in .jsonl, or in .txt if it is one document.")
+    yield Document(id=name, text=text, lang=lang)
 
 
 def read_documents(path: Path | None, layout: Layout) -> Iterator[Document]:
@@ -144,7 +148,8 @@ def read_documents(path: Path | None, layout: Layout) -> Iterator[Document]:
         records = json_lines(path=None, encoding=layout.encoding, wanted=column_name(layout.text_column))
         yield from from_records(records, layout, labelled=False)
     elif path and existing(path, "Give a file or a folder; text itself goes to standard input.").is_dir():
-        yield from _folder_documents(path, layout)
+        for file in document_files(path):
+            yield from documents_in_file(path, file, layout)
     elif path and is_table(path):
         yield from read_table(path, layout, labelled=False)
     else:

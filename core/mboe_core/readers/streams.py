@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from mboe_core.errors import MboeError
+from mboe_core.folder import DataFolder
 from mboe_core.readers.documents import (
     MAX_DOCUMENT_BYTES,
     Document,
@@ -23,6 +24,7 @@ from mboe_core.readers.documents import (
     language,
     without_surrogates,
 )
+from mboe_core.readers.identifying import identified
 from mboe_core.readers.records import (
     READERS,
     STANDARD_INPUT,
@@ -33,7 +35,7 @@ from mboe_core.readers.records import (
     json_record,
     reading,
 )
-from mboe_core.readers.sources import is_json_input, warn_of_table
+from mboe_core.readers.sources import is_json_input, read_documents, warn_of_table
 from mboe_core.runtime.progress import warn
 
 BATCH_DOCUMENTS = 4096
@@ -183,6 +185,20 @@ class Feed:
                 f"Bad rows were skipped: {self.bad:,} of {self.good + self.bad:,}. The results are of the rest. "
                 "The warnings above give the lines and the causes."
             )
+
+
+def batches_of(
+    path: Path | None, layout: Layout, folder: DataFolder
+) -> tuple[Iterator[list[Document]], Callable[[], None]]:
+    """Return an input's documents in batches, each with its language, and a function to call after their rows.
+
+    A feed is batched as its rows arrive, and skips any bad row. The returned function then raises an error for those
+    rows. For any other input it does nothing.
+    """
+    if not is_feed(path):
+        return in_batches(identified(read_documents(path, layout), folder, layout.lang)), lambda: None
+    feed = Feed(layout, path)
+    return as_they_come(identified(feed, folder, layout.lang)), feed.fail_if_any_was_bad
 
 
 class LanguageSkipper:

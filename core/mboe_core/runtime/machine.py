@@ -11,6 +11,8 @@ import re
 import sys
 import threading
 from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path, PurePosixPath
@@ -72,11 +74,29 @@ def _visible_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+_allowed_cores: ContextVar[int | None] = ContextVar("allowed_cores", default=None)
+
+
+@contextmanager
+def limited_to_cores(count: int | None) -> Iterator[None]:
+    """Have the work that this thread starts in the block use `count` cores. None leaves the default."""
+    token = _allowed_cores.set(None if count is None else worker_count(count))
+    try:
+        yield
+    finally:
+        _allowed_cores.reset(token)
+
+
+def allowed_cores() -> int | None:
+    """Return the number of cores that `limited_to_cores` has set for this thread, if any."""
+    return _allowed_cores.get()
+
+
 def worker_count(asked: int | None) -> int:
     """Return the value of `--workers`, or by default the number of cores that this process may use."""
     if asked is not None and asked < 1:
         raise MboeError(f"--workers is {asked}. Give 1 or more.")
-    return asked or min([_visible_cores(), *core_limits()])
+    return asked or allowed_cores() or min([_visible_cores(), *core_limits()])
 
 
 def thread_limit() -> int | None:

@@ -9,9 +9,10 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from contextvars import copy_context
 from typing import Any, Protocol, TypeVar
 
-from mboe_core.runtime.machine import BYTES_PER_WORKER, physical_memory, worker_count
+from mboe_core.runtime.machine import BYTES_PER_WORKER, allowed_cores, physical_memory, worker_count
 
 
 class HasText(Protocol):
@@ -35,7 +36,10 @@ def stream_workers() -> int:
     """Return the default number of workers: one for each core, as far as they fit in half of the memory.
 
     Inside a worker process of some pool, such as Dask's, return 1, because that pool already uses the other cores.
+    `limited_to_cores` overrides both.
     """
+    if allowed := allowed_cores():
+        return allowed
     if multiprocessing.parent_process() is not None:
         return 1
     usable_cores = worker_count(asked=None)
@@ -95,14 +99,15 @@ def map_batches(
         try:
             for batch in batches:
                 backlog.change(batches=1, characters=_character_count(batch))
-                submitted.put((batch, pool.submit(function, batch)))
+                submitted.put((batch, pool.submit(copy_context().run, function, batch)))
                 if not backlog.wait_for_room():
                     return
             submitted.put(None)
         except BaseException as error:
             submitted.put(error)
 
-    reader = threading.Thread(target=read, daemon=True)
+    # The threads get this one's context, which says where their messages go.
+    reader = threading.Thread(target=copy_context().run, args=(read,), daemon=True)
     reader.start()
     try:
         while (entry := submitted.get()) is not None:

@@ -12,6 +12,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from datetime import timedelta
 from functools import cache
+from typing import NamedTuple
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
@@ -32,11 +33,48 @@ def collected_warnings() -> Iterator[list[str]]:
         _collected_messages.reset(token)
 
 
+class Message(NamedTuple):
+    """A message or a warning that is held back, to be shown by another process."""
+
+    text: str
+    is_warning: bool
+
+    def show(self, prefix: str) -> None:
+        (warn if self.is_warning else inform)(prefix + self.text)
+
+
+_held_messages: ContextVar[list[Message] | None] = ContextVar("held", default=None)
+
+
+@contextmanager
+def held_messages() -> Iterator[list[Message]]:
+    """Yield a list that receives all of this thread's messages during the block. No progress is shown meanwhile.
+
+    A worker returns these with its result, since its own standard error may be on another machine.
+    """
+    messages: list[Message] = []
+    token = _held_messages.set(messages)
+    try:
+        yield messages
+    finally:
+        _held_messages.reset(token)
+
+
+def _try_to_hold(message: Message) -> bool:
+    """Add a message to those that this thread holds back. Return False if the thread is not holding any."""
+    messages = _held_messages.get()
+    if messages is None:
+        return False
+    if message not in messages:
+        messages.append(message)
+    return True
+
+
 def _try_to_collect(message: str) -> bool:
     """Add a warning to the list that this thread is collecting. Return False if the thread is not collecting any."""
     messages = _collected_messages.get()
     if messages is None:
-        return False
+        return _try_to_hold(Message(message, is_warning=True))
     if message not in messages:
         messages.append(message)
     return True
@@ -85,7 +123,7 @@ def quiet() -> Iterator[None]:
 
 def inform(message: str) -> None:
     """Print a message on standard error, unless a `quiet` block is open."""
-    if not _open_quiet_blocks:
+    if not _try_to_hold(Message(message, is_warning=False)) and not _open_quiet_blocks:
         _console.print(message)
 
 
@@ -147,7 +185,7 @@ def progress(
     """
     # All long work passes through here, so this is the place to catch a forked process before it hangs.
     refuse_if_forked()
-    if _open_quiet_blocks:
+    if _open_quiet_blocks or _held_messages.get() is not None:
         yield unreported
         return
     done = 0.0

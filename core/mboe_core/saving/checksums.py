@@ -20,7 +20,7 @@ from isal import isal_zlib
 
 from mboe_core.errors import MboeError
 from mboe_core.folder import MANIFEST, user_cache
-from mboe_core.saving.files import fingerprint, is_scratch, replacing
+from mboe_core.saving.files import file_record, fingerprint, is_scratch, replacing
 
 CHECKSUMS = "checksums.json"
 MANIFEST_CHECKSUM = "manifest_checksum"
@@ -153,6 +153,20 @@ def artifacts_inside(folder: Path) -> list[Path]:
     inner = (path.parent for path in sorted(folder.glob(f"*/**/{CHECKSUMS}")))
     # `is_scratch` recognises the hidden temporary folder of an unfinished write.
     return [path for path in inner if not is_scratch(path.relative_to(folder))]
+
+
+def contents_fingerprint(folder: Path) -> str:
+    """Return a hash that changes with the contents of a saved folder, without reading its large files.
+
+    An artifact's is the same for a copy. Any other folder is known by its files' sizes and modification times.
+    """
+    if not has_checksums(folder):
+        return fingerprint([file_record(path) for path in _own_files(folder)])
+    contents: list[object] = []
+    for artifact in (folder, *artifacts_inside(folder)):
+        contents.append((artifact / MANIFEST).read_bytes().hex())
+        contents.append({name: (entry.length, entry.crc) for name, entry in _read_entries(artifact).items()})
+    return fingerprint(contents)
 
 
 def unlisted_files(folder: Path) -> list[Path]:

@@ -125,15 +125,17 @@ def switch_in(draft: Path, path: Path, keep_existing: bool = False) -> None:
 
 
 @contextmanager
-def replacing(path: Path, keep_existing: bool = False) -> Iterator[Path]:
+def replacing(path: Path, keep_existing: bool = False, drafts: Path | None = None) -> Iterator[Path]:
     """Yield a free name beside `path`. The file, link or folder made there becomes `path` if the block succeeds.
 
     Drafts that killed processes left beside `path` are removed first. With `keep_existing`, a folder that another
-    writer has put at `path` stays, and the draft is discarded.
+    writer has put at `path` stays, and the draft is discarded. `drafts` is another folder for the draft, on the same
+    file system. It saves listing a folder of very many files for each one that is written.
     """
     path.parent.mkdir(parents=True, exist_ok=True)
-    _remove_abandoned(path.parent)
-    draft = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.tmp")
+    drafts = drafts or path.parent
+    _remove_abandoned(drafts)
+    draft = drafts / f".{path.name}.{uuid.uuid4().hex[:8]}.tmp"
     lock = draft.with_name(draft.name + _LOCK_SUFFIX)
     try:
         with lock.open("wb", buffering=0) as file:

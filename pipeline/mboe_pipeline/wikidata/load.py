@@ -29,7 +29,7 @@ from mboe_core.tables.catalog import SITELINKS, write_catalog
 from mboe_core.tables.database import open_database
 from mboe_dictionaries.entities.indexing import INDEX_FOLDER, index_sitelinks
 from mboe_pipeline import publishing
-from mboe_pipeline.executors import fetch_and_scan, use_local_file
+from mboe_pipeline.scanning import fetch_and_scan, use_local_file
 from mboe_pipeline.shards import Shard
 from mboe_pipeline.sources.mirror import DumpFile, Mirror
 from mboe_pipeline.summary import COUNT_WIDTH, amount, reason_lines

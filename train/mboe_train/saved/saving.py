@@ -38,7 +38,7 @@ from mboe_train.model.calibration import Calibrator
 from mboe_train.model.examples import Reader, text_side
 from mboe_train.model.labels import LabelSet
 from mboe_train.model.predictor import Predictor
-from mboe_train.model.recipes import saved_recipe
+from mboe_train.model.recipes import Recipe, saved_recipe
 from mboe_train.model.settings import Settings
 from mboe_train.saved.card import model_card
 from mboe_train.saved.sharing import ENCODER_SETTINGS, is_local
@@ -222,6 +222,18 @@ def data_folder_of(path: Path, manifest: dict[str, Any]) -> DataFolder:
     return DataFolder.at(parent.parent if is_in_data_folder else manifest["data"])
 
 
+def folder_to_use(path: Path, manifest: dict[str, Any], asked: DataFolder | None) -> DataFolder:
+    """Return the data folder that a model runs in: an export itself, or else the one `asked` for, or the model's."""
+    if "exported" in manifest:  # only an export has this entry
+        return DataFolder.at(path)
+    return asked or data_folder_of(path, manifest)
+
+
+def recipe_of(manifest: dict[str, Any]) -> Recipe:
+    """Return a saved model's variant. The settings have its name, and the manifest's "recipe" has its fields."""
+    return saved_recipe(manifest["settings"]["recipe"], manifest["recipe"])
+
+
 def table_of(path: Path, manifest: dict[str, Any], folder: DataFolder, read_only: bool = False) -> VectorTable | None:
     """Open the entity vectors that the model at `path` was trained with, or return None if it uses no entities.
 
@@ -252,12 +264,8 @@ def load(path: Path, folder: DataFolder | None, device: Any, read_only: bool = F
     """
     model = open_model(path)
     manifest = model.manifest
-    if "exported" in manifest:  # only an export has this entry
-        folder = DataFolder.at(path)
-    elif folder is None:
-        folder = data_folder_of(path, manifest)
-    # The recipe is the model's variant. The settings have its name, and the manifest's "recipe" has its fields.
-    recipe = saved_recipe(manifest["settings"]["recipe"], manifest["recipe"])
+    folder = folder_to_use(path, manifest, folder)
+    recipe = recipe_of(manifest)
     settings = Settings(**manifest["settings"])
     table = table_of(path, manifest, folder, read_only)
     if recipe.has_encoder:

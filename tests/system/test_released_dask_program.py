@@ -1,4 +1,4 @@
-"""The manual's Dask example, as it is written, on worker processes."""
+"""The released manual's own Dask program, as it was written, on worker processes."""
 
 import re
 import shutil
@@ -7,23 +7,16 @@ import sys
 from pathlib import Path
 
 import polars as pl
-import pytest
 
 import mboe
 
 ROOT = Path(__file__).parents[2]
-# One script, for as long as today's is the released one.
-SCRIPTS = {
-    block
-    for page in ("docs/ecosystem.md", "tests/saved/released-manual.txt")
-    for block in re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
-    if "dask.distributed" in block
-}
+MANUAL = (ROOT / "tests/saved/released-manual.txt").read_text("utf-8")
+(SCRIPT,) = (block for block in re.findall(r"```python\n(.*?)```", MANUAL, re.DOTALL) if "dask.distributed" in block)
 TEXTS = ["日本とフランス", None, "火星と日本", "なし", "パリで", "アップルは東京に", "フランスのパリ"]
 
 
-@pytest.mark.parametrize("script", sorted(SCRIPTS), ids=range(len(SCRIPTS)))
-def test_the_dask_example_gives_the_rows_of_one_process(script, kb, encoder, tmp_path):
+def test_the_dask_example_gives_the_rows_of_one_process(kb, encoder, tmp_path):
     kb = mboe.KnowledgeBase(shutil.copytree(kb.path, tmp_path / "data", symlinks=True))
     mboe.fit("wifi", lang="ja", data=kb, workers=1)
     model = mboe.Classifier(kb, encoder=encoder, epochs=2).fit(["Japan", "Mars"] * 20, ["place", "space"] * 20)
@@ -34,7 +27,7 @@ def test_the_dask_example_gives_the_rows_of_one_process(script, kb, encoder, tmp
     for number, part in enumerate([news[:3], news[3:4], news[:0], news[4:]]):
         part.write_parquet(tmp_path / f"news/{number}.parquet")
 
-    (tmp_path / "example.py").write_text(script, "utf-8")
+    (tmp_path / "example.py").write_text(SCRIPT, "utf-8")
     command = [sys.executable, "example.py"]
     result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False, timeout=600)
     assert result.returncode == 0, result.stderr[-3000:]

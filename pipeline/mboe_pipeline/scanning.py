@@ -8,16 +8,15 @@ An `Advance` is a callback that moves a progress bar on by a number of bytes.
 """
 
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, Executor, Future, ThreadPoolExecutor, wait
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 from mboe_core.arrays import reusing_buffers
-from mboe_core.errors import MboeError, needs_extra
+from mboe_core.runtime.executors import check_visible, shard_executor, thread_pool
 from mboe_core.runtime.machine import Resources
-from mboe_core.runtime.parallel import temporary_processes
 from mboe_core.runtime.progress import inform, progress
 from mboe_pipeline.dumps.files import Advance
 from mboe_pipeline.shards import Shard
@@ -31,33 +30,6 @@ Fetch = Callable[[DumpFile, Advance], Path]
 Plan = Callable[[DumpFile, Path], Iterable[Shard]]
 
 
-@contextmanager
-def _thread_pool(count: int) -> Iterator[Executor]:
-    """Yield a thread pool that is not waited for on exit, so that an error or Ctrl-C is reported at once."""
-    pool = ThreadPoolExecutor(count)
-    try:
-        yield pool
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)
-
-
-@contextmanager
-def _dask_executor(address: str) -> Iterator[Executor]:
-    """Connect to the Dask scheduler at `address`, and yield an executor that runs tasks on its workers."""
-    with needs_extra("dask"):
-        from distributed import Client
-    try:
-        client = Client(address, timeout="10s", set_as_default=False)
-    except (OSError, ValueError) as error:
-        raise MboeError(f"No Dask scheduler answers at {address}. Start one with `dask scheduler`.") from error
-    with client:
-        # `nthreads` has an entry for each worker.
-        if not client.nthreads():
-            inform(f"The scheduler has no workers yet. Start some with `dask worker {address}`.")
-        # Tasks write files, so Dask must not reuse the result of an earlier one with the same arguments.
-        yield client.get_executor(pure=False)
-
-
 def use_local_file(path: Path, advance: Advance) -> Path:
     """Stand in for a download of a file that is already here: report all its bytes as fetched, and return its path."""
     advance(path.stat().st_size)
@@ -66,11 +38,7 @@ def use_local_file(path: Path, advance: Advance) -> Path:
 
 def _run_remotely(shard: Shard) -> None:
     """Run a shard in another process, which may be on a machine that cannot see its input or output folder."""
-    if not (shard.part.path.exists() and shard.folder.parent.exists()):
-        raise MboeError(
-            f"A Dask worker cannot see {shard.part.path} or {shard.folder.parent}. "
-            "Every machine needs the dump and the data folder at the same path."
-        )
+    check_visible(shard.part.path, shard.folder.parent)
     shard.run()
 
 
@@ -89,7 +57,6 @@ def fetch_and_scan(
     """
     # `resources.scheduler` is the address of a Dask scheduler, if the user has given one.
     in_other_processes = bool(resources.scheduler) or (holds_gil and resources.workers > 1)
-    local_pool = temporary_processes if in_other_processes else _thread_pool
     stopped = threading.Event()
     shards_by_file: dict[DumpFile, list[Shard]] = {}
     total_bytes = sum(file.size for file in wanted)
@@ -98,10 +65,8 @@ def fetch_and_scan(
     with reusing_buffers(), ExitStack() as stack:
         advance_fetched = stack.enter_context(progress(f"{label}: fetching and verifying", total_bytes, "B"))
         advance_scanned = stack.enter_context(progress(f"{label}: scanning", total_bytes, "B"))
-        workers = stack.enter_context(
-            _dask_executor(resources.scheduler) if resources.scheduler else local_pool(resources.workers)
-        )
-        fetchers = stack.enter_context(_thread_pool(MAX_CONNECTIONS))
+        workers = stack.enter_context(shard_executor(resources.scheduler, resources.workers, in_other_processes))
+        fetchers = stack.enter_context(thread_pool(MAX_CONNECTIONS))
         # On the way out, tell the threads that are still scanning to stop.
         stack.callback(stopped.set)
 
