@@ -9,7 +9,7 @@ import polars as pl
 from mboe_annotate.engine import Engine
 from mboe_annotate.linking.linker import Linker
 from mboe_core.arrays import Array
-from mboe_dictionaries.cleaning.edits import Cleaned
+from mboe_dictionaries.cleaning.cleaned import Cleaned
 from mboe_dictionaries.lexicon import open_lexicon
 from mboe_dictionaries.own_names.reading import BLOCK
 from mboe_dictionaries.thresholds import MIN_COMMONNESS, Detection

@@ -46,7 +46,8 @@ from mboe_core.arrays import Array
 from mboe_core.errors import MboeError
 from mboe_core.folder import MANIFEST, DataFolder
 from mboe_core.languages import wiki_code, wiki_codes
-from mboe_core.native.frames import arrow_strings, constant
+from mboe_core.native.frames import constant
+from mboe_core.native.strings import arrow_strings
 from mboe_core.readers.documents import Document
 from mboe_core.readers.streams import LanguageSkipper, in_batches
 from mboe_core.results.rows import across_languages, with_ids
@@ -54,7 +55,7 @@ from mboe_core.runtime.machine import refuse_if_forked
 from mboe_core.runtime.parallel import map_batches
 from mboe_core.runtime.progress import progress
 from mboe_core.saving.open_files import FileVersion, file_version
-from mboe_dictionaries.cleaning.edits import Cleaned
+from mboe_dictionaries.cleaning.cleaned import Cleaned
 from mboe_dictionaries.finding import NameFinder
 from mboe_dictionaries.lexicon import Lexicon, open_lexicon
 from mboe_dictionaries.own_names.matching import name_matcher

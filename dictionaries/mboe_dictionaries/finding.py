@@ -20,14 +20,15 @@ from mboe_core.arrays import Array
 from mboe_core.errors import MboeError
 from mboe_core.folder import DataFolder
 from mboe_core.native import strings
-from mboe_core.native.frames import arrow_strings, constant, frame
+from mboe_core.native.frames import constant, frame
 from mboe_core.native.string_views import string_views, taken_views
+from mboe_core.native.strings import arrow_strings
 from mboe_core.qids import items_of
 from mboe_core.readers.columns import text_column
 from mboe_core.readers.documents import MAX_DOCUMENT_BYTES, Document
 from mboe_core.results.rows import across_languages
 from mboe_core.runtime.machine import refuse_if_forked
-from mboe_dictionaries.cleaning.edits import Cleaned
+from mboe_dictionaries.cleaning.cleaned import Cleaned
 from mboe_dictionaries.cleaning.steps import cleaned
 from mboe_dictionaries.lexicon import Lexicon, open_lexicon
 from mboe_dictionaries.matcher.detection import Detected, Selection, detect
@@ -105,7 +106,11 @@ class NameFinder:
     def candidates(self, texts: Iterable[str], detection: Detection) -> pl.DataFrame:
         """Return rows of CANDIDATES, in the order of the text. A mention's most common candidate is first."""
         clean = self.cleaned(texts)
-        return clean.restore(self.match_candidates(detection, clean.texts))
+        if self.own_names:
+            return clean.restore(self.match_candidates(detection, clean.texts))
+        found = self._detect(detection, strings.from_arrow(clean.texts))
+        clean.restore_detected(found)
+        return self._with_language(self._as_rows(found, clean.originals))
 
     def candidate_arrays(self, texts: Iterable[str], detection: Detection) -> CandidateArrays:
         """Return the numbers of `candidates`. Without own names no polars runs, so a forked process can call this."""
@@ -126,29 +131,33 @@ class NameFinder:
         matcher = self.lexicon.matcher if detection.word_forms else self.lexicon.matcher.without_word_forms()
         return detect(matcher, self.lexicon.candidates, selection, texts)
 
-    def match_candidates(self, detection: Detection, texts: pa.Array) -> pl.DataFrame:
-        """Return rows of CANDIDATES for texts that are already cleaned. The offsets refer to those cleaned texts."""
-        lexicon = self.lexicon
-        packed = strings.from_arrow(texts)
-        found = self._detect(detection, packed)
-        rows = frame(
+    def _as_rows(self, found: Detected, texts: pa.Array) -> pl.DataFrame:
+        """Return what has been found in the texts as rows of CANDIDATES, without `lang`."""
+        return frame(
             {
                 # Each text's position, as a string.
                 "doc": taken_views(_numerals(len(texts)), found.doc),
                 "start": found.start,
                 "stop": found.stop,
                 # The mention, cut out of the texts' UTF-8 bytes. `last_byte` is exclusive.
-                "text": string_views(packed.data, found.first_byte, found.last_byte),
-                **lexicon.columns(found.entity),  # qid, title and page_id
+                "text": string_views(strings.from_arrow(texts).data, found.first_byte, found.last_byte),
+                **self.lexicon.columns(found.entity),  # qid, title and page_id
                 "commonness": found.commonness,
                 "link_probability": found.link_probability,
                 "is_word_form": found.is_word_form,
             }
         )
+
+    def _with_language(self, rows: pl.DataFrame) -> pl.DataFrame:
+        return rows.hstack([constant("lang", self.lexicon.lang, len(rows))], in_place=True)
+
+    def match_candidates(self, detection: Detection, texts: pa.Array) -> pl.DataFrame:
+        """Return rows of CANDIDATES for texts that are already cleaned. The offsets refer to those cleaned texts."""
+        rows = self._as_rows(self._detect(detection, strings.from_arrow(texts)), texts)
         if self.own_names:
             # Drop the rows that the user's names block or replace, and add the rows that they link.
             rows = with_own_names(rows, texts, self.own_names, may_overlap=detection.overlap == "all")
-        return rows.hstack([constant("lang", lexicon.lang, len(rows))], in_place=True)
+        return self._with_language(rows)
 
 
 def candidates_in(

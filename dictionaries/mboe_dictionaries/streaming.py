@@ -15,7 +15,6 @@ import polars as pl
 from mboe_core.folder import DataFolder
 from mboe_core.languages import named_language
 from mboe_core.readers.documents import Document
-from mboe_core.readers.markup import without_markup
 from mboe_core.readers.streams import LanguageSkipper, in_batches
 from mboe_core.results.rows import with_ids
 from mboe_core.runtime.parallel import map_batches
@@ -58,9 +57,11 @@ def cuts(finder: NameFinder, text: str, detection: Detection) -> Iterator[int]:
 
     Where none of the positions tried is harmless, that cut is skipped, and the piece is longer.
     """
+    from mboe_core.readers.markup import markup_of
+
     # An HTML script or comment may be far longer than the context, so `_is_harmless` would not see it as markup.
-    # `without_markup` lists the edits that would remove the markup, as start, stop and replacement.
-    long_markup = [(start, stop) for start, stop, _ in without_markup(text) if stop - start > CONTEXT_CHARACTERS // 2]
+    _, markup = markup_of(text)  # the start and stop of each piece
+    long_markup = markup[markup[:, 1] - markup[:, 0] > CONTEXT_CHARACTERS // 2].tolist()
     for earliest_cut in range(PIECE_CHARACTERS, len(text), PIECE_CHARACTERS):
         for cut in range(earliest_cut, earliest_cut + min(PLACES_TRIED, PIECE_CHARACTERS)):
             if any(start < cut < stop for start, stop in long_markup):

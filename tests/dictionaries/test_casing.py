@@ -5,7 +5,7 @@ from hypothesis import given, strategies as st
 
 import mboe
 from mboe_core.native import strings
-from mboe_core.native.frames import arrow_strings
+from mboe_core.native.strings import arrow_strings
 from mboe_dictionaries.lexicon import Lexicon
 from mboe_dictionaries.truecasing.restoring import truecase
 from tests import wikis

@@ -6,8 +6,10 @@ import pytest
 from hypothesis import example, given, settings, strategies as st
 
 import mboe
-from mboe_core.native.frames import arrow_strings
-from mboe_dictionaries.cleaning.edits import Cleaned, Edit, edited
+from mboe_core.native import strings
+from mboe_core.native.edits import Edits, apply_edits
+from mboe_core.native.strings import arrow_strings
+from mboe_dictionaries.cleaning.cleaned import Cleaned
 from mboe_dictionaries.cleaning.steps import plain_texts
 from tests import wikis
 
@@ -224,12 +226,14 @@ def test_each_character_leads_back_to_where_it_came_from(documents):
             if replacement is None:
                 origins += [(at, at + 1) for at in range(start, len(text))]
             else:
-                edits.append(Edit(doc, start, len(text), replacement))
+                edits.append((doc, start, len(text), replacement))
                 origins += [(start, len(text))] * len(replacement)
         texts.append(text)
         expected += [(doc, at, *origin) for at, origin in enumerate(origins)]
-    assert sum(map(len, edited(arrow_strings(texts), edits).to_pylist())) == len(expected)
+    originals = strings.from_arrow(arrow_strings(texts))
+    edited, changes = apply_edits(originals, Edits.of(originals, edits))
+    assert sum(map(len, strings.to_arrow(edited).to_pylist())) == len(expected)
     rows = pl.DataFrame([(doc, at, at + 1) for doc, at, *_ in expected], ["doc", "start", "stop"], orient="row")
-    clean = Cleaned(arrow_strings([]), arrow_strings(texts), [edits], np.ones(len(texts), np.bool_), np.empty(0))
+    clean = Cleaned(arrow_strings([]), arrow_strings(texts), [changes], np.ones(len(texts), np.bool_), np.empty(0))
     rows = clean.restore(rows.with_columns(text=pl.lit("")))
     assert rows.rows() == [(doc, a, b, texts[doc][a:b]) for doc, _, a, b in expected]

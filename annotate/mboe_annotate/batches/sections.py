@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from mboe_core.arrays import Array
-from mboe_core.native.frames import arrow_strings
+from mboe_core.native.strings import arrow_strings
 
 SECTION_CHARACTERS = 20_000
 BATCH_CHARACTERS = 400_000

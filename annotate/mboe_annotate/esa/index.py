@@ -22,7 +22,7 @@ from mboe_annotate.esa.terms import Terms, term_counts, tfidf_weights
 from mboe_annotate.fits.saved import open_fitted
 from mboe_annotate.linking.linker import Linker
 from mboe_core.native.jit import Array, kernel
-from mboe_dictionaries.cleaning.edits import Cleaned
+from mboe_dictionaries.cleaning.cleaned import Cleaned
 
 # `kernel` reads this flag. The indexes here come from a saved file, which may be damaged.
 CHECKS_BOUNDS = True

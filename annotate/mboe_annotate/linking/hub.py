@@ -11,7 +11,7 @@ import polars as pl
 
 from mboe_core.errors import MboeError
 from mboe_core.folder import DataFolder
-from mboe_core.native.frames import arrow_strings
+from mboe_core.native.strings import arrow_strings
 from mboe_core.qids import is_qid, item_of
 from mboe_dictionaries.entities.opening import open_index
 from mboe_dictionaries.entities.translations import known_titles, knows_titles_in

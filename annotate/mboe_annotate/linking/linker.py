@@ -17,9 +17,10 @@ import polars as pl
 import pyarrow as pa
 
 from mboe_core.arrays import Array
-from mboe_core.native.frames import arrow_strings, frame
+from mboe_core.native.frames import frame
+from mboe_core.native.strings import arrow_strings
 from mboe_core.readers.documents import Document
-from mboe_dictionaries.cleaning.edits import Cleaned
+from mboe_dictionaries.cleaning.cleaned import Cleaned
 from mboe_dictionaries.finding import NameFinder
 
 LINKS = pl.Schema(

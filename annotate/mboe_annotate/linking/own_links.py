@@ -9,8 +9,9 @@ import polars as pl
 
 from mboe_annotate.linking.linker import NO_ENTITY, Links, SpanLinker, is_own, own_entities
 from mboe_core.arrays import Array
-from mboe_core.native.frames import arrow_strings, frame
-from mboe_dictionaries.cleaning.edits import Cleaned
+from mboe_core.native.frames import frame
+from mboe_core.native.strings import arrow_strings
+from mboe_dictionaries.cleaning.cleaned import Cleaned
 from mboe_dictionaries.own_names.matching import NameMatcher
 
 _SPAN = ("doc", "start", "stop")

@@ -30,7 +30,7 @@ from mboe_annotate.wifi.words import blank_text
 from mboe_core.arrays import Array
 from mboe_core.folder import DataFolder
 from mboe_core.runtime.progress import warn_once
-from mboe_dictionaries.cleaning.edits import Cleaned
+from mboe_dictionaries.cleaning.cleaned import Cleaned
 from mboe_dictionaries.lexicon import open_lexicon
 
 _NAME_COLUMNS = {name: LINKS[name] for name in ("doc", "text", "start", "stop", "type", "confidence")}

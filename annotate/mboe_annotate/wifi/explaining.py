@@ -17,7 +17,7 @@ from mboe_core.arrays import Array
 from mboe_core.native.frames import frame
 from mboe_core.native.spans import lies_inside_any
 from mboe_core.results.rows import spans_of
-from mboe_dictionaries.cleaning.edits import Cleaned
+from mboe_dictionaries.cleaning.cleaned import Cleaned
 
 
 class Reason(StrEnum):

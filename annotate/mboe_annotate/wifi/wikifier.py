@@ -45,7 +45,7 @@ from mboe_core.arrays import Array, equal_pairs
 from mboe_core.native.spans import overlaps_any, select_greedily
 from mboe_core.readers.spans import GivenSpan
 from mboe_core.saving.migrations.fits import runs_without_types
-from mboe_dictionaries.cleaning.edits import Cleaned
+from mboe_dictionaries.cleaning.cleaned import Cleaned
 from mboe_dictionaries.entities.opening import open_index
 from mboe_dictionaries.matcher.occurrences import Tokens
 

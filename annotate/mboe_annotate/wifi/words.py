@@ -37,7 +37,7 @@ from mboe_annotate.wifi.settings import SETTINGS
 from mboe_core.native.hashing import signed
 from mboe_core.native.jit import Array, inlined, kernel, routine
 from mboe_core.native.utf8 import decode
-from mboe_dictionaries.cleaning.edits import Cleaned
+from mboe_dictionaries.cleaning.cleaned import Cleaned
 from mboe_dictionaries.entities.index import EntityIndex
 from mboe_dictionaries.lexicon import Lexicon, Scan
 from mboe_dictionaries.matcher.alphabet import UPPER, first_unit

@@ -3,28 +3,23 @@
 Polars' own constructors take longer than finding the mentions in a sentence does, which matters for short texts.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from functools import cache, lru_cache
-from itertools import accumulate
 
 import numpy as np
 import polars as pl
 import pyarrow as pa
 
 from mboe_core.arrays import Array
+from mboe_core.native.strings import bitmap
 
 _arrow_type = cache(pa.from_numpy_dtype)
 
 
-def _bitmap(flags: Array) -> pa.Buffer:
-    """Pack booleans into a bitmap in Arrow's bit order."""
-    return pa.py_buffer(np.packbits(flags, bitorder="little"))
-
-
 def as_arrow(values: Array, present: Array | None = None) -> pa.Array:
     """Wrap a NumPy array for Arrow, with nulls where `present` is False. Contiguous numbers are not copied."""
-    data = _bitmap(values) if values.dtype == np.bool_ else pa.py_buffer(np.ascontiguousarray(values))
-    validity = None if present is None else _bitmap(present)
+    data = bitmap(values) if values.dtype == np.bool_ else pa.py_buffer(np.ascontiguousarray(values))
+    validity = None if present is None else bitmap(present)
     return pa.Array.from_buffers(_arrow_type(values.dtype), len(values), [validity, data])
 
 
@@ -43,16 +38,3 @@ def constant(name: str, value: str, count: int) -> pl.Series:
     """Return a column called `name` that has `value` in each of its `count` rows."""
     # Repeating row 0 of a cached series is faster than constructing a new series.
     return _single_value_series(name, value).new_from_index(0, count)
-
-
-def arrow_strings(values: Sequence[str | None]) -> pa.Array:
-    """Return the strings as an Arrow array, in which None is null.
-
-    This avoids `pa.array`, which imports pandas where that is installed, and so slows every short command.
-    """
-    encoded = [value.encode() if value else b"" for value in values]
-    offsets = np.fromiter(accumulate(map(len, encoded), initial=0), np.int64, len(encoded) + 1)
-    validity = _bitmap(np.array([value is not None for value in values])) if None in values else None
-    return pa.LargeStringArray.from_buffers(
-        len(values), pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded)), validity
-    )

@@ -1,6 +1,7 @@
 """Columns of strings in the form that numba kernels take, and their conversion to and from Arrow."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -28,6 +29,11 @@ def readonly(array: Array) -> Array:
     return view
 
 
+def bitmap(flags: Array) -> pa.Buffer:
+    """Pack booleans into a bitmap in Arrow's bit order."""
+    return pa.py_buffer(np.packbits(flags, bitorder="little"))
+
+
 def from_arrow(column: pa.Array | pa.ChunkedArray) -> Strings:
     """Return an Arrow column of strings as read-only `Strings`. Which rows are null is not recorded."""
     if column.type != pa.large_string():
@@ -41,6 +47,19 @@ def from_arrow(column: pa.Array | pa.ChunkedArray) -> Strings:
     # A slice of an Arrow array shares the whole array's buffers, and starts at row `column.offset` in them.
     own_offsets = offsets[column.offset : column.offset + len(column) + 1]
     return Strings(readonly(data), readonly(own_offsets))
+
+
+def arrow_strings(values: Sequence[str | None]) -> pa.Array:
+    """Return the strings as an Arrow array, in which None is null.
+
+    This avoids `pa.array`, which imports pandas where that is installed, and so slows every short command.
+    """
+    encoded = [value.encode() if value else b"" for value in values]
+    offsets = np.fromiter(accumulate(map(len, encoded), initial=0), np.int64, len(encoded) + 1)
+    validity = bitmap(np.array([value is not None for value in values])) if None in values else None
+    return pa.LargeStringArray.from_buffers(
+        len(values), pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded)), validity
+    )
 
 
 def longest(strings: Strings) -> int:
@@ -63,7 +82,7 @@ def to_arrow(strings: Strings, count: int | None = None, present: Array | None =
     """
     count = len(strings.offsets) - 1 if count is None else count
     data = strings.data[: strings.offsets[count]]
-    validity = None if present is None else pa.py_buffer(np.packbits(present, bitorder="little"))
+    validity = None if present is None else bitmap(present)
     offsets = pa.py_buffer(strings.offsets[: count + 1])
     return pa.LargeStringArray.from_buffers(count, offsets, pa.py_buffer(data), validity)
 

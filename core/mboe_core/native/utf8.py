@@ -104,6 +104,15 @@ def character_before(data: Array, position: int) -> int:
 
 
 @inlined
+def character_count(data: Array, start: int, stop: int) -> int:
+    """Return the number of characters in `data[start:stop]`, which is that of its bytes other than continuations."""
+    count = 0
+    for position in range(start, stop):
+        count += byte_at(data, position) & 0xC0 != 0x80
+    return count
+
+
+@inlined
 def encode(point: int, out: Array, position: int) -> int:
     """Write a code point as UTF-8 at `out[position:]`, and return the position after it."""
     if point < 0x80:

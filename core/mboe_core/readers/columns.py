@@ -16,7 +16,7 @@ import pyarrow as pa
 from mboe_core.errors import MboeError
 from mboe_core.folder import DataFolder
 from mboe_core.languages import code_or_auto, wiki_code
-from mboe_core.native.frames import arrow_strings
+from mboe_core.native.strings import arrow_strings
 from mboe_core.readers.documents import Document, without_surrogates
 from mboe_core.readers.identifying import identified
 from mboe_core.readers.spans import checked_spans

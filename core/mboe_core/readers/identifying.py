@@ -57,10 +57,10 @@ def _model() -> Any:
 def _visible_start(text: str, characters: int) -> str:
     """Return the first `characters` of a text, without any markup, which would make any page look English."""
     if "<" in text[:characters]:
-        # Every command imports this module, and few need the patterns of markup compiled.
-        from mboe_core.readers.markup import visible_text
+        # Every command imports this module, and few need numba.
+        from mboe_core.readers.markup import markup_of
 
-        text = visible_text(text[:MARKUP_CHARACTERS])
+        text, _ = markup_of(text[:MARKUP_CHARACTERS])
     return text[:characters]
 
 

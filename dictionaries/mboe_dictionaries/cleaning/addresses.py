@@ -1,137 +1,303 @@
-"""The step of cleaning that removes addresses, whose words are not mentions, and splits hashtags, whose words are.
+"""Finding the addresses in texts, whose words are not mentions, and the hashtags, whose words are.
 
-An *address* is a URL, a mail address, a handle or a file's path. The step yields *edits*: tuples of start, stop and
-replacement, in order. An address is replaced by BREAK, a mark that no name can match across.
-
-Three functions tell it about the language. `is_name` says whether the dictionary has a phrase, `is_own_name` whether
-the user's own names have it, and `in_usual_case` truecases some words.
+An *address* is a URL, a mail address, a handle or a file's path. A bare domain is none, since Amazon.com is a name.
+A routine whose name ends in `_end` returns where a construct that starts at a position ends, or 0 if none starts there.
 """
 
-import re
-from collections.abc import Callable, Iterator
-from itertools import pairwise
+import numpy as np
 
-from mboe_core.readers.markup import BREAK
+from mboe_core.native.jit import Array, inlined, kernel, routine
+from mboe_core.native.scanning import (
+    ASCII_ALPHANUMERICS,
+    ASCII_LETTERS,
+    ASCII_SPACE,
+    DIGIT,
+    IN_WORD,
+    LOWER,
+    UPPER,
+    WHITE_SPACE,
+    at,
+    byte_set,
+    has,
+    has_in_any_case,
+    is_in,
+    is_one_of,
+    point_before,
+    skip,
+    skip_traits,
+    traits_at,
+    traits_before,
+    traits_within,
+)
+from mboe_core.native.strings import Strings, readonly
+from mboe_core.native.utf8 import ascii_array, decode, find
+
+# An address or a hashtag, as bytes of its text. Final punctuation belongs to the sentence, and is left out.
+ADDRESS = np.dtype([("doc", np.int32), ("start", np.int32), ("stop", np.int32), ("is_hashtag", np.int32)])
+SHORTEST_ADDRESS = len("@a")
+MAX_HASHTAG_CHARACTERS = 100
+MAX_SCHEME = 16
+MAX_MAILBOX = 64
+MAX_LABELS = 8  # in a host's name, before its top-level domain
+MAX_LABEL = 63
+MAX_TOP_LEVEL_DOMAIN = 24
 
 # The blocks of the scripts that put spaces between words, from Latin to Sinhala, with Georgian and Ethiopic.
-_SPACED_LETTERS = r"\u00c0-\u0dff\u10a0-\u10ff\u1200-\u177f\u1e00-\u1fff\u200c"
-# Those letters, and printable ASCII except for the space and " < > |
-_URL_CHARACTERS = rf"!\#-;=?-{{}}~{_SPACED_LETTERS}"
-# The rest of a URL. Chinese, Japanese, Thai and Korean go on after a URL with no space, so their letters end it.
-_REST = rf"[{_URL_CHARACTERS}]*+"
+_SPACED_LETTERS = ((0xC0, 0xDFF), (0x10A0, 0x10FF), (0x1200, 0x177F), (0x1E00, 0x1FFF), (0x200C, 0x200C))
 # Thai, katakana, Han and Hangul may be a page's name. Hiragana is left out, since it shows that a sentence goes on.
-_UNSPACED_LETTERS = r"\u0e00-\u0e7f\u30a0-\u30ff\u3400-\u9fff\uac00-\ud7af"
-# Node.js/Python has the shape of a host and a path. A real host ends in one of these.
-_TOP_LEVEL_DOMAIN = "com|org|net|edu|gov|mil|int|info|biz|app|dev|news|blog|xyz|tech|site|shop|online|(?!js)[a-z]{2}"
-_ADDRESS = re.compile(
-    rf"""(?x)
-    # A URL that has spaces around it, and a path such as /wiki/フランス.
-      (?<!\S)https?://{_REST}(?<=[/=\#])[{_URL_CHARACTERS}{_UNSPACED_LETTERS}]++(?!\S)
-    # Any other URL with a scheme, or with www.
-    | (?i:https?|ftp)://{_REST}
-    | (?<![A-Za-z0-9])(?:[a-z][a-z0-9+]{{1,15}}+://|[A-Z][A-Z0-9]{{1,15}}+://|(?i:www)\.[A-Za-z0-9]){_REST}
-    # A mail address. Arsenal@Chelsea is none, since it has no domain.
-    | (?<![A-Za-z0-9_.+%-])[A-Za-z0-9_.+%-]{{1,64}}+@(?:[A-Za-z0-9-]{{1,63}}+\.){{1,8}}
-          (?:[a-z]{{2,24}}|[A-Z]{{2,24}}|Com|Org|Net|Edu|Gov|(?<=Co\.)[A-Z][a-z])(?![A-Za-z])
-    # A handle, which may name its server.
-    | (?<![A-Za-z0-9_{_SPACED_LETTERS}])@[A-Za-z0-9_]++(?:[@-][A-Za-z0-9_]++|\.[a-z0-9_]++)*+
-    # A URL with only a host and a path. One of the two is in lower case, which Amazon.com/Google is not.
-    | (?<![A-Za-z0-9_.-])(?:[a-z0-9-]{{1,63}}+\.){{1,8}}(?:{_TOP_LEVEL_DOMAIN})/(?=[A-Za-z0-9_~\#?@]){_REST}
-    | (?<![A-Za-z0-9_.-])(?:[A-Za-z0-9-]{{1,63}}+\.){{1,8}}(?:{_TOP_LEVEL_DOMAIN})/(?=[a-z0-9_~\#?@]){_REST}
-    # A path. In "Spain /France/Italy" the first part is not one that a system would have.
-    | (?<![A-Za-z0-9])[A-Z]:\\{_REST}
-    | (?<![^\s("'`])(?:[~.]/[\w.-]++|/[a-z][a-z0-9_.-]*+|/Users|/Applications|/Library|/Volumes)/{_REST}
-    # A hashtag.
-    | (?<![A-Za-z0-9&])\#(?P<hashtag>[^\W\d]\w{{0,99}}+)
-    """
-)
-Edits = list[tuple[int, int, str]]
-# `_ADDRESS` is tried only on the words that have one of these. The last is the dot of "www.", in any case. Each starts
-# with a fixed character, which `re` finds quickly.
-_ADDRESS_SIGNS = [re.compile(sign) for sign in ("@", "#", "/", r"\\", r"\.(?<=[wW]{3}\.)")]
+_UNSPACED_LETTERS = ((0xE00, 0xE7F), (0x30A0, 0x30FF), (0x3400, 0x9FFF), (0xAC00, 0xD7AF))
+
+_NO_SIGN = byte_set(r"[^@#/\\.]")
+_IN_URL = byte_set("[!#-;=?-{}~]")  # printable ASCII, except for the space and " < > |
+_BEFORE_PAGE_NAME = byte_set("[/=#]")
+_SMALL_LETTERS = byte_set("[a-z]")
+_CAPITALS = byte_set("[A-Z]")
+_IN_SMALL_SCHEME = byte_set("[a-z0-9+]")
+_IN_CAPITAL_SCHEME = byte_set("[A-Z0-9]")
+_IN_MAILBOX = byte_set("[A-Za-z0-9_.+%-]")
+_IN_LABEL = byte_set("[A-Za-z0-9-]")
+_IN_HOST = byte_set("[A-Za-z0-9_.-]")
+_STARTS_PATH = byte_set("[A-Za-z0-9_~#?@]")
+_IN_HANDLE = byte_set("[A-Za-z0-9_]")
+_IN_SERVER = byte_set("[a-z0-9_]")
+_JOINS_HANDLES = byte_set("[@-]")
+_BEFORE_PATH = byte_set("[(\"'`]")
+_HOME_OR_HERE = byte_set("[~.]")
+_IN_FOLDER = byte_set("[.-]")
+_IN_SYSTEM_FOLDER = byte_set("[a-z0-9_.-]")
+_ENDS_SENTENCE = byte_set("[.,;:!?]")
+_HTTP = ascii_array("http")
+_FTP = ascii_array("ftp")
+_AFTER_SCHEME = ascii_array("://")
+_WWW = ascii_array("www.")
+_DRIVE = ascii_array(":\\")
+_COMPANY = ascii_array("Co.")
+_JAVASCRIPT = ascii_array("js")
+# Node.js/Python has the shape of a host and a path. A real host ends in one of these, or in a country's two letters.
+_TOP_LEVEL_DOMAINS = ascii_array("com org net edu gov mil int info biz app dev news blog xyz tech site shop online")
+_CAPITALISED_DOMAINS = ascii_array("Com Org Net Edu Gov")
+_MACOS_FOLDERS = ascii_array("Users Applications Library Volumes")
 
 
-def _hashtag_splits(tag: str, is_name: Callable[[str], bool]) -> Edits:
-    """Return the edits that put spaces between the words of a hashtag. `tag` lacks the #, and offsets are into `tag`.
-
-    A tag that is itself a name stays whole. Any other is split at underscores, at changes of case and before numbers.
-    If it has none of those, it is split in two at the first place that makes it a name, as in "new york".
-    """
-    if is_name(tag):
-        return []
-    splits = [(i, i + 1, " ") for i, character in enumerate(tag) if character == "_"]
-    for i, (previous, character) in enumerate(pairwise(tag), 1):
-        follows_acronym = previous.isupper() and tag[i + 1 : i + 2].islower()  # as at the F of NBAFinals
-        opens_word = character.isupper() and (previous.islower() or previous.isdigit() or follows_acronym)
-        opens_number = character.isdigit() and previous.isalpha()
-        if opens_word or opens_number:
-            splits.append((i, i, " "))
-    has_cased_letters = tag.lower() != tag.upper()
-    if not splits and has_cased_letters:
-        # Each of the two words has at least two characters.
-        for i in range(2, len(tag) - 1):
-            if is_name(f"{tag[:i]} {tag[i:]}"):
-                return [(i, i, " ")]
-    return sorted(splits)
+@inlined
+def _is_among(point: int, blocks: tuple[tuple[int, int], ...]) -> bool:
+    is_inside = False
+    for first, last in blocks:
+        is_inside |= first <= point <= last
+    return is_inside
 
 
-def _with_capitals(tag: str, splits: Edits, in_usual_case: Callable[[str], str]) -> Edits:
-    """Return a lower-case hashtag's `splits`, together with the edits that truecase its words."""
-    # A split either inserts a space, and is then empty, or replaces an underscore.
-    inserted_spaces = [start for start, stop, _ in splits if start == stop]
-    parts = [tag[start:stop] for start, stop in pairwise([0, *inserted_spaces, len(tag)])]
-    words = " ".join(parts).replace("_", " ")
-    # Truecasing keeps the number of characters, so without the spaces they line up with those of the tag.
-    letter_offsets = [i for i, character in enumerate(tag) if character != "_"]
-    truecased = zip(letter_offsets, in_usual_case(words).replace(" ", ""), strict=True)
-    capitals = [(i, i + 1, letter) for i, letter in truecased if letter != tag[i]]
-    return sorted(splits + capitals)
+@routine
+def _url_rest_end(text: Array, position: int, with_unspaced: bool) -> int:
+    """Read the rest of a URL. Chinese, Japanese, Thai and Korean go on with no space, so their letters may end it."""
+    position = skip(text, position, _IN_URL)
+    while position < len(text):
+        point, after = decode(text, position)
+        if not (_is_among(point, _SPACED_LETTERS) or (with_unspaced and _is_among(point, _UNSPACED_LETTERS))):
+            break
+        position = skip(text, after, _IN_URL)
+    return position
 
 
-def _find_or_end(text: str, character: str, start: int) -> int:
-    """Return the first position of a character from `start` on, or the length of the text if it is not there."""
-    position = text.find(character, start)
-    return position if position >= 0 else len(text)
+@inlined
+def _follows_space(text: Array, position: int) -> bool:
+    return position == 0 or traits_before(text, position) & WHITE_SPACE != 0
 
 
-def _addresses_and_hashtags(text: str) -> Iterator[re.Match[str]]:
-    """Yield the matches of `_ADDRESS`. That pattern is slow, so it is tried only on the words that have a sign."""
-    word_end = 0  # of the latest word that was searched
-    for position in sorted(found.start() for sign in _ADDRESS_SIGNS for found in sign.finditer(text)):
-        if position < word_end:
-            continue
-        word_start = max(text.rfind(" ", word_end, position), word_end)
-        word_end = _find_or_end(text, " ", position)
-        yield from _ADDRESS.finditer(text, word_start, word_end)
+@routine
+def _web_url_end(text: Array, start: int) -> int:
+    """Read a URL of http, https or ftp, which may even follow a word."""
+    if has_in_any_case(text, start, _HTTP):
+        colon = start + len(_HTTP) + (at(text, start + len(_HTTP)) in (ord("s"), ord("S")))
+    elif has_in_any_case(text, start, _FTP):
+        colon = start + len(_FTP)
+    else:
+        return 0
+    if not has(text, colon, _AFTER_SCHEME):
+        return 0
+    stop = _url_rest_end(text, colon, False)
+    # A URL that has spaces around it may have a path such as /wiki/フランス.
+    if has(text, start, _HTTP) and _follows_space(text, start) and is_in(text, stop - 1, _BEFORE_PAGE_NAME):
+        longer_stop = _url_rest_end(text, stop, True)
+        if longer_stop == len(text) or traits_at(text, longer_stop) & WHITE_SPACE:
+            return longer_stop
+    return stop
 
 
-def without_addresses(
-    text: str, is_name: Callable[[str], bool], is_own_name: Callable[[str], bool], in_usual_case: Callable[[str], str]
-) -> Iterator[tuple[int, int, str]]:
-    """Yield edits that remove URLs, mail addresses, handles and paths, and that split hashtags into words.
+@routine
+def _other_url_end(text: Array, start: int) -> int:
+    """Read a URL that starts with www., or with any scheme that is in one case."""
+    colon = start
+    if is_in(text, start, ASCII_LETTERS):
+        in_scheme = _IN_SMALL_SCHEME if is_in(text, start, _SMALL_LETTERS) else _IN_CAPITAL_SCHEME
+        colon = skip(text[: start + MAX_SCHEME], start, in_scheme)
+    has_scheme = colon - start > 1 and has(text, colon, _AFTER_SCHEME)
+    has_www = has_in_any_case(text, start, _WWW) and is_in(text, start + len(_WWW), ASCII_ALPHANUMERICS)
+    return _url_rest_end(text, start, False) if has_scheme or has_www else 0
 
-    A bare domain stays, since Amazon.com is a name. So does anything that is one of the user's own names. A lower-case
-    hashtag in a line that has capitals is also truecased.
-    """
-    # These describe the line of the latest hashtag, so that a line with many is read only once.
-    line_end = 0
-    line_has_capitals = False
-    for found in _addresses_and_hashtags(text):
-        if is_own_name(found[0].rstrip(".,;:!?)")):
-            continue
-        tag = found["hashtag"]
-        if not tag:
-            # Final punctuation belongs to the sentence.
-            yield found.start(), found.start() + len(found[0].rstrip(".,;:!?")), BREAK
-            continue
-        tag_start = found.start("hashtag")
-        edits = _hashtag_splits(tag, is_name)
-        if tag_start >= line_end:
-            line_start = text.rfind("\n", 0, tag_start) + 1
-            line_end = _find_or_end(text, "\n", tag_start)
-            line_has_capitals = not text[line_start:line_end].islower()
-        # A line with no capitals is truecased as a whole later, with its hashtags.
-        if tag.islower() and line_has_capitals:
-            edits = _with_capitals(tag, edits, in_usual_case)
-        for start, stop, replacement in edits:
-            yield tag_start + start, tag_start + stop, replacement
+
+@inlined
+def _label_end(text: Array, start: int) -> int:
+    """Read one part of a host's name, with the dot after it."""
+    dot = skip(text, start, _IN_LABEL)
+    return dot + 1 if 0 < dot - start <= MAX_LABEL and at(text, dot) == ord(".") else 0
+
+
+@routine
+def _mail_domain_end(text: Array, start: int) -> int:
+    """Read a mail address's top-level domain. It is in one case, unless it is a well-known one such as Com or Co.Uk."""
+    stop = skip(text, start, ASCII_LETTERS)
+    is_in_one_case = traits_within(text, start, stop) & (LOWER | UPPER) != LOWER | UPPER
+    is_country = stop - start == 2 and is_in(text, start, _CAPITALS) and has(text, start - len(_COMPANY), _COMPANY)
+    is_domain = is_in_one_case or is_country or is_one_of(text, start, stop, _CAPITALISED_DOMAINS, False)
+    return stop if is_domain and 2 <= stop - start <= MAX_TOP_LEVEL_DOMAIN else 0
+
+
+@routine
+def _mail_address_end(text: Array, start: int) -> int:
+    """Read a mail address. Arsenal@Chelsea is none, since it has no domain."""
+    if is_in(text, start - 1, _IN_MAILBOX):
+        return 0
+    sign = skip(text, start, _IN_MAILBOX)
+    if not (0 < sign - start <= MAX_MAILBOX and at(text, sign) == ord("@")):
+        return 0
+    stop = 0
+    position = sign + 1
+    for _ in range(MAX_LABELS):
+        position = _label_end(text, position)
+        if not position:
+            break
+        stop = _mail_domain_end(text, position) or stop
+    return stop
+
+
+@routine
+def _handle_end(text: Array, start: int) -> int:
+    """Read a handle, which may name its server, as in @anna@example.social."""
+    if text[start] != ord("@") or not is_in(text, start + 1, _IN_HANDLE):
+        return 0
+    if is_in(text, start - 1, _IN_HANDLE) or _is_among(point_before(text, start), _SPACED_LETTERS):
+        return 0
+    stop = skip(text, start + 1, _IN_HANDLE)
+    while True:
+        if is_in(text, stop, _JOINS_HANDLES) and is_in(text, stop + 1, _IN_HANDLE):
+            stop = skip(text, stop + 1, _IN_HANDLE)
+        elif at(text, stop) == ord(".") and is_in(text, stop + 1, _IN_SERVER):
+            stop = skip(text, stop + 1, _IN_SERVER)
+        else:
+            return stop
+
+
+@routine
+def _bare_url_end(text: Array, start: int) -> int:
+    """Read a URL with only a host and a path. One of the two is in lower case, which Amazon.com/Google is not."""
+    if is_in(text, start - 1, _IN_HOST):
+        return 0
+    domain_start = start
+    for _ in range(MAX_LABELS):
+        domain_start = _label_end(text, domain_start) or domain_start
+    slash = skip(text, domain_start, _SMALL_LETTERS)
+    if domain_start == start or at(text, slash) != ord("/") or not is_in(text, slash + 1, _STARTS_PATH):
+        return 0
+    is_country = slash - domain_start == 2 and not has(text, domain_start, _JAVASCRIPT)
+    if not (is_country or is_one_of(text, domain_start, slash, _TOP_LEVEL_DOMAINS, False)):
+        return 0
+    are_both_capitalised = traits_within(text, start, slash) & UPPER and is_in(text, slash + 1, _CAPITALS)
+    return 0 if are_both_capitalised else _url_rest_end(text, slash, False)
+
+
+@routine
+def _path_end(text: Array, start: int) -> int:
+    """Read a file's path. In "Spain /France/Italy" the first folder is not one that a system would have."""
+    if is_in(text, start, _CAPITALS) and has(text, start + 1, _DRIVE):
+        return _url_rest_end(text, start, False)
+    if not (_follows_space(text, start) or is_in(text, start - 1, _BEFORE_PATH)):
+        return 0
+    if is_in(text, start, _HOME_OR_HERE) and at(text, start + 1) == ord("/"):
+        slash = skip_traits(text, start + 2, IN_WORD)
+        while is_in(text, slash, _IN_FOLDER):
+            slash = skip_traits(text, slash + 1, IN_WORD)
+        is_folder = slash > start + 2
+    elif text[start] == ord("/") and is_in(text, start + 1, _SMALL_LETTERS):
+        slash = skip(text, start + 1, _IN_SYSTEM_FOLDER)
+        is_folder = True
+    else:
+        slash = skip(text, start + 1, ASCII_LETTERS)
+        is_folder = text[start] == ord("/") and is_one_of(text, start + 1, slash, _MACOS_FOLDERS, False)
+    return _url_rest_end(text, slash, False) if is_folder and at(text, slash) == ord("/") else 0
+
+
+@routine
+def _hashtag_end(text: Array, start: int) -> int:
+    """Read a hashtag, with its #. It starts with no digit, and is not the inside of a reference such as &#xE9;."""
+    if text[start] != ord("#") or at(text, start - 1) == ord("&") or traits_at(text, start + 1) & DIGIT:
+        return 0
+    stop = start + 1
+    for _ in range(MAX_HASHTAG_CHARACTERS):
+        if not traits_at(text, stop) & IN_WORD:
+            break
+        stop = decode(text, stop)[1]
+    return stop if stop > start + 1 else 0
+
+
+@routine
+def _address_end(text: Array, start: int) -> int:
+    """Read an address of any kind, or a hashtag."""
+    if text[start] >= 0x80:
+        return 0
+    if is_in(text, start - 1, ASCII_ALPHANUMERICS):
+        return _web_url_end(text, start)
+    return (
+        _web_url_end(text, start)
+        or _other_url_end(text, start)
+        or _mail_address_end(text, start)
+        or _handle_end(text, start)
+        or _bare_url_end(text, start)
+        or _path_end(text, start)
+        or _hashtag_end(text, start)
+    )
+
+
+@inlined
+def _next_sign(text: Array, position: int) -> int:
+    """Return the position of the next character that every address has one of: @ # / \\ or the dot of www."""
+    position = skip(text, position, _NO_SIGN)
+    while at(text, position) == ord(".") and not has_in_any_case(text, position + 1 - len(_WWW), _WWW):
+        position = skip(text, position + 1, _NO_SIGN)
+    return position
+
+
+@kernel
+def _find_addresses(texts: Strings, docs: Array, found: Array) -> int:
+    """Write the ADDRESS records of the texts `docs` to `found`, and return their number."""
+    count = 0
+    for doc in docs:
+        text = texts.data[texts.offsets[doc] : texts.offsets[doc + 1]]
+        word_stop = 0
+        # An address is sought at every position, but only in the words that have a sign.
+        sign = _next_sign(text, 0)
+        while sign < len(text):
+            start = sign
+            while start > word_stop and text[start - 1] != ASCII_SPACE:
+                start -= 1
+            word_stop = find(text, ASCII_SPACE, sign, len(text))
+            while start < word_stop:
+                stop = _address_end(text, start)
+                if stop:
+                    address = found[count]
+                    count += 1
+                    address.doc = doc
+                    address.start = start
+                    address.stop = stop
+                    address.is_hashtag = text[start] == ord("#")
+                    while is_in(text, address.stop - 1, _ENDS_SENTENCE):
+                        address.stop -= 1
+                start = stop or start + 1
+            sign = _next_sign(text, word_stop)
+    return count
+
+
+def find_addresses(texts: Strings, docs: Array) -> Array:
+    """Return an ADDRESS record for each address and each hashtag in the texts `docs`, in order."""
+    found = np.empty(len(texts.data) // SHORTEST_ADDRESS + 1, ADDRESS)
+    return found[: _find_addresses(texts, readonly(docs), found)]

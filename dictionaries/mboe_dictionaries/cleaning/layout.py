@@ -1,156 +1,186 @@
-"""The steps of cleaning that undo what a page's layout or a mail program put into a text.
+"""The steps of cleaning that undo a text's layout: invisible characters, the ">" of quoted lines, and hard wrapping.
 
-- From layout: invisible characters, and line breaks inside sentences and words.
-- From mail: technical headers, the ">" of quoted lines, and quoted-printable encoding.
-
-Each step yields *edits* to one text: tuples of start, stop and replacement, in order. The replacement BREAK is a mark
-that no name can match across. `is_name` says whether the dictionary has a phrase.
+Each step is a kernel, which lists the edits to the texts `docs` of a batch (see `mboe_core.native.edits`).
 """
 
-import binascii
-import re
-from collections.abc import Callable, Iterator
-from itertools import pairwise
+from typing import NamedTuple
 
+from mboe_core.native.edits import NOTHING, Edits, begin_text, replace
+from mboe_core.native.jit import Array, inlined, kernel, routine
+from mboe_core.native.scanning import (
+    ASCII_SPACE,
+    DIGIT,
+    IN_WORD,
+    LETTER,
+    LINE_FEED,
+    LOWER,
+    OTHER_NUMBER,
+    WHITE_SPACE,
+    at,
+    byte_set,
+    is_in,
+    point_before,
+    skip,
+    skip_traits,
+    traits_at,
+    traits_before,
+)
+from mboe_core.native.strings import Strings
+from mboe_core.native.utf8 import ascii_array, character_before, character_count, decode, find
 from mboe_core.readers.markup import BREAK
+from mboe_dictionaries.cleaning.vocabulary import Vocabulary, is_name
 
 # A line is *full*, so may have been wrapped, if it has this many characters and this share of its paragraph's longest
 # line. A newspaper's column has some 35 characters, and a long word may leave a third of it empty.
 SHORTEST_FULL_LINE = 25
 FULL_LINE_SHARE = 0.65
-# A soft hyphen with any line break after it, two bare carriage returns, or a character of no width.
-_INVISIBLE = re.compile("\u00ad(?:\r?\n)?|\r\r(?!\n)|[\u200b\u200e\u200f\u2028-\u202e\u2060\u2066-\u2069\ufeff]")
-_LINE_SEPARATORS = {"\u2028": "\n", "\u2029": "\n\n", "\r\r": "\n\n"}
-_HYPHENATED_LAST_WORD = re.compile(r"[^\W\d_][\w-]*-$")
-# A paragraph can have lines to join only if this quick test matches: a line ends in a hyphen, or a line after the first
-# starts with a letter other than the capitals A-Z and А-Я.
-_MAY_RUN_ON = re.compile(r"\n(?:(?<=-\n)|(?<=-\r\n)|[ \t]*+[^\W\d_A-ZА-Я])")
-_SENTENCE_ENDS = (*".!?:;。！？", BREAK.strip())
-_MAX_WORD_CHARACTERS = 100  # how much of each line is read for a word that is broken between two
+
+CARRIAGE_RETURN = ord("\r")
+HYPHEN = ord("-")
+SOFT_HYPHEN = 0xAD
+LINE_SEPARATOR = 0x2028
+PARAGRAPH_SEPARATOR = 0x2029
+# Zero-width spaces, direction marks and the like.
+_OF_NO_WIDTH = (0x200B, 0x200E, 0x200F, *range(0x202A, 0x202F), 0x2060, *range(0x2066, 0x206A), 0xFEFF)
+_STARTS_NO_INVISIBLE = byte_set(r"[^\r\xc2\xe2\xef]")
+_SENTENCE_ENDS = tuple(map(ord, f".!?:;。！？{BREAK.strip()}"))
+_IN_BROKEN_WORD = byte_set(r"[^\s]")
+_AFTER_WORD = byte_set("[.,;:!?)]")
+_ONE_SPACE = ascii_array(" ")
+_BLANK_LINE = ascii_array("\n\n")
 
 
-def without_invisibles(text: str) -> Iterator[tuple[int, int, str]]:
-    """Yield edits that remove soft hyphens, zero-width spaces and direction marks, and make odd line breaks plain."""
-    for found in _INVISIBLE.finditer(text):
-        yield found.start(), found.end(), _LINE_SEPARATORS.get(found[0], "")
+@kernel
+def list_invisibles(texts: Strings, docs: Array, edits: Edits) -> None:
+    """Remove soft hyphens, zero-width spaces and direction marks, and make odd line breaks plain."""
+    for doc in docs:
+        text = begin_text(edits, texts, doc)
+        start = skip(text, 0, _STARTS_NO_INVISIBLE)
+        while start < len(text):
+            point, stop = decode(text, start)
+            if point == SOFT_HYPHEN:
+                # A word that is broken at a soft hyphen is joined.
+                line_feed = stop + (at(text, stop) == CARRIAGE_RETURN)
+                stop = line_feed + 1 if at(text, line_feed) == LINE_FEED else stop
+                replace(edits, start, stop, NOTHING)
+            elif point == at(text, stop) == CARRIAGE_RETURN and at(text, stop + 1) != LINE_FEED:
+                stop += 1
+                replace(edits, start, stop, _BLANK_LINE)
+            elif point == LINE_SEPARATOR:
+                replace(edits, start, stop, _BLANK_LINE[:1])
+            elif point == PARAGRAPH_SEPARATOR:
+                replace(edits, start, stop, _BLANK_LINE)
+            elif point in _OF_NO_WIDTH:
+                replace(edits, start, stop, NOTHING)
+            start = skip(text, stop, _STARTS_NO_INVISIBLE)
 
 
-def _runs_on(line: str, following: str) -> bool:
-    """Return whether a line is long, ends no sentence, and is followed by a line that starts in lower case."""
-    return len(line) >= SHORTEST_FULL_LINE and not line.endswith(_SENTENCE_ENDS) and following[0].islower()
+@kernel
+def list_quoting(texts: Strings, docs: Array, edits: Edits) -> None:
+    """Remove the ">" at the start of quoted lines. A line that starts with ">65" or ">=" compares numbers."""
+    for doc in docs:
+        text = begin_text(edits, texts, doc)
+        start = 0
+        while start < len(text):
+            position = stop = start
+            while at(text, position) == ord(">"):
+                is_comparison = at(text, position + 1) == ord("=") or traits_at(text, position + 1) & DIGIT != 0
+                position += 1 + (at(text, position + 1) == ASCII_SPACE)
+                stop = stop if is_comparison else position
+            if stop > start:
+                replace(edits, start, stop, NOTHING)
+            start = find(text, LINE_FEED, position, len(text)) + 1
 
 
-def unwrapped(text: str, is_name: Callable[[str], bool]) -> Iterator[tuple[int, int, str]]:
-    """Yield edits that undo hard wrapping in each paragraph, joining its lines and the words that are broken."""
-    paragraph_start = 0
-    # The split keeps the blank lines as parts too, so the parts' lengths add up to offsets.
-    for paragraph in re.split(r"(\n\s*\n)", text):
-        if "\n" in paragraph.strip() and _MAY_RUN_ON.search(paragraph):
-            for start, stop, replacement in _line_joins(paragraph, is_name):
-                yield paragraph_start + start, paragraph_start + stop, replacement
-        paragraph_start += len(paragraph)
+class Line(NamedTuple):
+    """A line without the white space around it. A blank line, and one past the end of the text, has no length."""
+
+    start: int
+    stop: int
+    length: int  # in characters
+    next_start: int  # just after its line feed
 
 
-def _line_joins(paragraph: str, is_name: Callable[[str], bool]) -> Iterator[tuple[int, int, str]]:
-    """Yield the edits that join one paragraph's lines, with offsets into the paragraph.
+@routine
+def _line_at(text: Array, position: int) -> Line:
+    line_feed = find(text, LINE_FEED, position, len(text))
+    start = skip_traits(text[:line_feed], position, WHITE_SPACE)
+    stop = line_feed
+    while stop > start and traits_before(text, stop) & WHITE_SPACE:
+        stop = character_before(text, stop)
+    return Line(start, stop, character_count(text, start, stop), line_feed + 1)
+
+
+@inlined
+def _goes_on(text: Array, line: Line, full_length: float) -> bool:
+    """Return whether a line is full, and ends no sentence."""
+    return line.length >= full_length and point_before(text, line.stop) not in _SENTENCE_ENDS
+
+
+@routine
+def _broken_word_start(text: Array, line: Line) -> int:
+    """Return where the word starts that a hyphen at the end of a line has broken, or the line's end if none has."""
+    word_start = position = line.stop
+    while text[line.stop - 1] == HYPHEN and position > line.start:
+        position = character_before(text, position)
+        traits = traits_at(text, position)
+        if not (traits & IN_WORD or text[position] == HYPHEN):
+            break
+        word_start = position if traits & (LETTER | OTHER_NUMBER) else word_start
+    return word_start
+
+
+@routine
+def _keeps_hyphen(vocabulary: Vocabulary, text: Array, first_part: Array, following: Line) -> bool:
+    """Return whether a word that is broken between lines has a hyphen, as Port-au-Prince does and Ger-many does not."""
+    stop = skip(text, following.start, _IN_BROKEN_WORD)
+    while is_in(text, stop - 1, _AFTER_WORD):
+        stop -= 1
+    second_part = text[following.start : stop]
+    return not traits_at(text, following.start) & LOWER or is_name(vocabulary, first_part, NOTHING, second_part)
+
+
+@routine
+def _unwrap_paragraph(vocabulary: Vocabulary, text: Array, first: Line, edits: Edits) -> int:
+    """List the edits that join the lines of the paragraph that begins with `first`. Return where to read on.
 
     A word that is broken at a hyphen is always joined. Any other line is joined to the next only if it is full and ends
     no sentence, and if some full line plainly runs on, which shows that the paragraph is wrapped and is not a list.
     """
-    # Each match is a line without the white space around it, and `line[0]` is its text.
-    lines = list(re.finditer(r"\S(?:.*\S)?", paragraph))
-    longest = max(len(line[0]) for line in lines)
+    longest = longest_running_on = 0
+    has_hyphen = False
+    line = first
+    while line.length:
+        following = _line_at(text, line.next_start)
+        longest = max(longest, line.length)
+        if following.length and _goes_on(text, line, 0) and traits_at(text, following.start) & LOWER:
+            longest_running_on = max(longest_running_on, line.length)
+        has_hyphen |= text[line.stop - 1] == HYPHEN
+        line = following
+    next_paragraph = line.next_start
     full_length = max(FULL_LINE_SHARE * longest, SHORTEST_FULL_LINE)
-    is_wrapped = any(
-        _runs_on(line[0], following[0]) for line, following in pairwise(lines) if len(line[0]) >= full_length
-    )
-    for line, following in pairwise(lines):
-        text = line[0]
-        next_text = following[0]
-        first_part = _HYPHENATED_LAST_WORD.search(text[-_MAX_WORD_CHARACTERS:]) if text.endswith("-") else None
-        if first_part and next_text[0].isalpha():
-            second_part = next_text[:_MAX_WORD_CHARACTERS].split()[0].strip(".,;:!?)")
-            # The hyphen of Port-au-Prince stays, and that of Ger-many goes.
-            keeps_hyphen = not second_part[0].islower() or is_name(first_part[0] + second_part)
-            start = line.end() if keeps_hyphen else line.end() - 1
-            yield start, following.start(), ""
-        elif is_wrapped and len(text) >= full_length and not text.endswith(_SENTENCE_ENDS):
-            yield line.end(), following.start(), " "
+    is_wrapped = longest_running_on >= full_length
+
+    line = first
+    while is_wrapped or has_hyphen:
+        following = _line_at(text, line.next_start)
+        if not following.length:
+            break
+        first_part = text[_broken_word_start(text, line) : line.stop]
+        if len(first_part) and traits_at(text, following.start) & LETTER:
+            start = line.stop if _keeps_hyphen(vocabulary, text, first_part, following) else line.stop - 1
+            replace(edits, start, following.start, NOTHING)
+        elif is_wrapped and _goes_on(text, line, full_length):
+            replace(edits, line.stop, following.start, _ONE_SPACE)
+        line = following
+    return next_paragraph
 
 
-_HEADER_NAME = r"[A-Za-z][A-Za-z0-9-]{0,75}+"
-_CONTINUATION = r"\n[ \t]++\S.*+"
-# One header, with the indented lines that continue it, and then a run of headers.
-_HEADER = re.compile(rf"(?m)^(?P<name>{_HEADER_NAME}):.*+(?:{_CONTINUATION})*+")
-_HEADER_BLOCK = re.compile(rf"{_HEADER.pattern}(?:\n{_HEADER_NAME}:.*+|{_CONTINUATION})*+")
-# A search that starts with one fixed character is many times quicker than one for the start of a line.
-_LATER_HEADER = re.compile(rf"\n{_HEADER_NAME}:")
-# Lines that could be nothing but a mail header.
-_SURE_HEADER = re.compile(
-    r"""(?xmi)^(?:
-          (?:Message-ID|In-Reply-To|References|Return-Path):\s*+<
-        | MIME-Version:\s*+1\.0
-        | Content-Type:\s*+[a-z]++/[a-z]
-        | Content-Transfer-Encoding:\s*+(?:[78]bit|base64|binary|quoted-printable)
-        | Received:\s*+from\s\S++\s++(?:\(|by\s)
-        | DKIM-Signature:\s*+v=
-    )"""
-)
-_SENDER = re.compile(r"(?mi)^From:.*\w@\w")
-_SUBJECT = re.compile(r"(?mi)^Subject:")
-# From, To and Subject are written by people and hold real names, so they stay.
-_TECHNICAL_NAME = re.compile(
-    r"(?i)Content-.+|X-.+|MIME-Version|Message-ID|In-Reply-To|References|Received|Return-Path|DKIM-Signature"
-)
-# A line that starts with ">65" or ">=" compares numbers.
-_QUOTING = re.compile(r"(?m)^(?:> ?)*>(?![=\d]) ?")
-
-_DECLARES_QUOTED_PRINTABLE = re.compile(r"(?mi)^Content-Transfer-Encoding:\s*+quoted-printable")
-# Quoted-printable fills a line with up to 76 characters, the last of which is "=".
-_FULL_ENCODED_LINE = re.compile(r"(?m)^.{69,75}=\r?$")
-FEWEST_ENCODED_LINES = 2
-# A run of soft line breaks and escapes. Only the bytes that encoders escape are matched: those above 127, "=" and white
-# space. So "n=40" is left alone in a body that was already decoded but has kept its header.
-_ENCODED = re.compile(r"(?:=(?:[89A-F][0-9A-F]|3D|20|0[9AD]|\r?\n))++")
-
-
-def _is_quoted_printable(text: str) -> bool:
-    """Return whether a text declares that it is quoted-printable, or has enough full lines that end in "="."""
-    if "=" not in text:
-        return False
-    if _DECLARES_QUOTED_PRINTABLE.search(text):
-        return True
-    return len(_FULL_ENCODED_LINE.findall(text)) >= FEWEST_ENCODED_LINES
-
-
-def decoded_quoted_printable(text: str) -> Iterator[tuple[int, int, str]]:
-    """Yield edits that join soft line breaks and read escapes such as =C3=A3 as UTF-8."""
-    if _is_quoted_printable(text):
-        for found in _ENCODED.finditer(text):
-            yield found.start(), found.end(), binascii.a2b_qp(found[0]).decode(errors="replace")
-
-
-def _is_mail_header(block: str) -> bool:
-    """Return whether a block of "Name: value" lines has a sure header, or both a sender's address and a subject."""
-    return bool(_SURE_HEADER.search(block) or (_SENDER.search(block) and _SUBJECT.search(block)))
-
-
-def without_headers(text: str) -> Iterator[tuple[int, int, str]]:
-    """Yield edits that remove the mail headers that programs write.
-
-    A line such as "X-Men: the film" looks like one. So a header is removed only from a block that is clearly from mail.
-    """
-    if not (_HEADER.match(text) or _LATER_HEADER.search(text)):  # a quick way out, if no line looks like a header
-        return
-    for block in _HEADER_BLOCK.finditer(text):
-        if _is_mail_header(block[0]):
-            for header in _HEADER.finditer(text, block.start(), block.end()):
-                if _TECHNICAL_NAME.fullmatch(header["name"]):
-                    yield header.start(), header.end(), BREAK
-
-
-def without_quoting(text: str) -> Iterator[tuple[int, int, str]]:
-    """Yield edits that leave out the ">" at the start of quoted lines."""
-    if text.startswith(">") or "\n>" in text:
-        for found in _QUOTING.finditer(text):
-            yield found.start(), found.end(), ""
+@kernel
+def list_wrapping(vocabulary: Vocabulary, texts: Strings, docs: Array, edits: Edits) -> None:
+    """Undo hard wrapping in each paragraph, joining its lines and the words that are broken."""
+    for doc in docs:
+        text = begin_text(edits, texts, doc)
+        position = 0
+        while position < len(text):
+            position = _unwrap_paragraph(vocabulary, text, _line_at(text, position), edits)

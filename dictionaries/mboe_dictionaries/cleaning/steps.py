@@ -1,26 +1,25 @@
 """Cleaning a batch of texts: screening them, running the steps in order, and truecasing the result.
 
-A *step* lists the edits that one text needs, such as the removal of its markup, in one linear pass. Steps run in
-Python, so a kernel first *screens* every text for pairs of bytes that hint at a need for them. Plain text has no
-*hints*, and costs next to nothing.
+A *step* lists the edits that some texts need, such as the removal of their markup, in one linear pass. A kernel first
+*screens* every text for pairs of bytes that hint at a need for the steps. Plain text has no *hints*, and costs next to
+nothing.
 
 A `Lexicon` is one language's dictionary, and *own names* are those that the user gives with `--names`.
 """
 
 import string
 from collections.abc import Callable, Iterable, Sequence
-from functools import cache, partial
-from typing import NamedTuple
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
 
 from mboe_core.native import strings
-from mboe_core.native.frames import arrow_strings
+from mboe_core.native.edits import Edits, Round, apply_edits
 from mboe_core.native.jit import Array, kernel
-from mboe_core.native.strings import Strings
+from mboe_core.native.strings import Strings, arrow_strings, readonly
 from mboe_core.native.utf8 import byte_at
-from mboe_dictionaries.cleaning.edits import Cleaned, Edit, applied, edited, first_bytes, replaced
+from mboe_dictionaries.cleaning.cleaned import Cleaned
 from mboe_dictionaries.lexicon import Lexicon
 from mboe_dictionaries.own_names.matching import NameMatcher
 from mboe_dictionaries.truecasing.restoring import GUESS, Truecased, truecase
@@ -81,87 +80,75 @@ def hints_of(texts: Strings) -> Array:
     return out
 
 
-# A step gives the start, stop and replacement of each of its edits to one text, in order.
-Step = Callable[[str], Iterable[tuple[int, int, str]]]
+# A step adds the edits to some texts, which are given by their positions, to a list.
+Step = Callable[[Strings, Array, Edits], None]
+# A step in Python gives the start, stop and replacement of each of its edits to one text, in order.
+PythonStep = Callable[[str], Iterable[tuple[int, int, str]]]
 
 
-class Vocabulary(NamedTuple):
-    """What the steps ask about words. By default nothing is known, as for a language with no dictionary."""
+class _Batch:
+    """Texts that are being cleaned, with the rounds of edits that they have had."""
 
-    is_name: Callable[[str], bool] = lambda phrase: False  # whether the dictionary has a phrase
-    is_own_name: Callable[[str], bool] = lambda phrase: False  # whether the user's own names have it
-    in_usual_case: Callable[[str], str] = lambda words: words  # truecases some words
+    def __init__(self, texts: Strings) -> None:
+        self.texts = texts
+        self.rounds: list[Round] = []
+        self.hints = hints_of(texts)
+        self.is_changed = np.zeros(len(self.hints), np.bool_)
 
+    def docs_with(self, hints: int) -> Array:
+        """Return the texts that have one of the hints. Edited ones count, since an edit may uncover a hint."""
+        return readonly(((self.hints & hints > 0) | self.is_changed).nonzero()[0])
 
-def _vocabulary_of(lexicon: Lexicon, own_names: NameMatcher | None) -> Vocabulary:
-    """Return the vocabulary of a dictionary and the user's own names. The dictionary's answers are cached."""
+    def _apply(self, edits: Edits) -> None:
+        if len(edits.listed):
+            self.texts, changes = apply_edits(self.texts, edits)
+            self.rounds.append(changes)
+            self.is_changed |= changes.is_edited
 
-    @cache
-    def is_name(phrase: str) -> bool:
-        """Return whether the dictionary has a phrase. `keys_of` gives -1 for one that it lacks."""
-        return bool(lexicon.keys_of(arrow_strings([phrase]))[0] >= 0)
+    def run(self, step: Step, hints: int) -> None:
+        """Run a step on the texts that may need it."""
+        docs = self.docs_with(hints)
+        if len(docs):
+            edits = Edits.with_room(int((self.texts.offsets[docs + 1] - self.texts.offsets[docs]).sum()))
+            step(self.texts, docs, edits)
+            self._apply(edits)
 
-    def is_own_name(phrase: str) -> bool:
-        return own_names is not None and own_names.has(phrase)
-
-    @cache
-    def in_usual_case(words: str) -> str:
-        """Return the words truecased. `truecase` takes a column of texts, and gives none if it changes nothing."""
-        changed = truecase(lexicon.casing, strings.from_arrow(arrow_strings([words]))).texts
-        return words if changed is None else str(changed[0].as_py())
-
-    return Vocabulary(is_name, is_own_name, in_usual_case)
-
-
-def _steps(vocabulary: Vocabulary) -> list[tuple[int, Step]]:
-    """Return each step with its hints from screening. A text that has none of them skips the step."""
-    # Plain text never gets here, so it does not wait for these patterns to compile.
-    from mboe_core.readers.markup import without_escaped_markup, without_markup
-    from mboe_dictionaries.cleaning.addresses import without_addresses
-    from mboe_dictionaries.cleaning.layout import (
-        decoded_quoted_printable,
-        unwrapped,
-        without_headers,
-        without_invisibles,
-        without_quoting,
-    )
-
-    return [
-        (LAYOUT, decoded_quoted_printable),
-        (LAYOUT | ADDRESSES, without_headers),
-        (MARKUP, without_markup),
-        (MARKUP, without_escaped_markup),
-        (INVISIBLES, without_invisibles),
-        (LAYOUT, without_quoting),
-        (LAYOUT, partial(unwrapped, is_name=vocabulary.is_name)),
-        (ADDRESSES, partial(without_addresses, **vocabulary._asdict())),  # this also splits hashtags into words
-    ]
+    def run_in_python(self, step: PythonStep, docs: Array) -> None:
+        if len(docs):
+            texts = strings.to_arrow(self.texts)
+            edits = [(doc, *edit) for doc in docs.tolist() for edit in step(texts[doc].as_py())]
+            self._apply(Edits.of(self.texts, edits))
 
 
-def _run_steps(texts: pa.Array, make_vocabulary: Callable[[], Vocabulary]) -> tuple[dict[int, str], list[list[Edit]]]:
-    """Run the steps. Return the texts that changed, by position, and the edits of each step that made any.
+def _run_steps(texts: pa.Array, lexicon: Lexicon | None, own_names: NameMatcher | None) -> _Batch:
+    """Clean the texts. Without a `lexicon`, the steps know no names and no word's case."""
+    batch = _Batch(strings.from_arrow(texts))
+    if not batch.hints.any():
+        return batch
+    # Plain text never gets here, so it does not wait for these modules' tables to be made.
+    from mboe_core.readers.markup import list_markup
+    from mboe_dictionaries.cleaning.hashtags import list_addresses
+    from mboe_dictionaries.cleaning.layout import list_invisibles, list_quoting, list_wrapping
+    from mboe_dictionaries.cleaning.mail import decoded_quoted_printable, may_be_mail, without_headers
+    from mboe_dictionaries.cleaning.vocabulary import NO_INDEX, Vocabulary
 
-    `make_vocabulary` is called only if some text has a hint.
-    """
-    hints = hints_of(strings.from_arrow(texts))
-    current = {doc: texts[doc].as_py() for doc in hints.nonzero()[0].tolist()}
-    if not current:
-        return {}, []
-    is_changed = np.zeros(len(texts), np.bool_)
-    rounds = []
-    for needed_hints, step in _steps(make_vocabulary()):
-        edits = []
-        # A text that has been edited goes through every later step, since an edit may uncover what screening missed.
-        may_need_step = (hints & needed_hints > 0) | is_changed
-        for doc in may_need_step.nonzero()[0].tolist():
-            edits_of_doc = [Edit(doc, *edit) for edit in step(current[doc])]
-            if edits_of_doc:
-                current[doc] = applied(current[doc], edits_of_doc)
-                is_changed[doc] = True
-                edits += edits_of_doc
-        if edits:
-            rounds.append(edits)
-    return {doc: text for doc, text in current.items() if is_changed[doc]}, rounds
+    vocabulary = Vocabulary.of(lexicon.matcher.keys if lexicon else NO_INDEX)
+    mail = may_be_mail(batch.texts, batch.docs_with(LAYOUT | ADDRESSES))
+    batch.run_in_python(decoded_quoted_printable, mail)
+    batch.run_in_python(without_headers, mail)
+    batch.run(list_markup, MARKUP)
+    batch.run(partial(list_markup, is_escaped=True), hints=0)
+    batch.run(list_invisibles, INVISIBLES)
+    batch.run(list_quoting, LAYOUT)
+    batch.run(partial(list_wrapping, vocabulary), LAYOUT)
+    batch.run(partial(list_addresses, vocabulary, lexicon and lexicon.casing, own_names), ADDRESSES)
+    return batch
+
+
+def _first_bytes(data: Array) -> Array:
+    """Return the byte at which each character of some UTF-8 starts, and then the end of the data."""
+    begins_character = data & 0xC0 != 0x80  # every byte but 10xxxxxx
+    return np.flatnonzero(np.append(begins_character, True))
 
 
 def _with_own_capitals(own_names: NameMatcher, before: pa.Array, after: pa.Array, guesses: Array) -> Truecased:
@@ -174,29 +161,28 @@ def _with_own_capitals(own_names: NameMatcher, before: pa.Array, after: pa.Array
     for doc, start, stop, text in own_names.find(before).with_capitals():
         # Names may overlap, but edits may not.
         if (doc, start) >= previous_end:
-            edits.append(Edit(doc, start, stop, text))
+            edits.append((doc, start, stop, text))
             previous_end = (doc, stop)
     if not edits:
         return Truecased(after, guesses)
-    texts = edited(after, edits)
+    truecased = strings.from_arrow(after)
+    texts, _ = apply_edits(truecased, Edits.of(truecased, edits))
     # A letter's two cases may differ in bytes, so each guess is moved to where its character now starts.
-    old_starts, new_starts = (first_bytes(strings.from_arrow(column).data) for column in (after, texts))
+    old_starts, new_starts = (_first_bytes(column.data) for column in (truecased, texts))
     moved = np.zeros(new_starts[-1], GUESS)
     moved[new_starts[:-1]] = guesses[old_starts[:-1]]
-    return Truecased(texts, moved)
+    return Truecased(strings.to_arrow(texts), moved)
 
 
 def cleaned(lexicon: Lexicon, own_names: NameMatcher | None, originals: pa.Array) -> Cleaned:
     """Clean and truecase texts for matching, and keep the edits, by which a span is traced back to `originals`."""
-    changed, rounds = _run_steps(originals, partial(_vocabulary_of, lexicon, own_names))
-    texts = replaced(originals, changed) if changed else originals
-    is_changed = np.zeros(len(originals), np.bool_)
-    is_changed[list(changed)] = True
+    batch = _run_steps(originals, lexicon, own_names)
+    texts = strings.to_arrow(batch.texts) if batch.rounds else originals
     # `truecase` marks the texts that it changes in `is_changed`.
-    truecased = truecase(lexicon.casing, strings.from_arrow(texts), is_changed)
+    truecased = truecase(lexicon.casing, batch.texts, batch.is_changed)
     if own_names and truecased.texts is not None:
         truecased = _with_own_capitals(own_names, texts, truecased.texts, truecased.guesses)
-    return Cleaned(truecased.texts or texts, originals, rounds, is_changed, truecased.guesses)
+    return Cleaned(truecased.texts or texts, originals, batch.rounds, batch.is_changed, truecased.guesses)
 
 
 def plain_texts(texts: Sequence[str]) -> list[str]:
@@ -204,12 +190,12 @@ def plain_texts(texts: Sequence[str]) -> list[str]:
 
     No dictionary is asked and the case is kept, so the result does not depend on which languages are built.
     """
-    # Called with no arguments, `Vocabulary` makes one that knows no words.
-    changed, _ = _run_steps(arrow_strings(texts), Vocabulary)
-    if not changed:
+    batch = _run_steps(arrow_strings(texts), lexicon=None, own_names=None)
+    if not batch.rounds:
         return list(texts)
 
     from mboe_core.readers.markup import without_breaks
 
     # The steps leave marks that keep a name from matching across removed text. An encoder must not see those.
-    return [without_breaks(changed[doc]) if doc in changed else text for doc, text in enumerate(texts)]
+    edited = strings.to_arrow(batch.texts)
+    return [without_breaks(edited[doc].as_py()) if batch.is_changed[doc] else text for doc, text in enumerate(texts)]

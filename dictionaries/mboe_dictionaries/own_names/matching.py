@@ -18,7 +18,6 @@ import pyarrow as pa
 from mboe_core.arrays import Array
 from mboe_core.errors import MboeError
 from mboe_core.native import strings
-from mboe_core.native.frames import arrow_strings
 from mboe_core.native.spans import lies_inside_any, overlaps_any, select_greedily
 from mboe_core.results.rows import places, spans_of
 from mboe_core.runtime.progress import warn_once
@@ -65,10 +64,9 @@ class NameMatcher:
         # Every blocked sense, by its qid or the hash of its title, under the `own` of its group.
         self._blocked_senses = rows.filter("blocks_a_sense").select("own", *SENSE_COLUMNS)
 
-    def has(self, phrase: str) -> bool:
-        """Return whether a whole phrase is one of the names, in any case or as a spelling variant."""
-        key = look_up(self._matcher.keys, strings.from_arrow(arrow_strings([phrase])))[0]  # -1 if it is none of them
-        return bool(key >= 0)
+    def has(self, phrases: pa.Array) -> Array:
+        """Return whether each whole phrase is one of the names, in any case or as a spelling variant."""
+        return np.asarray(look_up(self._matcher.keys, strings.from_arrow(phrases)) >= 0)
 
     def find(self, texts: pa.Array) -> "NameMatches":
         """Find every occurrence of the names that is written in the case that its name needs."""

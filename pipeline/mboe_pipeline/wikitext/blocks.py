@@ -16,11 +16,11 @@ Of the fields of `state` (see `page.py`), these are positions in `text`:
 """
 
 from mboe_core.native.jit import Array, routine
+from mboe_core.native.name_table import NameTable
 from mboe_core.native.utf8 import ascii_array, copy, find, starts_with
 from mboe_pipeline.wikitext import html
 from mboe_pipeline.wikitext.inline import NOT_YET_KNOWN, is_url, put_space, write_inline
 from mboe_pipeline.wikitext.links import read_link
-from mboe_pipeline.wikitext.names import NameTable
 from mboe_pipeline.wikitext.page import (
     FIRST_NON_ASCII,
     HOLE,

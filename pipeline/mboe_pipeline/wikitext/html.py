@@ -1,8 +1,9 @@
 """Parsing the HTML entities and tags in wikitext. `data` is UTF-8, and `names` is the table of known names."""
 
 from mboe_core.native.jit import Array, routine
+from mboe_core.native.name_table import ABSENT, NameTable, look_up
 from mboe_core.native.utf8 import numeric_reference
-from mboe_pipeline.wikitext.names import ABSENT, ENTITY, TAG, NameTable, look_up
+from mboe_pipeline.wikitext.names import ENTITY, TAG
 from mboe_pipeline.wikitext.page import NEWLINE, SPACE, TAB, is_alphanumeric
 
 DELETE = 0x7F

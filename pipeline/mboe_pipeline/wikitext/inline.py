@@ -23,9 +23,9 @@ code, whether it is a closing tag, and its end. The code is ABSENT if no known t
 import numpy as np
 
 from mboe_core.native.jit import Array, inlined, routine
+from mboe_core.native.name_table import ABSENT, NameTable
 from mboe_core.native.utf8 import ascii_array, copy, encode, find, starts_with
 from mboe_pipeline.wikitext import html
-from mboe_pipeline.wikitext.names import ABSENT, NameTable
 from mboe_pipeline.wikitext.page import (
     CARRIAGE_RETURN,
     ESCAPE,

@@ -21,9 +21,10 @@ expansion or by a HOLE byte. Each byte moves once, and a frame that never closes
 import numpy as np
 
 from mboe_core.native.jit import Array, inlined, routine
+from mboe_core.native.name_table import ABSENT, NameTable, look_up
 from mboe_core.native.utf8 import ascii_array, copy, find, find_word, starts_with
 from mboe_pipeline.wikitext import html
-from mboe_pipeline.wikitext.names import ABSENT, VARIANT, NameTable, look_up
+from mboe_pipeline.wikitext.names import VARIANT
 from mboe_pipeline.wikitext.page import (
     CAPTION,
     ESCAPE,

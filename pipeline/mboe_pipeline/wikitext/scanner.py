@@ -26,12 +26,12 @@ from mboe_core.native import strings
 from mboe_core.native.jit import Array, kernel, routine
 from mboe_core.native.strings import Strings
 from mboe_core.native.unicode import unstable_under
-from mboe_core.native.utf8 import byte_at, copy, find_word
+from mboe_core.native.utf8 import character_count, copy, find_word
 from mboe_pipeline.site import Site
 from mboe_pipeline.wikitext import page, syntax
 from mboe_pipeline.wikitext.blocks import write_prose
 from mboe_pipeline.wikitext.links import read_link
-from mboe_pipeline.wikitext.page import CONTINUATION, OPEN_LINK, TOP_TWO_BITS, Buffers, Links, State
+from mboe_pipeline.wikitext.page import OPEN_LINK, Buffers, Links, State
 from mboe_pipeline.wikitext.preprocess import preprocess
 from mboe_pipeline.wikitext.syntax import MAX_PLACEHOLDERS, Syntax
 from mboe_pipeline.wikitext.titles import MAX_TITLE_BYTES, parse_title, write_title
@@ -69,14 +69,13 @@ def to_character_offsets(
     the previous link.
     """
     position = page_start
-    character_count = 0
+    characters = 0
     for row in range(first_row, stop_row):
         has_anchor = links.anchors.offsets[row] < links.anchors.offsets[row + 1]
         for bounds in (links.start, links.stop):
             byte_offset = min(bounds[row], page_stop) if has_anchor else position
-            for i in range(position, byte_offset):
-                character_count += byte_at(text, i) & TOP_TWO_BITS != CONTINUATION  # 1 for a character's first byte
-            bounds[row] = character_count
+            characters += character_count(text, position, byte_offset)
+            bounds[row] = characters
             position = max(position, byte_offset)
 
 

@@ -12,17 +12,16 @@ import re
 from collections import defaultdict
 from collections.abc import Mapping
 from functools import cache
-from html.entities import html5
 from typing import NamedTuple
 
 import numpy as np
 import regex
 
 from mboe_core.arrays import Array
+from mboe_core.native.name_table import NameTable, build_name_table, entity_values
 from mboe_core.native.unicode import every_character
 from mboe_pipeline.site import CATEGORY_NAMESPACE, FILE_NAMESPACE, Site
 from mboe_pipeline.wikitext import names
-from mboe_pipeline.wikitext.names import NameTable
 
 # The limits of one pattern.
 MAX_PLACEHOLDERS = 100
@@ -236,16 +235,6 @@ def _tag_codes() -> dict[str, int]:
     return {tag: number << TAG_KIND_BITS | kind for number, (tag, kind) in enumerate(tags)}
 
 
-def _entity_values() -> dict[str, int]:
-    """Return the code point of each named HTML entity. If it has a second, that is in the value's high 32 bits."""
-    values = {}
-    for name, characters in html5.items():
-        if name.endswith(";"):  # some names are listed a second time, without the semicolon
-            second = ord(characters[1]) if len(characters) > 1 else 0
-            values[name.removesuffix(";")] = second << 32 | ord(characters[0])
-    return values
-
-
 def compile_syntax(site: Site) -> Syntax:
     """Return a wiki's settings in the form that kernels read."""
     _, lower_case, title_case = _case_tables()
@@ -258,7 +247,7 @@ def compile_syntax(site: Site) -> Syntax:
     entries: dict[int, dict[str, int]] = {
         names.PREFIX: _prefix_kinds(site),
         names.TAG: _tag_codes(),
-        names.ENTITY: _entity_values(),
+        names.ENTITY: entity_values(),
         # These two are only sets, so their values mean nothing.
         names.VARIANT: dict.fromkeys(site.variants, 0),
         names.FILE_TYPE: dict.fromkeys(FILE_TYPES.split(), 0),
@@ -266,7 +255,7 @@ def compile_syntax(site: Site) -> Syntax:
     template_entries, patterns = compile_patterns(site.templates)
     return Syntax(
         # The table uses `lower_case` to ignore the case of every name but an HTML entity's.
-        names=names.build_name_table(entries | template_entries, lower_case),
+        names=build_name_table(entries | template_entries, lower_case),
         link_letters=_link_letters(site),
         initials=initials,
         patterns=patterns,

@@ -28,9 +28,9 @@ above the first heading.
 """
 
 from mboe_core.native.jit import Array, routine
+from mboe_core.native.name_table import ABSENT, NameTable, look_up
 from mboe_core.native.utf8 import LOWER_CASE_BIT, ascii_array, copy, find, find_word, starts_with
 from mboe_pipeline.wikitext import names as domains
-from mboe_pipeline.wikitext.names import ABSENT, NameTable, look_up
 from mboe_pipeline.wikitext.page import (
     CLOSE_LINK,
     ESCAPE,

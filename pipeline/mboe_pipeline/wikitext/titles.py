@@ -12,9 +12,10 @@ name. `decode` reads one code point and `encode` writes one, and both return the
 import numpy as np
 
 from mboe_core.native.jit import Array, routine
+from mboe_core.native.name_table import ABSENT, NameTable, look_up
 from mboe_core.native.utf8 import ascii_array, byte_at, copy, decode, encode, find, hex_digit, is_valid, starts_with
 from mboe_pipeline.wikitext.html import parse_entity
-from mboe_pipeline.wikitext.names import ABSENT, FILE_TYPE, PREFIX, NameTable, look_up
+from mboe_pipeline.wikitext.names import FILE_TYPE, PREFIX
 from mboe_pipeline.wikitext.page import FIRST_NON_ASCII, HOLE, NEWLINE, SPACE, byte_set, is_alphanumeric, trimmed
 from mboe_pipeline.wikitext.syntax import (
     ARTICLE,

@@ -10,8 +10,8 @@ from mboe_annotate.entity_types.context_words import token_spans
 from mboe_annotate.wifi.candidates import spans_at
 from mboe_annotate.wifi.settings import SETTINGS
 from mboe_core.arrays import Array
-from mboe_core.native.frames import arrow_strings
-from mboe_dictionaries.cleaning.edits import Cleaned
+from mboe_core.native.strings import arrow_strings
+from mboe_dictionaries.cleaning.cleaned import Cleaned
 from mboe_dictionaries.finding import NameFinder
 from mboe_dictionaries.matcher.occurrences import Tokens
 

@@ -32,11 +32,10 @@ from mboe_annotate.wifi.generators import MENTION, Speller, can_respell, every_s
 from mboe_annotate.wifi.settings import GIVEN, SETTINGS
 from mboe_annotate.wifi.words import MAX_PLAIN_SHARE, NAME, Reading, Text, touches_previous
 from mboe_core.arrays import expand_ranges
-from mboe_core.native.frames import arrow_strings
 from mboe_core.native.jit import Array, inlined, kernel
 from mboe_core.native.spans import overlaps_any
 from mboe_core.native.string_views import string_views
-from mboe_core.native.strings import readonly
+from mboe_core.native.strings import arrow_strings, readonly
 from mboe_core.native.utf8 import copy, decode, encode
 from mboe_dictionaries.entities.index import EntityIndex
 from mboe_dictionaries.entities.search import titles_with_words

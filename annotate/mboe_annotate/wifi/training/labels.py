@@ -23,9 +23,9 @@ from mboe_annotate.wifi.training.articles import MISSING, Articles
 from mboe_annotate.wifi.words import PLAIN, Knowledge, Reading, read
 from mboe_core.arrays import Array
 from mboe_core.native import strings
-from mboe_core.native.frames import arrow_strings
 from mboe_core.native.spans import lies_inside_any, select_greedily
-from mboe_dictionaries.cleaning.edits import Cleaned
+from mboe_core.native.strings import arrow_strings
+from mboe_dictionaries.cleaning.cleaned import Cleaned
 from mboe_dictionaries.matcher.occurrences import HAS_CAPITAL
 from mboe_dictionaries.truecasing.restoring import truecase
 
