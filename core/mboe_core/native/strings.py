@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from itertools import accumulate
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 import pyarrow as pa
@@ -49,17 +49,22 @@ def from_arrow(column: pa.Array | pa.ChunkedArray) -> Strings:
     return Strings(readonly(data), readonly(own_offsets))
 
 
+def encoded(values: Sequence[str]) -> Strings:
+    """Return some strings as a column. Any other value raises TypeError, and a lone surrogate UnicodeError."""
+    pieces = list(map(str.encode, values))
+    offsets = np.fromiter(accumulate(map(len, pieces), initial=0), np.int64, len(pieces) + 1)
+    return Strings(np.frombuffer(b"".join(pieces), np.uint8), offsets)
+
+
 def arrow_strings(values: Sequence[str | None]) -> pa.Array:
     """Return the strings as an Arrow array, in which None is null.
 
     This avoids `pa.array`, which imports pandas where that is installed, and so slows every short command.
     """
-    encoded = [value.encode() if value else b"" for value in values]
-    offsets = np.fromiter(accumulate(map(len, encoded), initial=0), np.int64, len(encoded) + 1)
-    validity = bitmap(np.array([value is not None for value in values])) if None in values else None
-    return pa.LargeStringArray.from_buffers(
-        len(values), pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded)), validity
-    )
+    if None in values:
+        packed = encoded([value or "" for value in values])
+        return to_arrow(packed, present=np.array([value is not None for value in values]))
+    return to_arrow(encoded(cast(Sequence[str], values)))
 
 
 def longest(strings: Strings) -> int:

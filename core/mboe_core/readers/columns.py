@@ -6,6 +6,7 @@ Throughout, `what` is a plural noun for the values, such as "texts", which error
 import math
 import os
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -16,6 +17,7 @@ import pyarrow as pa
 from mboe_core.errors import MboeError
 from mboe_core.folder import DataFolder
 from mboe_core.languages import code_or_auto, wiki_code
+from mboe_core.native import strings
 from mboe_core.native.strings import arrow_strings
 from mboe_core.readers.documents import Document, without_surrogates
 from mboe_core.readers.identifying import identified
@@ -61,11 +63,13 @@ def _listed_texts(texts: Iterable[str]) -> list[str]:
 
 def text_column(texts: Iterable[str]) -> pa.Array:
     """Check a list or column of documents, and return it as Arrow strings."""
-    values = _listed_texts(texts)
-    try:
-        return arrow_strings(values)
-    except UnicodeError:  # Some text has a lone surrogate, which UTF-8 cannot encode, so replace those.
-        return arrow_strings(list(map(without_surrogates, values)))
+    if isinstance(texts, pl.Series) and texts.dtype == pl.String and not texts.has_nulls():
+        return texts.to_arrow().cast(pa.large_string())
+    if isinstance(texts, list):
+        with suppress(TypeError, UnicodeError):
+            return strings.to_arrow(strings.encoded(texts))
+    # UTF-8 cannot encode a lone surrogate, so any are replaced.
+    return arrow_strings(list(map(without_surrogates, _listed_texts(texts))))
 
 
 def one_each(column: Iterable[Any], what: str, count: int, of: str = "text") -> list[Any]:
@@ -97,14 +101,14 @@ def numbered_documents(texts: Iterable[str], lang: str | Iterable[str], folder: 
     identified from the text, with a preference for the languages that are built in that folder. A single
     named language is then checked against a sample of the texts, with a warning if it looks wrong.
     """
-    strings = list(map(without_surrogates, _listed_texts(texts)))
+    checked = list(map(without_surrogates, _listed_texts(texts)))
     # Both turn a tag such as "pt-BR" into its Wikipedia's code. Only the first accepts "auto".
     to_code = code_or_auto if folder else wiki_code
     if isinstance(lang, str):
-        codes = [to_code(lang)] * len(strings)
+        codes = [to_code(lang)] * len(checked)
     else:
-        codes = list(map(to_code, one_each(lang, "languages", len(strings))))
-    documents = [Document(str(position), text, codes[position]) for position, text in enumerate(strings)]
+        codes = list(map(to_code, one_each(lang, "languages", len(checked))))
+    documents = [Document(str(position), text, codes[position]) for position, text in enumerate(checked)]
     return list(identified(documents, folder, lang)) if folder else documents
 
 

@@ -12,7 +12,8 @@ Its `start` and `stop` count characters, and its `first_byte` and `last_byte` (w
 Written plainly, the search would spend nearly all its time on cache misses and mispredicted branches. Three devices
 here avoid them:
 
-- A *window* of tokens goes through one stage at a time, and each stage prefetches what the next will read.
+- A *window* of tokens goes through one stage at a time. A stage is a short loop over columns, so the processor overlaps
+  its cache misses, and LLVM can use SIMD instructions.
 - Lists are filtered without a branch. Each entry is always written, and the list's length then grows by 1 or 0, as in
   `count += passes`. Conditions are joined with `&` and `|` for the same reason.
 - Indexes are cast to `np.uint64`, which spares numba its test for a negative index. `signed` casts to int64.
@@ -68,7 +69,6 @@ MIN_INSIDE_KATAKANA = 4
 # A match of `tokens[first:last]` with a key.
 MATCH = np.dtype(
     [
-        ("loose_hash", np.uint64),  # only set while the match is being verified
         ("first", np.uint32),
         ("last", np.uint32),
         ("key", np.uint32),
@@ -83,123 +83,156 @@ MATCH = np.dtype(
         ("probability", np.float64),  # the link probability
     ]
 )
-# A run that is still growing. The last two fields are the Bloom filter's answers.
-RUN = np.dtype(
-    [
-        ("state", np.uint64),
-        ("loose_hash", np.uint64),
-        ("first", np.uint32),
-        ("may_be_key", np.uint16),
-        ("may_continue", np.uint16),
-    ]
-)
 # A growing run of stems, in the search for word forms.
 STEM_RUN = np.dtype(
     [
         ("state", np.uint64),
-        ("loose_hash", np.uint64),
         ("endings", np.uint64),  # the numbers of the endings that were cut from its last four tokens, packed
         ("first", np.uint32),
-        ("prefix_characters", np.uint8),
-        ("prefix_bytes", np.uint8),
-        ("may_be_key", np.uint8),
-        ("may_continue", np.uint8),
+        ("prefix_characters", np.uint16),
+        ("prefix_bytes", np.uint16),
     ]
 )
+# The Bloom filter's answers about a run, as flags.
+MAY_BE_KEY = 1
+MAY_CONTINUE = 2  # the run may be the first few tokens of a key
+
+
+class Runs(NamedTuple):
+    """The runs of one length, as columns of uint64."""
+
+    state: Array
+    source: Array  # what the run was made from. In the search for keys, this is its first token
+    loose_hash: Array
+    answer: Array  # of the Bloom filter
+
+
+class Possible(NamedTuple):
+    """The runs that the Bloom filter takes for keys, as columns of uint64."""
+
+    loose_hash: Array
+    first: Array
+    last: Array
+    key: Array
 
 
 class SearchBuffers(NamedTuple):
     """The scratch arrays of a search. Compiled code allocates nothing, so Python makes these beforehand."""
 
     tokens: Array  # the TOKEN records of one whole text
-    runs: Array  # RUN records: the runs that some key may begin with
+    runs: Array  # [4, MAX_WORD_FORMS + MAX_SPLITS]: the columns of `Runs`
+    possible: Array  # [4, matches]: the columns of `Possible`
     matches: Array  # the MATCH records of one window
     # The rest are for word forms.
     splits: Array  # [tokens that the window's runs may reach, MAX_SPLITS], flattened: each token's stems and endings
     split_counts: Array  # for each of those tokens, how many splits it has
-    stem_runs: Array  # [2, MAX_WORD_FORMS]: the runs of the current length, and those of the next
+    stem_runs: Array  # [3, MAX_WORD_FORMS]: the runs of this length, those of the next, and those that may be whole
     key_lengths: Array  # for each token of the window, bit `n` is set if a key of `n` tokens starts there
 
     @classmethod
     def of(cls, longest_bytes: int) -> "SearchBuffers":
         """Allocate the buffers for texts of up to this many bytes."""
         reachable_tokens = WINDOW + MAX_KEY_CHARACTERS + 1
+        # Each token of a window may start a key of every length.
+        most_matches = WINDOW * MAX_KEY_CHARACTERS + MAX_WORD_FORMS
         return cls(
             tokens=token_buffer(longest_bytes),
-            runs=np.empty(WINDOW, RUN),
-            # Each token of a window may start a key of every length.
-            matches=np.empty(WINDOW * MAX_KEY_CHARACTERS + MAX_WORD_FORMS, MATCH),
+            runs=np.empty((len(Runs._fields), MAX_WORD_FORMS + MAX_SPLITS), np.uint64),
+            possible=np.empty((len(Possible._fields), most_matches), np.uint64),
+            matches=np.empty(most_matches, MATCH),
             splits=np.empty(reachable_tokens * MAX_SPLITS, SPLIT),
             split_counts=np.empty(reachable_tokens, np.int64),
-            stem_runs=np.empty((2, MAX_WORD_FORMS), STEM_RUN),
+            stem_runs=np.empty((3, MAX_WORD_FORMS), STEM_RUN),
             key_lengths=np.empty(WINDOW, np.uint64),
         )
 
 
 @inlined
-def _list_possible_matches(index: Index, buffers: SearchBuffers, token_count: int, start: int, stop: int) -> int:
-    """Fill `buffers.matches` with the runs that the Bloom filter takes for keys, and return their number.
+def runs_in(buffers: SearchBuffers) -> Runs:
+    return Runs(buffers.runs[0], buffers.runs[1], buffers.runs[2], buffers.runs[3])
 
-    The runs begin at the tokens from `start` up to `stop`. Those of one token are listed first, then those of two, and
-    so on. Only `loose_hash`, `first` and `last` are set, and some of the matches are false positives.
+
+@routine
+def ask_filter(bloom_filter: Array, runs: Runs, count: int) -> None:
+    """Give the first `count` runs their `loose_hash` and the filter's `answer`, from their `state`."""
+    for i in range(count):
+        runs.loose_hash[i] = scramble(runs.state[i])
+    for i in range(count):
+        runs.answer[i] = bloom_filter[np.uint64(bucket(runs.loose_hash[i], len(bloom_filter)))]
+    # A role may be in the filter only if the hash's word has both of that role's bits.
+    for i in range(count):
+        key_bits = bloom_bits(runs.loose_hash[i], AS_KEY)
+        prefix_bits = bloom_bits(runs.loose_hash[i], AS_PREFIX)
+        word = runs.answer[i]
+        runs.answer[i] = MAY_BE_KEY * (word & key_bits == key_bits) | MAY_CONTINUE * (word & prefix_bits == prefix_bits)
+
+
+@inlined
+def _list_possible_matches(
+    index: Index, buffers: SearchBuffers, possible: Possible, token_count: int, start: int
+) -> int:
+    """Fill `possible` with the runs that the Bloom filter takes for keys, and return their number.
+
+    The runs begin in the window at the token `start`. Those of one token are listed first, then those of two, and so
+    on. `key` is not set, and some of the runs are false positives.
     """
     tokens = buffers.tokens
-    runs = buffers.runs
-    matches = buffers.matches
-    run_count = match_count = np.uint64(0)
+    runs = runs_in(buffers)
+    run_count = possible_count = np.uint64(0)
 
     # Start a run at each token where a mention may start.
-    for first in range(np.uint64(start), np.uint64(stop)):
-        runs[run_count].state = tokens[first].hash
-        runs[run_count].first = first
+    for first in range(np.uint64(start), np.uint64(min(start + WINDOW, token_count))):
+        runs.state[run_count] = tokens[first].hash
+        runs.source[run_count] = first
         run_count += np.uint64(tokens[first].flags & NO_START == 0)
 
     length = np.uint64(1)
     while run_count and length <= MAX_KEY_CHARACTERS:  # `length` is in tokens, and each has a character at least
-        previous_count = run_count
+        previous_count = signed(run_count)
         run_count = np.uint64(0)
-        # Stage 1: finish each run's hash, and prefetch its word of the filter.
+        ask_filter(index.filter, runs, previous_count)
         for i in range(previous_count):
-            runs[i].loose_hash = loose_hash = scramble(runs[i].state)
-            prefetch(index.filter, bucket(loose_hash, len(index.filter)))
-        # Stage 2: ask the filter about each run, and add the next token to the run's state.
-        for i in range(previous_count):
-            run = runs[i]
-            last = run.first + length
-            loose_hash = run.loose_hash
-            end_flags = tokens[last].flags
-            filter_word = index.filter[np.uint64(bucket(loose_hash, len(index.filter)))]
-            # A role, AS_PREFIX or AS_KEY, may be in the filter only if both of its `bloom_bits` are set. NOT_IN_KEYS
-            # marks a boundary that no key has, as in "Apple™". The filter has no prefix there, so the run continues.
-            may_continue = (filter_word & bloom_bits(loose_hash, AS_PREFIX) == bloom_bits(loose_hash, AS_PREFIX)) | (
-                end_flags & NOT_IN_KEYS != 0
-            )
-            run.may_be_key = (filter_word & bloom_bits(loose_hash, AS_KEY) == bloom_bits(loose_hash, AS_KEY)) & (
-                end_flags & NO_END == 0
-            )
-            run.state = append_token(run.state, tokens[last])
-            run.may_continue = may_continue & (last < np.uint64(token_count)) & (end_flags & AFTER_BLANK_LINE == 0)
-        # Stage 3: list the possible keys, and keep only the runs that may continue.
-        for i in range(previous_count):
-            state = runs[i].state
-            loose_hash = runs[i].loose_hash
-            first = runs[i].first
-            may_be_key = runs[i].may_be_key
-            may_continue = runs[i].may_continue
-            matches[match_count].loose_hash = loose_hash
-            matches[match_count].first = first
-            matches[match_count].last = first + length
-            runs[run_count].state = state
-            runs[run_count].first = first
-            match_count = match_count + np.uint64(may_be_key)
-            run_count = run_count + np.uint64(may_continue)
+            first = runs.source[i]
+            answer = signed(runs.answer[i])
+            following = tokens[first + length]
+            flags = following.flags
+            possible.loose_hash[possible_count] = runs.loose_hash[i]
+            possible.first[possible_count] = first
+            possible.last[possible_count] = first + length
+            possible_count += np.uint64((answer & MAY_BE_KEY != 0) & (flags & NO_END == 0))
+            # NOT_IN_KEYS marks a boundary that no key has, as in "Apple™". The filter has no prefix there.
+            may_continue = (answer & MAY_CONTINUE != 0) | (flags & NOT_IN_KEYS != 0)
+            can_continue = (first + length < np.uint64(token_count)) & (flags & AFTER_BLANK_LINE == 0)
+            runs.state[run_count] = append_token(runs.state[i], following)
+            runs.source[run_count] = first
+            run_count += np.uint64(may_continue & can_continue)
         length += np.uint64(1)
-    return np.int64(match_count)  # type: ignore[return-value]
+    return signed(possible_count)
+
+
+@routine
+def _seek_keys(index: Index, possible: Possible, count: int) -> None:
+    """Give each possible match a `key` that is at or just before the first with its hash, if there is such a key."""
+    # `bucket` scales a hash to a bucket's number, keeping the hashes' order. `index.directory` has the first key of
+    # each bucket, and one more entry for the end.
+    for i in range(count):
+        possible.key[i] = index.directory[np.uint64(bucket(possible.loose_hash[i], len(index.directory) - 1))]
+        # These two cover the four hashes that are read next.
+        prefetch(index.forms, possible.key[i])
+        prefetch(index.forms, signed(possible.key[i]) + 3)
+    # Move up to four keys towards the wanted hash. The hashes are sorted, and a bucket seldom has more than a few.
+    last_key = np.uint64(len(index.forms) - 1)
+    for i in range(count):
+        bucket_start = key = possible.key[i]
+        for step in range(4):
+            key += np.uint64(index.forms[min(bucket_start + np.uint64(step), last_key)] < possible.loose_hash[i])
+        possible.key[i] = min(key, last_key)
+        prefetch(index.letters, key)
 
 
 @inlined
-def resolve_variant(index: Index, match: Any, tokens: Array, text: Array) -> None:
-    """Decide whether a match is EXACT or a VARIANT, and update it in place.
+def resolve_variant(index: Index, match: Any, tokens: Array, text: Array, is_key: bool) -> None:
+    """Decide whether a match is EXACT or a VARIANT, and update it in place. Do nothing unless it `is_key`.
 
     The match comes as EXACT, with the first key that has its loose hash. If that key or a later one with the same hash
     has the very letters of the text, the match takes it. Otherwise the match keeps its key, and becomes a VARIANT.
@@ -209,7 +242,7 @@ def resolve_variant(index: Index, match: Any, tokens: Array, text: Array) -> Non
     key = signed(match.key)
     # The loose hash folds some letters together, such as ã and a. If neither the text nor the key (IS_LOOSE) has such a
     # letter, their letters are already known to be equal. `index.letters` has that flag for each key.
-    if has_loose_letter(tokens, first, last) | (index.letters[np.uint64(key)] & IS_LOOSE != 0):
+    if is_key & (has_loose_letter(tokens, first, last) | (index.letters[np.uint64(key)] & IS_LOOSE != 0)):
         start = signed(tokens[first].first_byte)
         stop = signed(tokens[last - 1].last_byte)
         exact_key = key_with_letters_of(index, key, text, start, stop)
@@ -218,8 +251,8 @@ def resolve_variant(index: Index, match: Any, tokens: Array, text: Array) -> Non
 
 
 @inlined
-def splits_part_of_name(tokens: Array, first: int, last: int) -> bool:
-    """Return whether a match crosses a dot or a space, and takes only a short piece of the katakana word beyond it.
+def is_katakana_accident(tokens: Array, first: int, last: int) -> bool:
+    """Return whether a match takes only a short piece of a katakana word, alone or beyond a dot or a space.
 
     For example, the key ホセア (Hosea) must not match in ホセ・アルセ (José Arce).
     """
@@ -227,8 +260,12 @@ def splits_part_of_name(tokens: Array, first: int, last: int) -> bool:
     tail = tokens[np.uint64(last - 1)]
     starts_inside = head.flags & IN_KATAKANA != 0
     ends_inside = tokens[np.uint64(last)].flags & IN_KATAKANA != 0
-    # Look at each gap between two tokens. The range is empty if neither end of the match is inside katakana.
-    for i in range(first + 1, last if starts_inside | ends_inside else 0):
+    if not (starts_inside | ends_inside):
+        return False
+    if tail.stop - head.start < MIN_INSIDE_KATAKANA:
+        return True
+    # Look at each gap between two tokens.
+    for i in range(first + 1, last):
         gap_start = tokens[i - 1].stop
         gap_stop = tokens[i].start
         is_short_head = gap_start - head.start < MIN_INSIDE_KATAKANA
@@ -259,56 +296,26 @@ def find_keys(index: Index, buffers: SearchBuffers, text: Array, token_count: in
     matches = buffers.matches
     if not len(index.forms):  # the index has no keys
         return 0
-    possible_count = _list_possible_matches(
-        index, buffers, token_count, window_start, min(window_start + WINDOW, token_count)
-    )
+    possible = Possible(buffers.possible[0], buffers.possible[1], buffers.possible[2], buffers.possible[3])
+    possible_count = _list_possible_matches(index, buffers, possible, token_count, window_start)
+    _seek_keys(index, possible, possible_count)
 
-    # `bucket` scales a hash to a bucket's number, keeping the hashes' order. `index.directory` has the first key of
-    # each bucket, and one more entry for the end. Start each possible match at its bucket's first key. The two
-    # prefetches of `index.forms` cover the four hashes that are read next.
-    last_key = np.uint64(len(index.forms) - 1)
+    # Finish each search, and drop the Bloom filter's false positives.
+    match_count = 0
     for i in range(possible_count):
-        prefetch(index.directory, bucket(matches[i].loose_hash, len(index.directory) - 1))
-    for i in range(possible_count):
-        matches[i].key = index.directory[np.uint64(bucket(matches[i].loose_hash, len(index.directory) - 1))]
-        prefetch(index.forms, matches[i].key)
-        prefetch(index.forms, matches[i].key + 3)
-
-    # Move up to four keys towards the wanted hash, without a branch. The hashes are sorted, and a bucket seldom has
-    # more than a few.
-    for i in range(possible_count):
-        bucket_start = key = np.uint64(matches[i].key)
-        for step in range(4):
-            key += np.uint64(index.forms[min(bucket_start + np.uint64(step), last_key)] < matches[i].loose_hash)
-        matches[i].key = min(key, last_key)
-
-    # Finish each search, and drop the Bloom filter's false positives and the short matches inside katakana.
-    verified_count = 0
-    for i in range(possible_count):
-        loose_hash = matches[i].loose_hash
-        first = matches[i].first
-        last = matches[i].last
-        key = np.uint64(matches[i].key)
-        while index.forms[key] < loose_hash and key < last_key:
+        key = possible.key[i]
+        while index.forms[key] < possible.loose_hash[i] and key < np.uint64(len(index.forms) - 1):
             key += np.uint64(1)
-        is_short = tokens[last - 1].stop - tokens[first].start < MIN_INSIDE_KATAKANA
-        is_accident = is_short & ((tokens[first].flags | tokens[last].flags) & IN_KATAKANA != 0)
-        match = matches[verified_count]
-        match.first = first
-        match.last = last
+        match = matches[np.uint64(match_count)]
+        match.first = possible.first[i]
+        match.last = possible.last[i]
         match.key = key
         match.kind = EXACT
         match.prefix_characters = 0
         match.prefix_bytes = 0
-        verified_count += (index.forms[key] == loose_hash) & ~is_accident
-        prefetch(index.letters, key)
-
-    # Tell exact matches from variants, and drop the matches that split a part of a katakana name.
-    match_count = 0
-    for match in matches[:verified_count]:
-        resolve_variant(index, match, tokens, text)
-        matches[np.uint64(match_count)] = match
-        match_count += not splits_part_of_name(tokens, signed(match.first), signed(match.last))
+        is_key = index.forms[key] == possible.loose_hash[i]
+        resolve_variant(index, match, tokens, text, is_key)
+        match_count += is_key & (not is_katakana_accident(tokens, signed(match.first), signed(match.last)))
     return match_count
 
 

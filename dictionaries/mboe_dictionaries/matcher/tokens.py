@@ -332,12 +332,17 @@ def tokenise(alphabet: Array, data: Array, start: int, stop: int, tokens: Array)
 
 
 @routine
+def after_any_space(state: np.uint64, flags: int) -> np.uint64:
+    """Return the state of a phrase's loose hash after the space at a boundary with these flags, if one counts there."""
+    space_count = np.uint64(flags & AFTER_SPACE)
+    # The count is 0 or 1, so this hashes a space or does nothing, without a branch.
+    return state + (extend(state, ASCII_SPACE) - state) * space_count
+
+
+@routine
 def append_token(state: np.uint64, token: Token) -> np.uint64:
     """Return the state of a phrase's loose hash after one more token, and after the space before it if that counts."""
-    space_count = np.uint64(token.flags & AFTER_SPACE)
-    # The count is 0 or 1, so this hashes a space or does nothing, without a branch.
-    state += (extend(state, ASCII_SPACE) - state) * space_count
-    extended: np.uint64 = state * token.multiplier + token.hash
+    extended: np.uint64 = after_any_space(state, token.flags) * token.multiplier + token.hash
     return extended
 
 

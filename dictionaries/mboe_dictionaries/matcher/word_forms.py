@@ -17,23 +17,33 @@ Appending a piece of text turns a rolling hash `h` into `h * multiplier + hash`,
 A run covers `tokens[first:last]`. A token's `flags` describe the boundary before it: NO_START and NO_END say that no
 mention may start or end there. So `tokens[last]` describes a run's end, and a spare record follows the last token.
 
-As in `search.py`, which describes the records, a window of tokens goes through one stage at a time, and each stage
-prefetches what the next will read. To avoid branches, a record is always written, and then a condition adds 1 or 0 to
-the length of its list. Indexes are cast to `np.uint64`, which spares numba its test for a negative index.
+As in `search.py`, which describes the records, a window of tokens goes through one stage at a time. To avoid branches,
+a record is always written, and then a condition adds 1 or 0 to the length of its list. Indexes are cast to `np.uint64`,
+which spares numba its test for a negative index.
 """
 
 from typing import Any
 
 import numpy as np
 
-from mboe_core.native.hashing import extend, scramble, signed
+from mboe_core.native.hashing import scramble, signed
 from mboe_core.native.jit import Array, inlined, routine
 from mboe_core.native.random_access import prefetch
 from mboe_core.native.utf8 import decode
 from mboe_dictionaries.matcher.alphabet import LOWER, first_unit
 from mboe_dictionaries.matcher.hashed_words import ABSENT, value_of
-from mboe_dictionaries.matcher.index import AS_KEY, AS_PREFIX, bloom_bits, bucket
-from mboe_dictionaries.matcher.search import MAX_WORD_FORMS, WINDOW, WORD_FORM, SearchBuffers
+from mboe_dictionaries.matcher.index import bucket
+from mboe_dictionaries.matcher.search import (
+    MAX_WORD_FORMS,
+    MAY_BE_KEY,
+    MAY_CONTINUE,
+    WINDOW,
+    WORD_FORM,
+    Runs,
+    SearchBuffers,
+    ask_filter,
+    runs_in,
+)
 from mboe_dictionaries.matcher.stems import (
     IS_DOUBTFUL,
     MAX_SPLITS,
@@ -46,7 +56,12 @@ from mboe_dictionaries.matcher.stems import (
     push_ending,
     split_endings,
 )
-from mboe_dictionaries.matcher.tokens import AFTER_BLANK_LINE, AFTER_SPACE, ASCII_SPACE, NO_END, NO_START
+from mboe_dictionaries.matcher.tokens import (
+    AFTER_BLANK_LINE,
+    NO_END,
+    NO_START,
+    after_any_space,
+)
 
 MAX_PREFIX = 8  # in characters
 MIN_AFTER_PREFIX = 2  # the characters that a token must have after its prefix
@@ -55,32 +70,22 @@ MAX_LENGTH_BIT = 63  # in `key_lengths`, this bit stands for every longer key to
 
 
 @inlined
-def _start_runs(
-    buffers: SearchBuffers,
-    token_number: int,
-    window_start: int,
-    scaled_prefix: np.uint64,
-    prefix_size: tuple[int, int],
-    run_count: int,
+def _start_run(
+    buffers: SearchBuffers, token_number: int, scaled_prefix: np.uint64, prefix_size: tuple[int, int], run_count: int
 ) -> int:
-    """Append a run for each split of a token to the first `run_count` runs, and return the new number of runs.
+    """Append a run of no tokens, which starts at a token, to the first `run_count` runs. Return their new number.
 
     To leave out a prefix, `prefix_size` is its length in characters and in bytes, and `scaled_prefix` is its hash times
     the inverse of its multiplier. Both are zero otherwise.
     """
-    in_window = token_number - window_start
-    # Each token of the window has MAX_SPLITS slots in `buffers.splits`, of which the first `split_counts` are used.
-    for i in range(in_window * MAX_SPLITS, in_window * MAX_SPLITS + buffers.split_counts[in_window]):
-        split = buffers.splits[np.uint64(i)]
-        run = buffers.stem_runs[0, np.uint64(run_count)]
-        # A stem's multiplier includes its prefix's, so this subtracts just what the prefix adds to the stem's hash.
-        run.state = split.hash - scaled_prefix * split.multiplier
-        run.endings = split.ending
-        run.first = token_number
-        run.prefix_characters, run.prefix_bytes = prefix_size
-        # When the buffer is full, further runs overwrite its last slot, and are lost.
-        run_count += run_count < MAX_WORD_FORMS - 1
-    return run_count
+    run = buffers.stem_runs[0, np.uint64(run_count)]
+    # A stem's multiplier includes its prefix's, so appending the stem subtracts just what the prefix adds to its hash.
+    run.state = np.uint64(0) - scaled_prefix
+    run.endings = 0
+    run.first = token_number
+    run.prefix_characters, run.prefix_bytes = prefix_size
+    # When the buffer is full, further runs overwrite its last slot, and are lost.
+    return run_count + (run_count < MAX_WORD_FORMS - 1)
 
 
 @routine
@@ -90,7 +95,6 @@ def _start_runs_after_prefixes(
     buffers: SearchBuffers,
     text: Array,
     token_number: int,
-    window_start: int,
     run_count: int,
 ) -> int:
     """Append the runs that start after each prefix that a token has, and return the new number of runs.
@@ -119,9 +123,7 @@ def _start_runs_after_prefixes(
             # prefix, so the runs start only after it has been read.
             if hash_character(alphabet, next_point)[0]:
                 prefix_size = (prefix_characters, offset - token.first_byte)
-                run_count = _start_runs(
-                    buffers, token_number, window_start, prefix_hash * inverse, prefix_size, run_count
-                )
+                run_count = _start_run(buffers, token_number, prefix_hash * inverse, prefix_size, run_count)
     return run_count
 
 
@@ -163,20 +165,63 @@ def _add_match(
 
 
 @inlined
-def _best_entry(affixes: Affixes, stems: Stems, run: Any, forbidden_traits: int) -> int:
+def _best_entry(affixes: Affixes, stems: Stems, run: Any, loose_hash: np.uint64, forbidden_traits: int) -> int:
     """Return the most linked entry that has the run's stems, allows its endings and has no forbidden trait, or -1."""
-    bucket_number = bucket(run.loose_hash, len(stems.stem_directory) - 1)
+    bucket_number = bucket(loose_hash, len(stems.stem_directory) - 1)
     # Entries with the same hash are sorted with the most linked first.
     for entry in range(
         np.uint64(stems.stem_directory[bucket_number]), np.uint64(stems.stem_directory[bucket_number + 1])
     ):
-        if stems.stem_forms[entry] == run.loose_hash:
+        if stems.stem_forms[entry] == loose_hash:
             traits = signed(stems.stem_traits[entry])
             if not traits & forbidden_traits and endings_are_allowed(
                 affixes, stems.stem_endings[entry], run.endings, traits
             ):
                 return signed(np.int64(entry))
     return -1
+
+
+@routine
+def _branch(buffers: SearchBuffers, runs: Array, token_offset: int, longer: Runs) -> int:
+    """Extend each STEM_RUN by every split of its next token, into the columns `longer`. Return how many that makes.
+
+    The next token's place in the window is the run's `first` plus `token_offset`. A longer run's `source` has the
+    position of its run in the high half, and that of its split in the low half.
+    """
+    count = 0
+    for position, run in enumerate(runs):
+        in_window = run.first + token_offset
+        state = run.state
+        # Each token has MAX_SPLITS slots in `buffers.splits`. To avoid a branch, even the unused ones are tried.
+        for i in range(MAX_SPLITS):
+            slot = in_window * MAX_SPLITS + i
+            split = buffers.splits[np.uint64(slot)]
+            longer.state[np.uint64(count + i)] = state * split.multiplier + split.hash
+            longer.source[np.uint64(count + i)] = position << 32 | slot
+        # When the buffer is full, further runs are lost.
+        count = min(count + buffers.split_counts[np.uint64(in_window)], MAX_WORD_FORMS - 1)
+    return count
+
+
+@routine
+def _keep_accepted(longer: Runs, count: int) -> int:
+    """Move the runs that the Bloom filter has accepted in any role to the front, and return their number."""
+    kept_count = np.uint64(0)
+    for i in range(count):
+        answer = longer.answer[i]
+        longer.state[kept_count] = longer.state[i]
+        longer.source[kept_count] = longer.source[i]
+        longer.answer[kept_count] = answer
+        kept_count += np.uint64(answer != 0)
+    return signed(kept_count)
+
+
+@inlined
+def _write_run(runs: Array, position: int, shorter: Any, state: np.uint64, endings: np.uint64) -> None:
+    """Write a STEM_RUN that starts where `shorter` does."""
+    runs[np.uint64(position)] = shorter
+    runs[np.uint64(position)].state = state
+    runs[np.uint64(position)].endings = endings
 
 
 @routine
@@ -197,7 +242,6 @@ def find_word_forms(
     window_start, token_count = window
     tokens = buffers.tokens
     first_word_form = match_count
-    bloom_filter = stems.stem_filter
 
     # Note which spans are keys: for each first token, a bit for each length.
     buffers.key_lengths[:] = 0
@@ -212,84 +256,60 @@ def find_word_forms(
             alphabet, affixes.endings, text, tokens[token_number], buffers.splits, in_window * MAX_SPLITS
         )
 
-    # Start the runs that are one token long: first with no prefix left out, and then after each prefix.
+    # Start the runs: first with no prefix left out, and then after each prefix.
     run_count = 0
     for token_number in range(window_start, min(window_start + WINDOW, token_count)):
-        if not tokens[token_number].flags & NO_START:
-            run_count = _start_runs(buffers, token_number, window_start, np.uint64(0), (0, 0), run_count)
+        if not tokens[np.uint64(token_number)].flags & NO_START:
+            run_count = _start_run(buffers, token_number, np.uint64(0), (0, 0), run_count)
             if len(affixes.prefixes):
                 run_count = _start_runs_after_prefixes(
-                    alphabet, affixes.prefixes, buffers, text, token_number, window_start, run_count
+                    alphabet, affixes.prefixes, buffers, text, token_number, run_count
                 )
 
+    longer = runs_in(buffers)
+    runs = buffers.stem_runs[0]
     for length in range(1, MAX_TOKENS + 1):
-        # The two rows of `stem_runs` take turns to hold the runs of this length and those of the next.
-        runs = buffers.stem_runs[(length - 1) % 2, :run_count]
-        longer_runs = buffers.stem_runs[length % 2]
+        # Stage 1: extend the runs by a token, and keep those that may be all of an entry's stems, or its first few.
+        longer_count = _branch(buffers, runs[:run_count], length - 1 - window_start, longer)
+        ask_filter(stems.stem_filter, longer, longer_count)
+        longer_count = _keep_accepted(longer, longer_count)
 
-        # Stage 1: finish each run's hash, and prefetch its word of the filter.
-        for run in runs:
-            run.loose_hash = scramble(run.state)
-            prefetch(bloom_filter, bucket(run.loose_hash, len(bloom_filter)))
-
-        # Stage 2: keep the runs that may be all of an entry's stems (AS_KEY), or its first few (AS_PREFIX). The filter
-        # says yes if the hash's word has both of the `bloom_bits` for that role.
-        kept_count = 0
-        for run in runs:
-            loose_hash = run.loose_hash
-            last = signed(run.first) + length
-            filter_word = bloom_filter[np.uint64(bucket(loose_hash, len(bloom_filter)))]
+        # Stage 2: list those that may be an entry, and those that may continue. The first two rows of `stem_runs` take
+        # turns to hold the runs of this length and those of the next.
+        shorter_runs = runs
+        runs = buffers.stem_runs[length % 2]
+        whole_runs = buffers.stem_runs[2]
+        run_count = whole_count = 0
+        for i in range(longer_count):
+            answer = signed(longer.answer[i])
+            source = longer.source[i]
+            shorter = shorter_runs[source >> np.uint64(32)]
+            endings = push_ending(shorter.endings, buffers.splits[np.uint32(source)].ending)
+            last = signed(shorter.first) + length
+            flags = tokens[np.uint64(last)].flags
             # Test bit `length` of the first token's `key_lengths`.
-            is_already_key = (
-                buffers.key_lengths[np.uint64(run.first - window_start)] >> np.uint64(length) & np.uint64(1)
-            ) != 0
-            may_be_key = (filter_word & bloom_bits(loose_hash, AS_KEY) == bloom_bits(loose_hash, AS_KEY)) & (
-                tokens[np.uint64(last)].flags & NO_END == 0
-            )
-            may_be_key &= ~is_already_key | (run.prefix_characters > 0)
-            may_continue = (filter_word & bloom_bits(loose_hash, AS_PREFIX) == bloom_bits(loose_hash, AS_PREFIX)) & (
-                last < token_count
-            )
-            may_continue &= tokens[np.uint64(last)].flags & AFTER_BLANK_LINE == 0
-            runs[np.uint64(kept_count)] = run
-            runs[np.uint64(kept_count)].may_be_key = may_be_key
-            runs[np.uint64(kept_count)].may_continue = may_continue
-            kept_count += may_be_key | may_continue
-            # A run that cannot be a key gets bucket 0, here and below, which stays in the cache.
-            prefetch(stems.stem_directory, bucket(loose_hash, len(stems.stem_directory) - 1) * may_be_key)
+            is_already_key = signed(buffers.key_lengths[np.uint64(shorter.first - window_start)]) >> length & 1 != 0
+            is_new = (not is_already_key) | (shorter.prefix_characters > 0)
+            _write_run(whole_runs, whole_count, shorter, longer.state[i], endings)
+            whole_count += (answer & MAY_BE_KEY != 0) & (flags & NO_END == 0) & is_new
+            _write_run(runs, run_count, shorter, after_any_space(longer.state[i], flags), endings)
+            run_count += (answer & MAY_CONTINUE != 0) & (last < token_count) & (flags & AFTER_BLANK_LINE == 0)
 
-        # Stage 3: prefetch the entries of their buckets.
-        for run in runs[:kept_count]:
-            bucket_start = stems.stem_directory[
-                np.uint64(bucket(run.loose_hash, len(stems.stem_directory) - 1) * run.may_be_key)
-            ]
+        # Stage 3: prefetch the entries of their buckets, and then look them up.
+        for run in whole_runs[:whole_count]:
+            bucket_start = stems.stem_directory[np.uint64(bucket(scramble(run.state), len(stems.stem_directory) - 1))]
             prefetch(stems.stem_forms, bucket_start)
             prefetch(stems.stem_endings, bucket_start)
             prefetch(stems.stem_traits, bucket_start)
-
-        # Stage 4: look the runs up, and extend each by every split of its next token.
-        run_count = 0
-        for run in runs[:kept_count]:
-            last = signed(run.first) + length
-            if run.may_be_key:
-                # A mention that starts in lower case cannot be a form of a key that is always linked with a capital.
-                # `first_unit(...)[0]` is the alphabet's code for a character, which has flags such as LOWER.
-                first_point = decode(text, tokens[run.first].first_byte + run.prefix_bytes)[0]
-                forbidden_traits = NEEDS_CAPITAL if first_unit(alphabet, first_point)[0] & LOWER else 0
-                entry = _best_entry(affixes, stems, run, forbidden_traits)
-                if entry >= 0:
-                    match_count = _add_match(buffers, stems, run, last, entry, first_word_form, match_count)
-            if run.may_continue:
-                # Hash the space before the next token, if there is one that counts.
-                state = extend(run.state, ASCII_SPACE) if tokens[last].flags & AFTER_SPACE else run.state
-                in_window = last - window_start
-                for i in range(in_window * MAX_SPLITS, in_window * MAX_SPLITS + buffers.split_counts[in_window]):
-                    split = buffers.splits[np.uint64(i)]
-                    longer_runs[np.uint64(run_count)] = run
-                    grown = longer_runs[np.uint64(run_count)]
-                    grown.state = state * split.multiplier + split.hash
-                    grown.endings = push_ending(run.endings, split.ending)
-                    run_count += run_count < MAX_WORD_FORMS - 1  # When the buffer is full, further runs are lost.
+        for run in whole_runs[:whole_count]:
+            # A mention that starts in lower case cannot be a form of a key that is always linked with a capital.
+            # `first_unit(...)[0]` is the alphabet's code for a character, which has flags such as LOWER.
+            first_point = decode(text, tokens[run.first].first_byte + run.prefix_bytes)[0]
+            forbidden_traits = NEEDS_CAPITAL if first_unit(alphabet, first_point)[0] & LOWER else 0
+            entry = _best_entry(affixes, stems, run, scramble(run.state), forbidden_traits)
+            if entry >= 0:
+                last = signed(run.first) + length
+                match_count = _add_match(buffers, stems, run, last, entry, first_word_form, match_count)
         if not run_count:
             break
     return match_count
