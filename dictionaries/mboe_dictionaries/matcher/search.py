@@ -38,7 +38,7 @@ from mboe_dictionaries.matcher.index import (
     key_with_letters_of,
     next_key_shares_hash,
 )
-from mboe_dictionaries.matcher.stems import MAX_SPLITS, SPLIT
+from mboe_dictionaries.matcher.stems import MAX_SPLITS, Splits
 from mboe_dictionaries.matcher.tokens import (
     AFTER_BLANK_LINE,
     IN_KATAKANA,
@@ -124,8 +124,7 @@ class SearchBuffers(NamedTuple):
     possible: Array  # [4, matches]: the columns of `Possible`
     matches: Array  # the MATCH records of one window
     # The rest are for word forms.
-    splits: Array  # [tokens that the window's runs may reach, MAX_SPLITS], flattened: each token's stems and endings
-    split_counts: Array  # for each of those tokens, how many splits it has
+    splits: Splits  # the stems and endings of each token that the window's runs may reach
     stem_runs: Array  # [3, MAX_WORD_FORMS]: the runs of this length, those of the next, and those that may be whole
     key_lengths: Array  # for each token of the window, bit `n` is set if a key of `n` tokens starts there
 
@@ -140,8 +139,7 @@ class SearchBuffers(NamedTuple):
             runs=np.empty((len(Runs._fields), MAX_WORD_FORMS + MAX_SPLITS), np.uint64),
             possible=np.empty((len(Possible._fields), most_matches), np.uint64),
             matches=np.empty(most_matches, MATCH),
-            splits=np.empty(reachable_tokens * MAX_SPLITS, SPLIT),
-            split_counts=np.empty(reachable_tokens, np.int64),
+            splits=Splits.with_room(reachable_tokens),
             stem_runs=np.empty((3, MAX_WORD_FORMS), STEM_RUN),
             key_lengths=np.empty(WINDOW, np.uint64),
         )

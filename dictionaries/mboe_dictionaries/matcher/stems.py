@@ -18,7 +18,7 @@ Indexes are cast to `np.uint64`, which spares numba its test for a negative inde
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -42,7 +42,7 @@ from mboe_dictionaries.matcher.alphabet import (
 )
 from mboe_dictionaries.matcher.hashed_words import ABSENT, value_of, word_table
 from mboe_dictionaries.matcher.index import add_to_filter, bucket, loose_hash_of
-from mboe_dictionaries.matcher.tokens import Token, extend_with_unit, token_buffer, tokenise
+from mboe_dictionaries.matcher.tokens import extend_with_unit, token_buffer, tokenise
 
 MIN_STEM = 3  # in characters
 MAX_ENDING = 8  # in characters
@@ -64,6 +64,33 @@ IS_DOUBTFUL = 8  # it is one word, and its most common page has a longer title, 
 
 # One way to split a word: the hash and the multiplier of the stem, and the number of the ending.
 SPLIT = np.dtype([("hash", np.uint64), ("multiplier", np.uint64), ("ending", np.uint64)])
+
+
+# The last few characters of a token, which may be an ending.
+TAIL = np.dtype(
+    [
+        ("hash", np.uint64),
+        ("multiplier", np.uint64),
+        ("inverse", np.uint64),  # of that multiplier
+        ("token", np.uint32),
+        ("first_byte", np.uint32),
+        ("accent", np.uint32),  # the unit of an accent whose base letter is still to be read
+        ("ending", np.uint32),  # its number as an ending, or PARTIAL_AFFIX, or ABSENT if no ending ends that way
+    ]
+)
+
+
+class Splits(NamedTuple):
+    """The splits of some consecutive tokens."""
+
+    records: Array  # SPLIT records, [tokens, MAX_SPLITS], flattened
+    counts: Array  # [tokens]: how many splits each has
+    tails: Array  # [tokens]: scratch space
+
+    @classmethod
+    def with_room(cls, token_count: int) -> "Splits":
+        records = np.empty(token_count * MAX_SPLITS, SPLIT)
+        return cls(records, np.empty(token_count, np.int64), np.empty(token_count, TAIL))
 
 
 class Affixes(NamedTuple):
@@ -184,61 +211,77 @@ def hash_character(alphabet: Array, point: int) -> tuple[np.uint64, np.uint64, n
 
 
 @inlined
-def split_endings(alphabet: Array, endings: Array, text: Array, token: Token, splits: Array, first: int) -> int:
-    """Write each way to split a token into a stem and an ending to `splits[first:]`, and return how many there are.
+def _read_backwards(alphabet: Array, text: Array, tail: Any) -> int:
+    """Put the character before a TAIL in front of it, and return that character's kind."""
+    first_byte = character_before(text, signed(tail.first_byte))
+    tail.first_byte = first_byte
+    point = decode(text, first_byte)[0]
+    unit = first_unit(alphabet, point)[0]
+    if kind_of(unit) == WORD and not (tail.accent or unit & HAS_NEXT):
+        # The fast path, for a letter of one unit, whose hash is its code point plus 1.
+        tail.hash += np.uint64((unit & POINT_MASK) + 1) * tail.multiplier
+        tail.multiplier *= MULTIPLIER
+        tail.inverse *= INVERSE
+    elif kind_of(unit) == IGNORABLE:
+        # An accent or an invisible character has no hash of its own, but may change the letter before it.
+        tail.accent = unit
+    elif kind_of(unit) == WORD or kind_of(unit) == MARK:
+        # The letter that the accent makes of this one, as ñ of n, or 0 if they make none.
+        accented = composed_letter(alphabet, signed(tail.accent), unit & POINT_MASK) if tail.accent else 0
+        letter_hash, letter_multiplier, letter_inverse = hash_character(alphabet, accented or point)
+        tail.hash += letter_hash * tail.multiplier
+        tail.multiplier *= letter_multiplier
+        tail.inverse *= letter_inverse
+        tail.accent = 0
+    return kind_of(unit)
 
-    The first split is the whole token, and each later one has a longer ending. `endings` is the table of `Affixes`, and
-    `text` is the UTF-8 that the token came from.
+
+@routine
+def split_endings(alphabet: Array, endings: Array, text: Array, tokens: Array, splits: Splits) -> None:
+    """Write each way to split each of the tokens into a stem and an ending to `splits`.
+
+    A token's first split is the whole token, and each later one has a longer ending. `endings` is the table of
+    `Affixes`, and `text` is the UTF-8 that the tokens came from. All the tokens are read backwards together, one
+    character at a time, so that the end of a word's endings is no branch to mispredict.
     """
-    splits[first].hash = token.hash
-    splits[first].multiplier = token.multiplier
-    splits[first].ending = 0
-    count = 1
+    tail_count = np.uint64(0)
+    for number, token in enumerate(tokens):
+        whole = splits.records[np.uint64(number * MAX_SPLITS)]
+        whole.hash = token.hash
+        whole.multiplier = token.multiplier
+        whole.ending = 0
+        splits.counts[number] = 1
+        tail = splits.tails[tail_count]
+        tail.token = number
+        tail.first_byte = token.last_byte
+        tail.accent = tail.hash = 0
+        tail.multiplier = tail.inverse = 1
+        tail_count += np.uint64(token.stop - token.start > MIN_STEM)
 
-    # Read the token backwards, and put each character in front of the ending so far.
-    offset = signed(token.last_byte)  # the byte just after the token
-    accent = 0  # the unit of an accent whose base letter is still to be read
-    ending_hash = np.uint64(0)
-    multiplier = np.uint64(1)  # of the ending so far
-    inverse = np.uint64(1)  # of that multiplier
-    # `start` and `stop` count characters. A language with no word forms has an empty table of endings.
-    longest_ending = token.stop - token.start - MIN_STEM if len(endings) else 0
-    for _ in range(longest_ending):
-        offset = character_before(text, offset)
-        point = decode(text, offset)[0]
-        unit = first_unit(alphabet, point)[0]
-        if kind_of(unit) == WORD and not (accent or unit & HAS_NEXT):
-            # The fast path, for a letter of one unit, whose hash is its code point plus 1.
-            ending_hash += np.uint64((unit & POINT_MASK) + 1) * multiplier
-            multiplier = multiplier * MULTIPLIER
-            inverse = inverse * INVERSE
-        elif kind_of(unit) == IGNORABLE:
-            # An accent or an invisible character has no hash of its own, but may change the letter before it.
-            accent = unit
-            continue
-        elif kind_of(unit) == WORD or kind_of(unit) == MARK:
-            # The letter that the accent makes of this one, as ñ of n, or 0 if they make none.
-            accented = composed_letter(alphabet, accent, unit & POINT_MASK) if accent else 0
-            letter_hash, letter_multiplier, letter_inverse = hash_character(alphabet, accented or point)
-            ending_hash += letter_hash * multiplier
-            multiplier = multiplier * letter_multiplier
-            inverse = inverse * letter_inverse
-            accent = 0
-        else:
-            break  # No other kind of character, such as punctuation or Chinese, can be part of an ending.
-
-        ending_number = value_of(endings, ending_hash)
-        if ending_number == ABSENT:
-            break  # No ending ends in these characters.
-        split = splits[np.uint64(first + count)]
-        split.hash = (token.hash - ending_hash) * inverse
-        split.multiplier = token.multiplier * inverse
-        split.ending = ending_number
-        # The split of a partial ending is not counted, so the next one overwrites it. This avoids a branch.
-        count += ending_number != PARTIAL_AFFIX
-        if count == MAX_SPLITS:
-            break
-    return count
+    length = 0  # of the tails, in characters
+    while tail_count and len(endings):  # A language with no word forms has an empty table of endings.
+        length += 1
+        for tail in splits.tails[:tail_count]:
+            kind = _read_backwards(alphabet, text, tail)
+            # No other kind of character, such as punctuation or Chinese, can be part of an ending.
+            if kind == WORD or kind == MARK:  # noqa: SIM109
+                tail.ending = value_of(endings, tail.hash)
+            else:
+                tail.ending = PARTIAL_AFFIX if kind == IGNORABLE else ABSENT
+        tails = splits.tails[:tail_count]
+        tail_count = np.uint64(0)
+        for tail in tails:
+            token = tokens[tail.token]
+            count = splits.counts[tail.token]
+            split = splits.records[np.uint64(tail.token * MAX_SPLITS + count)]
+            split.hash = (token.hash - tail.hash) * tail.inverse
+            split.multiplier = token.multiplier * tail.inverse
+            split.ending = tail.ending
+            count += (tail.ending != ABSENT) & (tail.ending != PARTIAL_AFFIX)
+            splits.counts[tail.token] = count
+            goes_on = (tail.ending != ABSENT) & (count < MAX_SPLITS) & (token.stop - token.start - length > MIN_STEM)
+            splits.tails[tail_count] = tail
+            tail_count += np.uint64(goes_on)
 
 
 @routine
@@ -265,28 +308,28 @@ def endings_are_allowed(affixes: Affixes, key_endings: np.uint64, text_endings: 
 
 
 @routine
-def _stem_tokens(alphabet: Array, affixes: Affixes, key: Array, tokens: Array, splits: Array) -> tuple[int, np.uint64]:
+def _stem_tokens(alphabet: Array, affixes: Affixes, key: Array, tokens: Array, splits: Splits) -> tuple[int, np.uint64]:
     """Fill `tokens` with the stems of a key's words. Return the number of tokens, and their packed endings.
 
     `key` is UTF-8, and `splits` is scratch space.
     """
     count = tokenise(alphabet, key, 0, len(key), tokens)
     endings = np.uint64(0)
-    for token in tokens[:count]:
+    split_endings(alphabet, affixes.endings, key, tokens[:count], splits)
+    for number, token in enumerate(tokens[:count]):
         # Choose the longest of the endings that keys may have, which are those with a row in `allowed`.
-        chosen = 0
-        split_count = split_endings(alphabet, affixes.endings, key, token, splits, 0)
-        for i in range(split_count):
-            chosen = i if signed(splits[i].ending) < affixes.ending_counts[0] else chosen
-        token.hash = splits[chosen].hash
-        token.multiplier = splits[chosen].multiplier
-        endings = push_ending(endings, splits[chosen].ending)
+        for split in splits.records[number * MAX_SPLITS :][: splits.counts[number]][::-1]:
+            if signed(split.ending) < affixes.ending_counts[0] or not split.ending:
+                token.hash = split.hash
+                token.multiplier = split.multiplier
+                endings = push_ending(endings, split.ending)
+                break
     return count, endings
 
 
 @kernel
 def _hash_stems(
-    alphabet: Array, affixes: Affixes, keys: Strings, scratch: tuple[Array, Array], bloom_filter: Array, out: Array
+    alphabet: Array, affixes: Affixes, keys: Strings, scratch: tuple[Array, Splits], bloom_filter: Array, out: Array
 ) -> None:
     """Add each key's stems to the Bloom filter, and write their hash to `out[0]` and the packed endings to `out[1]`."""
     tokens, splits = scratch
@@ -325,7 +368,8 @@ class StemIndexer:
         """Add phrases to the Bloom filter. Return the columns `form` (the hash of each one's stems) and `endings`."""
         packed = strings.from_arrow(phrases)
         out = np.empty((2, len(phrases)), np.uint64)
-        scratch = token_buffer(strings.longest(packed)), np.empty(MAX_SPLITS, SPLIT)
+        tokens = token_buffer(strings.longest(packed))
+        scratch = tokens, Splits.with_room(len(tokens))
         _hash_stems(self._alphabet, self._affixes, packed, scratch, self._filter, out)
         return {"form": out[0], "endings": out[1]}
 

@@ -195,11 +195,11 @@ def _branch(buffers: SearchBuffers, runs: Array, token_offset: int, longer: Runs
         # Each token has MAX_SPLITS slots in `buffers.splits`. To avoid a branch, even the unused ones are tried.
         for i in range(MAX_SPLITS):
             slot = in_window * MAX_SPLITS + i
-            split = buffers.splits[np.uint64(slot)]
+            split = buffers.splits.records[np.uint64(slot)]
             longer.state[np.uint64(count + i)] = state * split.multiplier + split.hash
             longer.source[np.uint64(count + i)] = position << 32 | slot
         # When the buffer is full, further runs are lost.
-        count = min(count + buffers.split_counts[np.uint64(in_window)], MAX_WORD_FORMS - 1)
+        count = min(count + buffers.splits.counts[np.uint64(in_window)], MAX_WORD_FORMS - 1)
     return count
 
 
@@ -250,11 +250,8 @@ def find_word_forms(
         buffers.key_lengths[match.first - window_start] |= np.uint64(1) << length_bit
 
     # Split every token that a run from this window may reach.
-    for token_number in range(window_start, min(window_start + WINDOW + MAX_TOKENS, token_count)):
-        in_window = token_number - window_start
-        buffers.split_counts[in_window] = split_endings(
-            alphabet, affixes.endings, text, tokens[token_number], buffers.splits, in_window * MAX_SPLITS
-        )
+    reachable = tokens[window_start : min(window_start + WINDOW + MAX_TOKENS, token_count)]
+    split_endings(alphabet, affixes.endings, text, reachable, buffers.splits)
 
     # Start the runs: first with no prefix left out, and then after each prefix.
     run_count = 0
@@ -284,7 +281,7 @@ def find_word_forms(
             answer = signed(longer.answer[i])
             source = longer.source[i]
             shorter = shorter_runs[source >> np.uint64(32)]
-            endings = push_ending(shorter.endings, buffers.splits[np.uint32(source)].ending)
+            endings = push_ending(shorter.endings, buffers.splits.records[np.uint32(source)].ending)
             last = signed(shorter.first) + length
             flags = tokens[np.uint64(last)].flags
             # Test bit `length` of the first token's `key_lengths`.
