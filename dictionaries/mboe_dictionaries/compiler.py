@@ -15,7 +15,7 @@ import pyarrow as pa
 
 from mboe_core.arrays import Array, mapped_zeros, running_total, spill
 from mboe_core.saving.drafts import Draft
-from mboe_dictionaries.entities.arrays import append_columns, start_columns
+from mboe_dictionaries.entities.arrays import spill_columns
 from mboe_dictionaries.keys import KEY_VERSION, MAX_KEY_CHARACTERS
 from mboe_dictionaries.matcher.boundaries import build_boundaries
 from mboe_dictionaries.matcher.index import build_index
@@ -67,36 +67,28 @@ class Compiler:
         return Matcher.of(self._arrays)
 
     def add_keys(self, batches: Batches) -> None:
-        """Add a row for each key, in key order: its three link probabilities, and its number of `candidates`."""
+        """Add a row for each key, in key order: its three link probabilities."""
         self._spill(
             batches,
             link_probability=np.float64,
             link_probability_caps=np.float64,  # for the key written in capitals
             link_probability_inexact=np.float32,  # for its spelling variants and word forms
-            candidates=np.int32,
         )
-        self._turn_counts_into_starts()
 
-    def add_candidates(self, batches: Batches) -> None:
-        """Add rows of `entity` (its number) and `commonness`, in key order, with each key's most common first."""
-        self._spill(batches, entity=np.int32, commonness=np.float64)
+    def add_candidates(self, batches: Iterable[Any]) -> None:
+        """Add the candidates, in key order, with each key's most common first.
 
-    def replace_candidates(self, batches: Iterable[Any]) -> None:
-        """Replace the candidates of an earlier store.
-
-        A batch maps `entity` and `commonness` to an entry for each candidate, as in `add_candidates`, and `candidates`
-        to the number of them that each of the batch's keys has.
+        A batch maps `entity` (its number) and `commonness` to an entry for each candidate, and `candidates` to the
+        number of them that each of the batch's keys has.
         """
         self._spill(batches, entity=np.int32, commonness=np.float64, candidates=np.int32)
-        self._turn_counts_into_starts()
+        self._arrays["starts"] = running_total(self._scratch / "starts", self._arrays.pop("candidates"), np.int32)
 
     def add_entities(self, batches: Batches) -> Array:
         """Add rows of page_id, qid (empty for none) and title, in the order of page ids. Return all the page ids."""
         # A `Draft` is a folder of arrays that grow on disk. Each column of strings also gets an array of offsets.
         entities = Draft(self._scratch / "entities", manifest={})
-        start_columns(entities, page_id=np.int64, qid=str, title=str)
-        for batch in batches:
-            append_columns(entities, page_id=batch["page_id"], qid=batch["qid"], title=batch["title"])
+        spill_columns(entities, batches, page_id=np.int64, qid=str, title=str)
         # The draft's manifest now lists all those arrays, and indexing the draft maps one into memory.
         self._arrays |= {name: entities[name] for name in entities.manifest["arrays"]}
         return self._arrays["page_id"]
@@ -109,7 +101,3 @@ class Compiler:
     def _spill(self, batches: Iterable[Any], **dtypes: type) -> None:
         """Concatenate each named column of the batches into a scratch file, and add that as an array of the store."""
         self._arrays |= spill(self._scratch, batches, dtypes)
-
-    def _turn_counts_into_starts(self) -> None:
-        """Replace the array `candidates`, which has a count for each key, by the CSR offsets `starts`."""
-        self._arrays["starts"] = running_total(self._scratch / "starts", self._arrays.pop("candidates"), np.int32)

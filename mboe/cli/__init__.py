@@ -150,6 +150,8 @@ def main() -> None:
     # that quota, or None if there is none or the user has set OMP_NUM_THREADS.
     if threads := thread_limit():
         os.environ["OMP_NUM_THREADS"] = str(threads)
+    # OpenBLAS's idle threads would each spin for 2**28 cycles when NumPy is imported, and again after every product.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")
     # DuckDB and numba turn KeyboardInterrupt into errors of their own, so Ctrl-C is noted here as it arrives.
     interrupts: list[int] = []
 

@@ -39,7 +39,7 @@ from mboe_pipeline.site import Site
 from mboe_pipeline.sources.mirror import Mirror
 from mboe_pipeline.sources.runs import choose_run, local_run
 from mboe_pipeline.summary import summarise
-from mboe_pipeline.tables import items, mentions, pages
+from mboe_pipeline.tables import items, pages, repeats
 from mboe_pipeline.tables.derive import derive
 from mboe_pipeline.templates import load_templates
 
@@ -99,7 +99,6 @@ def build_language(folder: DataFolder, lang: str, source: Source, resources: Res
                 manifest = provenance | {"identity": identity, "items_from": items.source_identities(folder, lang)}
                 # `for_wiki` raises the default memory limit to suit the number of pages.
                 with open_database(lang, resources.for_wiki(_count_pages(shards)), scratch) as database:
-                    mentions.define_functions(database, lang)  # the SQL functions that `derive` calls
                     link_files, dropped = _load_shards(database, folder, lang, shards, draft / "tables", scratch)
                     check_losses(database, folder, lang, draft / "tables", force)
                     totals, unused = derive(database, link_files, draft, scratch, provenance, resources.workers)
@@ -141,8 +140,8 @@ def _load_shards(
     dropped = sum((shard.dropped() for shard in shards), Counter[str]())
 
     # A dump may have a page twice. Keep one copy in the tables `pages`, `texts` and `links`.
-    shard_files = {table: _shard_files(shards, table) for table in pages.PAGE_ID_COLUMNS}
-    deduplicated, copy_count = pages.without_repeats(database, shard_files, scratch)
+    shard_files = {table: _shard_files(shards, table) for table in repeats.PAGE_ID_COLUMNS}
+    deduplicated, copy_count = repeats.without_repeats(database, shard_files, scratch)
     dropped["copies of pages"] = copy_count
     # Texts need no more work, so each file is hard-linked into the build, under the name of its shard's folder.
     for original, texts in zip(shard_files["texts"], deduplicated["texts"], strict=True):

@@ -35,6 +35,7 @@ ARTICLE_NAMESPACE = "0"
 TEMPLATE_NAMESPACE = "10"
 TEXT = pa.large_string()
 NUMBER = pa.int64()
+_RISING_COLUMNS = ("source_id", "start", "stop")  # of the links, whose differences are small
 # Each item is the name of a table, and some rows for that table.
 Batches = Iterator[tuple[str, pa.Table]]
 
@@ -87,9 +88,10 @@ def _parquet_writer(folder: Path, name: str, schema: pa.Schema) -> pq.ParquetWri
     return pq.ParquetWriter(
         folder / f"{name}.parquet",
         schema,
-        compression="zstd" if name == "texts" else "snappy",
+        compression="zstd" if name == "texts" else "lz4",
         # These columns have few distinct values. `lang` and `site` are in the tables of Wikidata's shards.
         use_dictionary=["context", "lang", "site"],
+        column_encoding={field: "DELTA_BINARY_PACKED" for field in schema.names if field in _RISING_COLUMNS},
         write_statistics=[field.name for field in schema if field.name in ("page_id", "source_id", "lang")],
         store_schema=False,  # Leave Arrow's own copy of the schema out of the file.
     )

@@ -10,7 +10,7 @@ import mboe
 from mboe_core.tables import database
 from mboe_dictionaries.store import open_store
 from mboe_pipeline.dumps import files
-from mboe_pipeline.tables import link_probability, patch
+from mboe_pipeline.tables import derive, patch
 from tests import wikis
 
 
@@ -95,7 +95,7 @@ def test_only_the_files_that_hold_a_change_are_written_and_no_text_is_counted(tm
     kb = mboe.build("en", data=tmp_path / "data", dumps=[dump])
     before = {path.stat().st_ino for path in kb.path.glob("tables/*/*/*.parquet")}
     with monkeypatch.context() as patch:
-        patch.setattr(link_probability, "count_documents", lambda *_: pytest.fail("counted again"))
+        patch.setattr(derive, "read_articles", lambda *_: pytest.fail("counted again"))
         mboe.wikidata(items, data=kb, workers=1)
     for table, written in (("pages", 2), ("links", 2), ("mentions", 0), ("texts", 0)):
         is_new = np.array([path.stat().st_ino not in before for path in kb.path.glob(f"tables/{table}/*/*.parquet")])

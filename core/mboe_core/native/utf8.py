@@ -17,6 +17,7 @@ MAX_CODE_POINT = 0x10FFFF
 FIRST_SURROGATE = 0xD800
 LAST_SURROGATE = 0xDFFF
 LOWER_CASE_BIT = 0x20  # setting this bit makes an ASCII letter lower case
+_LOWEST_BITS = np.uint64(0x0101010101010101)  # of eight bytes
 
 # The C library's functions. Their pointers are passed as integers.
 _memchr = types.ExternalFunction("memchr", types.intp(types.intp, types.int32, types.intp))
@@ -104,11 +105,26 @@ def character_before(data: Array, position: int) -> int:
 
 
 @inlined
+def eight_bytes_at(data: Array, position: int) -> np.uint64:
+    """Return eight bytes as a little-endian integer. LLVM makes one load of this."""
+    word = np.uint64(0)
+    for byte in range(8):
+        word |= np.uint64(data[np.uint64(position) + np.uint64(byte)]) << np.uint64(8 * byte)
+    return word
+
+
+@inlined
 def character_count(data: Array, start: int, stop: int) -> int:
     """Return the number of characters in `data[start:stop]`, which is that of its bytes other than continuations."""
-    count = 0
+    count = max(stop - start, 0)
+    while start + 8 <= stop:
+        word = eight_bytes_at(data, start)
+        # This has the lowest bit of each byte 10xxxxxx set, and the product adds those up in its top byte.
+        continuations = word >> np.uint64(7) & ~(word >> np.uint64(6)) & _LOWEST_BITS
+        count -= signed(continuations * _LOWEST_BITS >> np.uint64(56))
+        start += 8
     for position in range(start, stop):
-        count += byte_at(data, position) & 0xC0 != 0x80
+        count -= byte_at(data, position) & 0xC0 == 0x80
     return count
 
 

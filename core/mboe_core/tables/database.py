@@ -5,6 +5,7 @@ It keeps within the job's memory and threads, shows each statement's progress, a
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -31,6 +32,11 @@ def part_name(number: int, count: int) -> str:
     return f"part-{number:05}.parquet" if count > 1 else "part-0.parquet"
 
 
+def row_ranges(count: int) -> Iterator[slice]:
+    """Cut `count` rows into ranges of BATCH_ROWS. There is always one, so that a stream of batches has its columns."""
+    return (slice(first, min(first + BATCH_ROWS, count)) for first in range(0, max(count, 1), BATCH_ROWS))
+
+
 class Database:
     """A DuckDB connection that reports progress. `label`, such as a language's code, starts each progress line."""
 
@@ -55,6 +61,11 @@ class Database:
         """Yield a query's rows as Arrow batches."""
         yield from self.connection.sql(sql).to_arrow_reader(BATCH_ROWS)
 
+    def stream(self, name: str, batches: Iterator[pa.RecordBatch]) -> None:
+        """Let one statement read some batches, of which there must be at least one, as the table `name`."""
+        first = next(batches)
+        self.connection.register(name, pa.RecordBatchReader.from_batches(first.schema, chain([first], batches)))
+
     def write(self, tables: Path, table: str, sql: str) -> None:
         """Write a query's rows, in order, as Parquet files in the folder `tables/table`.
 
@@ -67,6 +78,11 @@ class Database:
         files = sorted((tables / table).iterdir(), key=lambda path: int(path.stem.rpartition("_")[2]))
         for number, path in enumerate(files):
             path.rename(path.with_name(part_name(number, len(files))))
+
+    def write_batches(self, tables: Path, table: str, batches: Iterator[pa.RecordBatch]) -> None:
+        """Write some batches, of which there must be at least one, as `write` does."""
+        self.stream("batches", batches)
+        self.write(tables, table, "from batches")
 
     def copy(self, step: str, sql: str, path: Path, options: str = "") -> None:
         """Write a query's rows to `path` as Parquet. `options` are further options of COPY, each after a comma."""

@@ -54,6 +54,22 @@ def table_batches(table: Path, columns: list[str], rows: int = 1 << 16) -> Itera
         yield from pq.ParquetFile(path, pre_buffer=False).iter_batches(rows, columns=columns, use_threads=False)
 
 
+def in_whole_runs(batches: Iterable[pa.RecordBatch], column: str) -> Iterator[pa.RecordBatch]:
+    """Cut batches that are sorted by a column anew, so that each has all the rows of its values."""
+    import pyarrow.compute as pc
+
+    rest: list[pa.RecordBatch] = []
+    for batch in filter(len, batches):
+        # A batch's last value may go on in the next batch.
+        last_start = pc.index(batch[column], batch[column][-1]).as_py()
+        if last_start:
+            yield pa.concat_batches([*rest, batch[:last_start]])
+            rest = []
+        rest.append(batch[last_start:])
+    if rest:
+        yield pa.concat_batches(rest)
+
+
 class ByPage:
     """A cursor over rows that are sorted by the page id in their first column, for a merge join with other rows."""
 

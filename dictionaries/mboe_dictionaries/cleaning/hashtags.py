@@ -8,6 +8,7 @@ import numpy as np
 
 from mboe_core.native import strings
 from mboe_core.native.edits import NOTHING, Edits, begin_text, replace
+from mboe_core.native.hashing import signed
 from mboe_core.native.jit import Array, inlined, kernel, routine
 from mboe_core.native.scanning import (
     ASCII_SPACE,
@@ -118,8 +119,8 @@ def _list_edits(texts: Strings, found: Array, words: Strings, truecased_words: S
     line_has_capitals = False
     for row, address in enumerate(found):
         text = begin_text(edits, texts, address.doc)
-        start = np.int64(address.start)
-        stop = np.int64(address.stop)
+        start = signed(address.start)
+        stop = signed(address.stop)
         if not address.is_hashtag:
             replace(edits, start, stop, BREAK_BYTES)
             continue

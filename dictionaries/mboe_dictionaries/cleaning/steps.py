@@ -141,7 +141,7 @@ def _run_steps(texts: pa.Array, lexicon: Lexicon | None, own_names: NameMatcher 
     batch.run(list_invisibles, INVISIBLES)
     batch.run(list_quoting, LAYOUT)
     batch.run(partial(list_wrapping, vocabulary), LAYOUT)
-    batch.run(partial(list_addresses, vocabulary, lexicon and lexicon.casing, own_names), ADDRESSES)
+    batch.run(partial(list_addresses, vocabulary, lexicon.casing if lexicon else None, own_names), ADDRESSES)
     return batch
 
 

@@ -5,7 +5,7 @@ values, and `draft.manifest["arrays"]` lists their names. A column of strings NA
 has the UTF-8 bytes, and row `i` lies between entries `i` and `i + 1` of `NAME_offsets`.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -35,6 +35,13 @@ def append_columns(draft: Draft, **columns: Any) -> None:
             draft.append(f"{name}_offsets", offsets[1:] - offsets[0] + bytes_written)
             values = data[offsets[0] : offsets[-1]]
         draft.append(name, values)
+
+
+def spill_columns(draft: Draft, batches: Iterable[Any], **types: Any) -> None:
+    """Write a whole column for each `name=dtype`, from batches that give their values as `batch[name]`."""
+    start_columns(draft, **types)
+    for batch in batches:
+        append_columns(draft, **{name: batch[name] for name in types})
 
 
 def string_column(arrays: Artifact | Draft | Mapping[str, Array], name: str) -> Strings:

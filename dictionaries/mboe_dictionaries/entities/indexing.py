@@ -43,8 +43,8 @@ from mboe_core.qids import ITEM_IN_SQL
 from mboe_core.runtime.progress import progress
 from mboe_core.saving.artifacts import Artifact, Kind
 from mboe_core.tables.catalog import every_language, parquet
-from mboe_core.tables.database import BATCH_ROWS, Database
-from mboe_core.tables.row_groups import ByPage, RowGroup, in_threads, row_groups, table_batches
+from mboe_core.tables.database import BATCH_ROWS, Database, row_ranges
+from mboe_core.tables.row_groups import in_threads, in_whole_runs, row_groups, table_batches
 from mboe_dictionaries.entities.arrays import append_columns, start_columns, string_column
 from mboe_dictionaries.entities.terms import terms_of
 from mboe_dictionaries.entities.title_table import SLOTS_PER_TITLE, TitleTable
@@ -120,7 +120,6 @@ _SAMPLED_TERMS = 2000
 # The arrays that change when a build's items do, and those that also change if links then count for other pages.
 ITEM_ARRAYS = ("item", "placed_item", "placed_title", "placed_title_offsets")
 NAME_ARRAYS = ("name", "name_offsets", "name_starts", "name_links", "popularity")
-_LINKS = pa.schema({"source_id": pa.int64(), "target_id": pa.int64()})
 
 
 def follow(next_page: Array, rows: Array, item: Array | None = None) -> Array:
@@ -139,6 +138,12 @@ def follow(next_page: Array, rows: Array, item: Array | None = None) -> Array:
         rows[moving] = next_page[rows[moving]]
 
 
+def leads_of(texts: pa.Table) -> pa.Table:
+    """Return some rows of the table `texts` in the order of page ids, with each text cut to its lead."""
+    # Despite its name, this function counts characters.
+    return texts.set_column(1, "text", pc.utf8_slice_codeunits(texts["text"], 0, LEAD_CHARACTERS)).sort_by("page_id")
+
+
 class Indexer:
     """Writes the index of one build, from its folder of `tables` into `folder`. Call either `write` or `update`."""
 
@@ -150,11 +155,31 @@ class Indexer:
         self._fields: dict[str, Any] = {"lang": lang}  # for the manifest
 
     def write(self, workers: int) -> None:
-        """Write the whole index. After the pages, two lanes of steps run side by side, if there are two workers."""
+        """Write the whole index. A build reads the texts anyway, so it makes these calls itself."""
+        self.begin()
+        for group in row_groups(self._tables / "texts"):
+            self.add_leads(leads_of(group.read()))
+        self.finish(workers)
+
+    def begin(self) -> None:
+        """Write the pages, on which all the rest depends."""
         self._write_pages()
+        start_columns(self._out, lead=np.uint8)
+        # This first gets the size of each page's lead, and then becomes a running total.
+        self._lead_offsets = self._zeros_per_page("lead_offsets", np.int64, extra=1)
+
+    def add_leads(self, leads: pa.Table) -> None:
+        """Add the next result of `leads_of`, in the order of page ids."""
+        data, offsets = strings.from_arrow(leads["text"])
+        self._out.append("lead", data[offsets[0] : offsets[-1]])
+        self._lead_offsets[self._rows_of(leads["page_id"]) + 1] = np.diff(offsets)
+
+    def finish(self, workers: int) -> None:
+        """Write the rest. Two lanes of steps run side by side, if there are two workers."""
+        np.cumsum(self._lead_offsets, out=self._lead_offsets)
         lanes = [
             [self._write_inverted_index, self._write_names, self._write_items],
-            [self._write_leads_and_outlinks, self._write_langlinks],
+            [self._write_outlinks, self._write_langlinks],
         ]
         with progress(f"{self._lang}: indexing entities", sum(map(len, lanes)), "steps") as advance:
 
@@ -250,36 +275,21 @@ class Indexer:
             rows = np.arange(first, min(first + BATCH_ROWS, len(popularity)))
             popularity[rows] = popularity[follow(next_page, rows)]
 
-    def _write_leads_and_outlinks(self) -> None:
-        """Write the start of each article's prose, and the pages that it links to most.
+    def _write_outlinks(self) -> None:
+        """Write the pages that each article links to most.
 
-        The tables `texts` and `links` are read in step, by ranges of page ids. Both arrays of offsets first get each
-        page's size, and then become running totals.
+        `outlink_starts` first gets each page's number of them, and then becomes a running total.
         """
-        start_columns(self._out, lead=np.uint8, outlink=np.int64)
-        lead_offsets = self._zeros_per_page("lead_offsets", np.int64, extra=1)
-        outlink_starts = self._zeros_per_page("outlink_starts", np.int32, extra=1)
-        # A cursor: `links.through(page_id)` returns the links not yet read whose source is at most that page.
-        links = ByPage(table_batches(self._tables / "links", _LINKS.names), _LINKS)
-        # The final None takes the links of any pages after the last text.
-        groups: list[RowGroup | None] = [*row_groups(self._tables / "texts"), None]
-        for group in groups:
-            if group:
-                texts = group.read()
-                # Cut the text, which is column 1, to its start. Despite its name, this function counts characters.
-                leads = texts.set_column(1, "text", pc.utf8_slice_codeunits(texts["text"], 0, LEAD_CHARACTERS))
-                leads = leads.sort_by("page_id")
-                data, offsets = strings.from_arrow(leads["text"])
-                self._out.append("lead", data[offsets[0] : offsets[-1]])
-                lead_offsets[self._rows_of(leads["page_id"]) + 1] = np.diff(offsets)
-            group_links = links.through(group.last_id if group else np.inf)
-            sources = group_links["source_id"].to_numpy()
-            targets = group_links["target_id"].fill_null(-1).to_numpy()
+        start_columns(self._out, outlink=np.int64)
+        starts = self._zeros_per_page("outlink_starts", np.int32, extra=1)
+        batches = table_batches(self._tables / "links", ["source_id", "target_id"])
+        for links in in_whole_runs(batches, "source_id"):
+            sources = links["source_id"].to_numpy()
+            targets = links["target_id"].fill_null(-1).to_numpy()
             kept = most_linked(sources, targets)
             append_columns(self._out, outlink=targets[kept])
-            np.add.at(outlink_starts, self._rows_of(sources[kept]) + 1, np.int32(1))
-        np.cumsum(lead_offsets, out=lead_offsets)
-        np.cumsum(outlink_starts, out=outlink_starts, dtype=np.int32)
+            np.add.at(starts, self._rows_of(sources[kept]) + 1, np.int32(1))
+        np.cumsum(starts, out=starts, dtype=np.int32)
 
     def _write_langlinks(self) -> None:
         """Write each page's interlanguage links, leaving out those with no title, and list their languages.
@@ -304,23 +314,22 @@ class Indexer:
         """Yield batches of term and row for the titles of all pages except disambiguations and broken redirects."""
         data, offsets = string_column(self._out, "title")
         is_entity = ~(self._out["is_disambiguation"] | self._out["is_broken"])
-        for first in range(0, len(is_entity), BATCH_ROWS):
-            batch_offsets = offsets[first : first + BATCH_ROWS + 1]
+        for batch in row_ranges(len(is_entity)):
+            batch_offsets = offsets[batch.start : batch.stop + 1]
             # This batch's titles as a column of their own, with offsets that start at 0.
             titles = strings.to_arrow(
                 strings.Strings(data[batch_offsets[0] : batch_offsets[-1]], batch_offsets - batch_offsets[0])
             )
             # A *term* is a word of a title, without case or accents. The alphabet says which characters make words.
             terms, title_positions = terms_of(build_alphabet(self._lang), self._lang, titles, is_title=True)
-            rows = title_positions + first
+            rows = title_positions + batch.start
             yield pa.record_batch({"term": terms, "row": rows}).filter(is_entity[rows])
 
     def _write_inverted_index(self) -> None:
         """Write the sorted terms of all titles, each with its posting list of rows, and note their common letters."""
         start_columns(self._out, term=str, term_starts=np.int64, posting=np.int32)
-        schema = pa.schema({"term": pa.large_string(), "row": pa.int32()})
         # DuckDB reads the batches as the table `title_term`, and sorts them.
-        self._database.connection.register("title_term", pa.RecordBatchReader.from_batches(schema, self._title_terms()))
+        self._database.stream("title_term", self._title_terms())
         previous_term = None
         postings_written = 0
         letters = Counter[str]()

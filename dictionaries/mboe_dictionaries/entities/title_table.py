@@ -12,11 +12,13 @@ import pyarrow as pa
 from mboe_core.native import strings
 from mboe_core.native.hashing import extend, scramble, signed
 from mboe_core.native.jit import Array, inlined, kernel
+from mboe_core.native.random_access import prefetch
 from mboe_core.native.strings import Strings, readonly
 from mboe_core.native.utf8 import starts_with
 
 SLOTS_PER_TITLE = 2
 _AT_ONCE = 1 << 16  # titles are inserted in batches of this many
+_WINDOW = 128
 
 
 @inlined
@@ -43,6 +45,7 @@ def _write_homes(titles: Strings, slot_count: int, out: Array) -> None:
 def _insert(slots: Array, titles: Strings, first_row: int, homes: Array) -> None:
     """Insert the consecutive titles from `first_row` on, given their homes. A title replaces an equal one."""
     for i, slot in enumerate(homes):
+        prefetch(slots, homes[min(i + _WINDOW // 8, len(homes) - 1)])
         while slots[slot] and not is_same(titles, slots[slot] - 1, titles, first_row + i):
             slot = slot + 1 if slot + 1 < len(slots) else 0
         slots[slot] = first_row + i + 1
@@ -51,10 +54,19 @@ def _insert(slots: Array, titles: Strings, first_row: int, homes: Array) -> None
 @kernel
 def _find(slots: Array, titles: Strings, wanted: Strings, homes: Array) -> None:
     """Replace each wanted title's entry in `homes` by its row in `titles`, or by -1 if the table lacks it."""
-    for i, slot in enumerate(homes):
-        while slots[slot] and not is_same(titles, slots[slot] - 1, wanted, i):
-            slot = slot + 1 if slot + 1 < len(slots) else 0
-        homes[i] = slots[slot] - 1  # a free slot holds 0, so gives -1
+    for first in range(0, len(homes), _WINDOW):
+        # A window of titles goes through each of a look-up's three cache misses together.
+        window = homes[first : first + _WINDOW]
+        for slot in window:
+            prefetch(slots, slot)
+        for slot in window:
+            prefetch(titles.offsets, slots[slot] - 1)
+        for slot in window:
+            prefetch(titles.data, titles.offsets[max(slots[slot] - 1, 0)])
+        for i, slot in enumerate(window):
+            while slots[slot] and not is_same(titles, slots[slot] - 1, wanted, first + i):
+                slot = slot + 1 if slot + 1 < len(slots) else 0
+            window[i] = slots[slot] - 1  # a free slot holds 0, so gives -1
 
 
 def _homes_of(titles: Strings, slots: Array) -> Array:

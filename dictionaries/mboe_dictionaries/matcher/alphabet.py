@@ -171,7 +171,7 @@ def build_loose_alphabet(lang: str) -> Array:
     affected = set(map(chr, np.flatnonzero(is_affected).tolist()))
 
     # Apply the rules to each character whose exact key has an affected character.
-    exact_keys = {ord(character): character for character in affected} | exact
+    exact_keys = {ord(character): character for character in sorted(affected)} | exact
     loose = dict(exact)  # the text that each changing code point folds to
     ignorable = {}  # for each code point that becomes an IGNORABLE unit, the accent or invisible character that it is
     for point, key in exact_keys.items():

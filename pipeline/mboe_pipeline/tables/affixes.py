@@ -7,7 +7,7 @@ of two kinds:
   phrase that is another with letters before it shows a prefix.
 - Letters that touch a link in an article's prose, right before it or right after it.
 
-The phrases come from the DuckDB table `candidate`, which has a row for each `mention` (a case-folded phrase) and each
+The phrases come from the DuckDB view `candidate`, which has a row for each `mention` (a case-folded phrase) and each
 `page_id` that it may refer to, with a count of `links`. If `is_name`, the phrase is a *name*: the title of the page or
 of one of its redirects. Otherwise it is only an *anchor*, the text of some links. Phrases are compared in their *loose*
 spelling, which ignores differences such as case and accents.
@@ -160,7 +160,7 @@ class _LooseCharacters(dict[int, str]):
 
 
 class AffixLearner:
-    """Gathers the evidence for a language's endings and prefixes. The database must have the table `candidate`."""
+    """Gathers the evidence for a language's endings and prefixes. The database must have the view `candidate`."""
 
     def __init__(self, database: Database, lang: str) -> None:
         self._database = database

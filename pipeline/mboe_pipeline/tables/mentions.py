@@ -4,75 +4,59 @@ A *mention*, or *key*, is a case-folded phrase that is an *anchor* (the text of 
 without any qualifier in brackets). Its *candidates* are the entities that it may refer to, and a candidate's
 *commonness* is the prior p(entity | mention).
 
-These DuckDB tables come from `pages.py`:
+DuckDB sorts the phrases by mention, once. From there on they are streamed, and a mention is known by its *number*, its
+position in that order. The matcher needs them in the order of their hashes instead, which is the order of the *keys*.
 
-    page        every article and redirect, with its title
-    target      title, article_id, target_id: the article that each title leads to, and the page that it stands for.
-                They differ if a redirect on the way has a Wikidata item of its own
-    entity      page_id, title, qid: the pages that may be candidates, which disambiguation pages may not
-
-These are made here:
-
-    name        article_id, target_id, name: a row for each title that leads to an entity
-    phrase      mention, target_id, links, is_name: a row for each distinct anchor and target, and for each name
-    candidate   mention, page_id, links, is_name, commonness
-    key         mention, links, candidates (a count): a row for each mention that has a candidate
+    name      article_id, target_id, name: a DuckDB table with a row for each title that leads to an entity
+    phrase    mention, page_id, links, is_name: a view with a row for each distinct anchor and target, and each name
 """
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import NamedTuple
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from mboe_core.arrays import Array, expand_ranges, running_total
+from mboe_core.native import strings
+from mboe_core.runtime.progress import progress
+from mboe_core.saving.drafts import Draft
 from mboe_core.tables.catalog import parquet
-from mboe_core.tables.database import Database
+from mboe_core.tables.database import Database, row_ranges
+from mboe_core.tables.row_groups import in_whole_runs
+from mboe_dictionaries.entities.arrays import append_columns, spill_columns, start_columns, string_column
 from mboe_dictionaries.matcher.bulk_keys import mention_keys
 from mboe_dictionaries.matcher.index import forms_of
+from mboe_pipeline.tables.pages import Pages
 
-# From `phrase` and `entity`, make `candidate`. Being a page's name counts as one link, so that a page that nothing
-# links to is still a candidate. A link with no text has the empty mention.
-COMMONNESS_SQL = """
-create table candidate as
-select mention, page_id, links, is_name,
-       (links + is_name::int) / sum(links + is_name::int) over (partition by mention) as commonness
-from (
-    select mention, target_id as page_id, sum(links)::bigint as links, bool_or(is_name) as is_name
-    from phrase
-    where mention != '' and target_id in (select page_id from entity)
-    group by all
-)
-"""
-
+NO_PAGE = -1  # the `page_id` of a link to a missing page
 # A title that ends in a qualifier, as "Mercury (planet)" does, in ASCII or full-width brackets. The group is the
 # character before the qualifier, which ensures that something is left.
 _QUALIFIER = r"(.)(?: \([^()]*\)| ?（[^（）]*）)$"
 
 
-def define_functions(database: Database, lang: str) -> None:
-    """Define two SQL functions: `mention_key(text)` folds a phrase to its key, and `form(key)` hashes a key.
+def list_phrases(database: Database, lang: str, targets: str, links: str) -> None:
+    """Make the table `name` and the view `phrase`.
 
-    That hash is shared by a key's spelling variants, and the matcher needs its keys sorted by it.
+    `targets` is an SQL source with the columns of `Pages.targets`, and `links` is one with `anchor` and `target_id`.
     """
-    # The arguments are the SQL name, the function, its parameters' types and its result's type. With "arrow", the
-    # function gets a whole column at a time.
+    # With "arrow", the function gets a whole column at a time.
     create: Callable[..., object] = database.connection.create_function
     create("mention_key", lambda texts: mention_keys(texts, lang), ["varchar"], "varchar", type="arrow")
-    create("form", lambda keys: forms_of(lang, keys), ["varchar"], "ubigint", type="arrow")
-
-
-def count_phrases(database: Database, links: str) -> None:
-    """Make the tables `name` and `phrase`. `links` is an SQL source with the columns `anchor` and `target_id`."""
     database.run(
-        "counting anchors",
+        "listing names",
         rf"""
-        -- A title that no page has, such as a variant in another script, is not a name.
         create table name as
-        select article_id, target_id, regexp_replace(title, '{_QUALIFIER}', '\1') as name
-        from target
-        where target_id in (select page_id from entity) and title in (select title from page);
+        select article_id, target_id,
+               if(title like '%)' or title like '%）', regexp_replace(title, '{_QUALIFIER}', '\1'), title) as name
+        from {targets} where is_entity;
 
         -- Anchors are grouped before they are folded, so a repeated one is folded once. Names get 0 links here.
-        create table phrase as
-        select mention_key(anchor) as mention, target_id, links, false as is_name
+        create view phrase as
+        select mention_key(anchor) as mention, coalesce(target_id, {NO_PAGE}) as page_id, links, false as is_name
         from (select anchor, target_id, count(*) as links from {links} group by all)
         union all
         select mention_key(name), target_id, 0, true from name
@@ -80,43 +64,138 @@ def count_phrases(database: Database, links: str) -> None:
     )
 
 
-def count_mentions(database: Database, tables: Path) -> Counter[str]:
-    """Make `name`, `candidate` and `key` from the Parquet table `links`, and write the Parquet table `mention_entity`.
+class Tally(NamedTuple):
+    """Some mentions that have a candidate, and those candidates, in order and with each mention's most common first."""
 
-    A key's `rowid` is its number in the matcher. Return the numbers of links that give no candidate, by reason.
-    """
-    count_phrases(database, parquet(tables / "links"))
-    database.run("computing commonness", COMMONNESS_SQL)
-    # A key's links include those to pages that are not candidates. Of the keys that share a hash, which are spelling
-    # variants, the most linked comes first.
-    database.run(
-        "numbering mentions",
-        """
-        create table key as
-        select mention, links, candidates
-        from (select mention, count(*) as candidates from candidate group by all)
-        join (select mention, sum(links)::bigint as links from phrase group by all) using (mention)
-        order by form(mention), links desc, mention
-        """,
+    mention: pa.Array
+    mention_links: Array  # these include its links to pages that are not candidates
+    candidate_count: Array
+    # The rest have an entry for each candidate.
+    page_id: Array
+    links: Array
+    is_name: Array
+    commonness: Array
+
+
+def tally(phrases: pa.RecordBatch, is_candidate: Array) -> Tally:
+    """Add up rows of `phrase`, which are sorted by mention and page id. `is_candidate` marks those that give one."""
+    mentions = phrases["mention"]
+    page_ids, links, is_name = (np.asarray(phrases[name]) for name in ("page_id", "links", "is_name"))
+    opens_mention = np.append(True, pc.not_equal(mentions[1:], mentions[:-1]))
+    mention_starts = np.flatnonzero(opens_mention)
+    pair_starts = np.flatnonzero(opens_mention | np.append(True, page_ids[1:] != page_ids[:-1]))
+    is_kept = is_candidate[pair_starts]
+    owners = (opens_mention.cumsum() - 1)[pair_starts][is_kept]  # the position of each candidate's mention
+    candidate_links = np.add.reduceat(links, pair_starts)[is_kept]
+    candidate_is_name = np.logical_or.reduceat(is_name, pair_starts)[is_kept]
+
+    # Being a page's name counts as one link, so that a page that nothing links to is still a candidate.
+    weights = candidate_links + candidate_is_name
+    commonness = weights / np.bincount(owners, weights)[owners]
+
+    order = np.argsort((owners << 32) - weights, kind="stable")
+    counts = np.bincount(owners, minlength=len(mention_starts))
+    return Tally(
+        mention=mentions.take(mention_starts[counts > 0]),
+        mention_links=np.add.reduceat(links, mention_starts)[counts > 0],
+        candidate_count=counts[counts > 0],
+        page_id=page_ids[pair_starts][is_kept][order],
+        links=candidate_links[order],
+        is_name=candidate_is_name[order],
+        commonness=commonness[order],
     )
-    database.write(
-        tables,
-        "mention_entity",
-        """
-        select mention, page_id, title, qid, links, is_name, commonness
-        from candidate join entity using (page_id)
-        order by mention, commonness desc, page_id
-        """,
-    )
-    unused_by_reason = database.connection.execute(
-        """
-        select case when target_id is null then 'links to missing pages (kept in links)'
-                    when mention = '' then 'links with no text, or with text that a template hides (kept in links)'
-                    else 'links to disambiguation pages (kept in links)' end, sum(links)::bigint
-        from phrase
-        where mention = '' or target_id is null or target_id not in (select page_id from entity)
-        group by all
-        """
-    ).fetchall()
-    database.connection.execute("drop table phrase")
-    return Counter(dict(unused_by_reason))
+
+
+class Mentions:
+    """A wiki's mentions and their candidates, in arrays that are mapped from files."""
+
+    def __init__(self, database: Database, lang: str, pages: Pages, tables: Path, scratch: Path) -> None:
+        """Count the Parquet table `links` in the folder `tables`, and the names of the pages. This makes `name`."""
+        self._pages = pages
+        self._files = files = Draft(scratch / "mentions", {})
+        self.unused = Counter[str]()  # the numbers of links that give no candidate, by reason
+        database.stream("targets", pages.targets())
+        list_phrases(database, lang, "targets", parquet(tables / "links"))
+        start_columns(files, mention=str, mention_links=np.int64, candidate_count=np.int32, form=np.uint64)
+        start_columns(files, row=np.int32, links=np.int64, is_name=np.bool_, commonness=np.float64)
+        with progress(f"{lang}: counting mentions", None, "phrases") as advance:
+            for phrases in in_whole_runs(database.batches("from phrase order by mention, page_id"), "mention"):
+                counted = tally(phrases, self._find_candidates(phrases))._asdict()
+                rows = pages.rows_of(counted.pop("page_id"))
+                append_columns(files, **counted, row=rows, form=forms_of(lang, counted["mention"]))
+                advance(len(phrases))
+        self.texts = strings.to_arrow(string_column(files, "mention"))
+        self.links: Array = files["mention_links"]
+        # In CSR layout, mention `m` has the candidates from `_starts[m]` up to `_starts[m + 1]`.
+        self._starts = running_total(files.path / "starts", files["candidate_count"], np.int64)
+        self.of_key, self.key = self._number_keys(database)
+
+    def __len__(self) -> int:
+        return len(self.links)
+
+    def _find_candidates(self, phrases: pa.RecordBatch) -> Array:
+        """Return which rows of `phrase` give a candidate, and count the links of the others in `unused`."""
+        page_ids = phrases["page_id"].to_numpy()
+        has_page = page_ids != NO_PAGE
+        has_text = np.asarray(pc.not_equal(phrases["mention"], ""))
+        is_entity = has_page & self._pages.is_entity[self._pages.rows_of(page_ids)]
+        for reason, applies in (
+            ("links to missing pages", ~has_page),
+            ("links with no text, or with text that a template hides", has_page & ~has_text),
+            ("links to disambiguation pages", has_page & has_text & ~is_entity),
+        ):
+            self.unused[f"{reason} (kept in links)"] += int(phrases["links"].to_numpy()[applies].sum())
+        return np.asarray(is_entity & has_text)
+
+    def _number_keys(self, database: Database) -> tuple[Array, Array]:
+        """Return the mention that each key is, and the key that each mention is."""
+        forms = self._files["form"]
+        batches = (
+            pa.record_batch(
+                [np.arange(rows.start, rows.stop), forms[rows], self.links[rows]], ["number", "form", "links"]
+            )
+            for rows in row_ranges(len(self))
+        )
+        database.stream("hashed", batches)
+        # Of the keys that share a hash, which are spelling variants, the most linked comes first.
+        in_order = database.batches("select number from hashed order by form, links desc, number")
+        spill_columns(self._files, in_order, number=np.int32)
+        mention_of_key = self._files["number"]
+        key_of_mention = self._files.zeros("key", len(self), np.int32)
+        for keys in row_ranges(len(self)):
+            key_of_mention[mention_of_key[keys]] = np.arange(keys.start, keys.stop)
+        return mention_of_key, key_of_mention
+
+    def with_keys(self) -> Iterator[pa.RecordBatch]:
+        """Yield each `mention` with its `links` and its `key`, in the order of the mentions."""
+        for rows in row_ranges(len(self)):
+            yield pa.record_batch({"mention": self.texts[rows], "links": self.links[rows], "key": self.key[rows]})
+
+    def table(self) -> Iterator[pa.RecordBatch]:
+        """Yield the rows of the Parquet table `mention_entity`."""
+        for mentions in row_ranges(len(self)):
+            starts = self._starts[mentions.start : mentions.stop + 1]
+            candidates = slice(starts[0], starts[-1])
+            rows = self._files["row"][candidates]
+            yield pa.record_batch(
+                {
+                    "mention": self.texts.take(np.arange(mentions.start, mentions.stop).repeat(np.diff(starts))),
+                    "page_id": self._pages.ids[rows],
+                    "title": self._pages.titles.take(rows),
+                    "qid": self._pages.qids_at(rows),
+                    **{name: self._files[name][candidates] for name in ("links", "is_name", "commonness")},
+                }
+            )
+
+    def stored_candidates(self) -> Iterator[dict[str, Array]]:
+        """Yield the candidates in the order of the keys, as `Compiler.add_candidates` takes them."""
+        entities_before = running_total(self._files.path / "entities_before", self._pages.is_entity, np.int32)
+        for keys in row_ranges(len(self)):
+            first = self._starts[self.of_key[keys]]
+            last = self._starts[self.of_key[keys] + 1]
+            _, candidates = expand_ranges(first, last)
+            yield {
+                "entity": entities_before[self._files["row"][candidates]],
+                "commonness": self._files["commonness"][candidates],
+                "candidates": last - first,
+            }

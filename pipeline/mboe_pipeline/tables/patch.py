@@ -14,12 +14,10 @@ Only the Parquet files that hold a changed row are rewritten. The new build shar
   candidates are in CSR form: key `k` has rows `starts[k]:starts[k + 1]` of `entity` (a position in `page_id`) and of
   `commonness`. A patch keeps the keys and their link probabilities.
 
-The DuckDB tables `page`, `target`, `entity`, `phrase` and `candidate` are as in a full build (see `pages.py` and
-`mentions.py`), but cover only the affected families:
+These DuckDB tables cover only the affected families (see `pages.py` and `mentions.py`):
 
-    target                   title, article_id, target_id, qid (the target's): each title that leads to an article
+    target                   title, article_id, target_id, is_entity, qid (the target's): each title with a target
     entity                   page_id, title, qid
-    phrase                   mention, target_id, links (a count), is_name (whether the mention is a name of the page)
     candidate                mention, page_id, links, is_name, commonness
 
 These are the patch's own:
@@ -45,14 +43,15 @@ from mboe_core.native import strings
 from mboe_core.saving.files import share
 from mboe_core.tables.catalog import STORE_FILE, literal, parquet, parquet_files
 from mboe_core.tables.database import BATCH_ROWS, Database
-from mboe_core.tables.row_groups import table_batches
+from mboe_core.tables.row_groups import in_whole_runs, table_batches
 from mboe_dictionaries.compiler import Compiler
 from mboe_dictionaries.entities.arrays import positions
 from mboe_dictionaries.matcher.matching import Matcher
 from mboe_dictionaries.matcher.occurrences import look_up
 from mboe_dictionaries.store import Store
-from mboe_pipeline.tables import mentions, pages
+from mboe_pipeline.tables import mentions
 from mboe_pipeline.tables.links import resolve_files
+from mboe_pipeline.tables.pages import Pages
 
 # In SQL, the family of a row of the Parquet table `pages`. `redirect_to` is the article at which a redirect ends.
 _FAMILY = "coalesce(redirect_to, page_id)"
@@ -61,12 +60,13 @@ _FAMILY = "coalesce(redirect_to, page_id)"
 class Patch:
     """Works out what the new items change, and writes the tables `pages`, `links` and `mention_entity`."""
 
-    def __init__(self, database: Database, lang: str, old_tables: Path, new_tables: Path) -> None:
+    def __init__(self, database: Database, lang: str, old_tables: Path, new_tables: Path, scratch: Path) -> None:
         """Resolve the affected families' titles under the old items and the new, and list the differences.
 
         The database must have the new items as `interlanguage` (title, qid), `changed_title`, and a view `page`.
         """
         self._database = database
+        self._lang = lang
         self._old_tables = old_tables
         self._new_tables = new_tables
         old_pages = parquet(old_tables / "pages")
@@ -90,9 +90,11 @@ class Patch:
             """,
         )
         # Resolve the titles under the old items, set the results aside, and resolve them under the new items.
-        self._resolve_titles(lang, "select distinct title, old_qid as qid from page where old_qid is not null")
+        self._resolve_titles("select distinct title, old_qid as qid from page where old_qid is not null", scratch)
         database.connection.execute("alter table target rename to old_target; alter table entity rename to old_entity")
-        self._resolve_titles(lang, "from new_items")
+        self._pages = self._resolve_titles("from new_items", scratch)
+        # As in a full build, links may name these pages in another script.
+        self._pages.add_variant_titles(database, lang, self._family_links(old_tables))
         database.connection.execute("""
             create table retargeted as
             select title, article_id, old.target_id as old_id, target.target_id as new_id
@@ -102,14 +104,20 @@ class Patch:
         # Whether any title now has another target. `row` gives an empty tuple if the query finds nothing.
         self.have_links_moved = bool(database.row("from retargeted where old_id != new_id limit 1"))
 
-    def _resolve_titles(self, lang: str, items: str) -> None:
+    def _resolve_titles(self, items: str, scratch: Path) -> Pages:
         """Make `target` and `entity` for the affected families. `items` is a query for their titles' items."""
-        # RESOLVE_TITLES_SQL reads `page` and `interlanguage`. It also makes `item` and `redirect`, which are dropped,
-        # along with `interlanguage`, so that it can run again.
-        self._database.connection.execute(f"create table interlanguage as {items}; {pages.RESOLVE_TITLES_SQL}")
-        self._database.connection.execute("drop table interlanguage; drop table item; drop table redirect")
-        # As in a full build, add the titles by which links name these pages in another script.
-        pages.add_variant_titles(self._database, lang, self._family_links(self._old_tables))
+        database = self._database
+        database.connection.execute(f"create table interlanguage as {items}")
+        pages = Pages(database, scratch)
+        database.stream("pages", pages.table())
+        database.stream("targets", pages.targets())
+        database.connection.execute("""
+            create table item as select page_id, title, qid from pages;
+            create table target as select targets.*, qid from targets join item on page_id = target_id;
+            create table entity as from item where page_id in (select target_id from target where is_entity);
+            drop table interlanguage; drop table item
+        """)
+        return pages
 
     def _family_links(self, tables: Path) -> str:
         """Return an SQL source for the links in `tables` whose target is among the pages in `page`."""
@@ -125,15 +133,17 @@ class Patch:
         differs = "(old_id in (select page_id from old_entity)) != (new_id in (select page_id from entity))"
         return not self._database.row(f"from retargeted where {differs} limit 1")
 
-    def write_tables(self, scratch: Path, workers: int) -> None:
+    def write_tables(self, workers: int) -> None:
         """Write `pages`, `links` and `mention_entity`. Afterwards, `candidate` has the recounted mentions' rows."""
         has_new_item = "page_id in (select page_id from changed)"
         self._rewrite("pages", has_new_item, rows_of=lambda source: f"from {parquet_files([source])}", order="page_id")
 
-        # Rewrite the files that have a link to a retargeted title, taking `target_id` and `qid` from the new `target`.
+        # Rewrite the files that have a link to a retargeted title, taking `target_id` and `qid` from the new pages.
         # In `links`, the column `target` is the title that the link names, and `target_id` is that title's old target.
-        is_retargeted = "target_id in (select old_id from retargeted) and target in (select title from retargeted)"
-        resolve_files(self._database, scratch, self._share_unchanged_files("links", is_retargeted), workers)
+        # A title that is no page's is a variant in another script, which may be of a retargeted one.
+        may_be_retargeted = "target in (select title from retargeted) or target not in (select title from page)"
+        is_retargeted = f"target_id in (select old_id from retargeted) and ({may_be_retargeted})"
+        resolve_files(self._database, self._pages, self._share_unchanged_files("links", is_retargeted), workers)
 
         self._recount_commonness()
 
@@ -197,25 +207,33 @@ class Patch:
             delete from target where target_id not in (select page_id from page);
             delete from entity where page_id not in (select page_id from page);
         """)
-        # Make `phrase` (mention, target_id, links, is_name) from those families' links and titles.
-        mentions.count_phrases(database, self._family_links(self._new_tables))
+        mentions.list_phrases(database, self._lang, "target", self._family_links(self._new_tables))
         database.run(
             "computing commonness",
             f"""
+            create table counted as from phrase;
             -- The old candidates of the mentions that have just been counted.
             create table earlier as
             select *, parse_filename(filename) as file from {old_candidates}
-            where mention in (select mention from phrase);
+            where mention in (select mention from counted);
             -- If a mention's old rows span several files, all its new rows go into the first.
             create table recounted as select mention, min(file) as file from earlier group by all;
 
-            -- Add the old candidates in other families to the new counts, and make `candidate` as a full build does.
+            -- Add the old candidates in other families to the new counts.
             delete from earlier where page_id in (select page_id from page);
-            insert into phrase select mention, page_id, links, is_name from earlier;
+            insert into counted select mention, page_id, links, is_name from earlier;
             insert into entity select distinct page_id, title, qid from earlier;
-            {mentions.COMMONNESS_SQL}
+            create table candidate (mention text, page_id bigint, links bigint, is_name boolean, commonness double)
             """,
         )
+        phrases = "from counted semi join entity using (page_id) where mention != '' order by mention, page_id"
+        # A second cursor does the writing, because the connection itself is busy reading.
+        with database.connection.cursor() as writer:
+            for batch in in_whole_runs(database.batches(phrases), "mention"):
+                found = mentions.tally(batch, is_candidate=np.ones(len(batch), np.bool_))
+                owners = found.mention.take(np.arange(len(found.mention)).repeat(found.candidate_count))
+                columns = {name: getattr(found, name) for name in ("page_id", "links", "is_name", "commonness")}
+                writer.from_arrow(pa.table({"mention": owners, **columns})).insert_into("candidate")
 
 
 def patch_store(database: Database, earlier: Path, build: Path, scratch: Path) -> None:
@@ -227,7 +245,7 @@ def patch_store(database: Database, earlier: Path, build: Path, scratch: Path) -
     # The compiler starts from the old store's arrays, and keeps all that are not replaced.
     compiler = Compiler(store.manifest["lang"], scratch, store.arrays)
     page_ids = compiler.add_entities(_patched_entities(database, build / "tables", store.arrays["page_id"]))
-    compiler.replace_candidates(_patched_candidates(database, store.arrays, page_ids, scratch))
+    compiler.add_candidates(_patched_candidates(database, store.arrays, page_ids, scratch))
     compiler.write(build / STORE_FILE, store.manifest)
 
 

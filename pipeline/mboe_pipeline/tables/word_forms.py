@@ -11,8 +11,7 @@ Each phrase in the index has `traits`, which is a sum of these flags:
     NEEDS_CAPITAL        every link to its pages starts with a capital, so a word form must too
     IS_DOUBTFUL          it is one word, and its most common page has a longer title, so its sense depends on context
 
-These DuckDB tables are read: `key` (mention, links; the `rowid` is the key's number), `candidate` (mention, page_id,
-is_name, commonness) and `entity` (page_id, title).
+The DuckDB view `candidate` reads the Parquet table `mention_entity`.
 """
 
 from pathlib import Path
@@ -24,6 +23,7 @@ from mboe_core.tables.database import Database
 from mboe_dictionaries.compiler import Compiler
 from mboe_dictionaries.matcher.stems import IS_DOUBTFUL, NEEDS_CAPITAL, OF_ANCHOR, OF_NAME, StemIndexer, build_affixes
 from mboe_pipeline.tables.affixes import Affix, learn_affixes
+from mboe_pipeline.tables.mentions import Mentions
 
 # The Arrow schema of an `Affix`.
 AFFIX_SCHEMA = pa.schema(
@@ -55,19 +55,21 @@ from with_initials
 """
 
 
-def add_word_forms(database: Database, compiler: Compiler, lang: str, tables: Path) -> None:
+def add_word_forms(database: Database, compiler: Compiler, lang: str, tables: Path, mentions: Mentions) -> None:
     """Learn the language's affixes, write them to `tables`, and give the index of stems to the store's `compiler`.
 
     A wiki with no affixes and no reordered names gets no index.
     """
+    database.connection.execute(f"create view candidate as from {parquet(tables / 'mention_entity')}")
     rows = learn_affixes(database, lang, tables)
     database.connection.register("affixes", pa.Table.from_pylist([row._asdict() for row in rows], AFFIX_SCHEMA))
     database.write(tables, table="affixes", sql="from affixes")  # as Parquet
-    _list_phrases(database, tables, has_affixes=bool(rows))
-    (phrase_count,) = database.row("select count(*) from phrase")
-    if phrase_count:
-        _index_stems(database, compiler, lang, rows, phrase_count)
-    database.connection.execute("drop table phrase")
+    _reorder_names(database)
+    if rows or database.row("from reordered limit 1"):
+        database.stream("keys", mentions.with_keys())
+        _list_phrases(database, tables, has_affixes=bool(rows))
+        _index_stems(database, compiler, lang, rows)
+    database.connection.execute("drop table reordered")
 
 
 def _reorder_names(database: Database) -> None:
@@ -87,11 +89,10 @@ def _reorder_names(database: Database) -> None:
 
 
 def _list_phrases(database: Database, tables: Path, has_affixes: bool) -> None:
-    """Make the table `phrase` (phrase, key, links, traits), of all that is to be indexed, each with its key's number.
+    """Make the table `stemmed` (phrase, key, links, traits), of all that is to be indexed, each with its key's number.
 
     It has the reordered names, and also every key if the language `has_affixes`.
     """
-    _reorder_names(database)
     # `has_affixes` becomes the SQL literal True or False, so without affixes `proper` and `trait` are empty.
     database.run(
         "listing word forms",
@@ -102,18 +103,21 @@ def _list_phrases(database: Database, tables: Path, has_affixes: bool) -> None:
         group by all having bool_and(regexp_matches(anchor, '^[\p{{Lu}}\p{{Lt}}]'));
 
         -- arg_max gives the title of the most common candidate. Of equals, the lower page id wins.
-        create table phrase as
+        create table stemmed as
         with trait as (
             select mention, if(bool_or(is_name), {OF_NAME}, {OF_ANCHOR})
                             + if(bool_and(page_id in (from proper)), {NEEDS_CAPITAL}, 0)
                             + if(' ' not in mention and ' ' in arg_max(title, (commonness, -page_id)), {IS_DOUBTFUL}, 0)
                             as traits
-            from candidate join entity using (page_id) where {has_affixes} group by mention
+            from candidate where {has_affixes} group by mention
         )
-        select mention as phrase, key.rowid as key, links, traits from key join trait using (mention)
-        union all select distinct phrase, key.rowid, links, {OF_NAME} from reordered join key using (mention);
+        select coalesce(phrase, mention) as phrase, key, links, traits
+        from (
+            select mention, null::varchar as phrase, traits from trait
+            union all select distinct mention, phrase, {OF_NAME} from reordered
+        ) join keys using (mention);
 
-        drop table proper; drop table reordered
+        drop table proper
         """,
     )
 
@@ -128,8 +132,9 @@ def _allowed_in(ending: Affix) -> int:
     return OF_ANCHOR | OF_NAME if changes_names else OF_ANCHOR
 
 
-def _index_stems(database: Database, compiler: Compiler, lang: str, rows: list[Affix], phrase_count: int) -> None:
-    """Index each row of the table `phrase` by its stems' hash, and give the index and the affixes to `compiler`."""
+def _index_stems(database: Database, compiler: Compiler, lang: str, rows: list[Affix]) -> None:
+    """Index each row of the table `stemmed` by its stems' hash, and give the index and the affixes to `compiler`."""
+    (phrase_count,) = database.row("select count(*) from stemmed")
     prefixes = [row.affix for row in rows if row.kind == "prefix"]
     # Each change is a key's ending, and the ending that a text may have in its place.
     endings = {(row.replaces, row.affix): _allowed_in(row) for row in rows if row.kind == "ending"}
@@ -142,10 +147,10 @@ def _index_stems(database: Database, compiler: Compiler, lang: str, rows: list[A
     connection.execute("create table stem (form ubigint, endings ubigint, key int, links int, traits utinyint)")
     # A second cursor does the writing, because the connection itself is busy reading.
     with connection.cursor() as writer:
-        for batch in database.batches("from phrase"):
+        for batch in database.batches("from stemmed"):
             columns = indexer.hashed(batch["phrase"]) | {name: batch[name] for name in ("key", "links", "traits")}
             writer.from_arrow(pa.table(columns)).insert_into("stem")
     # The index is sorted by hash. Of the phrases that share one, the most linked comes first.
     stems = indexer.finish(database.batches("from stem order by form, links desc, key, endings"))
     compiler.add_word_forms(affixes, stems)
-    connection.execute("drop table stem")
+    connection.execute("drop table stem; drop table stemmed")

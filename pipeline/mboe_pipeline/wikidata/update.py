@@ -26,7 +26,7 @@ from mboe_core.tables.catalog import BUILD, parquet
 from mboe_core.tables.database import Database, open_database
 from mboe_dictionaries.entities.indexing import INDEX, INDEX_FOLDER, Indexer
 from mboe_pipeline import publishing
-from mboe_pipeline.tables import items, mentions, pages
+from mboe_pipeline.tables import items, pages
 from mboe_pipeline.tables.derive import count_rows, derive
 from mboe_pipeline.tables.patch import Patch, patch_store
 
@@ -69,7 +69,6 @@ def _update_language(folder: DataFolder, lang: str, resources: Resources) -> Non
                 # Record the new sources, so that the next run need not look again.
                 BUILD.update(earlier, {"items_from": sources})
                 return
-            mentions.define_functions(database, lang)  # the SQL functions that turn anchors into mentions
             _share_tables(earlier, draft, "texts", "langlinks", "categories", "infoboxes")
             is_patched = _try_to_patch(database, lang, earlier, draft, scratch, resources.workers)
             counts = {"totals": count_rows(database, draft / "tables")} if is_patched else None
@@ -115,11 +114,11 @@ def _try_to_patch(database: Database, lang: str, earlier: Path, draft: Path, scr
     If the set of mentions (the store's keys) may change, return False, having written only the new `interlanguage`.
     """
     database.write(draft / "tables", "interlanguage", "from interlanguage order by qid, title")
-    patch = Patch(database, lang, earlier / "tables", draft / "tables")
+    patch = Patch(database, lang, earlier / "tables", draft / "tables", scratch)
     if not patch.keeps_the_keys:
         return False
     _share_tables(earlier, draft, "mentions", "affixes")
-    patch.write_tables(scratch, workers)  # writes `pages`, `links` and `mention_entity`
+    patch.write_tables(workers)  # writes `pages`, `links` and `mention_entity`
     patch_store(database, earlier, draft, scratch)  # writes the earlier store with new entities and candidates
     indexer = Indexer(database, lang, draft / "tables", draft / INDEX_FOLDER)
     # An intact earlier index is reused where it has not changed. A damaged one is written afresh.
@@ -143,7 +142,6 @@ def _derive_again(
     lang = manifest["lang"]
     old_tables = earlier / "tables"
     with open_database(lang, resources, scratch) as database:
-        mentions.define_functions(database, lang)  # the SQL functions that `derive` calls
         pages.load_pages(
             database, f"select page_id, title, redirect_title, is_disambiguation from {parquet(old_tables / 'pages')}"
         )
