@@ -36,7 +36,7 @@ help:
 	@echo 'make test                    the tests, which need no network'
 	@echo 'make test-system             the slow tests: Chromium, the examples in the manual, the wheel, and runs in several processes'
 	@echo 'make lint                    ruff, mypy, import-linter, and one assignment to a line'
-	@echo 'make benchmark MIRROR=DIR    speed beside wikipedia2vec: [LANG=fr] [ARGS=...]'
+	@echo 'make benchmark MIRROR=DIR    speed beside wikipedia2vec and an earlier commit: [LANG=fr] [COMMIT=HASH] [ARGS=...]'
 	@echo 'For every other command:     .venv/bin/mboe --help'
 
 demo: .venv/.train
@@ -75,7 +75,7 @@ lint: .venv/.dev
 	$(BIN)/lint-imports
 
 benchmark: .venv/.core
-	@$(BIN)/python -m benchmarks.speed $(call flag,--mirror,MIRROR) $(WIKIS) $(call given,ARGS)
+	@$(BIN)/python -m benchmarks.speed $(WIKIS) $(call flag,--mirror,MIRROR) $(call flag,--commit,COMMIT) $(call given,ARGS)
 
 # Dictionaries need no torch, so it is installed only for the targets that train.
 .venv/.core: pyproject.toml constraints.txt

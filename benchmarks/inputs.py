@@ -31,6 +31,7 @@ LANGS = ("en", "ru", "ja")
 BYTES = 2_000_000
 CHARACTERS_PER_CALL = 500_000
 SENTENCES = 300
+PROFILES = 32  # the API's lookup gives each entity's whole profile, with its neighbours, so it gets few names
 ROUNDS = 3
 Work = Callable[[list[str]], object]
 
@@ -141,6 +142,8 @@ class Bench:
         work = self.work(cell.operation, cell.interface, cell.lang)
         if not calls or not work:
             return None
+        if cell.interface == "JSON API" and cell.operation == "lookup":
+            calls = [calls[0][:PROFILES]]
         if cell.interface == "command line":
             calls = [10 * [text for texts in calls for text in texts]]
             seconds = self._command_seconds(cell, calls[0])

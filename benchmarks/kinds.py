@@ -133,6 +133,8 @@ def documents_of(kind: str, stories: Stories, size: int) -> list[str]:
     """Return documents of a kind that have at least `size` bytes in all. The stories are used as often as needed."""
     chance = random.Random(0)
     documents: list[str] = []
-    while sum(len(text.encode()) for text in documents) < size:
-        documents += KINDS[kind](stories, chance)
+    while size > 0:
+        made = KINDS[kind](stories, chance)
+        documents += made
+        size -= sum(len(text.encode()) for text in made)
     return documents
