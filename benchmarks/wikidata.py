@@ -30,6 +30,7 @@ def write_dump(sample: Path, path: Path, all_sitelinks: bool) -> int:
     """Return the bytes of JSON."""
     entities = json.loads(bz2.decompress(sample.read_bytes()))
     sitelinks = [list((entity.pop("sitelinks", None) or {}).items()) for entity in entities]
+    nonempty = [of_entity for of_entity in sitelinks if of_entity]
     # Each entity's other fields, without the id and the braces.
     bodies = [
         json.dumps(entity, separators=(",", ":"))[1:-1].replace(f'"id":"{entity["id"]}",', "", 1) for entity in entities
@@ -40,10 +41,9 @@ def write_dump(sample: Path, path: Path, all_sitelinks: bool) -> int:
         while size < SIZE:
             kept = sitelinks[count % len(entities)]
             if not all_sitelinks:
-                has_any = chance.random() < SHARE_WITH_SITELINKS
-                kept = chance.sample(
-                    kept, min(has_any * (1 + int(chance.expovariate(1 / FURTHER_SITELINKS))), len(kept))
-                )
+                source = chance.choice(nonempty) if chance.random() < SHARE_WITH_SITELINKS else []
+                wanted = 1 + int(chance.expovariate(1 / FURTHER_SITELINKS))
+                kept = chance.sample(source, min(wanted, len(source)))
             own_sitelinks = json.dumps(dict(kept), separators=(",", ":"))
             line = f'{{"id":"Q{count + 1}",{bodies[count % len(entities)]},"sitelinks":{own_sitelinks}}}'
             size += file.write((",\n" if count else "[\n").encode() + line.encode())

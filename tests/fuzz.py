@@ -1,8 +1,9 @@
 """What must hold for any input to the scanners. The property tests use it, and so does a longer run:
 
-NUMBA_BOUNDSCHECK=1 python -m tests.fuzz wikitext|sql|xml SECONDS
+NUMBA_BOUNDSCHECK=1 python -m tests.fuzz wikitext|sql|xml|text SECONDS
 """
 
+import math
 import random
 import sys
 import tempfile
@@ -14,11 +15,13 @@ from pathlib import Path
 import pyarrow as pa
 
 from mboe import MboeError
+from mboe_dictionaries.cleaning.steps import plain_texts
 from mboe_pipeline.dumps.sql_dump import COLUMNS, read_table
 from mboe_pipeline.dumps.xml_pages import read_pages
 from mboe_pipeline.site import Site
 from mboe_pipeline.templates import load_templates
 from mboe_pipeline.wikitext.scanner import Scanner
+from tests import wikis
 
 WIKITEXT_PIECES = [
     *[
@@ -143,6 +146,14 @@ XML_PIECES = [
     ),
     *(b"\r", b"\n", b"a", b"\xd0", b"<page><title>a</title><revision><text>", b"</text></revision></page>"),
 ]
+TEXT_PIECES = [
+    *("<", ">", "</", "/>", "<a", "<b>", "</b>", "<p>", "<br", "<script>", "</script>", "<rt>", "</rt>", "<!--", "-->"),
+    *("<![CDATA[", "<!DOCTYPE ", "<?x", "?>", " x=", '"', "'", "&", "&amp;", "&lt;", "&#233;", "&#x", "&nGt;", ";"),
+    *("[", "]", "](", "(", ")", "[b]", "[/b]", "[url=", "http://", "www.", "a.b", ".com", "/", "/usr/", "C:\\", "@"),
+    *("#", "_", "-", "-\n", ".", ":", " ", "\n", "\n\n", "\r", "\n> ", "> ", "\xad", "\u200b", "\u2028", "\u2029"),
+    *("From: a@b.c\n", "Subject: x\n", "Message-ID: <1@a>\n", "=", "=\n", "=C3=A9", "a long line that goes on and on"),
+    *("New", "Mexico", "newmexico", "FRANCE", "2020", "é", "İ", "ß", "日本", "😀"),
+]
 
 
 def check_wikitext(scanner, texts):
@@ -183,10 +194,22 @@ def check_xml(data):
         return True
 
 
+def check_text(dictionary, texts):
+    """Offsets cut out their mentions, and a text is cleaned and matched in the same way whatever is beside it."""
+    rows = dictionary.detect(texts).select("doc", "start", "stop", "text", "page_id")
+    for doc, start, stop, text, _ in rows.iter_rows():
+        assert 0 <= start < stop <= len(texts[int(doc)])
+        assert texts[int(doc)][start:stop] == text
+    alone = dictionary.detect(texts[-1:]).select("start", "stop", "text", "page_id")
+    assert alone.equals(rows.filter(doc=str(len(texts) - 1)).drop("doc"))
+    assert plain_texts(texts[-1:]) == plain_texts(texts)[-1:]
+    return True
+
+
 def fuzz(target, seconds):
     generator = random.Random()
     cases = 0
-    deadline = time.monotonic() + seconds
+    deadline = math.inf
     scanners = [
         Scanner(replace(Site.bundled(lang), templates=load_templates(lang))) for lang in ("en", "zh", "ar", "ca", "fr")
     ]
@@ -197,11 +220,17 @@ def fuzz(target, seconds):
         return pieces[0][:0].join(generator.choices(few, k=generator.choice((3, 10, 30, 100, 400))))
 
     with tempfile.TemporaryDirectory() as folder:
+        pages = dict.fromkeys(["New Mexico", "Mexico", "France", "日本"], "It is a long way from [[New Mexico]].")
+        dictionary = wikis.build(Path(folder), pages).dictionary("en")
         while time.monotonic() < deadline:
             if target == "wikitext":
                 case = [drawn(WIKITEXT_PIECES) for _ in range(generator.choice((1, 1, 20)))]
                 arguments = (generator.choice(scanners), case)
                 check = check_wikitext
+            elif target == "text":
+                case = [drawn(TEXT_PIECES) for _ in range(generator.choice((1, 2, 20)))]
+                arguments = (dictionary, case)
+                check = check_text
             elif target == "sql":
                 case = SQL_PIECES[0] * generator.randint(0, 1) + drawn(SQL_PIECES)
                 arguments = (Path(folder, "langlinks.sql"), case)

@@ -15,7 +15,13 @@ _INFLECTED = {
     "Варшава": "Варшава стоит западнее [[Москва|Москвы]] и [[Полтава|Полтавы]].",
     "Полтава": "Полтава южнее [[Москва|Москвы]] и восточнее [[Варшава|Варшавы]].",
 }
-_TEXTS = ["JK Rowling left <b>Japan</b> for Paris on May 13. Acme stayed in 東京.", "from tokyo to paris", "До Москвы"]
+_TEXTS = [
+    "JK Rowling left <b>Japan</b> for Paris on May 13. Acme stayed in 東京.",
+    "from tokyo to paris",
+    "До Москвы",
+    # Every step of cleaning has something to do here.
+    "From: Ann <ann@example.org>\nSubject: Ja\xadpan\n\n> See https://example.org for\n> news of #Paris and #tokyo.",
+]
 # A Wikidata dump of one item.
 _ITEM = {"type": "item", "id": "Q17", "sitelinks": {"dewiki": {"site": "dewiki", "title": "Japan"}}}
 

@@ -13,7 +13,7 @@ import threading
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -21,7 +21,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from mboe_core.saving.files import fingerprint, replacing
+from mboe_core.saving.files import replacing
 from mboe_pipeline.dumps import files, sql_dump, xml_dump, xml_pages
 from mboe_pipeline.dumps.files import Advance, Range
 from mboe_pipeline.dumps.xml_dump import Header
@@ -97,19 +97,17 @@ def _parquet_writer(folder: Path, name: str, schema: pa.Schema) -> pq.ParquetWri
     )
 
 
-# At most one scanner, under the hash of its settings.
-_scanner_cache: dict[str, Scanner] = {}
+# At most one scanner, with the settings that it was made for.
+_scanner_cache: list[tuple[Site, Scanner]] = []
 _scanner_lock = threading.Lock()
 
 
 def _cached_scanner(site: Site) -> Scanner:
     """Return a wikitext scanner for a wiki's settings. Making one takes longer than a small shard, so it is cached."""
     with _scanner_lock:
-        key = fingerprint(asdict(site))
-        if key not in _scanner_cache:
-            _scanner_cache.clear()
-            _scanner_cache[key] = Scanner(site)
-        return _scanner_cache[key]
+        if not _scanner_cache or _scanner_cache[0][0] != site:
+            _scanner_cache[:] = [(site, Scanner(site))]
+        return _scanner_cache[0][1]
 
 
 @dataclass(frozen=True)

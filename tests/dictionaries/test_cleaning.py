@@ -11,7 +11,7 @@ from mboe_core.native.edits import Edits, apply_edits
 from mboe_core.native.strings import arrow_strings
 from mboe_dictionaries.cleaning.cleaned import Cleaned
 from mboe_dictionaries.cleaning.steps import plain_texts
-from tests import wikis
+from tests import fuzz, wikis
 
 NAMES = ["New Mexico", "Times New Roman", "France", "Japan", "Germany", "Port-au-Prince", "AT&T", "Amazon.com", "G20"]
 FULL_LINE = "The talks went on for a long time in"
@@ -147,6 +147,12 @@ def test_no_name_runs_across_a_blank_line(dictionary, newsroom, tmp_path, blank)
     assert rows["title"].to_list() == ["Mexico", "New Mexico"]
     links = mboe.Annotator(newsroom, unlinked=True).annotate([f"Then she met Omar{blank}Diaz said so."], "en")
     assert [text for text in links["text"] if len(text.split()) > 1] == []
+
+
+@settings(max_examples=300)
+@given(st.lists(st.lists(st.sampled_from(fuzz.TEXT_PIECES), max_size=20).map("".join), min_size=1, max_size=3))
+def test_any_text_gives_its_own_offsets_whatever_is_beside_it(dictionary, texts):
+    assert fuzz.check_text(dictionary, texts)
 
 
 def test_many_distinct_tags_take_linear_time():

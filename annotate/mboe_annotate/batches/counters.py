@@ -10,14 +10,17 @@ import numpy.typing as npt
 
 from mboe_core.arrays import mapped_zeros
 from mboe_core.native.jit import Array, kernel
+from mboe_core.native.random_access import prefetch
 from mboe_core.native.strings import readonly
 
+_INDEXES_AHEAD = 32  # how far ahead the counts are prefetched
 _spare = threading.local()  # `zeros` is the array that `borrowed_zeros` keeps for the thread
 
 
 @kernel
 def _add_at(counts: Array, indexes: Array, amount: int) -> None:
-    for index in indexes:
+    for at, index in enumerate(indexes):
+        prefetch(counts, indexes[min(at + _INDEXES_AHEAD, len(indexes) - 1)])
         counts[index] += amount
 
 

@@ -12,6 +12,7 @@ that is not an entity. A table of links has `source_id` and `target_id` (page id
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -19,11 +20,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from mboe_annotate.batches.counters import add_at
 from mboe_annotate.entity_types.context_words import WORDS, token_spans, words_beside
 from mboe_annotate.entity_types.rules import BRACKETS
 from mboe_annotate.fits.stages import with_links
 from mboe_core.arrays import Array, mapped
 from mboe_core.native import strings
+from mboe_core.native.jit import kernel
 from mboe_core.runtime.progress import progress
 from mboe_core.tables.row_groups import ByPage, RowGroup, in_threads, table_batches
 from mboe_dictionaries.lexicon import Lexicon
@@ -84,45 +87,63 @@ def _anchor_forms(links: pl.DataFrame, opens_sentence: Array) -> Array:
     return links.select(form).to_series().to_numpy()
 
 
-def _links_in_leads(lexicon: Lexicon, links: pa.Table) -> Array:
+class _Job(NamedTuple):
+    """A few articles, in order of page id, with their links in their own order."""
+
+    size: float  # in bytes
+    texts: pa.Table
+    links: pa.Table
+    targets: Array  # each link's entity, or -1
+    is_kept: Array  # whether each link is among the first to its entity, and so needs a context
+
+
+def _links_in_leads(lexicon: Lexicon, job: _Job) -> Array:
     """Return [links, 2]: the source entity and the target entity of each link that starts in an article's lead."""
-    in_leads = links.filter(pc.less(links["start"], LEAD_CHARACTERS))
-    sources = lexicon.entities_of(in_leads["source_id"].fill_null(-1).to_numpy())
-    targets = lexicon.entities_of(in_leads["target_id"].fill_null(-1).to_numpy())
-    pairs = np.column_stack([sources, targets])
-    return np.asarray(pairs[(sources >= 0) & (targets >= 0)])
+    in_leads = np.flatnonzero(job.links["start"].fill_null(LEAD_CHARACTERS).to_numpy() < LEAD_CHARACTERS)
+    sources = lexicon.entities_of(job.links["source_id"].to_numpy()[in_leads])
+    pairs = np.column_stack([sources, job.targets[in_leads]])
+    return np.asarray(pairs[(pairs >= 0).all(1)])
 
 
-def _link_contexts(lexicon: Lexicon, texts: pa.Table, link_table: pa.Table) -> Array:
-    """Return a LINK_CONTEXT record for each link to an entity, given some articles' texts and their links.
-
-    Both tables are in order of page id, and an article's links are in its own order.
-    """
-    links = pl.DataFrame(link_table)
-    page, start, stop = (links[name].fill_null(-1).to_numpy() for name in ("source_id", "start", "stop"))
-    contexts = np.zeros(len(links), LINK_CONTEXT)
-    contexts["entity"] = lexicon.entities_of(links["target_id"].fill_null(-1).to_numpy())
-    contexts["in_prose"] = start >= 0
+def _link_contexts(lexicon: Lexicon, job: _Job) -> Array:
+    """Return a LINK_CONTEXT record for each of a job's links that is kept."""
+    page, start, stop = (job.links[name].fill_null(-1).to_numpy() for name in ("source_id", "start", "stop"))
+    in_prose = start >= 0
 
     # These compare each link with the next. Outside prose all offsets are -1, so consecutive links are always near.
     in_same_page = page[1:] == page[:-1]
-    in_same_setting = contexts["in_prose"][1:] == contexts["in_prose"][:-1]
+    in_same_setting = in_prose[1:] == in_prose[:-1]
     are_neighbours = in_same_page & in_same_setting & (start[1:] - stop[:-1] <= MAX_NEIGHBOUR_GAP)
-    contexts["previous"] = -1
-    contexts["next"] = -1
-    contexts["previous"][1:][are_neighbours] = contexts["entity"][:-1][are_neighbours]
-    contexts["next"][:-1][are_neighbours] = contexts["entity"][1:][are_neighbours]
 
-    prose_links = np.flatnonzero(stop > start)
-    if len(prose_links):
-        tokens = lexicon.scan(texts["text"], with_keys=False).tokens  # tokenise only, with no search for phrases
-        docs = np.searchsorted(texts["page_id"].to_numpy(), page[prose_links])
-        first, last = token_spans(tokens, docs, start[prose_links], stop[prose_links])
+    kept = np.flatnonzero(job.is_kept)
+    contexts = np.zeros(len(kept), LINK_CONTEXT)
+    contexts["entity"] = job.targets[kept]
+    contexts["in_prose"] = in_prose[kept]
+    contexts["previous"] = np.append(-1, np.where(are_neighbours, job.targets[:-1], -1))[kept]
+    contexts["next"] = np.append(np.where(are_neighbours, job.targets[1:], -1), -1)[kept]
+
+    has_words = (stop > start)[kept]
+    rows = kept[has_words]
+    if len(rows):
+        tokens = lexicon.scan(job.texts["text"], with_keys=False).tokens  # tokenise only, with no search for phrases
+        docs = np.searchsorted(job.texts["page_id"].to_numpy(), page[rows])
+        first, last = token_spans(tokens, docs, start[rows], stop[rows])
         for name, hashes in zip(WORDS, words_beside(tokens, first, last).T, strict=True):
-            contexts[name][prose_links] = hashes
+            contexts[name][has_words] = hashes
         opens_sentence = (tokens.shape[first] & OPENS_SENTENCE) > 0  # `shape` has each token's flags
-        contexts["anchor"][prose_links] = _anchor_forms(links[prose_links], opens_sentence)
-    return np.asarray(contexts[contexts["entity"] >= 0])
+        links = pl.DataFrame(job.links.select(["anchor", "target"]))[rows]
+        contexts["anchor"][has_words] = _anchor_forms(links, opens_sentence)
+    return contexts
+
+
+@kernel
+def _keep_first(targets: Array, in_prose: Array, kept_counts: Array, out: Array) -> None:
+    """Mark in `out` the links that are still within their entity's MAX_CONTEXTS, and count them in `kept_counts`."""
+    for link, entity in enumerate(targets):
+        slot = 2 * entity + in_prose[link]
+        if entity >= 0 and kept_counts[slot] < MAX_CONTEXTS:
+            kept_counts[slot] += 1
+            out[link] = True
 
 
 class LinkContexts:
@@ -136,16 +157,14 @@ class LinkContexts:
 
     def collect(self, lexicon: Lexicon, tables: Path, groups: list[RowGroup], workers: int) -> None:
         """Fill the folder in one pass over a wiki's tables. `groups` is the Parquet row groups of its texts."""
-        # Each job is a few articles: their size in bytes, their texts, and their links, here with `target` too.
-        jobs = with_links(tables, groups, extra_columns=["target"])
+        jobs = (self._job(lexicon, *articles) for articles in with_links(tables, groups, extra_columns=["target"]))
         waiting = []  # arrays of contexts that are not yet written
 
-        def read(job: tuple[float, pa.Table, pa.Table]) -> tuple[float, Array, pa.Table, Array]:
+        def read(job: _Job) -> tuple[float, Array, pa.Table, Array]:
             """Return a few articles' size in bytes, their links' contexts, their leads, and the links in the leads."""
-            size, texts, links = job
-            leads = pc.utf8_slice_codeunits(texts["text"], 0, LEAD_CHARACTERS)
-            table = pa.table([texts["page_id"], leads], LEADS.names).cast(LEADS)
-            return size, _link_contexts(lexicon, texts, links), table, _links_in_leads(lexicon, links)
+            leads = pc.utf8_slice_codeunits(job.texts["text"], 0, LEAD_CHARACTERS)
+            table = pa.table([job.texts["page_id"], leads], LEADS.names).cast(LEADS)
+            return job.size, _link_contexts(lexicon, job), table, _links_in_leads(lexicon, job)
 
         self.leads.mkdir()
         with (
@@ -156,24 +175,20 @@ class LinkContexts:
             for size, contexts, leads, lead_links in in_threads(read, jobs, workers):
                 leads_file.write_table(leads)
                 lead_links_file.write(lead_links.tobytes())
-                waiting.append(self._count_and_cap(contexts))
+                waiting.append(contexts)
                 if sum(map(len, waiting)) > ROWS_TO_FLUSH or len(waiting) > ARRAYS_TO_FLUSH:
                     self._write(waiting)
                     waiting = []
                 advance(size)
         self._write(waiting)
 
-    def _count_and_cap(self, contexts: Array) -> Array:
-        """Add the links to `link_counts`, and return the contexts that are still within their entity's MAX_CONTEXTS."""
-        np.add.at(self.link_counts, contexts["entity"], 1)
-        slots = 2 * contexts["entity"] + contexts["in_prose"]
-        order = np.argsort(slots, kind="stable")
-        slots = slots[order]
-        # In sorted order, a context's rank is its distance from the first one with the same slot.
-        rank_in_slot = np.arange(len(slots)) - np.searchsorted(slots, slots)
-        is_kept = self._kept[slots] + rank_in_slot < MAX_CONTEXTS
-        np.add.at(self._kept, slots[is_kept], 1)
-        return np.asarray(contexts[order[is_kept]])
+    def _job(self, lexicon: Lexicon, size: float, texts: pa.Table, links: pa.Table) -> _Job:
+        """Add the next articles' links to `link_counts`, and choose those that are kept."""
+        targets = lexicon.entities_of(links["target_id"].fill_null(-1).to_numpy())
+        add_at(self.link_counts, targets[targets >= 0])
+        is_kept = np.zeros(len(targets), np.bool_)
+        _keep_first(targets, links["start"].fill_null(-1).to_numpy() >= 0, self._kept, is_kept)
+        return _Job(size, texts, links, targets, is_kept)
 
     def _write(self, arrays: Iterable[Array]) -> None:
         """Append each context to the file of its entity's batch."""
@@ -193,7 +208,7 @@ class LinkContexts:
         counts = np.zeros(len(self.link_counts), np.int32)
         for start in range(0, len(pairs), ROWS_TO_FLUSH):  # in chunks, to limit the memory used
             sources, targets = pairs[start : start + ROWS_TO_FLUSH].T
-            np.add.at(counts, targets[is_subject[sources]], 1)
+            add_at(counts, targets[is_subject[sources]])
         shares = counts / (self.link_counts + PSEUDO_LINKS)
         return np.asarray(255 * shares).astype(np.uint8)
 

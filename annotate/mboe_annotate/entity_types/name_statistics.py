@@ -22,6 +22,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from mboe_annotate.batches.counters import add_at
 from mboe_annotate.entity_types.assigning import RELIABLE_CONFIDENCE, TypeAssignment
 from mboe_annotate.entity_types.context_words import WORDS, words_inside
 from mboe_annotate.entity_types.evidence import EntityBatch
@@ -225,9 +226,9 @@ class PersonNameCounts:
         in_prose = contexts[contexts["in_prose"]]
         leads_to_person = kinds[in_prose["entity"]] == PER
         for field in WORDS:  # the hashes of the word and the bigram before a link, and of those after it
-            slots = in_prose[field] % len(self._links_beside)
-            np.add.at(self._links_beside, slots, 1)
-            np.add.at(self._person_links_beside, slots[leads_to_person], 1)
+            slots = (in_prose[field] % len(self._links_beside)).astype(np.int32)
+            add_at(self._links_beside, slots)
+            add_at(self._person_links_beside, slots[leads_to_person])
 
     def arrays(self) -> dict[str, Array]:
         """Return the arrays to save. Short forms and words are saved as hashes.
@@ -265,7 +266,8 @@ def _count_features(table: Array, hashes: Array, kinds: Array) -> None:
     """Add to a [slots, kinds] table of counts. `hashes` is [examples, features], and `kinds` has each example's."""
     # The tables have no column for calendar pages, such as Monday, which count as common concepts.
     columns = np.where(kinds == CALENDAR, COMMON, kinds)
-    np.add.at(table, (hashes % len(table), columns[:, None]), 1)
+    cells = (hashes % len(table)).astype(np.int32) * np.int32(table.shape[1]) + columns[:, None]
+    add_at(table.ravel(), cells.ravel())
 
 
 class NaiveBayesCounts:

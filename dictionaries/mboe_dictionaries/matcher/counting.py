@@ -28,7 +28,7 @@ from mboe_core.native.hashing import signed
 from mboe_core.native.jit import Array, kernel, routine
 from mboe_core.native.random_access import prefetch
 from mboe_core.native.strings import Strings
-from mboe_dictionaries.matcher.index import Index, bucket, first_key, key_with_spelling_hash, loose_hash_of
+from mboe_dictionaries.matcher.index import Index, first_key, key_with_spelling_hash, loose_hash_of, prefetch_ahead
 from mboe_dictionaries.matcher.matching import Matcher, find_matches, tokenise_text
 from mboe_dictionaries.matcher.search import EXACT, WINDOW, SearchBuffers, key_as_spelled
 from mboe_dictionaries.matcher.tokens import in_capitals, spelling_hash, tokenise
@@ -50,8 +50,9 @@ FLAGS_MASK = (1 << ARTICLE_SHIFT) - 1
 
 # The number of slots in the cache of recent observations. It is a power of two.
 RECENT = 1 << 12
+_OBSERVATIONS_AHEAD = 32  # how far ahead the counts are prefetched
 # An anchor's loose hash and spelling hash, and whether the anchor is in capitals.
-HASHED_ANCHOR = np.dtype([("loose_hash", np.uint64), ("spelling", np.uint32), ("capitals", np.bool_)], align=True)
+HASHED_ANCHOR = np.dtype([("loose", np.uint64), ("spelling", np.uint32), ("is_in_capitals", np.bool_)], align=True)
 
 
 @routine
@@ -98,33 +99,24 @@ def _observe_prose(
 def _observe_anchors(index: Index, anchors: Strings, articles: Array, tokens: Array, hashed: Array, out: Array) -> int:
     """Write an observation of each anchor that is spelled exactly as a key to `out`, and return how many there are.
 
-    `articles` has each anchor's article number, and `tokens` and `hashed` are scratch space. A window of anchors goes
-    through one stage at a time, and each stage prefetches what the next reads, so as not to wait for memory.
+    `articles` has each anchor's article number, and `tokens` and `hashed` are scratch space.
     """
+    for row in range(len(articles)):
+        start = anchors.offsets[row]
+        stop = anchors.offsets[row + 1]
+        token_count = tokenise(index.alphabet, anchors.data, start, stop, tokens)
+        hashed[row].loose = loose_hash_of(tokens, token_count)
+        hashed[row].spelling = spelling_hash(index.exact, anchors.data, start, stop)
+        hashed[row].is_in_capitals = in_capitals(tokens, 0, token_count)
     total = 0
-    for window_start in range(0, len(articles), WINDOW):
-        size = min(WINDOW, len(articles) - window_start)
-        # Stage 1: hash the anchors.
-        for i in range(size):
-            start = anchors.offsets[window_start + i]
-            stop = anchors.offsets[window_start + i + 1]
-            token_count = tokenise(index.alphabet, anchors.data, start, stop, tokens)
-            hashed[i].loose_hash = loose_hash_of(tokens, token_count)
-            hashed[i].capitals = in_capitals(tokens, 0, token_count)
-            hashed[i].spelling = spelling_hash(index.exact, anchors.data, start, stop)
-            prefetch(index.directory, bucket(hashed[i].loose_hash, len(index.directory) - 1))
-        # Stage 2: prefetch the keys of their buckets.
-        for i in range(size):
-            bucket_start = index.directory[bucket(hashed[i].loose_hash, len(index.directory) - 1)]
-            prefetch(index.forms, bucket_start)
-            prefetch(index.spellings, bucket_start)
-        # Stage 3: find the keys with each anchor's loose hash, and among those the one with its very spelling.
-        for i in range(size):
-            key = first_key(index, hashed[i].loose_hash)
-            key = key_with_spelling_hash(index, key, hashed[i].spelling) if key >= 0 else key
-            if key >= 0:
-                out[total] = pack_observation(key, articles[window_start + i], LINKED, hashed[i].capitals)
-                total += 1
+    for row in range(len(articles)):
+        prefetch_ahead(index, hashed["loose"], row)
+        # Find the keys with the anchor's loose hash, and among those the one with its very spelling.
+        key = first_key(index, hashed[row].loose)
+        key = key_with_spelling_hash(index, key, hashed[row].spelling) if key >= 0 else key
+        if key >= 0:
+            out[total] = pack_observation(key, articles[row], LINKED, hashed[row].is_in_capitals)
+            total += 1
     return total
 
 
@@ -133,6 +125,8 @@ def _add_to_counts(observations: Array, counts: Array) -> None:
     """Add sorted observations to `counts` [keys, COLUMNS], counting each article at most once in each cell."""
     flags = 0
     for i in range(len(observations)):
+        ahead = observations[min(i + _OBSERVATIONS_AHEAD, len(observations) - 1)]
+        prefetch(counts, (ahead >> KEY_SHIFT) * len(COLUMNS))
         flags |= observations[i] & FLAGS_MASK
         key_and_article = observations[i] >> ARTICLE_SHIFT
         # At the last observation of this key in this article, `flags` has those of them all.
@@ -176,7 +170,7 @@ class DocumentCounter:
         size = len(linked) + len(texts.data) // 2
         while True:
             out = scratch_array(size, np.int64)  # like `np.empty`, but it may reuse a buffer
-            hashed = np.empty(WINDOW, HASHED_ANCHOR)
+            hashed = np.empty(len(linked), HASHED_ANCHOR)
             recent = np.zeros(RECENT, np.int64)
             in_anchors = _observe_anchors(self._matcher.keys, anchors, anchor_articles, buffers.tokens, hashed, out)
             in_prose = _observe_prose(self._matcher, texts, text_articles, buffers, recent, out[in_anchors:])

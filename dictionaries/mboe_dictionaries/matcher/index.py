@@ -30,6 +30,7 @@ import pyarrow as pa
 from mboe_core.native import strings
 from mboe_core.native.hashing import scramble, signed
 from mboe_core.native.jit import Array, inlined, kernel, routine
+from mboe_core.native.random_access import prefetch
 from mboe_core.native.strings import Strings
 from mboe_dictionaries.keys import MAX_KEY_CHARACTERS
 from mboe_dictionaries.matcher.alphabet import build_alphabet, build_loose_alphabet
@@ -47,6 +48,7 @@ AS_KEY = 0
 AS_PREFIX = 12
 # The lowest bit of an entry of `Index.letters`: the key has a letter that the loose alphabet reads as another.
 IS_LOOSE = 1
+_ROWS_AHEAD = 16
 
 
 class Index(NamedTuple):
@@ -83,6 +85,17 @@ def first_key(index: Index, loose_hash: np.uint64) -> int:
         if index.forms[key] == loose_hash:
             return key
     return -1
+
+
+@inlined
+def prefetch_ahead(index: Index, loose_hashes: Array, row: int) -> None:
+    """Prefetch what `first_key` will read for later rows: the directory for a far one, and the keys for a near one."""
+    bucket_count = len(index.directory) - 1
+    last_row = len(loose_hashes) - 1
+    prefetch(index.directory, bucket(loose_hashes[min(row + 2 * _ROWS_AHEAD, last_row)], bucket_count))
+    bucket_start = index.directory[bucket(loose_hashes[min(row + _ROWS_AHEAD, last_row)], bucket_count)]
+    prefetch(index.forms, bucket_start)
+    prefetch(index.spellings, bucket_start)
 
 
 @inlined

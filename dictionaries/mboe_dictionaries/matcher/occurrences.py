@@ -18,10 +18,19 @@ from mboe_core.native.jit import Array, kernel, routine
 from mboe_core.native.strings import Strings
 from mboe_core.native.utf8 import decode
 from mboe_dictionaries.matcher.alphabet import PUNCTUATION, UPPER, WORD, first_unit, kind_of
-from mboe_dictionaries.matcher.index import Index, first_key, key_spelled_like, key_with_letters_of, loose_hash_of
+from mboe_dictionaries.matcher.index import (
+    Index,
+    first_key,
+    hashes_in,
+    key_spelled_like,
+    key_with_letters_of,
+    loose_hash_of,
+    next_key_shares_hash,
+    prefetch_ahead,
+)
 from mboe_dictionaries.matcher.matching import Matcher, find_matches, tokenise_text
 from mboe_dictionaries.matcher.search import EXACT, WINDOW, SearchBuffers, inexact_probability, key_as_spelled
-from mboe_dictionaries.matcher.tokens import LINE_FEED, in_capitals, token_buffer, tokenise
+from mboe_dictionaries.matcher.tokens import LINE_FEED, in_capitals, tokenise
 from mboe_dictionaries.thresholds import MIN_LINK_PROBABILITY
 
 # The flags of a token's shape, which come from its first character. Punctuation has neither of the first two.
@@ -197,23 +206,29 @@ def scan(matcher: Matcher, inexact_probabilities: Array, texts: Strings) -> tupl
 
 
 @routine
-def key_of_phrase(index: Index, data: Array, start: int, stop: int, tokens: Array) -> int:
-    """Return the key of the UTF-8 phrase `data[start:stop]`, as `look_up` describes. `tokens` is scratch space."""
-    token_count = tokenise(index.alphabet, data, start, stop, tokens)
-    # Spelling variants share a loose hash. Start from the first of the keys that have the phrase's.
-    key = first_key(index, loose_hash_of(tokens, token_count))
-    if key >= 0:
+def _closest_variant(index: Index, key: int, data: Array, start: int, stop: int) -> int:
+    """Return the variant that is most like the phrase `data[start:stop]`, given the first key with its loose hash."""
+    if key >= 0 and next_key_shares_hash(index, key):
         # Each stricter look-up gives a key that is no less than `key`, or else -1, which `max` ignores.
         key = max(key, key_with_letters_of(index, key, data, start, stop))
         key = max(key, key_spelled_like(index, key, data, start, stop))
     return key
 
 
+@routine
+def key_of_phrase(index: Index, data: Array, start: int, stop: int, tokens: Array) -> int:
+    """Return the key of the UTF-8 phrase `data[start:stop]`, as `look_up` describes. `tokens` is scratch space."""
+    token_count = tokenise(index.alphabet, data, start, stop, tokens)
+    return _closest_variant(index, first_key(index, loose_hash_of(tokens, token_count)), data, start, stop)
+
+
 @kernel
-def _look_up(index: Index, phrases: Strings, tokens: Array, keys: Array) -> None:
-    """Write the key of each phrase to `keys`. `tokens` is scratch space."""
+def _look_up(index: Index, phrases: Strings, loose_hashes: Array, keys: Array) -> None:
+    """Write the key of each phrase to `keys`."""
     for row in range(len(keys)):
-        keys[row] = key_of_phrase(index, phrases.data, phrases.offsets[row], phrases.offsets[row + 1], tokens)
+        prefetch_ahead(index, loose_hashes, row)
+        key = first_key(index, loose_hashes[row])
+        keys[row] = _closest_variant(index, key, phrases.data, phrases.offsets[row], phrases.offsets[row + 1])
 
 
 def look_up(index: Index, phrases: Strings) -> Array:
@@ -223,5 +238,5 @@ def look_up(index: Index, phrases: Strings) -> Array:
     spelling is preferred, and then one with the same letters.
     """
     keys = np.empty(len(phrases.offsets) - 1, np.int32)
-    _look_up(index, phrases, token_buffer(strings.longest(phrases)), keys)
+    _look_up(index, phrases, hashes_in(index.alphabet, phrases, is_scrambled=True), keys)
     return keys

@@ -192,10 +192,12 @@ def _list_suffixes(
     total = 0
     for at, key in enumerate(found.key):
         anchor = anchor_at[found.first[at]]
-        if anchor >= 0 and found.is_exact[at] and senses.kinds[senses.entity[senses.starts[key]]] == ORG:
+        if anchor >= 0 and found.is_exact[at]:
             suffix = found.last[at] + (tokens.shape[found.last[at]] & IS_WORD == 0)  # after any comma
             end = found.last[anchor] - (tokens.shape[found.last[anchor] - 1] & IS_WORD == 0)  # before any stop
-            if suffix + 1 == end and tokens.shape[suffix] & HAS_CAPITAL:
+            has_suffix = suffix + 1 == end and tokens.shape[suffix] & HAS_CAPITAL != 0
+            # The type is tested last, because reading it misses the cache.
+            if has_suffix and senses.kinds[senses.entity[senses.starts[key]]] == ORG:
                 entity = labels.gold[anchor]
                 is_same = senses.entity[senses.starts[key]] == entity
                 name_bytes = tokens.last_byte[found.last[at] - 1] - tokens.first_byte[found.first[at]]
@@ -239,9 +241,9 @@ def tally(lexicon: Lexicon, senses: Senses, counts: Mapping[str, Array], article
 
 
 @kernel
-def _add_hashes(table: Array, hashes: Array, times: int) -> None:
-    for hashed in hashes:
-        table[slot_of(table, hashed)] += times
+def _find_slots(table: Array, hashes: Array, out: Array) -> None:
+    for at, hashed in enumerate(hashes):
+        out[at] = slot_of(table, hashed)
 
 
 def add_tally(counts: Mapping[str, Array], articles: Tally, times: int = 1) -> None:
@@ -252,7 +254,9 @@ def add_tally(counts: Mapping[str, Array], articles: Tally, times: int = 1) -> N
         elif len(neighbours := counts.get(name, places[:0])):
             np.add.at(neighbours.view(np.int64), clipped_searchsorted(neighbours, places & ~NEIGHBOUR_COUNT), times)
         else:
-            _add_hashes(counts["words"], places, times)
+            slots = np.empty(len(places), np.int32)
+            _find_slots(counts["words"], places, slots)
+            add_at(counts["words"], slots, times)
 
 
 @kernel
