@@ -54,14 +54,20 @@ def _language_column(lang: Languages, count: int) -> pl.Series:
     return pl.Series([codes.get(name) for name in names], dtype=pl.String)
 
 
+def _index_of(folder: DataFolder, lang: str, types: tuple[str, ...]) -> EntityIndex:
+    """Open a language's index. Raise MboeError if `types` are asked for, and its entities have not been given any."""
+    index = open_index(folder, lang)
+    if types and not open_types(folder, index.lang):
+        raise types_missing_error(folder, index.lang)
+    return index
+
+
 def _with_page_columns(
     folder: DataFolder, index: EntityIndex, found: pl.DataFrame, types: tuple[str, ...]
 ) -> pl.DataFrame:
     """Add the columns of SCHEMA to matches that have a `row`. If any `types` are given, keep only pages of those."""
     rows = found["row"].to_numpy()
     found = found.hstack(index.pages(rows)).with_columns(index.first_sentences(rows), lang=pl.lit(index.lang))
-    if types and not open_types(folder, index.lang):  # the language's entities have not been given types
-        raise types_missing_error(folder, index.lang)
     of_wanted_types = filter_by_type(with_types(folder, found), types)
     # A diagonal concatenation with the empty frame fills any missing column with nulls.
     return pl.concat([SCHEMA.to_frame(), of_wanted_types], how="diagonal")
@@ -76,7 +82,7 @@ def look_up(folder: DataFolder, key: str, lang: str | None, types: tuple[str, ..
         raise MboeError(f"{key} is a page of '{key_lang}', and the language asked for is '{lang}'. Leave out --lang.")
     parts = []
     for code in languages_of(folder, key_lang):
-        index = open_index(folder, code)
+        index = _index_of(folder, code, types)
         senses = senses_named(index, keys)
         pages = [pages_named(index, keys, reading) for reading in READINGS]
         # A page that several readings find is listed once, under the first of them.
@@ -144,11 +150,15 @@ def look_up_each(
     max_senses = SENSES_TRIED if types else 1
     parts = [SCHEMA.to_frame()]
     for code in _languages_to_try(folder, unmatched, lang):
-        index = open_index(folder, code)
+        index = _index_of(folder, code, types)
         may_be_in_this_language = pl.col("lang").is_null() | (pl.col("lang") == code)
         for reading in (*READINGS, "mention"):
             keys = unmatched.filter(may_be_in_this_language)
+            if keys.is_empty():
+                break
             found = senses_named(index, keys, max_senses) if reading == "mention" else pages_named(index, keys, reading)
+            if found.is_empty():
+                continue
             found = _with_page_columns(folder, index, found, types).unique("position", keep="first")
             parts.append(found)
             unmatched = unmatched.join(found, on="position", how="anti", maintain_order="left")

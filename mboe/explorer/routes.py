@@ -76,7 +76,11 @@ def make_app(folder: DataFolder, hosts: Sequence[str], names: Files = None) -> F
     @app.post("/api/annotate", response_model=schemas.AnnotateResponse)
     async def annotate(request: schemas.AnnotateRequest, client: Request) -> Any:
         """Find the mentions in each text, with the entity that each is linked to and its candidates."""
-        return await run_in_pool(client, annotation_pool, lambda: texts.annotate(state, request))
+
+        def respond() -> Response:
+            return Response(texts.annotate(state, request), media_type="application/json")
+
+        return await run_in_pool(client, annotation_pool, respond)
 
     @app.post("/api/entities", response_model=schemas.EntitiesResponse)
     async def entities(request: schemas.EntitiesRequest, client: Request) -> Any:

@@ -11,14 +11,15 @@ A request's warnings are collected in a list for its response, instead of being 
 from dataclasses import replace
 from typing import Any
 
+import msgspec
 import numpy as np
 import polars as pl
 
-from mboe.explorer.schemas import AnnotateRequest, ClassifyRequest, Texts
+from mboe.explorer.schemas import AnnotateRequest, ClassifyRequest, Explanation, Mention, Texts
 from mboe.explorer.state import ServerState
 from mboe_annotate.detection import most_common_senses
 from mboe_annotate.engine import Engine, Linking
-from mboe_annotate.linking.linker import EXPLANATIONS
+from mboe_annotate.linking.linker import ALTERNATIVE, EXPLANATIONS
 from mboe_annotate.methods import DETECT, method_to_annotate
 from mboe_core.errors import MboeError
 from mboe_core.readers.columns import as_documents, with_spans
@@ -112,8 +113,18 @@ def _reason_to_skip(engine: Engine, lang: str) -> str | None:
     return None
 
 
-def annotate(state: ServerState, request: AnnotateRequest) -> dict[str, Any]:
-    """Annotate a request's texts, and return the fields of `schemas.AnnotateResponse`."""
+def _json_lists(rows: pl.DataFrame, fields: list[str], doc_count: int) -> list[msgspec.Raw]:
+    """Return each document's rows as a JSON array of objects.
+
+    A request may give 100,000 candidates, which polars encodes ten times as fast as pydantic's models would.
+    """
+    objects = rows.select("doc", json=pl.struct(fields).struct.json_encode())
+    joined = dict(objects.group_by("doc").agg(pl.col("json").str.join(",")).iter_rows())
+    return [msgspec.Raw(f"[{joined.get(doc, '')}]") for doc in range(doc_count)]
+
+
+def annotate(state: ServerState, request: AnnotateRequest) -> bytes:
+    """Annotate a request's texts, and return the JSON of a `schemas.AnnotateResponse`."""
     with collected_warnings() as warnings:
         documents = with_spans(_documents(state, request), request.spans)
         linking = _linking(state, request)
@@ -127,18 +138,20 @@ def annotate(state: ServerState, request: AnnotateRequest) -> dict[str, Any]:
         else:
             links = found
             explanations = found.clear()
+        if not request.alternatives:
+            links = links.with_columns(alternatives=pl.lit([], pl.List(ALTERNATIVE)))
         mentions = _mentions_with_candidates(state, linking, links)
 
-    results: list[dict[str, Any]] = [
-        {"lang": document.lang, "reason": reasons[document.lang], "mentions": [], "explanations": []}
-        for document in documents
-    ]
+    mention_lists = _json_lists(mentions, list(Mention.model_fields), len(documents))
+    explanation_lists: list[list[dict[str, Any]]] = [[] for _ in documents]
     # `doc` is a text's position in the request.
-    for mention in mentions.iter_rows(named=True):
-        results[mention["doc"]]["mentions"].append(mention)
-    for explanation in explanations.iter_rows(named=True):
-        results[explanation["doc"]]["explanations"].append(explanation)
-    return {"documents": results, "warnings": warnings}
+    for row in explanations.iter_rows(named=True):
+        explanation_lists[row["doc"]].append(Explanation.model_validate(row).model_dump())
+    results = [
+        {"lang": document.lang, "reason": reasons[document.lang], "mentions": listed, "explanations": explained}
+        for document, listed, explained in zip(documents, mention_lists, explanation_lists, strict=True)
+    ]
+    return msgspec.json.encode({"documents": results, "warnings": warnings})
 
 
 def classify(state: ServerState, request: ClassifyRequest) -> dict[str, Any]:

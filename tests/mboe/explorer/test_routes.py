@@ -17,7 +17,7 @@ from fastapi.testclient import TestClient
 import mboe
 from mboe.explorer.guards import MAX_CONNECTIONS
 from mboe.explorer.routes import WORKERS, make_app
-from mboe.explorer.schemas import MAX_REQUEST_BYTES
+from mboe.explorer.schemas import MAX_REQUEST_BYTES, AnnotateResponse
 from mboe_annotate.fits.saved import open_fitted
 from mboe_core.folder import DataFolder
 from tests import explored, wikis
@@ -39,6 +39,13 @@ def post(client, route, **body):
     response = client.post(f"/api/{route}", json=body)
     assert response.status_code == 200, response.text
     return response.json()
+
+
+@pytest.mark.parametrize("options", [{}, {"method": "wifi", "explain": True}, {"alternatives": 2}])
+def test_an_annotation_has_exactly_the_fields_of_the_published_schema(client, options):
+    answer = post(client, "annotate", texts=['"Japan" beat\nFrance.', ""], lang="en", **options)
+    assert answer["documents"][0]["mentions"]
+    assert AnnotateResponse.model_validate(answer).model_dump() == answer
 
 
 def test_a_batch_gets_each_texts_mentions_with_candidates(client):
@@ -312,7 +319,7 @@ def test_slow_texts_hold_up_no_lookup_and_one_whose_client_has_left_is_dropped(c
         seen.extend(request.texts)
         begun.release()
         may_end.wait(20)
-        return {"documents": [], "warnings": []}
+        return b'{"documents": [], "warnings": []}'
 
     async def ask_and_leave():
         messages = [{"type": "http.request", "body": b'{"texts": ["left"], "lang": "en"}'}]
