@@ -117,8 +117,9 @@ def paragraphs_of(data: Path, lang: str, count: int) -> list[str]:
 
 
 def median_seconds(rounds: list[dict[str, dict[str, list[float]]]], case: str) -> dict[str, float]:
-    """Return each side's median over the rounds, for one case of a job."""
-    return {name: statistics.median(timed[name][case][0] for timed in rounds) for name in rounds[0]}
+    """Return each side's median over the rounds, for one case of a job. An early commit may lack the case."""
+    names = [name for name, cases in rounds[0].items() if case in cases]
+    return {name: statistics.median(timed[name][case][0] for timed in rounds) for name in names}
 
 
 def compare_detection(checkouts: list[Checkout], lang: str, peer_folder: Path) -> None:

@@ -5,6 +5,7 @@ python benchmarks/timer.py detect|annotate DATA LANG TEXTS.json
 It prints JSON, with the median CPU seconds of each case, and the number of rows that the case gives.
 """
 
+import inspect
 import json
 import statistics
 import sys
@@ -33,10 +34,10 @@ def timed(work: Callable[[list[str]], Sized], calls: list[list[str]]) -> tuple[f
 def detect(data: str, lang: str, texts: list[str]) -> dict[str, tuple[float, int]]:
     dictionary = mboe.KnowledgeBase(data).dictionary(lang)
     batches = [texts[start : start + PARAGRAPHS_PER_CALL] for start in range(0, len(texts), PARAGRAPHS_PER_CALL)]
-    return {
-        "at its own thresholds": timed(dictionary.detect, batches),
-        "at the peer's thresholds": timed(partial(dictionary.detect, **PEER_THRESHOLDS), batches),
-    }
+    cases = {"at its own thresholds": {}, "at the peer's thresholds": PEER_THRESHOLDS}
+    if "word_forms" in inspect.signature(dictionary.detect).parameters:
+        cases["at those, and like the peer with no word forms"] = PEER_THRESHOLDS | {"word_forms": False}
+    return {case: timed(partial(dictionary.detect, **options), batches) for case, options in cases.items()}
 
 
 def annotate(data: str, lang: str, texts: list[str]) -> dict[str, tuple[float, int]]:
